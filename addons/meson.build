@@ -1,0 +1,1 @@
+# Each addon appends to bindings_sources, bindings_deps, lua_modules, text_modules and c_modules.

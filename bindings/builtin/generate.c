@@ -1,0 +1,101 @@
+/* Writes the C sources that list the built-in modules. It runs at build time.
+ *
+ *   generate table OUTPUT [lua NAME FILE | text NAME FILE | c NAME FUNCTION]...
+ *   generate entries OUTPUT [NAME]...
+ *
+ * `table` defines rlua_builtins. `entries` defines luaopen_relics_addons_NAME for each addon, which
+ * a stock Lua looks for in relics.so when a script requires the addon before `relics`. */
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { WORDS_PER_MODULE = 3 };
+
+static void write_byte(FILE *out, int byte) {
+    fprintf(out, byte == '\n' ? "%d,\n" : "%d,", byte);
+}
+
+static void write_bytes(FILE *out, const char *text) {
+    for (; *text; text++) {
+        write_byte(out, *text);
+    }
+}
+
+/* Writes a file as the items of an array. With `quoted`, they spell a chunk that returns it. */
+static bool write_file(FILE *out, const char *path, bool quoted) {
+    FILE *in = fopen(path, "rb");
+    if (!in) {
+        perror(path);
+        return false;
+    }
+    write_bytes(out, quoted ? "return \"" : "");
+    for (int byte = getc(in); byte != EOF; byte = getc(in)) {
+        if (quoted && (byte < ' ' || byte == '"' || byte == '\\')) {
+            char escape[8];
+            snprintf(escape, sizeof escape, "\\%03u", (unsigned char)byte);
+            write_bytes(out, escape);
+        } else {
+            write_byte(out, byte);
+        }
+    }
+    write_bytes(out, quoted ? "\"\n" : "\n");
+    bool ok = !ferror(in);
+    fclose(in);
+    return ok;
+}
+
+static bool write_table(FILE *out, int count, char **words) {
+    fputs("#include \"builtin.h\"\n", out);
+    for (int i = 0; i + WORDS_PER_MODULE <= count; i += WORDS_PER_MODULE) {
+        if (strcmp(words[i], "c") == 0) {
+            fprintf(out, "int %s(lua_State *L);\n", words[i + 2]);
+            continue;
+        }
+        fprintf(out, "static const unsigned char source%d[] = {\n", i);
+        if (!write_file(out, words[i + 2], strcmp(words[i], "text") == 0)) {
+            return false;
+        }
+        fputs("};\n", out);
+    }
+    fputs("const rlua_builtin rlua_builtins[] = {\n", out);
+    for (int i = 0; i + WORDS_PER_MODULE <= count; i += WORDS_PER_MODULE) {
+        if (strcmp(words[i], "c") == 0) {
+            fprintf(out, "{\"%s\", NULL, 0, %s},\n", words[i + 1], words[i + 2]);
+        } else {
+            fprintf(out, "{\"%s\", (const char *)source%d, sizeof source%d, NULL},\n", words[i + 1],
+                    i, i);
+        }
+    }
+    fputs("{NULL, NULL, 0, NULL}};\n", out);
+    return true;
+}
+
+static bool write_entries(FILE *out, int count, char **names) {
+    static const char prefix[] = "relics.addons.";
+    fputs("#include \"module.h\"\n", out);
+    for (int i = 0; i < count; i++) {
+        if (strncmp(names[i], prefix, strlen(prefix)) == 0) {
+            const char *addon = names[i] + strlen(prefix);
+            if (!strchr(addon, '.')) {
+                fprintf(out, "RLUA_ADDON_ENTRY(%s)\n", addon);
+            }
+        }
+    }
+    return true;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3) {
+        fputs("usage: generate table|entries OUTPUT ...\n", stderr);
+        return 2;
+    }
+    FILE *out = fopen(argv[2], "w");
+    if (!out) {
+        perror(argv[2]);
+        return 1;
+    }
+    bool ok = strcmp(argv[1], "table") == 0 ? write_table(out, argc - 3, argv + 3)
+                                            : write_entries(out, argc - 3, argv + 3);
+    ok = ok && !ferror(out);
+    return fclose(out) == 0 && ok ? 0 : 1;
+}

@@ -1,0 +1,23 @@
+generate = executable('generate', 'generate.c', native: true)
+
+builtin_args = []
+builtin_files = []
+foreach kind, modules : {'lua': lua_modules, 'text': text_modules}
+  foreach name, file : modules
+    builtin_args += [kind, name, file]
+    builtin_files += file
+  endforeach
+endforeach
+foreach name, function : c_modules
+  builtin_args += ['c', name, function]
+endforeach
+
+builtin_table = custom_target(
+  output: 'builtin_table.c',
+  command: [generate, 'table', '@OUTPUT@', builtin_args],
+  depend_files: builtin_files,
+)
+addon_entries = custom_target(
+  output: 'addon_entries.c',
+  command: [generate, 'entries', '@OUTPUT@', lua_modules.keys(), c_modules.keys()],
+)

@@ -1,0 +1,10 @@
+# relics.so, for a stock lua5.4. It takes Lua's symbols from the process that loads it.
+lua_module = shared_module(
+  'relics',
+  ['module.c', addon_entries],
+  name_prefix: '',
+  dependencies: [lua_objects_dep, lua_headers],
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: 'lib/lua/5.4',
+)

@@ -1,0 +1,12 @@
+#include "module.h"
+
+#include <lauxlib.h>
+
+int rlua_open_builtin(lua_State *L, const char *name) {
+    luaL_requiref(L, "relics", luaopen_relics, 0);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    lua_getfield(L, -1, name);
+    lua_pushstring(L, name);
+    lua_call(L, 1, 1);
+    return 1;
+}

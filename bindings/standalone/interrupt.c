@@ -1,0 +1,84 @@
+/* Ctrl-C. It normally raises an error in the running script, as in lua5.4, and a second one kills
+ * the process. A game loop puts a gentler step in front: a request to stop after the tick. */
+#include "host.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+/* Signals belong to the process, so this state does too. */
+static lua_State *volatile running;
+static volatile sig_atomic_t stop_signal;
+
+static void set_handler(int number, void (*handler)(int), int flags) {
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
+    sigemptyset(&action.sa_mask);
+    sigaction(number, &action, NULL);
+}
+
+static void raise_interrupted(lua_State *L, lua_Debug *event) {
+    (void)event;
+    lua_sethook(L, NULL, 0, 0);
+    luaL_error(L, "interrupted!");
+}
+
+/* Setting a hook is the one call that Lua allows in a signal handler. */
+static void interrupt_script(int number) {
+    set_handler(number, SIG_DFL, 0);
+    lua_sethook(running, raise_interrupted,
+                LUA_MASKCALL | LUA_MASKRET | LUA_MASKLINE | LUA_MASKCOUNT, 1);
+}
+
+static void explain_wait(int number) {
+    static const char text[] = "\nrelics-lua: waiting for the tick to end; Ctrl-C abandons it\n";
+    (void)number;
+    ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
+    (void)written;
+    set_handler(SIGINT, interrupt_script, 0);
+    set_handler(SIGTERM, interrupt_script, 0);
+}
+
+static void request_stop(int number) {
+    /* timeout(1) and its like signal both a process and its group, so a repeat is no new wish
+     * until the wait has been explained. */
+    if (!stop_signal) {
+        stop_signal = number;
+        alarm(1);
+    }
+}
+
+void rlua_interrupt_arm(lua_State *L) {
+    running = L;
+    set_handler(SIGINT, interrupt_script, 0);
+}
+
+void rlua_interrupt_disarm(void) {
+    alarm(0);
+    set_handler(SIGINT, SIG_DFL, 0);
+    set_handler(SIGTERM, SIG_DFL, 0);
+    if (lua_gethook(running) == raise_interrupted) {
+        lua_sethook(running, NULL, 0, 0);
+    }
+}
+
+static int host_catch_stop(lua_State *L) {
+    (void)L;
+    set_handler(SIGALRM, explain_wait, SA_RESTART);
+    set_handler(SIGINT, request_stop, SA_RESTART);
+    set_handler(SIGTERM, request_stop, SA_RESTART);
+    return 0;
+}
+
+static int host_stop_signal(lua_State *L) {
+    if (!stop_signal) {
+        return 0;
+    }
+    alarm(0);
+    lua_pushinteger(L, stop_signal);
+    return 1;
+}
+
+const luaL_Reg rlua_interrupt_functions[] = {
+    {"catchStop", host_catch_stop},
+    {"stopSignal", host_stop_signal},
+    {NULL, NULL},
+};

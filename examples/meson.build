@@ -1,0 +1,1 @@
+# The examples that are written in C. The others are scripts for relics-lua.

@@ -1,0 +1,13 @@
+# The Lua modules that are compiled into the library. relics/a/b.lua is the module relics.a.b.
+lua_files = [
+  'relics/cli.lua',
+  'relics/cli/options.lua',
+  'relics/cli/profile.lua',
+  'relics/cli/repl.lua',
+  'relics/cli/run.lua',
+  'relics/extend.lua',
+]
+
+foreach path : lua_files
+  lua_modules += {fs.replace_suffix(path, '').replace('/', '.'): files(path)}
+endforeach

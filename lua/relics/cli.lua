@@ -1,0 +1,126 @@
+--- The command line of relics-lua. It runs in a coroutine that bindings/standalone/main.c drives.
+local options = require "relics.cli.options"
+
+-- Scripts are free to replace globals.
+local ipairs, load, loadfile, rawget, require, type = ipairs, load, loadfile, rawget, require, type
+local getenv, unpack, warn, yield = os.getenv, table.unpack, warn, coroutine.yield
+local globals, stderr, stdout = _G, io.stderr, io.stdout
+
+---@class relics.cli.Host
+---@field version string
+---@field ignoreEnvironment fun() Resets the module paths to Lua's defaults.
+---@field isTerminal fun(stream: "stdin"|"stdout"|"stderr"): boolean
+---@field readLine fun(prompt: string): string? Nil at the end of the input.
+---@field now fun(): number Seconds on a steady clock.
+---@field sleep fun(seconds: number) For less than a second. A signal ends it early.
+---@field catchStop fun() Until the current `call` ends, SIGINT and SIGTERM only ask for a stop.
+---@field stopSignal fun(): integer? The signal that has asked for a stop.
+---@field call fun(fn: function, ...): boolean, ... As `pcall`, but on the main thread and with a traceback.
+---@field say fun(message: string) Writes a line to the standard error, under the program's name.
+
+--- Runs what `load` or `loadfile` returned, and reports any failure.
+---@param host relics.cli.Host
+---@param args any[]
+---@param chunk function?
+---@param message string?
+---@return boolean ok
+local function runChunk(host, args, chunk, message)
+  local ok = false
+  if chunk then
+    ok, message = host.call(chunk, unpack(args))
+  end
+  if not ok then
+    host.say(message --[[@as string]])
+  end
+  return ok
+end
+
+---@param host relics.cli.Host
+---@return boolean ok
+local function runInit(host)
+  local name = getenv "LUA_INIT_5_4" and "LUA_INIT_5_4" or "LUA_INIT"
+  local init = getenv(name)
+  if not init then return true end
+  if init:sub(1, 1) == "@" then return runChunk(host, {}, loadfile(init:sub(2))) end
+  return runChunk(host, {}, load(init, "=" .. name))
+end
+
+--- Carries out one -e, -l or -W.
+---@param host relics.cli.Host
+---@param action relics.cli.Action
+---@return boolean ok
+local function runAction(host, action)
+  if action.flag == "W" then
+    warn "@on"
+    return true
+  elseif action.flag == "e" then
+    return runChunk(host, {}, load(action.value, "=(command line)"))
+  end
+  local global, module = action.value:match "^([^=]*)=(.*)$"
+  local ok, result = host.call(globals.require, module or action.value)
+  if ok then
+    globals[global or action.value] = result
+  else
+    host.say(result)
+  end
+  return ok
+end
+
+---@param host relics.cli.Host
+---@param path string? Nil for the standard input.
+---@return boolean ok
+local function runScript(host, path)
+  local args = rawget(globals, "arg") -- An earlier -e may have edited it.
+  if type(args) == "table" then return runChunk(host, args, loadfile(path)) end
+  host.say "'arg' is not a table"
+  return false
+end
+
+--- Runs whatever follows the -e and -l options.
+---@param host relics.cli.Host
+---@param given relics.cli.Options
+---@return integer status
+local function runProgram(host, given)
+  if given.run then return require "relics.cli.run"(host, given) end
+  if given.script and not runScript(host, not given.stdin and given.script or nil) then return 1 end
+  if given.interactive then
+    require "relics.cli.repl"(host)
+  elseif not (given.script or given.evaluates or given.version) then
+    if not host.isTerminal "stdin" then return runChunk(host, {}, loadfile()) and 0 or 1 end
+    stdout:write(host.version, "\n")
+    require "relics.cli.repl"(host)
+  end
+  return 0
+end
+
+---@param host relics.cli.Host
+---@param argv string[] With the program's name at 0.
+---@return integer status
+return function(host, argv)
+  host.call = yield
+  function host.say(message)
+    stdout:flush()
+    stderr:write("relics-lua: ", message, "\n")
+  end
+
+  local given, problem = options.parse(argv)
+  if not given then
+    host.say(problem .. "\nTry 'relics-lua --help'.")
+    return 1
+  elseif given.help then
+    stdout:write(options.help)
+    return 0
+  end
+
+  if given.version or given.interactive then stdout:write(host.version, "\n") end
+  rawset(globals, "arg", given.arg)
+  if given.ignoreEnvironment then
+    host.ignoreEnvironment()
+  elseif not runInit(host) then
+    return 1
+  end
+  for _, action in ipairs(given.actions) do
+    if not runAction(host, action) then return 1 end
+  end
+  return runProgram(host, given)
+end

@@ -1,0 +1,122 @@
+project(
+  'relics-lua',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=3'],
+)
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+
+# Kernels must round exactly as Lua does, so nothing may be fused. The next two flags let the
+# compiler vectorise sqrt and floor, and change no result.
+add_project_arguments(
+  cc.get_supported_arguments(
+    '-ffp-contract=off',
+    '-fno-math-errno',
+    '-fno-trapping-math',
+    '-fno-semantic-interposition',
+    '-fno-plt',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wvla',
+  ),
+  language: 'c',
+)
+
+lua_names = ['lua5.4', 'lua-5.4', 'lua54', 'lua']
+lua_version = ['>=5.4', '<5.5']
+lua_dep = dependency(lua_names, version: lua_version, required: get_option('lua'))
+lua_headers = lua_dep.partial_dependency(compile_args: true, includes: true)
+
+# The core. Each source is compiled once, and every target that needs it takes the objects.
+
+core_deps = [cc.find_library('m', required: false), dependency('threads')]
+subdir('src')
+core_objects = static_library(
+  'core-objects',
+  core_sources,
+  include_directories: core_includes,
+  dependencies: core_deps,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+relics_lib = library(
+  'relics',
+  link_whole: core_objects,
+  dependencies: core_deps,
+  version: meson.project_version(),
+  install: true,
+)
+relics_dep = declare_dependency(
+  link_with: relics_lib,
+  include_directories: 'src/include',
+  dependencies: core_deps,
+)
+meson.override_dependency('relics', relics_dep)
+
+# The Lua side: bindings, Lua modules and addons. Its targets each hold a whole core, because the
+# bindings call functions that the core does not export.
+
+with_lua = lua_dep.found() and fs.exists('bindings/meson.build')
+if with_lua
+  bindings_deps = []
+  lua_modules = {} # module name: Lua file
+  text_modules = {} # module name: any file, whose content the module returns
+  c_modules = {} # module name: name of the lua_CFunction that opens it
+  subdir('bindings')
+  subdir('lua')
+  subdir('addons')
+  subdir('bindings/builtin')
+
+  lua_includes = [core_includes, bindings_includes, include_directories('src', 'bindings')]
+  bindings_objects = static_library(
+    'bindings-objects',
+    [bindings_sources, builtin_table],
+    include_directories: lua_includes,
+    dependencies: [lua_headers, core_deps, bindings_deps],
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+  public_lua_includes = include_directories('src/include', 'bindings/include')
+  lua_objects_dep = declare_dependency(
+    link_whole: [bindings_objects, core_objects],
+    include_directories: public_lua_includes,
+    dependencies: [core_deps, bindings_deps],
+  )
+
+  relics_lua_lib = library(
+    'relics-lua',
+    dependencies: [lua_objects_dep, lua_dep],
+    version: meson.project_version(),
+    install: true,
+  )
+  relics_lua_dep = declare_dependency(
+    link_with: relics_lua_lib,
+    include_directories: public_lua_includes,
+    dependencies: [lua_dep, core_deps],
+  )
+  meson.override_dependency('relics-lua', relics_lua_dep)
+
+  subdir('bindings/module')
+  subdir('bindings/standalone')
+
+  # C modules such as lua-cjson take Lua's symbols from the process, so they are exported.
+  interpreter = executable(
+    'relics-lua',
+    standalone_sources,
+    c_args: standalone_args,
+    dependencies: [lua_objects_dep, standalone_deps],
+    export_dynamic: true,
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+  )
+endif
+
+if not meson.is_subproject()
+  subdir('examples')
+  subdir('tests')
+endif

@@ -1,0 +1,50 @@
+# unit/NAME.c becomes the program NAME_test. These use the core alone.
+core_tests = [
+]
+
+# These embed Lua.
+lua_tests = [
+]
+
+# bench/NAME.c becomes the program NAME_bench, for a row of the benchmark to run.
+bench_programs = [
+]
+
+posix = '-D_POSIX_C_SOURCE=200809L'
+foreach name : bench_programs
+  executable(
+    name + '_bench',
+    'bench' / name + '.c',
+    c_args: posix,
+    link_with: core_objects,
+    include_directories: core_includes,
+    dependencies: core_deps,
+  )
+endforeach
+
+test_programs = []
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  foreach name : core_tests + (with_lua ? lua_tests : [])
+    program = executable(
+      name + '_test',
+      'unit' / name + '.c',
+      c_args: posix,
+      dependencies: [cmocka, name in core_tests ? relics_dep : relics_lua_dep],
+    )
+    test(name, program, suite: 'unit', workdir: meson.project_source_root(), timeout: 600)
+    test_programs += program
+  endforeach
+endif
+
+if with_lua
+  test_programs += [interpreter, lua_module]
+  test(
+    'specs',
+    find_program('run'),
+    args: [meson.project_build_root(), 'tests'],
+    depends: test_programs,
+    workdir: meson.project_source_root(),
+    timeout: 0,
+  )
+endif
