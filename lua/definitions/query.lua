@@ -1,0 +1,158 @@
+---@meta _
+
+--- What `relics.optional`, `relics.targeting` and `relics.via` make.
+---@class relics.Term
+
+---@alias relics.QueryTerm relics.Component|relics.Relationship|relics.Term
+
+--- A reusable question about a world. Each refinement gives a new query and adds nothing to what a loop yields.
+---@class relics.Query
+local Query = {}
+
+--- Keeps the entities that match all of the terms.
+---@param ... relics.QueryTerm
+---@return relics.Query
+function Query:with(...) end
+
+--- Keeps the entities that match none of the terms.
+---@param ... relics.QueryTerm
+---@return relics.Query
+function Query:without(...) end
+
+--- Keeps the entities that match at least one of the terms.
+---@param ... relics.QueryTerm
+---@return relics.Query
+function Query:any(...) end
+
+--- Keeps the targets of such an edge.
+---@param relationship relics.Relationship
+---@param source? relics.Entity
+---@return relics.Query
+function Query:withIncoming(relationship, source) end
+
+---@param name string
+---@return relics.Query
+function Query:fromPrefab(name) end
+
+--- Keeps the entities for which `predicate(entity, views...)` holds.
+---@param predicate fun(entity: relics.Entity, ...: any): any
+---@return relics.Query
+function Query:where(predicate) end
+
+---@param index relics.Index|relics.Entity[]
+---@return relics.Query
+function Query:withIndex(index) end
+
+---@param index relics.Index|relics.Entity[]
+---@return relics.Query
+function Query:withoutIndex(index) end
+
+--- Keeps the entities whose monitored component was added or changed since this query's last loop began.
+---@param component relics.Component
+---@return relics.Query
+function Query:changed(component) end
+
+--- Visits each target before its sources.
+---@param relationship relics.Relationship
+---@return relics.Query
+function Query:parentsFirst(relationship) end
+
+---@param component relics.Component
+---@param field string
+---@param direction? "desc"
+---@return relics.Query
+function Query:sortedBy(component, field, direction) end
+
+--- Yields each entity and a view for each term. The views are valid for one step.
+---@return fun(): relics.Entity, ...: any
+function Query:iter() end
+
+--- Calls `fn(entity, views..., extras...)` for each match, as a vector kernel where it can.
+---@param fn fun(entity: relics.Entity, ...: any)
+---@param ... any
+function Query:each(fn, ...) end
+
+---@return integer
+function Query:count() end
+
+--- The first match and its views.
+---@return relics.Entity?
+---@return any ...
+function Query:first() end
+
+---@return relics.Entity[]
+function Query:entities() end
+
+---@param entity relics.Entity
+---@return boolean
+function Query:contains(entity) end
+
+--- `entity:set` for every match.
+---@param ... relics.Storable
+function Query:set(...) end
+
+--- `entity:remove` for every match.
+---@param type relics.Component|relics.Relationship
+function Query:remove(type) end
+
+--- Despawns every match.
+function Query:despawn() end
+
+--- One field of all the matches, in loop order. It goes stale when the matches change.
+---@param component relics.Component
+---@param field string
+---@param element? integer Which element, for an array field.
+---@return relics.Column
+function Query:column(component, field, element) end
+
+---@class relics.Column
+---@field [integer] any
+---@operator len: integer
+local Column = {}
+
+---@param value any
+function Column:fill(value) end
+
+---@param values any[] One for each match.
+function Column:assign(values) end
+
+---@return any[]
+function Column:toTable() end
+
+--- The values, packed as they are stored.
+---@return string
+function Column:bytes() end
+
+---@return number
+function Column:sum() end
+
+---@return number?
+function Column:min() end
+
+---@return number?
+function Column:max() end
+
+--- A named set of entities, from `world:createIndex`.
+---@class relics.Index
+local Index = {}
+
+---@return integer
+function Index:count() end
+
+---@param entity relics.Entity
+---@return boolean
+function Index:contains(entity) end
+
+---@return fun(): relics.Entity, ...: any
+function Index:iter() end
+
+---@return relics.Entity[]
+function Index:entities() end
+
+--- The entities whose key field has that value.
+---@param value any
+---@return relics.Entity[]
+function Index:find(value) end
+
+--- Drops the index.
+function Index:remove() end

@@ -1,0 +1,94 @@
+---@meta relics
+
+--- An entity-component system whose plain Lua systems run as vector kernels.
+---
+--- Errors are strings with a stable code: `game.lua:12: relics[dead_entity]: entity 42 was despawned`.
+---@class relics
+---@field field relics.FieldKinds
+---@field ChildOf relics.Relationship The built-in hierarchy. Despawning a parent despawns its children.
+---@field null lightuserdata A JSON null inside a loaded table.
+local relics = {}
+
+---@class relics.ComponentOptions
+---@field monitored? boolean Changes to fields reach `onChange` and `query:changed`.
+---@field shared? boolean Entities of a prefab share its value. It excludes `monitored`.
+---@field transient? boolean Left out of saves.
+---@field requires? relics.Component[] Added along with it, where missing.
+---@field args? string[] The fields that `C(a, b)` fills, in order.
+---@field was? string Its former name, for reloads and old saves.
+
+--- Declares a component, or a tag if it has no fields. Declaring a name again gives the same type.
+---@param name string
+---@param fields? relics.Fields
+---@param options? relics.ComponentOptions
+---@return relics.Component
+function relics.component(name, fields, options) end
+
+---@class relics.RelationshipOptions
+---@field exclusive? boolean A source has one target at most.
+---@field reverseIndex? boolean The sources of a target are kept, in the order they were linked.
+---@field cascadeDelete? boolean Sources die with their target. It needs `exclusive` and `reverseIndex`.
+---@field sparse? boolean Edges never move their source to another archetype.
+---@field transient? boolean Left out of saves.
+---@field acyclic? boolean An edge that would close a loop is refused.
+---@field fields? relics.Fields What each edge carries.
+---@field validate? fun(source: relics.Entity, target: relics.Entity, edge: relics.Edge): boolean?, string?
+---@field requires? relics.Component[] Added to the source, where missing.
+---@field args? string[] The fields that `R(target, a, b)` fills, in order.
+---@field was? string Its former name, for reloads and old saves.
+
+--- Declares a type of edge.
+---@param name string
+---@param options? relics.RelationshipOptions
+---@return relics.Relationship
+function relics.relationship(name, options) end
+
+--- Declares a type of event, for `world:emit`.
+---@param name string
+---@param fields? relics.Fields
+---@return relics.Event
+function relics.event(name, fields) end
+
+--- The type of that name, if one is declared.
+---@param name string
+---@return relics.Type?
+function relics.lookup(name) end
+
+---@class relics.WorldOptions
+---@field seed? integer For `world:random`.
+---@field threads? integer How many threads may share a kernel.
+---@field fixedStep? number The seconds between runs of `fixedUpdate`; 1/60 by default.
+---@field maxEntities? integer
+---@field memoryLimit? integer In bytes.
+
+---@param options? relics.WorldOptions
+---@return relics.World
+function relics.newWorld(options) end
+
+--- A query term that yields a view, or nil for an entity without the component.
+---@param component relics.Component
+---@return relics.Term
+function relics.optional(component) end
+
+--- A query term that matches edges to one target, and yields the edge.
+---@param relationship relics.Relationship
+---@param target relics.Entity
+---@return relics.Term
+function relics.targeting(relationship, target) end
+
+--- A query term that yields a component of the target of an exclusive relationship.
+---@param relationship relics.Relationship
+---@param component relics.Component
+---@return relics.Term
+function relics.via(relationship, component) end
+
+--- The named snapshots in a folder, newest first.
+---@param dir string
+---@return { name: string, epoch: integer, createdAt: string }[]
+function relics.listRelics(dir) end
+
+---@param name string
+---@param dir string
+function relics.deleteRelic(name, dir) end
+
+return relics

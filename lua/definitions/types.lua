@@ -1,0 +1,70 @@
+---@meta _
+
+--- Each field's default. A bare number is `f64`, a boolean `bool`, a string `string` and a table `any`.
+---@alias relics.Fields table<string, number|boolean|string|table|relics.Field>
+
+--- A field's kind, default and options.
+---@class relics.Field
+
+---@class relics.FieldOptions
+---@field required? boolean It has no default, and must be given.
+---@field was? string Its former name, for reloads and old saves.
+---@field encode? fun(value: any): any Turns an `any` field into something that can be saved.
+---@field decode? fun(saved: any): any Turns it back.
+
+--- A list as the default makes the field a fixed array.
+---@alias relics.NumericKind fun(default?: number|number[], options?: relics.FieldOptions): relics.Field
+
+---@class relics.FieldKinds
+---@field f32 relics.NumericKind
+---@field f64 relics.NumericKind
+---@field i8 relics.NumericKind
+---@field i16 relics.NumericKind
+---@field i32 relics.NumericKind
+---@field i64 relics.NumericKind
+---@field u8 relics.NumericKind
+---@field u16 relics.NumericKind
+---@field u32 relics.NumericKind
+---@field bool fun(default?: boolean, options?: relics.FieldOptions): relics.Field
+---@field string fun(default?: string, options?: relics.FieldOptions): relics.Field
+---@field entity fun(default?: nil, options?: relics.FieldOptions): relics.Field It reads nil once that entity is dead.
+---@field any fun(default?: any, options?: relics.FieldOptions): relics.Field
+
+--- A component, relationship or event type. It serves every world of the Lua state.
+---@class relics.Type
+local Type = {}
+
+---@return string
+function Type:name() end
+
+--- Its fields, ordered by name.
+---@return { name: string, kind: string, default: any }[]
+function Type:fields() end
+
+--- `C { x = 1 }` makes a value, and so does `C(1, 2)` if it has `args`. A bare `C` stands for its defaults.
+---@class relics.Component: relics.Type
+---@overload fun(...: any): relics.Value
+
+--- `R(target, { weight = 1 })` makes an edge value.
+---@class relics.Relationship: relics.Type
+---@overload fun(target: relics.Entity, ...: any): relics.Value
+
+--- `E { amount = 1 }` makes an event.
+---@class relics.Event: relics.Type
+---@overload fun(fields?: table<string, any>): relics.Value
+
+--- Checked fields that belong to no entity. Storing a value copies it.
+---@class relics.Value
+---@field [string] any
+
+--- The fields of one entity's component, read and written in place.
+---@class relics.View
+---@field [string] any
+
+--- The view of an edge.
+---@class relics.Edge: relics.View
+---@field source relics.Entity Read-only.
+---@field target relics.Entity Read-only.
+
+--- What can be given to an entity.
+---@alias relics.Storable relics.Component|relics.Value|relics.View

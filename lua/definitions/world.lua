@@ -1,0 +1,301 @@
+---@meta _
+
+--- Entities with their components and edges, and the systems that run on them.
+---
+--- Inside a loop, system or observer, structural changes are staged until the outermost one ends. An entity shows
+--- its own staged changes at once; queries and observers see them at the commit.
+---@class relics.World
+local World = {}
+
+--- Frees the world. No observer fires, and closing twice is harmless.
+function World:close() end
+
+---@return { entities: integer, archetypes: integer, edges: integer, bytes: integer }
+function World:stats() end
+
+--- A plain table for state that belongs to no entity. It is saved, and is always the same table.
+---@return table
+function World:resources() end
+
+--- As `math.random`, from the world's seed. Its state is saved.
+---@param m? integer
+---@param n? integer
+---@return number
+function World:random(m, n) end
+
+-- Entities
+
+--- Takes a prefab's name, if any, and then values, which override the prefab in the fields that they were given.
+---@param ... string|relics.Storable
+---@return relics.Entity
+function World:spawn(...) end
+
+--- As `spawn`, `count` times. A last argument `init(entity, i)` is called for each.
+---@param count integer
+---@param ... string|relics.Storable|fun(entity: relics.Entity, i: integer)
+function World:spawnMany(count, ...) end
+
+--- Defines or replaces a prefab from a base prefab's name, if any, and then values.
+---@param name string
+---@param ... string|relics.Storable
+function World:prefab(name, ...) end
+
+---@return string[]
+function World:prefabs() end
+
+---@param name string
+---@return relics.Value[]
+function World:getPrefab(name) end
+
+--- The live entity with that id.
+---@param id integer
+---@return relics.Entity?
+function World:entity(id) end
+
+---@return integer
+function World:count() end
+
+--- Despawns every entity.
+function World:clear() end
+
+--- As `entity:get`.
+---@param entity relics.Entity|integer
+---@param type relics.Component|relics.Relationship
+---@param target? relics.Entity
+---@return relics.View|any
+function World:get(entity, type, target) end
+
+--- As `entity:set`.
+---@param entity relics.Entity|integer
+---@param ... relics.Storable
+---@return relics.Entity
+function World:set(entity, ...) end
+
+--- As `entity:has`.
+---@param entity relics.Entity|integer
+---@param type relics.Component|relics.Relationship
+---@param target? relics.Entity
+---@return boolean
+function World:has(entity, type, target) end
+
+--- As `entity:remove`.
+---@param entity relics.Entity|integer
+---@param ... relics.Component|relics.Relationship|relics.Entity
+function World:remove(entity, ...) end
+
+--- As `entity:despawn`.
+---@param entity relics.Entity|integer
+function World:despawn(entity) end
+
+--- Calls `fn` with structural changes staged, as they are in a loop.
+---@param fn fun()
+function World:defer(fn) end
+
+--- Commits the staged changes early. Not allowed in a query loop or an observer.
+function World:commit() end
+
+-- The graph
+
+---@param relationship relics.Relationship
+---@param target relics.Entity
+---@return relics.Entity[]
+function World:relationshipSources(relationship, target) end
+
+--- Calls `fn` for each outgoing edge.
+---@param source relics.Entity
+---@param relationship relics.Relationship
+---@param fn fun(edge: relics.Edge)
+function World:forEachRelationship(source, relationship, fn) end
+
+---@class relics.WalkOptions
+---@field direction? "out"|"in"|"both" `"out"` by default.
+---@field filter? fun(edge: relics.Edge): any Edges that fail it are not followed.
+
+---@class relics.TraverseOptions: relics.WalkOptions
+---@field order? "breadth"|"depth" `"breadth"` by default.
+---@field maxDepth? integer
+
+--- Yields each entity that `start` leads to, once, with its depth.
+---@param start relics.Entity
+---@param relationship relics.Relationship
+---@param options? relics.TraverseOptions
+---@return fun(): relics.Entity, integer
+function World:traverse(start, relationship, options) end
+
+---@class relics.PathOptions: relics.WalkOptions
+---@field weight? string|fun(edge: relics.Edge): number A field's name or a function. Without it each edge costs 1.
+
+--- The shortest path with both of its ends, and its cost.
+---@param from relics.Entity
+---@param to relics.Entity
+---@param relationship relics.Relationship
+---@param options? relics.PathOptions
+---@return relics.Entity[]? path
+---@return number cost
+function World:path(from, to, relationship, options) end
+
+-- Queries
+
+--- A query whose loops yield one value for each term.
+---@param ... relics.QueryTerm
+---@return relics.Query
+function World:query(...) end
+
+---@class relics.IndexOptions
+---@field materialized? boolean It keeps its members, and updates them as fields change.
+---@field watches? relics.Component[] Further components that its query's predicates read.
+---@field key? [relics.Component, string] The field that `find` looks up.
+
+---@param name string
+---@param query relics.Query
+---@param options? relics.IndexOptions
+---@return relics.Index
+function World:createIndex(name, query, options) end
+
+---@param name string
+---@return relics.Index
+function World:index(name) end
+
+-- Systems
+
+--- Registers a system, in the place of any of the same name. Without a spec it looks one up.
+---@param name string
+---@param spec? relics.SystemSpec
+---@return relics.System
+function World:system(name, spec) end
+
+--- All systems, in running order.
+---@return relics.System[]
+function World:systems() end
+
+---@param name string
+---@param place { before: string?, after: string? }
+function World:addPhase(name, place) end
+
+--- Advances the epoch and runs every phase.
+---@param dt number Seconds.
+---@param groups? { only: string[]?, except: string[]? }
+function World:tick(dt, groups) end
+
+---@param name string
+---@param dt number
+function World:runPhase(name, dt) end
+
+--- The number of ticks so far.
+---@return integer
+function World:epoch() end
+
+--- The fraction of a fixed step that is left over, for interpolation.
+---@return number
+function World:alpha() end
+
+---@param group string
+function World:pause(group) end
+
+---@param group string
+function World:resume(group) end
+
+---@param group string
+---@return boolean
+function World:paused(group) end
+
+--- Calls `fn` once this tick has ended, where saving, loading and reloading are allowed.
+---@param fn fun(world: relics.World)
+function World:afterTick(fn) end
+
+--- Asks the host to stop after this tick.
+---@param code? integer The exit status.
+function World:quit(code) end
+
+--- Sends the errors of systems and observers to `fn`. The tick then goes on, and a failed system is disabled.
+---@param fn? fun(message: string, name: string)
+function World:onError(fn) end
+
+-- Observers
+
+--- Watches a type, a query, a prefab by name, or the whole world. An event type takes a function for its handlers.
+---@param subject relics.Type|relics.Query|relics.World|string
+---@param handlers relics.Handlers|fun(event: relics.Value)
+---@return relics.Observer
+function World:observe(subject, handlers) end
+
+--- Delivers an event at once, or at the commit if changes are being staged.
+---@param event relics.Value|relics.Event
+function World:emit(event) end
+
+-- Scripts
+
+--- Runs a file that returns `function(world)`. The script owns whatever it registers.
+---@param path string
+function World:use(path) end
+
+--- Unloads a script, with all that it owns.
+---@param path string
+function World:unuse(path) end
+
+--- Reloads that script, or all that have changed. After a failure the old code runs on.
+---@param path? string
+---@return integer? count
+---@return string? problem
+function World:reload(path) end
+
+--- Calls `fn` once in the world's life, after the script has loaded. The keys are saved.
+---@param key string
+---@param fn fun(world: relics.World)
+function World:once(key, fn) end
+
+--- Calls `fn` when the running script is unloaded or replaced.
+---@param fn fun()
+function World:onUnload(fn) end
+
+-- Saving
+
+---@class relics.LoadOptions
+---@field notify? boolean Observers hear of every change, and not only `onRestore`.
+---@field unknown? "skip" Leaves out types that are not declared, instead of failing.
+
+---@class relics.LoadReport
+---@field entities integer
+---@field skipped string[] The names of the types that were left out.
+---@field ids table<string, relics.Entity> For a save of Python Relics, the entity of each of its ids.
+
+--- Writes JSON if the name ends in `.json`, SQLite for `.db`, and otherwise the binary form.
+---@param path string
+function World:save(path) end
+
+--- Replaces the world's content with a save of any format, or fails and changes nothing.
+---@param path string
+---@param options? relics.LoadOptions
+---@return relics.LoadReport
+function World:load(path, options) end
+
+--- The binary form, in memory.
+---@return string
+function World:snapshot() end
+
+---@param bytes string
+---@param options? relics.LoadOptions
+---@return relics.LoadReport
+function World:restore(bytes, options) end
+
+--- Saves a named snapshot in a folder.
+---@param name string
+---@param dir string
+---@param options? { overwrite: boolean? }
+function World:saveRelic(name, dir, options) end
+
+---@param name string
+---@param dir string
+---@param options? relics.LoadOptions
+---@return relics.LoadReport
+function World:loadRelic(name, dir, options) end
+
+---@param path string
+function World:savePrefabs(path) end
+
+---@param path string
+function World:loadPrefabs(path) end
+
+--- A digest of all that a save holds.
+---@return integer
+function World:hash() end
