@@ -1,0 +1,148 @@
+/* Queries, their loops, and the `each` functions that run over them. */
+#ifndef RLUA_QUERY_H
+#define RLUA_QUERY_H
+
+#include "query/query.h"
+#include "view.h"
+
+/* A term made by relics.optional, relics.via or relics.targeting. Its user value keeps the
+ * target. */
+typedef struct rlua_term {
+    uint64_t tag;
+    relics_term term;
+    const rlua_entity *target;
+} rlua_term;
+
+/* Reads a type or a term. It raises unless its target, if any, is an entity of `world`. */
+relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world);
+
+enum {
+    RLUA_QUERY_WORLD = 1,
+    RLUA_QUERY_WHERE,  /* a list of predicates, or nil */
+    RLUA_QUERY_WITHIN, /* lists of indexes and arrays of entities, or nil */
+    RLUA_QUERY_OUTSIDE,
+    RLUA_QUERY_KERNELS, /* free for the compiler's cache */
+    RLUA_QUERY_VALUES = RLUA_QUERY_KERNELS
+};
+
+typedef struct rlua_query {
+    uint64_t tag;
+    rlua_world *world;
+    relics_query *core; /* NULL once the userdata is finalized */
+    uint32_t where_count;
+    bool has_sets; /* it has withIndex or withoutIndex refinements */
+    int for_hint;  /* the local in which its last `for` kept the loop */
+} rlua_query;
+
+/* The query at `index`, whose world must be open. */
+rlua_query *rlua_check_query(lua_State *L, int index);
+
+/* Pushes the userdata of a query that has a filter; false, and nil, if it has been collected. */
+bool rlua_push_query(lua_State *L, const rlua_query *query);
+
+/* The filter of a core query whose userdata, the context, has predicates or sets. */
+relics_status rlua_query_filter(void *context, relics_entity entity, bool *passes);
+
+/* Pushes a guard that owns a list of entities from the world's heap. */
+rl_entities *rlua_push_list(lua_State *L, rlua_world *world);
+
+/* Pushes such a list of the matches of the query at `index`, in loop order, with all refinements.
+ * With `current`, it leaves out the entities that a loop would skip. */
+rl_entities *rlua_push_matches(lua_State *L, int index, bool current);
+
+/* The same as of the last commit, with the query's sets but without its predicates. */
+rl_entities *rlua_push_candidates(lua_State *L, int index);
+
+/* Pushes such a list of the members of the index at `index`. */
+rl_entities *rlua_push_members(lua_State *L, int index);
+bool rlua_index_contains(lua_State *L, int index, relics_entity entity);
+rlua_world *rlua_index_world(lua_State *L, int index);
+
+/* A script's loop: a core loop, the row that it is at, and the cursors that show that row. */
+struct rlua_loop {
+    uint64_t tag;
+    uint32_t row;         /* in the span's table */
+    uint32_t next;        /* the row of the span that comes next */
+    relics_entity entity; /* in that row */
+    uint64_t stores;      /* how many ticks of the world's clock were plain stores by its cursors */
+    rlua_world *world;
+    rlua_query *query;
+    rl_loop core;
+    bool begun, ended;
+    bool pinned; /* it holds a scope open, so its span and its cursors' lanes are good */
+    bool plain;  /* every yielded term of the span is present, in plain lanes, and is no tag */
+    bool has_cursors;
+    uint32_t yield_count;
+    rlua_cursor *cursors[RELICS_MAX_YIELDS];
+    /* For `each`: the reference that keeps the cursors until they are told of the end. */
+    relics_any anchor;
+    /* For `iter`: */
+    bool in_for; /* a `for` will close it, so it may hold a scope between steps */
+    bool parked;
+    lua_State *thread;
+    rlua_loop *next_loose;
+};
+
+/* Begins a zeroed loop over the query at `index`. The caller pins the world and sets `pinned`. */
+void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index);
+
+/* Moves to the next span and points the cursors at it. */
+bool rlua_loop_next_span(rlua_loop *loop);
+
+/* Pushes a new cursor for each yielded term. `owner` is the index of the loop's userdata, or 0. */
+void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner);
+
+/* Pushes what the current row yields, given the index of the first of the pushed cursors. */
+void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors);
+
+/* Whether the current row passes the predicates in the list at `where`. */
+bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors);
+
+/* Moves to a row of the span; false if staged changes have ended its match. */
+static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
+    loop->row = row;
+    loop->entity = loop->core.table->entities[row];
+    return rl_loop_undisturbed(&loop->core) ||
+           rl_still_matches(loop->world->core, loop->core.query->plan, loop->entity);
+}
+
+/* Makes the cursors stale and frees what the loop holds. It leaves the pin to the caller. */
+void rlua_loop_end(rlua_loop *loop);
+
+/* Gives up the scopes of loops whose coroutines have stopped: the core's `review` hook. */
+relics_status rlua_loops_review(void *world);
+
+/* Gives a parked loop of the running thread its scope again. */
+void rlua_loops_resume(lua_State *L, rlua_world *world);
+
+/* Ends every `iter` loop that the world knows of, for a world that is going. */
+void rlua_loops_abandon(rlua_world *world);
+
+/* Returns the four values of a generic `for` over the query at `index`. If `list` is not NULL, the
+ * loop takes over its entities instead of finding its own, and tests no predicates. */
+int rlua_push_iterator(lua_State *L, int index, rl_entities *list);
+
+typedef enum rlua_compile { RLUA_AUTO, RLUA_NEVER, RLUA_REQUIRE } rlua_compile;
+
+/* What system:stats() tells of the last run of an `each` function. */
+typedef struct rlua_each_stats {
+    bool compiled;
+    uint64_t rows, exits;
+    int line;         /* zero for none */
+    char reason[160]; /* empty for none */
+} rlua_each_stats;
+
+/* A call of an `each` function. On the stack, from the top down: `extras` further arguments, the
+ * function, the query, and the userdata whose user value `cache` is free for the compiler. */
+typedef struct rlua_each {
+    int extras;
+    int cache;
+    rlua_compile compile;
+    rlua_each_stats *stats;
+} rlua_each;
+
+/* Pops those values and runs the function for every match in a pinned scope. Then it commits,
+ * unless another scope is open, and raises any error. */
+void rlua_run_each(lua_State *L, const rlua_each *each);
+
+#endif

@@ -1,0 +1,53 @@
+/* Views, which follow an entity, and cursors, which follow a loop. */
+#ifndef RLUA_VIEW_H
+#define RLUA_VIEW_H
+
+#include "value.h"
+
+/* Its user values keep its entity and its target. */
+typedef struct rlua_view {
+    uint64_t tag;
+    const rlua_type *type;
+    const rlua_entity *entity;
+    const rlua_entity *target; /* of an edge */
+    rl_sight sight;
+} rlua_view;
+
+/* Its user value keeps the loop's userdata, if the loop has one. */
+typedef struct rlua_cursor {
+    uint64_t tag;
+    const rl_lane *lanes; /* of the span, if the term is there in plain lanes; otherwise NULL */
+    const rlua_shape *shape;
+    rlua_loop *loop; /* NULL once the loop has ended */
+    const rlua_type *type;
+    uint32_t yield;
+} rlua_cursor;
+
+/* Pushes a view of a component, or of the edge to `target`. Both entities must exist. */
+void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
+                    relics_entity target, rl_sight sight);
+
+/* Whether the value at `index` is a view or a cursor. If so, it gives its type. */
+const rlua_type *rlua_view_type(lua_State *L, int index);
+
+/* Finds what the view or cursor at `index` stands for, or raises stale_view. Returns its world. */
+rlua_world *rlua_view_place(lua_State *L, int index, rl_place *out);
+
+/* Stores the value at `value` into a field, or one `element` of it (from 1; 0 for the whole), of
+ * the view or cursor at `index`. */
+void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t element, int value);
+
+/* Stores converted lanes of one field into a place, without committing. */
+relics_status rlua_store(rlua_world *world, const rl_place *place, const rlua_field *field,
+                         uint32_t first, uint32_t count, const void *from);
+
+/* Pushes a proxy for an array field of the view, cursor or value at `index`. */
+void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlua_field *field);
+
+/* The __pairs of views, cursors and values. */
+int rlua_pairs(lua_State *L);
+
+/* The __tostring of the same. */
+int rlua_fields_tostring(lua_State *L);
+
+#endif

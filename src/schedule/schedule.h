@@ -1,0 +1,75 @@
+/* Systems, their order, and the clocks of a tick. */
+#ifndef RL_SCHEDULE_H
+#define RL_SCHEDULE_H
+
+#include "base/registry.h"
+#include "relics/schedule.h"
+
+typedef RL_VEC(relics_string *) rl_names;
+
+/* What a system with `every` or `interval` has waited. It is saved, under the system's name. */
+typedef struct rl_system_clock {
+    uint32_t ticks;
+    double elapsed; /* since its last run */
+    double accrued; /* towards its interval */
+} rl_system_clock;
+
+struct relics_system {
+    relics_world *world;
+    relics_system_desc desc; /* without its names */
+    relics_string *name, *phase, *group;
+    rl_names after, before;
+    rl_system_clock clock;
+    relics_system_stats stats;
+    uint64_t pass; /* the last run of a phase in which it had its turn */
+    bool running, removed;
+};
+
+typedef RL_VEC(relics_system *) rl_systems;
+
+typedef struct rl_phase {
+    relics_string *name;
+    bool built_in, fixed;
+    uint64_t epoch_run; /* the last tick, by `ticks`, that ran it */
+} rl_phase;
+
+typedef struct rl_errand {
+    relics_status (*call)(void *context, relics_world *world);
+    void *context;
+    relics_release_fn release;
+} rl_errand;
+
+typedef struct rl_schedule {
+    RL_VEC(rl_phase) phases;
+    rl_systems registered;
+    rl_systems order; /* by phase, then by the rules */
+    rl_names paused;
+    RL_VEC(rl_errand) errands; /* for after the tick */
+    uint32_t next_errand;
+    uint64_t version; /* rises when the phases or the order change */
+    uint64_t pass, ticks;
+    uint64_t epoch;
+    double fixed_step;
+    double backlog; /* time that is not yet a whole fixed step */
+    relics_error_fn on_error;
+    void *error_context;
+    int quit_code;
+    bool quitting, ticking;
+} rl_schedule;
+
+relics_status rl_schedule_init(relics_world *world);
+void rl_schedule_free(relics_world *world);
+void rl_system_free(relics_system *system);
+
+/* Finds a phase, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
+relics_status rl_phase_named(const relics_world *world, const char *name, uint32_t *index);
+
+/* Orders the registered systems into `order`, which has room; or fails, naming a cycle. */
+relics_status rl_systems_order(relics_world *world, relics_system **order);
+
+/* Names the system or observer in the error's text, and offers that to the error handler. It
+ * returns RELICS_OK if the handler took it. */
+relics_status rl_blame(relics_world *world, relics_status status, const char *what,
+                       const relics_string *name);
+
+#endif

@@ -1,0 +1,62 @@
+/* The rules of adding and removing, shared by single, staged and bulk changes. */
+#ifndef RL_CHANGE_H
+#define RL_CHANGE_H
+
+#include "storage/access.h"
+
+/* Checks that a type is one of the world's components or relationships. */
+relics_status rl_check_type(const relics_world *world, const relics_type *type);
+
+/* Checks the types, references and targets of values. */
+relics_status rl_check_values(const relics_world *world, const relics_value *values, size_t count);
+
+/* Checks that the value, or else `given` if it is not NULL, gives each required field. */
+relics_status rl_check_required(const relics_value *value, const bool *given);
+
+/* Sets or patches `values` on each of the entities, all or none. */
+relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
+                          const relics_value *values, size_t count, bool patch);
+
+/* Removes from each of the entities, all or none, the types and targets that `values` name. */
+relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
+                             size_t entity_count, const relics_value *values, size_t count);
+
+relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count);
+
+/* Resolves a prefab, values over it, and the components that those need, into world->recipe: one
+ * ingredient for each component or edge. `prefab` may be NULL. */
+relics_status rl_recipe_build(relics_world *world, const rl_prefab *prefab,
+                              const relics_value *values, size_t count, bool with_needs);
+
+/* Writes the values that override an ingredient into a place that holds its base. */
+void rl_recipe_overlay(relics_world *world, const rl_ingredient *ingredient,
+                       const relics_value *values, size_t count, const rl_place *place);
+
+/* A reference to the box that one entity gets for an ingredient; NULL if there is no memory. */
+rl_box *rl_recipe_box(relics_world *world, const rl_ingredient *ingredient,
+                      const relics_value *values, size_t count);
+
+/* Whether a value of this type needs a box while it is staged. */
+static inline bool rl_needs_box(const relics_type *type) {
+    return type->schema.lane_count || rl_type_is(type, RELICS_SHARED);
+}
+
+/* Whether a change may skip the stage: nothing is open or waiting, and no observer of entities or
+ * queries could tell. The caller checks the observers of the types involved. */
+static inline bool rl_may_skip_stage(const relics_world *world) {
+    return !world->stage.depth && !world->stage.waiting && !world->observers.of_entities.kinds &&
+           !world->observers.of_queries.list.count;
+}
+
+/* Each of these returns false, having changed nothing, if the change must be staged after all. */
+bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
+                     const relics_value *values, size_t count, relics_entity *out);
+bool rl_direct_add(relics_world *world, rl_slot *slot, const relics_value *value);
+bool rl_direct_remove(relics_world *world, rl_slot *slot, const relics_type *type);
+bool rl_direct_despawn(relics_world *world, relics_entity entity);
+
+/* Whether rl_direct_clear() may despawn a whole table. */
+bool rl_direct_can_clear(const relics_world *world, const rl_table *table);
+void rl_direct_clear(relics_world *world, rl_table *table);
+
+#endif

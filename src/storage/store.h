@@ -1,0 +1,190 @@
+/* The store: entity slots, archetype tables and the edge graph. It holds a world's entities and
+ * knows none of its rules. A load builds a second store and exchanges it for the first.
+ *
+ * Loops visit tables in the order in which they last became non-empty, so appending entities in
+ * loop order to a new store reproduces that order. */
+#ifndef RL_STORE_H
+#define RL_STORE_H
+
+#include "graph/edges.h"
+#include "storage/type.h"
+
+#define RL_GENERATION 0x1fffffU /* an id is a generation above a 32-bit slot number */
+
+enum { /* flags in a slot's state, above the generation */
+       RL_SLOT_USED = 1 << 21,
+       RL_SLOT_DOOMED = 1 << 22, /* its despawn is staged, or under way */
+       RL_SLOT_DYING = 1 << 23,  /* its despawn is under way: observers are being told */
+       RL_SLOT_HANDLE = 1 << 24  /* the bindings want to hear of its death */
+};
+
+/* A slot that is neither used nor in the free list has run out of generations. */
+typedef struct rl_slot {
+    uint32_t state;
+    uint32_t table;   /* zero while its spawn is staged */
+    uint32_t row;     /* in a free slot, the next free one */
+    uint32_t pending; /* its staged changes, or zero */
+} rl_slot;
+
+/* A counted value in struct form: shared, staged, a prefab's, or a sparse edge's payload. */
+struct rl_box {
+    uint32_t refs;
+    uint32_t size; /* of `data` */
+    const relics_type *type;
+    unsigned char data[];
+};
+
+enum { RL_LANE_BOX = RELICS_ANY + 1, RL_LANE_STAMP }; /* lane kinds beyond the fields' own */
+
+/* A column: 64-byte aligned, and padded to a multiple of 64 bytes. */
+typedef struct rl_lane {
+    unsigned char *data;
+    uint32_t size;
+    uint32_t kind;
+} rl_lane;
+
+/* A component or dense edge of a table. A shared component has one lane, of boxes. Anything else
+ * has its type's lanes, and then, if it is monitored, one of 64-bit change stamps. */
+typedef struct rl_part {
+    const relics_type *type;
+    relics_entity target;
+    uint32_t type_id;
+    uint32_t lane; /* its first */
+} rl_part;
+
+typedef struct rl_table rl_table;
+struct rl_table {
+    uint32_t count, capacity;
+    uint32_t part_count, lane_count;
+    rl_part *parts; /* ordered by type id, then target */
+    rl_lane *lanes;
+    relics_entity *entities;
+    uint64_t staged;     /* equals the stage's round if a row may have staged changes */
+    uint64_t activation; /* when it last became non-empty; zero while it is empty */
+    uint32_t dying;      /* rows that observers are being told the death of */
+    uint32_t reserved;   /* rows promised to the commit in progress */
+    uint32_t index;
+    uint32_t prefab; /* zero for none */
+    bool has_refs, has_targets;
+    uint64_t hash;
+    rl_table *same_hash;
+    rl_table *previous, *next; /* among the active tables, or the idle ones */
+    void *block;
+    size_t block_size;
+};
+
+typedef struct rl_table_list {
+    rl_table *first, *last;
+    uint32_t count;
+} rl_table_list;
+
+typedef struct rl_store {
+    relics_world *world;
+    RL_VEC(rl_slot) slots; /* slot 0 is never used */
+    uint32_t free_slot;    /* the last one freed is the first reused */
+    uint32_t free_count;
+    uint32_t used;             /* slots in use, staged spawns included */
+    uint32_t live;             /* entities as of the last commit */
+    RL_VEC(rl_table *) tables; /* by index; entry 0 and those of freed tables are NULL */
+    rl_u32s free_tables;
+    rl_map signatures; /* hash to table */
+    rl_table_list active;
+    rl_table_list idle; /* empty and kept for reuse, the next to be freed first */
+    size_t idle_bytes;
+    rl_graph graph;
+} rl_store;
+
+relics_status rl_store_init(rl_store *store, relics_world *world);
+void rl_store_free(rl_store *store);
+
+static inline uint32_t rl_index(relics_entity entity) { return (uint32_t)entity; }
+
+static inline relics_entity rl_entity_at(const rl_store *store, uint32_t index) {
+    return ((uint64_t)(store->slots.items[index].state & RL_GENERATION) << 32) | index;
+}
+
+/* The slot of an entity that exists, even if it is staged, doomed or dying; otherwise NULL. */
+static inline rl_slot *rl_slot_find(const rl_store *store, relics_entity entity) {
+    if (rl_index(entity) >= store->slots.count) {
+        return NULL;
+    }
+    rl_slot *slot = &store->slots.items[rl_index(entity)];
+    bool same = (slot->state & RL_GENERATION) == entity >> 32;
+    return same && (slot->state & RL_SLOT_USED) ? slot : NULL;
+}
+
+/* NULL while the entity's spawn is staged. */
+static inline rl_table *rl_table_of(const rl_store *store, const rl_slot *slot) {
+    return store->tables.items[slot->table];
+}
+
+relics_status rl_slots_reserve(rl_store *store, size_t count);
+relics_entity rl_slot_take(rl_store *store); /* after rl_slots_reserve() */
+void rl_slot_release(rl_store *store, uint32_t index);
+
+/* The first part whose type and target are not below the given ones. */
+static inline const rl_part *rl_part_bound(const rl_table *table, uint32_t type_id,
+                                           relics_entity target) {
+    const rl_part *part = table->parts;
+    for (uint32_t count = table->part_count; count;) {
+        const rl_part *middle = part + count / 2;
+        if (middle->type_id < type_id || (middle->type_id == type_id && middle->target < target)) {
+            part = middle + 1;
+            count -= count / 2 + 1;
+        } else {
+            count /= 2;
+        }
+    }
+    return part;
+}
+
+/* A zero `target` finds a component, or the first edge of a relationship. */
+static inline const rl_part *rl_part_find(const rl_table *table, const relics_type *type,
+                                          relics_entity target) {
+    const rl_part *part = rl_part_bound(table, type->id, target);
+    bool found = part < table->parts + table->part_count && part->type_id == type->id;
+    return found && (!target || part->target == target) ? part : NULL;
+}
+
+/* How many lanes a part of this type has. */
+static inline uint32_t rl_part_lanes(const relics_type *type) {
+    if (rl_type_is(type, RELICS_SHARED)) {
+        return 1;
+    }
+    return type->schema.lane_count + rl_type_is(type, RELICS_MONITORED);
+}
+
+static inline void *rl_lane_at(const rl_lane *lane, uint32_t row) {
+    return lane->data + (size_t)row * lane->size;
+}
+
+void rl_parts_sort(rl_part *parts, uint32_t count);
+
+/* Finds or makes the table with these sorted parts, whose `lane` does not matter. NULL if there is
+ * no memory. An empty table lasts until the next rl_tables_sweep(). */
+rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_part *parts, uint32_t count);
+
+/* The existing table that differs from `from` only in having, or lacking, one component. */
+rl_table *rl_table_beside(const rl_store *store, const rl_table *from, const relics_type *type,
+                          bool added);
+
+/* Makes room for `extra` rows beyond those in use and reserved. It can move the lanes. */
+bool rl_table_reserve(rl_store *store, rl_table *table, size_t extra);
+
+/* Frees empty tables: all that have a target, and the oldest others beyond a budget. */
+void rl_tables_sweep(rl_store *store);
+
+/* Row operations keep the slots up to date. They need the room reserved, and leave new lanes for
+ * the caller to fill. A removed row is replaced by the table's last. */
+uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity);
+void rl_row_move(rl_store *store, rl_slot *slot, rl_table *to);
+void rl_row_remove(rl_store *store, const rl_slot *slot);
+
+/* Removes all rows, leaving their slots to the caller. */
+void rl_table_clear(rl_store *store, rl_table *table);
+
+/* Tell the store that a table has gained its first row, or lost its last. */
+void rl_table_activate(rl_store *store, rl_table *table);
+void rl_table_deactivate(rl_store *store, rl_table *table);
+
+#endif
