@@ -50,7 +50,10 @@ local function move(_, position, velocity, dt)
   position.x, position.y = x, y
 end
 
-local function locate(_, position, cell) cell.index = math.floor(position.y / 2) * COLUMNS + math.floor(position.x) + 1 end
+local function locate(_, position, cell)
+  local column, row = math.floor(position.x), math.floor(position.y / 2)
+  cell.index = row * COLUMNS + column + 1
+end
 
 -- How a cell looks, by the logarithm of the flies in it: a character and a colour of the 256.
 local SHADES = { " ", ".", ":", "-", "+", "*", "#", "%", "@" }

@@ -12,8 +12,8 @@ local function printable(text) return (text:gsub("%c", "?")) end
 ---@param stats relics.SystemStats
 ---@return string
 local function reason(stats)
-  if not stats.reason then return "" end
-  return printable(stats.line and ("line %d: %s"):format(stats.line, stats.reason) or stats.reason)
+  local text = printable(stats.reason or "")
+  return stats.line and ("line %d: %s"):format(stats.line, text) or text
 end
 
 ---@param system relics.System

@@ -1,0 +1,36 @@
+--- Runs relics-lua on a pseudo-terminal, through script(1), and types at it.
+local shell = require "tests.support.shell"
+local system = require "system"
+
+local terminal = {}
+
+local PATIENCE = 60 -- seconds
+
+--- Each step is `{ pattern, keys }`: it waits for new output that matches, then types. Returns `{ code, out }`.
+function terminal.converse(args, steps)
+  local log = os.tmpname()
+  local command = "exec " .. shell.quote(shell.interpreter, table.unpack(args))
+  local script = shell.quote("timeout", PATIENCE, "script", "--quiet", "--return", "--command", command, "/dev/null")
+  local keyboard = assert(io.popen(("LC_ALL=C.UTF-8 TERM=xterm %s >%s"):format(script, shell.quote(log)), "w"))
+  local seen, missed, deadline = 0, nil, system.monotime() + PATIENCE
+  for _, step in ipairs(steps) do
+    local _, last = shell.read(log):find(step[1], seen + 1)
+    while not last and system.monotime() < deadline do
+      system.sleep(0.02)
+      _, last = shell.read(log):find(step[1], seen + 1)
+    end
+    if not last then
+      missed = step[1]
+      break
+    end
+    seen = last
+    keyboard:write(step[2]):flush()
+  end
+  local _, _, code = keyboard:close()
+  local out = shell.read(log)
+  os.remove(log)
+  assert(not missed, ("%q never appeared in %q"):format(missed, out))
+  return { code = code, out = out }
+end
+
+return terminal

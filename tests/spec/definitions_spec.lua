@@ -1,0 +1,64 @@
+-- The LuaLS definitions must name exactly what the library exports.
+local relics = require "relics"
+local native = require "relics.native"
+local shell = require "tests.support.shell"
+
+local text = shell.run("cat lua/definitions/*.lua").out
+
+local function publicNames(exports)
+  local names = {}
+  for name in pairs(exports) do
+    if not name:find "^__" then names[name] = true end
+  end
+  return names
+end
+
+local function definedFunctions(owner)
+  local names = {}
+  for name in text:gmatch("\nfunction " .. owner .. "[.:]([%w_]+)%(") do
+    names[name] = true
+  end
+  return names
+end
+
+local function definedFields(class, names)
+  for name in text:match("\n%-%-%-@class " .. class .. "(\n.-)\n[^-]"):gmatch "@field ([%w_]+)" do
+    names[name] = true
+  end
+  return names
+end
+
+describe("the definitions", function()
+  it(
+    "cover the module",
+    function() assert.same(publicNames(relics), definedFields("relics", definedFunctions "relics")) end
+  )
+
+  it(
+    "cover the kinds of field",
+    function() assert.same(publicNames(relics.field), definedFields("relics.FieldKinds", {})) end
+  )
+
+  for kind, methods in pairs(native.methods) do
+    it(
+      "cover the methods of " .. kind,
+      function() assert.same(publicNames(methods), definedFunctions((kind:gsub("^%l", string.upper)))) end
+    )
+  end
+
+  it("describe no class that does not exist", function()
+    for class in text:gmatch "\nfunction (%u%w*):" do
+      assert.is_table(native.methods[class:lower()], class)
+    end
+  end)
+
+  it("cover the statistics of systems", function()
+    local world = relics.newWorld()
+    local Tag = relics.component "Tag"
+    world:spawn(Tag)
+    local system =
+      world:system("s", { query = world:query(Tag), each = function(entity) os.getenv(tostring(entity)) end })
+    world:tick(1)
+    assert.same(publicNames(system:stats()), definedFields("relics.SystemStats", {}))
+  end)
+end)
