@@ -1,0 +1,46 @@
+-- The public face of the C libraries.
+local shell = require "tests.support.shell"
+
+local headers = shell.run("find src/include bindings/include -name '*.h' | sort").out
+local FLAGS =
+  "-fsyntax-only -Wall -Wextra -Wpedantic -Werror -Isrc/include -Ibindings/include $(pkg-config --cflags lua5.4)"
+
+describe("a public header", function()
+  for header in headers:gmatch "[^\n]+" do
+    for language, compiler in pairs { C11 = "${CC:-cc} -x c -std=c11", ["C++17"] = "${CXX:-c++} -x c++ -std=c++17" } do
+      it(("compiles alone as %s: %s"):format(language, header), function()
+        local twice = ('#include "%s"\n'):format(header):rep(2)
+        assert.same({ code = 0, out = "", err = "" }, shell.run(("%s %s -"):format(compiler, FLAGS), twice))
+      end)
+    end
+  end
+end)
+
+describe("a library", function()
+  local function declared(folders)
+    local names, text = {}, shell.run(("cat $(find %s -name '*.h')"):format(folders)).out
+    for name in text:gmatch "\nRELICS_API[^(;]-([%w_]+)%(" do
+      names[name] = true
+    end
+    return names
+  end
+
+  local function exported(library)
+    local names, symbols =
+      {}, shell.run(shell.quote("nm", "--dynamic", "--defined-only", shell.build .. "/" .. library))
+    for name in symbols.out:gmatch " %u (%a[%w_]*)\n" do
+      names[name] = true
+    end
+    return names
+  end
+
+  it(
+    "exports what relics.h declares, and no more",
+    function() assert.same(declared "src/include", exported "librelics.so") end
+  )
+
+  it(
+    "exports what relics_lua.h declares, and no more",
+    function() assert.same(declared "src/include bindings/include", exported "librelics-lua.so") end
+  )
+end)
