@@ -6,6 +6,7 @@ lua_files = [
   'relics/cli/repl.lua',
   'relics/cli/run.lua',
   'relics/extend.lua',
+  'relics/json.lua',
 ]
 
 foreach path : lua_files

@@ -1,0 +1,378 @@
+/* The passes before and after lua-cjson's parser that make it exact.
+ *
+ * cjson reads every number as a float, and gives the same table for [] and {}. So mark() leaves it
+ * only the integers below 10^15. The n-th other number, or empty array, goes into a list and is
+ * replaced by the number n * 10^16, which resolve() looks up. Where the order of keys is wanted,
+ * the n-th key of an object gains a twin, "\xffN": KEY. No key in UTF-8 can be mistaken for one. */
+#include "json.h"
+
+#include <math.h>
+#include <string.h>
+
+#define MARK_UNIT 1e16
+enum { SHORT_DIGITS = 15, LONGEST_NUMBER = 200 };
+enum { TEXT = 1, ORDER_DEPTH, MARKS }; /* the stack of mark() */
+
+typedef struct scanner {
+    lua_State *L;
+    luaL_Buffer out;
+    const char *at, *end;
+    const char *copied;   /* the text before this is in `out` */
+    const char *previous; /* the token before the one at hand */
+    const char *problem;
+    lua_Integer order_depth, marks, keys;
+    int depth;
+    lua_Integer members[RLUA_JSON_DEPTH + 1]; /* keys so far in each open object; -1 in an array */
+} scanner;
+
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+static bool is_space(char c) {
+    return c == ' ' || c == '\n' || c == '\t' || c == '\r';
+}
+
+static bool is_word(char c) {
+    return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || c == '.' ||
+           c == '+' || c == '-';
+}
+
+/* These two rely on the zero that ends every Lua string. */
+static const char *skip_spaces(const char *at) {
+    while (is_space(*at)) {
+        at++;
+    }
+    return at;
+}
+
+static const char *skip_digits(const char *at) {
+    while (is_digit(*at)) {
+        at++;
+    }
+    return at;
+}
+
+static bool refuse(scanner *s, const char *problem) {
+    s->problem = problem;
+    return false;
+}
+
+static void copy_up_to(scanner *s, const char *end) {
+    luaL_addlstring(&s->out, s->copied, (size_t)(end - s->copied));
+    s->copied = end;
+}
+
+static void add_count(luaL_Buffer *out, lua_Integer count) {
+    char digits[24];
+    size_t first = sizeof digits;
+    for (; count; count /= 10) {
+        digits[--first] = (char)('0' + count % 10);
+    }
+    luaL_addlstring(out, digits + first, sizeof digits - first);
+}
+
+/* Pops a value into the list, and puts its mark in the place of the text up to `end`. */
+static void mark_value(scanner *s, const char *end) {
+    lua_rawseti(s->L, MARKS, ++s->marks);
+    copy_up_to(s, s->at);
+    luaL_addchar(&s->out, ' ');
+    add_count(&s->out, s->marks);
+    luaL_addstring(&s->out, "e16 ");
+    for (; s->at < end; s->at++) {
+        if (*s->at == '\n') { /* cjson's errors must fall on the right line */
+            luaL_addchar(&s->out, '\n');
+        }
+    }
+    s->copied = end;
+}
+
+static bool scan_number(scanner *s, const char *end) {
+    const char *digits = s->at + (*s->at == '-');
+    const char *whole_end = skip_digits(digits);
+    const char *at = whole_end;
+    if (*at == '.' && is_digit(at[1])) {
+        at = skip_digits(at + 1);
+    }
+    if (*at == 'e' || *at == 'E') {
+        const char *exponent = at + 1 + (at[1] == '+' || at[1] == '-');
+        at = is_digit(*exponent) ? skip_digits(exponent) : at;
+    }
+    if (at != end || whole_end == digits || (*digits == '0' && whole_end > digits + 1)) {
+        return refuse(s, "a malformed number");
+    }
+    bool integer = whole_end == end;
+    if (integer && *digits == '0' && digits != s->at) {
+        lua_pushnumber(s->L, -0.0);
+    } else if (integer && end - digits <= SHORT_DIGITS) {
+        s->at = end;
+        return true;
+    } else {
+        char token[LONGEST_NUMBER + 1] = {0};
+        if (end - s->at <= LONGEST_NUMBER) {
+            memcpy(token, s->at, (size_t)(end - s->at));
+        }
+        bool read = lua_stringtonumber(s->L, token) != 0;
+        if (integer && !(read && lua_isinteger(s->L, -1))) {
+            return refuse(s, "an integer that does not fit in 64 bits");
+        }
+        if (!read || isinf(lua_tonumber(s->L, -1))) {
+            return refuse(s, "a number that is too large or too long");
+        }
+    }
+    mark_value(s, end);
+    return true;
+}
+
+static bool word_is(const scanner *s, const char *end, const char *word) {
+    return *s->at == *word && (size_t)(end - s->at) == strlen(word) &&
+           memcmp(s->at, word, strlen(word)) == 0;
+}
+
+static bool scan_word(scanner *s) {
+    const char *end = s->at;
+    while (is_word(*end)) {
+        end++;
+    }
+    if (word_is(s, end, "true") || word_is(s, end, "false") || word_is(s, end, "null")) {
+        s->at = end;
+        return true;
+    }
+    if (word_is(s, end, "NaN") || word_is(s, end, "Infinity") || word_is(s, end, "-Infinity")) {
+        lua_pushnumber(s->L, *s->at == 'N' ? NAN : *s->at == 'I' ? INFINITY : -INFINITY);
+        mark_value(s, end);
+        return true;
+    }
+    if (is_digit(*s->at) || strchr("+-.", *s->at)) {
+        return scan_number(s, end);
+    }
+    return refuse(s, end == s->at ? "a character that has no place in JSON"
+                                  : "a bare word; strings and keys need double quotes");
+}
+
+static bool scan_string(scanner *s) {
+    const char *at = s->at + 1;
+    while (*at != '"') {
+        if (at == s->end || *at == '\n') {
+            return refuse(s, at == s->end ? "the text ends inside a string"
+                                          : "a string with no closing quote");
+        }
+        int length = *at & 0x80 ? rlua_utf8_length(at, s->end) : 1;
+        if (!length || !*at) {
+            return refuse(s, length ? "a zero byte" : "a string that is not UTF-8");
+        }
+        at += length + (*at == '\\' && (at[1] == '"' || at[1] == '\\'));
+    }
+    at++;
+    if (s->members[s->depth] >= 0 && (*s->previous == '{' || *s->previous == ',')) {
+        s->keys++;
+        if (s->depth <= s->order_depth) {
+            copy_up_to(s, s->at);
+            luaL_addstring(&s->out, "\"\xff");
+            add_count(&s->out, ++s->members[s->depth]);
+            luaL_addstring(&s->out, "\":");
+            luaL_addlstring(&s->out, s->at, (size_t)(at - s->at));
+            luaL_addchar(&s->out, ',');
+        }
+    }
+    s->at = at;
+    return true;
+}
+
+static bool scan_opening(scanner *s) {
+    if (s->depth == RLUA_JSON_DEPTH) {
+        return refuse(s, "arrays and objects nested more than 200 deep");
+    }
+    const char *next = skip_spaces(s->at + 1);
+    if (*s->at == '[' && *next == ']') {
+        lua_pushboolean(s->L, true);
+        mark_value(s, next + 1);
+    } else {
+        s->members[++s->depth] = *s->at++ == '[' ? -1 : 0;
+    }
+    return true;
+}
+
+static bool scan_token(scanner *s) {
+    switch (*s->at) {
+    case '"':
+        return scan_string(s);
+    case '{':
+    case '[':
+        return scan_opening(s);
+    case '}':
+    case ']':
+        if (*s->previous == ',') {
+            s->at = s->previous;
+            return refuse(s, "a trailing comma, which JSON does not allow");
+        }
+        s->depth -= s->depth > 0;
+        s->at++;
+        return true;
+    case ',':
+    case ':':
+        s->at++;
+        return true;
+    case '/':
+    case '#':
+        return refuse(s, "a comment, which JSON does not allow");
+    case '\'':
+        return refuse(s, "a single quote; strings and keys need double quotes");
+    default:
+        return *s->at ? scan_word(s) : refuse(s, "a zero byte");
+    }
+}
+
+/* mark(text, orderDepth) -> marked text, marks, count of keys | nil, problem, position */
+int rlua_json_mark(lua_State *L) {
+    size_t size;
+    const char *text = luaL_checklstring(L, TEXT, &size);
+    scanner s = {.L = L, .at = text, .end = text + size, .copied = text, .previous = ""};
+    s.order_depth = luaL_checkinteger(L, ORDER_DEPTH);
+    s.members[0] = -1;
+    lua_settop(L, ORDER_DEPTH);
+    lua_newtable(L);
+    luaL_buffinitsize(L, &s.out, size);
+    for (s.at = skip_spaces(s.at); s.at < s.end; s.at = skip_spaces(s.at)) {
+        const char *token = s.at;
+        if (!scan_token(&s)) {
+            lua_pushnil(L);
+            lua_pushstring(L, s.problem);
+            lua_pushinteger(L, s.at - text + 1);
+            return 3;
+        }
+        s.previous = token;
+    }
+    copy_up_to(&s, s.end);
+    luaL_pushresult(&s.out);
+    lua_pushvalue(L, MARKS);
+    lua_pushinteger(L, s.keys);
+    return 3;
+}
+
+enum { PARSED = 1, MARKED, ORDERED_DEPTH, ORDERS, ARRAYS }; /* the arguments of resolve() */
+
+/* Moves the twins of the object on top of the stack into a list of its keys. */
+static void collect_order(lua_State *L) {
+    int object = lua_gettop(L);
+    lua_pushvalue(L, object);
+    lua_newtable(L);
+    for (lua_Integer i = 1;; i++) {
+        lua_pushfstring(L, "\xff%I", i);
+        lua_pushvalue(L, -1);
+        if (lua_rawget(L, object) == LUA_TNIL) {
+            break;
+        }
+        lua_rawseti(L, object + 2, i);
+        lua_pushnil(L);
+        lua_rawset(L, object);
+    }
+    lua_pop(L, 2);
+    lua_rawset(L, ORDERS);
+}
+
+static void resolve_number(lua_State *L) {
+    lua_Number number = lua_tonumber(L, -1);
+    lua_pop(L, 1);
+    if (number < MARK_UNIT / 2) {
+        lua_pushinteger(L, (lua_Integer)number);
+    } else if (lua_rawgeti(L, MARKED, llround(number / MARK_UNIT)) == LUA_TBOOLEAN) {
+        lua_newtable(L);
+        lua_insert(L, -2);
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, ARRAYS);
+    }
+}
+
+/* Resolves the marks in the table on top of the stack, and returns how many keys it holds. */
+static lua_Integer resolve_table(lua_State *L, lua_Integer ordered_levels) {
+    luaL_checkstack(L, 8, "nested JSON");
+    int table = lua_gettop(L);
+    bool object = lua_rawlen(L, table) == 0;
+    if (object && ordered_levels > 0) {
+        collect_order(L);
+    }
+    lua_Integer keys = 0;
+    for (lua_pushnil(L); lua_next(L, table); lua_settop(L, table + 1)) {
+        keys += object;
+        int type = lua_type(L, -1);
+        if (type == LUA_TTABLE) {
+            keys += resolve_table(L, ordered_levels - 1);
+        } else if (type == LUA_TNUMBER) {
+            resolve_number(L);
+            lua_pushvalue(L, -2);
+            lua_insert(L, -2);
+            lua_rawset(L, table);
+        }
+    }
+    return keys;
+}
+
+/* resolve(parsed, marks, orderDepth, orders, arrays) -> value, count of keys */
+int rlua_json_resolve(lua_State *L) {
+    luaL_checktype(L, MARKED, LUA_TTABLE);
+    luaL_checktype(L, ORDERS, LUA_TTABLE);
+    luaL_checktype(L, ARRAYS, LUA_TTABLE);
+    lua_Integer keys = 0;
+    lua_pushvalue(L, PARSED);
+    if (lua_istable(L, -1)) {
+        keys = resolve_table(L, luaL_checkinteger(L, ORDERED_DEPTH));
+    } else if (lua_type(L, -1) == LUA_TNUMBER) {
+        resolve_number(L);
+    }
+    lua_pushinteger(L, keys);
+    return 2;
+}
+
+/* The end of the value or key at `at`, or NULL if the text ends first. */
+static const char *skip_value(const char *at) {
+    size_t depth = 0;
+    do {
+        if (*at == '"') {
+            for (at++; *at && *at != '"'; at++) {
+                at += *at == '\\' && at[1];
+            }
+        } else if (*at == '{' || *at == '[') {
+            depth++;
+        } else if (*at == '}' || *at == ']') {
+            depth -= depth > 0;
+        } else {
+            while (is_word(at[0]) && is_word(at[1])) {
+                at++;
+            }
+        }
+        if (!*at++) {
+            return NULL;
+        }
+    } while (depth);
+    return at;
+}
+
+/* members(text, position) -> the first and last position of each key and value, in turn, of the
+ * array or object that is next in the text; nothing if there is none, or it does not end. */
+int rlua_json_members(lua_State *L) {
+    size_t size;
+    const char *text = luaL_checklstring(L, 1, &size);
+    lua_Integer position = luaL_checkinteger(L, 2);
+    luaL_argcheck(L, position >= 1 && (size_t)position <= size + 1, 2, "out of the text");
+    const char *at = skip_spaces(text + position - 1);
+    if (*at != '{' && *at != '[') {
+        return 0;
+    }
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (at = skip_spaces(at + 1); *at != '}' && *at != ']'; at = skip_spaces(at)) {
+        const char *end = skip_value(at);
+        if (!end) {
+            return 0;
+        }
+        if (*at != ',' && *at != ':') {
+            lua_pushinteger(L, at - text + 1);
+            lua_rawseti(L, -2, ++count);
+            lua_pushinteger(L, end - text);
+            lua_rawseti(L, -2, ++count);
+        }
+        at = end;
+    }
+    return 1;
+}
