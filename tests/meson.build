@@ -1,5 +1,11 @@
 # unit/NAME.c becomes the program NAME_test. These use the core alone.
 core_tests = [
+  'allocation',
+  'entities',
+  'graph',
+  'queries',
+  'schedule',
+  'types',
 ]
 
 # These embed Lua.
@@ -25,11 +31,18 @@ endforeach
 test_programs = []
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
+  fixture = static_library(
+    'fixture',
+    'unit/fixture.c',
+    include_directories: core_includes,
+    dependencies: cmocka,
+  )
   foreach name : core_tests + (with_lua ? lua_tests : [])
     program = executable(
       name + '_test',
       'unit' / name + '.c',
       c_args: posix,
+      link_with: fixture,
       dependencies: [cmocka, name in core_tests ? relics_dep : relics_lua_dep],
     )
     test(name, program, suite: 'unit', workdir: meson.project_source_root(), timeout: 600)
