@@ -83,7 +83,8 @@ bool rl_grow(rl_heap *heap, void *items, uint32_t *capacity, size_t needed, size
 bool rl_extend(rl_heap *heap, void *items, uint32_t *count, uint32_t *capacity, size_t needed,
                size_t item_size);
 #define RL_EXTEND(heap, vec, needed)                                                               \
-    ((size_t)(needed) <= (vec).count || rl_extend(heap, (void *)&(vec).items, &(vec).count,        \
-                                                  &(vec).capacity, needed, sizeof((vec).items[0])))
+    ((size_t)(needed) <= (vec).count ||                                                            \
+     rl_extend(heap, (void *)&(vec).items, &(vec).count, &(vec).capacity, needed,                  \
+               sizeof((vec).items[0])))
 
 #endif

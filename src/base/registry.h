@@ -17,7 +17,8 @@ struct relics_string {
 
 /* An `any` reference is an index into a pool, with two flags. */
 #define RL_ANY_STATIC 0x80000000U   /* the pool is the registry's (a default), not the world's */
-#define RL_ANY_TEMPLATE 0x40000000U /* each holder gets a deep copy when a script first reads it */
+#define RL_ANY_TEMPLATE 0x40000000U /* each holder gets a deep copy when a script first reads it   \
+                                     */
 #define RL_ANY_INDEX 0x3fffffffU
 
 /* Reference counts for values that the bindings keep. */
@@ -51,6 +52,9 @@ relics_status rl_name_create(relics_registry *registry, const char *name, relics
 /* The interned string with this text, without a new reference, or NULL. */
 relics_string *rl_string_find(const relics_registry *registry, const char *text, size_t length);
 relics_string *rl_name_find(const relics_registry *registry, const char *name);
+
+/* Frees the string table, with any strings that a host did not release. */
+void rl_strings_free(relics_registry *registry);
 
 /* A new index with one reference; zero if there is no memory. */
 uint32_t rl_any_pool_take(rl_heap *heap, rl_any_pool *pool);

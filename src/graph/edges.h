@@ -45,7 +45,8 @@ typedef struct rl_graph {
     RL_VEC(rl_port) ports;
     rl_u32s first_port; /* by slot; it covers only the slots that have needed it */
     rl_u32s buckets;    /* finds the edges that are not exclusive by their ends and type */
-    uint32_t free_edge, free_port;
+    uint32_t free_edge, free_port;   /* the first of each */
+    uint32_t free_edges, free_ports; /* how many */
     uint32_t linked, hashed;
     uint32_t committed;
 } rl_graph;

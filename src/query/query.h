@@ -85,12 +85,28 @@ bool rl_term_place(const relics_world *world, const relics_term *term, relics_en
 relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count);
 relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities, uint32_t count);
 
+/* Finds a field that has an order, or fails. */
+relics_status rl_sort_field(const relics_type *type, const char *name, const rl_field **out);
+
 /* Appends the query's matches as of the last commit, in loop order. It does not run the filter. */
 relics_status rl_query_gather(relics_query *query, rl_entities *out);
 
 /* The same with the filter. The world must be pinned. With `current`, it leaves out the entities
  * that a loop would skip. */
 relics_status rl_query_collect(relics_query *query, bool current, rl_entities *out);
+
+/* As relics_query_remove(), for the types and targets that `values` name. */
+relics_status rl_query_remove(relics_query *query, const relics_value *values, size_t count);
+
+/* Whether the matches are just the matching rows of the plan's tables, in that order. The plan
+ * must be fresh. */
+static inline bool rl_query_by_tables(const relics_query *query) {
+    return !query->plan->anchor && !query->plan->has_changed && !query->parents_first &&
+           !query->sort_type;
+}
+
+/* Uses up the query's `changed` terms, as the start of a loop does. */
+void rl_query_mark_seen(relics_query *query);
 
 /* A loop hands out spans: runs of rows that matched at the last commit. It ignores the query's
  * filter. The world must be pinned from each rl_loop_next() until its span is done with, and for

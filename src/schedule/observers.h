@@ -4,7 +4,7 @@
 
 #include "relics/observe.h"
 #include "relics/track.h"
-#include "storage/value.h"
+#include "storage/stage.h"
 
 struct relics_observer {
     relics_world *world;
@@ -55,7 +55,7 @@ typedef struct rl_observers {
     relics_observer *removed; /* to be freed once no notice can name them */
     relics_string *last_name; /* of the last observer that staged something */
     uint64_t round;
-    uint64_t calls;
+    uint64_t calls[8]; /* by the number of their kind's bit */
     size_t count;
     bool in_delivery;
 } rl_observers;
@@ -64,6 +64,11 @@ static inline bool rl_observed(const rl_observers *observers, const relics_type 
                                unsigned kinds) {
     return type->id < observers->of_types.count &&
            (observers->of_types.items[type->id].kinds & kinds);
+}
+
+/* How many words of a queue's `bytes` one value of a field takes. */
+static inline uint32_t rl_field_words(const rl_field *field) {
+    return (field->lanes * field->size + 7) / 8;
 }
 
 /* Queues a notice, taking over its references even if there is no memory, which gives false. */

@@ -7,6 +7,15 @@
 
 typedef RL_VEC(relics_string *) rl_names;
 
+static inline bool rl_names_have(const rl_names *names, const relics_string *name) {
+    for (uint32_t i = 0; i < names->count; i++) {
+        if (names->items[i] == name) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* What a system with `every` or `interval` has waited. It is saved, under the system's name. */
 typedef struct rl_system_clock {
     uint32_t ticks;
@@ -21,7 +30,8 @@ struct relics_system {
     rl_names after, before;
     rl_system_clock clock;
     relics_system_stats stats;
-    uint64_t pass; /* the last run of a phase in which it had its turn */
+    uint64_t pass;        /* the last run of a phase in which it had its turn */
+    uint32_t rank, waits; /* scratch space for ordering */
     bool running, removed;
 };
 
@@ -30,7 +40,8 @@ typedef RL_VEC(relics_system *) rl_systems;
 typedef struct rl_phase {
     relics_string *name;
     bool built_in, fixed;
-    uint64_t epoch_run; /* the last tick, by `ticks`, that ran it */
+    const relics_string *before, *after; /* as it was added; only their addresses are used */
+    uint64_t tick;                       /* the last, by `ticks`, that ran it */
 } rl_phase;
 
 typedef struct rl_errand {
@@ -39,16 +50,18 @@ typedef struct rl_errand {
     relics_release_fn release;
 } rl_errand;
 
+typedef RL_VEC(rl_errand) rl_errands;
+
 typedef struct rl_schedule {
     RL_VEC(rl_phase) phases;
     rl_systems registered;
     rl_systems order; /* by phase, then by the rules */
     rl_names paused;
-    RL_VEC(rl_errand) errands; /* for after the tick */
-    uint32_t next_errand;
-    uint64_t version; /* rises when the phases or the order change */
+    rl_errands errands; /* for after the tick */
+    uint64_t version;   /* rises when the phases or the order change */
     uint64_t pass, ticks;
     uint64_t epoch;
+    double tick_seconds;
     double fixed_step;
     double backlog; /* time that is not yet a whole fixed step */
     relics_error_fn on_error;
@@ -60,6 +73,9 @@ typedef struct rl_schedule {
 relics_status rl_schedule_init(relics_world *world);
 void rl_schedule_free(relics_world *world);
 void rl_system_free(relics_system *system);
+
+/* The count of phases if there is none of that name. */
+uint32_t rl_phase_index(const rl_schedule *schedule, const relics_string *name);
 
 /* Finds a phase, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
 relics_status rl_phase_named(const relics_world *world, const char *name, uint32_t *index);

@@ -10,8 +10,19 @@ relics_status rl_check_type(const relics_world *world, const relics_type *type);
 /* Checks the types, references and targets of values. */
 relics_status rl_check_values(const relics_world *world, const relics_value *values, size_t count);
 
-/* Checks that the value, or else `given` if it is not NULL, gives each required field. */
-relics_status rl_check_required(const relics_value *value, const bool *given);
+/* Fails because a field with no default was not given. */
+relics_status rl_not_given(const relics_type *type, uint32_t field);
+
+/* Checks that `value`, which may be NULL, gives every such field. */
+relics_status rl_check_required(const relics_type *type, const relics_value *value);
+
+/* Asks a relationship's validator about the edge that `payload` is the whole value of. The world
+ * must be pinned. */
+relics_status rl_validate_edge(relics_world *world, relics_entity source, relics_entity target,
+                               const rl_box *payload);
+
+/* Releases the boxes that world->steps still hold, and empties it. */
+void rl_steps_clear(relics_world *world);
 
 /* Sets or patches `values` on each of the entities, all or none. */
 relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
@@ -27,6 +38,10 @@ relics_status rl_despawn_many(relics_world *world, const relics_entity *entities
  * ingredient for each component or edge. `prefab` may be NULL. */
 relics_status rl_recipe_build(relics_world *world, const rl_prefab *prefab,
                               const relics_value *values, size_t count, bool with_needs);
+
+/* Whether the prefab or the values give one field of an ingredient. */
+bool rl_recipe_gives(const rl_ingredient *ingredient, const relics_value *values, size_t count,
+                     uint32_t field);
 
 /* Writes the values that override an ingredient into a place that holds its base. */
 void rl_recipe_overlay(relics_world *world, const rl_ingredient *ingredient,

@@ -97,7 +97,9 @@ typedef struct rl_store {
 relics_status rl_store_init(rl_store *store, relics_world *world);
 void rl_store_free(rl_store *store);
 
-static inline uint32_t rl_index(relics_entity entity) { return (uint32_t)entity; }
+static inline uint32_t rl_index(relics_entity entity) {
+    return (uint32_t)entity;
+}
 
 static inline relics_entity rl_entity_at(const rl_store *store, uint32_t index) {
     return ((uint64_t)(store->slots.items[index].state & RL_GENERATION) << 32) | index;
@@ -173,6 +175,7 @@ bool rl_table_reserve(rl_store *store, rl_table *table, size_t extra);
 
 /* Frees empty tables: all that have a target, and the oldest others beyond a budget. */
 void rl_tables_sweep(rl_store *store);
+void rl_tables_free(rl_store *store);
 
 /* Row operations keep the slots up to date. They need the room reserved, and leave new lanes for
  * the caller to fill. A removed row is replaced by the table's last. */

@@ -70,7 +70,11 @@ static inline bool rl_type_is(const relics_type *type, unsigned flags) {
     return (type->schema.flags & flags) != 0;
 }
 
-static inline bool rl_kind_is_number(relics_kind kind) { return kind <= RELICS_U32; }
-static inline bool rl_kind_is_float(relics_kind kind) { return kind <= RELICS_F32; }
+static inline bool rl_kind_is_number(relics_kind kind) {
+    return kind <= RELICS_U32;
+}
+static inline bool rl_kind_is_float(relics_kind kind) {
+    return kind <= RELICS_F32;
+}
 
 #endif

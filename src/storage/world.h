@@ -31,6 +31,16 @@ typedef struct rl_ingredient {
     uint32_t first;              /* the first value that overrides it, or their count */
 } rl_ingredient;
 
+/* One value for one entity, with the box that it needs made ahead, so that a change cannot fail
+ * half-way. */
+typedef struct rl_step {
+    relics_entity entity;
+    const relics_type *type;
+    const relics_value *value; /* NULL for a component that another needs */
+    rl_box *box;
+    bool adds;
+} rl_step;
+
 /* How the bindings hear from the core. */
 typedef struct rl_binding {
     void *context;
@@ -61,8 +71,7 @@ struct relics_world {
     rl_u32s prefab_order; /* ids of those that are defined */
     rl_map prefab_ids;    /* by interned name */
     RL_VEC(rl_ingredient) recipe;
-    RL_VEC(rl_box *) spare_boxes; /* made ahead of a change, so that it cannot fail half-way */
-    RL_VEC(relics_value) additions;
+    RL_VEC(rl_step) steps;
     rl_map plans; /* hash to query plan */
     RL_VEC(relics_tracker *) trackers;
     rl_observers observers;
@@ -117,6 +126,10 @@ relics_status rl_settle_after(relics_world *world, relics_status status);
 
 /* Unpins, then does the same. */
 relics_status rl_unpin_after(relics_world *world, relics_status status);
+
+void rl_random_seed(relics_world *world, uint64_t value);
+double rl_random_float(relics_world *world);                               /* in [0, 1) */
+int64_t rl_random_between(relics_world *world, int64_t low, int64_t high); /* both included */
 
 /* The id of a prefab's name, which need not be defined. */
 relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out);

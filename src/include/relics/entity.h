@@ -62,7 +62,9 @@ RELICS_API size_t relics_types_of(const relics_world *world, relics_entity entit
                                   const relics_type **out, size_t capacity);
 
 /* Live entities have distinct, small slot numbers, which suit an array of data about them. */
-static inline uint32_t relics_slot_of(relics_entity entity) { return (uint32_t)entity; }
+static inline uint32_t relics_slot_of(relics_entity entity) {
+    return (uint32_t)entity;
+}
 
 /* The entity in a slot as of the last commit, or zero. */
 RELICS_API relics_entity relics_entity_in(const relics_world *world, uint32_t slot);

@@ -10,6 +10,8 @@ extern "C" {
 
 #define RELICS_MAX_FIELDS 256    /* in one type */
 #define RELICS_MAX_ELEMENTS 1024 /* in one array field */
+#define RELICS_MAX_LANES 8192    /* single fields and array elements in one type */
+#define RELICS_MAX_VALUES 1024   /* in one call */
 
 /* A reference to a script's value, which C can copy within a world but not open. Zero is nil. */
 typedef uint32_t relics_any;
@@ -83,7 +85,8 @@ typedef struct relics_type_desc {
 } relics_type_desc;
 
 /* Describes `member` of `type` as a field. */
-#define RELICS_FIELD(type, member, kind) {#member, kind, 0, offsetof(type, member), false, NULL}
+#define RELICS_FIELD(type, member, kind)                                                           \
+    { #member, kind, 0, offsetof(type, member), false, NULL }
 
 /* Declares a type, which lives as long as the registry. Declaring a name again in the same way
  * gives the same type; in another way it is RELICS_ERR_CONFLICT. */

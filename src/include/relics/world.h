@@ -30,7 +30,9 @@ typedef struct relics_world_stats {
     size_t bytes;
     size_t systems;
     size_t observers;
-    uint64_t notices; /* calls of observers so far */
+    uint64_t notices[8]; /* calls of observers so far, by the number of their kind's bit */
+    size_t waiting_notices;
+    double tick_seconds; /* of the last tick */
 } relics_world_stats;
 
 /* `desc` may be NULL. */

@@ -1,0 +1,152 @@
+/* The public loop. It cuts a core loop's spans into runs of rows that still match and pass the
+ * filter, and whose columns are contiguous. */
+#include "query/query.h"
+
+#include <assert.h>
+
+typedef struct iter_state {
+    rl_loop loop;
+    relics_status status;
+    uint32_t first; /* the run's first row */
+    uint32_t next;  /* the row of the span to consider next */
+    bool open;
+} iter_state;
+
+static_assert(sizeof(iter_state) <= sizeof(((relics_iter *)0)->opaque), "relics_iter is too small");
+
+static iter_state *state_of(relics_iter *it) {
+    return (iter_state *)(void *)it->opaque;
+}
+
+void relics_iter_begin(relics_query *query, relics_iter *it) {
+    iter_state *state = state_of(it);
+    it->count = 0;
+    it->entities = NULL;
+    state->next = 0;
+    state->status = rl_world_ready(query->world);
+    if (state->status == RELICS_OK) {
+        state->status = rl_loop_begin(&state->loop, query);
+    }
+    state->open = state->status == RELICS_OK;
+    if (state->open) {
+        rl_pin(query->world);
+    }
+}
+
+static void report_writes(relics_iter *it, uint32_t yield) {
+    const iter_state *state = state_of(it);
+    const rl_loop *loop = &state->loop;
+    relics_world *world = loop->query->world;
+    const relics_term *term = rl_yield(loop->query->plan, yield);
+    rl_place place;
+    if (!rl_term_place(world, term, it->entities[0], &place)) {
+        return;
+    }
+    world->clock++;
+    for (size_t i = 0; rl_type_is(term->type, RELICS_MONITORED) && i < it->count; i++) {
+        rl_stamps(place.lanes, term->type)[place.row + i] = world->clock;
+    }
+    if (it->count == 1) {
+        rl_touch_place(world, &place);
+    } else {
+        rl_touch_table(world, loop->table, term->type);
+    }
+}
+
+static void leave_run(relics_iter *it) {
+    const rl_plan *plan = state_of(it)->loop.query->plan;
+    for (uint32_t i = 0; it->count && i < plan->yield_count; i++) {
+        if (rl_yield(plan, i)->writes) {
+            report_writes(it, i);
+        }
+    }
+    it->count = 0;
+}
+
+static bool is_wanted(iter_state *state, uint32_t row) {
+    const relics_query *query = state->loop.query;
+    relics_entity entity = state->loop.table->entities[row];
+    bool passes = rl_still_matches(query->world, query->plan, entity);
+    if (passes && query->filter) {
+        state->status = query->filter(query->filter_context, entity, &passes);
+    }
+    return passes && state->status == RELICS_OK;
+}
+
+/* The length of the run that starts at the next row, which it moves past; zero if there is none. */
+static uint32_t take_run(iter_state *state) {
+    const rl_loop *loop = &state->loop;
+    uint32_t end = loop->first + loop->count;
+    state->first = state->next;
+    for (uint32_t i = 0; i < loop->query->plan->yield_count; i++) {
+        end = loop->lanes[i] == RL_BY_ROW ? state->first + 1 : end;
+    }
+    if (!loop->query->filter && rl_loop_undisturbed(loop)) {
+        state->next = end;
+    }
+    while (state->next < end) {
+        if (!is_wanted(state, state->next++)) {
+            return state->next - 1 - state->first;
+        }
+    }
+    return end - state->first;
+}
+
+bool relics_iter_next(relics_iter *it) {
+    iter_state *state = state_of(it);
+    rl_loop *loop = &state->loop;
+    if (!state->open) {
+        return false;
+    }
+    leave_run(it);
+    while (state->status == RELICS_OK) {
+        if (state->next >= loop->first + loop->count) {
+            if (!rl_loop_next(loop)) {
+                return false;
+            }
+            state->next = loop->first;
+        }
+        uint32_t count = take_run(state);
+        if (count && state->status == RELICS_OK) {
+            it->count = count;
+            it->entities = loop->table->entities + state->first;
+            return true;
+        }
+    }
+    return false;
+}
+
+relics_status relics_iter_end(relics_iter *it) {
+    iter_state *state = state_of(it);
+    if (state->open) {
+        leave_run(it);
+        state->open = false;
+        rl_loop_end(&state->loop);
+        state->status = rl_unpin_after(state->loop.query->world, state->status);
+    }
+    return state->status;
+}
+
+void *relics_iter_element(const relics_iter *it, int yield, int field, uint32_t element) {
+    const iter_state *state = (const iter_state *)(const void *)it->opaque;
+    const rl_loop *loop = &state->loop;
+    if (!it->count || (uint32_t)yield >= loop->query->plan->yield_count) {
+        return NULL;
+    }
+    const relics_term *term = rl_yield(loop->query->plan, (uint32_t)yield);
+    const rl_schema *schema = &term->type->schema;
+    if ((uint32_t)field >= schema->field_count || element >= schema->fields[field].lanes) {
+        return NULL;
+    }
+    uint32_t lane = schema->fields[field].lane + element;
+    if (loop->lanes[yield] >= 0) {
+        return rl_lane_at(&loop->table->lanes[(uint32_t)loop->lanes[yield] + lane], state->first);
+    }
+    rl_place place;
+    bool present = rl_term_place(loop->query->world, term, it->entities[0], &place);
+    return present ? rl_place_lane(&place, lane) : NULL;
+}
+
+void *relics_iter_column(const relics_iter *it, int yield, int field) {
+    return relics_iter_element(it, yield, field, 0);
+}

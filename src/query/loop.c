@@ -1,0 +1,187 @@
+/* Loops over a plan's tables, or over a list of entities. */
+#include "query/query.h"
+
+static void start(rl_loop *loop, relics_query *query) {
+    loop->query = query;
+    loop->table = NULL;
+    loop->first = loop->count = loop->at = loop->row = 0;
+    loop->listed = loop->recheck = false;
+    loop->list = (rl_entities){0};
+}
+
+static bool next_in_tables(rl_loop *loop) {
+    const relics_world *world = loop->query->world;
+    const rl_plan *plan = loop->query->plan;
+    for (; loop->at < plan->matches.count; loop->at++, loop->row = 0) {
+        const rl_match *match = &plan->matches.items[loop->at];
+        rl_table *table = match->table;
+        uint32_t first = loop->row;
+        uint32_t end = table->count;
+        if (match->by_row || table->dying) {
+            while (first < end && !rl_entity_matches(world, plan, table->entities[first])) {
+                first++;
+            }
+            end = first + (first < table->count);
+            while (end < table->count && rl_entity_matches(world, plan, table->entities[end])) {
+                end++;
+            }
+        }
+        if (first < end) {
+            loop->table = table;
+            loop->first = first;
+            loop->count = end - first;
+            loop->lanes = plan->lanes.items + (size_t)loop->at * plan->yield_count;
+            loop->row = end < table->count ? end : 0;
+            loop->at += end == table->count;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool next_in_list(rl_loop *loop) {
+    const relics_world *world = loop->query->world;
+    const rl_plan *plan = loop->query->plan;
+    const relics_entity *list = loop->list.items;
+    while (loop->recheck && loop->at < loop->list.count &&
+           !rl_entity_matches(world, plan, list[loop->at])) {
+        loop->at++;
+    }
+    if (loop->at == loop->list.count) {
+        return false;
+    }
+    const rl_slot *slot = &world->store.slots.items[rl_index(list[loop->at++])];
+    rl_table *table = rl_table_of(&world->store, slot);
+    uint32_t end = slot->row + 1;
+    while (!loop->recheck && loop->at < loop->list.count && end < table->count &&
+           table->entities[end] == list[loop->at]) {
+        end++;
+        loop->at++;
+    }
+    if (table != loop->table || loop->recheck) {
+        rl_table_lanes(plan, table, loop->own_lanes);
+    }
+    loop->table = table;
+    loop->first = slot->row;
+    loop->count = end - slot->row;
+    loop->lanes = loop->own_lanes;
+    return true;
+}
+
+bool rl_loop_next_slowly(rl_loop *loop) {
+    return loop->listed ? next_in_list(loop) : next_in_tables(loop);
+}
+
+static bool append_rows(relics_world *world, const rl_loop *loop, uint32_t row, rl_entities *out) {
+    uint32_t end = loop->first + loop->count;
+    if (row >= end) {
+        return true;
+    }
+    if (!RL_RESERVE(&world->heap, *out, end - row)) {
+        return false;
+    }
+    memcpy(out->items + out->count, loop->table->entities + row,
+           (end - row) * sizeof(relics_entity));
+    out->count += end - row;
+    return true;
+}
+
+static bool drain(rl_loop *loop, uint32_t row, rl_entities *out) {
+    relics_world *world = loop->query->world;
+    bool room = append_rows(world, loop, row, out);
+    while (room && rl_loop_next(loop)) {
+        room = append_rows(world, loop, loop->first, out);
+    }
+    return room;
+}
+
+static bool gather_anchored(const relics_query *query, rl_entities *out) {
+    relics_world *world = query->world;
+    const rl_graph *graph = &world->store.graph;
+    const relics_term *anchor = query->plan->anchor;
+    relics_direction side = anchor->op == RELICS_INCOMING ? RELICS_OUT : RELICS_IN;
+    bool room = true;
+    for (uint32_t at = rl_edge_first(graph, rl_index(anchor->other), anchor->type, side);
+         room && at; at = graph->edges.items[at].next[side]) {
+        relics_entity entity =
+            rl_entity_at(&world->store, graph->edges.items[at].ends[side == RELICS_OUT]);
+        room =
+            !rl_entity_matches(world, query->plan, entity) || RL_PUSH(&world->heap, *out, entity);
+    }
+    return room;
+}
+
+relics_status rl_query_gather(relics_query *query, rl_entities *out) {
+    relics_world *world = query->world;
+    RL_TRY(rl_plan_refresh(world, query->plan));
+    uint32_t first = out->count;
+    rl_loop loop;
+    start(&loop, query);
+    world->heap.waivers++;
+    bool room = query->plan->anchor ? gather_anchored(query, out) : drain(&loop, 0, out);
+    world->heap.waivers--;
+    if (!room) {
+        return rl_no_memory(world->registry);
+    }
+    if (query->plan->has_changed) {
+        uint32_t end = out->count;
+        out->count = first;
+        for (uint32_t i = first; i < end; i++) {
+            if (rl_entity_changed(query, out->items[i])) {
+                RL_APPEND(*out, out->items[i]);
+            }
+        }
+    }
+    if (out->count == first) {
+        return RELICS_OK;
+    }
+    return rl_sort_for_query(query, out->items + first, out->count - first);
+}
+
+void rl_query_mark_seen(relics_query *query) {
+    if (query->plan->has_changed) {
+        query->seen = query->world->clock++;
+    }
+}
+
+relics_status rl_loop_begin(rl_loop *loop, relics_query *query) {
+    start(loop, query);
+    RL_TRY(rl_plan_refresh(query->world, query->plan));
+    if (rl_query_by_tables(query)) {
+        return RELICS_OK;
+    }
+    loop->listed = true;
+    relics_status status = rl_query_gather(query, &loop->list);
+    if (status == RELICS_OK) {
+        rl_query_mark_seen(query);
+    } else {
+        rl_loop_end(loop);
+    }
+    return status;
+}
+
+void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list) {
+    start(loop, query);
+    loop->listed = loop->recheck = true;
+    loop->list = list;
+}
+
+relics_status rl_loop_detach(rl_loop *loop, uint32_t row) {
+    relics_world *world = loop->query->world;
+    if (loop->recheck) {
+        return RELICS_OK;
+    }
+    rl_entities rest = {0};
+    world->heap.waivers++;
+    bool room = drain(loop, row, &rest);
+    world->heap.waivers--;
+    rl_loop_end(loop);
+    rl_loop_begin_list(loop, loop->query, rest);
+    return room ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+void rl_loop_end(rl_loop *loop) {
+    if (loop->list.items) {
+        RL_VEC_FREE(&loop->query->world->heap, loop->list);
+    }
+}

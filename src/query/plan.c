@@ -1,0 +1,213 @@
+/* Plans: sharing them between equal queries, and keeping their tables current. */
+#include "query/query.h"
+
+#include <stdlib.h>
+
+static size_t size_of(uint32_t terms) {
+    return sizeof(rl_plan) + terms * sizeof(relics_term);
+}
+
+static uint64_t hash_terms(const relics_term *terms, uint32_t count, uint32_t prefab) {
+    uint64_t hash = prefab;
+    for (uint32_t i = 0; i < count; i++) {
+        const relics_term *term = &terms[i];
+        hash = rl_mix(hash + ((uint64_t)term->type->id << 8 | (uint64_t)term->op)) + term->other;
+    }
+    return hash;
+}
+
+static bool same_terms(const relics_term *a, const relics_term *b, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (a[i].type != b[i].type || a[i].op != b[i].op || a[i].other != b[i].other ||
+            a[i].via != b[i].via || a[i].group != b[i].group || a[i].writes != b[i].writes) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Whether every match has an edge to, or from, the term's `other`. */
+static bool ties_to_other(const relics_term *term) {
+    return term->other && !term->via &&
+           (term->op == RELICS_YIELD || term->op == RELICS_WITH || term->op == RELICS_INCOMING);
+}
+
+/* Works out what depends on the types' flags, which a migration can change. */
+static void analyse(const relics_world *world, rl_plan *plan) {
+    plan->schema_version = world->registry->schema_version;
+    plan->matches.count = plan->lanes.count = 0;
+    plan->activations = 0;
+    plan->table_moves = world->table_moves - 1;
+    plan->anchor = NULL;
+    plan->yield_count = 0;
+    for (uint32_t i = 0; i < plan->term_count; i++) {
+        const relics_term *term = &plan->terms[i];
+        if (term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL) {
+            plan->yields[plan->yield_count++] = (uint16_t)i;
+        }
+        plan->relational |= term->via || term->type->role == RELICS_RELATIONSHIP;
+        plan->has_changed |= term->op == RELICS_CHANGED;
+        if (!plan->anchor && ties_to_other(term) &&
+            (term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE))) {
+            plan->anchor = term;
+        }
+    }
+}
+
+relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_t count,
+                          uint32_t prefab, rl_plan **out) {
+    uint64_t hash = hash_terms(terms, count, prefab);
+    rl_plan *first = rl_map_get_pointer(&world->plans, hash);
+    rl_plan *plan = first;
+    while (plan && (plan->prefab != prefab || plan->term_count != count ||
+                    !same_terms(plan->terms, terms, count))) {
+        plan = plan->same_hash;
+    }
+    if (!plan) {
+        bool room = rl_map_reserve(&world->heap, &world->plans, 1);
+        plan = room ? rl_alloc_zeroed(&world->heap, size_of(count)) : NULL;
+        if (!plan) {
+            return rl_no_memory(world->registry);
+        }
+        plan->hash = hash;
+        plan->same_hash = first;
+        plan->prefab = prefab;
+        plan->term_count = count;
+        for (uint32_t i = 0; i < count; i++) {
+            plan->terms[i] = terms[i];
+        }
+        analyse(world, plan);
+        rl_map_set(&world->plans, hash, (uintptr_t)plan);
+    }
+    plan->refs++;
+    *out = plan;
+    return RELICS_OK;
+}
+
+void rl_plan_release(relics_world *world, rl_plan *plan) {
+    if (!plan || --plan->refs) {
+        return;
+    }
+    rl_plan *before = rl_map_get_pointer(&world->plans, plan->hash);
+    if (before == plan) {
+        rl_map_set(&world->plans, plan->hash, (uintptr_t)plan->same_hash);
+    } else {
+        while (before->same_hash != plan) {
+            before = before->same_hash;
+        }
+        before->same_hash = plan->same_hash;
+    }
+    RL_VEC_FREE(&world->heap, plan->matches);
+    RL_VEC_FREE(&world->heap, plan->lanes);
+    rl_free(&world->heap, plan, size_of(plan->term_count));
+}
+
+static void drop_emptied(const rl_store *store, rl_plan *plan) {
+    size_t width = plan->yield_count;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < plan->matches.count; i++) {
+        rl_match match = plan->matches.items[i];
+        const rl_table *table =
+            match.index < store->tables.count ? store->tables.items[match.index] : NULL;
+        if (!table || table->activation != match.activation) {
+            continue;
+        }
+        if (kept != i && width) {
+            memcpy(plan->lanes.items + kept * width, plan->lanes.items + i * width,
+                   width * sizeof(int32_t));
+        }
+        plan->matches.items[kept++] = match;
+    }
+    plan->matches.count = kept;
+    plan->lanes.count = kept * plan->yield_count;
+}
+
+/* Tables must be offered in the order of their activation. */
+static bool offer(relics_world *world, rl_plan *plan, rl_table *table) {
+    rl_verdict verdict = rl_table_matches(plan, table);
+    if (verdict != RL_NO) {
+        /* The spare lane keeps the array from being NULL for a plan that yields nothing. */
+        if (!RL_RESERVE(&world->heap, plan->matches, 1) ||
+            !RL_RESERVE(&world->heap, plan->lanes, plan->yield_count + 1)) {
+            return false;
+        }
+        RL_APPEND(plan->matches,
+                  (rl_match){table, table->activation, table->index, verdict == RL_SOME});
+        rl_table_lanes(plan, table, plan->lanes.items + plan->lanes.count);
+        plan->lanes.count += plan->yield_count;
+    }
+    plan->activations = table->activation;
+    return true;
+}
+
+static bool offer_newer(relics_world *world, rl_plan *plan) {
+    rl_table *first = NULL;
+    for (rl_table *table = world->store.active.last; table && table->activation > plan->activations;
+         table = table->previous) {
+        first = table;
+    }
+    while (first && offer(world, plan, first)) {
+        first = first->next;
+    }
+    return !first;
+}
+
+static int by_activation(const void *left, const void *right) {
+    uint64_t a = (*(rl_table *const *)left)->activation;
+    uint64_t b = (*(rl_table *const *)right)->activation;
+    return (a > b) - (a < b);
+}
+
+/* A world with a table for each of many targets would make every new query for one of them slow.
+ * If the target has fewer sources than that, their tables are all that need be offered. */
+static bool offer_by_target(relics_world *world, rl_plan *plan, const relics_term *term) {
+    const rl_store *store = &world->store;
+    RL_VEC(rl_table *) tables = {0};
+    bool room = true;
+    uint32_t at = rl_edge_first(&store->graph, rl_index(term->other), term->type, RELICS_IN);
+    for (; room && at && tables.count < store->active.count / 4;
+         at = store->graph.edges.items[at].next[RELICS_IN]) {
+        uint32_t source = store->graph.edges.items[at].ends[RELICS_OUT];
+        rl_table *table = rl_table_of(store, &store->slots.items[source]);
+        room = !table || RL_PUSH(&world->heap, tables, table);
+    }
+    if (room && !at) {
+        if (tables.count) {
+            qsort((void *)tables.items, tables.count, sizeof(void *), by_activation);
+        }
+        for (uint32_t i = 0; room && i < tables.count; i++) {
+            rl_table *table = tables.items[i];
+            room = table->activation == plan->activations || offer(world, plan, table);
+        }
+        plan->activations = room ? world->activations : plan->activations;
+    }
+    RL_VEC_FREE(&world->heap, tables);
+    return room;
+}
+
+static bool catch_up(relics_world *world, rl_plan *plan) {
+    drop_emptied(&world->store, plan);
+    for (uint32_t i = 0; !plan->activations && i < plan->term_count; i++) {
+        if (ties_to_other(&plan->terms[i]) && !offer_by_target(world, plan, &plan->terms[i])) {
+            return false;
+        }
+    }
+    return offer_newer(world, plan);
+}
+
+relics_status rl_plan_refresh(relics_world *world, rl_plan *plan) {
+    if (plan->schema_version != world->registry->schema_version) {
+        analyse(world, plan);
+    }
+    if (plan->table_moves == world->table_moves || plan->anchor) {
+        return RELICS_OK;
+    }
+    world->heap.waivers++; /* a full world must still be able to find what to despawn */
+    bool room = catch_up(world, plan);
+    world->heap.waivers--;
+    if (!room) {
+        return rl_no_memory(world->registry);
+    }
+    plan->table_moves = world->table_moves;
+    return RELICS_OK;
+}

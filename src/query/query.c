@@ -1,0 +1,173 @@
+/* Making queries, and the questions that they answer without a loop. */
+#include "query/query.h"
+#include "storage/change.h"
+
+static const char *term_fault(const relics_term *term) {
+    bool is_edge = term->type->role == RELICS_RELATIONSHIP;
+    bool yields = term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL;
+    if ((unsigned)term->op > RELICS_CHANGED) {
+        return "is in a term with no valid operation";
+    }
+    if (!is_edge && (term->other || term->op == RELICS_INCOMING)) {
+        return "is not a relationship";
+    }
+    if (is_edge && yields && !term->other && !rl_type_is(term->type, RELICS_EXCLUSIVE)) {
+        return "is not exclusive, so it has no one edge to yield: name a target, or use `with`";
+    }
+    if (term->op == RELICS_CHANGED && !rl_type_is(term->type, RELICS_MONITORED)) {
+        return "is not monitored, so its changes are not recorded";
+    }
+    return NULL;
+}
+
+static relics_status refuse(const relics_type *type, const char *fault) {
+    return relics_fail(type->registry, RELICS_ERR_BAD_ARGUMENT, "%s %s", type->name->text, fault);
+}
+
+static relics_status check_terms(const relics_world *world, const relics_query_desc *desc) {
+    size_t yields = 0;
+    for (size_t i = 0; i < desc->term_count && i < RELICS_MAX_TERMS; i++) {
+        const relics_term *term = &desc->terms[i];
+        RL_TRY(rl_check_type(world, term->type));
+        const char *fault = term_fault(term);
+        if (fault) {
+            return refuse(term->type, fault);
+        }
+        if (term->via) {
+            RL_TRY(rl_check_type(world, term->via));
+            if (!rl_type_is(term->via, RELICS_EXCLUSIVE)) {
+                return refuse(term->via, "is not an exclusive relationship, which `via` needs");
+            }
+        }
+        yields += term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL;
+    }
+    if (desc->term_count > RELICS_MAX_TERMS || yields > RELICS_MAX_YIELDS) {
+        return relics_fail(world->registry, RELICS_ERR_LIMIT,
+                           "a query has at most %d terms, of which %d yield a value",
+                           RELICS_MAX_TERMS, RELICS_MAX_YIELDS);
+    }
+    return RELICS_OK;
+}
+
+static relics_status check_order(const relics_world *world, const relics_query_desc *desc,
+                                 const rl_field **key) {
+    if (desc->parents_first) {
+        RL_TRY(rl_check_type(world, desc->parents_first));
+        if (desc->parents_first->role != RELICS_RELATIONSHIP) {
+            return refuse(desc->parents_first, "is not a relationship");
+        }
+    }
+    if (desc->sort_type) {
+        RL_TRY(rl_check_type(world, desc->sort_type));
+        RL_TRY(rl_sort_field(desc->sort_type, desc->sort_field, key));
+    }
+    return RELICS_OK;
+}
+
+relics_status relics_query_create(relics_world *world, const relics_query_desc *desc,
+                                  relics_query **out) {
+    const rl_field *key = NULL;
+    uint32_t prefab = 0;
+    RL_TRY(rl_world_ready(world));
+    RL_TRY(check_terms(world, desc));
+    RL_TRY(check_order(world, desc, &key));
+    if (desc->prefab) {
+        RL_TRY(rl_prefab_id(world, desc->prefab, &prefab));
+    }
+    rl_plan *plan = NULL;
+    world->heap.waivers++; /* a full world must still be able to find what to despawn */
+    relics_status status =
+        rl_plan_get(world, desc->terms, (uint32_t)desc->term_count, prefab, &plan);
+    relics_query *query = plan ? rl_alloc(&world->heap, sizeof *query) : NULL;
+    world->heap.waivers--;
+    if (!query) {
+        rl_plan_release(world, plan);
+        return status == RELICS_OK ? rl_no_memory(world->registry) : status;
+    }
+    *query = (relics_query){.world = world,
+                            .plan = plan,
+                            .refs = 1,
+                            .parents_first = desc->parents_first,
+                            .sort_type = desc->sort_type,
+                            .sort_field = key ? key->name : NULL,
+                            .descending = desc->descending,
+                            .filter = desc->filter,
+                            .filter_context = desc->filter_context};
+    relics_string_retain(query->sort_field);
+    relics_world_retain(world);
+    *out = query;
+    return RELICS_OK;
+}
+
+void relics_query_retain(relics_query *query) {
+    query->refs++;
+}
+
+void relics_query_release(relics_query *query) {
+    if (!query || --query->refs) {
+        return;
+    }
+    relics_world *world = query->world;
+    rl_plan_release(world, query->plan);
+    relics_string_release(world->registry, query->sort_field);
+    rl_free(&world->heap, query, sizeof *query);
+    relics_world_release(world);
+}
+
+relics_world *relics_query_world(const relics_query *query) {
+    return query->world;
+}
+
+relics_status rl_query_collect(relics_query *query, bool current, rl_entities *out) {
+    uint32_t first = out->count;
+    RL_TRY(rl_query_gather(query, out));
+    if (!query->filter && !(current && query->world->stage.waiting)) {
+        return RELICS_OK;
+    }
+    uint32_t end = out->count;
+    out->count = first;
+    for (uint32_t i = first; i < end; i++) {
+        relics_entity entity = out->items[i];
+        bool passes = !current || rl_still_matches(query->world, query->plan, entity);
+        if (passes && query->filter) {
+            RL_TRY(query->filter(query->filter_context, entity, &passes));
+        }
+        if (passes) {
+            RL_APPEND(*out, entity);
+        }
+    }
+    return RELICS_OK;
+}
+
+relics_status relics_query_count(relics_query *query, size_t *out) {
+    relics_world *world = query->world;
+    RL_TRY(rl_world_ready(world));
+    RL_TRY(rl_plan_refresh(world, query->plan));
+    relics_query unsorted = *query;
+    unsorted.parents_first = unsorted.sort_type = NULL;
+    if (!query->filter && rl_query_by_tables(&unsorted)) {
+        rl_loop loop;
+        RL_TRY(rl_loop_begin(&loop, &unsorted));
+        for (*out = 0; rl_loop_next(&loop);) {
+            *out += loop.count;
+        }
+        return RELICS_OK;
+    }
+    rl_entities list = {0};
+    rl_pin(world);
+    relics_status status = rl_query_collect(&unsorted, false, &list);
+    *out = list.count;
+    RL_VEC_FREE(&world->heap, list);
+    return rl_unpin_after(world, status);
+}
+
+relics_status relics_query_contains(relics_query *query, relics_entity entity, bool *out) {
+    relics_world *world = query->world;
+    RL_TRY(rl_world_ready(world));
+    *out = rl_entity_matches(world, query->plan, entity) && rl_entity_changed(query, entity);
+    if (!*out || !query->filter) {
+        return RELICS_OK;
+    }
+    rl_pin(world);
+    return rl_unpin_after(world, query->filter(query->filter_context, entity, out));
+}

@@ -1,0 +1,229 @@
+/* Phases, and the order of the systems within each. */
+#include "storage/world.h"
+
+relics_status rl_schedule_init(relics_world *world) {
+    static const char *const names[] = {"preUpdate", "fixedUpdate", "update", "postUpdate",
+                                        "render"};
+    if (!RL_RESERVE(&world->heap, world->schedule.phases, RL_COUNT(names))) {
+        return rl_no_memory(world->registry);
+    }
+    for (size_t i = 0; i < RL_COUNT(names); i++) {
+        rl_phase phase = {.built_in = true, .fixed = i == 1};
+        RL_TRY(rl_name_create(world->registry, names[i], &phase.name));
+        RL_APPEND(world->schedule.phases, phase);
+    }
+    return RELICS_OK;
+}
+
+uint32_t rl_phase_index(const rl_schedule *schedule, const relics_string *name) {
+    uint32_t index = 0;
+    while (index < schedule->phases.count && schedule->phases.items[index].name != name) {
+        index++;
+    }
+    return index;
+}
+
+const char *relics_phase_at(const relics_world *world, size_t index) {
+    const rl_schedule *schedule = &world->schedule;
+    return index < schedule->phases.count ? schedule->phases.items[index].name->text : NULL;
+}
+
+relics_status rl_phase_named(const relics_world *world, const char *name, uint32_t *index) {
+    *index = rl_phase_index(&world->schedule, rl_name_find(world->registry, name));
+    if (*index < world->schedule.phases.count) {
+        return RELICS_OK;
+    }
+    rl_nearest nearest = {.wrong = name ? name : ""};
+    for (uint32_t i = 0; i < world->schedule.phases.count; i++) {
+        rl_nearest_offer(&nearest, relics_phase_at(world, i));
+    }
+    return rl_unknown(world->registry, RELICS_ERR_UNKNOWN_NAME, "phase", NULL, &nearest);
+}
+
+static void take_out(rl_schedule *schedule, uint32_t index) {
+    rl_phase *phases = schedule->phases.items;
+    memmove(phases + index, phases + index + 1,
+            (--schedule->phases.count - index) * sizeof *phases);
+    schedule->version++;
+}
+
+static void put_in(rl_schedule *schedule, rl_phase phase) {
+    rl_phase *phases = schedule->phases.items;
+    uint32_t count = schedule->phases.count++;
+    uint32_t at = count;
+    if (phase.before || phase.after) {
+        const relics_string *anchor = phase.before ? phase.before : phase.after;
+        for (at = 0; phases[at].name != anchor;) {
+            at++;
+        }
+    }
+    /* Phases that follow the same one keep the order in which they were added. */
+    if (!phase.before && phase.after) {
+        do {
+            at++;
+        } while (at < count && phases[at].after && !phases[at].before);
+    }
+    memmove(phases + at + 1, phases + at, (count - at) * sizeof *phases);
+    phases[at] = phase;
+    schedule->version++;
+}
+
+relics_status relics_phase_add(relics_world *world, const char *name, const char *before,
+                               const char *after) {
+    rl_schedule *schedule = &world->schedule;
+    uint32_t upper = UINT32_MAX;
+    uint32_t lower = UINT32_MAX;
+    RL_TRY(rl_world_ready(world));
+    RL_TRY(before ? rl_phase_named(world, before, &upper) : RELICS_OK);
+    RL_TRY(after ? rl_phase_named(world, after, &lower) : RELICS_OK);
+    uint32_t old = rl_phase_index(schedule, rl_name_find(world->registry, name));
+    bool known = old < schedule->phases.count;
+    if (!name || !*name) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "a phase needs a name");
+    }
+    if (known && schedule->phases.items[old].built_in) {
+        return relics_fail(world->registry, RELICS_ERR_CONFLICT, "phase '%s' is built in", name);
+    }
+    if (old == upper || old == lower || (before && after && upper <= lower)) {
+        return relics_fail(world->registry, RELICS_ERR_CYCLE,
+                           "phase '%s' cannot be both after '%s' and before '%s'", name,
+                           after ? after : name, before ? before : name);
+    }
+    rl_phase phase = {.before = before ? schedule->phases.items[upper].name : NULL,
+                      .after = after ? schedule->phases.items[lower].name : NULL};
+    if (!known) {
+        if (!RL_RESERVE(&world->heap, schedule->phases, 1)) {
+            return rl_no_memory(world->registry);
+        }
+        RL_TRY(rl_name_create(world->registry, name, &phase.name));
+        put_in(schedule, phase);
+        return RELICS_OK;
+    }
+    const rl_phase *current = &schedule->phases.items[old];
+    if (current->before == phase.before && current->after == phase.after) {
+        return RELICS_OK;
+    }
+    phase.name = current->name;
+    phase.tick = current->tick;
+    take_out(schedule, old);
+    put_in(schedule, phase);
+    return rl_systems_order(world, schedule->order.items);
+}
+
+relics_status relics_phase_remove(relics_world *world, const char *name) {
+    rl_schedule *schedule = &world->schedule;
+    uint32_t index;
+    RL_TRY(rl_world_ready(world));
+    RL_TRY(rl_phase_named(world, name, &index));
+    rl_phase phase = schedule->phases.items[index];
+    bool used = phase.built_in;
+    for (uint32_t i = 0; i < schedule->registered.count; i++) {
+        used |= schedule->registered.items[i]->phase == phase.name;
+    }
+    if (used) {
+        return relics_fail(world->registry, RELICS_ERR_CONFLICT,
+                           "phase '%s' is built in, or still has systems", name);
+    }
+    take_out(schedule, index);
+    relics_string_release(world->registry, phase.name);
+    return RELICS_OK;
+}
+
+static bool precedes(const relics_system *a, const relics_system *b) {
+    return rl_names_have(&a->before, b->name) || rl_names_have(&b->after, a->name);
+}
+
+/* A "*" is a rank, not a rule, so that two systems can share it and a named rule outranks it. */
+enum { EARLY, ORDINARY, LATE };
+
+static void rank_systems(const relics_world *world, relics_system **systems, uint32_t count) {
+    const relics_string *all = rl_name_find(world->registry, "*");
+    for (uint32_t i = 0; i < count; i++) {
+        relics_system *system = systems[i];
+        system->rank = rl_names_have(&system->after, all) ? LATE : ORDINARY;
+        system->rank = rl_names_have(&system->before, all) ? EARLY : system->rank;
+        system->waits = 0;
+        for (uint32_t other = 0; other < count; other++) {
+            system->waits += precedes(systems[other], system);
+        }
+    }
+    /* What an early system waits for is early too. */
+    for (bool spread = true; spread;) {
+        spread = false;
+        for (uint32_t i = 0; i < count; i++) {
+            for (uint32_t other = 0; systems[i]->rank == EARLY && other < count; other++) {
+                if (systems[other]->rank != EARLY && precedes(systems[other], systems[i])) {
+                    systems[other]->rank = EARLY;
+                    spread = true;
+                }
+            }
+        }
+    }
+}
+
+static const relics_system *blocker_of(relics_system *const *systems, const relics_system *system) {
+    while (!precedes(*systems, system)) {
+        systems++;
+    }
+    return *systems;
+}
+
+/* Each of the systems waits for another of them, so going back far enough ends on a loop. */
+static relics_status name_cycle(relics_world *world, relics_system *const *systems,
+                                uint32_t count) {
+    relics_registry *registry = world->registry;
+    const relics_system *start = systems[0];
+    for (uint32_t i = 0; i < count; i++) {
+        start = blocker_of(systems, start);
+    }
+    relics_fail(registry, RELICS_ERR_CYCLE, "the order of systems has a loop: '%s'",
+                start->name->text);
+    const relics_system *system = start;
+    do {
+        system = blocker_of(systems, system);
+        relics_fail(registry, RELICS_ERR_CYCLE, "%s after '%s'", registry->error,
+                    system->name->text);
+    } while (system != start);
+    return RELICS_ERR_CYCLE;
+}
+
+static relics_status order_phase(relics_world *world, relics_system **systems, uint32_t count) {
+    rank_systems(world, systems, count);
+    for (; count; systems++, count--) {
+        uint32_t best = count;
+        for (uint32_t i = 0; i < count; i++) {
+            if (!systems[i]->waits && (best == count || systems[i]->rank < systems[best]->rank)) {
+                best = i;
+            }
+        }
+        if (best == count) {
+            return name_cycle(world, systems, count);
+        }
+        relics_system *next = systems[best];
+        memmove((void *)(systems + 1), (void *)systems, best * sizeof(void *));
+        systems[0] = next;
+        for (uint32_t i = 1; i < count; i++) {
+            systems[i]->waits -= precedes(next, systems[i]);
+        }
+    }
+    return RELICS_OK;
+}
+
+relics_status rl_systems_order(relics_world *world, relics_system **order) {
+    rl_schedule *schedule = &world->schedule;
+    uint32_t count = 0;
+    schedule->version++;
+    for (uint32_t phase = 0; phase < schedule->phases.count; phase++) {
+        uint32_t first = count;
+        bool ruled = false;
+        for (uint32_t i = 0; i < schedule->registered.count; i++) {
+            relics_system *system = schedule->registered.items[i];
+            if (system->phase == schedule->phases.items[phase].name) {
+                order[count++] = system;
+                ruled |= system->after.count || system->before.count;
+            }
+        }
+        RL_TRY(ruled ? order_phase(world, order + first, count - first) : RELICS_OK);
+    }
+    return RELICS_OK;
+}

@@ -1,0 +1,222 @@
+/* Registering systems, and pausing their groups. */
+#include "storage/world.h"
+
+#include <math.h>
+
+static void free_names(relics_world *world, rl_names *names) {
+    for (uint32_t i = 0; i < names->count; i++) {
+        relics_string_release(world->registry, names->items[i]);
+    }
+    RL_VEC_FREE(&world->heap, *names);
+}
+
+static relics_status add_name(relics_world *world, rl_names *names, const char *name) {
+    if (!name || !*name) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "a name cannot be empty");
+    }
+    if (!RL_RESERVE(&world->heap, *names, 1)) {
+        return rl_no_memory(world->registry);
+    }
+    RL_TRY(rl_name_create(world->registry, name, &names->items[names->count]));
+    names->count++;
+    return RELICS_OK;
+}
+
+void rl_system_free(relics_system *system) {
+    relics_world *world = system->world;
+    if (system->desc.release) {
+        system->desc.release(system->desc.context);
+    }
+    free_names(world, &system->after);
+    free_names(world, &system->before);
+    relics_string_release(world->registry, system->name);
+    relics_string_release(world->registry, system->phase);
+    relics_string_release(world->registry, system->group);
+    rl_free(&world->heap, system, sizeof *system);
+}
+
+static relics_status equip(relics_system *system, const relics_system_desc *desc) {
+    relics_world *world = system->world;
+    uint32_t phase;
+    RL_TRY(rl_phase_named(world, desc->phase ? desc->phase : "update", &phase));
+    system->phase = world->schedule.phases.items[phase].name;
+    relics_string_retain(system->phase);
+    RL_TRY(rl_name_create(world->registry, desc->name, &system->name));
+    RL_TRY(rl_name_create(world->registry, desc->group ? desc->group : "default", &system->group));
+    for (size_t i = 0; i < desc->after.count; i++) {
+        RL_TRY(add_name(world, &system->after, desc->after.items[i]));
+    }
+    for (size_t i = 0; i < desc->before.count; i++) {
+        RL_TRY(add_name(world, &system->before, desc->before.items[i]));
+    }
+    const relics_string *all = rl_name_find(world->registry, "*");
+    if (rl_names_have(&system->after, all) && rl_names_have(&system->before, all)) {
+        return relics_fail(world->registry, RELICS_ERR_CYCLE,
+                           "system '%s' cannot run both before and after all others", desc->name);
+    }
+    bool room = RL_RESERVE(&world->heap, world->schedule.registered, 1) &&
+                RL_RESERVE(&world->heap, world->schedule.order, 1);
+    return room ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+static uint32_t place_of(const rl_schedule *schedule, const relics_string *name) {
+    uint32_t at = 0;
+    while (at < schedule->registered.count && schedule->registered.items[at]->name != name) {
+        at++;
+    }
+    return at;
+}
+
+/* A system that is running is freed when it returns. */
+static void retire(relics_system *system) {
+    system->removed = true;
+    if (!system->running) {
+        rl_system_free(system);
+    }
+}
+
+static relics_status enrol(relics_system *system) {
+    relics_world *world = system->world;
+    rl_schedule *schedule = &world->schedule;
+    uint32_t at = place_of(schedule, system->name);
+    relics_system *old = at < schedule->registered.count ? schedule->registered.items[at] : NULL;
+    schedule->registered.items[at] = system;
+    schedule->registered.count += !old;
+    relics_status status = rl_systems_order(world, schedule->order.items);
+    if (status != RELICS_OK) {
+        schedule->registered.items[at] = old;
+        schedule->registered.count -= !old;
+        rl_systems_order(world, schedule->order.items);
+        return status;
+    }
+    schedule->order.count = schedule->registered.count;
+    /* A new system waits for the next run of its phase; a replacement takes the old one's turn. */
+    system->pass = old ? old->pass : schedule->pass;
+    if (old) {
+        system->clock = old->clock;
+        retire(old);
+    }
+    return RELICS_OK;
+}
+
+relics_status relics_system_add(relics_world *world, const relics_system_desc *desc,
+                                relics_system **out) {
+    RL_TRY(rl_world_ready(world));
+    if (!desc->name || !*desc->name || !strcmp(desc->name, "*") || !desc->run) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           "a system needs a name other than \"*\", and a function to run");
+    }
+    if (!isfinite(desc->interval) || desc->interval < 0 || (desc->interval > 0 && desc->every)) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           "system '%s' takes `every` or a positive `interval`, not both",
+                           desc->name);
+    }
+    relics_system *system = rl_alloc(&world->heap, sizeof *system);
+    if (!system) {
+        return rl_no_memory(world->registry);
+    }
+    *system = (relics_system){.world = world,
+                              .desc = {.every = desc->every,
+                                       .interval = desc->interval,
+                                       .disabled = desc->disabled,
+                                       .when = desc->when,
+                                       .run = desc->run,
+                                       .context = desc->context}};
+    relics_status status = equip(system, desc);
+    if (status == RELICS_OK) {
+        status = enrol(system);
+    }
+    if (status != RELICS_OK) {
+        rl_system_free(system);
+        return status;
+    }
+    system->desc.release = desc->release;
+    if (out) {
+        *out = system;
+    }
+    return RELICS_OK;
+}
+
+void relics_system_remove(relics_system *system) {
+    if (!system || system->removed) {
+        return;
+    }
+    rl_schedule *schedule = &system->world->schedule;
+    RL_VEC_REMOVE(schedule->registered, system);
+    schedule->order.count--;
+    rl_systems_order(system->world, schedule->order.items);
+    retire(system);
+}
+
+relics_system *relics_system_find(const relics_world *world, const char *name) {
+    const rl_schedule *schedule = &world->schedule;
+    uint32_t at = place_of(schedule, rl_name_find(world->registry, name));
+    return at < schedule->registered.count ? schedule->registered.items[at] : NULL;
+}
+
+relics_system *relics_system_at(const relics_world *world, size_t index) {
+    return index < world->schedule.order.count ? world->schedule.order.items[index] : NULL;
+}
+
+const char *relics_system_name(const relics_system *system) {
+    return system->name->text;
+}
+
+const char *relics_system_phase(const relics_system *system) {
+    return system->phase->text;
+}
+
+const char *relics_system_group(const relics_system *system) {
+    return relics_string_text(system->group);
+}
+
+relics_system_stats relics_system_get_stats(const relics_system *system) {
+    return system->stats;
+}
+
+void relics_system_enable(relics_system *system, bool enabled) {
+    system->desc.disabled = !enabled;
+}
+
+bool relics_system_enabled(const relics_system *system) {
+    return !system->desc.disabled && !system->removed;
+}
+
+bool relics_group_paused(const relics_world *world, const char *group) {
+    return rl_names_have(&world->schedule.paused, rl_name_find(world->registry, group));
+}
+
+relics_status relics_group_pause(relics_world *world, const char *group, bool paused) {
+    RL_TRY(rl_world_ready(world));
+    if (relics_group_paused(world, group) == paused) {
+        return RELICS_OK;
+    }
+    if (paused) {
+        return add_name(world, &world->schedule.paused, group);
+    }
+    relics_string *name = rl_name_find(world->registry, group);
+    RL_VEC_REMOVE(world->schedule.paused, name);
+    relics_string_release(world->registry, name);
+    return RELICS_OK;
+}
+
+void rl_schedule_free(relics_world *world) {
+    rl_schedule *schedule = &world->schedule;
+    for (uint32_t i = 0; i < schedule->registered.count; i++) {
+        retire(schedule->registered.items[i]);
+    }
+    for (uint32_t i = 0; i < schedule->phases.count; i++) {
+        relics_string_release(world->registry, schedule->phases.items[i].name);
+    }
+    for (uint32_t i = 0; i < schedule->errands.count; i++) {
+        if (schedule->errands.items[i].release) {
+            schedule->errands.items[i].release(schedule->errands.items[i].context);
+        }
+    }
+    free_names(world, &schedule->paused);
+    RL_VEC_FREE(&world->heap, schedule->registered);
+    RL_VEC_FREE(&world->heap, schedule->order);
+    RL_VEC_FREE(&world->heap, schedule->phases);
+    RL_VEC_FREE(&world->heap, schedule->errands);
+    schedule->on_error = NULL;
+}

@@ -1,0 +1,256 @@
+/* Running systems: ticks, the fixed step, and what happens when one fails. */
+#define _POSIX_C_SOURCE 200809L
+
+#include "storage/world.h"
+
+#include <math.h>
+#include <time.h>
+
+/* Times that differ by less are equal: ten ticks of 0.1 must make a second. */
+#define TOLERANCE 1e-9
+
+static double now(void) {
+    struct timespec time;
+#ifdef CLOCK_MONOTONIC
+    clock_gettime(CLOCK_MONOTONIC, &time);
+#else
+    timespec_get(&time, TIME_UTC);
+#endif
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+relics_status rl_blame(relics_world *world, relics_status status, const char *what,
+                       const relics_string *name) {
+    relics_registry *registry = world->registry;
+    const char *text = registry->error;
+    size_t first_line = strcspn(text, "\n");
+    relics_fail(registry, status, "%.*s (in %s '%.200s')%s", (int)first_line, text, what,
+                relics_string_text(name), text + first_line);
+    const rl_schedule *schedule = &world->schedule;
+    if (!schedule->on_error) {
+        return status;
+    }
+    return schedule->on_error(schedule->error_context, status, text, relics_string_text(name));
+}
+
+static bool is_listed(const relics_names *names, const relics_string *group) {
+    for (size_t i = 0; i < names->count; i++) {
+        if (!strcmp(names->items[i], relics_string_text(group))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool may_run(const relics_system *system, const relics_tick_desc *groups) {
+    return !system->desc.disabled &&
+           !rl_names_have(&system->world->schedule.paused, system->group) &&
+           (!groups || ((!groups->only || is_listed(groups->only, system->group)) &&
+                        !is_listed(&groups->except, system->group)));
+}
+
+/* Takes the whole steps out of `*time`, and returns how many. */
+static double take_steps(double *time, double step) {
+    double steps = floor((*time + TOLERANCE) / step);
+    double rest = *time - steps * step;
+    *time = rest > 0 && rest < step ? rest : 0;
+    return steps;
+}
+
+/* Advances a system's clock. If it is due, `*dt` becomes the time since its last run. */
+static bool is_due(relics_system *system, double *dt) {
+    rl_system_clock *clock = &system->clock;
+    if (!system->desc.every && system->desc.interval == 0) {
+        return true;
+    }
+    clock->elapsed += *dt;
+    if (system->desc.every) {
+        if (++clock->ticks < system->desc.every) {
+            return false;
+        }
+    } else {
+        clock->accrued += *dt;
+        if (take_steps(&clock->accrued, system->desc.interval) < 1) {
+            return false;
+        }
+    }
+    *dt = clock->elapsed;
+    clock->elapsed = 0;
+    clock->ticks = 0;
+    return true;
+}
+
+static relics_status call_system(relics_system *system, double dt, bool *ran) {
+    const relics_system_desc *desc = &system->desc;
+    *ran = true;
+    if (desc->when) {
+        RL_TRY(desc->when(desc->context, system->world, ran));
+    }
+    *ran = *ran && is_due(system, &dt);
+    return *ran ? desc->run(desc->context, system->world, dt) : RELICS_OK;
+}
+
+/* `*clock` is when the system before it ended, which saves reading the time twice. */
+static relics_status run_system(relics_system *system, double dt, double *clock) {
+    relics_world *world = system->world;
+    double start = *clock;
+    bool ran;
+    system->running = true;
+    world->stage.depth++;
+    relics_status status = call_system(system, dt, &ran);
+    world->stage.depth--;
+    if (status == RELICS_OK) {
+        status = rl_world_ready(world);
+        status = rl_settle_after(world, status);
+    } else {
+        status = rl_settle_after(world, status);
+        bool was_disabled = system->desc.disabled;
+        system->desc.disabled = true; /* first, so that the handler can enable it again */
+        status = rl_blame(world, status, "system", system->name);
+        system->desc.disabled = status == RELICS_OK ? system->desc.disabled : was_disabled;
+    }
+    *clock = now();
+    if (ran) {
+        system->stats.runs++;
+        system->stats.seconds = *clock - start;
+        system->stats.total_seconds += *clock - start;
+    }
+    system->running = false;
+    if (system->removed) {
+        rl_system_free(system);
+    }
+    return status;
+}
+
+static relics_status run_phase(relics_world *world, const relics_string *phase, double dt,
+                               const relics_tick_desc *groups, double *clock) {
+    rl_schedule *schedule = &world->schedule;
+    uint64_t pass = ++schedule->pass;
+    for (uint32_t at = 0; at < schedule->order.count;) {
+        relics_system *system = schedule->order.items[at++];
+        if (system->phase != phase || system->pass == pass) {
+            continue;
+        }
+        system->pass = pass;
+        uint64_t version = schedule->version;
+        RL_TRY(may_run(system, groups) ? run_system(system, dt, clock) : RELICS_OK);
+        at = schedule->version == version ? at : 0;
+    }
+    return RELICS_OK;
+}
+
+static relics_status run_phases(relics_world *world, double dt, const relics_tick_desc *groups,
+                                double *clock) {
+    rl_schedule *schedule = &world->schedule;
+    uint64_t tick = ++schedule->ticks;
+    schedule->backlog += dt;
+    int steps =
+        (int)fmin(take_steps(&schedule->backlog, schedule->fixed_step), RELICS_MAX_FIXED_STEPS);
+    for (uint32_t at = 0; at < schedule->phases.count; at++) {
+        rl_phase phase = schedule->phases.items[at];
+        schedule->phases.items[at].tick = tick;
+        uint64_t version = schedule->version;
+        for (int run = phase.fixed ? steps : 1; run && phase.tick != tick; run--) {
+            RL_TRY(run_phase(world, phase.name, phase.fixed ? schedule->fixed_step : dt, groups,
+                             clock));
+        }
+        if (schedule->version != version) {
+            uint32_t moved = rl_phase_index(schedule, phase.name);
+            at = moved < schedule->phases.count ? moved : at - 1;
+        }
+    }
+    return RELICS_OK;
+}
+
+/* An errand can close the world, or queue another, which waits for the next tick. */
+static relics_status run_errands(relics_world *world) {
+    rl_schedule *schedule = &world->schedule;
+    rl_errands errands = schedule->errands;
+    rl_failure failure = {0};
+    schedule->errands = (rl_errands){0};
+    relics_world_retain(world);
+    for (uint32_t i = 0; i < errands.count; i++) {
+        const rl_errand *errand = &errands.items[i];
+        relics_status status = world->closed ? RELICS_OK : errand->call(errand->context, world);
+        if (status != RELICS_OK && schedule->on_error) {
+            status = schedule->on_error(schedule->error_context, status, world->registry->error,
+                                        "afterTick");
+        }
+        rl_failure_keep(world, &failure, status);
+        if (errand->release) {
+            errand->release(errand->context);
+        }
+    }
+    RL_VEC_FREE(&world->heap, errands);
+    relics_status status = rl_failure_raise(world, &failure);
+    relics_world_release(world);
+    return status;
+}
+
+static relics_status begin(relics_world *world, const char *what, double dt) {
+    RL_TRY(rl_world_idle(world, what));
+    if (!isfinite(dt) || dt < 0) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           "dt must be finite and not negative, got %g", dt);
+    }
+    return RELICS_OK;
+}
+
+relics_status relics_world_tick(relics_world *world, double dt, const relics_tick_desc *desc) {
+    rl_schedule *schedule = &world->schedule;
+    RL_TRY(begin(world, "tick", dt));
+    schedule->epoch++;
+    schedule->ticking = true;
+    double start = now();
+    double clock = start;
+    relics_status status = run_phases(world, dt, desc, &clock);
+    schedule->tick_seconds = clock - start;
+    schedule->ticking = false;
+    return status == RELICS_OK && schedule->errands.count ? run_errands(world) : status;
+}
+
+relics_status relics_world_run_phase(relics_world *world, const char *phase, double dt) {
+    rl_schedule *schedule = &world->schedule;
+    uint32_t index;
+    RL_TRY(begin(world, "run a phase", dt));
+    RL_TRY(rl_phase_named(world, phase, &index));
+    schedule->ticking = true;
+    double clock = now();
+    relics_status status = run_phase(world, schedule->phases.items[index].name, dt, NULL, &clock);
+    schedule->ticking = false;
+    return status == RELICS_OK && schedule->errands.count ? run_errands(world) : status;
+}
+
+uint64_t relics_world_epoch(const relics_world *world) {
+    return world->schedule.epoch;
+}
+
+double relics_world_alpha(const relics_world *world) {
+    return world->schedule.backlog / world->schedule.fixed_step;
+}
+
+relics_status relics_world_after_tick(relics_world *world,
+                                      relics_status (*call)(void *, relics_world *), void *context,
+                                      relics_release_fn release) {
+    RL_TRY(rl_world_ready(world));
+    return RL_PUSH(&world->heap, world->schedule.errands, (rl_errand){call, context, release})
+               ? RELICS_OK
+               : rl_no_memory(world->registry);
+}
+
+void relics_world_on_error(relics_world *world, relics_error_fn handler, void *context) {
+    world->schedule.on_error = handler;
+    world->schedule.error_context = context;
+}
+
+void relics_world_quit(relics_world *world, int code) {
+    world->schedule.quitting = true;
+    world->schedule.quit_code = code;
+}
+
+bool relics_world_quitting(const relics_world *world, int *code) {
+    if (code) {
+        *code = world->schedule.quit_code;
+    }
+    return world->schedule.quitting;
+}

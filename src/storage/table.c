@@ -1,0 +1,286 @@
+/* Archetype tables: finding them by signature, their memory, and their order.
+ *
+ * A signature's hash is a sum over its parts, so the table one component away is a single lookup
+ * and tables need no links to each other. */
+#include "storage/world.h"
+
+#include <stdlib.h>
+
+enum { ALIGNMENT = 64, FIRST_CAPACITY = 8, IDLE_TABLES = 1024, IDLE_BYTES = 16 << 20 };
+
+static uint64_t part_hash(uint32_t type_id, relics_entity target) {
+    return rl_mix(target * 0x9e3779b97f4a7c15U + type_id + 1);
+}
+
+static int compare_parts(const void *left, const void *right) {
+    const rl_part *a = left;
+    const rl_part *b = right;
+    if (a->type_id != b->type_id) {
+        return a->type_id < b->type_id ? -1 : 1;
+    }
+    return (a->target > b->target) - (a->target < b->target);
+}
+
+void rl_parts_sort(rl_part *parts, uint32_t count) {
+    /* Signatures come nearly sorted, which suits insertion until it proves otherwise. */
+    size_t budget = (size_t)count * 8;
+    for (uint32_t i = 1; i < count; i++) {
+        rl_part part = parts[i];
+        uint32_t at = i;
+        for (; at && compare_parts(&parts[at - 1], &part) > 0; at--) {
+            parts[at] = parts[at - 1];
+        }
+        parts[at] = part;
+        if (i - at > budget) {
+            qsort(parts, count, sizeof *parts, compare_parts);
+            return;
+        }
+        budget -= i - at;
+    }
+}
+
+static bool same_parts(const rl_part *a, const rl_part *b, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (a[i].type_id != b[i].type_id || a[i].target != b[i].target) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void list_remove(rl_table_list *list, const rl_table *table) {
+    *(table->previous ? &table->previous->next : &list->first) = table->next;
+    *(table->next ? &table->next->previous : &list->last) = table->previous;
+    list->count--;
+}
+
+static void list_insert(rl_table_list *list, rl_table *table, bool first) {
+    table->previous = first ? NULL : list->last;
+    table->next = first ? list->first : NULL;
+    *(table->previous ? &table->previous->next : &list->first) = table;
+    *(table->next ? &table->next->previous : &list->last) = table;
+    list->count++;
+}
+
+void rl_table_activate(rl_store *store, rl_table *table) {
+    list_remove(&store->idle, table);
+    store->idle_bytes -= table->block_size;
+    list_insert(&store->active, table, false);
+    table->activation = ++store->world->activations;
+    store->world->table_moves++;
+}
+
+void rl_table_deactivate(rl_store *store, rl_table *table) {
+    list_remove(&store->active, table);
+    list_insert(&store->idle, table, table->has_targets);
+    store->idle_bytes += table->block_size;
+    table->activation = 0;
+    store->world->table_moves++;
+}
+
+static size_t header_size(size_t parts, size_t lanes) {
+    return sizeof(rl_table) + parts * sizeof(rl_part) + lanes * sizeof(rl_lane);
+}
+
+static void describe_part(rl_table *table, rl_part *part) {
+    const rl_schema *schema = &part->type->schema;
+    rl_lane *lane = table->lanes + table->lane_count;
+    part->lane = table->lane_count;
+    table->lane_count += rl_part_lanes(part->type);
+    table->has_targets |= part->target != 0;
+    table->has_refs |= schema->has_refs || (schema->flags & RELICS_SHARED);
+    if (schema->flags & RELICS_SHARED) {
+        *lane = (rl_lane){NULL, sizeof(rl_box *), RL_LANE_BOX};
+        return;
+    }
+    for (uint32_t i = 0; i < schema->lane_count; i++) {
+        *lane++ = (rl_lane){NULL, schema->lanes[i].size, schema->lanes[i].kind};
+    }
+    if (schema->flags & RELICS_MONITORED) {
+        *lane = (rl_lane){NULL, sizeof(uint64_t), RL_LANE_STAMP};
+    }
+}
+
+static rl_table *create(rl_store *store, uint32_t prefab, const rl_part *parts, uint32_t count,
+                        uint64_t hash) {
+    rl_heap *heap = &store->world->heap;
+    size_t lanes = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        lanes += rl_part_lanes(parts[i].type);
+    }
+    /* Freeing a table must not need memory, so its index has room in the free list already. */
+    bool room = lanes <= INT32_MAX && RL_RESERVE(heap, store->tables, 1) &&
+                RL_RESERVE(heap, store->free_tables, store->active.count + store->idle.count + 1) &&
+                rl_map_reserve(heap, &store->signatures, 1);
+    rl_table *table = room ? rl_alloc(heap, header_size(count, lanes)) : NULL;
+    if (!table) {
+        return NULL;
+    }
+    *table = (rl_table){.part_count = count, .prefab = prefab, .hash = hash};
+    table->parts = (rl_part *)(table + 1);
+    table->lanes = (rl_lane *)(table->parts + count);
+    for (uint32_t i = 0; i < count; i++) {
+        table->parts[i] = parts[i];
+        describe_part(table, &table->parts[i]);
+    }
+    table->index = store->free_tables.count ? store->free_tables.items[--store->free_tables.count]
+                                            : store->tables.count++;
+    store->tables.items[table->index] = table;
+    table->same_hash = rl_map_get_pointer(&store->signatures, hash);
+    rl_map_set(&store->signatures, hash, (uintptr_t)table);
+    list_insert(&store->idle, table, table->has_targets);
+    return table;
+}
+
+rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_part *parts, uint32_t count) {
+    uint64_t hash = prefab;
+    for (uint32_t i = 0; i < count; i++) {
+        hash += part_hash(parts[i].type_id, parts[i].target);
+    }
+    for (rl_table *table = rl_map_get_pointer(&store->signatures, hash); table;
+         table = table->same_hash) {
+        if (table->prefab == prefab && table->part_count == count &&
+            same_parts(table->parts, parts, count)) {
+            return table;
+        }
+    }
+    return create(store, prefab, parts, count, hash);
+}
+
+static bool differ_by(const rl_table *with, const rl_table *without, const relics_type *type) {
+    if (with->prefab != without->prefab || with->part_count != without->part_count + 1) {
+        return false;
+    }
+    const rl_part *other = without->parts;
+    const rl_part *end = other + without->part_count;
+    for (uint32_t i = 0; i < with->part_count; i++) {
+        if (with->parts[i].type != type &&
+            (other == end || !same_parts(&with->parts[i], other++, 1))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+rl_table *rl_table_beside(const rl_store *store, const rl_table *from, const relics_type *type,
+                          bool added) {
+    uint64_t step = part_hash(type->id, 0);
+    rl_table *table =
+        rl_map_get_pointer(&store->signatures, added ? from->hash + step : from->hash - step);
+    while (table && !differ_by(added ? table : from, added ? from : table, type)) {
+        table = table->same_hash;
+    }
+    return table;
+}
+
+/* Columns a power of two apart would compete for the same cache sets. */
+static uint64_t column_size(uint64_t capacity, size_t item_size) {
+    uint64_t size = (capacity * item_size + ALIGNMENT - 1) & ~(uint64_t)(ALIGNMENT - 1);
+    return size % 1024 ? size : size + ALIGNMENT;
+}
+
+static unsigned char *move_column(unsigned char **cursor, const void *from, uint32_t count,
+                                  uint64_t capacity, size_t item_size) {
+    unsigned char *column = *cursor;
+    if (count) {
+        memcpy(column, from, count * item_size);
+    }
+    *cursor += column_size(capacity, item_size);
+    return column;
+}
+
+static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
+    uint64_t size = ALIGNMENT + column_size(capacity, sizeof(relics_entity));
+    for (uint32_t i = 0; i < table->lane_count && size <= SIZE_MAX / 2; i++) {
+        size += column_size(capacity, table->lanes[i].size);
+    }
+    unsigned char *block = size <= SIZE_MAX / 2 ? rl_alloc(&store->world->heap, size) : NULL;
+    if (!block) {
+        return false;
+    }
+    /* Kernels compute on a column's padding too, where stray bits would be slow subnormals. In a
+     * long column that is one vector of many, and clearing it all would touch every page. */
+    if (capacity <= 1024) {
+        memset(block, 0, size);
+    }
+    unsigned char *cursor = block + (ALIGNMENT - (uintptr_t)block % ALIGNMENT) % ALIGNMENT;
+    table->entities = (void *)move_column(&cursor, table->entities, table->count, capacity,
+                                          sizeof(relics_entity));
+    for (uint32_t i = 0; i < table->lane_count; i++) {
+        rl_lane *lane = &table->lanes[i];
+        lane->data = move_column(&cursor, lane->data, table->count, capacity, lane->size);
+    }
+    rl_free(&store->world->heap, table->block, table->block_size);
+    if (!table->activation) {
+        store->idle_bytes += size - table->block_size;
+    }
+    table->block = block;
+    table->block_size = size;
+    table->capacity = (uint32_t)capacity;
+    return true;
+}
+
+bool rl_table_reserve(rl_store *store, rl_table *table, size_t extra) {
+    uint64_t needed = (uint64_t)table->count + table->reserved + extra;
+    if (needed <= table->capacity) {
+        return true;
+    }
+    uint64_t capacity = table->capacity;
+    capacity = capacity < 4096 ? capacity * 2 : capacity * 3 / 2;
+    capacity = capacity < FIRST_CAPACITY ? FIRST_CAPACITY : capacity;
+    capacity = capacity < needed || capacity > UINT32_MAX ? needed : capacity;
+    return capacity <= UINT32_MAX && resize(store, table, capacity);
+}
+
+static void free_table(rl_heap *heap, rl_table *table) {
+    rl_free(heap, table->block, table->block_size);
+    rl_free(heap, table, header_size(table->part_count, table->lane_count));
+}
+
+static void destroy_idle(rl_store *store, rl_table *table) {
+    rl_table *head = rl_map_get_pointer(&store->signatures, table->hash);
+    if (head == table) {
+        rl_map_set(&store->signatures, table->hash, (uintptr_t)table->same_hash);
+    } else {
+        while (head->same_hash != table) {
+            head = head->same_hash;
+        }
+        head->same_hash = table->same_hash;
+    }
+    list_remove(&store->idle, table);
+    store->idle_bytes -= table->block_size;
+    store->tables.items[table->index] = NULL;
+    RL_APPEND(store->free_tables, table->index);
+    free_table(&store->world->heap, table);
+}
+
+void rl_tables_sweep(rl_store *store) {
+    size_t limit = store->world->heap.limit;
+    size_t budget = limit && limit / 16 < IDLE_BYTES ? limit / 16 : IDLE_BYTES;
+    for (rl_table *table = store->idle.first, *next; table; table = next) {
+        if (!table->has_targets && store->idle.count <= IDLE_TABLES &&
+            store->idle_bytes <= budget) {
+            break;
+        }
+        next = table->next;
+        destroy_idle(store, table);
+    }
+}
+
+void rl_tables_free(rl_store *store) {
+    rl_heap *heap = &store->world->heap;
+    for (uint32_t i = 0; i < store->tables.count; i++) {
+        rl_table *table = store->tables.items[i];
+        if (table) {
+            rl_table_clear(store, table);
+        }
+    }
+    for (uint32_t i = 0; i < store->tables.count; i++) {
+        if (store->tables.items[i]) {
+            free_table(heap, store->tables.items[i]);
+        }
+    }
+    RL_VEC_FREE(heap, store->tables);
+    RL_VEC_FREE(heap, store->free_tables);
+    rl_map_free(heap, &store->signatures);
+}
