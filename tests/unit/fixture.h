@@ -46,7 +46,7 @@ typedef struct fixture {
 
 extern const relics_field vec2_fields[2];
 
-void *test_heap_alloc(void *heap, void *block, size_t old_size, size_t new_size);
+void *test_heap_alloc(void *context, void *block, size_t old_size, size_t new_size);
 
 void fixture_open(fixture *f, const relics_world_desc *desc);
 void fixture_close(fixture *f);
