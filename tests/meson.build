@@ -5,6 +5,7 @@ core_tests = [
   'graph',
   'queries',
   'schedule',
+  'snapshot',
   'types',
 ]
 

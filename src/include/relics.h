@@ -14,6 +14,7 @@
 #include "relics/observe.h"
 #include "relics/query.h"
 #include "relics/schedule.h"
+#include "relics/snapshot.h"
 #include "relics/track.h"
 #include "relics/type.h"
 #include "relics/world.h"

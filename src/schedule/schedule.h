@@ -23,6 +23,13 @@ typedef struct rl_system_clock {
     double accrued; /* towards its interval */
 } rl_system_clock;
 
+typedef struct rl_named_clock {
+    relics_string *name;
+    rl_system_clock clock;
+} rl_named_clock;
+
+typedef RL_VEC(rl_named_clock) rl_named_clocks;
+
 struct relics_system {
     relics_world *world;
     relics_system_desc desc; /* without its names */
@@ -57,8 +64,9 @@ typedef struct rl_schedule {
     rl_systems registered;
     rl_systems order; /* by phase, then by the rules */
     rl_names paused;
-    rl_errands errands; /* for after the tick */
-    uint64_t version;   /* rises when the phases or the order change */
+    rl_named_clocks unclaimed; /* loaded for systems that are not registered yet */
+    rl_errands errands;        /* for after the tick */
+    uint64_t version;          /* rises when the phases or the order change */
     uint64_t pass, ticks;
     uint64_t epoch;
     double tick_seconds;
@@ -73,6 +81,10 @@ typedef struct rl_schedule {
 relics_status rl_schedule_init(relics_world *world);
 void rl_schedule_free(relics_world *world);
 void rl_system_free(relics_system *system);
+
+/* Gives a system the unclaimed clock of its name, if there is one. */
+void rl_system_claim_clock(relics_system *system);
+void rl_named_clocks_free(relics_world *world, rl_named_clocks *clocks);
 
 /* The count of phases if there is none of that name. */
 uint32_t rl_phase_index(const rl_schedule *schedule, const relics_string *name);

@@ -96,7 +96,26 @@ static relics_status enrol(relics_system *system) {
         system->clock = old->clock;
         retire(old);
     }
+    rl_system_claim_clock(system);
     return RELICS_OK;
+}
+
+void rl_system_claim_clock(relics_system *system) {
+    rl_named_clocks *clocks = &system->world->schedule.unclaimed;
+    for (uint32_t i = clocks->count; i--;) {
+        if (clocks->items[i].name == system->name) {
+            system->clock = clocks->items[i].clock;
+            relics_string_release(system->world->registry, system->name);
+            clocks->items[i] = clocks->items[--clocks->count];
+        }
+    }
+}
+
+void rl_named_clocks_free(relics_world *world, rl_named_clocks *clocks) {
+    for (uint32_t i = 0; i < clocks->count; i++) {
+        relics_string_release(world->registry, clocks->items[i].name);
+    }
+    RL_VEC_FREE(&world->heap, *clocks);
 }
 
 relics_status relics_system_add(relics_world *world, const relics_system_desc *desc,
@@ -202,6 +221,7 @@ relics_status relics_group_pause(relics_world *world, const char *group, bool pa
 
 void rl_schedule_free(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
+    rl_named_clocks_free(world, &schedule->unclaimed);
     for (uint32_t i = 0; i < schedule->registered.count; i++) {
         retire(schedule->registered.items[i]);
     }

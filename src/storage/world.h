@@ -20,6 +20,7 @@ typedef struct rl_prefab {
     relics_string *name;
     uint32_t id; /* its index plus one */
     bool defined;
+    bool standing; /* it was defined before the world's first save or load */
     rl_prefab_values values;
 } rl_prefab;
 
@@ -50,6 +51,10 @@ typedef struct rl_binding {
      * loops whose coroutines have stopped. */
     relics_status (*review)(void *context);
     void (*closed)(void *context);
+    /* These stand in for the public calls. A snapshot that is not `lasting` is for its hash. */
+    relics_status (*snapshot)(void *context, bool lasting, relics_snapshot *out);
+    relics_status (*restore)(void *context, const void *bytes, size_t size,
+                             const relics_restore_desc *desc);
     unsigned loose_loops;
 } rl_binding;
 
@@ -58,6 +63,7 @@ struct relics_world {
     rl_stage stage;
     rl_binding binding;
     bool closed;
+    bool has_history;     /* it has been saved or loaded */
     uint64_t clock;       /* rises with every store and change, except those of kernels */
     uint64_t structure;   /* rises whenever rows or committed edges have changed */
     uint64_t activations; /* of tables, in any store that the world has had */

@@ -1,0 +1,71 @@
+/* The envelope of a snapshot: its header, its sections and its checksum. */
+#include "snapshot/load.h"
+
+#include <inttypes.h>
+
+static rl_input whole_input(relics_registry *registry, const unsigned char *bytes, size_t size) {
+    return (rl_input){registry, bytes, bytes, bytes + size, "the header", RELICS_OK};
+}
+
+relics_status rl_image_verify(relics_registry *registry, const void *bytes, size_t size) {
+    if (!size || memcmp(bytes, RL_MAGIC, size < RL_MAGIC_SIZE ? size : RL_MAGIC_SIZE) != 0) {
+        return relics_fail(registry, RELICS_ERR_BAD_FILE, "this is not a save: %s",
+                           size ? "byte 0 does not start the signature of one" : "it is empty");
+    }
+    if (size < RL_HEADER_SIZE + RL_CHECKSUM_SIZE) {
+        return relics_fail(registry, RELICS_ERR_BAD_FILE, "the save is cut short at byte %zu",
+                           size);
+    }
+    rl_input in = whole_input(registry, bytes, size);
+    rl_take(&in, 1, RL_MAGIC_SIZE);
+    uint32_t version = rl_take_u32(&in);
+    if (version > RL_FORMAT_VERSION) {
+        return relics_fail(registry, RELICS_ERR_BAD_FILE,
+                           "the save has version %" PRIu32 " (byte %d), which is newer than this "
+                           "library's %d",
+                           version, RL_MAGIC_SIZE, RL_FORMAT_VERSION);
+    }
+    if (!version) {
+        return rl_damaged(&in, "there is no version 0");
+    }
+    uint64_t stated = rl_take_u64(&in);
+    if (stated != size) {
+        return relics_fail(registry, RELICS_ERR_BAD_FILE,
+                           "the save is %s: it ends at byte %zu, and its header says %" PRIu64,
+                           size < stated ? "cut short" : "too long", size, stated);
+    }
+    size -= RL_CHECKSUM_SIZE;
+    if (rl_checksum(bytes, size) != rl_get_u64(in.origin + size, 0)) {
+        return relics_fail(registry, RELICS_ERR_BAD_FILE,
+                           "the save is damaged: its first %zu bytes do not match their checksum",
+                           size);
+    }
+    return RELICS_OK;
+}
+
+relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t size,
+                            rl_image *out) {
+    rl_input in = whole_input(registry, bytes, size);
+    rl_take(&in, 1, RL_HEADER_SIZE);
+    for (rl_section section = 0; section < RL_SECTIONS; section++) {
+        in.section = rl_section_tag(section);
+        const unsigned char *tag = rl_take(&in, 1, RL_TAG_SIZE);
+        if (tag && memcmp(tag, in.section, RL_TAG_SIZE) != 0) {
+            rl_damaged(&in, "the section is missing");
+        }
+        uint64_t length = rl_take_u64(&in);
+        out->sections[section] = in;
+        rl_take(&in, 1, length < SIZE_MAX ? (size_t)length : SIZE_MAX);
+        out->sections[section].end = in.at;
+    }
+    rl_take(&in, 1, RL_CHECKSUM_SIZE);
+    return rl_input_end(&in);
+}
+
+bool rl_image_has(const rl_image *image, relics_entity entity) {
+    const rl_input *slots = &image->sections[RL_SLOTS];
+    uint32_t index = rl_index(entity);
+    return index && index < (size_t)(slots->end - slots->at) / 4 &&
+           index <= rl_get_u32(slots->at, 0) &&
+           rl_get_u32(slots->at, index) == (RL_SAVED_LIVE | entity >> 32);
+}

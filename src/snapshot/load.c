@@ -1,0 +1,132 @@
+#include "snapshot/load.h"
+
+#include <math.h>
+
+static bool is_duration(double seconds) {
+    return isfinite(seconds) && seconds >= 0;
+}
+
+static relics_status load_clock(rl_load *load) {
+    rl_input *in = load->in;
+    const char *name = rl_take_name(in);
+    rl_named_clock saved = {.clock.ticks = rl_take_u32(in)};
+    saved.clock.elapsed = rl_take_f64(in);
+    saved.clock.accrued = rl_take_f64(in);
+    if (!(saved.clock.elapsed >= 0 && isfinite(saved.clock.accrued))) {
+        rl_damaged(in, "a system's clock is negative or not a number");
+    }
+    RL_TRY(in->status);
+    RL_TRY(rl_name_create(load->world->registry, name, &saved.name));
+    RL_APPEND(load->clocks, saved);
+    return RELICS_OK;
+}
+
+static relics_status load_clocks(rl_load *load) {
+    rl_input *in = load->in;
+    load->epoch = rl_take_u64(in);
+    load->backlog = rl_take_f64(in);
+    uint64_t any_bits = 0;
+    for (size_t i = 0; i < RL_COUNT(load->random); i++) {
+        any_bits |= load->random[i] = rl_take_u64(in);
+    }
+    if (load->epoch > INT64_MAX || !is_duration(load->backlog) || !any_bits) {
+        return rl_damaged(in, "the epoch, the backlog or the random state is impossible");
+    }
+    uint32_t count = rl_take_count(in, 26);
+    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, load->clocks, count)));
+    while (load->clocks.count < count) {
+        RL_TRY(load_clock(load));
+    }
+    return RELICS_OK;
+}
+
+relics_status rl_load_build(rl_load *load, relics_world *world, const void *bytes, size_t size,
+                            const rl_load_options *options) {
+    static const struct {
+        rl_section section;
+        relics_status (*read)(rl_load *load);
+    } steps[] = {{RL_TYPES, rl_load_types},   {RL_CLOCKS, load_clocks},
+                 {RL_SLOTS, rl_load_slots},   {RL_STRINGS, rl_load_strings},
+                 {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
+                 {RL_EDGES, rl_load_edges},   {RL_ROWS, rl_load_rows}};
+    *load = (rl_load){.world = world,
+                      .heap = &world->registry->heap,
+                      .options = *options,
+                      .limit = world->heap.limit,
+                      .stamp = ++world->clock};
+    if (world->heap.limit && world->heap.limit <= SIZE_MAX - world->heap.bytes) {
+        world->heap.limit += world->heap.bytes;
+    }
+    RL_TRY(rl_image_open(world->registry, bytes, size, &load->image));
+    RL_TRY(rl_store_init(&load->store, world));
+    for (size_t i = 0; i < RL_COUNT(steps); i++) {
+        load->in = &load->image.sections[steps[i].section];
+        RL_TRY(steps[i].read(load));
+        RL_TRY(rl_input_end(load->in));
+    }
+    return RELICS_OK;
+}
+
+static void commit_clocks(rl_load *load) {
+    rl_schedule *schedule = &load->world->schedule;
+    rl_named_clocks old = schedule->unclaimed;
+    schedule->unclaimed = load->clocks;
+    load->clocks = old;
+    for (uint32_t i = 0; i < schedule->registered.count; i++) {
+        schedule->registered.items[i]->clock = (rl_system_clock){0};
+        rl_system_claim_clock(schedule->registered.items[i]);
+    }
+    schedule->backlog = load->backlog;
+    memcpy(load->world->random, load->random, sizeof load->random);
+}
+
+void rl_history_begin(relics_world *world) {
+    for (uint32_t i = 0; !world->has_history && i < world->prefabs.count; i++) {
+        world->prefabs.items[i].standing = world->prefabs.items[i].defined;
+    }
+    world->has_history = true;
+}
+
+void rl_load_commit(rl_load *load) {
+    rl_history_begin(load->world);
+    rl_load_commit_prefabs(load);
+    load->world->schedule.epoch = load->epoch;
+    if (!load->options.imports) {
+        commit_clocks(load);
+    }
+    rl_world_exchange_store(load->world, &load->store);
+}
+
+void rl_load_free(rl_load *load) {
+    relics_world *world = load->world;
+    if (!world) {
+        return;
+    }
+    if (load->store.world) {
+        rl_store_free(&load->store);
+    }
+    for (uint32_t i = 0; i < load->strings.count; i++) {
+        relics_string_release(world->registry, load->strings.items[i]);
+    }
+    for (uint32_t i = 0; i < load->shared.count; i++) {
+        rl_box_release(world, load->shared.items[i].box);
+    }
+    for (uint32_t i = 0; i < load->prefabs.count; i++) {
+        rl_prefab_values_free(world, &load->prefabs.items[i].values);
+    }
+    rl_named_clocks_free(world, &load->clocks);
+    RL_VEC_FREE(load->heap, load->types);
+    RL_VEC_FREE(load->heap, load->sources);
+    RL_VEC_FREE(load->heap, load->strings);
+    RL_VEC_FREE(load->heap, load->shared);
+    RL_VEC_FREE(load->heap, load->prefabs);
+    RL_VEC_FREE(load->heap, load->prefab_order);
+    RL_VEC_FREE(load->heap, load->edge_blocks);
+    RL_VEC_FREE(load->heap, load->payloads);
+    RL_VEC_FREE(load->heap, load->columns);
+    RL_VEC_FREE(load->heap, load->parts);
+    RL_VEC_FREE(load->heap, load->scratch);
+    rl_map_free(load->heap, &load->seen);
+    world->heap.limit = load->limit;
+    load->world = NULL;
+}

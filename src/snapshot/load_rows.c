@@ -1,0 +1,246 @@
+/* Reads slots and rows into the new store. Appending rows in the saved order restores the order of
+ * loops. */
+#include "snapshot/load.h"
+
+static relics_status load_free_list(rl_load *load) {
+    rl_store *store = &load->store;
+    uint32_t count = rl_take_count(load->in, 4);
+    const unsigned char *list = rl_take(load->in, count, 4);
+    for (uint32_t i = count; i--;) {
+        uint32_t index = rl_get_u32(list, i);
+        bool unused = index && index < store->slots.count && !rl_load_slot(load, index);
+        bool repeats_last = i < count - 1 && index == rl_get_u32(list, count - 1);
+        if (!unused || repeats_last || store->slots.items[index].row) {
+            return rl_damaged(load->in, "the list of free slots has one that is not free");
+        }
+        store->slots.items[index].row = store->free_slot;
+        store->free_slot = index;
+    }
+    store->free_count = count;
+    return RELICS_OK;
+}
+
+relics_status rl_load_slots(rl_load *load) {
+    rl_store *store = &load->store;
+    uint32_t count = rl_take_count(load->in, 4);
+    const unsigned char *states = rl_take(load->in, count, 4);
+    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, store->slots, count)));
+    rl_slot *slots = store->slots.items + 1;
+    uint32_t all_bits = 0, used = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t state = rl_get_u32(states, i);
+        bool live = state & RL_SAVED_LIVE;
+        slots[i] = (rl_slot){.state = (state & RL_GENERATION) | (live ? RL_SLOT_USED : 0)};
+        all_bits |= state;
+        used += live;
+    }
+    store->slots.count += count;
+    store->used = used;
+    if (all_bits & ~(RL_SAVED_LIVE | RL_GENERATION)) {
+        return rl_damaged(load->in, "a generation is too high");
+    }
+    if (load->world->max_entities && used > load->world->max_entities) {
+        return relics_fail(load->world->registry, RELICS_ERR_LIMIT,
+                           "the save has %u entities, and the world's limit is %zu", (unsigned)used,
+                           load->world->max_entities);
+    }
+    return load_free_list(load);
+}
+
+/* Entities of one prefab with the same components. Their columns are the load's. */
+typedef struct group {
+    uint32_t prefab, count;
+    const unsigned char *slots;
+} group;
+
+static rl_part part_for(const relics_type *type, relics_entity target) {
+    return (rl_part){.type = type, .target = target, .type_id = type->id};
+}
+
+/* The first dense edge of a port's source, or zero. */
+static uint32_t first_dense(const rl_graph *graph, uint32_t port) {
+    uint32_t edge = graph->ports.items[port].first[RELICS_OUT];
+    return edge && !rl_type_is(graph->edges.items[edge].type, RELICS_SPARSE) ? edge : 0;
+}
+
+/* Lists the parts of an entity of the group at hand. */
+static relics_status list_parts(rl_load *load, uint32_t slot) {
+    const rl_graph *graph = &load->store.graph;
+    load->parts.count = 0;
+    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->parts, load->columns.count + 1)));
+    for (uint32_t i = 0; i < load->columns.count; i++) {
+        RL_APPEND(load->parts, part_for(load->columns.items[i].saved->type, 0));
+    }
+    for (uint32_t port = rl_first_port(graph, slot); port; port = graph->ports.items[port].next) {
+        for (uint32_t at = first_dense(graph, port); at;) {
+            const rl_edge *edge = &graph->edges.items[at];
+            rl_part part = part_for(edge->type, rl_entity_at(&load->store, edge->ends[RELICS_IN]));
+            RL_TRY(rl_load_got(load, RL_PUSH(load->heap, load->parts, part)));
+            at = edge->next[RELICS_OUT];
+        }
+    }
+    rl_parts_sort(load->parts.items, load->parts.count);
+    return RELICS_OK;
+}
+
+/* Whether an entity of the group at hand has just the dense edges of a table. */
+static bool belongs_in(const rl_load *load, const rl_table *table, uint32_t slot) {
+    const rl_graph *graph = &load->store.graph;
+    uint32_t parts = load->columns.count;
+    for (uint32_t port = rl_first_port(graph, slot); port; port = graph->ports.items[port].next) {
+        for (uint32_t at = first_dense(graph, port); at; parts++) {
+            const rl_edge *edge = &graph->edges.items[at];
+            if (!rl_part_find(table, edge->type,
+                              rl_entity_at(&load->store, edge->ends[RELICS_IN]))) {
+                return false;
+            }
+            at = edge->next[RELICS_OUT];
+        }
+    }
+    return parts == table->part_count;
+}
+
+/* Gives new rows lanes that are safe to free, and their change stamps. */
+static void prepare_lanes(const rl_load *load, const rl_table *table, uint32_t count) {
+    for (uint32_t i = 0; i < table->lane_count; i++) {
+        const rl_lane *lane = &table->lanes[i];
+        void *first = rl_lane_at(lane, table->count);
+        if (lane->kind == RL_LANE_STAMP) {
+            for (uint32_t row = 0; row < count; row++) {
+                ((uint64_t *)first)[row] = load->stamp;
+            }
+        } else if (lane->kind == RELICS_STRING || lane->kind == RELICS_ANY ||
+                   lane->kind == RL_LANE_BOX) {
+            memset(first, 0, (size_t)count * lane->size);
+        }
+    }
+}
+
+static relics_status append_rows(rl_load *load, rl_table *table, const unsigned char *slots,
+                                 uint32_t count) {
+    rl_store *store = &load->store;
+    RL_TRY(rl_load_got(load, rl_table_reserve(store, table, count)));
+    prepare_lanes(load, table, count);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t index = rl_get_u32(slots, i);
+        const rl_slot *slot = rl_load_slot(load, index);
+        if (!slot || slot->table) {
+            return rl_damaged(load->in, "a row's entity is not alive, or has another row");
+        }
+        rl_row_append(store, table, rl_entity_at(store, index));
+    }
+    store->live += count;
+    return RELICS_OK;
+}
+
+/* Fills one row of a component that was saved as shared, or is shared now. */
+static relics_status fill_shared(rl_load *load, const rl_block *column, uint32_t from,
+                                 const rl_lane *lanes, uint32_t row) {
+    const relics_type *type = column->saved->type;
+    if (column->saved->role != RL_SAVED_SHARED) {
+        return rl_load_box(load, column, from, rl_lane_at(lanes, row));
+    }
+    rl_saved_shared *shared = rl_shared_at(load, column->saved, rl_get_u32(column->bytes, from));
+    if (!shared) {
+        return RELICS_ERR_BAD_FILE;
+    }
+    if (!shared->box) {
+        rl_place place = {.type = type, .lanes = lanes, .row = row};
+        RL_TRY(rl_load_values(load, &shared->block, 0, &place, 1));
+        rl_make_templates(&place);
+        return RELICS_OK;
+    }
+    shared->box->refs++;
+    *(rl_box **)rl_lane_at(lanes, row) = shared->box;
+    return RELICS_OK;
+}
+
+/* Fills a table's last `count` rows from the group's columns, from their row `from` on. */
+static relics_status fill_components(rl_load *load, const rl_table *table, uint32_t from,
+                                     uint32_t count) {
+    uint32_t first = table->count - count;
+    for (uint32_t i = 0; i < load->columns.count; i++) {
+        const rl_block *column = &load->columns.items[i];
+        const relics_type *type = column->saved->type;
+        const rl_part *part = rl_part_find(table, type, 0);
+        if (column->saved->role == RL_SAVED_SHARED || rl_type_is(type, RELICS_SHARED)) {
+            for (uint32_t row = 0; row < count; row++) {
+                RL_TRY(
+                    fill_shared(load, column, from + row, table->lanes + part->lane, first + row));
+            }
+        } else {
+            rl_place place = rl_place_in(table, part, first);
+            RL_TRY(rl_load_values(load, column, from, &place, count));
+        }
+    }
+    return RELICS_OK;
+}
+
+/* Fills the payloads of the dense edges of a table's last `count` rows. */
+static relics_status fill_payloads(rl_load *load, const rl_table *table, uint32_t count) {
+    for (const rl_part *part = table->parts; part < table->parts + table->part_count; part++) {
+        bool has_payload = part->target && part->type->schema.lane_count;
+        for (uint32_t row = table->count - count; has_payload && row < table->count; row++) {
+            rl_place place = rl_place_in(table, part, row);
+            rl_saved_payload payload = load->payloads.items[rl_edge_find(
+                &load->store.graph, rl_index(place.entity), part->type, rl_index(part->target))];
+            RL_TRY(rl_load_values(load, &load->edge_blocks.items[payload.block], payload.row,
+                                  &place, 1));
+        }
+    }
+    return RELICS_OK;
+}
+
+/* A group is one table, unless dense edges split it into runs. */
+static relics_status place_group(rl_load *load, const group *g) {
+    for (uint32_t from = 0, end; from < g->count; from = end) {
+        RL_TRY(list_parts(load, rl_get_u32(g->slots, from)));
+        rl_table *table =
+            rl_table_get(&load->store, g->prefab, load->parts.items, load->parts.count);
+        if (!table) {
+            return rl_no_memory(load->world->registry);
+        }
+        end = load->payloads.count ? from + 1 : g->count;
+        while (end < g->count && belongs_in(load, table, rl_get_u32(g->slots, end))) {
+            end++;
+        }
+        RL_TRY(append_rows(load, table, g->slots + 4 * (size_t)from, end - from));
+        RL_TRY(fill_components(load, table, from, end - from));
+        RL_TRY(fill_payloads(load, table, end - from));
+    }
+    return RELICS_OK;
+}
+
+static relics_status load_group(rl_load *load, uint32_t number) {
+    rl_input *in = load->in;
+    uint32_t prefab = rl_take_u32(in);
+    if (prefab > load->prefabs.count) {
+        return rl_damaged(in, "a prefab is not in the list of prefabs");
+    }
+    group g = {.prefab = prefab ? load->prefabs.items[prefab - 1].id : 0};
+    g.count = rl_take_count(in, 4);
+    g.slots = rl_take(in, g.count, 4);
+    load->columns.count = 0;
+    for (uint32_t left = rl_take_count(in, 4); left; left--) {
+        rl_saved_type *saved = rl_take_type(load);
+        if (!saved || saved->role == RL_SAVED_RELATIONSHIP || saved->seen == number) {
+            return rl_damaged(in,
+                              "a group has a relationship as a component, or a component twice");
+        }
+        saved->seen = number;
+        rl_block column = saved->role == RL_SAVED_SHARED
+                              ? (rl_block){saved, rl_take(in, g.count, 4), g.count}
+                              : rl_take_block(load, saved, g.count);
+        RL_TRY(rl_load_got(load, !saved->type || RL_PUSH(load->heap, load->columns, column)));
+    }
+    RL_TRY(in->status);
+    return place_group(load, &g);
+}
+
+relics_status rl_load_rows(rl_load *load) {
+    for (uint32_t left = rl_take_count(load->in, 12); left; left--) {
+        RL_TRY(load_group(load, left));
+    }
+    return load->store.live == load->store.used ? RELICS_OK
+                                                : rl_damaged(load->in, "an entity has no row");
+}

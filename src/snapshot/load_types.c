@@ -1,0 +1,116 @@
+/* Reads the saved types, and matches them with the declared ones. */
+#include "snapshot/load.h"
+#include "storage/convert.h"
+
+const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name) {
+    const relics_type *type = relics_type_find(registry, name);
+    if (type && type->role != RELICS_EVENT) {
+        return type;
+    }
+    const relics_string *was = rl_name_find(registry, name);
+    for (uint32_t i = registry->types.count; was && i--;) {
+        type = registry->types.items[i];
+        if (type->schema.was == was && type->role != RELICS_EVENT) {
+            return type;
+        }
+    }
+    return NULL;
+}
+
+relics_status rl_unknown_type(relics_registry *registry, const char *name) {
+    rl_nearest nearest = {.wrong = name};
+    for (uint32_t i = 0; i < registry->types.count; i++) {
+        if (registry->types.items[i]->role != RELICS_EVENT) {
+            rl_nearest_offer(&nearest, registry->types.items[i]->name->text);
+        }
+    }
+    return rl_unknown(registry, RELICS_ERR_UNKNOWN_NAME, "type", NULL, &nearest);
+}
+
+static relics_status match_fields(rl_load *load, rl_saved_type *saved, const char *const *names,
+                                  const rl_saved_field *fields) {
+    const relics_type *type = saved->type;
+    int sources[RELICS_MAX_FIELDS];
+    rl_fields_match(&type->schema, names, saved->field_count, sources);
+    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->sources, type->schema.field_count)));
+    saved->sources = load->sources.count;
+    for (uint32_t i = 0; i < type->schema.field_count; i++) {
+        const rl_field *field = &type->schema.fields[i];
+        if (sources[i] != RL_NO_FIELD) {
+            RL_TRY(rl_check_length(type, field, fields[sources[i]].count));
+            RL_APPEND(load->sources, fields[sources[i]]);
+        } else if (field->info.required) {
+            return relics_fail(type->registry, RELICS_ERR_CONFLICT,
+                               "%s.%s is required, and the save has no value for it",
+                               type->name->text, field->info.name);
+        } else {
+            RL_APPEND(load->sources, (rl_saved_field){.kind = RL_NO_SOURCE});
+        }
+    }
+    return RELICS_OK;
+}
+
+static relics_status match_type(rl_load *load, rl_saved_type *saved) {
+    relics_registry *registry = load->world->registry;
+    const relics_type *type = rl_type_for_saved(registry, saved->name);
+    if (!type) {
+        return load->options.skip_unknown ? RELICS_OK : rl_unknown_type(registry, saved->name);
+    }
+    bool relationship = saved->role == RL_SAVED_RELATIONSHIP;
+    if (relationship != (type->role == RELICS_RELATIONSHIP)) {
+        return relics_fail(registry, RELICS_ERR_CONFLICT, "%s was saved as a %s, and is not one",
+                           type->name->text, relationship ? "relationship" : "component");
+    }
+    uint64_t other = rl_map_get(&load->seen, type->id);
+    if (other) {
+        return relics_fail(registry, RELICS_ERR_CONFLICT,
+                           "the save's types %s and %s would both become %s",
+                           load->types.items[other - 1].name, saved->name, type->name->text);
+    }
+    saved->type = type;
+    return rl_load_got(load, rl_map_put(load->heap, &load->seen, type->id, load->types.count + 1));
+}
+
+static relics_status load_type(rl_load *load) {
+    rl_input *in = load->in;
+    rl_saved_type saved = {.name = rl_take_name(in)};
+    saved.role = rl_take_u8(in);
+    saved.field_count = rl_take_u32(in);
+    if (saved.role > RL_SAVED_RELATIONSHIP || saved.field_count > RELICS_MAX_FIELDS) {
+        return rl_damaged(in, "a type has an unknown role, or too many fields");
+    }
+    const char *names[RELICS_MAX_FIELDS];
+    rl_saved_field fields[RELICS_MAX_FIELDS];
+    for (uint32_t i = 0; i < saved.field_count; i++) {
+        names[i] = rl_take_name(in);
+        relics_kind kind = rl_take_u8(in);
+        uint32_t count = rl_take_u32(in);
+        if (kind > RELICS_ANY || count > (rl_kind_is_number(kind) ? RELICS_MAX_ELEMENTS : 0)) {
+            return rl_damaged(in, "a field has an unknown kind, or too many elements");
+        }
+        fields[i] = (rl_saved_field){kind, count, i, saved.row_size};
+        saved.row_size += (size_t)rl_saved_size(kind) * (count ? count : 1);
+    }
+    RL_TRY(in->status);
+    RL_TRY(match_type(load, &saved));
+    if (saved.type) {
+        RL_TRY(match_fields(load, &saved, names, fields));
+    }
+    return rl_load_got(load, RL_PUSH(load->heap, load->types, saved));
+}
+
+relics_status rl_load_types(rl_load *load) {
+    for (uint32_t count = rl_take_count(load->in, 11); count; count--) {
+        RL_TRY(load_type(load));
+    }
+    return RELICS_OK;
+}
+
+rl_saved_type *rl_take_type(rl_load *load) {
+    uint32_t number = rl_take_u32(load->in);
+    if (!number || number > load->types.count) {
+        rl_damaged(load->in, "a type is not in the list of types");
+        return NULL;
+    }
+    return &load->types.items[number - 1];
+}

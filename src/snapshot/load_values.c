@@ -1,0 +1,185 @@
+/* Reads columns of fields into lanes, converting them as a migration would. */
+#include "snapshot/load.h"
+#include "storage/convert.h"
+
+rl_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows) {
+    return (rl_block){saved, rl_take(load->in, rows, saved->row_size), rows};
+}
+
+/* One saved column, and the lane that it goes to. */
+typedef struct transfer {
+    const relics_type *type;
+    uint32_t field;
+    relics_kind kind, saved_kind;
+    const unsigned char *from;
+    unsigned char *to;
+    size_t count;
+} transfer;
+
+static relics_status convert_column(const transfer *t) {
+    const rl_field *field = &t->type->schema.fields[t->field];
+    size_t size = rl_saved_size(t->saved_kind);
+    for (size_t i = 0; i < t->count; i++) {
+        union {
+            uint64_t integer;
+            double number;
+        } lane = {0};
+        rl_copy_little(&lane, t->from + i * size, size, 1);
+        if (!rl_lane_convert(t->kind, t->to + i * field->size, t->saved_kind, &lane)) {
+            return rl_refuse_lane(t->type, field, t->saved_kind, &lane);
+        }
+    }
+    return RELICS_OK;
+}
+
+static relics_status load_string_column(rl_load *load, const transfer *t) {
+    for (size_t i = 0; i < t->count; i++) {
+        uint32_t number = rl_get_u32(t->from, i);
+        if (number > load->strings.count) {
+            return rl_damaged(load->in, "a string is not in the list of strings");
+        }
+        relics_string *string = number ? load->strings.items[number - 1] : NULL;
+        rl_lane_assign(load->world, RELICS_STRING, t->to + i * sizeof string, (void *)&string);
+    }
+    return RELICS_OK;
+}
+
+static relics_status load_any_column(rl_load *load, const transfer *t) {
+    const rl_load_options *options = &load->options;
+    for (size_t i = 0; i < t->count; i++) {
+        uint32_t number = rl_get_u32(t->from, i);
+        if (number && !options->take_any) {
+            return relics_fail(t->type->registry, RELICS_ERR_BAD_VALUE,
+                               "%s.%s holds a script's values, which need a Lua state",
+                               t->type->name->text, t->type->schema.fields[t->field].info.name);
+        }
+        relics_any any =
+            number ? options->take_any(options->context, number, t->type, t->field) : 0;
+        rl_lane_release(load->world, RELICS_ANY, t->to + i * sizeof any);
+        memcpy(t->to + i * sizeof any, &any, sizeof any);
+    }
+    return RELICS_OK;
+}
+
+static relics_status load_column(rl_load *load, const transfer *t) {
+    if (t->kind != t->saved_kind) {
+        return convert_column(t);
+    }
+    switch (t->kind) {
+    case RELICS_STRING:
+        return load_string_column(load, t);
+    case RELICS_ANY:
+        return load_any_column(load, t);
+    case RELICS_ENTITY:
+        for (size_t i = 0; i < t->count; i++) {
+            relics_entity entity = rl_get_u64(t->from, i);
+            entity = rl_slot_find(&load->store, entity) ? entity : 0;
+            memcpy(t->to + i * sizeof entity, &entity, sizeof entity);
+        }
+        break;
+    case RELICS_BOOL:
+        for (size_t i = 0; i < t->count; i++) {
+            ((bool *)t->to)[i] = t->from[i] != 0;
+        }
+        break;
+    default:
+        rl_copy_little(t->to, t->from, rl_saved_size(t->kind), t->count);
+    }
+    return RELICS_OK;
+}
+
+static void fill_default(rl_load *load, const rl_place *place, uint32_t lane, size_t count) {
+    const rl_schema *schema = &place->type->schema;
+    const rl_type_lane *info = &schema->lanes[lane];
+    unsigned char *to = rl_place_lane(place, lane);
+    for (size_t i = 0; i < count; i++) {
+        rl_lane_assign(load->world, info->kind, to + i * info->size,
+                       schema->defaults + info->offset);
+    }
+}
+
+relics_status rl_load_values(rl_load *load, const rl_block *block, uint32_t row,
+                             const rl_place *place, uint32_t count) {
+    const rl_schema *schema = &place->type->schema;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const rl_field *field = &schema->fields[i];
+        const rl_saved_field *source = &load->sources.items[block->saved->sources + i];
+        uint32_t kept = source->kind == RL_NO_SOURCE ? 0 : source->count ? source->count : 1;
+        for (uint32_t element = 0; element < kept; element++) {
+            size_t size = rl_saved_size(source->kind);
+            size_t column = (source->offset + element * size) * block->rows;
+            transfer t = {.type = place->type,
+                          .field = i,
+                          .kind = field->info.kind,
+                          .saved_kind = source->kind,
+                          .from = block->bytes + column + row * size,
+                          .to = rl_place_lane(place, field->lane + element),
+                          .count = count};
+            RL_TRY(load_column(load, &t));
+        }
+        for (uint32_t element = kept; element < field->lanes; element++) {
+            fill_default(load, place, field->lane + element, count);
+        }
+    }
+    return RELICS_OK;
+}
+
+void rl_make_templates(const rl_place *place) {
+    for (uint32_t lane = 0; lane < place->type->schema.lane_count; lane++) {
+        if (place->type->schema.lanes[lane].kind == RELICS_ANY) {
+            relics_any any;
+            memcpy(&any, rl_place_lane(place, lane), sizeof any);
+            any |= any ? RL_ANY_TEMPLATE : 0;
+            memcpy(rl_place_lane(place, lane), &any, sizeof any);
+        }
+    }
+}
+
+relics_status rl_load_box(rl_load *load, const rl_block *block, uint32_t row, rl_box **out) {
+    *out = rl_box_create(load->world, block->saved->type, NULL);
+    if (!*out) {
+        return rl_no_memory(load->world->registry);
+    }
+    rl_place place = rl_place_of_box(*out);
+    return rl_load_values(load, block, row, &place, 1);
+}
+
+relics_status rl_load_strings(rl_load *load) {
+    uint32_t count = rl_take_count(load->in, 5);
+    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->strings, count)));
+    while (load->strings.count < count) {
+        size_t length;
+        const char *text = rl_take_string(load->in, &length);
+        relics_string *string;
+        RL_TRY(relics_string_create(load->world->registry, text, length, &string));
+        RL_APPEND(load->strings, string);
+    }
+    return RELICS_OK;
+}
+
+relics_status rl_load_shared(rl_load *load) {
+    uint32_t count = rl_take_count(load->in, 4);
+    RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->shared, count)));
+    for (uint32_t i = 0; i < count; i++) {
+        rl_saved_shared *shared = &load->shared.items[i];
+        const rl_saved_type *saved = rl_take_type(load);
+        if (!saved || saved->role != RL_SAVED_SHARED) {
+            return rl_damaged(load->in, "a shared value is of a type that is not shared");
+        }
+        shared->block = rl_take_block(load, saved, 1);
+        RL_TRY(load->in->status);
+        if (saved->type && rl_type_is(saved->type, RELICS_SHARED)) {
+            RL_TRY(rl_load_box(load, &shared->block, 0, &shared->box));
+        }
+    }
+    return RELICS_OK;
+}
+
+rl_saved_shared *rl_shared_at(rl_load *load, const rl_saved_type *saved, uint32_t number) {
+    if (!number || number > load->shared.count ||
+        load->shared.items[number - 1].block.saved != saved) {
+        rl_damaged(load->in, "a shared value is not in the list, or is of another type");
+        return NULL;
+    }
+    return &load->shared.items[number - 1];
+}

@@ -1,0 +1,234 @@
+#include "snapshot/save.h"
+
+#include <stdlib.h>
+
+static void use_type(rl_save *save, const relics_type *type) {
+    if (type && !save->type_numbers.items[type->id] && !rl_type_is(type, RELICS_TRANSIENT)) {
+        RL_APPEND(save->types, type);
+        save->type_numbers.items[type->id] = save->types.count;
+    }
+}
+
+static int compare_types(const void *left, const void *right) {
+    const relics_type *const *a = left, *const *b = right;
+    return strcmp((*a)->name->text, (*b)->name->text);
+}
+
+static void number_types(rl_save *save) {
+    const relics_world *world = save->world;
+    for (const rl_table *table = world->store.active.first; table; table = table->next) {
+        for (uint32_t i = 0; i < table->part_count; i++) {
+            use_type(save, table->parts[i].type);
+        }
+    }
+    for (uint32_t i = 1; i < world->store.graph.edges.count; i++) {
+        use_type(save, world->store.graph.edges.items[i].type);
+    }
+    for (uint32_t i = 0; i < world->prefabs.count; i++) {
+        const rl_prefab_values *values = &world->prefabs.items[i].values;
+        for (uint32_t j = 0; j < values->count; j++) {
+            use_type(save, values->items[j].box->type);
+        }
+    }
+    qsort((void *)save->types.items, save->types.count, sizeof(relics_type *), compare_types);
+    for (uint32_t i = 0; i < save->types.count; i++) {
+        save->type_numbers.items[save->types.items[i]->id] = i + 1;
+    }
+}
+
+static void put_name(rl_save *save, const relics_string *name) {
+    rl_put_string(&save->out, name->text, name->length);
+}
+
+static void save_types(rl_save *save) {
+    number_types(save);
+    rl_put_u32(&save->out, save->types.count);
+    for (uint32_t i = 0; i < save->types.count; i++) {
+        const relics_type *type = save->types.items[i];
+        put_name(save, type->name);
+        rl_put_u8(&save->out, type->role == RELICS_RELATIONSHIP ? RL_SAVED_RELATIONSHIP
+                              : rl_type_is(type, RELICS_SHARED) ? RL_SAVED_SHARED
+                                                                : RL_SAVED_COMPONENT);
+        rl_put_u32(&save->out, type->schema.field_count);
+        for (uint32_t j = 0; j < type->schema.field_count; j++) {
+            const rl_field *field = &type->schema.fields[j];
+            put_name(save, field->name);
+            rl_put_u8(&save->out, (uint8_t)field->info.kind);
+            rl_put_u32(&save->out, field->info.count);
+        }
+    }
+}
+
+static int compare_clocks(const void *left, const void *right) {
+    const rl_named_clock *a = left, *b = right;
+    return strcmp(a->name->text, b->name->text);
+}
+
+static void save_clocks(rl_save *save) {
+    const rl_schedule *schedule = &save->world->schedule;
+    rl_put_u64(&save->out, schedule->epoch);
+    rl_put_f64(&save->out, schedule->backlog);
+    for (size_t i = 0; i < RL_COUNT(save->world->random); i++) {
+        rl_put_u64(&save->out, save->world->random[i]);
+    }
+    rl_named_clocks clocks = {0};
+    size_t most = (size_t)schedule->registered.count + schedule->unclaimed.count + 1;
+    if (!rl_save_got(save, RL_RESERVE(save->out.heap, clocks, most))) {
+        return;
+    }
+    for (uint32_t i = 0; i < schedule->registered.count; i++) {
+        const relics_system *system = schedule->registered.items[i];
+        if (system->clock.ticks || system->clock.elapsed != 0 || system->clock.accrued != 0) {
+            RL_APPEND(clocks, (rl_named_clock){system->name, system->clock});
+        }
+    }
+    for (uint32_t i = 0; i < schedule->unclaimed.count; i++) {
+        RL_APPEND(clocks, schedule->unclaimed.items[i]);
+    }
+    qsort(clocks.items, clocks.count, sizeof clocks.items[0], compare_clocks);
+    rl_put_u32(&save->out, clocks.count);
+    for (uint32_t i = 0; i < clocks.count; i++) {
+        put_name(save, clocks.items[i].name);
+        rl_put_u32(&save->out, clocks.items[i].clock.ticks);
+        rl_put_f64(&save->out, clocks.items[i].clock.elapsed);
+        rl_put_f64(&save->out, clocks.items[i].clock.accrued);
+    }
+    RL_VEC_FREE(save->out.heap, clocks);
+}
+
+static void save_prefab_values(rl_save *save, const rl_prefab_values *values) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < values->count; i++) {
+        count += !rl_type_is(values->items[i].box->type, RELICS_TRANSIENT);
+    }
+    rl_put_u32(&save->out, count);
+    for (uint32_t i = 0; i < values->count; i++) {
+        const rl_prefab_value *value = &values->items[i];
+        const relics_type *type = value->box->type;
+        if (rl_type_is(type, RELICS_TRANSIENT)) {
+            continue;
+        }
+        rl_put_u32(&save->out, save->type_numbers.items[type->id]);
+        rl_put_u64(&save->out, value->target);
+        for (uint32_t field = 0; field < type->schema.field_count; field++) {
+            rl_put_u8(&save->out, value->given[field]);
+        }
+        if (rl_type_is(type, RELICS_SHARED)) {
+            rl_put_u32(&save->out, rl_save_shared(save, value->box));
+        } else {
+            rl_save_box(save, value->box);
+        }
+    }
+}
+
+static void use_prefab(rl_save *save, uint32_t id) {
+    if (id && !save->prefab_numbers.items[id]) {
+        RL_APPEND(save->scratch, id);
+        save->prefab_numbers.items[id] = save->scratch.count;
+    }
+}
+
+/* The defined prefabs come first, then the names that only entities remember. */
+static void save_prefabs(rl_save *save) {
+    const relics_world *world = save->world;
+    for (uint32_t i = 0; i < world->prefab_order.count; i++) {
+        use_prefab(save, world->prefab_order.items[i]);
+    }
+    for (const rl_table *table = world->store.active.first; table; table = table->next) {
+        use_prefab(save, table->prefab);
+    }
+    rl_put_u32(&save->out, save->scratch.count);
+    for (uint32_t i = 0; i < save->scratch.count; i++) {
+        const rl_prefab *prefab = &world->prefabs.items[save->scratch.items[i] - 1];
+        put_name(save, prefab->name);
+        rl_put_u8(&save->out, prefab->defined);
+        if (prefab->defined) {
+            save_prefab_values(save, &prefab->values);
+        }
+    }
+}
+
+static void save_shared(rl_save *save) {
+    rl_put_u32(&save->out, save->shared.count);
+    for (uint32_t i = 0; i < save->shared.count; i++) {
+        rl_put_u32(&save->out, save->type_numbers.items[save->shared.items[i]->type->id]);
+        rl_save_box(save, save->shared.items[i]);
+    }
+}
+
+static void save_strings(rl_save *save) {
+    rl_put_u32(&save->out, save->strings.count);
+    for (uint32_t i = 0; i < save->strings.count; i++) {
+        put_name(save, save->strings.items[i]);
+    }
+}
+
+/* Close to the size of a world's snapshot, so that a large one is seldom copied as it grows. */
+static size_t estimate_size(const rl_store *store) {
+    size_t size = 1024 + 4 * ((size_t)store->slots.count + store->free_count);
+    for (const rl_table *table = store->active.first; table; table = table->next) {
+        size_t row = 4;
+        for (uint32_t i = 0; i < table->lane_count; i++) {
+            row += table->lanes[i].size;
+        }
+        size += 64 + row * table->count;
+    }
+    return size + 12 * (size_t)store->graph.committed;
+}
+
+relics_status rl_save_world(rl_save *save, relics_world *world) {
+    static void (*const writers[RL_SCRIPT])(rl_save *) = {save_types,   save_clocks,  rl_save_slots,
+                                                          save_prefabs, rl_save_rows, rl_save_edges,
+                                                          save_shared,  save_strings};
+    rl_heap *heap = &world->registry->heap;
+    *save = (rl_save){.world = world, .out.heap = heap};
+    uint32_t types = world->registry->types.count;
+    rl_save_got(save, RL_RESERVE(heap, save->types, types) &&
+                          RL_EXTEND(heap, save->type_numbers, types) &&
+                          RL_EXTEND(heap, save->prefab_numbers, world->prefabs.count + 1) &&
+                          RL_RESERVE(heap, save->scratch, world->prefabs.count) &&
+                          rl_output_reserve(&save->out, estimate_size(&world->store)));
+    rl_put_bytes(&save->out, RL_MAGIC, RL_MAGIC_SIZE);
+    rl_put_u32(&save->out, RL_FORMAT_VERSION);
+    rl_put_u64(&save->out, 0);
+    for (rl_section section = 0; section < RL_SCRIPT && !save->out.failed; section++) {
+        rl_put_bytes(&save->out, rl_section_tag(section), RL_TAG_SIZE);
+        rl_put_u64(&save->out, 0);
+        size_t start = save->out.size;
+        writers[section](save);
+        if (!save->out.failed) {
+            rl_set_u64(save->out.bytes + start - 8, 0, save->out.size - start);
+        }
+    }
+    return save->out.failed ? rl_no_memory(world->registry) : RELICS_OK;
+}
+
+bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *checksum) {
+    rl_output *out = &save->out;
+    rl_put_bytes(out, rl_section_tag(RL_SCRIPT), RL_TAG_SIZE);
+    rl_put_u64(out, size);
+    rl_put_bytes(out, script, size);
+    unsigned char *end = rl_put_room(out, 1, RL_CHECKSUM_SIZE);
+    if (end) {
+        rl_set_u64(out->bytes + RL_HEADER_SIZE - 8, 0, out->size);
+        *checksum = rl_checksum(out->bytes, out->size - RL_CHECKSUM_SIZE);
+        rl_set_u64(end, 0, *checksum);
+    }
+    return end != NULL;
+}
+
+void rl_save_free(rl_save *save) {
+    rl_heap *heap = save->out.heap;
+    if (heap) {
+        rl_output_free(&save->out);
+        RL_VEC_FREE(heap, save->anys);
+        RL_VEC_FREE(heap, save->types);
+        RL_VEC_FREE(heap, save->type_numbers);
+        RL_VEC_FREE(heap, save->prefab_numbers);
+        RL_VEC_FREE(heap, save->tables);
+        RL_VEC_FREE(heap, save->strings);
+        RL_VEC_FREE(heap, save->shared);
+        RL_VEC_FREE(heap, save->scratch);
+        rl_map_free(heap, &save->numbers);
+    }
+}

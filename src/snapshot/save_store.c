@@ -1,0 +1,256 @@
+/* Writes the store: slots, rows and edges, each in the order that a replay depends on. */
+#include "snapshot/save.h"
+
+#include <stdlib.h>
+
+void rl_save_slots(rl_save *save) {
+    const rl_store *store = &save->world->store;
+    const rl_slot *slots = store->slots.items;
+    uint32_t count = store->slots.count - 1;
+    rl_put_u32(&save->out, count);
+    unsigned char *room = rl_put_room(&save->out, count, 4);
+    for (uint32_t i = 0; room && i < count; i++) {
+        uint32_t state = slots[i + 1].state;
+        rl_set_u32(room, i, (state & RL_GENERATION) | (state & RL_SLOT_USED ? RL_SAVED_LIVE : 0));
+    }
+    rl_put_u32(&save->out, store->free_count);
+    room = rl_put_room(&save->out, store->free_count, 4);
+    for (uint32_t i = 0, slot = store->free_slot; room && i < store->free_count; i++) {
+        rl_set_u32(room, i, slot);
+        slot = slots[slot].row;
+    }
+}
+
+/* Steps `*at` past a table's next part that is saved, and returns that or NULL. */
+static const rl_part *next_saved_part(const rl_table *table, uint32_t *at) {
+    while (*at < table->part_count) {
+        const rl_part *part = &table->parts[(*at)++];
+        if (!rl_type_is(part->type, RELICS_TRANSIENT)) {
+            return part;
+        }
+    }
+    return NULL;
+}
+
+static uint64_t saved_signature(const rl_table *table) {
+    uint64_t hash = table->prefab;
+    const rl_part *part;
+    for (uint32_t at = 0; (part = next_saved_part(table, &at));) {
+        hash = rl_mix(rl_mix(hash) + part->type_id + 1) + part->target;
+    }
+    return hash;
+}
+
+static bool saved_alike(const rl_table *a, const rl_table *b) {
+    for (uint32_t in_a = 0, in_b = 0; a->prefab == b->prefab;) {
+        const rl_part *left = next_saved_part(a, &in_a);
+        const rl_part *right = next_saved_part(b, &in_b);
+        if (!left || !right) {
+            return left == right;
+        }
+        if (left->type != right->type || left->target != right->target) {
+            break;
+        }
+    }
+    return false;
+}
+
+/* Lists the active tables from index 1 on, and returns how many groups they form. */
+static uint32_t group_tables(rl_save *save) {
+    const rl_table_list *active = &save->world->store.active;
+    rl_map firsts = {0};
+    uint32_t groups = 0;
+    if (!rl_save_got(save, RL_EXTEND(save->out.heap, save->tables, active->count + 1) &&
+                               rl_map_reserve(save->out.heap, &firsts, active->count))) {
+        return 0;
+    }
+    rl_grouped_table *tables = save->tables.items;
+    uint32_t index = 1;
+    for (const rl_table *table = active->first; table; table = table->next, index++) {
+        uint64_t key = saved_signature(table);
+        uint32_t first;
+        while ((first = (uint32_t)rl_map_get(&firsts, key)) &&
+               !saved_alike(tables[first].table, table)) {
+            key++;
+        }
+        tables[index].table = table;
+        if (first) {
+            tables[tables[first].last].next = index;
+            tables[first].last = index;
+        } else {
+            rl_map_set(&firsts, key, index);
+            tables[index].last = index;
+            groups++;
+        }
+    }
+    rl_map_free(save->out.heap, &firsts);
+    return groups;
+}
+
+static void save_shared_column(rl_save *save, uint32_t first, const relics_type *type) {
+    for (uint32_t at = first; at; at = save->tables.items[at].next) {
+        const rl_table *table = save->tables.items[at].table;
+        rl_box *const *boxes = (void *)table->lanes[rl_part_find(table, type, 0)->lane].data;
+        unsigned char *room = rl_put_room(&save->out, table->count, 4);
+        for (uint32_t row = 0, number = 0; room && row < table->count; row++) {
+            number =
+                row && boxes[row] == boxes[row - 1] ? number : rl_save_shared(save, boxes[row]);
+            rl_set_u32(room, row, number);
+        }
+    }
+}
+
+static void save_columns(rl_save *save, uint32_t first, uint32_t rows, const relics_type *type) {
+    unsigned char *to = rl_put_block(save, type, rows).bytes;
+    for (uint32_t lane = 0; to && lane < type->schema.lane_count; lane++) {
+        for (uint32_t at = first; at; at = save->tables.items[at].next) {
+            const rl_table *table = save->tables.items[at].table;
+            rl_place place = rl_place_in(table, rl_part_find(table, type, 0), 0);
+            rl_save_lane(save, to, &place, lane, table->entities, table->count);
+            to += (size_t)table->count * rl_saved_size(type->schema.lanes[lane].kind);
+        }
+    }
+}
+
+static int compare_numbers(const void *left, const void *right) {
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Puts the numbers of a table's saved components into the scratch list, in order. */
+static bool list_components(rl_save *save, const rl_table *table) {
+    save->scratch.count = 0;
+    if (!rl_save_got(save, RL_RESERVE(save->out.heap, save->scratch, table->part_count + 1))) {
+        return false;
+    }
+    const rl_part *part;
+    for (uint32_t at = 0; (part = next_saved_part(table, &at));) {
+        if (!part->target) {
+            RL_APPEND(save->scratch, save->type_numbers.items[part->type_id]);
+        }
+    }
+    qsort(save->scratch.items, save->scratch.count, sizeof(uint32_t), compare_numbers);
+    return true;
+}
+
+static void save_group(rl_save *save, uint32_t first) {
+    const rl_grouped_table *tables = save->tables.items;
+    if (!list_components(save, tables[first].table)) {
+        return;
+    }
+    uint32_t rows = 0;
+    for (uint32_t at = first; at; at = tables[at].next) {
+        rows += tables[at].table->count;
+    }
+    rl_put_u32(&save->out, save->prefab_numbers.items[tables[first].table->prefab]);
+    rl_put_u32(&save->out, rows);
+    for (uint32_t at = first; at; at = tables[at].next) {
+        const relics_entity *entities = tables[at].table->entities;
+        uint32_t count = tables[at].table->count;
+        unsigned char *room = rl_put_room(&save->out, count, 4);
+        for (uint32_t row = 0; room && row < count; row++) {
+            rl_set_u32(room, row, rl_index(entities[row]));
+        }
+    }
+    rl_put_u32(&save->out, save->scratch.count);
+    for (uint32_t i = 0; i < save->scratch.count; i++) {
+        const relics_type *type = save->types.items[save->scratch.items[i] - 1];
+        rl_put_u32(&save->out, save->scratch.items[i]);
+        if (rl_type_is(type, RELICS_SHARED)) {
+            save_shared_column(save, first, type);
+        } else {
+            save_columns(save, first, rows, type);
+        }
+    }
+}
+
+void rl_save_rows(rl_save *save) {
+    rl_put_u32(&save->out, group_tables(save));
+    for (uint32_t i = 1; i < save->tables.count && !save->out.failed; i++) {
+        if (save->tables.items[i].last) {
+            save_group(save, i);
+        }
+    }
+}
+
+/* The saved edges of each side, in runs by type, then by that side's slot, then as linked. */
+typedef struct edge_lists {
+    uint32_t *starts;   /* by type number, and one more */
+    uint32_t *cursors;  /* the same */
+    uint32_t *sides[2]; /* edges */
+    uint32_t *places;   /* by edge: its place in its type's outgoing run */
+} edge_lists;
+
+static void list_side(const rl_save *save, const edge_lists *lists, relics_direction side) {
+    const rl_graph *graph = &save->world->store.graph;
+    memcpy(lists->cursors, lists->starts, (save->types.count + 1) * sizeof(uint32_t));
+    for (uint32_t slot = 1; slot < graph->first_port.count; slot++) {
+        for (uint32_t at = rl_first_port(graph, slot); at; at = graph->ports.items[at].next) {
+            const rl_port *port = &graph->ports.items[at];
+            uint32_t number = save->type_numbers.items[port->type_id];
+            for (uint32_t edge = number ? port->first[side] : 0; edge;
+                 edge = graph->edges.items[edge].next[side]) {
+                lists->sides[side][lists->cursors[number]++] = edge;
+            }
+        }
+    }
+}
+
+static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t number) {
+    const rl_store *store = &save->world->store;
+    const relics_type *type = save->types.items[number - 1];
+    uint32_t count = lists->starts[number + 1] - lists->starts[number];
+    const uint32_t *outgoing = lists->sides[RELICS_OUT] + lists->starts[number];
+    const uint32_t *incoming = lists->sides[RELICS_IN] + lists->starts[number];
+    rl_put_u32(&save->out, count);
+    unsigned char *room = rl_put_room(&save->out, count, 3 * sizeof(uint32_t));
+    if (!room) {
+        return;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        const rl_edge *edge = &store->graph.edges.items[outgoing[i]];
+        rl_set_u32(room, i, edge->ends[RELICS_OUT]);
+        rl_set_u32(room, (size_t)count + i, edge->ends[RELICS_IN]);
+        lists->places[outgoing[i]] = i;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        rl_set_u32(room, 2 * (size_t)count + i, lists->places[incoming[i]]);
+    }
+    rl_block_out block = rl_put_block(save, type, count);
+    for (uint32_t i = 0; type->schema.lane_count && i < count; i++) {
+        rl_place place;
+        rl_edge_place(store, &store->graph.edges.items[outgoing[i]], &place);
+        rl_save_value(save, block, i, &place);
+    }
+}
+
+void rl_save_edges(rl_save *save) {
+    const rl_graph *graph = &save->world->store.graph;
+    size_t types = (size_t)save->types.count + 2;
+    size_t edges = graph->edges.count;
+    save->scratch.count = 0;
+    if (!rl_save_got(save, RL_EXTEND(save->out.heap, save->scratch, 2 * types + 3 * edges))) {
+        return;
+    }
+    uint32_t *by_edge = save->scratch.items + 2 * types;
+    edge_lists lists = {save->scratch.items,
+                        save->scratch.items + types,
+                        {by_edge, by_edge + edges},
+                        by_edge + 2 * edges};
+    for (size_t i = 1; i < edges; i++) {
+        const relics_type *type = graph->edges.items[i].type;
+        if (type && save->type_numbers.items[type->id]) {
+            lists.starts[save->type_numbers.items[type->id] + 1]++;
+        }
+    }
+    for (size_t i = 1; i < types; i++) {
+        lists.starts[i] += lists.starts[i - 1];
+    }
+    list_side(save, &lists, RELICS_OUT);
+    list_side(save, &lists, RELICS_IN);
+    for (uint32_t number = 1; number <= save->types.count; number++) {
+        if (save->types.items[number - 1]->role == RELICS_RELATIONSHIP) {
+            save_relationship(save, &lists, number);
+        }
+    }
+}
