@@ -1,0 +1,369 @@
+--- Plays a script on the real world and then on the model, noting all that it sees, and compares the notes.
+local World = require "tests.model.world"
+local native = require "relics.native"
+local relics = require "relics"
+local schema = require "tests.model.schema"
+local store = require "tests.model.store"
+
+local player = {}
+
+local BODIES = 12 -- of loops and handlers, in one step of a script: they could breed for ever
+
+local realTypes = { ChildOf = relics.ChildOf }
+for _, role in ipairs { "components", "relationships", "events" } do
+  for _, description in ipairs(schema[role]) do
+    local name, options, fields = description.name, store.copy(description), store.copy(description.fields)
+    fields.to = fields.to == false and relics.field.entity() or nil
+    options.name, options.fields, options.requires = nil, nil, { realTypes[description.requires] }
+    if role == "relationships" then
+      options.fields = fields
+      realTypes[name] = realTypes[name] or relics.relationship(name, options)
+    else
+      realTypes[name] = role == "events" and relics.event(name, fields) or relics.component(name, fields, options)
+    end
+  end
+end
+
+local descriptions = {}
+for _, list in ipairs { schema.components, schema.relationships } do
+  for _, description in ipairs(list) do
+    descriptions[description.name] = description
+  end
+end
+
+local function show(value)
+  if type(value) == "number" then return ("%d"):format(value) end
+  if type(value) == "table" or type(value) == "userdata" then return "#" .. value:id() end
+  return tostring(value)
+end
+
+local function showAll(list, sorted)
+  local texts = {}
+  for i, value in ipairs(list) do
+    texts[i] = show(value)
+  end
+  if sorted then table.sort(texts) end
+  return table.concat(texts, " ")
+end
+
+local function showView(description, view)
+  if view == nil or view == true then return tostring(view) end
+  local text = description.name
+  for _, name in ipairs(schema.fieldsOf(description)) do
+    text = ("%s %s=%s"):format(text, name, show(view[name]))
+  end
+  return text
+end
+
+--- All that an entity says of itself. Of a dying one, only its components.
+local function describe(types, entity)
+  local parts = { show(entity), tostring(entity:alive()), tostring(entity:prefab()) }
+  for _, description in ipairs(schema.components) do
+    local type = types[description.name]
+    parts[#parts + 1] = entity:has(type) and description.name .. ":" .. showView(description, entity:get(type)) or nil
+  end
+  for _, description in ipairs(entity:alive() and schema.relationships or {}) do
+    local type, sources = types[description.name], {}
+    for _, edge in ipairs(entity:outgoing(type)) do
+      parts[#parts + 1] = showView(description, edge) .. " -> " .. show(edge.target)
+    end
+    for i, edge in ipairs(entity:incoming(type)) do
+      sources[i] = edge.source
+    end
+    if #sources > 0 then
+      parts[#parts + 1] = description.name .. " <- " .. showAll(sources, not description.reverseIndex)
+    end
+    local out, into = entity:countOutgoing(type), entity:countIncoming(type)
+    if out + into > 0 or entity:has(type) then parts[#parts + 1] = showAll { out, into, entity:target(type) } end
+  end
+  return table.concat(parts, ", ")
+end
+
+--- What identifies one call of a handler, before it runs.
+local function callKey(label, kind, entity, second, old, new)
+  if kind == "onEvent" then return ("observer %d event %d"):format(label, entity.v) end
+  local key = ("observer %d %s %s"):format(label, kind, show(entity))
+  if kind == "onChange" then return key .. " " .. showAll { second, old, new } end
+  return key
+end
+
+local function small(_, view)
+  if view == nil or view == true then return true end
+  local ok, v = pcall(function() return view.v end)
+  return not (ok and v) or v < 2
+end
+
+--- The functions of a script that only look.
+local function addChecks(env, side, note)
+  local world, types, indexes = side.world, side.types, {}
+
+  local function noteMatches(what, query)
+    local contained = store.filter(env.born, function(entity) return query:contains(entity) end)
+    note(
+      ("%s has %d: %s; contains %s"):format(what, query:count(), showAll(query:entities(), true), showAll(contained))
+    )
+  end
+
+  function env.check()
+    side.validate()
+    note("count " .. world:count())
+    for _, entity in ipairs(env.born) do
+      note(describe(types, entity))
+    end
+    for label = 1, 4 do
+      if rawget(env.q, label) then noteMatches("query " .. label, env.q[label]) end
+      if indexes[label] then
+        noteMatches("index " .. label, indexes[label])
+        note("found " .. showAll(indexes[label]:find(1), true))
+      end
+    end
+  end
+
+  function env.index(label, query, materialized)
+    indexes[label] = world:createIndex("index" .. label, query, { materialized = materialized, key = { types.A, "v" } })
+  end
+
+  function env.walk(start, type, direction)
+    local steps = {}
+    for entity, depth in world:traverse(start, type, { direction = direction }) do
+      steps[#steps + 1] = show(entity) .. "@" .. depth
+    end
+    note("walk " .. showAll(steps, true))
+  end
+end
+
+local function addSpawning(env, side)
+  local world = side.world
+
+  local function bear(label, make)
+    local made = side.births()
+    make(made)
+    table.move(made, 1, #made, #env.born + 1, env.born)
+    env.e[label] = made[1]
+  end
+
+  function env.spawn(label, ...)
+    local values = { ... }
+    bear(label, function(made) made[1] = world:spawn(table.unpack(values)) end)
+  end
+
+  function env.spawnMany(label, count, ...)
+    local values = { ... }
+    bear(label, function(made)
+      values[#values + 1] = function(entity, i) made[i] = entity end
+      world:spawnMany(count, table.unpack(values))
+    end)
+  end
+
+  function env.clone(label, original)
+    bear(label, function(made) made[1] = original:clone() end)
+  end
+
+  local saved
+  function env.save() saved = world:snapshot() end
+  function env.restore() world:restore(saved or error("skipped", 0)) end
+end
+
+local function addCallbacks(env, side, note)
+  local world, observers = side.world, {}
+
+  local function run(body, entity)
+    env.fuel = env.fuel - 1
+    if env.fuel >= 0 then body(entity) end
+  end
+
+  local function visitor(body)
+    return function(entity, view)
+      note("visit " .. show(entity))
+      note("yields " .. tostring(view ~= nil and small(entity, view)))
+      run(body, entity)
+    end
+  end
+
+  for _, loop in ipairs { "iter", "each" } do
+    env[loop] = function(query, body)
+      note "loop"
+      side[loop](query, visitor(body), function() note "loop ends" end)
+    end
+  end
+
+  function env.bulk(query)
+    note("bulk " .. side.order(query))
+    return query
+  end
+
+  function env.unobserve(label)
+    if observers[label] then observers[label]:remove() end
+  end
+
+  function env.observe(label, subject, body)
+    local description, handlers, kinds = descriptions[side.nameOf(subject)], {}, { "onAdd", "onRemove" }
+    local isEdge = description and (description.name == "ChildOf" or side.isRelationship[description])
+    if subject == world or type(subject) == "string" then kinds = { "onSpawn", "onDespawn" } end
+    if description and description.monitored then kinds[3] = "onChange" end
+    local function key(kind, entity, second, ...)
+      return callKey(label, kind, entity, second, ...) .. (isEdge and " -> " .. show(second.target) or "")
+    end
+    for _, kind in ipairs(subject == side.types.Ping and { "onEvent" } or kinds) do
+      handlers[kind] = function(entity, value, ...)
+        note(key(kind, entity, value, ...))
+        if description and kind ~= "onChange" and entity:alive() then note(showView(description, value)) end
+        run(body, kind == "onEvent" and env.born[1] or entity)
+      end
+    end
+    env.unobserve(label)
+    observers[label] = world:observe(subject, handlers.onEvent or handlers)
+    side.keys[observers[label]] = key
+  end
+end
+
+local function play(source, side, notes)
+  local function note(text) notes[#notes + 1] = text end
+  local unset = { __index = function() error("skipped", 0) end }
+  local env = setmetatable(store.copy(side.terms), { __index = side.types })
+  env.world, env.small, env.born, env.e, env.q = side.world, small, {}, setmetatable({}, unset), setmetatable({}, unset)
+  side.keys, side.isRelationship = {}, {}
+  for _, description in ipairs(schema.relationships) do
+    side.isRelationship[description] = true
+  end
+  addChecks(env, side, note)
+  addSpawning(env, side)
+  addCallbacks(env, side, note)
+
+  function env.living(entity) return entity:alive() and entity or error("skipped", 0) end
+
+  local depth = 0
+  function env.try(statement)
+    if depth == 0 then env.fuel = BODIES end
+    depth = depth + 1
+    local ok, message = pcall(statement)
+    depth = depth - 1
+    local code = ok and "ok" or message == "skipped" and message or message:match "^[^\n]-relics%[([%w_]+)%]"
+    if not code or code == "conflict" then error(message, 0) end
+    note(("line %d: %s"):format(debug.getinfo(statement, "S").linedefined, code))
+    if depth == 0 and code == "ok" then env.check() end
+  end
+
+  side.world:prefab("unit", side.types.A { v = 1 }, side.types.Shared { v = 2 })
+  side.world:prefab("boss", side.types.Watched, side.types.Tag, side.types.Shared)
+  assert(load(source, "=script", "t", env))()
+end
+
+local function realSide(births)
+  local world = relics.newWorld()
+  local side = { world = world, types = realTypes }
+  side.terms = { optional = relics.optional, targeting = relics.targeting, via = relics.via }
+  function side.validate() native.validate(world) end
+  function side.nameOf(subject) return getmetatable(subject) == getmetatable(relics.ChildOf) and subject:name() end
+
+  function side.births()
+    births[#births + 1] = {}
+    return births[#births]
+  end
+
+  function side.iter(query, visit, finish)
+    world:defer(function()
+      for entity, view in query:iter() do
+        visit(entity, view)
+      end
+      finish()
+    end)
+  end
+
+  function side.each(query, visit, finish)
+    world:defer(function()
+      query:each(visit)
+      finish()
+    end)
+  end
+
+  function side.order(query)
+    local visited = {}
+    for entity in query:iter() do
+      visited[#visited + 1] = entity
+    end
+    return showAll(visited)
+  end
+
+  return side
+end
+
+--- The model, with an oracle that reads what the real world did next from its notes.
+local function modelSide(births, realNotes, notes)
+  local side, oracle, ids, spawns = {}, {}, {}, 0
+  local world = World.new(oracle)
+  side.world, side.types = world, world.types
+  side.terms = {
+    optional = function(type) return { type = type, optional = true } end,
+    targeting = function(type, target) return { type = type, other = target } end,
+    via = function(relationship, type) return { type = type, via = relationship } end,
+  }
+  function side.validate() end
+  function side.nameOf(subject) return subject.role and subject.name end
+
+  function side.births()
+    spawns, ids = spawns + 1, {}
+    for i, entity in ipairs(births[spawns] or {}) do
+      ids[i] = entity:id()
+    end
+    return {}
+  end
+  function oracle.id() return table.remove(ids, 1) or 0 end
+
+  function side.each(query, visit, finish)
+    world:defer(function()
+      query:each(visit)
+      finish()
+    end)
+  end
+  side.iter = side.each
+
+  function oracle.visit(allowed)
+    return store.filter(allowed, function(entity) return realNotes[#notes + 1] == "visit " .. show(entity) end)[1]
+  end
+
+  function oracle.call(calls)
+    for i, call in ipairs(calls) do
+      if side.keys[call.observer](call.notice.kind, table.unpack(call.notice)) == realNotes[#notes + 1] then
+        return i
+      end
+    end
+  end
+
+  local order
+  function oracle.order(entities)
+    local function position(entity) return order:find(show(entity) .. " ", 1, true) or #order + entity:id() end
+    table.sort(entities, function(a, b) return position(a) < position(b) end)
+    return entities
+  end
+
+  function side.order(query)
+    order = (realNotes[#notes + 1] or "") .. " "
+    return showAll(oracle.order(store.filter(query:entities(), function(entity) return query:visits(entity) end)))
+  end
+
+  return side
+end
+
+--- Returns nil if the real world and the model agree on a script, and otherwise how they differ. `tamper`, if
+--- given, is called with the model's world first.
+function player.compare(source, tamper)
+  local births, realNotes, notes = {}, {}, {}
+  local real = realSide(births)
+  local ok, message = pcall(play, source, real, realNotes)
+  real.world:close()
+  if not ok then return "the real world failed: " .. message end
+
+  local model = modelSide(births, realNotes, notes)
+  if tamper then tamper(model.world) end
+  ok, message = xpcall(play, debug.traceback, source, model, notes)
+  for i = 1, ok and math.max(#notes, #realNotes) or #notes do
+    if notes[i] ~= realNotes[i] then
+      local before = table.concat(notes, "\n       ", math.max(1, i - 4), i - 1)
+      return ("after: %s\nreal:  %s\nmodel: %s"):format(before, realNotes[i], notes[i])
+    end
+  end
+  return not ok and "the model failed: " .. message or nil
+end
+
+return player

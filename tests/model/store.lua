@@ -1,0 +1,242 @@
+--- The model's entities: what the API promises of them, in the plainest Lua.
+---
+--- A component or an edge is a record `{ type, owner, target, fields, staged, dropped }`. It is `staged` from its
+--- addition until the commit, and `dropped` from its removal until the commit. An entity is `doomed` from its despawn
+--- on, `dying` while observers hear of that, and then `dead`.
+local schema = require "tests.model.schema"
+
+local store = {}
+
+function store.raise(code) error(("relics[%s]"):format(code), 0) end
+
+function store.copy(fields)
+  local copied = {}
+  for name, value in pairs(fields) do
+    copied[name] = value
+  end
+  return copied
+end
+
+function store.filter(list, keep)
+  local kept = {}
+  for _, item in ipairs(list) do
+    if keep(item) then kept[#kept + 1] = item end
+  end
+  return kept
+end
+
+--- Whether calls on an entity see a record.
+function store.visible(record)
+  return not (record.dropped or record.owner.doomed or (record.target and record.target.doomed))
+end
+
+--- Whether queries see it.
+function store.committed(record)
+  return not (record.staged or record.owner.dying or (record.target and record.target.dying))
+end
+
+--- The first of a list's records that is of `type`, is `seen`, and has `other` (if given) at its end `side`.
+function store.find(records, type, seen, other, side)
+  for _, record in ipairs(records) do
+    if record.type == type and seen(record) and (not other or record[side or "target"] == other) then return record end
+  end
+end
+
+local function held(record) return not record.dropped end
+local function any() return true end
+
+local function remove(list, item)
+  for i, listed in ipairs(list) do
+    if listed == item then return table.remove(list, i) end
+  end
+end
+
+local function link(record)
+  table.insert(record.owner.records, record)
+  if record.target then table.insert(record.target.inbound, record) end
+end
+
+function store.unlink(record)
+  remove(record.owner.records, record)
+  if record.target then remove(record.target.inbound, record) end
+end
+
+local function write(record, name, value)
+  local old = record.fields[name]
+  record.fields[name] = value
+  if record.type.monitored and old ~= value and not record.staged and store.visible(record) then
+    record.owner.home:post { subject = record.type, kind = "onChange", record.owner, name, old, value }
+  end
+end
+
+local View = {}
+
+function View.__index(view, name)
+  local record = rawget(view, 1)
+  if name == "source" then return record.owner end
+  if name == "target" then return record.target end
+  local value = record.fields[name]
+  if name == "to" then return value and value:alive() and value or nil end
+  return value
+end
+
+function View.__newindex(view, name, value)
+  local record = rawget(view, 1)
+  write(record, name, value)
+  record.owner.home:settle()
+end
+
+function store.view(record)
+  if not record.target and not next(record.type.fields) then return true end
+  return setmetatable({ record }, View)
+end
+
+local function drop(record)
+  record.dropped = true
+  if record.staged then store.unlink(record) end
+end
+
+local function reaches(from, type, goal)
+  if from == goal then return true end
+  for _, record in ipairs(from.records) do
+    if record.type == type and store.visible(record) and reaches(record.target, type, goal) then return true end
+  end
+  return false
+end
+
+--- Raises if the values cannot be given to `entity`, which is nil for one that is yet to be spawned.
+function store.check(entity, values)
+  if entity and entity.dead then store.raise "dead_entity" end
+  for _, value in ipairs(values) do
+    if value.target and value.target.doomed then store.raise "dead_entity" end
+  end
+  for _, value in ipairs(values) do
+    local lasts = entity and value.target and not entity.doomed
+    if lasts and value.type.acyclic and reaches(value.target, value.type, entity) then store.raise "cycle" end
+  end
+end
+
+--- Sets or patches one value, without the components that it requires.
+function store.put(entity, value, patch)
+  local type, target = value.type, value.target
+  if type.exclusive then
+    for _, other in ipairs(store.filter(entity.records, held)) do
+      if other.type == type and other.target ~= target then drop(other) end
+    end
+  end
+  local record = store.find(entity.records, type, any, target)
+  if not record then
+    record = { type = type, owner = entity, target = target, fields = store.copy(type.fields), staged = true }
+    link(record)
+  elseif record.dropped then
+    record.dropped, patch = false, false
+    store.unlink(record)
+    link(record)
+  end
+  if type.shared then record.fields = store.copy(record.fields) end
+  for _, name in ipairs(schema.fieldsOf(type)) do
+    local given = value.given[name]
+    if given ~= nil or not patch then write(record, name, given or type.fields[name]) end
+  end
+  return record
+end
+
+function store.putAll(entity, values, patch)
+  values = store.filter(values, function(value) return not (value.target and entity.doomed) end)
+  local added = store.filter(values, function(value) return not store.find(entity.records, value.type, held, value.target) end)
+  for _, value in ipairs(values) do
+    store.put(entity, value, patch)
+  end
+  for _, value in ipairs(added) do
+    local needed = entity.home.types[value.type.requires]
+    if needed and not store.find(entity.records, needed, held) then store.put(entity, needed) end
+  end
+end
+
+function store.dropAll(entity, type, target)
+  if entity.doomed then return end
+  for _, record in ipairs(store.filter(entity.records, held)) do
+    if record.type == type and (not target or record.target == target) then drop(record) end
+  end
+end
+
+local Entity = {}
+Entity.__index = Entity
+
+function store.newEntity(world, id, prefab)
+  return setmetatable({ home = world, number = id, origin = prefab, records = {}, inbound = {}, staged = true }, Entity)
+end
+
+function Entity:id() return self.number end
+function Entity:alive() return not self.doomed end
+function Entity:prefab() return self.origin end
+
+function Entity:get(type, target)
+  local record = store.find(self.records, type, self.dying and held or store.visible, target)
+  return record and store.view(record)
+end
+
+function Entity:has(type, target) return self:get(type, target) ~= nil end
+
+function Entity:target(type)
+  local edge = self:get(type)
+  return edge and edge.target
+end
+
+local function edges(records, type)
+  local views = {}
+  for _, record in ipairs(records) do
+    if record.type == type and store.visible(record) then views[#views + 1] = store.view(record) end
+  end
+  return views
+end
+
+function Entity:outgoing(type) return edges(self.records, type) end
+function Entity:incoming(type) return edges(self.inbound, type) end
+function Entity:countOutgoing(type) return #self:outgoing(type) end
+function Entity:countIncoming(type) return #self:incoming(type) end
+
+function Entity:write(type, name, value)
+  if self.dead then store.raise "dead_entity" end
+  store.view(store.find(self.records, type, held) or store.raise "missing_component")[name] = value
+end
+
+local function assign(entity, values, patch)
+  store.check(entity, values)
+  store.putAll(entity, values, patch)
+  entity.home:settle()
+end
+
+function Entity:set(...) assign(self, { ... }, false) end
+function Entity:patch(...) assign(self, { ... }, true) end
+
+function Entity:remove(type, target)
+  store.dropAll(self, type, target)
+  self.home:settle()
+end
+
+function Entity:despawn()
+  self.doomed = true
+  self.home:settle()
+end
+
+local function isShared(record)
+  local function shares(other) return other ~= record and other.fields == record.fields end
+  local world = record.owner.home
+  for _, template in pairs(world.prefabs) do
+    if store.find(template, record.type, shares) then return true end
+  end
+  return #store.filter(world.entities, function(entity) return store.find(entity.records, record.type, shares) end) > 0
+end
+
+function Entity:clone()
+  local copy = self.home:create(self.origin)
+  for _, record in ipairs(store.filter(self.records, store.visible)) do
+    local copied = store.put(copy, { type = record.type, target = record.target, given = record.fields })
+    if record.type.shared and isShared(record) then copied.fields = record.fields end
+  end
+  self.home:settle()
+  return copy
+end
+
+return store

@@ -1,0 +1,311 @@
+--- The model's world: scopes, commits and observers.
+---
+--- The API leaves ids and some orders open. The `oracle` says what the real world chose, and the model follows it
+--- wherever that choice is allowed.
+local queries = require "tests.model.queries"
+local schema = require "tests.model.schema"
+local store = require "tests.model.store"
+
+local filter = store.filter
+
+local World = {}
+World.__index = World
+
+local Type = {}
+
+--- Makes a value. A bare type has the same `type` and `given`, and so stands for its defaults.
+function Type.__call(type, first, second)
+  if type.role == "relationships" then return { type = type, target = first, given = second or {} } end
+  return { type = type, given = first }
+end
+
+function World.new(oracle)
+  local types = {}
+  for _, role in ipairs { "components", "relationships", "events" } do
+    for _, description in ipairs(schema[role]) do
+      local type = setmetatable(store.copy(description), Type)
+      type.role, type.type, type.given = role, type, {}
+      types[type.name] = type
+    end
+  end
+  local world = { oracle = oracle, types = types, depth = 0, pins = 0 }
+  world.entities, world.prefabs, world.observers, world.notices = {}, {}, {}, {}
+  return setmetatable(world, World)
+end
+
+function World:create(prefab)
+  local entity = store.newEntity(self, self.oracle.id(), prefab)
+  table.insert(self.entities, entity)
+  return entity
+end
+
+function World:prefab(name, ...)
+  local holder = store.newEntity(self)
+  for _, value in ipairs { ... } do
+    store.put(holder, value).owner = nil
+  end
+  self.prefabs[name] = holder.records
+end
+
+local function build(world, values)
+  local prefab = type(values[1]) == "string" and values[1] or nil
+  values = { table.unpack(values, prefab and 2 or 1) }
+  store.check(nil, values)
+  local entity = world:create(prefab)
+  for _, template in ipairs(world.prefabs[prefab] or {}) do
+    local record = store.put(entity, { type = template.type, given = template.fields })
+    if template.type.shared then record.fields = template.fields end
+  end
+  store.putAll(entity, values, true)
+  return entity
+end
+
+function World:spawn(...)
+  local entity = build(self, { ... })
+  self:settle()
+  return entity
+end
+
+function World:spawnMany(count, ...)
+  local values = { ... }
+  local init = table.remove(values)
+  self:scope(false, function()
+    for i = 1, count do
+      init(build(self, values), i)
+    end
+  end)
+end
+
+function World:clear()
+  for _, entity in ipairs(self.entities) do
+    entity.doomed = true
+  end
+  self:settle()
+end
+
+function World:count() return self:query():count() end
+function World:query(...) return queries.new(self, ...) end
+function World:createIndex(_, query, options) return queries.index(query, options) end
+
+function World:traverse(start, type, options)
+  local found, seen, at = { { start, 0 } }, { [start] = true }, 1
+  for _, step in ipairs(found) do
+    local function reach(entity)
+      if not seen[entity] then table.insert(found, { entity, step[2] + 1 }) end
+      seen[entity] = true
+    end
+    for _, edge in ipairs(options.direction ~= "in" and step[1]:outgoing(type) or {}) do
+      reach(edge.target)
+    end
+    for _, edge in ipairs(options.direction ~= "out" and step[1]:incoming(type) or {}) do
+      reach(edge.source)
+    end
+  end
+  return function()
+    at = at + 1
+    return table.unpack(found[at] or {})
+  end
+end
+
+--- Runs `fn` with changes staged. A `pinned` scope forbids a commit.
+function World:scope(pinned, fn)
+  local pin = pinned and 1 or 0
+  self.depth, self.pins = self.depth + 1, self.pins + pin
+  local ok, message = pcall(fn)
+  self.depth, self.pins = self.depth - 1, self.pins - pin
+  self:settle()
+  if not ok then error(message, 0) end
+end
+
+function World:defer(fn) self:scope(false, fn) end
+
+local function setOf(list)
+  local set = {}
+  for _, item in ipairs(list) do
+    set[item] = true
+  end
+  return set
+end
+
+function World:observe(subject, handlers)
+  local observer = { subject = subject, handlers = type(handlers) == "function" and { onEvent = handlers } or handlers }
+  observer.members = type(subject) == "table" and subject.yields and setOf(subject:entities())
+  function observer.remove() observer.handlers = {} end
+  table.insert(self.observers, observer)
+  return observer
+end
+
+--- Queues a notice: `{ subject, kind, arguments... }`. The subject of a spawn or despawn is the entity's prefab.
+function World:post(notice) table.insert(self.notices, notice) end
+
+function World:emit(event)
+  self:post { subject = event.type, kind = "onEvent", { v = event.given.v } }
+  self:settle()
+end
+
+local function spreadDeath(entity)
+  entity.doomed, entity.dying = true, true
+  for _, edge in ipairs(entity.inbound) do
+    if edge.type.cascadeDelete and not edge.dropped and not edge.owner.dying then spreadDeath(edge.owner) end
+  end
+end
+
+local function applyRecord(world, record)
+  local owner = record.owner
+  local ends = owner.dying or (record.target and record.target.dying)
+  if ends or record.dropped then
+    local value =
+      store.view { type = record.type, owner = owner, target = record.target, fields = store.copy(record.fields) }
+    if not record.staged then
+      world:post { subject = record.type, kind = "onRemove", owner, value, owner.dying or false }
+    end
+    -- A dying entity keeps its components for its observers to read.
+    record.dropped = false
+    if record.staged or record.target or not ends then store.unlink(record) end
+  elseif record.staged then
+    world:post { subject = record.type, kind = "onAdd", owner, store.view(record) }
+    record.staged = false
+  end
+end
+
+local function applyEntity(world, entity)
+  local subject = entity.origin or world
+  if entity.staged and not entity.dying then
+    entity.staged = false
+    world:post { subject = subject, kind = "onSpawn", entity }
+  end
+  for _, record in ipairs { table.unpack(entity.records) } do
+    applyRecord(world, record)
+  end
+  if entity.dying and not entity.staged then world:post { subject = subject, kind = "onDespawn", entity } end
+end
+
+local function postMatches(world, observer)
+  for _, entity in ipairs(world.entities) do
+    local matches = observer.subject:contains(entity) or nil
+    if matches ~= observer.members[entity] then
+      world:post { observer = observer, kind = matches and "onAdd" or "onRemove", entity }
+    end
+    observer.members[entity] = matches
+  end
+end
+
+--- Whether the API promises that one call of a handler comes before another that was queued later.
+local function precedes(first, second)
+  local a, b = first.notice, second.notice
+  local queued = { onChange = true, onEvent = true }
+  if a == b or (a.kind == "onEvent" and b.kind == "onEvent") then return true end
+  if a[1] ~= b[1] or a.observer or b.observer then return false end
+  if queued[a.kind] or queued[b.kind] then return a.kind == b.kind and a[2] == b[2] end
+  return a.kind == "onSpawn" or b.kind == "onDespawn"
+end
+
+local function hears(world, observer, notice)
+  if not observer.handlers[notice.kind] then return false end
+  if notice.observer then return notice.observer == observer end
+  local ofEntities = notice.kind == "onSpawn" or notice.kind == "onDespawn"
+  return observer.subject == notice.subject or (ofEntities and observer.subject == world)
+end
+
+local function deliver(world, notices)
+  local calls = {}
+  for _, notice in ipairs(notices) do
+    for _, observer in ipairs(world.observers) do
+      if hears(world, observer, notice) then table.insert(calls, { observer = observer, notice = notice }) end
+    end
+  end
+  while #calls > 0 do
+    local at = world.oracle.call(calls) or 1
+    for earlier = at - 1, 1, -1 do
+      if precedes(calls[earlier], calls[at]) then at = earlier end
+    end
+    local call = table.remove(calls, at)
+    call.observer.handlers[call.notice.kind](table.unpack(call.notice))
+    calls = filter(calls, function(left) return left.observer.handlers[left.notice.kind] end)
+  end
+end
+
+local function bury(entity)
+  while entity.records[1] or entity.inbound[1] do
+    store.unlink(entity.records[1] or entity.inbound[1])
+  end
+  entity.dead = true
+end
+
+--- Applies what is staged and tells the observers. Returns whether any may have staged more.
+local function round(world)
+  for _, entity in ipairs(world.entities) do
+    if entity.doomed then spreadDeath(entity) end
+  end
+  for _, entity in ipairs(world.entities) do
+    applyEntity(world, entity)
+  end
+  for _, observer in ipairs(world.observers) do
+    if observer.members then postMatches(world, observer) end
+  end
+  local notices = world.notices
+  world.notices, world.depth, world.pins = {}, world.depth + 1, world.pins + 1
+  deliver(world, notices)
+  world.depth, world.pins = world.depth - 1, world.pins - 1
+  world.entities = filter(world.entities, function(entity)
+    if entity.dying then bury(entity) end
+    return not entity.dying
+  end)
+  return #notices > 0
+end
+
+function World:commit()
+  if self.pins > 0 then store.raise "busy" end
+  repeat
+  until not round(self)
+end
+
+function World:settle()
+  if self.depth == 0 then self:commit() end
+end
+
+--- Copies the records of entities and prefabs, keeping which of them share their fields.
+local function duplicate(state)
+  local copies, copy = {}, {}
+  local function copyOf(record)
+    copies[record.fields] = copies[record.fields] or store.copy(record.fields)
+    copies[record] = copies[record] or store.copy(record)
+    copies[record].fields = copies[record.fields]
+    return copies[record]
+  end
+  for key, lists in pairs(state) do
+    copy[key] = {}
+    for name, records in pairs(lists) do
+      copy[key][name] = {}
+      for i, record in ipairs(records) do
+        copy[key][name][i] = copyOf(record)
+      end
+    end
+  end
+  return copy
+end
+
+function World:snapshot()
+  local state = { prefabs = self.prefabs }
+  for _, entity in ipairs(self.entities) do
+    state[entity] = { records = entity.records, inbound = entity.inbound }
+  end
+  return { entities = { table.unpack(self.entities) }, state = duplicate(state) }
+end
+
+function World:restore(snapshot)
+  for _, entity in ipairs(self.entities) do
+    entity.doomed, entity.dying, entity.dead, entity.records, entity.inbound = true, true, true, {}, {}
+  end
+  local state = duplicate(snapshot.state)
+  self.entities, self.prefabs = { table.unpack(snapshot.entities) }, state.prefabs
+  for _, entity in ipairs(self.entities) do
+    entity.doomed, entity.dying, entity.dead = false, false, false
+    entity.records, entity.inbound = state[entity].records, state[entity].inbound
+  end
+  for _, observer in ipairs(self.observers) do
+    observer.members = observer.members and setOf(observer.subject:entities())
+  end
+end
+
+return World
