@@ -61,3 +61,5 @@ core_sources = files(
   'storage/value.c',
   'storage/world.c',
 )
+
+subdir('kernel')

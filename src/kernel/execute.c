@@ -1,0 +1,285 @@
+/* Runs a program over blocks of rows. */
+#include "program.h"
+
+#define ENTRY(name, sort, flags, cost) [RL_OP_##name] = rl_op_##name,
+rl_op_table rl_frame_ops = {RL_FRAME_OPS(ENTRY)};
+
+/* Uniforms. */
+
+static rl_word uniform_in(const rl_program *program, uint16_t slot) {
+    return program->homes[slot].uniform[0];
+}
+
+static void spread(rl_program *program, uint16_t slot, rl_word value) {
+    rl_word *group = program->homes[slot].uniform;
+    for (int row = 0; row < RL_GROUP; row++) {
+        group[row] = value;
+    }
+}
+
+void rl_program_set_input(rl_program *program, uint32_t input, rl_word value) {
+    uint16_t slot = program->input_slots[input];
+    if (slot && uniform_in(program, slot).u != value.u) {
+        spread(program, slot, value);
+        program->stale = true;
+        program->revision++;
+    }
+}
+
+bool rl_program_prepare(rl_program *program) {
+    for (uint32_t i = 0; program->stale && i < program->setup_count; i++) {
+        const rl_action *step = &program->setup[i];
+        rl_word operands[RL_OPERANDS];
+        for (int k = 0; k < RL_OPERANDS; k++) {
+            operands[k] = uniform_in(program, step->in[k]);
+        }
+        spread(program, step->out, rl_evaluate(step->op, step->detail, operands));
+    }
+    program->stale = false;
+    for (uint32_t i = 0; i < program->parts.lookup_count; i++) {
+        rl_lookup_clear(&program->parts.lookups[i]);
+    }
+    for (uint32_t i = 0; i < program->assumption_count; i++) {
+        const rl_assumption *assumed = &program->assumptions[i];
+        if (uniform_in(program, assumed->slot).u != assumed->value.u) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Spans. */
+
+bool rl_programs_sift(const rl_plan *plan) {
+    for (uint32_t i = 0; i < plan->term_count; i++) {
+        const relics_term *term = &plan->terms[i];
+        if (term->op != RELICS_YIELD && term->op != RELICS_OPTIONAL &&
+            (term->via || term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool rl_next_span(rl_loop *loop, rl_span *span) {
+    const rl_plan *plan = loop->query->plan;
+    if (loop->listed) {
+        span->mixed = span->unsifted = false;
+        if (!rl_loop_next(loop)) {
+            return false;
+        }
+    } else if (loop->at < plan->matches.count) {
+        const rl_match *match = &plan->matches.items[loop->at];
+        loop->table = match->table;
+        loop->first = 0;
+        loop->count = match->table->count;
+        loop->lanes = plan->lanes.items + (size_t)loop->at++ * plan->yield_count;
+        span->mixed = match->by_row || match->table->dying;
+        span->unsifted = span->mixed && (match->table->dying || !rl_programs_sift(plan));
+    } else {
+        return false;
+    }
+    span->table = loop->table;
+    span->lanes = loop->lanes;
+    span->first = loop->first;
+    span->end = loop->first + loop->count;
+    return true;
+}
+
+/* Blocks. */
+
+rl_frame *rl_frame_init(void *memory, rl_program *program) {
+    rl_frame *frame = memory;
+    void **slots = (void **)((char *)memory + program->slots);
+    *frame = (rl_frame){.block.slots = slots, .program = program, .exit_site = -1};
+    for (uint32_t slot = 0; slot < program->slot_count; slot++) {
+        const rl_home *home = &program->homes[slot];
+        slots[slot] = home->uniform ? (void *)home->uniform : (char *)memory + home->offset;
+    }
+    return frame;
+}
+
+static uint64_t bits_below(uint32_t row, uint32_t word) {
+    uint32_t within = row - word * 64;
+    return row <= word * 64 ? 0 : within >= 64 ? UINT64_MAX : (UINT64_C(1) << within) - 1;
+}
+
+static inline rl_mask rows_between(uint32_t first, uint32_t end) {
+    rl_mask rows;
+    for (uint32_t w = 0; w < RL_MASK_WORDS; w++) {
+        rows.words[w] = bits_below(end, w) & ~bits_below(first, w);
+    }
+    return rows;
+}
+
+static inline int32_t first_lane(const rl_source *source, const rl_span *span) {
+    if (source->yield >= 0) {
+        return span->lanes[source->yield];
+    }
+    const rl_part *part = rl_part_find(span->table, source->type, 0);
+    return part ? (int32_t)part->lane : RL_ABSENT;
+}
+
+static inline void link_slots(rl_frame *frame, const rl_span *span) {
+    const rl_program *program = frame->program;
+    const rl_table *table = span->table;
+    void **slots = frame->block.slots;
+    for (const rl_link *link = program->links, *end = link + program->link_count; link < end;
+         link++) {
+        if (link->source == 0) {
+            slots[link->slot] = table->entities + frame->base;
+            continue;
+        }
+        int32_t first = first_lane(&program->parts.sources[link->source], span);
+        if (link->presence) {
+            memset(slots[link->slot], first < 0 ? 0 : 0xFF, sizeof(rl_mask));
+        } else if (link->spare && (!frame->direct || first < 0)) {
+            slots[link->slot] = (char *)frame + link->spare;
+        } else if (first < 0) {
+            slots[link->slot] = (char *)frame + program->nowhere;
+        } else {
+            slots[link->slot] =
+                rl_lane_at(&table->lanes[(uint32_t)first + link->lane], frame->base);
+        }
+    }
+}
+
+static inline void open_block(rl_frame *frame, const rl_span *span) {
+    frame->span = *span;
+    frame->base = span->first - span->first % RL_GROUP;
+    frame->block.groups = (span->end - frame->base + RL_GROUP - 1) / RL_GROUP;
+    frame->block.live = rows_between(span->first - frame->base, span->end - frame->base);
+    link_slots(frame, span);
+}
+
+static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
+    rl_block *block = &frame->block;
+    const rl_action *steps = frame->program->steps;
+    bool direct = frame->direct;
+    for (const rl_action *step = steps + first, *last = steps + end; step < last; step++) {
+        if (step->gate ? rl_mask_meets(block->slots[step->gate], &block->live)
+                       : !(step->needless && direct)) {
+            step->run(step, block);
+        }
+    }
+}
+
+/* Whether nothing that is staged bears on the edges and targets that the query yields for a row. */
+static bool has_calm_edges(const rl_frame *frame, uint32_t slot) {
+    const rl_store *store = &frame->world->store;
+    for (uint32_t i = 0; i < frame->plan->yield_count; i++) {
+        const relics_term *term = rl_yield(frame->plan, i);
+        const relics_type *type = term->via ? term->via : term->type;
+        if (type->role != RELICS_RELATIONSHIP) {
+            continue;
+        }
+        uint32_t first = rl_edge_first(&store->graph, slot, type, RELICS_OUT);
+        const rl_edge *edge = first ? &store->graph.edges.items[first] : NULL;
+        if (edge && (edge->flags || edge->next[RELICS_OUT] ||
+                     (term->via && (term->type->role != RELICS_COMPONENT ||
+                                    store->slots.items[edge->ends[RELICS_IN]].pending)))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void sift(rl_frame *frame, bool disturbed) {
+    const relics_world *world = frame->world;
+    const rl_plan *plan = frame->plan;
+    const relics_entity *entities = frame->span.table->entities + frame->base;
+    bool simple = !frame->span.unsifted && rl_programs_sift(plan);
+    rl_mask kept = {0};
+    RL_EACH_ROW(row, frame->block.live) {
+        relics_entity entity = entities[row];
+        const rl_slot *slot = &world->store.slots.items[rl_index(entity)];
+        bool staged = disturbed && (slot->pending || slot->state & RL_SLOT_DOOMED);
+        bool calm =
+            simple && !staged && (!plan->relational || has_calm_edges(frame, rl_index(entity)));
+        if (calm || ((!frame->span.mixed || rl_entity_matches(world, plan, entity)) &&
+                     (!disturbed || rl_still_matches(world, plan, entity)))) {
+            rl_mask_add(staged ? &frame->exits : &kept, row, true);
+        }
+    }
+    frame->block.live = kept;
+}
+
+void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
+    frame->holding = true;
+    frame->direct = false;
+    frame->exits = (rl_mask){0};
+    open_block(frame, span);
+    if (disturbed || span->unsifted) {
+        sift(frame, disturbed);
+    }
+    frame->computed = frame->block.live;
+    run_steps(frame, 0, frame->program->late);
+}
+
+uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row) {
+    row -= frame->base;
+    for (uint32_t w = row / 64; w < RL_MASK_WORDS; w++) {
+        uint64_t later = frame->exits.words[w] & ~bits_below(row, w);
+        if (later) {
+            return frame->base + w * 64 + (uint32_t)__builtin_ctzll(later);
+        }
+    }
+    return frame->span.end;
+}
+
+void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end) {
+    const rl_program *program = frame->program;
+    rl_block *block = &frame->block;
+    block->groups = (end - frame->base + RL_GROUP - 1) / RL_GROUP;
+    block->live = rows_between(first - frame->base, end - frame->base);
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        block->live.words[w] &= frame->computed.words[w];
+    }
+    if (program->draws) {
+        rl_commit_draws(frame);
+    }
+    run_steps(frame, program->late, program->step_count);
+    frame->rows += program->tallies ? 0 : rl_mask_count(&block->live);
+}
+
+void rl_frame_run(rl_frame *frame, const rl_span *span) {
+    const rl_program *program = frame->program;
+    rl_span block = *span;
+    frame->holding = false;
+    for (; block.first < span->end; block.first = block.end) {
+        block.end = rl_block_end(block.first, span->end);
+        /* Whole groups are written, so the rest of the first and last must be nobody's. */
+        frame->direct = block.first % RL_GROUP == 0 &&
+                        (block.end % RL_GROUP == 0 || block.end == block.table->count);
+        open_block(frame, &block);
+        run_steps(frame, 0, program->step_count);
+    }
+    frame->rows += program->tallies ? 0 : span->end - span->first;
+}
+
+void rl_frame_touch(const rl_frame *frame, const rl_table *table) {
+    const rl_blueprint *parts = &frame->program->parts;
+    for (uint32_t i = 1; i < parts->source_count; i++) {
+        const rl_source *source = &parts->sources[i];
+        if (source->written && source->type->watchers && !source->located &&
+            rl_part_find(table, source->type, 0)) {
+            rl_touch_table(frame->world, table, source->type);
+        }
+    }
+}
+
+void rl_op_EXIT(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    rl_mask rows = rl_live_rows(block, step->in[0]);
+    if (frame->exit_site < 0 && rl_mask_meets(&rows, &rows)) {
+        frame->exit_site = (int)step->detail;
+    }
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        frame->exits.words[w] |= rows.words[w];
+    }
+}
+
+void rl_op_TALLY(const rl_action *step, rl_block *block) {
+    rl_mask rows = rl_live_rows(block, step->in[0]);
+    ((rl_frame *)block)->rows += rl_mask_count(&rows);
+}

@@ -1,0 +1,17 @@
+core_sources += files(
+  'arena.c',
+  'dag.c',
+  'execute.c',
+  'logic.c',
+  'lookup.c',
+  'lower.c',
+  'ops.c',
+  'ops_avx2.c',
+  'ops_avx512.c',
+  'ops_portable.c',
+  'ops_scalar.c',
+  'ordered.c',
+  'places.c',
+  'pool.c',
+  'split.c',
+)

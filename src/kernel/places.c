@@ -1,0 +1,206 @@
+/* Operations on what is not a plain lane of numbers in the row's own table: other entities, shared
+ * values, sparse edges, strings and change stamps. */
+#include "program.h"
+#include "storage/number.h"
+
+static rl_place *places_of(rl_frame *frame, uint32_t source) {
+    return (rl_place *)((char *)frame + frame->program->parts.sources[source].places);
+}
+
+void rl_op_ALIVE(const rl_action *step, rl_block *block) {
+    const rl_store *store = &((rl_frame *)block)->world->store;
+    rl_operand ids = rl_operand_of(step, block, 0);
+    rl_mask rows = rl_live_rows(block, step->gate);
+    rl_mask alive = {0};
+    RL_EACH_ROW(row, rows) {
+        const rl_slot *slot = rl_slot_find(store, rl_word_at(ids, row).u);
+        rl_mask_add(&alive, row, slot && !(slot->state & RL_SLOT_DOOMED));
+    }
+    *(rl_mask *)block->slots[step->out] = alive;
+}
+
+/* As rl_term_place(), but making use of neighbours' targets being mostly in the same table. */
+static rl_mask follow_edges(const rl_frame *frame, const relics_term *term, rl_mask rows,
+                            rl_place *places) {
+    const rl_store *store = &frame->world->store;
+    const rl_graph graph = store->graph;
+    const rl_slot *slots = store->slots.items;
+    const relics_type *via = term->via;
+    const relics_entity *entities = frame->span.table->entities + frame->base;
+    const rl_lane *lanes = NULL;
+    uint32_t table = 0;
+    rl_mask found = rows;
+    RL_EACH_ROW(row, rows) {
+        uint32_t edge = rl_edge_first(&graph, rl_index(entities[row]), via, RELICS_OUT);
+        while (edge && RL_UNLIKELY(!rl_edge_committed(&graph.edges.items[edge]))) {
+            edge = graph.edges.items[edge].next[RELICS_OUT];
+        }
+        const rl_slot *target = edge ? &slots[graph.edges.items[edge].ends[RELICS_IN]] : NULL;
+        if (target && target->table != table) {
+            const rl_table *home = rl_table_of(store, target);
+            const rl_part *part = rl_part_find(home, term->type, 0);
+            table = target->table;
+            lanes = part ? home->lanes + part->lane : NULL;
+        }
+        if (RL_LIKELY(target && lanes)) {
+            places[row].box = NULL;
+            places[row].lanes = lanes;
+            places[row].row = target->row;
+        } else {
+            found.words[row / 64] &= ~(UINT64_C(1) << row % 64);
+        }
+    }
+    return found;
+}
+
+static bool can_follow_edges(const relics_term *term) {
+    return term->via && term->type->role == RELICS_COMPONENT && term->type->schema.lane_count &&
+           !rl_type_is(term->type, RELICS_SHARED);
+}
+
+void rl_op_LOCATE(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    const relics_world *world = frame->world;
+    const rl_source *source = &frame->program->parts.sources[step->detail];
+    const relics_term *term =
+        source->yield < 0 ? NULL : rl_yield(frame->plan, (uint32_t)source->yield);
+    rl_place *places = places_of(frame, step->detail);
+    rl_operand ids = rl_operand_of(step, block, 0);
+    rl_operand targets = rl_operand_of(step, block, 1);
+    rl_mask rows = rl_live_rows(block, step->gate);
+    rl_mask found = {0};
+    if (term && can_follow_edges(term)) {
+        found = follow_edges(frame, term, rows, places);
+    } else {
+        RL_EACH_ROW(row, rows) {
+            relics_entity entity = rl_word_at(ids, row).u;
+            rl_mask_add(&found, row,
+                        term ? rl_term_place(world, term, entity, &places[row])
+                             : rl_locate(world, entity, source->type, rl_word_at(targets, row).u,
+                                         RL_SEE_CURRENT, &places[row]));
+        }
+    }
+    *(rl_mask *)block->slots[step->out] = found;
+}
+
+static rl_word load(relics_kind kind, const void *from) {
+    rl_word word = {0};
+    if (kind == RELICS_STRING) {
+        word.u = (uintptr_t) * (relics_string *const *)from;
+    } else if (kind == RELICS_F32) {
+        word.f = rl_load_float(kind, from);
+    } else {
+        word.i = rl_load_integer(kind, from);
+    }
+    return word;
+}
+
+static rl_mask found_rows(const rl_action *step, const rl_block *block, uint16_t wanted) {
+    rl_mask rows = rl_live_rows(block, wanted);
+    const rl_mask *found = block->slots[step->in[0]];
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        rows.words[w] &= found->words[w];
+    }
+    return rows;
+}
+
+void rl_op_FETCH(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    uint32_t source = step->detail >> RL_LANE_BITS;
+    uint32_t lane = step->detail & RL_TARGET_LANE;
+    const rl_place *places = places_of(frame, source);
+    rl_word *out = block->slots[step->out];
+    rl_mask rows = found_rows(step, block, step->gate);
+    if (lane == RL_TARGET_LANE) {
+        RL_EACH_ROW(row, rows) {
+            out[row].u = places[row].target;
+        }
+        return;
+    }
+    rl_type_lane field = frame->program->parts.sources[source].type->schema.lanes[lane];
+    RL_EACH_ROW(row, rows) {
+        const rl_place *place = &places[row];
+        const void *from = place->box ? place->box->data + field.offset
+                                      : place->lanes[lane].data + (size_t)place->row * field.size;
+        if (field.size == sizeof(rl_word)) {
+            memcpy(&out[row], from, sizeof(rl_word));
+        } else {
+            out[row] = load(field.kind, from);
+        }
+    }
+}
+
+void rl_op_OVERTAKEN(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    const rl_place *places = places_of(frame, step->detail);
+    const rl_table *table = frame->span.table;
+    rl_mask rows = found_rows(step, block, 0);
+    rl_mask overtaken = {0};
+    RL_EACH_ROW(row, rows) {
+        const rl_place *place = &places[row];
+        uintptr_t offset = (uintptr_t)place->lanes - (uintptr_t)table->lanes;
+        rl_mask_add(&overtaken, row,
+                    !place->box && offset < table->lane_count * sizeof(rl_lane) &&
+                        place->row >= frame->span.first && place->row <= frame->base + row);
+    }
+    *(rl_mask *)block->slots[step->out] = overtaken;
+}
+
+static void store(relics_kind kind, void *to, rl_word value) {
+    if (rl_kind_is_float(kind)) {
+        rl_store_float(kind, to, value.f);
+    } else if (kind == RELICS_BOOL) {
+        *(bool *)to = value.i != 0;
+    } else {
+        rl_store_integer(kind == RELICS_ENTITY ? RELICS_I64 : kind, to, value.i);
+    }
+}
+
+void rl_op_SCATTER(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    const rl_place *places = places_of(frame, step->detail >> RL_LANE_BITS);
+    uint32_t lane = step->detail & RL_TARGET_LANE;
+    rl_operand values = rl_operand_of(step, block, 1);
+    rl_mask rows = found_rows(step, block, step->in[2]);
+    RL_EACH_ROW(row, rows) {
+        const rl_place *place = &places[row];
+        store(place->type->schema.lanes[lane].kind, rl_place_lane(place, lane),
+              rl_word_at(values, row));
+        rl_touch_place(frame->world, place);
+    }
+}
+
+/* A string that one store lets go of may be what another stores, so all the new references of a
+ * commit are counted first. */
+void rl_op_RETAIN(const rl_action *step, rl_block *block) {
+    rl_operand values = rl_operand_of(step, block, 0);
+    rl_mask rows = rl_live_rows(block, step->in[1]);
+    RL_EACH_ROW(row, rows) {
+        relics_string *string = rl_string_in(rl_word_at(values, row));
+        if (string) {
+            string->refs++;
+        }
+    }
+}
+
+void rl_op_STORE_STRING(const rl_action *step, rl_block *block) {
+    relics_registry *registry = ((rl_frame *)block)->world->registry;
+    relics_string **lane = block->slots[step->in[0]];
+    rl_operand values = rl_operand_of(step, block, 1);
+    rl_mask rows = rl_live_rows(block, step->in[2]);
+    RL_EACH_ROW(row, rows) {
+        relics_string *old = lane[row];
+        lane[row] = rl_string_in(rl_word_at(values, row));
+        if (old) {
+            relics_string_release(registry, old);
+        }
+    }
+}
+
+void rl_op_STAMP(const rl_action *step, rl_block *block) {
+    uint64_t *stamps = block->slots[step->in[0]];
+    rl_mask rows = rl_live_rows(block, step->in[1]);
+    RL_EACH_ROW(row, rows) {
+        stamps[row] = ((rl_frame *)block)->world->clock;
+    }
+}

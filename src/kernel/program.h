@@ -1,0 +1,255 @@
+/* A kernel that is ready to run: its steps, and the frames in which they do.
+ *
+ * A block is first computed and then committed. Computing changes nothing and finds the rows that
+ * must exit to the interpreter; committing stores the results for a run of rows that need not. A
+ * program without exits may put results straight into their lanes instead.
+ *
+ * The operations that reach beyond their operands, with those operands and their `detail`:
+ *
+ *   EXIT(mask) site            These rows need the interpreter.
+ *   TALLY(mask)                Counts the rows that passed the query's predicates.
+ *   ALIVE(id)                  Whether each entity lives.
+ *   LOCATE(id, target) source  Finds each row's place in a located source; gives those with one.
+ *   FETCH(found) lane          Reads one lane of those places.
+ *   OVERTAKEN(found) source    Whether the place is a row of this block that comes no later.
+ *   SCATTER(found, value, mask) lane
+ *   RETAIN(value, mask)        Counts the references that a STORE_STRING is about to make.
+ *   STORE_STRING(lane, value, mask)
+ *   STAMP(lane, mask)          Marks rows of a monitored component as changed.
+ *   PROBE(key, key, mask) lookup
+ *   TAGGED(probe) column, tags Whether what each row found has one of these tags.
+ *   GATHER(probe) column, half What each row found.
+ *   DRAW(mask, low, high) ranged
+ *   BEATS(real, integer, whole, mask) fold
+ *                              Whether each row would replace a running minimum or maximum.
+ *   FOLD(real, integer, whole, mask) fold */
+#ifndef RL_KERNEL_PROGRAM_H
+#define RL_KERNEL_PROGRAM_H
+
+#include "dag.h"
+#include "query/query.h"
+
+/* Sources. */
+
+/* A component or edge that the kernel reaches. A located one has a place for each row; any other
+ * is the row's own, in the lanes of its table. Source 0 is the table's entities. */
+typedef struct rl_source {
+    const relics_type *type;
+    int yield; /* The query's term for it, or -1. */
+    bool located, written;
+    uint32_t places; /* Where in a frame's memory its places are. */
+} rl_source;
+
+enum { RL_LANE_BITS = 20, RL_TARGET_LANE = (1 << RL_LANE_BITS) - 1 /* An edge's target. */ };
+
+static inline uint32_t rl_lane_detail(uint32_t source, uint32_t lane) {
+    return source << RL_LANE_BITS | lane;
+}
+
+static inline relics_string *rl_string_in(rl_word word) {
+    return (relics_string *)(uintptr_t)word.u; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Lookups remember what a script's table holds under each key that rows have asked for. One that
+ * is followed by further keys, as in `path[leg].x`, has a column for each. */
+
+enum { RL_LOOKUP_SIZE = 4 * RL_BLOCK, RL_LOOKUP_KEYS = 2 };
+
+typedef enum rl_tag {
+    RL_TAG_NIL,
+    RL_TAG_FALSE,
+    RL_TAG_TRUE,
+    RL_TAG_INTEGER,
+    RL_TAG_FLOAT,
+    RL_TAG_STRING,
+    RL_TAG_TABLE,
+    RL_TAG_OTHER,
+    RL_TAG_FAILED /* It takes the interpreter to find out. */
+} rl_tag;
+
+typedef struct rl_column {
+    rl_word values[RL_LOOKUP_SIZE][2]; /* A number as a float; an integer or string as itself. */
+    uint8_t tags[RL_LOOKUP_SIZE];
+    unsigned seen; /* A bit for each tag in use. */
+} rl_column;
+
+typedef struct rl_lookup {
+    struct {
+        int64_t keys[RL_LOOKUP_KEYS];
+        uint64_t era;
+    } entries[RL_LOOKUP_SIZE];
+    uint16_t chosen[RL_BLOCK]; /* The entry of each row. */
+    uint64_t era;              /* Entries of another are empty. */
+    uint32_t filled, column_count;
+    rl_column *columns;
+} rl_lookup;
+
+static inline uint32_t rl_column_detail(uint32_t lookup, uint32_t column, uint32_t more) {
+    return lookup | column << 8 | more << 16;
+}
+
+void rl_lookup_clear(rl_lookup *lookup);
+
+/* Cells are a script's variables that rows take turns to update. */
+
+typedef struct rl_cell {
+    rl_tag tag; /* A number or a boolean. */
+    double real;
+    int64_t integer;
+    bool changed;
+} rl_cell;
+
+typedef enum rl_fold {
+    RL_FOLD_ADD,
+    RL_FOLD_SUBTRACT,
+    RL_FOLD_MULTIPLY,
+    RL_FOLD_BOOLEAN, /* Takes the row's bit of `whole`. */
+    /* Takes the row's number if it compares with the cell's in one of these ways. */
+    RL_FOLD_IF_LESS = 4,
+    RL_FOLD_IF_EQUAL = 8,
+    RL_FOLD_IF_GREATER = 16,
+    RL_FOLD_IF_UNORDERED = 32,
+    RL_FOLD_REPLACE = 60
+} rl_fold;
+
+static inline uint32_t rl_fold_detail(uint32_t cell, uint32_t fold) {
+    return cell << 8 | fold;
+}
+
+/* Programs. */
+
+/* What the details of a graph's nodes refer to. */
+typedef struct rl_blueprint {
+    rl_source *sources;
+    rl_lookup *lookups;
+    rl_cell *cells;
+    uint32_t source_count, lookup_count, input_count;
+} rl_blueprint;
+
+/* A slot that points into a table, or says whether the table has a source. */
+typedef struct rl_link {
+    uint16_t slot;
+    uint16_t source;
+    uint32_t lane;
+    uint32_t spare; /* For a result that may go straight to its lane: where else it goes. */
+    bool presence;
+} rl_link;
+
+/* A slot's home: a uniform, or else an offset in a frame's memory. */
+typedef struct rl_home {
+    rl_word *uniform;
+    uint32_t offset;
+} rl_home;
+
+typedef struct rl_assumption {
+    uint16_t slot;
+    rl_word value;
+} rl_assumption;
+
+typedef struct rl_program {
+    rl_blueprint parts;
+    rl_action *setup; /* Computes the uniforms. */
+    rl_action *steps; /* Those from `late` on commit. */
+    rl_link *links;
+    rl_home *homes;
+    rl_assumption *assumptions;
+    uint16_t *input_slots; /* 0 for an input that nothing uses. */
+    uint32_t setup_count, step_count, late, link_count, slot_count, assumption_count;
+    size_t frame_size;
+    uint32_t slots,
+        nowhere;       /* Offsets in a frame: of its slots, and of a stand-in for absent lanes. */
+    uint32_t cost;     /* Of a group of rows, in additions. */
+    uint64_t revision; /* Rises when an input changes. */
+    bool stale;        /* An input has changed since the uniforms were computed. */
+    bool exits;        /* Some row may. */
+    bool tallies;      /* It counts its own rows. */
+    bool draws;        /* It takes random numbers. */
+    bool fragile;      /* What it has computed does not outlast an exit. */
+    bool roams;        /* It reads other entities or shared values. */
+    bool splittable;   /* Threads may share its rows. */
+} rl_program;
+
+/* Orders, fuses and allocates the nodes that matter. The program and all of `parts` must come from
+ * `arena`; the graph is not needed afterwards. */
+rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena);
+
+void rl_program_set_input(rl_program *program, uint32_t input, rl_word value);
+
+/* Computes the uniforms if need be, and forgets all lookups. False if the uniforms are not what
+ * the program assumes. */
+bool rl_program_prepare(rl_program *program);
+
+/* Frames. */
+
+/* Rows of one table, and where it has the query's terms. A program leaves out the rows that lack a
+ * term that the query yields, so a span may be a whole table even if the query has `via` or sparse
+ * terms. */
+typedef struct rl_span {
+    const rl_table *table;
+    const int32_t *lanes;
+    uint32_t first, end;
+    bool mixed;    /* Some rows may not match. */
+    bool unsifted; /* And the program cannot tell which. */
+} rl_span;
+
+/* Moves a loop on to its next span, which is a whole table wherever the loop follows tables. */
+bool rl_next_span(rl_loop *loop, rl_span *span);
+
+/* Fills one entry of each column of a lookup. It may leave by a long jump. */
+typedef void rl_resolver(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
+
+typedef struct rl_frame {
+    rl_block block;
+    rl_program *program;
+    relics_world *world;
+    const rl_plan *plan;
+    rl_resolver *resolve;
+    void *context;
+    rl_span span;  /* What was last computed. */
+    uint32_t base; /* The table's row for bit 0 of a mask. */
+    bool holding;  /* The block may not be committed whole. */
+    bool direct;   /* Results go straight into their lanes. */
+    rl_mask computed, exits;
+    int exit_site; /* The first EXIT that took a row, or -1. */
+    uint64_t rows; /* Committed so far, without those that failed a predicate. */
+} rl_frame;
+
+/* `memory` is `frame_size` bytes on a cache line. The caller sets the world and the plan. */
+rl_frame *rl_frame_init(void *memory, rl_program *program);
+
+/* The end of the longest block that starts at `first`. */
+static inline uint32_t rl_block_end(uint32_t first, uint32_t end) {
+    uint32_t base = first - first % RL_GROUP;
+    return end - base > RL_BLOCK ? base + RL_BLOCK : end;
+}
+
+/* Computes a span that is at most a block. Rows that do not match are left out. If `disturbed`,
+ * so are those that no longer do, and the others with staged changes exit. */
+void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed);
+
+/* The first row from `row` on that must exit, or the end of the block. */
+uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);
+
+/* Commits computed rows, none of which exits, in order. */
+void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end);
+
+/* Computes and commits an undisturbed, sifted span of any length, for a program without exits. */
+void rl_frame_run(rl_frame *frame, const rl_span *span);
+
+/* Tells the world of the stores into a table that have been committed. */
+void rl_frame_touch(const rl_frame *frame, const rl_table *table);
+
+/* Runs and touches all of a loop that has just begun, as rl_frame_run() would, on the world's
+ * threads. False, with nothing done, if that would not pay or cannot be set up. */
+bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop);
+
+/* Whether a program tells by itself which rows of the plan's tables match. */
+bool rl_programs_sift(const rl_plan *plan);
+
+/* Takes the committed rows' random numbers from the world's generator. */
+void rl_commit_draws(rl_frame *frame);
+
+#define RL_DECLARE_OP(name, sort, flags, cost) rl_op_function rl_op_##name;
+RL_FRAME_OPS(RL_DECLARE_OP)
+
+#endif
