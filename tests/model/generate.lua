@@ -1,7 +1,7 @@
 --- Makes random scripts, writes them as Lua, and shrinks those that fail.
 ---
---- A script is a list of steps. A step is a statement, or a block `{ head = "...function(it)", steps... }`. They use the
---- API and the functions of tests/model/player.lua.
+--- A script is a list of steps. A step is a statement, or a block `{ head = "...function(it)", steps... }`.
+--- They use the API and the functions of tests/model/player.lua.
 local schema = require "tests.model.schema"
 
 local generate = {}

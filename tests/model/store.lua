@@ -143,7 +143,10 @@ end
 
 function store.putAll(entity, values, patch)
   values = store.filter(values, function(value) return not (value.target and entity.doomed) end)
-  local added = store.filter(values, function(value) return not store.find(entity.records, value.type, held, value.target) end)
+  local added = store.filter(
+    values,
+    function(value) return not store.find(entity.records, value.type, held, value.target) end
+  )
   for _, value in ipairs(values) do
     store.put(entity, value, patch)
   end

@@ -8,7 +8,9 @@ local CALLS = math.tointeger(os.getenv "RELICS_MISUSE_CALLS" or 400)
 
 -- These take any string for a path, and have specs of their own.
 local usesFiles = {}
-for name in ("save load saveRelic loadRelic savePrefabs loadPrefabs listRelics deleteRelic use unuse reload"):gmatch "%S+" do
+for name in
+  ("save load saveRelic loadRelic savePrefabs loadPrefabs listRelics deleteRelic use unuse reload"):gmatch "%S+"
+do
   usesFiles[name] = true
 end
 

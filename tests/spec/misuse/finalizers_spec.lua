@@ -1,116 +1,12 @@
--- Any allocation can run a finalizer, and a finalizer can do anything. Here one strikes in the middle of ordinary
--- calls, at one allocation after another. RELICS_MISUSE_DELAYS sets how many are tried.
-local helper = require "tests.spec.helper"
-local native = require "relics.native"
-local relics = require "relics"
-local scene = require "tests.spec.misuse.scene"
+-- Runs interrupt.lua, whose collections are only quick in a process with a small heap.
+-- RELICS_MISUSE_ALLOCATIONS sets how far into each call it strikes.
+local shell = require "tests.support.shell"
 
-local DELAYS = math.tointeger(os.getenv "RELICS_MISUSE_DELAYS" or 12)
-
-local calls = {
-  spawn = function(s) s.world:spawn("unit", s.Thing { text = ("t"):rep(50), data = {} }, s.view, s.edge) end,
-  spawnMany = function(s) s.world:spawnMany(5, s.value, s.edgeValue, function(entity) return entity:get(s.Thing) end) end,
-  prefab = function(s)
-    s.world:prefab("other", "unit", s.value, s.view)
-    return s.world:getPrefab "other", s.world:prefabs()
-  end,
-  set = function(s) s.child:set(s.view, s.value, s.Likes(s.child), s.Mesh):patch(s.edge):remove(s.Thing, s.Likes) end,
-  read = function(s) return s.child:read(s.Thing, "text", "data", "color", "other", "text") end,
-  write = function(s) s.child:write(s.Thing, "text", "new", "data", {}, "color", s.array, "other", s.entity) end,
-  view = function(s)
-    s.view.data, s.view.color, s.array[1] = s.view.data, s.valueArray, 7
-    return helper.plain(s.view), tostring(s.view), tostring(s.edge), s.edge.target, s.cursor.data
-  end,
-  value = function(s) return helper.plain(s.Thing { color = s.array, text = "a", data = {} }), tostring(s.value) end,
-  reflect = function(s) return s.child:export(), s.child:clone():components(), s.Thing:fields(), s.world:stats() end,
-  edges = function(s)
-    s.world:forEachRelationship(s.child, s.Likes, tostring)
-    return s.child:outgoing(s.Likes), s.entity:incoming(s.Likes), s.entity:children()
-  end,
-  walks = function(s)
-    helper.collect(s.world:traverse(s.child, s.Likes, { filter = tostring }))
-    return s.world:path(s.child, s.entity, s.Likes, { weight = "x", filter = tostring })
-  end,
-  query = function(s)
-    local query = s.world:query(s.via, s.optional, s.targeting):withIndex(s.index):withoutIndex { s.entity }
-    return query:first(), query:entities(), query:count(), query:contains(s.child), tostring(query)
-  end,
-  iter = function(s)
-    for _, thing, mesh in s.world:query(s.Thing, s.Mesh):iter() do
-      thing.text, mesh.text, thing.data = tostring(thing), tostring(mesh), thing.data
-    end
-  end,
-  resume = function(s)
-    local step = coroutine.wrap(function()
-      for _, thing in s.filtered:iter() do
-        coroutine.yield(tostring(thing))
-      end
-    end)
-    return step(), tostring(s.view), step(), step(), s.step(s.loop)
-  end,
-  each = function(s) s.filtered:each(function(_, thing) thing.color = { #tostring(thing) % 9, 0 } end) end,
-  bulk = function(s)
-    s.filtered:set(s.value, s.edgeValue)
-    s.filtered:remove(s.Mesh)
-    s.filtered:despawn()
-  end,
-  column = function(s)
-    s.column:assign { "a", "b" }
-    s.column:fill(s.column[1] .. "c")
-    return s.column:toTable(), s.filtered:column(s.Thing, "data"):toTable(), s.query:column(s.Thing, "x"):bytes()
-  end,
-  index = function(s)
-    local lazy = s.world:createIndex("lazy", s.filtered, { key = { s.Thing, "text" }, watches = { s.Mesh } })
-    return lazy:find "unit", s.index:find "unit", s.index:entities(), helper.collect(s.index:iter())
-  end,
-  system = function(s)
-    s.world:system("y", { query = s.filtered, each = tostring, run = tostring, after = { "x" }, when = tostring })
-    s.world:afterTick(collectgarbage and function() return {} end)
-    s.world:tick(1, { except = { "none" } })
-    return s.world:systems(), s.system:stats()
-  end,
-  observe = function(s)
-    s.world:observe(s.world:query(s.Tag), { onRemove = tostring })
-    s.world:emit(s.Ping { text = "ping", other = s.entity, data = {} })
-    s.entity:despawn()
-  end,
-  declare = function() scene.declare(true) end,
-}
-
-local strikes = {
-  close = function(s) s.world:close() end,
-  clear = function(s) s.world:clear() end,
-  grow = function(s) s.world:spawnMany(200, "unit", s.Likes(s.entity)) end,
-  move = function(s) s.query:remove(s.Thing) end,
-  overwrite = function(s) s.query:set(s.Thing, s.Mesh) end,
-  migrate = function() scene.declare(true) end,
-  unregister = function(s)
-    s.index:remove()
-    s.system:remove()
-    s.observer:remove()
-    s.world:prefab "unit"
-  end,
-}
-
---- Runs `call` while the collector runs at every chance, and `strike` in the finalizer of its `delay`-th cycle.
-local function interrupt(call, strike, delay)
-  local s, struck, trigger = scene.new(), false, {}
-  function trigger.__gc()
-    delay = delay - 1
-    if delay > 0 then setmetatable({}, trigger) end
-    if delay == 0 then
-      struck = true
-      pcall(strike, s)
-    end
-  end
-  setmetatable({}, trigger)
-  collectgarbage("generational", 1, 1000)
-  local ok, message = pcall(call, s)
-  collectgarbage "incremental"
-  delay = 0
-  assert(ok or message:find "relics%[[%w_]+%]: ", message)
-  ok, message = pcall(native.validate, s.world)
-  assert(ok or message:find("relics[closed]", 1, true), message)
-  s.world:close()
-  return struck
+for strike in ("close clear grow move overwrite migrate unregister"):gmatch "%S+" do
+  it(("every call survives a finalizer that does '%s' in the middle of it"):format(strike), function()
+    local result =
+      shell.relics { "tests/spec/misuse/interrupt.lua", strike, os.getenv "RELICS_MISUSE_ALLOCATIONS" or 12 }
+    assert.equal(0, result.code, result.err:match ".*\n(%a+ at allocation .*)")
+    assert.is_true(tonumber(result.out) > 100)
+  end)
 end

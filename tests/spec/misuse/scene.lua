@@ -31,7 +31,8 @@ function scene.new()
   s.dead:despawn()
   s.value, s.event = s.Thing { text = "value", other = s.entity }, s.Ping { other = s.entity }
   s.array, s.valueArray, s.field = s.view.color, s.value.color, field.u8(1)
-  s.optional, s.via, s.targeting = relics.optional(s.Tag), relics.via(s.ChildOf, s.Thing), relics.targeting(s.Likes, s.entity)
+  s.optional, s.via, s.targeting =
+    relics.optional(s.Tag), relics.via(s.ChildOf, s.Thing), relics.targeting(s.Likes, s.entity)
   s.query = world:query(s.Thing)
   s.filtered = s.query:where(function(_, thing) return thing.text .. "?" end):sortedBy(s.Thing, "text")
   s.column = s.query:column(s.Thing, "text")
