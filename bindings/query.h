@@ -15,6 +15,7 @@ typedef struct rlua_term {
 
 /* Reads a type or a term. It raises unless its target, if any, is an entity of `world`. */
 relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world);
+void rlua_push_term_text(lua_State *L, const relics_term *term);
 
 enum {
     RLUA_QUERY_WORLD = 1,
@@ -42,6 +43,12 @@ bool rlua_push_query(lua_State *L, const rlua_query *query);
 
 /* The filter of a core query whose userdata, the context, has predicates or sets. */
 relics_status rlua_query_filter(void *context, relics_entity entity, bool *passes);
+
+/* The id of the `n`-th entity of the array at `index`, or zero if it is gone. */
+relics_entity rlua_member_at(lua_State *L, int index, lua_Integer n, const rlua_world *world);
+
+/* Pushes the views of what a query yields for an entity that matches it. */
+void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity, rl_sight sight);
 
 /* Pushes a guard that owns a list of entities from the world's heap. */
 rl_entities *rlua_push_list(lua_State *L, rlua_world *world);
@@ -77,8 +84,10 @@ struct rlua_loop {
     /* For `each`: the reference that keeps the cursors until they are told of the end. */
     relics_any anchor;
     /* For `iter`: */
+    bool started;
     bool in_for; /* a `for` will close it, so it may hold a scope between steps */
     bool parked;
+    bool tests; /* the query's predicates */
     lua_State *thread;
     rlua_loop *next_loose;
 };
@@ -86,14 +95,38 @@ struct rlua_loop {
 /* Begins a zeroed loop over the query at `index`. The caller pins the world and sets `pinned`. */
 void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index);
 
+/* The same without using up the query's `changed` terms. */
+void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index);
+
+/* The same over `list`, which it takes over. */
+void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list);
+
 /* Moves to the next span and points the cursors at it. */
 bool rlua_loop_next_span(rlua_loop *loop);
+
+/* Points the cursors at the span that the core loop holds. */
+void rlua_loop_aim(rlua_loop *loop);
+
+/* Makes the cursors look their entity up at each use, as they must while tables can change. */
+void rlua_loop_unaim(rlua_loop *loop);
 
 /* Pushes a new cursor for each yielded term. `owner` is the index of the loop's userdata, or 0. */
 void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner);
 
 /* Pushes what the current row yields, given the index of the first of the pushed cursors. */
 void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors);
+
+/* Pushes the current entity too, first. `handles` is the index of the world's table of them. */
+static inline void rlua_loop_push_row(lua_State *L, const rlua_loop *loop, int handles,
+                                      int cursors) {
+    if (RL_UNLIKELY(lua_rawgeti(L, handles, rl_index(loop->entity)) == LUA_TNIL)) {
+        lua_pop(L, 1);
+        rlua_push_handle(L, loop->world, loop->entity);
+    }
+    if (RL_LIKELY(!loop->ended)) {
+        rlua_loop_push_yields(L, loop, cursors);
+    }
+}
 
 /* Whether the current row passes the predicates in the list at `where`. */
 bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors);
@@ -109,14 +142,22 @@ static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
 /* Makes the cursors stale and frees what the loop holds. It leaves the pin to the caller. */
 void rlua_loop_end(rlua_loop *loop);
 
+/* Runs `body(L, loop)` for a zeroed loop in C's memory as rlua_pinned() does, and ends the loop
+ * whatever happens. The body begins it. */
+void rlua_loop_drive(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body, int count);
+
 /* Gives up the scopes of loops whose coroutines have stopped: the core's `review` hook. */
 relics_status rlua_loops_review(void *world);
+
+/* How many scopes that would give up. */
+unsigned rlua_loops_stopped(const rlua_world *world);
 
 /* Gives a parked loop of the running thread its scope again. */
 void rlua_loops_resume(lua_State *L, rlua_world *world);
 
-/* Ends every `iter` loop that the world knows of, for a world that is going. */
-void rlua_loops_abandon(rlua_world *world);
+/* Ends, without a commit, the loops of stopped coroutines that still hold a scope, or with `all`
+ * those of running ones too. */
+void rlua_loops_abandon(rlua_world *world, bool all);
 
 /* Returns the four values of a generic `for` over the query at `index`. If `list` is not NULL, the
  * loop takes over its entities instead of finding its own, and tests no predicates. */

@@ -40,7 +40,10 @@ enum {
     RLUA_STATE_MODULE = 1,
     RLUA_STATE_NATIVE,   /* what the built-in Lua modules get */
     RLUA_STATE_DEFAULTS, /* static `any` references to their values */
-    RLUA_STATE_ERROR     /* not a table: the error value of a failed callback */
+    RLUA_STATE_QUERIES,  /* address to the userdata of each query that has a filter, weakly */
+    RLUA_STATE_ERROR,    /* not a table: the error value of a failed callback */
+    RLUA_STATE_TRACED,   /* nor these: the last error that rlua_protect() caught, and where */
+    RLUA_STATE_TRACEBACK
 };
 
 typedef struct rlua_state {
@@ -49,12 +52,24 @@ typedef struct rlua_state {
     lua_State *current; /* the thread on which the core's callbacks run */
     rlua_world *worlds; /* those that are not yet finalized */
     int metatables[RLUA_CLASSES];
-    int callbacks;  /* in progress */
-    bool has_error; /* RLUA_STATE_ERROR is the cause of the RELICS_ERR_CALLBACK on its way */
+    int callbacks;    /* in progress */
+    uint64_t entries; /* callbacks so far that were not inside another */
+    bool has_error;   /* RLUA_STATE_ERROR is the cause of the RELICS_ERR_CALLBACK on its way */
+    bool has_traceback;
 } rlua_state;
 
 /* Opens the library if need be, and raises if the state is closing. */
 rlua_state *rlua_state_of(lua_State *L);
+
+/* The same without either: NULL if the library was never opened. */
+rlua_state *rlua_state_find(lua_State *L);
+
+/* Pushes a vault: a thread with room for its values, and for a protected call. */
+lua_State *rlua_new_vault(lua_State *L);
+void rlua_new_weak_table(lua_State *L);
+
+/* The name that a class has in `native.methods`, such as "world". */
+const char *rlua_class_name(rlua_class class);
 
 /* The userdata at `index` if it is of that class, or NULL. */
 static inline void *rlua_test(lua_State *L, int index, rlua_class class) {
@@ -102,6 +117,12 @@ static inline void rlua_ok(lua_State *L, relics_status status) {
     }
 }
 
+/* Whether a frame, with its "S" information, is a script's, not C or a built-in module's. */
+bool rlua_is_script(const lua_Debug *frame);
+
+/* Finds the innermost such frame. */
+bool rlua_find_script(lua_State *L, lua_Debug *frame);
+
 /* Pushes "file:line" of the nearest script, or "" if there is none. */
 void rlua_push_position(lua_State *L);
 
@@ -127,6 +148,9 @@ lua_Number rlua_seconds_option(lua_State *L, int index, const char *key);
 
 /* The index of a string option among `choices`, which end with NULL; 0 if it is not set. */
 int rlua_choice_option(lua_State *L, int index, const char *key, const char *const *choices);
+
+/* Reads a list option into a new userdata, which it pushes. A single name is a list of one. */
+relics_names rlua_names_option(lua_State *L, int index, const char *key);
 
 /* Pushes a guard: a zeroed block whose `free` runs when it is collected or rlua_guard_end() is
  * called, whichever is first. It owns C resources while Lua can raise. */
@@ -163,6 +187,7 @@ int rlua_protect(lua_State *L, rlua_body body, void *argument, int count);
 /* Each file's part of opening the library. */
 void rlua_open_guards(lua_State *L, rlua_state *state);
 void rlua_open_worlds(lua_State *L, rlua_state *state);
+void rlua_open_reports(lua_State *L, rlua_state *state);
 void rlua_open_entities(lua_State *L, rlua_state *state);
 void rlua_open_spawning(lua_State *L, rlua_state *state);
 void rlua_open_types(lua_State *L, rlua_state *state);
@@ -176,7 +201,7 @@ void rlua_open_walks(lua_State *L, rlua_state *state);
 void rlua_open_terms(lua_State *L, rlua_state *state);
 void rlua_open_queries(lua_State *L, rlua_state *state);
 void rlua_open_matches(lua_State *L, rlua_state *state);
-void rlua_open_loops(lua_State *L, rlua_state *state);
+void rlua_open_iterators(lua_State *L, rlua_state *state);
 void rlua_open_columns(lua_State *L, rlua_state *state);
 void rlua_open_indexes(lua_State *L, rlua_state *state);
 void rlua_open_systems(lua_State *L, rlua_state *state);

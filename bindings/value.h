@@ -24,6 +24,7 @@ typedef struct rlua_field {
 typedef struct rlua_shape {
     rlua_type *type;
     uint32_t field_count, size, arg_count;
+    bool has_slots; /* some field has one */
     int slot_count; /* of a value's user values */
     unsigned char *defaults;
     uint16_t *args; /* field indices */
@@ -73,6 +74,25 @@ static inline rlua_type *rlua_check_type(lua_State *L, int index) {
     return type;
 }
 
+const char *rlua_role_name(relics_role role);
+
+/* The options that are flags. The list ends with a NULL name. */
+typedef struct rlua_flag {
+    const char *name;
+    unsigned bit;
+} rlua_flag;
+
+extern const rlua_flag rlua_flags[];
+
+/* The component or relationship at `index`. */
+static inline rlua_type *rlua_check_storable(lua_State *L, int index) {
+    rlua_type *type = rlua_test(L, index, RLUA_TYPE);
+    if (RL_UNLIKELY(!type || !type->core || type->core->role == RELICS_EVENT)) {
+        rlua_wrong_argument(L, index, "a component or a relationship");
+    }
+    return type;
+}
+
 /* The type at `index`, which must have that role. */
 rlua_type *rlua_check_role(lua_State *L, int index, relics_role role);
 
@@ -89,6 +109,12 @@ void rlua_adopt_shape(lua_State *L, rlua_type *type);
 
 /* Pushes a type that has no core or shape yet. */
 rlua_type *rlua_new_type(lua_State *L, rlua_state *state);
+
+/* Pushes one of the user values of a type's current shape. */
+void rlua_push_shape_value(lua_State *L, const rlua_type *type, int which);
+
+/* NULL if there is no field of that name. */
+const rlua_field *rlua_field_named(const rlua_shape *shape, const char *name);
 
 /* Finds a field by the text of the key at `index`, or raises unknown_field. */
 const rlua_field *rlua_field_by_text(lua_State *L, const rlua_shape *shape, int index);
@@ -114,8 +140,18 @@ void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const voi
 /* Pushes a field from its place in a struct; an array as a new table, a template as a copy. */
 void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from);
 
+/* Finds a place again after an allocation; false if a finalizer has done away with it. */
+bool rlua_relocate(const rlua_world *world, rl_place *place);
+
 /* Pushes one lane of a place. A template there is first replaced by a copy of its own. */
 void rlua_push_stored(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane);
+
+/* Replaces the value in an `any` lane with a deep copy, which it pushes. It tells no one. */
+void rlua_own_copy(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane);
+
+/* As rlua_push_stored() for a whole field, an array as a new table. */
+void rlua_push_whole(lua_State *L, rlua_world *world, const rl_place *place,
+                     const rlua_field *field);
 
 /* Raises bad_value for the value at `index`. `owner` names the field's type. */
 _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const rlua_field *field);
@@ -150,8 +186,27 @@ void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics
 void rlua_value_get(lua_State *L, int index, const rlua_field *field);
 void rlua_value_put(lua_State *L, int index, const rlua_field *field);
 
+/* Pushes a copy of the value or view at `index`, in its type's current shape. */
+rlua_value *rlua_copy_value(lua_State *L, int index);
+
+/* Pushes a field of the value at `index` as plain data: an array as a new table. */
+void rlua_value_export(lua_State *L, int index, const rlua_field *field);
+
 /* The __call of types. */
 int rlua_construct(lua_State *L);
+
+/* What relics.field makes. Its user values are listed below. */
+typedef struct rlua_field_spec {
+    uint64_t tag;
+    relics_kind kind;
+    uint32_t count;
+    bool required;
+} rlua_field_spec;
+
+enum { RLUA_SPEC_DEFAULT = 1, RLUA_SPEC_WAS, RLUA_SPEC_ENCODE, RLUA_SPEC_DECODE };
+
+/* Replaces the bare default on top of the stack, if it is one, with a field spec. */
+const rlua_field_spec *rlua_to_field_spec(lua_State *L, const char *owner, const char *name);
 
 enum { RLUA_FEW_VALUES = 16 };
 
@@ -168,5 +223,8 @@ typedef struct rlua_values {
  * copy of the plain tables in `any` fields. */
 void rlua_check_values(lua_State *L, rlua_world *world, int first, int last, bool templates,
                        rlua_values *out);
+
+/* Reads the types from `first` to `last`, each relationship with an optional target after it. */
+void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last, rlua_values *out);
 
 #endif

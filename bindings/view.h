@@ -27,11 +27,22 @@ typedef struct rlua_cursor {
 void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
                     relics_entity target, rl_sight sight);
 
+/* The same for the entity at `entity` on the stack, and the target at `target`, or 0 for none. */
+void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target, rl_sight sight);
+
+/* A tag has nothing to view, so `true` stands for it. */
+static inline bool rlua_is_tag(const relics_type *type) {
+    return !type->schema.field_count && type->role == RELICS_COMPONENT;
+}
+
 /* Whether the value at `index` is a view or a cursor. If so, it gives its type. */
 const rlua_type *rlua_view_type(lua_State *L, int index);
 
 /* Finds what the view or cursor at `index` stands for, or raises stale_view. Returns its world. */
 rlua_world *rlua_view_place(lua_State *L, int index, rl_place *out);
+
+/* The same without raising or committing: false if it is stale. */
+bool rlua_view_is_live(lua_State *L, int index, rl_place *out);
 
 /* Stores the value at `value` into a field, or one `element` of it (from 1; 0 for the whole), of
  * the view or cursor at `index`. */
@@ -40,6 +51,16 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
 /* Stores converted lanes of one field into a place, without committing. */
 relics_status rlua_store(rlua_world *world, const rl_place *place, const rlua_field *field,
                          uint32_t first, uint32_t count, const void *from);
+
+/* The length of the array proxy at `index`; zero if it is something else. */
+uint32_t rlua_array_length(lua_State *L, int index);
+
+/* Pushes one element, counted from 0, of that proxy. */
+void rlua_array_push(lua_State *L, int index, uint32_t element);
+
+/* Which end of an edge the key at `index` names: RELICS_OUT for "source", RELICS_IN for "target",
+ * or -1. With `store`, naming one raises instead. */
+int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store);
 
 /* Pushes a proxy for an array field of the view, cursor or value at `index`. */
 void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlua_field *field);

@@ -33,7 +33,8 @@ struct rlua_world {
     rlua_world *previous, *next;
     int anchor; /* a reference that keeps a lent world's userdata, or LUA_NOREF */
     bool lent;
-    bool buries; /* it has been saved, so a load may bring dead entities' handles back */
+    bool unsettled; /* a loose loop was collected, and counts as one until the next review */
+    bool buries;    /* it has been saved, so a load may bring dead entities' handles back */
     RL_VEC(rlua_loan) loans;
     rlua_loop *loose; /* `iter` loops in coroutines that hold a scope open */
     rl_map parked;    /* thread to its outermost loop that has given its scope up */
@@ -76,6 +77,14 @@ rlua_world *rlua_world_of(lua_State *L, relics_world *core);
 /* Lets go of a world's core, closing it unless it is lent. */
 void rlua_world_finalize(rlua_world *world);
 
+/* The core's observer for the userdata at `index`; NULL once it is removed. */
+relics_observer *rlua_check_observer(lua_State *L, int index);
+
+/* Take a script's systems, tick callbacks and observers out of a world that outlives the state. */
+void rlua_systems_withdraw(relics_world *core);
+void rlua_ticks_withdraw(relics_world *core);
+void rlua_observers_withdraw(rlua_world *world);
+
 /* Pushes the userdata of an entity that exists, even doomed or dying; otherwise nil, and NULL. */
 rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity);
 
@@ -86,6 +95,18 @@ void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *en
 /* The entity at `index`, which must be of `world`. */
 rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world);
 
+/* Push a block with an entity's types, in the order of their names, or its neighbours. */
+const relics_type **rlua_push_types_of(lua_State *L, const rlua_entity *entity, size_t *count);
+const relics_entity *rlua_push_neighbours(lua_State *L, const rlua_entity *entity,
+                                          const relics_type *type, relics_direction direction,
+                                          size_t *count);
+
+/* As rlua_push_entity(), but an entity that is gone gets a new, dead userdata. */
+rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity entity);
+
+/* Raises unknown_name unless the world has had a prefab of that name. */
+void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
+
 /* Raises dead_entity. */
 _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity);
 
@@ -95,17 +116,38 @@ void rlua_entity_died(void *world, uint32_t slot);
 /* Keeps the value at `index` with the world, until rl_any_release(). Nil gives zero. */
 relics_any rlua_hold(lua_State *L, rlua_world *world, int index);
 
+/* The same even at the world's memory limit, for what reading needs. The value is not nil. */
+relics_any rlua_hold_always(lua_State *L, rlua_world *world, int index);
+
+/* The same in any pool, whose values are in the table on top of the stack, which it pops. */
+uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index);
+
 /* Pushes a held value or a default as it is, even if it is a template. */
 void rlua_push_held(lua_State *L, const rlua_world *world, relics_any any);
+
+/* Whether the value at `index` is a table with no metatable. */
+bool rlua_is_plain_table(lua_State *L, int index);
 
 /* Replaces the value on top of the stack with a deep copy of its plain tables. */
 void rlua_deep_copy(lua_State *L);
 
 /* Loans last until rlua_loans_end() is given the count of them from before. Those that an error
- * leaves behind end with the next tick, or with the world. */
+ * leaves behind end at the next rlua_loans_begin() outside any scope, which returns that count. */
+uint32_t rlua_loans_begin(rlua_world *world);
 relics_string *rlua_loan_string(lua_State *L, rlua_world *world, int index);
 relics_any rlua_loan_any(lua_State *L, rlua_world *world, int index);
 void rlua_loans_end(rlua_world *world, uint32_t count);
+
+/* Evaluates a call into the core, ends the loans since `mark`, and raises if the call failed. */
+#define RLUA_DO_LENT(world, L, mark, call)                                                         \
+    do {                                                                                           \
+        relics_status rlua_status;                                                                 \
+        RLUA_CALL(rlua_status, (world)->state, L, call);                                           \
+        if ((world)->loans.count > (mark)) {                                                       \
+            rlua_loans_end(world, mark);                                                           \
+        }                                                                                          \
+        rlua_ok(L, rlua_status);                                                                   \
+    } while (0)
 
 /* Runs `body` as rlua_protect() does, in a pinned scope, then commits and raises any error. */
 void rlua_pinned(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count);

@@ -1,0 +1,130 @@
+/* The one userdata of each entity. The world holds it for as long as the entity lives. */
+#include "world.h"
+
+static rlua_entity *push_new(lua_State *L, rlua_world *world, relics_entity id) {
+    rlua_entity *entity = rlua_new(L, world->state, RLUA_ENTITY, sizeof *entity, 1);
+    entity->world = world;
+    entity->id = id;
+    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
+    lua_setiuservalue(L, -2, 1);
+    return entity;
+}
+
+static rl_slot *find(const rlua_world *world, relics_entity entity) {
+    return world->core ? rl_slot_find(&world->core->store, entity) : NULL;
+}
+
+/* Pushes the entity's userdata, or nil. */
+static rlua_entity *push_known(lua_State *L, const rlua_world *world, const rl_slot *slot,
+                               relics_entity entity) {
+    if (!slot || !(slot->state & RL_SLOT_HANDLE)) {
+        lua_pushnil(L);
+        return NULL;
+    }
+    lua_rawgeti(world->vault, RLUA_WORLD_HANDLES, rl_index(entity));
+    lua_xmove(world->vault, L, 1);
+    return lua_touserdata(L, -1);
+}
+
+rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity) {
+    rl_slot *slot = find(world, entity);
+    rlua_entity *known = push_known(L, world, slot, entity);
+    if (known || !slot) {
+        return known;
+    }
+    lua_pop(L, 1);
+    rlua_entity *handle = push_new(L, world, entity);
+    /* A finalizer may just have despawned the entity, or made a handle for it. */
+    slot = find(world, entity);
+    known = push_known(L, world, slot, entity);
+    if (known || !slot) {
+        lua_replace(L, -2);
+        return known;
+    }
+    lua_pop(L, 1);
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    lua_pushvalue(L, -2);
+    lua_rawseti(L, -2, rl_index(entity));
+    lua_pop(L, 1);
+    handle->key = entity;
+    handle->prefab = rl_prefab_of(world->core, slot);
+    slot->state |= RL_SLOT_HANDLE;
+    return handle;
+}
+
+rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity entity) {
+    rlua_entity *handle = rlua_push_entity(L, world, entity);
+    if (handle) {
+        return handle;
+    }
+    lua_pop(L, 1);
+    return push_new(L, world, entity);
+}
+
+void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,
+                        size_t count) {
+    lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
+    lua_Integer length = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (rlua_push_entity(L, world, entities[i])) {
+            lua_rawseti(L, -2, ++length);
+        } else {
+            lua_pop(L, 1);
+        }
+    }
+}
+
+rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world) {
+    rlua_entity *entity = rlua_check(L, index, RLUA_ENTITY);
+    if (entity->world != world) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "entity %I belongs to another world",
+                   (lua_Integer)entity->id);
+    }
+    return entity;
+}
+
+_Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity) {
+    rlua_error(L, RELICS_ERR_DEAD_ENTITY, "entity %I was despawned", (lua_Integer)entity->id);
+}
+
+static int bury(lua_State *L) {
+    lua_rawseti(L, 1, (lua_Integer)((const rlua_entity *)lua_touserdata(L, 2))->id);
+    return 0;
+}
+
+void rlua_entity_died(void *world, uint32_t slot) {
+    const rlua_world *owner = world;
+    lua_State *vault = owner->vault;
+    int top = lua_gettop(vault);
+    if (lua_rawgeti(vault, RLUA_WORLD_HANDLES, slot) == LUA_TUSERDATA) {
+        ((rlua_entity *)lua_touserdata(vault, -1))->key = 0;
+        lua_pushnil(vault);
+        lua_rawseti(vault, RLUA_WORLD_HANDLES, slot);
+        /* Without the memory for a grave, the handle just stays dead after a load. */
+        if (owner->buries) {
+            lua_pushcfunction(vault, bury);
+            lua_pushvalue(vault, RLUA_WORLD_GRAVEYARD);
+            lua_pushvalue(vault, top + 1);
+            lua_pcall(vault, 2, 0, 0);
+        }
+    }
+    lua_settop(vault, top);
+}
+
+void relics_lua_push_entity(lua_State *L, relics_world *world, relics_entity entity) {
+    if (world->closed) {
+        lua_pushnil(L);
+    } else {
+        rlua_push_entity(L, rlua_world_of(L, world), entity);
+    }
+}
+
+void relics_lua_push_entities(lua_State *L, relics_world *world, const relics_entity *entities,
+                              size_t count) {
+    rlua_push_entities(L, rlua_world_of(L, world), entities, count);
+}
+
+relics_entity relics_lua_check_entity(lua_State *L, int index, relics_world *world) {
+    rlua_core(L, ((rlua_entity *)rlua_check(L, index, RLUA_ENTITY))->world);
+    return rlua_check_entity_of(L, index, world->binding.context)->key;
+}

@@ -1,0 +1,306 @@
+/* Opening the library in a Lua state, and the classes of its userdata. */
+#include "builtin.h"
+#include "value.h"
+
+#define STATE_KEY "relics.state"
+
+const char *rlua_class_name(rlua_class class) {
+    static const char *const names[RLUA_CLASSES] = {
+        "world", "entity", "type", "value",  "view",  "cursor", "array",    "field",
+        "term",  "query",  "loop", "column", "index", "system", "observer", "guard",
+    };
+    return names[class];
+}
+
+rlua_state *rlua_state_find(lua_State *L) {
+    lua_getfield(L, LUA_REGISTRYINDEX, STATE_KEY);
+    rlua_state *state = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    return state;
+}
+
+void *rlua_new(lua_State *L, const rlua_state *state, rlua_class class, size_t size, int values) {
+    uint64_t *object = memset(lua_newuserdatauv(L, size, values), 0, size);
+    *object = RLUA_TAG(class);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->metatables[class]);
+    lua_setmetatable(L, -2);
+    return object;
+}
+
+lua_State *rlua_new_vault(lua_State *L) {
+    lua_State *vault = lua_newthread(L);
+    lua_sethook(vault, NULL, 0, 0);
+    if (!lua_checkstack(vault, 3 * LUA_MINSTACK)) {
+        rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
+    }
+    return vault;
+}
+
+void rlua_new_weak_table(lua_State *L) {
+    lua_newtable(L);
+    lua_createtable(L, 0, 1);
+    lua_pushliteral(L, "v");
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
+}
+
+static void push_methods(lua_State *L, const rlua_state *state, rlua_class class) {
+    rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
+    luaL_getsubtable(L, -1, "methods");
+    luaL_getsubtable(L, -1, rlua_class_name(class));
+    lua_replace(L, -3);
+    lua_pop(L, 1);
+}
+
+void rlua_define_class(lua_State *L, rlua_state *state, rlua_class class,
+                       const luaL_Reg *metamethods, const luaL_Reg *methods) {
+    lua_createtable(L, 0, 16);
+    if (methods) {
+        push_methods(L, state, class);
+        luaL_setfuncs(L, methods, 0);
+        lua_setfield(L, -2, "__index");
+    }
+    luaL_setfuncs(L, metamethods, 0);
+    lua_pushfstring(L, "relics.%s", rlua_class_name(class));
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -3, "__name");
+    lua_setfield(L, -2, "__metatable");
+    state->metatables[class] = luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
+void rlua_add_methods(lua_State *L, const rlua_state *state, rlua_class class,
+                      const luaL_Reg *methods) {
+    push_methods(L, state, class);
+    luaL_setfuncs(L, methods, 0);
+    lua_pop(L, 1);
+}
+
+void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const luaL_Reg *list) {
+    rlua_push_from(L, state->vault, table);
+    luaL_setfuncs(L, list, 0);
+    lua_pop(L, 1);
+}
+
+/* The registry and lent worlds can outlive the state, and must forget it. */
+static void shut(rlua_state *state) {
+    relics_registry *registry = state->registry;
+    if (!registry) {
+        return;
+    }
+    while (state->worlds) {
+        rlua_world_finalize(state->worlds);
+    }
+    for (uint32_t i = 0; i < registry->types.count; i++) {
+        relics_type *core = registry->types.items[i];
+        if (core->binding) {
+            ((rlua_type *)core->binding)->core = NULL;
+        }
+        if (core->binding && core->schema.validate_context == core->binding) {
+            core->schema.validate = NULL;
+        }
+        core->binding = NULL;
+    }
+    registry->anys.forget = NULL;
+    registry->anys.context = NULL;
+    state->registry = NULL;
+    relics_registry_release(registry);
+}
+
+static int state_gc(lua_State *L) {
+    shut(lua_touserdata(L, lua_upvalueindex(1)));
+    return 0;
+}
+
+static void forget_default(void *context, uint32_t index) {
+    lua_State *vault = ((rlua_state *)context)->vault;
+    lua_pushnil(vault);
+    lua_rawseti(vault, RLUA_STATE_DEFAULTS, index);
+}
+
+/* The loader of a built-in module that is written in Lua. */
+static int load_source(lua_State *L) {
+    const rlua_builtin *module = &rlua_builtins[lua_tointeger(L, lua_upvalueindex(1))];
+    const char *chunk = lua_pushfstring(L, "=[relics] %s", module->name);
+    if (luaL_loadbufferx(L, module->source, module->size, chunk, "t") != LUA_OK) {
+        return lua_error(L);
+    }
+    lua_pushstring(L, module->name);
+    lua_call(L, 1, 1);
+    return 1;
+}
+
+/* Leaves the table of loaders on the stack. */
+static void preload(lua_State *L) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    lua_pushcfunction(L, luaopen_relics);
+    lua_setfield(L, -2, "relics");
+    for (const rlua_builtin *module = rlua_builtins; module->name; module++) {
+        if (module->open) {
+            lua_pushcfunction(L, module->open);
+        } else {
+            lua_pushinteger(L, module - rlua_builtins);
+            lua_pushcclosure(L, load_source, 1);
+        }
+        lua_setfield(L, -2, module->name);
+    }
+}
+
+/* native.raise(code, message) */
+static int native_raise(lua_State *L) {
+    const char *code = luaL_checkstring(L, 1);
+    relics_status status = RELICS_ERR_BAD_ARGUMENT;
+    while (status < RELICS_ERR_CALLBACK && strcmp(relics_status_code(status), code) != 0) {
+        status++;
+    }
+    rlua_error(L, status, "%s", luaL_checkstring(L, 2));
+}
+
+static rlua_state *push_state(lua_State *L) {
+    rlua_state *state = memset(lua_newuserdatauv(L, sizeof *state, 1), 0, sizeof *state);
+    lua_createtable(L, 0, 1);
+    lua_pushvalue(L, -2);
+    lua_pushcclosure(L, state_gc, 1);
+    lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+    state->vault = rlua_new_vault(L);
+    lua_setiuservalue(L, -2, 1);
+    for (int i = RLUA_STATE_MODULE; i < RLUA_STATE_QUERIES; i++) {
+        lua_newtable(L);
+    }
+    rlua_new_weak_table(L);
+    lua_xmove(L, state->vault, RLUA_STATE_QUERIES);
+    lua_settop(state->vault, RLUA_STATE_TRACEBACK);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    state->current = lua_tothread(L, -1);
+    lua_pop(L, 1);
+    return state;
+}
+
+static void attach_registry(lua_State *L, rlua_state *state, relics_registry *registry) {
+    if (registry) {
+        relics_registry_retain(registry);
+    } else {
+        relics_registry_desc desc = {0};
+        desc.alloc = lua_getallocf(L, &desc.alloc_context);
+        if (relics_registry_create(&desc, &registry) != RELICS_OK) {
+            rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
+        }
+    }
+    state->registry = registry;
+    registry->anys.forget = forget_default;
+    registry->anys.context = state;
+}
+
+/* Its argument is the host's registry, or nothing. */
+static int build(lua_State *L) {
+    static void (*const parts[])(lua_State *, rlua_state *) = {
+        rlua_open_guards,       rlua_open_worlds,    rlua_open_reports, rlua_open_entities,
+        rlua_open_spawning,     rlua_open_values,    rlua_open_types,   rlua_open_fields,
+        rlua_open_declarations, rlua_open_views,     rlua_open_arrays,  rlua_open_edges,
+        rlua_open_walks,        rlua_open_terms,     rlua_open_queries, rlua_open_matches,
+        rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes, rlua_open_systems,
+        rlua_open_ticks,        rlua_open_observers,
+    };
+    static const luaL_Reg native[] = {{"raise", native_raise}, {NULL, NULL}};
+    relics_registry *registry = lua_touserdata(L, 1);
+    rlua_state *state = push_state(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, STATE_KEY);
+    attach_registry(L, state, registry);
+    for (size_t i = 0; i < RL_COUNT(parts); i++) {
+        parts[i](L, state);
+    }
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
+    rlua_push_from(L, state->vault, RLUA_STATE_MODULE);
+    lua_pushliteral(L, RELICS_VERSION);
+    lua_setfield(L, -2, "version");
+    lua_pushlightuserdata(L, NULL);
+    lua_setfield(L, -2, "null");
+    preload(L);
+    lua_getfield(L, -1, "relics.extend");
+    lua_call(L, 0, 1);
+    rlua_push_from(L, state->vault, RLUA_STATE_MODULE);
+    rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
+    lua_call(L, 2, 0);
+    return 0;
+}
+
+/* A failure leaves the state as if the library had never been opened. */
+static int open_state(lua_State *L) {
+    lua_settop(L, 1);
+    if (rlua_state_find(L)) {
+        return 0;
+    }
+    lua_pushcfunction(L, build);
+    lua_pushvalue(L, 1);
+    if (lua_pcall(L, 1, 0, 0) == LUA_OK) {
+        return 0;
+    }
+    rlua_state *state = rlua_state_find(L);
+    if (state) {
+        shut(state);
+        lua_pushnil(L);
+        lua_setfield(L, LUA_REGISTRYINDEX, STATE_KEY);
+    }
+    return lua_error(L);
+}
+
+_Noreturn void rlua_closing(lua_State *L) {
+    rlua_error(L, RELICS_ERR_CLOSED, "the Lua state is closing");
+}
+
+rlua_state *rlua_state_of(lua_State *L) {
+    rlua_state *state = rlua_state_find(L);
+    if (!state) {
+        lua_pushcfunction(L, open_state);
+        lua_call(L, 0, 0);
+        state = rlua_state_find(L);
+    }
+    if (!state || !state->registry) {
+        rlua_closing(L);
+    }
+    return state;
+}
+
+int luaopen_relics(lua_State *L) {
+    luaL_checkversion(L);
+    rlua_push_from(L, rlua_state_of(L)->vault, RLUA_STATE_MODULE);
+    return 1;
+}
+
+static int open_for_host(lua_State *L) {
+    const relics_registry *registry = lua_touserdata(L, 1);
+    const rlua_state *state = rlua_state_find(L);
+    bool conflict = registry && (state ? state->registry != registry : !!registry->anys.context);
+    if (!conflict) {
+        open_state(L);
+    }
+    lua_pushboolean(L, conflict);
+    return 1;
+}
+
+relics_status relics_lua_open(lua_State *L, relics_registry *registry) {
+    if (!lua_checkstack(L, 2)) {
+        return RELICS_ERR_NO_MEMORY;
+    }
+    lua_pushcfunction(L, open_for_host);
+    lua_pushlightuserdata(L, registry);
+    int result = lua_pcall(L, 1, 1, 0);
+    const char *why = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "";
+    relics_status status = RELICS_OK;
+    if (result != LUA_OK) {
+        bool memory = result == LUA_ERRMEM || strstr(why, "relics[no_memory]");
+        status = memory ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
+    } else if (lua_toboolean(L, -1)) {
+        status = RELICS_ERR_CONFLICT;
+        why = "the state has another registry, or the registry serves another state";
+    }
+    if (status != RELICS_OK && registry) {
+        relics_fail(registry, status, "%s", why);
+    }
+    lua_pop(L, 1);
+    return status;
+}
+
+relics_registry *relics_lua_registry(lua_State *L) {
+    return rlua_state_of(L)->registry;
+}

@@ -1,0 +1,310 @@
+/* A world's userdata: its life, its scopes, and what it keeps for scripts. */
+#include "query.h"
+
+relics_world *rlua_attend(lua_State *L, rlua_world *world) {
+    if (!rlua_is_open(world)) {
+        rlua_error(L, RELICS_ERR_CLOSED, "the world is closed");
+    }
+    if (world->core->binding.loose_loops) {
+        RLUA_DO(world->state, L, rlua_loops_review(world));
+    }
+    if (world->parked.count) {
+        rlua_loops_resume(L, world);
+    }
+    return world->core;
+}
+
+static void forget_held(void *context, uint32_t index) {
+    lua_State *vault = ((rlua_world *)context)->vault;
+    lua_pushnil(vault);
+    lua_rawseti(vault, RLUA_WORLD_HELD, index);
+}
+
+static void release_anchor(rlua_world *world) {
+    if (world->anchor != LUA_NOREF) {
+        luaL_unref(world->vault, LUA_REGISTRYINDEX, world->anchor);
+        world->anchor = LUA_NOREF;
+    }
+}
+
+static void on_closed(void *context) {
+    rlua_world *world = context;
+    lua_State *vault = world->vault;
+    rlua_loops_abandon(world, true);
+    release_anchor(world);
+    for (lua_pushnil(vault); lua_next(vault, RLUA_WORLD_HANDLES);) {
+        ((rlua_entity *)lua_touserdata(vault, -1))->key = 0;
+        lua_pop(vault, 1);
+        lua_pushnil(vault);
+        lua_rawseti(vault, RLUA_WORLD_HANDLES, lua_tointeger(vault, -2));
+    }
+}
+
+/* Pushes a world that has no core yet. */
+static rlua_world *push_shell(lua_State *L, rlua_state *state) {
+    luaL_checkstack(L, RLUA_WORLD_ON_ERROR + 4, NULL);
+    rlua_world *world = rlua_new(L, state, RLUA_WORLD, sizeof *world, 1);
+    world->state = state;
+    world->anchor = LUA_NOREF;
+    world->vault = rlua_new_vault(L);
+    lua_setiuservalue(L, -2, 1);
+    lua_pushvalue(L, -1);
+    for (int slot = RLUA_WORLD_HANDLES; slot < RLUA_WORLD_ON_ERROR; slot++) {
+        if (slot == RLUA_WORLD_GRAVEYARD) {
+            rlua_new_weak_table(L);
+        } else {
+            lua_newtable(L);
+        }
+    }
+    lua_pushnil(L);
+    lua_xmove(L, world->vault, RLUA_WORLD_ON_ERROR);
+    return world;
+}
+
+static void attach(rlua_world *world, relics_world *core) {
+    world->core = core;
+    core->binding = (rl_binding){.context = world,
+                                 .died = rlua_entity_died,
+                                 .review = rlua_loops_review,
+                                 .closed = on_closed};
+    core->anys.forget = forget_held;
+    core->anys.context = world;
+    world->next = world->state->worlds;
+    if (world->next) {
+        world->next->previous = world;
+    }
+    world->state->worlds = world;
+}
+
+/* Takes from a lent world all that would call into this Lua state. */
+static void withdraw(rlua_world *world) {
+    relics_world *core = world->core;
+    rlua_loops_abandon(world, true);
+    rlua_systems_withdraw(core);
+    rlua_ticks_withdraw(core);
+    rlua_observers_withdraw(world);
+}
+
+void rlua_world_finalize(rlua_world *world) {
+    relics_world *core = world->core;
+    if (!core) {
+        return;
+    }
+    if (!world->lent) {
+        rl_world_close(core);
+    } else if (!core->closed) {
+        withdraw(world);
+    }
+    rlua_loans_end(world, 0);
+    RL_VEC_FREE(&core->heap, world->loans);
+    rl_map_free(&core->heap, &world->parked);
+    release_anchor(world);
+    core->binding = (rl_binding){0};
+    core->anys.forget = NULL;
+    *(world->previous ? &world->previous->next : &world->state->worlds) = world->next;
+    if (world->next) {
+        world->next->previous = world->previous;
+    }
+    world->core = NULL;
+    relics_world_release(core);
+}
+
+void relics_lua_push_world(lua_State *L, relics_world *world) {
+    if (!world->binding.context) {
+        rlua_state *state = rlua_state_of(L);
+        if (world->registry != state->registry) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the world is of another registry");
+        }
+        rlua_world *lent = push_shell(L, state);
+        lent->lent = true;
+        if (world->closed) {
+            return;
+        }
+        lent->anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+        relics_world_retain(world);
+        attach(lent, world);
+    }
+    rlua_push_from(L, ((rlua_world *)world->binding.context)->vault, RLUA_WORLD_SELF);
+}
+
+rlua_world *rlua_world_of(lua_State *L, relics_world *core) {
+    if (core->closed) {
+        rlua_error(L, RELICS_ERR_CLOSED, "the world is closed");
+    }
+    if (!core->binding.context) {
+        relics_lua_push_world(L, core);
+        lua_pop(L, 1);
+    }
+    return core->binding.context;
+}
+
+relics_world *relics_lua_check_world(lua_State *L, int index) {
+    return rlua_check_world(L, index)->core;
+}
+
+/* relics.newWorld([options]) -> world */
+static int new_world(lua_State *L) {
+    static const char *const keys[] = {"seed",        "threads",     "fixedStep",
+                                       "maxEntities", "memoryLimit", NULL};
+    lua_settop(L, 1);
+    relics_lua_check_options(L, 1, "newWorld", keys);
+    relics_world_desc desc = {
+        .seed = (uint64_t)rlua_integer_option(L, 1, "seed", LUA_MININTEGER, LUA_MAXINTEGER, 0),
+        .threads = (unsigned)rlua_integer_option(L, 1, "threads", 1, 256, 1),
+        .fixed_step = rlua_seconds_option(L, 1, "fixedStep"),
+        .max_entities = (size_t)rlua_integer_option(L, 1, "maxEntities", 1, UINT32_MAX - 1, 0),
+        .memory_limit = (size_t)rlua_integer_option(L, 1, "memoryLimit", 1, PTRDIFF_MAX, 0),
+    };
+    rlua_world *world = push_shell(L, rlua_state_of(L));
+    relics_world *core;
+    rlua_ok(L, relics_world_create(rlua_state_of(L)->registry, &desc, &core));
+    attach(world, core);
+    return 1;
+}
+
+static bool is_busy(const relics_world *core) {
+    return !core->closed && (core->stage.depth || core->schedule.ticking);
+}
+
+/* world:close() */
+static int world_close(lua_State *L) {
+    rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
+    if (!rlua_is_open(world)) {
+        return 0;
+    }
+    if (world->lent) {
+        rlua_error(L, RELICS_ERR_CONFLICT,
+                   "the world belongs to the host, which alone can close it");
+    }
+    rlua_loops_resume(L, world);
+    if (world->core->stage.depth == rlua_loops_stopped(world) && !world->core->schedule.ticking) {
+        rl_world_close(world->core);
+        return 0;
+    }
+    RLUA_DO(world->state, L, rl_world_idle(world->core, "close the world"));
+    return 0;
+}
+
+static int world_gc(lua_State *L) {
+    rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
+    if (!world->core || (world->lent && !world->core->closed)) {
+        return 0;
+    }
+    rlua_loops_abandon(world, false);
+    if (is_busy(world->core)) {
+        /* Another finalizer has brought the world back into use, so it gets another turn. */
+        lua_getmetatable(L, 1);
+        lua_setmetatable(L, 1);
+    } else {
+        rlua_world_finalize(world);
+    }
+    return 0;
+}
+
+static int world_tostring(lua_State *L) {
+    const rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
+    if (rlua_is_open(world)) {
+        lua_pushfstring(L, "world (%I entities, epoch %I)", (lua_Integer)world->core->store.live,
+                        (lua_Integer)relics_world_epoch(world->core));
+    } else {
+        lua_pushliteral(L, "world (closed)");
+    }
+    return 1;
+}
+
+/* world:count() -> integer */
+static int world_count(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)relics_world_count(rlua_check_world(L, 1)->core));
+    return 1;
+}
+
+/* world:clear() */
+static int world_clear(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, relics_world_clear(world->core));
+    return 0;
+}
+
+/* world:resources() -> table */
+static int world_resources(lua_State *L) {
+    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_RESOURCES);
+    return 1;
+}
+
+/* world:random([m], [n]) -> number */
+static int world_random(lua_State *L) {
+    relics_world *core = rlua_check_world(L, 1)->core;
+    int count = lua_gettop(L) - 1;
+    if (!count) {
+        lua_pushnumber(L, rl_random_float(core));
+        return 1;
+    }
+    if (count > 2) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "random takes at most two numbers");
+    }
+    lua_Integer low = count == 2 ? rlua_check_integer(L, 2) : 1;
+    lua_Integer high = rlua_check_integer(L, count + 1);
+    if (count == 1 && !high) {
+        lua_pushinteger(L, (lua_Integer)relics_world_random(core));
+    } else if (low <= high) {
+        lua_pushinteger(L, rl_random_between(core, low, high));
+    } else {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the interval from %I to %I is empty", low, high);
+    }
+    return 1;
+}
+
+static void call_deferred(lua_State *L, void *argument) {
+    (void)argument;
+    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+}
+
+/* world:defer(fn, ...) -> fn's results */
+static int world_defer(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    relics_world *core = world->core;
+    rlua_check_function(L, 2);
+    core->stage.depth++;
+    int result = rlua_protect(L, call_deferred, NULL, lua_gettop(L) - 1);
+    core->stage.depth--;
+    rlua_finish(L, world, result);
+    return lua_gettop(L) - 1;
+}
+
+/* world:commit() */
+static int world_commit(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, relics_world_commit(world->core));
+    return 0;
+}
+
+/* native.private(world) -> table */
+static int native_private(lua_State *L) {
+    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_PRIVATE);
+    return 1;
+}
+
+/* native.validate(world) -> true */
+static int native_validate(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, relics_world_validate(world->core));
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+void rlua_open_worlds(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {
+        {"__gc", world_gc}, {"__close", world_close}, {"__tostring", world_tostring}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"close", world_close},   {"count", world_count},
+        {"clear", world_clear},   {"resources", world_resources},
+        {"random", world_random}, {"defer", world_defer},
+        {"commit", world_commit}, {NULL, NULL},
+    };
+    static const luaL_Reg functions[] = {{"newWorld", new_world}, {NULL, NULL}};
+    static const luaL_Reg native[] = {
+        {"private", native_private}, {"validate", native_validate}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_WORLD, metamethods, methods);
+    rlua_add_functions(L, state, RLUA_STATE_MODULE, functions);
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
+}
