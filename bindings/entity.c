@@ -59,7 +59,7 @@ static int entity_tostring(lua_State *L) {
 }
 
 /* Finds what (entity, type, [target]) name. */
-static inline bool find(lua_State *L, const rlua_entity *entity, rl_place *place) {
+static bool find(lua_State *L, const rlua_entity *entity, rl_place *place) {
     const relics_type *type = rlua_check_storable(L, 2)->core;
     const relics_world *core = rlua_core(L, entity->world);
     relics_entity target = 0;
@@ -74,8 +74,16 @@ static inline bool find(lua_State *L, const rlua_entity *entity, rl_place *place
 
 /* entity:has(type, [target]) -> boolean */
 static int entity_has(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    const relics_type *type = rlua_check_storable(L, 2)->core;
+    const rl_store *store = &rlua_core(L, entity->world)->store;
+    const rl_slot *slot = rl_slot_find(store, entity->key);
     rl_place place;
-    lua_pushboolean(L, find(L, check_entity(L), &place));
+    if (RL_LIKELY(slot && rl_table_tells(slot, type))) {
+        lua_pushboolean(L, rl_part_find(rl_table_of(store, slot), type, 0) != NULL);
+    } else {
+        lua_pushboolean(L, find(L, entity, &place));
+    }
     return 1;
 }
 

@@ -24,6 +24,11 @@ static inline bool rl_edge_shows(const rl_edge *edge, const rl_slot *slot) {
 bool rl_locate_slowly(const relics_world *world, relics_entity entity, const relics_type *type,
                       relics_entity target, rl_sight sight, rl_place *out);
 
+/* Whether an entity's table alone says if it has the type. */
+static inline bool rl_table_tells(const rl_slot *slot, const relics_type *type) {
+    return !slot->pending && !(slot->state & RL_SLOT_DOOMED) && type->role == RELICS_COMPONENT;
+}
+
 /* Finds a component, or the edge to `target`, or with a zero `target` the first edge. */
 static inline bool rl_locate(const relics_world *world, relics_entity entity,
                              const relics_type *type, relics_entity target, rl_sight sight,
@@ -32,7 +37,7 @@ static inline bool rl_locate(const relics_world *world, relics_entity entity,
     if (!slot) {
         return false;
     }
-    if (slot->pending || (slot->state & RL_SLOT_DOOMED) || type->role != RELICS_COMPONENT) {
+    if (!rl_table_tells(slot, type)) {
         return rl_locate_slowly(world, entity, type, target, sight, out);
     }
     const rl_table *table = rl_table_of(&world->store, slot);

@@ -56,10 +56,15 @@ static inline bool rl_needs_box(const relics_type *type) {
     return type->schema.lane_count || rl_type_is(type, RELICS_SHARED);
 }
 
+/* Whether no scope is open and nothing is staged, so that the next commit is one call's own. */
+static inline bool rl_is_settled(const relics_world *world) {
+    return !world->stage.depth && !world->stage.waiting;
+}
+
 /* Whether a change may skip the stage: nothing is open or waiting, and no observer of entities or
  * queries could tell. The caller checks the observers of the types involved. */
 static inline bool rl_may_skip_stage(const relics_world *world) {
-    return !world->stage.depth && !world->stage.waiting && !world->observers.of_entities.kinds &&
+    return rl_is_settled(world) && !world->observers.of_entities.kinds &&
            !world->observers.of_queries.list.count;
 }
 

@@ -55,7 +55,7 @@ relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
     if (!room) {
         return rl_no_memory(world->registry);
     }
-    bool alone = !world->stage.depth && !world->stage.waiting;
+    bool alone = rl_is_settled(world);
     for (size_t e = 0; e < entity_count; e++) {
         for (size_t i = 0; i < count && relics_alive(world, entities[e]); i++) {
             stage_removal(world, entities[e], &values[i]);
@@ -73,7 +73,20 @@ relics_status relics_remove(relics_world *world, relics_entity entity, const rel
     return relics_remove_edge(world, entity, type, 0);
 }
 
+/* Commits despawns. If they are all that is staged and there is no memory to begin, they are taken
+ * back, so that the call has changed nothing. */
+static relics_status settle_deaths(relics_world *world, bool alone) {
+    uint64_t round = world->stage.round;
+    relics_status status = rl_settle(world);
+    if (alone && status != RELICS_OK && world->stage.round == round) {
+        rl_stage_spare(world);
+        return rl_settle_after(world, status);
+    }
+    return status;
+}
+
 relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count) {
+    bool alone = rl_is_settled(world);
     world->heap.waivers++;
     bool room = RL_RESERVE(&world->heap, world->stage.doomed, count);
     world->heap.waivers--;
@@ -85,7 +98,7 @@ relics_status rl_despawn_many(relics_world *world, const relics_entity *entities
             rl_stage_doom(world, rl_index(entities[i]));
         }
     }
-    return rl_settle(world);
+    return settle_deaths(world, alone);
 }
 
 relics_status relics_despawn(relics_world *world, relics_entity entity) {
@@ -96,6 +109,7 @@ relics_status relics_despawn(relics_world *world, relics_entity entity) {
 relics_status relics_world_clear(relics_world *world) {
     RL_TRY(rl_world_ready(world));
     const rl_store *store = &world->store;
+    bool alone = rl_is_settled(world);
     world->heap.waivers++;
     bool room = RL_RESERVE(&world->heap, world->stage.doomed, store->used);
     world->heap.waivers--;
@@ -108,5 +122,5 @@ relics_status relics_world_clear(relics_world *world) {
             rl_stage_doom(world, slot);
         }
     }
-    return rl_settle(world);
+    return settle_deaths(world, alone);
 }

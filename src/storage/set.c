@@ -270,7 +270,7 @@ static void write_step(relics_world *world, rl_step *step, bool patch) {
 }
 
 static relics_status perform(relics_world *world, const request *call) {
-    bool alone = !world->stage.depth && !world->stage.waiting;
+    bool alone = rl_is_settled(world);
     bool overwrites = false;
     RL_TRY(plan(world, call, &overwrites));
     for (uint32_t i = 0; i < world->steps.count; i++) {

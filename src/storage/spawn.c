@@ -121,7 +121,7 @@ static relics_status validate(relics_world *world, uint32_t first, size_t entiti
 
 static relics_status spawn_staged(relics_world *world, const batch *call,
                                   const value_list *judged) {
-    bool alone = !world->stage.depth && !world->stage.waiting;
+    bool alone = rl_is_settled(world);
     uint32_t first = world->stage.pending.count;
     /* Undoing a spawn dooms it, which must not fail in its turn. */
     bool undoable = alone || judged->count;

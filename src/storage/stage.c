@@ -133,6 +133,19 @@ void rl_stage_doom(relics_world *world, uint32_t slot) {
     rl_edges_each(&world->store.graph, slot, hide, &world->store.graph);
 }
 
+static bool show(void *context, rl_edge *edge) {
+    rl_edge_set_flags(context, edge, edge->flags & ~(uint32_t)RL_EDGE_HIDDEN);
+    return true;
+}
+
+void rl_stage_spare(relics_world *world) {
+    while (world->stage.doomed.count) {
+        uint32_t slot = world->stage.doomed.items[--world->stage.doomed.count].slot;
+        world->store.slots.items[slot].state &= ~(uint32_t)RL_SLOT_DOOMED;
+        rl_edges_each(&world->store.graph, slot, show, &world->store.graph);
+    }
+}
+
 static void discard_edge(relics_world *world, uint32_t edge) {
     rl_graph *graph = &world->store.graph;
     rl_edge *entry = &graph->edges.items[edge];

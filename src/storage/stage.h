@@ -87,6 +87,9 @@ void rl_stage_drop_all(relics_world *world, uint32_t source, const relics_type *
 /* Stages a despawn. It needs room in `doomed`. */
 void rl_stage_doom(relics_world *world, uint32_t slot);
 
+/* Takes back every staged despawn. None may be of a staged spawn. */
+void rl_stage_spare(relics_world *world);
+
 /* Takes back an entity's staged changes, leaving its record empty. */
 void rl_stage_discard(relics_world *world, rl_pending *pending);
 

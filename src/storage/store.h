@@ -143,6 +143,14 @@ static inline const rl_part *rl_part_bound(const rl_table *table, uint32_t type_
 /* A zero `target` finds a component, or the first edge of a relationship. */
 static inline const rl_part *rl_part_find(const rl_table *table, const relics_type *type,
                                           relics_entity target) {
+    if (!target && table->part_count <= 8) { /* a scan beats a search's branches */
+        for (uint32_t i = 0; i < table->part_count; i++) {
+            if (table->parts[i].type == type) {
+                return &table->parts[i];
+            }
+        }
+        return NULL;
+    }
     const rl_part *part = rl_part_bound(table, type->id, target);
     bool found = part < table->parts + table->part_count && part->type_id == type->id;
     return found && (!target || part->target == target) ? part : NULL;
