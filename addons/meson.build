@@ -1,1 +1,2 @@
 # Each addon appends to bindings_sources, bindings_deps, lua_modules, text_modules and c_modules.
+subdir('support')

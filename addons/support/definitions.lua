@@ -1,0 +1,12 @@
+---@meta relics.addons.support
+
+--- Checks and errors for the addons' own use. They raise at the line of the script's call.
+---@class relics.addons.Support
+---@field raise fun(code: string, message: string)
+---@field checkOptions fun(options: any, what: string, ...: string) It must be nil, or a table with only these keys.
+---@field checkWorld fun(world: any)
+---@field checkAlive fun(entity: any, world: relics.World)
+---@field roleOf fun(type: any): "component"|"relationship"|"event"
+local support = {}
+
+return support

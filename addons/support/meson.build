@@ -1,0 +1,2 @@
+bindings_sources += files('object.c', 'script.c')
+c_modules += {'relics.addons.support': 'addon_open_support'}

@@ -1,0 +1,129 @@
+#include "object.h"
+
+#include <string.h>
+
+static addon_object *check_class(lua_State *L, int index, const addon_class *class) {
+    addon_object *object = lua_touserdata(L, index);
+    if (!object || lua_rawlen(L, index) != class->size || object->class != class) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                         "expected a %s, got %s (call methods with a colon)", class->name,
+                         luaL_typename(L, index));
+    }
+    return object;
+}
+
+static void release(addon_object *object) {
+    if (object->busy) {
+        object->doomed = true;
+    } else if (object->world) {
+        object->class->free(object);
+        relics_world_release(object->world);
+        object->world = NULL;
+    }
+}
+
+static int object_close(lua_State *L) {
+    release(check_class(L, 1, lua_touserdata(L, lua_upvalueindex(1))));
+    return 0;
+}
+
+void addon_define(lua_State *L, const addon_class *class, const luaL_Reg *methods) {
+    lua_newtable(L);
+    luaL_setfuncs(L, methods, 0);
+    lua_pushlightuserdata(L, (void *)class);
+    lua_pushcclosure(L, object_close, 1);
+    lua_setfield(L, -2, "close");
+
+    luaL_newmetatable(L, class->name);
+    lua_getfield(L, -2, "close");
+    lua_setfield(L, -2, "__gc");
+    lua_getfield(L, -2, "close");
+    lua_setfield(L, -2, "__close");
+    lua_pushvalue(L, -2);
+    lua_setfield(L, -2, "__index");
+    lua_pushstring(L, class->name);
+    lua_setfield(L, -2, "__metatable");
+    lua_pop(L, 1);
+}
+
+void *addon_new(lua_State *L, const addon_class *class, int world, int extras) {
+    relics_lua_check_world(L, world);
+    addon_object *object = lua_newuserdatauv(L, class->size, 1 + extras);
+    memset(object, 0, class->size);
+    object->class = class;
+    luaL_setmetatable(L, class->name);
+    lua_pushvalue(L, world);
+    lua_setiuservalue(L, -2, 1);
+
+    /* Fetched last: allocating can run a finalizer that closes the world. */
+    object->world = relics_lua_check_world(L, world);
+    relics_world_retain(object->world);
+    return object;
+}
+
+static void check_open(lua_State *L, const addon_object *object) {
+    if (!object->world) {
+        relics_lua_error(L, RELICS_ERR_CLOSED, "the %s is closed", object->class->name);
+    }
+}
+
+void *addon_check(lua_State *L, int index, const addon_class *class) {
+    addon_object *object = check_class(L, index, class);
+    lua_getiuservalue(L, index, 1);
+    relics_lua_check_world(L, lua_gettop(L));
+    lua_pop(L, 1);
+    check_open(L, object);
+    if (object->busy) {
+        relics_lua_error(L, RELICS_ERR_BUSY, "the %s cannot be used while it is catching up",
+                         class->name);
+    }
+    return object;
+}
+
+void addon_leave(lua_State *L, addon_object *object, relics_status status) {
+    object->busy = false;
+    if (object->doomed || relics_world_closed(object->world)) {
+        release(object);
+    }
+    if (status != RELICS_OK) {
+        relics_lua_raise(L, status);
+    }
+    check_open(L, object);
+}
+
+double addon_check_number(lua_State *L, int index, const char *what) {
+    if (lua_type(L, index) != LUA_TNUMBER) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s must be a number, got %s", what,
+                         luaL_typename(L, index));
+    }
+    return lua_tonumber(L, index);
+}
+
+bool addon_grow(relics_world *world, void *items, uint32_t *capacity, size_t wanted, size_t size) {
+    size_t grown = (size_t)*capacity + *capacity / 2 + 8;
+    grown = grown < wanted ? wanted : grown;
+    if (grown > UINT32_MAX || grown > SIZE_MAX / size) {
+        return false;
+    }
+    unsigned char *block;
+    memcpy(&block, items, sizeof block);
+    block = relics_world_realloc(world, block, *capacity * size, grown * size);
+    if (!block) {
+        return false;
+    }
+    memset(block + *capacity * size, 0, (grown - *capacity) * size);
+    memcpy(items, &block, sizeof block);
+    *capacity = (uint32_t)grown;
+    return true;
+}
+
+void addon_free(relics_world *world, void *block, size_t size) {
+    if (block) {
+        relics_world_realloc(world, block, size, 0);
+    }
+}
+
+relics_status addon_no_memory(relics_world *world) {
+    return relics_fail(relics_world_registry(world), RELICS_ERR_NO_MEMORY,
+                       "the world has no memory left for an addon's data");
+}
