@@ -104,7 +104,7 @@ for _, mode in ipairs(helper.modes) do
       local data = entity:export()
       assert.same({ entity:id(), "unit" }, { data.id, data.prefab })
       assert.same({ Health = { hp = 10, name = "none" }, Tag = {} }, data.components)
-      assert.same({ Likes = { { target = friend:id(), amount = 3 } } }, data.relationships)
+      assert.same({ Likes = { { target = friend:id(), edge = { amount = 3 } } } }, data.relationships)
     end)
 
     case("is reached through the world, by handle or id", function()
@@ -225,7 +225,11 @@ describe("a dead entity", function()
   it("leaves its views stale", function()
     raises("stale_view", function() return view.x end)
     raises("stale_view", function() view.x = 1 end)
-    raises("stale_view", function() plain(view) end)
+    raises("stale_view", function()
+      for name in pairs(view) do
+        error(name)
+      end
+    end)
     raises("stale_view", function() world:spawn(view) end)
     assert.is_string(tostring(view))
   end)
