@@ -38,6 +38,21 @@ void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index) {
     loop->core.query->seen = seen;
 }
 
+static void aim_cursor(rlua_cursor *cursor, const rl_lane *lanes) {
+    const rlua_shape *shape = cursor->type->shape;
+    uint32_t count = 0;
+    for (uint32_t i = 0; lanes && i < shape->field_count && count < RLUA_NEAR_FIELDS; i++) {
+        const rlua_field *field = &shape->fields[i];
+        if (field->kind == RELICS_F64 && !field->count) {
+            cursor->near_keys[count] = field->key;
+            cursor->near_columns[count++] = (double *)(void *)lanes[field->lane].data;
+        }
+    }
+    cursor->near_count = count;
+    cursor->lanes = lanes;
+    cursor->shape = shape;
+}
+
 void rlua_loop_aim(rlua_loop *loop) {
     const rl_loop *core = &loop->core;
     loop->plain = true;
@@ -46,15 +61,15 @@ void rlua_loop_aim(rlua_loop *loop) {
         bool in_lanes = core->lanes[i] >= 0;
         loop->plain = loop->plain && in_lanes && !rlua_is_tag(rl_yield(core->query->plan, i)->type);
         if (loop->has_cursors) {
-            cursor->lanes = in_lanes && loop->pinned ? core->table->lanes + core->lanes[i] : NULL;
-            cursor->shape = cursor->type->shape;
+            aim_cursor(cursor,
+                       in_lanes && loop->pinned ? core->table->lanes + core->lanes[i] : NULL);
         }
     }
 }
 
 void rlua_loop_unaim(rlua_loop *loop) {
     for (uint32_t i = 0; loop->has_cursors && i < loop->yield_count; i++) {
-        loop->cursors[i]->lanes = NULL;
+        aim_cursor(loop->cursors[i], NULL);
     }
 }
 
@@ -103,10 +118,6 @@ void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
 void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors) {
     int step = cursors < LUA_REGISTRYINDEX ? -1 : 1; /* upvalues count downwards */
     for (uint32_t i = 0; i < loop->yield_count; i++, cursors += step) {
-        if (loop->plain) {
-            lua_pushvalue(L, cursors);
-            continue;
-        }
         const relics_term *term = rl_yield(loop->core.query->plan, i);
         bool present = loop->pinned && loop->core.lanes[i] >= 0;
         rl_place place;

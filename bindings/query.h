@@ -123,7 +123,12 @@ static inline void rlua_loop_push_row(lua_State *L, const rlua_loop *loop, int h
         lua_pop(L, 1);
         rlua_push_handle(L, loop->world, loop->entity);
     }
-    if (RL_LIKELY(!loop->ended)) {
+    if (RL_LIKELY(loop->plain)) {
+        int step = cursors < LUA_REGISTRYINDEX ? -1 : 1;
+        for (uint32_t i = 0; i < loop->yield_count; i++, cursors += step) {
+            lua_pushvalue(L, cursors);
+        }
+    } else if (!loop->ended) {
         rlua_loop_push_yields(L, loop, cursors);
     }
 }

@@ -217,46 +217,71 @@ static int view_eq(lua_State *L) {
     return 1;
 }
 
-/* The single field that the key names, if the cursor has it in a lane; otherwise NULL. */
-static inline const rlua_field *field_at_hand(lua_State *L, const rlua_cursor *cursor) {
-    if (RL_UNLIKELY(!cursor->lanes)) {
-        return NULL;
+/* The metatable is hidden, so only the debug library can pass a metamethod anything but a cursor.
+ * These two are the hottest calls there are, and leave out the check of the block's size. */
+static inline const rlua_cursor *check_cursor(lua_State *L) {
+    const rlua_cursor *cursor = lua_touserdata(L, 1);
+    if (RL_UNLIKELY(!cursor || cursor->tag != RLUA_TAG(RLUA_CURSOR))) {
+        rlua_wrong_class(L, 1, RLUA_VIEW);
     }
-    const rlua_field *field = rlua_field_by_key(cursor->shape, lua_topointer(L, 2));
+    return cursor;
+}
+
+/* The single field that the key names, if the cursor has it in a lane; otherwise NULL. */
+static const rlua_field *field_at_hand(const rlua_cursor *cursor, const void *key) {
+    const rlua_field *field = cursor->lanes ? rlua_field_by_key(cursor->shape, key) : NULL;
     return field && !field->count ? field : NULL;
 }
 
-static int cursor_index(lua_State *L) {
-    const rlua_cursor *cursor = rlua_check(L, 1, RLUA_CURSOR);
-    const rlua_field *field = field_at_hand(L, cursor);
-    if (RL_UNLIKELY(!field || field->kind == RELICS_ANY)) {
+static RL_NOINLINE int read_at_cursor(lua_State *L, const rlua_cursor *cursor, const void *key) {
+    const rlua_field *field = field_at_hand(cursor, key);
+    if (!field || field->kind == RELICS_ANY) {
         return read_field(L, cursor->type);
     }
-    const rl_lane *lane = &cursor->lanes[field->lane];
-    if (RL_LIKELY(field->kind == RELICS_F64)) {
-        lua_pushnumber(L, ((const double *)(const void *)lane->data)[cursor->loop->row]);
-    } else {
-        rlua_push_lane(L, cursor->loop->world, field->kind, rl_lane_at(lane, cursor->loop->row));
-    }
+    const rlua_loop *loop = cursor->loop;
+    rlua_push_lane(L, loop->world, field->kind, rl_lane_at(&cursor->lanes[field->lane], loop->row));
     return 1;
 }
 
-static int cursor_newindex(lua_State *L) {
-    const rlua_cursor *cursor = rlua_check(L, 1, RLUA_CURSOR);
-    const rlua_field *field = field_at_hand(L, cursor);
-    if (RL_UNLIKELY(!field || cursor->type->core->watchers)) {
-        return write_field(L, cursor->type);
+static int cursor_index(lua_State *L) {
+    const rlua_cursor *cursor = check_cursor(L);
+    const void *key = lua_topointer(L, 2);
+    for (uint32_t i = 0; i < cursor->near_count; i++) {
+        if (cursor->near_keys[i] == key) {
+            lua_pushnumber(L, cursor->near_columns[i][cursor->loop->row]);
+            return 1;
+        }
     }
-    rlua_loop *loop = cursor->loop;
-    const rl_lane *lane = &cursor->lanes[field->lane];
-    if (RL_LIKELY(field->kind == RELICS_F64 && lua_type(L, 3) == LUA_TNUMBER)) {
-        ((double *)(void *)lane->data)[loop->row] = lua_tonumber(L, 3);
-    } else if (!rlua_to_plain(L, 3, field->kind, rl_lane_at(lane, loop->row))) {
-        return write_field(L, cursor->type);
-    }
+    return read_at_cursor(L, cursor, key);
+}
+
+static inline int count_store(rlua_loop *loop) {
     loop->world->core->clock++;
     loop->stores++;
     return 0;
+}
+
+static RL_NOINLINE int write_at_cursor(lua_State *L, const rlua_cursor *cursor, const void *key) {
+    const rlua_field *field = field_at_hand(cursor, key);
+    if (!field || cursor->type->core->watchers ||
+        !rlua_to_plain(L, 3, field->kind,
+                       rl_lane_at(&cursor->lanes[field->lane], cursor->loop->row))) {
+        return write_field(L, cursor->type);
+    }
+    return count_store(cursor->loop);
+}
+
+static int cursor_newindex(lua_State *L) {
+    const rlua_cursor *cursor = check_cursor(L);
+    const void *key = lua_topointer(L, 2);
+    for (uint32_t i = 0; i < cursor->near_count; i++) {
+        if (cursor->near_keys[i] == key && !cursor->type->core->watchers &&
+            lua_type(L, 3) == LUA_TNUMBER) {
+            cursor->near_columns[i][cursor->loop->row] = lua_tonumber(L, 3);
+            return count_store(cursor->loop);
+        }
+    }
+    return write_at_cursor(L, cursor, key);
 }
 
 void rlua_open_views(lua_State *L, rlua_state *state) {

@@ -13,6 +13,8 @@ typedef struct rlua_view {
     rl_sight sight;
 } rlua_view;
 
+enum { RLUA_NEAR_FIELDS = 4 };
+
 /* Its user value keeps the loop's userdata, if the loop has one. */
 typedef struct rlua_cursor {
     uint64_t tag;
@@ -21,6 +23,10 @@ typedef struct rlua_cursor {
     rlua_loop *loop; /* NULL once the loop has ended */
     const rlua_type *type;
     uint32_t yield;
+    /* The keys and columns of its first f64 fields, while it has `lanes`: fewer loads away. */
+    uint32_t near_count;
+    const void *near_keys[RLUA_NEAR_FIELDS];
+    double *near_columns[RLUA_NEAR_FIELDS];
 } rlua_cursor;
 
 /* Pushes a view of a component, or of the edge to `target`. Both entities must exist. */
