@@ -1,54 +1,65 @@
 /* Running an `each` function over a query's matches. */
-#include "query.h"
+#include "compiler/run.h"
 
-/* The stack of a run. */
+/* The stack of a run. The predicates, the handles and the cursors follow the extra arguments. */
 enum { EACH_OWNER = 1, EACH_QUERY, EACH_FUNCTION, EACH_EXTRAS };
 
-typedef struct run {
-    rlua_loop loop;
-    const rlua_each *each;
-    int handles, where, cursors; /* on the stack, once a row has needed them */
-} run;
-
-static void prepare_rows(lua_State *L, run *call) {
+/* A run that stays in its kernel needs none of this. */
+static void prepare_rows(lua_State *L, rlua_each_call *call) {
+    int count = (int)call->loop.yield_count;
     rlua_push_from(L, call->loop.world->vault, RLUA_WORLD_HANDLES);
-    call->handles = lua_gettop(L);
-    lua_getiuservalue(L, EACH_QUERY, RLUA_QUERY_WHERE);
-    call->where = call->handles + 1;
-    call->cursors = call->handles + 2;
     rlua_loop_push_cursors(L, &call->loop, 0);
-    luaL_checkstack(L, (int)call->loop.yield_count + call->each->extras + LUA_MINSTACK, NULL);
+    for (int i = count; i >= 0; i--) {
+        lua_replace(L, call->where + 1 + i);
+    }
 }
 
-/* Interprets one row of the span, unless it no longer matches. Returns whether it did. */
-static inline bool interpret_row(lua_State *L, run *call, uint32_t row) {
+void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uint32_t end) {
     rlua_loop *loop = &call->loop;
-    if (!rlua_loop_seek(loop, row) ||
-        (loop->tests && !rlua_loop_passes(L, loop, call->where, call->cursors))) {
-        return false;
-    }
     int extras = call->each->extras;
-    lua_pushvalue(L, EACH_FUNCTION);
-    rlua_loop_push_row(L, loop, call->handles, call->cursors);
-    for (int i = 0; i < extras; i++) {
-        lua_pushvalue(L, EACH_EXTRAS + i);
+    int handles = call->where + 1;
+    int cursors = call->where + 2;
+    int count = 1 + (int)loop->yield_count + extras;
+    if (!loop->has_cursors) {
+        prepare_rows(L, call);
     }
-    lua_call(L, 1 + (int)loop->yield_count + extras, 0);
-    return true;
+    luaL_checkstack(L, count + LUA_MINSTACK, NULL);
+    for (uint32_t row = first; row < end; row++) {
+        if (!rlua_loop_seek(loop, row) ||
+            (loop->tests && !rlua_loop_passes(L, loop, call->where, cursors))) {
+            continue;
+        }
+        lua_pushvalue(L, EACH_FUNCTION);
+        if (call->ignores_entity) {
+            lua_pushnil(L);
+            rlua_loop_push_yields(L, loop, cursors);
+        } else {
+            rlua_loop_push_row(L, loop, handles, cursors);
+        }
+        for (int i = 0; i < extras; i++) {
+            lua_pushvalue(L, EACH_EXTRAS + i);
+        }
+        lua_call(L, count, 0);
+        call->each->stats->rows++;
+    }
 }
 
 static void run_loop(lua_State *L, void *argument) {
-    run *call = argument;
+    rlua_each_call *call = argument;
     rlua_loop *loop = &call->loop;
     rlua_each_stats *stats = call->each->stats;
+    stats->compiled = false;
     stats->rows = stats->exits = 0;
+    stats->line = 0;
+    stats->reason[0] = '\0';
+
     rlua_loop_begin(L, loop, EACH_QUERY);
-    while (rlua_loop_next_span(loop)) {
-        if (!call->cursors) {
-            prepare_rows(L, call);
-        }
-        for (uint32_t row = loop->core.first; row < loop->core.first + loop->core.count; row++) {
-            stats->rows += interpret_row(L, call, row);
+    luaL_checkstack(L, (int)loop->yield_count + 2 * LUA_MINSTACK, NULL);
+    lua_getiuservalue(L, EACH_QUERY, RLUA_QUERY_WHERE);
+    lua_settop(L, call->where + 1 + (int)loop->yield_count);
+    if (!rlua_run_compiled(L, call)) {
+        while (rlua_loop_next_span(loop)) {
+            rlua_interpret_rows(L, call, loop->core.first, loop->core.first + loop->core.count);
         }
     }
     lua_settop(L, 0);
@@ -56,7 +67,8 @@ static void run_loop(lua_State *L, void *argument) {
 
 void rlua_run_each(lua_State *L, const rlua_each *each) {
     int count = EACH_FUNCTION + each->extras;
-    run call = {.each = each};
+    rlua_each_call call = {
+        .each = each, .owner = EACH_OWNER, .function = EACH_FUNCTION, .where = count + 1};
     rlua_world *world = rlua_check_query(L, EACH_QUERY - 1 - count)->world;
     rlua_loop_drive(L, world, &call.loop, run_loop, count);
 }

@@ -38,3 +38,4 @@ bindings_sources = files(
 )
 
 subdir('saves')
+subdir('compiler')

@@ -15,6 +15,7 @@ lua_tests = [
 
 # bench/NAME.c becomes the program NAME_bench, for a row of the benchmark to run.
 bench_programs = [
+  'kernels',
 ]
 
 posix = '-D_POSIX_C_SOURCE=200809L'

@@ -1,0 +1,34 @@
+/* Finds the kernel for a call of an `each` function, and compiles one where that is worth it. */
+#ifndef RLUA_COMPILER_CACHE_H
+#define RLUA_COMPILER_CACHE_H
+
+#include "kernel.h"
+
+typedef struct rlua_family rlua_family;
+
+enum { RLUA_FULL_BALANCE = 20000 };
+
+/* How one function has fared with one system or query. Costs are reckoned from counts, in
+ * nanoseconds of a typical machine, so that the same script always takes the same decisions. */
+typedef struct rlua_record {
+    rlua_family *family; /* Its user value. */
+    int variant;         /* The one that last served. */
+
+    int refusals;     /* Runs in a row that found that no row can be a kernel. */
+    int64_t balance;  /* What kernels have saved lately, less what they have cost. */
+    uint64_t resting; /* Rows to interpret before trying again. */
+    int line;         /* Why. */
+    char reason[sizeof((rlua_each_stats){0}.reason)];
+} rlua_record;
+
+/* Pushes the record for the routine on top of the stack. User value `slot` of `owner` keeps it. */
+rlua_record *rlua_push_record(const rlua_bench *bench, int owner, int slot);
+
+/* Given the record at `index`, puts a kernel that serves on the bench and the stack. False, with
+ * nothing pushed, if there is none and the rows so far have not paid for another. */
+bool rlua_acquire(rlua_bench *bench, int index, bool insist);
+
+/* Counts rows, run in any way, towards paying for compilations. */
+void rlua_earn(rlua_record *record, uint64_t rows);
+
+#endif

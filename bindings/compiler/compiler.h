@@ -1,0 +1,214 @@
+/* The state of one compilation, and the parts that share it.
+ *
+ * The current path is the mask of the rows that have come this far. When nothing can be done for
+ * them they exit, and the path is empty; what is asked of an empty path gets a harmless answer. */
+#ifndef RLUA_COMPILER_COMPILER_H
+#define RLUA_COMPILER_COMPILER_H
+
+#include "kernel.h"
+#include "symbol.h"
+
+/* A function that is being inlined. */
+typedef struct rlua_caller {
+    const struct rlua_caller *caller;
+    const char *name;
+    int function, line, depth;
+} rlua_caller;
+
+/* One lane of a source, as the function has left it so far. */
+typedef struct rlua_variable {
+    uint32_t source, lane;
+    rl_ref value; /* None until it is written. A mask, for a bool. */
+    rl_ref written;
+} rlua_variable;
+
+/* What is known of a source beyond what the program needs. */
+typedef struct rlua_reach {
+    rl_ref entity, target; /* None for an edge or `via` term of the query. */
+    rl_ref region;         /* Where it was looked for. */
+    rl_ref found;
+    rl_ref changed;
+    bool writable;
+    bool wanted; /* The function tries to write it. */
+} rlua_reach;
+
+typedef struct rlua_turn {
+    uint32_t fold;
+    rl_ref mask;
+    rlua_number operand;
+} rlua_turn;
+
+/* A variable of the script that the function assigns. It outlasts a pass. */
+typedef struct rlua_accumulator {
+    int input;
+    bool demoted; /* Its uses fit no pattern, so assigning it is an exit. */
+    bool read;
+    rlua_turn *turns;
+    int turn_count;
+    rlua_turn race; /* Its comparison with a row's number. */
+    int race_count;
+} rlua_accumulator;
+
+/* What is known of a lookup beyond its route. */
+typedef struct rlua_search {
+    rl_ref keys[RL_LOOKUP_KEYS];
+    rl_ref region, probe;
+} rlua_search;
+
+enum { RLUA_MAX_INPUTS = 2048, RLUA_MAX_CELLS = 32, RLUA_MAX_SOURCES = 96, RLUA_MAX_LOOKUPS = 32 };
+
+/* What each pass starts afresh. */
+typedef struct rlua_pass {
+    rl_ref exited;
+    rl_ref self;
+    rlua_site *sites;
+    int site_count;
+    int first_lack, last_exit; /* Sites, plus one: of a thing not compiled; that left no row. */
+    int accesses;              /* Of fields: four for one that every row makes, else one. */
+    int last_line;             /* Of a read through another entity. */
+    int source_count, variable_count, lookup_count;
+    rl_source sources[RLUA_MAX_SOURCES];
+    rlua_reach reaches[RLUA_MAX_SOURCES];
+    rlua_variable *variables;
+    rlua_route routes[RLUA_MAX_LOOKUPS];
+    rlua_search searches[RLUA_MAX_LOOKUPS];
+    bool again; /* It has learnt something that it should have known from the start. */
+} rlua_pass;
+
+struct rlua_compiler {
+    lua_State *L;
+    rlua_bench bench;
+    rl_arena *scratch, *lasting;
+    int constants; /* The index of the table from constants to their anchors. */
+    bool lenient;
+    rlua_accumulator accumulators[RLUA_MAX_CELLS];
+    rl_dag *dag;
+    rlua_pass *pass;
+    const rlua_caller *place;
+    int work;
+};
+
+static inline rl_ref rlua_path(const rlua_compiler *c) {
+    return c->dag->region;
+}
+
+/* Returns whether the new path has any rows. */
+static inline bool rlua_follow(rlua_compiler *c, rl_ref path) {
+    c->dag->region = path;
+    return path != RL_NEVER;
+}
+
+/* Narrows the path, and returns what it was. */
+static inline rl_ref rlua_enter(rlua_compiler *c, rl_ref condition) {
+    rl_ref before = rlua_path(c);
+    rlua_follow(c, rl_and(c->dag, before, condition));
+    return before;
+}
+
+static inline const rlua_input *rlua_input_of(const rlua_compiler *c, int input) {
+    return &c->bench.kernel->inputs[input];
+}
+
+/* compile.c */
+
+const char *rlua_format(rlua_compiler *c, const char *format, ...) RELICS_PRINTF(2, 3);
+
+/* Ends the path at something that kernels do not do. A reason reads on from "the function". */
+void rlua_exit(rlua_compiler *c, const char *reason);
+
+/* Makes the rows of `mask` exit, as a rare case. They stay on the path, unless they are all. */
+void rlua_exit_if(rlua_compiler *c, rl_ref mask, const char *reason);
+
+/* specialise.c */
+
+rlua_list rlua_inline(rlua_compiler *c, int function, const char *name, rlua_list arguments);
+
+/* uniforms.c */
+
+/* Finds or loads an input. Past the limit the path exits, and it gives -1. */
+int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key);
+rlua_symbol rlua_read_input(rlua_compiler *c, int input);
+rl_ref rlua_input_word(rlua_compiler *c, int input, int word, rl_sort sort);
+
+int rlua_anchor_text(rlua_compiler *c, rlua_text text);
+int rlua_anchor_integer(rlua_compiler *c, int64_t value);
+rl_ref rlua_constant_string(rlua_compiler *c, rlua_text text);
+const rlua_prototype *rlua_code_of(const rlua_compiler *c, int function);
+rlua_symbol rlua_get_upvalue(rlua_compiler *c, int function, int index);
+
+/* The input that the value is, if it is one of that form; otherwise -1. */
+int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_form form);
+
+/* tables.c */
+
+rlua_symbol rlua_index(rlua_compiler *c, rlua_symbol object, rlua_symbol key);
+rlua_symbol rlua_length(rlua_compiler *c, rlua_symbol object);
+void rlua_assign(rlua_compiler *c, rlua_symbol object, rlua_symbol key, rlua_symbol value);
+
+/* The text of a string that is the same in all rows and runs; else NULL. */
+const char *rlua_constant_text(rlua_compiler *c, rlua_symbol value);
+
+/* accumulators.c */
+
+void rlua_set_upvalue(rlua_compiler *c, int function, int index, rlua_symbol value,
+                      const char *name);
+void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *reason);
+void rlua_demote(rlua_compiler *c, int cell);
+
+/* These do nothing, and give false or no node, unless an accumulator is involved. */
+bool rlua_accumulate_read(rlua_compiler *c, int input, rlua_symbol *result);
+bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b,
+                                rlua_symbol *result);
+bool rlua_accumulate_extreme(rlua_compiler *c, bool greatest, rlua_symbol a, rlua_symbol b,
+                             rlua_symbol *result);
+rl_ref rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b);
+
+void rlua_finish_accumulators(rlua_compiler *c);
+
+/* fields.c */
+
+/* The entity and what the query yields, in a list with room for `more`. The path narrows to the
+ * rows that have it all. */
+rlua_list rlua_row_arguments(rlua_compiler *c, int more);
+
+/* The source for a component or edge of an entity, or -1 after an exit. `target` may be none. */
+int rlua_reach_for(rlua_compiler *c, rl_ref entity, const relics_type *type, rl_ref target);
+
+/* As entity:get() gives it. */
+rlua_symbol rlua_source_symbol(rlua_compiler *c, int source);
+rlua_symbol rlua_edge_target(rlua_compiler *c, int source);
+rlua_symbol rlua_entity_symbol(rlua_compiler *c, rl_ref id);
+rl_ref rlua_alive(rlua_compiler *c, rl_ref id);
+
+/* `view` is a view or an array. */
+rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key);
+void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, rlua_symbol value);
+uint32_t rlua_element_count(const rlua_compiler *c, const rlua_case *array);
+
+void rlua_finish_fields(rlua_compiler *c);
+
+/* library.c */
+
+rlua_list rlua_call(rlua_compiler *c, rlua_symbol callee, rlua_list arguments);
+
+/* The function of that name, as in "entity:has" or "math.sqrt". No cases if it is not known. */
+rlua_symbol rlua_builtin(rlua_compiler *c, const char *name);
+
+/* methods.c */
+
+typedef rlua_list rlua_builtin_function(rlua_compiler *c, rlua_list arguments, int detail);
+
+typedef struct rlua_builtin_entry {
+    const char *name;
+    rlua_builtin_function *function;
+    int detail;
+} rlua_builtin_entry;
+
+/* Those of entities and worlds. The last has no name. */
+extern const rlua_builtin_entry rlua_methods[];
+
+static inline rlua_list rlua_one(rlua_compiler *c, rlua_symbol value) {
+    return rlua_list_of(c, &value, 1);
+}
+
+#endif

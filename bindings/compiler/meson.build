@@ -1,0 +1,17 @@
+bindings_sources += files(
+  'accumulators.c',
+  'bytecode.c',
+  'cache.c',
+  'compile.c',
+  'fields.c',
+  'inputs.c',
+  'library.c',
+  'methods.c',
+  'number.c',
+  'routines.c',
+  'run.c',
+  'specialise.c',
+  'symbol.c',
+  'tables.c',
+  'uniforms.c',
+)

@@ -1,0 +1,227 @@
+-- Rows that leave a kernel, functions that cannot be one, and what the user is told of both.
+local relics = require "relics"
+local support = require "tests.spec.kernel.support"
+
+-- The globals of a spec come through a metamethod, which a kernel cannot call.
+local assert, error, math, tostring = assert, error, math, tostring
+local Body, assertCompiled, tick = support.Body, support.assertCompiled, support.tick
+
+local Hit = relics.event("KernelHit", { x = 0 })
+
+local function column(world, name) return world:query(Body):column(Body, name):toTable() end
+
+describe("an exit", function()
+  it("costs only its own row, and is reported with its line", function()
+    local world <close> = support.world(1000)
+    local hits, line = {}, support.line(4)
+    world:observe(Hit, function(hit) table.insert(hits, hit.x) end)
+    local stats = tick(world, function(_, b)
+      b.x = b.x * 2
+      if b.small == 0 then world:emit(Hit { x = b.x }) end
+    end)
+    assertCompiled(stats, 3)
+    assert.same({ 1000, line, "calls world:emit" }, { stats.rows, stats.line, stats.reason })
+    assert.same({ 512, 1024, 1536 }, hits)
+  end)
+
+  it("sees the rows before it written, and those after it not", function()
+    local world <close>, entities = support.world(100)
+    local seen
+    assertCompiled(tick(world, function(_, b)
+      b.y = 1
+      if b.x == 50 then seen = { entities[49]:read(Body, "y"), entities[51]:read(Body, "y") } end
+    end), 1)
+    assert.same({ 1, -12.75 }, seen)
+  end)
+
+  it("can change a variable, a later row, and which rows match", function()
+    local world <close>, entities = support.world(100)
+    local mark = 1
+    local stats = tick(world, function(_, b)
+      b.y = b.x * mark
+      if b.x == 10 then
+        entities[11]:despawn()
+        entities[12]:write(Body, "x", 1000)
+        mark = -1
+      end
+    end)
+    assertCompiled(stats, 1)
+    assert.same({ 99, 10, -1000 }, { stats.rows, entities[10]:read(Body, "y"), (entities[12]:read(Body, "y")) })
+  end)
+
+  it("can run the same kernel over the same rows", function()
+    local results = {}
+    for _, compile in ipairs { "auto", "never" } do
+      local world <close> = support.world(300)
+      local query, depth = world:query(Body), { 0 }
+      local function each(_, b, dt)
+        b.y = b.y * dt + b.x
+        if b.x == 20 and depth[1] == 0 then
+          depth[1] = 1
+          query:each(each, 3.0)
+          depth[1] = 0
+        end
+      end
+      tick(world, each, query, compile)
+      results[compile] = column(world, "y")
+    end
+    assert.same(results.never, results.auto)
+  end)
+
+  it("raises the interpreter's error, with the rows before it written", function()
+    local world <close> = support.world(300)
+    local ok, message = pcall(tick, world, function(_, b)
+      b.y = 0
+      b.small = b.small + 1
+    end)
+    assert.is_false(ok)
+    assert.matches("relics[bad_value]", message, 1, true)
+    local ys = column(world, "y")
+    assert.same({ 0, 0, -64 }, { ys[254], ys[255], ys[256] })
+  end)
+
+  it("is taken for a write that an observer wants to hear of", function()
+    local Heard = relics.component("KernelHeard", { value = 0 }, { monitored = true })
+    local world <close> = support.world(300)
+    world:query(Body):set(Heard)
+    local query, heard = world:query(Body, Heard), {}
+    local function each(_, b, h)
+      if b.x == 5 then h.value = h.value + 1 end
+    end
+    assertCompiled(tick(world, each, query))
+    world:observe(Heard, { onChange = function(_, ...) heard = { ... } end })
+    assertCompiled(tick(world, each, query), 1)
+    assert.same({ "value", 1, 2 }, heard)
+  end)
+
+  it("keeps a row from missing what an earlier one wrote to its target", function()
+    local world <close>, entities = support.world(40)
+    for i = 2, #entities do
+      entities[i]:set(relics.ChildOf(entities[i - 1]))
+    end
+    tick(world, function(_, b, parent) b.x = parent.x + 2 end, world:query(Body, relics.via(relics.ChildOf, Body)))
+    assert.equal(1 + 39 * 2, entities[40]:read(Body, "x"))
+  end)
+end)
+
+describe("a function", function()
+  it("is interpreted while most rows exit, and compiled again once they stop", function()
+    local world <close> = support.world(5000)
+    local settings = { limit = 0 }
+    local stats = tick(world, function(_, b)
+      b.y = b.y + 1
+      if b.x > settings.limit then tostring(b.x) end
+    end)
+    assert.same({ "interpreted", 5000 }, { stats.mode, stats.rows })
+    assert.matches("too many rows exit, where it calls tostring", stats.reason)
+    settings.limit = 5000
+    world:tick(1)
+    world:tick(1)
+    assertCompiled(world:system("subject"):stats())
+  end)
+
+  local REASONS = {
+    ["joins strings"] = "b.state = b.state .. '!'",
+    ["builds a table"] = "local t = { b.x }",
+    ["calls entity:despawn"] = "e:despawn()",
+    ["calls math.random; world:random can be compiled"] = "b.x = math.random()",
+    ["uses KernelBody.notes, which holds any Lua value"] = "b.notes = 1",
+    ["writes to 'log'"] = "log[#log + 1] = b.x",
+    ["reads 'speed' through a metamethod"] = "b.x = proxy.speed",
+    ["works on the text of a string"] = "b.state = b.state:upper()",
+    ["has a loop of more than 1024 turns"] = "for _ = 1, 2000 do b.x = b.x + 1 end",
+    ["assigns 'n', and uses it as more than a sum, minimum or maximum"] = "n = n + 1 b.x = n",
+    ["is too long once its loops are unrolled and its calls inlined"] = "for i = 1, 300 do for j = 1, 300 do b.x = b.x + j end end",
+  }
+  for reason, code in pairs(REASONS) do
+    it("that " .. reason .. " is interpreted, and says so", function()
+      local source = "local log, n, proxy = {}, 0, setmetatable({}, { __index = os.clock })\nreturn function(e, b)\n%s\nend"
+      local world <close> = support.world(3)
+      local stats = tick(world, load(source:format(code))())
+      assert.same({ "interpreted", 3, 3, reason }, { stats.mode, stats.rows, stats.line, stats.reason })
+    end)
+  end
+
+  it("names the helper in which the trouble is", function()
+    local world <close> = support.world(3)
+    local line = support.line(1)
+    local function describe(x) return "at " .. x end
+    local stats = tick(world, function(_, b) describe(b.x) end)
+    assert.same({ line, ("joins strings (in describe, called at line %d)"):format(line + 1) }, { stats.line, stats.reason })
+  end)
+
+  it("that never ends its recursion is left to the interpreter's error", function()
+    local world <close> = support.world(3)
+    local function deeper(x) return 1 + deeper(x) + deeper(x) end
+    assert.error_matches(function() tick(world, function(_, b) b.x = deeper(b.x) end) end, "stack overflow")
+  end)
+
+  it("written in C is interpreted", function()
+    local world <close> = support.world(3)
+    local stats = tick(world, tostring)
+    assert.same({ "interpreted", 3 }, { stats.mode, stats.rows })
+  end)
+
+  it("is compiled again for a component that has migrated", function()
+    local world <close> = relics.newWorld()
+    local Moving = relics.component("KernelMoving", { x = 0 })
+    local entity = world:spawn(Moving { x = 1 })
+    tick(world, function(_, m) m.x = m.x * 3 end, world:query(Moving))
+    relics.component("KernelMoving", { a = 7, x = relics.field.f32(0) })
+    world:tick(1)
+    assertCompiled(world:system("subject"):stats())
+    assert.same({ 7, 9 }, { entity:read(Moving, "a", "x") })
+  end)
+end)
+
+describe('compile = "require"', function()
+  it("raises not_compiled, with the line and reason, before any row has run", function()
+    local world <close>, entities = support.world(3)
+    local line = support.line(3)
+    local ok, message = pcall(tick, world, function(_, b)
+      b.x = 0
+      tostring(b.x)
+    end, nil, "require")
+    assert.is_false(ok)
+    assert.matches(("relics%%[not_compiled%%].*line %d it calls tostring"):format(line), message)
+    assert.equal(1, entities[1]:read(Body, "x"))
+  end)
+
+  it("allows exits", function()
+    local world <close> = support.world(300)
+    assertCompiled(tick(world, function(e, b)
+      if b.x == 7 then e:despawn() end
+    end, nil, "require"), 1)
+  end)
+end)
+
+describe("a debug hook", function()
+  after_each(function() debug.sethook() end)
+
+  it("on lines sees every row", function()
+    local world <close> = support.world(50)
+    local line, visits = support.line(2), 0
+    local function each(_, b)
+      b.x = math.abs(b.y)
+      b.y = 0
+    end
+    debug.sethook(function(_, at) visits = visits + (at == line and 1 or 0) end, "l")
+    local stats = tick(world, each)
+    debug.sethook()
+    assert.same({ "interpreted", 50 }, { stats.mode, visits })
+  end)
+
+  it("on a count of instructions can stop a kernel", function()
+    local world <close> = relics.newWorld()
+    world:spawnMany(100000, Body)
+    debug.sethook(function() error "out of budget" end, "", 50000)
+    local ok, message = pcall(tick, world, function(_, b) b.x = b.x + 1 end)
+    local count = select(3, debug.gethook())
+    debug.sethook()
+    assert.is_false(ok)
+    assert.matches("out of budget", message)
+    assert.equal(50000, count)
+    local done = world:query(Body):column(Body, "x"):sum()
+    assert.is_true(done > 0 and done < 100000)
+  end)
+end)

@@ -1,0 +1,179 @@
+--- Worlds of awkward data for generated functions to run in, and a way to write down all that they did.
+local relics = require "relics"
+
+local scene = {}
+
+local field, random = relics.field, math.random
+
+local types = {
+  A = relics.component("SceneA", {
+    x = 0, y = 0, sink = 0, f = field.f32(0), n = field.i64(0), i8 = field.i8(0), i16 = field.i16(0),
+    i32 = field.i32(0), u8 = field.u8(0), u16 = field.u16(0), u32 = field.u32(0), on = false, state = "", label = "",
+    other = field.entity(), list = field.f64 { 0, 0, 0 }, bytes = field.u8 { 0, 0, 0, 0 },
+  }),
+  M = relics.component("SceneM", { x = 0, n = field.i64(0), sink = 0 }, { monitored = true }),
+  Optional = relics.component("SceneOptional", { x = 0, n = field.i64(0) }),
+  Extra = relics.component("SceneExtra", { x = 0 }),
+  Shared = relics.component("SceneShared", { x = 0 }, { shared = true }),
+  Tag = relics.component "SceneTag",
+  Link = relics.relationship("SceneLink", { exclusive = true, fields = { w = 0 } }),
+  Bond = relics.relationship("SceneBond", { exclusive = true, sparse = true, fields = { w = field.f32(0) } }),
+  Ping = relics.event("ScenePing", { value = 0 }),
+}
+
+local TERMS = {
+  optional = relics.optional(types.Optional),
+  shared = types.Shared,
+  dense = types.Link,
+  sparse = types.Bond,
+  via = relics.via(types.Bond, types.A),
+}
+
+local FLOATS = {
+  0.0, -0.0, 0 / 0, 1 / 0, -1 / 0, 1.0, -1.0, 2.0, 0.5, -0.5, 3.0, 10.0, 2 ^ 53, 2 ^ 53 + 2, 2 ^ 63, -2 ^ 63, 1e308,
+  5e-324, 16777217.0, 3.5e38,
+}
+local INTEGERS = {
+  0, 1, -1, 2, 63, 64, -64, 1 << 53, (1 << 53) + 1, math.maxinteger, math.maxinteger - 1, math.mininteger, 1 << 31,
+}
+local STRINGS = { "idle", "run", "rest", "", "zero\0byte" }
+
+local function pick(list) return list[random(#list)] end
+
+local function float() return random(3) == 1 and pick(FLOATS) or (random() - 0.5) * 40 end
+
+local function integer() return random(2) == 1 and pick(INTEGERS) or random(-20, 20) end
+
+local function between(low, high) return random(8) == 1 and pick { low, high } or random(math.max(low, -99), 99) end
+
+local function spawn(world, variety)
+  local entity = world:spawn(
+    "base",
+    types.A {
+      x = float(), y = float(), f = float(), n = integer(), i8 = between(-128, 127), i16 = between(-32768, 32767),
+      i32 = between(-1 << 31, (1 << 31) - 1), u8 = random(0, 255), u16 = between(0, 65535),
+      u32 = between(0, (1 << 32) - 1), on = random(2) == 1, state = pick(STRINGS), label = "only " .. random(1000),
+      list = { float(), float(), float() }, bytes = { random(0, 255), random(0, 255), 0, 255 },
+    },
+    types.M { x = float(), n = integer() }
+  )
+  if random(variety) == 1 then entity:set(types.Optional { x = float(), n = integer() }) end
+  if random(variety) == 1 then entity:set(types.Extra { x = float() }, types.Tag) end
+  if random(8) == 1 then entity:set(types.Shared { x = float() }) end
+  return entity
+end
+
+local function populate(world, terms)
+  local has, entities = {}, {}
+  for _, term in ipairs(terms) do
+    has[term] = true
+  end
+  world:prefab("base", types.Shared { x = 1.25 })
+  local variety = pick { 2, 3, 50 }
+  for i = 1, random(12) == 1 and random(250, 600) or random(3, 40) do
+    entities[i] = spawn(world, variety)
+  end
+  local hubs = pick { 2, 2, #entities }
+  for _, entity in ipairs(entities) do
+    if random(2) == 1 then entity:write(types.A, "other", pick(entities)) end
+    if random(10) <= (has.dense and 9 or 1) then entity:set(types.Link(entities[random(2)], { w = float() })) end
+    if random(10) <= ((has.sparse or has.via) and 9 or 1) then
+      entity:set(types.Bond(entities[random(hubs)], { w = float() }))
+    end
+  end
+  if random(3) == 1 then entities[#entities]:despawn() end
+  return entities
+end
+
+--- Tells apart all values that a script can, except NaNs.
+local function show(value)
+  if math.type(value) == "float" then return value ~= value and "nan" or ("%a"):format(value) end
+  return type(value) == "userdata" and "#" .. value:id() or tostring(value)
+end
+
+local function showView(out, type, view)
+  for _, about in ipairs(type:fields()) do
+    local value = view[about.name]
+    if about.name == "list" or about.name == "bytes" then
+      for i = 1, #value do
+        out[#out + 1] = show(value[i])
+      end
+    else
+      out[#out + 1] = about.name .. "=" .. show(value)
+    end
+  end
+end
+
+local STORED = { types.A, types.M, types.Optional, types.Extra, types.Shared, types.Link, types.Bond }
+
+local function showEntity(entity)
+  local out = { show(entity), tostring(entity:has(types.Tag)) }
+  for _, type in ipairs(STORED) do
+    local view = entity:get(type)
+    if view then showView(out, type, view) end
+  end
+  return table.concat(out, " ")
+end
+
+--- The functions that a program gets. Each writes to `log`, or is out of the compiler's reach in some other way.
+local function effects(world, entities, log)
+  local function note(...)
+    local shown = {}
+    for i = 1, select("#", ...) do
+      shown[i] = show((select(i, ...)))
+    end
+    log[#log + 1] = table.concat(shown, " ")
+  end
+  local function victim()
+    local entity = entities[#log * 7 % #entities + 1]
+    note(entity)
+    return entity:alive() and entity or world:spawn(types.A)
+  end
+  local observer
+  local function watch()
+    observer = observer and observer:remove() and nil or world:observe(types.M, { onChange = note })
+  end
+  local changed = world:query(types.M):changed(types.M)
+  local function changes()
+    local ids = {}
+    changed:each(function(entity) table.insert(ids, entity:id()) end)
+    return table.concat(ids, ",")
+  end
+  world:observe(types.Ping, function(event) note(event.value) end)
+  return victim, note, watch, changes
+end
+
+--- Runs a generated program for two ticks. Returns a list of lines that tell all that came of it, and its stats.
+function scene.run(seed, source, terms, compile)
+  math.randomseed(seed)
+  local world <close> = relics.newWorld { seed = seed }
+  local entities, log = populate(world, terms), {}
+  local victim, note, watch, changes = effects(world, entities, log)
+  local chunk = assert(load(source, "=program"))
+  local each, predicate, report = chunk(world, entities[2], entities[1]:get(types.A), victim, note, watch, changes, types)
+
+  local yields = { types.A, types.M }
+  for _, term in ipairs(terms) do
+    table.insert(yields, TERMS[term])
+  end
+  local query = world:query(table.unpack(yields))
+  if predicate then query = query:where(predicate) end
+  if random(12) == 1 then query = query:without(types.Tag) end
+  if random(20) == 1 then query = query:sortedBy(types.A, "u8") end
+  local system = world:system("subject", { query = query, each = each, compile = compile })
+  local stats
+  changes()
+  for tick = 1, 2 do
+    local ok, message = pcall(world.tick, world, tick / 4)
+    note(ok or message:match("[^\n]*"):gsub("%-nan", "nan"), changes(), report())
+    note(ok and system:stats().rows)
+    stats = stats or system:stats()
+  end
+  note(world:random(1 << 40), world:count())
+  for _, entity in ipairs(entities) do
+    log[#log + 1] = showEntity(entity)
+  end
+  return log, stats
+end
+
+return scene
