@@ -27,7 +27,7 @@ static void judge(lua_State *L, void *argument) {
     const char *reason = explained ? luaL_tolstring(L, -1, NULL) : "";
     call->verdict = relics_fail(
         call->core->registry, RELICS_ERR_INVALID_EDGE, "%s",
-        lua_pushfstring(L, "a %s edge from entity %I to entity %I was refused%s%s",
+        lua_pushfstring(L, "the %s edge from entity %I to entity %I was refused%s%s",
                         call->edge->type->name->text, (lua_Integer)call->source,
                         (lua_Integer)call->edge->target, explained ? ": " : "", reason));
 }

@@ -111,7 +111,7 @@ int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
     }
     if (store) {
         rlua_error(L, RELICS_ERR_BAD_VALUE,
-                   "the %s of a %s edge is read-only; set a new edge instead", key,
+                   "the %s of an edge of %s is read-only; set a new edge instead", key,
                    type->core->name->text);
     }
     return is_source ? RELICS_OUT : RELICS_IN;

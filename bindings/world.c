@@ -142,6 +142,15 @@ relics_world *relics_lua_check_world(lua_State *L, int index) {
     return rlua_check_world(L, index)->core;
 }
 
+/* The collector cannot see what a world's core holds, and so would let dropped worlds pile up.
+ * Each world's size counts as work for it when the next one is made. */
+static void pace_collector(lua_State *L, const rlua_state *state) {
+    size_t kilobytes = state->worlds ? state->worlds->core->heap.bytes / 1024 : 0;
+    if (kilobytes >= 64 && lua_gc(L, LUA_GCISRUNNING) > 0) {
+        lua_gc(L, LUA_GCSTEP, kilobytes < INT32_MAX ? (int)kilobytes : INT32_MAX);
+    }
+}
+
 /* relics.newWorld([options]) -> world */
 static int new_world(lua_State *L) {
     static const char *const keys[] = {"seed",        "threads",     "fixedStep",
@@ -155,6 +164,7 @@ static int new_world(lua_State *L) {
         .max_entities = (size_t)rlua_integer_option(L, 1, "maxEntities", 1, UINT32_MAX - 1, 0),
         .memory_limit = (size_t)rlua_integer_option(L, 1, "memoryLimit", 1, PTRDIFF_MAX, 0),
     };
+    pace_collector(L, rlua_state_of(L));
     rlua_world *world = push_shell(L, rlua_state_of(L));
     relics_world *core;
     rlua_ok(L, relics_world_create(rlua_state_of(L)->registry, &desc, &core));

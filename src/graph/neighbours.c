@@ -95,6 +95,6 @@ relics_status rl_check_acyclic(relics_world *world, relics_entity source, const 
         return RELICS_OK;
     }
     return relics_fail(world->registry, RELICS_ERR_CYCLE,
-                       "a %s edge from entity %" PRIu64 " to entity %" PRIu64 " would close a loop",
+                       "the %s edge from entity %" PRIu64 " to entity %" PRIu64 " would close a loop",
                        type->name->text, source, target);
 }

@@ -56,7 +56,7 @@ relics_status rl_validate_edge(relics_world *world, relics_entity source, relics
     const relics_type *type = payload->type;
     relics_value edge = {.type = type, .data = payload->data, .target = target};
     relics_fail(world->registry, RELICS_OK,
-                "a %s edge from entity %" PRIu64 " to entity %" PRIu64 " was refused",
+                "the %s edge from entity %" PRIu64 " to entity %" PRIu64 " was refused",
                 type->name->text, source, target);
     return type->schema.validate(type->schema.validate_context, world, source, &edge);
 }

@@ -86,33 +86,52 @@ static void stage(relics_world *world, const batch *call) {
     world->steps.count = 0;
 }
 
+/* Hides a new edge until it has been judged, or shows it again if both ends still live. */
+static void veil(relics_world *world, relics_entity entity, const relics_value *edge, bool hidden) {
+    rl_graph *graph = &world->store.graph;
+    uint32_t at = rl_edge_find(graph, rl_index(entity), edge->type, rl_index(edge->target));
+    if (at && relics_alive(world, entity) && relics_alive(world, edge->target)) {
+        rl_edge *entry = &graph->edges.items[at];
+        uint32_t others = entry->flags & ~(uint32_t)RL_EDGE_HIDDEN;
+        rl_edge_set_flags(graph, entry, others | (hidden ? RL_EDGE_HIDDEN : 0));
+    }
+}
+
 static relics_status judge(relics_world *world, relics_entity entity, const relics_value *edge) {
     rl_place place;
-    if (!rl_locate(world, entity, edge->type, edge->target, RL_SEE_CURRENT, &place)) {
+    if (!relics_alive(world, entity) ||
+        !rl_locate(world, entity, edge->type, edge->target, RL_SEE_HELD, &place)) {
         return RELICS_OK;
     }
     rl_box *payload = rl_box_copy(world, &place);
     relics_status status = payload ? rl_validate_edge(world, entity, edge->target, payload)
                                    : rl_no_memory(world->registry);
     rl_box_release(world, payload);
+    veil(world, entity, edge, false);
     return status;
 }
 
-/* Validators see the new entities whole. A refusal dooms them before anyone else has. */
+static relics_entity staged_entity(const relics_world *world, size_t record) {
+    return rl_entity_at(&world->store, world->stage.pending.items[record].slot);
+}
+
+/* A validator sees the new entity with its components, and, as it does at a `set`, without the
+ * edge in question. A refusal dooms the new entities before anyone else has seen them. */
 static relics_status validate(relics_world *world, uint32_t first, size_t entities,
                               const value_list *judged) {
     relics_status status = RELICS_OK;
+    size_t edges = entities * judged->count;
     rl_pin(world);
-    for (size_t e = 0; status == RELICS_OK && e < entities; e++) {
-        relics_entity entity =
-            rl_entity_at(&world->store, world->stage.pending.items[first + e].slot);
-        for (uint32_t i = 0; status == RELICS_OK && i < judged->count; i++) {
-            status = judge(world, entity, &judged->items[i]);
-        }
+    for (size_t i = 0; i < edges; i++) {
+        veil(world, staged_entity(world, first + i / judged->count),
+             &judged->items[i % judged->count], true);
+    }
+    for (size_t i = 0; status == RELICS_OK && i < edges; i++) {
+        status = judge(world, staged_entity(world, first + i / judged->count),
+                       &judged->items[i % judged->count]);
     }
     for (size_t e = entities; status != RELICS_OK && e--;) {
-        relics_entity entity =
-            rl_entity_at(&world->store, world->stage.pending.items[first + e].slot);
+        relics_entity entity = staged_entity(world, first + e);
         rl_despawn_many(world, &entity, 1);
     }
     rl_unpin(world);
