@@ -112,8 +112,8 @@ static bool run_pass(rlua_compiler *c) {
     rlua_inline(c, 0, NULL, arguments);
 
     rlua_follow(c, RL_ALWAYS);
+    rlua_finish_accumulators(c); /* First, as they may read lanes that are about to be stored. */
     rlua_finish_fields(c);
-    rlua_finish_accumulators(c);
     return c->pass->exited == RL_NEVER || !rl_implies(c->dag, matching, c->pass->exited);
 }
 
