@@ -7,6 +7,21 @@ lua_files = [
   'relics/cli/run.lua',
   'relics/extend.lua',
   'relics/json.lua',
+  'relics/saves.lua',
+  'relics/saves/builder.lua',
+  'relics/saves/database.lua',
+  'relics/saves/export.lua',
+  'relics/saves/files.lua',
+  'relics/saves/folder.lua',
+  'relics/saves/formats.lua',
+  'relics/saves/import.lua',
+  'relics/saves/layout.lua',
+  'relics/saves/prefabs.lua',
+  'relics/saves/python.lua',
+  'relics/saves/schema.lua',
+  'relics/saves/source.lua',
+  'relics/saves/state.lua',
+  'relics/saves/tags.lua',
 ]
 
 foreach path : lua_files
