@@ -47,7 +47,6 @@ local function showAll(list, sorted)
 end
 
 local function showView(description, view)
-  if view == nil or view == true then return tostring(view) end
   local text = description.name
   for _, name in ipairs(schema.fieldsOf(description)) do
     text = ("%s %s=%s"):format(text, name, show(view[name]))
@@ -60,7 +59,7 @@ local function describe(types, entity)
   local parts = { show(entity), tostring(entity:alive()), tostring(entity:prefab()) }
   for _, description in ipairs(schema.components) do
     local type = types[description.name]
-    parts[#parts + 1] = entity:has(type) and description.name .. ":" .. showView(description, entity:get(type)) or nil
+    parts[#parts + 1] = entity:has(type) and showView(description, entity:get(type)) or nil
   end
   for _, description in ipairs(entity:alive() and schema.relationships or {}) do
     local type, sources = types[description.name], {}

@@ -17,7 +17,7 @@ end
 local function sortedKeys(map)
   local keys = {}
   for key in pairs(map) do
-    keys[#keys + 1] = key
+    keys[#keys + 1] = type(key) == "string" and key or nil
   end
   table.sort(keys)
   return keys

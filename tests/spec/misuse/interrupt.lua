@@ -50,7 +50,10 @@ local calls = {
         coroutine.yield(tostring(thing))
       end
     end)
-    return step(), tostring(s.view), step(), step(), s.step(s.loop)
+    while step() do
+      tostring(s.view)
+    end
+    return s.step(s.loop)
   end,
   each = function(s)
     s.filtered:each(function(_, thing) thing.color = { #tostring(thing) % 9, 0 } end)
