@@ -1,6 +1,5 @@
 /* relics.component, relics.relationship and relics.event: declaring a type, or doing so again. */
 #include "draft.h"
-#include "storage/migrate.h"
 
 typedef struct judgement {
     const rlua_type *type;
@@ -86,35 +85,9 @@ static rlua_type *declare_new(lua_State *L, rlua_state *state, rlua_draft *draft
     return type;
 }
 
-/* Takes over the new functions and old names, which need no migration. */
-static void refresh(lua_State *L, rlua_type *type, rlua_draft *draft) {
-    rl_schema *schema = &type->core->schema;
-    rl_schema *newer = &draft->type->schema;
-    relics_string *was = schema->was;
-    schema->was = newer->was;
-    newer->was = was;
-    for (uint32_t i = 0; i < schema->field_count; i++) {
-        rl_field field = schema->fields[i];
-        schema->fields[i] = newer->fields[i];
-        newer->fields[i] = field;
-    }
-    set_validator(schema, type, draft);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, type->reference);
-    lua_getiuservalue(L, -1, 1);
-    lua_pushvalue(L, RLUA_DRAFT_INFO);
-    lua_setiuservalue(L, -2, RLUA_SHAPE_INFO);
-}
-
-static void migrate(lua_State *L, rlua_type *type, rlua_draft *draft) {
-    /* A finalizer can interrupt any binding, which would then be left with the old fields. */
-    if (lua_gc(L, LUA_GCISRUNNING) < 0) {
-        rlua_error(L, RELICS_ERR_BUSY, "cannot change %s inside a finalizer",
-                   type->core->name->text);
-    }
-    rlua_push_draft_shape(L, type, draft);
+static void redeclare(lua_State *L, rlua_type *type, rlua_draft *draft, bool changed) {
     set_validator(&draft->type->schema, type, draft);
-    RLUA_DO(type->state, L, rl_type_migrate(type->core, draft->type));
-    rlua_adopt_shape(L, type);
+    rlua_redeclare(L, type, draft, changed);
 }
 
 /* The type that the draft declares again, by its name or by the name that it had; or NULL. */
@@ -137,10 +110,10 @@ static int declare(lua_State *L, relics_role role) {
         type = declare_new(L, state, draft);
     } else if (type->core->name == draft->type->name && rlua_draft_matches(L, type, draft)) {
         if (is_owner(L, type)) {
-            refresh(L, type, draft);
+            redeclare(L, type, draft, false);
         }
     } else if (type->core->role == role && is_owner(L, type)) {
-        migrate(L, type, draft);
+        redeclare(L, type, draft, true);
     } else {
         conflict(L, type);
     }

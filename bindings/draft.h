@@ -32,4 +32,8 @@ void rlua_push_draft_shape(lua_State *L, rlua_type *type, const rlua_draft *draf
 /* Whether the draft declares just what the type is, leaving aside its functions and old names. */
 bool rlua_draft_matches(lua_State *L, const rlua_type *type, const rlua_draft *draft);
 
+/* Gives a type the draft's declaration, and takes the draft's type over. If it has `changed`, the
+ * worlds migrate. A reload that fails takes it back. */
+void rlua_redeclare(lua_State *L, rlua_type *type, rlua_draft *draft, bool changed);
+
 #endif

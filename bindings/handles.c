@@ -1,7 +1,7 @@
 /* The one userdata of each entity. The world holds it for as long as the entity lives. */
 #include "world.h"
 
-rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id) {
+static rlua_entity *push_new(lua_State *L, rlua_world *world, relics_entity id) {
     rlua_entity *entity = rlua_new(L, world->state, RLUA_ENTITY, sizeof *entity, 1);
     entity->world = world;
     entity->id = id;
@@ -33,7 +33,7 @@ rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity ent
         return known;
     }
     lua_pop(L, 1);
-    rlua_entity *handle = rlua_new_handle(L, world, entity);
+    rlua_entity *handle = push_new(L, world, entity);
     /* A finalizer may just have despawned the entity, or made a handle for it. */
     slot = find(world, entity);
     known = push_known(L, world, slot, entity);
@@ -58,7 +58,7 @@ rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity ent
         return handle;
     }
     lua_pop(L, 1);
-    return rlua_new_handle(L, world, entity);
+    return push_new(L, world, entity);
 }
 
 void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,

@@ -23,6 +23,7 @@ bindings_sources = files(
   'observer.c',
   'protect.c',
   'query.c',
+  'redeclare.c',
   'reports.c',
   'spawn.c',
   'state.c',
@@ -37,5 +38,7 @@ bindings_sources = files(
   'world.c',
 )
 
+subdir('host')
 subdir('saves')
 subdir('compiler')
+subdir('scripts')

@@ -11,14 +11,8 @@ local require = require
 
 ---@type relics.Extension[]
 local extensions = {
-  {
-    module = "relics.saves",
-    lazy = {
-      world = { "hash", "load", "loadPrefabs", "loadRelic", "restore", "save", "savePrefabs", "saveRelic", "snapshot" },
-      relics = { "deleteRelic", "listRelics" },
-    },
-  },
   -- One line each: { module = NAME, lazy = { world = { METHOD, ... } } }
+  { module = "relics.scripts.methods", lazy = { world = { "use", "unuse", "reload", "once", "onUnload" } } },
 }
 
 --- Stands in for each function of a lazy extension until the first of them is called.

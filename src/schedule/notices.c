@@ -150,7 +150,7 @@ static relics_notice public_form(const rl_notice_queue *queue, const rl_notice *
 static void tell(relics_observer *observer, const rl_notice *notice, rl_failure *failure) {
     relics_world *world = observer->world;
     rl_observers *all = &world->observers;
-    if (observer->removed || observer->round == all->round ||
+    if (observer->removed || observer->muted || observer->round == all->round ||
         !(observer->desc.kinds & notice->kind) ||
         (observer->prefab && observer->prefab != notice->prefab)) {
         return;

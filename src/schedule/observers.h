@@ -13,6 +13,7 @@ struct relics_observer {
     uint32_t prefab;
     uint64_t round; /* in which it was registered: it hears only of later ones */
     bool removed;
+    bool muted; /* its script is being replaced */
     relics_observer *next_removed;
     relics_tracker *tracker; /* for a query: who may have started or stopped matching */
     RL_VEC(bool) members;    /* by slot */

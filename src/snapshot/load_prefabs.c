@@ -223,7 +223,7 @@ void rl_load_commit_prefabs(rl_load *load) {
         prefab_at(load, load->prefab_order.items[i])->defined = true;
     }
     for (uint32_t i = 0; i < world->prefabs.count; i++) {
-        if (!world->prefabs.items[i].defined) {
+        if (!world->prefabs.items[i].defined && !world->prefabs.items[i].shelf) {
             rl_prefab_values_free(world, &world->prefabs.items[i].values);
         }
     }

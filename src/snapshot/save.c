@@ -26,7 +26,7 @@ static void number_types(rl_save *save) {
     }
     for (uint32_t i = 0; i < world->prefabs.count; i++) {
         const rl_prefab_values *values = &world->prefabs.items[i].values;
-        for (uint32_t j = 0; j < values->count; j++) {
+        for (uint32_t j = 0; world->prefabs.items[i].defined && j < values->count; j++) {
             use_type(save, values->items[j].box->type);
         }
     }

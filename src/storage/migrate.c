@@ -184,7 +184,3 @@ void rl_migration_end(rl_migration *migration) {
     }
     RL_VEC_FREE(&migration->type->registry->heap, migration->originals);
 }
-
-relics_status rl_type_migrate(relics_type *type, relics_type *draft) {
-    return rl_migration_apply(&(rl_migration){.type = type, .draft = draft});
-}

@@ -35,7 +35,4 @@ relics_status rl_migration_revert(rl_migration *migration);
 /* Frees what a reversible migration has kept. */
 void rl_migration_end(rl_migration *migration);
 
-/* Applies a migration that will not be taken back. */
-relics_status rl_type_migrate(relics_type *type, relics_type *draft);
-
 #endif

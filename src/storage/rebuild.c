@@ -304,9 +304,18 @@ static bool is_given(const rl_rebuild *rebuild, const rl_prefab_value *old, cons
                    (size_t)field->lanes * field->size) != 0);
 }
 
+/* Entities may have written any field of a shared value. An undefined prefab holds values that a
+ * reload has set aside: they only matter if it fails, and then their originals return. */
+static void choose_kept_fields(const rl_prefab *prefab, const rl_prefab_value *old, bool *kept) {
+    const relics_type *type = old->box->type;
+    for (uint32_t i = 0; i < type->schema.field_count; i++) {
+        kept[i] = prefab->defined && (old->given[i] || rl_type_is(type, RELICS_SHARED));
+    }
+}
+
 static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *prefab,
-                                       const rl_prefab_value *old) {
-    static const bool no_fields[1] = {false};
+                                       uint32_t index) {
+    const rl_prefab_value *old = &prefab->values.items[index];
     relics_world *world = rebuild->world;
     uint32_t fields = rebuild->migration->draft->schema.field_count;
     if (!RL_RESERVE(&world->heap, rebuild->prefab_values, 1)) {
@@ -314,8 +323,10 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     }
     rl_prefab_value value = {.target = old->target};
     rl_place place = rl_place_of_box(old->box);
-    RL_TRY(rl_rebuild_value(rebuild, &place, rl_original_key(~(uint64_t)prefab->id, old->target),
-                            old->given ? old->given : no_fields, &value.box));
+    bool kept[RELICS_MAX_FIELDS];
+    choose_kept_fields(prefab, old, kept);
+    uint64_t key = rl_original_key(~(uint64_t)prefab->id, prefab->defined ? old->target : index);
+    RL_TRY(rl_rebuild_value(rebuild, &place, key, kept, &value.box));
     value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
     if (fields && !value.given) {
         rl_box_release(world, value.box);
@@ -335,14 +346,20 @@ static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
         if (prefab->values.items[i].box->type != type) {
             continue;
         }
-        if (found++ && rl_type_is(rebuild->migration->draft, RELICS_EXCLUSIVE)) {
+        if (found++ && prefab->defined && rl_type_is(rebuild->migration->draft, RELICS_EXCLUSIVE)) {
             return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                                "%s cannot become exclusive: prefab '%s' has several targets",
                                type->name->text, prefab->name->text);
         }
-        RL_TRY(copy_prefab_value(rebuild, prefab, &prefab->values.items[i]));
+        RL_TRY(copy_prefab_value(rebuild, prefab, i));
     }
     return RELICS_OK;
+}
+
+/* The defined prefabs come first, so that they decide what becomes of a shared value. */
+static rl_prefab *prefab_in_turn(const relics_world *world, uint32_t turn) {
+    rl_prefab *prefab = &world->prefabs.items[turn % world->prefabs.count];
+    return prefab->defined == (turn < world->prefabs.count) ? prefab : NULL;
 }
 
 relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
@@ -353,8 +370,9 @@ relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
     world->heap.limit = limit && !rebuild->reverting ? limit + 3 * world->heap.bytes : 0;
     world->clock++;
     relics_status status = copy_store(rebuild);
-    for (uint32_t i = 0; status == RELICS_OK && i < world->prefabs.count; i++) {
-        status = copy_prefab(rebuild, &world->prefabs.items[i]);
+    for (uint32_t i = 0; status == RELICS_OK && i < 2 * world->prefabs.count; i++) {
+        const rl_prefab *prefab = prefab_in_turn(world, i);
+        status = prefab ? copy_prefab(rebuild, prefab) : RELICS_OK;
     }
     rl_boxes_release(world, &rebuild->shared);
     RL_VEC_FREE(&world->heap, rebuild->parts);
@@ -394,12 +412,12 @@ static void retype_store(rl_store *store, const relics_type *from, const relics_
 static void exchange_prefab_values(rl_rebuild *rebuild) {
     const relics_world *world = rebuild->world;
     rl_prefab_value *copy = rebuild->prefab_values.items;
-    for (uint32_t i = 0; i < world->prefabs.count; i++) {
-        const rl_prefab_values *values = &world->prefabs.items[i].values;
-        for (uint32_t j = 0; j < values->count; j++) {
-            rl_prefab_value old = values->items[j];
+    for (uint32_t i = 0; i < 2 * world->prefabs.count; i++) {
+        const rl_prefab *prefab = prefab_in_turn(world, i);
+        for (uint32_t j = 0; prefab && j < prefab->values.count; j++) {
+            rl_prefab_value old = prefab->values.items[j];
             if (old.box->type == rebuild->migration->type) {
-                values->items[j] = *copy;
+                prefab->values.items[j] = *copy;
                 *copy++ = old;
             }
         }

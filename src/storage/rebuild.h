@@ -28,7 +28,7 @@ void rl_rebuild_commit(rl_rebuild *rebuild);
 
 void rl_rebuild_free(rl_rebuild *rebuild);
 
-/* Releases the boxes that are a map's values, and empties it. The world may have closed. */
+/* Releases the boxes that are a map's values, and empties it. */
 void rl_boxes_release(relics_world *world, rl_map *boxes);
 
 /* Makes the boxes that are a map's values belong to `type`. */

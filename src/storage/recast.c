@@ -6,24 +6,9 @@ static rl_box *box_of(const rl_map_entry *entry) {
     return (rl_box *)(uintptr_t)entry->value; // NOLINT(performance-no-int-to-ptr)
 }
 
-/* A closed world's pool is gone, and with it the references into it. */
-static void forget_held_values(rl_box *box) {
-    const rl_schema *schema = &box->type->schema;
-    for (uint32_t i = 0; i < schema->lane_count; i++) {
-        if (schema->lanes[i].kind == RELICS_ANY) {
-            relics_any *any = (relics_any *)(void *)(box->data + schema->lanes[i].offset);
-            *any = *any & RL_ANY_STATIC ? *any : 0;
-        }
-    }
-}
-
 void rl_boxes_release(relics_world *world, rl_map *boxes) {
     for (uint32_t i = 0; i < boxes->capacity; i++) {
-        rl_box *box = box_of(&boxes->entries[i]);
-        if (box && world->closed) {
-            forget_held_values(box);
-        }
-        rl_box_release(world, box);
+        rl_box_release(world, box_of(&boxes->entries[i]));
     }
     rl_map_free(&world->heap, boxes);
     *boxes = (rl_map){0};
@@ -93,8 +78,8 @@ static relics_status fill(const rl_rebuild *rebuild, rl_box *box, const rl_place
                                    "value for it; give it a default",
                                    box->type->name->text, field->info.name);
             }
-        } else if (given && !given[source] && !rl_type_is(place->type, RELICS_SHARED)) {
-            continue; /* What a prefab leaves out follows the default, unless entities wrote it. */
+        } else if (given && !given[source]) {
+            continue; /* What a prefab leaves out follows the default. */
         } else if (rebuild->reverting) {
             carry_back(rebuild, box, field, place, &place->type->schema.fields[source]);
         } else {

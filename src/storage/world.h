@@ -20,6 +20,7 @@ typedef struct rl_prefab {
     relics_string *name;
     uint32_t id; /* its index plus one */
     bool defined;
+    bool shelf; /* it is undefined, and holds the values that a reload has set aside */
     bool standing; /* it was defined before the world's first save or load */
     rl_prefab_values values;
 } rl_prefab;
@@ -51,8 +52,8 @@ typedef struct rl_binding {
      * loops whose coroutines have stopped. */
     relics_status (*review)(void *context);
     void (*closed)(void *context);
-    /* These stand in for the public calls. Without `out`, only the hash is wanted. */
-    relics_status (*snapshot)(void *context, relics_snapshot *out, uint64_t *hash);
+    /* These stand in for the public calls. A snapshot that is not `lasting` is for its hash. */
+    relics_status (*snapshot)(void *context, bool lasting, relics_snapshot *out);
     relics_status (*restore)(void *context, const void *bytes, size_t size,
                              const relics_restore_desc *desc);
     unsigned loose_loops;

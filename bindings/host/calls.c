@@ -1,0 +1,201 @@
+/* The host's calls on scripts and files. Each runs a function of relics.host, protected. */
+#define _POSIX_C_SOURCE 200809L
+
+#include "embed.h"
+
+#include <time.h>
+
+typedef struct host_call host_call;
+struct host_call {
+    const char *name;                              /* of the function in relics.host */
+    void (*push)(lua_State *L, const host_call *); /* its further arguments; may be NULL */
+    relics_world *world;
+    const char *path;
+    const void *data;
+    size_t size;
+    relics_registry *registry;
+    lua_Integer count; /* its result, if a number */
+    const char *text;  /* or if a string, which the function keeps alive */
+};
+
+void rlua_push_builtin(lua_State *L, const char *name) {
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    if (lua_getfield(L, -1, name) == LUA_TNIL) {
+        if (lua_getfield(L, LUA_REGISTRYINDEX, RLUA_LIBRARY_REQUIRE) == LUA_TNIL) {
+            lua_pop(L, 1);
+            lua_getglobal(L, "require");
+        }
+        lua_pushstring(L, name);
+        lua_call(L, 1, 1);
+        lua_remove(L, -2);
+    }
+    lua_remove(L, -2);
+}
+
+/* The first code in a message, such as "game.lua:3: relics[cycle]: ...". */
+static relics_status status_in(const char *message) {
+    static const char mark[] = "relics[";
+    const char *code = strstr(message, mark);
+    for (int status = RELICS_OK + 1; code && status < RELICS_ERR_CALLBACK; status++) {
+        const char *name = relics_status_code((relics_status)status);
+        const char *at = code + sizeof mark - 1;
+        if (strncmp(at, name, strlen(name)) == 0 && at[strlen(name)] == ']') {
+            return (relics_status)status;
+        }
+    }
+    return strstr(message, "not enough memory") ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
+}
+
+relics_status rlua_host_failure(lua_State *L, relics_registry *registry, int result) {
+    const char *message = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a script failed";
+    relics_status status = result == LUA_ERRMEM ? RELICS_ERR_NO_MEMORY : status_in(message);
+    return registry ? relics_fail(registry, status, "%s", message) : status;
+}
+
+static int call_protected(lua_State *L) {
+    host_call *call = lua_touserdata(L, 1);
+    relics_registry *registry = relics_lua_registry(L);
+    call->registry = call->registry ? call->registry : registry;
+    rlua_push_builtin(L, "relics.host");
+    lua_getfield(L, -1, call->name);
+    int function = lua_gettop(L);
+    if (call->world) {
+        relics_lua_push_world(L, call->world);
+    }
+    lua_pushstring(L, call->path);
+    if (call->push) {
+        call->push(L, call);
+    }
+    lua_call(L, lua_gettop(L) - function, 1);
+    call->text = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+    call->count = lua_tointeger(L, -1);
+    return 0;
+}
+
+/* The limits are waived, except while a script's own code runs: a host can always unload a script
+ * that has used up the memory. */
+static relics_status call_host(lua_State *L, host_call *call) {
+    if (call->world) {
+        call->registry = relics_world_registry(call->world);
+        RL_TRY(relics_lua_open(L, call->registry));
+    }
+    if (!lua_checkstack(L, 2)) {
+        return call->registry ? rl_no_memory(call->registry) : RELICS_ERR_NO_MEMORY;
+    }
+    lua_Debug caller;
+    if (!lua_getstack(L, 0, &caller)) {
+        relics_lua_renew_budget(L);
+    }
+    lua_pushcfunction(L, call_protected);
+    lua_pushlightuserdata(L, call);
+    int result = rlua_pcall_limited(L, 1, 0, 0, false);
+    if (result == LUA_OK) {
+        return RELICS_OK;
+    }
+    relics_status status = rlua_host_failure(L, call->registry, result);
+    lua_pop(L, 1);
+    return status;
+}
+
+typedef struct loan {
+    const void *bytes;
+    size_t size;
+} loan;
+
+static void push_loan(lua_State *L, void *argument) {
+    const loan *lent = argument;
+    lua_pushlstring(L, lent->bytes, lent->size);
+}
+
+static int refuse_file(lua_State *L, const char *verb, const char *path) {
+    lua_pushnil(L);
+    lua_pushfstring(L, "the host cannot %s '%s'", verb, path);
+    return 2;
+}
+
+/* read(path) -> bytes | nil, message */
+static int files_read(lua_State *L) {
+    const relics_lua_files *files = lua_touserdata(L, lua_upvalueindex(1));
+    const char *path = rlua_check_name(L, 1);
+    loan lent = {0};
+    if (!files->read || !files->read(files->context, path, &lent.bytes, &lent.size)) {
+        return refuse_file(L, "read", path);
+    }
+    int result = rlua_protect(L, push_loan, &lent, 0);
+    if (files->release) {
+        files->release(files->context, lent.bytes, lent.size);
+    }
+    return result == LUA_OK ? 1 : lua_error(L);
+}
+
+/* write(path, bytes) -> true | nil, message */
+static int files_write(lua_State *L) {
+    const relics_lua_files *files = lua_touserdata(L, lua_upvalueindex(1));
+    const char *path = rlua_check_name(L, 1);
+    size_t size = 0;
+    const char *bytes = luaL_checklstring(L, 2, &size);
+    if (!files->write || !files->write(files->context, path, bytes, size)) {
+        return refuse_file(L, "write", path);
+    }
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+static void push_files(lua_State *L, const host_call *call) {
+    static const luaL_Reg functions[] = {
+        {"read", files_read}, {"write", files_write}, {NULL, NULL}};
+    luaL_newlibtable(L, functions);
+    memcpy(lua_newuserdatauv(L, sizeof(relics_lua_files), 0), call->data, sizeof(relics_lua_files));
+    luaL_setfuncs(L, functions, 1);
+}
+
+relics_status relics_lua_set_files(lua_State *L, const relics_lua_files *files) {
+    return call_host(
+        L, &(host_call){.name = "setFiles", .push = files ? push_files : NULL, .data = files});
+}
+
+static void push_text(lua_State *L, const host_call *call) {
+    lua_pushlstring(L, call->data, call->size);
+}
+
+relics_status relics_lua_provide(lua_State *L, const char *path, const char *text, size_t size) {
+    host_call call = {.name = "provide", .path = path, .data = text, .size = size};
+    call.push = text ? push_text : NULL;
+    return call_host(L, &call);
+}
+
+relics_status relics_lua_use(lua_State *L, relics_world *world, const char *path) {
+    return call_host(L, &(host_call){.name = "use", .world = world, .path = path});
+}
+
+relics_status relics_lua_unuse(lua_State *L, relics_world *world, const char *path) {
+    return call_host(L, &(host_call){.name = "unuse", .world = world, .path = path});
+}
+
+relics_status relics_lua_reload(lua_State *L, relics_world *world, const char *path,
+                                size_t *count) {
+    host_call call = {.name = "reload", .world = world, .path = path};
+    relics_status status = call_host(L, &call);
+    if (count) {
+        *count = (size_t)call.count;
+    }
+    return status;
+}
+
+static int steady_now(lua_State *L) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    lua_pushnumber(L, (lua_Number)now.tv_sec + (lua_Number)now.tv_nsec * 1e-9);
+    return 1;
+}
+
+static void push_clock(lua_State *L, const host_call *call) {
+    (void)call;
+    lua_pushcfunction(L, steady_now);
+}
+
+const char *relics_lua_watch(lua_State *L, relics_world *world) {
+    host_call call = {.name = "watch", .push = push_clock, .world = world};
+    return call_host(L, &call) == RELICS_OK ? call.text
+                                            : relics_registry_error(relics_world_registry(world));
+}

@@ -1,0 +1,133 @@
+/* relics_lua_create(): a state on a counting allocator, with its limits and its sandbox. */
+#include "embed.h"
+
+#include "scripts/scripts.h"
+
+#include <lualib.h>
+
+#define REGISTRY_LIMIT "relics.registryLimit"
+
+typedef struct creation {
+    const relics_lua_desc *desc;
+    relics_registry *registry;
+} creation;
+
+/* In a sandbox the state's globals are the scripts'. The library's modules get the first ones,
+ * which are the second upvalue, by being compiled while those are in place. */
+static int library_require(lua_State *L) {
+    lua_settop(L, 1);
+    lua_pushglobaltable(L);
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_pushvalue(L, 1);
+    int result = lua_pcall(L, 1, 1, 0);
+    lua_pushvalue(L, 2);
+    lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
+    return result == LUA_OK ? 1 : lua_error(L);
+}
+
+static void separate_library(lua_State *L) {
+    lua_getglobal(L, "require");
+    lua_pushglobaltable(L);
+    lua_pushcclosure(L, library_require, 2);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, RLUA_LIBRARY_REQUIRE);
+    lua_setglobal(L, "require");
+}
+
+static void enter_sandbox(lua_State *L, relics_names addons) {
+    rlua_push_builtin(L, "relics.host.sandbox");
+    lua_createtable(L, 0, 0);
+    for (size_t i = 0; i < addons.count; i++) {
+        lua_pushstring(L, addons.items[i]);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_call(L, 1, 1);
+    lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
+}
+
+static int lift_registry_limit(lua_State *L) {
+    relics_registry **registry = lua_touserdata(L, 1);
+    if (*registry) {
+        (*registry)->heap.limit = 0;
+        relics_registry_release(*registry);
+        *registry = NULL;
+    }
+    return 0;
+}
+
+/* Scripts fill the host's registry with types and strings, which no world's limit covers. */
+static void limit_registry(lua_State *L, relics_registry *registry, size_t limit) {
+    relics_registry **held =
+        (relics_registry **)rlua_new_record(L, REGISTRY_LIMIT, sizeof *held, lift_registry_limit);
+    relics_registry_retain(registry);
+    *held = registry;
+    registry->heap.limit =
+        limit < SIZE_MAX - registry->heap.bytes ? registry->heap.bytes + limit : 0;
+    luaL_ref(L, LUA_REGISTRYINDEX);
+}
+
+static int furnish(lua_State *L) {
+    const creation *wanted = lua_touserdata(L, 1);
+    const relics_lua_desc *desc = wanted->desc;
+    luaL_openlibs(L);
+    if (desc->sandbox) {
+        separate_library(L);
+    }
+    if (desc->sandbox && desc->instruction_budget) {
+        rlua_meter_libraries(L);
+    }
+    lua_pushinteger(L, relics_lua_open(L, wanted->registry));
+    if (lua_tointeger(L, -1) != RELICS_OK) {
+        return 1;
+    }
+    if (desc->sandbox) {
+        enter_sandbox(L, desc->addons);
+    }
+    if (desc->registry && desc->memory_limit) {
+        limit_registry(L, desc->registry, desc->memory_limit);
+    }
+    if (desc->instruction_budget) {
+        rlua_budget_start(L);
+    }
+    return 1;
+}
+
+static relics_status fill_state(lua_State *L, creation *wanted) {
+    lua_pushcfunction(L, furnish);
+    lua_pushlightuserdata(L, wanted);
+    int result = lua_pcall(L, 1, 1, 0);
+    relics_status status = result == LUA_OK ? (relics_status)lua_tointeger(L, -1)
+                                            : rlua_host_failure(L, wanted->registry, result);
+    lua_pop(L, 1);
+    return status;
+}
+
+relics_status relics_lua_create(const relics_lua_desc *desc, lua_State **out) {
+    static const relics_lua_desc defaults = {0};
+    creation wanted = {desc ? desc : &defaults, desc ? desc->registry : NULL};
+    rlua_limits *limits = rlua_limits_create(wanted.desc);
+    if (!limits) {
+        return wanted.registry ? rl_no_memory(wanted.registry) : RELICS_ERR_NO_MEMORY;
+    }
+    relics_status status = RELICS_OK;
+    if (wanted.registry) {
+        relics_registry_retain(wanted.registry);
+    } else {
+        relics_registry_desc own = {.alloc = rlua_limited_alloc, .alloc_context = limits};
+        status = relics_registry_create(&own, &wanted.registry);
+    }
+    if (status == RELICS_OK) {
+        lua_State *L = lua_newstate(rlua_charged_alloc, limits);
+        status = L ? fill_state(L, &wanted) : rl_no_memory(wanted.registry);
+        if (status == RELICS_OK) {
+            *out = L;
+        } else if (L) {
+            lua_close(L);
+        }
+        relics_registry_release(wanted.registry);
+    }
+    rlua_limits_release(limits);
+    return status;
+}

@@ -1,0 +1,111 @@
+--- Builds the globals of a sandbox. They hold only what is listed here, and copies of Lua's libraries, so that nothing
+--- a script does to them reaches the library's own code.
+local modules = require "relics.scripts.modules"
+local native = require "relics.native"
+local relics = require "relics"
+
+-- stylua: ignore
+local BASICS = {
+  "_VERSION", "assert", "error", "ipairs", "next", "pairs", "pcall", "print", "rawequal", "rawget", "rawlen", "rawset",
+  "select", "tonumber", "tostring", "type", "xpcall",
+}
+local LIBRARIES = { "coroutine", "math", "string", "table", "utf8" }
+local BARRED_FUNCTIONS = { "deleteRelic", "listRelics", "newWorld" }
+-- stylua: ignore
+local BARRED_METHODS = {
+  "load", "loadPrefabs", "loadRelic", "reload", "save", "savePrefabs", "saveRelic", "unuse", "use",
+}
+
+---@param what string
+local function refuse(what) native.raise("bad_argument", what .. " is not allowed in a sandbox") end
+
+--- Puts a refusal in the place of each function. A lazy extension would put the function back, so those load first.
+---@param owner table
+---@param names string[]
+local function bar(owner, names)
+  for _, name in ipairs(names) do
+    pcall(owner[name])
+  end
+  for _, name in ipairs(names) do
+    owner[name] = function() refuse(name) end
+  end
+end
+
+---@param original table
+---@return table
+local function copy(original)
+  local result = {}
+  for key, value in pairs(original) do
+    result[key] = value
+  end
+  return result
+end
+
+--- Adds narrower forms of the functions that could leave the sandbox, or run code where no hook counts it.
+---@param globals table
+local function addGuarded(globals)
+  function globals.load(chunk, name, _, ...)
+    -- The name is the script's to choose, but must not pass for that of a file or a built-in module.
+    name = type(name) == "string" and name:gsub("^[=@]+", "") or nil
+    if type(chunk) == "string" and not name then name = chunk:sub(1, 60):gsub("^[=@]+", "") end
+    if select("#", ...) == 0 then return load(chunk, name, "t", globals) end
+    return load(chunk, name, "t", ...)
+  end
+  function globals.getmetatable(value) return type(value) == "table" and getmetatable(value) or nil end
+  function globals.setmetatable(value, metatable)
+    if type(metatable) == "table" and rawget(metatable, "__gc") ~= nil then refuse "__gc" end
+    return setmetatable(value, metatable)
+  end
+  function globals.collectgarbage(option)
+    if option ~= "count" then refuse 'collectgarbage, except with "count",' end
+    return collectgarbage "count"
+  end
+end
+
+---@param loaded table
+---@param addons table<string, true>
+---@return fun(name: string): any
+local function makeRequire(loaded, addons)
+  return function(name)
+    if type(name) ~= "string" then native.raise("bad_argument", "require needs the name of a module") end
+    if addons[name] then return require(name) end
+    if loaded[name] == nil then
+      local seen = {}
+      local path = modules.find(name, seen)
+      if not path then native.raise("unknown_name", ("module '%s' is not available in this sandbox"):format(name)) end
+      modules.run(name, path --[[@as string]], seen[path] --[[@as string]])
+    end
+    return loaded[name]
+  end
+end
+
+---@param addonNames string[]
+---@return table globals
+return function(addonNames)
+  local globals, loaded, addons = {}, { relics = relics }, {}
+  for _, name in ipairs(addonNames) do
+    addons["relics.addons." .. name] = true
+    if not package.preload["relics.addons." .. name] then native.raise("unknown_name", "unknown addon " .. name) end
+  end
+  rawset(string, "dump", nil)
+  for _, name in ipairs(BASICS) do
+    globals[name] = _G[name]
+  end
+  for _, name in ipairs(LIBRARIES) do
+    globals[name] = copy(_G[name])
+    loaded[name] = globals[name]
+  end
+  globals._G, globals.require = globals, makeRequire(loaded, addons)
+  addGuarded(globals)
+  bar(relics, BARRED_FUNCTIONS)
+  bar(native.methods.world, BARRED_METHODS)
+
+  local sandbox = { globals = globals, loaded = loaded, path = "" }
+  --- Lets `require` look in the folder of a script that the host uses.
+  function sandbox.admit(script)
+    local patterns = (";%s?.lua;%s?/init.lua"):gsub("%%s", { ["%s"] = script:match "^[^;?]*/" or "" })
+    if not sandbox.path:find(patterns, 1, true) then sandbox.path = sandbox.path .. patterns end
+  end
+  native.sandbox = sandbox
+  return globals
+end

@@ -1,0 +1,75 @@
+--- Reads and compiles the files of scripts and modules.
+local native = require "relics.native"
+
+local BYTE_ORDER_MARK = "\239\187\191"
+
+--- What files held when they were read, by path; false for one that could not be read.
+---@alias relics.scripts.Sources table<string, string|false>
+
+local files = {}
+
+--- Reads a file from the host's memory, its callbacks or the disk, whichever applies first.
+---@param path string
+---@return string? content
+---@return string? problem
+function files.read(path)
+  local provided = native.providedFiles and native.providedFiles[files.key(path)]
+  if provided then return provided end
+  if native.hostFiles then return native.hostFiles.read(path) end
+  return require("relics.scripts.core").readFile(path)
+end
+
+--- Reads each file at most once, so that one reload sees one version of it.
+---@param seen relics.scripts.Sources
+---@param path string
+---@return string|false
+function files.readOnce(seen, path)
+  if seen[path] == nil then seen[path] = files.read(path) or false end
+  return seen[path]
+end
+
+--- The paths, sorted, whose content is no longer what `sources` has.
+---@param sources relics.scripts.Sources
+---@param seen relics.scripts.Sources
+---@return string[]
+function files.changed(sources, seen)
+  local paths = {}
+  for path, content in pairs(sources) do
+    if files.readOnce(seen, path) ~= content then paths[#paths + 1] = path end
+  end
+  table.sort(paths)
+  return paths
+end
+
+--- One spelling for the paths that differ only in `.`, `..` and doubled slashes.
+---@param path string
+---@return string
+function files.key(path)
+  local parts = {}
+  for part in path:gmatch "[^/]+" do
+    if part == ".." and #parts > 0 and parts[#parts] ~= ".." then
+      parts[#parts] = nil
+    elseif part ~= "." then
+      parts[#parts + 1] = part
+    end
+  end
+  return (path:match "^/" or "") .. table.concat(parts, "/")
+end
+
+--- Compiles a file's content, passing over a byte-order mark and a `#!` line as `loadfile` does.
+---@param path string
+---@param content string
+---@return function
+function files.compile(path, content)
+  if content:sub(1, #BYTE_ORDER_MARK) == BYTE_ORDER_MARK then content = content:sub(#BYTE_ORDER_MARK + 1) end
+  if content:sub(1, 1) == "#" then content = content:gsub("^[^\n]*", "", 1) end
+  local chunk, problem
+  if native.sandbox then
+    chunk, problem = load(content, "@" .. path, "t", native.sandbox.globals)
+  else
+    chunk, problem = load(content, "@" .. path)
+  end
+  return chunk or error(problem:find ":%d+:" and problem or path .. ": " .. problem, 0)
+end
+
+return files

@@ -1,0 +1,297 @@
+local Project = require "tests.spec.scripts.helper"
+local relics = require "relics"
+
+local Ping = relics.event "Ping"
+local Mark = relics.component("Mark", { n = 0 })
+local TYPES = 'local Ping, Mark = relics.lookup "Ping", relics.lookup "Mark"'
+
+local project, world
+before_each(function()
+  project = Project.new()
+  world = project.world
+end)
+after_each(function() project:close() end)
+
+local function raises(text, ...) assert.matches(text, select(2, pcall(...)), 1, true) end
+
+local function everything(word)
+  return (
+    ([[
+    world:addPhase("WORD", { after = "update" })
+    world:system("WORD", { phase = "WORD", run = speaker "WORD" })
+    world:observe(Ping, speaker "heard-WORD")
+    world:prefab("WORD", Mark { n = 1 })
+    world:createIndex("WORD", world:query(Mark))
+    world:onUnload(speaker "bye-WORD")
+  ]]):gsub("WORD", word)
+  )
+end
+
+local function assertOnly(word, gone)
+  world:emit(Ping {})
+  assert.equal(("heard-%s %s"):format(word, word), project:tick())
+  assert.same({ word }, world:prefabs())
+  assert.equal(0, world:index(word):count())
+  raises("unknown_name", world.index, world, gone)
+  raises("unknown_name", world.runPhase, world, gone, 1)
+end
+
+describe("use", function()
+  it("accepts a byte-order mark and a #! line, and counts lines from the top", function()
+    local path = project:write("game", "\239\187\191#!/bin/lua\r\nerror 'here'\r\n")
+    raises("game.lua:2: here", world.use, world, path)
+  end)
+
+  it("names what is wrong with a path or a script", function()
+    raises("relics[io]", world.use, world, project:path "absent")
+    raises("relics[io]", world.use, world, project.folder)
+    raises("relics[bad_argument]", world.use, world, 7)
+    raises("must return function(world)", world.use, world, project:write("game", "return {}"))
+    raises("relics[unknown_name]", world.unuse, world, "game.lua")
+    raises("relics[unknown_name]", world.reload, world, "game.lua")
+  end)
+
+  it("leaves nothing behind if it fails", function()
+    raises("oops", project.use, project, everything "a" .. "world:once('k', speaker 'once') error 'oops'", TYPES)
+    world:emit(Ping {})
+    assert.equal("bye-a", project:tick())
+    assert.same({}, world:prefabs())
+    assert.equal(0, world:reload())
+  end)
+
+  it("knows a script under any spelling of its path", function()
+    project:use "world:observe(world, { onSpawn = speaker 'spawn' })"
+    world:use(project.folder .. "/.//game.lua")
+    world:spawn()
+    assert.equal("spawn", project:said())
+  end)
+
+  it("is undone by unuse, which keeps entities", function()
+    project:use(everything "a" .. "world:spawn 'a'", TYPES)
+    world:unuse(project:path "game")
+    world:emit(Ping {})
+    assert.equal("bye-a", project:tick())
+    assert.same({ 1, {}, {} }, { world:count(), world:prefabs(), world:systems() })
+  end)
+
+  it("cannot yield, and survives a script that closes the world", function()
+    raises("yield", coroutine.wrap(project.use), project, "coroutine.yield()")
+    project:use(everything "a", TYPES)
+    project:script("game", everything "b" .. "world:close()", TYPES)
+    assert.matches("closed", select(2, world:reload()))
+  end)
+end)
+
+describe("once", function()
+  it("runs after a load that worked, and never again", function()
+    project:use "world:once('a', speaker 'a') say 'body'"
+    assert.equal("body a", project:said())
+    project:refuse({ "no" }, "world:once('b', speaker 'b') error 'no'")
+    project:reload "world:once('a', speaker 'a') world:once('b', speaker 'b')"
+    assert.equal("b", project:said())
+  end)
+
+  it("tries again after its function has failed", function()
+    project:use ""
+    project:refuse({ "game.lua:2: typo" }, "world:once('a', function() error 'typo' end)")
+    project:reload "world:once('a', speaker 'a')"
+    assert.equal("a", project:said())
+  end)
+
+  it("runs at once outside a script, where onUnload does nothing", function()
+    world:once("a", function(given) given:spawn() end)
+    world:once("a", error)
+    assert.equal(1, world:count())
+    assert.is_nil(world:onUnload(error))
+  end)
+end)
+
+describe("reload", function()
+  it("leaves only the newest of everything", function()
+    project:use(everything "a", TYPES)
+    for version = 1, 3 do
+      project:reload(everything "a" .. "--" .. version, TYPES)
+    end
+    project:reload(everything "b", TYPES)
+    assert.equal("bye-a bye-a bye-a bye-a", project:said())
+    assertOnly("b", "a")
+  end)
+
+  it("takes all of a failed version back", function()
+    project:use(everything "a", TYPES)
+    local system, index = world:system "a", world:index "a"
+    project:refuse({ "game.lua:3:" }, "\nx = = 1")
+    project:refuse({ "game.lua:14: late" }, everything "a" .. everything "b" .. "error 'late'", TYPES)
+    assert.equal("bye-b bye-a", project:said())
+    assertOnly("a", "b")
+    assert.equal(system, world:system "a")
+    assert.equal(index, world:index "a")
+  end)
+
+  it("does nothing for unchanged files, unless one is named", function()
+    project:use "say 'ran'"
+    assert.equal(0, world:reload())
+    assert.equal(1, world:reload(project:path "game"))
+    assert.equal("ran ran", project:said())
+  end)
+
+  it("keeps entities, resources, pauses, places and clocks", function()
+    local body = [[
+      world:system("slow", { every = 3, run = function(_, dt) say("slow" .. dt) end })
+      world:system("held", { group = "held", run = speaker "held" })
+      world:system("count", { run = function() local all = world:resources() all.n = (all.n or 0) + 1 say(all.n) end })
+    ]]
+    project:use(body)
+    world:system("host", { run = function() table.insert(world:resources().log, "host") end })
+    world:pause "held"
+    local entity = world:spawn(Mark { n = 5 })
+    assert.equal("1 host", project:tick())
+    project:reload(body .. " ")
+    assert.equal("2 host", project:tick())
+    project:refuse({ "no" }, body .. "error 'no'")
+    assert.equal("slow3.0 3 host", project:tick())
+    assert.equal(5, entity:get(Mark).n)
+  end)
+
+  it("lets two systems exchange their order", function()
+    project:use "world:system('b', { run = speaker 'b' }) world:system('a', { after = { 'b' }, run = speaker 'a' })"
+    project:reload "world:system('b', { after = { 'a' }, run = speaker 'b' }) world:system('a', { run = speaker 'a' })"
+    assert.equal("a b", project:tick())
+  end)
+
+  it("does not let old observers hear what the new script does", function()
+    project:use("world:observe(Ping, speaker 'old')", TYPES)
+    project:reload("world:observe(Ping, speaker 'new') world:emit(Ping {})", TYPES)
+    assert.equal("new", project:said())
+  end)
+
+  it("gives back what a failed script replaced, and leaves what others took over", function()
+    local function host() table.insert(world:resources().log, "host") end
+    world:system("theirs", { run = host })
+    world:prefab("theirs", Mark { n = 7 })
+    project:use("world:system('taken', { run = speaker 'script' }) world:prefab('taken', Mark)", TYPES)
+    project:refuse({ "no" }, "world:system('theirs', { run = print }) world:prefab('theirs') error 'no'")
+    world:system("taken", { run = host })
+    world:prefab("taken", Mark)
+    project:reload "pcall(world.system, world, 'theirs', { phase = 'absent', run = print })"
+    assert.equal("host host", project:tick())
+    assert.same({ "theirs", "taken" }, world:prefabs())
+    assert.equal(7, world:spawn("theirs"):get(Mark).n)
+  end)
+
+  it("is all or nothing over several scripts", function()
+    world:use(project:script("one", "world:system('one', { run = speaker 'one' })"))
+    world:use(project:script("two", "world:system('two', { run = speaker 'two' })"))
+    project:script("one", "world:system('two', { run = speaker 'moved' })")
+    project:script("two", "error 'no'")
+    assert.is_nil(world:reload())
+    assert.equal("one two", project:tick())
+    project:script("two", "")
+    assert.equal(2, world:reload())
+    assert.equal("moved", project:tick())
+  end)
+
+  it("follows the scripts that a script uses", function()
+    local child = project:script("child", "world:system('child', { run = speaker 'child' }) say 'loaded'")
+    project:use(("world:use %q"):format(child))
+    project:script("child", "world:system('child', { run = speaker 'grown' })")
+    assert.equal(1, world:reload())
+    assert.equal("loaded grown", project:tick())
+    project:refuse({ "relics[cycle]" }, ("world:use %q"):format(project:path "game"))
+    project:reload ""
+    assert.equal("", project:tick())
+  end)
+
+  it("is busy in a system or a load, and allowed after the tick", function()
+    project:use "say(select(2, pcall(world.reload, world)):match 'busy')"
+    world:system("probe", {
+      run = function()
+        raises("relics[busy]", world.reload, world)
+        world:afterTick(function() assert.equal(1, world:reload(project:path "game")) end)
+      end,
+    })
+    assert.equal("busy busy", project:tick())
+  end)
+
+  it("runs every clean-up, and reports one that fails", function()
+    project:use "world:onUnload(speaker 'a') world:onUnload(function() error 'leak' end) world:onUnload(speaker 'b')"
+    project:script("game", "")
+    local count, problem = world:reload()
+    assert.same({ 1, "b a" }, { count, project:said() })
+    assert.matches("leak", problem)
+  end)
+
+  it("compiles the new kernel", function()
+    local body = "world:system('add', { compile = 'require', query = world:query(Mark), each = function(_, m) %s end })"
+    local entity = world:spawn(Mark { n = 3 })
+    project:use(body:format "m.n = m.n + 1", TYPES)
+    project:tick()
+    project:reload(body:format "m.n = m.n * 10", TYPES)
+    project:tick()
+    assert.same({ 40, "compiled" }, { entity:get(Mark).n, world:system("add"):stats().mode })
+  end)
+
+  it("leaves memory level over 1,000 reloads", function()
+    local body = everything "a" .. "world:system('add', { query = world:query(C), each = function(_, c) c.x = 1 end })"
+    local top = TYPES .. " local C = relics.component('C$', { x = 0, f%d = { 'list' }, s = 'text%d' }) require 'm$'"
+    local function churn(count)
+      for round = 1, count do
+        project:write("m$", "return " .. round)
+        project:script("game", body .. (round % 4 == 0 and " error 'no'" or ""), top:format(round % 3, round))
+        assert.equal(round % 4 ~= 0, world:reload() == 1)
+        project:tick()
+      end
+      for _ = 1, 4 do
+        collectgarbage()
+      end
+      return collectgarbage "count" * 1024 + world:stats().bytes
+    end
+    project:write("m$", "")
+    project:use(body .. " world:spawnMany(50, C)", top:format(0, 0))
+    local warm = churn(60)
+    assert.near(warm, churn(1020), 16000)
+  end)
+end)
+
+describe("a script's modules", function()
+  local BODY = "world:system('s', { run = speaker(require('outer$').word) })"
+
+  before_each(function()
+    project:write("inner$", "return 'one'")
+    project:write("state$", "return {}")
+    project:write("outer$", "return { word = require 'inner$', state = require 'state$' }")
+    project:use(BODY)
+  end)
+
+  local function loaded(name) return package.loaded[name .. project.suffix] end
+
+  it("are reloaded with what requires them, while the others keep their state", function()
+    local state = loaded "state"
+    project:write("inner$", "return 'two'")
+    assert.equal(1, world:reload())
+    assert.equal("two", project:tick())
+    assert.equal(state, loaded("outer").state)
+    assert.equal(0, world:reload())
+  end)
+
+  it("go back after a failure", function()
+    local outer, plain = loaded "outer", _G.require
+    project:write("inner$", "return 'two'")
+    project:refuse({ "no" }, BODY .. " error 'no'")
+    project:write("inner$", "\nreturn {")
+    project:refuse({ "inner$.lua:2:" }, BODY)
+    assert.same({ "one", "one" }, { loaded "inner", project:tick() })
+    assert.equal(outer, loaded "outer")
+    assert.equal(plain, _G.require)
+  end)
+
+  it("reach every world that uses them", function()
+    local other <close> = relics.newWorld()
+    other:resources().log = {}
+    other:use(project:path "game")
+    project:write("inner$", "return 'two'")
+    assert.same({ 1, 1 }, { world:reload(), (other:reload()) })
+    other:tick(1)
+    assert.same({ "two" }, other:resources().log)
+  end)
+end)
