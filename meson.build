@@ -9,6 +9,7 @@ project(
 
 cc = meson.get_compiler('c')
 fs = import('fs')
+pkgconfig = import('pkgconfig')
 
 # Kernels must round exactly as Lua does, so nothing may be fused. The next two flags let the
 # compiler vectorise sqrt and floor, and change no result.
@@ -57,6 +58,8 @@ relics_dep = declare_dependency(
   dependencies: core_deps,
 )
 meson.override_dependency('relics', relics_dep)
+install_subdir('src/include', install_dir: get_option('includedir'), strip_directory: true)
+pkgconfig.generate(relics_lib, description: 'An entity-component system with graph semantics')
 
 # The Lua side: bindings, Lua modules and addons. Its targets each hold a whole core, because the
 # bindings call functions that the core does not export.
@@ -100,6 +103,14 @@ if with_lua
     dependencies: [lua_dep, core_deps],
   )
   meson.override_dependency('relics-lua', relics_lua_dep)
+  install_subdir('bindings/include', install_dir: get_option('includedir'), strip_directory: true)
+  install_subdir('lua/definitions', install_dir: get_option('datadir') / 'relics-lua')
+  install_man('docs/relics-lua.1')
+  pkgconfig.generate(
+    relics_lua_lib,
+    description: 'Relics with its Lua 5.4 bindings and addons',
+    libraries: lua_dep,
+  )
 
   subdir('bindings/module')
   subdir('bindings/standalone')

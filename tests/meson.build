@@ -11,11 +11,13 @@ core_tests = [
 
 # These embed Lua.
 lua_tests = [
+  'embedding',
 ]
 
 # bench/NAME.c becomes the program NAME_bench, for a row of the benchmark to run.
 bench_programs = [
   'kernels',
+  'embedding',
 ]
 
 posix = '-D_POSIX_C_SOURCE=200809L'
@@ -33,6 +35,11 @@ endforeach
 test_programs = []
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
+  more_deps = {}
+  if sdl2.found()
+    lua_tests += 'engine'
+    more_deps += {'engine': engine_dep}
+  endif
   fixture = static_library(
     'fixture',
     'unit/fixture.c',
@@ -45,7 +52,7 @@ if cmocka.found()
       'unit' / name + '.c',
       c_args: posix,
       link_with: fixture,
-      dependencies: [cmocka, name in core_tests ? relics_dep : relics_lua_dep],
+      dependencies: [cmocka, name in core_tests ? relics_dep : relics_lua_dep, more_deps.get(name, [])],
     )
     test(name, program, suite: 'unit', workdir: meson.project_source_root(), timeout: 600)
     test_programs += program

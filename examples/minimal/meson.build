@@ -1,0 +1,3 @@
+if with_lua
+  executable('minimal', 'minimal.c', dependencies: relics_lua_dep)
+endif

@@ -1,0 +1,97 @@
+/* Drives the example engine without a display, edits its script meanwhile, and reads its pixels. */
+#include "engine.h"
+#include "fixture.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { BACKGROUND = 0x121622, CALM = 0x78beff, HIT = 0xff4646, GREEN = 0x00ff00 };
+
+static char script[] = "/tmp/relics-engine-XXXXXX";
+static char source[8192];
+
+static void edit(const char *old, const char *replacement) {
+    char *at = strstr(source, old);
+    assert_non_null(at);
+    memmove(at + strlen(replacement), at + strlen(old), strlen(at + strlen(old)) + 1);
+    memcpy(at, replacement, strlen(replacement)); // NOLINT(bugprone-not-null-terminated-result)
+    FILE *file = fopen(script, "wb");
+    assert_non_null(file);
+    fputs(source, file);
+    fclose(file);
+}
+
+static unsigned pixel(const engine *game, int x, int y) {
+    SDL_Surface *picture = engine_capture(game);
+    assert_non_null(picture);
+    const uint8_t *rgb = (const uint8_t *)picture->pixels + y * picture->pitch + x * 3;
+    unsigned colour = (unsigned)rgb[0] << 16 | (unsigned)rgb[1] << 8 | rgb[2];
+    SDL_FreeSurface(picture);
+    return colour;
+}
+
+/* No game time passes, so the balls stay where they were put. */
+static void click(engine *game, int x, int y) {
+    SDL_PushEvent(&(SDL_Event){.button = {.type = SDL_MOUSEBUTTONDOWN, .x = x, .y = y}});
+    assert_true(engine_frame(game, 0));
+}
+
+static void run_while(engine *game, int x, int y, unsigned colour, int most_frames) {
+    for (int frame = 0; frame < most_frames && pixel(game, x, y) == colour; frame++) {
+        SDL_Delay(10);
+        assert_true(engine_frame(game, 0));
+    }
+}
+
+static void the_game_can_be_edited_while_it_runs(void **state) {
+    engine *game = *state;
+    edit("= 32, 800", "= 0, 800");
+    assert_true(engine_open(game, script));
+    click(game, 100, 100);
+    click(game, 400, 200);
+    assert_int_equal(pixel(game, 100, 100), CALM);
+    assert_int_equal(pixel(game, 140, 100), BACKGROUND);
+    click(game, 405, 200);
+    assert_int_equal(pixel(game, 400, 200), HIT);
+
+    edit("{ 120, 190, 255 }", "{ 0, 255, 0 ");
+    run_while(game, 100, 100, CALM, 30);
+    assert_int_equal(pixel(game, 100, 100), CALM);
+    edit("{ 0, 255, 0 ", "{ 0, 255, 0 }");
+    run_while(game, 100, 100, CALM, 1000);
+    assert_int_equal(pixel(game, 100, 100), GREEN);
+    assert_int_equal(pixel(game, 400, 200), HIT);
+
+    click(game, 700, 300);
+    assert_int_equal(relics_world_count(game->world), 4);
+    assert_true(engine_frame(game, 2));
+    assert_int_equal(pixel(game, 700, 300), BACKGROUND);
+    SDL_PushEvent(&(SDL_Event){.type = SDL_QUIT});
+    assert_false(engine_frame(game, 0));
+}
+
+static int copy_script(void **state) {
+    static engine game;
+    *state = &game;
+    setenv("SDL_VIDEODRIVER", "dummy", 1);
+    SDL_SetHint(SDL_HINT_RENDER_DRIVER, "software");
+    FILE *file = fopen("examples/host/game.lua", "rb");
+    if (!file) {
+        return -1;
+    }
+    size_t size = fread(source, 1, sizeof source / 2, file);
+    fclose(file);
+    return size ? close(mkstemp(script)) : -1;
+}
+
+static int remove_script(void **state) {
+    engine_close(*state);
+    return remove(script);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test_setup_teardown(
+        the_game_can_be_edited_while_it_runs, copy_script, remove_script)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
