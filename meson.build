@@ -64,7 +64,7 @@ pkgconfig.generate(relics_lib, description: 'An entity-component system with gra
 # The Lua side: bindings, Lua modules and addons. Its targets each hold a whole core, because the
 # bindings call functions that the core does not export.
 
-with_lua = lua_dep.found() and fs.exists('bindings/meson.build')
+with_lua = lua_dep.found()
 if with_lua
   bindings_deps = []
   lua_modules = {} # module name: Lua file

@@ -26,30 +26,55 @@ static rlua_entity *push_known(lua_State *L, const rlua_world *world, const rl_s
     return lua_touserdata(L, -1);
 }
 
-rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity) {
+void rlua_prepare_handle(lua_State *L, rlua_world *world) {
+    push_new(L, world, 0);
+    const rl_store *store = &rlua_core(L, world)->store;
+    uint32_t next = store->free_slot ? store->free_slot : store->slots.count;
+    /* A table keeps the place of an integer key that has been cleared. */
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    lua_pushboolean(L, true);
+    lua_rawseti(L, -2, next);
+    lua_pushnil(L);
+    lua_rawseti(L, -2, next);
+    lua_pop(L, 1);
+}
+
+rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity) {
     rl_slot *slot = find(world, entity);
+    if (slot && (slot->state & RL_SLOT_HANDLE)) {
+        lua_pop(L, 1);
+        return push_known(L, world, slot, entity);
+    }
+    rlua_entity *handle = lua_touserdata(L, -1);
+    handle->id = entity;
+    if (slot) {
+        rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+        lua_pushvalue(L, -2);
+        lua_rawseti(L, -2, rl_index(entity));
+        lua_pop(L, 1);
+        handle->key = entity;
+        handle->prefab = rl_prefab_of(world->core, slot);
+        slot->state |= RL_SLOT_HANDLE;
+    }
+    return handle;
+}
+
+rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity) {
+    const rl_slot *slot = find(world, entity);
     rlua_entity *known = push_known(L, world, slot, entity);
     if (known || !slot) {
         return known;
     }
     lua_pop(L, 1);
-    rlua_entity *handle = push_new(L, world, entity);
+    push_new(L, world, entity);
     /* A finalizer may just have despawned the entity, or made a handle for it. */
-    slot = find(world, entity);
-    known = push_known(L, world, slot, entity);
-    if (known || !slot) {
-        lua_replace(L, -2);
-        return known;
+    rlua_entity *handle = rlua_assign_handle(L, world, entity);
+    if (handle->key) {
+        return handle;
     }
     lua_pop(L, 1);
-    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
-    lua_pushvalue(L, -2);
-    lua_rawseti(L, -2, rl_index(entity));
-    lua_pop(L, 1);
-    handle->key = entity;
-    handle->prefab = rl_prefab_of(world->core, slot);
-    slot->state |= RL_SLOT_HANDLE;
-    return handle;
+    lua_pushnil(L);
+    return NULL;
 }
 
 rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity entity) {

@@ -15,25 +15,6 @@ void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name) 
     }
 }
 
-/* An observer may despawn a new entity at once, and the caller must still get its one handle. So
- * where anyone listens, the commit waits until the handle is made. */
-static void push_newborn(lua_State *L, void *argument) {
-    const rlua_entity *wanted = argument;
-    rlua_push_entity(L, wanted->world, wanted->id);
-}
-
-static int return_newborn(lua_State *L, rlua_world *world, relics_status status, relics_entity id) {
-    relics_world *core = world->core;
-    if (status != RELICS_OK) {
-        core->stage.depth--;
-        RLUA_DO(world->state, L, rl_settle_after(core, status));
-    }
-    int result = rlua_protect(L, push_newborn, &(rlua_entity){.world = world, .id = id}, 0);
-    core->stage.depth--;
-    rlua_finish(L, world, result);
-    return 1;
-}
-
 static bool anyone_hears(const relics_world *core, const char *prefab, const rlua_values *values) {
     if (!core->observers.count || core->stage.depth) {
         return false;
@@ -51,20 +32,30 @@ static int world_spawn(lua_State *L) {
     rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
     int first = 2;
     const char *prefab = take_prefab(L, &first);
+    rlua_prepare_handle(L, world);
+    int handle = lua_gettop(L);
     rlua_values values;
-    rlua_check_values(L, world, first, lua_gettop(L), false, &values);
+    rlua_check_values(L, world, first, handle - 1, false, &values);
     relics_world *core = world->core;
+    /* An observer may despawn a new entity at once, and the caller must still get its one handle.
+     * So where anyone listens, the commit waits until the entity has it. */
     bool heard = anyone_hears(core, prefab, &values);
     relics_entity id = 0;
     relics_status status;
     core->stage.depth += heard;
     RLUA_CALL(status, world->state, L, relics_spawn(core, prefab, values.items, values.count, &id));
     rlua_loans_end(world, values.loans);
-    if (heard) {
-        return return_newborn(L, world, status, id);
+    core->stage.depth -= heard;
+    lua_settop(L, handle);
+    if (status == RELICS_OK) {
+        rlua_assign_handle(L, world, id);
+    } else if (heard) {
+        RLUA_CALL(status, world->state, L, rl_settle_after(core, status));
     }
     rlua_ok(L, status);
-    rlua_push_handle(L, world, id);
+    if (heard) {
+        rlua_finish(L, world, LUA_OK);
+    }
     return 1;
 }
 
@@ -119,12 +110,8 @@ static void copy_tables(lua_State *L, const rlua_entity *clone, const relics_typ
     }
 }
 
-static void make_clone(lua_State *L, void *argument) {
-    const rlua_entity *original = argument;
-    rlua_world *world = original->world;
-    relics_entity id = 0;
-    RLUA_DO(world->state, L, relics_clone(world->core, original->key, &id));
-    const rlua_entity *clone = rlua_push_entity(L, world, id);
+static void copy_all_tables(lua_State *L, void *argument) {
+    const rlua_entity *clone = argument;
     size_t count;
     const relics_type **types = rlua_push_types_of(L, clone, &count);
     for (size_t i = 0; i < count; i++) {
@@ -140,7 +127,24 @@ static void make_clone(lua_State *L, void *argument) {
             lua_pop(L, 1);
         }
     }
-    lua_settop(L, 1);
+    lua_settop(L, 0);
+}
+
+static void make_clone(lua_State *L, void *argument) {
+    const rlua_entity *original = argument;
+    rlua_world *world = original->world;
+    relics_world *core = world->core;
+    relics_entity id = 0;
+    rlua_prepare_handle(L, world);
+    /* Taking the clone back must not fail in its turn. */
+    if (!RL_RESERVE(&core->heap, core->stage.doomed, 1)) {
+        rlua_raise(L, rl_no_memory(core->registry));
+    }
+    RLUA_DO(world->state, L, relics_clone(core, original->key, &id));
+    if (rlua_protect(L, copy_all_tables, rlua_assign_handle(L, world, id), 0) != LUA_OK) {
+        relics_despawn(core, id);
+        lua_error(L);
+    }
 }
 
 /* entity:clone() -> entity */

@@ -104,6 +104,12 @@ const relics_entity *rlua_push_neighbours(lua_State *L, const rlua_entity *entit
 /* As rlua_push_entity(), but an entity that is gone gets a new, dead userdata. */
 rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity entity);
 
+/* A spawn makes its handle first, so that nothing is left to fail once the entity exists. The first
+ * call pushes a blank handle. The second gives the blank on top to an entity, or replaces it with
+ * the one that the entity has by then. */
+void rlua_prepare_handle(lua_State *L, rlua_world *world);
+rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity);
+
 /* Raises unknown_name unless the world has had a prefab of that name. */
 void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
 

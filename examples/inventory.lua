@@ -15,9 +15,10 @@ Inside = relics.relationship("Inside", {
   cascadeDelete = true,
   sparse = true,
   acyclic = true,
-  validate = function(_, container)
+  validate = function(item, container)
     if not container:has(Capacity) then return false, "that holds nothing" end
-    return container:countIncoming(Inside) < container:read(Capacity, "slots"), "that is full"
+    local others = container:countIncoming(Inside) - (item:has(Inside, container) and 1 or 0)
+    return others < container:read(Capacity, "slots"), "that is full"
   end,
 })
 
@@ -46,7 +47,7 @@ end
 
 -- Inventory
 
-local mara = world:spawn(Name "Mara", Capacity(2))
+local mara = world:spawn(Name "Mara", Capacity(3))
 local pack = world:spawn(Name "pack", Weight(1), Capacity(3), Inside(mara))
 local purse = world:spawn(Name "purse", Weight(0.1), Capacity(1), Inside(pack))
 local ruby = world:spawn(Name "ruby", Weight(0.1), Inside(purse))
@@ -57,9 +58,9 @@ showLoad(mara)
 local _, refusal = pcall(rope.set, rope, Inside(purse))
 print("The rope stays out of the purse: " .. tostring(refusal):match "that .*")
 
-ruby:set(Inside(pack)) -- An exclusive edge replaces the last.
+ruby:set(Inside(mara)) -- An exclusive edge replaces the last.
 pack:despawn()
-print(("The pack falls in the river. Is the ruby still there? %s"):format(ruby:alive()))
+print(("The pack falls in the river. Is the rope still there? %s"):format(rope:alive()))
 showLoad(mara)
 
 -- Factions

@@ -12,6 +12,7 @@ core_tests = [
 # These embed Lua.
 lua_tests = [
   'embedding',
+  'lua_allocation',
 ]
 
 # bench/NAME.c becomes the program NAME_bench, for a row of the benchmark to run.

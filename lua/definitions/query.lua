@@ -136,6 +136,9 @@ function Column:max() end
 ---@class relics.Index
 local Index = {}
 
+---@return string
+function Index:name() end
+
 ---@return integer
 function Index:count() end
 

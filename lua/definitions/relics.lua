@@ -4,6 +4,7 @@
 ---
 --- Errors are strings with a stable code: `game.lua:12: relics[dead_entity]: entity 42 was despawned`.
 ---@class relics
+---@field version string
 ---@field field relics.FieldKinds
 ---@field ChildOf relics.Relationship The built-in hierarchy. Despawning a parent despawns its children.
 ---@field null lightuserdata A JSON null inside a loaded table.
@@ -53,6 +54,10 @@ function relics.event(name, fields) end
 ---@param name string
 ---@return relics.Type?
 function relics.lookup(name) end
+
+--- All types, in the order of their declaration.
+---@return relics.Type[]
+function relics.types() end
 
 ---@class relics.WorldOptions
 ---@field seed? integer For `world:random`.

@@ -30,6 +30,12 @@ local System = {}
 ---@return string
 function System:name() end
 
+---@return string
+function System:phase() end
+
+---@return string
+function System:group() end
+
 function System:enable() end
 
 function System:disable() end

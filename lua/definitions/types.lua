@@ -37,8 +37,15 @@ local Type = {}
 ---@return string
 function Type:name() end
 
+---@return "component"|"relationship"|"event"
+function Type:role() end
+
+--- The boolean options that it was declared with, such as `monitored` or `sparse`.
+---@return table<string, true>
+function Type:options() end
+
 --- Its fields, ordered by name.
----@return { name: string, kind: string, default: any }[]
+---@return { name: string, kind: string, default: any, required: true? }[]
 function Type:fields() end
 
 --- `C { x = 1 }` makes a value, and so does `C(1, 2)` if it has `args`. A bare `C` stands for its defaults.

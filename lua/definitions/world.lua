@@ -10,8 +10,25 @@ local World = {}
 --- Frees the world. No observer fires, and closing twice is harmless.
 function World:close() end
 
----@return { entities: integer, archetypes: integer, edges: integer, bytes: integer }
+---@class relics.WorldStats
+---@field entities integer
+---@field archetypes integer
+---@field edges integer
+---@field bytes integer What the core holds for this world.
+---@field systems integer
+---@field observers integer
+---@field notices integer The calls of observers so far.
+---@field noticesByKind table<string, integer> The same, by kind.
+---@field pending integer The notices that wait for a commit.
+---@field tickSeconds number The time of the last tick.
+
+--- Counts, memory and time.
+---@return relics.WorldStats
 function World:stats() end
+
+--- The tables that hold the entities, one for each set of components.
+---@return { components: string[], prefab: string?, entities: integer, bytes: integer }[]
+function World:archetypes() end
 
 --- A plain table for state that belongs to no entity. It is saved, and is always the same table.
 ---@return table
@@ -155,6 +172,10 @@ function World:createIndex(name, query, options) end
 ---@param name string
 ---@return relics.Index
 function World:index(name) end
+
+--- The names of the indexes, sorted.
+---@return string[]
+function World:indexes() end
 
 -- Systems
 

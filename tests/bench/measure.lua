@@ -17,7 +17,8 @@ local function fastest(clock, works)
   local repeats, best = {}, {}
   for i, work in ipairs(works) do
     repeats[i], best[i] = 1, math.huge
-    while timeRepeats(clock, work, repeats[i]) < SAMPLE_SECONDS do
+    -- A slow first call, or a pause to collect garbage, must not pass for a full sample.
+    while math.min(timeRepeats(clock, work, repeats[i]), timeRepeats(clock, work, repeats[i])) < SAMPLE_SECONDS do
       repeats[i] = repeats[i] * 2
     end
   end

@@ -28,21 +28,32 @@ local function definedFields(class, names)
   return names
 end
 
+local function assertSameNames(exported, defined)
+  local differences = {}
+  for name in pairs(exported) do
+    differences[name] = not defined[name] and "exported, but not defined" or nil
+  end
+  for name in pairs(defined) do
+    differences[name] = not exported[name] and "defined, but not exported" or nil
+  end
+  assert.same({}, differences)
+end
+
 describe("the definitions", function()
   it(
     "cover the module",
-    function() assert.same(publicNames(relics), definedFields("relics", definedFunctions "relics")) end
+    function() assertSameNames(publicNames(relics), definedFields("relics", definedFunctions "relics")) end
   )
 
   it(
     "cover the kinds of field",
-    function() assert.same(publicNames(relics.field), definedFields("relics.FieldKinds", {})) end
+    function() assertSameNames(publicNames(relics.field), definedFields("relics.FieldKinds", {})) end
   )
 
   for kind, methods in pairs(native.methods) do
     it(
       "cover the methods of " .. kind,
-      function() assert.same(publicNames(methods), definedFunctions((kind:gsub("^%l", string.upper)))) end
+      function() assertSameNames(publicNames(methods), definedFunctions((kind:gsub("^%l", string.upper)))) end
     )
   end
 
@@ -52,6 +63,11 @@ describe("the definitions", function()
     end
   end)
 
+  it(
+    "cover the statistics of worlds",
+    function() assertSameNames(publicNames(relics.newWorld():stats()), definedFields("relics.WorldStats", {})) end
+  )
+
   it("cover the statistics of systems", function()
     local world = relics.newWorld()
     local Tag = relics.component "Tag"
@@ -59,6 +75,6 @@ describe("the definitions", function()
     local system =
       world:system("s", { query = world:query(Tag), each = function(entity) os.getenv(tostring(entity)) end })
     world:tick(1)
-    assert.same(publicNames(system:stats()), definedFields("relics.SystemStats", {}))
+    assertSameNames(publicNames(system:stats()), definedFields("relics.SystemStats", {}))
   end)
 end)

@@ -2,6 +2,7 @@
 local native = require "relics.native"
 local profile = require "relics.cli.profile"
 local relics = require "relics"
+local scripts = require "relics.scripts"
 
 local DEFAULT_RATE = 60
 local NAP = 0.02 -- The longest sleep, in seconds, so that a slow rate still answers files and sockets.
@@ -16,6 +17,8 @@ local CLEAR_LINE = "\r\27[K"
 ---@field dt number
 ---@field ticks integer How many have run.
 ---@field chores fun()[] What to do between ticks.
+---@field servers table[] Each polls itself after a tick, and needs polling while there is none.
+---@field inspector? table
 ---@field showsProgress? boolean The progress line is on the screen.
 local Game = {}
 Game.__index = Game
@@ -23,6 +26,14 @@ Game.__index = Game
 function Game:clearProgress()
   if self.showsProgress then io.stderr:write(CLEAR_LINE) end
   self.showsProgress = false
+end
+
+--- Reports a message, without the command line's own part of any traceback.
+---@param message any
+function Game:say(message)
+  self:clearProgress()
+  local text = tostring(message)
+  self.host.say(text:match "^(.-)\n\t%[relics%] relics%.cli" or text)
 end
 
 --- Returns a chore that keeps a line on the terminal, once the run has lasted long enough to need one.
@@ -52,7 +63,18 @@ function Game:doChores()
   end
 end
 
+--- Lets some time go by without a tick.
+---@param seconds number
+function Game:idle(seconds)
+  self.host.sleep(math.min(seconds, NAP))
+  for _, server in ipairs(self.servers) do
+    server:poll()
+  end
+  self:doChores()
+end
+
 function Game:tick()
+  if self.inspector and self.inspector:holding() then return self:idle(self.dt) end
   self.world:tick(self.dt)
   self.ticks = self.ticks + 1
   self:doChores()
@@ -70,8 +92,7 @@ function Game:runPaced()
   while not self:stopping() do
     local wait = due - self.host.now()
     if wait > 0 then
-      self.host.sleep(math.min(wait, NAP))
-      if wait > NAP then self:doChores() end
+      self:idle(wait)
     else
       due = (wait < -BACKLOG and due - wait or due) + self.dt
       self:tick()
@@ -80,22 +101,63 @@ function Game:runPaced()
   end
 end
 
-function Game:start()
-  self.world = relics.newWorld { seed = self.given.seed }
-  self.world:use(self.given.run)
+--- Fails now if a save could not be made later, when a whole session would be lost with it.
+---@param path string
+local function checkSavable(path)
+  local probe = ("%s.%d.probe"):format(path, os.time())
+  local file, problem = io.open(probe, "w")
+  if not file then error(("cannot save to %s%s"):format(path, tostring(problem):sub(#probe + 1)), 0) end
+  file:close()
+  os.remove(probe)
 end
 
+function Game:load()
+  local given, world = self.given, self.world
+  local function say(message) self:say(message) end
+  if given.watch then world:onError(say) end
+  scripts.use(world, given.run, given.load and function() world:load(given.load) end)
+  if given.watch then table.insert(self.chores, require "relics.scripts.watch"(world, self.host.now, say)) end
+end
+
+function Game:serve()
+  local function listen(label, server)
+    table.insert(self.servers, server)
+    self:say(("%s at %s"):format(label, server:url()))
+    return server
+  end
+  local function on(port) return { port = port ~= true and port or nil } end
+  if self.given.inspect then
+    self.inspector = listen("inspector", require("relics.addons.inspector").serve(self.world, on(self.given.inspect)))
+  end
+  if self.given.metrics then
+    listen("metrics", require("relics.addons.prometheus").new(self.world):serve(on(self.given.metrics)))
+  end
+end
+
+function Game:finish()
+  self:clearProgress()
+  if self.given.save then self.world:save(self.given.save) end
+  if self.given.profile then io.stdout:write(profile.report(self.world, self.ticks)) end
+  for _, server in ipairs(self.servers) do
+    server:close()
+  end
+  self.world:unuse(self.given.run)
+end
+
+---@return integer status
 function Game:play()
-  self:start()
+  if self.given.save then checkSavable(self.given.save) end
+  self.world = relics.newWorld { seed = self.given.seed }
   self.host.catchStop()
+  self:load()
+  self:serve()
   if self.given.ticks then
     self:runCounted()
   else
     self:runPaced()
   end
-  self:clearProgress()
-  if self.given.profile then io.stdout:write(profile.report(self.world, self.ticks)) end
-  if self.given.save then self.world:save(self.given.save) end
+  self:finish()
+  return self:status()
 end
 
 --- Ctrl-C is the usual end of an endless run, but it leaves a counted one unfinished.
@@ -112,11 +174,11 @@ end
 ---@param given relics.cli.Options
 ---@return integer status
 return function(host, given)
-  local game = { host = host, given = given, dt = 1 / (given.rate or DEFAULT_RATE), ticks = 0, chores = {} }
-  setmetatable(game, Game)
-  local ok, problem = host.call(game.play, game)
-  if ok then return game:status() end
-  game:clearProgress()
-  host.say(problem)
+  local dt = 1 / (given.rate or DEFAULT_RATE)
+  local game = setmetatable({ host = host, given = given, dt = dt, ticks = 0, chores = {}, servers = {} }, Game)
+  -- An error from the game has its traceback already, so pcall keeps `call` from adding another.
+  local called, ok, result = host.call(pcall, game.play, game)
+  if called and ok then return result end
+  game:say(called and result or ok)
   return 1
 end

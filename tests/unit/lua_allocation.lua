@@ -1,0 +1,182 @@
+-- The steps of lua_allocation.c. Given a step's number, this builds a small world and returns the step's name, a
+-- function that takes it while memory fails, and a judge of the outcome.
+local relics = require "relics"
+local native = require "relics.native"
+local field, ChildOf = relics.field, relics.ChildOf
+
+local Position = relics.component("Position", { x = 0, y = 0 }, { monitored = true })
+local Sheet = { name = "", bag = {}, rgb = field.u8 { 1, 2, 3 }, friend = field.entity() }
+local Hero = relics.component("Hero", Sheet, { requires = { Position } })
+local Mesh = relics.component("Mesh", { size = 1 }, { shared = true })
+local Tag = relics.component "Tag"
+local Likes = relics.relationship("Likes", { fields = { amount = 1 }, validate = function() return true end })
+local Ping = relics.event("Ping", { text = "", payload = {} })
+
+local world = relics.newWorld { seed = 1 }
+world:prefab("hero", Hero { name = "prefab", bag = { { "rope" } } }, Mesh)
+local a = world:spawn "hero"
+local b = world:spawn("hero", Hero { friend = a }, ChildOf(a), Likes(a))
+local c = world:spawn(Position { x = 3 }, ChildOf(b), Likes(b))
+world:resources().leader = a
+local placed = world:query(Position)
+
+local function ignore() end
+local steps = {}
+
+--- A step of one call, which must change nothing if it fails.
+local function atomic(name, run, prepare)
+  table.insert(steps, { name = name, run = run, prepare = prepare, atomic = true })
+end
+
+--- A step that may be cut short anywhere.
+local function compound(name, run, prepare) table.insert(steps, { name = name, run = run, prepare = prepare }) end
+
+atomic(
+  "declare",
+  function() relics.component("New", { list = { {} }, text = "x", n = field.i8(1) }, { args = { "n" } }) end
+)
+atomic("migrate", function() relics.component("Position", { x = field.f32(), z = "new" }, { monitored = true }) end)
+atomic("newWorld", function() relics.newWorld():spawn(Hero) end)
+atomic("prefab", function() world:prefab("villain", "hero", Hero { name = "other" }, Tag) end)
+atomic("spawn", function() world:spawn("hero", Hero { name = "new" }, Tag, ChildOf(c), Likes(a)) end)
+atomic("plain spawn", function() world:spawn(Position) end)
+atomic("spawnMany", function() world:spawnMany(20, "hero", ChildOf(c)) end)
+compound("spawnMany with init", function()
+  world:spawnMany(5, Hero, function(e) e:set(Tag) end)
+end)
+atomic("clone", function() b:clone() end)
+atomic("set", function() c:set(Hero { name = "set", bag = { 1 } }, Mesh, Likes(a), ChildOf(a)) end)
+atomic("patch", function() a:patch(Hero { name = "patched" }, Tag) end)
+atomic("write", function() a:write(Hero, "name", "written", "bag", { 1 }, "rgb", { 4, 5, 6 }) end)
+atomic("write through a view", function() a:get(Hero).name = "viewed" end)
+atomic("remove", function() b:remove(Hero, Likes) end)
+atomic("despawn", function() b:despawn() end)
+atomic("clear", function() world:clear() end)
+atomic(
+  "reflect",
+  function() return b:export(), b:components(), Hero:fields(), world:getPrefab "hero", world:archetypes() end
+)
+atomic("describe", function() return tostring(b:get(Hero)), tostring(placed), tostring(b), world:stats() end)
+atomic("edges", function() return a:incoming(Likes), b:outgoing(Likes), a:children(), b:get(Likes).target end)
+atomic("path", function()
+  assert(#world:path(c, a, Likes, { weight = function() return 2 end }) == 3)
+end)
+atomic("traverse", function()
+  for _ in world:traverse(a, ChildOf, { direction = "in", filter = tostring }) do
+    ignore()
+  end
+end)
+
+atomic("query", function()
+  local query = world:query(Position, relics.optional(Hero), relics.via(ChildOf, Position)):without(Tag)
+  assert(#query:where(tostring):withIndex({ b, c }):sortedBy(Position, "x"):parentsFirst(ChildOf):entities() == 2)
+end)
+atomic("bulk set", function() placed:set(Tag, Hero { name = "all", bag = {} }) end)
+atomic("bulk remove", function() placed:remove(Hero) end)
+atomic("bulk despawn", function() placed:despawn() end)
+atomic("column", function() world:query(Hero):column(Hero, "name"):assign { "first", "second" } end)
+atomic(
+  "index",
+  function()
+    assert(
+      #world:createIndex("x", placed:where(tostring), { materialized = true, key = { Position, "x" } }):find(3) == 1
+    )
+  end
+)
+
+compound("iter", function()
+  for entity, position in placed:changed(Position):iter() do
+    position.x = position.x + 1
+    entity:set(Tag, Likes(a))
+    world:spawn(Tag)
+  end
+end)
+compound("iter in a coroutine", function()
+  local resume = coroutine.wrap(function()
+    for entity in placed:iter() do
+      coroutine.yield(entity:set(Tag))
+    end
+  end)
+  resume()
+  world:spawn(Position)
+  resume()
+end)
+
+local function observeAll()
+  world:observe(Position, { onAdd = ignore, onRemove = ignore, onChange = function(entity) entity:set(Tag) end })
+  world:observe(Hero, { onRemove = function(_, hero) world:emit(Ping { text = hero.name }) end })
+  world:observe(Likes, { onAdd = ignore, onRemove = ignore })
+  world:observe(world:query(Tag), { onAdd = ignore, onRemove = ignore })
+  world:observe(world, { onSpawn = ignore, onDespawn = ignore, onRestore = ignore })
+  world:observe(Ping, ignore)
+end
+atomic("observe", observeAll)
+compound("observed changes", function()
+  world:spawn("hero", Likes(a)):get(Position).x = 9
+  world:emit(Ping { text = "ping", payload = { 1 } })
+  b:despawn()
+end, observeAll)
+
+local function addSystems()
+  local steer = { speed = 2, by = { 1, 2, 3 } }
+  world:addPhase("late", { after = "update" })
+  world:system("kernel", {
+    query = placed,
+    each = function(entity, position, dt)
+      position.y = math.max(0, position.y + steer.speed * dt)
+      if position.x == 3 then world:emit(Ping { text = tostring(entity) }) end
+    end,
+  })
+  world:system("plain", { phase = "late", after = { "other" }, when = tostring, run = function() world:spawn(Tag) end })
+  world:afterTick(ignore)
+end
+atomic("system", addSystems)
+compound("tick", function() world:tick(1) end, function()
+  addSystems()
+  observeAll()
+  world:spawnMany(300, Position)
+end)
+compound("each", function()
+  placed:each(function(_, position, by) position.x = position.x + by end, 2)
+end)
+
+-- STEPS
+
+--- The entities, their values and their edges, as text.
+local function contents()
+  local function show(value)
+    if type(value) ~= "table" then return tostring(value) end
+    local items = {}
+    for key, item in pairs(value) do
+      items[#items + 1] = key .. "=" .. show(item)
+    end
+    table.sort(items)
+    return "{" .. table.concat(items, ",") .. "}"
+  end
+  local entities = {}
+  for _, entity in ipairs(world:query():entities()) do
+    entities[entity:id()] = entity:export()
+  end
+  return show(entities)
+end
+
+local step = steps[...]
+if not step then return end
+if step.prepare then step.prepare() end
+local before = step.atomic and contents()
+
+local function judge(problem, refused)
+  native.validate(world)
+  if problem then
+    -- Lua has words of its own for a block, and for a stack, that it cannot grow.
+    local inLua = problem:find "not enough memory" or problem:find "stack overflow"
+    assert(refused and (inLua or problem:find "relics%[no_memory%]"), problem)
+    assert(not step.atomic or contents() == before, "it failed, but changed the world: " .. problem)
+    step.run()
+  end
+  world:tick(1)
+  native.validate(world)
+  world:close()
+end
+
+return step.name, step.run, judge
