@@ -247,12 +247,14 @@ void rl_frame_run(rl_frame *frame, const rl_span *span) {
     rl_span block = *span;
     frame->holding = false;
     for (; block.first < span->end; block.first = block.end) {
-        block.end = rl_block_end(block.first, span->end);
         /* Whole groups are written, so the rest of the first and last must be nobody's. */
-        frame->direct = block.first % RL_GROUP == 0 &&
-                        (block.end % RL_GROUP == 0 || block.end == block.table->count);
+        bool starts_well = block.first % RL_GROUP == 0;
+        bool ends_well = span->end % RL_GROUP == 0 || span->end == span->table->count;
+        bool at_once = program->in_place && starts_well && ends_well;
+        block.end = at_once ? span->end : rl_block_end(block.first, span->end);
+        frame->direct = starts_well && (ends_well || block.end < span->end);
         open_block(frame, &block);
-        run_steps(frame, 0, program->step_count);
+        run_steps(frame, 0, frame->direct ? program->direct_count : program->step_count);
     }
     frame->rows += program->tallies ? 0 : span->end - span->first;
 }
