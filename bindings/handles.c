@@ -1,7 +1,7 @@
 /* The one userdata of each entity. The world holds it for as long as the entity lives. */
 #include "world.h"
 
-static rlua_entity *push_new(lua_State *L, rlua_world *world, relics_entity id) {
+rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id) {
     rlua_entity *entity = rlua_new(L, world->state, RLUA_ENTITY, sizeof *entity, 1);
     entity->world = world;
     entity->id = id;
@@ -27,7 +27,7 @@ static rlua_entity *push_known(lua_State *L, const rlua_world *world, const rl_s
 }
 
 void rlua_prepare_handle(lua_State *L, rlua_world *world) {
-    push_new(L, world, 0);
+    rlua_new_handle(L, world, 0);
     const rl_store *store = &rlua_core(L, world)->store;
     uint32_t next = store->free_slot ? store->free_slot : store->slots.count;
     /* A table keeps the place of an integer key that has been cleared. */
@@ -66,7 +66,7 @@ rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity ent
         return known;
     }
     lua_pop(L, 1);
-    push_new(L, world, entity);
+    rlua_new_handle(L, world, entity);
     /* A finalizer may just have despawned the entity, or made a handle for it. */
     rlua_entity *handle = rlua_assign_handle(L, world, entity);
     if (handle->key) {
@@ -83,7 +83,7 @@ rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity ent
         return handle;
     }
     lua_pop(L, 1);
-    return push_new(L, world, entity);
+    return rlua_new_handle(L, world, entity);
 }
 
 void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,

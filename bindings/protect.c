@@ -144,6 +144,14 @@ void rlua_guard_end(void *block) {
     }
 }
 
+void *rlua_check_guard(lua_State *L, int index, void (*free)(void *block)) {
+    guard *found = rlua_check(L, index, RLUA_GUARD);
+    if (found->free != free) {
+        rlua_wrong_class(L, index, RLUA_GUARD);
+    }
+    return found->block;
+}
+
 static int guard_gc(lua_State *L) {
     rlua_guard_end(((guard *)rlua_check(L, 1, RLUA_GUARD))->block);
     return 0;

@@ -157,6 +157,9 @@ relics_names rlua_names_option(lua_State *L, int index, const char *key);
 void *rlua_guard(lua_State *L, const rlua_state *state, size_t size, void (*free)(void *block));
 void rlua_guard_end(void *block);
 
+/* The block of the guard at `index`, which must have that `free` and not have ended. */
+void *rlua_check_guard(lua_State *L, int index, void (*free)(void *block));
+
 /* Evaluates a call into the core, which may call back on this thread, into `status`. */
 #define RLUA_CALL(status, state, L, call)                                                          \
     do {                                                                                           \

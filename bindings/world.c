@@ -66,7 +66,9 @@ static void attach(rlua_world *world, relics_world *core) {
     core->binding = (rl_binding){.context = world,
                                  .died = rlua_entity_died,
                                  .review = rlua_loops_review,
-                                 .closed = on_closed};
+                                 .closed = on_closed,
+                                 .snapshot = rlua_host_snapshot,
+                                 .restore = rlua_host_restore};
     core->anys.forget = forget_held;
     core->anys.context = world;
     world->next = world->state->worlds;

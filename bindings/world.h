@@ -116,6 +116,14 @@ void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
 /* Raises dead_entity. */
 _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity);
 
+/* Pushes a userdata for an id, with no key: it is dead until it is given one. */
+rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id);
+
+/* What the core's public snapshot calls do for a world that has scripts. */
+relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash);
+relics_status rlua_host_restore(void *world, const void *bytes, size_t size,
+                                const relics_restore_desc *desc);
+
 /* The core's notice that a slot's entity is gone. */
 void rlua_entity_died(void *world, uint32_t slot);
 

@@ -16,6 +16,21 @@ lua_files = [
   'relics/scripts/ownership.lua',
   'relics/scripts/transaction.lua',
   'relics/scripts/watch.lua',
+  'relics/saves.lua',
+  'relics/saves/builder.lua',
+  'relics/saves/database.lua',
+  'relics/saves/export.lua',
+  'relics/saves/files.lua',
+  'relics/saves/folder.lua',
+  'relics/saves/formats.lua',
+  'relics/saves/import.lua',
+  'relics/saves/layout.lua',
+  'relics/saves/prefabs.lua',
+  'relics/saves/python.lua',
+  'relics/saves/schema.lua',
+  'relics/saves/source.lua',
+  'relics/saves/state.lua',
+  'relics/saves/tags.lua',
 ]
 
 foreach path : lua_files

@@ -342,8 +342,9 @@ int rlua_json_encode(lua_State *L) {
     e.margin = level_option(L, "margin");
     e.lossy = level_option(L, "lossy");
     e.bare = level_option(L, "bare");
-    e.comma = e.spread ? ", " : ",";
-    e.colon = e.spread ? ": " : ":";
+    lua_getfield(L, OPTIONS, "indent");
+    e.comma = lua_toboolean(L, -1) ? ", " : ",";
+    e.colon = lua_toboolean(L, -1) ? ": " : ":";
     lua_pushvalue(L, VALUE);
     put_value(&e, 0);
     lua_pushlstring(L, e.out.bytes, e.out.size);

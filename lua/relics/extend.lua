@@ -11,6 +11,13 @@ local require = require
 
 ---@type relics.Extension[]
 local extensions = {
+  {
+    module = "relics.saves",
+    lazy = {
+      world = { "hash", "load", "loadPrefabs", "loadRelic", "restore", "save", "savePrefabs", "saveRelic", "snapshot" },
+      relics = { "deleteRelic", "listRelics" },
+    },
+  },
   -- One line each: { module = NAME, lazy = { world = { METHOD, ... } } }
   { module = "relics.scripts.methods", lazy = { world = { "use", "unuse", "reload", "once", "onUnload" } } },
 }

@@ -2,32 +2,34 @@
 #include "snapshot/load.h"
 #include "snapshot/save.h"
 
-static relics_status take_snapshot(relics_world *world, bool lasting, relics_snapshot *out) {
-    RL_TRY(rl_world_idle(world, lasting ? "take a snapshot" : "hash a world"));
+/* Moves a sealed save's bytes into `out`; false if there is no memory. */
+static bool hand_over(rl_output *output, relics_snapshot *out) {
+    void *bytes = rl_realloc(output->heap, output->bytes, output->capacity, output->size);
+    if (bytes) {
+        *out = (relics_snapshot){bytes, output->size};
+        output->bytes = NULL;
+    }
+    return bytes != NULL;
+}
+
+/* Without `out`, only the hash is wanted. */
+static relics_status take_snapshot(relics_world *world, relics_snapshot *out, uint64_t *hash) {
+    RL_TRY(rl_world_idle(world, out ? "take a snapshot" : "hash a world"));
     if (world->binding.snapshot) {
-        return world->binding.snapshot(world->binding.context, lasting, out);
+        return world->binding.snapshot(world->binding.context, out, hash);
     }
     rl_save save;
-    uint64_t checksum;
     relics_status status = rl_save_world(&save, world);
     if (status == RELICS_OK && save.anys.count) {
         status = relics_fail(world->registry, RELICS_ERR_BAD_VALUE,
                              "%s holds a script's values, which need a Lua state",
                              save.anys.items[0].type->name->text);
     }
-    if (status == RELICS_OK) {
-        rl_output *output = &save.out;
-        void *bytes = rl_save_seal(&save, NULL, 0, &checksum)
-                          ? rl_realloc(output->heap, output->bytes, output->capacity, output->size)
-                          : NULL;
-        if (bytes) {
-            *out = (relics_snapshot){bytes, output->size};
-            output->bytes = NULL;
-        } else {
-            status = rl_no_memory(world->registry);
-        }
+    if (status == RELICS_OK &&
+        !(rl_save_seal(&save, NULL, 0, hash) && (!out || hand_over(&save.out, out)))) {
+        status = rl_no_memory(world->registry);
     }
-    if (status == RELICS_OK && lasting) {
+    if (status == RELICS_OK && out) {
         rl_history_begin(world);
     }
     rl_save_free(&save);
@@ -35,7 +37,8 @@ static relics_status take_snapshot(relics_world *world, bool lasting, relics_sna
 }
 
 relics_status relics_world_snapshot(relics_world *world, relics_snapshot *out) {
-    return take_snapshot(world, true, out);
+    uint64_t hash;
+    return take_snapshot(world, out, &hash);
 }
 
 void relics_snapshot_free(relics_registry *registry, relics_snapshot *snapshot) {
@@ -44,11 +47,7 @@ void relics_snapshot_free(relics_registry *registry, relics_snapshot *snapshot) 
 }
 
 relics_status relics_world_hash(relics_world *world, uint64_t *out) {
-    relics_snapshot snapshot = {0};
-    RL_TRY(take_snapshot(world, false, &snapshot));
-    *out = rl_get_u64((unsigned char *)snapshot.bytes + snapshot.size - RL_CHECKSUM_SIZE, 0);
-    relics_snapshot_free(world->registry, &snapshot);
-    return RELICS_OK;
+    return take_snapshot(world, NULL, out);
 }
 
 static relics_status read_snapshot(relics_world *world, const void *bytes, size_t size,

@@ -52,8 +52,8 @@ typedef struct rl_binding {
      * loops whose coroutines have stopped. */
     relics_status (*review)(void *context);
     void (*closed)(void *context);
-    /* These stand in for the public calls. A snapshot that is not `lasting` is for its hash. */
-    relics_status (*snapshot)(void *context, bool lasting, relics_snapshot *out);
+    /* These stand in for the public calls. Without `out`, only the hash is wanted. */
+    relics_status (*snapshot)(void *context, relics_snapshot *out, uint64_t *hash);
     relics_status (*restore)(void *context, const void *bytes, size_t size,
                              const relics_restore_desc *desc);
     unsigned loose_loops;

@@ -1,0 +1,208 @@
+/* The file system, for saves. Each function returns its result, or nil and the reason. */
+#define _DEFAULT_SOURCE /* flock() and realpath() */
+
+#include "saves.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { NOT_A_FILE = -1, MOST_WRITERS = 100 };
+
+static int outcome(lua_State *L, int error) {
+    if (!error) {
+        lua_pushboolean(L, true);
+        return 1;
+    }
+    lua_pushnil(L);
+    lua_pushstring(L, error == NOT_A_FILE ? "it is not a regular file" : strerror(error));
+    lua_pushboolean(L, error == ENOENT);
+    return 3;
+}
+
+static int stat_file(const char *path, struct stat *status) {
+    return stat(path, status) != 0 ? errno : S_ISREG(status->st_mode) ? 0 : NOT_A_FILE;
+}
+
+static void close_descriptor(void *block) {
+    if (*(int *)block >= 0) {
+        close(*(int *)block);
+    }
+}
+
+static int files_read(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    int *file = rlua_guard(L, rlua_state_of(L), sizeof *file, close_descriptor);
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status = {0};
+    int error = *file < 0 || fstat(*file, &status) != 0 ? errno
+                : S_ISREG(status.st_mode)               ? 0
+                                                        : NOT_A_FILE;
+    size_t size = error ? 0 : (size_t)status.st_size, done = 0;
+    luaL_Buffer buffer;
+    char *bytes = luaL_buffinitsize(L, &buffer, size);
+    for (ssize_t count = 1; count && !error && done<size; done += count> 0 ? (size_t)count : 0) {
+        count = read(*file, bytes + done, size - done);
+        error = count < 0 && errno != EINTR ? errno : 0;
+    }
+    rlua_guard_end(file);
+    luaL_pushresultsize(&buffer, done);
+    return error ? outcome(L, error) : 1;
+}
+
+/* Opens and locks the first temporary name beside `path` that no one else is writing to. What a
+ * killed process left behind is thus used again, and does not pile up. */
+static int open_temporary(const char *path, char *temporary) {
+    const char *slash = strrchr(path, '/');
+    int folder = slash ? (int)(slash - path) + 1 : 0;
+    for (int attempt = 0; attempt < MOST_WRITERS; attempt++) {
+        if (snprintf(temporary, PATH_MAX, "%.*s.%.200s.%d.tmp", folder, path, path + folder,
+                     attempt) >= PATH_MAX) {
+            errno = ENAMETOOLONG;
+            break;
+        }
+        struct stat opened, named;
+        int file = open(temporary, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0666);
+        if (file < 0) {
+            int error = errno;
+            if (lstat(temporary, &named) == 0) {
+                continue;
+            }
+            errno = error;
+            break;
+        }
+        bool locked = flock(file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+        /* Its last writer may have renamed it since it was opened. */
+        if (locked && fstat(file, &opened) == 0 && lstat(temporary, &named) == 0 &&
+            opened.st_ino == named.st_ino && S_ISREG(opened.st_mode) && opened.st_nlink == 1) {
+            return file;
+        }
+        close(file);
+        errno = EBUSY;
+    }
+    return -1;
+}
+
+static int write_all(int file, const char *bytes, size_t size) {
+    if (ftruncate(file, 0) != 0) {
+        return errno;
+    }
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(file, bytes + done, size - done);
+        if (count < 0 && errno != EINTR) {
+            return errno;
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return fsync(file) == 0 ? 0 : errno;
+}
+
+/* Makes a rename last through a power cut, where the file system can. It changes `path`. */
+static void flush_folder(char *path) {
+    char *slash = strrchr(path, '/');
+    if (slash) {
+        slash[1] = '\0';
+    }
+    int folder = open(slash ? path : ".", O_RDONLY | O_CLOEXEC);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+}
+
+static int replace_file(const char *path, const char *bytes, size_t size) {
+    char resolved[PATH_MAX], temporary[PATH_MAX];
+    struct stat old;
+    int error = stat_file(path, &old);
+    bool exists = !error;
+    if (exists ? access(path, W_OK) != 0 || !realpath(path, resolved) : error != ENOENT) {
+        return exists ? errno : error;
+    }
+    path = exists ? resolved : path; /* a symbolic link stays one */
+    int file = open_temporary(path, temporary);
+    if (file < 0) {
+        return errno;
+    }
+    if (exists) {
+        fchmod(file, old.st_mode & 0777);
+    }
+    error = write_all(file, bytes, size);
+    if (!error && rename(temporary, path) != 0) {
+        error = errno;
+    }
+    if (error) {
+        unlink(temporary);
+    }
+    close(file);
+    flush_folder(temporary);
+    return error;
+}
+
+static int files_write(lua_State *L) {
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 2, &size);
+    return outcome(L, replace_file(luaL_checkstring(L, 1), bytes, size));
+}
+
+static int files_exists(lua_State *L) {
+    struct stat status;
+    return outcome(L, stat_file(luaL_checkstring(L, 1), &status));
+}
+
+static int files_remove(lua_State *L) {
+    return outcome(L, unlink(luaL_checkstring(L, 1)) == 0 ? 0 : errno);
+}
+
+static int files_make_folder(lua_State *L) {
+    return outcome(L, mkdir(luaL_checkstring(L, 1), 0777) == 0 || errno == EEXIST ? 0 : errno);
+}
+
+static void close_folder(void *block) {
+    if (*(DIR **)block) {
+        closedir(*(DIR **)block);
+    }
+}
+
+static int files_list(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    DIR **folder = rlua_guard(L, rlua_state_of(L), sizeof *folder, close_folder);
+    lua_newtable(L);
+    *folder = opendir(path);
+    if (!*folder) {
+        return outcome(L, errno);
+    }
+    lua_Integer count = 0;
+    for (const struct dirent *entry; (entry = readdir(*folder));) {
+        lua_pushstring(L, entry->d_name);
+        lua_rawseti(L, -2, ++count);
+    }
+    rlua_guard_end((void *)folder);
+    return 1;
+}
+
+static int files_now(lua_State *L) {
+    struct timespec now = {0};
+    struct tm parts = {0};
+    char text[64];
+    clock_gettime(CLOCK_REALTIME, &now);
+    gmtime_r(&now.tv_sec, &parts);
+    size_t length = strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", &parts);
+    (void)snprintf(text + length, sizeof text - length, ".%06ld+00:00", now.tv_nsec / 1000);
+    lua_pushstring(L, text);
+    return 1;
+}
+
+int rlua_open_save_files(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"exists", files_exists}, {"list", files_list}, {"makeFolder", files_make_folder},
+        {"now", files_now},       {"read", files_read}, {"remove", files_remove},
+        {"write", files_write},   {NULL, NULL}};
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,147 @@
+/* Entity handles across a load. Those of restored entities live again. A dead one stays in the
+ * graveyard only if the restored history can never give its id to another entity. */
+#include "saves.h"
+
+static rlua_entity *push_buried(lua_State *L, const rlua_world *world, relics_entity id) {
+    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+    lua_rawgeti(L, -1, (lua_Integer)id);
+    lua_remove(L, -2);
+    return lua_touserdata(L, -1);
+}
+
+static rlua_entity *push_known(lua_State *L, rlua_world *world, relics_entity id) {
+    rlua_entity *handle = rlua_push_entity(L, world, id);
+    if (!handle) {
+        lua_pop(L, 1);
+        handle = push_buried(L, world, id);
+    }
+    return handle;
+}
+
+void rlua_push_future_handle(lua_State *L, rlua_world *world, relics_entity id) {
+    rlua_core(L, world);
+    if (!push_known(L, world, id)) {
+        lua_pop(L, 1);
+        rlua_new_handle(L, world, id);
+        rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+        lua_pushvalue(L, -2);
+        lua_rawseti(L, -2, (lua_Integer)id);
+        lua_pop(L, 1);
+    }
+}
+
+void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, const char *prefab,
+                           bool reuse) {
+    uint32_t prefab_id = 0;
+    relics_world *core = rlua_core(L, world);
+    if (prefab && *prefab) {
+        rlua_ok(L, rl_prefab_id(core, prefab, &prefab_id));
+    }
+    const rlua_entity *known = push_known(L, world, id);
+    if (!reuse || !known || known->prefab != prefab_id) {
+        lua_pop(L, 1);
+        rlua_new_handle(L, world, id)->prefab = prefab_id;
+    }
+}
+
+int rlua_saves_handle(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    relics_entity id = (relics_entity)luaL_checkinteger(L, 2);
+    if (lua_isnoneornil(L, 3)) {
+        rlua_push_future_handle(L, world, id);
+    } else {
+        rlua_push_dead_handle(L, world, id, luaL_checkstring(L, 3), lua_toboolean(L, 4));
+    }
+    return 1;
+}
+
+static bool is_past(const rl_load *load, relics_entity id) {
+    const rl_store *store = &load->store;
+    return !load->options.imports && rl_index(id) < store->slots.count &&
+           id < rl_entity_at(store, rl_index(id));
+}
+
+/* Whether the entity that has a handle in this slot of the world is also in the load. */
+static bool survives(const rl_load *load, uint32_t index) {
+    const uint32_t identity = RL_GENERATION | RL_SLOT_USED;
+    const rl_slot *slot = &load->world->store.slots.items[index];
+    return !load->options.imports && index < load->store.slots.count &&
+           !((slot->state ^ load->store.slots.items[index].state) & identity);
+}
+
+static rl_slot *restored_slot(const rl_load *load, relics_entity id) {
+    return load->options.imports ? NULL : rl_slot_find(&load->store, id);
+}
+
+void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) {
+    const rl_store *old = &load->world->store;
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+    int handles = lua_gettop(L) - 1, graveyard = handles + 1;
+    for (lua_pushnil(L); lua_next(L, graveyard); lua_settop(L, graveyard + 1)) {
+        relics_entity id = (relics_entity)lua_tointeger(L, -2);
+        if (restored_slot(load, id) && lua_rawgeti(L, handles, rl_index(id)) == LUA_TNIL) {
+            lua_pushboolean(L, false); /* makes the room; a slot's flag says if it has a handle */
+            lua_rawseti(L, handles, rl_index(id));
+        }
+    }
+    for (uint32_t index = 1; index < old->slots.count; index++) {
+        if ((old->slots.items[index].state & RL_SLOT_HANDLE) &&
+            is_past(load, rl_entity_at(old, index))) {
+            lua_rawgeti(L, handles, index);
+            lua_rawseti(L, graveyard, (lua_Integer)rl_entity_at(old, index));
+        }
+    }
+    lua_pop(L, 2);
+}
+
+static void carry_over(lua_State *L, int handles, rl_load *load, uint32_t index) {
+    const rl_store *old = &load->world->store;
+    bool alive = survives(load, index);
+    uint32_t prefab = 0;
+    if (alive) {
+        rl_slot *slot = &load->store.slots.items[index];
+        slot->state |= RL_SLOT_HANDLE;
+        prefab = rl_table_of(&load->store, slot)->prefab;
+        if (prefab == rl_table_of(old, &old->slots.items[index])->prefab) {
+            return;
+        }
+    }
+    lua_rawgeti(L, handles, index);
+    rlua_entity *handle = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    if (alive) {
+        handle->prefab = prefab;
+    } else {
+        handle->key = 0;
+        lua_pushnil(L);
+        lua_rawseti(L, handles, index);
+    }
+}
+
+void rlua_handles_commit(lua_State *L, rlua_world *world, rl_load *load) {
+    const rl_store *old = &load->world->store;
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+    int handles = lua_gettop(L) - 1, graveyard = handles + 1;
+    for (uint32_t index = 1; index < old->slots.count; index++) {
+        if (old->slots.items[index].state & RL_SLOT_HANDLE) {
+            carry_over(L, handles, load, index);
+        }
+    }
+    for (lua_pushnil(L); lua_next(L, graveyard); lua_settop(L, graveyard + 1)) {
+        rlua_entity *handle = lua_touserdata(L, -1);
+        rl_slot *slot = restored_slot(load, handle->id);
+        if (slot && !(slot->state & RL_SLOT_HANDLE)) {
+            slot->state |= RL_SLOT_HANDLE;
+            handle->key = handle->id;
+            handle->prefab = rl_table_of(&load->store, slot)->prefab;
+            lua_rawseti(L, handles, rl_index(handle->id));
+        }
+        if (!is_past(load, handle->id)) {
+            lua_pushnil(L);
+            lua_rawseti(L, graveyard, (lua_Integer)handle->id);
+        }
+    }
+    lua_pop(L, 2);
+}

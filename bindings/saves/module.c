@@ -1,0 +1,167 @@
+/* Opens relics.saves.native, and has its small functions. */
+#include "saves.h"
+#include "storage/convert.h"
+
+rlua_world *rlua_check_idle_world(lua_State *L, const char *what) {
+    rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, rl_world_idle(world->core, what));
+    return world;
+}
+
+int rlua_push_failure(lua_State *L, const rlua_state *state, relics_status status) {
+    lua_pushstring(L, relics_registry_error(state->registry));
+    lua_pushnil(L);
+    lua_pushstring(L, relics_status_code(status));
+    lua_rotate(L, -3, -1);
+    return 3;
+}
+
+/* Pushes a type's table of "encode" or "decode" functions and returns true, or pushes nothing. */
+static bool push_codecs(lua_State *L, const relics_type *type, const char *which) {
+    const rlua_type *binding = type->binding;
+    int top = lua_gettop(L);
+    bool found = binding &&
+                 lua_rawgeti(L, LUA_REGISTRYINDEX, binding->reference) == LUA_TUSERDATA &&
+                 lua_getiuservalue(L, -1, 1) == LUA_TUSERDATA &&
+                 lua_getiuservalue(L, -1, RLUA_SHAPE_INFO) == LUA_TTABLE &&
+                 lua_getfield(L, -1, which) == LUA_TTABLE;
+    if (found) {
+        lua_copy(L, -1, top + 1);
+    }
+    lua_settop(L, top + found);
+    return found;
+}
+
+bool rlua_push_codec(lua_State *L, const relics_type *type, uint32_t field, const char *which) {
+    if (!push_codecs(L, type, which)) {
+        return false;
+    }
+    bool found = lua_getfield(L, -1, type->schema.fields[field].info.name) == LUA_TFUNCTION;
+    lua_copy(L, -1, -2);
+    lua_pop(L, 2 - found);
+    return found;
+}
+
+static int saves_decodes(lua_State *L) {
+    const relics_registry *registry = rlua_state_of(L)->registry;
+    bool found = false;
+    for (uint32_t i = 0; i < registry->types.count && !found; i++) {
+        if (push_codecs(L, registry->types.items[i], "decode")) {
+            lua_pushnil(L);
+            found = lua_next(L, -2);
+        }
+        lua_settop(L, 0);
+    }
+    lua_pushboolean(L, found);
+    return 1;
+}
+
+static int saves_idle(lua_State *L) {
+    rlua_check_idle_world(L, luaL_checkstring(L, 2));
+    return 0;
+}
+
+static int saves_announce(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, rl_load_announce(world->core, lua_toboolean(L, 2)));
+    return 0;
+}
+
+static void describe_field(lua_State *L, const relics_type *type, uint32_t index, int source) {
+    lua_pushinteger(L, type->schema.fields[index].info.count);
+    lua_setfield(L, -2, "count");
+    if (source != RL_NO_FIELD) {
+        lua_rawgeti(L, 2, source + 1);
+        lua_setfield(L, -2, "source");
+    }
+    if (rlua_push_codec(L, type, index, "encode")) {
+        lua_setfield(L, -2, "encode");
+    }
+    if (rlua_push_codec(L, type, index, "decode")) {
+        lua_setfield(L, -2, "decode");
+    }
+}
+
+static int saves_describe(lua_State *L) {
+    const relics_type *type = rlua_check_type(L, 1)->core;
+    luaL_checktype(L, 2, LUA_TTABLE);
+    luaL_checktype(L, 3, LUA_TTABLE);
+    const char *names[RELICS_MAX_FIELDS];
+    uint32_t count = 0;
+    for (; count < RELICS_MAX_FIELDS && lua_rawgeti(L, 2, count + 1) == LUA_TSTRING; count++) {
+        names[count] = lua_tostring(L, -1);
+        lua_pop(L, 1);
+    }
+    int sources[RELICS_MAX_FIELDS];
+    rl_fields_match(&type->schema, names, count, sources);
+    for (uint32_t i = 0; i < type->schema.field_count; i++) {
+        if (lua_rawgeti(L, 3, i + 1) == LUA_TTABLE) {
+            describe_field(L, type, i, sources[i]);
+        }
+        lua_pop(L, 1);
+    }
+    lua_pushstring(L, type->role == RELICS_RELATIONSHIP ? "relationship"
+                      : rl_type_is(type, RELICS_SHARED) ? "shared"
+                                                        : "component");
+    return 1;
+}
+
+static int saves_find_type(lua_State *L) {
+    const rlua_state *state = rlua_state_of(L);
+    const char *name = luaL_checkstring(L, 1);
+    const relics_type *type = rl_type_for_saved(state->registry, name);
+    if (!type) {
+        return rlua_push_failure(L, state, rl_unknown_type(state->registry, name));
+    }
+    rlua_push_type(L, type);
+    return 1;
+}
+
+static int saves_nearest(lua_State *L) {
+    rl_nearest nearest = {.wrong = luaL_checkstring(L, 1)};
+    luaL_checktype(L, 2, LUA_TTABLE);
+    for (lua_Integer i = 1; lua_rawgeti(L, 2, i) == LUA_TSTRING; i++) {
+        rl_nearest_offer(&nearest, lua_tostring(L, -1));
+        lua_pop(L, 1);
+    }
+    lua_pushstring(L, nearest.best);
+    lua_pushinteger(L, (lua_Integer)(nearest.distance + 1) / 2); /* it counts half edits */
+    return 2;
+}
+
+static int saves_check_options(lua_State *L) {
+    const char *keys[4] = {0};
+    for (int i = 0; i + 1 < (int)RL_COUNT(keys); i++) {
+        keys[i] = luaL_optstring(L, 3 + i, NULL);
+    }
+    relics_lua_check_options(L, 1, luaL_checkstring(L, 2), keys);
+    return 0;
+}
+
+static int saves_is_entity(lua_State *L) {
+    lua_pushboolean(L, rlua_test(L, 1, RLUA_ENTITY) != NULL);
+    return 1;
+}
+
+int rlua_open_saves(lua_State *L) {
+    static const luaL_Reg functions[] = {{"announce", saves_announce},
+                                         {"capture", rlua_saves_capture},
+                                         {"checkOptions", saves_check_options},
+                                         {"decodes", saves_decodes},
+                                         {"describe", saves_describe},
+                                         {"findType", saves_find_type},
+                                         {"handle", rlua_saves_handle},
+                                         {"idle", saves_idle},
+                                         {"install", rlua_saves_install},
+                                         {"isEntity", saves_is_entity},
+                                         {"nearest", saves_nearest},
+                                         {"owner", rlua_saves_owner},
+                                         {"pack", rlua_saves_pack},
+                                         {"seal", rlua_saves_seal},
+                                         {"sortedKeys", rlua_saves_sorted_keys},
+                                         {"survey", rlua_saves_survey},
+                                         {"unpack", rlua_saves_unpack},
+                                         {NULL, NULL}};
+    luaL_newlib(L, functions);
+    return 1;
+}

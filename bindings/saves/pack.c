@@ -1,0 +1,286 @@
+/* Writes Lua values as a snapshot's script section. Tables are numbered as they are met and written
+ * in turn, so sharing and cycles are kept and no depth is too great. Keys are sorted, so that equal
+ * values give equal bytes. Nothing here runs a finalizer, which could change a table under way. */
+#include "saves.h"
+
+#include <stdlib.h>
+
+typedef struct key {
+    rlua_saved_tag tag;
+    uint32_t held; /* its index in KEYS */
+    uint64_t rank; /* among the keys of its tag; of a string, its length */
+    const char *text;
+} key;
+
+typedef struct packer {
+    lua_State *L;
+    rlua_world *world;
+    rl_output sizes, contents;
+    rl_map numbers; /* of tables and dead entities, by address */
+    uint32_t tables, dead;
+    RL_VEC(key) keys;
+    bool buries; /* the dead go into the graveyard, which was not kept until now */
+} packer;
+
+enum { WORLD = 1, FIRST, SECOND, KEYS, QUEUE }; /* the stack */
+
+static void free_packer(void *block) {
+    packer *p = block;
+    if (p->sizes.heap) {
+        rl_map_free(p->sizes.heap, &p->numbers);
+        RL_VEC_FREE(p->sizes.heap, p->keys);
+        rl_output_free(&p->sizes);
+        rl_output_free(&p->contents);
+    }
+}
+
+static packer *push_packer(lua_State *L) {
+    lua_settop(L, SECOND);
+    lua_newtable(L);
+    lua_newtable(L);
+    packer *p = rlua_guard(L, rlua_check_world(L, WORLD)->state, sizeof *p, free_packer);
+    p->L = L;
+    p->world = rlua_check_world(L, WORLD);
+    p->sizes.heap = p->contents.heap = &p->world->state->registry->heap;
+    return p;
+}
+
+static void need(packer *p, bool memory) {
+    if (!memory) {
+        lua_State *L = p->L;
+        rlua_guard_end(p);
+        rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
+    }
+}
+
+static rlua_saved_tag tag_of(const packer *p, int index) {
+    lua_State *L = p->L;
+    switch (lua_type(L, index)) {
+    case LUA_TBOOLEAN:
+        return lua_toboolean(L, index) ? RLUA_SAVED_TRUE : RLUA_SAVED_FALSE;
+    case LUA_TNUMBER:
+        return lua_isinteger(L, index) ? RLUA_SAVED_INTEGER : RLUA_SAVED_FLOAT;
+    case LUA_TSTRING:
+        return RLUA_SAVED_STRING;
+    case LUA_TTABLE:
+        return RLUA_SAVED_TABLE;
+    case LUA_TLIGHTUSERDATA:
+        return lua_touserdata(L, index) ? RLUA_UNSAVABLE : RLUA_SAVED_NULL;
+    default: {
+        const rlua_entity *entity = rlua_test(L, index, RLUA_ENTITY);
+        if (!entity || entity->world != p->world) {
+            return RLUA_UNSAVABLE;
+        }
+        return entity->key ? RLUA_SAVED_ENTITY : RLUA_SAVED_DEAD;
+    }
+    }
+}
+
+static uint32_t number_of(const packer *p, int index) {
+    return (uint32_t)rl_map_get(&p->numbers, (uintptr_t)lua_topointer(p->L, index));
+}
+
+/* A number that orders values of one tag, and is the same in every process. */
+static uint64_t rank_of(const packer *p, int index, rlua_saved_tag tag) {
+    const uint64_t sign = UINT64_C(1) << 63;
+    switch (tag) {
+    case RLUA_SAVED_INTEGER:
+        return (uint64_t)lua_tointeger(p->L, index) ^ sign;
+    case RLUA_SAVED_FLOAT: {
+        uint64_t bits = rl_f64_bits(lua_tonumber(p->L, index));
+        return bits & sign ? ~bits : bits | sign;
+    }
+    case RLUA_SAVED_STRING:
+        return rl_checksum(lua_tostring(p->L, index), lua_rawlen(p->L, index));
+    case RLUA_SAVED_ENTITY:
+    case RLUA_SAVED_DEAD:
+        return ((const rlua_entity *)lua_touserdata(p->L, index))->id;
+    case RLUA_SAVED_TABLE:
+        return number_of(p, index);
+    default:
+        return 0;
+    }
+}
+
+/* Tells apart tables that have no number yet, by what they hold down to `depth`. */
+static uint64_t digest_of(const packer *p, int index, int depth) {
+    lua_State *L = p->L;
+    rlua_saved_tag tag = tag_of(p, index);
+    uint64_t digest = rank_of(p, index, tag);
+    if (tag == RLUA_SAVED_TABLE && !digest && depth) {
+        for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+            int top = lua_gettop(L);
+            digest += rl_mix(digest_of(p, top - 1, 0) ^ rl_mix(digest_of(p, top, depth - 1)));
+        }
+    }
+    return rl_mix(digest) + tag + 1;
+}
+
+static int compare_keys(const void *left, const void *right) {
+    const key *a = left, *b = right;
+    if (a->tag != b->tag) {
+        return a->tag < b->tag ? -1 : 1;
+    }
+    int order = a->text ? memcmp(a->text, b->text, a->rank < b->rank ? a->rank : b->rank) : 0;
+    return order ? order : (a->rank > b->rank) - (a->rank < b->rank);
+}
+
+/* Sorts the keys of a table, but for 1 to `length`. */
+static void sort_keys(packer *p, int table, lua_Integer length) {
+    lua_State *L = p->L;
+    p->keys.count = 0;
+    for (lua_pushnil(L); lua_next(L, table); lua_pop(L, 1)) {
+        int at = lua_gettop(L) - 1;
+        key k = {.tag = tag_of(p, at), .held = p->keys.count + 1};
+        if (k.tag == RLUA_SAVED_INTEGER && lua_tointeger(L, at) >= 1 &&
+            lua_tointeger(L, at) <= length) {
+            continue;
+        }
+        k.text = k.tag == RLUA_SAVED_STRING ? lua_tostring(L, at) : NULL;
+        k.rank = k.text ? lua_rawlen(L, at) : rank_of(p, at, k.tag);
+        if (k.tag == RLUA_SAVED_TABLE && !k.rank) {
+            k.rank = (rl_mix(digest_of(p, at, 2)) + digest_of(p, at + 1, 1)) | UINT64_C(1) << 63;
+        }
+        need(p, RL_PUSH(p->sizes.heap, p->keys, k));
+        lua_pushvalue(L, at);
+        lua_rawseti(L, KEYS, k.held);
+    }
+    if (p->keys.count > 1) {
+        qsort(p->keys.items, p->keys.count, sizeof(key), compare_keys);
+    }
+}
+
+static void give_number(packer *p, uint32_t number) {
+    need(p, rl_map_put(p->sizes.heap, &p->numbers, (uintptr_t)lua_topointer(p->L, -1), number));
+}
+
+/* Pops a table into the queue of those to be written. */
+static void enqueue(packer *p) {
+    give_number(p, ++p->tables);
+    lua_rawseti(p->L, QUEUE, p->tables);
+}
+
+static void pack_dead(packer *p) {
+    lua_State *L = p->L;
+    uint32_t number = number_of(p, -1);
+    rl_put_u32(&p->contents, number ? number : ++p->dead);
+    if (number) {
+        return;
+    }
+    give_number(p, p->dead);
+    const rlua_entity *entity = lua_touserdata(L, -1);
+    const relics_string *prefab =
+        entity->prefab ? p->world->core->prefabs.items[entity->prefab - 1].name : NULL;
+    rl_put_u64(&p->contents, entity->id);
+    rl_put_string(&p->contents, relics_string_text(prefab), relics_string_length(prefab));
+    if (p->buries) {
+        rlua_push_from(L, p->world->vault, RLUA_WORLD_GRAVEYARD);
+        lua_pushvalue(L, -2);
+        lua_rawseti(L, -2, (lua_Integer)entity->id);
+        lua_pop(L, 1);
+    }
+}
+
+/* Writes and pops the value on top of the stack; false if it cannot be saved. */
+static bool pack_value(packer *p) {
+    lua_State *L = p->L;
+    rlua_saved_tag tag = tag_of(p, -1);
+    rl_put_u8(&p->contents, (uint8_t)tag);
+    if (tag == RLUA_SAVED_INTEGER) {
+        rl_put_u64(&p->contents, (uint64_t)lua_tointeger(L, -1));
+    } else if (tag == RLUA_SAVED_FLOAT) {
+        rl_put_f64(&p->contents, lua_tonumber(L, -1));
+    } else if (tag == RLUA_SAVED_STRING) {
+        rl_put_string(&p->contents, lua_tostring(L, -1), lua_rawlen(L, -1));
+    } else if (tag == RLUA_SAVED_ENTITY) {
+        rl_put_u64(&p->contents, rank_of(p, -1, tag));
+    } else if (tag == RLUA_SAVED_DEAD) {
+        pack_dead(p);
+    } else if (tag == RLUA_SAVED_TABLE) {
+        uint32_t number = number_of(p, -1);
+        if (!number) {
+            if (lua_getmetatable(L, -1)) {
+                return false;
+            }
+            lua_pushvalue(L, -1);
+            enqueue(p);
+        }
+        rl_put_u32(&p->contents, number ? number : p->tables);
+    }
+    lua_pop(L, 1);
+    return tag != RLUA_UNSAVABLE;
+}
+
+static bool pack_table(packer *p, int table) {
+    lua_State *L = p->L;
+    uint32_t length = 0;
+    for (; lua_rawgeti(L, table, length + 1) != LUA_TNIL; length++) {
+        if (!pack_value(p)) {
+            return false;
+        }
+    }
+    lua_pop(L, 1);
+    sort_keys(p, table, length);
+    rl_put_u32(&p->sizes, length);
+    rl_put_u32(&p->sizes, p->keys.count);
+    for (uint32_t i = 0; i < p->keys.count; i++) {
+        lua_rawgeti(L, KEYS, p->keys.items[i].held);
+        lua_pushvalue(L, -1);
+        if (!pack_value(p)) {
+            return false;
+        }
+        lua_rawget(L, table);
+        if (!pack_value(p)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int rlua_saves_pack(lua_State *L) {
+    bool lasting = lua_toboolean(L, SECOND + 1);
+    luaL_checktype(L, FIRST, LUA_TTABLE);
+    luaL_checktype(L, SECOND, LUA_TTABLE);
+    packer *p = push_packer(L);
+    int guard = lua_gettop(L);
+    p->buries = lasting && !p->world->buries;
+    rlua_push_from(L, p->world->vault, RLUA_WORLD_RESOURCES);
+    enqueue(p);
+    for (int root = FIRST; root <= SECOND; root++) {
+        lua_pushvalue(L, root);
+        enqueue(p);
+    }
+    rl_put_u32(&p->sizes, 0);
+    for (uint32_t number = 1; number <= p->tables; number++) {
+        lua_rawgeti(L, QUEUE, number);
+        if (!pack_table(p, guard + 1)) {
+            rlua_guard_end(p);
+            return 0;
+        }
+        lua_settop(L, guard);
+    }
+    if (lasting) {
+        p->world->buries = true;
+        rl_history_begin(p->world->core);
+    }
+    rl_put_bytes(&p->sizes, p->contents.bytes, p->contents.size);
+    need(p, !p->sizes.failed && !p->contents.failed);
+    rl_set_u32(p->sizes.bytes, 0, p->tables);
+    /* With nothing to say the section is empty, as it is for a world that has no scripts. */
+    lua_pushlstring(L, (const char *)p->sizes.bytes, p->contents.size ? p->sizes.size : 0);
+    rlua_guard_end(p);
+    return 1;
+}
+
+int rlua_saves_sorted_keys(lua_State *L) {
+    luaL_checktype(L, FIRST, LUA_TTABLE);
+    packer *p = push_packer(L);
+    sort_keys(p, FIRST, 0);
+    for (uint32_t i = 0; i < p->keys.count; i++) {
+        lua_rawgeti(L, KEYS, p->keys.items[i].held);
+        lua_rawseti(L, QUEUE, i + 1);
+    }
+    rlua_guard_end(p);
+    lua_settop(L, QUEUE);
+    return 1;
+}

@@ -1,0 +1,169 @@
+/* Reads a snapshot's script section into Lua values. It makes only data and entity handles. */
+#include "saves.h"
+
+enum { WORLD = 1, BYTES, TABLES, DEAD, DEAD_IDS }; /* the stack */
+
+typedef struct unpacker {
+    lua_State *L;
+    rlua_world *world;
+    rl_image image;
+    rl_input *in;
+    uint32_t tables, dead;
+} unpacker;
+
+static relics_entity take_id(rl_input *in) {
+    relics_entity id = rl_take_u64(in);
+    if (!rl_index(id) || id >> 32 > RL_GENERATION) {
+        rl_damaged(in, "an entity's id is impossible");
+    }
+    return id;
+}
+
+static void unpack_dead(unpacker *u) {
+    lua_State *L = u->L;
+    uint32_t number = rl_take_u32(u->in);
+    if (number == u->dead + 1) {
+        relics_entity id = take_id(u->in);
+        size_t length;
+        const char *prefab = rl_take_string(u->in, &length);
+        /* Handles from different histories can have one id, and must stay apart. */
+        bool first = lua_rawgeti(L, DEAD_IDS, (lua_Integer)id) == LUA_TNIL;
+        lua_pop(L, 1);
+        lua_pushboolean(L, true);
+        lua_rawseti(L, DEAD_IDS, (lua_Integer)id);
+        rlua_push_dead_handle(L, u->world, id, prefab, first && !rl_image_has(&u->image, id));
+        lua_rawseti(L, DEAD, ++u->dead);
+    }
+    if (lua_rawgeti(L, DEAD, number) == LUA_TNIL) {
+        rl_damaged(u->in, "a dead entity has not been introduced");
+    }
+}
+
+static void unpack_entity(unpacker *u) {
+    relics_entity id = take_id(u->in);
+    if (rl_image_has(&u->image, id)) {
+        rlua_push_future_handle(u->L, u->world, id);
+    } else {
+        rlua_push_dead_handle(u->L, u->world, id, NULL, false);
+    }
+}
+
+static void unpack_reference(unpacker *u) {
+    uint32_t number = rl_take_u32(u->in);
+    if (number == 1) {
+        rlua_push_from(u->L, u->world->vault, RLUA_WORLD_RESOURCES);
+    } else if (lua_rawgeti(u->L, TABLES, number) == LUA_TNIL || number <= RLUA_SAVED_ROOTS) {
+        rl_damaged(u->in, "a table is not in the list of tables");
+    }
+}
+
+/* Pushes one value, even if the input fails. */
+static void unpack_value(unpacker *u) {
+    lua_State *L = u->L;
+    rlua_saved_tag tag = rl_take_u8(u->in);
+    switch (tag) {
+    case RLUA_SAVED_FALSE:
+    case RLUA_SAVED_TRUE:
+        lua_pushboolean(L, tag == RLUA_SAVED_TRUE);
+        break;
+    case RLUA_SAVED_INTEGER:
+        lua_pushinteger(L, (lua_Integer)rl_take_u64(u->in));
+        break;
+    case RLUA_SAVED_FLOAT:
+        lua_pushnumber(L, rl_take_f64(u->in));
+        break;
+    case RLUA_SAVED_STRING: {
+        size_t length;
+        const char *text = rl_take_string(u->in, &length);
+        lua_pushlstring(L, text, length);
+        break;
+    }
+    case RLUA_SAVED_NULL:
+        lua_pushlightuserdata(L, NULL);
+        break;
+    case RLUA_SAVED_ENTITY:
+        unpack_entity(u);
+        break;
+    case RLUA_SAVED_DEAD:
+        unpack_dead(u);
+        break;
+    case RLUA_SAVED_TABLE:
+        unpack_reference(u);
+        break;
+    default:
+        rl_damaged(u->in, "a value is of an unknown kind");
+        lua_pushnil(L);
+    }
+}
+
+/* Fills and pops the table on top of the stack. */
+static void unpack_table(unpacker *u, uint32_t length, uint32_t pairs) {
+    lua_State *L = u->L;
+    int table = lua_gettop(L);
+    for (uint32_t i = 1; i <= length && u->in->status == RELICS_OK; i++) {
+        unpack_value(u);
+        lua_rawseti(L, table, i);
+    }
+    for (uint32_t i = 0; i < pairs && u->in->status == RELICS_OK; i++) {
+        unpack_value(u);
+        if (!lua_rawequal(L, -1, -1)) {
+            rl_damaged(u->in, "a key is not a number");
+        }
+        unpack_value(u);
+        if (u->in->status == RELICS_OK) {
+            lua_rawset(L, table);
+        }
+    }
+    lua_settop(L, table - 1);
+}
+
+static relics_status unpack_tables(unpacker *u) {
+    rl_input *in = u->in;
+    u->tables = rl_take_count(in, 8);
+    const unsigned char *sizes = rl_take(in, u->tables, 8);
+    uint64_t values = 0;
+    for (size_t i = 0; i < u->tables && values <= INT32_MAX; i++) {
+        values += rl_get_u32(sizes, 2 * i) + 2 * (uint64_t)rl_get_u32(sizes, 2 * i + 1);
+    }
+    if (u->tables < RLUA_SAVED_ROOTS || values > (size_t)(in->end - in->at) || values > INT32_MAX) {
+        return rl_damaged(in, "the sizes of the tables are impossible");
+    }
+    for (size_t i = 0; i < u->tables; i++) {
+        lua_createtable(u->L, (int)rl_get_u32(sizes, 2 * i), (int)rl_get_u32(sizes, 2 * i + 1));
+        lua_rawseti(u->L, TABLES, (lua_Integer)i + 1);
+    }
+    for (size_t i = 0; i < u->tables; i++) {
+        lua_rawgeti(u->L, TABLES, (lua_Integer)i + 1);
+        unpack_table(u, rl_get_u32(sizes, 2 * i), rl_get_u32(sizes, 2 * i + 1));
+    }
+    return rl_input_end(in);
+}
+
+int rlua_saves_unpack(lua_State *L) {
+    unpacker u = {.L = L, .world = rlua_check_world(L, WORLD)};
+    relics_registry *registry = u.world->state->registry;
+    size_t size;
+    const char *bytes = luaL_checklstring(L, BYTES, &size);
+    lua_settop(L, BYTES);
+    while (lua_gettop(L) < DEAD_IDS) {
+        lua_newtable(L);
+    }
+    relics_status status = rl_image_verify(registry, bytes, size);
+    if (status == RELICS_OK) {
+        status = rl_image_open(registry, bytes, size, &u.image);
+    }
+    u.in = &u.image.sections[RL_SCRIPT];
+    if (status == RELICS_OK && u.in->at == u.in->end) {
+        return RLUA_SAVED_ROOTS; /* the three empty tables serve */
+    }
+    if (status == RELICS_OK) {
+        status = unpack_tables(&u);
+    }
+    if (status != RELICS_OK) {
+        return rlua_push_failure(L, u.world->state, status);
+    }
+    for (int root = 1; root <= RLUA_SAVED_ROOTS; root++) {
+        lua_rawgeti(L, TABLES, root);
+    }
+    return RLUA_SAVED_ROOTS;
+}

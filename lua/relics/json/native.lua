@@ -1,0 +1,13 @@
+---@meta relics.json.native
+
+--- The C half of relics.json, in bindings/saves.
+---@class relics.json.Native
+---@field null lightuserdata
+---@field mark fun(text: string, orderDepth: integer): string?, any, integer
+---@field resolve fun(parsed: any, marks: table, orderDepth: integer, orders: table, arrays: table): any, integer
+---@field members fun(text: string, position: integer): integer[]?
+---@field encode fun(value: any, options: table, orders: table, arrays: table): string
+---@field single fun(number: number): number
+local native = {}
+
+return native

@@ -1,0 +1,104 @@
+--- The calls that save and load a world. Rollback needs only the binary form, so the rest is loaded on first use.
+local core = require "relics.saves.native"
+local files = require "relics.saves.files"
+local native = require "relics.native"
+local state = require "relics.saves.state"
+
+local require = require
+
+---@param options any
+---@param key string
+---@return boolean?
+local function flag(options, key)
+  local value = options and options[key]
+  if value ~= nil and type(value) ~= "boolean" then
+    native.raise("bad_argument", ("the option '%s' must be a boolean, got %s"):format(key, type(value)))
+  end
+  return value
+end
+
+--- Checks that a world can be loaded into, and the options for that.
+---@param world relics.World
+---@param what string
+---@param options? relics.LoadOptions
+---@return relics.saves.Mode
+local function begin(world, what, options)
+  core.idle(world, what)
+  core.checkOptions(options, what, "notify", "unknown")
+  local unknown = options and options.unknown
+  if unknown ~= nil and unknown ~= "skip" and unknown ~= "error" then
+    native.raise("bad_argument", [[the option 'unknown' must be "skip" or "error"]])
+  end
+  return { skip = unknown == "skip", notify = flag(options, "notify") }
+end
+
+---@param world relics.World
+---@param path string
+---@param mode relics.saves.Mode
+---@return relics.LoadReport
+local function loadFile(world, path, mode)
+  mode.label = path
+  return state.install(world, require("relics.saves.formats").decode(world, files.read(path), mode), mode)
+end
+
+local World = {}
+
+function World.snapshot(world) return (state.capture(world, "snapshot")) end
+
+function World.hash(world) return (state.capture(world, "hash", true)) end
+
+function World.restore(world, bytes, options)
+  local mode = begin(world, "restore", options)
+  if type(bytes) ~= "string" then native.raise("bad_argument", "a snapshot must be a string, got " .. type(bytes)) end
+  mode.rewinds = true
+  return (state.install(world, state.open(world, bytes, mode), mode))
+end
+
+function World.save(world, path)
+  core.idle(world, "save")
+  files.checkPath(path, "the path")
+  files.write(path, require("relics.saves.formats").encode(world, path))
+end
+
+function World.load(world, path, options)
+  local mode = begin(world, "load", options)
+  files.checkPath(path, "the path")
+  return (loadFile(world, path, mode))
+end
+
+function World.saveRelic(world, name, dir, options)
+  core.idle(world, "save")
+  core.checkOptions(options, "saveRelic", "overwrite")
+  local path, existing = require("relics.saves.folder").locate(name, dir)
+  if not flag(options, "overwrite") and existing[1] then
+    native.raise("exists", ("the relic '%s' exists in %s; pass { overwrite = true } to replace it"):format(name, dir))
+  end
+  local bytes = require("relics.saves.formats").encode(world, path, { relic_name = name, created_at = files.now() })
+  files.makeFolder(dir)
+  files.write(path, bytes)
+end
+
+function World.loadRelic(world, name, dir, options)
+  local mode = begin(world, "load", options)
+  return (loadFile(world, require("relics.saves.folder").find(name, dir), mode))
+end
+
+function World.savePrefabs(world, path)
+  core.idle(world, "save prefabs")
+  files.checkPath(path, "the path")
+  files.write(path, require("relics.saves.prefabs").encode(world))
+end
+
+function World.loadPrefabs(world, path)
+  native.methods.world.count(world) -- raises unless it is an open world
+  files.checkPath(path, "the path")
+  require("relics.saves.prefabs").define(world, path, files.read(path))
+end
+
+return function(relics)
+  for name, method in pairs(World) do
+    native.methods.world[name] = method
+  end
+  function relics.listRelics(dir) return (require("relics.saves.folder").list(dir)) end
+  function relics.deleteRelic(name, dir) require("relics.saves.folder").delete(name, dir) end
+end

@@ -1,0 +1,352 @@
+--- SQLite saves, ours and those of Python Relics, as the documents that their JSON forms would be.
+local core = require "relics.saves.native"
+local export = require "relics.saves.export"
+local json = require "relics.json"
+local layout = require "relics.saves.layout"
+local native = require "relics.native"
+local tags = require "relics.saves.tags"
+
+local database = {}
+
+local null = json.null
+local LEADING = { component = { "entity" }, shared = { "entity", "shared" }, relationship = { "source", "target" } }
+
+---@param label string
+---@return table<string, function>
+local function sqlite(label)
+  local name = "relics.saves.sqlite"
+  if not package.preload[name] then native.raise("io", label .. ": this build of relics-lua has no SQLite") end
+  return require(name)
+end
+
+--- A name that is not yet taken. SQL ignores case.
+---@param taken table<string, true>
+---@param wanted string
+---@return string
+local function claim(taken, wanted)
+  local name, number = wanted, 1
+  while taken[name:lower()] do
+    number = number + 1
+    name = ("%s_%d"):format(wanted, number)
+  end
+  taken[name:lower()] = true
+  return name
+end
+
+---@param name string
+---@return string
+local function quote(name) return '"' .. name:gsub('"', '""') .. '"' end
+
+--- Adds the statements that make a table, and returns the list for its cells. Its columns have no types, because
+--- SQLite would then convert what they are given.
+---@param statements any[]
+---@param name string
+---@param columns string[]
+---@return any[]
+local function addTable(statements, name, columns)
+  local quoted, cells = {}, {}
+  for i, column in ipairs(columns) do
+    quoted[i] = quote(column)
+  end
+  local create = ("CREATE TABLE %s (%s)"):format(quote(name), table.concat(quoted, ", "))
+  local insert = ("INSERT INTO %s VALUES (%s)"):format(quote(name), ("?"):rep(#columns, ", "))
+  table.move({ create, {}, insert, cells }, 1, 4, #statements + 1, statements)
+  return cells
+end
+
+--- Whether a field of this kind, such as "f32" or "u8[4]", is stored as JSON text.
+---@param kind any
+---@return boolean
+local function isJson(kind) return kind == "any" or not layout.KINDS[kind] end
+
+---@param kind string
+---@param value any
+---@return any
+local function toCell(kind, value)
+  if value == null then return false end
+  if isJson(kind) then return export.encode(value) end
+  if kind == "bool" then return value and 1 or 0 end
+  return kind == "string" and tags.toString(value) or value
+end
+
+--- Makes a table for each type. Returns their layout, and by type a function that adds a row.
+---@param statements any[]
+---@param types table<string, table>
+---@return table<string, table>, table<string, fun(first: integer, second: integer?, value: table?)>
+local function addTypeTables(statements, types)
+  local tables, adders, tableNames = {}, {}, {}
+  for _, name in ipairs(json.keys(types)) do
+    local role, kinds = types[name].role, types[name].fields
+    local fields, columns, taken, byField = role == "shared" and {} or json.keys(kinds), {}, {}, {}
+    for i, column in ipairs(LEADING[role]) do
+      columns[i] = claim(taken, column)
+    end
+    for _, field in ipairs(fields) do
+      byField[field] = claim(taken, field)
+      columns[#columns + 1] = byField[field]
+    end
+    tables[name] =
+      { table = claim(tableNames, (role == "relationship" and "edge_" or "component_") .. name), columns = byField }
+    local cells = addTable(statements, tables[name].table, columns)
+    adders[name] = function(first, second, value)
+      cells[#cells + 1] = first
+      cells[#cells + 1] = second
+      for _, field in ipairs(fields) do
+        cells[#cells + 1] = toCell(kinds[field], value[field])
+      end
+    end
+  end
+  return tables, adders
+end
+
+--- The bytes of a database that holds a document.
+---@param document table
+---@param label string
+---@return string
+function database.encode(document, label)
+  local statements = { "BEGIN", {} }
+  local metadata = addTable(statements, "metadata", { "key", "value" })
+  local entities = addTable(statements, "entities", { "id", "prefab", "incoming" })
+  local tables, adders = addTypeTables(statements, document.types)
+  for i, entity in ipairs(document.entities) do
+    entities[3 * i - 2], entities[3 * i - 1] = entity.id, entity.prefab or false
+    entities[3 * i] = entity.incoming and export.encode(entity.incoming) or false
+    for name, value in pairs(entity.components) do
+      adders[name](entity.id, type(value) == "number" and value or nil, value)
+    end
+    for name, edges in pairs(entity.relationships or {}) do
+      for _, edge in ipairs(edges) do
+        adders[name](entity.id, edge.target, edge.edge)
+      end
+    end
+  end
+  document.entities, document.layout = nil, tables
+  for i, key in ipairs(json.keys(document)) do
+    metadata[2 * i - 1], metadata[2 * i] = key, export.encode(document[key])
+  end
+  table.move({ "COMMIT", {} }, 1, 2, #statements + 1, statements)
+  local bytes, problem = sqlite(label).write(statements)
+  if not bytes then native.raise("io", ("cannot write '%s': %s"):format(label, problem)) end
+  return bytes
+end
+
+--- A database that is being read.
+---@class relics.saves.Database
+---@field source relics.saves.Source
+---@field tables table<string|integer, { name: string, columns: string[], cells: any[] }> In order, and by name.
+local Database = {}
+Database.__index = Database
+
+--- Iterates over a table's rows, each the same table from column to cell, having checked that it has these columns.
+---@param name any
+---@param ... string
+---@return fun(): table<string, any>?
+function Database:rows(name, ...)
+  local found, row, offset = type(name) == "string" and self.tables[name], {}, 0
+  self.source:at()
+  if not found then self.source:fail("bad_file", ("the database has no table '%s'"):format(name)) end
+  for _, column in ipairs(found.columns) do
+    row[column] = false
+  end
+  for _, column in ipairs { ... } do
+    if row[column] == nil then
+      self.source:fail("bad_file", ("the table '%s' has no column '%s'"):format(name, column))
+    end
+  end
+  return function()
+    if offset == #found.cells then return nil end
+    for i, column in ipairs(found.columns) do
+      row[column] = found.cells[offset + i]
+    end
+    self.source:at(name, offset // #found.columns + 1)
+    offset = offset + #found.columns
+    return row
+  end
+end
+
+--- Decodes a cell of JSON text.
+---@param cell any
+---@param column string
+---@return any
+function Database:json(cell, column)
+  if type(cell) ~= "string" then return cell or null end
+  local value, problem = json.decode(cell, { unique = true })
+  if value == nil then
+    self.source:fail("bad_file", problem --[[@as string]], column)
+  end
+  return value
+end
+
+--- Stores a member that must not be there yet.
+---@param object table
+---@param key any
+---@param value any
+---@param column string Where the key comes from.
+function Database:put(object, key, value, column)
+  if object[self.source:name(key, column)] ~= nil then self.source:fail("bad_file", "the row comes twice", column) end
+  object[key] = value
+end
+
+---@param kind any
+---@param cell any
+---@param column string
+---@return any
+function Database:fromCell(kind, cell, column)
+  if isJson(kind) then return self:json(cell, column) end
+  if kind == "bool" and (cell == 0 or cell == 1) then return cell == 1 end
+  return cell or null
+end
+
+--- Reads the table of one type of one of our saves into the entities.
+---@param name string
+---@param place any Its entry in the layout.
+---@param savedType any
+---@param byId table<integer, table>
+function Database:readType(name, place, savedType, byId)
+  local source = self.source
+  source:at("layout", name)
+  local leading = LEADING[source:object(savedType).role] or source:expected("a type with a role", savedType)
+  local kinds, columns = source:object(savedType.fields), source:object(source:object(place).columns, "columns")
+  local needed = table.move(leading, 1, 2, 1, {})
+  for field, column in pairs(columns) do
+    needed[#needed + 1] = source:name(column, field)
+  end
+  for row in self:rows(place.table, table.unpack(needed, 1, math.min(#needed, 300))) do
+    local entity, value = byId[row[leading[1]]], {}
+    if not entity then source:expected("the id of a saved entity", row[leading[1]] or null, leading[1]) end
+    for field, column in pairs(columns) do
+      value[field] = self:fromCell(kinds[field], row[column], column)
+    end
+    if savedType.role == "relationship" then
+      export.append(entity, "relationships", name, { target = row.target or null, edge = value })
+    else
+      self:put(entity.components, name, savedType.role == "shared" and (row.shared or null) or value, "entity")
+    end
+  end
+end
+
+---@param metadata table<string, any>
+---@return table
+function Database:ownDocument(metadata)
+  local source, document, byId = self.source, {}, {}
+  source:at "metadata"
+  for key, text in pairs(metadata) do
+    document[key] = self:json(text, key)
+  end
+  local tables, types = source:object(document.layout, "layout"), source:object(document.types, "types")
+  document.entities, document.layout = {}, nil
+  if document.version ~= layout.VERSION then return document end -- the import says what is wrong with it
+  for row in self:rows("entities", "id", "prefab", "incoming") do
+    local incoming = row.incoming and self:json(row.incoming, "incoming") or nil
+    byId[row.id] = { id = row.id or null, prefab = row.prefab or nil, components = {}, incoming = incoming }
+    document.entities[#document.entities + 1] = byId[row.id]
+  end
+  for _, name in ipairs(json.keys(types)) do
+    self:readType(name, tables[name] or null, types[name], byId)
+  end
+  return document
+end
+
+--- What a cell of a Python save stands for. Only the declared kind can tell a boolean from a number, or text from JSON.
+---@param field table? The declared field, if there is one.
+---@param cell any
+---@return any
+local function fromPythonCell(field, cell)
+  local kind = field and layout.KINDS[field.kind] or layout.KINDS.any
+  if cell == false then return kind.float and field and field.count == 0 and 0 / 0 or null end -- NaN is stored as NULL
+  if kind.name == "string" then return cell end
+  local opaque = kind.name == "any" or kind.name == "entity"
+  if type(cell) == "string" and (not opaque or cell:find "^[%[{]") then
+    local value, problem = json.decode(cell)
+    if value == nil and opaque and tostring(problem):find("64 bits", 1, true) then return nil, problem end
+    if value ~= nil then cell = value end
+  end
+  if kind.name == "bool" and (cell == 0 or cell == 1) then return cell == 1 end
+  return cell
+end
+
+--- Calls `visit` with each row of a Python type's table, and the value that its other columns make.
+---@param tableName string
+---@param typeName string
+---@param leading string[]
+---@param visit fun(row: table, value: table)
+function Database:eachPythonValue(tableName, typeName, leading, visit)
+  local columns, declared, fields = self.tables[tableName].columns, core.findType(typeName), {}
+  local names = table.move(columns, #leading + 1, #columns, 1, {})
+  if declared then
+    local described = declared:fields() --[[@as any]]
+    core.describe(declared, names, described)
+    for _, field in ipairs(described) do
+      fields[field.source or field] = field
+    end
+  end
+  for row in self:rows(tableName, table.unpack(leading)) do
+    local value = {}
+    for _, name in ipairs(names) do
+      local member, problem = fromPythonCell(fields[name], row[name])
+      if problem then self.source:fail("bad_file", problem, name) end
+      value[name] = member
+    end
+    visit(row, value)
+  end
+end
+
+---@param metadata table<string, any>
+---@return table
+function Database:pythonDocument(metadata)
+  local document = { metadata = metadata, prefabs = {}, entities = {}, components = {}, relationships = {} }
+  local prefabNames, ids = {}, {}
+  metadata.epoch = tonumber(metadata.epoch or "") or metadata.epoch
+  for row in self:rows("prefabs", "name", "definition") do
+    self:put(document.prefabs, row.name, self:json(row.definition, "definition"), "name")
+    prefabNames[#prefabNames + 1] = row.name
+  end
+  for row in self:rows("entities", "entity_id") do
+    self:put(document.entities, row.entity_id, {}, "entity_id")
+    ids[#ids + 1] = row.entity_id
+  end
+  json.ordered(document.prefabs, prefabNames)
+  json.ordered(document.entities, ids)
+  for _, found in ipairs(self.tables) do
+    local component, relationship = found.name:match "^component_(.+)", found.name:match "^edge_(.+)"
+    if component then
+      document.components[component] = {}
+      self:eachPythonValue(
+        found.name,
+        component,
+        { "entity_id" },
+        function(row, value) self:put(document.components[component], row.entity_id, value, "entity_id") end
+      )
+    elseif relationship then
+      self:eachPythonValue(found.name, relationship, { "source_id", "target_id" }, function(row, value)
+        local from = self.source:name(row.source_id, "source_id")
+        export.append(document.relationships, relationship, from, { target = row.target_id or null, edge = value })
+      end)
+    end
+  end
+  return document
+end
+
+--- Whether these are the first bytes of a database.
+---@param bytes string
+---@return boolean
+function database.recognizes(bytes) return bytes:sub(1, 16) == "SQLite format 3\0" end
+
+--- The document that a database holds.
+---@param source relics.saves.Source
+---@param bytes string
+---@return table
+function database.decode(source, bytes)
+  local tables, problem = sqlite(source.label).read(bytes)
+  if not tables then source:fail("bad_file", "the database is damaged: " .. problem:gsub("%s+", " ")) end
+  for _, found in ipairs(tables) do
+    tables[found.name] = found
+  end
+  local db, metadata = setmetatable({ source = source, tables = tables }, Database), {}
+  for row in db:rows("metadata", "key", "value") do
+    db:put(metadata, row.key, row.value or null, "key")
+  end
+  return metadata.format and db:ownDocument(metadata) or db:pythonDocument(metadata)
+end
+
+return database

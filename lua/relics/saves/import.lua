@@ -1,0 +1,325 @@
+--- Reads the document of one of our own JSON or SQLite saves. People edit these, so it checks everything.
+local Builder = require "relics.saves.builder"
+local Source = require "relics.saves.source"
+local json = require "relics.json"
+local layout = require "relics.saves.layout"
+local tags = require "relics.saves.tags"
+
+local LIVE, SLOT_BITS = layout.LIVE, layout.SLOT_BITS
+local MOST_UNLISTED_SLOTS = 1 << 20 -- so that a small file cannot ask for much memory
+local MOST_ELEMENTS = 1024
+
+local DOCUMENT = Source.keys [[
+  format version metadata clocks random types prefabs shared entities slots free resources tables once
+]]
+local METADATA = Source.keys "epoch created_at relic_name"
+local CLOCKS = Source.keys "backlog systems"
+local CLOCK = Source.keys "name ticks elapsed accrued"
+local TYPE = Source.keys "role fields"
+local ROLES = Source.keys "component shared relationship"
+local SHARED = Source.keys "type fields"
+local PREFAB = Source.keys "name values"
+local PREFAB_VALUE = Source.keys "type target fields shared given"
+local ENTITY = Source.keys "id prefab components relationships incoming"
+local EDGE = Source.keys "target edge"
+
+--- What the steps below share.
+---@class relics.saves.Import
+---@field source relics.saves.Source
+---@field document table
+---@field builder relics.saves.Builder
+---@field slots integer[] The state of each.
+---@field shared table<integer, integer> The builder's number for each of the document's shared values.
+
+---@param source relics.saves.Source
+---@param document table
+local function checkVersion(source, document)
+  source:at()
+  local version = Source.toInteger(document.version)
+  if version and version > layout.VERSION then
+    local message = ("the save has version %d, which is newer than this library's %d"):format(version, layout.VERSION)
+    source:fail("bad_file", message, "version")
+  end
+  source:record(document, DOCUMENT)
+  if document.format ~= "relics-lua" then source:expected('"relics-lua"', document.format, "format") end
+  if version ~= layout.VERSION then source:expected("the version 1", document.version, "version") end
+  if document.entities == nil then source:expected("the list of entities", nil, "entities") end
+end
+
+---@param source relics.saves.Source
+---@param value any
+---@param key string
+---@return number
+local function seconds(source, value, key)
+  value = value == nil and 0 or value
+  if type(value) ~= "number" or not (value >= 0 and value < math.huge) then source:expected("seconds", value, key) end
+  return value
+end
+
+---@param source relics.saves.Source
+---@param document table
+---@return relics.saves.Clocks
+local function readClocks(source, document)
+  source:at "metadata"
+  local epoch = source:integer(source:record(document.metadata, METADATA).epoch, "epoch", 0, math.maxinteger)
+  source:at "clocks"
+  local saved = source:record(document.clocks, CLOCKS)
+  local clocks = { epoch = epoch, backlog = seconds(source, saved.backlog, "backlog"), systems = {}, random = {} }
+  for i, clock in ipairs(source:array(saved.systems, "systems")) do
+    source:at("clocks", "systems", i)
+    source:record(clock, CLOCK)
+    clocks.systems[i] = {
+      name = source:name(clock.name, "name"),
+      ticks = source:integer(clock.ticks, "ticks", 0, 0xffffffff),
+      elapsed = seconds(source, clock.elapsed, "elapsed"),
+      accrued = seconds(source, clock.accrued, "accrued"),
+    }
+  end
+  source:at "random"
+  local words, bits = source:array(document.random), 0
+  for i = 1, math.max(#words, 4) do
+    if i > 4 or type(words[i]) ~= "string" or #words[i] ~= 16 or words[i]:find "%X" then
+      source:expected("four strings of 16 hexadecimal digits", words[i], i)
+    end
+    clocks.random[i] = tonumber(words[i], 16)
+    bits = bits | clocks.random[i]
+  end
+  if bits == 0 then source:fail("bad_file", "the random state cannot be all zeros") end
+  return clocks
+end
+
+---@param source relics.saves.Source
+---@param document table
+---@return table<string, table>
+local function readTypes(source, document)
+  local types = {}
+  source:at "types"
+  for name, saved in pairs(source:object(document.types)) do
+    source:at("types", name)
+    if not ROLES[source:record(saved, TYPE).role] then
+      source:expected('"component", "shared" or "relationship"', saved.role, "role")
+    end
+    source:at("types", name, "fields")
+    local fields = {}
+    for key, text in pairs(source:object(saved.fields)) do
+      local kind, count = tostring(text):match "^(%w+)%[([1-9]%d?%d?%d?)%]$"
+      fields[key] = { kind = type(text) == "string" and layout.KINDS[kind or text], count = tonumber(count) or 0 }
+      if not fields[key].kind or fields[key].count > MOST_ELEMENTS then source:expected("a field's kind", text, key) end
+    end
+    types[name] = { role = saved.role, names = json.keys(fields), droppable = fields, fields = fields }
+  end
+  return types
+end
+
+--- Gives each slot its state, and returns the free ones. A slot that the document does not name is never used again.
+---@param job relics.saves.Import
+---@return integer[]
+local function readSlots(job)
+  local source, document, slots, free = job.source, job.document, job.slots, {}
+  source:at()
+  local entities, freeIds = source:array(document.entities, "entities"), source:array(document.free, "free")
+  local most = #entities + #freeIds + MOST_UNLISTED_SLOTS
+  local count = source:integer(document.slots or 0, "slots", 0, most)
+  local function slotOf(value, key)
+    local id = source:id(value, key)
+    local slot = id & SLOT_BITS
+    if slot > most then source:fail("bad_file", ("the id %d is too high for a save of this size"):format(id), key) end
+    if slot > count then count = slot end
+    return slot, id >> 32
+  end
+  for i, entity in ipairs(entities) do
+    source:at("entities", i)
+    local slot, generation = slotOf(source:record(entity, ENTITY).id, "id")
+    if slots[slot] then source:fail("bad_file", "another entity has this id, or its low 32 bits", "id") end
+    slots[slot] = LIVE | generation
+  end
+  source:at "free"
+  for i, id in ipairs(freeIds) do
+    local slot, generation = slotOf(id, i)
+    if not slots[slot] then
+      slots[slot], free[#free + 1] = generation, slot
+    end
+  end
+  for slot = 1, count do
+    slots[slot] = slots[slot] or layout.LAST_GENERATION
+  end
+  return free
+end
+
+---@param job relics.saves.Import
+---@param id integer
+---@return boolean
+local function isListed(job, id) return job.slots[id & SLOT_BITS] == LIVE | id >> 32 end
+
+---@param job relics.saves.Import
+local function readShared(job)
+  local source, builder = job.source, job.builder
+  source:at "shared"
+  for i, shared in ipairs(source:array(job.document.shared)) do
+    source:at("shared", i)
+    local binding = builder:bind(source:name(source:record(shared, SHARED).type, "type"), false)
+    if binding then
+      binding.role = "shared"
+      source:at("shared", i, "fields")
+      job.shared[i] = builder:addShared(binding, shared.fields)
+    end
+  end
+end
+
+--- The builder's number for the shared value that the document has as `value`; nil if that is not a number.
+---@param job relics.saves.Import
+---@param binding relics.saves.BoundType
+---@param value any
+---@param key? string
+---@return integer?
+local function findShared(job, binding, value, key)
+  if type(value) ~= "number" then return nil end
+  local number = job.shared[value]
+  if job.builder.sharedTypes[number] ~= binding then
+    job.source:expected("the number of a shared " .. binding.name, value, key)
+  end
+  return number
+end
+
+---@param job relics.saves.Import
+---@param value table
+---@param prefab integer
+---@param index integer
+---@return string?
+local function readPrefabValue(job, value, prefab, index)
+  local source = job.source
+  source:at("prefabs", prefab, "values", index)
+  local name = source:name(source:record(value, PREFAB_VALUE).type, "type")
+  local binding = job.builder:bind(name, value.target ~= nil)
+  if not binding then return nil end
+  local shared = value.shared ~= nil
+    and findShared(job, binding, source:integer(value.shared, "shared", 1, SLOT_BITS), "shared")
+  local object = shared and job.document.shared[value.shared].fields or value.fields or {}
+  local target, given = value.target ~= nil and source:id(value.target, "target"), value.given ~= nil and {}
+  for _, key in ipairs(source:array(value.given, "given")) do
+    if not binding.keys[key] then source:expected("the name of a field", key, "given") end
+    given[key] = true
+  end
+  source:at("prefabs", prefab, "values", index, "fields")
+  return job.builder:prefabValue(binding, object, shared or nil, target or nil, given or nil)
+end
+
+---@param job relics.saves.Import
+local function readPrefabs(job)
+  local source = job.source
+  source:at "prefabs"
+  for i, prefab in ipairs(source:array(job.document.prefabs)) do
+    local values = {}
+    source:at("prefabs", i)
+    for j, value in ipairs(source:array(source:record(prefab, PREFAB).values, "values")) do
+      values[#values + 1] = readPrefabValue(job, value, i, j)
+    end
+    source:at("prefabs", i)
+    job.builder:addPrefab(source:name(prefab.name, "name"), values)
+  end
+end
+
+---@param job relics.saves.Import
+---@param index integer
+---@param slot integer
+---@param name string
+---@param edges any
+local function readEdges(job, index, slot, name, edges)
+  local source = job.source
+  source:at("entities", index, "relationships", name)
+  local binding = job.builder:bind(name, true)
+  if not binding then return end
+  for i, edge in ipairs(source:array(edges)) do
+    source:at("entities", index, "relationships", name, i)
+    local target = source:id(source:record(edge, EDGE).target, "target")
+    if not isListed(job, target) then
+      source:fail("bad_file", ("entity %d is not in the save"):format(target), "target")
+    end
+    source:at("entities", index, "relationships", name, i, "edge")
+    job.builder:addEdge(binding, slot, target & SLOT_BITS, edge.edge)
+  end
+end
+
+---@param job relics.saves.Import
+---@param index integer
+---@param slot integer
+---@param name string
+---@param ids any
+local function readIncoming(job, index, slot, name, ids)
+  job.source:at("entities", index, "incoming", name)
+  local binding, ranks = job.builder:bind(name, true), {}
+  for i, id in ipairs(job.source:array(ids)) do
+    ranks[job.source:id(id, i) & SLOT_BITS] = i
+  end
+  if binding then Builder.orderSources(binding, slot, ranks) end
+end
+
+---@param job relics.saves.Import
+local function readEntities(job)
+  local source, builder, entities, index = job.source, job.builder, job.document.entities, 0
+  local function locate(name) source:at("entities", index, "components", name) end
+  local function shared(binding, value) return findShared(job, binding, value) end
+  local function each(entity, slot, section, read)
+    source:at("entities", index)
+    for name, list in pairs(source:object(entity[section], section)) do
+      read(job, index, slot, name, list)
+    end
+  end
+  for i, entity in ipairs(entities) do
+    index = i
+    source:at("entities", i)
+    local slot = entity.id & SLOT_BITS
+    local prefab = entity.prefab ~= nil and entity.prefab ~= json.null and source:name(entity.prefab, "prefab") or nil
+    builder:addEntity(slot, prefab, source:object(entity.components, "components"), locate, shared)
+    if entity.relationships ~= nil then each(entity, slot, "relationships", readEdges) end
+    if entity.incoming ~= nil then each(entity, slot, "incoming", readIncoming) end
+    entities[i] = false -- so that a large document shrinks as its image grows
+  end
+end
+
+---@param source relics.saves.Source
+---@param document table
+---@return table<string, true>
+local function readOnce(source, document)
+  local once = {}
+  source:at "once"
+  for i, key in ipairs(source:array(document.once)) do
+    once[tags.toString(key) or source:expected("a string", key, i)] = true
+  end
+  return once
+end
+
+local UNDESCRIBED = { names = {}, droppable = {} }
+
+--- Reads a document, which it uses up.
+---@param world relics.World
+---@param source relics.saves.Source
+---@param document table
+---@param skip? boolean Leaves out undeclared types.
+---@return relics.saves.Content
+return function(world, source, document, skip)
+  checkVersion(source, document)
+  local clocks, types = readClocks(source, document), readTypes(source, document)
+  local job = { source = source, document = document, slots = {}, shared = {} }
+  local free = readSlots(job)
+  source:at()
+  local decode = tags.decoder(
+    world,
+    source,
+    source:array(document.tables, "tables"),
+    function(id) return isListed(job, id) end
+  )
+  job.builder = Builder.new(source, {
+    savedType = function(name) return types[name] or UNDESCRIBED, types[name] and types[name].role == "shared" end,
+    entity = function(value, key) return source:id(value, key) end,
+    any = decode,
+  }, skip)
+  source:at()
+  local resources = decode(document.resources == nil and {} or document.resources, "resources", true)
+  readShared(job)
+  readPrefabs(job)
+  readEntities(job)
+  local content = job.builder:finish(clocks, job.slots, free)
+  content.resources, content.once = resources, readOnce(source, document)
+  return content
+end

@@ -1,0 +1,249 @@
+--- Reads the saves of Python Relics. They hold no schemas, so what the fields were is judged from the values.
+local Builder = require "relics.saves.builder"
+local Source = require "relics.saves.source"
+local core = require "relics.saves.native"
+local json = require "relics.json"
+local layout = require "relics.saves.layout"
+
+local python = {}
+
+local DOCUMENT = Source.keys "metadata prefabs entities components relationships relics"
+local METADATA = Source.keys "version epoch created_at world_id relic_name"
+local PREFAB = Source.keys "components"
+local ENTITY = Source.keys "prefab created_epoch"
+local EDGE = Source.keys "target edge"
+local TYPO_DISTANCE = 2
+
+--- How many values of each type there are, and how many of them have each key.
+---@alias relics.saves.Census table<string, { values: integer, keys: table<string, integer> }>
+
+---@param census relics.saves.Census
+---@param name string
+---@param value table<string, any>
+function python.tally(census, name, value)
+  local entry = census[name] or { values = 0, keys = {} }
+  local keys = entry.keys
+  census[name], entry.values = entry, entry.values + 1
+  for key in pairs(value) do
+    keys[key] = (keys[key] or 0) + 1
+  end
+end
+
+--- Checks a map of prefabs, at `section` of the document or as the whole of it, and calls `visit` for each value.
+---@param source relics.saves.Source
+---@param prefabs any
+---@param section string?
+---@param visit fun(prefab: string, name: string, value: table<string, any>)
+---@return string[] names
+function python.eachPrefabValue(source, prefabs, section, visit)
+  local function at(...)
+    if section then return source:at(section, ...) end
+    source:at(...)
+  end
+  at()
+  local names = json.keys(source:object(prefabs))
+  for _, prefab in ipairs(names) do
+    at(prefab)
+    source:name(prefab)
+    local components = source:object(source:record(prefabs[prefab], PREFAB).components, "components")
+    for _, name in ipairs(json.keys(components)) do
+      at(prefab, "components", name)
+      visit(prefab, name, source:object(components[name]))
+    end
+  end
+  return names
+end
+
+--- Whether a key looks like another spelling of one of the names.
+---@param key string
+---@param names string[] In lower case, without underscores.
+---@return boolean
+local function resembles(key, names)
+  local nearest, distance = core.nearest(key:lower():gsub("_", ""), names)
+  return nearest ~= nil and distance <= math.min(TYPO_DISTANCE, #key // 2)
+end
+
+--- Python writes every field of every value. So an undeclared key that all values have is a field that has since been
+--- dropped, unless it resembles a declared field that none has. Any other is a slip.
+---@param name string
+---@param entry { values: integer, keys: table<string, integer> }
+---@param skip? boolean What only resembles a field is dropped too.
+---@return relics.saves.SavedType
+local function inferType(name, entry, skip)
+  local declared, absent, droppable = core.findType(name), {}, {}
+  for _, field in ipairs(declared and not skip and declared:fields() or {}) do
+    if not entry.keys[field.name] then absent[#absent + 1] = field.name:lower():gsub("_", "") end
+  end
+  for key, count in pairs(entry.keys) do
+    droppable[key] = count == entry.values and not resembles(key, absent) or nil
+  end
+  return { names = json.keys(entry.keys), droppable = droppable }
+end
+
+---@class relics.saves.PythonImport
+---@field source relics.saves.Source
+---@field document table
+---@field builder relics.saves.Builder
+---@field names string[] Python's ids, in order.
+---@field ids table<string, integer>
+---@field census table<boolean, relics.saves.Census> By whether they are relationships.
+
+---@param source relics.saves.Source
+---@param document table
+---@return integer epoch
+local function readMetadata(source, document)
+  source:at "metadata"
+  local version = source:object(document.metadata).version
+  if version ~= nil and not tostring(version):find "^1%.0$" and version ~= 1 then
+    local message = 'the save has version %s, and this library reads version "1.0" of Python Relics'
+    source:fail("bad_file", message:format(Source.show(version)), "version")
+  end
+  source:at()
+  source:record(document, DOCUMENT)
+  source:at "metadata"
+  local metadata = source:record(document.metadata, METADATA)
+  if version == nil then source:expected('a save, with a "format" or a "metadata.version"', nil) end
+  return source:integer(metadata.epoch or 0, "epoch", 0, math.maxinteger)
+end
+
+---@param job relics.saves.PythonImport
+---@param name any
+---@param key? string
+---@return integer
+local function listedId(job, name, key)
+  return job.ids[name] or job.source:fail("bad_file", ("entity %s is not in the save"):format(Source.show(name)), key)
+end
+
+--- The components of each entity.
+---@param job relics.saves.PythonImport
+---@return table<string, table>[]
+local function gatherComponents(job)
+  local source, components = job.source, {}
+  for id in ipairs(job.names) do
+    components[id] = {}
+  end
+  source:at "components"
+  for name, values in pairs(source:object(job.document.components)) do
+    source:at("components", name)
+    for entity, value in pairs(source:object(values)) do
+      components[listedId(job, entity, entity)][name] = source:object(value, entity)
+      python.tally(job.census[false], name, value)
+    end
+  end
+  return components
+end
+
+--- Checks every edge, and calls `visit` with the source at its payload.
+---@param job relics.saves.PythonImport
+---@param visit fun(name: string, from: integer, to: integer, payload: table<string, any>)
+local function eachEdge(job, visit)
+  local source, relationships = job.source, job.document.relationships
+  source:at "relationships"
+  for _, name in ipairs(json.keys(source:object(relationships))) do
+    local sources = {}
+    source:at("relationships", name)
+    for entity, edges in pairs(source:object(relationships[name])) do
+      if source:array(edges, entity)[1] ~= nil then sources[#sources + 1] = listedId(job, entity, entity) end
+    end
+    table.sort(sources)
+    for _, from in ipairs(sources) do
+      for i, edge in ipairs(relationships[name][job.names[from]]) do
+        source:at("relationships", name, job.names[from], i)
+        local to = listedId(job, source:record(edge, EDGE).target, "target")
+        source:at("relationships", name, job.names[from], i, "edge")
+        visit(name, from, to, source:object(edge.edge))
+      end
+    end
+  end
+end
+
+--- Adds the prefabs, and returns their shared values by prefab and type.
+---@param job relics.saves.PythonImport
+---@return table<string, table<string, { text: string, number: integer }>>
+local function readPrefabs(job)
+  local builder, values, shared = job.builder, {}, {}
+  local names = python.eachPrefabValue(job.source, job.document.prefabs, "prefabs", function(prefab, name, value)
+    local binding, number = builder:bind(name, false), nil
+    if not binding then return end
+    values[prefab], shared[prefab] = values[prefab] or {}, shared[prefab] or {}
+    if binding.role == "shared" then
+      local text = json.encode(value, { bare = true, lossy = true })
+      number = builder:addShared(binding, value, true)
+      shared[prefab][name] = { text = text, number = number }
+    end
+    table.insert(values[prefab], builder:prefabValue(binding, value, number))
+  end)
+  for _, prefab in ipairs(names) do
+    builder:addPrefab(prefab, values[prefab] or {})
+  end
+  return shared
+end
+
+---@param job relics.saves.PythonImport
+---@param components table<string, table>[]
+---@param shared table<string, table<string, { text: string, number: integer }>>
+---@return integer[] slots
+local function readEntities(job, components, shared)
+  local source, slots, entity, prefab = job.source, {}, "", ""
+  local function locate(name) source:at("components", name, entity) end
+  -- Python saves a copy of a shared value for each entity. One that equals its prefab's is shared again.
+  local function findShared(_, value, name)
+    local original = shared[prefab] and shared[prefab][name]
+    return original and original.text == json.encode(value, { bare = true, lossy = true }) and original.number or nil
+  end
+  for id, name in ipairs(job.names) do
+    source:at("entities", name)
+    source:record(job.document.entities[name], ENTITY)
+    local start = name:reverse():match "^%d+_()"
+    if not start then source:expected("an id such as ship_17", name) end
+    entity, prefab, slots[id] = name, name:sub(1, -start), layout.LIVE
+    job.builder:addEntity(id, prefab ~= "" and source:name(prefab) or nil, components[id], locate, findShared)
+  end
+  return slots
+end
+
+--- The id for an entity field's value: an id's text, or its prefab and sequence. One that was removed gives zero.
+---@param job relics.saves.PythonImport
+---@param value any
+---@param key string
+---@return integer
+local function entityField(job, value, key)
+  local sequence = type(value) == "table" and type(value.prefab) == "string" and Source.toInteger(value.sequence)
+  if sequence then value = value.prefab .. "_" .. sequence end
+  if type(value) ~= "string" then job.source:expected("an entity's id", value, key) end
+  return job.ids[value] or 0
+end
+
+--- Reads a document.
+---@param source relics.saves.Source
+---@param document table
+---@param skip? boolean Leaves out undeclared types.
+---@return relics.saves.Content
+function python.import(source, document, skip)
+  local epoch = readMetadata(source, document)
+  source:at "entities"
+  local names, ids, census = json.keys(source:object(document.entities)), {}, { [false] = {}, [true] = {} }
+  for id, name in ipairs(names) do
+    ids[name] = id
+  end
+  local job = { source = source, document = document, names = names, ids = ids, census = census }
+  job.builder = Builder.new(source, {
+    savedType = function(name, relationship) return inferType(name, census[relationship][name], skip) end,
+    entity = function(value, key) return entityField(job, value, key) end,
+    any = function(value) return value end,
+  }, skip)
+  local components = gatherComponents(job)
+  python.eachPrefabValue(source, document.prefabs, "prefabs", function(_, ...) python.tally(census[false], ...) end)
+  eachEdge(job, function(name, _, _, payload) python.tally(census[true], name, payload) end)
+
+  local slots = readEntities(job, components, readPrefabs(job))
+  eachEdge(job, function(name, from, to, payload)
+    local binding = job.builder:bind(name, true)
+    if binding then job.builder:addEdge(binding, from, to, payload) end
+  end)
+  local content = job.builder:finish({ epoch = epoch, backlog = 0, random = { 1, 0, 0, 0 }, systems = {} }, slots, {})
+  content.ids = ids
+  return content
+end
+
+return python

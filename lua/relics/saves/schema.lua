@@ -1,0 +1,169 @@
+--- Matches the types of a document with the declared ones, and checks its values against them.
+local Source = require "relics.saves.source"
+local core = require "relics.saves.native"
+local json = require "relics.json"
+local layout = require "relics.saves.layout"
+local tags = require "relics.saves.tags"
+
+local schema = {}
+
+local mathType, null, toInteger = math.type, json.null, Source.toInteger
+local F32_OVERFLOW = 0x1.ffffffp127 -- the least number that rounds to infinity
+
+---@class relics.saves.Field
+---@field name string
+---@field kind relics.saves.Kind
+---@field count integer An array's length, or zero.
+---@field default any
+---@field required boolean
+---@field encode? function
+---@field decode? function
+---@field source? string The saved field that it continues.
+---@field key? string Its key in the document.
+---@field saved? { kind: relics.saves.Kind, count: integer } What the document says that it was.
+
+--- A declared type, as one document has it.
+---@class relics.saves.Binding
+---@field type relics.Type
+---@field name string
+---@field role relics.saves.Role
+---@field fields relics.saves.Field[]
+---@field keys table<string, true> All that a value may have.
+
+--- What a document says of a type.
+---@class relics.saves.SavedType
+---@field names string[] Of its fields.
+---@field droppable table<string, any> Those that may have been dropped since. Any other must be declared.
+---@field fields? table<string, { kind: relics.saves.Kind, count: integer }>
+
+---@param kind relics.saves.Kind
+---@param count integer
+---@return string
+local function showKind(kind, count) return count > 0 and ("%s[%d]"):format(kind.name, count) or kind.name end
+
+---@param source relics.saves.Source
+---@param binding relics.saves.Binding
+---@param field relics.saves.Field
+---@param why string
+local function refuseChange(source, binding, field, why)
+  local before, after = showKind(field.saved.kind, field.saved.count), showKind(field.kind, field.count)
+  local message = ("%s.%s cannot change from %s to %s: %s"):format(binding.name, field.name, before, after, why)
+  source:fail("conflict", message, field.key)
+end
+
+---@param kind relics.saves.Kind
+---@return boolean
+local function isNumeric(kind) return kind.float or kind.least ~= nil end
+
+--- Finds the type that continues a saved one. With `skip` an undeclared one gives nil.
+---@param source relics.saves.Source
+---@param name string
+---@param relationship boolean
+---@param saved relics.saves.SavedType
+---@param skip? boolean
+---@return relics.saves.Binding?
+function schema.bind(source, name, relationship, saved, skip)
+  local declared, code, message = core.findType(source:name(name))
+  if not declared then return not skip and source:fail(code, message) or nil end
+  local fields = declared:fields() --[[@as any]]
+  local binding = { type = declared, name = declared:name(), fields = fields, keys = {} }
+  binding.role = core.describe(declared, saved.names, fields)
+  if relationship ~= (binding.role == "relationship") then
+    local role = relationship and "relationship" or "component"
+    source:fail("conflict", ("%s was saved as a %s, and is not one"):format(binding.name, role))
+  end
+  for _, field in ipairs(fields) do
+    if field.source then binding.keys[field.source] = true end
+  end
+  for _, field in ipairs(fields) do
+    local kind, old = layout.KINDS[field.kind], saved.fields and saved.fields[field.source]
+    field.kind, field.key = kind, field.source or not binding.keys[field.name] and field.name or nil
+    field.saved = old and (old.kind ~= kind or old.count ~= field.count) and old or nil
+    local fits = not old
+      or (old.kind == kind or isNumeric(old.kind) and isNumeric(kind))
+        and (old.count == 0 and field.count == 0 or old.count > 0 and old.count <= field.count)
+    if not fits then refuseChange(source, binding, field, "its values would be lost") end
+    binding.keys[field.key or field.name] = true
+  end
+  for key in pairs(saved.droppable) do
+    binding.keys[key] = true
+  end
+  return binding
+end
+
+--- Checks that the value at hand is an object with only keys that its type knows.
+---@param source relics.saves.Source
+---@param binding relics.saves.Binding
+---@param object any
+---@return table<string, any>
+function schema.checkKeys(source, binding, object)
+  object = source:object(object)
+  local keys = binding.keys
+  for key in pairs(object) do
+    if not keys[key] then source:unknown("unknown_field", binding.name .. " field", key, json.keys(keys)) end
+  end
+  return object
+end
+
+--- The number that a field gets for a decoded value; nil if that would lose or misread it.
+---@param field relics.saves.Field
+---@param value any
+---@return number?
+local function toNumber(field, value)
+  local kind, oldKind = field.kind, field.saved and field.saved.kind
+  local subtype = mathType(value)
+  if not subtype then return kind.float and tags.toFloat(value) or nil end
+  if oldKind and oldKind.name == "f32" then value = string.unpack("f", string.pack("f", value)) end
+  if not kind.float then
+    local integer = oldKind and oldKind.float and math.tointeger(value) or toInteger(value)
+    return integer and integer >= kind.least and integer <= kind.most and integer or nil
+  end
+  if kind.name == "f32" then return (math.abs(value) < F32_OVERFLOW or value - value ~= 0) and value or nil end
+  return (subtype == "float" or value + 0.0 == value) and value or nil
+end
+
+---@param source relics.saves.Source
+---@param binding relics.saves.Binding
+---@param field relics.saves.Field
+---@param value any
+local function refuseValue(source, binding, field, value)
+  local shown = Source.show(value)
+  if field.saved then refuseChange(source, binding, field, ("the value %s would be lost"):format(shown)) end
+  local message = ("%s.%s is %s, and cannot hold %s"):format(
+    binding.name,
+    field.name,
+    showKind(field.kind, field.count),
+    shown
+  )
+  source:fail("bad_file", message .. (value == null and "; an `any` field can" or ""), field.key)
+end
+
+--- Checks the decoded value of a field that is neither an entity nor `any`, and returns it as Lua would store it.
+---@param source relics.saves.Source
+---@param binding relics.saves.Binding
+---@param field relics.saves.Field
+---@param value any
+---@return any
+function schema.convert(source, binding, field, value)
+  local name, converted = field.kind.name, nil
+  if field.count > 0 then
+    local length = field.saved and field.saved.count or field.count
+    if type(value) ~= "table" or #value ~= length and #value ~= field.count then
+      refuseValue(source, binding, field, value)
+    end
+    converted = table.move(field.default or {}, 1, field.count, 1, {})
+    for i, element in ipairs(value) do
+      converted[i] = toNumber(field, element) or refuseValue(source, binding, field, element)
+    end
+  elseif name == "bool" then
+    if type(value) == "boolean" then converted = value end
+  elseif name == "string" then
+    converted = tags.toString(value)
+  else
+    converted = toNumber(field, value)
+  end
+  if converted == nil then refuseValue(source, binding, field, value) end
+  return converted
+end
+
+return schema

@@ -1,0 +1,164 @@
+--- A document that is being read. It knows where the reading has got to, so that an error can name the line.
+local core = require "relics.saves.native"
+local json = require "relics.json"
+local native = require "relics.native"
+local state = require "relics.saves.state"
+
+local NONE = {}
+local LAST_ID, SLOT_BITS = (1 << 53) - 1, 0xffffffff
+
+---@class relics.saves.Source
+---@field label string
+---@field text? string The JSON; a database has none.
+---@field path (string|integer)[] From the document's top to the object at hand.
+local Source = {}
+Source.__index = Source
+
+---@param label string
+---@param text? string
+---@return relics.saves.Source
+function Source.new(label, text) return setmetatable({ label = label, text = text, path = {} }, Source) end
+
+--- Decodes the text.
+---@param order integer How many outer levels keep the order of their keys.
+---@return any
+function Source:decode(order)
+  local document, problem = json.decode(self.text, { order = order, unique = true })
+  if document == nil then native.raise("bad_file", ("%s, %s"):format(self.label, problem)) end
+  return document
+end
+
+--- Moves to the object that up to six keys lead to.
+function Source:at(a, b, c, d, e, f)
+  local path = self.path
+  path[1], path[2], path[3], path[4], path[5], path[6] = a, b, c, d, e, f
+end
+
+--- Raises an error about the object at hand, or its member `key`.
+---@param code string
+---@param message string
+---@param key? string|integer
+function Source:fail(code, message, key)
+  local path, shown = {}, {}
+  for i, step in ipairs(self.path) do
+    path[i] = step
+  end
+  path[#path + 1] = key
+  for i, step in ipairs(path) do
+    shown[i] = state.showKey(step)
+  end
+  local place = self.text and ("%s, line %d"):format(self.label, json.line(self.text, path)) or self.label
+  local member = table.concat(shown):gsub("^%.", "")
+  native.raise(code, ("%s: %s%s"):format(place, message, member == "" and "" or (" (at %s)"):format(member)))
+end
+
+--- A decoded value, for a message.
+---@param value any
+---@return string
+function Source.show(value)
+  if type(value) == "table" then return json.isArray(value) and "an array" or "an object" end
+  if type(value) == "string" then value = value:sub(1, 60) end
+  return value == nil and "nothing" or json.encode(value, { bare = true, lossy = true })
+end
+
+--- Raises `bad_file` for a value that is not what it must be.
+---@param wanted string
+---@param value any
+---@param key? string|integer
+function Source:expected(wanted, value, key)
+  self:fail("bad_file", ("expected %s, found %s"):format(wanted, Source.show(value)), key)
+end
+
+--- Raises an error for an unknown key, with the nearest of the valid ones.
+---@param code string
+---@param what string
+---@param key string
+---@param valid string[]
+function Source:unknown(code, what, key, valid)
+  local nearest = core.nearest(key, valid)
+  local hint = nearest and ("; did you mean '%s'?"):format(nearest) or ""
+  self:fail(code, ("unknown %s '%s'%s"):format(what, key:sub(1, 200), hint), key)
+end
+
+--- Checks that the value at hand, or its member `key`, is an object. A missing one is empty. So is an empty array,
+--- here and as an empty object is below, because many tools turn one into the other.
+---@param value any
+---@param key? string|integer
+---@return table<string, any>
+function Source:object(value, key)
+  if value ~= nil and (type(value) ~= "table" or value[1] ~= nil) then self:expected("an object", value, key) end
+  return value or NONE
+end
+
+---@param value any
+---@param key? string|integer
+---@return any[]
+function Source:array(value, key)
+  if value ~= nil and (type(value) ~= "table" or value[1] == nil and next(value)) then
+    self:expected("an array", value, key)
+  end
+  return value or NONE
+end
+
+--- Checks that the value at hand is an object with no keys but these.
+---@param value any
+---@param keys table<string, true>
+---@return table<string, any>
+function Source:record(value, keys)
+  value = self:object(value)
+  for key in pairs(value) do
+    if not keys[key] then self:unknown("bad_file", "key", key, json.keys(keys)) end
+  end
+  return value
+end
+
+--- The set of the words in a text, for `record`.
+---@param words string
+---@return table<string, true>
+function Source.keys(words)
+  local set = {}
+  for word in words:gmatch "%S+" do
+    set[word] = true
+  end
+  return set
+end
+
+--- The integer that a decoded number stands for. Past 2^53 a float may have been rounded, so it stands for none.
+---@param value any
+---@return integer?
+function Source.toInteger(value)
+  local subtype = math.type(value)
+  return subtype == "integer" and value or subtype and math.abs(value) < 2 ^ 53 and math.tointeger(value) or nil
+end
+
+---@param value any
+---@param key string|integer|nil
+---@param least integer
+---@param most integer
+---@return integer
+function Source:integer(value, key, least, most)
+  local integer = Source.toInteger(value)
+  if not integer or integer < least or integer > most then
+    self:expected(("an integer from %d to %d"):format(least, most), value, key)
+  end
+  return integer --[[@as integer]]
+end
+
+---@param value any
+---@param key? string|integer
+---@return integer
+function Source:id(value, key)
+  local id = Source.toInteger(value)
+  if not id or id < 1 or id > LAST_ID or id & SLOT_BITS == 0 then self:expected("an entity's id", value, key) end
+  return id --[[@as integer]]
+end
+
+---@param value any
+---@param key? string|integer
+---@return string
+function Source:name(value, key)
+  if type(value) ~= "string" or value == "" or value:find("\0", 1, true) then self:expected("a name", value, key) end
+  return value
+end
+
+return Source

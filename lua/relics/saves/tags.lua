@@ -1,0 +1,222 @@
+--- Lua values in JSON. What JSON cannot say is an object with a key that starts with "$".
+local core = require "relics.saves.native"
+local json = require "relics.json"
+
+local tags = {}
+
+local null = json.null
+local DEEPEST = 40 -- a table below this many others goes into the list of tables, so that any depth can be saved
+local WORDS = { NaN = 0 / 0, Infinity = math.huge, ["-Infinity"] = -math.huge }
+local DOLLAR = ("$"):byte()
+
+--- A float as itself, or as a word if it is not finite.
+---@param number number
+---@return number|string
+function tags.fromFloat(number)
+  if number - number == 0 then return number end
+  return number ~= number and "NaN" or number > 0 and "Infinity" or "-Infinity"
+end
+
+---@param word any
+---@return number?
+function tags.toFloat(word) return WORDS[word] end
+
+--- A string as itself, or as hexadecimal digits if it is not UTF-8.
+---@param text string
+---@return string|table
+function tags.fromString(text)
+  return utf8.len(text) and text or { ["$bytes"] = text:gsub(".", function(c) return ("%02x"):format(c:byte()) end) }
+end
+
+---@param value any
+---@return string?
+function tags.toString(value)
+  if type(value) == "string" then return value end
+  local digits = type(value) == "table" and next(value, (next(value))) == nil and value["$bytes"]
+  if type(digits) ~= "string" or #digits % 2 == 1 or digits:find "%X" then return nil end
+  return (digits:gsub("..", function(pair) return string.char(tonumber(pair, 16)) end))
+end
+
+--- How JSON can hold a table's keys: as an "array", as an "object", or not at all.
+---@param value table
+---@param anyName? boolean An object's key may start with "$".
+---@return "array"|"object"|nil
+function tags.shapeOf(value, anyName)
+  local count, names = 0, 0
+  for key in next, value do
+    count = count + 1
+    if type(key) == "string" and (anyName or key:byte() ~= DOLLAR) and utf8.len(key) then names = names + 1 end
+  end
+  if names == count then return "object" end
+  for i = 1, count do
+    if rawget(value, i) == nil then return nil end
+  end
+  return "array"
+end
+
+--- How often each table and entity is referred to.
+---@param roots table[]
+---@return table<any, integer>
+local function countReferences(roots)
+  local counts, queue = {}, table.move(roots, 1, #roots, 1, {})
+  for _, root in ipairs(roots) do
+    counts[root] = 0
+  end
+  local function count(value)
+    local kind = type(value)
+    if kind ~= "table" and kind ~= "userdata" then return end
+    if kind == "table" and not counts[value] then queue[#queue + 1] = value end
+    counts[value] = (counts[value] or 0) + 1
+  end
+  for _, holder in ipairs(queue) do
+    for key, value in next, holder do
+      count(key)
+      count(value)
+    end
+  end
+  return counts
+end
+
+--- Returns two functions: one that encodes any of `values`, which must be savable, and one that then gives the
+--- encoded resources and the list of tables that are referred to by number.
+---@param world relics.World
+---@param values any[]
+---@return fun(value: any): any
+---@return fun(): table, table[]
+function tags.encoder(world, values)
+  local resources = world:resources()
+  local counts, listed, numbers = countReferences { resources, values }, {}, {}
+  local encode
+
+  local function encodeContent(value, depth)
+    if type(value) ~= "table" then return { ["$dead"] = value:id(), prefab = value:prefab() } end
+    local shape, encoded = tags.shapeOf(value), {}
+    if shape == "array" then
+      for i = 1, rawlen(value) do
+        encoded[i] = encode(value[i], depth)
+      end
+      return encoded
+    end
+    for i, key in ipairs(next(value) == nil and encoded or core.sortedKeys(world, value)) do
+      if shape then
+        encoded[key] = encode(value[key], depth)
+      else
+        encoded[i] = { encode(key, depth), encode(value[key], depth) }
+      end
+    end
+    return shape and encoded or { ["$pairs"] = encoded }
+  end
+
+  function encode(value, depth)
+    local kind = type(value)
+    if kind == "number" then return value - value == 0 and value or { ["$float"] = tags.fromFloat(value) } end
+    if kind == "string" then return tags.fromString(value) end
+    if kind == "boolean" or value == null then return value end
+    if rawequal(value, resources) then return { ["$resources"] = true } end
+    if kind == "userdata" and value:alive() then return { ["$entity"] = value:id() } end
+    if counts[value] == 1 and depth < DEEPEST then return encodeContent(value, depth + 1) end
+    if not numbers[value] then
+      listed[#listed + 1], numbers[value] = value, #listed + 1
+    end
+    return { ["$table"] = numbers[value] }
+  end
+
+  local function encodeField(value)
+    if value == nil then return null end
+    return value == null and { ["$null"] = true } or encode(value, 0)
+  end
+  local function finish()
+    local encoded, tables = encodeContent(resources, 0), json.array {}
+    for i, value in ipairs(listed) do
+      tables[i] = encodeContent(value, 0)
+    end
+    return encoded, tables
+  end
+  return encodeField, finish
+end
+
+--- The tag of the object at hand, if it has one.
+---@param source relics.saves.Source
+---@param object table<string, any>
+---@param known table<string, any>
+---@return string?
+local function tagOf(source, object, known)
+  local tag, members = nil, 0
+  for name in pairs(object) do
+    members = members + 1
+    if name:byte() == DOLLAR then tag = name end
+  end
+  if tag and not known[tag] then source:unknown("bad_file", "tag", tag, json.keys(known)) end
+  if tag and members > (tag == "$dead" and object.prefab and 2 or 1) then
+    source:fail("bad_file", ("an object with the tag '%s' has other keys"):format(tag))
+  end
+  return tag
+end
+
+--- Returns a function that decodes a value in place, given its key in the source's object at hand. With `contentOnly`
+--- the value must spell out a table.
+---@param world relics.World
+---@param source relics.saves.Source
+---@param tables any[] The document's list of tables, which this decodes first.
+---@param isListed fun(id: integer): boolean Whether the document has that entity.
+---@return fun(value: any, key: string|integer, contentOnly?: boolean): any
+function tags.decoder(world, source, tables, isListed)
+  local dead, path, readers, decode = {}, source.path, {}, nil
+
+  readers["$entity"] = function(id)
+    id = source:id(id)
+    return core.handle(world, id, not isListed(id) and "" or nil)
+  end
+  readers["$dead"] = function(id, object)
+    id = source:id(id)
+    local reuse = not (dead[id] or isListed(id))
+    dead[id] = true
+    return core.handle(world, id, object.prefab and source:name(object.prefab, "prefab") or "", reuse)
+  end
+  readers["$table"] = function(number) return tables[source:integer(number, nil, 1, #tables)] end
+  readers["$resources"] = function() return world:resources() end
+  readers["$null"] = function() return null end
+  readers["$bytes"] = function(digits, object)
+    return tags.toString(object) or source:expected("pairs of hexadecimal digits", digits)
+  end
+  readers["$float"] = function(word) return WORDS[word] or source:expected('"NaN", "Infinity" or "-Infinity"', word) end
+  readers["$pairs"] = function(list, object)
+    object["$pairs"], path[#path + 1] = nil, "$pairs"
+    for i, pair in ipairs(source:array(list)) do
+      if #source:array(pair, i) ~= 2 then source:expected("a key and its value", pair, i) end
+      local key, value = table.unpack(decode(pair, i))
+      if key ~= key then source:expected("a key", key, i) end
+      object[key] = value
+    end
+    path[#path] = nil
+    return object
+  end
+
+  function decode(value, key, contentOnly)
+    if type(value) ~= "table" then return contentOnly and source:expected("a table", value, key) or value end
+    path[#path + 1] = key
+    local tag = value[1] == nil and tagOf(source, value, readers)
+    if tag and contentOnly and tag ~= "$pairs" then source:expected("a table's content", tag) end
+    if tag then
+      value = readers[tag](value[tag], value)
+    else
+      for name, member in pairs(value) do
+        if type(member) == "table" then value[name] = decode(member, name) end
+      end
+    end
+    path[#path] = nil
+    return value
+  end
+
+  -- Any table can refer to any other, so the dead come first, and each table keeps its identity.
+  source:at "tables"
+  for i, entry in ipairs(tables) do
+    if type(entry) == "table" and entry["$dead"] then tables[i] = decode(entry, i) end
+  end
+  for i, entry in ipairs(tables) do
+    if not core.isEntity(entry) then decode(entry, i, true) end
+  end
+  return decode
+end
+
+return tags

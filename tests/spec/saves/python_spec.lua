@@ -1,0 +1,190 @@
+local helper = require "tests.spec.saves.helper"
+local json = require "relics.json"
+local relics = require "relics"
+local shell = require "tests.support.shell"
+
+local field, null, PYTHON = relics.field, relics.null, helper.FIXTURES .. "python/"
+local Berth = relics.component("Berth", { x = 0, y = 0 })
+local HULL = { name = "", planks = field.i32(), afloat = false, motto = field.any "none" }
+local Hull = relics.component("Hull", HULL)
+local Cargo = relics.component("Cargo", { crates = {}, manifest = {} })
+local Ledger = relics.component(
+  "Ledger",
+  { big = field.i64(), top = field.i64(), bottom = field.i64(), sum = 0, tiny = 0, huge = 0, negzero = 0 }
+)
+local Orders = relics.component("Orders", { escort = field.entity(), home = field.entity() })
+local Flagship = relics.component "Flagship"
+local Tows = relics.relationship("Tows", { fields = { rope = 0, knots = {} } })
+local MooredAt = relics.relationship("MooredAt", { reverseIndex = true })
+
+local LEDGER = {
+  big = (1 << 53) + 1,
+  top = math.maxinteger,
+  bottom = math.mininteger,
+  sum = 0.1 + 0.2,
+  tiny = 1e-320,
+  huge = 1.7976931348623157e308,
+  negzero = 0,
+}
+
+local function fields(entity, component) return entity:export().components[component:name()] end
+
+describe("a save of Python Relics", function()
+  local path = helper.scratch(before_each, after_each)
+  local harbor = shell.read(PYTHON .. "harbor.json")
+
+  local function loadText(text, options)
+    local world = relics.newWorld()
+    return world, world:load(shell.write(path "edited.json", text), options)
+  end
+
+  it("loads from JSON", function()
+    local world = relics.newWorld()
+    local old = world:spawn()
+    world:prefab("own", Berth)
+    world:resources().score = 1
+    local report = world:load(PYTHON .. "harbor.json")
+    local ids = report.ids
+    local pier, a, b, buoy =
+      ids.pier_1798177261751000, ids.tug_boat_1798177261751000, ids.tug_boat_1798177261751001, ids.buoy_1798177261751000
+    assert.same({ 4, 7, false, 1 }, { report.entities, world:epoch(), old:alive(), world:resources().score })
+    assert.same({ "pier", "tug_boat", "buoy", "own" }, world:prefabs())
+    assert.same(LEDGER, fields(pier, Ledger))
+    assert.equal(-math.huge, 1 / pier:get(Ledger).negzero)
+    assert.same(
+      { name = "Søstjerne 海星 🚢", planks = 55, afloat = true, motto = 'say "ahoy"\n\\o/' },
+      fields(a, Hull)
+    )
+    assert.same({ { 1, 2 }, {}, { 3 } }, a:get(Cargo).crates)
+    assert.same({ tea = { kg = 12.5, tags = { "dry", null, true } }, empty = {}, owner = null }, a:get(Cargo).manifest)
+    assert.is_nil(b:get(Hull).motto)
+    assert(b:get(Orders).escort == a and b:get(Orders).home == pier and a:has(Flagship) and not b:has(Tows))
+    local first, second = table.unpack(a:outgoing(Tows))
+    assert(first.target == b and second.target == buoy)
+    assert.same({ 7.5, { "bowline", "hitch" }, 0.1, {} }, { first.rope, first.knots, second.rope, second.knots })
+    assert.same(helper.ids { a, b }, helper.ids(world:relationshipSources(MooredAt, pier)))
+    assert.same({ "tug_boat", "buoy", 40 }, { b:prefab(), buoy:prefab(), world:spawn("tug_boat"):get(Hull).planks })
+    helper.copy(world, path "ours.json")
+    assert.equal(0, world:load(PYTHON .. "empty.json").entities)
+  end)
+
+  if helper.ENDINGS[3] then
+    it("loads from SQLite", function()
+      local world = relics.newWorld()
+      local ids = world:load(PYTHON .. "drydock.db").ids
+      local pier, a, b = ids.pier_1798177261765000, ids.tug_boat_1798177261765000, ids.tug_boat_1798177261765001
+      assert.same({ 3, 11, { "pier", "tug_boat", "buoy" } }, { world:count(), world:epoch(), world:prefabs() })
+      assert.same(LEDGER, fields(pier, Ledger))
+      assert.same({ name = "Möwe 🐦", planks = 12, afloat = false, motto = "123" }, fields(a, Hull))
+      assert.same({ name = "unnamed", planks = 40, afloat = true }, fields(b, Hull))
+      assert.same({ crates = { { 7 }, {} }, manifest = { ["café"] = { 1.5, null } } }, fields(a, Cargo))
+      assert.same({ 2.25, { "clove" } }, { a:get(Tows, b).rope, a:get(Tows, b).knots })
+      assert(a:has(Flagship) and b:target(MooredAt) == pier)
+    end)
+  end
+
+  it("may have bare NaN, but no integer beyond 64 bits", function()
+    local _, report = loadText(helper.replace(helper.replace(harbor, "20.25", "NaN"), "10.0", "-Infinity"))
+    local x, y = report.ids.tug_boat_1798177261751001:read(Berth, "x", "y")
+    assert(x == -math.huge and y ~= y)
+    helper.fails("bad_file", function() loadText(helper.replace(harbor, "775807", "775808")) end, "line ", "64 bits")
+    helper.fails("bad_file", function() loadText(helper.replace(harbor, "20.25", "9007199254740993")) end, "Berth.y")
+  end)
+
+  it("drops a field that is no longer declared, but not a misspelt one", function()
+    assert.equal(4, loadText((harbor:gsub('"planks"', '"boards"'))):count())
+    local snakeCase = harbor:gsub('"negzero"', '"neg_Zero"')
+    helper.fails("unknown_field", function() loadText(snakeCase) end, "'negzero'")
+    assert.equal(4, loadText(snakeCase, { unknown = "skip" }):count())
+    helper.fails(
+      "unknown_field",
+      function() loadText(helper.replace(harbor, '"planks": 55', '"plnks": 55')) end,
+      "line ",
+      "'planks'"
+    )
+    helper.fails("unknown_field", function() loadText(helper.replace(harbor, '"tiny"', '"tniy"')) end, "'tiny'")
+  end)
+
+  it("is refused if it is something else, newer, or not whole", function()
+    helper.fails("bad_file", function() loadText "{}" end, "a save")
+    helper.fails("bad_file", function() loadText "[1]" end, "an object")
+    helper.fails("bad_file", function() loadText(helper.replace(harbor, '"1.0"', '"2.0"')) end, "line 3", "2.0")
+    helper.fails("bad_file", function() loadText(helper.replace(harbor, '"entities"', '"entites"')) end, "'entities'")
+    helper.fails(
+      "bad_file",
+      function() loadText(helper.replace(harbor, '"target": "buoy', '"target": "boy')) end,
+      "boy_"
+    )
+    local odd = helper.replace(harbor, '"Flagship"', '"Flagshp"')
+    helper.fails("unknown_name", function() loadText(odd) end, "line ", "'Flagship'")
+    assert.same({ "Flagshp" }, select(2, loadText(odd, { unknown = "skip" })).skipped)
+  end)
+
+  it("shares again what equals its prefab's shared value", function()
+    local Skin = relics.component("Skin", HULL, { shared = true })
+    local world, report = loadText((harbor:gsub('"Hull"', '"Skin"')))
+    world:spawn("tug_boat"):get(Skin).planks = 1
+    assert.equal(1, report.ids.tug_boat_1798177261751001:get(Skin).planks)
+    assert.equal(55, report.ids.tug_boat_1798177261751000:get(Skin).planks)
+  end)
+
+  it("is listed and loaded as a relic", function()
+    assert.same({
+      { name = "high tide", epoch = 5, createdAt = "2026-12-25T05:41:01.764373+00:00" },
+      { name = "dawn", epoch = 2, createdAt = "2026-12-25T05:41:01.753513+00:00" },
+    }, relics.listRelics(PYTHON .. "relics"))
+    local tug = relics.newWorld():loadRelic("high tide", PYTHON .. "relics").ids.tug_boat_1798177261753000
+    assert.same({ 99.5, { "reef" }, false }, { tug:get(Berth).x, tug:get(Tows).knots, tug:has(MooredAt) })
+  end)
+end)
+
+describe("a prefab file", function()
+  local path = helper.scratch(before_each, after_each)
+  local original = shell.read(PYTHON .. "prefabs.json")
+
+  it("loads, and is written back as it was", function()
+    local world = relics.newWorld()
+    world:loadPrefabs(PYTHON .. "prefabs.json")
+    assert.same({ "pier", "tug_boat", "buoy", "jonque_dorée" }, world:prefabs())
+    assert.same(
+      { name = "Étoile", planks = 120, afloat = false, motto = "順風" },
+      fields(world:spawn "jonque_dorée", Hull)
+    )
+    assert.is_nil(world:spawn("tug_boat"):get(Hull).motto)
+    world:savePrefabs(path "prefabs.json")
+    local written = json.decode(shell.read(path "prefabs.json"), { order = true })
+    assert.same(json.decode(original), written)
+    assert.same(world:prefabs(), json.keys(written))
+  end)
+
+  it("may be as an editor leaves it", function()
+    local world = relics.newWorld()
+    local text = '\xEF\xBB\xBF{"a":\r\n\t{"components": {"Hull": {"planks": 3.0}}}, "b": {}}'
+    world:loadPrefabs(shell.write(path "prefabs.json", text))
+    assert.same({ name = "", planks = 3, afloat = false, motto = "none" }, fields(world:spawn "a", Hull))
+  end)
+
+  for old, case in pairs {
+    ['"Flagship"'] = { '"Flagshp"', "unknown_name", "'Flagship'" },
+    ['"manifest"'] = { '"manifesto"', "unknown_field", "'manifest'" },
+    ["120"] = { "1.5", "bad_file", "Hull.planks" },
+    ['"components": {}'] = { '"component": {}', "bad_file", "'components'" },
+  } do
+    it("defines nothing if it has " .. case[1], function()
+      local world = relics.newWorld()
+      local file = shell.write(path "prefabs.json", helper.replace(original, old, case[1]))
+      local line = select(2, original:sub(1, (original:find(old, 1, true))):gsub("\n", "")) + 1
+      helper.fails(case[2], function() world:loadPrefabs(file) end, case[3], ("line %d:"):format(line))
+      assert.same({}, world:prefabs())
+    end)
+  end
+
+  it("is not written for what it cannot hold", function()
+    local world = relics.newWorld()
+    local function save() world:savePrefabs(path "prefabs.json") end
+    world:prefab("a", Cargo { crates = { [5] = 1 } })
+    helper.fails("bad_value", save, "prefab 'a', Cargo.crates")
+    world:prefab("a", MooredAt(world:spawn()))
+    helper.fails("bad_value", save, "an edge")
+  end)
+end)
