@@ -194,8 +194,7 @@ static void store_run(const rlua_column *column, column_run *run, const unsigned
 }
 
 /* Stores all of the values or none, ends the loans made since there were `loans`, and commits. */
-static int store_values(lua_State *L, column_store store, uint32_t loans) {
-    rlua_column *column = check_column(L);
+static int store_values(lua_State *L, rlua_column *column, column_store store, uint32_t loans) {
     rlua_world *world = column->world;
     for (uint32_t at = store.first; at < store.end;) {
         at += check_run(L, column, at, store.end - at).count;
@@ -211,26 +210,22 @@ static int store_values(lua_State *L, column_store store, uint32_t loans) {
     return 0;
 }
 
+/* It runs no script, which could end the loans of the values before. */
 static void check_value(lua_State *L, const rlua_column *column, int index, void *out) {
-    if (!is_plain(column) || !rlua_to_plain(L, index, column->field->kind, out)) {
-        rlua_core(L, column->world);
-        rlua_check_lane(L, index, column->world, relics_type_name(column->type), column->field,
-                        out);
-    }
+    rlua_check_lane(L, index, column->world, relics_type_name(column->type), column->field, out);
 }
 
 /* Stores the value at `index` for each entity from `first` to before `end`. */
-static int store_one(lua_State *L, const rlua_column *column, int index, uint32_t first,
-                     uint32_t end) {
-    uint32_t loans = column->world->loans.count;
+static int store_one(lua_State *L, rlua_column *column, int index, uint32_t first, uint32_t end) {
+    uint32_t loans = rlua_loans_begin(column->world);
     uint64_t value = 0;
     lua_settop(L, index);
     check_value(L, column, index, &value);
-    return store_values(L, (column_store){first, end, (unsigned char *)&value, 0}, loans);
+    return store_values(L, column, (column_store){first, end, (unsigned char *)&value, 0}, loans);
 }
 
 static int column_newindex(lua_State *L) {
-    const rlua_column *column = check_column(L);
+    rlua_column *column = check_column(L);
     uint32_t at = position_of(L, column);
     if (at == column->count) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "a column of %I values has no position %s",
@@ -241,13 +236,13 @@ static int column_newindex(lua_State *L) {
 
 /* column:fill(value) */
 static int column_fill(lua_State *L) {
-    const rlua_column *column = check_column(L);
+    rlua_column *column = check_column(L);
     return store_one(L, column, 2, 0, column->count);
 }
 
 /* column:assign(array) */
 static int column_assign(lua_State *L) {
-    const rlua_column *column = check_column(L);
+    rlua_column *column = check_column(L);
     if (!lua_istable(L, 2)) {
         rlua_wrong_argument(L, 2, "an array");
     }
@@ -258,14 +253,15 @@ static int column_assign(lua_State *L) {
                    (lua_Integer)column->count, (lua_Integer)length);
     }
     unsigned char *values = lua_newuserdatauv(L, (size_t)column->count * column->size, 0);
-    uint32_t loans = column->world->loans.count;
+    check_column(L);
+    uint32_t loans = rlua_loans_begin(column->world);
     int top = lua_gettop(L);
     for (uint32_t at = 0; at < column->count; at++) {
         lua_rawgeti(L, 2, (lua_Integer)at + 1);
         check_value(L, column, top + 1, values + (size_t)at * column->size);
         lua_settop(L, top);
     }
-    return store_values(L, (column_store){0, column->count, values, column->size}, loans);
+    return store_values(L, column, (column_store){0, column->count, values, column->size}, loans);
 }
 
 /* column:toTable() -> array */

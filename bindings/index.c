@@ -163,14 +163,10 @@ static int index_find(lua_State *L) {
     rlua_world *world = check_index(L, 1)->world;
     rl_entities *list = rlua_push_list(L, world);
     const rlua_index *index = check_index(L, 1);
-    uint32_t loans = world->loans.count;
+    uint32_t loans = rlua_loans_begin(world);
     uint64_t key = 0;
     if (check_key(L, index, &key)) {
-        relics_status status;
-        check_index(L, 1);
-        RLUA_CALL(status, world->state, L, copy_found(index, &key, list));
-        rlua_loans_end(world, loans);
-        rlua_ok(L, status);
+        RLUA_DO_LENT(world, L, loans, copy_found(index, &key, list));
     }
     if (!index->materialized) {
         keep_matches(L, list);

@@ -59,7 +59,27 @@ static int world_spawn(lua_State *L) {
     return 1;
 }
 
-/* world:spawnMany(n, [prefab], values..., [init]) */
+typedef struct brood {
+    rlua_world *world;
+    const relics_entity *ids;
+    lua_Integer count;
+} brood;
+
+/* Its stack is the `init` function. */
+static void run_init(lua_State *L, void *argument) {
+    const brood *born = argument;
+    for (lua_Integer i = 0; i < born->count; i++) {
+        if (relics_alive(rlua_core(L, born->world), born->ids[i])) {
+            lua_pushvalue(L, 1);
+            rlua_push_entity(L, born->world, born->ids[i]);
+            lua_pushinteger(L, i + 1);
+            lua_call(L, 2, 0);
+        }
+    }
+}
+
+/* world:spawnMany(n, [prefab], values..., [init]). Where anyone listens, the commit waits for
+ * `init`, so that observers meet the entities as it has left them. */
 static int world_spawn_many(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     lua_Integer count = rlua_check_integer(L, 2);
@@ -76,16 +96,25 @@ static int world_spawn_many(lua_State *L) {
     relics_entity *ids = init ? lua_newuserdatauv(L, (size_t)count * sizeof *ids, 0) : NULL;
     rlua_values values;
     rlua_check_values(L, world, first, last, true, &values);
-    RLUA_DO_LENT(
-        world, L, values.loans,
-        relics_spawn_many(world->core, (size_t)count, prefab, values.items, values.count, ids));
-    for (lua_Integer i = 0; init && i < count; i++) {
-        if (relics_alive(rlua_core(L, world), ids[i])) {
-            lua_pushvalue(L, init);
-            rlua_push_entity(L, world, ids[i]);
-            lua_pushinteger(L, i + 1);
-            lua_call(L, 2, 0);
-        }
+    relics_world *core = world->core;
+    bool heard = init && anyone_hears(core, prefab, &values);
+    relics_status status;
+    core->stage.depth += heard;
+    RLUA_CALL(status, world->state, L,
+              relics_spawn_many(core, (size_t)count, prefab, values.items, values.count, ids));
+    rlua_loans_end(world, values.loans);
+    if (heard && status == RELICS_OK) {
+        status = rl_stage_secure(core);
+    }
+    if (status != RELICS_OK) {
+        core->stage.depth -= heard;
+        RLUA_DO(world->state, L, rl_settle_after(core, status));
+    }
+    if (init) {
+        lua_pushvalue(L, init);
+        int result = rlua_protect(L, run_init, &(brood){world, ids, count}, 1);
+        core->stage.depth -= heard;
+        rlua_finish(L, world, result);
     }
     return 0;
 }

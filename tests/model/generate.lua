@@ -85,7 +85,15 @@ local function structuralQuery()
   return text
 end
 
-local function query() return structuralQuery() .. (random(4) == 1 and ":where(small)" or "") .. pick(orders) end
+local function query()
+  local set = (":%s { %s, %s }"):format(pick { "withIndex", "withoutIndex" }, entity(), entity())
+  return structuralQuery() .. pick { "", "", "", "", ":where(small)", ":where(small)", set } .. pick(orders)
+end
+
+local function fill()
+  local name = pick { "A", "Watched", "Shared" }
+  return ('%s:with(%s):column(%s, "v"):fill(%d)'):format(query(), name, name, random(0, 3))
+end
 
 local function prefab() return pick { "", "", '"unit", ', '"boss", ' } end
 
@@ -121,6 +129,8 @@ local kinds = {
   { 4, function(it) return ("%s:remove(%s, %s)"):format(entity(it), pick(relationships).name, entity(it)) end },
   { 5, function(it) return entity(it) .. ":despawn()" end },
   { 5, write },
+  { 1, fill },
+  { 4, function() return "bump(view)" end, inner = true },
   { 1, function() return ("world:emit(Ping { v = %d })"):format(random(9)) end },
   { 3, function(it) return ("bulk(%s):set(%s)"):format(query(), values(2, it)) end },
   { 2, function() return ("bulk(%s):remove(%s)"):format(query(), anyType()) end },
@@ -137,7 +147,9 @@ local kinds = {
   { 8, function(it, depth) return block("world:defer(function()", depth, it) end, nests = true },
   {
     5,
-    function(_, depth) return block(("%s(%s, function(it)"):format(pick { "iter", "each" }, query()), depth, true) end,
+    function(_, depth)
+      return block(("%s(%s, function(it, view)"):format(pick { "iter", "each" }, query()), depth, true)
+    end,
     nests = true,
   },
   { 2, function() return ("q[%d] = %s"):format(random(4), query()) end, outer = true },

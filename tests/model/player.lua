@@ -24,10 +24,10 @@ for _, role in ipairs { "components", "relationships", "events" } do
   end
 end
 
-local descriptions = {}
+local descriptions, isRelationship = {}, {}
 for _, list in ipairs { schema.components, schema.relationships } do
   for _, description in ipairs(list) do
-    descriptions[description.name] = description
+    descriptions[description.name], isRelationship[description] = description, list == schema.relationships
   end
 end
 
@@ -86,10 +86,16 @@ local function callKey(label, kind, entity, second, old, new)
   return key
 end
 
-local function small(_, view)
-  if view == nil or view == true then return true end
+--- The field `v` of whatever a loop has yielded, if it has one.
+local function valueOf(view)
   local ok, v = pcall(function() return view.v end)
-  return not (ok and v) or v < 2
+  return ok and v or nil
+end
+
+local function small(_, view) return (valueOf(view) or 0) < 2 end
+
+local function bump(view)
+  if valueOf(view) then view.v = (view.v + 1) % 4 end
 end
 
 --- The functions of a script that only look.
@@ -166,16 +172,16 @@ end
 local function addCallbacks(env, side, note)
   local world, observers = side.world, {}
 
-  local function run(body, entity)
+  local function run(body, ...)
     env.fuel = env.fuel - 1
-    if env.fuel >= 0 then body(entity) end
+    if env.fuel >= 0 then body(...) end
   end
 
   local function visitor(body)
     return function(entity, view)
       note("visit " .. show(entity))
-      note("yields " .. tostring(view ~= nil and small(entity, view)))
-      run(body, entity)
+      note("yields " .. show(valueOf(view) or view ~= nil))
+      run(body, entity, view)
     end
   end
 
@@ -197,7 +203,7 @@ local function addCallbacks(env, side, note)
 
   function env.observe(label, subject, body)
     local description, handlers, kinds = descriptions[side.nameOf(subject)], {}, { "onAdd", "onRemove" }
-    local isEdge = description and (description.name == "ChildOf" or side.isRelationship[description])
+    local isEdge = description and isRelationship[description]
     if subject == world or type(subject) == "string" then kinds = { "onSpawn", "onDespawn" } end
     if description and description.monitored then kinds[3] = "onChange" end
     local function key(kind, entity, second, ...)
@@ -221,10 +227,7 @@ local function play(source, side, notes)
   local unset = { __index = function() error("skipped", 0) end }
   local env = setmetatable(store.copy(side.terms), { __index = side.types })
   env.world, env.small, env.born, env.e, env.q = side.world, small, {}, setmetatable({}, unset), setmetatable({}, unset)
-  side.keys, side.isRelationship = {}, {}
-  for _, description in ipairs(schema.relationships) do
-    side.isRelationship[description] = true
-  end
+  env.bump, side.keys = bump, {}
   addChecks(env, side, note)
   addSpawning(env, side)
   addCallbacks(env, side, note)

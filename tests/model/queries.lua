@@ -54,6 +54,18 @@ function Query:fromPrefab(name)
   return self:refine(function(entity) return entity.origin == name end)
 end
 
+local function lists(list, entity)
+  return #store.filter(list, function(listed) return listed == entity end) > 0
+end
+
+function Query:withIndex(list)
+  return self:refine(function(entity) return lists(list, entity) end)
+end
+
+function Query:withoutIndex(list)
+  return self:refine(function(entity) return not lists(list, entity) end)
+end
+
 function Query:where(predicate)
   return self:refine(function(entity) return predicate(entity, self:views(entity)) end)
 end
@@ -132,6 +144,18 @@ end
 
 function Query:despawn()
   self:bulk({}, function(entity) entity.doomed = true end)
+end
+
+function Query:column(type, name)
+  local entities, column = self:entities(), {}
+  function column.fill(_, value)
+    self.world:defer(function()
+      for _, entity in ipairs(entities) do
+        store.view(store.find(entity.records, type, store.committed))[name] = value
+      end
+    end)
+  end
+  return column
 end
 
 --- An index is its query, with a lookup.

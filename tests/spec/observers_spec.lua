@@ -59,6 +59,14 @@ for _, mode in ipairs(helper.modes) do
       assert.equal(4, #log)
     end)
 
+    it("meet the entities of spawnMany as its init has left them", function()
+      world:observe(A, { onAdd = function(_, a) record(a.v) end })
+      change(function()
+        world:spawnMany(2, A, function(entity, i) entity:write(A, "v", i) end)
+      end)
+      assert.same({ { 1 }, { 2 } }, log)
+    end)
+
     it("can add a component as another goes", function()
       world:observe(A, { onRemove = function(entity) entity:set(B) end })
       local entity = world:spawn(A)
