@@ -51,7 +51,8 @@ static bool recast(void *context, relics_world *core, relics_kind kind, void *to
 }
 
 /* The collector rests meanwhile: a recast allocates, and no finalizer may change a world. */
-static void migrate(lua_State *L, redeclaration *change, relics_status (*step)(rl_migration *)) {
+static relics_status run_step(lua_State *L, redeclaration *change,
+                              relics_status (*step)(rl_migration *)) {
     int collecting = lua_gc(L, LUA_GCISRUNNING);
     /* A finalizer can interrupt any binding, which would then be left with the old fields. */
     if (collecting < 0) {
@@ -64,6 +65,16 @@ static void migrate(lua_State *L, redeclaration *change, relics_status (*step)(r
     end_loan(change);
     if (collecting) {
         lua_gc(L, LUA_GCRESTART);
+    }
+    return status;
+}
+
+static void migrate(lua_State *L, redeclaration *change, relics_status (*step)(rl_migration *)) {
+    relics_status status = run_step(L, change, step);
+    /* The refusal may come from a world or a loop that is garbage. */
+    if (status == RELICS_ERR_CONFLICT || status == RELICS_ERR_BUSY) {
+        lua_gc(L, LUA_GCCOLLECT);
+        status = run_step(L, change, step);
     }
     rlua_ok(L, status);
 }

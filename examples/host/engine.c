@@ -12,8 +12,23 @@ typedef struct disc {
     uint8_t colour[3];
 } disc;
 
-/* The yielding terms of the `discs` query. */
-enum { POSITION, DISC };
+typedef struct box {
+    float width, height;
+    uint8_t colour[3];
+} box;
+
+typedef struct caption {
+    relics_string *text;
+} caption;
+
+typedef struct key {
+    relics_string *name;
+} key;
+
+/* The yielding terms of the queries that are drawn. */
+enum { POSITION, SHAPE };
+
+static const SDL_Color background = {18, 22, 34, SDL_ALPHA_OPAQUE};
 
 /* With a handler, a script's error disables the system at fault, until the next save replaces it.
  */
@@ -24,32 +39,45 @@ static relics_status report(void *context, relics_status status, const char *mes
     return RELICS_OK;
 }
 
+/* The parts of a type's description that follow from its struct and its array of fields. */
+#define LAYOUT(type)                                                                               \
+    .fields = type##_fields, .field_count = SDL_arraysize(type##_fields), .size = sizeof(type)
+
 static relics_status declare_types(engine *game) {
     static const relics_field point_fields[] = {RELICS_FIELD(point, x, RELICS_F32),
                                                 RELICS_FIELD(point, y, RELICS_F32)};
+    static const relics_field box_fields[] = {
+        RELICS_FIELD(box, width, RELICS_F32),
+        RELICS_FIELD(box, height, RELICS_F32),
+        {.name = "colour", .kind = RELICS_U8, .count = 3, .offset = offsetof(box, colour)}};
     static const relics_field disc_fields[] = {
         RELICS_FIELD(disc, radius, RELICS_F32),
         {.name = "colour", .kind = RELICS_U8, .count = 3, .offset = offsetof(disc, colour)}};
-    static const disc plain = {10, {255, 255, 255}};
-    const relics_type_desc descs[] = {
-        {.name = "Position", .fields = point_fields, .field_count = 2, .size = sizeof(point)},
-        {.name = "Disc",
-         .fields = disc_fields,
-         .field_count = 2,
-         .size = sizeof(disc),
-         .defaults = &plain},
-        {.name = "Click",
-         .role = RELICS_EVENT,
-         .fields = point_fields,
-         .field_count = 2,
-         .size = sizeof(point)},
+    static const relics_field caption_fields[] = {RELICS_FIELD(caption, text, RELICS_STRING)};
+    static const relics_field key_fields[] = {RELICS_FIELD(key, name, RELICS_STRING)};
+    const struct {
+        const relics_type **out;
+        relics_type_desc desc;
+    } types[] = {
+        {&game->position, {.name = "Position", LAYOUT(point)}},
+        {&game->box, {.name = "Box", LAYOUT(box), .defaults = &(box){10, 10, {255, 255, 255}}}},
+        {&game->disc, {.name = "Disc", LAYOUT(disc), .defaults = &(disc){10, {255, 255, 255}}}},
+        {&game->caption, {.name = "Caption", LAYOUT(caption)}},
+        {&game->click, {.name = "Click", .role = RELICS_EVENT, LAYOUT(point)}},
+        {&game->key, {.name = "Key", .role = RELICS_EVENT, LAYOUT(key)}},
     };
-    const relics_type **types[] = {&game->position, &game->disc, &game->click};
     relics_status status = RELICS_OK;
-    for (size_t i = 0; i < SDL_arraysize(descs) && !status; i++) {
-        status = relics_type_declare(game->registry, &descs[i], types[i]);
+    for (size_t i = 0; i < SDL_arraysize(types) && !status; i++) {
+        status = relics_type_declare(game->registry, &types[i].desc, types[i].out);
     }
     return status;
+}
+
+static relics_status query_shapes(const engine *game, const relics_type *shape,
+                                  relics_query **out) {
+    relics_term terms[] = {[POSITION] = {.type = game->position}, [SHAPE] = {.type = shape}};
+    return relics_query_create(game->world, &(relics_query_desc){.terms = terms, .term_count = 2},
+                               out);
 }
 
 static bool start_game(engine *game, const char *script) {
@@ -59,10 +87,11 @@ static bool start_game(engine *game, const char *script) {
         relics_lua_create(&lua, &game->lua)) {
         return false;
     }
-    relics_term terms[] = {[POSITION] = {.type = game->position}, [DISC] = {.type = game->disc}};
-    relics_query_desc query = {.terms = terms, .term_count = SDL_arraysize(terms)};
+    relics_query_desc captions = {.terms = &(relics_term){.type = game->caption}, .term_count = 1};
     relics_world_on_error(game->world, report, NULL);
-    return !relics_query_create(game->world, &query, &game->discs) &&
+    return !query_shapes(game, game->box, &game->boxes) &&
+           !query_shapes(game, game->disc, &game->discs) &&
+           !relics_query_create(game->world, &captions, &game->captions) &&
            !relics_lua_use(game->lua, game->world, script);
 }
 
@@ -93,7 +122,9 @@ bool engine_open(engine *game, const char *script) {
 }
 
 void engine_close(engine *game) {
+    relics_query_release(game->boxes);
     relics_query_release(game->discs);
+    relics_query_release(game->captions);
     relics_world_destroy(game->world);
     if (game->lua) {
         lua_close(game->lua);
@@ -108,6 +139,14 @@ void engine_close(engine *game) {
     SDL_Quit();
 }
 
+static void emit_key(const engine *game, const char *name) {
+    key pressed = {NULL};
+    if (relics_string_create(game->registry, name, SDL_strlen(name), &pressed.name) == RELICS_OK) {
+        relics_emit(game->world, &(relics_value){.type = game->key, .data = &pressed});
+        relics_string_release(game->registry, pressed.name);
+    }
+}
+
 static void handle_input(engine *game) {
     for (SDL_Event event; SDL_PollEvent(&event);) {
         if (event.type == SDL_MOUSEBUTTONDOWN) {
@@ -116,6 +155,8 @@ static void handle_input(engine *game) {
         } else if (event.type == SDL_QUIT ||
                    (event.type == SDL_KEYDOWN && event.key.keysym.sym == SDLK_ESCAPE)) {
             relics_world_quit(game->world, 0);
+        } else if (event.type == SDL_KEYDOWN && !event.key.repeat) {
+            emit_key(game, SDL_GetKeyName(event.key.keysym.sym));
         }
     }
 }
@@ -148,28 +189,67 @@ static void draw_disc(SDL_Renderer *renderer, point centre, float radius, SDL_Co
     }
 }
 
-static relics_status draw(const engine *game) {
-    int x_field = relics_type_field_index(game->position, "x");
-    int y_field = relics_type_field_index(game->position, "y");
-    int radius_field = relics_type_field_index(game->disc, "radius");
-    int colour_field = relics_type_field_index(game->disc, "colour");
-    SDL_SetRenderDrawColor(game->renderer, 18, 22, 34, SDL_ALPHA_OPAQUE);
-    SDL_RenderClear(game->renderer);
+static void draw_box(SDL_Renderer *renderer, point centre, point size, SDL_Color ink) {
+    SDL_Rect area = {.x = on_screen(centre.x - size.x / 2, ENGINE_WIDTH),
+                     .y = on_screen(centre.y - size.y / 2, ENGINE_HEIGHT)};
+    area.w = on_screen(centre.x + size.x / 2, ENGINE_WIDTH) - area.x;
+    area.h = on_screen(centre.y + size.y / 2, ENGINE_HEIGHT) - area.y;
+    if (area.w > 0 && area.h > 0) {
+        SDL_SetRenderDrawColor(renderer, ink.r, ink.g, ink.b, ink.a);
+        SDL_RenderFillRect(renderer, &area);
+    }
+}
+
+static const float *column(const relics_iter *it, int term, const relics_type *type,
+                           const char *name) {
+    return relics_iter_column(it, term, relics_type_field_index(type, name));
+}
+
+static relics_status draw_shapes(const engine *game, relics_query *query,
+                                 const relics_type *shape) {
+    bool round = shape == game->disc;
+    int colour = relics_type_field_index(shape, "colour");
     relics_iter it;
-    relics_iter_begin(game->discs, &it);
+    relics_iter_begin(query, &it);
     while (relics_iter_next(&it)) {
-        const float *x = relics_iter_column(&it, POSITION, x_field);
-        const float *y = relics_iter_column(&it, POSITION, y_field);
-        const float *radius = relics_iter_column(&it, DISC, radius_field);
-        const uint8_t *red = relics_iter_element(&it, DISC, colour_field, 0);
-        const uint8_t *green = relics_iter_element(&it, DISC, colour_field, 1);
-        const uint8_t *blue = relics_iter_element(&it, DISC, colour_field, 2);
+        const float *x = column(&it, POSITION, game->position, "x");
+        const float *y = column(&it, POSITION, game->position, "y");
+        const float *across = column(&it, SHAPE, shape, round ? "radius" : "width");
+        const float *down = round ? across : column(&it, SHAPE, shape, "height");
+        const uint8_t *red = relics_iter_element(&it, SHAPE, colour, 0);
+        const uint8_t *green = relics_iter_element(&it, SHAPE, colour, 1);
+        const uint8_t *blue = relics_iter_element(&it, SHAPE, colour, 2);
         for (size_t i = 0; i < it.count; i++) {
             SDL_Color ink = {red[i], green[i], blue[i], SDL_ALPHA_OPAQUE};
-            draw_disc(game->renderer, (point){x[i], y[i]}, radius[i], ink);
+            point centre = {x[i], y[i]};
+            if (round) {
+                draw_disc(game->renderer, centre, across[i] + 1, background); /* an outline */
+                draw_disc(game->renderer, centre, across[i], ink);
+            } else {
+                draw_box(game->renderer, centre, (point){across[i], down[i]}, ink);
+            }
         }
     }
     return relics_iter_end(&it);
+}
+
+static relics_status show_caption(const engine *game) {
+    relics_iter it;
+    relics_iter_begin(game->captions, &it);
+    if (relics_iter_next(&it)) {
+        relics_string *const *texts = relics_iter_column(&it, 0, 0);
+        if (SDL_strcmp(relics_string_text(texts[0]), SDL_GetWindowTitle(game->window)) != 0) {
+            SDL_SetWindowTitle(game->window, relics_string_text(texts[0]));
+        }
+    }
+    return relics_iter_end(&it);
+}
+
+static bool draw(const engine *game) {
+    SDL_SetRenderDrawColor(game->renderer, background.r, background.g, background.b, background.a);
+    SDL_RenderClear(game->renderer);
+    return !draw_shapes(game, game->boxes, game->box) &&
+           !draw_shapes(game, game->discs, game->disc) && !show_caption(game);
 }
 
 bool engine_frame(engine *game, double dt) {
@@ -178,7 +258,7 @@ bool engine_frame(engine *game, double dt) {
     if (news) {
         fprintf(stderr, "%s\n", news);
     }
-    if (relics_world_tick(game->world, dt, NULL) || draw(game)) {
+    if (relics_world_tick(game->world, dt, NULL) || !draw(game)) {
         fprintf(stderr, "%s\n", relics_registry_error(game->registry));
     }
     return !relics_world_quitting(game->world, NULL) && !relics_world_closed(game->world);

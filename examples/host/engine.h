@@ -1,9 +1,12 @@
 /* A small engine on SDL2. It owns the window, input and drawing, and leaves the game to a script.
  *
  * It declares, for scripts to look up:
- *   Position  x, y               in pixels
- *   Disc      radius, colour[3]  drawn at the entity's Position
- *   Click     x, y               an event, for each press of a mouse button */
+ *   Position  x, y                      in pixels
+ *   Box       width, height, colour[3]  drawn around the entity's Position
+ *   Disc      radius, colour[3]         the same, over the boxes
+ *   Caption   text                      the window's title
+ *   Click     x, y                      an event, for each press of a mouse button
+ *   Key       name                      an event, for each press of a key, such as "Space" */
 #ifndef ENGINE_H
 #define ENGINE_H
 
@@ -18,8 +21,8 @@ typedef struct engine {
     lua_State *lua;
     relics_registry *registry;
     relics_world *world;
-    const relics_type *position, *disc, *click;
-    relics_query *discs;
+    const relics_type *position, *box, *disc, *caption, *click, *key;
+    relics_query *boxes, *discs, *captions;
 } engine;
 
 /* Opens the window and uses the script. It says why if it fails, and needs engine_close() anyway.

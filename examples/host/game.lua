@@ -2,7 +2,7 @@
 -- Change anything here while the engine runs, and save.
 local relics = require "relics"
 
-local BALLS, WIDTH, HEIGHT = 32, 800, 450
+local BALLS, WIDTH, HEIGHT = 24, 800, 450
 local CALM, HIT = { 120, 190, 255 }, { 255, 70, 70 }
 
 -- The engine declares these three in C.

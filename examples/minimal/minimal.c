@@ -15,7 +15,6 @@ int main(int argc, char **argv) {
     relics_value height = {.data = &metres};
     relics_world *world = NULL;
     relics_entity stone;
-
     bool failed = relics_type_declare(registry, &desc, &height.type) ||
                   relics_world_create(registry, NULL, &world) ||
                   relics_spawn(world, NULL, &height, 1, &stone) ||

@@ -29,6 +29,7 @@ end
 ---@param what string
 ---@return relics.scripts.Book
 local function idleBook(world, what)
+  ownership.checkWorld(world, what)
   core.checkIdle(world, what)
   local book = ownership.book(world)
   if book.transaction then native.raise("busy", what .. " is not allowed while a script is loading") end
@@ -89,6 +90,7 @@ local function loadScript(transaction, path)
   end
   if old then ownership.suspend(transaction, old) end
   if not old then transaction:append(book.keys, key) end
+  ---@type table
   local script = { key = key, path = old and old.path or path, transaction = transaction, running = true }
   for _, list in ipairs { "sources", "systems", "indexes", "observers", "cleanups", "onces", "uses" } do
     script[list] = {}
@@ -204,6 +206,7 @@ end
 ---@param path string
 ---@param beforeOnce? fun() Called when the script has loaded, before its `once` functions run.
 function scripts.use(world, path, beforeOnce)
+  ownership.checkWorld(world, "use")
   core.checkIdle(world, "use")
   checkName(path, "a script's path")
   local book = ownership.book(world)
@@ -302,8 +305,10 @@ function scripts.reload(world, path)
 end
 
 ---@param world relics.World
+---@param what string
 ---@return relics.scripts.Script?
-local function loadingScript(world)
+local function loadingScript(world, what)
+  ownership.checkWorld(world, what)
   local transaction = ownership.book(world).transaction
   return transaction and transaction.loading
 end
@@ -312,7 +317,7 @@ end
 ---@param key string
 ---@param run fun(world: relics.World)
 function scripts.once(world, key, run)
-  local script = loadingScript(world)
+  local script = loadingScript(world, "once")
   checkName(key, "the key of once")
   checkFunction(run, "once")
   if not script then return runOnce(world, key, run) end
@@ -323,7 +328,7 @@ end
 ---@param cleanup fun()
 ---@return string? path That of the script that is loading. Outside a load the call does nothing.
 function scripts.onUnload(world, cleanup)
-  local script = loadingScript(world)
+  local script = loadingScript(world, "onUnload")
   checkFunction(cleanup, "onUnload")
   if not script then return nil end
   table.insert(script.cleanups, cleanup)

@@ -358,8 +358,9 @@ static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
 
 /* The defined prefabs come first, so that they decide what becomes of a shared value. */
 static rl_prefab *prefab_in_turn(const relics_world *world, uint32_t turn) {
-    rl_prefab *prefab = &world->prefabs.items[turn % world->prefabs.count];
-    return prefab->defined == (turn < world->prefabs.count) ? prefab : NULL;
+    bool first_pass = turn < world->prefabs.count;
+    rl_prefab *prefab = &world->prefabs.items[first_pass ? turn : turn - world->prefabs.count];
+    return prefab->defined == first_pass ? prefab : NULL;
 }
 
 relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {

@@ -177,12 +177,14 @@ static void runaway_scripts_end(void **state) {
         "while true do pcall(spin) end",
         "while true do xpcall(spin, spin) end",
         "while true do coroutine.resume(coroutine.create(spin)) end",
-        "coroutine.wrap(function() local _ <close> = setmetatable({}, { __close = spin }) spin() "
+        "coroutine.wrap(function() local _ <close> = setmetatable({}, {__close=spin}) spin() "
         "end)()",
         "local function fork(n) for _ = 1, n > 0 and 2 or 0 do coroutine.wrap(fork)(n - 1) end end "
         "fork(60)",
         "while true do pcall(world.tick, world, 1) end",
         "load('while true do end', '=[relics] x')()",
+        "world:spawn(V) local q = world:query(V) repeat q:each(function(_, v) v.x = 1 end) until "
+        "no",
         "('a'):rep(99):find(('a*'):rep(30) .. 'b')",
         "('a'):rep(99):gsub(('(a-)'):rep(30) .. 'b', '')",
         "string.rep('', 1 << 62)",
@@ -194,11 +196,14 @@ static void runaway_scripts_end(void **state) {
     run(f, L, SCRIPT("world:system('old', { run = function() world:spawn() end })"));
     for (size_t i = 0; i < sizeof runaways / sizeof runaways[0]; i++) {
         char text[512];
-        snprintf(text, sizeof text, SCRIPT("local function spin() while true do end end; %s"),
+        snprintf(text, sizeof text,
+                 SCRIPT("local V = relics.lookup 'Velocity' local function spin() while true do "
+                        "end end; %s"),
                  runaways[i]);
         expect(f, use(L, f->world, text), RELICS_ERR_LIMIT, "budget");
+        assert_ok(relics_world_clear(f->world));
         assert_ok(relics_world_tick(f->world, 1, NULL));
-        assert_int_equal(relics_world_count(f->world), i + 1);
+        assert_int_equal(relics_world_count(f->world), 1);
     }
     lua_close(L);
 }

@@ -8,7 +8,7 @@
 
 enum { BACKGROUND = 0x121622, CALM = 0x78beff, HIT = 0xff4646, GREEN = 0x00ff00 };
 
-static char script[] = "/tmp/relics-engine-XXXXXX";
+static char script[32];
 static char source[8192];
 
 static void edit(const char *old, const char *replacement) {
@@ -46,7 +46,7 @@ static void run_while(engine *game, int x, int y, unsigned colour, int most_fram
 
 static void the_game_can_be_edited_while_it_runs(void **state) {
     engine *game = *state;
-    edit("= 32, 800", "= 0, 800");
+    edit("= 24, 800", "= 0, 800");
     assert_true(engine_open(game, script));
     click(game, 100, 100);
     click(game, 400, 200);
@@ -71,9 +71,29 @@ static void the_game_can_be_edited_while_it_runs(void **state) {
     assert_false(engine_frame(game, 0));
 }
 
+static void scripts_may_declare_the_engines_types_too(void **state) {
+    engine *game = *state;
+    edit("  local balls =",
+         "local f = relics.field "
+         "local Box = relics.component('Box', "
+         "  { width = f.f32(10), height = f.f32(10), colour = f.u8 { 255, 255, 255 } }) "
+         "local Caption = relics.component('Caption', { text = '' }) "
+         "world:observe(relics.event('Key', { name = '' }), function(key) world:clear() "
+         "  world:spawn(Caption { text = key.name }, Position { x = 50, y = 50 }, "
+         "    Box { width = 40, colour = { 0, 255, 0 } }) end) "
+         "local balls =");
+    assert_true(engine_open(game, script));
+    SDL_PushEvent(&(SDL_Event){.key = {.type = SDL_KEYDOWN, .keysym.sym = SDLK_SPACE}});
+    assert_true(engine_frame(game, 0));
+    assert_string_equal(SDL_GetWindowTitle(game->window), "Space");
+    assert_int_equal(pixel(game, 69, 54), GREEN);
+    assert_int_equal(pixel(game, 69, 55), BACKGROUND);
+}
+
 static int copy_script(void **state) {
     static engine game;
     *state = &game;
+    snprintf(script, sizeof script, "/tmp/relics-engine-XXXXXX");
     setenv("SDL_VIDEODRIVER", "dummy", 1);
     SDL_SetHint(SDL_HINT_RENDER_DRIVER, "software");
     FILE *file = fopen("examples/host/game.lua", "rb");
@@ -82,6 +102,7 @@ static int copy_script(void **state) {
     }
     size_t size = fread(source, 1, sizeof source / 2, file);
     fclose(file);
+    source[size] = 0;
     return size ? close(mkstemp(script)) : -1;
 }
 
@@ -91,7 +112,11 @@ static int remove_script(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test_setup_teardown(
-        the_game_can_be_edited_while_it_runs, copy_script, remove_script)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(the_game_can_be_edited_while_it_runs, copy_script,
+                                        remove_script),
+        cmocka_unit_test_setup_teardown(scripts_may_declare_the_engines_types_too, copy_script,
+                                        remove_script),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

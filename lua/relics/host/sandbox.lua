@@ -64,7 +64,7 @@ end
 
 ---@param loaded table
 ---@param addons table<string, true>
----@return fun(name: string): any
+---@return fun(name: string): any, unknown?
 local function makeRequire(loaded, addons)
   return function(name)
     if type(name) ~= "string" then native.raise("bad_argument", "require needs the name of a module") end

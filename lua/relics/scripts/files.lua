@@ -69,7 +69,8 @@ function files.compile(path, content)
   else
     chunk, problem = load(content, "@" .. path)
   end
-  return chunk or error(problem:find ":%d+:" and problem or path .. ": " .. problem, 0)
+  if chunk then return chunk end
+  error(tostring(problem):find ":%d+:" and problem or path .. ": " .. problem, 0)
 end
 
 return files

@@ -46,8 +46,12 @@ end
 local function load(transaction, name, path)
   local sources, outer = { [path] = transaction.seen[path] }, transaction.sources
   transaction:set(home().loaded, name, nil)
-  transaction.sources = sources
-  local _ <close> = setmetatable({}, { __close = function() transaction.sources = outer end })
+  transaction.sources, transaction.requiring[name] = sources, path
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      transaction.sources, transaction.requiring[name] = outer, nil
+    end,
+  })
   -- Noted first: a script that survives a broken module still depends on it.
   outer[path] = sources[path]
   modules.run(name, path, sources[path] --[[@as string]])
@@ -70,7 +74,12 @@ end
 local function refresh(transaction, name)
   local known, value = native.moduleSources[name], rawget(home().loaded, name)
   local path, sources = known and known.path, known and known.sources
-  if not (known and value ~= nil and #files.changed(sources, transaction.seen) == 0) then
+  if transaction.requiring[name] then
+    -- Modules may require each other, if the first stores its value in package.loaded beforehand.
+    if value == nil then native.raise("cycle", ("module '%s' requires itself, through others"):format(name)) end
+    path = transaction.requiring[name]
+    sources = { [path] = transaction.seen[path] }
+  elseif not (known and value ~= nil and #files.changed(sources, transaction.seen) == 0) then
     path = modules.find(name, transaction.seen, transaction.loading.path:match "^.*/" or "")
     if not path then
       if known then transaction:set(home().loaded, name, nil) end

@@ -29,6 +29,13 @@ local native = require "relics.native"
 
 local ownership = {}
 
+---@param value any
+---@param method string
+function ownership.checkWorld(value, method)
+  if getmetatable(value) == "relics.world" then return end
+  native.raise("bad_argument", ("'%s' must be called on a world, got %s"):format(method, core.describe(value)))
+end
+
 ---@param world relics.World
 ---@return relics.scripts.Book
 function ownership.book(world)
@@ -171,11 +178,41 @@ end
 --- Outside a load, defining a script's phase or prefab again takes it from the script.
 local RECLAIMS = { addPhase = "phases", prefab = "prefabs" }
 
+--- An error names a method, and counts its arguments, only if it is called as one.
+local CALLS = {
+  addPhase = function(world, ...) return world:addPhase(...) end,
+  createIndex = function(world, ...) return world:createIndex(...) end,
+  loadPrefabs = function(world, ...) return world:loadPrefabs(...) end,
+  observe = function(world, ...) return world:observe(...) end,
+  prefab = function(world, ...) return world:prefab(...) end,
+  system = function(world, ...) return world:system(...) end,
+}
+
+--- Returns a function that makes such a call, with the method in its wrapper's place meanwhile.
 ---@param name string
----@param plain function
+---@param method function
 ---@return function
-local function wrap(name, plain)
+local function asMethod(name, method)
+  local methods = native.methods.world
+  local putBack = setmetatable({}, {
+    __close = function()
+      if methods[name] == method then methods[name] = native.owningMethods[name] end
+    end,
+  })
+  return function(...)
+    local _ <close> = putBack
+    methods[name] = method
+    return CALLS[name](...)
+  end
+end
+
+---@param name string
+---@param method function
+---@return function
+local function wrap(name, method)
+  local plain = asMethod(name, method)
   return function(world, ...)
+    ownership.checkWorld(world, name)
     local book = native.private(world).scripts
     local transaction = book and book.transaction
     if transaction and transaction.loading then return owning[name](transaction, plain, world, ...) end

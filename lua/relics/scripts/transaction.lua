@@ -13,6 +13,7 @@ local native = require "relics.native"
 ---@field seen relics.scripts.Sources Every file that it has tried to read.
 ---@field loading? relics.scripts.Script The innermost script that is running.
 ---@field sources relics.scripts.Sources Those of the script or module that is running.
+---@field requiring table<string, string> The paths of the modules that are running, by name.
 ---@field loaded relics.scripts.Script[] The new versions, in the order in which they finished.
 ---@field retired relics.scripts.Script[] The versions that they replace.
 ---@field abandoned relics.scripts.Script[] The new versions that were taken back.
@@ -25,7 +26,7 @@ Transaction.__index = Transaction
 ---@param seen relics.scripts.Sources
 ---@return relics.scripts.Transaction
 function Transaction.new(world, seen)
-  local fields = { world = world, seen = seen, steps = {}, sources = {}, abandoned = {} }
+  local fields = { world = world, seen = seen, steps = {}, sources = {}, requiring = {}, abandoned = {} }
   fields.loaded, fields.retired, fields.migrated, fields.problems = {}, {}, {}, {}
   return setmetatable(fields, Transaction)
 end

@@ -11,7 +11,7 @@ before_each(function()
 end)
 after_each(function() project:close() end)
 
-local function component(fields, options) return ("local C = relics.component('C$', %s, %s)"):format(fields, options) end
+local function component(...) return ("local C = relics.component('C$', %s)"):format(table.concat({ ... }, ", ")) end
 local function relationship(options) return ("local R = relics.relationship('R$', { %s })"):format(options) end
 
 local function start(top, body)
@@ -145,6 +145,13 @@ describe("a changed component", function()
     start(component "{ a = 0 }", "world:prefab('p', C { a = 0.5 })")
     project:reload("world:prefab('p', C { a = 2 })", component "{ a = field.i8() }")
     assert.equal(2, world:spawn("p"):get(project:type "C").a)
+  end)
+
+  it("is not held back by a world that has been dropped", function()
+    local C = start(component "{ a = 0 }")
+    relics.newWorld():spawn(C { a = 0.5 })
+    project:reload("", component "{ a = field.i8() }")
+    assert.equal("i8", C:fields()[1].kind)
   end)
 
   it("is busy while another world is in a loop", function()
