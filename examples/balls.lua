@@ -38,9 +38,8 @@ local function draw(_, _, query)
   for _, ball, colour in query:iter() do
     local ink = ("\27[38;2;%d;%d;%dm#"):format(colour.rgb[1], colour.rgb[2], colour.rgb[3])
     for y = 1, HEIGHT, 2 do
-      local halfChord = math.sqrt(math.max(0, ball.radius ^ 2 - (y - ball.y) ^ 2))
-      for x = math.max(1, math.ceil(ball.x - halfChord)), math.min(WIDTH, ball.x + halfChord) do
-        cells[y * WIDTH + x] = ink
+      for x = 1, WIDTH do
+        if (x - ball.x) ^ 2 + (y - ball.y) ^ 2 < ball.radius ^ 2 then cells[y * WIDTH + x] = ink end
       end
     end
   end

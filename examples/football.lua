@@ -12,7 +12,7 @@ local Stamina = relics.component("Stamina", { level = 100 })
 local Player = relics.component("Player", { team = "", role = "", postX = 0, postY = 0, attacks = 0 })
 local Goal = relics.event("Goal", { team = "" })
 
-local world = relics.newWorld { seed = 5 }
+local world = relics.newWorld { seed = 2 }
 local football = world:spawn(Position, Velocity)
 local ball = { x = LENGTH / 2, y = WIDTH / 2 } -- Where the players last saw it.
 
@@ -39,7 +39,7 @@ world:system("run", {
   end,
 })
 
--- The ball has no Stamina and the players no friction, but one system moves them all.
+-- One system moves both the players and the ball.
 world:system("move", {
   query = world:query(Position, Velocity),
   each = function(_, position, velocity, dt)
@@ -61,7 +61,8 @@ world:system("kick", {
   each = function(_, player, position)
     if math.abs(position.x - ball.x) < 1 and math.abs(position.y - ball.y) < 1 and world:random() < 0.2 then
       local angle = math.atan(WIDTH / 2 - ball.y, player.attacks - ball.x) + (world:random() - 0.5) * 1.2
-      football:write(Velocity, "x", math.cos(angle) * 18, "y", math.sin(angle) * 18)
+      local power = 10 + world:random() * 20
+      football:write(Velocity, "x", math.cos(angle) * power, "y", math.sin(angle) * power)
     end
   end,
 })

@@ -99,7 +99,7 @@ return function(world)
 
   -- A terminal gets 20 frames a second, and a file or pipe one for every two seconds.
   local every = onTerminal and 3 or 120
-  world:system("locate", { phase = "render", query = world:query(Position, Cell), each = locate })
+  world:system("locate", { phase = "render", every = every, query = world:query(Position, Cell), each = locate })
   world:system("draw", { phase = "render", every = every, query = world:query(Cell), run = draw })
 
   world:once("hatch", function() hatch(world) end)

@@ -267,6 +267,7 @@ function World:once(key, fn) end
 
 --- Calls `fn` when the running script is unloaded or replaced.
 ---@param fn fun()
+---@return string path The script's.
 function World:onUnload(fn) end
 
 -- Saving

@@ -24,15 +24,14 @@ local globals, stderr, stdout = _G, io.stderr, io.stdout
 ---@param chunk function?
 ---@param message string?
 ---@return boolean ok
+---@return any result The chunk's first.
 local function runChunk(host, args, chunk, message)
-  local ok = false
+  local ok, result = false, message or ""
   if chunk then
-    ok, message = host.call(chunk, unpack(args))
+    ok, result = host.call(chunk, unpack(args))
   end
-  if not ok then
-    host.say(message --[[@as string]])
-  end
-  return ok
+  if not ok then host.say(result) end
+  return ok, result
 end
 
 ---@param host relics.cli.Host
@@ -41,8 +40,8 @@ local function runInit(host)
   local name = getenv "LUA_INIT_5_4" and "LUA_INIT_5_4" or "LUA_INIT"
   local init = getenv(name)
   if not init then return true end
-  if init:sub(1, 1) == "@" then return runChunk(host, {}, loadfile(init:sub(2))) end
-  return runChunk(host, {}, load(init, "=" .. name))
+  if init:sub(1, 1) == "@" then return (runChunk(host, {}, loadfile(init:sub(2)))) end
+  return (runChunk(host, {}, load(init, "=" .. name)))
 end
 
 --- Carries out one -e, -l or -W.
@@ -54,7 +53,7 @@ local function runAction(host, action)
     warn "@on"
     return true
   elseif action.flag == "e" then
-    return runChunk(host, {}, load(action.value, "=(command line)"))
+    return (runChunk(host, {}, load(action.value, "=(command line)")))
   end
   local global, module = action.value:match "^([^=]*)=(.*)$"
   local ok, result = host.call(globals.require, module or action.value)
@@ -71,9 +70,15 @@ end
 ---@return boolean ok
 local function runScript(host, path)
   local args = rawget(globals, "arg") -- An earlier -e may have edited it.
-  if type(args) == "table" then return runChunk(host, args, loadfile(path)) end
-  host.say "'arg' is not a table"
-  return false
+  if type(args) ~= "table" then
+    host.say "'arg' is not a table"
+    return false
+  end
+  local ok, result = runChunk(host, args, loadfile(path))
+  if ok and path and type(result) == "function" and host.isTerminal "stderr" then
+    host.say(("%s returns a function. If it is a game, start it with --run."):format(path))
+  end
+  return ok
 end
 
 --- Runs whatever follows the -e and -l options.

@@ -18,7 +18,6 @@ local extensions = {
       relics = { "deleteRelic", "listRelics" },
     },
   },
-  -- One line each: { module = NAME, lazy = { world = { METHOD, ... } } }
   { module = "relics.scripts.methods", lazy = { world = { "use", "unuse", "reload", "once", "onUnload" } } },
 }
 

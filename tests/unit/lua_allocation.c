@@ -9,6 +9,8 @@
 #include <lualib.h>
 #include <relics_lua.h>
 
+static char scratch[] = "/tmp/relics-XXXXXX";
+
 typedef struct trial {
     test_heap heap;
     size_t refusals; /* how many requests in a row to refuse, once the first has been */
@@ -60,7 +62,8 @@ static void prepare(trial *t, int step) {
     assert_ok(relics_lua_open(t->L, NULL));
     assert_int_equal(luaL_loadfile(t->L, "tests/unit/lua_allocation.lua"), LUA_OK);
     lua_pushinteger(t->L, step);
-    call(t, 1, 3, "setting up", 0);
+    lua_pushstring(t->L, scratch);
+    call(t, 2, 3, "setting up", 0);
 }
 
 /* Returns false once the step needs fewer than `nth` allocations. */
@@ -139,6 +142,10 @@ int main(int argc, char **argv) {
     enum { MOST_STEPS = 200 };
     static step steps[MOST_STEPS];
     static struct CMUnitTest tests[MOST_STEPS] = {cmocka_unit_test(sweep_opening)};
+    if (!mkdtemp(scratch)) {
+        perror(scratch);
+        return 1;
+    }
     int count = 1;
     for (; count < MOST_STEPS && find_step(count, &steps[count]); count++) {
         tests[count] =
@@ -147,5 +154,8 @@ int main(int argc, char **argv) {
     if (argc > 1) {
         cmocka_set_test_filter(argv[1]);
     }
-    return _cmocka_run_group_tests("steps", tests, (size_t)count, NULL, NULL);
+    int failures = _cmocka_run_group_tests("steps", tests, (size_t)count, NULL, NULL);
+    char command[64];
+    snprintf(command, sizeof command, "rm -r %s", scratch);
+    return failures + (system(command) != 0);
 }

@@ -1,5 +1,6 @@
--- The steps of lua_allocation.c. Given a step's number, this builds a small world and returns the step's name, a
--- function that takes it while memory fails, and a judge of the outcome.
+-- The steps of lua_allocation.c. Given a step's number and a folder for files, this builds a small world and returns
+-- the step's name, a function that takes it while memory fails, and a judge of the outcome.
+local number, scratch = ...
 local relics = require "relics"
 local native = require "relics.native"
 local field, ChildOf = relics.field, relics.ChildOf
@@ -23,13 +24,15 @@ local placed = world:query(Position)
 local function ignore() end
 local steps = {}
 
---- A step of one call, which must change nothing if it fails.
-local function atomic(name, run, prepare)
-  table.insert(steps, { name = name, run = run, prepare = prepare, atomic = true })
+local function stepsThatLeave(outcome)
+  return function(name, run, prepare)
+    table.insert(steps, { name = name, run = run, prepare = prepare, leaves = outcome })
+  end
 end
 
---- A step that may be cut short anywhere.
-local function compound(name, run, prepare) table.insert(steps, { name = name, run = run, prepare = prepare }) end
+local atomic = stepsThatLeave "nothing" -- A failure changes nothing.
+local whole = stepsThatLeave "all or nothing" -- It can also fail once its work is done, while reporting.
+local compound = stepsThatLeave "anything" -- It may be cut short anywhere.
 
 atomic(
   "declare",
@@ -140,7 +143,45 @@ compound("each", function()
   placed:each(function(_, position, by) position.x = position.x + by end, 2)
 end)
 
--- STEPS
+local saved
+local function snapshot()
+  saved = world:snapshot()
+  b:despawn()
+end
+atomic("snapshot", function() return world:snapshot(), world:hash() end)
+whole("restore", function() world:restore(saved) end, snapshot)
+compound("restore with notices", function() world:restore(saved, { notify = true }) end, function()
+  snapshot()
+  observeAll()
+end)
+
+for _, format in ipairs { "bin", "json" } do
+  local path = scratch .. "/save." .. format
+  atomic("save " .. format, function() world:save(path) end)
+  whole("load " .. format, function() world:load(path) end, function()
+    world:save(path)
+    b:despawn()
+  end)
+end
+
+local script = scratch .. "/script.lua"
+local function writeScript(fields)
+  local file <close> = assert(io.open(script, "w"))
+  file:write(([[
+    local Own = require("relics").component("Own", { %s })
+    return function(world)
+      world:prefab("own", Own)
+      world:system("own", { query = world:query(Own), each = function(_, own) own.n = own.n + 1 end })
+      world:observe(Own, { onAdd = type })
+      world:once("own", function() world:spawn "own" end)
+    end]]):format(fields))
+end
+compound("use", function() world:use(script) end, function() writeScript "n = 0" end)
+whole("reload", function() assert(world:reload(script)) end, function()
+  writeScript "n = 0"
+  world:use(script)
+  writeScript "n = 0, added = 'text'"
+end)
 
 --- The entities, their values and their edges, as text.
 local function contents()
@@ -160,10 +201,10 @@ local function contents()
   return show(entities)
 end
 
-local step = steps[...]
+local step = steps[number]
 if not step then return end
 if step.prepare then step.prepare() end
-local before = step.atomic and contents()
+local before = contents()
 
 local function judge(problem, refused)
   native.validate(world)
@@ -171,8 +212,10 @@ local function judge(problem, refused)
     -- Lua has words of its own for a block, and for a stack, that it cannot grow.
     local inLua = problem:find "not enough memory" or problem:find "stack overflow"
     assert(refused and (inLua or problem:find "relics%[no_memory%]"), problem)
-    assert(not step.atomic or contents() == before, "it failed, but changed the world: " .. problem)
+    local left = contents()
     step.run()
+    local allowed = step.leaves == "anything" or step.leaves == "all or nothing" and left == contents()
+    assert(left == before or allowed, "it failed, but changed the world: " .. problem)
   end
   world:tick(1)
   native.validate(world)

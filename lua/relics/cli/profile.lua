@@ -12,6 +12,7 @@ local function printable(text) return (text:gsub("%c", "?")) end
 ---@param stats relics.SystemStats
 ---@return string
 local function reason(stats)
+  if stats.mode == "interpreted" and stats.rows == 0 and not stats.reason then return "no rows for an `each`" end
   local text = printable(stats.reason or "")
   return stats.line and ("line %d: %s"):format(stats.line, text) or text
 end

@@ -129,6 +129,27 @@ describe("--run", function()
   end
 end)
 
+it(
+  "a game that is started without --run gets a hint",
+  function() assert.equal(0, terminal.converse({ game "" }, { { "start it with %-%-run", "" } }).code) end
+)
+
+describe("--watch", function()
+  it("reloads a saved file, reports a failing system, and recovers", function()
+    local path = game ""
+    local function save(body)
+      return function() assert(os.rename(ticking(body), path)) end
+    end
+    save "if world:epoch() == 1 then print 'first version' end"()
+    local screen = terminal.converse({ "--run", path, "--watch" }, {
+      { "first version", save "x = = 1" },
+      { "%.lua:3: unexpected symbol", save "error 'second version'" },
+      { "%.lua:3: second version", save "world:quit(4)" },
+    })
+    assert.equal(4, screen.code)
+  end)
+end)
+
 describe("--profile", function()
   it("shows each system's runs, rows, mode and reason", function()
     local path = game [[

@@ -6,7 +6,8 @@ local terminal = {}
 
 local PATIENCE = 60 -- seconds
 
---- Each step is `{ pattern, keys }`: it waits for new output that matches, then types. Returns `{ code, out }`.
+--- Each step is `{ pattern, keys }`: it waits for new output that matches, then types. In the place of the keys,
+--- a function is called with the output so far. Returns `{ code, out }`.
 function terminal.converse(args, steps)
   local log = os.tmpname()
   local command = "exec " .. shell.quote(shell.interpreter, table.unpack(args))
@@ -24,7 +25,11 @@ function terminal.converse(args, steps)
       break
     end
     seen = last
-    keyboard:write(step[2]):flush()
+    if type(step[2]) == "function" then
+      step[2](shell.read(log))
+    else
+      keyboard:write(step[2]):flush()
+    end
   end
   local _, _, code = keyboard:close()
   local out = shell.read(log)
