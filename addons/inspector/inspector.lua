@@ -1,0 +1,211 @@
+--- A page that shows and edits a running world. docs/inspector.md is the manual.
+local commands = require "relics.addons.inspector.commands" --[[@as table<string, function>]]
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
+local http = require "relics.addons.net.http" --[[@as relics.net.Http]]
+local json = require "relics.json"
+local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
+local reports = require "relics.addons.inspector.reports" --[[@as relics.inspector.Reports]]
+local sampler = require "relics.addons.net.sampler" --[[@as relics.net.Sampler]]
+local support = require "relics.addons.support" --[[@as relics.addons.Support]]
+
+local inspector = {}
+
+local RECENT_TICKS = 120
+local OPTIONS = { host = options.text "127.0.0.1", port = options.port(7878), relics = options.text "relics" }
+local POLICY = "default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; connect-src 'self'; img-src data:; "
+  .. "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+--- Each system's microseconds in recent ticks, as rings.
+---@class relics.inspector.History
+---@field rings table<string, table>
+---@field ticks integer
+local History = {}
+History.__index = History
+
+function History:record(name, seconds)
+  local ring = self.rings[name] or { first = self.ticks }
+  self.rings[name], ring.last, ring[self.ticks % RECENT_TICKS] = ring, self.ticks, seconds * 1e7 // 1 / 10
+end
+
+--- Starts a tick, and forgets the systems that the last one lacked.
+function History:advance()
+  for name, ring in pairs(self.rings) do
+    if ring.last < self.ticks then self.rings[name] = nil end
+  end
+  self.ticks = self.ticks + 1
+end
+
+---@param name string
+---@return number[] # The oldest first.
+function History:of(name)
+  local ring, list = self.rings[name], json.array {}
+  for tick = ring and math.max(ring.first, ring.last - RECENT_TICKS + 1) or 1, ring and ring.last or 0 do
+    list[#list + 1] = ring[tick % RECENT_TICKS]
+  end
+  return list
+end
+
+---@class relics.inspector.State
+---@field world relics.World
+---@field host string
+---@field folder string Of its relics.
+---@field token string
+---@field server relics.net.HttpServer
+---@field history relics.inspector.History
+---@field paused boolean
+---@field steps integer Ticks that may still run while it is paused.
+---@field obeyed? boolean The host asks `holding()` before it ticks.
+---@field frozen table<string, true> The groups that it has paused, for a host that does not.
+local State = {}
+State.__index = State
+
+--- The time that this takes says nothing about where a guess goes wrong.
+---@param guess string?
+---@return boolean
+function State:isToken(guess)
+  if not guess or #guess ~= #self.token then return false end
+  local difference = 0
+  for i = 1, #guess do
+    difference = difference | guess:byte(i) ~ self.token:byte(i)
+  end
+  return difference == 0
+end
+
+--- A name that an attacker controls could be pointed at this machine, so only ours and its addresses will do.
+---@param header string
+---@return boolean
+function State:isOwnHost(header)
+  local name, address = header:lower():match "^([^:]*):?%d*$", self.server.listener.options.address
+  if name == "localhost" or name == "127.0.0.1" or name == address or name == self.host:lower() then return true end
+  return address == "0.0.0.0" and name ~= nil and name:find "^%d+%.%d+%.%d+%.%d+$" ~= nil
+end
+
+---@return integer, string, table<string, string>
+local function page()
+  local nonce = endpoint.sockets().token()
+  local script = require "relics.addons.inspector.drawing" .. require "relics.addons.inspector.script"
+  local pieces = { nonce = nonce, style = require "relics.addons.inspector.style", script = script }
+  local html = require("relics.addons.inspector.html"):gsub("{{(%l+)}}", pieces)
+  local headers = { ["Content-Type"] = "text/html; charset=utf-8", ["Referrer-Policy"] = "same-origin" }
+  headers["Content-Security-Policy"] = POLICY:format(nonce, nonce)
+  return 200, html, headers
+end
+
+---@param route function
+---@param body string
+---@return integer, string, table<string, string>
+function State:call(route, body)
+  local ok, result = pcall(function()
+    local request, problem = json.decode(body ~= "" and body or "{}")
+    if type(request) ~= "table" then error(problem or "the request is no JSON object", 0) end
+    return route(self, request)
+  end)
+  self:freeze()
+  if ok and type(result) == "string" then return 200, result, { ["Content-Type"] = "application/octet-stream" } end
+  if not ok then result = { error = endpoint.cause(result) } end
+  return ok and 200 or 400, json.encode(result or {}, { lossy = true }), { ["Content-Type"] = "application/json" }
+end
+
+---@param request relics.net.Request
+---@return integer, string, table<string, string>?
+function State:answer(request)
+  if not self:isOwnHost(request.host) then return 403, "The Host header does not name this machine.\n" end
+  if request.origin ~= "" and request.origin:lower() ~= "http://" .. request.host:lower() then
+    return 403, "Pages from elsewhere cannot use the inspector.\n"
+  end
+  if not self:isToken(request.authorization:match "^Bearer (.*)" or (request.arguments.token or {})[1]) then
+    return 403, "Open the URL that the game printed, with its token.\n"
+  end
+  local name = request.path:match "^/api/(%l+)$"
+  local route = reports.routes[name] or commands[name]
+  if not route and request.path ~= "/" then return 404, "There is no such page.\n" end
+  if route and request.method ~= "POST" then return 405, "Use POST.\n", { Allow = "POST" } end
+  if route then return self:call(route, request.body) end
+  return page()
+end
+
+--- A host that ticks regardless is paused by pausing its groups of systems, but not those that the game has paused.
+function State:freeze()
+  local world = self.world
+  if self.paused and self.steps == 0 and not self.obeyed then
+    for _, system in ipairs(world:systems()) do
+      local group = system:group()
+      if not world:paused(group) then
+        self.frozen[group] = true
+        world:pause(group)
+      end
+    end
+  elseif next(self.frozen) then
+    for group in pairs(self.frozen) do
+      world:resume(group)
+    end
+    self.frozen = {}
+  end
+end
+
+---@type table<relics.inspector.Server, relics.inspector.State>
+local inner = setmetatable({}, { __mode = "k" })
+
+---@class relics.inspector.Server
+local Server = endpoint.class(function(self) return "inspector on port " .. self:port() end)
+
+--- Answers the page. It is called after each tick, so only a loop that stops ticking needs it.
+function Server:poll() inner[self].server:poll() end
+
+---@return integer
+function Server:port() return inner[self].server.listener.port end
+
+--- The address of the page, with its secret token.
+---@return string
+function Server:url()
+  local state = inner[self]
+  return ("http://%s/?token=%s"):format(state.server.listener:authority(), state.token)
+end
+
+--- Whether the host is to skip its next tick. While the page has paused the game, it is false once for each step.
+---@return boolean
+function Server:holding()
+  local state = inner[self]
+  state.obeyed = true
+  state:freeze()
+  if not state.paused or state.steps == 0 then return state.paused end
+  state.steps = state.steps - 1
+  return false
+end
+
+--- Frees the port, and lets a paused game go on.
+function Server:close()
+  local state = inner[self]
+  state.server:close()
+  state.paused = false
+  if endpoint.isOpen(state.world) then state:freeze() end
+end
+
+--- Serves the inspector's page.
+---@param world relics.World
+---@param given? { host: string?, port: integer?, relics: string? }
+---@return relics.inspector.Server
+function inspector.serve(world, given)
+  support.checkWorld(world)
+  local checked, handle = options.check(given, "inspector.serve", OPTIONS), setmetatable({}, Server)
+  local self = setmetatable({ world = world, host = checked.host, folder = checked.relics, frozen = {} }, State)
+  self.token, self.paused, self.steps = endpoint.sockets().token(), false, 0
+  self.history = setmetatable({ rings = {}, ticks = 0 }, History)
+  local sample = sampler.new(world, function(name, _, _, seconds) self.history:record(name, seconds) end)
+  -- This comes before the server's own poll, so that a step is counted against the tick that follows it.
+  endpoint.everyTick(world, function()
+    if not self.server or self.server.closed then return true end
+    if not next(self.frozen) then
+      self.history:advance()
+      sample()
+      if not self.obeyed then self.steps = math.max(self.steps - 1, 0) end
+    end
+    self:freeze()
+  end)
+  local function answer(request) return self:answer(request) end
+  self.server = http.serve(world, checked.host, checked.port, answer, function() handle:close() end)
+  inner[handle] = self
+  return handle
+end
+
+return inspector

@@ -1,0 +1,198 @@
+// Builds elements, the graph and the plot. Text from the game only ever becomes text nodes.
+"use strict";
+
+const SVG = "http://www.w3.org/2000/svg";
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value !== undefined) node.setAttribute(name, value === true ? "" : value);
+  }
+  node.append(...children.filter((child) => child));
+  return node;
+}
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS(SVG, tag), attributes, children);
+
+// Makes `parent` hold `fresh`, changing what is there in place, so that focus and clicks survive a refresh.
+function morph(parent, fresh) {
+  fresh.forEach((node, i) => {
+    const old = parent.childNodes[i];
+    if (!old) return parent.append(node);
+    if (old.nodeName !== node.nodeName) return old.replaceWith(node);
+    if (old.isEqualNode(node)) return;
+    if (old.nodeType === Node.TEXT_NODE) return void (old.data = node.data);
+    for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+    for (const name of node.getAttributeNames()) old.setAttribute(name, node.getAttribute(name));
+    morph(old, [...node.childNodes]);
+  });
+  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
+}
+
+const formatCount = (count) => count.toLocaleString("en");
+const shorten = (text, length) => (text.length > length ? text.slice(0, length - 1) + "…" : text);
+const captionOf = (entity) => entity.title ?? entity.prefab ?? "";
+
+function formatBytes(bytes) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}
+
+function formatTime(microseconds) {
+  return microseconds < 1000 ? `${microseconds.toFixed(1)} µs` : `${(microseconds / 1000).toFixed(2)} ms`;
+}
+
+function sparkline(values) {
+  const peak = Math.max(...values, 0.1);
+  const start = 120 - values.length;
+  const line = values.map((value, i) => `L${start + i},${(19 - (value / peak) * 18).toFixed(1)}`).join("");
+  const title = svg("title", {}, `peak ${formatTime(peak)}`);
+  return svg("svg", { class: "spark", viewBox: "0 0 120 20" }, title, svg("path", { d: `M${start},21${line}V21` }));
+}
+
+// Puts the entity in the middle and its neighbours on two rings. Each gets an arc as wide as its own neighbours need.
+function layOut({ nodes, links }, width, height) {
+  const places = new Map(nodes.map((node) => [node.id, { node, outer: [], x: width / 2, y: height / 2 }]));
+  const inner = nodes.filter((node) => node.depth === 1).map((node) => places.get(node.id));
+  for (const node of nodes.filter((node) => node.depth === 2)) {
+    const link = links.find((link) => link.from === node.id || link.to === node.id);
+    places.get(link.from === node.id ? link.to : link.from).outer.push(places.get(node.id));
+  }
+  const arcs = inner.reduce((sum, place) => sum + Math.max(place.outer.length, 1), 0);
+  const reach = nodes.length > inner.length + 1 ? 0.55 : 0.9;
+  const put = (place, arc, radius) => {
+    const angle = (arc / arcs) * 2 * Math.PI - 2;
+    place.x += Math.cos(angle) * radius * (width / 2 - 40);
+    place.y += Math.sin(angle) * radius * (height / 2 - 28);
+  };
+  let used = 0;
+  for (const place of inner) {
+    const span = Math.max(place.outer.length, 1);
+    put(place, used + span / 2, reach);
+    place.outer.forEach((child, i) => put(child, used + i + 0.5, 1));
+    used += span;
+  }
+  return places;
+}
+
+// Edges between the same two entities bend apart, each further than the last.
+function drawLink(link, from, to, bend, labelled) {
+  const name = svg("title", {}, link.type);
+  const label = (x, y) => labelled && svg("text", { x, y: y + 3 }, shorten(link.type, 14));
+  if (from === to) {
+    const size = 36 + bend;
+    const loop = svg("path", { d: `M${from.x},${from.y}c${-size},${-size} ${size},${-size} 0,0` });
+    return svg("g", { class: "link" }, name, loop, label(from.x, from.y - size * 0.75 - 7));
+  }
+  const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
+  const x = (from.x + to.x) / 2 - ((to.y - from.y) / length) * bend;
+  const y = (from.y + to.y) / 2 + ((to.x - from.x) / length) * bend;
+  const degrees = (Math.atan2(to.y - y, to.x - x) * 180) / Math.PI;
+  const line = svg("path", { d: `M${from.x},${from.y}Q${x},${y} ${to.x},${to.y}` });
+  const head = svg("path", { class: "head", d: "M-8,0l-7,-3v6z", transform: `translate(${to.x},${to.y})rotate(${degrees})` });
+  return svg("g", { class: "link" }, name, line, head, label((from.x + to.x + 2 * x) / 4, (from.y + to.y + 2 * y) / 4));
+}
+
+function drawGraph(canvas, graph) {
+  const { width, height } = canvas.getBoundingClientRect();
+  if (!graph) return morph(canvas, []);
+  const places = layOut(graph, width, height);
+  const pairOf = (link) => [link.from, link.to].sort().join();
+  const named = new Set();
+  const links = graph.links.map((link, i) => {
+    const parallel = graph.links.filter((other) => pairOf(other) === pairOf(link));
+    const before = graph.links.slice(0, i).filter((other) => other.from === link.from && other.to === link.to);
+    const labelled = graph.links.length <= 12 || !named.has(link.type);
+    named.add(link.type);
+    return drawLink(link, places.get(link.from), places.get(link.to), parallel.length > 1 ? 26 * (before.length + 1) : 0, labelled);
+  });
+  const nodes = [...places.values()].map(({ node, x, y }) =>
+    svg(
+      "g",
+      { class: node.depth ? "node" : "node centre", "data-id": node.id, transform: `translate(${x},${y})` },
+      svg("title", {}, `${node.id} ${captionOf(node)}`),
+      svg("circle", { r: node.depth ? 6 : 8 }),
+      svg("text", { y: 20 }, shorten(node.title ?? `${node.prefab ?? ""} ${node.id}`, 14)),
+    ),
+  );
+  morph(canvas, [...links, ...nodes]);
+}
+
+// A scatter plot, with y upwards and equal scales. Its frame only changes when the points leave it or shrink well inside.
+class Plot {
+  constructor(canvas) {
+    this.canvas = canvas;
+    this.points = new Float64Array();
+  }
+
+  reframe() {
+    const box = { left: Infinity, right: -Infinity, bottom: Infinity, top: -Infinity };
+    this.each((_, x, y) => {
+      box.left = Math.min(box.left, x);
+      box.right = Math.max(box.right, x);
+      box.bottom = Math.min(box.bottom, y);
+      box.top = Math.max(box.top, y);
+    });
+    const sizeOf = (frame) => Math.max(frame.right - frame.left, frame.top - frame.bottom);
+    const old = this.frame;
+    if (box.left > box.right) return void (this.frame = undefined);
+    const inside = old && box.left >= old.left && box.right <= old.right && box.bottom >= old.bottom && box.top <= old.top;
+    if (inside && sizeOf(box) > sizeOf(old) / 2) return;
+    const margin = sizeOf(box) * 0.04 || 1;
+    this.frame = { left: box.left - margin, right: box.right + margin, bottom: box.bottom - margin, top: box.top + margin };
+  }
+
+  each(visit) {
+    for (let i = 0; i < this.points.length; i += 3) {
+      const x = this.points[i + 1], y = this.points[i + 2];
+      if (Number.isFinite(x) && Number.isFinite(y)) visit(this.points[i], x, y);
+    }
+  }
+
+  draw(points, selected) {
+    const { width, height } = this.canvas.getBoundingClientRect();
+    const pen = this.canvas.getContext("2d");
+    this.canvas.width = width * devicePixelRatio;
+    this.canvas.height = height * devicePixelRatio;
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    this.points = points;
+    this.reframe();
+    if (!this.frame) return;
+    const { left, right, bottom, top } = this.frame;
+    const scale = Math.min((width - 24) / (right - left), (height - 40) / (top - bottom));
+    this.toX = (x) => width / 2 + (x - (left + right) / 2) * scale;
+    this.toY = (y) => height / 2 - (y - (bottom + top) / 2) * scale;
+    const colour = (name) => getComputedStyle(this.canvas).getPropertyValue(name);
+    const corner = (x, y) => `${+x.toPrecision(4)}, ${+y.toPrecision(4)}`;
+    pen.strokeStyle = colour("--line");
+    pen.strokeRect(this.toX(left), this.toY(top), (right - left) * scale, (top - bottom) * scale);
+    pen.font = "11px system-ui, sans-serif";
+    pen.fillStyle = colour("--quiet");
+    pen.fillText(corner(left, bottom), this.toX(left), this.toY(bottom) + 13);
+    pen.textAlign = "right";
+    pen.fillText(corner(right, top), this.toX(right), this.toY(top) - 5);
+
+    const size = points.length > 9000 ? 1.2 : points.length > 900 ? 2.5 : 5;
+    let mark;
+    pen.fillStyle = colour("--accent");
+    this.each((id, x, y) => {
+      pen.fillRect(this.toX(x) - size / 2, this.toY(y) - size / 2, size, size);
+      if (id === selected) mark = [this.toX(x), this.toY(y)];
+    });
+    if (!mark) return;
+    pen.strokeStyle = colour("--warm");
+    pen.lineWidth = 2.5;
+    pen.arc(...mark, 8, 0, 2 * Math.PI);
+    pen.stroke();
+  }
+
+  // The id of the point nearest to a click, if one is within 12 pixels.
+  pick(atX, atY) {
+    let best = 12, found;
+    this.each((id, x, y) => {
+      const distance = Math.hypot(this.toX(x) - atX, this.toY(y) - atY);
+      if (distance < best) [best, found] = [distance, id];
+    });
+    return found;
+  }
+}
+

@@ -1,0 +1,280 @@
+// Asks the game about its world a few times a second, and sends it the user's commands.
+const $ = (id) => document.getElementById(id);
+const token = new URLSearchParams(location.search).get("token");
+const plot = new Plot($("plot"));
+
+// `open` maps each unfolded parent to the offset of its page of children.
+const view = { tree: false, offset: 0, pageSize: 50, open: new Map(), selected: undefined, overview: undefined };
+
+// The game understood a request and declined it.
+class Refusal extends Error {}
+
+async function call(route, request = {}) {
+  const response = await fetch(`/api/${route}`, {
+    method: "POST",
+    headers: { Authorization: `Bearer ${token}` },
+    body: JSON.stringify(request),
+  });
+  if (response.status === 400) {
+    throw new Refusal((await response.json()).error);
+  }
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { answered: true });
+  return route === "points" ? new Float64Array(await response.arrayBuffer()) : response.json();
+}
+
+const unlessRefused = (promise) => promise.catch((error) => (error instanceof Refusal ? undefined : Promise.reject(error)));
+
+let noticeTimer;
+function notify(text, failed) {
+  Object.assign($("notice"), { textContent: text, hidden: false, className: failed ? "failed" : "" });
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => ($("notice").hidden = true), failed ? 8000 : 3000);
+}
+
+async function command(route, request, success) {
+  try {
+    await call(route, request);
+    if (success) notify(success);
+    else $("notice").hidden = true;
+    return true;
+  } catch (error) {
+    notify(error.message, true);
+    return false;
+  } finally {
+    refresh();
+  }
+}
+
+function setOptions(select, options) {
+  const key = JSON.stringify(options), chosen = select.value;
+  if (select.shown === key) return;
+  select.shown = key;
+  select.replaceChildren(...options.map(([value, text]) => html("option", { value }, text)));
+  if (options.some(([value]) => value === chosen)) select.value = chosen;
+}
+
+function systemRow(system) {
+  const mean = system.history.reduce((sum, time) => sum + time, 0) / (system.history.length || 1);
+  const mode = system.enabled ? system.mode : "disabled";
+  const reason = system.reason && ` ${system.line ? `line ${system.line}: ` : ""}${system.reason}`;
+  return html(
+    "tr",
+    {},
+    html("td", {}, system.name, html("span", { class: "quiet" }, system.phase === "update" ? "" : ` ${system.phase}`)),
+    html("td", {}, sparkline(system.history)),
+    ...[formatTime(mean), formatCount(system.rows), formatCount(system.exits)].map((text) => html("td", { class: "number" }, text)),
+    html("td", {}, html("span", { class: mode }, mode), html("span", { class: "quiet" }, reason)),
+  );
+}
+
+async function showOverview() {
+  const world = (view.overview = await call("overview"));
+  const figures = {
+    Tick: formatCount(world.epoch),
+    "Tick time": formatTime(world.tickSeconds * 1e6),
+    Entities: formatCount(world.entities),
+    Edges: formatCount(world.edges),
+    "World memory": formatBytes(world.bytes),
+    "Lua memory": formatBytes(world.luaBytes),
+  };
+  morph($("figures"), Object.entries(figures).map(([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text))));
+  morph($("pause"), [new Text(world.paused ? "Resume" : "Pause")]);
+  $("pause").setAttribute("aria-pressed", world.paused);
+  morph($("systems"), world.systems.map(systemRow));
+  const likeliest = (a, b) => /pos|transform/i.test(b.type) - /pos|transform/i.test(a.type);
+  const nameOf = ({ type, x, y }) => (x === y ? `${type}.${x}` : y === "y" ? type : `${type} (x, z)`);
+  setOptions($("plotted"), world.plots.sort(likeliest).map((axes) => [JSON.stringify(axes), nameOf(axes)]));
+  $("plotted").hidden = !world.plots.length;
+}
+
+const indent = (depth) => Array.from({ length: depth }, () => html("span", { class: "twisty" }));
+
+function entityRow(entity, depth, folds) {
+  const open = view.open.has(entity.id);
+  const twisty = entity.children
+    ? html("button", { class: "twisty", "data-fold": entity.id, "aria-expanded": `${open}`, "aria-label": "Children" }, open ? "▾" : "▸")
+    : html("span", { class: "twisty" });
+  const components = html("span", { class: "quiet" }, ` ${entity.components.join(", ")}`);
+  const name = html("button", { class: "name", "data-id": entity.id }, html("b", {}, `${entity.id} `), captionOf(entity), components);
+  return html("div", { class: entity.id === view.selected ? "row chosen" : "row" }, ...indent(depth), folds && twisty, name);
+}
+
+// The rows of a page of entities, and under each unfolded one a page of its children.
+async function entityRows(entities, depth, folds) {
+  const rows = [];
+  for (const entity of entities) {
+    rows.push(entityRow(entity, depth, folds));
+    const offset = folds ? view.open.get(entity.id) : undefined;
+    const page = offset !== undefined && (await unlessRefused(call("entities", { parent: entity.id, offset })));
+    if (!page) continue;
+    const turn = (to, text) =>
+      html("div", { class: "row" }, ...indent(depth + 2), html("button", { class: "name quiet", "data-parent": entity.id, "data-offset": to }, text));
+    const after = page.total - offset - page.size;
+    if (offset) rows.push(turn(offset - page.size, `${formatCount(offset)} earlier…`));
+    rows.push(...(await entityRows(page.rows, depth + 1, folds)));
+    if (after > 0) rows.push(turn(offset + page.size, `${formatCount(after)} more…`));
+  }
+  return rows;
+}
+
+async function showEntities() {
+  const search = $("search").value.trim(), offset = view.offset, folds = view.tree;
+  const page = await call("entities", { search, offset, roots: folds && !search });
+  view.pageSize = page.size;
+  if (offset && offset >= page.total) {
+    view.offset = Math.max(0, Math.ceil(page.total / page.size) - 1) * page.size;
+    return showEntities();
+  }
+  const rows = await entityRows(page.rows, 0, folds);
+  morph($("entities"), rows.length ? rows : [html("p", { class: "empty" }, search ? "Nothing matches." : "The world is empty.")]);
+  const last = offset + page.rows.length;
+  $("range").textContent = page.total ? `${formatCount(offset + 1)}–${formatCount(last)} of ${formatCount(page.total)}` : "";
+  $("previous").disabled = offset === 0;
+  $("next").disabled = last >= page.total;
+}
+
+const inputKind = (field) => (field.kind === "bool" ? "checkbox" : field.text.includes("\n") ? "textarea" : "text");
+
+function fieldEditor(address, field) {
+  const kind = inputKind(field);
+  const input = kind === "textarea" ? html("textarea") : html("input", { type: kind, spellcheck: "false" });
+  input.onchange = async () => {
+    const text = kind === "checkbox" ? `${input.checked}` : input.value;
+    const stored = await command("edit", { ...address, field: field.name, text });
+    input.setAttribute("aria-invalid", !stored);
+    input.edited = !stored;
+  };
+  input.oninput = () => (input.edited = true);
+  input.onkeydown = (event) => {
+    if (event.key !== "Escape") return;
+    input.edited = false;
+    input.value = input.shown;
+    input.removeAttribute("aria-invalid");
+    input.blur();
+  };
+  return html("label", {}, html("span", { title: field.name }, field.name, html("span", { class: "quiet" }, ` ${field.kind}`)), input);
+}
+
+function partEditor(id, part) {
+  const address = { id, type: part.type, target: part.target };
+  const remove = html("button", { title: `Remove ${part.type}`, "aria-label": `Remove ${part.type}` }, "×");
+  remove.onclick = () => command("remove", address);
+  const title = html("div", { class: "title" }, html("h3", {}, part.target ? `${part.type} → ${part.target}` : part.type), remove);
+  return html("div", { class: "part" }, title, ...part.fields.map((field) => fieldEditor(address, field)));
+}
+
+// An editor lasts as long as its component, and leaves alone a field that is being typed in.
+function showParts(id, parts, note) {
+  const kept = new Map([...$("parts").children].map((editor) => [editor.key, editor]));
+  const editors = parts.map((part) => {
+    const key = JSON.stringify([id, part.type, part.target, part.fields.map((field) => [field.name, field.kind, inputKind(field)])]);
+    const editor = kept.get(key) ?? Object.assign(partEditor(id, part), { key });
+    editor.querySelectorAll("input, textarea").forEach((input, i) => {
+      const { text, locked } = part.fields[i];
+      Object.assign(input, { readOnly: locked, shown: text });
+      if (input.type === "checkbox") input.checked = text === "true";
+      else if (!input.edited && input !== document.activeElement) input.value = text;
+    });
+    return editor;
+  });
+  for (const child of [...$("parts").children]) if (!editors.includes(child)) child.remove();
+  editors.forEach((editor, i) => $("parts").children[i] === editor || $("parts").insertBefore(editor, $("parts").children[i]));
+  if (note) $("parts").append(html("p", { class: "empty" }, note));
+}
+
+async function showEntity() {
+  const id = view.selected;
+  const entity = id && (await unlessRefused(call("entity", { id })));
+  $("add").hidden = !entity;
+  $("selected").textContent = entity ? `${id} ${captionOf(entity.summary)}` : id ? `${id}` : "No entity";
+  $("graph-note").textContent = entity?.graph.cut ? "the nearest only" : entity && !entity.graph.links.length ? "none" : "";
+  drawGraph($("graph"), entity?.graph);
+  if (!entity) return showParts(id, [], id ? "This entity has been despawned." : "Choose one from the list or the plot.");
+  showParts(id, entity.parts, entity.moreEdges && `and ${formatCount(entity.moreEdges)} more edges`);
+  const missing = view.overview.components.filter((name) => !entity.summary.components.includes(name));
+  setOptions($("add"), [["", "Add…"], ...missing.sort().map((name) => [name, name])]);
+}
+
+async function showPlot() {
+  const data = $("plotted").value && (await unlessRefused(call("points", JSON.parse($("plotted").value))));
+  const points = data ? data.subarray(1) : new Float64Array();
+  const shown = formatCount(points.length / 3);
+  $("plot-note").textContent = !data ? "no component has x and y" : points.length / 3 < data[0] ? `${shown} of ${formatCount(data[0])}` : shown;
+  plot.draw(points, view.selected);
+}
+
+async function showStorage() {
+  const [{ rows, total }, relics] = await Promise.all([call("archetypes"), call("relics")]);
+  $("archetype-note").textContent = rows.length < total ? `the largest ${rows.length} of ${formatCount(total)}` : total;
+  const row = ({ prefab, components, entities, bytes }) =>
+    html(
+      "tr",
+      {},
+      html("td", {}, prefab && html("b", {}, `${prefab} `), components.join(", ") || html("span", { class: "quiet" }, "no components")),
+      html("td", { class: "number" }, formatCount(entities)),
+      html("td", { class: "number" }, formatBytes(bytes)),
+    );
+  morph($("archetypes"), rows.map(row));
+  setOptions($("relics"), relics.length ? relics.map(({ name, epoch }) => [name, `${name} (tick ${epoch})`]) : [["", "No relics"]]);
+  $("load").disabled = !relics.length;
+}
+
+// One round runs at a time, so answers cannot overtake each other. The dearer reports come in every fifth, and after
+// anything that the user does.
+let round = 0, running = false, again = false, timer;
+async function refresh(routine) {
+  if (running) return void (again = true);
+  running = true;
+  clearTimeout(timer);
+  try {
+    const full = routine !== true || round++ % 5 === 0;
+    if (!(routine === true && document.hidden)) {
+      await showOverview();
+      await Promise.all([showEntity(), showPlot(), full && showEntities(), full && showStorage()]);
+    }
+    $("offline").hidden = true;
+  } catch (error) {
+    $("offline").textContent = error.answered ? error.message : "The game does not answer. Trying again…";
+    $("offline").hidden = false;
+  }
+  running = false;
+  timer = setTimeout(refresh, again ? 0 : $("offline").hidden ? 200 : 1000, !again);
+  again = false;
+}
+
+function update(changes) {
+  Object.assign(view, changes);
+  if ("offset" in changes) $("entities").scrollTop = 0;
+  $("as-list").setAttribute("aria-pressed", !view.tree);
+  $("as-tree").setAttribute("aria-pressed", view.tree);
+  refresh();
+}
+
+$("entities").onclick = $("graph").onclick = (event) => {
+  const { id, fold, parent, offset } = event.target.closest("[data-id], [data-fold], [data-parent]")?.dataset ?? {};
+  if (fold && !view.open.delete(+fold)) view.open.set(+fold, 0);
+  if (parent) view.open.set(+parent, +offset);
+  update(id ? { selected: +id } : {});
+};
+$("plot").onclick = (event) => update({ selected: plot.pick(event.offsetX, event.offsetY) ?? view.selected });
+$("plotted").onchange = () => update({});
+$("search").oninput = () => update({ offset: 0 });
+$("as-list").onclick = () => update({ tree: false, offset: 0 });
+$("as-tree").onclick = () => update({ tree: true, offset: 0 });
+$("previous").onclick = () => update({ offset: Math.max(0, view.offset - view.pageSize) });
+$("next").onclick = () => update({ offset: view.offset + view.pageSize });
+$("pause").onclick = () => command("pause", { paused: !view.overview?.paused });
+$("step").onclick = () => command("step");
+$("load").onclick = () => command("load", { name: $("relics").value }, `Loaded ${$("relics").value}`);
+$("add").onchange = () => {
+  command("add", { id: view.selected, type: $("add").value });
+  $("add").value = "";
+};
+$("save-form").onsubmit = (event) => {
+  event.preventDefault();
+  const name = $("relic-name").value;
+  const exists = [...$("relics").options].some((option) => option.value === name);
+  if (!exists || confirm(`Replace the relic "${name}"?`)) command("save", { name, overwrite: exists }, `Saved ${name}`);
+};
+
+refresh();

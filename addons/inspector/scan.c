@@ -1,0 +1,199 @@
+/* The module relics.addons.inspector.scan: the inspector's passes over a whole world, which would
+ * be too slow in Lua and would make a handle for every entity. scan.lua describes them. */
+#include <lauxlib.h>
+#include <relics_lua.h>
+#include <string.h>
+
+enum { MAX_PAGE = 1000, MAX_TYPES = 256, MAX_POINTS = 100000 };
+
+int addon_open_scan(lua_State *L);
+
+static int lower(char c) {
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+static bool contains(const char *text, size_t length, const char *word) {
+    size_t size = strlen(word);
+    for (size_t start = 0; start + size <= length; start++) {
+        size_t same = 0;
+        while (same < size && lower(text[start + same]) == lower(word[same])) {
+            same++;
+        }
+        if (same == size) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_text(relics_world *world, relics_entity entity, const relics_type *type,
+                     const char *word) {
+    for (int i = 0; (size_t)i < relics_type_field_count(type); i++) {
+        relics_string *string;
+        if (relics_type_field(type, i)->kind == RELICS_STRING &&
+            relics_read(world, entity, type, i, &string) == RELICS_OK &&
+            contains(relics_string_text(string), relics_string_length(string), word)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool mentions(relics_world *world, relics_entity entity, const char *word) {
+    const char *prefab = relics_prefab_of(world, entity);
+    if (prefab && contains(prefab, strlen(prefab), word)) {
+        return true;
+    }
+    const relics_type *types[MAX_TYPES];
+    size_t count = relics_types_of(world, entity, types, MAX_TYPES);
+    for (size_t i = 0; i < count && i < MAX_TYPES; i++) {
+        const char *name = relics_type_name(types[i]);
+        if (contains(name, strlen(name), word) || (relics_type_role(types[i]) == RELICS_COMPONENT &&
+                                                   has_text(world, entity, types[i], word))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static size_t check_size(lua_State *L, int index, lua_Integer most) {
+    lua_Integer size = luaL_checkinteger(L, index);
+    luaL_argcheck(L, size >= 0 && size <= most, index, "out of range");
+    return (size_t)size;
+}
+
+static int scan_find(lua_State *L) {
+    const char *word = luaL_checkstring(L, 2);
+    bool roots = lua_toboolean(L, 3);
+    size_t offset = check_size(L, 4, UINT32_MAX), limit = check_size(L, 5, MAX_PAGE);
+    int is_number;
+    relics_entity id = (relics_entity)lua_tointegerx(L, 2, &is_number);
+    relics_entity *page = lua_newuserdatauv(L, limit * sizeof *page, 0);
+    relics_world *world = relics_lua_check_world(L, 1);
+    const relics_type *child_of = relics_child_of(relics_world_registry(world));
+
+    size_t left = relics_world_count(world), found = 0, count = 0;
+    for (uint32_t slot = 0; left && slot < UINT32_MAX; slot++) {
+        if (!*word && !roots && count == limit) {
+            found += left;
+            break;
+        }
+        relics_entity entity = relics_entity_in(world, slot);
+        left -= entity != 0;
+        if (entity && !(roots && relics_has(world, entity, child_of)) &&
+            (!*word || (is_number && entity == id) || mentions(world, entity, word)) &&
+            found++ >= offset && count < limit) {
+            page[count++] = entity;
+        }
+    }
+    relics_lua_push_entities(L, world, page, count);
+    lua_pushinteger(L, (lua_Integer)found);
+    return 2;
+}
+
+static int scan_neighbours(lua_State *L) {
+    const relics_type *type = relics_lua_check_type(L, 3);
+    relics_direction direction = lua_toboolean(L, 4) ? RELICS_IN : RELICS_OUT;
+    size_t offset = check_size(L, 5, UINT32_MAX), limit = check_size(L, 6, MAX_PAGE);
+    relics_world *world = relics_lua_check_world(L, 1);
+    relics_entity entity = relics_lua_check_entity(L, 2, world);
+    size_t total = relics_neighbours(world, entity, type, direction, NULL, 0);
+    size_t room = offset + limit < total ? offset + limit : total;
+    relics_entity *found = lua_newuserdatauv(L, room * sizeof *found, 0);
+    total = relics_neighbours(world, entity, type, direction, found, room);
+    room = room < total ? room : total;
+    offset = offset < room ? offset : room;
+    relics_lua_push_entities(L, world, found + offset, room - offset);
+    lua_pushinteger(L, (lua_Integer)total);
+    return 2;
+}
+
+static double number_at(const void *column, relics_kind kind, size_t row) {
+    switch (kind) {
+    case RELICS_F64:
+        return ((const double *)column)[row];
+    case RELICS_F32:
+        return ((const float *)column)[row];
+    case RELICS_I8:
+        return ((const int8_t *)column)[row];
+    case RELICS_I16:
+        return ((const int16_t *)column)[row];
+    case RELICS_I32:
+        return ((const int32_t *)column)[row];
+    case RELICS_I64:
+        return (double)((const int64_t *)column)[row];
+    case RELICS_U8:
+        return ((const uint8_t *)column)[row];
+    case RELICS_U16:
+        return ((const uint16_t *)column)[row];
+    default:
+        return ((const uint32_t *)column)[row];
+    }
+}
+
+typedef struct axis {
+    int field;
+    uint32_t element;
+    relics_kind kind;
+} axis;
+
+static axis check_axis(lua_State *L, const relics_type *type, int index) {
+    axis found = {relics_type_field_index(type, lua_tostring(L, index)),
+                  (uint32_t)check_size(L, index + 1, RELICS_MAX_ELEMENTS), RELICS_F64};
+    const relics_field *field = found.field >= 0 ? relics_type_field(type, found.field) : NULL;
+    if (field && field->kind <= RELICS_U32 && found.element < (field->count ? field->count : 1)) {
+        found.kind = field->kind;
+    } else {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s has no such number to plot",
+                         relics_type_name(type));
+    }
+    return found;
+}
+
+static int scan_points(lua_State *L) {
+    relics_term term = {.type = relics_lua_check_type(L, 2)};
+    size_t limit = check_size(L, 7, MAX_POINTS), total = 0, count = 0;
+    luaL_checkstring(L, 3);
+    luaL_checkstring(L, 5);
+    double *points = lua_newuserdatauv(L, limit * 3 * sizeof *points, 0);
+    axis x = check_axis(L, term.type, 3), y = check_axis(L, term.type, 5);
+    relics_query *query;
+    relics_status status =
+        relics_query_create(relics_lua_check_world(L, 1),
+                            &(relics_query_desc){.terms = &term, .term_count = 1}, &query);
+    if (status != RELICS_OK) {
+        return relics_lua_raise(L, status);
+    }
+    relics_query_count(query, &total);
+    size_t stride = limit && total > limit ? (total + limit - 1) / limit : 1, row = 0;
+    relics_iter it;
+    relics_iter_begin(query, &it);
+    for (; relics_iter_next(&it); row -= it.count) {
+        const void *xs = relics_iter_element(&it, 0, x.field, x.element);
+        const void *ys = relics_iter_element(&it, 0, y.field, y.element);
+        for (; row < it.count; row += stride) {
+            if (count < limit) {
+                points[3 * count] = (double)it.entities[row];
+                points[3 * count + 1] = number_at(xs, x.kind, row);
+                points[3 * count++ + 2] = number_at(ys, y.kind, row);
+            }
+        }
+    }
+    status = relics_iter_end(&it);
+    relics_query_release(query);
+    if (status != RELICS_OK) {
+        return relics_lua_raise(L, status);
+    }
+    lua_pushlstring(L, (const char *)points, count * 3 * sizeof *points);
+    lua_pushinteger(L, (lua_Integer)total);
+    return 2;
+}
+
+int addon_open_scan(lua_State *L) {
+    static const luaL_Reg functions[] = {{"find", scan_find},
+                                         {"neighbours", scan_neighbours},
+                                         {"points", scan_points},
+                                         {NULL, NULL}};
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,157 @@
+--- What servers and clients have in common: their place in the game loop, their port, and how they report trouble.
+local support = require "relics.addons.support" --[[@as relics.addons.Support]]
+
+---@class relics.net.Endpoint
+local endpoint = {}
+
+local REMEMBERED_PROBLEMS = 100
+
+---@return relics.net.Sockets
+function endpoint.sockets()
+  local found, sockets = pcall(require, "relics.addons.net.sockets")
+  if not found then support.raise("io", "this build of relics has no network: it was made without libwebsockets") end
+  return sockets
+end
+
+---@param world relics.World
+---@return boolean
+function endpoint.isOpen(world) return (pcall(support.checkWorld, world)) end
+
+--- Makes the metatable of a kind of handle, which gets a method `close`.
+---@param describe fun(handle: any): string
+---@return table
+function endpoint.class(describe)
+  local class = { __tostring = describe, __close = function(handle) handle:close() end }
+  class.__index = class
+  return class
+end
+
+--- Calls `step` after each tick, until it returns true.
+---@param world relics.World
+---@param step fun(): boolean?
+function endpoint.everyTick(world, step)
+  local done = false
+  local function run()
+    if done then return end
+    world:afterTick(run) -- First, because `step` may raise.
+    done = step() or false
+  end
+  world:afterTick(run)
+end
+
+--- Makes a function that passes each problem to `onError`, or else writes each distinct one to the standard error.
+---@param name string
+---@param onError? fun(message: string)
+---@return fun(problem: any)
+function endpoint.reporter(name, onError)
+  local written, count = {}, 0
+  return function(problem)
+    local message = tostring(problem)
+    if onError then
+      local ok, failure = pcall(onError, message)
+      if ok then return end
+      message = tostring(failure)
+    end
+    if written[message] or count >= REMEMBERED_PROBLEMS then return end
+    written[message], count = true, count + 1
+    io.stderr:write(name, ": ", message:gsub("[%z\1-\8\11-\31\127]", "?"), "\n")
+  end
+end
+
+--- An error's text without its place in a script, which is no business of a peer's.
+---@param problem any
+---@return string
+function endpoint.cause(problem)
+  local first = tostring(problem):match "[^\n]*"
+  return first:match "relics%[[%l_]+%]: (.*)" or first:match "^.-:%d+: (.*)" or first
+end
+
+--- The IPv4 address of a host. It blocks while a name other than localhost is looked up.
+---@param host string
+---@return string
+function endpoint.resolve(host)
+  if host:lower() == "localhost" then return "127.0.0.1" end
+  local address, problem = endpoint.sockets().resolve(host)
+  if not address then support.raise("io", ("cannot find an IPv4 address for '%s': %s"):format(host, problem)) end
+  return address --[[@as string]]
+end
+
+---@param hubOptions relics.net.HubOptions
+---@param doing string
+---@return relics.net.Hub
+function endpoint.open(hubOptions, doing)
+  for _, name in ipairs { "certificate", "key", "authority" } do
+    if hubOptions[name] then
+      local file <close>, problem = io.open(hubOptions[name])
+      if not file then support.raise("io", ("cannot read the TLS %s %s"):format(name, problem)) end
+    end
+  end
+  local hub, problem = endpoint.sockets().open(hubOptions)
+  if not hub then support.raise("io", ("cannot %s: %s"):format(doing, problem)) end
+  return hub --[[@as relics.net.Hub]]
+end
+
+--- A port. A script that is reloaded asks for its port again while its old server still has it, so the new listener
+--- waits until the reload has closed one of the two.
+---@class relics.net.Listener
+---@field port integer
+---@field options relics.net.HubOptions
+---@field world relics.World
+---@field script? string The path of the script that made it.
+---@field hub? relics.net.Hub
+---@field rival? relics.net.Listener
+---@field ready? fun(hub: relics.net.Hub)
+local Listener = {}
+Listener.__index = Listener
+
+---@type table<relics.net.Listener, true>
+local listening = setmetatable({}, { __mode = "k" })
+
+--- The hub, unless the port is still another's.
+---@return relics.net.Hub?
+function Listener:open()
+  if not self.hub and not (self.rival and self.rival.hub) then
+    self.hub = endpoint.open(self.options, ("listen on %s:%d"):format(self.options.address, self.port))
+    self.port, self.rival, listening[self] = self.hub:port(), nil, true
+    if self.ready then self.ready(self.hub) end
+  end
+  return self.hub
+end
+
+function Listener:close()
+  if self.hub then self.hub:close() end
+  self.hub, listening[self] = nil, nil
+end
+
+--- The host and port as a URL has them.
+---@return string
+function Listener:authority()
+  local address = self.options.address
+  return ("%s:%d"):format(address == "0.0.0.0" and "127.0.0.1" or address, self.port)
+end
+
+--- Listens, and has `close` called if the script that is loading is unloaded.
+---@param world relics.World
+---@param hubOptions relics.net.HubOptions
+---@param close fun()
+---@param ready? fun(hub: relics.net.Hub, port: integer) Called when the port opens.
+---@return relics.net.Listener
+function endpoint.listen(world, hubOptions, close, ready)
+  local self = setmetatable({ options = hubOptions, port = math.tointeger(hubOptions.port) }, Listener)
+  local made = false
+  self.script = world:onUnload(function()
+    if made then close() end
+  end)
+  self.ready = ready and function(hub) ready(hub, self.port) end
+  for other in pairs(listening) do
+    if self.script and other.script == self.script and other.port == self.port and other.world == world then
+      self.rival = other
+    end
+  end
+  self.world = world
+  self:open()
+  made = true
+  return self
+end
+
+return endpoint

@@ -1,0 +1,99 @@
+--- The fields of components, edges and events as plain tables and as JSON.
+local json = require "relics.json"
+local support = require "relics.addons.support" --[[@as relics.addons.Support]]
+
+---@class relics.net.Fields
+local fields = {}
+
+local MAX_DEPTH, MAX_VALUES = 64, 100000
+
+---@alias relics.net.Layout { name: string, kind: string, default: any }[]
+
+---@param value any
+---@param world relics.World
+---@return boolean
+function fields.isLiveEntity(value, world)
+  return type(value) == "userdata" and (pcall(support.checkAlive, value, world))
+end
+
+--- Copies a view or value. Fixed arrays become lists; tables in `any` fields stay the ones they are.
+---@param source any
+---@param layout relics.net.Layout
+---@return table<string, any>
+function fields.copy(source, layout)
+  local copy = {}
+  for _, field in ipairs(layout) do
+    local value = source[field.name]
+    if type(value) == "userdata" and field.kind ~= "any" and field.kind ~= "entity" then
+      value = table.move(value --[[@as table]], 1, #value, 1, {})
+    end
+    copy[field.name] = value
+  end
+  return copy
+end
+
+--- The nearest thing to `value` that JSON can hold. Whatever it cannot, a cycle too, becomes null.
+---@param value any
+---@param name fun(userdata: any): any What stands for an entity or another userdata.
+---@return any
+---@return boolean exact Nothing was replaced.
+function fields.toJson(value, name)
+  local open, left, exact = {}, MAX_VALUES, true
+  local function convert(item, depth)
+    local kind = type(item)
+    if kind == "number" or kind == "boolean" or kind == "string" then return item end
+    if item == nil or item == json.null then return json.null end
+    if kind ~= "table" or open[item] or depth > MAX_DEPTH or left <= 0 then
+      exact = false
+      return kind == "userdata" and name(item) or json.null
+    end
+    local copy, count = {}, 0
+    for _ in next, item do
+      count = count + 1
+    end
+    local isList = count == rawlen(item) and json.isArray(item)
+    open[item], left = true, left - count
+    for key, member in next, item do
+      isList = isList and math.type(key) == "integer" and key >= 1 and key <= count
+      copy[key] = convert(member, depth + 1)
+    end
+    open[item] = nil
+    if isList then return json.array(copy) end
+    local object = {}
+    for key, member in next, copy do
+      exact = exact and type(key) == "string"
+      object[tostring(key)] = member
+    end
+    return object
+  end
+  return convert(value, 1), exact
+end
+
+--- Makes a checked value of a type from decoded JSON, in which only the given fields count. It raises if it cannot.
+---@param T any A component, or a relationship if there is a `target`.
+---@param layout relics.net.Layout
+---@param given table<string, any>
+---@param find fun(reference: any): relics.Entity?
+---@param target? relics.Entity
+---@return relics.Value
+function fields.fromJson(T, layout, given, find, target)
+  local plain, cleared = {}, {}
+  for name, value in pairs(given) do
+    plain[name] = value
+  end
+  for _, field in ipairs(layout) do
+    local value = plain[field.name]
+    if value == json.null and (field.kind == "entity" or field.kind == "any") then
+      plain[field.name], cleared[#cleared + 1] = nil, field.name
+    elseif value ~= nil and field.kind == "entity" then
+      plain[field.name] = find(value) or error(("field '%s' names no known entity"):format(field.name), 0)
+    end
+  end
+  local value = target and T(target, plain) or T(plain)
+  for _, name in ipairs(cleared) do
+    value[name] = nil
+  end
+  return value
+end
+
+return fields

@@ -1,0 +1,386 @@
+/* The module relics.addons.net.sockets: hubs as Lua sees them. sockets.lua describes each call. */
+#define _POSIX_C_SOURCE 200809L
+#include "hub.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <lauxlib.h>
+#include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define HUB "relics.addons.net.Hub"
+
+enum {
+    SPARE_SOCKETS = 64, /* for connections that have not finished their HTTP headers */
+    HANDSHAKE_SECONDS = 10,
+    INBOX_PAUSE = 8 * 1024 * 1024, /* reading stops until Lua has taken this much */
+    TOKEN_BYTES = 16
+};
+
+int addon_open_sockets(lua_State *L);
+
+static int refuse(lua_State *L, const char *reason) {
+    lua_pushnil(L);
+    lua_pushstring(L, reason);
+    return 2;
+}
+
+/* OpenSSL writes without MSG_NOSIGNAL, and the handling of SIGPIPE belongs to the host. So the
+ * signal is blocked around the library's calls, and one that they caused is taken back. */
+typedef struct pipe_guard {
+    bool blocks;
+    sigset_t pipe;
+} pipe_guard;
+
+static pipe_guard block_pipe(const net_hub *hub) {
+    pipe_guard guard = {0};
+    if (hub->secure) {
+        sigset_t before;
+        sigemptyset(&guard.pipe);
+        sigaddset(&guard.pipe, SIGPIPE);
+        pthread_sigmask(SIG_BLOCK, &guard.pipe, &before);
+        guard.blocks = !sigismember(&before, SIGPIPE);
+    }
+    return guard;
+}
+
+static void unblock_pipe(const pipe_guard *guard) {
+    if (guard->blocks) {
+        sigset_t pending;
+        int taken;
+        if (!sigpending(&pending) && sigismember(&pending, SIGPIPE)) {
+            sigwait(&guard->pipe, &taken);
+        }
+        pthread_sigmask(SIG_UNBLOCK, &guard->pipe, NULL);
+    }
+}
+
+static int hub_close(lua_State *L) {
+    net_hub *hub = luaL_checkudata(L, 1, HUB);
+    if (hub->context) {
+        pipe_guard guard = block_pipe(hub);
+        lws_context_destroy(hub->context);
+        unblock_pipe(&guard);
+        hub->context = NULL;
+    }
+    for (size_t slot = 0; slot < hub->capacity; slot++) {
+        if (hub->peers[slot].id) {
+            net_peer_remove(hub, &hub->peers[slot]);
+        }
+    }
+    net_free(&hub->heap, &hub->origins);
+    net_free(&hub->heap, &hub->inbox);
+    hub->inbox_start = 0;
+    return 0;
+}
+
+/* These leave the field on the stack, which keeps a string alive. */
+static const char *text_option(lua_State *L, const char *name) {
+    lua_getfield(L, 1, name);
+    return lua_tostring(L, -1);
+}
+
+static lua_Integer integer_option(lua_State *L, const char *name) {
+    lua_getfield(L, 1, name);
+    return lua_tointeger(L, -1);
+}
+
+static bool flag_option(lua_State *L, const char *name) {
+    lua_getfield(L, 1, name);
+    return lua_toboolean(L, -1);
+}
+
+/* The library does not say why it could not listen, so this asks the system again. */
+static const char *listen_problem(const char *address, int port) {
+    struct sockaddr_in place = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    int on = 1, probe = socket(AF_INET, SOCK_STREAM, 0);
+    inet_pton(AF_INET, address, &place.sin_addr);
+    bool failed = probe < 0 || setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
+                  bind(probe, (struct sockaddr *)&place, sizeof place);
+    const char *problem = failed ? strerror(errno) : NULL;
+    if (probe >= 0) {
+        close(probe);
+    }
+    return problem;
+}
+
+static void start(net_hub *hub, struct lws_context_creation_info *info) {
+    /* The protocols above have heartbeats of their own, with limits that the user sets. */
+    static const lws_retry_bo_t no_idle_checks = {0};
+    info->user = hub;
+    info->protocols = net_protocols;
+    info->gid = info->uid = -1;
+    info->alpn = "http/1.1";
+    info->http_proxy_address = ""; /* or else it obeys http_proxy, even for 127.0.0.1 */
+    info->pt_serv_buf_size = NET_PIECE;
+    info->timeout_secs = HANDSHAKE_SECONDS;
+    info->retry_and_idle_policy = &no_idle_checks;
+    info->fd_limit_per_thread = (unsigned)hub->capacity + SPARE_SOCKETS;
+    info->max_http_header_pool2 = info->fd_limit_per_thread;
+    info->max_http_header_data2 = 16 * 1024; /* a browser sends the cookies of every local port */
+    info->options |= LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_VALIDATE_UTF8 |
+                     LWS_SERVER_OPTION_DISABLE_IPV6 | LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
+                     LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME |
+                     (hub->secure ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0);
+    struct sigaction hosts_own;
+    sigaction(SIGPIPE, NULL, &hosts_own);
+    lws_set_log_level(0, NULL);
+    hub->context = lws_create_context(info);
+    hub->host = hub->context ? lws_create_vhost(hub->context, info) : NULL;
+    sigaction(SIGPIPE, &hosts_own, NULL);
+}
+
+static int sockets_open(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    const char *address = text_option(L, "address");
+    struct lws_context_creation_info info = {0};
+    info.port = address ? (int)integer_option(L, "port") : CONTEXT_PORT_NO_LISTEN;
+    info.iface = address && strcmp(address, "0.0.0.0") != 0 ? address : NULL;
+    info.ssl_cert_filepath = text_option(L, "certificate");
+    info.ssl_private_key_filepath = text_option(L, "key");
+    info.ssl_private_key_password = ""; /* or else OpenSSL asks for one on the terminal */
+    info.client_ssl_ca_filepath = text_option(L, "authority");
+    info.options = info.client_ssl_ca_filepath ? LWS_SERVER_OPTION_DISABLE_OS_CA_CERTS : 0;
+    bool secure = flag_option(L, "secure"), http = flag_option(L, "http");
+    size_t max_message = (size_t)integer_option(L, "maxMessage");
+    size_t capacity = (size_t)integer_option(L, "maxPeers");
+    luaL_argcheck(L, capacity > 0 && capacity <= UINT16_MAX, 1, "maxPeers is out of range");
+
+    size_t size = sizeof(net_hub) + capacity * sizeof(net_peer);
+    net_hub *hub = memset(lua_newuserdatauv(L, size, 0), 0, size);
+    hub->heap = net_heap_of(L);
+    hub->secure = secure;
+    hub->serves_http = http;
+    hub->max_message = max_message;
+    hub->capacity = capacity;
+    luaL_setmetatable(L, HUB);
+    const char *problem = address ? listen_problem(address, info.port) : NULL;
+    if (problem) {
+        return refuse(L, problem);
+    }
+    start(hub, &info);
+    if (!hub->host) {
+        return refuse(L, secure ? "the TLS files are not a usable certificate and key in PEM form"
+                                : "libwebsockets could not start");
+    }
+    return 1;
+}
+
+static int sockets_resolve(lua_State *L) {
+    struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found;
+    int failure = getaddrinfo(luaL_checkstring(L, 1), NULL, &hints, &found);
+    if (failure) {
+        return refuse(L, gai_strerror(failure));
+    }
+    struct sockaddr_in place;
+    char text[INET_ADDRSTRLEN];
+    memcpy(&place, found->ai_addr, sizeof place);
+    freeaddrinfo(found);
+    lua_pushstring(L, inet_ntop(AF_INET, &place.sin_addr, text, sizeof text));
+    return 1;
+}
+
+static int sockets_now(lua_State *L) {
+    lua_pushnumber(L, net_now());
+    return 1;
+}
+
+static int sockets_token(lua_State *L) {
+    unsigned char bytes[TOKEN_BYTES];
+    char text[2 * TOKEN_BYTES + 1];
+    FILE *source = fopen("/dev/urandom", "rb");
+    bool filled = source && fread(bytes, sizeof bytes, 1, source) == 1;
+    if (source) {
+        fclose(source);
+    }
+    if (!filled) {
+        return luaL_error(L, "the system gives no random bytes");
+    }
+    for (size_t i = 0; i < TOKEN_BYTES; i++) {
+        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+    }
+    lua_pushstring(L, text);
+    return 1;
+}
+
+static net_hub *check_hub(lua_State *L) {
+    return luaL_checkudata(L, 1, HUB);
+}
+
+static net_peer *find_peer(net_hub *hub, lua_Integer id) {
+    net_peer *peer = &hub->peers[(lua_Unsigned)id % hub->capacity];
+    return id && peer->id == id && !peer->killed ? peer : NULL;
+}
+
+/* The peer of the second argument; NULL if it has gone. */
+static net_peer *check_peer(lua_State *L) {
+    return find_peer(check_hub(L), luaL_checkinteger(L, 2));
+}
+
+static int hub_port(lua_State *L) {
+    net_hub *hub = check_hub(L);
+    lua_pushinteger(L, hub->context ? lws_get_vhost_listen_port(hub->host) : 0);
+    return 1;
+}
+
+static int hub_allow(lua_State *L) {
+    net_hub *hub = check_hub(L);
+    const char *origin = luaL_checkstring(L, 2);
+    net_append(&hub->heap, &hub->origins, origin, strlen(origin) + 1);
+    return 0;
+}
+
+static int hub_dial(lua_State *L) {
+    net_hub *hub = check_hub(L);
+    struct lws_client_connect_info info = {
+        .address = luaL_checkstring(L, 2),
+        .port = (int)luaL_checkinteger(L, 3),
+        .host = luaL_checkstring(L, 4),
+        .path = luaL_checkstring(L, 5),
+        .context = hub->context,
+        .vhost = hub->host,
+        .alpn = "http/1.1",
+        .ssl_connection = LCCSCF_HTTP_NO_FOLLOW_REDIRECT | (hub->secure ? LCCSCF_USE_SSL : 0),
+    };
+    net_peer *peer = hub->context ? net_peer_add(hub, NULL) : NULL;
+    if (!peer) {
+        return 0;
+    }
+    lua_Integer id = peer->id;
+    info.opaque_user_data = peer;
+    pipe_guard guard = block_pipe(hub);
+    peer->socket = lws_client_connect_via_info(&info);
+    unblock_pipe(&guard);
+    if (!peer->socket && peer->id) {
+        net_peer_remove(hub, peer);
+    }
+    lua_pushinteger(L, id);
+    return 1;
+}
+
+/* One call of the library does about one read or write on each connection, and only a negative
+ * timeout keeps it from sleeping. A quiet call can still make the next one busy. */
+static int hub_service(lua_State *L) {
+    net_hub *hub = check_hub(L);
+    double deadline = net_now() + luaL_checknumber(L, 2);
+    pipe_guard guard = block_pipe(hub);
+    for (int quiet = 0; hub->context && quiet < 2 && hub->inbox.size < INBOX_PAUSE;) {
+        hub->active = false;
+        lws_service(hub->context, -1);
+        quiet = hub->active ? 0 : quiet + 1;
+        if (net_now() > deadline) {
+            break;
+        }
+    }
+    unblock_pipe(&guard);
+    return 0;
+}
+
+static int hub_next(lua_State *L) {
+    static const char *const kinds[] = {"open", "text", "binary", "request", "close"};
+    net_hub *hub = check_hub(L);
+    if (hub->inbox_start == hub->inbox.size) {
+        hub->inbox_start = 0;
+        net_clear(&hub->inbox);
+        if (hub->inbox.capacity > INBOX_PAUSE / 4) {
+            net_free(&hub->heap, &hub->inbox);
+        }
+        return 0;
+    }
+    net_event event;
+    const unsigned char *start = hub->inbox.data + hub->inbox_start;
+    memcpy(&event, start, sizeof event);
+    hub->inbox_start += sizeof event + event.size;
+    /* The bytes go first: Lua copies them before it lets a finalizer close the hub. */
+    lua_pushlstring(L, (const char *)start + sizeof event, event.size);
+    lua_pushinteger(L, event.code);
+    lua_pushstring(L, kinds[event.kind]);
+    lua_pushinteger(L, event.peer);
+    lua_rotate(L, -4, 2);
+    return 4;
+}
+
+static size_t queued(const net_peer *peer) {
+    return peer ? peer->queue.size - peer->queue_start - peer->written : 0;
+}
+
+static int hub_send(lua_State *L) {
+    net_event message = {.kind = lua_toboolean(L, 4) ? NET_BINARY : NET_TEXT};
+    const char *bytes = luaL_checklstring(L, 3, &message.size);
+    net_hub *hub = check_hub(L);
+    net_peer *peer = check_peer(L);
+    if (peer && !peer->closing) {
+        net_append(&hub->heap, &peer->queue, &message, sizeof message);
+        net_append(&hub->heap, &peer->queue, bytes, message.size);
+        if (peer->queue.failed) {
+            net_peer_kill(hub, peer, "out of memory");
+        } else {
+            lws_callback_on_writable(peer->socket);
+        }
+    }
+    lua_pushinteger(L, (lua_Integer)queued(peer));
+    return 1;
+}
+
+static int hub_queued(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)queued(check_peer(L)));
+    return 1;
+}
+
+static int hub_silence(lua_State *L) {
+    const net_peer *peer = check_peer(L);
+    lua_pushnumber(L, peer ? net_now() - peer->heard : 0);
+    return 1;
+}
+
+static int hub_ping(lua_State *L) {
+    net_peer *peer = check_peer(L);
+    if (peer && !peer->closing) {
+        peer->pinging = true;
+        lws_callback_on_writable(peer->socket);
+    }
+    return 0;
+}
+
+static int hub_finish(lua_State *L) {
+    int code = (int)luaL_optinteger(L, 3, LWS_CLOSE_STATUS_NORMAL);
+    const char *reason = luaL_optstring(L, 4, "");
+    net_peer *peer = check_peer(L);
+    if (peer) {
+        net_peer_close(peer, code, reason);
+    }
+    return 0;
+}
+
+static int hub_kill(lua_State *L) {
+    const char *reason = luaL_checkstring(L, 3);
+    net_peer *peer = check_peer(L);
+    if (peer) {
+        net_peer_kill(check_hub(L), peer, reason);
+    }
+    return 0;
+}
+
+int addon_open_sockets(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"allow", hub_allow},   {"close", hub_close},     {"dial", hub_dial},
+        {"finish", hub_finish}, {"kill", hub_kill},       {"next", hub_next},
+        {"ping", hub_ping},     {"port", hub_port},       {"queued", hub_queued},
+        {"send", hub_send},     {"service", hub_service}, {"silence", hub_silence},
+        {NULL, NULL},
+    };
+    static const luaL_Reg functions[] = {
+        {"now", sockets_now},     {"open", sockets_open}, {"resolve", sockets_resolve},
+        {"token", sockets_token}, {NULL, NULL},
+    };
+    luaL_newmetatable(L, HUB);
+    lua_pushcfunction(L, hub_close);
+    lua_setfield(L, -2, "__gc");
+    luaL_newlib(L, methods);
+    lua_setfield(L, -2, "__index");
+    luaL_newlib(L, functions);
+    return 1;
+}

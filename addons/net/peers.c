@@ -1,0 +1,387 @@
+/* The life of a connection, as libwebsockets reports it. */
+#define _POSIX_C_SOURCE 200809L
+#include "hub.h"
+
+#include <stdio.h>
+#include <strings.h>
+#include <time.h>
+
+enum {
+    LINGER_SECONDS = 2,
+    LULL_MICROSECONDS = 50000,
+    HTTP_SECONDS = 30,
+    HEADER_SIZE = 2048,
+    WRITES_IN_TURN = 64,
+    KEPT_BUFFER = 1024 * 1024,
+    CLOSE_ABNORMAL = 1006
+};
+
+double net_now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static bool post(net_hub *hub, const net_peer *peer, net_event_kind kind, int code,
+                 const void *bytes, size_t size) {
+    net_event event = {kind, code, peer->id, size};
+    if (!net_reserve(&hub->heap, &hub->inbox, sizeof event + size)) {
+        return false;
+    }
+    net_append(&hub->heap, &hub->inbox, &event, sizeof event);
+    net_append(&hub->heap, &hub->inbox, bytes, size);
+    return true;
+}
+
+/* The first cause of a close is the one that is reported. */
+static void explain(net_peer *peer, int code, const char *reason, size_t length) {
+    if (!peer->code) {
+        peer->code = code;
+        snprintf(peer->reason, sizeof peer->reason, "%.*s", (int)length, reason);
+    }
+}
+
+net_peer *net_peer_add(net_hub *hub, struct lws *socket) {
+    for (size_t slot = 0; slot < hub->capacity; slot++) {
+        net_peer *peer = &hub->peers[slot];
+        if (!peer->id) {
+            lua_Integer id = ++hub->serial * (lua_Integer)hub->capacity + (lua_Integer)slot;
+            *peer = (net_peer){.id = id, .socket = socket, .heard = net_now()};
+            if (socket) {
+                lws_set_opaque_user_data(socket, peer);
+            }
+            return peer;
+        }
+    }
+    return NULL;
+}
+
+void net_peer_remove(net_hub *hub, net_peer *peer) {
+    static const char lost[] = "the connection was lost";
+    explain(peer, CLOSE_ABNORMAL, lost, sizeof lost - 1);
+    if (!peer->http) {
+        post(hub, peer, NET_CLOSE, peer->code, peer->reason, strlen(peer->reason));
+    }
+    net_free(&hub->heap, &peer->incoming);
+    net_free(&hub->heap, &peer->queue);
+    peer->id = 0;
+}
+
+void net_peer_close(net_peer *peer, int code, const char *reason) {
+    if (!peer->closing) {
+        peer->closing = true;
+        peer->closed = net_now();
+        explain(peer, code, reason, strlen(reason));
+        lws_set_timeout(peer->socket, PENDING_TIMEOUT_USER_OK,
+                        peer->http ? HTTP_SECONDS : LINGER_SECONDS);
+        lws_callback_on_writable(peer->socket);
+    }
+}
+
+/* A peer that does not read never becomes writable, so only a timeout can end it. */
+void net_peer_kill(net_hub *hub, net_peer *peer, const char *reason) {
+    explain(peer, CLOSE_ABNORMAL, reason, strlen(reason));
+    peer->closing = peer->killed = true;
+    net_free(&hub->heap, &peer->queue);
+    peer->queue_start = peer->written = 0;
+    lws_set_timeout(peer->socket, PENDING_TIMEOUT_USER_OK, LWS_TO_KILL_ASYNC);
+}
+
+/* False if the header is too long. One that is absent is empty. */
+static bool copy_header(struct lws *socket, enum lws_token_indexes token, char *out) {
+    out[0] = 0;
+    return lws_hdr_copy(socket, out, HEADER_SIZE, token) >= 0;
+}
+
+/* Browsers name the page that connects; other programs name none. */
+static bool allows_origin(const net_hub *hub, struct lws *socket) {
+    char origin[HEADER_SIZE];
+    if (!copy_header(socket, WSI_TOKEN_ORIGIN, origin)) {
+        return false;
+    }
+    for (size_t at = 0; at < hub->origins.size;) {
+        const char *allowed = (const char *)hub->origins.data + at;
+        if (!strcmp(allowed, "*") || !strcasecmp(allowed, origin)) {
+            return true;
+        }
+        at += strlen(allowed) + 1;
+    }
+    return !origin[0];
+}
+
+/* The library's own refusal is in HTTP/1.0 at this stage, which WebSocket clients cannot read. */
+static int refuse(net_hub *hub, struct lws *socket, const char *status) {
+    unsigned char *text = hub->piece + LWS_PRE;
+    int size = snprintf((char *)text, NET_PIECE,
+                        "HTTP/1.1 %s\r\nContent-Length: 0\r\nConnection: close\r\n\r\n", status);
+    lws_write(socket, text, (size_t)size, LWS_WRITE_HTTP_HEADERS);
+    return -1;
+}
+
+static int confirm_upgrade(net_hub *hub, struct lws *socket, const char *protocol) {
+    if (!hub->serves_http && !strcasecmp(protocol, "websocket") && allows_origin(hub, socket)) {
+        return 0;
+    }
+    return refuse(hub, socket, "403 Forbidden");
+}
+
+static void add_word(net_hub *hub, net_peer *peer, const char *word) {
+    net_append(&hub->heap, &peer->incoming, word, strlen(word) + 1);
+}
+
+static void add_arguments(net_hub *hub, net_peer *peer) {
+    char text[HEADER_SIZE];
+    for (int i = 0;
+         lws_hdr_copy_fragment(peer->socket, text, sizeof text, WSI_TOKEN_HTTP_URI_ARGS, i) > 0;
+         i++) {
+        add_word(hub, peer, text);
+    }
+}
+
+static int deliver(net_hub *hub, net_peer *peer, net_event_kind kind, int code) {
+    bool posted = !peer->incoming.failed &&
+                  post(hub, peer, kind, code, peer->incoming.data, peer->incoming.size);
+    net_clear(&peer->incoming);
+    if (peer->incoming.capacity > KEPT_BUFFER) {
+        net_free(&hub->heap, &peer->incoming);
+    }
+    return posted ? 0 : -1;
+}
+
+/* The event's bytes are the peer's address and the URL's query arguments, each ended by a zero. */
+static int open_socket(net_hub *hub, net_peer *peer, struct lws *socket) {
+    char address[64] = "";
+    peer = peer ? peer : net_peer_add(hub, socket);
+    if (!peer) {
+        return -1;
+    }
+    peer->heard = net_now();
+    lws_get_peer_simple(socket, address, sizeof address);
+    add_word(hub, peer, address);
+    add_arguments(hub, peer);
+    return deliver(hub, peer, NET_OPEN, 0);
+}
+
+static int receive(net_hub *hub, net_peer *peer, const void *bytes, size_t size) {
+    peer->heard = net_now();
+    if (peer->closing) {
+        return 0;
+    }
+    size_t announced = lws_remaining_packet_payload(peer->socket);
+    size_t room = hub->max_message - peer->incoming.size;
+    if (size > room || announced > room - size) {
+        char reason[NET_REASON];
+        snprintf(reason, sizeof reason, "a message is limited to %zu bytes", hub->max_message);
+        net_free(&hub->heap, &peer->incoming);
+        net_peer_close(peer, LWS_CLOSE_STATUS_MESSAGE_TOO_LARGE, reason);
+        return 0;
+    }
+    net_append(&hub->heap, &peer->incoming, bytes, size);
+    if (announced || !lws_is_final_fragment(peer->socket)) {
+        return 0;
+    }
+    return deliver(hub, peer, lws_frame_is_binary(peer->socket) ? NET_BINARY : NET_TEXT, 0);
+}
+
+/* A request is its method, path, three headers and query arguments, each ended by a zero, and
+ * then its body. The event's code is where the body starts. */
+static int begin_request(net_hub *hub, struct lws *socket, const char *path) {
+    static const enum lws_token_indexes headers[] = {WSI_TOKEN_HOST, WSI_TOKEN_ORIGIN,
+                                                     WSI_TOKEN_HTTP_AUTHORIZATION};
+    char text[HEADER_SIZE];
+    net_peer *peer = hub->serves_http ? net_peer_add(hub, socket) : NULL;
+    if (!peer) {
+        return refuse(hub, socket,
+                      hub->serves_http ? "503 Service Unavailable" : "426 Upgrade Required");
+    }
+    peer->http = true;
+    bool posts = lws_hdr_total_length(socket, WSI_TOKEN_POST_URI) > 0;
+    add_word(hub, peer,
+             posts                                              ? "POST"
+             : lws_hdr_total_length(socket, WSI_TOKEN_GET_URI)  ? "GET"
+             : lws_hdr_total_length(socket, WSI_TOKEN_HEAD_URI) ? "HEAD"
+                                                                : "OTHER");
+    add_word(hub, peer, path);
+    for (size_t i = 0; i < sizeof headers / sizeof *headers; i++) {
+        if (!copy_header(socket, headers[i], text)) {
+            return -1;
+        }
+        add_word(hub, peer, text);
+    }
+    add_arguments(hub, peer);
+    peer->head_size = peer->incoming.size;
+    copy_header(socket, WSI_TOKEN_HTTP_CONTENT_LENGTH, text);
+    if (posts && text[strspn(text, "0")]) {
+        return 0;
+    }
+    lws_set_timeout(socket, PENDING_TIMEOUT_USER_OK, HTTP_SECONDS);
+    return deliver(hub, peer, NET_REQUEST, (int)peer->head_size);
+}
+
+/* A request that has been delivered leaves nothing in `incoming`, so further bytes are ignored. */
+static int continue_request(net_hub *hub, net_peer *peer, const void *bytes, size_t size) {
+    if (peer->incoming.size && peer->incoming.size - peer->head_size + size > hub->max_message) {
+        return refuse(hub, peer->socket, "413 Content Too Large");
+    }
+    net_append(&hub->heap, &peer->incoming, bytes, peer->incoming.size ? size : 0);
+    return 0;
+}
+
+/* Writes the next piece of the first queued message. The copy leaves the library the room that it
+ * needs in front, and lets it mask in place. */
+static bool write_piece(net_hub *hub, net_peer *peer) {
+    net_event message;
+    const unsigned char *start = peer->queue.data + peer->queue_start;
+    memcpy(&message, start, sizeof message);
+    size_t left = message.size - peer->written, size = left < NET_PIECE ? left : NET_PIECE;
+    int mode = peer->http ? LWS_WRITE_HTTP
+                          : lws_write_ws_flags(message.kind == NET_TEXT ? LWS_WRITE_TEXT
+                                                                        : LWS_WRITE_BINARY,
+                                               !peer->written, size == left);
+    memcpy(hub->piece + LWS_PRE, start + sizeof message + peer->written, size);
+    peer->written += size;
+    if (size == left) {
+        peer->queue_start += sizeof message + message.size;
+        peer->written = 0;
+    }
+    return lws_write(peer->socket, hub->piece + LWS_PRE, size, (enum lws_write_protocol)mode) >= 0;
+}
+
+/* Drops what has been written, once that is at least half of the queue. */
+static void compact_queue(net_hub *hub, net_peer *peer) {
+    size_t left = peer->queue.size - peer->queue_start;
+    if (!left && peer->queue.capacity > KEPT_BUFFER) {
+        net_free(&hub->heap, &peer->queue);
+        peer->queue_start = 0;
+    } else if (peer->queue_start && left <= peer->queue_start) {
+        memmove(peer->queue.data, peer->queue.data + peer->queue_start, left);
+        peer->queue.size = left;
+        peer->queue_start = 0;
+    }
+}
+
+/* Closing on a peer that is still sending resets the connection, and it never learns why. So one
+ * that has broken a limit gets a second to fall silent. */
+static bool awaits_lull(const net_peer *peer) {
+    double now = net_now();
+    return (peer->code == LWS_CLOSE_STATUS_POLICY_VIOLATION ||
+            peer->code == LWS_CLOSE_STATUS_MESSAGE_TOO_LARGE) &&
+           now - peer->heard < LULL_MICROSECONDS * 1e-6 && now - peer->closed < 1;
+}
+
+static int write_queue(net_hub *hub, net_peer *peer) {
+    if (peer->killed) {
+        return -1;
+    }
+    if (peer->pinging) {
+        peer->pinging = false;
+        lws_callback_on_writable(peer->socket);
+        return lws_write(peer->socket, hub->piece + LWS_PRE, 0, LWS_WRITE_PING) < 0 ? -1 : 0;
+    }
+    if (peer->queue_start == peer->queue.size) {
+        if (peer->closing && awaits_lull(peer)) {
+            lws_set_timer_usecs(peer->socket, LULL_MICROSECONDS);
+            return 0;
+        }
+        if (peer->closing && !peer->http) {
+            lws_close_reason(peer->socket, (enum lws_close_status)peer->code,
+                             (unsigned char *)peer->reason, strlen(peer->reason));
+        }
+        return peer->closing ? -1 : 0;
+    }
+    int turns = WRITES_IN_TURN;
+    do {
+        if (!write_piece(hub, peer)) {
+            return -1;
+        }
+    } while (--turns && !peer->written && peer->queue_start < peer->queue.size &&
+             !lws_send_pipe_choked(peer->socket));
+    compact_queue(hub, peer);
+    if (peer->queue.size || peer->closing) {
+        lws_callback_on_writable(peer->socket);
+    }
+    return 0;
+}
+
+static int serve_peer(net_hub *hub, net_peer *peer, struct lws *socket,
+                      enum lws_callback_reasons reason, const unsigned char *in, size_t size) {
+    switch (reason) {
+    case LWS_CALLBACK_RECEIVE:
+    case LWS_CALLBACK_CLIENT_RECEIVE:
+        return receive(hub, peer, in, size);
+    case LWS_CALLBACK_RECEIVE_PONG:
+    case LWS_CALLBACK_CLIENT_RECEIVE_PONG:
+        peer->heard = net_now();
+        return 0;
+    case LWS_CALLBACK_HTTP_BODY:
+        return continue_request(hub, peer, in, size);
+    case LWS_CALLBACK_HTTP_BODY_COMPLETION:
+        return peer->incoming.size ? deliver(hub, peer, NET_REQUEST, (int)peer->head_size) : 0;
+    case LWS_CALLBACK_SERVER_WRITEABLE:
+    case LWS_CALLBACK_CLIENT_WRITEABLE:
+    case LWS_CALLBACK_HTTP_WRITEABLE:
+        return write_queue(hub, peer);
+    case LWS_CALLBACK_TIMER:
+        lws_callback_on_writable(socket);
+        return 0;
+    case LWS_CALLBACK_WS_PEER_INITIATED_CLOSE:
+        if (size >= 2) {
+            explain(peer, in[0] << 8 | in[1], (const char *)in + 2, size - 2);
+        }
+        return 0;
+    case LWS_CALLBACK_OPENSSL_PERFORM_SERVER_CERT_VERIFICATION:
+        if (!size) { /* OpenSSL's verdict, which this only puts into words. */
+            static const char doubt[] = "the server's certificate is not trusted for its name";
+            explain(peer, CLOSE_ABNORMAL, doubt, sizeof doubt - 1);
+        }
+        return 0;
+    case LWS_CALLBACK_CLIENT_CONNECTION_ERROR:
+        if (in) {
+            explain(peer, CLOSE_ABNORMAL, (const char *)in, strlen((const char *)in));
+        }
+        /* fall through */
+    case LWS_CALLBACK_CLOSED:
+    case LWS_CALLBACK_CLIENT_CLOSED:
+    case LWS_CALLBACK_CLOSED_HTTP:
+    case LWS_CALLBACK_WSI_DESTROY:
+        lws_set_opaque_user_data(socket, NULL);
+        net_peer_remove(hub, peer);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static int serve(struct lws *socket, enum lws_callback_reasons reason, void *user, void *in,
+                 size_t size) {
+    (void)user;
+    if (!socket || reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_CLIENT_VERIFY_CERTS ||
+        reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS ||
+        reason == LWS_CALLBACK_GET_THREAD_ID) {
+        return 0; /* These come with a stand-in for a connection. */
+    }
+    net_hub *hub = lws_context_user(lws_get_context(socket));
+    hub->active = true;
+    switch (reason) {
+    case LWS_CALLBACK_PROTOCOL_INIT:
+    case LWS_CALLBACK_PROTOCOL_DESTROY:
+        return 0;
+    case LWS_CALLBACK_HTTP_CONFIRM_UPGRADE:
+        return confirm_upgrade(hub, socket, in);
+    case LWS_CALLBACK_HTTP:
+        return lws_get_opaque_user_data(socket) ? -1 : begin_request(hub, socket, in);
+    case LWS_CALLBACK_ESTABLISHED:
+    case LWS_CALLBACK_CLIENT_ESTABLISHED:
+        return open_socket(hub, lws_get_opaque_user_data(socket), socket);
+    default: {
+        net_peer *peer = lws_get_opaque_user_data(socket);
+        return peer && peer->id ? serve_peer(hub, peer, socket, reason, in, size) : 0;
+    }
+    }
+}
+
+/* Connections that name no subprotocol go to the first entry, and so does HTTP. */
+const struct lws_protocols net_protocols[] = {
+    {.name = "relics", .callback = serve, .rx_buffer_size = NET_PIECE},
+    {0},
+};

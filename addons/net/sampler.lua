@@ -1,0 +1,29 @@
+--- Learns, after each tick, what each system did in it.
+---@class relics.net.Sampler
+local sampler = {}
+
+--- Returns a function that calls `visit` for each system, with its runs and its seconds since the function's last call.
+---@param world relics.World
+---@param visit fun(name: string, stats: relics.SystemStats, runs: integer, seconds: number)
+---@return fun()
+function sampler.new(world, visit)
+  local before = setmetatable({}, { __mode = "k" }) ---@type table<relics.System, relics.SystemStats>
+  local systems = world:systems() -- Kept, so that each system has the same handle the next time.
+  for _, system in ipairs(systems) do
+    before[system] = system:stats()
+  end
+  return function()
+    systems = world:systems()
+    for _, system in ipairs(systems) do
+      local stats, last = system:stats(), before[system]
+      if last and last.runs <= stats.runs then
+        visit(system:name(), stats, stats.runs - last.runs, stats.totalSeconds - last.totalSeconds)
+      else
+        visit(system:name(), stats, stats.runs, stats.totalSeconds)
+      end
+      before[system] = stats
+    end
+  end
+end
+
+return sampler

@@ -1,0 +1,228 @@
+/* Catalogs: the types that are replicated, their packing, and the tracker of their changes. */
+#include "sync.h"
+
+#include <stdlib.h>
+
+typedef struct address {
+    uintptr_t type;
+    int position;
+} address;
+
+ws_catalog *ws_check_catalog(lua_State *L, int index) {
+    ws_catalog *catalog = luaL_checkudata(L, index, WS_CATALOG);
+    luaL_argcheck(L, catalog->world, index, "the catalog is closed");
+    return catalog;
+}
+
+int ws_catalog_find(const ws_catalog *catalog, const relics_type *type) {
+    const address *addresses = WS_ITEMS(address, catalog->addresses);
+    size_t low = 0, high = WS_COUNT(address, catalog->addresses);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (addresses[middle].type == (uintptr_t)type) {
+            return addresses[middle].position;
+        }
+        if (addresses[middle].type < (uintptr_t)type) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return -1;
+}
+
+static void pack_scripted(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
+                          relics_entity entity, relics_entity target) {
+    size_t size;
+    lua_pushvalue(L, packer);
+    relics_lua_push_entity(L, catalog->world, entity);
+    relics_lua_push_type(L, entry->type);
+    relics_lua_push_entity(L, catalog->world, target);
+    lua_call(L, 3, 1);
+    const char *bytes = lua_tolstring(L, -1, &size);
+    net_append(&catalog->heap, &catalog->packed, bytes, size);
+    lua_pop(L, 1);
+}
+
+static void pack_fields(ws_catalog *catalog, const ws_type *entry, ws_refer_fn refer,
+                        void *context) {
+    const net_heap *heap = &catalog->heap;
+    for (size_t i = 0; i < entry->field_count; i++) {
+        const ws_field *field = WS_ITEMS(ws_field, catalog->fields) + entry->first_field + i;
+        const unsigned char *from = catalog->value.data + field->offset;
+        if (field->kind == RELICS_STRING) {
+            const relics_string *string;
+            memcpy(&string, from, sizeof string);
+            ws_put_text(heap, &catalog->packed, relics_string_text(string),
+                        relics_string_length(string));
+        } else if (field->kind == RELICS_ENTITY) {
+            relics_entity other;
+            memcpy(&other, from, sizeof other);
+            ws_put_id(heap, &catalog->packed, refer(context, other));
+        } else if (field->size == sizeof(double)) {
+            /* The usual size, as a constant, spares a call of memcpy. */
+            net_append(heap, &catalog->packed, from, sizeof(double));
+        } else {
+            net_append(heap, &catalog->packed, from, field->size);
+        }
+    }
+}
+
+bool ws_pack(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
+             relics_entity entity, ws_refer_fn refer, void *context, ws_part *part) {
+    ws_check_version(L, entry);
+    void *value = catalog->value.data;
+    if ((part->target ? relics_get_edge(catalog->world, entity, entry->type, part->target, value)
+                      : relics_get(catalog->world, entity, entry->type, value)) != RELICS_OK) {
+        return false;
+    }
+    net_clear(&catalog->packed);
+    if (entry->scripted) {
+        pack_scripted(L, catalog, packer, entry, entity, part->target);
+    } else {
+        pack_fields(catalog, entry, refer, context);
+    }
+    ws_check_memory(L, catalog->packed.failed);
+    part->bytes = catalog->packed.data;
+    part->size = catalog->packed.size;
+    return true;
+}
+
+static relics_entity if_alive(void *world, relics_entity entity) {
+    return relics_alive(world, entity) ? entity : 0;
+}
+
+static int catalog_pack(lua_State *L) {
+    ws_catalog *catalog = ws_check_catalog(L, 1);
+    relics_entity entity = relics_lua_check_entity(L, 2, catalog->world);
+    const relics_type *type = relics_lua_check_type(L, 3);
+    int position = ws_catalog_find(catalog, type);
+    ws_part part = {0};
+    lua_getiuservalue(L, 1, 1);
+    if (position >= 0 && relics_has(catalog->world, entity, type) &&
+        ws_pack(L, catalog, lua_gettop(L), WS_ITEMS(ws_type, catalog->types) + position, entity,
+                if_alive, catalog->world, &part)) {
+        lua_pushlstring(L, (const char *)part.bytes, part.size);
+    } else {
+        lua_pushnil(L);
+    }
+    return 1;
+}
+
+static int catalog_poll(lua_State *L) {
+    ws_catalog *catalog = ws_check_catalog(L, 1);
+    relics_changes changes = relics_tracker_poll(catalog->tracker);
+    net_clear(&catalog->changed);
+    if (changes.everything) {
+        ws_list_slots(&catalog->heap, catalog->world, &catalog->changed);
+    } else {
+        net_append(&catalog->heap, &catalog->changed, changes.slots,
+                   changes.count * sizeof *changes.slots);
+    }
+    if (catalog->changed.failed) {
+        relics_tracker_reset(catalog->tracker);
+    }
+    ws_check_memory(L, catalog->changed.failed);
+    lua_pushboolean(L, changes.everything);
+    lua_pushinteger(L, (lua_Integer)WS_COUNT(uint32_t, catalog->changed));
+    return 2;
+}
+
+static int catalog_changed(lua_State *L) {
+    ws_catalog *catalog = ws_check_catalog(L, 1);
+    size_t index = (size_t)luaL_checkinteger(L, 2) - 1;
+    luaL_argcheck(L, index < WS_COUNT(uint32_t, catalog->changed), 2, "out of range");
+    uint32_t slot = WS_ITEMS(uint32_t, catalog->changed)[index];
+    relics_lua_push_entity(L, catalog->world, relics_entity_in(catalog->world, slot));
+    return 1;
+}
+
+static int catalog_close(lua_State *L) {
+    ws_catalog *catalog = luaL_checkudata(L, 1, WS_CATALOG);
+    if (catalog->world) {
+        if (catalog->tracker) {
+            relics_tracker_destroy(catalog->tracker);
+        }
+        relics_world_release(catalog->world);
+        net_buffer *buffers[] = {&catalog->types,   &catalog->fields,  &catalog->addresses,
+                                 &catalog->ordered, &catalog->changed, &catalog->value,
+                                 &catalog->packed};
+        for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
+            net_free(&catalog->heap, buffers[i]);
+        }
+        catalog->world = NULL;
+    }
+    return 0;
+}
+
+static void add_type(ws_catalog *catalog, const relics_type *type) {
+    const unsigned ordered = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX;
+    const net_heap *heap = &catalog->heap;
+    size_t position = WS_COUNT(ws_type, catalog->types);
+    address place = {(uintptr_t)type, (int)position};
+    ws_type entry = {
+        .type = type,
+        .version = relics_type_version(type),
+        .relationship = relics_type_role(type) == RELICS_RELATIONSHIP,
+        .first_field = WS_COUNT(ws_field, catalog->fields),
+        .field_count = relics_type_field_count(type),
+    };
+    for (size_t i = 0; i < entry.field_count; i++) {
+        const relics_field *from = relics_type_field(type, (int)i);
+        size_t size = relics_kind_size(from->kind) * (from->count ? from->count : 1);
+        ws_field field = {from->kind, from->offset, (uint32_t)size, (int)i};
+        entry.scripted |= from->kind == RELICS_ANY;
+        net_append(heap, &catalog->fields, &field, sizeof field);
+    }
+    if ((relics_type_flags(type) & ordered) == ordered) {
+        net_append(heap, &catalog->ordered, &position, sizeof position);
+    }
+    net_append(heap, &catalog->types, &entry, sizeof entry);
+    net_append(heap, &catalog->addresses, &place, sizeof place);
+    net_append(heap, &catalog->changed, &type, sizeof type);
+    net_reserve(heap, &catalog->value, relics_type_size(type));
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    uintptr_t first = ((const address *)a)->type, second = ((const address *)b)->type;
+    return (first > second) - (first < second);
+}
+
+int ws_new_catalog(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"changed", catalog_changed},
+        {"close", catalog_close},
+        {"pack", catalog_pack},
+        {"poll", catalog_poll},
+        {NULL, NULL},
+    };
+    luaL_checktype(L, 2, LUA_TTABLE);
+    luaL_checktype(L, 3, LUA_TFUNCTION);
+    ws_catalog *catalog = ws_new_object(L, sizeof *catalog, WS_CATALOG, methods);
+    lua_pushvalue(L, 3);
+    lua_setiuservalue(L, -2, 1);
+    catalog->heap = net_heap_of(L);
+    catalog->world = relics_lua_check_world(L, 1);
+    relics_world_retain(catalog->world);
+
+    /* Until the first poll, `changed` holds the types for the tracker to watch. */
+    size_t count = lua_rawlen(L, 2);
+    for (size_t i = 1; i <= count; i++) {
+        lua_rawgeti(L, 2, (lua_Integer)i);
+        add_type(catalog, relics_lua_check_type(L, -1));
+        lua_pop(L, 1);
+    }
+    net_reserve(&catalog->heap, &catalog->packed, 1); /* so that a tag's bytes are not NULL */
+    ws_check_memory(L, catalog->types.failed || catalog->fields.failed ||
+                           catalog->addresses.failed || catalog->changed.failed ||
+                           catalog->ordered.failed || catalog->value.failed ||
+                           catalog->packed.failed);
+    if (count) {
+        qsort(catalog->addresses.data, count, sizeof(address), compare_addresses);
+    }
+    relics_status status =
+        relics_tracker_create(catalog->world, NULL, WS_ITEMS(const relics_type *, catalog->changed),
+                              count, &catalog->tracker);
+    net_clear(&catalog->changed);
+    return status == RELICS_OK ? 1 : relics_lua_raise(L, status);
+}

@@ -1,0 +1,356 @@
+--- The client's connection: its handshake, heartbeats and reconnection.
+local Mirror = require "relics.addons.websocket.mirror" --[[@as relics.websocket.Mirror]]
+local Writer = require "relics.addons.websocket.writer" --[[@as relics.websocket.Writer]]
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
+local json = require "relics.json"
+local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
+local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
+local support = require "relics.addons.support" --[[@as relics.addons.Support]]
+
+local CLOSE = protocol.CLOSE
+
+--- What a server that does not state its limits is taken to allow.
+local USUAL_RATE, USUAL_MESSAGE = 1000, 1024 * 1024
+
+---@alias relics.websocket.State "connecting"|"connected"|"syncing"|"ready"|"reconnecting"|"disconnected"
+
+---@class relics.websocket.Link
+---@field world relics.World
+---@field options table
+---@field limits table
+---@field target { address: string, port: integer, host: string, path: string }
+---@field hub relics.net.Hub
+---@field mirror relics.websocket.Mirror
+---@field writer relics.websocket.Writer Once it has been welcomed.
+---@field granted relics.Component[]
+---@field state relics.websocket.State
+---@field problem? string Why the last connection ended.
+---@field explanation? string The server's last error or goodbye.
+---@field socket? integer
+---@field due number When to dial next.
+---@field failures integer In a row.
+---@field spoke number When it last sent anything.
+---@field probed? number When it sent a heartbeat, if the server has been silent since.
+---@field sequence integer
+---@field batches? boolean
+---@field rate number
+---@field maxMessage number
+---@field generation? integer Of the local types, when it last asked for a snapshot.
+---@field pieces string[] Of the batch that is arriving.
+---@field gathered integer Their bytes.
+---@field report fun(problem: any)
+---@field now fun(): number
+---@field polling? boolean
+---@field closed? boolean
+local Client = {}
+Client.__index = Client
+
+---@param name string
+function Client:tell(name, ...)
+  if not self.options[name] then return end
+  local ok, problem = pcall(self.options[name], ...)
+  if not ok then self.report(("%s failed: %s"):format(name, problem)) end
+end
+
+---@param state relics.websocket.State
+function Client:become(state)
+  if state == self.state then return end
+  self.state = state
+  self:tell("onState", state, self.problem)
+end
+
+---@param name string
+---@param payload table|string
+---@param extensions? table
+---@return integer sequence
+function Client:say(name, payload, extensions)
+  self.sequence, self.spoke = self.sequence + 1, self.now()
+  local socket = self.socket
+  if
+    socket and self.hub:send(socket, protocol.encode(name, self.sequence, payload, extensions)) > self.limits.queue
+  then
+    self.hub:kill(socket, "the server does not read")
+  end
+  return self.sequence
+end
+
+function Client:release()
+  if self.writer then self.writer:close() end
+  if self.mirror then self.mirror:reset() end
+  self.socket, self.writer, self.probed, self.pieces, self.gathered = nil, nil, nil, {}, 0
+end
+
+--- Ends a connection, and plans the next: each wait is twice the last, less up to a quarter so that clients spread out.
+---@param problem string
+---@param final? boolean The server would refuse again.
+function Client:lose(problem, final)
+  if self.socket then self.hub:kill(self.socket, problem) end
+  self:release()
+  local plan = self.options.reconnect
+  self.problem, self.explanation, self.failures = self.explanation or problem, nil, self.failures + 1
+  if final or self.failures > plan.attempts then return self:become "disconnected" end
+  local chance = tonumber(endpoint.sockets().token():sub(1, 2), 16) / 256
+  self.due = self.now() + math.min(plan.delay * 2 ^ (self.failures - 1), plan.maxDelay) * (1 - chance / 4)
+  self:become "reconnecting"
+end
+
+--- Asks for a snapshot. Edits that have not been sent are lost to it.
+function Client:sync()
+  if not self.socket or self.state == "syncing" and self.generation == native.generation() then return end
+  if self.writer then self.writer:close() end
+  self.generation, self.writer = native.generation(), Writer.new(self, self.granted)
+  self.mirror:reset()
+  self:say("sync_request", { since_epoch = 0 })
+  self:become "syncing"
+end
+
+function Client:hello()
+  local options, names = self.options, json.array {}
+  for i, C in ipairs(options.writable) do
+    names[i] = C:name()
+  end
+  local payload = { client_id = options.clientId, protocol_version = protocol.VERSION, requested_whitelist = names }
+  self.sequence = 0
+  self:say("hello", payload, { extension = protocol.BATCHES, token = options.token })
+end
+
+--- Makes one of the server's changes, then lets the observers run.
+---@param change function
+---@return any
+function Client:apply(change, ...)
+  local writer, arguments, result = self.writer, table.pack(...), nil
+  if self.state == "ready" then writer:collect() end
+  local ok, problem = pcall(self.world.defer, self.world, function()
+    result = change(self.mirror, table.unpack(arguments, 1, arguments.n))
+    writer:agree()
+  end)
+  if not ok then self.report(problem) end
+  return result
+end
+
+function Client:synced()
+  if self.state ~= "syncing" then return end
+  self.failures, self.problem = 0, nil
+  self:become "ready"
+end
+
+---@param value any
+---@param usual number
+---@return number
+local function limit(value, usual) return math.type(value) and value > 0 and value or usual end
+
+---@type table<string, fun(client: relics.websocket.Link, payload: table, message: relics.websocket.Message)>
+local handlers = {}
+
+function handlers.welcome(client, payload, message)
+  if client.writer then return end
+  local names = {}
+  for _, name in ipairs(payload.component_whitelist or {}) do
+    names[name] = true
+  end
+  client.granted = {}
+  for _, C in ipairs(client.options.writable) do
+    if names[C:name()] then table.insert(client.granted, C) end
+    names[C:name()] = nil
+  end
+  client.batches = message.extension == protocol.BATCHES
+  client.rate, client.maxMessage = limit(message.rate, USUAL_RATE), limit(message.message, USUAL_MESSAGE)
+  client:become "connected"
+  client:sync()
+end
+
+function handlers.heartbeat(client, payload) client:say("heartbeat_ack", payload) end
+
+function handlers.error(client, payload)
+  local problem = ("%s: %s"):format(protocol.quote(payload.code), protocol.quote(payload.message))
+  if client.writer then return client.report("the server says " .. problem) end
+  client.explanation = problem
+end
+
+function handlers.goodbye(client, payload)
+  client.explanation = "the server said goodbye: " .. protocol.quote(payload.reason or "")
+  -- Our own server follows with a close code that says whether to come back. Python's may not close at all.
+  if not client.batches then client.hub:finish(client.socket, CLOSE.normal) end
+end
+
+function handlers.rejected(client, payload)
+  local write = client.writer and client.writer:reject(payload.original_sequence)
+  if not write then return end
+  client:tell("onRejected", client.mirror.entities[write.id], write.C, payload.reason)
+  if not client.batches then client:sync() end
+end
+
+--- The messages of a server of protocol 1.0 that change the world.
+---@type table<string, fun(mirror: relics.websocket.Mirror, payload: table)>
+local changes = {
+  entity_created = Mirror.create,
+  entity_destroyed = function(mirror, payload)
+    mirror.departed = {}
+    mirror:remove(payload.entity_id)
+  end,
+  component_changed = function(mirror, payload)
+    mirror:change(payload.entity_id, payload.component_type, payload.new_value)
+  end,
+  sync_full = function(mirror, payload) mirror:replaceAll(payload.entities or {}) end,
+}
+
+---@param text string
+function Client:receiveText(text)
+  local message, problem = protocol.decode(text)
+  if not message then return self.report("the server sent a bad message: " .. problem) end
+  if handlers[message.type] then
+    handlers[message.type](self, message.payload, message)
+  elseif changes[message.type] and self.writer and not self.batches then
+    self:apply(changes[message.type], message.payload)
+    if message.type == "sync_full" then self:synced() end
+  end
+end
+
+--- Until the snapshot that it asked for has come, the client has no schema and drops the batches before it.
+---@param batch string
+function Client:receiveBatch(batch)
+  local settles, schema, start = protocol.BATCH_HEADER:unpack(batch)
+  if schema ~= "" then self.mirror:adoptSchema(schema) end
+  if not self.mirror.replica then return end
+  if settles > 0 then self.writer:settle(settles) end
+  if self:apply(Mirror.applyBatch, batch:sub(start), schema ~= "") == false then error("a malformed batch", 0) end
+  if schema ~= "" then self:synced() end
+end
+
+---@param bytes string
+function Client:receiveBinary(bytes)
+  local kind = self.batches and self.writer and bytes:sub(1, 1)
+  if kind == protocol.EVENTS then return self:apply(Mirror.emit, bytes) end
+  if kind ~= protocol.PIECE and kind ~= protocol.LAST_PIECE then error("an unknown binary message", 0) end
+  self.pieces[#self.pieces + 1], self.gathered = bytes:sub(2), self.gathered + #bytes
+  if self.gathered > self.limits.snapshot then error(("a batch over %d bytes"):format(self.limits.snapshot), 0) end
+  if kind == protocol.PIECE then return end
+  local batch = table.concat(self.pieces)
+  self.pieces, self.gathered = {}, 0
+  self:receiveBatch(batch)
+end
+
+---@param kind string
+---@param bytes string
+---@param code integer
+function Client:receive(kind, bytes, code)
+  if kind == "open" then
+    self:hello()
+  elseif kind == "close" then
+    self:lose(bytes ~= "" and bytes or "the server closed the connection", code == CLOSE.policy)
+  elseif kind == "text" then
+    self:receiveText(bytes)
+  else
+    local ok, problem = pcall(self.receiveBinary, self, bytes)
+    if not ok then self:lose("cannot use what the server sent: " .. endpoint.cause(problem)) end
+  end
+end
+
+function Client:readAll()
+  for kind, socket, bytes, code in self.hub.next, self.hub do
+    if self.closed then return end
+    if self.writer and self.generation ~= native.generation() then self:sync() end
+    if socket == self.socket then self:receive(kind, bytes, code) end
+  end
+end
+
+function Client:dial()
+  local target = self.target
+  self.mirror = self.mirror or Mirror.claim(self)
+  self.socket, self.probed = self.hub:dial(target.address, target.port, target.host, target.path), self.now()
+  self.spoke = self.now()
+end
+
+--- The timeout runs from a heartbeat, so that time in which the client did not poll is not held against the server.
+function Client:supervise()
+  local now, limits, silence = self.now(), self.limits, self.hub:silence(self.socket)
+  if self.writer and self.probed and silence < now - self.probed then self.probed = nil end
+  if self.probed and now - self.probed > limits.timeout then
+    return self:lose(("the server did not answer in %g seconds"):format(limits.timeout))
+  end
+  if self.writer and (now - self.spoke > limits.heartbeat or not self.probed and silence > limits.heartbeat) then
+    self.probed = self.probed or now
+    self:say("heartbeat", { ping_id = self.sequence + 1 })
+  end
+end
+
+function Client:step()
+  if not self.socket and self.now() >= self.due then self:dial() end
+  local sequence = self.sequence
+  self.hub:service(self.limits.budget)
+  self:readAll()
+  if self.closed or not self.socket then return end
+  if self.writer and self.generation ~= native.generation() then self:sync() end
+  if self.state == "ready" then
+    self.writer:collect()
+    self.writer:flush()
+  end
+  self:supervise()
+  if self.sequence ~= sequence then self.hub:service(self.limits.budget) end
+end
+
+function Client:poll()
+  if not endpoint.isOpen(self.world) then self:close() end
+  if self.closed or self.polling or self.state == "disconnected" then return end
+  self.polling = true
+  local ok, problem = pcall(self.step, self)
+  if not ok then self:lose(endpoint.cause(problem)) end
+  self.polling = false
+  if self.closed then self:shutDown() end
+end
+
+function Client:shutDown()
+  if self.state == "ready" and endpoint.isOpen(self.world) then
+    self.writer:collect()
+    self.writer:flush()
+  end
+  if self.writer then
+    self:say("goodbye", { reason = "client disconnect" })
+    self.hub:finish(self.socket, CLOSE.normal)
+    self.hub:service(self.limits.budget)
+  end
+  self.hub:close()
+  self:release()
+  self.problem = nil
+  self:become "disconnected"
+end
+
+--- A hook or an observer may close the client, which then ends with the poll.
+function Client:close()
+  if self.closed then return end
+  self.closed = true
+  if not self.polling then self:shutDown() end
+end
+
+---@param url string
+---@return table target
+---@return boolean secure
+local function parseUrl(url)
+  local scheme, host, port, path = url:match "^(wss?)://([%w.-]+)(:?%d*)(%g*)$"
+  local number = scheme and (port == "" and (scheme == "wss" and 443 or 80) or tonumber(port:sub(2)))
+  if not number or number < 1 or number > 65535 or path:find "^[^/?]" then
+    support.raise("bad_argument", ("websocket.connect: '%s' is not a URL like ws://127.0.0.1:8765"):format(url))
+  end
+  path = path:find "^/" and path or "/" .. path
+  return { address = endpoint.resolve(host), port = number, host = host .. port, path = path }, scheme == "wss"
+end
+
+--- It first dials when it is polled. By then a reload has closed the client that it replaces.
+---@param world relics.World
+---@param options table Checked, with the defaults filled in.
+---@return relics.websocket.Link
+function Client.new(world, options)
+  local self = setmetatable({ world = world, options = options, limits = options.limits }, Client)
+  local target, secure = parseUrl(options.url)
+  self.target, self.state, self.due, self.failures, self.sequence = target, "connecting", 0, 0, 0
+  self.now, self.report = endpoint.sockets().now, endpoint.reporter("websocket client", options.onError)
+  self:release()
+  local authority = options.tls and options.tls.authority
+  if authority and not secure then support.raise("bad_argument", "websocket.connect: 'tls' needs a wss:// URL") end
+  local hubOptions = { secure = secure, authority = authority, maxMessage = self.limits.snapshot, maxPeers = 4 }
+  self.hub = endpoint.open(hubOptions, "connect to " .. self.target.host)
+  world:onUnload(function() self:close() end)
+  return self
+end
+
+return Client

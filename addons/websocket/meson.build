@@ -1,0 +1,6 @@
+bindings_sources += files('catalog.c', 'native.c', 'replica.c', 'view.c')
+c_modules += {'relics.addons.websocket.native': 'addon_open_websocket'}
+lua_modules += {'relics.addons.websocket': files('websocket.lua')}
+foreach name : ['client', 'mirror', 'narrator', 'packer', 'protocol', 'publisher', 'server', 'writer']
+  lua_modules += {'relics.addons.websocket.' + name: files(name + '.lua')}
+endforeach

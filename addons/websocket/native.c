@@ -1,0 +1,107 @@
+/* The module relics.addons.websocket.native, and what its objects share. */
+#include "sync.h"
+
+int addon_open_websocket(lua_State *L);
+
+void ws_check_memory(lua_State *L, bool failed) {
+    if (failed) {
+        relics_lua_error(L, RELICS_ERR_NO_MEMORY, "out of memory while replicating");
+    }
+}
+
+void ws_check_version(lua_State *L, const ws_type *entry) {
+    if (relics_type_version(entry->type) != entry->version) {
+        relics_lua_error(L, RELICS_ERR_CONFLICT, "%s was declared anew while it was replicated",
+                         relics_type_name(entry->type));
+    }
+}
+
+void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods) {
+    void *object = memset(lua_newuserdatauv(L, size, 1), 0, size);
+    if (luaL_newmetatable(L, name)) {
+        luaL_setfuncs(L, methods, 0);
+        lua_pushvalue(L, -1);
+        lua_setfield(L, -2, "__index");
+        lua_getfield(L, -1, "close");
+        lua_setfield(L, -2, "__gc");
+    }
+    lua_setmetatable(L, -2);
+    return object;
+}
+
+void ws_list_slots(const net_heap *heap, const relics_world *world, net_buffer *slots) {
+    net_clear(slots);
+    size_t left = relics_world_count(world);
+    for (uint32_t slot = 0; left && slot < UINT32_MAX; slot++) {
+        if (relics_entity_in(world, slot)) {
+            net_append(heap, slots, &slot, sizeof slot);
+            left--;
+        }
+    }
+}
+
+size_t ws_list_types(const net_heap *heap, const relics_world *world, relics_entity entity,
+                     net_buffer *out) {
+    for (;;) {
+        size_t room = out->capacity / sizeof(relics_type *);
+        size_t count = relics_types_of(world, entity, WS_ITEMS(const relics_type *, *out), room);
+        if (count <= room) {
+            return count;
+        }
+        if (!net_reserve(heap, out, count * sizeof(relics_type *))) {
+            return 0;
+        }
+    }
+}
+
+size_t ws_list_neighbours(const net_heap *heap, const relics_world *world, relics_entity entity,
+                          const relics_type *type, relics_direction direction, net_buffer *out) {
+    for (;;) {
+        size_t room = out->capacity / sizeof entity;
+        size_t count =
+            relics_neighbours(world, entity, type, direction, WS_ITEMS(relics_entity, *out), room);
+        if (count <= room) {
+            return count;
+        }
+        if (!net_reserve(heap, out, count * sizeof entity)) {
+            return 0;
+        }
+    }
+}
+
+static int native_generation(lua_State *L) {
+    const relics_registry *registry = relics_lua_registry(L);
+    const relics_type *type;
+    lua_Integer sum = 0;
+    for (size_t i = 0; (type = relics_type_at(registry, i)); i++) {
+        sum += 1 + (lua_Integer)relics_type_version(type);
+    }
+    lua_pushinteger(L, sum);
+    return 1;
+}
+
+static int native_layout(lua_State *L) {
+    const relics_type *type = relics_lua_check_type(L, 1);
+    lua_newtable(L);
+    /* The count is asked each time, because a finalizer can declare the type anew. */
+    for (int i = 0; (size_t)i < relics_type_field_count(type); i++) {
+        relics_field field = *relics_type_field(type, i);
+        lua_pushstring(L, field.name);
+        lua_rawseti(L, -2, 3 * i + 1);
+        lua_pushinteger(L, field.kind);
+        lua_rawseti(L, -2, 3 * i + 2);
+        lua_pushinteger(L, field.count);
+        lua_rawseti(L, -2, 3 * i + 3);
+    }
+    return 1;
+}
+
+int addon_open_websocket(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"catalog", ws_new_catalog}, {"generation", native_generation},
+        {"layout", native_layout},   {"replica", ws_new_replica},
+        {"view", ws_new_view},       {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,53 @@
+---@meta relics.addons.websocket.native
+-- luacheck: no unused
+
+--- Packs the components and edges of a world, and learns which entities have changed.
+---@class relics.websocket.Catalog
+---@field poll fun(self): boolean, integer Takes the changes: whether all is to be started afresh, and how many.
+---@field changed fun(self, index: integer): relics.Entity? One of those that the last poll found, if it lives.
+---@field pack fun(self, entity: relics.Entity, C: relics.Type): string?
+---@field close fun(self)
+
+--- What a client, or all unfiltered clients, were last told. It serves one catalog, and is no use after an error.
+---@class relics.websocket.View
+---@field snapshot fun(self, catalog: relics.websocket.Catalog): string
+---@field restate fun(self, catalog: relics.websocket.Catalog, id: integer, C: relics.Type): string
+---@field has fun(self, id: integer): boolean
+---@field ids fun(self): integer[]
+---@field close fun(self)
+local View = {}
+
+--- Catches up with the catalog's last poll, and returns the body of a batch.
+---@param catalog relics.websocket.Catalog
+---@param filter? fun(entity: relics.Entity): any
+---@param thorough? boolean Look again at every entity.
+---@param log? integer[] Gets pairs: an id, then 0 if it is new, -1 if it is gone, or the position of a changed type.
+---@return string
+function View:update(catalog, filter, thorough, log) end
+
+---@class relics.websocket.Replica
+---@field close fun(self)
+local Replica = {}
+
+--- Applies the body of a batch. The caller defers the world.
+---@param body string
+---@param entities table<integer, relics.Entity> By the server's id.
+---@param ids table<relics.Entity, integer> The reverse.
+---@param seen table<integer, true>? Gets the id of each entity that the batch has whole.
+---@param unpack fun(entity: relics.Entity, T: relics.Type, target: relics.Entity?, bytes: string)
+---@param holds fun(id: integer, C: relics.Type): boolean Asked before a granted component is changed.
+---@param gone fun(id: integer)
+---@param relink fun(source: relics.Entity, R: relics.Type, target: relics.Entity)
+---@return boolean wellFormed If not, nothing has changed.
+---@return string? fault The first change that the world refused.
+function Replica:apply(body, entities, ids, seen, unpack, holds, gone, relink) end
+
+---@class relics.websocket.Native
+---@field catalog fun(world: relics.World, types: relics.Type[], pack: function): relics.websocket.Catalog
+---@field view fun(): relics.websocket.View
+---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica
+---@field layout fun(T: relics.Type): (string|integer)[] The name, kind and length of each field, in a row.
+---@field generation fun(): integer Rises when a type is declared, or declared anew.
+local native = {}
+
+return native

@@ -1,0 +1,85 @@
+--- Lua values as bytes, for `any` fields, events and the schema. It keeps number subtypes, any keys, entities, shared
+--- references and cycles. Metatables are dropped, and what cannot travel becomes nil.
+local json = require "relics.json"
+
+---@class relics.websocket.Packer
+local packer = {}
+
+local MAX_DEPTH = 100
+local pack, unpack = string.pack, string.unpack
+
+---@param value any
+---@param refer fun(userdata: any): integer? The id under which an entity travels.
+---@return string bytes
+---@return string? lost What could not travel, if anything.
+function packer.pack(value, refer)
+  local pieces, tables, count, lost = {}, {}, 0, nil
+  local function put(item, depth)
+    local kind, piece = math.type(item) or type(item), "n"
+    if kind == "integer" then
+      piece = pack("<c1i8", "i", item)
+    elseif kind == "float" then
+      piece = pack("<c1d", "f", item)
+    elseif kind == "string" then
+      piece = pack("<c1s4", "s", item)
+    elseif kind == "boolean" then
+      piece = item and "1" or "0"
+    elseif item == json.null then
+      piece = "z"
+    elseif kind == "userdata" then
+      local id = refer(item)
+      piece = id and pack("<c1i8", "e", id) or "n"
+    elseif tables[item] then
+      piece = pack("<c1I4", "r", tables[item])
+    elseif kind == "table" and depth <= MAX_DEPTH then
+      count = count + 1
+      tables[item], pieces[#pieces + 1], piece = count, "{", "}"
+      for key, member in next, item do
+        put(key, depth + 1)
+        put(member, depth + 1)
+      end
+    elseif kind ~= "nil" then
+      lost = kind == "table" and ("a table nested over %d deep"):format(MAX_DEPTH) or "a " .. kind
+    end
+    pieces[#pieces + 1] = piece
+  end
+  put(value, 1)
+  return table.concat(pieces), lost
+end
+
+local FORMATS = { i = "<i8", f = "<d", s = "<s4", e = "<i8", r = "<I4" }
+local CONSTANTS = { ["0"] = false, ["1"] = true, z = json.null }
+
+--- Raises if the bytes are malformed.
+---@param bytes string
+---@param find fun(id: integer): relics.Entity?
+---@param at? integer
+---@return any
+function packer.unpack(bytes, find, at)
+  local tables = {}
+  at = at or 1
+  local function get(depth)
+    local tag = bytes:sub(at, at)
+    local item
+    at = at + 1
+    if FORMATS[tag] then
+      item, at = unpack(FORMATS[tag], bytes, at)
+      if tag == "e" then return find(item) end
+      if tag == "r" then return tables[item] end
+      return item
+    end
+    if tag == "n" or CONSTANTS[tag] ~= nil then return CONSTANTS[tag] end
+    if tag ~= "{" or depth > MAX_DEPTH then error("a malformed value", 0) end
+    item = {}
+    tables[#tables + 1] = item
+    while bytes:byte(at) ~= 125 do
+      local key, member = get(depth + 1), get(depth + 1)
+      if key ~= nil and key == key then item[key] = member end
+    end
+    at = at + 1
+    return item
+  end
+  return get(1)
+end
+
+return packer

@@ -1,0 +1,190 @@
+--- Protocol 1.0, which is JSON, and the framing of the binary batches that two of our own ends agree to use instead.
+local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
+local json = require "relics.json"
+
+---@class relics.websocket.Protocol
+local protocol = {}
+
+protocol.VERSION = "1.0"
+
+--- Batches hold numbers as they are in memory, so ends of different byte orders stay with JSON.
+protocol.BATCHES = ("=I2"):pack(1) == "\1\0" and "batches-1-le" or "batches-1-be"
+
+--- The first byte of a binary message: a piece of a batch, its last piece, or events.
+protocol.PIECE, protocol.LAST_PIECE, protocol.EVENTS = "p", "l", "e"
+
+--- What a batch starts with: the last write of the client's that it settles, and the schema if it is a snapshot.
+protocol.BATCH_HEADER = "<i8s4"
+
+protocol.CLOSE = { normal = 1000, goingAway = 1001, protocol = 1002, policy = 1008, internal = 1011, full = 1013 }
+
+local NO_PREFAB, LONGEST_QUOTE = "entity", 100
+local ENCODING = { bare = true, lossy = true }
+
+local function isObject(value) return type(value) == "table" and not json.isArray(value) end
+
+local function isNames(list)
+  if not json.isArray(list) then return false end
+  for _, name in ipairs(list) do
+    if type(name) ~= "string" then return false end
+  end
+  return true
+end
+
+local function isComponents(components)
+  if not isObject(components) then return false end
+  for _, component in pairs(components) do
+    if not isObject(component) then return false end
+  end
+  return true
+end
+
+local function isEntities(entities)
+  if not isObject(entities) then return false end
+  for _, entity in pairs(entities) do
+    if not (isObject(entity) and type(entity.prefab) == "string" and isComponents(entity.components or {})) then
+      return false
+    end
+  end
+  return true
+end
+
+local KINDS = {
+  string = function(value) return type(value) == "string" end,
+  integer = function(value) return math.type(value) == "integer" end,
+  object = isObject,
+  ["list of names"] = isNames,
+  ["object of components"] = isComponents,
+  ["object of entities"] = isEntities,
+  value = function() return true end,
+}
+
+--- The keys of each message's payload, and their kinds. Those with a question mark may be left out.
+local PAYLOADS = {
+  hello = { client_id = "string", protocol_version = "string?", requested_whitelist = "list of names?" },
+  welcome = { server_id = "string", protocol_version = "string?", component_whitelist = "list of names?" },
+  sync_request = { since_epoch = "integer?" },
+  sync_full = { epoch = "integer", entities = "object of entities?" },
+  entity_created = { entity_id = "string", prefab = "string", components = "object of components?" },
+  entity_destroyed = { entity_id = "string" },
+  component_changed = {
+    entity_id = "string",
+    component_type = "string",
+    new_value = "object",
+    old_value = "value?",
+    epoch = "integer?",
+  },
+  heartbeat = { ping_id = "integer" },
+  heartbeat_ack = { ping_id = "integer" },
+  rejected = { original_sequence = "integer", reason = "string" },
+  error = { code = "string", message = "string" },
+  goodbye = { reason = "string?" },
+}
+
+--- A peer's words, short enough to be sent back or logged.
+---@param text string
+---@return string
+function protocol.quote(text) return #text > LONGEST_QUOTE and text:sub(1, LONGEST_QUOTE) .. "..." or text end
+
+---@param name string
+---@param payload table
+---@return string? problem
+local function checkPayload(name, payload)
+  local keys = PAYLOADS[name]
+  for key in pairs(payload) do
+    if not keys[key] then return ("Invalid payload for %s: unknown key %s"):format(name, protocol.quote(key)) end
+  end
+  for key, kind in pairs(keys) do
+    local optional = kind:byte(-1) == 63
+    kind = optional and kind:sub(1, -2) or kind
+    if not (optional and payload[key] == nil or KINDS[kind](payload[key])) then
+      return ("Invalid payload for %s: %s is no %s"):format(name, key, kind)
+    end
+  end
+end
+
+---@class relics.websocket.Message
+---@field type string
+---@field payload table
+---@field sequence integer
+---@field [string] any Extensions.
+
+---@param text string
+---@return relics.websocket.Message?
+---@return string? problem
+function protocol.decode(text)
+  local ok, message, problem = pcall(json.decode, text)
+  if not ok or message == nil then return nil, "Invalid JSON: " .. protocol.quote(tostring(problem or message)) end
+  if not isObject(message) then return nil, "A message must be a JSON object" end
+  if type(message.type) ~= "string" then return nil, "A message needs a type, as a string" end
+  local name = message.type:lower()
+  if not PAYLOADS[name] then return nil, "Unknown message type: " .. protocol.quote(message.type) end
+  if not isObject(message.payload) then return nil, "A message needs a payload, as an object" end
+  message.type, message.sequence = name, message.sequence or 0
+  if math.type(message.sequence) ~= "integer" then return nil, "A message's sequence must be an integer" end
+  problem = checkPayload(name, message.payload)
+  if problem then return nil, problem end
+  return message
+end
+
+---@param value any
+---@return string
+function protocol.json(value) return json.encode(value, ENCODING) end
+
+---@param name string
+---@param sequence integer
+---@param payload table|string A table, or its JSON.
+---@param extensions? table Further keys of the envelope.
+---@return string
+function protocol.encode(name, sequence, payload, extensions)
+  local more = extensions and next(extensions) and "," .. protocol.json(extensions):sub(2, -2) or ""
+  local body = type(payload) == "string" and payload or protocol.json(payload)
+  return ('{"type":"%s","timestamp":%d.0,"sequence":%d,"payload":%s%s}'):format(name, os.time(), sequence, body, more)
+end
+
+--- What a message counts for against the rate limit: one, and one more for each whole KiB.
+---@param text string
+---@return integer
+function protocol.cost(text) return 1 + #text // 1024 end
+
+---@param entity relics.Entity
+---@return string
+function protocol.prefab(entity) return entity:prefab() or NO_PREFAB end
+
+--- The name that an entity has in protocol 1.0.
+---@param entity relics.Entity
+---@param id integer
+---@return string
+function protocol.name(entity, id) return protocol.prefab(entity) .. "_" .. id end
+
+--- A component's fields, ready for JSON.
+---@param entity relics.Entity
+---@param C relics.Component
+---@param layout relics.net.Layout
+---@param name fun(userdata: any): string?
+---@return table
+function protocol.fields(entity, C, layout, name)
+  local copy = fields.copy(entity:get(C), layout)
+  for _, field in ipairs(layout) do
+    if field.kind == "entity" or field.kind == "any" then
+      local value = fields.toJson(copy[field.name], name)
+      -- An empty table could be either; its default says which the other end expects.
+      if type(value) == "table" and not next(value) and json.isArray(field.default) then json.array(value) end
+      copy[field.name] = value
+    end
+  end
+  return copy
+end
+
+--- Makes a table from each type to its fields, which fills itself.
+---@return table<relics.Type, relics.net.Layout>
+function protocol.layouts()
+  return setmetatable({}, {
+    __index = function(layouts, T)
+      layouts[T] = T:fields()
+      return layouts[T]
+    end,
+  })
+end
+
+return protocol

@@ -1,0 +1,472 @@
+/* Replicas. A batch is checked whole, and then applied in passes: entities come first so that
+ * anything can refer to them, old edges go before new ones so that no loop closes by accident, and
+ * despawns come last so that nothing is caught in a cascade that it has left. */
+#include "sync.h"
+
+#define REPLICA "relics.addons.websocket.Replica"
+
+/* The arguments of replica:apply(), and a table after them of the prefabs that it has made up. */
+enum {
+    AT_BODY = 2,
+    AT_ENTITIES,
+    AT_IDS,
+    AT_SEEN,
+    AT_UNPACK,
+    AT_HOLDS,
+    AT_GONE,
+    AT_RELINK,
+    AT_PREFABS,
+    AT_FAULT
+};
+
+typedef struct replica {
+    net_heap heap;
+    relics_world *world; /* retained; NULL once the replica is closed */
+    net_buffer types;    /* the server's, in its order; `type` is NULL for one that is unknown */
+    net_buffer fields;
+    net_buffer parts; /* of the record at hand */
+    net_buffer value, strings, present, neighbours;
+} replica;
+
+typedef struct record {
+    relics_entity id;
+    ws_record_kind kind;
+    const char *prefab;
+    size_t prefab_length;
+    const ws_part *parts;
+    size_t count;
+} record;
+
+static const ws_type *entry_of(const replica *self, const ws_part *part) {
+    return WS_ITEMS(ws_type, self->types) + ws_position(part->tag);
+}
+
+static bool read_record(replica *self, ws_reader *in, record *out) {
+    uint32_t low = (uint32_t)ws_get(in);
+    uint64_t high = ws_get(in);
+    *out = (record){.id = (high >> WS_KIND_BITS) << 32 | low,
+                    .kind = (ws_record_kind)(high & ((1 << WS_KIND_BITS) - 1))};
+    if (out->kind == WS_NEW) {
+        out->prefab_length = (size_t)ws_get(in);
+        out->prefab = (const char *)ws_get_bytes(in, out->prefab_length);
+    }
+    net_clear(&self->parts);
+    ws_part part;
+    for (uint64_t last = 0; out->kind != WS_GONE && (part.tag = ws_get(in)); last = part.tag) {
+        if (part.tag < last || ws_position(part.tag) >= WS_COUNT(ws_type, self->types)) {
+            return false;
+        }
+        ws_get_part(in, entry_of(self, &part)->relationship, &part);
+        net_append(&self->heap, &self->parts, &part, sizeof part);
+    }
+    out->parts = WS_ITEMS(ws_part, self->parts);
+    out->count = WS_COUNT(ws_part, self->parts);
+    return !in->failed && !self->parts.failed;
+}
+
+/* The local entity for one of the server's ids, or zero. */
+static relics_entity local(lua_State *L, const replica *self, relics_entity id) {
+    bool known = lua_rawgeti(L, AT_ENTITIES, (lua_Integer)id) != LUA_TNIL;
+    relics_entity entity = known ? relics_lua_check_entity(L, -1, self->world) : 0;
+    lua_pop(L, 1);
+    return entity;
+}
+
+static bool is_replicated(lua_State *L, const replica *self, relics_entity entity) {
+    relics_lua_push_entity(L, self->world, entity);
+    bool replicated = lua_rawget(L, AT_IDS) != LUA_TNIL;
+    lua_pop(L, 1);
+    return replicated;
+}
+
+/* A change that the local world refuses is skipped, and the first refusal reported. */
+static void attempt(lua_State *L, const replica *self, relics_status status) {
+    if (status != RELICS_OK && lua_isnil(L, AT_FAULT)) {
+        lua_pushstring(L, relics_registry_error(relics_world_registry(self->world)));
+        lua_replace(L, AT_FAULT);
+    }
+}
+
+static void discard(lua_State *L, const replica *self, relics_entity id) {
+    attempt(L, self, relics_despawn(self->world, local(L, self, id)));
+    lua_pushvalue(L, AT_GONE);
+    lua_pushinteger(L, (lua_Integer)id);
+    lua_call(L, 1, 0);
+}
+
+/* An entity keeps the name of its prefab even where no such prefab is defined. */
+static relics_entity spawn(lua_State *L, const replica *self, const char *prefab) {
+    relics_entity entity = 0;
+    relics_status status = relics_spawn(self->world, prefab, NULL, 0, &entity);
+    if (status == RELICS_ERR_UNKNOWN_NAME) {
+        lua_pushboolean(L, true);
+        lua_setfield(L, AT_PREFABS, prefab);
+        status = relics_prefab_define(self->world, prefab, NULL, NULL, 0);
+        status = status ? status : relics_spawn(self->world, prefab, NULL, 0, &entity);
+    }
+    attempt(L, self, status);
+    return status == RELICS_OK ? entity : 0;
+}
+
+static void spawn_pass(lua_State *L, replica *self, const record *at) {
+    if (at->kind != WS_NEW) {
+        return;
+    }
+    if (lua_istable(L, AT_SEEN)) {
+        lua_pushboolean(L, true);
+        lua_rawseti(L, AT_SEEN, (lua_Integer)at->id);
+    }
+    const char *prefab = lua_pushlstring(L, at->prefab, at->prefab_length);
+    relics_entity entity = local(L, self, at->id);
+    const char *had = relics_prefab_of(self->world, entity);
+    if (!relics_alive(self->world, entity) || strcmp(had ? had : "", prefab) != 0) {
+        if (entity) {
+            discard(L, self, at->id);
+        }
+        relics_lua_push_entity(L, self->world, spawn(L, self, *prefab ? prefab : NULL));
+        if (!lua_isnil(L, -1)) {
+            lua_pushvalue(L, -1);
+            lua_pushinteger(L, (lua_Integer)at->id);
+            lua_rawset(L, AT_IDS);
+        }
+        lua_rawseti(L, AT_ENTITIES, (lua_Integer)at->id);
+    }
+    lua_pop(L, 1);
+}
+
+/* The position of a local type among the server's, or -1. */
+static ptrdiff_t position_of(const replica *self, const relics_type *type) {
+    for (size_t i = 0; i < WS_COUNT(ws_type, self->types); i++) {
+        if (WS_ITEMS(ws_type, self->types)[i].type == type) {
+            return (ptrdiff_t)i;
+        }
+    }
+    return -1;
+}
+
+/* The first part of a record with the type, or its count. */
+static size_t first_part(const replica *self, const record *at, const relics_type *type) {
+    size_t i = 0;
+    while (i < at->count &&
+           (entry_of(self, &at->parts[i])->type != type || ws_lists_sources(at->parts[i].tag))) {
+        i++;
+    }
+    return i;
+}
+
+/* Keeps the edges that the record lists in the order that they already have. The server sends the
+ * bytes of all the others. Edges to the client's own entities stay. */
+static void unlink_edges(lua_State *L, replica *self, const record *at, relics_entity entity,
+                         const relics_type *type) {
+    size_t next = first_part(self, at, type);
+    uint64_t tag = next < at->count ? at->parts[next].tag : 0;
+    size_t count =
+        ws_list_neighbours(&self->heap, self->world, entity, type, RELICS_OUT, &self->neighbours);
+    for (size_t i = 0; i < count; i++) {
+        relics_entity target = WS_ITEMS(relics_entity, self->neighbours)[i], listed = 0;
+        while (next < at->count && at->parts[next].tag == tag &&
+               !(listed = local(L, self, at->parts[next].target))) {
+            next++;
+        }
+        if (listed == target) {
+            next++;
+        } else if (is_replicated(L, self, target)) {
+            attempt(L, self, relics_remove_edge(self->world, entity, type, target));
+        }
+    }
+}
+
+/* Whether the client has a write of its own under way, which is newer than the server's word. */
+static bool holds(lua_State *L, const ws_type *entry, relics_entity id) {
+    if (!entry->granted) {
+        return false;
+    }
+    lua_pushvalue(L, AT_HOLDS);
+    lua_pushinteger(L, (lua_Integer)id);
+    relics_lua_push_type(L, entry->type);
+    lua_call(L, 2, 1);
+    bool held = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return held;
+}
+
+/* Removes the components, or the edges, that a complete record leaves out. */
+static void prune(lua_State *L, replica *self, const record *at, relics_role role) {
+    relics_entity entity =
+        at->kind == WS_NEW || at->kind == WS_RESHAPED ? local(L, self, at->id) : 0;
+    size_t count = entity ? ws_list_types(&self->heap, self->world, entity, &self->present) : 0;
+    for (size_t i = 0; i < count; i++) {
+        const relics_type *type = WS_ITEMS(const relics_type *, self->present)[i];
+        if (relics_type_role(type) != role ||
+            (role == RELICS_COMPONENT && first_part(self, at, type) < at->count)) {
+            continue;
+        }
+        ptrdiff_t position = position_of(self, type);
+        if (position >= 0 && role == RELICS_RELATIONSHIP) {
+            unlink_edges(L, self, at, entity, type);
+        } else if (position >= 0 && !holds(L, WS_ITEMS(ws_type, self->types) + position, at->id)) {
+            attempt(L, self, relics_remove(self->world, entity, type));
+        }
+    }
+}
+
+static void unlink_pass(lua_State *L, replica *self, const record *at) {
+    prune(L, self, at, RELICS_RELATIONSHIP);
+}
+
+static relics_status unpack_string(replica *self, ws_reader *in, unsigned char *to) {
+    size_t length = (size_t)ws_get(in);
+    const char *text = (const char *)ws_get_bytes(in, length);
+    relics_string *string = NULL;
+    if (!text || !to) {
+        return RELICS_OK;
+    }
+    relics_status status =
+        relics_string_create(relics_world_registry(self->world), text, length, &string);
+    net_append(&self->heap, &self->strings, &string, sizeof string);
+    memcpy(to, &string, sizeof string);
+    return status;
+}
+
+/* Fills `value` from a part's bytes, and `given` with the local fields that they had. */
+static relics_status unpack_fields(lua_State *L, replica *self, const ws_type *entry,
+                                   const ws_part *part, bool *given) {
+    ws_reader in = ws_read(part->bytes, part->size);
+    relics_status status = RELICS_OK;
+    for (size_t i = 0; i < entry->field_count && status == RELICS_OK; i++) {
+        const ws_field *field = WS_ITEMS(ws_field, self->fields) + entry->first_field + i;
+        unsigned char *to = field->index >= 0 ? self->value.data + field->offset : NULL;
+        if (field->kind == RELICS_STRING) {
+            status = unpack_string(self, &in, to);
+        } else if (field->kind == RELICS_ENTITY) {
+            relics_entity other = local(L, self, ws_get_id(&in));
+            if (to) {
+                memcpy(to, &other, sizeof other);
+            }
+        } else {
+            const unsigned char *bytes = ws_get_bytes(&in, field->size);
+            if (bytes && to) {
+                memcpy(to, bytes, field->size);
+                *to = field->kind == RELICS_BOOL ? *to != 0 : *to;
+            }
+        }
+        if (to) {
+            given[field->index] = true;
+        }
+    }
+    return status == RELICS_OK && (in.failed || in.at != in.end)
+               ? relics_fail(relics_world_registry(self->world), RELICS_ERR_BAD_VALUE,
+                             "the server sent a malformed %s", relics_type_name(entry->type))
+               : status;
+}
+
+static void store(lua_State *L, replica *self, const ws_part *part, relics_entity entity,
+                  relics_entity target) {
+    const ws_type *entry = entry_of(self, part);
+    if (entry->scripted) {
+        lua_pushvalue(L, AT_UNPACK);
+        relics_lua_push_entity(L, self->world, entity);
+        relics_lua_push_type(L, entry->type);
+        relics_lua_push_entity(L, self->world, target);
+        lua_pushlstring(L, (const char *)part->bytes, part->size);
+        lua_call(L, 4, 0);
+        return;
+    }
+    bool given[RELICS_MAX_FIELDS];
+    ws_check_version(L, entry);
+    memset(given, 0, relics_type_field_count(entry->type));
+    relics_status status = unpack_fields(L, self, entry, part, given);
+    relics_value value = {entry->type, self->value.data, target, given};
+    if (status == RELICS_OK) {
+        /* A patch spares fields that only the client has, but would write through to a prefab. */
+        bool shared = relics_type_flags(entry->type) & RELICS_SHARED;
+        status = (shared ? relics_set : relics_patch)(self->world, entity, &value, 1);
+    }
+    for (size_t i = 0; i < WS_COUNT(relics_string *, self->strings); i++) {
+        relics_string_release(relics_world_registry(self->world),
+                              WS_ITEMS(relics_string *, self->strings)[i]);
+    }
+    net_clear(&self->strings);
+    attempt(L, self, status);
+}
+
+static void store_pass(lua_State *L, replica *self, const record *at) {
+    relics_entity entity = at->count ? local(L, self, at->id) : 0;
+    for (size_t i = 0; entity && i < at->count; i++) {
+        const ws_part *part = &at->parts[i];
+        const ws_type *entry = entry_of(self, part);
+        if (!entry->type || ws_lists_sources(part->tag) || (!part->bytes && at->kind != WS_PATCH) ||
+            holds(L, entry, at->id)) {
+            continue;
+        }
+        relics_entity target = entry->relationship ? local(L, self, part->target) : 0;
+        if (!part->bytes) {
+            attempt(L, self, relics_remove(self->world, entity, entry->type));
+        } else if (target || !entry->relationship) {
+            store(L, self, part, entity, target);
+        }
+    }
+    prune(L, self, at, RELICS_COMPONENT);
+}
+
+/* Links sources again, from the first that is out of place. */
+static void order_sources(lua_State *L, replica *self, const ws_part *part, relics_entity target) {
+    const ws_type *entry = entry_of(self, part);
+    size_t count = ws_list_neighbours(&self->heap, self->world, target, entry->type, RELICS_IN,
+                                      &self->neighbours);
+    ws_reader in = ws_read(part->bytes, part->size);
+    for (size_t next = 0; in.at < in.end && !in.failed;) {
+        relics_entity source = local(L, self, ws_get_id(&in));
+        if (!source || !relics_has_edge(self->world, source, entry->type, target)) {
+            continue;
+        }
+        while (next < count && WS_ITEMS(relics_entity, self->neighbours)[next] != source) {
+            next++;
+        }
+        if (next < count) {
+            next++;
+            continue;
+        }
+        lua_pushvalue(L, AT_RELINK);
+        relics_lua_push_entity(L, self->world, source);
+        relics_lua_push_type(L, entry->type);
+        relics_lua_push_entity(L, self->world, target);
+        lua_call(L, 3, 0);
+    }
+}
+
+static void finish_pass(lua_State *L, replica *self, const record *at) {
+    if (at->kind == WS_GONE) {
+        discard(L, self, at->id);
+    }
+    for (size_t i = 0; i < at->count; i++) {
+        const ws_part *part = &at->parts[i];
+        const ws_type *entry = entry_of(self, part);
+        if (ws_lists_sources(part->tag) && part->bytes && entry->type && entry->relationship) {
+            order_sources(L, self, part, local(L, self, at->id));
+        }
+    }
+}
+
+static void run_pass(lua_State *L, replica *self, ws_reader in,
+                     void (*pass)(lua_State *, replica *, const record *)) {
+    record at;
+    while (in.at < in.end && read_record(self, &in, &at)) {
+        pass(L, self, &at);
+    }
+}
+
+static int replica_apply(lua_State *L) {
+    replica *self = luaL_checkudata(L, 1, REPLICA);
+    size_t size;
+    const char *body = luaL_checklstring(L, AT_BODY, &size);
+    luaL_argcheck(L, self->world, 1, "the replica is closed");
+    lua_settop(L, AT_PREFABS - 1);
+    lua_newtable(L);
+    lua_pushnil(L);
+
+    bool reshapes = false;
+    for (ws_reader in = ws_read(body, size); in.at < in.end;) {
+        record at;
+        if (!read_record(self, &in, &at)) {
+            lua_pushboolean(L, false);
+            return 1;
+        }
+        reshapes |= at.kind != WS_PATCH;
+        for (size_t i = 0; i < at.count; i++) {
+            reshapes |= ws_lists_sources(at.parts[i].tag);
+        }
+    }
+    if (reshapes) {
+        run_pass(L, self, ws_read(body, size), spawn_pass);
+        for (lua_pushnil(L); lua_next(L, AT_PREFABS); lua_pop(L, 1)) {
+            relics_prefab_remove(self->world, lua_tostring(L, -2));
+        }
+        run_pass(L, self, ws_read(body, size), unlink_pass);
+    }
+    run_pass(L, self, ws_read(body, size), store_pass);
+    if (reshapes) {
+        run_pass(L, self, ws_read(body, size), finish_pass);
+    }
+    ws_check_memory(L, self->present.failed || self->neighbours.failed);
+    lua_pushboolean(L, true);
+    lua_pushvalue(L, AT_FAULT);
+    return 2;
+}
+
+static int replica_close(lua_State *L) {
+    replica *self = luaL_checkudata(L, 1, REPLICA);
+    if (self->world) {
+        relics_world_release(self->world);
+        net_buffer *buffers[] = {&self->types,   &self->fields,  &self->parts,     &self->value,
+                                 &self->strings, &self->present, &self->neighbours};
+        for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
+            net_free(&self->heap, buffers[i]);
+        }
+        self->world = NULL;
+    }
+    return 0;
+}
+
+/* Reads one field of the layout on top of the stack. It has a local place only if the local type
+ * has a field of the same name, kind and length. */
+static ws_field read_field(lua_State *L, const relics_type *type, lua_Integer first) {
+    lua_rawgeti(L, -1, first);
+    lua_rawgeti(L, -2, first + 1);
+    lua_rawgeti(L, -3, first + 2);
+    const char *name = luaL_checkstring(L, -3);
+    lua_Unsigned kind = (lua_Unsigned)lua_tointeger(L, -2);
+    lua_Unsigned count = (lua_Unsigned)lua_tointeger(L, -1);
+    luaL_argcheck(L, kind <= RELICS_ANY && count <= RELICS_MAX_ELEMENTS, 2, "malformed layout");
+    ws_field field = {.kind = (relics_kind)kind, .index = -1};
+    field.size = (uint32_t)(relics_kind_size(field.kind) * (count ? count : 1));
+    int index = type ? relics_type_field_index(type, name) : -1;
+    const relics_field *own = index >= 0 ? relics_type_field(type, index) : NULL;
+    if (own && own->kind == field.kind && own->count == count) {
+        field.index = index;
+        field.offset = own->offset;
+    }
+    lua_pop(L, 3);
+    return field;
+}
+
+/* Reads the table on top of the stack. */
+static void add_type(lua_State *L, replica *self) {
+    ws_type entry = {.first_field = WS_COUNT(ws_field, self->fields)};
+    lua_getfield(L, -1, "relationship");
+    lua_getfield(L, -2, "granted");
+    entry.type = lua_getfield(L, -3, "type") == LUA_TNIL ? NULL : relics_lua_check_type(L, -1);
+    entry.version = entry.type ? relics_type_version(entry.type) : 0;
+    entry.relationship = lua_toboolean(L, -3);
+    entry.granted = lua_toboolean(L, -2);
+    luaL_argcheck(L, lua_getfield(L, -4, "layout") == LUA_TTABLE, 2, "malformed layout");
+    entry.field_count = lua_rawlen(L, -1) / 3;
+    luaL_argcheck(L, entry.field_count <= RELICS_MAX_FIELDS, 2, "malformed layout");
+    for (size_t i = 0; i < entry.field_count; i++) {
+        ws_field field = read_field(L, entry.type, 3 * (lua_Integer)i + 1);
+        entry.scripted |= field.kind == RELICS_ANY;
+        net_append(&self->heap, &self->fields, &field, sizeof field);
+    }
+    net_append(&self->heap, &self->types, &entry, sizeof entry);
+    net_reserve(&self->heap, &self->value, entry.type ? relics_type_size(entry.type) : 0);
+    lua_pop(L, 4);
+}
+
+int ws_new_replica(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"apply", replica_apply}, {"close", replica_close}, {NULL, NULL}};
+    luaL_checktype(L, 2, LUA_TTABLE);
+    replica *self = ws_new_object(L, sizeof *self, REPLICA, methods);
+    self->heap = net_heap_of(L);
+    self->world = relics_lua_check_world(L, 1);
+    relics_world_retain(self->world);
+    for (lua_Integer i = 1; lua_rawgeti(L, 2, i) == LUA_TTABLE; i++) {
+        add_type(L, self);
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+    net_reserve(&self->heap, &self->strings, RELICS_MAX_FIELDS * sizeof(relics_string *));
+    ws_check_memory(L, self->types.failed || self->fields.failed || self->value.failed ||
+                           self->strings.failed);
+    return 1;
+}

@@ -1,0 +1,408 @@
+--- The server's connections: handshakes, limits, heartbeats, and the writes of clients.
+local Publisher = require "relics.addons.websocket.publisher" --[[@as relics.websocket.Publisher]]
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
+local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
+local json = require "relics.json"
+local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
+local relics = require "relics"
+
+local CLOSE, quote = protocol.CLOSE, protocol.quote
+local MAX_ID_LENGTH, BURST_SECONDS = 256, 2
+
+--- Room for connections that have yet to say hello, beyond the limit on clients.
+local SPARE_PEERS = 32
+
+---@class relics.websocket.Peer
+---@field socket integer
+---@field address string
+---@field opened number
+---@field token? string From the URL.
+---@field credit number What it may still send, in messages.
+---@field probed? number When it was sent a heartbeat, if it has been silent since.
+---@field snapshotBytes integer What its queue may hold beyond the limit, until it is next that short.
+---@field unsettled table<relics.Type, table<integer, true>> What it has written since its last batch.
+---@field id? string Once it has been welcomed.
+---@field granted table<string, relics.Component>
+---@field batches? boolean It takes binary batches.
+---@field settles? integer The sequence number of the last of those writes.
+---@field left? boolean
+---@field feed? relics.websocket.Feed Once it has asked for a snapshot.
+---@field narrator? relics.websocket.Narrator
+---@field snapshotTime number When it may next ask for a snapshot.
+---@field asked? boolean It waits for a snapshot.
+---@field current? boolean It has had one.
+---@field stale? boolean Batches no longer follow from that one.
+
+---@class relics.websocket.Hub
+---@field world relics.World
+---@field options table
+---@field limits table
+---@field listener relics.net.Listener
+---@field hub relics.net.Hub
+---@field publisher relics.websocket.Publisher
+---@field peers table<integer, relics.websocket.Peer> By socket.
+---@field clients relics.websocket.Peer[] Those that were welcomed, in that order.
+---@field leavers { id: string, reason: string }[] Whom `onLeave` has yet to hear of.
+---@field observers relics.Observer[]
+---@field report fun(problem: any)
+---@field now fun(): number
+---@field polled number
+---@field sequence integer
+---@field counts table<string, integer>
+---@field polling? boolean
+---@field closed? boolean
+local Server = {}
+Server.__index = Server
+
+--- Calls a hook. One that raises is reported, and counts as a no.
+---@param name string
+---@return any, any
+function Server:ask(name, ...)
+  local ok, answer, reason = pcall(self.options[name], ...)
+  if ok then return answer, reason end
+  self.report(("%s failed: %s"):format(name, answer))
+  return false, nil
+end
+
+---@param peer relics.websocket.Peer
+---@param reason string
+function Server:forget(peer, reason)
+  if peer.left then return end
+  peer.left, self.peers[peer.socket] = true, nil
+  for i, client in ipairs(self.clients) do
+    if client == peer then
+      table.remove(self.clients, i)
+      table.insert(self.leavers, { id = peer.id, reason = reason })
+    end
+  end
+end
+
+--- Closes a connection once its queue is written, or without a code at once.
+---@param peer relics.websocket.Peer
+---@param code integer?
+---@param reason string
+function Server:dismiss(peer, code, reason)
+  if code then
+    self.hub:finish(peer.socket, code, reason)
+  else
+    self.hub:kill(peer.socket, reason)
+  end
+  self:forget(peer, reason)
+end
+
+---@param peer relics.websocket.Peer
+---@param bytes string
+---@param binary? boolean
+function Server:send(peer, bytes, binary)
+  if peer.left then return end
+  local counts = self.counts
+  counts.messagesSent, counts.bytesSent = counts.messagesSent + 1, counts.bytesSent + #bytes
+  if self.hub:send(peer.socket, bytes, binary) > self.limits.queue + peer.snapshotBytes then
+    self:dismiss(peer, nil, ("it fell more than %d bytes behind"):format(self.limits.queue))
+  end
+end
+
+---@param peer relics.websocket.Peer
+---@param name string
+---@param payload table|string
+---@param extensions? table
+function Server:say(peer, name, payload, extensions)
+  self.sequence = self.sequence + 1
+  self:send(peer, protocol.encode(name, self.sequence, payload, extensions))
+end
+
+--- Sends an error. Before the welcome it ends the connection too.
+---@param peer relics.websocket.Peer
+---@param code string
+---@param message string
+---@param closeCode? integer
+function Server:fault(peer, code, message, closeCode)
+  self:say(peer, "error", { code = code, message = message })
+  if closeCode or not peer.id then self:dismiss(peer, closeCode or CLOSE.protocol, code) end
+end
+
+---@param id string
+---@return relics.websocket.Peer?
+function Server:client(id)
+  for _, peer in ipairs(self.clients) do
+    if peer.id == id then return peer end
+  end
+end
+
+---@param peer relics.websocket.Peer
+---@param hello relics.websocket.Message
+function Server:welcome(peer, hello)
+  local id, options = hello.payload.client_id, self.options
+  local token = type(hello.token) == "string" and hello.token or peer.token
+  if id == "" or #id > MAX_ID_LENGTH then
+    return self:fault(peer, "PROTOCOL_ERROR", ("A client_id has 1 to %d bytes"):format(MAX_ID_LENGTH))
+  elseif options.authenticate and not self:ask("authenticate", id, token, peer.address) then
+    return self:fault(peer, "UNAUTHORIZED", "The token was refused", CLOSE.policy)
+  elseif self:client(id) then
+    return self:fault(peer, "DUPLICATE_CLIENT_ID", ("Client ID %s is already connected"):format(id), CLOSE.normal)
+  elseif #self.clients >= self.limits.clients then
+    return self:fault(peer, "SERVER_FULL", ("The server takes %d clients"):format(self.limits.clients), CLOSE.full)
+  end
+  local requested, names = {}, json.array {}
+  for _, name in ipairs(hello.payload.requested_whitelist or {}) do
+    requested[name] = true
+  end
+  for _, C in ipairs(options.writable) do
+    if requested[C:name()] and not peer.granted[C:name()] then
+      peer.granted[C:name()], names[#names + 1] = C, C:name()
+    end
+  end
+  peer.id, peer.batches = id, hello.extension == protocol.BATCHES
+  table.insert(self.clients, peer)
+  local payload = { server_id = options.serverId, protocol_version = protocol.VERSION, component_whitelist = names }
+  local limits = { extension = protocol.BATCHES, rate = self.limits.rate, message = self.limits.message }
+  self:say(peer, "welcome", payload, peer.batches and limits or nil)
+  if options.onJoin then self:ask("onJoin", id) end
+end
+
+--- The entity of a name, if the client may see it.
+---@param peer relics.websocket.Peer
+---@param name any
+---@return relics.Entity?
+function Server:find(peer, name)
+  local id = type(name) == "string" and math.tointeger(tonumber(name:sub(-20):match "_(%d+)$"))
+  local entity = id and id > 0 and id < 1 << 53 and self.publisher:shows(peer, id) and self.world:entity(id)
+  return entity and protocol.name(entity, id --[[@as integer]]) == name and entity or nil
+end
+
+--- Stores a client's value, unless there is a reason not to.
+---@param peer relics.websocket.Peer
+---@param entity relics.Entity?
+---@param payload table
+---@return string? reason
+function Server:write(peer, entity, payload)
+  local C = peer.granted[payload.component_type]
+  local refusal = "Not authorized to modify " .. quote(payload.component_type)
+  if not C then return refusal end
+  if not entity then return "Unknown entity: " .. quote(payload.entity_id) end
+  local had, layout, given = entity:has(C), C:fields(), payload.new_value
+  local function find(name) return fields.isLiveEntity(name, self.world) and name or self:find(peer, name) end
+  -- The value is made whole, so that the hook sees all of it, and a shared component becomes the entity's own.
+  for name, value in pairs(had and fields.copy(entity:get(C), layout) or {}) do
+    if given[name] == nil then given[name] = value end
+  end
+  local ok, value = pcall(fields.fromJson, C, layout, given, find)
+  if not ok then
+    return (had and "Invalid value: " or "Failed to create component: ") .. endpoint.cause(value):sub(1, 300)
+  end
+  if self.options.owns then
+    local owns, reason = self:ask("owns", peer.id, entity, C, value)
+    if not owns then return type(reason) == "string" and reason or refusal end
+  end
+  local stored, problem = pcall(entity.set, entity, value)
+  if not stored then self.report(problem) end
+  if peer.narrator and peer.current then peer.narrator:wrote(entity, C) end
+end
+
+---@type table<string, fun(server: relics.websocket.Hub, peer: relics.websocket.Peer, message: table)>
+local handlers = {}
+
+function handlers.sync_request(server, peer) server.publisher:subscribe(peer) end
+
+function handlers.heartbeat(server, peer, message) server:say(peer, "heartbeat_ack", message.payload) end
+
+function handlers.goodbye(server, peer) server:dismiss(peer, CLOSE.normal, "it said goodbye") end
+
+function handlers.component_changed(server, peer, message)
+  local payload = message.payload
+  local entity, C = server:find(peer, payload.entity_id), relics.lookup(payload.component_type)
+  if peer.batches and peer.feed then
+    peer.settles = message.sequence
+    if entity and C and C:role() == "component" then
+      peer.unsettled[C] = peer.unsettled[C] or {}
+      peer.unsettled[C][entity:id()] = true
+    end
+  end
+  local reason = server:write(peer, entity, payload)
+  if reason then
+    server.counts.rejected = server.counts.rejected + 1
+    server:say(peer, "rejected", { original_sequence = message.sequence, reason = reason })
+  end
+end
+
+---@param peer relics.websocket.Peer
+---@param bytes string
+---@param binary boolean
+function Server:receive(peer, bytes, binary)
+  local counts = self.counts
+  counts.messagesReceived, counts.bytesReceived = counts.messagesReceived + 1, counts.bytesReceived + #bytes
+  if peer.credit <= 0 then
+    local problem = ("Too many messages: the limit is %g a second"):format(self.limits.rate)
+    return self:fault(peer, "PROTOCOL_ERROR", problem, CLOSE.policy)
+  end
+  peer.credit = peer.credit - protocol.cost(bytes)
+  if binary then return self:fault(peer, "PROTOCOL_ERROR", "A message must be text") end
+  local message, problem = protocol.decode(bytes)
+  if not message then
+    return self:fault(peer, "PROTOCOL_ERROR", problem --[[@as string]])
+  end
+  if peer.id then
+    if handlers[message.type] then handlers[message.type](self, peer, message) end
+  elseif message.type == "hello" then
+    self:welcome(peer, message)
+  else
+    self:fault(peer, "PROTOCOL_ERROR", "The first message must be hello")
+  end
+end
+
+---@param socket integer
+---@param words string
+function Server:accept(socket, words)
+  self.peers[socket] = {
+    socket = socket,
+    address = words:match "%Z*",
+    token = words:match "%ztoken=(%Z*)",
+    opened = self.now(),
+    credit = self.limits.rate * BURST_SECONDS,
+    snapshotBytes = 0,
+    snapshotTime = -math.huge,
+    granted = {},
+    unsettled = {},
+  }
+end
+
+--- Handles what has arrived. What there is no time for waits for the next poll.
+function Server:readAll()
+  local deadline = self.now() + self.limits.budget
+  for kind, socket, bytes in self.hub.next, self.hub do
+    local peer = self.peers[socket]
+    if kind == "open" then
+      self:accept(socket, bytes)
+    elseif peer and kind == "close" then
+      self:forget(peer, bytes ~= "" and bytes or "it closed the connection")
+    elseif peer then
+      self:receive(peer, bytes, kind == "binary")
+    end
+    if self.closed or self.now() > deadline then break end
+  end
+end
+
+---@param peer relics.websocket.Peer
+---@param now number
+function Server:supervise(peer, now)
+  local limits, hub = self.limits, self.hub
+  -- Time in which the server did not poll counts in full: the messages of that time arrive all at once.
+  local earned = (now - self.polled) * limits.rate
+  peer.credit = math.max(peer.credit, math.min(peer.credit + earned, limits.rate * BURST_SECONDS + earned))
+  if peer.snapshotBytes > 0 and hub:queued(peer.socket) < limits.queue // 16 then peer.snapshotBytes = 0 end
+  local silence = hub:silence(peer.socket)
+  if peer.probed and silence < now - peer.probed then peer.probed = nil end
+  if not peer.id then
+    if now - peer.opened > limits.hello then self:fault(peer, "PROTOCOL_ERROR", "No hello came in time") end
+  elseif not peer.probed and silence > limits.heartbeat then
+    peer.probed = now
+    hub:ping(peer.socket)
+    -- Python's client takes anything between its request and the snapshot for a failure.
+    local waits = peer.asked or not peer.current or peer.narrator and peer.narrator.snapshot
+    if not waits then self:say(peer, "heartbeat", { ping_id = self.sequence + 1 }) end
+  elseif peer.probed and now - peer.probed > limits.timeout then
+    self:dismiss(peer, nil, ("it did not answer a heartbeat in %g seconds"):format(limits.timeout))
+  end
+end
+
+function Server:tellLeavers()
+  while self.leavers[1] do
+    local leaver = table.remove(self.leavers, 1)
+    if self.options.onLeave and endpoint.isOpen(self.world) then self:ask("onLeave", leaver.id, leaver.reason) end
+  end
+end
+
+function Server:step()
+  local hub, sent = self.hub, self.counts.messagesSent
+  hub:service(self.limits.budget)
+  local now = self.now()
+  for _, peer in pairs(self.peers) do
+    self:supervise(peer, now)
+  end
+  self.polled = now
+  self:readAll()
+  self:tellLeavers()
+  self.publisher:publish()
+  if self.counts.messagesSent > sent then hub:service(self.limits.budget) end
+end
+
+function Server:poll()
+  if not endpoint.isOpen(self.world) then self:close() end
+  if self.closed or self.polling or not self.listener:open() then return end
+  self.polling = true
+  local ok, problem = pcall(self.step, self)
+  self.polling = false
+  if self.closed then self:shutDown() end
+  if not ok then self.report(problem) end
+end
+
+---@param peer relics.websocket.Peer
+---@param code integer
+---@param reason string
+function Server:farewell(peer, code, reason)
+  self:say(peer, "goodbye", { reason = reason })
+  self.hub:finish(peer.socket, code)
+  self:forget(peer, reason)
+end
+
+function Server:shutDown()
+  for _, peer in pairs(self.peers) do
+    self:farewell(peer, CLOSE.goingAway, "server shutdown")
+  end
+  if self.listener.hub then self.hub:service(self.limits.budget) end
+  self.listener:close()
+  self.publisher:prune()
+  for _, observer in ipairs(endpoint.isOpen(self.world) and self.observers or {}) do
+    observer:remove()
+  end
+  self:tellLeavers()
+end
+
+--- A hook may close the server, which then ends with the poll.
+function Server:close()
+  if self.closed then return end
+  self.closed = true
+  if not self.polling then self:shutDown() end
+end
+
+function Server:listen()
+  local options, tls = self.options, self.options.tls
+  local address, scheme = endpoint.resolve(options.host), tls and "https" or "http"
+  local hubOptions = {
+    address = address,
+    port = options.port,
+    secure = tls ~= nil,
+    certificate = tls and tls.certificate,
+    key = tls and tls.key,
+    maxMessage = self.limits.message,
+    maxPeers = self.limits.clients + SPARE_PEERS,
+  }
+  self.listener = endpoint.listen(self.world, hubOptions, function() self:close() end, function(hub, port)
+    self.hub = hub
+    -- Some libraries name the server itself as the origin. No page can come from there.
+    for _, host in ipairs { "localhost", "127.0.0.1", address } do
+      hub:allow(("%s://%s:%d"):format(scheme, host, port))
+    end
+    for _, origin in ipairs(options.origins) do
+      hub:allow(origin)
+    end
+  end)
+end
+
+---@param world relics.World
+---@param options table Checked, with the defaults filled in.
+---@return relics.websocket.Hub
+function Server.new(world, options)
+  local self = setmetatable({ world = world, options = options, limits = options.limits, sequence = 0 }, Server)
+  self.peers, self.clients, self.leavers, self.observers = {}, {}, {}, {}
+  self.counts = { bytesSent = 0, bytesReceived = 0, messagesSent = 0, messagesReceived = 0, rejected = 0 }
+  self.now, self.report = endpoint.sockets().now, endpoint.reporter("websocket server", options.onError)
+  self.polled, self.publisher = self.now(), Publisher.new(self)
+  self:listen()
+  for i, E in ipairs(options.events) do
+    self.observers[i] = world:observe(E, function(event) self.publisher:record(E, event) end)
+  end
+  return self
+end
+
+return Server

@@ -1,0 +1,203 @@
+--- Keeps copies of a world in other processes, over WebSockets. docs/websocket.md is the manual.
+local Client = require "relics.addons.websocket.client" --[[@as relics.websocket.Link]]
+local Server = require "relics.addons.websocket.server" --[[@as relics.websocket.Hub]]
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
+local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
+local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
+local support = require "relics.addons.support" --[[@as relics.addons.Support]]
+
+local websocket = {}
+
+local MIB = 1024 * 1024
+
+local SERVER = {
+  authenticate = options.hook(),
+  autoPoll = options.flag(true),
+  events = options.events {},
+  exclude = options.stored {},
+  host = options.text "127.0.0.1",
+  limits = options.table(),
+  onError = options.hook(),
+  onJoin = options.hook(),
+  onLeave = options.hook(),
+  origins = options.texts {},
+  owns = options.hook(),
+  port = options.port(8765),
+  serverId = options.text "relics",
+  tls = options.table(),
+  visible = options.hook(),
+  writable = options.components {},
+}
+local SERVER_LIMITS = {
+  budget = options.positive(0.004),
+  clients = options.peers(64),
+  heartbeat = options.positive(5),
+  hello = options.positive(10),
+  message = options.bytes(MIB),
+  queue = options.bytes(16 * MIB),
+  rate = options.positive(1000),
+  timeout = options.positive(10),
+}
+local CLIENT = {
+  autoPoll = options.flag(true),
+  clientId = options.text(),
+  limits = options.table(),
+  onError = options.hook(),
+  onRejected = options.hook(),
+  onState = options.hook(),
+  reconnect = options.table(),
+  tls = options.table(),
+  token = options.text(),
+  url = options.text "ws://127.0.0.1:8765",
+  writable = options.components {},
+}
+local CLIENT_LIMITS = {
+  budget = SERVER_LIMITS.budget,
+  heartbeat = SERVER_LIMITS.heartbeat,
+  queue = SERVER_LIMITS.queue,
+  snapshot = options.bytes(256 * MIB),
+  timeout = SERVER_LIMITS.timeout,
+}
+local RECONNECT =
+  { attempts = options.count(math.huge), delay = options.positive(0.25), maxDelay = options.positive(10) }
+
+--- The object behind each handle, out of a script's reach.
+local inner = setmetatable({}, { __mode = "k" })
+
+---@param class table
+---@param object relics.websocket.Hub|relics.websocket.Link
+---@return any
+local function expose(class, object)
+  local handle = setmetatable({}, class)
+  inner[handle] = object
+  if object.options.autoPoll then
+    endpoint.everyTick(object.world, function()
+      object:poll()
+      return object.closed
+    end)
+  end
+  return handle
+end
+
+---@class relics.websocket.Server
+local ServerHandle = endpoint.class(function(self) return "websocket server at " .. self:url() end)
+
+--- Takes in what clients have sent, and sends them what has changed. It never waits.
+function ServerHandle:poll() inner[self]:poll() end
+
+--- Says goodbye to the clients and frees the port.
+function ServerHandle:close() inner[self]:close() end
+
+---@return integer
+function ServerHandle:port() return inner[self].listener.port end
+
+---@return string
+function ServerHandle:url()
+  local server = inner[self]
+  return (server.options.tls and "wss://" or "ws://") .. server.listener:authority()
+end
+
+--- The ids of the clients, in the order they joined.
+---@return string[]
+function ServerHandle:clients()
+  local ids = {}
+  for i, peer in ipairs(inner[self].clients) do
+    ids[i] = peer.id
+  end
+  return ids
+end
+
+--- Disconnects a client, which does not come back by itself. An unknown id does nothing.
+---@param clientId string
+---@param reason? string
+function ServerHandle:kick(clientId, reason)
+  local peer = inner[self]:client(clientId)
+  if peer then inner[self]:farewell(peer, protocol.CLOSE.policy, tostring(reason or "kicked")) end
+end
+
+--- Makes the next poll look again at every entity, for one client or for all.
+---@param clientId? string
+function ServerHandle:refresh(clientId)
+  for _, peer in ipairs(inner[self].clients) do
+    if peer.feed and (clientId or peer.id) == peer.id then peer.feed.thorough = true end
+  end
+end
+
+---@return { clients: integer, bytesSent: integer, bytesReceived: integer, messagesSent: integer,
+---messagesReceived: integer, rejected: integer }
+function ServerHandle:stats()
+  local stats = { clients = #inner[self].clients }
+  for name, count in pairs(inner[self].counts) do
+    stats[name] = count
+  end
+  return stats
+end
+
+---@class relics.websocket.Client
+local ClientHandle = endpoint.class(function(self) return "websocket client, " .. self:state() end)
+
+--- Applies what the server has sent, and sends it the client's edits. It never waits.
+function ClientHandle:poll() inner[self]:poll() end
+
+--- Says goodbye. The replicated entities stay.
+function ClientHandle:close() inner[self]:close() end
+
+---@return relics.websocket.State
+---@return string? problem Why the last connection ended, until the next is ready.
+function ClientHandle:state() return inner[self].state, inner[self].problem end
+
+---@return string
+function ClientHandle:id() return inner[self].options.clientId end
+
+--- Asks for a fresh snapshot.
+function ClientHandle:sync()
+  if inner[self].writer then inner[self]:sync() end
+end
+
+--- The local copy of one of the server's entities.
+---@param remoteId integer|string
+---@return relics.Entity?
+function ClientHandle:entity(remoteId)
+  local entity = inner[self].mirror and inner[self].mirror.entities[remoteId]
+  return entity and entity:alive() and entity or nil
+end
+
+--- The server's id of a local entity, if it is a copy: an integer, or a string from a server of protocol 1.0.
+---@param entity relics.Entity
+---@return (integer|string)?
+function ClientHandle:remoteId(entity) return inner[self].mirror and inner[self].mirror.ids[entity] end
+
+--- Serves a world.
+---@param world relics.World
+---@param given? table
+---@return relics.websocket.Server
+function websocket.serve(world, given)
+  support.checkWorld(world)
+  local checked = options.check(given, "websocket.serve", SERVER)
+  checked.limits = options.check(checked.limits, "the limits of websocket.serve", SERVER_LIMITS)
+  if checked.tls then
+    local rules = { certificate = options.text(), key = options.text() }
+    checked.tls = options.check(checked.tls, "the tls of websocket.serve", rules)
+    if not (checked.tls.certificate and checked.tls.key) then
+      support.raise("bad_argument", "websocket.serve: 'tls' needs the paths of a certificate and a key")
+    end
+  end
+  return expose(ServerHandle, Server.new(world, checked))
+end
+
+--- Makes a world follow a server's.
+---@param world relics.World
+---@param given? table
+---@return relics.websocket.Client
+function websocket.connect(world, given)
+  support.checkWorld(world)
+  local checked = options.check(given, "websocket.connect", CLIENT)
+  checked.limits = options.check(checked.limits, "the limits of websocket.connect", CLIENT_LIMITS)
+  checked.reconnect = options.check(checked.reconnect, "the reconnect of websocket.connect", RECONNECT)
+  checked.tls = checked.tls
+    and options.check(checked.tls, "the tls of websocket.connect", { authority = options.text() })
+  checked.clientId = checked.clientId or ("client-%.12s"):format(endpoint.sockets().token())
+  return expose(ClientHandle, Client.new(world, checked))
+end
+
+return websocket

@@ -1,0 +1,166 @@
+--- Finds a client's own edits of writable components, and sends them within the server's rate.
+---
+--- An edited component is held: what the server says of it is older than the edit, and is ignored until the server has
+--- settled the write.
+local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
+local json = require "relics.json"
+local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
+local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
+local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
+
+--- The part of the server's rate that writes may use.
+local SHARE = 0.9
+
+--- How long a write is kept for a server that may reject it but never settles it, in messages.
+local REMEMBERED_WRITES = 1024
+
+---@alias relics.websocket.Write { C: relics.Component, id: any, sequence: integer? }
+
+---@class relics.websocket.Writer
+---@field client relics.websocket.Link
+---@field mirror relics.websocket.Mirror
+---@field granted relics.Component[]
+---@field catalog relics.websocket.Catalog
+---@field layouts table<relics.Type, relics.net.Layout>
+---@field agreed table<relics.Type, table<any, string>> By id, each component's bytes when they were last looked at.
+---@field held table<relics.Type, table<any, relics.websocket.Write>> By id, the newest write that is not settled.
+---@field unsent relics.websocket.Write[]
+---@field sent table<integer, relics.websocket.Write> By sequence number, those that are not settled.
+---@field touched any[] Pairs of an id and a component, which the server is changing.
+---@field credit number
+---@field flushed number
+local Writer = {}
+Writer.__index = Writer
+
+---@param client relics.websocket.Link
+---@param granted relics.Component[]
+---@return relics.websocket.Writer
+function Writer.new(client, granted)
+  local self = { client = client, mirror = client.mirror, granted = granted, layouts = protocol.layouts() }
+  self.agreed, self.held, self.unsent, self.sent, self.touched = {}, {}, {}, {}, {}
+  self.credit, self.flushed = client.rate * SHARE, client.now()
+  for _, C in ipairs(granted) do
+    self.agreed[C], self.held[C] = {}, {}
+  end
+  local function refer(value) return fields.isLiveEntity(value, client.world) and value:id() or nil end
+  local function pack(entity, C) return (packer.pack(fields.copy(entity:get(C), self.layouts[C]), refer)) end
+  self.catalog = granted[1] and native.catalog(client.world, granted, pack)
+  return setmetatable(self, Writer)
+end
+
+function Writer:close()
+  if self.catalog then self.catalog:close() end
+end
+
+--- Holds what has been edited since the last call.
+function Writer:collect()
+  local catalog, ids = self.catalog, self.mirror.ids
+  for i = 1, catalog and select(2, catalog:poll()) or 0 do
+    local entity = catalog:changed(i)
+    local id = ids[entity]
+    for _, C in ipairs(id and self.granted or {}) do
+      local bytes, write = catalog:pack(entity --[[@as relics.Entity]], C), self.held[C][id]
+      if bytes and bytes ~= self.agreed[C][id] and (not write or write.sequence) then
+        self.held[C][id] = { C = C, id = id }
+        table.insert(self.unsent, self.held[C][id])
+      end
+      self.agreed[C][id] = bytes
+    end
+  end
+end
+
+--- Whether the server's word on a component is to be ignored. If not, `agree` will take its new value as read.
+---@param id any
+---@param C relics.Type
+---@return boolean
+function Writer:holds(id, C)
+  if not self.held[C] then return false end
+  if self.held[C][id] then return true end
+  local touched = self.touched
+  touched[#touched + 1] = id
+  touched[#touched + 1] = C
+  return false
+end
+
+--- Called after the server's changes and before their observers, whose own writes are edits like any other.
+function Writer:agree()
+  local touched, entities = self.touched, self.mirror.entities
+  for i = 1, #touched, 2 do
+    local id, C = touched[i], touched[i + 1]
+    self.agreed[C][id] = entities[id] and self.catalog:pack(entities[id], C)
+  end
+  self.touched = {}
+end
+
+---@param id any
+function Writer:forget(id)
+  for _, C in ipairs(self.granted) do
+    self.agreed[C][id], self.held[C][id] = nil, nil
+  end
+end
+
+---@param last integer The sequence number of the last write that the server has dealt with.
+function Writer:settle(last)
+  for sequence, write in pairs(self.sent) do
+    if sequence <= last then
+      self.sent[sequence] = nil
+      if self.held[write.C][write.id] == write then self.held[write.C][write.id] = nil end
+    end
+  end
+end
+
+--- Gives up a refused write, and any later edit that built on it.
+---@param sequence integer
+---@return relics.websocket.Write?
+function Writer:reject(sequence)
+  local write = self.sent[sequence]
+  if write then self.held[write.C][write.id] = nil end
+  return write
+end
+
+---@param write relics.websocket.Write
+---@param entity relics.Entity
+function Writer:send(write, entity)
+  local client, C = self.client, write.C
+  local function nameOf(value) return self.mirror:nameOf(value) end
+  local payload = protocol.json {
+    entity_id = nameOf(entity),
+    component_type = C:name(),
+    new_value = protocol.fields(entity, C, self.layouts[C], nameOf),
+    old_value = json.null,
+    epoch = client.world:epoch(),
+  }
+  if #payload > client.maxMessage - 128 then
+    self.held[C][write.id] = nil
+    client.report(("a write of %s is over the server's limit of %d bytes"):format(C:name(), client.maxMessage))
+    return client:sync()
+  end
+  self.credit = self.credit - protocol.cost(payload)
+  write.sequence = client:say("component_changed", payload)
+  self.sent[write.sequence] = write
+  -- A server of protocol 1.0 settles nothing, so its word counts again at once.
+  if not client.batches then
+    self.held[C][write.id] = nil
+    self.sent[write.sequence - REMEMBERED_WRITES] = nil
+  end
+end
+
+--- Sends the oldest edits. Those that must wait go later, with the values that they have then.
+function Writer:flush()
+  local now, rate, unsent = self.client.now(), self.client.rate * SHARE, self.unsent
+  self.credit, self.flushed = math.min(self.credit + (now - self.flushed) * rate, rate), now
+  local count = 0
+  while unsent[count + 1] and self.credit > 0 do
+    count = count + 1
+    local write = unsent[count]
+    local entity = self.held[write.C][write.id] == write and self.mirror.entities[write.id]
+    if entity and entity:has(write.C) then
+      self:send(write, entity)
+    elseif entity then
+      self.held[write.C][write.id] = nil
+    end
+  end
+  if count > 0 then self.unsent = table.move(unsent, count + 1, #unsent, 1, {}) end
+end
+
+return Writer
