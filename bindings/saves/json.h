@@ -12,7 +12,6 @@ int rlua_open_json(lua_State *L);
 int rlua_json_mark(lua_State *L);
 int rlua_json_resolve(lua_State *L);
 int rlua_json_members(lua_State *L);
-int rlua_json_encode(lua_State *L);
 
 /* The length of the well-formed UTF-8 sequence at `at`, which is not ASCII; otherwise zero. */
 static inline int rlua_utf8_length(const char *at, const char *end) {

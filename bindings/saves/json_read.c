@@ -1,15 +1,14 @@
 /* The passes before and after lua-cjson's parser that make it exact.
  *
- * cjson reads every number as a float, and gives the same table for [] and {}. So mark() leaves it
- * only the integers below 10^15. The n-th other number, or empty array, goes into a list and is
- * replaced by the number n * 10^16, which resolve() looks up. Where the order of keys is wanted,
- * the n-th key of an object gains a twin, "\xffN": KEY. No key in UTF-8 can be mistaken for one. */
+ * cjson reads every number as a float, and gives the same table for [] and {}. So mark() moves the
+ * n-th number or empty array into a list and leaves the mark n, which resolve() looks up. Where the
+ * order of keys is wanted, the n-th key of an object gains a twin, "\xffN": KEY. No key in UTF-8
+ * can be mistaken for one. */
 #include "json.h"
 
 #include <math.h>
 #include <string.h>
 
-#define MARK_UNIT 1e16
 enum { SHORT_DIGITS = 15, LONGEST_NUMBER = 200 };
 enum { TEXT = 1, ORDER_DEPTH, MARKS }; /* the stack of mark() */
 
@@ -77,13 +76,39 @@ static void mark_value(scanner *s, const char *end) {
     copy_up_to(s, s->at);
     luaL_addchar(&s->out, ' ');
     add_count(&s->out, s->marks);
-    luaL_addstring(&s->out, "e16 ");
+    luaL_addchar(&s->out, ' ');
     for (; s->at < end; s->at++) {
         if (*s->at == '\n') { /* cjson's errors must fall on the right line */
             luaL_addchar(&s->out, '\n');
         }
     }
     s->copied = end;
+}
+
+/* Pushes a well-formed number that has few digits and no exponent. Its digits and its power of ten
+ * are both exact as floats, so one division rounds rightly. -0 is taken for a float. */
+static bool push_short_number(lua_State *L, const char *at, const char *end) {
+    bool negative = *at == '-', fraction = false;
+    lua_Integer digits = 0, scale = 1;
+    if (end - at > SHORT_DIGITS) {
+        return false;
+    }
+    for (at += negative; at < end; at++) {
+        if (is_digit(*at)) {
+            digits = digits * 10 + (*at - '0');
+            scale *= fraction ? 10 : 1;
+        } else if (*at == '.') {
+            fraction = true;
+        } else {
+            return false;
+        }
+    }
+    if (fraction || (negative && !digits)) {
+        lua_pushnumber(L, (negative ? -(double)digits : (double)digits) / (double)scale);
+    } else {
+        lua_pushinteger(L, negative ? -digits : digits);
+    }
+    return true;
 }
 
 static bool scan_number(scanner *s, const char *end) {
@@ -101,16 +126,11 @@ static bool scan_number(scanner *s, const char *end) {
         return refuse(s, "a malformed number");
     }
     bool integer = whole_end == end;
-    if (integer && *digits == '0' && digits != s->at) {
-        lua_pushnumber(s->L, -0.0);
-    } else if (integer && end - digits <= SHORT_DIGITS) {
-        s->at = end;
-        return true;
-    } else {
-        char token[LONGEST_NUMBER + 1] = {0};
-        if (end - s->at <= LONGEST_NUMBER) {
-            memcpy(token, s->at, (size_t)(end - s->at));
-        }
+    if (!push_short_number(s->L, s->at, end)) {
+        char token[LONGEST_NUMBER + 1];
+        size_t length = end - s->at <= LONGEST_NUMBER ? (size_t)(end - s->at) : 0;
+        memcpy(token, s->at, length);
+        token[length] = '\0';
         bool read = lua_stringtonumber(s->L, token) != 0;
         if (integer && !(read && lua_isinteger(s->L, -1))) {
             return refuse(s, "an integer that does not fit in 64 bits");
@@ -271,11 +291,9 @@ static void collect_order(lua_State *L) {
 }
 
 static void resolve_number(lua_State *L) {
-    lua_Number number = lua_tonumber(L, -1);
+    lua_Integer mark = (lua_Integer)lua_tonumber(L, -1);
     lua_pop(L, 1);
-    if (number < MARK_UNIT / 2) {
-        lua_pushinteger(L, (lua_Integer)number);
-    } else if (lua_rawgeti(L, MARKED, llround(number / MARK_UNIT)) == LUA_TBOOLEAN) {
+    if (lua_rawgeti(L, MARKED, mark) == LUA_TBOOLEAN) {
         lua_newtable(L);
         lua_insert(L, -2);
         lua_pushvalue(L, -2);

@@ -324,8 +324,7 @@ static lua_Integer level_option(lua_State *L, const char *name) {
     return level < 0 ? 0 : level > RLUA_JSON_DEPTH ? RLUA_JSON_DEPTH : level;
 }
 
-/* encode(value, options, orders, arrays) -> text */
-int rlua_json_encode(lua_State *L) {
+static encoder begin(lua_State *L) {
     for (int i = OPTIONS; i <= ARRAYS; i++) {
         luaL_checktype(L, i, LUA_TTABLE);
     }
@@ -345,8 +344,37 @@ int rlua_json_encode(lua_State *L) {
     lua_getfield(L, OPTIONS, "indent");
     e.comma = lua_toboolean(L, -1) ? ", " : ",";
     e.colon = lua_toboolean(L, -1) ? ": " : ":";
+    return e;
+}
+
+/* encode(value, options, orders, arrays) -> text */
+static int json_encode(lua_State *L) {
+    encoder e = begin(L);
     lua_pushvalue(L, VALUE);
     put_value(&e, 0);
+    lua_pushlstring(L, e.out.bytes, e.out.size);
+    return 1;
+}
+
+/* rows(template, options, orders, arrays, count) -> text: see json.encodeRows() */
+static int json_rows(lua_State *L) {
+    luaL_checktype(L, VALUE, LUA_TTABLE);
+    lua_Integer count = luaL_checkinteger(L, ARRAYS + 1);
+    lua_Integer length = (lua_Integer)lua_rawlen(L, VALUE);
+    encoder e = begin(L);
+    int top = lua_gettop(L);
+    for (lua_Integer row = 1; row <= count; row++) {
+        for (lua_Integer i = 1; i <= length; i++, lua_settop(L, top)) {
+            if (lua_rawgeti(L, VALUE, i) == LUA_TSTRING) {
+                put(&e, lua_tostring(L, -1), lua_rawlen(L, -1));
+            } else if (lua_istable(L, -1) && lua_rawgeti(L, top + 1, 1) == LUA_TSTRING &&
+                       lua_rawgeti(L, top + 1, 2) == LUA_TTABLE &&
+                       lua_rawgeti(L, -1, row) != LUA_TNIL) {
+                put(&e, lua_tostring(L, top + 2), lua_rawlen(L, top + 2));
+                put_value(&e, 0);
+            }
+        }
+    }
     lua_pushlstring(L, e.out.bytes, e.out.size);
     return 1;
 }
@@ -368,10 +396,13 @@ static int json_single(lua_State *L) {
 }
 
 int rlua_open_json(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"mark", rlua_json_mark},       {"resolve", rlua_json_resolve},
-        {"members", rlua_json_members}, {"encode", rlua_json_encode},
-        {"single", json_single},        {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"mark", rlua_json_mark},
+                                         {"resolve", rlua_json_resolve},
+                                         {"members", rlua_json_members},
+                                         {"encode", json_encode},
+                                         {"rows", json_rows},
+                                         {"single", json_single},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_pushlightuserdata(L, NULL);
     lua_setfield(L, -2, "null");

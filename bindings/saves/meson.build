@@ -1,5 +1,6 @@
 bindings_sources += files(
   'capture.c',
+  'columns.c',
   'files.c',
   'handles.c',
   'host.c',

@@ -36,6 +36,9 @@ int rlua_saves_unpack(lua_State *L);
 int rlua_saves_handle(lua_State *L);
 int rlua_saves_survey(lua_State *L);
 int rlua_saves_install(lua_State *L);
+int rlua_saves_read_column(lua_State *L);
+int rlua_saves_pack_column(lua_State *L);
+int rlua_saves_find_stray(lua_State *L);
 
 /* The world that is the first argument, with nothing running or staged. */
 rlua_world *rlua_check_idle_world(lua_State *L, const char *what);

@@ -121,6 +121,16 @@ end
 ---@return string
 function json.encode(value, options) return native.encode(value, options or NO_OPTIONS, orders, arrays) end
 
+--- Writes many values of one shape from their columns, with no table for each. For each row it writes the template's
+--- items in turn: a string as it is, and a pair as its text and then the row's value, unless that is nil.
+---@param template (string|[string, any[]])[]
+---@param count integer
+---@param options? relics.json.EncodeOptions
+---@return string
+function json.encodeRows(template, count, options)
+  return native.rows(template, options or NO_OPTIONS, orders, arrays, count)
+end
+
 --- Marks a table as an array, so that it is `[]` while it is empty.
 ---@generic T: table
 ---@param list T

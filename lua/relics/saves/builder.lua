@@ -1,12 +1,13 @@
 --- Builds a binary image from the parts of a document, in the terms of the declared types. The core then loads that
 --- as it does any snapshot, so every format obeys the same rules.
+local core = require "relics.saves.native"
 local json = require "relics.json"
 local layout = require "relics.saves.layout"
 local schema = require "relics.saves.schema"
 local state = require "relics.saves.state"
 
-local pack, concat, mathType, null, NAME = string.pack, table.concat, math.type, json.null, layout.NAME
-local BATCH = 1024 -- values that are packed in one call, and rows that are held at once
+local pack, concat, null, NAME = string.pack, table.concat, json.null, layout.NAME
+local NONE = {}
 local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 
 --- What differs between the formats.
@@ -14,16 +15,14 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field savedType fun(name: string, relationship: boolean): relics.saves.SavedType, boolean? And if it was shared.
 ---@field entity fun(value: any, key: string): integer The id that an entity field's value stands for, or zero.
 ---@field any fun(value: any, key: string): any The value of an `any` field that is not null.
+---@field locateComponent fun(name: string, place: integer) Moves the source to a component of the entity at a place.
+---@field locateEdge fun(name: string, place: integer, index: integer) The same for the payload of one of its edges.
+---@field findShared fun(binding: relics.saves.BoundType, value: any, place: integer): integer? A component's shared value.
 
 ---@class relics.saves.BoundType: relics.saves.Binding
 ---@field number integer
----@field edges? { sources: integer[], targets: integer[], block: relics.saves.Block, ranks: table }
-
---- The lanes of some values of one type, a list for each.
----@class relics.saves.Block
----@field binding relics.saves.BoundType
----@field rows integer
----@field [integer] any[]
+---@field key string Its name in the document.
+---@field edges? table
 
 ---@class relics.saves.Builder
 ---@field source relics.saves.Source
@@ -69,17 +68,11 @@ function Builder.new(source, dialect, skip)
   }, Builder)
 end
 
----@param format string
+--- Packs a list of values that are known to fit their kind.
+---@param kind string
 ---@param list any[]
 ---@return string
-local function packColumn(format, list)
-  local parts = {}
-  for first = 1, #list, BATCH do
-    local last = math.min(first + BATCH - 1, #list)
-    parts[#parts + 1] = pack("<" .. format:rep(last - first + 1), table.unpack(list, first, last))
-  end
-  return concat(parts)
-end
+local function packColumn(kind, list) return assert(core.packColumn(list, layout.KINDS[kind].code, #list)) end
 
 ---@param items string[]
 ---@return string
@@ -96,7 +89,7 @@ function Builder:bind(name, relationship)
   binding = schema.bind(self.source, name, relationship, saved, self.skip) --[[@as relics.saves.BoundType]] or false
   self.bindings[relationship][name] = binding
   if binding then
-    binding.number, self.types[#self.types + 1] = #self.types + 1, binding
+    binding.key, binding.number, self.types[#self.types + 1] = name, #self.types + 1, binding
     if wasShared and not relationship then binding.role = "shared" end
   else
     self.skipped[name] = true
@@ -104,36 +97,13 @@ function Builder:bind(name, relationship)
   return binding
 end
 
----@param binding relics.saves.BoundType
----@return relics.saves.Block
-local function newBlock(binding)
-  local block = { binding = binding, rows = 0 }
-  for _, field in ipairs(binding.fields) do
-    for _ = 1, math.max(field.count, 1) do
-      block[#block + 1] = {}
-    end
-  end
-  return block
-end
-
----@param block relics.saves.Block
----@return string
-local function packBlock(block)
-  local parts = {}
-  for _, field in ipairs(block.binding.fields) do
-    for _ = 1, math.max(field.count, 1) do
-      parts[#parts + 1] = packColumn(field.kind.format, block[#parts + 1])
-    end
-  end
-  return concat(parts)
-end
-
---- The lane for a Lua value of a field that is not an array.
+--- The lane for a field's Lua value, or for one element of an array's.
 ---@param kind string
 ---@param value any
----@return number
+---@return number|boolean
 function Builder:lane(kind, value)
-  if kind == "bool" then return value and 1 or 0 end
+  if kind == "bool" then return value or false end
+  if layout.KINDS[kind].float then return (value or 0) * 1.0 end
   if value == nil or value == "" and kind == "string" then return 0 end
   if kind == "any" then
     self.valueCount = self.valueCount + 1
@@ -175,40 +145,66 @@ function Builder:fieldValue(binding, index, value, optional)
   return value
 end
 
---- Adds the value at hand to a block.
----@param block relics.saves.Block
----@param object any
+--- The lanes of one field of some values.
+---@param binding relics.saves.BoundType
+---@param index integer
+---@param objects table[]
+---@param locate fun(row: integer)
 ---@param optional? boolean
-function Builder:addValue(block, object, optional)
-  local binding, row, lane = block.binding, block.rows + 1, 0
-  local fields = binding.fields
-  object = schema.checkKeys(self.source, binding, object)
-  for index = 1, #fields do
-    local field = fields[index]
-    local kind, value = field.kind.name, object[field.key]
-    if field.count > 0 then
-      value = self:fieldValue(binding, index, value, optional)
-      for element = 1, field.count do
-        block[lane + element][row] = value and value[element] or 0
-      end
-      lane = lane + field.count
-    else
-      local plain = kind == "f64" and mathType(value) == "float" and not field.saved
-      lane = lane + 1
-      block[lane][row] = plain and value or self:lane(kind, self:fieldValue(binding, index, value, optional))
+---@return string
+function Builder:packField(binding, index, objects, locate, optional)
+  local field, column = binding.fields[index], {}
+  local kind, key = field.kind.name, field.key
+  for row = 1, #objects do
+    column[row] = objects[row][key]
+  end
+  local plain = field.count == 0 and not field.saved and kind ~= "string" and kind ~= "entity" and kind ~= "any"
+  local packed = plain and core.packColumn(column, field.kind.code, #objects)
+  if packed then return packed end
+
+  local lanes = {}
+  for element = 1, math.max(field.count, 1) do
+    lanes[element] = {}
+  end
+  for row = 1, #objects do
+    locate(row)
+    local value = self:fieldValue(binding, index, column[row], optional)
+    if field.count == 0 then lanes[1][row] = self:lane(kind, value) end
+    for element = 1, field.count do
+      lanes[element][row] = self:lane(kind, value[element])
     end
   end
-  block.rows = row
+  for element, lane in ipairs(lanes) do
+    lanes[element] = packColumn(kind, lane)
+  end
+  return concat(lanes)
 end
 
+--- Checks and packs some values of one type.
+---@param binding relics.saves.BoundType
+---@param objects any[]
+---@param locate fun(row: integer) Moves the source to one of them.
+---@param optional? boolean
+---@return string
+function Builder:packBlock(binding, objects, locate, optional)
+  local stray, parts = core.findStray(objects, binding.keys), {}
+  if stray then
+    locate(stray)
+    schema.checkKeys(self.source, binding, objects[stray])
+  end
+  for index = 1, #binding.fields do
+    parts[index] = self:packField(binding, index, objects, locate, optional)
+  end
+  return concat(parts)
+end
+
+--- Checks and packs the value at hand.
 ---@param binding relics.saves.BoundType
 ---@param object any
 ---@param optional? boolean
 ---@return string
 function Builder:packValue(binding, object, optional)
-  local block = newBlock(binding)
-  self:addValue(block, object, optional)
-  return packBlock(block)
+  return self:packBlock(binding, { self.source:object(object) }, function() end, optional)
 end
 
 --- Adds a shared value, and returns its number.
@@ -237,7 +233,7 @@ function Builder:prefabValue(binding, object, shared, target, given)
   for i, field in ipairs(binding.fields) do
     flags[i] = (given or object)[field.key] ~= nil and 1 or 0
   end
-  return pack("<I4i8", binding.number, target or 0) .. packColumn("B", flags) .. body
+  return pack("<I4i8", binding.number, target or 0) .. packColumn("u8", flags) .. body
 end
 
 --- Defines a prefab, or without `values` only names one. All definitions come before the first entity.
@@ -252,93 +248,94 @@ function Builder:addPrefab(name, values)
   return number
 end
 
+---@param binding relics.saves.BoundType
+---@param values any[]
+---@param places integer[]
+---@return string
+function Builder:packComponents(binding, values, places)
+  local dialect = self.dialect
+  local function locate(row) dialect.locateComponent(binding.key, places[row]) end
+  if binding.role ~= "shared" then return self:packBlock(binding, values, locate) end
+  for row = 1, #values do
+    locate(row)
+    values[row] = dialect.findShared(binding, values[row], places[row]) or self:addShared(binding, values[row])
+  end
+  return packColumn("u32", values)
+end
+
 function Builder:closeGroup()
-  local group = self.group
+  local group, columns = self.group, {}
   if not group then return end
-  local columns = {}
-  for i, block in ipairs(group.blocks) do
-    local body = block.binding.role == "shared" and packColumn("I4", block.numbers) or packBlock(block)
-    columns[i] = pack("<I4", block.binding.number) .. body
+  for _, name in ipairs(group.names) do
+    self.dialect.locateComponent(name, group.places[1])
+    local binding = self:bind(name, false)
+    if binding then
+      columns[#columns + 1] = pack("<I4", binding.number)
+        .. self:packComponents(binding, group.values[name], group.places)
+    end
   end
   local number = group.prefab and (self.prefabNumbers[group.prefab] or self:addPrefab(group.prefab)) or 0
   self.groups[#self.groups + 1] = pack("<I4I4", number, #group.slots)
-    .. packColumn("I4", group.slots)
+    .. packColumn("u32", group.slots)
     .. packList(columns)
   self.group = nil
 end
 
----@param group table?
----@param prefab string?
+---@param group table
 ---@param components table<string, any>
 ---@return boolean
-local function continues(group, prefab, components)
-  if not group or group.prefab ~= prefab or #group.slots == BATCH then return false end
-  local count = 0
-  for name in pairs(components) do
-    if not group.has[name] then return false end
+local function hasSameComponents(group, components)
+  local count, values = 0, group.values
+  for name in next, components do
+    if not values[name] then return false end
     count = count + 1
   end
-  return count == group.count
+  return count == #group.names
 end
 
----@param prefab string?
----@param components table<string, any>
----@param locate fun(name: string)
-function Builder:openGroup(prefab, components, locate)
-  self:closeGroup()
-  local group = { prefab = prefab, slots = {}, blocks = {}, has = {}, count = 0 }
-  for _, name in ipairs(json.keys(components)) do
-    locate(name)
-    local binding = self:bind(name, false)
-    group.has[name], group.count = true, group.count + 1
-    if binding then
-      local block = newBlock(binding) --[[@as table]]
-      block.key, block.numbers, group.blocks[#group.blocks + 1] = name, {}, block
-    end
-  end
-  self.group = group
-end
-
---- Adds an entity after the others.
+--- Adds an entity after the others. Its components are read later, with those of its group, which moves the source.
+---@param place integer By which the dialect knows it.
 ---@param slot integer
 ---@param prefab string?
 ---@param components table<string, any> By the document's type names.
----@param locate fun(name: string) Moves the source to one of the components.
----@param findShared fun(binding: relics.saves.BoundType, value: any, name: string): integer? Its shared value's number.
-function Builder:addEntity(slot, prefab, components, locate, findShared)
-  if not continues(self.group, prefab, components) then self:openGroup(prefab, components, locate) end
-  local group = self.group --[[@as table]]
-  local row, blocks = #group.slots + 1, group.blocks
-  group.slots[row] = slot
-  for i = 1, #blocks do
-    local block = blocks[i]
-    local binding, value = block.binding, components[block.key]
-    locate(block.key)
-    if binding.role == "shared" then
-      block.numbers[row] = findShared(binding, value, block.key) or self:addShared(binding, value)
-    else
-      self:addValue(block, value)
+function Builder:addEntity(place, slot, prefab, components)
+  local group = self.group
+  if not (group and group.prefab == prefab and hasSameComponents(group, components)) then
+    self:closeGroup()
+    group = { prefab = prefab, slots = {}, places = {}, names = json.keys(components), values = {} }
+    for _, name in ipairs(group.names) do
+      group.values[name] = {}
     end
+    self.group = group
+  end
+  local row, names, values = #group.slots + 1, group.names, group.values
+  group.slots[row], group.places[row] = slot, place
+  for i = 1, #names do
+    values[names[i]][row] = components[names[i]]
   end
 end
 
 ---@param binding relics.saves.BoundType
 ---@return table
 local function edgesOf(binding)
-  binding.edges = binding.edges or { sources = {}, targets = {}, block = newBlock(binding), ranks = {}, latest = {} }
+  binding.edges = binding.edges
+    or { sources = {}, targets = {}, payloads = {}, places = {}, indices = {}, ranks = {}, latest = {} }
   return binding.edges
 end
 
---- Adds an edge, whose payload is at hand. One source's edges of a type come together.
+--- Adds the edge at hand. One source's edges of a type come together.
 ---@param binding relics.saves.BoundType
+---@param place integer Of its source.
+---@param index integer Among its source's edges.
 ---@param from integer A slot.
 ---@param to integer A slot.
 ---@param payload any
-function Builder:addEdge(binding, from, to, payload)
+function Builder:addEdge(binding, place, index, from, to, payload)
   local edges = edgesOf(binding)
+  local row = #edges.sources + 1
   if edges.latest[to] == from then self.source:fail("bad_file", "an edge to this target comes twice") end
-  edges.latest[to], edges.sources[#edges.sources + 1], edges.targets[#edges.targets + 1] = from, from, to
-  self:addValue(edges.block, payload)
+  edges.latest[to], edges.sources[row], edges.targets[row] = from, from, to
+  edges.places[row], edges.indices[row], edges.payloads[row] = place, index, payload == nil and NONE or payload
 end
 
 --- Says in what order the edges to a target were linked. Sources that are left out come last.
@@ -349,7 +346,7 @@ function Builder.orderSources(binding, to, ranks) edgesOf(binding).ranks[to] = r
 
 ---@param binding relics.saves.BoundType
 ---@return string
-local function packEdges(binding)
+function Builder:packEdges(binding)
   local edges, order, ranked, ranks = edgesOf(binding), {}, {}, {}
   for i, to in ipairs(edges.targets) do
     local list = edges.ranks[to] and ranked or order
@@ -358,8 +355,9 @@ local function packEdges(binding)
   end
   table.sort(ranked, function(a, b) return ranks[a] < ranks[b] end)
   table.move(ranked, 1, #ranked, #order + 1, order)
-  local ends = packColumn("I4", edges.sources) .. packColumn("I4", edges.targets)
-  return pack("<I4", #order) .. ends .. packColumn("I4", order) .. packBlock(edges.block)
+  local function locate(row) self.dialect.locateEdge(binding.key, edges.places[row], edges.indices[row]) end
+  local ends = packColumn("u32", edges.sources) .. packColumn("u32", edges.targets)
+  return pack("<I4", #order) .. ends .. packColumn("u32", order) .. self:packBlock(binding, edges.payloads, locate)
 end
 
 ---@param binding relics.saves.BoundType
@@ -385,7 +383,7 @@ local function packClocks(clocks)
   for i, clock in ipairs(clocks.systems) do
     systems[i] = pack(NAME .. "I4dd", clock.name, clock.ticks, clock.elapsed, clock.accrued)
   end
-  return pack("<i8d", clocks.epoch, clocks.backlog) .. packColumn("i8", clocks.random) .. packList(systems)
+  return pack("<i8d", clocks.epoch, clocks.backlog) .. packColumn("i64", clocks.random) .. packList(systems)
 end
 
 --- The image, which has no header or checksum to speak of, as it never leaves the process.
@@ -398,12 +396,12 @@ function Builder:finish(clocks, slots, free)
   local types, edges = {}, {}
   for i, binding in ipairs(self.types) do
     types[i] = packType(binding)
-    if binding.role == "relationship" then edges[#edges + 1] = packEdges(binding) end
+    if binding.role == "relationship" then edges[#edges + 1] = self:packEdges(binding) end
   end
   local sections = {
     TYPE = packList(types),
     CLCK = packClocks(clocks),
-    SLOT = pack("<I4", #slots) .. packColumn("I4", slots) .. pack("<I4", #free) .. packColumn("I4", free),
+    SLOT = pack("<I4", #slots) .. packColumn("u32", slots) .. pack("<I4", #free) .. packColumn("u32", free),
     PRFB = packList(self.prefabs),
     ROWS = packList(self.groups),
     EDGE = concat(edges),

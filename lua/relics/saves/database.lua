@@ -8,7 +8,7 @@ local tags = require "relics.saves.tags"
 
 local database = {}
 
-local null = json.null
+local null, NONE = json.null, {}
 local LEADING = { component = { "entity" }, shared = { "entity", "shared" }, relationship = { "source", "target" } }
 
 ---@param label string
@@ -69,10 +69,11 @@ local function toCell(kind, value)
   return kind == "string" and tags.toString(value) or value
 end
 
---- Makes a table for each type. Returns their layout, and by type a function that adds a row.
+--- Makes a table for each type. Returns their layout, and by type a function that adds a row from a value, or
+--- from one row of its columns.
 ---@param statements any[]
 ---@param types table<string, table>
----@return table<string, table>, table<string, fun(first: integer, second: integer?, value: table?)>
+---@return table<string, table>, table<string, fun(first: integer, second: integer?, values: table?, row: integer?)>
 local function addTypeTables(statements, types)
   local tables, adders, tableNames = {}, {}, {}
   for _, name in ipairs(json.keys(types)) do
@@ -88,11 +89,13 @@ local function addTypeTables(statements, types)
     tables[name] =
       { table = claim(tableNames, (role == "relationship" and "edge_" or "component_") .. name), columns = byField }
     local cells = addTable(statements, tables[name].table, columns)
-    adders[name] = function(first, second, value)
+    adders[name] = function(first, second, values, row)
       cells[#cells + 1] = first
       cells[#cells + 1] = second
       for _, field in ipairs(fields) do
-        cells[#cells + 1] = toCell(kinds[field], value[field])
+        local value = values[field]
+        if row then value = value[row] end
+        cells[#cells + 1] = toCell(kinds[field], value)
       end
     end
   end
@@ -108,15 +111,18 @@ function database.encode(document, label)
   local metadata = addTable(statements, "metadata", { "key", "value" })
   local entities = addTable(statements, "entities", { "id", "prefab", "incoming" })
   local tables, adders = addTypeTables(statements, document.types)
-  for i, entity in ipairs(document.entities) do
-    entities[3 * i - 2], entities[3 * i - 1] = entity.id, entity.prefab or false
-    entities[3 * i] = entity.incoming and export.encode(entity.incoming) or false
-    for name, value in pairs(entity.components) do
-      adders[name](entity.id, type(value) == "number" and value or nil, value)
-    end
-    for name, edges in pairs(entity.relationships or {}) do
-      for _, edge in ipairs(edges) do
-        adders[name](entity.id, edge.target, edge.edge)
+  for _, group in ipairs(document.entities) do
+    for row, id in ipairs(group.ids) do
+      local last = #entities
+      entities[last + 1], entities[last + 2] = id, group.prefab or false
+      entities[last + 3] = group.incoming[row] and export.encode(group.incoming[row]) or false
+      for _, component in ipairs(group.components) do
+        adders[component.name](id, component.shared and component.shared[row], component.columns, row)
+      end
+      for name, edges in pairs(group.relationships[row] or NONE) do
+        for _, edge in ipairs(edges) do
+          adders[name](id, edge.target, edge.edge)
+        end
       end
     end
   end

@@ -15,6 +15,7 @@ local unpack, null, NAME = string.unpack, json.null, layout.NAME
 ---@field bytes string
 ---@field position integer
 ---@field starts table<string, integer> Of each section.
+---@field sizes table<string, integer>
 ---@field types table[]
 ---@field converters table<string, fun(lane: any): any> By kind.
 local Image = {}
@@ -40,55 +41,67 @@ function Image:list(read)
   return items
 end
 
----@param format string
+---@param kind string
+---@param count integer
+---@return any[] column
+---@return boolean finite
+function Image:column(kind, count)
+  local column, position, finite = core.readColumn(self.bytes, self.position, layout.KINDS[kind].code, count)
+  self.position = position
+  return column, finite
+end
+
+---@param kind string
 ---@param count integer
 ---@return any[]
-function Image:column(format, count)
-  local column, bytes, position = {}, self.bytes, self.position
-  for i = 1, count do
-    column[i], position = unpack(format, bytes, position)
+function Image:convertedColumn(kind, count)
+  local column, finite = self:column(kind, count)
+  local convert = not (kind == "f64" and finite) and self.converters[kind]
+  for i = 1, convert and count or 0 do
+    column[i] = convert(column[i])
   end
-  self.position = position
   return column
 end
 
---- The fields of `count` values, as objects.
+--- The fields of `count` values: a column for each, by its name.
 ---@param savedType table
 ---@param count integer
----@return table[]
+---@return table<string, any[]>
 function Image:block(savedType, count)
-  local objects = {}
-  for i = 1, count do
-    objects[i] = {}
-  end
+  local columns = {}
   for _, field in ipairs(savedType.fields) do
-    local name, convert = field.name, self.converters[field.kind.name]
-    for element = math.min(field.count, 1), field.count do
-      local column = self:column("<" .. field.kind.format, count)
-      for i = 1, count do
-        local value = column[i]
-        if convert then value = convert(value) end
-        if element == 0 then
-          objects[i][name] = value
-        elseif element == 1 then
-          objects[i][name] = { value }
-        else
-          objects[i][name][element] = value
-        end
+    local column = field.count > 0 and {} or self:convertedColumn(field.kind.name, count)
+    for element = 1, field.count do
+      for i, value in ipairs(self:convertedColumn(field.kind.name, count)) do
+        column[i] = column[i] or {}
+        column[i][element] = value
       end
     end
+    columns[field.name] = column
   end
-  return objects
+  return columns
+end
+
+--- One row of a block, as an object.
+---@param columns table<string, any[]>
+---@param row integer
+---@return table<string, any>
+local function objectAt(columns, row)
+  local object = {}
+  for name, column in pairs(columns) do
+    object[name] = column[row]
+  end
+  return object
 end
 
 ---@param bytes string
 ---@param converters table<string, function> For the kinds whose lanes are not their values. A string's gets its text.
 ---@return relics.saves.Image
 function export.open(bytes, converters)
-  local image = setmetatable({ bytes = bytes, position = layout.HEADER_SIZE + 1, starts = {} }, Image)
+  local image = setmetatable({ bytes = bytes, position = layout.HEADER_SIZE + 1, starts = {}, sizes = {} }, Image)
   for _ in ipairs(layout.SECTIONS) do
     local tag, size = image:take "c4", image:take "<i8"
-    image.starts[tag], image.position = image.position, image.position + size
+    image.starts[tag], image.sizes[tag], image.position = image.position, size, image.position + size
   end
   image.position = image.starts.TYPE
   image.types = image:list(function()
@@ -101,7 +114,6 @@ function export.open(bytes, converters)
   image.position = image.starts.STRS
   local strings = image:list(function() return image:take(NAME) end)
   image.converters = setmetatable({
-    bool = function(lane) return lane ~= 0 end,
     string = function(number) return converters.string(strings[number] or "") end,
   }, { __index = converters })
   return image
@@ -113,7 +125,7 @@ function Image:sharedValues()
   self.position = self.starts.SHRD
   return self:list(function()
     local savedType = self.types[self:take "<I4"]
-    return { type = savedType.name, fields = self:block(savedType, 1)[1] }
+    return { type = savedType.name, fields = objectAt(self:block(savedType, 1), 1) }
   end)
 end
 
@@ -128,7 +140,7 @@ function Image:prefabValue()
   if savedType.role == "shared" then
     value.shared = self:take "<I4"
   else
-    value.fields = self:block(savedType, 1)[1]
+    value.fields = objectAt(self:block(savedType, 1), 1)
   end
   return value
 end
@@ -168,7 +180,7 @@ local function addClocks(image, document)
   image.position = image.starts.CLCK
   document.metadata = { epoch = image:take "<i8" }
   document.clocks = { backlog = image:take "<d" }
-  document.random = image:column("<i8", 4)
+  document.random = image:column("i64", 4)
   for i, word in ipairs(document.random) do
     document.random[i] = ("%016x"):format(word) -- as text, which no JSON tool will round
   end
@@ -185,7 +197,7 @@ end
 ---@return integer[]
 local function addSlots(image, document)
   image.position = image.starts.SLOT
-  local ids = image:column("<I4", image:take "<I4")
+  local ids = image:column("u32", image:take "<I4")
   for slot, state in ipairs(ids) do
     ids[slot] = (state & layout.LAST_GENERATION) << 32 | slot
   end
@@ -194,70 +206,82 @@ local function addSlots(image, document)
   return ids
 end
 
---- Adds the entities, and returns each one's place among them by its slot.
+--- Entities of one prefab with the same components, in columns.
+---@class relics.saves.Group
+---@field prefab? string
+---@field ids integer[]
+---@field components { name: string, columns: table<string, any[]>?, shared: integer[]? }[]
+---@field relationships table<integer, table<string, table[]>> By row, for those that have any.
+---@field incoming table<integer, table<string, integer[]>> The same.
+
+--- Where each entity is, by its slot.
+---@class relics.saves.Places
+---@field ids integer[]
+---@field groups relics.saves.Group[]
+---@field rows integer[]
+---@field ranks integer[] Among all entities.
+
 ---@param image relics.saves.Image
----@param document table
----@param ids integer[]
+---@param places relics.saves.Places It is filled in, if the image has edges.
 ---@param prefabNames string[]
----@return integer[]
-local function addEntities(image, document, ids, prefabNames)
-  local entities, places = json.array {}, {}
+---@return relics.saves.Group[]
+local function readGroups(image, places, prefabNames)
+  local hasEdges, rank = image.sizes.EDGE > 0, 0
   image.position = image.starts.ROWS
-  for _ = 1, image:take "<I4" do
-    local prefab, count, before = prefabNames[image:take "<I4"], image:take "<I4", #entities
-    for i, slot in ipairs(image:column("<I4", count)) do
-      entities[before + i], places[slot] = { id = ids[slot], prefab = prefab, components = {} }, before + i
-    end
-    for _ = 1, image:take "<I4" do
-      local savedType = image.types[image:take "<I4"]
-      local values = savedType.role == "shared" and image:column("<I4", count) or image:block(savedType, count)
-      for i = 1, count do
-        entities[before + i].components[savedType.name] = values[i]
+  return image:list(function()
+    local prefab, count = prefabNames[image:take "<I4"], image:take "<I4"
+    local group = { prefab = prefab, ids = image:column("u32", count), relationships = {}, incoming = {} }
+    for row, slot in ipairs(group.ids) do
+      group.ids[row], rank = places.ids[slot], rank + 1
+      if hasEdges then
+        places.groups[slot], places.rows[slot], places.ranks[slot] = group, row, rank
       end
     end
-  end
-  document.entities = entities
-  return places
+    group.components = image:list(function()
+      local savedType = image.types[image:take "<I4"]
+      if savedType.role == "shared" then return { name = savedType.name, shared = image:column("u32", count) } end
+      return { name = savedType.name, columns = image:block(savedType, count) }
+    end)
+    return group
+  end)
 end
 
---- Appends to the list `entity[section][name]`.
----@param entity table
----@param section string
+--- Appends to the list `holder[key][name]`.
+---@param holder table
+---@param key string|integer
 ---@param name string
 ---@param item any
-function export.append(entity, section, name, item)
-  local lists = entity[section] or {}
+function export.append(holder, key, name, item)
+  local lists = holder[key] or {}
   local list = lists[name] or {}
-  entity[section], lists[name], list[#list + 1] = lists, list, item
+  holder[key], lists[name], list[#list + 1] = lists, list, item
 end
 
 ---@param image relics.saves.Image
 ---@param savedType table
----@param entities table[]
----@param places integer[]
-local function addEdges(image, savedType, entities, places)
-  local count = image:take "<I4"
-  local sources, targets, order = image:column("<I4", count), image:column("<I4", count), image:column("<I4", count)
-  for i, payload in ipairs(image:block(savedType, count)) do
-    local edge = { target = entities[places[targets[i]]].id, edge = savedType.fields[1] and payload or nil }
-    export.append(entities[places[sources[i]]], "relationships", savedType.name, edge)
+---@param places relics.saves.Places
+local function addEdges(image, savedType, places)
+  local count, name, ids, groups, rows = image:take "<I4", savedType.name, places.ids, places.groups, places.rows
+  local sources, targets, order = image:column("u32", count), image:column("u32", count), image:column("u32", count)
+  local columns = image:block(savedType, count)
+  for i, source in ipairs(sources) do
+    local edge = { target = ids[targets[i]], edge = savedType.fields[1] and objectAt(columns, i) or nil }
+    export.append(groups[source].relationships, rows[source], name, edge)
   end
   -- A target lists its sources only if they were not linked in the order in which the document has them.
   local latest, disordered = {}, {}
   for _, index in ipairs(order) do
-    local place, target = places[sources[index + 1]], targets[index + 1]
-    if place < (latest[target] or 0) then disordered[target] = true end
-    latest[target] = place
+    local rank, target = places.ranks[sources[index + 1]], targets[index + 1]
+    if rank < (latest[target] or 0) then disordered[target] = true end
+    latest[target] = rank
   end
   for _, index in ipairs(order) do
     local target = targets[index + 1]
-    if disordered[target] then
-      export.append(entities[places[target]], "incoming", savedType.name, entities[places[sources[index + 1]]].id)
-    end
+    if disordered[target] then export.append(groups[target].incoming, rows[target], name, ids[sources[index + 1]]) end
   end
 end
 
---- The document of a world, from what `state.capture` gave.
+--- The document of a world, from what `state.capture` gave. Its `entities` are a list of groups.
 ---@param world relics.World
 ---@param bytes string
 ---@param values any[]
@@ -277,10 +301,11 @@ function export.document(world, bytes, values, once)
   addClocks(image, document)
   document.prefabs, prefabNames = image:prefabs()
   document.shared = image:sharedValues()
-  local places = addEntities(image, document, addSlots(image, document), prefabNames)
+  local places = { ids = addSlots(image, document), groups = {}, rows = {}, ranks = {} }
+  document.entities = readGroups(image, places, prefabNames)
   image.position = image.starts.EDGE
   for _, savedType in ipairs(image.types) do
-    if savedType.role == "relationship" then addEdges(image, savedType, document.entities, places) end
+    if savedType.role == "relationship" then addEdges(image, savedType, places) end
   end
   document.resources, document.tables = finish()
   document.once = json.array {}
@@ -302,7 +327,7 @@ function export.encode(value, options)
   return ok and text or error(text, 0)
 end
 
-local FIRST = { "$dead", "id", "name", "type", "role", "target", "prefab", "components", "relationships" }
+local FIRST = { "$dead", "id", "name", "type", "role", "target" }
 
 --- The members of a document in the order in which they are written, and how many of their levels get a line each.
 local MEMBERS = {
@@ -314,13 +339,51 @@ local MEMBERS = {
   { "types", 1 },
   { "prefabs", 3 },
   { "shared", 1 },
-  { "entities", 1 },
+  { "entities" },
   { "slots", 0 },
   { "free", 0 },
   { "resources", 3 },
   { "tables", 2 },
   { "once", 1 },
 }
+
+--- The lines of a group's entities, each after a comma.
+---@param group relics.saves.Group
+---@return string
+local function groupText(group)
+  local prefab = group.prefab and ', "prefab": ' .. export.encode(group.prefab) or ""
+  local template, text = { { ',\n    {"id": ', group.ids } }, prefab .. ', "components": {'
+  for i, component in ipairs(group.components) do
+    text = ("%s%s%s: "):format(text, i > 1 and ", " or "", export.encode(component.name))
+    if component.shared then
+      template[#template + 1], text = { text, component.shared }, ""
+    else
+      text = text .. "{"
+      for j, name in ipairs(json.keys(component.columns)) do
+        text = ("%s%s%s: "):format(text, j > 1 and ", " or "", export.encode(name))
+        template[#template + 1], text = { text, component.columns[name] }, ""
+      end
+      text = text .. "}"
+    end
+  end
+  local ending =
+    { text .. "}", { ', "relationships": ', group.relationships }, { ', "incoming": ', group.incoming }, "}" }
+  return json.encodeRows(
+    table.move(ending, 1, #ending, #template + 1, template),
+    #group.ids,
+    { indent = 0, first = FIRST }
+  )
+end
+
+---@param parts string[]
+---@param groups relics.saves.Group[]
+local function addEntityLines(parts, groups)
+  parts[#parts + 1] = "["
+  for i, group in ipairs(groups) do
+    parts[#parts + 1] = i == 1 and groupText(group):sub(2) or groupText(group)
+  end
+  parts[#parts + 1] = groups[1] and "\n  ]" or "]"
+end
 
 --- A document as JSON, laid out so that a change to an entity changes one line.
 ---@param document table
@@ -330,7 +393,11 @@ function export.text(document)
   for i, member in ipairs(MEMBERS) do
     local key, levels = member[1], member[2]
     parts[#parts + 1] = ('%s\n  "%s": '):format(i == 1 and "{" or ",", key)
-    parts[#parts + 1] = export.encode(document[key], { indent = levels, margin = 1, first = FIRST })
+    if levels then
+      parts[#parts + 1] = export.encode(document[key], { indent = levels, margin = 1, first = FIRST })
+    else
+      addEntityLines(parts, document[key])
+    end
   end
   parts[#parts + 1] = "\n}\n"
   return table.concat(parts)

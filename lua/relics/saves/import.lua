@@ -1,6 +1,7 @@
 --- Reads the document of one of our own JSON or SQLite saves. People edit these, so it checks everything.
 local Builder = require "relics.saves.builder"
 local Source = require "relics.saves.source"
+local core = require "relics.saves.native"
 local json = require "relics.json"
 local layout = require "relics.saves.layout"
 local tags = require "relics.saves.tags"
@@ -127,9 +128,14 @@ local function readSlots(job)
     if slot > count then count = slot end
     return slot, id >> 32
   end
-  for i, entity in ipairs(entities) do
+  local stray = core.findStray(entities, ENTITY)
+  if stray then
+    source:at("entities", stray)
+    source:record(entities[stray], ENTITY)
+  end
+  for i = 1, #entities do
     source:at("entities", i)
-    local slot, generation = slotOf(source:record(entity, ENTITY).id, "id")
+    local slot, generation = slotOf(entities[i].id, "id")
     if slots[slot] then source:fail("bad_file", "another entity has this id, or its low 32 bits", "id") end
     slots[slot] = LIVE | generation
   end
@@ -235,8 +241,7 @@ local function readEdges(job, index, slot, name, edges)
     if not isListed(job, target) then
       source:fail("bad_file", ("entity %d is not in the save"):format(target), "target")
     end
-    source:at("entities", index, "relationships", name, i, "edge")
-    job.builder:addEdge(binding, slot, target & SLOT_BITS, edge.edge)
+    job.builder:addEdge(binding, index, i, slot, target & SLOT_BITS, edge.edge)
   end
 end
 
@@ -256,24 +261,21 @@ end
 
 ---@param job relics.saves.Import
 local function readEntities(job)
-  local source, builder, entities, index = job.source, job.builder, job.document.entities, 0
-  local function locate(name) source:at("entities", index, "components", name) end
-  local function shared(binding, value) return findShared(job, binding, value) end
-  local function each(entity, slot, section, read)
+  local source, builder, entities = job.source, job.builder, job.document.entities
+  local function each(index, slot, section, read)
     source:at("entities", index)
-    for name, list in pairs(source:object(entity[section], section)) do
+    for name, list in pairs(source:object(entities[index][section], section)) do
       read(job, index, slot, name, list)
     end
   end
-  for i, entity in ipairs(entities) do
-    index = i
+  for i = 1, #entities do
+    local entity = entities[i]
+    local slot, prefab = entity.id & SLOT_BITS, entity.prefab
     source:at("entities", i)
-    local slot = entity.id & SLOT_BITS
-    local prefab = entity.prefab ~= nil and entity.prefab ~= json.null and source:name(entity.prefab, "prefab") or nil
-    builder:addEntity(slot, prefab, source:object(entity.components, "components"), locate, shared)
-    if entity.relationships ~= nil then each(entity, slot, "relationships", readEdges) end
-    if entity.incoming ~= nil then each(entity, slot, "incoming", readIncoming) end
-    entities[i] = false -- so that a large document shrinks as its image grows
+    prefab = prefab ~= nil and prefab ~= json.null and source:name(prefab, "prefab") or nil
+    builder:addEntity(i, slot, prefab, source:object(entity.components, "components"))
+    if entity.relationships ~= nil then each(i, slot, "relationships", readEdges) end
+    if entity.incoming ~= nil then each(i, slot, "incoming", readIncoming) end
   end
 end
 
@@ -313,6 +315,9 @@ return function(world, source, document, skip)
     savedType = function(name) return types[name] or UNDESCRIBED, types[name] and types[name].role == "shared" end,
     entity = function(value, key) return source:id(value, key) end,
     any = decode,
+    locateComponent = function(name, place) source:at("entities", place, "components", name) end,
+    locateEdge = function(name, place, index) source:at("entities", place, "relationships", name, index, "edge") end,
+    findShared = function(binding, value) return findShared(job, binding, value) end,
   }, skip)
   source:at()
   local resources = decode(document.resources == nil and {} or document.resources, "resources", true)

@@ -16,7 +16,6 @@ local layout = {
 ---@class relics.saves.Kind
 ---@field name string
 ---@field code integer
----@field format string For `string.pack`.
 ---@field float? boolean
 ---@field least? integer Of an integer kind.
 ---@field most? integer
@@ -25,19 +24,19 @@ local layout = {
 ---@type table<string|integer, relics.saves.Kind>
 layout.KINDS = {}
 for index, kind in ipairs {
-  { name = "f64", format = "d", float = true },
-  { name = "f32", format = "f", float = true },
-  { name = "i8", format = "i1", least = -0x80, most = 0x7f },
-  { name = "i16", format = "i2", least = -0x8000, most = 0x7fff },
-  { name = "i32", format = "i4", least = -0x80000000, most = 0x7fffffff },
-  { name = "i64", format = "i8", least = math.mininteger, most = math.maxinteger },
-  { name = "u8", format = "I1", least = 0, most = 0xff },
-  { name = "u16", format = "I2", least = 0, most = 0xffff },
-  { name = "u32", format = "I4", least = 0, most = 0xffffffff },
-  { name = "bool", format = "I1" },
-  { name = "string", format = "I4" },
-  { name = "entity", format = "i8" },
-  { name = "any", format = "I4" },
+  { name = "f64", float = true },
+  { name = "f32", float = true },
+  { name = "i8", least = -0x80, most = 0x7f },
+  { name = "i16", least = -0x8000, most = 0x7fff },
+  { name = "i32", least = -0x80000000, most = 0x7fffffff },
+  { name = "i64", least = math.mininteger, most = math.maxinteger },
+  { name = "u8", least = 0, most = 0xff },
+  { name = "u16", least = 0, most = 0xffff },
+  { name = "u32", least = 0, most = 0xffffffff },
+  { name = "bool" },
+  { name = "string" },
+  { name = "entity" },
+  { name = "any" },
 } do
   kind.code = index - 1
   layout.KINDS[kind.name], layout.KINDS[kind.code] = kind, kind

@@ -91,6 +91,29 @@ function native.findType(name) end
 ---@return relics.saves.Role
 function native.describe(type, savedNames, fields) end
 
+--- Reads lanes of one kind. Strings, entities and `any` values come as the numbers that they are saved as.
+---@param bytes string
+---@param position integer
+---@param kind integer
+---@param count integer
+---@return any[] column
+---@return integer position After it.
+---@return boolean finite Whether every float is.
+function native.readColumn(bytes, position, kind, count) end
+
+--- The reverse. It gives nil unless every value is of the kind's own subtype, and in its range.
+---@param column any[]
+---@param kind integer
+---@param count integer
+---@return string?
+function native.packColumn(column, kind, count) end
+
+--- The index of the first item that is not a table, or has a key that is not in the set.
+---@param objects any[]
+---@param keys table<string, true>
+---@return integer?
+function native.findStray(objects, keys) end
+
 --- The name that is spelt most like `wrong`, and how many edits apart they are.
 ---@param wrong string
 ---@param names string[]

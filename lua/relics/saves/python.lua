@@ -13,6 +13,7 @@ local PREFAB = Source.keys "components"
 local ENTITY = Source.keys "prefab created_epoch"
 local EDGE = Source.keys "target edge"
 local TYPO_DISTANCE = 2
+local EXACT = { bare = true, lossy = true }
 
 --- How many values of each type there are, and how many of them have each key.
 ---@alias relics.saves.Census table<string, { values: integer, keys: table<string, integer> }>
@@ -86,6 +87,8 @@ end
 ---@field builder relics.saves.Builder
 ---@field names string[] Python's ids, in order.
 ---@field ids table<string, integer>
+---@field prefabs string[] Of each entity.
+---@field shared table<string, table<string, { text: string, number: integer }>> By prefab and type.
 ---@field census table<boolean, relics.saves.Census> By whether they are relationships.
 
 ---@param source relics.saves.Source
@@ -133,9 +136,9 @@ local function gatherComponents(job)
   return components
 end
 
---- Checks every edge, and calls `visit` with the source at its payload.
+--- Checks every edge, and calls `visit` with the source at it.
 ---@param job relics.saves.PythonImport
----@param visit fun(name: string, from: integer, to: integer, payload: table<string, any>)
+---@param visit fun(name: string, from: integer, index: integer, to: integer, payload: table<string, any>)
 local function eachEdge(job, visit)
   local source, relationships = job.source, job.document.relationships
   source:at "relationships"
@@ -150,24 +153,21 @@ local function eachEdge(job, visit)
       for i, edge in ipairs(relationships[name][job.names[from]]) do
         source:at("relationships", name, job.names[from], i)
         local to = listedId(job, source:record(edge, EDGE).target, "target")
-        source:at("relationships", name, job.names[from], i, "edge")
-        visit(name, from, to, source:object(edge.edge))
+        visit(name, from, i, to, source:object(edge.edge, "edge"))
       end
     end
   end
 end
 
---- Adds the prefabs, and returns their shared values by prefab and type.
 ---@param job relics.saves.PythonImport
----@return table<string, table<string, { text: string, number: integer }>>
 local function readPrefabs(job)
-  local builder, values, shared = job.builder, {}, {}
+  local builder, values, shared = job.builder, {}, job.shared
   local names = python.eachPrefabValue(job.source, job.document.prefabs, "prefabs", function(prefab, name, value)
     local binding, number = builder:bind(name, false), nil
     if not binding then return end
     values[prefab], shared[prefab] = values[prefab] or {}, shared[prefab] or {}
     if binding.role == "shared" then
-      local text = json.encode(value, { bare = true, lossy = true })
+      local text = json.encode(value, EXACT)
       number = builder:addShared(binding, value, true)
       shared[prefab][name] = { text = text, number = number }
     end
@@ -176,30 +176,35 @@ local function readPrefabs(job)
   for _, prefab in ipairs(names) do
     builder:addPrefab(prefab, values[prefab] or {})
   end
-  return shared
 end
 
 ---@param job relics.saves.PythonImport
 ---@param components table<string, table>[]
----@param shared table<string, table<string, { text: string, number: integer }>>
 ---@return integer[] slots
-local function readEntities(job, components, shared)
-  local source, slots, entity, prefab = job.source, {}, "", ""
-  local function locate(name) source:at("components", name, entity) end
-  -- Python saves a copy of a shared value for each entity. One that equals its prefab's is shared again.
-  local function findShared(_, value, name)
-    local original = shared[prefab] and shared[prefab][name]
-    return original and original.text == json.encode(value, { bare = true, lossy = true }) and original.number or nil
-  end
+local function readEntities(job, components)
+  local source, slots = job.source, {}
   for id, name in ipairs(job.names) do
     source:at("entities", name)
     source:record(job.document.entities[name], ENTITY)
     local start = name:reverse():match "^%d+_()"
     if not start then source:expected("an id such as ship_17", name) end
-    entity, prefab, slots[id] = name, name:sub(1, -start), layout.LIVE
-    job.builder:addEntity(id, prefab ~= "" and source:name(prefab) or nil, components[id], locate, findShared)
+    local prefab = name:sub(1, -start)
+    job.prefabs[id], slots[id] = prefab, layout.LIVE
+    job.builder:addEntity(id, id, prefab ~= "" and source:name(prefab) or nil, components[id])
   end
   return slots
+end
+
+--- Python saves a copy of a shared value for each entity. One that equals its prefab's is shared again.
+---@param job relics.saves.PythonImport
+---@param binding relics.saves.BoundType
+---@param value table
+---@param id integer
+---@return integer?
+local function findShared(job, binding, value, id)
+  local values = job.shared[job.prefabs[id]]
+  local original = values and values[binding.key]
+  return original and original.text == json.encode(value, EXACT) and original.number or nil
 end
 
 --- The id for an entity field's value: an id's text, or its prefab and sequence. One that was removed gives zero.
@@ -226,20 +231,25 @@ function python.import(source, document, skip)
   for id, name in ipairs(names) do
     ids[name] = id
   end
-  local job = { source = source, document = document, names = names, ids = ids, census = census }
+  local job =
+    { source = source, document = document, names = names, ids = ids, census = census, prefabs = {}, shared = {} }
   job.builder = Builder.new(source, {
     savedType = function(name, relationship) return inferType(name, census[relationship][name], skip) end,
     entity = function(value, key) return entityField(job, value, key) end,
     any = function(value) return value end,
+    locateComponent = function(name, id) source:at("components", name, names[id]) end,
+    locateEdge = function(name, id, index) source:at("relationships", name, names[id], index, "edge") end,
+    findShared = function(binding, value, id) return findShared(job, binding, value, id) end,
   }, skip)
   local components = gatherComponents(job)
   python.eachPrefabValue(source, document.prefabs, "prefabs", function(_, ...) python.tally(census[false], ...) end)
-  eachEdge(job, function(name, _, _, payload) python.tally(census[true], name, payload) end)
+  eachEdge(job, function(name, _, _, _, payload) python.tally(census[true], name, payload) end)
 
-  local slots = readEntities(job, components, readPrefabs(job))
-  eachEdge(job, function(name, from, to, payload)
+  readPrefabs(job)
+  local slots = readEntities(job, components)
+  eachEdge(job, function(name, from, index, to, payload)
     local binding = job.builder:bind(name, true)
-    if binding then job.builder:addEdge(binding, from, to, payload) end
+    if binding then job.builder:addEdge(binding, from, index, from, to, payload) end
   end)
   local content = job.builder:finish({ epoch = epoch, backlog = 0, random = { 1, 0, 0, 0 }, systems = {} }, slots, {})
   content.ids = ids

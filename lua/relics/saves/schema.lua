@@ -105,6 +105,10 @@ function schema.checkKeys(source, binding, object)
   return object
 end
 
+---@param number number
+---@return number
+local function toSingle(number) return (string.unpack("f", string.pack("f", number))) end
+
 --- The number that a field gets for a decoded value; nil if that would lose or misread it.
 ---@param field relics.saves.Field
 ---@param value any
@@ -113,12 +117,14 @@ local function toNumber(field, value)
   local kind, oldKind = field.kind, field.saved and field.saved.kind
   local subtype = mathType(value)
   if not subtype then return kind.float and tags.toFloat(value) or nil end
-  if oldKind and oldKind.name == "f32" then value = string.unpack("f", string.pack("f", value)) end
+  if oldKind and oldKind.name == "f32" then value = toSingle(value) end
   if not kind.float then
     local integer = oldKind and oldKind.float and math.tointeger(value) or toInteger(value)
     return integer and integer >= kind.least and integer <= kind.most and integer or nil
   end
-  if kind.name == "f32" then return (math.abs(value) < F32_OVERFLOW or value - value ~= 0) and value or nil end
+  if kind.name == "f32" then
+    return (math.abs(value) < F32_OVERFLOW or value - value ~= 0) and toSingle(value) or nil
+  end
   return (subtype == "float" or value + 0.0 == value) and value or nil
 end
 
