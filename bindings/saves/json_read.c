@@ -354,7 +354,7 @@ static const char *skip_value(const char *at) {
             depth++;
         } else if (*at == '}' || *at == ']') {
             depth -= depth > 0;
-        } else {
+        } else if (!depth) {
             while (is_word(at[0]) && is_word(at[1])) {
                 at++;
             }
@@ -366,13 +366,16 @@ static const char *skip_value(const char *at) {
     return at;
 }
 
-/* members(text, position) -> the first and last position of each key and value, in turn, of the
- * array or object that is next in the text; nothing if there is none, or it does not end. */
+/* members(text, position, [stride]) -> the first and last position of each key and value in turn,
+ * or of every stride-th, of the array or object that is next in the text; nothing if there is none,
+ * or it does not end. */
 int rlua_json_members(lua_State *L) {
     size_t size;
     const char *text = luaL_checklstring(L, 1, &size);
     lua_Integer position = luaL_checkinteger(L, 2);
     luaL_argcheck(L, position >= 1 && (size_t)position <= size + 1, 2, "out of the text");
+    lua_Integer stride = luaL_optinteger(L, 3, 1), seen = 0;
+    luaL_argcheck(L, stride >= 1, 3, "not positive");
     const char *at = skip_spaces(text + position - 1);
     if (*at != '{' && *at != '[') {
         return 0;
@@ -384,7 +387,7 @@ int rlua_json_members(lua_State *L) {
         if (!end) {
             return 0;
         }
-        if (*at != ',' && *at != ':') {
+        if (*at != ',' && *at != ':' && seen++ % stride == 0) {
             lua_pushinteger(L, at - text + 1);
             lua_rawseti(L, -2, ++count);
             lua_pushinteger(L, end - text);

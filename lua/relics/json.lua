@@ -9,6 +9,7 @@ local json = {}
 json.null = native.null
 
 local ALL_LEVELS, LARGEST_TEXT = 1000, 0x7fff0000
+local BATCH = 256
 local NO_OPTIONS = {}
 local orders = setmetatable({}, { __mode = "k" }) ---@type table<table, string[]>
 local arrays = setmetatable({}, { __mode = "k" }) ---@type table<table, true>
@@ -213,6 +214,42 @@ function json.member(text, key)
   text = withoutByteOrderMark(text)
   local _, first, last = findMember(text, 1, key)
   return first and (json.decode(text:sub(first, last)))
+end
+
+--- As `decode`, for an object with one long array. That is left empty, and its items come a few at a time, so that
+--- they need not all be in memory at once.
+---@param text string
+---@param key string Of the array.
+---@param options? relics.json.DecodeOptions
+---@return any value
+---@return string? problem
+---@return (fun(): any[]?, string?)? nextItems It gives nil at the end, or nil and a problem. Nil if there is no array.
+function json.decodeInParts(text, key, options)
+  text = withoutByteOrderMark(text)
+  local _, first, last = findMember(text, 1, key)
+  local spans = first and last and text:sub(first, first) == "[" and native.members(text, first, BATCH)
+  local value = spans and json.decode(text:sub(1, first) .. text:sub(last --[[@as integer]]), options)
+  if not (spans and value) then
+    local whole, problem = json.decode(text, options)
+    return whole, problem
+  end
+  local index, from, itemOptions = 1, first + 1, { unique = options and options.unique }
+  return value,
+    nil,
+    function()
+      if not from then return nil end
+      -- A part ends with a comma, which a last item makes valid.
+      index = index + 2
+      local following = spans[index]
+      local items = json.decode(
+        "[" .. text:sub(from, following and following - 1 or last) .. (following and " 0]" or ""),
+        itemOptions
+      )
+      if not items then return nil, (select(2, json.decode(text, options))) end
+      if following then items[#items] = nil end
+      from = following
+      return items
+    end
 end
 
 return json

@@ -5,7 +5,7 @@
 ---@field null lightuserdata
 ---@field mark fun(text: string, orderDepth: integer): string?, any, integer
 ---@field resolve fun(parsed: any, marks: table, orderDepth: integer, orders: table, arrays: table): any, integer
----@field members fun(text: string, position: integer): integer[]?
+---@field members fun(text: string, position: integer, stride?: integer): integer[]?
 ---@field encode fun(value: any, options: table, orders: table, arrays: table): string
 ---@field rows fun(template: table, options: table, orders: table, arrays: table, count: integer): string
 ---@field single fun(number: number): number

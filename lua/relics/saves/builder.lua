@@ -8,6 +8,7 @@ local state = require "relics.saves.state"
 
 local pack, concat, null, NAME = string.pack, table.concat, json.null, layout.NAME
 local NONE = {}
+local LARGEST_GROUP = 256 -- so that a large document can be let go of as it is read
 local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 
 --- What differs between the formats.
@@ -34,6 +35,7 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field strings table<string|integer, integer|string> The packed list, and each text's number in it.
 ---@field values any[]
 ---@field valueCount integer
+---@field waiting function[] Each fills in some of the values.
 ---@field decode fun(codec: function, value: any): any
 ---@field shared string[]
 ---@field sharedTypes relics.saves.BoundType[]
@@ -59,6 +61,7 @@ function Builder.new(source, dialect, skip)
     strings = {},
     values = {},
     valueCount = 0,
+    waiting = {},
     decode = state.coder(),
     shared = {},
     sharedTypes = {},
@@ -105,11 +108,6 @@ function Builder:lane(kind, value)
   if kind == "bool" then return value or false end
   if layout.KINDS[kind].float then return (value or 0) * 1.0 end
   if value == nil or value == "" and kind == "string" then return 0 end
-  if kind == "any" then
-    self.valueCount = self.valueCount + 1
-    self.values[self.valueCount] = value
-    return self.valueCount
-  end
   if kind ~= "string" then return value end
   local strings = self.strings
   if not strings[value] then
@@ -145,6 +143,29 @@ function Builder:fieldValue(binding, index, value, optional)
   return value
 end
 
+--- Gives numbers to the values of an `any` field. They can refer to any entity, so they are read last of all.
+---@param binding relics.saves.BoundType
+---@param index integer
+---@param column any[]
+---@param count integer
+---@param locate fun(row: integer)
+---@param optional? boolean
+---@return string
+function Builder:packAnys(binding, index, column, count, locate, optional)
+  local before, numbers = self.valueCount, {}
+  for row = 1, count do
+    numbers[row] = before + row
+  end
+  self.valueCount = before + count
+  self.waiting[#self.waiting + 1] = function()
+    for row = 1, count do
+      locate(row)
+      self.values[before + row] = self:fieldValue(binding, index, column[row], optional)
+    end
+  end
+  return packColumn("u32", numbers)
+end
+
 --- The lanes of one field of some values.
 ---@param binding relics.saves.BoundType
 ---@param index integer
@@ -158,7 +179,8 @@ function Builder:packField(binding, index, objects, locate, optional)
   for row = 1, #objects do
     column[row] = objects[row][key]
   end
-  local plain = field.count == 0 and not field.saved and kind ~= "string" and kind ~= "entity" and kind ~= "any"
+  if kind == "any" then return self:packAnys(binding, index, column, #objects, locate, optional) end
+  local plain = field.count == 0 and not field.saved and kind ~= "string" and kind ~= "entity"
   local packed = plain and core.packColumn(column, field.kind.code, #objects)
   if packed then return packed end
 
@@ -204,7 +226,8 @@ end
 ---@param optional? boolean
 ---@return string
 function Builder:packValue(binding, object, optional)
-  return self:packBlock(binding, { self.source:object(object) }, function() end, optional)
+  local source, path = self.source, table.move(self.source.path, 1, 6, 1, {})
+  return self:packBlock(binding, { source:object(object) }, function() source:at(table.unpack(path)) end, optional)
 end
 
 --- Adds a shared value, and returns its number.
@@ -300,7 +323,9 @@ end
 ---@param components table<string, any> By the document's type names.
 function Builder:addEntity(place, slot, prefab, components)
   local group = self.group
-  if not (group and group.prefab == prefab and hasSameComponents(group, components)) then
+  if
+    not (group and group.prefab == prefab and #group.slots < LARGEST_GROUP and hasSameComponents(group, components))
+  then
     self:closeGroup()
     group = { prefab = prefab, slots = {}, places = {}, names = json.keys(components), values = {} }
     for _, name in ipairs(group.names) do
@@ -397,6 +422,9 @@ function Builder:finish(clocks, slots, free)
   for i, binding in ipairs(self.types) do
     types[i] = packType(binding)
     if binding.role == "relationship" then edges[#edges + 1] = self:packEdges(binding) end
+  end
+  for _, fill in ipairs(self.waiting) do
+    fill()
   end
   local sections = {
     TYPE = packList(types),

@@ -40,7 +40,7 @@ function formats.decode(world, bytes, mode)
   local isDatabase = database.recognizes(bytes)
   if not isDatabase and isBinary(bytes) then return state.open(world, bytes, mode) end
   local source = Source.new(mode.label or "the save", not isDatabase and bytes or nil)
-  local document = isDatabase and database.decode(source, bytes) or source:object(source:decode(2))
+  local document = isDatabase and database.decode(source, bytes) or source:object(source:decode(2, "entities"))
   if document.format ~= nil or document.version ~= nil then return import(world, source, document, mode.skip) end
   mode.imports = true
   return python.import(source, document, mode.skip)

@@ -30,6 +30,11 @@ local EDGE = Source.keys "target edge"
 ---@field document table
 ---@field builder relics.saves.Builder
 ---@field slots integer[] The state of each.
+---@field listed integer How many ids there have been.
+---@field highest integer Their highest slot.
+---@field highestList? string Where that was.
+---@field highestIndex? string|integer
+---@field awaited table[] For each edge that came before its target: that id, and where it is.
 ---@field shared table<integer, integer> The builder's number for each of the document's shared values.
 
 ---@param source relics.saves.Source
@@ -112,41 +117,38 @@ local function readTypes(source, document)
   return types
 end
 
---- Gives each slot its state, and returns the free ones. A slot that the document does not name is never used again.
+--- The slot and the generation of the id at hand, or of its member `key`.
+---@param job relics.saves.Import
+---@param value any
+---@param key string|integer
+---@return integer, integer
+local function takeSlot(job, value, key)
+  local id = job.source:id(value, key)
+  job.listed = job.listed + 1
+  if id & SLOT_BITS > job.highest then
+    job.highest, job.highestList, job.highestIndex = id & SLOT_BITS, job.source.path[1], job.source.path[2] or key
+  end
+  return id & SLOT_BITS, id >> 32
+end
+
+--- Gives the slots without an entity their states, and returns the free ones. One that the document does not name is
+--- never used again.
 ---@param job relics.saves.Import
 ---@return integer[]
-local function readSlots(job)
-  local source, document, slots, free = job.source, job.document, job.slots, {}
-  source:at()
-  local entities, freeIds = source:array(document.entities, "entities"), source:array(document.free, "free")
-  local most = #entities + #freeIds + MOST_UNLISTED_SLOTS
-  local count = source:integer(document.slots or 0, "slots", 0, most)
-  local function slotOf(value, key)
-    local id = source:id(value, key)
-    local slot = id & SLOT_BITS
-    if slot > most then source:fail("bad_file", ("the id %d is too high for a save of this size"):format(id), key) end
-    if slot > count then count = slot end
-    return slot, id >> 32
-  end
-  local stray = core.findStray(entities, ENTITY)
-  if stray then
-    source:at("entities", stray)
-    source:record(entities[stray], ENTITY)
-  end
-  for i = 1, #entities do
-    source:at("entities", i)
-    local slot, generation = slotOf(entities[i].id, "id")
-    if slots[slot] then source:fail("bad_file", "another entity has this id, or its low 32 bits", "id") end
-    slots[slot] = LIVE | generation
-  end
+local function readFreeSlots(job)
+  local source, slots, free = job.source, job.slots, {}
   source:at "free"
-  for i, id in ipairs(freeIds) do
-    local slot, generation = slotOf(id, i)
+  for i, id in ipairs(source:array(job.document.free)) do
+    local slot, generation = takeSlot(job, id, i)
     if not slots[slot] then
       slots[slot], free[#free + 1] = generation, slot
     end
   end
-  for slot = 1, count do
+  local most = job.listed + MOST_UNLISTED_SLOTS
+  source:at(job.highestList, job.highestIndex)
+  if job.highest > most then source:fail("bad_file", "the id is too high for a save of this size") end
+  source:at()
+  for slot = 1, math.max(job.highest, source:integer(job.document.slots or 0, "slots", 0, most)) do
     slots[slot] = slots[slot] or layout.LAST_GENERATION
   end
   return free
@@ -238,9 +240,7 @@ local function readEdges(job, index, slot, name, edges)
   for i, edge in ipairs(source:array(edges)) do
     source:at("entities", index, "relationships", name, i)
     local target = source:id(source:record(edge, EDGE).target, "target")
-    if not isListed(job, target) then
-      source:fail("bad_file", ("entity %d is not in the save"):format(target), "target")
-    end
+    if not isListed(job, target) then job.awaited[#job.awaited + 1] = { target, index, name, i } end
     job.builder:addEdge(binding, index, i, slot, target & SLOT_BITS, edge.edge)
   end
 end
@@ -259,23 +259,57 @@ local function readIncoming(job, index, slot, name, ids)
   if binding then Builder.orderSources(binding, slot, ranks) end
 end
 
+--- Reads the `relationships` or the `incoming` of an entity.
+---@param job relics.saves.Import
+---@param index integer
+---@param slot integer
+---@param entity table
+---@param section string
+---@param read function
+local function readLists(job, index, slot, entity, section, read)
+  job.source:at("entities", index)
+  for name, list in pairs(job.source:object(entity[section], section)) do
+    read(job, index, slot, name, list)
+  end
+end
+
+---@param job relics.saves.Import
+---@param entities any[]
+---@param before integer How many have been read already.
+local function readSomeEntities(job, entities, before)
+  local source, builder, slots, stray = job.source, job.builder, job.slots, core.findStray(entities, ENTITY)
+  for i = 1, #entities do
+    local entity, index = entities[i], before + i
+    source:at("entities", index)
+    if i == stray then source:record(entity, ENTITY) end
+    local slot, generation = takeSlot(job, entity.id, "id")
+    if slots[slot] then source:fail("bad_file", "another entity has this id, or its low 32 bits", "id") end
+    slots[slot] = LIVE | generation
+    local prefab = entity.prefab ~= nil and entity.prefab ~= json.null and source:name(entity.prefab, "prefab") or nil
+    builder:addEntity(index, slot, prefab, source:object(entity.components, "components"))
+    if entity.relationships ~= nil then readLists(job, index, slot, entity, "relationships", readEdges) end
+    if entity.incoming ~= nil then readLists(job, index, slot, entity, "incoming", readIncoming) end
+  end
+end
+
 ---@param job relics.saves.Import
 local function readEntities(job)
-  local source, builder, entities = job.source, job.builder, job.document.entities
-  local function each(index, slot, section, read)
-    source:at("entities", index)
-    for name, list in pairs(source:object(entities[index][section], section)) do
-      read(job, index, slot, name, list)
+  local source, entities, count = job.source, job.document.entities, 0
+  source:at "entities"
+  if type(entities) == "function" then
+    for some in entities do
+      readSomeEntities(job, some, count)
+      count = count + #some
     end
+  else
+    readSomeEntities(job, source:array(entities), 0)
   end
-  for i = 1, #entities do
-    local entity = entities[i]
-    local slot, prefab = entity.id & SLOT_BITS, entity.prefab
-    source:at("entities", i)
-    prefab = prefab ~= nil and prefab ~= json.null and source:name(prefab, "prefab") or nil
-    builder:addEntity(i, slot, prefab, source:object(entity.components, "components"))
-    if entity.relationships ~= nil then each(i, slot, "relationships", readEdges) end
-    if entity.incoming ~= nil then each(i, slot, "incoming", readIncoming) end
+  for _, edge in ipairs(job.awaited) do
+    local target, index, name, i = table.unpack(edge)
+    source:at("entities", index, "relationships", name, i)
+    if not isListed(job, target) then
+      source:fail("bad_file", ("entity %d is not in the save"):format(target), "target")
+    end
   end
 end
 
@@ -302,28 +336,29 @@ local UNDESCRIBED = { names = {}, droppable = {} }
 return function(world, source, document, skip)
   checkVersion(source, document)
   local clocks, types = readClocks(source, document), readTypes(source, document)
-  local job = { source = source, document = document, slots = {}, shared = {} }
-  local free = readSlots(job)
+  local job = { source = source, document = document, slots = {}, listed = 0, highest = 0, awaited = {}, shared = {} }
+  local decode
+  job.builder = Builder.new(source, {
+    savedType = function(name) return types[name] or UNDESCRIBED, types[name] and types[name].role == "shared" end,
+    entity = function(value, key) return source:id(value, key) end,
+    any = function(value, key) return decode(value, key) end,
+    locateComponent = function(name, place) source:at("entities", place, "components", name) end,
+    locateEdge = function(name, place, index) source:at("entities", place, "relationships", name, index, "edge") end,
+    findShared = function(binding, value) return findShared(job, binding, value) end,
+  }, skip)
+  readShared(job)
+  readPrefabs(job)
+  readEntities(job)
+  local free = readFreeSlots(job)
   source:at()
-  local decode = tags.decoder(
+  decode = tags.decoder(
     world,
     source,
     source:array(document.tables, "tables"),
     function(id) return isListed(job, id) end
   )
-  job.builder = Builder.new(source, {
-    savedType = function(name) return types[name] or UNDESCRIBED, types[name] and types[name].role == "shared" end,
-    entity = function(value, key) return source:id(value, key) end,
-    any = decode,
-    locateComponent = function(name, place) source:at("entities", place, "components", name) end,
-    locateEdge = function(name, place, index) source:at("entities", place, "relationships", name, index, "edge") end,
-    findShared = function(binding, value) return findShared(job, binding, value) end,
-  }, skip)
   source:at()
   local resources = decode(document.resources == nil and {} or document.resources, "resources", true)
-  readShared(job)
-  readPrefabs(job)
-  readEntities(job)
   local content = job.builder:finish(clocks, job.slots, free)
   content.resources, content.once = resources, readOnce(source, document)
   return content

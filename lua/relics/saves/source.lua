@@ -19,13 +19,20 @@ Source.__index = Source
 ---@return relics.saves.Source
 function Source.new(label, text) return setmetatable({ label = label, text = text, path = {} }, Source) end
 
---- Decodes the text.
+--- Decodes the text. If its member `long` is an array, that becomes a function that gives a few items at a time.
 ---@param order integer How many outer levels keep the order of their keys.
+---@param long? string
 ---@return any
-function Source:decode(order)
-  local document, problem = json.decode(self.text, { order = order, unique = true })
-  if document == nil then native.raise("bad_file", ("%s, %s"):format(self.label, problem)) end
-  return document
+function Source:decode(order, long)
+  local function checked(value, problem)
+    if problem then native.raise("bad_file", ("%s, %s"):format(self.label, problem)) end
+    return value
+  end
+  local options = { order = order, unique = true }
+  if not long then return checked(json.decode(self.text, options)) end
+  local document, problem, nextItems = json.decodeInParts(self.text, long, options)
+  if nextItems then document[long] = function() return checked(nextItems()) end end
+  return checked(document, problem)
 end
 
 --- Moves to the object that up to six keys lead to.
@@ -56,6 +63,7 @@ end
 ---@param value any
 ---@return string
 function Source.show(value)
+  if type(value) == "function" then return "an array" end
   if type(value) == "table" then return json.isArray(value) and "an array" or "an object" end
   if type(value) == "string" then value = value:sub(1, 60) end
   return value == nil and "nothing" or json.encode(value, { bare = true, lossy = true })

@@ -40,7 +40,7 @@ describe("an edited JSON save", function()
     ['"ahoy"'] = { '"ahoy",', "bad_file", "trailing comma" },
     ['"slots"'] = { '// mine\n"slots"', "bad_file", "comment" },
     ['"slots": 5'] = { '"slots": 4000000000', "bad_file", "an integer from 0" },
-    ['{"id": 4,'] = { '{"id": 4000000000,', "bad_file", "too high" },
+    ['{"id": 3,'] = { '{"id": 4000000000,', "bad_file", "too high" },
     ['{"target": 4,'] = { '{"target": 44,', "bad_file", "entity 44 is not in the save" },
     ['"$float"'] = { '"$flaot"', "bad_file", "'$float'" },
     ['"call": "ahoy"'] = { '"call": "ahoy", "call": "ho"', "bad_file", "twice" },

@@ -83,6 +83,26 @@ describe("relics.json", function()
     assert.is_nil(json.member(text:sub(1, -2), "a"))
   end)
 
+  it("decodes a long array in parts, and still checks all of it", function()
+    local function sum(text)
+      local value, problem, nextItems = json.decodeInParts(text, "list")
+      local total, items = value and value.first, {}
+      while items and not problem do
+        items, problem = nextItems()
+        for _, item in ipairs(items or {}) do
+          total = total + item
+        end
+      end
+      return problem or total
+    end
+    local ones = ("1,\n"):rep(255)
+    assert.equal(5, sum '{"list": [], "first": 5}')
+    assert.equal(1027, sum('{"first": 5, "list": [' .. ones:rep(4) .. "2]}"))
+    assert.matches("line 256: expected comma", sum('{"first": 5, "list": [' .. ones .. "1 2]}"))
+    assert.matches("line 256: a trailing comma", sum('{"first": 5, "list": [' .. ones .. "1,]}"))
+    assert.matches("line 256: a comment", sum('{"list": [' .. ones .. '1], // c\n"first": 5}'))
+  end)
+
   it("refuses to write what JSON cannot hold", function()
     local cycle = {}
     cycle[1] = cycle
