@@ -19,7 +19,8 @@ void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uin
     int extras = call->each->extras;
     int handles = call->where + 1;
     int cursors = call->where + 2;
-    int count = 1 + (int)loop->yield_count + extras;
+    int yields = (int)loop->yield_count;
+    int count = 1 + yields + extras;
     if (!loop->has_cursors) {
         prepare_rows(L, call);
     }
@@ -30,9 +31,11 @@ void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uin
             continue;
         }
         lua_pushvalue(L, EACH_FUNCTION);
-        if (call->ignores_entity) {
+        if (call->ignores_entity && loop->plain) {
             lua_pushnil(L);
-            rlua_loop_push_yields(L, loop, cursors);
+            for (int i = 0; i < yields; i++) {
+                lua_pushvalue(L, cursors + i);
+            }
         } else {
             rlua_loop_push_row(L, loop, handles, cursors);
         }

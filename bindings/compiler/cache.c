@@ -67,7 +67,9 @@ static void push_new_record(const rlua_bench *bench, int routine, int owner, int
     lua_rawseti(L, records, 1);
 
     rlua_record *record = lua_newuserdatauv(L, sizeof *record, 1);
-    *record = (rlua_record){.family = push_family(bench, routine), .balance = RLUA_FULL_BALANCE};
+    *record = (rlua_record){.family = push_family(bench, routine),
+                            .balance = RLUA_FULL_BALANCE,
+                            .owed = !rlua_test(L, owner, RLUA_QUERY)};
     lua_setiuservalue(L, -2, 1);
     lua_pushvalue(L, routine);
     lua_pushvalue(L, -2);
@@ -123,11 +125,12 @@ bool rlua_acquire(rlua_bench *bench, int index, bool insist) {
             return true;
         }
     }
-    if (insist || family->compilations < FREE_COMPILATIONS || family->debt == 0) {
+    if (insist || record->owed || family->compilations < FREE_COMPILATIONS || family->debt == 0) {
         const rlua_kernel *kernel =
             rlua_compile_kernel(bench, family->compilations >= STRICT_VARIANTS);
         record->variant = (int)(family->compilations++ % VARIANTS);
 
+        record->owed = false;
         family->debt = (uint64_t)kernel->size * ROWS_FOR_A_NODE;
         lua_pushvalue(L, -1);
         lua_setiuservalue(L, kernels, record->variant + 1);

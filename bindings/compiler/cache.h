@@ -14,6 +14,7 @@ typedef struct rlua_record {
     rlua_family *family; /* Its user value. */
     int variant;         /* The one that last served. */
 
+    bool owed;        /* A system gets a first kernel however many its family has had. */
     int refusals;     /* Runs in a row that found that no row can be a kernel. */
     int64_t balance;  /* What kernels have saved lately, less what they have cost. */
     uint64_t resting; /* Rows to interpret before trying again. */

@@ -143,8 +143,10 @@ static void keep_types(rlua_compiler *c) {
 static rl_blueprint keep_parts(rlua_compiler *c) {
     rlua_kernel *kernel = c->bench.kernel;
     rlua_pass *pass = c->pass;
- for (int i = 1; i < pass->source_count; i++) { pass->sources[i].optional = pass->reaches[i].found != RL_ALWAYS; }
- rl_blueprint parts = {
+    for (int i = 1; i < pass->source_count; i++) {
+        pass->sources[i].optional = pass->reaches[i].found != RL_ALWAYS;
+    }
+    rl_blueprint parts = {
         .sources = rl_arena_copy(c->lasting, pass->sources,
                                  (size_t)pass->source_count * sizeof(rl_source)),
         .lookups = RL_TAKE(c->lasting, rl_lookup, pass->lookup_count),

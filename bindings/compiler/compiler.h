@@ -55,6 +55,8 @@ typedef struct rlua_search {
     rl_ref region, probe;
 } rlua_search;
 
+typedef struct rlua_temporary rlua_temporary;
+
 enum { RLUA_MAX_INPUTS = 2048, RLUA_MAX_CELLS = 32, RLUA_MAX_SOURCES = 96, RLUA_MAX_LOOKUPS = 32 };
 
 /* What each pass starts afresh. */
@@ -66,7 +68,8 @@ typedef struct rlua_pass {
     int first_lack, last_exit; /* Sites, plus one: of a thing not compiled; that left no row. */
     int accesses;              /* Of fields: four for one that every row makes, else one. */
     int last_line;             /* Of a read through another entity. */
-    int source_count, variable_count, lookup_count;
+    int source_count, variable_count, lookup_count, temporary_count;
+    rlua_temporary *temporaries;
     rl_source sources[RLUA_MAX_SOURCES];
     rlua_reach reaches[RLUA_MAX_SOURCES];
     rlua_variable *variables;
@@ -147,6 +150,17 @@ void rlua_assign(rlua_compiler *c, rlua_symbol object, rlua_symbol key, rlua_sym
 
 /* The text of a string that is the same in all rows and runs; else NULL. */
 const char *rlua_constant_text(rlua_compiler *c, rlua_symbol value);
+
+/* The anchor of a key that is a constant string or integer; else 0. */
+int rlua_anchor_key(rlua_compiler *c, const rlua_case *key);
+
+/* temporaries.c */
+
+rlua_symbol rlua_new_temporary(rlua_compiler *c);
+rlua_symbol rlua_read_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol key);
+void rlua_write_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol key,
+                          rlua_symbol value);
+rlua_symbol rlua_temporary_length(rlua_compiler *c, const rlua_case *object);
 
 /* accumulators.c */
 

@@ -412,7 +412,7 @@ static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol li
     static const char reason[] = "assigns an array field something other than a list of its length";
     const rl_field *field = field_of(c, array);
     int table = rlua_uniform_of(c, list, RLUA_FORM_TABLE);
-    if (table < 0 && !rlua_only(c, list, RLUA_IS_ARRAY)) {
+    if (table < 0 && !rlua_only(c, list, RLUA_IS_ARRAY) && !rlua_only(c, list, RLUA_IS_TEMPORARY)) {
         rlua_exit(c, reason);
         return;
     }

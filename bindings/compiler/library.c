@@ -170,9 +170,11 @@ static rlua_list call_subtype(rlua_compiler *c, rlua_list arguments, int detail)
 
 static rlua_symbol type_of_case(rlua_compiler *c, const rlua_case *subject, const void *context) {
     static const char *const names[] = {
-        [RLUA_IS_NIL] = "nil",       [RLUA_IS_BOOLEAN] = "boolean", [RLUA_IS_NUMBER] = "number",
-        [RLUA_IS_STRING] = "string", [RLUA_IS_ENTITY] = "userdata", [RLUA_IS_BUILTIN] = "function",
-        [RLUA_IS_FOUND] = "table",   [RLUA_IS_VIEW] = "userdata",   [RLUA_IS_ARRAY] = "userdata",
+        [RLUA_IS_NIL] = "nil",         [RLUA_IS_BOOLEAN] = "boolean",
+        [RLUA_IS_NUMBER] = "number",   [RLUA_IS_STRING] = "string",
+        [RLUA_IS_ENTITY] = "userdata", [RLUA_IS_BUILTIN] = "function",
+        [RLUA_IS_FOUND] = "table",     [RLUA_IS_VIEW] = "userdata",
+        [RLUA_IS_ARRAY] = "userdata",  [RLUA_IS_TEMPORARY] = "table",
     };
     const char *name = names[subject->kind];
     if (subject->kind == RLUA_IS_UNIFORM) {

@@ -13,5 +13,6 @@ bindings_sources += files(
   'specialise.c',
   'symbol.c',
   'tables.c',
+  'temporaries.c',
   'uniforms.c',
 )

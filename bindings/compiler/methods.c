@@ -121,6 +121,26 @@ static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
     return rlua_one(c, result);
 }
 
+/* What is drawn for a row that exits is never used. So a path that an earlier draw has thinned only
+ * by exits can do with a mask from before that draw. */
+static rl_ref drawing_rows(rlua_compiler *c) {
+    rl_dag *dag = c->dag;
+    rl_ref path = rlua_path(c);
+    if (!rl_node_of(dag, path)->drawn) {
+        return path;
+    }
+    rl_ref most = rl_or(dag, path, c->pass->exited);
+    c->work += (int)dag->count / 8;
+    for (rl_ref ref = RL_ALWAYS; ref < dag->count; ref++) {
+        const rl_node *node = rl_node_of(dag, ref);
+        if (node->sort == RL_MASK && !node->drawn && rl_implies(dag, path, ref) &&
+            rl_implies(dag, ref, most)) {
+            return ref;
+        }
+    }
+    return path;
+}
+
 static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) {
     static const char reason[] = "asks world:random for a range that is empty or not whole";
     rl_dag *dag = c->dag;
@@ -140,7 +160,7 @@ static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) 
         draw.range = (rl_range){rl_node_of(dag, draw.in[1])->range.low,
                                 rl_node_of(dag, draw.in[2])->range.high};
     }
-    draw.in[0] = rlua_path(c);
+    draw.in[0] = drawing_rows(c);
     for (int k = 0; k < RL_OPERANDS; k++) {
         if (rl_node_of(dag, draw.in[k])->drawn) {
             rlua_exit(c, "draws a random number that depends on an earlier one");

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum { MAX_KNOWN = 64, NAME_SIZE = 32, RECENT = 32 };
-enum { BY_CLOSURE = 1, BY_BYTECODE, RECENTLY_MADE, KNOWLEDGE_VALUES = RECENTLY_MADE };
+enum { BY_BYTECODE = 1, RECENTLY_MADE, KNOWLEDGE_VALUES = RECENTLY_MADE };
 
 typedef struct knowledge {
     struct {
@@ -17,7 +17,7 @@ typedef struct knowledge {
     unsigned made;
 } knowledge;
 
-static const char knowledge_key = 0;
+static const char knowledge_key = 0, routines_key = 0;
 
 static void *supply(void *context, size_t size) {
     const rlua_arena *arena = context;
@@ -42,8 +42,7 @@ static knowledge *push_knowledge(lua_State *L) {
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &knowledge_key) == LUA_TNIL) {
         lua_pop(L, 1);
         memset(lua_newuserdatauv(L, sizeof(knowledge), KNOWLEDGE_VALUES), 0, sizeof(knowledge));
-        push_weak_table(L, "k");
-        lua_setiuservalue(L, -2, BY_CLOSURE);
+
         push_weak_table(L, "v");
         lua_setiuservalue(L, -2, BY_BYTECODE);
         lua_newtable(L);
@@ -61,9 +60,12 @@ static knowledge *knowledge_of(lua_State *L) {
 }
 
 void rlua_push_routines(lua_State *L) {
-    push_knowledge(L);
-    lua_getiuservalue(L, -1, BY_CLOSURE);
-    lua_remove(L, -2);
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &routines_key) == LUA_TNIL) {
+        lua_pop(L, 1);
+        push_weak_table(L, "k");
+        lua_pushvalue(L, -1);
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &routines_key);
+    }
 }
 
 /* Lua's functions. */

@@ -6,7 +6,7 @@
 #include "cache.h"
 
 enum {
-    STRETCH = 4096,    /* Rows between looks at the debug hook. */
+    STRETCH = 16384,   /* Rows between looks at the debug hook. */
     LEAST_WINDOW = 16, /* The fewest rows worth computing ahead of a likely exit. */
     PATIENCE = 64,     /* Runs without a kernel before it is looked for less often. */
     TRIAL_BALANCE = 4000,

@@ -374,6 +374,8 @@ static rlua_symbol load(const activation *f, rlua_instruction in) {
         return rlua_index(c, get(f, in.b), integer(f, in.c));
     case OP_GETFIELD:
         return rlua_index(c, get(f, in.b), constant(f, in.c));
+    case OP_NEWTABLE:
+        return rlua_new_temporary(c);
     case OP_NOT:
         return rlua_boolean(c, rl_not(c->dag, rlua_truth(c, get(f, in.b))));
     case OP_LEN:
@@ -383,6 +385,14 @@ static rlua_symbol load(const activation *f, rlua_instruction in) {
             return compute(f, in);
         }
         return (rlua_symbol){0};
+    }
+}
+
+static void set_list(const activation *f, rlua_instruction in) {
+    int before = in.c + (in.k ? rlua_decode(f->code->code[f->pc + 1]).ax * 256 : 0);
+    rlua_list items = gather(f, in.a + 1, in.b ? in.b + 1 : 0);
+    for (int i = 0; i < items.count; i++) {
+        rlua_assign(f->c, get(f, in.a), integer(f, before + i + 1), items.values[i]);
     }
 }
 
@@ -400,6 +410,9 @@ static bool store(const activation *f, rlua_instruction in) {
         return true;
     case OP_SETI:
         rlua_assign(c, get(f, in.a), integer(f, in.b), stored(f, in));
+        return true;
+    case OP_SETLIST:
+        set_list(f, in);
         return true;
     case OP_SETFIELD:
         rlua_assign(c, get(f, in.a), constant(f, in.b), stored(f, in));
@@ -486,9 +499,7 @@ static void execute(activation *f, rlua_instruction in) {
     case OP_VARARGPREP:
     case OP_CLOSE: /* Whatever made something to close has exited. */
         break;
-    case OP_NEWTABLE:
-        rlua_exit(f->c, "builds a table");
-        break;
+
     case OP_CONCAT:
         rlua_exit(f->c, "joins strings");
         break;

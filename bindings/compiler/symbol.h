@@ -32,14 +32,15 @@ typedef enum rlua_kind {
     RLUA_IS_CARRIED, /* Accumulator `index` after `part` of its steps, then `pending`. */
     RLUA_IS_TANGLED, /* Too many cases to follow. */
     /* The rest are objects. */
-    RLUA_IS_ENTITY,  /* `node` is its id. */
-    RLUA_IS_UNIFORM, /* Input `index`: a table, a function, a type, the world or something opaque.
-                      */
-    RLUA_IS_BUILTIN, /* A function that the compiler knows, numbered `index`. */
-    RLUA_IS_FOUND,   /* The table at step `part` of lookup `index`. */
-    RLUA_IS_OPAQUE,  /* Some other object that a lookup found. */
-    RLUA_IS_VIEW,    /* Of source `index`. */
-    RLUA_IS_ARRAY,   /* Field `part` of source `index`. */
+    RLUA_IS_ENTITY,    /* `node` is its id. */
+    RLUA_IS_UNIFORM,   /* Input `index`: a table, a function, a type, the world or something opaque.
+                        */
+    RLUA_IS_BUILTIN,   /* A function that the compiler knows, numbered `index`. */
+    RLUA_IS_FOUND,     /* The table at step `part` of lookup `index`. */
+    RLUA_IS_TEMPORARY, /* A table that the function has built, numbered `index`. */
+    RLUA_IS_OPAQUE,    /* Some other object that a lookup found. */
+    RLUA_IS_VIEW,      /* Of source `index`. */
+    RLUA_IS_ARRAY,     /* Field `part` of source `index`. */
 } rlua_kind;
 
 typedef struct rlua_case {

@@ -4,7 +4,7 @@
 
 #define INDEXABLE                                                                                  \
     (1U << RLUA_IS_ENTITY | 1U << RLUA_IS_UNIFORM | 1U << RLUA_IS_FOUND | 1U << RLUA_IS_VIEW |     \
-     1U << RLUA_IS_ARRAY)
+     1U << RLUA_IS_ARRAY | 1U << RLUA_IS_TEMPORARY)
 
 typedef struct access {
     const char *name;
@@ -22,8 +22,7 @@ const char *rlua_constant_text(rlua_compiler *c, rlua_symbol value) {
     return text && strlen(text) == only->text.length ? text : NULL;
 }
 
-/* The anchor of a constant key, or 0. */
-static int anchor_of(rlua_compiler *c, const rlua_case *key) {
+int rlua_anchor_key(rlua_compiler *c, const rlua_case *key) {
     if (key->kind == RLUA_IS_STRING) {
         return key->text.bytes ? rlua_anchor_text(c, key->text) : 0;
     }
@@ -160,7 +159,7 @@ static rlua_symbol read_input(rlua_compiler *c, int input, const char *name) {
 static rlua_symbol index_by_case(rlua_compiler *c, const rlua_case *key, const void *context) {
     const access *wanted = context;
     const rlua_case *table = wanted->table;
-    int anchor = anchor_of(c, key);
+    int anchor = rlua_anchor_key(c, key);
     if (table->kind == RLUA_IS_FOUND && anchor) {
         return follow_hop(c, table->index, (rlua_hop){table->part, RLUA_BY_ANCHOR, anchor});
     }
@@ -207,6 +206,9 @@ static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const v
     if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
         return rlua_read_field(c, object, wanted.key);
     }
+    if (object->kind == RLUA_IS_TEMPORARY) {
+        return rlua_read_temporary(c, object, wanted.key);
+    }
     if (object->kind == RLUA_IS_ENTITY || form == RLUA_FORM_WORLD) {
         return method(c, form == RLUA_FORM_WORLD ? "world" : "entity", wanted.key);
     }
@@ -252,7 +254,11 @@ rlua_symbol rlua_index(rlua_compiler *c, rlua_symbol object, rlua_symbol key) {
 static rlua_symbol length_of_case(rlua_compiler *c, const rlua_case *object, const void *context) {
     const char *name = context;
     if (object->kind == RLUA_IS_ARRAY) {
-        return rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, rlua_element_count(c, object))));
+        return rlua_numeric(c,
+                            rlua_from_integer(rl_integer(c->dag, rlua_element_count(c, object))));
+    }
+    if (object->kind == RLUA_IS_TEMPORARY) {
+        return rlua_temporary_length(c, object);
     }
     if (object->kind == RLUA_IS_FOUND) {
         return follow_hop(c, object->index, (rlua_hop){object->part, RLUA_BY_LENGTH, 0});
@@ -275,6 +281,10 @@ static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const 
     const access *wanted = context;
     if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
         rlua_write_field(c, object, wanted->key, wanted->value);
+        return rlua_nil();
+    }
+    if (object->kind == RLUA_IS_TEMPORARY) {
+        rlua_write_temporary(c, object, wanted->key, wanted->value);
         return rlua_nil();
     }
     const char *text = rlua_constant_text(c, wanted->key);

@@ -116,8 +116,9 @@ static void fuse(const lowering *l, rl_node *node) {
     } else if (node->op == RL_OP_FMAX && (inner = absorbable(l, node->in[0], RL_OP_FMIN))) {
         become(node, RL_OP_CLAMP, inner[0], inner[1], node->in[1], RL_NONE);
     } else if (node->op == RL_OP_STORE_F32 &&
-               (inner = absorbable(l, node->in[1], RL_OP_ROUND_F32)) && l->dag->nodes[inner[0]].op != RL_OP_LANE) { /* A lane may be overwritten first. */
- node->in[1] = inner[0];
+               (inner = absorbable(l, node->in[1], RL_OP_ROUND_F32)) &&
+               l->dag->nodes[inner[0]].op != RL_OP_LANE) { /* A lane may be overwritten first. */
+        node->in[1] = inner[0];
     }
 }
 
@@ -353,7 +354,8 @@ static void find_shortcuts(const lowering *l) {
     program->in_place = true;
     for (uint32_t position = 0; position < program->direct_count; position++) {
         rl_ref ref = l->order[position];
-        program->in_place &= l->usages[ref].home_lane && l->dag->nodes[ref].op != RL_OP_SELECT && (*l->ops)[l->dag->nodes[ref].op];
+        program->in_place &= l->usages[ref].home_lane && l->dag->nodes[ref].op != RL_OP_SELECT &&
+                             (*l->ops)[l->dag->nodes[ref].op];
     }
     for (uint32_t i = 0; i < program->link_count; i++) {
         program->in_place &= !program->parts.sources[program->links[i].source].optional;
@@ -406,7 +408,8 @@ rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
         }
     }
     place_leaves_and_uniforms(&l);
-    place_steps(&l); find_shortcuts(&l);
+    place_steps(&l);
+    find_shortcuts(&l);
     program->slots = reserve(program, program->slot_count * sizeof(void *));
     return program;
 }

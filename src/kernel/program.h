@@ -37,7 +37,7 @@ typedef struct rl_source {
     const relics_type *type;
     int yield; /* The query's term for it, or -1. */
     bool located, written;
- bool optional; /* Some tables may lack it. */
+    bool optional;   /* Some tables may lack it. */
     uint32_t places; /* Where in a frame's memory its places are. */
 } rl_source;
 
@@ -157,7 +157,7 @@ typedef struct rl_program {
     uint16_t *input_slots; /* 0 for an input that nothing uses. */
     uint32_t setup_count, step_count, late, link_count, slot_count, assumption_count;
     uint32_t direct_count; /* The steps without the last few, which a direct block does not need. */
- size_t frame_size;
+    size_t frame_size;
     uint32_t slots,
         nowhere;       /* Offsets in a frame: of its slots, and of a stand-in for absent lanes. */
     uint32_t cost;     /* Of a group of rows, in additions. */
@@ -168,8 +168,8 @@ typedef struct rl_program {
     bool draws;        /* It takes random numbers. */
     bool fragile;      /* What it has computed does not outlast an exit. */
     bool roams;        /* It reads other entities or shared values. */
-    bool in_place; /* It works in the lanes alone, so a direct block may be of any length. */
- bool splittable;   /* Threads may share its rows. */
+    bool in_place;     /* It works in the lanes alone, so a direct block may be of any length. */
+    bool splittable;   /* Threads may share its rows. */
 } rl_program;
 
 /* Orders, fuses and allocates the nodes that matter. The program and all of `parts` must come from

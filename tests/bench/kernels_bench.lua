@@ -78,6 +78,9 @@ end
 
 -- Gameplay, beside the same function called on plain Lua tables.
 
+-- So few that they stay in the cache, wherever the allocator has put them.
+local PLAIN = 500
+
 local Health = relics.component("Health", { now = 0, most = 100, regeneration = 2, poison = 0 })
 local Shield = relics.component("Shield", { charge = 0, rate = 5 })
 local Walker = relics.component("Walker", { leg = relics.field.i32(1), speed = 60 })
@@ -93,7 +96,7 @@ local function plainCopy(type, view)
 end
 
 --- Adds a row for `case.each` over two terms. `case.dress(entity, i, world)` gives an entity its components, and
---- `case.second(entity)`, if given, finds the plain table for the second term.
+--- `case.owner(entity)`, if given, finds the entity that has the second.
 local function gameplay(case)
   local function run()
     local world <close>, entities = crowd.world()
@@ -102,12 +105,14 @@ local function gameplay(case)
     for i, entity in ipairs(entities) do
       case.dress(entity, i, world)
       local owner = case.owner and case.owner(entity) or entity
-      shared[owner] = shared[owner] or owner:has(second) and plainCopy(second, owner:get(second))
-      firsts[i], seconds[i] = plainCopy(first, entity:get(first)), shared[owner]
+      if i <= PLAIN then
+        shared[owner] = shared[owner] or owner:has(second) and plainCopy(second, owner:get(second))
+        firsts[i], seconds[i] = plainCopy(first, entity:get(first)), shared[owner]
+      end
     end
     local tick, system = ticker(world, world:query(first, case.term or second), each)
     local function plain()
-      for i = 1, SIZE do
+      for i = 1, PLAIN do
         each(i, firsts[i], seconds[i], DT)
       end
     end
@@ -115,13 +120,13 @@ local function gameplay(case)
       tick()
       plain()
     end
-    for i, entity in ipairs(entities) do
-      for name, value in pairs(firsts[i]) do
-        assert(entity:read(first, name) == value, "the two sides disagree")
+    for i, copy in ipairs(firsts) do
+      for name, value in pairs(copy) do
+        assert(entities[i]:read(first, name) == value, "the two sides disagree")
       end
     end
     local ours, theirs = measure.seconds(tick, plain)
-    return theirs / ours, ("%s, %s"):format(measure.each(ours, SIZE), system:stats().mode)
+    return theirs / PLAIN / (ours / SIZE), ("%s, %s"):format(measure.each(ours, SIZE), system:stats().mode)
   end
   table.insert(rows, { name = case.name, unit = "times faster than Lua tables", atLeast = case.atLeast, run = run })
 end

@@ -87,6 +87,16 @@ describe("a kernel", function()
     assert.equal(entities[2], second.friend)
   end)
 
+  it("does without the tables that it builds for itself", function()
+    local function scaled(v, by) return { x = v.x * by, y = v.y * by } end
+    check(function(_, b)
+      local v = scaled(b, 2)
+      if v.x > 10 then v.x = 10 end
+      b.slots = { v.x, 0, #{ 1, 2 } }
+      b.x = b.slots[1] + b.slots[3]
+    end, function(i) return math.min(i * 2, 10) + 2 end)
+  end)
+
   local function armEven(world, entities)
     for i = 2, SIZE, 2 do
       entities[i]:set(Armour { value = 1000 }, Marked)

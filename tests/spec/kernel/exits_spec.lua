@@ -29,9 +29,9 @@ describe("an exit", function()
     local seen
     assertCompiled(tick(world, function(_, b)
       b.y = 1
-      if b.x == 50 then seen = { entities[49]:read(Body, "y"), entities[51]:read(Body, "y") } end
+      if b.x == 50 then seen = table.pack(entities[49]:read(Body, "y"), entities[51]:read(Body, "y")) end
     end), 1)
-    assert.same({ 1, -12.75 }, seen)
+    assert.same({ 1, -12.75, n = 2 }, seen)
   end)
 
   it("can change a variable, a later row, and which rows match", function()
@@ -66,6 +66,17 @@ describe("an exit", function()
       results[compile] = column(world, "y")
     end
     assert.same(results.never, results.auto)
+  end)
+
+  it("on a random number leaves later draws in the kernel", function()
+    local world <close> = support.world(1000)
+    local taken = {}
+    local stats = tick(world, function(_, b)
+      if world:random() < 0.01 then table.insert(taken, b.x) end
+      b.y = world:random()
+    end)
+    assert.is_true(#taken > 0)
+    assertCompiled(stats, #taken)
   end)
 
   it("raises the interpreter's error, with the rows before it written", function()
@@ -122,7 +133,7 @@ describe("a function", function()
 
   local REASONS = {
     ["joins strings"] = "b.state = b.state .. '!'",
-    ["builds a table"] = "local t = { b.x }",
+    ["makes a value of KernelBody"] = "local value = Body { x = 1 }",
     ["calls entity:despawn"] = "e:despawn()",
     ["calls math.random; world:random can be compiled"] = "b.x = math.random()",
     ["uses KernelBody.notes, which holds any Lua value"] = "b.notes = 1",
@@ -135,9 +146,9 @@ describe("a function", function()
   }
   for reason, code in pairs(REASONS) do
     it("that " .. reason .. " is interpreted, and says so", function()
-      local source = "local log, n, proxy = {}, 0, setmetatable({}, { __index = os.clock })\nreturn function(e, b)\n%s\nend"
+      local source = "local Body, log, n, proxy = ..., {}, 0, setmetatable({}, { __index = os.clock })\nreturn function(e, b)\n%s\nend"
       local world <close> = support.world(3)
-      local stats = tick(world, load(source:format(code))())
+      local stats = tick(world, load(source:format(code))(Body))
       assert.same({ "interpreted", 3, 3, reason }, { stats.mode, stats.rows, stats.line, stats.reason })
     end)
   end

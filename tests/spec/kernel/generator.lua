@@ -47,6 +47,8 @@ local RULES = {
     "math.min($number, $number)", "math.max(0, $number)", "math.floor($number)", "math.ceil($number)",
     "(math.modf($number))", "($bool and $number or $number)", "($helper($number, $number))", "$lookup", "$risky",
     "math.max($helper($number, $number))", "object:twice($number)", "first($number, $bool)",
+    "({ $number, $helper($number, $number) })[3]", "#{ $number, $number, x = $bool }", "length(vector($number, $number))",
+    "(a.list[$narrowField % 5] or $number)",
   },
   lookup = {
     "PATH[$int % #PATH + 1].$xOrY", "(MIXED[$narrowField % 9] or $number)", "GRID[$int % 3 + 1][$int % 2 + 1]",
@@ -74,7 +76,7 @@ local RULES = {
     "victim():remove(M)", "e:remove(Optional)", "victim():set(Optional { x = 4 })", "victim():set(Extra)",
     "world:emit(Ping { value = $float })", "note(world:random(100))", "world:spawn(A, M)", "a.y = 7 note()",
     "turns = turns % 3 + 1 note()", "victim():remove(Bond)", "helper1, helper2 = helper2, helper1", "held.x = $float",
-    "watch()", "note(changes())", "if $rare then error('at ' .. a.u16) end", "total = 0 note()", "$outreach",
+    "watch()", "note(changes())", "if $rare then error('at ' .. a.u16) end", "total = 0 note()", "$outreach", "note(t.x, t.y)",
   },
   accumulate = {
     "total = total + $float", "total = $number + total", "total = total - $number + $number", "count = count + 1",
@@ -82,14 +84,15 @@ local RULES = {
     "best = math.min(best, $float, $number)", "do local v = $number if v $comparison best then best = v end end",
     "do local v = $float if best > v then best, last = v, $number end end", "last = $number", "seen = $bool",
     "stats.sum = stats.sum + $number", "alias.sum = alias.sum + 1", "bump($number)",
-    "if count < 9 then count = count + 1 end",
+    "if count < 9 then count = count + 1 end", "if world:random() < 0.03 then note() end",
   },
   assign = {
     "$floatField = $number", "$floatField = $number", "$floatField = $float", "a.x = a.x + a.y * dt",
     "a.x, a.y = a.y, a.x", "a.x, m.x = $number, $number", "$wideField = $int", "a.u8 = $int & 255", "a.i8 = $int % 100",
     "a.i16 = math.max(-9, math.min(9, $int))", "a.u16 = $int % 65536", "a.i32 = a.i32 // 2", "a.u32 = $int >> 32",
     "a.bytes[$int % 4 + 1] = a.u8", "a.on = $bool", "a.state = $string", "a.state, a.label = a.label, a.state",
-    "a.other = $bool and e or nil", "a.bytes = COLOUR", "if e:has(Extra) then e:write(Extra, 'x', $number) end",
+    "a.other = $bool and e or nil", "a.bytes = COLOUR", "a.list = { $number, a.list[1], $float }", "t.x = $number", "t.$xOrY, w = t.y or 1, t.x",
+    "if $bool then t = vector($number, t.x) end", "for _, v in ipairs(a.bytes) do u = u + v end", "if e:has(Extra) then e:write(Extra, 'x', $number) end",
     "e:get(A).y = $number", "$local = $number", "$local, $local = $helper($number, $number)", "$write",
     "if $local > 9 then $local = 9 end", "if $rare then $narrowField = $number end",
   },
@@ -126,6 +129,8 @@ local STATS = { idle = { speed = 1 }, run = setmetatable({}, { __index = { speed
 local object = setmetatable({}, { __index = { inherited = 0.25, twice = function(self, v) return v * 2 end } })
 local proxy = setmetatable({}, { __index = function() return 3 end })
 local function first(...) local v = ... return v end
+local function vector(x, y) return { x = x, y = y } end
+local function length(v) return math.sqrt(v.x * v.x + v.y * v.y) end
 local function bump(v) total = total + v end
 local helper1, helper2
 ]]
@@ -257,12 +262,12 @@ function generator.program(seed)
   end
   local writer = newWriter(terms)
   writer.effects, writer.accumulates, writer.locals = chance(50), chance(40), { "u", "w" }
-  local head = "local u, w = a.x, a.i16\n"
+  local head = "local u, w, t = a.x, a.i16, { x = a.y }\n"
   local source = {
     PRELUDE:format(pick { "0", "-math.huge", "math.huge", "0.5" }),
     helper "helper1",
     helper "helper2",
-    ("local function each(%s, dt)\n%s%sa.sink = u m.sink = w\nend\n"):format(parameters, head, block(writer, 2)),
+    ("local function each(%s, dt)\n%s%sa.sink = u m.sink = w + t.x\nend\n"):format(parameters, head, block(writer, 2)),
     "local predicate\n",
   }
   if chance(15) then
