@@ -7,8 +7,12 @@ enum {
     MAX_FUNCTIONS = 16,  /* Remembered by one query. */
     STRICT_VARIANTS = 3, /* After these, a family stops telling integers from floats. */
     FREE_COMPILATIONS = 24,
-    ROWS_FOR_A_NODE = 16, /* Compiling costs a twentieth of interpreting this many, or less. */
+    /* Compiling costs about a twentieth of interpreting these rows. */
+    ROWS_FOR_A_KERNEL = 4000,
+    ROWS_FOR_A_NODE = 24,
 };
+
+enum { RECORD_FAMILY = 1, RECORD_ROUTINE }; /* A record's user values. */
 
 /* Its user values are the kernels. */
 struct rlua_family {
@@ -47,50 +51,66 @@ static rlua_family *push_family(const rlua_bench *bench, int routine) {
     return lua_touserdata(L, -1);
 }
 
-/* The owner's table maps routines to records, and 1 to their number. */
-static void push_new_record(const rlua_bench *bench, int routine, int owner, int slot) {
+static rlua_record *push_new_record(const rlua_bench *bench, int routine) {
     lua_State *L = bench->L;
+    const rlua_prototype *code = ((const rlua_routine *)lua_touserdata(L, routine))->code;
+    rlua_record *record = lua_newuserdatauv(L, sizeof *record, RECORD_ROUTINE);
+    *record = (rlua_record){.family = push_family(bench, routine),
+                            .reads_entity = !code || code->reads_first,
+                            .balance = RLUA_FULL_BALANCE};
+    lua_setiuservalue(L, -2, RECORD_FAMILY);
+    lua_pushvalue(L, routine);
+    lua_setiuservalue(L, -2, RECORD_ROUTINE);
+    return record;
+}
+
+/* A query serves any function. Its table, on top of the stack if it has one, maps their routines to
+ * records, and 1 to the number of those. */
+static rlua_record *push_record_of_query(const rlua_bench *bench, int query, int slot) {
+    lua_State *L = bench->L;
+    int records = lua_gettop(L);
+    int routine = records + 1;
+    rlua_push_routine(L, bench->function);
     lua_Integer count = MAX_FUNCTIONS;
-    if (lua_getiuservalue(L, owner, slot) == LUA_TTABLE) {
-        lua_rawgeti(L, -1, 1);
+    if (lua_istable(L, records)) {
+        lua_pushvalue(L, routine);
+        lua_rawget(L, records);
+        rlua_record *record = lua_touserdata(L, -1);
+        if (record && record->family->extras == bench->extras) {
+            return record;
+        }
+        lua_rawgeti(L, records, 1);
         count = lua_tointeger(L, -1);
-        lua_pop(L, 1);
     }
     if (count >= MAX_FUNCTIONS) {
         count = 0;
         lua_createtable(L, 1, 1);
-        lua_pushvalue(L, -1);
-        lua_setiuservalue(L, owner, slot);
+        lua_copy(L, -1, records);
+        lua_setiuservalue(L, query, slot);
     }
-    int records = lua_gettop(L);
     lua_pushinteger(L, count + 1);
     lua_rawseti(L, records, 1);
-
-    rlua_record *record = lua_newuserdatauv(L, sizeof *record, 1);
-    *record = (rlua_record){.family = push_family(bench, routine),
-                            .balance = RLUA_FULL_BALANCE,
-                            .owed = !rlua_test(L, owner, RLUA_QUERY)};
-    lua_setiuservalue(L, -2, 1);
+    rlua_record *record = push_new_record(bench, routine);
     lua_pushvalue(L, routine);
     lua_pushvalue(L, -2);
     lua_rawset(L, records);
+    return record;
 }
 
+/* A system has one function for life, and keeps its record directly. */
 rlua_record *rlua_push_record(const rlua_bench *bench, int owner, int slot) {
     lua_State *L = bench->L;
-    int routine = lua_gettop(L);
-    rlua_record *record = NULL;
-    if (lua_getiuservalue(L, owner, slot) == LUA_TTABLE) {
-        lua_pushvalue(L, routine);
-        lua_rawget(L, -2);
-        record = lua_touserdata(L, -1);
+    if (lua_getiuservalue(L, owner, slot) == LUA_TUSERDATA) {
+        return lua_touserdata(L, -1);
     }
-    if (!record || record->family->extras != bench->extras) {
-        push_new_record(bench, routine, owner, slot);
-        record = lua_touserdata(L, -1);
+    if (rlua_test(L, owner, RLUA_QUERY)) {
+        return push_record_of_query(bench, owner, slot);
     }
-    lua_copy(L, -1, routine + 1);
-    lua_settop(L, routine + 1);
+    rlua_push_routine(L, bench->function);
+    rlua_record *record = push_new_record(bench, lua_gettop(L));
+    record->owed = true;
+    lua_pushvalue(L, -1);
+    lua_setiuservalue(L, owner, slot);
     return record;
 }
 
@@ -115,7 +135,7 @@ bool rlua_acquire(rlua_bench *bench, int index, bool insist) {
     lua_State *L = bench->L;
     rlua_record *record = lua_touserdata(L, index);
     rlua_family *family = record->family;
-    lua_getiuservalue(L, index, 1);
+    lua_getiuservalue(L, index, RECORD_FAMILY);
     int kernels = lua_gettop(L);
     for (int i = 0; i < VARIANTS; i++) {
         int variant = (record->variant + i) % VARIANTS;
@@ -131,7 +151,7 @@ bool rlua_acquire(rlua_bench *bench, int index, bool insist) {
         record->variant = (int)(family->compilations++ % VARIANTS);
 
         record->owed = false;
-        family->debt = (uint64_t)kernel->size * ROWS_FOR_A_NODE;
+        family->debt = ROWS_FOR_A_KERNEL + (uint64_t)kernel->size * ROWS_FOR_A_NODE;
         lua_pushvalue(L, -1);
         lua_setiuservalue(L, kernels, record->variant + 1);
         if (serves(bench)) {

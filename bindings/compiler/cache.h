@@ -11,8 +11,9 @@ enum { RLUA_FULL_BALANCE = 20000 };
 /* How one function has fared with one system or query. Costs are reckoned from counts, in
  * nanoseconds of a typical machine, so that the same script always takes the same decisions. */
 typedef struct rlua_record {
-    rlua_family *family; /* Its user value. */
-    int variant;         /* The one that last served. */
+    rlua_family *family;
+    bool reads_entity; /* The function may use its first argument. */
+    int variant;       /* The one that last served. */
 
     bool owed;        /* A system gets a first kernel however many its family has had. */
     int refusals;     /* Runs in a row that found that no row can be a kernel. */
@@ -22,7 +23,8 @@ typedef struct rlua_record {
     char reason[sizeof((rlua_each_stats){0}.reason)];
 } rlua_record;
 
-/* Pushes the record for the routine on top of the stack. User value `slot` of `owner` keeps it. */
+/* Pushes some values, the last being the record for the bench's function. User value `slot` of
+ * `owner` keeps it. */
 rlua_record *rlua_push_record(const rlua_bench *bench, int owner, int slot);
 
 /* Given the record at `index`, puts a kernel that serves on the bench and the stack. False, with

@@ -104,6 +104,7 @@ static bool run_pass(rlua_compiler *c) {
     }
 
     rlua_list arguments = rlua_row_arguments(c, c->bench.extras);
+    c->pass->common = rlua_path(c);
     apply_predicates(c, arguments);
     rl_ref matching = rlua_path(c);
     for (int i = 1; i <= c->bench.extras; i++) {
@@ -172,7 +173,8 @@ static void finish_kernel(rlua_compiler *c, bool useful) {
     keep_types(c);
     kernel->verdict = (useful ? c->pass->first_lack : c->pass->last_exit) - 1;
     kernel->size = c->dag->count;
-    kernel->accesses = (uint32_t)c->pass->accesses / 4;
+    kernel->accesses = c->pass->accesses;
+    kernel->instructions = c->pass->instructions;
 
     /* A kernel that is no use still has a program, to check the assumptions that made it so. */
     kernel->program = rl_lower(c->dag, keep_parts(c), c->lasting);

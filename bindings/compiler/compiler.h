@@ -66,8 +66,9 @@ typedef struct rlua_pass {
     rlua_site *sites;
     int site_count;
     int first_lack, last_exit; /* Sites, plus one: of a thing not compiled; that left no row. */
-    int accesses;              /* Of fields: four for one that every row makes, else one. */
-    int last_line;             /* Of a read through another entity. */
+    rl_ref common;             /* The path that every row takes. */
+    uint32_t accesses, instructions; /* On that path. */
+    int last_line;                   /* Of a read through another entity. */
     int source_count, variable_count, lookup_count, temporary_count;
     rlua_temporary *temporaries;
     rl_source sources[RLUA_MAX_SOURCES];

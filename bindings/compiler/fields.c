@@ -189,7 +189,7 @@ static rl_ref load(rlua_compiler *c, uint32_t source, uint32_t lane) {
 
 static rlua_variable *variable_of(rlua_compiler *c, uint32_t source, uint32_t lane) {
     rlua_pass *pass = c->pass;
-    pass->accesses += rlua_path(c) == RL_ALWAYS ? 4 : 1;
+    pass->accesses += rlua_path(c) == pass->common;
     c->work += pass->variable_count / 64;
     for (int i = 0; i < pass->variable_count; i++) {
         if (pass->variables[i].source == source && pass->variables[i].lane == lane) {

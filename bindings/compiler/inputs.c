@@ -200,7 +200,7 @@ rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input) {
         sample.function = lua_tocfunction(L, -1);
         sample.form = sample.function ? RLUA_FORM_C_FUNCTION : RLUA_FORM_FUNCTION;
         if (!sample.function) {
-            sample.identity = rlua_push_routine(L, bench->routines, lua_gettop(L));
+            sample.identity = rlua_push_routine(L, lua_gettop(L));
             lua_pop(L, 1);
         }
         break;

@@ -102,10 +102,10 @@ typedef struct rlua_kernel {
     rlua_site *sites;
     rlua_type_use *types;
     int input_count, cell_count, type_count;
-    int verdict;       /* The site to report when no row has exited, or -1. */
-    uint32_t accesses; /* About how many fields a row reads and writes. */
-    uint32_t size;     /* In nodes. */
-    uint64_t loads;    /* Tells a run that a nested one has used the kernel. */
+    int verdict;                     /* The site to report when no row has exited, or -1. */
+    uint32_t accesses, instructions; /* Of fields, and of Lua's, that every row would perform. */
+    uint32_t size;                   /* In nodes. */
+    uint64_t loads;                  /* Tells a run that a nested one has used the kernel. */
 } rlua_kernel;
 
 enum { RLUA_ANCHOR_INDEX = 1, RLUA_ANCHOR_LENGTH }; /* The names of two metamethods. */
@@ -118,7 +118,7 @@ typedef struct rlua_bench {
     const rlua_loop *loop;
     int function; /* Followed by the extra arguments, and then the predicates' list. */
     int extras;
-    int routines; /* The table from closures to their routines. */
+
     rlua_kernel *kernel;
     int anchors; /* Followed by the inputs. */
 } rlua_bench;
@@ -160,10 +160,8 @@ enum {
     RLUA_ROUTINE_VALUES = RLUA_ROUTINE_FAMILIES
 };
 
-void rlua_push_routines(lua_State *L);
-
 /* Pushes the routine of the Lua function at the absolute `index`. */
-const rlua_routine *rlua_push_routine(lua_State *L, int routines, int index);
+const rlua_routine *rlua_push_routine(lua_State *L, int index);
 
 /* The name in Lua's own library of a C function, as in "math.sqrt"; NULL if it is not there. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function);

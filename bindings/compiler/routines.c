@@ -59,7 +59,7 @@ static knowledge *knowledge_of(lua_State *L) {
     return all;
 }
 
-void rlua_push_routines(lua_State *L) {
+static void push_routines(lua_State *L) {
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &routines_key) == LUA_TNIL) {
         lua_pop(L, 1);
         push_weak_table(L, "k");
@@ -145,15 +145,17 @@ static void push_routine_by_bytecode(lua_State *L, int index) {
     lua_settop(L, first);
 }
 
-const rlua_routine *rlua_push_routine(lua_State *L, int routines, int index) {
+const rlua_routine *rlua_push_routine(lua_State *L, int index) {
+    push_routines(L);
     lua_pushvalue(L, index);
-    if (lua_rawget(L, routines) == LUA_TNIL) {
+    if (lua_rawget(L, -2) == LUA_TNIL) {
         lua_pop(L, 1);
         push_routine_by_bytecode(L, index);
         lua_pushvalue(L, index);
         lua_pushvalue(L, -2);
-        lua_rawset(L, routines);
+        lua_rawset(L, -4);
     }
+    lua_replace(L, -2);
     return lua_touserdata(L, -1);
 }
 

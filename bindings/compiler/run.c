@@ -9,12 +9,21 @@ enum {
     STRETCH = 16384,   /* Rows between looks at the debug hook. */
     LEAST_WINDOW = 16, /* The fewest rows worth computing ahead of a likely exit. */
     PATIENCE = 64,     /* Runs without a kernel before it is looked for less often. */
+    SEARCH_REST = 500, /* Rows between searches of a family that has nothing to offer. */
     TRIAL_BALANCE = 4000,
     REST_RATIO = 25, /* The time spent interpreting, to the time lost on a trial. */
 };
 
-/* What things cost, in nanoseconds. Only their ratios matter. */
-enum { CALL_COST = 40, ACCESS_COST = 25, INPUT_COST = 12, ACTION_COST = 3, EXIT_COST = 30 };
+/* What things cost, in nanoseconds. Only their ratios matter. The interpreter's are on the low side
+ * and the kernel's on the high, so that a kernel is kept only while it is sure to gain. */
+enum {
+    CALL_COST = 12,
+    ACCESS_COST = 12,
+    INSTRUCTION_COST = 1,
+    BRANCH_STEP_COST = 4,
+    CURSOR_COST = 50
+};
+enum { INPUT_COST = 14, BLOCK_COST = 25, STEP_COST = 3, EXIT_COST = 40 };
 
 typedef struct runner {
     rlua_each_call *call;
@@ -51,7 +60,8 @@ static void explain_site(runner *r, int site) {
 /* The balance. */
 
 static int64_t row_cost(const rlua_kernel *kernel) {
-    return CALL_COST + ACCESS_COST * (int64_t)kernel->accesses;
+    return CALL_COST + ACCESS_COST * (int64_t)kernel->accesses +
+           INSTRUCTION_COST * (int64_t)kernel->instructions;
 }
 
 static int64_t load_cost(const rlua_kernel *kernel) {
@@ -59,12 +69,27 @@ static int64_t load_cost(const rlua_kernel *kernel) {
 }
 
 static void spend(runner *r, int64_t cost) {
-    int64_t balance = r->record->balance - cost;
-    r->record->balance = balance < RLUA_FULL_BALANCE ? balance : RLUA_FULL_BALANCE;
+    r->record->balance -= cost;
 }
 
-static int64_t block_cost(const rl_program *program, uint32_t rows) {
-    return ACTION_COST * (int64_t)program->step_count + (int64_t)rows * program->cost / 16;
+/* Between blocks. Savings of long ago do not pay for today's losses. */
+static bool is_gaining(runner *r) {
+    rlua_record *record = r->record;
+    record->balance = record->balance < RLUA_FULL_BALANCE ? record->balance : RLUA_FULL_BALANCE;
+    r->frame->auditing =
+        record->balance <
+        RLUA_FULL_BALANCE / 2 + 2 * STEP_COST * (int64_t)r->frame->program->step_count;
+    return record->balance >= 0;
+}
+
+/* For rows that have just been computed. What branches save is only looked into once it matters. */
+static void pay_for_block(runner *r, uint32_t rows) {
+    rl_frame *frame = r->frame;
+    const rl_program *program = frame->program;
+    int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
+    spend(r, blocks * (BLOCK_COST + STEP_COST * (int64_t)program->step_count) -
+                 BRANCH_STEP_COST * (int64_t)frame->branch_work);
+    frame->branch_work = 0;
 }
 
 static void unload(runner *r) {
@@ -93,7 +118,14 @@ static void rest(runner *r) {
 
 /* Loading. */
 
-static void give_up(runner *r) {
+/* Interprets the rest of this run, and at least that many rows, for the reason in the stats. */
+static void give_up_for(runner *r, int64_t rows) {
+    rlua_record *record = r->record;
+    if (rows) {
+        record->resting = (uint64_t)rows;
+        record->line = r->stats->line;
+        memcpy(record->reason, r->stats->reason, sizeof record->reason);
+    }
     r->given_up = true;
     unload(r);
 }
@@ -117,15 +149,13 @@ static void refuse(runner *r) {
                    "the function cannot be a kernel: at line %d it %s", r->stats->line,
                    r->stats->reason);
     }
-    if (record->refusals < PATIENCE || r->by_kernel) {
-        record->refusals += record->refusals < PATIENCE;
+    int64_t rows = 0;
+    if (record->refusals < PATIENCE) {
+        record->refusals++;
     } else {
-        record->resting =
-            (uint64_t)(REST_RATIO * (load_cost(kernel) + EXIT_COST) / row_cost(kernel));
-        record->line = r->stats->line;
-        memcpy(record->reason, r->stats->reason, sizeof record->reason);
+        rows = REST_RATIO * (load_cost(kernel) + EXIT_COST) / row_cost(kernel);
     }
-    give_up(r);
+    give_up_for(r, rows);
 }
 
 static bool is_debugged(runner *r) {
@@ -133,7 +163,7 @@ static bool is_debugged(runner *r) {
         return false;
     }
     explain(r, 0, "runs under a debugger's hook");
-    give_up(r);
+    give_up_for(r, 0);
     return true;
 }
 
@@ -143,7 +173,7 @@ static void acquire(runner *r) {
     }
     if (!rlua_acquire(&r->bench, r->record_index, r->call->each->compile == RLUA_REQUIRE)) {
         explain(r, 0, "reads variables whose types or loop bounds keep changing");
-        give_up(r);
+        give_up_for(r, SEARCH_REST);
     } else if (!r->bench.kernel->frame) {
         refuse(r);
     } else {
@@ -186,7 +216,7 @@ static void poll_hook(runner *r) {
         return;
     }
     int count = lua_gethookcount(L);
-    r->owed += (uint64_t)rows * (2 + 2 * r->bench.kernel->accesses);
+    r->owed += (uint64_t)rows * r->bench.kernel->instructions;
     if (r->owed < (uint64_t)count) {
         return;
     }
@@ -269,7 +299,7 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
     interpret(r, span, row, row + 1);
     bool quiet = r->world->clock - clock == (reaches_out ? 0 : loop->stores - stores);
 
-    spend(r, EXIT_COST + 3 * ACTION_COST * (int64_t)(program->step_count - program->late));
+    spend(r, EXIT_COST + 3 * STEP_COST * (int64_t)(program->step_count - program->late));
     bool holds = reload(r) && quiet && !program->fragile;
     if (!holds) {
         uint32_t gap = r->since_exit;
@@ -288,7 +318,7 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool dis
     r->window = r->window < RL_BLOCK / 2 ? 2 * r->window : RL_BLOCK;
     frame->exit_site = -1;
     rl_frame_compute(frame, &block, disturbed);
-    spend(r, block_cost(frame->program, block.end - row));
+    pay_for_block(r, block.end - row);
     while (row < block.end) {
         uint32_t exit = rl_frame_next_exit(frame, row);
         if (exit > row) {
@@ -300,7 +330,10 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool dis
             return exit;
         }
         row = exit + 1;
+        int64_t wasted =
+            (int64_t)(block.end - row) * (frame->program->cost + (disturbed ? 32 : 0)) / 16;
         if (!take_exit(r, span, exit) || r->record->balance < 0) {
+            spend(r, wasted);
             break;
         }
     }
@@ -313,7 +346,7 @@ static inline uint32_t run_stretch(runner *r, const rl_span *span, uint32_t row)
     stretch.end = span->end - row > STRETCH ? row - row % RL_GROUP + STRETCH : span->end;
     rl_frame_run(r->frame, &stretch);
     rl_frame_touch(r->frame, span->table);
-    spend(r, block_cost(r->frame->program, stretch.end - row));
+    pay_for_block(r, stretch.end - row);
     note_committed(r, stretch.end - row);
     return stretch.end;
 }
@@ -327,7 +360,7 @@ static inline bool is_disturbed(const runner *r) {
 static void run_span(runner *r, const rl_span *span) {
     r->aimed = false;
     for (uint32_t row = span->first; row < span->end;) {
-        if (r->frame && r->record->balance < 0) {
+        if (r->frame && !is_gaining(r)) {
             rest(r);
         } else if (r->frame && r->since_poll >= STRETCH) {
             poll_hook(r);
@@ -354,6 +387,19 @@ static void run_loop(runner *r) {
     }
 }
 
+static void finish(runner *r) {
+    const rlua_loop *loop = &r->call->loop;
+    rlua_each_stats *stats = r->stats;
+    rlua_loans_end(loop->world, r->loans);
+    rlua_earn(r->record, r->by_kernel + r->by_rest);
+    spend(r, loop->has_cursors ? 0 : -CURSOR_COST * (int64_t)loop->yield_count);
+    stats->compiled = r->by_kernel ? r->by_kernel >= r->by_rest : r->frame && !r->by_rest;
+    stats->exits = stats->compiled ? stats->exits + r->by_rest : 0;
+    if (!stats->compiled && !r->given_up) {
+        explain(r, r->record->line, r->record->reason);
+    }
+}
+
 static bool is_compilable(lua_State *L, const rlua_each_call *call) {
     if (lua_type(L, call->function) == LUA_TFUNCTION && !lua_iscfunction(L, call->function)) {
         return true;
@@ -370,10 +416,14 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
     if (!is_compilable(L, call)) {
         return false;
     }
-    rlua_push_routines(L);
-    int routines = lua_gettop(L);
-    const rlua_prototype *code = rlua_push_routine(L, routines, call->function)->code;
-    call->ignores_entity = code && !code->reads_first && !lua_gethookmask(L);
+    rlua_bench bench = {.L = L,
+                        .world = loop->world,
+                        .query = loop->query,
+                        .loop = loop,
+                        .function = call->function,
+                        .extras = call->each->extras};
+    rlua_record *record = rlua_push_record(&bench, call->owner, call->each->cache);
+    call->ignores_entity = !record->reads_entity && !lua_gethookmask(L);
     if (call->each->compile == RLUA_NEVER) {
         return false;
     }
@@ -382,38 +432,18 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
         .call = call,
         .stats = call->each->stats,
         .world = loop->world->core,
-        .bench = {.L = L,
-                  .world = loop->world,
-                  .query = loop->query,
-                  .loop = loop,
-                  .function = call->function,
-                  .extras = call->each->extras,
-                  .routines = routines},
+        .bench = bench,
+        .record = record,
+        .record_index = lua_gettop(L),
         .loans = loop->world->loans.count,
         .window = RL_BLOCK,
     };
-    r.record = rlua_push_record(&r.bench, call->owner, call->each->cache);
-    r.record_index = lua_gettop(L);
     r.world->clock++; /* A kernel that has exited to this call must see that rows may change. */
-    if (!r.record->resting) {
+    if (!record->resting) {
         acquire(&r);
-    } else {
-        explain(&r, r.record->line, r.record->reason);
     }
     r.stats->compiled = r.frame != NULL;
     run_loop(&r);
-    rlua_loans_end(loop->world, r.loans);
-    rlua_earn(r.record, r.by_kernel + r.by_rest);
-
-    if (r.by_rest > r.by_kernel) {
-        r.stats->compiled = false;
-        r.stats->exits = 0;
-        if (!r.given_up) {
-            explain(&r, r.record->line, r.record->reason);
-        }
-    } else if (r.by_kernel) {
-        r.stats->compiled = true;
-        r.stats->exits += r.by_rest;
-    }
+    finish(&r);
     return true;
 }

@@ -524,6 +524,7 @@ static void run_paths(activation *f, rlua_caller *place) {
         }
         f->stops[f->pc].waiting.mask = RL_NONE;
         rlua_follow(c, f->now.mask);
+        c->pass->instructions += f->now.mask == c->pass->common;
         place->line = f->code->lines[f->pc];
         if (++c->work > MAX_WORK || c->dag->count > MAX_NODES) {
             rlua_exit(c, "is too long once its loops are unrolled and its calls inlined");

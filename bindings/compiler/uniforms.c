@@ -54,7 +54,7 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     input->first = rlua_fetch(&c->bench, input);
     input->forms = forms_like(c, input->first.form);
     if (input->first.form == RLUA_FORM_FUNCTION && kernel->input_count > 1) {
-        rlua_push_routine(c->L, c->bench.routines, lua_gettop(c->L));
+        rlua_push_routine(c->L, lua_gettop(c->L));
         anchor(c);
     }
     return kernel->input_count - 1;

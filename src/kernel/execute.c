@@ -152,15 +152,24 @@ static inline void open_block(rl_frame *frame, const rl_span *span) {
     link_slots(frame, span);
 }
 
+RL_NOINLINE static void audit(rl_frame *frame, const rl_action *step) {
+    rl_mask rows = rl_live_rows(&frame->block, step->gate);
+    frame->branch_work += rl_mask_count(&rows);
+}
+
 static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
     rl_block *block = &frame->block;
     const rl_action *steps = frame->program->steps;
     bool direct = frame->direct;
     for (const rl_action *step = steps + first, *last = steps + end; step < last; step++) {
-        if (step->gate ? rl_mask_meets(block->slots[step->gate], &block->live)
-                       : !(step->needless && direct)) {
-            step->run(step, block);
+        if (step->gate ? !rl_mask_meets(block->slots[step->gate], &block->live)
+                       : step->needless && direct) {
+            continue;
         }
+        if (step->gate && frame->auditing) {
+            audit(frame, step);
+        }
+        step->run(step, block);
     }
 }
 

@@ -215,6 +215,9 @@ typedef struct rl_frame {
     rl_mask computed, exits;
     int exit_site; /* The first EXIT that took a row, or -1. */
     uint64_t rows; /* Committed so far, without those that failed a predicate. */
+    bool auditing;
+    uint64_t
+        branch_work; /* While auditing: steps inside branches, times the rows that took them. */
 } rl_frame;
 
 /* `memory` is `frame_size` bytes on a cache line. The caller sets the world and the plan. */
