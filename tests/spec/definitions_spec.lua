@@ -78,3 +78,19 @@ describe("the definitions", function()
     assertSameNames(publicNames(system:stats()), definedFields("relics.SystemStats", {}))
   end)
 end)
+
+it("the Lua reference lists every function", function()
+  local page, exported, listed = shell.read "docs/lua-reference.md", {}, {}
+  for name, value in pairs(relics) do
+    exported["relics." .. name] = type(value) == "function" or nil
+  end
+  for kind, methods in pairs(native.methods) do
+    for name in pairs(publicNames(methods)) do
+      exported[kind .. ":" .. name] = true
+    end
+  end
+  for name in page:gmatch "`(%l+[.:]%w+)%(" do
+    listed[name] = true
+  end
+  assertSameNames(exported, listed)
+end)

@@ -43,4 +43,11 @@ describe("a library", function()
     "exports what relics_lua.h declares, and no more",
     function() assert.same(declared "src/include bindings/include", exported "librelics-lua.so") end
   )
+
+  it("has all of its functions in the C reference", function()
+    local page = shell.read "docs/c-reference.md"
+    for name in pairs(declared "src/include bindings/include") do
+      assert.truthy(page:find("`" .. name .. "`", 1, true), name)
+    end
+  end)
 end)
