@@ -88,15 +88,30 @@ rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity ent
 
 void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,
                         size_t count) {
+    /* Handles are fetched in batches and not looked into, so that their cache misses overlap. */
+    enum { BATCH = 32 };
+    luaL_checkstack(L, BATCH + LUA_MINSTACK, NULL);
     lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    int handles = lua_gettop(L);
     lua_Integer length = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (rlua_push_entity(L, world, entities[i])) {
-            lua_rawseti(L, -2, ++length);
-        } else {
-            lua_pop(L, 1);
+    for (size_t i = 0; i < count;) {
+        int batch = 0;
+        for (; i < count && batch < BATCH; i++, batch++) {
+            const rl_slot *slot = find(world, entities[i]);
+            if (slot && (slot->state & RL_SLOT_HANDLE)) {
+                lua_rawgeti(L, handles, rl_index(entities[i]));
+            } else if (!rlua_push_entity(L, world, entities[i])) {
+                lua_pop(L, 1);
+                batch--;
+            }
         }
+        for (int left = batch; left > 0; left--) {
+            lua_rawseti(L, handles - 1, length + left);
+        }
+        length += batch;
     }
+    lua_pop(L, 1);
 }
 
 rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world) {
