@@ -7,6 +7,7 @@
 ---@field checkWorld fun(world: any)
 ---@field checkAlive fun(entity: any, world: relics.World)
 ---@field roleOf fun(type: any): "component"|"relationship"|"event"
+---@field removePrefab fun(world: relics.World, name: string)
 local support = {}
 
 return support

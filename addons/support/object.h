@@ -6,6 +6,12 @@
 
 #include <lauxlib.h>
 
+#if defined(__GNUC__)
+#define ADDON_PREFETCH(address) __builtin_prefetch(address)
+#else
+#define ADDON_PREFETCH(address) ((void)(address))
+#endif
+
 typedef struct addon_class {
     const char *name; /* of its metatable, and in messages */
     size_t size;

@@ -50,12 +50,20 @@ static int support_role_of(lua_State *L) {
     return 1;
 }
 
+/* removePrefab(world, name) */
+static int support_remove_prefab(lua_State *L) {
+    const char *name = luaL_checkstring(L, 2);
+    relics_prefab_remove(relics_lua_check_world(L, 1), name);
+    return 0;
+}
+
 int addon_open_support(lua_State *L) {
     static const luaL_Reg functions[] = {{"raise", support_raise},
                                          {"checkOptions", support_check_options},
                                          {"checkWorld", support_check_world},
                                          {"checkAlive", support_check_alive},
                                          {"roleOf", support_role_of},
+                                         {"removePrefab", support_remove_prefab},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;

@@ -1,0 +1,256 @@
+/* Keeping a tree in step with its world. */
+#include "index.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Rough costs, where testing one point in a search is 1. */
+#define COST_TO_READ 2
+#define COST_TO_BUILD 20
+#define COST_TO_UPDATE 60
+
+relics_status spatial_field_find(relics_world *world, spatial_field *field) {
+    relics_registry *registry = relics_world_registry(world);
+    const char *type = relics_type_name(field->type);
+    if (relics_type_role(field->type) != RELICS_COMPONENT) {
+        return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT, "%s is not a component", type);
+    }
+    field->index = relics_type_field_index(field->type, field->name);
+    if (field->index < 0) {
+        return relics_fail(registry, RELICS_ERR_UNKNOWN_FIELD, "%s has no field '%s'", type,
+                           field->name);
+    }
+    const relics_field *found = relics_type_field(field->type, field->index);
+    if (found->kind > RELICS_U32 || found->count) {
+        return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT, "%s.%s is not a single number", type,
+                           field->name);
+    }
+    field->kind = found->kind;
+    return RELICS_OK;
+}
+
+static relics_status find_fields(spatial_index *index) {
+    relics_status status = RELICS_OK;
+    for (int axis = 0; axis < index->axes && status == RELICS_OK; axis++) {
+        status = spatial_field_find(index->object.world, &index->fields[axis]);
+    }
+    index->version = relics_type_version(index->fields[0].type);
+    return status;
+}
+
+relics_status spatial_index_start(spatial_index *index, const relics_type *const *watches,
+                                  size_t count) {
+    relics_world *world = index->object.world;
+    relics_term term = {.type = index->fields[0].type};
+    relics_status status = find_fields(index);
+    if (status == RELICS_OK) {
+        relics_query_desc desc = {.terms = &term, .term_count = 1};
+        status = relics_query_create(world, &desc, &index->positions);
+    }
+    if (status == RELICS_OK) {
+        status = relics_tracker_create(world, index->narrowing, watches, count, &index->tracker);
+    }
+    return status;
+}
+
+void spatial_index_free(void *object) {
+    spatial_index *index = object;
+    relics_world *world = index->object.world;
+    if (index->tracker) {
+        relics_tracker_destroy(index->tracker);
+    }
+    if (index->positions) {
+        relics_query_release(index->positions);
+    }
+    if (index->narrowing) {
+        relics_query_release(index->narrowing);
+    }
+    spatial_tree_free(&index->tree, world);
+    ADDON_FREE(world, index->places);
+    ADDON_FREE(world, index->scratch);
+}
+
+static void clear_places(spatial_index *index) {
+    if (index->places.items) {
+        memset(index->places.items, 0, index->places.capacity * sizeof *index->places.items);
+    }
+}
+
+static bool set_place(spatial_index *index, relics_entity entity, uint32_t place) {
+    uint32_t slot = relics_slot_of(entity);
+    if (!ADDON_RESERVE(index->object.world, index->places, (size_t)slot + 1)) {
+        return false;
+    }
+    index->places.items[slot] = place;
+    return true;
+}
+
+relics_status spatial_fill_places(spatial_index *index) {
+    if (!index->has_places) {
+        clear_places(index);
+        for (uint32_t i = 0; i < index->tree.points.count; i++) {
+            if (!set_place(index, index->tree.points.items[i].entity, i + 1)) {
+                return addon_no_memory(index->object.world);
+            }
+        }
+        index->has_places = true;
+    }
+    return RELICS_OK;
+}
+
+/* Borrows the places, to flag the slots that the narrowing query matches. */
+static relics_status flag_matches(spatial_index *index) {
+    bool fits = true;
+    clear_places(index);
+    relics_iter it;
+    relics_iter_begin(index->narrowing, &it);
+    while (fits && relics_iter_next(&it)) {
+        for (size_t row = 0; fits && row < it.count; row++) {
+            fits = set_place(index, it.entities[row], 1);
+        }
+    }
+    relics_status status = relics_iter_end(&it);
+    return status != RELICS_OK || fits ? status : addon_no_memory(index->object.world);
+}
+
+static void read_run(spatial_index *index, const relics_iter *it) {
+    spatial_point *points = index->tree.points.items + index->tree.points.count;
+    const void *columns[SPATIAL_AXES] = {0};
+    relics_kind kinds[SPATIAL_AXES] = {0};
+    for (int axis = 0; axis < index->axes; axis++) {
+        columns[axis] = relics_iter_column(it, 0, index->fields[axis].index);
+        kinds[axis] = index->fields[axis].kind;
+    }
+    uint32_t count = 0;
+    for (size_t row = 0; row < it->count; row++) {
+        uint32_t slot = relics_slot_of(it->entities[row]);
+        if (!index->narrowing || (slot < index->places.capacity && index->places.items[slot])) {
+            for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+                points[count].at[axis] =
+                    columns[axis] ? spatial_number(columns[axis], kinds[axis], row) : 0;
+            }
+            points[count++].entity = it->entities[row];
+        }
+    }
+    index->tree.points.count += count;
+    index->scanned += (uint32_t)it->count;
+}
+
+static relics_status rebuild(spatial_index *index) {
+    relics_world *world = index->object.world;
+    spatial_tree *tree = &index->tree;
+    index->has_places = false;
+    relics_status status = index->narrowing ? flag_matches(index) : RELICS_OK;
+    if (status == RELICS_OK) {
+        status = find_fields(index);
+    }
+    if (status != RELICS_OK) {
+        return status;
+    }
+
+    bool fits = true;
+    tree->points.count = index->scanned = 0;
+    relics_iter it;
+    relics_iter_begin(index->positions, &it);
+    while (fits && relics_iter_next(&it)) {
+        fits = ADDON_RESERVE(world, tree->points, tree->points.count + it.count);
+        if (fits) {
+            read_run(index, &it);
+        }
+    }
+    status = relics_iter_end(&it);
+    if (status == RELICS_OK && !(fits && spatial_build(tree, world))) {
+        status = addon_no_memory(world);
+    }
+    index->members = tree->points.count;
+    index->debt = 0;
+    index->pristine = true;
+    return status;
+}
+
+/* Leaves `point` without an entity if the slot holds no member. */
+static relics_status read_point(spatial_index *index, uint32_t slot, spatial_point *point) {
+    relics_world *world = index->object.world;
+    relics_entity entity = relics_entity_in(world, slot);
+    bool member = entity && relics_has(world, entity, index->fields[0].type);
+    relics_status status = RELICS_OK;
+    if (member && index->narrowing) {
+        status = relics_query_contains(index->narrowing, entity, &member);
+        member = member && relics_has(world, entity, index->fields[0].type); /* a filter ran */
+    }
+    if (status == RELICS_OK && index->version != relics_type_version(index->fields[0].type)) {
+        status = find_fields(index);
+    }
+    for (int axis = 0; member && status == RELICS_OK && axis < index->axes; axis++) {
+        const spatial_field *field = &index->fields[axis];
+        union {
+            double f64;
+            int64_t i64;
+        } value;
+        status = relics_read(world, entity, field->type, field->index, &value);
+        point->at[axis] = status == RELICS_OK ? spatial_number(&value, field->kind, 0) : 0;
+    }
+    point->entity = member ? entity : 0;
+    return status;
+}
+
+static bool same_point(const spatial_point *a, const spatial_point *b) {
+    return a->entity == b->entity && a->at[0] == b->at[0] && a->at[1] == b->at[1] &&
+           a->at[2] == b->at[2];
+}
+
+static relics_status update_slot(spatial_index *index, uint32_t slot) {
+    spatial_tree *tree = &index->tree;
+    spatial_point point = {0}, *old = spatial_point_in(index, slot);
+    relics_status status = read_point(index, slot, &point);
+    if (status != RELICS_OK || (old && same_point(old, &point))) {
+        return status;
+    }
+    if (old && point.entity && old >= tree->points.items + tree->loose) {
+        *old = point;
+        return RELICS_OK;
+    }
+    if (old) {
+        *old = (spatial_point){{NAN, NAN, NAN}, 0};
+        index->places.items[slot] = 0;
+        index->members--;
+    }
+    if (point.entity) {
+        if (!ADDON_PUSH(index->object.world, tree->points, point) ||
+            !set_place(index, point.entity, tree->points.count)) {
+            return addon_no_memory(index->object.world);
+        }
+        index->members++;
+    }
+    return RELICS_OK;
+}
+
+static relics_status update_slots(spatial_index *index, relics_changes changes) {
+    relics_status status = spatial_fill_places(index);
+    for (size_t i = 0; i < changes.count && status == RELICS_OK; i++) {
+        status = update_slot(index, changes.slots[i]);
+    }
+    index->pristine = false;
+    return status;
+}
+
+relics_status spatial_catch_up(spatial_index *index, bool pristine) {
+    const spatial_tree *tree = &index->tree;
+    relics_changes changes = relics_tracker_poll(index->tracker);
+
+    /* A build is due once going without it has cost as much as it does. */
+    uint64_t price =
+        (uint64_t)index->members * COST_TO_BUILD + (uint64_t)index->scanned * COST_TO_READ;
+    index->debt += (tree->points.count - tree->loose) + (tree->points.count - index->members);
+    bool afresh = changes.everything || index->debt + changes.count * COST_TO_UPDATE > price ||
+                  (pristine && (changes.count || !index->pristine));
+    if (!afresh && !changes.count) {
+        return RELICS_OK;
+    }
+    index->edition++;
+    relics_status status = afresh ? rebuild(index) : update_slots(index, changes);
+    if (status != RELICS_OK) {
+        relics_tracker_reset(index->tracker);
+    }
+    return status;
+}

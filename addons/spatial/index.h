@@ -1,0 +1,88 @@
+/* A spatial index: a tree that follows one component of a world. */
+#ifndef SPATIAL_INDEX_H
+#define SPATIAL_INDEX_H
+
+#include "tree.h"
+
+#define SPATIAL_MAX_SUMS 16 /* in one gather */
+
+/* A numeric field. A reload can renumber fields, so it is found again by name. */
+typedef struct spatial_field {
+    const relics_type *type;
+    const char *name;
+    int index;
+    relics_kind kind;
+} spatial_field;
+
+typedef struct spatial_index {
+    addon_object object;
+    int axes;
+    spatial_field fields[SPATIAL_AXES]; /* a user value keeps their names */
+    uint32_t version;                   /* of their type, when they were found */
+    relics_query *positions;
+    relics_query *narrowing; /* or NULL; a user value keeps its filter */
+    relics_tracker *tracker;
+
+    spatial_tree tree;
+    uint32_t members;
+    uint32_t scanned; /* positions that the last build read, members or not */
+    uint64_t debt;    /* loose and blank points that searches have met since */
+    uint64_t edition; /* rises whenever the tree changes */
+    bool pristine;    /* the tree is exactly what a build would give */
+
+    ADDON_VEC(uint32_t) places; /* by slot: one more than the index of its point, or zero */
+    bool has_places;            /* they are filled in when first needed after a build */
+    ADDON_VEC(double) scratch;
+} spatial_index;
+
+/* Finds a field by name, and checks that it is a single number. */
+relics_status spatial_field_find(relics_world *world, spatial_field *field);
+
+/* Reads one of a column of numbers of any kind. */
+static inline double spatial_number(const void *column, relics_kind kind, size_t row) {
+    switch (kind) {
+    case RELICS_F64:
+        return ((const double *)column)[row];
+    case RELICS_F32:
+        return ((const float *)column)[row];
+    case RELICS_I8:
+        return ((const int8_t *)column)[row];
+    case RELICS_I16:
+        return ((const int16_t *)column)[row];
+    case RELICS_I32:
+        return ((const int32_t *)column)[row];
+    case RELICS_I64:
+        return (double)((const int64_t *)column)[row];
+    case RELICS_U8:
+        return ((const uint8_t *)column)[row];
+    case RELICS_U16:
+        return ((const uint16_t *)column)[row];
+    default:
+        return ((const uint32_t *)column)[row];
+    }
+}
+
+/* Starts an index whose axes, fields and narrowing are set. */
+relics_status spatial_index_start(spatial_index *index, const relics_type *const *watches,
+                                  size_t count);
+void spatial_index_free(void *object);
+
+/* Catches up with the world; with `pristine`, to a tree that depends on nothing but its state. */
+relics_status spatial_catch_up(spatial_index *index, bool pristine);
+
+relics_status spatial_fill_places(spatial_index *index);
+
+/* The point in an entity's slot, or NULL. It needs the places filled. */
+static inline spatial_point *spatial_point_in(const spatial_index *index, uint32_t slot) {
+    uint32_t place = slot < index->places.capacity ? index->places.items[slot] : 0;
+    return place ? &index->tree.points.items[place - 1] : NULL;
+}
+
+/* Adds up `from` over each member's neighbours into `to`. With no type, `from` counts them. */
+typedef struct spatial_sum {
+    spatial_field from, to;
+} spatial_sum;
+
+relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *sums, size_t count);
+
+#endif

@@ -1,0 +1,3 @@
+bindings_sources += files('build.c', 'gather.c', 'index.c', 'methods.c', 'search.c', 'sort.c')
+c_modules += {'relics.addons.spatial.native': 'addon_open_spatial'}
+lua_modules += {'relics.addons.spatial': files('spatial.lua')}

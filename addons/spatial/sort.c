@@ -1,0 +1,59 @@
+/* Results are sorted by id, so that they depend on the world and not on the tree's history: a
+ * restored world must replay exactly. A comparison sort would cost more than the search. */
+#include "tree.h"
+
+#define BUCKETS 256
+#define FEW 16
+
+static void insertion_sort(relics_entity *ids, size_t count) {
+    for (size_t i = 1; i < count; i++) {
+        relics_entity id = ids[i];
+        size_t place = i;
+        for (; place && ids[place - 1] > id; place--) {
+            ids[place] = ids[place - 1];
+        }
+        ids[place] = id;
+    }
+}
+
+/* Leaves each id among at most FEW neighbours that are in the wrong order. */
+static void distribute(relics_entity *ids, relics_entity *spare, size_t count) {
+    relics_entity low = ids[0], high = ids[0];
+    for (size_t i = 1; i < count; i++) {
+        low = ids[i] < low ? ids[i] : low;
+        high = ids[i] > high ? ids[i] : high;
+    }
+    int shift = 0;
+    while ((high - low) >> shift >= BUCKETS) {
+        shift++;
+    }
+
+    uint32_t ends[BUCKETS] = {0}, start = 0, largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        spare[i] = ids[i];
+        ends[(ids[i] - low) >> shift]++;
+    }
+    for (int bucket = 0; bucket < BUCKETS; bucket++) {
+        uint32_t size = ends[bucket];
+        largest = size > largest ? size : largest;
+        ends[bucket] = start;
+        start += size;
+    }
+    for (size_t i = 0; i < count; i++) {
+        ids[ends[(spare[i] - low) >> shift]++] = spare[i];
+    }
+
+    start = 0;
+    for (int bucket = 0; largest > FEW && bucket < BUCKETS; start = ends[bucket++]) {
+        if (ends[bucket] - start > FEW) {
+            distribute(ids + start, spare, ends[bucket] - start);
+        }
+    }
+}
+
+void spatial_sort(relics_entity *ids, relics_entity *spare, size_t count) {
+    if (count > FEW) {
+        distribute(ids, spare, count);
+    }
+    insertion_sort(ids, count);
+}

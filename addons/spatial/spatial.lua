@@ -1,0 +1,94 @@
+---@meta relics.addons.spatial
+--- Indexes of entities by position, in two or three dimensions.
+local newIndex = require "relics.addons.spatial.native" --[[@as function]]
+local relics = require "relics"
+local support = require "relics.addons.support"
+
+---@class relics.spatial.Options
+---@field component? relics.Component Default: `Position2D` or `Position3D`.
+---@field fields? string[] The numeric fields that hold the coordinates. Default: x, y and z.
+---@field query? relics.Query Only its matches are indexed.
+---@field watches? relics.Component[] Further components that the query's `where` reads.
+
+---@class relics.spatial.Region
+---@field containsPoint fun(self: any, x: number, y: number, z: number): boolean
+---@field intersectsBounds? fun(self: any, min: number[], max: number[]): boolean False skips all in that box.
+
+---@alias relics.spatial.Sums table<string, "count"|[relics.Component, string]>
+
+---@class relics.spatial.Index
+---@field region fun(self: self, region: relics.spatial.Region): relics.Entity[]
+---@field pairs fun(self: self, distance: number, fn: fun(a: relics.Entity, b: relics.Entity, distance: number))
+---@field gather fun(self: self, distance: number, into: relics.Component, sums: relics.spatial.Sums)
+---@field count fun(self: self): integer
+---@field contains fun(self: self, entity: relics.Entity): boolean
+---@field entities fun(self: self): relics.Entity[]
+---@field invalidate fun(self: self)
+---@field close fun(self: self)
+
+---@class relics.spatial.Index2D: relics.spatial.Index
+---@field circle fun(self: self, x: number, y: number, radius: number): relics.Entity[]
+---@field rect fun(self: self, x0: number, y0: number, x1: number, y1: number): relics.Entity[]
+---@field nearest fun(self: self, x: number, y: number, count: integer, within?: number): relics.Entity[], number[]
+
+---@class relics.spatial.Index3D: relics.spatial.Index
+---@field sphere fun(self: self, x: number, y: number, z: number, radius: number): relics.Entity[]
+---@field box fun(self: self, x0: number, y0: number, z0: number, x1: number, y1: number, z1: number): relics.Entity[]
+---@field nearest fun(self: self, x: number, y: number, z: number, k: integer, max?: number): relics.Entity[], number[]
+
+local spatial = {}
+
+spatial.Position2D = relics.component("Position2D", { x = 0, y = 0 }, { monitored = true, args = { "x", "y" } })
+spatial.Position3D = relics.component(
+  "Position3D",
+  { x = 0, y = 0, z = 0 },
+  { monitored = true, args = { "x", "y", "z" } }
+)
+
+---@param world relics.World
+---@param options relics.spatial.Options?
+---@param component relics.Component
+---@param axes string[]
+local function create(world, options, component, axes)
+  support.checkOptions(options, ("spatial.index%dd"):format(#axes), "component", "fields", "query", "watches")
+  options = options or {}
+  local fields, watches = options.fields or axes, options.watches or {}
+  if type(fields) ~= "table" or #fields ~= #axes then
+    support.raise("bad_argument", ("fields must be a list of %d names"):format(#axes))
+  end
+  if type(watches) ~= "table" then support.raise("bad_argument", "watches must be a list of components") end
+
+  local names = table.move(fields, 1, #axes, 1, {})
+  local index = newIndex(world, options.component or component, names, options.query, table.unpack(watches))
+  world:onUnload(function() index:close() end)
+  return index
+end
+
+--- Makes an index that keeps itself current.
+---@param world relics.World
+---@param options? relics.spatial.Options
+---@return relics.spatial.Index2D
+function spatial.index2d(world, options) return create(world, options, spatial.Position2D, { "x", "y" }) end
+
+--- As `index2d`, in three dimensions.
+---@param world relics.World
+---@param options? relics.spatial.Options
+---@return relics.spatial.Index3D
+function spatial.index3d(world, options) return create(world, options, spatial.Position3D, { "x", "y", "z" }) end
+
+---@type fun(x1: number, y1: number, x2: number, y2: number): number
+function spatial.distanceSquared2d(x1, y1, x2, y2) return (x2 - x1) ^ 2 + (y2 - y1) ^ 2 end
+
+---@type fun(x1: number, y1: number, z1: number, x2: number, y2: number, z2: number): number
+function spatial.distanceSquared3d(x1, y1, z1, x2, y2, z2) return (x2 - x1) ^ 2 + (y2 - y1) ^ 2 + (z2 - z1) ^ 2 end
+
+---@type fun(x1: number, y1: number, x2: number, y2: number): number
+function spatial.distance2d(x1, y1, x2, y2) return math.sqrt(spatial.distanceSquared2d(x1, y1, x2, y2)) end
+
+---@type fun(x1: number, y1: number, z1: number, x2: number, y2: number, z2: number): number
+function spatial.distance3d(x1, y1, z1, x2, y2, z2)
+  local square = spatial.distanceSquared3d(x1, y1, z1, x2, y2, z2)
+  return math.sqrt(square)
+end
+
+return spatial

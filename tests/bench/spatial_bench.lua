@@ -1,0 +1,97 @@
+-- The spatial index, on uniform points and on clustered ones: 100 tight clumps far apart, and a stray at 1e12.
+local crowd = require "tests.bench.crowd"
+local measure = require "tests.bench.measure"
+local relics = require "relics"
+local spatial = require "relics.addons.spatial"
+
+local Position, Velocity = crowd.Position, crowd.Velocity
+local SEARCHES, HITS = 1000, 80
+local rows = {}
+
+local function populate(size, isClustered)
+  local world, points, clumps = relics.newWorld(), {}, {}
+  math.randomseed(size)
+  for i = 1, 100 do
+    clumps[i] = { math.random() * 1e7, math.random() * 1e7 }
+  end
+  for i = 1, size do
+    local x, y = math.random() * 1000, math.random() * 1000
+    if isClustered then
+      local clump = i == 1 and { 1e12, 1e12 } or clumps[math.random(#clumps)]
+      local reach, angle = 30 * math.sqrt(-math.log(1 - math.random())), math.random() * 2 * math.pi
+      x, y = clump[1] + reach * math.cos(angle), clump[2] + reach * math.sin(angle)
+    end
+    points[i] = { x = x, y = y }
+    world:spawn(Position(points[i]), Velocity { x = math.random() - 0.5, y = math.random() - 0.5 })
+  end
+  return world, spatial.index2d(world, { component = Position }), points
+end
+
+local function moveAll(size, isClustered)
+  local world <close>, index = populate(size, isClustered)
+  world:system("move", {
+    query = world:query(Position, Velocity),
+    each = function(_, position, velocity, dt)
+      position.x, position.y = position.x + velocity.x * dt, position.y + velocity.y * dt
+    end,
+  })
+  return measure.calls(size, function()
+    world:tick(crowd.DT)
+    index:circle(500, 500, 1)
+  end)
+end
+
+local function nearest(size, isClustered)
+  local _ <close>, index, points = populate(size, isClustered)
+  return measure.calls(SEARCHES, function()
+    for i = 2, SEARCHES + 1 do
+      index:nearest(points[i].x + 1, points[i].y, 5)
+    end
+  end)
+end
+
+local function circle(size, isClustered)
+  local _ <close>, index, points = populate(size, isClustered)
+  for i = 2, SEARCHES + 1 do
+    points[i].radius = select(2, index:nearest(points[i].x, points[i].y, HITS))[HITS]
+  end
+  return measure.calls(SEARCHES, function()
+    for i = 2, SEARCHES + 1 do
+      index:circle(points[i].x, points[i].y, points[i].radius)
+    end
+  end)
+end
+
+local function moveOne(size, isClustered)
+  local world <close>, index, points = populate(size, isClustered)
+  local entities, last = world:query(Position):entities(), 0
+  return measure.calls(SEARCHES, function()
+    for _ = 1, SEARCHES do
+      last = last % size + 1
+      local point = points[last]
+      point.x = point.x + 0.01
+      entities[last]:write(Position, "x", point.x)
+      index:nearest(point.x, point.y, 1)
+    end
+  end)
+end
+
+for _, kind in ipairs {
+  { "reindex", moveAll, "calls a point, to move all in a kernel and search again", 5 },
+  { "nearest", nearest, "calls for the five nearest", 150 },
+  { "circle", circle, "calls for a circle with 80 hits", 300 },
+  { "nudge", moveOne, "calls to move one point and search again" },
+} do
+  for _, layout in ipairs { "", "-clumps" } do
+    for _, size in ipairs { 10000, 100000 } do
+      rows[#rows + 1] = {
+        name = ("%s%s-%dk"):format(kind[1], layout, size // 1000),
+        unit = kind[3],
+        atMost = kind[4],
+        run = function() return kind[2](size, layout ~= "") end,
+      }
+    end
+  end
+end
+
+return rows

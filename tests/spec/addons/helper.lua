@@ -1,0 +1,87 @@
+--- What the specs of the world addons share.
+local assert = require "luassert"
+local json = require "relics.json"
+local shell = require "tests.support.shell"
+
+local helper = {}
+
+--- Decodes what Python Relics 0.1.1 gave for made-up inputs.
+function helper.fixture(path) return assert(json.decode(shell.read("tests/spec/addons/" .. path))) end
+
+--- Asserts that `fn` raises an error with that code, from a spec's line, and that each text is in its message.
+function helper.raises(code, fn, ...)
+  local ok, message = pcall(fn)
+  assert.is_false(ok, "it did not raise " .. code)
+  assert.matches("_spec%.lua:%d+: relics%[" .. code .. "%]", message)
+  for _, text in ipairs { ... } do
+    assert.matches(text, message, 1, true)
+  end
+end
+
+function helper.ids(entities)
+  local ids = {}
+  for i, entity in ipairs(entities) do
+    ids[i] = entity:id()
+  end
+  return ids
+end
+
+--- Asserts that two arrays of numbers are alike.
+function helper.near(expected, actual, tolerance)
+  assert.equal(#expected, #actual)
+  for i = 1, #expected do
+    assert.near(expected[i], actual[i], tolerance or 1e-9)
+  end
+end
+
+--- Runs `world:use` on a script, and returns a function that reloads it. `shared` reaches the script as a local.
+function helper.use(world, body, shared)
+  local path, edition = os.tmpname(), 0
+  local function write()
+    edition = edition + 1
+    package.loaded["shared"] = shared
+    shell.write(
+      path,
+      ("local shared = package.loaded.shared -- %d\nreturn function(world) %s end"):format(edition, body)
+    )
+  end
+  write()
+  world:use(path)
+  os.remove(path)
+  return function()
+    write()
+    local count, problem = world:reload(path)
+    os.remove(path)
+    assert.equal(1, count, problem)
+  end
+end
+
+--- Runs `work` again and again, with a finalizer that calls `meddle` at a later allocation each time. `prepare`
+--- returns those two functions. The only errors allowed are the library's coded ones.
+function helper.withFinalizers(prepare)
+  local meddled = 0
+  for delay = 1, 40 do
+    local work, meddle = prepare()
+    local function arm(left)
+      setmetatable({}, {
+        __gc = function()
+          if left > 1 then return arm(left - 1) end
+          if work then
+            meddled = meddled + 1
+            pcall(meddle)
+          end
+        end,
+      })
+    end
+    collectgarbage("incremental", 1, 1000, 40)
+    collectgarbage()
+    arm(delay)
+    local ok, problem = pcall(work)
+    work = nil
+    collectgarbage("incremental", 200, 100, 13)
+    if not ok then assert.matches("relics%[", problem) end
+  end
+  assert.is_true(meddled > 0)
+end
+
+return helper
