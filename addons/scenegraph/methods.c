@@ -1,0 +1,187 @@
+/* The scene graph's types, and the calls that scenegraph.lua builds on. */
+#include "scene.h"
+
+#include <string.h>
+
+#define NUMBERS(member, length, start)                                                             \
+    { .name = #member, .kind = RELICS_F64, .count = (length), .offset = (start) * sizeof(double) }
+
+int addon_open_scenegraph(lua_State *L);
+
+static const addon_class scene_class = {"scene graph", sizeof(scene), scene_free};
+
+static const relics_type *declare(lua_State *L, relics_type_desc desc) {
+    const relics_type *type = NULL;
+    relics_status status = relics_type_declare(relics_lua_registry(L), &desc, &type);
+    if (status != RELICS_OK) {
+        relics_lua_raise(L, status);
+    }
+    return type;
+}
+
+/* Declared in C, their layout is one that no script can change. */
+static scene_types declare_types(lua_State *L) {
+    static const relics_field numbers[] = {NUMBERS(position, 3, 0), NUMBERS(rotation, 4, 3),
+                                           NUMBERS(scale, 3, 7), NUMBERS(matrix, 16, 10)};
+    static const relics_field name = {.name = "name", .kind = RELICS_STRING};
+    static const scene_placement identity = {SCENE_IDENTITY,
+                                             {[0] = 1, [5] = 1, [10] = 1, [15] = 1}};
+    scene_types types = {.child_of = relics_child_of(relics_lua_registry(L))};
+    relics_type_desc transform = {.name = "LocalTransform",
+                                  .flags = RELICS_MONITORED,
+                                  .fields = numbers,
+                                  .field_count = 3,
+                                  .size = sizeof(scene_transform),
+                                  .defaults = &identity};
+    types.local = declare(L, transform);
+    transform.name = "LocalOffset";
+    types.offset = declare(L, transform);
+    types.placement = declare(L, (relics_type_desc){.name = "WorldTransform",
+                                                    .fields = numbers,
+                                                    .field_count = 4,
+                                                    .size = sizeof identity,
+                                                    .defaults = &identity});
+    const relics_type *needs[] = {types.placement, types.local};
+    types.name = declare(L, (relics_type_desc){.name = "NodeName",
+                                               .flags = RELICS_MONITORED,
+                                               .fields = &name,
+                                               .field_count = 1,
+                                               .size = sizeof(relics_string *),
+                                               .needs = needs,
+                                               .need_count = 2});
+    unsigned flags = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX | RELICS_SPARSE;
+    types.attached_to = declare(L, (relics_type_desc){.name = "AttachedTo",
+                                                      .role = RELICS_RELATIONSHIP,
+                                                      .flags = flags,
+                                                      .needs = needs,
+                                                      .need_count = 1});
+    return types;
+}
+
+static scene *check_scene(lua_State *L) {
+    return addon_check(L, 1, &scene_class);
+}
+
+/* Checks the scene and the optional entity after it, and catches up with both. */
+static scene *check_current(lua_State *L, relics_entity *entity) {
+    scene *graph = check_scene(L);
+    *entity = lua_isnoneornil(L, 2) ? 0 : relics_lua_check_entity(L, 2, graph->object.world);
+    addon_enter(&graph->object);
+    addon_leave(L, &graph->object, scene_catch_up(graph, *entity));
+    return graph;
+}
+
+/* mirror:read([entity]) takes note of an entity whose changes may be staged. */
+static int mirror_read(lua_State *L) {
+    relics_entity entity;
+    check_current(L, &entity);
+    return 0;
+}
+
+/* mirror:find(from, path) -> the node at "a/b/c" below `from`, or below the top for nil */
+static int mirror_find(lua_State *L) {
+    size_t length;
+    const char *name = luaL_checklstring(L, 3, &length), *end = name + length;
+    relics_entity node;
+    const scene *graph = check_current(L, &node);
+    for (;;) {
+        const char *slash = memchr(name, '/', (size_t)(end - name));
+        node = scene_child_named(graph, node, name, (size_t)((slash ? slash : end) - name));
+        if (!node || !slash) {
+            break;
+        }
+        name = slash + 1;
+    }
+    relics_lua_push_entity(L, graph->object.world, node);
+    return 1;
+}
+
+/* mirror:nextRoot([root]) -> the next, in no promised order, or nil */
+static int mirror_next_root(lua_State *L) {
+    relics_entity root;
+    const scene *graph = check_current(L, &root);
+    const scene_record *records = graph->records.items;
+    uint32_t index = scene_record_of(graph, root);
+    uint32_t next = index ? records[index].next : lua_isnoneornil(L, 2) ? records[0].child : 0;
+    while (next && !relics_alive(graph->object.world, records[next].entity)) {
+        next = records[next].next;
+    }
+    relics_lua_push_entity(L, graph->object.world, records[next].entity);
+    return 1;
+}
+
+static void push_numbers(lua_State *L, const double *numbers, int count) {
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushnumber(L, numbers[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+}
+
+static int push_transform(lua_State *L, const scene_transform *transform) {
+    push_numbers(L, transform->position, 3);
+    push_numbers(L, transform->rotation, 4);
+    push_numbers(L, transform->scale, 3);
+    return 3;
+}
+
+/* The entity after the scene, which must exist. */
+static relics_entity check_entity(lua_State *L, const scene *graph) {
+    relics_entity entity = relics_lua_check_entity(L, 2, graph->object.world);
+    if (!entity) {
+        relics_lua_error(L, RELICS_ERR_DEAD_ENTITY, "%s was despawned", luaL_tolstring(L, 2, NULL));
+    }
+    return entity;
+}
+
+/* mirror:worldTransform(entity) -> position, rotation, scale */
+static int mirror_world_transform(lua_State *L) {
+    scene *graph = check_scene(L);
+    relics_entity entity = check_entity(L, graph), anchor;
+    scene_placement placement;
+    addon_enter(&graph->object);
+    addon_leave(L, &graph->object,
+                scene_role_of(graph, entity, &anchor) == SCENE_NONE
+                    ? relics_get(graph->object.world, entity, graph->types.placement, &placement)
+                    : scene_world_transform(graph, entity, &placement.transform));
+    return push_transform(L, &placement.transform);
+}
+
+/* mirror:localTransform(entity) -> position, rotation, scale */
+static int mirror_local_transform(lua_State *L) {
+    const scene *graph = check_scene(L);
+    relics_entity entity = check_entity(L, graph), anchor;
+    scene_transform local = scene_local_of(graph, entity, scene_role_of(graph, entity, &anchor));
+    return push_transform(L, &local);
+}
+
+static int mirror_update(lua_State *L) {
+    scene *graph = check_scene(L);
+    addon_enter(&graph->object);
+    addon_leave(L, &graph->object, scene_update(graph));
+    return 0;
+}
+
+/* new(world) -> mirror */
+static int mirror_new(lua_State *L) {
+    scene_types types = declare_types(L);
+    scene *graph = addon_new(L, &scene_class, 1, 0);
+    graph->types = types;
+    addon_enter(&graph->object);
+    addon_leave(L, &graph->object, scene_start(graph));
+    return 1;
+}
+
+int addon_open_scenegraph(lua_State *L) {
+    static const luaL_Reg methods[] = {{"read", mirror_read},
+                                       {"find", mirror_find},
+                                       {"nextRoot", mirror_next_root},
+                                       {"worldTransform", mirror_world_transform},
+                                       {"localTransform", mirror_local_transform},
+                                       {"update", mirror_update},
+                                       {NULL, NULL}};
+    declare_types(L);
+    addon_define(L, &scene_class, methods);
+    lua_pushcfunction(L, mirror_new);
+    return 1;
+}

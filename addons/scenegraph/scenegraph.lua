@@ -1,0 +1,323 @@
+---@meta relics.addons.scenegraph
+--- Named nodes with transforms, on `ChildOf`. Everything lives in components and edges, so it is saved with the world.
+local maths = require "relics.addons.scenegraph.maths"
+local newMirror = require "relics.addons.scenegraph.native" --[[@as fun(world: relics.World): relics.scenegraph.Mirror]]
+local relics = require "relics"
+local support = require "relics.addons.support"
+
+local raise = support.raise
+local ChildOf = relics.ChildOf
+local AttachedTo = relics.lookup "AttachedTo" --[[@as relics.Relationship]]
+local LocalOffset = relics.lookup "LocalOffset" --[[@as relics.Component]]
+local LocalTransform = relics.lookup "LocalTransform" --[[@as relics.Component]]
+local NodeName = relics.lookup "NodeName" --[[@as relics.Component]]
+local WorldTransform = relics.lookup "WorldTransform" --[[@as relics.Component]]
+
+local scenegraph = {
+  AttachedTo = AttachedTo,
+  LocalOffset = LocalOffset,
+  LocalTransform = LocalTransform,
+  NodeName = NodeName,
+  WorldTransform = WorldTransform,
+  Vec3 = maths.Vec3,
+  Quat = maths.Quat,
+  Mat4 = maths.Mat4,
+}
+
+---@class relics.scenegraph.Transform
+---@field position? number[]
+---@field rotation? number[] A quaternion: x, y, z, w.
+---@field scale? number[]
+
+---@class relics.scenegraph.Mirror
+---@field read fun(self: self, entity?: relics.Entity)
+---@field find fun(self: self, from?: relics.Entity, path: string): relics.Entity?
+---@field nextRoot fun(self: self, root?: relics.Entity): relics.Entity?
+---@field worldTransform fun(self: self, entity: relics.Entity): number[], number[], number[]
+---@field localTransform fun(self: self, entity: relics.Entity): number[], number[], number[]
+---@field update fun(self: self)
+---@field close fun(self: self)
+
+---@class relics.scenegraph.Scene
+---@field package world relics.World
+---@field package mirror relics.scenegraph.Mirror
+---@field package system relics.System
+local Scene = { __name = "scene graph" }
+Scene.__index = Scene
+
+--- Makes a world's scene graph, with the system that keeps `WorldTransform` current.
+---@param world relics.World
+---@return relics.scenegraph.Scene
+function scenegraph.new(world)
+  local mirror = newMirror(world)
+  local system = world:system("scenegraph", {
+    phase = "postUpdate",
+    group = "scenegraph",
+    after = { "*" },
+    run = function() mirror:update() end,
+  })
+  world:onUnload(function() mirror:close() end)
+  return setmetatable({ world = world, mirror = mirror, system = system }, Scene)
+end
+
+--- Stops the system and frees the scene's memory. The nodes stay.
+function Scene:close()
+  self.mirror:close()
+  self.system:remove()
+end
+
+---@param scene relics.scenegraph.Scene
+---@param entity relics.Entity
+local function checkNode(scene, entity)
+  support.checkAlive(entity, scene.world)
+  if not entity:has(NodeName) then
+    raise("missing_component", ("%s is not a node: it has no NodeName"):format(entity))
+  end
+end
+
+---@param node relics.Entity
+---@return relics.Entity?
+local function parentOf(node)
+  local parent = node:parent()
+  return parent and parent:has(NodeName) and parent or nil
+end
+
+---@param node relics.Entity
+---@return relics.Entity[]
+local function ancestorsOf(node)
+  local nodes, above = {}, parentOf(node)
+  while above do
+    nodes[#nodes + 1], above = above, parentOf(above)
+  end
+  return nodes
+end
+
+--- Checks that `node`, or a new node if it is nil, may have that name under `parent`.
+---@param scene relics.scenegraph.Scene
+---@param node relics.Entity?
+---@param name string
+---@param parent relics.Entity?
+local function checkName(scene, node, name, parent)
+  if type(name) ~= "string" then raise("bad_argument", "a node's name must be a string, got " .. type(name)) end
+  if name == "" or name:find("/", 1, true) then
+    raise("bad_argument", ("a node's name cannot be empty or hold a '/', got '%s'"):format(name))
+  end
+  local holder = scene.mirror:find(parent, name)
+  if holder and holder ~= node then raise("exists", ("there is already a node at '%s'"):format(scene:path(holder))) end
+end
+
+---@param component relics.Component
+---@param transform relics.scenegraph.Transform?
+---@return relics.Storable
+local function valueOf(component, transform)
+  if transform == nil then return component end
+  support.checkOptions(transform, "a transform", "position", "rotation", "scale")
+  return component(transform)
+end
+
+--- Makes a node, which is a root unless it has a parent.
+---@param name string
+---@param parent? relics.Entity
+---@param transform? relics.scenegraph.Transform
+---@return relics.Entity
+function Scene:node(name, parent, transform)
+  if parent ~= nil then checkNode(self, parent) end
+  checkName(self, nil, name, parent)
+  local label, placement = NodeName { name = name }, valueOf(LocalTransform, transform)
+  local node
+  if parent then
+    node = self.world:spawn(label, placement, ChildOf(parent))
+  else
+    node = self.world:spawn(label, placement)
+  end
+  self.mirror:read(node)
+  return node
+end
+
+--- The node at a path such as "/ship/deck".
+---@param path string
+---@return relics.Entity?
+function Scene:find(path)
+  if type(path) ~= "string" then raise("bad_argument", "a path must be a string, got " .. type(path)) end
+  return path:sub(1, 1) == "/" and self.mirror:find(nil, path:sub(2)) or nil
+end
+
+---@param entity relics.Entity
+---@return boolean
+function Scene:isNode(entity) return self.world:has(entity, NodeName) end
+
+--- A node's path; nil for any other entity.
+---@param node relics.Entity
+---@return string?
+function Scene:path(node)
+  if not self:isNode(node) then return nil end
+  local names, above = { "" }, ancestorsOf(node)
+  for i = #above, 1, -1 do
+    names[#names + 1] = above[i]:read(NodeName, "name")
+  end
+  names[#names + 1] = node:read(NodeName, "name")
+  return table.concat(names, "/")
+end
+
+--- Whether `parent` is the node itself or below it.
+---@param node relics.Entity
+---@param parent relics.Entity
+---@return boolean
+function Scene:wouldCreateCycle(node, parent)
+  checkNode(self, node)
+  checkNode(self, parent)
+  local above = parent ---@type relics.Entity?
+  if node:countIncoming(ChildOf) > 0 then
+    while above and above ~= node do
+      above = above:parent()
+    end
+  end
+  return above == node
+end
+
+--- Moves a node under another, or makes it a root. It keeps its local transform.
+---@param node relics.Entity
+---@param parent? relics.Entity
+function Scene:reparent(node, parent)
+  checkNode(self, node)
+  if parent ~= nil and self:wouldCreateCycle(node, parent) then
+    raise("cycle", ("'%s' cannot go under '%s', which is part of it"):format(self:path(node), self:path(parent)))
+  end
+  checkName(self, node, node:read(NodeName, "name"), parent)
+  if parent then
+    node:set(ChildOf(parent))
+  else
+    node:remove(ChildOf)
+  end
+  self.mirror:read(node)
+end
+
+---@param node relics.Entity
+---@param name string
+function Scene:rename(node, name)
+  checkNode(self, node)
+  checkName(self, node, name, parentOf(node))
+  node:write(NodeName, "name", name)
+  self.mirror:read(node)
+end
+
+--- Changes the given parts of a node's local transform, or of an attached entity's offset.
+---@param entity relics.Entity
+---@param transform relics.scenegraph.Transform
+function Scene:setLocal(entity, transform)
+  support.checkAlive(entity, self.world)
+  local isOffset = not entity:has(NodeName) and entity:has(AttachedTo)
+  if not isOffset then checkNode(self, entity) end
+  if transform == nil then raise("bad_argument", "setLocal needs a transform") end
+  entity:patch(valueOf(isOffset and LocalOffset or LocalTransform, transform))
+end
+
+--- A node's local transform, or an attached entity's offset.
+---@param entity relics.Entity
+---@return number[] position, number[] rotation, number[] scale
+function Scene:localTransform(entity) return self.mirror:localTransform(entity) end
+
+--- Where a node or an attached entity is now, even if no tick has run since it moved.
+---@param entity relics.Entity
+---@return number[] position, number[] rotation, number[] scale
+function Scene:worldTransform(entity) return self.mirror:worldTransform(entity) end
+
+--- The same, as a matrix.
+---@param entity relics.Entity
+---@return relics.Mat4
+function Scene:worldMatrix(entity) return maths.Mat4.fromTrs(self.mirror:worldTransform(entity)) end
+
+--- Brings every `WorldTransform` up to date without waiting for the system.
+function Scene:update() self.mirror:update() end
+
+--- Makes an entity that is not a node follow one.
+---@param entity relics.Entity
+---@param node relics.Entity
+---@param offset? relics.scenegraph.Transform
+function Scene:attach(entity, node, offset)
+  support.checkAlive(entity, self.world)
+  checkNode(self, node)
+  if entity:has(NodeName) then
+    raise("bad_argument", ("'%s' is a node, which follows its parent: use reparent"):format(self:path(entity)))
+  end
+  entity:set(AttachedTo(node), valueOf(LocalOffset, offset))
+end
+
+--- Leaves an attached entity where it is.
+---@param entity relics.Entity
+function Scene:detach(entity)
+  if not self:nodeOf(entity) then return end
+  local position, rotation, scale = self:worldTransform(entity)
+  local matrix = maths.Mat4.fromTrs(position, rotation, scale)
+  entity:set(WorldTransform { position = position, rotation = rotation, scale = scale, matrix = matrix })
+  entity:remove(AttachedTo, LocalOffset)
+end
+
+--- The node that an entity is attached to.
+---@param entity relics.Entity
+---@return relics.Entity?
+function Scene:nodeOf(entity)
+  support.checkAlive(entity, self.world)
+  return entity:target(AttachedTo)
+end
+
+--- The entities attached to a node, in the order of their attaching.
+---@param node relics.Entity
+---@return relics.Entity[]
+function Scene:attached(node)
+  checkNode(self, node)
+  return self.world:relationshipSources(AttachedTo, node)
+end
+
+---@param node relics.Entity
+---@return relics.Entity?
+function Scene:parent(node)
+  checkNode(self, node)
+  return parentOf(node)
+end
+
+--- The nodes just below one, in the order they were put there.
+---@param node relics.Entity
+---@return relics.Entity[]
+function Scene:children(node)
+  checkNode(self, node)
+  local nodes = {}
+  for _, child in ipairs(node:children()) do
+    if child:has(NodeName) then nodes[#nodes + 1] = child end
+  end
+  return nodes
+end
+
+--- The nodes above one, nearest first.
+---@param node relics.Entity
+---@return relics.Entity[]
+function Scene:ancestors(node)
+  checkNode(self, node)
+  return ancestorsOf(node)
+end
+
+--- The nodes below one, depth first, each before its children.
+---@param node relics.Entity
+---@return relics.Entity[]
+function Scene:descendants(node)
+  checkNode(self, node)
+  local nodes = {}
+  local options = { direction = "in", order = "depth", filter = function(edge) return edge.source:has(NodeName) end }
+  for descendant in self.world:traverse(node, ChildOf, options) do
+    nodes[#nodes + 1] = descendant
+  end
+  return nodes
+end
+
+--- The nodes that have no node as their parent, by id.
+---@return relics.Entity[]
+function Scene:roots()
+  local roots = {}
+  for root in self.mirror.nextRoot, self.mirror do
+    roots[#roots + 1] = root
+  end
+  table.sort(roots, function(a, b) return a:id() < b:id() end)
+  return roots
+end
+
+return scenegraph
