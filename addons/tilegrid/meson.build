@@ -1,0 +1,10 @@
+bindings_sources += files('block.c', 'grid.c')
+c_modules += {
+  'relics.addons.tilegrid.block': 'addon_open_tile_block',
+  'relics.addons.tilegrid.native': 'addon_open_tilegrid',
+}
+lua_modules += {
+  'relics.addons.tilegrid': files('tilegrid.lua'),
+  'relics.addons.tilegrid.cells': files('cells.lua'),
+  'relics.addons.tilegrid.components': files('components.lua'),
+}
