@@ -11,6 +11,7 @@ core_tests = [
 
 # These embed Lua.
 lua_tests = [
+  'addons',
   'embedding',
   'lua_allocation',
 ]

@@ -1,0 +1,508 @@
+---@meta relics.addons.procedural
+--- Prefabs with parameters, conditions and attachments, from JSON or YAML files.
+local Source = require "relics.addons.procedural.source"
+local attachments = require "relics.addons.procedural.attachments"
+local definition = require "relics.addons.procedural.definition"
+local json = require "relics.json"
+local listFolder = require "relics.addons.procedural.folder" --[[@as fun(path: string): string[]?, string, boolean]]
+local plan = require "relics.addons.procedural.plan"
+local random = require "relics.addons.procedural.random"
+local relics = require "relics"
+local support = require "relics.addons.support"
+local values = require "relics.addons.procedural.values"
+
+local raise = support.raise
+
+--- The resource that holds the generators' states, by seed, so that they are saved with the world.
+local DICE = "relics.procedural"
+
+local procedural = {
+  HasEquipped = attachments.HasEquipped,
+  IsWearing = attachments.IsWearing,
+  HasAttached = attachments.HasAttached,
+}
+
+---@class relics.procedural.Options
+---@field seed? integer Default: one from the world's generator.
+---@field lists? table<string, string[]> Lists of prefab names for `from_list`.
+---@field cascade? boolean|relics.Relationship[] The edge types whose targets die with their holder. Default: all.
+
+---@class relics.procedural.Registry
+---@field package world relics.World
+---@field package definitions table<string, relics.procedural.Part>
+---@field package lists table<string, string[]>
+---@field package cascade true|table<relics.Relationship, true>
+---@field package observers table<relics.Relationship, relics.Observer>
+---@field package based table<string, true> The world's prefabs that it has built on others.
+---@field package seed? integer
+---@field package dice? relics.procedural.Dice Nil before the first pick.
+---@field package saved any The resource as last seen. It is another table after a load.
+---@field package closed? true
+local Registry = { __name = "procedural prefabs" }
+Registry.__index = Registry
+
+---@param value any
+---@param what string
+local function checkString(value, what)
+  if type(value) ~= "string" then raise("bad_argument", ("%s must be a string, got %s"):format(what, type(value))) end
+  if value:find("\0", 1, true) then raise("bad_argument", what .. " holds a zero byte") end
+end
+
+---@param edgeType any
+local function checkEdgeType(edgeType)
+  if support.roleOf(edgeType) ~= "relationship" then
+    raise("bad_argument", edgeType:name() .. " is not a relationship")
+  end
+end
+
+---@param registry relics.procedural.Registry
+local function checkOpen(registry)
+  support.checkWorld(registry.world)
+  if registry.closed then raise("closed", "the procedural registry is closed") end
+end
+
+--- A sandboxed script may touch no files, so it has only `register`.
+---@param path any
+---@param what string
+local function checkPath(path, what)
+  if require("relics.native").sandbox then raise("bad_argument", "reading files is not allowed in a sandbox") end
+  checkString(path, what)
+end
+
+--- Sees to it that a child whose edge of this type is removed no longer dies with its holder.
+---@param registry relics.procedural.Registry
+---@param edgeType relics.Relationship
+local function watch(registry, edgeType)
+  if registry.observers[edgeType] then return end
+  registry.observers[edgeType] = registry.world:observe(edgeType, {
+    onRemove = function(holder, edge)
+      if holder:alive() and edge.target then attachments.release(edge.target) end
+    end,
+  })
+end
+
+---@param cascade any
+---@return true|table<relics.Relationship, true>
+local function cascadingTypes(cascade)
+  if cascade == nil or cascade == true then return true end
+  if cascade and type(cascade) ~= "table" then
+    raise("bad_argument", "cascade must be a boolean or a list of edge types")
+  end
+  local types = {}
+  for _, edgeType in ipairs(cascade or {}) do
+    checkEdgeType(edgeType)
+    types[edgeType] = true
+  end
+  return types
+end
+
+---@param world relics.World
+---@param options? relics.procedural.Options
+---@return relics.procedural.Registry
+function procedural.new(world, options)
+  support.checkWorld(world)
+  support.checkOptions(options, "procedural.new", "seed", "lists", "cascade")
+  options = options or {}
+  local registry = setmetatable({ world = world, definitions = {}, lists = {}, observers = {}, based = {} }, Registry)
+  registry.cascade = cascadingTypes(options.cascade)
+  if type(options.lists or {}) ~= "table" then raise("bad_argument", "lists must be a table of lists, by name") end
+  for name, list in pairs(options.lists or {}) do
+    registry:registerList(name, list)
+  end
+  if options.seed ~= nil then registry:setSeed(options.seed) end
+  for _, edgeType in ipairs(attachments.BUILT_IN) do
+    watch(registry, edgeType)
+  end
+  world:onUnload(function() registry:close() end)
+  return registry
+end
+
+--- Removes the registry's observers. What it spawned stays.
+function Registry:close()
+  self.closed = true
+  for _, observer in pairs(self.observers) do
+    observer:remove()
+  end
+  self.observers = {}
+end
+
+-- Random picks
+
+---@param registry relics.procedural.Registry
+---@return relics.procedural.Dice?
+local function currentDice(registry)
+  local saved = registry.world:resources()[DICE]
+  if saved ~= registry.saved then
+    local dice = type(saved) == "table" and saved[tostring(registry.seed or "world")] or nil
+    registry.saved, registry.dice = saved, random.isDice(dice) and dice or nil
+  end
+  return registry.dice
+end
+
+---@param registry relics.procedural.Registry
+---@param dice relics.procedural.Dice?
+local function keepDice(registry, dice)
+  local resources = registry.world:resources()
+  if dice and type(resources[DICE]) ~= "table" then resources[DICE] = {} end
+  if type(resources[DICE]) == "table" then resources[DICE][tostring(registry.seed or "world")] = dice end
+  registry.saved, registry.dice = resources[DICE], dice
+end
+
+--- Starts the picks afresh, as Python's `random.Random(seed)` would make them.
+---@param seed integer
+function Registry:setSeed(seed)
+  local integer = type(seed) == "number" and math.tointeger(seed)
+  if not integer then raise("bad_argument", ("a seed must be an integer, got %s"):format(seed)) end
+  self.seed = integer --[[@as integer]]
+  keepDice(self, nil)
+end
+
+-- Definitions and lists
+
+---@param registry relics.procedural.Registry
+---@param checked relics.procedural.Part
+local function admit(registry, checked)
+  registry.definitions[checked.name] = checked
+  for _, attachment in ipairs(checked.graph.attachments) do
+    local edgeType = relics.lookup(attachment.edge_type) --[[@as relics.Relationship?]]
+    if edgeType and support.roleOf(edgeType) == "relationship" then watch(registry, edgeType) end
+  end
+end
+
+---@param notes string[]
+---@return string[]
+local function warnOf(notes)
+  for _, note in ipairs(notes) do
+    warn(note)
+  end
+  return notes
+end
+
+---@param registry relics.procedural.Registry
+---@param source relics.procedural.Source
+---@return string name, string[] notes
+local function define(registry, source)
+  checkOpen(registry)
+  local notes = {}
+  local checked = definition.check(source, notes)
+  admit(registry, checked)
+  return checked.name, warnOf(notes)
+end
+
+--- Loads one file, in place of any definition of the same name.
+---@param path string
+---@return string name, string[] notes About the keys that were ignored.
+function Registry:load(path)
+  checkPath(path, "the path")
+  return define(self, Source.read(path))
+end
+
+--- Registers a definition given as a table, with the keys of the file format.
+---@param document table
+---@return string name, string[] notes
+function Registry:register(document)
+  local name = type(document) == "table" and type(document.name) == "string" and document.name
+  return define(self, Source.of(name and ("definition '%s'"):format(name) or "definition", document))
+end
+
+--- Loads every *.procprefab.json, .yaml and .yml in a folder, by name: all of them or none.
+---@param folder string
+---@return integer count, string[] notes
+function Registry:loadDirectory(folder)
+  checkOpen(self)
+  checkPath(folder, "the folder")
+  local names, problem, isMissing = listFolder(folder)
+  if not names then
+    if not isMissing then raise("io", "cannot list " .. problem) end
+    return 0, warnOf { problem }
+  end
+
+  local loaded, notes, files = {}, {}, {}
+  table.sort(names)
+  for _, name in ipairs(names) do
+    local format = name:lower():match "^[^.].*%.procprefab%.(%l+)$"
+    if format == "json" or format == "yaml" or format == "yml" then
+      local checked = definition.check(Source.read(folder:gsub("/$", "") .. "/" .. name), notes)
+      if files[checked.name] then
+        notes[#notes + 1] = checked.source:describe({ "name" }, "replaces the definition in " .. files[checked.name])
+      end
+      loaded[#loaded + 1], files[checked.name] = checked, name
+    end
+  end
+  for _, checked in ipairs(loaded) do
+    admit(self, checked)
+  end
+  return #loaded, warnOf(notes)
+end
+
+---@param name string
+---@return boolean
+function Registry:has(name) return self.definitions[name] ~= nil end
+
+--- The names of the definitions, sorted.
+---@return string[]
+function Registry:listPrefabs() return json.keys(self.definitions) end
+
+--- Registers a list for `from_list`. Repeating an entry makes it more likely.
+---@param name string
+---@param entries string[]
+function Registry:registerList(name, entries)
+  checkString(name, "a list's name")
+  if values.kind(entries) ~= "list" and not (type(entries) == "table" and next(entries) == nil) then
+    raise("bad_argument", ("the list '%s' must be an array of names"):format(name))
+  end
+  local list = {}
+  for i = 1, #entries do
+    checkString(entries[i], ("entry %d of the list '%s'"):format(i, name))
+    list[i] = entries[i]
+  end
+  self.lists[name] = list
+end
+
+--- A copy of a registered list, if there is one.
+---@param name string
+---@return string[]?
+function Registry:getList(name)
+  local list = self.lists[name]
+  return list and table.move(list, 1, #list, 1, {})
+end
+
+--- The names of the registered lists, sorted.
+---@return string[]
+function Registry:listPrefabLists() return json.keys(self.lists) end
+
+-- Spawning
+
+---@param registry relics.procedural.Registry
+---@param holder relics.Entity
+---@param child relics.Entity
+---@param edgeType relics.Relationship
+---@param fields table?
+local function link(registry, holder, child, edgeType, fields)
+  local cascade = registry.cascade
+  attachments.link(holder, child, edgeType, fields, cascade == true or cascade[edgeType] == true)
+  watch(registry, edgeType)
+end
+
+--- What one spawn has done to the world.
+---@class relics.procedural.Job
+---@field registry relics.procedural.Registry
+---@field spawned relics.Entity[]
+---@field prepared table<string, boolean> For each prefab that is ready, whether the world lacked it.
+---@field part? relics.procedural.Part What is being built, for errors.
+
+---@param world relics.World
+---@param name string
+---@return boolean
+local function isPrefab(world, name) return (pcall(world.getPrefab, world, name)) end
+
+--- An entity's prefab is its definition's name, so the world needs a prefab of that name.
+---@param job relics.procedural.Job
+---@param blueprint relics.procedural.Blueprint
+local function preparePrefab(job, blueprint)
+  local world, based, name, base = job.registry.world, job.registry.based, blueprint.name, blueprint.base
+  if job.prepared[name] ~= nil or not blueprint.definition then return end
+  job.prepared[name] = not isPrefab(world, name)
+  if base and base ~= name then
+    world:prefab(name, base)
+    based[name] = true
+  elseif based[name] or job.prepared[name] then
+    world:prefab(name)
+    based[name] = nil
+  end
+end
+
+---@param job relics.procedural.Job
+---@param blueprint relics.procedural.Blueprint
+---@return relics.Entity
+local function build(job, blueprint)
+  job.part = blueprint.definition or blueprint.attachment
+  preparePrefab(job, blueprint)
+  local entity = job.registry.world:spawn(blueprint.name, table.unpack(blueprint.values))
+  job.spawned[#job.spawned + 1] = entity
+  for _, each in ipairs(blueprint.children) do
+    local child = build(job, each)
+    job.part = each.attachment
+    link(job.registry, entity, child, each.edgeType, each.edgeFields)
+  end
+  return entity
+end
+
+---@param job relics.procedural.Job
+local function undo(job)
+  for _, entity in ipairs(job.spawned) do
+    entity:despawn()
+  end
+  for name, isNew in pairs(job.prepared) do
+    if isNew then support.removePrefab(job.registry.world, name) end
+  end
+end
+
+--- Spawns a definition with all its attachments, or nothing. Observers see the tree complete.
+---@param name string
+---@param params? table<string, any>
+---@return relics.Entity
+function Registry:spawn(name, params)
+  checkOpen(self)
+  checkString(name, "a prefab's name")
+  if params ~= nil and values.kind(params) ~= "object" then raise("bad_argument", "params must be a table, by name") end
+
+  local world, before = self.world, currentDice(self)
+  local dice, library = before, { definitions = self.definitions, lists = self.lists }
+  function library.isPrefab(prefab) return isPrefab(world, prefab) end
+  function library.pick(count)
+    local pick
+    pick, dice = random.pick(dice or random.seeded(self.seed or math.floor(world:random() * 2 ^ 53)), count)
+    return pick
+  end
+  local blueprint = plan.make(library, name, params or {})
+
+  local job = { registry = self, spawned = {}, prepared = {} }
+  world:defer(function()
+    local ok, problem = pcall(build, job, blueprint)
+    if not ok then
+      undo(job)
+      plan.blame(job.part, problem)
+    end
+    if dice ~= before then keepDice(self, dice) end
+  end)
+  return job.spawned[1]
+end
+
+-- Holders and what they hold
+
+---@param registry relics.procedural.Registry
+---@param entity relics.Entity
+---@param edgeType relics.Relationship?
+local function checkSubject(registry, entity, edgeType)
+  support.checkAlive(entity, registry.world)
+  if edgeType ~= nil then checkEdgeType(edgeType) end
+end
+
+--- The edges to what an entity holds, in the order of their creation.
+---@param entity relics.Entity
+---@param edgeType? relics.Relationship
+---@return relics.Edge[]
+function Registry:attachments(entity, edgeType)
+  checkSubject(self, entity, edgeType)
+  return attachments.from(entity, edgeType)
+end
+
+--- What an entity holds.
+---@param entity relics.Entity
+---@param edgeType? relics.Relationship
+---@return relics.Entity[]
+function Registry:children(entity, edgeType)
+  local children = {}
+  for i, edge in ipairs(self:attachments(entity, edgeType)) do
+    children[i] = edge.target
+  end
+  return children
+end
+
+--- All that an entity holds at any depth, each once and before what it holds.
+---@param entity relics.Entity
+---@param edgeType? relics.Relationship
+---@return relics.Entity[]
+function Registry:descendants(entity, edgeType)
+  checkSubject(self, entity, edgeType)
+  local found, seen, stack = {}, {}, { entity }
+  while #stack > 0 do
+    local holder = table.remove(stack)
+    if not seen[holder] then
+      seen[holder] = true
+      if holder ~= entity then found[#found + 1] = holder end
+      local edges = attachments.from(holder, edgeType)
+      for i = #edges, 1, -1 do
+        stack[#stack + 1] = edges[i].target
+      end
+    end
+  end
+  return found
+end
+
+--- What holds an entity, and the type of its edge.
+---@param entity relics.Entity
+---@param edgeType? relics.Relationship
+---@return relics.Entity?, relics.Relationship?
+function Registry:holder(entity, edgeType)
+  checkSubject(self, entity, edgeType)
+  local edge, found = attachments.holding(entity, edgeType)
+  return edge and edge.source, found
+end
+
+--- The topmost holder, or the entity itself.
+---@param entity relics.Entity
+---@param edgeType? relics.Relationship
+---@return relics.Entity
+function Registry:root(entity, edgeType)
+  local seen = {}
+  while not seen[entity] do
+    seen[entity] = true
+    entity = self:holder(entity, edgeType) or entity
+  end
+  return entity
+end
+
+--- The slot that an entity is held in.
+---@param entity relics.Entity
+---@return string?
+function Registry:slot(entity)
+  checkSubject(self, entity)
+  local edge, edgeType = attachments.holding(entity)
+  if not (edge and edgeType) then return nil end
+  return attachments.fieldsFor(edgeType, "default").slot and edge.slot or "default"
+end
+
+--- Attaches an entity as a spawn would, taking it from any holder that it was attached to.
+---@param holder relics.Entity
+---@param child relics.Entity
+---@param edgeType? relics.Relationship Default: `HasAttached`.
+---@param slot? string
+function Registry:attach(holder, child, edgeType, slot)
+  checkOpen(self)
+  checkSubject(self, holder, edgeType)
+  checkSubject(self, child)
+  edgeType = edgeType or attachments.HasAttached
+  local fields, problem = attachments.fieldsFor(edgeType, slot or "default")
+  if problem then raise("unknown_field", problem) end
+  if attachments.isWithin(holder, child) then
+    raise("cycle", ("%s cannot hold %s, which holds it"):format(holder, child))
+  end
+  self.world:defer(function() link(self, holder, child, edgeType, fields) end)
+end
+
+--- Takes an entity from its holder, which it then outlives.
+---@param entity relics.Entity
+---@param edgeType? relics.Relationship
+---@return relics.Entity? holder
+function Registry:detach(entity, edgeType)
+  local holder, found = self:holder(entity, edgeType)
+  if not (holder and found) then return nil end
+  self.world:defer(function()
+    holder:remove(found, entity)
+    attachments.release(entity)
+  end)
+  return holder
+end
+
+--- Despawns an entity and all that it holds, whatever `cascade` says. Unless `recursive`, what those hold lives on.
+---@param entity relics.Entity
+---@param recursive? boolean Default true.
+---@return integer count The entity included.
+function Registry:destroy(entity, recursive)
+  local doomed, count = recursive == false and self:children(entity) or self:descendants(entity), 0
+  table.insert(doomed, 1, entity)
+  self.world:defer(function()
+    for i = #doomed, 1, -1 do
+      if doomed[i]:alive() then
+        if recursive == false and i > 1 then attachments.spareChildren(doomed[i]) end
+        doomed[i]:despawn()
+        count = count + 1
+      end
+    end
+  end)
+  return count
+end
+
+return procedural

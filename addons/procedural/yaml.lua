@@ -1,0 +1,172 @@
+---@meta relics.addons.procedural.yaml
+--- Reads YAML into the values that JSON has. It works from lyaml's events rather than its loader, which bounds
+--- neither nesting nor merges, turns keys into numbers and booleans, and forgets lines.
+local json = require "relics.json"
+local values = require "relics.addons.procedural.values"
+
+local yaml = {}
+
+local STANDARD_TAG = "tag:yaml.org,2002:"
+
+---@class relics.procedural.YamlReader
+---@field next fun(): table
+---@field implicit table<string, fun(text: string): any> lyaml's rules for plain scalars.
+---@field budget relics.procedural.Budget
+---@field anchors table<string, any>
+---@field lines table<table, table<string|integer, integer>> Of each member of each collection.
+
+--- Numbers are as in YAML 1.2, so 010 is ten and 12:30 is text.
+---@param text string
+---@param budget relics.procedural.Budget
+---@return number?
+local function numberIn(text, budget)
+  if not text:find "^[-+]?%.?%d" then return nil end
+  local digits = text:gsub("_", "")
+  if digits:find "^0o[0-7]+$" and #digits < 24 then return tonumber(digits:sub(3), 8) end
+  if digits:find "^0x%x+$" and #digits < 18 then return tonumber(digits) end
+  local number = not digits:find "[xX]" and tonumber(digits) or nil
+  if digits:find "^[-+]?%d+$" and math.type(number) ~= "integer" then
+    budget.fail("bad_file", "an integer does not fit 64 bits")
+  end
+  return number
+end
+
+---@param reader relics.procedural.YamlReader
+---@param event table
+local function scalarOf(reader, event)
+  local text, implicit = event.value, reader.implicit
+  local tag = event.tag and event.tag:gsub("^" .. STANDARD_TAG, "")
+  if tag == "str" or tag == "!" or not tag and event.style ~= "PLAIN" then return text end
+
+  local value = implicit.bool(text)
+  if value == nil then
+    value = implicit.null(text) and json.null or implicit.inf(text) or implicit.nan(text)
+    value = value or numberIn(text, reader.budget) or text
+  end
+  if tag == "float" and type(value) == "number" then return value + 0.0 end
+  local found = math.type(value) == "integer" and "int" or type(value) == "boolean" and "bool" or values.kind(value)
+  if tag and tag ~= found then reader.budget.fail("bad_file", ("the tag '%s' does not apply here"):format(tag)) end
+  return value
+end
+
+local readNode ---@type fun(reader: relics.procedural.YamlReader, event: table, depth: integer): any
+
+---@param reader relics.procedural.YamlReader
+---@param depth integer
+local function readSequence(reader, depth)
+  local list, lines = json.array {}, {}
+  reader.lines[list] = lines
+  for event in reader.next do
+    if event.type == "SEQUENCE_END" then break end
+    lines[#list + 1] = event.start_mark.line + 1
+    list[#list + 1] = readNode(reader, event, depth + 1)
+  end
+  return list
+end
+
+--- Applies the value of a `<<` key. The mapping's own keys win, and then the earlier sources.
+---@param reader relics.procedural.YamlReader
+---@param object table<string, any>
+---@param keys string[]
+---@param merged any
+local function merge(reader, object, keys, merged)
+  for _, source in ipairs(json.isArray(merged) and merged or { merged }) do
+    if values.kind(source) ~= "object" then
+      reader.budget.fail("bad_file", "'<<' needs a mapping, or a list of them")
+    end
+    local names = json.keys(source)
+    values.spend(reader.budget, 1 + #names)
+    for _, key in ipairs(names) do
+      if object[key] == nil then
+        object[key], keys[#keys + 1] = source[key], key
+      end
+    end
+  end
+end
+
+---@param reader relics.procedural.YamlReader
+---@param depth integer
+local function readMapping(reader, depth)
+  local object, keys, lines, merged = {}, {}, {}, nil
+  reader.lines[object] = lines
+  for event in reader.next do
+    if event.type == "MAPPING_END" then break end
+    if event.type ~= "SCALAR" then reader.budget.fail("bad_file", "a key must be plain text") end
+    local key = event.value
+    if lines[key] then reader.budget.fail("bad_file", ("the key '%s' comes twice"):format(key)) end
+    lines[key] = event.start_mark.line + 1
+    local value = readNode(reader, reader.next(), depth + 1)
+    if key == "<<" and event.style == "PLAIN" then
+      merged = value
+    else
+      object[key], keys[#keys + 1] = value, key
+    end
+  end
+  if merged ~= nil then merge(reader, object, keys, merged) end
+  return json.ordered(object, keys)
+end
+
+function readNode(reader, event, depth)
+  local budget, value = reader.budget, nil
+  values.spend(budget, 1)
+  if event.type == "ALIAS" then
+    value = reader.anchors[event.anchor]
+    if value == nil then budget.fail("bad_file", ("no finished value has the anchor '%s'"):format(event.anchor)) end
+    return value
+  elseif event.type == "SCALAR" then
+    value = scalarOf(reader, event)
+  elseif depth > values.MAX_DEPTH then
+    budget.fail("limit", ("values nest more than %d deep"):format(values.MAX_DEPTH))
+  elseif event.tag and event.tag ~= STANDARD_TAG .. "seq" and event.tag ~= STANDARD_TAG .. "map" then
+    budget.fail("bad_file", ("the tag '%s' does not apply here"):format(event.tag))
+  else
+    value = (event.type == "SEQUENCE_START" and readSequence or readMapping)(reader, depth)
+  end
+  if event.anchor then reader.anchors[event.anchor] = value end
+  return value
+end
+
+--- Reads one document. Aliases share their value, so it must be copied under a budget before it is walked.
+---@param text string
+---@param most integer Values, before aliases are expanded.
+---@param fail fun(code: string, problem: string, line?: integer)
+---@return any document
+---@return fun(path: (string|integer)[]): integer lineOf
+function yaml.decode(text, most, fail)
+  local found, binding = pcall(require, "yaml")
+  if not found then fail("io", "reading YAML needs the Lua module lyaml, which is not installed") end
+  if text:find("\0", 1, true) then fail("bad_file", "the text is UTF-16 or binary; save it as UTF-8") end
+
+  local parse, line = binding.parser(text), 1
+  local budget = { left = most, excess = ("it holds more than %d values"):format(most) }
+  function budget.fail(code, problem) fail(code, problem, line) end
+  local reader = { implicit = require "lyaml.implicit", budget = budget, anchors = {}, lines = {} }
+  function reader.next()
+    local ok, event = pcall(parse)
+    if not ok then
+      local problem, at = tostring(event):match "^(.-) at document: %d+, line: (%d+)"
+      fail("bad_file", problem or tostring(event):match "[^\n]*", math.tointeger(tonumber(at)) or line)
+    end
+    line = event.start_mark.line + 1
+    return event
+  end
+
+  reader.next()
+  if reader.next().type ~= "DOCUMENT_START" then fail("bad_file", "the file is empty") end
+  local document = readNode(reader, reader.next(), 1)
+  reader.next()
+  if reader.next().type ~= "STREAM_END" then budget.fail("bad_file", "a file holds one definition, not several") end
+
+  return document,
+    function(path)
+      local node, last = document, 1
+      for _, key in ipairs(path) do
+        local lines = reader.lines[node]
+        if not (lines and lines[key]) then break end
+        node, last = node[key], lines[key]
+      end
+      return last
+    end
+end
+
+return yaml
