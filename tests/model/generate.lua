@@ -130,6 +130,12 @@ local kinds = {
   { 5, function(it) return entity(it) .. ":despawn()" end },
   { 5, write },
   { 1, fill },
+  { 4, function() return ("resume(%d)"):format(random(2)) end },
+  {
+    2,
+    function(_, depth) return block(("suspended(%d, %s, function(it, view)"):format(random(2), query()), depth, true) end,
+    outer = true,
+  },
   { 4, function() return "bump(view)" end, inner = true },
   { 1, function() return ("world:emit(Ping { v = %d })"):format(random(9)) end },
   { 3, function(it) return ("bulk(%s):set(%s)"):format(query(), values(2, it)) end },

@@ -34,3 +34,13 @@ describe("the model", function()
     assert.is_true(#script <= 6)
   end)
 end)
+
+it("a world that runs out of memory in the middle of random scripts stays sound", function()
+  local refusals = 0
+  for seed = first, first + scripts - 1 do
+    local ok, count = pcall(player.starve, generate.source(generate.script(seed, STEPS)), 1500 + seed * 257 % 20000)
+    assert(ok, ("seed %d: %s"):format(seed, count))
+    refusals = refusals + count
+  end
+  assert.is_true(refusals > 0)
+end)

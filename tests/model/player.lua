@@ -188,8 +188,28 @@ local function addCallbacks(env, side, note)
   for _, loop in ipairs { "iter", "each" } do
     env[loop] = function(query, body)
       note "loop"
-      side[loop](query, visitor(body), function() note "loop ends" end)
+      side[loop](query, visitor(body))
     end
+  end
+
+  --- Makes a loop that takes one step at each `resume`. Any that had its label is abandoned.
+  function env.suspended(label, query, body) env.steppers[label] = side.stepper(query, visitor(body)) end
+
+  -- After a load, the ids that a suspended loop remembers can be those of other entities.
+  local restore = env.restore
+  function env.restore(...)
+    env.steppers = {}
+    restore(...)
+  end
+
+  local running = {}
+  function env.resume(label)
+    local step = env.steppers[label]
+    if not step or running[step] then return end
+    note "loop"
+    running[step] = true
+    step()
+    running[step] = nil
   end
 
   function env.bulk(query)
@@ -227,7 +247,7 @@ local function play(source, side, notes)
   local unset = { __index = function() error("skipped", 0) end }
   local env = setmetatable(store.copy(side.terms), { __index = side.types })
   env.world, env.small, env.born, env.e, env.q = side.world, small, {}, setmetatable({}, unset), setmetatable({}, unset)
-  env.bump, side.keys = bump, {}
+  env.bump, env.steppers, side.keys = bump, {}, {}
   addChecks(env, side, note)
   addSpawning(env, side)
   addCallbacks(env, side, note)
@@ -243,7 +263,7 @@ local function play(source, side, notes)
     local code = ok and "ok" or message == "skipped" and message or message:match "^[^\n]-relics%[([%w_]+)%]"
     if not code or code == "conflict" then error(message, 0) end
     note(("line %d: %s"):format(debug.getinfo(statement, "S").linedefined, code))
-    if depth == 0 and code == "ok" then env.check() end
+    if depth == 0 and code ~= "skipped" then side.afterStep(env.check) end
   end
 
   side.world:prefab("unit", side.types.A { v = 1 }, side.types.Shared { v = 2 })
@@ -251,11 +271,12 @@ local function play(source, side, notes)
   assert(load(source, "=script", "t", env))()
 end
 
-local function realSide(births)
-  local world = relics.newWorld()
+local function realSide(births, options)
+  local world = relics.newWorld(options)
   local side = { world = world, types = realTypes }
   side.terms = { optional = relics.optional, targeting = relics.targeting, via = relics.via }
   function side.validate() native.validate(world) end
+  function side.afterStep(check) check() end
   function side.nameOf(subject) return getmetatable(subject) == getmetatable(relics.ChildOf) and subject:name() end
 
   function side.births()
@@ -263,20 +284,25 @@ local function realSide(births)
     return births[#births]
   end
 
-  function side.iter(query, visit, finish)
-    world:defer(function()
-      for entity, view in query:iter() do
-        visit(entity, view)
-      end
-      finish()
-    end)
+  function side.iter(query, visit)
+    for entity, view in query:iter() do
+      visit(entity, view)
+    end
   end
 
-  function side.each(query, visit, finish)
-    world:defer(function()
-      query:each(visit)
-      finish()
-    end)
+  function side.each(query, visit) query:each(visit) end
+
+  function side.stepper(query, visit)
+    local thread = coroutine.create(side.iter)
+    local function visitAndYield(...) coroutine.yield(visit(...)) end
+    return function()
+      local ok, message = true, nil
+      if coroutine.status(thread) ~= "dead" then
+        ok, message = coroutine.resume(thread, query, visitAndYield)
+      end
+      world:count() -- The world learns here that the coroutine has stopped.
+      if not ok then error(message, 0) end
+    end
   end
 
   function side.order(query)
@@ -301,6 +327,7 @@ local function modelSide(births, realNotes, notes)
     via = function(relationship, type) return { type = type, via = relationship } end,
   }
   function side.validate() end
+  function side.afterStep(check) check() end
   function side.nameOf(subject) return subject.role and subject.name end
 
   function side.births()
@@ -312,13 +339,13 @@ local function modelSide(births, realNotes, notes)
   end
   function oracle.id() return table.remove(ids, 1) or 0 end
 
-  function side.each(query, visit, finish)
-    world:defer(function()
-      query:each(visit)
-      finish()
-    end)
-  end
+  function side.each(query, visit) query:each(visit) end
   side.iter = side.each
+
+  function side.stepper(query, visit)
+    local step = query:stepper(visit)
+    return function() world:scope(true, step) end
+  end
 
   function oracle.visit(allowed)
     return store.filter(allowed, function(entity) return realNotes[#notes + 1] == "visit " .. show(entity) end)[1]
@@ -366,6 +393,21 @@ function player.compare(source, tamper)
     end
   end
   return not ok and "the model failed: " .. message or nil
+end
+
+--- Plays a script on a real world that has `room` bytes to grow by. It raises unless the world stays sound, and
+--- returns how many steps ran out of memory.
+function player.starve(source, room)
+  local notes, sample = {}, realSide {}
+  play("", sample, notes)
+  local real = realSide({}, { memoryLimit = sample.world:stats().bytes + room })
+  function real.afterStep(check)
+    local ok, message = pcall(check)
+    if not ok and not message:find("relics[no_memory]", 1, true) then error(message, 0) end
+  end
+  play(source, real, notes)
+  real.world:close()
+  return #store.filter(notes, function(text) return text:find "no_memory" end)
 end
 
 return player

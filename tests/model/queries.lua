@@ -67,7 +67,9 @@ function Query:withoutIndex(list)
 end
 
 function Query:where(predicate)
-  return self:refine(function(entity) return predicate(entity, self:views(entity)) end)
+  local refined = self:with()
+  refined.predicate = predicate
+  return refined
 end
 
 -- The model takes every order from the real world.
@@ -90,7 +92,12 @@ function Query:passes(entity, seen)
   return true
 end
 
-function Query:contains(entity) return not (entity.staged or entity.dying) and self:passes(entity, store.committed) end
+--- Whether an entity matches but for the predicate, which a loop asks only when it gets there.
+function Query:admits(entity) return not (entity.staged or entity.dying) and self:passes(entity, store.committed) end
+
+function Query:contains(entity)
+  return self:admits(entity) and (not self.predicate or self.predicate(entity, self:views(entity)))
+end
 
 function Query:entities()
   return store.filter(self.world.entities, function(entity) return self:contains(entity) end)
@@ -99,24 +106,32 @@ end
 function Query:count() return #self:entities() end
 
 --- Whether a loop may visit one of the matches now.
-function Query:visits(entity) return not entity.doomed and self:passes(entity, store.visible) end
+function Query:visits(entity) return not entity.doomed and self:contains(entity) and self:passes(entity, store.visible) end
 
---- A loop may visit any of its entities that matches when its turn comes, and must visit those that always did.
+--- A function that takes one step of a loop, and says whether there was one. A loop may visit any of its entities
+--- that matches when its turn comes, and must visit those that always did.
+function Query:stepper(body)
+  local left, excused = nil, {}
+  return function()
+    left = left or store.filter(self.world.entities, function(entity) return self:admits(entity) end)
+    local allowed = store.filter(left, function(entity)
+      local visits = self:visits(entity)
+      excused[entity] = excused[entity] or not visits
+      return visits
+    end)
+    local owed = store.filter(allowed, function(entity) return not excused[entity] end)
+    local next = self.world.oracle.visit(allowed) or owed[1]
+    left = store.filter(left, function(entity) return next and entity ~= next end)
+    if next then body(next, self:views(next)) end
+    return next ~= nil
+  end
+end
+
 function Query:each(body)
+  local step = self:stepper(body)
   self.world:scope(true, function()
-    local left, excused = self:entities(), {}
-    while true do
-      local allowed = store.filter(left, function(entity)
-        local visits = self:visits(entity)
-        excused[entity] = excused[entity] or not visits
-        return visits
-      end)
-      local owed = store.filter(allowed, function(entity) return not excused[entity] end)
-      local next = self.world.oracle.visit(allowed) or owed[1]
-      if not next then return end
-      left = store.filter(left, function(entity) return entity ~= next end)
-      body(next, self:views(next))
-    end
+    repeat
+    until not step()
   end)
 end
 
