@@ -97,6 +97,7 @@ end
 ---@field port integer
 ---@field options relics.net.HubOptions
 ---@field world relics.World
+---@field abandon fun() Closes its server.
 ---@field script? string The path of the script that made it.
 ---@field hub? relics.net.Hub
 ---@field rival? relics.net.Listener
@@ -130,7 +131,8 @@ function Listener:authority()
   return ("%s:%d"):format(address == "0.0.0.0" and "127.0.0.1" or address, self.port)
 end
 
---- Listens, and has `close` called if the script that is loading is unloaded.
+--- Listens, and has `close` called if the script that is loading is unloaded. A world does not say when it closes, so
+--- servers that have outlived theirs give up their ports here.
 ---@param world relics.World
 ---@param hubOptions relics.net.HubOptions
 ---@param close fun()
@@ -144,11 +146,13 @@ function endpoint.listen(world, hubOptions, close, ready)
   end)
   self.ready = ready and function(hub) ready(hub, self.port) end
   for other in pairs(listening) do
-    if self.script and other.script == self.script and other.port == self.port and other.world == world then
+    if not endpoint.isOpen(other.world) then
+      other.abandon()
+    elseif self.script and other.script == self.script and other.port == self.port and other.world == world then
       self.rival = other
     end
   end
-  self.world = world
+  self.world, self.abandon = world, close
   self:open()
   made = true
   return self

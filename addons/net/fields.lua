@@ -32,6 +32,20 @@ function fields.copy(source, layout)
   return copy
 end
 
+--- Fills the gaps in decoded JSON from the component that an entity has, if it has it.
+---@param given table<string, any>
+---@param entity relics.Entity
+---@param C relics.Component
+---@param layout relics.net.Layout
+function fields.complete(given, entity, C, layout)
+  if not entity:has(C) then return end
+  local current = fields.copy(entity:get(C), layout)
+  for _, field in ipairs(layout) do
+    local name = field.name
+    if given[name] == nil then given[name] = current[name] == nil and json.null or current[name] end
+  end
+end
+
 --- The nearest thing to `value` that JSON can hold. Whatever it cannot, a cycle too, becomes null.
 ---@param value any
 ---@param name fun(userdata: any): any What stands for an entity or another userdata.

@@ -8,12 +8,6 @@ typedef struct address {
     int position;
 } address;
 
-ws_catalog *ws_check_catalog(lua_State *L, int index) {
-    ws_catalog *catalog = luaL_checkudata(L, index, WS_CATALOG);
-    luaL_argcheck(L, catalog->world, index, "the catalog is closed");
-    return catalog;
-}
-
 int ws_catalog_find(const ws_catalog *catalog, const relics_type *type) {
     const address *addresses = WS_ITEMS(address, catalog->addresses);
     size_t low = 0, high = WS_COUNT(address, catalog->addresses);
@@ -93,12 +87,13 @@ static relics_entity if_alive(void *world, relics_entity entity) {
 }
 
 static int catalog_pack(lua_State *L) {
-    ws_catalog *catalog = ws_check_catalog(L, 1);
+    ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
     relics_entity entity = relics_lua_check_entity(L, 2, catalog->world);
     const relics_type *type = relics_lua_check_type(L, 3);
     int position = ws_catalog_find(catalog, type);
     ws_part part = {0};
     lua_getiuservalue(L, 1, 1);
+    catalog->object.busy = true;
     if (position >= 0 && relics_has(catalog->world, entity, type) &&
         ws_pack(L, catalog, lua_gettop(L), WS_ITEMS(ws_type, catalog->types) + position, entity,
                 if_alive, catalog->world, &part)) {
@@ -106,11 +101,12 @@ static int catalog_pack(lua_State *L) {
     } else {
         lua_pushnil(L);
     }
+    catalog->object.busy = false;
     return 1;
 }
 
 static int catalog_poll(lua_State *L) {
-    ws_catalog *catalog = ws_check_catalog(L, 1);
+    ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
     relics_changes changes = relics_tracker_poll(catalog->tracker);
     net_clear(&catalog->changed);
     if (changes.everything) {
@@ -129,7 +125,7 @@ static int catalog_poll(lua_State *L) {
 }
 
 static int catalog_changed(lua_State *L) {
-    ws_catalog *catalog = ws_check_catalog(L, 1);
+    ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
     size_t index = (size_t)luaL_checkinteger(L, 2) - 1;
     luaL_argcheck(L, index < WS_COUNT(uint32_t, catalog->changed), 2, "out of range");
     uint32_t slot = WS_ITEMS(uint32_t, catalog->changed)[index];
@@ -137,22 +133,20 @@ static int catalog_changed(lua_State *L) {
     return 1;
 }
 
-static int catalog_close(lua_State *L) {
-    ws_catalog *catalog = luaL_checkudata(L, 1, WS_CATALOG);
-    if (catalog->world) {
-        if (catalog->tracker) {
-            relics_tracker_destroy(catalog->tracker);
-        }
-        relics_world_release(catalog->world);
-        net_buffer *buffers[] = {&catalog->types,   &catalog->fields,  &catalog->addresses,
-                                 &catalog->ordered, &catalog->changed, &catalog->value,
-                                 &catalog->packed};
-        for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
-            net_free(&catalog->heap, buffers[i]);
-        }
-        catalog->world = NULL;
+static void free_catalog(void *object) {
+    ws_catalog *catalog = object;
+    if (catalog->tracker) {
+        relics_tracker_destroy(catalog->tracker);
     }
-    return 0;
+    if (catalog->world) {
+        relics_world_release(catalog->world);
+    }
+    net_buffer *buffers[] = {&catalog->types,   &catalog->fields,  &catalog->addresses,
+                             &catalog->ordered, &catalog->changed, &catalog->value,
+                             &catalog->packed};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
+        net_free(&catalog->heap, buffers[i]);
+    }
 }
 
 static void add_type(ws_catalog *catalog, const relics_type *type) {
@@ -191,14 +185,14 @@ static int compare_addresses(const void *a, const void *b) {
 int ws_new_catalog(lua_State *L) {
     static const luaL_Reg methods[] = {
         {"changed", catalog_changed},
-        {"close", catalog_close},
+
         {"pack", catalog_pack},
         {"poll", catalog_poll},
         {NULL, NULL},
     };
     luaL_checktype(L, 2, LUA_TTABLE);
     luaL_checktype(L, 3, LUA_TFUNCTION);
-    ws_catalog *catalog = ws_new_object(L, sizeof *catalog, WS_CATALOG, methods);
+    ws_catalog *catalog = ws_new_object(L, sizeof *catalog, WS_CATALOG, methods, free_catalog);
     lua_pushvalue(L, 3);
     lua_setiuservalue(L, -2, 1);
     catalog->heap = net_heap_of(L);

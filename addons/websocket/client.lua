@@ -40,6 +40,7 @@ local USUAL_RATE, USUAL_MESSAGE = 1000, 1024 * 1024
 ---@field gathered integer Their bytes.
 ---@field report fun(problem: any)
 ---@field now fun(): number
+---@field wantsSync? boolean A snapshot was asked for in the middle of a poll.
 ---@field polling? boolean
 ---@field closed? boolean
 local Client = {}
@@ -96,6 +97,7 @@ end
 
 --- Asks for a snapshot. Edits that have not been sent are lost to it.
 function Client:sync()
+  self.wantsSync = false
   if not self.socket or self.state == "syncing" and self.generation == native.generation() then return end
   if self.writer then self.writer:close() end
   self.generation, self.writer = native.generation(), Writer.new(self, self.granted)
@@ -213,7 +215,7 @@ function Client:receiveBatch(batch)
   if schema ~= "" then self.mirror:adoptSchema(schema) end
   if not self.mirror.replica then return end
   if settles > 0 then self.writer:settle(settles) end
-  if self:apply(Mirror.applyBatch, batch:sub(start), schema ~= "") == false then error("a malformed batch", 0) end
+  if not self:apply(Mirror.applyBatch, batch:sub(start), schema ~= "") then error("a batch failed", 0) end
   if schema ~= "" then self:synced() end
 end
 
@@ -280,7 +282,7 @@ function Client:step()
   self.hub:service(self.limits.budget)
   self:readAll()
   if self.closed or not self.socket then return end
-  if self.writer and self.generation ~= native.generation() then self:sync() end
+  if self.writer and (self.wantsSync or self.generation ~= native.generation()) then self:sync() end
   if self.state == "ready" then
     self.writer:collect()
     self.writer:flush()

@@ -103,7 +103,7 @@ end
 ---@param bytes string
 function Mirror:adoptSchema(bytes)
   local types = {}
-  for i, entry in ipairs(packer.unpack(bytes, function() end)) do
+  for i, entry in ipairs((packer.unpack(bytes, function() end))) do
     local T = entry.role ~= "event" and lookup(entry.name, entry.role) or nil
     local granted = self.client.writer.held[T] ~= nil
     types[i] = { type = T, relationship = entry.role == "relationship", layout = entry.layout, granted = granted }
@@ -142,7 +142,7 @@ end
 function Mirror:applyBatch(body, isSnapshot)
   local writer, entities, seen = self.client.writer, self.entities, isSnapshot and {} or nil
   local function find(id) return entities[id] end
-  local function store(entity, T, target, bytes) entity:set(self:value(T, packer.unpack(bytes, find), target)) end
+  local function store(entity, T, target, bytes) entity:set(self:value(T, (packer.unpack(bytes, find)), target)) end
   local function relink(source, R, target)
     local edge = R(target, fields.copy(source:get(R, target), self.layouts[R]))
     source:remove(R, target)
@@ -166,9 +166,14 @@ end
 
 ---@param message string
 function Mirror:emit(message)
-  local event = packer.unpack(message, function(id) return self.entities[id] or self.departed[id] end, 2)
-  local E = lookup(event[1], "event")
-  if E then self.world:emit(self:value(E, event[2])) end
+  local function find(id) return self.entities[id] or self.departed[id] end
+  local at = 2
+  while at <= #message do
+    local event
+    event, at = packer.unpack(message, find, at)
+    local E = lookup(event[1], "event")
+    if E then self:attempt(function() self.world:emit(self:value(E, event[2])) end) end
+  end
 end
 
 --- Stores fields from JSON. Names that the local type lacks are skipped.
@@ -178,13 +183,13 @@ end
 function Mirror:change(id, name, given)
   local entity, C = self.entities[id], lookup(name, "component")
   if not (entity and entity:alive() and C) or self.client.writer:holds(id, C) then return end
-  local layout = self.layouts[C]
-  local known = entity:has(C) and fields.copy(entity:get(C), layout) or {}
+  local layout, known = self.layouts[C], {}
   for _, field in ipairs(layout) do
     local value = given[field.name]
     if field.kind == "entity" and type(value) == "string" then value = self.entities[value] or relics.null end
-    if value ~= nil then known[field.name] = value end
+    known[field.name] = value
   end
+  fields.complete(known, entity, C, layout)
   self:attempt(function()
     entity:set(fields.fromJson(C, layout, known, function(found) return found end))
   end)

@@ -16,16 +16,44 @@ void ws_check_version(lua_State *L, const ws_type *entry) {
     }
 }
 
-void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods) {
-    void *object = memset(lua_newuserdatauv(L, size, 1), 0, size);
+static int collect(lua_State *L) {
+    ws_object *object = luaL_checkudata(L, 1, lua_tostring(L, lua_upvalueindex(1)));
+    if (object->free) {
+        object->free(object);
+        object->free = NULL;
+    }
+    return 0;
+}
+
+static int close_if_idle(lua_State *L) {
+    const ws_object *object = luaL_checkudata(L, 1, lua_tostring(L, lua_upvalueindex(1)));
+    return object->busy ? 0 : collect(L);
+}
+
+void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,
+                    void (*free)(void *object)) {
+    ws_object *object = memset(lua_newuserdatauv(L, size, 1), 0, size);
     if (luaL_newmetatable(L, name)) {
-        luaL_setfuncs(L, methods, 0);
-        lua_pushvalue(L, -1);
-        lua_setfield(L, -2, "__index");
-        lua_getfield(L, -1, "close");
+        lua_pushstring(L, name);
+        lua_pushcclosure(L, collect, 1);
         lua_setfield(L, -2, "__gc");
+        lua_pushboolean(L, false);
+        lua_setfield(L, -2, "__metatable");
+        lua_newtable(L);
+        luaL_setfuncs(L, methods, 0);
+        lua_pushstring(L, name);
+        lua_pushcclosure(L, close_if_idle, 1);
+        lua_setfield(L, -2, "close");
+        lua_setfield(L, -2, "__index");
     }
     lua_setmetatable(L, -2);
+    object->free = free;
+    return object;
+}
+
+void *ws_check_object(lua_State *L, int index, const char *name) {
+    ws_object *object = luaL_checkudata(L, index, name);
+    luaL_argcheck(L, object->free && !object->busy, index, "it is closed or busy");
     return object;
 }
 

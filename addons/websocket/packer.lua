@@ -55,6 +55,7 @@ local CONSTANTS = { ["0"] = false, ["1"] = true, z = json.null }
 ---@param find fun(id: integer): relics.Entity?
 ---@param at? integer
 ---@return any
+---@return integer next
 function packer.unpack(bytes, find, at)
   local tables = {}
   at = at or 1
@@ -79,7 +80,8 @@ function packer.unpack(bytes, find, at)
     at = at + 1
     return item
   end
-  return get(1)
+  local value = get(1)
+  return value, at
 end
 
 return packer

@@ -164,7 +164,7 @@ end
 ---@param seen table<integer, true>
 ---@return string[]
 function Publisher:packEvents(feed, seen)
-  local messages = {}
+  local packed = {}
   for _, event in ipairs(self.events) do
     local hidden = false
     for _, id in pairs(event.entities) do
@@ -172,10 +172,10 @@ function Publisher:packEvents(feed, seen)
     end
     if not hidden then
       local function refer(value) return event.entities[value] or self.refer(value) end
-      messages[#messages + 1] = protocol.EVENTS .. self:pack(event.name, { event.name, event.fields }, refer)
+      packed[#packed + 1] = self:pack(event.name, { event.name, event.fields }, refer)
     end
   end
-  return messages
+  return { packed[1] and protocol.EVENTS .. table.concat(packed) }
 end
 
 --- Whether a client that asked for a snapshot, or whose world is out of date, gets one now. It waits for the last one

@@ -20,8 +20,9 @@ enum {
 };
 
 typedef struct replica {
+    ws_object object;
     net_heap heap;
-    relics_world *world; /* retained; NULL once the replica is closed */
+    relics_world *world; /* retained */
     net_buffer types;    /* the server's, in its order; `type` is NULL for one that is unknown */
     net_buffer fields;
     net_buffer parts; /* of the record at hand */
@@ -357,14 +358,15 @@ static void run_pass(lua_State *L, replica *self, ws_reader in,
 }
 
 static int replica_apply(lua_State *L) {
-    replica *self = luaL_checkudata(L, 1, REPLICA);
     size_t size;
     const char *body = luaL_checklstring(L, AT_BODY, &size);
-    luaL_argcheck(L, self->world, 1, "the replica is closed");
+    luaL_checktype(L, AT_ENTITIES, LUA_TTABLE);
+    luaL_checktype(L, AT_IDS, LUA_TTABLE);
     lua_settop(L, AT_PREFABS - 1);
     lua_newtable(L);
     lua_pushnil(L);
 
+    replica *self = ws_check_object(L, 1, REPLICA);
     bool reshapes = false;
     for (ws_reader in = ws_read(body, size); in.at < in.end;) {
         record at;
@@ -377,6 +379,7 @@ static int replica_apply(lua_State *L) {
             reshapes |= ws_lists_sources(at.parts[i].tag);
         }
     }
+    self->object.busy = true;
     if (reshapes) {
         run_pass(L, self, ws_read(body, size), spawn_pass);
         for (lua_pushnil(L); lua_next(L, AT_PREFABS); lua_pop(L, 1)) {
@@ -389,23 +392,22 @@ static int replica_apply(lua_State *L) {
         run_pass(L, self, ws_read(body, size), finish_pass);
     }
     ws_check_memory(L, self->present.failed || self->neighbours.failed);
+    self->object.busy = false;
     lua_pushboolean(L, true);
     lua_pushvalue(L, AT_FAULT);
     return 2;
 }
 
-static int replica_close(lua_State *L) {
-    replica *self = luaL_checkudata(L, 1, REPLICA);
+static void free_replica(void *object) {
+    replica *self = object;
     if (self->world) {
         relics_world_release(self->world);
-        net_buffer *buffers[] = {&self->types,   &self->fields,  &self->parts,     &self->value,
-                                 &self->strings, &self->present, &self->neighbours};
-        for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
-            net_free(&self->heap, buffers[i]);
-        }
-        self->world = NULL;
     }
-    return 0;
+    net_buffer *buffers[] = {&self->types,   &self->fields,  &self->parts,     &self->value,
+                             &self->strings, &self->present, &self->neighbours};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
+        net_free(&self->heap, buffers[i]);
+    }
 }
 
 /* Reads one field of the layout on top of the stack. It has a local place only if the local type
@@ -453,10 +455,9 @@ static void add_type(lua_State *L, replica *self) {
 }
 
 int ws_new_replica(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"apply", replica_apply}, {"close", replica_close}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"apply", replica_apply}, {NULL, NULL}};
     luaL_checktype(L, 2, LUA_TTABLE);
-    replica *self = ws_new_object(L, sizeof *self, REPLICA, methods);
+    replica *self = ws_new_object(L, sizeof *self, REPLICA, methods, free_replica);
     self->heap = net_heap_of(L);
     self->world = relics_lua_check_world(L, 1);
     relics_world_retain(self->world);

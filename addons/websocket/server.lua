@@ -183,9 +183,7 @@ function Server:write(peer, entity, payload)
   local had, layout, given = entity:has(C), C:fields(), payload.new_value
   local function find(name) return fields.isLiveEntity(name, self.world) and name or self:find(peer, name) end
   -- The value is made whole, so that the hook sees all of it, and a shared component becomes the entity's own.
-  for name, value in pairs(had and fields.copy(entity:get(C), layout) or {}) do
-    if given[name] == nil then given[name] = value end
-  end
+  fields.complete(given, entity, C, layout)
   local ok, value = pcall(fields.fromJson, C, layout, given, find)
   if not ok then
     return (had and "Invalid value: " or "Failed to create component: ") .. endpoint.cause(value):sub(1, 300)

@@ -11,6 +11,13 @@
 
 #define WS_CATALOG "relics.addons.websocket.Catalog"
 
+/* The first member of each object. Scripts can run while one is at work, so it is marked busy:
+ * they can then neither use nor free it. An error leaves it so, for the collector. */
+typedef struct ws_object {
+    void (*free)(void *object); /* NULL once it is closed */
+    bool busy;
+} ws_object;
+
 typedef struct ws_type {
     const relics_type *type;
     uint32_t version;
@@ -28,8 +35,9 @@ typedef struct ws_field {
 
 /* Its user value is the function that packs a scripted type. */
 typedef struct ws_catalog {
+    ws_object object;
     net_heap heap;
-    relics_world *world; /* retained; NULL once the catalog is closed */
+    relics_world *world; /* retained */
     relics_tracker *tracker;
     net_buffer types, fields;
     net_buffer addresses; /* the types' addresses in order, each with its position */
@@ -45,8 +53,6 @@ typedef relics_entity (*ws_refer_fn)(void *context, relics_entity entity);
 /* A buffer as an array. */
 #define WS_ITEMS(type, buffer) ((type *)(void *)(buffer).data)
 #define WS_COUNT(type, buffer) ((buffer).size / sizeof(type))
-
-ws_catalog *ws_check_catalog(lua_State *L, int index);
 
 /* The position of a type in the catalog, or -1. */
 int ws_catalog_find(const ws_catalog *catalog, const relics_type *type);
@@ -69,9 +75,12 @@ size_t ws_list_neighbours(const net_heap *heap, const relics_world *world, relic
 void ws_check_version(lua_State *L, const ws_type *entry);
 void ws_check_memory(lua_State *L, bool failed);
 
-/* Pushes a zeroed userdata, with a metatable that it makes the first time. `methods` includes
- * `close`, which is also the finalizer. */
-void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods);
+/* Pushes a zeroed object with `methods` and `close`. */
+void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,
+                    void (*free)(void *object));
+
+/* The object at `index`, which must be open and idle. */
+void *ws_check_object(lua_State *L, int index, const char *name);
 
 int ws_new_catalog(lua_State *L);
 int ws_new_view(lua_State *L);

@@ -24,15 +24,17 @@ typedef struct shadow {
     unsigned flags;
 } shadow;
 
+/* Its user value is the catalog that it serves. */
 typedef struct view {
+    ws_object object;
     net_heap heap;
     net_buffer shadows; /* by slot */
     net_buffer work;    /* the slots to pack in this update */
     net_buffer parts, sources, types, neighbours, out;
     size_t cursor;   /* of the sweep */
     size_t dangling; /* how many shadows are */
-    /* The rest is about the update that is running. */
     ws_catalog *catalog;
+    /* The rest is about the update that is running. */
     unsigned flags;   /* of the entity being packed */
     unsigned recheck; /* entities with these flags may refer to one that came or went */
     lua_Integer logged;
@@ -318,17 +320,23 @@ static void admit_all(lua_State *L, view *self) {
     }
 }
 
-static int push_out(lua_State *L, view *self) {
-    ws_check_memory(L, self->out.failed);
-    lua_pushlstring(L, (const char *)self->out.data, self->out.size);
-    return 1;
-}
-
 static view *begin(lua_State *L) {
-    view *self = luaL_checkudata(L, 1, VIEW);
-    self->catalog = ws_check_catalog(L, AT_CATALOG);
+    view *self = ws_check_object(L, 1, VIEW);
+    ws_catalog *catalog = ws_check_object(L, AT_CATALOG, WS_CATALOG);
+    luaL_argcheck(L, !self->catalog || self->catalog == catalog, AT_CATALOG, "it is another's");
+    lua_pushvalue(L, AT_CATALOG);
+    lua_setiuservalue(L, 1, 1);
+    self->catalog = catalog;
+    self->object.busy = catalog->object.busy = true;
     net_clear(&self->out);
     return self;
+}
+
+static int finish(lua_State *L, view *self) {
+    ws_check_memory(L, self->out.failed);
+    lua_pushlstring(L, (const char *)self->out.data, self->out.size);
+    self->object.busy = self->catalog->object.busy = false;
+    return 1;
 }
 
 static int view_update(lua_State *L) {
@@ -346,7 +354,7 @@ static int view_update(lua_State *L) {
             publish(L, self, kept);
         }
     }
-    return push_out(L, self);
+    return finish(L, self);
 }
 
 static int view_snapshot(lua_State *L) {
@@ -357,7 +365,7 @@ static int view_snapshot(lua_State *L) {
             put_new(self, self->catalog->world, kept);
         }
     }
-    return push_out(L, self);
+    return finish(L, self);
 }
 
 static int view_restate(lua_State *L) {
@@ -373,7 +381,7 @@ static int view_restate(lua_State *L) {
         ws_put_part(&self->heap, &self->out, part.tag ? &part : &absent);
         ws_put(&self->heap, &self->out, 0);
     }
-    return push_out(L, self);
+    return finish(L, self);
 }
 
 static int view_has(lua_State *L) {
@@ -396,8 +404,8 @@ static int view_ids(lua_State *L) {
     return 1;
 }
 
-static int view_close(lua_State *L) {
-    view *self = luaL_checkudata(L, 1, VIEW);
+static void free_view(void *object) {
+    view *self = object;
     for (size_t slot = 0; slot < WS_COUNT(shadow, self->shadows); slot++) {
         forget(self, WS_ITEMS(shadow, self->shadows) + slot);
     }
@@ -406,20 +414,15 @@ static int view_close(lua_State *L) {
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
         net_free(&self->heap, buffers[i]);
     }
-    return 0;
 }
 
 int ws_new_view(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"close", view_close},
-        {"has", view_has},
-        {"ids", view_ids},
-        {"restate", view_restate},
-        {"update", view_update},
-        {"snapshot", view_snapshot},
-        {NULL, NULL},
+
+        {"has", view_has},       {"ids", view_ids},           {"restate", view_restate},
+        {"update", view_update}, {"snapshot", view_snapshot}, {NULL, NULL},
     };
-    view *self = ws_new_object(L, sizeof *self, VIEW, methods);
+    view *self = ws_new_object(L, sizeof *self, VIEW, methods, free_view);
     self->heap = net_heap_of(L);
     return 1;
 }

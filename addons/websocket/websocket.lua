@@ -151,7 +151,9 @@ function ClientHandle:id() return inner[self].options.clientId end
 
 --- Asks for a fresh snapshot.
 function ClientHandle:sync()
-  if inner[self].writer then inner[self]:sync() end
+  local client = inner[self]
+  client.wantsSync = true
+  if client.writer and not client.polling then client:sync() end
 end
 
 --- The local copy of one of the server's entities.

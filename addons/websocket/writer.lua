@@ -133,7 +133,8 @@ function Writer:send(write, entity)
   if #payload > client.maxMessage - 128 then
     self.held[C][write.id] = nil
     client.report(("a write of %s is over the server's limit of %d bytes"):format(C:name(), client.maxMessage))
-    return client:sync()
+    client.wantsSync = true
+    return
   end
   self.credit = self.credit - protocol.cost(payload)
   write.sequence = client:say("component_changed", payload)

@@ -75,6 +75,19 @@ local function sync(size, count)
   end
 end
 
+--- The longest poll of each end while the first client joins.
+local function join()
+  local size, longest = 100000, { 0, 0 }
+  local server = websocket.serve(crowd.world(size), { port = 0 })
+  local client = websocket.connect(relics.newWorld(), { url = server:url(), reconnect = { attempts = 0 } })
+  while client:state() ~= "ready" do
+    assert(client:state() ~= "disconnected")
+    longest = { math.max(longest[1], timed(server)), math.max(longest[2], timed(client)) }
+  end
+  local note = "the longest poll is %.0f ms on the server and %.0f ms on the client, for %d bytes"
+  return longest[1] / size / measure.unit(), note:format(longest[1] * 1e3, longest[2] * 1e3, server:stats().bytesSent)
+end
+
 local function idle()
   local function polling(size)
     local server, clients = serve(crowd.world(size), 1)
@@ -135,6 +148,7 @@ return {
     run = sync(10000, 1),
   },
   { name = "sync-32", unit = "C calls for each of 1,000, to 32 clients", run = sync(1000, 32) },
+  { name = "sync-join", unit = "C calls for each of 100,000 entities in a first snapshot", run = join },
   { name = "sync-idle", unit = "times the cost of an idle poll at 100,000 as at 1,000", atMost = 1.5, run = idle },
   { name = "metrics-tick", unit = "C calls that metrics add for a system", run = overhead(collect) },
   { name = "metrics-scrape", unit = "C calls to scrape, for each of 100,000 in a hierarchy", run = scrape },

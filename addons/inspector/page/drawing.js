@@ -88,7 +88,11 @@ function drawLink(link, from, to, bend, labelled) {
   const y = (from.y + to.y) / 2 + ((to.x - from.x) / length) * bend;
   const degrees = (Math.atan2(to.y - y, to.x - x) * 180) / Math.PI;
   const line = svg("path", { d: `M${from.x},${from.y}Q${x},${y} ${to.x},${to.y}` });
-  const head = svg("path", { class: "head", d: "M-8,0l-7,-3v6z", transform: `translate(${to.x},${to.y})rotate(${degrees})` });
+  const head = svg("path", {
+    class: "head",
+    d: "M-8,0l-7,-3v6z",
+    transform: `translate(${to.x},${to.y})rotate(${degrees})`,
+  });
   return svg("g", { class: "link" }, name, line, head, label((from.x + to.x + 2 * x) / 4, (from.y + to.y + 2 * y) / 4));
 }
 
@@ -103,7 +107,13 @@ function drawGraph(canvas, graph) {
     const before = graph.links.slice(0, i).filter((other) => other.from === link.from && other.to === link.to);
     const labelled = graph.links.length <= 12 || !named.has(link.type);
     named.add(link.type);
-    return drawLink(link, places.get(link.from), places.get(link.to), parallel.length > 1 ? 26 * (before.length + 1) : 0, labelled);
+    return drawLink(
+      link,
+      places.get(link.from),
+      places.get(link.to),
+      parallel.length > 1 ? 26 * (before.length + 1) : 0,
+      labelled,
+    );
   });
   const nodes = [...places.values()].map(({ node, x, y }) =>
     svg(
@@ -135,15 +145,22 @@ class Plot {
     const sizeOf = (frame) => Math.max(frame.right - frame.left, frame.top - frame.bottom);
     const old = this.frame;
     if (box.left > box.right) return void (this.frame = undefined);
-    const inside = old && box.left >= old.left && box.right <= old.right && box.bottom >= old.bottom && box.top <= old.top;
+    const inside =
+      old && box.left >= old.left && box.right <= old.right && box.bottom >= old.bottom && box.top <= old.top;
     if (inside && sizeOf(box) > sizeOf(old) / 2) return;
     const margin = sizeOf(box) * 0.04 || 1;
-    this.frame = { left: box.left - margin, right: box.right + margin, bottom: box.bottom - margin, top: box.top + margin };
+    this.frame = {
+      left: box.left - margin,
+      right: box.right + margin,
+      bottom: box.bottom - margin,
+      top: box.top + margin,
+    };
   }
 
   each(visit) {
     for (let i = 0; i < this.points.length; i += 3) {
-      const x = this.points[i + 1], y = this.points[i + 2];
+      const x = this.points[i + 1],
+        y = this.points[i + 2];
       if (Number.isFinite(x) && Number.isFinite(y)) visit(this.points[i], x, y);
     }
   }
@@ -172,22 +189,19 @@ class Plot {
     pen.fillText(corner(right, top), this.toX(right), this.toY(top) - 5);
 
     const size = points.length > 9000 ? 1.2 : points.length > 900 ? 2.5 : 5;
-    let mark;
     pen.fillStyle = colour("--accent");
-    this.each((id, x, y) => {
-      pen.fillRect(this.toX(x) - size / 2, this.toY(y) - size / 2, size, size);
-      if (id === selected) mark = [this.toX(x), this.toY(y)];
-    });
-    if (!mark) return;
+    this.each((_, x, y) => pen.fillRect(this.toX(x) - size / 2, this.toY(y) - size / 2, size, size));
+    if (!selected) return;
     pen.strokeStyle = colour("--warm");
     pen.lineWidth = 2.5;
-    pen.arc(...mark, 8, 0, 2 * Math.PI);
+    pen.arc(this.toX(selected[0]), this.toY(selected[1]), 8, 0, 2 * Math.PI);
     pen.stroke();
   }
 
   // The id of the point nearest to a click, if one is within 12 pixels.
   pick(atX, atY) {
-    let best = 12, found;
+    let best = 12,
+      found;
     this.each((id, x, y) => {
       const distance = Math.hypot(this.toX(x) - atX, this.toY(y) - atY);
       if (distance < best) [best, found] = [distance, id];
@@ -195,4 +209,3 @@ class Plot {
     return found;
   }
 }
-

@@ -22,7 +22,8 @@ async function call(route, request = {}) {
   return route === "points" ? new Float64Array(await response.arrayBuffer()) : response.json();
 }
 
-const unlessRefused = (promise) => promise.catch((error) => (error instanceof Refusal ? undefined : Promise.reject(error)));
+const unlessRefused = (promise) =>
+  promise.catch((error) => (error instanceof Refusal ? undefined : Promise.reject(error)));
 
 let noticeTimer;
 function notify(text, failed) {
@@ -46,7 +47,8 @@ async function command(route, request, success) {
 }
 
 function setOptions(select, options) {
-  const key = JSON.stringify(options), chosen = select.value;
+  const key = JSON.stringify(options),
+    chosen = select.value;
   if (select.shown === key) return;
   select.shown = key;
   select.replaceChildren(...options.map(([value, text]) => html("option", { value }, text)));
@@ -62,7 +64,9 @@ function systemRow(system) {
     {},
     html("td", {}, system.name, html("span", { class: "quiet" }, system.phase === "update" ? "" : ` ${system.phase}`)),
     html("td", {}, sparkline(system.history)),
-    ...[formatTime(mean), formatCount(system.rows), formatCount(system.exits)].map((text) => html("td", { class: "number" }, text)),
+    ...[formatTime(mean), formatCount(system.rows), formatCount(system.exits)].map((text) =>
+      html("td", { class: "number" }, text),
+    ),
     html("td", {}, html("span", { class: mode }, mode), html("span", { class: "quiet" }, reason)),
   );
 }
@@ -77,13 +81,19 @@ async function showOverview() {
     "World memory": formatBytes(world.bytes),
     "Lua memory": formatBytes(world.luaBytes),
   };
-  morph($("figures"), Object.entries(figures).map(([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text))));
+  morph(
+    $("figures"),
+    Object.entries(figures).map(([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text))),
+  );
   morph($("pause"), [new Text(world.paused ? "Resume" : "Pause")]);
   $("pause").setAttribute("aria-pressed", world.paused);
   morph($("systems"), world.systems.map(systemRow));
   const likeliest = (a, b) => /pos|transform/i.test(b.type) - /pos|transform/i.test(a.type);
   const nameOf = ({ type, x, y }) => (x === y ? `${type}.${x}` : y === "y" ? type : `${type} (x, z)`);
-  setOptions($("plotted"), world.plots.sort(likeliest).map((axes) => [JSON.stringify(axes), nameOf(axes)]));
+  setOptions(
+    $("plotted"),
+    world.plots.sort(likeliest).map((axes) => [JSON.stringify(axes), nameOf(axes)]),
+  );
   $("plotted").hidden = !world.plots.length;
 }
 
@@ -92,11 +102,27 @@ const indent = (depth) => Array.from({ length: depth }, () => html("span", { cla
 function entityRow(entity, depth, folds) {
   const open = view.open.has(entity.id);
   const twisty = entity.children
-    ? html("button", { class: "twisty", "data-fold": entity.id, "aria-expanded": `${open}`, "aria-label": "Children" }, open ? "▾" : "▸")
+    ? html(
+        "button",
+        { class: "twisty", "data-fold": entity.id, "aria-expanded": `${open}`, "aria-label": "Children" },
+        open ? "▾" : "▸",
+      )
     : html("span", { class: "twisty" });
   const components = html("span", { class: "quiet" }, ` ${entity.components.join(", ")}`);
-  const name = html("button", { class: "name", "data-id": entity.id }, html("b", {}, `${entity.id} `), captionOf(entity), components);
-  return html("div", { class: entity.id === view.selected ? "row chosen" : "row" }, ...indent(depth), folds && twisty, name);
+  const name = html(
+    "button",
+    { class: "name", "data-id": entity.id },
+    html("b", {}, `${entity.id} `),
+    captionOf(entity),
+    components,
+  );
+  return html(
+    "div",
+    { class: entity.id === view.selected ? "row chosen" : "row" },
+    ...indent(depth),
+    folds && twisty,
+    name,
+  );
 }
 
 // The rows of a page of entities, and under each unfolded one a page of its children.
@@ -108,7 +134,12 @@ async function entityRows(entities, depth, folds) {
     const page = offset !== undefined && (await unlessRefused(call("entities", { parent: entity.id, offset })));
     if (!page) continue;
     const turn = (to, text) =>
-      html("div", { class: "row" }, ...indent(depth + 2), html("button", { class: "name quiet", "data-parent": entity.id, "data-offset": to }, text));
+      html(
+        "div",
+        { class: "row" },
+        ...indent(depth + 2),
+        html("button", { class: "name quiet", "data-parent": entity.id, "data-offset": to }, text),
+      );
     const after = page.total - offset - page.size;
     if (offset) rows.push(turn(offset - page.size, `${formatCount(offset)} earlier…`));
     rows.push(...(await entityRows(page.rows, depth + 1, folds)));
@@ -118,7 +149,9 @@ async function entityRows(entities, depth, folds) {
 }
 
 async function showEntities() {
-  const search = $("search").value.trim(), offset = view.offset, folds = view.tree;
+  const search = $("search").value.trim(),
+    offset = view.offset,
+    folds = view.tree;
   const page = await call("entities", { search, offset, roots: folds && !search });
   view.pageSize = page.size;
   if (offset && offset >= page.total) {
@@ -126,9 +159,14 @@ async function showEntities() {
     return showEntities();
   }
   const rows = await entityRows(page.rows, 0, folds);
-  morph($("entities"), rows.length ? rows : [html("p", { class: "empty" }, search ? "Nothing matches." : "The world is empty.")]);
+  morph(
+    $("entities"),
+    rows.length ? rows : [html("p", { class: "empty" }, search ? "Nothing matches." : "The world is empty.")],
+  );
   const last = offset + page.rows.length;
-  $("range").textContent = page.total ? `${formatCount(offset + 1)}–${formatCount(last)} of ${formatCount(page.total)}` : "";
+  $("range").textContent = page.total
+    ? `${formatCount(offset + 1)}–${formatCount(last)} of ${formatCount(page.total)}`
+    : "";
   $("previous").disabled = offset === 0;
   $("next").disabled = last >= page.total;
 }
@@ -143,6 +181,7 @@ function fieldEditor(address, field) {
     const stored = await command("edit", { ...address, field: field.name, text });
     input.setAttribute("aria-invalid", !stored);
     input.edited = !stored;
+    if (stored && kind === "text" && input.value === text) input.blur();
   };
   input.oninput = () => (input.edited = true);
   input.onkeydown = (event) => {
@@ -152,14 +191,24 @@ function fieldEditor(address, field) {
     input.removeAttribute("aria-invalid");
     input.blur();
   };
-  return html("label", {}, html("span", { title: field.name }, field.name, html("span", { class: "quiet" }, ` ${field.kind}`)), input);
+  return html(
+    "label",
+    {},
+    html("span", { title: field.name }, field.name, html("span", { class: "quiet" }, ` ${field.kind}`)),
+    input,
+  );
 }
 
 function partEditor(id, part) {
   const address = { id, type: part.type, target: part.target };
   const remove = html("button", { title: `Remove ${part.type}`, "aria-label": `Remove ${part.type}` }, "×");
   remove.onclick = () => command("remove", address);
-  const title = html("div", { class: "title" }, html("h3", {}, part.target ? `${part.type} → ${part.target}` : part.type), remove);
+  const title = html(
+    "div",
+    { class: "title" },
+    html("h3", {}, part.target ? `${part.type} → ${part.target}` : part.type),
+    remove,
+  );
   return html("div", { class: "part" }, title, ...part.fields.map((field) => fieldEditor(address, field)));
 }
 
@@ -167,7 +216,12 @@ function partEditor(id, part) {
 function showParts(id, parts, note) {
   const kept = new Map([...$("parts").children].map((editor) => [editor.key, editor]));
   const editors = parts.map((part) => {
-    const key = JSON.stringify([id, part.type, part.target, part.fields.map((field) => [field.name, field.kind, inputKind(field)])]);
+    const key = JSON.stringify([
+      id,
+      part.type,
+      part.target,
+      part.fields.map((field) => [field.name, field.kind, inputKind(field)]),
+    ]);
     const editor = kept.get(key) ?? Object.assign(partEditor(id, part), { key });
     editor.querySelectorAll("input, textarea").forEach((input, i) => {
       const { text, locked } = part.fields[i];
@@ -178,29 +232,49 @@ function showParts(id, parts, note) {
     return editor;
   });
   for (const child of [...$("parts").children]) if (!editors.includes(child)) child.remove();
-  editors.forEach((editor, i) => $("parts").children[i] === editor || $("parts").insertBefore(editor, $("parts").children[i]));
+  editors.forEach(
+    (editor, i) => $("parts").children[i] === editor || $("parts").insertBefore(editor, $("parts").children[i]),
+  );
   if (note) $("parts").append(html("p", { class: "empty" }, note));
 }
 
 async function showEntity() {
   const id = view.selected;
   const entity = id && (await unlessRefused(call("entity", { id })));
+  view.parts = entity?.parts;
   $("add").hidden = !entity;
   $("selected").textContent = entity ? `${id} ${captionOf(entity.summary)}` : id ? `${id}` : "No entity";
-  $("graph-note").textContent = entity?.graph.cut ? "the nearest only" : entity && !entity.graph.links.length ? "none" : "";
+  $("graph-note").textContent = entity?.graph.cut
+    ? "the nearest only"
+    : entity && !entity.graph.links.length
+      ? "none"
+      : "";
   drawGraph($("graph"), entity?.graph);
-  if (!entity) return showParts(id, [], id ? "This entity has been despawned." : "Choose one from the list or the plot.");
+  if (!entity)
+    return showParts(id, [], id ? "This entity has been despawned." : "Choose one from the list or the plot.");
   showParts(id, entity.parts, entity.moreEdges && `and ${formatCount(entity.moreEdges)} more edges`);
   const missing = view.overview.components.filter((name) => !entity.summary.components.includes(name));
   setOptions($("add"), [["", "Add…"], ...missing.sort().map((name) => [name, name])]);
 }
 
-async function showPlot() {
-  const data = $("plotted").value && (await unlessRefused(call("points", JSON.parse($("plotted").value))));
+// Where the selected entity is. It comes from its fields, since the sample may leave it out.
+function selectedPoint({ type, x, y }) {
+  const part = view.parts?.find((part) => part.type === type);
+  const numbers = (name) => part?.fields.find((field) => field.name === name)?.text.match(/[^[\],]+/g) ?? [];
+  return [Number(numbers(x)[0]), Number(numbers(y)[x === y ? 1 : 0])];
+}
+
+async function showPlot(entityShown) {
+  const axes = JSON.parse($("plotted").value || "null");
+  const [data] = await Promise.all([axes && unlessRefused(call("points", axes)), entityShown]);
   const points = data ? data.subarray(1) : new Float64Array();
   const shown = formatCount(points.length / 3);
-  $("plot-note").textContent = !data ? "no component has x and y" : points.length / 3 < data[0] ? `${shown} of ${formatCount(data[0])}` : shown;
-  plot.draw(points, view.selected);
+  $("plot-note").textContent = !data
+    ? "no component has x and y"
+    : points.length / 3 < data[0]
+      ? `${shown} of ${formatCount(data[0])}`
+      : shown;
+  plot.draw(points, data && selectedPoint(axes));
 }
 
 async function showStorage() {
@@ -210,18 +284,29 @@ async function showStorage() {
     html(
       "tr",
       {},
-      html("td", {}, prefab && html("b", {}, `${prefab} `), components.join(", ") || html("span", { class: "quiet" }, "no components")),
+      html(
+        "td",
+        {},
+        prefab && html("b", {}, `${prefab} `),
+        components.join(", ") || html("span", { class: "quiet" }, "no components"),
+      ),
       html("td", { class: "number" }, formatCount(entities)),
       html("td", { class: "number" }, formatBytes(bytes)),
     );
   morph($("archetypes"), rows.map(row));
-  setOptions($("relics"), relics.length ? relics.map(({ name, epoch }) => [name, `${name} (tick ${epoch})`]) : [["", "No relics"]]);
+  setOptions(
+    $("relics"),
+    relics.length ? relics.map(({ name, epoch }) => [name, `${name} (tick ${epoch})`]) : [["", "No relics"]],
+  );
   $("load").disabled = !relics.length;
 }
 
 // One round runs at a time, so answers cannot overtake each other. The dearer reports come in every fifth, and after
 // anything that the user does.
-let round = 0, running = false, again = false, timer;
+let round = 0,
+  running = false,
+  again = false,
+  timer;
 async function refresh(routine) {
   if (running) return void (again = true);
   running = true;
@@ -230,7 +315,7 @@ async function refresh(routine) {
     const full = routine !== true || round++ % 5 === 0;
     if (!(routine === true && document.hidden)) {
       await showOverview();
-      await Promise.all([showEntity(), showPlot(), full && showEntities(), full && showStorage()]);
+      await Promise.all([showPlot(showEntity()), full && showEntities(), full && showStorage()]);
     }
     $("offline").hidden = true;
   } catch (error) {

@@ -110,6 +110,17 @@ describe("a client's write", function()
     assert.equal(0, second:get(Paint).tint)
   end)
 
+  it("leaves the fields that it does not name", function()
+    local Hold = relics.component("Hold", { crates = { "salt" }, open = false, full = true })
+    local entity = world:spawn(Hold { full = false })
+    entity:get(Hold).crates = nil
+    local client = helper.greeted(helper.serve(world, { writable = { Hold } }), "ann", { "Hold" })
+    local change = { entity_id = "entity_" .. entity:id(), component_type = "Hold", new_value = { open = true } }
+    client:say("component_changed", change)
+    helper.await(function() return entity:get(Hold).open end)
+    assert.same({ open = true, full = false }, entity:export().components.Hold)
+  end)
+
   it("must pass the schema, or changes nothing", function()
     start {}
     local client = helper.greeted(server, "eve", { "Helm", "Position" })
@@ -261,6 +272,46 @@ describe("a connection", function()
     assert.same({}, helper.problems)
     server = helper.serve(world, { visible = function() world:close() end })
     reaches(helper.connect(server), "reconnecting")
+  end)
+
+  it("lets a validator ask for a snapshot in the middle of a batch", function()
+    local client, asked
+    local function validate()
+      if not client or asked then return true end
+      asked = true
+      client:sync()
+      return true
+    end
+    local Moored = relics.relationship("Moored", { validate = validate })
+    world:spawnMany(3, Position, Moored(world:spawn()))
+    local replica
+    client, replica = helper.connect(helper.serve(world))
+    helper.converge(world, client, replica)
+    assert.is_true(asked)
+    assert.same({}, helper.problems)
+  end)
+
+  it("gives up the port of a world that was closed", function()
+    local port = websocket.serve(world, { port = 0 }):port()
+    world:close()
+    helper.join(helper.serve(helper.world(), { port = port }))
+  end)
+
+  it("ignores http_proxy, and leaves the handling of SIGPIPE to the host", function()
+    local script = [[
+      local world = require("relics").newWorld()
+      local client = require("relics.addons.websocket").connect(world, { url = ... })
+      repeat client:poll() until client:state() ~= "connecting"
+      io.write(client:state(), " ")
+      io.flush()
+      os.execute "kill -PIPE $PPID"
+      print "survived"
+    ]]
+    local path = shell.write(helper.folder() .. "/client.lua", script)
+    local proxy = "http_proxy=http://127.0.0.1:" .. helper.bareServer().hub:port()
+    local child =
+      helper.start("env", "--default-signal=PIPE", proxy, shell.interpreter, path, helper.serve(world):url())
+    assert.same({ "syncing ", 128 + 13 }, { child:finish() })
   end)
 
   it("outlives the reload of the scripts at both ends", function()

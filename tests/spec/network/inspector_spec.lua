@@ -58,6 +58,13 @@ describe("the inspector's server", function()
     assert.equal(200, (post("overview", {}, "-H", "Origin: " .. base:sub(1, -2))))
   end)
 
+  it("answers while another connection stays silent", function()
+    local program = "import socket, sys, time; s = socket.create_connection(('127.0.0.1', sys.argv[1])); "
+    local silent = helper.start("python3", "-uc", program .. "print('in'); time.sleep(60)", server:port())
+    helper.await(function() return silent:output() == "in\n" end)
+    assert.equal(0, call("overview").entities)
+  end)
+
   it("refuses malformed requests with a reason", function()
     assert.equal(404, (post("eval", {})))
     assert.equal(405, (helper.fetch(base .. "api/step?token=" .. token)))
