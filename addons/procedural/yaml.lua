@@ -144,8 +144,8 @@ function yaml.decode(text, most, fail)
   function reader.next()
     local ok, event = pcall(parse)
     if not ok then
-      local problem, at = tostring(event):match "^(.-) at document: %d+, line: (%d+)"
-      fail("bad_file", problem or tostring(event):match "[^\n]*", math.tointeger(tonumber(at)) or line)
+      local problem, at = tostring(event):match "[^\n]*", tostring(event):match "line: (%d+)"
+      fail("bad_file", problem:gsub(" at document: .*", ""), math.tointeger(tonumber(at)) or line)
     end
     line = event.start_mark.line + 1
     return event

@@ -1,6 +1,7 @@
 /* Building the tree. One counting sort lays a run of points along a Z-curve over a grid that is
  * fitted to them, and the curve's bits then split it into nodes. A crowded cell gets a grid of its
- * own, so clusters and far-off points cost one more pass over the points concerned. */
+ * own, so clusters and far-off points cost one more pass over the points concerned. Points that
+ * are spread over too many scales for that are split at their median. */
 #include "tree.h"
 
 #include <float.h>
@@ -10,7 +11,7 @@
 #define LEAF_POINTS 16
 #define MAX_KEY_BITS 16
 #define MAX_AXIS_BITS 8
-#define MAX_DEPTH 96 /* below it runs are just halved, which bounds every recursion */
+#define MAX_GRIDS 5 /* one within another. With halving below them, this bounds the depth */
 
 typedef struct builder {
     spatial_tree *tree;
@@ -132,6 +133,52 @@ static uint32_t count_lower(const uint16_t *keys, uint32_t count) {
     return last + 1;
 }
 
+/* Puts the lower half of the points, along their longest axis, before the upper half. */
+static void split_at_median(spatial_point *points, uint32_t count) {
+    spatial_box box = bounds_of(points, count);
+    int axis = 0;
+    double longest = 0;
+    for (int other = 0; other < SPATIAL_AXES; other++) {
+        if (box.high[other] - box.low[other] > longest) {
+            longest = box.high[other] - box.low[other];
+            axis = other;
+        }
+    }
+    uint64_t dice = count;
+    for (int64_t first = 0, last = count - 1, middle = count / 2; longest > 0 && first < last;) {
+        dice = dice * 6364136223846793005U + 1;
+        double pivot = points[first + (int64_t)(dice >> 33) % (last - first + 1)].at[axis];
+        int64_t up = first, down = last;
+        while (up <= down) {
+            if (points[up].at[axis] < pivot) {
+                up++;
+            } else if (points[down].at[axis] > pivot) {
+                down--;
+            } else {
+                spatial_point swapped = points[up];
+                points[up++] = points[down];
+                points[down--] = swapped;
+            }
+        }
+        first = middle > down ? up : first;
+        last = middle < up ? down : last;
+    }
+}
+
+/* Orders a run for splitting, and returns the size of its first part. */
+static uint32_t split_run(spatial_tree *tree, uint32_t first, uint32_t count, int *grids) {
+    const uint16_t *keys = tree->sorted_keys.items + first;
+    if (keys[0] == keys[count - 1] && *grids < MAX_GRIDS) {
+        sort_run(tree, first, count);
+        *grids = keys[0] == keys[count - 1] ? MAX_GRIDS : *grids + 1;
+    }
+    if (keys[0] != keys[count - 1]) {
+        return count_lower(keys, count);
+    }
+    split_at_median(tree->points.items + first, count);
+    return count / 2;
+}
+
 static void fill_leaf(spatial_node *leaf, const spatial_point *points, uint32_t count) {
     leaf->box = bounds_of(points, count);
     leaf->least = points[0].entity;
@@ -146,7 +193,7 @@ static void fill_branch(spatial_node *branch, const spatial_node *a, const spati
     branch->least = a->least < b->least ? a->least : b->least;
 }
 
-static bool add_node(const builder *build, uint32_t first, uint32_t count, int depth) {
+static bool add_node(const builder *build, uint32_t first, uint32_t count, int grids) {
     spatial_tree *tree = build->tree;
     if (!ADDON_RESERVE(build->world, tree->nodes, (size_t)tree->nodes.count + 2)) {
         return false;
@@ -155,14 +202,9 @@ static bool add_node(const builder *build, uint32_t first, uint32_t count, int d
     if (count <= LEAF_POINTS) {
         fill_leaf(&tree->nodes.items[node], tree->points.items + first, count);
     } else {
-        const uint16_t *keys = tree->sorted_keys.items + first;
-        if (depth < MAX_DEPTH && keys[0] == keys[count - 1]) {
-            sort_run(tree, first, count);
-            depth = keys[0] == keys[count - 1] ? MAX_DEPTH : depth; /* they coincide */
-        }
-        uint32_t lower = depth < MAX_DEPTH ? count_lower(keys, count) : count / 2;
-        if (!add_node(build, first, lower, depth + 1) ||
-            !add_node(build, first + lower, count - lower, depth + 1)) {
+        uint32_t lower = split_run(tree, first, count, &grids);
+        if (!add_node(build, first, lower, grids) ||
+            !add_node(build, first + lower, count - lower, grids)) {
             return false;
         }
         spatial_node *nodes = tree->nodes.items;

@@ -15,7 +15,6 @@ local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetad
 ---@field area integer Its cells.
 ---@field layers relics.tilegrid.Layers
 ---@field fault? string Why it cannot be used.
----@field rival? relics.tilegrid.Record Another in the same place, with a higher id: only direct edits make one.
 
 ---@class relics.tilegrid.Cells
 ---@field locator relics.tilegrid.Locator
@@ -24,6 +23,8 @@ local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetad
 ---@field depth integer
 ---@field query relics.Query
 ---@field byKey table<integer|string, relics.tilegrid.Record>
+---@field rivals table<integer|string, table<relics.tilegrid.Record, true>> Others in a place: direct edits make them.
+---@field vacated table<integer|string, true> Places that a rival may take.
 ---@field bySlot table<integer, relics.tilegrid.Record>
 ---@field tiles table<integer|string, table|false> Each chunk's visual layers, or false for a fault, for the C side.
 local Cells = {}
@@ -36,7 +37,8 @@ Cells.__index = Cells
 ---@param tileSize number
 ---@return relics.tilegrid.Cells
 function Cells.new(world, name, size, depth, tileSize)
-  local self = { name = name, size = size, depth = depth, byKey = {}, bySlot = {}, tiles = {} }
+  local self =
+    { name = name, size = size, depth = depth, byKey = {}, rivals = {}, vacated = {}, bySlot = {}, tiles = {} }
   self.locator = native.new(world, ChunkMetadata, ChunkLayers, size, depth, tileSize, self.bySlot, self.tiles)
   self.query = world:query(ChunkMetadata)
   return setmetatable(self, Cells)
@@ -54,32 +56,39 @@ function Cells:seat(key, record)
   self.byKey[key], self.tiles[key] = record, record and not record.fault and record.layers.tiles
 end
 
+--- Seats a chunk in its place, unless a living one with a lower id is there.
+---@param record relics.tilegrid.Record
+function Cells:contend(record)
+  local key, holder = record.key, self.byKey[record.key]
+  if not holder or record.entity:alive() and (record.id < holder.id or not holder.entity:alive()) then
+    self:seat(key, record)
+    record = holder
+  end
+  if holder then
+    self.rivals[key] = self.rivals[key] or {}
+    self.rivals[key][record] = true
+  end
+end
+
 ---@param slot integer
 function Cells:unfile(slot)
   local record = self.bySlot[slot]
   if not record then return end
+  local key = record.key
   self.bySlot[slot] = nil
-  local before = self.byKey[record.key] --[[@as any]]
-  if before == record then return self:seat(record.key, record.rival) end
-  while before.rival ~= record do
-    before = before.rival
+  if self.byKey[key] == record then self:seat(key, nil) end
+  if self.rivals[key] then
+    self.rivals[key][record], self.vacated[key] = nil, true
   end
-  before.rival = record.rival
 end
 
----@param slot integer
----@param record relics.tilegrid.Record
-function Cells:file(slot, record)
-  self.bySlot[slot] = record
-  local before, after = nil, self.byKey[record.key]
-  while after and after.id < record.id do
-    before, after = after, after.rival
-  end
-  record.rival = after
-  if before then
-    before.rival = record
-  else
-    self:seat(record.key, record)
+function Cells:fillVacancies()
+  for key in pairs(self.vacated) do
+    local rivals = self.rivals[key]
+    self.rivals[key], self.vacated[key] = nil, nil
+    for record in pairs(rivals) do
+      self:contend(record)
+    end
   end
 end
 
@@ -119,7 +128,8 @@ function Cells:read(entity)
   end
   local slot = self.locator:slotOf(entity)
   self:unfile(slot)
-  self:file(slot, record)
+  self.bySlot[slot] = record
+  self:contend(record)
   return record
 end
 
@@ -143,6 +153,7 @@ local function readChanges(self, slot, entity)
     end
     slot, entity = self.locator:nextChange()
   end
+  self:fillVacancies()
 end
 
 function Cells:catchUp()
@@ -169,11 +180,8 @@ end
 ---@return relics.tilegrid.Record?
 function Cells:at(x, y, z)
   self:catchUp()
-  local record = self.byKey[self:keyOf(x, y, z)] ---@type relics.tilegrid.Record?
-  while record and not record.entity:alive() do
-    record = record.rival
-  end
-  return usable(record)
+  local record = self.byKey[self:keyOf(x, y, z)]
+  return record and record.entity:alive() and usable(record) or nil
 end
 
 --- The record of an entity, if it is a chunk of this grid.

@@ -167,6 +167,19 @@ describe("chunks", function()
     assert.same({ 6, 5 }, { grid:tileAt(4, 0, "ground"), grid:tileAt(4, 4, "ground") })
   end)
 
+  it("that share a place hold it in the order of their ids", function()
+    local chunks = { grid:addChunk(0, 0) }
+    for i = 2, 6 do
+      chunks[i] = chunks[1]:clone()
+    end
+    assert.equal(chunks[1], grid:chunk(0, 0))
+    chunks[2]:despawn()
+    chunks[1]:despawn()
+    assert.equal(chunks[3], grid:chunk(0, 0))
+    grid:moveChunk(chunks[3], 1, 0)
+    assert.same({ chunks[3], chunks[4] }, grid:chunks())
+  end)
+
   it("work at once inside a system or an observer", function()
     local seen
     grid:setTile(0, 0, "ground", 1)
