@@ -183,6 +183,23 @@ whole("reload", function() assert(world:reload(script)) end, function()
   writeScript "n = 0, added = 'text'"
 end)
 
+atomic("spatial", function()
+  local index = require("relics.addons.spatial").index2d(world, { component = Position })
+  assert(#index:circle(0, 0, 5) == 3 and #index:nearest(0, 0, 2) == 2)
+  index:pairs(1, ignore)
+end)
+compound("scenegraph", function()
+  local scene = require("relics.addons.scenegraph").new(world)
+  scene:attach(a, scene:node("leaf", scene:node("root" .. world:count())))
+  scene:worldTransform(a)
+end)
+compound("tilegrid", function()
+  local grid = require("relics.addons.tilegrid").new(world, { chunkSize = 4 })
+  grid:setTile(5, 6, "ground", 7)
+  assert(grid:tileAt(5, 6, "ground") == 7)
+end)
+atomic("metrics", function() assert(require("relics.addons.prometheus").new(world):text():find "relics_") end)
+
 --- The entities, their values and their edges, as text.
 local function contents()
   local function show(value)

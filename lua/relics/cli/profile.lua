@@ -12,7 +12,6 @@ local function printable(text) return (text:gsub("%c", "?")) end
 ---@param stats relics.SystemStats
 ---@return string
 local function reason(stats)
-  if stats.mode == "interpreted" and stats.rows == 0 and not stats.reason then return "no rows for an `each`" end
   local text = printable(stats.reason or "")
   return stats.line and ("line %d: %s"):format(stats.line, text) or text
 end
@@ -24,15 +23,16 @@ local function cells(system, total)
   local name, stats = printable(system:name()), system:stats()
   if stats.runs == 0 then return { name, "0", "-", "-", "-", "-", "-", "not run", "" } end
   local mean, hasRows = stats.totalSeconds / stats.runs, stats.rows > 0
+  local hasMode = hasRows or stats.mode == "compiled" or stats.reason -- A `run` function alone has none.
   return {
     name,
     tostring(stats.runs),
     ("%.3f"):format(mean * 1e3),
     ("%.0f%%"):format(total > 0 and stats.totalSeconds / total * 100 or 0),
-    tostring(stats.rows),
+    hasMode and tostring(stats.rows) or "-",
     hasRows and ("%.2f"):format(stats.seconds / stats.rows * 1e9) or "-",
     stats.mode == "compiled" and tostring(stats.exits) or "-",
-    stats.mode,
+    hasMode and stats.mode or "-",
     reason(stats),
   }
 end
@@ -74,8 +74,9 @@ function profile.report(world, ticks)
   for _, system in ipairs(systems) do
     rows[#rows + 1] = cells(system, total)
   end
-  local summary = "%d ticks, %d entities, %.3f ms a tick in systems\n"
-  return layOut(rows) .. summary:format(ticks, world:count(), total / math.max(ticks, 1) * 1e3)
+  local summary = "%d %s, %d entities, %.3f ms a tick in systems\n"
+  return layOut(rows)
+    .. summary:format(ticks, ticks == 1 and "tick" or "ticks", world:count(), total / math.max(ticks, 1) * 1e3)
 end
 
 return profile

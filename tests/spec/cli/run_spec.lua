@@ -157,11 +157,13 @@ local Count = relics.component("Count", { n = 0 })
 world:spawnMany(500, Count)
 world:system("add", { query = world:query(Count), each = function(_, count) count.n = count.n + 1 end })
 world:system("format", { query = world:query(Count), each = function(_, count) string.format("%g", count.n) end })
+world:system("plain", { run = type })
 world:system("off\27[2J", { enabled = false, run = print })]]
     local out = shell.relics({ "--run", path, "--ticks", "7", "--profile" }).out
     assert.matches("^system +runs +ms/run +share +rows +ns/row +exits +mode +reason\n", out)
     assert.matches("\nadd +7 +[%d.]+ +%d+%% +500 +[%d.]+ +0 +compiled\n", out)
     assert.matches("\nformat +7 [^\n]* interpreted +line 6: %a", out)
+    assert.matches("\nplain +7 +[%d.]+ +%d+%% +%- +%- +%- +%-\n", out)
     assert.matches("\noff%?%[2J +0 [^\n]* not run\n", out)
     assert.matches("\n7 ticks, 500 entities", out)
   end)
@@ -172,7 +174,7 @@ describe("a signal", function()
     it(name .. " ends an endless run after its tick", function()
       local result = shell.relics { "--run", ticking(signal(name) .. " print 'finished'"), "--profile" }
       assert.equal(0, result.code)
-      assert.matches("^finished\nsystem .*\n1 ticks?, ", result.out)
+      assert.matches("^finished\nsystem .*\n1 tick, ", result.out)
     end)
   end
 
