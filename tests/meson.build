@@ -7,6 +7,7 @@ core_tests = [
   'schedule',
   'snapshot',
   'types',
+  'validator',
 ]
 
 # These embed Lua.
@@ -37,7 +38,7 @@ endforeach
 test_programs = []
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
-  more_deps = {}
+  more_deps = {'validator': declare_dependency(include_directories: core_includes)}
   if sdl2.found()
     lua_tests += 'engine'
     more_deps += {'engine': engine_dep}

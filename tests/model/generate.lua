@@ -133,7 +133,10 @@ local kinds = {
   { 4, function() return ("resume(%d)"):format(random(2)) end },
   {
     2,
-    function(_, depth) return block(("suspended(%d, %s, function(it, view)"):format(random(2), query()), depth, true) end,
+    function(_, depth)
+      local head = ("suspended(%d, %s, function(it, view)"):format(random(2), query())
+      return block(head, depth, true)
+    end,
     outer = true,
   },
   { 4, function() return "bump(view)" end, inner = true },

@@ -106,7 +106,10 @@ end
 function Query:count() return #self:entities() end
 
 --- Whether a loop may visit one of the matches now.
-function Query:visits(entity) return not entity.doomed and self:contains(entity) and self:passes(entity, store.visible) end
+function Query:visits(entity)
+  if entity.doomed then return false end
+  return self:contains(entity) and self:passes(entity, store.visible)
+end
 
 --- A function that takes one step of a loop, and says whether there was one. A loop may visit any of its entities
 --- that matches when its turn comes, and must visit those that always did.

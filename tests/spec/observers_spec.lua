@@ -207,6 +207,13 @@ describe("onChange", function()
     assert.same({}, log)
   end)
 
+  it("goes on after a restore, which only onRestore hears of", function()
+    world:observe(world, { onRestore = note "restore", onSpawn = note "spawn" })
+    world:restore(world:snapshot())
+    e:write(Health, "hp", 1)
+    assert.same({ "restore", { e, "hp", 10, 1 } }, log)
+  end)
+
   it("can correct the value", function()
     world:observe(Health, { onChange = function(entity, _, _, new) entity:write(Health, "hp", math.max(new, 0)) end })
     e:write(Health, "hp", -5)

@@ -61,6 +61,8 @@ describe("a prefab", function()
     assert.equal(first, world:spawn("child"):parent())
     local moved = world:spawn("child", relics.ChildOf(second))
     assert.same({ second, 1 }, { moved:parent(), moved:countOutgoing(relics.ChildOf) })
+    first:despawn()
+    raises("dead_entity", function() world:spawn "child" end)
   end)
 
   it("belongs to one world, which names the nearest", function()

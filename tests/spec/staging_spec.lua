@@ -120,10 +120,14 @@ for _, scope in ipairs(scopes) do
     end
 
     if name ~= "defer" then
-      it("tick and close are busy", function()
+      it("tick, snapshot, restore, reload and close are busy", function()
+        local saved = world:snapshot()
         within(function()
           raises("busy", function() world:tick(1) end)
           raises("busy", function() world:runPhase("update", 1) end)
+          raises("busy", function() world:snapshot() end)
+          raises("busy", function() world:restore(saved) end)
+          raises("busy", function() world:reload() end)
           raises("busy", function() world:close() end)
         end)
       end)

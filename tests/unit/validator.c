@@ -1,0 +1,80 @@
+/* The other tests trust the validator, so here it must notice each kind of damage. This is the one
+ * test that reaches inside a world. */
+#include "fixture.h"
+
+#include "storage/world.h"
+
+/* Flips bits of a number in the world, and back again. */
+#define assert_noticed(number, bits)                                                               \
+    do {                                                                                           \
+        (number) ^= (bits);                                                                        \
+        relics_status status = relics_world_validate(f->world);                                    \
+        (number) ^= (bits);                                                                        \
+        assert_status(status, RELICS_ERR_CONFLICT);                                                \
+        assert_valid(f);                                                                           \
+    } while (0)
+
+static void notices_damaged_slots_and_tables(void **state) {
+    fixture *f = *state;
+    rl_store *store = &f->world->store;
+    relics_entity entity = spawn(f, VALUES(bare(f->position), bare(f->velocity)));
+    spawn(f, VALUES(bare(f->position), bare(f->velocity)));
+    assert_ok(relics_despawn(f->world, spawn(f, VALUES(bare(f->tag)))));
+    rl_slot *slot = rl_slot_find(store, entity);
+    rl_table *table = rl_table_of(store, slot);
+    assert_noticed(slot->row, 1);
+    assert_noticed(slot->state, 1);
+    assert_noticed(slot->state, RL_SLOT_DOOMED);
+    assert_noticed(slot->pending, 1);
+    assert_noticed(store->live, 1);
+    assert_noticed(store->used, 1);
+    assert_noticed(store->free_count, 2);
+    assert_noticed(store->active.count, 2);
+    assert_noticed(table->entities[1], 1);
+    assert_noticed(table->dying, 1);
+    assert_noticed(table->hash, 1);
+    assert_noticed(table->parts[1].lane, 1);
+    assert_noticed(table->lanes[0].size, 1);
+}
+
+static void notices_damaged_edges(void **state) {
+    fixture *f = *state;
+    rl_graph *graph = &f->world->store.graph;
+    relics_entity target = spawn(f, NULL, 0);
+    relics_entity source = spawn(f, VALUES(edge(f->likes, target), edge(f->knows, target)));
+    rl_table *table = rl_table_of(&f->world->store, rl_slot_find(&f->world->store, source));
+    rl_port *port = rl_port_find(graph, rl_index(source), f->knows);
+    rl_edge *sparse = &graph->edges.items[port->first[RELICS_OUT]];
+    assert_noticed(graph->linked, 1);
+    assert_noticed(graph->committed, 1);
+    assert_noticed(port->visible[RELICS_OUT], 1);
+    assert_noticed(port->last[RELICS_IN], 1);
+    assert_noticed(sparse->previous[RELICS_IN], 1);
+    assert_noticed(sparse->ends[RELICS_IN], 3);
+    assert_noticed(sparse->flags, RL_EDGE_STAGED);
+    assert_noticed(sparse->payload->refs, 1);
+    assert_noticed(sparse->payload->refs, 2);
+    assert_noticed(table->parts[0].target, 3);
+}
+
+static void notices_damage_among_staged_changes(void **state) {
+    fixture *f = *state;
+    relics_string *text;
+    assert_ok(relics_string_create(f->registry, "held once", 9, &text));
+    assert_ok(relics_defer_begin(f->world));
+    spawn(f, VALUES({.type = f->name, .data = &(label){text}}));
+    relics_string_release(f->registry, text);
+    assert_noticed(text->refs, 1);
+    assert_noticed(f->world->stage.pending.items[0].slot, 2);
+    assert_noticed(f->world->stage.changes.items[0].next, 1);
+    assert_ok(relics_defer_end(f->world));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(notices_damaged_slots_and_tables),
+        FIXTURE_TEST(notices_damaged_edges),
+        FIXTURE_TEST(notices_damage_among_staged_changes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
