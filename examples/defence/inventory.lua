@@ -1,0 +1,81 @@
+-- The keep's stores. Each stack of items is an entity with an edge to the keep.
+local relics = require "relics"
+local types = require "types"
+
+local inventory = {}
+
+local Item = relics.component("Item", { name = "" })
+local StoredIn = relics.relationship("StoredIn", {
+  exclusive = true,
+  reverseIndex = true,
+  cascadeDelete = true,
+  fields = { count = relics.field.i32() },
+})
+
+local DROP_CHANCE, BOMB_DAMAGE, MENDED_WALLS = 0.04, 25, 3
+
+---@param world relics.World
+---@param name string
+---@return relics.Entity?
+local function stackOf(world, name) return world:index("items"):find(name)[1] end
+
+---@param world relics.World
+---@param name string
+---@return integer
+function inventory.count(world, name)
+  local stack = stackOf(world, name)
+  return stack and stack:read(StoredIn, "count") or 0
+end
+
+--- Adds to a stack, or with a negative count takes from it. An empty stack stays.
+---@param world relics.World
+---@param name string
+---@param count integer
+function inventory.give(world, name, count)
+  local stack = assert(stackOf(world, name), "no such item")
+  stack:set(StoredIn(world:resources().keep, { count = inventory.count(world, name) + count }))
+end
+
+---@param world relics.World
+---@param name string
+---@param count integer
+---@return boolean taken False if there are too few.
+function inventory.take(world, name, count)
+  if inventory.count(world, name) < count then return false end
+  inventory.give(world, name, -count)
+  return true
+end
+
+--- Makes the keep's stacks.
+---@param world relics.World
+---@param gold integer
+function inventory.stock(world, gold)
+  for _, name in ipairs { "gold", "bomb", "mortar" } do
+    world:spawn(Item { name = name }, StoredIn(world:resources().keep, { count = name == "gold" and gold or 0 }))
+  end
+end
+
+--- Uses a bomb, which hurts every raider.
+---@param world relics.World
+function inventory.throwBomb(world)
+  if not inventory.take(world, "bomb", 1) then return end
+  world:query(types.Health):each(function(_, health) health.points = health.points - BOMB_DAMAGE end)
+end
+
+--- Uses some mortar, which mends the walls.
+---@param world relics.World
+function inventory.mend(world)
+  local keep = world:resources().keep:get(types.Keep)
+  if keep.walls > 0 and inventory.take(world, "mortar", 1) then keep.walls = keep.walls + MENDED_WALLS end
+end
+
+---@param world relics.World
+function inventory.install(world)
+  world:createIndex("items", world:query(Item), { materialized = true, key = { Item, "name" } })
+  world:observe(types.Killed, function(kill)
+    inventory.give(world, "gold", kill.bounty)
+    if world:random() < DROP_CHANCE then inventory.give(world, world:random(2) == 1 and "bomb" or "mortar", 1) end
+  end)
+end
+
+return inventory
