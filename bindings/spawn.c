@@ -78,8 +78,8 @@ static void run_init(lua_State *L, void *argument) {
     }
 }
 
-/* world:spawnMany(n, [prefab], values..., [init]). Where anyone listens, the commit waits for
- * `init`, so that observers meet the entities as it has left them. */
+/* world:spawnMany(n, [prefab], values..., [init]). `init` runs in a scope. Where anyone listens the
+ * spawns are staged in it too, so that observers meet the entities as it has left them. */
 static int world_spawn_many(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     lua_Integer count = rlua_check_integer(L, 2);
@@ -112,8 +112,9 @@ static int world_spawn_many(lua_State *L) {
     }
     if (init) {
         lua_pushvalue(L, init);
+        core->stage.depth += !heard;
         int result = rlua_protect(L, run_init, &(brood){world, ids, count}, 1);
-        core->stage.depth -= heard;
+        core->stage.depth--;
         rlua_finish(L, world, result);
     }
     return 0;

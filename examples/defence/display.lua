@@ -43,7 +43,7 @@ function display.install(world)
     run = function() captions:set(types.Caption { text = score(world) }) end,
   })
   world:once("caption", function() world:spawn(types.Caption) end)
-  world:onUnload(function() print(score(world)) end)
+  world:system("log", { phase = "render", interval = 30, run = function() print(score(world)) end })
 end
 
 return display

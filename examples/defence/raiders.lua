@@ -44,7 +44,7 @@ local function sendWave(world)
   game.wave = game.wave + 1
   for place = 1, 4 + game.wave * 2 do
     local brute = world:random() < 0.2
-    local points = (brute and 30 or 10) * 1.16 ^ game.wave
+    local points = (brute and 30 or 10) * 1.14 ^ game.wave
     world:spawn(
       brute and "brute" or "scout",
       Position { x = PATH[1].x - place * SPACING, y = PATH[1].y },
@@ -58,7 +58,7 @@ end
 function raiders.install(world, grid)
   local game = world:resources()
   world:prefab("scout", Position, Health, Raider { speed = 55 }, Disc { radius = 6 })
-  world:prefab("brute", "scout", Raider { speed = 35, bounty = 8 }, Disc { radius = 10 })
+  world:prefab("brute", "scout", Raider { speed = 35, bounty = 15 }, Disc { radius = 10 })
 
   world:system("waves", { group = "play", interval = WAVE_SECONDS, run = sendWave })
   world:once("first wave", function() world:afterTick(sendWave) end)

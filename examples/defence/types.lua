@@ -25,7 +25,7 @@ types.Raider = relics.component("Raider", {
   timer = 0,
   leg = field.i32(1),
   travelled = 0,
-  bounty = field.i32(3),
+  bounty = field.i32(6),
 })
 
 types.Burning = relics.component("Burning", { seconds = 3, damage = 4 })

@@ -100,6 +100,22 @@ static bool add_value(relics_world *world, rl_prefab_values *list, const rl_ingr
     return value.given || !fields;
 }
 
+/* Defining a prefab again, as a reload does, must not part its old entities from its new ones over
+ * a shared value that is as it was. */
+static void keep_sharing(relics_world *world, const rl_prefab *old, rl_prefab_value *value) {
+    const rl_box *fresh = value->box;
+    for (uint32_t i = 0; rl_type_is(fresh->type, RELICS_SHARED) && i < old->values.count; i++) {
+        rl_box *kept = old->values.items[i].box;
+        if (kept->type == fresh->type && fresh->refs == 1 &&
+            !memcmp(kept->data, fresh->data, fresh->size)) {
+            kept->refs++;
+            rl_box_release(world, value->box);
+            value->box = kept;
+            return;
+        }
+    }
+}
+
 relics_status relics_prefab_define(relics_world *world, const char *name, const char *base,
                                    const relics_value *values, size_t count) {
     const rl_prefab *parent = NULL;
@@ -117,6 +133,7 @@ relics_status relics_prefab_define(relics_world *world, const char *name, const 
             rl_prefab_values_free(world, &list);
             return rl_no_memory(world->registry);
         }
+        keep_sharing(world, &world->prefabs.items[id - 1], &list.items[i]);
     }
     rl_prefab_install(world, id, list);
     return RELICS_OK;

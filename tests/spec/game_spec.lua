@@ -3,6 +3,8 @@ local native = require "relics.native"
 local relics = require "relics"
 local shell = require "tests.support.shell"
 
+stub(_G, "print") -- The game logs its score.
+
 local GAME, TICKS, DT = "examples/defence/main.lua", 10000, 1 / 60
 
 --- A new game. With `compile`, all of its systems get that option.
@@ -131,7 +133,11 @@ describe("the tower defence", function()
       end
       print(pressAfter(500, "F5") == pressAfter(500, "F9"), world:epoch())
     ]]
-    local command = ('game=$PWD/%s; cd %s && %s - "$game"'):format(GAME, shell.quote(folder), shell.quote(shell.interpreter))
+    local command = ('game=$PWD/%s; cd %s && %s - "$game"'):format(
+      GAME,
+      shell.quote(folder),
+      shell.quote(shell.interpreter)
+    )
     local result = shell.run(command, script)
     assert.equal("true\t501\n", result.out, result.err)
   end)

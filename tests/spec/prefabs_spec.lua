@@ -106,6 +106,18 @@ for _, mode in ipairs(helper.modes) do
       end)
     end)
 
+    it("stays shared when its prefab is defined again alike, and only then", function()
+      mode.run(world, function()
+        local old = world:spawn "tree"
+        world:prefab("tree", Mesh { file = "tree" }, Tag)
+        local alike = world:spawn "tree"
+        world:prefab("tree", Mesh { file = "oak" })
+        local other = world:spawn "tree"
+        old:write(Mesh, "scale", 2)
+        assert.same({ 2, 2, 1 }, scales(old, alike, other))
+      end)
+    end)
+
     it("is not shared by entities without a prefab", function()
       mode.run(world, function()
         local value = Mesh { scale = 2 }

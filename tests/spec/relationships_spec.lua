@@ -159,6 +159,19 @@ helper.eachStorage(function(storage, declare)
         end)
       end)
 
+      it("is not yet there for its validator, at a spawn as at a set", function()
+        local Seats
+        Seats = declare("Seats", { validate = function(_, bench) return bench:countIncoming(Seats) < 2 end })
+        mode.run(world, function()
+          raises("invalid_edge", function() world:spawnMany(3, Seats(b)) end)
+          a:set(Seats(b))
+          world:spawn(Seats(b))
+          raises("invalid_edge", function() world:spawn(Seats(b)) end)
+          raises("invalid_edge", function() c:set(Seats(b)) end)
+        end)
+        assert.equal(2, b:countIncoming(Seats))
+      end)
+
       it("is validated with its ends and payload, wherever it is set", function()
         local asked
         local Trades = declare("Trades", {
