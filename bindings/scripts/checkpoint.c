@@ -128,7 +128,9 @@ static bool keep_prefabs(checkpoint *point) {
         kept->count = values->count;
         ok = RL_RESERVE(&world->heap, kept->room, values->count);
         for (uint32_t j = 0; ok && j < values->count; j++) {
-            ok = shelve(point, values->items[j]);
+            rl_prefab_value value = values->items[j];
+            value.owner = kept->id;
+            ok = shelve(point, value);
         }
     }
     return ok;

@@ -100,19 +100,30 @@ static bool add_value(relics_world *world, rl_prefab_values *list, const rl_ingr
     return value.given || !fields;
 }
 
+/* The box that prefab `id` had with the same content as `fresh`, or NULL. */
+static rl_box *former_box(const relics_world *world, uint32_t id, const rl_box *fresh) {
+    for (uint32_t at = 0; at < world->prefabs.count; at++) {
+        const rl_prefab *prefab = &world->prefabs.items[at];
+        for (uint32_t i = 0; (prefab->id == id || prefab->shelf) && i < prefab->values.count; i++) {
+            const rl_prefab_value *old = &prefab->values.items[i];
+            if ((prefab->id == id || old->owner == id) && old->box->type == fresh->type &&
+                !memcmp(old->box->data, fresh->data, fresh->size)) {
+                return old->box;
+            }
+        }
+    }
+    return NULL;
+}
+
 /* Defining a prefab again, as a reload does, must not part its old entities from its new ones over
  * a shared value that is as it was. */
-static void keep_sharing(relics_world *world, const rl_prefab *old, rl_prefab_value *value) {
-    const rl_box *fresh = value->box;
-    for (uint32_t i = 0; rl_type_is(fresh->type, RELICS_SHARED) && i < old->values.count; i++) {
-        rl_box *kept = old->values.items[i].box;
-        if (kept->type == fresh->type && fresh->refs == 1 &&
-            !memcmp(kept->data, fresh->data, fresh->size)) {
-            kept->refs++;
-            rl_box_release(world, value->box);
-            value->box = kept;
-            return;
-        }
+static void keep_sharing(relics_world *world, uint32_t id, rl_prefab_value *value) {
+    bool own = rl_type_is(value->box->type, RELICS_SHARED) && value->box->refs == 1;
+    rl_box *kept = own ? former_box(world, id, value->box) : NULL;
+    if (kept) {
+        kept->refs++;
+        rl_box_release(world, value->box);
+        value->box = kept;
     }
 }
 
@@ -133,7 +144,7 @@ relics_status relics_prefab_define(relics_world *world, const char *name, const 
             rl_prefab_values_free(world, &list);
             return rl_no_memory(world->registry);
         }
-        keep_sharing(world, &world->prefabs.items[id - 1], &list.items[i]);
+        keep_sharing(world, id, &list.items[i]);
     }
     rl_prefab_install(world, id, list);
     return RELICS_OK;

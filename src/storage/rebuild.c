@@ -321,7 +321,7 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     if (!RL_RESERVE(&world->heap, rebuild->prefab_values, 1)) {
         return rl_no_memory(world->registry);
     }
-    rl_prefab_value value = {.target = old->target};
+    rl_prefab_value value = {.target = old->target, .owner = old->owner};
     rl_place place = rl_place_of_box(old->box);
     bool kept[RELICS_MAX_FIELDS];
     choose_kept_fields(prefab, old, kept);

@@ -210,7 +210,7 @@ static bool copy_place(model *copy, const rl_place *place) {
     rl_box *box = shares ? place->box : rl_box_copy(copy->world, place);
     if (box) {
         box->refs += shares;
-        RL_APPEND(copy->prefab.values, (rl_prefab_value){box, place->target, NULL});
+        RL_APPEND(copy->prefab.values, (rl_prefab_value){.box = box, .target = place->target});
     }
     return box != NULL;
 }

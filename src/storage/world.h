@@ -11,6 +11,7 @@ typedef struct rl_prefab_value {
     rl_box *box;
     relics_entity target;
     bool *given; /* by field: whether the prefab or its base gave it; NULL if there are no fields */
+    uint32_t owner; /* on a shelf, the id of the prefab that it was set aside from */
 } rl_prefab_value;
 
 typedef RL_VEC(rl_prefab_value) rl_prefab_values;
@@ -20,7 +21,7 @@ typedef struct rl_prefab {
     relics_string *name;
     uint32_t id; /* its index plus one */
     bool defined;
-    bool shelf; /* it is undefined, and holds the values that a reload has set aside */
+    bool shelf;    /* it is undefined, and holds the values that a reload has set aside */
     bool standing; /* it was defined before the world's first save or load */
     rl_prefab_values values;
 } rl_prefab;
