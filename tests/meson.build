@@ -15,6 +15,7 @@ lua_tests = [
   'addons',
   'embedding',
   'lua_allocation',
+  'threads',
 ]
 
 # bench/NAME.c becomes the program NAME_bench, for a row of the benchmark to run.

@@ -131,6 +131,12 @@ describe("a function", function()
     assertCompiled(world:system("subject"):stats())
   end)
 
+  local NESTED_LOOPS = "for i = 1, 300 do for j = 1, 300 do b.x = b.x + j end end"
+  local SOURCE = [[
+    local Body, log, n, proxy = ..., {}, 0, setmetatable({}, { __index = os.clock })
+    return function(e, b)
+      %s
+    end]]
   local REASONS = {
     ["joins strings"] = "b.state = b.state .. '!'",
     ["makes a value of KernelBody"] = "local value = Body { x = 1 }",
@@ -142,13 +148,12 @@ describe("a function", function()
     ["works on the text of a string"] = "b.state = b.state:upper()",
     ["has a loop of more than 1024 turns"] = "for _ = 1, 2000 do b.x = b.x + 1 end",
     ["assigns 'n', and uses it as more than a sum, minimum or maximum"] = "n = n + 1 b.x = n",
-    ["is too long once its loops are unrolled and its calls inlined"] = "for i = 1, 300 do for j = 1, 300 do b.x = b.x + j end end",
+    ["is too long once its loops are unrolled and its calls inlined"] = NESTED_LOOPS,
   }
   for reason, code in pairs(REASONS) do
     it("that " .. reason .. " is interpreted, and says so", function()
-      local source = "local Body, log, n, proxy = ..., {}, 0, setmetatable({}, { __index = os.clock })\nreturn function(e, b)\n%s\nend"
       local world <close> = support.world(3)
-      local stats = tick(world, load(source:format(code))(Body))
+      local stats = tick(world, load(SOURCE:format(code))(Body))
       assert.same({ "interpreted", 3, 3, reason }, { stats.mode, stats.rows, stats.line, stats.reason })
     end)
   end

@@ -1,0 +1,86 @@
+/* Kernels that are shared among threads: the world's own, or a host's. */
+#include "fixture.h"
+
+#include <lauxlib.h>
+#include <lualib.h>
+#include <relics_lua.h>
+
+/* Takes a world, a number of rows and a way to count, and returns the world's hash. */
+static const char script[] =
+    "local world, rows, summing = ...\n"
+    "local relics = require 'relics'\n"
+    "local Wave = relics.component('Wave', { x = 0, up = false }, { monitored = true })\n"
+    "local Rider = relics.component('Rider', { lift = 0 })\n"
+    "local sea, sum = world:spawn(Rider { lift = 2 }), 0\n"
+    "world:spawnMany(rows, Wave, relics.ChildOf(sea), function(e, i)\n"
+    "  e:write(Wave, 'x', i)\n"
+    "  if i % 3 == 0 then e:set(Rider) end\n"
+    "end)\n"
+    "local function roll(_, w, sea) w.x, w.up = math.sin(w.x) * sea.lift, w.x > 0 end\n"
+    "local system = world:system('roll', {\n"
+    "  query = world:query(Wave, relics.via(relics.ChildOf, Rider)),\n"
+    "  each = summing and function(_, w, sea) roll(_, w, sea) sum = sum + w.x end or roll,\n"
+    "})\n"
+    "for _ = 1, 20 do world:tick(1) end\n"
+    "assert(system:stats().mode == 'compiled' and system:stats().rows == rows)\n"
+    "return world:hash()";
+
+enum { MANY = 30000, FEW = 100, TICKS = 20 };
+
+static lua_Integer run(relics_world_desc desc, int rows, bool summing) {
+    lua_State *L = luaL_newstate();
+    luaL_openlibs(L);
+    relics_world *world;
+    assert_ok(relics_world_create(relics_lua_registry(L), &desc, &world));
+    assert_int_equal(luaL_loadstring(L, script), LUA_OK);
+    relics_lua_push_world(L, world);
+    lua_pushinteger(L, rows);
+    lua_pushboolean(L, summing);
+    if (lua_pcall(L, 3, 1, 0) != LUA_OK) {
+        fail_msg("%s", lua_tostring(L, -1));
+    }
+    lua_Integer hash = lua_tointeger(L, -1);
+    assert_ok(relics_world_destroy(world));
+    lua_close(L);
+    return hash;
+}
+
+static void run_backwards(void *context, void (*job)(void *, unsigned), void *argument,
+                          unsigned count) {
+    *(unsigned *)context += count;
+    while (count--) {
+        job(argument, count);
+    }
+}
+
+static void own_threads_change_no_result(void **state) {
+    (void)state;
+    lua_Integer alone = run((relics_world_desc){0}, MANY, false);
+    assert_true(run((relics_world_desc){.threads = 4}, MANY, false) == alone);
+}
+
+static void a_host_can_run_the_jobs(void **state) {
+    (void)state;
+    unsigned jobs = 0;
+    relics_world_desc desc = {.threads = 3, .jobs = run_backwards, .jobs_context = &jobs};
+    assert_true(run(desc, MANY, false) == run((relics_world_desc){0}, MANY, false));
+    assert_int_equal(jobs, 3 * TICKS);
+}
+
+static void small_or_ordered_work_stays_on_one_thread(void **state) {
+    (void)state;
+    unsigned jobs = 0;
+    relics_world_desc desc = {.threads = 3, .jobs = run_backwards, .jobs_context = &jobs};
+    run(desc, FEW, false);
+    run(desc, MANY, true);
+    assert_int_equal(jobs, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(own_threads_change_no_result),
+        cmocka_unit_test(a_host_can_run_the_jobs),
+        cmocka_unit_test(small_or_ordered_work_stays_on_one_thread),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
