@@ -163,18 +163,6 @@ function owning.prefab(transaction, plain, world, name, ...)
   transaction:set(ownership.book(world).prefabs, name, transaction.loading)
 end
 
-function owning.loadPrefabs(transaction, plain, world, ...)
-  local before = {}
-  for _, name in ipairs(world:prefabs()) do
-    before[name] = true
-  end
-  local results = table.pack(plain(world, ...))
-  for _, name in ipairs(world:prefabs()) do
-    if not before[name] then transaction:set(ownership.book(world).prefabs, name, transaction.loading) end
-  end
-  return table.unpack(results, 1, results.n)
-end
-
 --- Outside a load, defining a script's phase or prefab again takes it from the script.
 local RECLAIMS = { addPhase = "phases", prefab = "prefabs" }
 
@@ -182,7 +170,6 @@ local RECLAIMS = { addPhase = "phases", prefab = "prefabs" }
 local CALLS = {
   addPhase = function(world, ...) return world:addPhase(...) end,
   createIndex = function(world, ...) return world:createIndex(...) end,
-  loadPrefabs = function(world, ...) return world:loadPrefabs(...) end,
   observe = function(world, ...) return world:observe(...) end,
   prefab = function(world, ...) return world:prefab(...) end,
   system = function(world, ...) return world:system(...) end,
@@ -195,9 +182,7 @@ local CALLS = {
 local function asMethod(name, method)
   local methods = native.methods.world
   local putBack = setmetatable({}, {
-    __close = function()
-      if methods[name] == method then methods[name] = native.owningMethods[name] end
-    end,
+    __close = function() methods[name] = native.owningMethods[name] end,
   })
   return function(...)
     local _ <close> = putBack
@@ -222,15 +207,16 @@ local function wrap(name, method)
   end
 end
 
---- Wraps the methods, unless they are wrapped already. Lazy extensions can replace one at any time.
+--- Wraps the methods, once for each Lua state.
 function ownership.install()
-  local methods = native.methods.world
-  native.owningMethods = native.owningMethods or {}
+  if native.owningMethods then return end
+  local methods, wrappers = native.methods.world, {}
   for name in pairs(owning) do
-    if methods[name] and methods[name] ~= native.owningMethods[name] then
-      methods[name] = wrap(name, methods[name])
-      native.owningMethods[name] = methods[name]
-    end
+    wrappers[name] = wrap(name, methods[name])
+  end
+  native.owningMethods = wrappers
+  for name, wrapper in pairs(wrappers) do
+    methods[name] = wrapper
   end
 end
 
