@@ -37,7 +37,11 @@ static bool has_line_number(const char *message) {
 /* Gives a message a line if it has none, and lists the lines of the scripts that led to it. */
 static int locate_error(lua_State *L) {
     const char *message = luaL_tolstring(L, 1, NULL);
-    if (strchr(message, '\n')) {
+    /* Lua puts the caller's line in front, and that may be one of the library's own. */
+    if (strncmp(message, "[relics] ", strlen("[relics] ")) == 0 && strstr(message, ": ")) {
+        message = lua_pushstring(L, strstr(message, ": ") + 2);
+        lua_replace(L, 2);
+    } else if (strstr(message, "\n\tfrom ") || strstr(message, "\nstack traceback:")) {
         return 1;
     }
     lua_Debug frame;

@@ -91,7 +91,8 @@ local function loadScript(transaction, path)
   if old then ownership.suspend(transaction, old) end
   if not old then transaction:append(book.keys, key) end
   ---@type table
-  local script = { key = key, path = old and old.path or path, transaction = transaction, running = true }
+  local script = { key = key, path = old and old.path or path, running = true }
+  script.transaction = transaction
   for _, list in ipairs { "sources", "systems", "indexes", "observers", "cleanups", "onces", "uses" } do
     script[list] = {}
   end

@@ -57,8 +57,9 @@ static void carry_back(const rl_rebuild *rebuild, rl_box *box, const rl_field *f
         const void *from = rl_place_lane(place, source->lane + i);
         void *original = lane_in(box, field, i);
         uint64_t lane = 0;
-        bool unwritten = rl_lane_convert(source->info.kind, &lane, field->info.kind, original) &&
-                         memcmp(&lane, from, source->size) == 0;
+        bool unwritten =
+            convert_lane(rebuild, source->info.kind, &lane, field->info.kind, original) &&
+            memcmp(&lane, from, source->size) == 0;
         if (!unwritten && convert_lane(rebuild, field->info.kind, &lane, source->info.kind, from)) {
             rl_lane_assign(rebuild->world, field->info.kind, original, &lane);
         }

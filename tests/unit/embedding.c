@@ -171,6 +171,21 @@ static void the_sandbox_has_no_way_out(void **state) {
     lua_close(L);
 }
 
+static void the_sandbox_has_the_addons_that_are_listed(void **state) {
+    fixture *f = *state;
+    relics_lua_desc desc = {.registry = f->registry, .sandbox = true};
+    desc.addons = (relics_names){(const char *[]){"spatial", "absent"}, 2};
+    lua_State *L = NULL;
+    expect(f, relics_lua_create(&desc, &L), RELICS_ERR_UNKNOWN_NAME, "absent");
+    desc.addons.count = 1;
+    L = create(f, desc);
+    run(f, L,
+        SCRIPT("local spatial = require 'relics.addons.spatial' world:spawn(spatial.Position2D) "
+               "assert(#spatial.index2d(world):circle(0, 0, 1) == 1) "
+               "assert(not pcall(require, 'relics.addons.procedural'))"));
+    lua_close(L);
+}
+
 static void runaway_scripts_end(void **state) {
     static const char *const runaways[] = {
         "spin()",
@@ -332,6 +347,7 @@ int main(void) {
         FIXTURE_TEST(errors_are_statuses),
         FIXTURE_TEST(files_go_through_the_host),
         FIXTURE_TEST(the_sandbox_has_no_way_out),
+        FIXTURE_TEST(the_sandbox_has_the_addons_that_are_listed),
         FIXTURE_TEST(runaway_scripts_end),
         FIXTURE_TEST(ordinary_patterns_cost_little),
         FIXTURE_TEST(the_budget_is_for_each_tick),

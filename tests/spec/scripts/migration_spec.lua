@@ -176,6 +176,13 @@ describe("a failed reload", function()
     assert.same({ x = 0.3, y = 0, bag = {}, name = "p" }, fieldsOf(world:spawn("p"):get(C)))
   end)
 
+  it("brings back an `any` value that was rounded", function()
+    local C = start(component "{ a = field.any(0.1) }")
+    local entity = world:spawn(C)
+    project:refuse({ "no" }, "error 'no'", component "{ a = field.f32() }")
+    assert.equal(0.1, entity:get(C).a)
+  end)
+
   it("lets entities share with their prefab again", function()
     local C = start(component("{ a = 1 }", "{ shared = true }"), "world:prefab('p', C)")
     local first, second = world:spawn "p", world:spawn "p"
@@ -248,5 +255,65 @@ describe("a changed relationship", function()
     project:reload("", relationship "exclusive = true, acyclic = true, reverseIndex = true, cascadeDelete = true")
     b:despawn()
     assert.equal(0, world:count())
+  end)
+end)
+
+describe("random declarations", function()
+  local KINDS = { "0", "field.f32(1)", "field.i16(2)", "field.i64(3)", "'s'", "{ 1 }", "field.u8 { 1, 2 }", "false" }
+  local random
+
+  local function pick(list) return list[random:random(#list)] end
+
+  local function fields()
+    local list = {}
+    for _, name in ipairs { "a", "b", "c" } do
+      if random:random(3) > 1 then
+        list[#list + 1] = ("%s = %s"):format(name, KINDS[random:random(pick { 4, 4, 8 })])
+      end
+    end
+    return ("{ %s }"):format(table.concat(list, ", "))
+  end
+
+  local function declarations()
+    local storage = pick { "", "", "sparse = true,", "exclusive = true,", "acyclic = true," }
+    return component(fields(), pick { "{}", "{ shared = true }", "{ monitored = true }" })
+      .. relationship(("reverseIndex = true, %s fields = %s"):format(storage, fields()))
+  end
+
+  local function churn()
+    local C, R, entities = project:type "C", project:type "R", world:query(Other):entities()
+    local entity = world:spawn(pick { "p", C }, Other)
+    for _, field in ipairs(C:fields()) do
+      pcall(entity.write, entity, C, field.name, pick { 7, 0.1, "text" })
+    end
+    for _ = 1, #entities > 0 and 2 or 0 do
+      pcall(entity.set, pick(entities), R(pick(entities)))
+    end
+    if #entities > 4 then pick(entities):despawn() end
+  end
+
+  --- All that is stored, in an order that does not depend on how edges are stored.
+  local function contents()
+    local byId = {}
+    for _, entity in ipairs(world:query(Other):entities()) do
+      byId[entity:id()] = entity:export()
+    end
+    return byId
+  end
+
+  it("leave the store valid, and as it was if the reload fails", function()
+    local body, outcomes = "world:prefab('p', C)", { [true] = 0, [false] = 0 }
+    random = relics.newWorld { seed = 7 }
+    project:use(body, declarations())
+    for round = 1, 400 do
+      churn()
+      local before = contents()
+      project:script("game", ("%s %s --%d"):format(body, pick { "", "error 'no'" }, round), declarations())
+      local worked = world:reload() == 1
+      outcomes[worked] = outcomes[worked] + 1
+      native.validate(world)
+      if not worked then assert.same(before, contents()) end
+    end
+    assert.is_true(outcomes[true] > 30 and outcomes[false] > 30)
   end)
 end)

@@ -291,6 +291,11 @@ describe("a script's modules", function()
     assert.equal(0, world:reload())
   end)
 
+  it(
+    "are reported at the script's line if they are missing",
+    function() project:refuse({ "game.lua:2: module 'absent' not found" }, "require 'absent'") end
+  )
+
   it("go back after a failure", function()
     local outer, plain = loaded "outer", _G.require
     project:write("inner$", "return 'two'")
