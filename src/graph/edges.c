@@ -40,6 +40,15 @@ uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type 
     return at;
 }
 
+uint32_t rl_edge_first_visible(const rl_graph *graph, rl_port *port) {
+    const rl_edge *edges = graph->edges.items;
+    uint32_t at = port->passed ? edges[port->passed].next[RELICS_OUT] : port->first[RELICS_OUT];
+    for (; at && !rl_edge_visible(&edges[at]); at = edges[at].next[RELICS_OUT]) {
+        port->passed = at;
+    }
+    return at;
+}
+
 static bool grow_buckets(rl_heap *heap, rl_graph *graph, size_t needed) {
     size_t count = 16;
     while (count < needed) {
@@ -125,6 +134,9 @@ static void detach(rl_graph *graph, const rl_edge *edge, int side) {
     rl_port *port = &graph->ports.items[edge->ports[side]];
     uint32_t previous = edge->previous[side];
     uint32_t next = edge->next[side];
+    if (side == RELICS_OUT && edge == graph->edges.items + port->passed) {
+        port->passed = previous;
+    }
     *(previous ? &graph->edges.items[previous].next[side] : &port->first[side]) = next;
     *(next ? &graph->edges.items[next].previous[side] : &port->last[side]) = previous;
 }
@@ -170,8 +182,12 @@ void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side) {
 }
 
 void rl_edge_set_flags(rl_graph *graph, rl_edge *edge, uint32_t flags) {
+    bool was_visible = rl_edge_visible(edge);
     tally(graph, edge, -1);
     edge->flags = flags;
+    if (!was_visible && rl_edge_visible(edge)) {
+        graph->ports.items[edge->ports[RELICS_OUT]].passed = 0;
+    }
     tally(graph, edge, 1);
 }
 

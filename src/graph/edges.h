@@ -37,6 +37,7 @@ typedef struct rl_port {
     uint32_t next;
     uint32_t first[2], last[2];
     uint32_t visible[2];
+    uint32_t passed; /* an outgoing edge that, like all before it, is not visible; or zero */
 } rl_port;
 
 /* Edges and ports are named by their index, and entry 0 of each is never used. */
@@ -79,6 +80,10 @@ static inline uint32_t rl_edge_first(const rl_graph *graph, uint32_t slot, const
     const rl_port *port = rl_port_find(graph, slot, type);
     return port ? port->first[side] : 0;
 }
+
+/* The first visible outgoing edge, or zero. It remembers what it passes, so that removing a
+ * source's first edge again and again in one scope stays linear. */
+uint32_t rl_edge_first_visible(const rl_graph *graph, rl_port *port);
 
 /* The linked edge with these ends, whatever its flags, or zero. */
 uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type *type,

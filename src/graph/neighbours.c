@@ -23,14 +23,16 @@ size_t relics_neighbours(const relics_world *world, relics_entity entity, const 
     if (!slot || !type || (direction != RELICS_OUT && direction != RELICS_IN)) {
         return 0;
     }
-    const rl_port *port = rl_port_find(&store->graph, rl_index(entity), type);
+    rl_port *port = rl_port_find(&store->graph, rl_index(entity), type);
     if (!port) {
         return 0;
     }
     /* The port does not count the edges that only the dying still see. */
     bool dying = (slot->state & RL_SLOT_DYING) != 0;
     size_t count = 0;
-    for (uint32_t at = port->first[direction]; at && (dying || count < capacity);) {
+    uint32_t at = direction == RELICS_OUT && !dying ? rl_edge_first_visible(&store->graph, port)
+                                                    : port->first[direction];
+    while (at && (dying || count < capacity)) {
         const rl_edge *edge = &store->graph.edges.items[at];
         if (rl_edge_shows(edge, slot) && count++ < capacity) {
             out[count - 1] = rl_entity_at(store, edge->ends[direction == RELICS_OUT]);
@@ -41,10 +43,8 @@ size_t relics_neighbours(const relics_world *world, relics_entity entity, const 
 }
 
 static uint32_t visible_target(const rl_graph *graph, uint32_t slot, const relics_type *type) {
-    uint32_t at = rl_edge_first(graph, slot, type, RELICS_OUT);
-    while (at && !rl_edge_visible(&graph->edges.items[at])) {
-        at = graph->edges.items[at].next[RELICS_OUT];
-    }
+    rl_port *port = rl_port_find(graph, slot, type);
+    uint32_t at = port ? rl_edge_first_visible(graph, port) : 0;
     return at ? graph->edges.items[at].ends[RELICS_IN] : 0;
 }
 
@@ -95,6 +95,7 @@ relics_status rl_check_acyclic(relics_world *world, relics_entity source, const 
         return RELICS_OK;
     }
     return relics_fail(world->registry, RELICS_ERR_CYCLE,
-                       "the %s edge from entity %" PRIu64 " to entity %" PRIu64 " would close a loop",
+                       "the %s edge from entity %" PRIu64 " to entity %" PRIu64
+                       " would close a loop",
                        type->name->text, source, target);
 }

@@ -39,15 +39,15 @@ static bool locate_edge(const rl_store *store, const rl_slot *slot, const relics
         return at && edge_in_sight(&edges[at], slot, sight) &&
                rl_edge_place(store, &edges[at], out);
     }
-    /* The edge that `get` would give comes before one to a doomed target. */
-    uint32_t fallback = 0;
-    uint32_t at = rl_edge_first(graph, source, type, RELICS_OUT);
-    for (; at && !rl_edge_shows(&edges[at], slot); at = edges[at].next[RELICS_OUT]) {
-        if (!fallback && edge_in_sight(&edges[at], slot, sight)) {
-            fallback = at;
+    /* A visible edge comes before any that only this sight, or only the dying, can see. */
+    rl_port *port = rl_port_find(graph, source, type);
+    uint32_t at = port ? rl_edge_first_visible(graph, port) : 0;
+    if (port && !at && (sight != RL_SEE_CURRENT || (slot->state & RL_SLOT_DYING))) {
+        at = port->first[RELICS_OUT];
+        while (at && !edge_in_sight(&edges[at], slot, sight)) {
+            at = edges[at].next[RELICS_OUT];
         }
     }
-    at = at ? at : fallback;
     return at && rl_edge_place(store, &edges[at], out);
 }
 
