@@ -353,6 +353,11 @@ static int index_invalidate(lua_State *L) {
     return 0;
 }
 
+static const relics_type *check_component(lua_State *L, int argument) {
+    addon_expect(L, argument, "a component");
+    return relics_lua_check_type(L, argument);
+}
+
 /* The name stays valid while the stack, or something on it, holds the string. */
 static const char *check_name(lua_State *L, int argument) {
     if (lua_type(L, argument) != LUA_TSTRING) {
@@ -370,7 +375,7 @@ static void check_sum(lua_State *L, spatial_sum *sum) {
     sum->to.name = check_name(L, source - 1);
     if (lua_istable(L, source)) {
         lua_rawgeti(L, source, 1);
-        sum->from.type = relics_lua_check_type(L, source + 1);
+        sum->from.type = check_component(L, source + 1);
         lua_rawgeti(L, source, 2);
         sum->from.name = check_name(L, source + 2);
     } else if (lua_type(L, source) != LUA_TSTRING ||
@@ -413,9 +418,9 @@ static int index_new(lua_State *L) {
         return relics_lua_error(L, RELICS_ERR_LIMIT, "an index watches at most %d components",
                                 MAX_WATCHES);
     }
-    const relics_type *watches[1 + MAX_WATCHES] = {relics_lua_check_type(L, 2)};
+    const relics_type *watches[1 + MAX_WATCHES] = {check_component(L, 2)};
     for (int i = 1; i <= watch_count; i++) {
-        watches[i] = relics_lua_check_type(L, 4 + i);
+        watches[i] = check_component(L, 4 + i);
     }
     luaL_checktype(L, 3, LUA_TTABLE);
     spatial_index *index = addon_new(L, &index_class, 1, 2);
@@ -428,6 +433,7 @@ static int index_new(lua_State *L) {
     lua_pushvalue(L, 3);
     lua_setiuservalue(L, -2, KEPT_FIELDS);
     if (!lua_isnil(L, 4)) {
+        addon_expect(L, 4, "a query");
         index->narrowing = relics_lua_check_query(L, 4);
         relics_query_retain(index->narrowing);
         lua_pushvalue(L, 4);

@@ -47,7 +47,7 @@ void addon_define(lua_State *L, const addon_class *class, const luaL_Reg *method
 }
 
 void *addon_new(lua_State *L, const addon_class *class, int world, int extras) {
-    relics_lua_check_world(L, world);
+    addon_expect(L, world, "a world");
     addon_object *object = lua_newuserdatauv(L, class->size, 1 + extras);
     memset(object, 0, class->size);
     object->class = class;
@@ -89,6 +89,13 @@ void addon_leave(lua_State *L, addon_object *object, relics_status status) {
         relics_lua_raise(L, status);
     }
     check_open(L, object);
+}
+
+void addon_expect(lua_State *L, int index, const char *what) {
+    if (lua_type(L, index) != LUA_TUSERDATA) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "expected %s, got %s", what,
+                         luaL_typename(L, index));
+    }
 }
 
 double addon_check_number(lua_State *L, int index, const char *what) {

@@ -43,6 +43,10 @@ static inline void addon_enter(addon_object *object) {
 }
 void addon_leave(lua_State *L, addon_object *object, relics_status status);
 
+/* Raises unless the value at `index` is a userdata. It goes before a check of relics_lua.h in a
+ * function that scripts reach indirectly, whose name and argument numbers would mean nothing. */
+void addon_expect(lua_State *L, int index, const char *what);
+
 /* The number at `index`. Unlike Lua's own check, it refuses a string. */
 double addon_check_number(lua_State *L, int index, const char *what);
 

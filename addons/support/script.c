@@ -29,12 +29,14 @@ static int support_check_options(lua_State *L) {
 
 /* checkWorld(world) */
 static int support_check_world(lua_State *L) {
+    addon_expect(L, 1, "a world");
     relics_lua_check_world(L, 1);
     return 0;
 }
 
 /* checkAlive(entity, world) */
 static int support_check_alive(lua_State *L) {
+    addon_expect(L, 1, "an entity");
     relics_world *world = relics_lua_check_world(L, 2);
     if (!relics_alive(world, relics_lua_check_entity(L, 1, world))) {
         return relics_lua_error(L, RELICS_ERR_DEAD_ENTITY, "%s was despawned",
@@ -46,6 +48,7 @@ static int support_check_alive(lua_State *L) {
 /* roleOf(type) -> "component", "relationship" or "event" */
 static int support_role_of(lua_State *L) {
     static const char *const roles[] = {"component", "relationship", "event"};
+    addon_expect(L, 1, "a type");
     lua_pushstring(L, roles[relics_type_role(relics_lua_check_type(L, 1))]);
     return 1;
 }

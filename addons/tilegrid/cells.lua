@@ -2,7 +2,7 @@
 --- Which chunk is where. This follows the world, however its chunks were made, moved, copied or loaded.
 local blocks = require "relics.addons.tilegrid.block"
 local components = require "relics.addons.tilegrid.components"
-local native = require "relics.addons.tilegrid.native" --[[@as relics.tilegrid.Native]]
+local newLocator = require "relics.addons.tilegrid.native" --[[@as fun(...): relics.tilegrid.Locator]]
 local support = require "relics.addons.support"
 
 local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetadata
@@ -39,7 +39,7 @@ Cells.__index = Cells
 function Cells.new(world, name, size, depth, tileSize)
   local self =
     { name = name, size = size, depth = depth, byKey = {}, rivals = {}, vacated = {}, bySlot = {}, tiles = {} }
-  self.locator = native.new(world, ChunkMetadata, ChunkLayers, size, depth, tileSize, self.bySlot, self.tiles)
+  self.locator = newLocator(world, ChunkMetadata, ChunkLayers, size, depth, tileSize, self.bySlot, self.tiles)
   self.query = world:query(ChunkMetadata)
   return setmetatable(self, Cells)
 end

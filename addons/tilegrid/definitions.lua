@@ -20,10 +20,7 @@ local blocks = {}
 ---@field nextChange fun(self: self): integer|true?, relics.Entity?
 ---@field reset fun(self: self)
 ---@field slotOf fun(self: self, entity: relics.Entity): integer
+---@field quicken fun(self: self, grid: table, tileAt: function): function
 ---@field close fun(self: self)
-
----@class relics.tilegrid.Native
----@field new fun(...): relics.tilegrid.Locator
----@field quicken fun(tileAt: function): function
 
 return blocks

@@ -6,8 +6,8 @@
 
 #define AXES 3
 
-/* Tables that cells.lua maintains. */
-enum { KEPT_SLOTS = 2, KEPT_TILES };
+/* A locator's user values. cells.lua maintains the two tables. */
+enum { KEPT_WORLD = 1, KEPT_SLOTS, KEPT_TILES };
 
 int addon_open_tilegrid(lua_State *L);
 
@@ -40,20 +40,22 @@ static inline bool find_spot(lua_State *L, const locator *grid, int axes, spot *
     bool in_range = true;
     *found = (spot){0};
     for (int axis = axes - 1; axis >= 0; axis--) {
-        double at = addon_check_number(L, 2 + axis, names[axis]), size = grid->sizes[axis];
-        if (!isfinite(at)) {
-            relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s must be finite, got %f", names[axis],
-                             at);
+        double at = addon_check_number(L, 2 + axis, names[axis]), tiles = at / grid->tile_size;
+        int64_t size = grid->sizes[axis], reach = size << 31;
+        if (!(tiles >= (double)-reach && tiles < (double)reach)) {
+            if (!isfinite(at)) {
+                relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s must be finite, got %f",
+                                 names[axis], at);
+            }
+            in_range = false;
+            continue;
         }
-        double tile = floor(at / grid->tile_size);
-        tile = at < 0 && tile == 0 ? -1 : tile; /* the quotient underflowed */
-        double chunk = floor(tile / size);
-        in_range = in_range && chunk >= INT32_MIN && chunk <= INT32_MAX;
-        if (in_range) {
-            found->chunk[axis] = (int32_t)chunk;
-            found->tile[axis] = (int32_t)(tile - chunk * size);
-            found->cell = found->cell * (uint32_t)size + (uint32_t)found->tile[axis];
-        }
+        /* It rounds down without a branch, even where a negative quotient has underflowed. */
+        int64_t whole = (int64_t)tiles;
+        whole -= (tiles < (double)whole) | ((at < 0) & (tiles == 0));
+        found->chunk[axis] = (int32_t)((whole + reach) / size + INT32_MIN);
+        found->tile[axis] = (int32_t)((whole + reach) % size);
+        found->cell = found->cell * (uint32_t)size + (uint32_t)found->tile[axis];
     }
     return in_range;
 }
@@ -142,43 +144,55 @@ static int locator_slot_of(lua_State *L) {
     return 1;
 }
 
-/* grid:tileAt(x, y, layer, [fallback]), for a table whose first item is its locator. Whatever is
- * out of the ordinary goes to the general function, which is the upvalue. */
-static int quick_tile_at(lua_State *L) {
-    lua_settop(L, 5);
-    if (lua_istable(L, 1)) {
-        lua_rawgeti(L, 1, 1);
-        locator *grid = addon_check(L, 6, &locator_class);
-        spot found;
-        if (!has_changes(L, 6, grid) && find_spot(L, grid, 2, &found)) {
-            lua_getiuservalue(L, 6, KEPT_TILES);
-            int type = lua_rawgeti(L, 7, key_of(found.chunk[0], found.chunk[1]));
-            if (type == LUA_TNIL && lua_type(L, 4) == LUA_TSTRING) {
-                lua_pushvalue(L, 5);
-                return 1;
-            }
-            lua_pushvalue(L, 4);
-            const tile_block *block = type == LUA_TTABLE && lua_rawget(L, 8) == LUA_TUSERDATA
-                                          ? tile_block_test(L, 9)
-                                          : NULL;
-            if (block && found.cell < block->count &&
-                relics_alive(grid->object.world, block->chunk)) {
-                tile_block_push_cell(L, block, found.cell);
-                return 1;
-            }
-        }
-        lua_settop(L, 5);
+/* The upvalues of a grid's own tileAt, which spare it from checking and fetching them. */
+enum { UP_LOCATOR = 1, UP_GRID, UP_GENERAL, UP_WORLD, UP_TILES };
+
+/* Pushes a tile, or the fallback where there is no chunk, unless the case is out of the ordinary.
+ */
+static bool push_tile(lua_State *L) {
+    locator *grid = lua_touserdata(L, lua_upvalueindex(UP_LOCATOR));
+    relics_lua_check_world(L, lua_upvalueindex(UP_WORLD));
+    spot found;
+    if (!grid->object.world || has_changes(L, lua_upvalueindex(UP_LOCATOR), grid) ||
+        !find_spot(L, grid, 2, &found)) {
+        return false;
     }
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_insert(L, 1);
-    lua_call(L, 5, 1);
+    int type = lua_rawgeti(L, lua_upvalueindex(UP_TILES), key_of(found.chunk[0], found.chunk[1]));
+    if (type == LUA_TNIL && lua_type(L, 4) == LUA_TSTRING) {
+        lua_pushvalue(L, 5); /* without a fallback, that is the nil just pushed */
+        return true;
+    }
+    lua_pushvalue(L, 4);
+    if (type != LUA_TTABLE || lua_rawget(L, -2) != LUA_TUSERDATA) {
+        return false;
+    }
+    const tile_block *block = tile_block_test(L, -1);
+    if (!block || found.cell >= block->count || !relics_alive(grid->object.world, block->chunk)) {
+        return false;
+    }
+    tile_block_push_cell(L, block, found.cell);
+    return true;
+}
+
+/* grid:tileAt(x, y, layer, [fallback]) */
+static int quick_tile_at(lua_State *L) {
+    int count = lua_gettop(L);
+    if (count < 4 || !lua_rawequal(L, 1, lua_upvalueindex(UP_GRID)) || !push_tile(L)) {
+        lua_settop(L, count);
+        lua_pushvalue(L, lua_upvalueindex(UP_GENERAL));
+        lua_insert(L, 1);
+        lua_call(L, count, 1);
+    }
     return 1;
 }
 
-/* quicken(tileAt) -> tileAt */
-static int tilegrid_quicken(lua_State *L) {
-    lua_settop(L, 1);
-    lua_pushcclosure(L, quick_tile_at, 1);
+/* locator:quicken(grid, tileAt) -> a function that does the same for that grid, faster */
+static int locator_quicken(lua_State *L) {
+    addon_check(L, 1, &locator_class);
+    lua_settop(L, UP_GENERAL);
+    lua_getiuservalue(L, 1, KEPT_WORLD);
+    lua_getiuservalue(L, 1, KEPT_TILES);
+    lua_pushcclosure(L, quick_tile_at, UP_TILES);
     return 1;
 }
 
@@ -202,12 +216,14 @@ static int tilegrid_new(lua_State *L) {
 }
 
 int addon_open_tilegrid(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"key", locator_key},     {"locate", locator_locate},  {"nextChange", locator_next_change},
-        {"reset", locator_reset}, {"slotOf", locator_slot_of}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {
-        {"new", tilegrid_new}, {"quicken", tilegrid_quicken}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"key", locator_key},
+                                       {"locate", locator_locate},
+                                       {"nextChange", locator_next_change},
+                                       {"reset", locator_reset},
+                                       {"slotOf", locator_slot_of},
+                                       {"quicken", locator_quicken},
+                                       {NULL, NULL}};
     addon_define(L, &locator_class, methods);
-    luaL_newlib(L, functions);
+    lua_pushcfunction(L, tilegrid_new);
     return 1;
 }

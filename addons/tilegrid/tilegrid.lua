@@ -3,7 +3,6 @@
 local Cells = require "relics.addons.tilegrid.cells"
 local blocks = require "relics.addons.tilegrid.block"
 local components = require "relics.addons.tilegrid.components"
-local native = require "relics.addons.tilegrid.native" --[[@as relics.tilegrid.Native]]
 local support = require "relics.addons.support"
 
 local raise = support.raise
@@ -30,7 +29,6 @@ local tilegrid = { EMPTY_TILE = EMPTY_TILE, ChunkMetadata = ChunkMetadata }
 ---@field tileSize number
 ---@field package world relics.World
 ---@field package cells relics.tilegrid.Cells
----@field package [1] relics.tilegrid.Locator
 local Grid = { __name = "tile grid" }
 Grid.__index = Grid
 
@@ -69,8 +67,8 @@ function tilegrid.new(world, options)
   checkName(name, "a grid's name")
 
   local cells = Cells.new(world, name, size, depth, tileSize)
-  local grid =
-    setmetatable({ cells.locator, cells = cells, world = world, chunkSize = size, tileSize = tileSize }, Grid)
+  local grid = setmetatable({ cells = cells, world = world, chunkSize = size, tileSize = tileSize }, Grid)
+  rawset(grid, "tileAt", cells.locator:quicken(grid, Grid.tileAt))
   cells:all() -- It refuses chunks of another size.
   world:onUnload(function() grid:close() end)
   return grid
@@ -418,8 +416,8 @@ end
 
 --- The tile at a world position; nil where there is no chunk. A chunk that lacks the layer is an error.
 --- With a fallback, both give that instead.
----@type fun(self: relics.tilegrid.Grid, x: number, y: number, layer: string, fallback?: integer): integer?
-Grid.tileAt = native.quicken(function(self, x, y, layer, fallback) return readTile(self, layer, fallback, x, y) end)
+---@type fun(self: self, x: number, y: number, layer: string, fallback?: integer): integer?
+function Grid:tileAt(x, y, layer, fallback) return readTile(self, layer, fallback, x, y) end
 
 ---@type fun(self: self, x: number, y: number, z: number, layer: string, fallback?: integer): integer?
 function Grid:tileAt3d(x, y, z, layer, fallback) return readTile(self, layer, fallback, x, y, checkZ(z)) end

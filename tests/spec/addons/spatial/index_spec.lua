@@ -268,10 +268,10 @@ describe("an index's life", function()
       helper.withFinalizers(function()
         world = relics.newWorld()
         index = spatial.index2d(world)
-        world:spawnMany(600, At)
-        world:query(At):column(At, "x")[1] = 1
+        world:spawnMany(600, At, function() end)
+        world:spawnMany(3, At(1, 0)) -- These have no handles yet.
         return function()
-          local found, distances = index:nearest(0, 0, 70)
+          local found, distances = index:nearest(1, 0, 70)
           assert(#found == #distances)
           index:circle(0, 0, 1)
           index:region { containsPoint = function(_, x) return x == 1 and {} end }
