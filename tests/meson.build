@@ -13,6 +13,7 @@ core_tests = [
 # These embed Lua.
 lua_tests = [
   'addons',
+  'snapshot_lua',
   'embedding',
   'lua_allocation',
   'threads',
@@ -72,5 +73,16 @@ if with_lua
     depends: test_programs,
     workdir: meson.project_source_root(),
     timeout: 0,
+  )
+endif
+
+if get_option('fuzz')
+  executable(
+    'fuzzer',
+    'fuzz/harness.c',
+    include_directories: core_includes,
+    dependencies: [lua_objects_dep, lua_dep],
+    link_args: '-fsanitize=fuzzer',
+    export_dynamic: true,
   )
 endif

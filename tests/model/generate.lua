@@ -168,7 +168,7 @@ local kinds = {
     function() return ('world:prefab("unit", B %s, Shared)'):format(fields(schema.components[2])) end,
     outer = true,
   },
-  { 1, function() return pick { "save()", "restore()" } end, outer = true },
+  { 1, function() return pick { pick { "save()", "save(1)", "save(2)", "save(3)" }, "restore()" } end, outer = true },
   { 1, function() return ("unobserve(%d)"):format(random(6)) end },
   {
     4,

@@ -1,4 +1,5 @@
 --- Plays a script on the real world and then on the model, noting all that it sees, and compares the notes.
+local ENDINGS = require("tests.spec.saves.helper").ENDINGS
 local World = require "tests.model.world"
 local native = require "relics.native"
 local relics = require "relics"
@@ -164,9 +165,14 @@ local function addSpawning(env, side)
     bear(label, function(made) made[1] = original:clone() end)
   end
 
-  local saved
-  function env.save() saved = world:snapshot() end
-  function env.restore() world:restore(saved or error("skipped", 0)) end
+  local saved, file
+  function env.save(format)
+    file = side.files and format and side.files[(format - 1) % #side.files + 1]
+    saved = file or world:snapshot()
+    if file then world:save(file) end
+  end
+
+  function env.restore() world[file and "load" or "restore"](world, saved or error("skipped", 0)) end
 end
 
 local function addCallbacks(env, side, note)
@@ -378,9 +384,17 @@ end
 --- given, is called with the model's world first.
 function player.compare(source, tamper)
   local births, realNotes, notes = {}, {}, {}
+  local stem = os.tmpname()
   local real = realSide(births)
+  real.files = {}
+  for i, ending in ipairs(ENDINGS) do
+    real.files[i] = stem .. "." .. ending
+  end
   local ok, message = pcall(play, source, real, realNotes)
   real.world:close()
+  for _, path in ipairs { stem, table.unpack(real.files) } do
+    os.remove(path)
+  end
   if not ok then return "the real world failed: " .. message end
 
   local model = modelSide(births, realNotes, notes)
