@@ -76,13 +76,15 @@ if with_lua
   )
 endif
 
-if get_option('fuzz')
+# It links only with clang, so it is built on request.
+if with_lua
   executable(
     'fuzzer',
     'fuzz/harness.c',
     include_directories: core_includes,
     dependencies: [lua_objects_dep, lua_dep],
     link_args: '-fsanitize=fuzzer',
+    build_by_default: false,
     export_dynamic: true,
   )
 endif

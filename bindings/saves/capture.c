@@ -8,7 +8,7 @@ static void free_save(void *save) {
 /* Pushes a guard for a save of the world that is the first argument. Nothing may allocate in Lua
  * between this and the last use of its `any` references. */
 static rl_save *push_save(lua_State *L, const char *what) {
-    rl_save *save = rlua_guard(L, rlua_check_world(L, 1)->state, sizeof *save, free_save);
+    rl_save *save = rlua_guard(L, rlua_state_of(L), sizeof *save, free_save);
     relics_status status = rl_save_world(save, rlua_check_idle_world(L, what)->core);
     if (status != RELICS_OK) {
         rlua_guard_end(save);
@@ -19,7 +19,7 @@ static rl_save *push_save(lua_State *L, const char *what) {
 
 int rlua_saves_capture(lua_State *L) {
     enum { WORLD = 1, WHAT, VALUES, CODECS, GUARD };
-    rlua_world *world = rlua_check_world(L, WORLD);
+    rlua_world *world = rlua_check_idle_world(L, luaL_checkstring(L, WHAT));
     lua_settop(L, WHAT);
     lua_newtable(L);
     lua_newtable(L);

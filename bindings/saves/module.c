@@ -3,6 +3,10 @@
 #include "storage/convert.h"
 
 rlua_world *rlua_check_idle_world(lua_State *L, const char *what) {
+    if (!rlua_test(L, 1, RLUA_WORLD)) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "cannot %s %s: call this on a world, with a colon",
+                   what, rlua_describe(L, 1));
+    }
     rlua_world *world = rlua_check_world(L, 1);
     RLUA_DO(world->state, L, rl_world_idle(world->core, what));
     return world;

@@ -274,7 +274,7 @@ function World:onUnload(fn) end
 
 ---@class relics.LoadOptions
 ---@field notify? boolean Observers hear of every change, and not only `onRestore`.
----@field unknown? "skip" Leaves out types that are not declared, instead of failing.
+---@field unknown? "error"|"skip" What to do about types that are not declared. The default is to fail.
 
 ---@class relics.LoadReport
 ---@field entities integer

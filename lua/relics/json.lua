@@ -84,7 +84,7 @@ function json.decode(text, options)
   if text:find "^\xFF\xFE" or text:find "^\xFE\xFF" or text:find "^%Z%z%Z%z" or text:find "^%z%Z%z%Z" then
     return failure(1, "the text is UTF-16; save it as UTF-8")
   end
-  local depth = options.order == true and ALL_LEVELS or options.order or 0
+  local depth = math.tointeger(options.order or 0) or ALL_LEVELS
   text = withoutByteOrderMark(text)
   local marked, marks, keys = native.mark(text, depth)
   if not marked then return failure(lineAt(text, keys), marks) end

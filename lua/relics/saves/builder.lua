@@ -18,7 +18,7 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field any fun(value: any, key: string): any The value of an `any` field that is not null.
 ---@field locateComponent fun(name: string, place: integer) Moves the source to a component of the entity at a place.
 ---@field locateEdge fun(name: string, place: integer, index: integer) The same for the payload of one of its edges.
----@field findShared fun(binding: relics.saves.BoundType, value: any, place: integer): integer? A component's shared value.
+---@field findShared fun(binding: relics.saves.BoundType, value: any, place: integer): integer? Its number.
 
 ---@class relics.saves.BoundType: relics.saves.Binding
 ---@field number integer
@@ -29,7 +29,7 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field source relics.saves.Source
 ---@field dialect relics.saves.Dialect
 ---@field skip? boolean
----@field bindings table<boolean, table<string, relics.saves.BoundType|false>> By whether it is a relationship, and name.
+---@field bindings table<boolean, table<string, relics.saves.BoundType|false>> By role (is it an edge) and name.
 ---@field types relics.saves.BoundType[]
 ---@field skipped table<string, true>
 ---@field strings table<string|integer, integer|string> The packed list, and each text's number in it.

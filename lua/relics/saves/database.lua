@@ -16,7 +16,7 @@ local LEADING = { component = { "entity" }, shared = { "entity", "shared" }, rel
 local function sqlite(label)
   local name = "relics.saves.sqlite"
   if not package.preload[name] then native.raise("io", label .. ": this build of relics-lua has no SQLite") end
-  return require(name)
+  return (require(name))
 end
 
 --- A name that is not yet taken. SQL ignores case.
@@ -148,7 +148,7 @@ Database.__index = Database
 ---@param ... string
 ---@return fun(): table<string, any>?
 function Database:rows(name, ...)
-  local found, row, offset = type(name) == "string" and self.tables[name], {}, 0
+  local found, row, offset = self.tables[type(name) == "string" and name], {}, 0
   self.source:at()
   if not found then self.source:fail("bad_file", ("the database has no table '%s'"):format(name)) end
   for _, column in ipairs(found.columns) do
@@ -256,7 +256,8 @@ end
 --- What a cell of a Python save stands for. Only the declared kind can tell a boolean from a number, or text from JSON.
 ---@param field table? The declared field, if there is one.
 ---@param cell any
----@return any
+---@return any value
+---@return string? problem
 local function fromPythonCell(field, cell)
   local kind = field and layout.KINDS[field.kind] or layout.KINDS.any
   if cell == false then return kind.float and field and field.count == 0 and 0 / 0 or null end -- NaN is stored as NULL

@@ -56,8 +56,9 @@ end
 ---@return any[]
 function Image:convertedColumn(kind, count)
   local column, finite = self:column(kind, count)
-  local convert = not (kind == "f64" and finite) and self.converters[kind]
-  for i = 1, convert and count or 0 do
+  local convert = self.converters[kind]
+  if not convert or kind == "f64" and finite then return column end
+  for i = 1, count do
     column[i] = convert(column[i])
   end
   return column

@@ -43,7 +43,8 @@ end
 ---@param path string
 ---@return { epoch: integer, created_at: string }?
 local function readMetadata(path)
-  local bytes, metadata = files.tryRead(path) or "", nil
+  local bytes = files.tryRead(path) or ""
+  local metadata
   if database.recognizes(bytes) then
     local ok, document = pcall(database.decode, Source.new(path), bytes)
     metadata = ok and document.metadata
@@ -66,7 +67,7 @@ function folder.list(dir)
     for _, file in ipairs(names) do
       local name = file:sub(-#ending) == ending and file:sub(1, -#ending - 1)
       local metadata = isName(name) and not seen[name] and readMetadata(dir .. "/" .. file)
-      if metadata then
+      if name and metadata then
         seen[name] = true
         relics[#relics + 1] = { name = name, epoch = Source.toInteger(metadata.epoch), createdAt = metadata.created_at }
       end

@@ -32,7 +32,7 @@ local EDGE = Source.keys "target edge"
 ---@field slots integer[] The state of each.
 ---@field listed integer How many ids there have been.
 ---@field highest integer Their highest slot.
----@field highestList? string Where that was.
+---@field highestList? string|integer Where that was.
 ---@field highestIndex? string|integer
 ---@field awaited table[] For each edge that came before its target: that id, and where it is.
 ---@field shared table<integer, integer> The builder's number for each of the document's shared values.

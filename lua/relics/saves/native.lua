@@ -1,4 +1,5 @@
 ---@meta relics.saves.native
+-- luacheck: no unused args
 
 --- The C half of saving, in bindings/saves. A call that reads a save fails by returning nil, a code and a message.
 local native = {}

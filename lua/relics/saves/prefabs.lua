@@ -57,6 +57,7 @@ local function plainFields(prefab, value, fields)
     given[name] = true
   end
   for _, field in ipairs(described) do
+    ---@cast field relics.saves.Field
     local member = fields[field.name]
     if not (field.required and value.given) or given[field.name] then
       if member ~= nil and field.encode then member = field.encode(member) end

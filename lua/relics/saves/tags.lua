@@ -161,7 +161,8 @@ end
 ---@param isListed fun(id: integer): boolean Whether the document has that entity.
 ---@return fun(value: any, key: string|integer, contentOnly?: boolean): any
 function tags.decoder(world, source, tables, isListed)
-  local dead, path, readers, decode = {}, source.path, {}, nil
+  local dead, path, readers = {}, source.path, {}
+  local decode
 
   readers["$entity"] = function(id)
     id = source:id(id)

@@ -92,7 +92,8 @@ for _, ending in ipairs(helper.ENDINGS) do
       local name, file = saveElsewhere [[
         local Dense = relics.relationship(T .. "a", { fields = { w = 0 } })
         local Sparse = relics.relationship(T .. "b", { fields = { w = 0 }, sparse = true })
-        world:prefab("orc", relics.component(T .. "c", { bag = { 1 } }, { shared = true }), relics.component(T .. "d", { n = 4 }))
+        local Shared = relics.component(T .. "c", { bag = { 1 } }, { shared = true })
+        world:prefab("orc", Shared, relics.component(T .. "d", { n = 4 }))
         local target = world:spawn()
         world:spawnMany(2, "orc", Dense(target, { w = 1 }), Sparse(target, { w = 2 }))
       ]]
