@@ -27,7 +27,7 @@ typedef struct rlua_reach {
     rl_ref entity, target; /* None for an edge or `via` term of the query. */
     rl_ref region;         /* Where it was looked for. */
     rl_ref found;
-    rl_ref changed;
+    rl_ref written, changed;
     bool writable;
     bool wanted; /* The function tries to write it. */
 } rlua_reach;

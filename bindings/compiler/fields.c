@@ -59,7 +59,7 @@ static int add_source(rlua_compiler *c, rl_source source, rlua_reach reach) {
         reach.region = rlua_path(c);
     }
     reach.found = rl_and(c->dag, reach.region, rl_add_node(c->dag, found));
-    reach.changed = RL_NEVER;
+    reach.written = reach.changed = RL_NEVER;
     pass->sources[index] = source;
     pass->reaches[index] = reach;
     return (int)index;
@@ -302,6 +302,7 @@ static void write_lane(rlua_compiler *c, uint32_t source, uint32_t lane, rlua_sy
     rl_ref old = variable->value ? variable->value : load(c, source, lane);
     variable->value = rl_select(dag, path, value, rl_within(dag, rl_not(dag, path), old));
     variable->written = rl_or(dag, variable->written, path);
+    reach->written = rl_or(dag, reach->written, path);
     rlua_follow(c, path);
 }
 
@@ -514,6 +515,18 @@ static void store(rlua_compiler *c, const rlua_variable *variable) {
     source->written = true;
 }
 
+static void report_writes(rlua_compiler *c, uint32_t index) {
+    const rlua_reach *reach = &c->pass->reaches[index];
+    const rl_source *source = &c->pass->sources[index];
+    if (reach->written != RL_NEVER && !source->located) {
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_TOUCH, .in = {reach->written}, .detail = index});
+    }
+    if (reach->changed != RL_NEVER) {
+        rl_ref stamps = lane_node(c, index, source->type->schema.lane_count, RL_INTEGER);
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_STAMP, .in = {stamps, reach->changed}});
+    }
+}
+
 void rlua_finish_fields(rlua_compiler *c) {
     rlua_pass *pass = c->pass;
     for (int i = 0; i < pass->variable_count; i++) {
@@ -527,16 +540,12 @@ void rlua_finish_fields(rlua_compiler *c) {
             rl_add_node(c->dag, (rl_node){.op = RL_OP_RETAIN, .in = {value, variable->written}});
         }
     }
+    for (uint32_t i = 1; i < (uint32_t)pass->source_count; i++) {
+        report_writes(c, i);
+    }
     for (int i = 0; i < pass->variable_count; i++) {
         if (pass->variables[i].value) {
             store(c, &pass->variables[i]);
-        }
-    }
-    for (uint32_t i = 1; i < (uint32_t)pass->source_count; i++) {
-        if (pass->reaches[i].changed != RL_NEVER) {
-            rl_ref stamps = lane_node(c, i, pass->sources[i].type->schema.lane_count, RL_INTEGER);
-            rl_add_node(c->dag,
-                        (rl_node){.op = RL_OP_STAMP, .in = {stamps, pass->reaches[i].changed}});
         }
     }
 }

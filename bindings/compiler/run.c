@@ -323,7 +323,7 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool dis
         uint32_t exit = rl_frame_next_exit(frame, row);
         if (exit > row) {
             rl_frame_commit(frame, row, exit);
-            rl_frame_touch(frame, span->table);
+
             note_committed(r, exit - row);
         }
         if (exit == block.end) {
@@ -345,7 +345,7 @@ static inline uint32_t run_stretch(runner *r, const rl_span *span, uint32_t row)
     stretch.first = row;
     stretch.end = span->end - row > STRETCH ? row - row % RL_GROUP + STRETCH : span->end;
     rl_frame_run(r->frame, &stretch);
-    rl_frame_touch(r->frame, span->table);
+
     pay_for_block(r, stretch.end - row);
     note_committed(r, stretch.end - row);
     return stretch.end;

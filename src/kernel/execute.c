@@ -79,6 +79,7 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
     } else {
         return false;
     }
+    span->whole = !loop->listed;
     span->table = loop->table;
     span->lanes = loop->lanes;
     span->first = loop->first;
@@ -266,17 +267,6 @@ void rl_frame_run(rl_frame *frame, const rl_span *span) {
         run_steps(frame, 0, frame->direct ? program->direct_count : program->step_count);
     }
     frame->rows += program->tallies ? 0 : span->end - span->first;
-}
-
-void rl_frame_touch(const rl_frame *frame, const rl_table *table) {
-    const rl_blueprint *parts = &frame->program->parts;
-    for (uint32_t i = 1; i < parts->source_count; i++) {
-        const rl_source *source = &parts->sources[i];
-        if (source->written && source->type->watchers && !source->located &&
-            rl_part_find(table, source->type, 0)) {
-            rl_touch_table(frame->world, table, source->type);
-        }
-    }
 }
 
 void rl_op_EXIT(const rl_action *step, rl_block *block) {

@@ -354,6 +354,9 @@ static void find_shortcuts(const lowering *l) {
     program->in_place = true;
     for (uint32_t position = 0; position < program->direct_count; position++) {
         rl_ref ref = l->order[position];
+        if (program->steps[position].op == RL_OP_TOUCH && !program->steps[position].in[0]) {
+            continue;
+        }
         program->in_place &= l->usages[ref].home_lane && l->dag->nodes[ref].op != RL_OP_SELECT &&
                              (*l->ops)[l->dag->nodes[ref].op];
     }

@@ -122,6 +122,7 @@ enum {
     X(SCATTER, RL_NOTHING, RL_EFFECT | RL_LATE, 64)                                                \
     X(RETAIN, RL_NOTHING, RL_EFFECT | RL_LATE, 8)                                                  \
     X(STORE_STRING, RL_NOTHING, RL_EFFECT | RL_LATE, 16)                                           \
+    X(TOUCH, RL_NOTHING, RL_EFFECT | RL_LATE, 0)                                                   \
     X(STAMP, RL_NOTHING, RL_EFFECT | RL_LATE, 4)                                                   \
     X(PROBE, RL_MASK, 0, 16)                                                                       \
     X(TAGGED, RL_MASK, 0, 0)                                                                       \

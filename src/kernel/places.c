@@ -197,6 +197,34 @@ void rl_op_STORE_STRING(const rl_action *step, rl_block *block) {
     }
 }
 
+static void touch_row(const rl_frame *frame, const relics_type *type, uint32_t row) {
+    rl_touch_place(frame->world,
+                   &(rl_place){.type = type, .entity = frame->span.table->entities[row]});
+}
+
+/* Marking a table is cheap, but makes its trackers read all of it again: after every exit, if the
+ * exits ask them. So that is only for a table that is written whole and in one go. */
+void rl_op_TOUCH(const rl_action *step, rl_block *block) {
+    const rl_frame *frame = (rl_frame *)block;
+    const rl_span *span = &frame->span;
+    const relics_type *type = frame->program->parts.sources[step->detail].type;
+    if (!type->watchers || !frame->world->trackers.count || frame->split) {
+        return;
+    }
+    if (step->in[0] || frame->holding) {
+        rl_mask rows = rl_live_rows(block, step->in[0]);
+        RL_EACH_ROW(row, rows) {
+            touch_row(frame, type, frame->base + row);
+        }
+    } else if (span->whole) {
+        rl_touch_table(frame->world, span->table, type);
+    } else {
+        for (uint32_t row = span->first; row < span->end; row++) {
+            touch_row(frame, type, row);
+        }
+    }
+}
+
 void rl_op_STAMP(const rl_action *step, rl_block *block) {
     uint64_t *stamps = block->slots[step->in[0]];
     rl_mask rows = rl_live_rows(block, step->in[1]);

@@ -15,6 +15,7 @@
  *   SCATTER(found, value, mask) lane
  *   RETAIN(value, mask)        Counts the references that a STORE_STRING is about to make.
  *   STORE_STRING(lane, value, mask)
+ *   TOUCH(mask) source         Tells the trackers that watch it which rows have been written.
  *   STAMP(lane, mask)          Marks rows of a monitored component as changed.
  *   PROBE(key, key, mask) lookup
  *   TAGGED(probe) column, tags Whether what each row found has one of these tags.
@@ -191,6 +192,7 @@ typedef struct rl_span {
     const rl_table *table;
     const int32_t *lanes;
     uint32_t first, end;
+    bool whole;    /* It is all of its table, or a piece of such a span. */
     bool mixed;    /* Some rows may not match. */
     bool unsifted; /* And the program cannot tell which. */
 } rl_span;
@@ -215,6 +217,7 @@ typedef struct rl_frame {
     rl_mask computed, exits;
     int exit_site; /* The first EXIT that took a row, or -1. */
     uint64_t rows; /* Committed so far, without those that failed a predicate. */
+    bool split;    /* Other threads are running the program too. */
     bool auditing;
     uint64_t
         branch_work; /* While auditing: steps inside branches, times the rows that took them. */
@@ -242,10 +245,7 @@ void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end);
 /* Computes and commits an undisturbed, sifted span of any length, for a program without exits. */
 void rl_frame_run(rl_frame *frame, const rl_span *span);
 
-/* Tells the world of the stores into a table that have been committed. */
-void rl_frame_touch(const rl_frame *frame, const rl_table *table);
-
-/* Runs and touches all of a loop that has just begun, as rl_frame_run() would, on the world's
+/* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's
  * threads. False, with nothing done, if that would not pay or cannot be set up. */
 bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop);
 

@@ -98,6 +98,16 @@ static uint64_t rows_in(const rl_loop *loop) {
     return rows;
 }
 
+static void touch_tables(const rl_frame *frame) {
+    const rl_blueprint *parts = &frame->program->parts;
+    for (uint32_t i = 1; i < parts->source_count; i++) {
+        const rl_source *source = &parts->sources[i];
+        for (uint32_t k = 0; source->written && k < frame->plan->matches.count; k++) {
+            rl_touch_table(frame->world, frame->plan->matches.items[k].table, source->type);
+        }
+    }
+}
+
 bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
     relics_world *world = frame->world;
     rl_program *program = frame->program;
@@ -121,7 +131,9 @@ bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
         rl_frame *other = rl_frame_init(frame_of(&shared, job), program);
         other->world = world;
         other->plan = frame->plan;
+        other->split = true;
     }
+    frame->split = true;
     if (world->jobs) {
         world->jobs(world->jobs_context, run_job, &shared, jobs);
     } else {
@@ -130,8 +142,7 @@ bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
     for (unsigned job = 1; job < jobs; job++) {
         frame->rows += frame_of(&shared, job)->rows;
     }
-    for (uint32_t i = 0; i < frame->plan->matches.count; i++) {
-        rl_frame_touch(frame, frame->plan->matches.items[i].table);
-    }
+    frame->split = false;
+    touch_tables(frame);
     return true;
 }

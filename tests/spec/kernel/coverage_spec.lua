@@ -31,7 +31,10 @@ describe("a kernel", function()
   end)
 
   it("keeps the subtype of a number that differs by the row", function()
-    check(function(_, b) b.x = 1 / -math.max(0, b.x - 300) end, function(i) return i <= 300 and 1 / 0 or 1 / (300 - i) end)
+    check(
+      function(_, b) b.x = 1 / -math.max(0, b.x - 300) end,
+      function(i) return i <= 300 and 1 / 0 or 1 / (300 - i) end
+    )
   end)
 
   it("calls the pure math functions", function()
@@ -121,7 +124,10 @@ describe("a kernel", function()
 
   it("inlines predicates, and counts the rows that pass", function()
     local world <close>, entities = support.world(SIZE)
-    local query = world:query(Body):where(function(_, b) return b.x > 100 end):where(function(_, b) return b.x < 104 end)
+    local query = world
+      :query(Body)
+      :where(function(_, b) return b.x > 100 end)
+      :where(function(_, b) return b.x < 104 end)
     local stats = tick(world, function(_, b) b.y = 7 end, query)
     assertCompiled(stats)
     assert.equal(3, stats.rows)
@@ -234,7 +240,8 @@ describe("a kernel", function()
 
   it("keeps a materialized index fresh", function()
     local world <close> = support.world(SIZE)
-    local index = world:createIndex("far", world:query(Body):where(function(_, b) return b.x > SIZE end), { materialized = true })
+    local index =
+      world:createIndex("far", world:query(Body):where(function(_, b) return b.x > SIZE end), { materialized = true })
     assert.equal(0, index:count())
     assertCompiled(tick(world, function(_, b) b.x = b.x + 5 end))
     assert.equal(5, index:count())

@@ -27,10 +27,13 @@ describe("an exit", function()
   it("sees the rows before it written, and those after it not", function()
     local world <close>, entities = support.world(100)
     local seen
-    assertCompiled(tick(world, function(_, b)
-      b.y = 1
-      if b.x == 50 then seen = table.pack(entities[49]:read(Body, "y"), entities[51]:read(Body, "y")) end
-    end), 1)
+    assertCompiled(
+      tick(world, function(_, b)
+        b.y = 1
+        if b.x == 50 then seen = table.pack(entities[49]:read(Body, "y"), entities[51]:read(Body, "y")) end
+      end),
+      1
+    )
     assert.same({ 1, -12.75, n = 2 }, seen)
   end)
 
@@ -77,6 +80,27 @@ describe("an exit", function()
     end)
     assert.is_true(#taken > 0)
     assertCompiled(stats, #taken)
+  end)
+
+  it("finds an index fresh, without its reading any row twice", function()
+    local world <close> = support.world(1000)
+    local tests, counts = {}, {}
+    local moved = world:query(Body):where(function(_, b)
+      table.insert(tests, true)
+      return b.y == 1
+    end)
+    local index = world:createIndex("moved", moved, { materialized = true })
+    index:count()
+    tests = {}
+    assertCompiled(
+      tick(world, function(_, b)
+        if b.x <= 900 then b.y = 1 end
+        if b.small == 0 then table.insert(counts, index:count()) end
+      end),
+      3
+    )
+    assert.same({ 256, 512, 768 }, counts)
+    assert.same({ 900, 900 }, { index:count(), #tests })
   end)
 
   it("raises the interpreter's error, with the rows before it written", function()
@@ -163,13 +187,18 @@ describe("a function", function()
     local line = support.line(1)
     local function describe(x) return "at " .. x end
     local stats = tick(world, function(_, b) describe(b.x) end)
-    assert.same({ line, ("joins strings (in describe, called at line %d)"):format(line + 1) }, { stats.line, stats.reason })
+    assert.same(
+      { line, ("joins strings (in describe, called at line %d)"):format(line + 1) },
+      { stats.line, stats.reason }
+    )
   end)
 
   it("that never ends its recursion is left to the interpreter's error", function()
     local world <close> = support.world(3)
     local function deeper(x) return 1 + deeper(x) + deeper(x) end
-    assert.error_matches(function() tick(world, function(_, b) b.x = deeper(b.x) end) end, "stack overflow")
+    assert.error_matches(function()
+      tick(world, function(_, b) b.x = deeper(b.x) end)
+    end, "stack overflow")
   end)
 
   it("written in C is interpreted", function()
@@ -205,9 +234,12 @@ describe('compile = "require"', function()
 
   it("allows exits", function()
     local world <close> = support.world(300)
-    assertCompiled(tick(world, function(e, b)
-      if b.x == 7 then e:despawn() end
-    end, nil, "require"), 1)
+    assertCompiled(
+      tick(world, function(e, b)
+        if b.x == 7 then e:despawn() end
+      end, nil, "require"),
+      1
+    )
   end)
 end)
 

@@ -12,7 +12,10 @@ local function pick(list) return list[random(#list)] end
 local function chance(percent) return random(100) <= percent end
 
 local function newWriter(terms)
-  local rules = setmetatable({ reach = { "$float" }, write = { "a.y = $number" }, outreach = { "note()" } }, { __index = grammar.RULES })
+  local rules = setmetatable(
+    { reach = { "$float" }, write = { "a.y = $number" }, outreach = { "note()" } },
+    { __index = grammar.RULES }
+  )
   for _, term in ipairs(terms) do
     for name, templates in pairs(grammar.TERMS[term]) do
       for _ = 1, 3 do
@@ -24,17 +27,19 @@ local function newWriter(terms)
 end
 
 local function expand(writer, template, depth)
-  return (template:gsub("%$(%a+)", function(name)
-    if name == "local" then return pick(writer.locals) end
-    local atoms = writer.rules[name .. "Atom"]
-    if atoms and (depth <= 0 or chance(20)) then return expand(writer, pick(atoms), depth - 1) end
-    local choice = pick(writer.rules[name])
-    -- Without this, a row-chosen element would ask for another for ever.
-    while depth < -2 and choice:find "%$int " do
-      choice = pick(writer.rules[name])
-    end
-    return expand(writer, choice, atoms and depth - 1 or depth)
-  end))
+  return (
+    template:gsub("%$(%a+)", function(name)
+      if name == "local" then return pick(writer.locals) end
+      local atoms = writer.rules[name .. "Atom"]
+      if atoms and (depth <= 0 or chance(20)) then return expand(writer, pick(atoms), depth - 1) end
+      local choice = pick(writer.rules[name])
+      -- Without this, a row-chosen element would ask for another for ever.
+      while depth < -2 and choice:find "%$int " do
+        choice = pick(writer.rules[name])
+      end
+      return expand(writer, choice, atoms and depth - 1 or depth)
+    end)
+  )
 end
 
 local block

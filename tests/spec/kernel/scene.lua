@@ -7,9 +7,23 @@ local field, random = relics.field, math.random
 
 local types = {
   A = relics.component("SceneA", {
-    x = 0, y = 0, sink = 0, f = field.f32(0), n = field.i64(0), i8 = field.i8(0), i16 = field.i16(0),
-    i32 = field.i32(0), u8 = field.u8(0), u16 = field.u16(0), u32 = field.u32(0), on = false, state = "", label = "",
-    other = field.entity(), list = field.f64 { 0, 0, 0 }, bytes = field.u8 { 0, 0, 0, 0 },
+    x = 0,
+    y = 0,
+    sink = 0,
+    f = field.f32(0),
+    n = field.i64(0),
+    i8 = field.i8(0),
+    i16 = field.i16(0),
+    i32 = field.i32(0),
+    u8 = field.u8(0),
+    u16 = field.u16(0),
+    u32 = field.u32(0),
+    on = false,
+    state = "",
+    label = "",
+    other = field.entity(),
+    list = field.f64 { 0, 0, 0 },
+    bytes = field.u8 { 0, 0, 0, 0 },
   }),
   M = relics.component("SceneM", { x = 0, n = field.i64(0), sink = 0 }, { monitored = true }),
   Optional = relics.component("SceneOptional", { x = 0, n = field.i64(0) }),
@@ -30,11 +44,41 @@ local TERMS = {
 }
 
 local FLOATS = {
-  0.0, -0.0, 0 / 0, 1 / 0, -1 / 0, 1.0, -1.0, 2.0, 0.5, -0.5, 3.0, 10.0, 2 ^ 53, 2 ^ 53 + 2, 2 ^ 63, -2 ^ 63, 1e308,
-  5e-324, 16777217.0, 3.5e38,
+  0.0,
+  -0.0,
+  0 / 0,
+  1 / 0,
+  -1 / 0,
+  1.0,
+  -1.0,
+  2.0,
+  0.5,
+  -0.5,
+  3.0,
+  10.0,
+  2 ^ 53,
+  2 ^ 53 + 2,
+  2 ^ 63,
+  -2 ^ 63,
+  1e308,
+  5e-324,
+  16777217.0,
+  3.5e38,
 }
 local INTEGERS = {
-  0, 1, -1, 2, 63, 64, -64, 1 << 53, (1 << 53) + 1, math.maxinteger, math.maxinteger - 1, math.mininteger, 1 << 31,
+  0,
+  1,
+  -1,
+  2,
+  63,
+  64,
+  -64,
+  1 << 53,
+  (1 << 53) + 1,
+  math.maxinteger,
+  math.maxinteger - 1,
+  math.mininteger,
+  1 << 31,
 }
 local STRINGS = { "idle", "run", "rest", "", "zero\0byte" }
 
@@ -50,10 +94,21 @@ local function spawn(world, variety)
   local entity = world:spawn(
     "base",
     types.A {
-      x = float(), y = float(), f = float(), n = integer(), i8 = between(-128, 127), i16 = between(-32768, 32767),
-      i32 = between(-1 << 31, (1 << 31) - 1), u8 = random(0, 255), u16 = between(0, 65535),
-      u32 = between(0, (1 << 32) - 1), on = random(2) == 1, state = pick(STRINGS), label = "only " .. random(1000),
-      list = { float(), float(), float() }, bytes = { random(0, 255), random(0, 255), 0, 255 },
+      x = float(),
+      y = float(),
+      f = float(),
+      n = integer(),
+      i8 = between(-128, 127),
+      i16 = between(-32768, 32767),
+      i32 = between(-1 << 31, (1 << 31) - 1),
+      u8 = random(0, 255),
+      u16 = between(0, 65535),
+      u32 = between(0, (1 << 32) - 1),
+      on = random(2) == 1,
+      state = pick(STRINGS),
+      label = "only " .. random(1000),
+      list = { float(), float(), float() },
+      bytes = { random(0, 255), random(0, 255), 0, 255 },
     },
     types.M { x = float(), n = integer() }
   )
@@ -134,10 +189,12 @@ local function effects(world, entities, log)
     observer = observer and observer:remove() and nil or world:observe(types.M, { onChange = note })
   end
   local changed = world:query(types.M):changed(types.M)
+  local positive = world:query(types.A):where(function(_, a) return a.x > 0 or a.sink > 0 end)
+  local index = world:createIndex("positive", positive, { materialized = true })
   local function changes()
     local ids = {}
     changed:each(function(entity) table.insert(ids, entity:id()) end)
-    return table.concat(ids, ",")
+    return table.concat(ids, ",") .. " of " .. index:count()
   end
   world:observe(types.Ping, function(event) note(event.value) end)
   return victim, note, watch, changes
@@ -150,7 +207,8 @@ function scene.run(seed, source, terms, compile)
   local entities, log = populate(world, terms), {}
   local victim, note, watch, changes = effects(world, entities, log)
   local chunk = assert(load(source, "=program"))
-  local each, predicate, report = chunk(world, entities[2], entities[1]:get(types.A), victim, note, watch, changes, types)
+  local each, predicate, report =
+    chunk(world, entities[2], entities[1]:get(types.A), victim, note, watch, changes, types)
 
   local yields = { types.A, types.M }
   for _, term in ipairs(terms) do
