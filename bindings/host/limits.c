@@ -1,8 +1,6 @@
 /* The memory limit and the instruction budget. */
 #include "embed.h"
 
-#include <stdlib.h>
-
 enum {
     STRIDE = 128,               /* instructions between two calls of the hook */
     BYTES_PER_INSTRUCTION = 64, /* what filling new memory counts as */
@@ -11,18 +9,8 @@ enum {
     OVERDRAFT = 1000000
 };
 
-static void *plain_alloc(void *context, void *block, size_t old_size, size_t new_size) {
-    (void)context;
-    (void)old_size;
-    if (!new_size) {
-        free(block);
-        return NULL;
-    }
-    return realloc(block, new_size);
-}
-
 rlua_limits *rlua_limits_create(const relics_lua_desc *desc) {
-    relics_alloc_fn alloc = desc->alloc ? desc->alloc : plain_alloc;
+    relics_alloc_fn alloc = desc->alloc ? desc->alloc : rl_default_alloc;
     rlua_limits *limits = alloc(desc->alloc_context, NULL, 0, sizeof *limits);
     if (limits) {
         uint64_t budget = desc->instruction_budget;

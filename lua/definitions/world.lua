@@ -267,7 +267,7 @@ function World:once(key, fn) end
 
 --- Calls `fn` when the running script is unloaded or replaced.
 ---@param fn fun()
----@return string path The script's.
+---@return string? path The script's; nil outside a load, where the call does nothing.
 function World:onUnload(fn) end
 
 -- Saving

@@ -90,12 +90,20 @@ local function loadScript(transaction, path)
   end
   if old then ownership.suspend(transaction, old) end
   if not old then transaction:append(book.keys, key) end
-  ---@type table
-  local script = { key = key, path = old and old.path or path, running = true }
-  script.transaction = transaction
-  for _, list in ipairs { "sources", "systems", "indexes", "observers", "cleanups", "onces", "uses" } do
-    script[list] = {}
-  end
+  ---@type relics.scripts.Script
+  local script = {
+    key = key,
+    path = old and old.path or path,
+    transaction = transaction,
+    running = true,
+    sources = {},
+    systems = {},
+    indexes = {},
+    observers = {},
+    cleanups = {},
+    onces = {},
+    uses = {},
+  }
   transaction:set(book.current, key, script)
   transaction:record {
     undo = function() table.insert(transaction.abandoned, script) end,
@@ -106,13 +114,14 @@ local function loadScript(transaction, path)
   transaction:append(transaction.loaded, script)
 end
 
---- Unloads the scripts that neither the host nor a remaining script uses.
----@param transaction relics.scripts.Transaction
+--- The keys of the scripts that the host uses, itself or through others.
 ---@param book relics.scripts.Book
-local function dropUnused(transaction, book)
-  local used, kept = {}, {}
+---@param except? string One to take as gone.
+---@return table<string, true>
+local function inUse(book, except)
+  local used = {}
   local function visit(key)
-    if used[key] or not book.current[key] then return end
+    if used[key] or key == except or not book.current[key] then return end
     used[key] = true
     for child in pairs(book.current[key].uses) do
       visit(child)
@@ -121,6 +130,14 @@ local function dropUnused(transaction, book)
   for key in pairs(book.direct) do
     visit(key)
   end
+  return used
+end
+
+--- Unloads the scripts that are no longer in use.
+---@param transaction relics.scripts.Transaction
+---@param book relics.scripts.Book
+local function dropUnused(transaction, book)
+  local used, kept = inUse(book), {}
   for _, key in ipairs(book.keys) do
     if used[key] then
       kept[#kept + 1] = key
@@ -233,6 +250,13 @@ end
 function scripts.unuse(world, path)
   local book = idleBook(world, "unuse")
   local script, transaction = scriptAt(book, path), Transaction.new(world, {})
+  local used = inUse(book, script.key)
+  -- Nothing replaces these, so their clean-ups can run while all that they own is still there.
+  book.transaction = transaction
+  for _, key in ipairs(book.keys) do
+    if not used[key] then cleanUp(transaction, book.current[key].cleanups) end
+  end
+  book.transaction = nil
   local _, problem = transact(transaction, function()
     ownership.suspend(transaction, script)
     transaction:set(book.current, script.key, nil)

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static void *default_alloc(void *context, void *block, size_t old_size, size_t new_size) {
+void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_size) {
     (void)context;
     (void)old_size;
     if (!new_size) {
@@ -15,7 +15,7 @@ static void *default_alloc(void *context, void *block, size_t old_size, size_t n
 
 relics_status relics_registry_create(const relics_registry_desc *desc, relics_registry **out) {
     relics_registry_desc options = desc ? *desc : (relics_registry_desc){0};
-    rl_heap heap = {.alloc = options.alloc ? options.alloc : default_alloc,
+    rl_heap heap = {.alloc = options.alloc ? options.alloc : rl_default_alloc,
                     .context = options.alloc_context};
     relics_registry *registry = rl_alloc_zeroed(&heap, sizeof *registry);
     if (!registry) {

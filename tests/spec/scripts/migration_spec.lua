@@ -141,6 +141,14 @@ describe("a changed component", function()
     assert.same({ { a = 5, b = 1 }, { a = 5, b = 2 } }, { fieldsOf(first:get(P)), fieldsOf(third:get(P)) })
   end)
 
+  it("stays shared with a prefab that the script defines again", function()
+    local C = start(component("{ a = 1 }", "{ shared = true }"), "world:prefab('p', C)")
+    local first = world:spawn "p"
+    project:reload("world:prefab('p', C)", component("{ a = 1, b = 2 }", "{ shared = true }"))
+    first:get(C).b = 8
+    assert.equal(8, world:spawn("p"):get(C).b)
+  end)
+
   it("is not held back by a prefab of the old script", function()
     start(component "{ a = 0 }", "world:prefab('p', C { a = 0.5 })")
     project:reload("world:prefab('p', C { a = 2 })", component "{ a = field.i8() }")

@@ -80,6 +80,12 @@ describe("use", function()
     assert.same({ 1, {}, {} }, { world:count(), world:prefabs(), world:systems() })
   end)
 
+  it("has its clean-ups run by unuse while it still owns things", function()
+    project:use(everything "a" .. "world:onUnload(function() say(world:index('a'):count()) end)", TYPES)
+    world:unuse(project:path "game")
+    assert.equal("0 bye-a", project:said())
+  end)
+
   it("cannot yield, and survives a script that closes the world", function()
     raises("yield", coroutine.wrap(project.use), project, "coroutine.yield()")
     project:use(everything "a", TYPES)
