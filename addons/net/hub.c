@@ -123,12 +123,14 @@ static void start(net_hub *hub, struct lws_context_creation_info *info) {
     info->max_http_header_data2 = 16 * 1024; /* a browser sends the cookies of every local port */
     info->options |= LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_VALIDATE_UTF8 |
                      LWS_SERVER_OPTION_DISABLE_IPV6 | LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
-                     LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME |
-                     (hub->secure ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0);
+                     LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME;
     struct sigaction hosts_own;
     sigaction(SIGPIPE, NULL, &hosts_own);
     lws_set_log_level(0, NULL);
     hub->context = lws_create_context(info);
+    /* OpenSSL starts itself. Given to a context, this option would renumber the slots in which
+     * every other context keeps its TLS state, and so lose that. */
+    info->options |= hub->secure ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0;
     hub->host = hub->context ? lws_create_vhost(hub->context, info) : NULL;
     sigaction(SIGPIPE, &hosts_own, NULL);
 }
@@ -143,7 +145,7 @@ static int sockets_open(lua_State *L) {
     info.ssl_private_key_filepath = text_option(L, "key");
     info.ssl_private_key_password = ""; /* or else OpenSSL asks for one on the terminal */
     info.client_ssl_ca_filepath = text_option(L, "authority");
-    info.options = info.client_ssl_ca_filepath ? LWS_SERVER_OPTION_DISABLE_OS_CA_CERTS : 0;
+    info.options = address || info.client_ssl_ca_filepath ? LWS_SERVER_OPTION_DISABLE_OS_CA_CERTS : 0;
     bool secure = flag_option(L, "secure"), http = flag_option(L, "http");
     size_t max_message = (size_t)integer_option(L, "maxMessage");
     size_t capacity = (size_t)integer_option(L, "maxPeers");

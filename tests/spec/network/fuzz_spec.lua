@@ -72,6 +72,7 @@ local function record(extension)
 end
 
 local function isSound(world)
+  require("relics.native").validate(world)
   local copy <close> = relics.newWorld()
   copy:restore(world:snapshot())
   return copy:hash() == world:hash()
