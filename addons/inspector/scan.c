@@ -1,5 +1,7 @@
 /* The module relics.addons.inspector.scan: the inspector's passes over a whole world, which would
  * be too slow in Lua and would make a handle for every entity. scan.lua describes them. */
+#include "../support/number.h"
+
 #include <lauxlib.h>
 #include <relics_lua.h>
 #include <string.h>
@@ -108,29 +110,6 @@ static int scan_neighbours(lua_State *L) {
     return 2;
 }
 
-static double number_at(const void *column, relics_kind kind, size_t row) {
-    switch (kind) {
-    case RELICS_F64:
-        return ((const double *)column)[row];
-    case RELICS_F32:
-        return ((const float *)column)[row];
-    case RELICS_I8:
-        return ((const int8_t *)column)[row];
-    case RELICS_I16:
-        return ((const int16_t *)column)[row];
-    case RELICS_I32:
-        return ((const int32_t *)column)[row];
-    case RELICS_I64:
-        return (double)((const int64_t *)column)[row];
-    case RELICS_U8:
-        return ((const uint8_t *)column)[row];
-    case RELICS_U16:
-        return ((const uint16_t *)column)[row];
-    default:
-        return ((const uint32_t *)column)[row];
-    }
-}
-
 typedef struct axis {
     int field;
     uint32_t element;
@@ -174,8 +153,8 @@ static int scan_points(lua_State *L) {
         for (; row < it.count; row += stride) {
             if (count < limit) {
                 points[3 * count] = (double)it.entities[row];
-                points[3 * count + 1] = number_at(xs, x.kind, row);
-                points[3 * count++ + 2] = number_at(ys, y.kind, row);
+                points[3 * count + 1] = addon_number(xs, x.kind, row);
+                points[3 * count++ + 2] = addon_number(ys, y.kind, row);
             }
         }
     }

@@ -145,7 +145,8 @@ static int sockets_open(lua_State *L) {
     info.ssl_private_key_filepath = text_option(L, "key");
     info.ssl_private_key_password = ""; /* or else OpenSSL asks for one on the terminal */
     info.client_ssl_ca_filepath = text_option(L, "authority");
-    info.options = address || info.client_ssl_ca_filepath ? LWS_SERVER_OPTION_DISABLE_OS_CA_CERTS : 0;
+    info.options =
+        address || info.client_ssl_ca_filepath ? LWS_SERVER_OPTION_DISABLE_OS_CA_CERTS : 0;
     bool secure = flag_option(L, "secure"), http = flag_option(L, "http");
     size_t max_message = (size_t)integer_option(L, "maxMessage");
     size_t capacity = (size_t)integer_option(L, "maxPeers");

@@ -1,0 +1,31 @@
+/* Numbers in the columns of a loop. */
+#ifndef ADDON_NUMBER_H
+#define ADDON_NUMBER_H
+
+#include <relics.h>
+
+/* Reads one of a column of numbers of any kind. */
+static inline double addon_number(const void *column, relics_kind kind, size_t row) {
+    switch (kind) {
+    case RELICS_F64:
+        return ((const double *)column)[row];
+    case RELICS_F32:
+        return ((const float *)column)[row];
+    case RELICS_I8:
+        return ((const int8_t *)column)[row];
+    case RELICS_I16:
+        return ((const int16_t *)column)[row];
+    case RELICS_I32:
+        return ((const int32_t *)column)[row];
+    case RELICS_I64:
+        return (double)((const int64_t *)column)[row];
+    case RELICS_U8:
+        return ((const uint8_t *)column)[row];
+    case RELICS_U16:
+        return ((const uint16_t *)column)[row];
+    default:
+        return ((const uint32_t *)column)[row];
+    }
+}
+
+#endif
