@@ -14,10 +14,8 @@ INLINE floats round_down(floats a) {
     return (floats){floor(a[0]), floor(a[1])};
 }
 
-/* gcc 12 drops a narrowing that is widened again when it vectorises the pair. */
 INLINE floats round_to_f32(floats a) {
-    volatile floats32 narrow = __builtin_convertvector(a, floats32);
-    return __builtin_convertvector(narrow, floats);
+    return __builtin_convertvector(__builtin_convertvector(a, floats32), floats);
 }
 
 INLINE floats smaller(floats a, floats b) {

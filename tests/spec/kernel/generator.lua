@@ -1,6 +1,6 @@
 --- Writes random `each` functions over the components of scene.lua, using all that kernels can do and some that they
---- cannot. A program is a chunk that takes the scene's environment and returns the function, a predicate or nil, and a
---- function that reports its variables.
+--- cannot. A program is a chunk that takes the scene's environment and returns the function, a predicate or nil, and
+--- functions that change and report its variables.
 local grammar = require "tests.spec.kernel.grammar"
 
 local generator = {}

@@ -295,7 +295,11 @@ local helper1, helper2
 ]]
 
 grammar.REPORT = [[
-return each, predicate, function()
+local function shake(tick)
+  scale, shifty, config.gravity = tick % 2 == 0 and tick or tick / 4, MIXED[tick % 4], tick % 3 == 0 and 1 << 60 or -0.5
+  turns, config.deep.limit, enabled = tick % 3 + 1, tick, not enabled
+end
+return each, predicate, shake, function()
   return scale, turns, shifty, enabled, mode, total, count, best, last, seen, config.gravity, stats.sum, PATH[2].x
 end
 ]]

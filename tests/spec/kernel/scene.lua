@@ -125,7 +125,7 @@ local function populate(world, terms)
   end
   world:prefab("base", types.Shared { x = 1.25 })
   local variety = pick { 2, 3, 50 }
-  for i = 1, random(12) == 1 and random(250, 600) or random(3, 40) do
+  for i = 1, random(25) == 1 and random(250, 600) or random(3, 40) do
     entities[i] = spawn(world, variety)
   end
   local hubs = pick { 2, 2, #entities }
@@ -146,20 +146,27 @@ local function show(value)
   return type(value) == "userdata" and "#" .. value:id() or tostring(value)
 end
 
+local STORED, NAMES = { types.A, types.M, types.Optional, types.Extra, types.Shared, types.Link, types.Bond }, {}
+for _, type in ipairs(STORED) do
+  NAMES[type] = {}
+  for i, about in ipairs(type:fields()) do
+    NAMES[type][i] = about.name
+  end
+end
+
 local function showView(out, type, view)
-  for _, about in ipairs(type:fields()) do
-    local value = view[about.name]
-    if about.name == "list" or about.name == "bytes" then
+  for _, name in ipairs(NAMES[type]) do
+    local value = view[name]
+    out[#out + 1] = name
+    if name == "list" or name == "bytes" then
       for i = 1, #value do
         out[#out + 1] = show(value[i])
       end
     else
-      out[#out + 1] = about.name .. "=" .. show(value)
+      out[#out + 1] = show(value)
     end
   end
 end
-
-local STORED = { types.A, types.M, types.Optional, types.Extra, types.Shared, types.Link, types.Bond }
 
 local function showEntity(entity)
   local out = { show(entity), tostring(entity:has(types.Tag)) }
@@ -200,14 +207,14 @@ local function effects(world, entities, log)
   return victim, note, watch, changes
 end
 
---- Runs a generated program for two ticks. Returns a list of lines that tell all that came of it, and its stats.
+--- Runs a generated program for a few ticks. Returns a list of lines that tell all that came of it, and its stats.
 function scene.run(seed, source, terms, compile)
   math.randomseed(seed)
   local world <close> = relics.newWorld { seed = seed }
   local entities, log = populate(world, terms), {}
   local victim, note, watch, changes = effects(world, entities, log)
   local chunk = assert(load(source, "=program"))
-  local each, predicate, report =
+  local each, predicate, shake, report =
     chunk(world, entities[2], entities[1]:get(types.A), victim, note, watch, changes, types)
 
   local yields = { types.A, types.M }
@@ -221,7 +228,8 @@ function scene.run(seed, source, terms, compile)
   local system = world:system("subject", { query = query, each = each, compile = compile })
   local stats
   changes()
-  for tick = 1, 2 do
+  for tick = 1, seed % 5 == 0 and 7 or 2 do
+    if tick > 2 then shake(tick) end
     local ok, message = pcall(world.tick, world, tick / 4)
     note(ok or message:match("[^\n]*"):gsub("%-nan", "nan"), changes(), report())
     note(ok and system:stats().rows)
