@@ -113,7 +113,7 @@ static int saves_describe(lua_State *L) {
 static int saves_find_type(lua_State *L) {
     const rlua_state *state = rlua_state_of(L);
     const char *name = luaL_checkstring(L, 1);
-    const relics_type *type = rl_type_for_saved(state->registry, name);
+    const relics_type *type = rl_type_for_saved(state->registry, name, lua_toboolean(L, 2));
     if (!type) {
         return rlua_push_failure(L, state, rl_unknown_type(state->registry, name));
     }

@@ -21,9 +21,10 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
 /* Whether an entity is alive in a snapshot. */
 bool rl_image_has(const rl_image *image, relics_entity entity);
 
-/* The type that continues a saved one: that of its name, or else one that `was` it. An event never
- * does. NULL if there is none. */
-const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name);
+/* The type that continues a saved one: of its role, and of its name or else one that `was` it.
+ * Failing that, the one of its name in the other role, or NULL. */
+const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name,
+                                     bool relationship);
 
 /* Fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
 relics_status rl_unknown_type(relics_registry *registry, const char *name);

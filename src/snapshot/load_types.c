@@ -2,19 +2,18 @@
 #include "snapshot/load.h"
 #include "storage/convert.h"
 
-const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name) {
-    const relics_type *type = relics_type_find(registry, name);
-    if (type && type->role != RELICS_EVENT) {
-        return type;
-    }
-    const relics_string *was = rl_name_find(registry, name);
+const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name,
+                                     bool relationship) {
+    relics_role role = relationship ? RELICS_RELATIONSHIP : RELICS_COMPONENT;
+    const relics_type *named = relics_type_find(registry, name);
+    const relics_string *was = named && named->role == role ? NULL : rl_name_find(registry, name);
     for (uint32_t i = registry->types.count; was && i--;) {
-        type = registry->types.items[i];
-        if (type->schema.was == was && type->role != RELICS_EVENT) {
+        const relics_type *type = registry->types.items[i];
+        if (type->schema.was == was && type->role == role) {
             return type;
         }
     }
-    return NULL;
+    return named && named->role != RELICS_EVENT ? named : NULL;
 }
 
 relics_status rl_unknown_type(relics_registry *registry, const char *name) {
@@ -52,11 +51,11 @@ static relics_status match_fields(rl_load *load, rl_saved_type *saved, const cha
 
 static relics_status match_type(rl_load *load, rl_saved_type *saved) {
     relics_registry *registry = load->world->registry;
-    const relics_type *type = rl_type_for_saved(registry, saved->name);
+    bool relationship = saved->role == RL_SAVED_RELATIONSHIP;
+    const relics_type *type = rl_type_for_saved(registry, saved->name, relationship);
     if (!type) {
         return load->options.skip_unknown ? RELICS_OK : rl_unknown_type(registry, saved->name);
     }
-    bool relationship = saved->role == RL_SAVED_RELATIONSHIP;
     if (relationship != (type->role == RELICS_RELATIONSHIP)) {
         return relics_fail(registry, RELICS_ERR_CONFLICT, "%s was saved as a %s, and is not one",
                            type->name->text, relationship ? "relationship" : "component");

@@ -4,6 +4,7 @@ local export = require "relics.saves.export"
 local json = require "relics.json"
 local layout = require "relics.saves.layout"
 local native = require "relics.native"
+local schema = require "relics.saves.schema"
 local tags = require "relics.saves.tags"
 
 local database = {}
@@ -254,12 +255,12 @@ function Database:ownDocument(metadata)
 end
 
 --- What a cell of a Python save stands for. Only the declared kind can tell a boolean from a number, or text from JSON.
----@param field table? The declared field, if there is one.
+---@param field relics.saves.Field? The declared field, if there is one.
 ---@param cell any
 ---@return any value
 ---@return string? problem
 local function fromPythonCell(field, cell)
-  local kind = field and layout.KINDS[field.kind] or layout.KINDS.any
+  local kind = field and field.kind or layout.KINDS.any
   if cell == false then return kind.float and field and field.count == 0 and 0 / 0 or null end -- NaN is stored as NULL
   if kind.name == "string" then return cell end
   local opaque = kind.name == "any" or kind.name == "entity"
@@ -278,14 +279,10 @@ end
 ---@param leading string[]
 ---@param visit fun(row: table, value: table)
 function Database:eachPythonValue(tableName, typeName, leading, visit)
-  local columns, declared, fields = self.tables[tableName].columns, core.findType(typeName), {}
+  local columns, declared, fields = self.tables[tableName].columns, core.findType(typeName, #leading == 2), {}
   local names = table.move(columns, #leading + 1, #columns, 1, {})
-  if declared then
-    local described = declared:fields() --[[@as any]]
-    core.describe(declared, names, described)
-    for _, field in ipairs(described) do
-      fields[field.source or field] = field
-    end
+  for _, field in ipairs(declared and schema.describe(declared, names) or NONE) do
+    if field.source then fields[field.source] = field end
   end
   for row in self:rows(tableName, table.unpack(leading)) do
     local value = {}

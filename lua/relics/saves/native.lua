@@ -82,8 +82,9 @@ function native.decodes() end
 
 --- The declared type that continues a saved one.
 ---@param name string
+---@param relationship? boolean
 ---@return relics.Type?, string, string
-function native.findType(name) end
+function native.findType(name, relationship) end
 
 --- Adds `count`, `encode`, `decode` and `source`, one of `savedNames`, to each of a type's `fields`.
 ---@param type relics.Type

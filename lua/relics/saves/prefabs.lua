@@ -48,16 +48,11 @@ end
 ---@return table<string, any>
 local function plainFields(prefab, value, fields)
   local declared = core.findType(value.type) --[[@as relics.Type]]
-  local described, given, plain =
-    declared:fields(), --[[@as any]]
-    {},
-    {}
-  core.describe(declared, {}, described)
+  local given, plain = {}, {}
   for _, name in ipairs(value.given or {}) do
     given[name] = true
   end
-  for _, field in ipairs(described) do
-    ---@cast field relics.saves.Field
+  for _, field in ipairs((schema.describe(declared, {}))) do
     local member = fields[field.name]
     if not (field.required and value.given) or given[field.name] then
       if member ~= nil and field.encode then member = field.encode(member) end

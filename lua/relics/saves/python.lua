@@ -67,11 +67,12 @@ end
 --- Python writes every field of every value. So an undeclared key that all values have is a field that has since been
 --- dropped, unless it resembles a declared field that none has. Any other is a slip.
 ---@param name string
+---@param relationship boolean
 ---@param entry { values: integer, keys: table<string, integer> }
 ---@param skip? boolean What only resembles a field is dropped too.
 ---@return relics.saves.SavedType
-local function inferType(name, entry, skip)
-  local declared, absent, droppable = core.findType(name), {}, {}
+local function inferType(name, relationship, entry, skip)
+  local declared, absent, droppable = core.findType(name, relationship), {}, {}
   for _, field in ipairs(declared and not skip and declared:fields() or {}) do
     if not entry.keys[field.name] then absent[#absent + 1] = field.name:lower():gsub("_", "") end
   end
@@ -234,7 +235,7 @@ function python.import(source, document, skip)
   local job =
     { source = source, document = document, names = names, ids = ids, census = census, prefabs = {}, shared = {} }
   job.builder = Builder.new(source, {
-    savedType = function(name, relationship) return inferType(name, census[relationship][name], skip) end,
+    savedType = function(name, relationship) return inferType(name, relationship, census[relationship][name], skip) end,
     entity = function(value, key) return entityField(job, value, key) end,
     any = function(value) return value end,
     locateComponent = function(name, id) source:at("components", name, names[id]) end,

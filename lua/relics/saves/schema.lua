@@ -55,6 +55,19 @@ end
 ---@return boolean
 local function isNumeric(kind) return kind.float or kind.least ~= nil end
 
+--- A type's fields, each with the saved one that it continues, and its role.
+---@param declared relics.Type
+---@param savedNames string[]
+---@return relics.saves.Field[], relics.saves.Role
+function schema.describe(declared, savedNames)
+  local fields = declared:fields() --[[@as table[] ]]
+  local role = core.describe(declared, savedNames, fields)
+  for _, field in ipairs(fields) do
+    field.kind = layout.KINDS[field.kind]
+  end
+  return fields, role
+end
+
 --- Finds the type that continues a saved one. With `skip` an undeclared one gives nil.
 ---@param source relics.saves.Source
 ---@param name string
@@ -63,11 +76,10 @@ local function isNumeric(kind) return kind.float or kind.least ~= nil end
 ---@param skip? boolean
 ---@return relics.saves.Binding?
 function schema.bind(source, name, relationship, saved, skip)
-  local declared, code, message = core.findType(source:name(name))
+  local declared, code, message = core.findType(source:name(name), relationship)
   if not declared then return not skip and source:fail(code, message) or nil end
-  local fields = declared:fields() --[[@as any]]
-  local binding = { type = declared, name = declared:name(), fields = fields, keys = {} }
-  binding.role = core.describe(declared, saved.names, fields)
+  local fields, declaredRole = schema.describe(declared, saved.names)
+  local binding = { type = declared, name = declared:name(), role = declaredRole, fields = fields, keys = {} }
   if relationship ~= (binding.role == "relationship") then
     local role = relationship and "relationship" or "component"
     source:fail("conflict", ("%s was saved as a %s, and is not one"):format(binding.name, role))
@@ -76,8 +88,8 @@ function schema.bind(source, name, relationship, saved, skip)
     if field.source then binding.keys[field.source] = true end
   end
   for _, field in ipairs(fields) do
-    local kind, old = layout.KINDS[field.kind], saved.fields and saved.fields[field.source]
-    field.kind, field.key = kind, field.source or not binding.keys[field.name] and field.name or nil
+    local kind, old = field.kind, saved.fields and saved.fields[field.source]
+    field.key = field.source or not binding.keys[field.name] and field.name or nil
     field.saved = old and (old.kind ~= kind or old.count ~= field.count) and old or nil
     local fits = not old
       or (old.kind == kind or isNumeric(old.kind) and isNumeric(kind))

@@ -82,6 +82,17 @@ describe("a file", function()
     end)
   end
 
+  if helper.ENDINGS[3] then
+    it("that is a database has none of its SQL run", function()
+      local function load(statement)
+        local bytes = assert(require("relics.saves.sqlite").write { statement, {} })
+        return function() relics.newWorld():load(shell.write(path "save.db", bytes)) end
+      end
+      helper.fails("bad_file", load "CREATE VIEW metadata AS SELECT 'version' AS key, '1.0' AS value", "no table")
+      helper.fails("bad_file", load "CREATE TABLE metadata (key, value AS (hex(key)))", "computed column")
+    end)
+  end
+
   it("that is a damaged or newer snapshot says so", function()
     local world = sample.world()
     local bytes = world:snapshot()

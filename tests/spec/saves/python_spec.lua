@@ -128,6 +128,14 @@ describe("a save of Python Relics", function()
     assert.equal(55, report.ids.tug_boat_1798177261751000:get(Skin).planks)
   end)
 
+  it("may have an edge type with a component's name", function()
+    local Anchored = relics.relationship("Anchored", { was = "Anchor" })
+    local Anchor = relics.component "Anchor"
+    local _, report = loadText((harbor:gsub('"MooredAt"', '"Anchor"'):gsub('"Flagship"', '"Anchor"')))
+    local tug = report.ids.tug_boat_1798177261751000
+    assert.same({ true, true }, { tug:has(Anchor), tug:has(Anchored) })
+  end)
+
   it("is listed and loaded as a relic", function()
     assert.same({
       { name = "high tide", epoch = 5, createdAt = "2026-12-25T05:41:01.764373+00:00" },
