@@ -16,6 +16,9 @@ local raise = support.raise
 --- The resource that holds the generators' states, by seed, so that they are saved with the world.
 local DICE = "relics.procedural"
 
+--- The values of that resource that no load has brought, and that so hold nothing for a registry to take up.
+local unloaded = setmetatable({}, { __mode = "k" })
+
 local procedural = {
   HasEquipped = attachments.HasEquipped,
   IsWearing = attachments.IsWearing,
@@ -133,7 +136,7 @@ end
 local function currentDice(registry)
   local saved = registry.world:resources()[DICE]
   if saved ~= registry.saved then
-    local dice = type(saved) == "table" and saved[tostring(registry.seed or "world")] or nil
+    local dice = type(saved) == "table" and not unloaded[saved] and saved[tostring(registry.seed or "world")] or nil
     registry.saved, registry.dice = saved, random.isDice(dice) and dice or nil
   end
   return registry.dice
@@ -143,7 +146,10 @@ end
 ---@param dice relics.procedural.Dice?
 local function keepDice(registry, dice)
   local resources = registry.world:resources()
-  if dice and type(resources[DICE]) ~= "table" then resources[DICE] = {} end
+  if dice and type(resources[DICE]) ~= "table" then
+    resources[DICE] = {}
+    unloaded[resources[DICE]] = true
+  end
   if type(resources[DICE]) == "table" then resources[DICE][tostring(registry.seed or "world")] = dice end
   registry.saved, registry.dice = resources[DICE], dice
 end

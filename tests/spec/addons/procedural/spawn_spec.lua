@@ -273,6 +273,14 @@ describe("picks", function()
     assert.same({ 3, 1, 1, 3, 2 }, draw(5))
   end)
 
+  it("are each registry's own", function()
+    for _, each in ipairs { prefabs, procedural.new(world, { seed = 42 }) } do
+      prefabs = each
+      picker(3)
+      assert.same({ 3, 1, 1, 3, 2 }, draw(5))
+    end
+  end)
+
   it("replay after a restore, with or without a seed", function()
     for _, options in ipairs { { seed = 1 }, {} } do
       prefabs = procedural.new(world, options)
