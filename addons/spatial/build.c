@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-#define LEAF_POINTS 16
+#define LEAF_POINTS 32
 #define MAX_KEY_BITS 16
 #define MAX_AXIS_BITS 8
 #define MAX_GRIDS 5 /* one within another. With halving below them, this bounds the depth */

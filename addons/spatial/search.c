@@ -192,6 +192,8 @@ static void try_node(contest *race, uint32_t node) {
     }
     uint32_t children[2] = {node + 1, nodes[node + 1].next};
     const spatial_node *a = &nodes[children[0]], *b = &nodes[children[1]];
+    ADDON_PREFETCH(&a[1].next);
+    ADDON_PREFETCH(&b[1].next);
     double gaps[2] = {square_gap(&a->box, race->centre, race->centre),
                       square_gap(&b->box, race->centre, race->centre)};
     int nearer = gaps[0] == gaps[1] ? b->least < a->least : gaps[1] < gaps[0];
