@@ -1,5 +1,6 @@
 /* Sums over each member's neighbours, stored in a component. This does in C the part of flocking,
  * crowding or fluid code that a kernel cannot: one row reading others. */
+#include "../support/number.h"
 #include "index.h"
 
 #include <string.h>
@@ -70,7 +71,7 @@ static relics_status transfer(spatial_index *index, const spatial_field *field, 
             if (writes) {
                 store(column, field->kind, row, *cell);
             } else {
-                *cell = spatial_number(column, field->kind, row);
+                *cell = addon_number(column, field->kind, row);
             }
         }
     }

@@ -1,5 +1,6 @@
 /* Keeping a tree in step with its world. */
 #include "index.h"
+#include "../support/number.h"
 
 #include <math.h>
 #include <string.h>
@@ -127,7 +128,7 @@ static void read_run(spatial_index *index, const relics_iter *it) {
         if (!index->narrowing || (slot < index->places.capacity && index->places.items[slot])) {
             for (int axis = 0; axis < SPATIAL_AXES; axis++) {
                 points[count].at[axis] =
-                    columns[axis] ? spatial_number(columns[axis], kinds[axis], row) : 0;
+                    columns[axis] ? addon_number(columns[axis], kinds[axis], row) : 0;
             }
             points[count++].entity = it->entities[row];
         }
@@ -188,7 +189,7 @@ static relics_status read_point(spatial_index *index, uint32_t slot, spatial_poi
             int64_t i64;
         } value;
         status = relics_read(world, entity, field->type, field->index, &value);
-        point->at[axis] = status == RELICS_OK ? spatial_number(&value, field->kind, 0) : 0;
+        point->at[axis] = status == RELICS_OK ? addon_number(&value, field->kind, 0) : 0;
     }
     point->entity = member ? entity : 0;
     return status;

@@ -38,30 +38,6 @@ typedef struct spatial_index {
 /* Finds a field by name, and checks that it is a single number. */
 relics_status spatial_field_find(relics_world *world, spatial_field *field);
 
-/* Reads one of a column of numbers of any kind. */
-static inline double spatial_number(const void *column, relics_kind kind, size_t row) {
-    switch (kind) {
-    case RELICS_F64:
-        return ((const double *)column)[row];
-    case RELICS_F32:
-        return ((const float *)column)[row];
-    case RELICS_I8:
-        return ((const int8_t *)column)[row];
-    case RELICS_I16:
-        return ((const int16_t *)column)[row];
-    case RELICS_I32:
-        return ((const int32_t *)column)[row];
-    case RELICS_I64:
-        return (double)((const int64_t *)column)[row];
-    case RELICS_U8:
-        return ((const uint8_t *)column)[row];
-    case RELICS_U16:
-        return ((const uint16_t *)column)[row];
-    default:
-        return ((const uint32_t *)column)[row];
-    }
-}
-
 /* Starts an index whose axes, fields and narrowing are set. */
 relics_status spatial_index_start(spatial_index *index, const relics_type *const *watches,
                                   size_t count);
