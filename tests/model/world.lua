@@ -42,7 +42,14 @@ end
 function World:prefab(name, ...)
   local holder = store.newEntity(self)
   for _, value in ipairs { ... } do
-    store.put(holder, value).owner = nil
+    local record = store.put(holder, value)
+    local former = store.find(
+      self.prefabs[name] or {},
+      record.type,
+      function(old) return old.fields.v == record.fields.v end
+    )
+    if former and record.type.shared then record.fields = former.fields end
+    record.owner = nil
   end
   self.prefabs[name] = holder.records
 end

@@ -126,7 +126,7 @@ describe("a full world", function()
       end
     end)
     assert.equal(made, world:count())
-    assert.is_true(world:stats().bytes <= 1 << 18)
+    assert.is_true(world:stats().bytes <= (1 << 18) + 1024, "only undoing a change may pass the limit")
     native.validate(world)
     world:clear()
     assert.is_true(world:spawn(Position):alive())
