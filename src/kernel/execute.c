@@ -227,14 +227,12 @@ void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
 }
 
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row) {
-    row -= frame->base;
-    for (uint32_t w = row / 64; w < RL_MASK_WORDS; w++) {
-        uint64_t later = frame->exits.words[w] & ~bits_below(row, w);
-        if (later) {
-            return frame->base + w * 64 + (uint32_t)__builtin_ctzll(later);
-        }
+    rl_mask later = rows_between(row - frame->base, RL_BLOCK);
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        later.words[w] &= frame->exits.words[w];
     }
-    return frame->span.end;
+    uint32_t first = rl_mask_first(&later);
+    return first < RL_BLOCK ? frame->base + first : frame->span.end;
 }
 
 void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end) {

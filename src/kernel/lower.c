@@ -407,7 +407,7 @@ rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
     program->nowhere = reserve(program, TEMPORARY_BYTES);
     for (uint32_t i = 0; i < parts.source_count; i++) {
         if (parts.sources[i].located) {
-            parts.sources[i].places = reserve(program, RL_BLOCK * sizeof(rl_place));
+            parts.sources[i].places = reserve(program, sizeof(rl_places));
         }
     }
     place_leaves_and_uniforms(&l);

@@ -203,6 +203,16 @@ static inline void rl_mask_add(rl_mask *mask, uint32_t row, bool wanted) {
     mask->words[row / 64] |= (uint64_t)wanted << row % 64;
 }
 
+/* RL_BLOCK if there is none. */
+static inline uint32_t rl_mask_first(const rl_mask *mask) {
+    for (uint32_t w = 0; w < RL_MASK_WORDS; w++) {
+        if (mask->words[w]) {
+            return w * 64 + (uint32_t)__builtin_ctzll(mask->words[w]);
+        }
+    }
+    return RL_BLOCK;
+}
+
 static inline uint32_t rl_mask_count(const rl_mask *mask) {
     uint32_t count = 0;
     for (int w = 0; w < RL_MASK_WORDS; w++) {

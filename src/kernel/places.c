@@ -3,8 +3,12 @@
 #include "program.h"
 #include "storage/number.h"
 
-static rl_place *places_of(rl_frame *frame, uint32_t source) {
-    return (rl_place *)((char *)frame + frame->program->parts.sources[source].places);
+static rl_places *places_of(rl_frame *frame, uint32_t source) {
+    return (rl_places *)((char *)frame + frame->program->parts.sources[source].places);
+}
+
+static const rl_place *place_at(const rl_places *places, uint32_t row) {
+    return &places->of[places->same ? 0 : row];
 }
 
 void rl_op_ALIVE(const rl_action *step, rl_block *block) {
@@ -58,39 +62,55 @@ static bool can_follow_edges(const relics_term *term) {
            !rl_type_is(term->type, RELICS_SHARED);
 }
 
+static bool locate(const rl_action *step, const rl_frame *frame, const relics_term *term,
+                   uint32_t row, rl_place *out) {
+    relics_entity entity = rl_word_at(rl_operand_of(step, &frame->block, 0), row).u;
+    if (term) {
+        return rl_term_place(frame->world, term, entity, out);
+    }
+    return rl_locate(frame->world, entity, frame->program->parts.sources[step->detail].type,
+                     rl_word_at(rl_operand_of(step, &frame->block, 1), row).u, RL_SEE_CURRENT, out);
+}
+
 void rl_op_LOCATE(const rl_action *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
-    const relics_world *world = frame->world;
-    const rl_source *source = &frame->program->parts.sources[step->detail];
-    const relics_term *term =
-        source->yield < 0 ? NULL : rl_yield(frame->plan, (uint32_t)source->yield);
-    rl_place *places = places_of(frame, step->detail);
-    rl_operand ids = rl_operand_of(step, block, 0);
-    rl_operand targets = rl_operand_of(step, block, 1);
+    int yield = frame->program->parts.sources[step->detail].yield;
+    const relics_term *term = yield < 0 ? NULL : rl_yield(frame->plan, (uint32_t)yield);
+    rl_places *places = places_of(frame, step->detail);
     rl_mask rows = rl_live_rows(block, step->gate);
     rl_mask found = {0};
-    if (term && can_follow_edges(term)) {
-        found = follow_edges(frame, term, rows, places);
+
+    /* The rows of a table share the target of a dense edge. */
+    places->same = term ? term->via && !rl_type_is(term->via, RELICS_SPARSE)
+                        : !step->stride[0] && !step->stride[1];
+    if (places->same) {
+        uint32_t first = rl_mask_first(&rows);
+        found = first < RL_BLOCK && locate(step, frame, term, first, places->of) ? rows : found;
+    } else if (term && can_follow_edges(term)) {
+        found = follow_edges(frame, term, rows, places->of);
     } else {
         RL_EACH_ROW(row, rows) {
-            relics_entity entity = rl_word_at(ids, row).u;
-            rl_mask_add(&found, row,
-                        term ? rl_term_place(world, term, entity, &places[row])
-                             : rl_locate(world, entity, source->type, rl_word_at(targets, row).u,
-                                         RL_SEE_CURRENT, &places[row]));
+            rl_mask_add(&found, row, locate(step, frame, term, row, &places->of[row]));
         }
     }
     *(rl_mask *)block->slots[step->out] = found;
 }
 
-static rl_word load(relics_kind kind, const void *from) {
+static inline rl_word load(const rl_place *place, uint32_t lane, rl_type_lane field) {
     rl_word word = {0};
-    if (kind == RELICS_STRING) {
-        word.u = (uintptr_t) * (relics_string *const *)from;
-    } else if (kind == RELICS_F32) {
-        word.f = rl_load_float(kind, from);
-    } else {
-        word.i = rl_load_integer(kind, from);
+    if (lane == RL_TARGET_LANE) {
+        return (rl_word){.u = place->target};
+    }
+    const void *from = place->box ? place->box->data + field.offset
+                                  : place->lanes[lane].data + (size_t)place->row * field.size;
+    if (RL_LIKELY(field.size == sizeof word)) {
+        memcpy(&word, from, sizeof word);
+    } else if (field.kind == RELICS_F32) {
+        float single;
+        memcpy(&single, from, sizeof single);
+        word.f = single;
+    } else { /* A string gets here if addresses have 32 bits. */
+        word.i = rl_load_integer(field.kind == RELICS_STRING ? RELICS_U32 : field.kind, from);
     }
     return word;
 }
@@ -108,36 +128,31 @@ void rl_op_FETCH(const rl_action *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     uint32_t source = step->detail >> RL_LANE_BITS;
     uint32_t lane = step->detail & RL_TARGET_LANE;
-    const rl_place *places = places_of(frame, source);
+    const rl_places *places = places_of(frame, source);
+    const rl_schema *schema = &frame->program->parts.sources[source].type->schema;
+    rl_type_lane field = lane == RL_TARGET_LANE ? (rl_type_lane){0} : schema->lanes[lane];
     rl_word *out = block->slots[step->out];
     rl_mask rows = found_rows(step, block, step->gate);
-    if (lane == RL_TARGET_LANE) {
-        RL_EACH_ROW(row, rows) {
-            out[row].u = places[row].target;
+    if (rl_mask_meets(&rows, &rows) && places->same) {
+        rl_word word = load(places->of, lane, field);
+        for (uint32_t row = 0, end = block->groups * RL_GROUP; row < end; row++) {
+            out[row] = word;
         }
         return;
     }
-    rl_type_lane field = frame->program->parts.sources[source].type->schema.lanes[lane];
     RL_EACH_ROW(row, rows) {
-        const rl_place *place = &places[row];
-        const void *from = place->box ? place->box->data + field.offset
-                                      : place->lanes[lane].data + (size_t)place->row * field.size;
-        if (field.size == sizeof(rl_word)) {
-            memcpy(&out[row], from, sizeof(rl_word));
-        } else {
-            out[row] = load(field.kind, from);
-        }
+        out[row] = load(&places->of[row], lane, field);
     }
 }
 
 void rl_op_OVERTAKEN(const rl_action *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
-    const rl_place *places = places_of(frame, step->detail);
+    const rl_places *places = places_of(frame, step->detail);
     const rl_table *table = frame->span.table;
     rl_mask rows = found_rows(step, block, 0);
     rl_mask overtaken = {0};
     RL_EACH_ROW(row, rows) {
-        const rl_place *place = &places[row];
+        const rl_place *place = place_at(places, row);
         uintptr_t offset = (uintptr_t)place->lanes - (uintptr_t)table->lanes;
         rl_mask_add(&overtaken, row,
                     !place->box && offset < table->lane_count * sizeof(rl_lane) &&
@@ -158,12 +173,12 @@ static void store(relics_kind kind, void *to, rl_word value) {
 
 void rl_op_SCATTER(const rl_action *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
-    const rl_place *places = places_of(frame, step->detail >> RL_LANE_BITS);
+    const rl_places *places = places_of(frame, step->detail >> RL_LANE_BITS);
     uint32_t lane = step->detail & RL_TARGET_LANE;
     rl_operand values = rl_operand_of(step, block, 1);
     rl_mask rows = found_rows(step, block, step->in[2]);
     RL_EACH_ROW(row, rows) {
-        const rl_place *place = &places[row];
+        const rl_place *place = place_at(places, row);
         store(place->type->schema.lanes[lane].kind, rl_place_lane(place, lane),
               rl_word_at(values, row));
         rl_touch_place(frame->world, place);

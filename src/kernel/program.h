@@ -42,6 +42,11 @@ typedef struct rl_source {
     uint32_t places; /* Where in a frame's memory its places are. */
 } rl_source;
 
+typedef struct rl_places {
+    bool same; /* Every row has the first place. */
+    rl_place of[RL_BLOCK];
+} rl_places;
+
 enum { RL_LANE_BITS = 20, RL_TARGET_LANE = (1 << RL_LANE_BITS) - 1 /* An edge's target. */ };
 
 static inline uint32_t rl_lane_detail(uint32_t source, uint32_t lane) {

@@ -112,7 +112,7 @@ end
 function generator.program(seed)
   math.randomseed(seed)
   local terms, parameters = {}, "e, a, m"
-  for _, term in ipairs { "optional", "shared", "dense", "sparse", "via" } do
+  for _, term in ipairs { "optional", "shared", "dense", "sparse", "via", "denseVia" } do
     if chance(20) then
       table.insert(terms, term)
       parameters = parameters .. ", " .. grammar.PARAMETERS[term]

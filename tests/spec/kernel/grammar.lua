@@ -193,6 +193,9 @@ grammar.RULES = {
     "a.y = 7 note()",
     "turns = turns % 3 + 1 note()",
     "victim():remove(Bond)",
+    "victim():remove(Link)",
+    "e:set(Bond(chief))",
+    "victim():set(Link(e))",
     "helper1, helper2 = helper2, helper1",
     "held.x = $float",
     "watch()",
@@ -267,9 +270,14 @@ grammar.TERMS = {
   shared = { reach = { "s.x" }, outreach = { "s.x = $number" } },
   dense = { reach = { "link.w", "link.target:read(A, 'f')" }, write = { "link.w = $number" } },
   sparse = { reach = { "bond.w" }, write = { "bond.w = $number", "a.other = bond.target" } },
+  denseVia = {
+    reach = { "far.x", "far.f", "far.u16 / 2" },
+    write = { "a.label = far.state" },
+    outreach = { "far.x = $number" },
+  },
   via = { reach = { "up.x", "up.y", "up.list[2]", "up.i16 * 1.0" }, outreach = { "up.x = $number" } },
 }
-grammar.PARAMETERS = { optional = "o", shared = "s", dense = "link", sparse = "bond", via = "up" }
+grammar.PARAMETERS = { optional = "o", shared = "s", dense = "link", sparse = "bond", via = "up", denseVia = "far" }
 
 grammar.PRELUDE = [[
 local world, chief, held, victim, note, watch, changes, types = ...

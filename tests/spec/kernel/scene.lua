@@ -41,6 +41,7 @@ local TERMS = {
   dense = types.Link,
   sparse = types.Bond,
   via = relics.via(types.Bond, types.A),
+  denseVia = relics.via(types.Link, types.A),
 }
 
 local FLOATS = {
@@ -131,7 +132,9 @@ local function populate(world, terms)
   local hubs = pick { 2, 2, #entities }
   for _, entity in ipairs(entities) do
     if random(2) == 1 then entity:write(types.A, "other", pick(entities)) end
-    if random(10) <= (has.dense and 9 or 1) then entity:set(types.Link(entities[random(2)], { w = float() })) end
+    if random(10) <= ((has.dense or has.denseVia) and 9 or 1) then
+      entity:set(types.Link(entities[random(2)], { w = float() }))
+    end
     if random(10) <= ((has.sparse or has.via) and 9 or 1) then
       entity:set(types.Bond(entities[random(hubs)], { w = float() }))
     end
