@@ -132,10 +132,11 @@ end
 ---@param settles? integer
 ---@return string[]
 local function pieces(body, schema, settles)
-  local batch, list = protocol.BATCH_HEADER:pack(settles or 0, schema or "") .. body, {}
-  for first = 1, #batch, PIECE_SIZE do
+  local header, list = protocol.BATCH_HEADER:pack(settles or 0, schema or ""), {}
+  for first = 1, math.max(#body, 1), PIECE_SIZE do
     local last = first + PIECE_SIZE - 1
-    list[#list + 1] = (last < #batch and protocol.PIECE or protocol.LAST_PIECE) .. batch:sub(first, last)
+    list[#list + 1] = (last < #body and protocol.PIECE or protocol.LAST_PIECE) .. header .. body:sub(first, last)
+    header = ""
   end
   return list
 end
@@ -207,14 +208,15 @@ function Publisher:settle(peer)
 end
 
 ---@param peer relics.websocket.Peer
----@param news { batch: string[], events: string[], snapshot: string[]? }
+---@param news { body: string, batch: string[]?, events: string[], snapshot: string[]? }
 function Publisher:serveBatches(peer, news)
   if self:snapshotIsDue(peer) then
     news.snapshot = news.snapshot or pieces(peer.feed.view:snapshot(self.catalog), self.schema)
     peer.asked, peer.stale, peer.current = false, false, true
-    peer.snapshotBytes = #news.snapshot * (PIECE_SIZE + 1024)
+    peer.snapshotBytes = #news.snapshot * (PIECE_SIZE + 1024) + #self.schema
     self:send(peer, news.snapshot)
-  elseif peer.current and not peer.stale then
+  elseif peer.current and not peer.stale and news.body ~= "" then
+    news.batch = news.batch or pieces(news.body)
     self:send(peer, news.batch)
   end
   if peer.current then self:send(peer, news.events) end
@@ -252,7 +254,7 @@ function Publisher:serve(feed, restarted)
   local body = feed.view:update(self.catalog, feed.filter, feed.thorough, log)
   feed.thorough = false
   self:markSeen(feed.view, seen)
-  local news = { batch = body ~= "" and pieces(body) or {}, events = self:packEvents(feed, seen) }
+  local news = { body = body, events = self:packEvents(feed, seen) }
   for _, peer in ipairs(feed.peers) do
     if peer.narrator then
       self:serveJson(peer, log --[[@as table]], restarted)

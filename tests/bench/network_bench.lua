@@ -80,6 +80,7 @@ local function join()
   local size, longest = 100000, { 0, 0 }
   local server = websocket.serve(crowd.world(size), { port = 0 })
   local client = websocket.connect(relics.newWorld(), { url = server:url(), reconnect = { attempts = 0 } })
+  collectgarbage()
   while client:state() ~= "ready" do
     assert(client:state() ~= "disconnected")
     longest = { math.max(longest[1], timed(server)), math.max(longest[2], timed(client)) }
