@@ -25,15 +25,15 @@ function Entity:prefab() end
 function Entity:get(type, target) end
 
 --- The values of the named fields, without making a view.
----@param component relics.Component
+---@param type relics.Component|relics.Relationship
 ---@param ... string
 ---@return any ...
-function Entity:read(component, ...) end
+function Entity:read(type, ...) end
 
 --- Stores fields, given as name, value, name, value and so on.
----@param component relics.Component
+---@param type relics.Component|relics.Relationship
 ---@param ... any
-function Entity:write(component, ...) end
+function Entity:write(type, ...) end
 
 --- Adds components and edges. One that is present has all of its fields replaced.
 ---@param ... relics.Storable

@@ -70,10 +70,10 @@ function relics.types() end
 ---@return relics.World
 function relics.newWorld(options) end
 
---- A query term that yields a view, or nil for an entity without the component.
----@param component relics.Component
+--- A query term that yields a view, or nil for an entity that does not match.
+---@param term relics.QueryTerm
 ---@return relics.Term
-function relics.optional(component) end
+function relics.optional(term) end
 
 --- A query term that matches edges to one target, and yields the edge.
 ---@param relationship relics.Relationship

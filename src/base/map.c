@@ -6,7 +6,8 @@ bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra) {
     if (needed <= map->capacity) {
         return true;
     }
-    if (needed > (size_t)1 << 31 || needed > SIZE_MAX / 2 / sizeof(rl_map_entry)) {
+    size_t addressable = SIZE_MAX / 2 / sizeof(rl_map_entry);
+    if (needed > (size_t)1 << 31 || needed > addressable) {
         return false;
     }
     rl_map grown = {.count = map->count, .capacity = 8};

@@ -17,8 +17,7 @@ struct relics_string {
 
 /* An `any` reference is an index into a pool, with two flags. */
 #define RL_ANY_STATIC 0x80000000U   /* the pool is the registry's (a default), not the world's */
-#define RL_ANY_TEMPLATE 0x40000000U /* each holder gets a deep copy when a script first reads it   \
-                                     */
+#define RL_ANY_TEMPLATE 0x40000000U /* each holder gets a deep copy when a script first reads */
 #define RL_ANY_INDEX 0x3fffffffU
 
 /* Reference counts for values that the bindings keep. */

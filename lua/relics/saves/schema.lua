@@ -34,7 +34,11 @@ local F32_OVERFLOW = 0x1.ffffffp127 -- the least number that rounds to infinity
 ---@class relics.saves.SavedType
 ---@field names string[] Of its fields.
 ---@field droppable table<string, any> Those that may have been dropped since. Any other must be declared.
----@field fields? table<string, { kind: relics.saves.Kind, count: integer }>
+---@field fields? table<string, relics.saves.SavedField>
+
+---@class relics.saves.SavedField
+---@field kind relics.saves.Kind
+---@field count integer
 
 ---@param kind relics.saves.Kind
 ---@param count integer
@@ -88,7 +92,7 @@ function schema.bind(source, name, relationship, saved, skip)
     if field.source then binding.keys[field.source] = true end
   end
   for _, field in ipairs(fields) do
-    local kind, old = field.kind, saved.fields and saved.fields[field.source]
+    local kind, old = field.kind, saved.fields and saved.fields[field.source] --[[@as relics.saves.SavedField?]]
     field.key = field.source or not binding.keys[field.name] and field.name or nil
     field.saved = old and (old.kind ~= kind or old.count ~= field.count) and old or nil
     local fits = not old
