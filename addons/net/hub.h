@@ -36,13 +36,13 @@ typedef struct net_peer {
     bool pinging; /* a ping is to be written */
     int code;     /* of the close, with `reason` */
     char reason[NET_REASON];
-    double heard;        /* when it last sent anything */
-    double closed;       /* when it began closing */
-    net_buffer incoming; /* the message or request so far */
-    size_t head_size;    /* of a request, without its body */
-    net_buffer queue;    /* a net_event and its bytes for each message to write */
-    size_t queue_start;  /* of the first that is not wholly written */
-    size_t written;      /* of that one's bytes */
+    double heard;                   /* when it last sent anything */
+    int closing_turns, quiet_turns; /* that it has waited to close: in all, and since then */
+    net_buffer incoming;            /* the message or request so far */
+    size_t head_size;               /* of a request, without its body */
+    net_buffer queue;               /* a net_event and its bytes for each message to write */
+    size_t queue_start;             /* of the first that is not wholly written */
+    size_t written;                 /* of that one's bytes */
 } net_peer;
 
 typedef struct net_hub {

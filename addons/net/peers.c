@@ -7,8 +7,10 @@
 #include <time.h>
 
 enum {
-    LINGER_SECONDS = 2,
-    LULL_MICROSECONDS = 50000,
+    LINGER_SECONDS = 5,
+    TURN_MICROSECONDS = 20000,
+    LULL_TURNS = 3,
+    MOST_CLOSING_TURNS = 30,
     HTTP_SECONDS = 30,
     HEADER_SIZE = 2048,
     WRITES_IN_TURN = 64,
@@ -70,7 +72,6 @@ void net_peer_remove(net_hub *hub, net_peer *peer) {
 void net_peer_close(net_peer *peer, int code, const char *reason) {
     if (!peer->closing) {
         peer->closing = true;
-        peer->closed = net_now();
         explain(peer, code, reason, strlen(reason));
         lws_set_timeout(peer->socket, PENDING_TIMEOUT_USER_OK,
                         peer->http ? HTTP_SECONDS : LINGER_SECONDS);
@@ -165,6 +166,7 @@ static int open_socket(net_hub *hub, net_peer *peer, struct lws *socket) {
 static int receive(net_hub *hub, net_peer *peer, const void *bytes, size_t size) {
     peer->heard = net_now();
     if (peer->closing) {
+        peer->quiet_turns = 0;
         return 0;
     }
     size_t announced = lws_remaining_packet_payload(peer->socket);
@@ -261,12 +263,12 @@ static void compact_queue(net_hub *hub, net_peer *peer) {
 }
 
 /* Closing on a peer that is still sending resets the connection, and it never learns why. So one
- * that has broken a limit gets a second to fall silent. */
-static bool awaits_lull(const net_peer *peer) {
-    double now = net_now();
+ * that has broken a limit gets a while to fall silent. The wait is counted in turns, since time in
+ * which the hub was not serviced says nothing about the peer. */
+static bool awaits_lull(net_peer *peer) {
     return (peer->code == LWS_CLOSE_STATUS_POLICY_VIOLATION ||
             peer->code == LWS_CLOSE_STATUS_MESSAGE_TOO_LARGE) &&
-           now - peer->heard < LULL_MICROSECONDS * 1e-6 && now - peer->closed < 1;
+           peer->quiet_turns++ < LULL_TURNS && peer->closing_turns++ < MOST_CLOSING_TURNS;
 }
 
 static int write_queue(net_hub *hub, net_peer *peer) {
@@ -280,7 +282,7 @@ static int write_queue(net_hub *hub, net_peer *peer) {
     }
     if (peer->queue_start == peer->queue.size) {
         if (peer->closing && awaits_lull(peer)) {
-            lws_set_timer_usecs(peer->socket, LULL_MICROSECONDS);
+            lws_set_timer_usecs(peer->socket, TURN_MICROSECONDS);
             return 0;
         }
         if (peer->closing && !peer->http) {

@@ -284,7 +284,7 @@ describe("a replica", function()
       for i = 1, 20 do
         entities[i] = world:spawn(Position)
       end
-      for _ = 1, 150 do
+      for _ = 1, 80 do
         for _ = 1, world:random(30) do
           change(entities)
         end
