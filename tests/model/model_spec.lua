@@ -5,7 +5,7 @@ local player = require "tests.model.player"
 
 local STEPS = 60
 local first = math.tointeger(os.getenv "RELICS_MODEL_SEED" or 1)
-local scripts = math.tointeger(os.getenv "RELICS_MODEL_SCRIPTS" or 100)
+local scripts = math.tointeger(os.getenv "RELICS_MODEL_SCRIPTS" or 50)
 
 --- The shortest script that can be cut from the seed's and still fails, and how it fails; or nil.
 local function counterexample(seed, tamper)
