@@ -9,6 +9,12 @@
 #include <lualib.h>
 #include <relics_lua.h>
 
+/* lua-cjson mallocs a buffer to parse with, and loses it if Lua's memory runs out meanwhile. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:cjson.so\n";
+}
+
 static char scratch[] = "/tmp/relics-XXXXXX";
 
 typedef struct trial {
