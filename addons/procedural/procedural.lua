@@ -245,6 +245,14 @@ end
 ---@return boolean
 function Registry:has(name) return self.definitions[name] ~= nil end
 
+--- A copy of a definition as it was written, if there is one.
+---@param name string
+---@return table?
+function Registry:get(name)
+  local found = self.definitions[name]
+  return found and Source.of(found.source.name, found.source.document).document
+end
+
 --- The names of the definitions, sorted.
 ---@return string[]
 function Registry:listPrefabs() return json.keys(self.definitions) end

@@ -1,3 +1,6 @@
 bindings_sources += files('build.c', 'gather.c', 'index.c', 'methods.c', 'search.c', 'sort.c')
 c_modules += {'relics.addons.spatial.native': 'addon_open_spatial'}
-lua_modules += {'relics.addons.spatial': files('spatial.lua')}
+lua_modules += {
+  'relics.addons.spatial': files('spatial.lua'),
+  'relics.addons.spatial.regions': files('regions.lua'),
+}

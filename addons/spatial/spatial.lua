@@ -1,6 +1,7 @@
 ---@meta relics.addons.spatial
 --- Indexes of entities by position, in two or three dimensions.
 local newIndex = require "relics.addons.spatial.native" --[[@as function]]
+local regions = require "relics.addons.spatial.regions"
 local relics = require "relics"
 local support = require "relics.addons.support"
 
@@ -44,6 +45,28 @@ spatial.Position3D = relics.component(
   { x = 0, y = 0, z = 0 },
   { monitored = true, args = { "x", "y", "z" } }
 )
+
+--- Fields in camelCase that load from the saves of Python Relics, where they have these names.
+---@param ... string
+local function extents(...)
+  local fields = {}
+  for _, name in ipairs { ... } do
+    fields[name:gsub("_(%l)", string.upper)] = relics.field.f64(0, { was = name })
+  end
+  return fields
+end
+
+--- Extents, for the game's own use: an index reads only points.
+spatial.Bounds2D =
+  relics.component("Bounds2D", extents("center_x", "center_y", "half_width", "half_height"), { monitored = true })
+spatial.AABB = relics.component(
+  "AABB",
+  extents("center_x", "center_y", "center_z", "half_width", "half_height", "half_depth"),
+  { monitored = true }
+)
+
+spatial.Circle, spatial.Sphere = regions.Circle, regions.Sphere
+spatial.Rectangle, spatial.Box = regions.Rectangle, regions.Box
 
 ---@param world relics.World
 ---@param options relics.spatial.Options?

@@ -127,3 +127,11 @@ it("keeps lists by name", function()
   assert.same({ { "tools" }, { "a", "b" } }, { prefabs:listPrefabLists(), prefabs:getList "tools" })
   raises("bad_argument", function() prefabs:registerList("bad", { 1 }) end, "entry 1")
 end)
+
+it("gives back a copy of a definition as it was written", function()
+  local written = { name = "orc", params = { { name = "rank", default = 2 } } }
+  prefabs:register(written)
+  prefabs:get("orc").params[1].default = 9
+  assert.same(written, prefabs:get "orc")
+  assert.is_nil(prefabs:get "elf")
+end)

@@ -21,6 +21,33 @@ local function row(count)
   return entities
 end
 
+describe("shapes", function()
+  it("find what the searches of the same form do", function()
+    local deep = spatial.index3d(world)
+    world:spawnMany(500, At, spatial.Position3D, function(entity)
+      local x, y, z = world:random(-9, 9), world:random(-9, 9), world:random(-9, 9)
+      entity:set(At(x, y), spatial.Position3D(x, y, z))
+    end)
+    assert.is_true(#index:circle(1, 2, 5) > 50)
+    assert.same(index:circle(1, 2, 5), index:region(spatial.Circle(1, 2, -5)))
+    assert.same(index:rect(-3, 0, 4, 2), index:region(spatial.Rectangle(-3, 0, 4, 2)))
+    assert.same(deep:sphere(1, 2, 3, 5), deep:region(spatial.Sphere(1, 2, 3, 5)))
+    assert.same(deep:box(-3, 0, 1, 4, 2, 8), deep:region(spatial.Box(-3, 0, 1, 4, 2, 8)))
+    assert.same(index:circle(0, 0, 4), index:region(spatial.Sphere(0, 0, 3, 5)))
+    assert.same({}, index:region(spatial.Rectangle(4, 0, -3, 2)))
+  end)
+
+  it("hold no NaN, and are made of numbers", function()
+    assert.is_false(spatial.Rectangle(0, 0, 1, 1):containsPoint(0 / 0, 0))
+    raises("bad_argument", function() spatial.Circle(1, 2) end, "3 numbers")
+  end)
+
+  it("come with components for extents", function()
+    local entity = world:spawn(spatial.Bounds2D { halfWidth = 2 }, spatial.AABB { centerZ = 3 })
+    assert.same({ 2, 3 }, { entity:get(spatial.Bounds2D).halfWidth, entity:get(spatial.AABB).centerZ })
+  end)
+end)
+
 describe("searches", function()
   it("include their borders", function()
     local entity = world:spawn(At(3, 4))
