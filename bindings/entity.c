@@ -30,8 +30,7 @@ static int entity_alive(lua_State *L) {
 
 /* entity:world() -> world */
 static int entity_world(lua_State *L) {
-    check_entity(L);
-    lua_getiuservalue(L, 1, 1);
+    rlua_push_from(L, check_entity(L)->world->vault, RLUA_WORLD_SELF);
     return 1;
 }
 

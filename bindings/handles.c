@@ -2,11 +2,10 @@
 #include "world.h"
 
 rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id) {
-    rlua_entity *entity = rlua_new(L, world->state, RLUA_ENTITY, sizeof *entity, 1);
-    entity->world = world;
-    entity->id = id;
-    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
-    lua_setiuservalue(L, -2, 1);
+    rlua_entity *entity = lua_newuserdatauv(L, sizeof *entity, 0);
+    *entity = (rlua_entity){.tag = RLUA_TAG(RLUA_ENTITY), .world = world, .id = id};
+    rlua_push_from(L, world->vault, RLUA_WORLD_METATABLE);
+    lua_setmetatable(L, -2);
     return entity;
 }
 

@@ -68,6 +68,21 @@ void rlua_define_class(lua_State *L, rlua_state *state, rlua_class class,
     state->metatables[class] = luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
+void rlua_push_metatable(lua_State *L, const rlua_state *state, rlua_class class, int kept) {
+    lua_createtable(L, 1, 8);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->metatables[class]);
+    lua_getfield(L, -1, "__index"); /* first, so that no other key takes its place in the table */
+    lua_setfield(L, -3, "__index");
+    for (lua_pushnil(L); lua_next(L, -2);) {
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, -5);
+    }
+    lua_pop(L, 1);
+    lua_pushvalue(L, kept);
+    lua_rawseti(L, -2, 1);
+}
+
 void rlua_add_methods(lua_State *L, const rlua_state *state, rlua_class class,
                       const luaL_Reg *methods) {
     push_methods(L, state, class);

@@ -96,6 +96,10 @@ void *rlua_new(lua_State *L, const rlua_state *state, rlua_class class, size_t s
 void rlua_define_class(lua_State *L, rlua_state *state, rlua_class class,
                        const luaL_Reg *metamethods, const luaL_Reg *methods);
 
+/* Pushes a copy of a class's metatable that keeps the value at the absolute index `kept` alive,
+ * which spares each userdata that has it a user value. */
+void rlua_push_metatable(lua_State *L, const rlua_state *state, rlua_class class, int kept);
+
 /* Add functions to a class's methods, to the module, or to what the built-in modules get. */
 void rlua_add_methods(lua_State *L, const rlua_state *state, rlua_class class,
                       const luaL_Reg *methods);

@@ -25,20 +25,6 @@ rlua_type *rlua_new_type(lua_State *L, rlua_state *state) {
     return type;
 }
 
-/* Pushes a copy of the metatable of values that keeps the shape at `shape` alive. */
-static void push_metatable(lua_State *L, const rlua_state *state, int shape) {
-    lua_createtable(L, 1, 8);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->metatables[RLUA_VALUE]);
-    for (lua_pushnil(L); lua_next(L, -2);) {
-        lua_pushvalue(L, -2);
-        lua_insert(L, -2);
-        lua_rawset(L, -5);
-    }
-    lua_pop(L, 1);
-    lua_pushvalue(L, shape);
-    lua_rawseti(L, -2, 1);
-}
-
 static void push_default(lua_State *L, const rlua_state *state, const rlua_field *field,
                          const unsigned char *from) {
     relics_any any = 0;
@@ -91,7 +77,7 @@ rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *dr
     }
     lua_setiuservalue(L, at, RLUA_SHAPE_DEFAULTS);
     lua_setiuservalue(L, at, RLUA_SHAPE_NAMES);
-    push_metatable(L, type->state, at);
+    rlua_push_metatable(L, type->state, RLUA_VALUE, at);
     lua_setiuservalue(L, at, RLUA_SHAPE_METATABLE);
     lua_newtable(L);
     lua_setiuservalue(L, at, RLUA_SHAPE_INFO);

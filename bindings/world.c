@@ -42,16 +42,19 @@ static void on_closed(void *context) {
 
 /* Pushes a world that has no core yet. */
 static rlua_world *push_shell(lua_State *L, rlua_state *state) {
-    luaL_checkstack(L, RLUA_WORLD_ON_ERROR + 4, NULL);
+    luaL_checkstack(L, RLUA_WORLD_ON_ERROR + 8, NULL);
     rlua_world *world = rlua_new(L, state, RLUA_WORLD, sizeof *world, 1);
     world->state = state;
     world->anchor = LUA_NOREF;
     world->vault = rlua_new_vault(L);
     lua_setiuservalue(L, -2, 1);
-    lua_pushvalue(L, -1);
+    int self = lua_gettop(L);
+    lua_pushvalue(L, self);
     for (int slot = RLUA_WORLD_HANDLES; slot < RLUA_WORLD_ON_ERROR; slot++) {
         if (slot == RLUA_WORLD_GRAVEYARD) {
             rlua_new_weak_table(L);
+        } else if (slot == RLUA_WORLD_METATABLE) {
+            rlua_push_metatable(L, state, RLUA_ENTITY, self);
         } else {
             lua_newtable(L);
         }

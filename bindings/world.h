@@ -12,9 +12,10 @@ enum {
     RLUA_WORLD_GRAVEYARD, /* id to the userdata of a dead entity, weakly */
     RLUA_WORLD_HELD,      /* `any` index to value */
     RLUA_WORLD_RESOURCES,
-    RLUA_WORLD_INDEXES, /* name to index */
-    RLUA_WORLD_PRIVATE, /* for the built-in Lua modules */
-    RLUA_WORLD_ON_ERROR /* a function, or nil */
+    RLUA_WORLD_INDEXES,   /* name to index */
+    RLUA_WORLD_PRIVATE,   /* for the built-in Lua modules */
+    RLUA_WORLD_METATABLE, /* of its entities */
+    RLUA_WORLD_ON_ERROR   /* a function, or nil */
 };
 
 typedef struct rlua_loop rlua_loop;
@@ -40,7 +41,7 @@ struct rlua_world {
     rl_map parked;    /* thread to its outermost loop that has given its scope up */
 };
 
-/* An entity. Its user value is the world. */
+/* An entity. Its metatable keeps the world. */
 typedef struct rlua_entity {
     uint64_t tag;
     rlua_world *world;
