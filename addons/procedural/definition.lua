@@ -207,14 +207,14 @@ function check(checker, value, shape, path)
   return value
 end
 
---- Checks a source's document, and takes it over. A parameter with no type is "str" in a file and "any" in code.
+--- Checks a copy of a source's document. A parameter with no type is "str" in a file and "any" in code.
 ---@param source relics.procedural.Source
 ---@param notes string[] Gets a line for each key that is ignored.
 ---@return relics.procedural.Part
 function definition.check(source, notes)
   local isFile = source.lineOf ~= nil
   local checker = { source = source, code = isFile and "bad_file" or "bad_argument", notes = notes }
-  local checked = check(checker, source.document, top, NONE)
+  local checked = check(checker, source:copy(), top, NONE)
   for _, param in ipairs(checked.params) do
     param.type = param.type or isFile and "str" or "any"
   end

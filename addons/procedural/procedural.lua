@@ -250,7 +250,7 @@ function Registry:has(name) return self.definitions[name] ~= nil end
 ---@return table?
 function Registry:get(name)
   local found = self.definitions[name]
-  return found and Source.of(found.source.name, found.source.document).document
+  return found and found.source:copy()
 end
 
 --- The names of the definitions, sorted.

@@ -40,6 +40,9 @@ function Source.of(name, document)
   return setmetatable({ name = name, document = values.copy(document, budget) }, Source)
 end
 
+---@return any document
+function Source:copy() return Source.of(self.name, self.document).document end
+
 ---@param path string
 ---@return string
 local function readFile(path)
