@@ -119,4 +119,8 @@ function helper.collectGarbage()
   collectgarbage()
 end
 
+function helper.ids(entities)
+  return helper.map(entities, function(entity) return entity:id() end)
+end
+
 return helper

@@ -18,13 +18,7 @@ function helper.raises(code, fn, ...)
   end
 end
 
-function helper.ids(entities)
-  local ids = {}
-  for i, entity in ipairs(entities) do
-    ids[i] = entity:id()
-  end
-  return ids
-end
+helper.ids = require("tests.spec.helper").ids
 
 --- Asserts that two arrays of numbers are alike.
 function helper.near(expected, actual, tolerance)

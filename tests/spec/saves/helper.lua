@@ -35,13 +35,7 @@ function helper.copy(world, path)
   return copy, report
 end
 
-function helper.ids(entities)
-  local ids = {}
-  for i, entity in ipairs(entities) do
-    ids[i] = entity:id()
-  end
-  return ids
-end
+helper.ids = require("tests.spec.helper").ids
 
 --- Replaces the only occurrence of a text.
 function helper.replace(text, old, new)

@@ -4,7 +4,7 @@ local relics = require "relics"
 local field = relics.field
 
 for _, ending in ipairs(helper.ENDINGS) do
-  describe("loading a ." .. ending .. " save of older types (H31)", function()
+  describe("loading a ." .. ending .. " save of older types", function()
     local path = helper.scratch(before_each, after_each)
     local count = 0
 

@@ -51,7 +51,7 @@ describe("restore", function()
     assert.is_true(world:count() > 50)
   end)
 
-  it("keeps recycled ids, three times over (H28)", function()
+  it("keeps recycled ids, three times over", function()
     local world = sample.world()
     local snapshot, entities = world:snapshot(), world:query(Place):entities()
     for _ = 1, 3 do

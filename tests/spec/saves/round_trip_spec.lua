@@ -83,7 +83,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       assert.equal(world:hash(), other:hash())
     end)
 
-    it("of an empty world leaves ids unique and queries working (H29)", function()
+    it("of an empty world leaves ids unique and queries working", function()
       local world = relics.newWorld()
       local query = world:query(Place)
       world:save(path("save." .. ending))
@@ -95,7 +95,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       assert.same({ a, b }, query:entities())
     end)
 
-    it("keeps every number exactly (H32)", function()
+    it("keeps every number exactly", function()
       local world = relics.newWorld()
       local fields = {
         f32 = 3.4028234663852886e38,
@@ -116,7 +116,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       end
     end)
 
-    it("keeps tables with any keys, and stays small (H33)", function()
+    it("keeps tables with any keys, and stays small", function()
       local world = relics.newWorld()
       local odd = {
         [1] = "a",
@@ -176,7 +176,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       assert.same({ { 1 } }, other:spawn("barge"):get(Hold).cargo)
     end)
 
-    it("never lets a dead target name another entity (H30)", function()
+    it("never lets a dead target name another entity", function()
       local world = relics.newWorld()
       local target = world:spawn()
       world:spawn(Crew { captain = target }, Tows(target), Hold { cargo = target })
@@ -212,7 +212,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       assert.is_nil(other:entity(3):get(Pile).stack)
     end)
 
-    it("takes any names, and long strings (H31)", function()
+    it("takes any names, and long strings", function()
       local world, long = relics.newWorld(), ("é"):rep(100000)
       world:prefab(long, Shouting { id = 4 })
       local entity = world:spawn(long, Awkward { order = 1, entity = 2, Entity = 3, ["a b"] = long })
