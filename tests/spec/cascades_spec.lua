@@ -164,6 +164,7 @@ helper.eachStorage(function(storage, declare)
           assert(query:count() == 1)
           target:despawn()
         end
+        collectgarbage() -- Dropped queries count until then.
         return world:stats()
       end
       local early, late = churn(), churn()
