@@ -74,6 +74,8 @@ describe("metrics", function()
     assert.is_true(value "relics_tick_duration_seconds_sum" >= stats.totalSeconds)
     assert.equal(9, value("relics_system_rows_total", 'system_name="Drift"'))
     assert.equal(1, value("relics_observer_events_total", 'event_type="add"'))
+    collectgarbage "stop" -- Collecting a dropped query would change the figure.
+    finally(function() collectgarbage "restart" end)
     assert.equal(world:stats().bytes, value "relics_memory_bytes")
   end)
 
