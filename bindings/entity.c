@@ -2,7 +2,7 @@
 #include "storage/change.h"
 #include "view.h"
 
-enum { SMALL_STRUCT = 512 };
+enum { SMALL_STRUCT = 512, FEW_FIELDS = 8 };
 
 static rlua_entity *check_entity(lua_State *L) {
     return rlua_check(L, 1, RLUA_ENTITY);
@@ -151,10 +151,8 @@ static relics_status write_fields(relics_world *core, const rl_place *place,
     return rl_settle(core);
 }
 
-/* entity:write(type, field, value, ...) -> entity */
-static int entity_write(lua_State *L) {
-    const rlua_entity *entity = check_entity(L);
-    const rlua_type *type = rlua_check_storable(L, 2);
+static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity,
+                                         const rlua_type *type) {
     rlua_world *world = entity->world;
     int count = (lua_gettop(L) - 2) / 2;
     if (lua_gettop(L) % 2 || count > RELICS_MAX_FIELDS) {
@@ -175,6 +173,43 @@ static int entity_write(lua_State *L) {
     rl_place place;
     locate(L, entity, type, &place);
     RLUA_DO_LENT(world, L, loans, write_fields(world->core, &place, fields, count, data));
+}
+
+/* The usual write: a few numbers into f64 fields that no one watches. False, having stored nothing,
+ * for any other. */
+static inline bool write_doubles(lua_State *L, const rlua_entity *entity, const rlua_type *type) {
+    relics_world *core = rlua_core(L, entity->world);
+    int top = lua_gettop(L);
+    int count = (top - 2) / 2;
+    void *lanes[FEW_FIELDS];
+    rl_place place;
+    if (top % 2 || count > FEW_FIELDS || type->core->watchers ||
+        !rl_locate(core, entity->key, type->core, 0, RL_SEE_HELD, &place)) {
+        return false;
+    }
+    for (int i = 0; i < count; i++) {
+        const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 3 + 2 * i));
+        if (!field || field->kind != RELICS_F64 || field->count ||
+            lua_type(L, 4 + 2 * i) != LUA_TNUMBER) {
+            return false;
+        }
+        lanes[i] = rl_place_lane(&place, field->lane);
+    }
+    for (int i = 0; i < count; i++) {
+        double number = lua_tonumber(L, 4 + 2 * i);
+        memcpy(lanes[i], &number, sizeof number);
+    }
+    core->clock++;
+    return true;
+}
+
+/* entity:write(type, field, value, ...) -> entity */
+static int entity_write(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    const rlua_type *type = rlua_check_storable(L, 2);
+    if (!write_doubles(L, entity, type)) {
+        write_any_fields(L, entity, type);
+    }
     lua_settop(L, 1);
     return 1;
 }
