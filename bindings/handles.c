@@ -122,6 +122,13 @@ rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *wor
     return entity;
 }
 
+void rlua_check_target(lua_State *L, const rlua_entity *target, const rlua_world *world) {
+    if (target->world != world) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target, entity %I, belongs to another world",
+                   (lua_Integer)target->id);
+    }
+}
+
 _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity) {
     rlua_error(L, RELICS_ERR_DEAD_ENTITY, "entity %I was despawned", (lua_Integer)entity->id);
 }

@@ -24,15 +24,9 @@ void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const voi
     }
 }
 
-static relics_any any_in(const void *lane) {
-    relics_any any;
-    memcpy(&any, lane, sizeof any);
-    return any;
-}
-
 void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from) {
     if (!field->count) {
-        bool template = field->kind == RELICS_ANY && (any_in(from) & RL_ANY_TEMPLATE);
+        bool template = field->kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE);
         rlua_push_lane(L, world, field->kind, from);
         if (template) {
             rlua_deep_copy(L);
@@ -54,13 +48,13 @@ bool rlua_relocate(const rlua_world *world, rl_place *place) {
 
 void rlua_own_copy(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane) {
     rl_place now = *place;
-    relics_any before = any_in(rl_place_lane(place, lane));
+    relics_any before = rl_any_in(rl_place_lane(place, lane));
     rlua_push_held(L, world, before);
     if (!rlua_is_plain_table(L, -1)) {
         return;
     }
     rlua_deep_copy(L);
-    if (rlua_relocate(world, &now) && any_in(rl_place_lane(&now, lane)) == before) {
+    if (rlua_relocate(world, &now) && rl_any_in(rl_place_lane(&now, lane)) == before) {
         relics_any copy = rlua_hold_always(L, world, -1);
         memcpy(rl_place_lane(&now, lane), &copy, sizeof copy);
         rl_any_release(world->core, before);
@@ -70,7 +64,7 @@ void rlua_own_copy(lua_State *L, rlua_world *world, const rl_place *place, uint3
 void rlua_push_stored(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane) {
     relics_kind kind = place->type->schema.lanes[lane].kind;
     const void *from = rl_place_lane(place, lane);
-    if (kind == RELICS_ANY && (any_in(from) & RL_ANY_TEMPLATE)) {
+    if (kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE)) {
         rlua_own_copy(L, world, place, lane);
     } else {
         rlua_push_lane(L, world, kind, from);

@@ -3,11 +3,6 @@
 
 #include <stdlib.h>
 
-static void set_count(lua_State *L, const char *key, uint64_t count) {
-    lua_pushinteger(L, (lua_Integer)count);
-    lua_setfield(L, -2, key);
-}
-
 /* world:stats() -> table */
 static int world_stats(lua_State *L) {
     static const char *const kinds[] = {"add",     "remove",  "change", "spawn",
@@ -17,18 +12,18 @@ static int world_stats(lua_State *L) {
     lua_createtable(L, 0, 10);
     lua_createtable(L, 0, RL_COUNT(kinds));
     for (size_t i = 0; i < RL_COUNT(kinds); i++) {
-        set_count(L, kinds[i], stats.notices[i]);
+        rlua_set_integer(L, kinds[i], stats.notices[i]);
         notices += stats.notices[i];
     }
     lua_setfield(L, -2, "noticesByKind");
-    set_count(L, "notices", notices);
-    set_count(L, "pending", stats.waiting_notices);
-    set_count(L, "entities", stats.entities);
-    set_count(L, "archetypes", stats.archetypes);
-    set_count(L, "edges", stats.edges);
-    set_count(L, "bytes", stats.bytes);
-    set_count(L, "systems", stats.systems);
-    set_count(L, "observers", stats.observers);
+    rlua_set_integer(L, "notices", notices);
+    rlua_set_integer(L, "pending", stats.waiting_notices);
+    rlua_set_integer(L, "entities", stats.entities);
+    rlua_set_integer(L, "archetypes", stats.archetypes);
+    rlua_set_integer(L, "edges", stats.edges);
+    rlua_set_integer(L, "bytes", stats.bytes);
+    rlua_set_integer(L, "systems", stats.systems);
+    rlua_set_integer(L, "observers", stats.observers);
     lua_pushnumber(L, stats.tick_seconds);
     lua_setfield(L, -2, "tickSeconds");
     return 1;
@@ -52,8 +47,8 @@ static void list_archetypes(lua_State *L, void *argument) {
             lua_pushstring(L, core->prefabs.items[table->prefab - 1].name->text);
             lua_setfield(L, -2, "prefab");
         }
-        set_count(L, "entities", table->count - table->dying);
-        set_count(L, "bytes", table->block_size);
+        rlua_set_integer(L, "entities", table->count - table->dying);
+        rlua_set_integer(L, "bytes", table->block_size);
         lua_rawseti(L, -2, ++count);
     }
 }
@@ -149,7 +144,7 @@ static void push_edges(lua_State *L, const rlua_entity *entity, const relics_typ
     lua_createtable(L, (int)count, 0);
     for (size_t i = 0; i < count; i++) {
         lua_createtable(L, 0, 2);
-        set_count(L, "target", targets[i]);
+        rlua_set_integer(L, "target", targets[i]);
         push_fields(L, entity, type, targets[i]);
         lua_setfield(L, -2, "edge");
         lua_rawseti(L, -2, (lua_Integer)i + 1);
@@ -167,7 +162,7 @@ static int entity_export(lua_State *L) {
     size_t count;
     const relics_type **types = rlua_push_types_of(L, entity, &count);
     lua_createtable(L, 0, 4);
-    set_count(L, "id", entity->id);
+    rlua_set_integer(L, "id", entity->id);
     lua_pushstring(L, relics_prefab_of(rlua_core(L, entity->world), entity->key));
     lua_setfield(L, -2, "prefab");
     lua_newtable(L);

@@ -105,6 +105,12 @@ void rlua_add_methods(lua_State *L, const rlua_state *state, rlua_class class,
                       const luaL_Reg *methods);
 void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const luaL_Reg *list);
 
+/* Stores into the table on top of the stack. */
+static inline void rlua_set_integer(lua_State *L, const char *key, uint64_t value) {
+    lua_pushinteger(L, (lua_Integer)value);
+    lua_setfield(L, -2, key);
+}
+
 /* Pushes a value from a vault's stack. */
 static inline void rlua_push_from(lua_State *L, lua_State *vault, int index) {
     lua_pushvalue(vault, index);

@@ -262,11 +262,6 @@ static int system_remove(lua_State *L) {
     return 0;
 }
 
-static void set_integer(lua_State *L, const char *key, uint64_t value) {
-    lua_pushinteger(L, (lua_Integer)value);
-    lua_setfield(L, -2, key);
-}
-
 /* system:stats() -> table */
 static int system_stats(lua_State *L) {
     const relics_system *core = check_core(L);
@@ -276,9 +271,9 @@ static int system_stats(lua_State *L) {
     lua_createtable(L, 0, 8);
     lua_pushstring(L, stats->compiled || system->of_host ? "compiled" : "interpreted");
     lua_setfield(L, -2, "mode");
-    set_integer(L, "rows", stats->rows);
-    set_integer(L, "exits", stats->exits);
-    set_integer(L, "runs", times.runs);
+    rlua_set_integer(L, "rows", stats->rows);
+    rlua_set_integer(L, "exits", stats->exits);
+    rlua_set_integer(L, "runs", times.runs);
     lua_pushnumber(L, times.seconds);
     lua_setfield(L, -2, "seconds");
     lua_pushnumber(L, times.total_seconds);
@@ -288,7 +283,7 @@ static int system_stats(lua_State *L) {
         lua_setfield(L, -2, "reason");
     }
     if (stats->line) {
-        set_integer(L, "line", (uint64_t)stats->line);
+        rlua_set_integer(L, "line", (uint64_t)stats->line);
     }
     return 1;
 }

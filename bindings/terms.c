@@ -15,9 +15,8 @@ static rlua_term read_term(lua_State *L, int index) {
 
 relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world) {
     rlua_term term = read_term(L, index);
-    if (term.target && term.target->world != world) {
-        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target, entity %I, belongs to another world",
-                   (lua_Integer)term.target->id);
+    if (term.target) {
+        rlua_check_target(L, term.target, world);
     }
     return term.term;
 }

@@ -61,10 +61,7 @@ static void lend_fields(lua_State *L, int index, rlua_world *world, bool templat
 }
 
 static relics_entity target_in(lua_State *L, const rlua_world *world, const rlua_entity *target) {
-    if (target->world != world) {
-        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target, entity %I, belongs to another world",
-                   (lua_Integer)target->id);
-    }
+    rlua_check_target(L, target, world);
     if (!target->key) {
         rlua_dead(L, target);
     }

@@ -114,6 +114,9 @@ rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity e
 /* Raises unknown_name unless the world has had a prefab of that name. */
 void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
 
+/* Raises unless the target of an edge or a term is of `world`. */
+void rlua_check_target(lua_State *L, const rlua_entity *target, const rlua_world *world);
+
 /* Raises dead_entity. */
 _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity);
 

@@ -4,10 +4,6 @@ static rl_any_pool *pool_of(relics_world *world, relics_any any) {
     return any & RL_ANY_STATIC ? &world->registry->anys : &world->anys;
 }
 
-relics_any rl_any_create(relics_world *world) {
-    return world->closed ? 0 : rl_any_pool_take(&world->heap, &world->anys);
-}
-
 void rl_any_retain(relics_world *world, relics_any any) {
     if (any) {
         pool_of(world, any)->counts.items[any & RL_ANY_INDEX]++;
@@ -26,17 +22,11 @@ static void *pointer_in(const void *lane) {
     return pointer;
 }
 
-static relics_any any_in(const void *lane) {
-    relics_any any;
-    memcpy(&any, lane, sizeof any);
-    return any;
-}
-
 void rl_lane_retain(relics_world *world, uint32_t kind, const void *lane) {
     if (kind == RELICS_STRING) {
         relics_string_retain(pointer_in(lane));
     } else if (kind == RELICS_ANY) {
-        rl_any_retain(world, any_in(lane));
+        rl_any_retain(world, rl_any_in(lane));
     } else if (kind == RL_LANE_BOX) {
         ((rl_box *)pointer_in(lane))->refs++;
     }
@@ -46,7 +36,7 @@ static void release_field(relics_world *world, uint32_t kind, const void *lane) 
     if (kind == RELICS_STRING) {
         relics_string_release(world->registry, pointer_in(lane));
     } else if (kind == RELICS_ANY) {
-        rl_any_release(world, any_in(lane));
+        rl_any_release(world, rl_any_in(lane));
     }
 }
 

@@ -53,8 +53,12 @@ static inline bool rl_value_gives(const relics_value *value, uint32_t field) {
     return value->data && (!value->given || value->given[field]);
 }
 
-/* A new `any` reference in the world's pool; zero if there is no memory. */
-relics_any rl_any_create(relics_world *world);
+static inline relics_any rl_any_in(const void *lane) {
+    relics_any any;
+    memcpy(&any, lane, sizeof any);
+    return any;
+}
+
 void rl_any_retain(relics_world *world, relics_any any);
 void rl_any_release(relics_world *world, relics_any any);
 
