@@ -22,7 +22,7 @@ end
 
 local function fields(type, inBody)
   local given = {}
-  for _, name in ipairs(schema.fieldsOf(type)) do
+  for _, name in ipairs(type.order) do
     if random(4) > 1 then given[#given + 1] = ("%s = %s"):format(name, fieldValue(name, inBody)) end
   end
   return "{ " .. table.concat(given, ", ") .. " }"
@@ -99,7 +99,7 @@ local function prefab() return pick { "", "", '"unit", ', '"boss", ' } end
 
 local function write(inBody)
   local type = pick(components)
-  local name = schema.fieldsOf(type)[1] and pick(schema.fieldsOf(type))
+  local name = type.order[1] and pick(type.order)
   if not name then return "check()" end
   return ("%s:write(%s, %q, %s)"):format(entity(inBody), type.name, name, fieldValue(name, inBody))
 end
@@ -213,6 +213,8 @@ function generate.script(seed, length)
   for label = 1, labels do
     table.insert(script, label, ("spawn(%d)"):format(label))
   end
+  -- A check makes queries and indexes catch up, so most scripts let several steps go by between two.
+  table.insert(script, 1, ("checkEvery(%d)"):format(pick { 1, 4, 8, 16, 16 }))
   return script
 end
 

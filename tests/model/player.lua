@@ -15,7 +15,7 @@ for _, role in ipairs { "components", "relationships", "events" } do
   for _, description in ipairs(schema[role]) do
     local name, options, fields = description.name, store.copy(description), store.copy(description.fields)
     fields.to = fields.to == false and relics.field.entity() or nil
-    options.name, options.fields, options.requires = nil, nil, { realTypes[description.requires] }
+    options.name, options.fields, options.order, options.requires = nil, nil, nil, { realTypes[description.requires] }
     if role == "relationships" then
       options.fields = fields
       realTypes[name] = realTypes[name] or relics.relationship(name, options)
@@ -32,10 +32,19 @@ for _, list in ipairs { schema.components, schema.relationships } do
   end
 end
 
+local shown = setmetatable({}, { __mode = "k" })
+
 local function show(value)
-  if type(value) == "number" then return ("%d"):format(value) end
-  if type(value) == "table" or type(value) == "userdata" then return "#" .. value:id() end
-  return tostring(value)
+  if value == nil then return "nil" end
+  local text = shown[value]
+  if text then return text end
+  if type(value) == "number" then
+    text = ("%d"):format(value)
+  else
+    text = (type(value) == "table" or type(value) == "userdata") and "#" .. value:id() or tostring(value)
+  end
+  shown[value] = text
+  return text
 end
 
 local function showAll(list, sorted)
@@ -48,35 +57,41 @@ local function showAll(list, sorted)
 end
 
 local function showView(description, view)
-  local text = description.name
-  for _, name in ipairs(schema.fieldsOf(description)) do
-    text = ("%s %s=%s"):format(text, name, show(view[name]))
+  local text, order = description.name, description.order
+  for i = 1, #order do
+    text = text .. " " .. order[i] .. "=" .. show(view[order[i]])
   end
   return text
 end
 
+local function showEdges(description, entity, type)
+  local out, into = entity:countOutgoing(type), entity:countIncoming(type)
+  if out + into == 0 and not entity:has(type) then return "" end
+  local text, sources = ", " .. showAll { out, into, entity:target(type) }, {}
+  for _, edge in ipairs(entity:outgoing(type)) do
+    text = text .. ", " .. showView(description, edge) .. " -> " .. show(edge.target)
+  end
+  for i, edge in ipairs(entity:incoming(type)) do
+    sources[i] = edge.source
+  end
+  return text .. ", " .. description.name .. " <- " .. showAll(sources, not description.reverseIndex)
+end
+
 --- All that an entity says of itself. Of a dying one, only its components.
-local function describe(types, entity)
-  local parts = { show(entity), tostring(entity:alive()), tostring(entity:prefab()) }
-  for _, description in ipairs(schema.components) do
+local function describe(side, entity)
+  local types, alive = side.typesOf(entity), entity:alive()
+  local text = show(entity) .. (alive and ", alive, " or ", dead, ") .. show(entity:prefab())
+  for i = 1, #schema.components do
+    local description = schema.components[i]
     local type = types[description.name]
-    parts[#parts + 1] = entity:has(type) and showView(description, entity:get(type)) or nil
+    if type and entity:has(type) then text = text .. ", " .. showView(description, entity:get(type)) end
   end
-  for _, description in ipairs(entity:alive() and schema.relationships or {}) do
-    local type, sources = types[description.name], {}
-    for _, edge in ipairs(entity:outgoing(type)) do
-      parts[#parts + 1] = showView(description, edge) .. " -> " .. show(edge.target)
-    end
-    for i, edge in ipairs(entity:incoming(type)) do
-      sources[i] = edge.source
-    end
-    if #sources > 0 then
-      parts[#parts + 1] = description.name .. " <- " .. showAll(sources, not description.reverseIndex)
-    end
-    local out, into = entity:countOutgoing(type), entity:countIncoming(type)
-    if out + into > 0 or entity:has(type) then parts[#parts + 1] = showAll { out, into, entity:target(type) } end
+  for i = 1, alive and #schema.relationships or 0 do
+    local description = schema.relationships[i]
+    local type = types[description.name]
+    if type then text = text .. showEdges(description, entity, type) end
   end
-  return table.concat(parts, ", ")
+  return text
 end
 
 --- What identifies one call of a handler, before it runs.
@@ -101,7 +116,7 @@ end
 
 --- The functions of a script that only look.
 local function addChecks(env, side, note)
-  local world, types, indexes = side.world, side.types, {}
+  local world, types, indexes, buried = side.world, side.types, {}, {}
 
   local function noteMatches(what, query)
     local contained = store.filter(env.born, function(entity) return query:contains(entity) end)
@@ -110,11 +125,14 @@ local function addChecks(env, side, note)
     )
   end
 
-  function env.check()
+  --- The dead are asked about until a whole step has ended with them dead.
+  function env.check(stepEnded)
     side.validate()
     note("count " .. world:count())
     for _, entity in ipairs(env.born) do
-      note(describe(types, entity))
+      local alive = entity:alive()
+      if alive or not buried[entity] then note(describe(side, entity)) end
+      if stepEnded then buried[entity] = not alive end
     end
     for label = 1, 4 do
       if rawget(env.q, label) then noteMatches("query " .. label, env.q[label]) end
@@ -260,7 +278,9 @@ local function play(source, side, notes)
 
   function env.living(entity) return entity:alive() and entity or error("skipped", 0) end
 
-  local depth = 0
+  local depth, operations, steps, stride = 0, 0, 0, 1
+  function env.checkEvery(count) stride = count end
+
   function env.try(statement)
     if depth == 0 then env.fuel = BODIES end
     depth = depth + 1
@@ -269,20 +289,29 @@ local function play(source, side, notes)
     local code = ok and "ok" or message == "skipped" and message or message:match "^[^\n]-relics%[([%w_]+)%]"
     if not code or code == "conflict" then error(message, 0) end
     note(("line %d: %s"):format(debug.getinfo(statement, "S").linedefined, code))
-    if depth == 0 and code ~= "skipped" then side.afterStep(env.check) end
+    if code == "skipped" then return end
+    operations = operations + 1
+    if depth > 0 then return end
+    steps = steps + 1
+    if steps % stride == 0 then side.afterStep(env.check, true) end
   end
 
   side.world:prefab("unit", side.types.A { v = 1 }, side.types.Shared { v = 2 })
   side.world:prefab("boss", side.types.Watched, side.types.Tag, side.types.Shared)
   assert(load(source, "=script", "t", env))()
+  side.afterStep(env.check, true)
+  return operations
 end
+
+local function call(work, ...) work(...) end
 
 local function realSide(births, options)
   local world = relics.newWorld(options)
   local side = { world = world, types = realTypes }
   side.terms = { optional = relics.optional, targeting = relics.targeting, via = relics.via }
+  side.afterStep = call
   function side.validate() native.validate(world) end
-  function side.afterStep(check) check() end
+  function side.typesOf() return realTypes end
   function side.nameOf(subject) return getmetatable(subject) == getmetatable(relics.ChildOf) and subject:name() end
 
   function side.births()
@@ -332,8 +361,8 @@ local function modelSide(births, realNotes, notes)
     targeting = function(type, target) return { type = type, other = target } end,
     via = function(relationship, type) return { type = type, via = relationship } end,
   }
+  side.afterStep, side.typesOf = call, store.typesOf
   function side.validate() end
-  function side.afterStep(check) check() end
   function side.nameOf(subject) return subject.role and subject.name end
 
   function side.births()
@@ -358,10 +387,8 @@ local function modelSide(births, realNotes, notes)
   end
 
   function oracle.call(calls)
-    for i, call in ipairs(calls) do
-      if side.keys[call.observer](call.notice.kind, table.unpack(call.notice)) == realNotes[#notes + 1] then
-        return i
-      end
+    for i, one in ipairs(calls) do
+      if side.keys[one.observer](one.notice.kind, table.unpack(one.notice)) == realNotes[#notes + 1] then return i end
     end
   end
 
@@ -380,7 +407,7 @@ local function modelSide(births, realNotes, notes)
   return side
 end
 
---- Returns nil if the real world and the model agree on a script, and otherwise how they differ. `tamper`, if
+--- Returns how the real world and the model differ on a script; or nil, and how many operations it ran. `tamper`, if
 --- given, is called with the model's world first.
 function player.compare(source, tamper)
   local births, realNotes, notes = {}, {}, {}
@@ -406,7 +433,8 @@ function player.compare(source, tamper)
       return ("after: %s\nreal:  %s\nmodel: %s"):format(before, realNotes[i], notes[i])
     end
   end
-  return not ok and "the model failed: " .. message or nil
+  if not ok then return "the model failed: " .. message end
+  return nil, message
 end
 
 --- Plays a script on a real world that has `room` bytes to grow by. It raises unless the world stays sound, and
@@ -415,8 +443,8 @@ function player.starve(source, room)
   local notes, sample = {}, realSide {}
   play("", sample, notes)
   local real = realSide({}, { memoryLimit = sample.world:stats().bytes + room })
-  function real.afterStep(check)
-    local ok, message = pcall(check)
+  function real.afterStep(...)
+    local ok, message = pcall(...)
     if not ok and not message:find("relics[no_memory]", 1, true) then error(message, 0) end
   end
   play(source, real, notes)

@@ -14,7 +14,11 @@ local function locate(entity, term, seen)
 end
 
 local function count(entity, terms, seen)
-  return #store.filter(terms, function(term) return locate(entity, term, seen) end)
+  local found = 0
+  for i = 1, #terms do
+    if locate(entity, terms[i], seen) then found = found + 1 end
+  end
+  return found
 end
 
 local Query = {}
@@ -86,8 +90,8 @@ function Query:views(entity)
 end
 
 function Query:passes(entity, seen)
-  for _, test in ipairs(self) do
-    if not test(entity, seen) then return false end
+  for i = 1, #self do
+    if not self[i](entity, seen) then return false end
   end
   return true
 end

@@ -31,13 +31,14 @@ schema.relationships = {
 
 schema.events = { { name = "Ping", fields = { v = 0 } } }
 
---- A type's field names, in order.
-function schema.fieldsOf(description)
-  local names = {}
-  for _, name in ipairs { "text", "to", "v" } do
-    names[#names + 1] = description.fields[name] ~= nil and name or nil
+-- Each type's `order` lists the names of its fields.
+for _, list in ipairs { schema.components, schema.relationships, schema.events } do
+  for _, description in ipairs(list) do
+    description.order = {}
+    for _, name in ipairs { "text", "to", "v" } do
+      if description.fields[name] ~= nil then table.insert(description.order, name) end
+    end
   end
-  return names
 end
 
 return schema

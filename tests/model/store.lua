@@ -3,7 +3,6 @@
 --- A component or an edge is a record `{ type, owner, target, fields, staged, dropped }`. It is `staged` from its
 --- addition until the commit, and `dropped` from its removal until the commit. An entity is `doomed` from its despawn
 --- on, `dying` while observers hear of that, and then `dead`.
-local schema = require "tests.model.schema"
 
 local store = {}
 
@@ -19,8 +18,8 @@ end
 
 function store.filter(list, keep)
   local kept = {}
-  for _, item in ipairs(list) do
-    if keep(item) then kept[#kept + 1] = item end
+  for i = 1, #list do
+    if keep(list[i]) then kept[#kept + 1] = list[i] end
   end
   return kept
 end
@@ -37,9 +36,20 @@ end
 
 --- The first of a list's records that is of `type`, is `seen`, and has `other` (if given) at its end `side`.
 function store.find(records, type, seen, other, side)
-  for _, record in ipairs(records) do
+  for i = 1, #records do
+    local record = records[i]
     if record.type == type and seen(record) and (not other or record[side or "target"] == other) then return record end
   end
+end
+
+--- The types, by name, of which an entity has any record at either end.
+function store.typesOf(entity)
+  local types, records, inbound = {}, entity.records, entity.inbound
+  for i = 1, #records + #inbound do
+    local type = (records[i] or inbound[i - #records]).type
+    types[type.name] = type
+  end
+  return types
 end
 
 local function held(record) return not record.dropped end
@@ -134,7 +144,7 @@ function store.put(entity, value, patch)
     link(record)
   end
   if type.shared then record.fields = store.copy(record.fields) end
-  for _, name in ipairs(schema.fieldsOf(type)) do
+  for _, name in ipairs(type.order) do
     local given = value.given[name]
     if given ~= nil or not patch then write(record, name, given or type.fields[name]) end
   end
@@ -188,7 +198,8 @@ end
 
 local function edges(records, type)
   local views = {}
-  for _, record in ipairs(records) do
+  for i = 1, #records do
+    local record = records[i]
     if record.type == type and store.visible(record) then views[#views + 1] = store.view(record) end
   end
   return views
