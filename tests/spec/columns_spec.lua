@@ -1,8 +1,9 @@
 -- One field over all of a query's matches.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local field, raises = relics.field, helper.raises
+local field, raises = relics.field, expect.raises
 local Stats = relics.component("Stats", {
   x = 0,
   level = field.u8(),

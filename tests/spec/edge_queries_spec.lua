@@ -1,8 +1,9 @@
 -- The query terms that look at edges.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local matches, raises = helper.matches, helper.raises
+local matches, raises = helper.matches, expect.raises
 local targeting, via = relics.targeting, relics.via
 local Data = relics.component("Data", { v = 0 }, { args = { "v" } })
 local Tag = relics.component "Tag"

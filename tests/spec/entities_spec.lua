@@ -1,8 +1,9 @@
 -- Spawning entities, and what their handles and views can do.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local plain, raises = helper.plain, helper.raises
+local plain, raises = helper.plain, expect.raises
 local Position = relics.component("Position", { x = 0, y = 0 }, { args = { "x", "y" } })
 local Health = relics.component("Health", { hp = relics.field.i32(10), name = "none" })
 local Tag = relics.component "Tag"

@@ -5,30 +5,6 @@ local relics = require "relics"
 
 local helper = {}
 
---- Calls `fn`, which must raise `code` at one of its own lines, with each of the texts in the message.
-function helper.raises(code, fn, ...)
-  local ok, message = pcall(fn)
-  assert.is_false(ok, "expected the error " .. code)
-  local source, line, raised = tostring(message):match "^(.-):(%d+): relics%[([%w_]+)%]: "
-  assert.equal(code, raised, message)
-  local caller = debug.getinfo(fn, "S")
-  assert.equal(caller.short_src, source, message)
-  assert.is_true(tonumber(line) >= caller.linedefined and tonumber(line) <= caller.lastlinedefined, message)
-  for _, text in ipairs { ... } do
-    assert.matches(text, message, 1, true)
-  end
-end
-
---- Calls `fn`, which must raise an error with each of the texts in it. Returns the message.
-function helper.fails(fn, ...)
-  local ok, message = pcall(fn)
-  assert.is_false(ok, "expected an error")
-  for _, text in ipairs { ... } do
-    assert.matches(text, message, 1, true)
-  end
-  return message
-end
-
 --- Checks that a world is sound and holds no scope open, and closes it.
 function helper.finish(world)
   native.validate(world)

@@ -1,8 +1,9 @@
 -- Lazy, materialized and keyed indexes.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local field, matches, raises = relics.field, helper.matches, helper.raises
+local field, matches, raises = relics.field, helper.matches, expect.raises
 local Health = relics.component("Health", { hp = 10 }, { args = { "hp" } })
 local Unit = relics.component("Unit", {
   team = "",
@@ -191,7 +192,7 @@ for _, materialized in ipairs { false, true } do
       index:count()
       broken = true
       b:write(Health, "hp", 0)
-      helper.fails(function() index:count() end, "picky")
+      expect.fails(function() index:count() end, "picky")
       broken = false
       matches({ a, b, c }, index)
     end)

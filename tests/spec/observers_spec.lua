@@ -1,9 +1,10 @@
 -- Observers of components, fields, edges, queries and entities.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local native = require "relics.native"
 local relics = require "relics"
 
-local raises = helper.raises
+local raises = expect.raises
 local A = relics.component("A", { v = 0 }, { args = { "v" } })
 local B = relics.component("B", { v = 0 }, { args = { "v" } })
 local Tag = relics.component "Tag"
@@ -308,7 +309,7 @@ describe("an observer", function()
     world:spawn(A)
     assert.equal(0, world:count())
     last = math.huge
-    helper.fails(function() world:spawn(A) end, "relics[limit]", "observer", "A")
+    expect.fails(function() world:spawn(A) end, "relics[limit]", "observer", "A")
     observer:remove()
     world:clear()
     assert.equal(0, world:count())
@@ -317,7 +318,7 @@ describe("an observer", function()
   it("that fails is named, and the change and the other observers go on", function()
     world:observe(A, { onAdd = function(entity) error(entity:set(B) and "boom") end })
     world:observe(A, { onAdd = note "second" })
-    helper.fails(function() world:spawn(A) end, "observer", "A", "boom", "stack traceback", "observers_spec.lua")
+    expect.fails(function() world:spawn(A) end, "observer", "A", "boom", "stack traceback", "observers_spec.lua")
     assert.same({ { "second" }, 1 }, { log, world:query(A, B):count() })
   end)
 

@@ -1,8 +1,9 @@
 -- Prefabs, and the components that their entities share.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local plain, raises = helper.plain, helper.raises
+local plain, raises = helper.plain, expect.raises
 local Position = relics.component("Position", { x = 0, y = 0 }, { args = { "x", "y" } })
 local Mesh = relics.component("Mesh", { file = "", scale = 1 }, { shared = true })
 local Tag = relics.component "Tag"

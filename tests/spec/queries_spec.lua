@@ -1,8 +1,9 @@
 -- Queries over components: terms, refinements, loops and changes in bulk.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local collect, matches, raises = helper.collect, helper.matches, helper.raises
+local collect, matches, raises = helper.collect, helper.matches, expect.raises
 local A = relics.component("A", { v = 0 }, { args = { "v" } })
 local B = relics.component("B", { v = 0 }, { args = { "v" } })
 local Name = relics.component("Name", { text = "", data = relics.field.any() }, { args = { "text" } })
@@ -163,11 +164,11 @@ describe("a refinement", function()
   it("passes on a predicate's error from every use", function()
     local query = world:query(A):where(function() error "picky" end)
     for _, use in ipairs { "count", "first", "entities", "despawn" } do
-      helper.fails(function() query[use](query) end, "picky")
+      expect.fails(function() query[use](query) end, "picky")
     end
-    helper.fails(function() collect(query:iter()) end, "picky")
-    helper.fails(function() query:each(print) end, "picky")
-    helper.fails(function() query:contains(a) end, "picky")
+    expect.fails(function() collect(query:iter()) end, "picky")
+    expect.fails(function() query:each(print) end, "picky")
+    expect.fails(function() query:contains(a) end, "picky")
     assert.equal(4, world:count())
   end)
 

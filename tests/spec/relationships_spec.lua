@@ -1,8 +1,9 @@
 -- Edges and their options. Dense and sparse ones must behave alike, staged or not.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local map, raises = helper.map, helper.raises
+local map, raises = helper.map, expect.raises
 local Data = relics.component("Data", { v = 0 }, { args = { "v" } })
 
 local world, a, b, c
@@ -190,7 +191,7 @@ helper.eachStorage(function(storage, declare)
           raises("invalid_edge", function() world:spawn(refund) end)
           raises("invalid_edge", function() world:spawnMany(2, refund) end)
           raises("invalid_edge", function() world:query(Data):set(refund) end)
-          helper.fails(function() c:set(Trades(b, { price = 101 })) end, "broken")
+          expect.fails(function() c:set(Trades(b, { price = 101 })) end, "broken")
         end)
         assert.same({ 3, 1, 3, 1 }, { a:get(Trades).price, a:get(Data).v, world:count(), world:stats().edges })
       end)

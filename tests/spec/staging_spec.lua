@@ -1,9 +1,10 @@
 -- When changes take effect: scopes, staged changes and commits.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local native = require "relics.native"
 local relics = require "relics"
 
-local collect, raises = helper.collect, helper.raises
+local collect, raises = helper.collect, expect.raises
 local A = relics.component("A", { v = 0 }, { args = { "v" } })
 local B = relics.component("B", { v = 0 }, { args = { "v" } })
 local Tag = relics.component "Tag"
@@ -84,7 +85,7 @@ for _, scope in ipairs(scopes) do
     end)
 
     it("an error commits too", function()
-      helper.fails(function()
+      expect.fails(function()
         within(function()
           world:spawn(B)
           error "boom"
@@ -135,7 +136,7 @@ for _, scope in ipairs(scopes) do
 
     if name ~= "defer" and name ~= "an iter loop" then
       it("nothing can yield", function()
-        helper.fails(coroutine.wrap(function() within(coroutine.yield) end), "yield")
+        expect.fails(coroutine.wrap(function() within(coroutine.yield) end), "yield")
       end)
     end
   end)

@@ -1,8 +1,9 @@
 -- Systems: what they run, in which order, how often, and what their errors do.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local raises = helper.raises
+local raises = expect.raises
 local Position = relics.component("Position", { x = 0 })
 local Velocity = relics.component("Velocity", { x = 1 })
 
@@ -192,7 +193,7 @@ describe("the order of systems", function()
     add("egg", { after = { "hen" } })
     add("bystander", { after = { "egg" } })
     add("chick", { after = { "egg" } })
-    local message = helper.fails(
+    local message = expect.fails(
       function() add("hen", { after = { "chick" } }) end,
       "relics[cycle]",
       "egg",
@@ -313,7 +314,7 @@ describe("an error in a system", function()
       local function first() second() end
       return function() first() end]]
     world:system("digger", { run = load(source, "@game.lua")() })
-    helper.fails(tick, "digger", "game.lua:1: deep", "game.lua:2:", "game.lua:3:", "game.lua:4:")
+    expect.fails(tick, "digger", "game.lua:1: deep", "game.lua:2:", "game.lua:3:", "game.lua:4:")
   end)
 
   it("ends the tick, and the next is normal", function()
@@ -326,7 +327,7 @@ describe("an error in a system", function()
       end,
     })
     add "b"
-    helper.fails(tick, "faulty", "relics[missing_component]")
+    expect.fails(tick, "faulty", "relics[missing_component]")
     assert.same({ {}, 1 }, { ran, world:epoch() })
     assert.equal("b", tick())
   end)
@@ -346,9 +347,9 @@ describe("an error in a system", function()
   it("is raised if onError fails too, or is cleared", function()
     add("faulty", { when = function() error "boom" end })
     world:onError(function() error "worse" end)
-    helper.fails(tick, "worse")
+    expect.fails(tick, "worse")
     world:onError(nil)
     world:system("faulty"):enable()
-    helper.fails(tick, "faulty", "boom")
+    expect.fails(tick, "faulty", "boom")
   end)
 end)

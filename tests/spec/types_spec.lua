@@ -1,8 +1,9 @@
 -- Declaring types, the kinds of fields, and detached values.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local field, raises = relics.field, helper.raises
+local field, raises = relics.field, expect.raises
 local Position = relics.component("Position", { y = 0, x = 0 }, { args = { "x", "y" } })
 local Tag = relics.component "Tag"
 
@@ -50,7 +51,7 @@ describe("a type", function()
     end
     local Twice = declareIn("first.lua", "{ a = 1 }")
     assert.equal(Twice, declareIn("second.lua", "{ a = 1 }"))
-    helper.fails(function() declareIn("second.lua", "{ b = 1 }") end, "relics[conflict]", "first.lua:1", "second.lua:1")
+    expect.fails(function() declareIn("second.lua", "{ b = 1 }") end, "relics[conflict]", "first.lua:1", "second.lua:1")
     assert.equal("a", Twice:fields()[1].name)
   end)
 

@@ -1,8 +1,9 @@
 -- world:traverse and world:path.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
 
-local raises = helper.raises
+local raises = expect.raises
 
 helper.eachStorage(function(storage, declare)
   local Road = declare("Road", { fields = { km = 1, toll = false, lanes = relics.field.u8(2) }, args = { "km" } })

@@ -1,9 +1,10 @@
 -- Worlds: their options, limits and state, and what is left when they go.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local native = require "relics.native"
 local relics = require "relics"
 
-local raises = helper.raises
+local raises = expect.raises
 local Position = relics.component("Position", { x = 0, y = 0 })
 local Holder = relics.component("Holder", { thing = relics.field.any() })
 local Tag = relics.component "Tag"

@@ -1,113 +1,198 @@
--- Every function and metamethod, given anything at all, returns or raises a coded error and leaves a sound world.
--- RELICS_MISUSE_CALLS sets how often each is called.
+-- The misuse sweep of the core, and the proof that it leaves no function out.
+local misuse = require "tests.support.misuse"
 local native = require "relics.native"
 local relics = require "relics"
-local scene = require "tests.spec.misuse.scene"
+local shell = require "tests.support.shell"
 
-local CALLS = math.tointeger(os.getenv "RELICS_MISUSE_CALLS" or 400)
+local field = relics.field
 
--- These take any string for a path, and have specs of their own.
-local usesFiles = {}
-for name in
-  ("save load saveRelic loadRelic savePrefabs loadPrefabs listRelics deleteRelic use unuse reload"):gmatch "%S+"
-do
-  usesFiles[name] = true
-end
+local function yes() return true end
 
-local function sortedKeys(map)
-  local keys = {}
-  for key in pairs(map) do
-    keys[#keys + 1] = type(key) == "string" and key or nil
+--- The scene's object of each class. Loops have a step function each, and so do `pairs` and `traverse`.
+local function objects(s)
+  local chosen = { type = s.Thing, relationship = s.Likes, term = s.via }
+  local names = "world entity value view edge cursor array field query loop step column index system observer"
+  for name in names:gmatch "%a+" do
+    chosen[name] = s[name]
   end
-  table.sort(keys)
-  return keys
+  chosen.nextField, chosen.nextElement = pairs(s.view), (pairs(s.array))
+  chosen.nextReached, s.walk = s.world:traverse(s.child, s.Likes)
+  return chosen
 end
 
-local function valuesOf(map)
-  local values = sortedKeys(map)
-  for i, key in ipairs(values) do
-    values[i] = map[key]
-  end
-  return values
+local function script(s)
+  shell.write("script.lua", "return function(world) world:system('own', { run = type }) end")
+  s.world:use "script.lua"
+  return "script.lua"
 end
 
-local function oddValues(s)
-  local trap = setmetatable({}, { __index = function() return s.world end, __len = function() return 1 << 40 end })
-  local values = { true, false, 0, 1, 2, -1, 0.5, 0 / 0, math.huge, math.maxinteger, math.mininteger, s.entity:id() }
-  for _, list in ipairs {
-    { "", "x", "text", "color", "other", "unit", "update", "a\0b", "%s%n", ("long"):rep(3000) },
-    { {}, { 1, 2 }, { "x" }, { x = 1 }, { s.entity, s.dead, 1 }, { s.Thing, "x" }, trap },
-    { { key = { s.Thing, "other" }, watches = { s.Likes } }, { run = type, after = { "x" } }, { onAdd = type } },
-    { function() end, coroutine.create(print), io.stdout, debug.upvalueid(oddValues, 1) },
-  } do
-    table.move(list, 1, #list, #values + 1, values)
-  end
-  return values
+local function relic(s)
+  s.world:saveRelic("unit", "folder", { overwrite = true })
+  return "unit", "folder"
 end
 
---- The objects of a world of their own, of another, and of a closed one, and the plain values.
-local function newStock()
-  local own, foreign, closed = scene.new(), scene.new(), scene.new()
-  closed.world:close()
-  own.step, foreign.step, closed.step = nil, nil, nil
-  local objects = valuesOf(own)
-  return own, { objects, objects, objects, oddValues(own), oddValues(own), valuesOf(foreign), valuesOf(closed) }
+local function loadOptions() return { notify = true, unknown = "skip" } end
+
+local declared = 0
+local function newName()
+  declared = declared + 1
+  return "New" .. declared
 end
 
-local function draw(stock)
-  local list = stock[math.random(#stock)]
-  return list[math.random(#list + 1)]
-end
+local calls = {
+  ["relics.component"] = function(s)
+    local options = { monitored = true, transient = true, requires = { s.Tag }, args = { "x" }, was = newName() }
+    return newName(), { x = 0, y = s.field }, options
+  end,
+  ["relics.relationship"] = function(s)
+    local options = { fields = { x = 0 }, args = { "x" }, requires = { s.Tag }, validate = yes, was = newName() }
+    for flag in ("exclusive reverseIndex cascadeDelete sparse transient acyclic"):gmatch "%a+" do
+      options[flag] = true
+    end
+    return newName(), options
+  end,
+  ["relics.event"] = function() return newName(), { x = 0 } end,
+  ["relics.lookup"] = function() return "Thing" end,
+  ["relics.newWorld"] = function()
+    return { seed = 1, threads = 1, fixedStep = 1, maxEntities = 9, memoryLimit = 1 << 20 }
+  end,
+  ["relics.optional"] = function(s) return s.Thing end,
+  ["relics.targeting"] = function(s) return s.Likes, s.entity end,
+  ["relics.via"] = function(s) return s.ChildOf, s.Thing end,
+  ["relics.listRelics"] = function(s) return select(2, relic(s)) end,
+  ["relics.deleteRelic"] = relic,
+  ["field.any"] = function() return { 1 }, { was = "old", encode = yes, decode = yes } end,
+  ["field.entity"] = function() return nil, { required = true } end,
+  ["field.string"] = function() return "text", { was = "old" } end,
+  ["field.u8"] = function() return { 1, 2 } end,
+  ["field.f32"] = function() return 0.5 end,
+  ["type:__call"] = function(s) return { x = 1, text = "", other = s.entity, data = {}, color = { 1, 2 } } end,
+  ["relationship:__call"] = function(s) return s.entity, { x = 1 } end,
 
-local contexts = {
-  function(_, call) call() end,
-  function(_, call) coroutine.wrap(call)() end,
-  function(own, call) pcall(own.world.defer, own.world, call) end,
-  function(own, call) pcall(own.query.each, own.query, call) end,
+  ["world:spawn"] = function(s) return "unit", s.value, s.edgeValue end,
+  ["world:spawnMany"] = function(s) return 2, "unit", s.value, yes end,
+  ["world:prefab"] = function(s) return "other", "unit", s.Thing { x = 1 } end,
+  ["world:getPrefab"] = function() return "unit" end,
+  ["world:entity"] = function(s) return s.entity:id() end,
+  ["world:random"] = function() return 1, 6 end,
+  ["world:get"] = function(s) return s.child, s.Likes, s.entity end,
+  ["world:has"] = function(s) return s.child:id(), s.Likes, s.entity end,
+  ["world:set"] = function(s) return s.child, s.value, s.Tag end,
+  ["world:remove"] = function(s) return s.child, s.Thing, s.Likes, s.entity end,
+  ["world:despawn"] = function(s) return s.entity end,
+  ["world:defer"] = function() return yes end,
+  ["world:relationshipSources"] = function(s) return s.Likes, s.entity end,
+  ["world:forEachRelationship"] = function(s) return s.child, s.Likes, yes end,
+  ["world:traverse"] = function(s)
+    return s.child, s.Likes, { direction = "both", order = "depth", maxDepth = 2, filter = yes }
+  end,
+  ["world:path"] = function(s) return s.child, s.entity, s.Likes, { weight = "x", direction = "out", filter = yes } end,
+  ["world:query"] = function(s) return s.Thing, s.via, s.targeting end,
+  ["world:createIndex"] = function(s)
+    return "other", s.filtered, { materialized = true, watches = { s.Mesh }, key = { s.Thing, "text" } }
+  end,
+  ["world:index"] = function() return "x" end,
+  ["world:system"] = function(s)
+    local spec = { query = s.query, each = yes, run = yes, phase = "update", after = { "x" }, before = "*" }
+    spec.every, spec.when, spec.group, spec.enabled, spec.compile = 2, yes, "other", true, "never"
+    return "other", spec
+  end,
+  ["world:addPhase"] = function() return "other", { after = "update" } end,
+  ["world:runPhase"] = function() return "update", 1 end,
+  ["world:tick"] = function() return 1, { only = { "default" }, except = { "other" } } end,
+  ["world:pause"] = function() return "default" end,
+  ["world:paused"] = function() return "default" end,
+  ["world:resume"] = function() return "default" end,
+  ["world:afterTick"] = function() return yes end,
+  ["world:onError"] = function() return yes end,
+  ["world:quit"] = function() return 1 end,
+  ["world:observe"] = function(s) return s.Thing, { onAdd = yes, onRemove = yes, onChange = yes } end,
+  ["world:emit"] = function(s) return s.event end,
+
+  ["world:use"] = script,
+  ["world:unuse"] = script,
+  ["world:reload"] = script,
+  ["world:once"] = function() return "key", yes end,
+  ["world:onUnload"] = function() return yes end,
+  ["world:save"] = function() return "save.json" end,
+  ["world:load"] = function(s)
+    s.world:save "save.json"
+    return "save.json", loadOptions()
+  end,
+  ["world:restore"] = function(s) return s.world:snapshot(), loadOptions() end,
+  ["world:saveRelic"] = function() return "unit", "folder", { overwrite = true } end,
+  ["world:loadRelic"] = function(s)
+    local name, folder = relic(s)
+    return name, folder, loadOptions()
+  end,
+  ["world:savePrefabs"] = function() return "prefabs.json" end,
+  ["world:loadPrefabs"] = function(s)
+    s.world:savePrefabs "prefabs.json"
+    return "prefabs.json"
+  end,
+
+  ["entity:get"] = function(s) return s.Thing end,
+  ["entity:has"] = function(s) return s.Likes, s.child end,
+  ["entity:read"] = function(s) return s.Thing, "x", "color" end,
+  ["entity:write"] = function(s) return s.Thing, "x", 1, "other", s.child, "color", { 3, 4 } end,
+  ["entity:set"] = function(s) return s.Tag, s.value, s.edgeValue end,
+  ["entity:patch"] = function(s) return s.Tag, s.value, s.edgeValue end,
+  ["entity:remove"] = function(s) return s.Thing, s.Likes, s.child end,
+  ["view:__eq"] = function(s) return s.view end,
+  ["edge:__eq"] = function(s) return s.edge end,
+  ["array:__index"] = function() return 1 end,
+  ["array:__newindex"] = function() return 1, 7 end,
+  nextField = function(s) return s.view, "text" end,
+  nextElement = function(s) return s.array, 1 end,
+  nextReached = function(s) return s.walk end,
+
+  ["query:withIncoming"] = function(s) return s.Likes, s.child end,
+  ["query:fromPrefab"] = function() return "unit" end,
+  ["query:where"] = function() return yes end,
+  ["query:withIndex"] = function(s) return s.index end,
+  ["query:withoutIndex"] = function(s) return { s.entity } end,
+  ["query:changed"] = function(s) return s.Thing end,
+  ["query:parentsFirst"] = function(s) return s.ChildOf end,
+  ["query:sortedBy"] = function(s) return s.Thing, "x", "desc" end,
+  ["query:each"] = function()
+    return function(_, thing) thing.x = thing.x + 1 end, 1
+  end,
+  ["query:contains"] = function(s) return s.entity end,
+  ["query:set"] = function(s) return s.Tag, s.value, s.edgeValue end,
+  ["query:remove"] = function(s) return s.Likes, s.entity end,
+  ["query:column"] = function(s) return s.Thing, "color", 1 end,
+  ["column:__index"] = function() return 1 end,
+  ["column:__newindex"] = function() return 1, 7 end,
+  ["column:fill"] = function() return 7 end,
+  ["column:assign"] = function() return { 7, 8 } end,
+  ["index:contains"] = function(s) return s.entity end,
+  ["index:find"] = function() return "unit" end,
 }
-
---- Calls `fn` with random arguments, mostly after the scene's object named `receiver`.
-local function sweep(fn, receiver)
-  math.randomseed(1)
-  local own, stock, uncoded
-  for i = 0, CALLS - 1 do
-    if i % 50 == 0 or not pcall(own.world.count, own.world) then
-      own, stock = newStock()
-    end
-    local arguments = { receiver and math.random(5) > 1 and own[receiver] or draw(stock) }
-    local count = math.random(0, 5)
-    for at = 2, count do
-      arguments[at] = draw(stock)
-    end
-    contexts[i % #contexts + 1](own, function()
-      local ok, message = pcall(fn, table.unpack(arguments, 1, count))
-      if not ok and not tostring(message):find "relics%[[%w_]+%]: " then uncoded = message end
-    end)
-    assert.is_nil(uncoded)
-    local sound, message = pcall(native.validate, own.world)
-    assert(sound or message:find("relics[closed]", 1, true), message)
-  end
+for name in ("target outgoing incoming countOutgoing countIncoming"):gmatch "%a+" do
+  calls["entity:" .. name] = function(s) return s.Likes end
+end
+for name in ("with without any"):gmatch "%a+" do
+  calls["query:" .. name] = function(s) return s.Tag, s.targeting end
+end
+for name in ("value view edge cursor"):gmatch "%a+" do
+  calls[name .. ":__index"] = function() return "x" end
+  calls[name .. ":__newindex"] = function() return "x", 1 end
 end
 
-local function sweepAll(owner, functions, receiver)
-  for _, name in ipairs(sortedKeys(functions)) do
-    if type(functions[name]) == "function" and not usesFiles[name] then
-      it(("%s %s survives any arguments"):format(owner, name), function() sweep(functions[name], receiver) end)
+local swept = misuse.sweep { modules = { relics = relics, field = field }, objects = objects, calls = calls }
+
+it("the sweep has every function of every class that the library defines", function()
+  local missing, classes = {}, 0
+  for _, metatable in pairs(debug.getregistry()) do
+    local class = type(metatable) == "table" and tostring(rawget(metatable, "__name")):match "^relics%.(%a+)$"
+    classes = classes + (class and 1 or 0)
+    for _, functions in ipairs(class and { metatable, native.methods[class] } or {}) do
+      for name, value in pairs(functions) do
+        missing[class .. ":" .. name] = type(value) == "function" and not swept[class .. ":" .. name] or nil
+      end
     end
   end
-end
-
-sweepAll("relics", relics)
-sweepAll("field", relics.field)
-
-local sample, swept = scene.new(), {}
-sweepAll("loop", { step = sample.step }, "loop")
-for _, name in ipairs(sortedKeys(sample)) do
-  local metatable = type(sample[name]) == "userdata" and debug.getmetatable(sample[name])
-  if metatable and not swept[metatable] then
-    swept[metatable] = true
-    sweepAll(name, metatable, name)
-    local methods = native.methods[name] or metatable.__index
-    if type(methods) == "table" then sweepAll(name, methods, name) end
-  end
-end
+  missing["guard:__gc"] = nil -- A guard never leaves the stack of the C function that made it.
+  assert.is_true(classes > 10)
+  assert.same({}, missing)
+end)

@@ -1,7 +1,7 @@
 -- Any allocation can run a finalizer, and a finalizer can do anything. Here one strikes in the middle of ordinary
 -- calls, at one allocation after another. Usage: relics-lua interrupt.lua STRIKE MOST_ALLOCATIONS
 local native = require "relics.native"
-local scene = require "tests.spec.misuse.scene"
+local scene = require "tests.support.scene"
 
 local function drain(...)
   for key, value in ... do
@@ -53,7 +53,7 @@ local calls = {
     while step() do
       tostring(s.view)
     end
-    return s.step(s.loop)
+    return s.step()
   end,
   each = function(s)
     s.filtered:each(function(_, thing) thing.color = { #tostring(thing) % 9, 0 } end)
@@ -64,9 +64,9 @@ local calls = {
     s.filtered:despawn()
   end,
   column = function(s)
-    s.column:assign { "a", "b" }
-    s.column:fill(s.column[1] .. "c")
-    return s.column:toTable(), s.filtered:column(s.Thing, "data"):toTable(), s.query:column(s.Thing, "x"):bytes()
+    s.textColumn:assign { "a", "b" }
+    s.textColumn:fill(s.textColumn[1] .. "c")
+    return s.textColumn:toTable(), s.filtered:column(s.Thing, "data"):toTable(), s.column:bytes()
   end,
   index = function(s)
     local lazy = s.world:createIndex("lazy", s.filtered, { key = { s.Thing, "text" }, watches = { s.Mesh } })

@@ -35,7 +35,7 @@ function scene.new()
     relics.optional(s.Tag), relics.via(s.ChildOf, s.Thing), relics.targeting(s.Likes, s.entity)
   s.query = world:query(s.Thing)
   s.filtered = s.query:where(function(_, thing) return thing.text .. "?" end):sortedBy(s.Thing, "text")
-  s.column = s.query:column(s.Thing, "text")
+  s.column, s.textColumn = s.query:column(s.Thing, "x"), s.query:column(s.Thing, "text")
   s.index = world:createIndex("x", s.filtered, { materialized = true, key = { s.Thing, "text" } })
   s.system = world:system("x", { query = s.query, each = function(_, thing) thing.x = thing.x + 1 end })
   local function copy(...) return { ... } end
@@ -44,8 +44,9 @@ function scene.new()
   for _, cursor in s.query:iter() do
     s.staleCursor = cursor
   end
-  s.step, s.loop = s.query:iter()
-  s.cursor = select(2, s.step(s.loop))
+  local iteration = { s.query:iter() }
+  s.step, s.loop = iteration[1], iteration[4]
+  s.cursor = select(2, s.step())
   return s
 end
 
