@@ -1,3 +1,4 @@
 -- Starts busted in the interpreter that runs this file. Its own launcher picks whatever `lua` is.
 assert(_VERSION == "Lua 5.4", "the specs need Lua 5.4")
+require "tests.support.private"
 require "busted.runner" { standalone = false }

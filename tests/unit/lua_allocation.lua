@@ -1,6 +1,7 @@
 -- The steps of lua_allocation.c. Given a step's number and a folder for files, this builds a small world and returns
 -- the step's name, a function that takes it while memory fails, and a judge of the outcome.
 local number, scratch = ...
+dofile "tests/support/private.lua"
 local relics = require "relics"
 local native = require "relics.native"
 local field, ChildOf = relics.field, relics.ChildOf

@@ -1,6 +1,6 @@
 -- Any allocation can run a finalizer, and a finalizer can do anything. Here one strikes in the middle of ordinary
 -- calls, at one allocation after another. Usage: relics-lua interrupt.lua STRIKE MOST_ALLOCATIONS
-local native = require "relics.native"
+local interrupter = require "tests.support.interrupter"
 local scene = require "tests.support.scene"
 
 local function drain(...)
@@ -101,40 +101,4 @@ local strikes = {
   end,
 }
 
---- Runs `call` with a whole collection at each allocation, and `strike` in the `delay`-th. Returns whether it struck.
-local function interrupt(name, strike, delay)
-  local s, trigger = scene.new(), {}
-  function trigger.__gc()
-    delay = delay - 1
-    if delay > 0 then setmetatable({}, trigger) end
-    if delay == 0 then pcall(strike, s) end
-  end
-  collectgarbage("incremental", 4, 1000, 40)
-  collectgarbage()
-  setmetatable({}, trigger)
-  local ok, message = pcall(calls[name], s)
-  local struck = delay <= 0
-  delay = -1
-  collectgarbage("incremental", 200, 100, 13)
-  collectgarbage()
-  -- A view that has gone reads as nil, which the calls do not expect.
-  assert(ok or message:find "relics%[[%w_]+%]: " or message:find "nil value", message)
-  ok, message = pcall(native.validate, s.world)
-  assert(ok or message:find("relics[closed]", 1, true), message)
-  s.world:close()
-  return struck
-end
-
-local names, struck = {}, 0
-for name in pairs(calls) do
-  names[#names + 1] = name
-end
-table.sort(names)
-for _, name in ipairs(names) do
-  for delay = 1, tonumber(arg[2]) do
-    io.stderr:write(("%s at allocation %d\n"):format(name, delay))
-    if not interrupt(name, strikes[arg[1]], delay) then break end
-    struck = struck + 1
-  end
-end
-print(struck)
+interrupter(scene.new, calls, strikes)

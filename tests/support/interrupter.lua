@@ -1,4 +1,5 @@
 --- Has a finalizer strike in the middle of calls, at one allocation after another.
+require "tests.support.private"
 local native = require "relics.native"
 
 --- Runs `call` with a whole collection at each allocation, and `strike` in the `delay`-th. Returns whether it struck.
