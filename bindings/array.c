@@ -29,7 +29,7 @@ uint32_t rlua_array_length(lua_State *L, int index) {
 
 static void *element_of_value(const rlua_array *array, uint32_t element) {
     const rlua_field *field = array->field;
-    return array->value->data + field->offset + element * relics_kind_size(field->kind);
+    return array->value->data + field->offset + (size_t)element * field->size;
 }
 
 /* Pushes the view that the array at `index` reads through. */
@@ -45,14 +45,14 @@ void rlua_array_push(lua_State *L, int index, uint32_t element) {
     const rlua_array *array = lua_touserdata(L, index);
     const rlua_field *field = array->field;
     if (array->value) {
-        rlua_push_lane(L, NULL, field->kind, element_of_value(array, element));
+        rlua_push_plain(L, field->kind, element_of_value(array, element));
         return;
     }
     rl_place place;
     push_view(L, index, array);
     rlua_view_place(L, -1, &place);
     lua_pop(L, 1);
-    rlua_push_lane(L, NULL, field->kind, rl_place_lane(&place, field->lane + element));
+    rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane + element));
 }
 
 /* The element that the key at 2 names, from 1; zero if there is none. */

@@ -11,7 +11,6 @@ typedef struct rlua_column {
     const relics_type *type;
     const rlua_field *field;
     uint32_t element;   /* from zero */
-    uint32_t size;      /* of one value */
     uint32_t version;   /* of the type */
     uint64_t structure; /* the world's, when the matches were last compared */
     bool tabular;       /* the entities were then the rows of whole tables */
@@ -175,7 +174,7 @@ static void store_run(const rlua_column *column, column_run *run, const unsigned
     const relics_type *type = column->type;
     bool unwatched = !type->watchers;
     if (is_plain(column) && (unwatched || (run->table && !rl_type_is(type, RELICS_MONITORED)))) {
-        copy_run(run, column->size, values, stride == 0);
+        copy_run(run, column->field->size, values, stride == 0);
         core->clock++;
         if (!unwatched) {
             rl_touch_table(core, run->table, type);
@@ -252,16 +251,17 @@ static int column_assign(lua_State *L) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "a column of %I values cannot take an array of %I",
                    (lua_Integer)column->count, (lua_Integer)length);
     }
-    unsigned char *values = lua_newuserdatauv(L, (size_t)column->count * column->size, 0);
+    unsigned char *values = lua_newuserdatauv(L, (size_t)column->count * column->field->size, 0);
     check_column(L);
     uint32_t loans = rlua_loans_begin(column->world);
     int top = lua_gettop(L);
     for (uint32_t at = 0; at < column->count; at++) {
         lua_rawgeti(L, 2, (lua_Integer)at + 1);
-        check_value(L, column, top + 1, values + (size_t)at * column->size);
+        check_value(L, column, top + 1, values + (size_t)at * column->field->size);
         lua_settop(L, top);
     }
-    return store_values(L, column, (column_store){0, column->count, values, column->size}, loans);
+    return store_values(L, column, (column_store){0, column->count, values, column->field->size},
+                        loans);
 }
 
 /* column:toTable() -> array */
@@ -276,7 +276,7 @@ static int column_to_table(lua_State *L) {
         }
         column_run run = check_run(L, column, at, column->count - at);
         for (size_t i = 0; i < run.count; i++) {
-            rlua_push_lane(L, column->world, column->field->kind, run.data + i * column->size);
+            rlua_push_plain(L, column->field->kind, run.data + i * column->field->size);
             lua_rawseti(L, -2, ++at);
         }
     }
@@ -297,7 +297,7 @@ static rlua_column *check_kind(lua_State *L, relics_kind last, const char *what)
 /* column:bytes() -> string */
 static int column_bytes(lua_State *L) {
     rlua_column *column = check_kind(L, RELICS_BOOL, "bytes");
-    size_t size = column->size;
+    size_t size = column->field->size;
     luaL_Buffer buffer;
     char *bytes = luaL_buffinitsize(L, &buffer, column->count * size);
     check_column(L);
@@ -463,7 +463,6 @@ static int query_column(lua_State *L) {
     column->type = type->core;
     column->field = field;
     column->element = element;
-    column->size = (uint32_t)relics_kind_size(field->kind);
     column->version = version;
     column->structure = structure;
     column->count = matches->count;

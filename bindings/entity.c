@@ -126,14 +126,12 @@ static int entity_read(lua_State *L) {
     locate(L, entity, type, &place);
     for (int key = 3; key <= top; key++) {
         const rlua_field *field = rlua_check_field(L, type->shape, key);
-        if (field->kind == RELICS_F64 && !field->count) {
-            double number;
-            memcpy(&number, rl_place_lane(&place, field->lane), sizeof number);
-            lua_pushnumber(L, number);
+        if (rlua_is_plain(field)) {
+            rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane));
             continue;
         }
         rlua_push_whole(L, entity->world, &place, field);
-        if (key < top && (field->count || field->kind > RELICS_BOOL)) {
+        if (key < top) {
             locate(L, entity, type, &place); /* that may have allocated */
         }
     }
@@ -175,29 +173,29 @@ static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity
     RLUA_DO_LENT(world, L, loans, write_fields(world->core, &place, fields, count, data));
 }
 
-/* The usual write: a few numbers into f64 fields that no one watches. False, having stored nothing,
- * for any other. */
-static inline bool write_doubles(lua_State *L, const rlua_entity *entity, const rlua_type *type) {
+/* The usual write: a few numbers or bools, into a type that no one watches. False, having stored
+ * nothing, for any other. */
+static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
+                                      const rlua_type *type) {
     relics_world *core = rlua_core(L, entity->world);
     int top = lua_gettop(L);
     int count = (top - 2) / 2;
-    void *lanes[FEW_FIELDS];
+    const rlua_field *fields[FEW_FIELDS];
+    rl_number values[FEW_FIELDS];
     rl_place place;
     if (top % 2 || count > FEW_FIELDS || type->core->watchers ||
         !rl_locate(core, entity->key, type->core, 0, RL_SEE_HELD, &place)) {
         return false;
     }
     for (int i = 0; i < count; i++) {
-        const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 3 + 2 * i));
-        if (!field || field->kind != RELICS_F64 || field->count ||
-            lua_type(L, 4 + 2 * i) != LUA_TNUMBER) {
+        fields[i] = rlua_field_by_key(type->shape, lua_topointer(L, 3 + 2 * i));
+        if (!fields[i] || fields[i]->count ||
+            !rlua_to_plain(L, 4 + 2 * i, fields[i]->kind, &values[i])) {
             return false;
         }
-        lanes[i] = rl_place_lane(&place, field->lane);
     }
     for (int i = 0; i < count; i++) {
-        double number = lua_tonumber(L, 4 + 2 * i);
-        memcpy(lanes[i], &number, sizeof number);
+        rl_lane_copy(rl_place_lane(&place, fields[i]->lane), &values[i], fields[i]->size);
     }
     core->clock++;
     return true;
@@ -207,7 +205,7 @@ static inline bool write_doubles(lua_State *L, const rlua_entity *entity, const 
 static int entity_write(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     const rlua_type *type = rlua_check_storable(L, 2);
-    if (!write_doubles(L, entity, type)) {
+    if (!write_plain_fields(L, entity, type)) {
         write_any_fields(L, entity, type);
     }
     lua_settop(L, 1);

@@ -80,6 +80,11 @@ int relics_lua_raise(lua_State *L, relics_status status) {
     rlua_raise(L, status);
 }
 
+static const char *push_noun(lua_State *L, rlua_class class) {
+    const char *name = rlua_class_name(class == RLUA_CURSOR ? RLUA_VIEW : class);
+    return lua_pushfstring(L, "%s %s", strchr("aeio", *name) ? "an" : "a", name);
+}
+
 static const char *describe_userdata(lua_State *L, int index) {
     const rlua_type *type = rlua_test(L, index, RLUA_TYPE);
     const rlua_value *value = rlua_test(L, index, RLUA_VALUE);
@@ -90,10 +95,9 @@ static const char *describe_userdata(lua_State *L, int index) {
     if (value && value->shape->type->core) {
         return lua_pushfstring(L, "a value of %s", value->shape->type->core->name->text);
     }
-    for (int class = 0; class < RLUA_CLASSES; class ++) {
-        const char *name = rlua_class_name(class == RLUA_CURSOR ? RLUA_VIEW : (rlua_class) class);
-        if (rlua_test(L, index, (rlua_class) class)) {
-            return lua_pushfstring(L, "%s %s", strchr("aeio", *name) ? "an" : "a", name);
+    for (rlua_class each = 0; each < RLUA_CLASSES; each++) {
+        if (rlua_test(L, index, each)) {
+            return push_noun(L, each);
         }
     }
     return lua_pushstring(L, "a userdata");
@@ -124,9 +128,7 @@ const char *rlua_describe(lua_State *L, int index) {
     }
 }
 
-_Noreturn void rlua_wrong_argument(lua_State *L, int index, const char *expected) {
-    index = lua_absindex(L, index);
-    const char *got = rlua_describe(L, index);
+static _Noreturn void refuse(lua_State *L, int index, const char *expected, const char *got) {
     lua_Debug frame;
     if (!lua_getstack(L, 0, &frame) || !lua_getinfo(L, "n", &frame) || !frame.name) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "argument %d must be %s, got %s", index, expected,
@@ -141,12 +143,13 @@ _Noreturn void rlua_wrong_argument(lua_State *L, int index, const char *expected
                frame.name, expected, got);
 }
 
+_Noreturn void rlua_wrong_argument(lua_State *L, int index, const char *expected) {
+    index = lua_absindex(L, index);
+    refuse(L, index, expected, rlua_describe(L, index));
+}
+
 _Noreturn void rlua_wrong_class(lua_State *L, int index, rlua_class class) {
-    const char *name = rlua_class_name(class);
-    char expected[16] = "a ";
-    if (strchr("aeio", *name)) {
-        memcpy(expected, "an ", 4);
-    }
-    memcpy(expected + strlen(expected), name, strlen(name) + 1);
-    rlua_wrong_argument(L, index, expected);
+    index = lua_absindex(L, index);
+    const char *got = rlua_describe(L, index); /* first: a missing argument is past the top */
+    refuse(L, index, push_noun(L, class), got);
 }

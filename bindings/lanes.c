@@ -1,14 +1,9 @@
 /* Fields on their way between Lua values and lanes. */
-#include "storage/number.h"
 #include "view.h"
 
 void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const void *lane) {
-    if (rl_kind_is_float(kind)) {
-        lua_pushnumber(L, rl_load_float(kind, lane));
-    } else if (rl_kind_is_number(kind)) {
-        lua_pushinteger(L, rl_load_integer(kind, lane));
-    } else if (kind == RELICS_BOOL) {
-        lua_pushboolean(L, rl_load_integer(kind, lane) != 0);
+    if (kind <= RELICS_BOOL) {
+        rlua_push_plain(L, kind, lane);
     } else if (kind == RELICS_STRING) {
         const relics_string *string;
         memcpy((void *)&string, lane, sizeof(void *));
@@ -18,9 +13,7 @@ void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const voi
         memcpy(&entity, lane, sizeof entity);
         rlua_push_entity(L, world, world->core && relics_alive(world->core, entity) ? entity : 0);
     } else {
-        relics_any any;
-        memcpy(&any, lane, sizeof any);
-        rlua_push_held(L, world, any);
+        rlua_push_held(L, world, rl_any_in(lane));
     }
 }
 
@@ -103,21 +96,6 @@ _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const 
     rlua_error(L, RELICS_ERR_BAD_VALUE, "%s%s.%s (%s) must be %s, got %s",
                field->count ? "an element of " : "", owner, field->name,
                relics_kind_name(field->kind), expected[field->kind], rlua_describe(L, index));
-}
-
-bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void *lane) {
-    int type = lua_type(L, index);
-    if (kind == RELICS_BOOL) {
-        bool flag = lua_toboolean(L, index);
-        return type == LUA_TBOOLEAN && memcpy(lane, &flag, sizeof flag);
-    }
-    if (type != LUA_TNUMBER || !rl_kind_is_number(kind)) {
-        return false;
-    }
-    if (!rl_kind_is_float(kind) && lua_isinteger(L, index)) {
-        return rl_store_integer(kind, lane, lua_tointeger(L, index));
-    }
-    return rl_store_float(kind, lane, lua_tonumber(L, index));
 }
 
 void rlua_check_lane(lua_State *L, int index, rlua_world *world, const char *owner,

@@ -43,9 +43,8 @@ static void aim_cursor(rlua_cursor *cursor, const rl_lane *lanes) {
     uint32_t count = 0;
     for (uint32_t i = 0; lanes && i < shape->field_count && count < RLUA_NEAR_FIELDS; i++) {
         const rlua_field *field = &shape->fields[i];
-        if (field->kind == RELICS_F64 && !field->count) {
-            cursor->near_keys[count] = field->key;
-            cursor->near_columns[count++] = (double *)(void *)lanes[field->lane].data;
+        if (rlua_is_plain(field)) {
+            cursor->near[count++] = (rlua_near_field){field->key, lanes[field->lane]};
         }
     }
     cursor->near_count = count;
@@ -93,14 +92,15 @@ void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
             rlua_error(L, RELICS_ERR_CLOSED, "the query has been finalized");
         }
         const rlua_type *type = rlua_type_of(L, rl_yield(core->plan, (uint32_t)i)->type);
-        rlua_cursor *cursor = rlua_new(L, type->state, RLUA_CURSOR, sizeof *cursor, 1);
+        rlua_cursor *cursor =
+            rlua_new(L, type->state, RLUA_CURSOR, sizeof *cursor, RLUA_CURSOR_VALUES);
         cursor->type = type;
         cursor->yield = (uint32_t)i;
         loop->cursors[i] = cursor;
         /* Without an owner, each cursor keeps the one before it, and the world holds the last. */
         if (owner || i) {
             lua_pushvalue(L, owner ? owner : first + i - 1);
-            lua_setiuservalue(L, -2, 1);
+            lua_setiuservalue(L, -2, RLUA_CURSOR_KEPT);
         }
     }
     if (count && !owner) {

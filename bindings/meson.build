@@ -3,7 +3,9 @@ bindings_includes = include_directories('.', 'include')
 bindings_sources = files(
   'arguments.c',
   'array.c',
+  'classes.c',
   'column.c',
+  'cursor.c',
   'declare.c',
   'draft.c',
   'each.c',

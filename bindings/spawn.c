@@ -126,14 +126,12 @@ static void copy_tables(lua_State *L, const rlua_entity *clone, const relics_typ
     rlua_world *world = clone->world;
     for (uint32_t lane = 0; lane < type->schema.lane_count; lane++) {
         rl_place place;
-        relics_any any;
         if (type->schema.lanes[lane].kind != RELICS_ANY ||
             !rl_locate(world->core, clone->key, type, target, RL_SEE_HELD, &place) ||
             (place.box && place.box->refs > 1)) {
             continue;
         }
-        memcpy(&any, rl_place_lane(&place, lane), sizeof any);
-        if (!(any & RL_ANY_TEMPLATE)) {
+        if (!(rl_any_in(rl_place_lane(&place, lane)) & RL_ANY_TEMPLATE)) {
             rlua_own_copy(L, world, &place, lane);
             lua_pop(L, 1);
         }

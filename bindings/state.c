@@ -1,30 +1,14 @@
-/* Opening the library in a Lua state, and the classes of its userdata. */
+/* Opening the library in a Lua state, and shutting it. */
 #include "builtin.h"
 #include "value.h"
 
 #define STATE_KEY "relics.state"
-
-const char *rlua_class_name(rlua_class class) {
-    static const char *const names[RLUA_CLASSES] = {
-        "world", "entity", "type", "value",  "view",  "cursor", "array",    "field",
-        "term",  "query",  "loop", "column", "index", "system", "observer", "guard",
-    };
-    return names[class];
-}
 
 rlua_state *rlua_state_find(lua_State *L) {
     lua_getfield(L, LUA_REGISTRYINDEX, STATE_KEY);
     rlua_state *state = lua_touserdata(L, -1);
     lua_pop(L, 1);
     return state;
-}
-
-void *rlua_new(lua_State *L, const rlua_state *state, rlua_class class, size_t size, int values) {
-    uint64_t *object = memset(lua_newuserdatauv(L, size, values), 0, size);
-    *object = RLUA_TAG(class);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->metatables[class]);
-    lua_setmetatable(L, -2);
-    return object;
 }
 
 lua_State *rlua_new_vault(lua_State *L) {
@@ -42,52 +26,6 @@ void rlua_new_weak_table(lua_State *L) {
     lua_pushliteral(L, "v");
     lua_setfield(L, -2, "__mode");
     lua_setmetatable(L, -2);
-}
-
-static void push_methods(lua_State *L, const rlua_state *state, rlua_class class) {
-    rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
-    luaL_getsubtable(L, -1, "methods");
-    luaL_getsubtable(L, -1, rlua_class_name(class));
-    lua_replace(L, -3);
-    lua_pop(L, 1);
-}
-
-void rlua_define_class(lua_State *L, rlua_state *state, rlua_class class,
-                       const luaL_Reg *metamethods, const luaL_Reg *methods) {
-    lua_createtable(L, 0, 16);
-    if (methods) {
-        push_methods(L, state, class);
-        luaL_setfuncs(L, methods, 0);
-        lua_setfield(L, -2, "__index");
-    }
-    luaL_setfuncs(L, metamethods, 0);
-    lua_pushfstring(L, "relics.%s", rlua_class_name(class));
-    lua_pushvalue(L, -1);
-    lua_setfield(L, -3, "__name");
-    lua_setfield(L, -2, "__metatable");
-    state->metatables[class] = luaL_ref(L, LUA_REGISTRYINDEX);
-}
-
-void rlua_push_metatable(lua_State *L, const rlua_state *state, rlua_class class, int kept) {
-    lua_createtable(L, 1, 8);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, state->metatables[class]);
-    lua_getfield(L, -1, "__index"); /* first, so that no other key takes its place in the table */
-    lua_setfield(L, -3, "__index");
-    for (lua_pushnil(L); lua_next(L, -2);) {
-        lua_pushvalue(L, -2);
-        lua_insert(L, -2);
-        lua_rawset(L, -5);
-    }
-    lua_pop(L, 1);
-    lua_pushvalue(L, kept);
-    lua_rawseti(L, -2, 1);
-}
-
-void rlua_add_methods(lua_State *L, const rlua_state *state, rlua_class class,
-                      const luaL_Reg *methods) {
-    push_methods(L, state, class);
-    luaL_setfuncs(L, methods, 0);
-    lua_pop(L, 1);
 }
 
 void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const luaL_Reg *list) {
@@ -214,7 +152,7 @@ static int build(lua_State *L) {
         rlua_open_declarations, rlua_open_views,     rlua_open_arrays,  rlua_open_edges,
         rlua_open_walks,        rlua_open_terms,     rlua_open_queries, rlua_open_matches,
         rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes, rlua_open_systems,
-        rlua_open_ticks,        rlua_open_observers,
+        rlua_open_ticks,        rlua_open_observers, rlua_open_cursors,
     };
     static const luaL_Reg native[] = {{"raise", native_raise}, {NULL, NULL}};
     relics_registry *registry = lua_touserdata(L, 1);

@@ -208,6 +208,7 @@ void rlua_open_fields(lua_State *L, rlua_state *state);
 void rlua_open_declarations(lua_State *L, rlua_state *state);
 void rlua_open_values(lua_State *L, rlua_state *state);
 void rlua_open_views(lua_State *L, rlua_state *state);
+void rlua_open_cursors(lua_State *L, rlua_state *state);
 void rlua_open_arrays(lua_State *L, rlua_state *state);
 void rlua_open_edges(lua_State *L, rlua_state *state);
 void rlua_open_walks(lua_State *L, rlua_state *state);

@@ -27,14 +27,11 @@ rlua_type *rlua_new_type(lua_State *L, rlua_state *state) {
 
 static void push_default(lua_State *L, const rlua_state *state, const rlua_field *field,
                          const unsigned char *from) {
-    relics_any any = 0;
     if (field->kind == RELICS_STRING) {
         rlua_push_lane(L, NULL, RELICS_STRING, from);
         return;
     }
-    if (field->kind == RELICS_ANY) {
-        memcpy(&any, from, sizeof any);
-    }
+    relics_any any = field->kind == RELICS_ANY ? rl_any_in(from) : 0;
     lua_rawgeti(state->vault, RLUA_STATE_DEFAULTS, any & RL_ANY_INDEX);
     lua_xmove(state->vault, L, 1);
 }
@@ -68,6 +65,7 @@ rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *dr
                               .lane = schema->fields[i].lane,
                               .count = info->count,
                               .offset = info->offset,
+                              .size = schema->fields[i].size,
                               .slot = info->kind > RELICS_BOOL ? ++shape->slot_count : 0,
                               .required = info->required};
         shape->has_slots |= field->slot != 0;
@@ -254,11 +252,10 @@ static int lookup(lua_State *L) {
 /* relics.types() -> all types, in the order of their declaration */
 static int list_types(lua_State *L) {
     const relics_registry *registry = rlua_state_of(L)->registry;
-    lua_Integer count = 0;
     lua_newtable(L);
     for (uint32_t i = 0; i < registry->types.count; i++) {
         rlua_push_type(L, registry->types.items[i]);
-        lua_rawseti(L, -2, ++count);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
     return 1;
 }

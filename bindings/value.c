@@ -10,14 +10,13 @@ static const char *owner_of(lua_State *L, const rlua_shape *shape) {
 
 rlua_value *rlua_new_value(lua_State *L, const rlua_type *type) {
     const rlua_shape *shape = type->shape;
-    size_t flags = shape->field_count * sizeof(bool);
     rlua_value *value =
-        lua_newuserdatauv(L, sizeof *value + shape->size + flags, shape->slot_count);
+        lua_newuserdatauv(L, sizeof *value + rlua_value_size(shape), shape->slot_count);
     value->tag = RLUA_TAG(RLUA_VALUE);
     value->shape = shape;
     value->target = NULL;
     memcpy(value->data, shape->defaults, shape->size);
-    memset(rlua_given(value), 0, flags);
+    memset(rlua_given(value), false, shape->field_count * sizeof(bool));
     lua_rawgeti(L, LUA_REGISTRYINDEX, type->metatable);
     lua_setmetatable(L, -2);
     return value;

@@ -3,6 +3,7 @@
 #define RLUA_VALUE_H
 
 #include "storage/access.h"
+#include "storage/number.h"
 #include "world.h"
 
 typedef struct rlua_type rlua_type;
@@ -15,6 +16,7 @@ typedef struct rlua_field {
     uint32_t lane;
     uint32_t count; /* an array's length, or zero */
     uint32_t offset;
+    uint32_t size; /* of one lane */
     int slot; /* the user value that holds it in a value, for a string, an entity or an `any` */
     bool required;
 } rlua_field;
@@ -59,6 +61,11 @@ typedef struct rlua_value {
 } rlua_value;
 
 enum { RLUA_VALUE_TARGET = 1, RLUA_VALUE_SOURCE };
+
+/* The bytes of a value's `data` and flags. */
+static inline size_t rlua_value_size(const rlua_shape *shape) {
+    return shape->size + shape->field_count * sizeof(bool);
+}
 
 static inline bool *rlua_given(rlua_value *value) {
     return (bool *)(value->data + value->shape->size);
@@ -134,6 +141,22 @@ static inline const rlua_field *rlua_check_field(lua_State *L, const rlua_shape 
     return field ? field : rlua_field_by_text(L, shape, index);
 }
 
+/* Whether a field is one number or bool, which passes to and from Lua without allocating. */
+static inline bool rlua_is_plain(const rlua_field *field) {
+    return field->kind <= RELICS_BOOL && !field->count;
+}
+
+/* Pushes a numeric or bool lane. */
+static inline void rlua_push_plain(lua_State *L, relics_kind kind, const void *lane) {
+    if (RL_LIKELY(rl_kind_is_float(kind))) {
+        lua_pushnumber(L, rl_load_float(kind, lane));
+    } else if (kind == RELICS_BOOL) {
+        lua_pushboolean(L, rl_load_integer(kind, lane) != 0);
+    } else {
+        lua_pushinteger(L, rl_load_integer(kind, lane));
+    }
+}
+
 /* Pushes one lane of any kind. An entity that is not alive is nil, and a template is itself. */
 void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const void *lane);
 
@@ -156,8 +179,22 @@ void rlua_push_whole(lua_State *L, rlua_world *world, const rl_place *place,
 /* Raises bad_value for the value at `index`. `owner` names the field's type. */
 _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const rlua_field *field);
 
-/* Converts the value at `index` to a numeric or bool lane; false if it does not fit. */
-bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void *lane);
+/* Converts the value at `index` to a numeric or bool lane. If it does not fit, it returns false and
+ * stores nothing. */
+static inline bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void *lane) {
+    if (RL_LIKELY(rl_kind_is_float(kind))) {
+        return lua_type(L, index) == LUA_TNUMBER &&
+               rl_store_float(kind, lane, lua_tonumber(L, index));
+    }
+    if (!rl_kind_is_number(kind)) {
+        bool flag = lua_toboolean(L, index);
+        return kind == RELICS_BOOL && lua_isboolean(L, index) && memcpy(lane, &flag, sizeof flag);
+    }
+    if (lua_isinteger(L, index)) {
+        return rl_store_integer(kind, lane, lua_tointeger(L, index));
+    }
+    return lua_type(L, index) == LUA_TNUMBER && rl_store_float(kind, lane, lua_tonumber(L, index));
+}
 
 /* Converts the value at `index` to one lane of a field, or raises. Strings and `any` values are
  * lent by `world`, which may be NULL for numbers and bools. */

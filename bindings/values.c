@@ -2,8 +2,9 @@
  * finalizer can run once the core's references and ids are taken. */
 #include "view.h"
 
-static size_t aligned(size_t size) {
-    return (size + 7) & ~(size_t)7;
+/* A value with strings, entities or `any` fields is copied, to hold the core's form of them. */
+static size_t scratch_size(const rlua_shape *shape) {
+    return shape->has_slots ? (rlua_value_size(shape) + 7) & ~(size_t)7 : 0;
 }
 
 static void make_templates(lua_State *L, rlua_value *value) {
@@ -34,15 +35,14 @@ static size_t prepare(lua_State *L, int index, bool templates) {
         }
         lua_replace(L, index);
     }
-    const rlua_shape *shape = value->shape;
-    return shape->has_slots ? aligned(shape->size + shape->field_count * sizeof(bool)) : 0;
+    return scratch_size(value->shape);
 }
 
 static void lend_fields(lua_State *L, int index, rlua_world *world, bool templates,
                         unsigned char *data) {
     rlua_value *value = lua_touserdata(L, index);
     const rlua_shape *shape = value->shape;
-    memcpy(data, value->data, shape->size + shape->field_count * sizeof(bool));
+    memcpy(data, value->data, rlua_value_size(shape));
     for (uint32_t i = 0; i < shape->field_count; i++) {
         const rlua_field *field = &shape->fields[i];
         if (!field->slot || !rlua_given(value)[i]) {
@@ -98,7 +98,7 @@ void rlua_check_values(lua_State *L, rlua_world *world, int first, int last, boo
         unsigned char *data = value->data;
         if (shape->has_slots) {
             data = scratch;
-            scratch += aligned(shape->size + shape->field_count * sizeof(bool));
+            scratch += scratch_size(shape);
             lend_fields(L, index, world, templates, data);
         }
         relics_entity target = value->target ? target_in(L, world, value->target) : 0;

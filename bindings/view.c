@@ -48,6 +48,12 @@ static bool place_view(const rlua_view *view, rl_place *out) {
 
 static bool place_cursor(const rlua_cursor *cursor, rl_place *out) {
     const rlua_loop *loop = cursor->loop;
+    const relics_type *type = cursor->type->core;
+    if (cursor->lanes && type->role == RELICS_COMPONENT) {
+        *out = (rl_place){
+            .type = type, .entity = loop->entity, .lanes = cursor->lanes, .row = loop->row};
+        return true;
+    }
     return loop && loop->entity &&
            rl_term_place(loop->world->core, rl_yield(loop->core.query->plan, cursor->yield),
                          loop->entity, out);
@@ -117,25 +123,18 @@ int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
     return is_source ? RELICS_OUT : RELICS_IN;
 }
 
-relics_status rlua_store(rlua_world *world, const rl_place *place, const rlua_field *field,
-                         uint32_t first, uint32_t count, const void *from) {
-    RL_TRY(rl_write_reserve(world->core, place->type, 1));
-    rl_write_lanes(world->core, place, &place->type->schema.fields[field->index], first, count,
-                   from);
-    return RELICS_OK;
-}
-
 static relics_status store_and_settle(rlua_world *world, const rl_place *place,
                                       const rlua_field *field, uint32_t first, uint32_t count,
                                       const void *from) {
-    RL_TRY(rlua_store(world, place, field, first, count, from));
+    RL_TRY(rl_write_reserve(world->core, place->type, 1));
+    rl_write_lanes(world->core, place, &place->type->schema.fields[field->index], first, count,
+                   from);
     return rl_settle(world->core);
 }
 
 /* Whether an `any` field already holds the value at `index`, so that storing it changes nothing. */
 static bool holds(lua_State *L, const rlua_world *world, const void *lane, int index) {
-    relics_any any;
-    memcpy(&any, lane, sizeof any);
+    relics_any any = rl_any_in(lane);
     rlua_push_held(L, world, any);
     bool same =
         !(any & RL_ANY_TEMPLATE) && lua_rawequal(L, -1, index) &&
@@ -162,17 +161,22 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
     rl_place place;
     uint64_t lane;
     rlua_world *world = rlua_view_place(L, index, &place);
+    uint32_t first = element ? element - 1 : 0;
+    if (!place.type->watchers &&
+        rlua_to_plain(L, value, field->kind, rl_place_lane(&place, field->lane + first))) {
+        world->core->clock++;
+        return;
+    }
     uint32_t loans = rlua_loans_begin(world);
     if (field->kind == RELICS_ANY && holds(L, world, rl_place_lane(&place, field->lane), value)) {
         memcpy(&lane, rl_place_lane(&place, field->lane), sizeof(relics_any));
     } else {
         rlua_check_lane(L, value, world, place.type->name->text, field, &lane);
     }
-    RLUA_DO_LENT(world, L, loans,
-                 store_and_settle(world, &place, field, element ? element - 1 : 0, 1, &lane));
+    RLUA_DO_LENT(world, L, loans, store_and_settle(world, &place, field, first, 1, &lane));
 }
 
-static RL_NOINLINE int read_field(lua_State *L, const rlua_type *type) {
+int rlua_view_index(lua_State *L, const rlua_type *type) {
     rl_place place;
     rlua_world *world = rlua_view_place(L, 1, &place);
     const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
@@ -182,7 +186,9 @@ static RL_NOINLINE int read_field(lua_State *L, const rlua_type *type) {
         return 1;
     }
     field = field ? field : rlua_field_by_text(L, type->shape, 2);
-    if (field->count) {
+    if (rlua_is_plain(field)) {
+        rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane));
+    } else if (field->count) {
         rlua_push_array(L, 1, type->shape, field);
     } else {
         rlua_push_stored(L, world, &place, field->lane);
@@ -190,7 +196,7 @@ static RL_NOINLINE int read_field(lua_State *L, const rlua_type *type) {
     return 1;
 }
 
-static RL_NOINLINE int write_field(lua_State *L, const rlua_type *type) {
+int rlua_view_newindex(lua_State *L, const rlua_type *type) {
     const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
     if (!field) {
         rlua_edge_end(L, type, 2, true);
@@ -202,11 +208,11 @@ static RL_NOINLINE int write_field(lua_State *L, const rlua_type *type) {
 }
 
 static int view_index(lua_State *L) {
-    return read_field(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
+    return rlua_view_index(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
 }
 
 static int view_newindex(lua_State *L) {
-    return write_field(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
+    return rlua_view_newindex(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
 }
 
 static int view_eq(lua_State *L) {
@@ -217,82 +223,9 @@ static int view_eq(lua_State *L) {
     return 1;
 }
 
-/* The metatable is hidden, so only the debug library can pass a metamethod anything but a cursor.
- * These two are the hottest calls there are, and leave out the check of the block's size. */
-static inline const rlua_cursor *check_cursor(lua_State *L) {
-    const rlua_cursor *cursor = lua_touserdata(L, 1);
-    if (RL_UNLIKELY(!cursor || cursor->tag != RLUA_TAG(RLUA_CURSOR))) {
-        rlua_wrong_class(L, 1, RLUA_VIEW);
-    }
-    return cursor;
-}
-
-/* The single field that the key names, if the cursor has it in a lane; otherwise NULL. */
-static const rlua_field *field_at_hand(const rlua_cursor *cursor, const void *key) {
-    const rlua_field *field = cursor->lanes ? rlua_field_by_key(cursor->shape, key) : NULL;
-    return field && !field->count ? field : NULL;
-}
-
-static RL_NOINLINE int read_at_cursor(lua_State *L, const rlua_cursor *cursor, const void *key) {
-    const rlua_field *field = field_at_hand(cursor, key);
-    if (!field || field->kind == RELICS_ANY) {
-        return read_field(L, cursor->type);
-    }
-    const rlua_loop *loop = cursor->loop;
-    rlua_push_lane(L, loop->world, field->kind, rl_lane_at(&cursor->lanes[field->lane], loop->row));
-    return 1;
-}
-
-static int cursor_index(lua_State *L) {
-    const rlua_cursor *cursor = check_cursor(L);
-    const void *key = lua_topointer(L, 2);
-    for (uint32_t i = 0; i < cursor->near_count; i++) {
-        if (cursor->near_keys[i] == key) {
-            lua_pushnumber(L, cursor->near_columns[i][cursor->loop->row]);
-            return 1;
-        }
-    }
-    return read_at_cursor(L, cursor, key);
-}
-
-static inline int count_store(rlua_loop *loop) {
-    loop->world->core->clock++;
-    loop->stores++;
-    return 0;
-}
-
-static RL_NOINLINE int write_at_cursor(lua_State *L, const rlua_cursor *cursor, const void *key) {
-    const rlua_field *field = field_at_hand(cursor, key);
-    if (!field || cursor->type->core->watchers ||
-        !rlua_to_plain(L, 3, field->kind,
-                       rl_lane_at(&cursor->lanes[field->lane], cursor->loop->row))) {
-        return write_field(L, cursor->type);
-    }
-    return count_store(cursor->loop);
-}
-
-static int cursor_newindex(lua_State *L) {
-    const rlua_cursor *cursor = check_cursor(L);
-    const void *key = lua_topointer(L, 2);
-    for (uint32_t i = 0; i < cursor->near_count; i++) {
-        if (cursor->near_keys[i] == key && !cursor->type->core->watchers &&
-            lua_type(L, 3) == LUA_TNUMBER) {
-            cursor->near_columns[i][cursor->loop->row] = lua_tonumber(L, 3);
-            return count_store(cursor->loop);
-        }
-    }
-    return write_at_cursor(L, cursor, key);
-}
-
 void rlua_open_views(lua_State *L, rlua_state *state) {
-    static const luaL_Reg of_views[] = {
+    static const luaL_Reg metamethods[] = {
         {"__index", view_index}, {"__newindex", view_newindex},        {"__eq", view_eq},
         {"__pairs", rlua_pairs}, {"__tostring", rlua_fields_tostring}, {NULL, NULL}};
-    static const luaL_Reg of_cursors[] = {{"__index", cursor_index},
-                                          {"__newindex", cursor_newindex},
-                                          {"__pairs", rlua_pairs},
-                                          {"__tostring", rlua_fields_tostring},
-                                          {NULL, NULL}};
-    rlua_define_class(L, state, RLUA_VIEW, of_views, NULL);
-    rlua_define_class(L, state, RLUA_CURSOR, of_cursors, NULL);
+    rlua_define_class(L, state, RLUA_VIEW, metamethods, NULL);
 }

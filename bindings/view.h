@@ -13,9 +13,20 @@ typedef struct rlua_view {
     rl_sight sight;
 } rlua_view;
 
-enum { RLUA_NEAR_FIELDS = 4 };
+enum { RLUA_NEAR_FIELDS = 8 };
 
-/* Its user value keeps the loop's userdata, if the loop has one. */
+/* A plain field of a cursor's span. */
+typedef struct rlua_near_field {
+    const void *key;
+    rl_lane lane;
+} rlua_near_field;
+
+enum {
+    RLUA_CURSOR_KEPT = 1, /* the loop's userdata, or without one the cursor before */
+    RLUA_CURSOR_ARRAYS,   /* field to its proxy, which serves every step; or nil */
+    RLUA_CURSOR_VALUES = RLUA_CURSOR_ARRAYS
+};
+
 typedef struct rlua_cursor {
     uint64_t tag;
     const rl_lane *lanes; /* of the span, if the term is there in plain lanes; otherwise NULL */
@@ -23,10 +34,8 @@ typedef struct rlua_cursor {
     rlua_loop *loop; /* NULL once the loop has ended */
     const rlua_type *type;
     uint32_t yield;
-    /* The keys and columns of its first f64 fields, while it has `lanes`: fewer loads away. */
-    uint32_t near_count;
-    const void *near_keys[RLUA_NEAR_FIELDS];
-    double *near_columns[RLUA_NEAR_FIELDS];
+    uint32_t near_count; /* while it has `lanes`, its first plain fields are fewer loads away */
+    rlua_near_field near[RLUA_NEAR_FIELDS];
 } rlua_cursor;
 
 /* Pushes a view of a component, or of the edge to `target`. Both entities must exist. */
@@ -50,13 +59,13 @@ rlua_world *rlua_view_place(lua_State *L, int index, rl_place *out);
 /* The same without raising or committing: false if it is stale. */
 bool rlua_view_is_live(lua_State *L, int index, rl_place *out);
 
+/* The __index and __newindex of a view or cursor of that type, for any field. */
+int rlua_view_index(lua_State *L, const rlua_type *type);
+int rlua_view_newindex(lua_State *L, const rlua_type *type);
+
 /* Stores the value at `value` into a field, or one `element` of it (from 1; 0 for the whole), of
  * the view or cursor at `index`. */
 void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t element, int value);
-
-/* Stores converted lanes of one field into a place, without committing. */
-relics_status rlua_store(rlua_world *world, const rl_place *place, const rlua_field *field,
-                         uint32_t first, uint32_t count, const void *from);
 
 /* The length of the array proxy at `index`; zero if it is something else. */
 uint32_t rlua_array_length(lua_State *L, int index);

@@ -1,6 +1,17 @@
 #include "base/heap.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_size) {
+    (void)context;
+    (void)old_size;
+    if (!new_size) {
+        free(block);
+        return NULL;
+    }
+    return realloc(block, new_size);
+}
 
 void *rl_realloc(rl_heap *heap, void *block, size_t old_size, size_t new_size) {
     if (new_size > old_size) {

@@ -33,6 +33,9 @@ typedef struct rl_heap {
     unsigned waivers; /* while there are any the limit is waived, so that a full world can shrink */
 } rl_heap;
 
+/* The allocator of a host that gives none: realloc and free. */
+void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_size);
+
 void *rl_realloc(rl_heap *heap, void *block, size_t old_size, size_t new_size);
 void *rl_alloc(rl_heap *heap, size_t size);
 void *rl_alloc_zeroed(rl_heap *heap, size_t size);

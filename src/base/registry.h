@@ -43,9 +43,6 @@ struct relics_registry {
     char error[RL_ERROR_SIZE];
 };
 
-/* The allocator of a host that gives none: realloc and free. */
-void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_size);
-
 relics_status rl_no_memory(relics_registry *registry);
 
 /* Interns a name; NULL or "" gives NULL. */

@@ -3,10 +3,15 @@
 
 #include <inttypes.h>
 
+static bool is_relationship(const relics_world *world, const relics_type *type) {
+    return type && type->registry == world->registry && type->role == RELICS_RELATIONSHIP;
+}
+
 bool relics_has_edge(const relics_world *world, relics_entity source, const relics_type *type,
                      relics_entity target) {
     rl_place place;
-    return type && target && rl_locate(world, source, type, target, RL_SEE_CURRENT, &place);
+    return is_relationship(world, type) && target &&
+           rl_locate(world, source, type, target, RL_SEE_CURRENT, &place);
 }
 
 relics_entity relics_target(const relics_world *world, relics_entity source,
@@ -20,7 +25,8 @@ size_t relics_neighbours(const relics_world *world, relics_entity entity, const 
                          relics_direction direction, relics_entity *out, size_t capacity) {
     const rl_store *store = &world->store;
     const rl_slot *slot = rl_slot_find(store, entity);
-    if (!slot || !type || (direction != RELICS_OUT && direction != RELICS_IN)) {
+    if (!slot || !is_relationship(world, type) ||
+        (direction != RELICS_OUT && direction != RELICS_IN)) {
         return 0;
     }
     rl_port *port = rl_port_find(&store->graph, rl_index(entity), type);

@@ -7,7 +7,6 @@ typedef enum action { SET, REMOVE, DESPAWN } action;
 /* Lists the entities that a loop would visit, and commits what the filter staged. */
 static relics_status choose(relics_query *query, rl_entities *list) {
     relics_world *world = query->world;
-    RL_TRY(rl_world_ready(world));
     rl_pin(world);
     RL_TRY(rl_unpin_after(world, rl_query_collect(query, true, list)));
     uint32_t end = list->count;
@@ -36,12 +35,58 @@ static relics_status change_matches(relics_query *query, action what, const reli
     return status;
 }
 
+/* Whether the matches are all the rows of the plan's tables, which it brings up to date. */
+static bool matches_whole_tables(relics_query *query) {
+    const rl_plan *plan = query->plan;
+    bool whole = rl_plan_refresh(query->world, query->plan) == RELICS_OK && !query->filter &&
+                 rl_query_by_tables(query);
+    for (uint32_t i = 0; whole && i < plan->matches.count; i++) {
+        whole = !plan->matches.items[i].by_row;
+    }
+    return whole;
+}
+
+/* Adds or removes a component a table at a time. False, having changed nothing, if it cannot. */
+static bool shift_tables(relics_query *query, const relics_value *value, bool adds) {
+    relics_world *world = query->world;
+    const relics_type *type = value->type;
+    const rl_plan *plan = query->plan;
+    bool can = (adds ? rl_direct_can_add : rl_direct_can_remove)(world, type) &&
+               matches_whole_tables(query);
+    for (uint32_t i = 0; can && i < plan->matches.count; i++) {
+        const rl_table *table = plan->matches.items[i].table;
+        if (adds == !rl_part_find(table, type, 0)) {
+            can = rl_direct_prepare_shift(world, table, type, adds);
+        } else {
+            can = !adds || !type->schema.field_count; /* there are no fields to overwrite */
+        }
+    }
+    for (uint32_t i = 0; can && i < plan->matches.count; i++) {
+        rl_table *table = plan->matches.items[i].table;
+        if (adds == !rl_part_find(table, type, 0)) {
+            rl_direct_shift(world, table, value, adds);
+        }
+    }
+    if (rl_is_settled(world)) {
+        rl_tables_sweep(&world->store);
+    }
+    return can;
+}
+
 relics_status relics_query_set(relics_query *query, const relics_value *values, size_t count) {
-    return change_matches(query, SET, values, count);
+    RL_TRY(rl_world_ready(query->world));
+    RL_TRY(rl_check_values(query->world, values, count));
+    return count == 1 && shift_tables(query, values, true)
+               ? RELICS_OK
+               : change_matches(query, SET, values, count);
 }
 
 relics_status rl_query_remove(relics_query *query, const relics_value *values, size_t count) {
-    return change_matches(query, REMOVE, values, count);
+    RL_TRY(rl_world_ready(query->world));
+    RL_TRY(count ? rl_check_type(query->world, values->type) : RELICS_OK);
+    return count == 1 && shift_tables(query, values, false)
+               ? RELICS_OK
+               : change_matches(query, REMOVE, values, count);
 }
 
 relics_status relics_query_remove(relics_query *query, const relics_type *type,
@@ -53,11 +98,9 @@ relics_status relics_query_despawn(relics_query *query) {
     relics_world *world = query->world;
     const rl_plan *plan = query->plan;
     RL_TRY(rl_world_ready(world));
-    RL_TRY(rl_plan_refresh(world, query->plan));
-    bool whole_tables = !query->filter && rl_query_by_tables(query);
+    bool whole_tables = matches_whole_tables(query);
     for (uint32_t i = 0; whole_tables && i < plan->matches.count; i++) {
-        const rl_match *match = &plan->matches.items[i];
-        whole_tables = !match->by_row && rl_direct_can_clear(world, match->table);
+        whole_tables = rl_direct_can_clear(world, plan->matches.items[i].table);
     }
     if (!whole_tables) {
         return change_matches(query, DESPAWN, NULL, 0);

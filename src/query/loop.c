@@ -72,18 +72,21 @@ bool rl_loop_next_slowly(rl_loop *loop) {
     return loop->listed ? next_in_list(loop) : next_in_tables(loop);
 }
 
-static bool append_rows(relics_world *world, const rl_loop *loop, uint32_t row, rl_entities *out) {
-    uint32_t end = loop->first + loop->count;
-    if (row >= end) {
-        return true;
-    }
-    if (!RL_RESERVE(&world->heap, *out, end - row)) {
+static bool append(relics_world *world, const relics_entity *entities, uint32_t count,
+                   rl_entities *out) {
+    if (!RL_RESERVE(&world->heap, *out, count)) {
         return false;
     }
-    memcpy(out->items + out->count, loop->table->entities + row,
-           (end - row) * sizeof(relics_entity));
-    out->count += end - row;
+    if (count) {
+        memcpy(out->items + out->count, entities, count * sizeof *entities);
+    }
+    out->count += count;
     return true;
+}
+
+static bool append_rows(relics_world *world, const rl_loop *loop, uint32_t row, rl_entities *out) {
+    uint32_t end = loop->first + loop->count;
+    return row >= end || append(world, loop->table->entities + row, end - row, out);
 }
 
 static bool drain(rl_loop *loop, uint32_t row, rl_entities *out) {
@@ -111,9 +114,8 @@ static bool gather_anchored(const relics_query *query, rl_entities *out) {
     return room;
 }
 
-relics_status rl_query_gather(relics_query *query, rl_entities *out) {
+static relics_status gather(relics_query *query, rl_entities *out) {
     relics_world *world = query->world;
-    RL_TRY(rl_plan_refresh(world, query->plan));
     uint32_t first = out->count;
     rl_loop loop;
     start(&loop, query);
@@ -136,6 +138,23 @@ relics_status rl_query_gather(relics_query *query, rl_entities *out) {
         return RELICS_OK;
     }
     return rl_sort_for_query(query, out->items + first, out->count - first);
+}
+
+relics_status rl_query_gather(relics_query *query, rl_entities *out) {
+    relics_world *world = query->world;
+    RL_TRY(rl_plan_refresh(world, query->plan));
+    if (!query->parents_first || query->sort_type || query->plan->has_changed) {
+        return gather(query, out);
+    }
+    /* Ordering a hierarchy costs more than most loops over it, and it seldom changes. */
+    if (query->structure != world->structure + 1) {
+        query->structure = query->hierarchy.count = 0;
+        RL_TRY(gather(query, &query->hierarchy));
+        query->structure = world->structure + 1;
+    }
+    return append(world, query->hierarchy.items, query->hierarchy.count, out)
+               ? RELICS_OK
+               : rl_no_memory(world->registry);
 }
 
 void rl_query_mark_seen(relics_query *query) {

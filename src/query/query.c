@@ -110,6 +110,7 @@ void relics_query_release(relics_query *query) {
     relics_world *world = query->world;
     rl_plan_release(world, query->plan);
     relics_string_release(world->registry, query->sort_field);
+    RL_VEC_FREE(&world->heap, query->hierarchy);
     rl_free(&world->heap, query, sizeof *query);
     relics_world_release(world);
 }

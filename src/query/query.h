@@ -46,6 +46,8 @@ struct relics_query {
     bool descending;
     relics_filter_fn filter;
     void *filter_context;
+    rl_entities hierarchy; /* its matches, if `parents_first` alone orders them... */
+    uint64_t structure;    /* ...as of this `structure` of the world, plus one */
 };
 
 static inline const relics_term *rl_yield(const rl_plan *plan, uint32_t yield) {

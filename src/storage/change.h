@@ -75,6 +75,16 @@ bool rl_direct_add(relics_world *world, rl_slot *slot, const relics_value *value
 bool rl_direct_remove(relics_world *world, rl_slot *slot, const relics_type *type);
 bool rl_direct_despawn(relics_world *world, relics_entity entity);
 
+/* Whether the type lets a component be added or removed directly now. */
+bool rl_direct_can_add(const relics_world *world, const relics_type *type);
+bool rl_direct_can_remove(const relics_world *world, const relics_type *type);
+
+/* Add such a component to all the rows of a table that lacks it, or remove it from all of one that
+ * has it. The first call gets the memory, which lasts until the caller sweeps the tables. */
+bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const relics_type *type,
+                             bool adds);
+void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *value, bool adds);
+
 /* Whether rl_direct_clear() may despawn a whole table. */
 bool rl_direct_can_clear(const relics_world *world, const rl_table *table);
 void rl_direct_clear(relics_world *world, rl_table *table);

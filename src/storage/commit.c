@@ -195,15 +195,7 @@ static void install(relics_world *world, const rl_slot *slot, const relics_type 
                     relics_entity target, rl_box *box) {
     const rl_table *table = rl_table_of(&world->store, slot);
     const rl_lane *lanes = table->lanes + rl_part_find(table, type, target)->lane;
-    if (rl_type_is(type, RELICS_SHARED)) {
-        *(rl_box **)rl_lane_at(lanes, slot->row) = box;
-        return;
-    }
-    if (box) {
-        rl_place_init(world, &(rl_place){.type = type, .lanes = lanes, .row = slot->row},
-                      box->data);
-        rl_box_release(world, box);
-    }
+    rl_unbox(world, type, lanes, slot->row, box);
     if (rl_type_is(type, RELICS_MONITORED)) {
         rl_stamps(lanes, type)[slot->row] = world->clock;
     }

@@ -28,53 +28,86 @@ static rl_place fill(relics_world *world, const rl_table *table, uint32_t row,
     return place;
 }
 
-/* Copies a row into the `count` - 1 after it. */
-static void replicate(relics_world *world, const rl_table *table, uint32_t row, size_t count) {
-    for (uint32_t i = 0; i < table->lane_count; i++) {
-        const rl_lane *lane = &table->lanes[i];
+/* Copies a row of some lanes into the `count` - 1 after it. */
+static void replicate(relics_world *world, const rl_lane *lanes, uint32_t lane_count, uint32_t row,
+                      size_t count) {
+    for (const rl_lane *lane = lanes; count > 1 && lane < lanes + lane_count; lane++) {
         unsigned char *first = rl_lane_at(lane, row);
         for (size_t done = 1; done < count; done *= 2) {
             size_t next = done < count - done ? done : count - done;
             memcpy(first + done * lane->size, first, next * lane->size);
         }
-        for (size_t copy = 1; lane->kind >= RELICS_STRING && table->has_refs && copy < count;
-             copy++) {
+        bool counted =
+            lane->kind == RELICS_STRING || lane->kind == RELICS_ANY || lane->kind == RL_LANE_BOX;
+        for (size_t copy = 1; counted && copy < count; copy++) {
             rl_lane_retain(world, lane->kind, first);
         }
     }
 }
 
-static rl_table *table_for_recipe(relics_world *world, uint32_t prefab, size_t value_count) {
-    uint32_t count = world->recipe.count;
-    world->stage.parts.count = 0;
-    if (!RL_RESERVE(&world->heap, world->stage.parts, count)) {
+/* Whether an edge is only a link in the graph: it has no column, payload or validator. */
+static bool is_bare_link(const relics_type *type) {
+    return rl_type_is(type, RELICS_SPARSE) && !type->schema.lane_count && !type->schema.validate;
+}
+
+/* The table for the recipe's entities, with room for their edges; NULL if they must be staged. */
+static rl_table *table_for_recipe(relics_world *world, uint32_t prefab, size_t entities,
+                                  size_t value_count) {
+    rl_store *store = &world->store;
+    rl_stage *stage = &world->stage;
+    stage->parts.count = 0;
+    if (!RL_RESERVE(&world->heap, stage->parts, world->recipe.count)) {
         return NULL;
     }
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < world->recipe.count; i++) {
         const rl_ingredient *ingredient = &world->recipe.items[i];
         const relics_type *type = ingredient->type;
         bool own_box = rl_type_is(type, RELICS_SHARED) &&
                        (!ingredient->base || ingredient->first != value_count);
-        if (ingredient->target || own_box || rl_observed(&world->observers, type, RELICS_ON_ADD)) {
+        if ((ingredient->target && !is_bare_link(type)) || own_box ||
+            rl_observed(&world->observers, type, RELICS_ON_ADD)) {
             return NULL;
         }
-        world->stage.parts.items[i] = (rl_part){type, 0, type->id, 0};
+        if (!ingredient->target) {
+            RL_APPEND(stage->parts, (rl_part){type, 0, type->id, 0});
+        }
     }
-    rl_parts_sort(world->stage.parts.items, count);
-    return rl_table_get(&world->store, prefab, world->stage.parts.items, count);
+    size_t links = entities * (world->recipe.count - stage->parts.count);
+    if (links &&
+        !rl_graph_reserve(&world->heap, &store->graph, links, rl_slots_after(store, entities))) {
+        return NULL;
+    }
+    rl_parts_sort(stage->parts.items, stage->parts.count);
+    return rl_table_get(store, prefab, stage->parts.items, stage->parts.count);
+}
+
+static void link_recipe(relics_world *world, uint32_t slot) {
+    for (uint32_t i = 0; i < world->recipe.count; i++) {
+        const rl_ingredient *ingredient = &world->recipe.items[i];
+        if (ingredient->target) {
+            uint32_t target = rl_index(ingredient->target);
+            rl_edge_link(&world->store.graph, slot, ingredient->type, target, NULL, 0);
+            rl_track_entity(world, target);
+        }
+    }
 }
 
 bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
                      const relics_value *values, size_t count, relics_entity *out) {
     rl_store *store = &world->store;
-    rl_table *table = rl_may_skip_stage(world) ? table_for_recipe(world, prefab, count) : NULL;
+    rl_table *table =
+        rl_may_skip_stage(world) ? table_for_recipe(world, prefab, entities, count) : NULL;
     if (!table || !rl_table_reserve(store, table, entities)) {
         return false;
     }
+    bool links = table->part_count < world->recipe.count;
     uint32_t first = table->count;
     for (size_t i = 0; i < entities; i++) {
         relics_entity entity = rl_slot_take(store);
         rl_row_append(store, table, entity);
+        if (links) {
+            link_recipe(world, rl_index(entity));
+        }
         rl_track_entity(world, rl_index(entity));
     }
     store->live += (uint32_t)entities;
@@ -87,9 +120,7 @@ bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
             rl_recipe_overlay(world, ingredient, values, count, &place);
         }
     }
-    if (entities > 1) {
-        replicate(world, table, first, entities);
-    }
+    replicate(world, table->lanes, table->lane_count, first, entities);
     for (size_t i = 0; out && i < entities; i++) {
         out[i] = table->entities[first + i];
     }
@@ -111,11 +142,21 @@ static rl_table *step_aside(relics_world *world, rl_slot *slot, const relics_typ
     return to;
 }
 
+bool rl_direct_can_add(const relics_world *world, const relics_type *type) {
+    const rl_schema *schema = &type->schema;
+    return rl_may_skip_stage(world) && type->role == RELICS_COMPONENT && !schema->need_count &&
+           !schema->has_required && !(schema->flags & RELICS_SHARED) &&
+           !rl_observed(&world->observers, type, RELICS_ON_ADD);
+}
+
+bool rl_direct_can_remove(const relics_world *world, const relics_type *type) {
+    return rl_may_skip_stage(world) && type->role == RELICS_COMPONENT &&
+           !rl_observed(&world->observers, type, RELICS_ON_REMOVE);
+}
+
 bool rl_direct_add(relics_world *world, rl_slot *slot, const relics_value *value) {
     const relics_type *type = value->type;
-    const rl_schema *schema = &type->schema;
-    if (!rl_may_skip_stage(world) || value->target || schema->need_count || schema->has_required ||
-        (schema->flags & RELICS_SHARED) || rl_observed(&world->observers, type, RELICS_ON_ADD) ||
+    if (!rl_direct_can_add(world, type) ||
         rl_part_find(rl_table_of(&world->store, slot), type, 0)) {
         return false;
     }
@@ -132,8 +173,7 @@ bool rl_direct_add(relics_world *world, rl_slot *slot, const relics_value *value
 }
 
 bool rl_direct_remove(relics_world *world, rl_slot *slot, const relics_type *type) {
-    if (!rl_may_skip_stage(world) || type->role != RELICS_COMPONENT ||
-        rl_observed(&world->observers, type, RELICS_ON_REMOVE)) {
+    if (!rl_direct_can_remove(world, type)) {
         return false;
     }
     if (!rl_part_find(rl_table_of(&world->store, slot), type, 0)) {
@@ -144,6 +184,44 @@ bool rl_direct_remove(relics_world *world, rl_slot *slot, const relics_type *typ
     }
     changed(world);
     return true;
+}
+
+bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const relics_type *type,
+                             bool adds) {
+    rl_stage *stage = &world->stage;
+    stage->parts.count = 0;
+    if (!RL_RESERVE(&world->heap, stage->parts, from->part_count + 1)) {
+        return false;
+    }
+    for (uint32_t i = 0; i < from->part_count; i++) {
+        if (from->parts[i].type != type) {
+            RL_APPEND(stage->parts, from->parts[i]);
+        }
+    }
+    if (adds) {
+        RL_APPEND(stage->parts, (rl_part){type, 0, type->id, 0});
+    }
+    rl_parts_sort(stage->parts.items, stage->parts.count);
+    rl_table *to =
+        rl_table_get(&world->store, from->prefab, stage->parts.items, stage->parts.count);
+    return to && rl_table_reserve(&world->store, to, from->count);
+}
+
+void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *value, bool adds) {
+    const relics_type *type = value->type;
+    rl_table *to = rl_table_beside(&world->store, from, type, adds);
+    uint32_t first = to->count;
+    rl_rows_move(&world->store, from, to);
+    for (uint32_t row = first; world->trackers.count && row < to->count; row++) {
+        rl_track_entity(world, rl_index(to->entities[row]));
+    }
+    world->clock++;
+    world->structure++;
+    if (adds && rl_part_lanes(type)) {
+        rl_place place = fill(world, to, first, type, NULL);
+        rl_place_overlay(world, &place, value);
+        replicate(world, place.lanes, rl_part_lanes(type), first, to->count - first);
+    }
 }
 
 static bool is_unobserved(const relics_world *world, const rl_table *table) {

@@ -195,18 +195,6 @@ static rl_table *table_for(rl_rebuild *rebuild, const rl_table *old, uint32_t sl
     return rl_table_get(&rebuild->store, old->prefab, rebuild->parts.items, rebuild->parts.count);
 }
 
-/* Fills the new lanes of a part of the draft from a box, which it takes over. */
-static void unbox(relics_world *world, const rl_table *table, const rl_part *part, uint32_t row,
-                  rl_box *box) {
-    if (rl_type_is(part->type, RELICS_SHARED)) {
-        *(rl_box **)rl_lane_at(&table->lanes[part->lane], row) = box;
-    } else if (box) {
-        rl_place place = rl_place_in(table, part, row);
-        rl_place_init(world, &place, box->data);
-        rl_box_release(world, box);
-    }
-}
-
 static rl_box *take_payload(rl_graph *graph, relics_entity source, const rl_part *part) {
     uint32_t at = rl_edge_find(graph, rl_index(source), part->type, rl_index(part->target));
     rl_box *payload = graph->edges.items[at].payload;
@@ -240,8 +228,8 @@ static relics_status copy_row(rl_rebuild *rebuild, const rl_table *old, uint32_t
     for (const rl_part *part = table->parts; part < table->parts + table->part_count; part++) {
         const rl_lane *lanes = table->lanes + part->lane;
         if (part->type_id == type->id) {
-            unbox(world, table, part, row,
-                  component ? box : take_payload(&rebuild->store.graph, entity, part));
+            rl_unbox(world, part->type, lanes, row,
+                     component ? box : take_payload(&rebuild->store.graph, entity, part));
             if (rl_type_is(part->type, RELICS_MONITORED)) {
                 rl_stamps(lanes, part->type)[row] = stamp;
             }

@@ -35,10 +35,9 @@ static void release_lanes(rl_store *store, const rl_table *table, uint32_t first
     }
 }
 
-void rl_row_move(rl_store *store, rl_slot *slot, rl_table *to) {
-    rl_table *from = rl_table_of(store, slot);
-    uint32_t old_row = slot->row;
-    uint32_t new_row = rl_row_append(store, to, from->entities[old_row]);
+/* Copies the lanes of `count` rows that both tables have, and releases those that `to` lacks. */
+static inline void carry(rl_store *store, const rl_table *from, uint32_t old_row,
+                         const rl_table *to, uint32_t new_row, uint32_t count) {
     const rl_part *kept = to->parts;
     const rl_part *kept_end = kept + to->part_count;
     for (uint32_t i = 0; i < from->part_count; i++) {
@@ -49,15 +48,37 @@ void rl_row_move(rl_store *store, rl_slot *slot, rl_table *to) {
             kept++;
         }
         if (kept == kept_end || kept->type != part->type || kept->target != part->target) {
-            release_lanes(store, from, part->lane, end, old_row);
+            for (uint32_t row = old_row; from->has_refs && row < old_row + count; row++) {
+                release_lanes(store, from, part->lane, end, row);
+            }
             continue;
         }
         const rl_lane *target = &to->lanes[kept->lane];
         for (const rl_lane *lane = &from->lanes[part->lane]; lane < from->lanes + end; lane++) {
-            rl_lane_copy(rl_lane_at(target++, new_row), rl_lane_at(lane, old_row), lane->size);
+            void *first = rl_lane_at(target++, new_row);
+            if (count == 1) {
+                rl_lane_copy(first, rl_lane_at(lane, old_row), lane->size);
+            } else {
+                memcpy(first, rl_lane_at(lane, old_row), (size_t)count * lane->size);
+            }
         }
     }
+}
+
+void rl_row_move(rl_store *store, rl_slot *slot, rl_table *to) {
+    rl_table *from = rl_table_of(store, slot);
+    uint32_t old_row = slot->row;
+    carry(store, from, old_row, to, rl_row_append(store, to, from->entities[old_row]), 1);
     close_gap(store, from, old_row);
+}
+
+void rl_rows_move(rl_store *store, rl_table *from, rl_table *to) {
+    carry(store, from, 0, to, to->count, from->count);
+    for (uint32_t row = 0; row < from->count; row++) {
+        rl_row_append(store, to, from->entities[row]);
+    }
+    from->count = 0;
+    rl_table_deactivate(store, from);
 }
 
 void rl_row_remove(rl_store *store, const rl_slot *slot) {

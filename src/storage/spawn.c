@@ -40,13 +40,11 @@ static bool reserve(relics_world *world, const batch *call) {
     for (uint32_t i = 0; i < width; i++) {
         edges += world->recipe.items[i].target != 0;
     }
-    size_t slots = world->store.slots.count + call->entities;
-    slots = slots < world->store.slots.capacity ? slots : world->store.slots.capacity;
     if ((uint64_t)call->entities * width > UINT32_MAX ||
         !RL_RESERVE(&world->heap, world->steps, call->entities * width) ||
         !rl_stage_reserve(world, call->entities, call->entities * width) ||
         !rl_graph_reserve(&world->heap, &world->store.graph, call->entities * edges,
-                          (uint32_t)slots)) {
+                          rl_slots_after(&world->store, call->entities))) {
         return false;
     }
     for (size_t e = 0; e < call->entities; e++) {

@@ -7,6 +7,7 @@
 #define RL_STORE_H
 
 #include "graph/edges.h"
+#include "relics/entity.h"
 #include "storage/type.h"
 
 #define RL_GENERATION 0x1fffffU /* an id is a generation above a 32-bit slot number */
@@ -98,7 +99,7 @@ relics_status rl_store_init(rl_store *store, relics_world *world);
 void rl_store_free(rl_store *store);
 
 static inline uint32_t rl_index(relics_entity entity) {
-    return (uint32_t)entity;
+    return relics_slot_of(entity);
 }
 
 static inline relics_entity rl_entity_at(const rl_store *store, uint32_t index) {
@@ -123,6 +124,12 @@ static inline rl_table *rl_table_of(const rl_store *store, const rl_slot *slot) 
 relics_status rl_slots_reserve(rl_store *store, size_t count);
 relics_entity rl_slot_take(rl_store *store); /* after rl_slots_reserve() */
 void rl_slot_release(rl_store *store, uint32_t index);
+
+/* At most how many slots there will be once `count` reserved ones are taken. */
+static inline uint32_t rl_slots_after(const rl_store *store, size_t count) {
+    size_t slots = store->slots.count + count;
+    return slots < store->slots.capacity ? (uint32_t)slots : store->slots.capacity;
+}
 
 /* The first part whose type and target are not below the given ones. */
 static inline const rl_part *rl_part_bound(const rl_table *table, uint32_t type_id,
@@ -190,6 +197,9 @@ void rl_tables_free(rl_store *store);
 uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity);
 void rl_row_move(rl_store *store, rl_slot *slot, rl_table *to);
 void rl_row_remove(rl_store *store, const rl_slot *slot);
+
+/* Moves all the rows of a table that has some, in their order. */
+void rl_rows_move(rl_store *store, rl_table *from, rl_table *to);
 
 /* Removes all rows, leaving their slots to the caller. */
 void rl_table_clear(rl_store *store, rl_table *table);

@@ -44,10 +44,7 @@ static relics_status check_lane(audit *run, uint32_t kind, const void *lane) {
         return string ? hold(run, &run->strings, (uintptr_t)string, string->refs, "string")
                       : RELICS_OK;
     }
-    relics_any any = 0;
-    if (kind == RELICS_ANY) {
-        memcpy(&any, lane, sizeof any);
-    }
+    relics_any any = kind == RELICS_ANY ? rl_any_in(lane) : 0;
     uint32_t index = any & RL_ANY_INDEX;
     if (!index || (any & RL_ANY_STATIC)) {
         return RELICS_OK;

@@ -114,6 +114,16 @@ void rl_place_init(relics_world *world, const rl_place *place, const void *data)
     retain_fields(world, schema, from);
 }
 
+void rl_unbox(relics_world *world, const relics_type *type, const rl_lane *lanes, uint32_t row,
+              rl_box *box) {
+    if (rl_type_is(type, RELICS_SHARED)) {
+        *(rl_box **)rl_lane_at(lanes, row) = box;
+    } else if (box) {
+        rl_place_init(world, &(rl_place){.type = type, .lanes = lanes, .row = row}, box->data);
+        rl_box_release(world, box);
+    }
+}
+
 void rl_place_overlay(relics_world *world, const rl_place *place, const relics_value *value) {
     const rl_schema *schema = &place->type->schema;
     for (uint32_t i = 0; value->data && i < schema->lane_count; i++) {

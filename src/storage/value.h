@@ -78,6 +78,11 @@ void rl_box_release(relics_world *world, rl_box *box); /* NULL is allowed */
 /* Fills a place whose lanes hold nothing yet from a struct. */
 void rl_place_init(relics_world *world, const rl_place *place, const void *data);
 
+/* Fills a part's new lanes in a row from a box, which it takes over, or NULL if the type needs
+ * none. It leaves the change stamp to the caller. */
+void rl_unbox(relics_world *world, const relics_type *type, const rl_lane *lanes, uint32_t row,
+              rl_box *box);
+
 /* Overwrites the fields that `value` gives, and tells no one. */
 void rl_place_overlay(relics_world *world, const rl_place *place, const relics_value *value);
 

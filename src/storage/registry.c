@@ -1,17 +1,5 @@
-/* The registry's life, and the pools of `any` references. */
+/* The registry's life. */
 #include "storage/type.h"
-
-#include <stdlib.h>
-
-void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_size) {
-    (void)context;
-    (void)old_size;
-    if (!new_size) {
-        free(block);
-        return NULL;
-    }
-    return realloc(block, new_size);
-}
 
 relics_status relics_registry_create(const relics_registry_desc *desc, relics_registry **out) {
     relics_registry_desc options = desc ? *desc : (relics_registry_desc){0};
@@ -60,29 +48,4 @@ void relics_registry_release(relics_registry *registry) {
     rl_strings_free(registry);
     rl_heap last = *heap;
     rl_free(&last, registry, sizeof *registry);
-}
-
-uint32_t rl_any_pool_take(rl_heap *heap, rl_any_pool *pool) {
-    uint32_t index = pool->free;
-    if (index) {
-        pool->free = pool->counts.items[index];
-    } else {
-        index = pool->counts.count ? pool->counts.count : 1;
-        if (index > RL_ANY_INDEX || !RL_EXTEND(heap, pool->counts, index + 1)) {
-            return 0;
-        }
-    }
-    pool->counts.items[index] = 1;
-    return index;
-}
-
-void rl_any_pool_release(rl_any_pool *pool, uint32_t index) {
-    if (--pool->counts.items[index]) {
-        return;
-    }
-    pool->counts.items[index] = pool->free;
-    pool->free = index;
-    if (pool->forget) {
-        pool->forget(pool->context, index);
-    }
 }
