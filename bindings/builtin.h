@@ -3,6 +3,7 @@
 #ifndef RLUA_BUILTIN_H
 #define RLUA_BUILTIN_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include <lua.h>
@@ -13,9 +14,17 @@ typedef struct rlua_builtin {
     const char *source;
     size_t size;
     lua_CFunction open;
+    bool is_public; /* scripts can require it, and not only other built-in modules */
 } rlua_builtin;
 
 /* Ends with an entry whose name is NULL. */
 extern const rlua_builtin rlua_builtins[];
+
+/* Pops `relics` and, above it, the table that is to be relics.native. It makes the modules
+ * available, and adds the parts of the API that are written in Lua. */
+void rlua_open_builtins(lua_State *L);
+
+/* Pushes a module, public or not, in a state whose library is open. */
+void rlua_push_builtin(lua_State *L, const char *name);
 
 #endif

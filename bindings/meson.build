@@ -3,6 +3,7 @@ bindings_includes = include_directories('.', 'include')
 bindings_sources = files(
   'arguments.c',
   'array.c',
+  'builtin/modules.c',
   'classes.c',
   'column.c',
   'cursor.c',

@@ -70,34 +70,6 @@ static void forget_default(void *context, uint32_t index) {
     lua_rawseti(vault, RLUA_STATE_DEFAULTS, index);
 }
 
-/* The loader of a built-in module that is written in Lua. */
-static int load_source(lua_State *L) {
-    const rlua_builtin *module = &rlua_builtins[lua_tointeger(L, lua_upvalueindex(1))];
-    const char *chunk = lua_pushfstring(L, "=[relics] %s", module->name);
-    if (luaL_loadbufferx(L, module->source, module->size, chunk, "t") != LUA_OK) {
-        return lua_error(L);
-    }
-    lua_pushstring(L, module->name);
-    lua_call(L, 1, 1);
-    return 1;
-}
-
-/* Leaves the table of loaders on the stack. */
-static void preload(lua_State *L) {
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    lua_pushcfunction(L, luaopen_relics);
-    lua_setfield(L, -2, "relics");
-    for (const rlua_builtin *module = rlua_builtins; module->name; module++) {
-        if (module->open) {
-            lua_pushcfunction(L, module->open);
-        } else {
-            lua_pushinteger(L, module - rlua_builtins);
-            lua_pushcclosure(L, load_source, 1);
-        }
-        lua_setfield(L, -2, module->name);
-    }
-}
-
 /* native.raise(code, message) */
 static int native_raise(lua_State *L) {
     const char *code = luaL_checkstring(L, 1);
@@ -168,12 +140,8 @@ static int build(lua_State *L) {
     lua_setfield(L, -2, "version");
     lua_pushlightuserdata(L, NULL);
     lua_setfield(L, -2, "null");
-    preload(L);
-    lua_getfield(L, -1, "relics.extend");
-    lua_call(L, 0, 1);
-    rlua_push_from(L, state->vault, RLUA_STATE_MODULE);
     rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
-    lua_call(L, 2, 0);
+    rlua_open_builtins(L);
     return 0;
 }
 

@@ -56,7 +56,9 @@ static bool has_nothing_to_do(const rlua_system *system, relics_world *core) {
         return false;
     }
     rl_plan *plan = system->query->core->plan;
-    return rl_plan_refresh(core, plan) == RELICS_OK && !plan->anchor && !plan->matches.count;
+    /* A save holds when a `changed` query last looked, so it must always look. */
+    return !plan->has_changed && rl_plan_refresh(core, plan) == RELICS_OK && !plan->anchor &&
+           !plan->matches.count;
 }
 
 static relics_status run(void *context, relics_world *core, double dt) {
@@ -169,6 +171,7 @@ static int add_system(lua_State *L, rlua_world *world) {
     desc.group = lua_pushstring(L, rlua_name_option(L, 3, "group"));
     relics_world *core = rlua_core(L, world);
     system->anchor = rlua_hold(L, world, 4);
+    desc.query = system->query ? system->query->core : NULL;
     relics_status status;
     RLUA_CALL(status, world->state, L, relics_system_add(core, &desc, &system->core));
     if (status != RELICS_OK) {

@@ -193,7 +193,14 @@ static int world_close(lua_State *L) {
     }
     rlua_loops_resume(L, world);
     if (world->core->stage.depth == rlua_loops_stopped(world) && !world->core->schedule.ticking) {
-        rl_world_close(world->core);
+        /* A world that has scripts leaves it to a function that runs their clean-ups first. */
+        rlua_push_from(L, world->vault, RLUA_WORLD_PRIVATE);
+        if (lua_getfield(L, -1, "close") == LUA_TFUNCTION) {
+            lua_pushvalue(L, 1);
+            lua_call(L, 1, 0);
+        } else {
+            rl_world_close(world->core);
+        }
         return 0;
     }
     RLUA_DO(world->state, L, rl_world_idle(world->core, "close the world"));

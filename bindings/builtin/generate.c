@@ -1,10 +1,10 @@
 /* Writes the C sources that list the built-in modules. It runs at build time.
  *
- *   generate table OUTPUT [lua NAME FILE | text NAME FILE | c NAME FUNCTION]...
+ *   generate table OUTPUT [public|lua|text NAME FILE | c NAME FUNCTION]...
  *   generate entries OUTPUT [NAME]...
  *
- * `table` defines rlua_builtins. `entries` defines luaopen_relics_addons_NAME for each addon, which
- * a stock Lua looks for in relics.so when a script requires the addon before `relics`. */
+ * `table` defines rlua_builtins. `entries` defines a luaopen_ function for each public module,
+ * which a stock Lua looks for in relics.so when a script requires that module before `relics`. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -60,26 +60,24 @@ static bool write_table(FILE *out, int count, char **words) {
     fputs("const rlua_builtin rlua_builtins[] = {\n", out);
     for (int i = 0; i + WORDS_PER_MODULE <= count; i += WORDS_PER_MODULE) {
         if (strcmp(words[i], "c") == 0) {
-            fprintf(out, "{\"%s\", NULL, 0, %s},\n", words[i + 1], words[i + 2]);
+            fprintf(out, "{\"%s\", NULL, 0, %s, false},\n", words[i + 1], words[i + 2]);
         } else {
-            fprintf(out, "{\"%s\", (const char *)source%d, sizeof source%d, NULL},\n", words[i + 1],
-                    i, i);
+            fprintf(out, "{\"%s\", (const char *)source%d, sizeof source%d, NULL, %s},\n",
+                    words[i + 1], i, i, strcmp(words[i], "public") == 0 ? "true" : "false");
         }
     }
-    fputs("{NULL, NULL, 0, NULL}};\n", out);
+    fputs("{NULL, NULL, 0, NULL, false}};\n", out);
     return true;
 }
 
 static bool write_entries(FILE *out, int count, char **names) {
-    static const char prefix[] = "relics.addons.";
     fputs("#include \"module.h\"\n", out);
     for (int i = 0; i < count; i++) {
-        if (strncmp(names[i], prefix, strlen(prefix)) == 0) {
-            const char *addon = names[i] + strlen(prefix);
-            if (!strchr(addon, '.')) {
-                fprintf(out, "RLUA_ADDON_ENTRY(%s)\n", addon);
-            }
+        fputs("RLUA_ENTRY(luaopen_", out);
+        for (const char *at = names[i]; *at; at++) {
+            fputc(*at == '.' ? '_' : *at, out);
         }
+        fprintf(out, ", \"%s\")\n", names[i]);
     }
     return true;
 }

@@ -1,10 +1,18 @@
 generate = executable('generate', 'generate.c', native: true)
 
+# An addon's entry is the Lua module relics.addons.NAME. Its other modules are private.
+public_modules = ['relics.json']
+foreach name : lua_modules.keys()
+  if name.startswith('relics.addons.') and name.split('.').length() == 3
+    public_modules += name
+  endif
+endforeach
+
 builtin_args = []
 builtin_files = []
 foreach kind, modules : {'lua': lua_modules, 'text': text_modules}
   foreach name, file : modules
-    builtin_args += [kind, name, file]
+    builtin_args += [name in public_modules ? 'public' : kind, name, file]
     builtin_files += file
   endforeach
 endforeach
@@ -19,5 +27,5 @@ builtin_table = custom_target(
 )
 addon_entries = custom_target(
   output: 'addon_entries.c',
-  command: [generate, 'entries', '@OUTPUT@', lua_modules.keys(), c_modules.keys()],
+  command: [generate, 'entries', '@OUTPUT@', public_modules],
 )

@@ -18,20 +18,6 @@ struct host_call {
     const char *text;  /* or if a string, which the function keeps alive */
 };
 
-void rlua_push_builtin(lua_State *L, const char *name) {
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
-    if (lua_getfield(L, -1, name) == LUA_TNIL) {
-        if (lua_getfield(L, LUA_REGISTRYINDEX, RLUA_LIBRARY_REQUIRE) == LUA_TNIL) {
-            lua_pop(L, 1);
-            lua_getglobal(L, "require");
-        }
-        lua_pushstring(L, name);
-        lua_call(L, 1, 1);
-        lua_remove(L, -2);
-    }
-    lua_remove(L, -2);
-}
-
 /* The first code in a message, such as "game.lua:3: relics[cycle]: ...". */
 static relics_status status_in(const char *message) {
     static const char mark[] = "relics[";

@@ -12,30 +12,7 @@ typedef struct creation {
     relics_registry *registry;
 } creation;
 
-/* In a sandbox the state's globals are the scripts'. The library's modules get the first ones,
- * which are the second upvalue, by being compiled while those are in place. */
-static int library_require(lua_State *L) {
-    lua_settop(L, 1);
-    lua_pushglobaltable(L);
-    lua_pushvalue(L, lua_upvalueindex(2));
-    lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_pushvalue(L, 1);
-    int result = lua_pcall(L, 1, 1, 0);
-    lua_pushvalue(L, 2);
-    lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
-    return result == LUA_OK ? 1 : lua_error(L);
-}
-
-static void separate_library(lua_State *L) {
-    lua_getglobal(L, "require");
-    lua_pushglobaltable(L);
-    lua_pushcclosure(L, library_require, 2);
-    lua_pushvalue(L, -1);
-    lua_setfield(L, LUA_REGISTRYINDEX, RLUA_LIBRARY_REQUIRE);
-    lua_setglobal(L, "require");
-}
-
+/* The state's globals become the scripts'. The library keeps the first ones. */
 static void enter_sandbox(lua_State *L, relics_names addons) {
     rlua_push_builtin(L, "relics.host.sandbox");
     lua_createtable(L, 0, 0);
@@ -72,9 +49,6 @@ static int furnish(lua_State *L) {
     const creation *wanted = lua_touserdata(L, 1);
     const relics_lua_desc *desc = wanted->desc;
     luaL_openlibs(L);
-    if (desc->sandbox) {
-        separate_library(L);
-    }
     if (desc->sandbox && desc->instruction_budget) {
         rlua_meter_libraries(L);
     }
@@ -130,4 +104,9 @@ relics_status relics_lua_create(const relics_lua_desc *desc, lua_State **out) {
     }
     rlua_limits_release(limits);
     return status;
+}
+
+bool relics_lua_sandboxed(lua_State *L) {
+    const rlua_limits *limits = rlua_limits_of(L);
+    return limits && limits->sandbox;
 }

@@ -2,6 +2,7 @@
 #ifndef RLUA_EMBED_H
 #define RLUA_EMBED_H
 
+#include "builtin.h"
 #include "relics_lua/host.h"
 #include "world.h"
 
@@ -17,6 +18,7 @@ typedef struct rlua_limits {
     unsigned script_ticks; /* ticks in progress that a script began, which renew nothing */
     uint64_t ticks;        /* of the host's worlds, at the last renewal */
     uint64_t spent_in;     /* the state's count of entries when the budget ran out */
+    bool sandbox;
     bool spent;
     bool waived; /* neither limit applies to the library's work on scripts */
 } rlua_limits;
@@ -54,14 +56,8 @@ typedef enum rlua_search { RLUA_FIND_TEXT, RLUA_FIND, RLUA_REPLACE, RLUA_ITERATE
 int64_t rlua_search_cost(rlua_search search, const char *subject, size_t length, size_t start,
                          const char *pattern, size_t pattern_length, int64_t most);
 
-/* Pushes a built-in module, with a `require` that no script can have changed. */
-void rlua_push_builtin(lua_State *L, const char *name);
-
 /* Turns the error on top of the stack, of a protected call that ended in `result`, into a status
  * and the registry's message. */
 relics_status rlua_host_failure(lua_State *L, relics_registry *registry, int result);
-
-/* The field of the Lua registry that has that `require`, in a sandbox. */
-#define RLUA_LIBRARY_REQUIRE "relics.require"
 
 #endif

@@ -17,6 +17,7 @@ rlua_limits *rlua_limits_create(const relics_lua_desc *desc) {
         *limits = (rlua_limits){.alloc = alloc,
                                 .context = desc->alloc_context,
                                 .bytes = 1,
+                                .sandbox = desc->sandbox,
                                 .memory_limit = desc->memory_limit,
                                 .budget = budget < INT64_MAX / 2 ? (int64_t)budget : INT64_MAX / 2};
     }

@@ -2,7 +2,7 @@
 
 #include <lauxlib.h>
 
-int rlua_open_builtin(lua_State *L, const char *name) {
+int rlua_enter_module(lua_State *L, const char *name) {
     luaL_requiref(L, "relics", luaopen_relics, 0);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_getfield(L, -1, name);

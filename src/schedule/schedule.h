@@ -26,13 +26,14 @@ typedef struct rl_system_clock {
 typedef struct rl_named_clock {
     relics_string *name;
     rl_system_clock clock;
+    uint64_t seen; /* of its query; zero if that has no `changed` term, or has had no loop */
 } rl_named_clock;
 
 typedef RL_VEC(rl_named_clock) rl_named_clocks;
 
 struct relics_system {
     relics_world *world;
-    relics_system_desc desc; /* without its names */
+    relics_system_desc desc; /* without its names; it retains a query, but only a `changed` one */
     relics_string *name, *phase, *group;
     rl_names after, before;
     rl_system_clock clock;

@@ -1,5 +1,5 @@
 /* Registering systems, and pausing their groups. */
-#include "storage/world.h"
+#include "query/query.h"
 
 #include <math.h>
 
@@ -27,6 +27,7 @@ void rl_system_free(relics_system *system) {
     if (system->desc.release) {
         system->desc.release(system->desc.context);
     }
+    relics_query_release(system->desc.query);
     free_names(world, &system->after);
     free_names(world, &system->before);
     relics_string_release(world->registry, system->name);
@@ -38,6 +39,14 @@ void rl_system_free(relics_system *system) {
 static relics_status equip(relics_system *system, const relics_system_desc *desc) {
     relics_world *world = system->world;
     uint32_t phase;
+    if (desc->query && desc->query->world != world) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           "the query is of another world");
+    }
+    if (desc->query && desc->query->plan->has_changed) {
+        relics_query_retain(desc->query);
+        system->desc.query = desc->query;
+    }
     RL_TRY(rl_phase_named(world, desc->phase ? desc->phase : "update", &phase));
     system->phase = world->schedule.phases.items[phase].name;
     relics_string_retain(system->phase);
@@ -105,6 +114,9 @@ void rl_system_claim_clock(relics_system *system) {
     for (uint32_t i = clocks->count; i--;) {
         if (clocks->items[i].name == system->name) {
             system->clock = clocks->items[i].clock;
+            if (system->desc.query) {
+                system->desc.query->seen = clocks->items[i].seen;
+            }
             relics_string_release(system->world->registry, system->name);
             clocks->items[i] = clocks->items[--clocks->count];
         }

@@ -79,7 +79,7 @@ static void save_clocks(rl_save *save) {
     for (uint32_t i = 0; i < schedule->registered.count; i++) {
         const relics_system *system = schedule->registered.items[i];
         if (system->clock.ticks || system->clock.elapsed != 0 || system->clock.accrued != 0) {
-            RL_APPEND(clocks, (rl_named_clock){system->name, system->clock});
+            RL_APPEND(clocks, (rl_named_clock){system->name, system->clock, 0});
         }
     }
     for (uint32_t i = 0; i < schedule->unclaimed.count; i++) {

@@ -34,6 +34,9 @@ RELICS_API relics_status relics_lua_create(const relics_lua_desc *desc, lua_Stat
 /* Renews the instruction budget of such a state, for a host that calls into it between ticks. */
 RELICS_API void relics_lua_renew_budget(lua_State *L);
 
+/* Whether the state is a sandbox, for a function of the host's that touches files or sockets. */
+RELICS_API bool relics_lua_sandboxed(lua_State *L);
+
 /* The calls below work in any state, and open the library in it if need be. */
 
 typedef struct relics_lua_files {

@@ -27,6 +27,7 @@ typedef struct relics_system_desc {
     uint32_t every;  /* run on every n-th tick, with the time since the last run */
     double interval; /* or every so many seconds */
     bool disabled;
+    relics_query *query; /* the one it loops over: saves keep what its `changed` terms have seen */
     relics_status (*when)(void *context, relics_world *world, bool *runs);
     relics_status (*run)(void *context, relics_world *world, double dt);
     void *context;

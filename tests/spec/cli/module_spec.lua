@@ -25,8 +25,8 @@ describe("the module", function()
     assert.not_matches("liblua", libraries)
   end)
 
-  for name in pairs(package.preload) do
-    if name:find "^relics%.addons%.[^.]+$" then
+  for name, public in pairs(require("relics.native").builtins) do
+    if public then
       it(
         "gives " .. name .. " before relics is required",
         function()

@@ -1,0 +1,134 @@
+/* Loads the built-in modules. They have globals and a `require` of their own: no script finds the
+ * private ones, and none breaks the library by assigning to `type` or `pairs`. */
+#include "builtin.h"
+#include "state.h"
+
+/* Also the way in for the tests, through the debug library. */
+#define REQUIRE_KEY "relics.require"
+
+enum { LOADED = 1, GLOBALS, OUTER_REQUIRE }; /* the upvalues of library_require() */
+
+static const rlua_builtin *find_module(const char *name) {
+    const rlua_builtin *module = rlua_builtins;
+    while (module->name && strcmp(module->name, name) != 0) {
+        module++;
+    }
+    return module->name ? module : NULL;
+}
+
+static void push_loader(lua_State *L, const rlua_builtin *module) {
+    if (module->open) {
+        lua_pushcfunction(L, module->open);
+        return;
+    }
+    const char *chunk = lua_pushfstring(L, "=[relics] %s", module->name);
+    if (luaL_loadbufferx(L, module->source, module->size, chunk, "t") != LUA_OK) {
+        lua_error(L);
+    }
+    lua_pushvalue(L, lua_upvalueindex(GLOBALS));
+    lua_setupvalue(L, -2, 1);
+}
+
+/* Other libraries, such as lua-cjson, come from the `require` that the state had at first. */
+static int library_require(lua_State *L) {
+    static const char prefix[] = "relics.";
+    const char *name = luaL_checkstring(L, 1);
+    if (lua_getfield(L, lua_upvalueindex(LOADED), name) != LUA_TNIL) {
+        return 1;
+    }
+    const rlua_builtin *module = find_module(name);
+    if (module) {
+        push_loader(L, module);
+    } else if (strncmp(name, prefix, strlen(prefix)) != 0 &&
+               lua_isfunction(L, lua_upvalueindex(OUTER_REQUIRE))) {
+        lua_pushvalue(L, lua_upvalueindex(OUTER_REQUIRE));
+    } else {
+        rlua_error(L, RELICS_ERR_UNKNOWN_NAME, "module '%s' is not available", name);
+    }
+    lua_pushvalue(L, 1);
+    lua_call(L, 1, 1);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, lua_upvalueindex(LOADED), name);
+    return 1;
+}
+
+void rlua_push_builtin(lua_State *L, const char *name) {
+    lua_getfield(L, LUA_REGISTRYINDEX, REQUIRE_KEY);
+    lua_pushstring(L, name);
+    lua_call(L, 1, 1);
+}
+
+/* Pushes a copy of the state's C functions and libraries. Those that a host opens later are found
+ * in the state's own globals. */
+static void push_library_globals(lua_State *L) {
+    int copy = lua_gettop(L) + 1, globals = copy + 1, libraries = copy + 2, key = copy + 3;
+    lua_newtable(L);
+    lua_pushglobaltable(L);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    for (lua_pushnil(L); lua_next(L, globals); lua_settop(L, key)) {
+        lua_pushvalue(L, key);
+        lua_rawget(L, libraries);
+        if (lua_iscfunction(L, -2) || lua_rawequal(L, -1, -2)) {
+            lua_copy(L, key, -1);
+            lua_insert(L, -2);
+            lua_rawset(L, copy);
+        }
+    }
+    lua_createtable(L, 0, 1);
+    lua_pushvalue(L, globals);
+    lua_setfield(L, -2, "__index");
+    lua_setmetatable(L, copy);
+    lua_settop(L, copy);
+}
+
+static void make_require(lua_State *L, int relics, int native) {
+    lua_newtable(L);
+    lua_pushvalue(L, relics);
+    lua_setfield(L, -2, "relics");
+    lua_pushvalue(L, native);
+    lua_setfield(L, -2, "relics.native");
+    push_library_globals(L);
+    lua_pushglobaltable(L);
+    lua_pushliteral(L, "require");
+    lua_rawget(L, -2);
+    lua_remove(L, -2);
+    lua_pushvalue(L, -2);
+    lua_insert(L, -4);
+    lua_pushcclosure(L, library_require, OUTER_REQUIRE);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LUA_REGISTRYINDEX, REQUIRE_KEY);
+    lua_setfield(L, -2, "require");
+    lua_pop(L, 1);
+}
+
+/* What package.preload has for a public module. Its upvalue is the module's name. */
+static int load_public(lua_State *L) {
+    rlua_push_builtin(L, lua_tostring(L, lua_upvalueindex(1)));
+    return 1;
+}
+
+/* Fills package.preload, and pushes a table that says of each module whether it is public. */
+static void list_modules(lua_State *L) {
+    lua_newtable(L);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    lua_pushcfunction(L, luaopen_relics);
+    lua_setfield(L, -2, "relics");
+    for (const rlua_builtin *module = rlua_builtins; module->name; module++) {
+        lua_pushboolean(L, module->is_public);
+        lua_setfield(L, -3, module->name);
+        lua_pushstring(L, module->name);
+        lua_pushcclosure(L, load_public, 1);
+        lua_setfield(L, -2, module->name);
+    }
+    lua_pop(L, 1);
+}
+
+void rlua_open_builtins(lua_State *L) {
+    int native = lua_gettop(L);
+    make_require(L, native - 1, native);
+    list_modules(L);
+    lua_setfield(L, native, "builtins");
+    rlua_push_builtin(L, "relics.extend");
+    lua_insert(L, -3);
+    lua_call(L, 2, 0);
+}
