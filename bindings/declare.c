@@ -143,10 +143,11 @@ static int declare_relationship(lua_State *L) {
     return declare(L, RELICS_RELATIONSHIP);
 }
 
-/* relics.event(name, [fields]) -> type */
+/* relics.event(name, [fields], [options]) -> type */
 static int declare_event(lua_State *L) {
-    lua_settop(L, RLUA_DRAFT_FIELDS);
-    lua_pushnil(L);
+    static const char *const keys[] = {"args", NULL};
+    lua_settop(L, RLUA_DRAFT_OPTIONS);
+    relics_lua_check_options(L, RLUA_DRAFT_OPTIONS, "an event", keys);
     return declare(L, RELICS_EVENT);
 }
 

@@ -54,9 +54,9 @@ static int entity_children(lua_State *L) {
 
 /* world:relationshipSources(R, target) -> entities */
 static int world_sources(lua_State *L) {
-    const rlua_world *world = rlua_check_world(L, 1);
+    rlua_world *world = rlua_check_world(L, 1);
     const relics_type *type = check_relationship(L, 2);
-    return return_sources(L, rlua_check_entity_of(L, 3, world), type);
+    return return_sources(L, rlua_check_entity_or_id(L, 3, world), type);
 }
 
 static int return_edges(lua_State *L, relics_direction direction) {
@@ -108,7 +108,7 @@ static int entity_count_incoming(lua_State *L) {
 /* world:forEachRelationship(source, R, fn). It skips the edges that `fn` removes on the way. */
 static int world_for_each(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
-    const rlua_entity *source = rlua_check_entity_of(L, 2, world);
+    const rlua_entity *source = rlua_check_entity_or_id(L, 2, world);
     const relics_type *type = check_relationship(L, 3);
     rlua_check_function(L, 4);
     size_t count;

@@ -62,7 +62,12 @@ static bool find(lua_State *L, const rlua_entity *entity, rl_place *place) {
     const relics_type *type = rlua_check_storable(L, 2)->core;
     const relics_world *core = rlua_core(L, entity->world);
     relics_entity target = 0;
-    if (type->role == RELICS_RELATIONSHIP && !lua_isnoneornil(L, 3)) {
+    if (!lua_isnoneornil(L, 3)) {
+        if (type->role != RELICS_RELATIONSHIP) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                       "%s is a component, so nothing may follow it; got %s", type->name->text,
+                       rlua_describe(L, 3));
+        }
         target = rlua_check_entity_of(L, 3, entity->world)->key;
         if (!target) {
             return false;
@@ -78,7 +83,7 @@ static int entity_has(lua_State *L) {
     const rl_store *store = &rlua_core(L, entity->world)->store;
     const rl_slot *slot = rl_slot_find(store, entity->key);
     rl_place place;
-    if (RL_LIKELY(slot && rl_table_tells(slot, type))) {
+    if (RL_LIKELY(slot && rl_table_tells(slot, type) && lua_gettop(L) == 2)) {
         lua_pushboolean(L, rl_part_find(rl_table_of(store, slot), type, 0) != NULL);
     } else {
         lua_pushboolean(L, find(L, entity, &place));
@@ -125,12 +130,14 @@ static int entity_read(lua_State *L) {
     }
     locate(L, entity, type, &place);
     for (int key = 3; key <= top; key++) {
-        const rlua_field *field = rlua_check_field(L, type->shape, key);
-        if (rlua_is_plain(field)) {
+        const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, key));
+        if (field && rlua_is_plain(field)) {
             rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane));
             continue;
         }
-        rlua_push_whole(L, entity->world, &place, field);
+        if (field || !rlua_push_edge_end(L, entity->world, type, &place, key)) {
+            rlua_push_whole(L, entity->world, &place, rlua_check_field(L, type->shape, key));
+        }
         if (key < top) {
             locate(L, entity, type, &place); /* that may have allocated */
         }
@@ -164,6 +171,7 @@ static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity
     rlua_core(L, world);
     uint32_t loans = rlua_loans_begin(world);
     for (int i = 0; i < count; i++) {
+        rlua_edge_end(L, type, 3 + 2 * i, true);
         fields[i] = rlua_check_field(L, type->shape, 3 + 2 * i);
         rlua_check_whole(L, 4 + 2 * i, world, type->core->name->text, fields[i],
                          data + fields[i]->offset);
@@ -265,14 +273,18 @@ static int world_entity(lua_State *L) {
     return 1;
 }
 
-/* Turns the arguments (world, entity or id, ...) into (entity, ...). */
+/* Turns the arguments (world, entity or id, ...) into (entity, ...), and ids of targets into
+ * entities. */
 static lua_State *from_world(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
-    if (lua_type(L, 2) == LUA_TNUMBER) {
-        rlua_push_handle(L, world, (relics_entity)rlua_check_integer(L, 2));
-        lua_replace(L, 2);
+    rlua_check_entity_or_id(L, 2, world);
+    for (int index = 4; index <= lua_gettop(L); index++) {
+        const rlua_type *before = rlua_test(L, index - 1, RLUA_TYPE);
+        if (before && before->core->role == RELICS_RELATIONSHIP &&
+            lua_type(L, index) == LUA_TNUMBER) {
+            rlua_check_entity_or_id(L, index, world);
+        }
     }
-    rlua_check_entity_of(L, 2, world);
     lua_remove(L, 1);
     return L;
 }

@@ -122,6 +122,14 @@ rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *wor
     return entity;
 }
 
+rlua_entity *rlua_check_entity_or_id(lua_State *L, int index, rlua_world *world) {
+    if (lua_type(L, index) == LUA_TNUMBER) {
+        rlua_push_handle(L, world, (relics_entity)rlua_check_integer(L, index));
+        lua_replace(L, index);
+    }
+    return rlua_check_entity_of(L, index, world);
+}
+
 void rlua_check_target(lua_State *L, const rlua_entity *target, const rlua_world *world) {
     if (target->world != world) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target, entity %I, belongs to another world",

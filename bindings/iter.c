@@ -162,12 +162,12 @@ static void start(lua_State *L, rlua_loop *loop) {
     }
 }
 
-static int close_loop(lua_State *L, rlua_loop *loop) {
+/* The error of a body that has `failed` outranks the commit's. */
+static int close_loop(lua_State *L, rlua_loop *loop, bool failed) {
     bool pinned = loop->pinned;
     end(loop);
-    if (pinned) {
-        rlua_finish(L, loop->world, LUA_OK);
-    }
+    relics_status status = pinned ? rlua_settle(L, loop->world) : RELICS_OK;
+    rlua_ok(L, failed ? RELICS_OK : status);
     return 0;
 }
 
@@ -208,7 +208,7 @@ static int step(lua_State *L) {
         wake(L, loop);
     }
     if (!advance(L, loop)) {
-        close_loop(L, loop);
+        close_loop(L, loop, false);
         lua_pushnil(L);
         return 1;
     }
@@ -254,7 +254,7 @@ static int query_iter(lua_State *L) {
 }
 
 static int loop_close(lua_State *L) {
-    return close_loop(L, rlua_check(L, 1, RLUA_LOOP));
+    return close_loop(L, rlua_check(L, 1, RLUA_LOOP), !lua_isnoneornil(L, 2));
 }
 
 /* What the loop of an abandoned coroutine staged is committed by the next call into the world. */

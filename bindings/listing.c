@@ -3,7 +3,7 @@
 
 static const rlua_shape *check_shape(lua_State *L) {
     const rlua_value *value = rlua_test(L, 1, RLUA_VALUE);
-    const rlua_type *type = value ? value->shape->type : rlua_view_type(L, 1);
+    const rlua_type *type = rlua_type_at(L, 1);
     if (!type) {
         rlua_wrong_argument(L, 1, "a value or a view");
     }

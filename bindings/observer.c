@@ -216,6 +216,10 @@ static int world_emit(lua_State *L) {
     if (!type || type->core->role != RELICS_EVENT) {
         rlua_wrong_argument(L, 2, "an event");
     }
+    if (!lua_isnoneornil(L, 3)) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "emit takes one event, but got %s after it",
+                   rlua_describe(L, 3));
+    }
     bool attaches = value && names_entities(value->shape) &&
                     rl_observed(&world->core->observers, type->core, RELICS_ON_EVENT);
     if (attaches) {

@@ -100,7 +100,7 @@ relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, b
     return status;
 }
 
-void rlua_finish(lua_State *L, rlua_world *world, int result) {
+relics_status rlua_settle(lua_State *L, rlua_world *world) {
     relics_world *core = world->core;
     relics_status status = RELICS_OK;
     if (rlua_is_open(world) && core->binding.loose_loops) {
@@ -109,6 +109,11 @@ void rlua_finish(lua_State *L, rlua_world *world, int result) {
     if (rlua_is_open(world)) {
         RLUA_CALL(status, world->state, L, rl_settle_after(core, status));
     }
+    return status;
+}
+
+void rlua_finish(lua_State *L, rlua_world *world, int result) {
+    relics_status status = rlua_settle(L, world);
     if (result != LUA_OK) {
         lua_error(L);
     }

@@ -217,6 +217,10 @@ static int query_without_index(lua_State *L) {
 static int query_parents_first(lua_State *L) {
     builder build;
     refine(L, &build);
+    if (build.desc.parents_first) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query already has the parents of %s first",
+                   build.desc.parents_first->name->text);
+    }
     build.desc.parents_first = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core;
     return finish(L, &build, 0);
 }
@@ -225,6 +229,10 @@ static int query_parents_first(lua_State *L) {
 static int query_sorted_by(lua_State *L) {
     builder build;
     refine(L, &build);
+    if (build.desc.sort_type) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query is already sorted by %s.%s",
+                   build.desc.sort_type->name->text, build.desc.sort_field);
+    }
     build.desc.sort_type = rlua_check_storable(L, 2)->core;
     build.desc.sort_field = rlua_check_name(L, 3);
     const char *order = lua_isnoneornil(L, 4) ? "asc" : rlua_check_name(L, 4);

@@ -89,8 +89,8 @@ static int world_quit(lua_State *L) {
     return 0;
 }
 
-/* native.quitCode(world) -> integer or nil */
-static int native_quit_code(lua_State *L) {
+/* world:quitting() -> code or nil */
+static int world_quitting(lua_State *L) {
     const relics_world *core = ((const rlua_world *)rlua_check(L, 1, RLUA_WORLD))->core;
     int code;
     if (core && relics_world_quitting(core, &code)) {
@@ -202,14 +202,21 @@ void rlua_ticks_withdraw(relics_world *core) {
 
 void rlua_open_ticks(lua_State *L, rlua_state *state) {
     static const luaL_Reg of_worlds[] = {
-        {"tick", world_tick},          {"runPhase", world_run_phase},
-        {"addPhase", world_add_phase}, {"epoch", world_epoch},
-        {"alpha", world_alpha},        {"pause", world_pause},
-        {"resume", world_resume},      {"paused", world_paused},
-        {"quit", world_quit},          {"afterTick", world_after_tick},
-        {"onError", world_on_error},   {NULL, NULL},
+        {"tick", world_tick},
+        {"runPhase", world_run_phase},
+        {"addPhase", world_add_phase},
+        {"epoch", world_epoch},
+        {"alpha", world_alpha},
+        {"pause", world_pause},
+        {"resume", world_resume},
+        {"paused", world_paused},
+        {"quit", world_quit},
+        {"afterTick", world_after_tick},
+        {"onError", world_on_error},
+        {"quitting", world_quitting},
+        {NULL, NULL},
     };
-    static const luaL_Reg native[] = {{"quitCode", native_quit_code}, {NULL, NULL}};
+    static const luaL_Reg native[] = {{"quitCode", world_quitting}, {NULL, NULL}};
     rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
     rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
 }

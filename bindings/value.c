@@ -149,6 +149,11 @@ static const rlua_field *forerunner(const rlua_shape *old, const rlua_field *fie
     return same || !was ? same : rlua_field_named(old, was);
 }
 
+const rlua_type *rlua_type_at(lua_State *L, int index) {
+    const rlua_value *value = rlua_test(L, index, RLUA_VALUE);
+    return value ? value->shape->type : rlua_view_type(L, index);
+}
+
 rlua_value *rlua_copy_value(lua_State *L, int index) {
     index = lua_absindex(L, index);
     luaL_checkstack(L, 8, NULL);
@@ -207,26 +212,57 @@ static void fill_from_arguments(lua_State *L, int first, int at, rlua_value *val
     }
 }
 
+/* Whether the one table at `index` names fields, rather than being the first of the `args`. */
+static bool names_fields(lua_State *L, int index, const rlua_shape *shape) {
+    const rlua_field *first = shape->arg_count ? &shape->fields[shape->args[0]] : NULL;
+    return !first || !(first->count || first->kind == RELICS_ANY) || !lua_rawlen(L, index);
+}
+
+static void aim(lua_State *L, int at, rlua_value *value, rlua_entity *target) {
+    value->target = target;
+    lua_pushvalue(L, 2);
+    lua_setiuservalue(L, at, RLUA_VALUE_TARGET);
+}
+
 int rlua_construct(lua_State *L) {
     const rlua_type *type = rlua_check_type(L, 1);
     bool is_edge = type->core->role == RELICS_RELATIONSHIP;
     rlua_entity *target = is_edge ? rlua_test(L, 2, RLUA_ENTITY) : NULL;
+    int first = target ? 3 : 2;
+    int at = lua_gettop(L) + 1;
+    int only = at == first + 1 ? lua_type(L, first) : LUA_TNONE;
+    if (only == LUA_TUSERDATA && rlua_type_at(L, first) == type) {
+        rlua_value *copy = rlua_copy_value(L, first);
+        if (target) {
+            aim(L, at, copy, target);
+            lua_pushnil(L);
+            lua_setiuservalue(L, at, RLUA_VALUE_SOURCE);
+        }
+        return 1;
+    }
     if (is_edge && !target) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target of %s must be an entity, got %s",
                    type->core->name->text, rlua_describe(L, 2));
     }
-    int first = 2 + is_edge;
-    int at = lua_gettop(L) + 1;
     rlua_value *value = rlua_new_value(L, type);
-    if (is_edge) {
-        value->target = target;
-        lua_pushvalue(L, 2);
-        lua_setiuservalue(L, at, RLUA_VALUE_TARGET);
+    if (target) {
+        aim(L, at, value, target);
     }
-    if (at == first + 1 && lua_istable(L, first)) {
+    if (only == LUA_TTABLE && names_fields(L, first, value->shape)) {
         fill_from_table(L, first, at, value);
     } else {
         fill_from_arguments(L, first, at, value);
+    }
+    return 1;
+}
+
+/* relics.typeOf(value or view) -> type, or nil for anything else */
+static int type_of(lua_State *L) {
+    const rlua_type *type = rlua_type_at(L, 1);
+    if (type) {
+        lua_rawgeti(L, LUA_REGISTRYINDEX, type->reference);
+    } else {
+        lua_pushnil(L);
     }
     return 1;
 }
@@ -257,5 +293,7 @@ void rlua_open_values(lua_State *L, rlua_state *state) {
                                            {"__pairs", rlua_pairs},
                                            {"__tostring", rlua_fields_tostring},
                                            {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"typeOf", type_of}, {NULL, NULL}};
     rlua_define_class(L, state, RLUA_VALUE, metamethods, NULL);
+    rlua_add_functions(L, state, RLUA_STATE_MODULE, functions);
 }

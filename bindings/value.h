@@ -223,6 +223,9 @@ void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics
 void rlua_value_get(lua_State *L, int index, const rlua_field *field);
 void rlua_value_put(lua_State *L, int index, const rlua_field *field);
 
+/* The type of the value, view or cursor at `index`; NULL for anything else. */
+const rlua_type *rlua_type_at(lua_State *L, int index);
+
 /* Pushes a copy of the value or view at `index`, in its type's current shape. */
 rlua_value *rlua_copy_value(lua_State *L, int index);
 

@@ -123,6 +123,15 @@ int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
     return is_source ? RELICS_OUT : RELICS_IN;
 }
 
+bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
+                        const rl_place *place, int index) {
+    int end = rlua_edge_end(L, type, index, false);
+    if (end >= 0) {
+        rlua_push_entity(L, world, end == RELICS_OUT ? place->entity : place->target);
+    }
+    return end >= 0;
+}
+
 static relics_status store_and_settle(rlua_world *world, const rl_place *place,
                                       const rlua_field *field, uint32_t first, uint32_t count,
                                       const void *from) {
@@ -180,9 +189,7 @@ int rlua_view_index(lua_State *L, const rlua_type *type) {
     rl_place place;
     rlua_world *world = rlua_view_place(L, 1, &place);
     const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
-    int end = field ? -1 : rlua_edge_end(L, type, 2, false);
-    if (end >= 0) {
-        rlua_push_entity(L, world, end == RELICS_OUT ? place.entity : place.target);
+    if (!field && rlua_push_edge_end(L, world, type, &place, 2)) {
         return 1;
     }
     field = field ? field : rlua_field_by_text(L, type->shape, 2);

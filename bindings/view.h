@@ -77,6 +77,10 @@ void rlua_array_push(lua_State *L, int index, uint32_t element);
  * or -1. With `store`, naming one raises instead. */
 int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store);
 
+/* Pushes the end of the edge in `place` that the key at `index` names; false if it names none. */
+bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
+                        const rl_place *place, int index);
+
 /* Pushes a proxy for an array field of the view, cursor or value at `index`. */
 void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlua_field *field);
 

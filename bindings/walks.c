@@ -148,10 +148,13 @@ static int world_traverse(lua_State *L) {
     static const char *const keys[] = {"direction", "order", "maxDepth", "filter", NULL};
     static const char *const orders[] = {"breadth", "depth", NULL};
     rlua_world *world = rlua_check_world(L, 1);
-    const rlua_entity *start = rlua_check_entity_of(L, 2, world);
+    const rlua_entity *start = rlua_check_entity_or_id(L, 2, world);
     walk_call *call = push_call(L, world, 3, "traverse", keys);
     call->desc.depth_first = rlua_choice_option(L, 4, "order", orders) == 1;
-    lua_Integer depth = rlua_integer_option(L, 4, "maxDepth", 0, LUA_MAXINTEGER, UINT32_MAX);
+    bool endless = rlua_option(L, 4, "maxDepth", LUA_TNUMBER) && lua_tonumber(L, -1) == INFINITY;
+    lua_pop(L, 1);
+    lua_Integer depth =
+        endless ? UINT32_MAX : rlua_integer_option(L, 4, "maxDepth", 0, LUA_MAXINTEGER, UINT32_MAX);
     call->desc.max_depth = depth < UINT32_MAX ? (uint32_t)depth : 0;
     if (depth) {
         run(L, call, start, NULL);
@@ -175,8 +178,8 @@ static int world_traverse(lua_State *L) {
 static int world_path(lua_State *L) {
     static const char *const keys[] = {"weight", "direction", "filter", NULL};
     rlua_world *world = rlua_check_world(L, 1);
-    const rlua_entity *from = rlua_check_entity_of(L, 2, world);
-    const rlua_entity *to = rlua_check_entity_of(L, 3, world);
+    const rlua_entity *from = rlua_check_entity_or_id(L, 2, world);
+    const rlua_entity *to = rlua_check_entity_or_id(L, 3, world);
     walk_call *call = push_call(L, world, 4, "path", keys);
     run(L, call, from, to);
     bool whole = call->route.count != 0;

@@ -96,6 +96,9 @@ void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *en
 /* The entity at `index`, which must be of `world`. */
 rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world);
 
+/* The same, but an id there is first replaced with its entity, which may be dead. */
+rlua_entity *rlua_check_entity_or_id(lua_State *L, int index, rlua_world *world);
+
 /* Push a block with an entity's types, in the order of their names, or its neighbours. */
 const relics_type **rlua_push_types_of(lua_State *L, const rlua_entity *entity, size_t *count);
 const relics_entity *rlua_push_neighbours(lua_State *L, const rlua_entity *entity,
@@ -170,7 +173,10 @@ void rlua_loans_end(rlua_world *world, uint32_t count);
 /* Runs `body` as rlua_protect() does, in a pinned scope, then commits and raises any error. */
 void rlua_pinned(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count);
 
-/* Commits after a protected call that ended in `result`, and raises its error or the commit's. */
+/* Commits at the end of a scope, unless another is open or the world has been closed. */
+relics_status rlua_settle(lua_State *L, rlua_world *world);
+
+/* The same after a protected call that ended in `result`. It raises its error or the commit's. */
 void rlua_finish(lua_State *L, rlua_world *world, int result);
 
 #endif

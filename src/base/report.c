@@ -73,6 +73,9 @@ static size_t distance(const char *a, const char *b) {
 
 void rl_nearest_offer(rl_nearest *nearest, const char *name) {
     size_t apart = distance(nearest->wrong, name);
+    if (!strcmp(name, nearest->wrong)) {
+        return; /* it is valid, but not where it was used */
+    }
     /* A tie goes by spelling, because names can come in an order that differs between runs. */
     if (!nearest->best || apart < nearest->distance ||
         (apart == nearest->distance && strcmp(name, nearest->best) < 0)) {

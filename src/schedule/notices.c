@@ -185,6 +185,15 @@ static const rl_audience *audience_of(const rl_observers *all, const rl_notice *
     return notice->kind == RELICS_ON_RESTORE ? &all->of_restores : &all->of_entities;
 }
 
+static bool is_moot(const relics_world *world, const rl_notice *notice) {
+    if (!notice->doubtful) {
+        return false;
+    }
+    const rl_slot *slot = rl_slot_find(&world->store, notice->entity);
+    return (slot->state & RL_SLOT_DYING) ||
+           !rl_part_find(rl_table_of(&world->store, slot), notice->type, 0);
+}
+
 void rl_notices_deliver(relics_world *world, rl_failure *failure) {
     rl_observers *all = &world->observers;
     rl_notice_queue spare = all->delivering;
@@ -197,7 +206,7 @@ void rl_notices_deliver(relics_world *world, rl_failure *failure) {
     for (uint32_t i = 0; i < all->delivering.notices.count; i++) {
         const rl_notice *notice = &all->delivering.notices.items[i];
         const rl_audience *audience = notice->observer ? NULL : audience_of(all, notice);
-        uint32_t count = audience ? audience->list.count : 0;
+        uint32_t count = audience && !is_moot(world, notice) ? audience->list.count : 0;
         all->current = notice;
         if (notice->observer) {
             tell(notice->observer, notice, failure);

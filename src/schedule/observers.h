@@ -38,6 +38,7 @@ typedef struct rl_notice {
     int field;
     relics_any attachment; /* what the bindings keep with an event */
     bool despawning;
+    bool doubtful; /* a change made after a staged removal, which counts if that is taken back */
 } rl_notice;
 
 typedef struct rl_notice_queue {

@@ -111,11 +111,11 @@ static void record_field(relics_world *world, const rl_place *place, const rl_fi
     queue->bytes.count += rl_field_words(field);
 }
 
-/* Observers hear nothing of a component that is on its way out. */
+/* Observers hear nothing of the doomed. */
 static bool is_audible(const relics_world *world, const rl_place *place) {
     const rl_slot *slot = &world->store.slots.items[rl_index(place->entity)];
     return rl_observed(&world->observers, place->type, RELICS_ON_CHANGE) &&
-           !(slot->state & RL_SLOT_DOOMED) && !rl_change_find(&world->stage, slot, place->type);
+           !(slot->state & RL_SLOT_DOOMED);
 }
 
 static void assign_lanes(relics_world *world, const rl_place *place, const rl_field *field,
@@ -156,7 +156,8 @@ void rl_write_lanes(relics_world *world, const rl_place *place, const rl_field *
                                           .type = type,
                                           .entity = place->entity,
                                           .field = (int)(field - type->schema.fields),
-                                          .values = world->observers.queue.bytes.count});
+                                          .values = world->observers.queue.bytes.count,
+                                          .doubtful = !relics_has(world, place->entity, type)});
         record_field(world, place, field);
     }
     assign_lanes(world, place, field, first, count, from);

@@ -32,7 +32,7 @@ static relics_status check_draft(const relics_type *type, const relics_type *dra
 static relics_status settle_worlds(relics_registry *registry) {
     for (relics_world *world = registry->worlds; world;) {
         bool had_work = world->stage.waiting || world->binding.loose_loops;
-        RL_TRY(rl_world_idle(world, "changing a type"));
+        RL_TRY(rl_world_idle(world, "change a type"));
         world = had_work ? registry->worlds : world->next;
     }
     return RELICS_OK;

@@ -74,8 +74,17 @@ end
 local function write(record, name, value)
   local old = record.fields[name]
   record.fields[name] = value
-  if record.type.monitored and old ~= value and not record.staged and store.visible(record) then
-    record.owner.home:post { subject = record.type, kind = "onChange", record.owner, name, old, value }
+  if record.type.monitored and old ~= value and not record.staged and not record.owner.doomed then
+    local doubtful = record.dropped and record -- It counts if the removal is taken back.
+    record.owner.home:post {
+      subject = record.type,
+      kind = "onChange",
+      doubtful = doubtful,
+      record.owner,
+      name,
+      old,
+      value,
+    }
   end
 end
 

@@ -209,6 +209,8 @@ end
 
 local function hears(world, observer, notice)
   if not observer.handlers[notice.kind] then return false end
+  local record = notice.doubtful
+  if record and store.find(record.owner.records, record.type, store.committed) ~= record then return false end
   if notice.observer then return notice.observer == observer end
   local ofEntities = notice.kind == "onSpawn" or notice.kind == "onDespawn"
   return observer.subject == notice.subject or (ofEntities and observer.subject == world)
