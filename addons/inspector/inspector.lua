@@ -1,6 +1,7 @@
 --- A page that shows and edits a running world. docs/inspector.md is the manual.
 local commands = require "relics.addons.inspector.commands" --[[@as table<string, function>]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
+local handles = require "relics.addons.net.handles" --[[@as relics.net.Handles]]
 local http = require "relics.addons.net.http" --[[@as relics.net.Http]]
 local json = require "relics.json"
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
@@ -143,29 +144,33 @@ function State:freeze()
   end
 end
 
----@type table<relics.inspector.Server, relics.inspector.State>
-local inner = setmetatable({}, { __mode = "k" })
+function State:close()
+  self.server:close()
+  self.paused = false
+  if endpoint.isOpen(self.world) then self:freeze() end
+end
 
 ---@class relics.inspector.Server
-local Server = endpoint.class(function(self) return "inspector on port " .. self:port() end)
+local Server = {}
+local states = handles.class(Server, "inspector server", function(self) return "on port " .. self:port() end)
 
 --- Answers the page. It is called after each tick, so only a loop that stops ticking needs it.
-function Server:poll() inner[self].server:poll() end
+function Server:poll() states[self].server:poll() end
 
 ---@return integer
-function Server:port() return inner[self].server.listener.port end
+function Server:port() return states[self].server.listener.port end
 
 --- The address of the page, with its secret token.
 ---@return string
 function Server:url()
-  local state = inner[self]
+  local state = states[self]
   return ("http://%s/?token=%s"):format(state.server.listener:authority(), state.token)
 end
 
 --- Whether the host is to skip its next tick. While the page has paused the game, it is false once for each step.
 ---@return boolean
 function Server:holding()
-  local state = inner[self]
+  local state = states[self]
   state.obeyed = true
   state:freeze()
   if not state.paused or state.steps == 0 then return state.paused end
@@ -174,12 +179,7 @@ function Server:holding()
 end
 
 --- Frees the port, and lets a paused game go on.
-function Server:close()
-  local state = inner[self]
-  state.server:close()
-  state.paused = false
-  if endpoint.isOpen(state.world) then state:freeze() end
-end
+function Server:close() states[self]:close() end
 
 --- Serves the inspector's page.
 ---@param world relics.World
@@ -187,7 +187,7 @@ end
 ---@return relics.inspector.Server
 function inspector.serve(world, given)
   support.checkWorld(world)
-  local checked, handle = options.check(given, "inspector.serve", OPTIONS), setmetatable({}, Server)
+  local checked = options.check(given, "inspector.serve", OPTIONS)
   local self = setmetatable({ world = world, host = checked.host, folder = checked.relics, frozen = {} }, State)
   self.token, self.paused, self.steps = endpoint.sockets().token(), false, 0
   self.history = setmetatable({ rings = {}, ticks = 0 }, History)
@@ -203,9 +203,8 @@ function inspector.serve(world, given)
     self:freeze()
   end)
   local function answer(request) return self:answer(request) end
-  self.server = http.serve(world, checked.host, checked.port, answer, function() handle:close() end)
-  inner[handle] = self
-  return handle
+  self.server = http.serve(world, checked.host, checked.port, answer, function() self:close() end)
+  return handles.new(Server, self)
 end
 
 return inspector

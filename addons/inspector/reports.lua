@@ -3,6 +3,7 @@
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local relics = require "relics"
+local sampler = require "relics.addons.net.sampler" --[[@as relics.net.Sampler]]
 local scan = require "relics.addons.inspector.scan" --[[@as relics.inspector.Scan]]
 
 local PAGE, MAX_POINTS, MAX_ARCHETYPES, MAX_EDGES, MAX_NODES, MAX_TEXT, MAX_TITLE = 50, 20000, 100, 20, 40, 10000, 60
@@ -135,7 +136,7 @@ function routes.overview(state)
     edges = stats.edges,
     archetypes = stats.archetypes,
     bytes = stats.bytes,
-    luaBytes = collectgarbage "count" * 1024,
+    luaBytes = sampler.luaBytes() or 0,
     tickSeconds = stats.tickSeconds,
     systems = systems,
     components = components,

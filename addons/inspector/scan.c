@@ -1,9 +1,8 @@
 /* The module relics.addons.inspector.scan: the inspector's passes over a whole world, which would
  * be too slow in Lua and would make a handle for every entity. scan.lua describes them. */
+#include "../net/checks.h"
 #include "../support/number.h"
 
-#include <lauxlib.h>
-#include <relics_lua.h>
 #include <string.h>
 
 enum { MAX_PAGE = 1000, MAX_TYPES = 256, MAX_POINTS = 100000 };
@@ -58,16 +57,10 @@ static bool mentions(relics_world *world, relics_entity entity, const char *word
     return false;
 }
 
-static size_t check_size(lua_State *L, int index, lua_Integer most) {
-    lua_Integer size = luaL_checkinteger(L, index);
-    luaL_argcheck(L, size >= 0 && size <= most, index, "out of range");
-    return (size_t)size;
-}
-
 static int scan_find(lua_State *L) {
-    const char *word = luaL_checkstring(L, 2);
+    const char *word = net_check_text(L, 2, NULL);
     bool roots = lua_toboolean(L, 3);
-    size_t offset = check_size(L, 4, UINT32_MAX), limit = check_size(L, 5, MAX_PAGE);
+    size_t offset = net_check_size(L, 4, UINT32_MAX), limit = net_check_size(L, 5, MAX_PAGE);
     int is_number;
     relics_entity id = (relics_entity)lua_tointegerx(L, 2, &is_number);
     relics_entity *page = lua_newuserdatauv(L, limit * sizeof *page, 0);
@@ -96,7 +89,7 @@ static int scan_find(lua_State *L) {
 static int scan_neighbours(lua_State *L) {
     const relics_type *type = relics_lua_check_type(L, 3);
     relics_direction direction = lua_toboolean(L, 4) ? RELICS_IN : RELICS_OUT;
-    size_t offset = check_size(L, 5, UINT32_MAX), limit = check_size(L, 6, MAX_PAGE);
+    size_t offset = net_check_size(L, 5, UINT32_MAX), limit = net_check_size(L, 6, MAX_PAGE);
     relics_world *world = relics_lua_check_world(L, 1);
     relics_entity entity = relics_lua_check_entity(L, 2, world);
     size_t total = relics_neighbours(world, entity, type, direction, NULL, 0);
@@ -118,7 +111,7 @@ typedef struct axis {
 
 static axis check_axis(lua_State *L, const relics_type *type, int index) {
     axis found = {relics_type_field_index(type, lua_tostring(L, index)),
-                  (uint32_t)check_size(L, index + 1, RELICS_MAX_ELEMENTS), RELICS_F64};
+                  (uint32_t)net_check_size(L, index + 1, RELICS_MAX_ELEMENTS), RELICS_F64};
     const relics_field *field = found.field >= 0 ? relics_type_field(type, found.field) : NULL;
     if (field && field->kind <= RELICS_U32 && found.element < (field->count ? field->count : 1)) {
         found.kind = field->kind;
@@ -131,9 +124,9 @@ static axis check_axis(lua_State *L, const relics_type *type, int index) {
 
 static int scan_points(lua_State *L) {
     relics_term term = {.type = relics_lua_check_type(L, 2)};
-    size_t limit = check_size(L, 7, MAX_POINTS), total = 0, count = 0;
-    luaL_checkstring(L, 3);
-    luaL_checkstring(L, 5);
+    size_t limit = net_check_size(L, 7, MAX_POINTS), total = 0, count = 0;
+    net_check_text(L, 3, NULL);
+    net_check_text(L, 5, NULL);
     double *points = lua_newuserdatauv(L, limit * 3 * sizeof *points, 0);
     axis x = check_axis(L, term.type, 3), y = check_axis(L, term.type, 5);
     relics_query *query;

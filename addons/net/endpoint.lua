@@ -17,15 +17,6 @@ end
 ---@return boolean
 function endpoint.isOpen(world) return (pcall(support.checkWorld, world)) end
 
---- Makes the metatable of a kind of handle, which gets a method `close`.
----@param describe fun(handle: any): string
----@return table
-function endpoint.class(describe)
-  local class = { __tostring = describe, __close = function(handle) handle:close() end }
-  class.__index = class
-  return class
-end
-
 --- Calls `step` after each tick, until it returns true.
 ---@param world relics.World
 ---@param step fun(): boolean?
@@ -37,6 +28,15 @@ function endpoint.everyTick(world, step)
     done = step() or false
   end
   world:afterTick(run)
+end
+
+--- Polls a server or client after each tick, until it is closed.
+---@param object { world: relics.World, poll: fun(self: any), closed: boolean? }
+function endpoint.pollEachTick(object)
+  endpoint.everyTick(object.world, function()
+    object:poll()
+    return object.closed
+  end)
 end
 
 --- Makes a function that passes each problem to `onError`, or else writes each distinct one to the standard error.

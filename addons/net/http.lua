@@ -107,17 +107,14 @@ end
 ---@param host string
 ---@param port integer
 ---@param handler relics.net.Handler
----@param close fun() Closes the server's owner, when its script is unloaded.
+---@param close? fun() Closes the server's owner, if it has one, when its script is unloaded.
 ---@return relics.net.HttpServer
 function http.serve(world, host, port, handler, close)
   local self = setmetatable({ world = world, handler = handler }, Server)
   local address = endpoint.resolve(host)
   local hubOptions = { address = address, port = port, http = true, maxMessage = MAX_BODY, maxPeers = MAX_CONNECTIONS }
-  self.listener = endpoint.listen(world, hubOptions, close)
-  endpoint.everyTick(world, function()
-    self:poll()
-    return self.closed
-  end)
+  self.listener = endpoint.listen(world, hubOptions, close or function() self:close() end)
+  endpoint.pollEachTick(self)
   return self
 end
 

@@ -1,10 +1,10 @@
 /* The module relics.addons.net.sockets: hubs as Lua sees them. sockets.lua describes each call. */
 #define _POSIX_C_SOURCE 200809L
 #include "hub.h"
+#include "checks.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <lauxlib.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdio.h>
@@ -59,12 +59,13 @@ static void unblock_pipe(const pipe_guard *guard) {
 }
 
 static int hub_close(lua_State *L) {
-    net_hub *hub = luaL_checkudata(L, 1, HUB);
+    net_hub *hub = net_check_object(L, 1, HUB);
     if (hub->context) {
         pipe_guard guard = block_pipe(hub);
         lws_context_destroy(hub->context);
         unblock_pipe(&guard);
         hub->context = NULL;
+        hub->host = NULL;
     }
     for (size_t slot = 0; slot < hub->capacity; slot++) {
         if (hub->peers[slot].id) {
@@ -136,7 +137,7 @@ static void start(net_hub *hub, struct lws_context_creation_info *info) {
 }
 
 static int sockets_open(lua_State *L) {
-    luaL_checktype(L, 1, LUA_TTABLE);
+    net_check_table(L, 1);
     const char *address = text_option(L, "address");
     struct lws_context_creation_info info = {0};
     info.port = address ? (int)integer_option(L, "port") : CONTEXT_PORT_NO_LISTEN;
@@ -150,7 +151,7 @@ static int sockets_open(lua_State *L) {
     bool secure = flag_option(L, "secure"), http = flag_option(L, "http");
     size_t max_message = (size_t)integer_option(L, "maxMessage");
     size_t capacity = (size_t)integer_option(L, "maxPeers");
-    luaL_argcheck(L, capacity > 0 && capacity <= UINT16_MAX, 1, "maxPeers is out of range");
+    net_expect(L, capacity > 0 && capacity <= UINT16_MAX, "a maxPeers from 1 to 65535");
 
     size_t size = sizeof(net_hub) + capacity * sizeof(net_peer);
     net_hub *hub = memset(lua_newuserdatauv(L, size, 0), 0, size);
@@ -174,7 +175,7 @@ static int sockets_open(lua_State *L) {
 
 static int sockets_resolve(lua_State *L) {
     struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found;
-    int failure = getaddrinfo(luaL_checkstring(L, 1), NULL, &hints, &found);
+    int failure = getaddrinfo(net_check_text(L, 1, NULL), NULL, &hints, &found);
     if (failure) {
         return refuse(L, gai_strerror(failure));
     }
@@ -200,7 +201,7 @@ static int sockets_token(lua_State *L) {
         fclose(source);
     }
     if (!filled) {
-        return luaL_error(L, "the system gives no random bytes");
+        return relics_lua_error(L, RELICS_ERR_IO, "the system gives no random bytes");
     }
     for (size_t i = 0; i < TOKEN_BYTES; i++) {
         snprintf(text + 2 * i, 3, "%02x", bytes[i]);
@@ -210,7 +211,7 @@ static int sockets_token(lua_State *L) {
 }
 
 static net_hub *check_hub(lua_State *L) {
-    return luaL_checkudata(L, 1, HUB);
+    return net_check_object(L, 1, HUB);
 }
 
 static net_peer *find_peer(net_hub *hub, lua_Integer id) {
@@ -220,35 +221,37 @@ static net_peer *find_peer(net_hub *hub, lua_Integer id) {
 
 /* The peer of the second argument; NULL if it has gone. */
 static net_peer *check_peer(lua_State *L) {
-    return find_peer(check_hub(L), luaL_checkinteger(L, 2));
+    return find_peer(check_hub(L), net_check_integer(L, 2));
 }
 
 static int hub_port(lua_State *L) {
     net_hub *hub = check_hub(L);
-    lua_pushinteger(L, hub->context ? lws_get_vhost_listen_port(hub->host) : 0);
+    lua_pushinteger(L, hub->host ? lws_get_vhost_listen_port(hub->host) : 0);
     return 1;
 }
 
 static int hub_allow(lua_State *L) {
     net_hub *hub = check_hub(L);
-    const char *origin = luaL_checkstring(L, 2);
-    net_append(&hub->heap, &hub->origins, origin, strlen(origin) + 1);
+    const char *origin = net_check_text(L, 2, NULL);
+    if (hub->context) {
+        net_append(&hub->heap, &hub->origins, origin, strlen(origin) + 1);
+    }
     return 0;
 }
 
 static int hub_dial(lua_State *L) {
     net_hub *hub = check_hub(L);
     struct lws_client_connect_info info = {
-        .address = luaL_checkstring(L, 2),
-        .port = (int)luaL_checkinteger(L, 3),
-        .host = luaL_checkstring(L, 4),
-        .path = luaL_checkstring(L, 5),
+        .address = net_check_text(L, 2, NULL),
+        .port = (int)net_check_size(L, 3, UINT16_MAX),
+        .host = net_check_text(L, 4, NULL),
+        .path = net_check_text(L, 5, NULL),
         .context = hub->context,
         .vhost = hub->host,
         .alpn = "http/1.1",
         .ssl_connection = LCCSCF_HTTP_NO_FOLLOW_REDIRECT | (hub->secure ? LCCSCF_USE_SSL : 0),
     };
-    net_peer *peer = hub->context ? net_peer_add(hub, NULL) : NULL;
+    net_peer *peer = hub->host ? net_peer_add(hub, NULL) : NULL;
     if (!peer) {
         return 0;
     }
@@ -268,7 +271,8 @@ static int hub_dial(lua_State *L) {
  * timeout keeps it from sleeping. A quiet call can still make the next one busy. */
 static int hub_service(lua_State *L) {
     net_hub *hub = check_hub(L);
-    double deadline = net_now() + luaL_checknumber(L, 2);
+    net_expect(L, lua_type(L, 2) == LUA_TNUMBER, "seconds");
+    double deadline = net_now() + lua_tonumber(L, 2);
     pipe_guard guard = block_pipe(hub);
     for (int quiet = 0; hub->context && quiet < 2 && hub->inbox.size < INBOX_PAUSE;) {
         hub->active = false;
@@ -312,7 +316,7 @@ static size_t queued(const net_peer *peer) {
 
 static int hub_send(lua_State *L) {
     net_event message = {.kind = lua_toboolean(L, 4) ? NET_BINARY : NET_TEXT};
-    const char *bytes = luaL_checklstring(L, 3, &message.size);
+    const char *bytes = net_check_text(L, 3, &message.size);
     net_hub *hub = check_hub(L);
     net_peer *peer = check_peer(L);
     if (peer && !peer->closing) {
@@ -325,11 +329,6 @@ static int hub_send(lua_State *L) {
         }
     }
     lua_pushinteger(L, (lua_Integer)queued(peer));
-    return 1;
-}
-
-static int hub_queued(lua_State *L) {
-    lua_pushinteger(L, (lua_Integer)queued(check_peer(L)));
     return 1;
 }
 
@@ -349,8 +348,9 @@ static int hub_ping(lua_State *L) {
 }
 
 static int hub_finish(lua_State *L) {
-    int code = (int)luaL_optinteger(L, 3, LWS_CLOSE_STATUS_NORMAL);
-    const char *reason = luaL_optstring(L, 4, "");
+    int code =
+        lua_isnoneornil(L, 3) ? LWS_CLOSE_STATUS_NORMAL : (int)net_check_size(L, 3, UINT16_MAX);
+    const char *reason = lua_isnoneornil(L, 4) ? "" : net_check_text(L, 4, NULL);
     net_peer *peer = check_peer(L);
     if (peer) {
         net_peer_close(peer, code, reason);
@@ -359,7 +359,7 @@ static int hub_finish(lua_State *L) {
 }
 
 static int hub_kill(lua_State *L) {
-    const char *reason = luaL_checkstring(L, 3);
+    const char *reason = net_check_text(L, 3, NULL);
     net_peer *peer = check_peer(L);
     if (peer) {
         net_peer_kill(check_hub(L), peer, reason);
@@ -369,11 +369,10 @@ static int hub_kill(lua_State *L) {
 
 int addon_open_sockets(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"allow", hub_allow},   {"close", hub_close},     {"dial", hub_dial},
-        {"finish", hub_finish}, {"kill", hub_kill},       {"next", hub_next},
-        {"ping", hub_ping},     {"port", hub_port},       {"queued", hub_queued},
-        {"send", hub_send},     {"service", hub_service}, {"silence", hub_silence},
-        {NULL, NULL},
+        {"allow", hub_allow},     {"close", hub_close},     {"dial", hub_dial},
+        {"finish", hub_finish},   {"kill", hub_kill},       {"next", hub_next},
+        {"ping", hub_ping},       {"port", hub_port},       {"send", hub_send},
+        {"service", hub_service}, {"silence", hub_silence}, {NULL, NULL},
     };
     static const luaL_Reg functions[] = {
         {"now", sockets_now},     {"open", sockets_open}, {"resolve", sockets_resolve},

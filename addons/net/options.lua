@@ -21,11 +21,25 @@ local function isText(value) return type(value) == "string" and value:find "^%Z+
 local function isListOf(accepts)
   return function(list)
     if type(list) ~= "table" then return false end
-    for key, item in pairs(list) do
-      if math.type(key) ~= "integer" or key < 1 or key > #list or not accepts(item) then return false end
+    local count = 0
+    for _ in next, list do
+      count = count + 1
+      if not accepts(rawget(list, count)) then return false end
     end
     return true
   end
+end
+
+--- A copy without the metatable, which the caller cannot change afterwards.
+---@param value any
+---@return any
+local function detach(value)
+  if type(value) ~= "table" then return value end
+  local copy = {}
+  for key, item in next, value do
+    copy[key] = item
+  end
+  return copy
 end
 
 ---@param ... string
@@ -33,7 +47,7 @@ end
 local function hasRole(...)
   local roles = { ... }
   return function(value)
-    local ok, role = pcall(function() return require("relics").ChildOf.role(value) end)
+    local ok, role = pcall(support.roleOf, value)
     return ok and (role == roles[1] or role == roles[2])
   end
 end
@@ -69,13 +83,13 @@ function options.check(given, what, rules)
   table.sort(keys)
   support.checkOptions(given, what, table.unpack(keys))
   for _, key in ipairs(keys) do
-    local value = given and given[key]
+    local value = given and rawget(given, key)
     if value == nil then
       value = rules[key].default
     elseif not rules[key].accepts(value) then
       support.raise("bad_argument", ("%s: '%s' must be %s"):format(what, key, rules[key].wants))
     end
-    checked[key] = value
+    checked[key] = detach(value)
   end
   return checked
 end

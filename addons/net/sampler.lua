@@ -1,4 +1,4 @@
---- Learns, after each tick, what each system did in it.
+--- Measures a running game: what each system did in a tick, and the memory of its scripts.
 ---@class relics.net.Sampler
 local sampler = {}
 
@@ -24,6 +24,13 @@ function sampler.new(world, visit)
       before[system] = stats
     end
   end
+end
+
+--- The bytes that the Lua state holds, or nil inside a finalizer, where Lua does not say.
+---@return number?
+function sampler.luaBytes()
+  local kibibytes = collectgarbage "count"
+  return kibibytes and kibibytes * 1024 // 1
 end
 
 return sampler

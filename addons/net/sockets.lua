@@ -9,7 +9,6 @@
 ---@field service fun(self, seconds: number) Reads and writes until nothing is left to do or the time is up.
 ---@field next fun(self): ("open"|"text"|"binary"|"request"|"close")?, integer, string, integer Kind, peer, bytes, code.
 ---@field send fun(self, peer: integer, bytes: string, binary?: boolean): integer Returns the bytes now queued.
----@field queued fun(self, peer: integer): integer
 ---@field silence fun(self, peer: integer): number The seconds since the peer last sent anything.
 ---@field ping fun(self, peer: integer)
 ---@field finish fun(self, peer: integer, code?: integer, reason?: string) Closes once the queue is written.

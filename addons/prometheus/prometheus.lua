@@ -2,6 +2,7 @@
 local countEdges = require "relics.addons.prometheus.edges" --[[@as fun(world: relics.World, R: relics.Type): integer]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local exposition = require "relics.addons.prometheus.exposition" --[[@as relics.prometheus.Exposition]]
+local handles = require "relics.addons.net.handles" --[[@as relics.net.Handles]]
 local http = require "relics.addons.net.http" --[[@as relics.net.Http]]
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
 local relics = require "relics"
@@ -51,9 +52,6 @@ local METRICS = {
 ---@field values table<string, any> By metric. A labelled one is a table, whose keys stay once they have appeared.
 ---@field servers relics.net.HttpServer[]
 ---@field closed? boolean
-
----@type table<any, any> The object behind each handle.
-local inner = setmetatable({}, { __mode = "k" })
 
 local function add(counts, key, amount) counts[key] = (counts[key] or 0) + amount end
 
@@ -116,7 +114,8 @@ local function collect(world, values)
   values.relics_prefabs_total, values.relics_indexes_total = #world:prefabs(), #indexes
   values.relics_systems_total, values.relics_observers_total = stats.systems, stats.observers
   values.relics_observer_queue_length, values.relics_observer_events_total = stats.pending, stats.noticesByKind
-  values.relics_memory_bytes, values.relics_lua_memory_bytes = stats.bytes, collectgarbage "count" * 1024 // 1
+  values.relics_memory_bytes = stats.bytes
+  values.relics_lua_memory_bytes = sampler.luaBytes() or values.relics_lua_memory_bytes
 end
 
 ---@param self relics.prometheus.Collector
@@ -137,46 +136,52 @@ local function render(self, names)
 end
 
 ---@class relics.prometheus.Server
-local Server = endpoint.class(function(self) return "metrics server at " .. self:url() end)
+local Server = {}
+local servers = handles.class(Server, "metrics server", function(self) return "at " .. self:url() end)
 
 --- Answers the scrapes that are waiting. It is called after each tick, so only a loop that stops ticking needs it.
-function Server:poll() inner[self]:poll() end
+function Server:poll() servers[self]:poll() end
 
-function Server:close() inner[self]:close() end
+function Server:close() servers[self]:close() end
 
 ---@return integer
-function Server:port() return inner[self].listener.port end
+function Server:port() return servers[self].listener.port end
 
 ---@return string
-function Server:url() return ("http://%s/metrics"):format(inner[self].listener:authority()) end
+function Server:url() return ("http://%s/metrics"):format(servers[self].listener:authority()) end
 
 ---@class relics.prometheus.Metrics
-local Metrics = endpoint.class(function(self) return "metrics with " .. inner[self].label end)
+local Metrics = {}
+local collectors = handles.class(
+  Metrics,
+  "metrics collector",
+  function(_, collector) return "with " .. collector.label end
+)
 
 --- All series as they are now, in Prometheus' text format.
 ---@return string
-function Metrics:text() return render(inner[self]) end
+function Metrics:text() return render(collectors[self]) end
 
 --- Serves them over HTTP, on any path.
 ---@param given? { host: string?, port: integer? }
 ---@return relics.prometheus.Server
 function Metrics:serve(given)
-  local collector, handle = inner[self], setmetatable({}, Server)
+  local collector = collectors[self]
   local checked = options.check(given, "metrics:serve", { host = options.text "127.0.0.1", port = options.port(8000) })
   if collector.closed then support.raise("closed", "the metrics were closed") end
   local function answer(request)
     if request.method ~= "GET" and request.method ~= "HEAD" then return 405, "use GET\n", { Allow = "GET, HEAD" } end
     return 200, render(collector, request.arguments["name[]"]), { ["Content-Type"] = prometheus.contentType }
   end
-  inner[handle] = http.serve(collector.world, checked.host, checked.port, answer, function() handle:close() end)
-  table.insert(collector.servers, inner[handle])
-  return handle
+  local server = http.serve(collector.world, checked.host, checked.port, answer)
+  table.insert(collector.servers, server)
+  return handles.new(Server, server)
 end
 
 --- Stops collecting, and closes its servers.
 function Metrics:close()
-  inner[self].closed = true
-  for _, server in ipairs(inner[self].servers) do
+  collectors[self].closed = true
+  for _, server in ipairs(collectors[self].servers) do
     server:close()
   end
 end
@@ -188,14 +193,14 @@ end
 function prometheus.new(world, given)
   support.checkWorld(world)
   local worldId = options.check(given, "prometheus.new", { worldId = options.text "default" }).worldId
-  local handle, values = setmetatable({}, Metrics), {}
+  local values = {}
   for _, metric in ipairs(METRICS) do
     values[metric[1]] = metric[4] and {} or 0
   end
   values.relics_world_info["1.0"], values.relics_tick_duration_seconds = 1, exposition.histogram(TICK_BOUNDS)
   local self = { world = world, label = exposition.label("world_id", worldId), values = values, servers = {} }
   local sample = sampler.new(world, function(...) recordSystem(values, ...) end)
-  inner[handle] = self
+  local handle = handles.new(Metrics, self)
   endpoint.everyTick(world, function()
     if self.closed then return true end
     values.relics_ticks_total = values.relics_ticks_total + 1

@@ -33,7 +33,7 @@ static void pack_scripted(lua_State *L, ws_catalog *catalog, int packer, const w
     relics_lua_push_type(L, entry->type);
     relics_lua_push_entity(L, catalog->world, target);
     lua_call(L, 3, 1);
-    const char *bytes = lua_tolstring(L, -1, &size);
+    const char *bytes = net_check_text(L, -1, &size);
     net_append(&catalog->heap, &catalog->packed, bytes, size);
     lua_pop(L, 1);
 }
@@ -86,14 +86,13 @@ static relics_entity if_alive(void *world, relics_entity entity) {
     return relics_alive(world, entity) ? entity : 0;
 }
 
-static int catalog_pack(lua_State *L) {
-    ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
+static int pack_component(lua_State *L) {
+    ws_catalog *catalog = lua_touserdata(L, 1);
     relics_entity entity = relics_lua_check_entity(L, 2, catalog->world);
     const relics_type *type = relics_lua_check_type(L, 3);
     int position = ws_catalog_find(catalog, type);
     ws_part part = {0};
     lua_getiuservalue(L, 1, 1);
-    catalog->object.busy = true;
     if (position >= 0 && relics_has(catalog->world, entity, type) &&
         ws_pack(L, catalog, lua_gettop(L), WS_ITEMS(ws_type, catalog->types) + position, entity,
                 if_alive, catalog->world, &part)) {
@@ -101,8 +100,11 @@ static int catalog_pack(lua_State *L) {
     } else {
         lua_pushnil(L);
     }
-    catalog->object.busy = false;
     return 1;
+}
+
+static int catalog_pack(lua_State *L) {
+    return ws_run(L, pack_component, ws_check_object(L, 1, WS_CATALOG), NULL);
 }
 
 static int catalog_poll(lua_State *L) {
@@ -126,8 +128,8 @@ static int catalog_poll(lua_State *L) {
 
 static int catalog_changed(lua_State *L) {
     ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
-    size_t index = (size_t)luaL_checkinteger(L, 2) - 1;
-    luaL_argcheck(L, index < WS_COUNT(uint32_t, catalog->changed), 2, "out of range");
+    size_t index = (size_t)net_check_integer(L, 2) - 1;
+    net_expect(L, index < WS_COUNT(uint32_t, catalog->changed), "the number of a change");
     uint32_t slot = WS_ITEMS(uint32_t, catalog->changed)[index];
     relics_lua_push_entity(L, catalog->world, relics_entity_in(catalog->world, slot));
     return 1;
@@ -185,13 +187,12 @@ static int compare_addresses(const void *a, const void *b) {
 int ws_new_catalog(lua_State *L) {
     static const luaL_Reg methods[] = {
         {"changed", catalog_changed},
-
         {"pack", catalog_pack},
         {"poll", catalog_poll},
         {NULL, NULL},
     };
-    luaL_checktype(L, 2, LUA_TTABLE);
-    luaL_checktype(L, 3, LUA_TFUNCTION);
+    net_check_table(L, 2);
+    net_check_function(L, 3);
     ws_catalog *catalog = ws_new_object(L, sizeof *catalog, WS_CATALOG, methods, free_catalog);
     lua_pushvalue(L, 3);
     lua_setiuservalue(L, -2, 1);

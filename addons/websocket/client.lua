@@ -12,6 +12,12 @@ local CLOSE = protocol.CLOSE
 --- What a server that does not state its limits is taken to allow.
 local USUAL_RATE, USUAL_MESSAGE = 1000, 1024 * 1024
 
+--- How many entities of a sync_full are applied, or old copies removed, between looks at the clock.
+local STRIDE = 64
+
+--- The least and the most records that it asks for in a part.
+local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
+
 ---@alias relics.websocket.State "connecting"|"connected"|"syncing"|"ready"|"reconnecting"|"disconnected"
 
 ---@class relics.websocket.Link
@@ -38,6 +44,9 @@ local USUAL_RATE, USUAL_MESSAGE = 1000, 1024 * 1024
 ---@field generation? integer Of the local types, when it last asked for a snapshot.
 ---@field pieces string[] Of the batch that is arriving.
 ---@field gathered integer Their bytes.
+---@field partSize integer How many records it last asked for in a part.
+---@field deadline number When this poll stops working on a snapshot.
+---@field resting? boolean This poll has had its share of parts.
 ---@field report fun(problem: any)
 ---@field now fun(): number
 ---@field wantsSync? boolean A snapshot was asked for in the middle of a poll.
@@ -60,18 +69,23 @@ function Client:become(state)
   self:tell("onState", state, self.problem)
 end
 
+---@param bytes string
+---@param binary? boolean
+function Client:send(bytes, binary)
+  local socket = self.socket
+  self.spoke = self.now()
+  if socket and self.hub:send(socket, bytes, binary) > self.limits.queue then
+    self.hub:kill(socket, "the server does not read")
+  end
+end
+
 ---@param name string
 ---@param payload table|string
 ---@param extensions? table
 ---@return integer sequence
 function Client:say(name, payload, extensions)
-  self.sequence, self.spoke = self.sequence + 1, self.now()
-  local socket = self.socket
-  if
-    socket and self.hub:send(socket, protocol.encode(name, self.sequence, payload, extensions)) > self.limits.queue
-  then
-    self.hub:kill(socket, "the server does not read")
-  end
+  self.sequence = self.sequence + 1
+  self:send(protocol.encode(name, self.sequence, payload, extensions))
   return self.sequence
 end
 
@@ -106,14 +120,19 @@ function Client:sync()
   self:become "syncing"
 end
 
+--- What it has learnt of the server's types holds only as long as its own stay the same.
+function Client:followTypes()
+  if self.writer and self.generation ~= native.generation() then self:sync() end
+end
+
 function Client:hello()
   local options, names = self.options, json.array {}
   for i, C in ipairs(options.writable) do
     names[i] = C:name()
   end
   local payload = { client_id = options.clientId, protocol_version = protocol.VERSION, requested_whitelist = names }
-  self.sequence = 0
-  self:say("hello", payload, { extension = protocol.BATCHES, token = options.token })
+  self.sequence, self.partSize = 0, protocol.FIRST_PART
+  self:say("hello", payload, { extensions = { protocol.BATCHES }, token = options.token })
 end
 
 --- Makes one of the server's changes, then lets the observers run.
@@ -121,7 +140,7 @@ end
 ---@return any
 function Client:apply(change, ...)
   local writer, arguments, result = self.writer, table.pack(...), nil
-  if self.state == "ready" then writer:collect() end
+  writer:collect()
   local ok, problem = pcall(self.world.defer, self.world, function()
     result = change(self.mirror, table.unpack(arguments, 1, arguments.n))
     writer:agree()
@@ -130,10 +149,19 @@ function Client:apply(change, ...)
   return result
 end
 
-function Client:synced()
-  if self.state ~= "syncing" then return end
-  self.failures, self.problem = 0, nil
-  self:become "ready"
+--- Does what is left of a snapshot that has all arrived, for as long as the poll has time.
+function Client:finishSnapshot()
+  local mirror = self.mirror
+  while mirror.backlog or mirror.doomed do
+    local step = mirror.backlog and Mirror.continueBacklog or Mirror.removeDoomed
+    self:apply(step, STRIDE)
+    if not (mirror.backlog or mirror.doomed) then
+      self.failures, self.problem = 0, nil
+      self:become "ready"
+    elseif self.closed or not endpoint.isOpen(self.world) or self.now() > self.deadline then
+      return self:become "syncing"
+    end
+  end
 end
 
 ---@param value any
@@ -155,7 +183,7 @@ function handlers.welcome(client, payload, message)
     if names[C:name()] then table.insert(client.granted, C) end
     names[C:name()] = nil
   end
-  client.batches = message.extension == protocol.BATCHES
+  client.batches = protocol.namesBatches(message)
   client.rate, client.maxMessage = limit(message.rate, USUAL_RATE), limit(message.message, USUAL_MESSAGE)
   client:become "connected"
   client:sync()
@@ -182,6 +210,12 @@ function handlers.rejected(client, payload)
   if not client.batches then client:sync() end
 end
 
+function handlers.sync_full(client, payload)
+  if not client.writer or client.batches then return end
+  client.mirror:beginBacklog(payload.entities or {})
+  client:finishSnapshot()
+end
+
 --- The messages of a server of protocol 1.0 that change the world.
 ---@type table<string, fun(mirror: relics.websocket.Mirror, payload: table)>
 local changes = {
@@ -193,7 +227,6 @@ local changes = {
   component_changed = function(mirror, payload)
     mirror:change(payload.entity_id, payload.component_type, payload.new_value)
   end,
-  sync_full = function(mirror, payload) mirror:replaceAll(payload.entities or {}) end,
 }
 
 ---@param text string
@@ -204,19 +237,41 @@ function Client:receiveText(text)
     handlers[message.type](self, message.payload, message)
   elseif changes[message.type] and self.writer and not self.batches then
     self:apply(changes[message.type], message.payload)
-    if message.type == "sync_full" then self:synced() end
   end
 end
 
---- Until the snapshot that it asked for has come, the client has no schema and drops the batches before it.
+--- Asks for parts that take the budget to apply, judging by the last one.
+---@param records integer
+---@param seconds number
+function Client:sendReceipt(records, seconds)
+  if records >= SMALLEST_PART then
+    local fitting = math.min(records * self.limits.budget / math.max(seconds, 1e-6), LARGEST_PART)
+    self.partSize = math.max(math.floor(fitting), SMALLEST_PART)
+  end
+  self:send(protocol.RECEIPT_FORMAT:pack(protocol.RECEIPT, self.partSize), true)
+end
+
+--- Until the snapshot that it asked for has begun, the client has no schema and drops the batches before it.
 ---@param batch string
 function Client:receiveBatch(batch)
-  local settles, schema, start = protocol.BATCH_HEADER:unpack(batch)
-  if schema ~= "" then self.mirror:adoptSchema(schema) end
-  if not self.mirror.replica then return end
-  if settles > 0 then self.writer:settle(settles) end
-  if not self:apply(Mirror.applyBatch, batch:sub(start), schema ~= "") then error("a batch failed", 0) end
-  if schema ~= "" then self:synced() end
+  local place, settles, schema, start = protocol.BATCH_HEADER:unpack(batch)
+  local began, records = self.now(), 0
+  if place > protocol.LAST_PART or schema ~= "" and place == protocol.CHANGES then
+    error("an unknown kind of batch", 0)
+  end
+  if schema ~= "" then
+    self.writer:collect()
+    self.mirror:adoptSchema(schema)
+    if place == protocol.PART then self:become "syncing" end
+  end
+  if self.mirror.replica then
+    if settles > 0 then self.writer:settle(settles) end
+    records = self:apply(Mirror.applyBatch, batch:sub(start), place) or error("a batch failed", 0)
+  end
+  if place == protocol.CHANGES then return end
+  self:sendReceipt(records, self.now() - began)
+  self:finishSnapshot()
+  self.resting = self.now() > self.deadline - self.limits.budget / 2
 end
 
 ---@param bytes string
@@ -225,7 +280,7 @@ function Client:receiveBinary(bytes)
   if kind == protocol.EVENTS then return self:apply(Mirror.emit, bytes) end
   if kind ~= protocol.PIECE and kind ~= protocol.LAST_PIECE then error("an unknown binary message", 0) end
   self.pieces[#self.pieces + 1], self.gathered = bytes:sub(2), self.gathered + #bytes
-  if self.gathered > self.limits.snapshot then error(("a batch over %d bytes"):format(self.limits.snapshot), 0) end
+  if self.gathered > self.limits.message then error(("a batch over %d bytes"):format(self.limits.message), 0) end
   if kind == protocol.PIECE then return end
   local batch = table.concat(self.pieces)
   self.pieces, self.gathered = {}, 0
@@ -248,10 +303,16 @@ function Client:receive(kind, bytes, code)
   end
 end
 
+--- Changes are all applied, or the copy would fall ever further behind. Only a snapshot makes what follows it wait.
 function Client:readAll()
-  for kind, socket, bytes, code in self.hub.next, self.hub do
-    if self.closed then return end
-    if self.writer and self.generation ~= native.generation() then self:sync() end
+  local mirror = self.mirror
+  self.deadline, self.resting = self.now() + self.limits.budget, false
+  self:followTypes()
+  if self.writer then self:finishSnapshot() end
+  while not (self.closed or self.resting or mirror.backlog) do
+    local kind, socket, bytes, code = self.hub:next()
+    if not kind then return end
+    self:followTypes()
     if socket == self.socket then self:receive(kind, bytes, code) end
   end
 end
@@ -278,17 +339,18 @@ end
 
 function Client:step()
   if not self.socket and self.now() >= self.due then self:dial() end
-  local sequence = self.sequence
+  local spoke = self.spoke
   self.hub:service(self.limits.budget)
   self:readAll()
   if self.closed or not self.socket then return end
-  if self.writer and (self.wantsSync or self.generation ~= native.generation()) then self:sync() end
+  self:followTypes()
+  if self.writer and self.wantsSync then self:sync() end
   if self.state == "ready" then
     self.writer:collect()
     self.writer:flush()
   end
   self:supervise()
-  if self.sequence ~= sequence then self.hub:service(self.limits.budget) end
+  if self.spoke ~= spoke then self.hub:service(self.limits.budget) end
 end
 
 function Client:poll()
@@ -349,7 +411,7 @@ function Client.new(world, options)
   self:release()
   local authority = options.tls and options.tls.authority
   if authority and not secure then support.raise("bad_argument", "websocket.connect: 'tls' needs a wss:// URL") end
-  local hubOptions = { secure = secure, authority = authority, maxMessage = self.limits.snapshot, maxPeers = 4 }
+  local hubOptions = { secure = secure, authority = authority, maxMessage = self.limits.message, maxPeers = 4 }
   self.hub = endpoint.open(hubOptions, "connect to " .. self.target.host)
   world:onUnload(function() self:close() end)
   return self

@@ -14,6 +14,10 @@ local relics = require "relics"
 ---@field ids table<relics.Entity, any> The reverse.
 ---@field departed table<any, relics.Entity> Those that the last batch removed, for the events that follow it.
 ---@field layouts table<relics.Type, relics.net.Layout>
+---@field seen? table<any, true> While a snapshot replaces older copies, the ids that it has confirmed.
+---@field doomed? any[] Once it has all come, the ids that it has not.
+---@field backlog? { entities: table, ids: string[], next: integer, listed: integer } What is left of a sync_full.
+---@field unresolved? boolean A field has named an entity that is not there.
 ---@field replica? relics.websocket.Replica
 local Mirror = {}
 Mirror.__index = Mirror
@@ -36,9 +40,11 @@ function Mirror.claim(client)
   return self
 end
 
+--- Makes ready for a snapshot.
 function Mirror:reset()
   if self.replica then self.replica:close() end
   self.replica, self.layouts = nil, protocol.layouts()
+  self.seen, self.doomed, self.backlog = next(self.entities) and {}, nil, nil
 end
 
 --- The name that the server knows an entity by.
@@ -63,15 +69,26 @@ function Mirror:remove(id)
   self:forget(id)
 end
 
----@param kept table<any, any> By id.
-function Mirror:removeOthers(kept)
-  local doomed = {}
-  for id, entity in pairs(self.entities) do
-    if not kept[id] then doomed[#doomed + 1] = entity end
+--- Lists the copies that a complete snapshot has left out.
+function Mirror:listDoomed()
+  local doomed, seen = {}, self.seen
+  self.doomed = doomed
+  if not seen then return end
+  for id in pairs(self.entities) do
+    if not seen[id] then doomed[#doomed + 1] = id end
   end
-  table.sort(doomed, function(a, b) return a:id() < b:id() end)
-  for _, entity in ipairs(doomed) do
-    self:remove(self.ids[entity])
+end
+
+--- Removes some of those, unless they have come since. After the last, `doomed` is nil.
+---@param count integer
+function Mirror:removeDoomed(count)
+  local doomed = self.doomed --[[@as table]]
+  for _ = 1, math.min(count, #doomed) do
+    local id = table.remove(doomed)
+    if not self.seen[id] then self:remove(id) end
+  end
+  if not doomed[1] then
+    self.seen, self.doomed = nil, nil
   end
 end
 
@@ -133,14 +150,15 @@ end
 --- Runs a change. If the local world refuses it, that is reported and the others go on.
 function Mirror:attempt(change, ...)
   local ok, problem = pcall(change, ...)
-  if not ok then self.client.report(problem) end
+  -- An edge that closes a loop with outdated ones is no fault: the snapshot brings it again.
+  if not (ok or self.seen and tostring(problem):find "relics%[cycle%]") then self.client.report(problem) end
 end
 
 ---@param body string
----@param isSnapshot boolean
----@return boolean wellFormed
-function Mirror:applyBatch(body, isSnapshot)
-  local writer, entities, seen = self.client.writer, self.entities, isSnapshot and {} or nil
+---@param place integer
+---@return integer? records Nil if it is malformed.
+function Mirror:applyBatch(body, place)
+  local writer, entities = self.client.writer, self.entities
   local function find(id) return entities[id] end
   local function store(entity, T, target, bytes) entity:set(self:value(T, (packer.unpack(bytes, find)), target)) end
   local function relink(source, R, target)
@@ -148,20 +166,20 @@ function Mirror:applyBatch(body, isSnapshot)
     source:remove(R, target)
     source:set(edge)
   end
-  if body ~= "" then self.departed = {} end
-  local wellFormed, fault = self.replica:apply(
+  if body ~= "" and place == protocol.CHANGES then self.departed = {} end
+  local records, fault = self.replica:apply(
     body,
     entities,
     self.ids,
-    seen,
+    self.seen,
     function(...) self:attempt(store, ...) end,
     function(id, C) return writer:holds(id, C) end,
     function(id) self:forget(id) end,
     function(...) self:attempt(relink, ...) end
   )
   if fault then self.client.report(fault) end
-  if wellFormed and seen then self:removeOthers(seen) end
-  return wellFormed
+  if records and place == protocol.LAST_PART then self:listDoomed() end
+  return records
 end
 
 ---@param message string
@@ -186,7 +204,10 @@ function Mirror:change(id, name, given)
   local layout, known = self.layouts[C], {}
   for _, field in ipairs(layout) do
     local value = given[field.name]
-    if field.kind == "entity" and type(value) == "string" then value = self.entities[value] or relics.null end
+    if field.kind == "entity" and type(value) == "string" then
+      value = self.entities[value] or relics.null
+      self.unresolved = self.unresolved or value == relics.null
+    end
     known[field.name] = value
   end
   fields.complete(known, entity, C, layout)
@@ -199,6 +220,7 @@ end
 ---@param prefab string
 function Mirror:spawn(id, prefab)
   local entity = self.entities[id]
+  if self.seen then self.seen[id] = true end
   if entity and entity:alive() then return end
   self:forget(id)
   local defined = pcall(self.world.getPrefab, self.world, prefab)
@@ -229,15 +251,28 @@ function Mirror:create(payload)
 end
 
 ---@param entities table Of a sync_full.
-function Mirror:replaceAll(entities)
+function Mirror:beginBacklog(entities)
   local ids = json.keys(entities)
-  for _, id in ipairs(ids) do
-    self:attempt(self.spawn, self, id, entities[id].prefab)
+  self:reset()
+  self.backlog = { entities = entities, ids = ids, next = 1, listed = #ids }
+end
+
+--- Applies some entities of a sync_full. One that names a later one goes to the end of the list, once.
+---@param count integer
+function Mirror:continueBacklog(count)
+  local backlog = self.backlog --[[@as table]]
+  local ids = backlog.ids
+  for _ = 1, count do
+    local id = ids[backlog.next]
+    if not id then
+      self.backlog = nil
+      return self:listDoomed()
+    end
+    local entity = backlog.entities[id]
+    backlog.next, self.unresolved = backlog.next + 1, false
+    self:create { entity_id = id, prefab = entity.prefab, components = entity.components }
+    if self.unresolved and backlog.next - 1 <= backlog.listed then ids[#ids + 1] = id end
   end
-  for _, id in ipairs(ids) do
-    self:fill(id, entities[id].components)
-  end
-  self:removeOthers(entities)
 end
 
 return Mirror

@@ -16,6 +16,8 @@ local MAX_PAYLOAD = 1024 * 1024 - 1024
 ---@field last integer
 ---@field written table<integer, table<relics.Type, string>> What the client itself has just stored.
 ---@field snapshot? { ids: integer[], next: integer, pieces: string[], size: integer }
+---@field review? integer[]
+---@field reviewed integer
 ---@field nameOf fun(userdata: any): string?
 local Narrator = {}
 Narrator.__index = Narrator
@@ -56,14 +58,20 @@ function Narrator:note(log)
   end
 end
 
---- Owes everything, as after a load.
+--- Owes everything, as after a load. Even to list that takes time, so `review` holds the ids meanwhile.
 function Narrator:restart()
+  local ids = self.peer.feed.view:ids()
   for id in pairs(self.names) do
-    self:owe(id)
+    ids[#ids + 1] = id
   end
-  for _, id in ipairs(self.peer.feed.view:ids()) do
-    self:owe(id)
-  end
+  self.review, self.reviewed = ids, 0
+end
+
+function Narrator:continueReview()
+  self.reviewed = self.reviewed + 1
+  local id = self.review[self.reviewed]
+  if id then return self:owe(id) end
+  self.review = nil
 end
 
 function Narrator:beginSnapshot()
@@ -165,9 +173,11 @@ end
 function Narrator:tell(seconds)
   local now = self.publisher.server.now
   local deadline = now() + seconds
-  while (self.snapshot or self.first <= self.last) and not self.peer.left do
+  while (self.snapshot or self.review or self.first <= self.last) and not self.peer.left do
     if self.snapshot then
       self:continueSnapshot()
+    elseif self.review then
+      self:continueReview()
     else
       self:tellNext()
     end

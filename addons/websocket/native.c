@@ -16,33 +16,54 @@ void ws_check_version(lua_State *L, const ws_type *entry) {
     }
 }
 
-static int collect(lua_State *L) {
-    ws_object *object = luaL_checkudata(L, 1, lua_tostring(L, lua_upvalueindex(1)));
-    if (object->free) {
+static void release(ws_object *object) {
+    if (object->busy) {
+        object->doomed = true;
+    } else if (object->free) {
         object->free(object);
         object->free = NULL;
     }
+}
+
+static int close_object(lua_State *L) {
+    release(net_check_object(L, 1, lua_tostring(L, lua_upvalueindex(1))));
     return 0;
 }
 
-static int close_if_idle(lua_State *L) {
-    const ws_object *object = luaL_checkudata(L, 1, lua_tostring(L, lua_upvalueindex(1)));
-    return object->busy ? 0 : collect(L);
+static void leave(ws_object *object, bool failed) {
+    object->busy = false;
+    if (failed || object->doomed) {
+        release(object);
+    }
+}
+
+int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second) {
+    int count = lua_gettop(L);
+    net_expect(L, count < LUA_MINSTACK, "fewer arguments");
+    lua_pushcfunction(L, work);
+    for (int i = 1; i <= count; i++) {
+        lua_pushvalue(L, i);
+    }
+    second = second ? second : first;
+    first->busy = second->busy = true;
+    bool failed = lua_pcall(L, count, LUA_MULTRET, 0) != LUA_OK;
+    leave(first, failed);
+    leave(second, failed);
+    return failed ? lua_error(L) : lua_gettop(L) - count;
 }
 
 void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,
                     void (*free)(void *object)) {
     ws_object *object = memset(lua_newuserdatauv(L, size, 1), 0, size);
     if (luaL_newmetatable(L, name)) {
-        lua_pushstring(L, name);
-        lua_pushcclosure(L, collect, 1);
-        lua_setfield(L, -2, "__gc");
         lua_pushboolean(L, false);
         lua_setfield(L, -2, "__metatable");
         lua_newtable(L);
         luaL_setfuncs(L, methods, 0);
         lua_pushstring(L, name);
-        lua_pushcclosure(L, close_if_idle, 1);
+        lua_pushcclosure(L, close_object, 1);
+        lua_pushvalue(L, -1);
+        lua_setfield(L, -4, "__gc");
         lua_setfield(L, -2, "close");
         lua_setfield(L, -2, "__index");
     }
@@ -52,8 +73,12 @@ void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg 
 }
 
 void *ws_check_object(lua_State *L, int index, const char *name) {
-    ws_object *object = luaL_checkudata(L, index, name);
-    luaL_argcheck(L, object->free && !object->busy, index, "it is closed or busy");
+    ws_object *object = net_check_object(L, index, name);
+    if (!object->free) {
+        relics_lua_error(L, RELICS_ERR_CLOSED, "the %s is closed", name);
+    } else if (object->busy) {
+        relics_lua_error(L, RELICS_ERR_BUSY, "the %s is at work", name);
+    }
     return object;
 }
 
@@ -116,7 +141,7 @@ static int native_layout(lua_State *L) {
         relics_field field = *relics_type_field(type, i);
         lua_pushstring(L, field.name);
         lua_rawseti(L, -2, 3 * i + 1);
-        lua_pushinteger(L, field.kind);
+        lua_pushstring(L, relics_kind_name(field.kind));
         lua_rawseti(L, -2, 3 * i + 2);
         lua_pushinteger(L, field.count);
         lua_rawseti(L, -2, 3 * i + 3);

@@ -8,16 +8,31 @@
 ---@field pack fun(self, entity: relics.Entity, C: relics.Type): string?
 ---@field close fun(self)
 
---- What a client, or all unfiltered clients, were last told. It serves one catalog, and is no use after an error.
+--- What a client, or all unfiltered clients, were last told. It serves one catalog, and an error closes both.
 ---@class relics.websocket.View
----@field snapshot fun(self, catalog: relics.websocket.Catalog): string
 ---@field restate fun(self, catalog: relics.websocket.Catalog, id: integer, C: relics.Type): string
 ---@field has fun(self, id: integer): boolean
+---@field refer fun(self, id: integer): boolean As `has`, noting that the entity being packed refers to it.
 ---@field ids fun(self): integer[]
 ---@field close fun(self)
 local View = {}
 
---- Catches up with the catalog's last poll, and returns the body of a batch.
+--- Takes further steps, two for each entity, towards having them all. Returns whether it has.
+---@param catalog relics.websocket.Catalog
+---@param filter? fun(entity: relics.Entity): any
+---@param steps integer
+---@return boolean
+function View:fill(catalog, filter, steps) end
+
+--- The body of a part of a snapshot, and the place of the next part if there is one.
+---@param catalog relics.websocket.Catalog
+---@param place integer 0 for the first.
+---@param records? integer At most this many. Without it, all in one part.
+---@return string
+---@return integer?
+function View:snapshot(catalog, place, records) end
+
+--- Catches up with the catalog's last poll. Once the view is full, the result is the body of a batch.
 ---@param catalog relics.websocket.Catalog
 ---@param filter? fun(entity: relics.Entity): any
 ---@param thorough? boolean Look again at every entity.
@@ -33,12 +48,12 @@ local Replica = {}
 ---@param body string
 ---@param entities table<integer, relics.Entity> By the server's id.
 ---@param ids table<relics.Entity, integer> The reverse.
----@param seen table<integer, true>? Gets the id of each entity that the batch has whole.
+---@param seen table<integer, true>? While older copies remain, it gets the id of each entity that the batch has whole.
 ---@param unpack fun(entity: relics.Entity, T: relics.Type, target: relics.Entity?, bytes: string)
 ---@param holds fun(id: integer, C: relics.Type): boolean Asked before a granted component is changed.
 ---@param gone fun(id: integer)
 ---@param relink fun(source: relics.Entity, R: relics.Type, target: relics.Entity)
----@return boolean wellFormed If not, nothing has changed.
+---@return integer? records How many it had; nil if it is malformed, and then nothing has changed.
 ---@return string? fault The first change that the world refused.
 function Replica:apply(body, entities, ids, seen, unpack, holds, gone, relink) end
 

@@ -13,8 +13,17 @@ protocol.BATCHES = ("=I2"):pack(1) == "\1\0" and "batches-1-le" or "batches-1-be
 --- The first byte of a binary message: a piece of a batch, its last piece, or events.
 protocol.PIECE, protocol.LAST_PIECE, protocol.EVENTS = "p", "l", "e"
 
---- What a batch starts with: the last write of the client's that it settles, and the schema if it is a snapshot.
-protocol.BATCH_HEADER = "<i8s4"
+--- What a batch starts with: its place, the last write of the client's that it settles, and perhaps the schema.
+protocol.BATCH_HEADER = "<Bi8s4"
+
+--- The place of a batch: between snapshots' parts, one of them, or the last.
+protocol.CHANGES, protocol.PART, protocol.LAST_PART = 0, 1, 2
+
+--- A client's receipt for a part: this byte, and how many records it wants in a part from now on.
+protocol.RECEIPT, protocol.RECEIPT_FORMAT = "r", "<c1I4"
+
+--- How many records a part has until a receipt says otherwise.
+protocol.FIRST_PART = 500
 
 protocol.CLOSE = { normal = 1000, goingAway = 1001, protocol = 1002, policy = 1008, internal = 1011, full = 1013 }
 
@@ -85,6 +94,16 @@ local PAYLOADS = {
 ---@param text string
 ---@return string
 function protocol.quote(text) return #text > LONGEST_QUOTE and text:sub(1, LONGEST_QUOTE) .. "..." or text end
+
+--- Whether a hello offers batches, or a welcome accepts them.
+---@param message relics.websocket.Message
+---@return boolean
+function protocol.namesBatches(message)
+  for _, name in ipairs(type(message.extensions) == "table" and message.extensions or {}) do
+    if name == protocol.BATCHES then return true end
+  end
+  return false
+end
 
 ---@param name string
 ---@param payload table

@@ -6,10 +6,20 @@ local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local relics = require "relics"
 
-local PIECE_SIZE = 256 * 1024
+--- The most of a batch that one message holds, and more than a message takes up in a queue besides.
+local PIECE_SIZE, FRAMING = 256 * 1024, 128
 
 --- A client gets this many snapshots at once, and then one a second.
 local SNAPSHOT_BURST = 5
+
+--- How many parts of a snapshot can be on their way to a client, and the most records that one may be asked to have.
+local WINDOW, MAX_PART = 4, 1 << 20
+
+--- How much of a view is filled between looks at the clock.
+local FILL_STEPS = 128
+
+--- A world that is replaced again and again would never be sent in parts. After this many tries it goes in one.
+local MAX_SETBACKS = 3
 
 --- A view and its clients: all of them, or with a filter just one.
 ---@class relics.websocket.Feed
@@ -17,6 +27,7 @@ local SNAPSHOT_BURST = 5
 ---@field peers relics.websocket.Peer[]
 ---@field filter? fun(entity: relics.Entity): any
 ---@field thorough? boolean
+---@field full? boolean The view has all of its entities, and so can be sent.
 
 ---@class relics.websocket.Publisher
 ---@field server relics.websocket.Hub
@@ -31,6 +42,7 @@ local SNAPSHOT_BURST = 5
 ---@field schema string
 ---@field narrators integer How many clients speak JSON, and share the time for it.
 ---@field feed relics.websocket.Feed The one that is being packed.
+---@field spare number The seconds that this poll can still give to filling views and sending snapshots.
 ---@field refer fun(userdata: any): integer?
 local Publisher = {}
 Publisher.__index = Publisher
@@ -41,7 +53,7 @@ function Publisher.new(server)
   local self = setmetatable({ server = server, world = server.world, feeds = {}, events = {} }, Publisher)
   function self.refer(value)
     local id = fields.isLiveEntity(value, self.world) and value:id()
-    return id and self.feed.view:has(id) and id or nil
+    return id and self.feed.view:refer(id) and id or nil
   end
   return self
 end
@@ -127,12 +139,13 @@ function Publisher:pack(owner, value, refer)
   return bytes
 end
 
+---@param place integer
 ---@param body string
 ---@param schema? string
 ---@param settles? integer
 ---@return string[]
-local function pieces(body, schema, settles)
-  local header, list = protocol.BATCH_HEADER:pack(settles or 0, schema or ""), {}
+local function pieces(place, body, schema, settles)
+  local header, list = protocol.BATCH_HEADER:pack(place, settles or 0, schema or ""), {}
   for first = 1, math.max(#body, 1), PIECE_SIZE do
     local last = first + PIECE_SIZE - 1
     list[#list + 1] = (last < #body and protocol.PIECE or protocol.LAST_PIECE) .. header .. body:sub(first, last)
@@ -179,14 +192,12 @@ function Publisher:packEvents(feed, seen)
   return { packed[1] and protocol.EVENTS .. table.concat(packed) }
 end
 
---- Whether a client that asked for a snapshot, or whose world is out of date, gets one now. It waits for the last one
---- to be written, so that snapshots never pile up.
+--- Whether a client that asked for a snapshot, or whose world is out of date, gets one now. One that is under way is
+--- finished first.
 ---@param peer relics.websocket.Peer
 ---@return boolean
 function Publisher:snapshotIsDue(peer)
-  if not (peer.asked or peer.stale) or peer.snapshotBytes > 0 or peer.narrator and peer.narrator.snapshot then
-    return false
-  end
+  if not (peer.asked or peer.stale) or peer.place or peer.narrator and peer.narrator.snapshot then return false end
   if peer.stale then return true end
   local now = self.server.now()
   if peer.snapshotTime > now then return false end
@@ -203,38 +214,103 @@ function Publisher:settle(peer)
       records[#records + 1] = peer.feed.view:restate(self.catalog, id, C)
     end
   end
-  self:send(peer, pieces(table.concat(records), nil, peer.settles))
+  self:send(peer, pieces(protocol.CHANGES, table.concat(records), nil, peer.settles))
   peer.unsettled, peer.settles = {}, nil
 end
 
+--- Whether a client has waited in vain too often, through no fault of its own.
 ---@param peer relics.websocket.Peer
----@param news { body: string, batch: string[]?, events: string[], snapshot: string[]? }
+---@return boolean
+local function isStarved(peer) return peer.setbacks >= MAX_SETBACKS and #peer.parts < WINDOW end
+
+--- Takes a binary message if it is a receipt that is due. Those cost a client nothing.
+---@param peer relics.websocket.Peer
+---@param bytes string
+---@return boolean
+function Publisher.takeReceipt(peer, bytes)
+  if not peer.parts[1] or #bytes ~= protocol.RECEIPT_FORMAT:packsize() then return false end
+  local kind, wanted = protocol.RECEIPT_FORMAT:unpack(bytes)
+  if kind ~= protocol.RECEIPT then return false end
+  peer.partBytes, peer.partSize = peer.partBytes - table.remove(peer.parts, 1), math.max(1, math.min(wanted, MAX_PART))
+  return true
+end
+
+--- Repeats `step` until it returns true or the poll has no time to spare. It always runs once.
+---@param step fun(): boolean?
+function Publisher:spend(step)
+  local now = self.server.now
+  local deadline = now() + self.spare
+  repeat
+  until step() or now() > deadline
+  self.spare = deadline - now()
+end
+
+--- Sends the next part of a snapshot, with its entities as they are now. Later batches keep them current.
+---@param peer relics.websocket.Peer
+function Publisher:sendPart(peer)
+  local schema = peer.place == 0 and self.schema or ""
+  local body, place = peer.feed.view:snapshot(self.catalog, peer.place, not isStarved(peer) and peer.partSize or nil)
+  local messages = pieces(place and protocol.PART or protocol.LAST_PART, body, schema)
+  local size = #schema + #body + #messages * FRAMING
+  table.insert(peer.parts, size)
+  peer.place, peer.partBytes = place, peer.partBytes + size
+  if not place then peer.setbacks = 0 end
+  self:send(peer, messages)
+end
+
+---@param peer relics.websocket.Peer
+---@param news { body: string, batch: string[]? }
 function Publisher:serveBatches(peer, news)
-  if self:snapshotIsDue(peer) then
-    news.snapshot = news.snapshot or pieces(peer.feed.view:snapshot(self.catalog), self.schema)
-    peer.asked, peer.stale, peer.current = false, false, true
-    peer.snapshotBytes = #news.snapshot * (PIECE_SIZE + 1024) + #self.schema
-    self:send(peer, news.snapshot)
+  if #peer.parts < WINDOW and self:snapshotIsDue(peer) then
+    peer.asked, peer.stale, peer.current, peer.place = false, false, true, 0
   elseif peer.current and not peer.stale and news.body ~= "" then
-    news.batch = news.batch or pieces(news.body)
+    news.batch = news.batch or pieces(protocol.CHANGES, news.body)
     self:send(peer, news.batch)
   end
-  if peer.current then self:send(peer, news.events) end
+  if peer.place and #peer.parts < WINDOW then
+    self:spend(function()
+      self:sendPart(peer)
+      return not peer.place or #peer.parts >= WINDOW
+    end)
+  end
   if peer.settles and peer.current and not peer.stale then self:settle(peer) end
 end
 
 ---@param peer relics.websocket.Peer
 ---@param log integer[]
----@param restarted boolean
-function Publisher:serveJson(peer, log, restarted)
+function Publisher:serveJson(peer, log)
   local narrator = peer.narrator --[[@as relics.websocket.Narrator]]
-  if peer.current and restarted then narrator:restart() end
+  if peer.stale then narrator:restart() end
   if peer.current then narrator:note(log) end
+  peer.stale, peer.setbacks = false, 0
   if self:snapshotIsDue(peer) then
     peer.asked, peer.current = false, true
     narrator:beginSnapshot()
   end
   narrator:tell(self.server.limits.budget / self.narrators)
+end
+
+--- Starts a feed afresh, as after a load.
+---@param feed relics.websocket.Feed
+local function restart(feed)
+  feed.view:close()
+  feed.view, feed.full = native.view(), false
+  for _, peer in ipairs(feed.peers) do
+    if peer.asked or peer.stale or peer.place then peer.setbacks = peer.setbacks + 1 end
+    peer.stale, peer.place = peer.current, nil
+  end
+end
+
+---@param feed relics.websocket.Feed
+function Publisher:fill(feed)
+  local steps = FILL_STEPS
+  for _, peer in ipairs(feed.peers) do
+    if isStarved(peer) then steps = 0xFFFFFFFF end
+  end
+  self:spend(function()
+    feed.full = feed.view:fill(self.catalog, feed.filter, steps)
+    return feed.full
+  end)
 end
 
 ---@param feed relics.websocket.Feed
@@ -243,24 +319,22 @@ function Publisher:serve(feed, restarted)
   local log, seen = nil, {}
   self.feed = feed
   self:markSeen(feed.view, seen)
-  if restarted then
-    feed.view:close()
-    feed.view = native.view()
-  end
+  if restarted then restart(feed) end
   for _, peer in ipairs(feed.peers) do
-    peer.stale = peer.stale or restarted and peer.current and peer.batches
     log = log or peer.narrator and {}
   end
-  local body = feed.view:update(self.catalog, feed.filter, feed.thorough, log)
+  local news = { body = feed.view:update(self.catalog, feed.filter, feed.thorough, log) }
   feed.thorough = false
+  if not feed.full then self:fill(feed) end
   self:markSeen(feed.view, seen)
-  local news = { body = body, events = self:packEvents(feed, seen) }
+  local events = self:packEvents(feed, seen)
   for _, peer in ipairs(feed.peers) do
-    if peer.narrator then
-      self:serveJson(peer, log --[[@as table]], restarted)
-    else
+    if feed.full and peer.narrator then
+      self:serveJson(peer, log --[[@as table]])
+    elseif feed.full then
       self:serveBatches(peer, news)
     end
+    if peer.batches and peer.current then self:send(peer, events) end
   end
 end
 
@@ -284,6 +358,7 @@ end
 function Publisher:serveAll()
   if self.generation ~= native.generation() then self:makeCatalog() end
   local restarted = self.catalog:poll()
+  self.spare = self.server.limits.budget
   for _, feed in ipairs(self.feeds) do
     self:serve(feed, restarted)
   end

@@ -80,16 +80,44 @@ static bool is_replicated(lua_State *L, const replica *self, relics_entity entit
     return replicated;
 }
 
-/* A change that the local world refuses is skipped, and the first refusal reported. */
+/* Whether a snapshot is replacing older copies, some of which it may not have reached yet. */
+static bool is_resyncing(lua_State *L) {
+    return lua_istable(L, AT_SEEN);
+}
+
+/* A change that the local world refuses is skipped, and the first refusal reported. An edge that
+ * closes a loop with outdated ones is no fault: the snapshot brings it again. */
 static void attempt(lua_State *L, const replica *self, relics_status status) {
-    if (status != RELICS_OK && lua_isnil(L, AT_FAULT)) {
+    if (status != RELICS_OK && lua_isnil(L, AT_FAULT) &&
+        !(status == RELICS_ERR_CYCLE && is_resyncing(L))) {
         lua_pushstring(L, relics_registry_error(relics_world_registry(self->world)));
         lua_replace(L, AT_FAULT);
     }
 }
 
-static void discard(lua_State *L, const replica *self, relics_entity id) {
-    attempt(L, self, relics_despawn(self->world, local(L, self, id)));
+/* Keeps a despawn from cascading over outdated edges. The server says which copies go with it. */
+static void spare_sources(lua_State *L, replica *self, relics_entity entity) {
+    for (size_t i = 0; i < WS_COUNT(ws_type, self->types); i++) {
+        const relics_type *type = WS_ITEMS(ws_type, self->types)[i].type;
+        size_t count = type && relics_type_flags(type) & RELICS_CASCADE_DELETE
+                           ? ws_list_neighbours(&self->heap, self->world, entity, type, RELICS_IN,
+                                                &self->neighbours)
+                           : 0;
+        for (size_t n = 0; n < count; n++) {
+            relics_entity source = WS_ITEMS(relics_entity, self->neighbours)[n];
+            if (is_replicated(L, self, source)) {
+                attempt(L, self, relics_remove_edge(self->world, source, type, entity));
+            }
+        }
+    }
+}
+
+static void discard(lua_State *L, replica *self, relics_entity id) {
+    relics_entity entity = local(L, self, id);
+    if (entity && is_resyncing(L)) {
+        spare_sources(L, self, entity);
+    }
+    attempt(L, self, relics_despawn(self->world, entity));
     lua_pushvalue(L, AT_GONE);
     lua_pushinteger(L, (lua_Integer)id);
     lua_call(L, 1, 0);
@@ -113,7 +141,7 @@ static void spawn_pass(lua_State *L, replica *self, const record *at) {
     if (at->kind != WS_NEW) {
         return;
     }
-    if (lua_istable(L, AT_SEEN)) {
+    if (is_resyncing(L)) {
         lua_pushboolean(L, true);
         lua_rawseti(L, AT_SEEN, (lua_Integer)at->id);
     }
@@ -357,29 +385,31 @@ static void run_pass(lua_State *L, replica *self, ws_reader in,
     }
 }
 
-static int replica_apply(lua_State *L) {
+static int apply(lua_State *L) {
     size_t size;
-    const char *body = luaL_checklstring(L, AT_BODY, &size);
-    luaL_checktype(L, AT_ENTITIES, LUA_TTABLE);
-    luaL_checktype(L, AT_IDS, LUA_TTABLE);
+    const char *body = net_check_text(L, AT_BODY, &size);
+    net_check_table(L, AT_ENTITIES);
+    net_check_table(L, AT_IDS);
+    for (int index = AT_UNPACK; index <= AT_RELINK; index++) {
+        net_check_function(L, index);
+    }
     lua_settop(L, AT_PREFABS - 1);
     lua_newtable(L);
     lua_pushnil(L);
 
-    replica *self = ws_check_object(L, 1, REPLICA);
+    replica *self = lua_touserdata(L, 1);
     bool reshapes = false;
-    for (ws_reader in = ws_read(body, size); in.at < in.end;) {
+    lua_Integer count = 0;
+    for (ws_reader in = ws_read(body, size); in.at < in.end; count++) {
         record at;
         if (!read_record(self, &in, &at)) {
-            lua_pushboolean(L, false);
-            return 1;
+            return 0;
         }
         reshapes |= at.kind != WS_PATCH;
         for (size_t i = 0; i < at.count; i++) {
             reshapes |= ws_lists_sources(at.parts[i].tag);
         }
     }
-    self->object.busy = true;
     if (reshapes) {
         run_pass(L, self, ws_read(body, size), spawn_pass);
         for (lua_pushnil(L); lua_next(L, AT_PREFABS); lua_pop(L, 1)) {
@@ -392,10 +422,13 @@ static int replica_apply(lua_State *L) {
         run_pass(L, self, ws_read(body, size), finish_pass);
     }
     ws_check_memory(L, self->present.failed || self->neighbours.failed);
-    self->object.busy = false;
-    lua_pushboolean(L, true);
+    lua_pushinteger(L, count);
     lua_pushvalue(L, AT_FAULT);
     return 2;
+}
+
+static int replica_apply(lua_State *L) {
+    return ws_run(L, apply, ws_check_object(L, 1, REPLICA), NULL);
 }
 
 static void free_replica(void *object) {
@@ -410,17 +443,25 @@ static void free_replica(void *object) {
     }
 }
 
+static relics_kind check_kind(lua_State *L, int index) {
+    const char *name = net_check_text(L, index, NULL);
+    relics_kind kind = RELICS_F64;
+    while (kind < RELICS_ANY && strcmp(relics_kind_name(kind), name) != 0) {
+        kind++;
+    }
+    net_expect(L, !strcmp(relics_kind_name(kind), name), "a kind of field");
+    return kind;
+}
+
 /* Reads one field of the layout on top of the stack. It has a local place only if the local type
  * has a field of the same name, kind and length. */
 static ws_field read_field(lua_State *L, const relics_type *type, lua_Integer first) {
     lua_rawgeti(L, -1, first);
     lua_rawgeti(L, -2, first + 1);
     lua_rawgeti(L, -3, first + 2);
-    const char *name = luaL_checkstring(L, -3);
-    lua_Unsigned kind = (lua_Unsigned)lua_tointeger(L, -2);
-    lua_Unsigned count = (lua_Unsigned)lua_tointeger(L, -1);
-    luaL_argcheck(L, kind <= RELICS_ANY && count <= RELICS_MAX_ELEMENTS, 2, "malformed layout");
-    ws_field field = {.kind = (relics_kind)kind, .index = -1};
+    const char *name = net_check_text(L, -3, NULL);
+    size_t count = net_check_size(L, -1, RELICS_MAX_ELEMENTS);
+    ws_field field = {.kind = check_kind(L, -2), .index = -1};
     field.size = (uint32_t)(relics_kind_size(field.kind) * (count ? count : 1));
     int index = type ? relics_type_field_index(type, name) : -1;
     const relics_field *own = index >= 0 ? relics_type_field(type, index) : NULL;
@@ -441,9 +482,9 @@ static void add_type(lua_State *L, replica *self) {
     entry.version = entry.type ? relics_type_version(entry.type) : 0;
     entry.relationship = lua_toboolean(L, -3);
     entry.granted = lua_toboolean(L, -2);
-    luaL_argcheck(L, lua_getfield(L, -4, "layout") == LUA_TTABLE, 2, "malformed layout");
+    net_expect(L, lua_getfield(L, -4, "layout") == LUA_TTABLE, "a layout");
     entry.field_count = lua_rawlen(L, -1) / 3;
-    luaL_argcheck(L, entry.field_count <= RELICS_MAX_FIELDS, 2, "malformed layout");
+    net_expect(L, entry.field_count <= RELICS_MAX_FIELDS, "fewer fields");
     for (size_t i = 0; i < entry.field_count; i++) {
         ws_field field = read_field(L, entry.type, 3 * (lua_Integer)i + 1);
         entry.scripted |= field.kind == RELICS_ANY;
@@ -456,7 +497,7 @@ static void add_type(lua_State *L, replica *self) {
 
 int ws_new_replica(lua_State *L) {
     static const luaL_Reg methods[] = {{"apply", replica_apply}, {NULL, NULL}};
-    luaL_checktype(L, 2, LUA_TTABLE);
+    net_check_table(L, 2);
     replica *self = ws_new_object(L, sizeof *self, REPLICA, methods, free_replica);
     self->heap = net_heap_of(L);
     self->world = relics_lua_check_world(L, 1);

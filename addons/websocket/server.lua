@@ -19,7 +19,9 @@ local SPARE_PEERS = 32
 ---@field token? string From the URL.
 ---@field credit number What it may still send, in messages.
 ---@field probed? number When it was sent a heartbeat, if it has been silent since.
----@field snapshotBytes integer What its queue may hold beyond the limit, until it is next that short.
+---@field parts integer[] The sizes of the parts of snapshots that it has sent no receipt for.
+---@field partBytes integer Their sum, which its queue may hold beyond the limit.
+---@field partSize integer How many records it wants in a part.
 ---@field unsettled table<relics.Type, table<integer, true>> What it has written since its last batch.
 ---@field id? string Once it has been welcomed.
 ---@field granted table<string, relics.Component>
@@ -30,7 +32,9 @@ local SPARE_PEERS = 32
 ---@field narrator? relics.websocket.Narrator
 ---@field snapshotTime number When it may next ask for a snapshot.
 ---@field asked? boolean It waits for a snapshot.
----@field current? boolean It has had one.
+---@field current? boolean It has had one, or the start of one.
+---@field place? integer Where its snapshot goes on, if one is under way.
+---@field setbacks integer How often in a row the world was replaced before it had caught up.
 ---@field stale? boolean Batches no longer follow from that one.
 
 ---@class relics.websocket.Hub
@@ -97,7 +101,7 @@ function Server:send(peer, bytes, binary)
   if peer.left then return end
   local counts = self.counts
   counts.messagesSent, counts.bytesSent = counts.messagesSent + 1, counts.bytesSent + #bytes
-  if self.hub:send(peer.socket, bytes, binary) > self.limits.queue + peer.snapshotBytes then
+  if self.hub:send(peer.socket, bytes, binary) > self.limits.queue + peer.partBytes then
     self:dismiss(peer, nil, ("it fell more than %d bytes behind"):format(self.limits.queue))
   end
 end
@@ -152,11 +156,11 @@ function Server:welcome(peer, hello)
       peer.granted[C:name()], names[#names + 1] = C, C:name()
     end
   end
-  peer.id, peer.batches = id, hello.extension == protocol.BATCHES
+  peer.id, peer.batches = id, protocol.namesBatches(hello)
   table.insert(self.clients, peer)
   local payload = { server_id = options.serverId, protocol_version = protocol.VERSION, component_whitelist = names }
-  local limits = { extension = protocol.BATCHES, rate = self.limits.rate, message = self.limits.message }
-  self:say(peer, "welcome", payload, peer.batches and limits or nil)
+  local terms = { extensions = { protocol.BATCHES }, rate = self.limits.rate, message = self.limits.message }
+  self:say(peer, "welcome", payload, peer.batches and terms or nil)
   if options.onJoin then self:ask("onJoin", id) end
 end
 
@@ -229,6 +233,7 @@ end
 function Server:receive(peer, bytes, binary)
   local counts = self.counts
   counts.messagesReceived, counts.bytesReceived = counts.messagesReceived + 1, counts.bytesReceived + #bytes
+  if binary and Publisher.takeReceipt(peer, bytes) then return end
   if peer.credit <= 0 then
     local problem = ("Too many messages: the limit is %g a second"):format(self.limits.rate)
     return self:fault(peer, "PROTOCOL_ERROR", problem, CLOSE.policy)
@@ -257,7 +262,10 @@ function Server:accept(socket, words)
     token = words:match "%ztoken=(%Z*)",
     opened = self.now(),
     credit = self.limits.rate * BURST_SECONDS,
-    snapshotBytes = 0,
+    parts = {},
+    partBytes = 0,
+    partSize = protocol.FIRST_PART,
+    setbacks = 0,
     snapshotTime = -math.huge,
     granted = {},
     unsettled = {},
@@ -287,7 +295,6 @@ function Server:supervise(peer, now)
   -- Time in which the server did not poll counts in full: the messages of that time arrive all at once.
   local earned = (now - self.polled) * limits.rate
   peer.credit = math.max(peer.credit, math.min(peer.credit + earned, limits.rate * BURST_SECONDS + earned))
-  if peer.snapshotBytes > 0 and hub:queued(peer.socket) < limits.queue // 16 then peer.snapshotBytes = 0 end
   local silence = hub:silence(peer.socket)
   if peer.probed and silence < now - peer.probed then peer.probed = nil end
   if not peer.id then

@@ -4,18 +4,17 @@
 #ifndef WS_SYNC_H
 #define WS_SYNC_H
 
+#include "../net/checks.h"
 #include "wire.h"
-
-#include <lauxlib.h>
-#include <relics_lua.h>
 
 #define WS_CATALOG "relics.addons.websocket.Catalog"
 
 /* The first member of each object. Scripts can run while one is at work, so it is marked busy:
- * they can then neither use nor free it. An error leaves it so, for the collector. */
+ * they cannot use it then, and closing it waits for the end of the work. */
 typedef struct ws_object {
     void (*free)(void *object); /* NULL once it is closed */
     bool busy;
+    bool doomed; /* it was closed while busy */
 } ws_object;
 
 typedef struct ws_type {
@@ -81,6 +80,10 @@ void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg 
 
 /* The object at `index`, which must be open and idle. */
 void *ws_check_object(lua_State *L, int index, const char *name);
+
+/* Calls `work` with the caller's arguments and returns its results, with one or two objects busy.
+ * An error leaves them half changed, so it closes them. */
+int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second);
 
 int ws_new_catalog(lua_State *L);
 int ws_new_view(lua_State *L);

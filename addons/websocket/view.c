@@ -1,5 +1,8 @@
 /* Views. A view keeps the packed parts of each entity that its clients have, so a batch holds only
- * what differs, and a snapshot is a copy. */
+ * what differs, and a snapshot is a copy.
+ *
+ * A new view is filled a little at a time: it admits every entity, so that any can be referred to,
+ * and then packs them in the order of their slots. Updates keep current what it has so far. */
 #include "sync.h"
 
 #define VIEW "relics.addons.websocket.View"
@@ -9,17 +12,24 @@
 enum { SWEEP = 64 };
 
 enum {
-    REFERS = 1 << 0,   /* to other entities */
-    DANGLING = 1 << 1, /* to one that lives but is not in the view */
-    SCRIPTED = 1 << 2
+    REFERS = 1 << 0,   /* to other entities, by a field or an edge */
+    LISTS = 1 << 1,    /* its sources */
+    DANGLING = 1 << 2, /* it does either to one that lives but is not in the view */
+    SCRIPTED = 1 << 3
 };
 
-/* The arguments of view:update(), and the catalog's packer after them. */
+/* A part of a snapshot ends with the record that takes it past this many bytes. */
+enum { PART_BYTES = 256 * 1024 };
+
+/* The arguments of view:update(), and the catalog's packer after them. view:fill() has a count in
+ * the place of AT_THOROUGH, and no log. */
 enum { AT_CATALOG = 2, AT_FILTER, AT_THOROUGH, AT_LOG, AT_PACKER };
+
+typedef enum stage { EMPTY, ADMITTING, PACKING, FULL } stage;
 
 typedef struct shadow {
     relics_entity entity; /* zero if the clients have none from this slot */
-    unsigned char *parts; /* NULL until it has been sent */
+    unsigned char *parts; /* NULL until it has been packed */
     size_t size;
     unsigned flags;
 } shadow;
@@ -31,8 +41,11 @@ typedef struct view {
     net_buffer shadows; /* by slot */
     net_buffer work;    /* the slots to pack in this update */
     net_buffer parts, sources, types, neighbours, out;
-    size_t cursor;   /* of the sweep */
-    size_t dangling; /* how many shadows are */
+    stage stage;
+    net_buffer roster; /* the slots to admit */
+    size_t filled;     /* how far the stage has got, in the roster or the shadows */
+    size_t cursor;     /* of the sweep */
+    size_t dangling;   /* how many shadows are */
     ws_catalog *catalog;
     /* The rest is about the update that is running. */
     unsigned flags;   /* of the entity being packed */
@@ -59,16 +72,19 @@ static void forget(view *self, shadow *kept) {
 }
 
 /* Clients never learn the id of an entity that they cannot see. */
-static relics_entity refer(void *context, relics_entity entity) {
-    view *self = context;
+static relics_entity mention(view *self, relics_entity entity, unsigned how) {
     if (shadow_of(self, entity)) {
-        self->flags |= REFERS;
+        self->flags |= how;
         return entity;
     }
     if (entity && relics_alive(self->catalog->world, entity)) {
         self->flags |= DANGLING;
     }
     return 0;
+}
+
+static relics_entity refer(void *context, relics_entity entity) {
+    return mention(context, entity, REFERS);
 }
 
 static void note(lua_State *L, view *self, relics_entity entity, lua_Integer what) {
@@ -115,7 +131,7 @@ static void admit(lua_State *L, view *self, uint32_t slot, bool changed) {
         if (kept->parts) {
             ws_put_record(&self->heap, &self->out, kept->entity, WS_GONE);
             note(L, self, kept->entity, -1);
-            self->recheck |= relics_alive(world, kept->entity) ? REFERS : 0;
+            self->recheck |= relics_alive(world, kept->entity) ? REFERS | LISTS : 0;
         }
         forget(self, kept);
         kept->entity = entity;
@@ -158,7 +174,7 @@ static void pack_sources(view *self, size_t position, relics_entity entity) {
     }
     self->sources.size = 0;
     for (size_t i = 0; i < count; i++) {
-        relics_entity source = refer(self, WS_ITEMS(relics_entity, self->neighbours)[i]);
+        relics_entity source = mention(self, WS_ITEMS(relics_entity, self->neighbours)[i], LISTS);
         if (source) {
             ws_put_id(&self->heap, &self->sources, source);
         }
@@ -288,7 +304,7 @@ static void publish(lua_State *L, view *self, shadow *kept) {
     }
     kept->parts = memcpy(parts, self->parts.data, size);
     kept->size = size;
-    if (is_new) {
+    if (is_new && self->stage == FULL) {
         put_new(self, self->catalog->world, kept);
         note(L, self, kept->entity, 0);
     }
@@ -296,11 +312,6 @@ static void publish(lua_State *L, view *self, shadow *kept) {
 
 static void admit_all(lua_State *L, view *self) {
     const net_buffer *slots = &self->catalog->changed;
-    if (!self->shadows.size) {
-        slots = &self->sources;
-        ws_list_slots(&self->heap, self->catalog->world, &self->sources);
-        ws_check_memory(L, slots->failed);
-    }
     for (size_t i = 0; i < WS_COUNT(uint32_t, *slots); i++) {
         admit(L, self, WS_ITEMS(uint32_t, *slots)[i], true);
     }
@@ -320,57 +331,120 @@ static void admit_all(lua_State *L, view *self) {
     }
 }
 
-static view *begin(lua_State *L) {
+/* Runs a method whose second argument is the catalog. */
+static int run(lua_State *L, lua_CFunction work) {
     view *self = ws_check_object(L, 1, VIEW);
     ws_catalog *catalog = ws_check_object(L, AT_CATALOG, WS_CATALOG);
-    luaL_argcheck(L, !self->catalog || self->catalog == catalog, AT_CATALOG, "it is another's");
+    net_expect(L, !self->catalog || self->catalog == catalog, "the view's own catalog");
     lua_pushvalue(L, AT_CATALOG);
     lua_setiuservalue(L, 1, 1);
     self->catalog = catalog;
-    self->object.busy = catalog->object.busy = true;
     net_clear(&self->out);
-    return self;
+    return ws_run(L, work, &self->object, &catalog->object);
 }
 
-static int finish(lua_State *L, view *self) {
+static int push_records(lua_State *L, const view *self) {
     ws_check_memory(L, self->out.failed);
     lua_pushlstring(L, (const char *)self->out.data, self->out.size);
-    self->object.busy = self->catalog->object.busy = false;
     return 1;
 }
 
-static int view_update(lua_State *L) {
-    view *self = begin(L);
+static view *begin_packing(lua_State *L) {
+    view *self = lua_touserdata(L, 1);
     lua_settop(L, AT_LOG);
     lua_getiuservalue(L, AT_CATALOG, 1);
     net_clear(&self->work);
     self->recheck = 0;
     self->logged = 0;
-    admit_all(L, self);
-    ws_check_memory(L, self->work.failed);
-    for (size_t i = 0; i < WS_COUNT(uint32_t, self->work); i++) {
-        shadow *kept = WS_ITEMS(shadow, self->shadows) + WS_ITEMS(uint32_t, self->work)[i];
-        if (kept->entity) {
-            publish(L, self, kept);
-        }
-    }
-    return finish(L, self);
+    return self;
 }
 
-static int view_snapshot(lua_State *L) {
-    view *self = begin(L);
-    for (size_t slot = 0; slot < WS_COUNT(shadow, self->shadows); slot++) {
-        const shadow *kept = WS_ITEMS(shadow, self->shadows) + slot;
-        if (kept->parts) {
+static void publish_slot(lua_State *L, view *self, size_t slot) {
+    shadow *kept = WS_ITEMS(shadow, self->shadows) + slot;
+    if (kept->entity) {
+        publish(L, self, kept);
+    }
+}
+
+static int update(lua_State *L) {
+    view *self = begin_packing(L);
+    if (self->stage != EMPTY) {
+        admit_all(L, self);
+    }
+    ws_check_memory(L, self->work.failed);
+    size_t packed = self->stage == FULL ? SIZE_MAX : self->stage == PACKING ? self->filled : 0;
+    for (size_t i = 0; i < WS_COUNT(uint32_t, self->work); i++) {
+        uint32_t slot = WS_ITEMS(uint32_t, self->work)[i];
+        if (slot < packed) {
+            publish_slot(L, self, slot);
+        }
+    }
+    return push_records(L, self);
+}
+
+static int fill(lua_State *L) {
+    size_t left = net_check_size(L, AT_THOROUGH, UINT32_MAX);
+    view *self = begin_packing(L);
+    if (self->stage == EMPTY) {
+        ws_list_slots(&self->heap, self->catalog->world, &self->roster);
+        ws_check_memory(L, self->roster.failed);
+        self->stage = ADMITTING;
+    }
+    while (left && self->stage == ADMITTING) {
+        if (self->filled < WS_COUNT(uint32_t, self->roster)) {
+            admit(L, self, WS_ITEMS(uint32_t, self->roster)[self->filled++], false);
+            left--;
+        } else {
+            net_free(&self->heap, &self->roster);
+            self->stage = PACKING;
+            self->filled = 0;
+        }
+    }
+    while (left && self->stage == PACKING) {
+        if (self->filled < WS_COUNT(shadow, self->shadows)) {
+            publish_slot(L, self, self->filled++);
+            left--;
+        } else {
+            self->stage = FULL;
+        }
+    }
+    lua_pushboolean(L, self->stage == FULL);
+    return 1;
+}
+
+/* A client cannot resolve a reference to an entity of a later part. So a snapshot of several parts
+ * has three rounds: every entity, again those that refer to others, and again those that put the
+ * edges to them in order. A place is a round above a 32-bit slot. */
+static int snapshot(lua_State *L) {
+    static const unsigned rounds[] = {0, REFERS, LISTS};
+    view *self = lua_touserdata(L, 1);
+    size_t count = WS_COUNT(shadow, self->shadows);
+    uint64_t start = (uint64_t)net_check_integer(L, 3), slot = (uint32_t)start;
+    bool whole = lua_isnoneornil(L, 4);
+    size_t left = whole ? SIZE_MAX : net_check_size(L, 4, UINT32_MAX);
+    for (uint64_t round = start >> 32; round < sizeof rounds / sizeof *rounds; round++, slot = 0) {
+        for (; slot < count; slot++) {
+            const shadow *kept = WS_ITEMS(shadow, self->shadows) + slot;
+            if (!kept->parts || (round && !(kept->flags & rounds[round]))) {
+                continue;
+            }
+            if (!left-- || (!whole && self->out.size >= PART_BYTES)) {
+                push_records(L, self);
+                lua_pushinteger(L, (lua_Integer)(round << 32 | slot));
+                return 2;
+            }
             put_new(self, self->catalog->world, kept);
         }
+        if (!start) {
+            break;
+        }
     }
-    return finish(L, self);
+    return push_records(L, self);
 }
 
-static int view_restate(lua_State *L) {
-    view *self = begin(L);
-    const shadow *kept = shadow_of(self, (relics_entity)luaL_checkinteger(L, 3));
+static int restate(lua_State *L) {
+    view *self = lua_touserdata(L, 1);
+    const shadow *kept = shadow_of(self, (relics_entity)net_check_integer(L, 3));
     int position = ws_catalog_find(self->catalog, relics_lua_check_type(L, 4));
     if (kept && kept->parts && position >= 0) {
         ws_reader in = ws_read(kept->parts, kept->size);
@@ -381,17 +455,41 @@ static int view_restate(lua_State *L) {
         ws_put_part(&self->heap, &self->out, part.tag ? &part : &absent);
         ws_put(&self->heap, &self->out, 0);
     }
-    return finish(L, self);
+    return push_records(L, self);
+}
+
+static int view_update(lua_State *L) {
+    return run(L, update);
+}
+
+static int view_fill(lua_State *L) {
+    return run(L, fill);
+}
+
+static int view_snapshot(lua_State *L) {
+    return run(L, snapshot);
+}
+
+static int view_restate(lua_State *L) {
+    return run(L, restate);
+}
+
+static int view_refer(lua_State *L) {
+    view *self = net_check_object(L, 1, VIEW);
+    relics_entity entity = (relics_entity)net_check_integer(L, 2);
+    lua_pushboolean(L,
+                    self->object.busy ? refer(self, entity) != 0 : shadow_of(self, entity) != NULL);
+    return 1;
 }
 
 static int view_has(lua_State *L) {
-    const view *self = luaL_checkudata(L, 1, VIEW);
-    lua_pushboolean(L, shadow_of(self, (relics_entity)luaL_checkinteger(L, 2)) != NULL);
+    const view *self = net_check_object(L, 1, VIEW);
+    lua_pushboolean(L, shadow_of(self, (relics_entity)net_check_integer(L, 2)) != NULL);
     return 1;
 }
 
 static int view_ids(lua_State *L) {
-    const view *self = luaL_checkudata(L, 1, VIEW);
+    const view *self = net_check_object(L, 1, VIEW);
     lua_Integer count = 0;
     lua_newtable(L);
     for (size_t slot = 0; slot < WS_COUNT(shadow, self->shadows); slot++) {
@@ -410,7 +508,7 @@ static void free_view(void *object) {
         forget(self, WS_ITEMS(shadow, self->shadows) + slot);
     }
     net_buffer *buffers[] = {&self->shadows, &self->work,       &self->parts, &self->sources,
-                             &self->types,   &self->neighbours, &self->out};
+                             &self->types,   &self->neighbours, &self->out,   &self->roster};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
         net_free(&self->heap, buffers[i]);
     }
@@ -418,9 +516,10 @@ static void free_view(void *object) {
 
 int ws_new_view(lua_State *L) {
     static const luaL_Reg methods[] = {
-
-        {"has", view_has},       {"ids", view_ids},           {"restate", view_restate},
-        {"update", view_update}, {"snapshot", view_snapshot}, {NULL, NULL},
+        {"fill", view_fill},         {"refer", view_refer},
+        {"has", view_has},           {"ids", view_ids},
+        {"restate", view_restate},   {"update", view_update},
+        {"snapshot", view_snapshot}, {NULL, NULL},
     };
     view *self = ws_new_object(L, sizeof *self, VIEW, methods, free_view);
     self->heap = net_heap_of(L);

@@ -2,6 +2,7 @@
 local Client = require "relics.addons.websocket.client" --[[@as relics.websocket.Link]]
 local Server = require "relics.addons.websocket.server" --[[@as relics.websocket.Hub]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
+local handles = require "relics.addons.net.handles" --[[@as relics.net.Handles]]
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
@@ -54,46 +55,44 @@ local CLIENT = {
 local CLIENT_LIMITS = {
   budget = SERVER_LIMITS.budget,
   heartbeat = SERVER_LIMITS.heartbeat,
+  message = options.bytes(256 * MIB),
   queue = SERVER_LIMITS.queue,
-  snapshot = options.bytes(256 * MIB),
   timeout = SERVER_LIMITS.timeout,
 }
 local RECONNECT =
   { attempts = options.count(math.huge), delay = options.positive(0.25), maxDelay = options.positive(10) }
 
---- The object behind each handle, out of a script's reach.
-local inner = setmetatable({}, { __mode = "k" })
-
----@param class table
 ---@param object relics.websocket.Hub|relics.websocket.Link
----@return any
-local function expose(class, object)
-  local handle = setmetatable({}, class)
-  inner[handle] = object
-  if object.options.autoPoll then
-    endpoint.everyTick(object.world, function()
-      object:poll()
-      return object.closed
-    end)
+---@return table object
+local function autoPoll(object)
+  if object.options.autoPoll then endpoint.pollEachTick(object) end
+  return object
+end
+
+---@param what string
+---@param value any
+local function checkText(what, value)
+  if type(value) ~= "string" then
+    support.raise("bad_argument", ("%s must be a string, got %s"):format(what, type(value)))
   end
-  return handle
 end
 
 ---@class relics.websocket.Server
-local ServerHandle = endpoint.class(function(self) return "websocket server at " .. self:url() end)
+local ServerHandle = {}
+local servers = handles.class(ServerHandle, "websocket server", function(self) return "at " .. self:url() end)
 
 --- Takes in what clients have sent, and sends them what has changed. It never waits.
-function ServerHandle:poll() inner[self]:poll() end
+function ServerHandle:poll() servers[self]:poll() end
 
 --- Says goodbye to the clients and frees the port.
-function ServerHandle:close() inner[self]:close() end
+function ServerHandle:close() servers[self]:close() end
 
 ---@return integer
-function ServerHandle:port() return inner[self].listener.port end
+function ServerHandle:port() return servers[self].listener.port end
 
 ---@return string
 function ServerHandle:url()
-  local server = inner[self]
+  local server = servers[self]
   return (server.options.tls and "wss://" or "ws://") .. server.listener:authority()
 end
 
@@ -101,7 +100,7 @@ end
 ---@return string[]
 function ServerHandle:clients()
   local ids = {}
-  for i, peer in ipairs(inner[self].clients) do
+  for i, peer in ipairs(servers[self].clients) do
     ids[i] = peer.id
   end
   return ids
@@ -111,14 +110,19 @@ end
 ---@param clientId string
 ---@param reason? string
 function ServerHandle:kick(clientId, reason)
-  local peer = inner[self]:client(clientId)
-  if peer then inner[self]:farewell(peer, protocol.CLOSE.policy, tostring(reason or "kicked")) end
+  local server = servers[self]
+  checkText("a client's id", clientId)
+  if reason ~= nil then checkText("the reason", reason) end
+  local peer = server:client(clientId)
+  if peer then server:farewell(peer, protocol.CLOSE.policy, reason or "kicked") end
 end
 
 --- Makes the next poll look again at every entity, for one client or for all.
 ---@param clientId? string
 function ServerHandle:refresh(clientId)
-  for _, peer in ipairs(inner[self].clients) do
+  local server = servers[self]
+  if clientId ~= nil then checkText("a client's id", clientId) end
+  for _, peer in ipairs(server.clients) do
     if peer.feed and (clientId or peer.id) == peer.id then peer.feed.thorough = true end
   end
 end
@@ -126,32 +130,33 @@ end
 ---@return { clients: integer, bytesSent: integer, bytesReceived: integer, messagesSent: integer,
 ---messagesReceived: integer, rejected: integer }
 function ServerHandle:stats()
-  local stats = { clients = #inner[self].clients }
-  for name, count in pairs(inner[self].counts) do
+  local stats = { clients = #servers[self].clients }
+  for name, count in pairs(servers[self].counts) do
     stats[name] = count
   end
   return stats
 end
 
 ---@class relics.websocket.Client
-local ClientHandle = endpoint.class(function(self) return "websocket client, " .. self:state() end)
+local ClientHandle = {}
+local clients = handles.class(ClientHandle, "websocket client", function(self) return ("(%s)"):format(self:state()) end)
 
 --- Applies what the server has sent, and sends it the client's edits. It never waits.
-function ClientHandle:poll() inner[self]:poll() end
+function ClientHandle:poll() clients[self]:poll() end
 
 --- Says goodbye. The replicated entities stay.
-function ClientHandle:close() inner[self]:close() end
+function ClientHandle:close() clients[self]:close() end
 
 ---@return relics.websocket.State
 ---@return string? problem Why the last connection ended, until the next is ready.
-function ClientHandle:state() return inner[self].state, inner[self].problem end
+function ClientHandle:state() return clients[self].state, clients[self].problem end
 
 ---@return string
-function ClientHandle:id() return inner[self].options.clientId end
+function ClientHandle:id() return clients[self].options.clientId end
 
 --- Asks for a fresh snapshot.
 function ClientHandle:sync()
-  local client = inner[self]
+  local client = clients[self]
   client.wantsSync = true
   if client.writer and not client.polling then client:sync() end
 end
@@ -160,14 +165,14 @@ end
 ---@param remoteId integer|string
 ---@return relics.Entity?
 function ClientHandle:entity(remoteId)
-  local entity = inner[self].mirror and inner[self].mirror.entities[remoteId]
+  local entity = clients[self].mirror and clients[self].mirror.entities[remoteId]
   return entity and entity:alive() and entity or nil
 end
 
 --- The server's id of a local entity, if it is a copy: an integer, or a string from a server of protocol 1.0.
 ---@param entity relics.Entity
 ---@return (integer|string)?
-function ClientHandle:remoteId(entity) return inner[self].mirror and inner[self].mirror.ids[entity] end
+function ClientHandle:remoteId(entity) return clients[self].mirror and clients[self].mirror.ids[entity] end
 
 --- Serves a world.
 ---@param world relics.World
@@ -184,7 +189,7 @@ function websocket.serve(world, given)
       support.raise("bad_argument", "websocket.serve: 'tls' needs the paths of a certificate and a key")
     end
   end
-  return expose(ServerHandle, Server.new(world, checked))
+  return handles.new(ServerHandle, autoPoll(Server.new(world, checked)))
 end
 
 --- Makes a world follow a server's.
@@ -199,7 +204,7 @@ function websocket.connect(world, given)
   checked.tls = checked.tls
     and options.check(checked.tls, "the tls of websocket.connect", { authority = options.text() })
   checked.clientId = checked.clientId or ("client-%.12s"):format(endpoint.sockets().token())
-  return expose(ClientHandle, Client.new(world, checked))
+  return handles.new(ClientHandle, autoPoll(Client.new(world, checked)))
 end
 
 return websocket

@@ -1,12 +1,4 @@
-/* The body of a batch, which is a run of records:
- *
- *     record = id-and-kind [prefab, if new] part... 0     (a record of one that is gone ends early)
- *     part   = tag [target, for an edge] length-plus-one bytes
- *
- * Integers are unsigned LEB128, and an id is two of them, its low and its high half. A tag is twice
- * the type's position in the schema, counting from one. One more than that marks the list of an
- * entity's sources, which carries their order. A part's bytes are its fields in order: numbers as
- * in memory, a string after its length, an entity as its id. */
+/* The records of a batch, as docs/websocket-protocol.md defines them. */
 #ifndef WS_WIRE_H
 #define WS_WIRE_H
 

@@ -14,6 +14,8 @@ local SHARE = 0.9
 --- How long a write is kept for a server that may reject it but never settles it, in messages.
 local REMEMBERED_WRITES = 1024
 
+local NONE = {}
+
 ---@alias relics.websocket.Write { C: relics.Component, id: any, sequence: integer? }
 
 ---@class relics.websocket.Writer
@@ -45,6 +47,7 @@ function Writer.new(client, granted)
   local function refer(value) return fields.isLiveEntity(value, client.world) and value:id() or nil end
   local function pack(entity, C) return (packer.pack(fields.copy(entity:get(C), self.layouts[C]), refer)) end
   self.catalog = granted[1] and native.catalog(client.world, granted, pack)
+  if self.catalog then self.catalog:poll() end -- What is there already is no edit.
   return setmetatable(self, Writer)
 end
 
@@ -52,13 +55,13 @@ function Writer:close()
   if self.catalog then self.catalog:close() end
 end
 
---- Holds what has been edited since the last call.
+--- Holds what has been edited since the last call, but not on copies that a snapshot has yet to replace.
 function Writer:collect()
-  local catalog, ids = self.catalog, self.mirror.ids
+  local catalog, ids, seen = self.catalog, self.mirror.ids, self.mirror.seen
   for i = 1, catalog and select(2, catalog:poll()) or 0 do
     local entity = catalog:changed(i)
     local id = ids[entity]
-    for _, C in ipairs(id and self.granted or {}) do
+    for _, C in ipairs(id and (not seen or seen[id]) and self.granted or NONE) do
       local bytes, write = catalog:pack(entity --[[@as relics.Entity]], C), self.held[C][id]
       if bytes and bytes ~= self.agreed[C][id] and (not write or write.sequence) then
         self.held[C][id] = { C = C, id = id }
@@ -70,12 +73,15 @@ function Writer:collect()
 end
 
 --- Whether the server's word on a component is to be ignored. If not, `agree` will take its new value as read.
+--- An edit made during a snapshot yields, for it may have been made on a value whose references had yet to come.
 ---@param id any
 ---@param C relics.Type
 ---@return boolean
 function Writer:holds(id, C)
   if not self.held[C] then return false end
-  if self.held[C][id] then return true end
+  local write = self.held[C][id]
+  if write and (write.sequence or self.client.state == "ready") then return true end
+  self.held[C][id] = nil
   local touched = self.touched
   touched[#touched + 1] = id
   touched[#touched + 1] = C

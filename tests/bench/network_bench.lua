@@ -1,4 +1,5 @@
 -- What the network addons cost a game, on loopback. Clients run in this process, outside the time that is measured.
+require "tests.support.private"
 local crowd = require "tests.bench.crowd"
 local inspector = require "relics.addons.inspector"
 local measure = require "tests.bench.measure"
@@ -75,18 +76,25 @@ local function sync(size, count)
   end
 end
 
---- The longest poll of each end while the first client joins.
+--- The longest poll of each end while the first client joins, in the best of three tries.
 local function join()
-  local size, longest = 100000, { 0, 0 }
-  local server = websocket.serve(crowd.world(size), { port = 0 })
-  local client = websocket.connect(relics.newWorld(), { url = server:url(), reconnect = { attempts = 0 } })
-  collectgarbage()
-  while client:state() ~= "ready" do
-    assert(client:state() ~= "disconnected")
-    longest = { math.max(longest[1], timed(server)), math.max(longest[2], timed(client)) }
+  local size, best, polls, bytes = 100000, { math.huge, math.huge }, 0, 0
+  for _ = 1, 3 do
+    local world <close>, replica = crowd.world(size), relics.newWorld()
+    local server <close> = websocket.serve(world, { port = 0 })
+    local client <close> = websocket.connect(replica, { url = server:url(), reconnect = { attempts = 0 } })
+    local longest = { 0, 0 }
+    polls = 0
+    collectgarbage()
+    while client:state() ~= "ready" do
+      assert(client:state() ~= "disconnected")
+      longest, polls = { math.max(longest[1], timed(server)), math.max(longest[2], timed(client)) }, polls + 1
+    end
+    assert(replica:count() == size)
+    best, bytes = { math.min(best[1], longest[1]), math.min(best[2], longest[2]) }, server:stats().bytesSent
   end
-  local note = "the longest poll is %.0f ms on the server and %.0f ms on the client, for %d bytes"
-  return longest[1] / size / measure.unit(), note:format(longest[1] * 1e3, longest[2] * 1e3, server:stats().bytesSent)
+  local note = "the longest of %d polls is %.1f ms on the server and %.1f ms on the client, for %d bytes"
+  return math.max(best[1], best[2]) / size / measure.unit(), note:format(polls, best[1] * 1e3, best[2] * 1e3, bytes)
 end
 
 local function idle()
@@ -149,7 +157,7 @@ return {
     run = sync(10000, 1),
   },
   { name = "sync-32", unit = "C calls for each of 1,000, to 32 clients", run = sync(1000, 32) },
-  { name = "sync-join", unit = "C calls for each of 100,000 entities in a first snapshot", run = join },
+  { name = "sync-join", unit = "C calls in the longest poll of a join, for each of 100,000", run = join },
   { name = "sync-idle", unit = "times the cost of an idle poll at 100,000 as at 1,000", atMost = 1.5, run = idle },
   { name = "metrics-tick", unit = "C calls that metrics add for a system", run = overhead(collect) },
   { name = "metrics-scrape", unit = "C calls to scrape, for each of 100,000 in a hierarchy", run = scrape },

@@ -57,7 +57,7 @@ local function record(extension)
   local world = helper.world()
   local first, server = populate(world), helper.serve(world, { events = { Horn }, writable = WRITABLE })
   local client = helper.bareClient(server)
-  client:say("hello", { client_id = "a", requested_whitelist = { "Helm" } }, { extension = extension })
+  client:say("hello", { client_id = "a", requested_whitelist = { "Helm" } }, { extensions = { extension } })
   client:say("sync_request", {})
   helper.await(function() return client.inbox[2] end)
   local other = populate(world)
@@ -103,7 +103,7 @@ describe("damaged messages", function()
       client:say(
         "hello",
         { client_id = extension, requested_whitelist = { "Helm", "Label", "Cargo" } },
-        { extension = extension }
+        { extensions = { extension } }
       )
       for round = 1, ROUNDS do
         client:send(damageText(pick(seeds)))

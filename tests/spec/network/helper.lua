@@ -1,4 +1,5 @@
 --- Polling, bare WebSocket ends and background processes for the network specs. Everything stays on 127.0.0.1.
+require "tests.support.private"
 local fields = require "relics.addons.net.fields"
 local json = require "relics.json"
 local relics = require "relics"
@@ -81,6 +82,19 @@ end
 function helper.join(...)
   local client, world = helper.connect(...)
   helper.await(function() return client:state() == "ready" end)
+  return client, world
+end
+
+--- As `join`, but at once, and for the caller to poll and close.
+function helper.pair(server, options)
+  local world, deadline = relics.newWorld(), sockets.now() + PATIENCE
+  options.url = server:url()
+  local client = websocket.connect(world, options)
+  repeat
+    assert(sockets.now() < deadline, "the client never became ready")
+    client:poll()
+    server:poll()
+  until client:state() == "ready"
   return client, world
 end
 

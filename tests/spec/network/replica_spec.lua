@@ -1,24 +1,12 @@
 -- Between our own ends, the replica equals the server.
+local churn = require "tests.spec.network.churn"
 local helper = require "tests.spec.network.helper"
 local relics = require "relics"
 local field = relics.field
 
-local Position = relics.component("Position", { x = 0, y = 0 })
-local Kinds = relics.component("Kinds", {
-  single = field.f32(),
-  tiny = field.i8(),
-  huge = field.i64(),
-  colour = field.u8 { 0, 0, 0 },
-  flag = false,
-  text = "",
-  friend = field.entity(),
-})
-local Bag = relics.component("Bag", { items = {}, owner = field.entity(), size = field.i32 { 1, 2 } })
-local Frozen = relics.component "Frozen"
+local Position, Kinds, Bag, Frozen = churn.Position, churn.Kinds, churn.Bag, churn.Frozen
+local Engine, Likes, Knows = churn.Engine, churn.Likes, churn.Knows
 local Skin = relics.component("Skin", { tint = 0 }, { shared = true })
-local Engine = relics.component("Engine", { power = 1 }, { requires = { Frozen } })
-local Likes = relics.relationship("Likes", { fields = { much = 0 } })
-local Knows = relics.relationship("Knows", { sparse = true, reverseIndex = true, fields = { notes = {} } })
 local Hit = relics.event("Hit", { victim = field.entity(), damage = field.i32() })
 local Private = relics.event "Private"
 local ChildOf = relics.ChildOf
@@ -258,49 +246,26 @@ describe("a replica", function()
   end)
 
   describe("under random changes", function()
-    local function change(entities)
-      local function any() return entities[world:random(#entities)] end
-      local a, b = any(), any()
-      local changes = {
-        function() entities[world:random(#entities)] = world:spawn(Position { x = world:random(10) }) end,
-        function() a:despawn() end,
-        function() a:set(Position { x = world:random(10) }) end,
-        function() a:set(Kinds { friend = b, text = ("y"):rep(world:random(0, 200)) }) end,
-        function() a:set(Bag { items = { b } }) end,
-        function() a:remove(({ Position, Kinds, Bag, Frozen, ChildOf })[world:random(5)]) end,
-        function() a:set(Engine) end,
-        function() a:set(Likes(b, { much = world:random() })) end,
-        function() a:remove(Likes, b) end,
-        function() a:set(Knows(b)) end,
-        function() a:set(ChildOf(b)) end,
-        function() a:set(ChildOf(b)) end,
-      }
-      local ok, problem = pcall(changes[a:alive() and b:alive() and world:random(#changes) or 1])
-      assert(ok or problem:find "relics%[cycle%]", problem)
-    end
-
-    local function churn(check)
+    local function play(check)
       local entities = {}
       for i = 1, 20 do
         entities[i] = world:spawn(Position)
       end
       for _ = 1, 80 do
-        for _ = 1, world:random(30) do
-          change(entities)
-        end
+        churn.change(world, entities, world:random(30))
         check()
       end
     end
 
     it("stays equal", function()
       start()
-      churn(converge)
+      play(converge)
     end)
 
     it("stays equal to what its filter shows", function()
       local function shows(entity) return not entity:has(Position) or entity:get(Position).x < 7 end
       start { visible = function(_, entity) return shows(entity) end }
-      churn(function() helper.converge(world, client, replica, shows) end)
+      play(function() helper.converge(world, client, replica, shows) end)
     end)
   end)
 end)
