@@ -71,13 +71,13 @@ static int locate_error(lua_State *L) {
     return 1;
 }
 
-/* call(fn) -> true | false, message. Unlike pcall it lets nothing yield, and it applies the state's
- * limits. */
+/* call(fn, ...) -> true | false, message. Unlike pcall it lets nothing yield, and it applies the
+ * state's limits. */
 static int core_call(lua_State *L) {
-    lua_settop(L, 1);
+    luaL_checkany(L, 1);
     lua_pushcfunction(L, locate_error);
     lua_insert(L, 1);
-    bool ok = rlua_pcall_limited(L, 0, 0, 1, true) == LUA_OK;
+    bool ok = rlua_pcall_limited(L, lua_gettop(L) - 2, 0, 1, true) == LUA_OK;
     lua_pushboolean(L, ok);
     lua_replace(L, 1);
     return lua_gettop(L);
@@ -116,6 +116,14 @@ static int core_read_file(lua_State *L) {
     if (error || lua_rawlen(L, -1) > MAX_SOURCE) {
         return unreadable(L, path, error ? strerror(error) : "it is larger than 64 MiB");
     }
+    return 1;
+}
+
+/* callerFile() -> the path of the innermost script or module that is running, if it is a file */
+static int core_caller_file(lua_State *L) {
+    lua_Debug frame;
+    lua_pushstring(L,
+                   rlua_find_script(L, &frame) && *frame.source == '@' ? frame.source + 1 : NULL);
     return 1;
 }
 
@@ -174,6 +182,7 @@ static int core_remove_phase(lua_State *L) {
 int rlua_open_scripts(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"call", core_call},
+        {"callerFile", core_caller_file},
         {"readFile", core_read_file},
         {"checkIdle", core_check_idle},
         {"describe", core_describe},

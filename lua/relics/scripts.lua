@@ -59,7 +59,8 @@ end
 
 ---@param transaction relics.scripts.Transaction
 ---@param script relics.scripts.Script
-local function runScript(transaction, script)
+---@param old? relics.scripts.Script The version that it replaces.
+local function runScript(transaction, script, old)
   local path, outer, outerSources = script.path, transaction.loading, transaction.sources
   local content = files.readOnce(transaction.seen, path)
   if not content then native.raise("io", select(2, files.read(path)) or ("cannot read '%s'"):format(path)) end
@@ -76,6 +77,7 @@ local function runScript(transaction, script)
     native.raise("bad_file", ("%s must return function(world), but returns %s"):format(path, core.describe(main)))
   end
   main(transaction.world)
+  if old then modules.inherit(transaction, old) end
 end
 
 --- Loads a script in the place of its current version, unless this transaction has done so already.
@@ -102,6 +104,7 @@ local function loadScript(transaction, path)
     observers = {},
     cleanups = {},
     onces = {},
+    late = {},
     uses = {},
   }
   transaction:set(book.current, key, script)
@@ -109,7 +112,7 @@ local function loadScript(transaction, path)
     undo = function() table.insert(transaction.abandoned, script) end,
     finish = function() script.transaction = nil end,
   }
-  runScript(transaction, script)
+  runScript(transaction, script, old)
   script.running = nil
   transaction:append(transaction.loaded, script)
 end
@@ -149,6 +152,42 @@ local function dropUnused(transaction, book)
   transaction:set(book, "keys", kept)
 end
 
+--- Runs the clean-ups of the scripts that are about to go with nothing in their place, so all that they own is still
+--- there.
+---@param transaction relics.scripts.Transaction
+---@param book relics.scripts.Book
+---@param staying? table<string, true>
+local function cleanUpBeforeGoing(transaction, book, staying)
+  local outer = book.transaction
+  book.transaction = transaction
+  for at = #book.keys, 1, -1 do
+    local script = book.current[book.keys[at]]
+    if script and not (staying and staying[script.key]) then cleanUp(transaction, script.cleanups) end
+  end
+  book.transaction = outer
+end
+
+--- Raises the problem of a call that failed, or else those of its clean-ups.
+---@param transaction relics.scripts.Transaction
+---@param problem? string
+local function raiseProblems(transaction, problem)
+  if problem or #transaction.problems > 0 then error(problem or table.concat(transaction.problems, "\n"), 0) end
+end
+
+--- Has `world:close()` run the clean-ups first.
+---@param world relics.World
+local function cleanUpOnClosing(world)
+  local private = native.private(world)
+  if private.close then return end
+  local transaction, book = Transaction.new(world, {}), ownership.book(world)
+  function private.close()
+    cleanUpBeforeGoing(transaction, book)
+    private.close = nil
+    world:close()
+    raiseProblems(transaction)
+  end
+end
+
 --- Runs `body` as a transaction, and then the clean-ups of whichever versions have lost.
 ---@param transaction relics.scripts.Transaction
 ---@param body fun()
@@ -158,6 +197,7 @@ local function transact(transaction, body)
   local world = transaction.world
   local book = ownership.book(world)
   ownership.install()
+  cleanUpOnClosing(world)
   local ok, problem
   do
     local _ <close> = modules.track(transaction)
@@ -198,25 +238,12 @@ local function runOnce(world, key, run)
 end
 
 ---@param transaction relics.scripts.Transaction
----@return boolean ok
----@return string? problem
 local function runOnces(transaction)
-  return core.call(function()
-    for _, script in ipairs(transaction.loaded) do
-      local onces = script.onces
-      script.onces = {}
-      for _, once in ipairs(onces) do
-        runOnce(transaction.world, once.key, once.run)
-      end
+  for _, script in ipairs(transaction.loaded) do
+    for _, once in ipairs(script.onces) do
+      runOnce(transaction.world, once.key, once.run)
     end
-  end)
-end
-
---- Raises the problem of a call that failed, or else those of its clean-ups.
----@param transaction relics.scripts.Transaction
----@param problem? string
-local function raiseProblems(transaction, problem)
-  if problem or #transaction.problems > 0 then error(problem or table.concat(transaction.problems, "\n"), 0) end
+  end
 end
 
 --- `world:use`. Within another script it joins that one's transaction.
@@ -242,7 +269,7 @@ function scripts.use(world, path, beforeOnce)
     loadScript(transaction, path)
   end)
   if ok and beforeOnce then beforeOnce() end
-  raiseProblems(transaction, ok and select(2, runOnces(transaction)) or problem)
+  raiseProblems(transaction, ok and select(2, core.call(runOnces, transaction)) or problem)
 end
 
 ---@param world relics.World
@@ -250,13 +277,7 @@ end
 function scripts.unuse(world, path)
   local book = idleBook(world, "unuse")
   local script, transaction = scriptAt(book, path), Transaction.new(world, {})
-  local used = inUse(book, script.key)
-  -- Nothing replaces these, so their clean-ups can run while all that they own is still there.
-  book.transaction = transaction
-  for _, key in ipairs(book.keys) do
-    if not used[key] then cleanUp(transaction, book.current[key].cleanups) end
-  end
-  book.transaction = nil
+  cleanUpBeforeGoing(transaction, book, inUse(book, script.key))
   local _, problem = transact(transaction, function()
     ownership.suspend(transaction, script)
     transaction:set(book.current, script.key, nil)
@@ -308,7 +329,7 @@ function scripts.replace(world, stale, seen)
       end
     until #transaction.loaded == before
   end)
-  if ok then problem = select(2, runOnces(transaction)) end
+  if ok then problem = select(2, core.call(runOnces, transaction)) end
   return transaction, problem
 end
 

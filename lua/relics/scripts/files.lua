@@ -1,4 +1,5 @@
 --- Reads and compiles the files of scripts and modules.
+local core = require "relics.scripts.core"
 local native = require "relics.native"
 
 local BYTE_ORDER_MARK = "\239\187\191"
@@ -8,15 +9,19 @@ local BYTE_ORDER_MARK = "\239\187\191"
 
 local files = {}
 
+--- The texts that the host has provided, by key.
+---@type table<string, string>
+files.provided = {}
+
 --- Reads a file from the host's memory, its callbacks or the disk, whichever applies first.
 ---@param path string
 ---@return string? content
 ---@return string? problem
 function files.read(path)
-  local provided = native.providedFiles and native.providedFiles[files.key(path)]
+  local provided = next(files.provided) and files.provided[files.key(path)]
   if provided then return provided end
   if native.hostFiles then return native.hostFiles.read(path) end
-  return require("relics.scripts.core").readFile(path)
+  return core.readFile(path)
 end
 
 --- Reads each file at most once, so that one reload sees one version of it.
@@ -62,6 +67,9 @@ end
 ---@return function
 function files.compile(path, content)
   if content:sub(1, #BYTE_ORDER_MARK) == BYTE_ORDER_MARK then content = content:sub(#BYTE_ORDER_MARK + 1) end
+  if content:find "^\xFF\xFE" or content:find "^\xFE\xFF" then
+    error(path .. ":1: the text is UTF-16; save it as UTF-8", 0)
+  end
   if content:sub(1, 1) == "#" then content = content:gsub("^[^\n]*", "", 1) end
   local chunk, problem
   if native.sandbox then

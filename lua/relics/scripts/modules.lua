@@ -1,13 +1,33 @@
---- The `require` of a script that is loading. It notes which files the script depends on, and runs a module again if
---- its file, or that of a module it required, has changed. Unchanged modules keep their state.
+--- The `require` of scripts. It notes which files each depends on, and at a reload runs a module again if its file, or
+--- that of a module it required, has changed. Unchanged modules keep their state.
+local Transaction = require "relics.scripts.transaction"
+local core = require "relics.scripts.core"
 local files = require "relics.scripts.files"
 local native = require "relics.native"
+local ownership = require "relics.scripts.ownership"
 
 local modules = {}
 
+local NO_PACKAGE = { path = "", loaded = {}, preload = {} } -- A host's state need not have that library.
+
+--- The modules that scripts have required, each with its own file and those of the modules that it required.
+---@type table<string, { path: string, sources: relics.scripts.Sources }>
+local records = {}
+
+--- By file, the modules that it has required since the last load, which need no second look.
+---@type table<string, table<string, true>>
+local noted = {}
+
+local trackers = setmetatable({}, { __mode = "k" }) ---@type table<function, true>
+local current ---@type relics.scripts.Transaction?
+
 --- Where scripts' globals and modules are: a sandbox has its own.
----@return { globals: table, path: string, loaded: table }
-local function home() return native.sandbox or { globals = _G, path = package.path, loaded = package.loaded } end
+---@return { path: string, loaded: table } modules
+---@return table globals
+local function home()
+  if native.sandbox then return native.sandbox, native.sandbox.globals end
+  return package or NO_PACKAGE, _G
+end
 
 --- Finds a module's file along `package.path`, and then in `folder`.
 ---@param name string
@@ -62,9 +82,9 @@ end
 ---@param name any
 ---@return boolean
 local function isBuiltIn(name)
-  if type(name) ~= "string" or name == "relics" or package.preload[name] then return true end
+  if type(name) ~= "string" or name:find "^relics%f[.\0]" or (package or NO_PACKAGE).preload[name] then return true end
   local value = rawget(home().loaded, name)
-  return not native.moduleSources[name] and value ~= nil and rawequal(value, rawget(home().globals, name))
+  return not records[name] and value ~= nil and rawequal(value, rawget(select(2, home()), name))
 end
 
 --- Makes a module current, and returns its path; or nil if it is not a Lua file.
@@ -72,14 +92,15 @@ end
 ---@param name string
 ---@return string?
 local function refresh(transaction, name)
-  local known, value = native.moduleSources[name], rawget(home().loaded, name)
-  local path, sources = known and known.path, known and known.sources
+  local known, value = records[name], rawget(home().loaded, name)
+  local path = known and known.path ---@type string?
+  local sources = known and known.sources
   if transaction.requiring[name] then
     -- Modules may require each other, if the first stores its value in package.loaded beforehand.
     if value == nil then native.raise("cycle", ("module '%s' requires itself, through others"):format(name)) end
     path = transaction.requiring[name]
     sources = { [path] = transaction.seen[path] }
-  elseif not (known and value ~= nil and #files.changed(sources, transaction.seen) == 0) then
+  elseif not (known and value ~= nil and (transaction.late or #files.changed(sources, transaction.seen) == 0)) then
     path = modules.find(name, transaction.seen, transaction.loading.path:match "^.*/" or "")
     if not path then
       if known then transaction:set(home().loaded, name, nil) end
@@ -87,37 +108,98 @@ local function refresh(transaction, name)
     end
     -- A module that was required before any script asked for it is taken to be as its file is now.
     sources = value ~= nil and not known and { [path] = transaction.seen[path] } or load(transaction, name, path)
-    transaction:set(native.moduleSources, name, { path = path, sources = sources })
+    transaction:set(records, name, { path = path, sources = sources })
   end
   for file, content in pairs(sources) do
-    transaction.sources[file] = content
+    if not (transaction.late and transaction.sources[file]) then transaction.sources[file] = content end
   end
   return path
 end
 
---- Stands in for `require` until the returned value is closed.
+---@param script relics.scripts.Script
+---@param name string
+local function noteLate(script, name)
+  if script.late[name] then return end
+  script.late[#script.late + 1] = name
+  script.late[name] = true
+end
+
+--- Makes current the modules that the last version of the loading script came to require later.
 ---@param transaction relics.scripts.Transaction
----@return table
-function modules.track(transaction)
-  native.moduleSources = native.moduleSources or {}
-  local globals = home().globals
+---@param old relics.scripts.Script
+function modules.inherit(transaction, old)
+  for _, name in ipairs(old.late) do
+    if rawget(home().loaded, name) ~= nil and refresh(transaction, name) then noteLate(transaction.loading, name) end
+  end
+end
+
+--- Requires a module for a script that has loaded, as from one of its systems.
+---@param world relics.World
+---@param script relics.scripts.Script
+---@param name string
+local function requireLate(world, script, name)
+  local transaction, outer = Transaction.new(world, {}), current
+  transaction.late, transaction.loading, transaction.sources = true, script, script.sources
+  current = transaction
+  local ok, problem = core.call(refresh, transaction, name)
+  current = outer
+  if not ok then
+    transaction:undoTo(0)
+    error(problem, 0)
+  end
+  if records[name] then noteLate(script, name) end
+end
+
+--- Outside a load, a module belongs to the scripts that the calling file is part of.
+---@param name string
+local function attribute(name)
+  local file = core.callerFile()
+  if not file or noted[file] and noted[file][name] and rawget(home().loaded, name) ~= nil then return end
+  local owners = {}
+  for book, world in pairs(ownership.books) do
+    for _, script in pairs(book.current) do
+      if script.sources[file] then owners[script] = world end
+    end
+  end
+  for script, world in pairs(owners) do
+    requireLate(world, script, name)
+  end
+  noted[file] = noted[file] or {}
+  noted[file][name] = true
+end
+
+--- Puts a `require` that tracks modules in the place of the scripts' own.
+local function install()
+  local _, globals = home()
   local plain = rawget(globals, "require")
+  if trackers[plain] or not plain then return end
   local function tracking(name)
-    -- Modules keep this function in locals, so it serves whichever load is in progress.
-    local current = native.scriptTransaction
-    local path = current and current.loading and not isBuiltIn(name) and refresh(current, name)
+    if isBuiltIn(name) then return plain(name) end
+    if not (current and current.loading) then
+      attribute(name)
+      return plain(name)
+    end
+    local path = refresh(current, name)
     if not path then return plain(name) end
     return rawget(home().loaded, name), path
   end
-  local outer = native.scriptTransaction
-  native.scriptTransaction = transaction
-  if not outer then rawset(globals, "require", tracking) end
-  return setmetatable({}, {
+  trackers[tracking] = true
+  rawset(globals, "require", tracking)
+end
+
+--- Has `require` serve a transaction, until the returned value is closed.
+---@param transaction relics.scripts.Transaction
+---@return table
+function modules.track(transaction)
+  install()
+  local outer, afterwards = current, {}
+  local tracking = setmetatable({}, {
     __close = function()
-      native.scriptTransaction = outer
-      if rawget(globals, "require") == tracking then rawset(globals, "require", plain) end
+      current, noted = outer, afterwards
     end,
   })
+  current = transaction
+  return tracking
 end
 
 return modules

@@ -13,6 +13,7 @@ local native = require "relics.native"
 ---@field observers relics.Observer[]
 ---@field cleanups fun()[]
 ---@field onces { key: string, run: fun(world: relics.World) }[]
+---@field late table<string|integer, string|true> The modules that it required once it had loaded: a list and a set.
 ---@field uses table<string, true> The keys of the scripts that it used.
 ---@field transaction? relics.scripts.Transaction The one that is loading it.
 ---@field running? boolean
@@ -29,6 +30,14 @@ local native = require "relics.native"
 
 local ownership = {}
 
+--- The world of each book.
+---@type table<relics.scripts.Book, relics.World>
+ownership.books = setmetatable({}, { __mode = "k" })
+
+--- The wrapper of each method, once they are installed.
+---@type table<string, function>?
+local wrappers
+
 ---@param value any
 ---@param method string
 function ownership.checkWorld(value, method)
@@ -42,7 +51,9 @@ function ownership.book(world)
   local private = native.private(world)
   if not private.scripts then
     private.scriptPrefabs = private.scriptPrefabs or {}
-    private.scripts = { keys = {}, current = {}, direct = {}, phases = {}, prefabs = private.scriptPrefabs }
+    local book = { keys = {}, current = {}, direct = {}, phases = {}, prefabs = private.scriptPrefabs }
+    ownership.books[book] = world
+    private.scripts = book
   end
   return private.scripts
 end
@@ -51,9 +62,12 @@ end
 ---@param transaction relics.scripts.Transaction
 ---@param name any
 local function setSystemAside(transaction, name)
-  local parked = core.park(transaction.world, name)
-  if not parked then return end
-  transaction:record { undo = function() core.unpark(parked) end, finish = function() core.discard(parked) end }
+  local parked
+  transaction:record {
+    undo = function() return parked and core.unpark(parked) end,
+    finish = function() return parked and core.discard(parked) end,
+  }
+  parked = core.park(transaction.world, name)
 end
 
 ---@param transaction relics.scripts.Transaction
@@ -75,8 +89,8 @@ end
 ---@param transaction relics.scripts.Transaction
 ---@param observer relics.Observer
 local function setObserverAside(transaction, observer)
-  core.mute(observer, true)
   transaction:record { undo = function() core.mute(observer, false) end, finish = function() observer:remove() end }
+  core.mute(observer, true)
 end
 
 --- Sets aside all that a script owns, so that its next version starts from what the first one found.
@@ -115,15 +129,16 @@ end
 
 --- Runs a registering method during a load. If it raises, what it would have replaced is still there.
 ---@param transaction relics.scripts.Transaction
----@param setAside fun(transaction: relics.scripts.Transaction, name: any)
+---@param setAside? fun(transaction: relics.scripts.Transaction, name: any)
 ---@param method function
 ---@return any
-local function replace(transaction, setAside, method, world, name, ...)
+local function register(transaction, setAside, method, ...)
   local made
   local mark = #transaction.steps
   local _ <close> = setmetatable({}, { __close = function() return made or transaction:undoTo(mark) end })
-  setAside(transaction, name)
-  made = method(world, name, ...)
+  if setAside then setAside(transaction, (select(2, ...))) end
+  transaction:record { undo = function() return made and made:remove() end }
+  made = method(...)
   return made
 end
 
@@ -133,22 +148,19 @@ local owning = {}
 
 function owning.system(transaction, plain, world, name, ...)
   if ... == nil then return plain(world, name, ...) end
-  local system = replace(transaction, setSystemAside, plain, world, name, ...)
-  transaction:record { undo = function() system:remove() end }
+  local system = register(transaction, setSystemAside, plain, world, name, ...)
   transaction.loading.systems[name] = system
   return system
 end
 
 function owning.createIndex(transaction, plain, world, name, ...)
-  local index = replace(transaction, setIndexAside, plain, world, name, ...)
-  transaction:record { undo = function() index:remove() end }
+  local index = register(transaction, setIndexAside, plain, world, name, ...)
   transaction.loading.indexes[name] = index
   return index
 end
 
 function owning.observe(transaction, plain, ...)
-  local observer = plain(...)
-  transaction:record { undo = function() observer:remove() end }
+  local observer = register(transaction, nil, plain, ...)
   table.insert(transaction.loading.observers, observer)
   return observer
 end
@@ -182,7 +194,7 @@ local CALLS = {
 local function asMethod(name, method)
   local methods = native.methods.world
   local putBack = setmetatable({}, {
-    __close = function() methods[name] = native.owningMethods[name] end,
+    __close = function() methods[name] = assert(wrappers)[name] end,
   })
   return function(...)
     local _ <close> = putBack
@@ -209,13 +221,13 @@ end
 
 --- Wraps the methods, once for each Lua state.
 function ownership.install()
-  if native.owningMethods then return end
-  local methods, wrappers = native.methods.world, {}
+  if wrappers then return end
+  local methods, made = native.methods.world, {}
   for name in pairs(owning) do
-    wrappers[name] = wrap(name, methods[name])
+    made[name] = wrap(name, methods[name])
   end
-  native.owningMethods = wrappers
-  for name, wrapper in pairs(wrappers) do
+  wrappers = made
+  for name, wrapper in pairs(made) do
     methods[name] = wrapper
   end
 end

@@ -1,11 +1,12 @@
 --- The record of one `use`, `reload` or `unuse`. Changes are made at once and listed with the way to take them back;
---- what they displace is set aside, and only discarded when the whole transaction has worked.
+--- what they displace is set aside, and only discarded when the whole transaction has worked. A step is
+--- listed before it is taken, and keeping the outcome needs no memory, so that running out of it is a failure like any.
 local core = require "relics.scripts.core"
 local native = require "relics.native"
 
 ---@class relics.scripts.Step
----@field undo? fun()
----@field finish? fun() What is left to do once it stands.
+---@field undo? fun(): any
+---@field finish? fun(): any What is left to do once it stands.
 
 ---@class relics.scripts.Transaction
 ---@field world relics.World
@@ -14,6 +15,7 @@ local native = require "relics.native"
 ---@field loading? relics.scripts.Script The innermost script that is running.
 ---@field sources relics.scripts.Sources Those of the script or module that is running.
 ---@field requiring table<string, string> The paths of the modules that are running, by name.
+---@field late? boolean It only requires a module for a script that has loaded, so it runs none again.
 ---@field loaded relics.scripts.Script[] The new versions, in the order in which they finished.
 ---@field retired relics.scripts.Script[] The versions that they replace.
 ---@field abandoned relics.scripts.Script[] The new versions that were taken back.
@@ -58,7 +60,7 @@ local function unwind(list, mark, take, problems)
   for at = #list, mark + 1, -1 do
     local ok, problem = pcall(take, list[at])
     list[at] = nil
-    if not ok then problems[#problems + 1] = problem end
+    if not ok then pcall(table.insert, problems, problem) end
   end
 end
 
@@ -80,12 +82,15 @@ function Transaction:attempt(body)
   local redeclarations = outer or {}
   local steps, declarations, problems = #self.steps, #redeclarations, self.problems
   local checkpoint <close> = core.checkpoint(self.world)
-  local function keep()
-    core.keep(checkpoint)
+  local function run()
+    body()
     self.migrated = {}
     for at = declarations + 1, #redeclarations do
       self.migrated[#self.migrated + 1] = core.migratedName(redeclarations[at])
     end
+  end
+  local function keep()
+    core.keep(checkpoint)
     if not outer then unwind(redeclarations, 0, core.keepDeclaration, problems) end
   end
   local function takeBack()
@@ -96,7 +101,7 @@ function Transaction:attempt(body)
   end
 
   native.redeclarations = redeclarations
-  local ok, problem = core.call(body)
+  local ok, problem = core.call(run)
   native.redeclarations = outer
   local conclude = ok and keep or takeBack
   conclude()

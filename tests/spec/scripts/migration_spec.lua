@@ -27,6 +27,7 @@ local function fieldsOf(view)
   return fields
 end
 
+-- Stored values migrate by a stated rule; or the reload is refused, naming the field, and the old code and data run on.
 describe("a changed component", function()
   it("gains, loses, renames and converts fields in every world, in loop order", function()
     local C = start(component "{ keep = 0, drop = 'x', old = 0, list = field.u8 { 1, 2 } }")

@@ -42,6 +42,11 @@ describe("use", function()
     raises("game.lua:2: here", world.use, world, path)
   end)
 
+  it(
+    "names UTF-16 as the cause",
+    function() raises("UTF-16", world.use, world, project:write("wide", "\xFF\xFEr\0")) end
+  )
+
   it("names what is wrong with a path or a script", function()
     raises("relics[io]", world.use, world, project:path "absent")
     raises("relics[io]", world.use, world, project.folder)
@@ -119,6 +124,7 @@ describe("once", function()
 end)
 
 describe("reload", function()
+  -- After several edits each system and observer exists once, only the newest code runs, and deleted ones stop.
   it("leaves only the newest of everything", function()
     project:use(everything "a", TYPES)
     for version = 1, 3 do
@@ -147,6 +153,7 @@ describe("reload", function()
     assert.equal("ran ran", project:said())
   end)
 
+  -- A running count in the resources goes on through a reload, and entities are untouched.
   it("keeps entities, resources, pauses, places and clocks", function()
     local body = [[
       world:system("slow", { every = 3, run = function(_, dt) say("slow" .. dt) end })
@@ -303,14 +310,13 @@ describe("a script's modules", function()
   )
 
   it("go back after a failure", function()
-    local outer, plain = loaded "outer", _G.require
+    local outer = loaded "outer"
     project:write("inner$", "return 'two'")
     project:refuse({ "no" }, BODY .. " error 'no'")
     project:write("inner$", "\nreturn {")
     project:refuse({ "inner$.lua:2:" }, BODY)
     assert.same({ "one", "one" }, { loaded "inner", project:tick() })
     assert.equal(outer, loaded "outer")
-    assert.equal(plain, _G.require)
   end)
 
   it("may require each other only by way of package.loaded", function()
@@ -329,5 +335,95 @@ describe("a script's modules", function()
     assert.same({ 1, 1 }, { world:reload(), (other:reload()) })
     other:tick(1)
     assert.same({ "two" }, other:resources().log)
+  end)
+end)
+
+describe("a module that is first required after the load", function()
+  local BODY = "world:system('s', { run = function() say(require('late$').word) end })"
+
+  before_each(function()
+    project:write("inner$", "return 'one'")
+    project:write("late$", "return { word = require 'inner$' }")
+    project:use(BODY)
+  end)
+
+  it("is found beside the script, and reloaded with it", function()
+    assert.equal("one", project:tick())
+    assert.equal(0, world:reload())
+    for _, word in ipairs { "two", "three" } do
+      project:write("inner$", ("return '%s'"):format(word))
+      assert.not_equal(word, project:tick())
+      assert.equal(1, world:reload())
+    end
+    assert.equal("three", project:tick())
+  end)
+
+  it("keeps its state until its own file changes", function()
+    project:tick()
+    package.loaded["late" .. project.suffix].word = "kept"
+    project:reload(BODY .. " -- edited")
+    assert.equal("kept", project:tick())
+  end)
+
+  it("refuses a reload while it is broken, but not once it is deleted", function()
+    project:tick()
+    project:write("late$", "return {")
+    project:refuse({ "late$.lua:1:" }, BODY)
+    assert.equal("one", project:tick())
+    assert(os.remove(project:path "late$"))
+    project:reload ""
+  end)
+
+  it("brings back its failed system when it is mended", function()
+    project:write("late$", "return {")
+    world:onError(function(message) table.insert(world:resources().log, message:match "lua:1:") end)
+    assert.same({ "lua:1:", "" }, { project:tick(), project:tick() })
+    project:write("late$", "return { word = 'mended' }")
+    assert.equal(1, world:reload())
+    assert.equal("mended", project:tick())
+  end)
+
+  it("belongs to each script whose code requires it, and to no other", function()
+    project:write("tools$", "return function() local late = require 'late$' return late.word end")
+    world:use(project:script("second", "world:once('x', require 'tools$')"))
+    world:use(project:script("third", ""))
+    project:tick()
+    project:write("inner$", "return 'two'")
+    assert.equal(2, world:reload())
+  end)
+end)
+
+describe("closing a world", function()
+  it("runs its scripts' clean-ups once, newest first, while it is still open", function()
+    local log = world:resources().log
+    project:use(everything "a" .. "world:onUnload(function() say(world:count()) world:close() end)", TYPES)
+    world:use(project:script("second", "world:onUnload(speaker 'second') world:observe(world, { onDespawn = error })"))
+    world:spawn()
+    world:close()
+    world:close()
+    assert.same({ "second", 1, "bye-a" }, log)
+  end)
+
+  it("goes through although a clean-up raises, and then raises its error", function()
+    local log = world:resources().log
+    project:use "world:onUnload(speaker 'first') world:onUnload(function() error 'stuck' end)"
+    raises("stuck", function() local _ <close> = world end)
+    assert.same({ "first" }, log)
+    raises("closed", world.count, world)
+  end)
+
+  it("runs none while it is busy, or when it is only collected", function()
+    local log = {}
+    project:use "world:onUnload(speaker 'bye') world:system('s', { run = world.close })"
+    raises("busy", world.tick, world, 1)
+    assert.equal("", project:said())
+    do
+      local dropped = relics.newWorld()
+      dropped:resources().log = log
+      dropped:use(project:path "game")
+    end
+    collectgarbage()
+    collectgarbage()
+    assert.same({}, log)
   end)
 end)
