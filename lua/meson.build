@@ -7,6 +7,7 @@ lua_files = [
   'relics/cli/run.lua',
   'relics/extend.lua',
   'relics/json.lua',
+  'relics/json/exact.lua',
   'relics/host.lua',
   'relics/host/sandbox.lua',
   'relics/scripts.lua',

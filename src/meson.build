@@ -35,6 +35,7 @@ core_sources = files(
   'snapshot/save.c',
   'snapshot/save_store.c',
   'snapshot/save_values.c',
+  'snapshot/seen.c',
   'snapshot/snapshot.c',
   'snapshot/stream.c',
   'storage/access.c',

@@ -116,9 +116,11 @@ static void list_modules(lua_State *L) {
     for (const rlua_builtin *module = rlua_builtins; module->name; module++) {
         lua_pushboolean(L, module->is_public);
         lua_setfield(L, -3, module->name);
-        lua_pushstring(L, module->name);
-        lua_pushcclosure(L, load_public, 1);
-        lua_setfield(L, -2, module->name);
+        if (module->is_public) {
+            lua_pushstring(L, module->name);
+            lua_pushcclosure(L, load_public, 1);
+            lua_setfield(L, -2, module->name);
+        }
     }
     lua_pop(L, 1);
 }

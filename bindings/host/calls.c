@@ -18,15 +18,14 @@ struct host_call {
     const char *text;  /* or if a string, which the function keeps alive */
 };
 
-/* The first code in a message, such as "game.lua:3: relics[cycle]: ...". */
-static relics_status status_in(const char *message) {
-    static const char mark[] = "relics[";
-    const char *code = strstr(message, mark);
-    for (int status = RELICS_OK + 1; code && status < RELICS_ERR_CALLBACK; status++) {
-        const char *name = relics_status_code((relics_status)status);
-        const char *at = code + sizeof mark - 1;
-        if (strncmp(at, name, strlen(name)) == 0 && at[strlen(name)] == ']') {
-            return (relics_status)status;
+relics_status rlua_status_in(const char *message, const char **text) {
+    const char *code = strstr(message, "relics[");
+    for (relics_status status = RELICS_OK + 1; code && status < RELICS_ERR_CALLBACK; status++) {
+        char prefix[48];
+        int length = snprintf(prefix, sizeof prefix, "relics[%s]: ", relics_status_code(status));
+        if (strncmp(code, prefix, (size_t)length) == 0) {
+            *text = code + length;
+            return status;
         }
     }
     return strstr(message, "not enough memory") ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
@@ -34,7 +33,9 @@ static relics_status status_in(const char *message) {
 
 relics_status rlua_host_failure(lua_State *L, relics_registry *registry, int result) {
     const char *message = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a script failed";
-    relics_status status = result == LUA_ERRMEM ? RELICS_ERR_NO_MEMORY : status_in(message);
+    const char *text;
+    relics_status status =
+        result == LUA_ERRMEM ? RELICS_ERR_NO_MEMORY : rlua_status_in(message, &text);
     return registry ? relics_fail(registry, status, "%s", message) : status;
 }
 

@@ -56,6 +56,10 @@ typedef enum rlua_search { RLUA_FIND_TEXT, RLUA_FIND, RLUA_REPLACE, RLUA_ITERATE
 int64_t rlua_search_cost(rlua_search search, const char *subject, size_t length, size_t start,
                          const char *pattern, size_t pattern_length, int64_t most);
 
+/* The status of the first code in a message, such as "game.lua:3: relics[cycle]: ...". If it has
+ * one, `*text` becomes what follows. */
+relics_status rlua_status_in(const char *message, const char **text);
+
 /* Turns the error on top of the stack, of a protected call that ended in `result`, into a status
  * and the registry's message. */
 relics_status rlua_host_failure(lua_State *L, relics_registry *registry, int result);

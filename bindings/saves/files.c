@@ -1,5 +1,5 @@
 /* The file system, for saves. Each function returns its result, or nil and the reason. */
-#define _DEFAULT_SOURCE /* flock() and realpath() */
+#define _DEFAULT_SOURCE /* flock() */
 
 #include "saves.h"
 
@@ -7,13 +7,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { NOT_A_FILE = -1, MOST_WRITERS = 100 };
+enum { NOT_A_FILE = -1, MOST_WRITERS = 100, MOST_LINKS = 40 };
 
 static int outcome(lua_State *L, int error) {
     if (!error) {
@@ -47,20 +46,26 @@ static int files_read(lua_State *L) {
     size_t size = error ? 0 : (size_t)status.st_size, done = 0;
     luaL_Buffer buffer;
     char *bytes = luaL_buffinitsize(L, &buffer, size);
-    for (ssize_t count = 1; count && !error && done<size; done += count> 0 ? (size_t)count : 0) {
+    for (ssize_t count = 1; count && !error && done < size;) {
         count = read(*file, bytes + done, size - done);
         error = count < 0 && errno != EINTR ? errno : 0;
+        done += count > 0 ? (size_t)count : 0;
     }
     rlua_guard_end(file);
     luaL_pushresultsize(&buffer, done);
     return error ? outcome(L, error) : 1;
 }
 
+/* Up to and with the last slash. */
+static size_t folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
 /* Opens and locks the first temporary name beside `path` that no one else is writing to. What a
  * killed process left behind is thus used again, and does not pile up. */
 static int open_temporary(const char *path, char *temporary) {
-    const char *slash = strrchr(path, '/');
-    int folder = slash ? (int)(slash - path) + 1 : 0;
+    int folder = (int)folder_length(path);
     for (int attempt = 0; attempt < MOST_WRITERS; attempt++) {
         if (snprintf(temporary, PATH_MAX, "%.*s.%.200s.%d.tmp", folder, path, path + folder,
                      attempt) >= PATH_MAX) {
@@ -100,31 +105,48 @@ static int write_all(int file, const char *bytes, size_t size) {
         }
         done += count > 0 ? (size_t)count : 0;
     }
-    return fsync(file) == 0 ? 0 : errno;
+    return fsync(file) == 0 || errno == EINVAL ? 0 : errno; /* some file systems have no flush */
 }
 
 /* Makes a rename last through a power cut, where the file system can. It changes `path`. */
 static void flush_folder(char *path) {
-    char *slash = strrchr(path, '/');
-    if (slash) {
-        slash[1] = '\0';
-    }
-    int folder = open(slash ? path : ".", O_RDONLY | O_CLOEXEC);
+    path[folder_length(path)] = '\0';
+    int folder = open(*path ? path : ".", O_RDONLY | O_CLOEXEC);
     if (folder >= 0) {
         fsync(folder);
         close(folder);
     }
 }
 
-static int replace_file(const char *path, const char *bytes, size_t size) {
-    char resolved[PATH_MAX], temporary[PATH_MAX];
+/* Follows symbolic links, so that they stay, even to a file that does not exist yet. */
+static int follow_links(const char *path, char *out) {
+    char target[PATH_MAX];
+    size_t folder = 0;
+    for (int links = 0; links < MOST_LINKS; links++) {
+        if ((size_t)snprintf(out + folder, PATH_MAX - folder, "%s", path) >= PATH_MAX - folder) {
+            return ENAMETOOLONG;
+        }
+        ssize_t length = readlink(out, target, sizeof target - 1);
+        if (length < 0) {
+            return 0;
+        }
+        target[length] = '\0';
+        path = target;
+        folder = *target == '/' ? 0 : folder_length(out);
+    }
+    return ELOOP;
+}
+
+/* Without `bytes`, it only finds out whether it could begin. */
+static int replace_file(const char *given, const char *bytes, size_t size) {
+    char path[PATH_MAX], temporary[PATH_MAX];
     struct stat old;
-    int error = stat_file(path, &old);
+    int error = follow_links(given, path);
+    error = error ? error : stat_file(path, &old);
     bool exists = !error;
-    if (exists ? access(path, W_OK) != 0 || !realpath(path, resolved) : error != ENOENT) {
+    if (exists ? access(path, W_OK) != 0 : error != ENOENT) {
         return exists ? errno : error;
     }
-    path = exists ? resolved : path; /* a symbolic link stays one */
     int file = open_temporary(path, temporary);
     if (file < 0) {
         return errno;
@@ -132,11 +154,11 @@ static int replace_file(const char *path, const char *bytes, size_t size) {
     if (exists) {
         fchmod(file, old.st_mode & 0777);
     }
-    error = write_all(file, bytes, size);
-    if (!error && rename(temporary, path) != 0) {
+    error = bytes ? write_all(file, bytes, size) : 0;
+    if (bytes && !error && rename(temporary, path) != 0) {
         error = errno;
     }
-    if (error) {
+    if (error || !bytes) {
         unlink(temporary);
     }
     close(file);
@@ -146,7 +168,7 @@ static int replace_file(const char *path, const char *bytes, size_t size) {
 
 static int files_write(lua_State *L) {
     size_t size;
-    const char *bytes = luaL_checklstring(L, 2, &size);
+    const char *bytes = luaL_optlstring(L, 2, NULL, &size);
     return outcome(L, replace_file(luaL_checkstring(L, 1), bytes, size));
 }
 

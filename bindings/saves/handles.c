@@ -30,6 +30,12 @@ void rlua_push_future_handle(lua_State *L, rlua_world *world, relics_entity id) 
     }
 }
 
+bool rlua_is_future_handle(lua_State *L, const rlua_world *world, const rlua_entity *handle) {
+    bool buried = push_buried(L, world, handle->id) == handle;
+    lua_pop(L, 1);
+    return handle->key || buried;
+}
+
 void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, const char *prefab,
                            bool reuse) {
     uint32_t prefab_id = 0;
@@ -55,22 +61,31 @@ int rlua_saves_handle(lua_State *L) {
     return 1;
 }
 
+int rlua_saves_next_ids(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    lua_newtable(L);
+    const rl_store *store = &rlua_core(L, world)->store;
+    for (uint32_t index = 1; index < store->slots.count; index++) {
+        uint32_t state = store->slots.items[index].state;
+        uint64_t generation = (state & RL_GENERATION) + ((state & RL_SLOT_USED) != 0);
+        lua_pushinteger(L,
+                        generation < RL_GENERATION ? (lua_Integer)(generation << 32 | index) : 0);
+        lua_rawseti(L, -2, index);
+    }
+    return 1;
+}
+
 static bool is_past(const rl_load *load, relics_entity id) {
     const rl_store *store = &load->store;
-    return !load->options.imports && rl_index(id) < store->slots.count &&
-           id < rl_entity_at(store, rl_index(id));
+    return rl_index(id) < store->slots.count && id < rl_entity_at(store, rl_index(id));
 }
 
 /* Whether the entity that has a handle in this slot of the world is also in the load. */
 static bool survives(const rl_load *load, uint32_t index) {
     const uint32_t identity = RL_GENERATION | RL_SLOT_USED;
     const rl_slot *slot = &load->world->store.slots.items[index];
-    return !load->options.imports && index < load->store.slots.count &&
+    return index < load->store.slots.count &&
            !((slot->state ^ load->store.slots.items[index].state) & identity);
-}
-
-static rl_slot *restored_slot(const rl_load *load, relics_entity id) {
-    return load->options.imports ? NULL : rl_slot_find(&load->store, id);
 }
 
 void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) {
@@ -80,7 +95,7 @@ void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) 
     int handles = lua_gettop(L) - 1, graveyard = handles + 1;
     for (lua_pushnil(L); lua_next(L, graveyard); lua_settop(L, graveyard + 1)) {
         relics_entity id = (relics_entity)lua_tointeger(L, -2);
-        if (restored_slot(load, id) && lua_rawgeti(L, handles, rl_index(id)) == LUA_TNIL) {
+        if (rl_slot_find(&load->store, id) && lua_rawgeti(L, handles, rl_index(id)) == LUA_TNIL) {
             lua_pushboolean(L, false); /* makes the room; a slot's flag says if it has a handle */
             lua_rawseti(L, handles, rl_index(id));
         }
@@ -131,7 +146,7 @@ void rlua_handles_commit(lua_State *L, rlua_world *world, rl_load *load) {
     }
     for (lua_pushnil(L); lua_next(L, graveyard); lua_settop(L, graveyard + 1)) {
         rlua_entity *handle = lua_touserdata(L, -1);
-        rl_slot *slot = restored_slot(load, handle->id);
+        rl_slot *slot = rl_slot_find(&load->store, handle->id);
         if (slot && !(slot->state & RL_SLOT_HANDLE)) {
             slot->state |= RL_SLOT_HANDLE;
             handle->key = handle->id;

@@ -1,5 +1,6 @@
 /* The public C calls on a world that has scripts. They go through its Lua methods, because only
  * those know of resources, `any` values and handles. */
+#include "host/embed.h"
 #include "saves.h"
 
 typedef struct request {
@@ -56,17 +57,14 @@ static void restore(lua_State *L, void *argument) {
 static relics_status serve(rlua_body body, request *r) {
     rlua_state *state = r->world->state;
     relics_status result = rlua_callback(state, body, r, false);
-    const char *code =
-        result == RELICS_ERR_CALLBACK ? strstr(state->registry->error, "relics[") : NULL;
-    for (relics_status status = RELICS_OK + 1; code && status < RELICS_ERR_CALLBACK; status++) {
-        char prefix[48];
-        int length = snprintf(prefix, sizeof prefix, "relics[%s]: ", relics_status_code(status));
-        if (strncmp(code, prefix, (size_t)length) == 0) {
-            state->has_error = false;
-            return relics_fail(state->registry, status, "%s", code + length);
-        }
+    const char *text = NULL;
+    relics_status status =
+        result == RELICS_ERR_CALLBACK ? rlua_status_in(state->registry->error, &text) : result;
+    if (!text) {
+        return result;
     }
-    return result;
+    state->has_error = false;
+    return relics_fail(state->registry, status, "%s", text);
 }
 
 relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash) {

@@ -3,7 +3,7 @@
 #include "saves.h"
 
 /* The stack of the protected part. REFILLS holds pairs: a table, and its new content. */
-enum { WORLD = 1, BYTES, VALUES, OWNED, REFILLS, OPTIONS, RESULT };
+enum { WORLD = 1, BYTES, VALUES, OWNED, REFILLS, OPTIONS, REPORT, RESULT };
 
 typedef struct installation {
     lua_State *L;
@@ -12,6 +12,7 @@ typedef struct installation {
     rl_load_options options;
     relics_status status;
     bool pinned;
+    bool paused; /* it has stopped the collector */
 } installation;
 
 static bool owns_prefab(void *context, const char *name) {
@@ -30,6 +31,45 @@ static relics_any hold_value(void *context, uint32_t number, const relics_type *
     relics_any any = rlua_hold(job->L, job->world, -1);
     lua_pop(job->L, 1);
     return any;
+}
+
+static relics_any hold_lane(void *context, relics_kind kind, const void *lane) {
+    installation *job = context;
+    lua_State *L = job->L;
+    /* Making a string or a handle could run a finalizer. */
+    if (kind > RELICS_BOOL && lua_gc(L, LUA_GCISRUNNING) > 0) {
+        lua_gc(L, LUA_GCSTOP);
+        job->paused = true;
+    }
+    if (kind == RELICS_ENTITY && *(const relics_entity *)lane) {
+        rlua_push_future_handle(L, job->world, *(const relics_entity *)lane);
+    } else {
+        rlua_push_lane(L, job->world, kind, lane);
+    }
+    relics_any any = rlua_hold(L, job->world, -1);
+    lua_pop(L, 1);
+    return any;
+}
+
+static bool read_value(void *context, uint32_t number, relics_kind kind, void *lane) {
+    const installation *job = context;
+    lua_State *L = job->L;
+    int type = lua_rawgeti(L, VALUES, number);
+    bool fits = false;
+    if (kind == RELICS_ENTITY) {
+        const rlua_entity *entity = rlua_test(L, -1, RLUA_ENTITY);
+        fits = entity || type == LUA_TNIL;
+        *(relics_entity *)lane =
+            entity && rlua_is_future_handle(L, job->world, entity) ? entity->id : 0;
+    } else if (kind != RELICS_STRING) {
+        fits = rlua_to_plain(L, -1, kind, lane);
+    } else if (type == LUA_TSTRING) {
+        rlua_ok(L, relics_string_create(job->world->state->registry, lua_tostring(L, -1),
+                                        lua_rawlen(L, -1), (relics_string **)lane));
+        fits = true;
+    }
+    lua_pop(L, 1);
+    return fits;
 }
 
 static relics_any note_codec(void *context, uint32_t number, const relics_type *type,
@@ -96,19 +136,33 @@ static void build(lua_State *L, void *argument) {
     }
 }
 
+/* Names are first made as keys, because lua_pushstring() can run a finalizer. */
+static void fill_report(lua_State *L, const rl_load *load) {
+    lua_pushinteger(L, load->store.live);
+    lua_setfield(L, REPORT, "entities");
+    lua_getfield(L, REPORT, "skipped");
+    int list = lua_gettop(L);
+    lua_Integer count = (lua_Integer)lua_rawlen(L, list);
+    for (uint32_t i = 0; i < load->types.count; i++) {
+        if (!load->types.items[i].type) {
+            lua_pushinteger(L, ++count);
+            lua_setfield(L, RESULT, load->types.items[i].name);
+        }
+    }
+    for (lua_pushnil(L); lua_next(L, RESULT); lua_pop(L, 1)) {
+        lua_pushvalue(L, -2);
+        lua_rawseti(L, list, lua_tointeger(L, -2));
+    }
+    lua_pop(L, 1);
+}
+
 static void build_and_commit(lua_State *L, void *argument) {
     installation *job = argument;
     build(L, job);
     if (job->status != RELICS_OK) {
         return;
     }
-    lua_Integer skipped = 0;
-    for (uint32_t i = 0; i < job->load.types.count; i++) {
-        if (!job->load.types.items[i].type) { /* as a key, because lua_pushstring() can collect */
-            lua_pushinteger(L, ++skipped);
-            lua_setfield(L, RESULT, job->load.types.items[i].name);
-        }
-    }
+    fill_report(L, &job->load);
     rlua_handles_prepare(L, job->world, &job->load);
     each_refill(L, reserve_keys);
     each_refill(L, refill);
@@ -119,16 +173,18 @@ static void build_and_commit(lua_State *L, void *argument) {
 
 static int run(lua_State *L, installation *job, rlua_body body) {
     luaL_checktype(L, BYTES, LUA_TSTRING);
-    for (int i = VALUES; i <= OPTIONS; i++) {
+    for (int i = VALUES; i <= REPORT; i++) {
         luaL_checktype(L, i, LUA_TTABLE);
     }
-    lua_settop(L, OPTIONS);
+    lua_settop(L, REPORT);
     lua_newtable(L);
     job->options.skip_unknown = rlua_flag_option(L, OPTIONS, "skip", false);
     job->options.rewinds = rlua_flag_option(L, OPTIONS, "rewinds", false);
     job->options.imports = rlua_flag_option(L, OPTIONS, "imports", false);
     job->options.context = job;
     job->options.owns_prefab = owns_prefab;
+    job->options.make_any = hold_lane;
+    job->options.read_any = read_value;
     job->world = rlua_check_idle_world(L, "load");
     for (int i = WORLD; i <= RESULT; i++) {
         lua_pushvalue(L, i);
@@ -137,6 +193,9 @@ static int run(lua_State *L, installation *job, rlua_body body) {
     rl_load_free(&job->load);
     if (job->pinned) {
         rl_unpin(job->world->core);
+    }
+    if (job->paused) {
+        lua_gc(L, LUA_GCRESTART);
     }
     if (result != LUA_OK) {
         each_refill(L, release_keys);

@@ -2,8 +2,7 @@
 #ifndef RLUA_JSON_H
 #define RLUA_JSON_H
 
-#include <lauxlib.h>
-#include <stdbool.h>
+#include "state.h"
 
 enum { RLUA_JSON_DEPTH = 200 }; /* of arrays and objects, read or written */
 

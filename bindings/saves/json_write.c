@@ -141,7 +141,7 @@ static void put_escape(encoder *e, char c) {
     } else if (e->lossy) {
         memcpy(text, "\\ufffd", sizeof "\\ufffd");
     } else {
-        luaL_error(e->L, "JSON cannot hold a string that is not UTF-8");
+        rlua_error(e->L, RELICS_ERR_BAD_VALUE, "JSON cannot hold a string that is not UTF-8");
     }
     put_text(e, text);
 }
@@ -216,7 +216,8 @@ static void gather_keys(encoder *e, int table, int ranks) {
         object_key key = {.pin = 2 * (lua_Integer)key_count(e) + 1};
         lua_rawseti(L, PINS, key.pin + 1);
         if (lua_type(L, -1) != LUA_TSTRING && !lua_isinteger(L, -1)) {
-            luaL_error(L, "JSON cannot hold a table with a %s as a key", luaL_typename(L, -1));
+            rlua_error(L, RELICS_ERR_BAD_VALUE, "JSON cannot hold a table with a %s as a key",
+                       luaL_typename(L, -1));
         }
         lua_pushvalue(L, -1);
         key.rank = lua_rawget(L, ranks) == LUA_TNUMBER ? lua_tointeger(L, -1) : UNRANKED;
@@ -277,7 +278,8 @@ static bool is_array(lua_State *L, int table, lua_Integer length) {
 static void put_table(encoder *e, int level) {
     lua_State *L = e->L;
     if (level == RLUA_JSON_DEPTH) {
-        luaL_error(L, "JSON cannot hold a cycle, or tables nested more than %d deep", level);
+        rlua_error(L, RELICS_ERR_BAD_VALUE,
+                   "JSON cannot hold a cycle, or tables nested more than %d deep", level);
     }
     luaL_checkstack(L, 8, "nested JSON");
     int table = lua_gettop(L);
@@ -310,7 +312,7 @@ static void put_value(encoder *e, int level) {
     } else if (type == LUA_TNIL || (type == LUA_TLIGHTUSERDATA && !lua_touserdata(L, -1))) {
         put_text(e, "null");
     } else {
-        luaL_error(L, "JSON cannot hold a %s", luaL_typename(L, -1));
+        rlua_error(L, RELICS_ERR_BAD_VALUE, "JSON cannot hold a %s", luaL_typename(L, -1));
     }
     lua_pop(L, 1);
 }
@@ -395,6 +397,23 @@ static int json_single(lua_State *L) {
     return 1;
 }
 
+static int check_flags(lua_State *L, const char *what, const char *const *keys) {
+    lua_settop(L, 1);
+    relics_lua_check_options(L, 1, what, keys);
+    for (; *keys; keys++) {
+        rlua_flag_option(L, 1, *keys, false);
+    }
+    return 0;
+}
+
+static int json_check_decode_options(lua_State *L) {
+    return check_flags(L, "json.decode", (const char *[]){"order", "unique", NULL});
+}
+
+static int json_check_encode_options(lua_State *L) {
+    return check_flags(L, "json.encode", (const char *[]){"indent", "bare", "lossy", NULL});
+}
+
 int rlua_open_json(lua_State *L) {
     static const luaL_Reg functions[] = {{"mark", rlua_json_mark},
                                          {"resolve", rlua_json_resolve},
@@ -402,6 +421,8 @@ int rlua_open_json(lua_State *L) {
                                          {"encode", json_encode},
                                          {"rows", json_rows},
                                          {"single", json_single},
+                                         {"checkDecodeOptions", json_check_decode_options},
+                                         {"checkEncodeOptions", json_check_encode_options},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     lua_pushlightuserdata(L, NULL);

@@ -160,6 +160,7 @@ int rlua_open_saves(lua_State *L) {
                                          {"install", rlua_saves_install},
                                          {"isEntity", saves_is_entity},
                                          {"nearest", saves_nearest},
+                                         {"nextIds", rlua_saves_next_ids},
                                          {"owner", rlua_saves_owner},
                                          {"pack", rlua_saves_pack},
                                          {"packColumn", rlua_saves_pack_column},

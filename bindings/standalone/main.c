@@ -1,8 +1,9 @@
-/* relics-lua, the interpreter: a host like any other.
+/* relics-lua, the interpreter.
  *
  * The command line is the Lua module relics.cli. It runs in a coroutine, and yields each piece of
  * the user's code to be called here, on the main thread. So a script sees the same stack, hooks and
  * tracebacks as it does in lua5.4. */
+#include "../builtin.h"
 #include "host.h"
 
 #include <stdio.h>
@@ -86,9 +87,7 @@ static int protected_main(lua_State *L) {
     lua_gc(L, LUA_GCGEN, 0, 0);
 
     lua_State *cli = lua_newthread(L);
-    lua_getglobal(L, "require");
-    lua_pushliteral(L, "relics.cli");
-    lua_call(L, 1, 1);
+    rlua_push_builtin(L, "relics.cli");
     push_host(L);
     lua_newtable(L);
     for (int i = 0; argv[i]; i++) {

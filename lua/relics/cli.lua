@@ -1,9 +1,8 @@
 --- The command line of relics-lua. It runs in a coroutine that bindings/standalone/main.c drives.
 local options = require "relics.cli.options"
 
--- Scripts are free to replace globals.
-local ipairs, load, loadfile, rawget, require, type = ipairs, load, loadfile, rawget, require, type
-local getenv, unpack, warn, yield = os.getenv, table.unpack, warn, coroutine.yield
+-- Scripts are free to change the libraries.
+local getenv, unpack, yield = os.getenv, table.unpack, coroutine.yield
 local globals, stderr, stdout = _G, io.stderr, io.stdout
 
 ---@class relics.cli.Host

@@ -2,37 +2,30 @@
 ---
 --- An extension is a module that returns `function(relics, native)` and stores its functions in `relics` and in the
 --- method tables of `native.methods`.
-local require = require
 
----@class relics.Extension
----@field module string
----@field lazy? table<string, string[]> What it defines, by owner: `relics`, or a key of `native.methods`. With this
----list the module is loaded when one of them is first called; without, at once.
-
----@type relics.Extension[]
+--- What each extension defines, by owner: `relics`, or a key of `native.methods`. Its module is loaded when one of
+--- them is first called.
+---@type table<string, table<string, string[]>>
 local extensions = {
-  {
-    module = "relics.saves",
-    lazy = {
-      world = { "hash", "load", "loadPrefabs", "loadRelic", "restore", "save", "savePrefabs", "saveRelic", "snapshot" },
-      relics = { "deleteRelic", "listRelics" },
-    },
+  ["relics.saves"] = {
+    world = { "hash", "load", "loadPrefabs", "loadRelic", "restore", "save", "savePrefabs", "saveRelic", "snapshot" },
+    relics = { "deleteRelic", "listRelics" },
   },
-  { module = "relics.scripts.methods", lazy = { world = { "use", "unuse", "reload", "once", "onUnload" } } },
+  ["relics.scripts.methods"] = { world = { "use", "unuse", "reload", "once", "onUnload" } },
 }
 
---- Stands in for each function of a lazy extension until the first of them is called.
----@param extension relics.Extension
+--- Stands in for each function of an extension until the first of them is called.
+---@param module string
 ---@param relics table
 ---@param native relics.Native
-local function defer(extension, relics, native)
+local function defer(module, relics, native)
   local loaded = false
-  for owner, names in pairs(extension.lazy) do
+  for owner, names in pairs(extensions[module]) do
     local functions = owner == "relics" and relics or native.methods[owner]
     for _, name in ipairs(names) do
       local function standIn(...)
         if not loaded then
-          require(extension.module)(relics, native)
+          require(module)(relics, native)
           loaded = true
         end
         assert(functions[name] ~= standIn, "an extension lacks a function that it lists")
@@ -46,12 +39,7 @@ end
 ---@param relics table
 ---@param native relics.Native
 return function(relics, native)
-  package.preload["relics.native"] = function() return native end
-  for _, extension in ipairs(extensions) do
-    if extension.lazy then
-      defer(extension, relics, native)
-    else
-      require(extension.module)(relics, native)
-    end
+  for module in pairs(extensions) do
+    defer(module, relics, native)
   end
 end

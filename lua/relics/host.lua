@@ -17,9 +17,11 @@ local function search(name)
   return files.compile(path, seen[path] --[[@as string]]), path
 end
 
+local searching = false
+
 local function installSearcher()
-  if not (native.hostSearcher or native.sandbox) then table.insert(package.searchers, 2, search) end
-  native.hostSearcher = true
+  if package and not (searching or native.sandbox) then table.insert(package.searchers, 2, search) end
+  searching = true
 end
 
 ---@param callbacks? table
@@ -33,8 +35,7 @@ end
 function host.provide(path, text)
   if not path then return native.raise("bad_argument", "a provided file needs a path") end
   installSearcher()
-  native.providedFiles = native.providedFiles or {}
-  native.providedFiles[files.key(path)] = text
+  files.provided[files.key(path)] = text
 end
 
 ---@param world relics.World

@@ -4,8 +4,6 @@ local files = require "relics.saves.files"
 local native = require "relics.native"
 local state = require "relics.saves.state"
 
-local require = require
-
 ---@param options any
 ---@param key string
 ---@return boolean?

@@ -27,13 +27,14 @@ typedef enum rl_section {
     RL_EDGES,
     RL_SHARED,
     RL_STRINGS,
+    RL_SEEN, /* only if a system has a `changed` query that has looked */
     RL_SCRIPT,
     RL_SECTIONS
 } rl_section;
 
 static inline const char *rl_section_tag(rl_section section) {
     static const char tags[RL_SECTIONS][RL_TAG_SIZE + 1] = {"TYPE", "CLCK", "SLOT", "PRFB", "ROWS",
-                                                            "EDGE", "SHRD", "STRS", "SCRP"};
+                                                            "EDGE", "SHRD", "STRS", "SEEN", "SCRP"};
     return tags[section];
 }
 

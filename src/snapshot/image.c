@@ -49,6 +49,12 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
     rl_take(&in, 1, RL_HEADER_SIZE);
     for (rl_section section = 0; section < RL_SECTIONS; section++) {
         in.section = rl_section_tag(section);
+        if (section == RL_SEEN &&
+            (in.end - in.at < RL_TAG_SIZE || memcmp(in.at, in.section, RL_TAG_SIZE) != 0)) {
+            out->sections[section] = in;
+            out->sections[section].end = in.at;
+            continue;
+        }
         const unsigned char *tag = rl_take(&in, 1, RL_TAG_SIZE);
         if (tag && memcmp(tag, in.section, RL_TAG_SIZE) != 0) {
             rl_damaged(&in, "the section is missing");

@@ -1,4 +1,5 @@
 #include "snapshot/load.h"
+#include "query/query.h"
 
 #include <math.h>
 
@@ -6,19 +7,34 @@ static bool is_duration(double seconds) {
     return isfinite(seconds) && seconds >= 0;
 }
 
+relics_status rl_take_clock(rl_load *load, rl_named_clock **out) {
+    const char *text = rl_take_name(load->in);
+    relics_string *name;
+    RL_TRY(load->in->status);
+    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, load->clocks, 1)));
+    RL_TRY(rl_name_create(load->world->registry, text, &name));
+    uint64_t place = rl_map_get(&load->clock_places, (uintptr_t)name);
+    if (place) {
+        relics_string_release(load->world->registry, name);
+    } else {
+        RL_APPEND(load->clocks, (rl_named_clock){.name = name});
+        place = load->clocks.count;
+    }
+    *out = &load->clocks.items[place - 1];
+    return rl_load_got(load, rl_map_put(load->heap, &load->clock_places, (uintptr_t)name, place));
+}
+
 static relics_status load_clock(rl_load *load) {
     rl_input *in = load->in;
-    const char *name = rl_take_name(in);
-    rl_named_clock saved = {.clock.ticks = rl_take_u32(in)};
-    saved.clock.elapsed = rl_take_f64(in);
-    saved.clock.accrued = rl_take_f64(in);
-    if (!(saved.clock.elapsed >= 0 && isfinite(saved.clock.accrued))) {
+    rl_named_clock *saved;
+    RL_TRY(rl_take_clock(load, &saved));
+    saved->clock.ticks = rl_take_u32(in);
+    saved->clock.elapsed = rl_take_f64(in);
+    saved->clock.accrued = rl_take_f64(in);
+    if (!(saved->clock.elapsed >= 0 && is_duration(saved->clock.accrued))) {
         rl_damaged(in, "a system's clock is negative or not a number");
     }
-    RL_TRY(in->status);
-    RL_TRY(rl_name_create(load->world->registry, name, &saved.name));
-    RL_APPEND(load->clocks, saved);
-    return RELICS_OK;
+    return in->status;
 }
 
 static relics_status load_clocks(rl_load *load) {
@@ -32,9 +48,7 @@ static relics_status load_clocks(rl_load *load) {
     if (load->epoch > INT64_MAX || !is_duration(load->backlog) || !any_bits) {
         return rl_damaged(in, "the epoch, the backlog or the random state is impossible");
     }
-    uint32_t count = rl_take_count(in, 26);
-    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, load->clocks, count)));
-    while (load->clocks.count < count) {
+    for (uint32_t left = rl_take_count(in, 26); left; left--) {
         RL_TRY(load_clock(load));
     }
     return RELICS_OK;
@@ -45,19 +59,24 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
     static const struct {
         rl_section section;
         relics_status (*read)(rl_load *load);
-    } steps[] = {{RL_TYPES, rl_load_types},   {RL_CLOCKS, load_clocks},
-                 {RL_SLOTS, rl_load_slots},   {RL_STRINGS, rl_load_strings},
-                 {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
-                 {RL_EDGES, rl_load_edges},   {RL_ROWS, rl_load_rows}};
+    } steps[] = {
+        {RL_TYPES, rl_load_types},     {RL_CLOCKS, load_clocks},    {RL_SLOTS, rl_load_slots},
+        {RL_STRINGS, rl_load_strings}, {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
+        {RL_EDGES, rl_load_edges},     {RL_ROWS, rl_load_rows},     {RL_SEEN, rl_load_seen}};
     *load = (rl_load){.world = world,
                       .heap = &world->registry->heap,
                       .options = *options,
-                      .limit = world->heap.limit,
-                      .stamp = ++world->clock};
+                      .limit = world->heap.limit};
     if (world->heap.limit && world->heap.limit <= SIZE_MAX - world->heap.bytes) {
         world->heap.limit += world->heap.bytes;
     }
     RL_TRY(rl_image_open(world->registry, bytes, size, &load->image));
+    /* The rows that systems have seen get the times between, which are new to every other query. */
+    const rl_input *seen = &load->image.sections[RL_SEEN];
+    load->stamp = world->clock += (uint64_t)(seen->end - seen->at) + 1;
+    /* So that telling of the load needs no memory. */
+    RL_TRY(rl_load_got(load, RL_RESERVE(&world->heap, world->observers.queue.notices,
+                                        world->observers.of_restores.kinds != 0)));
     RL_TRY(rl_store_init(&load->store, world));
     for (size_t i = 0; i < RL_COUNT(steps); i++) {
         load->in = &load->image.sections[steps[i].section];
@@ -73,7 +92,13 @@ static void commit_clocks(rl_load *load) {
     schedule->unclaimed = load->clocks;
     load->clocks = old;
     for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        schedule->registered.items[i]->clock = (rl_system_clock){0};
+        relics_system *system = schedule->registered.items[i];
+        system->clock = (rl_system_clock){0};
+        if (system->desc.query) {
+            system->desc.query->seen = 0;
+        }
+    }
+    for (uint32_t i = 0; i < schedule->registered.count; i++) { /* two can share a query */
         rl_system_claim_clock(schedule->registered.items[i]);
     }
     schedule->backlog = load->backlog;
@@ -126,7 +151,8 @@ void rl_load_free(rl_load *load) {
     RL_VEC_FREE(load->heap, load->columns);
     RL_VEC_FREE(load->heap, load->parts);
     RL_VEC_FREE(load->heap, load->scratch);
-    rl_map_free(load->heap, &load->seen);
+    rl_map_free(load->heap, &load->met);
+    rl_map_free(load->heap, &load->clock_places);
     world->heap.limit = load->limit;
     load->world = NULL;
 }

@@ -32,12 +32,17 @@ relics_status rl_unknown_type(relics_registry *registry, const char *name);
 typedef struct rl_load_options {
     bool skip_unknown;
     bool rewinds; /* the shared values of a script's prefab are restored too */
-    bool imports; /* it has only entities, prefabs and an epoch, and its ids are new */
-    /* The bindings' part. All that a load holds is in its struct, so these two may raise. */
+    bool imports; /* it has only entities, prefabs and an epoch */
+    /* The bindings' part. All that a load holds is in its struct, so these may raise. */
     void *context;
     bool (*owns_prefab)(void *context, const char *name);
     /* A new reference to the script section's value of that number, or zero for nil. */
     relics_any (*take_any)(void *context, uint32_t number, const relics_type *type, uint32_t field);
+    /* For a field that has become `any`: the same, for a lane of another kind. */
+    relics_any (*make_any)(void *context, relics_kind kind, const void *lane);
+    /* For one that no longer is: stores the value of that number, with a reference of its own, or
+     * returns false if it does not fit. */
+    bool (*read_any)(void *context, uint32_t number, relics_kind kind, void *lane);
 } rl_load_options;
 
 typedef struct rl_saved_field {
@@ -53,7 +58,7 @@ typedef struct rl_saved_type {
     size_t row_size;
     const relics_type *type; /* NULL if it is skipped */
     uint32_t sources;        /* where the load's `sources` continue each of the type's fields */
-    uint32_t seen;           /* the last group that had it */
+    uint32_t group;          /* the last group that had it */
 } rl_saved_type;
 
 /* The fields of `rows` values of one type, a column for each lane. */
@@ -88,7 +93,7 @@ typedef struct rl_load {
     rl_input *in;   /* the section at hand */
     rl_store store; /* the new one, and after the commit the old one */
     size_t limit;   /* the world's, which is raised while it holds both stores */
-    uint64_t stamp; /* of restored rows */
+    uint64_t stamp; /* of restored rows that no system has seen */
     RL_VEC(rl_saved_type) types;
     RL_VEC(rl_saved_field) sources; /* a kind of RL_NO_SOURCE leaves a field its default */
     RL_VEC(relics_string *) strings;
@@ -100,10 +105,11 @@ typedef struct rl_load {
     RL_VEC(rl_block) columns;          /* of the group at hand */
     RL_VEC(rl_part) parts;
     rl_u32s scratch;
-    rl_map seen;
+    rl_map met; /* the types, and then the values of prefabs, that have come so far */
     uint64_t epoch, random[4];
     double backlog;
     rl_named_clocks clocks;
+    rl_map clock_places; /* from 1, by the address of the name */
 } rl_load;
 
 #define RL_NO_SOURCE ((relics_kind)(RELICS_ANY + 1))
@@ -133,6 +139,9 @@ static inline relics_status rl_load_got(const rl_load *load, bool memory) {
 /* Reads a type's number. NULL if the input has failed. */
 rl_saved_type *rl_take_type(rl_load *load);
 
+/* Reads a system's name, and finds or adds its clock, which is valid until the next call. */
+relics_status rl_take_clock(rl_load *load, rl_named_clock **out);
+
 /* Its `bytes` are NULL if the input has failed. */
 rl_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows);
 
@@ -157,6 +166,7 @@ relics_status rl_load_prefabs(rl_load *load);
 relics_status rl_load_slots(rl_load *load);
 relics_status rl_load_edges(rl_load *load);
 relics_status rl_load_rows(rl_load *load);
+relics_status rl_load_seen(rl_load *load);
 
 void rl_load_commit_prefabs(rl_load *load);
 

@@ -81,11 +81,11 @@ static relics_status check_once(rl_load *load, const rl_saved_prefab *prefab,
                                 const saved_value *from) {
     const relics_type *type = from->block.saved->type;
     uint64_t key = value_key(prefab, type, from->target);
-    if (rl_map_get(&load->seen, key)) {
+    if (rl_map_get(&load->met, key)) {
         return relics_fail(type->registry, RELICS_ERR_CONFLICT, "prefab '%s' has %s twice",
                            prefab_at(load, prefab->id)->name->text, type->name->text);
     }
-    return rl_load_got(load, rl_map_put(load->heap, &load->seen, key, 1));
+    return rl_load_got(load, rl_map_put(load->heap, &load->met, key, 1));
 }
 
 static relics_status load_value(rl_load *load, rl_saved_prefab *prefab, const saved_value *from) {
@@ -126,7 +126,7 @@ static relics_status keep_transient_values(rl_load *load, rl_saved_prefab *prefa
     for (uint32_t i = 0; i < old->count; i++) {
         const relics_type *type = old->items[i].box->type;
         if (!rl_type_is(type, RELICS_TRANSIENT) ||
-            rl_map_get(&load->seen, value_key(prefab, type, old->items[i].target))) {
+            rl_map_get(&load->met, value_key(prefab, type, old->items[i].target))) {
             continue;
         }
         rl_prefab_value *added = add_value(load, values, type, old->items[i].target);
@@ -173,7 +173,7 @@ static relics_status load_prefab(rl_load *load, rl_saved_prefab *prefab) {
 relics_status rl_load_prefabs(rl_load *load) {
     const relics_world *world = load->world;
     uint32_t count = rl_take_count(load->in, 7);
-    rl_map_free(load->heap, &load->seen);
+    rl_map_free(load->heap, &load->met);
     load->scratch.count = 0; /* by id: whether the save defines it */
     RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->prefabs, count) &&
                                  RL_EXTEND(load->heap, load->scratch, world->prefabs.count + 1)));

@@ -223,11 +223,11 @@ static relics_status load_group(rl_load *load, uint32_t number) {
     load->columns.count = 0;
     for (uint32_t left = rl_take_count(in, 4); left; left--) {
         rl_saved_type *saved = rl_take_type(load);
-        if (!saved || saved->role == RL_SAVED_RELATIONSHIP || saved->seen == number) {
+        if (!saved || saved->role == RL_SAVED_RELATIONSHIP || saved->group == number) {
             return rl_damaged(in,
                               "a group has a relationship as a component, or a component twice");
         }
-        saved->seen = number;
+        saved->group = number;
         rl_block column = saved->role == RL_SAVED_SHARED
                               ? (rl_block){saved, rl_take(in, g.count, 4), g.count}
                               : rl_take_block(load, saved, g.count);

@@ -60,14 +60,14 @@ static relics_status match_type(rl_load *load, rl_saved_type *saved) {
         return relics_fail(registry, RELICS_ERR_CONFLICT, "%s was saved as a %s, and is not one",
                            type->name->text, relationship ? "relationship" : "component");
     }
-    uint64_t other = rl_map_get(&load->seen, type->id);
+    uint64_t other = rl_map_get(&load->met, type->id);
     if (other) {
         return relics_fail(registry, RELICS_ERR_CONFLICT,
                            "the save's types %s and %s would both become %s",
                            load->types.items[other - 1].name, saved->name, type->name->text);
     }
     saved->type = type;
-    return rl_load_got(load, rl_map_put(load->heap, &load->seen, type->id, load->types.count + 1));
+    return rl_load_got(load, rl_map_put(load->heap, &load->met, type->id, load->types.count + 1));
 }
 
 static relics_status load_type(rl_load *load) {

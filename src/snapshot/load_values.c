@@ -16,16 +16,65 @@ typedef struct transfer {
     size_t count;
 } transfer;
 
-static relics_status convert_column(const transfer *t) {
+static relics_status find_string(rl_load *load, uint32_t number, relics_string **out) {
+    if (number > load->strings.count) {
+        return rl_damaged(load->in, "a string is not in the list of strings");
+    }
+    *out = number ? load->strings.items[number - 1] : NULL;
+    return RELICS_OK;
+}
+
+static relics_entity if_alive(const rl_load *load, relics_entity entity) {
+    return rl_slot_find(&load->store, entity) ? entity : 0;
+}
+
+typedef union any_lane {
+    uint8_t byte;
+    uint32_t number; /* of a saved string or `any` value */
+    relics_entity entity;
+    relics_string *string;
+    relics_any any;
+    double real;
+    bool truth;
+} any_lane;
+
+/* Converts to or from `any`, into a lane that holds a valid reference or zero. */
+static bool recast(rl_load *load, const transfer *t, any_lane from, void *to) {
+    const rl_load_options *options = &load->options;
+    any_lane made = {.entity = 0};
+    if (t->kind == RELICS_ANY && options->make_any) {
+        if (t->saved_kind == RELICS_STRING) {
+            find_string(load, from.number, &from.string);
+        } else if (t->saved_kind == RELICS_ENTITY) {
+            from.entity = if_alive(load, from.entity);
+        } else if (t->saved_kind == RELICS_BOOL) {
+            from.truth = from.byte != 0;
+        }
+        if (load->in->status != RELICS_OK) {
+            return false;
+        }
+        made.any = options->make_any(options->context, t->saved_kind, &from);
+    } else if (t->saved_kind != RELICS_ANY || !options->read_any ||
+               !options->read_any(options->context, from.number, t->kind, &made)) {
+        return false;
+    }
+    if (t->kind == RELICS_ENTITY) {
+        made.entity = if_alive(load, made.entity);
+    }
+    rl_lane_release(load->world, t->kind, to);
+    memcpy(to, &made, relics_kind_size(t->kind));
+    return true;
+}
+
+static relics_status convert_column(rl_load *load, const transfer *t) {
     const rl_field *field = &t->type->schema.fields[t->field];
     size_t size = rl_saved_size(t->saved_kind);
     for (size_t i = 0; i < t->count; i++) {
-        union {
-            uint64_t integer;
-            double number;
-        } lane = {0};
+        any_lane lane = {.entity = 0};
+        void *to = t->to + i * field->size;
         rl_copy_little(&lane, t->from + i * size, size, 1);
-        if (!rl_lane_convert(t->kind, t->to + i * field->size, t->saved_kind, &lane)) {
+        if (!rl_lane_convert(t->kind, to, t->saved_kind, &lane) && !recast(load, t, lane, to)) {
+            RL_TRY(load->in->status);
             return rl_refuse_lane(t->type, field, t->saved_kind, &lane);
         }
     }
@@ -34,11 +83,8 @@ static relics_status convert_column(const transfer *t) {
 
 static relics_status load_string_column(rl_load *load, const transfer *t) {
     for (size_t i = 0; i < t->count; i++) {
-        uint32_t number = rl_get_u32(t->from, i);
-        if (number > load->strings.count) {
-            return rl_damaged(load->in, "a string is not in the list of strings");
-        }
-        relics_string *string = number ? load->strings.items[number - 1] : NULL;
+        relics_string *string = NULL;
+        RL_TRY(find_string(load, rl_get_u32(t->from, i), &string));
         rl_lane_assign(load->world, RELICS_STRING, t->to + i * sizeof string, (void *)&string);
     }
     return RELICS_OK;
@@ -63,7 +109,7 @@ static relics_status load_any_column(rl_load *load, const transfer *t) {
 
 static relics_status load_column(rl_load *load, const transfer *t) {
     if (t->kind != t->saved_kind) {
-        return convert_column(t);
+        return convert_column(load, t);
     }
     switch (t->kind) {
     case RELICS_STRING:
@@ -72,8 +118,7 @@ static relics_status load_column(rl_load *load, const transfer *t) {
         return load_any_column(load, t);
     case RELICS_ENTITY:
         for (size_t i = 0; i < t->count; i++) {
-            relics_entity entity = rl_get_u64(t->from, i);
-            entity = rl_slot_find(&load->store, entity) ? entity : 0;
+            relics_entity entity = if_alive(load, rl_get_u64(t->from, i));
             memcpy(t->to + i * sizeof entity, &entity, sizeof entity);
         }
         break;

@@ -1,4 +1,5 @@
 #include "snapshot/save.h"
+#include "query/query.h"
 
 #include <stdlib.h>
 
@@ -64,6 +65,27 @@ static int compare_clocks(const void *left, const void *right) {
     return strcmp(a->name->text, b->name->text);
 }
 
+static void list_clocks(rl_save *save) {
+    const rl_schedule *schedule = &save->world->schedule;
+    size_t most = (size_t)schedule->registered.count + schedule->unclaimed.count + 1;
+    if (!rl_save_got(save, RL_RESERVE(save->out.heap, save->clocks, most))) {
+        return;
+    }
+    for (uint32_t i = 0; i < schedule->registered.count; i++) {
+        const relics_system *system = schedule->registered.items[i];
+        uint64_t seen = system->desc.query ? system->desc.query->seen : 0;
+        RL_APPEND(save->clocks, (rl_named_clock){system->name, system->clock, seen});
+    }
+    for (uint32_t i = 0; i < schedule->unclaimed.count; i++) {
+        RL_APPEND(save->clocks, schedule->unclaimed.items[i]);
+    }
+    qsort(save->clocks.items, save->clocks.count, sizeof(rl_named_clock), compare_clocks);
+}
+
+static bool is_waiting(const rl_system_clock *clock) {
+    return clock->ticks || clock->elapsed != 0 || clock->accrued != 0;
+}
+
 static void save_clocks(rl_save *save) {
     const rl_schedule *schedule = &save->world->schedule;
     rl_put_u64(&save->out, schedule->epoch);
@@ -71,29 +93,21 @@ static void save_clocks(rl_save *save) {
     for (size_t i = 0; i < RL_COUNT(save->world->random); i++) {
         rl_put_u64(&save->out, save->world->random[i]);
     }
-    rl_named_clocks clocks = {0};
-    size_t most = (size_t)schedule->registered.count + schedule->unclaimed.count + 1;
-    if (!rl_save_got(save, RL_RESERVE(save->out.heap, clocks, most))) {
-        return;
+    list_clocks(save);
+    uint32_t waiting = 0;
+    for (uint32_t i = 0; i < save->clocks.count; i++) {
+        waiting += is_waiting(&save->clocks.items[i].clock);
     }
-    for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        const relics_system *system = schedule->registered.items[i];
-        if (system->clock.ticks || system->clock.elapsed != 0 || system->clock.accrued != 0) {
-            RL_APPEND(clocks, (rl_named_clock){system->name, system->clock, 0});
+    rl_put_u32(&save->out, waiting);
+    for (uint32_t i = 0; i < save->clocks.count; i++) {
+        const rl_named_clock *named = &save->clocks.items[i];
+        if (is_waiting(&named->clock)) {
+            put_name(save, named->name);
+            rl_put_u32(&save->out, named->clock.ticks);
+            rl_put_f64(&save->out, named->clock.elapsed);
+            rl_put_f64(&save->out, named->clock.accrued);
         }
     }
-    for (uint32_t i = 0; i < schedule->unclaimed.count; i++) {
-        RL_APPEND(clocks, schedule->unclaimed.items[i]);
-    }
-    qsort(clocks.items, clocks.count, sizeof clocks.items[0], compare_clocks);
-    rl_put_u32(&save->out, clocks.count);
-    for (uint32_t i = 0; i < clocks.count; i++) {
-        put_name(save, clocks.items[i].name);
-        rl_put_u32(&save->out, clocks.items[i].clock.ticks);
-        rl_put_f64(&save->out, clocks.items[i].clock.elapsed);
-        rl_put_f64(&save->out, clocks.items[i].clock.accrued);
-    }
-    RL_VEC_FREE(save->out.heap, clocks);
 }
 
 static void save_prefab_values(rl_save *save, const rl_prefab_values *values) {
@@ -179,7 +193,7 @@ static size_t estimate_size(const rl_store *store) {
 relics_status rl_save_world(rl_save *save, relics_world *world) {
     static void (*const writers[RL_SCRIPT])(rl_save *) = {save_types,   save_clocks,  rl_save_slots,
                                                           save_prefabs, rl_save_rows, rl_save_edges,
-                                                          save_shared,  save_strings};
+                                                          save_shared,  save_strings, rl_save_seen};
     rl_heap *heap = &world->registry->heap;
     *save = (rl_save){.world = world, .out.heap = heap};
     uint32_t types = world->registry->types.count;
@@ -192,6 +206,9 @@ relics_status rl_save_world(rl_save *save, relics_world *world) {
     rl_put_u32(&save->out, RL_FORMAT_VERSION);
     rl_put_u64(&save->out, 0);
     for (rl_section section = 0; section < RL_SCRIPT && !save->out.failed; section++) {
+        if (section == RL_SEEN && !rl_save_has_seen(save)) {
+            continue;
+        }
         rl_put_bytes(&save->out, rl_section_tag(section), RL_TAG_SIZE);
         rl_put_u64(&save->out, 0);
         size_t start = save->out.size;
@@ -228,6 +245,7 @@ void rl_save_free(rl_save *save) {
         RL_VEC_FREE(heap, save->tables);
         RL_VEC_FREE(heap, save->strings);
         RL_VEC_FREE(heap, save->shared);
+        RL_VEC_FREE(heap, save->clocks);
         RL_VEC_FREE(heap, save->scratch);
         rl_map_free(heap, &save->numbers);
     }

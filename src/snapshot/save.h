@@ -32,7 +32,8 @@ typedef struct rl_save {
     RL_VEC(rl_grouped_table) tables;
     RL_VEC(const relics_string *) strings;
     RL_VEC(rl_box *) shared;
-    rl_map numbers; /* of strings and shared boxes, by address */
+    rl_named_clocks clocks; /* of all systems, with borrowed names */
+    rl_map numbers;         /* of strings and shared boxes, by address */
     rl_u32s scratch;
 } rl_save;
 
@@ -75,5 +76,9 @@ uint32_t rl_save_shared(rl_save *save, rl_box *box);
 void rl_save_slots(rl_save *save);
 void rl_save_rows(rl_save *save);
 void rl_save_edges(rl_save *save);
+
+/* The second needs the first to be true, and the clocks and the rows to have been written. */
+bool rl_save_has_seen(const rl_save *save);
+void rl_save_seen(rl_save *save);
 
 #endif

@@ -1,4 +1,6 @@
 --- Snapshots, rollback and the file formats.
+require "tests.support.private"
+
 local crowd = require "tests.bench.crowd"
 local measure = require "tests.bench.measure"
 local relics = require "relics"

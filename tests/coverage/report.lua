@@ -1,4 +1,8 @@
 -- Prints how many lines of each built-in Lua module were run. Usage: report.lua FOLDER, with what record.lua wrote.
+require "tests.support.private"
+
+local builtins = require("relics.native").builtins
+
 local function output(command)
   local pipe <close> = assert(io.popen(command))
   return pipe:read "a"
@@ -18,7 +22,7 @@ end
 local allRun, allLines = 0, 0
 for path in output("git ls-files 'lua/relics/*.lua' 'addons/*.lua'"):gmatch "[^\n]+" do
   local module, seen, run, lines = moduleOf(path), {}, 0, 0
-  local isDefinition = output(("head -n 3 '%s'"):format(path)):find "%-%-%-@meta" and not package.preload[module]
+  local isDefinition = output(("head -n 3 '%s'"):format(path)):find "%-%-%-@meta" and builtins[module] == nil
   -- A line counts if it has an instruction. The return that ends every function is left out: it is often unreachable.
   for block in output(("luac5.4 -l -p '%s'"):format(path)):gsub("\n\n", "\n\0"):gmatch "[^\0]+" do
     for line in block:gsub("[^\n]*\n$", ""):gmatch "\n%s+%d+%s+%[(%d+)%]" do

@@ -1,4 +1,6 @@
 --- What must hold after any attempt to load: a coded error and an unchanged world, or a sound world.
+require "tests.support.private"
+
 local native = require "relics.native"
 local relics = require "relics"
 local sample = require "tests.spec.saves.sample"

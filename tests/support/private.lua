@@ -1,9 +1,9 @@
 --- Lets a test require the library's private modules, such as relics.native, which no script can.
 require "relics"
 
-local requireBuiltIn = debug.getregistry()["relics.require"] or require
+local requireBuiltIn = debug.getregistry()["relics.require"]
 
-package.preload["relics.native"] = package.preload["relics.native"] or requireBuiltIn
-for name in pairs(require("relics.native").builtins or {}) do
-  package.preload[name] = package.preload[name] or requireBuiltIn
+package.preload["relics.native"] = requireBuiltIn
+for name in pairs(requireBuiltIn("relics.native").builtins) do
+  package.preload[name] = requireBuiltIn
 end

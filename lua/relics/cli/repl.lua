@@ -1,5 +1,5 @@
 --- The read-eval-print loop.
-local load, pack, rawget, tostring, unpack = load, table.pack, rawget, tostring, table.unpack
+local pack, unpack = table.pack, table.unpack
 local globals, stderr, stdout = _G, io.stderr, io.stdout
 
 ---@param host relics.cli.Host

@@ -1,5 +1,4 @@
 --- `relics-lua --run`: makes a world for a script and ticks it.
-local native = require "relics.native"
 local profile = require "relics.cli.profile"
 local relics = require "relics"
 local scripts = require "relics.scripts"
@@ -55,7 +54,7 @@ function Game:progress()
 end
 
 ---@return boolean
-function Game:stopping() return self.host.stopSignal() ~= nil or native.quitCode(self.world) ~= nil end
+function Game:stopping() return self.host.stopSignal() ~= nil or self.world:quitting() ~= nil end
 
 function Game:doChores()
   for _, chore in ipairs(self.chores) do
@@ -101,16 +100,6 @@ function Game:runPaced()
   end
 end
 
---- Fails now if a save could not be made later, when a whole session would be lost with it.
----@param path string
-local function checkSavable(path)
-  local probe = ("%s.%d.probe"):format(path, os.time())
-  local file, problem = io.open(probe, "w")
-  if not file then error(("cannot save to %s%s"):format(path, tostring(problem):sub(#probe + 1)), 0) end
-  file:close()
-  os.remove(probe)
-end
-
 function Game:load()
   local given, world = self.given, self.world
   local function say(message) self:say(message) end
@@ -141,13 +130,14 @@ function Game:finish()
   for _, server in ipairs(self.servers) do
     server:close()
   end
-  self.world:unuse(self.given.run)
 end
 
 ---@return integer status
 function Game:play()
-  if self.given.save then checkSavable(self.given.save) end
-  self.world = relics.newWorld { seed = self.given.seed }
+  -- Better to fail now than to lose a whole session later.
+  if self.given.save then require("relics.saves.formats").checkWritable(self.given.save) end
+  local world <close> = relics.newWorld { seed = self.given.seed }
+  self.world = world
   self.host.catchStop()
   self:load()
   self:serve()
@@ -163,7 +153,7 @@ end
 --- Ctrl-C is the usual end of an endless run, but it leaves a counted one unfinished.
 ---@return integer
 function Game:status()
-  local code, signal = native.quitCode(self.world), self.host.stopSignal()
+  local code, signal = self.world:quitting(), self.host.stopSignal()
   if code then return code end
   if not (signal and self.given.ticks and self.ticks < self.given.ticks) then return 0 end
   self.host.say(("interrupted after %d of %d ticks"):format(self.ticks, self.given.ticks))

@@ -82,10 +82,10 @@ end
 ---@param addonNames string[]
 ---@return table globals
 return function(addonNames)
-  local globals, loaded, addons = {}, { relics = relics }, {}
+  local globals, loaded, addons = {}, { relics = relics, ["relics.json"] = copy(require "relics.json") }, {}
   for _, name in ipairs(addonNames) do
     addons["relics.addons." .. name] = true
-    if not package.preload["relics.addons." .. name] then native.raise("unknown_name", "unknown addon " .. name) end
+    if not native.builtins["relics.addons." .. name] then native.raise("unknown_name", "unknown addon " .. name) end
   end
   rawset(string, "dump", nil)
   for _, name in ipairs(BASICS) do

@@ -1,7 +1,7 @@
 --- Builds a binary image from the parts of a document, in the terms of the declared types. The core then loads that
 --- as it does any snapshot, so every format obeys the same rules.
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local schema = require "relics.saves.schema"
 local state = require "relics.saves.state"
@@ -16,6 +16,7 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field savedType fun(name: string, relationship: boolean): relics.saves.SavedType, boolean? And if it was shared.
 ---@field entity fun(value: any, key: string): integer The id that an entity field's value stands for, or zero.
 ---@field any fun(value: any, key: string): any The value of an `any` field that is not null.
+---@field tables? any[] The tables that such values refer to by number.
 ---@field locateComponent fun(name: string, place: integer) Moves the source to a component of the entity at a place.
 ---@field locateEdge fun(name: string, place: integer, index: integer) The same for the payload of one of its edges.
 ---@field findShared fun(binding: relics.saves.BoundType, value: any, place: integer): integer? Its number.
@@ -42,6 +43,8 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field prefabs string[]
 ---@field prefabNumbers table<string, integer>
 ---@field groups string[]
+---@field lookers string[] The systems with `changed` queries.
+---@field seen string[]
 ---@field group? table The entities that have come last, all alike.
 local Builder = {}
 Builder.__index = Builder
@@ -68,6 +71,8 @@ function Builder.new(source, dialect, skip)
     prefabs = {},
     prefabNumbers = {},
     groups = {},
+    lookers = {},
+    seen = {},
   }, Builder)
 end
 
@@ -136,10 +141,15 @@ function Builder:fieldValue(binding, index, value, optional)
     if kind == "any" and type(field.default) == "table" then return binding.type:fields()[index].default end
     return field.default
   end
+  if field.saved and kind == "any" then
+    value = schema.toAny(self.source, binding, field, value)
+  elseif field.saved and field.saved.kind.name == "any" then
+    value = schema.fromAny(self.source, binding, field, value, self.dialect.tables)
+  end
   if kind ~= "any" and kind ~= "entity" then return schema.convert(self.source, binding, field, value) end
   if value == null then return nil end
   value = self.dialect[kind](value, field.key)
-  if field.decode then return self.decode(field.decode, value) end
+  if field.decode and not field.saved then return self.decode(field.decode, value) end
   return value
 end
 
@@ -385,6 +395,21 @@ function Builder:packEdges(binding)
   return pack("<I4", #order) .. ends .. packColumn("u32", order) .. self:packBlock(binding, edges.payloads, locate)
 end
 
+--- Adds a system with a `changed` query, which has looked since those before it. All entities come first.
+---@param name string
+---@param slots table<string, integer[]> By type, those whose latest change it was the first to see.
+function Builder:addSeen(name, slots)
+  self:closeGroup()
+  self.lookers[#self.lookers + 1] = pack(NAME, name)
+  for key, list in pairs(slots) do
+    local binding, rows = self.bindings[false][key], {}
+    for i, slot in ipairs(list) do
+      rows[2 * i - 1], rows[2 * i] = slot, #self.lookers
+    end
+    if binding then self.seen[#self.seen + 1] = pack("<I4I4", binding.number, #list) .. packColumn("u32", rows) end
+  end
+end
+
 ---@param binding relics.saves.BoundType
 ---@return string
 local function packType(binding)
@@ -435,6 +460,7 @@ function Builder:finish(clocks, slots, free)
     EDGE = concat(edges),
     SHRD = packList(self.shared),
     STRS = packList(self.strings --[[@as string[] ]]),
+    SEEN = packList(self.lookers) .. packList(self.seen),
     SCRP = "",
   }
   local parts = { ("\0"):rep(layout.HEADER_SIZE) }

@@ -1,7 +1,7 @@
 --- SQLite saves, ours and those of Python Relics, as the documents that their JSON forms would be.
 local core = require "relics.saves.native"
 local export = require "relics.saves.export"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local native = require "relics.native"
 local schema = require "relics.saves.schema"
@@ -12,11 +12,12 @@ local database = {}
 local null, NONE = json.null, {}
 local LEADING = { component = { "entity" }, shared = { "entity", "shared" }, relationship = { "source", "target" } }
 
+--- The C half, if this build has it.
 ---@param label string
 ---@return table<string, function>
-local function sqlite(label)
+function database.sqlite(label)
   local name = "relics.saves.sqlite"
-  if not package.preload[name] then native.raise("io", label .. ": this build of relics-lua has no SQLite") end
+  if native.builtins[name] == nil then native.raise("io", label .. ": this build of relics-lua has no SQLite") end
   return (require(name))
 end
 
@@ -132,7 +133,7 @@ function database.encode(document, label)
     metadata[2 * i - 1], metadata[2 * i] = key, export.encode(document[key])
   end
   table.move({ "COMMIT", {} }, 1, 2, #statements + 1, statements)
-  local bytes, problem = sqlite(label).write(statements)
+  local bytes, problem = database.sqlite(label).write(statements)
   if not bytes then native.raise("io", ("cannot write '%s': %s"):format(label, problem)) end
   return bytes
 end
@@ -341,7 +342,7 @@ function database.recognizes(bytes) return bytes:sub(1, 16) == "SQLite format 3\
 ---@param bytes string
 ---@return table
 function database.decode(source, bytes)
-  local tables, problem = sqlite(source.label).read(bytes)
+  local tables, problem = database.sqlite(source.label).read(bytes)
   if not tables then source:fail("bad_file", "the database is damaged: " .. problem:gsub("%s+", " ")) end
   for _, found in ipairs(tables) do
     tables[found.name] = found

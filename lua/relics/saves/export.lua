@@ -1,6 +1,6 @@
 --- Turns a binary image into the document that a JSON or SQLite save holds.
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local native = require "relics.native"
 local single = require("relics.json.native").single
@@ -100,7 +100,7 @@ end
 ---@return relics.saves.Image
 function export.open(bytes, converters)
   local image = setmetatable({ bytes = bytes, position = layout.HEADER_SIZE + 1, starts = {}, sizes = {} }, Image)
-  for _ in ipairs(layout.SECTIONS) do
+  while not image.starts.SCRP do
     local tag, size = image:take "c4", image:take "<i8"
     image.starts[tag], image.sizes[tag], image.position = image.position, size, image.position + size
   end
@@ -185,11 +185,10 @@ local function addClocks(image, document)
   for i, word in ipairs(document.random) do
     document.random[i] = ("%016x"):format(word) -- as text, which no JSON tool will round
   end
-  document.clocks.systems = image:list(
-    function()
-      return { name = image:take(NAME), ticks = image:take "<I4", elapsed = image:take "<d", accrued = image:take "<d" }
-    end
-  )
+  document.clocks.systems = image:list(function()
+    local name, ticks = image:take(NAME), image:take "<I4"
+    return { name = name, ticks = ticks, elapsed = tags.fromFloat(image:take "<d"), accrued = image:take "<d" }
+  end)
 end
 
 --- Adds the id allocator, and returns the id that each slot has or will have next.
@@ -282,6 +281,23 @@ local function addEdges(image, savedType, places)
   end
 end
 
+--- For each system with a `changed` query, the entities whose latest change it was the first to see, by type.
+---@param image relics.saves.Image
+---@param ids integer[] By slot.
+---@return table[]
+local function readSeen(image, ids)
+  image.position = image.starts.SEEN
+  local systems = image:list(function() return { name = image:take(NAME), components = {} } end)
+  image:list(function()
+    local name = image.types[image:take "<I4"].name
+    local rows = image:column("u32", 2 * image:take "<I4")
+    for i = 1, #rows, 2 do
+      export.append(systems[rows[i + 1]], "components", name, ids[rows[i]])
+    end
+  end)
+  return systems
+end
+
 --- The document of a world, from what `state.capture` gave. Its `entities` are a list of groups.
 ---@param world relics.World
 ---@param bytes string
@@ -308,6 +324,7 @@ function export.document(world, bytes, values, once)
   for _, savedType in ipairs(image.types) do
     if savedType.role == "relationship" then addEdges(image, savedType, places) end
   end
+  document.seen = image.starts.SEEN and readSeen(image, places.ids)
   document.resources, document.tables = finish()
   document.once = json.array {}
   for i, key in ipairs(core.sortedKeys(world, once)) do
@@ -318,7 +335,7 @@ end
 
 --- As `json.encode`. Values have been checked by now, but a name may not be UTF-8.
 ---@param value any
----@param options? relics.json.EncodeOptions
+---@param options? relics.json.exact.EncodeOptions
 ---@return string
 function export.encode(value, options)
   local ok, text = pcall(json.encode, value, options)
@@ -343,6 +360,7 @@ local MEMBERS = {
   { "entities" },
   { "slots", 0 },
   { "free", 0 },
+  { "seen", 3 },
   { "resources", 3 },
   { "tables", 2 },
   { "once", 1 },
@@ -393,11 +411,11 @@ function export.text(document)
   local parts = {}
   for i, member in ipairs(MEMBERS) do
     local key, levels = member[1], member[2]
-    parts[#parts + 1] = ('%s\n  "%s": '):format(i == 1 and "{" or ",", key)
-    if levels then
-      parts[#parts + 1] = export.encode(document[key], { indent = levels, margin = 1, first = FIRST })
-    else
+    if document[key] then parts[#parts + 1] = ('%s\n  "%s": '):format(i == 1 and "{" or ",", key) end
+    if not levels then
       addEntityLines(parts, document[key])
+    elseif document[key] then
+      parts[#parts + 1] = export.encode(document[key], { indent = levels, margin = 1, first = FIRST })
     end
   end
   parts[#parts + 1] = "\n}\n"

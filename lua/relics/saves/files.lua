@@ -39,7 +39,7 @@ end
 
 --- Replaces a file, or leaves it whole.
 ---@param path string
----@param bytes string
+---@param bytes? string Without them it only checks that a file on the disk could be written.
 function files.write(path, bytes)
   local done, reason = (native.hostFiles or disk).write(path, bytes)
   if not done then fail("write", path, reason) end

@@ -3,7 +3,7 @@ local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
 local database = require "relics.saves.database"
 local files = require "relics.saves.files"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local native = require "relics.native"
 
 local folder = {}

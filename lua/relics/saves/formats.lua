@@ -2,11 +2,23 @@
 local Source = require "relics.saves.source"
 local database = require "relics.saves.database"
 local export = require "relics.saves.export"
+local files = require "relics.saves.files"
 local import = require "relics.saves.import"
 local python = require "relics.saves.python"
 local state = require "relics.saves.state"
 
 local formats = {}
+
+---@param path string
+---@return string?
+local function endingOf(path) return path:lower():match "%.(%a+)$" end
+
+--- Raises if no save of this name could be made on the disk, whatever it held.
+---@param path string
+function formats.checkWritable(path)
+  if endingOf(path) == "db" then database.sqlite(path) end
+  files.write(path, nil)
+end
 
 --- The bytes of a save with this name.
 ---@param world relics.World
@@ -14,7 +26,7 @@ local formats = {}
 ---@param relic? { relic_name: string, created_at: string }
 ---@return string
 function formats.encode(world, path, relic)
-  local ending = path:lower():match "%.(%a+)$"
+  local ending = endingOf(path)
   local bytes, values, once = state.capture(world, "save")
   if ending ~= "json" and ending ~= "db" then return bytes end
   local document = export.document(world, bytes, values, once)
@@ -43,7 +55,7 @@ function formats.decode(world, bytes, mode)
   local document = isDatabase and database.decode(source, bytes) or source:object(source:decode(2, "entities"))
   if document.format ~= nil or document.version ~= nil then return import(world, source, document, mode.skip) end
   mode.imports = true
-  return python.import(source, document, mode.skip)
+  return python.import(world, source, document, mode.skip)
 end
 
 return formats

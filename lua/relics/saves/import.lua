@@ -2,7 +2,7 @@
 local Builder = require "relics.saves.builder"
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local tags = require "relics.saves.tags"
 
@@ -11,7 +11,7 @@ local MOST_UNLISTED_SLOTS = 1 << 20 -- so that a small file cannot ask for much 
 local MOST_ELEMENTS = 1024
 
 local DOCUMENT = Source.keys [[
-  format version metadata clocks random types prefabs shared entities slots free resources tables once
+  format version metadata clocks random types prefabs shared entities slots free seen resources tables once
 ]]
 local METADATA = Source.keys "epoch created_at relic_name"
 local CLOCKS = Source.keys "backlog systems"
@@ -22,6 +22,7 @@ local SHARED = Source.keys "type fields"
 local PREFAB = Source.keys "name values"
 local PREFAB_VALUE = Source.keys "type target fields shared given"
 local ENTITY = Source.keys "id prefab components relationships incoming"
+local SEEN = Source.keys "name components"
 local EDGE = Source.keys "target edge"
 
 --- What the steps below share.
@@ -77,7 +78,7 @@ local function readClocks(source, document)
     clocks.systems[i] = {
       name = source:name(clock.name, "name"),
       ticks = source:integer(clock.ticks, "ticks", 0, 0xffffffff),
-      elapsed = seconds(source, clock.elapsed, "elapsed"),
+      elapsed = clock.elapsed == "Infinity" and math.huge or seconds(source, clock.elapsed, "elapsed"),
       accrued = seconds(source, clock.accrued, "accrued"),
     }
   end
@@ -313,6 +314,27 @@ local function readEntities(job)
   end
 end
 
+--- An entity or a type that has been edited out of the document may still be named here.
+---@param job relics.saves.Import
+local function readSeen(job)
+  local source = job.source
+  source:at "seen"
+  for i, system in ipairs(source:array(job.document.seen)) do
+    source:at("seen", i)
+    local name, slots = source:name(source:record(system, SEEN).name, "name"), {}
+    for key, ids in pairs(source:object(system.components, "components")) do
+      local list = {}
+      source:at("seen", i, "components", key)
+      for j, value in ipairs(source:array(ids)) do
+        local id = source:id(value, j)
+        if isListed(job, id) then list[#list + 1] = id & SLOT_BITS end
+      end
+      slots[key] = list
+    end
+    job.builder:addSeen(name, slots)
+  end
+end
+
 ---@param source relics.saves.Source
 ---@param document table
 ---@return table<string, true>
@@ -337,11 +359,13 @@ return function(world, source, document, skip)
   checkVersion(source, document)
   local clocks, types = readClocks(source, document), readTypes(source, document)
   local job = { source = source, document = document, slots = {}, listed = 0, highest = 0, awaited = {}, shared = {} }
-  local decode
+  source:at()
+  local tables, decode = source:array(document.tables, "tables"), nil
   job.builder = Builder.new(source, {
     savedType = function(name) return types[name] or UNDESCRIBED, types[name] and types[name].role == "shared" end,
     entity = function(value, key) return source:id(value, key) end,
     any = function(value, key) return decode(value, key) end,
+    tables = tables,
     locateComponent = function(name, place) source:at("entities", place, "components", name) end,
     locateEdge = function(name, place, index) source:at("entities", place, "relationships", name, index, "edge") end,
     findShared = function(binding, value) return findShared(job, binding, value) end,
@@ -349,14 +373,9 @@ return function(world, source, document, skip)
   readShared(job)
   readPrefabs(job)
   readEntities(job)
+  readSeen(job)
   local free = readFreeSlots(job)
-  source:at()
-  decode = tags.decoder(
-    world,
-    source,
-    source:array(document.tables, "tables"),
-    function(id) return isListed(job, id) end
-  )
+  decode = tags.decoder(world, source, tables, function(id) return isListed(job, id) end)
   source:at()
   local resources = decode(document.resources == nil and {} or document.resources, "resources", true)
   local content = job.builder:finish(clocks, job.slots, free)

@@ -3,7 +3,7 @@ local layout = {
   VERSION = 1,
   HEADER_SIZE = 20,
   CHECKSUM_SIZE = 8,
-  SECTIONS = { "TYPE", "CLCK", "SLOT", "PRFB", "ROWS", "EDGE", "SHRD", "STRS", "SCRP" },
+  SECTIONS = { "TYPE", "CLCK", "SLOT", "PRFB", "ROWS", "EDGE", "SHRD", "STRS", "SEEN", "SCRP" },
   ROLES = { [0] = "component", "shared", "relationship" },
   LIVE = 1 << 31,
   LAST_GENERATION = (1 << 21) - 1,

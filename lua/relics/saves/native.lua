@@ -58,15 +58,21 @@ function native.unpack(world, bytes) end
 ---@return relics.Entity
 function native.handle(world, id, prefab, reuse) end
 
---- Loads a snapshot, without telling observers. It gives the names of skipped types, as keys.
+--- For each slot, an id that the world has never given out; zero if the slot has none left.
+---@param world relics.World
+---@return integer[]
+function native.nextIds(world) end
+
+--- Loads a snapshot, without telling observers.
 ---@param world relics.World
 ---@param bytes string
 ---@param values any[]
 ---@param ownedPrefabs table<string, any>
 ---@param refills table[] Pairs: a table, and what it is to hold.
 ---@param mode relics.saves.Mode
+---@param report relics.LoadReport Gains the count of entities and the names of skipped types.
 ---@return table?, string, string
-function native.install(world, bytes, values, ownedPrefabs, refills, mode) end
+function native.install(world, bytes, values, ownedPrefabs, refills, mode, report) end
 
 --- As `install`, but it changes nothing, and gives the decoders of the values by their numbers.
 native.survey = native.install

@@ -2,7 +2,7 @@
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
 local export = require "relics.saves.export"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local native = require "relics.native"
 local python = require "relics.saves.python"
 local schema = require "relics.saves.schema"

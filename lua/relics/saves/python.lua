@@ -2,7 +2,7 @@
 local Builder = require "relics.saves.builder"
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 
 local python = {}
@@ -12,6 +12,7 @@ local METADATA = Source.keys "version epoch created_at world_id relic_name"
 local PREFAB = Source.keys "components"
 local ENTITY = Source.keys "prefab created_epoch"
 local EDGE = Source.keys "target edge"
+local SLOT_BITS = layout.SLOT_BITS
 local TYPO_DISTANCE = 2
 local EXACT = { bare = true, lossy = true }
 
@@ -87,7 +88,8 @@ end
 ---@field document table
 ---@field builder relics.saves.Builder
 ---@field names string[] Python's ids, in order.
----@field ids table<string, integer>
+---@field places table<string, integer> Of each in `names`.
+---@field ids integer[] Ours, by place.
 ---@field prefabs string[] Of each entity.
 ---@field shared table<string, table<string, { text: string, number: integer }>> By prefab and type.
 ---@field census table<boolean, relics.saves.Census> By whether they are relationships.
@@ -114,8 +116,9 @@ end
 ---@param name any
 ---@param key? string
 ---@return integer
-local function listedId(job, name, key)
-  return job.ids[name] or job.source:fail("bad_file", ("entity %s is not in the save"):format(Source.show(name)), key)
+local function placeOf(job, name, key)
+  return job.places[name]
+    or job.source:fail("bad_file", ("entity %s is not in the save"):format(Source.show(name)), key)
 end
 
 --- The components of each entity.
@@ -123,14 +126,14 @@ end
 ---@return table<string, table>[]
 local function gatherComponents(job)
   local source, components = job.source, {}
-  for id in ipairs(job.names) do
-    components[id] = {}
+  for place in ipairs(job.names) do
+    components[place] = {}
   end
   source:at "components"
   for name, values in pairs(source:object(job.document.components)) do
     source:at("components", name)
     for entity, value in pairs(source:object(values)) do
-      components[listedId(job, entity, entity)][name] = source:object(value, entity)
+      components[placeOf(job, entity, entity)][name] = source:object(value, entity)
       python.tally(job.census[false], name, value)
     end
   end
@@ -147,13 +150,13 @@ local function eachEdge(job, visit)
     local sources = {}
     source:at("relationships", name)
     for entity, edges in pairs(source:object(relationships[name])) do
-      if source:array(edges, entity)[1] ~= nil then sources[#sources + 1] = listedId(job, entity, entity) end
+      if source:array(edges, entity)[1] ~= nil then sources[#sources + 1] = placeOf(job, entity, entity) end
     end
     table.sort(sources)
     for _, from in ipairs(sources) do
       for i, edge in ipairs(relationships[name][job.names[from]]) do
         source:at("relationships", name, job.names[from], i)
-        local to = listedId(job, source:record(edge, EDGE).target, "target")
+        local to = placeOf(job, source:record(edge, EDGE).target, "target")
         visit(name, from, i, to, source:object(edge.edge, "edge"))
       end
     end
@@ -181,29 +184,54 @@ end
 
 ---@param job relics.saves.PythonImport
 ---@param components table<string, table>[]
----@return integer[] slots
 local function readEntities(job, components)
-  local source, slots = job.source, {}
-  for id, name in ipairs(job.names) do
+  local source = job.source
+  for place, name in ipairs(job.names) do
     source:at("entities", name)
     source:record(job.document.entities[name], ENTITY)
     local start = name:reverse():match "^%d+_()"
     if not start then source:expected("an id such as ship_17", name) end
     local prefab = name:sub(1, -start)
-    job.prefabs[id], slots[id] = prefab, layout.LIVE
-    job.builder:addEntity(id, id, prefab ~= "" and source:name(prefab) or nil, components[id])
+    job.prefabs[place] = prefab
+    job.builder:addEntity(
+      place,
+      job.ids[place] & SLOT_BITS,
+      prefab ~= "" and source:name(prefab) or nil,
+      components[place]
+    )
   end
-  return slots
+end
+
+--- Ids that the world has never given out, so that no prefab or query of its own comes to name a loaded entity.
+---@param world relics.World
+---@param count integer
+---@return integer[] ids
+---@return integer[] slots The state of each.
+---@return integer[] free
+local function allotIds(world, count)
+  local unused, ids, slots, free = core.nextIds(world), {}, {}, {}
+  while #ids < count or #slots < #unused do
+    local slot = #slots + 1
+    local id = unused[slot] or slot
+    if id == 0 then
+      slots[slot] = layout.LAST_GENERATION
+    elseif #ids < count then
+      slots[slot], ids[#ids + 1] = layout.LIVE | id >> 32, id
+    else
+      slots[slot], free[#free + 1] = id >> 32, slot
+    end
+  end
+  return ids, slots, free
 end
 
 --- Python saves a copy of a shared value for each entity. One that equals its prefab's is shared again.
 ---@param job relics.saves.PythonImport
 ---@param binding relics.saves.BoundType
 ---@param value table
----@param id integer
+---@param place integer
 ---@return integer?
-local function findShared(job, binding, value, id)
-  local values = job.shared[job.prefabs[id]]
+local function findShared(job, binding, value, place)
+  local values = job.shared[job.prefabs[place]]
   local original = values and values[binding.key]
   return original and original.text == json.encode(value, EXACT) and original.number or nil
 end
@@ -217,43 +245,48 @@ local function entityField(job, value, key)
   local sequence = type(value) == "table" and type(value.prefab) == "string" and Source.toInteger(value.sequence)
   if sequence then value = value.prefab .. "_" .. sequence end
   if type(value) ~= "string" then job.source:expected("an entity's id", value, key) end
-  return job.ids[value] or 0
+  return job.ids[job.places[value]] or 0
 end
 
 --- Reads a document.
+---@param world relics.World
 ---@param source relics.saves.Source
 ---@param document table
 ---@param skip? boolean Leaves out undeclared types.
 ---@return relics.saves.Content
-function python.import(source, document, skip)
+function python.import(world, source, document, skip)
   local epoch = readMetadata(source, document)
   source:at "entities"
-  local names, ids, census = json.keys(source:object(document.entities)), {}, { [false] = {}, [true] = {} }
-  for id, name in ipairs(names) do
-    ids[name] = id
+  local names, places, census = json.keys(source:object(document.entities)), {}, { [false] = {}, [true] = {} }
+  for place, name in ipairs(names) do
+    places[name] = place
   end
-  local job =
-    { source = source, document = document, names = names, ids = ids, census = census, prefabs = {}, shared = {} }
+  local ids, slots, free = allotIds(world, #names)
+  local job = { source = source, document = document, names = names, places = places, ids = ids, census = census }
+  job.prefabs, job.shared = {}, {}
   job.builder = Builder.new(source, {
     savedType = function(name, relationship) return inferType(name, relationship, census[relationship][name], skip) end,
     entity = function(value, key) return entityField(job, value, key) end,
     any = function(value) return value end,
-    locateComponent = function(name, id) source:at("components", name, names[id]) end,
-    locateEdge = function(name, id, index) source:at("relationships", name, names[id], index, "edge") end,
-    findShared = function(binding, value, id) return findShared(job, binding, value, id) end,
+    locateComponent = function(name, place) source:at("components", name, names[place]) end,
+    locateEdge = function(name, place, index) source:at("relationships", name, names[place], index, "edge") end,
+    findShared = function(binding, value, place) return findShared(job, binding, value, place) end,
   }, skip)
   local components = gatherComponents(job)
   python.eachPrefabValue(source, document.prefabs, "prefabs", function(_, ...) python.tally(census[false], ...) end)
   eachEdge(job, function(name, _, _, _, payload) python.tally(census[true], name, payload) end)
 
   readPrefabs(job)
-  local slots = readEntities(job, components)
+  readEntities(job, components)
   eachEdge(job, function(name, from, index, to, payload)
     local binding = job.builder:bind(name, true)
-    if binding then job.builder:addEdge(binding, from, index, from, to, payload) end
+    if binding then job.builder:addEdge(binding, from, index, ids[from] & SLOT_BITS, ids[to] & SLOT_BITS, payload) end
   end)
-  local content = job.builder:finish({ epoch = epoch, backlog = 0, random = { 1, 0, 0, 0 }, systems = {} }, slots, {})
-  content.ids = ids
+  local content = job.builder:finish({ epoch = epoch, backlog = 0, random = { 1, 0, 0, 0 }, systems = {} }, slots, free)
+  content.ids = {}
+  for place, name in ipairs(names) do
+    content.ids[name] = core.handle(world, ids[place])
+  end
   return content
 end
 

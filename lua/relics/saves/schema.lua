@@ -1,13 +1,14 @@
 --- Matches the types of a document with the declared ones, and checks its values against them.
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local tags = require "relics.saves.tags"
 
 local schema = {}
 
 local mathType, null, toInteger = math.type, json.null, Source.toInteger
+local ANY, NONE = layout.KINDS.any, {}
 local F32_OVERFLOW = 0x1.ffffffp127 -- the least number that rounds to infinity
 
 ---@class relics.saves.Field
@@ -96,7 +97,7 @@ function schema.bind(source, name, relationship, saved, skip)
     field.key = field.source or not binding.keys[field.name] and field.name or nil
     field.saved = old and (old.kind ~= kind or old.count ~= field.count) and old or nil
     local fits = not old
-      or (old.kind == kind or isNumeric(old.kind) and isNumeric(kind))
+      or (old.kind == kind or isNumeric(old.kind) and isNumeric(kind) or old.kind == ANY or kind == ANY)
         and (old.count == 0 and field.count == 0 or old.count > 0 and old.count <= field.count)
     if not fits then refuseChange(source, binding, field, "its values would be lost") end
     binding.keys[field.key or field.name] = true
@@ -186,6 +187,44 @@ function schema.convert(source, binding, field, value)
   end
   if converted == nil then refuseValue(source, binding, field, value) end
   return converted
+end
+
+--- For a field that was `any`: the document's value as the field's present kind would have it written.
+---@param source relics.saves.Source
+---@param binding relics.saves.Binding
+---@param field relics.saves.Field
+---@param value any
+---@param tables any[] The document's list, whose dead entities may have been decoded.
+---@return any
+function schema.fromAny(source, binding, field, value, tables)
+  local tagged = type(value) == "table" and (tables[value["$table"]] or value) or NONE
+  if core.isEntity(tagged) then tagged = { ["$dead"] = true } end
+  if type(tagged) ~= "table" then tagged = NONE end
+  if field.kind.name == "entity" then
+    if value == null or tagged["$dead"] then return null end
+    return tagged["$entity"] or refuseValue(source, binding, field, value)
+  end
+  if not field.kind.float then return value end
+  if type(value) == "string" then refuseValue(source, binding, field, value) end
+  return tagged["$float"] or value
+end
+
+--- For a field that has become `any`: the document's value as such a field would have it written.
+---@param source relics.saves.Source
+---@param binding relics.saves.Binding
+---@param field relics.saves.Field
+---@param value any
+---@return any
+function schema.toAny(source, binding, field, value)
+  local kind = field.saved.kind
+  if kind.name == "entity" then return value == null and null or { ["$entity"] = value } end
+  value = schema.convert(
+    source,
+    binding,
+    { name = field.name, key = field.key, kind = kind, count = 0, required = false },
+    value
+  )
+  return kind.float and value * 1.0 or value
 end
 
 return schema

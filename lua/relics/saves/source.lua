@@ -1,6 +1,6 @@
 --- A document that is being read. It knows where the reading has got to, so that an error can name the line.
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local native = require "relics.native"
 local state = require "relics.saves.state"
 

@@ -1,7 +1,7 @@
 --- Takes a world's state out, and puts one in. Every format goes through here, as a binary image and the Lua values
 --- that go with it.
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local native = require "relics.native"
 
 local state = {}
@@ -113,7 +113,7 @@ end
 ---@field skip? boolean Undeclared types are left out.
 ---@field notify? boolean
 ---@field rewinds? boolean It is a rollback: the shared values of a script's prefabs are restored too.
----@field imports? boolean It is a save of Python Relics: its ids are new, and what it lacks is left alone.
+---@field imports? boolean It is a save of Python Relics: what it lacks is left alone.
 
 ---@class relics.saves.Content
 ---@field bytes string An image.
@@ -122,7 +122,7 @@ end
 ---@field resources? table
 ---@field once? table
 ---@field skipped? table<string, any> The types that have already been left out.
----@field ids? table<string, any> The id that each of a Python Relics save's has become.
+---@field ids? table<string, relics.Entity> The entity that each id of a Python Relics save will be.
 
 ---@param mode relics.saves.Mode
 ---@return any, any, any
@@ -150,22 +150,19 @@ function state.install(world, content, mode)
   local private, bytes, values = native.private(world), content.bytes, content.values
   local owned = private.scriptPrefabs or NONE
   if mode.notify or content.encoded and next(values) and core.decodes() then
-    local decoders = checked(mode, core.survey(world, bytes, NONE, owned, NONE, mode))
+    local decoders = checked(mode, core.survey(world, bytes, values, owned, NONE, mode, NONE))
     if content.encoded then applyCodecs(values, decoders) end
   end
+  -- All that needs memory comes before the world changes.
+  private.once = private.once or {}
+  local refills = content.resources and { world:resources(), content.resources, private.once, content.once } or NONE
+  local report = { entities = 0, skipped = json.keys(content.skipped or NONE), ids = content.ids or {} }
   -- An observer's error must not leave the world empty, so it waits until the end.
   local cleared, problem = true, nil
   if mode.notify then
     cleared, problem = pcall(world.clear, world)
   end
-  private.once = private.once or {}
-  local refills = content.resources and { world:resources(), content.resources, private.once, content.once } or NONE
-  local skipped = checked(mode, core.install(world, bytes, values, owned, refills, mode))
-
-  local report = { entities = world:count(), skipped = json.keys(content.skipped or skipped), ids = content.ids or {} }
-  for name, id in pairs(report.ids) do
-    report.ids[name] = world:entity(id)
-  end
+  checked(mode, core.install(world, bytes, values, owned, refills, mode, report))
   core.announce(world, mode.notify)
   if not cleared then error(problem, 0) end
   return report

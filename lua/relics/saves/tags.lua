@@ -1,6 +1,6 @@
 --- Lua values in JSON. What JSON cannot say is an object with a key that starts with "$".
 local core = require "relics.saves.native"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 
 local tags = {}
 

@@ -240,8 +240,19 @@ describe("--save and --load", function()
   end)
 
   it("refuse a place that cannot be written before the game starts", function()
-    local result = shell.relics { "--run", game(COUNTER), "--ticks", "1", "--save", folder .. "/absent/save.json" }
-    assert.same({ 1, "" }, { result.code, result.out })
-    assert.matches("absent", result.err)
+    for _, save in ipairs { folder .. "/absent/save.json", folder } do
+      local result = shell.relics { "--run", game(COUNTER), "--ticks", "1", "--save", save }
+      assert.same({ 1, "" }, { result.code, result.out })
+      assert.matches(("cannot write '%s'"):format(save), result.err, 1, true)
+    end
   end)
+end)
+
+it("--run unloads its game however that ends", function()
+  for ending, code in pairs { ["world:quit()"] = 0, ["error()"] = 1, ["world:unuse(arg[0]) world:quit()"] = 0 } do
+    local body = "world:onUnload(function() print 'bye' end)"
+      .. (" world:system('s', { run = function() world:afterTick(function() %s end) end })"):format(ending)
+    local result = shell.relics { "--run", game(body) }
+    assert.same({ code, "bye\n" }, { result.code, result.out })
+  end
 end)

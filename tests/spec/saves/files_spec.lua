@@ -123,6 +123,15 @@ describe("a file", function()
     assert.equal("600\n", shell.run(shell.quote("stat", "-c", "%a", path "real")).out)
   end)
 
+  it("keeps a link whose file does not exist yet, and refuses a loop of links", function()
+    assert(
+      os.execute(("cd %s && mkdir d && ln -s ../real d/a && ln -s d/a link && ln -s x x"):format(shell.quote(path())))
+    )
+    relics.newWorld():save(path "link")
+    assert.equal(relics.newWorld():snapshot(), shell.read(path "real"))
+    helper.fails("io", function() relics.newWorld():save(path "x") end, "symbolic links")
+  end)
+
   it("stays whole when there is no room for the new one", function()
     shell.write(path "save", "old")
     local script = 'local w = require("relics").newWorld() w:spawnMany(100000) w:save(arg[1])'

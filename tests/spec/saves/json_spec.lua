@@ -1,8 +1,8 @@
-local json = require "relics.json"
+local json = require "relics.json.exact"
 
 local function bits(number) return string.pack("<d", number) end
 
-describe("relics.json", function()
+describe("exact JSON", function()
   it("keeps the digits and the subtype of numbers", function()
     local text = "[7,7.0,9223372036854775807,-9223372036854775808,0.30000000000000004,1e-320,-0.0,1e+16,0.0,0.001]"
     local list = json.decode(text)

@@ -54,7 +54,7 @@ for _, ending in ipairs(helper.ENDINGS) do
     for text, declare in pairs {
       ["1.5"] = function() return field.i32() end,
       ["string"] = function() return "" end,
-      ["any"] = function() return {} end,
+      ["entity"] = function() return field.entity() end,
       ["f64"] = function() return field.f64 { 0, 0 } end,
     } do
       it("refuses a change that would lose a value: " .. text, function()
@@ -67,6 +67,45 @@ for _, ending in ipairs(helper.ENDINGS) do
       end)
     end
 
+    it("moves values into `any` fields", function()
+      local name, file = saveElsewhere [[
+        local Old = relics.component(T, { f = 0, n = field.u8(), s = "", b = false, e = field.entity(), h = field.f32() })
+        local first = world:spawn(Old { f = 1 / 0, s = "\xFF" })
+        world:spawn(Old { f = 2, n = 3, s = "NaN", b = true, e = first, h = 0.5 })
+      ]]
+      local any = field.any(nil, { decode = error })
+      local New = relics.component(name, { f = any, n = any, s = any, b = any, e = any, h = any })
+      local world = load(file, { notify = true })
+      local first, second = world:entity(1):get(New), world:entity(2):get(New)
+      assert.same({ math.huge, "\xFF", false }, { first.f, first.s, first.b, first.e })
+      assert.equal("2.0 3 NaN 0.5", table.concat({ second.f, second.n, second.s, second.h }, " "))
+      assert.is_true(second.b and second.e == world:entity(1) and collectgarbage "isrunning")
+    end)
+
+    it("moves values out of `any` fields, if each fits", function()
+      local name, file = saveElsewhere [[
+        local Old, gone = relics.component(T, { f = {}, n = {}, s = {}, b = {}, e = {} }), world:spawn()
+        gone:despawn()
+        world:resources().gone = gone
+        local first = world:spawn(Old { f = 1 / 0, n = 3.0, s = "\xFF", b = false, e = gone })
+        world:spawn(Old { f = 2, n = 4, s = "NaN", b = true, e = first })
+      ]]
+      local fields = { f = 0, n = field.u8(), s = "", b = false, e = field.entity() }
+      local New = relics.component(name, fields)
+      local world <close> = load(file)
+      local first, second = table.unpack(world:query(New):entities())
+      assert.same({ math.huge, 3, "\xFF", false }, { first:read(New, "f", "n", "s", "b", "e") })
+      assert.same({ 2, 4, "NaN", true, first }, { second:read(New, "f", "n", "s", "b", "e") })
+      world:close()
+      for key, misfit in pairs { s = 0, f = field.i64(), n = "", b = field.entity(), e = false } do
+        local fitting = fields[key]
+        fields[key] = misfit
+        relics.component(name, fields)
+        helper.fails("conflict", function() load(file) end, name .. "." .. key)
+        fields[key] = fitting
+      end
+    end)
+
     it("refuses a new required field, and a changed role", function()
       local name, file = saveElsewhere "world:spawn((relics.component(T)))"
       relics.component(name, { owner = field.string(nil, { required = true }) })
@@ -74,6 +113,20 @@ for _, ending in ipairs(helper.ENDINGS) do
       name, file = saveElsewhere "world:spawn((relics.component(T)))"
       relics.relationship(name)
       helper.fails("conflict", function() load(file) end, name)
+    end)
+
+    it("matches by name what was declared in another order, with very long names and strings", function()
+      local name, file = saveElsewhere [[
+        local long = ("n"):rep(5000)
+        local First, Second = relics.component(T .. long, { [long] = "", z = 0 }), relics.component(T, { z = 0 })
+        world:spawn(First { [long] = long:rep(100), z = 1 }, Second { z = 2 })
+      ]]
+      local long = ("n"):rep(5000)
+      local Second, First =
+        relics.component(name, { a = 0, z = 0 }), relics.component(name .. long, { [long] = "", z = 0 })
+      local entity = load(file):entity(1)
+      assert.same({ long:rep(100), 1 }, { entity:read(First, long, "z") })
+      assert.same({ 0, 2 }, { entity:read(Second, "a", "z") })
     end)
 
     it("reports an undeclared type once, or skips it", function()

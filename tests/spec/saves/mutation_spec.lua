@@ -1,7 +1,7 @@
 -- Puts a wrong value in each place of the sample saves in turn. A fuzzer of bytes seldom gets that far.
 local check = require "tests.fuzz.check"
 local helper = require "tests.spec.saves.helper"
-local json = require "relics.json"
+local json = require "relics.json.exact"
 local native = require "relics.native"
 local shell = require "tests.support.shell"
 
@@ -29,6 +29,7 @@ end
 describe("a wrong value anywhere gives a coded error or a sound world", function()
   for file, method in pairs {
     ["version-1/sample"] = "load",
+    ["version-1/seen"] = "load",
     ["python/harbor"] = "load",
     ["python/prefabs"] = "loadPrefabs",
   } do

@@ -83,6 +83,21 @@ describe("a save of Python Relics", function()
     end)
   end
 
+  it("gets ids that no prefab or query of the world can take for its own", function()
+    local world = relics.newWorld()
+    local home = world:spawn()
+    world:spawnMany(20)
+    world:prefab("own", Orders { home = home })
+    local moored = world:query(relics.targeting(MooredAt, home))
+    for _ = 1, 2 do
+      local report = world:load(PYTHON .. "harbor.json")
+      assert.is_true(select(2, next(report.ids)):alive())
+      assert.same({ 0, false }, { moored:count(), home:alive() })
+      assert.is_nil(world:spawn("own"):get(Orders).home)
+      require("relics.native").validate(world)
+    end
+  end)
+
   it("may have bare NaN, but no integer beyond 64 bits", function()
     local _, report = loadText(helper.replace(helper.replace(harbor, "20.25", "NaN"), "10.0", "-Infinity"))
     local x, y = report.ids.tug_boat_1798177261751001:read(Berth, "x", "y")

@@ -51,6 +51,7 @@ describe("restore", function()
     assert.is_true(world:count() > 50)
   end)
 
+  -- Restoring a world into itself gives the same entities and ids each time, and no copies.
   it("keeps recycled ids, three times over", function()
     local world = sample.world()
     local snapshot, entities = world:snapshot(), world:query(Place):entities()

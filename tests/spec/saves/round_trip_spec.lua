@@ -83,6 +83,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       assert.equal(world:hash(), other:hash())
     end)
 
+    -- Save, spawn, load, spawn: the new entities have ids of their own, and are in the queries made before.
     it("of an empty world leaves ids unique and queries working", function()
       local world = relics.newWorld()
       local query = world:query(Place)
@@ -95,6 +96,15 @@ for _, ending in ipairs(helper.ENDINGS) do
       assert.same({ a, b }, query:entities())
     end)
 
+    it("keeps a clock that has overflowed", function()
+      local world = relics.newWorld()
+      world:system("slow", { every = 5, run = function() end })
+      world:tick(1e308)
+      world:tick(1e308)
+      copy(world)
+    end)
+
+    -- 7 and 7.0, the extreme integers and a float of 17 digits keep their values and subtypes.
     it("keeps every number exactly", function()
       local world = relics.newWorld()
       local fields = {
@@ -116,6 +126,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       end
     end)
 
+    -- Gaps, and integer keys beside string keys, come back; the keys 1 and 1000000 make no huge file.
     it("keeps tables with any keys, and stays small", function()
       local world = relics.newWorld()
       local odd = {
@@ -176,6 +187,7 @@ for _, ending in ipairs(helper.ENDINGS) do
       assert.same({ { 1 } }, other:spawn("barge"):get(Hold).cargo)
     end)
 
+    -- A dead target stays absent or dead after a load, and after further spawns.
     it("never lets a dead target name another entity", function()
       local world = relics.newWorld()
       local target = world:spawn()

@@ -1,0 +1,45 @@
+local fails = require("tests.spec.saves.helper").fails
+local json = require "relics.json"
+local relics = require "relics"
+local shell = require "tests.support.shell"
+
+describe("the public relics.json", function()
+  it("exports what its definitions and its page name", function()
+    local defined, page = { "null" }, shell.read "docs/json.md"
+    for name in shell.read("lua/definitions/json.lua"):gmatch "\nfunction json%.(%w+)" do
+      defined[#defined + 1] = name
+    end
+    table.sort(defined)
+    assert.same(defined, json.keys(json))
+    for name in pairs(json) do
+      assert.matches("`json." .. name, page, 1, true)
+    end
+  end)
+
+  it("decodes and encodes, with each option", function()
+    local text = '{"z":[],"a":[7,7.0,null,NaN]}'
+    local value = json.decode(text, { order = true })
+    assert.equal(text, json.encode(value, { bare = true }))
+    assert.same({ { "z", "a" }, true, relics.null }, { json.keys(value), json.isArray(value.z), value.a[3] })
+    local object = json.ordered({ a = json.array {}, b = "\xFF" }, { "b" })
+    assert.equal('{\n  "b": "\\ufffd",\n  "a": []\n}', json.encode(object, { indent = true, lossy = true }))
+    assert.same({ nil, "line 2: the key 'a' comes twice", 2 }, { json.decode('{"a":1,\n"a":2}', { unique = true }) })
+    assert.equal(2, json.line("[1,\n2]", { 2 }))
+  end)
+
+  it("raises coded errors", function()
+    fails("bad_value", function() json.encode { print } end, "function", "public_json_spec.lua")
+    fails("bad_argument", function() json.encode(1, { indnet = true }) end, "indent")
+    fails("bad_argument", function() json.decode("1", { order = 2 }) end, "order")
+    fails("bad_argument", function() json.decode(1) end, "string")
+    fails("bad_argument", function() json.array() end, "table")
+    fails("bad_argument", function() json.keys { 1, a = 2 } end, "key")
+    fails("bad_argument", function() json.ordered({}, { true }) end, "key")
+    fails("bad_argument", function() json.line("", "a") end, "path")
+  end)
+
+  it("says so if lua-cjson is missing", function()
+    local result = shell.relics { "-e", 'package.cpath = "" require("relics.json").decode "1"' }
+    assert.matches("relics[io]: reading JSON needs lua-cjson", result.err, 1, true)
+  end)
+end)
