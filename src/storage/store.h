@@ -53,6 +53,8 @@ typedef struct rl_part {
     uint32_t lane; /* its first */
 } rl_part;
 
+enum { RL_PART_HINTS = 64 };
+
 typedef struct rl_table rl_table;
 struct rl_table {
     uint32_t count, capacity;
@@ -60,6 +62,9 @@ struct rl_table {
     rl_part *parts; /* ordered by type id, then target */
     rl_lane *lanes;
     relics_entity *entities;
+    /* By type id, modulo its length: 1 + the first part with such an id, at most 255; 0 for none.
+     */
+    uint8_t hints[RL_PART_HINTS];
     uint64_t staged;     /* equals the stage's round if a row may have staged changes */
     uint64_t activation; /* when it last became non-empty; zero while it is empty */
     uint32_t dying;      /* rows that observers are being told the death of */
@@ -131,36 +136,19 @@ static inline uint32_t rl_slots_after(const rl_store *store, size_t count) {
     return slots < store->slots.capacity ? (uint32_t)slots : store->slots.capacity;
 }
 
-/* The first part whose type and target are not below the given ones. */
-static inline const rl_part *rl_part_bound(const rl_table *table, uint32_t type_id,
-                                           relics_entity target) {
-    const rl_part *part = table->parts;
-    for (uint32_t count = table->part_count; count;) {
-        const rl_part *middle = part + count / 2;
-        if (middle->type_id < type_id || (middle->type_id == type_id && middle->target < target)) {
-            part = middle + 1;
-            count -= count / 2 + 1;
-        } else {
-            count /= 2;
-        }
-    }
-    return part;
-}
+const rl_part *rl_part_search(const rl_table *table, uint32_t type_id, relics_entity target);
 
 /* A zero `target` finds a component, or the first edge of a relationship. */
 static inline const rl_part *rl_part_find(const rl_table *table, const relics_type *type,
                                           relics_entity target) {
-    if (!target && table->part_count <= 8) { /* a scan beats a search's branches */
-        for (uint32_t i = 0; i < table->part_count; i++) {
-            if (table->parts[i].type == type) {
-                return &table->parts[i];
-            }
-        }
+    uint32_t hint = table->hints[type->id % RL_PART_HINTS];
+    if (!hint) {
         return NULL;
     }
-    const rl_part *part = rl_part_bound(table, type->id, target);
-    bool found = part < table->parts + table->part_count && part->type_id == type->id;
-    return found && (!target || part->target == target) ? part : NULL;
+    const rl_part *part = &table->parts[hint - 1];
+    bool found =
+        part->type_id == type->id && hint < UINT8_MAX && (!target || part->target == target);
+    return RL_LIKELY(found) ? part : rl_part_search(table, type->id, target);
 }
 
 /* How many lanes a part of this type has. */

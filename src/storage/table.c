@@ -39,6 +39,21 @@ void rl_parts_sort(rl_part *parts, uint32_t count) {
     }
 }
 
+const rl_part *rl_part_search(const rl_table *table, uint32_t type_id, relics_entity target) {
+    const rl_part wanted = {.target = target, .type_id = type_id};
+    const rl_part *part = table->parts;
+    for (uint32_t count = table->part_count; count;) {
+        if (compare_parts(part + count / 2, &wanted) < 0) {
+            part += count / 2 + 1;
+            count -= count / 2 + 1;
+        } else {
+            count /= 2;
+        }
+    }
+    bool found = part < table->parts + table->part_count && part->type_id == type_id;
+    return found && (!target || part->target == target) ? part : NULL;
+}
+
 static bool same_parts(const rl_part *a, const rl_part *b, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         if (a[i].type_id != b[i].type_id || a[i].target != b[i].target) {
@@ -122,6 +137,10 @@ static rl_table *create(rl_store *store, uint32_t prefab, const rl_part *parts, 
     for (uint32_t i = 0; i < count; i++) {
         table->parts[i] = parts[i];
         describe_part(table, &table->parts[i]);
+        uint8_t *hint = &table->hints[parts[i].type_id % RL_PART_HINTS];
+        if (!*hint) {
+            *hint = i < UINT8_MAX ? (uint8_t)(i + 1) : UINT8_MAX;
+        }
     }
     table->index = store->free_tables.count ? store->free_tables.items[--store->free_tables.count]
                                             : store->tables.count++;

@@ -207,6 +207,10 @@ relics_status relics_defer_end(relics_world *world) {
     return rl_settle(world);
 }
 
+bool relics_world_despawning(const relics_world *world) {
+    return world->stage.doomed.count || world->stage.dying.count;
+}
+
 relics_status relics_world_commit(relics_world *world) {
     RL_TRY(rl_world_ready(world));
     if (world->stage.pins) {

@@ -1,5 +1,7 @@
 #include "fixture.h"
 
+#include <stdio.h>
+
 static const bool only_y[] = {false, true};
 
 static void set_replaces_and_patch_merges(void **state) {
@@ -218,8 +220,46 @@ static void a_retained_world_outlives_its_destruction(void **state) {
     relics_query_release(query);
 }
 
+static void an_entity_of_hundreds_of_components_finds_each(void **state) {
+    enum { TYPES = 900 };
+    fixture *f = *state;
+    const relics_type *types[TYPES];
+    relics_entity entity = spawn(f, NULL, 0);
+    assert_ok(relics_defer_begin(f->world));
+    for (int i = 0; i < TYPES; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "T%d", i);
+        types[i] = declare_vec2(f, name, RELICS_COMPONENT, 0);
+        /* Some remainders of the types' ids occur only among the later ones. */
+        if (i % 3 && (i % 64 < 48 || i > 800)) {
+            assert_ok(relics_set(f->world, entity, VALUES(VEC2(types[i], i, 0))));
+        }
+    }
+    assert_ok(relics_defer_end(f->world));
+    for (int i = 0; i < TYPES; i++) {
+        bool held = i % 3 && (i % 64 < 48 || i > 800);
+        assert_int_equal(relics_has(f->world, entity, types[i]), held);
+        if (held) {
+            assert_vec2(f, entity, types[i], i, 0);
+        }
+    }
+}
+
+static void a_world_tells_whether_any_entity_is_doomed(void **state) {
+    fixture *f = *state;
+    relics_entity entity = spawn(f, NULL, 0);
+    assert_ok(relics_defer_begin(f->world));
+    assert_false(relics_world_despawning(f->world));
+    assert_ok(relics_despawn(f->world, entity));
+    assert_true(relics_world_despawning(f->world));
+    assert_ok(relics_defer_end(f->world));
+    assert_false(relics_world_despawning(f->world));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(an_entity_of_hundreds_of_components_finds_each),
+        FIXTURE_TEST(a_world_tells_whether_any_entity_is_doomed),
         FIXTURE_TEST(set_replaces_and_patch_merges),
         FIXTURE_TEST(fields_are_read_and_written_singly),
         FIXTURE_TEST(rows_keep_their_values_as_neighbours_leave),

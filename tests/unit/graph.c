@@ -157,6 +157,19 @@ static void a_path_is_the_cheapest(void **state) {
     assert_status(relics_path(f->world, e[0], e[3], &desc, &route), RELICS_ERR_BAD_VALUE);
 }
 
+static void only_a_relationship_of_the_worlds_registry_has_edges(void **state) {
+    fixture *f = *state;
+    fixture other;
+    fixture_open(&other, NULL);
+    relics_entity target = spawn(f, NULL, 0);
+    relics_entity source = spawn(f, VALUES(bare(f->position), edge(f->child_of, target)));
+    assert_true(relics_has_edge(f->world, source, f->child_of, target));
+    assert_false(relics_has_edge(f->world, source, other.child_of, target));
+    assert_false(relics_has_edge(f->world, source, f->position, target));
+    assert_int_equal(relics_target(f->world, source, other.child_of), 0);
+    fixture_close(&other);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(edges_keep_their_order_and_payloads),
@@ -165,6 +178,7 @@ int main(void) {
         FIXTURE_TEST(a_validator_judges_edges),
         FIXTURE_TEST(a_traversal_visits_each_entity_once),
         FIXTURE_TEST(a_path_is_the_cheapest),
+        FIXTURE_TEST(only_a_relationship_of_the_worlds_registry_has_edges),
     };
     int failures = cmocka_run_group_tests_name("dense", tests, NULL, NULL);
     storage = RELICS_SPARSE;

@@ -75,6 +75,10 @@ RELICS_API relics_status relics_world_validate(relics_world *world);
 RELICS_API relics_status relics_defer_begin(relics_world *world);
 RELICS_API relics_status relics_defer_end(relics_world *world);
 
+/* Whether a despawn is staged or under way. While none is, each entity that a query or
+ * relics_entity_in() gives is alive, and a caller with many of them need not ask. */
+RELICS_API bool relics_world_despawning(const relics_world *world);
+
 /* Commits early. It is RELICS_ERR_BUSY inside a loop or an observer. */
 RELICS_API relics_status relics_world_commit(relics_world *world);
 
