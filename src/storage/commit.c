@@ -63,15 +63,42 @@ static bool list_parts(relics_world *world, const rl_pending *pending, const rl_
     return room;
 }
 
-static bool reserve_destination(relics_world *world, rl_pending *pending) {
-    rl_stage *stage = &world->stage;
-    rl_table *from = rl_table_of(&world->store, slot_of(world, pending));
-    if (!list_parts(world, pending, from)) {
+/* Whether two entities leave the same table by the same changes of components, and no others. */
+static bool travel_together(relics_world *world, const rl_pending *a, const rl_pending *b) {
+    const rl_table *from = rl_table_of(&world->store, slot_of(world, a));
+    if (slot_of(world, a)->table != slot_of(world, b)->table || a->prefab != b->prefab ||
+        a->edges || b->edges || (from && from->has_targets)) {
         return false;
     }
+    const rl_change *other = change_at(world, b->components);
+    EACH_CHANGE(change, a->components) {
+        if (!other || other->type != change->type) {
+            return false;
+        }
+        other = change_at(world, other->next);
+    }
+    return !other;
+}
+
+static rl_table *find_destination(relics_world *world, const rl_pending *pending,
+                                  const rl_table *from) {
+    rl_stage *stage = &world->stage;
+    /* A loop tends to do the same to one entity after another. */
+    if (pending != stage->pending.items && pending[-1].destination &&
+        travel_together(world, pending, pending - 1)) {
+        return pending[-1].destination;
+    }
+    if (!list_parts(world, pending, from)) {
+        return NULL;
+    }
     rl_parts_sort(stage->parts.items, stage->parts.count);
-    rl_table *to = rl_table_get(&world->store, from ? from->prefab : pending->prefab,
-                                stage->parts.items, stage->parts.count);
+    return rl_table_get(&world->store, from ? from->prefab : pending->prefab, stage->parts.items,
+                        stage->parts.count);
+}
+
+static bool reserve_destination(relics_world *world, rl_pending *pending) {
+    const rl_table *from = rl_table_of(&world->store, slot_of(world, pending));
+    rl_table *to = find_destination(world, pending, from);
     if (!to || (to != from && !rl_table_reserve(&world->store, to, 1))) {
         return false;
     }
