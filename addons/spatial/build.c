@@ -5,7 +5,6 @@
 #include "tree.h"
 
 #include <float.h>
-#include <math.h>
 #include <string.h>
 
 #define LEAF_POINTS 32
@@ -181,9 +180,9 @@ static uint32_t split_run(spatial_tree *tree, uint32_t first, uint32_t count, in
 
 static void fill_leaf(spatial_node *leaf, const spatial_point *points, uint32_t count) {
     leaf->box = bounds_of(points, count);
-    leaf->least = points[0].entity;
+    leaf->least = points[0].id;
     for (uint32_t i = 1; i < count; i++) {
-        leaf->least = points[i].entity < leaf->least ? points[i].entity : leaf->least;
+        leaf->least = points[i].id < leaf->least ? points[i].id : leaf->least;
     }
 }
 

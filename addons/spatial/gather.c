@@ -48,30 +48,33 @@ static void store(void *column, relics_kind kind, size_t row, double total) {
     }
 }
 
-/* Copies a field of the members into a matrix's column, or with `writes` the other way. */
-static relics_status transfer(spatial_index *index, const spatial_field *field, bool writes,
+typedef enum errand { READ, MARK, WRITE } errand;
+
+/* For each member with the field's component, reads the field into a matrix's column, marks that
+ * with a one, or writes it to the field. Being a loop, it passes over the despawned. */
+static relics_status transfer(spatial_index *index, const spatial_field *field, errand task,
                               double *cells, size_t width) {
-    relics_term term = {.type = field->type, .writes = writes};
+    relics_term term = {.type = field->type, .writes = task == WRITE};
     relics_query_desc desc = {.terms = &term, .term_count = 1};
     relics_query *query;
-    relics_status status = relics_query_create(index->object.world, &desc, &query);
+    relics_status status = relics_query_create(index->set.object.world, &desc, &query);
     if (status != RELICS_OK) {
         return status;
     }
     relics_iter it;
     relics_iter_begin(query, &it);
     while (relics_iter_next(&it)) {
-        void *column = relics_iter_column(&it, 0, field->index);
+        void *column = spatial_field_column(field, &it);
         for (size_t row = 0; row < it.count; row++) {
             const spatial_point *point = spatial_point_in(index, relics_slot_of(it.entities[row]));
             if (!point) {
                 continue;
             }
-            double *cell = &cells[(size_t)(point - index->tree.points.items) * width];
-            if (writes) {
+            double *cell = &cells[(size_t)(point - index->set.tree.points.items) * width];
+            if (task == WRITE) {
                 store(column, field->kind, row, *cell);
             } else {
-                *cell = addon_number(column, field->kind, row);
+                *cell = task == MARK ? 1 : addon_number(column, field->kind, row);
             }
         }
     }
@@ -81,15 +84,15 @@ static relics_status transfer(spatial_index *index, const spatial_field *field, 
 }
 
 relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *sums, size_t count) {
-    relics_world *world = index->object.world;
-    relics_status status = spatial_catch_up(index, true);
+    relics_world *world = index->set.object.world;
+    relics_status status = spatial_index_catch_up(&index->set, true);
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
         status = find_sum(world, &sums[i]);
     }
     if (status == RELICS_OK) {
         status = spatial_fill_places(index);
     }
-    size_t cells = index->tree.points.count * count;
+    size_t cells = index->set.tree.points.count * count;
     if (status != RELICS_OK || cells == 0) {
         return status;
     }
@@ -100,19 +103,14 @@ relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *s
     ledger book = {index->scratch.items, index->scratch.items + cells, count};
     memset(book.values, 0, 2 * cells * sizeof *book.values);
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
-        if (sums[i].from.type) {
-            status = transfer(index, &sums[i].from, false, book.values + i, count);
-        } else {
-            for (size_t cell = i; cell < cells; cell += count) {
-                book.values[cell] = 1;
-            }
-        }
+        status = sums[i].from.type ? transfer(index, &sums[i].from, READ, book.values + i, count)
+                                   : transfer(index, index->fields, MARK, book.values + i, count);
     }
     if (status == RELICS_OK) {
-        spatial_pairs(&index->tree, radius, add_pair, &book);
+        spatial_pairs(&index->set.tree, radius, add_pair, &book);
     }
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
-        status = transfer(index, &sums[i].to, true, book.totals + i, count);
+        status = transfer(index, &sums[i].to, WRITE, book.totals + i, count);
     }
     return status;
 }

@@ -2,13 +2,7 @@
 #include "index.h"
 #include "../support/number.h"
 
-#include <math.h>
 #include <string.h>
-
-/* Rough costs, where testing one point in a search is 1. */
-#define COST_TO_READ 2
-#define COST_TO_BUILD 20
-#define COST_TO_UPDATE 60
 
 relics_status spatial_field_find(relics_world *world, spatial_field *field) {
     relics_registry *registry = relics_world_registry(world);
@@ -22,9 +16,13 @@ relics_status spatial_field_find(relics_world *world, spatial_field *field) {
                            field->name);
     }
     const relics_field *found = relics_type_field(field->type, field->index);
-    if (found->kind > RELICS_U32 || found->count) {
-        return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT, "%s.%s is not a single number", type,
-                           field->name);
+    const char *problem = found->kind > RELICS_U32          ? "is not a number"
+                          : field->element > found->count   ? "has no such element"
+                          : found->count && !field->element ? "is an array, not a single number"
+                                                            : NULL;
+    if (problem) {
+        return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT, "%s.%s %s", type, field->name,
+                           problem);
     }
     field->kind = found->kind;
     return RELICS_OK;
@@ -32,8 +30,8 @@ relics_status spatial_field_find(relics_world *world, spatial_field *field) {
 
 static relics_status find_fields(spatial_index *index) {
     relics_status status = RELICS_OK;
-    for (int axis = 0; axis < index->axes && status == RELICS_OK; axis++) {
-        status = spatial_field_find(index->object.world, &index->fields[axis]);
+    for (int axis = 0; axis < index->set.axes && status == RELICS_OK; axis++) {
+        status = spatial_field_find(index->set.object.world, &index->fields[axis]);
     }
     index->version = relics_type_version(index->fields[0].type);
     return status;
@@ -41,7 +39,7 @@ static relics_status find_fields(spatial_index *index) {
 
 relics_status spatial_index_start(spatial_index *index, const relics_type *const *watches,
                                   size_t count) {
-    relics_world *world = index->object.world;
+    relics_world *world = index->set.object.world;
     relics_term term = {.type = index->fields[0].type};
     relics_status status = find_fields(index);
     if (status == RELICS_OK) {
@@ -56,7 +54,7 @@ relics_status spatial_index_start(spatial_index *index, const relics_type *const
 
 void spatial_index_free(void *object) {
     spatial_index *index = object;
-    relics_world *world = index->object.world;
+    relics_world *world = index->set.object.world;
     if (index->tracker) {
         relics_tracker_destroy(index->tracker);
     }
@@ -66,7 +64,7 @@ void spatial_index_free(void *object) {
     if (index->narrowing) {
         relics_query_release(index->narrowing);
     }
-    spatial_tree_free(&index->tree, world);
+    spatial_tree_free(&index->set.tree, world);
     ADDON_FREE(world, index->places);
     ADDON_FREE(world, index->scratch);
 }
@@ -79,7 +77,7 @@ static void clear_places(spatial_index *index) {
 
 static bool set_place(spatial_index *index, relics_entity entity, uint32_t place) {
     uint32_t slot = relics_slot_of(entity);
-    if (!ADDON_RESERVE(index->object.world, index->places, (size_t)slot + 1)) {
+    if (!ADDON_RESERVE(index->set.object.world, index->places, (size_t)slot + 1)) {
         return false;
     }
     index->places.items[slot] = place;
@@ -89,9 +87,9 @@ static bool set_place(spatial_index *index, relics_entity entity, uint32_t place
 relics_status spatial_fill_places(spatial_index *index) {
     if (!index->has_places) {
         clear_places(index);
-        for (uint32_t i = 0; i < index->tree.points.count; i++) {
-            if (!set_place(index, index->tree.points.items[i].entity, i + 1)) {
-                return addon_no_memory(index->object.world);
+        for (uint32_t i = 0; i < index->set.tree.points.count; i++) {
+            if (!set_place(index, index->set.tree.points.items[i].id, i + 1)) {
+                return addon_no_memory(index->set.object.world);
             }
         }
         index->has_places = true;
@@ -111,15 +109,15 @@ static relics_status flag_matches(spatial_index *index) {
         }
     }
     relics_status status = relics_iter_end(&it);
-    return status != RELICS_OK || fits ? status : addon_no_memory(index->object.world);
+    return status != RELICS_OK || fits ? status : addon_no_memory(index->set.object.world);
 }
 
 static void read_run(spatial_index *index, const relics_iter *it) {
-    spatial_point *points = index->tree.points.items + index->tree.points.count;
+    spatial_point *points = index->set.tree.points.items + index->set.tree.points.count;
     const void *columns[SPATIAL_AXES] = {0};
     relics_kind kinds[SPATIAL_AXES] = {0};
-    for (int axis = 0; axis < index->axes; axis++) {
-        columns[axis] = relics_iter_column(it, 0, index->fields[axis].index);
+    for (int axis = 0; axis < index->set.axes; axis++) {
+        columns[axis] = spatial_field_column(&index->fields[axis], it);
         kinds[axis] = index->fields[axis].kind;
     }
     uint32_t count = 0;
@@ -130,17 +128,18 @@ static void read_run(spatial_index *index, const relics_iter *it) {
                 points[count].at[axis] =
                     columns[axis] ? addon_number(columns[axis], kinds[axis], row) : 0;
             }
-            points[count++].entity = it->entities[row];
+            points[count++].id = it->entities[row];
         }
     }
-    index->tree.points.count += count;
+    index->set.tree.points.count += count;
     index->scanned += (uint32_t)it->count;
 }
 
 static relics_status rebuild(spatial_index *index) {
-    relics_world *world = index->object.world;
-    spatial_tree *tree = &index->tree;
+    relics_world *world = index->set.object.world;
+    spatial_tree *tree = &index->set.tree;
     index->has_places = false;
+    index->set.edition++;
     relics_status status = index->narrowing ? flag_matches(index) : RELICS_OK;
     if (status == RELICS_OK) {
         status = find_fields(index);
@@ -160,18 +159,15 @@ static relics_status rebuild(spatial_index *index) {
         }
     }
     status = relics_iter_end(&it);
-    if (status == RELICS_OK && !(fits && spatial_build(tree, world))) {
-        status = addon_no_memory(world);
+    if (status != RELICS_OK) {
+        return status;
     }
-    index->members = tree->points.count;
-    index->debt = 0;
-    index->pristine = true;
-    return status;
+    return fits ? spatial_set_build(&index->set) : addon_no_memory(world);
 }
 
-/* Leaves `point` without an entity if the slot holds no member. */
+/* Leaves `point` without an id if the slot holds no member. */
 static relics_status read_point(spatial_index *index, uint32_t slot, spatial_point *point) {
-    relics_world *world = index->object.world;
+    relics_world *world = index->set.object.world;
     relics_entity entity = relics_entity_in(world, slot);
     bool member = entity && relics_has(world, entity, index->fields[0].type);
     relics_status status = RELICS_OK;
@@ -182,73 +178,48 @@ static relics_status read_point(spatial_index *index, uint32_t slot, spatial_poi
     if (status == RELICS_OK && index->version != relics_type_version(index->fields[0].type)) {
         status = find_fields(index);
     }
-    for (int axis = 0; member && status == RELICS_OK && axis < index->axes; axis++) {
+    for (int axis = 0; member && status == RELICS_OK && axis < index->set.axes; axis++) {
         const spatial_field *field = &index->fields[axis];
-        union {
-            double f64;
-            int64_t i64;
-        } value;
-        status = relics_read(world, entity, field->type, field->index, &value);
-        point->at[axis] = status == RELICS_OK ? addon_number(&value, field->kind, 0) : 0;
+        addon_numbers room; /* an array is read whole */
+        size_t element = field->element ? field->element - 1 : 0;
+        status = relics_read(world, entity, field->type, field->index, &room);
+        point->at[axis] = status == RELICS_OK ? addon_number(&room, field->kind, element) : 0;
     }
-    point->entity = member ? entity : 0;
+    point->id = member ? entity : 0;
     return status;
-}
-
-static bool same_point(const spatial_point *a, const spatial_point *b) {
-    return a->entity == b->entity && a->at[0] == b->at[0] && a->at[1] == b->at[1] &&
-           a->at[2] == b->at[2];
 }
 
 static relics_status update_slot(spatial_index *index, uint32_t slot) {
-    spatial_tree *tree = &index->tree;
     spatial_point point = {0}, *old = spatial_point_in(index, slot);
     relics_status status = read_point(index, slot, &point);
-    if (status != RELICS_OK || (old && same_point(old, &point))) {
-        return status;
-    }
-    if (old && point.entity && old >= tree->points.items + tree->loose) {
-        *old = point;
-        return RELICS_OK;
-    }
-    if (old) {
-        *old = (spatial_point){{NAN, NAN, NAN}, 0};
-        index->places.items[slot] = 0;
-        index->members--;
-    }
-    if (point.entity) {
-        if (!ADDON_PUSH(index->object.world, tree->points, point) ||
-            !set_place(index, point.entity, tree->points.count)) {
-            return addon_no_memory(index->object.world);
+    if (status == RELICS_OK && point.id) {
+        uint32_t place = spatial_set_put(&index->set, old, point);
+        if (!place || !set_place(index, point.id, place)) {
+            return addon_no_memory(index->set.object.world);
         }
-        index->members++;
+    } else if (status == RELICS_OK && old) {
+        spatial_set_drop(&index->set, old);
+        index->places.items[slot] = 0;
     }
-    return RELICS_OK;
-}
-
-static relics_status update_slots(spatial_index *index, relics_changes changes) {
-    relics_status status = spatial_fill_places(index);
-    for (size_t i = 0; i < changes.count && status == RELICS_OK; i++) {
-        status = update_slot(index, changes.slots[i]);
-    }
-    index->pristine = false;
     return status;
 }
 
-relics_status spatial_catch_up(spatial_index *index, bool pristine) {
-    const spatial_tree *tree = &index->tree;
-    relics_changes changes = relics_tracker_poll(index->tracker);
-
-    /* A build is due once going without it has cost as much as it does. */
-    uint64_t price =
-        (uint64_t)index->members * COST_TO_BUILD + (uint64_t)index->scanned * COST_TO_READ;
-    index->debt += (tree->points.count - tree->loose) + (tree->points.count - index->members);
-    bool afresh = changes.everything || index->debt + changes.count * COST_TO_UPDATE > price ||
-                  (pristine && (changes.count || !index->pristine));
-    if (!afresh && !changes.count) {
-        return RELICS_OK;
+static relics_status update_slots(spatial_index *index, relics_changes changes) {
+    relics_status status = changes.count ? spatial_fill_places(index) : RELICS_OK;
+    for (size_t i = 0; i < changes.count && status == RELICS_OK; i++) {
+        status = update_slot(index, changes.slots[i]);
     }
-    index->edition++;
+    /* An entity that has changed tables is read in another order, though its point is the same. */
+    index->set.pristine &= changes.count == 0;
+    return status;
+}
+
+relics_status spatial_index_catch_up(spatial_set *set, bool pristine) {
+    spatial_index *index = (spatial_index *)set;
+    relics_changes changes = relics_tracker_poll(index->tracker);
+    bool afresh = changes.everything || (pristine && (changes.count || !set->pristine)) ||
+                  spatial_set_is_due(set, (uint64_t)index->scanned * SPATIAL_COST_TO_READ,
+                                     (uint64_t)changes.count * SPATIAL_COST_TO_UPDATE);
     relics_status status = afresh ? rebuild(index) : update_slots(index, changes);
     if (status != RELICS_OK) {
         relics_tracker_reset(index->tracker);

@@ -1,4 +1,14 @@
-bindings_sources += files('build.c', 'gather.c', 'index.c', 'methods.c', 'search.c', 'sort.c')
+bindings_sources += files(
+  'build.c',
+  'gather.c',
+  'index.c',
+  'lookups.c',
+  'methods.c',
+  'points.c',
+  'search.c',
+  'set.c',
+  'sort.c',
+)
 c_modules += {'relics.addons.spatial.native': 'addon_open_spatial'}
 lua_modules += {
   'relics.addons.spatial': files('spatial.lua'),

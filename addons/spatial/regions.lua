@@ -2,28 +2,39 @@
 --- Shapes as objects, for `index:region` and for tests of your own. Their borders count.
 local support = require "relics.addons.support"
 
---- A flat shape has no extent along z: it holds a point whatever its z is.
+local checkNumbers = support.checkNumbers
+
 ---@class relics.spatial.Shape: relics.spatial.Region
----@field low number[] The corners of a box, or twice the centre of a ball.
----@field high number[]
----@field radius number Zero for a box.
 local Shape = {}
-Shape.__index = Shape
+local meta = { __name = "shape", __metatable = "shape", __index = Shape }
+
+--- Each shape is all that lies within `radius` of the box from `low` to `high`. A flat one has no extent along z: it
+--- holds a point whatever its z is.
+---@type table<relics.spatial.Shape, { low: number[], high: number[], radius: number }>
+local extents = setmetatable({}, { __mode = "k" })
+
+---@param corner any Two numbers or three.
+---@return number[]
+local function checkCorner(corner)
+  return { checkNumbers(corner, type(corner) == "table" and rawlen(corner) == 2 and 2 or 3, "a point") }
+end
 
 ---@param min number[]
 ---@param max number[]
 ---@return boolean
 function Shape:intersectsBounds(min, max)
-  local square = 0
-  for axis, low in ipairs(self.low) do
-    local high, from, to = self.high[axis], min[axis] or 0, max[axis] or 0
+  local extent, square = extents[self], 0
+  if not extent then support.raise("bad_argument", "expected a shape (call methods with a colon)") end
+  min, max = checkCorner(min), checkCorner(max)
+  for axis, low in ipairs(extent.low) do
+    local high, from, to = extent.high[axis], min[axis] or 0, max[axis] or 0
     local isValid = low <= high and from <= to -- A NaN fails too.
     if not isValid then return false end
     local gap = from > high and from - high or low > to and low - to or 0
-    if gap > self.radius then return false end
+    if gap > extent.radius then return false end
     square = square + gap * gap
   end
-  return square <= self.radius * self.radius
+  return square <= extent.radius * extent.radius
 end
 
 ---@param x number
@@ -32,7 +43,7 @@ end
 ---@return boolean
 function Shape:containsPoint(x, y, z)
   local point = { x, y, z }
-  return self:intersectsBounds(point, point)
+  return Shape.intersectsBounds(self, point, point)
 end
 
 --- Makes the constructor of a ball, from its centre and radius, or of a box, from its two corners.
@@ -43,16 +54,11 @@ end
 local function constructor(name, axes, isBall)
   local count = isBall and axes + 1 or 2 * axes
   return function(...)
-    local numbers = { ... }
-    for i = 1, count do
-      if type(numbers[i]) ~= "number" then
-        support.raise("bad_argument", ("%s takes %d numbers"):format(name, count))
-      end
-      numbers[i] = numbers[i] + 0.0
-    end
+    local numbers, shape = { checkNumbers({ ... }, count, name) }, setmetatable({}, meta)
     local low = table.move(numbers, 1, axes, 1, {})
     local high = isBall and low or table.move(numbers, axes + 1, count, 1, {})
-    return setmetatable({ low = low, high = high, radius = isBall and math.abs(numbers[count]) or 0 }, Shape)
+    extents[shape] = { low = low, high = high, radius = isBall and math.abs(numbers[count]) or 0 }
+    return shape
   end
 end
 

@@ -2,8 +2,6 @@
  * distance to a point in it, and pruning loses nothing that a plain scan would find. */
 #include "tree.h"
 
-#include <math.h>
-
 #define LEAF_BATCH 32
 
 static double square_between(const double *a, const double *b) {
@@ -44,7 +42,7 @@ static bool overlaps(const spatial_box *box, const double *low, const double *hi
 /* Regions */
 
 typedef struct hits {
-    relics_entity *ids;
+    spatial_id *ids;
     size_t count, capacity;
 } hits;
 
@@ -54,7 +52,7 @@ static void scan(const spatial_point *point, const spatial_point *end, spatial_r
     for (; point < end; point++) {
         /* Storing every candidate spares a branch that could not be predicted. */
         if (count < capacity) {
-            found->ids[count] = point->entity;
+            found->ids[count] = point->id;
         }
         count += region.radius < 0 ? overlaps(&region.box, point->at, point->at)
                                    : within(point->at, region.box.low, region.radius);
@@ -94,7 +92,7 @@ static int next_leaves(const spatial_tree *tree, const spatial_region *region, u
     return count;
 }
 
-size_t spatial_find(const spatial_tree *tree, const spatial_region *region, relics_entity *out,
+size_t spatial_find(const spatial_tree *tree, const spatial_region *region, spatial_id *out,
                     size_t capacity) {
     const spatial_point *points = tree->points.items;
     hits found = {out, 0, capacity};
@@ -128,7 +126,7 @@ static bool ranks_before(const spatial_neighbour *a, const spatial_neighbour *b)
     if (a->square != b->square) {
         return a->square < b->square;
     }
-    return a->distance != b->distance ? a->distance < b->distance : a->entity < b->entity;
+    return a->distance != b->distance ? a->distance < b->distance : a->id < b->id;
 }
 
 static void replace_worst(spatial_neighbour *heap, size_t count, spatial_neighbour entrant) {
@@ -144,13 +142,13 @@ static void replace_worst(spatial_neighbour *heap, size_t count, spatial_neighbo
 }
 
 static void admit(contest *race, const spatial_point *point, double square) {
-    spatial_neighbour *heap = race->best, entrant = {square, 0, point->entity};
+    spatial_neighbour *heap = race->best, entrant = {square, 0, point->id};
     if (isinf(square)) {
         entrant.distance = spatial_distance(point->at, race->centre);
     }
     bool full = race->count == race->capacity;
     if (entrant.distance > race->radius || (full && !ranks_before(&entrant, heap)) ||
-        (race->world && !relics_alive(race->world, point->entity))) {
+        (race->world && !relics_alive(race->world, point->id))) {
         return;
     }
     if (full) {
@@ -181,7 +179,7 @@ static bool may_hold_entrant(const contest *race, const spatial_node *node, doub
     if (gap != race->limit) {
         return gap < race->limit;
     }
-    return race->count < race->capacity || isinf(gap) || node->least < race->best[0].entity;
+    return race->count < race->capacity || isinf(gap) || node->least < race->best[0].id;
 }
 
 static void try_node(contest *race, uint32_t node) {

@@ -5,9 +5,9 @@
 #define BUCKETS 256
 #define FEW 16
 
-static void insertion_sort(relics_entity *ids, size_t count) {
+static void insertion_sort(spatial_id *ids, size_t count) {
     for (size_t i = 1; i < count; i++) {
-        relics_entity id = ids[i];
+        spatial_id id = ids[i];
         size_t place = i;
         for (; place && ids[place - 1] > id; place--) {
             ids[place] = ids[place - 1];
@@ -17,8 +17,8 @@ static void insertion_sort(relics_entity *ids, size_t count) {
 }
 
 /* Leaves each id among at most FEW neighbours that are in the wrong order. */
-static void distribute(relics_entity *ids, relics_entity *spare, size_t count) {
-    relics_entity low = ids[0], high = ids[0];
+static void distribute(spatial_id *ids, spatial_id *spare, size_t count) {
+    spatial_id low = ids[0], high = ids[0];
     for (size_t i = 1; i < count; i++) {
         low = ids[i] < low ? ids[i] : low;
         high = ids[i] > high ? ids[i] : high;
@@ -51,7 +51,7 @@ static void distribute(relics_entity *ids, relics_entity *spare, size_t count) {
     }
 }
 
-void spatial_sort(relics_entity *ids, relics_entity *spare, size_t count) {
+void spatial_sort(spatial_id *ids, spatial_id *spare, size_t count) {
     if (count > FEW) {
         distribute(ids, spare, count);
     }

@@ -11,10 +11,13 @@
 
 #define SPATIAL_AXES 3
 
-/* A blank has no entity, and NaN coordinates so that no search finds it. */
+/* An entity, or in a point set an integer of the script's. It is never zero. */
+typedef relics_entity spatial_id;
+
+/* A blank has no id, and NaN coordinates so that no search finds it. */
 typedef struct spatial_point {
     double at[SPATIAL_AXES];
-    relics_entity entity;
+    spatial_id id;
 } spatial_point;
 
 typedef struct spatial_box {
@@ -25,7 +28,7 @@ typedef struct spatial_box {
  * the node after it, and that one's `next`. */
 typedef struct spatial_node {
     spatial_box box;
-    relics_entity least; /* the lowest id below it, which prunes ties among coincident points */
+    spatial_id least; /* the lowest id below it, which prunes ties among coincident points */
     uint32_t first;      /* its points run from here to the first of `next` */
     uint32_t next;       /* the node after its subtree */
 } spatial_node;
@@ -62,17 +65,17 @@ typedef struct spatial_region {
     double radius;
 } spatial_region;
 
-/* Stores up to `capacity` of the entities in a region, and returns how many there are. */
-size_t spatial_find(const spatial_tree *tree, const spatial_region *region, relics_entity *out,
+/* Stores up to `capacity` of the ids in a region, and returns how many there are. */
+size_t spatial_find(const spatial_tree *tree, const spatial_region *region, spatial_id *out,
                     size_t capacity);
 
 typedef struct spatial_neighbour {
     double square;   /* of the distance */
     double distance; /* during the search, set only where the square has overflowed */
-    relics_entity entity;
+    spatial_id id;
 } spatial_neighbour;
 
-/* Stores the `count` entities nearest to a ball's centre and within it, nearest first and then by
+/* Stores the `count` points nearest to a ball's centre and within it, nearest first and then by
  * id, and returns how many it found. Unless `world` is NULL, it passes over the dead. */
 size_t spatial_nearest(const spatial_tree *tree, const relics_world *world,
                        const spatial_region *ball, spatial_neighbour *out, size_t count);
@@ -85,6 +88,6 @@ void spatial_pairs(const spatial_tree *tree, double radius, spatial_pair_fn visi
 double spatial_distance(const double *a, const double *b);
 
 /* Sorts distinct ids, with as much room again in `spare`. */
-void spatial_sort(relics_entity *ids, relics_entity *spare, size_t count);
+void spatial_sort(spatial_id *ids, spatial_id *spare, size_t count);
 
 #endif

@@ -4,6 +4,12 @@
 
 #include <relics.h>
 
+/* Room for a numeric field of any kind and length. */
+typedef union addon_numbers {
+    double f64[RELICS_MAX_ELEMENTS];
+    int64_t i64[RELICS_MAX_ELEMENTS];
+} addon_numbers;
+
 /* Reads one of a column of numbers of any kind. */
 static inline double addon_number(const void *column, relics_kind kind, size_t row) {
     switch (kind) {

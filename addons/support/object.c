@@ -53,7 +53,7 @@ void *addon_new(lua_State *L, const addon_class *class, int world, int extras) {
     object->class = class;
     luaL_setmetatable(L, class->name);
     lua_pushvalue(L, world);
-    lua_setiuservalue(L, -2, 1);
+    lua_setiuservalue(L, -2, ADDON_KEPT_WORLD);
 
     /* Fetched last: allocating can run a finalizer that closes the world. */
     object->world = relics_lua_check_world(L, world);
@@ -69,7 +69,7 @@ static void check_open(lua_State *L, const addon_object *object) {
 
 void *addon_check(lua_State *L, int index, const addon_class *class) {
     addon_object *object = check_class(L, index, class);
-    lua_getiuservalue(L, index, 1);
+    lua_getiuservalue(L, index, ADDON_KEPT_WORLD);
     relics_lua_check_world(L, lua_gettop(L));
     lua_pop(L, 1);
     check_open(L, object);
@@ -98,12 +98,37 @@ void addon_expect(lua_State *L, int index, const char *what) {
     }
 }
 
-double addon_check_number(lua_State *L, int index, const char *what) {
-    if (lua_type(L, index) != LUA_TNUMBER) {
-        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s must be a number, got %s", what,
-                         luaL_typename(L, index));
+void addon_check_type(lua_State *L, int index, const char *what, int type) {
+    if (lua_type(L, index) != type) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s must be a %s, got %s", what,
+                         lua_typename(L, type), luaL_typename(L, index));
     }
+}
+
+double addon_check_number(lua_State *L, int index, const char *what) {
+    addon_check_type(L, index, what, LUA_TNUMBER);
     return lua_tonumber(L, index);
+}
+
+lua_Integer addon_check_integer(lua_State *L, int index, const char *what, lua_Integer least,
+                                lua_Integer most) {
+    int is_number = lua_type(L, index) == LUA_TNUMBER, is_whole = 0;
+    lua_Integer integer = is_number ? lua_tointegerx(L, index, &is_whole) : 0;
+    if (!is_whole || integer < least || integer > most) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                         "%s must be a whole number from %I to %I, got %s", what, least, most,
+                         is_number ? luaL_tolstring(L, index, NULL) : luaL_typename(L, index));
+    }
+    return integer;
+}
+
+const char *addon_check_name(lua_State *L, int index, const char *what) {
+    addon_check_type(L, index, what, LUA_TSTRING);
+    const char *name = lua_tostring(L, index);
+    if (strlen(name) != lua_rawlen(L, index)) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s holds a zero byte", what);
+    }
+    return name;
 }
 
 bool addon_grow(relics_world *world, void *items, uint32_t *capacity, size_t wanted, size_t size) {

@@ -18,7 +18,9 @@ typedef struct addon_class {
     void (*free)(void *object); /* called once, perhaps on an object that is still all zeros */
 } addon_class;
 
-/* The first member of each userdata, whose first user value is its world. */
+enum { ADDON_KEPT_WORLD = 1 }; /* the first user value of each userdata */
+
+/* The first member of each userdata. */
 typedef struct addon_object {
     const addon_class *class;
     relics_world *world; /* retained; NULL once the object is closed */
@@ -49,6 +51,16 @@ void addon_expect(lua_State *L, int index, const char *what);
 
 /* The number at `index`. Unlike Lua's own check, it refuses a string. */
 double addon_check_number(lua_State *L, int index, const char *what);
+
+/* The whole number at `index`, from `least` to `most`. */
+lua_Integer addon_check_integer(lua_State *L, int index, const char *what, lua_Integer least,
+                                lua_Integer most);
+
+/* Raises unless the value at `index` is of that LUA_T type. */
+void addon_check_type(lua_State *L, int index, const char *what, int type);
+
+/* The string at `index`, which must have no zero byte. */
+const char *addon_check_name(lua_State *L, int index, const char *what);
 
 /* An array that grows in a world's memory. */
 #define ADDON_VEC(type)                                                                            \

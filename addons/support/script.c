@@ -4,27 +4,56 @@
 #include <string.h>
 
 #define MAX_OPTIONS 31
+#define MAX_NUMBERS 16 /* they fit the stack that every C function is given */
 
 int addon_open_support(lua_State *L);
 
 /* raise(code, message) */
 static int support_raise(lua_State *L) {
-    const char *code = luaL_checkstring(L, 1);
+    const char *code = addon_check_name(L, 1, "the code");
+    addon_check_type(L, 2, "the message", LUA_TSTRING);
     relics_status status = RELICS_ERR_BAD_ARGUMENT;
     while (status < RELICS_ERR_CALLBACK && strcmp(relics_status_code(status), code) != 0) {
         status++;
     }
-    return relics_lua_error(L, status, "%s", luaL_checkstring(L, 2));
+    return relics_lua_error(L, status, "%s", lua_tostring(L, 2));
 }
 
 /* checkOptions(options, what, keys...) */
 static int support_check_options(lua_State *L) {
     const char *keys[MAX_OPTIONS + 1] = {0};
-    for (int i = 0; i < MAX_OPTIONS; i++) {
-        keys[i] = luaL_optstring(L, 3 + i, NULL);
+    for (int i = 0; i < MAX_OPTIONS && 3 + i <= lua_gettop(L); i++) {
+        keys[i] = addon_check_name(L, 3 + i, "a key");
     }
-    relics_lua_check_options(L, 1, luaL_checkstring(L, 2), keys);
+    relics_lua_check_options(L, 1, addon_check_name(L, 2, "the call's name"), keys);
     return 0;
+}
+
+/* checkInteger(value, what, least, most) -> integer */
+static int support_check_integer(lua_State *L) {
+    const char *what = addon_check_name(L, 2, "the value's name");
+    lua_pushinteger(L, addon_check_integer(L, 1, what, lua_tointeger(L, 3), lua_tointeger(L, 4)));
+    return 1;
+}
+
+/* checkNumbers(array, count, what) -> its numbers, as floats. An array field will do. */
+static int support_check_numbers(lua_State *L) {
+    int count = (int)addon_check_integer(L, 2, "the count", 0, MAX_NUMBERS);
+    bool fits = lua_istable(L, 1) && lua_rawlen(L, 1) == (lua_Unsigned)count;
+    if (lua_type(L, 1) == LUA_TUSERDATA && luaL_callmeta(L, 1, "__len")) {
+        fits = lua_tointeger(L, -1) == count && luaL_getmetafield(L, 1, "__index") != LUA_TNIL;
+    }
+    lua_settop(L, 3);
+    for (int i = 1; fits && i <= count; i++) {
+        fits = lua_geti(L, 1, i) == LUA_TNUMBER;
+        lua_pushnumber(L, lua_tonumber(L, -1));
+        lua_replace(L, -2);
+    }
+    if (!fits) {
+        return relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s needs %d numbers",
+                                addon_check_name(L, 3, "the array's name"), count);
+    }
+    return count;
 }
 
 /* checkWorld(world) */
@@ -55,7 +84,7 @@ static int support_role_of(lua_State *L) {
 
 /* removePrefab(world, name) */
 static int support_remove_prefab(lua_State *L) {
-    const char *name = luaL_checkstring(L, 2);
+    const char *name = addon_check_name(L, 2, "a prefab's name");
     relics_prefab_remove(relics_lua_check_world(L, 1), name);
     return 0;
 }
@@ -63,7 +92,9 @@ static int support_remove_prefab(lua_State *L) {
 int addon_open_support(lua_State *L) {
     static const luaL_Reg functions[] = {{"raise", support_raise},
                                          {"checkOptions", support_check_options},
-                                         {"checkWorld", support_check_world},
+                                         {"checkInteger", support_check_integer},
+{"checkNumbers", support_check_numbers},
+{"checkWorld", support_check_world},
                                          {"checkAlive", support_check_alive},
                                          {"roleOf", support_role_of},
                                          {"removePrefab", support_remove_prefab},

@@ -1,0 +1,396 @@
+/* The searches, as methods of an index and of a point set. Whenever Lua allocates, a finalizer can
+ * change the tree, so results are copied to the C stack or to a userdata before any is pushed. */
+#include "set.h"
+
+#include <string.h>
+
+#define STACK_HITS 512
+#define STACK_NEIGHBOURS 64
+
+int addon_open_spatial(lua_State *L);
+
+static const spatial_class *class_of(const spatial_set *set) {
+    return (const spatial_class *)set->object.class;
+}
+
+/* The receiver of a method, whose upvalue is its class. */
+static spatial_set *check_set(lua_State *L) {
+    return addon_check(L, 1, lua_touserdata(L, lua_upvalueindex(1)));
+}
+
+/* Checks the receiver again, once Lua has allocated or run. */
+static void recheck(lua_State *L, const spatial_set *set) {
+    addon_check(L, 1, set->object.class);
+}
+
+void spatial_catch_up(lua_State *L, spatial_set *set, bool pristine) {
+    addon_enter(&set->object);
+    addon_leave(L, &set->object, class_of(set)->catch_up(set, pristine));
+}
+
+static spatial_set *check_axes(lua_State *L, int axes) {
+    spatial_set *set = check_set(L);
+    if (set->axes != axes) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "this %s is %dD: use %s",
+                         set->object.class->name, set->axes,
+                         axes == 2 ? "sphere or box" : "circle or rect");
+    }
+    return set;
+}
+
+void spatial_check_point(lua_State *L, int first, int axes, double *at) {
+    static const char *const names[SPATIAL_AXES] = {"x", "y", "z"};
+    for (int axis = 0; axis < axes && axis < SPATIAL_AXES; axis++) {
+        at[axis] = addon_check_number(L, first + axis, names[axis]);
+    }
+}
+
+double spatial_check_distance(lua_State *L, int argument) {
+    double radius = addon_check_number(L, argument, "the distance");
+    if (isnan(radius)) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "the distance is NaN");
+    }
+    return fabs(radius);
+}
+
+/* Whether an id is that of an entity whose despawn is staged, or has happened since the search. */
+static bool is_dead(const spatial_set *set, spatial_id id) {
+    return class_of(set)->of_entities && !relics_alive(set->object.world, id);
+}
+
+/* Pushes an array of members, unless one of them is dead. Few ever are, and asking first would wait
+ * on cache misses that overlap with others while the entities are pushed. */
+static bool push_living(lua_State *L, const spatial_set *set, const spatial_id *ids, size_t count) {
+    if (!class_of(set)->of_entities) {
+        lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
+        for (size_t i = 0; i < count; i++) {
+            lua_pushinteger(L, (lua_Integer)ids[i]);
+            lua_rawseti(L, -2, (lua_Integer)i + 1);
+        }
+        return true;
+    }
+    relics_lua_push_entities(L, set->object.world, ids, count);
+    recheck(L, set);
+    for (size_t i = 0; i < count; i++) {
+        if (is_dead(set, ids[i])) {
+            lua_pop(L, 1);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Pushes the living, by id. `ids` has room for twice their number. */
+static int push_sorted(lua_State *L, const spatial_set *set, spatial_id *ids, size_t count) {
+    spatial_sort(ids, ids + count, count);
+    while (!push_living(L, set, ids, count)) {
+        size_t alive = 0;
+        for (size_t i = 0; i < count; i++) {
+            ids[alive] = ids[i];
+            alive += !is_dead(set, ids[i]);
+        }
+        count = alive;
+    }
+    return 1;
+}
+
+static size_t list_members(const spatial_set *set, spatial_id *out, size_t capacity) {
+    size_t count = 0;
+    for (uint32_t i = 0; i < set->tree.points.count && count < capacity; i++) {
+        out[count] = set->tree.points.items[i].id;
+        count += out[count] != 0;
+    }
+    return set->members;
+}
+
+/* Pushes the members in a region, or all of them if it is NULL. */
+static int push_region(lua_State *L, spatial_set *set, const spatial_region *region) {
+    spatial_id few[2 * STACK_HITS], *ids = few;
+    for (size_t capacity = STACK_HITS;; recheck(L, set)) {
+        spatial_catch_up(L, set, false);
+        size_t count = region ? spatial_find(&set->tree, region, ids, capacity)
+                              : list_members(set, ids, capacity);
+        if (count <= capacity) {
+            return push_sorted(L, set, ids, count);
+        }
+        capacity = count + count / 8;
+        lua_settop(L, 1);
+        ids = lua_newuserdatauv(L, 2 * capacity * sizeof *ids, 0);
+    }
+}
+
+int spatial_push_members(lua_State *L, spatial_set *set) {
+    return push_region(L, set, NULL);
+}
+
+static int find_ball(lua_State *L, int axes) {
+    spatial_set *set = check_axes(L, axes);
+    spatial_region ball = {0};
+    spatial_check_point(L, 2, axes, ball.box.low);
+    ball.radius = spatial_check_distance(L, 2 + axes);
+    return push_region(L, set, &ball);
+}
+
+static int find_box(lua_State *L, int axes) {
+    spatial_set *set = check_axes(L, axes);
+    spatial_region box = {.radius = -1};
+    spatial_check_point(L, 2, axes, box.box.low);
+    spatial_check_point(L, 2 + axes, axes, box.box.high);
+    return push_region(L, set, &box);
+}
+
+static int set_circle(lua_State *L) {
+    return find_ball(L, 2);
+}
+static int set_sphere(lua_State *L) {
+    return find_ball(L, 3);
+}
+static int set_rect(lua_State *L) {
+    return find_box(L, 2);
+}
+static int set_box(lua_State *L) {
+    return find_box(L, 3);
+}
+
+static size_t check_count(lua_State *L, int argument) {
+    double count = addon_check_number(L, argument, "the count");
+    if (!(count >= 0) || count != floor(count)) {
+        relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                         "the count must be a whole number and not negative, got %f", count);
+    }
+    return count < UINT32_MAX ? (size_t)count : UINT32_MAX;
+}
+
+/* set:nearest(x, y, [z], count, [maxDistance]) -> members, distances */
+static int set_nearest(lua_State *L) {
+    spatial_set *set = check_set(L);
+    spatial_region ball = {.radius = INFINITY};
+    spatial_check_point(L, 2, set->axes, ball.box.low);
+    size_t wanted = check_count(L, 2 + set->axes), count;
+    if (!lua_isnoneornil(L, 3 + set->axes)) {
+        ball.radius = spatial_check_distance(L, 3 + set->axes);
+    }
+
+    spatial_neighbour few[STACK_NEIGHBOURS], *found = few;
+    spatial_id few_ids[STACK_NEIGHBOURS], *ids = few_ids;
+    spatial_catch_up(L, set, false);
+    wanted = wanted < set->members ? wanted : set->members;
+    if (wanted > STACK_NEIGHBOURS) {
+        found = lua_newuserdatauv(L, wanted * (sizeof *found + sizeof *ids), 0);
+        ids = (spatial_id *)(found + wanted);
+        recheck(L, set);
+        spatial_catch_up(L, set, false);
+    }
+    /* Only a search that has met the dead asks after each candidate. */
+    for (const relics_world *judge = NULL;; judge = set->object.world) {
+        count = spatial_nearest(&set->tree, judge, &ball, found, wanted);
+        for (size_t i = 0; i < count; i++) {
+            ids[i] = found[i].id;
+        }
+        if (push_living(L, set, ids, count)) {
+            break;
+        }
+        spatial_catch_up(L, set, false);
+    }
+    lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
+    for (size_t i = 0; i < count; i++) {
+        lua_pushnumber(L, found[i].distance);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    return 2;
+}
+
+/* Pairs. The set, the distance and the function are at 1, 2 and 3 on the stack. */
+
+typedef struct pair_call {
+    lua_State *L;
+    relics_world *world; /* NULL unless the ids are entities */
+    const spatial_point *points;
+} pair_call;
+
+static void call_with_pair(void *context, uint32_t first, uint32_t second) {
+    const pair_call *call = context;
+    const spatial_point *a = &call->points[first], *b = &call->points[second];
+    spatial_id ids[2] = {a->id < b->id ? a->id : b->id, a->id < b->id ? b->id : a->id};
+    lua_State *L = call->L;
+    lua_pushvalue(L, 3);
+    for (int i = 0; i < 2; i++) {
+        if (call->world) {
+            relics_lua_push_entity(L, call->world, ids[i]);
+        } else {
+            lua_pushinteger(L, (lua_Integer)ids[i]);
+        }
+    }
+    if (call->world && !(relics_alive(call->world, a->id) && relics_alive(call->world, b->id))) {
+        lua_pop(L, 3);
+        return;
+    }
+    lua_pushnumber(L, spatial_distance(a->at, b->at));
+    lua_call(L, 3, 0);
+}
+
+/* Runs under world:defer(), which keeps the world open. It walks a copy of the tree, so that the
+ * script's function can move members and search. */
+static int visit_pairs(lua_State *L) {
+    lua_settop(L, 0);
+    for (int i = 1; i <= 3; i++) {
+        lua_pushvalue(L, lua_upvalueindex(i));
+    }
+    spatial_set *set = lua_touserdata(L, 1);
+    size_t point_bytes, node_bytes, room = 0;
+    unsigned char *block = NULL;
+    for (;;) {
+        recheck(L, set);
+        spatial_catch_up(L, set, true);
+        if (set->tree.nodes.count == 0) {
+            return 0;
+        }
+        point_bytes = set->tree.points.count * sizeof(spatial_point);
+        node_bytes = ((size_t)set->tree.nodes.count + 1) * sizeof(spatial_node);
+        if (block && point_bytes + node_bytes <= room) {
+            break;
+        }
+        room = point_bytes + node_bytes + node_bytes / 4;
+        lua_settop(L, 3);
+        block = lua_newuserdatauv(L, room, 0);
+    }
+    spatial_tree copy = {.nodes.count = set->tree.nodes.count};
+    copy.points.items = memcpy(block, set->tree.points.items, point_bytes);
+    copy.nodes.items = memcpy(block + point_bytes, set->tree.nodes.items, node_bytes);
+    pair_call call = {L, class_of(set)->of_entities ? set->object.world : NULL, copy.points.items};
+    spatial_pairs(&copy, fabs(lua_tonumber(L, 2)), call_with_pair, &call);
+    return 0;
+}
+
+/* set:pairs(distance, fn) */
+static int set_pairs(lua_State *L) {
+    check_set(L);
+    spatial_check_distance(L, 2);
+    addon_check_type(L, 3, "the visitor of pairs", LUA_TFUNCTION);
+    lua_settop(L, 3);
+    lua_getiuservalue(L, 1, ADDON_KEPT_WORLD);
+    lua_getfield(L, -1, "defer");
+    lua_insert(L, 1);
+    lua_insert(L, 2);
+    lua_pushcclosure(L, visit_pairs, 3);
+    lua_call(L, 2, 0);
+    return 0;
+}
+
+/* Custom regions. The region and its two methods are at 2, 3 and 4 on the stack. */
+
+static void push_corner(lua_State *L, const double *at, int axes) {
+    lua_createtable(L, axes, 0);
+    for (int axis = 0; axis < axes; axis++) {
+        lua_pushnumber(L, at[axis]);
+        lua_rawseti(L, -2, axis + 1);
+    }
+}
+
+static bool ask_region(lua_State *L, int arguments, uint64_t edition) {
+    lua_call(L, arguments, 1);
+    bool answer = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    if (check_set(L)->edition != edition) {
+        relics_lua_error(L, RELICS_ERR_BUSY, "a region must not change what it searches");
+    }
+    return answer;
+}
+
+static bool region_reaches(lua_State *L, const spatial_set *set, spatial_box box) {
+    uint64_t edition = set->edition;
+    if (lua_isnil(L, 4)) {
+        return true;
+    }
+    lua_pushvalue(L, 4);
+    lua_pushvalue(L, 2);
+    push_corner(L, box.low, set->axes);
+    push_corner(L, box.high, set->axes);
+    return ask_region(L, 3, edition);
+}
+
+/* Appends the ids that the region contains to a buffer. */
+static void test_points(luaL_Buffer *ids, const spatial_set *set, uint32_t i, uint32_t end) {
+    lua_State *L = ids->L;
+    for (uint64_t edition = set->edition; i < end; i++) {
+        spatial_point point = set->tree.points.items[i];
+        if (spatial_has_nan(point.at)) {
+            continue;
+        }
+        char *room = luaL_prepbuffsize(ids, sizeof point.id);
+        lua_pushvalue(L, 3);
+        lua_pushvalue(L, 2);
+        for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+            lua_pushnumber(L, point.at[axis]);
+        }
+        if (ask_region(L, 1 + SPATIAL_AXES, edition)) {
+            memcpy(room, &point.id, sizeof point.id);
+            luaL_addsize(ids, sizeof point.id);
+        }
+    }
+}
+
+/* set:region(region) -> members */
+static int set_region(lua_State *L) {
+    spatial_set *set = check_set(L);
+    bool is_indexable = lua_istable(L, 2) || luaL_getmetafield(L, 2, "__index") != LUA_TNIL;
+    lua_settop(L, 2);
+    if (!is_indexable || lua_getfield(L, 2, "containsPoint") != LUA_TFUNCTION) {
+        return relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                                "a region needs the method containsPoint(x, y, z)");
+    }
+    if (lua_getfield(L, 2, "intersectsBounds") != LUA_TNIL) {
+        addon_check_type(L, 4, "a region's intersectsBounds", LUA_TFUNCTION);
+    }
+    luaL_Buffer ids;
+    luaL_buffinit(L, &ids);
+
+    recheck(L, set);
+    spatial_catch_up(L, set, false);
+    const spatial_tree *tree = &set->tree;
+    for (uint32_t i = 0; i < tree->nodes.count;) {
+        if (!region_reaches(L, set, tree->nodes.items[i].box)) {
+            i = tree->nodes.items[i].next;
+            continue;
+        }
+        if (spatial_is_leaf(tree, i)) {
+            test_points(&ids, set, tree->nodes.items[i].first, spatial_end(tree, i));
+        }
+        i++;
+    }
+    test_points(&ids, set, tree->loose, tree->points.count);
+
+    size_t bytes = luaL_bufflen(&ids);
+    spatial_id *found = memcpy(lua_newuserdatauv(L, 2 * bytes, 0), luaL_buffaddr(&ids), bytes);
+    recheck(L, set);
+    return push_sorted(L, set, found, bytes / sizeof *found);
+}
+
+static int set_count(lua_State *L) {
+    spatial_set *set = check_set(L);
+    if (class_of(set)->of_entities) {
+        spatial_catch_up(L, set, false);
+    }
+    lua_pushinteger(L, set->members);
+    return 1;
+}
+
+void spatial_define(lua_State *L, const spatial_class *class, const luaL_Reg *methods) {
+    static const luaL_Reg searches[] = {
+        {"circle", set_circle}, {"sphere", set_sphere}, {"rect", set_rect},
+        {"box", set_box},       {"region", set_region}, {"nearest", set_nearest},
+        {"pairs", set_pairs},   {"count", set_count},   {NULL, NULL}};
+    addon_define(L, &class->base, methods);
+    lua_pushlightuserdata(L, (void *)class);
+    luaL_setfuncs(L, searches, 1);
+    lua_pop(L, 1);
+}
+
+int addon_open_spatial(lua_State *L) {
+    lua_newtable(L);
+    spatial_push_new_index(L);
+    lua_setfield(L, -2, "newIndex");
+    spatial_push_new_points(L);
+    lua_setfield(L, -2, "newPoints");
+    return 1;
+}
