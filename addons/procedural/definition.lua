@@ -122,12 +122,11 @@ end
 ---@param path relics.procedural.Path
 ---@param key string|integer
 ---@return relics.procedural.Path
-function definition.within(path, key)
+local function within(path, key)
   local longer = table.move(path, 1, #path, 1, {})
   longer[#path + 1] = key
   return longer
 end
-local within = definition.within
 
 ---@param checker relics.procedural.Checker
 ---@param path relics.procedural.Path

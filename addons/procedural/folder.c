@@ -1,7 +1,7 @@
 /* Listing a folder, which Lua's own library cannot do. */
 #define _POSIX_C_SOURCE 200809L
 
-#include <lauxlib.h>
+#include "../support/object.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -21,7 +21,7 @@ static int close_stream(lua_State *L) {
 
 /* list(path) -> names; or nil, message, whether the folder is missing */
 static int list_folder(lua_State *L) {
-    const char *path = luaL_checkstring(L, 1);
+    const char *path = addon_check_name(L, 1, "the folder");
     DIR **stream = lua_newuserdatauv(L, sizeof *stream, 0);
     *stream = NULL;
     luaL_setmetatable(L, stream_name);

@@ -130,7 +130,7 @@ local ACCEPTS = {
   int = function(value) return math.type(value) == "integer" or type(value) == "boolean" end,
   float = function(value) return type(value) == "number" or type(value) == "boolean" end,
   bool = function(value) return type(value) == "boolean" end,
-  list = function(value) return json.isArray(value) or values.kind(value) == "object" and next(value) == nil end,
+  list = values.isList,
 }
 
 ---@param param relics.procedural.Part

@@ -1,23 +1,19 @@
 ---@meta relics.addons.procedural
 --- Prefabs with parameters, conditions and attachments, from JSON or YAML files.
+local Picker = require "relics.addons.procedural.picker"
 local Source = require "relics.addons.procedural.source"
 local attachments = require "relics.addons.procedural.attachments"
+local build = require "relics.addons.procedural.build"
+local class = require "relics.addons.support.class"
 local definition = require "relics.addons.procedural.definition"
 local json = require "relics.json"
 local listFolder = require "relics.addons.procedural.folder" --[[@as fun(path: string): string[]?, string, boolean]]
 local plan = require "relics.addons.procedural.plan"
-local random = require "relics.addons.procedural.random"
 local relics = require "relics"
 local support = require "relics.addons.support"
 local values = require "relics.addons.procedural.values"
 
 local raise = support.raise
-
---- The resource that holds the generators' states, by seed, so that they are saved with the world.
-local DICE = "relics.procedural"
-
---- The values of that resource that no load has brought, and that so hold nothing for a registry to take up.
-local unloaded = setmetatable({}, { __mode = "k" })
 
 local procedural = {
   HasEquipped = attachments.HasEquipped,
@@ -30,19 +26,14 @@ local procedural = {
 ---@field lists? table<string, string[]> Lists of prefab names for `from_list`.
 ---@field cascade? boolean|relics.Relationship[] The edge types whose targets die with their holder. Default: all.
 
----@class relics.procedural.Registry
----@field package world relics.World
+---@class relics.procedural.Registry: relics.addons.State
 ---@field package definitions table<string, relics.procedural.Part>
 ---@field package lists table<string, string[]>
 ---@field package cascade true|table<relics.Relationship, true>
 ---@field package observers table<relics.Relationship, relics.Observer>
 ---@field package based table<string, true> The world's prefabs that it has built on others.
----@field package seed? integer
----@field package dice? relics.procedural.Dice Nil before the first pick.
----@field package saved any The resource as last seen. It is another table after a load.
----@field package closed? true
-local Registry = { __name = "procedural prefabs" }
-Registry.__index = Registry
+---@field package picker relics.procedural.Picker
+local Registry = {}
 
 ---@param value any
 ---@param what string
@@ -58,17 +49,15 @@ local function checkEdgeType(edgeType)
   end
 end
 
----@param registry relics.procedural.Registry
-local function checkOpen(registry)
-  support.checkWorld(registry.world)
-  if registry.closed then raise("closed", "the procedural registry is closed") end
-end
+---@param seed any
+---@return integer
+local function checkSeed(seed) return support.checkInteger(seed, "a seed", math.mininteger, math.maxinteger) end
 
 --- A sandboxed script may touch no files, so it has only `register`.
 ---@param path any
 ---@param what string
 local function checkPath(path, what)
-  if require("relics.native").sandbox then raise("bad_argument", "reading files is not allowed in a sandbox") end
+  if support.isSandbox() then raise("bad_argument", "reading files is not allowed in a sandbox") end
   checkString(path, what)
 end
 
@@ -84,84 +73,16 @@ local function watch(registry, edgeType)
   })
 end
 
----@param cascade any
----@return true|table<relics.Relationship, true>
-local function cascadingTypes(cascade)
-  if cascade == nil or cascade == true then return true end
-  if cascade and type(cascade) ~= "table" then
-    raise("bad_argument", "cascade must be a boolean or a list of edge types")
-  end
-  local types = {}
-  for _, edgeType in ipairs(cascade or {}) do
-    checkEdgeType(edgeType)
-    types[edgeType] = true
-  end
-  return types
-end
-
----@param world relics.World
----@param options? relics.procedural.Options
----@return relics.procedural.Registry
-function procedural.new(world, options)
-  support.checkWorld(world)
-  support.checkOptions(options, "procedural.new", "seed", "lists", "cascade")
-  options = options or {}
-  local registry = setmetatable({ world = world, definitions = {}, lists = {}, observers = {}, based = {} }, Registry)
-  registry.cascade = cascadingTypes(options.cascade)
-  if type(options.lists or {}) ~= "table" then raise("bad_argument", "lists must be a table of lists, by name") end
-  for name, list in pairs(options.lists or {}) do
-    registry:registerList(name, list)
-  end
-  if options.seed ~= nil then registry:setSeed(options.seed) end
-  for _, edgeType in ipairs(attachments.BUILT_IN) do
-    watch(registry, edgeType)
-  end
-  world:onUnload(function() registry:close() end)
-  return registry
-end
-
 --- Removes the registry's observers. What it spawned stays.
 function Registry:close()
-  self.closed = true
   for _, observer in pairs(self.observers) do
     observer:remove()
   end
-  self.observers = {}
-end
-
--- Random picks
-
----@param registry relics.procedural.Registry
----@return relics.procedural.Dice?
-local function currentDice(registry)
-  local saved = registry.world:resources()[DICE]
-  if saved ~= registry.saved then
-    local dice = type(saved) == "table" and not unloaded[saved] and saved[tostring(registry.seed or "world")] or nil
-    registry.saved, registry.dice = saved, random.isDice(dice) and dice or nil
-  end
-  return registry.dice
-end
-
----@param registry relics.procedural.Registry
----@param dice relics.procedural.Dice?
-local function keepDice(registry, dice)
-  local resources = registry.world:resources()
-  if dice and type(resources[DICE]) ~= "table" then
-    resources[DICE] = {}
-    unloaded[resources[DICE]] = true
-  end
-  if type(resources[DICE]) == "table" then resources[DICE][tostring(registry.seed or "world")] = dice end
-  registry.saved, registry.dice = resources[DICE], dice
 end
 
 --- Starts the picks afresh, as Python's `random.Random(seed)` would make them.
 ---@param seed integer
-function Registry:setSeed(seed)
-  local integer = type(seed) == "number" and math.tointeger(seed)
-  if not integer then raise("bad_argument", ("a seed must be an integer, got %s"):format(seed)) end
-  self.seed = integer --[[@as integer]]
-  keepDice(self, nil)
-end
+function Registry:setSeed(seed) self.picker:restart(checkSeed(seed)) end
 
 -- Definitions and lists
 
@@ -188,7 +109,6 @@ end
 ---@param source relics.procedural.Source
 ---@return string name, string[] notes
 local function define(registry, source)
-  checkOpen(registry)
   local notes = {}
   local checked = definition.check(source, notes)
   admit(registry, checked)
@@ -215,7 +135,6 @@ end
 ---@param folder string
 ---@return integer count, string[] notes
 function Registry:loadDirectory(folder)
-  checkOpen(self)
   checkPath(folder, "the folder")
   local names, problem, isMissing = listFolder(folder)
   if not names then
@@ -257,21 +176,24 @@ end
 ---@return string[]
 function Registry:listPrefabs() return json.keys(self.definitions) end
 
---- Registers a list for `from_list`. Repeating an entry makes it more likely.
----@param name string
----@param entries string[]
-function Registry:registerList(name, entries)
+---@param name any
+---@param entries any
+---@return string[] copy
+local function checkList(name, entries)
   checkString(name, "a list's name")
-  if values.kind(entries) ~= "list" and not (type(entries) == "table" and next(entries) == nil) then
-    raise("bad_argument", ("the list '%s' must be an array of names"):format(name))
-  end
+  if not values.isList(entries) then raise("bad_argument", ("the list '%s' must be an array of names"):format(name)) end
   local list = {}
   for i = 1, #entries do
     checkString(entries[i], ("entry %d of the list '%s'"):format(i, name))
     list[i] = entries[i]
   end
-  self.lists[name] = list
+  return list
 end
+
+--- Registers a list for `from_list`. Repeating an entry makes it more likely.
+---@param name string
+---@param entries string[]
+function Registry:registerList(name, entries) self.lists[name] = checkList(name, entries) end
 
 --- A copy of a registered list, if there is one.
 ---@param name string
@@ -298,89 +220,19 @@ local function link(registry, holder, child, edgeType, fields)
   watch(registry, edgeType)
 end
 
---- What one spawn has done to the world.
----@class relics.procedural.Job
----@field registry relics.procedural.Registry
----@field spawned relics.Entity[]
----@field prepared table<string, boolean> For each prefab that is ready, whether the world lacked it.
----@field part? relics.procedural.Part What is being built, for errors.
-
----@param world relics.World
----@param name string
----@return boolean
-local function isPrefab(world, name) return (pcall(world.getPrefab, world, name)) end
-
---- An entity's prefab is its definition's name, so the world needs a prefab of that name.
----@param job relics.procedural.Job
----@param blueprint relics.procedural.Blueprint
-local function preparePrefab(job, blueprint)
-  local world, based, name, base = job.registry.world, job.registry.based, blueprint.name, blueprint.base
-  if job.prepared[name] ~= nil or not blueprint.definition then return end
-  job.prepared[name] = not isPrefab(world, name)
-  if base and base ~= name then
-    world:prefab(name, base)
-    based[name] = true
-  elseif based[name] or job.prepared[name] then
-    world:prefab(name)
-    based[name] = nil
-  end
-end
-
----@param job relics.procedural.Job
----@param blueprint relics.procedural.Blueprint
----@return relics.Entity
-local function build(job, blueprint)
-  job.part = blueprint.definition or blueprint.attachment
-  preparePrefab(job, blueprint)
-  local entity = job.registry.world:spawn(blueprint.name, table.unpack(blueprint.values))
-  job.spawned[#job.spawned + 1] = entity
-  for _, each in ipairs(blueprint.children) do
-    local child = build(job, each)
-    job.part = each.attachment
-    link(job.registry, entity, child, each.edgeType, each.edgeFields)
-  end
-  return entity
-end
-
----@param job relics.procedural.Job
-local function undo(job)
-  for _, entity in ipairs(job.spawned) do
-    entity:despawn()
-  end
-  for name, isNew in pairs(job.prepared) do
-    if isNew then support.removePrefab(job.registry.world, name) end
-  end
-end
-
 --- Spawns a definition with all its attachments, or nothing. Observers see the tree complete.
 ---@param name string
 ---@param params? table<string, any>
 ---@return relics.Entity
 function Registry:spawn(name, params)
-  checkOpen(self)
   checkString(name, "a prefab's name")
   if params ~= nil and values.kind(params) ~= "object" then raise("bad_argument", "params must be a table, by name") end
 
-  local world, before = self.world, currentDice(self)
-  local dice, library = before, { definitions = self.definitions, lists = self.lists }
-  function library.isPrefab(prefab) return isPrefab(world, prefab) end
-  function library.pick(count)
-    local pick
-    pick, dice = random.pick(dice or random.seeded(self.seed or math.floor(world:random() * 2 ^ 53)), count)
-    return pick
-  end
+  local world, pick, keepPicks = self.world, self.picker:begin()
+  local function isPrefab(prefab) return build.isPrefab(world, prefab) end
+  local library = { definitions = self.definitions, lists = self.lists, isPrefab = isPrefab, pick = pick }
   local blueprint = plan.make(library, name, params or {})
-
-  local job = { registry = self, spawned = {}, prepared = {} }
-  world:defer(function()
-    local ok, problem = pcall(build, job, blueprint)
-    if not ok then
-      undo(job)
-      plan.blame(job.part, problem)
-    end
-    if dice ~= before then keepDice(self, dice) end
-  end)
-  return job.spawned[1]
+  return build.tree(world, self.based, blueprint, function(...) link(self, ...) end, keepPicks)
 end
 
 -- Holders and what they hold
@@ -450,6 +302,7 @@ end
 ---@param edgeType? relics.Relationship
 ---@return relics.Entity
 function Registry:root(entity, edgeType)
+  checkSubject(self, entity, edgeType)
   local seen = {}
   while not seen[entity] do
     seen[entity] = true
@@ -474,9 +327,9 @@ end
 ---@param edgeType? relics.Relationship Default: `HasAttached`.
 ---@param slot? string
 function Registry:attach(holder, child, edgeType, slot)
-  checkOpen(self)
   checkSubject(self, holder, edgeType)
   checkSubject(self, child)
+  if slot ~= nil then checkString(slot, "a slot") end
   edgeType = edgeType or attachments.HasAttached
   local fields, problem = attachments.fieldsFor(edgeType, slot or "default")
   if problem then raise("unknown_field", problem) end
@@ -505,6 +358,7 @@ end
 ---@param recursive? boolean Default true.
 ---@return integer count The entity included.
 function Registry:destroy(entity, recursive)
+  if recursive ~= nil and type(recursive) ~= "boolean" then raise("bad_argument", "recursive must be a boolean") end
   local doomed, count = recursive == false and self:children(entity) or self:descendants(entity), 0
   table.insert(doomed, 1, entity)
   self.world:defer(function()
@@ -517,6 +371,45 @@ function Registry:destroy(entity, recursive)
     end
   end)
   return count
+end
+
+-- Making a registry
+
+local newRegistry = class("procedural registry", Registry)
+
+---@param cascade any
+---@return true|table<relics.Relationship, true>
+local function cascadingTypes(cascade)
+  if cascade == nil or cascade == true then return true end
+  if cascade and not values.isList(cascade) then
+    raise("bad_argument", "cascade must be a boolean or a list of edge types")
+  end
+  local types = {}
+  for _, edgeType in ipairs(cascade or {}) do
+    checkEdgeType(edgeType)
+    types[edgeType] = true
+  end
+  return types
+end
+
+---@param world relics.World
+---@param options? relics.procedural.Options
+---@return relics.procedural.Registry
+function procedural.new(world, options)
+  support.checkWorld(world)
+  support.checkOptions(options, "procedural.new", "seed", "lists", "cascade")
+  options = options or {}
+  local registry = { world = world, definitions = {}, lists = {}, observers = {}, based = {} }
+  registry.cascade, registry.picker = cascadingTypes(options.cascade), Picker.new(world)
+  if type(options.lists or {}) ~= "table" then raise("bad_argument", "lists must be a table of lists, by name") end
+  for name, list in pairs(options.lists or {}) do
+    registry.lists[name] = checkList(name, list)
+  end
+  if options.seed ~= nil then registry.picker:restart(checkSeed(options.seed)) end
+  for _, edgeType in ipairs(attachments.BUILT_IN) do
+    watch(registry, edgeType)
+  end
+  return newRegistry(registry)
 end
 
 return procedural

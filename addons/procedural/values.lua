@@ -7,7 +7,7 @@ local null = json.null
 local values = {}
 
 values.MAX_DEPTH = 64
-values.MAX_TEXT = 1 << 20
+local MAX_TEXT = 1 << 20
 
 --- What a piece of work may still spend, in values handled, and how it fails.
 ---@class relics.procedural.Budget
@@ -33,6 +33,11 @@ function values.kind(value)
   return json.isArray(value) and "list" or "object"
 end
 local kindOf = values.kind
+
+--- Whether a value is a list or an empty table, which is how Lua writes `[]`.
+---@param value any
+---@return boolean
+function values.isList(value) return kindOf(value) == "list" or kindOf(value) == "object" and next(value) == nil end
 
 --- Copies a value, and passes each string in it through `convert`, if that is given.
 ---@param value any
@@ -122,7 +127,7 @@ end
 ---@param length integer
 ---@param budget relics.procedural.Budget
 local function spendText(length, budget)
-  if length > values.MAX_TEXT then budget.fail("limit", ("a text grows past %d bytes"):format(values.MAX_TEXT)) end
+  if length > MAX_TEXT then budget.fail("limit", ("a text grows past %d bytes"):format(MAX_TEXT)) end
   spend(budget, length // 16)
 end
 
@@ -218,7 +223,7 @@ function values.resolve(value, scope, budget)
       if name == "" or kindOf(found) == "null" then return nil end
       found = type(found) == "string" and found or values.show(found, budget)
       length = length + #found - #name - 1
-      if length > values.MAX_TEXT then spendText(length, budget) end
+      if length > MAX_TEXT then spendText(length, budget) end
       return found .. rest
     end)
     spend(budget, length // 16)

@@ -134,7 +134,10 @@ end
 ---@return fun(path: (string|integer)[]): integer lineOf
 function yaml.decode(text, most, fail)
   local found, binding = pcall(require, "yaml")
-  if not found then fail("io", "reading YAML needs the Lua module lyaml, which is not installed") end
+  if not found then
+    if not tostring(binding):find("module 'yaml' not found", 1, true) then error(binding, 0) end
+    fail("io", "reading YAML needs the Lua module lyaml, which is not installed")
+  end
   if text:find("\0", 1, true) then fail("bad_file", "the text is UTF-16 or binary; save it as UTF-8") end
 
   local parse, line = binding.parser(text), 1
@@ -144,6 +147,7 @@ function yaml.decode(text, most, fail)
   function reader.next()
     local ok, event = pcall(parse)
     if not ok then
+      if not tostring(event):find " at document: " then error(event, 0) end -- The text is not at fault.
       local problem, at = tostring(event):match "[^\n]*", tostring(event):match "line: (%d+)"
       fail("bad_file", problem:gsub(" at document: .*", ""), math.tointeger(tonumber(at)) or line)
     end

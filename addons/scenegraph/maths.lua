@@ -4,6 +4,7 @@
 local support = require "relics.addons.support"
 
 local TINY = 1e-10
+local checkNumbers, raise = support.checkNumbers, support.raise
 
 ---@class relics.Vec3: { [integer]: number }
 ---@field x number
@@ -39,27 +40,26 @@ local Mat4 = {}
 ---@param axes table<string, integer>
 ---@return metatable
 local function define(class, name, default, axes)
-  local meta = { __name = name }
-  function meta.__index(value, key) return class[key] or rawget(value, axes[key] or 0) end
-  function meta.__newindex() support.raise("bad_argument", ("a %s cannot be changed: make a new one"):format(name)) end
-  function meta.__tostring(value) return ("%s(%s)"):format(name, table.concat(value, ", ")) end
+  local meta, count, what = { __name = name }, #default, "a " .. name
+  function meta.__index(value, key)
+    if axes[key] and type(value) == "table" then return rawget(value, axes[key]) end
+    return class[key]
+  end
+  function meta.__newindex() raise("bad_argument", what .. " cannot be changed: make a new one") end
+  function meta.__tostring(value)
+    return ("%s(%s)"):format(name, table.concat({ checkNumbers(value, count, what) }, ", "))
+  end
   function meta.__eq(a, b)
-    for i = 1, #default do
-      if a[i] ~= b[i] then return false end
+    if type(a) ~= "table" or type(b) ~= "table" or rawlen(a) ~= rawlen(b) then return false end
+    for i = 1, count do
+      if rawget(a, i) ~= rawget(b, i) then return false end
     end
-    return #a == #b
+    return true
   end
 
   local function construct(_, first, ...)
-    local given, numbers = first == nil and default or first, {}
-    if type(given) ~= "table" and type(given) ~= "userdata" then given = { first, ... } end
-    for i = 1, math.max(#given, #default) do
-      if i > #default or i > #given or type(given[i]) ~= "number" then
-        support.raise("bad_argument", ("a %s needs %d numbers"):format(name, #default))
-      end
-      numbers[i] = given[i] * 1.0
-    end
-    return setmetatable(numbers, meta)
+    local given = select("#", ...) > 0 and { first, ... } or first == nil and default or first
+    return setmetatable({ checkNumbers(given, count, what) }, meta)
   end
   setmetatable(class, { __call = construct })
   return meta
@@ -75,17 +75,39 @@ local function vec3(x, y, z) return setmetatable({ x, y, z }, vec3Meta) end
 ---@type fun(x: number, y: number, z: number, w: number): relics.Quat
 local function quat(x, y, z, w) return setmetatable({ x, y, z, w }, quatMeta) end
 
-function vec3Meta.__add(a, b) return vec3(a[1] + b[1], a[2] + b[2], a[3] + b[3]) end
-function vec3Meta.__sub(a, b) return vec3(a[1] - b[1], a[2] - b[2], a[3] - b[3]) end
-function vec3Meta.__unm(v) return vec3(-v[1], -v[2], -v[3]) end
+---@type fun(vector: any): number, number, number
+local function xyz(vector) return checkNumbers(vector, 3, "a vector") end
+
+---@type fun(rotation: any): number, number, number, number
+local function xyzw(rotation) return checkNumbers(rotation, 4, "a quaternion") end
+
+---@type fun(matrix: any): number[]
+local function cellsOf(matrix) return { checkNumbers(matrix, 16, "a matrix") } end
+
+-- Vec3
+
+function vec3Meta.__add(a, b)
+  local ax, ay, az = xyz(a)
+  local bx, by, bz = xyz(b)
+  return vec3(ax + bx, ay + by, az + bz)
+end
+
+function vec3Meta.__sub(a, b)
+  local ax, ay, az = xyz(a)
+  local bx, by, bz = xyz(b)
+  return vec3(ax - bx, ay - by, az - bz)
+end
 
 function vec3Meta.__mul(v, factor)
   if type(v) == "number" then
     v, factor = factor, v
   end
-  if type(factor) ~= "number" then support.raise("bad_argument", "a Vec3 is multiplied by a number: see hadamard") end
-  return vec3(v[1] * factor, v[2] * factor, v[3] * factor)
+  if type(factor) ~= "number" then raise("bad_argument", "a Vec3 is multiplied by a number: see hadamard") end
+  local x, y, z = xyz(v)
+  return vec3(x * factor, y * factor, z * factor)
 end
+
+function vec3Meta.__unm(v) return vec3Meta.__mul(v, -1) end
 
 function Vec3.zero() return vec3(0.0, 0.0, 0.0) end
 function Vec3.one() return vec3(1.0, 1.0, 1.0) end
@@ -95,32 +117,53 @@ function Vec3.unitZ() return vec3(0.0, 0.0, 1.0) end
 
 ---@param v number[]
 ---@return number
-function Vec3:dot(v) return self[1] * v[1] + self[2] * v[2] + self[3] * v[3] end
+function Vec3:dot(v)
+  local ax, ay, az = xyz(self)
+  local bx, by, bz = xyz(v)
+  return ax * bx + ay * by + az * bz
+end
+
+---@type fun(ax: number, ay: number, az: number, bx: number, by: number, bz: number): number, number, number
+local function cross(ax, ay, az, bx, by, bz) return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx end
 
 ---@param v number[]
 function Vec3:cross(v)
-  return vec3(self[2] * v[3] - self[3] * v[2], self[3] * v[1] - self[1] * v[3], self[1] * v[2] - self[2] * v[1])
+  local x, y, z = xyz(self)
+  return vec3(cross(x, y, z, xyz(v)))
 end
 
 --- The product on each axis.
 ---@param v number[]
-function Vec3:hadamard(v) return vec3(self[1] * v[1], self[2] * v[2], self[3] * v[3]) end
+function Vec3:hadamard(v)
+  local ax, ay, az = xyz(self)
+  local bx, by, bz = xyz(v)
+  return vec3(ax * bx, ay * by, az * bz)
+end
 
-function Vec3:lengthSquared() return self:dot(self) end
-function Vec3:length() return math.sqrt(self:dot(self)) end
+---@return number
+function Vec3:lengthSquared()
+  local x, y, z = xyz(self)
+  return x * x + y * y + z * z
+end
+
+function Vec3:length() return math.sqrt(Vec3.lengthSquared(self)) end
 
 --- Of length 1, or zero if it is too short to have a direction.
 function Vec3:normalized()
-  local length = self:length()
-  return length < TINY and Vec3.zero() or vec3(self[1] / length, self[2] / length, self[3] / length)
+  local length, x, y, z = Vec3.length(self), xyz(self)
+  return length < TINY and Vec3.zero() or vec3(x / length, y / length, z / length)
 end
 
+-- Quat
+
 function quatMeta.__mul(p, q)
+  local px, py, pz, pw = xyzw(p)
+  local qx, qy, qz, qw = xyzw(q)
   return quat(
-    p[4] * q[1] + p[1] * q[4] + p[2] * q[3] - p[3] * q[2],
-    p[4] * q[2] - p[1] * q[3] + p[2] * q[4] + p[3] * q[1],
-    p[4] * q[3] + p[1] * q[2] - p[2] * q[1] + p[3] * q[4],
-    p[4] * q[4] - p[1] * q[1] - p[2] * q[2] - p[3] * q[3]
+    pw * qx + px * qw + py * qz - pz * qy,
+    pw * qy - px * qz + py * qw + pz * qx,
+    pw * qz + px * qy - py * qx + pz * qw,
+    pw * qw - px * qx - py * qy - pz * qz
   )
 end
 
@@ -130,8 +173,9 @@ function Quat.identity() return quat(0.0, 0.0, 0.0, 1.0) end
 ---@param axis number[]
 ---@param radians number
 function Quat.fromAxisAngle(axis, radians)
-  local sine = math.sin(radians / 2)
-  return quat(axis[1] * sine, axis[2] * sine, axis[3] * sine, math.cos(radians / 2))
+  if type(radians) ~= "number" then raise("bad_argument", "an angle must be a number, got " .. type(radians)) end
+  local sine, x, y, z = math.sin(radians / 2), xyz(axis)
+  return quat(x * sine, y * sine, z * sine, math.cos(radians / 2))
 end
 
 --- Turns about X, then Y, then Z, in radians.
@@ -141,29 +185,41 @@ function Quat.fromEuler(x, y, z)
 end
 
 ---@param q relics.Quat
-local function squaredNorm(q) return q[1] * q[1] + q[2] * q[2] + q[3] * q[3] + q[4] * q[4] end
+local function squaredNorm(q)
+  local x, y, z, w = xyzw(q)
+  return x * x + y * y + z * z + w * w
+end
 
 ---@param q relics.Quat
 ---@param divisor number
 local function divided(q, divisor)
   if divisor < TINY then return Quat.identity() end
-  return quat(q[1] / divisor, q[2] / divisor, q[3] / divisor, q[4] / divisor)
+  local x, y, z, w = xyzw(q)
+  return quat(x / divisor, y / divisor, z / divisor, w / divisor)
 end
 
-function Quat:conjugate() return quat(-self[1], -self[2], -self[3], self[4]) end
-function Quat:inverse() return divided(self:conjugate(), squaredNorm(self)) end
+function Quat:conjugate()
+  local x, y, z, w = xyzw(self)
+  return quat(-x, -y, -z, w)
+end
+
+function Quat:inverse() return divided(Quat.conjugate(self), squaredNorm(self)) end
 function Quat:normalized() return divided(self, math.sqrt(squaredNorm(self))) end
 
 ---@param v number[]
 ---@return relics.Vec3
 function Quat:rotateVector(v)
-  local axis = vec3(self[1], self[2], self[3])
-  local twice = axis:cross(v) * 2
-  return twice * self[4] + v + axis:cross(twice)
+  local qx, qy, qz, w = xyzw(self)
+  local x, y, z = xyz(v)
+  local tx, ty, tz = cross(qx, qy, qz, 2 * x, 2 * y, 2 * z)
+  local ux, uy, uz = cross(qx, qy, qz, tx, ty, tz)
+  return vec3(x + w * tx + ux, y + w * ty + uy, z + w * tz + uz)
 end
 
-function mat4Meta.__mul(a, b)
-  local product = {}
+-- Mat4
+
+function mat4Meta.__mul(left, right)
+  local a, b, product = cellsOf(left), cellsOf(right), {}
   for row = 0, 12, 4 do
     for column = 1, 4 do
       local sum = 0.0
@@ -180,23 +236,21 @@ function Mat4.identity() return Mat4() end
 
 ---@param rows number[][]
 function Mat4.fromRows(rows)
-  local numbers = {}
-  for _, row in ipairs(rows) do
-    if #row ~= 4 then support.raise("bad_argument", "each row of a Mat4 needs 4 numbers") end
-    table.move(row, 1, 4, #numbers + 1, numbers)
+  if type(rows) ~= "table" or rawlen(rows) ~= 4 then raise("bad_argument", "a Mat4 needs 4 rows") end
+  local cells = {}
+  for i = 1, 4 do
+    table.move({ checkNumbers(rows[i], 4, "each row of a Mat4") }, 1, 4, #cells + 1, cells)
   end
-  return Mat4(numbers)
+  return setmetatable(cells, mat4Meta)
 end
 
 --- Scales, then rotates, then translates.
 ---@type fun(position: number[], rotation: number[], scale: number[]): relics.Mat4
 function Mat4.fromTrs(position, rotation, scale)
-  local turn = Quat(rotation)
-  local x = turn:rotateVector { scale[1], 0, 0 }
-  local y = turn:rotateVector { 0, scale[2], 0 }
-  local z = turn:rotateVector { 0, 0, scale[3] }
-  local function row(i) return { x[i], y[i], z[i], position[i] } end
-  return Mat4.fromRows { row(1), row(2), row(3), { 0, 0, 0, 1 } }
+  local turn, px, py, pz = quat(xyzw(rotation)), xyz(position)
+  local sx, sy, sz = xyz(scale)
+  local x, y, z = turn:rotateVector { sx, 0, 0 }, turn:rotateVector { 0, sy, 0 }, turn:rotateVector { 0, 0, sz }
+  return Mat4 { x[1], y[1], z[1], px, x[2], y[2], z[2], py, x[3], y[3], z[3], pz, 0, 0, 0, 1 }
 end
 
 ---@param position number[]
@@ -212,26 +266,25 @@ function Mat4.fromScale(scale) return Mat4.fromTrs(Vec3.zero(), Quat.identity(),
 ---@param column integer From 1 to 4.
 ---@return number
 function Mat4:get(row, column)
-  if not (row >= 1 and row <= 4 and column >= 1 and column <= 4) then
-    support.raise("bad_argument", "the rows and columns of a Mat4 run from 1 to 4")
-  end
-  return self[4 * (row - 1) + column]
+  row, column = support.checkInteger(row, "a row", 1, 4), support.checkInteger(column, "a column", 1, 4)
+  return cellsOf(self)[4 * (row - 1) + column]
+end
+
+---@param matrix relics.Mat4
+---@param v number[]
+---@param isPoint boolean
+local function transform(matrix, v, isPoint)
+  local m, x, y, z = cellsOf(matrix), xyz(v)
+  local function row(at) return m[at] * x + m[at + 1] * y + m[at + 2] * z + (isPoint and m[at + 3] or 0) end
+  return vec3(row(1), row(5), row(9))
 end
 
 --- Transforms a direction, which translation does not affect.
 ---@param v number[]
-function Mat4:transformVector(v)
-  local x, y, z = v[1], v[2], v[3]
-  return vec3(
-    self[1] * x + self[2] * y + self[3] * z,
-    self[5] * x + self[6] * y + self[7] * z,
-    self[9] * x + self[10] * y + self[11] * z
-  )
-end
+function Mat4:transformVector(v) return transform(self, v, false) end
 
 --- Transforms a point, with no perspective divide.
 ---@param point number[]
----@return relics.Vec3
-function Mat4:transformPoint(point) return self:transformVector(point) + { self[4], self[8], self[12] } end
+function Mat4:transformPoint(point) return transform(self, point, true) end
 
 return { Vec3 = Vec3, Quat = Quat, Mat4 = Mat4 }

@@ -81,7 +81,8 @@ static int mirror_read(lua_State *L) {
 /* mirror:find(from, path) -> the node at "a/b/c" below `from`, or below the top for nil */
 static int mirror_find(lua_State *L) {
     size_t length;
-    const char *name = luaL_checklstring(L, 3, &length), *end = name + length;
+    addon_check_type(L, 3, "a path", LUA_TSTRING);
+    const char *name = lua_tolstring(L, 3, &length), *end = name + length;
     relics_entity node;
     const scene *graph = check_current(L, &node);
     for (;;) {
@@ -127,6 +128,7 @@ static int push_transform(lua_State *L, const scene_transform *transform) {
 
 /* The entity after the scene, which must exist. */
 static relics_entity check_entity(lua_State *L, const scene *graph) {
+    addon_expect(L, 2, "an entity");
     relics_entity entity = relics_lua_check_entity(L, 2, graph->object.world);
     if (!entity) {
         relics_lua_error(L, RELICS_ERR_DEAD_ENTITY, "%s was despawned", luaL_tolstring(L, 2, NULL));

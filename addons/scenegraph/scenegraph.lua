@@ -1,5 +1,6 @@
 ---@meta relics.addons.scenegraph
 --- Named nodes with transforms, on `ChildOf`. Everything lives in components and edges, so it is saved with the world.
+local class = require "relics.addons.support.class"
 local maths = require "relics.addons.scenegraph.maths"
 local newMirror = require "relics.addons.scenegraph.native" --[[@as fun(world: relics.World): relics.scenegraph.Mirror]]
 local relics = require "relics"
@@ -38,27 +39,10 @@ local scenegraph = {
 ---@field update fun(self: self)
 ---@field close fun(self: self)
 
----@class relics.scenegraph.Scene
----@field package world relics.World
+---@class relics.scenegraph.Scene: relics.addons.State
 ---@field package mirror relics.scenegraph.Mirror
 ---@field package system relics.System
-local Scene = { __name = "scene graph" }
-Scene.__index = Scene
-
---- Makes a world's scene graph, with the system that keeps `WorldTransform` current.
----@param world relics.World
----@return relics.scenegraph.Scene
-function scenegraph.new(world)
-  local mirror = newMirror(world)
-  local system = world:system("scenegraph", {
-    phase = "postUpdate",
-    group = "scenegraph",
-    after = { "*" },
-    run = function() mirror:update() end,
-  })
-  world:onUnload(function() mirror:close() end)
-  return setmetatable({ world = world, mirror = mirror, system = system }, Scene)
-end
+local Scene = {}
 
 --- Stops the system and frees the scene's memory. The nodes stay.
 function Scene:close()
@@ -144,7 +128,7 @@ end
 
 ---@param entity relics.Entity
 ---@return boolean
-function Scene:isNode(entity) return self.world:has(entity, NodeName) end
+function Scene:isNode(entity) return support.isAlive(entity, self.world) and entity:has(NodeName) end
 
 --- A node's path; nil for any other entity.
 ---@param node relics.Entity
@@ -318,6 +302,37 @@ function Scene:roots()
   end
   table.sort(roots, function(a, b) return a:id() < b:id() end)
   return roots
+end
+
+local newScene = class("scene graph", Scene)
+
+--- Each scene of a world has a system of its own, so that one can end without another.
+---@param world relics.World
+---@return string
+local function freeSystemName(world)
+  local taken, name, number = {}, "scenegraph", 1
+  for _, system in ipairs(world:systems()) do
+    taken[system:name()] = true
+  end
+  while taken[name] do
+    number = number + 1
+    name = "scenegraph " .. number
+  end
+  return name
+end
+
+--- Makes a world's scene graph, with the system that keeps `WorldTransform` current.
+---@param world relics.World
+---@return relics.scenegraph.Scene
+function scenegraph.new(world)
+  local mirror = newMirror(world)
+  local system = world:system(freeSystemName(world), {
+    phase = "postUpdate",
+    group = "scenegraph",
+    after = { "*" },
+    run = function() mirror:update() end,
+  })
+  return newScene { world = world, mirror = mirror, system = system }
 end
 
 return scenegraph

@@ -162,7 +162,7 @@ static relics_status rebuild(spatial_index *index) {
     if (status != RELICS_OK) {
         return status;
     }
-    return fits ? spatial_set_build(&index->set) : addon_no_memory(world);
+    return fits && spatial_set_build(&index->set) ? RELICS_OK : addon_no_memory(world);
 }
 
 /* Leaves `point` without an id if the slot holds no member. */

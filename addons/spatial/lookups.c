@@ -1,31 +1,15 @@
-/* The searches, as methods of an index and of a point set. Whenever Lua allocates, a finalizer can
- * change the tree, so results are copied to the C stack or to a userdata before any is pushed. */
-#include "set.h"
+/* The searches, as methods of an index and of a point set. */
+#include "lookups.h"
 
 #include <string.h>
 
-#define STACK_HITS 512
 #define STACK_NEIGHBOURS 64
 
 int addon_open_spatial(lua_State *L);
 
-static const spatial_class *class_of(const spatial_set *set) {
-    return (const spatial_class *)set->object.class;
-}
-
 /* The receiver of a method, whose upvalue is its class. */
 static spatial_set *check_set(lua_State *L) {
     return addon_check(L, 1, lua_touserdata(L, lua_upvalueindex(1)));
-}
-
-/* Checks the receiver again, once Lua has allocated or run. */
-static void recheck(lua_State *L, const spatial_set *set) {
-    addon_check(L, 1, set->object.class);
-}
-
-void spatial_catch_up(lua_State *L, spatial_set *set, bool pristine) {
-    addon_enter(&set->object);
-    addon_leave(L, &set->object, class_of(set)->catch_up(set, pristine));
 }
 
 static spatial_set *check_axes(lua_State *L, int axes) {
@@ -53,82 +37,13 @@ double spatial_check_distance(lua_State *L, int argument) {
     return fabs(radius);
 }
 
-/* Whether an id is that of an entity whose despawn is staged, or has happened since the search. */
-static bool is_dead(const spatial_set *set, spatial_id id) {
-    return class_of(set)->of_entities && !relics_alive(set->object.world, id);
-}
-
-/* Pushes an array of members, unless one of them is dead. Few ever are, and asking first would wait
- * on cache misses that overlap with others while the entities are pushed. */
-static bool push_living(lua_State *L, const spatial_set *set, const spatial_id *ids, size_t count) {
-    if (!class_of(set)->of_entities) {
-        lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
-        for (size_t i = 0; i < count; i++) {
-            lua_pushinteger(L, (lua_Integer)ids[i]);
-            lua_rawseti(L, -2, (lua_Integer)i + 1);
-        }
-        return true;
-    }
-    relics_lua_push_entities(L, set->object.world, ids, count);
-    recheck(L, set);
-    for (size_t i = 0; i < count; i++) {
-        if (is_dead(set, ids[i])) {
-            lua_pop(L, 1);
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Pushes the living, by id. `ids` has room for twice their number. */
-static int push_sorted(lua_State *L, const spatial_set *set, spatial_id *ids, size_t count) {
-    spatial_sort(ids, ids + count, count);
-    while (!push_living(L, set, ids, count)) {
-        size_t alive = 0;
-        for (size_t i = 0; i < count; i++) {
-            ids[alive] = ids[i];
-            alive += !is_dead(set, ids[i]);
-        }
-        count = alive;
-    }
-    return 1;
-}
-
-static size_t list_members(const spatial_set *set, spatial_id *out, size_t capacity) {
-    size_t count = 0;
-    for (uint32_t i = 0; i < set->tree.points.count && count < capacity; i++) {
-        out[count] = set->tree.points.items[i].id;
-        count += out[count] != 0;
-    }
-    return set->members;
-}
-
-/* Pushes the members in a region, or all of them if it is NULL. */
-static int push_region(lua_State *L, spatial_set *set, const spatial_region *region) {
-    spatial_id few[2 * STACK_HITS], *ids = few;
-    for (size_t capacity = STACK_HITS;; recheck(L, set)) {
-        spatial_catch_up(L, set, false);
-        size_t count = region ? spatial_find(&set->tree, region, ids, capacity)
-                              : list_members(set, ids, capacity);
-        if (count <= capacity) {
-            return push_sorted(L, set, ids, count);
-        }
-        capacity = count + count / 8;
-        lua_settop(L, 1);
-        ids = lua_newuserdatauv(L, 2 * capacity * sizeof *ids, 0);
-    }
-}
-
-int spatial_push_members(lua_State *L, spatial_set *set) {
-    return push_region(L, set, NULL);
-}
-
 static int find_ball(lua_State *L, int axes) {
     spatial_set *set = check_axes(L, axes);
     spatial_region ball = {0};
     spatial_check_point(L, 2, axes, ball.box.low);
     ball.radius = spatial_check_distance(L, 2 + axes);
-    return push_region(L, set, &ball);
+    spatial_push_region(L, set, &ball);
+    return 1;
 }
 
 static int find_box(lua_State *L, int axes) {
@@ -136,7 +51,8 @@ static int find_box(lua_State *L, int axes) {
     spatial_region box = {.radius = -1};
     spatial_check_point(L, 2, axes, box.box.low);
     spatial_check_point(L, 2 + axes, axes, box.box.high);
-    return push_region(L, set, &box);
+    spatial_push_region(L, set, &box);
+    return 1;
 }
 
 static int set_circle(lua_State *L) {
@@ -178,7 +94,7 @@ static int set_nearest(lua_State *L) {
     if (wanted > STACK_NEIGHBOURS) {
         found = lua_newuserdatauv(L, wanted * (sizeof *found + sizeof *ids), 0);
         ids = (spatial_id *)(found + wanted);
-        recheck(L, set);
+        spatial_recheck(L, set);
         spatial_catch_up(L, set, false);
     }
     /* Only a search that has met the dead asks after each candidate. */
@@ -187,7 +103,7 @@ static int set_nearest(lua_State *L) {
         for (size_t i = 0; i < count; i++) {
             ids[i] = found[i].id;
         }
-        if (push_living(L, set, ids, count)) {
+        if (spatial_push_living(L, set, ids, count)) {
             break;
         }
         spatial_catch_up(L, set, false);
@@ -240,7 +156,7 @@ static int visit_pairs(lua_State *L) {
     size_t point_bytes, node_bytes, room = 0;
     unsigned char *block = NULL;
     for (;;) {
-        recheck(L, set);
+        spatial_recheck(L, set);
         spatial_catch_up(L, set, true);
         if (set->tree.nodes.count == 0) {
             return 0;
@@ -257,7 +173,8 @@ static int visit_pairs(lua_State *L) {
     spatial_tree copy = {.nodes.count = set->tree.nodes.count};
     copy.points.items = memcpy(block, set->tree.points.items, point_bytes);
     copy.nodes.items = memcpy(block + point_bytes, set->tree.nodes.items, node_bytes);
-    pair_call call = {L, class_of(set)->of_entities ? set->object.world : NULL, copy.points.items};
+    pair_call call = {L, spatial_class_of(set)->of_entities ? set->object.world : NULL,
+                      copy.points.items};
     spatial_pairs(&copy, fabs(lua_tonumber(L, 2)), call_with_pair, &call);
     return 0;
 }
@@ -345,7 +262,7 @@ static int set_region(lua_State *L) {
     luaL_Buffer ids;
     luaL_buffinit(L, &ids);
 
-    recheck(L, set);
+    spatial_recheck(L, set);
     spatial_catch_up(L, set, false);
     const spatial_tree *tree = &set->tree;
     for (uint32_t i = 0; i < tree->nodes.count;) {
@@ -362,13 +279,14 @@ static int set_region(lua_State *L) {
 
     size_t bytes = luaL_bufflen(&ids);
     spatial_id *found = memcpy(lua_newuserdatauv(L, 2 * bytes, 0), luaL_buffaddr(&ids), bytes);
-    recheck(L, set);
-    return push_sorted(L, set, found, bytes / sizeof *found);
+    spatial_recheck(L, set);
+    spatial_push_sorted(L, set, found, bytes / sizeof *found);
+    return 1;
 }
 
 static int set_count(lua_State *L) {
     spatial_set *set = check_set(L);
-    if (class_of(set)->of_entities) {
+    if (spatial_class_of(set)->of_entities) {
         spatial_catch_up(L, set, false);
     }
     lua_pushinteger(L, set->members);
@@ -388,9 +306,9 @@ void spatial_define(lua_State *L, const spatial_class *class, const luaL_Reg *me
 
 int addon_open_spatial(lua_State *L) {
     lua_newtable(L);
-    spatial_push_new_index(L);
+    spatial_open_index(L);
     lua_setfield(L, -2, "newIndex");
-    spatial_push_new_points(L);
+    spatial_open_points(L);
     lua_setfield(L, -2, "newPoints");
     return 1;
 }

@@ -5,6 +5,7 @@ bindings_sources += files(
   'lookups.c',
   'methods.c',
   'points.c',
+  'results.c',
   'search.c',
   'set.c',
   'sort.c',

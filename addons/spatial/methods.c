@@ -1,12 +1,13 @@
 /* Making an index from Lua, and the methods that a point set lacks. */
 #include "index.h"
+#include "lookups.h"
 
 #include <string.h>
 
 #define MAX_WATCHES 32
 
 /* An index's user values. The names of its fields follow each other. */
-enum { KEPT_QUERY = ADDON_KEPT_WORLD + 1, KEPT_NAMES, KEPT_END = KEPT_NAMES + SPATIAL_AXES };
+enum { KEPT_QUERY = SPATIAL_KEPT_HANDLES + 1, KEPT_NAMES, KEPT_END = KEPT_NAMES + SPATIAL_AXES };
 
 static const spatial_class index_class = {
     {"spatial index", sizeof(spatial_index), spatial_index_free}, true, spatial_index_catch_up};
@@ -16,7 +17,8 @@ static spatial_index *check_index(lua_State *L) {
 }
 
 static int index_entities(lua_State *L) {
-    return spatial_push_members(L, &check_index(L)->set);
+    spatial_push_region(L, &check_index(L)->set, NULL);
+    return 1;
 }
 
 static int index_contains(lua_State *L) {
@@ -147,7 +149,7 @@ static int index_new(lua_State *L) {
     int axes = (int)addon_check_integer(L, AXES, "the number of axes", 2, SPATIAL_AXES);
     const relics_type *watches[1 + MAX_WATCHES] = {check_component(L, COMPONENT)};
     size_t count = 1 + check_watches(L, watches + 1);
-    spatial_index *index = addon_new(L, &index_class.base, WORLD, KEPT_END - KEPT_QUERY);
+    spatial_index *index = addon_new(L, &index_class.base, WORLD, KEPT_END - SPATIAL_KEPT_HANDLES);
     index->set.axes = axes;
     take_fields(L, index, watches[0]);
     if (!lua_isnil(L, QUERY)) {
@@ -158,7 +160,7 @@ static int index_new(lua_State *L) {
     return 1;
 }
 
-void spatial_push_new_index(lua_State *L) {
+void spatial_open_index(lua_State *L) {
     static const luaL_Reg methods[] = {{"gather", index_gather},
                                        {"contains", index_contains},
                                        {"entities", index_entities},

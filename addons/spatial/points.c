@@ -1,16 +1,17 @@
 /* A point set: a tree that a script fills itself, with integers of its own as ids. */
-#include "set.h"
+#include "lookups.h"
 
 #include <string.h>
 
 #define FIRST_PLACES 16
-#define SPARE_BLANKS 64 /* beyond one for each member, before a change clears them away */
+#define SPARE_BLANKS 64 /* beyond one for each member, before they are cleared away */
 
 typedef struct point_set {
     spatial_set set;
     /* A hash table by id, with linear probing, of one more than the index of each point. The entry
-     * of a blank stays, and matches no id. `count` is a power of two, or zero until it is filled. */
+     * of a blank stays, and matches no id. `count` is a power of two. */
     ADDON_VEC(uint32_t) places;
+    bool has_places; /* they are filled in when first needed after a build */
 } point_set;
 
 static void free_points(void *object) {
@@ -19,7 +20,8 @@ static void free_points(void *object) {
     ADDON_FREE(points->set.object.world, points->places);
 }
 
-static relics_status rebuild(point_set *points) {
+/* If memory runs out, every point is left loose, which costs only time. */
+static void rebuild(point_set *points) {
     spatial_tree *tree = &points->set.tree;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < tree->points.count; i++) {
@@ -27,13 +29,15 @@ static relics_status rebuild(point_set *points) {
         kept += tree->points.items[i].id != 0;
     }
     tree->points.count = kept;
-    points->places.count = 0;
-    return spatial_set_build(&points->set);
+    points->has_places = false;
+    spatial_set_build(&points->set);
 }
 
 static relics_status catch_up(spatial_set *set, bool pristine) {
-    bool is_due = spatial_set_is_due(set, 0, 0) || (pristine && !set->pristine);
-    return is_due ? rebuild((point_set *)set) : RELICS_OK;
+    if (spatial_set_is_due(set, 0, 0) || (pristine && !set->pristine)) {
+        rebuild((point_set *)set);
+    }
+    return pristine && !set->pristine ? addon_no_memory(set->object.world) : RELICS_OK;
 }
 
 static const spatial_class points_class = {
@@ -50,33 +54,33 @@ static uint32_t *entry_of(const point_set *points, spatial_id id) {
     }
 }
 
-/* Leaves the table filled, and less than half full with one more point. */
+/* Fills the table, and makes it larger if it is half full and there is the memory. It is false if
+ * one more point would leave no entry empty. */
 static bool fill_places(point_set *points) {
     const spatial_tree *tree = &points->set.tree;
-    size_t wanted = 2 * ((size_t)tree->points.count + 1), count = FIRST_PLACES;
-    if (wanted < points->places.count) {
-        return true;
+    size_t count = points->places.count ? 2 * (size_t)points->places.count : FIRST_PLACES;
+    if (tree->points.count >= points->places.count / 2 &&
+        ADDON_RESERVE(points->set.object.world, points->places, count)) {
+        points->places.count = (uint32_t)count;
+        points->has_places = false;
     }
-    while (count <= wanted) {
-        count *= 2;
-    }
-    if (!ADDON_RESERVE(points->set.object.world, points->places, count)) {
-        return false;
-    }
-    points->places.count = (uint32_t)count;
-    memset(points->places.items, 0, count * sizeof *points->places.items);
-    for (uint32_t i = 0; i < tree->points.count; i++) {
-        if (tree->points.items[i].id) {
-            *entry_of(points, tree->points.items[i].id) = i + 1;
+    if (!points->has_places && points->places.count) {
+        memset(points->places.items, 0, points->places.count * sizeof *points->places.items);
+        for (uint32_t i = 0; i < tree->points.count; i++) {
+            if (tree->points.items[i].id) {
+                *entry_of(points, tree->points.items[i].id) = i + 1;
+            }
         }
+        points->has_places = true;
     }
-    return true;
+    return (size_t)tree->points.count + 1 < points->places.count;
 }
 
 typedef struct member {
     point_set *points;
     spatial_id id;
-    uint32_t *entry;
+    bool has_room;        /* for one more point */
+    uint32_t *entry;      /* NULL if there is no table yet */
     spatial_point *point; /* NULL if the set lacks the id */
 } member;
 
@@ -86,13 +90,14 @@ static member check_member(lua_State *L) {
     spatial_set *set = &found.points->set;
     found.id = (spatial_id)addon_check_integer(L, 2, "an id", 1, LUA_MAXINTEGER);
     /* Without this, a set that is changed and never searched would grow for ever. */
-    bool is_littered = set->tree.points.count - set->members > (size_t)set->members + SPARE_BLANKS;
-    relics_status status = is_littered ? rebuild(found.points) : RELICS_OK;
-    if (status != RELICS_OK || !fill_places(found.points)) {
-        relics_lua_raise(L, addon_no_memory(set->object.world));
+    if (set->tree.points.count - set->members > (size_t)set->members + SPARE_BLANKS) {
+        rebuild(found.points);
     }
-    found.entry = entry_of(found.points, found.id);
-    found.point = *found.entry ? &set->tree.points.items[*found.entry - 1] : NULL;
+    found.has_room = fill_places(found.points);
+    if (found.points->has_places) {
+        found.entry = entry_of(found.points, found.id);
+        found.point = *found.entry ? &set->tree.points.items[*found.entry - 1] : NULL;
+    }
     return found;
 }
 
@@ -102,7 +107,7 @@ static int points_set(lua_State *L) {
     spatial_set *set = &found.points->set;
     spatial_point point = {.id = found.id};
     spatial_check_point(L, 3, set->axes, point.at);
-    uint32_t place = spatial_set_put(set, found.point, point);
+    uint32_t place = found.has_room ? spatial_set_put(set, found.point, point) : 0;
     if (!place) {
         return relics_lua_raise(L, addon_no_memory(set->object.world));
     }
@@ -140,13 +145,14 @@ static int points_position(lua_State *L) {
 }
 
 static int points_ids(lua_State *L) {
-    return spatial_push_members(L, addon_check(L, 1, &points_class.base));
+    spatial_push_region(L, addon_check(L, 1, &points_class.base), NULL);
+    return 1;
 }
 
 static int points_clear(lua_State *L) {
     point_set *points = addon_check(L, 1, &points_class.base);
     points->set.tree.points.count = 0;
-    rebuild(points); /* an empty tree takes no memory */
+    rebuild(points);
     return 0;
 }
 
@@ -158,7 +164,7 @@ static int points_new(lua_State *L) {
     return 1;
 }
 
-void spatial_push_new_points(lua_State *L) {
+void spatial_open_points(lua_State *L) {
     static const luaL_Reg methods[] = {{"set", points_set},
                                        {"remove", points_remove},
                                        {"contains", points_contains},

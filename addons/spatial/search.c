@@ -42,20 +42,20 @@ static bool overlaps(const spatial_box *box, const double *low, const double *hi
 /* Regions */
 
 typedef struct hits {
-    spatial_id *ids;
+    uint32_t *indices;
     size_t count, capacity;
 } hits;
 
-static void scan(const spatial_point *point, const spatial_point *end, spatial_region region,
+static void scan(const spatial_point *points, uint32_t i, uint32_t end, spatial_region region,
                  hits *found) {
     size_t count = found->count, capacity = found->capacity;
-    for (; point < end; point++) {
+    for (; i < end; i++) {
         /* Storing every candidate spares a branch that could not be predicted. */
         if (count < capacity) {
-            found->ids[count] = point->id;
+            found->indices[count] = i;
         }
-        count += region.radius < 0 ? overlaps(&region.box, point->at, point->at)
-                                   : within(point->at, region.box.low, region.radius);
+        count += region.radius < 0 ? overlaps(&region.box, points[i].at, points[i].at)
+                                   : within(points[i].at, region.box.low, region.radius);
     }
     found->count = count;
 }
@@ -92,7 +92,7 @@ static int next_leaves(const spatial_tree *tree, const spatial_region *region, u
     return count;
 }
 
-size_t spatial_find(const spatial_tree *tree, const spatial_region *region, spatial_id *out,
+size_t spatial_find(const spatial_tree *tree, const spatial_region *region, uint32_t *out,
                     size_t capacity) {
     const spatial_point *points = tree->points.items;
     hits found = {out, 0, capacity};
@@ -102,11 +102,11 @@ size_t spatial_find(const spatial_tree *tree, const spatial_region *region, spat
     for (uint32_t cursor = 0, leaves[LEAF_BATCH]; cursor < tree->nodes.count;) {
         int count = next_leaves(tree, region, &cursor, leaves);
         for (int i = 0; i < count; i++) {
-            scan(points + tree->nodes.items[leaves[i]].first, points + spatial_end(tree, leaves[i]),
-                 *region, &found);
+            scan(points, tree->nodes.items[leaves[i]].first, spatial_end(tree, leaves[i]), *region,
+                 &found);
         }
     }
-    scan(points + tree->loose, points + tree->points.count, *region, &found);
+    scan(points, tree->loose, tree->points.count, *region, &found);
     return found.count;
 }
 

@@ -40,15 +40,15 @@ bool spatial_set_is_due(spatial_set *set, uint64_t surcharge, uint64_t alternati
     return set->debt + alternative > (uint64_t)set->members * SPATIAL_COST_TO_BUILD + surcharge;
 }
 
-relics_status spatial_set_build(spatial_set *set) {
+bool spatial_set_build(spatial_set *set) {
     spatial_tree *tree = &set->tree;
     touch(set);
     set->members = tree->points.count;
-    set->debt = 0;
+    set->debt = set->served = 0;
+    set->has_handles = false;
     set->pristine = spatial_build(tree, set->object.world);
     if (!set->pristine) {
         tree->nodes.count = tree->loose = 0;
-        return addon_no_memory(set->object.world);
     }
-    return RELICS_OK;
+    return set->pristine;
 }

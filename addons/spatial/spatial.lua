@@ -7,7 +7,7 @@ local support = require "relics.addons.support"
 
 ---@class relics.spatial.Options
 ---@field component? relics.Component Default: `Position2D` or `Position3D`.
----@field fields? (string|[string, integer])[] The fields, or elements of arrays, with the coordinates. Default: x, y, z.
+---@field fields? (string|[string, integer])[] The coordinates: fields, or elements of arrays. Default: x, y, z.
 ---@field query? relics.Query Only its matches are indexed.
 ---@field watches? relics.Component[] Further components that the query's `where` reads.
 
@@ -136,7 +136,9 @@ function spatial.points3d(world) return owned(world, native.newPoints(world, 3))
 --- In plain Lua, as are the functions below, so that a kernel can take them in.
 ---@return number
 local function gapSquared(from, to)
-  if type(from) ~= "number" or type(to) ~= "number" then support.raise("bad_argument", "a coordinate must be a number") end
+  if type(from) ~= "number" or type(to) ~= "number" then
+    support.raise("bad_argument", "a coordinate must be a number")
+  end
   return (to - from) ^ 2
 end
 

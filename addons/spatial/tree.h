@@ -29,8 +29,8 @@ typedef struct spatial_box {
 typedef struct spatial_node {
     spatial_box box;
     spatial_id least; /* the lowest id below it, which prunes ties among coincident points */
-    uint32_t first;      /* its points run from here to the first of `next` */
-    uint32_t next;       /* the node after its subtree */
+    uint32_t first;   /* its points run from here to the first of `next` */
+    uint32_t next;    /* the node after its subtree */
 } spatial_node;
 
 typedef struct spatial_tree {
@@ -65,8 +65,9 @@ typedef struct spatial_region {
     double radius;
 } spatial_region;
 
-/* Stores up to `capacity` of the ids in a region, and returns how many there are. */
-size_t spatial_find(const spatial_tree *tree, const spatial_region *region, spatial_id *out,
+/* Stores the indices of up to `capacity` of the points in a region, and returns how many there
+ * are. */
+size_t spatial_find(const spatial_tree *tree, const spatial_region *region, uint32_t *out,
                     size_t capacity);
 
 typedef struct spatial_neighbour {

@@ -8,6 +8,8 @@
 ---@field checkNumbers fun(array: any, count: integer, what: string): ...: number Its elements, at most 16, as floats.
 ---@field checkWorld fun(world: any)
 ---@field checkAlive fun(entity: any, world: relics.World)
+---@field isAlive fun(entity: any, world: relics.World): boolean It must be an entity of that world.
+---@field isSandbox fun(): boolean
 ---@field roleOf fun(type: any): "component"|"relationship"|"event"
 ---@field removePrefab fun(world: relics.World, name: string)
 local support = {}

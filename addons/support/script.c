@@ -1,6 +1,8 @@
 /* The checks and errors of relics_lua.h, for the parts of addons that are written in Lua. */
 #include "object.h"
 
+#include <relics_lua/host.h>
+
 #include <string.h>
 
 #define MAX_OPTIONS 31
@@ -63,15 +65,32 @@ static int support_check_world(lua_State *L) {
     return 0;
 }
 
-/* checkAlive(entity, world) */
-static int support_check_alive(lua_State *L) {
+/* Whether the first argument, an entity of the second, is alive. */
+static bool is_alive(lua_State *L) {
     addon_expect(L, 1, "an entity");
     relics_world *world = relics_lua_check_world(L, 2);
-    if (!relics_alive(world, relics_lua_check_entity(L, 1, world))) {
+    return relics_alive(world, relics_lua_check_entity(L, 1, world));
+}
+
+/* isAlive(entity, world) -> boolean */
+static int support_is_alive(lua_State *L) {
+    lua_pushboolean(L, is_alive(L));
+    return 1;
+}
+
+/* checkAlive(entity, world) */
+static int support_check_alive(lua_State *L) {
+    if (!is_alive(L)) {
         return relics_lua_error(L, RELICS_ERR_DEAD_ENTITY, "%s was despawned",
                                 luaL_tolstring(L, 1, NULL));
     }
     return 0;
+}
+
+/* isSandbox() -> boolean */
+static int support_is_sandbox(lua_State *L) {
+    lua_pushboolean(L, relics_lua_sandboxed(L));
+    return 1;
 }
 
 /* roleOf(type) -> "component", "relationship" or "event" */
@@ -93,9 +112,11 @@ int addon_open_support(lua_State *L) {
     static const luaL_Reg functions[] = {{"raise", support_raise},
                                          {"checkOptions", support_check_options},
                                          {"checkInteger", support_check_integer},
-{"checkNumbers", support_check_numbers},
-{"checkWorld", support_check_world},
+                                         {"checkNumbers", support_check_numbers},
+                                         {"checkWorld", support_check_world},
                                          {"checkAlive", support_check_alive},
+                                         {"isAlive", support_is_alive},
+                                         {"isSandbox", support_is_sandbox},
                                          {"roleOf", support_role_of},
                                          {"removePrefab", support_remove_prefab},
                                          {NULL, NULL}};

@@ -74,7 +74,8 @@ static tile_block *push_block(lua_State *L, bool holds_tiles, lua_Integer count)
 /* new(holdsTiles, count, one value or an array of them) -> block */
 static int block_new(lua_State *L) {
     lua_settop(L, 3);
-    tile_block *block = push_block(L, lua_toboolean(L, 1), luaL_checkinteger(L, 2));
+    lua_Integer count = addon_check_integer(L, 2, "the count", 0, LUA_MAXINTEGER);
+    tile_block *block = push_block(L, lua_toboolean(L, 1), count);
     size_t size = cell_size(block->holds_tiles);
     memset(block->cells, 0, block->count * size);
     if (!lua_istable(L, 3)) {
@@ -97,9 +98,7 @@ static int block_new(lua_State *L) {
 }
 
 static uint32_t check_cell(lua_State *L, const tile_block *block) {
-    lua_Integer cell = luaL_checkinteger(L, 2);
-    luaL_argcheck(L, cell >= 0 && cell < block->count, 2, "outside the block");
-    return (uint32_t)cell;
+    return (uint32_t)addon_check_integer(L, 2, "a cell", 0, (lua_Integer)block->count - 1);
 }
 
 /* get(block, cell) -> value. Cells count from zero. */
@@ -162,12 +161,15 @@ static int block_to_bytes(lua_State *L) {
 static int block_from_bytes(lua_State *L) {
     bool holds_tiles = lua_toboolean(L, 2);
     size_t size = cell_size(holds_tiles), length = lua_rawlen(L, 1);
-    if (lua_type(L, 1) != LUA_TSTRING || length % size) {
-        return relics_lua_error(L, RELICS_ERR_BAD_FILE, "a saved layer of tiles is damaged");
+    bool is_sound = lua_type(L, 1) == LUA_TSTRING && length && length % size == 0;
+    if (is_sound) {
+        tile_block *block = push_block(L, holds_tiles, (lua_Integer)(length / size));
+        copy_little_endian(block->cells, lua_tostring(L, 1), block->count, size);
+        for (uint32_t cell = 0; !holds_tiles && cell < block->count; cell++) {
+            is_sound &= isfinite(block->cells[cell]) != 0;
+        }
     }
-    tile_block *block = push_block(L, holds_tiles, (lua_Integer)(length / size));
-    copy_little_endian(block->cells, lua_tostring(L, 1), block->count, size);
-    return 1;
+    return is_sound ? 1 : relics_lua_error(L, RELICS_ERR_BAD_FILE, "a saved layer is damaged");
 }
 
 /* claim(block, layers, chunk id) -> the block, or a copy if other layers have it, as in a clone */
@@ -181,7 +183,7 @@ static int block_claim(lua_State *L) {
         memcpy(copy->cells, block->cells, block->count * cell_size(block->holds_tiles));
         block = copy;
     }
-    block->chunk = (relics_entity)luaL_checkinteger(L, 3);
+    block->chunk = (relics_entity)addon_check_integer(L, 3, "an id", 1, LUA_MAXINTEGER);
     lua_pushvalue(L, 2);
     lua_setiuservalue(L, -2, 1);
     return 1;

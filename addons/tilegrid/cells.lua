@@ -26,7 +26,9 @@ local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetad
 ---@field rivals table<integer|string, table<relics.tilegrid.Record, true>> Others in a place: direct edits make them.
 ---@field vacated table<integer|string, true> Places that a rival may take.
 ---@field bySlot table<integer, relics.tilegrid.Record>
----@field tiles table<integer|string, table|false> Each chunk's visual layers, or false for a fault, for the C side.
+---@field tiles table<integer|string, table|false> For the quick readers: a chunk's visual layers, or false for a fault.
+---@field surfaces table<integer|string, table|false> The same for its surfaces.
+---@field ids table<integer|string, integer> And its id.
 local Cells = {}
 Cells.__index = Cells
 
@@ -37,23 +39,19 @@ Cells.__index = Cells
 ---@param tileSize number
 ---@return relics.tilegrid.Cells
 function Cells.new(world, name, size, depth, tileSize)
-  local self =
-    { name = name, size = size, depth = depth, byKey = {}, rivals = {}, vacated = {}, bySlot = {}, tiles = {} }
-  self.locator = newLocator(world, ChunkMetadata, ChunkLayers, size, depth, tileSize, self.bySlot, self.tiles)
+  local self = { name = name, byKey = {}, rivals = {}, vacated = {}, bySlot = {}, tiles = {}, surfaces = {}, ids = {} }
+  self.locator = newLocator(world, ChunkMetadata, ChunkLayers, size, depth, tileSize, self.bySlot)
+  self.size, self.depth = math.tointeger(size), math.tointeger(depth)
   self.query = world:query(ChunkMetadata)
   return setmetatable(self, Cells)
 end
 
----@param x integer
----@param y integer
----@param z integer?
----@return integer|string
-function Cells:keyOf(x, y, z) return z and string.pack("i4i4i4", x, y, z) or self.locator:key(x, y) end
-
 ---@param key integer|string
 ---@param record relics.tilegrid.Record?
 function Cells:seat(key, record)
-  self.byKey[key], self.tiles[key] = record, record and not record.fault and record.layers.tiles
+  local layers = record and not record.fault and record.layers
+  self.byKey[key], self.ids[key] = record, record and record.id
+  self.tiles[key], self.surfaces[key] = layers and layers.tiles, layers and layers.surfaces
 end
 
 --- Seats a chunk in its place, unless a living one with a lower id is there.
@@ -117,7 +115,7 @@ function Cells:read(entity)
   if name ~= self.name then return nil end
 
   local layers, area = entity:has(ChunkLayers) and entity:read(ChunkLayers, "layers"), size * size * math.max(depth, 1)
-  local key = self:keyOf(x, y, depth ~= 0 and z or nil)
+  local key = self.locator:key(x, y, depth ~= 0 and z or nil)
   local record = { entity = entity, id = entity:id(), key = key, area = area, layers = layers }
   if size ~= self.size then
     record.fault = ("%s has chunkSize %d, but the grid '%s' has %d"):format(entity, size, name, self.size)
@@ -180,7 +178,7 @@ end
 ---@return relics.tilegrid.Record?
 function Cells:at(x, y, z)
   self:catchUp()
-  local record = self.byKey[self:keyOf(x, y, z)]
+  local record = self.byKey[self.locator:key(x, y, z)]
   return record and record.entity:alive() and usable(record) or nil
 end
 

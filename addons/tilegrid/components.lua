@@ -19,13 +19,36 @@ local components = {}
 ---@field cleanIn? integer The id of the chunk in which a renderer has seen them as they are. It is never saved, so
 ---drawing changes neither a world's hash nor its replay, and a clone starts dirty.
 
+--- What the cells of each surface hold until they are set.
+components.SURFACE_DEFAULTS = { elevation = 0.0, collision = 1.0 }
+
+---@param group any
+---@param test fun(name: any, member: any): any
+---@return boolean
+local function holdsOnly(group, test)
+  if type(group) ~= "table" then return false end
+  for name, member in next, group do
+    if not test(name, member) then return false end
+  end
+  return true
+end
+
+local function isLayer(name) return type(name) == "string" and name ~= "" end
+local function isSurface(name) return components.SURFACE_DEFAULTS[name] end
+local function isStyle(_, style)
+  return type(style) == "table"
+    and math.type(style.zOrder) == "integer"
+    and type(style.affectedByElevation) == "boolean"
+end
+
+--- Whether a value has the form of layers, whatever is in the place of its blocks.
 ---@param layers any
 ---@return boolean
 function components.areLayers(layers)
   return type(layers) == "table"
-    and type(layers.tiles) == "table"
-    and type(layers.styles) == "table"
-    and type(layers.surfaces) == "table"
+    and holdsOnly(layers.tiles, isLayer)
+    and holdsOnly(layers.styles, isStyle)
+    and holdsOnly(layers.surfaces, isSurface)
 end
 
 ---@param code string Of the error if they are malformed.

@@ -15,12 +15,12 @@
 local blocks = {}
 
 ---@class relics.tilegrid.Locator
----@field key fun(self: self, x: integer, y: integer): integer
+---@field key fun(self: self, x: integer, y: integer, z?: integer): integer|string
 ---@field locate fun(self: self, x: number, y: number, z?: number): integer?, ...: integer
 ---@field nextChange fun(self: self): integer|true?, relics.Entity?
 ---@field reset fun(self: self)
 ---@field slotOf fun(self: self, entity: relics.Entity): integer
----@field quicken fun(self: self, grid: table, tileAt: function): function
+---@field quicken fun(self: self, grid: table, method: function, groups: table, ids: table, ...): function
 ---@field close fun(self: self)
 
 return blocks

@@ -1,13 +1,13 @@
 /* The part of a grid that must be quick or needs a tracker: finding the cell of a position,
- * reporting the chunks that have changed, and the common case of tileAt. */
+ * reporting the chunks that have changed, and the common case of reading a cell. */
 #include "block.h"
 
 #include <math.h>
 
 #define AXES 3
+#define MAX_SIDE 4096 /* of a chunk, in tiles */
 
-/* A locator's user values. cells.lua maintains the two tables. */
-enum { KEPT_WORLD = 1, KEPT_SLOTS, KEPT_TILES };
+enum { KEPT_SLOTS = ADDON_KEPT_WORLD + 1 }; /* a table that cells.lua maintains */
 
 int addon_open_tilegrid(lua_State *L);
 
@@ -60,15 +60,25 @@ static inline bool find_spot(lua_State *L, const locator *grid, int axes, spot *
     return in_range;
 }
 
-/* An odd factor keeps keys distinct, and spreads them over a Lua table's hash. */
-static lua_Integer key_of(int32_t x, int32_t y) {
-    lua_Unsigned both = (lua_Unsigned)(uint32_t)x << 32 | (uint32_t)y;
-    return (lua_Integer)(both * 0x9e3779b97f4a7c15U);
+/* The key of a 3D chunk is a string, so pushing it can run a finalizer. */
+static inline void push_key(lua_State *L, const int32_t *chunk, int axes) {
+    if (axes == 2) {
+        /* An odd factor keeps keys distinct, and spreads them over a Lua table's hash. */
+        lua_Unsigned both = (lua_Unsigned)(uint32_t)chunk[0] << 32 | (uint32_t)chunk[1];
+        lua_pushinteger(L, (lua_Integer)(both * 0x9e3779b97f4a7c15U));
+    } else {
+        lua_pushlstring(L, (const char *)chunk, AXES * sizeof *chunk);
+    }
 }
 
-/* locator:key(x, y) -> the key of a 2D chunk */
+/* locator:key(x, y, [z]) -> the key of a chunk */
 static int locator_key(lua_State *L) {
-    lua_pushinteger(L, key_of((int32_t)luaL_checkinteger(L, 2), (int32_t)luaL_checkinteger(L, 3)));
+    int32_t chunk[AXES] = {0};
+    int axes = lua_isnoneornil(L, 4) ? 2 : 3;
+    for (int axis = 0; axis < axes; axis++) {
+        chunk[axis] = (int32_t)addon_check_integer(L, 2 + axis, "a place", INT32_MIN, INT32_MAX);
+    }
+    push_key(L, chunk, axes);
     return 1;
 }
 
@@ -144,40 +154,53 @@ static int locator_slot_of(lua_State *L) {
     return 1;
 }
 
-/* The upvalues of a grid's own tileAt, which spare it from checking and fetching them. */
-enum { UP_LOCATOR = 1, UP_GRID, UP_GENERAL, UP_WORLD, UP_TILES };
+/* The upvalues of a grid's own reader, which spare it from checking and fetching them. */
+enum { UP_LOCATOR = 1, UP_GRID, UP_GENERAL, UP_GROUPS, UP_IDS, UP_SURFACE, UP_DEFAULT, UP_WORLD };
 
-/* Pushes a tile, or the fallback where there is no chunk, unless the case is out of the ordinary.
- */
-static bool push_tile(lua_State *L) {
+/* Pushes the cell that a reader is asked for, unless the case is out of the ordinary. A reader of
+ * tiles has the layer's name and the fallback as arguments, and one of a surface as upvalues. */
+static inline bool push_cell(lua_State *L, int axes, bool tiles, int arguments) {
     locator *grid = lua_touserdata(L, lua_upvalueindex(UP_LOCATOR));
-    relics_lua_check_world(L, lua_upvalueindex(UP_WORLD));
+    int name = tiles ? 2 + axes : lua_upvalueindex(UP_SURFACE);
+    int fallback = tiles ? 3 + axes : lua_upvalueindex(UP_DEFAULT);
+    bool has_fallback = !tiles || (arguments >= fallback && !lua_isnil(L, fallback));
     spot found;
-    if (!grid->object.world || has_changes(L, lua_upvalueindex(UP_LOCATOR), grid) ||
-        !find_spot(L, grid, 2, &found)) {
+    if (lua_type(L, name) != LUA_TSTRING || !find_spot(L, grid, axes, &found)) {
         return false;
     }
-    int type = lua_rawgeti(L, lua_upvalueindex(UP_TILES), key_of(found.chunk[0], found.chunk[1]));
-    if (type == LUA_TNIL && lua_type(L, 4) == LUA_TSTRING) {
-        lua_pushvalue(L, 5); /* without a fallback, that is the nil just pushed */
-        return true;
-    }
-    lua_pushvalue(L, 4);
-    if (type != LUA_TTABLE || lua_rawget(L, -2) != LUA_TUSERDATA) {
+    push_key(L, found.chunk, axes);
+    const relics_world *world = relics_lua_check_world(L, lua_upvalueindex(UP_WORLD));
+    if (!grid->object.world || has_changes(L, lua_upvalueindex(UP_LOCATOR), grid)) {
         return false;
+    }
+    int group = lua_rawget(L, lua_upvalueindex(UP_GROUPS));
+    if (group != LUA_TTABLE) {
+        if (tiles && has_fallback) {
+            lua_pushvalue(L, fallback);
+        }
+        return group == LUA_TNIL && lua_rawlen(L, name);
+    }
+
+    lua_pushvalue(L, name);
+    if (lua_rawget(L, -2) == LUA_TNIL) {
+        push_key(L, found.chunk, axes);
+        lua_rawget(L, lua_upvalueindex(UP_IDS));
+        relics_entity chunk = (relics_entity)lua_tointeger(L, -1);
+        lua_pushvalue(L, fallback);
+        return has_fallback && lua_rawlen(L, name) && grid->object.world &&
+               relics_alive(world, chunk);
     }
     const tile_block *block = tile_block_test(L, -1);
-    if (!block || found.cell >= block->count || !relics_alive(grid->object.world, block->chunk)) {
+    if (!block || found.cell >= block->count || !relics_alive(world, block->chunk)) {
         return false;
     }
     tile_block_push_cell(L, block, found.cell);
     return true;
 }
 
-/* grid:tileAt(x, y, layer, [fallback]) */
-static int quick_tile_at(lua_State *L) {
+static inline int read_cell(lua_State *L, int axes, bool tiles) {
     int count = lua_gettop(L);
-    if (count < 4 || !lua_rawequal(L, 1, lua_upvalueindex(UP_GRID)) || !push_tile(L)) {
+    if (!lua_rawequal(L, 1, lua_upvalueindex(UP_GRID)) || !push_cell(L, axes, tiles, count)) {
         lua_settop(L, count);
         lua_pushvalue(L, lua_upvalueindex(UP_GENERAL));
         lua_insert(L, 1);
@@ -186,30 +209,53 @@ static int quick_tile_at(lua_State *L) {
     return 1;
 }
 
-/* locator:quicken(grid, tileAt) -> a function that does the same for that grid, faster */
+static int read_tile_2d(lua_State *L) {
+    return read_cell(L, 2, true);
+}
+static int read_tile_3d(lua_State *L) {
+    return read_cell(L, 3, true);
+}
+static int read_surface_2d(lua_State *L) {
+    return read_cell(L, 2, false);
+}
+static int read_surface_3d(lua_State *L) {
+    return read_cell(L, 3, false);
+}
+
+/* locator:quicken(grid, method, groups, ids, surface, default, axes) -> a function that does what
+ * the method does for that grid, faster. Without a surface it reads tiles. */
 static int locator_quicken(lua_State *L) {
+    static const lua_CFunction readers[2][2] = {{read_surface_2d, read_surface_3d},
+                                                {read_tile_2d, read_tile_3d}};
     addon_check(L, 1, &locator_class);
-    lua_settop(L, UP_GENERAL);
-    lua_getiuservalue(L, 1, KEPT_WORLD);
-    lua_getiuservalue(L, 1, KEPT_TILES);
-    lua_pushcclosure(L, quick_tile_at, UP_TILES);
+    addon_check_type(L, UP_GENERAL, "the method", LUA_TFUNCTION);
+    addon_check_type(L, UP_GROUPS, "the groups", LUA_TTABLE);
+    addon_check_type(L, UP_IDS, "the ids", LUA_TTABLE);
+    lua_Integer axes = addon_check_integer(L, UP_DEFAULT + 1, "the number of axes", 2, AXES);
+    lua_settop(L, UP_DEFAULT);
+    lua_getiuservalue(L, 1, ADDON_KEPT_WORLD);
+    lua_pushcclosure(L, readers[lua_isnil(L, UP_SURFACE)][axes - 2], UP_WORLD);
     return 1;
 }
 
-/* new(world, Metadata, Layers, size, depth, tileSize, slots, tiles) -> locator */
+/* new(world, Metadata, Layers, size, depth, tileSize, slots) -> locator */
 static int tilegrid_new(lua_State *L) {
     const relics_type *watches[] = {relics_lua_check_type(L, 2), relics_lua_check_type(L, 3)};
-    luaL_checktype(L, 7, LUA_TTABLE);
-    luaL_checktype(L, 8, LUA_TTABLE);
-    locator *grid = addon_new(L, &locator_class, 1, 2);
+    int32_t size = (int32_t)addon_check_integer(L, 4, "chunkSize", 1, MAX_SIDE);
+    int32_t depth = (int32_t)addon_check_integer(L, 5, "chunkDepth", 1, MAX_SIDE);
+    double tile_size = addon_check_number(L, 6, "tileSize");
+    if (!(tile_size > 0 && isfinite(tile_size))) {
+        return relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                                "tileSize must be a finite number above zero");
+    }
+    addon_check_type(L, 7, "the slots", LUA_TTABLE);
+    locator *grid = addon_new(L, &locator_class, 1, 1);
     grid->metadata = watches[0];
-    grid->sizes[0] = grid->sizes[1] = (int32_t)luaL_checkinteger(L, 4);
-    grid->sizes[2] = (int32_t)luaL_checkinteger(L, 5);
-    grid->tile_size = luaL_checknumber(L, 6);
+    grid->sizes[0] = grid->sizes[1] = size;
+    grid->sizes[2] = depth;
+    grid->tile_size = tile_size;
     lua_pushvalue(L, 7);
     lua_setiuservalue(L, -2, KEPT_SLOTS);
-    lua_pushvalue(L, 8);
-    lua_setiuservalue(L, -2, KEPT_TILES);
     relics_status status =
         relics_tracker_create(grid->object.world, NULL, watches, 2, &grid->tracker);
     return status == RELICS_OK ? 1 : relics_lua_raise(L, status);

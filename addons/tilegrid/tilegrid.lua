@@ -2,14 +2,14 @@
 --- Tile maps without bounds. A chunk is an entity, and each of its layers is a flat C array.
 local Cells = require "relics.addons.tilegrid.cells"
 local blocks = require "relics.addons.tilegrid.block"
+local class = require "relics.addons.support.class"
 local components = require "relics.addons.tilegrid.components"
 local support = require "relics.addons.support"
 
-local raise = support.raise
-local ChunkMetadata = components.ChunkMetadata
+local checkInteger, raise = support.checkInteger, support.raise
+local ChunkMetadata, SURFACE_DEFAULTS = components.ChunkMetadata, components.SURFACE_DEFAULTS
 
-local EMPTY_TILE, MAX_CHUNK_SIZE, MAX_CHUNK_INDEX = -1, 4096, 0x7fffffff
-local SURFACE_DEFAULTS = { elevation = 0.0, collision = 1.0 }
+local EMPTY_TILE, MAX_CHUNK_INDEX = -1, 0x7fffffff
 
 local tilegrid = { EMPTY_TILE = EMPTY_TILE, ChunkMetadata = ChunkMetadata }
 
@@ -24,54 +24,16 @@ local tilegrid = { EMPTY_TILE = EMPTY_TILE, ChunkMetadata = ChunkMetadata }
 ---@field zOrder? integer
 ---@field affectedByElevation? boolean
 
----@class relics.tilegrid.Grid
+---@class relics.tilegrid.Grid: relics.addons.State
 ---@field chunkSize integer
 ---@field tileSize number
----@field package world relics.World
 ---@field package cells relics.tilegrid.Cells
-local Grid = { __name = "tile grid" }
-Grid.__index = Grid
-
----@param value any
----@param what string
----@param least integer
----@param most integer
----@return integer
-local function checkInteger(value, what, least, most)
-  local integer = type(value) == "number" and math.tointeger(value)
-  if not integer or integer < least or integer > most then
-    local shown = type(value) == "number" and value or type(value)
-    raise("bad_argument", ("%s must be a whole number from %d to %d, got %s"):format(what, least, most, shown))
-  end
-  return integer --[[@as integer]]
-end
+local Grid = {}
 
 ---@param name any
 ---@param what string
 local function checkName(name, what)
   if type(name) ~= "string" or name == "" then raise("bad_argument", what .. " must be a string that is not empty") end
-end
-
----@param world relics.World
----@param options? relics.tilegrid.Options
----@return relics.tilegrid.Grid
-function tilegrid.new(world, options)
-  support.checkOptions(options, "tilegrid.new", "chunkSize", "chunkDepth", "tileSize", "name")
-  options = options or {}
-  local size = checkInteger(options.chunkSize or 16, "chunkSize", 1, MAX_CHUNK_SIZE)
-  local depth = checkInteger(options.chunkDepth or size, "chunkDepth", 1, MAX_CHUNK_SIZE)
-  local tileSize, name = options.tileSize or 1, options.name or "default"
-  if type(tileSize) ~= "number" or not (tileSize > 0 and tileSize < math.huge) then
-    raise("bad_argument", "tileSize must be a finite number above zero")
-  end
-  checkName(name, "a grid's name")
-
-  local cells = Cells.new(world, name, size, depth, tileSize)
-  local grid = setmetatable({ cells = cells, world = world, chunkSize = size, tileSize = tileSize }, Grid)
-  rawset(grid, "tileAt", cells.locator:quicken(grid, Grid.tileAt))
-  cells:all() -- It refuses chunks of another size.
-  world:onUnload(function() grid:close() end)
-  return grid
 end
 
 --- Stops following the world. The chunks stay.
@@ -170,15 +132,19 @@ function Grid:chunkCenter(x, y, z)
   return (x + 0.5) * side, (y + 0.5) * side
 end
 
---- All chunks, by id.
+---@param records relics.tilegrid.Record[]
 ---@return relics.Entity[]
-function Grid:chunks()
+local function entitiesOf(records)
   local chunks = {}
-  for i, record in ipairs(self.cells:all()) do
+  for i, record in ipairs(records) do
     chunks[i] = record.entity
   end
   return chunks
 end
+
+--- All chunks, by id.
+---@return relics.Entity[]
+function Grid:chunks() return entitiesOf(self.cells:all()) end
 
 ---@return integer
 function Grid:count() return #self.cells:all() end
@@ -193,13 +159,7 @@ function Grid:isDirty(chunk) return isDirty(checkChunk(self, chunk)) end
 
 --- The dirty chunks, by id.
 ---@return relics.Entity[]
-function Grid:dirtyChunks()
-  local dirty = {}
-  for i, record in ipairs(self.cells:all(isDirty)) do
-    dirty[i] = record.entity
-  end
-  return dirty
-end
+function Grid:dirtyChunks() return entitiesOf(self.cells:all(isDirty)) end
 
 ---@param chunk relics.Entity
 function Grid:markClean(chunk)
@@ -452,5 +412,31 @@ function Grid:setCollision(x, y, value) store(self, "surfaces", "collision", val
 
 ---@type fun(self: self, x: number, y: number, z: number, value: number)
 function Grid:setCollision3d(x, y, z, value) store(self, "surfaces", "collision", value, x, y, checkZ(z)) end
+
+local newGrid = class("tile grid", Grid)
+
+---@param world relics.World
+---@param options? relics.tilegrid.Options
+---@return relics.tilegrid.Grid
+function tilegrid.new(world, options)
+  support.checkOptions(options, "tilegrid.new", "chunkSize", "chunkDepth", "tileSize", "name")
+  options = options or {}
+  local size, tileSize, name = options.chunkSize or 16, options.tileSize or 1, options.name or "default"
+  checkName(name, "a grid's name")
+  local cells = Cells.new(world, name, size, options.chunkDepth or size, tileSize)
+  cells:all() -- It refuses chunks of another size.
+
+  local grid = newGrid { world = world, cells = cells, tileSize = tileSize }
+  grid.chunkSize, grid.tileSize = cells.size, tileSize
+  local function quicken(method, groups, surface)
+    for axes, key in pairs { [2] = method, [3] = method .. "3d" } do
+      grid[key] = cells.locator:quicken(grid, grid[key], groups, cells.ids, surface, SURFACE_DEFAULTS[surface], axes)
+    end
+  end
+  quicken("tileAt", cells.tiles)
+  quicken("elevationAt", cells.surfaces, "elevation")
+  quicken("collisionAt", cells.surfaces, "collision")
+  return grid
+end
 
 return tilegrid

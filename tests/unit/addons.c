@@ -58,6 +58,7 @@ static void a_sandbox_keeps_procedural_from_files(void **state) {
            "  assert(select(2, pcall(read, prefabs, 'examples/bandits')):find 'sandbox') "
            "end "
            "prefabs:register { name = 'a' } "
+           "assert(next(prefabs) == nil and type(getmetatable(prefabs)) ~= 'table') "
            "assert(prefabs:spawn('a'):prefab() == 'a')");
     lua_close(L);
 }
@@ -80,6 +81,10 @@ static const char exercise[] =
     "last:write(spatial.Position2D, 'y', 0.5) "
     "assert(#index:circle(60, 0, 1) == 2) "
     "last:write(spatial.Position2D, 'y', 0) "
+    "points = points or spatial.points2d(world) "
+    "for i = 1, 40 do points:set(i, i, 0) end "
+    "points:pairs(0, error) "
+    "assert(#points:circle(40, 0, 1) == 2) "
     "scene:update() "
     "assert(scene:find(('/n'):rep(60)) == last) "
     "assert(last:get(scenegraph.WorldTransform).position[1] == 60) "

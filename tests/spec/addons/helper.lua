@@ -8,16 +8,6 @@ local helper = {}
 --- Decodes what Python Relics 0.1.1 gave for made-up inputs.
 function helper.fixture(path) return assert(json.decode(shell.read("tests/spec/addons/" .. path))) end
 
---- Asserts that `fn` raises an error with that code, from a spec's line, and that each text is in its message.
-function helper.raises(code, fn, ...)
-  local ok, message = pcall(fn)
-  assert.is_false(ok, "it did not raise " .. code)
-  assert.matches("_spec%.lua:%d+: relics%[" .. code .. "%]", message)
-  for _, text in ipairs { ... } do
-    assert.matches(text, message, 1, true)
-  end
-end
-
 helper.ids = require("tests.spec.helper").ids
 
 --- Asserts that two arrays of numbers are alike.

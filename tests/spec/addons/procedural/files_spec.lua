@@ -1,9 +1,9 @@
-local helper = require "tests.spec.addons.helper"
+local expect = require "tests.support.expect"
 local procedural = require "relics.addons.procedural"
 local relics = require "relics"
 local shell = require "tests.support.shell"
 
-local raises = helper.raises
+local raises = expect.raises
 local Note = relics.component("Note", { value = relics.field.any() })
 
 local folder, prefabs

@@ -1,3 +1,4 @@
+local expect = require "tests.support.expect"
 -- What Python Relics made of the definitions in fixtures/.
 local helper = require "tests.spec.addons.helper"
 local json = require "relics.json"
@@ -48,7 +49,7 @@ local function checkCases(folder)
     local prefabs, world = open(folder)
     if case.error then
       local subject = case.param_name or case.list_name or case.slot
-      helper.raises(
+      expect.raises(
         CODES[case.error],
         function() prefabs:spawn(case.prefab, case.params) end,
         subject and "'" .. subject .. "'"
@@ -88,6 +89,6 @@ it("rejects the same definitions", function()
   finally(function() os.remove(path) end)
   for _, case in ipairs(expected.rejected_definitions) do
     shell.write(path, json.encode(case.definition))
-    helper.raises("bad_file", function() open(FOLDER):load(path) end, path .. ":1: ")
+    expect.raises("bad_file", function() open(FOLDER):load(path) end, path .. ":1: ")
   end
 end)

@@ -1,8 +1,9 @@
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local procedural = require "relics.addons.procedural"
 local relics = require "relics"
 
-local raises, null = helper.raises, relics.null
+local raises, null = expect.raises, relics.null
 local Note = relics.component("Note", { value = relics.field.any() })
 local Stats = relics.component("Stats", { health = 1, speed = 1, name = "" })
 local Pulls = relics.relationship("Pulls", { fields = { slot = "default" } })
@@ -73,7 +74,7 @@ describe("derive", function()
     assert.same({ { 1 }, 2 }, resolved("@k", nil, { step("append", { 1 }), step("append", 2) }))
     assert.equal("abab", resolved("@k", nil, { step("set", "a"), step("add", "b"), step("multiply", 2) }))
     assert.equal(2.0 ^ 64, resolved("@k", nil, { step("set", 1 << 62), step("multiply", 4) }))
-    raises("bad_value", function() resolved("@k", nil, { step("add", "a") }) end, "derive[1]", "cannot add 'a'")
+    expect.fails(function() resolved("@k", nil, { step("add", "a") }) end, "[bad_value]", "derive[1]", "cannot add 'a'")
   end)
 
   it("cannot trigger another conditional", function()

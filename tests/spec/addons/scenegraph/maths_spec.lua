@@ -1,8 +1,9 @@
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local scenegraph = require "relics.addons.scenegraph"
 
 local Vec3, Quat, Mat4 = scenegraph.Vec3, scenegraph.Quat, scenegraph.Mat4
-local near, raises = helper.near, helper.raises
+local near, raises = helper.near, expect.raises
 local QUARTER = Quat.fromAxisAngle(Vec3.unitZ(), math.pi / 2)
 
 it("does arithmetic on vectors, and takes plain arrays", function()
@@ -45,6 +46,8 @@ it("refuses misuse", function()
   raises("bad_argument", function() Vec3(1, 2) end, "3 numbers")
   raises("bad_argument", function() Mat4 { 1, 2, 3 } end, "16 numbers")
   raises("bad_argument", function() Mat4():get(0, 1) end, "1 to 4")
+  raises("bad_argument", function() return Vec3() + 1 end, "3 numbers")
+  raises("bad_argument", function() return Quat() * Vec3() end, "4 numbers")
   raises("bad_argument", function() Vec3().x = 1 end, "cannot be changed")
   raises("bad_argument", function() return Vec3() * Vec3() end, "hadamard")
 end)

@@ -1,8 +1,9 @@
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local relics = require "relics"
 local scenegraph = require "relics.addons.scenegraph"
 
-local near, raises = helper.near, helper.raises
+local near, raises = helper.near, expect.raises
 local Local, Placed = scenegraph.LocalTransform, scenegraph.WorldTransform
 local Vec3, Quat = scenegraph.Vec3, scenegraph.Quat
 
@@ -207,7 +208,7 @@ describe("a scene's life", function()
     raises("closed", function() made[1]:find "/a" end)
     made[2]:setLocal(made[2]:find "/a", at(2))
     world:tick(0)
-    assert.same({ 2, 1 }, { storedX(node), #world:systems() })
+    assert.same({ 2, 1, "scenegraph" }, { storedX(node), #world:systems(), world:systems()[1]:name() })
   end)
 
   it("goes on when a reload fails", function()
@@ -221,12 +222,15 @@ describe("a scene's life", function()
     raises("closed", function() made[2]:find "/a" end)
   end)
 
-  it("ends with close, which spares a newer scene's system", function()
-    local newer = scenegraph.new(world)
+  it("ends with close, which spares the world's other scenes", function()
+    local node = scene:node("a", nil, at(2))
+    local second <close> = scenegraph.new(world)
+    scenegraph.new(world):close()
     scene:close()
-    assert.equal(1, #world:systems())
-    newer:close()
-    assert.equal(0, #world:systems())
+    world:tick(0)
+    assert.same({ 2, 1 }, { storedX(node), #world:systems() })
+    raises("closed", function() scene:children(node) end)
+    raises("bad_argument", function() second.find "/a" end, "colon")
   end)
 
   it("survives a finalizer that closes the world", function()

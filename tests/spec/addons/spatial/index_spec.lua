@@ -1,8 +1,9 @@
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local relics = require "relics"
 local spatial = require "relics.addons.spatial"
 
-local raises = helper.raises
+local raises = expect.raises
 local At = spatial.Position2D
 local Health = relics.component("Health", { points = 10 })
 local Near = relics.component("Near", { count = 0, x = 0, small = relics.field.u8() })
@@ -84,6 +85,43 @@ describe("searches", function()
     assert.same({ entities[1] }, world:query(Health):withIndex(index:circle(0, 0, 2)):entities())
   end)
 
+  it("stay right once an index has been searched enough to keep its handles", function()
+    local entities = row(400)
+    local function check(expected)
+      for _ = 1, 3 do
+        assert.equal(#index:entities(), #index:rect(0, 0, 999, 9))
+      end
+      assert.same(expected, index:circle(2, 0, 1))
+    end
+    local a, b, c = table.unpack(entities)
+    local snapshot = world:snapshot()
+    check { a, b, c }
+    world:defer(function()
+      b:despawn()
+      check { a, c }
+    end)
+    for _ = 1, 2 do
+      local newcomer = world:spawn(At(2, 1))
+      check { a, c, newcomer }
+      newcomer:despawn()
+    end
+    world:observe(At, { onRemove = function() check { c } end })
+    a:despawn()
+    world:restore(snapshot)
+    check { a, b, c }
+  end)
+
+  it("can measure in a kernel", function()
+    local last, distance2d = row(3)[3], spatial.distance2d
+    world:system("measure", {
+      query = world:query(At, Near),
+      compile = "require",
+      each = function(_, at, near) near.x = distance2d(at.x, at.y, 0, 4) end,
+    })
+    world:tick(0)
+    assert.equal(5, last:read(Near, "x"))
+  end)
+
   it("refuse bad arguments", function()
     raises("bad_argument", function() index:circle("1", 0, 1) end, "x must be a number")
     raises("bad_argument", function() index:circle(0, 0, 0 / 0) end, "NaN")
@@ -110,6 +148,30 @@ describe("options", function()
     raises("bad_argument", function() spatial.index3d(world, { fields = { "x", "y" } }) end, "3 names")
     raises("bad_argument", function() spatial.index2d(world, { feilds = {} }) end, "fields")
     raises("bad_argument", function() spatial.index2d(world, { query = relics.newWorld():query(At) }) end, "another")
+  end)
+
+  it("name elements of an array, such as a node's place in the world", function()
+    local scenegraph = require "relics.addons.scenegraph"
+    local scene, fields = scenegraph.new(world), { { "position", 1 }, { "position", 3 } }
+    local map = spatial.index2d(world, { component = scenegraph.WorldTransform, fields = fields })
+    local ship, crew = scene:node "ship", {}
+    for i = 1, 200 do
+      crew[i] = scene:node("hand" .. i, ship, { position = { i, 5, -i } }):set(Near)
+    end
+    for moved, found in ipairs { crew[9], crew[8] } do
+      scene:setLocal(ship, { position = { moved, 0, -moved } })
+      world:tick(0)
+      assert.same({ found }, map:circle(10, -10, 0))
+    end
+    scene:setLocal(crew[1], { position = { 0, 0, 50 } })
+    world:tick(0)
+    assert.same({ crew[1] }, map:circle(2, 48, 0))
+    map:gather(1.5, Near, { x = { scenegraph.WorldTransform, "position", 2 } })
+    assert.equal(10, crew[50]:read(Near, "x"))
+    for problem, field in pairs { ["no such element"] = { "position", 4 }, ["is an array"] = "position" } do
+      local options = { component = scenegraph.WorldTransform, fields = { fields[1], field } }
+      raises("bad_argument", function() spatial.index2d(world, options) end, problem)
+    end
   end)
 
   it("follow a query's filter, what it watches, and invalidate", function()
@@ -216,6 +278,15 @@ describe("gather", function()
     index:gather(1, Near, { count = "count", x = { At, "x" } })
     assert.same({ 1, 2 }, { entities[1]:read(Near, "count", "x") })
     assert.same({ 2, 4 }, { entities[2]:read(Near, "count", "x") })
+  end)
+
+  it("does not count a neighbour whose despawn is staged", function()
+    local entities = row(3)
+    world:defer(function()
+      entities[1]:despawn()
+      index:gather(1, Near, { count = "count", x = { At, "x" } })
+    end)
+    assert.same({ 1, 3 }, { entities[2]:read(Near, "count", "x") })
   end)
 
   it("refuses what it cannot read or store", function()

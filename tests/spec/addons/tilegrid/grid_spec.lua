@@ -1,9 +1,10 @@
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local relics = require "relics"
 local shell = require "tests.support.shell"
 local tilegrid = require "relics.addons.tilegrid"
 
-local raises = helper.raises
+local raises = expect.raises
 local fixture = helper.fixture "tilegrid/fixtures/tilegrid.json"
 
 local world, grid
@@ -203,6 +204,32 @@ describe("chunks", function()
     assert.is_nil(grid:tileAt(2, 0, "ground"))
   end)
 
+  it("give no cell of any kind once their despawn is staged", function()
+    local function cells()
+      return {
+        grid:tileAt(0, 0, "roof", 9),
+        grid:tileAt3d(0, 0, -1, "ground"),
+        grid:collisionAt(0, 0),
+        grid:elevationAt(0, 0),
+        grid:collisionAt3d(0, 0, -1),
+      }
+    end
+    grid:setElevation(0, 0, 0.5)
+    grid:setTile3d(0, 0, -1, "ground", 2)
+    assert.same({ 9, 2, 1, 0.5, 1 }, cells())
+    world:defer(function()
+      world:query(tilegrid.ChunkMetadata):despawn()
+      assert.same({ 9 }, cells())
+    end)
+  end)
+
+  it("can come from a prefab", function()
+    world:prefab("meadow", tilegrid.ChunkMetadata { chunkSize = 4 })
+    world:observe("meadow", { onSpawn = function(chunk) grid:setLayer(chunk, "ground", { tiles = 3 }) end })
+    world:spawn("meadow", tilegrid.ChunkMetadata { x = -1 })
+    assert.same({ 3, "meadow" }, { grid:tileAt(-4, 3, "ground"), grid:chunkAt(-1, 0):prefab() })
+  end)
+
   it("belong to the grid of their name, which must have their size", function()
     grid:setTile(0, 0, "ground", 1)
     assert.is_nil(tilegrid.new(world, { name = "minimap" }):chunkAt(0, 0))
@@ -243,9 +270,16 @@ describe("a grid's life", function()
   it("refuses a save whose layers are damaged", function()
     local path = os.tmpname()
     finally(function() os.remove(path) end)
-    shell.write(path, (shell.read("tests/spec/addons/tilegrid/fixtures/save_v1.json"):gsub("fbffffff", "fb")))
     grid:setTile(0, 0, "ground", 1)
-    assert.error_matches(function() world:load(path) end, "bad_file.*damaged")
+    for sound, damaged in pairs {
+      ["fbffffff"] = "fb",
+      ["9a9999999999b93f"] = "000000000000f87f",
+      ['"elevation"'] = '"altitude"',
+      ['"styles":%s*{}'] = '"styles": { "ground": 1 }',
+    } do
+      shell.write(path, (shell.read("tests/spec/addons/tilegrid/fixtures/save_v1.json"):gsub(sound, damaged)))
+      assert.error_matches(function() world:load(path) end, "bad_file.*damaged")
+    end
     assert.equal(1, grid:tileAt(0, 0, "ground"))
   end)
 

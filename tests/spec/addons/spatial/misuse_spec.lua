@@ -1,0 +1,56 @@
+local scene = require "tests.spec.addons.scene"
+local spatial = require "relics.addons.spatial"
+local sweep = require "tests.spec.addons.sweep"
+
+local VISIT = { 5, function() end }
+local REGION = { { containsPoint = function() return true end, intersectsBounds = type } }
+
+sweep {
+  populate = scene.spatial,
+  modules = { spatial = spatial },
+  calls = {
+    ["spatial.index2d"] = function(s)
+      return s.world,
+        { component = s.Thing, fields = { "x", { "color", 2 } }, query = s.filtered, watches = { s.Near } }
+    end,
+    ["spatial.index3d"] = { "$world" },
+    ["spatial.points2d"] = { "$world" },
+    ["spatial.points3d"] = { "$world" },
+    ["spatial.Circle"] = { 0, 0, 1 },
+    ["spatial.Sphere"] = { 0, 0, 0, 1 },
+    ["spatial.Rectangle"] = { 0, 0, 1, 1 },
+    ["spatial.Box"] = { 0, 0, 0, 1, 1, 1 },
+    ["spatial.distance2d"] = { 0, 0, 1, 1 },
+    ["spatial.distanceSquared2d"] = { 0, 0, 1, 1 },
+    ["spatial.distance3d"] = { 0, 0, 0, 1, 1, 1 },
+    ["spatial.distanceSquared3d"] = { 0, 0, 0, 1, 1, 1 },
+  },
+  -- Both dimensions share their functions, so each kind of set is swept in one.
+  objects = {
+    shape = { containsPoint = { 0, 0, 0 }, intersectsBounds = { { 0, 0 }, { 1, 1 } } },
+    index2d = {
+      circle = { 0, 0, 5 },
+      rect = { 0, 0, 5, 5 },
+      sphere = false,
+      box = false,
+      nearest = { 0, 0, 2, 9 },
+      pairs = VISIT,
+      region = REGION,
+      contains = { "$entity" },
+      gather = function(s) return 5, s.Near, { count = "count", x = { s.Thing, "color", 1 } } end,
+    },
+    points3d = {
+      circle = false,
+      rect = false,
+      sphere = { 0, 0, 0, 5 },
+      box = { 0, 0, 0, 5, 5, 5 },
+      nearest = { 0, 0, 0, 2, 9 },
+      pairs = VISIT,
+      region = REGION,
+      set = { 1, 0, 0, 0 },
+      remove = { 1 },
+      contains = { 1 },
+      position = { 1 },
+    },
+  },
+}
