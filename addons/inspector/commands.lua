@@ -49,6 +49,8 @@ function commands.remove(state, request)
   end
 end
 
+function commands.despawn(state, request) reports.entityOf(state.world, request.id):despawn() end
+
 function commands.pause(state, request)
   state.paused, state.steps = request.paused == true, 0
 end

@@ -56,7 +56,7 @@ end
 
 --- A field as the text of an input. It is read-only unless that text would give back the same value.
 ---@param world relics.World
----@param field { name: string, kind: string }
+---@param field { name: string, kind: string, default: any }
 ---@param value any
 ---@return table
 local function describeField(world, field, value)
@@ -70,7 +70,8 @@ local function describeField(world, field, value)
     exact = exact and pcall(json.encode, value)
   end
   exact = exact and #text <= MAX_TEXT and utf8.len(text) ~= nil and not text:find "[%z\r]"
-  return { name = field.name, kind = field.kind, text = text:sub(1, MAX_TEXT), locked = not exact }
+  local length = field.kind ~= "any" and type(field.default) == "table" and #field.default or nil
+  return { name = field.name, kind = field.kind, length = length, text = text:sub(1, MAX_TEXT), locked = not exact }
 end
 
 ---@param entity relics.Entity
@@ -86,9 +87,10 @@ local function describePart(entity, T, target)
   return { type = T:name(), target = target and target:id(), fields = described }
 end
 
---- The pairs of numbers that look like a position: fields x and y, or the start of an array.
+--- The pairs of numbers that look like a position, and that some entity has: fields x and y, or the start of an array.
+---@param world relics.World
 ---@return table[]
-local function plots()
+local function plots(world)
   local found = json.array {}
   for _, C in ipairs(typesOf "component") do
     local numbers = {}
@@ -101,6 +103,9 @@ local function plots()
     end
     if numbers.x and numbers.y then found[#found + 1] = { type = C:name(), x = "x", y = "y" } end
     if numbers.x and numbers.z then found[#found + 1] = { type = C:name(), x = "x", y = "z" } end
+  end
+  for i = #found, 1, -1 do
+    if world:query(reports.typeOf(found[i].type)):count() == 0 then table.remove(found, i) end
   end
   return found
 end
@@ -140,7 +145,7 @@ function routes.overview(state)
     tickSeconds = stats.tickSeconds,
     systems = systems,
     components = components,
-    plots = plots(),
+    plots = plots(world),
   }
 end
 

@@ -75,13 +75,12 @@ function layOut({ nodes, links }, width, height) {
 }
 
 // Edges between the same two entities bend apart, each further than the last.
-function drawLink(link, from, to, bend, labelled) {
+function drawLink(link, from, to, bend, style) {
   const name = svg("title", {}, link.type);
-  const label = (x, y) => labelled && svg("text", { x, y: y + 3 }, shorten(link.type, 14));
   if (from === to) {
     const size = 36 + bend;
     const loop = svg("path", { d: `M${from.x},${from.y}c${-size},${-size} ${size},${-size} 0,0` });
-    return svg("g", { class: "link" }, name, loop, label(from.x, from.y - size * 0.75 - 7));
+    return svg("g", { class: `link ${style}` }, name, loop);
   }
   const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
   const x = (from.x + to.x) / 2 - ((to.y - from.y) / length) * bend;
@@ -93,7 +92,7 @@ function drawLink(link, from, to, bend, labelled) {
     d: "M-8,0l-7,-3v6z",
     transform: `translate(${to.x},${to.y})rotate(${degrees})`,
   });
-  return svg("g", { class: "link" }, name, line, head, label((from.x + to.x + 2 * x) / 4, (from.y + to.y + 2 * y) / 4));
+  return svg("g", { class: `link ${style}` }, name, line, head);
 }
 
 function drawGraph(canvas, graph) {
@@ -101,18 +100,25 @@ function drawGraph(canvas, graph) {
   if (!graph) return morph(canvas, []);
   const places = layOut(graph, width, height);
   const pairOf = (link) => [link.from, link.to].sort().join();
-  const named = new Set();
+  const types = [...new Set(graph.links.map((link) => link.type))].sort();
+  const styleOf = (type) => `hue${types.indexOf(type) % 4} dash${types.indexOf(type) % 3}`;
+  const legend = types.map((type, i) =>
+    svg(
+      "g",
+      { class: `legend ${styleOf(type)}`, transform: `translate(10,${8 + 15 * i})` },
+      svg("path", { d: "M0,0h18" }),
+      svg("text", { x: 23, y: 4 }, shorten(type, 20)),
+    ),
+  );
   const links = graph.links.map((link, i) => {
     const parallel = graph.links.filter((other) => pairOf(other) === pairOf(link));
     const before = graph.links.slice(0, i).filter((other) => other.from === link.from && other.to === link.to);
-    const labelled = graph.links.length <= 12 || !named.has(link.type);
-    named.add(link.type);
     return drawLink(
       link,
       places.get(link.from),
       places.get(link.to),
       parallel.length > 1 ? 26 * (before.length + 1) : 0,
-      labelled,
+      styleOf(link.type),
     );
   });
   const nodes = [...places.values()].map(({ node, x, y }) =>
@@ -124,7 +130,7 @@ function drawGraph(canvas, graph) {
       svg("text", { y: 20 }, shorten(node.title ?? `${node.prefab ?? ""} ${node.id}`, 14)),
     ),
   );
-  morph(canvas, [...links, ...nodes]);
+  morph(canvas, [...legend, ...links, ...nodes]);
 }
 
 // A scatter plot, with y upwards and equal scales. Its frame only changes when the points leave it or shrink well inside.
@@ -165,7 +171,7 @@ class Plot {
     }
   }
 
-  draw(points, selected) {
+  draw(points, selected, found) {
     const { width, height } = this.canvas.getBoundingClientRect();
     const pen = this.canvas.getContext("2d");
     this.canvas.width = width * devicePixelRatio;
@@ -190,7 +196,10 @@ class Plot {
 
     const size = points.length > 9000 ? 1.2 : points.length > 900 ? 2.5 : 5;
     pen.fillStyle = colour("--accent");
+    pen.globalAlpha = found.size ? 0.35 : 1;
     this.each((_, x, y) => pen.fillRect(this.toX(x) - size / 2, this.toY(y) - size / 2, size, size));
+    pen.globalAlpha = 1;
+    this.each((id, x, y) => found.has(id) && pen.fillRect(this.toX(x) - 3, this.toY(y) - 3, 6, 6));
     if (!selected) return;
     pen.strokeStyle = colour("--warm");
     pen.lineWidth = 2.5;

@@ -3,8 +3,8 @@ const $ = (id) => document.getElementById(id);
 const token = new URLSearchParams(location.search).get("token");
 const plot = new Plot($("plot"));
 
-// `open` maps each unfolded parent to the offset of its page of children.
-const view = { tree: false, offset: 0, pageSize: 50, open: new Map(), selected: undefined, overview: undefined };
+// `open` maps each unfolded parent to the offset of its page of children. `found` has the ids that a search lists.
+const view = { tree: false, offset: 0, pageSize: 50, open: new Map(), found: new Set() };
 
 // The game understood a request and declined it.
 class Refusal extends Error {}
@@ -58,7 +58,11 @@ function setOptions(select, options) {
 function systemRow(system) {
   const mean = system.history.reduce((sum, time) => sum + time, 0) / (system.history.length || 1);
   const mode = system.enabled ? system.mode : "disabled";
-  const reason = system.reason && ` ${system.line ? `line ${system.line}: ` : ""}${system.reason}`;
+  const place = system.line ? `line ${system.line}` : "";
+  const lead = system.mode === "compiled" ? ` but exits${place && ` at ${place}`}:` : place && ` ${place}:`;
+  const reason = system.reason && `${lead} ${system.reason}`;
+  // Without a reason, an interpreted system has nothing that could be compiled.
+  const style = mode === "interpreted" && !reason ? "quiet" : mode;
   return html(
     "tr",
     {},
@@ -67,7 +71,7 @@ function systemRow(system) {
     ...[formatTime(mean), formatCount(system.rows), formatCount(system.exits)].map((text) =>
       html("td", { class: "number" }, text),
     ),
-    html("td", {}, html("span", { class: mode }, mode), html("span", { class: "quiet" }, reason)),
+    html("td", {}, html("span", { class: style }, mode), html("span", { class: "quiet" }, reason)),
   );
 }
 
@@ -154,6 +158,7 @@ async function showEntities() {
     folds = view.tree;
   const page = await call("entities", { search, offset, roots: folds && !search });
   view.pageSize = page.size;
+  view.found = new Set(search ? page.rows.map((entity) => entity.id) : []);
   if (offset && offset >= page.total) {
     view.offset = Math.max(0, Math.ceil(page.total / page.size) - 1) * page.size;
     return showEntities();
@@ -194,7 +199,7 @@ function fieldEditor(address, field) {
   return html(
     "label",
     {},
-    html("span", { title: field.name }, field.name, html("span", { class: "quiet" }, ` ${field.kind}`)),
+    html("span", { title: field.name }, field.name, html("span", { class: "quiet" }, ` ${field.kind}${field.length ? `[${field.length}]` : ""}`)),
     input,
   );
 }
@@ -203,12 +208,8 @@ function partEditor(id, part) {
   const address = { id, type: part.type, target: part.target };
   const remove = html("button", { title: `Remove ${part.type}`, "aria-label": `Remove ${part.type}` }, "×");
   remove.onclick = () => command("remove", address);
-  const title = html(
-    "div",
-    { class: "title" },
-    html("h3", {}, part.target ? `${part.type} → ${part.target}` : part.type),
-    remove,
-  );
+  const target = part.target && html("button", { class: "target", "data-id": part.target }, `→ ${part.target}`);
+  const title = html("div", { class: "title" }, html("h3", {}, part.type, target), remove);
   return html("div", { class: "part" }, title, ...part.fields.map((field) => fieldEditor(address, field)));
 }
 
@@ -220,7 +221,7 @@ function showParts(id, parts, note) {
       id,
       part.type,
       part.target,
-      part.fields.map((field) => [field.name, field.kind, inputKind(field)]),
+      part.fields.map((field) => [field.name, field.kind, field.length, inputKind(field)]),
     ]);
     const editor = kept.get(key) ?? Object.assign(partEditor(id, part), { key });
     editor.querySelectorAll("input, textarea").forEach((input, i) => {
@@ -242,7 +243,7 @@ async function showEntity() {
   const id = view.selected;
   const entity = id && (await unlessRefused(call("entity", { id })));
   view.parts = entity?.parts;
-  $("add").hidden = !entity;
+  $("actions").hidden = !entity;
   $("selected").textContent = entity ? `${id} ${captionOf(entity.summary)}` : id ? `${id}` : "No entity";
   $("graph-note").textContent = entity?.graph.cut
     ? "the nearest only"
@@ -270,11 +271,11 @@ async function showPlot(entityShown) {
   const points = data ? data.subarray(1) : new Float64Array();
   const shown = formatCount(points.length / 3);
   $("plot-note").textContent = !data
-    ? "no component has x and y"
+    ? "no entity has an x and a y"
     : points.length / 3 < data[0]
       ? `${shown} of ${formatCount(data[0])}`
       : shown;
-  plot.draw(points, data && selectedPoint(axes));
+  plot.draw(points, data && selectedPoint(axes), view.found);
 }
 
 async function showStorage() {
@@ -335,6 +336,7 @@ function update(changes) {
   refresh();
 }
 
+$("parts").onclick = (event) => event.target.dataset.id && update({ selected: +event.target.dataset.id });
 $("entities").onclick = $("graph").onclick = (event) => {
   const { id, fold, parent, offset } = event.target.closest("[data-id], [data-fold], [data-parent]")?.dataset ?? {};
   if (fold && !view.open.delete(+fold)) view.open.set(+fold, 0);
@@ -351,6 +353,7 @@ $("next").onclick = () => update({ offset: view.offset + view.pageSize });
 $("pause").onclick = () => command("pause", { paused: !view.overview?.paused });
 $("step").onclick = () => command("step");
 $("load").onclick = () => command("load", { name: $("relics").value }, `Loaded ${$("relics").value}`);
+$("despawn").onclick = () => command("despawn", { id: view.selected }, `Despawned ${view.selected}`);
 $("add").onchange = () => {
   command("add", { id: view.selected, type: $("add").value });
   $("add").value = "";

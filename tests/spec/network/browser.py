@@ -29,6 +29,10 @@ def browse(page):
     for place in ("#selected", "#parts", "#graph", "#systems", "#archetypes"):
         page.shows(place, MARKUP)
     assert page.value("document.querySelectorAll('#graph .link').length") == 2
+    page.click("#parts .target")
+    page.shows("#selected", "Mayor")
+    page.click("#entities .row:nth-child(2) .name")
+    page.shows("#selected", MARKUP)
     page.click("#graph .node:not(.centre) circle")
     page.shows("#selected", "Mayor")
 
@@ -59,6 +63,9 @@ def control(page):
     assert page.value(TICK) == tick + 1
     page.click('[aria-label="Remove Position"]')
     page.wait(f"!{page.find(X)}")
+    page.click("#despawn")
+    page.shows("#parts", "has been despawned")
+    page.shows("#figures", "99,998")
     page.click("#load")
     page.wait(f"{TICK} == {tick} && {page.find(X)}.value == '-900.5'")
     page.click("#pause")
