@@ -8,6 +8,9 @@
 #include <stdint.h>
 #include <string.h>
 
+/* A buffer that has held a burst larger than this is given back when it is next empty. */
+enum { NET_KEPT_BYTES = 1024 * 1024 };
+
 typedef struct net_heap {
     lua_Alloc alloc;
     void *context;
@@ -61,6 +64,19 @@ static inline void net_clear(net_buffer *buffer) {
 static inline void net_free(const net_heap *heap, net_buffer *buffer) {
     net_resize(heap, buffer->data, buffer->capacity, 0);
     *buffer = (net_buffer){0};
+}
+
+/* For a queue that is read from `*start`: drops what has been read, once that is at least half. */
+static inline void net_drop(const net_heap *heap, net_buffer *queue, size_t *start) {
+    size_t left = queue->size - *start;
+    if (!left && queue->capacity > NET_KEPT_BYTES) {
+        net_free(heap, queue);
+        *start = 0;
+    } else if (*start && left <= *start) {
+        memmove(queue->data, queue->data + *start, left);
+        queue->size = left;
+        *start = 0;
+    }
 }
 
 #endif

@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <math.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdio.h>
@@ -273,6 +274,7 @@ static int hub_service(lua_State *L) {
     net_hub *hub = check_hub(L);
     net_expect(L, lua_type(L, 2) == LUA_TNUMBER, "seconds");
     double deadline = net_now() + lua_tonumber(L, 2);
+    net_drop(&hub->heap, &hub->inbox, &hub->inbox_start);
     pipe_guard guard = block_pipe(hub);
     for (int quiet = 0; hub->context && quiet < 2 && hub->inbox.size < INBOX_PAUSE;) {
         hub->active = false;
@@ -290,11 +292,6 @@ static int hub_next(lua_State *L) {
     static const char *const kinds[] = {"open", "text", "binary", "request", "close"};
     net_hub *hub = check_hub(L);
     if (hub->inbox_start == hub->inbox.size) {
-        hub->inbox_start = 0;
-        net_clear(&hub->inbox);
-        if (hub->inbox.capacity > INBOX_PAUSE / 4) {
-            net_free(&hub->heap, &hub->inbox);
-        }
         return 0;
     }
     net_event event;
@@ -332,9 +329,10 @@ static int hub_send(lua_State *L) {
     return 1;
 }
 
+/* A peer that has gone times out, in case there was no memory to report its close. */
 static int hub_silence(lua_State *L) {
     const net_peer *peer = check_peer(L);
-    lua_pushnumber(L, peer ? net_now() - peer->heard : 0);
+    lua_pushnumber(L, peer ? net_now() - peer->heard : HUGE_VAL);
     return 1;
 }
 

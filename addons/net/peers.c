@@ -14,7 +14,6 @@ enum {
     HTTP_SECONDS = 30,
     HEADER_SIZE = 2048,
     WRITES_IN_TURN = 64,
-    KEPT_BUFFER = 1024 * 1024,
     CLOSE_ABNORMAL = 1006
 };
 
@@ -143,7 +142,7 @@ static int deliver(net_hub *hub, net_peer *peer, net_event_kind kind, int code) 
     bool posted = !peer->incoming.failed &&
                   post(hub, peer, kind, code, peer->incoming.data, peer->incoming.size);
     net_clear(&peer->incoming);
-    if (peer->incoming.capacity > KEPT_BUFFER) {
+    if (peer->incoming.capacity > NET_KEPT_BYTES) {
         net_free(&hub->heap, &peer->incoming);
     }
     return posted ? 0 : -1;
@@ -249,19 +248,6 @@ static bool write_piece(net_hub *hub, net_peer *peer) {
     return lws_write(peer->socket, hub->piece + LWS_PRE, size, (enum lws_write_protocol)mode) >= 0;
 }
 
-/* Drops what has been written, once that is at least half of the queue. */
-static void compact_queue(net_hub *hub, net_peer *peer) {
-    size_t left = peer->queue.size - peer->queue_start;
-    if (!left && peer->queue.capacity > KEPT_BUFFER) {
-        net_free(&hub->heap, &peer->queue);
-        peer->queue_start = 0;
-    } else if (peer->queue_start && left <= peer->queue_start) {
-        memmove(peer->queue.data, peer->queue.data + peer->queue_start, left);
-        peer->queue.size = left;
-        peer->queue_start = 0;
-    }
-}
-
 /* Closing on a peer that is still sending resets the connection, and it never learns why. So one
  * that has broken a limit gets a while to fall silent. The wait is counted in turns, since time in
  * which the hub was not serviced says nothing about the peer. */
@@ -298,7 +284,7 @@ static int write_queue(net_hub *hub, net_peer *peer) {
         }
     } while (--turns && !peer->written && peer->queue_start < peer->queue.size &&
              !lws_send_pipe_choked(peer->socket));
-    compact_queue(hub, peer);
+    net_drop(&hub->heap, &peer->queue, &peer->queue_start);
     if (peer->queue.size || peer->closing) {
         lws_callback_on_writable(peer->socket);
     }

@@ -131,8 +131,8 @@ static void admit(lua_State *L, view *self, uint32_t slot, bool changed) {
         if (kept->parts) {
             ws_put_record(&self->heap, &self->out, kept->entity, WS_GONE);
             note(L, self, kept->entity, -1);
-            self->recheck |= relics_alive(world, kept->entity) ? REFERS | LISTS : 0;
         }
+        self->recheck |= kept->entity && relics_alive(world, kept->entity) ? REFERS | LISTS : 0;
         forget(self, kept);
         kept->entity = entity;
         self->recheck |= entity && self->dangling ? DANGLING : 0;

@@ -1,4 +1,5 @@
 -- What clients may write and see, and the life of a connection.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.network.helper"
 local relics = require "relics"
 local shell = require "tests.support.shell"
@@ -378,26 +379,25 @@ describe("TLS", function()
   it("names a file that it cannot use", function()
     local tls = certify "IP:127.0.0.1"
     local function serve(key) helper.serve(world, { tls = { certificate = tls.certificate, key = key } }) end
-    assert.error_matches(function() serve(tls.key .. ".missing") end, "relics%[io%]: cannot read the TLS key .*missing")
-    assert.error_matches(function() serve(certify("IP:127.0.0.1").key) end, "relics%[io%]: .*certificate and key")
+    expect.fails(function() serve(tls.key .. ".missing") end, "relics[io]: cannot read the TLS key", ".missing")
+    expect.fails(function() serve(certify("IP:127.0.0.1").key) end, "relics[io]", "certificate and key")
   end)
 end)
 
 describe("a bad call", function()
   it("is refused by name, at the caller's line", function()
-    local function refused(pattern, call, options)
-      local _, problem = pcall(function() call(world, options) end)
-      assert.matches("authority_spec.lua:%d+: relics%[" .. pattern, problem)
+    local function refused(call, options, ...)
+      expect.raises("bad_argument", function() call(world, options) end, ...)
     end
-    refused("bad_argument%]: .*writeable.*writable", websocket.serve, { writeable = {} })
-    refused("bad_argument%]: .*'writable' must be a list of component types", websocket.serve, { writable = { Shout } })
-    refused("bad_argument%]: .*'port' must be", websocket.serve, { port = 70000 })
-    refused("bad_argument%]: .*'rate' must be", websocket.serve, { limits = { rate = 0 / 0 } })
-    refused("bad_argument%]: .*not a URL", websocket.connect, { url = "http://127.0.0.1:1" })
-    refused(
-      "io%]: cannot listen on 127.0.0.1:%d+: Address already in use",
-      websocket.serve,
-      { port = helper.serve(world):port() }
-    )
+    local server = helper.serve(world)
+    refused(websocket.serve, { port = 0, writeable = {} }, "writeable", "writable")
+    refused(websocket.serve, { port = 0, writable = { Shout } }, "'writable' must be a list of component types")
+    refused(websocket.serve, { port = 70000 }, "'port' must be")
+    refused(websocket.serve, { port = 0, limits = { rate = 0 / 0 } }, "'rate' must be")
+    refused(websocket.connect, { url = "http://127.0.0.1:" .. server:port() }, "not a URL")
+    expect.raises("bad_argument", function() server.poll() end, "websocket server", "colon")
+    expect.raises("bad_argument", function() server:kick(1) end, "id must be a string")
+    local taken = ("cannot listen on 127.0.0.1:%d: Address already in use"):format(server:port())
+    expect.raises("io", function() websocket.serve(world, { port = server:port() }) end, taken)
   end)
 end)

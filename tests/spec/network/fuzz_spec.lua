@@ -1,11 +1,25 @@
--- Damaged messages must never crash an end or corrupt its world. RELICS_FUZZ_ROUNDS makes the run longer.
+-- Damaged messages must never crash an end or corrupt its world. RELICS_FUZZ_SECONDS makes the run last
+-- that long, and RELICS_FUZZ_SEED makes it another.
 local helper = require "tests.spec.network.helper"
 local json = require "relics.json"
 local protocol = require "relics.addons.websocket.protocol"
 local relics = require "relics"
+local system = require "system"
 local field = relics.field
 
-local ROUNDS = tonumber(os.getenv "RELICS_FUZZ_ROUNDS") or 1500
+local ROUNDS, TESTS, SECONDS = 1500, 3, tonumber(os.getenv "RELICS_FUZZ_SECONDS") or 0
+
+--- Counts through one test's rounds, and on by hundreds for its share of the seconds.
+local function rounds()
+  local round, deadline = 0, system.monotime() + SECONDS / TESTS
+  return function()
+    if round >= ROUNDS and round % 100 == 0 and system.monotime() > deadline then return nil end
+    round = round + 1
+    return round
+  end
+end
+
+local function receipt(records) return protocol.RECEIPT_FORMAT:pack(protocol.RECEIPT, records) end
 
 local Position = relics.component("Position", { x = 0, y = 0 })
 local Helm = relics.component("Helm", { rudder = 0, throttle = field.i8(), aim = field.entity(), on = false })
@@ -65,6 +79,11 @@ local function record(extension)
   first:children()[1]:set(relics.ChildOf(other))
   world:emit(Horn { from = first })
   helper.pump(10)
+  if extension == protocol.BATCHES then
+    client:send(receipt(4), true)
+    client:say("sync_request", {})
+    helper.pump(10)
+  end
   first:despawn()
   helper.pump(10)
   helper.reset()
@@ -98,16 +117,21 @@ describe("damaged messages", function()
         protocol.encode("component_changed", 2, { entity_id = name, component_type = type, new_value = value })
     end
     table.sort(seeds)
-    for _, extension in ipairs { protocol.BATCHES, "none" } do
+    local clients = {}
+    for i, extension in ipairs { protocol.BATCHES, "none" } do
       local client = helper.bareClient(server)
+      clients[i] = client
       client:say(
         "hello",
         { client_id = extension, requested_whitelist = { "Helm", "Label", "Cargo" } },
         { extensions = { extension } }
       )
-      for round = 1, ROUNDS do
+    end
+    for round in rounds() do
+      for _, client in ipairs(clients) do
         client:send(damageText(pick(seeds)))
-        if round % 100 == 0 or round == ROUNDS then
+        if round % 10 == 0 then client:send(pick { receipt(math.random(0, 3)), damageBytes(receipt(1), 255) }, true) end
+        if round % 100 == 0 then
           client:say("heartbeat", { ping_id = round })
           client:expect "heartbeat_ack"
         end
@@ -127,7 +151,8 @@ describe("damaged messages", function()
         if type(message) == "string" then return server:send(damaged and damageBytes(message, 255) or message, true) end
         server:send(damaged and damageText(json.encode(message)) or json.encode(message))
       end
-      for round = 1, ROUNDS do
+      local reported = 0
+      for round in rounds() do
         local victim = math.random(2, #messages)
         for i, message in ipairs(messages) do
           if server.peer then send(message, i == victim) end
@@ -138,11 +163,12 @@ describe("damaged messages", function()
         end
         server.inbox = {}
         if round % 50 == 0 then assert.is_true(isSound(world)) end
+        for _, problem in ipairs(helper.problems) do
+          assert.not_matches("no_memory", problem)
+        end
+        reported, helper.problems = reported + #helper.problems, {}
       end
-      assert.is_true(#helper.problems > 0)
-      for _, problem in ipairs(helper.problems) do
-        assert.not_matches("no_memory", problem)
-      end
+      assert.is_true(reported > 0)
     end)
   end
 end)

@@ -137,7 +137,7 @@ function helper.describe(world, client, shows)
       entities[tostring(idOf(entity))] = normalise(parts, idOf, {})
     end
   end
-  return json.encode(entities, { indent = 1, lossy = true })
+  return json.encode(entities, { indent = true, lossy = true })
 end
 
 --- Polls until a replica equals the server's world, and fails with the difference if it never does.

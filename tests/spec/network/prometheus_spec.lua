@@ -1,3 +1,4 @@
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.network.helper"
 local json = require "relics.json"
 local prometheus = require "relics.addons.prometheus"
@@ -128,7 +129,7 @@ describe("metrics", function()
     assert.equal(405, (helper.fetch(server:url(), "--data", "x")))
     metrics:close()
     assert.is_nil((helper.fetch(server:url())))
-    assert.error_matches(function() metrics:text() end, "relics%[closed%]")
+    expect.raises("closed", function() metrics:text() end)
   end)
 
   it("are scraped from a running game by a real Prometheus", function()

@@ -115,6 +115,30 @@ describe("a large snapshot", function()
     assert.equal(helper.describe(world), helper.describe(replica, client))
   end)
 
+  it("follows a reference to an entity that is hidden at any moment of it, and shown again", function()
+    local first = world:spawn()
+    world:spawnMany(300, Position)
+    local last = world:spawn()
+    first:set(Kinds { friend = last })
+    for delay = 1, 6 do
+      local polls
+      local function visible(_, entity)
+        polls = polls or 0
+        return not entity:has(churn.Frozen)
+      end
+      local client = helper.connect(helper.serve(world, stepwise { visible = visible }))
+      helper.await(function()
+        polls = polls and polls + 1
+        return polls == delay
+      end)
+      last:set(churn.Frozen)
+      helper.await(function() return isReady(client) and not client:entity(last:id()) end)
+      last:remove(churn.Frozen)
+      local copy = helper.await(function() return client:entity(last:id()) end)
+      assert.equal(copy, client:entity(first:id()):get(Kinds).friend)
+    end
+  end)
+
   it("does not let an edit undo a reference that had yet to come", function()
     local first = world:spawn()
     world:spawnMany(600, Position)
@@ -172,6 +196,22 @@ describe("a large snapshot", function()
     assert.is_true(most > 0)
     assert.equal(client:entity "boat_1299", client:entity("boat_1000"):get(Kinds).friend)
     assert.equal(#json.keys(entities), replica:count())
+  end)
+
+  it("of protocol 1.0 keeps up the heartbeats, even if it fills the inbox", function()
+    local server, entities = helper.bareServer(), {}
+    local client = helper.connect(server, { limits = { budget = 1e-9, heartbeat = 1e-9 } })
+    for i = 1, 2000 do
+      entities["boat_" .. i] = { prefab = "boat" }
+    end
+    server:expect "hello"
+    server:say("welcome", { server_id = "old" })
+    server:say("sync_full", { epoch = 1, entities = entities }, { padding = (" "):rep(9 << 20) })
+    helper.await(function() return client:entity "boat_1" end)
+    helper.pump(5)
+    server.inbox = {}
+    server:expect "heartbeat"
+    assert.equal("syncing", client:state())
   end)
 
   -- RELICS_SNAPSHOT_SEEDS makes the run longer.
