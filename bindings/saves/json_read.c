@@ -6,10 +6,11 @@
  * can be mistaken for one. */
 #include "json.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
-enum { SHORT_DIGITS = 15, LONGEST_NUMBER = 200 };
+enum { SHORT_DIGITS = 18, LONGEST_NUMBER = 200 };
 enum { TEXT = 1, ORDER_DEPTH, MARKS }; /* the stack of mark() */
 
 typedef struct scanner {
@@ -77,36 +78,51 @@ static void mark_value(scanner *s, const char *end) {
     luaL_addchar(&s->out, ' ');
     add_count(&s->out, s->marks);
     luaL_addchar(&s->out, ' ');
-    for (; s->at < end; s->at++) {
-        if (*s->at == '\n') { /* cjson's errors must fall on the right line */
-            luaL_addchar(&s->out, '\n');
-        }
-    }
+    s->at = end;
     s->copied = end;
 }
 
-/* Pushes a well-formed number that has few digits and no exponent. Its digits and its power of ten
- * are both exact as floats, so one division rounds rightly. -0 is taken for a float. */
+/* Stores the nearest float to `digits` over a power of ten, if that can be had quickly. */
+static bool divide(uint64_t digits, uint64_t scale, double *out) {
+    if (digits < UINT64_C(1) << DBL_MANT_DIG) { /* both are exact as floats */
+        *out = (double)digits / (double)scale;
+        return true;
+    }
+#ifdef __SIZEOF_INT128__
+    /* The quotient gets 63 bits or 64, and its last says whether anything was left over. */
+    __extension__ typedef unsigned __int128 wide;
+    int shift = 63 + __builtin_clzll(digits) - __builtin_clzll(scale);
+    wide dividend = (wide)digits << shift;
+    uint64_t quotient = (uint64_t)(dividend / scale);
+    *out = ldexp((double)(quotient | ((wide)quotient * scale != dividend)), -shift);
+    return true;
+#else
+    return false;
+#endif
+}
+
+/* Pushes a well-formed number that has few digits and no exponent. -0 is taken for a float. */
 static bool push_short_number(lua_State *L, const char *at, const char *end) {
     bool negative = *at == '-', fraction = false;
     lua_Integer digits = 0, scale = 1;
-    if (end - at > SHORT_DIGITS) {
-        return false;
-    }
+    int count = 0;
     for (at += negative; at < end; at++) {
-        if (is_digit(*at)) {
+        if (*at == '.') {
+            fraction = true;
+        } else if (is_digit(*at) && count++ < SHORT_DIGITS) {
             digits = digits * 10 + (*at - '0');
             scale *= fraction ? 10 : 1;
-        } else if (*at == '.') {
-            fraction = true;
         } else {
             return false;
         }
     }
-    if (fraction || (negative && !digits)) {
-        lua_pushnumber(L, (negative ? -(double)digits : (double)digits) / (double)scale);
-    } else {
+    double number;
+    if (!fraction && (digits || !negative)) {
         lua_pushinteger(L, negative ? -digits : digits);
+    } else if (divide((uint64_t)digits, (uint64_t)scale, &number)) {
+        lua_pushnumber(L, negative ? -number : number);
+    } else {
+        return false;
     }
     return true;
 }
@@ -149,7 +165,7 @@ static bool word_is(const scanner *s, const char *end, const char *word) {
 }
 
 static bool scan_word(scanner *s) {
-    const char *end = s->at;
+    const char *end = skip_digits(s->at);
     while (is_word(*end)) {
         end++;
     }
@@ -205,7 +221,13 @@ static bool scan_opening(scanner *s) {
     const char *next = skip_spaces(s->at + 1);
     if (*s->at == '[' && *next == ']') {
         lua_pushboolean(s->L, true);
+        const char *inside = s->at;
         mark_value(s, next + 1);
+        for (; inside < next; inside++) {
+            if (*inside == '\n') { /* cjson's errors must fall on the right line */
+                luaL_addchar(&s->out, '\n');
+            }
+        }
     } else {
         s->members[++s->depth] = *s->at++ == '[' ? -1 : 0;
     }
@@ -290,10 +312,9 @@ static void collect_order(lua_State *L) {
     lua_rawset(L, ORDERS);
 }
 
-static void resolve_number(lua_State *L) {
-    lua_Integer mark = (lua_Integer)lua_tonumber(L, -1);
-    lua_pop(L, 1);
-    if (lua_rawgeti(L, MARKED, mark) == LUA_TBOOLEAN) {
+/* Pushes the value that the mark at `index` stands for. */
+static void push_marked(lua_State *L, int index) {
+    if (lua_rawgeti(L, MARKED, (lua_Integer)lua_tonumber(L, index)) == LUA_TBOOLEAN) {
         lua_newtable(L);
         lua_insert(L, -2);
         lua_pushvalue(L, -2);
@@ -317,9 +338,8 @@ static lua_Integer resolve_table(lua_State *L, lua_Integer ordered_levels) {
         if (type == LUA_TTABLE) {
             keys += resolve_table(L, ordered_levels - 1);
         } else if (type == LUA_TNUMBER) {
-            resolve_number(L);
             lua_pushvalue(L, -2);
-            lua_insert(L, -2);
+            push_marked(L, table + 2);
             lua_rawset(L, table);
         }
     }
@@ -336,7 +356,7 @@ int rlua_json_resolve(lua_State *L) {
     if (lua_istable(L, -1)) {
         keys = resolve_table(L, luaL_checkinteger(L, ORDERED_DEPTH));
     } else if (lua_type(L, -1) == LUA_TNUMBER) {
-        resolve_number(L);
+        push_marked(L, PARSED);
     }
     lua_pushinteger(L, keys);
     return 2;
@@ -344,8 +364,13 @@ int rlua_json_resolve(lua_State *L) {
 
 /* The end of the value or key at `at`, or NULL if the text ends first. */
 static const char *skip_value(const char *at) {
+    static const bool matters[256] = {
+        [0] = true, ['"'] = true, ['{'] = true, ['}'] = true, ['['] = true, [']'] = true};
     size_t depth = 0;
     do {
+        while (depth && !matters[(unsigned char)*at]) {
+            at++;
+        }
         if (*at == '"') {
             for (at++; *at && *at != '"'; at++) {
                 at += *at == '\\' && at[1];
@@ -354,7 +379,7 @@ static const char *skip_value(const char *at) {
             depth++;
         } else if (*at == '}' || *at == ']') {
             depth -= depth > 0;
-        } else if (!depth) {
+        } else {
             while (is_word(at[0]) && is_word(at[1])) {
                 at++;
             }

@@ -4,7 +4,7 @@ local json = require "relics.json.exact"
 local native = require "relics.native"
 local state = require "relics.saves.state"
 
-local NONE = {}
+local NONE, mathType = {}, math.type
 local LAST_ID, SLOT_BITS = (1 << 53) - 1, 0xffffffff
 
 ---@class relics.saves.Source
@@ -135,7 +135,7 @@ end
 ---@param value any
 ---@return integer?
 function Source.toInteger(value)
-  local subtype = math.type(value)
+  local subtype = mathType(value)
   return subtype == "integer" and value or subtype and math.abs(value) < 2 ^ 53 and math.tointeger(value) or nil
 end
 
@@ -156,7 +156,7 @@ end
 ---@param key? string|integer
 ---@return integer
 function Source:id(value, key)
-  local id = Source.toInteger(value)
+  local id = mathType(value) == "integer" and value or Source.toInteger(value)
   if not id or id < 1 or id > LAST_ID or id & SLOT_BITS == 0 then self:expected("an entity's id", value, key) end
   return id --[[@as integer]]
 end

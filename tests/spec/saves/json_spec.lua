@@ -26,6 +26,16 @@ describe("exact JSON", function()
     assert.equal("[0.1,0.0078125,4503599627370497.0]", json.encode { 0.1, 2 ^ -7, 2 ^ 52 + 1 })
   end)
 
+  it("reads every decimal as the nearest float, halfway cases too", function()
+    math.randomseed(2)
+    for i = 1, 40000 do
+      local digits = tostring(i % 2 == 0 and math.random(1 << 53, 1 << 55) * 10 or math.random(1, 10 ^ 18 // 1 | 0))
+      local point = i % 4 == 0 and #digits - 1 or math.random(#digits)
+      local text = (digits:sub(1, point) .. "." .. digits:sub(point + 1)):gsub("%.$", ".0")
+      if json.decode(text) ~= tonumber(text) then error(text) end
+    end
+  end)
+
   it("reads Python's NaN and infinities, and writes them on request", function()
     local list = json.decode "[NaN, Infinity, -Infinity]"
     assert.equal("[NaN,Infinity,-Infinity]", json.encode(list, { bare = true }))
