@@ -56,6 +56,7 @@ static int furnish(lua_State *L) {
     if (lua_tointeger(L, -1) != RELICS_OK) {
         return 1;
     }
+    rlua_limits_of(L)->state = rlua_state_of(L);
     if (desc->sandbox) {
         enter_sandbox(L, desc->addons);
     }

@@ -11,8 +11,8 @@ typedef struct rlua_limits {
     relics_alloc_fn alloc;
     void *context;
     size_t bytes, memory_limit;
-    rlua_state *state;
-    int64_t budget; /* zero for none */
+    rlua_state *state; /* NULL until the library is open */
+    int64_t budget;    /* zero for none */
     int64_t left;
     unsigned spares;       /* further budgets for the callbacks that follow a runaway one */
     unsigned script_ticks; /* ticks in progress that a script began, which renew nothing */
@@ -20,7 +20,9 @@ typedef struct rlua_limits {
     uint64_t spent_in;     /* the state's count of entries when the budget ran out */
     bool sandbox;
     bool spent;
-    bool waived; /* neither limit applies to the library's work on scripts */
+    /* Neither limit applies to the library's work on scripts, but both do to the callbacks that it
+     * sets off. This is one more than the callbacks in progress when that work began, or zero. */
+    int waiver;
 } rlua_limits;
 
 /* Makes limits that are held until rlua_limits_release(); NULL if there is no memory. */

@@ -87,6 +87,26 @@ static void errors_are_statuses(void **state) {
     lua_close(L);
 }
 
+static void a_state_needs_few_of_luas_libraries(void **state) {
+    fixture *f = *state;
+    static const luaL_Reg libraries[] = {{LUA_GNAME, luaopen_base},
+                                         {LUA_STRLIBNAME, luaopen_string},
+                                         {LUA_TABLIBNAME, luaopen_table},
+                                         {LUA_MATHLIBNAME, luaopen_math},
+                                         {LUA_UTF8LIBNAME, luaopen_utf8}};
+    lua_State *L = luaL_newstate();
+    for (size_t i = 0; i < sizeof libraries / sizeof libraries[0]; i++) {
+        luaL_requiref(L, libraries[i].name, libraries[i].func, true);
+    }
+    assert_ok(relics_lua_open(L, f->registry));
+    luaL_requiref(L, "relics", luaopen_relics, true);
+    run(f, L,
+        "return function(world) world:spawn(relics.lookup 'Position') "
+        "world:restore(world:snapshot()) end");
+    assert_int_equal(relics_world_count(f->world), 1);
+    lua_close(L);
+}
+
 typedef struct archive {
     const char *module;
     char save[4096];
@@ -128,6 +148,7 @@ static bool archive_write(void *context, const char *path, const void *bytes, si
 static void files_go_through_the_host(void **state) {
     fixture *f = *state;
     lua_State *L = create(f, (relics_lua_desc){0});
+    assert_false(relics_lua_sandboxed(L));
     archive files = {.module = "return 2"};
     relics_lua_files callbacks = {archive_read, archive_release, archive_write, &files};
     size_t count = 9;
@@ -152,8 +173,10 @@ static void the_sandbox_has_no_way_out(void **state) {
     lua_State *L = create_for_mods(f);
     assert_ok(relics_lua_provide(L, "mod/own.lua", "return 7", 8));
     assert_ok(relics_lua_provide(L, "other/secret.lua", "return 7", 8));
+    assert_true(relics_lua_sandboxed(L));
     run(f, L,
-        SCRIPT("assert(not (io or os or debug or package or dofile or loadfile or ('').dump)) "
+        SCRIPT("assert(require('relics.json').encode { 1 } == '[1]') "
+               "assert(not (io or os or debug or package or dofile or loadfile or ('').dump)) "
                "assert(not load('\\27Lua', 'x', 'b') and load('return not io')()) "
                "assert(not getmetatable(world) and not getmetatable('')) "
                "assert(require 'own' == 7) world:restore(world:snapshot()) "
@@ -220,6 +243,23 @@ static void runaway_scripts_end(void **state) {
         assert_ok(relics_world_tick(f->world, 1, NULL));
         assert_int_equal(relics_world_count(f->world), 1);
     }
+    lua_close(L);
+}
+
+/* The library's own work has no limits, but an observer that it sets off has. */
+static void changes_that_a_script_leaves_waiting_are_limited(void **state) {
+    fixture *f = *state;
+    lua_State *L = create_for_mods(f);
+    relics_status status = use(
+        L, f->world,
+        SCRIPT(
+            "local V = relics.lookup 'Velocity' world:spawn(V) "
+            "world:observe(world, { onSpawn = function() for _ = 1, 1e7 do end done = true end }) "
+            "world:onUnload(coroutine.wrap(function() "
+            "  for _ in world:query(V):iter() do world:spawn() coroutine.yield() end end))"));
+    assert_ok(status);
+    expect(f, relics_lua_unuse(L, f->world, "mod/main.lua"), RELICS_ERR_LIMIT, "budget");
+    assert_int_equal(lua_getglobal(L, "done"), LUA_TNIL);
     lua_close(L);
 }
 
@@ -345,10 +385,12 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(scripts_and_c_share_types_and_events),
         FIXTURE_TEST(errors_are_statuses),
+        FIXTURE_TEST(a_state_needs_few_of_luas_libraries),
         FIXTURE_TEST(files_go_through_the_host),
         FIXTURE_TEST(the_sandbox_has_no_way_out),
         FIXTURE_TEST(the_sandbox_has_the_addons_that_are_listed),
         FIXTURE_TEST(runaway_scripts_end),
+        FIXTURE_TEST(changes_that_a_script_leaves_waiting_are_limited),
         FIXTURE_TEST(ordinary_patterns_cost_little),
         FIXTURE_TEST(the_budget_is_for_each_tick),
         FIXTURE_TEST(memory_is_limited),

@@ -1,5 +1,6 @@
 --- Prefab files, in the format of Python Relics: plain JSON, with no tags.
 local Source = require "relics.saves.source"
+local checkpoints = require "relics.scripts.core"
 local core = require "relics.saves.native"
 local export = require "relics.saves.export"
 local json = require "relics.json.exact"
@@ -125,9 +126,16 @@ function prefabs.define(world, label, text)
     values[prefab] = values[prefab] or {}
     table.insert(values[prefab], readValue(source, name, object))
   end)
-  for _, prefab in ipairs(names) do
-    world:prefab(prefab, table.unpack(values[prefab] or {}))
-  end
+  local checkpoint <close> = checkpoints.checkpoint(world)
+  local ok, problem = pcall(function()
+    for _, prefab in ipairs(names) do
+      world:prefab(prefab, table.unpack(values[prefab] or {}))
+    end
+  end)
+  if ok then return end
+  checkpoints.clearPrefabs(checkpoint)
+  checkpoints.restore(checkpoint)
+  error(problem, 0)
 end
 
 return prefabs

@@ -61,7 +61,11 @@ end
 ---@param names string[] In lower case, without underscores.
 ---@return boolean
 local function resembles(key, names)
-  local nearest, distance = core.nearest(key:lower():gsub("_", ""), names)
+  key = key:lower():gsub("_", "")
+  for _, name in ipairs(names) do
+    if name == key then return true end
+  end
+  local nearest, distance = core.nearest(key, names)
   return nearest ~= nil and distance <= math.min(TYPO_DISTANCE, #key // 2)
 end
 

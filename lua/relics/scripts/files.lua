@@ -70,7 +70,7 @@ function files.compile(path, content)
   if content:find "^\xFF\xFE" or content:find "^\xFE\xFF" then
     error(path .. ":1: the text is UTF-16; save it as UTF-8", 0)
   end
-  if content:sub(1, 1) == "#" then content = content:gsub("^[^\n]*", "", 1) end
+  if content:sub(1, 1) == "#" then content = content:gsub("^[^\r\n]*", "", 1) end
   local chunk, problem
   if native.sandbox then
     chunk, problem = load(content, "@" .. path, "t", native.sandbox.globals)

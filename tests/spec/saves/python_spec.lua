@@ -202,6 +202,16 @@ describe("a prefab file", function()
     end)
   end
 
+  it("defines nothing if the world has no room for all of it", function()
+    local world, many = relics.newWorld { memoryLimit = 100000 }, {}
+    for i = 1, 2000 do
+      many["pier" .. i] = { components = { Berth = { x = 1 } } }
+    end
+    world:prefab("pier1", Berth { x = 2 })
+    helper.fails("no_memory", function() world:loadPrefabs(shell.write(path "many.json", json.encode(many))) end)
+    assert.same({ { "pier1" }, 2 }, { world:prefabs(), world:getPrefab("pier1")[1].x })
+  end)
+
   it("is not written for what it cannot hold", function()
     local world = relics.newWorld()
     local function save() world:savePrefabs(path "prefabs.json") end

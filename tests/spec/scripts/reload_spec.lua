@@ -47,6 +47,11 @@ describe("use", function()
     function() raises("UTF-16", world.use, world, project:write("wide", "\xFF\xFEr\0")) end
   )
 
+  it("takes a #! line that ends in a bare carriage return", function()
+    world:use(project:write("old", "#!/bin/lua\rreturn function(world) world:spawn() end"))
+    assert.equal(1, world:count())
+  end)
+
   it("names what is wrong with a path or a script", function()
     raises("relics[io]", world.use, world, project:path "absent")
     raises("relics[io]", world.use, world, project.folder)
