@@ -68,10 +68,40 @@ static void run_loop(lua_State *L, void *argument) {
     lua_settop(L, 0);
 }
 
+static rlua_each_call new_call(const rlua_each *each) {
+    return (rlua_each_call){.each = each,
+                            .owner = EACH_OWNER,
+                            .function = EACH_FUNCTION,
+                            .where = EACH_EXTRAS + each->extras};
+}
+
 void rlua_run_each(lua_State *L, const rlua_each *each) {
     int count = EACH_FUNCTION + each->extras;
-    rlua_each_call call = {
-        .each = each, .owner = EACH_OWNER, .function = EACH_FUNCTION, .where = count + 1};
+    rlua_each_call call = new_call(each);
     rlua_world *world = rlua_check_query(L, EACH_QUERY - 1 - count)->world;
     rlua_loop_drive(L, world, &call.loop, run_loop, count);
+}
+
+typedef struct called_back {
+    rlua_each_call call;
+    rlua_body push;
+    void *argument;
+} called_back;
+
+static void push_and_run(lua_State *L, void *argument) {
+    called_back *run = argument;
+    run->push(L, run->argument);
+    run_loop(L, &run->call);
+}
+
+relics_status rlua_each_callback(rlua_world *world, const rlua_each *each, rlua_body push,
+                                 void *argument) {
+    called_back run = {new_call(each), push, argument};
+    relics_world *core = world->core;
+    rl_pin(core);
+    run.call.loop.pinned = true;
+    relics_status status = rlua_callback(world->state, push_and_run, &run, true);
+    rlua_loop_end(&run.call.loop);
+    rl_unpin(core);
+    return status;
 }

@@ -55,6 +55,7 @@ static int add_traceback(lua_State *L) {
     return 1;
 }
 
+/* It leaves the handler beneath the results. */
 static int protect(lua_State *L, lua_CFunction handler, job *call, int count) {
     int base = lua_gettop(L) - count + 1;
     lua_pushcfunction(L, handler);
@@ -63,9 +64,7 @@ static int protect(lua_State *L, lua_CFunction handler, job *call, int count) {
         lua_rotate(L, base, 2);
     }
     lua_pushlightuserdata(L, call);
-    int result = lua_pcall(L, count + 1, LUA_MULTRET, base);
-    lua_remove(L, base);
-    return result;
+    return lua_pcall(L, count + 1, LUA_MULTRET, base);
 }
 
 int rlua_protect(lua_State *L, rlua_body body, void *argument, int count) {
@@ -74,7 +73,10 @@ int rlua_protect(lua_State *L, rlua_body body, void *argument, int count) {
         lua_pushnil(L); /* a message could raise, and the caller has work to undo */
         return LUA_ERRMEM;
     }
-    return protect(L, note_traceback, &(job){body, argument}, count);
+    int base = lua_gettop(L) - count + 1;
+    int result = protect(L, note_traceback, &(job){body, argument}, count);
+    lua_remove(L, base);
+    return result;
 }
 
 relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, bool traced) {

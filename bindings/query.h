@@ -191,4 +191,9 @@ typedef struct rlua_each {
  * unless another scope is open, and raises any error. */
 void rlua_run_each(lua_State *L, const rlua_each *each);
 
+/* The same as a traced callback from the core, which commits afterwards. `push(L, argument)` pushes
+ * those values. */
+relics_status rlua_each_callback(rlua_world *world, const rlua_each *each, rlua_body push,
+                                 void *argument);
+
 #endif

@@ -30,29 +30,26 @@ typedef struct turn {
     bool runs;
 } turn;
 
-static void call_functions(lua_State *L, void *argument) {
+static void push_each(lua_State *L, void *argument) {
     const turn *call = argument;
-    rlua_system *system = call->system;
-    rlua_push_held(L, system->world, system->anchor);
-    if (system->has_each) {
-        lua_pushvalue(L, 1);
-        lua_getiuservalue(L, 1, SYSTEM_QUERY);
-        lua_getiuservalue(L, 1, SYSTEM_EACH);
-        lua_pushnumber(L, call->dt);
-        rlua_run_each(L, &(rlua_each){1, SYSTEM_KERNELS, system->compile, &system->stats});
-        system->has_matched = true;
-    }
-    if (system->has_run) {
-        lua_getiuservalue(L, 1, SYSTEM_RUN);
-        lua_getiuservalue(L, 1, SYSTEM_WORLD);
-        lua_pushnumber(L, call->dt);
-        lua_getiuservalue(L, 1, SYSTEM_QUERY);
-        lua_call(L, 3, 0);
-    }
+    rlua_push_held(L, call->system->world, call->system->anchor);
+    lua_getiuservalue(L, 1, SYSTEM_QUERY);
+    lua_getiuservalue(L, 1, SYSTEM_EACH);
+    lua_pushnumber(L, call->dt);
+}
+
+static void call_run(lua_State *L, void *argument) {
+    const turn *call = argument;
+    rlua_push_held(L, call->system->world, call->system->anchor);
+    lua_getiuservalue(L, 1, SYSTEM_RUN);
+    lua_getiuservalue(L, 1, SYSTEM_WORLD);
+    lua_pushnumber(L, call->dt);
+    lua_getiuservalue(L, 1, SYSTEM_QUERY);
+    lua_call(L, 3, 0);
 }
 
 static bool has_nothing_to_do(const rlua_system *system, relics_world *core) {
-    if (system->has_run || !system->has_matched || !system->query->core) {
+    if (!system->has_matched || !system->query->core) {
         return false;
     }
     rl_plan *plan = system->query->core->plan;
@@ -62,12 +59,16 @@ static bool has_nothing_to_do(const rlua_system *system, relics_world *core) {
 }
 
 static relics_status run(void *context, relics_world *core, double dt) {
-    turn call = {.system = context, .dt = dt};
-    if (has_nothing_to_do(call.system, core)) {
-        call.system->stats.rows = call.system->stats.exits = 0;
-        return RELICS_OK;
+    rlua_system *system = context;
+    turn call = {.system = system, .dt = dt};
+    if (has_nothing_to_do(system, core)) {
+        system->stats.rows = system->stats.exits = 0;
+    } else if (system->has_each) {
+        rlua_each each = {1, SYSTEM_KERNELS, system->compile, &system->stats};
+        RL_TRY(rlua_each_callback(system->world, &each, push_each, &call));
+        system->has_matched = true;
     }
-    return rlua_callback(call.system->world->state, call_functions, &call, true);
+    return system->has_run ? rlua_callback(system->world->state, call_run, &call, true) : RELICS_OK;
 }
 
 static void ask_when(lua_State *L, void *argument) {

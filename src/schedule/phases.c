@@ -223,6 +223,7 @@ relics_status rl_systems_order(relics_world *world, relics_system **order) {
                 ruled |= system->after.count || system->before.count;
             }
         }
+        schedule->phases.items[phase].has_systems = count > first;
         RL_TRY(ruled ? order_phase(world, order + first, count - first) : RELICS_OK);
     }
     return RELICS_OK;

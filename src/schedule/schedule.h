@@ -47,7 +47,7 @@ typedef RL_VEC(relics_system *) rl_systems;
 
 typedef struct rl_phase {
     relics_string *name;
-    bool built_in, fixed;
+    bool built_in, fixed, has_systems;
     const relics_string *before, *after; /* as it was added; only their addresses are used */
     uint64_t tick;                       /* the last, by `ticks`, that ran it */
 } rl_phase;

@@ -144,11 +144,14 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
     rl_schedule *schedule = &world->schedule;
     uint64_t tick = ++schedule->ticks;
     schedule->backlog += dt;
-    int steps =
-        (int)fmin(take_steps(&schedule->backlog, schedule->fixed_step), RELICS_MAX_FIXED_STEPS);
+    double due = take_steps(&schedule->backlog, schedule->fixed_step);
+    int steps = due < RELICS_MAX_FIXED_STEPS ? (int)due : RELICS_MAX_FIXED_STEPS;
     for (uint32_t at = 0; at < schedule->phases.count; at++) {
         rl_phase phase = schedule->phases.items[at];
         schedule->phases.items[at].tick = tick;
+        if (!phase.has_systems) {
+            continue;
+        }
         uint64_t version = schedule->version;
         for (int run = phase.fixed ? steps : 1; run && phase.tick != tick; run--) {
             RL_TRY(run_phase(world, phase.name, phase.fixed ? schedule->fixed_step : dt, groups,

@@ -44,6 +44,22 @@ cost("tag", 22, function(entities)
   end
 end)
 
+cost("staged-tag", nil, function(entities, world)
+  for _, change in ipairs { entities[1].set, entities[1].remove } do
+    world:defer(function()
+      for i = 1, SIZE do
+        change(entities[i], Chosen)
+      end
+    end)
+  end
+end)
+
+cost("bulk-tag", nil, function(_, world)
+  local all = world:query(Position)
+  all:set(Chosen)
+  all:remove(Chosen)
+end)
+
 cost("spawn", 60, function(_, world, spawned)
   for i = 1, SIZE do
     spawned[i] = world:spawn(Position { x = 3, y = 4 }, Chosen)
