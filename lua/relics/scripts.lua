@@ -53,7 +53,7 @@ end
 local function cleanUp(transaction, cleanups)
   while #cleanups > 0 do
     local ok, problem = core.call(table.remove(cleanups))
-    if not ok then table.insert(transaction.problems, problem) end
+    if not ok then pcall(table.insert, transaction.problems, problem) end
   end
 end
 
@@ -98,6 +98,7 @@ local function loadScript(transaction, path)
     path = old and old.path or path,
     transaction = transaction,
     running = true,
+    abandoned = false,
     sources = {},
     systems = {},
     indexes = {},
@@ -107,9 +108,10 @@ local function loadScript(transaction, path)
     late = {},
     uses = {},
   }
+  table.insert(transaction.begun, script)
   transaction:set(book.current, key, script)
   transaction:record {
-    undo = function() table.insert(transaction.abandoned, script) end,
+    undo = function() script.abandoned = true end,
     finish = function() script.transaction = nil end,
   }
   runScript(transaction, script, old)
@@ -212,8 +214,8 @@ local function transact(transaction, body)
     transaction:finish()
     ownership.sweepPhases(world)
   end
-  for _, script in ipairs(transaction.abandoned) do
-    cleanUp(transaction, script.cleanups)
+  for _, script in ipairs(transaction.begun) do
+    if script.abandoned then cleanUp(transaction, script.cleanups) end
   end
   for at = #transaction.retired, 1, -1 do
     cleanUp(transaction, transaction.retired[at].cleanups)

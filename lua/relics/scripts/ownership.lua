@@ -18,6 +18,7 @@ local native = require "relics.native"
 ---@field transaction? relics.scripts.Transaction The one that is loading it.
 ---@field running? boolean
 ---@field suspended? boolean
+---@field abandoned boolean Its load was taken back.
 
 --- What a world knows of its scripts.
 ---@class relics.scripts.Book

@@ -1,8 +1,10 @@
 --- The record of one `use`, `reload` or `unuse`. Changes are made at once and listed with the way to take them back;
 --- what they displace is set aside, and only discarded when the whole transaction has worked. A step is
---- listed before it is taken, and keeping the outcome needs no memory, so that running out of it is a failure like any.
+--- listed before it is taken, and neither outcome needs memory, except to take a migration back.
 local core = require "relics.scripts.core"
 local native = require "relics.native"
+
+local SPARE_CALLS = 12
 
 ---@class relics.scripts.Step
 ---@field undo? fun(): any
@@ -18,7 +20,7 @@ local native = require "relics.native"
 ---@field late? boolean It only requires a module for a script that has loaded, so it runs none again.
 ---@field loaded relics.scripts.Script[] The new versions, in the order in which they finished.
 ---@field retired relics.scripts.Script[] The versions that they replace.
----@field abandoned relics.scripts.Script[] The new versions that were taken back.
+---@field begun relics.scripts.Script[] All the new versions, even those that were taken back.
 ---@field migrated string[] The names of the types that changed.
 ---@field problems string[] What went wrong in clean-ups and in taking things back.
 local Transaction = {}
@@ -28,7 +30,7 @@ Transaction.__index = Transaction
 ---@param seen relics.scripts.Sources
 ---@return relics.scripts.Transaction
 function Transaction.new(world, seen)
-  local fields = { world = world, seen = seen, steps = {}, sources = {}, requiring = {}, abandoned = {} }
+  local fields = { world = world, seen = seen, steps = {}, sources = {}, requiring = {}, begun = {} }
   fields.loaded, fields.retired, fields.migrated, fields.problems = {}, {}, {}, {}
   return setmetatable(fields, Transaction)
 end
@@ -73,6 +75,18 @@ end
 ---@param mark integer
 function Transaction:undoTo(mark) unwind(self.steps, mark, undo, self.problems) end
 
+--- As `core.call`, from so many calls further down. Lua needs memory for a call that goes deeper than those before it,
+--- and after an error it frees what is not in use. So this leaves room for the calls that conclude a transaction.
+---@param depth integer
+---@param body fun()
+---@return boolean ok
+---@return string? problem
+local function callBelow(depth, body)
+  if depth == 0 then return core.call(body) end
+  local ok, problem = callBelow(depth - 1, body)
+  return ok, problem
+end
+
 --- Runs `body`. If it raises, all that it registered and declared is taken back.
 ---@param body fun()
 ---@return boolean ok
@@ -101,7 +115,7 @@ function Transaction:attempt(body)
   end
 
   native.redeclarations = redeclarations
-  local ok, problem = core.call(run)
+  local ok, problem = callBelow(SPARE_CALLS, run)
   native.redeclarations = outer
   local conclude = ok and keep or takeBack
   conclude()
