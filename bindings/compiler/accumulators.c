@@ -42,12 +42,28 @@ static rlua_number operand_of(rlua_compiler *c, rlua_symbol value) {
     return number;
 }
 
-static rlua_symbol build_on(rlua_compiler *c, const rlua_case *carried, uint32_t fold,
-                            rlua_symbol operand) {
-    rlua_pending step = {carried->pending, fold, operand_of(c, operand)};
+typedef struct update {
+    uint32_t fold;
+    rlua_symbol operand;
+} update;
+
+static rlua_symbol build_on_case(rlua_compiler *c, const rlua_case *carried, const void *context) {
+    const update *wanted = context;
+    rlua_pending step = {carried->pending, wanted->fold, operand_of(c, wanted->operand)};
     rlua_case built = *carried;
     built.pending = rl_arena_copy(c->scratch, &step, sizeof step);
     return rlua_single(c, built);
+}
+
+/* Rows may differ in their accumulator, as they do in `count[unit.team]`. */
+static bool build_on(rlua_compiler *c, rlua_symbol value, update wanted, rlua_symbol *result) {
+    unsigned carried = 1U << RLUA_IS_CARRIED;
+    if (!c->bench.kernel->cell_count || !(rlua_kinds(c, value) & carried)) {
+        return false;
+    }
+    *result = rlua_each_case(c, value, carried, "adds to a total that some rows lack",
+                             build_on_case, &wanted);
+    return true;
 }
 
 bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b,
@@ -55,27 +71,18 @@ bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_symbol a,
     if (op != OP_ADD && op != OP_SUB && op != OP_MUL) {
         return false;
     }
-    const rlua_case *left = rlua_only(c, a, RLUA_IS_CARRIED);
-    const rlua_case *right = op == OP_SUB ? NULL : rlua_only(c, b, RLUA_IS_CARRIED);
     uint32_t fold = op == OP_ADD ? RL_FOLD_ADD : op == OP_SUB ? RL_FOLD_SUBTRACT : RL_FOLD_MULTIPLY;
-    if (left || right) {
-        *result = build_on(c, left ? left : right, fold, left ? b : a);
-    }
-    return left || right;
+    return build_on(c, a, (update){fold, b}, result) ||
+           (op != OP_SUB && build_on(c, b, (update){fold, a}, result));
 }
 
 /* math.min and math.max keep their first argument unless the second is strictly better. */
 bool rlua_accumulate_extreme(rlua_compiler *c, bool greatest, rlua_symbol a, rlua_symbol b,
                              rlua_symbol *result) {
-    const rlua_case *left = rlua_only(c, a, RLUA_IS_CARRIED);
-    const rlua_case *right = rlua_only(c, b, RLUA_IS_CARRIED);
     uint32_t better = greatest ? RL_FOLD_IF_GREATER : RL_FOLD_IF_LESS;
     uint32_t worse = greatest ? RL_FOLD_IF_LESS : RL_FOLD_IF_GREATER;
-    if (left || right) {
-        *result =
-            left ? build_on(c, left, better, b) : build_on(c, right, RL_FOLD_REPLACE & ~worse, a);
-    }
-    return left || right;
+    return build_on(c, a, (update){better, b}, result) ||
+           build_on(c, b, (update){RL_FOLD_REPLACE & ~worse, a}, result);
 }
 
 /* Whether nothing has been stored on this path since the value was read. */
@@ -185,12 +192,6 @@ void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *
     }
 }
 
-void rlua_set_upvalue(rlua_compiler *c, int function, int index, rlua_symbol value,
-                      const char *name) {
-    rlua_set_input(c, rlua_add_input(c, RLUA_FROM_UPVALUE, function, index + 1), value,
-                   name ? rlua_format(c, "assigns '%s'", name) : "assigns an upvalue");
-}
-
 static bool fits_pattern(const rlua_accumulator *accumulator) {
     const rlua_turn *turns = accumulator->turns;
     for (int i = 0; i < accumulator->turn_count; i++) {
@@ -201,6 +202,16 @@ static bool fits_pattern(const rlua_accumulator *accumulator) {
     return accumulator->race_count == 0 ||
            (accumulator->race_count == 1 && accumulator->turn_count == 1 &&
             memcmp(turns, &accumulator->race, sizeof *turns) == 0);
+}
+
+/* An earlier pass may have read through the variable, and its inputs are still loaded. */
+static bool leads_to_inputs(const rlua_kernel *kernel, int cell) {
+    for (int i = 0; i < kernel->input_count; i++) {
+        if (kernel->inputs[kernel->inputs[i].parent].cell == cell + 1) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static void name_cells(rlua_compiler *c) {
@@ -234,7 +245,8 @@ void rlua_finish_accumulators(rlua_compiler *c) {
     bool distinct = rlua_cells_hold(&c->bench);
     for (int cell = 0; cell < count; cell++) {
         const rlua_accumulator *accumulator = &c->accumulators[cell];
-        if (!accumulator->demoted && !(distinct && fits_pattern(accumulator))) {
+        if (!accumulator->demoted &&
+            (!distinct || !fits_pattern(accumulator) || leads_to_inputs(c->bench.kernel, cell))) {
             rlua_demote(c, cell);
         }
         for (int i = 0; i < accumulator->turn_count; i++) {

@@ -150,9 +150,30 @@ static bool mentions_first_register(rlua_instruction in) {
     return (has_a && in.a == 0) || (has_b && in.b == 0) || (has_c && in.c == 0);
 }
 
-/* Sets `captures_first` if the function has its parent's first register as an upvalue. */
-static rlua_prototype *read_function(reader *from, bool *captures_first) {
-    rlua_prototype *function = RL_TAKE(from->arena, rlua_prototype, 1);
+static void read_function(reader *from, rlua_prototype *function);
+
+static void read_captures(reader *from, rlua_prototype *function) {
+    function->upvalue_count = read_count(from);
+    function->captures = RL_TAKE(from->arena, rlua_capture, function->upvalue_count);
+    for (int i = 0; i < function->upvalue_count; i++) {
+        function->captures[i].in_register = read_byte(from) != 0;
+        function->captures[i].index = read_byte(from);
+        read_byte(from); /* Its kind. */
+    }
+}
+
+static void read_nested(reader *from, rlua_prototype *function) {
+    int count = read_count(from);
+    function->nested = RL_TAKE(from->arena, rlua_prototype, count);
+    for (rlua_prototype *inner = function->nested; inner < function->nested + count; inner++) {
+        read_function(from, inner);
+        for (int i = 0; i < inner->upvalue_count; i++) {
+            function->reads_first |= inner->captures[i].in_register && !inner->captures[i].index;
+        }
+    }
+}
+
+static void read_function(reader *from, rlua_prototype *function) {
     read_text(from); /* The source. */
     int first_line = read_int(from);
     read_int(from);
@@ -173,18 +194,10 @@ static rlua_prototype *read_function(reader *from, bool *captures_first) {
     for (int i = 0; i < constants; i++) {
         function->constants[i] = read_constant(from);
     }
-    function->upvalue_count = read_count(from);
-    for (int i = 0; i < function->upvalue_count; i++) {
-        unsigned char about[3] = {0}; /* Whether it is a register, which, and its kind. */
-        read_bytes(from, about, sizeof about);
-        *captures_first |= about[0] && about[1] == 0;
-    }
-    for (int nested = read_count(from); nested > 0; nested--) {
-        read_function(from, &function->reads_first);
-    }
+    read_captures(from, function);
+    read_nested(from, function);
     read_lines(from, function, first_line);
     read_names(from, function);
-    return function;
 }
 
 const rlua_prototype *rlua_read_bytecode(rl_arena *arena, const char *dump, size_t size) {
@@ -201,7 +214,7 @@ const rlua_prototype *rlua_read_bytecode(rl_arena *arena, const char *dump, size
         return NULL;
     }
     read_byte(&from); /* The number of upvalues, which comes again. */
-    bool captures = false;
-    const rlua_prototype *function = read_function(&from, &captures);
+    rlua_prototype *function = RL_TAKE(arena, rlua_prototype, 1);
+    read_function(&from, function);
     return from.failed || from.left != 0 ? NULL : function;
 }

@@ -53,6 +53,12 @@ typedef struct rlua_constant {
     rlua_text string;
 } rlua_constant;
 
+/* Where a new closure finds an upvalue: in a register of its maker, or among its upvalues. */
+typedef struct rlua_capture {
+    bool in_register;
+    int index;
+} rlua_capture;
+
 typedef struct rlua_prototype {
     int parameter_count, register_count, code_count, upvalue_count;
     bool reads_first; /* It may use its first argument. */
@@ -60,6 +66,8 @@ typedef struct rlua_prototype {
     int *lines; /* Of each instruction; zeros for a stripped function. */
     rlua_constant *constants;
     rlua_text *upvalue_names;
+    rlua_capture *captures;
+    struct rlua_prototype *nested;
 } rlua_prototype;
 
 /* NULL unless the dump is in the format of Lua 5.4 with 64-bit numbers. */

@@ -7,18 +7,26 @@ enum {
     MAX_FUNCTIONS = 16,  /* Remembered by one query. */
     STRICT_VARIANTS = 3, /* After these, a family stops telling integers from floats. */
     FREE_COMPILATIONS = 24,
-    /* Compiling costs about a twentieth of interpreting these rows. */
-    ROWS_FOR_A_KERNEL = 4000,
-    ROWS_FOR_A_NODE = 24,
+    FREE_GUESSES = 4, /* The same for kernels that assume values, which may never repeat. */
+    FIRST_SPINS = 8,
+    MOST_SPINS = 64,
+    OVERRUNS_FOR_MORE = 8,
+    LARGEST_TO_GROW = 3000, /* In nodes. */
 };
+
+/* Compiling may take these shares of the time that rows took to interpret, or would have. */
+enum { SHARE_OF_INTERPRETED = 25, SHARE_OF_SAVED = 2 };
 
 enum { RECORD_FAMILY = 1, RECORD_ROUTINE }; /* A record's user values. */
 
 /* Its user values are the kernels. */
 struct rlua_family {
     int extras;
+    int spins;
     uint32_t compilations;
-    uint64_t debt; /* In rows. */
+    bool guesses;     /* Its latest kernel assumes the value of an input. */
+    int64_t debt;     /* What that kernel cost, less what rows have paid since. */
+    int64_t row_cost; /* Of interpreting one, as that kernel has it. */
 };
 
 static void push_shape(const rlua_bench *bench) {
@@ -42,7 +50,7 @@ static rlua_family *push_family(const rlua_bench *bench, int routine) {
     if (lua_rawget(L, -2) == LUA_TNIL) {
         lua_pop(L, 1);
         rlua_family *family = lua_newuserdatauv(L, sizeof *family, VARIANTS);
-        *family = (rlua_family){.extras = bench->extras};
+        *family = (rlua_family){.extras = bench->extras, .spins = FIRST_SPINS};
         push_shape(bench);
         lua_pushvalue(L, -2);
         lua_rawset(L, -4);
@@ -115,11 +123,11 @@ rlua_record *rlua_push_record(const rlua_bench *bench, int owner, int slot) {
 }
 
 /* Tries the kernel on top of the stack, and pops it if it does not serve. */
-static bool serves(rlua_bench *bench) {
+static bool serves(rlua_bench *bench, const rlua_family *family) {
     lua_State *L = bench->L;
     int own = lua_gettop(L);
     bench->kernel = lua_touserdata(L, own);
-    if (bench->kernel) {
+    if (bench->kernel && bench->kernel->spins == family->spins) {
         lua_getiuservalue(L, own, 1);
         bench->anchors = own + 1;
         if (rlua_load_inputs(bench)) {
@@ -140,21 +148,23 @@ bool rlua_acquire(rlua_bench *bench, int index, bool insist) {
     for (int i = 0; i < VARIANTS; i++) {
         int variant = (record->variant + i) % VARIANTS;
         lua_getiuservalue(L, kernels, variant + 1);
-        if (serves(bench)) {
+        if (serves(bench, family)) {
             record->variant = variant;
             return true;
         }
     }
-    if (insist || record->owed || family->compilations < FREE_COMPILATIONS || family->debt == 0) {
+    uint32_t allowance = family->guesses ? FREE_GUESSES : FREE_COMPILATIONS;
+    if (insist || record->owed || family->compilations < allowance || family->debt == 0) {
         const rlua_kernel *kernel =
-            rlua_compile_kernel(bench, family->compilations >= STRICT_VARIANTS);
+            rlua_compile_kernel(bench, family->compilations >= STRICT_VARIANTS, family->spins);
         record->variant = (int)(family->compilations++ % VARIANTS);
-
         record->owed = false;
-        family->debt = ROWS_FOR_A_KERNEL + (uint64_t)kernel->size * ROWS_FOR_A_NODE;
+        family->guesses = kernel->program->assumption_count > 0;
+        family->debt = rlua_compile_cost(kernel);
+        family->row_cost = rlua_row_cost(kernel);
         lua_pushvalue(L, -1);
         lua_setiuservalue(L, kernels, record->variant + 1);
-        if (serves(bench)) {
+        if (serves(bench, family)) {
             return true;
         }
     }
@@ -162,7 +172,24 @@ bool rlua_acquire(rlua_bench *bench, int index, bool insist) {
     return false;
 }
 
-void rlua_earn(rlua_record *record, uint64_t rows) {
+void rlua_earn(rlua_record *record, uint64_t compiled, uint64_t interpreted) {
     rlua_family *family = record->family;
-    family->debt -= rows < family->debt ? rows : family->debt;
+    if (family->debt) {
+        int64_t paid = (int64_t)compiled * family->row_cost / SHARE_OF_SAVED +
+                       (int64_t)interpreted * family->row_cost / SHARE_OF_INTERPRETED + 1;
+        family->debt -= paid < family->debt ? paid : family->debt;
+    }
+}
+
+bool rlua_outgrows(rlua_record *record, rlua_kernel *kernel) {
+    if (kernel->spins >= MOST_SPINS || kernel->size > LARGEST_TO_GROW ||
+        ++kernel->overruns < OVERRUNS_FOR_MORE) {
+        return false;
+    }
+    if (record->family->spins == kernel->spins) {
+        record->family->spins *= 2;
+    }
+    record->owed = true;
+    record->balance = RLUA_FULL_BALANCE;
+    return true;
 }

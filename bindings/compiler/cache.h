@@ -2,14 +2,13 @@
 #ifndef RLUA_COMPILER_CACHE_H
 #define RLUA_COMPILER_CACHE_H
 
-#include "kernel.h"
+#include "costs.h"
 
 typedef struct rlua_family rlua_family;
 
 enum { RLUA_FULL_BALANCE = 20000 };
 
-/* How one function has fared with one system or query. Costs are reckoned from counts, in
- * nanoseconds of a typical machine, so that the same script always takes the same decisions. */
+/* How one function has fared with one system or query. */
 typedef struct rlua_record {
     rlua_family *family;
     bool reads_entity; /* The function may use its first argument. */
@@ -31,7 +30,10 @@ rlua_record *rlua_push_record(const rlua_bench *bench, int owner, int slot);
  * nothing pushed, if there is none and the rows so far have not paid for another. */
 bool rlua_acquire(rlua_bench *bench, int index, bool insist);
 
-/* Counts rows, run in any way, towards paying for compilations. */
-void rlua_earn(rlua_record *record, uint64_t rows);
+/* Counts the rows of a run towards paying for compilations. */
+void rlua_earn(rlua_record *record, uint64_t compiled, uint64_t interpreted);
+
+/* Notes a row that has overrun a loop. True if the kernel is to give way to one with more spins. */
+bool rlua_outgrows(rlua_record *record, rlua_kernel *kernel);
 
 #endif

@@ -27,7 +27,7 @@ static const char *source_of(const rlua_compiler *c, int function) {
 static rlua_site site_here(rlua_compiler *c, const char *reason) {
     const rlua_caller *inner = c->place;
     if (!inner) {
-        return (rlua_site){c->pass->last_line, reason};
+        return (rlua_site){.line = c->pass->last_line, .reason = reason};
     }
     const rlua_caller *outer = inner;
     while (outer->caller) {
@@ -41,7 +41,7 @@ static rlua_site site_here(rlua_compiler *c, const char *reason) {
         reason = rlua_format(c, "%s (in %s, called at line %d)", reason,
                              inner->name ? inner->name : "a function", outer->line);
     }
-    return (rlua_site){shown->line, reason};
+    return (rlua_site){.line = shown->line, .reason = reason};
 }
 
 static void add_exit(rlua_compiler *c, rl_ref mask, const char *reason, bool lack) {
@@ -73,6 +73,14 @@ void rlua_exit_if(rlua_compiler *c, rl_ref mask, const char *reason) {
     }
 }
 
+void rlua_exit_overrun(rlua_compiler *c) {
+    int site = c->pass->site_count;
+    rlua_exit_if(c, RL_ALWAYS, "repeats a loop whose length depends on the row too often");
+    if (site < c->pass->site_count) {
+        c->pass->sites[site].overrun = true;
+    }
+}
+
 /* Passes. */
 
 static rlua_symbol argument(rlua_compiler *c, int position) {
@@ -82,8 +90,7 @@ static rlua_symbol argument(rlua_compiler *c, int position) {
 static void apply_predicates(rlua_compiler *c, rlua_list row) {
     uint32_t count = c->bench.query->where_count;
     for (uint32_t i = 1; i <= count; i++) {
-        rlua_symbol key = rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, i)));
-        rlua_symbol predicate = rlua_index(c, argument(c, c->bench.extras + 1), key);
+        rlua_symbol predicate = rlua_index(c, argument(c, c->bench.extras + 1), rlua_whole(c, i));
         predicate.name = "a where predicate";
         rlua_enter(c, rlua_truth(c, rlua_item(rlua_call(c, predicate, row), 0)));
     }
@@ -110,7 +117,7 @@ static bool run_pass(rlua_compiler *c) {
     for (int i = 1; i <= c->bench.extras; i++) {
         arguments.values[arguments.count++] = argument(c, i);
     }
-    rlua_inline(c, 0, NULL, arguments);
+    rlua_inline(c, rlua_closure_of(c, 0), NULL, arguments);
 
     rlua_follow(c, RL_ALWAYS);
     rlua_finish_accumulators(c); /* First, as they may read lanes that are about to be stored. */
@@ -184,11 +191,11 @@ static void finish_kernel(rlua_compiler *c, bool useful) {
     }
 }
 
-rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient) {
+rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient, int spins) {
     lua_State *L = bench->L;
     luaL_checkstack(L, 3 * LUA_MINSTACK, NULL);
     rlua_kernel *kernel = lua_newuserdatauv(L, sizeof *kernel, 1);
-    *kernel = (rlua_kernel){0};
+    *kernel = (rlua_kernel){.spins = spins};
     int own = lua_gettop(L);
     rlua_arena scratch;
     rlua_arena lasting;
@@ -212,7 +219,8 @@ rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient) {
     rlua_anchor_text(&c, (rlua_text){"__len", strlen("__len")});
     rlua_add_input(&c, RLUA_FROM_STACK, 0, 0);
 
-    /* Each further pass has made or demoted an accumulator, and each is made and demoted once. */
+    /* Each further pass follows a table being spread, or an accumulator being made or demoted,
+     * none of which happens twice. */
     bool useful = run_pass(&c);
     while (c.pass->again) {
         lua_newtable(L);

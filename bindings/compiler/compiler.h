@@ -57,6 +57,15 @@ typedef struct rlua_search {
 
 typedef struct rlua_temporary rlua_temporary;
 
+/* A Lua function that can be inlined: an input, or one that has been made inside that input. */
+typedef struct rlua_closure {
+    const rlua_prototype *code;
+    int input;
+    const struct rlua_upvalue *upvalues; /* NULL for the input itself. */
+} rlua_closure;
+
+enum { RLUA_MAX_SPREAD = 12 }; /* The keys of a table that is spread. */
+
 enum { RLUA_MAX_INPUTS = 2048, RLUA_MAX_CELLS = 32, RLUA_MAX_SOURCES = 96, RLUA_MAX_LOOKUPS = 32 };
 
 /* What each pass starts afresh. */
@@ -69,7 +78,8 @@ typedef struct rlua_pass {
     rl_ref common;             /* The path that every row takes. */
     uint32_t accesses, instructions; /* On that path. */
     int last_line;                   /* Of a read through another entity. */
-    int source_count, variable_count, lookup_count, temporary_count;
+    int source_count, variable_count, lookup_count, temporary_count, closure_count;
+    rlua_closure *closures;
     rlua_temporary *temporaries;
     rl_source sources[RLUA_MAX_SOURCES];
     rlua_reach reaches[RLUA_MAX_SOURCES];
@@ -85,6 +95,7 @@ struct rlua_compiler {
     rl_arena *scratch, *lasting;
     int constants; /* The index of the table from constants to their anchors. */
     bool lenient;
+    int spreads;
     rlua_accumulator accumulators[RLUA_MAX_CELLS];
     rl_dag *dag;
     rlua_pass *pass;
@@ -123,22 +134,30 @@ void rlua_exit(rlua_compiler *c, const char *reason);
 /* Makes the rows of `mask` exit, as a rare case. They stay on the path, unless they are all. */
 void rlua_exit_if(rlua_compiler *c, rl_ref mask, const char *reason);
 
+/* Ends the path at a loop that has had all of the kernel's spins. */
+void rlua_exit_overrun(rlua_compiler *c);
+
 /* specialise.c */
 
-rlua_list rlua_inline(rlua_compiler *c, int function, const char *name, rlua_list arguments);
+rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
+                      rlua_list arguments);
 
 /* uniforms.c */
 
 /* Finds or loads an input. Past the limit the path exits, and it gives -1. */
 int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key);
 rlua_symbol rlua_read_input(rlua_compiler *c, int input);
+rlua_symbol rlua_raw_field(rlua_compiler *c, int table, int anchor);
 rl_ref rlua_input_word(rlua_compiler *c, int input, int word, rl_sort sort);
 
 int rlua_anchor_text(rlua_compiler *c, rlua_text text);
 int rlua_anchor_integer(rlua_compiler *c, int64_t value);
 rl_ref rlua_constant_string(rlua_compiler *c, rlua_text text);
-const rlua_prototype *rlua_code_of(const rlua_compiler *c, int function);
-rlua_symbol rlua_get_upvalue(rlua_compiler *c, int function, int index);
+rlua_closure rlua_closure_of(const rlua_compiler *c, int function);
+
+/* A string in a variable as a constant, for a kernel that serves while the variable has it. Any
+ * other value stays as it is. */
+rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value);
 
 /* The input that the value is, if it is one of that form; otherwise -1. */
 int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_form form);
@@ -155,6 +174,43 @@ const char *rlua_constant_text(rlua_compiler *c, rlua_symbol value);
 /* The anchor of a key that is a constant string or integer; else 0. */
 int rlua_anchor_key(rlua_compiler *c, const rlua_case *key);
 
+/* lookups.c */
+
+/* `table` is an input or has been found. `key` is a number or string that differs by the row. */
+rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key);
+
+/* Takes a further step from what a lookup has found. */
+rlua_symbol rlua_follow_hop(rlua_compiler *c, int lookup, rlua_hop hop);
+
+/* Asks for another pass, in which the table of a lookup is spread, if it is small enough. */
+void rlua_spread(rlua_compiler *c, int lookup);
+
+/* Reads, or with a `value` assigns, what each row asks of an input that is spread. */
+rlua_symbol rlua_use_spread(rlua_compiler *c, int table, rlua_symbol key, const rlua_symbol *value,
+                            const char *reason);
+
+/* metatables.c */
+
+/* Whether the case is an input that is a table, or a temporary. The rest take only such cases. */
+bool rlua_is_script_table(const rlua_compiler *c, const rlua_case *object);
+
+/* An input, or -1 if there is none. */
+int rlua_metatable_of(rlua_compiler *c, const rlua_case *table);
+rlua_symbol rlua_metamethod(rlua_compiler *c, const rlua_case *table, const char *name);
+bool rlua_has_metamethod(rlua_compiler *c, const rlua_case *table, const char *name);
+
+/* What a temporary gives under a key that it lacks. */
+rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol key);
+
+/* The `==` of two tables, for the rows of `mask`. */
+rl_ref rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b, rl_ref mask);
+
+/* Whether the value is such a table in all rows of the path. */
+bool rlua_is_overloaded(rlua_compiler *c, rlua_symbol value);
+
+/* Applies the metamethod for an arithmetic operator. One of the operands is overloaded. */
+rlua_symbol rlua_overload(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b);
+
 /* temporaries.c */
 
 rlua_symbol rlua_new_temporary(rlua_compiler *c);
@@ -163,10 +219,12 @@ void rlua_write_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol
                           rlua_symbol value);
 rlua_symbol rlua_temporary_length(rlua_compiler *c, const rlua_case *object);
 
+/* An input, or -1. */
+int rlua_temporary_metatable(const rlua_compiler *c, const rlua_case *object);
+void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int metatable);
+
 /* accumulators.c */
 
-void rlua_set_upvalue(rlua_compiler *c, int function, int index, rlua_symbol value,
-                      const char *name);
 void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *reason);
 void rlua_demote(rlua_compiler *c, int cell);
 
@@ -202,14 +260,12 @@ uint32_t rlua_element_count(const rlua_compiler *c, const rlua_case *array);
 
 void rlua_finish_fields(rlua_compiler *c);
 
-/* library.c */
+/* calls.c */
 
 rlua_list rlua_call(rlua_compiler *c, rlua_symbol callee, rlua_list arguments);
 
 /* The function of that name, as in "entity:has" or "math.sqrt". No cases if it is not known. */
 rlua_symbol rlua_builtin(rlua_compiler *c, const char *name);
-
-/* methods.c */
 
 typedef rlua_list rlua_builtin_function(rlua_compiler *c, rlua_list arguments, int detail);
 
@@ -219,8 +275,12 @@ typedef struct rlua_builtin_entry {
     int detail;
 } rlua_builtin_entry;
 
-/* Those of entities and worlds. The last has no name. */
-extern const rlua_builtin_entry rlua_methods[];
+/* From maths.c, library.c and methods.c. The last of each has no name. */
+extern const rlua_builtin_entry rlua_maths[], rlua_library[], rlua_methods[];
+
+static inline rlua_symbol rlua_whole(rlua_compiler *c, int64_t value) {
+    return rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, value)));
+}
 
 static inline rlua_list rlua_one(rlua_compiler *c, rlua_symbol value) {
     return rlua_list_of(c, &value, 1);

@@ -323,7 +323,7 @@ static bool find_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key,
     int field = name ? relics_type_field_index(type, name) : -1;
     *out = (rlua_case){.kind = RLUA_IS_ARRAY, .index = view->index, .part = field};
     if (!name) {
-        rlua_exit(c, rlua_format(c, "chooses a field of %s by a variable", relics_type_name(type)));
+        rlua_exit(c, rlua_format(c, "chooses a field of %s by the row", relics_type_name(type)));
     } else if (field < 0) {
         rlua_exit(c, rlua_format(c, "uses '%s', which is not a field of %s", name,
                                  relics_type_name(type)));
@@ -388,6 +388,7 @@ rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol
         return use_element(c, view, key, NULL);
     }
     const rl_source *source = &c->pass->sources[view->index];
+    key = rlua_assume_text(c, key);
     const char *name = rlua_constant_text(c, key);
     if (name && source->type->role == RELICS_RELATIONSHIP) {
         if (strcmp(name, "target") == 0) {
@@ -421,10 +422,8 @@ static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol li
     rlua_number length = rlua_need_number(c, rlua_length(c, list));
     rlua_exit_if(c, rl_not(c->dag, rlua_compare(c, OP_EQ, length, wanted)), reason);
     for (uint32_t i = 0; i < field->lanes && rlua_path(c) != RL_NEVER; i++) {
-        rlua_symbol key = rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, i + 1)));
-        rlua_symbol element =
-            table < 0 ? rlua_index(c, list, key)
-                      : rlua_read_input(c, rlua_add_input(c, RLUA_FROM_ELEMENT, table, (int)i + 1));
+        rlua_symbol element = table < 0 ? rlua_index(c, list, rlua_whole(c, i + 1))
+                                        : rlua_raw_field(c, table, rlua_anchor_integer(c, i + 1));
         write_lane(c, (uint32_t)array->index, field->lane + i, element);
     }
 }
@@ -455,7 +454,7 @@ void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, 
     }
     if (view->kind == RLUA_IS_ARRAY) {
         use_element(c, view, key, &value);
-    } else if (!find_field(c, view, key, &field)) {
+    } else if (!find_field(c, view, rlua_assume_text(c, key), &field)) {
         return;
     } else if (rlua_element_count(c, &field)) {
         write_array(c, &field, value);

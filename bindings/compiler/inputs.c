@@ -3,31 +3,27 @@
 
 enum { MAX_INHERITANCE = 16, WORKING_ROOM = 8 };
 
-typedef enum outcome { OWN, INHERITED, FAILED } outcome;
-
-/* Pushes a metamethod of the table at `index` and gives its type; pushes nothing for nil. */
-static int push_metamethod(const rlua_bench *bench, int index, int name) {
+int rlua_push_metamethod(const rlua_bench *bench, int index, int anchor) {
     lua_State *L = bench->L;
     if (!lua_getmetatable(L, index)) {
         return LUA_TNIL;
     }
-    lua_rawgeti(L, bench->anchors, name);
+    lua_rawgeti(L, bench->anchors, anchor);
     int type = lua_rawget(L, -2);
     lua_remove(L, -2);
     lua_pop(L, type == LUA_TNIL);
     return type;
 }
 
-/* Replaces the key on top of the stack with what the table at `index` inherits under it. */
-static outcome inherit(const rlua_bench *bench, int index) {
+rlua_outcome rlua_inherit(const rlua_bench *bench, int index, bool past_cells) {
     lua_State *L = bench->L;
     int key = lua_gettop(L);
     luaL_checkstack(L, MAX_INHERITANCE + WORKING_ROOM, NULL);
     for (int depth = 0; depth < MAX_INHERITANCE; depth++) {
-        int type = push_metamethod(bench, index, RLUA_ANCHOR_INDEX);
+        int type = rlua_push_metamethod(bench, index, RLUA_ANCHOR_INDEX);
         if (type == LUA_TNIL) {
             lua_pushnil(L);
-        } else if (type == LUA_TTABLE) {
+        } else if (type == LUA_TTABLE && (past_cells || !rlua_has_cells(bench, -1))) {
             index = lua_gettop(L);
             lua_pushvalue(L, key);
             if (lua_rawget(L, index) == LUA_TNIL) {
@@ -39,10 +35,10 @@ static outcome inherit(const rlua_bench *bench, int index) {
         }
         lua_replace(L, key);
         lua_settop(L, key);
-        return type == LUA_TNIL && depth == 0 ? OWN : INHERITED;
+        return type == LUA_TNIL && depth == 0 ? RLUA_OWN : RLUA_INHERITED;
     }
     lua_settop(L, key);
-    return FAILED;
+    return RLUA_FAILED;
 }
 
 static void push_key(const rlua_bench *bench, int key) {
@@ -53,7 +49,7 @@ static void push_key(const rlua_bench *bench, int key) {
     }
 }
 
-static outcome push_field(const rlua_bench *bench, const rlua_input *input) {
+static rlua_outcome push_field(const rlua_bench *bench, const rlua_input *input) {
     lua_State *L = bench->L;
     int parent = rlua_input_index(bench, input->parent);
     push_key(bench, input->key);
@@ -61,56 +57,84 @@ static outcome push_field(const rlua_bench *bench, const rlua_input *input) {
         const rlua_value *value = lua_touserdata(L, parent);
         const rlua_field *field = rlua_field_by_key(value->shape, lua_topointer(L, -1));
         if (!field || field->count || field->kind > RELICS_BOOL) {
-            return FAILED;
+            return RLUA_FAILED;
         }
         lua_gettable(L, parent);
-        return INHERITED;
+        return RLUA_INHERITED;
     }
     if (lua_rawget(L, parent) != LUA_TNIL) {
-        return OWN;
+        return RLUA_OWN;
     }
     lua_pop(L, 1);
     push_key(bench, input->key);
-    return inherit(bench, parent);
+    return rlua_inherit(bench, parent, true);
 }
 
-static outcome push_length(const rlua_bench *bench, int index) {
-    if (push_metamethod(bench, index, RLUA_ANCHOR_LENGTH) != LUA_TNIL) {
-        return FAILED;
+rlua_outcome rlua_push_length(const rlua_bench *bench, int index) {
+    if (rlua_push_metamethod(bench, index, RLUA_ANCHOR_LENGTH) != LUA_TNIL) {
+        return RLUA_FAILED;
     }
     lua_pushinteger(bench->L, (lua_Integer)lua_rawlen(bench->L, index));
-    return OWN;
+    return RLUA_OWN;
 }
 
-static outcome push_input(const rlua_bench *bench, const rlua_input *input) {
+/* A key that the table lacks could make lua_next() raise. */
+static rlua_outcome push_next(const rlua_bench *bench, const rlua_input *input) {
+    lua_State *L = bench->L;
+    int parent = rlua_input_index(bench, input->parent);
+    lua_pushnil(L);
+    if (input->key) {
+        lua_copy(L, rlua_input_index(bench, input->key), -1);
+        if (lua_rawget(L, parent) == LUA_TNIL) {
+            return RLUA_FAILED;
+        }
+        lua_copy(L, rlua_input_index(bench, input->key), -1);
+    }
+    if (lua_next(L, parent)) {
+        lua_pop(L, 1);
+    } else {
+        lua_pushnil(L);
+    }
+    return RLUA_OWN;
+}
+
+static rlua_outcome push_input(const rlua_bench *bench, const rlua_input *input) {
     lua_State *L = bench->L;
     int parent = rlua_input_index(bench, input->parent);
     switch (input->origin) {
     case RLUA_FROM_STACK:
         lua_pushvalue(L, bench->function + input->key);
-        return OWN;
+        return RLUA_OWN;
     case RLUA_FROM_CONSTANT:
         lua_rawgeti(L, bench->anchors, input->key);
-        return OWN;
+        return RLUA_OWN;
     case RLUA_FROM_WORLD:
         rlua_push_from(L, bench->world->vault, RLUA_WORLD_SELF);
-        return OWN;
+        return RLUA_OWN;
     case RLUA_FROM_UPVALUE:
         lua_getupvalue(L, parent, input->key);
-        return OWN;
+        return RLUA_OWN;
     case RLUA_FROM_FIELD:
         return push_field(bench, input);
-    case RLUA_FROM_ELEMENT:
-        lua_rawgeti(L, parent, input->key);
-        return OWN;
+    case RLUA_FROM_RAW:
+        push_key(bench, input->key);
+        lua_rawget(L, parent);
+        return RLUA_OWN;
+    case RLUA_FROM_NEXT:
+        return push_next(bench, input);
+    case RLUA_FROM_METATABLE:
+        if (!lua_getmetatable(L, parent)) {
+            lua_pushnil(L);
+        }
+        return RLUA_OWN;
     case RLUA_FROM_LENGTH:
-        return push_length(bench, parent);
+        return rlua_push_length(bench, parent);
     default:
         lua_rawgeti(L, bench->anchors, input->key);
         lua_gettable(L, parent);
         lua_pushvalue(L, parent);
         lua_call(L, 1, 1);
-        return OWN;
+        return RLUA_OWN;
     }
 }
 
@@ -169,16 +193,16 @@ static void sample_userdata(const rlua_bench *bench, rlua_sample *sample) {
     }
 }
 
-static uint64_t intern(const rlua_bench *bench) {
+uint64_t rlua_intern(const rlua_bench *bench) {
     return (uintptr_t)rlua_loan_string(bench->L, bench->world, lua_gettop(bench->L));
 }
 
 rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input) {
     lua_State *L = bench->L;
-    outcome found = push_input(bench, input);
-    rlua_sample sample = {.form = found == FAILED ? RLUA_FORM_UNLOADABLE : RLUA_FORM_OTHER};
-    input->inherited = found != OWN;
-    switch (found == FAILED ? LUA_TNONE : lua_type(L, -1)) {
+    rlua_outcome found = push_input(bench, input);
+    rlua_sample sample = {.form = found == RLUA_FAILED ? RLUA_FORM_UNLOADABLE : RLUA_FORM_OTHER};
+    input->inherited = found != RLUA_OWN;
+    switch (found == RLUA_FAILED ? LUA_TNONE : lua_type(L, -1)) {
     case LUA_TNIL:
         sample.form = RLUA_FORM_NIL;
         break;
@@ -191,10 +215,11 @@ rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input) {
         break;
     case LUA_TSTRING:
         sample.form = RLUA_FORM_STRING;
-        sample.words[RLUA_WORD_MAIN].u = intern(bench);
+        sample.words[RLUA_WORD_MAIN].u = rlua_intern(bench);
         break;
     case LUA_TTABLE:
         sample.form = RLUA_FORM_TABLE;
+        sample.words[RLUA_WORD_MAIN].u = (uintptr_t)lua_topointer(L, -1);
         break;
     case LUA_TFUNCTION:
         sample.function = lua_tocfunction(L, -1);
@@ -226,26 +251,57 @@ static bool same_key(const rlua_bench *bench, int a, int b) {
     return same;
 }
 
+static bool is_field(const rlua_input *input) {
+    return input->origin == RLUA_FROM_FIELD || input->origin == RLUA_FROM_RAW;
+}
+
 bool rlua_same_variable(const rlua_bench *bench, int a, int b) {
     lua_State *L = bench->L;
     const rlua_input *first = &bench->kernel->inputs[a];
     const rlua_input *second = &bench->kernel->inputs[b];
-    if (a == b || first->origin != second->origin) {
-        return a == b;
-    }
     int left = rlua_input_index(bench, first->parent);
     int right = rlua_input_index(bench, second->parent);
-    if (first->origin == RLUA_FROM_UPVALUE) {
+    if (a == b) {
+        return true;
+    }
+    if (first->origin == RLUA_FROM_UPVALUE && second->origin == RLUA_FROM_UPVALUE) {
         return lua_upvalueid(L, left, first->key) == lua_upvalueid(L, right, second->key);
     }
-    return first->origin == RLUA_FROM_FIELD && same_key(bench, first->key, second->key) &&
+    return is_field(first) && is_field(second) && same_key(bench, first->key, second->key) &&
            lua_rawequal(L, left, right);
+}
+
+bool rlua_has_cells(const rlua_bench *bench, int index) {
+    const rlua_kernel *kernel = bench->kernel;
+    for (int cell = 0; cell < kernel->cell_count; cell++) {
+        const rlua_input *own = kernel->cells[cell] < 0 ? NULL : &kernel->inputs[kernel->cells[cell]];
+        if (own && is_field(own) &&
+            lua_rawequal(bench->L, index, rlua_input_index(bench, own->parent))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Metamethods are looked up in ways that no input stands for, so none may be a cell. */
+static bool may_be_metamethod(const rlua_bench *bench, const rlua_input *input) {
+    if (!is_field(input)) {
+        return false;
+    }
+    push_key(bench, input->key);
+    bool reserved =
+        lua_type(bench->L, -1) == LUA_TSTRING && strncmp(lua_tostring(bench->L, -1), "__", 2) == 0;
+    lua_pop(bench->L, 1);
+    return reserved;
 }
 
 bool rlua_cells_hold(const rlua_bench *bench) {
     const rlua_kernel *kernel = bench->kernel;
     for (int cell = 0; cell < kernel->cell_count; cell++) {
         int own = kernel->cells[cell];
+        if (own >= 0 && may_be_metamethod(bench, &kernel->inputs[own])) {
+            return false;
+        }
         for (int i = 0; own >= 0 && i < kernel->input_count; i++) {
             const rlua_input *input = &kernel->inputs[i];
             bool may_inherit_it = input->inherited && kernel->inputs[own].origin == input->origin &&
@@ -335,117 +391,4 @@ bool rlua_load_inputs(const rlua_bench *bench) {
     }
     /* A finalizer may have run the kernel meanwhile. */
     return load == kernel->loads && rlua_cells_hold(bench) && rl_program_prepare(program);
-}
-
-/* Lookups. Nothing here lets the collector take a step, so no finalizer runs within a block. */
-
-static bool is_cell_key(const rlua_bench *bench, const char *text) {
-    const rlua_kernel *kernel = bench->kernel;
-    bool found = false;
-    for (int cell = 0; cell < kernel->cell_count && !found; cell++) {
-        int own = kernel->cells[cell];
-        if (own >= 0 && kernel->inputs[own].origin == RLUA_FROM_FIELD) {
-            push_key(bench, kernel->inputs[own].key);
-            found = strcmp(lua_tostring(bench->L, -1), text) == 0;
-            lua_pop(bench->L, 1);
-        }
-    }
-    return found;
-}
-
-static bool hop_by_string(const rlua_bench *bench, int table, relics_string *key) {
-    lua_State *L = bench->L;
-    const char *text = relics_string_text(key);
-    if (push_metamethod(bench, table, RLUA_ANCHOR_INDEX) != LUA_TNIL ||
-        strlen(text) != relics_string_length(key) || is_cell_key(bench, text)) {
-        return false;
-    }
-    lua_getfield(L, table, text);
-    return true;
-}
-
-static void push_hop_key(const rlua_bench *bench, const rlua_hop *hop, const int64_t *keys) {
-    if (hop->by == RLUA_BY_INTEGER) {
-        lua_pushinteger(bench->L, keys[hop->key]);
-    } else {
-        lua_rawgeti(bench->L, bench->anchors, hop->key);
-    }
-}
-
-/* Pushes where a hop leads. If it fails it may leave anything on the stack. */
-static bool take_hop(const rlua_bench *bench, int table, const rlua_hop *hop, const int64_t *keys) {
-    lua_State *L = bench->L;
-    if (hop->by == RLUA_BY_LENGTH) {
-        return push_length(bench, table) == OWN;
-    }
-    if (hop->by == RLUA_BY_STRING) {
-        return hop_by_string(bench, table, rl_string_in((rl_word){.i = keys[hop->key]}));
-    }
-    push_hop_key(bench, hop, keys);
-    if (bench->kernel->cell_count && lua_type(L, -1) == LUA_TSTRING &&
-        is_cell_key(bench, lua_tostring(L, -1))) {
-        return false;
-    }
-    if (lua_rawget(L, table) != LUA_TNIL) {
-        return true;
-    }
-    lua_pop(L, 1);
-    push_hop_key(bench, hop, keys);
-    return inherit(bench, table) != FAILED;
-}
-
-static rl_tag record(const rlua_bench *bench, rl_word values[2]) {
-    lua_State *L = bench->L;
-    switch (lua_type(L, -1)) {
-    case LUA_TNIL:
-        return RL_TAG_NIL;
-    case LUA_TBOOLEAN:
-        return lua_toboolean(L, -1) ? RL_TAG_TRUE : RL_TAG_FALSE;
-    case LUA_TNUMBER:
-        values[0].f = lua_tonumber(L, -1);
-        if (!lua_isinteger(L, -1)) {
-            return RL_TAG_FLOAT;
-        }
-        values[1].i = lua_tointeger(L, -1);
-        return RL_TAG_INTEGER;
-    case LUA_TSTRING:
-        values[1].u = intern(bench);
-        return RL_TAG_STRING;
-    case LUA_TTABLE:
-        return RL_TAG_TABLE;
-    default:
-        return RL_TAG_OTHER;
-    }
-}
-
-/* An entry is known by its key's address, which must not be reused while the entry lasts. */
-static void keep_key(const rlua_bench *bench, relics_string *key) {
-    rlua_world *world = bench->world;
-    if (!RL_PUSH(&world->core->heap, world->loans, (rlua_loan){.string = key})) {
-        rlua_raise(bench->L, rl_no_memory(world->core->registry));
-    }
-    relics_string_retain(key);
-}
-
-void rlua_resolve(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry) {
-    const rlua_bench *bench = context;
-    const rlua_route *route = &bench->kernel->routes[lookup];
-    rl_column *columns = bench->kernel->program->parts.lookups[lookup].columns;
-    int before = lua_gettop(bench->L);
-    for (uint32_t i = 0; i < route->hop_count; i++) {
-        const rlua_hop *hop = &route->hops[i];
-        if (hop->by == RLUA_BY_STRING && keys[hop->key]) {
-            keep_key(bench, rl_string_in((rl_word){.i = keys[hop->key]}));
-        }
-        bool from_root = hop->parent < 0;
-        int table = from_root ? rlua_input_index(bench, route->root) : before + 1 + hop->parent;
-        if ((from_root || columns[hop->parent].tags[entry] == RL_TAG_TABLE) &&
-            take_hop(bench, table, hop, keys)) {
-            columns[i].tags[entry] = (uint8_t)record(bench, columns[i].values[entry]);
-        } else {
-            columns[i].tags[entry] = RL_TAG_FAILED;
-            lua_settop(bench->L, before + 1 + (int)i);
-        }
-    }
-    lua_settop(bench->L, before);
 }

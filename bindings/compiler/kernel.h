@@ -16,7 +16,9 @@ typedef enum rlua_origin {
     RLUA_FROM_WORLD,
     RLUA_FROM_UPVALUE, /* Number `key` of `parent`. */
     RLUA_FROM_FIELD,   /* Of `parent`, under input `key`, or if that is negative anchor `-key`. */
-    RLUA_FROM_ELEMENT, /* Number `key` of `parent`, whatever its metatable says. */
+    RLUA_FROM_RAW,     /* The same, whatever its metatable says. */
+    RLUA_FROM_NEXT,    /* The key of `parent` after input `key`, or its first if that is 0. */
+    RLUA_FROM_METATABLE, /* Of `parent`. */
     RLUA_FROM_LENGTH,  /* Of `parent`. */
     RLUA_FROM_METHOD,  /* What the method of `parent` named by anchor `key` returns. */
 } rlua_origin;
@@ -59,6 +61,7 @@ typedef struct rlua_input {
     unsigned forms;    /* A bit for each that will do. */
     int cell;          /* One more than the cell that it is, if it is one. */
     bool inherited;    /* At the last load, it was not a table's own field. */
+    bool spread;       /* It is a table that rows index by comparing their key with each of its. */
 } rlua_input;
 
 /* How to fill a lookup's columns: each is a step from the root table or from an earlier column. */
@@ -80,6 +83,7 @@ typedef struct rlua_route {
 typedef struct rlua_site {
     int line;
     const char *reason;
+    bool overrun; /* A kernel with more spins would have gone on. */
 } rlua_site;
 
 typedef struct rlua_type_use {
@@ -105,6 +109,8 @@ typedef struct rlua_kernel {
     int verdict;                     /* The site to report when no row has exited, or -1. */
     uint32_t accesses, instructions; /* Of fields, and of Lua's, that every row would perform. */
     uint32_t size;                   /* In nodes. */
+    int spins;                       /* Turns of a loop that rows leave at different times. */
+    int overruns;                    /* Rows that have exited for want of more. */
     uint64_t loads;                  /* Tells a run that a nested one has used the kernel. */
 } rlua_kernel;
 
@@ -144,6 +150,25 @@ bool rlua_cells_hold(const rlua_bench *bench);
 /* Writes the cells that have changed back to the script's variables. */
 void rlua_flush_cells(const rlua_bench *bench);
 
+/* Given a key on top of the stack that the table at `index` lacks, replaces it with what the table
+ * inherits. With `past_cells` false it fails at a table that has a cell among its fields. */
+typedef enum rlua_outcome { RLUA_OWN, RLUA_INHERITED, RLUA_FAILED } rlua_outcome;
+rlua_outcome rlua_inherit(const rlua_bench *bench, int index, bool past_cells);
+
+/* Pushes the length of the table at `index`; or fails, and pushes its `__len`. */
+rlua_outcome rlua_push_length(const rlua_bench *bench, int index);
+
+/* Pushes a metamethod of the table at `index` and gives its type; pushes nothing for nil. */
+int rlua_push_metamethod(const rlua_bench *bench, int index, int anchor);
+
+/* Whether some cell is a field of the table at `index`. */
+bool rlua_has_cells(const rlua_bench *bench, int index);
+
+/* The address of the world's copy of the string on top of the stack, which lasts until a reload. */
+uint64_t rlua_intern(const rlua_bench *bench);
+
+/* resolve.c */
+
 /* An rl_resolver, whose context is the bench. */
 void rlua_resolve(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
 
@@ -181,6 +206,6 @@ void rlua_arena_init(rlua_arena *arena, lua_State *L, int index);
 /* compile.c */
 
 /* Pushes a new kernel. A `lenient` one takes integers and floats alike wherever it takes either. */
-rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient);
+rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient, int spins);
 
 #endif

@@ -1,171 +1,20 @@
-/* Calls, and the functions of Lua's library that kernels know. Each follows its original to the
- * subtype of its result, and exits wherever that would raise an error or coerce a string. */
+/* The functions of Lua's basic and table libraries that kernels know. */
 #include "compiler.h"
 
-#define PI 3.141592653589793238462643383279502884
+enum {
+    MAX_UNPACKED = 32,
+    MAX_UNPACKED_BY_ROW = 6, /* Of a list whose length depends on the row. */
+};
 
-static rlua_number number_at(rlua_compiler *c, rlua_list arguments, int index) {
-    return rlua_need_number(c, rlua_item(arguments, index));
+static const char misuse[] = "calls a library function with arguments that kernels do not take";
+
+static rlua_list refuse(rlua_compiler *c) {
+    rlua_exit(c, misuse);
+    return (rlua_list){0};
 }
 
-static rl_ref real_at(rlua_compiler *c, rlua_list arguments, int index) {
-    return rlua_real(c, number_at(c, arguments, index));
-}
-
-static bool is_absent(rlua_compiler *c, rlua_list arguments, int index) {
-    return rlua_only(c, rlua_item(arguments, index), RLUA_IS_NIL);
-}
-
-static rlua_list number_result(rlua_compiler *c, rlua_number number) {
-    return rlua_one(c, rlua_numeric(c, number));
-}
-
-static rlua_list float_result(rlua_compiler *c, rl_ref node) {
-    return number_result(c, rlua_from_float(node));
-}
-
-static rlua_list call_unary(rlua_compiler *c, rlua_list arguments, int op) {
-    return float_result(c, rl_unary(c->dag, (rl_op)op, real_at(c, arguments, 0)));
-}
-
-static rlua_list call_angle(rlua_compiler *c, rlua_list arguments, int to_degrees) {
-    rl_ref ratio = rl_float(c->dag, to_degrees ? 180.0 / PI : PI / 180.0);
-    return float_result(c, rl_binary(c->dag, RL_OP_FMUL, real_at(c, arguments, 0), ratio));
-}
-
-static rlua_list call_atan(rlua_compiler *c, rlua_list arguments, int detail) {
-    (void)detail;
-    rl_ref y = real_at(c, arguments, 0);
-    rl_ref x = is_absent(c, arguments, 1) ? rl_float(c->dag, 1) : real_at(c, arguments, 1);
-    return float_result(c, rl_binary(c->dag, RL_OP_ATAN2, y, x));
-}
-
-static rl_ref unary_where(rlua_compiler *c, rl_ref mask, rl_op op, rl_ref operand) {
-    rl_ref path = rlua_enter(c, mask);
-    rl_ref result = rl_unary(c->dag, op, operand);
-    rlua_follow(c, path);
-    return result;
-}
-
-static rlua_list call_log(rlua_compiler *c, rlua_list arguments, int detail) {
-    rl_dag *dag = c->dag;
-    (void)detail;
-    if (is_absent(c, arguments, 1)) {
-        return call_unary(c, arguments, RL_OP_LOG);
-    }
-    rl_ref x = real_at(c, arguments, 0);
-    rl_ref base = real_at(c, arguments, 1);
-    rl_ref two = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 2));
-    rl_ref ten = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 10));
-    rl_ref other = rl_not(dag, rl_or(dag, two, ten));
-    rl_ref above = unary_where(c, other, RL_OP_LOG, x);
-    rl_ref result = rl_binary(dag, RL_OP_FDIV, above, unary_where(c, other, RL_OP_LOG, base));
-    result = rl_select(dag, ten, unary_where(c, ten, RL_OP_LOG10, x), result);
-    return float_result(c, rl_select(dag, two, unary_where(c, two, RL_OP_LOG2, x), result));
-}
-
-static rlua_list call_abs(rlua_compiler *c, rlua_list arguments, int detail) {
-    rl_dag *dag = c->dag;
-    (void)detail;
-    rlua_number x = number_at(c, arguments, 0);
-    rlua_number real = rlua_from_float(rl_unary(dag, RL_OP_FABS, rlua_real(c, x)));
-    if (!x.integer) {
-        return number_result(c, real);
-    }
-    rl_ref negated = rl_binary(dag, RL_OP_ISUB, rl_integer(dag, 0), x.integer);
-    rlua_number whole = rlua_from_integer(rl_binary(dag, RL_OP_IMAX, x.integer, negated));
-    return number_result(c, rlua_select_number(c, x.whole, whole, real));
-}
-
-/* The results lack -0.0, which an integer cannot be. */
-static rl_ref round_real(rl_dag *dag, rl_ref x, bool up) {
-    if (up) {
-        rl_ref mirrored = rl_unary(dag, RL_OP_FLOOR, rl_unary(dag, RL_OP_FNEG, x));
-        return rl_binary(dag, RL_OP_FSUB, rl_float(dag, 0), mirrored);
-    }
-    return rl_binary(dag, RL_OP_FADD, rl_unary(dag, RL_OP_FLOOR, x), rl_float(dag, 0));
-}
-
-/* `x` itself where it is an integer, and elsewhere `rounded`: as an integer if it fits one. */
-static rlua_number integer_if_fitting(rlua_compiler *c, rlua_number x, rl_ref rounded) {
-    rl_dag *dag = c->dag;
-    rl_ref fits = rl_and(dag, rl_binary(dag, RL_OP_FLE, rl_float(dag, -0x1p63), rounded),
-                         rl_binary(dag, RL_OP_FLT, rounded, rl_float(dag, 0x1p63)));
-    rlua_number result = {fits, rl_unary(dag, RL_OP_TO_INTEGER, rounded), rounded};
-    if (x.integer) {
-        result.whole = rl_or(dag, x.whole, fits);
-        result.integer = rl_select(dag, x.whole, x.integer, result.integer);
-    }
-    return result.whole == RL_NEVER ? rlua_from_float(rounded) : result;
-}
-
-static rlua_list call_round(rlua_compiler *c, rlua_list arguments, int up) {
-    rlua_number x = number_at(c, arguments, 0);
-    return number_result(c, integer_if_fitting(c, x, round_real(c->dag, rlua_real(c, x), up)));
-}
-
-static rlua_list call_modf(rlua_compiler *c, rlua_list arguments, int detail) {
-    rl_dag *dag = c->dag;
-    (void)detail;
-    rlua_number x = number_at(c, arguments, 0);
-    rl_ref real = rlua_real(c, x);
-    rl_ref zero = rl_float(dag, 0);
-    rl_ref negative = rl_binary(dag, RL_OP_FLT, real, zero);
-    rl_ref up = round_real(dag, real, true);
-    rl_ref part = rl_select(dag, negative, up, round_real(dag, real, false));
-    rl_ref exact = rl_binary(dag, RL_OP_FEQ, real, part);
-    rl_ref rest = rl_select(dag, exact, zero, rl_binary(dag, RL_OP_FSUB, real, part));
-    rlua_symbol results[] = {rlua_numeric(c, integer_if_fitting(c, x, part)),
-                             rlua_numeric(c, rlua_from_float(rest))};
-    return rlua_list_of(c, results, 2);
-}
-
-static rlua_list call_fmod(rlua_compiler *c, rlua_list arguments, int detail) {
-    (void)detail;
-    rlua_number a = number_at(c, arguments, 0);
-    return number_result(c,
-                         rlua_by_subtype(c, RL_OP_IREM, RL_OP_FREM, a, number_at(c, arguments, 1)));
-}
-
-static rlua_list call_extreme(rlua_compiler *c, rlua_list arguments, int greatest) {
-    rlua_symbol best = rlua_item(arguments, 0);
-    if (arguments.count < 2) {
-        return number_result(c, rlua_need_number(c, best));
-    }
-    for (int i = 1; i < arguments.count; i++) {
-        if (!rlua_accumulate_extreme(c, greatest, best, arguments.values[i], &best)) {
-            rlua_number old = rlua_need_number(c, best);
-            rlua_number next = number_at(c, arguments, i);
-            rl_ref better = rlua_compare(c, OP_LT, greatest ? old : next, greatest ? next : old);
-            best = rlua_numeric(c, rlua_select_number(c, better, next, old));
-        }
-    }
-    return rlua_one(c, best);
-}
-
-static rlua_list call_tointeger(rlua_compiler *c, rlua_list arguments, int detail) {
-    (void)detail;
-    rl_ref exact;
-    rl_ref integer = rlua_to_integer(c, number_at(c, arguments, 0), &exact);
-    return rlua_one(c,
-                    rlua_merge(c, exact, rlua_numeric(c, rlua_from_integer(integer)), rlua_nil()));
-}
-
-static rlua_list call_ult(rlua_compiler *c, rlua_list arguments, int detail) {
-    rl_dag *dag = c->dag;
-    (void)detail;
-    rl_ref sides[2];
-    for (int i = 0; i < 2; i++) {
-        rl_ref side = rlua_need_integer(c, number_at(c, arguments, i), "gives math.ult a fraction");
-        sides[i] = rl_binary(dag, RL_OP_XOR, side, rl_integer(dag, INT64_MIN));
-    }
-    return rlua_one(c, rlua_boolean(c, rl_binary(dag, RL_OP_ILT, sides[0], sides[1])));
-}
-
-static rlua_list call_subtype(rlua_compiler *c, rlua_list arguments, int detail) {
-    (void)detail;
-    rl_ref whole = number_at(c, arguments, 0).whole;
-    return rlua_one(c, rlua_merge(c, whole, rlua_string(c, "integer"), rlua_string(c, "float")));
+static rl_ref integer_at(rlua_compiler *c, rlua_list arguments, int index) {
+    return rlua_need_integer(c, rlua_need_number(c, rlua_item(arguments, index)), misuse);
 }
 
 static rlua_symbol type_of_case(rlua_compiler *c, const rlua_case *subject, const void *context) {
@@ -175,6 +24,7 @@ static rlua_symbol type_of_case(rlua_compiler *c, const rlua_case *subject, cons
         [RLUA_IS_ENTITY] = "userdata", [RLUA_IS_BUILTIN] = "function",
         [RLUA_IS_FOUND] = "table",     [RLUA_IS_VIEW] = "userdata",
         [RLUA_IS_ARRAY] = "userdata",  [RLUA_IS_TEMPORARY] = "table",
+        [RLUA_IS_CARRIED] = "number", [RLUA_IS_CLOSURE] = "function",
     };
     const char *name = names[subject->kind];
     if (subject->kind == RLUA_IS_UNIFORM) {
@@ -204,14 +54,14 @@ static rlua_list call_ipairs(rlua_compiler *c, rlua_list arguments, int detail) 
     (void)detail;
     rlua_exit_if(c, arguments.count ? RL_NEVER : RL_ALWAYS, "calls ipairs without a table");
     rlua_symbol results[] = {rlua_builtin(c, "ipairs step"), rlua_item(arguments, 0),
-                             rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, 0)))};
+                             rlua_whole(c, 0)};
     return rlua_list_of(c, results, 3);
 }
 
 static rlua_list call_ipairs_step(rlua_compiler *c, rlua_list arguments, int detail) {
     rl_dag *dag = c->dag;
     (void)detail;
-    rl_ref last = rlua_need_integer(c, number_at(c, arguments, 1), "gives ipairs a fraction");
+    rl_ref last = integer_at(c, arguments, 1);
     rl_ref next = rl_binary(dag, RL_OP_IADD, last, rl_integer(dag, 1));
     rlua_symbol key = rlua_numeric(c, rlua_from_integer(next));
     rlua_symbol value = rlua_index(c, rlua_item(arguments, 0), key);
@@ -222,82 +72,139 @@ static rlua_list call_ipairs_step(rlua_compiler *c, rlua_list arguments, int det
     return list;
 }
 
-static const rlua_builtin_entry library[] = {
-    {"math.abs", call_abs, 0},
-    {"math.acos", call_unary, RL_OP_ACOS},
-    {"math.asin", call_unary, RL_OP_ASIN},
-    {"math.atan", call_atan, 0},
-    {"math.atan2", call_atan, 0},
-    {"math.ceil", call_round, true},
-    {"math.cos", call_unary, RL_OP_COS},
-    {"math.deg", call_angle, true},
-    {"math.exp", call_unary, RL_OP_EXP},
-    {"math.floor", call_round, false},
-    {"math.fmod", call_fmod, 0},
-    {"math.log", call_log, 0},
-    {"math.max", call_extreme, true},
-    {"math.min", call_extreme, false},
-    {"math.modf", call_modf, 0},
-    {"math.rad", call_angle, false},
-    {"math.sin", call_unary, RL_OP_SIN},
-    {"math.sqrt", call_unary, RL_OP_SQRT},
-    {"math.tan", call_unary, RL_OP_TAN},
-    {"math.tointeger", call_tointeger, 0},
-    {"math.type", call_subtype, 0},
-    {"math.ult", call_ult, 0},
+static rlua_list call_pairs(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    rlua_symbol table = rlua_refine(c, rlua_item(arguments, 0));
+    if (rlua_uniform_of(c, table, RLUA_FORM_TABLE) < 0 ||
+        rlua_has_metamethod(c, table.cases, "__pairs")) {
+        rlua_exit(c, "calls pairs on something other than a plain table in a variable");
+        return (rlua_list){0};
+    }
+    rlua_symbol results[] = {rlua_builtin(c, "next"), table, rlua_nil()};
+    return rlua_list_of(c, results, 3);
+}
+
+/* The keys are inputs, so every run follows the order that the table has then. */
+static rlua_list call_next(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    int table = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_TABLE);
+    rlua_symbol last = rlua_plain(c, rlua_item(arguments, 1));
+    bool first = last.cases->kind == RLUA_IS_NIL;
+    int after = first ? 0 : last.cases->input - 1;
+    if (table < 0 || last.count > 1 ||
+        (!first && (after < 0 || rlua_input_of(c, after)->origin != RLUA_FROM_NEXT))) {
+        return refuse(c);
+    }
+    int key = rlua_add_input(c, RLUA_FROM_NEXT, table, after);
+    if (key < 0 || rlua_input_of(c, key)->first.form == RLUA_FORM_UNLOADABLE) {
+        return refuse(c);
+    }
+    if (rlua_input_of(c, key)->first.form == RLUA_FORM_NIL) {
+        return rlua_one(c, rlua_nil());
+    }
+    rlua_symbol results[] = {rlua_read_input(c, key), rlua_nil()};
+    results[1] = rlua_read_input(c, rlua_add_input(c, RLUA_FROM_FIELD, table, key));
+    return rlua_list_of(c, results, 2);
+}
+
+static rlua_list call_select(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    const char *text = rlua_constant_text(c, rlua_item(arguments, 0));
+    if (text && strcmp(text, "#") == 0) {
+        return rlua_one(c, rlua_whole(c, arguments.count - 1));
+    }
+    rl_ref position = integer_at(c, arguments, 0);
+    int64_t first = rl_node_of(c->dag, position)->uniform ? rl_assume(c->dag, position).i : 0;
+    first = first < 0 ? first + arguments.count : first;
+    if (first < 1) {
+        return refuse(c);
+    }
+    int skipped = first < arguments.count ? (int)first : arguments.count;
+    return (rlua_list){.values = arguments.values + skipped, .count = arguments.count - skipped};
+}
+
+static rlua_list call_unpack(rlua_compiler *c, rlua_list arguments, int detail) {
+    rl_dag *dag = c->dag;
+    (void)detail;
+    if (arguments.count != 1) {
+        return refuse(c);
+    }
+    rl_ref length = integer_at(c, rlua_one(c, rlua_length(c, arguments.values[0])), 0);
+    rlua_list results = {.ragged = !rl_node_of(dag, length)->uniform};
+    int64_t most = results.ragged ? MAX_UNPACKED_BY_ROW : MAX_UNPACKED;
+    if (!results.ragged && rl_node_of(dag, length)->sample.i <= most) {
+        most = rl_assume(dag, length).i;
+        length = rl_integer(dag, most);
+    }
+    rlua_exit_if(c, rl_binary(dag, RL_OP_ILT, rl_integer(dag, most), length), "unpacks a long list");
+    results.values = RL_TAKE(c->scratch, rlua_symbol, most);
+    for (; results.count < most; results.count++) {
+        rl_ref inside = rl_binary(dag, RL_OP_ILT, rl_integer(dag, results.count), length);
+        rlua_symbol item = rlua_index(c, arguments.values[0], rlua_whole(c, results.count + 1));
+        results.values[results.count] = rlua_merge(c, inside, item, rlua_nil());
+    }
+    return results;
+}
+
+static rlua_list call_pack(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    rlua_symbol table = rlua_new_temporary(c);
+    for (int i = 0; i < arguments.count; i++) {
+        rlua_assign(c, table, rlua_whole(c, i + 1), arguments.values[i]);
+    }
+    rlua_assign(c, table, rlua_string(c, "n"), rlua_whole(c, arguments.count));
+    return rlua_one(c, table);
+}
+
+static rlua_list call_tonumber(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    return arguments.count == 1
+               ? rlua_one(c, rlua_numeric(c, rlua_need_number(c, arguments.values[0])))
+               : refuse(c);
+}
+
+static rlua_list call_setmetatable(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    const rlua_case *table = rlua_only(c, rlua_item(arguments, 0), RLUA_IS_TEMPORARY);
+    int metatable = rlua_uniform_of(c, rlua_item(arguments, 1), RLUA_FORM_TABLE);
+    if (!table || metatable < 0) {
+        return refuse(c);
+    }
+    rlua_set_temporary_metatable(c, table, metatable);
+    if (rlua_has_metamethod(c, table, "__gc") || rlua_has_metamethod(c, table, "__newindex")) {
+        rlua_exit(c, "makes a table with a __gc or __newindex");
+    }
+    return rlua_one(c, arguments.values[0]);
+}
+
+static rlua_symbol metatable_of_case(rlua_compiler *c, const rlua_case *subject,
+                                     const void *reason) {
+    if (!rlua_is_script_table(c, subject) || rlua_has_metamethod(c, subject, "__metatable")) {
+        rlua_exit(c, reason);
+        return rlua_nil();
+    }
+    return rlua_read_input(c, rlua_metatable_of(c, subject));
+}
+
+static rlua_list call_getmetatable(rlua_compiler *c, rlua_list arguments, int detail) {
+    static const char reason[] = "asks for the metatable of something other than a plain table";
+    (void)detail;
+    return rlua_one(
+        c, rlua_each_case(c, rlua_item(arguments, 0), ~0U, reason, metatable_of_case, reason));
+}
+
+const rlua_builtin_entry rlua_library[] = {
     {"assert", call_assert, 0},
+    {"getmetatable", call_getmetatable, 0},
     {"ipairs", call_ipairs, 0},
     {"ipairs step", call_ipairs_step, 0},
+    {"next", call_next, 0},
+    {"pairs", call_pairs, 0},
+    {"select", call_select, 0},
+    {"setmetatable", call_setmetatable, 0},
+    {"table.pack", call_pack, 0},
+    {"table.unpack", call_unpack, 0},
+    {"tonumber", call_tonumber, 0},
     {"type", call_type, 0},
     {NULL, NULL, 0},
 };
-
-static const rlua_builtin_entry *const shelves[] = {library, rlua_methods};
-
-rlua_symbol rlua_builtin(rlua_compiler *c, const char *name) {
-    for (int shelf = 0; shelf < (int)RL_COUNT(shelves); shelf++) {
-        for (int i = 0; shelves[shelf][i].name; i++) {
-            if (strcmp(shelves[shelf][i].name, name) == 0) {
-                return rlua_single(c,
-                                   (rlua_case){.kind = RLUA_IS_BUILTIN, .index = i, .part = shelf});
-            }
-        }
-    }
-    return (rlua_symbol){0};
-}
-
-static rlua_list call_case(rlua_compiler *c, const rlua_case *callee, const char *name,
-                           rlua_list arguments) {
-    if (callee->kind == RLUA_IS_BUILTIN) {
-        const rlua_builtin_entry *entry = &shelves[callee->part][callee->index];
-        return entry->function(c, arguments, entry->detail);
-    }
-    const rlua_sample *input =
-        callee->kind == RLUA_IS_UNIFORM ? &rlua_input_of(c, callee->index)->first : NULL;
-    if (input && input->form == RLUA_FORM_FUNCTION) {
-        return rlua_inline(c, callee->index, name, arguments);
-    }
-    const char *known = input && input->function ? rlua_library_name(c->L, input->function) : NULL;
-    rlua_symbol builtin = known ? rlua_builtin(c, known) : (rlua_symbol){0};
-    if (builtin.count) {
-        return call_case(c, builtin.cases, name, arguments);
-    }
-    name = known ? known : name;
-    if (known && strcmp(known, "math.random") == 0) {
-        rlua_exit(c, "calls math.random; world:random can be compiled");
-    } else if (input && input->form == RLUA_FORM_TYPE) {
-        rlua_exit(c, rlua_format(c, "makes a value of %s", relics_type_name(input->identity)));
-    } else {
-        rlua_exit(c, name ? rlua_format(c, "calls %s", name) : "calls something that is not known");
-    }
-    return (rlua_list){0};
-}
-
-rlua_list rlua_call(rlua_compiler *c, rlua_symbol callee, rlua_list arguments) {
-    callee = rlua_plain(c, callee);
-    if (callee.count > 1) {
-        rlua_exit(c, "calls a function that it chooses by the row");
-        return (rlua_list){0};
-    }
-    return call_case(c, callee.cases, callee.name, arguments);
-}

@@ -162,8 +162,8 @@ static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) 
     }
     draw.in[0] = drawing_rows(c);
     for (int k = 0; k < RL_OPERANDS; k++) {
-        if (rl_node_of(dag, draw.in[k])->drawn) {
-            rlua_exit(c, "draws a random number that depends on an earlier one");
+        if (!rl_serialise(dag, draw.in[k])) {
+            rlua_exit(c, "draws a random number that depends on what an earlier one led to");
         }
     }
     if (rlua_path(c) == RL_NEVER) {

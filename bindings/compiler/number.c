@@ -89,6 +89,17 @@ rlua_number rlua_assume_number(rlua_compiler *c, rlua_number uniform) {
 
 /* Arithmetic. */
 
+/* Most rows of a position or angle that wraps round are in range already. */
+static rl_ref wrapped(rlua_compiler *c, rl_op op, rl_ref a, rl_ref b) {
+    rl_dag *dag = c->dag;
+    rl_ref within = rl_and(dag, rl_binary(dag, RL_OP_FLE, rl_float(dag, 0), a),
+                           rl_binary(dag, RL_OP_FLT, a, b));
+    rl_ref path = rlua_enter(c, rl_not(dag, within));
+    rl_ref rest = rl_binary(dag, op, a, b);
+    rlua_follow(c, path);
+    return rl_select(dag, within, a, rest);
+}
+
 static rl_ref float_result(rlua_compiler *c, rl_op op, rlua_number a, rlua_number b) {
     rl_dag *dag = c->dag;
     if (op == RL_OP_FNEG) {
@@ -97,7 +108,10 @@ static rl_ref float_result(rlua_compiler *c, rl_op op, rlua_number a, rlua_numbe
     if (op == RL_OP_FLOOR) {
         return rl_unary(dag, op, float_result(c, RL_OP_FDIV, a, b));
     }
-    return rl_binary(dag, op, rlua_real(c, a), rlua_real(c, b));
+    rl_ref left = rlua_real(c, a);
+    rl_ref right = rlua_real(c, b);
+    return op == RL_OP_FMOD || op == RL_OP_FREM ? wrapped(c, op, left, right)
+                                                : rl_binary(dag, op, left, right);
 }
 
 rlua_number rlua_by_subtype(rlua_compiler *c, rl_op integer_op, rl_op float_op, rlua_number a,

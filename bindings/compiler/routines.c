@@ -4,7 +4,7 @@
 #include <lualib.h>
 #include <math.h>
 
-enum { MAX_KNOWN = 64, NAME_SIZE = 32, RECENT = 32 };
+enum { MAX_KNOWN = 96, NAME_SIZE = 32, RECENT = 32 };
 enum { BY_BYTECODE = 1, RECENTLY_MADE, KNOWLEDGE_VALUES = RECENTLY_MADE };
 
 typedef struct knowledge {
@@ -176,6 +176,9 @@ static int learn_library(lua_State *L) {
     lua_pushcfunction(L, luaopen_math);
     lua_call(L, 0, 1);
     learn_functions(L, all, "math.");
+    lua_pushcfunction(L, luaopen_table);
+    lua_call(L, 0, 1);
+    learn_functions(L, all, "table.");
     lua_pushcfunction(L, luaopen_base);
     lua_call(L, 0, 1);
     learn_functions(L, all, "");

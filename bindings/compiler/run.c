@@ -14,17 +14,6 @@ enum {
     REST_RATIO = 25, /* The time spent interpreting, to the time lost on a trial. */
 };
 
-/* What things cost, in nanoseconds. Only their ratios matter. The interpreter's are on the low side
- * and the kernel's on the high, so that a kernel is kept only while it is sure to gain. */
-enum {
-    CALL_COST = 12,
-    ACCESS_COST = 12,
-    INSTRUCTION_COST = 1,
-    BRANCH_STEP_COST = 4,
-    CURSOR_COST = 50
-};
-enum { INPUT_COST = 14, BLOCK_COST = 25, STEP_COST = 3, EXIT_COST = 40 };
-
 typedef struct runner {
     rlua_each_call *call;
     rlua_each_stats *stats;
@@ -59,15 +48,6 @@ static void explain_site(runner *r, int site) {
 
 /* The balance. */
 
-static int64_t row_cost(const rlua_kernel *kernel) {
-    return CALL_COST + ACCESS_COST * (int64_t)kernel->accesses +
-           INSTRUCTION_COST * (int64_t)kernel->instructions;
-}
-
-static int64_t load_cost(const rlua_kernel *kernel) {
-    return INPUT_COST * (int64_t)kernel->input_count;
-}
-
 static void spend(runner *r, int64_t cost) {
     r->record->balance -= cost;
 }
@@ -78,7 +58,7 @@ static bool is_gaining(runner *r) {
     record->balance = record->balance < RLUA_FULL_BALANCE ? record->balance : RLUA_FULL_BALANCE;
     r->frame->auditing =
         record->balance <
-        RLUA_FULL_BALANCE / 2 + 2 * STEP_COST * (int64_t)r->frame->program->step_count;
+        RLUA_FULL_BALANCE / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
     return record->balance >= 0;
 }
 
@@ -87,8 +67,8 @@ static void pay_for_block(runner *r, uint32_t rows) {
     rl_frame *frame = r->frame;
     const rl_program *program = frame->program;
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
-    spend(r, blocks * (BLOCK_COST + STEP_COST * (int64_t)program->step_count) -
-                 BRANCH_STEP_COST * (int64_t)frame->branch_work);
+    spend(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
+                 RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
     frame->branch_work = 0;
 }
 
@@ -103,7 +83,7 @@ static void unload(runner *r) {
 static void rest(runner *r) {
     rlua_record *record = r->record;
     int64_t lost = TRIAL_BALANCE - record->balance;
-    record->resting = (uint64_t)(REST_RATIO * lost / row_cost(r->bench.kernel)) + 1;
+    record->resting = (uint64_t)(REST_RATIO * lost / rlua_row_cost(r->bench.kernel)) + 1;
     record->balance = TRIAL_BALANCE;
     record->line = r->stats->exits ? r->stats->line : 0;
     if (r->stats->exits) {
@@ -153,7 +133,7 @@ static void refuse(runner *r) {
     if (record->refusals < PATIENCE) {
         record->refusals++;
     } else {
-        rows = REST_RATIO * (load_cost(kernel) + EXIT_COST) / row_cost(kernel);
+        rows = REST_RATIO * (rlua_load_cost(kernel) + RLUA_EXIT_COST) / rlua_row_cost(kernel);
     }
     give_up_for(r, rows);
 }
@@ -183,7 +163,7 @@ static void acquire(runner *r) {
             explain_site(r, r->bench.kernel->verdict);
         }
         if (r->call->each->compile != RLUA_REQUIRE) {
-            spend(r, load_cost(r->bench.kernel));
+            spend(r, rlua_load_cost(r->bench.kernel));
         }
     }
 }
@@ -198,7 +178,7 @@ static bool reload(runner *r) {
     }
     lua_settop(r->bench.L, r->bench.anchors);
     rlua_loans_end(r->bench.world, r->loans);
-    spend(r, load_cost(kernel));
+    spend(r, rlua_load_cost(kernel));
     if (!rlua_load_inputs(&r->bench)) {
         unload(r);
         return false;
@@ -273,7 +253,7 @@ static inline void note_committed(runner *r, uint32_t rows) {
     r->by_kernel += rows;
     r->since_exit += rows;
     r->since_poll += rows;
-    spend(r, -row_cost(r->bench.kernel) * rows);
+    spend(r, -rlua_row_cost(r->bench.kernel) * rows);
     if (r->bench.kernel->cell_count) {
         rlua_flush_cells(&r->bench);
     }
@@ -293,13 +273,18 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
         explain_site(r, r->frame->exit_site);
     }
     bool reaches_out = cursors_reach_out(r);
+    bool overran = r->frame->exit_site >= 0 && r->bench.kernel->sites[r->frame->exit_site].overrun;
     uint64_t clock = r->world->clock;
     uint64_t stores = loop->stores;
     r->by_kernel++;
     interpret(r, span, row, row + 1);
     bool quiet = r->world->clock - clock == (reaches_out ? 0 : loop->stores - stores);
 
-    spend(r, EXIT_COST + 3 * STEP_COST * (int64_t)(program->step_count - program->late));
+    spend(r, RLUA_EXIT_COST + 3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->late));
+    if (overran && rlua_outgrows(r->record, r->bench.kernel)) {
+        unload(r);
+        return false;
+    }
     bool holds = reload(r) && quiet && !program->fragile;
     if (!holds) {
         uint32_t gap = r->since_exit;
@@ -378,8 +363,9 @@ static void run_span(runner *r, const rl_span *span) {
 
 static void run_loop(runner *r) {
     rl_loop *loop = &r->call->loop.core;
-    if (r->frame && !lua_gethookmask(r->bench.L) && rl_frame_run_split(r->frame, loop)) {
+    if (r->frame && r->world->threads > 1 && rl_frame_run_split(r->frame, loop)) {
         note_committed(r, (uint32_t)r->frame->rows);
+        poll_hook(r);
         return;
     }
     for (rl_span span; rl_next_span(loop, &span);) {
@@ -391,8 +377,8 @@ static void finish(runner *r) {
     const rlua_loop *loop = &r->call->loop;
     rlua_each_stats *stats = r->stats;
     rlua_loans_end(loop->world, r->loans);
-    rlua_earn(r->record, r->by_kernel + r->by_rest);
-    spend(r, loop->has_cursors ? 0 : -CURSOR_COST * (int64_t)loop->yield_count);
+    rlua_earn(r->record, r->by_kernel - stats->exits, r->by_rest + stats->exits);
+    spend(r, loop->has_cursors ? 0 : -RLUA_CURSOR_COST * (int64_t)loop->yield_count);
     stats->compiled = r->by_kernel ? r->by_kernel >= r->by_rest : r->frame && !r->by_rest;
     stats->exits = stats->compiled ? stats->exits + r->by_rest : 0;
     if (!stats->compiled && !r->given_up) {

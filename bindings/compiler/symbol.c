@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MAX_CASES = 10 };
+enum { MAX_CASES = RLUA_MAX_SPREAD + 4 };
 
 rlua_symbol rlua_nil(void) {
     static const rlua_case nil = {.kind = RLUA_IS_NIL, .when = RL_ALWAYS};
@@ -121,6 +121,16 @@ rlua_symbol rlua_merge(rlua_compiler *c, rl_ref mask, rlua_symbol yes, rlua_symb
                          yes.name ? yes.name : no.name};
 }
 
+rlua_list rlua_merge_lists(rlua_compiler *c, rl_ref mask, rlua_list yes, rlua_list no) {
+    rlua_list merged = {.count = yes.count > no.count ? yes.count : no.count,
+                        .ragged = yes.ragged || no.ragged || yes.count != no.count};
+    merged.values = RL_TAKE(c->scratch, rlua_symbol, merged.count);
+    for (int i = 0; i < merged.count; i++) {
+        merged.values[i] = rlua_merge(c, mask, rlua_item(yes, i), rlua_item(no, i));
+    }
+    return merged;
+}
+
 rlua_symbol rlua_refine(rlua_compiler *c, rlua_symbol value) {
     if (value.count > 1) {
         rlua_case *cases = RL_TAKE(c->scratch, rlua_case, value.count);
@@ -160,6 +170,15 @@ const rlua_case *rlua_only(rlua_compiler *c, rlua_symbol value, rlua_kind kind) 
     return value.count == 1 && value.cases[0].kind == kind ? value.cases : NULL;
 }
 
+unsigned rlua_kinds(rlua_compiler *c, rlua_symbol value) {
+    unsigned kinds = 0;
+    value = rlua_refine(c, value);
+    for (int i = 0; i < value.count; i++) {
+        kinds |= 1U << value.cases[i].kind;
+    }
+    return kinds;
+}
+
 const rlua_case *rlua_narrow(rlua_compiler *c, rlua_symbol value, rlua_kind kind,
                              const char *reason) {
     value = rlua_plain(c, value);
@@ -176,7 +195,7 @@ const rlua_case *rlua_narrow(rlua_compiler *c, rlua_symbol value, rlua_kind kind
 rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, const char *reason,
                            rlua_visitor *visit, const void *context) {
     rl_dag *dag = c->dag;
-    value = rlua_plain(c, value);
+    value = kinds & 1U << RLUA_IS_CARRIED ? rlua_refine(c, value) : rlua_plain(c, value);
     rl_ref wanted = RL_NEVER;
     for (int i = 0; i < value.count; i++) {
         if (kinds >> value.cases[i].kind & 1) {
@@ -223,7 +242,10 @@ static rl_ref equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_case 
         if (a->kind == RLUA_IS_ENTITY && b->kind == RLUA_IS_ENTITY) {
             return rl_binary(dag, RL_OP_IEQ, a->node, b->node);
         }
-        rlua_exit_if(c, both, "compares objects that are not entities");
+        if (rlua_is_script_table(c, a) && rlua_is_script_table(c, b)) {
+            return rlua_same_table(c, a, b, both);
+        }
+        rlua_exit_if(c, both, "compares objects that are not entities or plain tables");
         return RL_NEVER;
     }
     switch (a->kind == b->kind ? a->kind : RLUA_IS_TANGLED) {

@@ -33,12 +33,12 @@ typedef enum rlua_kind {
     RLUA_IS_TANGLED, /* Too many cases to follow. */
     /* The rest are objects. */
     RLUA_IS_ENTITY,    /* `node` is its id. */
-    RLUA_IS_UNIFORM,   /* Input `index`: a table, a function, a type, the world or something opaque.
-                        */
+    RLUA_IS_UNIFORM,   /* Input `index`: a table, function, type, world or something opaque. */
+    RLUA_IS_CLOSURE,   /* A function that the function has made, numbered `index`. */
     RLUA_IS_BUILTIN,   /* A function that the compiler knows, numbered `index`. */
     RLUA_IS_FOUND,     /* The table at step `part` of lookup `index`. */
     RLUA_IS_TEMPORARY, /* A table that the function has built, numbered `index`. */
-    RLUA_IS_OPAQUE,    /* Some other object that a lookup found. */
+    RLUA_IS_OPAQUE,    /* Some other object that lookup `index` found. */
     RLUA_IS_VIEW,      /* Of source `index`. */
     RLUA_IS_ARRAY,     /* Field `part` of source `index`. */
 } rlua_kind;
@@ -49,7 +49,7 @@ typedef struct rlua_case {
     rl_ref node;
     rlua_number number;
     int index, part;
-    int input; /* One more than the input that this number or string is, if it is one. */
+    int input; /* One more than the input that this value is, if it is one. */
     rlua_text text;
     const rlua_pending *pending;
 } rlua_case;
@@ -79,6 +79,8 @@ rlua_symbol rlua_item(rlua_list list, int index);
 /* `yes` in the rows of `mask`, `no` in the others. */
 rlua_symbol rlua_merge(rlua_compiler *c, rl_ref mask, rlua_symbol yes, rlua_symbol no);
 
+rlua_list rlua_merge_lists(rlua_compiler *c, rl_ref mask, rlua_list yes, rlua_list no);
+
 /* The value without the cases that the current path rules out. */
 rlua_symbol rlua_refine(rlua_compiler *c, rlua_symbol value);
 
@@ -87,6 +89,9 @@ rlua_symbol rlua_plain(rlua_compiler *c, rlua_symbol value);
 
 /* The value's one case on this path, if it has just one and that is of `kind`; else NULL. */
 const rlua_case *rlua_only(rlua_compiler *c, rlua_symbol value, rlua_kind kind);
+
+/* The bit set of the kinds that the value may be on this path. */
+unsigned rlua_kinds(rlua_compiler *c, rlua_symbol value);
 
 /* The first case of `kind`, or NULL. The rows of every other case exit, for `reason`. */
 const rlua_case *rlua_narrow(rlua_compiler *c, rlua_symbol value, rlua_kind kind,

@@ -32,121 +32,6 @@ int rlua_anchor_key(rlua_compiler *c, const rlua_case *key) {
     return 0;
 }
 
-/* Lookups. */
-
-static rl_ref tagged(rlua_compiler *c, int lookup, int column, unsigned tags) {
-    return rl_add_node(c->dag,
-                       (rl_node){
-                           .op = RL_OP_TAGGED,
-                           .in = {c->pass->searches[lookup].probe},
-                           .detail = rl_column_detail((uint32_t)lookup, (uint32_t)column, tags),
-                       });
-}
-
-static rl_ref gathered(rlua_compiler *c, int lookup, int column, rl_sort sort) {
-    uint32_t detail = rl_column_detail((uint32_t)lookup, (uint32_t)column, sort == RL_INTEGER);
-    return rl_add_node(c->dag, (rl_node){.op = RL_OP_GATHER,
-                                         .sort = (uint8_t)sort,
-                                         .in = {c->pass->searches[lookup].probe},
-                                         .detail = detail});
-}
-
-/* A column may hold anything. The cases that the function has no use for cost nothing. */
-static rlua_symbol column_symbol(rlua_compiler *c, int lookup, int column) {
-    rlua_exit_if(c, tagged(c, lookup, column, 1U << RL_TAG_FAILED),
-                 "looks up a value that takes a metamethod, or that the function also changes");
-    rl_ref integer = gathered(c, lookup, column, RL_INTEGER);
-    rlua_number number = {tagged(c, lookup, column, 1U << RL_TAG_INTEGER), integer,
-                          gathered(c, lookup, column, RL_FLOAT)};
-    const rlua_case cases[] = {
-        {RLUA_IS_NIL, .when = tagged(c, lookup, column, 1U << RL_TAG_NIL)},
-        {RLUA_IS_BOOLEAN, .when = tagged(c, lookup, column, 1U << RL_TAG_FALSE | 1U << RL_TAG_TRUE),
-         .node = tagged(c, lookup, column, 1U << RL_TAG_TRUE)},
-        {RLUA_IS_NUMBER,
-         .when = tagged(c, lookup, column, 1U << RL_TAG_INTEGER | 1U << RL_TAG_FLOAT),
-         .number = number},
-        {RLUA_IS_STRING, .when = tagged(c, lookup, column, 1U << RL_TAG_STRING), .node = integer},
-        {RLUA_IS_FOUND, .when = tagged(c, lookup, column, 1U << RL_TAG_TABLE), .index = lookup,
-         .part = column},
-        {RLUA_IS_OPAQUE, .when = tagged(c, lookup, column, 1U << RL_TAG_OTHER)},
-    };
-    return (rlua_symbol){RL_COUNT(cases), rl_arena_copy(c->scratch, cases, sizeof cases), NULL};
-}
-
-/* The column that a hop leads to, or -1 after an exit. */
-static int add_hop(rlua_compiler *c, rlua_route *route, rlua_hop hop) {
-    for (uint32_t i = 0; i < route->hop_count; i++) {
-        const rlua_hop *old = &route->hops[i];
-        if (old->parent == hop.parent && old->by == hop.by && old->key == hop.key) {
-            return (int)i;
-        }
-    }
-    if (route->hop_count == RLUA_MAX_HOPS) {
-        rlua_exit(c, "reads too many fields of a table that it has looked up");
-        return -1;
-    }
-    *RL_ADD(c->scratch, route->hops, route->hop_count) = hop;
-    return (int)route->hop_count - 1;
-}
-
-static rlua_symbol follow_hop(rlua_compiler *c, int lookup, rlua_hop hop) {
-    int column = lookup < 0 ? -1 : add_hop(c, &c->pass->routes[lookup], hop);
-    return column < 0 ? rlua_nil() : column_symbol(c, lookup, column);
-}
-
-/* Gives `route` the hops that lead to a column of another. */
-static int copy_hops(rlua_compiler *c, rlua_route *route, const rlua_route *from, int column) {
-    if (column < 0) {
-        return -1;
-    }
-    rlua_hop hop = from->hops[column];
-    hop.parent = copy_hops(c, route, from, hop.parent);
-    return add_hop(c, route, hop);
-}
-
-static int lookup_for(rlua_compiler *c, int root, const rl_ref keys[RL_LOOKUP_KEYS]) {
-    rlua_pass *pass = c->pass;
-    for (int i = 0; i < pass->lookup_count; i++) {
-        const rlua_search *old = &pass->searches[i];
-        if (pass->routes[i].root == root && memcmp(old->keys, keys, sizeof old->keys) == 0 &&
-            rl_implies(c->dag, rlua_path(c), old->region)) {
-            return i;
-        }
-    }
-    if (pass->lookup_count == RLUA_MAX_LOOKUPS) {
-        rlua_exit(c, "looks up too many tables by a row's value");
-        return -1;
-    }
-    /* The key of a row that has exited may not even be an address. */
-    rl_node probe = {.op = RL_OP_PROBE,
-                     .in = {keys[0], keys[1], rl_and_not(c->dag, rlua_path(c), pass->exited)},
-                     .detail = (uint32_t)pass->lookup_count};
-    pass->routes[pass->lookup_count] = (rlua_route){.root = root};
-    pass->searches[pass->lookup_count] =
-        (rlua_search){{keys[0], keys[1]}, rlua_path(c), rl_add_node(c->dag, probe)};
-    return pass->lookup_count++;
-}
-
-static rlua_symbol look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key) {
-    bool nested = table->kind == RLUA_IS_FOUND;
-    const rlua_search *outer = nested ? &c->pass->searches[table->index] : NULL;
-    if (nested && outer->keys[1]) {
-        rlua_exit(c, "indexes a table by more than two of a row's values");
-        return rlua_nil();
-    }
-    rl_ref node = key->kind == RLUA_IS_STRING
-                      ? key->node
-                      : rlua_need_integer(c, key->number, "indexes a table by a fraction");
-    rl_ref keys[] = {nested ? outer->keys[0] : node, nested ? node : RL_NONE};
-    int lookup = lookup_for(c, nested ? c->pass->routes[table->index].root : table->index, keys);
-    rlua_hop hop = {-1, key->kind == RLUA_IS_STRING ? RLUA_BY_STRING : RLUA_BY_INTEGER, nested};
-    if (nested && lookup >= 0) {
-        hop.parent =
-            copy_hops(c, &c->pass->routes[lookup], &c->pass->routes[table->index], table->part);
-    }
-    return follow_hop(c, lookup, hop);
-}
-
 /* Reading. */
 
 static rlua_symbol read_input(rlua_compiler *c, int input, const char *name) {
@@ -161,14 +46,18 @@ static rlua_symbol index_by_case(rlua_compiler *c, const rlua_case *key, const v
     const rlua_case *table = wanted->table;
     int anchor = rlua_anchor_key(c, key);
     if (table->kind == RLUA_IS_FOUND && anchor) {
-        return follow_hop(c, table->index, (rlua_hop){table->part, RLUA_BY_ANCHOR, anchor});
+        return rlua_follow_hop(c, table->index, (rlua_hop){table->part, RLUA_BY_ANCHOR, anchor});
     }
     if (table->kind == RLUA_IS_UNIFORM && (anchor || key->input)) {
         int input =
             rlua_add_input(c, RLUA_FROM_FIELD, table->index, anchor ? -anchor : key->input - 1);
         return read_input(c, input, key->text.bytes ? key->text.bytes : wanted->name);
     }
-    return look_up(c, table, key);
+    if (table->kind == RLUA_IS_UNIFORM && rlua_input_of(c, table->index)->spread) {
+        return rlua_use_spread(c, table->index, rlua_single(c, *key), NULL,
+                               rlua_format(c, "reads what '%s' inherits", wanted->name));
+    }
+    return rlua_look_up(c, table, key);
 }
 
 static rlua_symbol method(rlua_compiler *c, const char *owner, rlua_symbol key) {
@@ -254,14 +143,13 @@ rlua_symbol rlua_index(rlua_compiler *c, rlua_symbol object, rlua_symbol key) {
 static rlua_symbol length_of_case(rlua_compiler *c, const rlua_case *object, const void *context) {
     const char *name = context;
     if (object->kind == RLUA_IS_ARRAY) {
-        return rlua_numeric(c,
-                            rlua_from_integer(rl_integer(c->dag, rlua_element_count(c, object))));
+        return rlua_whole(c, rlua_element_count(c, object));
     }
     if (object->kind == RLUA_IS_TEMPORARY) {
         return rlua_temporary_length(c, object);
     }
     if (object->kind == RLUA_IS_FOUND) {
-        return follow_hop(c, object->index, (rlua_hop){object->part, RLUA_BY_LENGTH, 0});
+        return rlua_follow_hop(c, object->index, (rlua_hop){object->part, RLUA_BY_LENGTH, 0});
     }
     if (form_of(c, object) == RLUA_FORM_TABLE) {
         return read_input(c, rlua_add_input(c, RLUA_FROM_LENGTH, object->index, 0), name);
@@ -277,6 +165,32 @@ rlua_symbol rlua_length(rlua_compiler *c, rlua_symbol object) {
 
 /* Writing. */
 
+/* For `t[key] = t[key] + x`. A table that is only written, or whose keys come and go, is a log. */
+static void spread_if_read(rlua_compiler *c, int table) {
+    for (int lookup = 0; lookup < c->pass->lookup_count && !c->lenient; lookup++) {
+        if (c->pass->routes[lookup].root == table) {
+            rlua_spread(c, lookup);
+        }
+    }
+}
+
+static void assign_to_input(rlua_compiler *c, int table, const access *wanted, const char *reason) {
+    rlua_symbol key = rlua_plain(c, wanted->key);
+    bool plain = key.count == 1 &&
+                 (key.cases->kind == RLUA_IS_STRING || key.cases->kind == RLUA_IS_NUMBER);
+    int anchor = plain ? rlua_anchor_key(c, key.cases) : 0;
+    if (anchor || (plain && key.cases->input)) {
+        int field =
+            rlua_add_input(c, RLUA_FROM_FIELD, table, anchor ? -anchor : key.cases->input - 1);
+        rlua_set_input(c, field, wanted->value, reason);
+    } else if (rlua_input_of(c, table)->spread) {
+        rlua_use_spread(c, table, key, &wanted->value, reason);
+    } else {
+        spread_if_read(c, table);
+        rlua_exit(c, reason);
+    }
+}
+
 static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const void *context) {
     const access *wanted = context;
     if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
@@ -291,10 +205,8 @@ static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const 
     const char *reason = text && strcmp(wanted->name, "_ENV") == 0
                              ? rlua_format(c, "assigns the global '%s'", text)
                              : rlua_format(c, "writes to '%s'", wanted->name);
-    if (text && object->kind == RLUA_IS_UNIFORM && form_of(c, object) == RLUA_FORM_TABLE) {
-        int key = -rlua_anchor_text(c, (rlua_text){text, strlen(text)});
-        rlua_set_input(c, rlua_add_input(c, RLUA_FROM_FIELD, object->index, key), wanted->value,
-                       reason);
+    if (object->kind == RLUA_IS_UNIFORM && form_of(c, object) == RLUA_FORM_TABLE) {
+        assign_to_input(c, object->index, wanted, reason);
     } else {
         rlua_exit(c, reason);
     }

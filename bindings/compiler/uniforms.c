@@ -116,18 +116,31 @@ rlua_symbol rlua_read_input(rlua_compiler *c, int input) {
     return rlua_single(c, only);
 }
 
+rlua_symbol rlua_raw_field(rlua_compiler *c, int table, int anchor) {
+    return rlua_read_input(c, rlua_add_input(c, RLUA_FROM_RAW, table, -anchor));
+}
+
 rl_ref rlua_constant_string(rlua_compiler *c, rlua_text text) {
     int input = rlua_add_input(c, RLUA_FROM_CONSTANT, 0, rlua_anchor_text(c, text));
     return input < 0 ? rl_integer(c->dag, 0)
                      : rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
 }
 
-const rlua_prototype *rlua_code_of(const rlua_compiler *c, int function) {
-    return ((const rlua_routine *)rlua_input_of(c, function)->first.identity)->code;
+rlua_closure rlua_closure_of(const rlua_compiler *c, int function) {
+    const rlua_routine *routine = rlua_input_of(c, function)->first.identity;
+    return (rlua_closure){.code = routine->code, .input = function};
 }
 
-rlua_symbol rlua_get_upvalue(rlua_compiler *c, int function, int index) {
-    return rlua_read_input(c, rlua_add_input(c, RLUA_FROM_UPVALUE, function, index + 1));
+rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value) {
+    const rlua_case *only = rlua_only(c, value, RLUA_IS_STRING);
+    if (!only || !only->input) {
+        return value;
+    }
+    rlua_text text;
+    text.bytes = lua_tolstring(c->L, rlua_input_index(&c->bench, only->input - 1), &text.length);
+    rlua_symbol constant = rlua_single(c, (rlua_case){.kind = RLUA_IS_STRING, .text = text});
+    rl_ref same = rlua_equal(c, rlua_single(c, *only), constant);
+    return rl_node_of(c->dag, same)->uniform && rl_assume(c->dag, same).i ? constant : value;
 }
 
 int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_form form) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { MAX_SERIAL_DEPTH = 24 };
+
 static rl_ref append(rl_dag *dag, rl_node node) {
     rl_ref ref = dag->count;
     if (node.sort == RL_MASK) {
@@ -272,6 +274,32 @@ rl_word rl_assume(rl_dag *dag, rl_ref uniform) {
         *RL_ADD(dag->arena, dag->assumed, dag->assumed_count) = uniform;
     }
     return dag->nodes[uniform].sample;
+}
+
+/* What only stands in a branch that a draw decides leaves it, and comes before the draws. */
+static bool serialise(rl_dag *dag, rl_ref ref, int depth) {
+    rl_node *node = &dag->nodes[ref];
+    if (!node->drawn || node->serial || node->op == RL_OP_DRAW) {
+        return true;
+    }
+    bool loads = node->op >= RL_OP_LOAD_F32 && node->op <= RL_OP_LOAD_U32;
+    if (depth == MAX_SERIAL_DEPTH || !(loads || rl_op_infos[node->op].flags & RL_PURE)) {
+        return false;
+    }
+    bool drawn = false;
+    for (int k = 0; k < RL_OPERANDS; k++) {
+        if (!serialise(dag, node->in[k], depth + 1)) {
+            return false;
+        }
+        drawn = drawn || dag->nodes[node->in[k]].drawn;
+    }
+    node->drawn = node->serial = drawn;
+    node->region = RL_ALWAYS;
+    return true;
+}
+
+bool rl_serialise(rl_dag *dag, rl_ref ref) {
+    return serialise(dag, ref, 0);
 }
 
 /* Masks. */

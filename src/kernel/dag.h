@@ -25,6 +25,7 @@ typedef struct rl_node {
     uint8_t op, sort;
     bool uniform;
     bool drawn; /* It depends on a random number. */
+    bool serial; /* And another depends on it, so it is computed row by row among the draws. */
     uint32_t detail;
     rl_ref in[RL_OPERANDS];
     rl_ref region;
@@ -72,6 +73,9 @@ rl_ref rl_within(rl_dag *dag, rl_ref mask, rl_ref value);
 
 /* Makes a uniform constant, at the price of a kernel that only serves while it keeps its value. */
 rl_word rl_assume(rl_dag *dag, rl_ref uniform);
+
+/* Lets a draw depend on `ref`. False if that takes an operation which cannot go row by row. */
+bool rl_serialise(rl_dag *dag, rl_ref ref);
 
 rl_ref rl_not(rl_dag *dag, rl_ref a);
 rl_ref rl_and(rl_dag *dag, rl_ref a, rl_ref b);

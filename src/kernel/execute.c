@@ -243,7 +243,7 @@ void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end) {
     for (int w = 0; w < RL_MASK_WORDS; w++) {
         block->live.words[w] &= frame->computed.words[w];
     }
-    if (program->draws) {
+    if (program->draw_count) {
         rl_commit_draws(frame);
     }
     run_steps(frame, program->late, program->step_count);

@@ -125,14 +125,14 @@ static void fuse(const lowering *l, rl_node *node) {
 /* Order. */
 
 /* All of a block's random numbers are drawn together, row by row, so everything that decides which
- * rows draw comes before them. */
+ * rows draw comes before them, or among them. */
 typedef enum stage { BEFORE_DRAWS, DRAWS, AFTER_DRAWS, COMMIT, STAGES } stage;
 
 static stage stage_of(const rl_node *node) {
     if (flags_of(node) & RL_LATE) {
         return COMMIT;
     }
-    return node->op == RL_OP_DRAW ? DRAWS : node->drawn ? AFTER_DRAWS : BEFORE_DRAWS;
+    return node->op == RL_OP_DRAW || node->serial ? DRAWS : node->drawn ? AFTER_DRAWS : BEFORE_DRAWS;
 }
 
 static void schedule(lowering *l, rl_ref ref) {
@@ -141,23 +141,21 @@ static void schedule(lowering *l, rl_ref ref) {
     l->order[position] = ref;
     l->usages[ref].position = position;
     /* These are read again for each run of rows that is committed. */
-    bool lasting = flags_of(node) & RL_LATE || node->op == RL_OP_DRAW;
+    bool lasting = flags_of(node) & RL_LATE;
     for (int k = is_store(node) ? 1 : 0; k <= RL_OPERANDS; k++) {
         usage *operand = &l->usages[k < RL_OPERANDS ? node->in[k] : node->region];
         if (operand->last_read != FOR_EVER) {
             operand->last_read = lasting ? FOR_EVER : position;
         }
     }
-    if (node->op == RL_OP_DRAW) {
-        l->usages[ref].last_read = FOR_EVER;
-    }
 }
 
 static void order_nodes(lowering *l) {
     const rl_dag *dag = l->dag;
     l->order = RL_TAKE(dag->arena, rl_ref, dag->count);
+    uint32_t starts[STAGES];
     for (stage now = BEFORE_DRAWS; now < STAGES; now++) {
-        l->program->late = l->count;
+        starts[now] = l->count;
         for (rl_ref ref = 0; ref < dag->count; ref++) {
             const rl_node *node = &dag->nodes[ref];
             if (l->usages[ref].uses && !node->uniform && !(flags_of(node) & RL_LEAF) &&
@@ -166,6 +164,9 @@ static void order_nodes(lowering *l) {
             }
         }
     }
+    l->program->first_draw = starts[DRAWS];
+    l->program->draw_count = starts[AFTER_DRAWS] - starts[DRAWS];
+    l->program->late = starts[COMMIT];
 }
 
 /* Whether a value may overwrite a lane as soon as it is computed. */
@@ -278,7 +279,7 @@ static rl_action step_of(const lowering *l, const rl_node *node) {
     rl_op_function *run = (*l->ops)[node->op];
     run = run ? run : rl_scalar_ops[node->op];
     rl_action step = {
-        .run = run ? run : rl_frame_ops[node->op],
+        .run = node->serial ? rl_op_DRAW : run ? run : rl_frame_ops[node->op],
         .op = node->op,
         .detail = node->detail,
         .gate = l->usages[node->region].slot,
@@ -373,7 +374,6 @@ static void summarise(const lowering *l) {
         program->cost += rl_op_infos[op].cost;
         program->exits |= op == RL_OP_EXIT;
         program->tallies |= op == RL_OP_TALLY;
-        program->draws |= op == RL_OP_DRAW;
         program->roams |= op == RL_OP_LOCATE;
         program->fragile |= op == RL_OP_DRAW || op == RL_OP_BEATS || op == RL_OP_PROBE;
         serial |= op == RL_OP_FOLD || op == RL_OP_STORE_STRING || op == RL_OP_SCATTER;
@@ -405,6 +405,7 @@ rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
 
     reserve(program, sizeof(rl_frame));
     program->nowhere = reserve(program, TEMPORARY_BYTES);
+    program->generators = reserve(program, program->draw_count ? sizeof(rl_generators) : 0);
     for (uint32_t i = 0; i < parts.source_count; i++) {
         if (parts.sources[i].located) {
             parts.sources[i].places = reserve(program, sizeof(rl_places));

@@ -1,7 +1,9 @@
 core_sources += files(
   'arena.c',
   'dag.c',
+  'draws.c',
   'execute.c',
+  'folds.c',
   'logic.c',
   'lookup.c',
   'lower.c',
@@ -10,7 +12,6 @@ core_sources += files(
   'ops_avx512.c',
   'ops_portable.c',
   'ops_scalar.c',
-  'ordered.c',
   'places.c',
   'pool.c',
   'split.c',

@@ -123,6 +123,9 @@ static inline uint32_t rl_fold_detail(uint32_t cell, uint32_t fold) {
     return cell << 8 | fold;
 }
 
+/* The state of the world's generator after each row of a block that is held. */
+typedef uint64_t rl_generators[RL_BLOCK][RL_COUNT(((relics_world *)NULL)->random)];
+
 /* Programs. */
 
 /* What the details of a graph's nodes refer to. */
@@ -163,15 +166,15 @@ typedef struct rl_program {
     uint16_t *input_slots; /* 0 for an input that nothing uses. */
     uint32_t setup_count, step_count, late, link_count, slot_count, assumption_count;
     uint32_t direct_count; /* The steps without the last few, which a direct block does not need. */
+    uint32_t first_draw, draw_count; /* The steps that go row by row to draw random numbers. */
     size_t frame_size;
-    uint32_t slots,
-        nowhere;       /* Offsets in a frame: of its slots, and of a stand-in for absent lanes. */
+    /* Offsets in a frame: of its slots, of a stand-in for absent lanes, and of rl_generators. */
+    uint32_t slots, nowhere, generators;
     uint32_t cost;     /* Of a group of rows, in additions. */
     uint64_t revision; /* Rises when an input changes. */
     bool stale;        /* An input has changed since the uniforms were computed. */
     bool exits;        /* Some row may. */
     bool tallies;      /* It counts its own rows. */
-    bool draws;        /* It takes random numbers. */
     bool fragile;      /* What it has computed does not outlast an exit. */
     bool roams;        /* It reads other entities or shared values. */
     bool in_place;     /* It works in the lanes alone, so a direct block may be of any length. */
@@ -224,8 +227,8 @@ typedef struct rl_frame {
     uint64_t rows; /* Committed so far, without those that failed a predicate. */
     bool split;    /* Other threads are running the program too. */
     bool auditing;
-    uint64_t
-        branch_work; /* While auditing: steps inside branches, times the rows that took them. */
+    /* While auditing: steps inside branches, times the rows that took them. */
+    uint64_t branch_work;
 } rl_frame;
 
 /* `memory` is `frame_size` bytes on a cache line. The caller sets the world and the plan. */
@@ -250,8 +253,8 @@ void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end);
 /* Computes and commits an undisturbed, sifted span of any length, for a program without exits. */
 void rl_frame_run(rl_frame *frame, const rl_span *span);
 
-/* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's
- * threads. False, with nothing done, if that would not pay or cannot be set up. */
+/* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's threads. False,
+ * with nothing done, if that would not pay or cannot be set up. */
 bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop);
 
 /* Whether a program tells by itself which rows of the plan's tables match. */

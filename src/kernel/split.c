@@ -111,7 +111,7 @@ static void touch_tables(const rl_frame *frame) {
 bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
     relics_world *world = frame->world;
     rl_program *program = frame->program;
-    if (world->threads < 2 || !program->splittable || world->stage.waiting) {
+    if (!program->splittable || world->stage.waiting) {
         return false;
     }
     uint64_t work = rows_in(loop) * program->cost;

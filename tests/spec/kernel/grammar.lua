@@ -89,6 +89,7 @@ grammar.RULES = {
     "(math.tointeger($number) or $int)",
     "world:random(6)",
     "world:random(-5, 1000)",
+    "world:random(world:random(9))",
     "#a.bytes",
     "e:id()",
     "world:epoch()",
@@ -126,6 +127,37 @@ grammar.RULES = {
     "#{ $number, $number, x = $bool }",
     "length(vector($number, $number))",
     "(a.list[$narrowField % 5] or $number)",
+    "$vector.$xOrY",
+    "$vector:dot($vector)",
+    "(($bool and math.min or $helper)($number, $number))",
+    "((EASE[a.state] or first)($number))",
+    "(CURVES[a.u8 % 3 + 1]:apply($number))",
+    "(select(turns, $number, $number, $number))",
+    "select('#', $helper($number, $number))",
+    "(select(-1, $number, $helper($number, $number)))",
+    "math.max(table.unpack(GRID[1]))",
+    "(select(2, table.unpack(a.bytes)))",
+    "table.pack($number, $number)[a.u8 % 2 + 1]",
+    "(({ idle = $number, run = 2, 3 })[$string] or $number)",
+    "tonumber($number)",
+    "a[axis]",
+    "(function(v) if $bool then return v end u = v return $number end)($number)",
+    "adder($number)($number)",
+  },
+  vectorAtom = { "origin", "Vector(a.x, a.i8)", "setmetatable({ x = a.y }, Vector)" },
+  vector = {
+    "Vector($number, $number)",
+    "($vector + $vector)",
+    "($vector - $vector)",
+    "($vector - 1)",
+    "(2 - $vector)",
+    "(3 + $vector)",
+    "($vector * $number)",
+    "(0.5 * $vector)",
+    "($number * $vector)",
+    "(- $vector)",
+    "($vector << 1)",
+    "($bool and $vector or $vector)",
   },
   lookup = {
     "PATH[$int % #PATH + 1].$xOrY",
@@ -167,6 +199,11 @@ grammar.RULES = {
     "e:has(Bond)",
     "(e:target(Link) == chief)",
     "(($bool and $number) == $number)",
+    "(getmetatable($vector) == Vector)",
+    "($vector == origin)",
+    "(($bool and stats or config) == alias)",
+    "(world:random() < 0.4)",
+    "(world:random(3) == 1)",
   },
   string = { "($bool and $string or $string)", "(NEXT[a.state] or 'idle')", "$stringAtom" },
   rare = { "a.u8 % 32 == 0", "a.u16 % 50 == 1", "a.u8 % 16 == 3 and $bool", "e == chief" },
@@ -204,6 +241,12 @@ grammar.RULES = {
     "total = 0 note()",
     "$outreach",
     "note(t.x, t.y)",
+    "EASE.rest, EASE.run = EASE.run, nil",
+    "axis = axis == 'x' and 'f' or 'x'",
+    "Vector.__add, Vector.__sub = Vector.__sub, Vector.__add",
+    "Vector.__eq = first",
+    "setmetatable(config.deep, { __pairs = function() return next, SPEED end })",
+    "note(tally[1], tally[2], tally.idle, tally.run)",
   },
   accumulate = {
     "total = total + $float",
@@ -222,6 +265,11 @@ grammar.RULES = {
     "stats.sum = stats.sum + $number",
     "alias.sum = alias.sum + 1",
     "bump($number)",
+    "do local k = a.u8 % 3 + 1 tally[k] = tally[k] + $number end",
+    "tally[a.state] = (tally[a.state] or 0) + 1",
+    "tally[turns] = math.max(tally[turns], $float)",
+    "COLOUR[2] = a.u8",
+    "PATH[1].x = PATH[1].x + 1",
     "if count < 9 then count = count + 1 end",
     "if world:random() < 0.03 then note() end",
   },
@@ -255,6 +303,13 @@ grammar.RULES = {
     "$local = $number",
     "$local, $local = $helper($number, $number)",
     "$write",
+    "a[axis] = $number",
+    "for key, v in pairs(config.deep) do u = u + v a.label = key end",
+    "for _, v in pairs(GRID[2]) do w = w * v end",
+    "do local r, g, b = table.unpack(GRID[a.u8 % 3 + 1]) u, w = r - g, b or w end",
+    "do local k = $number local function f(v) k = k + v return k end if $bool then f(u) end w = f(k) end",
+    "do local f for i = 1, 2 do local k = i f = f or function() return k end end if $rare then u = f() end end",
+    "for _ = 1, a.u8 % 20 do w = w + 0.5 end",
     "if $local > 9 then $local = 9 end",
     "if $rare then $narrowField = $number end",
   },
@@ -299,6 +354,22 @@ local function first(...) local v = ... return v end
 local function vector(x, y) return { x = x, y = y } end
 local function length(v) return math.sqrt(v.x * v.x + v.y * v.y) end
 local function bump(v) total = total + v end
+local function adder(p) return function(q) return p + q end end
+local axis, tally = "x", { 0, 0.5, 0, idle = 0, run = 0, rest = 0, [""] = 0 }
+local EASE = { idle = math.abs, run = function(v) return v * v end, [""] = function() return 1, 2 end }
+local Curve = { apply = function(self, v) return v * self.by end }
+Curve.__index = Curve
+local CURVES = { setmetatable({ by = 2 }, Curve), { apply = object.twice }, setmetatable({ by = -0.5 }, Curve) }
+local Vector = setmetatable({ y = 4 }, { __call = function(class, x, y) return setmetatable(vector(x, y), class) end })
+local function parts(v) if type(v) == "number" then return v, v end return v.x, v.y end
+Vector.__index = Vector
+function Vector.__add(p, q) local x, y = parts(p) return Vector(x + parts(q), y) end
+function Vector.__sub(p, q) local x, y = parts(q) return Vector(parts(p) - x, y) end
+function Vector.__mul(p, q) local x, y = parts(p) return Vector(x * parts(q), y) end
+function Vector.__shl(p, q) return Vector(p.y, q) end
+function Vector.__unm(p) return Vector(-p.x, p.y) end
+function Vector:dot(other) return self.x * other.x + self.y * other.y end
+local origin = Vector(1, -0.5)
 local helper1, helper2
 ]]
 
@@ -308,7 +379,8 @@ local function shake(tick)
   turns, config.deep.limit, enabled = tick % 3 + 1, tick, not enabled
 end
 return each, predicate, shake, function()
-  return scale, turns, shifty, enabled, mode, total, count, best, last, seen, config.gravity, stats.sum, PATH[2].x
+  return scale, turns, shifty, enabled, mode, total, count, best, last, seen, config.gravity, stats.sum, PATH[2].x,
+    PATH[1].x, COLOUR[2], tally.idle, tally.run, tally.rest, tally[""], tally["zero\0byte"], table.unpack(tally)
 end
 ]]
 

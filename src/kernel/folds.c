@@ -1,8 +1,6 @@
-/* Operations through which one row affects the next: accumulators and random numbers. They go
- * through rows in order, and through a row's steps in order, just as the interpreter would. */
+/* Accumulators. They go through rows in order, and through a row's steps in order, just as the
+ * interpreter would. */
 #include "program.h"
-
-/* Accumulators. */
 
 typedef struct numbers {
     rl_operand real, integer;
@@ -73,7 +71,22 @@ static bool all_whole(const numbers *from, const rl_mask *rows) {
     return others == 0;
 }
 
-/* The usual accumulator has one step, and the usual step is a sum or a count. */
+/* The first of the rows that has the least or greatest number, of those that beat `best`. */
+static uint32_t find_extreme(double best, bool greatest, rl_operand real, rl_mask rows) {
+    uint32_t winner = RL_BLOCK;
+    double sign = greatest ? -1 : 1;
+    best *= sign;
+    RL_EACH_ROW(row, rows) {
+        double next = rl_word_at(real, row).f * sign;
+        if (RL_UNLIKELY(next < best)) {
+            best = next;
+            winner = row;
+        }
+    }
+    return winner;
+}
+
+/* The usual accumulator has one step, and the usual step is a sum, a count or an extreme. */
 static void fold_alone(rl_cell *into, unsigned how, numbers from, rl_mask rows) {
     rl_cell cell = *into;
     if (how == RL_FOLD_ADD && cell.tag == RL_TAG_FLOAT) {
@@ -91,6 +104,11 @@ static void fold_alone(rl_cell *into, unsigned how, numbers from, rl_mask rows) 
         }
         cell.integer = (int64_t)sum;
         cell.real = (double)cell.integer;
+    } else if ((how == RL_FOLD_IF_LESS || how == RL_FOLD_IF_GREATER) &&
+               !rl_mask_meets(from.whole, &rows) &&
+               (cell.tag == RL_TAG_FLOAT || cell.integer == (int32_t)cell.integer)) {
+        uint32_t winner = find_extreme(cell.real, how == RL_FOLD_IF_GREATER, from.real, rows);
+        cell = winner < RL_BLOCK ? number_at(&from, winner) : cell;
     } else {
         RL_EACH_ROW(row, rows) {
             fold(&cell, how, number_at(&from, row));
@@ -139,47 +157,4 @@ void rl_op_BEATS(const rl_action *step, rl_block *block) {
         }
     }
     *(rl_mask *)block->slots[step->out] = beats;
-}
-
-/* Random numbers. */
-
-/* `first` and the steps after it are all the program's draws. */
-static void draw(const rl_action *first, rl_block *block) {
-    relics_world *world = ((rl_frame *)block)->world;
-    RL_EACH_ROW(row, block->live) {
-        for (const rl_action *step = first; step->op == RL_OP_DRAW; step++) {
-            if (!rl_mask_has(block->slots[step->in[0]], row)) {
-                continue;
-            }
-            rl_word *out = (rl_word *)block->slots[step->out] + row;
-            if (step->detail) {
-                int64_t low = rl_word_at(rl_operand_of(step, block, 1), row).i;
-                int64_t high = rl_word_at(rl_operand_of(step, block, 2), row).i;
-                out->i = low <= high ? rl_random_between(world, low, high) : low;
-            } else {
-                out->f = rl_random_float(world);
-            }
-        }
-    }
-}
-
-void rl_op_DRAW(const rl_action *step, rl_block *block) {
-    rl_frame *frame = (rl_frame *)block;
-    if (step > frame->program->steps && step[-1].op == RL_OP_DRAW) {
-        return;
-    }
-    uint64_t before[RL_COUNT(frame->world->random)];
-    memcpy(before, frame->world->random, sizeof before);
-    draw(step, block);
-    if (frame->holding) {
-        memcpy(frame->world->random, before, sizeof before);
-    }
-}
-
-void rl_commit_draws(rl_frame *frame) {
-    const rl_action *step = frame->program->steps;
-    while (step->op != RL_OP_DRAW) {
-        step++;
-    }
-    draw(step, &frame->block);
 }
