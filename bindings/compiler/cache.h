@@ -16,6 +16,7 @@ typedef struct rlua_record {
 
     bool owed;        /* A system gets a first kernel however many its family has had. */
     int refusals;     /* Runs in a row that found that no row can be a kernel. */
+    int setbacks;     /* Rests since a kernel last did well. */
     int64_t balance;  /* What kernels have saved lately, less what they have cost. */
     uint64_t resting; /* Rows to interpret before trying again. */
     int line;         /* Why. */

@@ -274,7 +274,8 @@ bool rlua_same_variable(const rlua_bench *bench, int a, int b) {
 bool rlua_has_cells(const rlua_bench *bench, int index) {
     const rlua_kernel *kernel = bench->kernel;
     for (int cell = 0; cell < kernel->cell_count; cell++) {
-        const rlua_input *own = kernel->cells[cell] < 0 ? NULL : &kernel->inputs[kernel->cells[cell]];
+        const rlua_input *own =
+            kernel->cells[cell] < 0 ? NULL : &kernel->inputs[kernel->cells[cell]];
         if (own && is_field(own) &&
             lua_rawequal(bench->L, index, rlua_input_index(bench, own->parent))) {
             return true;
@@ -390,5 +391,6 @@ bool rlua_load_inputs(const rlua_bench *bench) {
         deliver(program, i, input, &sample);
     }
     /* A finalizer may have run the kernel meanwhile. */
-    return load == kernel->loads && rlua_cells_hold(bench) && rl_program_prepare(program);
+    return load == kernel->loads && (!kernel->cell_count || rlua_cells_hold(bench)) &&
+           rl_program_prepare(program);
 }

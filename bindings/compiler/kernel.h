@@ -14,13 +14,13 @@ typedef enum rlua_origin {
     RLUA_FROM_STACK,    /* `key` places after the function. */
     RLUA_FROM_CONSTANT, /* Anchor `key`. */
     RLUA_FROM_WORLD,
-    RLUA_FROM_UPVALUE, /* Number `key` of `parent`. */
-    RLUA_FROM_FIELD,   /* Of `parent`, under input `key`, or if that is negative anchor `-key`. */
-    RLUA_FROM_RAW,     /* The same, whatever its metatable says. */
-    RLUA_FROM_NEXT,    /* The key of `parent` after input `key`, or its first if that is 0. */
+    RLUA_FROM_UPVALUE,   /* Number `key` of `parent`. */
+    RLUA_FROM_FIELD,     /* Of `parent`, under input `key`, or if that is negative anchor `-key`. */
+    RLUA_FROM_RAW,       /* The same, whatever its metatable says. */
+    RLUA_FROM_NEXT,      /* The key of `parent` after input `key`, or its first if that is 0. */
     RLUA_FROM_METATABLE, /* Of `parent`. */
-    RLUA_FROM_LENGTH,  /* Of `parent`. */
-    RLUA_FROM_METHOD,  /* What the method of `parent` named by anchor `key` returns. */
+    RLUA_FROM_LENGTH,    /* Of `parent`. */
+    RLUA_FROM_METHOD,    /* What the method of `parent` named by anchor `key` returns. */
 } rlua_origin;
 
 typedef enum rlua_form {

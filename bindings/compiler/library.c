@@ -24,7 +24,7 @@ static rlua_symbol type_of_case(rlua_compiler *c, const rlua_case *subject, cons
         [RLUA_IS_ENTITY] = "userdata", [RLUA_IS_BUILTIN] = "function",
         [RLUA_IS_FOUND] = "table",     [RLUA_IS_VIEW] = "userdata",
         [RLUA_IS_ARRAY] = "userdata",  [RLUA_IS_TEMPORARY] = "table",
-        [RLUA_IS_CARRIED] = "number", [RLUA_IS_CLOSURE] = "function",
+        [RLUA_IS_CARRIED] = "number",  [RLUA_IS_CLOSURE] = "function",
     };
     const char *name = names[subject->kind];
     if (subject->kind == RLUA_IS_UNIFORM) {
@@ -136,7 +136,8 @@ static rlua_list call_unpack(rlua_compiler *c, rlua_list arguments, int detail) 
         most = rl_assume(dag, length).i;
         length = rl_integer(dag, most);
     }
-    rlua_exit_if(c, rl_binary(dag, RL_OP_ILT, rl_integer(dag, most), length), "unpacks a long list");
+    rlua_exit_if(c, rl_binary(dag, RL_OP_ILT, rl_integer(dag, most), length),
+                 "unpacks a long list");
     results.values = RL_TAKE(c->scratch, rlua_symbol, most);
     for (; results.count < most; results.count++) {
         rl_ref inside = rl_binary(dag, RL_OP_ILT, rl_integer(dag, results.count), length);

@@ -56,8 +56,9 @@ rlua_symbol rlua_compute(const rlua_activation *f, rlua_instruction in) {
     case OP_BNOT:
         return arithmetic(c, in.op, b, b);
     default:
-        return in.op >= OP_ADD ? arithmetic(c, in.op, b, rlua_register(f, in.c))
-                               : arithmetic(c, in.op - OP_ADDK + OP_ADD, b, rlua_constant_at(f, in.c));
+        return in.op >= OP_ADD
+                   ? arithmetic(c, in.op, b, rlua_register(f, in.c))
+                   : arithmetic(c, in.op - OP_ADDK + OP_ADD, b, rlua_constant_at(f, in.c));
     }
 }
 

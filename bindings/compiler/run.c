@@ -11,7 +11,8 @@ enum {
     PATIENCE = 64,     /* Runs without a kernel before it is looked for less often. */
     SEARCH_REST = 500, /* Rows between searches of a family that has nothing to offer. */
     TRIAL_BALANCE = 4000,
-    REST_RATIO = 25, /* The time spent interpreting, to the time lost on a trial. */
+    MOST_SETBACKS = 4, /* Each failed trial in a row lengthens the rest, up to this many times. */
+    REST_RATIO = 25,   /* The time spent interpreting, to the time lost on a trial. */
 };
 
 typedef struct runner {
@@ -24,6 +25,7 @@ typedef struct runner {
     uint32_t loans;
     rl_frame *frame; /* NULL while no kernel is loaded. */
     uint64_t load;
+    rl_lookout lookout;
     uint32_t window;
     uint32_t since_exit, since_poll; /* In rows. */
     uint64_t owed;                   /* Instructions that a count hook has not been told of. */
@@ -55,7 +57,10 @@ static void spend(runner *r, int64_t cost) {
 /* Between blocks. Savings of long ago do not pay for today's losses. */
 static bool is_gaining(runner *r) {
     rlua_record *record = r->record;
-    record->balance = record->balance < RLUA_FULL_BALANCE ? record->balance : RLUA_FULL_BALANCE;
+    if (record->balance >= RLUA_FULL_BALANCE) {
+        record->balance = RLUA_FULL_BALANCE;
+        record->setbacks = 0;
+    }
     r->frame->auditing =
         record->balance <
         RLUA_FULL_BALANCE / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
@@ -83,7 +88,9 @@ static void unload(runner *r) {
 static void rest(runner *r) {
     rlua_record *record = r->record;
     int64_t lost = TRIAL_BALANCE - record->balance;
-    record->resting = (uint64_t)(REST_RATIO * lost / rlua_row_cost(r->bench.kernel)) + 1;
+    record->setbacks += record->setbacks < MOST_SETBACKS;
+    record->resting =
+        (uint64_t)(lost * REST_RATIO * record->setbacks / rlua_row_cost(r->bench.kernel)) + 1;
     record->balance = TRIAL_BALANCE;
     record->line = r->stats->exits ? r->stats->line : 0;
     if (r->stats->exits) {
@@ -336,10 +343,11 @@ static inline uint32_t run_stretch(runner *r, const rl_span *span, uint32_t row)
     return stretch.end;
 }
 
-static inline bool is_disturbed(const runner *r) {
+static inline bool is_disturbed(runner *r, uint32_t row) {
     const rl_stage *stage = &r->world->stage;
-    return (stage->pending.count || stage->doomed.count) &&
-           !rl_loop_undisturbed(&r->call->loop.core);
+    const rl_loop *loop = &r->call->loop.core;
+    return (stage->pending.count || stage->doomed.count) && !rl_loop_undisturbed(loop) &&
+           rl_staged_ahead(&r->lookout, loop, row);
 }
 
 static void run_span(runner *r, const rl_span *span) {
@@ -350,7 +358,7 @@ static void run_span(runner *r, const rl_span *span) {
         } else if (r->frame && r->since_poll >= STRETCH) {
             poll_hook(r);
         } else if (r->frame) {
-            bool disturbed = is_disturbed(r);
+            bool disturbed = is_disturbed(r, row);
             bool held = disturbed || span->unsifted || r->frame->program->exits;
             row = held ? run_block(r, span, row, disturbed) : run_stretch(r, span, row);
         } else if (r->given_up || r->record->resting) {
@@ -376,18 +384,21 @@ static void run_loop(runner *r) {
 static void finish(runner *r) {
     const rlua_loop *loop = &r->call->loop;
     rlua_each_stats *stats = r->stats;
-    rlua_loans_end(loop->world, r->loans);
+    if (loop->world->loans.count > r->loans) {
+        rlua_loans_end(loop->world, r->loans);
+    }
     rlua_earn(r->record, r->by_kernel - stats->exits, r->by_rest + stats->exits);
     spend(r, loop->has_cursors ? 0 : -RLUA_CURSOR_COST * (int64_t)loop->yield_count);
     stats->compiled = r->by_kernel ? r->by_kernel >= r->by_rest : r->frame && !r->by_rest;
     stats->exits = stats->compiled ? stats->exits + r->by_rest : 0;
     if (!stats->compiled && !r->given_up) {
-        explain(r, r->record->line, r->record->reason);
+        stats->line = r->record->line;
+        memcpy(stats->reason, r->record->reason, sizeof stats->reason);
     }
 }
 
 static bool is_compilable(lua_State *L, const rlua_each_call *call) {
-    if (lua_type(L, call->function) == LUA_TFUNCTION && !lua_iscfunction(L, call->function)) {
+    if (lua_isfunction(L, call->function) && !lua_iscfunction(L, call->function)) {
         return true;
     }
     if (call->each->compile == RLUA_REQUIRE) {

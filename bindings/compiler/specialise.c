@@ -110,7 +110,8 @@ static rlua_list gather(const rlua_activation *f, int first, int count) {
 
 static void scatter(rlua_activation *f, int first, int count, rlua_list list) {
     if (count == 0) {
-        if (list.ragged || first + list.count > f->function.code->register_count + SPARE_REGISTERS) {
+        if (list.ragged ||
+            first + list.count > f->function.code->register_count + SPARE_REGISTERS) {
             rlua_exit(f->c, "passes on a varying or very long list of values");
             return;
         }
@@ -274,7 +275,8 @@ static void set_list(const rlua_activation *f, rlua_instruction in) {
     int before = in.c + (in.k ? rlua_next_instruction(f).ax * 256 : 0);
     rlua_list items = gather(f, in.a + 1, in.b ? in.b + 1 : 0);
     for (int i = 0; i < items.count; i++) {
-        rlua_assign(f->c, rlua_register(f, in.a), rlua_whole(f->c, before + i + 1), items.values[i]);
+        rlua_assign(f->c, rlua_register(f, in.a), rlua_whole(f->c, before + i + 1),
+                    items.values[i]);
     }
 }
 
@@ -334,11 +336,13 @@ static bool steer(rlua_activation *f, rlua_instruction in) {
         repeat_for(f, in);
         return true;
     case OP_TFORPREP:
-        rlua_exit_if(c, rlua_truth(c, rlua_register(f, in.a + 3)), "has a loop with a value to be closed");
+        rlua_exit_if(c, rlua_truth(c, rlua_register(f, in.a + 3)),
+                     "has a loop with a value to be closed");
         go_to(f, f->pc + 1 + in.bx);
         return true;
     case OP_TFORCALL:
-        scatter(f, in.a + 4, in.c + 1, rlua_call(c, rlua_register(f, in.a), gather(f, in.a + 1, 3)));
+        scatter(f, in.a + 4, in.c + 1,
+                rlua_call(c, rlua_register(f, in.a), gather(f, in.a + 1, 3)));
         return true;
     case OP_TFORLOOP:
         repeat_generic_for(f, in);

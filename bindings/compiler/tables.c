@@ -176,8 +176,8 @@ static void spread_if_read(rlua_compiler *c, int table) {
 
 static void assign_to_input(rlua_compiler *c, int table, const access *wanted, const char *reason) {
     rlua_symbol key = rlua_plain(c, wanted->key);
-    bool plain = key.count == 1 &&
-                 (key.cases->kind == RLUA_IS_STRING || key.cases->kind == RLUA_IS_NUMBER);
+    bool plain =
+        key.count == 1 && (key.cases->kind == RLUA_IS_STRING || key.cases->kind == RLUA_IS_NUMBER);
     int anchor = plain ? rlua_anchor_key(c, key.cases) : 0;
     if (anchor || (plain && key.cases->input)) {
         int field =

@@ -24,7 +24,7 @@ typedef struct rl_range {
 typedef struct rl_node {
     uint8_t op, sort;
     bool uniform;
-    bool drawn; /* It depends on a random number. */
+    bool drawn;  /* It depends on a random number. */
     bool serial; /* And another depends on it, so it is computed row by row among the draws. */
     uint32_t detail;
     rl_ref in[RL_OPERANDS];

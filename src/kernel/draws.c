@@ -94,7 +94,8 @@ void rl_commit_draws(rl_frame *frame) {
     for (int w = RL_MASK_WORDS; w-- > 0;) {
         uint64_t rows = frame->block.live.words[w];
         if (rows) {
-            memcpy(frame->world->random, (*generators_of(frame))[w * 64 + 63 - __builtin_clzll(rows)],
+            memcpy(frame->world->random,
+                   (*generators_of(frame))[w * 64 + 63 - __builtin_clzll(rows)],
                    sizeof frame->world->random);
             return;
         }

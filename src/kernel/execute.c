@@ -48,45 +48,6 @@ bool rl_program_prepare(rl_program *program) {
     return true;
 }
 
-/* Spans. */
-
-bool rl_programs_sift(const rl_plan *plan) {
-    for (uint32_t i = 0; i < plan->term_count; i++) {
-        const relics_term *term = &plan->terms[i];
-        if (term->op != RELICS_YIELD && term->op != RELICS_OPTIONAL &&
-            (term->via || term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE))) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool rl_next_span(rl_loop *loop, rl_span *span) {
-    const rl_plan *plan = loop->query->plan;
-    if (loop->listed) {
-        span->mixed = span->unsifted = false;
-        if (!rl_loop_next(loop)) {
-            return false;
-        }
-    } else if (loop->at < plan->matches.count) {
-        const rl_match *match = &plan->matches.items[loop->at];
-        loop->table = match->table;
-        loop->first = 0;
-        loop->count = match->table->count;
-        loop->lanes = plan->lanes.items + (size_t)loop->at++ * plan->yield_count;
-        span->mixed = match->by_row || match->table->dying;
-        span->unsifted = span->mixed && (match->table->dying || !rl_programs_sift(plan));
-    } else {
-        return false;
-    }
-    span->whole = !loop->listed;
-    span->table = loop->table;
-    span->lanes = loop->lanes;
-    span->first = loop->first;
-    span->end = loop->first + loop->count;
-    return true;
-}
-
 /* Blocks. */
 
 rl_frame *rl_frame_init(void *memory, rl_program *program) {
@@ -100,15 +61,22 @@ rl_frame *rl_frame_init(void *memory, rl_program *program) {
     return frame;
 }
 
-static uint64_t bits_below(uint32_t row, uint32_t word) {
-    uint32_t within = row - word * 64;
-    return row <= word * 64 ? 0 : within >= 64 ? UINT64_MAX : (UINT64_C(1) << within) - 1;
+static inline rl_mask rows_below(uint32_t end) {
+    rl_mask rows;
+    uint64_t last = (UINT64_C(1) << end % 64) - 1;
+    for (uint32_t w = 0; w < RL_MASK_WORDS; w++) {
+        rows.words[w] = w < end / 64 ? UINT64_MAX : w == end / 64 ? last : 0;
+    }
+    return rows;
 }
 
 static inline rl_mask rows_between(uint32_t first, uint32_t end) {
-    rl_mask rows;
-    for (uint32_t w = 0; w < RL_MASK_WORDS; w++) {
-        rows.words[w] = bits_below(end, w) & ~bits_below(first, w);
+    rl_mask rows = rows_below(end);
+    if (first) {
+        rl_mask earlier = rows_below(first);
+        for (int w = 0; w < RL_MASK_WORDS; w++) {
+            rows.words[w] &= ~earlier.words[w];
+        }
     }
     return rows;
 }
@@ -124,23 +92,24 @@ static inline int32_t first_lane(const rl_source *source, const rl_span *span) {
 static inline void link_slots(rl_frame *frame, const rl_span *span) {
     const rl_program *program = frame->program;
     const rl_table *table = span->table;
+    const rl_source *sources = program->parts.sources;
+    const rl_lane *lanes = table->lanes;
     void **slots = frame->block.slots;
+    uint32_t base = frame->base;
+    bool direct = frame->direct;
     for (const rl_link *link = program->links, *end = link + program->link_count; link < end;
          link++) {
         if (link->source == 0) {
-            slots[link->slot] = table->entities + frame->base;
+            slots[link->slot] = table->entities + base;
             continue;
         }
-        int32_t first = first_lane(&program->parts.sources[link->source], span);
+        int32_t first = first_lane(&sources[link->source], span);
         if (link->presence) {
             memset(slots[link->slot], first < 0 ? 0 : 0xFF, sizeof(rl_mask));
-        } else if (link->spare && (!frame->direct || first < 0)) {
-            slots[link->slot] = (char *)frame + link->spare;
-        } else if (first < 0) {
-            slots[link->slot] = (char *)frame + program->nowhere;
+        } else if (first < 0 || (link->spare && !direct)) {
+            slots[link->slot] = (char *)frame + (link->spare ? link->spare : program->nowhere);
         } else {
-            slots[link->slot] =
-                rl_lane_at(&table->lanes[(uint32_t)first + link->lane], frame->base);
+            slots[link->slot] = rl_lane_at(&lanes[(uint32_t)first + link->lane], base);
         }
     }
 }
@@ -174,53 +143,13 @@ static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
     }
 }
 
-/* Whether nothing that is staged bears on the edges and targets that the query yields for a row. */
-static bool has_calm_edges(const rl_frame *frame, uint32_t slot) {
-    const rl_store *store = &frame->world->store;
-    for (uint32_t i = 0; i < frame->plan->yield_count; i++) {
-        const relics_term *term = rl_yield(frame->plan, i);
-        const relics_type *type = term->via ? term->via : term->type;
-        if (type->role != RELICS_RELATIONSHIP) {
-            continue;
-        }
-        uint32_t first = rl_edge_first(&store->graph, slot, type, RELICS_OUT);
-        const rl_edge *edge = first ? &store->graph.edges.items[first] : NULL;
-        if (edge && (edge->flags || edge->next[RELICS_OUT] ||
-                     (term->via && (term->type->role != RELICS_COMPONENT ||
-                                    store->slots.items[edge->ends[RELICS_IN]].pending)))) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static void sift(rl_frame *frame, bool disturbed) {
-    const relics_world *world = frame->world;
-    const rl_plan *plan = frame->plan;
-    const relics_entity *entities = frame->span.table->entities + frame->base;
-    bool simple = !frame->span.unsifted && rl_programs_sift(plan);
-    rl_mask kept = {0};
-    RL_EACH_ROW(row, frame->block.live) {
-        relics_entity entity = entities[row];
-        const rl_slot *slot = &world->store.slots.items[rl_index(entity)];
-        bool staged = disturbed && (slot->pending || slot->state & RL_SLOT_DOOMED);
-        bool calm =
-            simple && !staged && (!plan->relational || has_calm_edges(frame, rl_index(entity)));
-        if (calm || ((!frame->span.mixed || rl_entity_matches(world, plan, entity)) &&
-                     (!disturbed || rl_still_matches(world, plan, entity)))) {
-            rl_mask_add(staged ? &frame->exits : &kept, row, true);
-        }
-    }
-    frame->block.live = kept;
-}
-
 void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
     frame->holding = true;
     frame->direct = false;
     frame->exits = (rl_mask){0};
     open_block(frame, span);
     if (disturbed || span->unsifted) {
-        sift(frame, disturbed);
+        rl_sift(frame, disturbed);
     }
     frame->computed = frame->block.live;
     run_steps(frame, 0, frame->program->late);

@@ -12,7 +12,8 @@ static const rl_column *column_of(const rl_action *step, const rl_lookup *lookup
 
 void rl_lookup_clear(rl_lookup *lookup) {
     lookup->era++;
-    lookup->filled = 0;
+    lookup->filled = lookup->asked = 0;
+    lookup->forgetful = false;
     for (uint32_t i = 0; i < lookup->column_count; i++) {
         lookup->columns[i].seen = 0;
     }
@@ -29,6 +30,14 @@ static inline bool holds(const rl_lookup *lookup, uint32_t entry, int64_t a, int
            lookup->entries[entry].era == lookup->era;
 }
 
+static void fill(const rl_action *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
+    rl_lookup *lookup = lookup_of(step, &frame->block);
+    frame->resolve(frame->context, step->detail, keys, entry);
+    for (uint32_t i = 0; i < lookup->column_count; i++) {
+        lookup->columns[i].seen |= 1U << lookup->columns[i].tags[entry];
+    }
+}
+
 RL_NOINLINE static uint32_t search(const rl_action *step, rl_frame *frame, int64_t a, int64_t b) {
     rl_lookup *lookup = lookup_of(step, &frame->block);
     uint32_t entry = first_entry(a, b);
@@ -40,23 +49,31 @@ RL_NOINLINE static uint32_t search(const rl_action *step, rl_frame *frame, int64
     int64_t *keys = lookup->entries[entry].keys;
     keys[0] = a;
     keys[1] = b;
-    frame->resolve(frame->context, step->detail, keys, entry);
+    fill(step, frame, keys, entry);
     lookup->entries[entry].era = lookup->era;
     lookup->filled++;
-    for (uint32_t i = 0; i < lookup->column_count; i++) {
-        lookup->columns[i].seen |= 1U << lookup->columns[i].tags[entry];
-    }
     return entry;
 }
 
 void rl_op_PROBE(const rl_action *step, rl_block *block) {
     rl_lookup *lookup = lookup_of(step, block);
     if (lookup->filled > RL_LOOKUP_SIZE / 2) {
+        bool forgetful = lookup->asked < 2 * lookup->filled;
         rl_lookup_clear(lookup);
+        lookup->forgetful = forgetful;
     }
     rl_operand first = rl_operand_of(step, block, 0);
     rl_operand second = rl_operand_of(step, block, 1);
     rl_mask rows = rl_live_rows(block, step->in[2]);
+    if (lookup->forgetful) {
+        RL_EACH_ROW(row, rows) {
+            int64_t keys[] = {rl_word_at(first, row).i, rl_word_at(second, row).i};
+            fill(step, (rl_frame *)block, keys, row);
+            lookup->chosen[row] = (uint16_t)row;
+        }
+        return;
+    }
+    lookup->asked += rl_mask_count(&rows);
     RL_EACH_ROW(row, rows) {
         int64_t a = rl_word_at(first, row).i;
         int64_t b = rl_word_at(second, row).i;

@@ -132,7 +132,9 @@ static stage stage_of(const rl_node *node) {
     if (flags_of(node) & RL_LATE) {
         return COMMIT;
     }
-    return node->op == RL_OP_DRAW || node->serial ? DRAWS : node->drawn ? AFTER_DRAWS : BEFORE_DRAWS;
+    return node->op == RL_OP_DRAW || node->serial ? DRAWS
+           : node->drawn                          ? AFTER_DRAWS
+                                                  : BEFORE_DRAWS;
 }
 
 static void schedule(lowering *l, rl_ref ref) {
@@ -279,7 +281,9 @@ static rl_action step_of(const lowering *l, const rl_node *node) {
     rl_op_function *run = (*l->ops)[node->op];
     run = run ? run : rl_scalar_ops[node->op];
     rl_action step = {
-        .run = node->serial ? rl_op_DRAW : run ? run : rl_frame_ops[node->op],
+        .run = node->serial ? rl_op_DRAW
+               : run        ? run
+                            : rl_frame_ops[node->op],
         .op = node->op,
         .detail = node->detail,
         .gate = l->usages[node->region].slot,

@@ -4,6 +4,7 @@ core_sources += files(
   'draws.c',
   'execute.c',
   'folds.c',
+  'locate.c',
   'logic.c',
   'lookup.c',
   'lower.c',
@@ -14,5 +15,6 @@ core_sources += files(
   'ops_scalar.c',
   'places.c',
   'pool.c',
+  'spans.c',
   'split.c',
 )

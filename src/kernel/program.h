@@ -87,7 +87,9 @@ typedef struct rl_lookup {
     } entries[RL_LOOKUP_SIZE];
     uint16_t chosen[RL_BLOCK]; /* The entry of each row. */
     uint64_t era;              /* Entries of another are empty. */
-    uint32_t filled, column_count;
+    uint32_t filled, asked;    /* Entries in use, and the rows that they have served. */
+    bool forgetful;            /* Keys recur too seldom to be worth remembering. */
+    uint32_t column_count;
     rl_column *columns;
 } rl_lookup;
 
@@ -208,6 +210,17 @@ typedef struct rl_span {
 /* Moves a loop on to its next span, which is a whole table wherever the loop follows tables. */
 bool rl_next_span(rl_loop *loop, rl_span *span);
 
+/* What a loop has seen of the staged changes, which only grow while it runs. It starts zeroed. */
+typedef struct rl_lookout {
+    const rl_table *table;
+    uint32_t pending, doomed; /* How many of each. */
+    uint32_t calm_from;       /* The row after the last that they concern. */
+} rl_lookout;
+
+/* For a loop that is not undisturbed: whether that may matter from `row` of its span on. An exit
+ * mostly changes its own entity, which is behind. */
+bool rl_staged_ahead(rl_lookout *lookout, const rl_loop *loop, uint32_t row);
+
 /* Fills one entry of each column of a lookup. It may leave by a long jump. */
 typedef void rl_resolver(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
 
@@ -231,6 +244,10 @@ typedef struct rl_frame {
     uint64_t branch_work;
 } rl_frame;
 
+static inline rl_places *rl_places_of(rl_frame *frame, uint32_t source) {
+    return (rl_places *)((char *)frame + frame->program->parts.sources[source].places);
+}
+
 /* `memory` is `frame_size` bytes on a cache line. The caller sets the world and the plan. */
 rl_frame *rl_frame_init(void *memory, rl_program *program);
 
@@ -243,6 +260,9 @@ static inline uint32_t rl_block_end(uint32_t first, uint32_t end) {
 /* Computes a span that is at most a block. Rows that do not match are left out. If `disturbed`,
  * so are those that no longer do, and the others with staged changes exit. */
 void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed);
+
+/* The part of that which narrows the live rows. */
+void rl_sift(rl_frame *frame, bool disturbed);
 
 /* The first row from `row` on that must exit, or the end of the block. */
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);

@@ -1,4 +1,5 @@
 -- Rows that leave a kernel, functions that cannot be one, and what the user is told of both.
+local expect = require "tests.support.expect"
 local relics = require "relics"
 local support = require "tests.spec.kernel.support"
 
@@ -105,12 +106,12 @@ describe("an exit", function()
 
   it("raises the interpreter's error, with the rows before it written", function()
     local world <close> = support.world(300)
-    local ok, message = pcall(tick, world, function(_, b)
-      b.y = 0
-      b.small = b.small + 1
+    expect.raises("bad_value", function()
+      tick(world, function(_, b)
+        b.y = 0
+        b.small = b.small + 1
+      end)
     end)
-    assert.is_false(ok)
-    assert.matches("relics[bad_value]", message, 1, true)
     local ys = column(world, "y")
     assert.same({ 0, 0, -64 }, { ys[254], ys[255], ys[256] })
   end)
@@ -127,6 +128,27 @@ describe("an exit", function()
     world:observe(Heard, { onChange = function(_, ...) heard = { ... } end })
     assertCompiled(tick(world, each, query), 1)
     assert.same({ "value", 1, 2 }, heard)
+  end)
+
+  it("that despawns the target of a dense edge ends its sources' match", function()
+    local Serves = relics.relationship("KernelServes", { exclusive = true })
+    local world <close> = support.world(100)
+    local lord = world:spawn()
+    world:query(Body):set(Serves(lord))
+    local stats = tick(world, function(_, b)
+      if b.x == 10 then lord:despawn() end
+    end, world:query(Body):with(Serves))
+    assert.equal(10, stats.rows)
+  end)
+
+  it("that stages a change to a far later row is seen there", function()
+    local world <close>, entities = support.world(2000)
+    local stats = tick(world, function(e, b)
+      if b.x == 5 then e:despawn() end
+      if b.x == 600 then entities[1500]:despawn() end
+    end)
+    assertCompiled(stats, 2)
+    assert.equal(1999, stats.rows)
   end)
 
   it("keeps a row from missing what an earlier one wrote to its target", function()
@@ -155,9 +177,52 @@ describe("a function", function()
     assertCompiled(world:system("subject"):stats())
   end)
 
+  it("may assign a number to a variable that it also indexes", function()
+    local world <close> = support.world(300)
+    local serial, state = 0, { x = 1 }
+    tick(world, function(_, b)
+      if b.x < 0 then
+        b.y, serial = serial, serial + 1
+        b.y = state.x
+      end
+      state = 5
+    end)
+    world:tick(1)
+    assert.same({ 0, 5 }, { serial, state })
+  end)
+
+  it("gets a longer kernel for a loop that many rows overrun", function()
+    local world <close>, entities = support.world(2000)
+    tick(world, function(_, b)
+      b.y = 0
+      for i = 1, b.small % 50 do
+        b.y = b.y + i
+      end
+    end)
+    world:tick(1)
+    assertCompiled(world:system("subject"):stats())
+    assert.equal(49 * 25, entities[49]:read(Body, "y"))
+  end)
+
+  for size, wanted in pairs { [20] = "interpreted", [5000] = "compiled" } do
+    it(("whose loop bounds never repeat is %s over %d rows"):format(wanted, size), function()
+      local world <close> = support.world(size)
+      local source = "local list = ... return function(_, b) for i = 1, #list do b.x = b.x + i / %d end end"
+      local list, modes = {}, { compiled = 0, interpreted = 0 }
+      tick(world, load(source:format(size))(list))
+      for i = 1, 30 do
+        list[i] = i
+        world:tick(1)
+        local mode = world:system("subject"):stats().mode
+        modes[mode] = modes[mode] + 1
+      end
+      assert.is_true(modes[wanted] >= 25, modes[wanted])
+    end)
+  end
+
   local NESTED_LOOPS = "for i = 1, 300 do for j = 1, 300 do b.x = b.x + j end end"
   local SOURCE = [[
-    local Body, log, n, proxy = ..., {}, 0, setmetatable({}, { __index = os.clock })
+    local Body, log, n, mortal, proxy = ..., {}, 0, { __gc = type }, setmetatable({}, { __index = os.clock })
     return function(e, b)
       %s
     end]]
@@ -172,6 +237,8 @@ describe("a function", function()
     ["works on the text of a string"] = "b.state = b.state:upper()",
     ["has a loop of more than 1024 turns"] = "for _ = 1, 2000 do b.x = b.x + 1 end",
     ["assigns 'n', and uses it as more than a sum, minimum or maximum"] = "n = n + 1 b.x = n",
+    ["makes a table with a __gc or __newindex"] = "setmetatable({}, mortal)",
+    ["chooses a field of KernelBody by the row"] = "b[b.x > 1 and 'x' or 'y'] = 1",
     ["is too long once its loops are unrolled and its calls inlined"] = NESTED_LOOPS,
   }
   for reason, code in pairs(REASONS) do

@@ -44,6 +44,17 @@ local TERMS = {
   denseVia = relics.via(types.Link, types.A),
 }
 
+local FILTERS = {
+  function(query) return query:with(types.Bond) end,
+  function(query) return query:without(types.Bond) end,
+  function(query) return query:with(types.Link) end,
+  function(query) return query:without(types.Link) end,
+  function(query) return query:any(types.Bond, types.Tag) end,
+  function(query) return query:withIncoming(types.Bond) end,
+  function(query, chief) return query:with(relics.targeting(types.Link, chief)) end,
+  function(query, chief) return query:without(relics.targeting(types.Bond, chief)) end,
+}
+
 local FLOATS = {
   0.0,
   -0.0,
@@ -129,13 +140,13 @@ local function populate(world, terms)
   for i = 1, random(25) == 1 and random(250, 600) or random(3, 40) do
     entities[i] = spawn(world, variety)
   end
-  local hubs = pick { 2, 2, #entities }
+  local hubs, linked = pick { 2, 2, #entities }, pick { 1, 1, 6 }
   for _, entity in ipairs(entities) do
     if random(2) == 1 then entity:write(types.A, "other", pick(entities)) end
-    if random(10) <= ((has.dense or has.denseVia) and 9 or 1) then
+    if random(10) <= ((has.dense or has.denseVia) and 9 or linked) then
       entity:set(types.Link(entities[random(2)], { w = float() }))
     end
-    if random(10) <= ((has.sparse or has.via) and 9 or 1) then
+    if random(10) <= ((has.sparse or has.via) and 9 or linked) then
       entity:set(types.Bond(entities[random(hubs)], { w = float() }))
     end
   end
@@ -227,6 +238,7 @@ function scene.run(seed, source, terms, compile)
   local query = world:query(table.unpack(yields))
   if predicate then query = query:where(predicate) end
   if random(12) == 1 then query = query:without(types.Tag) end
+  if random(5) == 1 then query = pick(FILTERS)(query, entities[2]) end
   if random(20) == 1 then query = query:sortedBy(types.A, "u8") end
   local system = world:system("subject", { query = query, each = each, compile = compile })
   local stats

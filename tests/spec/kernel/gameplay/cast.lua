@@ -28,33 +28,51 @@ component("Position32", { x = f32(), y = f32() }, point(2, 0, 1000))
 component("Velocity32", { x = f32(), y = f32() }, point(5, -100, 100))
 component("Watched", { x = 0, y = 0 }, point(2, 0, 1000), { monitored = true })
 component("Offset", { x = 0, y = 0 }, point(7, -20, 20))
-component("Body", { at = f32 { 0, 0, 0 }, speed = f32 { 0, 0, 0 } }, function(i)
-  return { at = { i % 97, i % 89, i % 83 }, speed = { i % 7 - 3, i % 5 - 2, i % 3 - 1 } }
-end)
-component("Heading", { angle = 0, turn = 0 }, function(i)
-  return { angle = spread(i, 10, 0, 6.28), turn = spread(i, 11, -2, 2) }
-end)
+component(
+  "Body",
+  { at = f32 { 0, 0, 0 }, speed = f32 { 0, 0, 0 } },
+  function(i) return { at = { i % 97, i % 89, i % 83 }, speed = { i % 7 - 3, i % 5 - 2, i % 3 - 1 } } end
+)
+component(
+  "Heading",
+  { angle = 0, turn = 0 },
+  function(i) return { angle = spread(i, 10, 0, 6.28), turn = spread(i, 11, -2, 2) } end
+)
 component("Timer", { left = 0, period = 5 }, function(i) return { left = spread(i, 13, 0, 5) } end)
-component("Tween", { from = 0, to = 0, time = 0, duration = 2, value = 0, easing = "" }, function(i)
-  return { to = i % 50, time = spread(i, 14, 0, 2), easing = ({ "linear", "quad", "smooth" })[i % 3 + 1] }
-end)
-component("Health", { now = i32(), most = i32(100), regeneration = field.i16(1), shielded = false }, function(i)
-  return { now = whole(i, 15, 1, 100), shielded = i % 7 == 0 }
-end)
+component(
+  "Tween",
+  { from = 0, to = 0, time = 0, duration = 2, value = 0, easing = "" },
+  function(i) return { to = i % 50, time = spread(i, 14, 0, 2), easing = ({ "linear", "quad", "smooth" })[i % 3 + 1] } end
+)
+component(
+  "Health",
+  { now = i32(), most = i32(100), regeneration = field.i16(1), shielded = false },
+  function(i) return { now = whole(i, 15, 1, 100), shielded = i % 7 == 0 } end
+)
 component("Armour", { value = 0 }, function(i) return { value = i % 9 } end)
-component("Sprite", { frame = u8(), frames = u8(8), clock = f32(), colour = u8 { 0, 0, 0, 255 } }, function(i)
-  return { frame = i % 8, clock = spread(i, 17, 0, 0.1) }
-end)
+component(
+  "Sprite",
+  { frame = u8(), frames = u8(8), clock = f32(), colour = u8 { 0, 0, 0, 255 } },
+  function(i) return { frame = i % 8, clock = spread(i, 17, 0, 0.1) } end
+)
 component("Cell", { column = i32(), row = i32(), key = i32() }, function() return {} end)
-component("Status", { flags = field.u32(), seed = field.u32(), stacks = u8() }, function(i)
-  return { flags = whole(i, 18, 0, 15), seed = i * 7919 % 65521 + 1, stacks = i % 13 }
-end)
-component("Unit", { kind = "", state = "", team = u8(), level = u8(), experience = 0 }, function(i)
-  return { kind = KINDS[whole(i, 19, 1, 3)], state = STATES[whole(i, 21, 1, 3)], team = i % 4 + 1, level = i % 20 + 1 }
-end)
-component("Abilities", { cooldowns = field.f64 { 0, 0, 0, 0 }, chosen = u8(1) }, function(i)
-  return { cooldowns = { i % 3, i % 5, i % 7, i % 11 }, chosen = i % 4 + 1 }
-end)
+component(
+  "Status",
+  { flags = field.u32(), seed = field.u32(), stacks = u8() },
+  function(i) return { flags = whole(i, 18, 0, 15), seed = i * 7919 % 65521 + 1, stacks = i % 13 } end
+)
+component(
+  "Unit",
+  { kind = "", state = "", team = u8(), level = u8(), experience = 0 },
+  function(i)
+    return { kind = KINDS[whole(i, 19, 1, 3)], state = STATES[whole(i, 21, 1, 3)], team = i % 4 + 1, level = i % 20 + 1 }
+  end
+)
+component(
+  "Abilities",
+  { cooldowns = field.f64 { 0, 0, 0, 0 }, chosen = u8(1) },
+  function(i) return { cooldowns = { i % 3, i % 5, i % 7, i % 11 }, chosen = i % 4 + 1 } end
+)
 component("Trail", { xs = field.f64 { 0, 0, 0, 0, 0, 0, 0, 0 }, head = u8(1) }, function() return {} end)
 component("Hunter", { prey = field.entity(), range = 80 }, function() return {} end)
 component("Species", { drag = 0.1, topSpeed = 60 }, nil, { shared = true })
