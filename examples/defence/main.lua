@@ -14,12 +14,14 @@ local map = require "map"
 local raiders = require "raiders"
 local towers = require "towers"
 local types = require "types"
+local weather = require "weather"
 
 ---@param world relics.World
 return function(world)
   local grid = map.install(world)
   raiders.install(world, grid)
   effects.install(world)
+  weather.install(world)
   towers.install(world)
   inventory.install(world)
   controls.install(world, grid)

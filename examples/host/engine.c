@@ -30,8 +30,7 @@ enum { POSITION, SHAPE };
 
 static const SDL_Color background = {18, 22, 34, SDL_ALPHA_OPAQUE};
 
-/* With a handler, a script's error disables the system at fault, until the next save replaces it.
- */
+/* With a handler, an error disables the system at fault until the next save replaces it. */
 static relics_status report(void *context, relics_status status, const char *message,
                             const char *name) {
     (void)context, (void)status, (void)name;
@@ -83,7 +82,8 @@ static relics_status query_shapes(const engine *game, const relics_type *shape,
 static bool start_game(engine *game, const char *script) {
     /* The budget turns an endless loop in a script that is being edited into an error. */
     relics_lua_desc lua = {.registry = game->registry, .instruction_budget = 50000000};
-    if (declare_types(game) || relics_world_create(game->registry, NULL, &game->world) ||
+    relics_world_desc world = {.threads = (unsigned)SDL_min(SDL_GetCPUCount(), 4)};
+    if (declare_types(game) || relics_world_create(game->registry, &world, &game->world) ||
         relics_lua_create(&lua, &game->lua)) {
         return false;
     }

@@ -25,8 +25,7 @@ typedef struct engine {
     relics_query *boxes, *discs, *captions;
 } engine;
 
-/* Opens the window and uses the script. It says why if it fails, and needs engine_close() anyway.
- */
+/* Opens the window and uses the script. If it fails it says why, and still needs closing. */
 bool engine_open(engine *game, const char *script);
 void engine_close(engine *game);
 

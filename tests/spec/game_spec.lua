@@ -36,6 +36,12 @@ end
 
 local function press(world, key) world:emit(relics.lookup "Key" { name = key }) end
 
+--- A world starts its threads when it first shares out a kernel.
+local function threadCount()
+  local status <close> = assert(io.open "/proc/self/status")
+  return tonumber(status:read("a"):match "Threads:%s*(%d+)")
+end
+
 local function caption(world)
   play(world, 10)
   return select(2, world:query(relics.lookup "Caption"):first()).text
@@ -64,7 +70,10 @@ describe("the tower defence", function()
 
   it("ends the same with threads", function()
     local world <close> = start { seed = 7, threads = 2 }
+    local before = threadCount()
     play(world, TICKS)
+    assert.equal(before + 1, threadCount())
+    assert.equal(4000, world:system("snow"):stats().rows) -- What they computed is still there to be hashed.
     assert.equal(reference.hash, world:hash())
   end)
 

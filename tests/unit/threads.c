@@ -5,8 +5,8 @@
 #include <lualib.h>
 #include <relics_lua.h>
 
-/* Takes a world, a number of rows and a way to count, and returns the world's hash. */
-static const char script[] =
+/* Each takes a world, a number of rows and a way to count, and returns the world's hash. */
+static const char waves[] =
     "local world, rows, summing = ...\n"
     "local relics = require 'relics'\n"
     "local Wave = relics.component('Wave', { x = 0, up = false }, { monitored = true })\n"
@@ -21,13 +21,21 @@ static const char script[] =
     "  query = world:query(Wave, relics.via(relics.ChildOf, Rider)),\n"
     "  each = summing and function(_, w, sea) roll(_, w, sea) sum = sum + w.x end or roll,\n"
     "})\n"
+    "debug.sethook(function() end, '', 1000) -- as a host's budget does\n"
     "for _ = 1, 20 do world:tick(1) end\n"
     "assert(system:stats().mode == 'compiled' and system:stats().rows == rows)\n"
     "return world:hash()";
 
+/* One long tick brings the game's first snow. */
+static const char game[] = "local world = ...\n"
+                           "print = function() end\n"
+                           "world:use 'examples/defence/main.lua'\n"
+                           "for tick = 1, 20 do world:tick(tick == 1 and 82 or 1 / 60) end\n"
+                           "return world:hash()";
+
 enum { MANY = 30000, FEW = 100, TICKS = 20 };
 
-static lua_Integer run(relics_world_desc desc, int rows, bool summing) {
+static lua_Integer run(const char *script, relics_world_desc desc, int rows, bool summing) {
     lua_State *L = luaL_newstate();
     luaL_openlibs(L);
     relics_world *world;
@@ -55,15 +63,15 @@ static void run_backwards(void *context, void (*job)(void *, unsigned), void *ar
 
 static void own_threads_change_no_result(void **state) {
     (void)state;
-    lua_Integer alone = run((relics_world_desc){0}, MANY, false);
-    assert_true(run((relics_world_desc){.threads = 4}, MANY, false) == alone);
+    lua_Integer alone = run(waves, (relics_world_desc){0}, MANY, false);
+    assert_true(run(waves, (relics_world_desc){.threads = 4}, MANY, false) == alone);
 }
 
 static void a_host_can_run_the_jobs(void **state) {
     (void)state;
     unsigned jobs = 0;
     relics_world_desc desc = {.threads = 3, .jobs = run_backwards, .jobs_context = &jobs};
-    assert_true(run(desc, MANY, false) == run((relics_world_desc){0}, MANY, false));
+    assert_true(run(waves, desc, MANY, false) == run(waves, (relics_world_desc){0}, MANY, false));
     assert_int_equal(jobs, 3 * TICKS);
 }
 
@@ -71,9 +79,17 @@ static void small_or_ordered_work_stays_on_one_thread(void **state) {
     (void)state;
     unsigned jobs = 0;
     relics_world_desc desc = {.threads = 3, .jobs = run_backwards, .jobs_context = &jobs};
-    run(desc, FEW, false);
-    run(desc, MANY, true);
+    run(waves, desc, FEW, false);
+    run(waves, desc, MANY, true);
     assert_int_equal(jobs, 0);
+}
+
+static void the_example_game_shares_out_its_snow(void **state) {
+    (void)state;
+    unsigned jobs = 0;
+    relics_world_desc desc = {.threads = 2, .jobs = run_backwards, .jobs_context = &jobs};
+    assert_true(run(game, desc, 0, false) == run(game, (relics_world_desc){0}, 0, false));
+    assert_true(jobs >= 2 * (TICKS - 1));
 }
 
 int main(void) {
@@ -81,6 +97,7 @@ int main(void) {
         cmocka_unit_test(own_threads_change_no_result),
         cmocka_unit_test(a_host_can_run_the_jobs),
         cmocka_unit_test(small_or_ordered_work_stays_on_one_thread),
+        cmocka_unit_test(the_example_game_shares_out_its_snow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,6 +11,8 @@ local function spread(i, salt, low, high) return low + (i * math.sqrt(salt)) % 1
 
 local function whole(i, salt, low, high) return math.floor(spread(i, salt, low, high + 1)) end
 
+local function none() return {} end
+
 local function component(name, fields, values, options)
   cast[name] = relics.component("Play" .. name, fields, options)
   cast.values[cast[name]] = values
@@ -21,6 +23,7 @@ local function point(salt, low, high)
 end
 
 local KINDS, STATES = { "archer", "knight", "mage" }, { "idle", "walk", "attack" }
+local EASINGS = { "linear", "quad", "smooth" }
 
 component("Position", { x = 0, y = 0 }, point(2, 0, 1000))
 component("Velocity", { x = 0, y = 0 }, point(5, -100, 100))
@@ -42,7 +45,7 @@ component("Timer", { left = 0, period = 5 }, function(i) return { left = spread(
 component(
   "Tween",
   { from = 0, to = 0, time = 0, duration = 2, value = 0, easing = "" },
-  function(i) return { to = i % 50, time = spread(i, 14, 0, 2), easing = ({ "linear", "quad", "smooth" })[i % 3 + 1] } end
+  function(i) return { to = i % 50, time = spread(i, 14, 0, 2), easing = EASINGS[i % 3 + 1] } end
 )
 component(
   "Health",
@@ -55,26 +58,23 @@ component(
   { frame = u8(), frames = u8(8), clock = f32(), colour = u8 { 0, 0, 0, 255 } },
   function(i) return { frame = i % 8, clock = spread(i, 17, 0, 0.1) } end
 )
-component("Cell", { column = i32(), row = i32(), key = i32() }, function() return {} end)
+component("Cell", { column = i32(), row = i32(), key = i32() }, none)
 component(
   "Status",
   { flags = field.u32(), seed = field.u32(), stacks = u8() },
   function(i) return { flags = whole(i, 18, 0, 15), seed = i * 7919 % 65521 + 1, stacks = i % 13 } end
 )
-component(
-  "Unit",
-  { kind = "", state = "", team = u8(), level = u8(), experience = 0 },
-  function(i)
-    return { kind = KINDS[whole(i, 19, 1, 3)], state = STATES[whole(i, 21, 1, 3)], team = i % 4 + 1, level = i % 20 + 1 }
-  end
-)
+component("Unit", { kind = "", state = "", team = u8(), level = u8(), experience = 0 }, function(i)
+  local kind, state = KINDS[whole(i, 19, 1, 3)], STATES[whole(i, 21, 1, 3)]
+  return { kind = kind, state = state, team = i % 4 + 1, level = i % 20 + 1 }
+end)
 component(
   "Abilities",
   { cooldowns = field.f64 { 0, 0, 0, 0 }, chosen = u8(1) },
   function(i) return { cooldowns = { i % 3, i % 5, i % 7, i % 11 }, chosen = i % 4 + 1 } end
 )
-component("Trail", { xs = field.f64 { 0, 0, 0, 0, 0, 0, 0, 0 }, head = u8(1) }, function() return {} end)
-component("Hunter", { prey = field.entity(), range = 80 }, function() return {} end)
+component("Trail", { xs = field.f64 { 0, 0, 0, 0, 0, 0, 0, 0 }, head = u8(1) }, none)
+component("Hunter", { prey = field.entity(), range = 80 }, none)
 component("Species", { drag = 0.1, topSpeed = 60 }, nil, { shared = true })
 
 cast.Stunned = relics.component "PlayStunned"

@@ -38,7 +38,10 @@ local function populate(world, system, size)
 end
 
 --- The named system for a world, or for something that stands in for one.
-function stage.system(name, world) return type(systems[name]) == "function" and systems[name](world) or systems[name] end
+function stage.system(name, world)
+  local system = systems[name]
+  return type(system) == "function" and system(world) or system
+end
 
 --- A world of `size` entities in which the named system, "subject", is all that runs; its entities; and the system.
 function stage.world(name, size, compile)
