@@ -55,8 +55,10 @@ helper.eachStorage(function(storage, declare)
 
       it("ends on a loop of parents", function()
         local own, first = world:spawn(), world:spawn()
-        own:set(In(own))
-        first:set(In(world:spawn(In(world:spawn(In(first))))))
+        mode.run(world, function()
+          own:set(In(own))
+          first:set(In(world:spawn(In(world:spawn(In(first))))))
+        end)
         assert.equal(2, #helper.collect(world:traverse(first, In)))
         assert.equal(4, #world:query(In):parentsFirst(In):entities())
         despawn(own)
@@ -137,6 +139,28 @@ helper.eachStorage(function(storage, declare)
         despawn(entity)
         assert.same({ { entity, other }, { entity, entity }, { other, entity } }, lost)
       end)
+
+      it("leaves memory and archetypes level as targets come and go", function()
+        local fans = {}
+        world:spawnMany(20, Data, function(fan, i) fans[i] = fan end)
+        local query = world:query(Data):with(Likes)
+        local function churn()
+          for i = 1, 2000 do
+            local target = world:spawn()
+            mode.run(world, function()
+              world:spawn(In(target))
+              fans[i % 20 + 1]:set(Likes(target))
+            end)
+            assert(query:count() == 1)
+            despawn(target)
+          end
+          collectgarbage() -- Dropped queries count until then.
+          return world:stats()
+        end
+        local early, late = churn(), churn()
+        assert.same({ early.archetypes, early.bytes }, { late.archetypes, late.bytes })
+        assert.is_true(late.archetypes < 10)
+      end)
     end)
   end
 
@@ -150,26 +174,6 @@ helper.eachStorage(function(storage, declare)
         rescued:set(In(haven))
       end)
       assert.same({ true, false }, { rescued:alive(), lost:alive() })
-    end)
-
-    it("leaves memory and archetypes level as targets come and go", function()
-      local fans = {}
-      world:spawnMany(20, Data, function(fan, i) fans[i] = fan end)
-      local query = world:query(Data):with(Likes)
-      local function churn()
-        for i = 1, 2000 do
-          local target = world:spawn()
-          world:spawn(In(target))
-          fans[i % 20 + 1]:set(Likes(target))
-          assert(query:count() == 1)
-          target:despawn()
-        end
-        collectgarbage() -- Dropped queries count until then.
-        return world:stats()
-      end
-      local early, late = churn(), churn()
-      assert.same({ early.archetypes, early.bytes }, { late.archetypes, late.bytes })
-      assert.is_true(late.archetypes < 10)
     end)
   end)
 end)

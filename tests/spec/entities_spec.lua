@@ -78,6 +78,8 @@ for _, mode in ipairs(helper.modes) do
       raises("bad_argument", function() entity:set(Tag, Likes) end)
       raises("bad_argument", function() entity:set(Position(5, 5), Likes(gone), Likes(foreign)) end)
       raises("bad_argument", function() entity:remove(Position, "Tag") end)
+      raises("bad_argument", function() entity:has(Position, Tag) end)
+      raises("bad_argument", function() entity:get(Position, "x") end)
       assert.same({ Position }, entity:components())
       assert.same({ 1, 2 }, { entity:read(Position, "x", "y") })
     end)
@@ -119,6 +121,19 @@ for _, mode in ipairs(helper.modes) do
         assert.is_nil(world:get(key, Position))
         assert.is_false(world:has(key, Position))
       end
+    end)
+
+    case("has its edges reached through the world by ids at both ends", function()
+      local source, target = world:spawn(), world:spawn()
+      local from, to, seen = source:id(), target:id(), {}
+      source:set(Likes(target, { amount = 2 }))
+      world:forEachRelationship(from, Likes, function(edge) seen[#seen + 1] = edge.target end)
+      assert.same({ true, 2, { target } }, { world:has(from, Likes, to), world:get(from, Likes, to).amount, seen })
+      assert.same({ source }, world:relationshipSources(Likes, to))
+      assert.same({ target }, helper.collect(world:traverse(from, Likes)))
+      assert.same({ source, target }, (world:path(from, to, Likes)))
+      world:remove(from, Likes, to)
+      assert.is_false(source:has(Likes))
     end)
 
     case("gets the components that one requires, where they are missing", function()
@@ -172,23 +187,28 @@ describe("spawning", function()
     assert.same(history(world), history(relics.newWorld()))
   end)
 
-  it("retires a slot that has run out of generations", function()
-    local first, last = world:spawn(), 0
-    first:despawn()
-    local query = world:query(Tag)
-    for _ = 1, (1 << 21) - 3 do
-      world:spawnMany(1, Tag)
-      query:despawn()
-    end
-    for _ = 1, 6 do
-      local entity = world:spawn()
-      assert.is_true(entity:id() < 2 ^ 53 and entity:id() ~= first:id() and entity:id() ~= last)
-      assert.is_nil(world:entity(first:id()))
-      last = entity:id()
-      entity:despawn()
-    end
-    assert.is_true(last < 1 << 40, "the last ids come from a fresh slot")
-  end)
+  for _, mode in ipairs(helper.modes) do
+    it("retires a slot that has run out of generations, " .. mode.name, function()
+      local first, query = world:spawn(), world:query(Tag)
+      local seen, last = { [first:id()] = true }, nil
+      first:despawn()
+      for _ = 1, (1 << 21) - 3 do
+        world:spawnMany(1, Tag)
+        query:despawn()
+      end
+      for _ = 1, 6 do
+        mode.run(world, function()
+          local entity = world:spawn()
+          last = entity:id()
+          assert.is_true(last < 2 ^ 53 and not seen[last])
+          assert.is_nil(world:entity(first:id()))
+          seen[last] = true
+          entity:despawn()
+        end)
+      end
+      assert.is_true(last < 1 << 40, "the last ids come from a fresh slot")
+    end)
+  end
 end)
 
 describe("a dead entity", function()
@@ -267,6 +287,16 @@ describe("a view", function()
     for _, copy in ipairs { world:spawn(view), world:spawn():set(view), other:spawn(view), entity:set(view) } do
       assert.same({ hp = 3, name = "a" }, plain(copy:get(Health)))
     end
+  end)
+
+  it("is copied into a value by its type", function()
+    local entity = world:spawn(Health { hp = 3, name = "a" })
+    local copy = Health(entity:get(Health))
+    local second = Health(copy)
+    entity:despawn()
+    copy.hp = 4
+    assert.same({ { hp = 4, name = "a" }, { hp = 3, name = "a" } }, { plain(copy), plain(second) })
+    raises("bad_value", function() Position(copy) end)
   end)
 end)
 

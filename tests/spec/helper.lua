@@ -25,6 +25,16 @@ helper.modes = {
   },
 }
 
+--- Both kinds of loop, as `function(query, body)`.
+helper.loops = {
+  iter = function(query, body)
+    for entity, view in query:iter() do
+      body(entity, view)
+    end
+  end,
+  each = function(query, body) query:each(body) end,
+}
+
 --- Calls `fn(storage, declare)` for dense and for sparse edges. `declare(name, [options])` makes such a relationship.
 function helper.eachStorage(fn)
   for _, storage in ipairs { "dense", "sparse" } do
@@ -62,8 +72,12 @@ function helper.plain(view)
   return fields
 end
 
+function helper.ids(entities)
+  return helper.map(entities, function(entity) return entity:id() end)
+end
+
 local function sortedIds(entities)
-  local ids = helper.map(entities, function(entity) return entity:id() end)
+  local ids = helper.ids(entities)
   table.sort(ids)
   return ids
 end
@@ -93,10 +107,6 @@ end
 function helper.collectGarbage()
   collectgarbage()
   collectgarbage()
-end
-
-function helper.ids(entities)
-  return helper.map(entities, function(entity) return entity:id() end)
 end
 
 return helper

@@ -203,7 +203,7 @@ for _, materialized in ipairs { false, true } do
         return create(weak():where(function(entity) return meddle(entity) or true end))
       end
       index, meddle = meddling(), function() index:count() end
-      assert.has_error(function() index:count() end)
+      expect.fails(function() index:count() end, "relics[")
       index, meddle = meddling(), function() index:remove() end
       pcall(index.entities, index)
       raises("unknown_name", function() index:count() end)

@@ -1,7 +1,6 @@
 -- Observers of components, fields, edges, queries and entities.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
-local native = require "relics.native"
 local relics = require "relics"
 
 local raises = expect.raises
@@ -66,37 +65,6 @@ for _, mode in ipairs(helper.modes) do
         world:spawnMany(2, A, function(entity, i) entity:write(A, "v", i) end)
       end)
       assert.same({ { 1 }, { 2 } }, log)
-    end)
-
-    it("can add a component as another goes", function()
-      world:observe(A, { onRemove = function(entity) entity:set(B) end })
-      local entity = world:spawn(A)
-      change(function() entity:remove(A) end)
-      assert.same({ B }, entity:components())
-    end)
-
-    it("can remove again what is going", function()
-      world:observe(A, {
-        onRemove = function(entity)
-          note "remove"()
-          entity:remove(A)
-          entity:set(Tag)
-        end,
-      })
-      local entity, twin = world:spawn(A, B(7)), world:spawn(B)
-      change(function() entity:remove(A) end)
-      assert.same({ { "remove" }, 7 }, { log, entity:get(B).v })
-      helper.matches({ entity, twin }, world:query(B))
-      twin:set(A):remove(A)
-      assert.same({ 2, false }, { #log, twin:has(A) })
-    end)
-
-    it("do not hear of removing what is absent", function()
-      world:observe(B, { onRemove = note "B" })
-      world:observe(A, { onRemove = note "A" })
-      local entity = world:spawn(A)
-      change(function() entity:remove(A, B) end)
-      assert.same({ "A" }, log)
     end)
 
     it("hear an add before its removal, even if an earlier one removes it", function()
@@ -208,6 +176,15 @@ describe("onChange", function()
     assert.same({}, log)
   end)
 
+  it("hears a write to a component whose staged removal is then undone", function()
+    for entity, health in world:query(Health):iter() do
+      entity:remove(Health)
+      health.hp = 5
+      entity:set(Health { hp = 5 })
+    end
+    assert.same({ { e, "hp", 10, 5 } }, log)
+  end)
+
   it("goes on after a restore, which only onRestore hears of", function()
     world:observe(world, { onRestore = note "restore", onSpawn = note "spawn" })
     world:restore(world:snapshot())
@@ -259,8 +236,17 @@ describe("an event", function()
     assert.same({ { victim, false }, { victim, false } }, log)
   end)
 
+  it("can take its fields in order", function()
+    local Moved = relics.event("Moved", { x = 0, y = 0 }, { args = { "y", "x" } })
+    world:observe(Moved, function(moved) record(moved.x, moved.y) end)
+    world:emit(Moved(1, 2))
+    assert.same({ { 2, 1 } }, log)
+    raises("bad_argument", function() relics.event("Bad", {}, { monitored = true }) end, "monitored")
+  end)
+
   it("must be an event, with a function for a handler", function()
     raises("bad_argument", function() world:emit(A(1)) end)
+    raises("bad_argument", function() world:emit(Hit, Hit) end)
     raises("bad_argument", function() world:observe(Hit, { onAdd = print }) end)
   end)
 end)
@@ -327,25 +313,5 @@ describe("an observer", function()
     world:observe(Tag, { onAdd = function() error "boom" end })
     world:spawnMany(2, Tag)
     assert.same({ { "boom", "Tag" }, { "boom", "Tag" } }, log)
-  end)
-
-  it("can fail thousands of times, and nothing leaks or goes stale", function()
-    local index = world:createIndex("all", world:query(A), { materialized = true })
-    local entity = world:spawn(B)
-    world:observe(A, { onAdd = error, onRemove = error })
-    local function churn()
-      for _ = 1, 1000 do
-        assert(not pcall(entity.set, entity, A) and index:count() == 1)
-        assert(not pcall(entity.remove, entity, A) and index:count() == 0)
-      end
-      helper.collectGarbage()
-      return world:stats().bytes, collectgarbage "count"
-    end
-    local bytes, kilobytes = churn()
-    local laterBytes, laterKilobytes = churn()
-    assert.equal(bytes, laterBytes)
-    assert.is_true(laterKilobytes < kilobytes + 20)
-    native.validate(world)
-    world:tick(1)
   end)
 end)

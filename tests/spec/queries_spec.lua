@@ -89,6 +89,30 @@ describe("a query", function()
     end
   end)
 
+  for name, loop in pairs(helper.loops) do
+    it(("has cursors in %s for any number of fields, and for arrays"):format(name), function()
+      local fields = { rgb = relics.field.u8 { 0, 0 }, uv = relics.field.f32 { 0, 0 } }
+      for i = 1, 12 do
+        fields["f" .. i] = i % 2 == 0 and i or relics.field.i16(i)
+      end
+      local Wide, kept = relics.component("Wide", fields), nil
+      a:set(Wide { rgb = { 1, 2 } })
+      ab:set(Wide { rgb = { 3, 4 } })
+      loop(world:query(Wide), function(_, wide)
+        local rgb, uv = wide.rgb, wide.uv
+        uv[1], uv[2], kept = rgb[2], rgb[1], rgb
+        for i = 1, 12 do
+          wide["f" .. i] = wide["f" .. i] * rgb[1]
+        end
+        raises("bad_value", function() wide.f1 = 0.5 end)
+        raises("bad_value", function() wide.f9 = 0.5 end)
+      end)
+      assert.same({ { 2, 1 }, 1, 9, 12 }, { a:read(Wide, "uv", "f1", "f9", "f12") })
+      assert.same({ { 4, 3 }, 3, 27, 36 }, { ab:read(Wide, "uv", "f1", "f9", "f12") })
+      raises("stale_view", function() return kept[1] end)
+    end)
+  end
+
   it("refuses bad terms", function()
     raises("bad_argument", function() world:query "A" end)
     raises("bad_argument", function() world:query(A, nil) end)
@@ -101,6 +125,7 @@ describe("a query", function()
     raises("bad_argument", function() world:query(A):changed(A) end, "monitored")
     raises("bad_argument", function() world:query(A):sortedBy(A, "v", "down") end)
     raises("bad_argument", function() world:query(A):sortedBy(Name, "data") end)
+    raises("bad_argument", function() world:query(A):sortedBy(A, "v"):sortedBy(B, "v") end)
     raises("unknown_field", function() world:query(A):sortedBy(A, "vv") end, "'v'")
   end)
 
@@ -184,6 +209,14 @@ describe("a refinement", function()
     a:set(B)
     matches({ a, ab }, inside)
     matches({}, outside)
+  end)
+
+  it("reads an array of members afresh at each use", function()
+    local members = { a }
+    local query = world:query(A):withIndex(members)
+    matches({ a }, query)
+    members[1] = ab
+    matches({ ab }, query)
   end)
 end)
 
@@ -329,4 +362,53 @@ it("a bulk despawn of whole archetypes kills the handles", function()
   world:spawnMany(2, A)
   assert.same({ false, false, 4 }, { a:alive(), ab:alive(), world:count() })
   raises("stale_view", function() return view.v end)
+end)
+
+describe("a bulk change of whole archetypes", function()
+  local Label = relics.component("Label", { text = "", bag = {} }, { monitored = true })
+
+  local function crowd(options)
+    local own = relics.newWorld(options)
+    own:spawnMany(50, A, function(entity, i)
+      entity:write(A, "v", i)
+      if i % 3 == 0 then entity:set(Label { text = "old" .. i }) end
+      if i % 4 == 0 then entity:set(Name("name" .. i)) end
+    end)
+    return own
+  end
+
+  --- Applies `method` to every match in one world, and to one entity after another in its twin.
+  local function compare(method, part)
+    local outcomes = {}
+    for i = 1, 2 do
+      local own = crowd()
+      local all, news = own:query(A), own:query(Label):changed(Label)
+      local index = own:createIndex("texts", all, { materialized = true, key = { Label, "text" } })
+      news:each(function() end)
+      index:count()
+      for _, subject in ipairs(i == 1 and { all } or all:entities()) do
+        subject[method](subject, part)
+      end
+      local rows = helper.map(all:entities(), function(entity) return entity:export() end)
+      outcomes[i] = { rows, helper.ids(news:entities()), helper.ids(index:find "new"), #index:find "old3" }
+      helper.finish(own)
+    end
+    assert.same(outcomes[2], outcomes[1])
+  end
+
+  it("adds as one by one would", function() compare("set", Label { text = "new" }) end)
+  it("adds a tag as one by one would", function() compare("set", Tag) end)
+  it("removes as one by one would", function() compare("remove", Label) end)
+
+  it("changes all or none at the memory limit, where a removal still works", function()
+    local own = relics.newWorld { memoryLimit = 1 << 18 }
+    own:spawnMany(10, A, Tag)
+    own:spawnMany(4000, A)
+    local Big = relics.component("Big", { data = relics.field.f64 { 1, 2, 3, 4, 5, 6, 7, 8 } })
+    raises("no_memory", function() own:query(A):set(Big) end)
+    assert.equal(0, own:query(Big):count())
+    own:query(A):remove(A)
+    assert.same({ 0, 4010 }, { own:query(A):count(), own:count() })
+    helper.finish(own)
+  end)
 end)

@@ -203,7 +203,8 @@ helper.eachStorage(function(storage, declare)
       local edge = a:set(Likes(b)):get(Likes)
       raises("bad_value", function() edge.target = c end, "target")
       raises("bad_value", function() edge.source = c end, "source")
-      assert.same({ a, b }, { edge.source, edge.target })
+      raises("bad_value", function() a:write(Likes, "target", c) end, "target")
+      assert.same({ a, b, a, b }, { edge.source, edge.target, a:read(Likes, "source", "target") })
     end)
 
     it("leaves a stale view, even when another target takes its place", function()
@@ -215,6 +216,23 @@ helper.eachStorage(function(storage, declare)
     it("passes as a value, with its target", function()
       c:set(a:set(Likes(b, 4)):get(Likes))
       assert.equal(4, c:get(Likes, b).amount)
+    end)
+
+    it("is copied into a value by its type, with its target or another", function()
+      local edge = a:set(Likes(b, 4)):get(Likes)
+      local same, moved = Likes(edge), Likes(c, edge)
+      a:remove(Likes)
+      assert.same({ b, 4, c, 4 }, { same.target, same.amount, moved.target, moved.amount })
+    end)
+
+    it("without a payload obeys every rule at a spawn", function()
+      local spawned = { world:spawn(Data, Knows(a)), world:spawn(Under(a)), world:spawn(Knows(a), Knows(b)) }
+      assert.same({ { spawned[1], spawned[3] }, { a, b } }, { sources(a, Knows), targets(spawned[3], Knows) })
+      assert.same({ b }, targets(world:spawn(Under(a), Under(b)), Under))
+      helper.matches({ a, b }, world:query():withIncoming(Knows))
+      local heard
+      world:observe(Knows, { onAdd = function(source) heard = source end })
+      assert.equal(world:spawn(Knows(c)), heard)
     end)
 
     it("needs a live target of the same world", function()

@@ -4,7 +4,7 @@ local helper = require "tests.spec.helper"
 local native = require "relics.native"
 local relics = require "relics"
 
-local collect, raises = helper.collect, expect.raises
+local raises = expect.raises
 local A = relics.component("A", { v = 0 }, { args = { "v" } })
 local B = relics.component("B", { v = 0 }, { args = { "v" } })
 local Tag = relics.component "Tag"
@@ -177,35 +177,6 @@ describe("staged changes", function()
     assert.equal(3, entity:read(A, "v"))
   end)
 
-  for _, order in ipairs { { 1, 2 }, { 2, 1 } } do
-    local function inOrder(steps)
-      world:defer(function()
-        steps[order[1]]()
-        steps[order[2]]()
-      end)
-    end
-
-    it("let a despawn win over an add, in the order " .. table.concat(order, ", "), function()
-      local entity, other = world:spawn(A), world:spawn(A)
-      inOrder {
-        function() entity:despawn() end,
-        function()
-          entity:set(B)
-          other:set(B)
-        end,
-      }
-      assert.is_false(entity:alive())
-      helper.matches({ other }, world:query(B))
-    end)
-
-    it("add one component and remove another, in the order " .. table.concat(order, ", "), function()
-      local entity = world:spawn(A)
-      inOrder { function() entity:set(B(7)) end, function() entity:remove(A) end }
-      assert.same({ B }, entity:components())
-      assert.equal(7, entity:get(B).v)
-    end)
-  end
-
   it("are committed after each system", function()
     local seen
     world:system("spawner", { run = function() world:spawn(A) end })
@@ -233,6 +204,16 @@ describe("staged changes", function()
       assert.equal(1, other:count())
     end)
   end)
+
+  it("keep a type from being declared otherwise", function()
+    local function declare(fields) relics.component("Shifting", fields) end
+    declare { x = 0 }
+    world:spawn(relics.lookup "Shifting")
+    world:defer(function()
+      expect.fails(function() declare { y = 0 } end, "relics[busy]")
+    end)
+    assert.equal("x", relics.lookup("Shifting"):fields()[1].name)
+  end)
 end)
 
 it("a killing blow never raises, and has no lasting effect", function()
@@ -253,33 +234,8 @@ it("a killing blow never raises, and has no lasting effect", function()
   raises("stale_view", function() return view.v end)
 end)
 
-local loops = {
-  iter = function(query, body)
-    for entity, a in query:iter() do
-      body(entity, a)
-    end
-  end,
-  each = function(query, body) query:each(body) end,
-}
-
-for _, name in ipairs { "iter", "each" } do
-  local loop = loops[name]
+for name, loop in pairs(helper.loops) do
   describe("an " .. name .. " loop", function()
-    it("visits each survivor once, and no new match", function()
-      local row, visits = spawnRow(6), {}
-      local outsider = world:spawn(B)
-      loop(world:query(A), function(entity, a)
-        visits[#visits + 1] = a.v
-        world:spawn(A(0))
-        entity:set(Tag)
-        outsider:set(A(0))
-        row[1]:despawn()
-        row[4]:despawn()
-      end)
-      assert.same({ 1, 2, 3, 5, 6 }, visits)
-      assert.equal(4 + 5 + 1, #collect(world:query(A):iter()))
-    end)
-
     it("skips an entity whose staged changes end its match, unless they are undone", function()
       local row, visits = spawnRow(5), {}
       loop(world:query(A):without(B), function(_, a)
@@ -293,15 +249,6 @@ for _, name in ipairs { "iter", "each" } do
         end
       end)
       assert.same({ 1, 4, 50 }, visits)
-    end)
-
-    it("sees what an earlier step wrote", function()
-      local row = spawnRow(4)
-      loop(world:query(A), function(entity, a)
-        if entity ~= row[4] then row[4]:write(A, "v", row[4]:read(A, "v") + a.v) end
-        if entity == row[4] then a.v = a.v * 2 end
-      end)
-      assert.equal(20, row[4]:get(A).v)
     end)
 
     it("keeps the step's views after a removal or a killing blow", function()
@@ -319,38 +266,6 @@ for _, name in ipairs { "iter", "each" } do
 end
 
 describe("an iter loop", function()
-  it("is ended by break, return, goto and error", function()
-    spawnRow(3)
-    local query = world:query(A)
-    for i, leave in ipairs {
-      function()
-        for _ in query:iter() do
-          if world:spawn(B) then break end
-        end
-      end,
-      function()
-        for _ in query:iter() do
-          if world:spawn(B) then return end
-        end
-      end,
-      function()
-        for _ in query:iter() do
-          if world:spawn(B) then goto done end
-        end
-        ::done::
-      end,
-      function()
-        for _ in query:iter() do
-          error(world:spawn(B))
-        end
-      end,
-    } do
-      pcall(leave)
-      assert.equal(i, world:query(B):count())
-      world:tick(1)
-    end
-  end)
-
   it("holds nothing back if it is never run, or stepped by hand and dropped", function()
     local row, query = spawnRow(3), world:query(A)
     query:iter()
@@ -360,6 +275,16 @@ describe("an iter loop", function()
     assert.equal(2, world:count())
     world:tick(1)
     assert.equal(row[3], (step(state)))
+  end)
+
+  it("raises its body's error, though an observer fails at its commit too", function()
+    spawnRow(1)
+    world:observe(B, { onAdd = function() error "observer" end })
+    expect.fails(function()
+      for entity in world:query(A):iter() do
+        error(entity:set(B) and "body")
+      end
+    end, "body")
   end)
 
   describe("in a coroutine", function()

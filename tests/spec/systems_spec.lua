@@ -189,6 +189,19 @@ describe("the order of systems", function()
     assert.equal("a b m y z", tick())
   end)
 
+  it("lets a rule about a name outrank one about all others", function()
+    add("y", { after = { "z" } })
+    add("z", { after = "*" })
+    add "m"
+    assert.equal("m z y", tick())
+  end)
+
+  it("follows the phases, whatever a rule says of a system in another", function()
+    add("draw", { phase = "render" })
+    add("move", { after = { "draw" } })
+    assert.equal("move draw", tick())
+  end)
+
   it("refuses a loop, naming only its members, and changes nothing", function()
     add("egg", { after = { "hen" } })
     add("bystander", { after = { "egg" } })
@@ -299,10 +312,20 @@ describe("a tick", function()
     raises("closed", function() brief:count() end)
   end)
 
+  it("that fails leaves its afterTick functions to the next", function()
+    world:afterTick(function() ran[#ran + 1] = "after" end)
+    local faulty = add("faulty", { run = function() error "boom" end })
+    expect.fails(tick, "boom")
+    assert.same({ "faulty" }, ran)
+    faulty:remove()
+    assert.equal("after", tick())
+  end)
+
   it("runs to its end after quit", function()
     add("a", { run = function() world:quit(3) end })
     add "b"
-    assert.same({ "a b", 3 }, { tick(), require("relics.native").quitCode(world) })
+    assert.is_nil(world:quitting())
+    assert.same({ "a b", 3 }, { tick(), world:quitting() })
   end)
 end)
 

@@ -34,6 +34,13 @@ describe("a type", function()
     assert.is_nil(relics.lookup "Nothing")
   end)
 
+  it("tells its role and its options, and is listed in the order of declaration", function()
+    local Near, Sent = relics.relationship("Near", { sparse = true }), relics.event "Sent"
+    assert.same({ "component", "relationship", "event" }, { Tag:role(), Near:role(), Sent:role() })
+    assert.same({ {}, { sparse = true } }, { Tag:options(), Near:options() })
+    assert.same({ Near, Sent }, { table.unpack(relics.types(), #relics.types() - 1) })
+  end)
+
   it("serves every world of the state", function()
     local other <close> = relics.newWorld()
     local here, there = world:spawn(Position(1, 2)), other:spawn(Position(3, 4))
@@ -93,10 +100,8 @@ describe("a type", function()
       fields["f" .. (i % 256)], elements[i] = 0, i
     end
     assert.equal(256, #relics.component("Widest", fields):fields())
-    assert.equal(
-      1024,
-      world:spawn(relics.component("Longest", { a = field.u16(elements) })):read(relics.lookup "Longest", "a")[1024]
-    )
+    local Longest = relics.component("Longest", { a = field.u16(elements) })
+    assert.equal(1024, world:spawn(Longest):read(Longest, "a")[1024])
     fields.extra, elements[1025] = 0, 0
     raises("limit", function() relics.component("TooWide", fields) end)
     raises("limit", function() relics.component("TooLong", { a = field.u16(elements) }) end)
@@ -338,6 +343,22 @@ describe("a value", function()
     local value = Position {}
     value.y = 7
     assert.same({ x = 1, y = 7 }, helper.plain(world:spawn(Position(1, 2)):patch(value):get(Position)))
+  end)
+
+  it("takes a list as its first argument", function()
+    local Tint = relics.component("Tint", { rgb = field.u8 { 0, 0, 0 } }, { args = { "rgb" } })
+    assert.same({ 2, 5 }, { Tint({ 1, 2, 3 }).rgb[2], Tint({ rgb = { 4, 5, 6 } }).rgb[2] })
+  end)
+
+  it("tells its type, as a view, an edge and a loop's cursor do", function()
+    local entity, ChildOf = world:spawn(Position), relics.ChildOf
+    local edge = world:spawn(ChildOf(entity)):get(ChildOf)
+    assert.same({ Position, Tag }, { relics.typeOf(Position(1)), relics.typeOf(Tag()) })
+    assert.same({ Position, ChildOf }, { relics.typeOf(entity:get(Position)), relics.typeOf(edge) })
+    for _, cursor in world:query(Position):iter() do
+      assert.equal(Position, relics.typeOf(cursor))
+    end
+    assert.same({}, { relics.typeOf(entity), relics.typeOf {}, relics.typeOf(nil) })
   end)
 end)
 

@@ -63,6 +63,7 @@ helper.eachStorage(function(storage, declare)
       build "ab bc ac cd de"
       assert.equal("", tour("a", { maxDepth = 0 }))
       assert.equal("b1 c1 d2", tour("a", { maxDepth = 2 }))
+      assert.equal("b1 c1 d2 e3", tour("a", { maxDepth = math.huge }))
       assert.equal("b1 c2 d2", tour("a", { maxDepth = 2, order = "depth" }))
     end)
 

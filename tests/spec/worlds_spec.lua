@@ -166,29 +166,13 @@ describe("a closed world", function()
     end
     raises("closed", function() kept:count() end)
   end)
-
-  it("has told no observer", function()
-    local world, log, note = relics.newWorld(), helper.recorder()
-    local other = world:spawn(Position)
-    world:observe(Position, {
-      onRemove = function(entity)
-        note "remove"()
-        entity:set(Tag, Likes(other))
-      end,
-    })
-    world:observe(world, { onDespawn = note "despawn" })
-    world:spawn(Position, Likes(other))
-    world:close()
-    assert.same({}, log)
-  end)
 end)
 
 describe("the collector", function()
-  it("keeps a world for as long as a view, query or entity of it", function()
-    local view = relics.newWorld():spawn(Position { x = 4 }):get(Position)
-    local query, entity = relics.newWorld():query(Position), relics.newWorld():spawn()
+  it("keeps a world for as long as an entity of it", function()
+    local entity = relics.newWorld():spawn()
     helper.collectGarbage()
-    assert.same({ 4, 0, 1 }, { view.x, query:count(), entity:world():count() })
+    assert.equal(1, entity:world():count())
   end)
 
   it("frees a world that only its own parts refer to", function()

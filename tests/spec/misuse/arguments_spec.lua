@@ -16,6 +16,7 @@ local function objects(s)
     chosen[name] = s[name]
   end
   chosen.nextField, chosen.nextElement = pairs(s.view), (pairs(s.array))
+  chosen.nextCell = pairs(s.column)
   chosen.nextReached, s.walk = s.world:traverse(s.child, s.Likes)
   return chosen
 end
@@ -51,7 +52,8 @@ local calls = {
     end
     return newName(), options
   end,
-  ["relics.event"] = function() return newName(), { x = 0 } end,
+  ["relics.event"] = function() return newName(), { x = 0 }, { args = { "x" } } end,
+  ["relics.typeOf"] = function(s) return s.view end,
   ["relics.lookup"] = function() return "Thing" end,
   ["relics.newWorld"] = function()
     return { seed = 1, threads = 1, fixedStep = 1, maxEntities = 9, memoryLimit = 1 << 20 }
@@ -144,6 +146,7 @@ local calls = {
   ["array:__newindex"] = function() return 1, 7 end,
   nextField = function(s) return s.view, "text" end,
   nextElement = function(s) return s.array, 1 end,
+  nextCell = function(s) return s.column, 1 end,
   nextReached = function(s) return s.walk end,
 
   ["query:withIncoming"] = function(s) return s.Likes, s.child end,
