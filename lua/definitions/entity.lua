@@ -33,6 +33,7 @@ function Entity:read(type, ...) end
 --- Stores fields, given as name, value, name, value and so on.
 ---@param type relics.Component|relics.Relationship
 ---@param ... any
+---@return relics.Entity self
 function Entity:write(type, ...) end
 
 --- Adds components and edges. One that is present has all of its fields replaced.
@@ -54,6 +55,7 @@ function Entity:has(type, target) end
 --- Removes components, or a relationship's edges: all of them, or the one to the target that follows it.
 ---@param type relics.Component|relics.Relationship
 ---@param ... relics.Component|relics.Relationship|relics.Entity
+---@return relics.Entity self
 function Entity:remove(type, ...) end
 
 --- Does nothing to a dead entity.

@@ -59,7 +59,7 @@ function Query:parentsFirst(relationship) end
 
 ---@param component relics.Component
 ---@param field string
----@param direction? "desc"
+---@param direction? "asc"|"desc"
 ---@return relics.Query
 function Query:sortedBy(component, field, direction) end
 
@@ -93,7 +93,8 @@ function Query:set(...) end
 
 --- `entity:remove` for every match.
 ---@param type relics.Component|relics.Relationship
-function Query:remove(type) end
+---@param ... relics.Component|relics.Relationship|relics.Entity
+function Query:remove(type, ...) end
 
 --- Despawns every match.
 function Query:despawn() end
@@ -113,7 +114,7 @@ local Column = {}
 ---@param value any
 function Column:fill(value) end
 
----@param values any[] One for each match.
+---@param values any[]|relics.Column|string One for each match; a string is as `bytes` gives.
 function Column:assign(values) end
 
 ---@return any[]

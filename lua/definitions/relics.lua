@@ -47,8 +47,14 @@ function relics.relationship(name, options) end
 --- Declares a type of event, for `world:emit`.
 ---@param name string
 ---@param fields? relics.Fields
+---@param options? { args: string[]? }
 ---@return relics.Event
-function relics.event(name, fields) end
+function relics.event(name, fields, options) end
+
+--- The type of a value, view or edge; nil for anything else.
+---@param value any
+---@return relics.Type?
+function relics.typeOf(value) end
 
 --- The type of that name, if one is declared.
 ---@param name string

@@ -5,8 +5,8 @@
 ---@field each? fun(entity: relics.Entity, ...: any) Takes the entity, a view for each term of the query, and `dt`.
 ---@field run? fun(world: relics.World, dt: number, query: relics.Query) Called once a run, after `each`.
 ---@field phase? "preUpdate"|"fixedUpdate"|"update"|"postUpdate"|"render"|string `"update"` by default.
----@field after? string[]|"*" The systems that run before it.
----@field before? string[]|"*" The systems that run after it.
+---@field after? string[]|string The systems that run before it; `"*"` is all others.
+---@field before? string[]|string The systems that run after it; `"*"` is all others.
 ---@field every? integer It runs on every n-th tick.
 ---@field interval? number It runs once in so many seconds.
 ---@field when? fun(world: relics.World): any It runs while this holds.

@@ -48,17 +48,17 @@ function Type:options() end
 ---@return { name: string, kind: string, default: any, required: true? }[]
 function Type:fields() end
 
---- `C { x = 1 }` makes a value, and so does `C(1, 2)` if it has `args`. A bare `C` stands for its defaults.
+--- `C { x = 1 }` makes a value, and so do `C(view)`, and `C(1, 2)` if it has `args`. A bare `C` stands for its defaults.
 ---@class relics.Component: relics.Type
 ---@overload fun(...: any): relics.Value
 
---- `R(target, { weight = 1 })` makes an edge value.
+--- `R(target, { weight = 1 })` makes an edge value. `R(edge)` and `R(target, edge)` copy one.
 ---@class relics.Relationship: relics.Type
----@overload fun(target: relics.Entity, ...: any): relics.Value
+---@overload fun(target: relics.Entity|relics.Edge|relics.Value, ...: any): relics.Value
 
 --- `E { amount = 1 }` makes an event.
 ---@class relics.Event: relics.Type
----@overload fun(fields?: table<string, any>): relics.Value
+---@overload fun(...: any): relics.Value
 
 --- Checked fields that belong to no entity. Storing a value copies it.
 ---@class relics.Value

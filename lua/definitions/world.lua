@@ -7,7 +7,7 @@
 ---@class relics.World
 local World = {}
 
---- Frees the world. No observer fires, and closing twice is harmless.
+--- Runs the scripts' `onUnload` functions and frees the world. No observer fires, and closing twice is harmless.
 function World:close() end
 
 ---@class relics.WorldStats
@@ -78,7 +78,7 @@ function World:clear() end
 --- As `entity:get`.
 ---@param entity relics.Entity|integer
 ---@param type relics.Component|relics.Relationship
----@param target? relics.Entity
+---@param target? relics.Entity|integer
 ---@return relics.View|any
 function World:get(entity, type, target) end
 
@@ -91,22 +91,25 @@ function World:set(entity, ...) end
 --- As `entity:has`.
 ---@param entity relics.Entity|integer
 ---@param type relics.Component|relics.Relationship
----@param target? relics.Entity
+---@param target? relics.Entity|integer
 ---@return boolean
 function World:has(entity, type, target) end
 
 --- As `entity:remove`.
 ---@param entity relics.Entity|integer
----@param ... relics.Component|relics.Relationship|relics.Entity
+---@param ... relics.Component|relics.Relationship|relics.Entity|integer
+---@return relics.Entity?
 function World:remove(entity, ...) end
 
 --- As `entity:despawn`.
 ---@param entity relics.Entity|integer
 function World:despawn(entity) end
 
---- Calls `fn` with structural changes staged, as they are in a loop.
----@param fn fun()
-function World:defer(fn) end
+--- Calls `fn(...)` with structural changes staged, as they are in a loop, and returns its results.
+---@param fn function
+---@param ... any
+---@return any ...
+function World:defer(fn, ...) end
 
 --- Commits the staged changes early. Not allowed in a query loop or an observer.
 function World:commit() end
@@ -114,12 +117,12 @@ function World:commit() end
 -- The graph
 
 ---@param relationship relics.Relationship
----@param target relics.Entity
+---@param target relics.Entity|integer
 ---@return relics.Entity[]
 function World:relationshipSources(relationship, target) end
 
 --- Calls `fn` for each outgoing edge.
----@param source relics.Entity
+---@param source relics.Entity|integer
 ---@param relationship relics.Relationship
 ---@param fn fun(edge: relics.Edge)
 function World:forEachRelationship(source, relationship, fn) end
@@ -130,10 +133,10 @@ function World:forEachRelationship(source, relationship, fn) end
 
 ---@class relics.TraverseOptions: relics.WalkOptions
 ---@field order? "breadth"|"depth" `"breadth"` by default.
----@field maxDepth? integer
+---@field maxDepth? number
 
 --- Yields each entity that `start` leads to, once, with its depth.
----@param start relics.Entity
+---@param start relics.Entity|integer
 ---@param relationship relics.Relationship
 ---@param options? relics.TraverseOptions
 ---@return fun(): relics.Entity, integer
@@ -143,8 +146,8 @@ function World:traverse(start, relationship, options) end
 ---@field weight? string|fun(edge: relics.Edge): number A field's name or a function. Without it each edge costs 1.
 
 --- The shortest path with both of its ends, and its cost.
----@param from relics.Entity
----@param to relics.Entity
+---@param from relics.Entity|integer
+---@param to relics.Entity|integer
 ---@param relationship relics.Relationship
 ---@param options? relics.PathOptions
 ---@return relics.Entity[]? path
@@ -160,7 +163,7 @@ function World:query(...) end
 
 ---@class relics.IndexOptions
 ---@field materialized? boolean It keeps its members, and updates them as fields change.
----@field watches? relics.Component[] Further components that its query's predicates read.
+---@field watches? (relics.Component|relics.Relationship)[] Further types that its query's predicates read.
 ---@field key? [relics.Component, string] The field that `find` looks up.
 
 ---@param name string
@@ -189,8 +192,9 @@ function World:system(name, spec) end
 ---@return relics.System[]
 function World:systems() end
 
+--- Adds a phase next to another, or at the end.
 ---@param name string
----@param place { before: string?, after: string? }
+---@param place? { before: string?, after: string? }
 function World:addPhase(name, place) end
 
 --- Advances the epoch and runs every phase.
@@ -227,6 +231,10 @@ function World:afterTick(fn) end
 --- Asks the host to stop after this tick.
 ---@param code? integer The exit status.
 function World:quit(code) end
+
+--- The code given to `quit`, or nil if it has not been called. A host written in Lua asks after each tick.
+---@return integer?
+function World:quitting() end
 
 --- Sends the errors of systems and observers to `fn`. The tick then goes on, and a failed system is disabled.
 ---@param fn? fun(message: string, name: string)

@@ -1,6 +1,7 @@
 -- The LuaLS definitions must name exactly what the library exports.
-local relics = require "relics"
+local expect = require "tests.support.expect"
 local native = require "relics.native"
+local relics = require "relics"
 local shell = require "tests.support.shell"
 
 local text = shell.run("cat lua/definitions/*.lua").out
@@ -28,32 +29,21 @@ local function definedFields(class, names)
   return names
 end
 
-local function assertSameNames(exported, defined)
-  local differences = {}
-  for name in pairs(exported) do
-    differences[name] = not defined[name] and "exported, but not defined" or nil
-  end
-  for name in pairs(defined) do
-    differences[name] = not exported[name] and "defined, but not exported" or nil
-  end
-  assert.same({}, differences)
-end
-
 describe("the definitions", function()
   it(
     "cover the module",
-    function() assertSameNames(publicNames(relics), definedFields("relics", definedFunctions "relics")) end
+    function() expect.sameNames(publicNames(relics), definedFields("relics", definedFunctions "relics")) end
   )
 
   it(
     "cover the kinds of field",
-    function() assertSameNames(publicNames(relics.field), definedFields("relics.FieldKinds", {})) end
+    function() expect.sameNames(publicNames(relics.field), definedFields("relics.FieldKinds", {})) end
   )
 
   for kind, methods in pairs(native.methods) do
     it(
       "cover the methods of " .. kind,
-      function() assertSameNames(publicNames(methods), definedFunctions((kind:gsub("^%l", string.upper)))) end
+      function() expect.sameNames(publicNames(methods), definedFunctions((kind:gsub("^%l", string.upper)))) end
     )
   end
 
@@ -65,7 +55,7 @@ describe("the definitions", function()
 
   it(
     "cover the statistics of worlds",
-    function() assertSameNames(publicNames(relics.newWorld():stats()), definedFields("relics.WorldStats", {})) end
+    function() expect.sameNames(publicNames(relics.newWorld():stats()), definedFields("relics.WorldStats", {})) end
   )
 
   it("cover the statistics of systems", function()
@@ -75,7 +65,7 @@ describe("the definitions", function()
     local system =
       world:system("s", { query = world:query(Tag), each = function(entity) os.getenv(tostring(entity)) end })
     world:tick(1)
-    assertSameNames(publicNames(system:stats()), definedFields("relics.SystemStats", {}))
+    expect.sameNames(publicNames(system:stats()), definedFields("relics.SystemStats", {}))
   end)
 end)
 
@@ -92,5 +82,5 @@ it("the Lua reference lists every function", function()
   for name in page:gmatch "`(%l+[.:]%w+)%(" do
     listed[name] = true
   end
-  assertSameNames(exported, listed)
+  expect.sameNames(exported, listed)
 end)

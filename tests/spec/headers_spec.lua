@@ -1,4 +1,5 @@
 -- The public face of the C libraries.
+local expect = require "tests.support.expect"
 local shell = require "tests.support.shell"
 
 local headers = shell.run("find src/include bindings/include -name '*.h' | sort").out
@@ -17,10 +18,12 @@ describe("a public header", function()
 end)
 
 describe("a library", function()
-  local function declared(folders)
+  local function declared(folders, ...)
     local names, text = {}, shell.run(("cat $(find %s -name '*.h')"):format(folders)).out
-    for name in text:gmatch "\nRELICS_API[^(;]-([%w_]+)%(" do
-      names[name] = true
+    for _, prefix in ipairs { "RELICS_API", ... } do
+      for name in text:gmatch("\n" .. prefix .. "[^(;]-([%w_]+)%(") do
+        names[name] = true
+      end
     end
     return names
   end
@@ -36,18 +39,21 @@ describe("a library", function()
 
   it(
     "exports what relics.h declares, and no more",
-    function() assert.same(declared "src/include", exported "librelics.so") end
+    function() expect.sameNames(declared "src/include", exported "librelics.so") end
   )
 
   it(
     "exports what relics_lua.h declares, and no more",
-    function() assert.same(declared "src/include bindings/include", exported "librelics-lua.so") end
+    function() expect.sameNames(declared "src/include bindings/include", exported "librelics-lua.so") end
   )
 
   it("has all of its functions in the C reference", function()
-    local page = shell.read "docs/c-reference.md"
-    for name in pairs(declared "src/include bindings/include") do
-      assert.truthy(page:find("`" .. name .. "`", 1, true), name)
+    local listed = {}
+    for cell in shell.read("docs/c-reference.md"):match("\n## .*"):gmatch "\n|([^|]*)" do
+      for name in cell:gmatch "`([%l_]+)`" do
+        listed[name] = true
+      end
     end
+    expect.sameNames(declared("src/include bindings/include", "static inline"), listed)
   end)
 end)

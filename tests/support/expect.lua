@@ -1,4 +1,4 @@
---- Assertions about errors.
+--- Assertions that luassert lacks.
 local expect = {}
 
 --- Calls `fn`, which must raise an error with each of the plain texts in it, and returns the message. This is for
@@ -23,6 +23,20 @@ function expect.raises(code, fn, ...)
     error(("expected the caller's line, from %s:%d, in: %s"):format(own.short_src, own.linedefined, message), 2)
   end
   return message
+end
+
+--- Checks that two sets have the same names, and shows only those that differ.
+function expect.sameNames(expected, actual)
+  local differences = {}
+  for name in pairs(expected) do
+    differences[#differences + 1] = not actual[name] and name .. " is missing" or nil
+  end
+  for name in pairs(actual) do
+    differences[#differences + 1] = not expected[name] and name .. " should not be there" or nil
+  end
+  table.sort(differences)
+  if #differences > 0 then error(table.concat(differences, "; "), 2) end
+  if not next(expected) then error("there are no names to compare", 2) end
 end
 
 return expect
