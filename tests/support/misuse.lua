@@ -314,4 +314,16 @@ function misuse.sweep(api)
   return labels
 end
 
+--- Defines a test for each of the named strikes of a script that calls tests.support.interrupter. The script has a
+--- process of its own, as whole collections are only quick with a small heap.
+function misuse.interrupt(script, strikes)
+  for strike in strikes:gmatch "%S+" do
+    busted.it(("every call survives a finalizer that does '%s' in the middle of it"):format(strike), function()
+      local result = shell.relics { script, strike, THOROUGH and 200 or 8 }
+      assert(result.code == 0, result.err:match ".*\n(%w+ at allocation .*)" or result.err)
+      assert(tonumber(result.out) >= 8, "the finalizer hardly struck")
+    end)
+  end
+end
+
 return misuse

@@ -12,6 +12,7 @@ typedef struct scene {
     relics_string *text;
     relics_query *placed, *sorted;
     relics_index *index;
+    relics_tracker *tracker;
 } scene;
 
 static relics_status declare_type(scene *s) {
@@ -51,6 +52,10 @@ static relics_status create_index(scene *s) {
     return relics_index_create(&desc, &s->index);
 }
 
+static relics_status create_tracker(scene *s) {
+    return relics_tracker_create(s->f.world, s->placed, &s->f.health, 1, &s->tracker);
+}
+
 static relics_status spawn_hero(scene *s) {
     return relics_spawn(s->f.world, "hero", VALUES(VEC2(s->f.health, 5, 5)), &s->hero);
 }
@@ -73,6 +78,10 @@ static relics_status own_mesh(scene *s) {
     return relics_set(s->f.world, s->hero, VALUES(VEC2(s->mesh, 7, 7)));
 }
 
+static relics_status patch_hero(scene *s) {
+    return relics_patch(s->f.world, s->hero, VALUES(bare(s->f.health), bare(s->f.tag)));
+}
+
 static relics_status clone_hero(scene *s) {
     return relics_clone(s->f.world, s->hero, &(relics_entity){0});
 }
@@ -91,6 +100,29 @@ static relics_status loop_sorted(scene *s) {
     while (relics_iter_next(&it)) {
     }
     return relics_iter_end(&it);
+}
+
+static relics_status ask_sorted(scene *s) {
+    size_t count = 0;
+    bool contains = false;
+    relics_status status = relics_query_count(s->sorted, &count);
+    if (status == RELICS_OK) {
+        status = relics_query_contains(s->sorted, s->crowd[0], &contains);
+    }
+    assert_true(status != RELICS_OK || (count == 2 * CROWD + 2 && contains));
+    return status;
+}
+
+/* A tracker that lacks the memory to note a change must report everything. */
+static relics_status poll_tracker(scene *s) {
+    relics_changes changes = relics_tracker_poll(s->tracker);
+    assert_true(changes.everything || changes.count >= relics_world_count(s->f.world));
+    return RELICS_OK;
+}
+
+static relics_status start_tracker(scene *s) {
+    assert_true(relics_tracker_poll(s->tracker).everything);
+    return RELICS_OK;
 }
 
 static relics_status read_index(scene *s) {
@@ -177,6 +209,28 @@ static relics_status tick(scene *s) {
     return relics_world_tick(s->f.world, 1, NULL);
 }
 
+static relics_status pause_group(scene *s) {
+    return relics_group_pause(s->f.world, "resting", true);
+}
+
+static relics_status rest(void *context, relics_world *world) {
+    (void)context;
+    (void)world;
+    return RELICS_OK;
+}
+
+static relics_status after_tick(scene *s) {
+    return relics_world_after_tick(s->f.world, rest, NULL, NULL);
+}
+
+static relics_status run_phase(scene *s) {
+    return relics_world_run_phase(s->f.world, "late", 1);
+}
+
+static relics_status clear(scene *s) {
+    return relics_world_clear(s->f.world);
+}
+
 static relics_status despawn_hero(scene *s) {
     return relics_despawn(s->f.world, s->hero);
 }
@@ -191,34 +245,19 @@ static const struct {
     relics_status (*run)(scene *s);
     const char *name;
 } steps[] = {
-    STEP(declare_type),
-    STEP(create_string),
-    STEP(define_prefab),
-    STEP(create_query),
-    STEP(create_sorted_query),
-    STEP(create_index),
-    STEP(spawn_hero),
-    STEP(spawn_crowd),
-    STEP(spawn_children),
-    STEP(link_hero),
-    STEP(own_mesh),
-    STEP(clone_hero),
-    STEP(tag_all),
-    STEP(loop_sorted),
-    STEP(read_index),
-    STEP(find_path),
-    STEP(traverse),
-    STEP(untag_all),
-    STEP(unlink_hero),
-    STEP(despawn_target),
-    STEP(add_phase),
-    STEP(add_system),
-    STEP(observe_health),
-    STEP(observe_pings),
-    STEP(write_observed),
-    STEP(tick),
-    STEP(despawn_hero),
-    STEP(despawn_sorted),
+    STEP(declare_type),   STEP(create_string),       STEP(define_prefab),
+    STEP(create_query),   STEP(create_sorted_query), STEP(create_index),
+    STEP(create_tracker), STEP(start_tracker),       STEP(spawn_hero),
+    STEP(spawn_crowd),    STEP(spawn_children),      STEP(link_hero),
+    STEP(own_mesh),       STEP(patch_hero),          STEP(clone_hero),
+    STEP(tag_all),        STEP(loop_sorted),         STEP(ask_sorted),
+    STEP(poll_tracker),   STEP(read_index),          STEP(find_path),
+    STEP(traverse),       STEP(untag_all),           STEP(unlink_hero),
+    STEP(despawn_target), STEP(add_phase),           STEP(add_system),
+    STEP(observe_health), STEP(observe_pings),       STEP(write_observed),
+    STEP(pause_group),    STEP(after_tick),          STEP(tick),
+    STEP(run_phase),      STEP(despawn_hero),        STEP(despawn_sorted),
+    STEP(clear),
 };
 enum { STEPS = sizeof steps / sizeof *steps };
 
@@ -281,6 +320,7 @@ static size_t play(size_t fail_at, bool exhausted, uint64_t after[STEPS]) {
     size_t requests = heap->requests;
     heap->fail_at = 0;
     relics_index_destroy(s.index);
+    relics_tracker_destroy(s.tracker);
     relics_query_release(s.placed);
     relics_query_release(s.sorted);
     relics_string_release(s.f.registry, s.text);
@@ -295,6 +335,7 @@ static void fail_each(bool exhausted) {
     for (size_t i = 1; i <= requests; i++) {
         play(i, exhausted, after);
     }
+    print_message("# %zu allocations failed in turn\n", requests);
 }
 
 static void one_allocation_fails(void **state) {

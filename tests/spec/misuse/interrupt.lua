@@ -83,6 +83,15 @@ local calls = {
     s.world:emit(s.Ping { text = "ping", other = s.entity, data = {} })
     s.entity:despawn()
   end,
+  copy = function(s)
+    s.column:assign(s.filtered:column(s.Thing, "x"))
+    s.column:assign(s.column:bytes())
+    return s.Thing(s.view), s.Likes(s.edge), s.Likes(s.child, s.edge), drain(pairs(s.textColumn))
+  end,
+  save = function(s)
+    s.world:restore(s.world:snapshot(), { notify = true })
+    return s.world:hash()
+  end,
   declare = function() scene.declare(true) end,
 }
 
