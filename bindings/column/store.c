@@ -100,7 +100,7 @@ static int assign_bytes(lua_State *L) {
     const unsigned char *bytes = (const unsigned char *)lua_tolstring(L, 2, &length);
     if (length != column->count * size) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "a column of %I bytes cannot take %I",
-                   (lua_Integer)(column->count * size), (lua_Integer)length);
+                   (lua_Integer)column->count * (lua_Integer)size, (lua_Integer)length);
     }
     for (size_t i = 0; column->field->kind == RELICS_BOOL && i < length; i++) {
         if (bytes[i] > 1) {
