@@ -216,7 +216,5 @@ void rlua_open_ticks(lua_State *L, rlua_state *state) {
         {"quitting", world_quitting},
         {NULL, NULL},
     };
-    static const luaL_Reg native[] = {{"quitCode", world_quitting}, {NULL, NULL}};
     rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
-    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
 }
