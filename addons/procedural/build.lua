@@ -83,12 +83,19 @@ function build.tree(world, based, blueprint, link, finish)
     spawn(job, blueprint)
     finish()
   end
-  world:defer(function()
-    local ok, problem = pcall(steps)
-    if ok then return end
+  local isBuilt = false
+  local ok, problem = pcall(world.defer, world, function()
+    local cause
+    isBuilt, cause = pcall(steps)
+    if isBuilt then return end
     undo(job)
-    plan.blame(job.part, problem)
+    plan.blame(job.part, cause)
   end)
+  if not ok then
+    -- A commit that runs out of memory keeps some of its changes. An observer's error leaves the tree whole.
+    if isBuilt and tostring(problem):find("relics[no_memory]", 1, true) then undo(job) end
+    error(problem, 0)
+  end
   return job.spawned[1] --[[@as relics.Entity]]
 end
 

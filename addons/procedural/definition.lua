@@ -117,7 +117,7 @@ end
 ---@class relics.procedural.Checker
 ---@field source relics.procedural.Source
 ---@field code string Of its errors.
----@field notes string[] About keys that are ignored.
+---@field notes string[] About what is ignored.
 
 ---@param path relics.procedural.Path
 ---@param key string|integer
@@ -133,6 +133,13 @@ end
 ---@param problem string
 local function fail(checker, path, problem) support.raise(checker.code, checker.source:describe(path, problem)) end
 
+---@param checker relics.procedural.Checker
+---@param path relics.procedural.Path
+---@param remark string
+local function note(checker, path, remark)
+  if #checker.notes < MAX_NOTES then checker.notes[#checker.notes + 1] = checker.source:describe(path, remark) end
+end
+
 --- Python Relics ignores unknown keys, and its files use them as comments, so only a near miss is an error.
 ---@param checker relics.procedural.Checker
 ---@param object table<string, any>
@@ -145,9 +152,7 @@ local function reportUnknownKeys(checker, object, keys, path)
       known = known or json.keys(keys)
       local meant = definition.meant(key, known)
       if meant then fail(checker, within(path, key), ("unknown key; did you mean '%s'?"):format(meant)) end
-      if #checker.notes < MAX_NOTES then
-        checker.notes[#checker.notes + 1] = checker.source:describe(within(path, key), "unknown key, ignored")
-      end
+      note(checker, within(path, key), "unknown key, ignored")
     end
   end
 end
@@ -208,7 +213,7 @@ end
 
 --- Checks a copy of a source's document. A parameter with no type is "str" in a file and "any" in code.
 ---@param source relics.procedural.Source
----@param notes string[] Gets a line for each key that is ignored.
+---@param notes string[] Gets a line for each key or type that is ignored.
 ---@return relics.procedural.Part
 function definition.check(source, notes)
   local isFile = source.lineOf ~= nil
@@ -216,6 +221,9 @@ function definition.check(source, notes)
   local checked = check(checker, source:copy(), top, NONE)
   for _, param in ipairs(checked.params) do
     param.type = param.type or isFile and "str" or "any"
+    if param.type ~= "any" and not values.TYPES[param.type] then
+      note(checker, within(param.path, "type"), "not str, int, float, bool, list or any, so nothing is checked")
+    end
   end
   return checked
 end

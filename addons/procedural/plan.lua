@@ -125,14 +125,6 @@ end
 
 -- Parameters
 
-local ACCEPTS = {
-  str = function(value) return type(value) == "string" end,
-  int = function(value) return math.type(value) == "integer" or type(value) == "boolean" end,
-  float = function(value) return type(value) == "number" or type(value) == "boolean" end,
-  bool = function(value) return type(value) == "boolean" end,
-  list = values.isList,
-}
-
 ---@param param relics.procedural.Part
 ---@param value any
 ---@return any
@@ -142,7 +134,7 @@ function Planner:checkParameter(param, value)
     if param.required then self:fail("bad_argument", "the parameter '%s' is required", param.name) end
     return param.default
   end
-  if ACCEPTS[param.type] and not ACCEPTS[param.type](value) then
+  if values.TYPES[param.type] and not values.TYPES[param.type](value) then
     self:fail("bad_argument", "the parameter '%s' must be of type %s, got %s", param.name, param.type, self:show(value))
   end
   if param.type == "list" and next(value) == nil then value = json.array {} end

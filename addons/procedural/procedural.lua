@@ -117,7 +117,7 @@ end
 
 --- Loads one file, in place of any definition of the same name.
 ---@param path string
----@return string name, string[] notes About the keys that were ignored.
+---@return string name, string[] notes About the keys and types that were ignored.
 function Registry:load(path)
   checkPath(path, "the path")
   return define(self, Source.read(path))

@@ -39,6 +39,15 @@ local kindOf = values.kind
 ---@return boolean
 function values.isList(value) return kindOf(value) == "list" or kindOf(value) == "object" and next(value) == nil end
 
+--- The test for each type of parameter. In Python a boolean is a number too.
+values.TYPES = {
+  str = function(value) return type(value) == "string" end,
+  int = function(value) return math.type(value) == "integer" or type(value) == "boolean" end,
+  float = function(value) return type(value) == "number" or type(value) == "boolean" end,
+  bool = function(value) return type(value) == "boolean" end,
+  list = values.isList,
+}
+
 --- Copies a value, and passes each string in it through `convert`, if that is given.
 ---@param value any
 ---@param budget relics.procedural.Budget

@@ -8,7 +8,7 @@
 #define VARYING_LANES 22 /* a matrix's last row is always its default */
 #define LOOKAHEAD 12
 #define BLOCK 64       /* rows that are turned into columns together */
-#define BULK_SHARE 16  /* columns are cheaper once one record in so many has changed */
+#define BULK_SHARE 16  /* a sweep is cheaper once one record in so many has changed */
 #define SHORT_CLIMB 64 /* ancestors that one entity's transform is worked out from directly */
 
 static inline void prefetch(const scene_transform *transform) {
@@ -70,6 +70,10 @@ static void find_lanes(const relics_iter *it, const relics_type *type, double **
     }
 }
 
+static bool is_bulk(const scene *graph, size_t count) {
+    return count > BLOCK + graph->records.count / BULK_SHARE;
+}
+
 static relics_status read_columns(scene *graph, scene_role role) {
     bool nodes = role == SCENE_NODE;
     relics_iter it;
@@ -94,7 +98,7 @@ static relics_status read_columns(scene *graph, scene_role role) {
 /* Only stores matter here: the mirror reads a transform that comes or goes. */
 static relics_status read_motion(scene *graph) {
     relics_changes changes = relics_tracker_poll(graph->motion);
-    if (changes.everything || changes.count > BLOCK + graph->records.count / BULK_SHARE) {
+    if (changes.everything || is_bulk(graph, changes.count)) {
         relics_status status = read_columns(graph, SCENE_NODE);
         status = status == RELICS_OK ? read_columns(graph, SCENE_ATTACHED) : status;
         if (status != RELICS_OK) {
@@ -113,12 +117,17 @@ static relics_status read_motion(scene *graph) {
     return RELICS_OK;
 }
 
-/* It lists the subtree first, so that it can fetch each transform ahead of its turn. */
-static void recompute_subtree(scene *graph, uint32_t top) {
+/* It lists the subtree first, so that it can fetch each transform ahead of its turn. If that is
+ * much of the scene, it leaves `top` dirty and returns false. */
+static bool recompute_subtree(scene *graph, uint32_t top) {
     scene_record *records = graph->records.items;
     uint32_t *queue = graph->queue.items, count = 0;
     queue[count++] = top;
     for (uint32_t i = 0; i < count; i++) {
+        if (is_bulk(graph, count)) {
+            records[top].dirty = true;
+            return false;
+        }
         scene_record *record = &records[queue[i]];
         record->dirty = false;
         scene_mark(&graph->stale, &record->stale, queue[i]);
@@ -139,6 +148,7 @@ static void recompute_subtree(scene *graph, uint32_t top) {
         }
         worlds[queue[i]] = compose(&worlds[records[queue[i]].parent], &locals[queue[i]]);
     }
+    return true;
 }
 
 static uint32_t begin_pass(scene *graph) {
@@ -151,11 +161,44 @@ static uint32_t begin_pass(scene *graph) {
     return ++graph->pass;
 }
 
+/* Recomputes all that is dirty or below it in the order of the records, which suits the cache
+ * whatever the tree's shape. A record whose parent comes later brings that forward. */
+static void sweep(scene *graph) {
+    scene_record *records = graph->records.items;
+    scene_transform *worlds = graph->worlds.items;
+    uint32_t *chain = graph->queue.items, count = graph->records.count, pass = begin_pass(graph);
+    records[0].seen = pass;
+    for (uint32_t i = 1; i < count; i++) {
+        if (i + LOOKAHEAD < count) {
+            ADDON_PREFETCH(&records[records[i + LOOKAHEAD].parent]);
+            prefetch(&worlds[records[i + LOOKAHEAD].parent]);
+        }
+        uint32_t length = 0;
+        for (uint32_t above = i; records[above].seen != pass; above = records[above].parent) {
+            records[above].seen = pass;
+            chain[length++] = above;
+        }
+        while (length) {
+            uint32_t index = chain[--length];
+            scene_record *record = &records[index];
+            record->dirty |= records[record->parent].dirty;
+            if (record->dirty) {
+                worlds[index] = compose(&worlds[record->parent], &graph->locals.items[index]);
+                scene_mark(&graph->stale, &record->stale, index);
+            }
+        }
+    }
+    for (uint32_t i = 1; i < count; i++) {
+        records[i].dirty = false;
+    }
+}
+
 /* Recomputes each dirty subtree once, from its top. No ancestor is looked at twice. */
 static void recompute_dirty(scene *graph) {
     scene_record *records = graph->records.items;
     uint32_t pass = begin_pass(graph);
-    for (uint32_t i = 0; i < graph->dirty.count; i++) {
+    bool is_few = !is_bulk(graph, graph->dirty.count);
+    for (uint32_t i = 0; is_few && i < graph->dirty.count; i++) {
         uint32_t top = graph->dirty.items[i];
         if (!records[top].dirty) {
             continue;
@@ -165,7 +208,10 @@ static void recompute_dirty(scene *graph) {
             records[above].seen = pass;
             top = records[above].dirty ? above : top;
         }
-        recompute_subtree(graph, top);
+        is_few = recompute_subtree(graph, top);
+    }
+    if (!is_few) {
+        sweep(graph);
     }
     graph->dirty.count = 0;
 }
@@ -239,7 +285,7 @@ static relics_status write_columns(scene *graph) {
 relics_status scene_update(scene *graph) {
     relics_world *world = graph->object.world;
     relics_status status = compute(graph, 0);
-    if (status == RELICS_OK && graph->stale.count > BLOCK + graph->records.count / BULK_SHARE) {
+    if (status == RELICS_OK && is_bulk(graph, graph->stale.count)) {
         status = write_columns(graph);
     }
     while (graph->stale.count) {

@@ -33,7 +33,7 @@ typedef enum scene_role { SCENE_NONE, SCENE_NODE, SCENE_ATTACHED } scene_role;
 /* Records refer to each other by index. Record 0 is the parent of the roots, and otherwise none. */
 typedef struct scene_record {
     relics_entity entity; /* zero in a free record */
-    uint32_t seen;        /* the last pass that found it, and all above it, clean */
+    uint32_t seen;        /* the last pass that has dealt with it, and all above it */
     uint32_t parent, child, next, previous;
     uint8_t role;
     bool dirty; /* it is listed as needing its subtree recomputed */

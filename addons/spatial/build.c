@@ -10,6 +10,8 @@
 #define LEAF_POINTS 32
 #define MAX_KEY_BITS 16
 #define MAX_AXIS_BITS 8
+#define SAMPLES 32  /* that tell where most of a run lies */
+#define STRAYS 2    /* of them at each end of an axis, which are left out */
 #define MAX_GRIDS 5 /* one within another. With halving below them, this bounds the depth */
 
 typedef struct builder {
@@ -44,6 +46,42 @@ static spatial_box bounds_of(const spatial_point *points, uint32_t count) {
         enclose(&box, points[i].at, points[i].at);
     }
     return box;
+}
+
+static double longest_side(const spatial_box *box, int *axis) {
+    double longest = 0;
+    for (int other = 0; other < SPATIAL_AXES; other++) {
+        if (box->high[other] - box->low[other] > longest) {
+            longest = box->high[other] - box->low[other];
+            *axis = other;
+        }
+    }
+    return longest;
+}
+
+/* The box to fit a grid to. Where a few points lie far from the rest, a grid around them all would
+ * have the rest in one cell, so they are left outside, and fall into the cells at its edge. */
+static spatial_box core_of(const spatial_point *points, uint32_t count) {
+    spatial_box whole = bounds_of(points, count), core;
+    if (count < SAMPLES * SAMPLES / 4) {
+        return whole;
+    }
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        double sorted[SAMPLES];
+        for (size_t i = 0; i < SAMPLES; i++) {
+            double at = points[i * count / SAMPLES].at[axis];
+            size_t place = i;
+            for (; place && sorted[place - 1] > at; place--) {
+                sorted[place] = sorted[place - 1];
+            }
+            sorted[place] = at;
+        }
+        core.low[axis] = sorted[STRAYS];
+        core.high[axis] = sorted[SAMPLES - 1 - STRAYS];
+    }
+    int axis;
+    double side = longest_side(&core, &axis);
+    return side > DBL_MIN * SAMPLES && side * SAMPLES < longest_side(&whole, &axis) ? core : whole;
 }
 
 /* Each bit of the key halves the axis along which cells are then longest. Coordinates are halved
@@ -96,7 +134,7 @@ static void sort_run(spatial_tree *tree, uint32_t first, uint32_t count) {
     spatial_point *points = tree->points.items + first, *spare = tree->spare.items;
     uint16_t *keys = tree->keys.items, *sorted_keys = tree->sorted_keys.items + first;
     uint32_t *cells = tree->cells.items;
-    spatial_box box = bounds_of(points, count);
+    spatial_box box = core_of(points, count);
     grid fitted = {0};
     fit_grid(&fitted, &box, count);
 
@@ -136,13 +174,7 @@ static uint32_t count_lower(const uint16_t *keys, uint32_t count) {
 static void split_at_median(spatial_point *points, uint32_t count) {
     spatial_box box = bounds_of(points, count);
     int axis = 0;
-    double longest = 0;
-    for (int other = 0; other < SPATIAL_AXES; other++) {
-        if (box.high[other] - box.low[other] > longest) {
-            longest = box.high[other] - box.low[other];
-            axis = other;
-        }
-    }
+    double longest = longest_side(&box, &axis);
     uint64_t dice = count;
     for (int64_t first = 0, last = count - 1, middle = count / 2; longest > 0 && first < last;) {
         dice = dice * 6364136223846793005U + 1;

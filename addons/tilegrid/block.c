@@ -41,8 +41,7 @@ void tile_block_push_cell(lua_State *L, const tile_block *block, uint32_t cell) 
     }
 }
 
-/* Stores the value at `index`, and returns whether that changed the cell. */
-static bool store_cell(lua_State *L, tile_block *block, uint32_t cell, int index) {
+bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index) {
     double number = lua_type(L, index) == LUA_TNUMBER ? lua_tonumber(L, index) : NAN;
     if (block->holds_tiles
             ? !(number >= INT32_MIN && number <= INT32_MAX && number == floor(number))
@@ -79,7 +78,7 @@ static int block_new(lua_State *L) {
     size_t size = cell_size(block->holds_tiles);
     memset(block->cells, 0, block->count * size);
     if (!lua_istable(L, 3)) {
-        store_cell(L, block, 0, 3);
+        tile_block_store(L, block, 0, 3);
         for (uint32_t cell = 1; cell < block->count; cell++) {
             memcpy(cell_at(block, cell), block->cells, size);
         }
@@ -91,7 +90,7 @@ static int block_new(lua_State *L) {
     }
     for (uint32_t cell = 0; cell < block->count; cell++) {
         lua_rawgeti(L, 3, cell + 1);
-        store_cell(L, block, cell, 5);
+        tile_block_store(L, block, cell, 5);
         lua_pop(L, 1);
     }
     return 1;
@@ -111,7 +110,7 @@ static int block_get(lua_State *L) {
 /* set(block, cell, value) -> changed */
 static int block_set(lua_State *L) {
     tile_block *block = check_block(L);
-    lua_pushboolean(L, store_cell(L, block, check_cell(L, block), 3));
+    lua_pushboolean(L, tile_block_store(L, block, check_cell(L, block), 3));
     return 1;
 }
 

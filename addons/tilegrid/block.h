@@ -1,4 +1,5 @@
-/* One layer of one chunk: a userdata that is a flat array of tile numbers or of doubles. */
+/* One layer of one chunk: a userdata that is a flat array of tile numbers or of doubles. Its
+ * user value is the table of layers that has claimed it. */
 #ifndef TILE_BLOCK_H
 #define TILE_BLOCK_H
 
@@ -19,5 +20,9 @@ tile_block *tile_block_test(lua_State *L, int index);
 
 /* Pushes a cell that is in range. */
 void tile_block_push_cell(lua_State *L, const tile_block *block, uint32_t cell);
+
+/* Stores the value at `index` in a cell that is in range, and returns whether that changed it. It
+ * raises if the value does not fit. */
+bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index);
 
 #endif

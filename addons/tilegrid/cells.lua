@@ -26,7 +26,7 @@ local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetad
 ---@field rivals table<integer|string, table<relics.tilegrid.Record, true>> Others in a place: direct edits make them.
 ---@field vacated table<integer|string, true> Places that a rival may take.
 ---@field bySlot table<integer, relics.tilegrid.Record>
----@field tiles table<integer|string, table|false> For the quick readers: a chunk's visual layers, or false for a fault.
+---@field tiles table<integer|string, table|false> For the quick methods: a chunk's visual layers, or false for a fault.
 ---@field surfaces table<integer|string, table|false> The same for its surfaces.
 ---@field ids table<integer|string, integer> And its id.
 local Cells = {}

@@ -1,5 +1,5 @@
 /* The part of a grid that must be quick or needs a tracker: finding the cell of a position,
- * reporting the chunks that have changed, and the common case of reading a cell. */
+ * reporting the chunks that have changed, and the common case of reading and writing a cell. */
 #include "block.h"
 
 #include <math.h>
@@ -154,87 +154,119 @@ static int locator_slot_of(lua_State *L) {
     return 1;
 }
 
-/* The upvalues of a grid's own reader, which spare it from checking and fetching them. */
+/* A grid's own methods for single cells deal with the ordinary case, and leave any other to the
+ * general method. They take a position, a layer's name unless they are for a surface, and then a
+ * value to write or a fallback. Their upvalues spare them from checking and fetching the rest. */
 enum { UP_LOCATOR = 1, UP_GRID, UP_GENERAL, UP_GROUPS, UP_IDS, UP_SURFACE, UP_DEFAULT, UP_WORLD };
 
-/* Pushes the cell that a reader is asked for, unless the case is out of the ordinary. A reader of
- * tiles has the layer's name and the fallback as arguments, and one of a surface as upvalues. */
-static inline bool push_cell(lua_State *L, int axes, bool tiles, int arguments) {
+typedef struct visit {
+    const addon_object *owner;
+    spot at;
+    int name;          /* where that of the layer or surface is */
+    int group;         /* the type of the chunk's entry in the groups: nil if there is no chunk */
+    tile_block *block; /* NULL if the chunk lacks it */
+} visit;
+
+/* Finds the block at a position, and leaves it on top of the stack. */
+static inline bool begin_visit(lua_State *L, int axes, bool tiles, visit *found) {
     locator *grid = lua_touserdata(L, lua_upvalueindex(UP_LOCATOR));
-    int name = tiles ? 2 + axes : lua_upvalueindex(UP_SURFACE);
-    int fallback = tiles ? 3 + axes : lua_upvalueindex(UP_DEFAULT);
-    bool has_fallback = !tiles || (arguments >= fallback && !lua_isnil(L, fallback));
-    spot found;
-    if (lua_type(L, name) != LUA_TSTRING || !find_spot(L, grid, axes, &found)) {
+    *found = (visit){&grid->object, .name = tiles ? 2 + axes : lua_upvalueindex(UP_SURFACE)};
+    if (!lua_rawequal(L, 1, lua_upvalueindex(UP_GRID)) || lua_type(L, found->name) != LUA_TSTRING ||
+        !find_spot(L, grid, axes, &found->at)) {
         return false;
     }
-    push_key(L, found.chunk, axes);
+    push_key(L, found->at.chunk, axes);
     const relics_world *world = relics_lua_check_world(L, lua_upvalueindex(UP_WORLD));
     if (!grid->object.world || has_changes(L, lua_upvalueindex(UP_LOCATOR), grid)) {
         return false;
     }
-    int group = lua_rawget(L, lua_upvalueindex(UP_GROUPS));
-    if (group != LUA_TTABLE) {
-        if (tiles && has_fallback) {
-            lua_pushvalue(L, fallback);
-        }
-        return group == LUA_TNIL && lua_rawlen(L, name);
+    found->group = lua_rawget(L, lua_upvalueindex(UP_GROUPS));
+    if (found->group != LUA_TTABLE) {
+        return found->group == LUA_TNIL && lua_rawlen(L, found->name);
     }
-
-    lua_pushvalue(L, name);
+    lua_pushvalue(L, found->name);
     if (lua_rawget(L, -2) == LUA_TNIL) {
-        push_key(L, found.chunk, axes);
-        lua_rawget(L, lua_upvalueindex(UP_IDS));
-        relics_entity chunk = (relics_entity)lua_tointeger(L, -1);
-        lua_pushvalue(L, fallback);
-        return has_fallback && lua_rawlen(L, name) && grid->object.world &&
-               relics_alive(world, chunk);
+        return lua_rawlen(L, found->name);
     }
-    const tile_block *block = tile_block_test(L, -1);
-    if (!block || found.cell >= block->count || !relics_alive(world, block->chunk)) {
-        return false;
-    }
-    tile_block_push_cell(L, block, found.cell);
-    return true;
+    tile_block *block = found->block = tile_block_test(L, -1);
+    return block && found->at.cell < block->count && relics_alive(world, block->chunk);
+}
+
+static int call_general(lua_State *L, int arguments) {
+    lua_settop(L, arguments);
+    lua_pushvalue(L, lua_upvalueindex(UP_GENERAL));
+    lua_insert(L, 1);
+    lua_call(L, arguments, LUA_MULTRET);
+    return lua_gettop(L);
 }
 
 static inline int read_cell(lua_State *L, int axes, bool tiles) {
-    int count = lua_gettop(L);
-    if (!lua_rawequal(L, 1, lua_upvalueindex(UP_GRID)) || !push_cell(L, axes, tiles, count)) {
-        lua_settop(L, count);
-        lua_pushvalue(L, lua_upvalueindex(UP_GENERAL));
-        lua_insert(L, 1);
-        lua_call(L, count, 1);
+    int arguments = lua_gettop(L), fallback = tiles ? 3 + axes : lua_upvalueindex(UP_DEFAULT);
+    visit found;
+    if (!begin_visit(L, axes, tiles, &found)) {
+        return call_general(L, arguments);
     }
+    if (found.block) {
+        tile_block_push_cell(L, found.block, found.at.cell);
+        return 1;
+    }
+    bool has_fallback = !tiles || (arguments >= fallback && !lua_isnil(L, fallback));
+    if (found.group == LUA_TTABLE) {
+        push_key(L, found.at.chunk, axes);
+        lua_rawget(L, lua_upvalueindex(UP_IDS));
+        if (!has_fallback || !found.owner->world ||
+            !relics_alive(found.owner->world, (relics_entity)lua_tointeger(L, -1))) {
+            return call_general(L, arguments);
+        }
+    } else if (!tiles || !has_fallback) {
+        return 1; /* the nil that stands for no chunk */
+    }
+    lua_pushvalue(L, fallback);
     return 1;
 }
 
-static int read_tile_2d(lua_State *L) {
-    return read_cell(L, 2, true);
-}
-static int read_tile_3d(lua_State *L) {
-    return read_cell(L, 3, true);
-}
-static int read_surface_2d(lua_State *L) {
-    return read_cell(L, 2, false);
-}
-static int read_surface_3d(lua_State *L) {
-    return read_cell(L, 3, false);
+static inline int write_cell(lua_State *L, int axes, bool tiles) {
+    int arguments = lua_gettop(L), value = 2 + axes + tiles;
+    visit found;
+    if (arguments < value || !begin_visit(L, axes, tiles, &found) || !found.block) {
+        return call_general(L, arguments);
+    }
+    if (tile_block_store(L, found.block, found.at.cell, value) &&
+        lua_getiuservalue(L, -1, 1) == LUA_TTABLE) {
+        lua_pushnil(L);
+        lua_setfield(L, -2, "cleanIn");
+    }
+    return 0;
 }
 
-/* locator:quicken(grid, method, groups, ids, surface, default, axes) -> a function that does what
- * the method does for that grid, faster. Without a surface it reads tiles. */
+#define QUICK(verb, axes, tiles)                                                                   \
+    static int verb##_##axes##_##tiles(lua_State *L) {                                             \
+        return verb##_cell(L, axes, tiles);                                                        \
+    }
+QUICK(read, 2, 0)
+QUICK(read, 3, 0)
+QUICK(read, 2, 1)
+QUICK(read, 3, 1)
+QUICK(write, 2, 0)
+QUICK(write, 3, 0)
+QUICK(write, 2, 1)
+QUICK(write, 3, 1)
+
+/* locator:quicken(grid, method, groups, ids, surface, default, axes, writes) -> a function that
+ * does what the method does for that grid, faster. Without a surface it is for tiles. */
 static int locator_quicken(lua_State *L) {
-    static const lua_CFunction readers[2][2] = {{read_surface_2d, read_surface_3d},
-                                                {read_tile_2d, read_tile_3d}};
+    static const lua_CFunction functions[2][2][2] = {
+        {{read_2_0, read_3_0}, {read_2_1, read_3_1}},
+        {{write_2_0, write_3_0}, {write_2_1, write_3_1}}};
     addon_check(L, 1, &locator_class);
     addon_check_type(L, UP_GENERAL, "the method", LUA_TFUNCTION);
     addon_check_type(L, UP_GROUPS, "the groups", LUA_TTABLE);
     addon_check_type(L, UP_IDS, "the ids", LUA_TTABLE);
     lua_Integer axes = addon_check_integer(L, UP_DEFAULT + 1, "the number of axes", 2, AXES);
+    int writes = lua_toboolean(L, UP_DEFAULT + 2);
     lua_settop(L, UP_DEFAULT);
     lua_getiuservalue(L, 1, ADDON_KEPT_WORLD);
-    lua_pushcclosure(L, readers[lua_isnil(L, UP_SURFACE)][axes - 2], UP_WORLD);
+    lua_pushcclosure(L, functions[writes][lua_isnil(L, UP_SURFACE)][axes - 2], UP_WORLD);
     return 1;
 }
 

@@ -428,14 +428,15 @@ function tilegrid.new(world, options)
 
   local grid = newGrid { world = world, cells = cells, tileSize = tileSize }
   grid.chunkSize, grid.tileSize = cells.size, tileSize
-  local function quicken(method, groups, surface)
-    for axes, key in pairs { [2] = method, [3] = method .. "3d" } do
-      grid[key] = cells.locator:quicken(grid, grid[key], groups, cells.ids, surface, SURFACE_DEFAULTS[surface], axes)
+  local function quicken(reader, writer, groups, surface)
+    for method, axes in pairs { [reader] = 2, [reader .. "3d"] = 3, [writer] = 2, [writer .. "3d"] = 3 } do
+      local default, writes = SURFACE_DEFAULTS[surface], method:find(writer, 1, true)
+      grid[method] = cells.locator:quicken(grid, grid[method], groups, cells.ids, surface, default, axes, writes)
     end
   end
-  quicken("tileAt", cells.tiles)
-  quicken("elevationAt", cells.surfaces, "elevation")
-  quicken("collisionAt", cells.surfaces, "collision")
+  quicken("tileAt", "setTile", cells.tiles)
+  quicken("elevationAt", "setElevation", cells.surfaces, "elevation")
+  quicken("collisionAt", "setCollision", cells.surfaces, "collision")
   return grid
 end
 

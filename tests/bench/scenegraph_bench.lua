@@ -1,4 +1,5 @@
--- The scene graph, on a tree with ten children to a node. Each figure includes the tick that writes WorldTransform.
+-- The scene graph, on a tree with ten children to a node unless it is random. Each figure
+-- includes the tick that writes WorldTransform.
 local measure = require "tests.bench.measure"
 local relics = require "relics"
 local scenegraph = require "relics.addons.scenegraph"
@@ -6,20 +7,20 @@ local scenegraph = require "relics.addons.scenegraph"
 local Local = scenegraph.LocalTransform
 local rows = {}
 
-local function grow(size)
+local function grow(size, isRandom)
   local world, nodes = relics.newWorld(), {}
   local scene = scenegraph.new(world)
   local transform = { position = { 1, 2, 3 }, rotation = scenegraph.Quat.fromEuler(0.1, 0.2, 0.3) }
   for i = 1, size do
-    nodes[i] = scene:node("node" .. i % 10, nodes[(i + 8) // 10], transform)
+    nodes[i] = scene:node("node" .. i, nodes[isRandom and i > 1 and world:random(i - 1) or (i + 8) // 10], transform)
   end
   world:tick(0)
   return world, scene, nodes
 end
 
 --- A function that moves the node at that place in a new scene, and ticks.
-local function mover(size, place)
-  local world, scene, nodes = grow(size)
+local function mover(size, place, isRandom)
+  local world, scene, nodes = grow(size, isRandom)
   local transform = { position = { 0, 0, 0 } }
   return function()
     transform.position[1] = transform.position[1] + 1
@@ -48,6 +49,13 @@ for _, size in ipairs { 10000, 100000 } do
     end,
   }
 end
+
+rows[#rows + 1] = {
+  name = "scene-random-100k",
+  unit = "calls a node, to move the root of a random tree",
+  atMost = 4,
+  run = function() return measure.calls(100000, mover(100000, 1, true)) end,
+}
 
 rows[#rows + 1] = {
   name = "scene-leaf",

@@ -1,4 +1,5 @@
 -- The spatial index, on uniform points and on clustered ones: 100 tight clumps far apart, and a stray at 1e12.
+-- In the layout "tail", distances from the origin follow a power law, over fifteen orders of magnitude.
 local crowd = require "tests.bench.crowd"
 local measure = require "tests.bench.measure"
 local relics = require "relics"
@@ -8,7 +9,7 @@ local Position, Velocity = crowd.Position, crowd.Velocity
 local SEARCHES, HITS = 1000, 80
 local rows = {}
 
-local function populate(size, isClustered)
+local function populate(size, layout)
   local world, points, clumps = relics.newWorld(), {}, {}
   math.randomseed(size)
   for i = 1, 100 do
@@ -16,7 +17,10 @@ local function populate(size, isClustered)
   end
   for i = 1, size do
     local x, y = math.random() * 1000, math.random() * 1000
-    if isClustered then
+    if layout == "-tail" then
+      local reach, angle = (1 - math.random()) ^ -3, math.random() * 2 * math.pi
+      x, y = reach * math.cos(angle), reach * math.sin(angle)
+    elseif layout == "-clumps" then
       local clump = i == 1 and { 1e12, 1e12 } or clumps[math.random(#clumps)]
       local reach, angle = 30 * math.sqrt(-math.log(1 - math.random())), math.random() * 2 * math.pi
       x, y = clump[1] + reach * math.cos(angle), clump[2] + reach * math.sin(angle)
@@ -27,8 +31,8 @@ local function populate(size, isClustered)
   return world, spatial.index2d(world, { component = Position }), points
 end
 
-local function moveAll(size, isClustered)
-  local world <close>, index = populate(size, isClustered)
+local function moveAll(size, layout)
+  local world <close>, index = populate(size, layout)
   world:system("move", {
     query = world:query(Position, Velocity),
     each = function(_, position, velocity, dt)
@@ -41,8 +45,8 @@ local function moveAll(size, isClustered)
   end)
 end
 
-local function nearest(size, isClustered)
-  local _ <close>, index, points = populate(size, isClustered)
+local function nearest(size, layout)
+  local _ <close>, index, points = populate(size, layout)
   return measure.calls(SEARCHES, function()
     for i = 2, SEARCHES + 1 do
       index:nearest(points[i].x + 1, points[i].y, 5)
@@ -50,8 +54,8 @@ local function nearest(size, isClustered)
   end)
 end
 
-local function circle(size, isClustered)
-  local _ <close>, index, points = populate(size, isClustered)
+local function circle(size, layout)
+  local _ <close>, index, points = populate(size, layout)
   for i = 2, SEARCHES + 1 do
     points[i].radius = select(2, index:nearest(points[i].x, points[i].y, HITS))[HITS]
   end
@@ -62,8 +66,8 @@ local function circle(size, isClustered)
   end)
 end
 
-local function moveOne(size, isClustered)
-  local world <close>, index, points = populate(size, isClustered)
+local function moveOne(size, layout)
+  local world <close>, index, points = populate(size, layout)
   local entities, last = world:query(Position):entities(), 0
   return measure.calls(SEARCHES, function()
     for _ = 1, SEARCHES do
@@ -76,22 +80,37 @@ local function moveOne(size, isClustered)
   end)
 end
 
+local function movePointSet()
+  local world <close>, _, points = populate(100000, "")
+  local set, shift = spatial.points2d(world), 0
+  return measure.calls(#points, function()
+    shift = shift + 0.01
+    for id, point in ipairs(points) do
+      set:set(id, point.x + shift, point.y)
+    end
+    set:circle(500, 500, 1)
+  end)
+end
+
 for _, kind in ipairs {
   { "reindex", moveAll, "calls a point, to move all in a kernel and search again", 5 },
   { "nearest", nearest, "calls for the five nearest", 150 },
   { "circle", circle, "calls for a circle with 80 hits", 300 },
   { "nudge", moveOne, "calls to move one point and search again" },
 } do
-  for _, layout in ipairs { "", "-clumps" } do
+  for _, layout in ipairs { "", "-clumps", kind[2] == moveAll and "-tail" or nil } do
     for _, size in ipairs { 10000, 100000 } do
       rows[#rows + 1] = {
         name = ("%s%s-%dk"):format(kind[1], layout, size // 1000),
         unit = kind[3],
         atMost = kind[4],
-        run = function() return kind[2](size, layout ~= "") end,
+        run = function() return kind[2](size, layout) end,
       }
     end
   end
 end
+
+rows[#rows + 1] =
+  { name = "points-100k", unit = "calls a point, to move all in a point set and search again", run = movePointSet }
 
 return rows

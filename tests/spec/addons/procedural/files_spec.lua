@@ -62,6 +62,13 @@ describe("a bad definition", function()
     assert.same({ "a", { path .. ":1: description: unknown key, ignored" } }, { prefabs:load(path) })
   end)
 
+  it("has a parameter's unknown type noted, as it checks nothing", function()
+    local _, notes =
+      prefabs:load(write("a.yaml", "name: a\nparams:\n- { name: n, type: Int }\n- { name: m, type: any }"))
+    assert.equal(1, #notes)
+    assert.matches("a.yaml:3: params[1].type: not str, int,", notes[1], 1, true)
+  end)
+
   it("is refused past the limits", function()
     local bomb = { "name: a", "_0: &a0 [x, x, x, x]" }
     for i = 1, 40 do

@@ -114,3 +114,23 @@ for seed = 1, 4 do
     assert.is_true(everything:count() > 50)
   end)
 end
+
+it("agrees with the model when much of a large scene moves", function()
+  math.randomseed(1)
+  local world <close> = relics.newWorld()
+  local scene, nodes = scenegraph.new(world), {}
+  for i = 1, 400 do
+    nodes[i] = scene:node("n" .. i, nil, { position = { random(), 0, 0 }, rotation = Quat.fromEuler(0, 0, random()) })
+  end
+  check(world, scene)
+  -- Two trees, in which parents are younger than their children.
+  for i = 1, #nodes - 2 do
+    scene:reparent(nodes[i], nodes[i + 2 * random((#nodes - i) // 2)])
+  end
+  for _, moved in ipairs { { 400 }, { 1, 399, 2 }, { 3, 4 }, { 399, 400 } } do
+    for _, i in ipairs(moved) do
+      scene:setLocal(nodes[i], { position = { 0, random(), 0 } })
+    end
+    check(world, scene)
+  end
+end)

@@ -15,6 +15,7 @@ local LAYOUTS = {
   coincident = function() return 7.5 end,
   clustered = function() return random(0, 2) * 1e6 + random() * 1e-3 end,
   exponential = function() return 2.0 ^ random(-300, 300) end,
+  tailed = function() return (random(2) * 2 - 3) * (1 - random()) ^ -3 end,
   strewn = function() return random(12) == 1 and ODD[random(#ODD)] or random() * 50 end,
 }
 

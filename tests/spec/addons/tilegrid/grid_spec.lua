@@ -136,6 +136,7 @@ describe("chunks", function()
     for _, change in ipairs {
       function() grid:setTile(4, 0, "ground", 2) end,
       function() grid:setCollision(4, 0, 0) end,
+      function() grid:setCollision(4, 0, 2) end,
       function() grid:setLayer(b, "ground", { zOrder = 1 }) end,
       function() grid:setSurface(b, "collision", nil) end,
       function() grid:removeLayer(b, "ground") end,
