@@ -9,13 +9,17 @@ local REMEMBERED_PROBLEMS = 100
 ---@return relics.net.Sockets
 function endpoint.sockets()
   local found, sockets = pcall(require, "relics.addons.net.sockets")
+  if not found and endpoint.lacksMemory(sockets) then error(sockets, 0) end
   if not found then support.raise("io", "this build of relics has no network: it was made without libwebsockets") end
   return sockets
 end
 
 ---@param world relics.World
 ---@return boolean
-function endpoint.isOpen(world) return (pcall(support.checkWorld, world)) end
+function endpoint.isOpen(world)
+  local open, problem = pcall(support.checkWorld, world)
+  return open or endpoint.lacksMemory(problem)
+end
 
 --- Calls `step` after each tick, until it returns true.
 ---@param world relics.World
@@ -56,6 +60,15 @@ function endpoint.reporter(name, onError)
     written[message], count = true, count + 1
     io.stderr:write(name, ": ", message:gsub("[%z\1-\8\11-\31\127]", "?"), "\n")
   end
+end
+
+--- Whether an error says that memory ran out. Lua words that in two ways of its own.
+---@param problem any
+---@return boolean
+function endpoint.lacksMemory(problem)
+  return type(problem) == "string"
+    and (problem:find "not enough memory" or problem:find "stack overflow" or problem:find "relics%[no_memory%]")
+      ~= nil
 end
 
 --- An error's text without its place in a script, which is no business of a peer's.
@@ -131,8 +144,8 @@ function Listener:authority()
   return ("%s:%d"):format(address == "0.0.0.0" and "127.0.0.1" or address, self.port)
 end
 
---- Listens, and has `close` called if the script that is loading is unloaded. A world does not say when it closes, so
---- servers that have outlived theirs give up their ports here.
+--- Listens, and has `close` called if the script that is loading is unloaded. A world tells only its scripts when it
+--- closes, so other servers that have outlived theirs give up their ports here.
 ---@param world relics.World
 ---@param hubOptions relics.net.HubOptions
 ---@param close fun()

@@ -1,4 +1,5 @@
 --- The fields of components, edges and events as plain tables and as JSON.
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local json = require "relics.json"
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 
@@ -13,7 +14,10 @@ local MAX_DEPTH, MAX_VALUES = 64, 100000
 ---@param world relics.World
 ---@return boolean
 function fields.isLiveEntity(value, world)
-  return type(value) == "userdata" and (pcall(support.checkAlive, value, world))
+  if type(value) ~= "userdata" then return false end
+  local isEntity, alive = pcall(support.isAlive, value, world)
+  if not isEntity and endpoint.lacksMemory(alive) then error(alive, 0) end
+  return isEntity and alive
 end
 
 --- Copies a view or value. Fixed arrays become lists; tables in `any` fields stay the ones they are.

@@ -79,22 +79,28 @@ function Server:answer(request)
   return table.concat(lines, "\r\n") .. "\r\n\r\n" .. (request.method == "HEAD" and "" or body)
 end
 
-function Server:poll()
-  if not endpoint.isOpen(self.world) then self:close() end
-  local hub = not self.closed and not self.polling and self.listener:open()
-  if not hub then return end
+---@param hub relics.net.Hub
+function Server:step(hub)
   hub:service(BUDGET)
   local now = endpoint.sockets().now
   local deadline, answered = now() + BUDGET, false
   for _, peer, bytes, headSize in hub.next, hub do
-    self.polling = true
-    local response = self:answer(parse(bytes, headSize))
-    self.polling, answered = false, true
-    hub:send(peer, response)
+    hub:send(peer, self:answer(parse(bytes, headSize)))
     hub:finish(peer)
+    answered = true
     if now() > deadline then break end
   end
   if answered then hub:service(BUDGET) end
+end
+
+function Server:poll()
+  if not endpoint.isOpen(self.world) then self:close() end
+  local hub = not self.closed and not self.polling and self.listener:open()
+  if not hub then return end
+  self.polling = true
+  local ok, problem = pcall(self.step, self, hub)
+  self.polling = false
+  if not ok then error(problem, 0) end
 end
 
 function Server:close()

@@ -5,7 +5,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <math.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdio.h>
@@ -268,6 +267,15 @@ static int hub_dial(lua_State *L) {
     return 1;
 }
 
+static void report_closes(net_hub *hub) {
+    hub->owes_closes = false;
+    for (size_t slot = 0; slot < hub->capacity; slot++) {
+        if (hub->peers[slot].id && !hub->peers[slot].socket) {
+            net_peer_remove(hub, &hub->peers[slot]);
+        }
+    }
+}
+
 /* One call of the library does about one read or write on each connection, and only a negative
  * timeout keeps it from sleeping. A quiet call can still make the next one busy. */
 static int hub_service(lua_State *L) {
@@ -275,6 +283,9 @@ static int hub_service(lua_State *L) {
     net_expect(L, lua_type(L, 2) == LUA_TNUMBER, "seconds");
     double deadline = net_now() + lua_tonumber(L, 2);
     net_drop(&hub->heap, &hub->inbox, &hub->inbox_start);
+    if (hub->owes_closes && hub->context) {
+        report_closes(hub);
+    }
     pipe_guard guard = block_pipe(hub);
     for (int quiet = 0; hub->context && quiet < 2 && hub->inbox.size < INBOX_PAUSE;) {
         hub->active = false;
@@ -295,15 +306,18 @@ static int hub_next(lua_State *L) {
         return 0;
     }
     net_event event;
-    const unsigned char *start = hub->inbox.data + hub->inbox_start;
-    memcpy(&event, start, sizeof event);
-    hub->inbox_start += sizeof event + event.size;
+    size_t start = hub->inbox_start, size = hub->inbox.size;
+    memcpy(&event, hub->inbox.data + start, sizeof event);
     /* The bytes go first: Lua copies them before it lets a finalizer close the hub. */
-    lua_pushlstring(L, (const char *)start + sizeof event, event.size);
+    lua_pushlstring(L, (const char *)hub->inbox.data + start + sizeof event, event.size);
     lua_pushinteger(L, event.code);
     lua_pushstring(L, kinds[event.kind]);
     lua_pushinteger(L, event.peer);
     lua_rotate(L, -4, 2);
+    /* The event is taken last, so that it is not lost if memory runs out. */
+    if (hub->inbox_start == start && hub->inbox.size == size) {
+        hub->inbox_start += sizeof event + event.size;
+    }
     return 4;
 }
 
@@ -329,10 +343,9 @@ static int hub_send(lua_State *L) {
     return 1;
 }
 
-/* A peer that has gone times out, in case there was no memory to report its close. */
 static int hub_silence(lua_State *L) {
     const net_peer *peer = check_peer(L);
-    lua_pushnumber(L, peer ? net_now() - peer->heard : HUGE_VAL);
+    lua_pushnumber(L, peer ? net_now() - peer->heard : 0);
     return 1;
 }
 

@@ -52,6 +52,7 @@ typedef struct net_hub {
     bool secure;
     bool serves_http; /* and refuses WebSockets; otherwise the reverse */
     bool active;      /* a callback has made progress */
+    bool owes_closes; /* there was no memory to report some */
     size_t max_message;
     net_buffer origins; /* those allowed, each ended by a zero */
     net_buffer inbox;
@@ -70,7 +71,7 @@ double net_now(void);
 /* Takes a free slot; NULL if there is none. */
 net_peer *net_peer_add(net_hub *hub, struct lws *socket);
 
-/* Frees the slot and reports the close. */
+/* Reports the close and frees the slot. Without memory for that, the peer stays with no socket. */
 void net_peer_remove(net_hub *hub, net_peer *peer);
 
 /* Closes once the queue is written, or after a moment if the peer does not read it. */

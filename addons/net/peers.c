@@ -60,12 +60,15 @@ net_peer *net_peer_add(net_hub *hub, struct lws *socket) {
 void net_peer_remove(net_hub *hub, net_peer *peer) {
     static const char lost[] = "the connection was lost";
     explain(peer, CLOSE_ABNORMAL, lost, sizeof lost - 1);
-    if (!peer->http) {
-        post(hub, peer, NET_CLOSE, peer->code, peer->reason, strlen(peer->reason));
-    }
     net_free(&hub->heap, &peer->incoming);
     net_free(&hub->heap, &peer->queue);
-    peer->id = 0;
+    peer->socket = NULL;
+    peer->killed = true;
+    if (peer->http || post(hub, peer, NET_CLOSE, peer->code, peer->reason, strlen(peer->reason))) {
+        peer->id = 0;
+    } else {
+        hub->owes_closes = true;
+    }
 }
 
 void net_peer_close(net_peer *peer, int code, const char *reason) {

@@ -50,6 +50,7 @@ local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 ---@field report fun(problem: any)
 ---@field now fun(): number
 ---@field wantsSync? boolean A snapshot was asked for in the middle of a poll.
+---@field failure any An error after which the copy is in doubt, until the connection has been ended for it; or false.
 ---@field polling? boolean
 ---@field closed? boolean
 local Client = {}
@@ -101,6 +102,7 @@ end
 function Client:lose(problem, final)
   if self.socket then self.hub:kill(self.socket, problem) end
   self:release()
+  self.failure = false
   local plan = self.options.reconnect
   self.problem, self.explanation, self.failures = self.explanation or problem, nil, self.failures + 1
   if final or self.failures > plan.attempts then return self:become "disconnected" end
@@ -146,6 +148,7 @@ function Client:apply(change, ...)
     writer:agree()
   end)
   if not ok then self.report(problem) end
+  if self.failure then error(self.failure, 0) end
   return result
 end
 
@@ -320,6 +323,7 @@ end
 function Client:dial()
   local target = self.target
   self.mirror = self.mirror or Mirror.claim(self)
+  self.mirror:removeUnlisted()
   self.socket, self.probed = self.hub:dial(target.address, target.port, target.host, target.path), self.now()
   self.spoke = self.now()
 end
@@ -337,7 +341,10 @@ function Client:supervise()
   end
 end
 
+function Client:recover() self:lose(endpoint.cause(self.failure)) end
+
 function Client:step()
+  if self.failure then return self:recover() end
   if not self.socket and self.now() >= self.due then self:dial() end
   local spoke = self.spoke
   self.hub:service(self.limits.budget)
@@ -358,7 +365,10 @@ function Client:poll()
   if self.closed or self.polling or self.state == "disconnected" then return end
   self.polling = true
   local ok, problem = pcall(self.step, self)
-  if not ok then self:lose(endpoint.cause(problem)) end
+  if not ok then
+    self.failure = problem or "an error"
+    pcall(self.recover, self) -- If memory is still short, the next poll tries again.
+  end
   self.polling = false
   if self.closed then self:shutDown() end
 end
@@ -407,7 +417,12 @@ function Client.new(world, options)
   local self = setmetatable({ world = world, options = options, limits = options.limits }, Client)
   local target, secure = parseUrl(options.url)
   self.target, self.state, self.due, self.failures, self.sequence = target, "connecting", 0, 0, 0
-  self.now, self.report = endpoint.sockets().now, endpoint.reporter("websocket client", options.onError)
+  self.now, self.failure = endpoint.sockets().now, false
+  local report = endpoint.reporter("websocket client", options.onError)
+  function self.report(problem)
+    if endpoint.lacksMemory(problem) then self.failure = problem end
+    report(problem)
+  end
   self:release()
   local authority = options.tls and options.tls.authority
   if authority and not secure then support.raise("bad_argument", "websocket.connect: 'tls' needs a wss:// URL") end

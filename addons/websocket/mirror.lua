@@ -12,6 +12,7 @@ local relics = require "relics"
 ---@field client relics.websocket.Link The one that fills it now.
 ---@field entities table<any, relics.Entity> By the server's id: an integer, or a name in protocol 1.0.
 ---@field ids table<relics.Entity, any> The reverse.
+---@field spawning [integer] The local id of a copy that those two have yet to list, or 0.
 ---@field departed table<any, relics.Entity> Those that the last batch removed, for the events that follow it.
 ---@field layouts table<relics.Type, relics.net.Layout>
 ---@field seen? table<any, true> While a snapshot replaces older copies, the ids that it has confirmed.
@@ -34,7 +35,7 @@ function Mirror.claim(client)
   mirrors[world] = mirrors[world] or {}
   local self = mirrors[world][url]
   if not (self and self.client.closed) then
-    self = setmetatable({ world = world, entities = {}, ids = {}, departed = {} }, Mirror)
+    self = setmetatable({ world = world, entities = {}, ids = {}, departed = {}, spawning = { 0 } }, Mirror)
   end
   mirrors[world][url], self.client = self, client
   return self
@@ -45,6 +46,16 @@ function Mirror:reset()
   if self.replica then self.replica:close() end
   self.replica, self.layouts = nil, protocol.layouts()
   self.seen, self.doomed, self.backlog = next(self.entities) and {}, nil, nil
+end
+
+--- Removes a copy that there was no memory to list.
+function Mirror:removeUnlisted()
+  local entity = self.spawning[1] ~= 0 and self.world:entity(self.spawning[1])
+  if entity then
+    entity:despawn()
+    self.ids[entity] = nil
+  end
+  self.spawning[1] = 0
 end
 
 --- The name that the server knows an entity by.
@@ -171,6 +182,7 @@ function Mirror:applyBatch(body, place)
     body,
     entities,
     self.ids,
+    self.spawning,
     self.seen,
     function(...) self:attempt(store, ...) end,
     function(id, C) return writer:holds(id, C) end,
@@ -226,7 +238,10 @@ function Mirror:spawn(id, prefab)
   local defined = pcall(self.world.getPrefab, self.world, prefab)
   if not defined then self.world:prefab(prefab) end
   entity = self.world:spawn(prefab)
-  self.entities[id], self.ids[entity] = entity, id
+  self.spawning[1] = entity:id()
+  self.ids[entity] = id
+  self.entities[id] = entity
+  self.spawning[1] = 0
 end
 
 --- Gives an entity exactly these components. Its transient ones stay, as the client's own.

@@ -55,7 +55,9 @@ int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second
 void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,
                     void (*free)(void *object)) {
     ws_object *object = memset(lua_newuserdatauv(L, size, 1), 0, size);
-    if (luaL_newmetatable(L, name)) {
+    if (luaL_getmetatable(L, name) == LUA_TNIL) {
+        lua_pop(L, 1);
+        lua_newtable(L);
         lua_pushboolean(L, false);
         lua_setfield(L, -2, "__metatable");
         lua_newtable(L);
@@ -66,6 +68,9 @@ void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg 
         lua_setfield(L, -4, "__gc");
         lua_setfield(L, -2, "close");
         lua_setfield(L, -2, "__index");
+        /* It is registered last, in case memory runs out before it is whole. */
+        lua_pushvalue(L, -1);
+        lua_setfield(L, LUA_REGISTRYINDEX, name);
     }
     lua_setmetatable(L, -2);
     object->free = free;

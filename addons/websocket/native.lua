@@ -48,6 +48,7 @@ local Replica = {}
 ---@param body string
 ---@param entities table<integer, relics.Entity> By the server's id.
 ---@param ids table<relics.Entity, integer> The reverse.
+---@param spawning [integer] Holds the local id of a new entity until those two have it, and otherwise 0.
 ---@param seen table<integer, true>? While older copies remain, it gets the id of each entity that the batch has whole.
 ---@param unpack fun(entity: relics.Entity, T: relics.Type, target: relics.Entity?, bytes: string)
 ---@param holds fun(id: integer, C: relics.Type): boolean Asked before a granted component is changed.
@@ -55,7 +56,7 @@ local Replica = {}
 ---@param relink fun(source: relics.Entity, R: relics.Type, target: relics.Entity)
 ---@return integer? records How many it had; nil if it is malformed, and then nothing has changed.
 ---@return string? fault The first change that the world refused.
-function Replica:apply(body, entities, ids, seen, unpack, holds, gone, relink) end
+function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone, relink) end
 
 ---@class relics.websocket.Native
 ---@field catalog fun(world: relics.World, types: relics.Type[], pack: function): relics.websocket.Catalog

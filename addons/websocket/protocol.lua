@@ -1,4 +1,5 @@
 --- Protocol 1.0, which is JSON, and the framing of the binary batches that two of our own ends agree to use instead.
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 
@@ -133,6 +134,7 @@ end
 ---@return string? problem
 function protocol.decode(text)
   local ok, message, problem = pcall(json.decode, text)
+  if not ok and endpoint.lacksMemory(message) then error(message, 0) end
   if not ok or message == nil then return nil, "Invalid JSON: " .. protocol.quote(tostring(problem or message)) end
   if not isObject(message) then return nil, "A message must be a JSON object" end
   if type(message.type) ~= "string" then return nil, "A message needs a type, as a string" end

@@ -1,5 +1,6 @@
 --- Sends a server's world to its clients: a snapshot to each that needs one, and a batch of changes to the rest.
 local Narrator = require "relics.addons.websocket.narrator" --[[@as relics.websocket.Narrator]]
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
 local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
@@ -42,6 +43,7 @@ local MAX_SETBACKS = 3
 ---@field schema string
 ---@field narrators integer How many clients speak JSON, and share the time for it.
 ---@field feed relics.websocket.Feed The one that is being packed.
+---@field damaged boolean Memory ran out while it served the clients.
 ---@field spare number The seconds that this poll can still give to filling views and sending snapshots.
 ---@field refer fun(userdata: any): integer?
 local Publisher = {}
@@ -51,6 +53,7 @@ Publisher.__index = Publisher
 ---@return relics.websocket.Publisher
 function Publisher.new(server)
   local self = setmetatable({ server = server, world = server.world, feeds = {}, events = {} }, Publisher)
+  self.damaged = false
   function self.refer(value)
     local id = fields.isLiveEntity(value, self.world) and value:id()
     return id and self.feed.view:refer(id) and id or nil
@@ -369,6 +372,7 @@ function Publisher:publish()
   if self.feeds[1] then
     local ok, problem = pcall(self.serveAll, self)
     if not ok then
+      self.damaged = endpoint.lacksMemory(problem)
       self:dropCatalog() -- The views are in doubt; a new catalog starts them afresh.
       self.server.report(problem)
     end

@@ -10,6 +10,7 @@ enum {
     AT_BODY = 2,
     AT_ENTITIES,
     AT_IDS,
+    AT_SPAWNING,
     AT_SEEN,
     AT_UNPACK,
     AT_HOLDS,
@@ -88,6 +89,9 @@ static bool is_resyncing(lua_State *L) {
 /* A change that the local world refuses is skipped, and the first refusal reported. An edge that
  * closes a loop with outdated ones is no fault: the snapshot brings it again. */
 static void attempt(lua_State *L, const replica *self, relics_status status) {
+    if (status == RELICS_ERR_NO_MEMORY) {
+        relics_lua_raise(L, status);
+    }
     if (status != RELICS_OK && lua_isnil(L, AT_FAULT) &&
         !(status == RELICS_ERR_CYCLE && is_resyncing(L))) {
         lua_pushstring(L, relics_registry_error(relics_world_registry(self->world)));
@@ -137,6 +141,12 @@ static relics_entity spawn(lua_State *L, const replica *self, const char *prefab
     return status == RELICS_OK ? entity : 0;
 }
 
+/* Listing a new entity takes memory. Until that is done, Lua could find it by this alone. */
+static void note_spawning(lua_State *L, relics_entity entity) {
+    lua_pushinteger(L, (lua_Integer)entity);
+    lua_rawseti(L, AT_SPAWNING, 1);
+}
+
 static void spawn_pass(lua_State *L, replica *self, const record *at) {
     if (at->kind != WS_NEW) {
         return;
@@ -152,13 +162,16 @@ static void spawn_pass(lua_State *L, replica *self, const record *at) {
         if (entity) {
             discard(L, self, at->id);
         }
-        relics_lua_push_entity(L, self->world, spawn(L, self, *prefab ? prefab : NULL));
+        entity = spawn(L, self, *prefab ? prefab : NULL);
+        note_spawning(L, entity);
+        relics_lua_push_entity(L, self->world, entity);
         if (!lua_isnil(L, -1)) {
             lua_pushvalue(L, -1);
             lua_pushinteger(L, (lua_Integer)at->id);
             lua_rawset(L, AT_IDS);
         }
         lua_rawseti(L, AT_ENTITIES, (lua_Integer)at->id);
+        note_spawning(L, 0);
     }
     lua_pop(L, 1);
 }
@@ -390,6 +403,7 @@ static int apply(lua_State *L) {
     const char *body = net_check_text(L, AT_BODY, &size);
     net_check_table(L, AT_ENTITIES);
     net_check_table(L, AT_IDS);
+    net_check_table(L, AT_SPAWNING);
     for (int index = AT_UNPACK; index <= AT_RELINK; index++) {
         net_check_function(L, index);
     }

@@ -53,6 +53,7 @@ local SPARE_PEERS = 32
 ---@field polled number
 ---@field sequence integer
 ---@field counts table<string, integer>
+---@field handling integer|false The socket whose message is being handled, or was when an error cut that short.
 ---@field polling? boolean
 ---@field closed? boolean
 local Server = {}
@@ -71,14 +72,14 @@ end
 ---@param peer relics.websocket.Peer
 ---@param reason string
 function Server:forget(peer, reason)
-  if peer.left then return end
-  peer.left, self.peers[peer.socket] = true, nil
   for i, client in ipairs(self.clients) do
     if client == peer then
+      self.leavers[#self.leavers + 1] = { id = peer.id, reason = reason }
       table.remove(self.clients, i)
-      table.insert(self.leavers, { id = peer.id, reason = reason })
     end
   end
+  peer.left = true
+  self.peers[peer.socket] = nil -- Last, so that it is found again if memory runs out above.
 end
 
 --- Closes a connection once its queue is written, or without a code at once.
@@ -277,6 +278,7 @@ function Server:readAll()
   local deadline = self.now() + self.limits.budget
   for kind, socket, bytes in self.hub.next, self.hub do
     local peer = self.peers[socket]
+    self.handling = socket
     if kind == "open" then
       self:accept(socket, bytes)
     elseif peer and kind == "close" then
@@ -284,6 +286,7 @@ function Server:readAll()
     elseif peer then
       self:receive(peer, bytes, kind == "binary")
     end
+    self.handling = false
     if self.closed or self.now() > deadline then break end
   end
 end
@@ -317,8 +320,19 @@ function Server:tellLeavers()
   end
 end
 
+--- Drops the clients that an error may have left with half of something. They come back for a fresh snapshot.
+function Server:recover()
+  local reason = "the server could not go on serving it"
+  if self.handling then self.hub:kill(self.handling, reason) end
+  for socket, peer in pairs(self.peers) do
+    if socket == self.handling or self.publisher.damaged then self:dismiss(peer, nil, reason) end
+  end
+  self.handling, self.publisher.damaged = false, false
+end
+
 function Server:step()
   local hub, sent = self.hub, self.counts.messagesSent
+  if self.handling or self.publisher.damaged then self:recover() end
   hub:service(self.limits.budget)
   local now = self.now()
   for _, peer in pairs(self.peers) do
@@ -399,7 +413,7 @@ end
 ---@return relics.websocket.Hub
 function Server.new(world, options)
   local self = setmetatable({ world = world, options = options, limits = options.limits, sequence = 0 }, Server)
-  self.peers, self.clients, self.leavers, self.observers = {}, {}, {}, {}
+  self.peers, self.clients, self.leavers, self.observers, self.handling = {}, {}, {}, {}, false
   self.counts = { bytesSent = 0, bytesReceived = 0, messagesSent = 0, messagesReceived = 0, rejected = 0 }
   self.now, self.report = endpoint.sockets().now, endpoint.reporter("websocket server", options.onError)
   self.polled, self.publisher = self.now(), Publisher.new(self)

@@ -37,6 +37,13 @@ function helper.reset()
   polled, opened, helper.problems = {}, {}, {}
 end
 
+--- As `reset`, and fails if an end has reported a problem.
+function helper.resetUntroubled()
+  local problems = helper.problems
+  helper.reset()
+  assert(not problems[1], table.concat(problems, "; "))
+end
+
 function helper.pump(rounds)
   for _ = 1, rounds or 1 do
     for _, object in ipairs(polled) do

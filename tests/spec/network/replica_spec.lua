@@ -22,11 +22,7 @@ describe("a replica", function()
   local function copyOf(entity) return client:entity(entity:id()) end
 
   before_each(function() world = helper.world() end)
-  after_each(function()
-    local problems = helper.problems
-    helper.reset()
-    assert.same({}, problems)
-  end)
+  after_each(helper.resetUntroubled)
 
   it("gets every kind of field exactly when it joins late", function()
     local friend = world:spawn(Frozen)

@@ -18,11 +18,7 @@ local function isReady(client) return client:state() == "ready" end
 
 local world
 before_each(function() world = helper.world() end)
-after_each(function()
-  local problems = helper.problems
-  helper.reset()
-  assert.same({}, problems)
-end)
+after_each(helper.resetUntroubled)
 
 it("the batches are as their page in the manual says", function()
   local Done = relics.event("Done", { by = relics.field.entity() })
@@ -167,6 +163,36 @@ describe("a large snapshot", function()
       assert.equal(count % 1000 == 0 and "ready" or "syncing", state)
     end
     assert.is_not_nil(states[1000 - 64])
+  end)
+
+  it("is given up, not left half applied, by a client whose world has no memory for it", function()
+    world:spawnMany(20000, Position)
+    local small = helper.world { memoryLimit = 256 * 1024 }
+    local client = helper.connect(helper.serve(world), { reconnect = { attempts = 0 } }, small)
+    helper.await(function() return client:state() == "disconnected" or isReady(client) end)
+    assert.matches("memory", select(2, client:state()))
+    helper.problems = {}
+  end)
+
+  it("loses nothing to a cascade over the edges of old copies", function()
+    local function populate(into, prefab)
+      into:prefab(prefab)
+      local watcher, child = into:spawn(), into:spawn()
+      into:spawnMany(600, Position)
+      local parent = into:spawn(prefab)
+      child:set(ChildOf(parent))
+      watcher:set(Kinds { friend = child })
+      into:spawnMany(600, Position)
+      return child
+    end
+    local other = helper.world()
+    local child = populate(world, "boat")
+    local client, replica = helper.join(helper.serve(world), stepwise())
+    local copy = client:entity(child:id())
+    populate(other, "barge")
+    world:restore(other:snapshot())
+    helper.converge(world, client, replica)
+    assert.is_true(copy:alive())
   end)
 
   it("still arrives if the world is restored before every poll", function()
