@@ -40,8 +40,7 @@ static rlua_list call_input(rlua_compiler *c, int index, const char *name, rlua_
         return rlua_inline(c, rlua_closure_of(c, index), name, arguments);
     }
     if (input->form == RLUA_FORM_TYPE) {
-        rlua_exit(c, rlua_format(c, "makes a value of %s", relics_type_name(input->identity)));
-        return (rlua_list){0};
+        return rlua_one(c, rlua_make_value(c, index, arguments));
     }
     const char *known = input->function ? rlua_library_name(c->L, input->function) : NULL;
     rlua_symbol builtin = known ? rlua_builtin(c, known) : (rlua_symbol){0};

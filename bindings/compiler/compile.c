@@ -122,6 +122,12 @@ static bool run_pass(rlua_compiler *c) {
     rlua_follow(c, RL_ALWAYS);
     rlua_finish_accumulators(c); /* First, as they may read lanes that are about to be stored. */
     rlua_finish_fields(c);
+    if (c->dag->count > RL_MOST_NODES) { /* One instruction can make thousands. */
+        c->dag = rl_dag_create(c->scratch);
+        c->pass->exited = RL_NEVER;
+        rlua_exit(c, RLUA_TOO_LONG);
+        return false;
+    }
     return c->pass->exited == RL_NEVER || !rl_implies(c->dag, matching, c->pass->exited);
 }
 

@@ -128,6 +128,8 @@ static inline const rlua_input *rlua_input_of(const rlua_compiler *c, int input)
 
 const char *rlua_format(rlua_compiler *c, const char *format, ...) RELICS_PRINTF(2, 3);
 
+#define RLUA_TOO_LONG "is too long once its loops are unrolled and its calls inlined"
+
 /* Ends the path at something that kernels do not do. A reason reads on from "the function". */
 void rlua_exit(rlua_compiler *c, const char *reason);
 
@@ -176,7 +178,7 @@ int rlua_anchor_key(rlua_compiler *c, const rlua_case *key);
 
 /* lookups.c */
 
-/* `table` is an input or has been found. `key` is a number or string that differs by the row. */
+/* `table` is an input or has been found. `key` is a number, string or entity. */
 rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key);
 
 /* Takes a further step from what a lookup has found. */
@@ -219,6 +221,10 @@ void rlua_write_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol
                           rlua_symbol value);
 rlua_symbol rlua_temporary_length(rlua_compiler *c, const rlua_case *object);
 
+/* How many keys it has had, and what it holds under one of them; no cases if it is none. */
+int rlua_temporary_size(const rlua_compiler *c, const rlua_case *object);
+rlua_symbol rlua_temporary_field(rlua_compiler *c, const rlua_case *object, const char *name);
+
 /* An input, or -1. */
 int rlua_temporary_metatable(const rlua_compiler *c, const rlua_case *object);
 void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int metatable);
@@ -258,7 +264,19 @@ rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol
 void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, rlua_symbol value);
 uint32_t rlua_element_count(const rlua_compiler *c, const rlua_case *array);
 
+/* What a lane holds once the value is stored in it. Rows where it does not fit exit. */
+rl_ref rlua_to_lane(rlua_compiler *c, const relics_type *type, uint32_t lane, rlua_symbol value);
+
 void rlua_finish_fields(rlua_compiler *c);
+
+/* values.c */
+
+/* Calls the type that is an input. */
+rlua_symbol rlua_make_value(rlua_compiler *c, int type, rlua_list arguments);
+
+/* The entity's method of that name, for the rows where it changes no structure. */
+typedef enum rlua_change { RLUA_SET, RLUA_PATCH, RLUA_REMOVE } rlua_change;
+rlua_list rlua_call_change(rlua_compiler *c, rlua_list arguments, int change);
 
 /* calls.c */
 

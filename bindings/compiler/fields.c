@@ -240,9 +240,12 @@ static rl_ref to_entity_lane(rlua_compiler *c, rlua_symbol value, const char *re
     return id;
 }
 
-/* What a lane holds once the value is stored in it. Rows where it does not fit exit. */
-static rl_ref to_lane(rlua_compiler *c, relics_kind kind, rlua_symbol value, const char *reason) {
+rl_ref rlua_to_lane(rlua_compiler *c, const relics_type *type, uint32_t lane, rlua_symbol value) {
     rl_dag *dag = c->dag;
+    relics_kind kind = type->schema.lanes[lane].kind;
+    const char *reason =
+        rlua_format(c, "stores a value that does not fit %s.%s", relics_type_name(type),
+                    type->schema.fields[type->schema.lanes[lane].field].info.name);
     if (kind == RELICS_ENTITY) {
         return to_entity_lane(c, value, reason);
     }
@@ -284,10 +287,7 @@ static rl_ref same(rl_dag *dag, rl_ref a, rl_ref b) {
 static void write_lane(rlua_compiler *c, uint32_t source, uint32_t lane, rlua_symbol symbol) {
     rl_dag *dag = c->dag;
     const relics_type *type = c->pass->sources[source].type;
-    const char *field = type->schema.fields[type->schema.lanes[lane].field].info.name;
-    rl_ref value = to_lane(
-        c, kind_of(c, source, lane), symbol,
-        rlua_format(c, "stores a value that does not fit %s.%s", relics_type_name(type), field));
+    rl_ref value = rlua_to_lane(c, type, lane, symbol);
     rl_ref path = rlua_path(c);
     if (path == RL_NEVER) {
         return;

@@ -67,7 +67,7 @@ typedef struct rlua_input {
 /* How to fill a lookup's columns: each is a step from the root table or from an earlier column. */
 typedef struct rlua_hop {
     int parent; /* -1 for the root. */
-    enum { RLUA_BY_ANCHOR, RLUA_BY_INTEGER, RLUA_BY_STRING, RLUA_BY_LENGTH } by;
+    enum { RLUA_BY_ANCHOR, RLUA_BY_INTEGER, RLUA_BY_STRING, RLUA_BY_ENTITY, RLUA_BY_LENGTH } by;
     int key; /* An anchor, or one of the probe's keys. */
 } rlua_hop;
 

@@ -109,12 +109,13 @@ rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_ca
         rlua_exit(c, "indexes a table by more than two of a row's values");
         return rlua_nil();
     }
-    rl_ref node = key->kind == RLUA_IS_STRING
-                      ? key->node
-                      : rlua_need_integer(c, key->number, "indexes a table by a fraction");
+    bool numeric = key->kind == RLUA_IS_NUMBER;
+    rl_ref node =
+        numeric ? rlua_need_integer(c, key->number, "indexes a table by a fraction") : key->node;
     rl_ref keys[] = {nested ? outer->keys[0] : node, nested ? node : RL_NONE};
     int lookup = lookup_for(c, nested ? c->pass->routes[table->index].root : table->index, keys);
-    rlua_hop hop = {-1, key->kind == RLUA_IS_STRING ? RLUA_BY_STRING : RLUA_BY_INTEGER, nested};
+    rlua_hop hop = {-1, key->kind == RLUA_IS_STRING ? RLUA_BY_STRING : RLUA_BY_ENTITY, nested};
+    hop.by = numeric ? RLUA_BY_INTEGER : hop.by;
     if (nested && lookup >= 0) {
         hop.parent =
             copy_hops(c, &c->pass->routes[lookup], &c->pass->routes[table->index], table->part);

@@ -22,4 +22,5 @@ bindings_sources += files(
   'tables.c',
   'temporaries.c',
   'uniforms.c',
+  'values.c',
 )

@@ -45,11 +45,29 @@ static bool is_this_world(rlua_compiler *c, rlua_list arguments) {
     return rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_WORLD) >= 0;
 }
 
-static rlua_list call_find_in_world(rlua_compiler *c, rlua_list arguments, int what) {
-    if (!is_this_world(c, arguments)) {
+/* The entity with an id, or nil. */
+static rlua_symbol entity_with(rlua_compiler *c, rlua_symbol id) {
+    rl_ref key = rlua_need_integer(c, rlua_need_number(c, id), misuse);
+    return rlua_merge(c, rlua_alive(c, key), rlua_entity_symbol(c, key), rlua_nil());
+}
+
+static rlua_list call_entity(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    if (!is_this_world(c, arguments) || arguments.count != 2) {
         return refuse(c);
     }
-    return call_find(c, (rlua_list){arguments.values + 1, arguments.count - 1, false}, what);
+    return rlua_one(c, entity_with(c, arguments.values[1]));
+}
+
+static rlua_list call_find_in_world(rlua_compiler *c, rlua_list arguments, int what) {
+    if (!is_this_world(c, arguments) || arguments.count < 2) {
+        return refuse(c);
+    }
+    rlua_list rest = rlua_list_of(c, arguments.values + 1, arguments.count - 1);
+    if (rlua_only(c, rest.values[0], RLUA_IS_NUMBER)) {
+        rest.values[0] = entity_with(c, rest.values[0]);
+    }
+    return call_find(c, rest, what);
 }
 
 /* Only the last value given for a field is stored, which shows in a monitored component. */
@@ -179,11 +197,15 @@ const rlua_builtin_entry rlua_methods[] = {
     {"entity:has", call_find, HAS},
     {"entity:id", call_id, 0},
     {"entity:parent", call_find, PARENT},
+    {"entity:patch", rlua_call_change, RLUA_PATCH},
     {"entity:read", call_access, false},
+    {"entity:remove", rlua_call_change, RLUA_REMOVE},
+    {"entity:set", rlua_call_change, RLUA_SET},
     {"entity:target", call_find, TARGET},
     {"entity:world", call_world, 0},
     {"entity:write", call_access, true},
     {"world:alpha", call_getter, ALPHA},
+    {"world:entity", call_entity, 0},
     {"world:epoch", call_getter, EPOCH},
     {"world:get", call_find_in_world, GET},
     {"world:has", call_find_in_world, HAS},

@@ -15,6 +15,20 @@ static int hop_by_string(const rlua_bench *bench, int table, relics_string *key)
     return lua_getfield(bench->L, table, text);
 }
 
+/* An entity that has no handle yet is in no table, and nor is the nil that stands for it. */
+static void push_key(const rlua_bench *bench, const rlua_hop *hop, const int64_t *keys) {
+    lua_State *L = bench->L;
+    if (hop->by == RLUA_BY_INTEGER) {
+        lua_pushinteger(L, keys[hop->key]);
+    } else if (hop->by == RLUA_BY_ENTITY) {
+        rlua_push_from(L, bench->world->vault, RLUA_WORLD_HANDLES);
+        lua_rawgeti(L, -1, rl_index((relics_entity)keys[hop->key]));
+        lua_replace(L, -2);
+    } else {
+        lua_rawgeti(L, bench->anchors, hop->key);
+    }
+}
+
 /* Pushes where a hop leads, and gives its type. If it fails it may leave anything on the stack. */
 static int take_hop(const rlua_bench *bench, int table, const rlua_hop *hop, const int64_t *keys) {
     lua_State *L = bench->L;
@@ -28,21 +42,21 @@ static int take_hop(const rlua_bench *bench, int table, const rlua_hop *hop, con
     if (hop->by == RLUA_BY_STRING) {
         return hop_by_string(bench, table, rl_string_in((rl_word){.i = keys[hop->key]}));
     }
+    if (hop->by == RLUA_BY_ENTITY &&
+        !rl_slot_find(&bench->world->core->store, (relics_entity)keys[hop->key])) {
+        return FAILED;
+    }
     if (hop->by == RLUA_BY_INTEGER) {
         type = lua_rawgeti(L, table, keys[hop->key]);
     } else {
-        lua_rawgeti(L, bench->anchors, hop->key);
+        push_key(bench, hop, keys);
         type = lua_rawget(L, table);
     }
     if (type != LUA_TNIL) {
         return type;
     }
     lua_pop(L, 1);
-    if (hop->by == RLUA_BY_INTEGER) {
-        lua_pushinteger(L, keys[hop->key]);
-    } else {
-        lua_rawgeti(L, bench->anchors, hop->key);
-    }
+    push_key(bench, hop, keys);
     return rlua_inherit(bench, table, false) == RLUA_FAILED ? FAILED : lua_type(L, -1);
 }
 

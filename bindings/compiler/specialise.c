@@ -11,7 +11,7 @@ enum {
     MAX_DEPTH = 12,       /* Of inlined calls. */
     MAX_TURNS = 1024,     /* Of a loop with uniform bounds. */
     MAX_WORK = 60000,     /* Instructions followed. */
-    MAX_NODES = 30000,    /* Slot numbers have 16 bits. */
+    MAX_NODES = 30000,    /* After which no more are. */
     SPARE_REGISTERS = 12, /* For lists of values that run past a function's own. */
 };
 
@@ -414,7 +414,7 @@ static void run_paths(rlua_activation *f, rlua_caller *place) {
         c->pass->instructions += f->now.mask == c->pass->common;
         place->line = f->function.code->lines[f->pc];
         if (++c->work > MAX_WORK || c->dag->count > MAX_NODES) {
-            rlua_exit(c, "is too long once its loops are unrolled and its calls inlined");
+            rlua_exit(c, RLUA_TOO_LONG);
             continue;
         }
         execute(f, rlua_decode(f->function.code->code[f->pc]));

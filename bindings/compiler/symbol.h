@@ -38,6 +38,7 @@ typedef enum rlua_kind {
     RLUA_IS_BUILTIN,   /* A function that the compiler knows, numbered `index`. */
     RLUA_IS_FOUND,     /* The table at step `part` of lookup `index`. */
     RLUA_IS_TEMPORARY, /* A table that the function has built, numbered `index`. */
+    RLUA_IS_VALUE,     /* Of the type in input `part`; temporary `index` has the given fields. */
     RLUA_IS_OPAQUE,    /* Some other object that lookup `index` found. */
     RLUA_IS_VIEW,      /* Of source `index`. */
     RLUA_IS_ARRAY,     /* Field `part` of source `index`. */

@@ -107,8 +107,8 @@ static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const v
     if (form == RLUA_FORM_TABLE || (form == RLUA_FORM_VALUE && text)) {
         wanted.table = object;
         return rlua_each_case(
-            c, wanted.key, 1U << RLUA_IS_NUMBER | 1U << RLUA_IS_STRING,
-            rlua_format(c, "indexes '%s' by neither a number nor a string", wanted.name),
+            c, wanted.key, 1U << RLUA_IS_NUMBER | 1U << RLUA_IS_STRING | 1U << RLUA_IS_ENTITY,
+            rlua_format(c, "indexes '%s' by what is no number, string or entity", wanted.name),
             index_by_case, &wanted);
     }
     rlua_exit(c, text ? rlua_format(c, "uses '%s' of the object '%s'", text, wanted.name)

@@ -122,3 +122,12 @@ void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int
         table->metatable = metatable;
     }
 }
+
+int rlua_temporary_size(const rlua_compiler *c, const rlua_case *object) {
+    return c->pass->temporaries[object->index].count;
+}
+
+rlua_symbol rlua_temporary_field(rlua_compiler *c, const rlua_case *object, const char *name) {
+    const entry *found = find(c, object, anchor_of(c, rlua_string(c, name)));
+    return found ? found->value : (rlua_symbol){0};
+}

@@ -183,6 +183,8 @@ typedef struct rl_program {
     bool splittable;   /* Threads may share its rows. */
 } rl_program;
 
+enum { RL_MOST_NODES = 60000 }; /* That a program is made from: slot numbers have 16 bits. */
+
 /* Orders, fuses and allocates the nodes that matter. The program and all of `parts` must come from
  * `arena`; the graph is not needed afterwards. */
 rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena);

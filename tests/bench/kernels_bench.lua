@@ -269,6 +269,8 @@ table.insert(rows, {
   end,
 })
 
+local Fast = relics.event("Fast", { speed = 0 })
+
 table.insert(rows, {
   name = "worst-case",
   unit = 'times compile = "never"',
@@ -280,9 +282,9 @@ table.insert(rows, {
         local limit, ticks = 100 - percent * 2, {}
         for i, compile in ipairs { "auto", "never" } do
           local world = crowd.world(size)
-          ticks[i] = ticker(world, world:query(Position, Velocity), function(entity, p, v, dt)
+          ticks[i] = ticker(world, world:query(Position, Velocity), function(_, p, v, dt)
             p.x, p.y = p.x + v.x * dt, p.y + v.y * dt
-            if v.x > limit then entity:set(Velocity { x = v.x }) end
+            if v.x > limit then world:emit(Fast { speed = v.x }) end
           end, compile)
         end
         local compiled, interpreted = measure.seconds(ticks[1], ticks[2])

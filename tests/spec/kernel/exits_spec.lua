@@ -249,6 +249,22 @@ describe("a function", function()
     end)
   end
 
+  it("whose one instruction makes more operations than a kernel holds is interpreted", function()
+    local world <close>, entities = support.world(3)
+    local source = [[
+      local choices = {}
+      for i = 1, 12 do choices[i] = math.max end
+      return function(_, b)
+        local k = b.awake and b.x or b.hp << 54
+        b.x = choices[b.small](k%s)
+        b.y = choices[b.small](k%s)
+      end]]
+    local function arguments(text, count) return (text:rep(count):gsub("()@", "%1")) end
+    local stats = tick(world, load(source:format(arguments(", k + @", 160), arguments(", k - @", 240)))())
+    assert.same({ "interpreted", 100 << 54 }, { stats.mode, (entities[3]:read(Body, "y")) })
+    assert.matches("is too long", stats.reason)
+  end)
+
   it("names the helper in which the trouble is", function()
     local world <close> = support.world(3)
     local line = support.line(1)

@@ -141,6 +141,9 @@ grammar.RULES = {
     "(({ idle = $number, run = 2, 3 })[$string] or $number)",
     "tonumber($number)",
     "a[axis]",
+    "(RANK[e] or RANK[a.other or chief] or $number)",
+    "(world:entity(a.u8 % 64) or e):read(A, 'f')",
+    "(world:has(e:id(), Extra) and world:get(chief:id(), A).$xy or $number)",
     "(function(v) if $bool then return v end u = v return $number end)($number)",
     "adder($number)($number)",
   },
@@ -245,6 +248,7 @@ grammar.RULES = {
     "axis = axis == 'x' and 'f' or 'x'",
     "Vector.__add, Vector.__sub = Vector.__sub, Vector.__add",
     "Vector.__eq = first",
+    "RANK[victim()] = $number",
     "setmetatable(config.deep, { __pairs = function() return next, SPEED end })",
     "note(tally[1], tally[2], tally.idle, tally.run)",
   },
@@ -304,6 +308,14 @@ grammar.RULES = {
     "$local, $local = $helper($number, $number)",
     "$write",
     "a[axis] = $number",
+    "e:set(M { x = $number })",
+    "e:patch(M { n = $int }, M { sink = $float })",
+    "if e:has(Tag) or $rare then e:set(Tag) else e:remove(Tag) end",
+    "if e:has(Extra) or $rare then e:set(Extra, Note { on = $bool }) end",
+    "if e:has(Note) then e:set(Note { text = $string, f = $number }) end",
+    "if $rare then e:remove(Optional, Extra) end",
+    "if $rare then local _ = Note { small = $number, wrong = $bool or nil } end",
+    "do local fields = { x = $float } local v = M(fields) fields.x = 1 e:patch(v) end",
     "for key, v in pairs(config.deep) do u = u + v a.label = key end",
     "for _, v in pairs(GRID[2]) do w = w * v end",
     "do local r, g, b = table.unpack(GRID[a.u8 % 3 + 1]) u, w = r - g, b or w end",
@@ -354,6 +366,7 @@ local function first(...) local v = ... return v end
 local function vector(x, y) return { x = x, y = y } end
 local function length(v) return math.sqrt(v.x * v.x + v.y * v.y) end
 local function bump(v) total = total + v end
+local Note, RANK = types.Note, { [chief] = 2.5 }
 local function adder(p) return function(q) return p + q end end
 local axis, tally = "x", { 0, 0.5, 0, idle = 0, run = 0, rest = 0, [""] = 0 }
 local EASE = { idle = math.abs, run = function(v) return v * v end, [""] = function() return 1, 2 end }

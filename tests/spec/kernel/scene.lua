@@ -28,6 +28,7 @@ local types = {
   M = relics.component("SceneM", { x = 0, n = field.i64(0), sink = 0 }, { monitored = true }),
   Optional = relics.component("SceneOptional", { x = 0, n = field.i64(0) }),
   Extra = relics.component("SceneExtra", { x = 0 }),
+  Note = relics.component("SceneNote", { text = "blank", on = true, f = field.f32(0.1), small = field.i8(-3) }),
   Shared = relics.component("SceneShared", { x = 0 }, { shared = true }),
   Tag = relics.component "SceneTag",
   Link = relics.relationship("SceneLink", { exclusive = true, fields = { w = 0 } }),
@@ -125,7 +126,7 @@ local function spawn(world, variety)
     types.M { x = float(), n = integer() }
   )
   if random(variety) == 1 then entity:set(types.Optional { x = float(), n = integer() }) end
-  if random(variety) == 1 then entity:set(types.Extra { x = float() }, types.Tag) end
+  if random(variety) == 1 then entity:set(types.Extra { x = float() }, types.Tag, types.Note { small = 1 }) end
   if random(8) == 1 then entity:set(types.Shared { x = float() }) end
   return entity
 end
@@ -160,7 +161,8 @@ local function show(value)
   return type(value) == "userdata" and "#" .. value:id() or tostring(value)
 end
 
-local STORED, NAMES = { types.A, types.M, types.Optional, types.Extra, types.Shared, types.Link, types.Bond }, {}
+local STORED, NAMES =
+  { types.A, types.M, types.Optional, types.Extra, types.Note, types.Shared, types.Link, types.Bond }, {}
 for _, type in ipairs(STORED) do
   NAMES[type] = {}
   for i, about in ipairs(type:fields()) do

@@ -257,6 +257,36 @@ function systems.fleeing(world)
   }
 end
 
+systems.replacing = {
+  Position,
+  Velocity,
+  each = function(entity, p, v, dt) entity:set(Position { x = p.x + v.x * dt, y = p.y + v.y * dt }) end,
+}
+
+systems.marking = {
+  Health,
+  dress = function(entity, i)
+    if i % 7 == 0 then entity:set(Stunned) end
+  end,
+  each = function(entity, health)
+    if health.shielded then
+      entity:set(Stunned)
+    else
+      entity:remove(Stunned)
+    end
+  end,
+}
+
+function systems.sidetable()
+  local boosts = setmetatable({}, { __mode = "k" })
+  return {
+    Position,
+    Velocity,
+    dress = function(entity, i) boosts[entity] = i % 9 == 0 and 1.5 or nil end,
+    each = function(entity, p, v, dt) p.x = p.x + v.x * (boosts[entity] or 1) * dt end,
+  }
+end
+
 systems.blast = {
   Position,
   Armour,
