@@ -180,6 +180,7 @@ static bool reload(runner *r) {
     rlua_kernel *kernel = r->bench.kernel;
     bool untouched = kernel->loads == r->load;
     uint64_t revision = kernel->program->revision;
+    uint64_t clock = r->world->clock; /* Loading can run a finalizer. */
     if (is_debugged(r)) {
         return false;
     }
@@ -191,7 +192,7 @@ static bool reload(runner *r) {
         return false;
     }
     adopt(r);
-    return untouched && revision == kernel->program->revision;
+    return untouched && revision == kernel->program->revision && clock == r->world->clock;
 }
 
 /* A kernel runs no instructions, so a count hook is made to fire once enough would have run. */
@@ -247,7 +248,6 @@ static uint32_t run_resting(runner *r, const rl_span *span, uint32_t first) {
     if (!r->given_up && record->resting < count) {
         count = (uint32_t)record->resting;
     }
-
     record->resting -= record->resting < count ? record->resting : count;
     r->by_rest += count;
     interpret(r, span, first, first + count);
@@ -315,7 +315,6 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool dis
         uint32_t exit = rl_frame_next_exit(frame, row);
         if (exit > row) {
             rl_frame_commit(frame, row, exit);
-
             note_committed(r, exit - row);
         }
         if (exit == block.end) {
@@ -337,7 +336,6 @@ static inline uint32_t run_stretch(runner *r, const rl_span *span, uint32_t row)
     stretch.first = row;
     stretch.end = span->end - row > STRETCH ? row - row % RL_GROUP + STRETCH : span->end;
     rl_frame_run(r->frame, &stretch);
-
     pay_for_block(r, stretch.end - row);
     note_committed(r, stretch.end - row);
     return stretch.end;
