@@ -397,6 +397,15 @@ static int json_single(lua_State *L) {
     return 1;
 }
 
+/* precedes(a, b) -> whether one key is written before another. Lua's `<` follows the locale. */
+static int json_precedes(lua_State *L) {
+    object_key a = {0}, b = {0};
+    a.text = luaL_checklstring(L, 1, &a.length);
+    b.text = luaL_checklstring(L, 2, &b.length);
+    lua_pushboolean(L, compare_keys(&a, &b) < 0);
+    return 1;
+}
+
 static int check_flags(lua_State *L, const char *what, const char *const *keys) {
     lua_settop(L, 1);
     relics_lua_check_options(L, 1, what, keys);
@@ -421,6 +430,7 @@ int rlua_open_json(lua_State *L) {
                                          {"encode", json_encode},
                                          {"rows", json_rows},
                                          {"single", json_single},
+                                         {"precedes", json_precedes},
                                          {"checkDecodeOptions", json_check_decode_options},
                                          {"checkEncodeOptions", json_check_encode_options},
                                          {NULL, NULL}};

@@ -1,5 +1,6 @@
 /* SQLite databases as bytes, so that they reach the disk as every other save does. A table is
  * { name, columns, cells }, with its cells row by row and false for NULL. */
+#include "json.h"
 #include "saves.h"
 
 #include <sqlite3.h>
@@ -146,6 +147,15 @@ static int sqlite_read(lua_State *L) {
     return finish(L, db, worked && result == SQLITE_DONE);
 }
 
+/* Whether other tools could read it as TEXT. */
+static bool is_text(const char *at, size_t size) {
+    const char *end = at + size;
+    for (int length = 1; at < end && length; at += length) {
+        length = *at & 0x80 ? rlua_utf8_length(at, end) : *at != '\0';
+    }
+    return at == end;
+}
+
 static int bind_cell(lua_State *L, sqlite3_stmt *rows, int column) {
     if (lua_isinteger(L, -1)) {
         return sqlite3_bind_int64(rows, column, lua_tointeger(L, -1));
@@ -154,8 +164,11 @@ static int bind_cell(lua_State *L, sqlite3_stmt *rows, int column) {
         return sqlite3_bind_double(rows, column, lua_tonumber(L, -1));
     }
     if (lua_type(L, -1) == LUA_TSTRING) {
-        return sqlite3_bind_text64(rows, column, lua_tostring(L, -1), lua_rawlen(L, -1),
-                                   SQLITE_STATIC, SQLITE_UTF8);
+        size_t size;
+        const char *bytes = lua_tolstring(L, -1, &size);
+        return is_text(bytes, size)
+                   ? sqlite3_bind_text64(rows, column, bytes, size, SQLITE_STATIC, SQLITE_UTF8)
+                   : sqlite3_bind_blob64(rows, column, bytes, size, SQLITE_STATIC);
     }
     return sqlite3_bind_null(rows, column);
 }

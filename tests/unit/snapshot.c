@@ -84,6 +84,36 @@ static void note_skipped(void *context, const char *name) {
     ++*(int *)context;
 }
 
+static relics_status look(void *query, relics_world *world, double dt) {
+    (void)world, (void)dt;
+    relics_iter it;
+    relics_iter_begin(query, &it);
+    while (relics_iter_next(&it)) {
+    }
+    return relics_iter_end(&it);
+}
+
+static void a_system_keeps_what_its_query_has_seen(void **state) {
+    fixture *f = *state;
+    relics_query *own = query_of(f, TERMS({.type = f->health, .op = RELICS_CHANGED}));
+    relics_query *other = query_of(f, TERMS({.type = f->health, .op = RELICS_CHANGED}));
+    relics_system_desc desc = {.name = "look", .run = look, .context = own, .query = own};
+    assert_ok(relics_system_add(f->world, &desc, NULL));
+    relics_query_release(own); /* the system holds it */
+    spawn(f, VALUES(bare(f->health)));
+    assert_ok(relics_world_tick(f->world, 1, NULL));
+    assert_ok(look(other, f->world, 0));
+    spawn(f, VALUES(bare(f->health)));
+    relics_snapshot saved;
+    assert_ok(relics_world_snapshot(f->world, &saved));
+    assert_ok(relics_world_tick(f->world, 1, NULL));
+    assert_ok(relics_world_restore(f->world, saved.bytes, saved.size, NULL));
+    assert_int_equal(count_of(own), 1);
+    assert_int_equal(count_of(other), 2);
+    relics_snapshot_free(f->registry, &saved);
+    relics_query_release(other);
+}
+
 static void skips_unknown_types_on_request(void **state) {
     fixture *f = *state;
     populate(f);
@@ -177,6 +207,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(restores_everything),
         FIXTURE_TEST(a_clock_waits_for_its_system),
+        FIXTURE_TEST(a_system_keeps_what_its_query_has_seen),
         FIXTURE_TEST(skips_unknown_types_on_request),
         FIXTURE_TEST(notifies_on_request),
         FIXTURE_TEST(refuses_every_cut_and_every_changed_byte),

@@ -178,7 +178,7 @@ function json.keys(object)
   for key in pairs(object) do
     if not seen[key] then others[#others + 1] = key end
   end
-  table.sort(others)
+  table.sort(others, native.precedes)
   return table.move(others, 1, #others, #keys + 1, keys)
 end
 

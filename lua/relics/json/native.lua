@@ -10,6 +10,7 @@
 ---@field rows fun(template: table, options: table, orders: table, arrays: table, count: integer): string
 ---@field checkDecodeOptions fun(options: any) Raises unless the public relics.json takes them.
 ---@field checkEncodeOptions fun(options: any)
+---@field precedes fun(a: string, b: string): boolean
 ---@field single fun(number: number): number
 local native = {}
 

@@ -83,6 +83,14 @@ describe("a file", function()
   end
 
   if helper.ENDINGS[3] then
+    it("that is a database has no text that other tools cannot read", function()
+      sample.world():save(path "save.db")
+      local script =
+        "import sqlite3, sys; print(ascii([row[0] for row in sqlite3.connect(sys.argv[1]).execute(sys.argv[2])]))"
+      local result = shell.run(shell.quote("python3", "-c", script, path "save.db", "SELECT name FROM component_Crew"))
+      assert.equal("[b'\\xff', b'S\\xc3\\xb8s\\x00']\n", result.out, result.err)
+    end)
+
     it("that is a database has none of its SQL run", function()
       local function load(statement)
         local bytes = assert(require("relics.saves.sqlite").write { statement, {} })
