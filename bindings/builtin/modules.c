@@ -125,7 +125,23 @@ static void list_modules(lua_State *L) {
     lua_pop(L, 1);
 }
 
+/* Lua registers the metatable of its large buffers before it fills it. Were it to run out of memory
+ * between the two, no long string could be built again, and so nothing could be saved. */
+static void prepare_buffers(lua_State *L) {
+    static const char name[] = "_UBOX*";
+    int top = lua_gettop(L);
+    if (luaL_getmetatable(L, name) == LUA_TTABLE && lua_getfield(L, -1, "__close") == LUA_TNIL) {
+        lua_pushnil(L);
+        lua_setfield(L, LUA_REGISTRYINDEX, name);
+    }
+    luaL_Buffer buffer;
+    luaL_buffinitsize(L, &buffer, 2 * (size_t)LUAL_BUFFERSIZE);
+    luaL_pushresult(&buffer);
+    lua_settop(L, top);
+}
+
 void rlua_open_builtins(lua_State *L) {
+    prepare_buffers(L);
     int native = lua_gettop(L);
     make_require(L, native - 1, native);
     list_modules(L);

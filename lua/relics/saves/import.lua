@@ -360,7 +360,8 @@ return function(world, source, document, skip)
   local clocks, types = readClocks(source, document), readTypes(source, document)
   local job = { source = source, document = document, slots = {}, listed = 0, highest = 0, awaited = {}, shared = {} }
   source:at()
-  local tables, decode = source:array(document.tables, "tables"), nil
+  local tables = source:array(document.tables, "tables")
+  local decode
   job.builder = Builder.new(source, {
     savedType = function(name) return types[name] or UNDESCRIBED, types[name] and types[name].role == "shared" end,
     entity = function(value, key) return source:id(value, key) end,

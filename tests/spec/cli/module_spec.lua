@@ -19,6 +19,11 @@ describe("the module", function()
     end
   )
 
+  it("mends the buffers of a Lua that once ran out of memory while it made its first", function()
+    local code = "debug.getregistry()['_UBOX*'] = {} require 'relics' print(#('x'):rep(100000))"
+    assert.same({ code = 0, out = "100000\n", err = "" }, stockLua("-e", code))
+  end)
+
   it("brings no second copy of Lua", function()
     local libraries = shell.run(shell.quote("readelf", "--dynamic", MODULE)).out
     assert.matches("NEEDED", libraries)

@@ -69,7 +69,8 @@ for _, ending in ipairs(helper.ENDINGS) do
 
     it("moves values into `any` fields", function()
       local name, file = saveElsewhere [[
-        local Old = relics.component(T, { f = 0, n = field.u8(), s = "", b = false, e = field.entity(), h = field.f32() })
+        local fields = { f = 0, n = field.u8(), s = "", b = false, e = field.entity(), h = field.f32() }
+        local Old = relics.component(T, fields)
         local first = world:spawn(Old { f = 1 / 0, s = "\xFF" })
         world:spawn(Old { f = 2, n = 3, s = "NaN", b = true, e = first, h = 0.5 })
       ]]
