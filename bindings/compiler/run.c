@@ -231,12 +231,14 @@ static void interpret(runner *r, const rl_span *span, uint32_t first, uint32_t e
         rlua_loop_aim(&r->call->loop);
         r->aimed = true;
     }
-    if (!span->mixed) {
+    if (!span->mixed && !span->members) {
         rlua_interpret_rows(r->bench.L, r->call, first, end);
         return;
     }
     for (uint32_t row = first; row < end; row++) {
-        if (rl_entity_matches(r->world, r->bench.query->core->plan, span->table->entities[row])) {
+        if (span->members ? rl_span_has(span, row)
+                          : rl_entity_matches(r->world, r->bench.query->core->plan,
+                                              span->table->entities[row])) {
             rlua_interpret_rows(r->bench.L, r->call, row, row + 1);
         }
     }
@@ -248,8 +250,9 @@ static uint32_t run_resting(runner *r, const rl_span *span, uint32_t first) {
     if (!r->given_up && record->resting < count) {
         count = (uint32_t)record->resting;
     }
-    record->resting -= record->resting < count ? record->resting : count;
-    r->by_rest += count;
+    uint32_t rows = rl_span_size(span, first, first + count);
+    record->resting -= record->resting < rows ? record->resting : rows;
+    r->by_rest += rows;
     interpret(r, span, first, first + count);
     return first + count;
 }
@@ -315,7 +318,7 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool dis
         uint32_t exit = rl_frame_next_exit(frame, row);
         if (exit > row) {
             rl_frame_commit(frame, row, exit);
-            note_committed(r, exit - row);
+            note_committed(r, rl_span_size(span, row, exit));
         }
         if (exit == block.end) {
             return exit;
@@ -357,7 +360,7 @@ static void run_span(runner *r, const rl_span *span) {
             poll_hook(r);
         } else if (r->frame) {
             bool disturbed = is_disturbed(r, row);
-            bool held = disturbed || span->unsifted || r->frame->program->exits;
+            bool held = disturbed || span->unsifted || span->members || r->frame->program->exits;
             row = held ? run_block(r, span, row, disturbed) : run_stretch(r, span, row);
         } else if (r->given_up || r->record->resting) {
             row = run_resting(r, span, row);
@@ -374,7 +377,11 @@ static void run_loop(runner *r) {
         poll_hook(r);
         return;
     }
+    rl_members members;
     for (rl_span span; rl_next_span(loop, &span);) {
+        if (loop->listed && r->frame) {
+            rl_join_spans(loop, &span, &members);
+        }
         run_span(r, &span);
     }
 }

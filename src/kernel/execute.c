@@ -61,26 +61,6 @@ rl_frame *rl_frame_init(void *memory, rl_program *program) {
     return frame;
 }
 
-static inline rl_mask rows_below(uint32_t end) {
-    rl_mask rows;
-    uint64_t last = (UINT64_C(1) << end % 64) - 1;
-    for (uint32_t w = 0; w < RL_MASK_WORDS; w++) {
-        rows.words[w] = w < end / 64 ? UINT64_MAX : w == end / 64 ? last : 0;
-    }
-    return rows;
-}
-
-static inline rl_mask rows_between(uint32_t first, uint32_t end) {
-    rl_mask rows = rows_below(end);
-    if (first) {
-        rl_mask earlier = rows_below(first);
-        for (int w = 0; w < RL_MASK_WORDS; w++) {
-            rows.words[w] &= ~earlier.words[w];
-        }
-    }
-    return rows;
-}
-
 static inline int32_t first_lane(const rl_source *source, const rl_span *span) {
     if (source->yield >= 0) {
         return span->lanes[source->yield];
@@ -118,7 +98,7 @@ static inline void open_block(rl_frame *frame, const rl_span *span) {
     frame->span = *span;
     frame->base = span->first - span->first % RL_GROUP;
     frame->block.groups = (span->end - frame->base + RL_GROUP - 1) / RL_GROUP;
-    frame->block.live = rows_between(span->first - frame->base, span->end - frame->base);
+    frame->block.live = rl_rows_between(span->first - frame->base, span->end - frame->base);
     link_slots(frame, span);
 }
 
@@ -148,7 +128,7 @@ void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
     frame->direct = false;
     frame->exits = (rl_mask){0};
     open_block(frame, span);
-    if (disturbed || span->unsifted) {
+    if (disturbed || span->unsifted || span->members) {
         rl_sift(frame, disturbed);
     }
     frame->computed = frame->block.live;
@@ -156,10 +136,7 @@ void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
 }
 
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row) {
-    rl_mask later = rows_between(row - frame->base, RL_BLOCK);
-    for (int w = 0; w < RL_MASK_WORDS; w++) {
-        later.words[w] &= frame->exits.words[w];
-    }
+    rl_mask later = rl_mask_and(rl_rows_between(row - frame->base, RL_BLOCK), &frame->exits);
     uint32_t first = rl_mask_first(&later);
     return first < RL_BLOCK ? frame->base + first : frame->span.end;
 }
@@ -168,10 +145,8 @@ void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end) {
     const rl_program *program = frame->program;
     rl_block *block = &frame->block;
     block->groups = (end - frame->base + RL_GROUP - 1) / RL_GROUP;
-    block->live = rows_between(first - frame->base, end - frame->base);
-    for (int w = 0; w < RL_MASK_WORDS; w++) {
-        block->live.words[w] &= frame->computed.words[w];
-    }
+    block->live =
+        rl_mask_and(rl_rows_between(first - frame->base, end - frame->base), &frame->computed);
     if (program->draw_count) {
         rl_commit_draws(frame);
     }

@@ -195,6 +195,13 @@ static inline bool rl_mask_meets(const rl_mask *a, const rl_mask *b) {
     return both != 0;
 }
 
+static inline rl_mask rl_mask_and(rl_mask a, const rl_mask *b) {
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        a.words[w] &= b->words[w];
+    }
+    return a;
+}
+
 static inline bool rl_mask_has(const rl_mask *mask, uint32_t row) {
     return mask->words[row / 64] >> row % 64 & 1;
 }
@@ -221,13 +228,29 @@ static inline uint32_t rl_mask_count(const rl_mask *mask) {
     return count;
 }
 
-/* The live rows of the mask in `slot`. Slot 0 has every row. */
-static inline rl_mask rl_live_rows(const rl_block *block, uint16_t slot) {
-    rl_mask rows = *(const rl_mask *)block->slots[slot];
-    for (int w = 0; w < RL_MASK_WORDS; w++) {
-        rows.words[w] &= block->live.words[w];
+static inline rl_mask rl_rows_below(uint32_t end) {
+    rl_mask rows;
+    uint64_t last = (UINT64_C(1) << end % 64) - 1;
+    for (uint32_t w = 0; w < RL_MASK_WORDS; w++) {
+        rows.words[w] = w < end / 64 ? UINT64_MAX : w == end / 64 ? last : 0;
     }
     return rows;
+}
+
+static inline rl_mask rl_rows_between(uint32_t first, uint32_t end) {
+    rl_mask rows = rl_rows_below(end);
+    if (first) {
+        rl_mask earlier = rl_rows_below(first);
+        for (int w = 0; w < RL_MASK_WORDS; w++) {
+            rows.words[w] &= ~earlier.words[w];
+        }
+    }
+    return rows;
+}
+
+/* The live rows of the mask in `slot`. Slot 0 has every row. */
+static inline rl_mask rl_live_rows(const rl_block *block, uint16_t slot) {
+    return rl_mask_and(block->live, block->slots[slot]);
 }
 
 /* Runs the statement that follows for each `row` of `mask`, in order. */

@@ -28,12 +28,7 @@ static inline rl_word load(const rl_place *place, uint32_t lane, rl_type_lane fi
 }
 
 static rl_mask found_rows(const rl_action *step, const rl_block *block, uint16_t wanted) {
-    rl_mask rows = rl_live_rows(block, wanted);
-    const rl_mask *found = block->slots[step->in[0]];
-    for (int w = 0; w < RL_MASK_WORDS; w++) {
-        rows.words[w] &= found->words[w];
-    }
-    return rows;
+    return rl_mask_and(rl_live_rows(block, wanted), block->slots[step->in[0]]);
 }
 
 void rl_op_FETCH(const rl_action *step, rl_block *block) {
@@ -75,7 +70,8 @@ void rl_op_OVERTAKEN(const rl_action *step, rl_block *block) {
         uintptr_t offset = (uintptr_t)place->lanes - (uintptr_t)table->lanes;
         rl_mask_add(&overtaken, row,
                     !place->box && offset < table->lane_count * sizeof(rl_lane) &&
-                        place->row >= frame->span.first && place->row <= frame->base + row);
+                        place->row >= frame->span.first && place->row <= frame->base + row &&
+                        rl_mask_has(&block->live, place->row - frame->base));
     }
     *(rl_mask *)block->slots[step->out] = overtaken;
 }

@@ -11,7 +11,7 @@
  *   ALIVE(id)                  Whether each entity lives.
  *   LOCATE(id, target) source  Finds each row's place in a located source; gives those with one.
  *   FETCH(found) lane          Reads one lane of those places.
- *   OVERTAKEN(found) source    Whether the place is a row of this block that comes no later.
+ *   OVERTAKEN(found) source    Whether the place is a live row of this block that comes no later.
  *   SCATTER(found, value, mask) lane
  *   RETAIN(value, mask)        Counts the references that a STORE_STRING is about to make.
  *   STORE_STRING(lane, value, mask)
@@ -204,13 +204,34 @@ typedef struct rl_span {
     const rl_table *table;
     const int32_t *lanes;
     uint32_t first, end;
-    bool whole;    /* It is all of its table, or a piece of such a span. */
-    bool mixed;    /* Some rows may not match. */
-    bool unsifted; /* And the program cannot tell which. */
+    bool whole;                       /* It is all of its table, or a piece of such a span. */
+    bool mixed;                       /* Some rows may not match. */
+    bool unsifted;                    /* And the program cannot tell which. */
+    const struct rl_members *members; /* If it has gaps: the rows that are not. */
 } rl_span;
+
+typedef struct rl_members {
+    uint32_t origin; /* The table's row for bit 0. */
+    rl_mask rows;
+} rl_members;
+
+static inline bool rl_span_has(const rl_span *span, uint32_t row) {
+    return !span->members || rl_mask_has(&span->members->rows, row - span->members->origin);
+}
+
+uint32_t rl_members_between(const rl_members *members, uint32_t first, uint32_t end);
+
+/* How many rows a part of a span has, without its gaps. */
+static inline uint32_t rl_span_size(const rl_span *span, uint32_t first, uint32_t end) {
+    return span->members ? rl_members_between(span->members, first, end) : end - first;
+}
 
 /* Moves a loop on to its next span, which is a whole table wherever the loop follows tables. */
 bool rl_next_span(rl_loop *loop, rl_span *span);
+
+/* For a span just taken from a list: takes in the entities that follow it closely in its table, as
+ * those of one depth or those that have changed do. It then has gaps, and `members`. */
+void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *members);
 
 /* What a loop has seen of the staged changes, which only grow while it runs. It starts zeroed. */
 typedef struct rl_lookout {
@@ -272,7 +293,7 @@ uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);
 /* Commits computed rows, none of which exits, in order. */
 void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end);
 
-/* Computes and commits an undisturbed, sifted span of any length, for a program without exits. */
+/* Computes and commits an undisturbed, sifted span without gaps, for a program without exits. */
 void rl_frame_run(rl_frame *frame, const rl_span *span);
 
 /* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's threads. False,

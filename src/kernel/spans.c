@@ -45,11 +45,41 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
         return false;
     }
     span->whole = !loop->listed;
+    span->members = NULL;
     span->table = loop->table;
     span->lanes = loop->lanes;
     span->first = loop->first;
     span->end = loop->first + loop->count;
     return true;
+}
+
+void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *members) {
+    enum { WIDEST_GAP = 2 * RL_GROUP };
+    const rl_slot *slots = loop->query->world->store.slots.items;
+    *members = (rl_members){.origin = span->first - span->first % RL_GROUP};
+    uint32_t run_end = span->end;
+    for (; !loop->recheck && loop->at < loop->list.count; loop->at++) {
+        const rl_slot *next = &slots[rl_index(loop->list.items[loop->at])];
+        if (next->table != span->table->index || next->row - span->end > WIDEST_GAP ||
+            next->row - members->origin >= RL_BLOCK) {
+            break;
+        }
+        rl_mask_add(&members->rows, next->row - members->origin, true);
+        span->end = next->row + 1;
+    }
+    if (span->end > run_end) {
+        for (uint32_t row = span->first; row < run_end; row++) {
+            rl_mask_add(&members->rows, row - members->origin, true);
+        }
+        span->members = members;
+        loop->count = span->end - span->first;
+    }
+}
+
+uint32_t rl_members_between(const rl_members *members, uint32_t first, uint32_t end) {
+    rl_mask rows = rl_rows_between(first - members->origin, end - members->origin);
+    rows = rl_mask_and(rows, &members->rows);
+    return rl_mask_count(&rows);
 }
 
 /* Staged changes. */
@@ -140,7 +170,21 @@ static rl_mask sift_by_terms(rl_frame *frame, bool disturbed) {
     return doubtful;
 }
 
+static void drop_gaps(rl_frame *frame) {
+    rl_mask kept = {0};
+    RL_EACH_ROW(row, frame->block.live) {
+        rl_mask_add(&kept, row, rl_span_has(&frame->span, frame->base + row));
+    }
+    frame->block.live = kept;
+}
+
 void rl_sift(rl_frame *frame, bool disturbed) {
+    if (frame->span.members) {
+        drop_gaps(frame);
+    }
+    if (!disturbed && !frame->span.unsifted) {
+        return;
+    }
     const relics_world *world = frame->world;
     const rl_plan *plan = frame->plan;
     const relics_entity *entities = frame->span.table->entities + frame->base;

@@ -51,6 +51,10 @@ local FILTERS = {
   function(query) return query:with(types.Link) end,
   function(query) return query:without(types.Link) end,
   function(query) return query:any(types.Bond, types.Tag) end,
+  function(query) return query:changed(types.M) end,
+  function(query) return query:sortedBy(types.A, "state") end,
+  function(query) return query:sortedBy(types.A, "u8") end,
+  function(query, chief) return query:withoutIndex { chief } end,
   function(query) return query:withIncoming(types.Bond) end,
   function(query, chief) return query:with(relics.targeting(types.Link, chief)) end,
   function(query, chief) return query:without(relics.targeting(types.Bond, chief)) end,
@@ -240,8 +244,7 @@ function scene.run(seed, source, terms, compile)
   local query = world:query(table.unpack(yields))
   if predicate then query = query:where(predicate) end
   if random(12) == 1 then query = query:without(types.Tag) end
-  if random(5) == 1 then query = pick(FILTERS)(query, entities[2]) end
-  if random(20) == 1 then query = query:sortedBy(types.A, "u8") end
+  if random(3) == 1 then query = pick(FILTERS)(query, entities[2]) end
   local system = world:system("subject", { query = query, each = each, compile = compile })
   local stats
   changes()

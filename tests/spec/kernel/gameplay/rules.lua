@@ -198,6 +198,23 @@ function systems.attached(world)
   }
 end
 
+function systems.skeletons()
+  local last
+  return {
+    Position,
+    cast.Offset,
+    relics.via(relics.ChildOf, Position),
+    dress = function(entity, i)
+      if i % 5 ~= 1 then entity:set(relics.ChildOf(last)) end
+      last = i % 5 == 3 and last or entity
+    end,
+    refine = function(query) return query:parentsFirst(relics.ChildOf) end,
+    each = function(_, p, offset, parent)
+      p.x, p.y = parent.x + offset.x, parent.y + offset.y
+    end,
+  }
+end
+
 function systems.springs(world)
   return {
     Position,
