@@ -21,6 +21,11 @@ local GIVEN = {
   ["game.lua"] = "return function(world) world:system('end', { every = 3, run = function() world:quit() end }) end",
 }
 
+-- Scripts that fill the world for a page's C blocks.
+local SETTINGS = {
+  ["docs/scenegraph.md"] = "return function(world) require('relics.addons.scenegraph').new(world):node 'root' end",
+}
+
 local BODY = [[
 #include <relics.h>
 #include <relics_lua/host.h>
@@ -28,13 +33,17 @@ local BODY = [[
 static void block(relics_registry *registry, relics_world *world, double dt) {
 %s
 }
-int main(void) {
+int main(int argc, char **argv) {
+    lua_State *L = NULL;
     relics_registry *registry;
     relics_world *world;
     if (relics_registry_create(NULL, &registry) || relics_world_create(registry, NULL, &world)) return 1;
+    relics_lua_desc desc = {.registry = registry};
+    if (argc > 1 && (relics_lua_create(&desc, &L) || relics_lua_use(L, world, argv[1]))) return 2;
     block(registry, world, 1.0 / 60);
     int failed = *relics_registry_error(registry) && fputs(relics_registry_error(registry), stderr) >= 0;
     failed = failed || relics_world_destroy(world);
+    if (L) lua_close(L);
     relics_registry_release(registry);
     return failed;
 }
@@ -54,8 +63,7 @@ local function readBlocks(page)
     if language and not block then
       block = { language = language, file = mark:match "^file=([%w_][%w_.-]*)$", line = number, code = "" }
       blocks[#blocks + 1] = block
-      assert(mark == "" or block.file or mark == "fragment", ("%s:%d: unknown mark '%s'"):format(page, number, mark))
-      if mark == "fragment" or page == "docs/scenegraph.md" and language == "c" then block.language = "text" end
+      assert(mark == "" or block.file, ("%s:%d: unknown mark '%s'"):format(page, number, mark))
     elseif language then
       block = nil
     elseif block then
@@ -103,10 +111,11 @@ end
 
 local runners = {}
 
-function runners.c(run, code)
+function runners.c(run, code, page)
   local whole = code:find "int main%("
   local flags = "-std=c11 -Wall -Werror -Wno-unused-variable $(pkg-config --cflags --libs relics-lua)"
-  run("cc block.c -o block " .. flags .. " && ./block", "block.c", whole and code or BODY:format(code))
+  run("cc block.c -o block " .. flags, "block.c", whole and code or BODY:format(code))
+  run(SETTINGS[page] and "./block setting.lua" or "./block", "setting.lua", SETTINGS[page] or "")
 end
 
 --- `./dev run` is the interpreter. A game is given an end, and a server any free port.
@@ -140,7 +149,7 @@ for page in shell.run("ls README.md; find docs -name '*.md' | sort").out:gmatch 
     elseif not NOT_RUN[block.language] then
       it(("the block at %s:%d works"):format(page, block.line), function()
         local runner = assert(runners[block.language], "no test runs a block of this language")
-        inFolder(blocks, function(run) runner(run, block.code) end)
+        inFolder(blocks, function(run) runner(run, block.code, page) end)
       end)
     end
   end
