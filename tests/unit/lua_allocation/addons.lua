@@ -1,0 +1,125 @@
+-- Steps of the allocation sweep: the addons that need no network.
+local relics = require "relics"
+local s = ...
+local world, a, Position, atomic, compound = s.world, s.a, s.Position, s.atomic, s.compound
+
+for name in ("spatial scenegraph tilegrid procedural prometheus"):gmatch "%a+" do
+  atomic("require " .. name, function() require("relics.addons." .. name) end)
+end
+
+local spatial, index
+local function openIndex()
+  local query = s.placed:where(tostring)
+  index = spatial.index2d(world, { component = Position, query = query })
+end
+local function crowd()
+  spatial = s.addon "spatial"
+  world:spawnMany(100, Position, function(entity, i) entity:write(Position, "x", 100 + i % 10, "y", i // 10) end)
+end
+local function search() assert(#index:circle(0, 0, 5) == 3 and #index:rect(99, -1, 200, 200) == 100) end
+atomic("spatial index", openIndex, crowd)
+atomic("spatial searches", function()
+  search()
+  assert(#index:nearest(0, 0, 50) == 50 and #index:region(spatial.Circle(0, 0, 1)) == 2 and #index:entities() == 103)
+  index:pairs(1, s.ignore)
+end, function()
+  crowd()
+  openIndex()
+end, search)
+local Seen = relics.component("Seen", { count = 0, x = 0 })
+compound("spatial gather", function() index:gather(2, Seen, { count = "count", x = { Position, "x" } }) end, function()
+  crowd()
+  s.placed:set(Seen)
+  openIndex()
+end, search)
+
+local scenegraph, scene, root, leaf
+local function openScene()
+  scenegraph = s.addon "scenegraph"
+  scene = scenegraph.new(world)
+  root = scene:node("root", nil, { position = { 1, 2, 3 } })
+  leaf = scene:node("leaf", root)
+end
+local function placesLeaf()
+  local position = scene:worldTransform(scene:find(scene:path(leaf)))
+  assert(position[1] == (leaf:parent() and 1 or 0))
+end
+atomic("scene", function() scenegraph.new(world) end, function() scenegraph = s.addon "scenegraph" end)
+atomic("scene node", function() scene:node("twig", leaf, { scale = { 2, 2, 2 } }) end, openScene, placesLeaf)
+atomic("scene rename", function() scene:rename(leaf, "other") end, openScene, placesLeaf)
+compound("scene attach", function()
+  scene:attach(a, leaf, { position = { 1, 0, 0 } })
+  scene:update()
+  assert(scene:worldMatrix(a) and #scene:descendants(root) == 1 and #scene:roots() == 1)
+  scene:detach(a)
+end, openScene, placesLeaf)
+
+local grid
+local function openGrid()
+  grid = require("relics.addons.tilegrid").new(world, { chunkSize = 4 })
+  grid:setTile(0, 0, "ground", 1)
+end
+local function keepsTile() assert(grid:tileAt(0, 0, "ground") == 1) end
+compound("tile in a new chunk", function() grid:setTile(5, 6, "ground", 7) end, openGrid, keepsTile)
+compound("tile layers", function()
+  local chunk = grid:chunkAt(0, 0)
+  grid:setLayer(chunk, "roof", { tiles = 3, zOrder = 1 })
+  grid:setElevation(1, 1, 2)
+  assert(#grid:layers(chunk) == 2 and #grid:tiles(chunk, "roof") == 16 and #grid:chunks() == 1)
+end, openGrid, keepsTile)
+compound("tiles through a save", function()
+  world:restore(world:snapshot())
+  keepsTile()
+end, openGrid, keepsTile)
+
+local prefabs
+local function openPrefabs()
+  prefabs = require("relics.addons.procedural").new(world, { seed = 1, lists = { allies = { "hero" } } })
+  s.write(
+    "knight.procprefab.json",
+    [[{"name": "knight", "params": [{"name": "level", "type": "int", "default": 1}], "graph": {
+        "components": [{"type": "Hero", "fields": {"name": "rank @level"}}],
+        "conditionals": [{"when": {"level": 2}, "add": [{"type": "Tag"}]}],
+        "attachments": [{"from_list": "allies", "slot": "left"}, {"prefab": "squire", "slot": "right"}]}}]]
+  )
+  s.write("squire.procprefab.yaml", "name: squire\ngraph:\n  components:\n    - { type: Position, fields: { x: 1 } }\n")
+end
+local function loadPrefabs()
+  openPrefabs()
+  prefabs:loadDirectory(s.scratch)
+end
+atomic(
+  "procedural load",
+  function() assert(prefabs:loadDirectory(s.scratch) == 2) end,
+  openPrefabs,
+  function() assert(prefabs:has "knight" == prefabs:has "squire", "a folder is loaded whole or not at all") end
+)
+atomic("procedural register", function() prefabs:register(prefabs:get "knight") end, loadPrefabs)
+local knight
+local function spawnKnight() knight = prefabs:spawn("knight", { level = 2 }) end
+local function withKnight()
+  loadPrefabs()
+  spawnKnight()
+end
+-- The first spawn also defines an empty prefab for each name, and those stay.
+compound(
+  "procedural first spawn",
+  spawnKnight,
+  loadPrefabs,
+  function() assert(world:count() == (knight and 6 or 3)) end
+)
+atomic("procedural spawn", spawnKnight, withKnight)
+compound("procedural cascade", function()
+  if knight:alive() then prefabs:attachments(knight) end
+  knight:despawn()
+end, withKnight)
+
+local prometheus
+atomic("metrics", function()
+  local metrics = prometheus.new(world)
+  world:tick(1)
+  assert(metrics:text():find "relics_system_rows_total{")
+end, function()
+  prometheus = s.addon "prometheus"
+  world:system("idle", { query = s.placed, each = s.ignore })
+end)

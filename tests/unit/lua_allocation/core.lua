@@ -1,0 +1,203 @@
+-- Steps of the allocation sweep: types, entities, queries, observers and systems.
+local relics = require "relics"
+local s = ...
+local world, a, b, c, placed, atomic, compound = s.world, s.a, s.b, s.c, s.placed, s.atomic, s.compound
+local Position, Hero, Mesh, Tag, Likes, Ping = s.Position, s.Hero, s.Mesh, s.Tag, s.Likes, s.Ping
+local field, ChildOf, ignore, observeAll = relics.field, relics.ChildOf, s.ignore, s.observeAll
+
+atomic(
+  "declare",
+  function() relics.component("New", { list = { {} }, text = "x", n = field.i8(1) }, { args = { "n" } }) end
+)
+atomic("migrate", function() s.declarePosition { x = field.f32(), z = "new" } end)
+atomic("newWorld", function() relics.newWorld():spawn(Hero) end)
+atomic("prefab", function() world:prefab("villain", "hero", Hero { name = "other" }, Tag) end)
+atomic("spawn", function() world:spawn("hero", Hero { name = "new" }, Tag, ChildOf(c), Likes(a)) end)
+atomic("plain spawn", function() world:spawn(Position) end)
+atomic("spawnMany", function() world:spawnMany(20, "hero", ChildOf(c)) end)
+compound("spawnMany with init", function()
+  world:spawnMany(5, Hero, function(e) e:set(Tag) end)
+end)
+atomic("clone", function() b:clone() end)
+atomic("set", function() c:set(Hero { name = "set", bag = { 1 } }, Mesh, Likes(a), ChildOf(a)) end)
+atomic("patch", function() a:patch(Hero { name = "patched" }, Tag) end)
+atomic("write", function() a:write(Hero, "name", "written", "bag", { 1 }, "rgb", { 4, 5, 6 }) end)
+atomic("write through a view", function() a:get(Hero).name = "viewed" end)
+atomic("remove", function() b:remove(Hero, Likes) end)
+atomic("despawn", function() b:despawn() end)
+atomic("clear", function() world:clear() end)
+atomic(
+  "reflect",
+  function() return b:export(), b:components(), Hero:fields(), world:getPrefab "hero", world:archetypes() end
+)
+atomic("describe", function() return tostring(b:get(Hero)), tostring(placed), tostring(b), world:stats() end)
+atomic("edges", function() return a:incoming(Likes), b:outgoing(Likes), a:children(), b:get(Likes).target end)
+atomic("path", function()
+  assert(#world:path(c, a, Likes, { weight = function() return 2 end }) == 3)
+end)
+atomic("traverse", function()
+  for _ in world:traverse(a, ChildOf, { direction = "in", filter = tostring }) do
+    ignore()
+  end
+end)
+
+atomic("query", function()
+  local query = world:query(Position, relics.optional(Hero), relics.via(ChildOf, Position)):without(Tag)
+  assert(#query:where(tostring):withIndex({ b, c }):sortedBy(Position, "x"):parentsFirst(ChildOf):entities() == 2)
+end)
+atomic("bulk set", function() placed:set(Tag, Hero { name = "all", bag = {} }) end)
+atomic("bulk remove", function() placed:remove(Hero) end)
+atomic("bulk despawn", function() placed:despawn() end)
+atomic("column", function() world:query(Hero):column(Hero, "name"):assign { "first", "second" } end)
+atomic(
+  "index",
+  function()
+    assert(
+      #world:createIndex("x", placed:where(tostring), { materialized = true, key = { Position, "x" } }):find(3) == 1
+    )
+  end
+)
+
+compound("iter", function()
+  for entity, position in placed:changed(Position):iter() do
+    position.x = position.x + 1
+    entity:set(Tag, Likes(a))
+    world:spawn(Tag)
+  end
+end)
+compound("iter in a coroutine", function()
+  local resume = coroutine.wrap(function()
+    for entity in placed:iter() do
+      coroutine.yield(entity:set(Tag))
+    end
+  end)
+  resume()
+  world:spawn(Position)
+  resume()
+end)
+
+atomic("observe", observeAll)
+compound("observed changes", function()
+  world:spawn("hero", Likes(a)):get(Position).x = 9
+  world:emit(Ping { text = "ping", payload = { 1 } })
+  b:despawn()
+end, observeAll)
+
+local function addSystems()
+  local steer = { speed = 2, by = { 1, 2, 3 } }
+  world:addPhase("late", { after = "update" })
+  world:system("kernel", {
+    query = placed,
+    each = function(entity, position, dt)
+      position.y = math.max(0, position.y + steer.speed * dt)
+      if position.x == 3 then world:emit(Ping { text = tostring(entity) }) end
+    end,
+  })
+  world:system("plain", { phase = "late", after = { "other" }, when = tostring, run = function() world:spawn(Tag) end })
+  world:afterTick(ignore)
+end
+atomic("system", addSystems)
+compound("tick", function() world:tick(1) end, function()
+  addSystems()
+  observeAll()
+  world:spawnMany(300, Position)
+end)
+compound("each", function()
+  placed:each(function(_, position, by) position.x = position.x + by end, 2)
+end)
+
+atomic("declare edges and events", function()
+  relics.relationship(
+    "Owns",
+    { exclusive = true, fields = { n = 1 }, args = { "n" }, requires = { Tag }, validate = type }
+  )
+  relics.event("Pong", { list = { 1 }, who = field.entity() })
+end)
+atomic(
+  "list",
+  function()
+    return relics.types(), ChildOf:options(), world:prefabs(), world:systems(), world:indexes(), world:resources()
+  end,
+  addSystems
+)
+atomic("values", function()
+  local value = Hero { name = "value", rgb = { 7, 8, 9 }, friend = a }
+  value.bag, value.rgb[1] = value.bag, 1
+  for _, item in pairs(value) do
+    tostring(item)
+  end
+end)
+atomic("sources", function()
+  world:forEachRelationship(b, Likes, tostring)
+  return world:relationshipSources(Likes, a), world:entity(c:id()), c:parent()
+end)
+atomic("edge query", function()
+  local query = world:query(relics.targeting(Likes, a)):any(Hero, Tag):withIncoming(ChildOf):fromPrefab "hero"
+  assert(query:first() == b and query:contains(b) and query:withoutIndex({ b }):count() == 0)
+end)
+atomic("read a column", function()
+  local column = placed:column(Position, "x")
+  assert(#column:toTable() == 3 and #column:bytes() == 24 and column:sum() == 3)
+end)
+atomic("fill a column", function() world:query(Hero):column(Hero, "bag"):fill {} end)
+compound("observed column", function() placed:column(Position, "x"):fill(7) end, observeAll)
+
+local index
+compound("index that catches up", function()
+  world:spawnMany(40, Position { x = 5 })
+  assert(#index:find(5) % 40 == 0 and index:count() == #index:entities())
+  for entity in index:iter() do
+    assert(index:contains(entity))
+  end
+end, function()
+  index = world:createIndex("x", placed, { materialized = true, watches = { Hero }, key = { Position, "x" } })
+  index:count()
+end)
+
+compound("defer", function()
+  world:defer(function()
+    world:spawn(Hero, Likes(c), ChildOf(c)):clone()
+    world:commit()
+    c:remove(Position):set(Position, Mesh)
+  end)
+end)
+compound("groups and phases", function()
+  world:pause "resting"
+  world:tick(1, { only = { "default", "resting" }, except = { "other" } })
+  world:runPhase("late", 1)
+end, addSystems)
+
+local function addFaulty()
+  world:system("faulty", { run = function() error "on purpose" end })
+  world:observe(Tag, { onAdd = function() error "on purpose" end })
+end
+compound("errors sent to onError", function()
+  world:onError(ignore)
+  c:set(Tag)
+  world:tick(1)
+end, addFaulty, function() world:onError(ignore) end)
+
+local function square(x) return x * x end
+local function addKernels()
+  local table, total = { 1, 2, 3, 4 }, 0.0
+  world:system("lookups and sums", {
+    query = world:query(Position, relics.optional(Hero)):where(function(_, position) return position.x < 9 end),
+    each = function(_, position, hero)
+      for i = 1, 2 do
+        position.y = position.y + square(table[i]) + table[math.floor(position.x) + 1]
+      end
+      if hero and hero.name == "prefab" then total = total + position.y end
+    end,
+  })
+  world:system("via", {
+    query = world:query(Position, relics.via(ChildOf, Mesh)),
+    each = function(_, position, mesh) position.y = math.sin(position.y) + mesh.size end,
+  })
+  world:spawnMany(300, Position, ChildOf(a))
+end
+compound("kernels", function() world:tick(1) end, addKernels)
+atomic("threads", function()
+  local wide <close> = relics.newWorld { threads = 2 }
+  wide:spawnMany(100000, relics.component("Wide", { x = 1 }))
+  wide:query(relics.lookup "Wide"):each(function(_, row) row.x = math.sin(row.x) end)
+end)
