@@ -33,6 +33,17 @@ compound("spatial gather", function() index:gather(2, Seen, { count = "count", x
   openIndex()
 end, search)
 
+local points
+local function scatter()
+  points = points or spatial.points2d(world)
+  for id = 1, 100 do
+    points:set(id, id % 10, id // 10)
+  end
+  points:pairs(1, s.ignore)
+  assert(#points:circle(0, 0, 1) == 2 and #points:ids() == 100)
+end
+atomic("spatial points", scatter, function() spatial = s.addon "spatial" end, scatter)
+
 local scenegraph, scene, root, leaf
 local function openScene()
   scenegraph = s.addon "scenegraph"
@@ -101,7 +112,7 @@ local function withKnight()
   loadPrefabs()
   spawnKnight()
 end
--- The first spawn also defines an empty prefab for each name, and those stay.
+-- The first spawn also defines an empty prefab for each name. Those can stay if memory does not come back.
 compound(
   "procedural first spawn",
   spawnKnight,
