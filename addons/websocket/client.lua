@@ -374,7 +374,7 @@ function Client:poll()
 end
 
 function Client:shutDown()
-  if self.state == "ready" and endpoint.isOpen(self.world) then
+  if self.state == "ready" and not self.failure and endpoint.isOpen(self.world) then
     self.writer:collect()
     self.writer:flush()
   end

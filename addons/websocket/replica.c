@@ -94,7 +94,8 @@ static void attempt(lua_State *L, const replica *self, relics_status status) {
     }
     if (status != RELICS_OK && lua_isnil(L, AT_FAULT) &&
         !(status == RELICS_ERR_CYCLE && is_resyncing(L))) {
-        lua_pushstring(L, relics_registry_error(relics_world_registry(self->world)));
+        lua_pushfstring(L, "relics[%s]: %s", relics_status_code(status),
+                        relics_registry_error(relics_world_registry(self->world)));
         lua_replace(L, AT_FAULT);
     }
 }

@@ -3,7 +3,6 @@ local helper = require "tests.spec.network.helper"
 local inspector = require "relics.addons.inspector"
 local misuse = require "tests.support.misuse"
 local prometheus = require "relics.addons.prometheus"
-local shell = require "tests.support.shell"
 local websocket = require "relics.addons.websocket"
 
 local HOST = "127.0.0.1"
@@ -97,12 +96,4 @@ describe("inspector", function()
   }
 end)
 
--- RELICS_MISUSE_ALLOCATIONS sets how far into each call a finalizer strikes.
-for strike in ("close closeEnds clear migrate restore reenter"):gmatch "%S+" do
-  it(("a poll survives a finalizer that does '%s' in the middle of it"):format(strike), function()
-    local most = os.getenv "RELICS_MISUSE_ALLOCATIONS" or 8
-    local result = shell.relics { "tests/spec/network/interrupt.lua", strike, most }
-    assert.equal(0, result.code, result.err:match ".*\n(%a+ at allocation .*)")
-    assert.is_true(tonumber(result.out) > 40)
-  end)
-end
+misuse.interrupt("tests/spec/network/interrupt.lua", "close closeEnds clear migrate restore reenter")
