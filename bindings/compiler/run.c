@@ -48,6 +48,11 @@ static void explain_site(runner *r, int site) {
     }
 }
 
+static void explain_rest(rlua_each_stats *stats, const rlua_record *record) {
+    stats->line = record->line;
+    memcpy(stats->reason, record->reason, sizeof stats->reason);
+}
+
 /* The balance. */
 
 static void spend(runner *r, int64_t cost) {
@@ -397,8 +402,7 @@ static void finish(runner *r) {
     stats->compiled = r->by_kernel ? r->by_kernel >= r->by_rest : r->frame && !r->by_rest;
     stats->exits = stats->compiled ? stats->exits + r->by_rest : 0;
     if (!stats->compiled && !r->given_up) {
-        stats->line = r->record->line;
-        memcpy(stats->reason, r->record->reason, sizeof stats->reason);
+        explain_rest(stats, r->record);
     }
 }
 
@@ -411,6 +415,18 @@ static bool is_compilable(lua_State *L, const rlua_each_call *call) {
     }
     snprintf(call->each->stats->reason, sizeof call->each->stats->reason, "is not written in Lua");
     return false;
+}
+
+/* Whether the whole run falls within a rest, so that it need cost no more than interpreting. */
+static bool rests_through(rlua_record *record, const rlua_each_call *call) {
+    uint64_t rows = record->resting ? rl_loop_size(&call->loop.core) : 0;
+    if (rows >= record->resting) {
+        return false;
+    }
+    record->resting -= rows;
+    rlua_earn(record, 0, rows);
+    explain_rest(call->each->stats, record);
+    return true;
 }
 
 bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
@@ -426,7 +442,7 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
                         .extras = call->each->extras};
     rlua_record *record = rlua_push_record(&bench, call->owner, call->each->cache);
     call->ignores_entity = !record->reads_entity && !lua_gethookmask(L);
-    if (call->each->compile == RLUA_NEVER) {
+    if (call->each->compile == RLUA_NEVER || rests_through(record, call)) {
         return false;
     }
 

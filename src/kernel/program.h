@@ -229,6 +229,9 @@ static inline uint32_t rl_span_size(const rl_span *span, uint32_t first, uint32_
 /* Moves a loop on to its next span, which is a whole table wherever the loop follows tables. */
 bool rl_next_span(rl_loop *loop, rl_span *span);
 
+/* At most how many rows a loop that has just begun has. */
+uint64_t rl_loop_size(const rl_loop *loop);
+
 /* For a span just taken from a list: takes in the entities that follow it closely in its table, as
  * those of one depth or those that have changed do. It then has gaps, and `members`. */
 void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *members);

@@ -16,6 +16,15 @@ bool rl_programs_sift(const rl_plan *plan) {
     return true;
 }
 
+uint64_t rl_loop_size(const rl_loop *loop) {
+    const rl_plan *plan = loop->query->plan;
+    uint64_t rows = loop->list.count;
+    for (uint32_t i = 0; !loop->listed && i < plan->matches.count; i++) {
+        rows += plan->matches.items[i].table->count;
+    }
+    return rows;
+}
+
 /* A small table takes less time to run than to fetch. */
 static void look_ahead(const rl_plan *plan, uint32_t at) {
     if (at + 2 < plan->matches.count) {

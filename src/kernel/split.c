@@ -81,21 +81,13 @@ static bool cut(crew *own, relics_world *world, const rl_plan *plan, uint32_t si
     return true;
 }
 
-/* Zero unless the program can be given each table whole. */
-static uint64_t rows_in(const rl_loop *loop) {
+static bool takes_whole_tables(const rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
-    uint64_t rows = 0;
-    if (loop->listed || !rl_programs_sift(plan)) {
-        return 0;
+    bool whole = !loop->listed && rl_programs_sift(plan);
+    for (uint32_t i = 0; whole && i < plan->matches.count; i++) {
+        whole = !plan->matches.items[i].table->dying;
     }
-    for (uint32_t i = 0; i < plan->matches.count; i++) {
-        const rl_match *match = &plan->matches.items[i];
-        if (match->table->dying) {
-            return 0;
-        }
-        rows += match->table->count;
-    }
-    return rows;
+    return whole;
 }
 
 static void touch_tables(const rl_frame *frame) {
@@ -114,10 +106,10 @@ bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
     if (!program->splittable || world->stage.waiting) {
         return false;
     }
-    uint64_t work = rows_in(loop) * program->cost;
+    uint64_t work = rl_loop_size(loop) * program->cost;
     uint64_t wanted = work / WORK_FOR_A_THREAD;
     unsigned jobs = wanted < world->threads ? (unsigned)wanted : world->threads;
-    crew *own = jobs > 1 ? crew_of(world) : NULL;
+    crew *own = jobs > 1 && takes_whole_tables(loop) ? crew_of(world) : NULL;
     if (!own || !RL_RESERVE(&world->heap, own->memory, jobs * program->frame_size) ||
         !cut(own, world, frame->plan,
              (WORK_IN_A_PIECE / program->cost / RL_BLOCK + 1) * RL_BLOCK)) {
