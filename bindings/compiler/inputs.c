@@ -10,8 +10,11 @@ int rlua_push_metamethod(const rlua_bench *bench, int index, int anchor) {
     }
     lua_rawgeti(L, bench->anchors, anchor);
     int type = lua_rawget(L, -2);
-    lua_remove(L, -2);
-    lua_pop(L, type == LUA_TNIL);
+    if (type == LUA_TNIL) {
+        lua_pop(L, 2);
+    } else {
+        lua_replace(L, -2);
+    }
     return type;
 }
 

@@ -21,9 +21,9 @@ static void push_key(const rlua_bench *bench, const rlua_hop *hop, const int64_t
     if (hop->by == RLUA_BY_INTEGER) {
         lua_pushinteger(L, keys[hop->key]);
     } else if (hop->by == RLUA_BY_ENTITY) {
-        rlua_push_from(L, bench->world->vault, RLUA_WORLD_HANDLES);
-        lua_rawgeti(L, -1, rl_index((relics_entity)keys[hop->key]));
-        lua_replace(L, -2);
+        lua_State *vault = bench->world->vault;
+        lua_rawgeti(vault, RLUA_WORLD_HANDLES, rl_index((relics_entity)keys[hop->key]));
+        lua_xmove(vault, L, 1);
     } else {
         lua_rawgeti(L, bench->anchors, hop->key);
     }
@@ -52,10 +52,10 @@ static int take_hop(const rlua_bench *bench, int table, const rlua_hop *hop, con
         push_key(bench, hop, keys);
         type = lua_rawget(L, table);
     }
-    if (type != LUA_TNIL) {
+    if (type != LUA_TNIL || rlua_push_metamethod(bench, table, RLUA_ANCHOR_INDEX) == LUA_TNIL) {
         return type;
     }
-    lua_pop(L, 1);
+    lua_pop(L, 2);
     push_key(bench, hop, keys);
     return rlua_inherit(bench, table, false) == RLUA_FAILED ? FAILED : lua_type(L, -1);
 }

@@ -79,7 +79,8 @@ static void pay_for_block(runner *r, uint32_t rows) {
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
     spend(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
                  RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
-    frame->branch_work = 0;
+    spend(r, RLUA_HOP_COST * (int64_t)frame->hops);
+    frame->branch_work = frame->hops = 0;
 }
 
 static void unload(runner *r) {

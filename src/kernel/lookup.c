@@ -33,6 +33,7 @@ static inline bool holds(const rl_lookup *lookup, uint32_t entry, int64_t a, int
 static void fill(const rl_action *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
     rl_lookup *lookup = lookup_of(step, &frame->block);
     frame->resolve(frame->context, step->detail, keys, entry);
+    frame->hops += lookup->column_count;
     for (uint32_t i = 0; i < lookup->column_count; i++) {
         lookup->columns[i].seen |= 1U << lookup->columns[i].tags[entry];
     }

@@ -265,6 +265,7 @@ typedef struct rl_frame {
     int exit_site; /* The first EXIT that took a row, or -1. */
     uint64_t rows; /* Committed so far, without those that failed a predicate. */
     bool split;    /* Other threads are running the program too. */
+    uint64_t hops; /* The entries of columns that lookups have had filled. */
     bool auditing;
     /* While auditing: steps inside branches, times the rows that took them. */
     uint64_t branch_work;
