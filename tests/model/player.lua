@@ -9,6 +9,7 @@ local store = require "tests.model.store"
 local player = {}
 
 local BODIES = 12 -- of loops and handlers, in one step of a script: they could breed for ever
+local CROWD = 24 -- living entities at which spawning stops: the model takes cubic time over a larger one
 
 local realTypes = { ChildOf = relics.ChildOf }
 for _, role in ipairs { "components", "relationships", "events" } do
@@ -160,6 +161,7 @@ local function addSpawning(env, side)
   local world = side.world
 
   local function bear(label, make)
+    if #store.filter(env.born, function(entity) return entity:alive() end) >= CROWD then error("skipped", 0) end
     local made = side.births()
     make(made)
     table.move(made, 1, #made, #env.born + 1, env.born)
