@@ -173,7 +173,8 @@ static bool try_step(const step *s, size_t nth, size_t refusals, baseline *norma
     }
     size_t requests = relent(&t, nth);
     lua_pushstring(t.L, normal->contents);
-    bool sound = call(&t, 2, 1);
+    lua_pushboolean(t.L, refusals == SIZE_MAX);
+    bool sound = call(&t, 3, 1);
     if (sound && !nth) {
         *normal = (baseline){requests, strdup(lua_tostring(t.L, -1))};
     }

@@ -55,7 +55,8 @@ end
 
 local steps = {}
 
---- A step's `prepare` runs before memory fails. Its `check` runs once memory is back, before the step is tried again.
+--- A step's `prepare` runs before memory fails. Its `check` runs once memory is back, before the step is tried again,
+--- and is told whether every later allocation failed too.
 local function stepsThatLeave(outcome)
   return function(name, run, prepare, check)
     table.insert(steps, { name = name, run = run, prepare = prepare, check = check, leaves = outcome })
@@ -106,7 +107,7 @@ if step.prepare then step.prepare() end
 local before = contents()
 
 --- `expected` is what the step leaves when nothing is refused, or nil in that very trial. Returns what it left.
-local function judge(problem, expected)
+local function judge(problem, expected, exhausted)
   native.validate(world)
   local left = contents()
   if problem then
@@ -118,7 +119,7 @@ local function judge(problem, expected)
   elseif expected and step.leaves ~= "a mess" then
     if left ~= expected then error("it raised nothing, but left " .. difference(left, expected)) end
   end
-  if step.check then step.check() end
+  if step.check then step.check(exhausted) end
   if problem then step.run() end
   world:tick(1)
   native.validate(world)

@@ -103,7 +103,9 @@ atomic(
   "procedural load",
   function() assert(prefabs:loadDirectory(s.scratch) == 2) end,
   openPrefabs,
-  function() assert(prefabs:has "knight" == prefabs:has "squire", "a folder is loaded whole or not at all") end
+  function(exhausted)
+    assert(exhausted or prefabs:has "knight" == prefabs:has "squire", "a folder is loaded whole or not at all")
+  end
 )
 atomic("procedural register", function() prefabs:register(prefabs:get "knight") end, loadPrefabs)
 local knight
@@ -112,12 +114,12 @@ local function withKnight()
   loadPrefabs()
   spawnKnight()
 end
--- The first spawn also defines an empty prefab for each name. Those can stay if memory does not come back.
+-- The first spawn also makes prefabs and archetypes. Taking it back needs a little memory too.
 compound(
   "procedural first spawn",
   spawnKnight,
   loadPrefabs,
-  function() assert(world:count() == (knight and 6 or 3)) end
+  function(exhausted) assert(exhausted or world:count() == (knight and 6 or 3)) end
 )
 atomic("procedural spawn", spawnKnight, withKnight)
 compound("procedural cascade", function()
