@@ -58,7 +58,8 @@ local function exchange() pollUntil(agrees, false, server, client) end
 
 local function converges()
   if not pollUntil(agrees, true, server, client) then
-    error(("the copy never caught up: it is %s; the last error was %s"):format(client:state(), problem))
+    local state, why = client:state()
+    error(("the copy never caught up: it is %s (%s); the last error was %s"):format(state, why, problem))
   end
   require("relics.native").validate(replica)
 end
