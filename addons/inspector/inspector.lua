@@ -1,7 +1,7 @@
 --- A page that shows and edits a running world. docs/inspector.md is the manual.
 local commands = require "relics.addons.inspector.commands" --[[@as table<string, function>]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
-local handles = require "relics.addons.net.handles" --[[@as relics.net.Handles]]
+local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local http = require "relics.addons.net.http" --[[@as relics.net.Http]]
 local json = require "relics.json"
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]

@@ -4,8 +4,8 @@ local Picker = require "relics.addons.procedural.picker"
 local Source = require "relics.addons.procedural.source"
 local attachments = require "relics.addons.procedural.attachments"
 local build = require "relics.addons.procedural.build"
-local class = require "relics.addons.support.class"
 local definition = require "relics.addons.procedural.definition"
+local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local json = require "relics.json"
 local listFolder = require "relics.addons.procedural.folder" --[[@as fun(path: string): string[]?, string, boolean]]
 local plan = require "relics.addons.procedural.plan"
@@ -375,7 +375,7 @@ end
 
 -- Making a registry
 
-local newRegistry = class("procedural registry", Registry)
+local newRegistry = handles.checkedClass("procedural registry", Registry)
 
 ---@param cascade any
 ---@return true|table<relics.Relationship, true>

@@ -2,7 +2,7 @@
 local countEdges = require "relics.addons.prometheus.edges" --[[@as fun(world: relics.World, R: relics.Type): integer]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local exposition = require "relics.addons.prometheus.exposition" --[[@as relics.prometheus.Exposition]]
-local handles = require "relics.addons.net.handles" --[[@as relics.net.Handles]]
+local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local http = require "relics.addons.net.http" --[[@as relics.net.Http]]
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
 local relics = require "relics"

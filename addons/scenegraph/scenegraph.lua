@@ -1,6 +1,6 @@
 ---@meta relics.addons.scenegraph
 --- Named nodes with transforms, on `ChildOf`. Everything lives in components and edges, so it is saved with the world.
-local class = require "relics.addons.support.class"
+local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local maths = require "relics.addons.scenegraph.maths"
 local newMirror = require "relics.addons.scenegraph.native" --[[@as fun(world: relics.World): relics.scenegraph.Mirror]]
 local relics = require "relics"
@@ -304,7 +304,7 @@ function Scene:roots()
   return roots
 end
 
-local newScene = class("scene graph", Scene)
+local newScene = handles.checkedClass("scene graph", Scene)
 
 --- Each scene of a world has a system of its own, so that one can end without another.
 ---@param world relics.World

@@ -2,8 +2,8 @@
 --- Tile maps without bounds. A chunk is an entity, and each of its layers is a flat C array.
 local Cells = require "relics.addons.tilegrid.cells"
 local blocks = require "relics.addons.tilegrid.block"
-local class = require "relics.addons.support.class"
 local components = require "relics.addons.tilegrid.components"
+local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local support = require "relics.addons.support"
 
 local checkInteger, raise = support.checkInteger, support.raise
@@ -413,7 +413,7 @@ function Grid:setCollision(x, y, value) store(self, "surfaces", "collision", val
 ---@type fun(self: self, x: number, y: number, z: number, value: number)
 function Grid:setCollision3d(x, y, z, value) store(self, "surfaces", "collision", value, x, y, checkZ(z)) end
 
-local newGrid = class("tile grid", Grid)
+local newGrid = handles.checkedClass("tile grid", Grid)
 
 ---@param world relics.World
 ---@param options? relics.tilegrid.Options

@@ -2,7 +2,7 @@
 local Client = require "relics.addons.websocket.client" --[[@as relics.websocket.Link]]
 local Server = require "relics.addons.websocket.server" --[[@as relics.websocket.Hub]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
-local handles = require "relics.addons.net.handles" --[[@as relics.net.Handles]]
+local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
