@@ -25,13 +25,21 @@ end
 ---@param world relics.World
 ---@param step fun(): boolean?
 function endpoint.everyTick(world, step)
-  local done = false
+  local task, watchdog = { done = false }, {}
   local function run()
-    if done then return end
+    if task.done then return end
     world:afterTick(run) -- First, because `step` may raise.
-    done = step() or false
+    task.done = step() or false
+  end
+  -- Only the world's queue holds `run`, and so `task`. If there is no memory to stay in it, the collector finds out.
+  function watchdog.__gc(lost)
+    if lost.done then return end
+    setmetatable(lost, watchdog)
+    local queued, problem = pcall(world.afterTick, world, run)
+    lost.done = not (queued or endpoint.lacksMemory(problem))
   end
   world:afterTick(run)
+  setmetatable(task, watchdog)
 end
 
 --- Polls a server or client after each tick, until it is closed.

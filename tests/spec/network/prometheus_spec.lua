@@ -158,3 +158,32 @@ describe("metrics", function()
     assert.is_true(tonumber(query("relics_ticks_total").value[2]) > 0)
   end)
 end)
+
+describe("the work that follows each tick", function()
+  local function ticks(metrics) return parse(metrics:text())['relics_ticks_total{world_id="default"}'] end
+
+  it("resumes, once, after there was no memory to queue it", function()
+    local world, methods = helper.world(), require("relics.native").methods.world
+    local metrics, afterTick = prometheus.new(world), methods.afterTick
+    methods.afterTick = function() error("not enough memory", 0) end
+    local ticked = pcall(world.tick, world, 1)
+    collectgarbage()
+    methods.afterTick = afterTick
+    assert.is_false(ticked)
+    for _ = 1, 3 do
+      collectgarbage()
+      world:tick(1)
+    end
+    assert.equal(3, ticks(metrics))
+  end)
+
+  it("does not keep a world from being collected", function()
+    local worlds = setmetatable({}, { __mode = "k" })
+    worlds[relics.newWorld()] = true
+    prometheus.new((next(worlds)))
+    for _ = 1, 5 do
+      collectgarbage()
+    end
+    assert.is_nil(next(worlds))
+  end)
+end)
