@@ -1,6 +1,7 @@
 /* Loads a snapshot into a world that has scripts. From the first byte read to the commit, nothing
  * here runs a finalizer, and all that can fail comes before the first change. */
 #include "saves.h"
+#include "scripts/scripts.h"
 
 /* The stack of the protected part. REFILLS holds pairs: a table, and its new content. */
 enum { WORLD = 1, BYTES, VALUES, OWNED, REFILLS, OPTIONS, REPORT, RESULT };
@@ -61,6 +62,8 @@ static bool read_value(void *context, uint32_t number, relics_kind kind, void *l
         fits = entity || type == LUA_TNIL;
         *(relics_entity *)lane =
             entity && rlua_is_future_handle(L, job->world, entity) ? entity->id : 0;
+    } else if (type == LUA_TNUMBER) {
+        fits = rlua_convert_number(L, -1, kind, lane);
     } else if (kind != RELICS_STRING) {
         fits = rlua_to_plain(L, -1, kind, lane);
     } else if (type == LUA_TSTRING) {

@@ -107,6 +107,14 @@ for _, ending in ipairs(helper.ENDINGS) do
       end
     end)
 
+    it("refuses a number in an `any` field that the new kind would change", function()
+      for number, kind in pairs { ["(1 << 53) + 1"] = field.f64, ["1e300"] = field.f32 } do
+        local name, file = saveElsewhere(("world:spawn(relics.component(T, { n = {} }) { n = %s })"):format(number))
+        relics.component(name, { n = kind() })
+        helper.fails("conflict", function() load(file) end, name .. ".n")
+      end
+    end)
+
     it("refuses a new required field, and a changed role", function()
       local name, file = saveElsewhere "world:spawn((relics.component(T)))"
       relics.component(name, { owner = field.string(nil, { required = true }) })
