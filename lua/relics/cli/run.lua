@@ -136,8 +136,7 @@ end
 function Game:play()
   -- Better to fail now than to lose a whole session later.
   if self.given.save then require("relics.saves.formats").checkWritable(self.given.save) end
-  local world <close> = relics.newWorld { seed = self.given.seed }
-  self.world = world
+  self.world = relics.newWorld { seed = self.given.seed }
   self.host.catchStop()
   self:load()
   self:serve()
@@ -160,15 +159,28 @@ function Game:status()
   return 128 + signal
 end
 
+function Game:close()
+  if self.world then self.world:close() end
+end
+
+--- Runs a step, and reports its error.
+---@param step fun(game: table): any
+---@return boolean ok
+---@return any result
+function Game:attempt(step)
+  -- An error from the game has its traceback already, so pcall keeps `call` from adding another.
+  local called, ok, result = self.host.call(pcall, step, self)
+  if called and ok then return true, result end
+  self:say(called and result or ok)
+  return false, nil
+end
+
 ---@param host relics.cli.Host
 ---@param given relics.cli.Options
 ---@return integer status
 return function(host, given)
   local dt = 1 / (given.rate or DEFAULT_RATE)
   local game = setmetatable({ host = host, given = given, dt = dt, ticks = 0, chores = {}, servers = {} }, Game)
-  -- An error from the game has its traceback already, so pcall keeps `call` from adding another.
-  local called, ok, result = host.call(pcall, game.play, game)
-  if called and ok then return result end
-  game:say(called and result or ok)
-  return 1
+  local _, status = game:attempt(game.play)
+  return game:attempt(game.close) and status or 1
 end

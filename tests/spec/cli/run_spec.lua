@@ -248,6 +248,14 @@ describe("--save and --load", function()
   end)
 end)
 
+it("--run reports the error of a clean-up, and the one that ended the game too", function()
+  local cleanup = "world:onUnload(function() error 'untidy' end)"
+  local result = shell.relics { "--run", game(cleanup .. " world:afterTick(function() error 'broken' end)") }
+  assert.equal(1, result.code)
+  assert.matches("broken.*untidy", result.err)
+  assert.equal(1, shell.relics({ "--run", game(cleanup), "--ticks", "1" }).code)
+end)
+
 it("--run unloads its game however that ends", function()
   for ending, code in pairs { ["world:quit()"] = 0, ["error()"] = 1, ["world:unuse(arg[0]) world:quit()"] = 0 } do
     local body = "world:onUnload(function() print 'bye' end)"
