@@ -127,6 +127,19 @@ static int core_caller_file(lua_State *L) {
     return 1;
 }
 
+static int return_all(lua_State *L, int status, lua_KContext context) {
+    (void)status;
+    (void)context;
+    return lua_gettop(L);
+}
+
+/* forward(fn, ...) -> its results. Called from C, it puts no line of the library in its errors. */
+static int core_forward(lua_State *L) {
+    luaL_checkany(L, 1);
+    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+    return lua_gettop(L);
+}
+
 /* checkIdle(world, what) */
 static int core_check_idle(lua_State *L) {
     const rlua_world *world = rlua_check_world(L, 1);
@@ -183,6 +196,7 @@ int rlua_open_scripts(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"call", core_call},
         {"callerFile", core_caller_file},
+        {"forward", core_forward},
         {"readFile", core_read_file},
         {"checkIdle", core_check_idle},
         {"describe", core_describe},

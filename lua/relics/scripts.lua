@@ -32,7 +32,7 @@ local function idleBook(world, what)
   ownership.checkWorld(world, what)
   core.checkIdle(world, what)
   local book = ownership.book(world)
-  if book.transaction then native.raise("busy", what .. " is not allowed while a script is loading") end
+  if book.transaction then native.raise("busy", what .. " is not allowed while a script is loading or unloading") end
   return book
 end
 

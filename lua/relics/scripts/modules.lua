@@ -137,35 +137,42 @@ end
 ---@param world relics.World
 ---@param script relics.scripts.Script
 ---@param name string
+---@return string? path
 local function requireLate(world, script, name)
-  local transaction, outer = Transaction.new(world, {}), current
+  local transaction, outer, ok, result = Transaction.new(world, {}), current, false, nil
+  local function attempt()
+    ok, result = pcall(refresh, transaction, name)
+  end -- It keeps the error as it was raised.
   transaction.late, transaction.loading, transaction.sources = true, script, script.sources
   current = transaction
-  local ok, problem = core.call(refresh, transaction, name)
+  local _, problem = core.call(attempt)
   current = outer
   if not ok then
     transaction:undoTo(0)
-    error(problem, 0)
+    error(problem or result, 0)
   end
   if records[name] then noteLate(script, name) end
+  return result
 end
 
 --- Outside a load, a module belongs to the scripts that the calling file is part of.
 ---@param name string
+---@return string? path That of the module, if this has run it.
 local function attribute(name)
-  local file = core.callerFile()
-  if not file or noted[file] and noted[file][name] and rawget(home().loaded, name) ~= nil then return end
-  local owners = {}
+  local file, isNew = core.callerFile(), rawget(home().loaded, name) == nil
+  if not file or noted[file] and noted[file][name] and not isNew then return nil end
+  local owners, path = {}, nil
   for book, world in pairs(ownership.books) do
     for _, script in pairs(book.current) do
       if script.sources[file] then owners[script] = world end
     end
   end
   for script, world in pairs(owners) do
-    requireLate(world, script, name)
+    path = requireLate(world, script, name) or path
   end
   noted[file] = noted[file] or {}
   noted[file][name] = true
+  return isNew and path or nil
 end
 
 --- Puts a `require` that tracks modules in the place of the scripts' own.
@@ -173,14 +180,16 @@ local function install()
   local _, globals = home()
   local plain = rawget(globals, "require")
   if trackers[plain] or not plain then return end
-  local function tracking(name)
-    if isBuiltIn(name) then return plain(name) end
-    if not (current and current.loading) then
-      attribute(name)
-      return plain(name)
+  local function tracking(...)
+    local name, path = ..., nil
+    if not isBuiltIn(name) then
+      if current and current.loading then
+        path = refresh(current, name)
+      else
+        path = attribute(name)
+      end
     end
-    local path = refresh(current, name)
-    if not path then return plain(name) end
+    if not path then return core.forward(plain, ...) end
     return rawget(home().loaded, name), path
   end
   trackers[tracking] = true

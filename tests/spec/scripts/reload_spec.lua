@@ -363,6 +363,17 @@ describe("a module that is first required after the load", function()
     assert.equal("three", project:tick())
   end)
 
+  it("gives the results and errors that Lua's own require would", function()
+    project:reload "world:resources().get = function(name) return pcall(require, name .. '$') end"
+    local get = world:resources().get
+    project:write("no$", "package.loaded.runs$ = (package.loaded.runs$ or 0) + 1 return false")
+    project:write("thrower$", "error { code = 7 }")
+    assert.same({ true, false, project:path "no$" }, { get "no" })
+    assert.equal(1, package.loaded["runs" .. project.suffix])
+    assert.same({ false, { code = 7 } }, { get "thrower" })
+    assert.matches("^module 'absent_%d+' not found", (select(2, get "absent")))
+  end)
+
   it("keeps its state until its own file changes", function()
     project:tick()
     package.loaded["late" .. project.suffix].word = "kept"
