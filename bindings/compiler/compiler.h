@@ -49,9 +49,14 @@ typedef struct rlua_accumulator {
     int race_count;
 } rlua_accumulator;
 
+typedef struct rlua_key {
+    rl_ref node;
+    rlua_by by;
+} rlua_key;
+
 /* What is known of a lookup beyond its route. */
 typedef struct rlua_search {
-    rl_ref keys[RL_LOOKUP_KEYS];
+    rlua_key keys[RL_LOOKUP_KEYS];
     rl_ref region, probe;
 } rlua_search;
 

@@ -44,18 +44,10 @@ rlua_outcome rlua_inherit(const rlua_bench *bench, int index, bool past_cells) {
     return RLUA_FAILED;
 }
 
-static void push_key(const rlua_bench *bench, int key) {
-    if (key < 0) {
-        lua_rawgeti(bench->L, bench->anchors, -key);
-    } else {
-        lua_pushvalue(bench->L, rlua_input_index(bench, key));
-    }
-}
-
 static rlua_outcome push_field(const rlua_bench *bench, const rlua_input *input) {
     lua_State *L = bench->L;
     int parent = rlua_input_index(bench, input->parent);
-    push_key(bench, input->key);
+    rlua_push_key(bench, input->key);
     if (bench->kernel->inputs[input->parent].first.form == RLUA_FORM_VALUE) {
         const rlua_value *value = lua_touserdata(L, parent);
         const rlua_field *field = rlua_field_by_key(value->shape, lua_topointer(L, -1));
@@ -69,7 +61,7 @@ static rlua_outcome push_field(const rlua_bench *bench, const rlua_input *input)
         return RLUA_OWN;
     }
     lua_pop(L, 1);
-    push_key(bench, input->key);
+    rlua_push_key(bench, input->key);
     return rlua_inherit(bench, parent, true);
 }
 
@@ -120,7 +112,7 @@ static rlua_outcome push_input(const rlua_bench *bench, const rlua_input *input)
     case RLUA_FROM_FIELD:
         return push_field(bench, input);
     case RLUA_FROM_RAW:
-        push_key(bench, input->key);
+        rlua_push_key(bench, input->key);
         lua_rawget(L, parent);
         return RLUA_OWN;
     case RLUA_FROM_NEXT:
@@ -228,7 +220,8 @@ rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input) {
         sample.function = lua_tocfunction(L, -1);
         sample.form = sample.function ? RLUA_FORM_C_FUNCTION : RLUA_FORM_FUNCTION;
         if (!sample.function) {
-            sample.identity = rlua_push_routine(L, lua_gettop(L));
+            sample.allocated = rlua_push_routine(L, lua_gettop(L));
+            sample.identity = lua_touserdata(L, -1);
             lua_pop(L, 1);
         }
         break;
@@ -239,111 +232,6 @@ rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input) {
         break;
     }
     return sample;
-}
-
-/* Cells. */
-
-static bool same_key(const rlua_bench *bench, int a, int b) {
-    if (a < 0 && b < 0) {
-        return a == b;
-    }
-    push_key(bench, a);
-    push_key(bench, b);
-    bool same = lua_rawequal(bench->L, -1, -2);
-    lua_pop(bench->L, 2);
-    return same;
-}
-
-static bool is_field(const rlua_input *input) {
-    return input->origin == RLUA_FROM_FIELD || input->origin == RLUA_FROM_RAW;
-}
-
-bool rlua_same_variable(const rlua_bench *bench, int a, int b) {
-    lua_State *L = bench->L;
-    const rlua_input *first = &bench->kernel->inputs[a];
-    const rlua_input *second = &bench->kernel->inputs[b];
-    int left = rlua_input_index(bench, first->parent);
-    int right = rlua_input_index(bench, second->parent);
-    if (a == b) {
-        return true;
-    }
-    if (first->origin == RLUA_FROM_UPVALUE && second->origin == RLUA_FROM_UPVALUE) {
-        return lua_upvalueid(L, left, first->key) == lua_upvalueid(L, right, second->key);
-    }
-    return is_field(first) && is_field(second) && same_key(bench, first->key, second->key) &&
-           lua_rawequal(L, left, right);
-}
-
-bool rlua_has_cells(const rlua_bench *bench, int index) {
-    const rlua_kernel *kernel = bench->kernel;
-    for (int cell = 0; cell < kernel->cell_count; cell++) {
-        const rlua_input *own =
-            kernel->cells[cell] < 0 ? NULL : &kernel->inputs[kernel->cells[cell]];
-        if (own && is_field(own) &&
-            lua_rawequal(bench->L, index, rlua_input_index(bench, own->parent))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Metamethods are looked up in ways that no input stands for, so none may be a cell. */
-static bool may_be_metamethod(const rlua_bench *bench, const rlua_input *input) {
-    if (!is_field(input)) {
-        return false;
-    }
-    push_key(bench, input->key);
-    bool reserved =
-        lua_type(bench->L, -1) == LUA_TSTRING && strncmp(lua_tostring(bench->L, -1), "__", 2) == 0;
-    lua_pop(bench->L, 1);
-    return reserved;
-}
-
-bool rlua_cells_hold(const rlua_bench *bench) {
-    const rlua_kernel *kernel = bench->kernel;
-    for (int cell = 0; cell < kernel->cell_count; cell++) {
-        int own = kernel->cells[cell];
-        if (own >= 0 && may_be_metamethod(bench, &kernel->inputs[own])) {
-            return false;
-        }
-        for (int i = 0; own >= 0 && i < kernel->input_count; i++) {
-            const rlua_input *input = &kernel->inputs[i];
-            bool may_inherit_it = input->inherited && kernel->inputs[own].origin == input->origin &&
-                                  same_key(bench, kernel->inputs[own].key, input->key);
-            if (may_inherit_it || rlua_same_variable(bench, own, i) != (input->cell == cell + 1)) {
-                return false;
-            }
-        }
-    }
-    return true;
-}
-
-void rlua_flush_cells(const rlua_bench *bench) {
-    lua_State *L = bench->L;
-    const rlua_kernel *kernel = bench->kernel;
-    for (int i = 0; i < kernel->cell_count; i++) {
-        rl_cell *cell = &kernel->program->parts.cells[i];
-        if (!cell->changed) {
-            continue;
-        }
-        cell->changed = false;
-        const rlua_input *input = &kernel->inputs[kernel->cells[i]];
-        if (input->origin == RLUA_FROM_FIELD) {
-            push_key(bench, input->key);
-        }
-        if (cell->tag == RL_TAG_INTEGER) {
-            lua_pushinteger(L, cell->integer);
-        } else if (cell->tag == RL_TAG_FLOAT) {
-            lua_pushnumber(L, cell->real);
-        } else {
-            lua_pushboolean(L, cell->tag == RL_TAG_TRUE);
-        }
-        if (input->origin == RLUA_FROM_FIELD) {
-            lua_rawset(L, rlua_input_index(bench, input->parent));
-        } else {
-            lua_setupvalue(L, rlua_input_index(bench, input->parent), input->key);
-        }
-    }
 }
 
 /* Loading. */
@@ -374,14 +262,14 @@ static void deliver(rl_program *program, int index, const rlua_input *input,
     }
 }
 
-bool rlua_load_inputs(const rlua_bench *bench) {
+typedef enum loading { REFUSED, LOADED, INTERRUPTED } loading;
+
+static loading load_once(const rlua_bench *bench) {
     rlua_kernel *kernel = bench->kernel;
-    rl_program *program = kernel->program;
-    if (!types_hold(kernel, bench->world->core) ||
-        !lua_checkstack(bench->L, kernel->input_count + RLUA_MAX_HOPS + LUA_MINSTACK)) {
-        return false;
+    if (!types_hold(kernel, bench->world->core)) {
+        return REFUSED;
     }
-    uint64_t load = ++kernel->loads;
+    bool allocated = false;
     lua_pushvalue(bench->L, bench->function); /* The kernel was found by it. */
     for (int i = 1; i < kernel->input_count; i++) {
         rlua_input *input = &kernel->inputs[i];
@@ -389,11 +277,26 @@ bool rlua_load_inputs(const rlua_bench *bench) {
         if (!(input->forms >> sample.form & 1) ||
             (!input->cell && (sample.identity != input->first.identity ||
                               sample.function != input->first.function))) {
-            return false;
+            return REFUSED;
         }
-        deliver(program, i, input, &sample);
+        deliver(kernel->program, i, input, &sample);
+        allocated |= sample.allocated;
     }
-    /* A finalizer may have run the kernel meanwhile. */
-    return load == kernel->loads && (!kernel->cell_count || rlua_cells_hold(bench)) &&
-           rl_program_prepare(program);
+    return allocated ? INTERRUPTED : LOADED;
+}
+
+bool rlua_load_inputs(const rlua_bench *bench) {
+    rlua_kernel *kernel = bench->kernel;
+    if (!lua_checkstack(bench->L, kernel->input_count + RLUA_MAX_HOPS + LUA_MINSTACK)) {
+        return false;
+    }
+    uint64_t load = ++kernel->loads;
+    loading outcome = load_once(bench);
+    /* A finalizer may have assigned what was loaded before it, or have run the kernel. */
+    if (outcome == INTERRUPTED) {
+        lua_settop(bench->L, bench->anchors);
+        outcome = load_once(bench);
+    }
+    return outcome == LOADED && load == kernel->loads &&
+           (!kernel->cell_count || rlua_cells_hold(bench)) && rl_program_prepare(kernel->program);
 }

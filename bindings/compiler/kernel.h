@@ -49,6 +49,7 @@ enum { RLUA_WORD_MAIN, RLUA_WORD_REAL, RLUA_WORD_WHOLE, RLUA_WORDS };
 
 typedef struct rlua_sample {
     rlua_form form;
+    bool allocated; /* So a finalizer may have run. */
     const void *identity;
     lua_CFunction function;
     rl_word words[RLUA_WORDS];
@@ -64,10 +65,18 @@ typedef struct rlua_input {
     bool spread;       /* It is a table that rows index by comparing their key with each of its. */
 } rlua_input;
 
+typedef enum rlua_by {
+    RLUA_BY_ANCHOR,
+    RLUA_BY_INTEGER,
+    RLUA_BY_STRING,
+    RLUA_BY_ENTITY,
+    RLUA_BY_LENGTH
+} rlua_by;
+
 /* How to fill a lookup's columns: each is a step from the root table or from an earlier column. */
 typedef struct rlua_hop {
     int parent; /* -1 for the root. */
-    enum { RLUA_BY_ANCHOR, RLUA_BY_INTEGER, RLUA_BY_STRING, RLUA_BY_ENTITY, RLUA_BY_LENGTH } by;
+    rlua_by by;
     int key; /* An anchor, or one of the probe's keys. */
 } rlua_hop;
 
@@ -133,6 +142,15 @@ static inline int rlua_input_index(const rlua_bench *bench, int input) {
     return bench->anchors + 1 + input;
 }
 
+/* Pushes the `key` of an input that is a field. */
+static inline void rlua_push_key(const rlua_bench *bench, int key) {
+    if (key < 0) {
+        lua_rawgeti(bench->L, bench->anchors, -key);
+    } else {
+        lua_pushvalue(bench->L, rlua_input_index(bench, key));
+    }
+}
+
 /* inputs.c */
 
 /* Pushes one input, which must be the next. */
@@ -140,6 +158,24 @@ rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input);
 
 /* Pushes all of the kernel's inputs and gives them to its program. False if it does not serve. */
 bool rlua_load_inputs(const rlua_bench *bench);
+
+typedef enum rlua_outcome { RLUA_OWN, RLUA_INHERITED, RLUA_FAILED } rlua_outcome;
+
+/* Given a key on top of the stack that the table at `index` lacks, replaces it with what the table
+ * inherits. With `past_cells` false it fails at a table that has a cell among its fields. */
+rlua_outcome rlua_inherit(const rlua_bench *bench, int index, bool past_cells);
+
+/* Pushes the length of the table at `index`; or fails, and pushes its `__len`. */
+rlua_outcome rlua_push_length(const rlua_bench *bench, int index);
+
+/* Pushes a metamethod of the table at `index` and gives its type; pushes nothing for nil. */
+int rlua_push_metamethod(const rlua_bench *bench, int index, int anchor);
+
+/* The address of the world's copy of the string on top of the stack. It lasts until the inputs are
+ * loaded again. */
+uint64_t rlua_intern(const rlua_bench *bench);
+
+/* cells.c */
 
 /* Whether two loaded inputs are the same variable. */
 bool rlua_same_variable(const rlua_bench *bench, int a, int b);
@@ -150,22 +186,8 @@ bool rlua_cells_hold(const rlua_bench *bench);
 /* Writes the cells that have changed back to the script's variables. */
 void rlua_flush_cells(const rlua_bench *bench);
 
-/* Given a key on top of the stack that the table at `index` lacks, replaces it with what the table
- * inherits. With `past_cells` false it fails at a table that has a cell among its fields. */
-typedef enum rlua_outcome { RLUA_OWN, RLUA_INHERITED, RLUA_FAILED } rlua_outcome;
-rlua_outcome rlua_inherit(const rlua_bench *bench, int index, bool past_cells);
-
-/* Pushes the length of the table at `index`; or fails, and pushes its `__len`. */
-rlua_outcome rlua_push_length(const rlua_bench *bench, int index);
-
-/* Pushes a metamethod of the table at `index` and gives its type; pushes nothing for nil. */
-int rlua_push_metamethod(const rlua_bench *bench, int index, int anchor);
-
 /* Whether some cell is a field of the table at `index`. */
 bool rlua_has_cells(const rlua_bench *bench, int index);
-
-/* The address of the world's copy of the string on top of the stack, which lasts until a reload. */
-uint64_t rlua_intern(const rlua_bench *bench);
 
 /* resolve.c */
 
@@ -185,8 +207,9 @@ enum {
     RLUA_ROUTINE_VALUES = RLUA_ROUTINE_FAMILIES
 };
 
-/* Pushes the routine of the Lua function at the absolute `index`. */
-const rlua_routine *rlua_push_routine(lua_State *L, int index);
+/* Pushes the routine of the Lua function at the absolute `index`. Returns whether the closure is
+ * new to it: only then does it allocate, which lets finalizers run. */
+bool rlua_push_routine(lua_State *L, int index);
 
 /* The name in Lua's own library of a C function, as in "math.sqrt"; NULL if it is not there. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function);

@@ -130,9 +130,11 @@ static rlua_list call_unpack(rlua_compiler *c, rlua_list arguments, int detail) 
         return refuse(c);
     }
     rl_ref length = integer_at(c, rlua_one(c, rlua_length(c, arguments.values[0])), 0);
-    rlua_list results = {.ragged = !rl_node_of(dag, length)->uniform};
-    int64_t most = results.ragged ? MAX_UNPACKED_BY_ROW : MAX_UNPACKED;
-    if (!results.ragged && rl_node_of(dag, length)->sample.i <= most) {
+    const rl_node *node = rl_node_of(dag, length);
+    int64_t most = node->uniform ? MAX_UNPACKED : MAX_UNPACKED_BY_ROW;
+    /* A list that is too long now may be of any length in a later run. */
+    rlua_list results = {.ragged = !node->uniform || node->sample.i > most};
+    if (!results.ragged) {
         most = rl_assume(dag, length).i;
         length = rl_integer(dag, most);
     }

@@ -79,7 +79,8 @@ static int copy_hops(rlua_compiler *c, rlua_route *route, const rlua_route *from
     return add_hop(c, route, hop);
 }
 
-static int lookup_for(rlua_compiler *c, int root, const rl_ref keys[RL_LOOKUP_KEYS]) {
+/* One node can be a string in some rows and an integer in others, so keys match by kind as well. */
+static int lookup_for(rlua_compiler *c, int root, const rlua_key keys[RL_LOOKUP_KEYS]) {
     rlua_pass *pass = c->pass;
     for (int i = 0; i < pass->lookup_count; i++) {
         const rlua_search *old = &pass->searches[i];
@@ -93,8 +94,9 @@ static int lookup_for(rlua_compiler *c, int root, const rl_ref keys[RL_LOOKUP_KE
         return -1;
     }
     /* The key of a row that has exited may not even be an address. */
+    rl_ref rows = rl_and_not(c->dag, rlua_path(c), pass->exited);
     rl_node probe = {.op = RL_OP_PROBE,
-                     .in = {keys[0], keys[1], rl_and_not(c->dag, rlua_path(c), pass->exited)},
+                     .in = {keys[0].node, keys[1].node, rows},
                      .detail = (uint32_t)pass->lookup_count};
     pass->routes[pass->lookup_count] = (rlua_route){.root = root};
     pass->searches[pass->lookup_count] =
@@ -102,25 +104,29 @@ static int lookup_for(rlua_compiler *c, int root, const rl_ref keys[RL_LOOKUP_KE
     return pass->lookup_count++;
 }
 
+static rlua_key key_of(rlua_compiler *c, const rlua_case *key) {
+    if (key->kind == RLUA_IS_NUMBER) {
+        return (rlua_key){rlua_need_integer(c, key->number, "indexes a table by a fraction"),
+                          RLUA_BY_INTEGER};
+    }
+    return (rlua_key){key->node, key->kind == RLUA_IS_STRING ? RLUA_BY_STRING : RLUA_BY_ENTITY};
+}
+
 rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key) {
-    bool nested = table->kind == RLUA_IS_FOUND;
-    const rlua_search *outer = nested ? &c->pass->searches[table->index] : NULL;
-    if (nested && outer->keys[1]) {
+    if (table->kind != RLUA_IS_FOUND) {
+        rlua_key keys[RL_LOOKUP_KEYS] = {key_of(c, key)};
+        return rlua_follow_hop(c, lookup_for(c, table->index, keys), (rlua_hop){-1, keys[0].by, 0});
+    }
+    const rlua_search *outer = &c->pass->searches[table->index];
+    const rlua_route *route = &c->pass->routes[table->index];
+    if (outer->keys[1].node) {
         rlua_exit(c, "indexes a table by more than two of a row's values");
         return rlua_nil();
     }
-    bool numeric = key->kind == RLUA_IS_NUMBER;
-    rl_ref node =
-        numeric ? rlua_need_integer(c, key->number, "indexes a table by a fraction") : key->node;
-    rl_ref keys[] = {nested ? outer->keys[0] : node, nested ? node : RL_NONE};
-    int lookup = lookup_for(c, nested ? c->pass->routes[table->index].root : table->index, keys);
-    rlua_hop hop = {-1, key->kind == RLUA_IS_STRING ? RLUA_BY_STRING : RLUA_BY_ENTITY, nested};
-    hop.by = numeric ? RLUA_BY_INTEGER : hop.by;
-    if (nested && lookup >= 0) {
-        hop.parent =
-            copy_hops(c, &c->pass->routes[lookup], &c->pass->routes[table->index], table->part);
-    }
-    return rlua_follow_hop(c, lookup, hop);
+    rlua_key keys[RL_LOOKUP_KEYS] = {outer->keys[0], key_of(c, key)};
+    int lookup = lookup_for(c, route->root, keys);
+    int parent = lookup < 0 ? -1 : copy_hops(c, &c->pass->routes[lookup], route, table->part);
+    return rlua_follow_hop(c, lookup, (rlua_hop){parent, keys[1].by, 1});
 }
 
 /* Spreading. */

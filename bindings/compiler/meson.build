@@ -3,6 +3,7 @@ bindings_sources += files(
   'bytecode.c',
   'cache.c',
   'calls.c',
+  'cells.c',
   'closures.c',
   'compile.c',
   'fields.c',

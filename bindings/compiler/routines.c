@@ -145,10 +145,11 @@ static void push_routine_by_bytecode(lua_State *L, int index) {
     lua_settop(L, first);
 }
 
-const rlua_routine *rlua_push_routine(lua_State *L, int index) {
+bool rlua_push_routine(lua_State *L, int index) {
     push_routines(L);
     lua_pushvalue(L, index);
-    if (lua_rawget(L, -2) == LUA_TNIL) {
+    bool fresh = lua_rawget(L, -2) == LUA_TNIL;
+    if (fresh) {
         lua_pop(L, 1);
         push_routine_by_bytecode(L, index);
         lua_pushvalue(L, index);
@@ -156,7 +157,7 @@ const rlua_routine *rlua_push_routine(lua_State *L, int index) {
         lua_rawset(L, -4);
     }
     lua_replace(L, -2);
-    return lua_touserdata(L, -1);
+    return fresh;
 }
 
 /* The library. */

@@ -3,7 +3,7 @@ local relics = require "relics"
 local support = require "tests.spec.kernel.support"
 
 -- The globals of a spec come through a metamethod, which a kernel cannot call.
-local assert, ipairs, math = assert, ipairs, math
+local assert, ipairs, math, select, table = assert, ipairs, math, select, table
 local Body, assertCompiled, tick = support.Body, support.assertCompiled, support.tick
 
 local Armour = relics.component("KernelArmour", { value = 0 })
@@ -197,6 +197,16 @@ describe("a kernel", function()
     assert.same(squares, world:query(Body):column(Body, "y"):toTable())
   end)
 
+  it("keeps apart a key that has been looked up and the integer that a loop makes of it", function()
+    local keys, prices, grid = { [0] = 1, 2 }, { 10, 20 }, { [0] = { 1, 2 }, { 3, 4 } }
+    check(function(_, b)
+      local key, line = keys[b.small % 2], grid[b.small % 2]
+      for i = key, key do
+        b.x = prices[i] + prices[key] + line[i] + line[key]
+      end
+    end, function(i) return i % 2 == 0 and 22 or 48 end)
+  end)
+
   it("sums, counts and finds extremes in row order", function()
     local world <close> = support.world(SIZE)
     local sum, count, least, most, at, totals = 0, 0, math.huge, 0, nil, { hp = 0 }
@@ -253,6 +263,41 @@ describe("a kernel", function()
       world:query(Body):each(function(_, b, scale) b.x = b.x + step * scale end, 2)
     end
     assert.equal(1 + 100 * 101, entities[1]:read(Body, "x"))
+  end)
+
+  it("loses nothing that a finalizer adds to a total while its variables are read", function()
+    local world <close> = support.world(100)
+    local query, total = world:query(Body), 0
+    local garbage = { __gc = function() total = total + 1 end }
+    local mode = collectgarbage("generational", 1) -- Collects as often as it can.
+    finally(function()
+      collectgarbage("generational", 20)
+      collectgarbage(mode)
+    end)
+    for _ = 1, 3000 do
+      setmetatable({}, garbage)
+      local function weight() return 2 end
+      query:each(function() total = total + weight() end)
+    end
+    collectgarbage()
+    assert.equal(3000 * 201, total)
+  end)
+
+  it("counts the values of a list that was too long to unpack when it was compiled", function()
+    local world <close>, entities = support.world(SIZE)
+    local short, long = { 1, 2 }, { ("x"):rep(40):byte(1, -1) }
+    local wanted, useLong = false, true
+    local function count(list)
+      -- With this many registers, there is room to pass on all that a kernel unpacks.
+      local _ = { 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26 }
+      return select("#", table.unpack(list))
+    end
+    tick(world, function(_, b)
+      if wanted then b.x = count(useLong and long or short) end
+    end)
+    wanted, useLong = true, false
+    world:tick(1)
+    assert.equal(2, entities[SIZE]:read(Body, "x"))
   end)
 
   it("reads stripped bytecode", function()
