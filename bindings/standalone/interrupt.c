@@ -31,10 +31,10 @@ static void interrupt_script(int number) {
 static void explain_wait(int number) {
     static const char text[] = "\nrelics-lua: waiting for the tick to end; Ctrl-C abandons it\n";
     (void)number;
-    ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
-    (void)written;
     set_handler(SIGINT, interrupt_script, 0);
     set_handler(SIGTERM, interrupt_script, 0);
+    ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
+    (void)written;
 }
 
 static void request_stop(int number) {
