@@ -346,6 +346,7 @@ function Client:recover() self:lose(endpoint.cause(self.failure)) end
 function Client:step()
   if self.failure then return self:recover() end
   if not self.socket and self.now() >= self.due then self:dial() end
+  if not self.mirror then return end -- The first dial lacked memory, and the next is not due.
   local spoke = self.spoke
   self.hub:service(self.limits.budget)
   self:readAll()

@@ -20,6 +20,17 @@ local world
 before_each(function() world = helper.world() end)
 after_each(helper.resetUntroubled)
 
+it("a client whose first dial lacks memory dials again, however often it polls meanwhile", function()
+  local Mirror = require "relics.addons.websocket.mirror"
+  local client, claim = helper.connect(helper.serve(world), { reconnect = { delay = 0.05 } }), Mirror.claim
+  Mirror.claim = function() error("not enough memory", 0) end
+  client:poll()
+  Mirror.claim = claim
+  client:poll()
+  assert.same({ "reconnecting", "not enough memory" }, { client:state() })
+  helper.await(function() return isReady(client) end)
+end)
+
 it("the batches are as their page in the manual says", function()
   local Done = relics.event("Done", { by = relics.field.entity() })
   local Likes, notes = churn.Likes, { n = 1, half = 0.5, yes = true, no = false, null = relics.null }
