@@ -15,10 +15,10 @@
 #include <lualib.h>
 #include <relics_lua.h>
 
-/* lua-cjson and lyaml malloc buffers to parse with, and lose them if Lua's memory runs out. */
+/* lua-cjson mallocs a buffer to parse with, and loses it if Lua's memory runs out. */
 const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void) {
-    return "leak:cjson.so\nleak:libyaml\n";
+    return "leak:cjson.so\n";
 }
 
 enum { SAMPLE = 12, LONG_STEP = 1500, DESCRIPTORS = 64, MOST_STEPS = 200, MOST_FAULTS = 3 };
