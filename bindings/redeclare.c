@@ -36,8 +36,12 @@ static void recast_through_lua(lua_State *L, void *argument) {
     lane->change->lender = world;
     lane->change->loans = world->loans.count;
     rlua_push_lane(L, world, lane->old_kind, lane->from);
-    rlua_check_lane(L, lua_gettop(L), world, "", &(rlua_field){.name = "", .kind = lane->kind},
-                    lane->to);
+    if (lua_type(L, -1) != LUA_TNUMBER || lane->kind == RELICS_ANY) {
+        rlua_check_lane(L, lua_gettop(L), world, "", &(rlua_field){.name = "", .kind = lane->kind},
+                        lane->to);
+    } else if (!rlua_convert_number(L, -1, lane->kind, lane->to)) {
+        rlua_error(L, RELICS_ERR_CONFLICT, "the number would change");
+    }
 }
 
 static bool recast(void *context, relics_world *core, relics_kind kind, void *to,

@@ -171,6 +171,9 @@ static relics_status run_errands(relics_world *world) {
     rl_errands errands = schedule->errands;
     rl_failure failure = {0};
     schedule->errands = (rl_errands){0};
+    world->heap.waivers++; /* so that errands can queue themselves again in a full world */
+    (void)RL_RESERVE(&world->heap, schedule->errands, errands.count);
+    world->heap.waivers--;
     relics_world_retain(world);
     for (uint32_t i = 0; i < errands.count; i++) {
         const rl_errand *errand = &errands.items[i];

@@ -177,6 +177,21 @@ describe("the work that follows each tick", function()
     assert.equal(3, ticks(metrics))
   end)
 
+  it("goes on in a world that is at its memory limit", function()
+    local world = helper.world { memoryLimit = 100000 }
+    local metrics = prometheus.new(world)
+    world:tick(1)
+    world:tick(1)
+    local queries = {} -- The limit does not refuse these.
+    for i = 1, 2000 do
+      queries[i] = world:query(Position)
+    end
+    assert.is_true(#queries > 0 and world:stats().bytes > 100000)
+    world:tick(1)
+    world:tick(1)
+    assert.equal(4, ticks(metrics))
+  end)
+
   it("does not keep a world from being collected", function()
     local worlds = setmetatable({}, { __mode = "k" })
     worlds[relics.newWorld()] = true

@@ -89,6 +89,11 @@ describe("a changed component", function()
     assert.same({ "3.0", "text", friend }, { tostring(view.n), view.s, view.e })
   end)
 
+  it("refuses an integer in an `any` field that a float would round", function()
+    project:use("world:spawn(C { a = (1 << 53) + 1 })", component "{ a = field.any() }")
+    project:refuse({ "conflict", "C$.a" }, "", component "{ a = 0 }")
+  end)
+
   it("refuses a new required field, and a change of role", function()
     world:spawn(start(component "{ a = 0 }"))
     project:refuse({ "conflict", "C$.b" }, "", component "{ a = 0, b = field.f64(nil, { required = true }) }")
