@@ -141,6 +141,19 @@ _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity) {
     rlua_error(L, RELICS_ERR_DEAD_ENTITY, "entity %I was despawned", (lua_Integer)entity->id);
 }
 
+rlua_entity *rlua_push_buried(lua_State *L, const rlua_world *world, relics_entity id) {
+    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+    lua_rawgeti(L, -1, (lua_Integer)id);
+    lua_remove(L, -2);
+    return lua_touserdata(L, -1);
+}
+
+bool rlua_may_live(lua_State *L, const rlua_entity *handle) {
+    bool buried = rlua_push_buried(L, handle->world, handle->id) == handle;
+    lua_pop(L, 1);
+    return handle->key || buried;
+}
+
 static int bury(lua_State *L) {
     lua_rawseti(L, 1, (lua_Integer)((const rlua_entity *)lua_touserdata(L, 2))->id);
     return 0;

@@ -162,7 +162,8 @@ static int query_with_incoming(lua_State *L) {
     refine(L, &build);
     relics_term term = {.type = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core,
                         .op = RELICS_INCOMING};
-    term.other = lua_isnoneornil(L, 3) ? 0 : rlua_check_entity_of(L, 3, build.world)->id;
+    term.other =
+        lua_isnoneornil(L, 3) ? 0 : rlua_term_end(L, rlua_check_entity_of(L, 3, build.world));
     add_term(L, &build, term);
     return finish(L, &build, 0);
 }

@@ -13,6 +13,9 @@ typedef struct rlua_term {
     const rlua_entity *target;
 } rlua_term;
 
+/* What a term's `other` is for an entity. */
+relics_entity rlua_term_end(lua_State *L, const rlua_entity *entity);
+
 /* Reads a type or a term. It raises unless its target, if any, is an entity of `world`. */
 relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world);
 void rlua_push_term_text(lua_State *L, const relics_term *term);

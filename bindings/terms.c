@@ -13,10 +13,15 @@ static rlua_term read_term(lua_State *L, int index) {
     return (rlua_term){.tag = RLUA_TAG(RLUA_TERM), .term = {.type = type->core}};
 }
 
+relics_entity rlua_term_end(lua_State *L, const rlua_entity *entity) {
+    return rlua_may_live(L, entity) ? entity->id : entity->id | RL_SEVERED;
+}
+
 relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world) {
     rlua_term term = read_term(L, index);
     if (term.target) {
         rlua_check_target(L, term.target, world);
+        term.term.other = rlua_term_end(L, term.target);
     }
     return term.term;
 }
@@ -61,8 +66,9 @@ static int via(lua_State *L) {
 }
 
 void rlua_push_term_text(lua_State *L, const relics_term *term) {
-    const char *text = lua_pushfstring(L, term->other ? "%s(entity %I)" : "%s",
-                                       term->type->name->text, (lua_Integer)term->other);
+    const char *text =
+        lua_pushfstring(L, term->other ? "%s(entity %I)" : "%s", term->type->name->text,
+                        (lua_Integer)(term->other & ~RL_SEVERED));
     if (term->via) {
         lua_pushfstring(L, "%s via %s", text, term->via->name->text);
         lua_replace(L, -2);

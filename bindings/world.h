@@ -126,6 +126,13 @@ _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity);
 /* Pushes a userdata for an id, with no key: it is dead until it is given one. */
 rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id);
 
+/* Pushes the dead userdata that a load of that id would bring back, or nil. */
+rlua_entity *rlua_push_buried(lua_State *L, const rlua_world *world, relics_entity id);
+
+/* Whether a handle's entity exists, or a load can bring it back. If not, its id may be another's.
+ */
+bool rlua_may_live(lua_State *L, const rlua_entity *handle);
+
 /* What the core's public snapshot calls do for a world that has scripts. */
 relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash);
 relics_status rlua_host_restore(void *world, const void *bytes, size_t size,

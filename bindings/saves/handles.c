@@ -2,18 +2,11 @@
  * graveyard only if the restored history can never give its id to another entity. */
 #include "saves.h"
 
-static rlua_entity *push_buried(lua_State *L, const rlua_world *world, relics_entity id) {
-    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
-    lua_rawgeti(L, -1, (lua_Integer)id);
-    lua_remove(L, -2);
-    return lua_touserdata(L, -1);
-}
-
 static rlua_entity *push_known(lua_State *L, rlua_world *world, relics_entity id) {
     rlua_entity *handle = rlua_push_entity(L, world, id);
     if (!handle) {
         lua_pop(L, 1);
-        handle = push_buried(L, world, id);
+        handle = rlua_push_buried(L, world, id);
     }
     return handle;
 }
@@ -28,12 +21,6 @@ void rlua_push_future_handle(lua_State *L, rlua_world *world, relics_entity id) 
         lua_rawseti(L, -2, (lua_Integer)id);
         lua_pop(L, 1);
     }
-}
-
-bool rlua_is_future_handle(lua_State *L, const rlua_world *world, const rlua_entity *handle) {
-    bool buried = push_buried(L, world, handle->id) == handle;
-    lua_pop(L, 1);
-    return handle->key || buried;
 }
 
 void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, const char *prefab,
@@ -75,11 +62,6 @@ int rlua_saves_next_ids(lua_State *L) {
     return 1;
 }
 
-static bool is_past(const rl_load *load, relics_entity id) {
-    const rl_store *store = &load->store;
-    return rl_index(id) < store->slots.count && id < rl_entity_at(store, rl_index(id));
-}
-
 /* Whether the entity that has a handle in this slot of the world is also in the load. */
 static bool survives(const rl_load *load, uint32_t index) {
     const uint32_t identity = RL_GENERATION | RL_SLOT_USED;
@@ -102,7 +84,7 @@ void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) 
     }
     for (uint32_t index = 1; index < old->slots.count; index++) {
         if ((old->slots.items[index].state & RL_SLOT_HANDLE) &&
-            is_past(load, rl_entity_at(old, index))) {
+            rl_id_is_past(&load->store, rl_entity_at(old, index))) {
             lua_rawgeti(L, handles, index);
             lua_rawseti(L, graveyard, (lua_Integer)rl_entity_at(old, index));
         }
@@ -153,7 +135,7 @@ void rlua_handles_commit(lua_State *L, rlua_world *world, rl_load *load) {
             handle->prefab = rl_table_of(&load->store, slot)->prefab;
             lua_rawseti(L, handles, rl_index(handle->id));
         }
-        if (!is_past(load, handle->id)) {
+        if (!rl_id_is_past(&load->store, handle->id)) {
             lua_pushnil(L);
             lua_rawseti(L, graveyard, (lua_Integer)handle->id);
         }

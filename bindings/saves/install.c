@@ -60,8 +60,7 @@ static bool read_value(void *context, uint32_t number, relics_kind kind, void *l
     if (kind == RELICS_ENTITY) {
         const rlua_entity *entity = rlua_test(L, -1, RLUA_ENTITY);
         fits = entity || type == LUA_TNIL;
-        *(relics_entity *)lane =
-            entity && rlua_is_future_handle(L, job->world, entity) ? entity->id : 0;
+        *(relics_entity *)lane = entity && rlua_may_live(L, entity) ? entity->id : 0;
     } else if (type == LUA_TNUMBER) {
         fits = rlua_convert_number(L, -1, kind, lane);
     } else if (kind != RELICS_STRING) {

@@ -54,9 +54,6 @@ bool rlua_push_codec(lua_State *L, const relics_type *type, uint32_t field, cons
 /* Pushes the handle that will be an entity's once it is restored. */
 void rlua_push_future_handle(lua_State *L, rlua_world *world, relics_entity id);
 
-/* Whether a handle is that one, and not a dead one with the same id. It allocates nothing. */
-bool rlua_is_future_handle(lua_State *L, const rlua_world *world, const rlua_entity *handle);
-
 /* Pushes a handle that stays dead. With `reuse` it may be one that scripts already hold. */
 void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, const char *prefab,
                            bool reuse);

@@ -34,8 +34,12 @@ static inline uint64_t rl_map_get(const rl_map *map, uint64_t key) {
     return map->count ? rl_map_probe(map, key)->value : 0;
 }
 
+static inline void *rl_map_pointer(const rl_map_entry *entry) {
+    return (void *)(uintptr_t)entry->value; // NOLINT(performance-no-int-to-ptr)
+}
+
 static inline void *rl_map_get_pointer(const rl_map *map, uint64_t key) {
-    return (void *)(uintptr_t)rl_map_get(map, key); // NOLINT(performance-no-int-to-ptr)
+    return map->count ? rl_map_pointer(rl_map_probe(map, key)) : NULL;
 }
 
 bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra);

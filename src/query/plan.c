@@ -102,6 +102,20 @@ void rl_plan_release(relics_world *world, rl_plan *plan) {
     rl_free(&world->heap, plan, size_of(plan->term_count));
 }
 
+void rl_plans_sever(relics_world *world, const rl_store *store) {
+    for (uint32_t i = 0; i < world->plans.capacity; i++) {
+        for (rl_plan *plan = rl_map_pointer(&world->plans.entries[i]); plan;
+             plan = plan->same_hash) {
+            for (relics_term *term = plan->terms; term < plan->terms + plan->term_count; term++) {
+                if (term->other && !rl_slot_find(store, term->other) &&
+                    !rl_id_is_past(store, term->other)) {
+                    term->other |= RL_SEVERED;
+                }
+            }
+        }
+    }
+}
+
 static void drop_emptied(const rl_store *store, rl_plan *plan) {
     size_t width = plan->yield_count;
     uint32_t kept = 0;

@@ -54,6 +54,12 @@ static inline const relics_term *rl_yield(const rl_plan *plan, uint32_t yield) {
     return &plan->terms[plan->yields[yield]];
 }
 
+/* Marks a term's `other` as dead for good: no entity has such an id. */
+#define RL_SEVERED ((relics_entity)1 << 63)
+
+/* Severs the terms that name an id which `store`, about to be loaded, has yet to give out. */
+void rl_plans_sever(relics_world *world, const rl_store *store);
+
 relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_t count,
                           uint32_t prefab, rl_plan **out);
 void rl_plan_release(relics_world *world, rl_plan *plan);

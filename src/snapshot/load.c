@@ -119,6 +119,7 @@ void rl_load_commit(rl_load *load) {
     if (!load->options.imports) {
         commit_clocks(load);
     }
+    rl_plans_sever(load->world, &load->store);
     rl_world_exchange_store(load->world, &load->store);
 }
 

@@ -2,22 +2,18 @@
 #include "storage/convert.h"
 #include "storage/rebuild.h"
 
-static rl_box *box_of(const rl_map_entry *entry) {
-    return (rl_box *)(uintptr_t)entry->value; // NOLINT(performance-no-int-to-ptr)
-}
-
 void rl_boxes_release(relics_world *world, rl_map *boxes) {
     for (uint32_t i = 0; i < boxes->capacity; i++) {
-        rl_box_release(world, box_of(&boxes->entries[i]));
+        rl_box_release(world, rl_map_pointer(&boxes->entries[i]));
     }
     rl_map_free(&world->heap, boxes);
-    *boxes = (rl_map){0};
 }
 
 void rl_boxes_retype(const rl_map *boxes, const relics_type *type) {
     for (uint32_t i = 0; i < boxes->capacity; i++) {
-        if (boxes->entries[i].value) {
-            box_of(&boxes->entries[i])->type = type;
+        rl_box *box = rl_map_pointer(&boxes->entries[i]);
+        if (box) {
+            box->type = type;
         }
     }
 }

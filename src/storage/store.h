@@ -121,6 +121,11 @@ static inline rl_slot *rl_slot_find(const rl_store *store, relics_entity entity)
     return same && (slot->state & RL_SLOT_USED) ? slot : NULL;
 }
 
+/* Whether the id is of an entity that has died, so that this history never gives it out again. */
+static inline bool rl_id_is_past(const rl_store *store, relics_entity id) {
+    return rl_index(id) < store->slots.count && id < rl_entity_at(store, rl_index(id));
+}
+
 /* NULL while the entity's spawn is staged. */
 static inline rl_table *rl_table_of(const rl_store *store, const rl_slot *slot) {
     return store->tables.items[slot->table];

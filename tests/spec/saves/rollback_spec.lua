@@ -108,6 +108,33 @@ describe("restore", function()
     end
   end)
 
+  for _, sparse in ipairs { false, true } do
+    it(("never turns a query to the next owner of an id (sparse: %s)"):format(sparse), function()
+      local Near = relics.relationship(sparse and "SparseNear" or "DenseNear", { sparse = sparse })
+      local small = relics.newWorld()
+      local anchor, mortal = small:spawn(), small:spawn()
+      anchor:set(Near(mortal))
+      local snapshot = small:snapshot()
+      local lost = small:spawn()
+      mortal:despawn()
+      local term = relics.targeting(Near, lost)
+      local earlier = { small:query(term), small:query():withIncoming(Near, lost) }
+      local revived = small:query(relics.targeting(Near, mortal))
+
+      small:restore(snapshot)
+      local heir = small:spawn(Near(anchor))
+      anchor:set(Near(heir))
+      assert.equal(lost:id(), heir:id())
+      small:restore(small:snapshot())
+      for _, query in ipairs { small:query(term), small:query():withIncoming(Near, lost), table.unpack(earlier) } do
+        assert.equal(0, query:count())
+      end
+      assert.same({ anchor }, small:query(relics.targeting(Near, heir)):entities())
+      assert.same({ anchor }, revived:entities())
+      assert.matches(("entity %d"):format(lost:id()), tostring(earlier[1]))
+    end)
+  end
+
   it("brings indexes and changed queries up to date", function()
     local world = relics.newWorld()
     local entity = world:spawn(Crew { name = "a" }, Place)
