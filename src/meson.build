@@ -20,6 +20,7 @@ core_sources = files(
   'query/tracker.c',
   'schedule/notices.c',
   'schedule/observers.c',
+  'schedule/order.c',
   'schedule/phases.c',
   'schedule/systems.c',
   'schedule/tick.c',

@@ -178,7 +178,7 @@ static relics_status arrange_systems(const checkpoint *point) {
             }
         }
     }
-    return rl_systems_order(world, schedule->order.items);
+    return rl_systems_order(world);
 }
 
 static void restore_phases(const checkpoint *point) {

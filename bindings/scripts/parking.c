@@ -48,18 +48,16 @@ static int system_unpark(lua_State *L) {
         rl_phase_index(schedule, system->phase) == schedule->phases.count) {
         return parked_free(L);
     }
-    if (!RL_RESERVE(&world->heap, schedule->registered, 1) ||
-        !RL_RESERVE(&world->heap, schedule->order, 1)) {
+    if (!rl_systems_make_room(world)) {
         rlua_raise(L, rl_no_memory(world->registry));
     }
     RL_APPEND(schedule->registered, system);
-    relics_status status = rl_systems_order(world, schedule->order.items);
+    relics_status status = rl_systems_order(world);
     if (status != RELICS_OK) {
         schedule->registered.count--;
-        rl_systems_order(world, schedule->order.items);
+        rl_systems_order(world);
         rlua_raise(L, status);
     }
-    schedule->order.count++;
     system->running = system->removed = false;
     spot->system = NULL;
     relics_world_release(world);

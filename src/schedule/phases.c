@@ -1,4 +1,4 @@
-/* Phases, and the order of the systems within each. */
+/* Phases, and their order. */
 #include "storage/world.h"
 
 relics_status rl_schedule_init(relics_world *world) {
@@ -107,7 +107,7 @@ relics_status relics_phase_add(relics_world *world, const char *name, const char
     phase.tick = current->tick;
     take_out(schedule, old);
     put_in(schedule, phase);
-    return rl_systems_order(world, schedule->order.items);
+    return rl_systems_order(world);
 }
 
 relics_status relics_phase_remove(relics_world *world, const char *name) {
@@ -126,105 +126,5 @@ relics_status relics_phase_remove(relics_world *world, const char *name) {
     }
     take_out(schedule, index);
     relics_string_release(world->registry, phase.name);
-    return RELICS_OK;
-}
-
-static bool precedes(const relics_system *a, const relics_system *b) {
-    return rl_names_have(&a->before, b->name) || rl_names_have(&b->after, a->name);
-}
-
-/* A "*" is a rank, not a rule, so that two systems can share it and a named rule outranks it. */
-enum { EARLY, ORDINARY, LATE };
-
-static void rank_systems(const relics_world *world, relics_system **systems, uint32_t count) {
-    const relics_string *all = rl_name_find(world->registry, "*");
-    for (uint32_t i = 0; i < count; i++) {
-        relics_system *system = systems[i];
-        system->rank = rl_names_have(&system->after, all) ? LATE : ORDINARY;
-        system->rank = rl_names_have(&system->before, all) ? EARLY : system->rank;
-        system->waits = 0;
-        for (uint32_t other = 0; other < count; other++) {
-            system->waits += precedes(systems[other], system);
-        }
-    }
-    /* What an early system waits for is early too. */
-    for (bool spread = true; spread;) {
-        spread = false;
-        for (uint32_t i = 0; i < count; i++) {
-            for (uint32_t other = 0; systems[i]->rank == EARLY && other < count; other++) {
-                if (systems[other]->rank != EARLY && precedes(systems[other], systems[i])) {
-                    systems[other]->rank = EARLY;
-                    spread = true;
-                }
-            }
-        }
-    }
-}
-
-static const relics_system *blocker_of(relics_system *const *systems, const relics_system *system) {
-    while (!precedes(*systems, system)) {
-        systems++;
-    }
-    return *systems;
-}
-
-/* Each of the systems waits for another of them, so going back far enough ends on a loop. */
-static relics_status name_cycle(relics_world *world, relics_system *const *systems,
-                                uint32_t count) {
-    relics_registry *registry = world->registry;
-    const relics_system *start = systems[0];
-    for (uint32_t i = 0; i < count; i++) {
-        start = blocker_of(systems, start);
-    }
-    relics_fail(registry, RELICS_ERR_CYCLE, "the order of systems has a loop: '%s'",
-                start->name->text);
-    const relics_system *system = start;
-    do {
-        system = blocker_of(systems, system);
-        relics_fail(registry, RELICS_ERR_CYCLE, "%s after '%s'", registry->error,
-                    system->name->text);
-    } while (system != start);
-    return RELICS_ERR_CYCLE;
-}
-
-static relics_status order_phase(relics_world *world, relics_system **systems, uint32_t count) {
-    rank_systems(world, systems, count);
-    for (; count; systems++, count--) {
-        uint32_t best = count;
-        for (uint32_t i = 0; i < count; i++) {
-            if (!systems[i]->waits && (best == count || systems[i]->rank < systems[best]->rank)) {
-                best = i;
-            }
-        }
-        if (best == count) {
-            return name_cycle(world, systems, count);
-        }
-        relics_system *next = systems[best];
-        memmove((void *)(systems + 1), (void *)systems, best * sizeof(void *));
-        systems[0] = next;
-        for (uint32_t i = 1; i < count; i++) {
-            systems[i]->waits -= precedes(next, systems[i]);
-        }
-    }
-    return RELICS_OK;
-}
-
-relics_status rl_systems_order(relics_world *world, relics_system **order) {
-    rl_schedule *schedule = &world->schedule;
-    uint32_t count = 0;
-    schedule->version++;
-    for (uint32_t phase = 0; phase < schedule->phases.count; phase++) {
-        uint32_t first = count;
-        bool ruled = false;
-        for (uint32_t i = 0; i < schedule->registered.count; i++) {
-            relics_system *system = schedule->registered.items[i];
-            if (system->phase == schedule->phases.items[phase].name) {
-                order[count++] = system;
-                ruled |= system->after.count || system->before.count;
-            }
-        }
-        schedule->phases.items[phase].has_systems = count > first;
-        RL_TRY(ruled ? order_phase(world, order + first, count - first) : RELICS_OK);
-    }
     return RELICS_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef RL_SCHEDULE_H
 #define RL_SCHEDULE_H
 
+#include "base/map.h"
 #include "base/registry.h"
 #include "relics/schedule.h"
 
@@ -31,6 +32,19 @@ typedef struct rl_named_clock {
 
 typedef RL_VEC(rl_named_clock) rl_named_clocks;
 
+/* One system runs before another. Each end has a chain of the rules in which it is that end. */
+typedef struct rl_rule {
+    relics_system *ends[2];
+    struct rl_rule *next[2];
+} rl_rule;
+
+/* What ordering works out about a system. */
+typedef struct rl_turn {
+    rl_rule *rules[2];
+    relics_system *left, *right; /* in the heap of those that are ready */
+    uint32_t position, rank, waits;
+} rl_turn;
+
 struct relics_system {
     relics_world *world;
     relics_system_desc desc; /* without its names; it retains a query, but only a `changed` one */
@@ -38,9 +52,10 @@ struct relics_system {
     rl_names after, before;
     rl_system_clock clock;
     relics_system_stats stats;
-    uint64_t pass;        /* the last run of a phase in which it had its turn */
-    uint32_t rank, waits; /* scratch space for ordering */
+    uint64_t pass; /* the last run of a phase in which it had its turn */
     bool running, removed;
+    RL_VEC(rl_rule) rules; /* room for one for each name in `after` and `before` */
+    rl_turn turn;
 };
 
 typedef RL_VEC(relics_system *) rl_systems;
@@ -64,6 +79,7 @@ typedef struct rl_schedule {
     RL_VEC(rl_phase) phases;
     rl_systems registered;
     rl_systems order; /* by phase, then by the rules */
+    rl_map ordering;  /* name to system, for the phase that is being ordered */
     rl_names paused;
     rl_named_clocks unclaimed; /* loaded for systems that are not registered yet */
     rl_errands errands;        /* for after the tick */
@@ -93,8 +109,11 @@ uint32_t rl_phase_index(const rl_schedule *schedule, const relics_string *name);
 /* Finds a phase, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
 relics_status rl_phase_named(const relics_world *world, const char *name, uint32_t *index);
 
-/* Orders the registered systems into `order`, which has room; or fails, naming a cycle. */
-relics_status rl_systems_order(relics_world *world, relics_system **order);
+/* Sets aside what one more system needs to be registered and ordered. */
+bool rl_systems_make_room(relics_world *world);
+
+/* Puts the registered systems in order; or fails, naming a cycle, and leaves the order unusable. */
+relics_status rl_systems_order(relics_world *world);
 
 /* Names the system or observer in the error's text, and offers that to the error handler. It
  * returns RELICS_OK if the handler took it. */

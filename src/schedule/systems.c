@@ -30,6 +30,7 @@ void rl_system_free(relics_system *system) {
     relics_query_release(system->desc.query);
     free_names(world, &system->after);
     free_names(world, &system->before);
+    RL_VEC_FREE(&world->heap, system->rules);
     relics_string_release(world->registry, system->name);
     relics_string_release(world->registry, system->phase);
     relics_string_release(world->registry, system->group);
@@ -63,8 +64,8 @@ static relics_status equip(relics_system *system, const relics_system_desc *desc
         return relics_fail(world->registry, RELICS_ERR_CYCLE,
                            "system '%s' cannot run both before and after all others", desc->name);
     }
-    bool room = RL_RESERVE(&world->heap, world->schedule.registered, 1) &&
-                RL_RESERVE(&world->heap, world->schedule.order, 1);
+    bool room = RL_EXTEND(&world->heap, system->rules, desc->after.count + desc->before.count) &&
+                rl_systems_make_room(world);
     return room ? RELICS_OK : rl_no_memory(world->registry);
 }
 
@@ -91,14 +92,13 @@ static relics_status enrol(relics_system *system) {
     relics_system *old = at < schedule->registered.count ? schedule->registered.items[at] : NULL;
     schedule->registered.items[at] = system;
     schedule->registered.count += !old;
-    relics_status status = rl_systems_order(world, schedule->order.items);
+    relics_status status = rl_systems_order(world);
     if (status != RELICS_OK) {
         schedule->registered.items[at] = old;
         schedule->registered.count -= !old;
-        rl_systems_order(world, schedule->order.items);
+        rl_systems_order(world);
         return status;
     }
-    schedule->order.count = schedule->registered.count;
     /* A new system waits for the next run of its phase; a replacement takes the old one's turn. */
     system->pass = old ? old->pass : schedule->pass;
     if (old) {
@@ -174,8 +174,7 @@ void relics_system_remove(relics_system *system) {
     }
     rl_schedule *schedule = &system->world->schedule;
     RL_VEC_REMOVE(schedule->registered, system);
-    schedule->order.count--;
-    rl_systems_order(system->world, schedule->order.items);
+    rl_systems_order(system->world);
     retire(system);
 }
 
@@ -248,6 +247,7 @@ void rl_schedule_free(relics_world *world) {
     free_names(world, &schedule->paused);
     RL_VEC_FREE(&world->heap, schedule->registered);
     RL_VEC_FREE(&world->heap, schedule->order);
+    rl_map_free(&world->heap, &schedule->ordering);
     RL_VEC_FREE(&world->heap, schedule->phases);
     RL_VEC_FREE(&world->heap, schedule->errands);
     schedule->on_error = NULL;

@@ -42,6 +42,20 @@ local function idle()
   return measure.calls(systems, function() world:tick(crowd.DT) end)
 end
 
+-- Each system must run before the last one, so every registration changes the whole order.
+local function ordering()
+  local function register(count)
+    return function()
+      local world <close> = relics.newWorld()
+      for i = 1, count do
+        world:system("step" .. i, { run = ignore, before = { "step" .. i - 1 } })
+      end
+    end
+  end
+  local few, many = measure.seconds(register(100), register(1000))
+  return many / few / 10, ("%.2f ms for all, then %.1f"):format(few * 1e3, many * 1e3)
+end
+
 local function index()
   local function writeThenCount(size)
     local world, entities = crowd.world(size)
@@ -61,5 +75,11 @@ return {
   { name = "event", unit = "C calls to emit and deliver", atMost = 25, run = event },
   { name = "onAdd", unit = "C calls to deliver", atMost = 25, run = onAdd },
   { name = "idle", unit = "C calls for a system with no matches", atMost = 10, run = idle },
+  {
+    name = "ordering",
+    unit = "times the cost of adding a system among 1,000 as among 100",
+    atMost = 15,
+    run = ordering,
+  },
   { name = "index", unit = "times the cost of a write and a read at 100,000 as at 10,000", atMost = 2, run = index },
 }

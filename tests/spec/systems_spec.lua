@@ -217,6 +217,71 @@ describe("the order of systems", function()
     raises("cycle", function() world:system("egg", { run = print, after = { "chick" } }) end)
     assert.equal("egg bystander chick", tick())
   end)
+
+  it("refuses a system that waits for itself", function()
+    expect.fails(function() add("hen", { after = { "hen" } }) end, "relics[cycle]", "'hen' after 'hen'")
+  end)
+
+  --- The order that the manual describes, worked out the slow way; nil if there is a loop.
+  local function expectedOrder(specs)
+    local function precedes(a, b) return a.names.before[b.name] or b.names.after[a.name] end
+    local function isEarly(spec, seen)
+      seen[spec] = true
+      for _, other in ipairs(specs) do
+        if precedes(spec, other) and not seen[other] and isEarly(other, seen) then return true end
+      end
+      return spec.names.before["*"]
+    end
+    local function rank(spec) return isEarly(spec, {}) and 1 or spec.names.after["*"] and 3 or 2 end
+    local waiting, order = { table.unpack(specs) }, {}
+    while waiting[1] do
+      local best
+      for i, spec in ipairs(waiting) do
+        local ready = true
+        for _, other in ipairs(waiting) do
+          ready = ready and not precedes(other, spec)
+        end
+        if ready and (not best or rank(spec) < rank(waiting[best])) then best = i end
+      end
+      if not best then return nil end
+      order[#order + 1] = table.remove(waiting, best).name
+    end
+    return table.concat(order, " ")
+  end
+
+  it("holds for random rules", function()
+    local SIZE, loops = 14, 0
+    local function randomSpec(name)
+      local spec = { name = name, after = {}, before = {}, names = { after = {}, before = {} } }
+      for i = 1, world:random(0, 3) do
+        local side = world:random(2) == 1 and "after" or "before"
+        local other = i == 1 and world:random(3) == 1 and "*" or "s" .. world:random(SIZE)
+        table.insert(spec[side], other)
+        spec.names[side][other] = true
+      end
+      return spec
+    end
+    for _ = 1, 60 do
+      local specs = {}
+      for i = 1, SIZE do
+        local spec = randomSpec("s" .. i)
+        local function register() add(spec.name, { after = spec.after, before = spec.before }) end
+        table.insert(specs, spec)
+        if expectedOrder(specs) then
+          register()
+        else
+          expect.fails(register, "relics[cycle]")
+          specs[#specs], loops = nil, loops + 1
+        end
+        assert.equal(expectedOrder(specs), listed())
+      end
+      while specs[1] do
+        world:system(table.remove(specs, world:random(#specs)).name):remove()
+        assert.equal(expectedOrder(specs), listed())
+      end
+    end
+    assert.is_true(loops > 20)
+  end)
 end)
 
 describe("a system's turn", function()

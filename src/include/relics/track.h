@@ -14,7 +14,7 @@ typedef struct relics_index relics_index;
 /* Entities that may have changed. It can name more than did, but never fewer. */
 typedef struct relics_changes {
     bool everything;       /* start afresh: at the first poll, and after a load or a migration */
-    const uint32_t *slots; /* otherwise these, each once; see relics_entity_in() */
+    const uint32_t *slots; /* otherwise these, each once, in any order; see relics_entity_in() */
     size_t count;
 } relics_changes;
 

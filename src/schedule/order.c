@@ -1,0 +1,169 @@
+/* The order of the systems within each phase. It works in memory that was set aside as each system
+ * came, so that removing one, or taking a change back, cannot fail. */
+#include "storage/world.h"
+
+/* A "*" is a rank, not a rule, so that two systems can share it and a named rule outranks it. */
+enum { EARLY, ORDINARY, LATE };
+
+/* The ends of a rule. */
+enum { FIRST, THEN };
+
+bool rl_systems_make_room(relics_world *world) {
+    rl_schedule *schedule = &world->schedule;
+    return RL_RESERVE(&world->heap, schedule->registered, 1) &&
+           RL_RESERVE(&world->heap, schedule->order, 1) &&
+           rl_map_reserve(&world->heap, &schedule->ordering, schedule->registered.count + 1U);
+}
+
+static void link_rule(rl_rule *rule, relics_system *first, relics_system *then) {
+    if (first && then) {
+        *rule = (rl_rule){{first, then}, {first->turn.rules[FIRST], then->turn.rules[THEN]}};
+        first->turn.rules[FIRST] = then->turn.rules[THEN] = rule;
+        then->turn.waits++;
+    }
+}
+
+/* Leaves out the rules that name no system of the phase. */
+static void link_rules(rl_map *named, relics_system *const *systems, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        systems[i]->turn = (rl_turn){.position = i, .rank = ORDINARY};
+        rl_map_set(named, (uintptr_t)systems[i]->name, (uintptr_t)systems[i]);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        relics_system *system = systems[i];
+        rl_rule *rule = system->rules.items;
+        for (uint32_t at = 0; at < system->after.count; at++) {
+            link_rule(rule++, rl_map_get_pointer(named, (uintptr_t)system->after.items[at]),
+                      system);
+        }
+        for (uint32_t at = 0; at < system->before.count; at++) {
+            link_rule(rule++, system,
+                      rl_map_get_pointer(named, (uintptr_t)system->before.items[at]));
+        }
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        rl_map_set(named, (uintptr_t)systems[i]->name, 0);
+    }
+}
+
+/* What an early system waits for is early too. Those to visit are chained through `left`. */
+static void make_early(relics_system *system) {
+    system->turn.rank = EARLY;
+    while (system) {
+        relics_system *pending = system->turn.left;
+        system->turn.left = NULL;
+        for (const rl_rule *rule = system->turn.rules[THEN]; rule; rule = rule->next[THEN]) {
+            relics_system *first = rule->ends[FIRST];
+            if (first->turn.rank != EARLY) {
+                first->turn.rank = EARLY;
+                first->turn.left = pending;
+                pending = first;
+            }
+        }
+        system = pending;
+    }
+}
+
+static void rank_systems(const relics_world *world, relics_system *const *systems, uint32_t count) {
+    const relics_string *all = rl_name_find(world->registry, "*");
+    for (uint32_t i = 0; i < count; i++) {
+        if (rl_names_have(&systems[i]->before, all)) {
+            make_early(systems[i]);
+        } else if (systems[i]->turn.rank != EARLY && rl_names_have(&systems[i]->after, all)) {
+            systems[i]->turn.rank = LATE;
+        }
+    }
+}
+
+static bool goes_sooner(const rl_turn *a, const rl_turn *b) {
+    return a->rank != b->rank ? a->rank < b->rank : a->position < b->position;
+}
+
+/* Joins two skew heaps of systems that are ready. The one whose turn is next is at the top. */
+static relics_system *merge(relics_system *a, relics_system *b) {
+    relics_system *top = NULL;
+    relics_system **end = &top;
+    while (a && b) {
+        relics_system *sooner = goes_sooner(&a->turn, &b->turn) ? a : b;
+        b = sooner == a ? b : a;
+        a = sooner->turn.right;
+        sooner->turn.right = sooner->turn.left;
+        *end = sooner;
+        end = &sooner->turn.left;
+    }
+    *end = a ? a : b;
+    return top;
+}
+
+/* One that `system` waits for, and that is itself still waiting. */
+static const relics_system *blocker_of(const relics_system *system) {
+    const rl_rule *rule = system->turn.rules[THEN];
+    while (!rule->ends[FIRST]->turn.waits) {
+        rule = rule->next[THEN];
+    }
+    return rule->ends[FIRST];
+}
+
+/* Each of the `count` systems that still wait in the phase waits for another of them, so going back
+ * that far ends on a loop. */
+static relics_status name_cycle(relics_world *world, const relics_string *phase, uint32_t count) {
+    relics_registry *registry = world->registry;
+    relics_system *const *waiting = world->schedule.registered.items;
+    while ((*waiting)->phase != phase || !(*waiting)->turn.waits) {
+        waiting++;
+    }
+    const relics_system *start = *waiting;
+    for (uint32_t i = 0; i < count; i++) {
+        start = blocker_of(start);
+    }
+    relics_fail(registry, RELICS_ERR_CYCLE, "the order of systems has a loop: '%s'",
+                start->name->text);
+    const relics_system *system = start;
+    do {
+        system = blocker_of(system);
+        relics_fail(registry, RELICS_ERR_CYCLE, "%s after '%s'", registry->error,
+                    system->name->text);
+    } while (system != start);
+    return RELICS_ERR_CYCLE;
+}
+
+static relics_status order_phase(relics_world *world, relics_system **systems, uint32_t count) {
+    link_rules(&world->schedule.ordering, systems, count);
+    rank_systems(world, systems, count);
+    relics_system *ready = NULL;
+    for (uint32_t i = count; i--;) {
+        ready = systems[i]->turn.waits ? ready : merge(ready, systems[i]);
+    }
+    uint32_t placed = 0;
+    while (ready) {
+        const rl_turn *turn = &ready->turn;
+        systems[placed++] = ready;
+        ready = merge(turn->left, turn->right);
+        for (const rl_rule *rule = turn->rules[FIRST]; rule; rule = rule->next[FIRST]) {
+            ready = --rule->ends[THEN]->turn.waits ? ready : merge(ready, rule->ends[THEN]);
+        }
+    }
+    return placed == count ? RELICS_OK : name_cycle(world, systems[0]->phase, count - placed);
+}
+
+relics_status rl_systems_order(relics_world *world) {
+    rl_schedule *schedule = &world->schedule;
+    relics_system **order = schedule->order.items;
+    uint32_t count = 0;
+    schedule->version++;
+    schedule->order.count = schedule->registered.count;
+    for (uint32_t phase = 0; phase < schedule->phases.count; phase++) {
+        uint32_t first = count;
+        bool ruled = false;
+        for (uint32_t i = 0; i < schedule->registered.count; i++) {
+            relics_system *system = schedule->registered.items[i];
+            if (system->phase == schedule->phases.items[phase].name) {
+                order[count++] = system;
+                ruled |= system->rules.count != 0;
+            }
+        }
+        schedule->phases.items[phase].has_systems = count > first;
+        RL_TRY(ruled ? order_phase(world, order + first, count - first) : RELICS_OK);
+    }
+    return RELICS_OK;
+}
