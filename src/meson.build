@@ -6,6 +6,7 @@ core_sources = files(
   'base/pool.c',
   'base/report.c',
   'base/strings.c',
+  'graph/acyclic.c',
   'graph/edges.c',
   'graph/neighbours.c',
   'graph/walk.c',

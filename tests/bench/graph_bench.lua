@@ -33,6 +33,21 @@ scaling("chain", 100000, 3, function(depth)
   end) / depth
 end)
 
+-- Each new link has a child already, so the check for a loop cannot stop at a leaf.
+scaling("grafts", 10000, 3, function(depth)
+  return measure.fresh(function()
+    local world = relics.newWorld()
+    return function()
+      local last = world:spawn()
+      for _ = 2, depth do
+        local link = world:spawn()
+        world:spawn(ChildOf(link))
+        last = link:set(ChildOf(last))
+      end
+    end
+  end) / depth
+end)
+
 scaling("children", 100000, 3, function(count)
   return measure.fresh(function()
     local world = relics.newWorld()

@@ -140,6 +140,25 @@ helper.eachStorage(function(storage, declare)
         b:set(Under(a))
       end, function() assert.equal(a, b:target(Under)) end)
 
+      it("that is acyclic is refused just when a path leads back, however long", function()
+        for _, R in ipairs { Needs, Under } do
+          local nodes, refused = { a }, 0
+          for i = 2, 400 do
+            nodes[i] = world:spawn(R(nodes[math.max(1, i - world:random(2))]))
+          end
+          mode.run(world, function()
+            for turn = 1, 200 do
+              local source, target = nodes[world:random(#nodes)], nodes[world:random(#nodes)]
+              local closes = world:path(target, source, R) ~= nil
+              assert.equal(not closes, (pcall(source.set, source, R(target))))
+              if turn % 20 == 0 then target:remove(R) end
+              refused = refused + (closes and 1 or 0)
+            end
+          end)
+          assert.is_true(refused > 3 and refused < 150)
+        end
+      end)
+
       it("is visited by forEachRelationship, which can remove it", function()
         local seen = {}
         mode.run(world, function()
