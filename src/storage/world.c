@@ -34,6 +34,9 @@ relics_status relics_world_create(relics_registry *registry, const relics_world_
         .jobs = options.jobs,
         .jobs_context = options.jobs_context,
     };
+    if (world->next) {
+        world->next->previous = world;
+    }
     registry->worlds = world;
     relics_registry_retain(registry);
     rl_random_seed(world, options.seed);
@@ -57,11 +60,10 @@ void rl_world_close(relics_world *world) {
     if (world->binding.closed) {
         world->binding.closed(world->binding.context);
     }
-    relics_world **link = &world->registry->worlds;
-    while (*link != world) {
-        link = &(*link)->next;
+    *(world->previous ? &world->previous->next : &world->registry->worlds) = world->next;
+    if (world->next) {
+        world->next->previous = world->previous;
     }
-    *link = world->next;
     if (world->free_kernels) {
         world->free_kernels(world);
     }

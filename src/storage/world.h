@@ -73,7 +73,7 @@ struct relics_world {
     rl_heap heap;
     relics_registry *registry;
     size_t refs;
-    relics_world *next; /* in the registry */
+    relics_world *previous, *next; /* in the registry */
     rl_any_pool anys;
     RL_VEC(rl_prefab) prefabs;
     rl_u32s prefab_order; /* ids of those that are defined */
