@@ -287,9 +287,9 @@ table.insert(rows, {
             if v.x > limit then world:emit(Fast { speed = v.x }) end
           end, compile)
         end
-        local compiled, interpreted = measure.seconds(ticks[1], ticks[2])
-        if compiled / interpreted > worst then
-          worst, where = compiled / interpreted, ("with %d rows and %d%% exits"):format(size, percent)
+        local ratio = measure.medianRatio(ticks[1], ticks[2])
+        if ratio > worst then
+          worst, where = ratio, ("with %d rows and %d%% exits"):format(size, percent)
         end
       end
     end

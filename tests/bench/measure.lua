@@ -3,7 +3,7 @@ local shell = require "tests.support.shell"
 
 local measure = {}
 
-local SAMPLES, SAMPLE_SECONDS = 9, 0.008
+local SAMPLES, PAIRS, SAMPLE_SECONDS = 9, 21, 0.008
 
 local function timeRepeats(clock, work, repeats)
   local start = clock()
@@ -13,18 +13,24 @@ local function timeRepeats(clock, work, repeats)
   return clock() - start
 end
 
+--- A function that times one sample of `work`, and gives the seconds for a call.
+local function sampler(clock, work)
+  local repeats = 1
+  -- A slow first call, or a pause to collect garbage, must not pass for a full sample.
+  while math.min(timeRepeats(clock, work, repeats), timeRepeats(clock, work, repeats)) < SAMPLE_SECONDS do
+    repeats = repeats * 2
+  end
+  return function() return timeRepeats(clock, work, repeats) / repeats end
+end
+
 local function fastest(clock, works)
-  local repeats, best = {}, {}
+  local samplers, best = {}, {}
   for i, work in ipairs(works) do
-    repeats[i], best[i] = 1, math.huge
-    -- A slow first call, or a pause to collect garbage, must not pass for a full sample.
-    while math.min(timeRepeats(clock, work, repeats[i]), timeRepeats(clock, work, repeats[i])) < SAMPLE_SECONDS do
-      repeats[i] = repeats[i] * 2
-    end
+    samplers[i], best[i] = sampler(clock, work), math.huge
   end
   for _ = 1, SAMPLES do
-    for i, work in ipairs(works) do
-      best[i] = math.min(best[i], timeRepeats(clock, work, repeats[i]) / repeats[i])
+    for i, sample in ipairs(samplers) do
+      best[i] = math.min(best[i], sample())
     end
   end
   return table.unpack(best)
@@ -35,6 +41,17 @@ function measure.seconds(...) return fastest(os.clock, { ... }) end
 
 --- As `seconds`, in elapsed time: for work that uses threads or waits.
 function measure.elapsed(...) return fastest(require("system").monotime, { ... }) end
+
+--- How many times as long `work` takes as `other`: the median over pairs of samples. It is for rows that report the
+--- worst of many ratios, where one quiet moment on one side would decide a ratio of best times.
+function measure.medianRatio(work, other)
+  local sample, sampleOther, ratios = sampler(os.clock, work), sampler(os.clock, other), {}
+  for i = 1, PAIRS do
+    ratios[i] = sample() / sampleOther()
+  end
+  table.sort(ratios)
+  return ratios[PAIRS // 2 + 1]
+end
 
 local UNIT_CALLS = 10000
 local abs, halves = math.abs, {}
