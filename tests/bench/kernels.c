@@ -23,8 +23,8 @@ INLINE void bounce(COLUMNS, size_t rows) {
     for (size_t i = 0; i < rows; i++) {
         x[i] += u[i] * DT;
         y[i] += v[i] * DT;
-        double across = (x[i] < 0) | (x[i] > 1000) ? -u[i] : u[i];
-        double down = (y[i] < 0) | (y[i] > 1000) ? -v[i] : v[i];
+        double across = ((x[i] < 0) | (x[i] > 1000)) ? -u[i] : u[i];
+        double down = ((y[i] < 0) | (y[i] > 1000)) ? -v[i] : v[i];
         double speed = sqrt(across * across + down * down);
         double scale = speed > 120 ? 120 / speed : 1;
         u[i] = across * scale;
