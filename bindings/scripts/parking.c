@@ -51,13 +51,7 @@ static int system_unpark(lua_State *L) {
     if (!rl_systems_make_room(world)) {
         rlua_raise(L, rl_no_memory(world->registry));
     }
-    RL_APPEND(schedule->registered, system);
-    relics_status status = rl_systems_order(world);
-    if (status != RELICS_OK) {
-        schedule->registered.count--;
-        rl_systems_order(world);
-        rlua_raise(L, status);
-    }
+    rlua_ok(L, rl_system_place(system, schedule->registered.count));
     system->running = system->removed = false;
     spot->system = NULL;
     relics_world_release(world);

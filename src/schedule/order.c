@@ -167,3 +167,17 @@ relics_status rl_systems_order(relics_world *world) {
     }
     return RELICS_OK;
 }
+
+relics_status rl_system_place(relics_system *system, uint32_t at) {
+    rl_systems *registered = &system->world->schedule.registered;
+    relics_system *old = at < registered->count ? registered->items[at] : NULL;
+    registered->items[at] = system;
+    registered->count += !old;
+    relics_status status = rl_systems_order(system->world);
+    if (status != RELICS_OK) {
+        registered->items[at] = old;
+        registered->count -= !old;
+        rl_systems_order(system->world);
+    }
+    return status;
+}

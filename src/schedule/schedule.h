@@ -115,6 +115,10 @@ bool rl_systems_make_room(relics_world *world);
 /* Puts the registered systems in order; or fails, naming a cycle, and leaves the order unusable. */
 relics_status rl_systems_order(relics_world *world);
 
+/* Registers a system at `at`, in another's place or after the last, where there is room for it.
+ * If that makes a cycle, it fails and the systems are as they were. */
+relics_status rl_system_place(relics_system *system, uint32_t at);
+
 /* Names the system or observer in the error's text, and offers that to the error handler. It
  * returns RELICS_OK if the handler took it. */
 relics_status rl_blame(relics_world *world, relics_status status, const char *what,

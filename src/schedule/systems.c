@@ -86,19 +86,10 @@ static void retire(relics_system *system) {
 }
 
 static relics_status enrol(relics_system *system) {
-    relics_world *world = system->world;
-    rl_schedule *schedule = &world->schedule;
+    rl_schedule *schedule = &system->world->schedule;
     uint32_t at = place_of(schedule, system->name);
     relics_system *old = at < schedule->registered.count ? schedule->registered.items[at] : NULL;
-    schedule->registered.items[at] = system;
-    schedule->registered.count += !old;
-    relics_status status = rl_systems_order(world);
-    if (status != RELICS_OK) {
-        schedule->registered.items[at] = old;
-        schedule->registered.count -= !old;
-        rl_systems_order(world);
-        return status;
-    }
+    RL_TRY(rl_system_place(system, at));
     /* A new system waits for the next run of its phase; a replacement takes the old one's turn. */
     system->pass = old ? old->pass : schedule->pass;
     if (old) {
