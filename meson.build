@@ -66,6 +66,8 @@ pkgconfig.generate(relics_lib, description: 'An entity-component system with gra
 
 with_lua = lua_dep.found()
 if with_lua
+  public_lua_includes = include_directories('src/include', 'bindings/include')
+  lua_includes = [include_directories('.'), public_lua_includes]
   bindings_deps = []
   lua_modules = {} # module name: Lua file
   text_modules = {} # module name: any file, whose content the module returns
@@ -75,7 +77,6 @@ if with_lua
   subdir('addons')
   subdir('bindings/builtin')
 
-  lua_includes = [core_includes, bindings_includes, include_directories('src', 'bindings')]
   bindings_objects = static_library(
     'bindings-objects',
     [bindings_sources, builtin_table],
@@ -84,11 +85,10 @@ if with_lua
     gnu_symbol_visibility: 'hidden',
     pic: true,
   )
-  public_lua_includes = include_directories('src/include', 'bindings/include')
   lua_objects_dep = declare_dependency(
-    link_whole: [bindings_objects, core_objects],
+    link_whole: [addon_objects, bindings_objects, core_objects],
     include_directories: public_lua_includes,
-    dependencies: [core_deps, bindings_deps],
+    dependencies: [core_deps, bindings_deps, addon_deps],
   )
 
   relics_lua_lib = library(
@@ -120,6 +120,7 @@ if with_lua
     'relics-lua',
     standalone_sources,
     c_args: standalone_args,
+    include_directories: lua_includes,
     dependencies: [lua_objects_dep, standalone_deps],
     export_dynamic: true,
     gnu_symbol_visibility: 'hidden',

@@ -1,68 +1,14 @@
-core_includes = include_directories('.', 'include')
+core_includes = include_directories('..', 'include')
+core_sources = []
 
-core_sources = files(
-  'base/heap.c',
-  'base/map.c',
-  'base/pool.c',
-  'base/report.c',
-  'base/strings.c',
-  'graph/acyclic.c',
-  'graph/edges.c',
-  'graph/neighbours.c',
-  'graph/walk.c',
-  'query/bulk.c',
-  'query/index.c',
-  'query/iter.c',
-  'query/loop.c',
-  'query/match.c',
-  'query/order.c',
-  'query/plan.c',
-  'query/query.c',
-  'query/tracker.c',
-  'schedule/notices.c',
-  'schedule/observers.c',
-  'schedule/order.c',
-  'schedule/phases.c',
-  'schedule/systems.c',
-  'schedule/tick.c',
-  'snapshot/announce.c',
-  'snapshot/checksum.c',
-  'snapshot/image.c',
-  'snapshot/load.c',
-  'snapshot/load_edges.c',
-  'snapshot/load_prefabs.c',
-  'snapshot/load_rows.c',
-  'snapshot/load_types.c',
-  'snapshot/load_values.c',
-  'snapshot/save.c',
-  'snapshot/save_store.c',
-  'snapshot/save_values.c',
-  'snapshot/seen.c',
-  'snapshot/snapshot.c',
-  'snapshot/stream.c',
-  'storage/access.c',
-  'storage/commit.c',
-  'storage/convert.c',
-  'storage/deaths.c',
-  'storage/direct.c',
-  'storage/migrate.c',
-  'storage/prefab.c',
-  'storage/random.c',
-  'storage/rebuild.c',
-  'storage/recast.c',
-  'storage/recipe.c',
-  'storage/registry.c',
-  'storage/remove.c',
-  'storage/rows.c',
-  'storage/set.c',
-  'storage/spawn.c',
-  'storage/stage.c',
-  'storage/store.c',
-  'storage/table.c',
-  'storage/type.c',
-  'storage/validate.c',
-  'storage/value.c',
-  'storage/world.c',
-)
-
-subdir('kernel')
+subdir('base')
+subdir('type')
+subdir('storage')
+subdir('world')
+subdir('query')
+subdir('schedule')
+subdir('migrate')
+subdir('snapshot')
+subdir('kernel/ops')
+subdir('kernel/ir')
+subdir('kernel/vector')

@@ -1,4 +1,4 @@
-bindings_sources += files('scan.c')
+addon_sources += files('scan.c')
 c_modules += {'relics.addons.inspector.scan': 'addon_open_scan'}
 foreach name : ['commands', 'reports']
   lua_modules += {'relics.addons.inspector.' + name: files(name + '.lua')}

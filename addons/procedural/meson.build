@@ -1,4 +1,4 @@
-bindings_sources += files('folder.c')
+addon_sources += files('folder.c')
 c_modules += {'relics.addons.procedural.folder': 'addon_open_folder'}
 lua_modules += {'relics.addons.procedural': files('procedural.lua')}
 foreach part : [

@@ -1,4 +1,4 @@
-bindings_sources += files(
+addon_sources += files(
   'build.c',
   'gather.c',
   'index.c',

@@ -1,4 +1,4 @@
-bindings_sources += files('block.c', 'grid.c')
+addon_sources += files('block.c', 'grid.c')
 c_modules += {
   'relics.addons.tilegrid.block': 'addon_open_tile_block',
   'relics.addons.tilegrid.native': 'addon_open_tilegrid',

@@ -1,4 +1,4 @@
-bindings_sources += files('catalog.c', 'native.c', 'replica.c', 'view.c')
+addon_sources += files('catalog.c', 'native.c', 'replica.c', 'view.c')
 c_modules += {'relics.addons.websocket.native': 'addon_open_websocket'}
 lua_modules += {'relics.addons.websocket': files('websocket.lua')}
 foreach name : ['client', 'mirror', 'narrator', 'packer', 'protocol', 'publisher', 'server', 'writer']

@@ -45,7 +45,7 @@ static bool write_file(FILE *out, const char *path, bool quoted) {
 }
 
 static bool write_table(FILE *out, int count, char **words) {
-    fputs("#include \"builtin.h\"\n", out);
+    fputs("#include \"bindings/builtin/builtin.h\"\n", out);
     for (int i = 0; i + WORDS_PER_MODULE <= count; i += WORDS_PER_MODULE) {
         if (strcmp(words[i], "c") == 0) {
             fprintf(out, "int %s(lua_State *L);\n", words[i + 2]);
@@ -71,7 +71,7 @@ static bool write_table(FILE *out, int count, char **words) {
 }
 
 static bool write_entries(FILE *out, int count, char **names) {
-    fputs("#include \"module.h\"\n", out);
+    fputs("#include \"bindings/module/module.h\"\n", out);
     for (int i = 0; i < count; i++) {
         fputs("RLUA_ENTRY(luaopen_", out);
         for (const char *at = names[i]; *at; at++) {

@@ -1,7 +1,7 @@
 /* Loads the built-in modules. They have globals and a `require` of their own: no script finds the
  * private ones, and none breaks the library by assigning to `type` or `pairs`. */
-#include "builtin.h"
-#include "state.h"
+#include "bindings/builtin/builtin.h"
+#include "bindings/runtime/state.h"
 
 /* Also the way in for the tests, through the debug library. */
 #define REQUIRE_KEY "relics.require"
@@ -108,10 +108,10 @@ static int load_public(lua_State *L) {
 }
 
 /* Fills package.preload, and pushes a table that says of each module whether it is public. */
-static void list_modules(lua_State *L) {
+static void list_modules(lua_State *L, lua_CFunction open) {
     lua_newtable(L);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    lua_pushcfunction(L, luaopen_relics);
+    lua_pushcfunction(L, open);
     lua_setfield(L, -2, "relics");
     for (const rlua_builtin *module = rlua_builtins; module->name; module++) {
         lua_pushboolean(L, module->is_public);
@@ -140,11 +140,11 @@ static void prepare_buffers(lua_State *L) {
     lua_settop(L, top);
 }
 
-void rlua_open_builtins(lua_State *L) {
+void rlua_open_builtins(lua_State *L, lua_CFunction open) {
     prepare_buffers(L);
     int native = lua_gettop(L);
     make_require(L, native - 1, native);
-    list_modules(L);
+    list_modules(L, open);
     lua_setfield(L, native, "builtins");
     rlua_push_builtin(L, "relics.extend");
     lua_insert(L, -3);

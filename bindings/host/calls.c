@@ -1,7 +1,7 @@
 /* The host's calls on scripts and files. Each runs a function of relics.host, protected. */
 #define _POSIX_C_SOURCE 200809L
 
-#include "embed.h"
+#include "bindings/host/host.h"
 
 #include <time.h>
 
@@ -17,19 +17,6 @@ struct host_call {
     lua_Integer count; /* its result, if a number */
     const char *text;  /* or if a string, which the function keeps alive */
 };
-
-relics_status rlua_status_in(const char *message, const char **text) {
-    const char *code = strstr(message, "relics[");
-    for (relics_status status = RELICS_OK + 1; code && status < RELICS_ERR_CALLBACK; status++) {
-        char prefix[48];
-        int length = snprintf(prefix, sizeof prefix, "relics[%s]: ", relics_status_code(status));
-        if (strncmp(code, prefix, (size_t)length) == 0) {
-            *text = code + length;
-            return status;
-        }
-    }
-    return strstr(message, "not enough memory") ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
-}
 
 relics_status rlua_host_failure(lua_State *L, relics_registry *registry, int result) {
     const char *message = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "a script failed";

@@ -1,7 +1,5 @@
 /* relics_lua_create(): a state on a counting allocator, with its limits and its sandbox. */
-#include "embed.h"
-
-#include "scripts/scripts.h"
+#include "bindings/host/host.h"
 
 #include <lualib.h>
 

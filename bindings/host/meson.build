@@ -1,1 +1,6 @@
-bindings_sources += files('calls.c', 'create.c', 'limits.c', 'meters.c', 'patterns.c')
+bindings_sources += files(
+  'calls.c',
+  'create.c',
+  'meters.c',
+  'patterns.c',
+)

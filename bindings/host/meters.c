@@ -1,7 +1,7 @@
 /* Lua's own functions that can run for very long, or out of reach of the hook that counts
  * instructions. Each wrapper has the original as its upvalue, and runs it in its own frame, so that
  * errors read as usual. */
-#include "embed.h"
+#include "bindings/host/host.h"
 
 enum { SORT_COST = 16, COROUTINE_COST = 128 };
 

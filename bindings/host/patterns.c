@@ -1,7 +1,7 @@
 /* A pattern can backtrack for years, and no hook interrupts Lua's matcher. So a sandbox tries each
  * search here first, where it can stop counting. A malformed pattern ends the count early, at the
  * point where Lua raises. */
-#include "embed.h"
+#include "bindings/host/host.h"
 
 #include <ctype.h>
 

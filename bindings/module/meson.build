@@ -3,6 +3,7 @@ lua_module = shared_module(
   'relics',
   ['module.c', addon_entries],
   name_prefix: '',
+  include_directories: lua_includes,
   dependencies: [lua_objects_dep, lua_headers],
   gnu_symbol_visibility: 'hidden',
   install: true,

@@ -1,4 +1,4 @@
-#include "module.h"
+#include "bindings/module/module.h"
 
 #include <lauxlib.h>
 

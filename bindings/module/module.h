@@ -1,6 +1,6 @@
 /* Lets a stock Lua require a public module from relics.so before it has required `relics`. */
-#ifndef RLUA_MODULE_H
-#define RLUA_MODULE_H
+#ifndef RLUA_MODULE_MODULE_H
+#define RLUA_MODULE_MODULE_H
 
 #include <relics_lua.h>
 

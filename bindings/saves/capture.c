@@ -1,5 +1,5 @@
 /* Takes a world's snapshot, in two steps so that Lua can encode its `any` values in between. */
-#include "saves.h"
+#include "bindings/saves/saves.h"
 
 static void free_save(void *save) {
     rl_save_free(save);

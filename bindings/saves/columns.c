@@ -1,7 +1,7 @@
 /* Columns of a binary image as Lua lists, and back: the loops of the text formats that run for
  * every field of every entity. */
-#include "saves.h"
-#include "storage/number.h"
+#include "bindings/saves/saves.h"
+#include "src/type/number.h"
 
 #include <float.h>
 #include <math.h>

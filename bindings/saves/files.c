@@ -1,7 +1,7 @@
 /* The file system, for saves. Each function returns its result, or nil and the reason. */
 #define _DEFAULT_SOURCE /* flock() */
 
-#include "saves.h"
+#include "bindings/saves/saves.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* Entity handles across a load. Those of restored entities live again. A dead one stays in the
  * graveyard only if the restored history can never give its id to another entity. */
-#include "saves.h"
+#include "bindings/saves/saves.h"
 
 static rlua_entity *push_known(lua_State *L, rlua_world *world, relics_entity id) {
     rlua_entity *handle = rlua_push_entity(L, world, id);

@@ -1,7 +1,6 @@
 /* Loads a snapshot into a world that has scripts. From the first byte read to the commit, nothing
  * here runs a finalizer, and all that can fail comes before the first change. */
-#include "saves.h"
-#include "scripts/scripts.h"
+#include "bindings/saves/saves.h"
 
 /* The stack of the protected part. REFILLS holds pairs: a table, and its new content. */
 enum { WORLD = 1, BYTES, VALUES, OWNED, REFILLS, OPTIONS, REPORT, RESULT };

@@ -1,18 +1,15 @@
 bindings_sources += files(
+  'c_api.c',
   'capture.c',
   'columns.c',
   'files.c',
   'handles.c',
-  'host.c',
   'install.c',
-  'json_read.c',
-  'json_write.c',
   'module.c',
   'pack.c',
   'unpack.c',
 )
 c_modules += {
-  'relics.json.native': 'rlua_open_json',
   'relics.saves.disk': 'rlua_open_save_files',
   'relics.saves.native': 'rlua_open_saves',
 }

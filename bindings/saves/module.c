@@ -1,6 +1,6 @@
 /* Opens relics.saves.native, and has its small functions. */
-#include "saves.h"
-#include "storage/convert.h"
+#include "bindings/saves/saves.h"
+#include "src/type/type.h"
 
 rlua_world *rlua_check_idle_world(lua_State *L, const char *what) {
     if (!rlua_test(L, 1, RLUA_WORLD)) {

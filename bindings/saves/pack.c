@@ -1,7 +1,7 @@
 /* Writes Lua values as a snapshot's script section. Tables are numbered as they are met and written
  * in turn, so sharing and cycles are kept and no depth is too great. Keys are sorted, so that equal
  * values give equal bytes. Nothing here runs a finalizer, which could change a table under way. */
-#include "saves.h"
+#include "bindings/saves/saves.h"
 
 #include <stdlib.h>
 

@@ -1,11 +1,10 @@
 /* The C half of saving, which lua/relics/saves.lua drives. Its functions make up the private module
  * relics.saves.native, and lua/relics/saves/native.lua says what each takes and gives. */
-#ifndef RLUA_SAVES_H
-#define RLUA_SAVES_H
+#ifndef RLUA_SAVES_SAVES_H
+#define RLUA_SAVES_SAVES_H
 
-#include "snapshot/load.h"
-#include "snapshot/save.h"
-#include "value.h"
+#include "bindings/value/value.h"
+#include "src/snapshot/snapshot.h"
 
 /* How a value starts in the script section. */
 typedef enum rlua_saved_tag {
@@ -62,5 +61,11 @@ void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, co
  * finalizer; the second comes just before the commit, and cannot fail. */
 void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load);
 void rlua_handles_commit(lua_State *L, rlua_world *world, rl_load *load);
+
+/* What the core's public snapshot calls do for a world that has scripts. */
+relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash);
+
+relics_status rlua_host_restore(void *world, const void *bytes, size_t size,
+                                const relics_restore_desc *desc);
 
 #endif

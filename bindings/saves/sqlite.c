@@ -1,7 +1,7 @@
 /* SQLite databases as bytes, so that they reach the disk as every other save does. A table is
  * { name, columns, cells }, with its cells row by row and false for NULL. */
-#include "json.h"
-#include "saves.h"
+#include "bindings/json/json.h"
+#include "bindings/saves/saves.h"
 
 #include <sqlite3.h>
 

@@ -1,5 +1,5 @@
 /* Reads a snapshot's script section into Lua values. It makes only data and entity handles. */
-#include "saves.h"
+#include "bindings/saves/saves.h"
 
 enum { WORLD = 1, BYTES, TABLES, DEAD, DEAD_IDS }; /* the stack */
 

@@ -1,6 +1,6 @@
 /* Ctrl-C. It normally raises an error in the running script, as in lua5.4, and a second one kills
  * the process. A game loop puts a gentler step in front: a request to stop after the tick. */
-#include "host.h"
+#include "bindings/standalone/standalone.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -3,8 +3,8 @@
  * The command line is the Lua module relics.cli. It runs in a coroutine, and yields each piece of
  * the user's code to be called here, on the main thread. So a script sees the same stack, hooks and
  * tracebacks as it does in lua5.4. */
-#include "../builtin.h"
-#include "host.h"
+#include "bindings/builtin/builtin.h"
+#include "bindings/standalone/standalone.h"
 
 #include <stdio.h>
 #include <stdlib.h>

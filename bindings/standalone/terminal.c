@@ -1,5 +1,5 @@
 /* The terminal and the clock, as far as the command line needs them. */
-#include "host.h"
+#include "bindings/standalone/standalone.h"
 
 #include <locale.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "base/heap.h"
+#include "src/base/heap.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Open addressing with linear probing, at most half full. */
-#include "base/map.h"
+#include "src/base/heap.h"
 
 bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra) {
     size_t needed = (map->count + extra) * 2;

@@ -1,9 +1,9 @@
 /* The registry: what worlds share. Its types, interned strings, and the last error's text. */
-#ifndef RL_REGISTRY_H
-#define RL_REGISTRY_H
+#ifndef RL_BASE_REGISTRY_H
+#define RL_BASE_REGISTRY_H
 
-#include "base/map.h"
 #include "relics/type.h"
+#include "src/base/heap.h"
 
 enum { RL_ERROR_SIZE = 4096 };
 

@@ -1,5 +1,5 @@
 /* Interned, counted strings, in a chained hash table. */
-#include "base/registry.h"
+#include "src/base/registry.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Changes to all of a query's matches. */
-#include "query/query.h"
-#include "storage/change.h"
+#include "src/query/query.h"
+#include "src/world/change.h"
 
 typedef enum action { SET, REMOVE, DESPAWN } action;
 

@@ -1,8 +1,8 @@
 /* Materialized indexes. Each read first judges anew the entities that the tracker names. Members
  * are kept in no order, those with equal keys in a chain, and are sorted when they are listed. */
-#include "query/index.h"
+#include "src/query/query.h"
 
-#include "storage/number.h"
+#include "src/type/number.h"
 
 typedef struct member {
     relics_entity entity;

@@ -1,6 +1,6 @@
 /* The public loop. It cuts a core loop's spans into runs of rows that still match and pass the
  * filter, and whose columns are contiguous. */
-#include "query/query.h"
+#include "src/query/query.h"
 
 #include <assert.h>
 

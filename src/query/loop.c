@@ -1,5 +1,5 @@
 /* Loops over a plan's tables, or over a list of entities. */
-#include "query/query.h"
+#include "src/query/query.h"
 
 static void start(rl_loop *loop, relics_query *query) {
     loop->query = query;

@@ -1,5 +1,5 @@
 /* What it means for a table or an entity to match a plan. */
-#include "query/query.h"
+#include "src/query/query.h"
 
 /* Whether a table's signature alone says if its rows have the term. */
 static bool in_signature(const relics_term *term) {

@@ -1,6 +1,6 @@
 /* Sorting entities by row, by depth in a hierarchy, and by a field. */
-#include "query/query.h"
-#include "storage/number.h"
+#include "src/query/query.h"
+#include "src/type/number.h"
 
 #include <math.h>
 #include <stdlib.h>

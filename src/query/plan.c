@@ -1,5 +1,5 @@
 /* Plans: sharing them between equal queries, and keeping their tables current. */
-#include "query/query.h"
+#include "src/query/query.h"
 
 #include <stdlib.h>
 

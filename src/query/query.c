@@ -1,6 +1,6 @@
 /* Making queries, and the questions that they answer without a loop. */
-#include "query/query.h"
-#include "storage/change.h"
+#include "src/query/query.h"
+#include "src/world/change.h"
 
 static const char *term_fault(const relics_term *term) {
     bool is_edge = term->type->role == RELICS_RELATIONSHIP;

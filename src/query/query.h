@@ -1,9 +1,9 @@
 /* Queries. Equal terms share a plan, which caches the non-empty tables that can match. A plan
  * catches up when it is used, so a change to the world costs nothing for each query. */
-#ifndef RL_QUERY_H
-#define RL_QUERY_H
+#ifndef RL_QUERY_QUERY_H
+#define RL_QUERY_QUERY_H
 
-#include "storage/access.h"
+#include "src/world/world.h"
 
 enum { /* what a match records for a yielded term, if not its first lane */
        RL_ABSENT = -1,
@@ -165,5 +165,15 @@ static inline bool rl_loop_undisturbed(const rl_loop *loop) {
     return !stage->waiting ||
            (loop->table->staged != stage->round && !loop->query->plan->relational);
 }
+
+/* What the bindings need of indexes beyond the public calls. */
+
+/* As relics_index_create(). Unless `filtered`, the members are all that match the query's terms:
+ * for a filter whose answer can change without the tracker hearing of it. */
+relics_status rl_index_create(const relics_index_desc *desc, bool filtered, relics_index **out);
+
+/* The key field as it is declared now. It fails if the index has no key, or if a migration has
+ * dropped the field or made it one that cannot be a key. */
+relics_status rl_index_key(const relics_index *index, const rl_field **out);
 
 #endif

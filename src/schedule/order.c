@@ -1,6 +1,6 @@
 /* The order of the systems within each phase. It works in memory that was set aside as each system
  * came, so that removing one, or taking a change back, cannot fail. */
-#include "storage/world.h"
+#include "src/world/world.h"
 
 /* A "*" is a rank, not a rule, so that two systems can share it and a named rule outranks it. */
 enum { EARLY, ORDINARY, LATE };

@@ -1,5 +1,5 @@
 /* Phases, and their order. */
-#include "storage/world.h"
+#include "src/world/world.h"
 
 relics_status rl_schedule_init(relics_world *world) {
     static const char *const names[] = {"preUpdate", "fixedUpdate", "update", "postUpdate",

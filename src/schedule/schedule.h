@@ -1,10 +1,10 @@
 /* Systems, their order, and the clocks of a tick. */
-#ifndef RL_SCHEDULE_H
-#define RL_SCHEDULE_H
+#ifndef RL_SCHEDULE_SCHEDULE_H
+#define RL_SCHEDULE_SCHEDULE_H
 
-#include "base/map.h"
-#include "base/registry.h"
 #include "relics/schedule.h"
+#include "src/base/heap.h"
+#include "src/base/registry.h"
 
 typedef RL_VEC(relics_string *) rl_names;
 
@@ -89,8 +89,7 @@ typedef struct rl_schedule {
     double tick_seconds;
     double fixed_step;
     double backlog; /* time that is not yet a whole fixed step */
-    relics_error_fn on_error;
-    void *error_context;
+
     int quit_code;
     bool quitting, ticking;
 } rl_schedule;
@@ -118,10 +117,5 @@ relics_status rl_systems_order(relics_world *world);
 /* Registers a system at `at`, in another's place or after the last, where there is room for it.
  * If that makes a cycle, it fails and the systems are as they were. */
 relics_status rl_system_place(relics_system *system, uint32_t at);
-
-/* Names the system or observer in the error's text, and offers that to the error handler. It
- * returns RELICS_OK if the handler took it. */
-relics_status rl_blame(relics_world *world, relics_status status, const char *what,
-                       const relics_string *name);
 
 #endif

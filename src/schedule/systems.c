@@ -1,5 +1,5 @@
 /* Registering systems, and pausing their groups. */
-#include "query/query.h"
+#include "src/query/query.h"
 
 #include <math.h>
 
@@ -241,5 +241,4 @@ void rl_schedule_free(relics_world *world) {
     rl_map_free(&world->heap, &schedule->ordering);
     RL_VEC_FREE(&world->heap, schedule->phases);
     RL_VEC_FREE(&world->heap, schedule->errands);
-    schedule->on_error = NULL;
 }

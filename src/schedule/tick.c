@@ -1,7 +1,7 @@
 /* Running systems: ticks, the fixed step, and what happens when one fails. */
 #define _POSIX_C_SOURCE 200809L
 
-#include "storage/world.h"
+#include "src/world/change.h"
 
 #include <math.h>
 #include <time.h>
@@ -17,20 +17,6 @@ static double now(void) {
     timespec_get(&time, TIME_UTC);
 #endif
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-relics_status rl_blame(relics_world *world, relics_status status, const char *what,
-                       const relics_string *name) {
-    relics_registry *registry = world->registry;
-    const char *text = registry->error;
-    size_t first_line = strcspn(text, "\n");
-    relics_fail(registry, status, "%.*s (in %s '%.200s')%s", (int)first_line, text, what,
-                relics_string_text(name), text + first_line);
-    const rl_schedule *schedule = &world->schedule;
-    if (!schedule->on_error) {
-        return status;
-    }
-    return schedule->on_error(schedule->error_context, status, text, relics_string_text(name));
 }
 
 static bool is_listed(const relics_names *names, const relics_string *group) {
@@ -178,9 +164,9 @@ static relics_status run_errands(relics_world *world) {
     for (uint32_t i = 0; i < errands.count; i++) {
         const rl_errand *errand = &errands.items[i];
         relics_status status = world->closed ? RELICS_OK : errand->call(errand->context, world);
-        if (status != RELICS_OK && schedule->on_error) {
-            status = schedule->on_error(schedule->error_context, status, world->registry->error,
-                                        "afterTick");
+        if (status != RELICS_OK && world->on_error) {
+            status =
+                world->on_error(world->error_context, status, world->registry->error, "afterTick");
         }
         rl_failure_keep(world, &failure, status);
         if (errand->release) {
@@ -242,11 +228,6 @@ relics_status relics_world_after_tick(relics_world *world,
     return RL_PUSH(&world->heap, world->schedule.errands, (rl_errand){call, context, release})
                ? RELICS_OK
                : rl_no_memory(world->registry);
-}
-
-void relics_world_on_error(relics_world *world, relics_error_fn handler, void *context) {
-    world->schedule.on_error = handler;
-    world->schedule.error_context = context;
 }
 
 void relics_world_quit(relics_world *world, int code) {

@@ -1,5 +1,6 @@
 /* Tells observers of a load. */
-#include "snapshot/load.h"
+#include "src/snapshot/snapshot.h"
+#include "src/world/change.h"
 
 static bool post_addition(relics_world *world, const relics_type *type, relics_entity entity,
                           relics_entity target) {

@@ -1,5 +1,5 @@
 /* The XXH64 hash function, from its specification. */
-#include "snapshot/format.h"
+#include "src/snapshot/format.h"
 
 #define PRIME_1 UINT64_C(0x9e3779b185ebca87)
 #define PRIME_2 UINT64_C(0xc2b2ae3d27d4eb4f)

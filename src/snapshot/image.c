@@ -1,5 +1,5 @@
 /* The envelope of a snapshot: its header, its sections and its checksum. */
-#include "snapshot/load.h"
+#include "src/snapshot/snapshot.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
-#include "snapshot/load.h"
-#include "query/query.h"
+#include "src/query/query.h"
+#include "src/snapshot/snapshot.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Reads edges into the new store's graph. They come before the rows, because the dense ones decide
  * which tables their sources are in. */
-#include "snapshot/load.h"
+#include "src/snapshot/snapshot.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* Reads prefabs, and merges them with those that the world has. */
-#include "snapshot/load.h"
+#include "src/snapshot/snapshot.h"
 
 static rl_prefab *prefab_at(const rl_load *load, uint32_t id) {
     return &load->world->prefabs.items[id - 1];

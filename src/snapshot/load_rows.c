@@ -1,6 +1,6 @@
 /* Reads slots and rows into the new store. Appending rows in the saved order restores the order of
  * loops. */
-#include "snapshot/load.h"
+#include "src/snapshot/snapshot.h"
 
 static relics_status load_free_list(rl_load *load) {
     rl_store *store = &load->store;

@@ -1,6 +1,6 @@
 /* Reads the saved types, and matches them with the declared ones. */
-#include "snapshot/load.h"
-#include "storage/convert.h"
+#include "src/snapshot/snapshot.h"
+#include "src/type/type.h"
 
 const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name,
                                      bool relationship) {

@@ -1,6 +1,6 @@
 /* Reads columns of fields into lanes, converting them as a migration would. */
-#include "snapshot/load.h"
-#include "storage/convert.h"
+#include "src/snapshot/snapshot.h"
+#include "src/type/type.h"
 
 rl_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows) {
     return (rl_block){saved, rl_take(load->in, rows, saved->row_size), rows};

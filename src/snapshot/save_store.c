@@ -1,5 +1,5 @@
 /* Writes the store: slots, rows and edges, each in the order that a replay depends on. */
-#include "snapshot/save.h"
+#include "src/snapshot/snapshot.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Writes fields as columns, with numbers in the place of references. */
-#include "snapshot/save.h"
+#include "src/snapshot/snapshot.h"
 
 rl_block_out rl_put_block(rl_save *save, const relics_type *type, uint32_t rows) {
     size_t size = 0;

@@ -1,9 +1,8 @@
 /* What the `changed` queries of systems have seen. Stamps are times of one process, so a save holds
  * only their order: the systems, by when they last looked, and for each row the first of them that
  * has seen its latest change. All that follow that one have seen it too. */
-#include "query/query.h"
-#include "snapshot/load.h"
-#include "snapshot/save.h"
+#include "src/query/query.h"
+#include "src/snapshot/snapshot.h"
 
 #include <stdlib.h>
 

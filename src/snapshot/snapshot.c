@@ -1,6 +1,6 @@
 /* The public calls. A world that has scripts leaves them to its bindings. */
-#include "snapshot/load.h"
-#include "snapshot/save.h"
+#include "src/snapshot/snapshot.h"
+#include "src/world/change.h"
 
 /* Moves a sealed save's bytes into `out`; false if there is no memory. */
 static bool hand_over(rl_output *output, relics_snapshot *out) {

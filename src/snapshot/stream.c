@@ -1,4 +1,4 @@
-#include "snapshot/stream.h"
+#include "src/snapshot/format.h"
 
 bool rl_output_reserve(rl_output *out, size_t extra) {
     if (!out->failed && (extra > out->capacity - out->size || !out->bytes)) {

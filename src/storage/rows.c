@@ -1,5 +1,5 @@
 /* Adding, moving and removing the rows of tables. */
-#include "storage/world.h"
+#include "src/world/world.h"
 
 uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity) {
     uint32_t row = table->count++;

@@ -1,5 +1,5 @@
 /* A store's life, and its entity slots. */
-#include "storage/world.h"
+#include "src/world/world.h"
 
 relics_status rl_store_init(rl_store *store, relics_world *world) {
     *store = (rl_store){.world = world};

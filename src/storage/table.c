@@ -2,7 +2,7 @@
  *
  * A signature's hash is a sum over its parts, so the table one component away is a single lookup
  * and tables need no links to each other. */
-#include "storage/world.h"
+#include "src/world/world.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "storage/world.h"
+#include "src/world/world.h"
 
 static rl_any_pool *pool_of(relics_world *world, relics_any any) {
     return any & RL_ANY_STATIC ? &world->registry->anys : &world->anys;

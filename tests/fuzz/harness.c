@@ -1,6 +1,6 @@
 /* A libFuzzer target that gives each input to the Lua script named by RELICS_FUZZ_SCRIPT. The
  * script returns a function, and any error from that is a finding. */
-#include "snapshot/format.h"
+#include "src/snapshot/format.h"
 
 #include <lauxlib.h>
 #include <lualib.h>

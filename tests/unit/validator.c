@@ -2,7 +2,7 @@
  * test that reaches inside a world. */
 #include "fixture.h"
 
-#include "storage/world.h"
+#include "src/world/world.h"
 
 /* Flips bits of a number in the world, and back again. */
 #define assert_noticed(number, bits)                                                               \

@@ -1,0 +1,339 @@
+/* The methods of entities that concern their components, and the world's forms of them. */
+#include "bindings/api/api.h"
+
+enum { SMALL_STRUCT = 512, FEW_FIELDS = 8 };
+
+static rlua_entity *check_entity(lua_State *L) {
+    return rlua_check(L, 1, RLUA_ENTITY);
+}
+
+/* entity:id() -> integer */
+static int entity_id(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)check_entity(L)->id);
+    return 1;
+}
+
+static bool is_alive(const rlua_entity *entity) {
+    return entity->world->core && relics_alive(entity->world->core, entity->key);
+}
+
+/* entity:alive() -> boolean */
+static int entity_alive(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    if (rlua_is_open(entity->world)) {
+        rlua_core(L, entity->world);
+    }
+    lua_pushboolean(L, is_alive(entity));
+    return 1;
+}
+
+/* entity:world() -> world */
+static int entity_world(lua_State *L) {
+    rlua_push_from(L, check_entity(L)->world->vault, RLUA_WORLD_SELF);
+    return 1;
+}
+
+static const char *prefab_name(const rlua_entity *entity) {
+    const relics_world *core = entity->world->core;
+    return core && entity->prefab ? core->prefabs.items[entity->prefab - 1].name->text : NULL;
+}
+
+/* entity:prefab() -> name or nil */
+static int entity_prefab(lua_State *L) {
+    lua_pushstring(L, prefab_name(check_entity(L)));
+    return 1;
+}
+
+static int entity_tostring(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    lua_pushstring(L, prefab_name(entity));
+    const char *prefab = lua_tostring(L, -1);
+    const char *format = is_alive(entity) ? "entity %I" : "entity %I (dead)";
+    if (prefab) {
+        format = is_alive(entity) ? "entity %I (%s)" : "entity %I (%s, dead)";
+    }
+    lua_pushfstring(L, format, (lua_Integer)entity->id, prefab);
+    return 1;
+}
+
+/* Finds what (entity, type, [target]) name. */
+static bool find(lua_State *L, const rlua_entity *entity, rl_place *place) {
+    const relics_type *type = rlua_check_storable(L, 2)->core;
+    const relics_world *core = rlua_core(L, entity->world);
+    relics_entity target = 0;
+    if (!lua_isnoneornil(L, 3)) {
+        if (type->role != RELICS_RELATIONSHIP) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                       "%s is a component, so nothing may follow it; got %s", type->name->text,
+                       rlua_describe(L, 3));
+        }
+        target = rlua_check_entity_of(L, 3, entity->world)->key;
+        if (!target) {
+            return false;
+        }
+    }
+    return rl_locate(core, entity->key, type, target, RL_SEE_CURRENT, place);
+}
+
+/* entity:has(type, [target]) -> boolean */
+static int entity_has(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    const relics_type *type = rlua_check_storable(L, 2)->core;
+    const rl_store *store = &rlua_core(L, entity->world)->store;
+    const rl_slot *slot = rl_slot_find(store, entity->key);
+    rl_place place;
+    if (RL_LIKELY(slot && rl_table_tells(slot, type) && lua_gettop(L) == 2)) {
+        lua_pushboolean(L, rl_part_find(rl_table_of(store, slot), type, 0) != NULL);
+    } else {
+        lua_pushboolean(L, find(L, entity, &place));
+    }
+    return 1;
+}
+
+/* entity:get(type, [target]) -> view, true or nil */
+static int entity_get(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    rl_place place;
+    if (!find(L, entity, &place)) {
+        lua_pushnil(L);
+    } else if (rlua_is_tag(place.type)) {
+        lua_pushboolean(L, true);
+    } else if (!place.target) {
+        rlua_push_view_of(L, 1, lua_touserdata(L, 2), 0, RL_SEE_HELD);
+    } else {
+        rlua_push_view(L, entity->world, place.type, place.entity, place.target, RL_SEE_HELD);
+    }
+    return 1;
+}
+
+static inline void locate(lua_State *L, const rlua_entity *entity, const rlua_type *type,
+                          rl_place *place) {
+    const relics_world *core = rlua_core(L, entity->world);
+    if (RL_LIKELY(rl_locate(core, entity->key, type->core, 0, RL_SEE_HELD, place))) {
+        return;
+    }
+    if (!entity->key) {
+        rlua_dead(L, entity);
+    }
+    rlua_raise(L, rl_missing(core, entity->key, type->core));
+}
+
+/* entity:read(type, field...) -> value... */
+static int entity_read(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    const rlua_type *type = rlua_check_storable(L, 2);
+    int top = lua_gettop(L);
+    rl_place place;
+    if (top > LUA_MINSTACK / 2) {
+        luaL_checkstack(L, top + LUA_MINSTACK, "too many fields");
+    }
+    locate(L, entity, type, &place);
+    for (int key = 3; key <= top; key++) {
+        const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, key));
+        if (field && rlua_is_plain(field)) {
+            rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane));
+            continue;
+        }
+        if (field || !rlua_push_edge_end(L, entity->world, type, &place, key)) {
+            rlua_push_whole(L, entity->world, &place, rlua_check_field(L, type->shape, key));
+        }
+        if (key < top) {
+            locate(L, entity, type, &place); /* that may have allocated */
+        }
+    }
+    return top - 2;
+}
+
+static relics_status write_fields(relics_world *core, const rl_place *place,
+                                  const rlua_field *const *fields, int count,
+                                  const unsigned char *data) {
+    RL_TRY(rl_write_reserve(core, place->type, (size_t)count));
+    for (int i = 0; i < count; i++) {
+        const rl_field *field = &place->type->schema.fields[fields[i]->index];
+        rl_write_lanes(core, place, field, 0, field->lanes, data + field->info.offset);
+    }
+    return rl_settle(core);
+}
+
+static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity,
+                                         const rlua_type *type) {
+    rlua_world *world = entity->world;
+    int count = (lua_gettop(L) - 2) / 2;
+    if (lua_gettop(L) % 2 || count > RELICS_MAX_FIELDS) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "write takes up to %d pairs of a field and a value",
+                   RELICS_MAX_FIELDS);
+    }
+    const rlua_field *fields[RELICS_MAX_FIELDS];
+    unsigned char small[SMALL_STRUCT];
+    size_t size = type->shape->size;
+    unsigned char *data = size <= sizeof small ? small : lua_newuserdatauv(L, size, 0);
+    rlua_core(L, world);
+    uint32_t loans = rlua_loans_begin(world);
+    for (int i = 0; i < count; i++) {
+        rlua_edge_end(L, type, 3 + 2 * i, true);
+        fields[i] = rlua_check_field(L, type->shape, 3 + 2 * i);
+        rlua_check_whole(L, 4 + 2 * i, world, type->core->name->text, fields[i],
+                         data + fields[i]->offset);
+    }
+    rl_place place;
+    locate(L, entity, type, &place);
+    RLUA_DO_LENT(world, L, loans, write_fields(world->core, &place, fields, count, data));
+}
+
+/* The usual write: a few numbers or bools, into a type that no one watches. False, having stored
+ * nothing, for any other. */
+static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
+                                      const rlua_type *type) {
+    relics_world *core = rlua_core(L, entity->world);
+    int top = lua_gettop(L);
+    int count = (top - 2) / 2;
+    const rlua_field *fields[FEW_FIELDS];
+    rl_number values[FEW_FIELDS];
+    rl_place place;
+    if (top % 2 || count > FEW_FIELDS || type->core->watchers ||
+        !rl_locate(core, entity->key, type->core, 0, RL_SEE_HELD, &place)) {
+        return false;
+    }
+    for (int i = 0; i < count; i++) {
+        fields[i] = rlua_field_by_key(type->shape, lua_topointer(L, 3 + 2 * i));
+        if (!fields[i] || fields[i]->count ||
+            !rlua_to_plain(L, 4 + 2 * i, fields[i]->kind, &values[i])) {
+            return false;
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        rl_lane_copy(rl_place_lane(&place, fields[i]->lane), &values[i], fields[i]->size);
+    }
+    core->clock++;
+    return true;
+}
+
+/* entity:write(type, field, value, ...) -> entity */
+static int entity_write(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    const rlua_type *type = rlua_check_storable(L, 2);
+    if (!write_plain_fields(L, entity, type)) {
+        write_any_fields(L, entity, type);
+    }
+    lua_settop(L, 1);
+    return 1;
+}
+
+static int store_values(lua_State *L, bool patch) {
+    const rlua_entity *entity = check_entity(L);
+    rlua_world *world = entity->world;
+    rlua_values values;
+    rlua_check_values(L, world, 2, lua_gettop(L), false, &values);
+    relics_entity key = entity->key;
+    if (!key) {
+        rlua_dead(L, entity);
+    }
+    RLUA_DO_LENT(world, L, values.loans,
+                 rl_set_many(world->core, &key, 1, values.items, values.count, patch));
+    lua_settop(L, 1);
+    return 1;
+}
+
+/* entity:set(values...) -> entity */
+static int entity_set(lua_State *L) {
+    return store_values(L, false);
+}
+
+/* entity:patch(values...) -> entity */
+static int entity_patch(lua_State *L) {
+    return store_values(L, true);
+}
+
+/* entity:remove(type, [target], ...) -> entity */
+static int entity_remove(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    rlua_world *world = entity->world;
+    rlua_values what;
+    rlua_check_removals(L, world, 2, lua_gettop(L), &what);
+    relics_entity key = entity->key;
+    RLUA_DO(world->state, L, rl_remove_many(world->core, &key, 1, what.items, what.count));
+    lua_settop(L, 1);
+    return 1;
+}
+
+/* entity:despawn() */
+static int entity_despawn(lua_State *L) {
+    const rlua_entity *entity = check_entity(L);
+    relics_world *core = rlua_core(L, entity->world);
+    RLUA_DO(entity->world->state, L, relics_despawn(core, entity->key));
+    return 0;
+}
+
+/* world:entity(id) -> entity or nil */
+static int world_entity(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    relics_entity id = (relics_entity)rlua_check_integer(L, 2);
+    rlua_push_entity(L, world, relics_alive(world->core, id) ? id : 0);
+    return 1;
+}
+
+/* Turns the arguments (world, entity or id, ...) into (entity, ...), and ids of targets into
+ * entities. */
+static lua_State *from_world(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    rlua_check_entity_or_id(L, 2, world);
+    for (int index = 4; index <= lua_gettop(L); index++) {
+        const rlua_type *before = rlua_test(L, index - 1, RLUA_TYPE);
+        if (before && before->core->role == RELICS_RELATIONSHIP &&
+            lua_type(L, index) == LUA_TNUMBER) {
+            rlua_check_entity_or_id(L, index, world);
+        }
+    }
+    lua_remove(L, 1);
+    return L;
+}
+
+static int world_get(lua_State *L) {
+    return entity_get(from_world(L));
+}
+
+static int world_set(lua_State *L) {
+    return entity_set(from_world(L));
+}
+
+static int world_has(lua_State *L) {
+    return entity_has(from_world(L));
+}
+
+static int world_remove(lua_State *L) {
+    return entity_remove(from_world(L));
+}
+
+static int world_despawn(lua_State *L) {
+    return entity_despawn(from_world(L));
+}
+
+void rlua_open_entities(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {{"__tostring", entity_tostring}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"id", entity_id},
+        {"alive", entity_alive},
+        {"world", entity_world},
+        {"prefab", entity_prefab},
+        {"has", entity_has},
+        {"get", entity_get},
+        {"read", entity_read},
+        {"write", entity_write},
+        {"set", entity_set},
+        {"patch", entity_patch},
+        {"remove", entity_remove},
+        {"despawn", entity_despawn},
+        {NULL, NULL},
+    };
+    static const luaL_Reg of_worlds[] = {
+        {"entity", world_entity},
+        {"get", world_get},
+        {"set", world_set},
+        {"has", world_has},
+        {"remove", world_remove},
+        {"despawn", world_despawn},
+        {NULL, NULL},
+    };
+    rlua_define_class(L, state, RLUA_ENTITY, metamethods, methods);
+    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+}

@@ -1,0 +1,243 @@
+/* Observers written in Lua, and emitting events. */
+#include "bindings/api/api.h"
+
+/* The user values of an observer: its handlers, by the number of their kind's bit, then these. */
+enum { HANDLERS = 7, OBSERVER_WORLD, OBSERVER_NAME, OBSERVER_VALUES = OBSERVER_NAME };
+
+static const char *const handler_names[HANDLERS] = {"onAdd",     "onRemove",  "onChange", "onSpawn",
+                                                    "onDespawn", "onRestore", NULL};
+
+typedef struct rlua_observer {
+    uint64_t tag;
+    rlua_world *world;
+    relics_observer *core; /* NULL once it is removed */
+    relics_any anchor;
+} rlua_observer;
+
+typedef struct delivery {
+    const rlua_observer *observer;
+    const relics_notice *notice;
+} delivery;
+
+/* An event's entity fields are the handles that it was emitted with, dead or not. */
+static void push_event(lua_State *L, rlua_world *world, const relics_notice *notice) {
+    relics_any original = world->core->observers.current->attachment;
+    if (!original) {
+        rlua_push_value(L, world, notice->type, notice->value);
+        return;
+    }
+    rlua_push_held(L, world, original);
+    rlua_copy_value(L, -1);
+    lua_replace(L, -2);
+}
+
+/* False if an `any` field only got another reference to the same value. */
+static bool push_change(lua_State *L, rlua_world *world, const relics_notice *notice) {
+    const rlua_field *field = &rlua_type_of(L, notice->type)->shape->fields[notice->field];
+    lua_pushstring(L, field->name);
+    rlua_push_copy(L, world, field, notice->before);
+    rlua_push_copy(L, world, field, notice->after);
+    return field->kind != RELICS_ANY || !lua_rawequal(L, -1, -2);
+}
+
+static void push_subject(lua_State *L, rlua_world *world, const relics_notice *notice) {
+    if (notice->kind == RELICS_ON_ADD && rlua_is_tag(notice->type)) {
+        lua_pushboolean(L, true);
+    } else if (notice->kind == RELICS_ON_ADD && !notice->target) {
+        rlua_push_view_of(L, lua_gettop(L), rlua_type_of(L, notice->type), 0, RL_SEE_LINGERING);
+    } else if (notice->kind == RELICS_ON_ADD) {
+        rlua_push_view(L, world, notice->type, notice->entity, notice->target, RL_SEE_LINGERING);
+    } else {
+        rlua_push_value(L, world, notice->type, notice->value);
+        if (notice->target) {
+            rlua_set_ends(L, world, notice->entity, notice->target);
+        }
+        lua_pushboolean(L, notice->despawning);
+    }
+}
+
+static void call_handler(lua_State *L, void *argument) {
+    const delivery *call = argument;
+    const relics_notice *notice = call->notice;
+    rlua_world *world = call->observer->world;
+    int slot = 1;
+    while (notice->kind >> slot) {
+        slot++;
+    }
+    rlua_push_held(L, world, call->observer->anchor);
+    lua_getiuservalue(L, 1, slot);
+    if (notice->kind == RELICS_ON_EVENT) {
+        push_event(L, world, notice);
+    } else if (notice->kind != RELICS_ON_RESTORE) {
+        rlua_push_handle(L, world, notice->entity);
+        if (notice->kind == RELICS_ON_CHANGE) {
+            if (!push_change(L, world, notice)) {
+                return;
+            }
+        } else if (notice->type) {
+            push_subject(L, world, notice);
+        }
+    }
+    lua_call(L, lua_gettop(L) - 2, 0);
+}
+
+static relics_status notify(void *context, relics_world *core, const relics_notice *notice) {
+    (void)core;
+    delivery call = {context, notice};
+    return rlua_callback(call.observer->world->state, call_handler, &call, true);
+}
+
+static void release(void *context) {
+    rlua_observer *observer = context;
+    observer->core = NULL;
+    rl_any_release(observer->world->core, observer->anchor);
+}
+
+void rlua_observers_withdraw(rlua_world *world) {
+    lua_State *vault = world->vault;
+    for (lua_pushnil(vault); lua_next(vault, RLUA_WORLD_HELD); lua_pop(vault, 1)) {
+        const rlua_observer *observer = rlua_test(vault, -1, RLUA_OBSERVER);
+        if (observer && observer->world == world) {
+            relics_observer_remove(observer->core);
+        }
+    }
+}
+
+/* Reads the subject at 2, and pushes its name. Returns the handlers that it can have. */
+static const char *const *read_subject(lua_State *L, rlua_world *world,
+                                       relics_observer_desc *desc) {
+    static const char *const of_types[] = {"onAdd", "onRemove", "onChange", NULL};
+    static const char *const of_sets[] = {"onAdd", "onRemove", NULL};
+    static const char *const of_prefabs[] = {"onSpawn", "onDespawn", NULL};
+    if (rlua_test(L, 2, RLUA_TYPE)) {
+        desc->type = rlua_check_type(L, 2)->core;
+        lua_pushstring(L, desc->type->name->text);
+        return desc->type->role == RELICS_COMPONENT ? of_types : of_sets;
+    }
+    if (rlua_test(L, 2, RLUA_QUERY)) {
+        luaL_tolstring(L, 2, NULL);
+        return of_sets;
+    }
+    if (lua_type(L, 2) == LUA_TSTRING) {
+        desc->prefab = rlua_check_name(L, 2);
+        rlua_check_prefab(L, world, desc->prefab);
+        lua_pushvalue(L, 2);
+        return of_prefabs;
+    }
+    if (rlua_test(L, 2, RLUA_WORLD) != world) {
+        rlua_wrong_argument(L, 2, "a type, a query, a prefab's name or this world");
+    }
+    lua_pushliteral(L, "world");
+    return handler_names + 3;
+}
+
+static unsigned read_handlers(lua_State *L, int observer, const char *const *keys) {
+    unsigned kinds = 0;
+    if (!lua_istable(L, 3)) {
+        rlua_wrong_argument(L, 3, "a table of handlers");
+    }
+    relics_lua_check_options(L, 3, "the handlers", keys);
+    for (int i = 0; handler_names[i]; i++) {
+        kinds |= (unsigned)rlua_option(L, 3, handler_names[i], LUA_TFUNCTION) << i;
+        lua_setiuservalue(L, observer, i + 1);
+    }
+    return kinds;
+}
+
+/* world:observe(subject, handlers) -> observer */
+static int world_observe(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    relics_observer_desc desc = {.notify = notify, .release = release};
+    lua_settop(L, 3);
+    const char *const *keys = read_subject(L, world, &desc);
+    rlua_push_position(L);
+    desc.name = lua_pushfstring(L, lua_rawlen(L, 5) ? "%s at %s" : "%s", lua_tostring(L, 4),
+                                lua_tostring(L, 5));
+    rlua_observer *observer =
+        rlua_new(L, world->state, RLUA_OBSERVER, sizeof *observer, OBSERVER_VALUES);
+    int at = lua_gettop(L);
+    observer->world = world;
+    desc.context = observer;
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, at, OBSERVER_WORLD);
+    lua_pushvalue(L, at - 1);
+    lua_setiuservalue(L, at, OBSERVER_NAME);
+    if (desc.type && desc.type->role == RELICS_EVENT) {
+        rlua_check_function(L, 3);
+        lua_pushvalue(L, 3);
+        lua_setiuservalue(L, at, HANDLERS);
+        desc.kinds = RELICS_ON_EVENT;
+    } else {
+        desc.kinds = read_handlers(L, at, keys);
+    }
+    desc.query = rlua_test(L, 2, RLUA_QUERY) ? rlua_check_query(L, 2)->core : NULL;
+    relics_world *core = rlua_core(L, world);
+    observer->anchor = rlua_hold(L, world, at);
+    relics_status status;
+    RLUA_CALL(status, world->state, L, relics_observe(core, &desc, &observer->core));
+    if (status != RELICS_OK) {
+        release(observer);
+        rlua_raise(L, status);
+    }
+    return 1;
+}
+
+relics_observer *rlua_check_observer(lua_State *L, int index) {
+    return ((rlua_observer *)rlua_check(L, index, RLUA_OBSERVER))->core;
+}
+
+/* observer:remove() */
+static int observer_remove(lua_State *L) {
+    relics_observer_remove(rlua_check_observer(L, 1));
+    return 0;
+}
+
+static int observer_tostring(lua_State *L) {
+    rlua_check(L, 1, RLUA_OBSERVER);
+    lua_getiuservalue(L, 1, OBSERVER_NAME);
+    lua_pushfstring(L, "observer of %s", lua_tostring(L, -1));
+    return 1;
+}
+
+static bool names_entities(const rlua_shape *shape) {
+    for (uint32_t i = 0; shape->has_slots && i < shape->field_count; i++) {
+        if (shape->fields[i].kind == RELICS_ENTITY) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* world:emit(event) */
+static int world_emit(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    const rlua_value *value = rlua_test(L, 2, RLUA_VALUE);
+    const rlua_type *type = value ? value->shape->type : rlua_test(L, 2, RLUA_TYPE);
+    if (!type || type->core->role != RELICS_EVENT) {
+        rlua_wrong_argument(L, 2, "an event");
+    }
+    if (!lua_isnoneornil(L, 3)) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "emit takes one event, but got %s after it",
+                   rlua_describe(L, 3));
+    }
+    bool attaches = value && names_entities(value->shape) &&
+                    rl_observed(&world->core->observers, type->core, RELICS_ON_EVENT);
+    if (attaches) {
+        rlua_copy_value(L, 2);
+        lua_replace(L, 2);
+    }
+    rlua_values event;
+    rlua_check_values(L, world, 2, 2, false, &event);
+    relics_any attachment = attaches ? rlua_loan_any(L, world, 2) : 0;
+    RLUA_DO_LENT(world, L, event.loans, rl_emit(world->core, event.items, attachment));
+    return 0;
+}
+
+void rlua_open_observers(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {{"__tostring", observer_tostring}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"remove", observer_remove}, {NULL, NULL}};
+    static const luaL_Reg of_worlds[] = {
+        {"observe", world_observe}, {"emit", world_emit}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_OBSERVER, metamethods, methods);
+    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+}

@@ -1,0 +1,193 @@
+/* Plain tables that describe a world or an entity. */
+#include "bindings/api/api.h"
+
+#include <stdlib.h>
+
+/* world:stats() -> table */
+static int world_stats(lua_State *L) {
+    static const char *const kinds[] = {"add",     "remove",  "change", "spawn",
+                                        "despawn", "restore", "event"};
+    relics_world_stats stats = relics_world_get_stats(rlua_check_world(L, 1)->core);
+    uint64_t notices = 0;
+    lua_createtable(L, 0, 10);
+    lua_createtable(L, 0, RL_COUNT(kinds));
+    for (size_t i = 0; i < RL_COUNT(kinds); i++) {
+        rlua_set_integer(L, kinds[i], stats.notices[i]);
+        notices += stats.notices[i];
+    }
+    lua_setfield(L, -2, "noticesByKind");
+    rlua_set_integer(L, "notices", notices);
+    rlua_set_integer(L, "pending", stats.waiting_notices);
+    rlua_set_integer(L, "entities", stats.entities);
+    rlua_set_integer(L, "archetypes", stats.archetypes);
+    rlua_set_integer(L, "edges", stats.edges);
+    rlua_set_integer(L, "bytes", stats.bytes);
+    rlua_set_integer(L, "systems", stats.systems);
+    rlua_set_integer(L, "observers", stats.observers);
+    lua_pushnumber(L, stats.tick_seconds);
+    lua_setfield(L, -2, "tickSeconds");
+    return 1;
+}
+
+static void list_archetypes(lua_State *L, void *argument) {
+    const relics_world *core = argument;
+    lua_Integer count = 0;
+    lua_newtable(L);
+    for (const rl_table *table = core->store.active.first; table; table = table->next) {
+        lua_createtable(L, 0, 4);
+        lua_createtable(L, (int)table->part_count, 0);
+        for (uint32_t i = 0; i < table->part_count; i++) {
+            const rl_part *part = &table->parts[i];
+            lua_pushfstring(L, part->target ? "%s(%I)" : "%s", part->type->name->text,
+                            (lua_Integer)part->target);
+            lua_rawseti(L, -2, (lua_Integer)i + 1);
+        }
+        lua_setfield(L, -2, "components");
+        if (table->prefab) {
+            lua_pushstring(L, core->prefabs.items[table->prefab - 1].name->text);
+            lua_setfield(L, -2, "prefab");
+        }
+        rlua_set_integer(L, "entities", table->count - table->dying);
+        rlua_set_integer(L, "bytes", table->block_size);
+        lua_rawseti(L, -2, ++count);
+    }
+}
+
+/* world:archetypes() -> list */
+static int world_archetypes(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    rlua_pinned(L, world, list_archetypes, world->core, 0);
+    return 1;
+}
+
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* world:indexes() -> names, sorted */
+static int world_indexes(lua_State *L) {
+    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_INDEXES);
+    int indexes = lua_gettop(L);
+    int count = 0;
+    for (lua_pushnil(L); lua_next(L, indexes); lua_pushvalue(L, -1), count++) {
+        lua_pop(L, 1);
+        luaL_checkstack(L, 6, "too many indexes");
+    }
+    const char **names = (const char **)lua_newuserdatauv(L, (size_t)count * sizeof(char *), 0);
+    for (int i = 0; i < count; i++) {
+        names[i] = lua_tostring(L, indexes + 1 + i);
+    }
+    qsort((void *)names, (size_t)count, sizeof(char *), by_text);
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushstring(L, names[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    return 1;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp((*(const relics_type *const *)a)->name->text,
+                  (*(const relics_type *const *)b)->name->text);
+}
+
+const relics_type **rlua_push_types_of(lua_State *L, const rlua_entity *entity, size_t *count) {
+    size_t room = relics_types_of(rlua_core(L, entity->world), entity->key, NULL, 0);
+    const relics_type **types =
+        (const relics_type **)lua_newuserdatauv(L, room * sizeof(void *), 0);
+    *count = relics_types_of(rlua_core(L, entity->world), entity->key, types, room);
+    *count = *count < room ? *count : room;
+    qsort((void *)types, *count, sizeof(void *), by_name);
+    return types;
+}
+
+/* entity:components() -> its component types, in the order of their names */
+static int entity_components(lua_State *L) {
+    size_t count;
+    const relics_type **types = rlua_push_types_of(L, rlua_check(L, 1, RLUA_ENTITY), &count);
+    lua_Integer length = 0;
+    lua_newtable(L);
+    for (size_t i = 0; i < count; i++) {
+        if (types[i]->role == RELICS_COMPONENT) {
+            rlua_push_type(L, types[i]);
+            lua_rawseti(L, -2, ++length);
+        }
+    }
+    return 1;
+}
+
+/* Pushes the fields of a component or edge as a table that shares nothing with the world. */
+static void push_fields(lua_State *L, const rlua_entity *entity, const relics_type *type,
+                        relics_entity target) {
+    rl_place place;
+    lua_newtable(L);
+    if (!rl_locate(rlua_core(L, entity->world), entity->key, type, target, RL_SEE_HELD, &place)) {
+        return;
+    }
+    const rlua_shape *shape = rlua_push_value_at(L, entity->world, &place)->shape;
+    for (uint32_t i = 0; i < shape->field_count; i++) {
+        rlua_value_export(L, -1, &shape->fields[i]);
+        const rlua_entity *other = rlua_test(L, -1, RLUA_ENTITY);
+        if (other && shape->fields[i].kind == RELICS_ENTITY) {
+            lua_pop(L, 1);
+            lua_pushinteger(L, (lua_Integer)other->id);
+        }
+        rlua_deep_copy(L);
+        lua_setfield(L, -3, shape->fields[i].name);
+    }
+    lua_pop(L, 1);
+}
+
+static void push_edges(lua_State *L, const rlua_entity *entity, const relics_type *type) {
+    size_t count;
+    const relics_entity *targets = rlua_push_neighbours(L, entity, type, RELICS_OUT, &count);
+    lua_createtable(L, (int)count, 0);
+    for (size_t i = 0; i < count; i++) {
+        lua_createtable(L, 0, 2);
+        rlua_set_integer(L, "target", targets[i]);
+        push_fields(L, entity, type, targets[i]);
+        lua_setfield(L, -2, "edge");
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_remove(L, -2);
+}
+
+/* entity:export() -> table */
+static int entity_export(lua_State *L) {
+    const rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
+    const rl_slot *slot = rl_slot_find(&rlua_core(L, entity->world)->store, entity->key);
+    if (!slot || !rl_slot_answers(slot)) {
+        rlua_dead(L, entity);
+    }
+    size_t count;
+    const relics_type **types = rlua_push_types_of(L, entity, &count);
+    lua_createtable(L, 0, 4);
+    rlua_set_integer(L, "id", entity->id);
+    lua_pushstring(L, relics_prefab_of(rlua_core(L, entity->world), entity->key));
+    lua_setfield(L, -2, "prefab");
+    lua_newtable(L);
+    lua_newtable(L);
+    for (size_t i = 0; i < count; i++) {
+        bool is_edge = types[i]->role == RELICS_RELATIONSHIP;
+        if (is_edge) {
+            push_edges(L, entity, types[i]);
+        } else {
+            push_fields(L, entity, types[i], 0);
+        }
+        lua_setfield(L, is_edge ? -2 : -3, types[i]->name->text);
+    }
+    lua_setfield(L, -3, "relationships");
+    lua_setfield(L, -2, "components");
+    return 1;
+}
+
+void rlua_open_reports(lua_State *L, rlua_state *state) {
+    static const luaL_Reg of_worlds[] = {{"stats", world_stats},
+                                         {"archetypes", world_archetypes},
+                                         {"indexes", world_indexes},
+                                         {NULL, NULL}};
+    static const luaL_Reg of_entities[] = {
+        {"components", entity_components}, {"export", entity_export}, {NULL, NULL}};
+    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+    rlua_add_methods(L, state, RLUA_ENTITY, of_entities);
+}

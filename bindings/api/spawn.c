@@ -1,0 +1,260 @@
+/* Spawning, cloning and prefabs. */
+#include "bindings/api/api.h"
+
+/* The prefab that the argument at `*index` names, if it is a string; it then moves past it. */
+static const char *take_prefab(lua_State *L, int *index) {
+    return lua_type(L, *index) == LUA_TSTRING ? rlua_check_name(L, (*index)++) : NULL;
+}
+
+static bool anyone_hears(const relics_world *core, const char *prefab, const rlua_values *values) {
+    if (!core->observers.count || core->stage.depth) {
+        return false;
+    }
+    bool hears = prefab || !rl_may_skip_stage(core);
+    for (size_t i = 0; !hears && i < values->count; i++) {
+        const relics_type *type = values->items[i].type;
+        hears = type->schema.need_count || rl_observed(&core->observers, type, RELICS_ON_ADD);
+    }
+    return hears;
+}
+
+/* world:spawn([prefab], values...) -> entity */
+static int world_spawn(lua_State *L) {
+    rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
+    int first = 2;
+    const char *prefab = take_prefab(L, &first);
+    rlua_prepare_handle(L, world);
+    int handle = lua_gettop(L);
+    rlua_values values;
+    rlua_check_values(L, world, first, handle - 1, false, &values);
+    relics_world *core = world->core;
+    /* An observer may despawn a new entity at once, and the caller must still get its one handle.
+     * So where anyone listens, the commit waits until the entity has it. */
+    bool heard = anyone_hears(core, prefab, &values);
+    relics_entity id = 0;
+    relics_status status;
+    core->stage.depth += heard;
+    RLUA_CALL(status, world->state, L, relics_spawn(core, prefab, values.items, values.count, &id));
+    rlua_loans_end(world, values.loans);
+    core->stage.depth -= heard;
+    lua_settop(L, handle);
+    if (status == RELICS_OK) {
+        rlua_assign_handle(L, world, id);
+    } else if (heard) {
+        RLUA_CALL(status, world->state, L, rl_settle_after(core, status));
+    }
+    rlua_ok(L, status);
+    if (heard) {
+        rlua_finish(L, world, LUA_OK);
+    }
+    return 1;
+}
+
+typedef struct brood {
+    rlua_world *world;
+    const relics_entity *ids;
+    lua_Integer count;
+} brood;
+
+/* Its stack is the `init` function. */
+static void run_init(lua_State *L, void *argument) {
+    const brood *born = argument;
+    for (lua_Integer i = 0; i < born->count; i++) {
+        if (relics_alive(rlua_core(L, born->world), born->ids[i])) {
+            lua_pushvalue(L, 1);
+            rlua_push_entity(L, born->world, born->ids[i]);
+            lua_pushinteger(L, i + 1);
+            lua_call(L, 2, 0);
+        }
+    }
+}
+
+/* world:spawnMany(n, [prefab], values..., [init]). `init` runs in a scope. Where anyone listens the
+ * spawns are staged in it too, so that observers meet the entities as it has left them. */
+static int world_spawn_many(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    lua_Integer count = rlua_check_integer(L, 2);
+    int first = 3;
+    const char *prefab = take_prefab(L, &first);
+    int init = lua_gettop(L) >= first && lua_isfunction(L, -1) ? lua_gettop(L) : 0;
+    int last = lua_gettop(L) - (init != 0);
+    if (count < 0) {
+        rlua_wrong_argument(L, 2, "a count");
+    }
+    if ((lua_Unsigned)count > world->core->max_entities) {
+        rlua_raise(L, rl_slots_reserve(&world->core->store, SIZE_MAX));
+    }
+    relics_entity *ids = init ? lua_newuserdatauv(L, (size_t)count * sizeof *ids, 0) : NULL;
+    rlua_values values;
+    rlua_check_values(L, world, first, last, true, &values);
+    relics_world *core = world->core;
+    bool heard = init && anyone_hears(core, prefab, &values);
+    relics_status status;
+    core->stage.depth += heard;
+    RLUA_CALL(status, world->state, L,
+              relics_spawn_many(core, (size_t)count, prefab, values.items, values.count, ids));
+    rlua_loans_end(world, values.loans);
+    if (heard && status == RELICS_OK) {
+        status = rl_stage_secure(core);
+    }
+    if (status != RELICS_OK) {
+        core->stage.depth -= heard;
+        RLUA_DO(world->state, L, rl_settle_after(core, status));
+    }
+    if (init) {
+        lua_pushvalue(L, init);
+        core->stage.depth += !heard;
+        int result = rlua_protect(L, run_init, &(brood){world, ids, count}, 1);
+        core->stage.depth--;
+        rlua_finish(L, world, result);
+    }
+    return 0;
+}
+
+/* Gives a clone deep copies in place of the references that it got from its original. */
+static void copy_tables(lua_State *L, const rlua_entity *clone, const relics_type *type,
+                        relics_entity target) {
+    rlua_world *world = clone->world;
+    for (uint32_t lane = 0; lane < type->schema.lane_count; lane++) {
+        rl_place place;
+        if (type->schema.lanes[lane].kind != RELICS_ANY ||
+            !rl_locate(world->core, clone->key, type, target, RL_SEE_HELD, &place) ||
+            (place.box && place.box->refs > 1)) {
+            continue;
+        }
+        if (!(rl_any_in(rl_place_lane(&place, lane)) & RL_ANY_TEMPLATE)) {
+            rlua_own_copy(L, world, &place, lane);
+            lua_pop(L, 1);
+        }
+    }
+}
+
+static void copy_all_tables(lua_State *L, void *argument) {
+    const rlua_entity *clone = argument;
+    size_t count;
+    const relics_type **types = rlua_push_types_of(L, clone, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (types[i]->schema.has_refs && types[i]->role == RELICS_COMPONENT) {
+            copy_tables(L, clone, types[i], 0);
+        } else if (types[i]->schema.has_refs) {
+            size_t edges;
+            const relics_entity *targets =
+                rlua_push_neighbours(L, clone, types[i], RELICS_OUT, &edges);
+            for (size_t edge = 0; edge < edges; edge++) {
+                copy_tables(L, clone, types[i], targets[edge]);
+            }
+            lua_pop(L, 1);
+        }
+    }
+    lua_settop(L, 0);
+}
+
+static void make_clone(lua_State *L, void *argument) {
+    const rlua_entity *original = argument;
+    rlua_world *world = original->world;
+    relics_world *core = world->core;
+    relics_entity id = 0;
+    rlua_prepare_handle(L, world);
+    /* Taking the clone back must not fail in its turn. */
+    if (!RL_RESERVE(&core->heap, core->stage.doomed, 1)) {
+        rlua_raise(L, rl_no_memory(core->registry));
+    }
+    RLUA_DO(world->state, L, relics_clone(core, original->key, &id));
+    if (rlua_protect(L, copy_all_tables, rlua_assign_handle(L, world, id), 0) != LUA_OK) {
+        relics_despawn(core, id);
+        lua_error(L);
+    }
+}
+
+/* entity:clone() -> entity */
+static int entity_clone(lua_State *L) {
+    rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
+    if (!relics_alive(rlua_core(L, entity->world), entity->key)) {
+        rlua_dead(L, entity);
+    }
+    rlua_pinned(L, entity->world, make_clone, entity, 0);
+    return 1;
+}
+
+/* world:prefab(name, [base], values...) */
+static int world_prefab(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    const char *name = rlua_check_name(L, 2);
+    int first = 3;
+    const char *base = take_prefab(L, &first);
+    rlua_values values;
+    rlua_check_values(L, world, first, lua_gettop(L), true, &values);
+    RLUA_DO_LENT(world, L, values.loans,
+                 relics_prefab_define(world->core, name, base, values.items, values.count));
+    return 0;
+}
+
+/* world:prefabs() -> names */
+static int world_prefabs(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    lua_newtable(L);
+    for (size_t i = 0; lua_pushstring(L, relics_prefab_at(rlua_core(L, world), i)); i++) {
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    lua_pop(L, 1);
+    return 1;
+}
+
+/* A reference to one of a prefab's boxes, which a finalizer could otherwise free. */
+typedef struct kept_box {
+    relics_world *core;
+    rl_box *box;
+} kept_box;
+
+/* Its stack is the prefab's name. */
+static void list_values(lua_State *L, void *argument) {
+    kept_box *kept = argument;
+    rlua_world *world = kept->core->binding.context;
+    const rl_prefab *prefab;
+    lua_newtable(L);
+    for (uint32_t i = 0;; i++) {
+        rlua_ok(L, rl_prefab_named(kept->core, lua_tostring(L, 1), &prefab));
+        if (i >= prefab->values.count) {
+            return;
+        }
+        rl_prefab_value stored = prefab->values.items[i];
+        uint32_t fields = stored.box->type->schema.field_count;
+        bool given[RELICS_MAX_FIELDS];
+        for (uint32_t field = 0; field < fields; field++) {
+            given[field] = stored.given[field];
+        }
+        rl_box_release(kept->core, kept->box);
+        kept->box = stored.box;
+        stored.box->refs++;
+        rlua_value *value = rlua_push_value(L, world, stored.box->type, stored.box->data);
+        memcpy(rlua_given(value), given, fields * sizeof(bool));
+        if (stored.target) {
+            rlua_set_ends(L, world, 0, stored.target);
+        }
+        lua_rawseti(L, 2, (lua_Integer)i + 1);
+    }
+}
+
+/* world:getPrefab(name) -> values */
+static int world_get_prefab(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    rlua_check_name(L, 2);
+    lua_settop(L, 2);
+    kept_box kept = {.core = world->core};
+    rl_pin(kept.core);
+    int result = rlua_protect(L, list_values, &kept, 1);
+    rl_box_release(kept.core, kept.box);
+    rl_unpin(kept.core);
+    rlua_finish(L, world, result);
+    return 1;
+}
+
+void rlua_open_spawning(lua_State *L, rlua_state *state) {
+    static const luaL_Reg of_worlds[] = {
+        {"spawn", world_spawn},     {"spawnMany", world_spawn_many}, {"prefab", world_prefab},
+        {"prefabs", world_prefabs}, {"getPrefab", world_get_prefab}, {NULL, NULL},
+    };
+    static const luaL_Reg of_entities[] = {{"clone", entity_clone}, {NULL, NULL}};
+    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+    rlua_add_methods(L, state, RLUA_ENTITY, of_entities);
+}

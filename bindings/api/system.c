@@ -1,0 +1,312 @@
+/* Systems written in Lua, and the handles of all systems. */
+#include "bindings/api/api.h"
+
+enum {
+    SYSTEM_WORLD = 1,
+    SYSTEM_NAME,
+    SYSTEM_QUERY,
+    SYSTEM_EACH,
+    SYSTEM_RUN,
+    SYSTEM_WHEN,
+    SYSTEM_KERNELS,
+    SYSTEM_VALUES = SYSTEM_KERNELS
+};
+
+typedef struct rlua_system {
+    uint64_t tag;
+    rlua_world *world;
+    relics_system *core; /* NULL once it is removed, and for a host's system, which is looked up */
+    relics_any anchor;
+    const rlua_query *query;
+    rlua_compile compile;
+    bool has_each, has_run, of_host;
+    bool has_matched; /* its `each` has been tried, so `stats` says how it would run */
+    rlua_each_stats stats;
+} rlua_system;
+
+typedef struct turn {
+    rlua_system *system;
+    double dt;
+    bool runs;
+} turn;
+
+static void push_each(lua_State *L, void *argument) {
+    const turn *call = argument;
+    rlua_push_held(L, call->system->world, call->system->anchor);
+    lua_getiuservalue(L, 1, SYSTEM_QUERY);
+    lua_getiuservalue(L, 1, SYSTEM_EACH);
+    lua_pushnumber(L, call->dt);
+}
+
+static void call_run(lua_State *L, void *argument) {
+    const turn *call = argument;
+    rlua_push_held(L, call->system->world, call->system->anchor);
+    lua_getiuservalue(L, 1, SYSTEM_RUN);
+    lua_getiuservalue(L, 1, SYSTEM_WORLD);
+    lua_pushnumber(L, call->dt);
+    lua_getiuservalue(L, 1, SYSTEM_QUERY);
+    lua_call(L, 3, 0);
+}
+
+static bool has_nothing_to_do(const rlua_system *system, relics_world *core) {
+    if (!system->has_matched || !system->query->core) {
+        return false;
+    }
+    rl_plan *plan = system->query->core->plan;
+    /* A save holds when a `changed` query last looked, so it must always look. */
+    return !plan->has_changed && rl_plan_refresh(core, plan) == RELICS_OK && !plan->anchor &&
+           !plan->matches.count;
+}
+
+static relics_status run(void *context, relics_world *core, double dt) {
+    rlua_system *system = context;
+    turn call = {.system = system, .dt = dt};
+    if (has_nothing_to_do(system, core)) {
+        system->stats.rows = system->stats.exits = 0;
+    } else if (system->has_each) {
+        rlua_each each = {1, SYSTEM_KERNELS, system->compile, &system->stats};
+        RL_TRY(rlua_each_callback(system->world, &each, push_each, &call));
+        system->has_matched = true;
+    }
+    return system->has_run ? rlua_callback(system->world->state, call_run, &call, true) : RELICS_OK;
+}
+
+static void ask_when(lua_State *L, void *argument) {
+    turn *call = argument;
+    rlua_push_held(L, call->system->world, call->system->anchor);
+    lua_getiuservalue(L, 1, SYSTEM_WHEN);
+    lua_getiuservalue(L, 1, SYSTEM_WORLD);
+    lua_call(L, 1, 1);
+    call->runs = lua_toboolean(L, -1);
+}
+
+static relics_status when(void *context, relics_world *core, bool *runs) {
+    (void)core;
+    turn call = {.system = context};
+    relics_status status = rlua_callback(call.system->world->state, ask_when, &call, true);
+    *runs = call.runs;
+    return status;
+}
+
+static void release(void *context) {
+    rlua_system *system = context;
+    system->core = NULL;
+    rl_any_release(system->world->core, system->anchor);
+}
+
+void rlua_systems_withdraw(relics_world *core) {
+    for (uint32_t i = core->schedule.registered.count; i--;) {
+        if (core->schedule.registered.items[i]->desc.run == run) {
+            relics_system_remove(core->schedule.registered.items[i]);
+        }
+    }
+}
+
+/* Pushes a handle whose name is the value on top of the stack, which it pops. */
+static rlua_system *push_handle(lua_State *L, rlua_world *world) {
+    rlua_system *system = rlua_new(L, world->state, RLUA_SYSTEM, sizeof *system, SYSTEM_VALUES);
+    system->world = world;
+    lua_insert(L, -2);
+    lua_setiuservalue(L, -2, SYSTEM_NAME);
+    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
+    lua_setiuservalue(L, -2, SYSTEM_WORLD);
+    return system;
+}
+
+static void push_system(lua_State *L, rlua_world *world, const relics_system *core) {
+    if (!core) {
+        lua_pushnil(L);
+    } else if (core->desc.run == run) {
+        rlua_push_held(L, world, ((const rlua_system *)core->desc.context)->anchor);
+    } else {
+        lua_pushstring(L, relics_system_name(core));
+        push_handle(L, world)->of_host = true;
+    }
+}
+
+/* Copies a function of the spec at 3 to the system at 4, and returns whether there is one. */
+static bool take_function(lua_State *L, const char *key, int slot) {
+    bool given = rlua_option(L, 3, key, LUA_TFUNCTION);
+    lua_setiuservalue(L, 4, slot);
+    return given;
+}
+
+static void read_work(lua_State *L, rlua_system *system) {
+    static const char *const modes[] = {"auto", "never", "require", NULL};
+    system->compile = (rlua_compile)rlua_choice_option(L, 3, "compile", modes);
+    system->has_each = take_function(L, "each", SYSTEM_EACH);
+    system->has_run = take_function(L, "run", SYSTEM_RUN);
+    if (rlua_option(L, 3, "query", LUA_TNONE)) {
+        system->query = rlua_test(L, -1, RLUA_QUERY);
+        if (!system->query || system->query->world != system->world) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                       "option 'query' must be a query of this world, got %s",
+                       rlua_describe(L, -1));
+        }
+    }
+    lua_setiuservalue(L, 4, SYSTEM_QUERY);
+    if (system->has_each ? !system->query : !system->has_run) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "system '%s' needs `run`, or `query` and `each`",
+                   lua_tostring(L, 2));
+    }
+}
+
+static int add_system(lua_State *L, rlua_world *world) {
+    static const char *const keys[] = {"query",   "each",    "run",      "phase", "after",
+                                       "before",  "every",   "interval", "when",  "group",
+                                       "enabled", "compile", NULL};
+    lua_settop(L, 3);
+    relics_lua_check_options(L, 3, "a system", keys);
+    lua_pushvalue(L, 2);
+    rlua_system *system = push_handle(L, world);
+    read_work(L, system);
+    relics_system_desc desc = {
+        .name = lua_tostring(L, 2), .run = run, .context = system, .release = release};
+    desc.when = take_function(L, "when", SYSTEM_WHEN) ? when : NULL;
+    desc.every = (uint32_t)rlua_integer_option(L, 3, "every", 1, UINT32_MAX, 0);
+    desc.interval = rlua_seconds_option(L, 3, "interval");
+    desc.disabled = !rlua_flag_option(L, 3, "enabled", true);
+    desc.after = rlua_names_option(L, 3, "after");
+    desc.before = rlua_names_option(L, 3, "before");
+    desc.phase = lua_pushstring(L, rlua_name_option(L, 3, "phase"));
+    desc.group = lua_pushstring(L, rlua_name_option(L, 3, "group"));
+    relics_world *core = rlua_core(L, world);
+    system->anchor = rlua_hold(L, world, 4);
+    desc.query = system->query ? system->query->core : NULL;
+    relics_status status;
+    RLUA_CALL(status, world->state, L, relics_system_add(core, &desc, &system->core));
+    if (status != RELICS_OK) {
+        release(system);
+        rlua_raise(L, status);
+    }
+    lua_settop(L, 4);
+    return 1;
+}
+
+/* world:system(name, [spec]) -> system, or nil if there is none to look up */
+static int world_system(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    const char *name = rlua_check_name(L, 2);
+    if (!lua_isnoneornil(L, 3)) {
+        return add_system(L, world);
+    }
+    push_system(L, world, relics_system_find(world->core, name));
+    return 1;
+}
+
+/* world:systems() -> systems, in running order */
+static int world_systems(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    lua_newtable(L);
+    for (size_t i = 0; relics_system_at(rlua_core(L, world), i); i++) {
+        push_system(L, world, relics_system_at(world->core, i));
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    return 1;
+}
+
+/* system:name() -> string */
+static int system_name(lua_State *L) {
+    rlua_check(L, 1, RLUA_SYSTEM);
+    lua_getiuservalue(L, 1, SYSTEM_NAME);
+    return 1;
+}
+
+/* The core's system for the handle at 1; NULL once it has been removed or replaced. */
+static relics_system *check_core(lua_State *L) {
+    const rlua_system *system = rlua_check(L, 1, RLUA_SYSTEM);
+    const relics_world *core = rlua_core(L, system->world);
+    if (!system->of_host) {
+        return system->core;
+    }
+    system_name(L);
+    return relics_system_find(core, lua_tostring(L, -1));
+}
+
+/* system:phase(), system:group() -> string, or nil once it is removed */
+static int system_phase(lua_State *L) {
+    const relics_system *core = check_core(L);
+    lua_pushstring(L, core ? relics_system_phase(core) : NULL);
+    return 1;
+}
+
+static int system_group(lua_State *L) {
+    const relics_system *core = check_core(L);
+    lua_pushstring(L, core ? relics_system_group(core) : NULL);
+    return 1;
+}
+
+static int set_enabled(lua_State *L, bool enabled) {
+    relics_system *core = check_core(L);
+    if (core) {
+        relics_system_enable(core, enabled);
+    }
+    return 0;
+}
+
+/* system:enable(), system:disable() */
+static int system_enable(lua_State *L) {
+    return set_enabled(L, true);
+}
+
+static int system_disable(lua_State *L) {
+    return set_enabled(L, false);
+}
+
+/* system:enabled() -> boolean */
+static int system_enabled(lua_State *L) {
+    const relics_system *core = check_core(L);
+    lua_pushboolean(L, core && relics_system_enabled(core));
+    return 1;
+}
+
+/* system:remove() */
+static int system_remove(lua_State *L) {
+    relics_system_remove(check_core(L));
+    return 0;
+}
+
+/* system:stats() -> table */
+static int system_stats(lua_State *L) {
+    const relics_system *core = check_core(L);
+    const rlua_system *system = lua_touserdata(L, 1);
+    relics_system_stats times = core ? relics_system_get_stats(core) : (relics_system_stats){0};
+    const rlua_each_stats *stats = &system->stats;
+    lua_createtable(L, 0, 8);
+    lua_pushstring(L, stats->compiled || system->of_host ? "compiled" : "interpreted");
+    lua_setfield(L, -2, "mode");
+    rlua_set_integer(L, "rows", stats->rows);
+    rlua_set_integer(L, "exits", stats->exits);
+    rlua_set_integer(L, "runs", times.runs);
+    lua_pushnumber(L, times.seconds);
+    lua_setfield(L, -2, "seconds");
+    lua_pushnumber(L, times.total_seconds);
+    lua_setfield(L, -2, "totalSeconds");
+    if (*stats->reason) {
+        lua_pushstring(L, stats->reason);
+        lua_setfield(L, -2, "reason");
+    }
+    if (stats->line) {
+        rlua_set_integer(L, "line", (uint64_t)stats->line);
+    }
+    return 1;
+}
+
+static int system_tostring(lua_State *L) {
+    system_name(L);
+    lua_pushfstring(L, "system '%s'", lua_tostring(L, -1));
+    return 1;
+}
+
+void rlua_open_systems(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {{"__tostring", system_tostring}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"name", system_name},     {"phase", system_phase},     {"group", system_group},
+        {"enable", system_enable}, {"disable", system_disable}, {"enabled", system_enabled},
+        {"remove", system_remove}, {"stats", system_stats},     {NULL, NULL},
+    };
+    static const luaL_Reg of_worlds[] = {
+        {"system", world_system}, {"systems", world_systems}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_SYSTEM, metamethods, methods);
+    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+}

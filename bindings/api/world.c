@@ -1,0 +1,208 @@
+/* A world's userdata: its life, its scopes, and what it keeps for scripts. */
+#include "bindings/api/api.h"
+
+/* Takes from a lent world all that would call into this Lua state. */
+static void withdraw(rlua_world *world) {
+    relics_world *core = world->core;
+    rlua_loops_abandon(world, true);
+    rlua_systems_withdraw(core);
+    rlua_ticks_withdraw(core);
+    rlua_observers_withdraw(world);
+}
+
+void rlua_world_finalize(rlua_world *world) {
+    relics_world *core = world->core;
+    if (!core) {
+        return;
+    }
+    if (!world->lent) {
+        rl_world_close(core);
+    } else if (!core->closed) {
+        withdraw(world);
+    }
+    rlua_world_detach(world);
+}
+
+/* The collector cannot see what a world's core holds, and so would let dropped worlds pile up.
+ * Each world's size counts as work for it when the next one is made. */
+static void pace_collector(lua_State *L, const rlua_state *state) {
+    size_t kilobytes = state->worlds ? state->worlds->core->heap.bytes / 1024 : 0;
+    if (kilobytes >= 64 && lua_gc(L, LUA_GCISRUNNING) > 0) {
+        lua_gc(L, LUA_GCSTEP, kilobytes < INT32_MAX ? (int)kilobytes : INT32_MAX);
+    }
+}
+
+/* relics.newWorld([options]) -> world */
+static int new_world(lua_State *L) {
+    static const char *const keys[] = {"seed",        "threads",     "fixedStep",
+                                       "maxEntities", "memoryLimit", NULL};
+    lua_settop(L, 1);
+    relics_lua_check_options(L, 1, "newWorld", keys);
+    relics_world_desc desc = {
+        .seed = (uint64_t)rlua_integer_option(L, 1, "seed", LUA_MININTEGER, LUA_MAXINTEGER, 0),
+        .threads = (unsigned)rlua_integer_option(L, 1, "threads", 1, 256, 1),
+        .fixed_step = rlua_seconds_option(L, 1, "fixedStep"),
+        .max_entities = (size_t)rlua_integer_option(L, 1, "maxEntities", 1, UINT32_MAX - 1, 0),
+        .memory_limit = (size_t)rlua_integer_option(L, 1, "memoryLimit", 1, PTRDIFF_MAX, 0),
+    };
+    pace_collector(L, rlua_state_of(L));
+    rlua_world *world = rlua_new_world(L, rlua_state_of(L));
+    relics_world *core;
+    rlua_ok(L, relics_world_create(rlua_state_of(L)->registry, &desc, &core));
+    rlua_world_attach(world, core);
+    return 1;
+}
+
+static bool is_busy(const relics_world *core) {
+    return !core->closed && (core->stage.depth || core->schedule.ticking);
+}
+
+/* world:close() */
+static int world_close(lua_State *L) {
+    rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
+    if (!rlua_is_open(world)) {
+        return 0;
+    }
+    if (world->lent) {
+        rlua_error(L, RELICS_ERR_CONFLICT,
+                   "the world belongs to the host, which alone can close it");
+    }
+    rlua_loops_resume(L, world);
+    if (world->core->stage.depth == rlua_loops_stopped(world) && !world->core->schedule.ticking) {
+        /* A world that has scripts leaves it to a function that runs their clean-ups first. */
+        rlua_push_from(L, world->vault, RLUA_WORLD_PRIVATE);
+        if (lua_getfield(L, -1, "close") == LUA_TFUNCTION) {
+            lua_pushvalue(L, 1);
+            lua_call(L, 1, 0);
+        } else {
+            rl_world_close(world->core);
+        }
+        return 0;
+    }
+    RLUA_DO(world->state, L, rl_world_idle(world->core, "close the world"));
+    return 0;
+}
+
+static int world_gc(lua_State *L) {
+    rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
+    if (!world->core || (world->lent && !world->core->closed)) {
+        return 0;
+    }
+    rlua_loops_abandon(world, false);
+    if (is_busy(world->core)) {
+        /* Another finalizer has brought the world back into use, so it gets another turn. */
+        lua_getmetatable(L, 1);
+        lua_setmetatable(L, 1);
+    } else {
+        rlua_world_finalize(world);
+    }
+    return 0;
+}
+
+static int world_tostring(lua_State *L) {
+    const rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
+    if (rlua_is_open(world)) {
+        lua_pushfstring(L, "world (%I entities, epoch %I)", (lua_Integer)world->core->store.live,
+                        (lua_Integer)relics_world_epoch(world->core));
+    } else {
+        lua_pushliteral(L, "world (closed)");
+    }
+    return 1;
+}
+
+/* world:count() -> integer */
+static int world_count(lua_State *L) {
+    lua_pushinteger(L, (lua_Integer)relics_world_count(rlua_check_world(L, 1)->core));
+    return 1;
+}
+
+/* world:clear() */
+static int world_clear(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, relics_world_clear(world->core));
+    return 0;
+}
+
+/* world:resources() -> table */
+static int world_resources(lua_State *L) {
+    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_RESOURCES);
+    return 1;
+}
+
+/* world:random([m], [n]) -> number */
+static int world_random(lua_State *L) {
+    relics_world *core = rlua_check_world(L, 1)->core;
+    int count = lua_gettop(L) - 1;
+    if (!count) {
+        lua_pushnumber(L, rl_random_float(core));
+        return 1;
+    }
+    if (count > 2) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "random takes at most two numbers");
+    }
+    lua_Integer low = count == 2 ? rlua_check_integer(L, 2) : 1;
+    lua_Integer high = rlua_check_integer(L, count + 1);
+    if (count == 1 && !high) {
+        lua_pushinteger(L, (lua_Integer)relics_world_random(core));
+    } else if (low <= high) {
+        lua_pushinteger(L, rl_random_between(core, low, high));
+    } else {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the interval from %I to %I is empty", low, high);
+    }
+    return 1;
+}
+
+static void call_deferred(lua_State *L, void *argument) {
+    (void)argument;
+    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+}
+
+/* world:defer(fn, ...) -> fn's results */
+static int world_defer(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    relics_world *core = world->core;
+    rlua_check_function(L, 2);
+    core->stage.depth++;
+    int result = rlua_protect(L, call_deferred, NULL, lua_gettop(L) - 1);
+    core->stage.depth--;
+    rlua_finish(L, world, result);
+    return lua_gettop(L) - 1;
+}
+
+/* world:commit() */
+static int world_commit(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, relics_world_commit(world->core));
+    return 0;
+}
+
+/* native.private(world) -> table */
+static int native_private(lua_State *L) {
+    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_PRIVATE);
+    return 1;
+}
+
+/* native.validate(world) -> true */
+static int native_validate(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, relics_world_validate(world->core));
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+void rlua_open_worlds(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {
+        {"__gc", world_gc}, {"__close", world_close}, {"__tostring", world_tostring}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"close", world_close},   {"count", world_count},
+        {"clear", world_clear},   {"resources", world_resources},
+        {"random", world_random}, {"defer", world_defer},
+        {"commit", world_commit}, {NULL, NULL},
+    };
+    static const luaL_Reg functions[] = {{"newWorld", new_world}, {NULL, NULL}};
+    static const luaL_Reg native[] = {
+        {"private", native_private}, {"validate", native_validate}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_WORLD, metamethods, methods);
+    rlua_add_functions(L, state, RLUA_STATE_MODULE, functions);
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
+}

@@ -1,0 +1,4 @@
+bindings_sources += files(
+  'bytecode.c',
+  'prototypes.c',
+)

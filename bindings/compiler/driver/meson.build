@@ -1,0 +1,5 @@
+bindings_sources += files(
+  'cache.c',
+  'each.c',
+  'run.c',
+)

@@ -1,0 +1,302 @@
+/* Reads a script's variables for a kernel, without ever running the script. */
+#include "bindings/compiler/inputs/inputs.h"
+
+enum { MAX_INHERITANCE = 16, WORKING_ROOM = 8 };
+
+int rlua_push_metamethod(const rlua_bench *bench, int index, int anchor) {
+    lua_State *L = bench->L;
+    if (!lua_getmetatable(L, index)) {
+        return LUA_TNIL;
+    }
+    lua_rawgeti(L, bench->anchors, anchor);
+    int type = lua_rawget(L, -2);
+    if (type == LUA_TNIL) {
+        lua_pop(L, 2);
+    } else {
+        lua_replace(L, -2);
+    }
+    return type;
+}
+
+rlua_outcome rlua_inherit(const rlua_bench *bench, int index, bool past_cells) {
+    lua_State *L = bench->L;
+    int key = lua_gettop(L);
+    luaL_checkstack(L, MAX_INHERITANCE + WORKING_ROOM, NULL);
+    for (int depth = 0; depth < MAX_INHERITANCE; depth++) {
+        int type = rlua_push_metamethod(bench, index, RLUA_ANCHOR_INDEX);
+        if (type == LUA_TNIL) {
+            lua_pushnil(L);
+        } else if (type == LUA_TTABLE && (past_cells || !rlua_has_cells(bench, -1))) {
+            index = lua_gettop(L);
+            lua_pushvalue(L, key);
+            if (lua_rawget(L, index) == LUA_TNIL) {
+                lua_pop(L, 1);
+                continue;
+            }
+        } else {
+            break;
+        }
+        lua_replace(L, key);
+        lua_settop(L, key);
+        return type == LUA_TNIL && depth == 0 ? RLUA_OWN : RLUA_INHERITED;
+    }
+    lua_settop(L, key);
+    return RLUA_FAILED;
+}
+
+static rlua_outcome push_field(const rlua_bench *bench, const rlua_input *input) {
+    lua_State *L = bench->L;
+    int parent = rlua_input_index(bench, input->parent);
+    rlua_push_key(bench, input->key);
+    if (bench->kernel->inputs[input->parent].first.form == RLUA_FORM_VALUE) {
+        const rlua_value *value = lua_touserdata(L, parent);
+        const rlua_field *field = rlua_field_by_key(value->shape, lua_topointer(L, -1));
+        if (!field || field->count || field->kind > RELICS_BOOL) {
+            return RLUA_FAILED;
+        }
+        lua_gettable(L, parent);
+        return RLUA_INHERITED;
+    }
+    if (lua_rawget(L, parent) != LUA_TNIL) {
+        return RLUA_OWN;
+    }
+    lua_pop(L, 1);
+    rlua_push_key(bench, input->key);
+    return rlua_inherit(bench, parent, true);
+}
+
+rlua_outcome rlua_push_length(const rlua_bench *bench, int index) {
+    if (rlua_push_metamethod(bench, index, RLUA_ANCHOR_LENGTH) != LUA_TNIL) {
+        return RLUA_FAILED;
+    }
+    lua_pushinteger(bench->L, (lua_Integer)lua_rawlen(bench->L, index));
+    return RLUA_OWN;
+}
+
+/* A key that the table lacks could make lua_next() raise. */
+static rlua_outcome push_next(const rlua_bench *bench, const rlua_input *input) {
+    lua_State *L = bench->L;
+    int parent = rlua_input_index(bench, input->parent);
+    lua_pushnil(L);
+    if (input->key) {
+        lua_copy(L, rlua_input_index(bench, input->key), -1);
+        if (lua_rawget(L, parent) == LUA_TNIL) {
+            return RLUA_FAILED;
+        }
+        lua_copy(L, rlua_input_index(bench, input->key), -1);
+    }
+    if (lua_next(L, parent)) {
+        lua_pop(L, 1);
+    } else {
+        lua_pushnil(L);
+    }
+    return RLUA_OWN;
+}
+
+static rlua_outcome push_input(const rlua_bench *bench, const rlua_input *input) {
+    lua_State *L = bench->L;
+    int parent = rlua_input_index(bench, input->parent);
+    switch (input->origin) {
+    case RLUA_FROM_STACK:
+        lua_pushvalue(L, bench->function + input->key);
+        return RLUA_OWN;
+    case RLUA_FROM_CONSTANT:
+        lua_rawgeti(L, bench->anchors, input->key);
+        return RLUA_OWN;
+    case RLUA_FROM_WORLD:
+        rlua_push_from(L, bench->world->vault, RLUA_WORLD_SELF);
+        return RLUA_OWN;
+    case RLUA_FROM_UPVALUE:
+        lua_getupvalue(L, parent, input->key);
+        return RLUA_OWN;
+    case RLUA_FROM_FIELD:
+        return push_field(bench, input);
+    case RLUA_FROM_RAW:
+        rlua_push_key(bench, input->key);
+        lua_rawget(L, parent);
+        return RLUA_OWN;
+    case RLUA_FROM_NEXT:
+        return push_next(bench, input);
+    case RLUA_FROM_METATABLE:
+        if (!lua_getmetatable(L, parent)) {
+            lua_pushnil(L);
+        }
+        return RLUA_OWN;
+    case RLUA_FROM_LENGTH:
+        return rlua_push_length(bench, parent);
+    default:
+        lua_rawgeti(L, bench->anchors, input->key);
+        lua_gettable(L, parent);
+        lua_pushvalue(L, parent);
+        lua_call(L, 1, 1);
+        return RLUA_OWN;
+    }
+}
+
+/* Forms. */
+
+static void sample_number(lua_State *L, rlua_sample *sample) {
+    rl_word *words = sample->words;
+    if (lua_isinteger(L, -1)) {
+        int64_t value = lua_tointeger(L, -1);
+        sample->form = value == (int32_t)value ? RLUA_FORM_SMALL : RLUA_FORM_INTEGER;
+        words[RLUA_WORD_MAIN].i = value;
+        words[RLUA_WORD_REAL].f = (double)value;
+        words[RLUA_WORD_WHOLE].i = -1;
+    } else {
+        sample->form = RLUA_FORM_FLOAT;
+        words[RLUA_WORD_REAL].f = lua_tonumber(L, -1);
+    }
+}
+
+/* A dead entity gets a number of its own that is no id. */
+static uint64_t entity_word(const rlua_entity *entity) {
+    return entity->key ? entity->key : UINT64_C(1) << 63 | (uintptr_t)entity;
+}
+
+static void sample_view(rlua_sample *sample, const rlua_type *type, uint64_t entity) {
+    if (type->core && type->core->role == RELICS_COMPONENT) {
+        sample->form = RLUA_FORM_VIEW;
+        sample->identity = type->core;
+        sample->words[RLUA_WORD_MAIN].u = entity;
+    }
+}
+
+static void sample_userdata(const rlua_bench *bench, rlua_sample *sample) {
+    lua_State *L = bench->L;
+    const void *object = lua_touserdata(L, -1);
+    uint64_t tag = lua_rawlen(L, -1) >= sizeof tag ? *(const uint64_t *)object : 0;
+    const rlua_entity *entity = object;
+    const rlua_view *view = object;
+    const rlua_cursor *cursor = object;
+    if (object == bench->world) {
+        sample->form = RLUA_FORM_WORLD;
+    } else if (tag == RLUA_TAG(RLUA_TYPE) && ((const rlua_type *)object)->core) {
+        sample->form = RLUA_FORM_TYPE;
+        sample->identity = ((const rlua_type *)object)->core;
+    } else if (tag == RLUA_TAG(RLUA_VALUE)) {
+        sample->form = RLUA_FORM_VALUE;
+    } else if (tag == RLUA_TAG(RLUA_ENTITY) && entity->world == bench->world) {
+        sample->form = RLUA_FORM_ENTITY;
+        sample->words[RLUA_WORD_MAIN].u = entity_word(entity);
+    } else if (tag == RLUA_TAG(RLUA_VIEW) && view->entity->world == bench->world) {
+        sample_view(sample, view->type, entity_word(view->entity));
+    } else if (tag == RLUA_TAG(RLUA_CURSOR) && cursor->loop && cursor->loop != bench->loop &&
+               cursor->loop->world == bench->world &&
+               !rl_yield(cursor->loop->core.query->plan, cursor->yield)->via) {
+        sample_view(sample, cursor->type, cursor->loop->entity);
+    }
+}
+
+uint64_t rlua_intern(const rlua_bench *bench) {
+    return (uintptr_t)rlua_loan_string(bench->L, bench->world, lua_gettop(bench->L));
+}
+
+rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input) {
+    lua_State *L = bench->L;
+    rlua_outcome found = push_input(bench, input);
+    rlua_sample sample = {.form = found == RLUA_FAILED ? RLUA_FORM_UNLOADABLE : RLUA_FORM_OTHER};
+    input->inherited = found != RLUA_OWN;
+    switch (found == RLUA_FAILED ? LUA_TNONE : lua_type(L, -1)) {
+    case LUA_TNIL:
+        sample.form = RLUA_FORM_NIL;
+        break;
+    case LUA_TBOOLEAN:
+        sample.form = RLUA_FORM_BOOLEAN;
+        sample.words[RLUA_WORD_MAIN].i = -lua_toboolean(L, -1);
+        break;
+    case LUA_TNUMBER:
+        sample_number(L, &sample);
+        break;
+    case LUA_TSTRING:
+        sample.form = RLUA_FORM_STRING;
+        sample.words[RLUA_WORD_MAIN].u = rlua_intern(bench);
+        break;
+    case LUA_TTABLE:
+        sample.form = RLUA_FORM_TABLE;
+        sample.words[RLUA_WORD_MAIN].u = (uintptr_t)lua_topointer(L, -1);
+        break;
+    case LUA_TFUNCTION:
+        sample.function = lua_tocfunction(L, -1);
+        sample.form = sample.function ? RLUA_FORM_C_FUNCTION : RLUA_FORM_FUNCTION;
+        if (!sample.function) {
+            sample.allocated = rlua_push_routine(L, lua_gettop(L));
+            sample.identity = lua_touserdata(L, -1);
+            lua_pop(L, 1);
+        }
+        break;
+    case LUA_TUSERDATA:
+        sample_userdata(bench, &sample);
+        break;
+    default:
+        break;
+    }
+    return sample;
+}
+
+/* Loading. */
+
+static bool types_hold(const rlua_kernel *kernel, const relics_world *world) {
+    for (int i = 0; i < kernel->type_count; i++) {
+        const rlua_type_use *use = &kernel->types[i];
+        if (use->type->version != use->version ||
+            (use->written && use->observed != rlua_changes_observed(world, use->type))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void deliver(rl_program *program, int index, const rlua_input *input,
+                    const rlua_sample *sample) {
+    if (input->cell) {
+        program->parts.cells[input->cell - 1] = (rl_cell){
+            .tag = sample->form == RLUA_FORM_FLOAT ? RL_TAG_FLOAT : RL_TAG_INTEGER,
+            .real = sample->words[RLUA_WORD_REAL].f,
+            .integer = sample->words[RLUA_WORD_MAIN].i,
+        };
+        return;
+    }
+    for (int word = 0; word < RLUA_WORDS; word++) {
+        rl_program_set_input(program, (uint32_t)(index * RLUA_WORDS + word), sample->words[word]);
+    }
+}
+
+typedef enum loading { REFUSED, LOADED, INTERRUPTED } loading;
+
+static loading load_once(const rlua_bench *bench) {
+    rlua_kernel *kernel = bench->kernel;
+    if (!types_hold(kernel, bench->world->core)) {
+        return REFUSED;
+    }
+    bool allocated = false;
+    lua_pushvalue(bench->L, bench->function); /* The kernel was found by it. */
+    for (int i = 1; i < kernel->input_count; i++) {
+        rlua_input *input = &kernel->inputs[i];
+        rlua_sample sample = rlua_fetch(bench, input);
+        if (!(input->forms >> sample.form & 1) ||
+            (!input->cell && (sample.identity != input->first.identity ||
+                              sample.function != input->first.function))) {
+            return REFUSED;
+        }
+        deliver(kernel->program, i, input, &sample);
+        allocated |= sample.allocated;
+    }
+    return allocated ? INTERRUPTED : LOADED;
+}
+
+bool rlua_load_inputs(const rlua_bench *bench) {
+    rlua_kernel *kernel = bench->kernel;
+    if (!lua_checkstack(bench->L, kernel->input_count + RLUA_MAX_HOPS + LUA_MINSTACK)) {
+        return false;
+    }
+    uint64_t load = ++kernel->loads;
+    loading outcome = load_once(bench);
+    /* A finalizer may have assigned what was loaded before it, or have run the kernel. */
+    if (outcome == INTERRUPTED) {
+        lua_settop(bench->L, bench->anchors);
+        outcome = load_once(bench);
+    }
+    return outcome == LOADED && load == kernel->loads &&
+           (!kernel->cell_count || rlua_cells_hold(bench)) && rl_program_prepare(kernel->program);
+}

@@ -1,0 +1,5 @@
+bindings_sources += files(
+  'accumulators.c',
+  'inputs.c',
+  'resolve.c',
+)

@@ -1,0 +1,97 @@
+/* Calls: of Lua functions, which are inlined, and of the C functions that kernels know. */
+#include "bindings/compiler/vector/compiler.h"
+
+static const rlua_builtin_entry *const shelves[] = {rlua_maths, rlua_library, rlua_methods};
+
+rlua_symbol rlua_builtin(rlua_compiler *c, const char *name) {
+    for (int shelf = 0; shelf < (int)RL_COUNT(shelves); shelf++) {
+        for (int i = 0; shelves[shelf][i].name; i++) {
+            if (strcmp(shelves[shelf][i].name, name) == 0) {
+                return rlua_single(c,
+                                   (rlua_case){.kind = RLUA_IS_BUILTIN, .index = i, .part = shelf});
+            }
+        }
+    }
+    return (rlua_symbol){0};
+}
+
+static rlua_list exit_at_call(rlua_compiler *c, const char *name) {
+    rlua_exit(c, name ? rlua_format(c, "calls %s", name) : "calls something that is not known");
+    return (rlua_list){0};
+}
+
+static rlua_list call_table(rlua_compiler *c, const rlua_case *table, const char *name,
+                            rlua_list arguments) {
+    int handler = rlua_uniform_of(c, rlua_metamethod(c, table, "__call"), RLUA_FORM_FUNCTION);
+    if (handler < 0) {
+        return exit_at_call(c, name);
+    }
+    rlua_list all = {.count = arguments.count + 1};
+    all.values = RL_TAKE(c->scratch, rlua_symbol, all.count);
+    for (int i = 0; i < all.count; i++) {
+        all.values[i] = i ? arguments.values[i - 1] : rlua_single(c, *table);
+    }
+    return rlua_inline(c, rlua_closure_of(c, handler), name, all);
+}
+
+static rlua_list call_input(rlua_compiler *c, int index, const char *name, rlua_list arguments) {
+    const rlua_sample *input = &rlua_input_of(c, index)->first;
+    if (input->form == RLUA_FORM_FUNCTION) {
+        return rlua_inline(c, rlua_closure_of(c, index), name, arguments);
+    }
+    if (input->form == RLUA_FORM_TYPE) {
+        return rlua_one(c, rlua_make_value(c, index, arguments));
+    }
+    const char *known = input->function ? rlua_library_name(c->L, input->function) : NULL;
+    rlua_symbol builtin = known ? rlua_builtin(c, known) : (rlua_symbol){0};
+    if (builtin.count) {
+        return rlua_call(c, builtin, arguments);
+    }
+    if (known && strcmp(known, "math.random") == 0) {
+        known = "math.random; world:random can be compiled";
+    }
+    return exit_at_call(c, known ? known : name);
+}
+
+static rlua_list call_case(rlua_compiler *c, const rlua_case *callee, const char *name,
+                           rlua_list arguments) {
+    if (rlua_is_script_table(c, callee)) {
+        return call_table(c, callee, name, arguments);
+    }
+    switch (callee->kind) {
+    case RLUA_IS_BUILTIN: {
+        const rlua_builtin_entry *entry = &shelves[callee->part][callee->index];
+        return entry->function(c, arguments, entry->detail);
+    }
+    case RLUA_IS_CLOSURE:
+        return rlua_inline(c, c->pass->closures[callee->index], name, arguments);
+    case RLUA_IS_UNIFORM:
+        return call_input(c, callee->index, name, arguments);
+    case RLUA_IS_OPAQUE:
+        rlua_spread(c, callee->index);
+        return exit_at_call(c, name);
+    default:
+        return exit_at_call(c, name);
+    }
+}
+
+rlua_list rlua_call(rlua_compiler *c, rlua_symbol callee, rlua_list arguments) {
+    callee = rlua_plain(c, callee);
+    rl_ref path = rlua_path(c);
+    rl_ref returned = RL_NEVER;
+    rlua_list results = {0};
+    for (int i = 0; i < callee.count; i++) {
+        if (!rlua_follow(c, rl_and(c->dag, path, callee.cases[i].when))) {
+            continue;
+        }
+        rlua_list part = call_case(c, &callee.cases[i], callee.name, arguments);
+        rl_ref rows = rlua_path(c);
+        if (rows != RL_NEVER) {
+            rlua_follow(c, rl_or(c->dag, returned, rows));
+            results = returned == RL_NEVER ? part : rlua_merge_lists(c, rows, part, results);
+            returned = rlua_path(c);
+        }
+    }
+    rlua_follow(c, returned);
+    return results;
+}

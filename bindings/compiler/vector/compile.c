@@ -1,0 +1,241 @@
+/* One compilation from start to end, and the exits that it records on the way. */
+#include "bindings/compiler/vector/compiler.h"
+
+#include <stdarg.h>
+
+enum { TEXT_SIZE = 200 };
+
+const char *rlua_format(rlua_compiler *c, const char *format, ...) {
+    char text[TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return rl_arena_copy(c->scratch, text, strlen(text) + 1);
+}
+
+/* Exits. */
+
+static const char *source_of(const rlua_compiler *c, int function) {
+    lua_Debug info;
+    lua_pushvalue(c->L, rlua_input_index(&c->bench, function));
+    lua_getinfo(c->L, ">S", &info);
+    return info.source;
+}
+
+/* The line is the innermost that is in the same file as the function itself. */
+static rlua_site site_here(rlua_compiler *c, const char *reason) {
+    const rlua_caller *inner = c->place;
+    if (!inner) {
+        return (rlua_site){.line = c->pass->last_line, .reason = reason};
+    }
+    const rlua_caller *outer = inner;
+    while (outer->caller) {
+        outer = outer->caller;
+    }
+    const rlua_caller *shown = inner;
+    while (shown != outer && source_of(c, shown->function) != source_of(c, outer->function)) {
+        shown = shown->caller;
+    }
+    if (inner != outer) {
+        reason = rlua_format(c, "%s (in %s, called at line %d)", reason,
+                             inner->name ? inner->name : "a function", outer->line);
+    }
+    return (rlua_site){.line = shown->line, .reason = reason};
+}
+
+static void add_exit(rlua_compiler *c, rl_ref mask, const char *reason, bool lack) {
+    rlua_pass *pass = c->pass;
+    rl_ref rows = rl_and(c->dag, rlua_path(c), mask);
+    if (!rl_implies(c->dag, rows, pass->exited)) {
+        rl_add_node(
+            c->dag,
+            (rl_node){.op = RL_OP_EXIT, .in = {rows}, .detail = (uint32_t)pass->site_count});
+        *RL_ADD(c->scratch, pass->sites, pass->site_count) = site_here(c, reason);
+        pass->exited = rl_or(c->dag, pass->exited, rows);
+        pass->last_exit = pass->site_count;
+        if (lack && !pass->first_lack) {
+            pass->first_lack = pass->site_count;
+        }
+    }
+    if (rows == rlua_path(c)) {
+        rlua_follow(c, RL_NEVER);
+    }
+}
+
+void rlua_exit(rlua_compiler *c, const char *reason) {
+    add_exit(c, RL_ALWAYS, reason, true);
+}
+
+void rlua_exit_if(rlua_compiler *c, rl_ref mask, const char *reason) {
+    if (mask != RL_NEVER) {
+        add_exit(c, mask, reason, false);
+    }
+}
+
+void rlua_exit_overrun(rlua_compiler *c) {
+    int site = c->pass->site_count;
+    rlua_exit_if(c, RL_ALWAYS, "repeats a loop whose length depends on the row too often");
+    if (site < c->pass->site_count) {
+        c->pass->sites[site].overrun = true;
+    }
+}
+
+/* Passes. */
+
+static rlua_symbol argument(rlua_compiler *c, int position) {
+    return rlua_read_input(c, rlua_add_input(c, RLUA_FROM_STACK, 0, position));
+}
+
+static void apply_predicates(rlua_compiler *c, rlua_list row) {
+    uint32_t count = c->bench.query->where_count;
+    for (uint32_t i = 1; i <= count; i++) {
+        rlua_symbol predicate =
+            rlua_get_index(c, argument(c, c->bench.extras + 1), rlua_whole(c, i));
+        predicate.name = "a where predicate";
+        rlua_enter(c, rlua_truth(c, rlua_item(rlua_call(c, predicate, row), 0)));
+    }
+    if (rlua_path(c) != RL_ALWAYS) {
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_TALLY, .in = {rlua_path(c)}});
+    }
+}
+
+/* Returns whether any row that passes the predicates can get to the end. */
+static bool run_pass(rlua_compiler *c) {
+    c->dag = rl_dag_create(c->scratch);
+    c->pass = RL_TAKE(c->scratch, rlua_pass, 1);
+    c->pass->exited = RL_NEVER;
+    c->work = 0;
+    for (int cell = 0; cell < c->bench.kernel->cell_count; cell++) {
+        rlua_accumulator *old = &c->accumulators[cell];
+        *old = (rlua_accumulator){.input = old->input, .demoted = old->demoted};
+    }
+
+    rlua_list arguments = rlua_row_arguments(c, c->bench.extras);
+    c->pass->common = rlua_path(c);
+    apply_predicates(c, arguments);
+    rl_ref matching = rlua_path(c);
+    for (int i = 1; i <= c->bench.extras; i++) {
+        arguments.values[arguments.count++] = argument(c, i);
+    }
+    rlua_inline(c, rlua_closure_of(c, 0), NULL, arguments);
+
+    rlua_follow(c, RL_ALWAYS);
+    rlua_finish_accumulators(c); /* First, as they may read lanes that are about to be stored. */
+    rlua_finish_fields(c);
+    if (c->dag->count > RL_MOST_NODES) { /* One instruction can make thousands. */
+        c->dag = rl_dag_create(c->scratch);
+        c->pass->exited = RL_NEVER;
+        rlua_exit(c, RLUA_TOO_LONG);
+        return false;
+    }
+    return c->pass->exited == RL_NEVER || !rl_implies(c->dag, matching, c->pass->exited);
+}
+
+/* The kernel. */
+
+static void keep_sites(rlua_compiler *c) {
+    rlua_kernel *kernel = c->bench.kernel;
+    kernel->sites = RL_TAKE(c->lasting, rlua_site, c->pass->site_count);
+    for (int i = 0; i < c->pass->site_count; i++) {
+        rlua_site site = c->pass->sites[i];
+        site.reason = rl_arena_copy(c->lasting, site.reason, strlen(site.reason) + 1);
+        kernel->sites[i] = site;
+    }
+}
+
+static void keep_types(rlua_compiler *c) {
+    rlua_kernel *kernel = c->bench.kernel;
+    kernel->types = RL_TAKE(c->lasting, rlua_type_use, c->pass->source_count);
+    for (int i = 1; i < c->pass->source_count; i++) {
+        const relics_type *type = c->pass->sources[i].type;
+        kernel->types[kernel->type_count++] =
+            (rlua_type_use){type, type->version, c->pass->reaches[i].wanted,
+                            rlua_changes_observed(c->bench.world->core, type)};
+    }
+}
+
+static rl_blueprint keep_parts(rlua_compiler *c) {
+    rlua_kernel *kernel = c->bench.kernel;
+    rlua_pass *pass = c->pass;
+    for (int i = 1; i < pass->source_count; i++) {
+        pass->sources[i].optional = pass->reaches[i].found != RL_ALWAYS;
+    }
+    rl_blueprint parts = {
+        .sources = rl_arena_copy(c->lasting, pass->sources,
+                                 (size_t)pass->source_count * sizeof(rl_source)),
+        .lookups = RL_TAKE(c->lasting, rl_lookup, pass->lookup_count),
+        .cells = RL_TAKE(c->lasting, rl_cell, kernel->cell_count),
+        .source_count = (uint32_t)pass->source_count,
+        .lookup_count = (uint32_t)pass->lookup_count,
+        .input_count = (uint32_t)kernel->input_count * RLUA_WORDS,
+    };
+    kernel->routes = RL_TAKE(c->lasting, rlua_route, pass->lookup_count);
+    for (int i = 0; i < pass->lookup_count; i++) {
+        rlua_route route = pass->routes[i];
+        route.hops = rl_arena_copy(c->lasting, route.hops, route.hop_count * sizeof *route.hops);
+        kernel->routes[i] = route;
+        parts.lookups[i].column_count = route.hop_count;
+        parts.lookups[i].columns = RL_TAKE(c->lasting, rl_column, route.hop_count);
+    }
+    return parts;
+}
+
+static void finish_kernel(rlua_compiler *c, bool useful) {
+    rlua_kernel *kernel = c->bench.kernel;
+    keep_sites(c);
+    keep_types(c);
+    kernel->verdict = (useful ? c->pass->first_lack : c->pass->last_exit) - 1;
+    kernel->size = c->dag->count;
+    kernel->accesses = c->pass->accesses;
+    kernel->instructions = c->pass->instructions;
+
+    /* A kernel that is no use still has a program, to check the assumptions that made it so. */
+    kernel->program = rl_lower(c->dag, keep_parts(c), c->lasting);
+    if (useful) {
+        kernel->frame =
+            rl_frame_init(rl_arena_take(c->lasting, kernel->program->frame_size), kernel->program);
+    }
+}
+
+rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient, int spins) {
+    lua_State *L = bench->L;
+    luaL_checkstack(L, 3 * LUA_MINSTACK, NULL);
+    rlua_kernel *kernel = lua_newuserdatauv(L, sizeof *kernel, 1);
+    *kernel = (rlua_kernel){.spins = spins};
+    int own = lua_gettop(L);
+    rlua_arena scratch;
+    rlua_arena lasting;
+    rlua_compiler c = {.L = L,
+                       .bench = *bench,
+                       .scratch = &scratch.core,
+                       .lasting = &lasting.core,
+                       .lenient = lenient};
+    c.bench.kernel = kernel;
+
+    lua_newtable(L);
+    c.constants = lua_gettop(L);
+    lua_newtable(L);
+    rlua_arena_init(&scratch, L, lua_gettop(L));
+    lua_newtable(L);
+    c.bench.anchors = lua_gettop(L);
+    rlua_arena_init(&lasting, L, c.bench.anchors);
+    lua_pushvalue(L, -1);
+    lua_setiuservalue(L, own, 1);
+    rlua_anchor_text(&c, (rlua_text){"__index", strlen("__index")});
+    rlua_anchor_text(&c, (rlua_text){"__len", strlen("__len")});
+    rlua_add_input(&c, RLUA_FROM_STACK, 0, 0);
+
+    /* Each further pass follows a table being spread, or an accumulator being made or demoted,
+     * none of which happens twice. */
+    bool useful = run_pass(&c);
+    while (c.pass->again) {
+        lua_newtable(L);
+        lua_replace(L, scratch.index);
+        rlua_arena_init(&scratch, L, scratch.index);
+        useful = run_pass(&c);
+    }
+    finish_kernel(&c, useful);
+    lua_settop(L, own);
+    return kernel;
+}

@@ -1,0 +1,550 @@
+/* The fields of components and edges. Each lane that the function touches is a variable: it is
+ * loaded once, assignments change it under the mask of their path, and it is stored at the end. */
+#include "bindings/compiler/vector/compiler.h"
+
+enum {
+    MAX_LOCATED = 24,
+    MAX_CHOICES = 16, /* The longest array that a row may index as it likes. */
+};
+
+static const struct {
+    rl_op load, store;
+    rl_range range;
+} kinds[] = {
+    [RELICS_F64] = {RL_OP_LANE, RL_OP_STORE_64, {0, 0}},
+    [RELICS_F32] = {RL_OP_LOAD_F32, RL_OP_STORE_F32, {0, 0}},
+    [RELICS_I8] = {RL_OP_LOAD_I8, RL_OP_STORE_8, {INT8_MIN, INT8_MAX}},
+    [RELICS_I16] = {RL_OP_LOAD_I16, RL_OP_STORE_16, {INT16_MIN, INT16_MAX}},
+    [RELICS_I32] = {RL_OP_LOAD_I32, RL_OP_STORE_32, {INT32_MIN, INT32_MAX}},
+    [RELICS_I64] = {RL_OP_LANE, RL_OP_STORE_64, {INT64_MIN, INT64_MAX}},
+    [RELICS_U8] = {RL_OP_LOAD_U8, RL_OP_STORE_8, {0, UINT8_MAX}},
+    [RELICS_U16] = {RL_OP_LOAD_U16, RL_OP_STORE_16, {0, UINT16_MAX}},
+    [RELICS_U32] = {RL_OP_LOAD_U32, RL_OP_STORE_32, {0, UINT32_MAX}},
+    [RELICS_BOOL] = {RL_OP_LOAD_U8, RL_OP_STORE_8, {0, UINT8_MAX}},
+    [RELICS_STRING] = {sizeof(void *) == 8 ? RL_OP_LANE : RL_OP_LOAD_U32,
+                       RL_OP_STORE_STRING,
+                       {INT64_MIN, INT64_MAX}},
+    [RELICS_ENTITY] = {RL_OP_LANE, RL_OP_STORE_64, {0, INT64_MAX}},
+};
+
+static relics_kind kind_of(const rlua_compiler *c, uint32_t source, uint32_t lane) {
+    return c->pass->sources[source].type->schema.lanes[lane].kind;
+}
+
+static rl_ref lane_node(rlua_compiler *c, uint32_t source, uint32_t lane, rl_sort sort) {
+    rl_node node = {
+        .op = RL_OP_LANE, .sort = (uint8_t)sort, .detail = rl_lane_detail(source, lane)};
+    return rl_add_node(c->dag, node);
+}
+
+/* Sources. */
+
+static int add_source(rlua_compiler *c, rl_source source, rlua_reach reach) {
+    rlua_pass *pass = c->pass;
+    int located = 0;
+    for (int i = 0; i < pass->source_count; i++) {
+        located += pass->sources[i].located;
+    }
+    if (pass->source_count == RLUA_MAX_SOURCES || (source.located && located == MAX_LOCATED)) {
+        rlua_exit(c, "reaches too many components");
+        return -1;
+    }
+    uint32_t index = (uint32_t)pass->source_count++;
+    rl_node found = {.op = RL_OP_PRESENT, .detail = rl_lane_detail(index, 0)};
+    reach.region = RL_ALWAYS;
+    if (source.located) {
+        rl_ref target = reach.target ? reach.target : rl_integer(c->dag, 0);
+        rl_ref entity = reach.entity ? reach.entity : pass->self;
+        found = (rl_node){.op = RL_OP_LOCATE, .in = {entity, target}, .detail = index};
+        reach.region = rlua_path(c);
+    }
+    reach.found = rl_and(c->dag, reach.region, rl_add_node(c->dag, found));
+    reach.written = reach.changed = RL_NEVER;
+    pass->sources[index] = source;
+    pass->reaches[index] = reach;
+    return (int)index;
+}
+
+int rlua_reach_for(rlua_compiler *c, rl_ref entity, const relics_type *type, rl_ref target) {
+    const rlua_pass *pass = c->pass;
+    for (int i = 1; i < pass->source_count; i++) {
+        const rlua_reach *old = &pass->reaches[i];
+        if (pass->sources[i].type == type && old->entity == entity && old->target == target &&
+            rl_implies(c->dag, rlua_path(c), old->region)) {
+            return i;
+        }
+    }
+    bool own =
+        entity == pass->self && type->role == RELICS_COMPONENT && !rl_type_is(type, RELICS_SHARED);
+    return add_source(c, (rl_source){.type = type, .yield = -1, .located = !own},
+                      (rlua_reach){.entity = entity, .target = target, .writable = own});
+}
+
+/* Two terms of one relationship may be the same edge in some rows and not in others. */
+static bool is_only_term_of_its_type(const rl_plan *plan, uint32_t yield) {
+    for (uint32_t i = 0; i < plan->yield_count; i++) {
+        if (i != yield && rl_yield(plan, i)->type == rl_yield(plan, yield)->type) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int source_of_term(rlua_compiler *c, const rl_plan *plan, uint32_t yield) {
+    const relics_term *term = rl_yield(plan, yield);
+    const relics_type *type = term->type;
+    if (type->role == RELICS_COMPONENT && !term->via) {
+        int source = rlua_reach_for(c, c->pass->self, type, RL_NONE);
+        if (source >= 0) {
+            c->pass->sources[source].yield = (int)yield;
+        }
+        return source;
+    }
+    bool located = term->via || rl_type_is(type, RELICS_SPARSE);
+    return add_source(
+        c, (rl_source){.type = type, .yield = (int)yield, .located = located},
+        (rlua_reach){.writable = !term->via && is_only_term_of_its_type(plan, yield)});
+}
+
+static rlua_symbol present_source(rlua_compiler *c, int source) {
+    const relics_type *type = c->pass->sources[source].type;
+    if (rlua_is_tag(type)) {
+        return rlua_boolean(c, RL_ALWAYS);
+    }
+    return rlua_single(c, (rlua_case){.kind = RLUA_IS_VIEW, .index = source});
+}
+
+rlua_symbol rlua_source_symbol(rlua_compiler *c, int source) {
+    if (source < 0) {
+        return rlua_nil();
+    }
+    rlua_symbol symbol =
+        rlua_merge(c, c->pass->reaches[source].found, present_source(c, source), rlua_nil());
+    symbol.name = relics_type_name(c->pass->sources[source].type);
+    return symbol;
+}
+
+rlua_symbol rlua_entity_symbol(rlua_compiler *c, rl_ref id) {
+    return rlua_single(c, (rlua_case){.kind = RLUA_IS_ENTITY, .node = id});
+}
+
+rlua_list rlua_row_arguments(rlua_compiler *c, int more) {
+    const rl_plan *plan = c->bench.query->core->plan;
+    rlua_list list = {.values =
+                          RL_TAKE(c->scratch, rlua_symbol, 1 + (int)plan->yield_count + more)};
+    rl_ref matching = RL_ALWAYS;
+    c->pass->source_count = 1;
+    c->pass->self =
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_LANE, .range = kinds[RELICS_ENTITY].range});
+    list.values[list.count++] = rlua_entity_symbol(c, c->pass->self);
+    for (uint32_t yield = 0; yield < plan->yield_count; yield++) {
+        int source = source_of_term(c, plan, yield);
+        bool sure = source >= 0 && rl_yield(plan, yield)->op != RELICS_OPTIONAL;
+        if (sure && !c->pass->sources[source].located) {
+            c->pass->reaches[source].found = RL_ALWAYS;
+        }
+        list.values[list.count] = sure ? present_source(c, source) : rlua_source_symbol(c, source);
+        list.values[list.count++].name = relics_type_name(rl_yield(plan, yield)->type);
+        if (sure && !c->pass->reaches[source].entity) {
+            matching = rl_and(c->dag, matching, c->pass->reaches[source].found);
+        }
+    }
+    rlua_enter(c, matching);
+    return list;
+}
+
+rl_ref rlua_alive(rlua_compiler *c, rl_ref id) {
+    if (id == c->pass->self) {
+        return RL_ALWAYS; /* A row with a staged despawn never gets to the kernel. */
+    }
+    return rl_add_node(c->dag, (rl_node){.op = RL_OP_ALIVE, .in = {id}});
+}
+
+/* Lanes. */
+
+static rl_ref fetch(rlua_compiler *c, uint32_t source, uint32_t lane, relics_kind kind) {
+    return rl_add_node(c->dag, (rl_node){.op = RL_OP_FETCH,
+                                         .sort = rl_kind_is_float(kind) ? RL_FLOAT : RL_INTEGER,
+                                         .in = {c->pass->reaches[source].found},
+                                         .detail = rl_lane_detail(source, lane),
+                                         .range = kinds[kind].range});
+}
+
+static rl_ref load(rlua_compiler *c, uint32_t source, uint32_t lane) {
+    relics_kind kind = kind_of(c, source, lane);
+    rl_ref value;
+    if (c->pass->sources[source].located) {
+        c->pass->last_line = c->place ? c->place->line : 0;
+        value = fetch(c, source, lane, kind);
+    } else {
+        value = lane_node(c, source, lane, kind == RELICS_F64 ? RL_FLOAT : RL_INTEGER);
+        if (kinds[kind].load != RL_OP_LANE) {
+            value = rl_add_node(c->dag, (rl_node){.op = (uint8_t)kinds[kind].load,
+                                                  .in = {value},
+                                                  .range = kinds[kind].range});
+        }
+    }
+    return kind == RELICS_BOOL ? rl_binary(c->dag, RL_OP_ILT, rl_integer(c->dag, 0), value) : value;
+}
+
+static rlua_variable *variable_of(rlua_compiler *c, uint32_t source, uint32_t lane) {
+    rlua_pass *pass = c->pass;
+    pass->accesses += rlua_path(c) == pass->common;
+    c->work += pass->variable_count / 64;
+    for (int i = 0; i < pass->variable_count; i++) {
+        if (pass->variables[i].source == source && pass->variables[i].lane == lane) {
+            return &pass->variables[i];
+        }
+    }
+    rlua_variable *made = RL_ADD(c->scratch, pass->variables, pass->variable_count);
+    *made = (rlua_variable){.source = source, .lane = lane, .written = RL_NEVER};
+    return made;
+}
+
+static rl_ref current(rlua_compiler *c, const rlua_variable *variable) {
+    return variable->value ? rl_within(c->dag, rlua_path(c), variable->value)
+                           : load(c, variable->source, variable->lane);
+}
+
+static rlua_symbol read_lane(rlua_compiler *c, uint32_t source, uint32_t lane) {
+    relics_kind kind = kind_of(c, source, lane);
+    rl_ref value = current(c, variable_of(c, source, lane));
+    switch (kind) {
+    case RELICS_BOOL:
+        return rlua_boolean(c, value);
+    case RELICS_STRING:
+        return rlua_single(c, (rlua_case){.kind = RLUA_IS_STRING, .node = value});
+    case RELICS_ENTITY:
+        return rlua_merge(c, rlua_alive(c, value), rlua_entity_symbol(c, value), rlua_nil());
+    default:
+        return rlua_numeric(c, rl_kind_is_float(kind) ? rlua_from_float(value)
+                                                      : rlua_from_integer(value));
+    }
+}
+
+static rl_ref to_entity_lane(rlua_compiler *c, rlua_symbol value, const char *reason) {
+    rl_dag *dag = c->dag;
+    rl_ref id = rl_integer(dag, 0);
+    rl_ref fits = RL_NEVER;
+    value = rlua_plain(c, value);
+    for (int i = 0; i < value.count; i++) {
+        const rlua_case *one = &value.cases[i];
+        if (one->kind == RLUA_IS_ENTITY) {
+            id = rl_select(dag, one->when, one->node, id);
+            fits = rl_or(dag, fits, rl_and(dag, one->when, rlua_alive(c, one->node)));
+        } else if (one->kind == RLUA_IS_NIL) {
+            fits = rl_or(dag, fits, one->when);
+        }
+    }
+    rlua_exit_if(c, rl_not(dag, fits), reason);
+    return id;
+}
+
+rl_ref rlua_to_lane(rlua_compiler *c, const relics_type *type, uint32_t lane, rlua_symbol value) {
+    rl_dag *dag = c->dag;
+    relics_kind kind = type->schema.lanes[lane].kind;
+    const char *reason =
+        rlua_format(c, "stores a value that does not fit %s.%s", relics_type_name(type),
+                    type->schema.fields[type->schema.lanes[lane].field].info.name);
+    if (kind == RELICS_ENTITY) {
+        return to_entity_lane(c, value, reason);
+    }
+    rlua_kind wanted = kind == RELICS_BOOL     ? RLUA_IS_BOOLEAN
+                       : kind == RELICS_STRING ? RLUA_IS_STRING
+                                               : RLUA_IS_NUMBER;
+    const rlua_case *found = rlua_narrow(c, value, wanted, reason);
+    if (!found || wanted != RLUA_IS_NUMBER) {
+        return !found                     ? RL_NONE
+               : wanted == RLUA_IS_STRING ? rlua_string_node(c, found)
+                                          : found->node;
+    }
+    rlua_number number = rlua_need_number(c, rlua_numeric(c, found->number));
+    if (rl_kind_is_float(kind)) {
+        rl_ref real = rlua_real(c, number);
+        return kind == RELICS_F32 ? rl_unary(dag, RL_OP_ROUND_F32, real) : real;
+    }
+    rl_ref integer = rlua_need_integer(c, number, reason);
+    rl_ref below = rl_binary(dag, RL_OP_ILT, integer, rl_integer(dag, kinds[kind].range.low));
+    rl_ref above = rl_binary(dag, RL_OP_ILT, rl_integer(dag, kinds[kind].range.high), integer);
+    rlua_exit_if(c, rl_or(dag, below, above), reason);
+    return integer;
+}
+
+/* As rl_lane_same(), to which all NaNs are the same. */
+static rl_ref same(rl_dag *dag, rl_ref a, rl_ref b) {
+    switch (rl_node_of(dag, a)->sort) {
+    case RL_MASK:
+        return rl_select(dag, a, b, rl_not(dag, b));
+    case RL_FLOAT:
+        return rl_or(dag, rl_binary(dag, RL_OP_FEQ, a, b),
+                     rl_not(dag, rl_or(dag, rl_binary(dag, RL_OP_FEQ, a, a),
+                                       rl_binary(dag, RL_OP_FEQ, b, b))));
+    default:
+        return rl_binary(dag, RL_OP_IEQ, a, b);
+    }
+}
+
+static void write_lane(rlua_compiler *c, uint32_t source, uint32_t lane, rlua_symbol symbol) {
+    rl_dag *dag = c->dag;
+    const relics_type *type = c->pass->sources[source].type;
+    rl_ref value = rlua_to_lane(c, type, lane, symbol);
+    rl_ref path = rlua_path(c);
+    if (path == RL_NEVER) {
+        return;
+    }
+    rlua_variable *variable = variable_of(c, source, lane);
+    rlua_reach *reach = &c->pass->reaches[source];
+    if (rl_type_is(type, RELICS_MONITORED)) {
+        rl_ref unchanged = same(dag, current(c, variable), value);
+        reach->changed = rl_or(dag, reach->changed, rl_and_not(dag, path, unchanged));
+    }
+    rlua_follow(c, RL_ALWAYS);
+    rl_ref old = variable->value ? variable->value : load(c, source, lane);
+    variable->value = rl_select(dag, path, value, rl_within(dag, rl_not(dag, path), old));
+    variable->written = rl_or(dag, variable->written, path);
+    reach->written = rl_or(dag, reach->written, path);
+    rlua_follow(c, path);
+}
+
+/* Fields and elements. */
+
+static const rl_field *field_of(const rlua_compiler *c, const rlua_case *array) {
+    return &c->pass->sources[array->index].type->schema.fields[array->part];
+}
+
+uint32_t rlua_element_count(const rlua_compiler *c, const rlua_case *array) {
+    return field_of(c, array)->info.count;
+}
+
+/* The field that a key names, as an array case whether it is one or not. False after an exit. */
+static bool find_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, rlua_case *out) {
+    const relics_type *type = c->pass->sources[view->index].type;
+    const char *name = rlua_constant_text(c, key);
+    int field = name ? relics_type_field_index(type, name) : -1;
+    *out = (rlua_case){.kind = RLUA_IS_ARRAY, .index = view->index, .part = field};
+    if (!name) {
+        rlua_exit(c, rlua_format(c, "chooses a field of %s by the row", relics_type_name(type)));
+    } else if (field < 0) {
+        rlua_exit(c, rlua_format(c, "uses '%s', which is not a field of %s", name,
+                                 relics_type_name(type)));
+    } else if (field_of(c, out)->info.kind == RELICS_ANY) {
+        rlua_exit(c, rlua_format(c, "uses %s.%s, which holds any Lua value", relics_type_name(type),
+                                 name));
+    }
+    return rlua_path(c) != RL_NEVER;
+}
+
+/* Reads, or with a `value` writes, the element that each row asks for. */
+static rlua_symbol use_element(rlua_compiler *c, const rlua_case *array, rlua_symbol key,
+                               const rlua_symbol *value) {
+    static const char reason[] = "indexes an array field outside its bounds";
+    rl_dag *dag = c->dag;
+    const rl_field *field = field_of(c, array);
+    rl_ref index = rlua_need_integer(c, rlua_need_number(c, key), reason);
+    if (field->lanes > MAX_CHOICES && rl_node_of(dag, index)->uniform) {
+        index = rl_integer(dag, rl_assume(dag, index).i);
+    }
+    rl_ref outside = rl_or(dag, rl_binary(dag, RL_OP_ILT, index, rl_integer(dag, 1)),
+                           rl_binary(dag, RL_OP_ILT, rl_integer(dag, field->lanes), index));
+    rlua_exit_if(c, value ? outside : RL_NEVER, reason);
+    rl_range range = rl_node_of(dag, index)->range;
+    int64_t first = range.low < 1 ? 1 : range.low;
+    int64_t last = range.high > field->lanes ? field->lanes : range.high;
+    if (first <= last && last - first >= MAX_CHOICES) {
+        rlua_exit(c,
+                  rlua_format(c, "indexes an array of more than %d by a row's value", MAX_CHOICES));
+    }
+    rl_ref path = rlua_path(c);
+    rlua_symbol result = rlua_nil();
+    for (int64_t element = first; element <= last && path != RL_NEVER; element++) {
+        rl_ref chosen = rl_binary(dag, RL_OP_IEQ, index, rl_integer(dag, element));
+        uint32_t lane = field->lane + (uint32_t)element - 1;
+        if (value) {
+            rlua_enter(c, chosen);
+            write_lane(c, (uint32_t)array->index, lane, *value);
+            rlua_follow(c, path);
+        } else {
+            rlua_symbol read = read_lane(c, (uint32_t)array->index, lane);
+            result = element == first ? read : rlua_merge(c, chosen, read, result);
+        }
+    }
+    return value ? result : rlua_merge(c, outside, rlua_nil(), result);
+}
+
+rlua_symbol rlua_edge_target(rlua_compiler *c, int source) {
+    rl_source twin = c->pass->sources[source];
+    if (!twin.located) {
+        twin = (rl_source){.type = twin.type, .yield = twin.yield, .located = true};
+        source = add_source(c, twin, (rlua_reach){0});
+        if (source < 0) {
+            return rlua_nil();
+        }
+    }
+    return rlua_entity_symbol(c, fetch(c, (uint32_t)source, RL_TARGET_LANE, RELICS_ENTITY));
+}
+
+rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key) {
+    if (view->kind == RLUA_IS_ARRAY) {
+        return use_element(c, view, key, NULL);
+    }
+    const rl_source *source = &c->pass->sources[view->index];
+    key = rlua_assume_text(c, key);
+    const char *name = rlua_constant_text(c, key);
+    if (name && source->type->role == RELICS_RELATIONSHIP) {
+        if (strcmp(name, "target") == 0) {
+            return rlua_edge_target(c, view->index);
+        }
+        const rl_plan *plan = c->bench.query->core->plan;
+        if (strcmp(name, "source") == 0 &&
+            (source->yield < 0 || !rl_yield(plan, (uint32_t)source->yield)->via)) {
+            return rlua_entity_symbol(c, source->yield < 0 ? c->pass->reaches[view->index].entity
+                                                           : c->pass->self);
+        }
+    }
+    rlua_case field;
+    if (!find_field(c, view, key, &field)) {
+        return rlua_nil();
+    }
+    return rlua_element_count(c, &field)
+               ? rlua_single(c, field)
+               : read_lane(c, (uint32_t)view->index, field_of(c, &field)->lane);
+}
+
+static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol list) {
+    static const char reason[] = "assigns an array field something other than a list of its length";
+    const rl_field *field = field_of(c, array);
+    int table = rlua_uniform_of(c, list, RLUA_FORM_TABLE);
+    if (table < 0 && !rlua_only(c, list, RLUA_IS_ARRAY) && !rlua_only(c, list, RLUA_IS_TEMPORARY)) {
+        rlua_exit(c, reason);
+        return;
+    }
+    rlua_number wanted = rlua_from_integer(rl_integer(c->dag, field->lanes));
+    rlua_number length = rlua_need_number(c, rlua_length(c, list));
+    rlua_exit_if(c, rl_not(c->dag, rlua_compare(c, OP_EQ, length, wanted)), reason);
+    for (uint32_t i = 0; i < field->lanes && rlua_path(c) != RL_NEVER; i++) {
+        rlua_symbol element = table < 0 ? rlua_get_index(c, list, rlua_whole(c, i + 1))
+                                        : rlua_raw_field(c, table, rlua_anchor_integer(c, i + 1));
+        write_lane(c, (uint32_t)array->index, field->lane + i, element);
+    }
+}
+
+static bool may_write(rlua_compiler *c, int index) {
+    rl_source *source = &c->pass->sources[index];
+    const char *name = relics_type_name(source->type);
+    if (!c->pass->reaches[index].writable) {
+        bool shared = rl_type_is(source->type, RELICS_SHARED);
+        rlua_exit(c, rlua_format(c,
+                                 shared ? "writes to the shared component %s"
+                                        : "writes to a %s that may not be the row's own",
+                                 name));
+        return false;
+    }
+    c->pass->reaches[index].wanted = true;
+    if (rlua_changes_observed(c->bench.world->core, source->type)) {
+        rlua_exit(c, rlua_format(c, "writes to %s, which has an onChange observer", name));
+        return false;
+    }
+    return true;
+}
+
+void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, rlua_symbol value) {
+    rlua_case field;
+    if (!may_write(c, view->index)) {
+        return;
+    }
+    if (view->kind == RLUA_IS_ARRAY) {
+        use_element(c, view, key, &value);
+    } else if (!find_field(c, view, rlua_assume_text(c, key), &field)) {
+        return;
+    } else if (rlua_element_count(c, &field)) {
+        write_array(c, &field, value);
+    } else if (c->pass->sources[view->index].located &&
+               field_of(c, &field)->info.kind == RELICS_STRING) {
+        rlua_exit(c, "writes a string to a sparse edge");
+    } else {
+        write_lane(c, (uint32_t)view->index, field_of(c, &field)->lane, value);
+    }
+}
+
+/* The end. */
+
+/* A row may read, through another entity, a lane that an earlier row of its block has written. */
+static void guard_readers(rlua_compiler *c, const rlua_variable *written) {
+    const rlua_pass *pass = c->pass;
+    const rl_source *source = &pass->sources[written->source];
+    for (int i = 0; i < pass->variable_count; i++) {
+        const rlua_variable *read = &pass->variables[i];
+        if (read == written || read->lane != written->lane ||
+            pass->sources[read->source].type != source->type) {
+            continue;
+        }
+        rl_ref found = pass->reaches[read->source].found;
+        rl_node overtaken = {.op = RL_OP_OVERTAKEN, .in = {found}, .detail = read->source};
+        rlua_exit_if(c, source->located ? found : rl_add_node(c->dag, overtaken),
+                     rlua_format(c, "reads another entity's %s, which it also writes",
+                                 relics_type_name(source->type)));
+        rlua_follow(c, RL_ALWAYS);
+    }
+}
+
+static void store(rlua_compiler *c, const rlua_variable *variable) {
+    rl_dag *dag = c->dag;
+    relics_kind kind = kind_of(c, variable->source, variable->lane);
+    rl_source *source = &c->pass->sources[variable->source];
+    rl_node node = {.op = (uint8_t)kinds[kind].store};
+    /* Without exits the whole chain of assignments can work in the lane itself. */
+    bool whole = node.op == RL_OP_STORE_64 && !source->located && c->pass->exited == RL_NEVER &&
+                 c->pass->reaches[variable->source].found == RL_ALWAYS;
+    rl_ref mask = whole ? RL_ALWAYS : variable->written;
+    rl_ref value = rl_within(dag, mask, variable->value);
+    if (kind == RELICS_BOOL) {
+        value = rl_select(dag, value, rl_integer(dag, 1), rl_integer(dag, 0));
+    }
+    if (source->located) {
+        node.op = RL_OP_SCATTER;
+        node.in[0] = c->pass->reaches[variable->source].found;
+        node.detail = rl_lane_detail(variable->source, variable->lane);
+    } else {
+        node.in[0] = lane_node(c, variable->source, variable->lane,
+                               kind == RELICS_F64 ? RL_FLOAT : RL_INTEGER);
+    }
+    node.in[1] = value;
+    node.in[2] = mask;
+    rl_add_node(dag, node);
+    source->written = true;
+}
+
+static void report_writes(rlua_compiler *c, uint32_t index) {
+    const rlua_reach *reach = &c->pass->reaches[index];
+    const rl_source *source = &c->pass->sources[index];
+    if (reach->written != RL_NEVER && !source->located) {
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_TOUCH, .in = {reach->written}, .detail = index});
+    }
+    if (reach->changed != RL_NEVER) {
+        rl_ref stamps = lane_node(c, index, source->type->schema.lane_count, RL_INTEGER);
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_STAMP, .in = {stamps, reach->changed}});
+    }
+}
+
+void rlua_finish_fields(rlua_compiler *c) {
+    rlua_pass *pass = c->pass;
+    for (int i = 0; i < pass->variable_count; i++) {
+        const rlua_variable *variable = &pass->variables[i];
+        if (!variable->value) {
+            continue;
+        }
+        guard_readers(c, variable);
+        if (kind_of(c, variable->source, variable->lane) == RELICS_STRING) {
+            rl_ref value = rl_within(c->dag, variable->written, variable->value);
+            rl_add_node(c->dag, (rl_node){.op = RL_OP_RETAIN, .in = {value, variable->written}});
+        }
+    }
+    for (uint32_t i = 1; i < (uint32_t)pass->source_count; i++) {
+        report_writes(c, i);
+    }
+    for (int i = 0; i < pass->variable_count; i++) {
+        if (pass->variables[i].value) {
+            store(c, &pass->variables[i]);
+        }
+    }
+}

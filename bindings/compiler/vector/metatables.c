@@ -1,0 +1,101 @@
+/* Metatables, as vector types and classes use them. A metatable and its metamethods are inputs, so
+ * a kernel serves only while they stay as they were. */
+#include "bindings/compiler/vector/compiler.h"
+
+bool rlua_is_script_table(const rlua_compiler *c, const rlua_case *object) {
+    return object->kind == RLUA_IS_TEMPORARY ||
+           (object->kind == RLUA_IS_UNIFORM &&
+            rlua_input_of(c, object->index)->first.form == RLUA_FORM_TABLE);
+}
+
+int rlua_metatable_of(rlua_compiler *c, const rlua_case *table) {
+    if (table->kind == RLUA_IS_TEMPORARY) {
+        return rlua_temporary_metatable(c, table);
+    }
+    int input = rlua_add_input(c, RLUA_FROM_METATABLE, table->index, 0);
+    return input >= 0 && rlua_input_of(c, input)->first.form == RLUA_FORM_TABLE ? input : -1;
+}
+
+rlua_symbol rlua_metamethod(rlua_compiler *c, const rlua_case *table, const char *name) {
+    int metatable = rlua_metatable_of(c, table);
+    if (metatable < 0) {
+        return rlua_nil();
+    }
+    rlua_symbol method =
+        rlua_raw_field(c, metatable, rlua_anchor_text(c, (rlua_text){name, strlen(name)}));
+    method.name = name;
+    return method;
+}
+
+bool rlua_has_metamethod(rlua_compiler *c, const rlua_case *table, const char *name) {
+    return !rlua_only(c, rlua_metamethod(c, table, name), RLUA_IS_NIL);
+}
+
+/* Only Lua functions are followed, as their depth is limited and that of the library's is not. */
+rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol key) {
+    rlua_symbol handler = rlua_metamethod(c, table, "__index");
+    if (rlua_uniform_of(c, handler, RLUA_FORM_FUNCTION) >= 0) {
+        rlua_symbol arguments[] = {rlua_single(c, *table), key};
+        return rlua_item(rlua_call(c, handler, rlua_list_of(c, arguments, 2)), 0);
+    }
+    return rlua_only(c, handler, RLUA_IS_NIL) ? handler : rlua_get_index(c, handler, key);
+}
+
+rl_ref rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b, rl_ref mask) {
+    rl_ref same = a->kind == b->kind && a->index == b->index ? RL_ALWAYS : RL_NEVER;
+    if (a->kind == RLUA_IS_UNIFORM && b->kind == RLUA_IS_UNIFORM) {
+        rl_ref address = rlua_input_word(c, a->index, RLUA_WORD_MAIN, RL_INTEGER);
+        same = rl_binary(c->dag, RL_OP_IEQ, address,
+                         rlua_input_word(c, b->index, RLUA_WORD_MAIN, RL_INTEGER));
+    }
+    if (same != RL_ALWAYS &&
+        (rlua_has_metamethod(c, a, "__eq") || rlua_has_metamethod(c, b, "__eq"))) {
+        rlua_exit_if(c, rl_and_not(c->dag, mask, same), "compares tables that have an __eq");
+    }
+    return same;
+}
+
+bool rlua_is_overloaded(rlua_compiler *c, rlua_symbol value) {
+    if (value.count == 1) {
+        return rlua_is_script_table(c, value.cases);
+    }
+    value = rlua_refine(c, value);
+    for (int i = 0; i < value.count; i++) {
+        if (!rlua_is_script_table(c, &value.cases[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static rlua_symbol handler_of_case(rlua_compiler *c, const rlua_case *table, const void *name) {
+    return rlua_metamethod(c, table, name);
+}
+
+static rlua_symbol handler_of(rlua_compiler *c, rlua_symbol operand, const char *name) {
+    if (!rlua_is_overloaded(c, operand)) {
+        rlua_need_number(c, operand); /* Anything else may have a metamethod of its own. */
+        return rlua_nil();
+    }
+    return rlua_each_case(c, operand, ~0U, name, handler_of_case, name);
+}
+
+rlua_symbol rlua_overload(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b) {
+    static const char *const names[] = {
+        [OP_ADD] = "__add",   [OP_SUB] = "__sub", [OP_MUL] = "__mul",   [OP_MOD] = "__mod",
+        [OP_POW] = "__pow",   [OP_DIV] = "__div", [OP_IDIV] = "__idiv", [OP_BAND] = "__band",
+        [OP_BOR] = "__bor",   [OP_SHL] = "__shl", [OP_BXOR] = "__bxor", [OP_SHR] = "__shr",
+        [OP_BNOT] = "__bnot", [OP_UNM] = "__unm",
+    };
+    rlua_symbol handler = handler_of(c, a, names[op]);
+    if (rlua_only(c, handler, RLUA_IS_NIL)) {
+        handler = handler_of(c, b, names[op]);
+    }
+    if (rlua_only(c, handler, RLUA_IS_NIL)) {
+        rlua_exit(c, rlua_format(c, "does arithmetic on a table that has no %s", names[op]));
+        return handler;
+    }
+    rlua_symbol operands[] = {a, b};
+    handler.name = names[op];
+    return rlua_item(rlua_call(c, handler, rlua_list_of(c, operands, 2)), 0);
+}

@@ -1,0 +1,215 @@
+/* The methods of entities and worlds that kernels know. */
+#include "bindings/compiler/vector/compiler.h"
+
+enum { HAS, GET, TARGET, PARENT };
+enum { RESOURCES, EPOCH, ALPHA };
+
+static const char misuse[] = "calls a method with arguments that kernels do not take";
+
+static rlua_list refuse(rlua_compiler *c) {
+    rlua_exit(c, misuse);
+    return (rlua_list){0};
+}
+
+static rl_ref entity_at(rlua_compiler *c, rlua_list arguments, int index) {
+    const rlua_case *entity = rlua_narrow(c, rlua_item(arguments, index), RLUA_IS_ENTITY, misuse);
+    return entity ? entity->node : c->pass->self;
+}
+
+static const relics_type *type_at(rlua_compiler *c, rlua_list arguments, int index) {
+    int input = rlua_uniform_of(c, rlua_item(arguments, index), RLUA_FORM_TYPE);
+    return input < 0 ? NULL : rlua_input_of(c, input)->first.identity;
+}
+
+static rlua_list call_find(rlua_compiler *c, rlua_list arguments, int what) {
+    rl_ref entity = entity_at(c, arguments, 0);
+    const relics_type *type =
+        what == PARENT ? relics_child_of(c->bench.world->core->registry) : type_at(c, arguments, 1);
+    bool edge = type && type->role == RELICS_RELATIONSHIP;
+    int most = what == PARENT ? 1 : edge && what != TARGET ? 3 : 2;
+    if (!type || type->role == RELICS_EVENT || (what == TARGET && !edge) ||
+        arguments.count > most) {
+        return refuse(c);
+    }
+    int source = rlua_reach_for(c, entity, type,
+                                arguments.count == 3 ? entity_at(c, arguments, 2) : RL_NONE);
+    if (source < 0 || what == GET) {
+        return rlua_one(c, rlua_source_symbol(c, source));
+    }
+    rl_ref found = c->pass->reaches[source].found;
+    return rlua_one(c, what == HAS ? rlua_boolean(c, found)
+                                   : rlua_merge(c, found, rlua_edge_target(c, source), rlua_nil()));
+}
+
+static bool is_this_world(rlua_compiler *c, rlua_list arguments) {
+    return rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_WORLD) >= 0;
+}
+
+/* The entity with an id, or nil. */
+static rlua_symbol entity_with(rlua_compiler *c, rlua_symbol id) {
+    rl_ref key = rlua_need_integer(c, rlua_need_number(c, id), misuse);
+    return rlua_merge(c, rlua_alive(c, key), rlua_entity_symbol(c, key), rlua_nil());
+}
+
+static rlua_list call_entity(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    if (!is_this_world(c, arguments) || arguments.count != 2) {
+        return refuse(c);
+    }
+    return rlua_one(c, entity_with(c, arguments.values[1]));
+}
+
+static rlua_list call_find_in_world(rlua_compiler *c, rlua_list arguments, int what) {
+    if (!is_this_world(c, arguments) || arguments.count < 2) {
+        return refuse(c);
+    }
+    rlua_list rest = rlua_list_of(c, arguments.values + 1, arguments.count - 1);
+    if (rlua_only(c, rest.values[0], RLUA_IS_NUMBER)) {
+        rest.values[0] = entity_with(c, rest.values[0]);
+    }
+    return call_find(c, rest, what);
+}
+
+/* Only the last value given for a field is stored, which shows in a monitored component. */
+static bool is_repeated(rlua_compiler *c, rlua_list pairs, int key) {
+    for (int i = 2; i < key; i += 2) {
+        if (rlua_equal(c, pairs.values[i], pairs.values[key]) != RL_NEVER) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static rlua_list call_access(rlua_compiler *c, rlua_list arguments, int writes) {
+    rl_ref entity = entity_at(c, arguments, 0);
+    const relics_type *type = type_at(c, arguments, 1);
+    if (!type || type->role != RELICS_COMPONENT || arguments.count < 3 ||
+        (writes && arguments.count % 2)) {
+        return refuse(c);
+    }
+    rlua_case view = {.kind = RLUA_IS_VIEW, .index = rlua_reach_for(c, entity, type, RL_NONE)};
+    if (view.index < 0) {
+        return (rlua_list){0};
+    }
+    rlua_exit_if(c, rl_not(c->dag, c->pass->reaches[view.index].found),
+                 rlua_format(c, "uses a %s that an entity lacks", relics_type_name(type)));
+    rlua_list results = {.values = RL_TAKE(c->scratch, rlua_symbol, arguments.count)};
+    for (int i = 2; i < arguments.count; i += 1 + writes) {
+        rlua_symbol field = rlua_read_field(c, &view, arguments.values[i]);
+        if (rlua_only(c, field, RLUA_IS_ARRAY) || (writes && is_repeated(c, arguments, i))) {
+            return refuse(c);
+        }
+        if (writes) {
+            rlua_write_field(c, &view, arguments.values[i], arguments.values[i + 1]);
+        } else {
+            results.values[results.count++] = field;
+        }
+    }
+    return writes ? rlua_one(c, arguments.values[0]) : results;
+}
+
+static rlua_list call_id(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    rl_ref id = entity_at(c, arguments, 0);
+    rlua_exit_if(c, rl_binary(c->dag, RL_OP_ILT, id, rl_integer(c->dag, 0)),
+                 "asks for the id of a dead entity");
+    return rlua_one(c, rlua_numeric(c, rlua_from_integer(id)));
+}
+
+static rlua_list call_alive(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    return rlua_one(c, rlua_boolean(c, rlua_alive(c, entity_at(c, arguments, 0))));
+}
+
+static rlua_list call_world(rlua_compiler *c, rlua_list arguments, int detail) {
+    (void)detail;
+    entity_at(c, arguments, 0);
+    return rlua_one(c, rlua_read_input(c, rlua_add_input(c, RLUA_FROM_WORLD, 0, 0)));
+}
+
+static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
+    static const char *const names[] = {"resources", "epoch", "alpha"};
+    int world = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_WORLD);
+    if (world < 0 || arguments.count > 1) {
+        return refuse(c);
+    }
+    int name = rlua_anchor_text(c, (rlua_text){names[which], strlen(names[which])});
+    rlua_symbol result = rlua_read_input(c, rlua_add_input(c, RLUA_FROM_METHOD, world, name));
+    result.name = rlua_format(c, "world:%s()", names[which]);
+    return rlua_one(c, result);
+}
+
+/* What is drawn for a row that exits is never used. So a path that an earlier draw has thinned only
+ * by exits can do with a mask from before that draw. */
+static rl_ref drawing_rows(rlua_compiler *c) {
+    rl_dag *dag = c->dag;
+    rl_ref path = rlua_path(c);
+    if (!rl_node_of(dag, path)->drawn) {
+        return path;
+    }
+    rl_ref most = rl_or(dag, path, c->pass->exited);
+    c->work += (int)dag->count / 8;
+    for (rl_ref ref = RL_ALWAYS; ref < dag->count; ref++) {
+        const rl_node *node = rl_node_of(dag, ref);
+        if (node->sort == RL_MASK && !node->drawn && rl_implies(dag, path, ref) &&
+            rl_implies(dag, ref, most)) {
+            return ref;
+        }
+    }
+    return path;
+}
+
+static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) {
+    static const char reason[] = "asks world:random for a range that is empty or not whole";
+    rl_dag *dag = c->dag;
+    (void)detail;
+    if (!is_this_world(c, arguments) || arguments.count > 3) {
+        return refuse(c);
+    }
+    bool ranged = arguments.count > 1;
+    rl_node draw = {.op = RL_OP_DRAW, .sort = ranged ? RL_INTEGER : RL_FLOAT, .detail = ranged};
+    if (ranged) {
+        draw.in[1] = rl_integer(dag, 1);
+        for (int i = 1; i < arguments.count; i++) {
+            rlua_number bound = rlua_need_number(c, arguments.values[i]);
+            draw.in[i + 3 - arguments.count] = rlua_need_integer(c, bound, reason);
+        }
+        rlua_exit_if(c, rl_binary(dag, RL_OP_ILT, draw.in[2], draw.in[1]), reason);
+        draw.range = (rl_range){rl_node_of(dag, draw.in[1])->range.low,
+                                rl_node_of(dag, draw.in[2])->range.high};
+    }
+    draw.in[0] = drawing_rows(c);
+    for (int k = 0; k < RL_OPERANDS; k++) {
+        if (!rl_serialise(dag, draw.in[k])) {
+            rlua_exit(c, "draws a random number that depends on what an earlier one led to");
+        }
+    }
+    if (rlua_path(c) == RL_NEVER) {
+        return (rlua_list){0};
+    }
+    rl_ref drawn = rl_add_node(dag, draw);
+    return rlua_one(c, rlua_numeric(c, ranged ? rlua_from_integer(drawn) : rlua_from_float(drawn)));
+}
+
+const rlua_builtin_entry rlua_methods[] = {
+    {"entity:alive", call_alive, 0},
+    {"entity:get", call_find, GET},
+    {"entity:has", call_find, HAS},
+    {"entity:id", call_id, 0},
+    {"entity:parent", call_find, PARENT},
+    {"entity:patch", rlua_call_change, RLUA_PATCH},
+    {"entity:read", call_access, false},
+    {"entity:remove", rlua_call_change, RLUA_REMOVE},
+    {"entity:set", rlua_call_change, RLUA_SET},
+    {"entity:target", call_find, TARGET},
+    {"entity:world", call_world, 0},
+    {"entity:write", call_access, true},
+    {"world:alpha", call_getter, ALPHA},
+    {"world:entity", call_entity, 0},
+    {"world:epoch", call_getter, EPOCH},
+    {"world:get", call_find_in_world, GET},
+    {"world:has", call_find_in_world, HAS},
+    {"world:random", call_random, 0},
+    {"world:resources", call_getter, RESOURCES},
+    {NULL, NULL, 0},
+};

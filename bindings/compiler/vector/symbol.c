@@ -1,0 +1,283 @@
+#include "bindings/compiler/vector/compiler.h"
+
+#include <string.h>
+
+enum { MAX_CASES = RLUA_MAX_SPREAD + 4 };
+
+rlua_symbol rlua_nil(void) {
+    static const rlua_case nil = {.kind = RLUA_IS_NIL, .when = RL_ALWAYS};
+    return (rlua_symbol){.count = 1, .cases = &nil};
+}
+
+rlua_symbol rlua_single(rlua_compiler *c, rlua_case only) {
+    only.when = RL_ALWAYS;
+    return (rlua_symbol){.count = 1, .cases = rl_arena_copy(c->scratch, &only, sizeof only)};
+}
+
+rlua_symbol rlua_boolean(rlua_compiler *c, rl_ref mask) {
+    return rlua_single(c, (rlua_case){.kind = RLUA_IS_BOOLEAN, .node = mask});
+}
+
+rlua_symbol rlua_numeric(rlua_compiler *c, rlua_number number) {
+    return rlua_single(c, (rlua_case){.kind = RLUA_IS_NUMBER, .number = number});
+}
+
+rlua_symbol rlua_string(rlua_compiler *c, const char *text) {
+    return rlua_single(c, (rlua_case){.kind = RLUA_IS_STRING, .text = {text, strlen(text)}});
+}
+
+rlua_symbol rlua_from_constant(rlua_compiler *c, const rlua_constant *constant) {
+    switch (constant->tag) {
+    case RLUA_CONSTANT_FALSE:
+        return rlua_boolean(c, RL_NEVER);
+    case RLUA_CONSTANT_TRUE:
+        return rlua_boolean(c, RL_ALWAYS);
+    case RLUA_CONSTANT_INTEGER:
+        return rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, constant->integer)));
+    case RLUA_CONSTANT_FLOAT:
+        return rlua_numeric(c, rlua_from_float(rl_float(c->dag, constant->number)));
+    case RLUA_CONSTANT_STRING:
+        return rlua_single(c, (rlua_case){.kind = RLUA_IS_STRING, .text = constant->string});
+    default:
+        return rlua_nil();
+    }
+}
+
+rlua_list rlua_list_of(rlua_compiler *c, const rlua_symbol *values, int count) {
+    size_t size = (size_t)count * sizeof *values;
+    return (rlua_list){.values = rl_arena_copy(c->scratch, values, size), .count = count};
+}
+
+rlua_symbol rlua_item(rlua_list list, int index) {
+    return index < list.count ? list.values[index] : rlua_nil();
+}
+
+rl_ref rlua_string_node(rlua_compiler *c, const rlua_case *string) {
+    return string->node ? string->node : rlua_constant_string(c, string->text);
+}
+
+static bool same_text(rlua_text a, rlua_text b) {
+    return a.bytes && b.bytes && a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
+}
+
+/* Makes `no` stand for `yes` too, in the rows of `mask`, if one case can. */
+static bool merge_case(rlua_compiler *c, rl_ref mask, const rlua_case *yes, rlua_case *no) {
+    if (yes->kind != no->kind) {
+        return false;
+    }
+    no->input = yes->input == no->input ? no->input : 0;
+    switch (yes->kind) {
+    case RLUA_IS_NUMBER:
+        no->number = rlua_select_number(c, mask, yes->number, no->number);
+        return true;
+    case RLUA_IS_STRING:
+        if (!same_text(yes->text, no->text)) {
+            no->node = rl_select(c->dag, mask, rlua_string_node(c, yes), rlua_string_node(c, no));
+            no->text = (rlua_text){0};
+        }
+        return true;
+    case RLUA_IS_BOOLEAN:
+    case RLUA_IS_ENTITY:
+        no->node = rl_select(c->dag, mask, yes->node, no->node);
+        return true;
+    default:
+        return yes->index == no->index && yes->part == no->part && yes->pending == no->pending;
+    }
+}
+
+rlua_symbol rlua_merge(rlua_compiler *c, rl_ref mask, rlua_symbol yes, rlua_symbol no) {
+    if (yes.cases == no.cases) {
+        return yes;
+    }
+    rl_dag *dag = c->dag;
+    rlua_case cases[2 * MAX_CASES];
+    int count = 0;
+    for (int i = 0; i < no.count; i++) {
+        cases[count] = no.cases[i];
+        cases[count].when = rl_and_not(dag, no.cases[i].when, mask);
+        count += !rl_excludes(dag, dag->region, cases[count].when);
+    }
+    int others = count;
+    for (int i = 0; i < yes.count; i++) {
+        rl_ref when = rl_and(dag, mask, yes.cases[i].when);
+        if (rl_excludes(dag, dag->region, when)) {
+            continue;
+        }
+        int at = 0;
+        while (at < others && !merge_case(c, mask, &yes.cases[i], &cases[at])) {
+            at++;
+        }
+        if (at < others) {
+            cases[at].when = rl_or(dag, cases[at].when, when);
+        } else {
+            cases[count] = yes.cases[i];
+            cases[count++].when = when;
+        }
+    }
+    if (count <= 1 || count > MAX_CASES) {
+        return rlua_single(c, count == 1 ? cases[0] : (rlua_case){.kind = RLUA_IS_TANGLED});
+    }
+    return (rlua_symbol){count, rl_arena_copy(c->scratch, cases, (size_t)count * sizeof *cases),
+                         yes.name ? yes.name : no.name};
+}
+
+rlua_list rlua_merge_lists(rlua_compiler *c, rl_ref mask, rlua_list yes, rlua_list no) {
+    rlua_list merged = {.count = yes.count > no.count ? yes.count : no.count,
+                        .ragged = yes.ragged || no.ragged || yes.count != no.count};
+    merged.values = RL_TAKE(c->scratch, rlua_symbol, merged.count);
+    for (int i = 0; i < merged.count; i++) {
+        merged.values[i] = rlua_merge(c, mask, rlua_item(yes, i), rlua_item(no, i));
+    }
+    return merged;
+}
+
+rlua_symbol rlua_refine(rlua_compiler *c, rlua_symbol value) {
+    if (value.count > 1) {
+        rlua_case *cases = RL_TAKE(c->scratch, rlua_case, value.count);
+        int count = 0;
+        for (int i = 0; i < value.count; i++) {
+            if (!rl_excludes(c->dag, rlua_path(c), value.cases[i].when)) {
+                cases[count++] = value.cases[i];
+            }
+        }
+        if (count <= 1) {
+            cases[0].when = RL_ALWAYS;
+            count = 1;
+        }
+        value = (rlua_symbol){count, cases, value.name};
+    }
+    for (int i = 0; i < value.count; i++) {
+        if (value.cases[i].kind == RLUA_IS_TANGLED) {
+            rlua_exit_if(c, value.cases[i].when,
+                         "uses a value that may be too many different things");
+        }
+    }
+    return value;
+}
+
+rlua_symbol rlua_plain(rlua_compiler *c, rlua_symbol value) {
+    value = rlua_refine(c, value);
+    for (int i = 0; i < value.count; i++) {
+        if (value.cases[i].kind == RLUA_IS_CARRIED) {
+            rlua_demote(c, value.cases[i].index);
+        }
+    }
+    return value;
+}
+
+const rlua_case *rlua_only(rlua_compiler *c, rlua_symbol value, rlua_kind kind) {
+    value = rlua_refine(c, value);
+    return value.count == 1 && value.cases[0].kind == kind ? value.cases : NULL;
+}
+
+unsigned rlua_kinds(rlua_compiler *c, rlua_symbol value) {
+    unsigned kinds = 0;
+    value = rlua_refine(c, value);
+    for (int i = 0; i < value.count; i++) {
+        kinds |= 1U << value.cases[i].kind;
+    }
+    return kinds;
+}
+
+const rlua_case *rlua_narrow(rlua_compiler *c, rlua_symbol value, rlua_kind kind,
+                             const char *reason) {
+    value = rlua_plain(c, value);
+    for (int i = 0; i < value.count; i++) {
+        if (value.cases[i].kind == kind) {
+            rlua_exit_if(c, rl_not(c->dag, value.cases[i].when), reason);
+            return &value.cases[i];
+        }
+    }
+    rlua_exit(c, reason);
+    return NULL;
+}
+
+rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, const char *reason,
+                           rlua_visitor *visit, const void *context) {
+    rl_dag *dag = c->dag;
+    value = kinds & 1U << RLUA_IS_CARRIED ? rlua_refine(c, value) : rlua_plain(c, value);
+    rl_ref wanted = RL_NEVER;
+    for (int i = 0; i < value.count; i++) {
+        if (kinds >> value.cases[i].kind & 1) {
+            wanted = rl_or(dag, wanted, value.cases[i].when);
+        }
+    }
+    rlua_exit_if(c, rl_not(dag, wanted), reason);
+
+    rl_ref path = rlua_path(c);
+    rlua_symbol result = {0};
+    for (int i = 0; i < value.count; i++) {
+        const rlua_case *subject = &value.cases[i];
+        if (!(kinds >> subject->kind & 1) || !rlua_follow(c, rl_and(dag, path, subject->when))) {
+            continue;
+        }
+        rlua_symbol part = visit(c, subject, context);
+        if (rlua_path(c) != RL_NEVER) {
+            rlua_follow(c, path);
+            result = result.count ? rlua_merge(c, subject->when, part, result) : part;
+        }
+    }
+    rlua_follow(c, result.count ? path : RL_NEVER);
+    return result.count ? result : rlua_nil();
+}
+
+rl_ref rlua_truth(rlua_compiler *c, rlua_symbol value) {
+    rl_dag *dag = c->dag;
+    value = rlua_refine(c, value);
+    rl_ref truth = RL_ALWAYS;
+    for (int i = 0; i < value.count; i++) {
+        const rlua_case *one = &value.cases[i];
+        if (one->kind == RLUA_IS_NIL) {
+            truth = rl_and_not(dag, truth, one->when);
+        } else if (one->kind == RLUA_IS_BOOLEAN) {
+            truth = rl_and_not(dag, truth, rl_and_not(dag, one->when, one->node));
+        }
+    }
+    return truth;
+}
+
+static rl_ref equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_case *b, rl_ref both) {
+    rl_dag *dag = c->dag;
+    if (a->kind >= RLUA_IS_ENTITY && b->kind >= RLUA_IS_ENTITY) {
+        if (a->kind == RLUA_IS_ENTITY && b->kind == RLUA_IS_ENTITY) {
+            return rl_binary(dag, RL_OP_IEQ, a->node, b->node);
+        }
+        if (rlua_is_script_table(c, a) && rlua_is_script_table(c, b)) {
+            return rlua_same_table(c, a, b, both);
+        }
+        rlua_exit_if(c, both, "compares objects that are not entities or plain tables");
+        return RL_NEVER;
+    }
+    switch (a->kind == b->kind ? a->kind : RLUA_IS_TANGLED) {
+    case RLUA_IS_NIL:
+        return RL_ALWAYS;
+    case RLUA_IS_BOOLEAN:
+        return rl_select(dag, a->node, b->node, rl_not(dag, b->node));
+    case RLUA_IS_NUMBER:
+        return rlua_compare(c, OP_EQ, a->number, b->number);
+    case RLUA_IS_STRING:
+        if (a->text.bytes && b->text.bytes) {
+            return same_text(a->text, b->text) ? RL_ALWAYS : RL_NEVER;
+        }
+        return rl_binary(dag, RL_OP_IEQ, rlua_string_node(c, a), rlua_string_node(c, b));
+    default:
+        return RL_NEVER;
+    }
+}
+
+rl_ref rlua_equal(rlua_compiler *c, rlua_symbol a, rlua_symbol b) {
+    rl_dag *dag = c->dag;
+    /* An accumulator is known not to be nil, whatever its value. */
+    bool with_nil = rlua_only(c, a, RLUA_IS_NIL) || rlua_only(c, b, RLUA_IS_NIL);
+    a = with_nil ? rlua_refine(c, a) : rlua_plain(c, a);
+    b = with_nil ? rlua_refine(c, b) : rlua_plain(c, b);
+    rl_ref equal = RL_NEVER;
+    for (int i = 0; i < a.count; i++) {
+        for (int j = 0; j < b.count; j++) {
+            rl_ref both = rl_and(dag, a.cases[i].when, b.cases[j].when);
+            rl_ref same = equal_cases(c, &a.cases[i], &b.cases[j], both);
+            equal = rl_or(dag, equal, rl_and(dag, both, same));
+        }
+    }
+    return equal;
+}

@@ -1,0 +1,219 @@
+/* Indexing, length and assignment, for every kind of object. A script's table gives an input when
+ * its key is the same for all rows, and a lookup when it is not. */
+#include "bindings/compiler/vector/compiler.h"
+
+#define INDEXABLE                                                                                  \
+    (1U << RLUA_IS_ENTITY | 1U << RLUA_IS_UNIFORM | 1U << RLUA_IS_FOUND | 1U << RLUA_IS_VIEW |     \
+     1U << RLUA_IS_ARRAY | 1U << RLUA_IS_TEMPORARY)
+
+typedef struct access {
+    const char *name;
+    rlua_symbol key, value;
+    const rlua_case *table;
+} access;
+
+static const char *name_of(rlua_symbol value) {
+    return value.name ? value.name : "(unnamed)";
+}
+
+const char *rlua_constant_text(rlua_compiler *c, rlua_symbol value) {
+    const rlua_case *only = rlua_only(c, value, RLUA_IS_STRING);
+    const char *text = only ? only->text.bytes : NULL;
+    return text && strlen(text) == only->text.length ? text : NULL;
+}
+
+int rlua_anchor_key(rlua_compiler *c, const rlua_case *key) {
+    if (key->kind == RLUA_IS_STRING) {
+        return key->text.bytes ? rlua_anchor_text(c, key->text) : 0;
+    }
+    if (key->number.whole == RL_ALWAYS && rl_is_constant(c->dag, key->number.integer)) {
+        return rlua_anchor_integer(c, rl_node_of(c->dag, key->number.integer)->sample.i);
+    }
+    return 0;
+}
+
+/* Reading. */
+
+static rlua_symbol read_input(rlua_compiler *c, int input, const char *name) {
+    if (input >= 0 && rlua_input_of(c, input)->first.form == RLUA_FORM_UNLOADABLE) {
+        rlua_exit(c, rlua_format(c, "reads '%s' through a metamethod", name));
+    }
+    return rlua_read_input(c, input);
+}
+
+static rlua_symbol index_by_case(rlua_compiler *c, const rlua_case *key, const void *context) {
+    const access *wanted = context;
+    const rlua_case *table = wanted->table;
+    int anchor = rlua_anchor_key(c, key);
+    if (table->kind == RLUA_IS_FOUND && anchor) {
+        return rlua_follow_hop(c, table->index, (rlua_hop){table->part, RLUA_BY_ANCHOR, anchor});
+    }
+    if (table->kind == RLUA_IS_UNIFORM && (anchor || key->input)) {
+        int input =
+            rlua_add_input(c, RLUA_FROM_FIELD, table->index, anchor ? -anchor : key->input - 1);
+        return read_input(c, input, key->text.bytes ? key->text.bytes : wanted->name);
+    }
+    if (table->kind == RLUA_IS_UNIFORM && rlua_input_of(c, table->index)->spread) {
+        return rlua_use_spread(c, table->index, rlua_single(c, *key), NULL,
+                               rlua_format(c, "reads what '%s' inherits", wanted->name));
+    }
+    return rlua_look_up(c, table, key);
+}
+
+static rlua_symbol method(rlua_compiler *c, const char *owner, rlua_symbol key) {
+    const char *text = rlua_constant_text(c, key);
+    const char *name = rlua_format(c, "%s:%s", owner, text ? text : "?");
+    rlua_symbol known = rlua_builtin(c, name);
+    if (known.count) {
+        return known;
+    }
+    rlua_exit(c, rlua_format(c, "calls %s", name));
+    return rlua_nil();
+}
+
+/* A view that the script holds is the same entity's component for every row. */
+static rlua_symbol index_held_view(rlua_compiler *c, int input, rlua_symbol key) {
+    rl_ref entity = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
+    int source = rlua_reach_for(c, entity, rlua_input_of(c, input)->first.identity, RL_NONE);
+    if (source < 0) {
+        return rlua_nil();
+    }
+    rlua_exit_if(c, rl_not(c->dag, c->pass->reaches[source].found), "reads a stale view");
+    return rlua_read_field(c, &(rlua_case){.kind = RLUA_IS_VIEW, .index = source}, key);
+}
+
+static rlua_form form_of(const rlua_compiler *c, const rlua_case *object) {
+    return object->kind == RLUA_IS_UNIFORM ? rlua_input_of(c, object->index)->first.form
+           : object->kind == RLUA_IS_FOUND ? RLUA_FORM_TABLE
+                                           : RLUA_FORM_OTHER;
+}
+
+static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const void *context) {
+    access wanted = *(const access *)context;
+    rlua_form form = form_of(c, object);
+    const char *text = rlua_constant_text(c, wanted.key);
+    if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
+        return rlua_read_field(c, object, wanted.key);
+    }
+    if (object->kind == RLUA_IS_TEMPORARY) {
+        return rlua_read_temporary(c, object, wanted.key);
+    }
+    if (object->kind == RLUA_IS_ENTITY || form == RLUA_FORM_WORLD) {
+        return method(c, form == RLUA_FORM_WORLD ? "world" : "entity", wanted.key);
+    }
+    if (form == RLUA_FORM_VIEW) {
+        return index_held_view(c, object->index, wanted.key);
+    }
+    if (form == RLUA_FORM_TABLE || (form == RLUA_FORM_VALUE && text)) {
+        wanted.table = object;
+        return rlua_each_case(
+            c, wanted.key, 1U << RLUA_IS_NUMBER | 1U << RLUA_IS_STRING | 1U << RLUA_IS_ENTITY,
+            rlua_format(c, "indexes '%s' by what is no number, string or entity", wanted.name),
+            index_by_case, &wanted);
+    }
+    rlua_exit(c, text ? rlua_format(c, "uses '%s' of the object '%s'", text, wanted.name)
+                      : rlua_format(c, "indexes the object '%s'", wanted.name));
+    return rlua_nil();
+}
+
+static const char *not_indexable(rlua_compiler *c, rlua_symbol object) {
+    if (rlua_only(c, object, RLUA_IS_STRING)) {
+        return "works on the text of a string";
+    }
+    return object.name ? rlua_format(c, "indexes '%s', which is not a table or a view", object.name)
+                       : "indexes something that is not a table or a view";
+}
+
+rlua_symbol rlua_get_index(rlua_compiler *c, rlua_symbol object, rlua_symbol key) {
+    access wanted = {.name = name_of(object), .key = key};
+    rlua_symbol result =
+        rlua_each_case(c, object, INDEXABLE, not_indexable(c, object), index_case, &wanted);
+    const char *text = rlua_constant_text(c, key);
+    if (!object.name) {
+        result.name = text;
+    } else if (!text) {
+        result.name = rlua_format(c, "%s[...]", object.name);
+    } else {
+        bool global = strcmp(object.name, "_ENV") == 0;
+        result.name = global ? text : rlua_format(c, "%s.%s", object.name, text);
+    }
+    return result;
+}
+
+static rlua_symbol length_of_case(rlua_compiler *c, const rlua_case *object, const void *context) {
+    const char *name = context;
+    if (object->kind == RLUA_IS_ARRAY) {
+        return rlua_whole(c, rlua_element_count(c, object));
+    }
+    if (object->kind == RLUA_IS_TEMPORARY) {
+        return rlua_temporary_length(c, object);
+    }
+    if (object->kind == RLUA_IS_FOUND) {
+        return rlua_follow_hop(c, object->index, (rlua_hop){object->part, RLUA_BY_LENGTH, 0});
+    }
+    if (form_of(c, object) == RLUA_FORM_TABLE) {
+        return read_input(c, rlua_add_input(c, RLUA_FROM_LENGTH, object->index, 0), name);
+    }
+    rlua_exit(c, rlua_format(c, "takes the length of the object '%s'", name));
+    return rlua_nil();
+}
+
+rlua_symbol rlua_length(rlua_compiler *c, rlua_symbol object) {
+    return rlua_each_case(c, object, INDEXABLE, "takes the length of something that is not a table",
+                          length_of_case, name_of(object));
+}
+
+/* Writing. */
+
+/* For `t[key] = t[key] + x`. A table that is only written, or whose keys come and go, is a log. */
+static void spread_if_read(rlua_compiler *c, int table) {
+    for (int lookup = 0; lookup < c->pass->lookup_count && !c->lenient; lookup++) {
+        if (c->pass->routes[lookup].root == table) {
+            rlua_spread(c, lookup);
+        }
+    }
+}
+
+static void assign_to_input(rlua_compiler *c, int table, const access *wanted, const char *reason) {
+    rlua_symbol key = rlua_plain(c, wanted->key);
+    bool plain =
+        key.count == 1 && (key.cases->kind == RLUA_IS_STRING || key.cases->kind == RLUA_IS_NUMBER);
+    int anchor = plain ? rlua_anchor_key(c, key.cases) : 0;
+    if (anchor || (plain && key.cases->input)) {
+        int field =
+            rlua_add_input(c, RLUA_FROM_FIELD, table, anchor ? -anchor : key.cases->input - 1);
+        rlua_set_input(c, field, wanted->value, reason);
+    } else if (rlua_input_of(c, table)->spread) {
+        rlua_use_spread(c, table, key, &wanted->value, reason);
+    } else {
+        spread_if_read(c, table);
+        rlua_exit(c, reason);
+    }
+}
+
+static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const void *context) {
+    const access *wanted = context;
+    if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
+        rlua_write_field(c, object, wanted->key, wanted->value);
+        return rlua_nil();
+    }
+    if (object->kind == RLUA_IS_TEMPORARY) {
+        rlua_write_temporary(c, object, wanted->key, wanted->value);
+        return rlua_nil();
+    }
+    const char *text = rlua_constant_text(c, wanted->key);
+    const char *reason = text && strcmp(wanted->name, "_ENV") == 0
+                             ? rlua_format(c, "assigns the global '%s'", text)
+                             : rlua_format(c, "writes to '%s'", wanted->name);
+    if (object->kind == RLUA_IS_UNIFORM && form_of(c, object) == RLUA_FORM_TABLE) {
+        assign_to_input(c, object->index, wanted, reason);
+    } else {
+        rlua_exit(c, reason);
+    }
+    return rlua_nil();
+}
+
+void rlua_assign(rlua_compiler *c, rlua_symbol object, rlua_symbol key, rlua_symbol value) {
+    access wanted = {.name = name_of(object), .key = key, .value = value};
+    rlua_each_case(c, object, INDEXABLE, not_indexable(c, object), assign_case, &wanted);
+}

@@ -1,0 +1,149 @@
+/* Turns the script's variables into inputs, and inputs into symbolic values. */
+#include "bindings/compiler/vector/compiler.h"
+
+/* Keeps the value on top of the stack, which it pops, for as long as the kernel. */
+static int anchor(rlua_compiler *c) {
+    lua_State *L = c->L;
+    lua_pushvalue(L, -1);
+    int index = lua_rawget(L, c->constants) == LUA_TNIL ? 0 : (int)lua_tointeger(L, -1);
+    lua_pop(L, 1);
+    if (!index) {
+        index = (int)lua_rawlen(L, c->bench.anchors) + 1;
+        lua_pushvalue(L, -1);
+        lua_rawseti(L, c->bench.anchors, index);
+        lua_pushvalue(L, -1);
+        lua_pushinteger(L, index);
+        lua_rawset(L, c->constants);
+    }
+    lua_pop(L, 1);
+    return index;
+}
+
+int rlua_anchor_text(rlua_compiler *c, rlua_text text) {
+    lua_pushlstring(c->L, text.bytes, text.length);
+    return anchor(c);
+}
+
+int rlua_anchor_integer(rlua_compiler *c, int64_t value) {
+    lua_pushinteger(c->L, value);
+    return anchor(c);
+}
+
+static unsigned forms_like(const rlua_compiler *c, rlua_form form) {
+    unsigned forms = 1U << form;
+    if (forms & RLUA_NUMBER_FORMS && c->lenient) {
+        return forms | 1U << RLUA_FORM_SMALL | 1U << RLUA_FORM_FLOAT;
+    }
+    return form == RLUA_FORM_INTEGER ? forms | 1U << RLUA_FORM_SMALL : forms;
+}
+
+int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
+    rlua_kernel *kernel = c->bench.kernel;
+    for (int i = kernel->input_count - 1; i >= 0; i--) {
+        const rlua_input *old = &kernel->inputs[i];
+        if (old->key == key && old->parent == parent && old->origin == origin) {
+            return i;
+        }
+    }
+    if (kernel->input_count == RLUA_MAX_INPUTS || !lua_checkstack(c->L, 2 * LUA_MINSTACK)) {
+        rlua_exit(c, "reads too many variables and table fields");
+        return -1;
+    }
+    rlua_input *input = RL_ADD(c->lasting, kernel->inputs, kernel->input_count);
+    *input = (rlua_input){.origin = origin, .parent = parent, .key = key};
+    input->first = rlua_fetch(&c->bench, input);
+    input->forms = forms_like(c, input->first.form);
+    if (input->first.form == RLUA_FORM_FUNCTION && kernel->input_count > 1) {
+        rlua_push_routine(c->L, lua_gettop(c->L));
+        anchor(c);
+    }
+    return kernel->input_count - 1;
+}
+
+rl_ref rlua_input_word(rlua_compiler *c, int input, int word, rl_sort sort) {
+    const rlua_input *from = rlua_input_of(c, input);
+    bool small = from->forms & 1U << RLUA_FORM_SMALL && !(from->forms & 1U << RLUA_FORM_INTEGER);
+    return rl_add_node(c->dag,
+                       (rl_node){
+                           .op = RL_OP_INPUT,
+                           .sort = (uint8_t)sort,
+                           .detail = (uint32_t)(input * RLUA_WORDS + word),
+                           .sample = from->first.words[word],
+                           .range = small ? (rl_range){INT32_MIN, INT32_MAX} : RL_ANY_INTEGER,
+                       });
+}
+
+static rlua_number input_number(rlua_compiler *c, int input) {
+    unsigned forms = rlua_input_of(c, input)->forms;
+    rlua_number number = {.whole = RL_ALWAYS,
+                          .real = rlua_input_word(c, input, RLUA_WORD_REAL, RL_FLOAT)};
+    if (forms == 1U << RLUA_FORM_FLOAT) {
+        return rlua_from_float(number.real);
+    }
+    number.integer = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
+    if (forms & 1U << RLUA_FORM_FLOAT) {
+        number.whole = rlua_input_word(c, input, RLUA_WORD_WHOLE, RL_MASK);
+    }
+    return number;
+}
+
+rlua_symbol rlua_read_input(rlua_compiler *c, int input) {
+    rlua_symbol result = rlua_nil();
+    if (input < 0 || rlua_accumulate_read(c, input, &result)) {
+        return result;
+    }
+    rlua_case only = {.kind = RLUA_IS_UNIFORM, .index = input, .input = input + 1};
+    switch (rlua_input_of(c, input)->first.form) {
+    case RLUA_FORM_NIL:
+        return result;
+    case RLUA_FORM_BOOLEAN:
+        return rlua_boolean(c, rlua_input_word(c, input, RLUA_WORD_MAIN, RL_MASK));
+    case RLUA_FORM_SMALL:
+    case RLUA_FORM_INTEGER:
+    case RLUA_FORM_FLOAT:
+        only.kind = RLUA_IS_NUMBER;
+        only.number = input_number(c, input);
+        break;
+    case RLUA_FORM_STRING:
+        only.kind = RLUA_IS_STRING;
+        only.node = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
+        break;
+    case RLUA_FORM_ENTITY:
+        return rlua_entity_symbol(c, rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER));
+    default:
+        break;
+    }
+    return rlua_single(c, only);
+}
+
+rlua_symbol rlua_raw_field(rlua_compiler *c, int table, int anchor) {
+    return rlua_read_input(c, rlua_add_input(c, RLUA_FROM_RAW, table, -anchor));
+}
+
+rl_ref rlua_constant_string(rlua_compiler *c, rlua_text text) {
+    int input = rlua_add_input(c, RLUA_FROM_CONSTANT, 0, rlua_anchor_text(c, text));
+    return input < 0 ? rl_integer(c->dag, 0)
+                     : rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
+}
+
+rlua_closure rlua_closure_of(const rlua_compiler *c, int function) {
+    const rlua_routine *routine = rlua_input_of(c, function)->first.identity;
+    return (rlua_closure){.code = routine->code, .input = function};
+}
+
+rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value) {
+    const rlua_case *only = rlua_only(c, value, RLUA_IS_STRING);
+    if (!only || !only->input) {
+        return value;
+    }
+    rlua_text text;
+    text.bytes = lua_tolstring(c->L, rlua_input_index(&c->bench, only->input - 1), &text.length);
+    rlua_symbol constant = rlua_single(c, (rlua_case){.kind = RLUA_IS_STRING, .text = text});
+    rl_ref same = rlua_equal(c, rlua_single(c, *only), constant);
+    return rl_node_of(c->dag, same)->uniform && rl_assume(c->dag, same).i ? constant : value;
+}
+
+int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_form form) {
+    const rlua_case *only = rlua_only(c, value, RLUA_IS_UNIFORM);
+    return only && rlua_input_of(c, only->index)->first.form == form ? only->index : -1;
+}

@@ -1,0 +1,176 @@
+/* Opening the library in a Lua state, and shutting it. */
+#include "bindings/api/api.h"
+#include "bindings/builtin/builtin.h"
+
+/* The registry and lent worlds can outlive the state, and must forget it. */
+static void shut(rlua_state *state) {
+    relics_registry *registry = state->registry;
+    if (!registry) {
+        return;
+    }
+    while (state->worlds) {
+        rlua_world_finalize(state->worlds);
+    }
+    for (uint32_t i = 0; i < registry->types.count; i++) {
+        relics_type *core = registry->types.items[i];
+        if (core->binding) {
+            ((rlua_type *)core->binding)->core = NULL;
+        }
+        if (core->binding && core->schema.validate_context == core->binding) {
+            core->schema.validate = NULL;
+        }
+        core->binding = NULL;
+    }
+    registry->anys.forget = NULL;
+    registry->anys.context = NULL;
+    state->registry = NULL;
+    relics_registry_release(registry);
+}
+
+static int state_gc(lua_State *L) {
+    shut(lua_touserdata(L, lua_upvalueindex(1)));
+    return 0;
+}
+
+static void forget_default(void *context, uint32_t index) {
+    lua_State *vault = ((rlua_state *)context)->vault;
+    lua_pushnil(vault);
+    lua_rawseti(vault, RLUA_STATE_DEFAULTS, index);
+}
+
+/* native.raise(code, message) */
+static int native_raise(lua_State *L) {
+    const char *code = luaL_checkstring(L, 1);
+    relics_status status = RELICS_ERR_BAD_ARGUMENT;
+    while (status < RELICS_ERR_CALLBACK && strcmp(relics_status_code(status), code) != 0) {
+        status++;
+    }
+    rlua_error(L, status, "%s", luaL_checkstring(L, 2));
+}
+
+static rlua_state *push_state(lua_State *L) {
+    rlua_state *state = memset(lua_newuserdatauv(L, sizeof *state, 1), 0, sizeof *state);
+    lua_createtable(L, 0, 1);
+    lua_pushvalue(L, -2);
+    lua_pushcclosure(L, state_gc, 1);
+    lua_setfield(L, -2, "__gc");
+    lua_setmetatable(L, -2);
+    state->vault = rlua_new_vault(L);
+    lua_setiuservalue(L, -2, 1);
+    for (int i = RLUA_STATE_MODULE; i < RLUA_STATE_QUERIES; i++) {
+        lua_newtable(L);
+    }
+    rlua_new_weak_table(L);
+    lua_xmove(L, state->vault, RLUA_STATE_QUERIES);
+    lua_settop(state->vault, RLUA_STATE_TRACEBACK);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    state->current = lua_tothread(L, -1);
+    lua_pop(L, 1);
+    return state;
+}
+
+static void attach_registry(lua_State *L, rlua_state *state, relics_registry *registry) {
+    if (registry) {
+        relics_registry_retain(registry);
+    } else {
+        relics_registry_desc desc = {0};
+        desc.alloc = lua_getallocf(L, &desc.alloc_context);
+        if (relics_registry_create(&desc, &registry) != RELICS_OK) {
+            rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
+        }
+    }
+    state->registry = registry;
+    registry->anys.forget = forget_default;
+    registry->anys.context = state;
+}
+
+/* Its argument is the host's registry, or nothing. */
+static int build(lua_State *L) {
+    static void (*const parts[])(lua_State *, rlua_state *) = {
+        rlua_open_guards,       rlua_open_worlds,    rlua_open_reports, rlua_open_entities,
+        rlua_open_spawning,     rlua_open_values,    rlua_open_types,   rlua_open_fields,
+        rlua_open_declarations, rlua_open_views,     rlua_open_arrays,  rlua_open_edges,
+        rlua_open_walks,        rlua_open_terms,     rlua_open_queries, rlua_open_matches,
+        rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes, rlua_open_systems,
+        rlua_open_ticks,        rlua_open_observers, rlua_open_cursors, rlua_open_each,
+    };
+    static const luaL_Reg native[] = {{"raise", native_raise}, {NULL, NULL}};
+    relics_registry *registry = lua_touserdata(L, 1);
+    rlua_state *state = push_state(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, RLUA_STATE_KEY);
+    attach_registry(L, state, registry);
+    for (size_t i = 0; i < RL_COUNT(parts); i++) {
+        parts[i](L, state);
+    }
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
+    rlua_push_from(L, state->vault, RLUA_STATE_MODULE);
+    lua_pushliteral(L, RELICS_VERSION);
+    lua_setfield(L, -2, "version");
+    lua_pushlightuserdata(L, NULL);
+    lua_setfield(L, -2, "null");
+    rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
+    rlua_open_builtins(L, luaopen_relics);
+    return 0;
+}
+
+/* A failure leaves the state as if the library had never been opened. */
+static int open_state(lua_State *L) {
+    lua_settop(L, 1);
+    if (rlua_state_find(L)) {
+        return 0;
+    }
+    lua_pushcfunction(L, build);
+    lua_pushvalue(L, 1);
+    if (lua_pcall(L, 1, 0, 0) == LUA_OK) {
+        return 0;
+    }
+    rlua_state *state = rlua_state_find(L);
+    if (state) {
+        shut(state);
+        lua_pushnil(L);
+        lua_setfield(L, LUA_REGISTRYINDEX, RLUA_STATE_KEY);
+    }
+    return lua_error(L);
+}
+
+int luaopen_relics(lua_State *L) {
+    luaL_checkversion(L);
+    lua_settop(L, 0);
+    open_state(L);
+    rlua_push_from(L, rlua_state_of(L)->vault, RLUA_STATE_MODULE);
+    return 1;
+}
+
+static int open_for_host(lua_State *L) {
+    const relics_registry *registry = lua_touserdata(L, 1);
+    const rlua_state *state = rlua_state_find(L);
+    bool conflict = registry && (state ? state->registry != registry : !!registry->anys.context);
+    if (!conflict) {
+        open_state(L);
+    }
+    lua_pushboolean(L, conflict);
+    return 1;
+}
+
+relics_status relics_lua_open(lua_State *L, relics_registry *registry) {
+    if (!lua_checkstack(L, 2)) {
+        return RELICS_ERR_NO_MEMORY;
+    }
+    lua_pushcfunction(L, open_for_host);
+    lua_pushlightuserdata(L, registry);
+    int result = lua_pcall(L, 1, 1, 0);
+    const char *why = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "";
+    relics_status status = RELICS_OK;
+    if (result != LUA_OK) {
+        bool memory = result == LUA_ERRMEM || strstr(why, "relics[no_memory]");
+        status = memory ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
+    } else if (lua_toboolean(L, -1)) {
+        status = RELICS_ERR_CONFLICT;
+        why = "the state has another registry, or the registry serves another state";
+    }
+    if (status != RELICS_OK && registry) {
+        relics_fail(registry, status, "%s", why);
+    }
+    lua_pop(L, 1);
+    return status;
+}

@@ -1,0 +1,156 @@
+/* What a query does with all of its matches at once: counting, listing and changing them. */
+#include "bindings/query/query.h"
+
+typedef struct search {
+    rlua_loop loop;
+    rl_entities *found; /* or NULL to stop at the first */
+    bool current;
+    relics_entity first;
+} search;
+
+/* Its stack is the query. It leaves the query's `changed` terms as they were. */
+static void run_search(lua_State *L, void *argument) {
+    search *call = argument;
+    rlua_loop *loop = &call->loop;
+    rlua_loop_begin_unseen(L, loop, 1);
+    if (loop->tests) {
+        lua_getiuservalue(L, 1, RLUA_QUERY_WHERE);
+        rlua_loop_push_cursors(L, loop, 0);
+    }
+    relics_world *core = loop->world->core;
+    while (!call->first && rlua_loop_next_span(loop)) {
+        for (uint32_t row = loop->core.first;
+             !call->first && row < loop->core.first + loop->core.count; row++) {
+            if ((!rlua_loop_seek(loop, row) && call->current) ||
+                (loop->tests && !rlua_loop_passes(L, loop, 2, 3))) {
+                continue;
+            }
+            if (!call->found) {
+                call->first = loop->entity;
+            } else if (!RL_PUSH(&core->heap, *call->found, loop->entity)) {
+                rlua_raise(L, rl_no_memory(core->registry));
+            }
+        }
+    }
+    lua_settop(L, 0);
+}
+
+static void find(lua_State *L, int index, search *call) {
+    rlua_world *world = rlua_check_query(L, index)->world;
+    lua_pushvalue(L, index);
+    rlua_loop_drive(L, world, &call->loop, run_search, 1);
+}
+
+rl_entities *rlua_push_matches(lua_State *L, int index, bool current) {
+    index = lua_absindex(L, index);
+    const rlua_query *query = rlua_check_query(L, index);
+    search call = {.found = rlua_push_list(L, query->world), .current = current};
+    if (query->where_count || query->has_sets) {
+        find(L, index, &call);
+    } else {
+        rlua_ok(L, rl_query_collect(rlua_check_query(L, index)->core, current, call.found));
+    }
+    return call.found;
+}
+
+/* query:count() -> integer */
+static int query_count(lua_State *L) {
+    const rlua_query *query = rlua_check_query(L, 1);
+    size_t count = 0;
+    if (query->core->filter) {
+        rl_entities *matches = rlua_push_matches(L, 1, false);
+        count = matches->count;
+        rlua_guard_end(matches);
+    } else {
+        RLUA_DO(query->world->state, L, relics_query_count(query->core, &count));
+    }
+    lua_pushinteger(L, (lua_Integer)count);
+    return 1;
+}
+
+/* query:entities() -> entities */
+static int query_entities(lua_State *L) {
+    rlua_world *world = rlua_check_query(L, 1)->world;
+    rl_entities *matches = rlua_push_matches(L, 1, false);
+    rlua_push_entities(L, world, matches->items, matches->count);
+    rlua_guard_end(matches);
+    return 1;
+}
+
+/* query:first() -> entity, views...; or nil */
+static int query_first(lua_State *L) {
+    search call = {.current = true};
+    lua_settop(L, 1);
+    find(L, 1, &call);
+    const rlua_query *query = rlua_check_query(L, 1);
+    if (rlua_push_entity(L, query->world, call.first)) {
+        rlua_push_views(L, query, call.first, RL_SEE_HELD);
+    }
+    return lua_gettop(L) - 1;
+}
+
+/* query:contains(entity) -> boolean */
+static int query_contains(lua_State *L) {
+    const rlua_query *query = rlua_check_query(L, 1);
+    relics_entity entity = rlua_check_entity_of(L, 2, query->world)->key;
+    bool contains = false;
+    RLUA_DO(query->world->state, L, relics_query_contains(query->core, entity, &contains));
+    lua_pushboolean(L, contains);
+    return 1;
+}
+
+/* The matches to change, if Lua has a say in them; otherwise NULL, and the core finds them. */
+static rl_entities *choose(lua_State *L) {
+    return rlua_check_query(L, 1)->core->filter ? rlua_push_matches(L, 1, true) : NULL;
+}
+
+/* query:set(values...) */
+static int query_set(lua_State *L) {
+    int last = lua_gettop(L);
+    rlua_world *world = rlua_check_query(L, 1)->world;
+    const rl_entities *chosen = choose(L);
+    rlua_values values;
+    rlua_check_values(L, world, 2, last, false, &values);
+    relics_query *core = rlua_check_query(L, 1)->core;
+    RLUA_DO_LENT(world, L, values.loans,
+                 chosen ? rl_set_many(world->core, chosen->items, chosen->count, values.items,
+                                      values.count, false)
+                        : relics_query_set(core, values.items, values.count));
+    return 0;
+}
+
+/* query:remove(type, [target], ...) */
+static int query_remove(lua_State *L) {
+    int last = lua_gettop(L);
+    rlua_world *world = rlua_check_query(L, 1)->world;
+    rlua_check_storable(L, 2);
+    const rl_entities *chosen = choose(L);
+    rlua_values what;
+    rlua_check_removals(L, world, 2, last, &what);
+    relics_query *core = rlua_check_query(L, 1)->core;
+    RLUA_DO(world->state, L,
+            chosen
+                ? rl_remove_many(world->core, chosen->items, chosen->count, what.items, what.count)
+                : rl_query_remove(core, what.items, what.count));
+    return 0;
+}
+
+/* query:despawn() */
+static int query_despawn(lua_State *L) {
+    const rl_entities *chosen = choose(L);
+    const rlua_query *query = rlua_check_query(L, 1);
+    RLUA_DO(query->world->state, L,
+            chosen ? rl_despawn_many(query->world->core, chosen->items, chosen->count)
+                   : relics_query_despawn(query->core));
+    return 0;
+}
+
+void rlua_open_matches(lua_State *L, rlua_state *state) {
+    static const luaL_Reg methods[] = {
+        {"count", query_count},     {"entities", query_entities},
+        {"first", query_first},     {"contains", query_contains},
+        {"set", query_set},         {"remove", query_remove},
+        {"despawn", query_despawn}, {NULL, NULL},
+    };
+    rlua_add_methods(L, state, RLUA_QUERY, methods);
+}

@@ -1,0 +1,153 @@
+/* Storing into columns. */
+#include "bindings/query/column.h"
+
+/* Converted values for the entities from `first` to before `end`, `stride` bytes apart. */
+typedef struct column_store {
+    uint32_t first, end;
+    const unsigned char *values;
+    size_t stride;
+} column_store;
+
+/* Stores a run of numbers at once. The copies double, so that the library's own loop does them. */
+static void copy_run(const rlua_column_run *run, size_t size, const unsigned char *values,
+                     bool repeat) {
+    size_t total = run->count * size, done = repeat ? size : total;
+    memcpy(run->data, values, done);
+    while (done < total) {
+        size_t chunk = done < 4096 ? done : 4096;
+        chunk = chunk < total - done ? chunk : total - done;
+        memcpy(run->data + done, run->data, chunk);
+        done += chunk;
+    }
+}
+
+/* It needs rl_write_reserve(). */
+static void store_run(const rlua_column *column, rlua_column_run *run, const unsigned char *values,
+                      size_t stride) {
+    relics_world *core = column->world->core;
+    const relics_type *type = column->type;
+    bool unwatched = !type->watchers;
+    if (rlua_column_is_plain(column) &&
+        (unwatched || (run->table && !rl_type_is(type, RELICS_MONITORED)))) {
+        copy_run(run, column->field->size, values, stride == 0);
+        core->clock++;
+        if (!unwatched) {
+            rl_touch_table(core, run->table, type);
+        }
+        return;
+    }
+    const rl_field *field = &type->schema.fields[column->field->index];
+    const rl_store *store = &core->store;
+    const rl_table *table = rl_table_of(store, rl_slot_find(store, run->place.entity));
+    for (uint32_t i = 0; i < run->count; i++) {
+        if (i) {
+            run->place.entity = table->entities[++run->place.row];
+        }
+        rl_write_lanes(core, &run->place, field, column->element, 1, values + i * stride);
+    }
+}
+
+/* Stores all of the values or none, ends the loans made since there were `loans`, and commits. */
+static int store_values(lua_State *L, rlua_column *column, column_store store, uint32_t loans) {
+    rlua_world *world = column->world;
+    for (uint32_t at = store.first; at < store.end;) {
+        at += rlua_check_run(L, column, at, store.end - at).count;
+    }
+    relics_status status = rl_write_reserve(world->core, column->type, store.end - store.first);
+    for (uint32_t at = store.first; at < store.end && status == RELICS_OK;) {
+        rlua_column_run run = rlua_check_run(L, column, at, store.end - at);
+        store_run(column, &run, store.values + (at - store.first) * store.stride, store.stride);
+        at += run.count;
+    }
+    rlua_loans_end(world, loans);
+    RLUA_DO(world->state, L, rl_settle_after(world->core, status));
+    return 0;
+}
+
+/* It runs no script, which could end the loans of the values before. */
+static void check_value(lua_State *L, const rlua_column *column, int index, void *out) {
+    rlua_check_lane(L, index, column->world, relics_type_name(column->type), column->field, out);
+}
+
+/* Stores the value at `index` for each entity from `first` to before `end`. */
+static int store_one(lua_State *L, rlua_column *column, int index, uint32_t first, uint32_t end) {
+    uint32_t loans = rlua_loans_begin(column->world);
+    uint64_t value = 0;
+    lua_settop(L, index);
+    check_value(L, column, index, &value);
+    return store_values(L, column, (column_store){first, end, (unsigned char *)&value, 0}, loans);
+}
+
+int rlua_column_newindex(lua_State *L) {
+    rlua_column *column = rlua_check_column(L);
+    uint32_t at = rlua_column_position(L, column);
+    if (at == column->count) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "a column of %I values has no position %s",
+                   (lua_Integer)column->count, rlua_describe(L, 2));
+    }
+    return store_one(L, column, 3, at, at + 1);
+}
+
+/* column:fill(value) */
+int rlua_column_fill(lua_State *L) {
+    rlua_column *column = rlua_check_column(L);
+    return store_one(L, column, 2, 0, column->count);
+}
+
+static int assign_bytes(lua_State *L) {
+    rlua_column *column = rlua_check_column_kind(L, RELICS_BOOL, "assigning bytes");
+    size_t length, size = column->field->size;
+    const unsigned char *bytes = (const unsigned char *)lua_tolstring(L, 2, &length);
+    if (length != column->count * size) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "a column of %I bytes cannot take %I",
+                   (lua_Integer)column->count * (lua_Integer)size, (lua_Integer)length);
+    }
+    for (size_t i = 0; column->field->kind == RELICS_BOOL && i < length; i++) {
+        if (bytes[i] > 1) {
+            rlua_error(L, RELICS_ERR_BAD_VALUE, "the byte of a bool must be 0 or 1, got %d",
+                       bytes[i]);
+        }
+    }
+    return store_values(L, column, (column_store){0, column->count, bytes, size},
+                        rlua_loans_begin(column->world));
+}
+
+/* column:assign(array, column or bytes) */
+int rlua_column_assign(lua_State *L) {
+    rlua_column *column = rlua_check_column(L);
+    const rlua_column *other = rlua_test(L, 2, RLUA_COLUMN);
+    if (lua_type(L, 2) == LUA_TSTRING) {
+        return assign_bytes(L);
+    }
+    if (!other && !lua_istable(L, 2)) {
+        rlua_wrong_argument(L, 2, "an array, a column or a string of bytes");
+    }
+    /* Where nil is a value, an array with holes can seem shorter than it is. */
+    lua_Unsigned length = other ? other->count : lua_rawlen(L, 2);
+    if (length > column->count ||
+        (length < column->count && (other || column->field->kind < RELICS_ENTITY))) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "a column of %I values cannot take %I",
+                   (lua_Integer)column->count, (lua_Integer)length);
+    }
+    if (other) {
+        bool alike = rlua_column_is_plain(column) && other->field->kind == column->field->kind;
+        lua_pushcfunction(L, alike ? rlua_column_bytes : rlua_column_to_table);
+        lua_pushvalue(L, 2);
+        lua_call(L, 1, 1);
+        lua_replace(L, 2);
+        if (alike) {
+            return assign_bytes(L);
+        }
+    }
+    unsigned char *values = lua_newuserdatauv(L, (size_t)column->count * column->field->size, 0);
+    rlua_check_column(L);
+    uint32_t loans = rlua_loans_begin(column->world);
+    int top = lua_gettop(L);
+    for (uint32_t at = 0; at < column->count; at++) {
+        lua_rawgeti(L, 2, (lua_Integer)at + 1);
+        check_value(L, column, top + 1, values + (size_t)at * column->field->size);
+        lua_settop(L, top);
+    }
+    return store_values(L, column, (column_store){0, column->count, values, column->field->size},
+                        loans);
+}

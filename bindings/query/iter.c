@@ -1,0 +1,278 @@
+/* query:iter().
+ *
+ * A loop that a `for` drives pins the world from its first step until the `for` closes it. In a
+ * coroutine it may never be closed, so it is "loose": each later call into the world looks at its
+ * thread, and "parks" the loop if that has stopped. A parked loop gives up its scope and keeps a
+ * list of its remaining entities. A loop that no `for` will close has such a list from the start,
+ * and never pins. */
+#include "bindings/query/query.h"
+
+enum { LOOP_QUERY = 1, LOOP_THREAD, LOOP_STEP, LOOP_VALUES = LOOP_STEP };
+
+#define STEP_LOOP lua_upvalueindex(1)
+#define STEP_HANDLES lua_upvalueindex(2)
+#define STEP_WHERE lua_upvalueindex(3)
+#define STEP_CURSORS lua_upvalueindex(4)
+
+static bool has_stopped(const rlua_loop *loop) {
+    return lua_status(loop->thread) != LUA_OK;
+}
+
+static void unpark(rlua_loop *loop) {
+    rlua_world *world = loop->world;
+    if (loop->parked && rl_map_get_pointer(&world->parked, (uintptr_t)loop->thread) == loop) {
+        rl_map_set(&world->parked, (uintptr_t)loop->thread, 0);
+    }
+    loop->parked = false;
+}
+
+static void pin(rlua_loop *loop) {
+    rlua_world *world = loop->world;
+    unpark(loop);
+    rl_pin(world->core);
+    loop->pinned = true;
+    if (loop->thread) {
+        loop->next_loose = world->loose;
+        world->loose = loop;
+        world->core->binding.loose_loops++;
+    }
+}
+
+static void unpin(rlua_loop *loop) {
+    rlua_world *world = loop->world;
+    if (!loop->pinned) {
+        return;
+    }
+    loop->pinned = false;
+    rlua_loop_unaim(loop);
+    if (!world->core) {
+        return;
+    }
+    rl_unpin(world->core);
+    if (loop->thread) {
+        rlua_loop **link = &world->loose;
+        while (*link != loop) {
+            link = &(*link)->next_loose;
+        }
+        *link = loop->next_loose;
+        world->core->binding.loose_loops--;
+    }
+}
+
+static void end(rlua_loop *loop) {
+    unpin(loop);
+    unpark(loop);
+    rlua_loop_end(loop);
+}
+
+static relics_status park(rlua_loop *loop) {
+    rlua_world *world = loop->world;
+    relics_status status = loop->begun ? rl_loop_detach(&loop->core, loop->next) : RELICS_OK;
+    loop->core.first = loop->core.count = loop->next = 0;
+    unpin(loop);
+    /* The list has inner loops first, so the outermost is the one that stays in the map. */
+    loop->parked =
+        rl_map_put(&world->core->heap, &world->parked, (uintptr_t)loop->thread, (uintptr_t)loop);
+    return status;
+}
+
+relics_status rlua_loops_review(void *world) {
+    rlua_world *owner = world;
+    relics_status status = RELICS_OK;
+    bool parked = owner->unsettled;
+    owner->core->binding.loose_loops -= owner->unsettled;
+    owner->unsettled = false;
+    for (rlua_loop *loop = owner->loose, *next; loop; loop = next) {
+        next = loop->next_loose;
+        if (has_stopped(loop)) {
+            relics_status one = park(loop);
+            status = status == RELICS_OK ? one : status;
+            parked = true;
+        }
+    }
+    return parked ? rl_settle_after(owner->core, status) : RELICS_OK;
+}
+
+unsigned rlua_loops_stopped(const rlua_world *world) {
+    unsigned count = 0;
+    for (const rlua_loop *loop = world->loose; loop; loop = loop->next_loose) {
+        count += has_stopped(loop);
+    }
+    return count;
+}
+
+void rlua_loops_resume(lua_State *L, rlua_world *world) {
+    rlua_loop *loop = rl_map_get_pointer(&world->parked, (uintptr_t)L);
+    if (loop) {
+        pin(loop);
+    }
+}
+
+void rlua_loops_abandon(rlua_world *world, bool all) {
+    for (rlua_loop *loop = world->loose, *next; loop; loop = next) {
+        next = loop->next_loose;
+        if (all || has_stopped(loop)) {
+            end(loop);
+        }
+    }
+}
+
+/* Whether the loop is the last local of the caller, as the closing value of its `for` is. */
+static bool is_last_local(lua_State *L, const lua_Debug *caller, int local) {
+    if (!lua_getlocal(L, caller, local)) {
+        return false;
+    }
+    bool is_loop = lua_rawequal(L, -1, STEP_LOOP);
+    bool is_last = is_loop && !lua_getlocal(L, caller, local + 1);
+    lua_pop(L, 1 + (is_loop && !is_last));
+    return is_last;
+}
+
+/* Whether a generic `for` is calling the step, and has the loop as its closing value. */
+static bool is_driven_by_for(lua_State *L, rlua_query *query) {
+    lua_Debug frame;
+    if (!lua_getstack(L, 0, &frame) || !lua_getinfo(L, "n", &frame) ||
+        strcmp(frame.namewhat, "for iterator") != 0 || !lua_getstack(L, 1, &frame)) {
+        return false;
+    }
+    if (query->for_hint && is_last_local(L, &frame, query->for_hint)) {
+        return true;
+    }
+    for (query->for_hint = 1; lua_getlocal(L, &frame, query->for_hint + 1); query->for_hint++) {
+        lua_pop(L, 1);
+    }
+    return is_last_local(L, &frame, query->for_hint);
+}
+
+static void start(lua_State *L, rlua_loop *loop) {
+    loop->started = true;
+    loop->in_for = is_driven_by_for(L, loop->query);
+    if (loop->in_for) {
+        loop->thread = lua_pushthread(L) ? NULL : L;
+        lua_setiuservalue(L, STEP_LOOP, LOOP_THREAD);
+        pin(loop);
+    }
+    if (!loop->begun) {
+        lua_getiuservalue(L, STEP_LOOP, LOOP_QUERY);
+        rlua_loop_begin(L, loop, -1);
+        lua_pop(L, 1);
+    }
+    if (!loop->in_for) {
+        rlua_ok(L, rl_loop_detach(&loop->core, 0));
+    }
+}
+
+/* The error of a body that has `failed` outranks the commit's. */
+static int close_loop(lua_State *L, rlua_loop *loop, bool failed) {
+    bool pinned = loop->pinned;
+    end(loop);
+    relics_status status = pinned ? rlua_settle(L, loop->world) : RELICS_OK;
+    rlua_ok(L, failed ? RELICS_OK : status);
+    return 0;
+}
+
+/* Gets a loop that holds no scope ready for its next step. */
+static RL_NOINLINE void wake(lua_State *L, rlua_loop *loop) {
+    rlua_core(L, loop->world);
+    if (!loop->started && !loop->ended) {
+        start(L, loop);
+    } else if (loop->in_for && !loop->ended && !loop->pinned && loop->thread == L) {
+        pin(loop);
+    }
+}
+
+/* Moves to the next row that matches and passes; false at the end. */
+static inline bool advance(lua_State *L, rlua_loop *loop) {
+    while (loop->begun && !loop->ended) {
+        if (loop->next >= loop->core.first + loop->core.count && !rlua_loop_next_span(loop)) {
+            return false;
+        }
+        if (!rlua_loop_seek(loop, loop->next++)) {
+            continue;
+        }
+        if (!loop->tests) {
+            return true;
+        }
+        luaL_checkstack(L, RELICS_MAX_YIELDS + LUA_MINSTACK, NULL);
+        if (rlua_loop_passes(L, loop, STEP_WHERE, STEP_CURSORS) && !loop->ended &&
+            rl_slot_find(&loop->core.query->world->store, loop->entity)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int step(lua_State *L) {
+    rlua_loop *loop = lua_touserdata(L, STEP_LOOP);
+    if (RL_UNLIKELY(!loop->pinned)) {
+        wake(L, loop);
+    }
+    if (!advance(L, loop)) {
+        close_loop(L, loop, false);
+        lua_pushnil(L);
+        return 1;
+    }
+    if (RL_UNLIKELY(loop->yield_count > LUA_MINSTACK / 2)) {
+        luaL_checkstack(L, RELICS_MAX_YIELDS + LUA_MINSTACK, NULL);
+    }
+    rlua_loop_push_row(L, loop, STEP_HANDLES, STEP_CURSORS);
+    return loop->ended ? 1 : 1 + (int)loop->yield_count;
+}
+
+int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
+    index = lua_absindex(L, index);
+    rlua_query *query = rlua_check_query(L, index);
+    rlua_world *world = query->world;
+    rlua_loop *loop = rlua_new(L, world->state, RLUA_LOOP, sizeof *loop, LOOP_VALUES);
+    int at = lua_gettop(L);
+    loop->world = world;
+    loop->query = query;
+    loop->yield_count = rlua_check_query(L, index)->core->plan->yield_count;
+    lua_pushvalue(L, index);
+    lua_setiuservalue(L, at, LOOP_QUERY);
+    if (list) {
+        rlua_loop_begin_list(loop, query, list);
+    }
+    lua_pushvalue(L, at);
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    lua_getiuservalue(L, index, RLUA_QUERY_WHERE);
+    rlua_loop_push_cursors(L, loop, at);
+    loop->has_cursors = false; /* until the loop keeps them, through the step */
+    lua_pushcclosure(L, step, 3 + (int)loop->yield_count);
+    lua_pushvalue(L, -1);
+    lua_setiuservalue(L, at, LOOP_STEP);
+    loop->has_cursors = true;
+    lua_pushnil(L);
+    lua_pushnil(L);
+    lua_pushvalue(L, at);
+    return 4;
+}
+
+/* query:iter() -> the four values of a generic `for` */
+static int query_iter(lua_State *L) {
+    return rlua_push_iterator(L, 1, NULL);
+}
+
+static int loop_close(lua_State *L) {
+    return close_loop(L, rlua_check(L, 1, RLUA_LOOP), !lua_isnoneornil(L, 2));
+}
+
+/* What the loop of an abandoned coroutine staged is committed by the next call into the world. */
+static int loop_gc(lua_State *L) {
+    rlua_loop *loop = rlua_check(L, 1, RLUA_LOOP);
+    rlua_world *world = loop->world;
+    if (loop->pinned && world->core && !world->unsettled) {
+        world->unsettled = true;
+        world->core->binding.loose_loops++;
+    }
+    end(loop);
+    return 0;
+}
+
+void rlua_open_iterators(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {
+        {"__close", loop_close}, {"__gc", loop_gc}, {NULL, NULL}};
+    static const luaL_Reg of_queries[] = {{"iter", query_iter}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_LOOP, metamethods, NULL);
+    rlua_add_methods(L, state, RLUA_QUERY, of_queries);
+}

@@ -1,0 +1,177 @@
+/* What `iter` and `each` share: a loop's spans, and the cursors that show its current row. */
+#include "bindings/query/query.h"
+
+static void adopt(rlua_loop *loop, rlua_query *query) {
+    loop->world = query->world;
+    loop->query = query;
+    loop->yield_count = query->core->plan->yield_count;
+    loop->begun = true;
+    relics_query_retain(query->core);
+}
+
+void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list) {
+    rl_loop_begin_list(&loop->core, query->core, *list);
+    *list = (rl_entities){0};
+    adopt(loop, query);
+}
+
+void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index) {
+    rlua_query *query = rlua_check_query(L, index);
+    loop->tests = query->where_count != 0;
+    if (!query->has_sets) {
+        rlua_ok(L, rl_loop_begin(&loop->core, query->core));
+        adopt(loop, query);
+        return;
+    }
+    index = lua_absindex(L, index);
+    rl_entities *list = rlua_push_candidates(L, index);
+    rl_query_mark_seen(rlua_check_query(L, index)->core);
+    rlua_loop_begin_list(loop, query, list);
+    loop->core.recheck = !loop->pinned;
+    rlua_guard_end(list);
+    lua_pop(L, 1);
+}
+
+void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index) {
+    uint64_t seen = rlua_check_query(L, index)->core->seen;
+    rlua_loop_begin(L, loop, index);
+    loop->core.query->seen = seen;
+}
+
+static void aim_cursor(rlua_cursor *cursor, const rl_lane *lanes) {
+    const rlua_shape *shape = cursor->type->shape;
+    uint32_t count = 0;
+    for (uint32_t i = 0; lanes && i < shape->field_count && count < RLUA_NEAR_FIELDS; i++) {
+        const rlua_field *field = &shape->fields[i];
+        if (rlua_is_plain(field)) {
+            cursor->near[count++] = (rlua_near_field){field->key, lanes[field->lane]};
+        }
+    }
+    cursor->near_count = count;
+    cursor->lanes = lanes;
+    cursor->shape = shape;
+}
+
+void rlua_loop_aim(rlua_loop *loop) {
+    const rl_loop *core = &loop->core;
+    loop->plain = true;
+    for (uint32_t i = 0; i < loop->yield_count; i++) {
+        rlua_cursor *cursor = loop->cursors[i];
+        bool in_lanes = core->lanes[i] >= 0;
+        loop->plain = loop->plain && in_lanes && !rlua_is_tag(rl_yield(core->query->plan, i)->type);
+        if (loop->has_cursors) {
+            aim_cursor(cursor,
+                       in_lanes && loop->pinned ? core->table->lanes + core->lanes[i] : NULL);
+        }
+    }
+}
+
+void rlua_loop_unaim(rlua_loop *loop) {
+    for (uint32_t i = 0; loop->has_cursors && i < loop->yield_count; i++) {
+        aim_cursor(loop->cursors[i], NULL);
+    }
+}
+
+bool rlua_loop_next_span(rlua_loop *loop) {
+    if (!rl_loop_next(&loop->core)) {
+        return false;
+    }
+    loop->row = loop->next = loop->core.first;
+    rlua_loop_aim(loop);
+    return true;
+}
+
+void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
+    const rlua_query *query = loop->query;
+    int count = (int)loop->yield_count;
+    int first = lua_gettop(L) + 1;
+    luaL_checkstack(L, 2 * count + LUA_MINSTACK, NULL);
+    for (int i = 0; i < count; i++) {
+        const relics_query *core = loop->begun ? loop->core.query : query->core;
+        if (!core) {
+            rlua_error(L, RELICS_ERR_CLOSED, "the query has been finalized");
+        }
+        const rlua_type *type = rlua_type_of(L, rl_yield(core->plan, (uint32_t)i)->type);
+        rlua_cursor *cursor =
+            rlua_new(L, type->state, RLUA_CURSOR, sizeof *cursor, RLUA_CURSOR_VALUES);
+        cursor->type = type;
+        cursor->yield = (uint32_t)i;
+        loop->cursors[i] = cursor;
+        /* Without an owner, each cursor keeps the one before it, and the world holds the last. */
+        if (owner || i) {
+            lua_pushvalue(L, owner ? owner : first + i - 1);
+            lua_setiuservalue(L, -2, RLUA_CURSOR_KEPT);
+        }
+    }
+    if (count && !owner) {
+        loop->anchor = rlua_hold_always(L, loop->world, -1);
+    }
+    for (int i = 0; i < count; i++) {
+        loop->cursors[i]->loop = loop;
+    }
+    loop->has_cursors = true;
+    if (loop->begun && loop->core.count) {
+        rlua_loop_aim(loop);
+    }
+}
+
+void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors) {
+    int step = cursors < LUA_REGISTRYINDEX ? -1 : 1; /* upvalues count downwards */
+    for (uint32_t i = 0; i < loop->yield_count; i++, cursors += step) {
+        const relics_term *term = rl_yield(loop->core.query->plan, i);
+        bool present = loop->pinned && loop->core.lanes[i] >= 0;
+        rl_place place;
+        if (!present && term->op == RELICS_OPTIONAL &&
+            !rl_term_place(loop->core.query->world, term, loop->entity, &place)) {
+            lua_pushnil(L);
+        } else if (rlua_is_tag(term->type)) {
+            lua_pushboolean(L, true);
+        } else {
+            lua_pushvalue(L, cursors);
+        }
+    }
+}
+
+bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors) {
+    bool passes = true;
+    for (uint32_t i = 1; passes && i <= loop->query->where_count; i++) {
+        lua_rawgeti(L, where, i);
+        rlua_push_handle(L, loop->world, loop->entity);
+        if (loop->ended) { /* by a finalizer, or by the last predicate */
+            lua_pop(L, 2);
+            return false;
+        }
+        rlua_loop_push_yields(L, loop, cursors);
+        lua_call(L, 1 + (int)loop->yield_count, 1);
+        passes = lua_toboolean(L, -1);
+        lua_pop(L, 1);
+    }
+    return passes;
+}
+
+void rlua_loop_end(rlua_loop *loop) {
+    if (loop->ended) {
+        return;
+    }
+    loop->ended = true;
+    rlua_loop_unaim(loop);
+    for (uint32_t i = 0; loop->has_cursors && i < loop->yield_count; i++) {
+        loop->cursors[i]->loop = NULL;
+    }
+    loop->has_cursors = false;
+    if (loop->begun) {
+        rl_any_release(loop->core.query->world, loop->anchor);
+        rl_loop_end(&loop->core);
+        relics_query_release(loop->core.query);
+    }
+}
+
+void rlua_loop_drive(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body, int count) {
+    relics_world *core = rlua_core(L, world);
+    rl_pin(core);
+    loop->pinned = true;
+    int result = rlua_protect(L, body, loop, count);
+    rlua_loop_end(loop);
+    rl_unpin(core);
+    rlua_finish(L, world, result);
+}

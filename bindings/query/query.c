@@ -1,0 +1,291 @@
+/* Making queries, and refining them into new ones. */
+#include "bindings/query/query.h"
+
+enum { MAX_LISTED = 64 }; /* predicates, or sets of either kind, in one query */
+
+/* A query that is being made. */
+typedef struct builder {
+    rlua_world *world;
+    int base; /* where the query that it refines is on the stack, or 0 */
+    relics_query_desc desc;
+    relics_term terms[RELICS_MAX_TERMS];
+} builder;
+
+rlua_query *rlua_check_query(lua_State *L, int index) {
+    rlua_query *query = rlua_check(L, index, RLUA_QUERY);
+    rlua_core(L, query->world);
+    if (!query->core) {
+        rlua_error(L, RELICS_ERR_CLOSED, "the query has been finalized");
+    }
+    return query;
+}
+
+relics_query *relics_lua_check_query(lua_State *L, int index) {
+    return rlua_check_query(L, index)->core;
+}
+
+bool rlua_push_query(lua_State *L, const rlua_query *query) {
+    lua_State *vault = query->world->state->vault;
+    bool found = lua_rawgetp(vault, RLUA_STATE_QUERIES, query) != LUA_TNIL;
+    lua_xmove(vault, L, 1);
+    return found;
+}
+
+/* Starts a builder from the query at 1. */
+static void refine(lua_State *L, builder *build) {
+    const rlua_query *base = rlua_check_query(L, 1);
+    const relics_query *core = base->core;
+    const rl_plan *plan = core->plan;
+    build->world = base->world;
+    build->base = 1;
+    build->desc = (relics_query_desc){
+        .term_count = plan->term_count,
+        .prefab = plan->prefab ? core->world->prefabs.items[plan->prefab - 1].name->text : NULL,
+        .parents_first = core->parents_first,
+        .sort_type = core->sort_type,
+        .sort_field = relics_string_text(core->sort_field),
+        .descending = core->descending,
+    };
+    memcpy(build->terms, plan->terms, plan->term_count * sizeof(relics_term));
+}
+
+static void add_term(lua_State *L, builder *build, relics_term term) {
+    if (build->desc.term_count == RELICS_MAX_TERMS) {
+        rlua_error(L, RELICS_ERR_LIMIT, "a query has at most %d terms", RELICS_MAX_TERMS);
+    }
+    build->terms[build->desc.term_count++] = term;
+}
+
+/* Gives the query on top of the stack one of its base's lists, with the value at 2 if `appends`. */
+static uint32_t inherit_list(lua_State *L, const builder *build, int which, bool appends) {
+    if (!build->base) {
+        return 0;
+    }
+    lua_getiuservalue(L, build->base, which);
+    int count = (int)lua_rawlen(L, -1);
+    if (appends) {
+        if (count == MAX_LISTED) {
+            rlua_error(L, RELICS_ERR_LIMIT, "a query takes this refinement at most %d times",
+                       MAX_LISTED);
+        }
+        lua_createtable(L, count + 1, 0);
+        for (int i = 1; i <= count; i++) {
+            lua_rawgeti(L, -2, i);
+            lua_rawseti(L, -2, i);
+        }
+        lua_pushvalue(L, 2);
+        lua_rawseti(L, -2, ++count);
+        lua_replace(L, -2);
+    }
+    lua_setiuservalue(L, -2, which);
+    return (uint32_t)count;
+}
+
+/* Returns the new query. `list` is the one that gains the value at 2, or 0. */
+static int finish(lua_State *L, builder *build, int list) {
+    rlua_world *world = build->world;
+    rlua_query *query = rlua_new(L, world->state, RLUA_QUERY, sizeof *query, RLUA_QUERY_VALUES);
+    query->world = world;
+    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
+    lua_setiuservalue(L, -2, RLUA_QUERY_WORLD);
+    query->where_count = inherit_list(L, build, RLUA_QUERY_WHERE, list == RLUA_QUERY_WHERE);
+    for (int sets = RLUA_QUERY_WITHIN; sets <= RLUA_QUERY_OUTSIDE; sets++) {
+        query->has_sets |= inherit_list(L, build, sets, list == sets) != 0;
+    }
+    if (query->where_count || query->has_sets) {
+        rlua_push_from(L, world->state->vault, RLUA_STATE_QUERIES);
+        lua_pushvalue(L, -2);
+        lua_rawsetp(L, -2, query);
+        lua_pop(L, 1);
+        build->desc.filter = rlua_query_filter;
+        build->desc.filter_context = query;
+    }
+    if (build->base) {
+        rlua_check_query(L, build->base); /* the descriptor borrows its names */
+    }
+    build->desc.terms = build->terms;
+    relics_world *core = rlua_core(L, world);
+    RLUA_DO(world->state, L, relics_query_create(core, &build->desc, &query->core));
+    return 1;
+}
+
+/* world:query(terms...) -> query */
+static int world_query(lua_State *L) {
+    builder build;
+    build.world = rlua_check_world(L, 1);
+    build.base = 0;
+    build.desc = (relics_query_desc){0};
+    for (int i = 2; i <= lua_gettop(L); i++) {
+        add_term(L, &build, rlua_check_term(L, i, build.world));
+    }
+    return finish(L, &build, 0);
+}
+
+static int with_terms(lua_State *L, relics_term_op op) {
+    builder build;
+    refine(L, &build);
+    uint16_t group = op == RELICS_ONE_OF ? (uint16_t)build.desc.term_count : 0;
+    for (int i = 2; i <= lua_gettop(L); i++) {
+        relics_term term = rlua_check_term(L, i, build.world);
+        if (term.op == RELICS_OPTIONAL) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "an optional term cannot narrow a query");
+        }
+        term.op = op;
+        term.group = group;
+        add_term(L, &build, term);
+    }
+    return finish(L, &build, 0);
+}
+
+/* query:with(terms...), query:without(terms...), query:any(terms...) -> query */
+static int query_with(lua_State *L) {
+    return with_terms(L, RELICS_WITH);
+}
+
+static int query_without(lua_State *L) {
+    return with_terms(L, RELICS_WITHOUT);
+}
+
+static int query_any(lua_State *L) {
+    return with_terms(L, RELICS_ONE_OF);
+}
+
+/* query:changed(C...) -> query */
+static int query_changed(lua_State *L) {
+    rlua_check_term(L, 2, rlua_check_query(L, 1)->world);
+    return with_terms(L, RELICS_CHANGED);
+}
+
+/* query:withIncoming(R, [source]) -> query */
+static int query_with_incoming(lua_State *L) {
+    builder build;
+    refine(L, &build);
+    relics_term term = {.type = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core,
+                        .op = RELICS_INCOMING};
+    term.other =
+        lua_isnoneornil(L, 3) ? 0 : rlua_term_end(L, rlua_check_entity_of(L, 3, build.world));
+    add_term(L, &build, term);
+    return finish(L, &build, 0);
+}
+
+/* query:fromPrefab(name) -> query */
+static int query_from_prefab(lua_State *L) {
+    builder build;
+    refine(L, &build);
+    const char *name = rlua_check_name(L, 2);
+    rlua_check_prefab(L, build.world, name);
+    if (build.desc.prefab && strcmp(build.desc.prefab, name) != 0) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query is already limited to prefab '%s'",
+                   build.desc.prefab);
+    }
+    build.desc.prefab = name;
+    return finish(L, &build, 0);
+}
+
+/* query:where(fn) -> query */
+static int query_where(lua_State *L) {
+    builder build;
+    refine(L, &build);
+    rlua_check_function(L, 2);
+    return finish(L, &build, RLUA_QUERY_WHERE);
+}
+
+static int with_set(lua_State *L, int list) {
+    builder build;
+    refine(L, &build);
+    if (lua_istable(L, 2)) {
+        for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, 2); i++) {
+            rlua_member_at(L, 2, i, build.world);
+        }
+    } else if (!rlua_test(L, 2, RLUA_INDEX)) {
+        rlua_wrong_argument(L, 2, "an index or an array of entities");
+    } else if (rlua_index_world(L, 2) != build.world) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the index belongs to another world");
+    }
+    return finish(L, &build, list);
+}
+
+/* query:withIndex(set), query:withoutIndex(set) -> query */
+static int query_with_index(lua_State *L) {
+    return with_set(L, RLUA_QUERY_WITHIN);
+}
+
+static int query_without_index(lua_State *L) {
+    return with_set(L, RLUA_QUERY_OUTSIDE);
+}
+
+/* query:parentsFirst(R) -> query */
+static int query_parents_first(lua_State *L) {
+    builder build;
+    refine(L, &build);
+    if (build.desc.parents_first) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query already has the parents of %s first",
+                   build.desc.parents_first->name->text);
+    }
+    build.desc.parents_first = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core;
+    return finish(L, &build, 0);
+}
+
+/* query:sortedBy(C, field, ["desc"]) -> query */
+static int query_sorted_by(lua_State *L) {
+    builder build;
+    refine(L, &build);
+    if (build.desc.sort_type) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query is already sorted by %s.%s",
+                   build.desc.sort_type->name->text, build.desc.sort_field);
+    }
+    build.desc.sort_type = rlua_check_storable(L, 2)->core;
+    build.desc.sort_field = rlua_check_name(L, 3);
+    const char *order = lua_isnoneornil(L, 4) ? "asc" : rlua_check_name(L, 4);
+    build.desc.descending = !strcmp(order, "desc");
+    if (!build.desc.descending && strcmp(order, "asc") != 0) {
+        rlua_wrong_argument(L, 4, "\"asc\" or \"desc\"");
+    }
+    return finish(L, &build, 0);
+}
+
+static int query_gc(lua_State *L) {
+    rlua_query *query = rlua_check(L, 1, RLUA_QUERY);
+    if (query->core) {
+        query->core->filter_context = NULL; /* C code may still hold the core's query */
+        relics_query_release(query->core);
+        query->core = NULL;
+    }
+    return 0;
+}
+
+static int query_tostring(lua_State *L) {
+    const rlua_query *query = rlua_check(L, 1, RLUA_QUERY);
+    lua_pushliteral(L, "query (");
+    for (uint32_t i = 0; query->core && i < query->core->plan->term_count; i++) {
+        relics_term term = query->core->plan->terms[i];
+        lua_pushstring(L, i ? ", " : "");
+        rlua_push_term_text(L, &term);
+        lua_concat(L, 3);
+    }
+    lua_pushliteral(L, ")");
+    lua_concat(L, 2);
+    return 1;
+}
+
+void rlua_open_queries(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {
+        {"__gc", query_gc}, {"__tostring", query_tostring}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"with", query_with},
+        {"without", query_without},
+        {"any", query_any},
+        {"changed", query_changed},
+        {"withIncoming", query_with_incoming},
+        {"fromPrefab", query_from_prefab},
+        {"where", query_where},
+        {"withIndex", query_with_index},
+        {"withoutIndex", query_without_index},
+        {"parentsFirst", query_parents_first},
+        {"sortedBy", query_sorted_by},
+        {NULL, NULL},
+    };
+    static const luaL_Reg of_worlds[] = {{"query", world_query}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_QUERY, metamethods, methods);
+    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+}

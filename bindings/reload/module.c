@@ -1,0 +1,200 @@
+#include "bindings/reload/reload.h"
+
+#include "bindings/api/api.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum { MAX_SOURCE = 64 << 20, MAX_FRAMES = 12, MAX_LEVELS = 64 };
+
+static int core_call(lua_State *L);
+
+static bool has_line_number(const char *message) {
+    for (const char *colon = strchr(message, ':'); colon; colon = strchr(colon + 1, ':')) {
+        size_t digits = strspn(colon + 1, "0123456789");
+        if (digits && colon[digits + 1] == ':') {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Gives a message a line if it has none, and lists the lines of the scripts that led to it. */
+static int locate_error(lua_State *L) {
+    const char *message = luaL_tolstring(L, 1, NULL);
+    /* Lua puts the caller's line in front, and that may be one of the library's own. */
+    if (strncmp(message, "[relics] ", strlen("[relics] ")) == 0 && strstr(message, ": ")) {
+        message = lua_pushstring(L, strstr(message, ": ") + 2);
+        lua_replace(L, 2);
+    } else if (strstr(message, "\n\tfrom ") || strstr(message, "\nstack traceback:")) {
+        return 1;
+    }
+    lua_Debug frame;
+    for (int level = 1, found = 0;
+         level < MAX_LEVELS && found < MAX_FRAMES && lua_getstack(L, level, &frame); level++) {
+        lua_getinfo(L, "Slf", &frame);
+        bool outermost = lua_tocfunction(L, -1) == core_call;
+        lua_pop(L, 1);
+        if (outermost) {
+            break;
+        }
+        if (!rlua_is_script(&frame) || frame.currentline <= 0) {
+            continue;
+        }
+        const char *line = lua_pushfstring(L, "%s:%d", frame.short_src, frame.currentline);
+        if (!found && !has_line_number(message)) {
+            message = lua_pushfstring(L, "%s: %s", line, message);
+        } else if (found || strncmp(message, line, strlen(line)) != 0) {
+            message = lua_pushfstring(L, "%s\n\tfrom %s", message, line);
+        } else {
+            lua_pushvalue(L, -2);
+        }
+        lua_replace(L, 2);
+        lua_settop(L, 2);
+        found++;
+    }
+    return 1;
+}
+
+/* call(fn, ...) -> true | false, message. Unlike pcall it lets nothing yield, and it applies the
+ * state's limits. */
+static int core_call(lua_State *L) {
+    luaL_checkany(L, 1);
+    lua_pushcfunction(L, locate_error);
+    lua_insert(L, 1);
+    bool ok = rlua_pcall_limited(L, lua_gettop(L) - 2, 0, 1, true) == LUA_OK;
+    lua_pushboolean(L, ok);
+    lua_replace(L, 1);
+    return lua_gettop(L);
+}
+
+static void read_all(lua_State *L, void *file) {
+    luaL_Buffer buffer;
+    luaL_buffinit(L, &buffer);
+    for (size_t got = LUAL_BUFFERSIZE;
+         got == LUAL_BUFFERSIZE && luaL_bufflen(&buffer) <= MAX_SOURCE;) {
+        got = fread(luaL_prepbuffer(&buffer), 1, LUAL_BUFFERSIZE, file);
+        luaL_addsize(&buffer, got);
+    }
+    luaL_pushresult(&buffer);
+}
+
+static int unreadable(lua_State *L, const char *path, const char *why) {
+    lua_pushnil(L);
+    lua_pushfstring(L, "cannot read '%s': %s", path, why);
+    return 2;
+}
+
+/* readFile(path) -> content | nil, message. A host's state need not have `io`. */
+static int core_read_file(lua_State *L) {
+    const char *path = rlua_check_name(L, 1);
+    FILE *file = fopen(path, "rb");
+    if (!file) {
+        return unreadable(L, path, strerror(errno));
+    }
+    int result = rlua_protect(L, read_all, file, 0);
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    if (result != LUA_OK) {
+        return lua_error(L);
+    }
+    if (error || lua_rawlen(L, -1) > MAX_SOURCE) {
+        return unreadable(L, path, error ? strerror(error) : "it is larger than 64 MiB");
+    }
+    return 1;
+}
+
+/* callerFile() -> the path of the innermost script or module that is running, if it is a file */
+static int core_caller_file(lua_State *L) {
+    lua_Debug frame;
+    lua_pushstring(L,
+                   rlua_find_script(L, &frame) && *frame.source == '@' ? frame.source + 1 : NULL);
+    return 1;
+}
+
+static int return_all(lua_State *L, int status, lua_KContext context) {
+    (void)status;
+    (void)context;
+    return lua_gettop(L);
+}
+
+/* forward(fn, ...) -> its results. Called from C, it puts no line of the library in its errors. */
+static int core_forward(lua_State *L) {
+    luaL_checkany(L, 1);
+    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+    return lua_gettop(L);
+}
+
+/* checkIdle(world, what) */
+static int core_check_idle(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, rl_world_idle(world->core, lua_tostring(L, 2)));
+    return 0;
+}
+
+/* describe(value) -> string */
+static int core_describe(lua_State *L) {
+    rlua_describe(L, 1);
+    return 1;
+}
+
+/* raiseUnknown(what, name, validNames) */
+static int core_raise_unknown(lua_State *L) {
+    rl_nearest nearest = {.wrong = luaL_checkstring(L, 2)};
+    for (lua_Integer i = 1; lua_geti(L, 3, i) == LUA_TSTRING; i++) {
+        rl_nearest_offer(&nearest, lua_tostring(L, -1));
+        lua_pop(L, 1);
+    }
+    rlua_raise(L, rl_unknown(rlua_state_of(L)->registry, RELICS_ERR_UNKNOWN_NAME,
+                             luaL_checkstring(L, 1), NULL, &nearest));
+}
+
+/* indexes(world) -> the world's own table of them, by name */
+static int core_indexes(lua_State *L) {
+    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_INDEXES);
+    return 1;
+}
+
+/* mute(observer, muted) */
+static int core_mute(lua_State *L) {
+    relics_observer *observer = rlua_check_observer(L, 1);
+    if (observer) {
+        observer->muted = lua_toboolean(L, 2);
+    }
+    return 0;
+}
+
+/* removePrefab(world, name) */
+static int core_remove_prefab(lua_State *L) {
+    relics_prefab_remove(rlua_check_world(L, 1)->core, rlua_check_name(L, 2));
+    return 0;
+}
+
+/* removePhase(world, name) -> whether it is gone, which it is not while it has systems */
+static int core_remove_phase(lua_State *L) {
+    relics_world *core = rlua_check_world(L, 1)->core;
+    lua_pushboolean(L, relics_phase_remove(core, rlua_check_name(L, 2)) != RELICS_ERR_CONFLICT);
+    return 1;
+}
+
+int rlua_open_scripts(lua_State *L) {
+    static const luaL_Reg functions[] = {
+        {"call", core_call},
+        {"callerFile", core_caller_file},
+        {"forward", core_forward},
+        {"readFile", core_read_file},
+        {"checkIdle", core_check_idle},
+        {"describe", core_describe},
+        {"raiseUnknown", core_raise_unknown},
+        {"indexes", core_indexes},
+        {"mute", core_mute},
+        {"removePrefab", core_remove_prefab},
+        {"removePhase", core_remove_phase},
+        {NULL, NULL},
+    };
+    luaL_newlib(L, functions);
+    luaL_setfuncs(L, rlua_checkpoint_functions, 0);
+    luaL_setfuncs(L, rlua_parking_functions, 0);
+    luaL_setfuncs(L, rlua_redeclaration_functions, 0);
+    return 1;
+}

@@ -1,0 +1,197 @@
+/* The one userdata of each entity. The world holds it for as long as the entity lives. */
+#include "bindings/runtime/world.h"
+
+rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id) {
+    rlua_entity *entity = lua_newuserdatauv(L, sizeof *entity, 0);
+    *entity = (rlua_entity){.tag = RLUA_TAG(RLUA_ENTITY), .world = world, .id = id};
+    rlua_push_from(L, world->vault, RLUA_WORLD_METATABLE);
+    lua_setmetatable(L, -2);
+    return entity;
+}
+
+static rl_slot *find(const rlua_world *world, relics_entity entity) {
+    return world->core ? rl_slot_find(&world->core->store, entity) : NULL;
+}
+
+/* Pushes the entity's userdata, or nil. */
+static rlua_entity *push_known(lua_State *L, const rlua_world *world, const rl_slot *slot,
+                               relics_entity entity) {
+    if (!slot || !(slot->state & RL_SLOT_HANDLE)) {
+        lua_pushnil(L);
+        return NULL;
+    }
+    lua_rawgeti(world->vault, RLUA_WORLD_HANDLES, rl_index(entity));
+    lua_xmove(world->vault, L, 1);
+    return lua_touserdata(L, -1);
+}
+
+void rlua_prepare_handle(lua_State *L, rlua_world *world) {
+    rlua_new_handle(L, world, 0);
+    const rl_store *store = &rlua_core(L, world)->store;
+    uint32_t next = store->free_slot ? store->free_slot : store->slots.count;
+    /* A table keeps the place of an integer key that has been cleared. */
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    lua_pushboolean(L, true);
+    lua_rawseti(L, -2, next);
+    lua_pushnil(L);
+    lua_rawseti(L, -2, next);
+    lua_pop(L, 1);
+}
+
+rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity) {
+    rl_slot *slot = find(world, entity);
+    if (slot && (slot->state & RL_SLOT_HANDLE)) {
+        lua_pop(L, 1);
+        return push_known(L, world, slot, entity);
+    }
+    rlua_entity *handle = lua_touserdata(L, -1);
+    handle->id = entity;
+    if (slot) {
+        rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+        lua_pushvalue(L, -2);
+        lua_rawseti(L, -2, rl_index(entity));
+        lua_pop(L, 1);
+        handle->key = entity;
+        handle->prefab = rl_prefab_of(world->core, slot);
+        slot->state |= RL_SLOT_HANDLE;
+    }
+    return handle;
+}
+
+rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity) {
+    const rl_slot *slot = find(world, entity);
+    rlua_entity *known = push_known(L, world, slot, entity);
+    if (known || !slot) {
+        return known;
+    }
+    lua_pop(L, 1);
+    rlua_new_handle(L, world, entity);
+    /* A finalizer may just have despawned the entity, or made a handle for it. */
+    rlua_entity *handle = rlua_assign_handle(L, world, entity);
+    if (handle->key) {
+        return handle;
+    }
+    lua_pop(L, 1);
+    lua_pushnil(L);
+    return NULL;
+}
+
+rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity entity) {
+    rlua_entity *handle = rlua_push_entity(L, world, entity);
+    if (handle) {
+        return handle;
+    }
+    lua_pop(L, 1);
+    return rlua_new_handle(L, world, entity);
+}
+
+void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,
+                        size_t count) {
+    /* Handles are fetched in batches and not looked into, so that their cache misses overlap. */
+    enum { BATCH = 32 };
+    luaL_checkstack(L, BATCH + LUA_MINSTACK, NULL);
+    lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
+    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    int handles = lua_gettop(L);
+    lua_Integer length = 0;
+    for (size_t i = 0; i < count;) {
+        int batch = 0;
+        for (; i < count && batch < BATCH; i++, batch++) {
+            const rl_slot *slot = find(world, entities[i]);
+            if (slot && (slot->state & RL_SLOT_HANDLE)) {
+                lua_rawgeti(L, handles, rl_index(entities[i]));
+            } else if (!rlua_push_entity(L, world, entities[i])) {
+                lua_pop(L, 1);
+                batch--;
+            }
+        }
+        for (int left = batch; left > 0; left--) {
+            lua_rawseti(L, handles - 1, length + left);
+        }
+        length += batch;
+    }
+    lua_pop(L, 1);
+}
+
+rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world) {
+    rlua_entity *entity = rlua_check(L, index, RLUA_ENTITY);
+    if (entity->world != world) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "entity %I belongs to another world",
+                   (lua_Integer)entity->id);
+    }
+    return entity;
+}
+
+rlua_entity *rlua_check_entity_or_id(lua_State *L, int index, rlua_world *world) {
+    if (lua_type(L, index) == LUA_TNUMBER) {
+        rlua_push_handle(L, world, (relics_entity)rlua_check_integer(L, index));
+        lua_replace(L, index);
+    }
+    return rlua_check_entity_of(L, index, world);
+}
+
+void rlua_check_target(lua_State *L, const rlua_entity *target, const rlua_world *world) {
+    if (target->world != world) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target, entity %I, belongs to another world",
+                   (lua_Integer)target->id);
+    }
+}
+
+_Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity) {
+    rlua_error(L, RELICS_ERR_DEAD_ENTITY, "entity %I was despawned", (lua_Integer)entity->id);
+}
+
+rlua_entity *rlua_push_buried(lua_State *L, const rlua_world *world, relics_entity id) {
+    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+    lua_rawgeti(L, -1, (lua_Integer)id);
+    lua_remove(L, -2);
+    return lua_touserdata(L, -1);
+}
+
+bool rlua_may_live(lua_State *L, const rlua_entity *handle) {
+    bool buried = rlua_push_buried(L, handle->world, handle->id) == handle;
+    lua_pop(L, 1);
+    return handle->key || buried;
+}
+
+static int bury(lua_State *L) {
+    lua_rawseti(L, 1, (lua_Integer)((const rlua_entity *)lua_touserdata(L, 2))->id);
+    return 0;
+}
+
+void rlua_entity_died(void *world, uint32_t slot) {
+    const rlua_world *owner = world;
+    lua_State *vault = owner->vault;
+    int top = lua_gettop(vault);
+    if (lua_rawgeti(vault, RLUA_WORLD_HANDLES, slot) == LUA_TUSERDATA) {
+        ((rlua_entity *)lua_touserdata(vault, -1))->key = 0;
+        lua_pushnil(vault);
+        lua_rawseti(vault, RLUA_WORLD_HANDLES, slot);
+        /* Without the memory for a grave, the handle just stays dead after a load. */
+        if (owner->buries) {
+            lua_pushcfunction(vault, bury);
+            lua_pushvalue(vault, RLUA_WORLD_GRAVEYARD);
+            lua_pushvalue(vault, top + 1);
+            lua_pcall(vault, 2, 0, 0);
+        }
+    }
+    lua_settop(vault, top);
+}
+
+void relics_lua_push_entity(lua_State *L, relics_world *world, relics_entity entity) {
+    if (world->closed) {
+        lua_pushnil(L);
+    } else {
+        rlua_push_entity(L, rlua_world_of(L, world), entity);
+    }
+}
+
+void relics_lua_push_entities(lua_State *L, relics_world *world, const relics_entity *entities,
+                              size_t count) {
+    rlua_push_entities(L, rlua_world_of(L, world), entities, count);
+}
+
+relics_entity relics_lua_check_entity(lua_State *L, int index, relics_world *world) {
+    rlua_core(L, ((rlua_entity *)rlua_check(L, index, RLUA_ENTITY))->world);
+    return rlua_check_entity_of(L, index, world->binding.context)->key;
+}

@@ -1,0 +1,212 @@
+/* The memory limit and the instruction budget. */
+#include "bindings/runtime/world.h"
+
+enum {
+    STRIDE = 128,               /* instructions between two calls of the hook */
+    BYTES_PER_INSTRUCTION = 64, /* what filling new memory counts as */
+    SPARES = 3,
+    /* The library's own Lua code may go this far past the budget, to leave its data whole. */
+    OVERDRAFT = 1000000
+};
+
+rlua_limits *rlua_limits_create(const relics_lua_desc *desc) {
+    relics_alloc_fn alloc = desc->alloc ? desc->alloc : rl_default_alloc;
+    rlua_limits *limits = alloc(desc->alloc_context, NULL, 0, sizeof *limits);
+    if (limits) {
+        uint64_t budget = desc->instruction_budget;
+        *limits = (rlua_limits){.alloc = alloc,
+                                .context = desc->alloc_context,
+                                .bytes = 1,
+                                .sandbox = desc->sandbox,
+                                .memory_limit = desc->memory_limit,
+                                .budget = budget < INT64_MAX / 2 ? (int64_t)budget : INT64_MAX / 2};
+    }
+    return limits;
+}
+
+static int callback_level(const rlua_limits *limits) {
+    return 1 + (limits->state ? limits->state->callbacks : 0);
+}
+
+static bool is_waived(const rlua_limits *limits) {
+    return limits->waiver && limits->waiver == callback_level(limits);
+}
+
+static void count_freed(rlua_limits *limits, size_t size) {
+    limits->bytes -= size;
+    if (!limits->bytes) {
+        limits->alloc(limits->context, limits, sizeof *limits, 0);
+    }
+}
+
+void rlua_limits_release(rlua_limits *limits) {
+    count_freed(limits, 1);
+}
+
+void *rlua_limited_alloc(void *context, void *block, size_t old_size, size_t new_size) {
+    rlua_limits *limits = context;
+    old_size = block ? old_size : 0; /* Lua passes the kind of a new object there. */
+    if (new_size > old_size && limits->memory_limit && !is_waived(limits) &&
+        (limits->bytes > limits->memory_limit ||
+         new_size - old_size > limits->memory_limit - limits->bytes)) {
+        return NULL;
+    }
+    void *result = limits->alloc(limits->context, block, old_size, new_size);
+    if (result || !new_size) {
+        limits->bytes += new_size;
+        count_freed(limits, old_size);
+    }
+    return result;
+}
+
+void *rlua_charged_alloc(void *context, void *block, size_t old_size, size_t new_size) {
+    void *result = rlua_limited_alloc(context, block, old_size, new_size);
+    if (result && !is_waived(context)) {
+        ((rlua_limits *)context)->left -= (int64_t)(new_size / BYTES_PER_INSTRUCTION);
+    }
+    return result;
+}
+
+rlua_limits *rlua_limits_of(lua_State *L) {
+    void *context = NULL;
+    return lua_getallocf(L, &context) == rlua_charged_alloc ? context : NULL;
+}
+
+int rlua_pcall_limited(lua_State *L, int arguments, int results, int handler, bool limited) {
+    rlua_limits none = {0};
+    rlua_limits *limits = rlua_limits_of(L) ? rlua_limits_of(L) : &none;
+    int waiver = limits->waiver;
+    limits->waiver = limited ? 0 : callback_level(limits);
+    int result = lua_pcall(L, arguments, results, handler);
+    limits->waiver = waiver;
+    return result;
+}
+
+static uint64_t host_ticks(const rlua_limits *limits) {
+    uint64_t ticks = 0;
+    for (const rlua_world *world = limits->state->worlds; world; world = world->next) {
+        ticks += world->lent && rlua_is_open(world) ? world->core->schedule.ticks : 0;
+    }
+    return ticks;
+}
+
+static void renew(rlua_limits *limits) {
+    limits->left = limits->budget;
+    limits->spares = SPARES;
+    limits->spent = false;
+    limits->ticks = host_ticks(limits);
+}
+
+void relics_lua_renew_budget(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    if (limits && limits->budget) {
+        renew(limits);
+    }
+}
+
+/* The core tells no one of a tick, so the budget notices it here. A callback that follows a runaway
+ * one gets a spare budget: otherwise it would fail too, and be blamed and disabled. */
+static void catch_up(rlua_limits *limits) {
+    if (limits->script_ticks) {
+        return;
+    }
+    if (limits->ticks != host_ticks(limits)) {
+        renew(limits);
+    } else if (limits->spent && limits->spares && limits->spent_in != limits->state->entries) {
+        limits->spares--;
+        limits->spent = false;
+        limits->left = limits->budget;
+    }
+}
+
+static void count_instructions(lua_State *L, lua_Debug *event);
+
+/* From now on each instruction of the thread raises, so that no pcall outlasts the budget. */
+static _Noreturn void overrun(lua_State *L, rlua_limits *limits) {
+    if (!limits->spent) {
+        limits->spent = true;
+        limits->spent_in = limits->state->entries;
+    }
+    lua_sethook(L, count_instructions, LUA_MASKCOUNT, 1);
+    rlua_error(L, RELICS_ERR_LIMIT, "the budget of %I instructions is used up",
+               (lua_Integer)limits->budget);
+}
+
+static void count_instructions(lua_State *L, lua_Debug *event) {
+    rlua_limits *limits = rlua_limits_of(L);
+    if (!limits || is_waived(limits)) {
+        return;
+    }
+    catch_up(limits);
+    int stride = lua_gethookcount(L);
+    limits->left -= stride;
+    if (limits->left >= 0) {
+        if (stride != STRIDE) {
+            lua_sethook(L, count_instructions, LUA_MASKCOUNT, STRIDE);
+        }
+        return;
+    }
+    lua_Debug frame;
+    (void)event;
+    if (limits->left > -OVERDRAFT && lua_getstack(L, 0, &frame) && lua_getinfo(L, "S", &frame) &&
+        *frame.what != 'C' && !rlua_is_script(&frame)) {
+        lua_sethook(L, count_instructions, LUA_MASKCOUNT, 1);
+        return;
+    }
+    overrun(L, limits);
+}
+
+int64_t rlua_budget_left(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    if (!limits || !limits->budget || is_waived(limits)) {
+        return INT64_MAX;
+    }
+    catch_up(limits);
+    return limits->left;
+}
+
+void rlua_charge(lua_State *L, uint64_t cost) {
+    int64_t left = rlua_budget_left(L);
+    if (left == INT64_MAX) {
+        return;
+    }
+    rlua_limits *limits = rlua_limits_of(L);
+    if (left > -OVERDRAFT && cost <= (uint64_t)(left > 0 ? left : 0) + RLUA_LEEWAY) {
+        limits->left -= (int64_t)cost;
+        return;
+    }
+    limits->left = left < 0 ? left : -1;
+    overrun(L, limits);
+}
+
+static void call_tick(lua_State *L, void *tick) {
+    (*(lua_CFunction *)tick)(L);
+}
+
+/* world:tick, which a script could otherwise call in a loop to renew its own budget. */
+static int script_tick(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    lua_CFunction tick = lua_tocfunction(L, lua_upvalueindex(1));
+    if (!limits) {
+        return tick(L);
+    }
+    catch_up(limits);
+    limits->script_ticks++;
+    int result = rlua_protect(L, call_tick, (void *)&tick, lua_gettop(L));
+    limits->script_ticks--;
+    limits->ticks = host_ticks(limits);
+    return result == LUA_OK ? 0 : lua_error(L);
+}
+
+void rlua_budget_start(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    rlua_push_from(L, limits->state->vault, RLUA_STATE_NATIVE);
+    lua_getfield(L, -1, "methods");
+    lua_getfield(L, -1, "world");
+    lua_getfield(L, -1, "tick");
+    lua_pushcclosure(L, script_tick, 1);
+    lua_setfield(L, -2, "tick");
+    lua_pop(L, 3);
+    renew(limits);
+    lua_sethook(L, count_instructions, LUA_MASKCOUNT, STRIDE);
+}

@@ -1,0 +1,11 @@
+bindings_sources += files(
+  'arguments.c',
+  'classes.c',
+  'errors.c',
+  'handles.c',
+  'limits.c',
+  'protect.c',
+  'refs.c',
+  'state.c',
+  'world.c',
+)

@@ -1,0 +1,187 @@
+/* Protected calls, and guards: the two ways in which C work survives a Lua error. */
+#include "bindings/runtime/world.h"
+
+#include <string.h>
+
+/* Each coroutine has its own count of C calls, so callbacks need a limit of their own. */
+enum { MAX_CALLBACKS = 64, MAX_MESSAGE = 1500 };
+
+typedef struct job {
+    rlua_body body;
+    void *argument;
+} job;
+
+static int run_job(lua_State *L) {
+    const job *call = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+    call->body(L, call->argument);
+    return lua_gettop(L);
+}
+
+static bool was_traced(lua_State *L, const rlua_state *state) {
+    rlua_push_from(L, state->vault, RLUA_STATE_TRACED);
+    bool same = state->has_traceback && lua_rawequal(L, 1, -1);
+    lua_pop(L, 1);
+    return same;
+}
+
+static void store(lua_State *L, const rlua_state *state, int slot) {
+    lua_xmove(L, state->vault, 1);
+    lua_replace(state->vault, slot);
+}
+
+/* Leaves the error as it is, but notes where it came from, for a system or observer further out. */
+static int note_traceback(lua_State *L) {
+    rlua_state *state = rlua_state_find(L);
+    if (state->callbacks && !was_traced(L, state)) {
+        luaL_traceback(L, L, NULL, 1);
+        store(L, state, RLUA_STATE_TRACEBACK);
+        lua_pushvalue(L, 1);
+        store(L, state, RLUA_STATE_TRACED);
+        state->has_traceback = true;
+    }
+    return 1;
+}
+
+static int add_traceback(lua_State *L) {
+    note_traceback(L);
+    const rlua_state *state = rlua_state_find(L);
+    rlua_push_from(L, state->vault, RLUA_STATE_TRACEBACK);
+    size_t length;
+    const char *message = luaL_tolstring(L, 1, &length);
+    if (strstr(message, "\nstack traceback:")) {
+        return 1;
+    }
+    lua_pushlstring(L, message, length < MAX_MESSAGE ? length : MAX_MESSAGE);
+    lua_pushfstring(L, "%s\n%s", lua_tostring(L, -1), lua_tostring(L, 2));
+    return 1;
+}
+
+/* It leaves the handler beneath the results. */
+static int protect(lua_State *L, lua_CFunction handler, job *call, int count) {
+    int base = lua_gettop(L) - count + 1;
+    lua_pushcfunction(L, handler);
+    lua_pushcfunction(L, run_job);
+    if (count) {
+        lua_rotate(L, base, 2);
+    }
+    lua_pushlightuserdata(L, call);
+    return lua_pcall(L, count + 1, LUA_MULTRET, base);
+}
+
+int rlua_protect(lua_State *L, rlua_body body, void *argument, int count) {
+    if (!lua_checkstack(L, 4)) {
+        lua_pop(L, count);
+        lua_pushnil(L); /* a message could raise, and the caller has work to undo */
+        return LUA_ERRMEM;
+    }
+    int base = lua_gettop(L) - count + 1;
+    int result = protect(L, note_traceback, &(job){body, argument}, count);
+    lua_remove(L, base);
+    return result;
+}
+
+relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, bool traced) {
+    lua_State *L = state->current;
+    relics_registry *registry = state->registry;
+    if (state->callbacks >= MAX_CALLBACKS || !lua_checkstack(L, 6)) {
+        return relics_fail(registry, RELICS_ERR_LIMIT, "callbacks are nested too deeply");
+    }
+    int top = lua_gettop(L);
+    state->has_traceback = false;
+    state->entries += !state->callbacks++;
+    int result = protect(L, traced ? add_traceback : note_traceback, &(job){body, argument}, 0);
+    state->callbacks--;
+    relics_status status = RELICS_OK;
+    if (result != LUA_OK) {
+        bool is_text = lua_type(L, -1) == LUA_TSTRING;
+        status = result == LUA_ERRMEM ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
+        relics_fail(registry, status, "%s", is_text ? lua_tostring(L, -1) : "a callback failed");
+        state->has_error = !traced && result != LUA_ERRMEM;
+        store(L, state, RLUA_STATE_ERROR);
+    }
+    lua_settop(L, top);
+    return status;
+}
+
+relics_status rlua_settle(lua_State *L, rlua_world *world) {
+    relics_world *core = world->core;
+    relics_status status = RELICS_OK;
+    if (rlua_is_open(world) && core->binding.loose_loops) {
+        RLUA_CALL(status, world->state, L, rl_world_attend(core));
+    }
+    if (rlua_is_open(world)) {
+        RLUA_CALL(status, world->state, L, rl_settle_after(core, status));
+    }
+    return status;
+}
+
+void rlua_finish(lua_State *L, rlua_world *world, int result) {
+    relics_status status = rlua_settle(L, world);
+    if (result != LUA_OK) {
+        lua_error(L);
+    }
+    rlua_ok(L, status);
+}
+
+void rlua_pinned(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count) {
+    relics_world *core = rlua_core(L, world);
+    rl_pin(core);
+    int result = rlua_protect(L, body, argument, count);
+    rl_unpin(core);
+    rlua_finish(L, world, result);
+}
+
+typedef struct guard {
+    uint64_t tag;
+    void (*free)(void *block);
+    uint64_t block[];
+} guard;
+
+void *rlua_guard(lua_State *L, const rlua_state *state, size_t size, void (*free)(void *block)) {
+    guard *made = rlua_new(L, state, RLUA_GUARD, sizeof *made + size, 0);
+    made->free = free;
+    return made->block;
+}
+
+void rlua_guard_end(void *block) {
+    guard *owner = (guard *)(void *)((char *)block - offsetof(guard, block));
+    void (*release)(void *) = owner->free;
+    owner->free = NULL;
+    if (release) {
+        release(block);
+    }
+}
+
+void *rlua_check_guard(lua_State *L, int index, void (*free)(void *block)) {
+    guard *found = rlua_check(L, index, RLUA_GUARD);
+    if (found->free != free) {
+        rlua_wrong_class(L, index, RLUA_GUARD);
+    }
+    return found->block;
+}
+
+static int guard_gc(lua_State *L) {
+    rlua_guard_end(((guard *)rlua_check(L, 1, RLUA_GUARD))->block);
+    return 0;
+}
+
+void rlua_open_guards(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {{"__gc", guard_gc}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_GUARD, metamethods, NULL);
+}
+
+void *rlua_new_record(lua_State *L, const char *name, size_t size, lua_CFunction finalize) {
+    void *record = memset(lua_newuserdatauv(L, size, 1), 0, size);
+    /* The metatable is only registered once it is whole. */
+    if (luaL_getmetatable(L, name) == LUA_TNIL) {
+        const luaL_Reg metamethods[] = {{"__gc", finalize}, {"__close", finalize}, {NULL, NULL}};
+        lua_pop(L, 1);
+        luaL_newlibtable(L, metamethods);
+        luaL_setfuncs(L, metamethods, 0);
+        lua_pushvalue(L, -1);
+        lua_setfield(L, LUA_REGISTRYINDEX, name);
+    }
+    lua_setmetatable(L, -2);
+    return record;
+}

@@ -1,0 +1,145 @@
+/* Lua values that the core refers to, and references lent to it for one call. */
+#include "bindings/runtime/world.h"
+
+uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index) {
+    /* The store comes first, because it can raise. */
+    uint32_t next = pool->free ? pool->free : pool->counts.count + !pool->counts.count;
+    lua_pushvalue(L, index);
+    lua_rawseti(L, -2, next);
+    if (!rl_any_pool_take(heap, pool)) {
+        lua_pushnil(L);
+        lua_rawseti(L, -2, next);
+        rlua_raise(L, rl_no_memory(rlua_state_of(L)->registry));
+    }
+    lua_pop(L, 1);
+    return next;
+}
+
+/* Unlike rlua_core(), it runs no script. */
+static relics_world *open_core(lua_State *L, rlua_world *world) {
+    return rlua_is_open(world) ? world->core : rlua_attend(L, world);
+}
+
+relics_any rlua_hold(lua_State *L, rlua_world *world, int index) {
+    if (lua_isnoneornil(L, index)) {
+        return 0;
+    }
+    index = lua_absindex(L, index);
+    relics_world *core = open_core(L, world);
+    rlua_push_from(L, world->vault, RLUA_WORLD_HELD);
+    return rlua_hold_in(L, &core->heap, &core->anys, index);
+}
+
+relics_any rlua_hold_always(lua_State *L, rlua_world *world, int index) {
+    index = lua_absindex(L, index);
+    relics_world *core = open_core(L, world);
+    rl_heap unlimited = core->heap; /* a waiver would outlast an error */
+    unlimited.limit = 0;
+    rlua_push_from(L, world->vault, RLUA_WORLD_HELD);
+    relics_any any = rlua_hold_in(L, &unlimited, &core->anys, index);
+    core->heap.bytes = unlimited.bytes;
+    return any;
+}
+
+void rlua_push_held(lua_State *L, const rlua_world *world, relics_any any) {
+    lua_State *vault = any & RL_ANY_STATIC ? world->state->vault : world->vault;
+    lua_rawgeti(vault, any & RL_ANY_STATIC ? RLUA_STATE_DEFAULTS : RLUA_WORLD_HELD,
+                any & RL_ANY_INDEX);
+    lua_xmove(vault, L, 1);
+}
+
+bool rlua_is_plain_table(lua_State *L, int index) {
+    if (!lua_istable(L, index)) {
+        return false;
+    }
+    if (!lua_getmetatable(L, index)) {
+        return true;
+    }
+    lua_pop(L, 1);
+    return false;
+}
+
+/* Replaces the table on top of the stack with its copy, which may still be empty and waiting. */
+static void push_copy_of(lua_State *L, int copies, int waiting, lua_Integer *count) {
+    lua_pushvalue(L, -1);
+    if (lua_rawget(L, copies) == LUA_TNIL) {
+        lua_pop(L, 1);
+        lua_newtable(L);
+        lua_pushvalue(L, -2);
+        lua_pushvalue(L, -2);
+        lua_rawset(L, copies);
+        lua_pushvalue(L, -2);
+        lua_rawseti(L, waiting, ++*count);
+    }
+    lua_replace(L, -2);
+}
+
+void rlua_deep_copy(lua_State *L) {
+    luaL_checkstack(L, 12, NULL);
+    if (!rlua_is_plain_table(L, -1)) {
+        return;
+    }
+    int root = lua_gettop(L);
+    int copies = root + 1;
+    int waiting = root + 2;
+    int from = root + 3;
+    int to = root + 4;
+    lua_Integer count = 0;
+    lua_newtable(L);
+    lua_newtable(L);
+    lua_pushvalue(L, root);
+    push_copy_of(L, copies, waiting, &count);
+    lua_replace(L, root);
+    while (count) {
+        lua_settop(L, waiting);
+        lua_rawgeti(L, waiting, count--);
+        lua_pushvalue(L, from);
+        lua_rawget(L, copies);
+        for (lua_pushnil(L); lua_next(L, from);) {
+            if (rlua_is_plain_table(L, -1)) {
+                push_copy_of(L, copies, waiting, &count);
+            }
+            lua_pushvalue(L, -2);
+            lua_insert(L, -2);
+            lua_rawset(L, to);
+        }
+    }
+    lua_settop(L, root);
+}
+
+static rlua_loan *new_loan(lua_State *L, rlua_world *world) {
+    relics_world *core = open_core(L, world);
+    if (!RL_PUSH(&core->heap, world->loans, (rlua_loan){0})) {
+        rlua_raise(L, rl_no_memory(core->registry));
+    }
+    return &world->loans.items[world->loans.count - 1];
+}
+
+relics_string *rlua_loan_string(lua_State *L, rlua_world *world, int index) {
+    rlua_loan *loan = new_loan(L, world);
+    size_t length;
+    const char *text = lua_tolstring(L, index, &length);
+    rlua_ok(L, relics_string_create(world->core->registry, text, length, &loan->string));
+    return loan->string;
+}
+
+relics_any rlua_loan_any(lua_State *L, rlua_world *world, int index) {
+    rlua_loan *loan = new_loan(L, world);
+    loan->any = rlua_hold(L, world, index);
+    return loan->any;
+}
+
+uint32_t rlua_loans_begin(rlua_world *world) {
+    if (world->loans.count && !world->core->stage.depth) {
+        rlua_loans_end(world, 0);
+    }
+    return world->loans.count;
+}
+
+void rlua_loans_end(rlua_world *world, uint32_t count) {
+    while (world->loans.count > count) {
+        const rlua_loan *loan = &world->loans.items[--world->loans.count];
+        relics_string_release(world->core->registry, loan->string);
+        rl_any_release(world->core, loan->any);
+    }
+}

@@ -1,0 +1,140 @@
+/* The lifetime of a world's userdata. */
+#include "bindings/runtime/world.h"
+#include "bindings/query/query.h"
+#include "bindings/saves/saves.h"
+
+relics_world *rlua_attend(lua_State *L, rlua_world *world) {
+    if (!rlua_is_open(world)) {
+        rlua_error(L, RELICS_ERR_CLOSED, "the world is closed");
+    }
+    if (world->core->binding.loose_loops) {
+        RLUA_DO(world->state, L, rlua_loops_review(world));
+    }
+    if (world->parked.count) {
+        rlua_loops_resume(L, world);
+    }
+    return world->core;
+}
+
+static void forget_held(void *context, uint32_t index) {
+    lua_State *vault = ((rlua_world *)context)->vault;
+    lua_pushnil(vault);
+    lua_rawseti(vault, RLUA_WORLD_HELD, index);
+}
+
+static void release_anchor(rlua_world *world) {
+    if (world->anchor != LUA_NOREF) {
+        luaL_unref(world->vault, LUA_REGISTRYINDEX, world->anchor);
+        world->anchor = LUA_NOREF;
+    }
+}
+
+static void on_closed(void *context) {
+    rlua_world *world = context;
+    lua_State *vault = world->vault;
+    rlua_loops_abandon(world, true);
+    release_anchor(world);
+    for (lua_pushnil(vault); lua_next(vault, RLUA_WORLD_HANDLES);) {
+        ((rlua_entity *)lua_touserdata(vault, -1))->key = 0;
+        lua_pop(vault, 1);
+        lua_pushnil(vault);
+        lua_rawseti(vault, RLUA_WORLD_HANDLES, lua_tointeger(vault, -2));
+    }
+}
+
+rlua_world *rlua_new_world(lua_State *L, rlua_state *state) {
+    luaL_checkstack(L, RLUA_WORLD_ON_ERROR + 8, NULL);
+    rlua_world *world = rlua_new(L, state, RLUA_WORLD, sizeof *world, 1);
+    world->state = state;
+    world->anchor = LUA_NOREF;
+    world->vault = rlua_new_vault(L);
+    lua_setiuservalue(L, -2, 1);
+    int self = lua_gettop(L);
+    lua_pushvalue(L, self);
+    for (int slot = RLUA_WORLD_HANDLES; slot < RLUA_WORLD_ON_ERROR; slot++) {
+        if (slot == RLUA_WORLD_GRAVEYARD) {
+            rlua_new_weak_table(L);
+        } else if (slot == RLUA_WORLD_METATABLE) {
+            rlua_push_metatable(L, state, RLUA_ENTITY, self);
+        } else {
+            lua_newtable(L);
+        }
+    }
+    lua_pushnil(L);
+    lua_xmove(L, world->vault, RLUA_WORLD_ON_ERROR);
+    return world;
+}
+
+void rlua_world_attach(rlua_world *world, relics_world *core) {
+    world->core = core;
+    core->binding = (rl_binding){.context = world,
+                                 .died = rlua_entity_died,
+                                 .review = rlua_loops_review,
+                                 .closed = on_closed,
+                                 .snapshot = rlua_host_snapshot,
+                                 .restore = rlua_host_restore};
+    core->anys.forget = forget_held;
+    core->anys.context = world;
+    world->next = world->state->worlds;
+    if (world->next) {
+        world->next->previous = world;
+    }
+    world->state->worlds = world;
+}
+
+void rlua_world_detach(rlua_world *world) {
+    relics_world *core = world->core;
+    rlua_loans_end(world, 0);
+    RL_VEC_FREE(&core->heap, world->loans);
+    rl_map_free(&core->heap, &world->parked);
+    release_anchor(world);
+    core->binding = (rl_binding){0};
+    core->anys.forget = NULL;
+    *(world->previous ? &world->previous->next : &world->state->worlds) = world->next;
+    if (world->next) {
+        world->next->previous = world->previous;
+    }
+    world->core = NULL;
+    relics_world_release(core);
+}
+
+void relics_lua_push_world(lua_State *L, relics_world *world) {
+    if (!world->binding.context) {
+        rlua_state *state = rlua_state_of(L);
+        if (world->registry != state->registry) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the world is of another registry");
+        }
+        rlua_world *lent = rlua_new_world(L, state);
+        lent->lent = true;
+        if (world->closed) {
+            return;
+        }
+        lent->anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+        relics_world_retain(world);
+        rlua_world_attach(lent, world);
+    }
+    rlua_push_from(L, ((rlua_world *)world->binding.context)->vault, RLUA_WORLD_SELF);
+}
+
+rlua_world *rlua_world_of(lua_State *L, relics_world *core) {
+    if (core->closed) {
+        rlua_error(L, RELICS_ERR_CLOSED, "the world is closed");
+    }
+    if (!core->binding.context) {
+        relics_lua_push_world(L, core);
+        lua_pop(L, 1);
+    }
+    return core->binding.context;
+}
+
+relics_world *relics_lua_check_world(lua_State *L, int index) {
+    return rlua_check_world(L, index)->core;
+}
+
+void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name) {
+    const relics_world *core = world->core;
+    const rl_prefab *prefab;
+    if (!rl_map_get(&core->prefab_ids, (uintptr_t)rl_name_find(core->registry, name))) {
+        rlua_ok(L, rl_prefab_named(core, name, &prefab));
+    }
+}

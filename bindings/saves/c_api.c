@@ -1,0 +1,77 @@
+/* The public C calls on a world that has scripts. They go through its Lua methods, because only
+ * those know of resources, `any` values and handles. */
+
+#include "bindings/saves/saves.h"
+
+typedef struct request {
+    rlua_world *world;
+    relics_snapshot *snapshot;
+    uint64_t *hash;
+    const void *bytes;
+    size_t size;
+    const relics_restore_desc *desc;
+} request;
+
+/* Pushes a method, and the world. */
+static void push_method(lua_State *L, const rlua_world *world, const char *name) {
+    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
+    lua_getfield(L, -1, name);
+    lua_insert(L, -2);
+}
+
+static void take_snapshot(lua_State *L, void *argument) {
+    const request *r = argument;
+    push_method(L, r->world, r->snapshot ? "snapshot" : "hash");
+    lua_call(L, 1, 1);
+    if (!r->snapshot) {
+        *r->hash = (uint64_t)lua_tointeger(L, -1);
+        return;
+    }
+    size_t size;
+    const char *bytes = luaL_checklstring(L, -1, &size);
+    void *copy = rl_alloc(&r->world->state->registry->heap, size);
+    if (!copy) {
+        rlua_raise(L, rl_no_memory(r->world->state->registry));
+    }
+    *r->snapshot = (relics_snapshot){memcpy(copy, bytes, size), size};
+}
+
+static void restore(lua_State *L, void *argument) {
+    const request *r = argument;
+    push_method(L, r->world, "restore");
+    lua_pushlstring(L, r->bytes, r->size);
+    lua_createtable(L, 0, 2);
+    lua_pushboolean(L, r->desc->notify);
+    lua_setfield(L, -2, "notify");
+    lua_pushstring(L, r->desc->skip_unknown ? "skip" : NULL);
+    lua_setfield(L, -2, "unknown");
+    lua_call(L, 3, 1);
+    lua_getfield(L, -1, "skipped");
+    for (lua_Integer i = 1; r->desc->skipped && lua_geti(L, -1, i) == LUA_TSTRING; i++) {
+        r->desc->skipped(r->desc->context, lua_tostring(L, -1));
+        lua_pop(L, 1);
+    }
+}
+
+/* Runs a request, and turns a coded error back into its status. */
+static relics_status serve(rlua_body body, request *r) {
+    rlua_state *state = r->world->state;
+    relics_status result = rlua_callback(state, body, r, false);
+    const char *text = NULL;
+    relics_status status =
+        result == RELICS_ERR_CALLBACK ? rlua_status_in(state->registry->error, &text) : result;
+    if (!text) {
+        return result;
+    }
+    state->has_error = false;
+    return relics_fail(state->registry, status, "%s", text);
+}
+
+relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash) {
+    return serve(take_snapshot, &(request){.world = world, .snapshot = out, .hash = hash});
+}
+
+relics_status rlua_host_restore(void *world, const void *bytes, size_t size,
+                                const relics_restore_desc *desc) {
+    return serve(restore, &(request){.world = world, .bytes = bytes, .size = size, .desc = desc});
+}

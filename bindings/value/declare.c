@@ -1,0 +1,160 @@
+/* relics.component, relics.relationship and relics.event: declaring a type, or doing so again. */
+#include "bindings/value/value.h"
+
+typedef struct judgement {
+    const rlua_type *type;
+    relics_world *core;
+    relics_entity source;
+    const relics_value *edge;
+    relics_status verdict;
+} judgement;
+
+static void judge(lua_State *L, void *argument) {
+    judgement *call = argument;
+    rlua_world *world = rlua_world_of(L, call->core);
+    rlua_push_shape_value(L, call->type, RLUA_SHAPE_INFO);
+    lua_getfield(L, -1, "validate");
+    rlua_push_entity(L, world, call->source);
+    rlua_push_entity(L, world, call->edge->target);
+    rlua_push_value(L, world, call->edge->type, call->edge->data);
+    rlua_set_ends(L, world, call->source, call->edge->target);
+    lua_call(L, 3, 2);
+    bool explained = !lua_isnil(L, -1);
+    if (lua_toboolean(L, -2) || (lua_isnil(L, -2) && !explained)) {
+        return;
+    }
+    const char *reason = explained ? luaL_tolstring(L, -1, NULL) : "";
+    call->verdict = relics_fail(
+        call->core->registry, RELICS_ERR_INVALID_EDGE, "%s",
+        lua_pushfstring(L, "the %s edge from entity %I to entity %I was refused%s%s",
+                        call->edge->type->name->text, (lua_Integer)call->source,
+                        (lua_Integer)call->edge->target, explained ? ": " : "", reason));
+}
+
+static relics_status validate(void *context, relics_world *core, relics_entity source,
+                              const relics_value *edge) {
+    judgement call = {context, core, source, edge, RELICS_OK};
+    RL_TRY(rlua_callback(call.type->state, judge, &call, false));
+    return call.verdict;
+}
+
+static void set_validator(rl_schema *schema, rlua_type *type, const rlua_draft *draft) {
+    schema->validate = draft->validates ? validate : NULL;
+    schema->validate_context = type;
+}
+
+/* Pushes a field of the info of a type's declaration. */
+static void push_info(lua_State *L, const rlua_type *type, const char *key) {
+    rlua_push_shape_value(L, type, RLUA_SHAPE_INFO);
+    lua_getfield(L, -1, key);
+    lua_replace(L, -2);
+}
+
+/* Whether the declaration comes from the file that first declared the type. */
+static bool is_owner(lua_State *L, const rlua_type *type) {
+    push_info(L, type, "file");
+    lua_getfield(L, RLUA_DRAFT_INFO, "file");
+    bool same = lua_rawequal(L, -1, -2);
+    lua_pop(L, 2);
+    return same && !type->core->fixed;
+}
+
+static _Noreturn void conflict(lua_State *L, const rlua_type *type) {
+    push_info(L, type, "position");
+    lua_getfield(L, RLUA_DRAFT_INFO, "position");
+    bool by_host = type->core->fixed || lua_isnil(L, -2);
+    rlua_error(L, RELICS_ERR_CONFLICT, "the %s %s, declared %s%s, is declared in another way at %s",
+               rlua_role_name(type->core->role), type->core->name->text,
+               by_host ? "by the host" : "at ", by_host ? "" : lua_tostring(L, -2),
+               lua_tostring(L, -1));
+}
+
+static rlua_type *declare_new(lua_State *L, rlua_state *state, rlua_draft *draft) {
+    rlua_type *type = rlua_new_type(L, state);
+    rlua_push_draft_shape(L, type, draft);
+    rlua_adopt_shape(L, type);
+    if (relics_type_find(state->registry, draft->type->name->text)) {
+        rlua_error(L, RELICS_ERR_CONFLICT, "a finalizer has just declared %s",
+                   draft->type->name->text);
+    }
+    rlua_ok(L, rl_type_register(draft->type));
+    type->core = draft->type;
+    draft->type = NULL;
+    type->core->binding = type;
+    set_validator(&type->core->schema, type, draft);
+    return type;
+}
+
+static void redeclare(lua_State *L, rlua_type *type, rlua_draft *draft, bool changed) {
+    set_validator(&draft->type->schema, type, draft);
+    rlua_redeclare(L, type, draft, changed);
+}
+
+/* The type that the draft declares again, by its name or by the name that it had; or NULL. */
+static rlua_type *predecessor(lua_State *L, const rlua_draft *draft) {
+    const relics_type *known = relics_type_find(draft->registry, draft->type->name->text);
+    if (known) {
+        return rlua_type_of(L, known);
+    }
+    known = relics_type_find(draft->registry, relics_string_text(draft->type->schema.was));
+    bool renames = known && known->role == draft->type->role && is_owner(L, rlua_type_of(L, known));
+    return renames ? known->binding : NULL;
+}
+
+/* The stack holds the name, the fields and the options. */
+static int declare(lua_State *L, relics_role role) {
+    rlua_state *state = rlua_state_of(L);
+    rlua_draft *draft = rlua_read_draft(L, state, role);
+    rlua_type *type = predecessor(L, draft);
+    if (!type) {
+        type = declare_new(L, state, draft);
+    } else if (type->core->name == draft->type->name && rlua_draft_matches(L, type, draft)) {
+        if (is_owner(L, type)) {
+            redeclare(L, type, draft, false);
+        }
+    } else if (type->core->role == role && is_owner(L, type)) {
+        redeclare(L, type, draft, true);
+    } else {
+        conflict(L, type);
+    }
+    rlua_guard_end(draft);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, type->reference);
+    return 1;
+}
+
+/* relics.component(name, [fields], [options]) -> type */
+static int declare_component(lua_State *L) {
+    static const char *const keys[] = {"monitored", "shared", "transient", "requires",
+                                       "args",      "was",    NULL};
+    lua_settop(L, RLUA_DRAFT_OPTIONS);
+    relics_lua_check_options(L, RLUA_DRAFT_OPTIONS, "a component", keys);
+    return declare(L, RELICS_COMPONENT);
+}
+
+/* relics.relationship(name, [options]) -> type */
+static int declare_relationship(lua_State *L) {
+    static const char *const keys[] = {"exclusive", "reverseIndex", "cascadeDelete", "sparse",
+                                       "transient", "acyclic",      "fields",        "validate",
+                                       "requires",  "args",         "was",           NULL};
+    lua_settop(L, 2);
+    relics_lua_check_options(L, 2, "a relationship", keys);
+    rlua_option(L, 2, "fields", LUA_TTABLE);
+    lua_insert(L, RLUA_DRAFT_FIELDS);
+    return declare(L, RELICS_RELATIONSHIP);
+}
+
+/* relics.event(name, [fields], [options]) -> type */
+static int declare_event(lua_State *L) {
+    static const char *const keys[] = {"args", NULL};
+    lua_settop(L, RLUA_DRAFT_OPTIONS);
+    relics_lua_check_options(L, RLUA_DRAFT_OPTIONS, "an event", keys);
+    return declare(L, RELICS_EVENT);
+}
+
+void rlua_open_declarations(lua_State *L, rlua_state *state) {
+    static const luaL_Reg functions[] = {{"component", declare_component},
+                                         {"relationship", declare_relationship},
+                                         {"event", declare_event},
+                                         {NULL, NULL}};
+    rlua_add_functions(L, state, RLUA_STATE_MODULE, functions);
+}

@@ -1,0 +1,153 @@
+/* Fields on their way between Lua values and lanes. */
+#include "bindings/value/value.h"
+
+void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const void *lane) {
+    if (kind <= RELICS_BOOL) {
+        rlua_push_plain(L, kind, lane);
+    } else if (kind == RELICS_STRING) {
+        const relics_string *string;
+        memcpy((void *)&string, lane, sizeof(void *));
+        lua_pushlstring(L, relics_string_text(string), relics_string_length(string));
+    } else if (kind == RELICS_ENTITY) {
+        relics_entity entity;
+        memcpy(&entity, lane, sizeof entity);
+        rlua_push_entity(L, world, world->core && relics_alive(world->core, entity) ? entity : 0);
+    } else {
+        rlua_push_held(L, world, rl_any_in(lane));
+    }
+}
+
+void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from) {
+    if (!field->count) {
+        bool template = field->kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE);
+        rlua_push_lane(L, world, field->kind, from);
+        if (template) {
+            rlua_deep_copy(L);
+        }
+        return;
+    }
+    size_t size = relics_kind_size(field->kind);
+    lua_createtable(L, (int)field->count, 0);
+    for (uint32_t i = 0; i < field->count; i++) {
+        rlua_push_lane(L, world, field->kind, (const unsigned char *)from + i * size);
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+}
+
+bool rlua_relocate(const rlua_world *world, rl_place *place) {
+    return world->core && rl_locate(world->core, place->entity, place->type, place->target,
+                                    RL_SEE_LINGERING, place);
+}
+
+void rlua_own_copy(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane) {
+    rl_place now = *place;
+    relics_any before = rl_any_in(rl_place_lane(place, lane));
+    rlua_push_held(L, world, before);
+    if (!rlua_is_plain_table(L, -1)) {
+        return;
+    }
+    rlua_deep_copy(L);
+    if (rlua_relocate(world, &now) && rl_any_in(rl_place_lane(&now, lane)) == before) {
+        relics_any copy = rlua_hold_always(L, world, -1);
+        memcpy(rl_place_lane(&now, lane), &copy, sizeof copy);
+        rl_any_release(world->core, before);
+    }
+}
+
+void rlua_push_stored(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane) {
+    relics_kind kind = place->type->schema.lanes[lane].kind;
+    const void *from = rl_place_lane(place, lane);
+    if (kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE)) {
+        rlua_own_copy(L, world, place, lane);
+    } else {
+        rlua_push_lane(L, world, kind, from);
+    }
+}
+
+void rlua_push_whole(lua_State *L, rlua_world *world, const rl_place *place,
+                     const rlua_field *field) {
+    if (!field->count) {
+        rlua_push_stored(L, world, place, field->lane);
+        return;
+    }
+    unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
+    uint32_t size = (uint32_t)relics_kind_size(field->kind);
+    for (uint32_t i = 0; i < field->count; i++) {
+        rl_lane_copy(elements + (size_t)i * size, rl_place_lane(place, field->lane + i), size);
+    }
+    rlua_push_copy(L, world, field, elements);
+}
+
+_Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const rlua_field *field) {
+    static const char *const expected[] = {
+        [RELICS_F64] = "a number",
+        [RELICS_F32] = "a number",
+        [RELICS_I8] = "an integer from -128 to 127",
+        [RELICS_I16] = "an integer from -32768 to 32767",
+        [RELICS_I32] = "an integer from -2147483648 to 2147483647",
+        [RELICS_I64] = "an integer",
+        [RELICS_U8] = "an integer from 0 to 255",
+        [RELICS_U16] = "an integer from 0 to 65535",
+        [RELICS_U32] = "an integer from 0 to 4294967295",
+        [RELICS_BOOL] = "a boolean",
+        [RELICS_STRING] = "a string",
+        [RELICS_ENTITY] = "an entity of the same world, or nil",
+    };
+    rlua_error(L, RELICS_ERR_BAD_VALUE, "%s%s.%s (%s) must be %s, got %s",
+               field->count ? "an element of " : "", owner, field->name,
+               relics_kind_name(field->kind), expected[field->kind], rlua_describe(L, index));
+}
+
+void rlua_check_lane(lua_State *L, int index, rlua_world *world, const char *owner,
+                     const rlua_field *field, void *lane) {
+    if (field->kind <= RELICS_BOOL) {
+        if (rlua_to_plain(L, index, field->kind, lane)) {
+            return;
+        }
+    } else if (field->kind == RELICS_ANY) {
+        relics_any any = rlua_loan_any(L, world, index);
+        memcpy(lane, &any, sizeof any);
+        return;
+    } else if (field->kind == RELICS_ENTITY) {
+        const rlua_entity *entity = rlua_test(L, index, RLUA_ENTITY);
+        if (entity ? entity->world == world : lua_isnil(L, index)) {
+            relics_entity key = entity ? entity->key : 0;
+            memcpy(lane, &key, sizeof key);
+            return;
+        }
+    } else if (lua_type(L, index) == LUA_TSTRING) {
+        relics_string *string = rlua_loan_string(L, world, index);
+        memcpy(lane, (void *)&string, sizeof(void *));
+        return;
+    }
+    rlua_bad_value(L, index, owner, field);
+}
+
+void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *owner,
+                      const rlua_field *field, void *out) {
+    if (!field->count) {
+        rlua_check_lane(L, index, world, owner, field, out);
+        return;
+    }
+    index = lua_absindex(L, index);
+    uint32_t length = rlua_array_length(L, index);
+    bool listed = lua_istable(L, index);
+    if ((listed ? lua_rawlen(L, index) : length) != field->count) {
+        const char *got = listed || length
+                              ? lua_pushfstring(L, "one of %I",
+                                                listed ? (lua_Integer)lua_rawlen(L, index) : length)
+                              : rlua_describe(L, index);
+        rlua_error(L, RELICS_ERR_BAD_VALUE, "%s.%s must be a list of %d numbers, got %s", owner,
+                   field->name, (int)field->count, got);
+    }
+    size_t size = relics_kind_size(field->kind);
+    for (uint32_t i = 0; i < field->count; i++) {
+        if (listed) {
+            lua_rawgeti(L, index, (lua_Integer)i + 1);
+        } else {
+            rlua_array_push(L, index, i);
+        }
+        rlua_check_lane(L, -1, world, owner, field, (unsigned char *)out + i * size);
+        lua_pop(L, 1);
+    }
+}

@@ -1,0 +1,299 @@
+/* Detached values: making them, and their fields. */
+#include "bindings/value/value.h"
+
+static const char *owner_of(lua_State *L, const rlua_shape *shape) {
+    if (!shape->type->core) {
+        rlua_closing(L);
+    }
+    return shape->type->core->name->text;
+}
+
+rlua_value *rlua_new_value(lua_State *L, const rlua_type *type) {
+    const rlua_shape *shape = type->shape;
+    rlua_value *value =
+        lua_newuserdatauv(L, sizeof *value + rlua_value_size(shape), shape->slot_count);
+    value->tag = RLUA_TAG(RLUA_VALUE);
+    value->shape = shape;
+    value->target = NULL;
+    memcpy(value->data, shape->defaults, shape->size);
+    memset(rlua_given(value), false, shape->field_count * sizeof(bool));
+    lua_rawgeti(L, LUA_REGISTRYINDEX, type->metatable);
+    lua_setmetatable(L, -2);
+    return value;
+}
+
+rlua_value *rlua_push_value(lua_State *L, rlua_world *world, const relics_type *type,
+                            const void *data) {
+    rlua_value *value = rlua_new_value(L, rlua_type_of(L, type));
+    const rlua_shape *shape = value->shape;
+    memcpy(value->data, data, shape->size);
+    memset(rlua_given(value), true, shape->field_count * sizeof(bool));
+    for (uint32_t i = 0; shape->has_slots && i < shape->field_count; i++) {
+        const rlua_field *field = &shape->fields[i];
+        if (field->slot) {
+            rlua_push_copy(L, world, field, (const unsigned char *)data + field->offset);
+            lua_setiuservalue(L, -2, field->slot);
+        }
+    }
+    return value;
+}
+
+rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_place *place) {
+    rl_place now = *place;
+    rlua_value *value = rlua_new_value(L, rlua_type_of(L, place->type));
+    const rlua_shape *shape = value->shape;
+    if (rlua_relocate(world, &now)) {
+        rl_place_read(&now, value->data);
+    }
+    for (uint32_t i = 0; i < shape->field_count; i++) {
+        const rlua_field *field = &shape->fields[i];
+        rlua_given(value)[i] = !field->slot || rlua_relocate(world, &now);
+        if (field->slot && rlua_given(value)[i]) {
+            rlua_push_stored(L, world, &now, field->lane);
+            lua_setiuservalue(L, -2, field->slot);
+        }
+    }
+    return value;
+}
+
+void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics_entity target) {
+    rlua_value *value = lua_touserdata(L, -1);
+    value->target = rlua_push_handle(L, world, target);
+    lua_setiuservalue(L, -2, RLUA_VALUE_TARGET);
+    if (source) {
+        rlua_push_handle(L, world, source);
+        lua_setiuservalue(L, -2, RLUA_VALUE_SOURCE);
+    }
+}
+
+/* Pushes the default of a string, entity or `any` field of the value at `index`. */
+static void push_default(lua_State *L, int index, const rlua_field *field) {
+    lua_getmetatable(L, index);
+    lua_rawgeti(L, -1, 1);
+    lua_getiuservalue(L, -1, RLUA_SHAPE_DEFAULTS);
+    lua_rawgeti(L, -1, (lua_Integer)field->index + 1);
+    lua_replace(L, -4);
+    lua_pop(L, 2);
+}
+
+void rlua_value_export(lua_State *L, int index, const rlua_field *field) {
+    index = lua_absindex(L, index);
+    rlua_value *value = lua_touserdata(L, index);
+    if (!field->slot) {
+        rlua_push_copy(L, NULL, field, value->data + field->offset);
+    } else if (rlua_given(value)[field->index]) {
+        lua_getiuservalue(L, index, field->slot);
+    } else {
+        push_default(L, index, field);
+        /* The script may go on to edit the table, so the value has to keep this copy. */
+        if (rlua_is_plain_table(L, -1)) {
+            rlua_deep_copy(L);
+            lua_pushvalue(L, -1);
+            rlua_value_put(L, index, field);
+        }
+    }
+}
+
+void rlua_value_get(lua_State *L, int index, const rlua_field *field) {
+    const rlua_shape *shape = ((const rlua_value *)lua_touserdata(L, index))->shape;
+    if (field->count) {
+        rlua_push_array(L, index, shape, field);
+        return;
+    }
+    rlua_value_export(L, index, field);
+    const rlua_entity *entity = field->kind == RELICS_ENTITY ? lua_touserdata(L, -1) : NULL;
+    const relics_type *type = shape->type->core;
+    if (entity && type && type->role != RELICS_EVENT &&
+        !(entity->world->core && relics_alive(entity->world->core, entity->key))) {
+        lua_pop(L, 1);
+        lua_pushnil(L);
+    }
+}
+
+static void put_array(lua_State *L, rlua_value *value, const rlua_field *field) {
+    unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
+    rlua_check_whole(L, -1, NULL, owner_of(L, value->shape), field, elements);
+    memcpy(value->data + field->offset, elements, field->count * relics_kind_size(field->kind));
+}
+
+static inline void put(lua_State *L, int index, rlua_value *value, const rlua_field *field) {
+    bool fits = true;
+    if (field->count) {
+        put_array(L, value, field);
+    } else if (!field->slot) {
+        fits = rlua_to_plain(L, -1, field->kind, value->data + field->offset);
+    } else if (field->kind == RELICS_STRING) {
+        fits = lua_type(L, -1) == LUA_TSTRING;
+    } else if (field->kind == RELICS_ENTITY) {
+        fits = lua_isnil(L, -1) || rlua_test(L, -1, RLUA_ENTITY);
+    }
+    if (!fits) {
+        rlua_bad_value(L, -1, owner_of(L, value->shape), field);
+    }
+    rlua_given(value)[field->index] = true;
+    if (field->slot) {
+        lua_setiuservalue(L, index, field->slot);
+    } else {
+        lua_pop(L, 1);
+    }
+}
+
+void rlua_value_put(lua_State *L, int index, const rlua_field *field) {
+    put(L, lua_absindex(L, index), lua_touserdata(L, index), field);
+}
+
+/* The field of an earlier shape that `field` of the type's present one continues, or NULL. */
+static const rlua_field *forerunner(const rlua_shape *old, const rlua_field *field) {
+    const char *was = old->type->core->schema.fields[field->index].info.was;
+    const rlua_field *same = rlua_field_named(old, field->name);
+    return same || !was ? same : rlua_field_named(old, was);
+}
+
+const rlua_type *rlua_type_at(lua_State *L, int index) {
+    const rlua_value *value = rlua_test(L, index, RLUA_VALUE);
+    return value ? value->shape->type : rlua_view_type(L, index);
+}
+
+rlua_value *rlua_copy_value(lua_State *L, int index) {
+    index = lua_absindex(L, index);
+    luaL_checkstack(L, 8, NULL);
+    rlua_value *from = rlua_test(L, index, RLUA_VALUE);
+    if (!from) {
+        rl_place place;
+        rlua_world *world = rlua_view_place(L, index, &place);
+        rlua_value *value = rlua_push_value_at(L, world, &place);
+        if (place.target) {
+            rlua_set_ends(L, world, place.entity, place.target);
+        }
+        return value;
+    }
+    owner_of(L, from->shape);
+    rlua_value *value = rlua_new_value(L, from->shape->type);
+    for (uint32_t i = 0; i < value->shape->field_count; i++) {
+        const rlua_field *field = &value->shape->fields[i];
+        const rlua_field *source =
+            from->shape == value->shape ? field : forerunner(from->shape, field);
+        if (source && rlua_given(from)[source->index]) {
+            rlua_value_export(L, index, source);
+            rlua_value_put(L, -2, field);
+        }
+    }
+    for (int end = RLUA_VALUE_TARGET; from->target && end <= RLUA_VALUE_SOURCE; end++) {
+        lua_getiuservalue(L, index, end);
+        lua_setiuservalue(L, -2, end);
+    }
+    value->target = from->target;
+    return value;
+}
+
+static void fill_from_table(lua_State *L, int table, int at, rlua_value *value) {
+    for (lua_pushnil(L); lua_next(L, table);) {
+        put(L, at, value, rlua_check_field(L, value->shape, -2));
+    }
+}
+
+static void fill_from_arguments(lua_State *L, int first, int at, rlua_value *value) {
+    const rlua_shape *shape = value->shape;
+    if ((uint32_t)(at - first) > shape->arg_count && shape->arg_count) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s takes at most %d arguments for its fields",
+                   owner_of(L, shape), (int)shape->arg_count);
+    }
+    for (int i = first; i < at; i++) {
+        if (lua_isnil(L, i)) {
+            continue;
+        }
+        if (!shape->arg_count) {
+            rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                       "%s has no `args`, so it takes one table of fields; got %s",
+                       owner_of(L, shape), rlua_describe(L, i));
+        }
+        lua_pushvalue(L, i);
+        put(L, at, value, &shape->fields[shape->args[i - first]]);
+    }
+}
+
+/* Whether the one table at `index` names fields, rather than being the first of the `args`. */
+static bool names_fields(lua_State *L, int index, const rlua_shape *shape) {
+    const rlua_field *first = shape->arg_count ? &shape->fields[shape->args[0]] : NULL;
+    return !first || !(first->count || first->kind == RELICS_ANY) || !lua_rawlen(L, index);
+}
+
+static void aim(lua_State *L, int at, rlua_value *value, rlua_entity *target) {
+    value->target = target;
+    lua_pushvalue(L, 2);
+    lua_setiuservalue(L, at, RLUA_VALUE_TARGET);
+}
+
+int rlua_construct(lua_State *L) {
+    const rlua_type *type = rlua_check_type(L, 1);
+    bool is_edge = type->core->role == RELICS_RELATIONSHIP;
+    rlua_entity *target = is_edge ? rlua_test(L, 2, RLUA_ENTITY) : NULL;
+    int first = target ? 3 : 2;
+    int at = lua_gettop(L) + 1;
+    int only = at == first + 1 ? lua_type(L, first) : LUA_TNONE;
+    if (only == LUA_TUSERDATA && rlua_type_at(L, first) == type) {
+        rlua_value *copy = rlua_copy_value(L, first);
+        if (target) {
+            aim(L, at, copy, target);
+            lua_pushnil(L);
+            lua_setiuservalue(L, at, RLUA_VALUE_SOURCE);
+        }
+        return 1;
+    }
+    if (is_edge && !target) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target of %s must be an entity, got %s",
+                   type->core->name->text, rlua_describe(L, 2));
+    }
+    rlua_value *value = rlua_new_value(L, type);
+    if (target) {
+        aim(L, at, value, target);
+    }
+    if (only == LUA_TTABLE && names_fields(L, first, value->shape)) {
+        fill_from_table(L, first, at, value);
+    } else {
+        fill_from_arguments(L, first, at, value);
+    }
+    return 1;
+}
+
+/* relics.typeOf(value or view) -> type, or nil for anything else */
+static int type_of(lua_State *L) {
+    const rlua_type *type = rlua_type_at(L, 1);
+    if (type) {
+        lua_rawgeti(L, LUA_REGISTRYINDEX, type->reference);
+    } else {
+        lua_pushnil(L);
+    }
+    return 1;
+}
+
+static int value_index(lua_State *L) {
+    const rlua_shape *shape = ((rlua_value *)rlua_check(L, 1, RLUA_VALUE))->shape;
+    const rlua_field *field = rlua_field_by_key(shape, lua_topointer(L, 2));
+    int end = field ? -1 : rlua_edge_end(L, shape->type, 2, false);
+    if (end >= 0) {
+        lua_getiuservalue(L, 1, end == RELICS_OUT ? RLUA_VALUE_SOURCE : RLUA_VALUE_TARGET);
+    } else {
+        rlua_value_get(L, 1, field ? field : rlua_field_by_text(L, shape, 2));
+    }
+    return 1;
+}
+
+static int value_newindex(lua_State *L) {
+    rlua_value *value = rlua_check(L, 1, RLUA_VALUE);
+    lua_settop(L, 3);
+    rlua_edge_end(L, value->shape->type, 2, true);
+    put(L, 1, value, rlua_check_field(L, value->shape, 2));
+    return 0;
+}
+
+void rlua_open_values(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {{"__index", value_index},
+                                           {"__newindex", value_newindex},
+                                           {"__pairs", rlua_pairs},
+                                           {"__tostring", rlua_fields_tostring},
+                                           {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"typeOf", type_of}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_VALUE, metamethods, NULL);
+    rlua_add_functions(L, state, RLUA_STATE_MODULE, functions);
+}

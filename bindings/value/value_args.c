@@ -1,0 +1,129 @@
+/* Turning a call's arguments into the core's values. All that allocates comes first, so that no
+ * finalizer can run once the core's references and ids are taken. */
+#include "bindings/value/value.h"
+
+/* A value with strings, entities or `any` fields is copied, to hold the core's form of them. */
+static size_t scratch_size(const rlua_shape *shape) {
+    return shape->has_slots ? (rlua_value_size(shape) + 7) & ~(size_t)7 : 0;
+}
+
+static void make_templates(lua_State *L, rlua_value *value) {
+    for (uint32_t i = 0; i < value->shape->field_count; i++) {
+        const rlua_field *field = &value->shape->fields[i];
+        if (field->kind == RELICS_ANY && rlua_given(value)[i]) {
+            lua_getiuservalue(L, -1, field->slot);
+            rlua_deep_copy(L);
+            lua_setiuservalue(L, -2, field->slot);
+        }
+    }
+}
+
+/* Makes the argument a type or a current value, and returns the scratch space that it needs. */
+static size_t prepare(lua_State *L, int index, bool templates) {
+    rlua_value *value = rlua_test(L, index, RLUA_VALUE);
+    if (!value && rlua_test(L, index, RLUA_TYPE)) {
+        return 0;
+    }
+    if (!value && !rlua_view_type(L, index)) {
+        rlua_wrong_argument(L, index, "a component, a value or a view");
+    }
+    if (!value || value->shape != value->shape->type->shape ||
+        (templates && value->shape->has_slots)) {
+        value = rlua_copy_value(L, index);
+        if (templates) {
+            make_templates(L, value);
+        }
+        lua_replace(L, index);
+    }
+    return scratch_size(value->shape);
+}
+
+static void lend_fields(lua_State *L, int index, rlua_world *world, bool templates,
+                        unsigned char *data) {
+    rlua_value *value = lua_touserdata(L, index);
+    const rlua_shape *shape = value->shape;
+    memcpy(data, value->data, rlua_value_size(shape));
+    for (uint32_t i = 0; i < shape->field_count; i++) {
+        const rlua_field *field = &shape->fields[i];
+        if (!field->slot || !rlua_given(value)[i]) {
+            continue;
+        }
+        lua_getiuservalue(L, index, field->slot);
+        if (templates && field->kind == RELICS_ANY && rlua_is_plain_table(L, -1)) {
+            relics_any any = rlua_loan_any(L, world, -1) | RL_ANY_TEMPLATE;
+            memcpy(data + field->offset, &any, sizeof any);
+        } else {
+            rlua_check_lane(L, -1, world, shape->type->core->name->text, field,
+                            data + field->offset);
+        }
+        lua_pop(L, 1);
+    }
+}
+
+static relics_entity target_in(lua_State *L, const rlua_world *world, const rlua_entity *target) {
+    rlua_check_target(L, target, world);
+    if (!target->key) {
+        rlua_dead(L, target);
+    }
+    return target->key;
+}
+
+/* Gives `out` room for `count` values, and returns `extra` bytes after them. */
+static unsigned char *make_room(lua_State *L, rlua_values *out, int count, size_t extra) {
+    if (count > RELICS_MAX_VALUES) {
+        rlua_error(L, RELICS_ERR_LIMIT, "a call takes at most %d values", RELICS_MAX_VALUES);
+    }
+    size_t size = (size_t)(count > 0 ? count : 0) * sizeof(relics_value);
+    out->count = 0;
+    out->items = size + extra <= sizeof out->few ? out->few : lua_newuserdatauv(L, size + extra, 0);
+    return (unsigned char *)out->items + size;
+}
+
+void rlua_check_values(lua_State *L, rlua_world *world, int first, int last, bool templates,
+                       rlua_values *out) {
+    size_t extra = 0;
+    for (int index = first; index <= last && index - first <= RELICS_MAX_VALUES; index++) {
+        extra += prepare(L, index, templates);
+    }
+    unsigned char *scratch = make_room(L, out, last - first + 1, extra);
+    rlua_core(L, world);
+    out->loans = rlua_loans_begin(world);
+    for (int index = first; index <= last; index++) {
+        rlua_value *value = lua_touserdata(L, index);
+        if (value->tag == RLUA_TAG(RLUA_TYPE)) {
+            out->items[out->count++] = (relics_value){.type = ((rlua_type *)value)->core};
+            continue;
+        }
+        const rlua_shape *shape = value->shape;
+        unsigned char *data = value->data;
+        if (shape->has_slots) {
+            data = scratch;
+            scratch += scratch_size(shape);
+            lend_fields(L, index, world, templates, data);
+        }
+        relics_entity target = value->target ? target_in(L, world, value->target) : 0;
+        out->items[out->count++] =
+            (relics_value){shape->type->core, data, target, (const bool *)(data + shape->size)};
+    }
+}
+
+void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last, rlua_values *out) {
+    if (last < first) {
+        rlua_check_storable(L, first);
+    }
+    make_room(L, out, last - first + 1, 0);
+    rlua_core(L, world);
+    for (int index = first; index <= last; index++) {
+        relics_value what = {.type = rlua_check_storable(L, index)->core};
+        bool is_edge = what.type->role == RELICS_RELATIONSHIP;
+        if (is_edge && index < last && lua_isnil(L, index + 1)) {
+            index++;
+        } else if (is_edge && index < last && !rlua_test(L, index + 1, RLUA_TYPE)) {
+            what.target = rlua_check_entity_of(L, ++index, world)->key;
+            if (!what.target) {
+                continue; /* there is no edge to the dead */
+            }
+        }
+        out->items[out->count++] = what;
+    }
+}

@@ -1,0 +1,238 @@
+/* Views and cursors: reading and writing fields in the store. */
+#include "bindings/query/query.h"
+
+void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target,
+                       rl_sight sight) {
+    const rlua_entity *owner = lua_touserdata(L, entity);
+    rlua_view *view = rlua_new(L, type->state, RLUA_VIEW, sizeof *view, target ? 2 : 1);
+    view->type = type;
+    view->entity = owner;
+    view->sight = sight;
+    lua_pushvalue(L, entity);
+    lua_setiuservalue(L, -2, 1);
+    if (target) {
+        view->target = lua_touserdata(L, target);
+        lua_pushvalue(L, target);
+        lua_setiuservalue(L, -2, 2);
+    }
+}
+
+void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
+                    relics_entity target, rl_sight sight) {
+    const rlua_type *binding = rlua_type_of(L, type);
+    int top = lua_gettop(L);
+    rlua_push_handle(L, world, entity);
+    if (target) {
+        rlua_push_handle(L, world, target);
+    }
+    rlua_push_view_of(L, top + 1, binding, target ? top + 2 : 0, sight);
+    lua_copy(L, -1, top + 1);
+    lua_settop(L, top + 1);
+}
+
+const rlua_type *rlua_view_type(lua_State *L, int index) {
+    const rlua_view *view = rlua_test(L, index, RLUA_VIEW);
+    const rlua_cursor *cursor = view ? NULL : rlua_test(L, index, RLUA_CURSOR);
+    if (view) {
+        return view->type;
+    }
+    return cursor ? cursor->type : NULL;
+}
+
+static bool place_view(const rlua_view *view, rl_place *out) {
+    const rlua_entity *target = view->target;
+    return (!target || target->key) &&
+           rl_locate(view->entity->world->core, view->entity->key, view->type->core,
+                     target ? target->key : 0, view->sight, out);
+}
+
+static bool place_cursor(const rlua_cursor *cursor, rl_place *out) {
+    const rlua_loop *loop = cursor->loop;
+    const relics_type *type = cursor->type->core;
+    if (cursor->lanes && type->role == RELICS_COMPONENT) {
+        *out = (rl_place){
+            .type = type, .entity = loop->entity, .lanes = cursor->lanes, .row = loop->row};
+        return true;
+    }
+    return loop && loop->entity &&
+           rl_term_place(loop->world->core, rl_yield(loop->core.query->plan, cursor->yield),
+                         loop->entity, out);
+}
+
+/* The world of a view or cursor; NULL for a cursor whose loop has ended. */
+static rlua_world *world_of(const void *object) {
+    const rlua_view *view = object;
+    const rlua_cursor *cursor = object;
+    if (view->tag == RLUA_TAG(RLUA_VIEW)) {
+        return view->entity->world;
+    }
+    return cursor->loop ? cursor->loop->world : NULL;
+}
+
+static bool find_place(const void *object, rl_place *out) {
+    bool is_view = *(const uint64_t *)object == RLUA_TAG(RLUA_VIEW);
+    return is_view ? place_view(object, out) : place_cursor(object, out);
+}
+
+bool rlua_view_is_live(lua_State *L, int index, rl_place *out) {
+    const void *object = lua_touserdata(L, index);
+    const rlua_world *world = world_of(object);
+    return world && rlua_is_open(world) && find_place(object, out);
+}
+
+rlua_world *rlua_view_place(lua_State *L, int index, rl_place *out) {
+    const void *object = lua_touserdata(L, index);
+    rlua_world *world = world_of(object);
+    if (world) {
+        rlua_core(L, world);
+        if (find_place(object, out)) {
+            return world;
+        }
+    }
+    const rlua_type *type = rlua_view_type(L, index);
+    if (!type->core) {
+        rlua_closing(L);
+    }
+    const rlua_view *view = rlua_test(L, index, RLUA_VIEW);
+    const char *name = type->core->name->text;
+    if (view) {
+        rlua_error(L, RELICS_ERR_STALE_VIEW,
+                   view->entity->key ? "the %s of entity %I has gone"
+                                     : "the %s of entity %I went when it was despawned",
+                   name, (lua_Integer)view->entity->id);
+    }
+    rlua_error(L, RELICS_ERR_STALE_VIEW,
+               "a view from a loop is valid for one step; keep entity:get(%s) instead", name);
+}
+
+int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
+    if (!type->core || type->core->role != RELICS_RELATIONSHIP ||
+        lua_type(L, index) != LUA_TSTRING || lua_rawlen(L, index) != 6) {
+        return -1;
+    }
+    const char *key = lua_tostring(L, index);
+    bool is_source = !strcmp(key, "source");
+    if (!is_source && strcmp(key, "target") != 0) {
+        return -1;
+    }
+    if (store) {
+        rlua_error(L, RELICS_ERR_BAD_VALUE,
+                   "the %s of an edge of %s is read-only; set a new edge instead", key,
+                   type->core->name->text);
+    }
+    return is_source ? RELICS_OUT : RELICS_IN;
+}
+
+bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
+                        const rl_place *place, int index) {
+    int end = rlua_edge_end(L, type, index, false);
+    if (end >= 0) {
+        rlua_push_entity(L, world, end == RELICS_OUT ? place->entity : place->target);
+    }
+    return end >= 0;
+}
+
+static relics_status store_and_settle(rlua_world *world, const rl_place *place,
+                                      const rlua_field *field, uint32_t first, uint32_t count,
+                                      const void *from) {
+    RL_TRY(rl_write_reserve(world->core, place->type, 1));
+    rl_write_lanes(world->core, place, &place->type->schema.fields[field->index], first, count,
+                   from);
+    return rl_settle(world->core);
+}
+
+/* Whether an `any` field already holds the value at `index`, so that storing it changes nothing. */
+static bool holds(lua_State *L, const rlua_world *world, const void *lane, int index) {
+    relics_any any = rl_any_in(lane);
+    rlua_push_held(L, world, any);
+    bool same =
+        !(any & RL_ANY_TEMPLATE) && lua_rawequal(L, -1, index) &&
+        (lua_type(L, -1) != LUA_TNUMBER || (lua_isinteger(L, -1) && lua_isinteger(L, index)));
+    lua_pop(L, 1);
+    return same;
+}
+
+static RL_NOINLINE void store_array(lua_State *L, int index, const rlua_field *field, int value) {
+    unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
+    rl_place place;
+    rlua_view_place(L, index, &place);
+    rlua_check_whole(L, value, NULL, place.type->name->text, field, elements);
+    rlua_world *world = rlua_view_place(L, index, &place);
+    RLUA_DO(world->state, L, store_and_settle(world, &place, field, 0, field->count, elements));
+}
+
+void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t element,
+                     int value) {
+    if (field->count && !element) {
+        store_array(L, index, field, value);
+        return;
+    }
+    rl_place place;
+    uint64_t lane;
+    rlua_world *world = rlua_view_place(L, index, &place);
+    uint32_t first = element ? element - 1 : 0;
+    if (!place.type->watchers &&
+        rlua_to_plain(L, value, field->kind, rl_place_lane(&place, field->lane + first))) {
+        world->core->clock++;
+        return;
+    }
+    uint32_t loans = rlua_loans_begin(world);
+    if (field->kind == RELICS_ANY && holds(L, world, rl_place_lane(&place, field->lane), value)) {
+        memcpy(&lane, rl_place_lane(&place, field->lane), sizeof(relics_any));
+    } else {
+        rlua_check_lane(L, value, world, place.type->name->text, field, &lane);
+    }
+    RLUA_DO_LENT(world, L, loans, store_and_settle(world, &place, field, first, 1, &lane));
+}
+
+int rlua_view_index(lua_State *L, const rlua_type *type) {
+    rl_place place;
+    rlua_world *world = rlua_view_place(L, 1, &place);
+    const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
+    if (!field && rlua_push_edge_end(L, world, type, &place, 2)) {
+        return 1;
+    }
+    field = field ? field : rlua_field_by_text(L, type->shape, 2);
+    if (rlua_is_plain(field)) {
+        rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane));
+    } else if (field->count) {
+        rlua_push_array(L, 1, type->shape, field);
+    } else {
+        rlua_push_stored(L, world, &place, field->lane);
+    }
+    return 1;
+}
+
+int rlua_view_newindex(lua_State *L, const rlua_type *type) {
+    const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
+    if (!field) {
+        rlua_edge_end(L, type, 2, true);
+        field = rlua_field_by_text(L, type->shape, 2);
+    }
+    lua_settop(L, 3);
+    rlua_view_store(L, 1, field, 0, 3);
+    return 0;
+}
+
+static int view_index(lua_State *L) {
+    return rlua_view_index(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
+}
+
+static int view_newindex(lua_State *L) {
+    return rlua_view_newindex(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
+}
+
+static int view_eq(lua_State *L) {
+    const rlua_view *a = rlua_test(L, 1, RLUA_VIEW);
+    const rlua_view *b = rlua_test(L, 2, RLUA_VIEW);
+    lua_pushboolean(L, a && b && a->type == b->type && a->entity == b->entity &&
+                           a->target == b->target);
+    return 1;
+}
+
+void rlua_open_views(lua_State *L, rlua_state *state) {
+    static const luaL_Reg metamethods[] = {
+        {"__index", view_index}, {"__newindex", view_newindex},        {"__eq", view_eq},
+        {"__pairs", rlua_pairs}, {"__tostring", rlua_fields_tostring}, {NULL, NULL}};
+    rlua_define_class(L, state, RLUA_VIEW, metamethods, NULL);
+}

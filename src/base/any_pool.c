@@ -1,0 +1,27 @@
+/* The pools of `any` references. */
+#include "src/base/registry.h"
+
+uint32_t rl_any_pool_take(rl_heap *heap, rl_any_pool *pool) {
+    uint32_t index = pool->free;
+    if (index) {
+        pool->free = pool->counts.items[index];
+    } else {
+        index = pool->counts.count ? pool->counts.count : 1;
+        if (index > RL_ANY_INDEX || !RL_EXTEND(heap, pool->counts, index + 1)) {
+            return 0;
+        }
+    }
+    pool->counts.items[index] = 1;
+    return index;
+}
+
+void rl_any_pool_release(rl_any_pool *pool, uint32_t index) {
+    if (--pool->counts.items[index]) {
+        return;
+    }
+    pool->counts.items[index] = pool->free;
+    pool->free = index;
+    if (pool->forget) {
+        pool->forget(pool->context, index);
+    }
+}

@@ -1,0 +1,362 @@
+#include "src/kernel/ir/dag.h"
+
+#include <string.h>
+
+enum { MAX_SERIAL_DEPTH = 24 };
+
+static rl_ref append(rl_dag *dag, rl_node node) {
+    rl_ref ref = dag->count;
+    if (node.sort == RL_MASK) {
+        if (node.op != RL_OP_LOGIC && node.op != RL_OP_CONSTANT) {
+            node.formula = RL_FORMULA_UNKNOWN;
+        }
+        if (node.formula == RL_FORMULA_UNKNOWN) {
+            node.formula = rl_logic_variable(&dag->logic);
+        }
+        *rl_logic_owner(&dag->logic, node.formula) = ref;
+    }
+    *RL_ADD(dag->arena, dag->nodes, dag->count) = node;
+    return ref;
+}
+
+rl_dag *rl_dag_create(rl_arena *arena) {
+    rl_dag *dag = RL_TAKE(arena, rl_dag, 1);
+    dag->arena = arena;
+    dag->region = RL_ALWAYS;
+    rl_logic_init(&dag->logic, arena);
+    rl_node node = {.op = RL_OP_CONSTANT, .uniform = true, .region = RL_ALWAYS};
+    append(dag, node);
+    node.sort = RL_MASK;
+    append(dag, node);
+    node.formula = RL_FORMULA_TRUE;
+    node.sample.i = -1;
+    append(dag, node);
+    return dag;
+}
+
+/* Ranges. They let the compiler drop the checks on stores, divisions and comparisons. */
+
+static int64_t least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static int64_t greatest(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static rl_range range_of_product(rl_range a, rl_range b) {
+    rl_range range = {INT64_MAX, INT64_MIN};
+    for (int corner = 0; corner < 4; corner++) {
+        int64_t product;
+        if (__builtin_mul_overflow(corner & 1 ? a.low : a.high, corner & 2 ? b.low : b.high,
+                                   &product)) {
+            return RL_ANY_INTEGER;
+        }
+        range = (rl_range){least(range.low, product), greatest(range.high, product)};
+    }
+    return range;
+}
+
+static rl_range range_of_bits(rl_op op, rl_range a, rl_range b) {
+    if (op == RL_OP_AND && (a.low >= 0 || b.low >= 0)) {
+        return (rl_range){0, least(a.low < 0 ? INT64_MAX : a.high, b.low < 0 ? INT64_MAX : b.high)};
+    }
+    if (a.low < 0 || b.low < 0) {
+        return RL_ANY_INTEGER;
+    }
+    return (rl_range){0, (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)(a.high | b.high | 1)))};
+}
+
+static rl_range range_of(const rl_dag *dag, const rl_node *node) {
+    rl_range a = dag->nodes[node->in[0]].range;
+    rl_range b = dag->nodes[node->in[1]].range;
+    rl_range c = dag->nodes[node->in[2]].range;
+    rl_range result;
+    switch (node->op) {
+    case RL_OP_CONSTANT:
+        return (rl_range){node->sample.i, node->sample.i};
+    case RL_OP_SELECT:
+        return (rl_range){least(b.low, c.low), greatest(b.high, c.high)};
+    case RL_OP_IMIN:
+        return (rl_range){least(a.low, b.low), least(a.high, b.high)};
+    case RL_OP_IMAX:
+        return (rl_range){greatest(a.low, b.low), greatest(a.high, b.high)};
+    case RL_OP_IADD:
+        return __builtin_add_overflow(a.low, b.low, &result.low) ||
+                       __builtin_add_overflow(a.high, b.high, &result.high)
+                   ? RL_ANY_INTEGER
+                   : result;
+    case RL_OP_ISUB:
+        return __builtin_sub_overflow(a.low, b.high, &result.low) ||
+                       __builtin_sub_overflow(a.high, b.low, &result.high)
+                   ? RL_ANY_INTEGER
+                   : result;
+    case RL_OP_IMUL:
+        return range_of_product(a, b);
+    case RL_OP_IDIV:
+        return b.low > 0 ? (rl_range){least(a.low, 0), greatest(a.high, 0)} : RL_ANY_INTEGER;
+    case RL_OP_IMOD:
+        return (rl_range){b.low < 0 ? b.low + 1 : 0, b.high > 0 ? b.high - 1 : 0};
+    case RL_OP_AND:
+    case RL_OP_OR:
+    case RL_OP_XOR:
+        return range_of_bits(node->op, a, b);
+    default:
+        return RL_ANY_INTEGER;
+    }
+}
+
+/* Nodes. */
+
+static rl_ref *bucket_of(rl_dag *dag, const rl_node *node) {
+    uint64_t hash = node->op + ((uint64_t)node->detail << 8);
+    for (int k = 0; k < RL_OPERANDS; k++) {
+        hash = (hash ^ node->in[k]) * UINT64_C(0x9E3779B97F4A7C15);
+    }
+    if (node->op == RL_OP_CONSTANT) {
+        hash = (node->sample.u ^ node->sample.u >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+    }
+    return &dag->buckets[(hash >> 40) % RL_DAG_BUCKETS];
+}
+
+static rl_ref find_equal(rl_dag *dag, rl_ref first, const rl_node *node) {
+    for (rl_ref ref = first; ref; ref = dag->nodes[ref].next) {
+        const rl_node *old = &dag->nodes[ref];
+        if (old->op == node->op && old->sort == node->sort && old->detail == node->detail &&
+            old->sample.u == node->sample.u && memcmp(old->in, node->in, sizeof old->in) == 0 &&
+            rl_implies(dag, node->region, old->region)) {
+            return ref;
+        }
+    }
+    return RL_NONE;
+}
+
+/* Works out what follows from a node's operands. Returns whether they are all constant. */
+static bool inherit(const rl_dag *dag, rl_node *node) {
+    unsigned flags = rl_op_infos[node->op].flags;
+    bool constant = flags & RL_PURE;
+    rl_word samples[RL_OPERANDS];
+    node->uniform = flags & RL_PURE || node->op == RL_OP_CONSTANT || node->op == RL_OP_INPUT;
+    for (int k = 0; k < RL_OPERANDS; k++) {
+        const rl_node *operand = &dag->nodes[node->in[k]];
+        constant = constant && operand->op == RL_OP_CONSTANT;
+        node->uniform = node->uniform && operand->uniform;
+        node->drawn = node->drawn || operand->drawn;
+        samples[k] = operand->sample;
+    }
+    if (node->uniform && flags & RL_PURE) {
+        node->sample = rl_evaluate(node->op, node->detail, samples);
+    }
+    if (node->uniform || flags & (RL_LEAF | RL_EFFECT) || node->op == RL_OP_LOGIC) {
+        node->region = RL_ALWAYS;
+    } else if (!node->region) {
+        node->region = dag->region;
+    }
+    node->drawn = node->drawn || dag->nodes[node->region].drawn || node->op == RL_OP_DRAW;
+    return constant;
+}
+
+rl_ref rl_add_node(rl_dag *dag, rl_node node) {
+    const rl_op_info *info = &rl_op_infos[node.op];
+    if (!node.sort) {
+        node.sort = info->sort;
+    }
+    if (info->flags & RL_SWAPS && node.in[0] > node.in[1]) {
+        rl_ref first = node.in[0];
+        node.in[0] = node.in[1];
+        node.in[1] = first;
+    }
+    if (inherit(dag, &node)) {
+        if (node.sort == RL_MASK) {
+            return node.sample.i ? RL_ALWAYS : RL_NEVER;
+        }
+        return rl_add_node(
+            dag, (rl_node){.op = RL_OP_CONSTANT, .sort = node.sort, .sample = node.sample});
+    }
+    if (node.sort == RL_INTEGER && node.range.low == 0 && node.range.high == 0) {
+        node.range = range_of(dag, &node);
+    }
+    if (info->flags & RL_EFFECT || node.op == RL_OP_LOGIC) {
+        return append(dag, node);
+    }
+    rl_ref *bucket = bucket_of(dag, &node);
+    rl_ref equal = find_equal(dag, *bucket, &node);
+    if (equal) {
+        return equal;
+    }
+    node.next = *bucket;
+    *bucket = append(dag, node);
+    return *bucket;
+}
+
+rl_ref rl_float(rl_dag *dag, double value) {
+    return rl_add_node(dag, (rl_node){.op = RL_OP_CONSTANT, .sort = RL_FLOAT, .sample.f = value});
+}
+
+rl_ref rl_integer(rl_dag *dag, int64_t value) {
+    return rl_add_node(dag, (rl_node){.op = RL_OP_CONSTANT, .sample.i = value});
+}
+
+rl_ref rl_unary(rl_dag *dag, rl_op op, rl_ref a) {
+    rl_op source = dag->nodes[a].op;
+    if (op == RL_OP_ROUND_F32 && (source == RL_OP_ROUND_F32 || source == RL_OP_LOAD_F32)) {
+        return a;
+    }
+    return rl_add_node(dag, (rl_node){.op = (uint8_t)op, .in = {a}});
+}
+
+static bool is_power_of_two(int64_t value) {
+    return value > 0 && (value & (value - 1)) == 0;
+}
+
+rl_ref rl_binary(rl_dag *dag, rl_op op, rl_ref a, rl_ref b) {
+    rl_range left = dag->nodes[a].range;
+    rl_range right = dag->nodes[b].range;
+    if (op == RL_OP_ILT && (left.high < right.low || left.low >= right.high)) {
+        return left.high < right.low ? RL_ALWAYS : RL_NEVER;
+    }
+    if (op == RL_OP_IEQ && (a == b || left.high < right.low || left.low > right.high)) {
+        return a == b ? RL_ALWAYS : RL_NEVER;
+    }
+    if (op == RL_OP_IMOD && rl_is_constant(dag, b) && is_power_of_two(right.low)) {
+        return rl_binary(dag, RL_OP_AND, a, rl_integer(dag, right.low - 1));
+    }
+    return rl_add_node(dag, (rl_node){.op = (uint8_t)op, .in = {a, b}});
+}
+
+static bool is_negation(const rl_node *node) {
+    return node->op == RL_OP_LOGIC && node->in[1] == RL_ALWAYS;
+}
+
+rl_ref rl_select(rl_dag *dag, rl_ref mask, rl_ref yes, rl_ref no) {
+    if (yes == no || rl_implies(dag, dag->region, mask)) {
+        return yes;
+    }
+    if (rl_excludes(dag, dag->region, mask)) {
+        return no;
+    }
+    rl_node test = dag->nodes[mask];
+    uint8_t sort = dag->nodes[yes].sort;
+    if (sort == RL_MASK) {
+        return rl_or(dag, rl_and(dag, mask, yes), rl_and_not(dag, no, mask));
+    }
+    if (is_negation(&test) && dag->nodes[no].op != RL_OP_LANE) {
+        return rl_select(dag, test.in[0], no, yes);
+    }
+    if (test.op == RL_OP_FLT || test.op == RL_OP_ILT) {
+        bool floats = test.op == RL_OP_FLT;
+        if (test.in[0] == yes && test.in[1] == no) {
+            return rl_binary(dag, floats ? RL_OP_FMIN : RL_OP_IMIN, yes, no);
+        }
+        if (test.in[0] == no && test.in[1] == yes) {
+            return rl_binary(dag, floats ? RL_OP_FMAX : RL_OP_IMAX, yes, no);
+        }
+    }
+    return rl_add_node(dag, (rl_node){.op = RL_OP_SELECT, .sort = sort, .in = {mask, yes, no}});
+}
+
+rl_ref rl_within(rl_dag *dag, rl_ref mask, rl_ref value) {
+    while (dag->nodes[value].op == RL_OP_SELECT) {
+        const rl_ref *in = dag->nodes[value].in;
+        if (rl_implies(dag, mask, in[0])) {
+            value = in[1];
+        } else if (rl_excludes(dag, mask, in[0])) {
+            value = in[2];
+        } else {
+            break;
+        }
+    }
+    return value;
+}
+
+rl_word rl_assume(rl_dag *dag, rl_ref uniform) {
+    if (!rl_is_constant(dag, uniform)) {
+        *RL_ADD(dag->arena, dag->assumed, dag->assumed_count) = uniform;
+    }
+    return dag->nodes[uniform].sample;
+}
+
+/* What only stands in a branch that a draw decides leaves it, and comes before the draws. */
+static bool serialise(rl_dag *dag, rl_ref ref, int depth) {
+    rl_node *node = &dag->nodes[ref];
+    if (!node->drawn || node->serial || node->op == RL_OP_DRAW) {
+        return true;
+    }
+    bool loads = node->op >= RL_OP_LOAD_F32 && node->op <= RL_OP_LOAD_U32;
+    if (depth == MAX_SERIAL_DEPTH || !(loads || rl_op_infos[node->op].flags & RL_PURE)) {
+        return false;
+    }
+    bool drawn = false;
+    for (int k = 0; k < RL_OPERANDS; k++) {
+        if (!serialise(dag, node->in[k], depth + 1)) {
+            return false;
+        }
+        drawn = drawn || dag->nodes[node->in[k]].drawn;
+    }
+    node->drawn = node->serial = drawn;
+    node->region = RL_ALWAYS;
+    return true;
+}
+
+bool rl_serialise(rl_dag *dag, rl_ref ref) {
+    return serialise(dag, ref, 0);
+}
+
+/* Masks. */
+
+/* Makes a LOGIC node, unless some node already computes the same formula. */
+static rl_ref combine(rl_dag *dag, rl_ref a, rl_ref b, uint32_t negations) {
+    rl_node node = {.op = RL_OP_LOGIC, .in = {a, b}, .detail = negations};
+    rl_formula sides[2];
+    for (int k = 0; k < 2; k++) {
+        const rl_node *side = &dag->nodes[node.in[k]];
+        uint32_t negation = k ? RL_NOT_SECOND : RL_NOT_FIRST;
+        sides[k] = side->formula ^ (negations & negation ? 1U : 0U);
+        if (is_negation(side)) {
+            node.in[k] = side->in[0];
+            node.detail ^= negation;
+        }
+    }
+    node.formula = rl_logic_and(&dag->logic, sides[0], sides[1]);
+    if (node.formula == RL_FORMULA_UNKNOWN) {
+        return rl_add_node(dag, node);
+    }
+    node.formula ^= negations & RL_NOT_RESULT ? 1U : 0U;
+    rl_ref same = *rl_logic_owner(&dag->logic, node.formula);
+    if (same) {
+        return same;
+    }
+    rl_ref opposite = *rl_logic_owner(&dag->logic, node.formula ^ 1);
+    if (opposite) {
+        node.in[0] = opposite;
+        node.in[1] = RL_ALWAYS;
+        node.detail = RL_NOT_FIRST;
+    }
+    return rl_add_node(dag, node);
+}
+
+rl_ref rl_not(rl_dag *dag, rl_ref a) {
+    return combine(dag, a, RL_ALWAYS, RL_NOT_FIRST);
+}
+
+rl_ref rl_and(rl_dag *dag, rl_ref a, rl_ref b) {
+    return combine(dag, a, b, 0);
+}
+
+rl_ref rl_and_not(rl_dag *dag, rl_ref a, rl_ref b) {
+    return combine(dag, a, b, RL_NOT_SECOND);
+}
+
+rl_ref rl_or(rl_dag *dag, rl_ref a, rl_ref b) {
+    return combine(dag, a, b, RL_NOT_FIRST | RL_NOT_SECOND | RL_NOT_RESULT);
+}
+
+bool rl_implies(rl_dag *dag, rl_ref a, rl_ref b) {
+    return rl_logic_and(&dag->logic, dag->nodes[a].formula, dag->nodes[b].formula ^ 1) ==
+           RL_FORMULA_FALSE;
+}
+
+bool rl_excludes(rl_dag *dag, rl_ref a, rl_ref b) {
+    return rl_logic_and(&dag->logic, dag->nodes[a].formula, dag->nodes[b].formula) ==
+           RL_FORMULA_FALSE;
+}

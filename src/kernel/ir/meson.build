@@ -1,0 +1,5 @@
+core_sources += files(
+  'arena.c',
+  'dag.c',
+  'logic.c',
+)

@@ -1,0 +1,43 @@
+/* Facts about the operations, and the choice between their builds. */
+#include "src/kernel/ops/ops.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define INFO(name, sort, flags, cost) {sort, flags, cost},
+const rl_op_info rl_op_infos[RL_OP_LIMIT] = {RL_ALL_OPS(INFO)};
+
+const rl_op_table *rl_choose_ops(void) {
+#ifdef RL_HAS_X86_OPS
+    const char *widest = getenv("RELICS_KERNEL_ISA");
+    bool portable = widest && strcmp(widest, "portable") == 0;
+    bool narrow = portable || (widest && strcmp(widest, "avx2") == 0);
+    if (!narrow && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+        return &rl_avx512_ops;
+    }
+    if (!portable && __builtin_cpu_supports("avx2")) {
+        return &rl_avx2_ops;
+    }
+#endif
+    return &rl_portable_ops;
+}
+
+/* Constants and uniforms go through the very code that rows do, so the two cannot disagree. */
+rl_word rl_evaluate(rl_op op, uint32_t detail, const rl_word operands[RL_OPERANDS]) {
+    enum { OUT = RL_OPERANDS + 1, SLOTS };
+    _Alignas(RL_GROUP_BYTES) rl_word groups[SLOTS][RL_GROUP];
+    void *slots[SLOTS];
+    for (int slot = 0; slot < SLOTS; slot++) {
+        rl_word word = slot > 0 && slot < OUT ? operands[slot - 1] : (rl_word){.i = -1};
+        for (int row = 0; row < RL_GROUP; row++) {
+            groups[slot][row] = word;
+        }
+        slots[slot] = groups[slot];
+    }
+    rl_action step = {.out = OUT, .in = {1, 2, 3, 4}, .detail = detail};
+    rl_block block = {.live = {{1}}, .slots = slots, .groups = 1};
+    (rl_portable_ops[op] ? rl_portable_ops[op] : rl_scalar_ops[op])(&step, &block);
+    rl_word result = groups[OUT][0];
+    return rl_op_infos[op].sort == RL_MASK ? (rl_word){.i = -(result.i & 1)} : result;
+}

@@ -1,0 +1,88 @@
+/* Operations with no exact vector form. They visit only the rows whose results are used. */
+#include "src/kernel/ops/ops.h"
+
+#include <math.h>
+
+static void op_LOGIC(const rl_action *step, rl_block *block) {
+    const rl_mask *a = block->slots[step->in[0]];
+    const rl_mask *b = block->slots[step->in[1]];
+    uint64_t not_a = step->detail & RL_NOT_FIRST ? UINT64_MAX : 0;
+    uint64_t not_b = step->detail & RL_NOT_SECOND ? UINT64_MAX : 0;
+    uint64_t not_result = step->detail & RL_NOT_RESULT ? UINT64_MAX : 0;
+    rl_mask result;
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        result.words[w] = ((a->words[w] ^ not_a) & (b->words[w] ^ not_b)) ^ not_result;
+    }
+    *(rl_mask *)block->slots[step->out] = result;
+}
+
+/* A divisor of 0 belongs to a row that exits; -1 would trap on the least integer. */
+static int64_t truncated_remainder(int64_t a, int64_t b) {
+    return b == 0 || b == -1 ? 0 : a % b;
+}
+
+static int64_t floored_remainder(int64_t a, int64_t b) {
+    int64_t rest = truncated_remainder(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static int64_t floored_quotient(int64_t a, int64_t b) {
+    if (b == 0 || b == -1) {
+        return (int64_t)(0 - (uint64_t)a);
+    }
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+/* Both parts of the integer convert exactly, and so do the small differences. */
+static double residue(int64_t value) {
+    int64_t low = value & 0x7FF;
+    return ((double)(value - low) - (double)value) + (double)low;
+}
+
+/* Wrapping an angle or a position rarely goes round twice, and one subtraction is then exact. */
+static double float_remainder(double a, double b) {
+    if (a >= 0 && a < b) {
+        return a;
+    }
+    return a >= b && a - b < b ? a - b : fmod(a, b);
+}
+
+static double float_modulo(double a, double b) {
+    double rest = float_remainder(a, b);
+    return (rest > 0 && b < 0) || (rest < 0 && b > 0) ? rest + b : rest;
+}
+
+#define ROWWISE(name, member, expression)                                                          \
+    static void op_##name(const rl_action *step, rl_block *block) {                                \
+        rl_operand first = rl_operand_of(step, block, 0);                                          \
+        rl_operand second = rl_operand_of(step, block, 1);                                         \
+        rl_word *out = block->slots[step->out];                                                    \
+        rl_mask rows = rl_live_rows(block, step->gate);                                            \
+        RL_EACH_ROW(row, rows) {                                                                   \
+            rl_word a = rl_word_at(first, row);                                                    \
+            rl_word b = rl_word_at(second, row);                                                   \
+            (void)b;                                                                               \
+            out[row].member = (expression);                                                        \
+        }                                                                                          \
+    }
+
+ROWWISE(IDIV, i, floored_quotient(a.i, b.i))
+ROWWISE(IMOD, i, floored_remainder(a.i, b.i))
+ROWWISE(IREM, i, truncated_remainder(a.i, b.i))
+ROWWISE(RESIDUE, f, residue(a.i))
+ROWWISE(FMOD, f, float_modulo(a.f, b.f))
+ROWWISE(FREM, f, float_remainder(a.f, b.f))
+ROWWISE(POW, f, pow(a.f, b.f))
+ROWWISE(SIN, f, sin(a.f))
+ROWWISE(COS, f, cos(a.f))
+ROWWISE(TAN, f, tan(a.f))
+ROWWISE(ASIN, f, asin(a.f))
+ROWWISE(ACOS, f, acos(a.f))
+ROWWISE(ATAN2, f, atan2(a.f, b.f))
+ROWWISE(EXP, f, exp(a.f))
+ROWWISE(LOG, f, log(a.f))
+ROWWISE(LOG2, f, log2(a.f))
+ROWWISE(LOG10, f, log10(a.f))
+
+#define ENTRY(name, sort, flags, cost) [RL_OP_##name] = op_##name,
+rl_op_table rl_scalar_ops = {RL_SCALAR_OPS(ENTRY)};

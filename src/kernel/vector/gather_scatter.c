@@ -1,0 +1,164 @@
+/* Loads and stores that take more than a lane of numbers: those of the places that have been
+ * located, of strings, and of change stamps. */
+#include "src/kernel/vector/program.h"
+#include "src/type/number.h"
+
+static const rl_place *place_at(const rl_places *places, uint32_t row) {
+    return &places->of[places->same ? 0 : row];
+}
+
+static inline rl_word load_lane(const rl_place *place, uint32_t lane, rl_type_lane field) {
+    rl_word word = {0};
+    const void *from = place->box ? place->box->data + field.offset
+                                  : place->lanes[lane].data + (size_t)place->row * field.size;
+    if (RL_LIKELY(field.size == sizeof word)) {
+        memcpy(&word, from, sizeof word);
+    } else if (field.kind == RELICS_F32) {
+        float single;
+        memcpy(&single, from, sizeof single);
+        word.f = single;
+    } else { /* A string gets here if addresses have 32 bits. */
+        word.i = rl_load_integer(field.kind == RELICS_STRING ? RELICS_U32 : field.kind, from);
+    }
+    return word;
+}
+
+static inline rl_word load(const rl_place *place, uint32_t lane, rl_type_lane field) {
+    return lane == RL_TARGET_LANE ? (rl_word){.u = place->target} : load_lane(place, lane, field);
+}
+
+static rl_mask found_rows(const rl_action *step, const rl_block *block, uint16_t wanted) {
+    return rl_mask_and(rl_live_rows(block, wanted), block->slots[step->in[0]]);
+}
+
+void rl_op_FETCH(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    uint32_t source = step->detail >> RL_LANE_BITS;
+    uint32_t lane = step->detail & RL_TARGET_LANE;
+    const rl_places *places = rl_places_of(frame, source);
+    const rl_schema *schema = &frame->program->parts.sources[source].type->schema;
+    rl_type_lane field = lane == RL_TARGET_LANE ? (rl_type_lane){0} : schema->lanes[lane];
+    rl_word *out = block->slots[step->out];
+    rl_mask rows = found_rows(step, block, step->gate);
+    if (rl_mask_meets(&rows, &rows) && places->same) {
+        rl_word word = load(places->of, lane, field);
+        for (uint32_t row = 0, end = block->groups * RL_GROUP; row < end; row++) {
+            out[row] = word;
+        }
+        return;
+    }
+    if (field.size == sizeof *out) {
+        rl_type_lane word = {.offset = field.offset, .size = sizeof *out};
+        RL_EACH_ROW(row, rows) {
+            out[row] = load_lane(&places->of[row], lane, word);
+        }
+        return;
+    }
+    RL_EACH_ROW(row, rows) {
+        out[row] = load(&places->of[row], lane, field);
+    }
+}
+
+void rl_op_OVERTAKEN(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    const rl_places *places = rl_places_of(frame, step->detail);
+    const rl_table *table = frame->span.table;
+    rl_mask rows = found_rows(step, block, 0);
+    rl_mask overtaken = {0};
+    RL_EACH_ROW(row, rows) {
+        const rl_place *place = place_at(places, row);
+        uintptr_t offset = (uintptr_t)place->lanes - (uintptr_t)table->lanes;
+        rl_mask_add(&overtaken, row,
+                    !place->box && offset < table->lane_count * sizeof(rl_lane) &&
+                        place->row >= frame->span.first && place->row <= frame->base + row &&
+                        rl_mask_has(&block->live, place->row - frame->base));
+    }
+    *(rl_mask *)block->slots[step->out] = overtaken;
+}
+
+static void store(relics_kind kind, void *to, rl_word value) {
+    if (rl_kind_is_float(kind)) {
+        rl_store_float(kind, to, value.f);
+    } else if (kind == RELICS_BOOL) {
+        *(bool *)to = value.i != 0;
+    } else {
+        rl_store_integer(kind == RELICS_ENTITY ? RELICS_I64 : kind, to, value.i);
+    }
+}
+
+void rl_op_SCATTER(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    const rl_places *places = rl_places_of(frame, step->detail >> RL_LANE_BITS);
+    uint32_t lane = step->detail & RL_TARGET_LANE;
+    rl_operand values = rl_operand_of(step, block, 1);
+    rl_mask rows = found_rows(step, block, step->in[2]);
+    RL_EACH_ROW(row, rows) {
+        const rl_place *place = place_at(places, row);
+        store(place->type->schema.lanes[lane].kind, rl_place_lane(place, lane),
+              rl_word_at(values, row));
+        rl_touch_place(frame->world, place);
+    }
+}
+
+/* A string that one store lets go of may be what another stores, so all the new references of a
+ * commit are counted first. */
+void rl_op_RETAIN(const rl_action *step, rl_block *block) {
+    rl_operand values = rl_operand_of(step, block, 0);
+    rl_mask rows = rl_live_rows(block, step->in[1]);
+    RL_EACH_ROW(row, rows) {
+        relics_string *string = rl_string_in(rl_word_at(values, row));
+        if (string) {
+            string->refs++;
+        }
+    }
+}
+
+void rl_op_STORE_STRING(const rl_action *step, rl_block *block) {
+    relics_registry *registry = ((rl_frame *)block)->world->registry;
+    relics_string **lane = block->slots[step->in[0]];
+    rl_operand values = rl_operand_of(step, block, 1);
+    rl_mask rows = rl_live_rows(block, step->in[2]);
+    RL_EACH_ROW(row, rows) {
+        relics_string *old = lane[row];
+        lane[row] = rl_string_in(rl_word_at(values, row));
+        if (old) {
+            relics_string_release(registry, old);
+        }
+    }
+}
+
+static void touch_row(const rl_frame *frame, const relics_type *type, uint32_t row) {
+    rl_touch_place(frame->world,
+                   &(rl_place){.type = type, .entity = frame->span.table->entities[row]});
+}
+
+/* Marking a table is cheap, but makes its trackers read all of it again: after every exit, if the
+ * exits ask them. So that is only for a table that is written whole and in one go. */
+void rl_op_TOUCH(const rl_action *step, rl_block *block) {
+    const rl_frame *frame = (rl_frame *)block;
+    const rl_span *span = &frame->span;
+    const relics_type *type = frame->program->parts.sources[step->detail].type;
+    if (!type->watchers || !frame->world->trackers.count || frame->split) {
+        return;
+    }
+    if (step->in[0] || frame->holding) {
+        rl_mask rows = rl_live_rows(block, step->in[0]);
+        RL_EACH_ROW(row, rows) {
+            touch_row(frame, type, frame->base + row);
+        }
+    } else if (span->whole) {
+        rl_touch_table(frame->world, span->table, type);
+    } else {
+        for (uint32_t row = span->first; row < span->end; row++) {
+            touch_row(frame, type, row);
+        }
+    }
+}
+
+void rl_op_STAMP(const rl_action *step, rl_block *block) {
+    uint64_t *stamps = block->slots[step->in[0]];
+    rl_mask rows = rl_live_rows(block, step->in[1]);
+    RL_EACH_ROW(row, rows) {
+        stamps[row] = ((rl_frame *)block)->world->clock;
+    }
+}

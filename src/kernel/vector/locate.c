@@ -1,0 +1,190 @@
+/* Finds what is not in a lane of the row's own table: other entities, shared values and edges. */
+#include "src/kernel/vector/program.h"
+
+void rl_op_ALIVE(const rl_action *step, rl_block *block) {
+    const rl_store *store = &((rl_frame *)block)->world->store;
+    rl_operand ids = rl_operand_of(step, block, 0);
+    rl_mask rows = rl_live_rows(block, step->gate);
+    rl_mask alive = {0};
+    RL_EACH_ROW(row, rows) {
+        const rl_slot *slot = rl_slot_find(store, rl_word_at(ids, row).u);
+        rl_mask_add(&alive, row, slot && !(slot->state & RL_SLOT_DOOMED));
+    }
+    *(rl_mask *)block->slots[step->out] = alive;
+}
+
+/* Finds one component of many entities, making use of neighbours being mostly in the same table. */
+typedef struct finder {
+    const rl_store *store;
+    const relics_type *type;
+    bool shared;
+    uint32_t table;
+    const rl_lane *lanes;
+} finder;
+
+static finder finder_of(const rl_frame *frame, const relics_type *type) {
+    return (finder){&frame->world->store, type, .shared = rl_type_is(type, RELICS_SHARED)};
+}
+
+/* It fills in as much of the place as reading takes. The entity must be in a table. */
+static inline bool find_component(finder *f, const rl_slot *slot, rl_place *out) {
+    if (RL_UNLIKELY(slot->table != f->table)) {
+        const rl_table *table = rl_table_of(f->store, slot);
+        const rl_part *part = rl_part_find(table, f->type, 0);
+        f->table = slot->table;
+        f->lanes = part ? table->lanes + part->lane : NULL;
+    }
+    out->box = f->shared && f->lanes ? *(rl_box **)rl_lane_at(f->lanes, slot->row) : NULL;
+    out->lanes = f->lanes;
+    out->row = slot->row;
+    return f->lanes != NULL;
+}
+
+static inline void drop_unless(rl_mask *rows, uint32_t row, bool kept) {
+    if (RL_UNLIKELY(!kept)) {
+        rows->words[row / 64] &= ~(UINT64_C(1) << row % 64);
+    }
+}
+
+static inline const rl_edge *first_edge(const rl_graph *graph, relics_entity source,
+                                        const relics_type *type) {
+    uint32_t edge = rl_edge_first(graph, rl_index(source), type, RELICS_OUT);
+    while (edge && RL_UNLIKELY(!rl_edge_committed(&graph->edges.items[edge]))) {
+        edge = graph->edges.items[edge].next[RELICS_OUT];
+    }
+    return edge ? &graph->edges.items[edge] : NULL;
+}
+
+/* The next three are rl_term_place() for the usual kinds of term. */
+
+static rl_mask find_via(const rl_frame *frame, const relics_term *term, rl_mask rows,
+                        rl_place *places) {
+    const rl_graph graph = frame->world->store.graph;
+    const rl_slot *slots = frame->world->store.slots.items;
+    const relics_type *via = term->via;
+    const relics_entity *entities = frame->span.table->entities + frame->base;
+    finder f = finder_of(frame, term->type);
+    rl_mask found = rows;
+    RL_EACH_ROW(row, rows) {
+        const rl_edge *edge = first_edge(&graph, entities[row], via);
+        drop_unless(&found, row,
+                    edge && find_component(&f, &slots[edge->ends[RELICS_IN]], &places[row]));
+    }
+    return found;
+}
+
+static rl_mask find_edges(const rl_frame *frame, const relics_type *type, rl_mask rows,
+                          rl_place *places) {
+    const rl_store *store = &frame->world->store;
+    const rl_graph graph = store->graph;
+    const relics_entity *entities = frame->span.table->entities + frame->base;
+    rl_mask found = rows;
+    RL_EACH_ROW(row, rows) {
+        const rl_edge *edge = first_edge(&graph, entities[row], type);
+        drop_unless(&found, row, edge != NULL);
+        if (edge) {
+            places[row] = (rl_place){.type = type,
+                                     .entity = entities[row],
+                                     .target = rl_entity_at(store, edge->ends[RELICS_IN]),
+                                     .box = edge->payload};
+        }
+    }
+    return found;
+}
+
+static rl_mask find_shared(const rl_frame *frame, const relics_type *type, rl_mask rows,
+                           rl_place *places) {
+    const rl_table *table = frame->span.table;
+    const rl_part *part = rl_part_find(table, type, 0);
+    if (!part) {
+        return (rl_mask){0};
+    }
+    rl_box *const *boxes = rl_lane_at(&table->lanes[part->lane], frame->base);
+    RL_EACH_ROW(row, rows) {
+        places[row].box = boxes[row];
+    }
+    return rows;
+}
+
+/* As rl_locate(). */
+static rl_mask find_components(const rl_frame *frame, const relics_type *type, rl_operand ids,
+                               rl_mask rows, rl_place *places) {
+    finder f = finder_of(frame, type);
+    rl_mask found = rows;
+    RL_EACH_ROW(row, rows) {
+        relics_entity entity = rl_word_at(ids, row).u;
+        const rl_slot *slot = rl_slot_find(f.store, entity);
+        drop_unless(&found, row,
+                    slot && RL_LIKELY(rl_table_tells(slot, type))
+                        ? find_component(&f, slot, &places[row])
+                        : rl_locate(frame->world, entity, type, 0, RL_SEE_CURRENT, &places[row]));
+    }
+    return found;
+}
+
+static bool locate(const rl_action *step, const rl_frame *frame, const relics_term *term,
+                   uint32_t row, rl_place *out) {
+    relics_entity entity = rl_word_at(rl_operand_of(step, &frame->block, 0), row).u;
+    if (term) {
+        return rl_term_place(frame->world, term, entity, out);
+    }
+    return rl_locate(frame->world, entity, frame->program->parts.sources[step->detail].type,
+                     rl_word_at(rl_operand_of(step, &frame->block, 1), row).u, RL_SEE_CURRENT, out);
+}
+
+static bool is_level(rl_operand operand, rl_mask rows, uint32_t first) {
+    if (operand.keep) {
+        RL_EACH_ROW(row, rows) {
+            if (operand.words[row].u != operand.words[first].u) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* The rows of a table share the target of a dense edge, which is all that is located of one. */
+static bool share_a_place(const rl_action *step, const rl_block *block, const relics_term *term,
+                          rl_mask rows, uint32_t first) {
+    if (!term) {
+        return is_level(rl_operand_of(step, block, 0), rows, first) &&
+               is_level(rl_operand_of(step, block, 1), rows, first);
+    }
+    const relics_type *edge = term->via ? term->via : term->type;
+    return edge->role == RELICS_RELATIONSHIP && !rl_type_is(edge, RELICS_SPARSE);
+}
+
+static rl_mask locate_each(const rl_action *step, const rl_frame *frame, const relics_term *term,
+                           rl_mask rows, rl_place *places) {
+    const relics_type *type = frame->program->parts.sources[step->detail].type;
+    if (type->role == RELICS_COMPONENT && type->schema.lane_count) {
+        return !term ? find_components(frame, type, rl_operand_of(step, &frame->block, 0), rows,
+                                       places)
+               : term->via ? find_via(frame, term, rows, places)
+                           : find_shared(frame, type, rows, places);
+    }
+    if (term && !term->via && !term->other && type->role == RELICS_RELATIONSHIP) {
+        return find_edges(frame, type, rows, places);
+    }
+    rl_mask found = {0};
+    RL_EACH_ROW(row, rows) {
+        rl_mask_add(&found, row, locate(step, frame, term, row, &places[row]));
+    }
+    return found;
+}
+
+void rl_op_LOCATE(const rl_action *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
+    int yield = frame->program->parts.sources[step->detail].yield;
+    const relics_term *term = yield < 0 ? NULL : rl_yield(frame->plan, (uint32_t)yield);
+    rl_places *places = rl_places_of(frame, step->detail);
+    rl_mask rows = rl_live_rows(block, step->gate);
+    uint32_t first = rl_mask_first(&rows);
+    places->same = first < RL_BLOCK && share_a_place(step, block, term, rows, first);
+    if (!places->same) {
+        rows = locate_each(step, frame, term, rows, places->of);
+    } else if (!locate(step, frame, term, first, places->of)) {
+        rows = (rl_mask){0};
+    }
+    *(rl_mask *)block->slots[step->out] = rows;
+}

@@ -1,0 +1,115 @@
+/* Tables indexed by a row's value. The script's table is asked once for each distinct key, so the
+ * cost follows the rows and never the size of the table. */
+#include "src/kernel/vector/program.h"
+
+static rl_lookup *lookup_of(const rl_action *step, const rl_block *block) {
+    return &((const rl_frame *)block)->program->parts.lookups[step->detail & 0xFF];
+}
+
+static const rl_column *column_of(const rl_action *step, const rl_lookup *lookup) {
+    return &lookup->columns[step->detail >> 8 & 0xFF];
+}
+
+void rl_lookup_clear(rl_lookup *lookup) {
+    lookup->era++;
+    lookup->filled = lookup->asked = 0;
+    lookup->forgetful = false;
+    for (uint32_t i = 0; i < lookup->column_count; i++) {
+        lookup->columns[i].seen = 0;
+    }
+}
+
+/* Multiplying by the golden ratio spreads both runs of integers and aligned addresses. */
+static inline uint32_t first_entry(int64_t a, int64_t b) {
+    uint64_t mixed = ((uint64_t)a + (uint64_t)b * 0x9E3779B1U) * UINT64_C(0x9E3779B97F4A7C15);
+    return (uint32_t)(mixed / (UINT64_MAX / RL_LOOKUP_SIZE + 1));
+}
+
+static inline bool holds(const rl_lookup *lookup, uint32_t entry, int64_t a, int64_t b) {
+    return lookup->entries[entry].keys[0] == a && lookup->entries[entry].keys[1] == b &&
+           lookup->entries[entry].era == lookup->era;
+}
+
+static void fill(const rl_action *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
+    rl_lookup *lookup = lookup_of(step, &frame->block);
+    frame->resolve(frame->context, step->detail, keys, entry);
+    frame->hops += lookup->column_count;
+    for (uint32_t i = 0; i < lookup->column_count; i++) {
+        lookup->columns[i].seen |= 1U << lookup->columns[i].tags[entry];
+    }
+}
+
+RL_NOINLINE static uint32_t search(const rl_action *step, rl_frame *frame, int64_t a, int64_t b) {
+    rl_lookup *lookup = lookup_of(step, &frame->block);
+    uint32_t entry = first_entry(a, b);
+    for (; lookup->entries[entry].era == lookup->era; entry = (entry + 1) % RL_LOOKUP_SIZE) {
+        if (holds(lookup, entry, a, b)) {
+            return entry;
+        }
+    }
+    int64_t *keys = lookup->entries[entry].keys;
+    keys[0] = a;
+    keys[1] = b;
+    fill(step, frame, keys, entry);
+    lookup->entries[entry].era = lookup->era;
+    lookup->filled++;
+    return entry;
+}
+
+void rl_op_PROBE(const rl_action *step, rl_block *block) {
+    rl_lookup *lookup = lookup_of(step, block);
+    if (lookup->filled > RL_LOOKUP_SIZE / 2) {
+        bool forgetful = lookup->asked < 2 * lookup->filled;
+        rl_lookup_clear(lookup);
+        lookup->forgetful = forgetful;
+    }
+    rl_operand first = rl_operand_of(step, block, 0);
+    rl_operand second = rl_operand_of(step, block, 1);
+    rl_mask rows = rl_live_rows(block, step->in[2]);
+    if (lookup->forgetful) {
+        RL_EACH_ROW(row, rows) {
+            int64_t keys[] = {rl_word_at(first, row).i, rl_word_at(second, row).i};
+            fill(step, (rl_frame *)block, keys, row);
+            lookup->chosen[row] = (uint16_t)row;
+        }
+        return;
+    }
+    lookup->asked += rl_mask_count(&rows);
+    RL_EACH_ROW(row, rows) {
+        int64_t a = rl_word_at(first, row).i;
+        int64_t b = rl_word_at(second, row).i;
+        uint32_t entry = first_entry(a, b);
+        if (RL_UNLIKELY(!holds(lookup, entry, a, b))) {
+            entry = search(step, (rl_frame *)block, a, b);
+        }
+        lookup->chosen[row] = (uint16_t)entry;
+    }
+}
+
+void rl_op_TAGGED(const rl_action *step, rl_block *block) {
+    const rl_lookup *lookup = lookup_of(step, block);
+    const rl_column *column = column_of(step, lookup);
+    unsigned wanted = step->detail >> 16;
+    rl_mask tagged = {0};
+    if (!(column->seen & ~wanted)) {
+        memset(&tagged, 0xFF, sizeof tagged);
+    } else if (column->seen & wanted) {
+        rl_mask rows = rl_live_rows(block, step->gate);
+        RL_EACH_ROW(row, rows) {
+            rl_mask_add(&tagged, row, wanted >> column->tags[lookup->chosen[row]] & 1);
+        }
+    }
+    *(rl_mask *)block->slots[step->out] = tagged;
+}
+
+void rl_op_GATHER(const rl_action *step, rl_block *block) {
+    const rl_lookup *lookup = lookup_of(step, block);
+    const rl_column *column = column_of(step, lookup);
+    uint32_t half = step->detail >> 16;
+    rl_word *out = block->slots[step->out];
+    for (size_t first = 0, end = block->groups * RL_GROUP; first < end; first += RL_GROUP) {
+        for (size_t row = first; row < first + RL_GROUP; row++) {
+            out[row] = column->values[lookup->chosen[row]][half];
+        }
+    }
+}

@@ -1,0 +1,423 @@
+/* From a graph to a program: drops dead nodes, fuses chains, and shares out as few temporaries as
+ * will do, so that a block's working set stays in the first-level cache. */
+#include "src/kernel/vector/program.h"
+
+enum {
+    /* The extra line keeps temporaries from all falling into the same cache sets. */
+    TEMPORARY_BYTES = RL_BLOCK * sizeof(rl_word) + RL_GROUP_BYTES,
+    MASK_BYTES = RL_GROUP_BYTES,
+    FOR_EVER = INT32_MAX,
+};
+
+typedef struct usage {
+    uint32_t uses;
+    uint32_t position, last_read;
+    rl_ref home_lane; /* The lane that its value may go straight into. */
+    uint16_t slot;
+    uint16_t home_slot; /* Of a lane: the slot of such values. */
+    bool temporary;
+} usage;
+
+typedef struct lowering {
+    rl_dag *dag;
+    rl_arena *arena;
+    rl_program *program;
+    const rl_op_table *ops;
+    usage *usages;
+    rl_ref *order;
+    uint32_t count;
+    uint16_t *unused[2]; /* Free slots for numbers, and for masks. */
+    uint32_t unused_count[2];
+} lowering;
+
+static unsigned flags_of(const rl_node *node) {
+    return rl_op_infos[node->op].flags;
+}
+
+static bool is_store(const rl_node *node) {
+    return (node->op >= RL_OP_STORE_F32 && node->op <= RL_OP_STORE_64) ||
+           node->op == RL_OP_STORE_STRING;
+}
+
+/* Stores run one after another, so one must not read a lane that another has just written. */
+static void copy_stored_lanes(rl_dag *dag) {
+    uint32_t count = dag->count;
+    bool *stored = RL_TAKE(dag->arena, bool, count);
+    for (rl_ref ref = 0; ref < count; ref++) {
+        if (is_store(&dag->nodes[ref])) {
+            stored[dag->nodes[ref].in[0]] = true;
+        }
+    }
+    for (rl_ref ref = 0; ref < count; ref++) {
+        rl_node node = dag->nodes[ref];
+        if ((is_store(&node) || node.op == RL_OP_SCATTER) && stored[node.in[1]]) {
+            rl_node copy = {.op = RL_OP_COPY, .in = {node.in[1]}, .region = RL_ALWAYS};
+            rl_ref copied = rl_add_node(dag, copy);
+            dag->nodes[ref].in[1] = copied;
+        }
+    }
+}
+
+static void use_operands(lowering *l, const rl_node *node) {
+    for (int k = 0; k < RL_OPERANDS; k++) {
+        l->usages[node->in[k]].uses++;
+    }
+    l->usages[node->region].uses++;
+}
+
+static void count_uses(lowering *l) {
+    const rl_dag *dag = l->dag;
+    l->usages = RL_TAKE(dag->arena, usage, dag->count);
+    for (uint32_t i = 0; i < dag->assumed_count; i++) {
+        l->usages[dag->assumed[i]].uses++;
+    }
+    for (rl_ref ref = 0; ref < dag->count; ref++) {
+        if (flags_of(&dag->nodes[ref]) & RL_EFFECT) {
+            l->usages[ref].uses++;
+            use_operands(l, &dag->nodes[ref]);
+        }
+    }
+    for (rl_ref ref = dag->count; ref-- > 0;) {
+        if (l->usages[ref].uses && !(flags_of(&dag->nodes[ref]) & RL_EFFECT)) {
+            use_operands(l, &dag->nodes[ref]);
+        }
+    }
+}
+
+/* Fusion. */
+
+/* The operands of `ref`, if it is an `op` whose one user may as well compute it. */
+static const rl_ref *absorbable(const lowering *l, rl_ref ref, rl_op op) {
+    const rl_node *node = &l->dag->nodes[ref];
+    return node->op == op && !node->uniform && l->usages[ref].uses == 1 ? node->in : NULL;
+}
+
+static void become(rl_node *node, rl_op op, rl_ref a, rl_ref b, rl_ref c, rl_ref d) {
+    node->op = (uint8_t)op;
+    memcpy(node->in, (rl_ref[]){a, b, c, d}, sizeof node->in);
+}
+
+static void fuse(const lowering *l, rl_node *node) {
+    const rl_ref *left = absorbable(l, node->in[0], RL_OP_FMUL);
+    const rl_ref *right = absorbable(l, node->in[1], RL_OP_FMUL);
+    const rl_ref *product = left ? left : right;
+    rl_ref other = node->in[left ? 1 : 0];
+    const rl_ref *inner;
+    if (node->op == RL_OP_FADD && left && right) {
+        become(node, RL_OP_DOT, left[0], left[1], right[0], right[1]);
+    } else if (node->op == RL_OP_FADD && product) {
+        become(node, RL_OP_MUL_ADD, product[0], product[1], other, RL_NONE);
+    } else if (node->op == RL_OP_FSUB && product) {
+        become(node, left ? RL_OP_MUL_SUB : RL_OP_SUB_MUL, product[0], product[1], other, RL_NONE);
+    } else if (node->op == RL_OP_FMUL && product) {
+        become(node, RL_OP_MUL_MUL, product[0], product[1], other, RL_NONE);
+    } else if (node->op == RL_OP_SQRT && (inner = absorbable(l, node->in[0], RL_OP_DOT))) {
+        become(node, RL_OP_NORM, inner[0], inner[1], inner[2], inner[3]);
+    } else if (node->op == RL_OP_FMAX && (inner = absorbable(l, node->in[0], RL_OP_FMIN))) {
+        become(node, RL_OP_CLAMP, inner[0], inner[1], node->in[1], RL_NONE);
+    } else if (node->op == RL_OP_STORE_F32 &&
+               (inner = absorbable(l, node->in[1], RL_OP_ROUND_F32)) &&
+               l->dag->nodes[inner[0]].op != RL_OP_LANE) { /* A lane may be overwritten first. */
+        node->in[1] = inner[0];
+    }
+}
+
+/* Order. */
+
+/* All of a block's random numbers are drawn together, row by row, so everything that decides which
+ * rows draw comes before them, or among them. */
+typedef enum stage { BEFORE_DRAWS, DRAWS, AFTER_DRAWS, COMMIT, STAGES } stage;
+
+static stage stage_of(const rl_node *node) {
+    if (flags_of(node) & RL_LATE) {
+        return COMMIT;
+    }
+    return node->op == RL_OP_DRAW || node->serial ? DRAWS
+           : node->drawn                          ? AFTER_DRAWS
+                                                  : BEFORE_DRAWS;
+}
+
+static void schedule(lowering *l, rl_ref ref) {
+    const rl_node *node = &l->dag->nodes[ref];
+    uint32_t position = l->count++;
+    l->order[position] = ref;
+    l->usages[ref].position = position;
+    /* These are read again for each run of rows that is committed. */
+    bool lasting = flags_of(node) & RL_LATE;
+    for (int k = is_store(node) ? 1 : 0; k <= RL_OPERANDS; k++) {
+        usage *operand = &l->usages[k < RL_OPERANDS ? node->in[k] : node->region];
+        if (operand->last_read != FOR_EVER) {
+            operand->last_read = lasting ? FOR_EVER : position;
+        }
+    }
+}
+
+static void order_nodes(lowering *l) {
+    const rl_dag *dag = l->dag;
+    l->order = RL_TAKE(dag->arena, rl_ref, dag->count);
+    uint32_t starts[STAGES];
+    for (stage now = BEFORE_DRAWS; now < STAGES; now++) {
+        starts[now] = l->count;
+        for (rl_ref ref = 0; ref < dag->count; ref++) {
+            const rl_node *node = &dag->nodes[ref];
+            if (l->usages[ref].uses && !node->uniform && !(flags_of(node) & RL_LEAF) &&
+                stage_of(node) == now) {
+                schedule(l, ref);
+            }
+        }
+    }
+    l->program->first_draw = starts[DRAWS];
+    l->program->draw_count = starts[AFTER_DRAWS] - starts[DRAWS];
+    l->program->late = starts[COMMIT];
+}
+
+/* Whether a value may overwrite a lane as soon as it is computed. */
+static bool can_go_home(const lowering *l, rl_ref value, rl_ref lane) {
+    const rl_node *node = &l->dag->nodes[value];
+    const usage *use = &l->usages[value];
+    return !node->uniform && flags_of(node) & RL_PURE && node->region == RL_ALWAYS &&
+           !use->home_lane && l->usages[lane].last_read <= use->position;
+}
+
+/* A chain of conditional assignments all goes to the lane, where each changes only its own rows. */
+static void send_home(lowering *l, const rl_node *store) {
+    rl_ref lane = store->in[0];
+    rl_ref value = store->in[1];
+    while (can_go_home(l, value, lane)) {
+        const rl_node *node = &l->dag->nodes[value];
+        l->usages[value].home_lane = lane;
+        if (node->op != RL_OP_SELECT ||
+            l->usages[node->in[2]].last_read != l->usages[value].position) {
+            break;
+        }
+        value = node->in[2];
+    }
+}
+
+/* Slots. */
+
+static uint32_t reserve(rl_program *program, size_t size) {
+    uint32_t offset = (uint32_t)program->frame_size;
+    program->frame_size += (size + RL_GROUP_BYTES - 1) / RL_GROUP_BYTES * RL_GROUP_BYTES;
+    return offset;
+}
+
+static uint16_t add_slot(lowering *l, rl_home home) {
+    rl_program *program = l->program;
+    *RL_ADD(l->arena, program->homes, program->slot_count) = home;
+    return (uint16_t)(program->slot_count - 1);
+}
+
+static uint16_t add_uniform(lowering *l, rl_word value) {
+    rl_word *group = RL_TAKE(l->arena, rl_word, RL_GROUP);
+    for (int row = 0; row < RL_GROUP; row++) {
+        group[row] = value;
+    }
+    return add_slot(l, (rl_home){.uniform = group});
+}
+
+static uint16_t add_link(lowering *l, const rl_node *leaf, bool result) {
+    rl_program *program = l->program;
+    bool presence = leaf->op == RL_OP_PRESENT;
+    uint16_t slot = add_slot(l, (rl_home){.offset = presence ? reserve(program, MASK_BYTES) : 0});
+    *RL_ADD(l->arena, program->links, program->link_count) = (rl_link){
+        .slot = slot,
+        .source = (uint16_t)(leaf->detail >> RL_LANE_BITS),
+        .lane = leaf->detail & RL_TARGET_LANE,
+        .spare = result ? reserve(program, TEMPORARY_BYTES) : 0,
+        .presence = presence,
+    };
+    return slot;
+}
+
+static void release(lowering *l, rl_ref ref, uint32_t position) {
+    usage *use = &l->usages[ref];
+    if (use->temporary && use->last_read == position) {
+        int pool = l->dag->nodes[ref].sort == RL_MASK;
+        l->unused[pool][l->unused_count[pool]++] = use->slot;
+        use->temporary = false;
+    }
+}
+
+static uint16_t result_slot(lowering *l, rl_ref ref) {
+    const rl_node *node = &l->dag->nodes[ref];
+    usage *use = &l->usages[ref];
+    if (use->home_lane) {
+        usage *lane = &l->usages[use->home_lane];
+        if (!lane->home_slot) {
+            lane->home_slot = add_link(l, &l->dag->nodes[use->home_lane], true);
+        }
+        return lane->home_slot;
+    }
+    int pool = node->sort == RL_MASK;
+    use->temporary = true;
+    if (l->unused_count[pool]) {
+        return l->unused[pool][--l->unused_count[pool]];
+    }
+    size_t size = pool ? MASK_BYTES : TEMPORARY_BYTES;
+    return add_slot(l, (rl_home){.offset = reserve(l->program, size)});
+}
+
+/* Steps. */
+
+static uint8_t narrow_stride(rl_op op) {
+    switch (op) {
+    case RL_OP_LOAD_I8:
+    case RL_OP_LOAD_U8:
+        return RL_GROUP;
+    case RL_OP_LOAD_I16:
+    case RL_OP_LOAD_U16:
+        return 2 * RL_GROUP;
+    case RL_OP_LOAD_F32:
+    case RL_OP_LOAD_I32:
+    case RL_OP_LOAD_U32:
+        return 4 * RL_GROUP;
+    default:
+        return RL_GROUP_BYTES;
+    }
+}
+
+static rl_action step_of(const lowering *l, const rl_node *node) {
+    rl_op_function *run = (*l->ops)[node->op];
+    run = run ? run : rl_scalar_ops[node->op];
+    rl_action step = {
+        .run = node->serial ? rl_op_DRAW
+               : run        ? run
+                            : rl_frame_ops[node->op],
+        .op = node->op,
+        .detail = node->detail,
+        .gate = l->usages[node->region].slot,
+    };
+    for (int k = 0; k < RL_OPERANDS; k++) {
+        step.in[k] = l->usages[node->in[k]].slot;
+        step.stride[k] = l->dag->nodes[node->in[k]].uniform ? 0 : narrow_stride(node->op);
+    }
+    return step;
+}
+
+static void place_leaves_and_uniforms(lowering *l) {
+    const rl_dag *dag = l->dag;
+    rl_program *program = l->program;
+    program->input_slots = RL_TAKE(l->arena, uint16_t, program->parts.input_count);
+    add_uniform(l, dag->nodes[RL_ALWAYS].sample);
+    for (rl_ref ref = RL_NEVER; ref < dag->count; ref++) {
+        const rl_node *node = &dag->nodes[ref];
+        usage *use = &l->usages[ref];
+        if (!use->uses || ref == RL_ALWAYS) {
+            continue;
+        }
+        if (node->uniform) {
+            use->slot = add_uniform(l, node->sample);
+        } else if (flags_of(node) & RL_LEAF) {
+            use->slot = add_link(l, node, false);
+        }
+        if (node->op == RL_OP_INPUT) {
+            program->input_slots[node->detail] = use->slot;
+        } else if (node->uniform && node->op != RL_OP_CONSTANT) {
+            rl_action *step = RL_ADD(l->arena, program->setup, program->setup_count);
+            *step = step_of(l, node);
+            step->out = use->slot;
+        }
+    }
+    for (uint32_t i = 0; i < dag->assumed_count; i++) {
+        rl_ref ref = dag->assumed[i];
+        *RL_ADD(l->arena, program->assumptions, program->assumption_count) =
+            (rl_assumption){l->usages[ref].slot, dag->nodes[ref].sample};
+    }
+}
+
+static void place_steps(lowering *l) {
+    rl_program *program = l->program;
+    program->step_count = l->count;
+    program->steps = RL_TAKE(l->arena, rl_action, l->count + 1);
+    l->unused[0] = RL_TAKE(l->dag->arena, uint16_t, l->count);
+    l->unused[1] = RL_TAKE(l->dag->arena, uint16_t, l->count);
+    for (uint32_t position = 0; position < l->count; position++) {
+        rl_ref ref = l->order[position];
+        const rl_node *node = &l->dag->nodes[ref];
+        rl_action *step = &program->steps[position];
+        *step = step_of(l, node);
+        step->needless = is_store(node) && l->usages[node->in[1]].home_lane == node->in[0];
+
+        /* The last slot freed is the first reused, which makes a SELECT work in place. */
+        release(l, node->region, position);
+        for (int k = 0; k < RL_OPERANDS; k++) {
+            release(l, node->in[k], position);
+        }
+        if (node->sort != RL_NOTHING) {
+            step->out = l->usages[ref].slot = result_slot(l, ref);
+        }
+    }
+}
+
+static void find_shortcuts(const lowering *l) {
+    rl_program *program = l->program;
+    program->direct_count = program->step_count;
+    while (program->direct_count && program->steps[program->direct_count - 1].needless) {
+        program->direct_count--;
+    }
+    program->in_place = true;
+    for (uint32_t position = 0; position < program->direct_count; position++) {
+        rl_ref ref = l->order[position];
+        if (program->steps[position].op == RL_OP_TOUCH && !program->steps[position].in[0]) {
+            continue;
+        }
+        program->in_place &= l->usages[ref].home_lane && l->dag->nodes[ref].op != RL_OP_SELECT &&
+                             (*l->ops)[l->dag->nodes[ref].op];
+    }
+    for (uint32_t i = 0; i < program->link_count; i++) {
+        program->in_place &= !program->parts.sources[program->links[i].source].optional;
+    }
+}
+
+static void summarise(const lowering *l) {
+    rl_program *program = l->program;
+    bool serial = false;
+    for (uint32_t position = 0; position < l->count; position++) {
+        rl_op op = l->dag->nodes[l->order[position]].op;
+        program->cost += rl_op_infos[op].cost;
+        program->exits |= op == RL_OP_EXIT;
+        program->tallies |= op == RL_OP_TALLY;
+        program->roams |= op == RL_OP_LOCATE;
+        program->fragile |= op == RL_OP_DRAW || op == RL_OP_BEATS || op == RL_OP_PROBE;
+        serial |= op == RL_OP_FOLD || op == RL_OP_STORE_STRING || op == RL_OP_SCATTER;
+    }
+    program->splittable = !program->exits && !program->fragile && !serial;
+}
+
+rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
+    rl_program *program = RL_TAKE(arena, rl_program, 1);
+    lowering l = {.dag = dag, .arena = arena, .program = program, .ops = rl_choose_ops()};
+    program->parts = parts;
+
+    copy_stored_lanes(dag);
+    count_uses(&l);
+    for (rl_ref ref = 0; ref < dag->count; ref++) {
+        if (l.usages[ref].uses && !dag->nodes[ref].uniform) {
+            fuse(&l, &dag->nodes[ref]);
+        }
+    }
+    count_uses(&l);
+    order_nodes(&l);
+    summarise(&l);
+    for (uint32_t position = program->late; position < l.count && !program->exits; position++) {
+        const rl_node *node = &dag->nodes[l.order[position]];
+        if (node->op == RL_OP_STORE_64 && node->in[2] == RL_ALWAYS) {
+            send_home(&l, node);
+        }
+    }
+
+    reserve(program, sizeof(rl_frame));
+    program->nowhere = reserve(program, TEMPORARY_BYTES);
+    program->generators = reserve(program, program->draw_count ? sizeof(rl_generators) : 0);
+    for (uint32_t i = 0; i < parts.source_count; i++) {
+        if (parts.sources[i].located) {
+            parts.sources[i].places = reserve(program, sizeof(rl_places));
+        }
+    }
+    place_leaves_and_uniforms(&l);
+    place_steps(&l);
+    find_shortcuts(&l);
+    program->slots = reserve(program, program->slot_count * sizeof(void *));
+    return program;
+}

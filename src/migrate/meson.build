@@ -1,0 +1,6 @@
+core_sources += files(
+  'convert_value.c',
+  'migrate.c',
+  'rebuild.c',
+  'validate.c',
+)

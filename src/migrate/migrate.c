@@ -1,0 +1,186 @@
+/* A migration prepares a copy of each world that holds the type (rebuild.c). Only when all the
+ * copies are whole does it exchange the schemas and put the copies in place. */
+#include "src/migrate/migrate.h"
+
+#include "src/migrate/rebuild.h"
+#include "src/type/type.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef RL_VEC(rl_rebuild) rl_rebuilds;
+
+static relics_status check_draft(const relics_type *type, const relics_type *draft) {
+    const char *name = type->name->text;
+    if (type->fixed) {
+        return relics_fail(type->registry, RELICS_ERR_CONFLICT,
+                           "%s is declared in C, so a script cannot change it", name);
+    }
+    if (type->role != draft->role) {
+        return relics_fail(type->registry, RELICS_ERR_CONFLICT,
+                           "%s cannot change between component, relationship and event", name);
+    }
+    if (draft->name != type->name && relics_type_find(type->registry, draft->name->text)) {
+        return relics_fail(type->registry, RELICS_ERR_CONFLICT,
+                           "%s cannot be renamed to %s, which is another type", name,
+                           draft->name->text);
+    }
+    return RELICS_OK;
+}
+
+/* Settling a world can run observers, which can close any world, so the walk starts again. */
+static relics_status settle_worlds(relics_registry *registry) {
+    for (relics_world *world = registry->worlds; world;) {
+        bool had_work = world->stage.waiting || world->binding.loose_loops;
+        RL_TRY(rl_world_idle(world, "change a type"));
+        world = had_work ? registry->worlds : world->next;
+    }
+    return RELICS_OK;
+}
+
+static void match_fields(const rl_schema *schema, const rl_schema *old, int *sources) {
+    const char *names[RELICS_MAX_FIELDS];
+    for (uint32_t i = 0; i < old->field_count; i++) {
+        names[i] = old->fields[i].info.name;
+    }
+    rl_fields_match(schema, names, old->field_count, sources);
+}
+
+/* The same pairs as on the way forward, where `schema` was the old one. */
+static void match_fields_back(const rl_schema *schema, const rl_schema *later, int *sources) {
+    int forward[RELICS_MAX_FIELDS];
+    match_fields(later, schema, forward);
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        sources[i] = RL_NO_FIELD;
+    }
+    for (uint32_t i = 0; i < later->field_count; i++) {
+        if (forward[i] != RL_NO_FIELD) {
+            sources[forward[i]] = (int)i;
+        }
+    }
+}
+
+static rl_map *originals_of(const rl_migration *migration, const relics_world *world) {
+    for (uint32_t i = 0; i < migration->originals.count; i++) {
+        if (migration->originals.items[i].world == world) {
+            return &migration->originals.items[i].boxes;
+        }
+    }
+    return NULL;
+}
+
+static relics_status prepare(rl_migration *migration, const int *sources, bool reverting,
+                             rl_rebuilds *rebuilds) {
+    relics_registry *registry = migration->type->registry;
+    bool keeps = migration->reversible && !reverting;
+    uint32_t worlds = 0;
+    for (const relics_world *world = registry->worlds; world; world = world->next) {
+        worlds++;
+    }
+    if (!RL_RESERVE(&registry->heap, *rebuilds, worlds) ||
+        !RL_RESERVE(&registry->heap, migration->originals, keeps ? worlds : 0) ||
+        !rl_map_reserve(&registry->heap, &registry->type_names, 1)) {
+        return rl_no_memory(registry);
+    }
+    for (relics_world *world = registry->worlds; world; world = world->next) {
+        if (!rl_world_holds(world, migration->type)) {
+            continue;
+        }
+        if (keeps) {
+            relics_world_retain(world);
+            RL_APPEND(migration->originals, (rl_originals){.world = world});
+        }
+        rl_rebuild *rebuild = &rebuilds->items[rebuilds->count++];
+        *rebuild = (rl_rebuild){.migration = migration,
+                                .sources = sources,
+                                .reverting = reverting,
+                                .world = world,
+                                .originals = originals_of(migration, world)};
+        RL_TRY(rl_rebuild_prepare(rebuild));
+    }
+    return RELICS_OK;
+}
+
+/* `*name` gets the old name. The registry's map has room. */
+static void exchange_name(relics_type *type, relics_string **name) {
+    relics_string *old = type->name;
+    type->name = *name;
+    *name = old;
+    rl_map_set(&type->registry->type_names, (uintptr_t)old, 0);
+    rl_map_set(&type->registry->type_names, (uintptr_t)type->name, (uintptr_t)type);
+}
+
+static void exchange_schemas(relics_type *type, relics_type *draft) {
+    rl_schema old = type->schema;
+    type->schema = draft->schema;
+    draft->schema = old;
+    type->watchers += rl_type_is(type, RELICS_MONITORED);
+    type->watchers -= rl_type_is(draft, RELICS_MONITORED);
+    type->version++;
+    type->registry->schema_version++;
+    exchange_name(type, &draft->name);
+}
+
+static relics_status migrate(rl_migration *migration, bool reverting) {
+    relics_type *type = migration->type;
+    relics_type *draft = migration->draft;
+    RL_TRY(settle_worlds(type->registry));
+    RL_TRY(check_draft(type, draft));
+    int sources[RELICS_MAX_FIELDS];
+    (reverting ? match_fields_back : match_fields)(&draft->schema, &type->schema, sources);
+    draft->id = type->id;
+
+    rl_rebuilds rebuilds = {0};
+    relics_status status = prepare(migration, sources, reverting, &rebuilds);
+    /* Originals can only be released while their type still has the schema they were made for. */
+    if (reverting == (status == RELICS_OK)) {
+        rl_migration_end(migration);
+    }
+    if (status == RELICS_OK) {
+        exchange_schemas(type, draft);
+        for (uint32_t i = 0; i < rebuilds.count; i++) {
+            rl_rebuild_commit(&rebuilds.items[i]);
+        }
+        for (uint32_t i = 0; i < migration->originals.count; i++) {
+            rl_boxes_retype(&migration->originals.items[i].boxes, draft);
+        }
+    }
+    for (uint32_t i = 0; i < rebuilds.count; i++) {
+        rl_rebuild_free(&rebuilds.items[i]);
+    }
+    RL_VEC_FREE(&type->registry->heap, rebuilds);
+    return status;
+}
+
+relics_status rl_migration_apply(rl_migration *migration) {
+    return migrate(migration, false);
+}
+
+/* A type that has since taken the old name of a renamed one must give it back. */
+static relics_status vacate(relics_type *usurper) {
+    char text[48];
+    snprintf(text, sizeof text, "(discarded type %" PRIu32 ")", usurper->id);
+    relics_string *name = NULL;
+    RL_TRY(rl_name_create(usurper->registry, text, &name));
+    exchange_name(usurper, &name);
+    relics_string_release(usurper->registry, name);
+    return RELICS_OK;
+}
+
+relics_status rl_migration_revert(rl_migration *migration) {
+    const rl_map *names = &migration->type->registry->type_names;
+    relics_type *holder = rl_map_get_pointer(names, (uintptr_t)migration->draft->name);
+    if (holder && holder != migration->type) {
+        RL_TRY(vacate(holder));
+    }
+    return migrate(migration, true);
+}
+
+void rl_migration_end(rl_migration *migration) {
+    for (uint32_t i = 0; i < migration->originals.count; i++) {
+        rl_originals *originals = &migration->originals.items[i];
+        rl_boxes_release(originals->world, &originals->boxes);
+        relics_world_release(originals->world);
+    }
+    RL_VEC_FREE(&migration->type->registry->heap, migration->originals);
+}

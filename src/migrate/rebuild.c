@@ -1,0 +1,444 @@
+#include "src/migrate/rebuild.h"
+
+#include "src/type/type.h"
+#include "src/world/world.h"
+
+#include <inttypes.h>
+
+bool rl_world_holds(const relics_world *world, const relics_type *type) {
+    const rl_store *store = &world->store;
+    for (uint32_t i = 1; i < store->tables.count; i++) {
+        if (store->tables.items[i] && rl_part_find(store->tables.items[i], type, 0)) {
+            return true;
+        }
+    }
+    for (uint32_t i = 1; i < store->graph.edges.count; i++) {
+        if (store->graph.edges.items[i].type == type) {
+            return true;
+        }
+    }
+    for (uint32_t i = 0; i < world->prefabs.count; i++) {
+        const rl_prefab_values *values = &world->prefabs.items[i].values;
+        for (uint32_t j = 0; j < values->count; j++) {
+            if (values->items[j].box->type == type) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static uint32_t degree(const rl_graph *graph, uint32_t slot, const relics_type *type,
+                       relics_direction side) {
+    const rl_port *port = rl_port_find(graph, slot, type);
+    return port ? port->visible[side] : 0;
+}
+
+static relics_status check_exclusive(const rl_store *store, const relics_type *type) {
+    for (uint32_t slot = 1; slot < store->graph.first_port.count; slot++) {
+        uint32_t targets = degree(&store->graph, slot, type, RELICS_OUT);
+        if (targets > 1) {
+            return relics_fail(type->registry, RELICS_ERR_CONFLICT,
+                               "%s cannot become exclusive: entity %" PRIu64 " has %" PRIu32
+                               " targets",
+                               type->name->text, rl_entity_at(store, slot), targets);
+        }
+    }
+    return RELICS_OK;
+}
+
+/* Peels off the entities that no remaining edge leads to. A loop is never peeled. */
+static relics_status check_acyclic(const rl_store *store, const relics_type *type) {
+    const rl_graph *graph = &store->graph;
+    uint32_t slots = graph->first_port.count;
+    size_t size = (2 * (size_t)slots + 1) * sizeof(uint32_t);
+    uint32_t *sources = rl_alloc(&store->world->heap, size);
+    if (!sources) {
+        return rl_no_memory(type->registry);
+    }
+    uint32_t *peeled = sources + slots;
+    uint32_t count = 0;
+    for (uint32_t slot = 0; slot < slots; slot++) {
+        sources[slot] = degree(graph, slot, type, RELICS_IN);
+        if (!sources[slot]) {
+            peeled[count++] = slot;
+        }
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        for (uint32_t at = rl_edge_first(graph, peeled[i], type, RELICS_OUT); at;
+             at = graph->edges.items[at].next[RELICS_OUT]) {
+            uint32_t target = graph->edges.items[at].ends[RELICS_IN];
+            if (--sources[target] == 0) {
+                peeled[count++] = target;
+            }
+        }
+    }
+    rl_free(&store->world->heap, sources, size);
+    if (count < slots) {
+        return relics_fail(type->registry, RELICS_ERR_CONFLICT,
+                           "%s cannot become acyclic: its edges form a loop", type->name->text);
+    }
+    return RELICS_OK;
+}
+
+static relics_status check_new_rules(const rl_rebuild *rebuild) {
+    const relics_type *type = rebuild->migration->type;
+    unsigned gained = rebuild->migration->draft->schema.flags & ~type->schema.flags;
+    if (gained & RELICS_EXCLUSIVE) {
+        RL_TRY(check_exclusive(&rebuild->world->store, type));
+    }
+    return gained & RELICS_ACYCLIC ? check_acyclic(&rebuild->world->store, type) : RELICS_OK;
+}
+
+/* Every edge of the draft gets its payload as a box; copy_row() moves those of dense edges on.
+ * With `originals_only`, an edge that is newer than the migration is left out. */
+static relics_status copy_edge(rl_rebuild *rebuild, const rl_edge *edge, bool originals_only,
+                               uint32_t *out) {
+    const rl_store *old = &rebuild->world->store;
+    const relics_type *type = edge->type;
+    rl_box *payload = edge->payload;
+    if (type == rebuild->migration->type) {
+        uint64_t key = rl_original_key(rl_entity_at(old, edge->ends[RELICS_OUT]),
+                                       rl_entity_at(old, edge->ends[RELICS_IN]));
+        if (originals_only && !(rebuild->originals && rl_map_get(rebuild->originals, key))) {
+            return RELICS_OK;
+        }
+        rl_place place = {.type = type};
+        if (type->schema.lane_count) {
+            rl_edge_place(old, edge, &place);
+        }
+        RL_TRY(rl_rebuild_value(rebuild, &place, key, NULL, &payload));
+        type = rebuild->migration->draft;
+        if (!type->schema.lane_count) {
+            rl_box_release(rebuild->world, payload);
+            payload = NULL;
+        }
+    } else if (payload) {
+        payload->refs++;
+    }
+    *out = rl_edge_link(&rebuild->store.graph, edge->ends[RELICS_OUT], type, edge->ends[RELICS_IN],
+                        payload, 0);
+    return RELICS_OK;
+}
+
+/* Linking in the order of the sources' lists, and then moving each edge last in the order of the
+ * targets' lists, reproduces both. `copies` leads from an old edge to its copy. */
+static relics_status copy_edges(rl_rebuild *rebuild, bool originals_only, uint32_t *copies) {
+    const rl_graph *old = &rebuild->world->store.graph;
+    for (relics_direction side = RELICS_OUT; side <= RELICS_IN; side++) {
+        for (uint32_t first = 1; first < old->edges.count; first++) {
+            if (!old->edges.items[first].type || old->edges.items[first].previous[side]) {
+                continue;
+            }
+            for (uint32_t at = first; at; at = old->edges.items[at].next[side]) {
+                if (side == RELICS_OUT) {
+                    RL_TRY(copy_edge(rebuild, &old->edges.items[at], originals_only, &copies[at]));
+                } else if (copies[at]) {
+                    rl_edge_move_last(&rebuild->store.graph, copies[at], side);
+                }
+            }
+        }
+    }
+    return RELICS_OK;
+}
+
+static relics_status copy_graph(rl_rebuild *rebuild) {
+    relics_world *world = rebuild->world;
+    const rl_graph *old = &world->store.graph;
+    if (!old->linked) {
+        return RELICS_OK;
+    }
+    /* Going back cannot be refused, so there the edges that are to blame give way. */
+    relics_status status = check_new_rules(rebuild);
+    bool originals_only = status == RELICS_ERR_CONFLICT && rebuild->reverting;
+    if (status != RELICS_OK && !originals_only) {
+        return status;
+    }
+    rl_u32s copies = {0};
+    if (!rl_graph_reserve(&world->heap, &rebuild->store.graph, old->linked,
+                          world->store.slots.count) ||
+        !RL_EXTEND(&world->heap, copies, old->edges.count)) {
+        return rl_no_memory(world->registry);
+    }
+    status = copy_edges(rebuild, originals_only, copies.items);
+    RL_VEC_FREE(&world->heap, copies);
+    return status;
+}
+
+static bool has_dense_edges(const relics_type *type) {
+    return type->role == RELICS_RELATIONSHIP && !rl_type_is(type, RELICS_SPARSE);
+}
+
+/* The table of the copy in which an entity of `old` belongs; NULL if there is no memory. */
+static rl_table *table_for(rl_rebuild *rebuild, const rl_table *old, uint32_t slot) {
+    const relics_type *draft = rebuild->migration->draft;
+    const rl_graph *graph = &rebuild->store.graph;
+    uint32_t edges = has_dense_edges(draft) ? degree(graph, slot, draft, RELICS_OUT) : 0;
+    rebuild->parts.count = 0;
+    if (!RL_RESERVE(&rebuild->world->heap, rebuild->parts, old->part_count + edges + 1)) {
+        return NULL;
+    }
+    for (uint32_t i = 0; i < old->part_count; i++) {
+        if (old->parts[i].type_id != draft->id) {
+            RL_APPEND(rebuild->parts, old->parts[i]);
+        } else if (draft->role == RELICS_COMPONENT) {
+            RL_APPEND(rebuild->parts, (rl_part){.type = draft, .type_id = draft->id});
+        }
+    }
+    for (uint32_t at = edges ? rl_edge_first(graph, slot, draft, RELICS_OUT) : 0; at;
+         at = graph->edges.items[at].next[RELICS_OUT]) {
+        relics_entity target =
+            rl_entity_at(&rebuild->store, graph->edges.items[at].ends[RELICS_IN]);
+        RL_APPEND(rebuild->parts, (rl_part){.type = draft, .target = target, .type_id = draft->id});
+    }
+    rl_parts_sort(rebuild->parts.items, rebuild->parts.count);
+    return rl_table_get(&rebuild->store, old->prefab, rebuild->parts.items, rebuild->parts.count);
+}
+
+static rl_box *take_payload(rl_graph *graph, relics_entity source, const rl_part *part) {
+    uint32_t at = rl_edge_find(graph, rl_index(source), part->type, rl_index(part->target));
+    rl_box *payload = graph->edges.items[at].payload;
+    graph->edges.items[at].payload = NULL;
+    return payload;
+}
+
+static void copy_lanes(relics_world *world, const rl_lane *to, uint32_t row, const rl_lane *from,
+                       uint32_t old_row, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        rl_lane_copy(rl_lane_at(&to[i], row), rl_lane_at(&from[i], old_row), to[i].size);
+        rl_lane_retain(world, to[i].kind, rl_lane_at(&to[i], row));
+    }
+}
+
+static relics_status copy_row(rl_rebuild *rebuild, const rl_table *old, uint32_t old_row,
+                              rl_table *table) {
+    relics_world *world = rebuild->world;
+    const relics_type *type = rebuild->migration->type;
+    relics_entity entity = old->entities[old_row];
+    const rl_part *component = type->role == RELICS_COMPONENT ? rl_part_find(old, type, 0) : NULL;
+    rl_box *box = NULL;
+    uint64_t stamp = world->clock;
+    if (component) {
+        rl_place place = rl_place_in(old, component, old_row);
+        RL_TRY(rl_rebuild_value(rebuild, &place, rl_original_key(entity, 0), NULL, &box));
+        stamp = rl_type_is(type, RELICS_MONITORED) ? rl_stamps(place.lanes, type)[old_row] : stamp;
+    }
+    uint32_t row = rl_row_append(&rebuild->store, table, entity);
+    const rl_part *from = old->parts;
+    for (const rl_part *part = table->parts; part < table->parts + table->part_count; part++) {
+        const rl_lane *lanes = table->lanes + part->lane;
+        if (part->type_id == type->id) {
+            rl_unbox(world, part->type, lanes, row,
+                     component ? box : take_payload(&rebuild->store.graph, entity, part));
+            if (rl_type_is(part->type, RELICS_MONITORED)) {
+                rl_stamps(lanes, part->type)[row] = stamp;
+            }
+            continue;
+        }
+        while (from->type_id == type->id) {
+            from++;
+        }
+        copy_lanes(world, lanes, row, old->lanes + from->lane, old_row, rl_part_lanes(part->type));
+        from++;
+    }
+    return RELICS_OK;
+}
+
+static relics_status copy_table(rl_rebuild *rebuild, const rl_table *old) {
+    bool may_split = has_dense_edges(rebuild->migration->draft);
+    rl_table *table = NULL;
+    for (uint32_t row = 0; row < old->count; row++) {
+        if (!table || may_split) {
+            table = table_for(rebuild, old, rl_index(old->entities[row]));
+            if (!table || !rl_table_reserve(&rebuild->store, table, may_split ? 1 : old->count)) {
+                return rl_no_memory(rebuild->world->registry);
+            }
+        }
+        RL_TRY(copy_row(rebuild, old, row, table));
+    }
+    return RELICS_OK;
+}
+
+static relics_status copy_store(rl_rebuild *rebuild) {
+    const rl_store *old = &rebuild->world->store;
+    rl_store *store = &rebuild->store;
+    RL_TRY(rl_store_init(store, rebuild->world));
+    if (!RL_EXTEND(&rebuild->world->heap, store->slots, old->slots.count)) {
+        return rl_no_memory(rebuild->world->registry);
+    }
+    memcpy(store->slots.items, old->slots.items, old->slots.count * sizeof(rl_slot));
+    RL_TRY(copy_graph(rebuild));
+    for (const rl_table *table = old->active.first; table; table = table->next) {
+        RL_TRY(copy_table(rebuild, table));
+    }
+    store->free_slot = old->free_slot;
+    store->free_count = old->free_count;
+    store->used = old->used;
+    store->live = old->live;
+    return RELICS_OK;
+}
+
+/* A field that comes back counts as given if the prefab could not have it otherwise. */
+static bool is_given(const rl_rebuild *rebuild, const rl_prefab_value *old, const rl_box *box,
+                     uint32_t index) {
+    const rl_schema *schema = &box->type->schema;
+    const rl_field *field = &schema->fields[index];
+    if (rebuild->sources[index] != RL_NO_FIELD) {
+        return old->given[rebuild->sources[index]];
+    }
+    return rebuild->reverting &&
+           (field->info.required ||
+            memcmp(box->data + field->info.offset, schema->defaults + field->info.offset,
+                   (size_t)field->lanes * field->size) != 0);
+}
+
+/* Entities may have written any field of a shared value. An undefined prefab holds values that a
+ * reload has set aside: they only matter if it fails, and then their originals return. */
+static void choose_kept_fields(const rl_prefab *prefab, const rl_prefab_value *old, bool *kept) {
+    const relics_type *type = old->box->type;
+    for (uint32_t i = 0; i < type->schema.field_count; i++) {
+        kept[i] = prefab->defined && (old->given[i] || rl_type_is(type, RELICS_SHARED));
+    }
+}
+
+static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *prefab,
+                                       uint32_t index) {
+    const rl_prefab_value *old = &prefab->values.items[index];
+    relics_world *world = rebuild->world;
+    uint32_t fields = rebuild->migration->draft->schema.field_count;
+    if (!RL_RESERVE(&world->heap, rebuild->prefab_values, 1)) {
+        return rl_no_memory(world->registry);
+    }
+    rl_prefab_value value = {.target = old->target, .owner = old->owner};
+    rl_place place = rl_place_of_box(old->box);
+    bool kept[RELICS_MAX_FIELDS];
+    choose_kept_fields(prefab, old, kept);
+    uint64_t key = rl_original_key(~(uint64_t)prefab->id, prefab->defined ? old->target : index);
+    RL_TRY(rl_rebuild_value(rebuild, &place, key, kept, &value.box));
+    value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
+    if (fields && !value.given) {
+        rl_box_release(world, value.box);
+        return rl_no_memory(world->registry);
+    }
+    for (uint32_t i = 0; i < fields; i++) {
+        value.given[i] = is_given(rebuild, old, value.box, i);
+    }
+    RL_APPEND(rebuild->prefab_values, value);
+    return RELICS_OK;
+}
+
+static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
+    const relics_type *type = rebuild->migration->type;
+    uint32_t found = 0;
+    for (uint32_t i = 0; i < prefab->values.count; i++) {
+        if (prefab->values.items[i].box->type != type) {
+            continue;
+        }
+        if (found++ && prefab->defined && rl_type_is(rebuild->migration->draft, RELICS_EXCLUSIVE)) {
+            return relics_fail(type->registry, RELICS_ERR_CONFLICT,
+                               "%s cannot become exclusive: prefab '%s' has several targets",
+                               type->name->text, prefab->name->text);
+        }
+        RL_TRY(copy_prefab_value(rebuild, prefab, i));
+    }
+    return RELICS_OK;
+}
+
+/* The defined prefabs come first, so that they decide what becomes of a shared value. */
+static rl_prefab *prefab_in_turn(const relics_world *world, uint32_t turn) {
+    bool first_pass = turn < world->prefabs.count;
+    rl_prefab *prefab = &world->prefabs.items[first_pass ? turn : turn - world->prefabs.count];
+    return prefab->defined == first_pass ? prefab : NULL;
+}
+
+relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
+    relics_world *world = rebuild->world;
+    /* The copy and the originals are only there for a while, so they do not count against the
+     * limit. Neither does anything on the way back. */
+    size_t limit = world->heap.limit;
+    world->heap.limit = limit && !rebuild->reverting ? limit + 3 * world->heap.bytes : 0;
+    world->clock++;
+    relics_status status = copy_store(rebuild);
+    for (uint32_t i = 0; status == RELICS_OK && i < 2 * world->prefabs.count; i++) {
+        const rl_prefab *prefab = prefab_in_turn(world, i);
+        status = prefab ? copy_prefab(rebuild, prefab) : RELICS_OK;
+    }
+    rl_boxes_release(world, &rebuild->shared);
+    RL_VEC_FREE(&world->heap, rebuild->parts);
+    world->heap.limit = limit;
+    return status;
+}
+
+static void retype_table(rl_table *table, const relics_type *from, const relics_type *to) {
+    for (rl_part *part = table->parts; part < table->parts + table->part_count; part++) {
+        if (part->type != from) {
+            continue;
+        }
+        part->type = to;
+        for (uint32_t row = 0; rl_type_is(to, RELICS_SHARED) && row < table->count; row++) {
+            (*(rl_box **)rl_lane_at(&table->lanes[part->lane], row))->type = to;
+        }
+    }
+}
+
+static void retype_store(rl_store *store, const relics_type *from, const relics_type *to) {
+    for (uint32_t i = 1; i < store->tables.count; i++) {
+        if (store->tables.items[i]) {
+            retype_table(store->tables.items[i], from, to);
+        }
+    }
+    for (uint32_t i = 1; i < store->graph.edges.count; i++) {
+        rl_edge *edge = &store->graph.edges.items[i];
+        if (edge->type == from) {
+            edge->type = to;
+            if (edge->payload) {
+                edge->payload->type = to;
+            }
+        }
+    }
+}
+
+static void exchange_prefab_values(rl_rebuild *rebuild) {
+    const relics_world *world = rebuild->world;
+    rl_prefab_value *copy = rebuild->prefab_values.items;
+    for (uint32_t i = 0; i < 2 * world->prefabs.count; i++) {
+        const rl_prefab *prefab = prefab_in_turn(world, i);
+        for (uint32_t j = 0; prefab && j < prefab->values.count; j++) {
+            rl_prefab_value old = prefab->values.items[j];
+            if (old.box->type == rebuild->migration->type) {
+                prefab->values.items[j] = *copy;
+                *copy++ = old;
+            }
+        }
+    }
+}
+
+static void retype_values(const rl_prefab_values *values, const relics_type *from,
+                          const relics_type *to) {
+    for (uint32_t i = 0; i < values->count; i++) {
+        if (values->items[i].box->type == from) {
+            values->items[i].box->type = to;
+        }
+    }
+}
+
+void rl_rebuild_commit(rl_rebuild *rebuild) {
+    relics_world *world = rebuild->world;
+    const relics_type *type = rebuild->migration->type;
+    const relics_type *draft = rebuild->migration->draft;
+    exchange_prefab_values(rebuild);
+    for (uint32_t i = 0; i < world->prefabs.count; i++) {
+        retype_values(&world->prefabs.items[i].values, draft, type);
+    }
+    retype_values(&rebuild->prefab_values, type, draft);
+    retype_store(&world->store, type, draft);
+    retype_store(&rebuild->store, draft, type);
+    rl_world_exchange_store(world, &rebuild->store);
+}
+
+void rl_rebuild_free(rl_rebuild *rebuild) {
+    if (rebuild->store.world) {
+        rl_store_free(&rebuild->store);
+    }
+    rl_prefab_values_free(rebuild->world, &rebuild->prefab_values);
+}

@@ -1,0 +1,385 @@
+/* The validator: it checks what the store, the graph and the stage say of one another, wherever a
+ * script can run. It bounds every chain that it follows, so a corrupt world cannot hang it. */
+#include "src/world/change.h"
+
+typedef struct audit {
+    relics_world *world;
+    const rl_store *store;
+    const rl_graph *graph;
+    rl_heap heap; /* apart from the world's, whose limit and count must not feel it */
+    /* How many holders of each have been seen. */
+    rl_map boxes, strings, anys;
+} audit;
+
+/* Fails unless `condition` holds, naming it and the numbered thing that it is about. */
+#define EXPECT(condition, thing, number)                                                           \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            return fault(run, thing, number, #condition);                                          \
+        }                                                                                          \
+    } while (0)
+
+static relics_status fault(const audit *run, const char *thing, uint64_t number,
+                           const char *condition) {
+    return relics_fail(run->world->registry, RELICS_ERR_CONFLICT, "%s %llu is corrupt: expected %s",
+                       thing, (unsigned long long)number, condition);
+}
+
+static bool in_use(const rl_store *store, uint32_t slot) {
+    return slot && slot < store->slots.count && (store->slots.items[slot].state & RL_SLOT_USED);
+}
+
+/* Counts one more holder of something that claims `refs` of them. */
+static relics_status hold(audit *run, rl_map *seen, uint64_t key, size_t refs, const char *thing) {
+    uint64_t holders = rl_map_get(seen, key) + 1;
+    EXPECT(holders <= refs, thing, key);
+    return rl_map_put(&run->heap, seen, key, holders) ? RELICS_OK
+                                                      : rl_no_memory(run->world->registry);
+}
+
+static relics_status check_lane(audit *run, uint32_t kind, const void *lane) {
+    if (kind == RELICS_STRING) {
+        const relics_string *string;
+        memcpy((void *)&string, lane, sizeof string);
+        return string ? hold(run, &run->strings, (uintptr_t)string, string->refs, "string")
+                      : RELICS_OK;
+    }
+    relics_any any = kind == RELICS_ANY ? rl_any_in(lane) : 0;
+    uint32_t index = any & RL_ANY_INDEX;
+    if (!index || (any & RL_ANY_STATIC)) {
+        return RELICS_OK;
+    }
+    const rl_u32s *counts = &run->world->anys.counts;
+    EXPECT(index < counts->count, "reference", index);
+    return hold(run, &run->anys, index, counts->items[index], "reference");
+}
+
+/* `box` may be NULL. */
+static relics_status check_box(audit *run, const rl_box *box, const relics_type *type) {
+    if (!box) {
+        return RELICS_OK;
+    }
+    uint64_t key = (uintptr_t)box;
+    EXPECT(box->type == type && box->size >= type->schema.size, "box", key);
+    bool first = !rl_map_get(&run->boxes, key);
+    for (uint32_t i = 0; first && i < type->schema.lane_count; i++) {
+        const rl_type_lane *lane = &type->schema.lanes[i];
+        RL_TRY(check_lane(run, lane->kind, box->data + lane->offset));
+    }
+    return hold(run, &run->boxes, key, box->refs, "box");
+}
+
+static relics_status check_used_slot(audit *run, uint32_t index) {
+    const rl_store *store = run->store;
+    const rl_stage *stage = &run->world->stage;
+    const rl_slot *slot = &store->slots.items[index];
+    EXPECT(!(slot->state & RL_SLOT_DYING) || (slot->state & RL_SLOT_DOOMED), "slot", index);
+    EXPECT(!(slot->state & RL_SLOT_DOOMED) || stage->waiting || stage->depth, "slot", index);
+    EXPECT(slot->pending <= stage->pending.count, "slot", index);
+    EXPECT(!slot->pending || rl_pending_of(stage, slot)->slot == index, "slot", index);
+    if (!slot->table) {
+        EXPECT(slot->pending || (slot->state & RL_SLOT_DOOMED), "slot", index);
+        return RELICS_OK;
+    }
+    EXPECT(slot->table < store->tables.count && rl_table_of(store, slot), "slot", index);
+    const rl_table *table = rl_table_of(store, slot);
+    EXPECT(slot->row < table->count, "slot", index);
+    EXPECT(table->entities[slot->row] == rl_entity_at(store, index), "slot", index);
+    return RELICS_OK;
+}
+
+static relics_status check_slots(audit *run) {
+    const rl_store *store = run->store;
+    uint32_t used = 0, placed = 0, dying = 0, spare = 0;
+    for (uint32_t index = 1; index < store->slots.count; index++) {
+        const rl_slot *slot = &store->slots.items[index];
+        if (in_use(store, index)) {
+            RL_TRY(check_used_slot(run, index));
+            used++;
+            placed += slot->table != 0;
+            dying += slot->table && (slot->state & RL_SLOT_DYING);
+        } else {
+            EXPECT(!(slot->state & ~RL_GENERATION), "free slot", index);
+            EXPECT(!rl_first_port(run->graph, index), "free slot", index);
+        }
+    }
+    for (uint32_t at = store->free_slot; at; at = store->slots.items[at].row) {
+        EXPECT(at < store->slots.count && !in_use(store, at), "free slot", at);
+        EXPECT(++spare <= store->free_count, "free slot", at);
+    }
+    EXPECT(spare == store->free_count, "count of free slots", store->free_count);
+    EXPECT(used == store->used, "count of used slots", store->used);
+    EXPECT(placed - dying == store->live, "count of entities", store->live);
+    return RELICS_OK;
+}
+
+/* Every row of a dense edge's part has that edge in the graph. */
+static relics_status check_dense_part(audit *run, const rl_table *table, const rl_part *part) {
+    EXPECT(table->has_targets && !rl_type_is(part->type, RELICS_SPARSE), "table", table->index);
+    for (uint32_t row = 0; row < table->count; row++) {
+        relics_entity entity = table->entities[row];
+        EXPECT(rl_slot_find(run->store, part->target), "table", table->index);
+        uint32_t at =
+            rl_edge_find(run->graph, rl_index(entity), part->type, rl_index(part->target));
+        EXPECT(at && !(run->graph->edges.items[at].flags & RL_EDGE_STAGED), "entity", entity);
+    }
+    return RELICS_OK;
+}
+
+static relics_status check_part(audit *run, const rl_table *table, const rl_part *part) {
+    const relics_type *type = part->type;
+    const rl_lane *lanes = table->lanes + part->lane;
+    EXPECT((type->role == RELICS_RELATIONSHIP) == (part->target != 0), "table", table->index);
+    if (part->target) {
+        RL_TRY(check_dense_part(run, table, part));
+    }
+    if (rl_type_is(type, RELICS_SHARED)) {
+        EXPECT(lanes->kind == RL_LANE_BOX && table->has_refs, "table", table->index);
+        for (uint32_t row = 0; row < table->count; row++) {
+            const rl_box *box = rl_place_in(table, part, row).box;
+            EXPECT(box, "entity", table->entities[row]);
+            RL_TRY(check_box(run, box, type));
+        }
+        return RELICS_OK;
+    }
+    EXPECT(table->has_refs || !type->schema.has_refs, "table", table->index);
+    for (uint32_t i = 0; i < type->schema.lane_count; i++) {
+        const rl_type_lane *declared = &type->schema.lanes[i];
+        EXPECT(lanes[i].kind == declared->kind && lanes[i].size == declared->size, "table",
+               table->index);
+        EXPECT((uintptr_t)lanes[i].data % 64 == 0, "table", table->index);
+        for (uint32_t row = 0; type->schema.has_refs && row < table->count; row++) {
+            RL_TRY(check_lane(run, lanes[i].kind, rl_lane_at(&lanes[i], row)));
+        }
+    }
+    return RELICS_OK;
+}
+
+static relics_status check_signature(audit *run, const rl_table *table) {
+    uint32_t lanes = 0;
+    for (uint32_t i = 0; i < table->part_count; i++) {
+        const rl_part *part = &table->parts[i];
+        EXPECT(part->type_id == part->type->id && part->lane == lanes, "table", table->index);
+        EXPECT(!i || part[-1].type_id < part->type_id ||
+                   (part[-1].type_id == part->type_id && part[-1].target < part->target),
+               "table", table->index);
+        lanes += rl_part_lanes(part->type);
+        EXPECT(lanes <= table->lane_count, "table", table->index);
+        RL_TRY(check_part(run, table, part));
+    }
+    EXPECT(lanes == table->lane_count, "table", table->index);
+    EXPECT(table->prefab <= run->world->prefabs.count, "table", table->index);
+    const rl_table *filed = rl_map_get_pointer(&run->store->signatures, table->hash);
+    for (uint32_t left = run->store->tables.count; filed && filed != table && left; left--) {
+        filed = filed->same_hash;
+    }
+    EXPECT(filed == table, "table", table->index);
+    return RELICS_OK;
+}
+
+static relics_status check_table(audit *run, const rl_table *table) {
+    EXPECT(table->count <= table->capacity, "table", table->index);
+    EXPECT((table->count != 0) == (table->activation != 0), "table", table->index);
+    uint32_t dying = 0;
+    for (uint32_t row = 0; row < table->count; row++) {
+        const rl_slot *slot = rl_slot_find(run->store, table->entities[row]);
+        EXPECT(slot && slot->table == table->index && slot->row == row, "table", table->index);
+        EXPECT(!slot->pending || table->staged == run->world->stage.round, "table", table->index);
+        dying += (slot->state & RL_SLOT_DYING) != 0;
+    }
+    EXPECT(dying == table->dying, "table", table->index);
+    return check_signature(run, table);
+}
+
+static relics_status check_list(audit *run, const rl_table_list *list, bool active) {
+    const rl_table *previous = NULL;
+    uint32_t count = 0;
+    for (const rl_table *table = list->first; table; previous = table, table = table->next) {
+        EXPECT(++count <= list->count && table->previous == previous, "table", table->index);
+        EXPECT(active == (table->count != 0), "table", table->index);
+        EXPECT(!active || !previous || previous->activation < table->activation, "table",
+               table->index);
+    }
+    EXPECT(count == list->count && list->last == previous, "count of listed tables", list->count);
+    return RELICS_OK;
+}
+
+static relics_status check_tables(audit *run) {
+    const rl_store *store = run->store;
+    uint32_t count = 0;
+    for (uint32_t index = 1; index < store->tables.count; index++) {
+        const rl_table *table = store->tables.items[index];
+        if (table) {
+            EXPECT(table->index == index, "table", index);
+            RL_TRY(check_table(run, table));
+            count++;
+        }
+    }
+    for (uint32_t i = 0; i < store->free_tables.count; i++) {
+        uint32_t index = store->free_tables.items[i];
+        EXPECT(index && index < store->tables.count && !store->tables.items[index], "table", index);
+    }
+    EXPECT(count == store->active.count + store->idle.count, "count of tables", count);
+    RL_TRY(check_list(run, &store->active, true));
+    return check_list(run, &store->idle, false);
+}
+
+/* Walks one side of a port, adding its edges to `*linked`. */
+static relics_status check_side(audit *run, uint32_t slot, uint32_t at, int side,
+                                uint32_t *linked) {
+    const rl_graph *graph = run->graph;
+    const rl_port *port = &graph->ports.items[at];
+    uint32_t previous = 0, visible = 0;
+    for (uint32_t index = port->first[side]; index; index = graph->edges.items[index].next[side]) {
+        EXPECT(index < graph->edges.count && ++*linked <= 2 * graph->linked, "port", at);
+        const rl_edge *edge = &graph->edges.items[index];
+        EXPECT(edge->type && edge->type->id == port->type_id, "edge", index);
+        EXPECT(!(edge->flags & RL_EDGE_UNLINKED), "edge", index);
+        EXPECT(edge->ends[side] == slot && edge->ports[side] == at, "edge", index);
+        EXPECT(edge->previous[side] == previous, "edge", index);
+        visible += rl_edge_visible(edge);
+        EXPECT(side == RELICS_IN || visible <= 1 || !rl_type_is(edge->type, RELICS_EXCLUSIVE),
+               "edge", index);
+        previous = index;
+    }
+    EXPECT(port->last[side] == previous && port->visible[side] == visible, "port", at);
+    return RELICS_OK;
+}
+
+static relics_status check_ports(audit *run) {
+    const rl_graph *graph = run->graph;
+    uint32_t ends = 0, ports = 0;
+    for (uint32_t slot = 0; slot < graph->first_port.count; slot++) {
+        const rl_port *previous = NULL;
+        for (uint32_t at = rl_first_port(graph, slot); at; at = previous->next) {
+            EXPECT(at < graph->ports.count && in_use(run->store, slot), "slot", slot);
+            const rl_port *port = &graph->ports.items[at];
+            EXPECT(!previous || previous->type_id < port->type_id, "port", at);
+            EXPECT(port->first[RELICS_OUT] || port->first[RELICS_IN], "port", at);
+            RL_TRY(check_side(run, slot, at, RELICS_OUT, &ends));
+            RL_TRY(check_side(run, slot, at, RELICS_IN, &ends));
+            previous = port;
+            ports++;
+        }
+    }
+    for (uint32_t at = graph->free_port; at; at = graph->ports.items[at].next) {
+        EXPECT(at < graph->ports.count && ++ports < graph->ports.count, "free port", at);
+    }
+    EXPECT(ports + 1 >= graph->ports.count, "count of ports", graph->ports.count);
+    EXPECT(ends == 2 * graph->linked, "count of linked edges", graph->linked);
+    return RELICS_OK;
+}
+
+static relics_status check_linked_edge(audit *run, uint32_t index) {
+    const rl_store *store = run->store;
+    const rl_edge *edge = &run->graph->edges.items[index];
+    uint32_t source = edge->ends[RELICS_OUT], target = edge->ends[RELICS_IN];
+    EXPECT(in_use(store, source) && in_use(store, target), "edge", index);
+    EXPECT(rl_edge_find(run->graph, source, edge->type, target) == index, "edge", index);
+    uint32_t states = store->slots.items[source].state | store->slots.items[target].state;
+    EXPECT(!(states & RL_SLOT_DOOMED) == !(edge->flags & (RL_EDGE_HIDDEN | RL_EDGE_ENDED)), "edge",
+           index);
+    EXPECT(!edge->flags || run->world->stage.waiting || run->world->stage.depth, "edge", index);
+    if (rl_type_is(edge->type, RELICS_SPARSE) || (edge->flags & RL_EDGE_STAGED)) {
+        EXPECT(edge->payload || !edge->type->schema.lane_count, "edge", index);
+    } else if (rl_edge_committed(edge)) {
+        const rl_table *table = rl_table_of(store, &store->slots.items[source]);
+        EXPECT(table && rl_part_find(table, edge->type, rl_entity_at(store, target)), "edge",
+               index);
+    }
+    return RELICS_OK;
+}
+
+static relics_status check_edges(audit *run) {
+    const rl_graph *graph = run->graph;
+    uint32_t linked = 0, committed = 0, spare = 0;
+    for (uint32_t index = 1; index < graph->edges.count; index++) {
+        const rl_edge *edge = &graph->edges.items[index];
+        if (!edge->type) {
+            spare++;
+            continue;
+        }
+        RL_TRY(check_box(run, edge->payload, edge->type));
+        if (!(edge->flags & RL_EDGE_UNLINKED)) {
+            RL_TRY(check_linked_edge(run, index));
+            linked++;
+            committed += rl_edge_committed(edge);
+        }
+    }
+    for (uint32_t at = graph->free_edge; at; at = graph->edges.items[at].same_hash) {
+        EXPECT(at < graph->edges.count && !graph->edges.items[at].type && spare--, "free edge", at);
+    }
+    EXPECT(!spare, "count of lost edges", spare);
+    EXPECT(linked == graph->linked, "count of linked edges", graph->linked);
+    EXPECT(committed == graph->committed, "count of committed edges", graph->committed);
+    return RELICS_OK;
+}
+
+static relics_status check_stage(audit *run) {
+    const rl_stage *stage = &run->world->stage;
+    EXPECT(stage->pins <= stage->depth, "count of scopes", stage->depth);
+    EXPECT(stage->waiting || stage->depth || (!stage->pending.count && !stage->doomed.count),
+           "stage of round", stage->round);
+    for (uint32_t i = 0; i < stage->pending.count; i++) {
+        const rl_pending *pending = &stage->pending.items[i];
+        uint32_t slot = pending->slot, left = stage->changes.count;
+        if (!slot) {
+            continue;
+        }
+        EXPECT(in_use(run->store, slot) && run->store->slots.items[slot].pending == i + 1, "slot",
+               slot);
+        for (uint32_t at = pending->components; at; at = stage->changes.items[at - 1].next) {
+            EXPECT(at <= stage->changes.count && left--, "staged change", at);
+            const rl_change *change = &stage->changes.items[at - 1];
+            if (change->type) {
+                RL_TRY(check_box(run, change->box, change->type));
+            }
+        }
+    }
+    return RELICS_OK;
+}
+
+static relics_status check_prefabs(audit *run) {
+    for (uint32_t i = 0; i < run->world->prefabs.count; i++) {
+        const rl_prefab *prefab = &run->world->prefabs.items[i];
+        EXPECT(prefab->id == i + 1, "prefab", prefab->id);
+        for (uint32_t at = 0; at < prefab->values.count; at++) {
+            const rl_box *box = prefab->values.items[at].box;
+            RL_TRY(check_box(run, box, box ? box->type : NULL));
+        }
+    }
+    return RELICS_OK;
+}
+
+/* Between changes every holder of a box has been seen, so one reference more is a leak. */
+static relics_status check_leaks(audit *run) {
+    if (run->world->stage.waiting || run->world->stage.depth) {
+        return RELICS_OK;
+    }
+    for (uint32_t i = 0; i < run->boxes.capacity; i++) {
+        const rl_map_entry *entry = &run->boxes.entries[i];
+        const rl_box *box = (void *)(uintptr_t)entry->key; // NOLINT(performance-no-int-to-ptr)
+        EXPECT(!entry->value || box->refs == entry->value, "box", entry->key);
+    }
+    return RELICS_OK;
+}
+
+relics_status relics_world_validate(relics_world *world) {
+    static relics_status (*const checks[])(audit *) = {
+        check_slots, check_ports,   check_edges, check_tables,
+        check_stage, check_prefabs, check_leaks,
+    };
+    RL_TRY(rl_world_ready(world));
+    audit run = {.world = world,
+                 .store = &world->store,
+                 .graph = &world->store.graph,
+                 .heap = {.alloc = world->heap.alloc, .context = world->heap.context}};
+    relics_status status = RELICS_OK;
+    for (size_t i = 0; i < RL_COUNT(checks) && status == RELICS_OK; i++) {
+        status = checks[i](&run);
+    }
+    rl_map_free(&run.heap, &run.boxes);
+    rl_map_free(&run.heap, &run.strings);
+    rl_map_free(&run.heap, &run.anys);
+    return status;
+}

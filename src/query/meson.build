@@ -1,0 +1,11 @@
+core_sources += files(
+  'bulk.c',
+  'index.c',
+  'iter.c',
+  'loop.c',
+  'match.c',
+  'order.c',
+  'plan.c',
+  'query.c',
+  'walk.c',
+)

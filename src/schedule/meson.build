@@ -1,0 +1,6 @@
+core_sources += files(
+  'order.c',
+  'phases.c',
+  'systems.c',
+  'tick.c',
+)

@@ -1,0 +1,17 @@
+core_sources += files(
+  'announce.c',
+  'checksum.c',
+  'image.c',
+  'load.c',
+  'load_edges.c',
+  'load_prefabs.c',
+  'load_rows.c',
+  'load_types.c',
+  'load_values.c',
+  'save.c',
+  'save_store.c',
+  'save_values.c',
+  'seen.c',
+  'snapshot.c',
+  'stream.c',
+)

@@ -1,0 +1,249 @@
+/* Linking and unlinking edges, in constant time. */
+#include "src/world/world.h"
+
+/* An exclusive edge is found in its source's short list instead. */
+static bool is_hashed(const relics_type *type) {
+    return !rl_type_is(type, RELICS_EXCLUSIVE);
+}
+
+static uint32_t *bucket_of(const rl_graph *graph, uint32_t source, const relics_type *type,
+                           uint32_t target) {
+    uint64_t hash = rl_mix(((uint64_t)source << 32 | target) + type->id * 0x9e3779b97f4a7c15U);
+    return &graph->buckets.items[hash & (graph->buckets.count - 1)];
+}
+
+static uint32_t *bucket_for(const rl_graph *graph, const rl_edge *edge) {
+    return bucket_of(graph, edge->ends[RELICS_OUT], edge->type, edge->ends[RELICS_IN]);
+}
+
+static void hash_in(rl_graph *graph, uint32_t index) {
+    uint32_t *bucket = bucket_for(graph, &graph->edges.items[index]);
+    graph->edges.items[index].same_hash = *bucket;
+    *bucket = index;
+}
+
+uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type *type,
+                      uint32_t target) {
+    const rl_edge *edges = graph->edges.items;
+    if (!is_hashed(type)) {
+        uint32_t at = rl_edge_first(graph, source, type, RELICS_OUT);
+        while (at && edges[at].ends[RELICS_IN] != target) {
+            at = edges[at].next[RELICS_OUT];
+        }
+        return at;
+    }
+    uint32_t at = graph->hashed ? *bucket_of(graph, source, type, target) : 0;
+    while (at && (edges[at].ends[RELICS_OUT] != source || edges[at].ends[RELICS_IN] != target ||
+                  edges[at].type != type)) {
+        at = edges[at].same_hash;
+    }
+    return at;
+}
+
+uint32_t rl_edge_first_visible(const rl_graph *graph, rl_port *port) {
+    const rl_edge *edges = graph->edges.items;
+    uint32_t at = port->passed ? edges[port->passed].next[RELICS_OUT] : port->first[RELICS_OUT];
+    for (; at && !rl_edge_visible(&edges[at]); at = edges[at].next[RELICS_OUT]) {
+        port->passed = at;
+    }
+    return at;
+}
+
+static bool grow_buckets(rl_heap *heap, rl_graph *graph, size_t needed) {
+    size_t count = 16;
+    while (count < needed) {
+        count *= 2;
+    }
+    rl_u32s old = graph->buckets;
+    rl_u32s grown = {0};
+    if (!RL_EXTEND(heap, grown, count)) {
+        return false;
+    }
+    graph->buckets = grown;
+    for (uint32_t i = 0; i < old.count; i++) {
+        for (uint32_t at = old.items[i], next; at; at = next) {
+            next = graph->edges.items[at].same_hash;
+            hash_in(graph, at);
+        }
+    }
+    RL_VEC_FREE(heap, old);
+    return true;
+}
+
+bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slots) {
+    if (!count) {
+        return true;
+    }
+    size_t fresh_edges = count > graph->free_edges ? count - graph->free_edges : 0;
+    size_t fresh_ports = 2 * count > graph->free_ports ? 2 * count - graph->free_ports : 0;
+    size_t buckets = graph->hashed + count;
+    return count < UINT32_MAX / 4 && RL_EXTEND(heap, graph->edges, 1) &&
+           RL_EXTEND(heap, graph->ports, 1) && RL_EXTEND(heap, graph->first_port, slots) &&
+           RL_RESERVE(heap, graph->edges, fresh_edges) &&
+           RL_RESERVE(heap, graph->ports, fresh_ports) &&
+           (buckets <= graph->buckets.count || grow_buckets(heap, graph, buckets));
+}
+
+/* The link in an entity's chain that leads to the port of a type, or to where it would go. */
+static uint32_t *port_link(rl_graph *graph, uint32_t slot, uint32_t type_id) {
+    uint32_t *link = &graph->first_port.items[slot];
+    while (*link && graph->ports.items[*link].type_id < type_id) {
+        link = &graph->ports.items[*link].next;
+    }
+    return link;
+}
+
+static uint32_t open_port(rl_graph *graph, uint32_t slot, uint32_t type_id) {
+    uint32_t *link = port_link(graph, slot, type_id);
+    if (*link && graph->ports.items[*link].type_id == type_id) {
+        return *link;
+    }
+    uint32_t index = graph->free_port;
+    if (index) {
+        graph->free_port = graph->ports.items[index].next;
+        graph->free_ports--;
+    } else {
+        index = graph->ports.count++;
+    }
+    graph->ports.items[index] = (rl_port){.type_id = type_id, .next = *link};
+    *link = index;
+    return index;
+}
+
+static void close_port_if_unused(rl_graph *graph, uint32_t slot, uint32_t index) {
+    rl_port *port = &graph->ports.items[index];
+    if (!port->first[RELICS_OUT] && !port->first[RELICS_IN]) {
+        *port_link(graph, slot, port->type_id) = port->next;
+        port->next = graph->free_port;
+        graph->free_port = index;
+        graph->free_ports++;
+    }
+}
+
+static void append(rl_graph *graph, uint32_t index, int side) {
+    rl_edge *edge = &graph->edges.items[index];
+    rl_port *port = &graph->ports.items[edge->ports[side]];
+    uint32_t last = port->last[side];
+    edge->previous[side] = last;
+    edge->next[side] = 0;
+    *(last ? &graph->edges.items[last].next[side] : &port->first[side]) = index;
+    port->last[side] = index;
+}
+
+static void detach(rl_graph *graph, const rl_edge *edge, int side) {
+    rl_port *port = &graph->ports.items[edge->ports[side]];
+    uint32_t previous = edge->previous[side];
+    uint32_t next = edge->next[side];
+    if (side == RELICS_OUT && edge == graph->edges.items + port->passed) {
+        port->passed = previous;
+    }
+    *(previous ? &graph->edges.items[previous].next[side] : &port->first[side]) = next;
+    *(next ? &graph->edges.items[next].previous[side] : &port->last[side]) = previous;
+}
+
+/* Adds the edge to the counts that its flags put it in, or with a `step` of -1 takes it out. */
+static void tally(rl_graph *graph, const rl_edge *edge, int step) {
+    if (rl_edge_visible(edge)) {
+        graph->ports.items[edge->ports[RELICS_OUT]].visible[RELICS_OUT] += (uint32_t)step;
+        graph->ports.items[edge->ports[RELICS_IN]].visible[RELICS_IN] += (uint32_t)step;
+    }
+    if (rl_edge_committed(edge)) {
+        graph->committed += (uint32_t)step;
+    }
+}
+
+uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type, uint32_t target,
+                      rl_box *payload, uint32_t flags) {
+    uint32_t index = graph->free_edge;
+    if (index) {
+        graph->free_edge = graph->edges.items[index].same_hash;
+        graph->free_edges--;
+    } else {
+        index = graph->edges.count++;
+    }
+    rl_edge *edge = &graph->edges.items[index];
+    *edge = (rl_edge){.type = type, .payload = payload, .ends = {source, target}, .flags = flags};
+    for (int side = 0; side < 2; side++) {
+        edge->ports[side] = open_port(graph, edge->ends[side], type->id);
+        append(graph, index, side);
+    }
+    if (is_hashed(type)) {
+        hash_in(graph, index);
+        graph->hashed++;
+    }
+    graph->linked++;
+    tally(graph, edge, 1);
+    return index;
+}
+
+void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side) {
+    detach(graph, &graph->edges.items[edge], (int)side);
+    append(graph, edge, (int)side);
+}
+
+void rl_edge_set_flags(rl_graph *graph, rl_edge *edge, uint32_t flags) {
+    bool was_visible = rl_edge_visible(edge);
+    tally(graph, edge, -1);
+    edge->flags = flags;
+    if (!was_visible && rl_edge_visible(edge)) {
+        graph->ports.items[edge->ports[RELICS_OUT]].passed = 0;
+    }
+    tally(graph, edge, 1);
+}
+
+void rl_edge_unlink(rl_graph *graph, uint32_t edge) {
+    rl_edge *entry = &graph->edges.items[edge];
+    tally(graph, entry, -1);
+    for (int side = 0; side < 2; side++) {
+        detach(graph, entry, side);
+        close_port_if_unused(graph, entry->ends[side], entry->ports[side]);
+    }
+    if (is_hashed(entry->type)) {
+        uint32_t *link = bucket_for(graph, entry);
+        while (*link != edge) {
+            link = &graph->edges.items[*link].same_hash;
+        }
+        *link = entry->same_hash;
+        graph->hashed--;
+    }
+    graph->linked--;
+    entry->flags |= RL_EDGE_UNLINKED | RL_EDGE_DROPPED;
+}
+
+void rl_edge_free(relics_world *world, rl_graph *graph, uint32_t edge) {
+    rl_edge *entry = &graph->edges.items[edge];
+    if (!(entry->flags & RL_EDGE_UNLINKED)) {
+        rl_edge_unlink(graph, edge);
+    }
+    rl_box_release(world, entry->payload);
+    *entry = (rl_edge){.same_hash = graph->free_edge};
+    graph->free_edge = edge;
+    graph->free_edges++;
+}
+
+void rl_graph_free(relics_world *world, rl_graph *graph) {
+    for (uint32_t i = 0; i < graph->edges.count; i++) {
+        rl_box_release(world, graph->edges.items[i].payload);
+    }
+    RL_VEC_FREE(&world->heap, graph->edges);
+    RL_VEC_FREE(&world->heap, graph->ports);
+    RL_VEC_FREE(&world->heap, graph->first_port);
+    RL_VEC_FREE(&world->heap, graph->buckets);
+    *graph = (rl_graph){0};
+}
+
+bool rl_edges_each(rl_graph *graph, uint32_t slot, bool (*visit)(void *context, rl_edge *edge),
+                   void *context) {
+    for (int side = 0; side < 2; side++) {
+        for (uint32_t port = rl_first_port(graph, slot); port;
+             port = graph->ports.items[port].next) {
+            for (uint32_t at = graph->ports.items[port].first[side]; at;
+                 at = graph->edges.items[at].next[side]) {
+                if (!visit(context, &graph->edges.items[at])) {
+                    return false;
+                }
+            }
+        }
+    }
+    return true;
+}

@@ -1,0 +1,7 @@
+core_sources += files(
+  'edges.c',
+  'rows.c',
+  'store.c',
+  'table.c',
+  'value.c',
+)

@@ -1,0 +1,5 @@
+core_sources += files(
+  'convert.c',
+  'registry.c',
+  'type.c',
+)

@@ -1,0 +1,114 @@
+/* Loads and checked stores of the numeric kinds. */
+#ifndef RL_TYPE_NUMBER_H
+#define RL_TYPE_NUMBER_H
+
+#include "src/type/type.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A host's struct may be packed, so every access is a copy. */
+typedef union rl_number {
+    double f64;
+    float f32;
+    int8_t i8;
+    int16_t i16;
+    int32_t i32;
+    int64_t i64;
+    uint8_t u8;
+    uint16_t u16;
+    uint32_t u32;
+} rl_number;
+
+#define RL_LOAD(member) (memcpy(&n.member, from, sizeof n.member), n.member)
+#define RL_STORE(member, type)                                                                     \
+    (n.member = (type)value, n.member == value && memcpy(to, &n.member, sizeof n.member))
+
+/* `kind` is an integer kind or RELICS_BOOL. */
+static inline int64_t rl_load_integer(relics_kind kind, const void *from) {
+    rl_number n;
+    switch (kind) {
+    case RELICS_I8:
+        return RL_LOAD(i8);
+    case RELICS_I16:
+        return RL_LOAD(i16);
+    case RELICS_I32:
+        return RL_LOAD(i32);
+    case RELICS_I64:
+        return RL_LOAD(i64);
+    case RELICS_U16:
+        return RL_LOAD(u16);
+    case RELICS_U32:
+        return RL_LOAD(u32);
+    default:
+        return RL_LOAD(u8);
+    }
+}
+
+/* `kind` is any numeric kind. */
+static inline double rl_load_float(relics_kind kind, const void *from) {
+    rl_number n;
+    if (kind == RELICS_F64) {
+        return RL_LOAD(f64);
+    }
+    return kind == RELICS_F32 ? (double)RL_LOAD(f32) : (double)rl_load_integer(kind, from);
+}
+
+static inline void rl_store_rounded(relics_kind kind, void *to, double value) {
+    if (kind == RELICS_F64) {
+        memcpy(to, &value, sizeof value);
+    } else {
+        float rounded = (float)value;
+        memcpy(to, &rounded, sizeof rounded);
+    }
+}
+
+/* Float kinds round. Integer kinds return false, and store nothing, for a number that is out of
+ * their range or has a fraction. */
+static inline bool rl_store_integer(relics_kind kind, void *to, int64_t value) {
+    rl_number n;
+    switch (kind) {
+    case RELICS_I8:
+        return RL_STORE(i8, int8_t);
+    case RELICS_I16:
+        return RL_STORE(i16, int16_t);
+    case RELICS_I32:
+        return RL_STORE(i32, int32_t);
+    case RELICS_I64:
+        memcpy(to, &value, sizeof value);
+        return true;
+    case RELICS_U8:
+        return RL_STORE(u8, uint8_t);
+    case RELICS_U16:
+        return RL_STORE(u16, uint16_t);
+    case RELICS_U32:
+        return RL_STORE(u32, uint32_t);
+    default:
+        rl_store_rounded(kind, to, (double)value);
+        return true;
+    }
+}
+
+static inline bool rl_store_float(relics_kind kind, void *to, double value) {
+    if (rl_kind_is_float(kind)) {
+        rl_store_rounded(kind, to, value);
+        return true;
+    }
+    bool whole = value >= -0x1p63 && value < 0x1p63 && floor(value) == value;
+    return whole && rl_store_integer(kind, to, (int64_t)value);
+}
+
+/* Whether two lanes hold the same value. All NaNs are the same, and so are the two zeros. */
+static inline bool rl_lane_same(relics_kind kind, const void *a, const void *b) {
+    if (!rl_kind_is_float(kind)) {
+        return memcmp(a, b, relics_kind_size(kind)) == 0;
+    }
+    double x = rl_load_float(kind, a);
+    double y = rl_load_float(kind, b);
+    return x == y || (isnan(x) && isnan(y));
+}
+
+#undef RL_LOAD
+#undef RL_STORE
+
+#endif

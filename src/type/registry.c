@@ -1,0 +1,51 @@
+/* The registry's life. */
+#include "src/type/type.h"
+
+relics_status relics_registry_create(const relics_registry_desc *desc, relics_registry **out) {
+    relics_registry_desc options = desc ? *desc : (relics_registry_desc){0};
+    rl_heap heap = {.alloc = options.alloc ? options.alloc : rl_default_alloc,
+                    .context = options.alloc_context};
+    relics_registry *registry = rl_alloc_zeroed(&heap, sizeof *registry);
+    if (!registry) {
+        return RELICS_ERR_NO_MEMORY;
+    }
+    registry->heap = heap;
+    registry->refs = 1;
+    registry->log = options.log;
+    registry->log_context = options.log_context;
+
+    const relics_type_desc child_of = {
+        .name = "ChildOf",
+        .role = RELICS_RELATIONSHIP,
+        .flags = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX | RELICS_CASCADE_DELETE | RELICS_SPARSE |
+                 RELICS_ACYCLIC,
+    };
+    const relics_type *type;
+    relics_status status = relics_type_declare(registry, &child_of, &type);
+    if (status != RELICS_OK) {
+        relics_registry_release(registry);
+        return status;
+    }
+    *out = registry;
+    return RELICS_OK;
+}
+
+void relics_registry_retain(relics_registry *registry) {
+    registry->refs++;
+}
+
+void relics_registry_release(relics_registry *registry) {
+    if (!registry || --registry->refs) {
+        return;
+    }
+    rl_heap *heap = &registry->heap;
+    for (uint32_t i = 0; i < registry->types.count; i++) {
+        rl_type_free(registry->types.items[i]);
+    }
+    RL_VEC_FREE(heap, registry->types);
+    rl_map_free(heap, &registry->type_names);
+    RL_VEC_FREE(heap, registry->anys.counts);
+    rl_strings_free(registry);
+    rl_heap last = *heap;
+    rl_free(&last, registry, sizeof *registry);
+}

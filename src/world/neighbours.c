@@ -1,0 +1,47 @@
+/* Questions about one entity's edges. */
+#include "src/world/world.h"
+
+static bool is_relationship(const relics_world *world, const relics_type *type) {
+    return type && type->registry == world->registry && type->role == RELICS_RELATIONSHIP;
+}
+
+bool relics_has_edge(const relics_world *world, relics_entity source, const relics_type *type,
+                     relics_entity target) {
+    rl_place place;
+    return is_relationship(world, type) && target &&
+           rl_locate(world, source, type, target, RL_SEE_CURRENT, &place);
+}
+
+relics_entity relics_target(const relics_world *world, relics_entity source,
+                            const relics_type *type) {
+    relics_entity target = 0;
+    relics_neighbours(world, source, type, RELICS_OUT, &target, 1);
+    return target;
+}
+
+size_t relics_neighbours(const relics_world *world, relics_entity entity, const relics_type *type,
+                         relics_direction direction, relics_entity *out, size_t capacity) {
+    const rl_store *store = &world->store;
+    const rl_slot *slot = rl_slot_find(store, entity);
+    if (!slot || !is_relationship(world, type) ||
+        (direction != RELICS_OUT && direction != RELICS_IN)) {
+        return 0;
+    }
+    rl_port *port = rl_port_find(&store->graph, rl_index(entity), type);
+    if (!port) {
+        return 0;
+    }
+    /* The port does not count the edges that only the dying still see. */
+    bool dying = (slot->state & RL_SLOT_DYING) != 0;
+    size_t count = 0;
+    uint32_t at = direction == RELICS_OUT && !dying ? rl_edge_first_visible(&store->graph, port)
+                                                    : port->first[direction];
+    while (at && (dying || count < capacity)) {
+        const rl_edge *edge = &store->graph.edges.items[at];
+        if (rl_edge_shows(edge, slot) && count++ < capacity) {
+            out[count - 1] = rl_entity_at(store, edge->ends[direction == RELICS_OUT]);
+        }
+        at = edge->next[direction];
+    }
+    return dying ? count : port->visible[direction];
+}

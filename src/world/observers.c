@@ -1,0 +1,257 @@
+/* Registering observers, and the matches that observers of queries remember. */
+#include "src/query/query.h"
+#include "src/world/change.h"
+
+enum { OF_ENTITIES = RELICS_ON_SPAWN | RELICS_ON_DESPAWN };
+
+static unsigned kinds_for(const relics_observer_desc *desc) {
+    if (desc->type && desc->type->role == RELICS_EVENT) {
+        return RELICS_ON_EVENT;
+    }
+    if (desc->type || desc->query) {
+        bool monitored = desc->type && rl_type_is(desc->type, RELICS_MONITORED);
+        return RELICS_ON_ADD | RELICS_ON_REMOVE | (monitored ? RELICS_ON_CHANGE : 0);
+    }
+    return OF_ENTITIES | (desc->prefab ? 0 : RELICS_ON_RESTORE);
+}
+
+static relics_status check(const relics_world *world, const relics_observer_desc *desc) {
+    const char *fault = NULL;
+    unsigned surplus = desc->kinds & ~kinds_for(desc);
+    if ((desc->type != NULL) + (desc->query != NULL) + (desc->prefab != NULL) > 1) {
+        fault = "an observer has one subject";
+    } else if ((desc->type && desc->type->registry != world->registry) ||
+               (desc->query && desc->query->world != world)) {
+        fault = "the subject is of another world";
+    } else if (!desc->notify || !desc->kinds) {
+        fault = "an observer needs a handler";
+    } else if (surplus == RELICS_ON_CHANGE && desc->type) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           "%s is not monitored, so its changes cannot be observed",
+                           desc->type->name->text);
+    } else if (surplus) {
+        fault = "the subject never gives such a notice";
+    }
+    return fault ? relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "%s", fault) : RELICS_OK;
+}
+
+/* The audiences that an observer belongs to, and how many. */
+static int audiences_of(const relics_observer *observer, rl_audience *out[2]) {
+    rl_observers *all = &observer->world->observers;
+    const relics_observer_desc *desc = &observer->desc;
+    int count = 0;
+    if (desc->type) {
+        out[count++] = &all->of_types.items[desc->type->id];
+    } else if (desc->query) {
+        out[count++] = &all->of_queries;
+    }
+    if (desc->kinds & OF_ENTITIES) {
+        out[count++] = &all->of_entities;
+    }
+    if (desc->kinds & RELICS_ON_RESTORE) {
+        out[count++] = &all->of_restores;
+    }
+    return count;
+}
+
+static bool resync(relics_observer *observer) {
+    relics_world *world = observer->world;
+    observer->members.count = 0;
+    relics_tracker_poll(observer->tracker);
+    if (!RL_EXTEND(&world->heap, observer->members, world->store.slots.count)) {
+        relics_tracker_reset(observer->tracker);
+        return false;
+    }
+    for (uint32_t slot = 1; slot < world->store.slots.count; slot++) {
+        observer->members.items[slot] =
+            rl_entity_matches(world, observer->desc.query->plan, relics_entity_in(world, slot));
+    }
+    return true;
+}
+
+void rl_observers_resync(relics_world *world) {
+    world->heap.waivers++;
+    for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
+        resync(world->observers.of_queries.list.items[i]);
+    }
+    world->heap.waivers--;
+}
+
+static void free_observer(relics_observer *observer) {
+    relics_world *world = observer->world;
+    if (observer->desc.release) {
+        observer->desc.release(observer->desc.context);
+    }
+    relics_tracker_destroy(observer->tracker);
+    relics_string_release(world->registry, observer->name);
+    RL_VEC_FREE(&world->heap, observer->members);
+    rl_free(&world->heap, observer, sizeof *observer);
+}
+
+static relics_status equip(relics_observer *observer, const relics_observer_desc *desc) {
+    relics_world *world = observer->world;
+    RL_TRY(rl_name_create(world->registry, desc->name, &observer->name));
+    if (desc->prefab) {
+        RL_TRY(rl_prefab_id(world, desc->prefab, &observer->prefab));
+    }
+    if (desc->query) {
+        RL_TRY(rl_tracker_of_matches(desc->query, &observer->tracker));
+    }
+    bool room = !desc->query || resync(observer);
+    if (desc->type) {
+        room = RL_EXTEND(&world->heap, world->observers.of_types, (size_t)desc->type->id + 1);
+    }
+    rl_audience *audiences[2];
+    for (int i = room ? audiences_of(observer, audiences) : 0; room && i--;) {
+        room = RL_RESERVE(&world->heap, audiences[i]->list, 1);
+    }
+    return room ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+relics_status relics_observe(relics_world *world, const relics_observer_desc *desc,
+                             relics_observer **out) {
+    RL_TRY(rl_world_ready(world));
+    RL_TRY(check(world, desc));
+    relics_observer *observer = rl_alloc(&world->heap, sizeof *observer);
+    if (!observer) {
+        return rl_no_memory(world->registry);
+    }
+    *observer = (relics_observer){.world = world, .desc = *desc, .round = world->observers.round};
+    observer->desc.name = observer->desc.prefab = NULL;
+    relics_status status = equip(observer, desc);
+    if (status != RELICS_OK) {
+        observer->desc.release = NULL;
+        free_observer(observer);
+        return status;
+    }
+    rl_audience *audiences[2];
+    for (int i = audiences_of(observer, audiences); i--;) {
+        RL_APPEND(audiences[i]->list, observer);
+        audiences[i]->kinds |= desc->kinds;
+    }
+    world->observers.count++;
+    if (out) {
+        *out = observer;
+    }
+    return RELICS_OK;
+}
+
+static void dismiss(relics_observer *observer) {
+    rl_audience *audiences[2];
+    for (int i = audiences_of(observer, audiences); i--;) {
+        rl_audience *audience = audiences[i];
+        RL_VEC_REMOVE(audience->list, observer);
+        audience->kinds = 0;
+        for (uint32_t other = 0; other < audience->list.count; other++) {
+            audience->kinds |= audience->list.items[other]->desc.kinds;
+        }
+    }
+    free_observer(observer);
+}
+
+void relics_observer_remove(relics_observer *observer) {
+    if (!observer || observer->removed) {
+        return;
+    }
+    rl_observers *all = &observer->world->observers;
+    observer->removed = true;
+    all->count--;
+    if (all->in_delivery) {
+        observer->next_removed = all->removed;
+        all->removed = observer;
+    } else {
+        dismiss(observer);
+    }
+}
+
+void rl_observers_sweep(relics_world *world) {
+    while (world->observers.removed) {
+        relics_observer *observer = world->observers.removed;
+        world->observers.removed = observer->next_removed;
+        dismiss(observer);
+    }
+}
+
+static void free_audience(relics_world *world, rl_audience *audience) {
+    while (audience->list.count) {
+        dismiss(audience->list.items[audience->list.count - 1]);
+    }
+    RL_VEC_FREE(&world->heap, audience->list);
+}
+
+void rl_observers_free(relics_world *world) {
+    rl_observers *all = &world->observers;
+    for (uint32_t i = 0; i < all->of_types.count; i++) {
+        free_audience(world, &all->of_types.items[i]);
+    }
+    RL_VEC_FREE(&world->heap, all->of_types);
+    free_audience(world, &all->of_entities);
+    free_audience(world, &all->of_restores);
+    free_audience(world, &all->of_queries);
+    relics_string_release(world->registry, all->last_name);
+    *all = (rl_observers){0};
+}
+
+static bool is_member(const relics_observer *observer, uint32_t slot) {
+    return slot < observer->members.count && observer->members.items[slot];
+}
+
+static bool post(relics_observer *observer, relics_notice_kind kind, uint32_t slot,
+                 uint64_t order) {
+    relics_world *world = observer->world;
+    bool dying = (world->store.slots.items[slot].state & RL_SLOT_DYING) != 0;
+    return !(observer->desc.kinds & kind) ||
+           rl_notice_post(world, (rl_notice){.kind = kind,
+                                             .order = order,
+                                             .entity = rl_entity_at(&world->store, slot),
+                                             .observer = observer,
+                                             .despawning = dying});
+}
+
+bool rl_notice_unmatched(relics_world *world, const rl_death *death) {
+    const rl_audience *audience = &world->observers.of_queries;
+    for (uint32_t i = 0; i < audience->list.count; i++) {
+        relics_observer *observer = audience->list.items[i];
+        if (is_member(observer, death->slot) &&
+            !post(observer, RELICS_ON_REMOVE, death->slot, death->order)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool review(relics_observer *observer, uint32_t slot) {
+    relics_world *world = observer->world;
+    relics_entity entity = relics_entity_in(world, slot);
+    bool matches = rl_entity_matches(world, observer->desc.query->plan, entity);
+    if (matches == is_member(observer, slot)) {
+        return true;
+    }
+    const rl_pending *pending = rl_pending_of(&world->stage, &world->store.slots.items[slot]);
+    /* The dying were announced with their deaths. */
+    if (entity && (!RL_EXTEND(&world->heap, observer->members, (size_t)slot + 1) ||
+                   !post(observer, matches ? RELICS_ON_ADD : RELICS_ON_REMOVE, slot,
+                         pending ? pending->last_order : world->clock))) {
+        return false;
+    }
+    observer->members.items[slot] = matches;
+    return true;
+}
+
+bool rl_notice_matches(relics_world *world) {
+    bool all = true;
+    world->heap.waivers++;
+    for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
+        relics_observer *observer = world->observers.of_queries.list.items[i];
+        relics_changes changes = relics_tracker_poll(observer->tracker);
+        size_t count = changes.everything ? world->store.slots.count : changes.count;
+        for (uint32_t at = 0; at < count; at++) {
+            if (!review(observer, changes.everything ? at : changes.slots[at])) {
+                relics_tracker_reset(observer->tracker); /* it catches up at the next commit */
+                all = false;
+            }
+        }
+    }
+    world->heap.waivers--;
+    return all;
+}

@@ -1,0 +1,169 @@
+/* Prefabs: named sets of values. */
+#include "src/world/change.h"
+
+static rl_prefab *find(const relics_world *world, const char *name) {
+    uint64_t id = rl_map_get(&world->prefab_ids, (uintptr_t)rl_name_find(world->registry, name));
+    return id ? &world->prefabs.items[id - 1] : NULL;
+}
+
+relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out) {
+    const rl_prefab *known = find(world, name);
+    if (known) {
+        *out = known->id;
+        return RELICS_OK;
+    }
+    if (!name || !*name) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "a prefab needs a name");
+    }
+    rl_prefab prefab = {.id = world->prefabs.count + 1};
+    if (!RL_RESERVE(&world->heap, world->prefabs, 1) ||
+        !RL_RESERVE(&world->heap, world->prefab_order, prefab.id - world->prefab_order.count) ||
+        !rl_map_reserve(&world->heap, &world->prefab_ids, 1)) {
+        return rl_no_memory(world->registry);
+    }
+    RL_TRY(rl_name_create(world->registry, name, &prefab.name));
+    rl_map_set(&world->prefab_ids, (uintptr_t)prefab.name, prefab.id);
+    RL_APPEND(world->prefabs, prefab);
+    *out = prefab.id;
+    return RELICS_OK;
+}
+
+relics_status rl_prefab_named(const relics_world *world, const char *name, const rl_prefab **out) {
+    *out = find(world, name);
+    if (*out && (*out)->defined) {
+        return RELICS_OK;
+    }
+    rl_nearest nearest = {.wrong = name};
+    for (size_t i = 0; i < world->prefab_order.count; i++) {
+        rl_nearest_offer(&nearest, relics_prefab_at(world, i));
+    }
+    rl_unknown(world->registry, RELICS_ERR_UNKNOWN_NAME, "prefab", NULL, &nearest);
+    return RELICS_ERR_UNKNOWN_NAME;
+}
+
+uint32_t rl_prefab_of(const relics_world *world, const rl_slot *slot) {
+    const rl_pending *pending = rl_pending_of(&world->stage, slot);
+    if (slot->table) {
+        return rl_table_of(&world->store, slot)->prefab;
+    }
+    return pending ? pending->prefab : 0;
+}
+
+const char *relics_prefab_of(const relics_world *world, relics_entity entity) {
+    const rl_slot *slot = rl_slot_find(&world->store, entity);
+    uint32_t id = slot ? rl_prefab_of(world, slot) : 0;
+    return id ? world->prefabs.items[id - 1].name->text : NULL;
+}
+
+const char *relics_prefab_at(const relics_world *world, size_t index) {
+    if (index >= world->prefab_order.count) {
+        return NULL;
+    }
+    return world->prefabs.items[world->prefab_order.items[index] - 1].name->text;
+}
+
+void rl_prefab_values_free(relics_world *world, rl_prefab_values *values) {
+    for (uint32_t i = 0; i < values->count; i++) {
+        const rl_prefab_value *value = &values->items[i];
+        rl_free(&world->heap, value->given, value->box->type->schema.field_count * sizeof(bool));
+        rl_box_release(world, value->box);
+    }
+    RL_VEC_FREE(&world->heap, *values);
+}
+
+void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values) {
+    rl_prefab *prefab = &world->prefabs.items[id - 1];
+    rl_prefab_values_free(world, &prefab->values);
+    prefab->values = values;
+    if (!prefab->defined) {
+        prefab->defined = true;
+        RL_APPEND(world->prefab_order, id);
+    }
+}
+
+static bool add_value(relics_world *world, rl_prefab_values *list, const rl_ingredient *ingredient,
+                      const relics_value *values, size_t count) {
+    rl_prefab_value value = {.target = ingredient->target};
+    if (!RL_RESERVE(&world->heap, *list, 1)) {
+        return false;
+    }
+    value.box = rl_recipe_box(world, ingredient, values, count);
+    if (!value.box) {
+        return false;
+    }
+    uint32_t fields = ingredient->type->schema.field_count;
+    value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
+    for (uint32_t i = 0; value.given && i < fields; i++) {
+        value.given[i] = rl_recipe_gives(ingredient, values, count, i);
+    }
+    RL_APPEND(*list, value);
+    return value.given || !fields;
+}
+
+/* The box that prefab `id` had with the same content as `fresh`, or NULL. */
+static rl_box *former_box(const relics_world *world, uint32_t id, const rl_box *fresh) {
+    for (uint32_t at = 0; at < world->prefabs.count; at++) {
+        const rl_prefab *prefab = &world->prefabs.items[at];
+        for (uint32_t i = 0; (prefab->id == id || prefab->shelf) && i < prefab->values.count; i++) {
+            const rl_prefab_value *old = &prefab->values.items[i];
+            if ((prefab->id == id || old->owner == id) && old->box->type == fresh->type &&
+                !memcmp(old->box->data, fresh->data, fresh->size)) {
+                return old->box;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* Defining a prefab again, as a reload does, must not part its old entities from its new ones over
+ * a shared value that is as it was. */
+static void keep_sharing(relics_world *world, uint32_t id, rl_prefab_value *value) {
+    bool own = rl_type_is(value->box->type, RELICS_SHARED) && value->box->refs == 1;
+    rl_box *kept = own ? former_box(world, id, value->box) : NULL;
+    if (kept) {
+        kept->refs++;
+        rl_box_release(world, value->box);
+        value->box = kept;
+    }
+}
+
+relics_status relics_prefab_define(relics_world *world, const char *name, const char *base,
+                                   const relics_value *values, size_t count) {
+    const rl_prefab *parent = NULL;
+    uint32_t id = 0;
+    RL_TRY(rl_world_ready(world));
+    RL_TRY(rl_check_values(world, values, count));
+    RL_TRY(rl_prefab_id(world, name, &id));
+    if (base) {
+        RL_TRY(rl_prefab_named(world, base, &parent));
+    }
+    RL_TRY(rl_recipe_build(world, parent, values, count, false));
+    rl_prefab_values list = {0};
+    for (uint32_t i = 0; i < world->recipe.count; i++) {
+        if (!add_value(world, &list, &world->recipe.items[i], values, count)) {
+            rl_prefab_values_free(world, &list);
+            return rl_no_memory(world->registry);
+        }
+        keep_sharing(world, id, &list.items[i]);
+    }
+    rl_prefab_install(world, id, list);
+    return RELICS_OK;
+}
+
+void relics_prefab_remove(relics_world *world, const char *name) {
+    rl_prefab *prefab = find(world, name);
+    if (prefab) {
+        rl_prefab_values_free(world, &prefab->values);
+        prefab->defined = false;
+        RL_VEC_REMOVE(world->prefab_order, prefab->id);
+    }
+}
+
+void rl_prefabs_free(relics_world *world) {
+    for (uint32_t i = 0; i < world->prefabs.count; i++) {
+        relics_string_release(world->registry, world->prefabs.items[i].name);
+    }
+    RL_VEC_FREE(&world->heap, world->prefabs);
+    RL_VEC_FREE(&world->heap, world->prefab_order);
+    rl_map_free(&world->heap, &world->prefab_ids);
+}

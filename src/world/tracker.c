@@ -1,0 +1,200 @@
+/* Trackers. A store by a kernel marks its table once, and the table's rows are listed only if the
+ * tracker is polled. */
+#include "src/query/query.h"
+#include "src/world/change.h"
+
+/* A set of small numbers that remembers their order. */
+typedef struct marks {
+    RL_VEC(bool) has;
+    rl_u32s list;
+} marks;
+
+struct relics_tracker {
+    relics_world *world;
+    relics_query *query;
+    RL_VEC(relics_type *) watches;
+    marks slots, tables;
+    rl_u32s polled;
+    bool everything;
+};
+
+static void mark(relics_tracker *tracker, marks *set, uint32_t number) {
+    if (tracker->everything || (number < set->has.count && set->has.items[number])) {
+        return;
+    }
+    rl_heap *heap = &tracker->world->heap;
+    if (RL_EXTEND(heap, set->has, (size_t)number + 1) && RL_PUSH(heap, set->list, number)) {
+        set->has.items[number] = true;
+    } else {
+        tracker->everything = true;
+    }
+}
+
+static void unmark_all(marks *set) {
+    for (uint32_t i = 0; i < set->list.count; i++) {
+        set->has.items[set->list.items[i]] = false;
+    }
+}
+
+static bool is_watching(const relics_tracker *tracker, const relics_type *type) {
+    for (uint32_t i = 0; i < tracker->watches.count; i++) {
+        if (tracker->watches.items[i] == type) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void rl_trackers_mark(relics_world *world, uint32_t slot) {
+    for (uint32_t i = 0; i < world->trackers.count; i++) {
+        mark(world->trackers.items[i], &world->trackers.items[i]->slots, slot);
+    }
+}
+
+void rl_track_place(relics_world *world, const rl_place *place) {
+    bool shared = rl_type_is(place->type, RELICS_SHARED) && place->box->refs > 1;
+    for (uint32_t i = 0; i < world->trackers.count; i++) {
+        relics_tracker *tracker = world->trackers.items[i];
+        if (is_watching(tracker, place->type)) {
+            tracker->everything |= shared;
+            mark(tracker, &tracker->slots, rl_index(place->entity));
+        }
+    }
+}
+
+void rl_track_table(relics_world *world, const rl_table *table, const relics_type *type) {
+    for (uint32_t i = 0; i < world->trackers.count; i++) {
+        relics_tracker *tracker = world->trackers.items[i];
+        if (is_watching(tracker, type)) {
+            tracker->everything |= rl_type_is(type, RELICS_SHARED);
+            mark(tracker, &tracker->tables, table->index);
+        }
+    }
+}
+
+void rl_track_everything(relics_world *world) {
+    for (uint32_t i = 0; i < world->trackers.count; i++) {
+        world->trackers.items[i]->everything = true;
+    }
+}
+
+relics_status rl_tracker_of_matches(relics_query *query, relics_tracker **out) {
+    RL_TRY(relics_tracker_create(query->world, NULL, NULL, 0, out));
+    (*out)->query = query;
+    relics_query_retain(query);
+    return RELICS_OK;
+}
+
+static bool watch(relics_tracker *tracker, const relics_type *type) {
+    relics_type *own = tracker->world->registry->types.items[type->id];
+    if (is_watching(tracker, own)) {
+        return true;
+    }
+    bool room = RL_PUSH(&tracker->world->heap, tracker->watches, own);
+    own->watchers += room;
+    return room;
+}
+
+relics_status relics_tracker_create(relics_world *world, relics_query *query,
+                                    const relics_type *const *watches, size_t count,
+                                    relics_tracker **out) {
+    RL_TRY(rl_world_ready(world));
+    for (size_t i = 0; i < count; i++) {
+        RL_TRY(rl_check_type(world, watches[i]));
+    }
+    if (query && query->world != world) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           "the query is of another world");
+    }
+    bool room = RL_RESERVE(&world->heap, world->trackers, 1);
+    relics_tracker *tracker = room ? rl_alloc(&world->heap, sizeof *tracker) : NULL;
+    if (!tracker) {
+        return rl_no_memory(world->registry);
+    }
+    *tracker = (relics_tracker){.world = world, .query = query, .everything = true};
+    RL_APPEND(world->trackers, tracker);
+    relics_world_retain(world);
+    if (query) {
+        relics_query_retain(query);
+    }
+    for (size_t i = 0; room && i < count; i++) {
+        room = watch(tracker, watches[i]);
+    }
+    for (uint32_t i = 0; room && query && i < query->plan->yield_count; i++) {
+        room = watch(tracker, rl_yield(query->plan, i)->type);
+    }
+    if (!room) {
+        relics_tracker_destroy(tracker);
+        return rl_no_memory(world->registry);
+    }
+    *out = tracker;
+    return RELICS_OK;
+}
+
+void relics_tracker_destroy(relics_tracker *tracker) {
+    if (!tracker) {
+        return;
+    }
+    relics_world *world = tracker->world;
+    rl_heap *heap = &world->heap;
+    for (uint32_t i = 0; i < tracker->watches.count; i++) {
+        tracker->watches.items[i]->watchers--;
+    }
+    RL_VEC_REMOVE(world->trackers, tracker);
+    RL_VEC_FREE(heap, tracker->watches);
+    RL_VEC_FREE(heap, tracker->slots.has);
+    RL_VEC_FREE(heap, tracker->slots.list);
+    RL_VEC_FREE(heap, tracker->tables.has);
+    RL_VEC_FREE(heap, tracker->tables.list);
+    RL_VEC_FREE(heap, tracker->polled);
+    relics_query_release(tracker->query);
+    rl_free(heap, tracker, sizeof *tracker);
+    relics_world_release(world);
+}
+
+/* A row that has left a marked table since was marked by its move. */
+static void mark_rows(relics_tracker *tracker) {
+    const rl_store *store = &tracker->world->store;
+    for (uint32_t i = 0; i < tracker->tables.list.count && !tracker->everything; i++) {
+        const rl_table *table = store->tables.items[tracker->tables.list.items[i]];
+        for (uint32_t row = 0; table && row < table->count; row++) {
+            mark(tracker, &tracker->slots, rl_index(table->entities[row]));
+        }
+    }
+}
+
+/* What changes a target changes those who look at it through `via`. */
+static void mark_sources(relics_tracker *tracker) {
+    const rl_graph *graph = &tracker->world->store.graph;
+    const rl_plan *plan = tracker->query->plan;
+    uint32_t count = tracker->slots.list.count;
+    for (uint32_t term = 0; term < plan->term_count; term++) {
+        const relics_type *via = plan->terms[term].via;
+        for (uint32_t i = 0; via && i < count && !tracker->everything; i++) {
+            for (uint32_t at = rl_edge_first(graph, tracker->slots.list.items[i], via, RELICS_IN);
+                 at; at = graph->edges.items[at].next[RELICS_IN]) {
+                mark(tracker, &tracker->slots, graph->edges.items[at].ends[RELICS_OUT]);
+            }
+        }
+    }
+}
+
+relics_changes relics_tracker_poll(relics_tracker *tracker) {
+    mark_rows(tracker);
+    if (tracker->query) {
+        mark_sources(tracker);
+    }
+    unmark_all(&tracker->slots);
+    unmark_all(&tracker->tables);
+    rl_u32s taken = tracker->slots.list;
+    tracker->slots.list = tracker->polled;
+    tracker->slots.list.count = tracker->tables.list.count = 0;
+    tracker->polled = taken;
+    bool everything = tracker->everything;
+    tracker->everything = false;
+    return (relics_changes){everything, taken.items, everything ? 0 : taken.count};
+}
+
+void relics_tracker_reset(relics_tracker *tracker) {
+    tracker->everything = true;
+}

@@ -1,0 +1,224 @@
+/* A world's life and scopes. */
+#include "src/world/change.h"
+
+#include <math.h>
+
+enum { MAX_THREADS = 256 };
+
+relics_status relics_world_create(relics_registry *registry, const relics_world_desc *desc,
+                                  relics_world **out) {
+    relics_world_desc options = desc ? *desc : (relics_world_desc){0};
+    if (!isfinite(options.fixed_step) || options.fixed_step < 0 || options.threads > MAX_THREADS) {
+        return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT,
+                           "a world needs a positive fixed step, and at most %d threads",
+                           MAX_THREADS);
+    }
+    rl_heap heap = {.alloc = registry->heap.alloc,
+                    .context = registry->heap.context,
+                    .limit = options.memory_limit};
+    relics_world *world = rl_alloc(&heap, sizeof *world);
+    if (!world) {
+        return rl_no_memory(registry);
+    }
+    *world = (relics_world){
+        .store = {.world = world},
+        .stage = {.round = 1},
+        .clock = 1,
+        .heap = heap,
+        .registry = registry,
+        .refs = 1,
+        .next = registry->worlds,
+        .schedule = {.fixed_step = options.fixed_step > 0 ? options.fixed_step : 1.0 / 60},
+        .max_entities = options.max_entities ? options.max_entities : UINT32_MAX - 1,
+        .threads = options.threads ? options.threads : 1,
+        .jobs = options.jobs,
+        .jobs_context = options.jobs_context,
+    };
+    if (world->next) {
+        world->next->previous = world;
+    }
+    registry->worlds = world;
+    relics_registry_retain(registry);
+    rl_random_seed(world, options.seed);
+    relics_status status = rl_store_init(&world->store, world);
+    if (status == RELICS_OK) {
+        status = rl_schedule_init(world);
+    }
+    if (status != RELICS_OK) {
+        relics_world_release(world);
+        return status;
+    }
+    *out = world;
+    return RELICS_OK;
+}
+
+void rl_world_close(relics_world *world) {
+    if (world->closed) {
+        return;
+    }
+    world->closed = true;
+    if (world->binding.closed) {
+        world->binding.closed(world->binding.context);
+    }
+    *(world->previous ? &world->previous->next : &world->registry->worlds) = world->next;
+    if (world->next) {
+        world->next->previous = world->previous;
+    }
+    if (world->free_kernels) {
+        world->free_kernels(world);
+    }
+    rl_stage_free(world);
+    rl_observers_free(world);
+    rl_schedule_free(world);
+    world->on_error = NULL;
+    rl_store_free(&world->store);
+    /* The prefabs' names stay, for the handles of entities that came from them. */
+    for (uint32_t i = 0; i < world->prefabs.count; i++) {
+        rl_prefab_values_free(world, &world->prefabs.items[i].values);
+    }
+    world->prefab_order.count = 0;
+    RL_VEC_FREE(&world->heap, world->recipe);
+    rl_track_everything(world);
+}
+
+relics_status relics_world_destroy(relics_world *world) {
+    if (!world) {
+        return RELICS_OK;
+    }
+    if (world->binding.loose_loops) {
+        rl_world_attend(world); /* what a stopped coroutine staged no longer matters */
+    }
+    if (!world->closed && (world->stage.depth || world->schedule.ticking)) {
+        return rl_world_idle(world, "close");
+    }
+    rl_world_close(world);
+    relics_world_release(world);
+    return RELICS_OK;
+}
+
+void relics_world_retain(relics_world *world) {
+    world->refs++;
+}
+
+void relics_world_release(relics_world *world) {
+    if (!world || --world->refs) {
+        return;
+    }
+    rl_world_close(world);
+    rl_prefabs_free(world);
+    RL_VEC_FREE(&world->heap, world->trackers);
+    RL_VEC_FREE(&world->heap, world->anys.counts);
+    rl_map_free(&world->heap, &world->plans);
+    relics_registry *registry = world->registry;
+    rl_heap heap = world->heap;
+    rl_free(&heap, world, sizeof *world);
+    relics_registry_release(registry);
+}
+
+bool relics_world_closed(const relics_world *world) {
+    return world->closed;
+}
+
+relics_registry *relics_world_registry(const relics_world *world) {
+    return world->registry;
+}
+
+size_t relics_world_count(const relics_world *world) {
+    return world->store.live;
+}
+
+relics_world_stats relics_world_get_stats(const relics_world *world) {
+    relics_world_stats stats = {
+        .entities = world->store.live,
+        .archetypes = (size_t)world->store.active.count + world->store.idle.count,
+        .edges = world->store.graph.committed,
+        .bytes = world->heap.bytes,
+        .systems = world->schedule.registered.count,
+        .observers = world->observers.count,
+        .waiting_notices = world->observers.queue.notices.count,
+        .tick_seconds = world->schedule.tick_seconds,
+    };
+    memcpy(stats.notices, world->observers.calls, sizeof stats.notices);
+    return stats;
+}
+
+void *relics_world_realloc(relics_world *world, void *block, size_t old_size, size_t new_size) {
+    return block || new_size ? rl_realloc(&world->heap, block, old_size, new_size) : NULL;
+}
+
+relics_status rl_world_attend(relics_world *world) {
+    if (world->closed) {
+        return relics_fail(world->registry, RELICS_ERR_CLOSED, "the world is closed");
+    }
+    return world->binding.review(world->binding.context);
+}
+
+relics_status rl_world_idle(relics_world *world, const char *what) {
+    RL_TRY(rl_world_ready(world));
+    if (world->stage.depth || world->schedule.ticking) {
+        return relics_fail(world->registry, RELICS_ERR_BUSY,
+                           "cannot %s inside a system, an observer, a running loop or a deferred "
+                           "scope; do it after the tick",
+                           what);
+    }
+    return rl_settle(world);
+}
+
+void rl_world_exchange_store(relics_world *world, rl_store *store) {
+    rl_store old = world->store;
+    world->store = *store;
+    *store = old;
+    world->clock++;
+    world->structure++;
+    world->table_moves++;
+    rl_track_everything(world);
+    rl_observers_resync(world);
+}
+
+relics_status rl_settle_after(relics_world *world, relics_status status) {
+    if (status == RELICS_OK) {
+        return rl_settle(world);
+    }
+    if (!world->stage.waiting || world->stage.depth) {
+        return status;
+    }
+    rl_failure failure = {0};
+    rl_failure_keep(world, &failure, status);
+    rl_commit(world);
+    return rl_failure_raise(world, &failure);
+}
+
+relics_status rl_unpin_after(relics_world *world, relics_status status) {
+    rl_unpin(world);
+    return rl_settle_after(world, status);
+}
+
+relics_status relics_defer_begin(relics_world *world) {
+    RL_TRY(rl_world_ready(world));
+    world->stage.depth++;
+    world->stage.defers++;
+    return RELICS_OK;
+}
+
+relics_status relics_defer_end(relics_world *world) {
+    if (!world->stage.defers) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "no deferred scope is open");
+    }
+    world->stage.depth--;
+    world->stage.defers--;
+    RL_TRY(rl_world_ready(world));
+    return rl_settle(world);
+}
+
+bool relics_world_despawning(const relics_world *world) {
+    return world->stage.doomed.count || world->stage.dying.count;
+}
+
+relics_status relics_world_commit(relics_world *world) {
+    RL_TRY(rl_world_ready(world));
+    if (world->stage.pins) {
+        return relics_fail(world->registry, RELICS_ERR_BUSY,
+                           "cannot commit inside a query loop or an observer");
+    }
+    return rl_commit(world);
+}

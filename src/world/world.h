@@ -1,0 +1,380 @@
+/* A world: its store, its stage, and all that is registered with it. */
+#ifndef RL_WORLD_WORLD_H
+#define RL_WORLD_WORLD_H
+
+#include "relics.h"
+#include "src/schedule/schedule.h"
+#include "src/storage/store.h"
+
+/* Staged changes and their commit. Every structural change takes this path, except the few in
+ * direct.c, which apply when staging could not be told from its absence.
+ *
+ * A commit runs in rounds. Each finds who dies (cascades too), applies every entity's net change
+ * with one row move, tells the observers, and then frees the dead. What the observers stage is the
+ * next round. */
+
+/* One component to add or remove, or one edge whose flags say what to do with it. */
+typedef struct rl_change {
+    const relics_type *type;
+    rl_box *box;    /* the value to add; NULL for a type with no fields */
+    uint64_t order; /* the clock when it was asked for */
+    uint32_t edge;
+    uint32_t next; /* of the same entity and list */
+    bool adds;
+} rl_change;
+
+/* The staged changes of one entity. */
+typedef struct rl_pending {
+    uint32_t slot;       /* zero once the entity is gone */
+    uint32_t prefab;     /* of a staged spawn */
+    uint32_t components; /* heads of two lists of changes, newest first */
+    uint32_t edges;
+    uint64_t first_order, last_order;
+    rl_table *destination; /* during a commit, with a row reserved if it is another table */
+    bool failed;           /* there was no memory to commit it */
+} rl_pending;
+
+typedef struct rl_death {
+    uint32_t slot;
+    uint64_t order;
+} rl_death;
+
+typedef struct rl_cascade_frame {
+    uint32_t slot, port, edge;
+} rl_cascade_frame;
+
+/* Pending records and changes are named by their index plus one. */
+typedef struct rl_stage {
+    RL_VEC(rl_pending) pending;
+    RL_VEC(rl_change) changes;
+    RL_VEC(rl_death) doomed;
+    RL_VEC(rl_death) dying; /* children before parents */
+    RL_VEC(rl_cascade_frame) frames;
+    RL_VEC(rl_part) parts; /* scratch space for a signature */
+    uint64_t round;
+    unsigned depth;  /* open scopes of any kind: while there is one, changes are staged */
+    unsigned pins;   /* those of them that forbid a commit: loops, observers and other callbacks */
+    unsigned defers; /* those of them that relics_defer_begin() opened */
+    bool waiting;    /* there are changes or notices to commit */
+} rl_stage;
+
+/* Observers, and the queue of notices that waits for them. */
+
+struct relics_observer {
+    relics_world *world;
+    relics_observer_desc desc; /* without its names */
+    relics_string *name;
+    uint32_t prefab;
+    uint64_t round; /* in which it was registered: it hears only of later ones */
+    bool removed;
+    bool muted; /* its script is being replaced */
+    relics_observer *next_removed;
+    relics_tracker *tracker; /* for a query: who may have started or stopped matching */
+    RL_VEC(bool) members;    /* by slot */
+};
+
+/* The observers of one subject, in the order of their registration. */
+typedef struct rl_audience {
+    RL_VEC(relics_observer *) list;
+    unsigned kinds; /* that any of them wants */
+} rl_audience;
+
+typedef struct rl_notice {
+    uint64_t order;    /* the clock when its cause was asked for */
+    uint32_t sequence; /* breaks ties */
+    relics_notice_kind kind;
+    const relics_type *type;
+    relics_entity entity, target;
+    rl_box *box;               /* an event, or a removed value */
+    relics_observer *observer; /* the only one to tell, for a query */
+    uint32_t prefab;
+    uint32_t values; /* where in `bytes` a changed field's two values are */
+    int field;
+    relics_any attachment; /* what the bindings keep with an event */
+    bool despawning;
+    bool doubtful; /* a change made after a staged removal, which counts if that is taken back */
+} rl_notice;
+
+typedef struct rl_notice_queue {
+    RL_VEC(rl_notice) notices;
+    RL_VEC(uint64_t) bytes; /* counted in words, to keep values aligned */
+} rl_notice_queue;
+
+typedef struct rl_observers {
+    RL_VEC(rl_audience) of_types; /* by type id */
+    rl_audience of_entities;      /* spawns and despawns */
+    rl_audience of_restores;
+    rl_audience of_queries;
+    rl_notice_queue queue;
+    rl_notice_queue delivering;
+    const rl_notice *current;
+    relics_observer *removed; /* to be freed once no notice can name them */
+    relics_string *last_name; /* of the last observer that staged something */
+    uint64_t round;
+    uint64_t calls[8]; /* by the number of their kind's bit */
+    size_t count;
+    bool in_delivery;
+} rl_observers;
+
+static inline bool rl_observed(const rl_observers *observers, const relics_type *type,
+                               unsigned kinds) {
+    return type->id < observers->of_types.count &&
+           (observers->of_types.items[type->id].kinds & kinds);
+}
+
+typedef struct rl_prefab_value {
+    rl_box *box;
+    relics_entity target;
+    bool *given; /* by field: whether the prefab or its base gave it; NULL if there are no fields */
+    uint32_t owner; /* on a shelf, the id of the prefab that it was set aside from */
+} rl_prefab_value;
+
+typedef RL_VEC(rl_prefab_value) rl_prefab_values;
+
+/* A prefab's name keeps its id for the world's life, whether or not it is defined. */
+typedef struct rl_prefab {
+    relics_string *name;
+    uint32_t id; /* its index plus one */
+    bool defined;
+    bool shelf;    /* it is undefined, and holds the values that a reload has set aside */
+    bool standing; /* it was defined before the world's first save or load */
+    rl_prefab_values values;
+} rl_prefab;
+
+/* One component or edge of an entity that is about to be spawned. */
+typedef struct rl_ingredient {
+    const relics_type *type;
+    relics_entity target;
+    const rl_prefab_value *base; /* NULL for the defaults */
+    uint32_t first;              /* the first value that overrides it, or their count */
+} rl_ingredient;
+
+/* One value for one entity, with the box that it needs made ahead, so that a change cannot fail
+ * half-way. */
+typedef struct rl_step {
+    relics_entity entity;
+    const relics_type *type;
+    const relics_value *value; /* NULL for a component that another needs */
+    rl_box *box;
+    bool adds;
+} rl_step;
+
+/* How the bindings hear from the core. */
+typedef struct rl_binding {
+    void *context;
+    /* An entity with RL_SLOT_HANDLE is gone. It never calls back and never fails. */
+    void (*died)(void *context, uint32_t slot);
+    /* Called at the start of each call while `loose_loops` is not zero, to close the scopes of
+     * loops whose coroutines have stopped. */
+    relics_status (*review)(void *context);
+    void (*closed)(void *context);
+    /* These stand in for the public calls. Without `out`, only the hash is wanted. */
+    relics_status (*snapshot)(void *context, relics_snapshot *out, uint64_t *hash);
+    relics_status (*restore)(void *context, const void *bytes, size_t size,
+                             const relics_restore_desc *desc);
+    unsigned loose_loops;
+} rl_binding;
+
+struct relics_world {
+    rl_store store;
+    rl_stage stage;
+    rl_binding binding;
+    bool closed;
+    bool has_history;     /* it has been saved or loaded */
+    uint64_t clock;       /* rises with every store and change, except those of kernels */
+    uint64_t structure;   /* rises whenever rows or committed edges have changed */
+    uint64_t activations; /* of tables, in any store that the world has had */
+    uint64_t table_moves; /* rises whenever a table joins or leaves the active list */
+    rl_heap heap;
+    relics_registry *registry;
+    size_t refs;
+    relics_world *previous, *next; /* in the registry */
+    rl_any_pool anys;
+    RL_VEC(rl_prefab) prefabs;
+    rl_u32s prefab_order; /* ids of those that are defined */
+    rl_map prefab_ids;    /* by interned name */
+    RL_VEC(rl_ingredient) recipe;
+    RL_VEC(rl_step) steps;
+    rl_map plans; /* hash to query plan */
+    RL_VEC(relics_tracker *) trackers;
+    rl_observers observers;
+    rl_schedule schedule;
+    relics_error_fn on_error;
+    void *error_context;
+    uint64_t random[4]; /* xoshiro256** */
+    size_t max_entities;
+    unsigned threads;
+    relics_jobs_fn jobs;
+    void *jobs_context;
+    void *kernels; /* the executor's scratch space and threads */
+    void (*free_kernels)(relics_world *world);
+};
+
+relics_status rl_world_attend(relics_world *world);
+
+/* The first step of a public call. It can run observers, so fetch pointers after it. */
+static inline relics_status rl_world_ready(relics_world *world) {
+    return RL_UNLIKELY(world->closed || world->binding.loose_loops) ? rl_world_attend(world)
+                                                                    : RELICS_OK;
+}
+
+/* The first step of a call that is busy inside a system, observer or loop. `what` names it. It
+ * leaves nothing staged. */
+relics_status rl_world_idle(relics_world *world, const char *what);
+
+/* Frees all that the world holds, busy or not. The world stays until its last reference goes. */
+void rl_world_close(relics_world *world);
+
+/* Exchanges an idle world's store for another, which gets the old one, and makes queries, trackers
+ * and observers of queries start afresh. Handles are the caller's matter. */
+void rl_world_exchange_store(relics_world *world, rl_store *store);
+
+/* Runs rounds until nothing is left, and returns the first failure. */
+relics_status rl_commit(relics_world *world);
+
+/* The last step of a change: commits it unless a scope is open. */
+static inline relics_status rl_settle(relics_world *world) {
+    return world->stage.waiting && !world->stage.depth ? rl_commit(world) : RELICS_OK;
+}
+
+/* A pinned scope stages changes and forbids commits, so tables stay where they are. */
+static inline void rl_pin(relics_world *world) {
+    world->stage.depth++;
+    world->stage.pins++;
+}
+
+/* Closes a pinned scope without committing. */
+static inline void rl_unpin(relics_world *world) {
+    world->stage.depth--;
+    world->stage.pins--;
+}
+
+/* Settles after work that ended in `status`, which outranks a failure of the commit. */
+relics_status rl_settle_after(relics_world *world, relics_status status);
+
+/* Unpins, then does the same. */
+relics_status rl_unpin_after(relics_world *world, relics_status status);
+
+void rl_random_seed(relics_world *world, uint64_t value);
+double rl_random_float(relics_world *world);                               /* in [0, 1) */
+int64_t rl_random_between(relics_world *world, int64_t low, int64_t high); /* both included */
+
+/* The id of a prefab's name, which need not be defined. */
+relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out);
+
+/* Finds a defined prefab, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
+relics_status rl_prefab_named(const relics_world *world, const char *name, const rl_prefab **out);
+
+/* The prefab id of an entity that exists; zero for none. */
+uint32_t rl_prefab_of(const relics_world *world, const rl_slot *slot);
+
+/* Defines a prefab, taking over `values`. It cannot fail: rl_prefab_id() made the room. */
+void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values);
+
+void rl_prefab_values_free(relics_world *world, rl_prefab_values *values);
+void rl_prefabs_free(relics_world *world);
+
+/* Finding and writing one entity's components and edges, through its staged changes. */
+
+typedef enum rl_sight {
+    RL_SEE_CURRENT,  /* what `get` and `has` see: staged changes, and nothing of the doomed */
+    RL_SEE_HELD,     /* what `read` and a held view see: the doomed too */
+    RL_SEE_LINGERING /* what a cursor sees: even what is staged for removal */
+} rl_sight;
+
+/* Whether `get` and `has` still answer for an entity: it is alive, or dying. */
+static inline bool rl_slot_answers(const rl_slot *slot) {
+    return (slot->state & (RL_SLOT_DOOMED | RL_SLOT_DYING)) != RL_SLOT_DOOMED;
+}
+
+/* Whether an edge shows when asked of the entity in `slot`, one of its ends. */
+static inline bool rl_edge_shows(const rl_edge *edge, const rl_slot *slot) {
+    return slot->state & RL_SLOT_DYING ? !(edge->flags & (RL_EDGE_DROPPED | RL_EDGE_STAGED))
+                                       : rl_edge_visible(edge);
+}
+
+bool rl_locate_slowly(const relics_world *world, relics_entity entity, const relics_type *type,
+                      relics_entity target, rl_sight sight, rl_place *out);
+
+/* Whether an entity's table alone says if it has the type. */
+static inline bool rl_table_tells(const rl_slot *slot, const relics_type *type) {
+    return !slot->pending && !(slot->state & RL_SLOT_DOOMED) && type->role == RELICS_COMPONENT;
+}
+
+/* Finds a component, or the edge to `target`, or with a zero `target` the first edge. */
+static inline bool rl_locate(const relics_world *world, relics_entity entity,
+                             const relics_type *type, relics_entity target, rl_sight sight,
+                             rl_place *out) {
+    const rl_slot *slot = rl_slot_find(&world->store, entity);
+    if (!slot) {
+        return false;
+    }
+    if (!rl_table_tells(slot, type)) {
+        return rl_locate_slowly(world, entity, type, target, sight, out);
+    }
+    const rl_table *table = rl_table_of(&world->store, slot);
+    const rl_part *part = rl_part_find(table, type, 0);
+    if (part) {
+        *out = rl_place_in(table, part, slot->row);
+    }
+    return part != NULL;
+}
+
+/* The place of a linked edge's payload; false if it has already left its source's table. */
+bool rl_edge_place(const rl_store *store, const rl_edge *edge, rl_place *out);
+
+/* Fails with RELICS_ERR_DEAD_ENTITY. */
+relics_status rl_dead(const relics_world *world, relics_entity entity);
+
+/* Says why rl_locate() found nothing: a dead entity, or a missing component. */
+relics_status rl_missing(const relics_world *world, relics_entity entity, const relics_type *type);
+
+/* Makes room for the notices that overwriting `count` places of this type can raise. */
+relics_status rl_write_reserve(relics_world *world, const relics_type *type, size_t count);
+
+/* Stores `count` lanes of one field, from its `first` element on, and tells whoever watches. It
+ * needs rl_write_reserve() before, and rl_settle() after. */
+void rl_write_lanes(relics_world *world, const rl_place *place, const rl_field *field,
+                    uint32_t first, uint32_t count, const void *from);
+
+/* Reports that any row of a table may have had a store into `type`, as after a kernel. */
+void rl_touch_table(relics_world *world, const rl_table *table, const relics_type *type);
+
+/* Reports a store into one place by code that wrote its lanes itself. */
+void rl_touch_place(relics_world *world, const rl_place *place);
+
+/* The change stamps of a monitored part, given its first lane. A changed row gets the clock. */
+static inline uint64_t *rl_stamps(const rl_lane *lanes, const relics_type *type) {
+    return (uint64_t *)(void *)lanes[type->schema.lane_count].data;
+}
+
+/* Makes room in the tables for all that is staged, or else takes all of it back. A call outside
+ * any scope uses it to be all or nothing. */
+relics_status rl_stage_secure(relics_world *world);
+
+/* As relics_emit(), with a reference that the notice holds for the bindings. */
+relics_status rl_emit(relics_world *world, const relics_value *event, relics_any attachment);
+
+/* Sets or patches `values` on each of the entities, all or none. */
+relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
+                          const relics_value *values, size_t count, bool patch);
+
+/* Removes from each of the entities, all or none, the types and targets that `values` name. */
+relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
+                             size_t entity_count, const relics_value *values, size_t count);
+
+relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count);
+
+/* Whether no scope is open and nothing is staged, so that the next commit is one call's own. */
+static inline bool rl_is_settled(const relics_world *world) {
+    return !world->stage.depth && !world->stage.waiting;
+}
+
+/* Whether a change may skip the stage: nothing is open or waiting, and no observer of entities or
+ * queries could tell. The caller checks the observers of the types involved. */
+static inline bool rl_may_skip_stage(const relics_world *world) {
+    return rl_is_settled(world) && !world->observers.of_entities.kinds &&
+           !world->observers.of_queries.list.count;
+}
+
+#endif

@@ -1,0 +1,183 @@
+--- Checks the rules of layering in docs/architecture.md, from the text of the C sources.
+--- It relies on clang-format's layout: a function's definition or declaration starts in the first column.
+local layers = {}
+
+--- From the bottom up. A layer may include and call only itself and those before it.
+layers.ORDER = {
+  "src/include/",
+  "src/base/",
+  "src/type/",
+  "src/storage/",
+  "src/world/",
+  "src/query/",
+  "src/schedule/",
+  "src/migrate/",
+  "src/snapshot/",
+  "src/kernel/ops/",
+  "src/kernel/ir/",
+  "src/kernel/vector/",
+  "bindings/include/",
+  "bindings/runtime/",
+  "bindings/value/",
+  "bindings/query/",
+  "bindings/compiler/bytecode/",
+  "bindings/compiler/inputs/",
+  "bindings/compiler/vector/",
+  "bindings/compiler/driver/",
+  "bindings/api/",
+  "bindings/json/",
+  "bindings/reload/",
+  "bindings/saves/",
+  "bindings/builtin/",
+  "bindings/open.c",
+  "bindings/host/",
+  "bindings/module/",
+  "bindings/standalone/",
+  "addons/",
+}
+
+--- The only upward dependencies. Each names a file or folder, and the headers and functions that it may use.
+layers.EXCEPTIONS = {}
+
+local BYTECODE = "bindings/compiler/bytecode/"
+local LUA_HEADERS = { ["lua.h"] = true, ["lauxlib.h"] = true, ["lualib.h"] = true, ["luaconf.h"] = true }
+
+local function startsWith(text, prefix) return text:sub(1, #prefix) == prefix end
+
+local function isPublic(path) return path:find "^%w+/include/" ~= nil end
+
+local function rankOf(path)
+  for rank, layer in ipairs(layers.ORDER) do
+    if startsWith(path, layer) then return rank end
+  end
+end
+
+--- Blanks comments and literals, and keeps the line breaks.
+local function codeOf(text)
+  local pieces, at = {}, 1
+  for start, opener in text:gmatch "()([\"'/])" do
+    if start >= at and (opener ~= "/" or text:find("^/[*/]", start)) then
+      local stop = start
+      if opener == "/" then
+        stop = select(2, text:find(text:find("^//", start) and "\n" or "*/", start + 2, true)) or #text
+      else
+        repeat
+          stop = text:find("[\\" .. opener .. "]", stop + 1) or #text
+          local escaped = text:sub(stop, stop) == "\\"
+          if escaped then stop = stop + 1 end
+        until not escaped
+      end
+      pieces[#pieces + 1] = text:sub(at, start - 1) .. text:sub(start, stop):gsub("[^\n]", " ")
+      at = stop + 1
+    end
+  end
+  return table.concat(pieces) .. text:sub(at)
+end
+
+--- Iterates over the functions that `code` defines (`ending` is "{") or declares (";"), with the words before each.
+local function functionsOf(code, ending) return code:gmatch("\n([%a_][%w_ ]-[ *]+)([%w_]+)%b()%s*" .. ending) end
+
+--- Maps each function that other files can call to the file that defines it.
+local function findDefinitions(codes)
+  local definitions = {}
+  for path, code in pairs(codes) do
+    for words, name in functionsOf(code, "{") do
+      if name ~= "main" and (path:find "%.h$" or not words:find "static") then definitions[name] = path end
+    end
+  end
+  return definitions
+end
+
+--- The file among `sources` that an #include in `path` names, if there is one.
+local function resolve(sources, path, name)
+  for _, folder in ipairs { path:match ".*/", "", "src/include/", "bindings/include/" } do
+    local candidate, count = folder .. name, 1
+    while count > 0 do
+      candidate, count = candidate:gsub("[%w_]+/%.%./", "", 1)
+    end
+    if sources[candidate] then return candidate end
+  end
+end
+
+--- Returns what `sources`, a table from path to text, does against the rules, as a sorted list of messages.
+function layers.check(sources, exceptions)
+  local found, unused, codes = {}, {}, {}
+  local function report(path, format, ...) found[path .. ": " .. format:format(...)] = true end
+
+  for from, names in pairs(exceptions) do
+    for _, name in ipairs(names) do
+      unused[from .. " " .. name] = { from = from, name = name }
+    end
+  end
+  local excepted = {}
+  for key, exception in pairs(unused) do
+    excepted[key] = exception
+  end
+
+  local function checkOrder(path, name, target)
+    if rankOf(target) <= rankOf(path) then return end
+    for key, exception in pairs(excepted) do
+      if exception.name == name and startsWith(path, exception.from) then
+        unused[key] = nil
+        return
+      end
+    end
+    report(path, "uses %s, of the higher layer %s", name, layers.ORDER[rankOf(target)])
+  end
+
+  for path, text in pairs(sources) do
+    if rankOf(path) then
+      codes[path] = codeOf(text)
+    else
+      report(path, "is in no layer")
+    end
+  end
+  local definitions = findDefinitions(codes)
+
+  for path, code in pairs(codes) do
+    for name in sources[path]:gmatch '#%s*include%s*[<"](.-)[>"]' do
+      local header = resolve(codes, path, name)
+      if startsWith(path, "src/") and LUA_HEADERS[name:match "[^/]*$"] then
+        report(path, "includes %s, but the core must build without Lua", name)
+      elseif header and startsWith(path, "addons/") and not (isPublic(header) or startsWith(header, "addons/")) then
+        report(path, "includes %s, but addons use the public headers alone", header)
+      elseif header then
+        checkOrder(path, header, header)
+      end
+    end
+
+    if not isPublic(path) then
+      for name in code:gmatch "[%a_][%w_]*" do
+        if definitions[name] and name:find "^%l+_" then checkOrder(path, name, definitions[name]) end
+        if name:find "^OP_%u" and not startsWith(path, BYTECODE) then
+          report(path, "names Lua's opcode %s outside %s", name, BYTECODE)
+        end
+      end
+      for _, name in functionsOf(code, ";") do
+        if definitions[name] and rankOf(definitions[name]) ~= rankOf(path) then
+          report(path, "declares %s, which belongs to %s", name, definitions[name])
+        end
+      end
+    end
+
+    if startsWith(path, "bindings/") then
+      for member in code:gmatch "[>.]([%w_]+)" do
+        if member == "stage" or member == "schedule" or member == "clock" then
+          report(path, "reaches into the world's %s; call a function of the core instead", member)
+        end
+      end
+    end
+  end
+
+  for _, exception in pairs(unused) do
+    report(exception.from, "no longer needs its exception for %s", exception.name)
+  end
+  local messages = {}
+  for message in pairs(found) do
+    messages[#messages + 1] = message
+  end
+  table.sort(messages)
+  return messages
+end
+
+return layers
