@@ -202,9 +202,9 @@ static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
         }
     }
     for (int i = 0; i < count; i++) {
-        rl_lane_copy(rl_place_lane(&place, fields[i]->lane), &values[i], fields[i]->size);
+        rl_write_unwatched(core, rl_place_lane(&place, fields[i]->lane), &values[i],
+                           fields[i]->size);
     }
-    core->clock++;
     return true;
 }
 

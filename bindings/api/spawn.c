@@ -7,7 +7,7 @@ static const char *take_prefab(lua_State *L, int *index) {
 }
 
 static bool anyone_hears(const relics_world *core, const char *prefab, const rlua_values *values) {
-    if (!core->observers.count || core->stage.depth) {
+    if (!core->observers.count || rl_scope_depth(core)) {
         return false;
     }
     bool hears = prefab || !rl_may_skip_stage(core);
@@ -33,10 +33,14 @@ static int world_spawn(lua_State *L) {
     bool heard = anyone_hears(core, prefab, &values);
     relics_entity id = 0;
     relics_status status;
-    core->stage.depth += heard;
+    if (heard) {
+        rl_scope_begin(core);
+    }
     RLUA_CALL(status, world->state, L, relics_spawn(core, prefab, values.items, values.count, &id));
     rlua_loans_end(world, values.loans);
-    core->stage.depth -= heard;
+    if (heard) {
+        rl_scope_end(core);
+    }
     lua_settop(L, handle);
     if (status == RELICS_OK) {
         rlua_assign_handle(L, world, id);
@@ -90,7 +94,9 @@ static int world_spawn_many(lua_State *L) {
     relics_world *core = world->core;
     bool heard = init && anyone_hears(core, prefab, &values);
     relics_status status;
-    core->stage.depth += heard;
+    if (heard) {
+        rl_scope_begin(core);
+    }
     RLUA_CALL(status, world->state, L,
               relics_spawn_many(core, (size_t)count, prefab, values.items, values.count, ids));
     rlua_loans_end(world, values.loans);
@@ -98,14 +104,18 @@ static int world_spawn_many(lua_State *L) {
         status = rl_stage_secure(core);
     }
     if (status != RELICS_OK) {
-        core->stage.depth -= heard;
+        if (heard) {
+            rl_scope_end(core);
+        }
         RLUA_DO(world->state, L, rl_settle_after(core, status));
     }
     if (init) {
         lua_pushvalue(L, init);
-        core->stage.depth += !heard;
+        if (!heard) {
+            rl_scope_begin(core);
+        }
         int result = rlua_protect(L, run_init, &(brood){world, ids, count}, 1);
-        core->stage.depth--;
+        rl_scope_end(core);
         rlua_finish(L, world, result);
     }
     return 0;
@@ -156,7 +166,7 @@ static void make_clone(lua_State *L, void *argument) {
     relics_entity id = 0;
     rlua_prepare_handle(L, world);
     /* Taking the clone back must not fail in its turn. */
-    if (!RL_RESERVE(&core->heap, core->stage.doomed, 1)) {
+    if (!rl_despawn_reserve(core, 1)) {
         rlua_raise(L, rl_no_memory(core->registry));
     }
     RLUA_DO(world->state, L, relics_clone(core, original->key, &id));
@@ -224,8 +234,7 @@ static void list_values(lua_State *L, void *argument) {
             given[field] = stored.given[field];
         }
         rl_box_release(kept->core, kept->box);
-        kept->box = stored.box;
-        stored.box->refs++;
+        kept->box = rl_box_retain(stored.box);
         rlua_value *value = rlua_push_value(L, world, stored.box->type, stored.box->data);
         memcpy(rlua_given(value), given, fields * sizeof(bool));
         if (stored.target) {

@@ -95,11 +95,7 @@ static void release(void *context) {
 }
 
 void rlua_systems_withdraw(relics_world *core) {
-    for (uint32_t i = core->schedule.registered.count; i--;) {
-        if (core->schedule.registered.items[i]->desc.run == run) {
-            relics_system_remove(core->schedule.registered.items[i]);
-        }
-    }
+    rl_systems_remove_all(core, run);
 }
 
 /* Pushes a handle whose name is the value on top of the stack, which it pops. */

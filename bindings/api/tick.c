@@ -184,17 +184,7 @@ static int world_on_error(lua_State *L) {
 }
 
 void rlua_ticks_withdraw(relics_world *core) {
-    rl_schedule *schedule = &core->schedule;
-    uint32_t count = schedule->errands.count;
-    schedule->errands.count = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        rl_errand waiting = schedule->errands.items[i];
-        if (waiting.call == run_errand) {
-            release_errand(waiting.context);
-        } else {
-            RL_APPEND(schedule->errands, waiting);
-        }
-    }
+    rl_errands_cancel(core, run_errand);
     if (core->on_error == handle_error) {
         relics_world_on_error(core, NULL, NULL);
     }

@@ -53,10 +53,6 @@ static int new_world(lua_State *L) {
     return 1;
 }
 
-static bool is_busy(const relics_world *core) {
-    return !core->closed && (core->stage.depth || core->schedule.ticking);
-}
-
 /* world:close() */
 static int world_close(lua_State *L) {
     rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
@@ -68,7 +64,7 @@ static int world_close(lua_State *L) {
                    "the world belongs to the host, which alone can close it");
     }
     rlua_loops_resume(L, world);
-    if (world->core->stage.depth == rlua_loops_stopped(world) && !world->core->schedule.ticking) {
+    if (rl_scope_depth(world->core) == rlua_loops_stopped(world) && !rl_is_ticking(world->core)) {
         /* A world that has scripts leaves it to a function that runs their clean-ups first. */
         rlua_push_from(L, world->vault, RLUA_WORLD_PRIVATE);
         if (lua_getfield(L, -1, "close") == LUA_TFUNCTION) {
@@ -89,7 +85,7 @@ static int world_gc(lua_State *L) {
         return 0;
     }
     rlua_loops_abandon(world, false);
-    if (is_busy(world->core)) {
+    if (!world->core->closed && rl_is_busy(world->core)) {
         /* Another finalizer has brought the world back into use, so it gets another turn. */
         lua_getmetatable(L, 1);
         lua_setmetatable(L, 1);
@@ -162,9 +158,9 @@ static int world_defer(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     relics_world *core = world->core;
     rlua_check_function(L, 2);
-    core->stage.depth++;
+    rl_scope_begin(core);
     int result = rlua_protect(L, call_deferred, NULL, lua_gettop(L) - 1);
-    core->stage.depth--;
+    rl_scope_end(core);
     rlua_finish(L, world, result);
     return lua_gettop(L) - 1;
 }

@@ -39,7 +39,7 @@ static bool find_run(const rlua_column *column, uint32_t at, uint32_t most, rlua
         return true;
     }
     const rl_table *table = rl_table_of(&core->store, rl_slot_find(&core->store, entity));
-    if (!table || (core->stage.waiting && table->staged == core->stage.round)) {
+    if (!table || rl_table_has_staged(core, table)) {
         return true;
     }
     uint32_t row = out->place.row;

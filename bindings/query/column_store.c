@@ -8,45 +8,6 @@ typedef struct column_store {
     size_t stride;
 } column_store;
 
-/* Stores a run of numbers at once. The copies double, so that the library's own loop does them. */
-static void copy_run(const rlua_column_run *run, size_t size, const unsigned char *values,
-                     bool repeat) {
-    size_t total = run->count * size, done = repeat ? size : total;
-    memcpy(run->data, values, done);
-    while (done < total) {
-        size_t chunk = done < 4096 ? done : 4096;
-        chunk = chunk < total - done ? chunk : total - done;
-        memcpy(run->data + done, run->data, chunk);
-        done += chunk;
-    }
-}
-
-/* It needs rl_write_reserve(). */
-static void store_run(const rlua_column *column, rlua_column_run *run, const unsigned char *values,
-                      size_t stride) {
-    relics_world *core = column->world->core;
-    const relics_type *type = column->type;
-    bool unwatched = !type->watchers;
-    if (rlua_column_is_plain(column) &&
-        (unwatched || (run->table && !rl_type_is(type, RELICS_MONITORED)))) {
-        copy_run(run, column->field->size, values, stride == 0);
-        core->clock++;
-        if (!unwatched) {
-            rl_touch_table(core, run->table, type);
-        }
-        return;
-    }
-    const rl_field *field = &type->schema.fields[column->field->index];
-    const rl_store *store = &core->store;
-    const rl_table *table = rl_table_of(store, rl_slot_find(store, run->place.entity));
-    for (uint32_t i = 0; i < run->count; i++) {
-        if (i) {
-            run->place.entity = table->entities[++run->place.row];
-        }
-        rl_write_lanes(core, &run->place, field, column->element, 1, values + i * stride);
-    }
-}
-
 /* Stores all of the values or none, ends the loans made since there were `loans`, and commits. */
 static int store_values(lua_State *L, rlua_column *column, column_store store, uint32_t loans) {
     rlua_world *world = column->world;
@@ -56,7 +17,9 @@ static int store_values(lua_State *L, rlua_column *column, column_store store, u
     relics_status status = rl_write_reserve(world->core, column->type, store.end - store.first);
     for (uint32_t at = store.first; at < store.end && status == RELICS_OK;) {
         rlua_column_run run = rlua_check_run(L, column, at, store.end - at);
-        store_run(column, &run, store.values + (at - store.first) * store.stride, store.stride);
+        rl_write_rows(world->core, &run.place, run.table,
+                      &column->type->schema.fields[column->field->index], column->element,
+                      run.count, store.values + (at - store.first) * store.stride, store.stride);
         at += run.count;
     }
     rlua_loans_end(world, loans);

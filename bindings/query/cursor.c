@@ -77,11 +77,11 @@ static int cursor_newindex(lua_State *L) {
     const rl_lane *lane = near_lane(cursor, key);
     rlua_loop *loop = cursor->loop;
     lane = lane ? lane : far_lane(cursor, key);
-    if (!lane || cursor->type->core->watchers ||
-        !rlua_to_plain(L, 3, lane->kind, rl_lane_at(lane, loop->row))) {
+    rl_number value;
+    if (!lane || cursor->type->core->watchers || !rlua_to_plain(L, 3, lane->kind, &value)) {
         return rlua_view_newindex(L, cursor->type);
     }
-    loop->world->core->clock++;
+    rl_write_unwatched(loop->world->core, rl_lane_at(lane, loop->row), &value, lane->size);
     loop->stores++;
     return 0;
 }

@@ -35,7 +35,7 @@ void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index) {
 void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index) {
     uint64_t seen = rlua_check_query(L, index)->core->seen;
     rlua_loop_begin(L, loop, index);
-    loop->core.query->seen = seen;
+    rl_query_restore_seen(loop->core.query, seen);
 }
 
 static void aim_cursor(rlua_cursor *cursor, const rl_lane *lanes) {

@@ -159,7 +159,7 @@ static int core_indexes(lua_State *L) {
 static int core_mute(lua_State *L) {
     relics_observer *observer = rlua_check_observer(L, 1);
     if (observer) {
-        observer->muted = lua_toboolean(L, 2);
+        rl_observer_mute(observer, lua_toboolean(L, 2));
     }
     return 0;
 }
@@ -194,7 +194,7 @@ int rlua_open_scripts(lua_State *L) {
     };
     luaL_newlib(L, functions);
     luaL_setfuncs(L, rlua_checkpoint_functions, 0);
-    luaL_setfuncs(L, rlua_parking_functions, 0);
+    luaL_setfuncs(L, rlua_detachment_functions, 0);
     luaL_setfuncs(L, rlua_redeclaration_functions, 0);
     return 1;
 }

@@ -8,6 +8,6 @@
 int rlua_open_scripts(lua_State *L);
 
 extern const luaL_Reg rlua_checkpoint_functions[];
-extern const luaL_Reg rlua_parking_functions[];
+extern const luaL_Reg rlua_detachment_functions[];
 
 #endif

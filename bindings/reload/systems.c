@@ -1,76 +1,63 @@
-/* A parked system is out of the schedule but whole, so that a failed reload can put it back with
- * its handle, clock and kernels. It counts as removed while it runs, which keeps it from being
- * freed. */
+/* Detached systems, as relics.scripts sees them. A reload detaches the old version's systems, and
+ * then reattaches them if it fails or discards them if it works. A userdata owns each meanwhile. */
 #include "bindings/reload/reload.h"
 
-#define PARKED "relics.parkedSystem"
+#define DETACHED "relics.detachedSystem"
 
-typedef struct parked {
-    relics_system *system; /* its world is retained */
-} parked;
+typedef struct detached {
+    relics_system *system; /* NULL once it is reattached or freed. Its world is retained. */
+} detached;
 
-static int parked_free(lua_State *L) {
-    parked *spot = luaL_checkudata(L, 1, PARKED);
-    if (spot->system) {
-        relics_system *system = spot->system;
+/* Passes the system of the userdata at 1 to `dispose`, which frees it. */
+static int dispose_of(lua_State *L, void (*dispose)(relics_system *system)) {
+    detached *owner = luaL_checkudata(L, 1, DETACHED);
+    relics_system *system = owner->system;
+    if (system) {
         relics_world *world = system->world;
-        spot->system = NULL;
-        rl_system_free(system);
+        owner->system = NULL;
+        dispose(system);
         relics_world_release(world);
     }
     return 0;
 }
 
-/* park(world, name) -> parked, or nothing if there is no such system to take */
-static int system_park(lua_State *L) {
+static int detached_free(lua_State *L) {
+    return dispose_of(L, rl_system_free);
+}
+
+/* detach(world, name) -> detached, or nothing if there is no such system to take */
+static int system_detach(lua_State *L) {
     lua_settop(L, 2);
-    parked *spot = rlua_new_record(L, PARKED, sizeof *spot, parked_free);
+    detached *owner = rlua_new_record(L, DETACHED, sizeof *owner, detached_free);
     relics_world *world = rlua_check_world(L, 1)->core;
     relics_system *system =
         lua_type(L, 2) == LUA_TSTRING ? relics_system_find(world, lua_tostring(L, 2)) : NULL;
-    if (!system || system->running) {
+    if (!system || !rl_system_detach(system)) {
         return 0;
     }
     relics_world_retain(world);
-    spot->system = system;
-    system->running = true;
-    relics_system_remove(system);
+    owner->system = system;
     return 1;
 }
 
-/* unpark(parked): it goes last, until a checkpoint gives it its place. */
-static int system_unpark(lua_State *L) {
-    parked *spot = luaL_checkudata(L, 1, PARKED);
-    relics_system *system = spot->system;
-    relics_world *world = system->world;
-    rl_schedule *schedule = &world->schedule;
-    if (world->closed || relics_system_find(world, system->name->text) ||
-        rl_phase_index(schedule, system->phase) == schedule->phases.count) {
-        return parked_free(L);
-    }
-    if (!rl_systems_make_room(world)) {
-        rlua_raise(L, rl_no_memory(world->registry));
-    }
-    rlua_ok(L, rl_system_place(system, schedule->registered.count));
-    system->running = system->removed = false;
-    spot->system = NULL;
+/* reattach(detached). The system goes last, until a checkpoint gives it back its position. */
+static int system_reattach(lua_State *L) {
+    detached *owner = luaL_checkudata(L, 1, DETACHED);
+    relics_world *world = owner->system->world;
+    rlua_ok(L, rl_system_reattach(owner->system));
+    owner->system = NULL;
     relics_world_release(world);
     return 0;
 }
 
-/* discard(parked): its successor, if it has one, takes over its clock. */
+/* discard(detached) */
 static int system_discard(lua_State *L) {
-    const relics_system *system = ((parked *)luaL_checkudata(L, 1, PARKED))->system;
-    relics_system *successor = relics_system_find(system->world, system->name->text);
-    if (successor) {
-        successor->clock = system->clock;
-    }
-    return parked_free(L);
+    return dispose_of(L, rl_system_discard);
 }
 
-const luaL_Reg rlua_parking_functions[] = {
-    {"park", system_park},
-    {"unpark", system_unpark},
+const luaL_Reg rlua_detachment_functions[] = {
+    {"detach", system_detach},
+    {"reattach", system_reattach},
     {"discard", system_discard},
     {NULL, NULL},
 };

@@ -53,7 +53,7 @@ rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity e
         lua_pop(L, 1);
         handle->key = entity;
         handle->prefab = rl_prefab_of(world->core, slot);
-        slot->state |= RL_SLOT_HANDLE;
+        rl_slot_mark_handle(slot);
     }
     return handle;
 }

@@ -85,7 +85,7 @@ int rlua_pcall_limited(lua_State *L, int arguments, int results, int handler, bo
 static uint64_t host_ticks(const rlua_limits *limits) {
     uint64_t ticks = 0;
     for (const rlua_world *world = limits->state->worlds; world; world = world->next) {
-        ticks += world->lent && rlua_is_open(world) ? world->core->schedule.ticks : 0;
+        ticks += world->lent && rlua_is_open(world) ? rl_tick_count(world->core) : 0;
     }
     return ticks;
 }

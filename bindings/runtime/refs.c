@@ -130,7 +130,7 @@ relics_any rlua_loan_any(lua_State *L, rlua_world *world, int index) {
 }
 
 uint32_t rlua_loans_begin(rlua_world *world) {
-    if (world->loans.count && !world->core->stage.depth) {
+    if (world->loans.count && !rl_scope_depth(world->core)) {
         rlua_loans_end(world, 0);
     }
     return world->loans.count;

@@ -98,7 +98,7 @@ static void carry_over(lua_State *L, int handles, rl_load *load, uint32_t index)
     uint32_t prefab = 0;
     if (alive) {
         rl_slot *slot = &load->store.slots.items[index];
-        slot->state |= RL_SLOT_HANDLE;
+        rl_slot_mark_handle(slot);
         prefab = rl_table_of(&load->store, slot)->prefab;
         if (prefab == rl_table_of(old, &old->slots.items[index])->prefab) {
             return;
@@ -130,7 +130,7 @@ void rlua_handles_commit(lua_State *L, rlua_world *world, rl_load *load) {
         rlua_entity *handle = lua_touserdata(L, -1);
         rl_slot *slot = rl_slot_find(&load->store, handle->id);
         if (slot && !(slot->state & RL_SLOT_HANDLE)) {
-            slot->state |= RL_SLOT_HANDLE;
+            rl_slot_mark_handle(slot);
             handle->key = handle->id;
             handle->prefab = rl_table_of(&load->store, slot)->prefab;
             lua_rawseti(L, handles, rl_index(handle->id));

@@ -85,18 +85,7 @@ static void migrate(lua_State *L, redeclaration *change, relics_status (*step)(r
 /* Exchanges what may differ between schemas that store the same: validators and old names. Then it
  * makes the info on top of the stack, which it pops, the type's. */
 static void refresh(lua_State *L, const redeclaration *change) {
-    rl_schema *schema = &change->type->core->schema;
-    rl_schema *other = &change->migration.draft->schema;
-    rl_schema old = *schema;
-    schema->was = other->was;
-    other->was = old.was;
-    schema->validate = other->validate;
-    other->validate = old.validate;
-    for (uint32_t i = 0; i < schema->field_count; i++) {
-        rl_field field = schema->fields[i];
-        schema->fields[i] = other->fields[i];
-        other->fields[i] = field;
-    }
+    rl_schema_exchange_extras(&change->type->core->schema, &change->migration.draft->schema);
     lua_rawgeti(L, LUA_REGISTRYINDEX, change->type->reference);
     lua_getiuservalue(L, -1, 1);
     lua_rotate(L, -3, -1);

@@ -171,9 +171,9 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
     uint64_t lane;
     rlua_world *world = rlua_view_place(L, index, &place);
     uint32_t first = element ? element - 1 : 0;
-    if (!place.type->watchers &&
-        rlua_to_plain(L, value, field->kind, rl_place_lane(&place, field->lane + first))) {
-        world->core->clock++;
+    if (!place.type->watchers && rlua_to_plain(L, value, field->kind, &lane)) {
+        rl_write_unwatched(world->core, rl_place_lane(&place, field->lane + first), &lane,
+                           field->size);
         return;
     }
     uint32_t loans = rlua_loans_begin(world);

@@ -96,7 +96,7 @@ static bool keep_original(const rl_rebuild *rebuild, const rl_place *place, uint
     }
     rl_box *box = place->box;
     if (box) {
-        box->refs++;
+        rl_box_retain(box);
     } else {
         box = rl_box_copy(world, place);
     }
@@ -123,7 +123,7 @@ static relics_status convert(const rl_rebuild *rebuild, const rl_place *place, u
     if (original && memcmp(original->data, box->data, box->type->schema.size) == 0) {
         rl_box_release(world, box);
         box = original;
-        box->refs++;
+        rl_box_retain(box);
     }
     *out = box;
     return RELICS_OK;
@@ -146,7 +146,7 @@ relics_status rl_rebuild_value(rl_rebuild *rebuild, const rl_place *place, uint6
         RL_TRY(convert(rebuild, place, key, given, &box));
         rl_map_set(&rebuild->shared, (uintptr_t)place->box, (uintptr_t)box);
     }
-    box->refs++;
+    rl_box_retain(box);
     *out = box;
     return RELICS_OK;
 }

@@ -1,4 +1,5 @@
 core_sources += files(
+  'checkpoint.c',
   'convert_value.c',
   'migrate.c',
   'rebuild.c',

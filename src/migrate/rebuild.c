@@ -17,8 +17,9 @@ bool rl_world_holds(const relics_world *world, const relics_type *type) {
             return true;
         }
     }
-    for (uint32_t i = 0; i < world->prefabs.count; i++) {
-        const rl_prefab_values *values = &world->prefabs.items[i].values;
+    const rl_prefab *prefab;
+    for (uint32_t i = 0; (prefab = rl_prefab_or_backup(world, i)) != NULL; i++) {
+        const rl_prefab_values *values = &prefab->values;
         for (uint32_t j = 0; j < values->count; j++) {
             if (values->items[j].box->type == type) {
                 return true;
@@ -114,7 +115,7 @@ static relics_status copy_edge(rl_rebuild *rebuild, const rl_edge *edge, bool or
             payload = NULL;
         }
     } else if (payload) {
-        payload->refs++;
+        rl_box_retain(payload);
     }
     *out = rl_edge_link(&rebuild->store.graph, edge->ends[RELICS_OUT], type, edge->ends[RELICS_IN],
                         payload, 0);
@@ -292,7 +293,7 @@ static bool is_given(const rl_rebuild *rebuild, const rl_prefab_value *old, cons
                    (size_t)field->lanes * field->size) != 0);
 }
 
-/* Entities may have written any field of a shared value. An undefined prefab holds values that a
+/* Entities may have written any field of a shared value. A backup holds values that a
  * reload has set aside: they only matter if it fails, and then their originals return. */
 static void choose_kept_fields(const rl_prefab *prefab, const rl_prefab_value *old, bool *kept) {
     const relics_type *type = old->box->type;
@@ -309,11 +310,12 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     if (!RL_RESERVE(&world->heap, rebuild->prefab_values, 1)) {
         return rl_no_memory(world->registry);
     }
-    rl_prefab_value value = {.target = old->target, .owner = old->owner};
+    rl_prefab_value value = {.target = old->target};
     rl_place place = rl_place_of_box(old->box);
     bool kept[RELICS_MAX_FIELDS];
     choose_kept_fields(prefab, old, kept);
-    uint64_t key = rl_original_key(~(uint64_t)prefab->id, prefab->defined ? old->target : index);
+    uint64_t owner = ~(prefab->checkpoint << 32 | prefab->id);
+    uint64_t key = rl_original_key(owner, prefab->defined ? old->target : index);
     RL_TRY(rl_rebuild_value(rebuild, &place, key, kept, &value.box));
     value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
     if (fields && !value.given) {
@@ -344,13 +346,6 @@ static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
     return RELICS_OK;
 }
 
-/* The defined prefabs come first, so that they decide what becomes of a shared value. */
-static rl_prefab *prefab_in_turn(const relics_world *world, uint32_t turn) {
-    bool first_pass = turn < world->prefabs.count;
-    rl_prefab *prefab = &world->prefabs.items[first_pass ? turn : turn - world->prefabs.count];
-    return prefab->defined == first_pass ? prefab : NULL;
-}
-
 relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
     relics_world *world = rebuild->world;
     /* The copy and the originals are only there for a while, so they do not count against the
@@ -359,9 +354,11 @@ relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
     world->heap.limit = limit && !rebuild->reverting ? limit + 3 * world->heap.bytes : 0;
     world->clock++;
     relics_status status = copy_store(rebuild);
-    for (uint32_t i = 0; status == RELICS_OK && i < 2 * world->prefabs.count; i++) {
-        const rl_prefab *prefab = prefab_in_turn(world, i);
-        status = prefab ? copy_prefab(rebuild, prefab) : RELICS_OK;
+    /* The prefabs come before their backups, so they decide what becomes of a shared value. */
+    const rl_prefab *prefab;
+    for (uint32_t i = 0; status == RELICS_OK && (prefab = rl_prefab_or_backup(world, i)) != NULL;
+         i++) {
+        status = copy_prefab(rebuild, prefab);
     }
     rl_boxes_release(world, &rebuild->shared);
     RL_VEC_FREE(&world->heap, rebuild->parts);
@@ -401,9 +398,9 @@ static void retype_store(rl_store *store, const relics_type *from, const relics_
 static void exchange_prefab_values(rl_rebuild *rebuild) {
     const relics_world *world = rebuild->world;
     rl_prefab_value *copy = rebuild->prefab_values.items;
-    for (uint32_t i = 0; i < 2 * world->prefabs.count; i++) {
-        const rl_prefab *prefab = prefab_in_turn(world, i);
-        for (uint32_t j = 0; prefab && j < prefab->values.count; j++) {
+    const rl_prefab *prefab;
+    for (uint32_t i = 0; (prefab = rl_prefab_or_backup(world, i)) != NULL; i++) {
+        for (uint32_t j = 0; j < prefab->values.count; j++) {
             rl_prefab_value old = prefab->values.items[j];
             if (old.box->type == rebuild->migration->type) {
                 prefab->values.items[j] = *copy;
@@ -427,8 +424,9 @@ void rl_rebuild_commit(rl_rebuild *rebuild) {
     const relics_type *type = rebuild->migration->type;
     const relics_type *draft = rebuild->migration->draft;
     exchange_prefab_values(rebuild);
-    for (uint32_t i = 0; i < world->prefabs.count; i++) {
-        retype_values(&world->prefabs.items[i].values, draft, type);
+    const rl_prefab *prefab;
+    for (uint32_t i = 0; (prefab = rl_prefab_or_backup(world, i)) != NULL; i++) {
+        retype_values(&prefab->values, draft, type);
     }
     retype_values(&rebuild->prefab_values, type, draft);
     retype_store(&world->store, type, draft);

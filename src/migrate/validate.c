@@ -340,9 +340,9 @@ static relics_status check_stage(audit *run) {
 }
 
 static relics_status check_prefabs(audit *run) {
-    for (uint32_t i = 0; i < run->world->prefabs.count; i++) {
-        const rl_prefab *prefab = &run->world->prefabs.items[i];
-        EXPECT(prefab->id == i + 1, "prefab", prefab->id);
+    const rl_prefab *prefab;
+    for (uint32_t i = 0; (prefab = rl_prefab_or_backup(run->world, i)) != NULL; i++) {
+        EXPECT(prefab->checkpoint || prefab->id == i + 1, "prefab", prefab->id);
         for (uint32_t at = 0; at < prefab->values.count; at++) {
             const rl_box *box = prefab->values.items[at].box;
             RL_TRY(check_box(run, box, box ? box->type : NULL));

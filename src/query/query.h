@@ -116,6 +116,11 @@ static inline bool rl_query_by_tables(const relics_query *query) {
 /* Uses up the query's `changed` terms, as the start of a loop does. */
 void rl_query_mark_seen(relics_query *query);
 
+/* Takes that back, given the query's `seen` from before. */
+static inline void rl_query_restore_seen(relics_query *query, uint64_t seen) {
+    query->seen = seen;
+}
+
 /* A loop hands out spans: runs of rows that matched at the last commit. It ignores the query's
  * filter. The world must be pinned from each rl_loop_next() until its span is done with, and for
  * the whole loop unless it is `listed`. */

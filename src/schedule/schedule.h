@@ -118,4 +118,25 @@ relics_status rl_systems_order(relics_world *world);
  * If that makes a cycle, it fails and the systems are as they were. */
 relics_status rl_system_place(relics_system *system, uint32_t at);
 
+/* Takes a system out of the schedule but keeps it whole, with its clock, so that a failed reload
+ * can put it back. The caller then owns it, and must retain its world. False if it is running. */
+bool rl_system_detach(relics_system *system);
+
+/* Registers a detached system again, last. It is freed instead if the world has closed, its name is
+ * taken or its phase is gone. After a failure the caller still owns it. */
+relics_status rl_system_reattach(relics_system *system);
+
+/* Frees a detached system. The system that has its name now, if any, takes over its clock. */
+void rl_system_discard(relics_system *system);
+
+/* Removes every system whose `run` is this function. */
+void rl_systems_remove_all(relics_world *world,
+                           relics_status (*run)(void *context, relics_world *world, double dt));
+
+/* Releases, without calling them, the waiting post-tick callbacks whose `call` is this function. */
+void rl_errands_cancel(relics_world *world, relics_status (*call)(void *, relics_world *));
+
+/* How many ticks have begun. Unlike the epoch, a load does not change it. */
+uint64_t rl_tick_count(const relics_world *world);
+
 #endif

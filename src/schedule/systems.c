@@ -159,14 +159,59 @@ relics_status relics_system_add(relics_world *world, const relics_system_desc *d
     return RELICS_OK;
 }
 
-void relics_system_remove(relics_system *system) {
-    if (!system || system->removed) {
-        return;
-    }
-    rl_schedule *schedule = &system->world->schedule;
-    RL_VEC_REMOVE(schedule->registered, system);
+static void unregister(relics_system *system) {
+    RL_VEC_REMOVE(system->world->schedule.registered, system);
     rl_systems_order(system->world);
-    retire(system);
+}
+
+void relics_system_remove(relics_system *system) {
+    if (system && !system->removed) {
+        unregister(system);
+        retire(system);
+    }
+}
+
+void rl_systems_remove_all(relics_world *world,
+                           relics_status (*run)(void *context, relics_world *world, double dt)) {
+    const rl_systems *registered = &world->schedule.registered;
+    for (uint32_t i = registered->count; i--;) {
+        if (registered->items[i]->desc.run == run) {
+            relics_system_remove(registered->items[i]);
+        }
+    }
+}
+
+bool rl_system_detach(relics_system *system) {
+    if (system->running) {
+        return false;
+    }
+    unregister(system);
+    system->removed = true;
+    return true;
+}
+
+relics_status rl_system_reattach(relics_system *system) {
+    relics_world *world = system->world;
+    const rl_schedule *schedule = &world->schedule;
+    if (world->closed || relics_system_find(world, system->name->text) ||
+        rl_phase_index(schedule, system->phase) == schedule->phases.count) {
+        rl_system_free(system);
+        return RELICS_OK;
+    }
+    if (!rl_systems_make_room(world)) {
+        return rl_no_memory(world->registry);
+    }
+    RL_TRY(rl_system_place(system, schedule->registered.count));
+    system->removed = false;
+    return RELICS_OK;
+}
+
+void rl_system_discard(relics_system *system) {
+    relics_system *successor = relics_system_find(system->world, system->name->text);
+    if (successor) {
+        successor->clock = system->clock;
+    }
+    rl_system_free(system);
 }
 
 relics_system *relics_system_find(const relics_world *world, const char *name) {

@@ -82,9 +82,9 @@ static relics_status run_system(relics_system *system, double dt, double *clock)
     double start = *clock;
     bool ran;
     system->running = true;
-    world->stage.depth++;
+    rl_scope_begin(world);
     relics_status status = call_system(system, dt, &ran);
-    world->stage.depth--;
+    rl_scope_end(world);
     if (status == RELICS_OK) {
         status = rl_world_ready(world);
         status = rl_settle_after(world, status);
@@ -217,6 +217,10 @@ uint64_t relics_world_epoch(const relics_world *world) {
     return world->schedule.epoch;
 }
 
+uint64_t rl_tick_count(const relics_world *world) {
+    return world->schedule.ticks;
+}
+
 double relics_world_alpha(const relics_world *world) {
     return world->schedule.backlog / world->schedule.fixed_step;
 }
@@ -228,6 +232,20 @@ relics_status relics_world_after_tick(relics_world *world,
     return RL_PUSH(&world->heap, world->schedule.errands, (rl_errand){call, context, release})
                ? RELICS_OK
                : rl_no_memory(world->registry);
+}
+
+void rl_errands_cancel(relics_world *world, relics_status (*call)(void *, relics_world *)) {
+    rl_errands *errands = &world->schedule.errands;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < errands->count; i++) {
+        rl_errand errand = errands->items[i];
+        if (errand.call != call) {
+            errands->items[kept++] = errand;
+        } else if (errand.release) {
+            errand.release(errand.context);
+        }
+    }
+    errands->count = kept;
 }
 
 void relics_world_quit(relics_world *world, int code) {

@@ -21,7 +21,7 @@ static rl_prefab_value *find_value(const rl_prefab_values *values, const relics_
 }
 
 static void share(relics_world *world, rl_box **holder, rl_box *box) {
-    box->refs++;
+    rl_box_retain(box);
     rl_box_release(world, *holder);
     *holder = box;
 }
@@ -223,7 +223,7 @@ void rl_load_commit_prefabs(rl_load *load) {
         prefab_at(load, load->prefab_order.items[i])->defined = true;
     }
     for (uint32_t i = 0; i < world->prefabs.count; i++) {
-        if (!world->prefabs.items[i].defined && !world->prefabs.items[i].shelf) {
+        if (!world->prefabs.items[i].defined) {
             rl_prefab_values_free(world, &world->prefabs.items[i].values);
         }
     }

@@ -150,7 +150,7 @@ static relics_status fill_shared(rl_load *load, const rl_block *column, uint32_t
         rl_make_templates(&place);
         return RELICS_OK;
     }
-    shared->box->refs++;
+    rl_box_retain(shared->box);
     *(rl_box **)rl_lane_at(lanes, row) = shared->box;
     return RELICS_OK;
 }

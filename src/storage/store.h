@@ -123,6 +123,11 @@ static inline rl_slot *rl_slot_find(const rl_store *store, relics_entity entity)
     return same && (slot->state & RL_SLOT_USED) ? slot : NULL;
 }
 
+/* Notes that the bindings have a handle for the entity, and so must hear of its death. */
+static inline void rl_slot_mark_handle(rl_slot *slot) {
+    slot->state |= RL_SLOT_HANDLE;
+}
+
 /* Whether the id is of an entity that has died, so that this history never gives it out again. */
 static inline bool rl_id_is_past(const rl_store *store, relics_entity id) {
     return rl_index(id) < store->slots.count && id < rl_entity_at(store, rl_index(id));
@@ -272,6 +277,12 @@ void rl_lane_assign(relics_world *world, relics_kind kind, void *lane, const voi
  * NULL if there is no memory. */
 rl_box *rl_box_create(relics_world *world, const relics_type *type, const void *data);
 rl_box *rl_box_copy(relics_world *world, const rl_place *place);
+/* Adds a reference to a box, and returns the box. */
+static inline rl_box *rl_box_retain(rl_box *box) {
+    box->refs++;
+    return box;
+}
+
 void rl_box_release(relics_world *world, rl_box *box); /* NULL is allowed */
 
 /* Fills a place whose lanes hold nothing yet from a struct. */

@@ -28,7 +28,7 @@ void rl_lane_retain(relics_world *world, uint32_t kind, const void *lane) {
     } else if (kind == RELICS_ANY) {
         rl_any_retain(world, rl_any_in(lane));
     } else if (kind == RL_LANE_BOX) {
-        ((rl_box *)pointer_in(lane))->refs++;
+        rl_box_retain(pointer_in(lane));
     }
 }
 

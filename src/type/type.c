@@ -396,6 +396,19 @@ int relics_type_field_index(const relics_type *type, const char *name) {
     return -1;
 }
 
+void rl_schema_exchange_extras(rl_schema *schema, rl_schema *other) {
+    rl_schema old = *schema;
+    schema->was = other->was;
+    other->was = old.was;
+    schema->validate = other->validate;
+    other->validate = old.validate;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        rl_field field = schema->fields[i];
+        schema->fields[i] = other->fields[i];
+        other->fields[i] = field;
+    }
+}
+
 relics_status rl_field_named(const relics_type *type, const char *name, const rl_field **out) {
     int index = relics_type_field_index(type, name);
     if (index >= 0) {

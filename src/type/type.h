@@ -63,6 +63,9 @@ relics_status rl_type_register(relics_type *draft);
  * defaults of `any` fields do not count. */
 bool rl_schema_same(const rl_schema *a, const rl_schema *b);
 
+/* Exchanges what may differ between two such schemas: their validators and `was` names. */
+void rl_schema_exchange_extras(rl_schema *schema, rl_schema *other);
+
 /* Finds a field, or fails with RELICS_ERR_UNKNOWN_FIELD and the nearest name. */
 relics_status rl_field_named(const relics_type *type, const char *name, const rl_field **out);
 

@@ -166,6 +166,45 @@ void rl_write_lanes(relics_world *world, const rl_place *place, const rl_field *
     rl_touch_place(world, place);
 }
 
+/* Fills `total` bytes with copies of the `size` bytes at `value`. The copies double, so that
+ * memcpy's own loop does the work. */
+static void repeat(unsigned char *to, size_t total, const unsigned char *value, size_t size) {
+    memcpy(to, value, size);
+    for (size_t done = size; done < total;) {
+        size_t chunk = done < 4096 ? done : 4096;
+        chunk = chunk < total - done ? chunk : total - done;
+        memcpy(to + done, to, chunk);
+        done += chunk;
+    }
+}
+
+void rl_write_rows(relics_world *world, const rl_place *first, const rl_table *whole,
+                   const rl_field *field, uint32_t element, uint32_t count,
+                   const unsigned char *values, size_t stride) {
+    const relics_type *type = first->type;
+    if (field->info.kind <= RELICS_BOOL &&
+        (!type->watchers || (whole && !rl_type_is(type, RELICS_MONITORED)))) {
+        unsigned char *to = rl_place_lane(first, field->lane + element);
+        size_t total = (size_t)count * field->size;
+        if (stride) {
+            memcpy(to, values, total);
+        } else {
+            repeat(to, total, values, field->size);
+        }
+        world->clock++;
+        rl_touch_table(world, whole, type);
+        return;
+    }
+    const rl_table *table = rl_table_of(&world->store, rl_slot_find(&world->store, first->entity));
+    rl_place place = *first;
+    for (uint32_t i = 0; i < count; i++) {
+        if (i) {
+            place.entity = table->entities[++place.row];
+        }
+        rl_write_lanes(world, &place, field, element, 1, values + i * stride);
+    }
+}
+
 void rl_touch_table(relics_world *world, const rl_table *table, const relics_type *type) {
     if (type->watchers) {
         rl_track_table(world, table, type);

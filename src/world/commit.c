@@ -197,7 +197,7 @@ static bool abandon(relics_world *world, bool all) {
         if (slot_of(world, pending)->table) {
             progress |= pending->components || pending->edges;
             rl_stage_discard(world, pending);
-        } else if (RL_RESERVE(&world->heap, world->stage.doomed, 1)) {
+        } else if (rl_despawn_reserve(world, 1)) {
             progress = true;
             rl_stage_doom(world, pending->slot);
         }

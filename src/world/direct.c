@@ -17,7 +17,7 @@ static rl_place fill(relics_world *world, const rl_table *table, uint32_t row,
     rl_place place = {.type = type, .lanes = lanes, .row = row};
     if (base && rl_type_is(type, RELICS_SHARED)) {
         *(rl_box **)rl_lane_at(lanes, row) = base;
-        base->refs++;
+        rl_box_retain(base);
         return place;
     }
     rl_place_init(world, &place, base ? base->data : type->schema.defaults);

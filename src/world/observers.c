@@ -164,6 +164,10 @@ void relics_observer_remove(relics_observer *observer) {
     }
 }
 
+void rl_observer_mute(relics_observer *observer, bool muted) {
+    observer->muted = muted;
+}
+
 void rl_observers_sweep(relics_world *world) {
     while (world->observers.removed) {
         relics_observer *observer = world->observers.removed;

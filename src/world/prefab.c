@@ -102,11 +102,11 @@ static bool add_value(relics_world *world, rl_prefab_values *list, const rl_ingr
 
 /* The box that prefab `id` had with the same content as `fresh`, or NULL. */
 static rl_box *former_box(const relics_world *world, uint32_t id, const rl_box *fresh) {
-    for (uint32_t at = 0; at < world->prefabs.count; at++) {
-        const rl_prefab *prefab = &world->prefabs.items[at];
-        for (uint32_t i = 0; (prefab->id == id || prefab->shelf) && i < prefab->values.count; i++) {
+    const rl_prefab *prefab;
+    for (uint32_t at = 0; (prefab = rl_prefab_or_backup(world, at)) != NULL; at++) {
+        for (uint32_t i = 0; prefab->id == id && i < prefab->values.count; i++) {
             const rl_prefab_value *old = &prefab->values.items[i];
-            if ((prefab->id == id || old->owner == id) && old->box->type == fresh->type &&
+            if (old->box->type == fresh->type &&
                 !memcmp(old->box->data, fresh->data, fresh->size)) {
                 return old->box;
             }
@@ -121,7 +121,7 @@ static void keep_sharing(relics_world *world, uint32_t id, rl_prefab_value *valu
     bool own = rl_type_is(value->box->type, RELICS_SHARED) && value->box->refs == 1;
     rl_box *kept = own ? former_box(world, id, value->box) : NULL;
     if (kept) {
-        kept->refs++;
+        rl_box_retain(kept);
         rl_box_release(world, value->box);
         value->box = kept;
     }

@@ -85,10 +85,14 @@ static relics_status settle_deaths(relics_world *world, bool alone) {
     return status;
 }
 
+bool rl_despawn_reserve(relics_world *world, size_t count) {
+    return RL_RESERVE(&world->heap, world->stage.doomed, count);
+}
+
 relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count) {
     bool alone = rl_is_settled(world);
     world->heap.waivers++;
-    bool room = RL_RESERVE(&world->heap, world->stage.doomed, count);
+    bool room = rl_despawn_reserve(world, count);
     world->heap.waivers--;
     if (!room) {
         return rl_no_memory(world->registry);
@@ -111,7 +115,7 @@ relics_status relics_world_clear(relics_world *world) {
     const rl_store *store = &world->store;
     bool alone = rl_is_settled(world);
     world->heap.waivers++;
-    bool room = RL_RESERVE(&world->heap, world->stage.doomed, store->used);
+    bool room = rl_despawn_reserve(world, store->used);
     world->heap.waivers--;
     if (!room) {
         return rl_no_memory(world->registry);

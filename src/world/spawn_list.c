@@ -79,7 +79,7 @@ rl_box *rl_recipe_box(relics_world *world, const rl_ingredient *ingredient,
                       const relics_value *values, size_t count) {
     rl_box *base = ingredient->base ? ingredient->base->box : NULL;
     if (base && ingredient->first == count && rl_type_is(ingredient->type, RELICS_SHARED)) {
-        base->refs++;
+        rl_box_retain(base);
         return base;
     }
     rl_box *box = rl_box_create(world, ingredient->type, base ? base->data : NULL);

@@ -73,8 +73,9 @@ void rl_world_close(relics_world *world) {
     world->on_error = NULL;
     rl_store_free(&world->store);
     /* The prefabs' names stay, for the handles of entities that came from them. */
-    for (uint32_t i = 0; i < world->prefabs.count; i++) {
-        rl_prefab_values_free(world, &world->prefabs.items[i].values);
+    rl_prefab *prefab;
+    for (uint32_t i = 0; (prefab = rl_prefab_or_backup(world, i)) != NULL; i++) {
+        rl_prefab_values_free(world, &prefab->values);
     }
     world->prefab_order.count = 0;
     RL_VEC_FREE(&world->heap, world->recipe);
@@ -88,7 +89,7 @@ relics_status relics_world_destroy(relics_world *world) {
     if (world->binding.loose_loops) {
         rl_world_attend(world); /* what a stopped coroutine staged no longer matters */
     }
-    if (!world->closed && (world->stage.depth || world->schedule.ticking)) {
+    if (!world->closed && rl_is_busy(world)) {
         return rl_world_idle(world, "close");
     }
     rl_world_close(world);
@@ -155,7 +156,7 @@ relics_status rl_world_attend(relics_world *world) {
 
 relics_status rl_world_idle(relics_world *world, const char *what) {
     RL_TRY(rl_world_ready(world));
-    if (world->stage.depth || world->schedule.ticking) {
+    if (rl_is_busy(world)) {
         return relics_fail(world->registry, RELICS_ERR_BUSY,
                            "cannot %s inside a system, an observer, a running loop or a deferred "
                            "scope; do it after the tick",
@@ -195,7 +196,7 @@ relics_status rl_unpin_after(relics_world *world, relics_status status) {
 
 relics_status relics_defer_begin(relics_world *world) {
     RL_TRY(rl_world_ready(world));
-    world->stage.depth++;
+    rl_scope_begin(world);
     world->stage.defers++;
     return RELICS_OK;
 }
@@ -204,7 +205,7 @@ relics_status relics_defer_end(relics_world *world) {
     if (!world->stage.defers) {
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "no deferred scope is open");
     }
-    world->stage.depth--;
+    rl_scope_end(world);
     world->stage.defers--;
     RL_TRY(rl_world_ready(world));
     return rl_settle(world);

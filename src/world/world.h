@@ -126,7 +126,6 @@ typedef struct rl_prefab_value {
     rl_box *box;
     relics_entity target;
     bool *given; /* by field: whether the prefab or its base gave it; NULL if there are no fields */
-    uint32_t owner; /* on a shelf, the id of the prefab that it was set aside from */
 } rl_prefab_value;
 
 typedef RL_VEC(rl_prefab_value) rl_prefab_values;
@@ -136,8 +135,9 @@ typedef struct rl_prefab {
     relics_string *name;
     uint32_t id; /* its index plus one */
     bool defined;
-    bool shelf;    /* it is undefined, and holds the values that a reload has set aside */
     bool standing; /* it was defined before the world's first save or load */
+    uint64_t
+        checkpoint; /* In a backup, the number of the checkpoint that made it; otherwise zero. */
     rl_prefab_values values;
 } rl_prefab;
 
@@ -191,8 +191,10 @@ struct relics_world {
     relics_world *previous, *next; /* in the registry */
     rl_any_pool anys;
     RL_VEC(rl_prefab) prefabs;
-    rl_u32s prefab_order; /* ids of those that are defined */
-    rl_map prefab_ids;    /* by interned name */
+    rl_u32s prefab_order;             /* ids of those that are defined */
+    rl_map prefab_ids;                /* by interned name */
+    RL_VEC(rl_prefab) prefab_backups; /* Nameless, undefined copies that checkpoints have made. */
+    uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
     RL_VEC(rl_ingredient) recipe;
     RL_VEC(rl_step) steps;
     rl_map plans; /* hash to query plan */
@@ -232,6 +234,46 @@ void rl_world_exchange_store(relics_world *world, rl_store *store);
 /* Runs rounds until nothing is left, and returns the first failure. */
 relics_status rl_commit(relics_world *world);
 
+/* Opens a scope: structural changes are staged until the last scope ends and someone flushes. */
+static inline void rl_scope_begin(relics_world *world) {
+    world->stage.depth++;
+}
+
+/* Closes a scope without committing. */
+static inline void rl_scope_end(relics_world *world) {
+    world->stage.depth--;
+}
+
+/* How many scopes are open, locked ones included. */
+static inline unsigned rl_scope_depth(const relics_world *world) {
+    return world->stage.depth;
+}
+
+/* Whether a tick or a single phase is running. */
+static inline bool rl_is_ticking(const relics_world *world) {
+    return world->schedule.ticking;
+}
+
+/* Whether a tick is running or a scope is open, so that the world cannot be saved or closed. */
+static inline bool rl_is_busy(const relics_world *world) {
+    return rl_scope_depth(world) || rl_is_ticking(world);
+}
+
+/* Whether any entity has a staged change or despawn. */
+static inline bool rl_has_staged_entities(const relics_world *world) {
+    return world->stage.pending.count || world->stage.doomed.count;
+}
+
+/* Whether some row of a table may have a staged change. */
+static inline bool rl_table_has_staged(const relics_world *world, const rl_table *table) {
+    return world->stage.waiting && table->staged == world->stage.round;
+}
+
+/* The world's clock. While it stays the same, nothing in the world has changed. */
+static inline uint64_t rl_clock(const relics_world *world) {
+    return world->clock;
+}
+
 /* The last step of a change: commits it unless a scope is open. */
 static inline relics_status rl_settle(relics_world *world) {
     return world->stage.waiting && !world->stage.depth ? rl_commit(world) : RELICS_OK;
@@ -239,13 +281,13 @@ static inline relics_status rl_settle(relics_world *world) {
 
 /* A pinned scope stages changes and forbids commits, so tables stay where they are. */
 static inline void rl_pin(relics_world *world) {
-    world->stage.depth++;
+    rl_scope_begin(world);
     world->stage.pins++;
 }
 
 /* Closes a pinned scope without committing. */
 static inline void rl_unpin(relics_world *world) {
-    world->stage.depth--;
+    rl_scope_end(world);
     world->stage.pins--;
 }
 
@@ -258,6 +300,16 @@ relics_status rl_unpin_after(relics_world *world, relics_status status);
 void rl_random_seed(relics_world *world, uint64_t value);
 double rl_random_float(relics_world *world);                               /* in [0, 1) */
 int64_t rl_random_between(relics_world *world, int64_t low, int64_t high); /* both included */
+
+/* The `index`-th of all that hold prefab values: the prefabs by id, then their backups. NULL past
+ * the last. */
+static inline rl_prefab *rl_prefab_or_backup(const relics_world *world, uint32_t index) {
+    if (index < world->prefabs.count) {
+        return &world->prefabs.items[index];
+    }
+    index -= world->prefabs.count;
+    return index < world->prefab_backups.count ? &world->prefab_backups.items[index] : NULL;
+}
 
 /* The id of a prefab's name, which need not be defined. */
 relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out);
@@ -337,6 +389,25 @@ relics_status rl_write_reserve(relics_world *world, const relics_type *type, siz
 void rl_write_lanes(relics_world *world, const rl_place *place, const rl_field *field,
                     uint32_t first, uint32_t count, const void *from);
 
+/* Stores one number or bool into a type that has no watchers, which needs no stamp or event. */
+static inline void rl_write_unwatched(relics_world *world, void *lane, const void *from,
+                                      uint32_t size) {
+    rl_lane_copy(lane, from, size);
+    world->clock++;
+}
+
+/* Stores one element of a field into `count` adjacent rows from `first` on. The values are `stride`
+ * bytes apart, so zero repeats one. `whole` is the rows' table if they are all of it, or else NULL.
+ * It needs rl_write_reserve() before, and rl_settle() after. */
+void rl_write_rows(relics_world *world, const rl_place *first, const rl_table *whole,
+                   const rl_field *field, uint32_t element, uint32_t count,
+                   const unsigned char *values, size_t stride);
+
+/* Reports that a kernel is about to store into rows, which it does without moving the clock. */
+static inline void rl_touch_world(relics_world *world) {
+    world->clock++;
+}
+
 /* Reports that any row of a table may have had a store into `type`, as after a kernel. */
 void rl_touch_table(relics_world *world, const rl_table *table, const relics_type *type);
 
@@ -352,6 +423,9 @@ static inline uint64_t *rl_stamps(const rl_lane *lanes, const relics_type *type)
  * any scope uses it to be all or nothing. */
 relics_status rl_stage_secure(relics_world *world);
 
+/* A muted observer stays registered, in its place, but hears nothing. */
+void rl_observer_mute(relics_observer *observer, bool muted);
+
 /* As relics_emit(), with a reference that the notice holds for the bindings. */
 relics_status rl_emit(relics_world *world, const relics_value *event, relics_any attachment);
 
@@ -362,6 +436,9 @@ relics_status rl_set_many(relics_world *world, const relics_entity *entities, si
 /* Removes from each of the entities, all or none, the types and targets that `values` name. */
 relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
                              size_t entity_count, const relics_value *values, size_t count);
+
+/* Makes room to stage `count` despawns, so that they cannot fail; false if there is no memory. */
+bool rl_despawn_reserve(relics_world *world, size_t count);
 
 relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count);
 

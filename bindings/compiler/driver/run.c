@@ -186,7 +186,7 @@ static bool reload(runner *r) {
     rlua_kernel *kernel = r->bench.kernel;
     bool untouched = kernel->loads == r->load;
     uint64_t revision = kernel->program->revision;
-    uint64_t clock = r->world->clock; /* Loading can run a finalizer. */
+    uint64_t clock = rl_clock(r->world); /* Loading can run a finalizer. */
     if (is_debugged(r)) {
         return false;
     }
@@ -198,7 +198,7 @@ static bool reload(runner *r) {
         return false;
     }
     adopt(r);
-    return untouched && revision == kernel->program->revision && clock == r->world->clock;
+    return untouched && revision == kernel->program->revision && clock == rl_clock(r->world);
 }
 
 /* A kernel runs no instructions, so a count hook is made to fire once enough would have run. */
@@ -290,11 +290,11 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
     }
     bool reaches_out = cursors_reach_out(r);
     bool overran = r->frame->exit_site >= 0 && r->bench.kernel->sites[r->frame->exit_site].overrun;
-    uint64_t clock = r->world->clock;
+    uint64_t clock = rl_clock(r->world);
     uint64_t stores = loop->stores;
     r->by_kernel++;
     interpret(r, span, row, row + 1);
-    bool quiet = r->world->clock - clock == (reaches_out ? 0 : loop->stores - stores);
+    bool quiet = rl_clock(r->world) - clock == (reaches_out ? 0 : loop->stores - stores);
 
     spend(r, RLUA_EXIT_COST + 3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->late));
     if (overran && rlua_outgrows(r->record, r->bench.kernel)) {
@@ -351,9 +351,9 @@ static inline uint32_t run_stretch(runner *r, const rl_span *span, uint32_t row)
 }
 
 static inline bool is_disturbed(runner *r, uint32_t row) {
-    const rl_stage *stage = &r->world->stage;
+
     const rl_loop *loop = &r->call->loop.core;
-    return (stage->pending.count || stage->doomed.count) && !rl_loop_undisturbed(loop) &&
+    return rl_has_staged_entities(r->world) && !rl_loop_undisturbed(loop) &&
            rl_staged_ahead(&r->lookout, loop, row);
 }
 
@@ -457,7 +457,8 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
         .loans = loop->world->loans.count,
         .window = RL_BLOCK,
     };
-    r.world->clock++; /* A kernel that has exited to this call must see that rows may change. */
+    rl_touch_world(
+        r.world); /* A kernel that has exited to this call must see that rows may change. */
     if (!record->resting) {
         acquire(&r);
     }

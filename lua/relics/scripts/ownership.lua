@@ -63,12 +63,12 @@ end
 ---@param transaction relics.scripts.Transaction
 ---@param name any
 local function setSystemAside(transaction, name)
-  local parked
+  local detached
   transaction:record {
-    undo = function() return parked and core.unpark(parked) end,
-    finish = function() return parked and core.discard(parked) end,
+    undo = function() return detached and core.reattach(detached) end,
+    finish = function() return detached and core.discard(detached) end,
   }
-  parked = core.park(transaction.world, name)
+  detached = core.detach(transaction.world, name)
 end
 
 ---@param transaction relics.scripts.Transaction

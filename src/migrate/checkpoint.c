@@ -1,0 +1,179 @@
+/* Checkpoints: what a reload needs to put a world's prefabs, and the order of its systems and
+ * phases, back as they were before a script ran. Checkpoints nest.
+ *
+ * The copies of the prefabs are in the world's `prefab_backups`, so that a migration converts them
+ * as it does the prefabs. All memory is taken at the start, and restoring allocates nothing. */
+#include "src/migrate/migrate.h"
+
+#include <string.h>
+
+static bool remember_order(rl_checkpoint *point) {
+    const rl_schedule *schedule = &point->world->schedule;
+    if (!RL_RESERVE(&point->world->heap, point->systems, schedule->registered.count) ||
+        !RL_RESERVE(&point->world->heap, point->phases, schedule->phases.count)) {
+        return false;
+    }
+    for (uint32_t i = 0; i < schedule->registered.count; i++) {
+        RL_APPEND(point->systems, schedule->registered.items[i]->name);
+        relics_string_retain(point->systems.items[i]);
+    }
+    for (uint32_t i = 0; i < schedule->phases.count; i++) {
+        RL_APPEND(point->phases, schedule->phases.items[i]);
+        relics_string_retain(point->phases.items[i].name);
+    }
+    return true;
+}
+
+/* Appends a copy of each value to `copies`. A copy shares its original's box. */
+static bool copy_values(rl_heap *heap, rl_prefab_values *copies, const rl_prefab_values *values) {
+    if (!RL_RESERVE(heap, *copies, values->count)) {
+        return false;
+    }
+    for (uint32_t i = 0; i < values->count; i++) {
+        rl_prefab_value value = values->items[i];
+        if (value.given) {
+            size_t size = value.box->type->schema.field_count * sizeof(bool);
+            bool *given = rl_alloc(heap, size);
+            if (!given) {
+                return false;
+            }
+            value.given = memcpy(given, value.given, size);
+        }
+        rl_box_retain(value.box);
+        RL_APPEND(*copies, value);
+    }
+    return true;
+}
+
+static bool back_up_prefabs(const rl_checkpoint *point) {
+    relics_world *world = point->world;
+    bool ok = RL_RESERVE(&world->heap, world->prefab_backups, world->prefab_order.count);
+    for (uint32_t i = 0; ok && i < world->prefab_order.count; i++) {
+        const rl_prefab *prefab = &world->prefabs.items[world->prefab_order.items[i] - 1];
+        rl_prefab backup = {.id = prefab->id, .checkpoint = point->number};
+        ok = copy_values(&world->heap, &backup.values, &prefab->values);
+        RL_APPEND(world->prefab_backups, backup);
+    }
+    return ok;
+}
+
+relics_status rl_checkpoint_begin(rl_checkpoint *point, relics_world *world) {
+    *point = (rl_checkpoint){.world = world, .number = ++world->checkpoint_count};
+    relics_world_retain(world);
+    world->heap.waivers++; /* A script must be replaceable in a world that it has filled. */
+    bool ok = remember_order(point) && back_up_prefabs(point);
+    world->heap.waivers--;
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+/* Moves the item at `from` back to `to`, keeping the order of the others. */
+static void move_back(void *items, size_t size, uint32_t to, uint32_t from) {
+    unsigned char *bytes = items;
+    unsigned char item[sizeof(rl_phase)];
+    memcpy(item, bytes + from * size, size);
+    memmove(bytes + (to + 1) * size, bytes + to * size, (from - to) * size);
+    memcpy(bytes + to * size, item, size);
+}
+
+/* Puts the systems whose names were there before in their old places, ahead of the new ones. */
+static relics_status arrange_systems(const rl_checkpoint *point) {
+    relics_world *world = point->world;
+    rl_schedule *schedule = &world->schedule;
+    rl_systems *systems = &schedule->registered;
+    for (uint32_t i = 0, placed = 0; i < point->systems.count; i++) {
+        for (uint32_t at = placed; at < systems->count; at++) {
+            if (systems->items[at]->name == point->systems.items[i]) {
+                move_back((void *)systems->items, sizeof systems->items[0], placed++, at);
+                break;
+            }
+        }
+    }
+    return rl_systems_order(world);
+}
+
+static void restore_phases(const rl_checkpoint *point) {
+    rl_schedule *schedule = &point->world->schedule;
+    uint32_t placed = 0;
+    for (uint32_t i = 0; i < point->phases.count; i++) {
+        for (uint32_t at = placed; at < schedule->phases.count; at++) {
+            if (schedule->phases.items[at].name == point->phases.items[i].name) {
+                schedule->phases.items[at] = point->phases.items[i];
+                move_back(schedule->phases.items, sizeof(rl_phase), placed++, at);
+                break;
+            }
+        }
+    }
+    /* A new phase stays if the host has put a system in it. */
+    for (uint32_t at = schedule->phases.count; at > placed; at--) {
+        relics_phase_remove(point->world, schedule->phases.items[at - 1].name->text);
+    }
+}
+
+relics_status rl_checkpoint_keep(const rl_checkpoint *point) {
+    relics_world *world = point->world;
+    rl_u32s *order = &world->prefab_order;
+    for (uint32_t i = 0, placed = 0; i < world->prefab_backups.count; i++) {
+        const rl_prefab *backup = &world->prefab_backups.items[i];
+        for (uint32_t at = placed; backup->checkpoint == point->number && at < order->count; at++) {
+            if (order->items[at] == backup->id) {
+                move_back(order->items, sizeof order->items[0], placed++, at);
+                break;
+            }
+        }
+    }
+    return arrange_systems(point);
+}
+
+void rl_checkpoint_clear_prefabs(const rl_checkpoint *point) {
+    for (size_t count = point->world->prefab_order.count; count; count--) {
+        relics_prefab_remove(point->world, relics_prefab_at(point->world, count - 1));
+    }
+}
+
+relics_status rl_checkpoint_restore(const rl_checkpoint *point) {
+    relics_world *world = point->world;
+    for (uint32_t i = 0; i < world->prefab_backups.count; i++) {
+        rl_prefab *backup = &world->prefab_backups.items[i];
+        if (backup->checkpoint == point->number) {
+            rl_prefab_install(world, backup->id, backup->values);
+            backup->values = (rl_prefab_values){0};
+        }
+    }
+    restore_phases(point);
+    return arrange_systems(point);
+}
+
+static void free_backups(const rl_checkpoint *point) {
+    relics_world *world = point->world;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < world->prefab_backups.count; i++) {
+        rl_prefab *backup = &world->prefab_backups.items[i];
+        if (backup->checkpoint == point->number) {
+            rl_prefab_values_free(world, &backup->values);
+        } else {
+            world->prefab_backups.items[kept++] = *backup;
+        }
+    }
+    world->prefab_backups.count = kept;
+    if (!kept) {
+        RL_VEC_FREE(&world->heap, world->prefab_backups);
+    }
+}
+
+void rl_checkpoint_free(rl_checkpoint *point) {
+    relics_world *world = point->world;
+    if (!world) {
+        return;
+    }
+    free_backups(point);
+    for (uint32_t i = 0; i < point->systems.count; i++) {
+        relics_string_release(world->registry, point->systems.items[i]);
+    }
+    for (uint32_t i = 0; i < point->phases.count; i++) {
+        relics_string_release(world->registry, point->phases.items[i].name);
+    }
+    RL_VEC_FREE(&world->heap, point->systems);
+    RL_VEC_FREE(&world->heap, point->phases);
+    point->world = NULL;
+    relics_world_release(world);
+}
