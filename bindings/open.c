@@ -33,9 +33,9 @@ static int state_gc(lua_State *L) {
 }
 
 static void forget_default(void *context, uint32_t index) {
-    lua_State *vault = ((rlua_state *)context)->vault;
-    lua_pushnil(vault);
-    lua_rawseti(vault, RLUA_STATE_DEFAULTS, index);
+    lua_State *ref_stack = ((rlua_state *)context)->ref_stack;
+    lua_pushnil(ref_stack);
+    lua_rawseti(ref_stack, RLUA_STATE_DEFAULTS, index);
 }
 
 /* native.raise(code, message) */
@@ -55,14 +55,14 @@ static rlua_state *push_state(lua_State *L) {
     lua_pushcclosure(L, state_gc, 1);
     lua_setfield(L, -2, "__gc");
     lua_setmetatable(L, -2);
-    state->vault = rlua_new_vault(L);
+    state->ref_stack = rlua_new_ref_stack(L);
     lua_setiuservalue(L, -2, 1);
     for (int i = RLUA_STATE_MODULE; i < RLUA_STATE_QUERIES; i++) {
         lua_newtable(L);
     }
     rlua_new_weak_table(L);
-    lua_xmove(L, state->vault, RLUA_STATE_QUERIES);
-    lua_settop(state->vault, RLUA_STATE_TRACEBACK);
+    lua_xmove(L, state->ref_stack, RLUA_STATE_QUERIES);
+    lua_settop(state->ref_stack, RLUA_STATE_TRACEBACK);
     lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
     state->current = lua_tothread(L, -1);
     lua_pop(L, 1);
@@ -90,7 +90,7 @@ static int build(lua_State *L) {
         rlua_open_guards,       rlua_open_worlds,    rlua_open_reports, rlua_open_entities,
         rlua_open_spawning,     rlua_open_values,    rlua_open_types,   rlua_open_fields,
         rlua_open_declarations, rlua_open_views,     rlua_open_arrays,  rlua_open_edges,
-        rlua_open_walks,        rlua_open_terms,     rlua_open_queries, rlua_open_matches,
+        rlua_open_walks,        rlua_open_terms,     rlua_open_queries, rlua_open_bulk,
         rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes, rlua_open_systems,
         rlua_open_ticks,        rlua_open_observers, rlua_open_cursors, rlua_open_each,
     };
@@ -103,12 +103,12 @@ static int build(lua_State *L) {
         parts[i](L, state);
     }
     rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
-    rlua_push_from(L, state->vault, RLUA_STATE_MODULE);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_MODULE);
     lua_pushliteral(L, RELICS_VERSION);
     lua_setfield(L, -2, "version");
     lua_pushlightuserdata(L, NULL);
     lua_setfield(L, -2, "null");
-    rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_NATIVE);
     rlua_open_builtins(L, luaopen_relics);
     return 0;
 }
@@ -137,7 +137,7 @@ int luaopen_relics(lua_State *L) {
     luaL_checkversion(L);
     lua_settop(L, 0);
     open_state(L);
-    rlua_push_from(L, rlua_state_of(L)->vault, RLUA_STATE_MODULE);
+    rlua_push_from(L, rlua_state_of(L)->ref_stack, RLUA_STATE_MODULE);
     return 1;
 }
 

@@ -11,11 +11,11 @@ void rlua_world_finalize(rlua_world *world);
 relics_observer *rlua_check_observer(lua_State *L, int index);
 
 /* Take a script's systems, tick callbacks and observers out of a world that outlives the state. */
-void rlua_systems_withdraw(relics_world *core);
+void rlua_systems_unregister(relics_world *core);
 
-void rlua_ticks_withdraw(relics_world *core);
+void rlua_ticks_unregister(relics_world *core);
 
-void rlua_observers_withdraw(rlua_world *world);
+void rlua_observers_unregister(rlua_world *world);
 
 /* Push a block with an entity's types, in the order of their names, or its neighbours. */
 const relics_type **rlua_push_types_of(lua_State *L, const rlua_entity *entity, size_t *count);

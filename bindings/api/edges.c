@@ -70,7 +70,7 @@ static int return_edges(lua_State *L, relics_direction direction) {
     for (size_t i = 0; i < count; i++) {
         bool out = direction == RELICS_OUT;
         rlua_push_handle(L, entity->world, ends[i]);
-        rlua_push_view_of(L, out ? 1 : other, type, out ? other : 1, RL_SEE_HELD);
+        rlua_push_view_of(L, out ? 1 : other, type, out ? other : 1, RL_SEE_PENDING_DELETE);
         lua_rawseti(L, list, (lua_Integer)i + 1);
         lua_pop(L, 1);
     }
@@ -117,7 +117,7 @@ static int world_for_each(lua_State *L) {
         const relics_world *core = rlua_core(L, world);
         if (relics_has_edge(core, source->key, type, targets[i])) {
             lua_pushvalue(L, 4);
-            rlua_push_view(L, world, type, source->key, targets[i], RL_SEE_HELD);
+            rlua_push_view(L, world, type, source->key, targets[i], RL_SEE_PENDING_DELETE);
             lua_call(L, 1, 0);
         }
     }

@@ -29,7 +29,7 @@ static int entity_alive(lua_State *L) {
 
 /* entity:world() -> world */
 static int entity_world(lua_State *L) {
-    rlua_push_from(L, check_entity(L)->world->vault, RLUA_WORLD_SELF);
+    rlua_push_from(L, check_entity(L)->world->ref_stack, RLUA_WORLD_SELF);
     return 1;
 }
 
@@ -57,7 +57,7 @@ static int entity_tostring(lua_State *L) {
 }
 
 /* Finds what (entity, type, [target]) name. */
-static bool find(lua_State *L, const rlua_entity *entity, rl_place *place) {
+static bool find(lua_State *L, const rlua_entity *entity, rl_component_ref *ref) {
     const relics_type *type = rlua_check_storable(L, 2)->core;
     const relics_world *core = rlua_core(L, entity->world);
     relics_entity target = 0;
@@ -72,7 +72,7 @@ static bool find(lua_State *L, const rlua_entity *entity, rl_place *place) {
             return false;
         }
     }
-    return rl_locate(core, entity->key, type, target, RL_SEE_CURRENT, place);
+    return rl_locate(core, entity->key, type, target, RL_SEE_CURRENT, ref);
 }
 
 /* entity:has(type, [target]) -> boolean */
@@ -80,12 +80,12 @@ static int entity_has(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     const relics_type *type = rlua_check_storable(L, 2)->core;
     const rl_store *store = &rlua_core(L, entity->world)->store;
-    const rl_slot *slot = rl_slot_find(store, entity->key);
-    rl_place place;
-    if (RL_LIKELY(slot && rl_table_tells(slot, type) && lua_gettop(L) == 2)) {
-        lua_pushboolean(L, rl_part_find(rl_table_of(store, slot), type, 0) != NULL);
+    const rl_entity_record *record = rl_record_find(store, entity->key);
+    rl_component_ref ref;
+    if (RL_LIKELY(record && rl_table_tells(record, type) && lua_gettop(L) == 2)) {
+        lua_pushboolean(L, rl_signature_find(rl_table_of(store, record), type, 0) != NULL);
     } else {
-        lua_pushboolean(L, find(L, entity, &place));
+        lua_pushboolean(L, find(L, entity, &ref));
     }
     return 1;
 }
@@ -93,23 +93,23 @@ static int entity_has(lua_State *L) {
 /* entity:get(type, [target]) -> view, true or nil */
 static int entity_get(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
-    rl_place place;
-    if (!find(L, entity, &place)) {
+    rl_component_ref ref;
+    if (!find(L, entity, &ref)) {
         lua_pushnil(L);
-    } else if (rlua_is_tag(place.type)) {
+    } else if (rlua_is_tag(ref.type)) {
         lua_pushboolean(L, true);
-    } else if (!place.target) {
-        rlua_push_view_of(L, 1, lua_touserdata(L, 2), 0, RL_SEE_HELD);
+    } else if (!ref.target) {
+        rlua_push_view_of(L, 1, lua_touserdata(L, 2), 0, RL_SEE_PENDING_DELETE);
     } else {
-        rlua_push_view(L, entity->world, place.type, place.entity, place.target, RL_SEE_HELD);
+        rlua_push_view(L, entity->world, ref.type, ref.entity, ref.target, RL_SEE_PENDING_DELETE);
     }
     return 1;
 }
 
 static inline void locate(lua_State *L, const rlua_entity *entity, const rlua_type *type,
-                          rl_place *place) {
+                          rl_component_ref *ref) {
     const relics_world *core = rlua_core(L, entity->world);
-    if (RL_LIKELY(rl_locate(core, entity->key, type->core, 0, RL_SEE_HELD, place))) {
+    if (RL_LIKELY(rl_locate(core, entity->key, type->core, 0, RL_SEE_PENDING_DELETE, ref))) {
         return;
     }
     if (!entity->key) {
@@ -123,36 +123,36 @@ static int entity_read(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     const rlua_type *type = rlua_check_storable(L, 2);
     int top = lua_gettop(L);
-    rl_place place;
+    rl_component_ref ref;
     if (top > LUA_MINSTACK / 2) {
         luaL_checkstack(L, top + LUA_MINSTACK, "too many fields");
     }
-    locate(L, entity, type, &place);
+    locate(L, entity, type, &ref);
     for (int key = 3; key <= top; key++) {
         const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, key));
         if (field && rlua_is_plain(field)) {
-            rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane));
+            rlua_push_plain(L, field->kind, rl_ref_cell(&ref, field->column));
             continue;
         }
-        if (field || !rlua_push_edge_end(L, entity->world, type, &place, key)) {
-            rlua_push_whole(L, entity->world, &place, rlua_check_field(L, type->shape, key));
+        if (field || !rlua_push_edge_end(L, entity->world, type, &ref, key)) {
+            rlua_push_whole(L, entity->world, &ref, rlua_check_field(L, type->shape, key));
         }
         if (key < top) {
-            locate(L, entity, type, &place); /* that may have allocated */
+            locate(L, entity, type, &ref); /* that may have allocated */
         }
     }
     return top - 2;
 }
 
-static relics_status write_fields(relics_world *core, const rl_place *place,
+static relics_status write_fields(relics_world *core, const rl_component_ref *ref,
                                   const rlua_field *const *fields, int count,
                                   const unsigned char *data) {
-    RL_TRY(rl_write_reserve(core, place->type, (size_t)count));
+    RL_TRY(rl_write_reserve(core, ref->type, (size_t)count));
     for (int i = 0; i < count; i++) {
-        const rl_field *field = &place->type->schema.fields[fields[i]->index];
-        rl_write_lanes(core, place, field, 0, field->lanes, data + field->info.offset);
+        const rl_field *field = &ref->type->schema.fields[fields[i]->index];
+        rl_write_cells(core, ref, field, 0, field->column_count, data + field->info.offset);
     }
-    return rl_settle(core);
+    return rl_flush(core);
 }
 
 static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity,
@@ -168,16 +168,17 @@ static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity
     size_t size = type->shape->size;
     unsigned char *data = size <= sizeof small ? small : lua_newuserdatauv(L, size, 0);
     rlua_core(L, world);
-    uint32_t loans = rlua_loans_begin(world);
+    uint32_t temp_refs = rlua_temp_refs_begin(world);
     for (int i = 0; i < count; i++) {
         rlua_edge_end(L, type, 3 + 2 * i, true);
         fields[i] = rlua_check_field(L, type->shape, 3 + 2 * i);
         rlua_check_whole(L, 4 + 2 * i, world, type->core->name->text, fields[i],
                          data + fields[i]->offset);
     }
-    rl_place place;
-    locate(L, entity, type, &place);
-    RLUA_DO_LENT(world, L, loans, write_fields(world->core, &place, fields, count, data));
+    rl_component_ref ref;
+    locate(L, entity, type, &ref);
+    RLUA_DO_WITH_TEMP_REFS(world, L, temp_refs,
+                           write_fields(world->core, &ref, fields, count, data));
 }
 
 /* The usual write: a few numbers or bools, into a type that no one watches. False, having stored
@@ -189,9 +190,9 @@ static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
     int count = (top - 2) / 2;
     const rlua_field *fields[FEW_FIELDS];
     rl_number values[FEW_FIELDS];
-    rl_place place;
+    rl_component_ref ref;
     if (top % 2 || count > FEW_FIELDS || type->core->watchers ||
-        !rl_locate(core, entity->key, type->core, 0, RL_SEE_HELD, &place)) {
+        !rl_locate(core, entity->key, type->core, 0, RL_SEE_PENDING_DELETE, &ref)) {
         return false;
     }
     for (int i = 0; i < count; i++) {
@@ -202,8 +203,7 @@ static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
         }
     }
     for (int i = 0; i < count; i++) {
-        rl_write_unwatched(core, rl_place_lane(&place, fields[i]->lane), &values[i],
-                           fields[i]->size);
+        rl_write_unwatched(core, rl_ref_cell(&ref, fields[i]->column), &values[i], fields[i]->size);
     }
     return true;
 }
@@ -222,14 +222,14 @@ static int entity_write(lua_State *L) {
 static int store_values(lua_State *L, bool patch) {
     const rlua_entity *entity = check_entity(L);
     rlua_world *world = entity->world;
-    rlua_values values;
-    rlua_check_values(L, world, 2, lua_gettop(L), false, &values);
+    rlua_value_args values;
+    rlua_check_value_args(L, world, 2, lua_gettop(L), false, &values);
     relics_entity key = entity->key;
     if (!key) {
         rlua_dead(L, entity);
     }
-    RLUA_DO_LENT(world, L, values.loans,
-                 rl_set_many(world->core, &key, 1, values.items, values.count, patch));
+    RLUA_DO_WITH_TEMP_REFS(world, L, values.temp_refs,
+                           rl_set_many(world->core, &key, 1, values.items, values.count, patch));
     lua_settop(L, 1);
     return 1;
 }
@@ -248,7 +248,7 @@ static int entity_patch(lua_State *L) {
 static int entity_remove(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     rlua_world *world = entity->world;
-    rlua_values what;
+    rlua_value_args what;
     rlua_check_removals(L, world, 2, lua_gettop(L), &what);
     relics_entity key = entity->key;
     RLUA_DO(world->state, L, rl_remove_many(world->core, &key, 1, what.items, what.count));

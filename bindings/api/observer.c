@@ -44,9 +44,11 @@ static void push_subject(lua_State *L, rlua_world *world, const relics_notice *n
     if (notice->kind == RELICS_ON_ADD && rlua_is_tag(notice->type)) {
         lua_pushboolean(L, true);
     } else if (notice->kind == RELICS_ON_ADD && !notice->target) {
-        rlua_push_view_of(L, lua_gettop(L), rlua_type_of(L, notice->type), 0, RL_SEE_LINGERING);
+        rlua_push_view_of(L, lua_gettop(L), rlua_type_of(L, notice->type), 0,
+                          RL_SEE_PENDING_REMOVE);
     } else if (notice->kind == RELICS_ON_ADD) {
-        rlua_push_view(L, world, notice->type, notice->entity, notice->target, RL_SEE_LINGERING);
+        rlua_push_view(L, world, notice->type, notice->entity, notice->target,
+                       RL_SEE_PENDING_REMOVE);
     } else {
         rlua_push_value(L, world, notice->type, notice->value);
         if (notice->target) {
@@ -93,10 +95,10 @@ static void release(void *context) {
     rl_any_release(observer->world->core, observer->anchor);
 }
 
-void rlua_observers_withdraw(rlua_world *world) {
-    lua_State *vault = world->vault;
-    for (lua_pushnil(vault); lua_next(vault, RLUA_WORLD_HELD); lua_pop(vault, 1)) {
-        const rlua_observer *observer = rlua_test(vault, -1, RLUA_OBSERVER);
+void rlua_observers_unregister(rlua_world *world) {
+    lua_State *ref_stack = world->ref_stack;
+    for (lua_pushnil(ref_stack); lua_next(ref_stack, RLUA_WORLD_HELD); lua_pop(ref_stack, 1)) {
+        const rlua_observer *observer = rlua_test(ref_stack, -1, RLUA_OBSERVER);
         if (observer && observer->world == world) {
             relics_observer_remove(observer->core);
         }
@@ -200,7 +202,7 @@ static int observer_tostring(lua_State *L) {
 }
 
 static bool names_entities(const rlua_shape *shape) {
-    for (uint32_t i = 0; shape->has_slots && i < shape->field_count; i++) {
+    for (uint32_t i = 0; shape->has_user_values && i < shape->field_count; i++) {
         if (shape->fields[i].kind == RELICS_ENTITY) {
             return true;
         }
@@ -226,10 +228,11 @@ static int world_emit(lua_State *L) {
         rlua_copy_value(L, 2);
         lua_replace(L, 2);
     }
-    rlua_values event;
-    rlua_check_values(L, world, 2, 2, false, &event);
-    relics_any attachment = attaches ? rlua_loan_any(L, world, 2) : 0;
-    RLUA_DO_LENT(world, L, event.loans, rl_emit(world->core, event.items, attachment));
+    rlua_value_args event;
+    rlua_check_value_args(L, world, 2, 2, false, &event);
+    relics_any attachment = attaches ? rlua_temp_any(L, world, 2) : 0;
+    RLUA_DO_WITH_TEMP_REFS(world, L, event.temp_refs,
+                           rl_emit(world->core, event.items, attachment));
     return 0;
 }
 

@@ -35,11 +35,11 @@ static void list_archetypes(lua_State *L, void *argument) {
     lua_newtable(L);
     for (const rl_table *table = core->store.active.first; table; table = table->next) {
         lua_createtable(L, 0, 4);
-        lua_createtable(L, (int)table->part_count, 0);
-        for (uint32_t i = 0; i < table->part_count; i++) {
-            const rl_part *part = &table->parts[i];
-            lua_pushfstring(L, part->target ? "%s(%I)" : "%s", part->type->name->text,
-                            (lua_Integer)part->target);
+        lua_createtable(L, (int)table->signature_length, 0);
+        for (uint32_t i = 0; i < table->signature_length; i++) {
+            const rl_signature_entry *entry = &table->signature[i];
+            lua_pushfstring(L, entry->target ? "%s(%I)" : "%s", entry->type->name->text,
+                            (lua_Integer)entry->target);
             lua_rawseti(L, -2, (lua_Integer)i + 1);
         }
         lua_setfield(L, -2, "components");
@@ -56,7 +56,7 @@ static void list_archetypes(lua_State *L, void *argument) {
 /* world:archetypes() -> list */
 static int world_archetypes(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
-    rlua_pinned(L, world, list_archetypes, world->core, 0);
+    rlua_run_locked(L, world, list_archetypes, world->core, 0);
     return 1;
 }
 
@@ -66,7 +66,7 @@ static int by_text(const void *a, const void *b) {
 
 /* world:indexes() -> names, sorted */
 static int world_indexes(lua_State *L) {
-    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_INDEXES);
+    rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_INDEXES);
     int indexes = lua_gettop(L);
     int count = 0;
     for (lua_pushnil(L); lua_next(L, indexes); lua_pushvalue(L, -1), count++) {
@@ -119,12 +119,13 @@ static int entity_components(lua_State *L) {
 /* Pushes the fields of a component or edge as a table that shares nothing with the world. */
 static void push_fields(lua_State *L, const rlua_entity *entity, const relics_type *type,
                         relics_entity target) {
-    rl_place place;
+    rl_component_ref ref;
     lua_newtable(L);
-    if (!rl_locate(rlua_core(L, entity->world), entity->key, type, target, RL_SEE_HELD, &place)) {
+    if (!rl_locate(rlua_core(L, entity->world), entity->key, type, target, RL_SEE_PENDING_DELETE,
+                   &ref)) {
         return;
     }
-    const rlua_shape *shape = rlua_push_value_at(L, entity->world, &place)->shape;
+    const rlua_shape *shape = rlua_push_value_at(L, entity->world, &ref)->shape;
     for (uint32_t i = 0; i < shape->field_count; i++) {
         rlua_value_export(L, -1, &shape->fields[i]);
         const rlua_entity *other = rlua_test(L, -1, RLUA_ENTITY);
@@ -155,8 +156,9 @@ static void push_edges(lua_State *L, const rlua_entity *entity, const relics_typ
 /* entity:export() -> table */
 static int entity_export(lua_State *L) {
     const rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
-    const rl_slot *slot = rl_slot_find(&rlua_core(L, entity->world)->store, entity->key);
-    if (!slot || !rl_slot_answers(slot)) {
+    const rl_entity_record *record =
+        rl_record_find(&rlua_core(L, entity->world)->store, entity->key);
+    if (!record || !rl_record_is_readable(record)) {
         rlua_dead(L, entity);
     }
     size_t count;

@@ -6,7 +6,8 @@ static const char *take_prefab(lua_State *L, int *index) {
     return lua_type(L, *index) == LUA_TSTRING ? rlua_check_name(L, (*index)++) : NULL;
 }
 
-static bool anyone_hears(const relics_world *core, const char *prefab, const rlua_values *values) {
+static bool anyone_hears(const relics_world *core, const char *prefab,
+                         const rlua_value_args *values) {
     if (!core->observers.count || rl_scope_depth(core)) {
         return false;
     }
@@ -25,8 +26,8 @@ static int world_spawn(lua_State *L) {
     const char *prefab = take_prefab(L, &first);
     rlua_prepare_handle(L, world);
     int handle = lua_gettop(L);
-    rlua_values values;
-    rlua_check_values(L, world, first, handle - 1, false, &values);
+    rlua_value_args values;
+    rlua_check_value_args(L, world, first, handle - 1, false, &values);
     relics_world *core = world->core;
     /* An observer may despawn a new entity at once, and the caller must still get its one handle.
      * So where anyone listens, the commit waits until the entity has it. */
@@ -37,7 +38,7 @@ static int world_spawn(lua_State *L) {
         rl_scope_begin(core);
     }
     RLUA_CALL(status, world->state, L, relics_spawn(core, prefab, values.items, values.count, &id));
-    rlua_loans_end(world, values.loans);
+    rlua_temp_refs_end(world, values.temp_refs);
     if (heard) {
         rl_scope_end(core);
     }
@@ -45,7 +46,7 @@ static int world_spawn(lua_State *L) {
     if (status == RELICS_OK) {
         rlua_assign_handle(L, world, id);
     } else if (heard) {
-        RLUA_CALL(status, world->state, L, rl_settle_after(core, status));
+        RLUA_CALL(status, world->state, L, rl_flush_after(core, status));
     }
     rlua_ok(L, status);
     if (heard) {
@@ -89,8 +90,8 @@ static int world_spawn_many(lua_State *L) {
         rlua_raise(L, rl_slots_reserve(&world->core->store, SIZE_MAX));
     }
     relics_entity *ids = init ? lua_newuserdatauv(L, (size_t)count * sizeof *ids, 0) : NULL;
-    rlua_values values;
-    rlua_check_values(L, world, first, last, true, &values);
+    rlua_value_args values;
+    rlua_check_value_args(L, world, first, last, true, &values);
     relics_world *core = world->core;
     bool heard = init && anyone_hears(core, prefab, &values);
     relics_status status;
@@ -99,15 +100,15 @@ static int world_spawn_many(lua_State *L) {
     }
     RLUA_CALL(status, world->state, L,
               relics_spawn_many(core, (size_t)count, prefab, values.items, values.count, ids));
-    rlua_loans_end(world, values.loans);
+    rlua_temp_refs_end(world, values.temp_refs);
     if (heard && status == RELICS_OK) {
-        status = rl_stage_secure(core);
+        status = rl_stage_reserve_rows(core);
     }
     if (status != RELICS_OK) {
         if (heard) {
             rl_scope_end(core);
         }
-        RLUA_DO(world->state, L, rl_settle_after(core, status));
+        RLUA_DO(world->state, L, rl_flush_after(core, status));
     }
     if (init) {
         lua_pushvalue(L, init);
@@ -125,15 +126,15 @@ static int world_spawn_many(lua_State *L) {
 static void copy_tables(lua_State *L, const rlua_entity *clone, const relics_type *type,
                         relics_entity target) {
     rlua_world *world = clone->world;
-    for (uint32_t lane = 0; lane < type->schema.lane_count; lane++) {
-        rl_place place;
-        if (type->schema.lanes[lane].kind != RELICS_ANY ||
-            !rl_locate(world->core, clone->key, type, target, RL_SEE_HELD, &place) ||
-            (place.box && place.box->refs > 1)) {
+    for (uint32_t column = 0; column < type->schema.column_count; column++) {
+        rl_component_ref ref;
+        if (type->schema.columns[column].kind != RELICS_ANY ||
+            !rl_locate(world->core, clone->key, type, target, RL_SEE_PENDING_DELETE, &ref) ||
+            (ref.box && ref.box->refs > 1)) {
             continue;
         }
-        if (!(rl_any_in(rl_place_lane(&place, lane)) & RL_ANY_TEMPLATE)) {
-            rlua_own_copy(L, world, &place, lane);
+        if (!(rl_any_in(rl_ref_cell(&ref, column)) & RL_ANY_TEMPLATE)) {
+            rlua_own_copy(L, world, &ref, column);
             lua_pop(L, 1);
         }
     }
@@ -182,7 +183,7 @@ static int entity_clone(lua_State *L) {
     if (!relics_alive(rlua_core(L, entity->world), entity->key)) {
         rlua_dead(L, entity);
     }
-    rlua_pinned(L, entity->world, make_clone, entity, 0);
+    rlua_run_locked(L, entity->world, make_clone, entity, 0);
     return 1;
 }
 
@@ -192,10 +193,11 @@ static int world_prefab(lua_State *L) {
     const char *name = rlua_check_name(L, 2);
     int first = 3;
     const char *base = take_prefab(L, &first);
-    rlua_values values;
-    rlua_check_values(L, world, first, lua_gettop(L), true, &values);
-    RLUA_DO_LENT(world, L, values.loans,
-                 relics_prefab_define(world->core, name, base, values.items, values.count));
+    rlua_value_args values;
+    rlua_check_value_args(L, world, first, lua_gettop(L), true, &values);
+    RLUA_DO_WITH_TEMP_REFS(
+        world, L, values.temp_refs,
+        relics_prefab_define(world->core, name, base, values.items, values.count));
     return 0;
 }
 
@@ -250,10 +252,10 @@ static int world_get_prefab(lua_State *L) {
     rlua_check_name(L, 2);
     lua_settop(L, 2);
     kept_box kept = {.core = world->core};
-    rl_pin(kept.core);
+    rl_lock(kept.core);
     int result = rlua_protect(L, list_values, &kept, 1);
     rl_box_release(kept.core, kept.box);
-    rl_unpin(kept.core);
+    rl_unlock(kept.core);
     rlua_finish(L, world, result);
     return 1;
 }

@@ -54,7 +54,7 @@ static bool has_nothing_to_do(const rlua_system *system, relics_world *core) {
     }
     rl_plan *plan = system->query->core->plan;
     /* A save holds when a `changed` query last looked, so it must always look. */
-    return !plan->has_changed && rl_plan_refresh(core, plan) == RELICS_OK && !plan->anchor &&
+    return !plan->has_changed && rl_plan_refresh(core, plan) == RELICS_OK && !plan->driving_term &&
            !plan->matches.count;
 }
 
@@ -94,7 +94,7 @@ static void release(void *context) {
     rl_any_release(system->world->core, system->anchor);
 }
 
-void rlua_systems_withdraw(relics_world *core) {
+void rlua_systems_unregister(relics_world *core) {
     rl_systems_remove_all(core, run);
 }
 
@@ -104,7 +104,7 @@ static rlua_system *push_handle(lua_State *L, rlua_world *world) {
     system->world = world;
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, SYSTEM_NAME);
-    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
     lua_setiuservalue(L, -2, SYSTEM_WORLD);
     return system;
 }

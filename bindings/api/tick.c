@@ -102,26 +102,26 @@ static int world_quitting(lua_State *L) {
 }
 
 /* A function that waits for the end of a tick. The world holds this userdata, which holds it. */
-typedef struct errand {
+typedef struct post_tick {
     rlua_world *world;
     relics_any anchor;
-} errand;
+} post_tick;
 
-static void call_errand(lua_State *L, void *argument) {
-    const errand *waiting = argument;
+static void call_post_tick(lua_State *L, void *argument) {
+    const post_tick *waiting = argument;
     rlua_push_held(L, waiting->world, waiting->anchor);
     lua_getiuservalue(L, 1, 1);
-    rlua_push_from(L, waiting->world->vault, RLUA_WORLD_SELF);
+    rlua_push_from(L, waiting->world->ref_stack, RLUA_WORLD_SELF);
     lua_call(L, 1, 0);
 }
 
-static relics_status run_errand(void *context, relics_world *core) {
+static relics_status run_post_tick(void *context, relics_world *core) {
     (void)core;
-    return rlua_callback(((errand *)context)->world->state, call_errand, context, true);
+    return rlua_callback(((post_tick *)context)->world->state, call_post_tick, context, true);
 }
 
-static void release_errand(void *context) {
-    const errand *waiting = context;
+static void release_post_tick(void *context) {
+    const post_tick *waiting = context;
     if (waiting->world->core) {
         rl_any_release(waiting->world->core, waiting->anchor);
     }
@@ -131,16 +131,16 @@ static void release_errand(void *context) {
 static int world_after_tick(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     rlua_check_function(L, 2);
-    errand *waiting = lua_newuserdatauv(L, sizeof *waiting, 1);
+    post_tick *waiting = lua_newuserdatauv(L, sizeof *waiting, 1);
     lua_pushvalue(L, 2);
     lua_setiuservalue(L, -2, 1);
     relics_world *core = rlua_core(L, world);
-    *waiting = (errand){world, rlua_hold(L, world, -1)};
+    *waiting = (post_tick){world, rlua_hold(L, world, -1)};
     relics_status status;
     RLUA_CALL(status, world->state, L,
-              relics_world_after_tick(core, run_errand, waiting, release_errand));
+              relics_world_after_tick(core, run_post_tick, waiting, release_post_tick));
     if (status != RELICS_OK) {
-        release_errand(waiting);
+        release_post_tick(waiting);
         rlua_raise(L, status);
     }
     return 0;
@@ -154,7 +154,7 @@ typedef struct report {
 
 static void call_handler(lua_State *L, void *argument) {
     const report *error = argument;
-    rlua_push_from(L, error->world->vault, RLUA_WORLD_ON_ERROR);
+    rlua_push_from(L, error->world->ref_stack, RLUA_WORLD_ON_ERROR);
     if (error->status == RELICS_ERR_CALLBACK) {
         lua_pushstring(L, error->message);
     } else {
@@ -178,13 +178,13 @@ static int world_on_error(lua_State *L) {
         rlua_check_function(L, 2);
     }
     relics_world_on_error(world->core, lua_isnil(L, 2) ? NULL : handle_error, world);
-    lua_xmove(L, world->vault, 1);
-    lua_replace(world->vault, RLUA_WORLD_ON_ERROR);
+    lua_xmove(L, world->ref_stack, 1);
+    lua_replace(world->ref_stack, RLUA_WORLD_ON_ERROR);
     return 0;
 }
 
-void rlua_ticks_withdraw(relics_world *core) {
-    rl_errands_cancel(core, run_errand);
+void rlua_ticks_unregister(relics_world *core) {
+    rl_post_tick_cancel(core, run_post_tick);
     if (core->on_error == handle_error) {
         relics_world_on_error(core, NULL, NULL);
     }

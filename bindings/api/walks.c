@@ -39,7 +39,7 @@ static void free_route(void *block) {
 static void price_edge(lua_State *L, void *argument) {
     pricing *edge = argument;
     rlua_push_view(L, edge->call->world, edge->call->desc.type, edge->source, edge->target,
-                   RL_SEE_HELD);
+                   RL_SEE_PENDING_DELETE);
     if (lua_isfunction(L, 1)) {
         lua_pushvalue(L, 1);
         lua_pushvalue(L, 3);
@@ -133,8 +133,8 @@ static int traverse_next(lua_State *L) {
     const relics_world *core = rlua_core(L, world);
     while (rest->next < rest->count) {
         relics_step step = rest->steps[rest->next++];
-        const rl_slot *slot = rl_slot_find(&core->store, step.entity);
-        if (slot && rl_slot_answers(slot)) {
+        const rl_entity_record *record = rl_record_find(&core->store, step.entity);
+        if (record && rl_record_is_readable(record)) {
             rlua_push_entity(L, world, step.entity);
             lua_pushinteger(L, step.depth);
             return 2;

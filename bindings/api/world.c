@@ -2,12 +2,12 @@
 #include "bindings/api/api.h"
 
 /* Takes from a lent world all that would call into this Lua state. */
-static void withdraw(rlua_world *world) {
+static void unregister(rlua_world *world) {
     relics_world *core = world->core;
     rlua_loops_abandon(world, true);
-    rlua_systems_withdraw(core);
-    rlua_ticks_withdraw(core);
-    rlua_observers_withdraw(world);
+    rlua_systems_unregister(core);
+    rlua_ticks_unregister(core);
+    rlua_observers_unregister(world);
 }
 
 void rlua_world_finalize(rlua_world *world) {
@@ -15,10 +15,10 @@ void rlua_world_finalize(rlua_world *world) {
     if (!core) {
         return;
     }
-    if (!world->lent) {
+    if (!world->host_owned) {
         rl_world_close(core);
     } else if (!core->closed) {
-        withdraw(world);
+        unregister(world);
     }
     rlua_world_detach(world);
 }
@@ -59,14 +59,14 @@ static int world_close(lua_State *L) {
     if (!rlua_is_open(world)) {
         return 0;
     }
-    if (world->lent) {
+    if (world->host_owned) {
         rlua_error(L, RELICS_ERR_CONFLICT,
                    "the world belongs to the host, which alone can close it");
     }
     rlua_loops_resume(L, world);
     if (rl_scope_depth(world->core) == rlua_loops_stopped(world) && !rl_is_ticking(world->core)) {
         /* A world that has scripts leaves it to a function that runs their clean-ups first. */
-        rlua_push_from(L, world->vault, RLUA_WORLD_PRIVATE);
+        rlua_push_from(L, world->ref_stack, RLUA_WORLD_PRIVATE);
         if (lua_getfield(L, -1, "close") == LUA_TFUNCTION) {
             lua_pushvalue(L, 1);
             lua_call(L, 1, 0);
@@ -81,7 +81,7 @@ static int world_close(lua_State *L) {
 
 static int world_gc(lua_State *L) {
     rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
-    if (!world->core || (world->lent && !world->core->closed)) {
+    if (!world->core || (world->host_owned && !world->core->closed)) {
         return 0;
     }
     rlua_loops_abandon(world, false);
@@ -121,7 +121,7 @@ static int world_clear(lua_State *L) {
 
 /* world:resources() -> table */
 static int world_resources(lua_State *L) {
-    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_RESOURCES);
+    rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_RESOURCES);
     return 1;
 }
 
@@ -174,7 +174,7 @@ static int world_commit(lua_State *L) {
 
 /* native.private(world) -> table */
 static int native_private(lua_State *L) {
-    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_PRIVATE);
+    rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_PRIVATE);
     return 1;
 }
 

@@ -71,13 +71,13 @@ static relics_status call_host(lua_State *L, host_call *call) {
     return status;
 }
 
-typedef struct loan {
+typedef struct temp_ref {
     const void *bytes;
     size_t size;
-} loan;
+} temp_ref;
 
-static void push_loan(lua_State *L, void *argument) {
-    const loan *lent = argument;
+static void push_temp_ref(lua_State *L, void *argument) {
+    const temp_ref *lent = argument;
     lua_pushlstring(L, lent->bytes, lent->size);
 }
 
@@ -91,11 +91,11 @@ static int refuse_file(lua_State *L, const char *verb, const char *path) {
 static int files_read(lua_State *L) {
     const relics_lua_files *files = lua_touserdata(L, lua_upvalueindex(1));
     const char *path = rlua_check_name(L, 1);
-    loan lent = {0};
+    temp_ref lent = {0};
     if (!files->read || !files->read(files->context, path, &lent.bytes, &lent.size)) {
         return refuse_file(L, "read", path);
     }
-    int result = rlua_protect(L, push_loan, &lent, 0);
+    int result = rlua_protect(L, push_temp_ref, &lent, 0);
     if (files->release) {
         files->release(files->context, lent.bytes, lent.size);
     }

@@ -35,7 +35,7 @@ static int lift_registry_limit(lua_State *L) {
 /* Scripts fill the host's registry with types and strings, which no world's limit covers. */
 static void limit_registry(lua_State *L, relics_registry *registry, size_t limit) {
     relics_registry **held =
-        (relics_registry **)rlua_new_record(L, REGISTRY_LIMIT, sizeof *held, lift_registry_limit);
+        (relics_registry **)rlua_new_closable(L, REGISTRY_LIMIT, sizeof *held, lift_registry_limit);
     relics_registry_retain(registry);
     *held = registry;
     registry->heap.limit =

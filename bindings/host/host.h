@@ -11,9 +11,14 @@ void rlua_meter_libraries(lua_State *L);
 
 /* How many steps Lua's matcher takes, up to `most`, to find the first match of a pattern in
  * `subject` from `start` on, or all matches. */
-typedef enum rlua_search { RLUA_FIND_TEXT, RLUA_FIND, RLUA_REPLACE, RLUA_ITERATE } rlua_search;
-int64_t rlua_search_cost(rlua_search search, const char *subject, size_t length, size_t start,
-                         const char *pattern, size_t pattern_length, int64_t most);
+typedef enum rlua_pattern_search {
+    RLUA_FIND_TEXT,
+    RLUA_FIND,
+    RLUA_REPLACE,
+    RLUA_ITERATE
+} rlua_pattern_search;
+int64_t rlua_search_cost(rlua_pattern_search search, const char *subject, size_t length,
+                         size_t start, const char *pattern, size_t pattern_length, int64_t most);
 
 /* Turns the error on top of the stack, of a protected call that ended in `result`, into a status
  * and the registry's message. */

@@ -9,7 +9,7 @@ static int run_original(lua_State *L) {
     return lua_tocfunction(L, lua_upvalueindex(1))(L);
 }
 
-static int charge_search(lua_State *L, rlua_search search, lua_Integer from) {
+static int charge_search(lua_State *L, rlua_pattern_search search, lua_Integer from) {
     size_t length = 0;
     size_t pattern_length = 0;
     const char *subject = luaL_checklstring(L, 1, &length);

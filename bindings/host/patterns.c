@@ -218,8 +218,8 @@ static void find_text(trial *run, const char *text, const char *wanted, size_t l
     }
 }
 
-int64_t rlua_search_cost(rlua_search search, const char *subject, size_t length, size_t start,
-                         const char *pattern, size_t pattern_length, int64_t most) {
+int64_t rlua_search_cost(rlua_pattern_search search, const char *subject, size_t length,
+                         size_t start, const char *pattern, size_t pattern_length, int64_t most) {
     trial run = {.start = subject,
                  .end = subject + length,
                  .pattern_end = pattern + pattern_length,

@@ -8,14 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { VALUE = 1, OPTIONS, ORDERS, ARRAYS, RANKS, OUTPUT, KEYS, PINS }; /* the stack of encode() */
+enum { VALUE = 1, OPTIONS, ORDERS, ARRAYS, RANKS, OUTPUT, KEYS, LOCKS }; /* the stack of encode() */
 enum { NUMBER_SIZE = 48, UNRANKED = 1 << 30 };
 
 typedef struct object_key {
     const char *text;
     size_t length;
     lua_Integer rank;
-    lua_Integer pin; /* where PINS holds the key; its value comes next */
+    lua_Integer lock; /* where PINS holds the key; its value comes next */
 } object_key;
 
 /* A growing block, kept as a userdata at a fixed place on the stack. */
@@ -213,8 +213,8 @@ static void rank_keys(lua_State *L) {
 static void gather_keys(encoder *e, int table, int ranks) {
     lua_State *L = e->L;
     for (lua_pushnil(L); lua_next(L, table);) {
-        object_key key = {.pin = 2 * (lua_Integer)key_count(e) + 1};
-        lua_rawseti(L, PINS, key.pin + 1);
+        object_key key = {.lock = 2 * (lua_Integer)key_count(e) + 1};
+        lua_rawseti(L, LOCKS, key.lock + 1);
         if (lua_type(L, -1) != LUA_TSTRING && !lua_isinteger(L, -1)) {
             rlua_error(L, RELICS_ERR_BAD_VALUE, "JSON cannot hold a table with a %s as a key",
                        luaL_typename(L, -1));
@@ -223,7 +223,7 @@ static void gather_keys(encoder *e, int table, int ranks) {
         key.rank = lua_rawget(L, ranks) == LUA_TNUMBER ? lua_tointeger(L, -1) : UNRANKED;
         lua_copy(L, -2, -1);
         key.text = lua_tolstring(L, -1, &key.length);
-        lua_rawseti(L, PINS, key.pin);
+        lua_rawseti(L, LOCKS, key.lock);
         memcpy(extend(L, &e->keys, sizeof key), &key, sizeof key);
     }
 }
@@ -248,7 +248,7 @@ static bool put_members(encoder *e, int table, int level) {
         begin_member(e, i == first, level);
         put_string(e, key.text, key.length);
         put_text(e, e->colon);
-        lua_rawgeti(L, PINS, key.pin + 1);
+        lua_rawgeti(L, LOCKS, key.lock + 1);
         put_value(e, level + 1);
     }
     e->keys.size = first * sizeof(object_key);

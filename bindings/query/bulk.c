@@ -84,7 +84,7 @@ static int query_first(lua_State *L) {
     find(L, 1, &call);
     const rlua_query *query = rlua_check_query(L, 1);
     if (rlua_push_entity(L, query->world, call.first)) {
-        rlua_push_views(L, query, call.first, RL_SEE_HELD);
+        rlua_push_views(L, query, call.first, RL_SEE_PENDING_DELETE);
     }
     return lua_gettop(L) - 1;
 }
@@ -109,13 +109,13 @@ static int query_set(lua_State *L) {
     int last = lua_gettop(L);
     rlua_world *world = rlua_check_query(L, 1)->world;
     const rl_entities *chosen = choose(L);
-    rlua_values values;
-    rlua_check_values(L, world, 2, last, false, &values);
+    rlua_value_args values;
+    rlua_check_value_args(L, world, 2, last, false, &values);
     relics_query *core = rlua_check_query(L, 1)->core;
-    RLUA_DO_LENT(world, L, values.loans,
-                 chosen ? rl_set_many(world->core, chosen->items, chosen->count, values.items,
-                                      values.count, false)
-                        : relics_query_set(core, values.items, values.count));
+    RLUA_DO_WITH_TEMP_REFS(world, L, values.temp_refs,
+                           chosen ? rl_set_many(world->core, chosen->items, chosen->count,
+                                                values.items, values.count, false)
+                                  : relics_query_set(core, values.items, values.count));
     return 0;
 }
 
@@ -125,7 +125,7 @@ static int query_remove(lua_State *L) {
     rlua_world *world = rlua_check_query(L, 1)->world;
     rlua_check_storable(L, 2);
     const rl_entities *chosen = choose(L);
-    rlua_values what;
+    rlua_value_args what;
     rlua_check_removals(L, world, 2, last, &what);
     relics_query *core = rlua_check_query(L, 1)->core;
     RLUA_DO(world->state, L,
@@ -145,7 +145,7 @@ static int query_despawn(lua_State *L) {
     return 0;
 }
 
-void rlua_open_matches(lua_State *L, rlua_state *state) {
+void rlua_open_bulk(lua_State *L, rlua_state *state) {
     static const luaL_Reg methods[] = {
         {"count", query_count},     {"entities", query_entities},
         {"first", query_first},     {"contains", query_contains},

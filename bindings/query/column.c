@@ -12,8 +12,8 @@ _Noreturn static void stale(lua_State *L, rlua_column *column, const char *why) 
 static bool is_tabular(const rlua_column *column) {
     const rl_store *store = &column->world->core->store;
     for (uint32_t at = 0; at < column->count;) {
-        const rl_slot *slot = rl_slot_find(store, column->entities[at]);
-        const rl_table *table = slot ? rl_table_of(store, slot) : NULL;
+        const rl_entity_record *record = rl_record_find(store, column->entities[at]);
+        const rl_table *table = record ? rl_table_of(store, record) : NULL;
         if (!table || table->count > column->count - at ||
             memcmp(table->entities, column->entities + at, table->count * sizeof(relics_entity)) !=
                 0) {
@@ -29,20 +29,20 @@ static bool is_tabular(const rlua_column *column) {
 static bool find_run(const rlua_column *column, uint32_t at, uint32_t most, rlua_column_run *out) {
     const relics_world *core = column->world->core;
     relics_entity entity = column->entities[at];
-    if (!rl_locate(core, entity, column->type, 0, RL_SEE_LINGERING, &out->place)) {
+    if (!rl_locate(core, entity, column->type, 0, RL_SEE_PENDING_REMOVE, &out->ref)) {
         return false;
     }
-    out->data = rl_place_lane(&out->place, column->field->lane + column->element);
+    out->data = rl_ref_cell(&out->ref, column->field->column + column->element);
     out->table = NULL;
     out->count = 1;
-    if (most == 1 || out->place.box || out->place.target) {
+    if (most == 1 || out->ref.box || out->ref.target) {
         return true;
     }
-    const rl_table *table = rl_table_of(&core->store, rl_slot_find(&core->store, entity));
+    const rl_table *table = rl_table_of(&core->store, rl_record_find(&core->store, entity));
     if (!table || rl_table_has_staged(core, table)) {
         return true;
     }
-    uint32_t row = out->place.row;
+    uint32_t row = out->ref.row;
     most = most < table->count - row ? most : table->count - row;
     if (column->tabular && column->structure == core->structure) {
         out->count = most;
@@ -94,7 +94,7 @@ uint32_t rlua_column_position(lua_State *L, const rlua_column *column) {
 
 static void push_value(lua_State *L, rlua_column *column, uint32_t at) {
     rlua_column_run run = rlua_check_run(L, column, at, 1);
-    rlua_push_stored(L, column->world, &run.place, column->field->lane + column->element);
+    rlua_push_stored(L, column->world, &run.ref, column->field->column + column->element);
 }
 
 /* Its upvalue is the table of methods. */

@@ -21,7 +21,7 @@ typedef struct rlua_column {
 
 /* The values of `count` entities, side by side from the first one's place on. */
 typedef struct rlua_column_run {
-    rl_place place;
+    rl_component_ref ref;
     const rl_table *table; /* if the run is the whole of it */
     unsigned char *data;
     uint32_t count;

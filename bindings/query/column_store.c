@@ -9,7 +9,7 @@ typedef struct column_store {
 } column_store;
 
 /* Stores all of the values or none, ends the loans made since there were `loans`, and commits. */
-static int store_values(lua_State *L, rlua_column *column, column_store store, uint32_t loans) {
+static int store_values(lua_State *L, rlua_column *column, column_store store, uint32_t temp_refs) {
     rlua_world *world = column->world;
     for (uint32_t at = store.first; at < store.end;) {
         at += rlua_check_run(L, column, at, store.end - at).count;
@@ -17,28 +17,29 @@ static int store_values(lua_State *L, rlua_column *column, column_store store, u
     relics_status status = rl_write_reserve(world->core, column->type, store.end - store.first);
     for (uint32_t at = store.first; at < store.end && status == RELICS_OK;) {
         rlua_column_run run = rlua_check_run(L, column, at, store.end - at);
-        rl_write_rows(world->core, &run.place, run.table,
+        rl_write_rows(world->core, &run.ref, run.table,
                       &column->type->schema.fields[column->field->index], column->element,
                       run.count, store.values + (at - store.first) * store.stride, store.stride);
         at += run.count;
     }
-    rlua_loans_end(world, loans);
-    RLUA_DO(world->state, L, rl_settle_after(world->core, status));
+    rlua_temp_refs_end(world, temp_refs);
+    RLUA_DO(world->state, L, rl_flush_after(world->core, status));
     return 0;
 }
 
 /* It runs no script, which could end the loans of the values before. */
 static void check_value(lua_State *L, const rlua_column *column, int index, void *out) {
-    rlua_check_lane(L, index, column->world, relics_type_name(column->type), column->field, out);
+    rlua_check_cell(L, index, column->world, relics_type_name(column->type), column->field, out);
 }
 
 /* Stores the value at `index` for each entity from `first` to before `end`. */
 static int store_one(lua_State *L, rlua_column *column, int index, uint32_t first, uint32_t end) {
-    uint32_t loans = rlua_loans_begin(column->world);
+    uint32_t temp_refs = rlua_temp_refs_begin(column->world);
     uint64_t value = 0;
     lua_settop(L, index);
     check_value(L, column, index, &value);
-    return store_values(L, column, (column_store){first, end, (unsigned char *)&value, 0}, loans);
+    return store_values(L, column, (column_store){first, end, (unsigned char *)&value, 0},
+                        temp_refs);
 }
 
 int rlua_column_newindex(lua_State *L) {
@@ -72,7 +73,7 @@ static int assign_bytes(lua_State *L) {
         }
     }
     return store_values(L, column, (column_store){0, column->count, bytes, size},
-                        rlua_loans_begin(column->world));
+                        rlua_temp_refs_begin(column->world));
 }
 
 /* column:assign(array, column or bytes) */
@@ -104,7 +105,7 @@ int rlua_column_assign(lua_State *L) {
     }
     unsigned char *values = lua_newuserdatauv(L, (size_t)column->count * column->field->size, 0);
     rlua_check_column(L);
-    uint32_t loans = rlua_loans_begin(column->world);
+    uint32_t temp_refs = rlua_temp_refs_begin(column->world);
     int top = lua_gettop(L);
     for (uint32_t at = 0; at < column->count; at++) {
         lua_rawgeti(L, 2, (lua_Integer)at + 1);
@@ -112,5 +113,5 @@ int rlua_column_assign(lua_State *L) {
         lua_settop(L, top);
     }
     return store_values(L, column, (column_store){0, column->count, values, column->field->size},
-                        loans);
+                        temp_refs);
 }

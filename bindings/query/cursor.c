@@ -12,10 +12,10 @@ static inline const rlua_cursor *check_cursor(lua_State *L) {
     return cursor;
 }
 
-static inline const rl_lane *near_lane(const rlua_cursor *cursor, const void *key) {
-    for (uint32_t i = 0; i < cursor->near_count; i++) {
-        if (cursor->near[i].key == key) {
-            return &cursor->near[i].lane;
+static inline const rl_column *near_column(const rlua_cursor *cursor, const void *key) {
+    for (uint32_t i = 0; i < cursor->cached_count; i++) {
+        if (cursor->cached[i].key == key) {
+            return &cursor->cached[i].column;
         }
     }
     return NULL;
@@ -23,7 +23,7 @@ static inline const rl_lane *near_lane(const rlua_cursor *cursor, const void *ke
 
 /* The field that the key names, if the cursor has it in lanes; otherwise NULL. */
 static const rlua_field *field_at_hand(const rlua_cursor *cursor, const void *key) {
-    return cursor->lanes ? rlua_field_by_key(cursor->shape, key) : NULL;
+    return cursor->columns ? rlua_field_by_key(cursor->shape, key) : NULL;
 }
 
 static void push_array(lua_State *L, const rlua_shape *shape, const rlua_field *field) {
@@ -49,8 +49,8 @@ static RL_NOINLINE int read_far(lua_State *L, const rlua_cursor *cursor, const v
     if (field->count) {
         push_array(L, cursor->shape, field);
     } else {
-        rlua_push_lane(L, loop->world, field->kind,
-                       rl_lane_at(&cursor->lanes[field->lane], loop->row));
+        rlua_push_cell(L, loop->world, field->kind,
+                       rl_cell_at(&cursor->columns[field->column], loop->row));
     }
     return 1;
 }
@@ -58,30 +58,30 @@ static RL_NOINLINE int read_far(lua_State *L, const rlua_cursor *cursor, const v
 static int cursor_index(lua_State *L) {
     const rlua_cursor *cursor = check_cursor(L);
     const void *key = lua_topointer(L, 2);
-    const rl_lane *lane = near_lane(cursor, key);
-    if (!lane) {
+    const rl_column *column = near_column(cursor, key);
+    if (!column) {
         return read_far(L, cursor, key);
     }
-    rlua_push_plain(L, lane->kind, rl_lane_at(lane, cursor->loop->row));
+    rlua_push_plain(L, column->kind, rl_cell_at(column, cursor->loop->row));
     return 1;
 }
 
-static RL_NOINLINE const rl_lane *far_lane(const rlua_cursor *cursor, const void *key) {
+static RL_NOINLINE const rl_column *far_column(const rlua_cursor *cursor, const void *key) {
     const rlua_field *field = field_at_hand(cursor, key);
-    return field && rlua_is_plain(field) ? &cursor->lanes[field->lane] : NULL;
+    return field && rlua_is_plain(field) ? &cursor->columns[field->column] : NULL;
 }
 
 static int cursor_newindex(lua_State *L) {
     const rlua_cursor *cursor = check_cursor(L);
     const void *key = lua_topointer(L, 2);
-    const rl_lane *lane = near_lane(cursor, key);
+    const rl_column *column = near_column(cursor, key);
     rlua_loop *loop = cursor->loop;
-    lane = lane ? lane : far_lane(cursor, key);
+    column = column ? column : far_column(cursor, key);
     rl_number value;
-    if (!lane || cursor->type->core->watchers || !rlua_to_plain(L, 3, lane->kind, &value)) {
+    if (!column || cursor->type->core->watchers || !rlua_to_plain(L, 3, column->kind, &value)) {
         return rlua_view_newindex(L, cursor->type);
     }
-    rl_write_unwatched(loop->world->core, rl_lane_at(lane, loop->row), &value, lane->size);
+    rl_write_unwatched(loop->world->core, rl_cell_at(column, loop->row), &value, column->size);
     loop->stores++;
     return 0;
 }

@@ -120,20 +120,21 @@ rl_entities *rlua_push_candidates(lua_State *L, int index) {
     rl_entities *list = NULL;
     rlua_world *world = rlua_check_query(L, index)->world;
     lua_pushvalue(L, index);
-    rlua_pinned(L, world, find_candidates, (void *)&list, 1);
+    rlua_run_locked(L, world, find_candidates, (void *)&list, 1);
     return list;
 }
 
-void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity, rl_sight sight) {
+void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity,
+                     rl_visibility visibility) {
     luaL_checkstack(L, RELICS_MAX_YIELDS + LUA_MINSTACK, NULL);
     for (uint32_t i = 0; query->core && i < query->core->plan->yield_count; i++) {
-        rl_place place;
-        if (!rl_term_place(query->core->world, rl_yield(query->core->plan, i), entity, &place)) {
+        rl_component_ref ref;
+        if (!rl_term_ref(query->core->world, rl_yield(query->core->plan, i), entity, &ref)) {
             lua_pushnil(L);
-        } else if (rlua_is_tag(place.type)) {
+        } else if (rlua_is_tag(ref.type)) {
             lua_pushboolean(L, true);
         } else {
-            rlua_push_view(L, query->world, place.type, place.entity, place.target, sight);
+            rlua_push_view(L, query->world, ref.type, ref.entity, ref.target, visibility);
         }
     }
 }
@@ -160,7 +161,7 @@ static bool set_has(lua_State *L, const trial *test) {
 static bool predicate_holds(lua_State *L, const trial *test) {
     int predicate = lua_gettop(L);
     rlua_push_entity(L, test->query->world, test->entity);
-    rlua_push_views(L, test->query, test->entity, RL_SEE_LINGERING);
+    rlua_push_views(L, test->query, test->entity, RL_SEE_PENDING_REMOVE);
     lua_call(L, lua_gettop(L) - predicate, 1);
     return lua_toboolean(L, -1);
 }

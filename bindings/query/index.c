@@ -142,7 +142,7 @@ static bool check_key(lua_State *L, const rlua_index *index, void *key) {
         memcpy(key, &entity, sizeof entity);
         return entity != 0;
     }
-    rlua_check_lane(L, 2, index->world, relics_type_name(index->key_type->core), field, key);
+    rlua_check_cell(L, 2, index->world, relics_type_name(index->key_type->core), field, key);
     return true;
 }
 
@@ -163,10 +163,10 @@ static int index_find(lua_State *L) {
     rlua_world *world = check_index(L, 1)->world;
     rl_entities *list = rlua_push_list(L, world);
     const rlua_index *index = check_index(L, 1);
-    uint32_t loans = rlua_loans_begin(world);
+    uint32_t temp_refs = rlua_temp_refs_begin(world);
     uint64_t key = 0;
     if (check_key(L, index, &key)) {
-        RLUA_DO_LENT(world, L, loans, copy_found(index, &key, list));
+        RLUA_DO_WITH_TEMP_REFS(world, L, temp_refs, copy_found(index, &key, list));
     }
     if (!index->materialized) {
         keep_matches(L, list);
@@ -185,7 +185,7 @@ static int index_name(lua_State *L) {
 static int index_remove(lua_State *L) {
     rlua_index *index = rlua_check(L, 1, RLUA_INDEX);
     if (index->registered && rlua_is_open(index->world)) {
-        rlua_push_from(L, index->world->vault, RLUA_WORLD_INDEXES);
+        rlua_push_from(L, index->world->ref_stack, RLUA_WORLD_INDEXES);
         push_name(L, 1);
         lua_pushnil(L);
         lua_rawset(L, -3);
@@ -251,7 +251,7 @@ static const rlua_type *read_key(lua_State *L, int options, relics_index_desc *d
 
 /* Files the index on top of the stack under the name at 2, in the place of any other. */
 static void register_index(lua_State *L, rlua_index *index) {
-    rlua_push_from(L, index->world->vault, RLUA_WORLD_INDEXES);
+    rlua_push_from(L, index->world->ref_stack, RLUA_WORLD_INDEXES);
     lua_pushvalue(L, 2);
     lua_rawget(L, -2);
     rlua_index *replaced = rlua_test(L, -1, RLUA_INDEX);
@@ -304,7 +304,7 @@ static int world_index(lua_State *L) {
     const rlua_world *world = rlua_check_world(L, 1);
     rl_nearest nearest = {.wrong = rlua_check_name(L, 2)};
     lua_settop(L, 2);
-    rlua_push_from(L, world->vault, RLUA_WORLD_INDEXES);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_INDEXES);
     lua_pushvalue(L, 2);
     if (lua_rawget(L, 3) != LUA_TNIL) {
         return 1;

@@ -18,99 +18,99 @@ static bool has_stopped(const rlua_loop *loop) {
     return lua_status(loop->thread) != LUA_OK;
 }
 
-static void unpark(rlua_loop *loop) {
+static void clear_suspended(rlua_loop *loop) {
     rlua_world *world = loop->world;
-    if (loop->parked && rl_map_get_pointer(&world->parked, (uintptr_t)loop->thread) == loop) {
-        rl_map_set(&world->parked, (uintptr_t)loop->thread, 0);
+    if (loop->suspended && rl_map_get_pointer(&world->suspended, (uintptr_t)loop->thread) == loop) {
+        rl_map_set(&world->suspended, (uintptr_t)loop->thread, 0);
     }
-    loop->parked = false;
+    loop->suspended = false;
 }
 
-static void pin(rlua_loop *loop) {
+static void lock(rlua_loop *loop) {
     rlua_world *world = loop->world;
-    unpark(loop);
-    rl_pin(world->core);
-    loop->pinned = true;
+    clear_suspended(loop);
+    rl_lock(world->core);
+    loop->locked = true;
     if (loop->thread) {
-        loop->next_loose = world->loose;
-        world->loose = loop;
-        world->core->binding.loose_loops++;
+        loop->next_coroutine_loop = world->coroutine_loops;
+        world->coroutine_loops = loop;
+        world->core->binding.coroutine_loops++;
     }
 }
 
-static void unpin(rlua_loop *loop) {
+static void unlock(rlua_loop *loop) {
     rlua_world *world = loop->world;
-    if (!loop->pinned) {
+    if (!loop->locked) {
         return;
     }
-    loop->pinned = false;
-    rlua_loop_unaim(loop);
+    loop->locked = false;
+    rlua_loop_unbind_cursors(loop);
     if (!world->core) {
         return;
     }
-    rl_unpin(world->core);
+    rl_unlock(world->core);
     if (loop->thread) {
-        rlua_loop **link = &world->loose;
+        rlua_loop **link = &world->coroutine_loops;
         while (*link != loop) {
-            link = &(*link)->next_loose;
+            link = &(*link)->next_coroutine_loop;
         }
-        *link = loop->next_loose;
-        world->core->binding.loose_loops--;
+        *link = loop->next_coroutine_loop;
+        world->core->binding.coroutine_loops--;
     }
 }
 
 static void end(rlua_loop *loop) {
-    unpin(loop);
-    unpark(loop);
+    unlock(loop);
+    clear_suspended(loop);
     rlua_loop_end(loop);
 }
 
-static relics_status park(rlua_loop *loop) {
+static relics_status suspend(rlua_loop *loop) {
     rlua_world *world = loop->world;
     relics_status status = loop->begun ? rl_loop_detach(&loop->core, loop->next) : RELICS_OK;
     loop->core.first = loop->core.count = loop->next = 0;
-    unpin(loop);
+    unlock(loop);
     /* The list has inner loops first, so the outermost is the one that stays in the map. */
-    loop->parked =
-        rl_map_put(&world->core->heap, &world->parked, (uintptr_t)loop->thread, (uintptr_t)loop);
+    loop->suspended =
+        rl_map_put(&world->core->heap, &world->suspended, (uintptr_t)loop->thread, (uintptr_t)loop);
     return status;
 }
 
-relics_status rlua_loops_review(void *world) {
+relics_status rlua_loops_suspend_stopped(void *world) {
     rlua_world *owner = world;
     relics_status status = RELICS_OK;
-    bool parked = owner->unsettled;
-    owner->core->binding.loose_loops -= owner->unsettled;
-    owner->unsettled = false;
-    for (rlua_loop *loop = owner->loose, *next; loop; loop = next) {
-        next = loop->next_loose;
+    bool suspended = owner->needs_flush;
+    owner->core->binding.coroutine_loops -= owner->needs_flush;
+    owner->needs_flush = false;
+    for (rlua_loop *loop = owner->coroutine_loops, *next; loop; loop = next) {
+        next = loop->next_coroutine_loop;
         if (has_stopped(loop)) {
-            relics_status one = park(loop);
+            relics_status one = suspend(loop);
             status = status == RELICS_OK ? one : status;
-            parked = true;
+            suspended = true;
         }
     }
-    return parked ? rl_settle_after(owner->core, status) : RELICS_OK;
+    return suspended ? rl_flush_after(owner->core, status) : RELICS_OK;
 }
 
 unsigned rlua_loops_stopped(const rlua_world *world) {
     unsigned count = 0;
-    for (const rlua_loop *loop = world->loose; loop; loop = loop->next_loose) {
+    for (const rlua_loop *loop = world->coroutine_loops; loop; loop = loop->next_coroutine_loop) {
         count += has_stopped(loop);
     }
     return count;
 }
 
 void rlua_loops_resume(lua_State *L, rlua_world *world) {
-    rlua_loop *loop = rl_map_get_pointer(&world->parked, (uintptr_t)L);
+    rlua_loop *loop = rl_map_get_pointer(&world->suspended, (uintptr_t)L);
     if (loop) {
-        pin(loop);
+        lock(loop);
     }
 }
 
 void rlua_loops_abandon(rlua_world *world, bool all) {
-    for (rlua_loop *loop = world->loose, *next; loop; loop = next) {
-        next = loop->next_loose;
+    for (rlua_loop *loop = world->coroutine_loops, *next; loop; loop = next) {
+        next = loop->next_coroutine_loop;
         if (all || has_stopped(loop)) {
             end(loop);
         }
@@ -150,7 +150,7 @@ static void start(lua_State *L, rlua_loop *loop) {
     if (loop->in_for) {
         loop->thread = lua_pushthread(L) ? NULL : L;
         lua_setiuservalue(L, STEP_LOOP, LOOP_THREAD);
-        pin(loop);
+        lock(loop);
     }
     if (!loop->begun) {
         lua_getiuservalue(L, STEP_LOOP, LOOP_QUERY);
@@ -164,9 +164,9 @@ static void start(lua_State *L, rlua_loop *loop) {
 
 /* The error of a body that has `failed` outranks the commit's. */
 static int close_loop(lua_State *L, rlua_loop *loop, bool failed) {
-    bool pinned = loop->pinned;
+    bool locked = loop->locked;
     end(loop);
-    relics_status status = pinned ? rlua_settle(L, loop->world) : RELICS_OK;
+    relics_status status = locked ? rlua_flush(L, loop->world) : RELICS_OK;
     rlua_ok(L, failed ? RELICS_OK : status);
     return 0;
 }
@@ -176,8 +176,8 @@ static RL_NOINLINE void wake(lua_State *L, rlua_loop *loop) {
     rlua_core(L, loop->world);
     if (!loop->started && !loop->ended) {
         start(L, loop);
-    } else if (loop->in_for && !loop->ended && !loop->pinned && loop->thread == L) {
-        pin(loop);
+    } else if (loop->in_for && !loop->ended && !loop->locked && loop->thread == L) {
+        lock(loop);
     }
 }
 
@@ -195,7 +195,7 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
         }
         luaL_checkstack(L, RELICS_MAX_YIELDS + LUA_MINSTACK, NULL);
         if (rlua_loop_passes(L, loop, STEP_WHERE, STEP_CURSORS) && !loop->ended &&
-            rl_slot_find(&loop->core.query->world->store, loop->entity)) {
+            rl_record_find(&loop->core.query->world->store, loop->entity)) {
             return true;
         }
     }
@@ -204,7 +204,7 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
 
 static int step(lua_State *L) {
     rlua_loop *loop = lua_touserdata(L, STEP_LOOP);
-    if (RL_UNLIKELY(!loop->pinned)) {
+    if (RL_UNLIKELY(!loop->locked)) {
         wake(L, loop);
     }
     if (!advance(L, loop)) {
@@ -234,7 +234,7 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
         rlua_loop_begin_list(loop, query, list);
     }
     lua_pushvalue(L, at);
-    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     lua_getiuservalue(L, index, RLUA_QUERY_WHERE);
     rlua_loop_push_cursors(L, loop, at);
     loop->has_cursors = false; /* until the loop keeps them, through the step */
@@ -261,9 +261,9 @@ static int loop_close(lua_State *L) {
 static int loop_gc(lua_State *L) {
     rlua_loop *loop = rlua_check(L, 1, RLUA_LOOP);
     rlua_world *world = loop->world;
-    if (loop->pinned && world->core && !world->unsettled) {
-        world->unsettled = true;
-        world->core->binding.loose_loops++;
+    if (loop->locked && world->core && !world->needs_flush) {
+        world->needs_flush = true;
+        world->core->binding.coroutine_loops++;
     }
     end(loop);
     return 0;

@@ -27,7 +27,7 @@ void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index) {
     rl_entities *list = rlua_push_candidates(L, index);
     rl_query_mark_seen(rlua_check_query(L, index)->core);
     rlua_loop_begin_list(loop, query, list);
-    loop->core.recheck = !loop->pinned;
+    loop->core.recheck = !loop->locked;
     rlua_guard_end(list);
     lua_pop(L, 1);
 }
@@ -38,35 +38,36 @@ void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index) {
     rl_query_restore_seen(loop->core.query, seen);
 }
 
-static void aim_cursor(rlua_cursor *cursor, const rl_lane *lanes) {
+static void aim_cursor(rlua_cursor *cursor, const rl_column *columns) {
     const rlua_shape *shape = cursor->type->shape;
     uint32_t count = 0;
-    for (uint32_t i = 0; lanes && i < shape->field_count && count < RLUA_NEAR_FIELDS; i++) {
+    for (uint32_t i = 0; columns && i < shape->field_count && count < RLUA_CACHED_FIELDS; i++) {
         const rlua_field *field = &shape->fields[i];
         if (rlua_is_plain(field)) {
-            cursor->near[count++] = (rlua_near_field){field->key, lanes[field->lane]};
+            cursor->cached[count++] = (rlua_cached_field){field->key, columns[field->column]};
         }
     }
-    cursor->near_count = count;
-    cursor->lanes = lanes;
+    cursor->cached_count = count;
+    cursor->columns = columns;
     cursor->shape = shape;
 }
 
-void rlua_loop_aim(rlua_loop *loop) {
+void rlua_loop_bind_cursors(rlua_loop *loop) {
     const rl_loop *core = &loop->core;
     loop->plain = true;
     for (uint32_t i = 0; i < loop->yield_count; i++) {
         rlua_cursor *cursor = loop->cursors[i];
-        bool in_lanes = core->lanes[i] >= 0;
-        loop->plain = loop->plain && in_lanes && !rlua_is_tag(rl_yield(core->query->plan, i)->type);
+        bool in_columns = core->columns[i] >= 0;
+        loop->plain =
+            loop->plain && in_columns && !rlua_is_tag(rl_yield(core->query->plan, i)->type);
         if (loop->has_cursors) {
             aim_cursor(cursor,
-                       in_lanes && loop->pinned ? core->table->lanes + core->lanes[i] : NULL);
+                       in_columns && loop->locked ? core->table->columns + core->columns[i] : NULL);
         }
     }
 }
 
-void rlua_loop_unaim(rlua_loop *loop) {
+void rlua_loop_unbind_cursors(rlua_loop *loop) {
     for (uint32_t i = 0; loop->has_cursors && i < loop->yield_count; i++) {
         aim_cursor(loop->cursors[i], NULL);
     }
@@ -77,7 +78,7 @@ bool rlua_loop_next_span(rlua_loop *loop) {
         return false;
     }
     loop->row = loop->next = loop->core.first;
-    rlua_loop_aim(loop);
+    rlua_loop_bind_cursors(loop);
     return true;
 }
 
@@ -111,7 +112,7 @@ void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
     }
     loop->has_cursors = true;
     if (loop->begun && loop->core.count) {
-        rlua_loop_aim(loop);
+        rlua_loop_bind_cursors(loop);
     }
 }
 
@@ -119,10 +120,10 @@ void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors) {
     int step = cursors < LUA_REGISTRYINDEX ? -1 : 1; /* upvalues count downwards */
     for (uint32_t i = 0; i < loop->yield_count; i++, cursors += step) {
         const relics_term *term = rl_yield(loop->core.query->plan, i);
-        bool present = loop->pinned && loop->core.lanes[i] >= 0;
-        rl_place place;
+        bool present = loop->locked && loop->core.columns[i] >= 0;
+        rl_component_ref ref;
         if (!present && term->op == RELICS_OPTIONAL &&
-            !rl_term_place(loop->core.query->world, term, loop->entity, &place)) {
+            !rl_term_ref(loop->core.query->world, term, loop->entity, &ref)) {
             lua_pushnil(L);
         } else if (rlua_is_tag(term->type)) {
             lua_pushboolean(L, true);
@@ -154,7 +155,7 @@ void rlua_loop_end(rlua_loop *loop) {
         return;
     }
     loop->ended = true;
-    rlua_loop_unaim(loop);
+    rlua_loop_unbind_cursors(loop);
     for (uint32_t i = 0; loop->has_cursors && i < loop->yield_count; i++) {
         loop->cursors[i]->loop = NULL;
     }
@@ -168,10 +169,10 @@ void rlua_loop_end(rlua_loop *loop) {
 
 void rlua_loop_drive(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body, int count) {
     relics_world *core = rlua_core(L, world);
-    rl_pin(core);
-    loop->pinned = true;
+    rl_lock(core);
+    loop->locked = true;
     int result = rlua_protect(L, body, loop, count);
     rlua_loop_end(loop);
-    rl_unpin(core);
+    rl_unlock(core);
     rlua_finish(L, world, result);
 }

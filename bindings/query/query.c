@@ -25,9 +25,9 @@ relics_query *relics_lua_check_query(lua_State *L, int index) {
 }
 
 bool rlua_push_query(lua_State *L, const rlua_query *query) {
-    lua_State *vault = query->world->state->vault;
-    bool found = lua_rawgetp(vault, RLUA_STATE_QUERIES, query) != LUA_TNIL;
-    lua_xmove(vault, L, 1);
+    lua_State *ref_stack = query->world->state->ref_stack;
+    bool found = lua_rawgetp(ref_stack, RLUA_STATE_QUERIES, query) != LUA_TNIL;
+    lua_xmove(ref_stack, L, 1);
     return found;
 }
 
@@ -86,14 +86,14 @@ static int finish(lua_State *L, builder *build, int list) {
     rlua_world *world = build->world;
     rlua_query *query = rlua_new(L, world->state, RLUA_QUERY, sizeof *query, RLUA_QUERY_VALUES);
     query->world = world;
-    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
     lua_setiuservalue(L, -2, RLUA_QUERY_WORLD);
     query->where_count = inherit_list(L, build, RLUA_QUERY_WHERE, list == RLUA_QUERY_WHERE);
     for (int sets = RLUA_QUERY_WITHIN; sets <= RLUA_QUERY_OUTSIDE; sets++) {
         query->has_sets |= inherit_list(L, build, sets, list == sets) != 0;
     }
     if (query->where_count || query->has_sets) {
-        rlua_push_from(L, world->state->vault, RLUA_STATE_QUERIES);
+        rlua_push_from(L, world->state->ref_stack, RLUA_STATE_QUERIES);
         lua_pushvalue(L, -2);
         lua_rawsetp(L, -2, query);
         lua_pop(L, 1);

@@ -51,7 +51,8 @@ relics_status rlua_query_filter(void *context, relics_entity entity, bool *passe
 relics_entity rlua_member_at(lua_State *L, int index, lua_Integer n, const rlua_world *world);
 
 /* Pushes the views of what a query yields for an entity that matches it. */
-void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity, rl_sight sight);
+void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity,
+                     rl_visibility visibility);
 
 /* Pushes a guard that owns a list of entities from the world's heap. */
 rl_entities *rlua_push_list(lua_State *L, rlua_world *world);
@@ -79,7 +80,7 @@ struct rlua_loop {
     rlua_query *query;
     rl_loop core;
     bool begun, ended;
-    bool pinned; /* it holds a scope open, so its span and its cursors' lanes are good */
+    bool locked; /* it holds a scope open, so its span and its cursors' lanes are good */
     bool plain;  /* every yielded term of the span is present, in plain lanes, and is no tag */
     bool has_cursors;
     uint32_t yield_count;
@@ -89,10 +90,10 @@ struct rlua_loop {
     /* For `iter`: */
     bool started;
     bool in_for; /* a `for` will close it, so it may hold a scope between steps */
-    bool parked;
+    bool suspended;
     bool tests; /* the query's predicates */
     lua_State *thread;
-    rlua_loop *next_loose;
+    rlua_loop *next_coroutine_loop;
 };
 
 /* Begins a zeroed loop over the query at `index`. The caller pins the world and sets `pinned`. */
@@ -108,10 +109,10 @@ void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list)
 bool rlua_loop_next_span(rlua_loop *loop);
 
 /* Points the cursors at the span that the core loop holds. */
-void rlua_loop_aim(rlua_loop *loop);
+void rlua_loop_bind_cursors(rlua_loop *loop);
 
 /* Makes the cursors look their entity up at each use, as they must while tables can change. */
-void rlua_loop_unaim(rlua_loop *loop);
+void rlua_loop_unbind_cursors(rlua_loop *loop);
 
 /* Pushes a new cursor for each yielded term. `owner` is the index of the loop's userdata, or 0. */
 void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner);
@@ -122,7 +123,7 @@ void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors);
 /* Pushes the current entity too, first. `handles` is the index of the world's table of them. */
 static inline void rlua_loop_push_row(lua_State *L, const rlua_loop *loop, int handles,
                                       int cursors) {
-    if (RL_UNLIKELY(lua_rawgeti(L, handles, rl_index(loop->entity)) == LUA_TNIL)) {
+    if (RL_UNLIKELY(lua_rawgeti(L, handles, relics_slot_of(loop->entity)) == LUA_TNIL)) {
         lua_pop(L, 1);
         rlua_push_handle(L, loop->world, loop->entity);
     }
@@ -150,12 +151,12 @@ static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
 /* Makes the cursors stale and frees what the loop holds. It leaves the pin to the caller. */
 void rlua_loop_end(rlua_loop *loop);
 
-/* Runs `body(L, loop)` for a zeroed loop in C's memory as rlua_pinned() does, and ends the loop
+/* Runs `body(L, loop)` for a zeroed loop in C's memory as rlua_run_locked() does, and ends the loop
  * whatever happens. The body begins it. */
 void rlua_loop_drive(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body, int count);
 
 /* Gives up the scopes of loops whose coroutines have stopped: the core's `review` hook. */
-relics_status rlua_loops_review(void *world);
+relics_status rlua_loops_suspend_stopped(void *world);
 
 /* How many scopes that would give up. */
 unsigned rlua_loops_stopped(const rlua_world *world);
@@ -175,7 +176,7 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list);
 void rlua_open_cursors(lua_State *L, rlua_state *state);
 void rlua_open_terms(lua_State *L, rlua_state *state);
 void rlua_open_queries(lua_State *L, rlua_state *state);
-void rlua_open_matches(lua_State *L, rlua_state *state);
+void rlua_open_bulk(lua_State *L, rlua_state *state);
 void rlua_open_iterators(lua_State *L, rlua_state *state);
 void rlua_open_columns(lua_State *L, rlua_state *state);
 void rlua_open_indexes(lua_State *L, rlua_state *state);

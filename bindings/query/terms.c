@@ -14,7 +14,7 @@ static rlua_term read_term(lua_State *L, int index) {
 }
 
 relics_entity rlua_term_end(lua_State *L, const rlua_entity *entity) {
-    return rlua_may_live(L, entity) ? entity->id : entity->id | RL_SEVERED;
+    return rlua_may_live(L, entity) ? entity->id : entity->id | RL_DEAD_TARGET;
 }
 
 relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world) {
@@ -68,7 +68,7 @@ static int via(lua_State *L) {
 void rlua_push_term_text(lua_State *L, const relics_term *term) {
     const char *text =
         lua_pushfstring(L, term->other ? "%s(entity %I)" : "%s", term->type->name->text,
-                        (lua_Integer)(term->other & ~RL_SEVERED));
+                        (lua_Integer)(term->other & ~RL_DEAD_TARGET));
     if (term->via) {
         lua_pushfstring(L, "%s via %s", text, term->via->name->text);
         lua_replace(L, -2);

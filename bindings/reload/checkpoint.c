@@ -11,7 +11,7 @@ static int checkpoint_free(lua_State *L) {
 
 /* checkpoint(world) -> checkpoint */
 static int checkpoint_create(lua_State *L) {
-    rl_checkpoint *point = rlua_new_record(L, CHECKPOINT, sizeof *point, checkpoint_free);
+    rl_checkpoint *point = rlua_new_closable(L, CHECKPOINT, sizeof *point, checkpoint_free);
     rlua_ok(L, rl_checkpoint_begin(point, rlua_check_world(L, 1)->core));
     return 1;
 }

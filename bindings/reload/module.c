@@ -151,7 +151,7 @@ static int core_raise_unknown(lua_State *L) {
 
 /* indexes(world) -> the world's own table of them, by name */
 static int core_indexes(lua_State *L) {
-    rlua_push_from(L, rlua_check_world(L, 1)->vault, RLUA_WORLD_INDEXES);
+    rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_INDEXES);
     return 1;
 }
 

@@ -28,7 +28,7 @@ static int detached_free(lua_State *L) {
 /* detach(world, name) -> detached, or nothing if there is no such system to take */
 static int system_detach(lua_State *L) {
     lua_settop(L, 2);
-    detached *owner = rlua_new_record(L, DETACHED, sizeof *owner, detached_free);
+    detached *owner = rlua_new_closable(L, DETACHED, sizeof *owner, detached_free);
     relics_world *world = rlua_check_world(L, 1)->core;
     relics_system *system =
         lua_type(L, 2) == LUA_TSTRING ? relics_system_find(world, lua_tostring(L, 2)) : NULL;

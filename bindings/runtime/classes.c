@@ -18,7 +18,7 @@ void *rlua_new(lua_State *L, const rlua_state *state, rlua_class class, size_t s
 }
 
 static void push_methods(lua_State *L, const rlua_state *state, rlua_class class) {
-    rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_NATIVE);
     luaL_getsubtable(L, -1, "methods");
     luaL_getsubtable(L, -1, rlua_class_name(class));
     lua_replace(L, -3);

@@ -65,9 +65,9 @@ _Noreturn void rlua_raise(lua_State *L, relics_status status) {
     rlua_state *state = rlua_state_of(L);
     if (status == RELICS_ERR_CALLBACK && state->has_error) {
         state->has_error = false;
-        rlua_push_from(L, state->vault, RLUA_STATE_ERROR);
-        lua_pushnil(state->vault);
-        lua_replace(state->vault, RLUA_STATE_ERROR);
+        rlua_push_from(L, state->ref_stack, RLUA_STATE_ERROR);
+        lua_pushnil(state->ref_stack);
+        lua_replace(state->ref_stack, RLUA_STATE_ERROR);
         throw_top(L);
     }
     lua_pushstring(L, relics_registry_error(state->registry));

@@ -4,33 +4,33 @@
 rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id) {
     rlua_entity *entity = lua_newuserdatauv(L, sizeof *entity, 0);
     *entity = (rlua_entity){.tag = RLUA_TAG(RLUA_ENTITY), .world = world, .id = id};
-    rlua_push_from(L, world->vault, RLUA_WORLD_METATABLE);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_METATABLE);
     lua_setmetatable(L, -2);
     return entity;
 }
 
-static rl_slot *find(const rlua_world *world, relics_entity entity) {
-    return world->core ? rl_slot_find(&world->core->store, entity) : NULL;
+static rl_entity_record *find(const rlua_world *world, relics_entity entity) {
+    return world->core ? rl_record_find(&world->core->store, entity) : NULL;
 }
 
 /* Pushes the entity's userdata, or nil. */
-static rlua_entity *push_known(lua_State *L, const rlua_world *world, const rl_slot *slot,
-                               relics_entity entity) {
-    if (!slot || !(slot->state & RL_SLOT_HANDLE)) {
+static rlua_entity *push_known(lua_State *L, const rlua_world *world,
+                               const rl_entity_record *record, relics_entity entity) {
+    if (!record || !(record->state & RL_RECORD_HAS_HANDLE)) {
         lua_pushnil(L);
         return NULL;
     }
-    lua_rawgeti(world->vault, RLUA_WORLD_HANDLES, rl_index(entity));
-    lua_xmove(world->vault, L, 1);
+    lua_rawgeti(world->ref_stack, RLUA_WORLD_HANDLES, relics_slot_of(entity));
+    lua_xmove(world->ref_stack, L, 1);
     return lua_touserdata(L, -1);
 }
 
 void rlua_prepare_handle(lua_State *L, rlua_world *world) {
     rlua_new_handle(L, world, 0);
     const rl_store *store = &rlua_core(L, world)->store;
-    uint32_t next = store->free_slot ? store->free_slot : store->slots.count;
+    uint32_t next = store->free_slot ? store->free_slot : store->records.count;
     /* A table keeps the place of an integer key that has been cleared. */
-    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     lua_pushboolean(L, true);
     lua_rawseti(L, -2, next);
     lua_pushnil(L);
@@ -39,29 +39,29 @@ void rlua_prepare_handle(lua_State *L, rlua_world *world) {
 }
 
 rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity) {
-    rl_slot *slot = find(world, entity);
-    if (slot && (slot->state & RL_SLOT_HANDLE)) {
+    rl_entity_record *record = find(world, entity);
+    if (record && (record->state & RL_RECORD_HAS_HANDLE)) {
         lua_pop(L, 1);
-        return push_known(L, world, slot, entity);
+        return push_known(L, world, record, entity);
     }
     rlua_entity *handle = lua_touserdata(L, -1);
     handle->id = entity;
-    if (slot) {
-        rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    if (record) {
+        rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
         lua_pushvalue(L, -2);
-        lua_rawseti(L, -2, rl_index(entity));
+        lua_rawseti(L, -2, relics_slot_of(entity));
         lua_pop(L, 1);
         handle->key = entity;
-        handle->prefab = rl_prefab_of(world->core, slot);
-        rl_slot_mark_handle(slot);
+        handle->prefab = rl_prefab_of(world->core, record);
+        rl_record_mark_handle(record);
     }
     return handle;
 }
 
 rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity) {
-    const rl_slot *slot = find(world, entity);
-    rlua_entity *known = push_known(L, world, slot, entity);
-    if (known || !slot) {
+    const rl_entity_record *record = find(world, entity);
+    rlua_entity *known = push_known(L, world, record, entity);
+    if (known || !record) {
         return known;
     }
     lua_pop(L, 1);
@@ -91,15 +91,15 @@ void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *en
     enum { BATCH = 32 };
     luaL_checkstack(L, BATCH + LUA_MINSTACK, NULL);
     lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
-    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     int handles = lua_gettop(L);
     lua_Integer length = 0;
     for (size_t i = 0; i < count;) {
         int batch = 0;
         for (; i < count && batch < BATCH; i++, batch++) {
-            const rl_slot *slot = find(world, entities[i]);
-            if (slot && (slot->state & RL_SLOT_HANDLE)) {
-                lua_rawgeti(L, handles, rl_index(entities[i]));
+            const rl_entity_record *record = find(world, entities[i]);
+            if (record && (record->state & RL_RECORD_HAS_HANDLE)) {
+                lua_rawgeti(L, handles, relics_slot_of(entities[i]));
             } else if (!rlua_push_entity(L, world, entities[i])) {
                 lua_pop(L, 1);
                 batch--;
@@ -141,15 +141,15 @@ _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity) {
     rlua_error(L, RELICS_ERR_DEAD_ENTITY, "entity %I was despawned", (lua_Integer)entity->id);
 }
 
-rlua_entity *rlua_push_buried(lua_State *L, const rlua_world *world, relics_entity id) {
-    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+rlua_entity *rlua_push_revivable(lua_State *L, const rlua_world *world, relics_entity id) {
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
     lua_rawgeti(L, -1, (lua_Integer)id);
     lua_remove(L, -2);
     return lua_touserdata(L, -1);
 }
 
 bool rlua_may_live(lua_State *L, const rlua_entity *handle) {
-    bool buried = rlua_push_buried(L, handle->world, handle->id) == handle;
+    bool buried = rlua_push_revivable(L, handle->world, handle->id) == handle;
     lua_pop(L, 1);
     return handle->key || buried;
 }
@@ -161,21 +161,21 @@ static int bury(lua_State *L) {
 
 void rlua_entity_died(void *world, uint32_t slot) {
     const rlua_world *owner = world;
-    lua_State *vault = owner->vault;
-    int top = lua_gettop(vault);
-    if (lua_rawgeti(vault, RLUA_WORLD_HANDLES, slot) == LUA_TUSERDATA) {
-        ((rlua_entity *)lua_touserdata(vault, -1))->key = 0;
-        lua_pushnil(vault);
-        lua_rawseti(vault, RLUA_WORLD_HANDLES, slot);
+    lua_State *ref_stack = owner->ref_stack;
+    int top = lua_gettop(ref_stack);
+    if (lua_rawgeti(ref_stack, RLUA_WORLD_HANDLES, slot) == LUA_TUSERDATA) {
+        ((rlua_entity *)lua_touserdata(ref_stack, -1))->key = 0;
+        lua_pushnil(ref_stack);
+        lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, slot);
         /* Without the memory for a grave, the handle just stays dead after a load. */
-        if (owner->buries) {
-            lua_pushcfunction(vault, bury);
-            lua_pushvalue(vault, RLUA_WORLD_GRAVEYARD);
-            lua_pushvalue(vault, top + 1);
-            lua_pcall(vault, 2, 0, 0);
+        if (owner->keeps_dead_handles) {
+            lua_pushcfunction(ref_stack, bury);
+            lua_pushvalue(ref_stack, RLUA_WORLD_DEAD_HANDLES);
+            lua_pushvalue(ref_stack, top + 1);
+            lua_pcall(ref_stack, 2, 0, 0);
         }
     }
-    lua_settop(vault, top);
+    lua_settop(ref_stack, top);
 }
 
 void relics_lua_push_entity(lua_State *L, relics_world *world, relics_entity entity) {

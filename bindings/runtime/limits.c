@@ -28,8 +28,8 @@ static int callback_level(const rlua_limits *limits) {
     return 1 + (limits->state ? limits->state->callbacks : 0);
 }
 
-static bool is_waived(const rlua_limits *limits) {
-    return limits->waiver && limits->waiver == callback_level(limits);
+static bool is_bypassed(const rlua_limits *limits) {
+    return limits->limit_bypass && limits->limit_bypass == callback_level(limits);
 }
 
 static void count_freed(rlua_limits *limits, size_t size) {
@@ -46,7 +46,7 @@ void rlua_limits_release(rlua_limits *limits) {
 void *rlua_limited_alloc(void *context, void *block, size_t old_size, size_t new_size) {
     rlua_limits *limits = context;
     old_size = block ? old_size : 0; /* Lua passes the kind of a new object there. */
-    if (new_size > old_size && limits->memory_limit && !is_waived(limits) &&
+    if (new_size > old_size && limits->memory_limit && !is_bypassed(limits) &&
         (limits->bytes > limits->memory_limit ||
          new_size - old_size > limits->memory_limit - limits->bytes)) {
         return NULL;
@@ -61,7 +61,7 @@ void *rlua_limited_alloc(void *context, void *block, size_t old_size, size_t new
 
 void *rlua_charged_alloc(void *context, void *block, size_t old_size, size_t new_size) {
     void *result = rlua_limited_alloc(context, block, old_size, new_size);
-    if (result && !is_waived(context)) {
+    if (result && !is_bypassed(context)) {
         ((rlua_limits *)context)->left -= (int64_t)(new_size / BYTES_PER_INSTRUCTION);
     }
     return result;
@@ -75,17 +75,17 @@ rlua_limits *rlua_limits_of(lua_State *L) {
 int rlua_pcall_limited(lua_State *L, int arguments, int results, int handler, bool limited) {
     rlua_limits none = {0};
     rlua_limits *limits = rlua_limits_of(L) ? rlua_limits_of(L) : &none;
-    int waiver = limits->waiver;
-    limits->waiver = limited ? 0 : callback_level(limits);
+    int limit_bypass = limits->limit_bypass;
+    limits->limit_bypass = limited ? 0 : callback_level(limits);
     int result = lua_pcall(L, arguments, results, handler);
-    limits->waiver = waiver;
+    limits->limit_bypass = limit_bypass;
     return result;
 }
 
 static uint64_t host_ticks(const rlua_limits *limits) {
     uint64_t ticks = 0;
     for (const rlua_world *world = limits->state->worlds; world; world = world->next) {
-        ticks += world->lent && rlua_is_open(world) ? rl_tick_count(world->core) : 0;
+        ticks += world->host_owned && rlua_is_open(world) ? rl_tick_count(world->core) : 0;
     }
     return ticks;
 }
@@ -134,7 +134,7 @@ static _Noreturn void overrun(lua_State *L, rlua_limits *limits) {
 
 static void count_instructions(lua_State *L, lua_Debug *event) {
     rlua_limits *limits = rlua_limits_of(L);
-    if (!limits || is_waived(limits)) {
+    if (!limits || is_bypassed(limits)) {
         return;
     }
     catch_up(limits);
@@ -158,7 +158,7 @@ static void count_instructions(lua_State *L, lua_Debug *event) {
 
 int64_t rlua_budget_left(lua_State *L) {
     rlua_limits *limits = rlua_limits_of(L);
-    if (!limits || !limits->budget || is_waived(limits)) {
+    if (!limits || !limits->budget || is_bypassed(limits)) {
         return INT64_MAX;
     }
     catch_up(limits);
@@ -200,7 +200,7 @@ static int script_tick(lua_State *L) {
 
 void rlua_budget_start(lua_State *L) {
     rlua_limits *limits = rlua_limits_of(L);
-    rlua_push_from(L, limits->state->vault, RLUA_STATE_NATIVE);
+    rlua_push_from(L, limits->state->ref_stack, RLUA_STATE_NATIVE);
     lua_getfield(L, -1, "methods");
     lua_getfield(L, -1, "world");
     lua_getfield(L, -1, "tick");

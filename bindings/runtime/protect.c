@@ -19,15 +19,15 @@ static int run_job(lua_State *L) {
 }
 
 static bool was_traced(lua_State *L, const rlua_state *state) {
-    rlua_push_from(L, state->vault, RLUA_STATE_TRACED);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_TRACED);
     bool same = state->has_traceback && lua_rawequal(L, 1, -1);
     lua_pop(L, 1);
     return same;
 }
 
 static void store(lua_State *L, const rlua_state *state, int slot) {
-    lua_xmove(L, state->vault, 1);
-    lua_replace(state->vault, slot);
+    lua_xmove(L, state->ref_stack, 1);
+    lua_replace(state->ref_stack, slot);
 }
 
 /* Leaves the error as it is, but notes where it came from, for a system or observer further out. */
@@ -46,7 +46,7 @@ static int note_traceback(lua_State *L) {
 static int add_traceback(lua_State *L) {
     note_traceback(L);
     const rlua_state *state = rlua_state_find(L);
-    rlua_push_from(L, state->vault, RLUA_STATE_TRACEBACK);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_TRACEBACK);
     size_t length;
     const char *message = luaL_tolstring(L, 1, &length);
     if (strstr(message, "\nstack traceback:")) {
@@ -104,31 +104,31 @@ relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, b
     return status;
 }
 
-relics_status rlua_settle(lua_State *L, rlua_world *world) {
+relics_status rlua_flush(lua_State *L, rlua_world *world) {
     relics_world *core = world->core;
     relics_status status = RELICS_OK;
-    if (rlua_is_open(world) && core->binding.loose_loops) {
-        RLUA_CALL(status, world->state, L, rl_world_attend(core));
+    if (rlua_is_open(world) && core->binding.coroutine_loops) {
+        RLUA_CALL(status, world->state, L, rl_world_ready_slow(core));
     }
     if (rlua_is_open(world)) {
-        RLUA_CALL(status, world->state, L, rl_settle_after(core, status));
+        RLUA_CALL(status, world->state, L, rl_flush_after(core, status));
     }
     return status;
 }
 
 void rlua_finish(lua_State *L, rlua_world *world, int result) {
-    relics_status status = rlua_settle(L, world);
+    relics_status status = rlua_flush(L, world);
     if (result != LUA_OK) {
         lua_error(L);
     }
     rlua_ok(L, status);
 }
 
-void rlua_pinned(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count) {
+void rlua_run_locked(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count) {
     relics_world *core = rlua_core(L, world);
-    rl_pin(core);
+    rl_lock(core);
     int result = rlua_protect(L, body, argument, count);
-    rl_unpin(core);
+    rl_unlock(core);
     rlua_finish(L, world, result);
 }
 
@@ -171,7 +171,7 @@ void rlua_open_guards(lua_State *L, rlua_state *state) {
     rlua_define_class(L, state, RLUA_GUARD, metamethods, NULL);
 }
 
-void *rlua_new_record(lua_State *L, const char *name, size_t size, lua_CFunction finalize) {
+void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFunction finalize) {
     void *record = memset(lua_newuserdatauv(L, size, 1), 0, size);
     /* The metatable is only registered once it is whole. */
     if (luaL_getmetatable(L, name) == LUA_TNIL) {

@@ -17,7 +17,7 @@ uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index)
 
 /* Unlike rlua_core(), it runs no script. */
 static relics_world *open_core(lua_State *L, rlua_world *world) {
-    return rlua_is_open(world) ? world->core : rlua_attend(L, world);
+    return rlua_is_open(world) ? world->core : rlua_core_slow(L, world);
 }
 
 relics_any rlua_hold(lua_State *L, rlua_world *world, int index) {
@@ -26,7 +26,7 @@ relics_any rlua_hold(lua_State *L, rlua_world *world, int index) {
     }
     index = lua_absindex(L, index);
     relics_world *core = open_core(L, world);
-    rlua_push_from(L, world->vault, RLUA_WORLD_HELD);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HELD);
     return rlua_hold_in(L, &core->heap, &core->anys, index);
 }
 
@@ -35,17 +35,17 @@ relics_any rlua_hold_always(lua_State *L, rlua_world *world, int index) {
     relics_world *core = open_core(L, world);
     rl_heap unlimited = core->heap; /* a waiver would outlast an error */
     unlimited.limit = 0;
-    rlua_push_from(L, world->vault, RLUA_WORLD_HELD);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HELD);
     relics_any any = rlua_hold_in(L, &unlimited, &core->anys, index);
     core->heap.bytes = unlimited.bytes;
     return any;
 }
 
 void rlua_push_held(lua_State *L, const rlua_world *world, relics_any any) {
-    lua_State *vault = any & RL_ANY_STATIC ? world->state->vault : world->vault;
-    lua_rawgeti(vault, any & RL_ANY_STATIC ? RLUA_STATE_DEFAULTS : RLUA_WORLD_HELD,
+    lua_State *ref_stack = any & RL_ANY_STATIC ? world->state->ref_stack : world->ref_stack;
+    lua_rawgeti(ref_stack, any & RL_ANY_STATIC ? RLUA_STATE_DEFAULTS : RLUA_WORLD_HELD,
                 any & RL_ANY_INDEX);
-    lua_xmove(vault, L, 1);
+    lua_xmove(ref_stack, L, 1);
 }
 
 bool rlua_is_plain_table(lua_State *L, int index) {
@@ -107,39 +107,39 @@ void rlua_deep_copy(lua_State *L) {
     lua_settop(L, root);
 }
 
-static rlua_loan *new_loan(lua_State *L, rlua_world *world) {
+static rlua_temp_ref *new_temp_ref(lua_State *L, rlua_world *world) {
     relics_world *core = open_core(L, world);
-    if (!RL_PUSH(&core->heap, world->loans, (rlua_loan){0})) {
+    if (!RL_PUSH(&core->heap, world->temp_refs, (rlua_temp_ref){0})) {
         rlua_raise(L, rl_no_memory(core->registry));
     }
-    return &world->loans.items[world->loans.count - 1];
+    return &world->temp_refs.items[world->temp_refs.count - 1];
 }
 
-relics_string *rlua_loan_string(lua_State *L, rlua_world *world, int index) {
-    rlua_loan *loan = new_loan(L, world);
+relics_string *rlua_temp_string(lua_State *L, rlua_world *world, int index) {
+    rlua_temp_ref *temp_ref = new_temp_ref(L, world);
     size_t length;
     const char *text = lua_tolstring(L, index, &length);
-    rlua_ok(L, relics_string_create(world->core->registry, text, length, &loan->string));
-    return loan->string;
+    rlua_ok(L, relics_string_create(world->core->registry, text, length, &temp_ref->string));
+    return temp_ref->string;
 }
 
-relics_any rlua_loan_any(lua_State *L, rlua_world *world, int index) {
-    rlua_loan *loan = new_loan(L, world);
-    loan->any = rlua_hold(L, world, index);
-    return loan->any;
+relics_any rlua_temp_any(lua_State *L, rlua_world *world, int index) {
+    rlua_temp_ref *temp_ref = new_temp_ref(L, world);
+    temp_ref->any = rlua_hold(L, world, index);
+    return temp_ref->any;
 }
 
-uint32_t rlua_loans_begin(rlua_world *world) {
-    if (world->loans.count && !rl_scope_depth(world->core)) {
-        rlua_loans_end(world, 0);
+uint32_t rlua_temp_refs_begin(rlua_world *world) {
+    if (world->temp_refs.count && !rl_scope_depth(world->core)) {
+        rlua_temp_refs_end(world, 0);
     }
-    return world->loans.count;
+    return world->temp_refs.count;
 }
 
-void rlua_loans_end(rlua_world *world, uint32_t count) {
-    while (world->loans.count > count) {
-        const rlua_loan *loan = &world->loans.items[--world->loans.count];
-        relics_string_release(world->core->registry, loan->string);
-        rl_any_release(world->core, loan->any);
+void rlua_temp_refs_end(rlua_world *world, uint32_t count) {
+    while (world->temp_refs.count > count) {
+        const rlua_temp_ref *temp_ref = &world->temp_refs.items[--world->temp_refs.count];
+        relics_string_release(world->core->registry, temp_ref->string);
+        rl_any_release(world->core, temp_ref->any);
     }
 }

@@ -8,13 +8,13 @@ rlua_state *rlua_state_find(lua_State *L) {
     return state;
 }
 
-lua_State *rlua_new_vault(lua_State *L) {
-    lua_State *vault = lua_newthread(L);
-    lua_sethook(vault, NULL, 0, 0);
-    if (!lua_checkstack(vault, 3 * LUA_MINSTACK)) {
+lua_State *rlua_new_ref_stack(lua_State *L) {
+    lua_State *ref_stack = lua_newthread(L);
+    lua_sethook(ref_stack, NULL, 0, 0);
+    if (!lua_checkstack(ref_stack, 3 * LUA_MINSTACK)) {
         rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
     }
-    return vault;
+    return ref_stack;
 }
 
 void rlua_new_weak_table(lua_State *L) {
@@ -26,7 +26,7 @@ void rlua_new_weak_table(lua_State *L) {
 }
 
 void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const luaL_Reg *list) {
-    rlua_push_from(L, state->vault, table);
+    rlua_push_from(L, state->ref_stack, table);
     luaL_setfuncs(L, list, 0);
     lua_pop(L, 1);
 }

@@ -52,7 +52,7 @@ enum {
 
 typedef struct rlua_state {
     relics_registry *registry; /* NULL once the state is closing */
-    lua_State *vault;
+    lua_State *ref_stack;
     lua_State *current; /* the thread on which the core's callbacks run */
     rlua_world *worlds; /* those that are not yet finalized */
     int metatables[RLUA_CLASSES];
@@ -69,7 +69,7 @@ rlua_state *rlua_state_of(lua_State *L);
 rlua_state *rlua_state_find(lua_State *L);
 
 /* Pushes a vault: a thread with room for its values, and for a protected call. */
-lua_State *rlua_new_vault(lua_State *L);
+lua_State *rlua_new_ref_stack(lua_State *L);
 void rlua_new_weak_table(lua_State *L);
 
 /* The name that a class has in `native.methods`, such as "world". */
@@ -116,9 +116,9 @@ static inline void rlua_set_integer(lua_State *L, const char *key, uint64_t valu
 }
 
 /* Pushes a value from a vault's stack. */
-static inline void rlua_push_from(lua_State *L, lua_State *vault, int index) {
-    lua_pushvalue(vault, index);
-    lua_xmove(vault, L, 1);
+static inline void rlua_push_from(lua_State *L, lua_State *ref_stack, int index) {
+    lua_pushvalue(ref_stack, index);
+    lua_xmove(ref_stack, L, 1);
 }
 
 /* Raise coded errors at the line of the nearest script. Formats are lua_pushfstring()'s. */
@@ -174,7 +174,7 @@ relics_names rlua_names_option(lua_State *L, int index, const char *key);
 
 /* Pushes a zeroed userdata, with one user value, whose `finalize` runs when it is closed or
  * collected. */
-void *rlua_new_record(lua_State *L, const char *name, size_t size, lua_CFunction finalize);
+void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFunction finalize);
 
 /* Pushes a guard: a zeroed block whose `free` runs when it is collected or rlua_guard_end() is
  * called, whichever is first. It owns C resources while Lua can raise. */
@@ -230,7 +230,7 @@ typedef struct rlua_limits {
     bool spent;
     /* Neither limit applies to the library's work on scripts, but both do to the callbacks that it
      * sets off. This is one more than the callbacks in progress when that work began, or zero. */
-    int waiver;
+    int limit_bypass;
 } rlua_limits;
 
 /* Makes limits that are held until rlua_limits_release(); NULL if there is no memory. */

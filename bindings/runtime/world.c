@@ -3,42 +3,42 @@
 #include "bindings/query/query.h"
 #include "bindings/saves/saves.h"
 
-relics_world *rlua_attend(lua_State *L, rlua_world *world) {
+relics_world *rlua_core_slow(lua_State *L, rlua_world *world) {
     if (!rlua_is_open(world)) {
         rlua_error(L, RELICS_ERR_CLOSED, "the world is closed");
     }
-    if (world->core->binding.loose_loops) {
-        RLUA_DO(world->state, L, rlua_loops_review(world));
+    if (world->core->binding.coroutine_loops) {
+        RLUA_DO(world->state, L, rlua_loops_suspend_stopped(world));
     }
-    if (world->parked.count) {
+    if (world->suspended.count) {
         rlua_loops_resume(L, world);
     }
     return world->core;
 }
 
 static void forget_held(void *context, uint32_t index) {
-    lua_State *vault = ((rlua_world *)context)->vault;
-    lua_pushnil(vault);
-    lua_rawseti(vault, RLUA_WORLD_HELD, index);
+    lua_State *ref_stack = ((rlua_world *)context)->ref_stack;
+    lua_pushnil(ref_stack);
+    lua_rawseti(ref_stack, RLUA_WORLD_HELD, index);
 }
 
 static void release_anchor(rlua_world *world) {
     if (world->anchor != LUA_NOREF) {
-        luaL_unref(world->vault, LUA_REGISTRYINDEX, world->anchor);
+        luaL_unref(world->ref_stack, LUA_REGISTRYINDEX, world->anchor);
         world->anchor = LUA_NOREF;
     }
 }
 
 static void on_closed(void *context) {
     rlua_world *world = context;
-    lua_State *vault = world->vault;
+    lua_State *ref_stack = world->ref_stack;
     rlua_loops_abandon(world, true);
     release_anchor(world);
-    for (lua_pushnil(vault); lua_next(vault, RLUA_WORLD_HANDLES);) {
-        ((rlua_entity *)lua_touserdata(vault, -1))->key = 0;
-        lua_pop(vault, 1);
-        lua_pushnil(vault);
-        lua_rawseti(vault, RLUA_WORLD_HANDLES, lua_tointeger(vault, -2));
+    for (lua_pushnil(ref_stack); lua_next(ref_stack, RLUA_WORLD_HANDLES);) {
+        ((rlua_entity *)lua_touserdata(ref_stack, -1))->key = 0;
+        lua_pop(ref_stack, 1);
+        lua_pushnil(ref_stack);
+        lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, lua_tointeger(ref_stack, -2));
     }
 }
 
@@ -47,12 +47,12 @@ rlua_world *rlua_new_world(lua_State *L, rlua_state *state) {
     rlua_world *world = rlua_new(L, state, RLUA_WORLD, sizeof *world, 1);
     world->state = state;
     world->anchor = LUA_NOREF;
-    world->vault = rlua_new_vault(L);
+    world->ref_stack = rlua_new_ref_stack(L);
     lua_setiuservalue(L, -2, 1);
     int self = lua_gettop(L);
     lua_pushvalue(L, self);
     for (int slot = RLUA_WORLD_HANDLES; slot < RLUA_WORLD_ON_ERROR; slot++) {
-        if (slot == RLUA_WORLD_GRAVEYARD) {
+        if (slot == RLUA_WORLD_DEAD_HANDLES) {
             rlua_new_weak_table(L);
         } else if (slot == RLUA_WORLD_METATABLE) {
             rlua_push_metatable(L, state, RLUA_ENTITY, self);
@@ -61,7 +61,7 @@ rlua_world *rlua_new_world(lua_State *L, rlua_state *state) {
         }
     }
     lua_pushnil(L);
-    lua_xmove(L, world->vault, RLUA_WORLD_ON_ERROR);
+    lua_xmove(L, world->ref_stack, RLUA_WORLD_ON_ERROR);
     return world;
 }
 
@@ -69,7 +69,7 @@ void rlua_world_attach(rlua_world *world, relics_world *core) {
     world->core = core;
     core->binding = (rl_binding){.context = world,
                                  .died = rlua_entity_died,
-                                 .review = rlua_loops_review,
+                                 .suspend_loops = rlua_loops_suspend_stopped,
                                  .closed = on_closed,
                                  .snapshot = rlua_host_snapshot,
                                  .restore = rlua_host_restore};
@@ -84,9 +84,9 @@ void rlua_world_attach(rlua_world *world, relics_world *core) {
 
 void rlua_world_detach(rlua_world *world) {
     relics_world *core = world->core;
-    rlua_loans_end(world, 0);
-    RL_VEC_FREE(&core->heap, world->loans);
-    rl_map_free(&core->heap, &world->parked);
+    rlua_temp_refs_end(world, 0);
+    RL_VEC_FREE(&core->heap, world->temp_refs);
+    rl_map_free(&core->heap, &world->suspended);
     release_anchor(world);
     core->binding = (rl_binding){0};
     core->anys.forget = NULL;
@@ -105,7 +105,7 @@ void relics_lua_push_world(lua_State *L, relics_world *world) {
             rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the world is of another registry");
         }
         rlua_world *lent = rlua_new_world(L, state);
-        lent->lent = true;
+        lent->host_owned = true;
         if (world->closed) {
             return;
         }
@@ -113,7 +113,7 @@ void relics_lua_push_world(lua_State *L, relics_world *world) {
         relics_world_retain(world);
         rlua_world_attach(lent, world);
     }
-    rlua_push_from(L, ((rlua_world *)world->binding.context)->vault, RLUA_WORLD_SELF);
+    rlua_push_from(L, ((rlua_world *)world->binding.context)->ref_stack, RLUA_WORLD_SELF);
 }
 
 rlua_world *rlua_world_of(lua_State *L, relics_world *core) {

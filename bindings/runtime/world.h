@@ -8,9 +8,9 @@
  * refers to it, so a cycle through any of them is collected. */
 enum {
     RLUA_WORLD_SELF = 1,
-    RLUA_WORLD_HANDLES,   /* slot to entity userdata */
-    RLUA_WORLD_GRAVEYARD, /* id to the userdata of a dead entity, weakly */
-    RLUA_WORLD_HELD,      /* `any` index to value */
+    RLUA_WORLD_HANDLES,      /* slot to entity userdata */
+    RLUA_WORLD_DEAD_HANDLES, /* id to the userdata of a dead entity, weakly */
+    RLUA_WORLD_HELD,         /* `any` index to value */
     RLUA_WORLD_RESOURCES,
     RLUA_WORLD_INDEXES,   /* name to index */
     RLUA_WORLD_PRIVATE,   /* for the built-in Lua modules */
@@ -21,24 +21,25 @@ enum {
 typedef struct rlua_loop rlua_loop;
 
 /* A string or `any` reference that was made for a call into the core. */
-typedef struct rlua_loan {
+typedef struct rlua_temp_ref {
     relics_string *string;
     relics_any any;
-} rlua_loan;
+} rlua_temp_ref;
 
 struct rlua_world {
     uint64_t tag;
     relics_world *core; /* retained; NULL once the userdata is finalized */
     rlua_state *state;
-    lua_State *vault;
+    lua_State *ref_stack;
     rlua_world *previous, *next;
     int anchor; /* a reference that keeps a lent world's userdata, or LUA_NOREF */
-    bool lent;
-    bool unsettled; /* a loose loop was collected, and counts as one until the next review */
-    bool buries;    /* it has been saved, so a load may bring dead entities' handles back */
-    RL_VEC(rlua_loan) loans;
-    rlua_loop *loose; /* `iter` loops in coroutines that hold a scope open */
-    rl_map parked;    /* thread to its outermost loop that has given its scope up */
+    bool host_owned;
+    bool needs_flush; /* a loose loop was collected, and counts as one until the next review */
+    bool
+        keeps_dead_handles; /* it has been saved, so a load may bring dead entities' handles back */
+    RL_VEC(rlua_temp_ref) temp_refs;
+    rlua_loop *coroutine_loops; /* `iter` loops in coroutines that hold a scope open */
+    rl_map suspended;           /* thread to its outermost loop that has given its scope up */
 };
 
 /* An entity. Its metatable keeps the world. */
@@ -50,13 +51,14 @@ typedef struct rlua_entity {
     uint32_t prefab;
 } rlua_entity;
 
-relics_world *rlua_attend(lua_State *L, rlua_world *world);
+relics_world *rlua_core_slow(lua_State *L, rlua_world *world);
 
 /* The core of a world, which must be open. It can commit what a stopped coroutine staged. */
 static inline relics_world *rlua_core(lua_State *L, rlua_world *world) {
     relics_world *core = world->core;
-    if (RL_UNLIKELY(!core || core->closed || core->binding.loose_loops || world->parked.count)) {
-        return rlua_attend(L, world);
+    if (RL_UNLIKELY(!core || core->closed || core->binding.coroutine_loops ||
+                    world->suspended.count)) {
+        return rlua_core_slow(L, world);
     }
     return core;
 }
@@ -119,7 +121,7 @@ _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity);
 rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id);
 
 /* Pushes the dead userdata that a load of that id would bring back, or nil. */
-rlua_entity *rlua_push_buried(lua_State *L, const rlua_world *world, relics_entity id);
+rlua_entity *rlua_push_revivable(lua_State *L, const rlua_world *world, relics_entity id);
 
 /* Whether a handle's entity exists, or a load can bring it back. If not, its id may be another's.
  */
@@ -146,29 +148,30 @@ bool rlua_is_plain_table(lua_State *L, int index);
 /* Replaces the value on top of the stack with a deep copy of its plain tables. */
 void rlua_deep_copy(lua_State *L);
 
-/* Loans last until rlua_loans_end() is given the count of them from before. Those that an error
- * leaves behind end at the next rlua_loans_begin() outside any scope, which returns that count. */
-uint32_t rlua_loans_begin(rlua_world *world);
-relics_string *rlua_loan_string(lua_State *L, rlua_world *world, int index);
-relics_any rlua_loan_any(lua_State *L, rlua_world *world, int index);
-void rlua_loans_end(rlua_world *world, uint32_t count);
+/* Loans last until rlua_temp_refs_end() is given the count of them from before. Those that an error
+ * leaves behind end at the next rlua_temp_refs_begin() outside any scope, which returns that count.
+ */
+uint32_t rlua_temp_refs_begin(rlua_world *world);
+relics_string *rlua_temp_string(lua_State *L, rlua_world *world, int index);
+relics_any rlua_temp_any(lua_State *L, rlua_world *world, int index);
+void rlua_temp_refs_end(rlua_world *world, uint32_t count);
 
 /* Evaluates a call into the core, ends the loans since `mark`, and raises if the call failed. */
-#define RLUA_DO_LENT(world, L, mark, call)                                                         \
+#define RLUA_DO_WITH_TEMP_REFS(world, L, mark, call)                                               \
     do {                                                                                           \
         relics_status rlua_status;                                                                 \
         RLUA_CALL(rlua_status, (world)->state, L, call);                                           \
-        if ((world)->loans.count > (mark)) {                                                       \
-            rlua_loans_end(world, mark);                                                           \
+        if ((world)->temp_refs.count > (mark)) {                                                   \
+            rlua_temp_refs_end(world, mark);                                                       \
         }                                                                                          \
         rlua_ok(L, rlua_status);                                                                   \
     } while (0)
 
 /* Runs `body` as rlua_protect() does, in a pinned scope, then commits and raises any error. */
-void rlua_pinned(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count);
+void rlua_run_locked(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count);
 
 /* Commits at the end of a scope, unless another is open or the world has been closed. */
-relics_status rlua_settle(lua_State *L, rlua_world *world);
+relics_status rlua_flush(lua_State *L, rlua_world *world);
 
 /* The same after a protected call that ended in `result`. It raises its error or the commit's. */
 void rlua_finish(lua_State *L, rlua_world *world, int result);

@@ -14,7 +14,7 @@ typedef struct request {
 
 /* Pushes a method, and the world. */
 static void push_method(lua_State *L, const rlua_world *world, const char *name) {
-    rlua_push_from(L, world->vault, RLUA_WORLD_SELF);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
     lua_getfield(L, -1, name);
     lua_insert(L, -2);
 }

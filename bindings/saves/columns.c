@@ -22,10 +22,10 @@ static int check_count(lua_State *L, int index) {
     return (int)count;
 }
 
-typedef union lane {
+typedef union column {
     uint64_t integer;
     double number;
-} lane;
+} column;
 
 int rlua_saves_read_column(lua_State *L) {
     size_t length;
@@ -38,7 +38,7 @@ int rlua_saves_read_column(lua_State *L) {
     bool finite = true;
     lua_createtable(L, count, 0);
     for (int i = 1; i <= count; i++, offset += size) {
-        lane value = {0};
+        column value = {0};
         rl_copy_little(&value, bytes + offset, size, 1);
         if (rl_kind_is_float(kind)) {
             lua_pushnumber(L, rl_load_float(kind, &value));
@@ -56,7 +56,7 @@ int rlua_saves_read_column(lua_State *L) {
 }
 
 /* Takes only what plainly fits: all else is for Lua to convert, or to refuse with a reason. */
-static bool to_lane(lua_State *L, relics_kind kind, lane *out) {
+static bool to_column(lua_State *L, relics_kind kind, column *out) {
     if (kind == RELICS_BOOL) {
         return lua_isboolean(L, -1) && rlua_to_plain(L, -1, kind, out);
     }
@@ -77,9 +77,9 @@ int rlua_saves_pack_column(lua_State *L) {
     luaL_Buffer buffer;
     char *bytes = luaL_buffinitsize(L, &buffer, size * (size_t)count);
     for (int i = 0; i < count; i++) {
-        lane value = {0};
+        column value = {0};
         lua_rawgeti(L, 1, i + 1);
-        if (!to_lane(L, kind, &value)) {
+        if (!to_column(L, kind, &value)) {
             return 0;
         }
         lua_pop(L, 1);

@@ -6,7 +6,7 @@ static rlua_entity *push_known(lua_State *L, rlua_world *world, relics_entity id
     rlua_entity *handle = rlua_push_entity(L, world, id);
     if (!handle) {
         lua_pop(L, 1);
-        handle = rlua_push_buried(L, world, id);
+        handle = rlua_push_revivable(L, world, id);
     }
     return handle;
 }
@@ -16,7 +16,7 @@ void rlua_push_future_handle(lua_State *L, rlua_world *world, relics_entity id) 
     if (!push_known(L, world, id)) {
         lua_pop(L, 1);
         rlua_new_handle(L, world, id);
-        rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
+        rlua_push_from(L, world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
         lua_pushvalue(L, -2);
         lua_rawseti(L, -2, (lua_Integer)id);
         lua_pop(L, 1);
@@ -52,9 +52,9 @@ int rlua_saves_next_ids(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     lua_newtable(L);
     const rl_store *store = &rlua_core(L, world)->store;
-    for (uint32_t index = 1; index < store->slots.count; index++) {
-        uint32_t state = store->slots.items[index].state;
-        uint64_t generation = (state & RL_GENERATION) + ((state & RL_SLOT_USED) != 0);
+    for (uint32_t index = 1; index < store->records.count; index++) {
+        uint32_t state = store->records.items[index].state;
+        uint64_t generation = (state & RL_GENERATION) + ((state & RL_RECORD_USED) != 0);
         lua_pushinteger(L,
                         generation < RL_GENERATION ? (lua_Integer)(generation << 32 | index) : 0);
         lua_rawseti(L, -2, index);
@@ -64,29 +64,30 @@ int rlua_saves_next_ids(lua_State *L) {
 
 /* Whether the entity that has a handle in this slot of the world is also in the load. */
 static bool survives(const rl_load *load, uint32_t index) {
-    const uint32_t identity = RL_GENERATION | RL_SLOT_USED;
-    const rl_slot *slot = &load->world->store.slots.items[index];
-    return index < load->store.slots.count &&
-           !((slot->state ^ load->store.slots.items[index].state) & identity);
+    const uint32_t identity = RL_GENERATION | RL_RECORD_USED;
+    const rl_entity_record *record = &load->world->store.records.items[index];
+    return index < load->store.records.count &&
+           !((record->state ^ load->store.records.items[index].state) & identity);
 }
 
 void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) {
     const rl_store *old = &load->world->store;
-    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
-    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
-    int handles = lua_gettop(L) - 1, graveyard = handles + 1;
-    for (lua_pushnil(L); lua_next(L, graveyard); lua_settop(L, graveyard + 1)) {
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
+    int handles = lua_gettop(L) - 1, dead_handles = handles + 1;
+    for (lua_pushnil(L); lua_next(L, dead_handles); lua_settop(L, dead_handles + 1)) {
         relics_entity id = (relics_entity)lua_tointeger(L, -2);
-        if (rl_slot_find(&load->store, id) && lua_rawgeti(L, handles, rl_index(id)) == LUA_TNIL) {
+        if (rl_record_find(&load->store, id) &&
+            lua_rawgeti(L, handles, relics_slot_of(id)) == LUA_TNIL) {
             lua_pushboolean(L, false); /* makes the room; a slot's flag says if it has a handle */
-            lua_rawseti(L, handles, rl_index(id));
+            lua_rawseti(L, handles, relics_slot_of(id));
         }
     }
-    for (uint32_t index = 1; index < old->slots.count; index++) {
-        if ((old->slots.items[index].state & RL_SLOT_HANDLE) &&
+    for (uint32_t index = 1; index < old->records.count; index++) {
+        if ((old->records.items[index].state & RL_RECORD_HAS_HANDLE) &&
             rl_id_is_past(&load->store, rl_entity_at(old, index))) {
             lua_rawgeti(L, handles, index);
-            lua_rawseti(L, graveyard, (lua_Integer)rl_entity_at(old, index));
+            lua_rawseti(L, dead_handles, (lua_Integer)rl_entity_at(old, index));
         }
     }
     lua_pop(L, 2);
@@ -97,10 +98,10 @@ static void carry_over(lua_State *L, int handles, rl_load *load, uint32_t index)
     bool alive = survives(load, index);
     uint32_t prefab = 0;
     if (alive) {
-        rl_slot *slot = &load->store.slots.items[index];
-        rl_slot_mark_handle(slot);
-        prefab = rl_table_of(&load->store, slot)->prefab;
-        if (prefab == rl_table_of(old, &old->slots.items[index])->prefab) {
+        rl_entity_record *record = &load->store.records.items[index];
+        rl_record_mark_handle(record);
+        prefab = rl_table_of(&load->store, record)->prefab;
+        if (prefab == rl_table_of(old, &old->records.items[index])->prefab) {
             return;
         }
     }
@@ -116,28 +117,28 @@ static void carry_over(lua_State *L, int handles, rl_load *load, uint32_t index)
     }
 }
 
-void rlua_handles_commit(lua_State *L, rlua_world *world, rl_load *load) {
+void rlua_handles_apply(lua_State *L, rlua_world *world, rl_load *load) {
     const rl_store *old = &load->world->store;
-    rlua_push_from(L, world->vault, RLUA_WORLD_HANDLES);
-    rlua_push_from(L, world->vault, RLUA_WORLD_GRAVEYARD);
-    int handles = lua_gettop(L) - 1, graveyard = handles + 1;
-    for (uint32_t index = 1; index < old->slots.count; index++) {
-        if (old->slots.items[index].state & RL_SLOT_HANDLE) {
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
+    int handles = lua_gettop(L) - 1, dead_handles = handles + 1;
+    for (uint32_t index = 1; index < old->records.count; index++) {
+        if (old->records.items[index].state & RL_RECORD_HAS_HANDLE) {
             carry_over(L, handles, load, index);
         }
     }
-    for (lua_pushnil(L); lua_next(L, graveyard); lua_settop(L, graveyard + 1)) {
+    for (lua_pushnil(L); lua_next(L, dead_handles); lua_settop(L, dead_handles + 1)) {
         rlua_entity *handle = lua_touserdata(L, -1);
-        rl_slot *slot = rl_slot_find(&load->store, handle->id);
-        if (slot && !(slot->state & RL_SLOT_HANDLE)) {
-            rl_slot_mark_handle(slot);
+        rl_entity_record *record = rl_record_find(&load->store, handle->id);
+        if (record && !(record->state & RL_RECORD_HAS_HANDLE)) {
+            rl_record_mark_handle(record);
             handle->key = handle->id;
-            handle->prefab = rl_table_of(&load->store, slot)->prefab;
-            lua_rawseti(L, handles, rl_index(handle->id));
+            handle->prefab = rl_table_of(&load->store, record)->prefab;
+            lua_rawseti(L, handles, relics_slot_of(handle->id));
         }
         if (!rl_id_is_past(&load->store, handle->id)) {
             lua_pushnil(L);
-            lua_rawseti(L, graveyard, (lua_Integer)handle->id);
+            lua_rawseti(L, dead_handles, (lua_Integer)handle->id);
         }
     }
     lua_pop(L, 2);

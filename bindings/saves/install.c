@@ -11,7 +11,7 @@ typedef struct installation {
     rl_load load;
     rl_load_options options;
     relics_status status;
-    bool pinned;
+    bool locked;
     bool paused; /* it has stopped the collector */
 } installation;
 
@@ -33,7 +33,7 @@ static relics_any hold_value(void *context, uint32_t number, const relics_type *
     return any;
 }
 
-static relics_any hold_lane(void *context, relics_kind kind, const void *lane) {
+static relics_any hold_column(void *context, relics_kind kind, const void *cell) {
     installation *job = context;
     lua_State *L = job->L;
     /* Making a string or a handle could run a finalizer. */
@@ -41,17 +41,17 @@ static relics_any hold_lane(void *context, relics_kind kind, const void *lane) {
         lua_gc(L, LUA_GCSTOP);
         job->paused = true;
     }
-    if (kind == RELICS_ENTITY && *(const relics_entity *)lane) {
-        rlua_push_future_handle(L, job->world, *(const relics_entity *)lane);
+    if (kind == RELICS_ENTITY && *(const relics_entity *)cell) {
+        rlua_push_future_handle(L, job->world, *(const relics_entity *)cell);
     } else {
-        rlua_push_lane(L, job->world, kind, lane);
+        rlua_push_cell(L, job->world, kind, cell);
     }
     relics_any any = rlua_hold(L, job->world, -1);
     lua_pop(L, 1);
     return any;
 }
 
-static bool read_value(void *context, uint32_t number, relics_kind kind, void *lane) {
+static bool read_value(void *context, uint32_t number, relics_kind kind, void *cell) {
     const installation *job = context;
     lua_State *L = job->L;
     int type = lua_rawgeti(L, VALUES, number);
@@ -59,14 +59,14 @@ static bool read_value(void *context, uint32_t number, relics_kind kind, void *l
     if (kind == RELICS_ENTITY) {
         const rlua_entity *entity = rlua_test(L, -1, RLUA_ENTITY);
         fits = entity || type == LUA_TNIL;
-        *(relics_entity *)lane = entity && rlua_may_live(L, entity) ? entity->id : 0;
+        *(relics_entity *)cell = entity && rlua_may_live(L, entity) ? entity->id : 0;
     } else if (type == LUA_TNUMBER) {
-        fits = rlua_convert_number(L, -1, kind, lane);
+        fits = rlua_convert_number(L, -1, kind, cell);
     } else if (kind != RELICS_STRING) {
-        fits = rlua_to_plain(L, -1, kind, lane);
+        fits = rlua_to_plain(L, -1, kind, cell);
     } else if (type == LUA_TSTRING) {
         rlua_ok(L, relics_string_create(job->world->state->registry, lua_tostring(L, -1),
-                                        lua_rawlen(L, -1), (relics_string **)lane));
+                                        lua_rawlen(L, -1), (relics_string **)cell));
         fits = true;
     }
     lua_pop(L, 1);
@@ -130,8 +130,8 @@ static void build(lua_State *L, void *argument) {
     job->L = L;
     RLUA_CALL(job->status, job->world->state, L, rl_world_idle(job->world->core, "load"));
     if (job->status == RELICS_OK) {
-        rl_pin(job->world->core); /* raising an error can run a finalizer */
-        job->pinned = true;
+        rl_lock(job->world->core); /* raising an error can run a finalizer */
+        job->locked = true;
         job->status = rl_load_build(&job->load, job->world->core, lua_tostring(L, BYTES),
                                     lua_rawlen(L, BYTES), &job->options);
     }
@@ -167,9 +167,9 @@ static void build_and_commit(lua_State *L, void *argument) {
     rlua_handles_prepare(L, job->world, &job->load);
     each_refill(L, reserve_keys);
     each_refill(L, refill);
-    rlua_handles_commit(L, job->world, &job->load);
-    rl_load_commit(&job->load);
-    job->world->buries = true;
+    rlua_handles_apply(L, job->world, &job->load);
+    rl_load_apply(&job->load);
+    job->world->keeps_dead_handles = true;
 }
 
 static int run(lua_State *L, installation *job, rlua_body body) {
@@ -184,7 +184,7 @@ static int run(lua_State *L, installation *job, rlua_body body) {
     job->options.imports = rlua_flag_option(L, OPTIONS, "imports", false);
     job->options.context = job;
     job->options.owns_prefab = owns_prefab;
-    job->options.make_any = hold_lane;
+    job->options.make_any = hold_column;
     job->options.read_any = read_value;
     job->world = rlua_check_idle_world(L, "load");
     for (int i = WORLD; i <= RESULT; i++) {
@@ -192,8 +192,8 @@ static int run(lua_State *L, installation *job, rlua_body body) {
     }
     int result = rlua_protect(L, body, job, RESULT);
     rl_load_free(&job->load);
-    if (job->pinned) {
-        rl_unpin(job->world->core);
+    if (job->locked) {
+        rl_unlock(job->world->core);
     }
     if (job->paused) {
         lua_gc(L, LUA_GCRESTART);
@@ -209,7 +209,7 @@ static int run(lua_State *L, installation *job, rlua_body body) {
 int rlua_saves_survey(lua_State *L) {
     installation job = {.options.take_any = note_codec};
     int results = run(L, &job, build);
-    job.world->buries |= job.status == RELICS_OK;
+    job.world->keeps_dead_handles |= job.status == RELICS_OK;
     return results;
 }
 

@@ -15,7 +15,7 @@ typedef struct key {
 typedef struct packer {
     lua_State *L;
     rlua_world *world;
-    rl_output sizes, contents;
+    rl_writer sizes, contents;
     rl_map numbers; /* of tables and dead entities, by address */
     uint32_t tables, dead;
     RL_VEC(key) keys;
@@ -29,8 +29,8 @@ static void free_packer(void *block) {
     if (p->sizes.heap) {
         rl_map_free(p->sizes.heap, &p->numbers);
         RL_VEC_FREE(p->sizes.heap, p->keys);
-        rl_output_free(&p->sizes);
-        rl_output_free(&p->contents);
+        rl_writer_free(&p->sizes);
+        rl_writer_free(&p->contents);
     }
 }
 
@@ -174,7 +174,7 @@ static void pack_dead(packer *p) {
     rl_put_u64(&p->contents, entity->id);
     rl_put_string(&p->contents, relics_string_text(prefab), relics_string_length(prefab));
     if (p->buries) {
-        rlua_push_from(L, p->world->vault, RLUA_WORLD_GRAVEYARD);
+        rlua_push_from(L, p->world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
         lua_pushvalue(L, -2);
         lua_rawseti(L, -2, (lua_Integer)entity->id);
         lua_pop(L, 1);
@@ -243,8 +243,8 @@ int rlua_saves_pack(lua_State *L) {
     luaL_checktype(L, SECOND, LUA_TTABLE);
     packer *p = push_packer(L);
     int guard = lua_gettop(L);
-    p->buries = lasting && !p->world->buries;
-    rlua_push_from(L, p->world->vault, RLUA_WORLD_RESOURCES);
+    p->buries = lasting && !p->world->keeps_dead_handles;
+    rlua_push_from(L, p->world->ref_stack, RLUA_WORLD_RESOURCES);
     enqueue(p);
     for (int root = FIRST; root <= SECOND; root++) {
         lua_pushvalue(L, root);
@@ -260,7 +260,7 @@ int rlua_saves_pack(lua_State *L) {
         lua_settop(L, guard);
     }
     if (lasting) {
-        p->world->buries = true;
+        p->world->keeps_dead_handles = true;
         rl_history_begin(p->world->core);
     }
     rl_put_bytes(&p->sizes, p->contents.bytes, p->contents.size);

@@ -60,7 +60,7 @@ void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, co
 /* The two steps of moving handles over to a load's store. The first can raise but runs no
  * finalizer; the second comes just before the commit, and cannot fail. */
 void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load);
-void rlua_handles_commit(lua_State *L, rlua_world *world, rl_load *load);
+void rlua_handles_apply(lua_State *L, rlua_world *world, rl_load *load);
 
 /* What the core's public snapshot calls do for a world that has scripts. */
 relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash);

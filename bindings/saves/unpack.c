@@ -7,13 +7,13 @@ typedef struct unpacker {
     lua_State *L;
     rlua_world *world;
     rl_image image;
-    rl_input *in;
+    rl_reader *in;
     uint32_t tables, dead;
 } unpacker;
 
-static relics_entity take_id(rl_input *in) {
+static relics_entity take_id(rl_reader *in) {
     relics_entity id = rl_take_u64(in);
-    if (!rl_index(id) || id >> 32 > RL_GENERATION) {
+    if (!relics_slot_of(id) || id >> 32 > RL_GENERATION) {
         rl_damaged(in, "an entity's id is impossible");
     }
     return id;
@@ -51,7 +51,7 @@ static void unpack_entity(unpacker *u) {
 static void unpack_reference(unpacker *u) {
     uint32_t number = rl_take_u32(u->in);
     if (number == 1) {
-        rlua_push_from(u->L, u->world->vault, RLUA_WORLD_RESOURCES);
+        rlua_push_from(u->L, u->world->ref_stack, RLUA_WORLD_RESOURCES);
     } else if (lua_rawgeti(u->L, TABLES, number) == LUA_TNIL || number <= RLUA_SAVED_ROOTS) {
         rl_damaged(u->in, "a table is not in the list of tables");
     }
@@ -118,7 +118,7 @@ static void unpack_table(unpacker *u, uint32_t length, uint32_t pairs) {
 }
 
 static relics_status unpack_tables(unpacker *u) {
-    rl_input *in = u->in;
+    rl_reader *in = u->in;
     u->tables = rl_take_count(in, 8);
     const unsigned char *sizes = rl_take(in, u->tables, 8);
     uint64_t values = 0;
@@ -136,7 +136,7 @@ static relics_status unpack_tables(unpacker *u) {
         lua_rawgeti(u->L, TABLES, (lua_Integer)i + 1);
         unpack_table(u, rl_get_u32(sizes, 2 * i), rl_get_u32(sizes, 2 * i + 1));
     }
-    return rl_input_end(in);
+    return rl_reader_end(in);
 }
 
 int rlua_saves_unpack(lua_State *L) {

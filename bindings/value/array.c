@@ -48,11 +48,11 @@ void rlua_array_push(lua_State *L, int index, uint32_t element) {
         rlua_push_plain(L, field->kind, element_of_value(array, element));
         return;
     }
-    rl_place place;
+    rl_component_ref ref;
     push_view(L, index, array);
-    rlua_view_place(L, -1, &place);
+    rlua_view_ref(L, -1, &ref);
     lua_pop(L, 1);
-    rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane + element));
+    rlua_push_plain(L, field->kind, rl_ref_cell(&ref, field->column + element));
 }
 
 /* The element that the key at 2 names, from 1; zero if there is none. */
@@ -86,7 +86,7 @@ static int array_newindex(lua_State *L) {
                    type->name->text, field->name, (int)field->count, rlua_describe(L, 2));
     }
     if (array->value) {
-        rlua_check_lane(L, 3, NULL, type->name->text, field, element_of_value(array, element - 1));
+        rlua_check_cell(L, 3, NULL, type->name->text, field, element_of_value(array, element - 1));
         rlua_given(array->value)[field->index] = true;
     } else {
         push_view(L, 1, array);

@@ -38,8 +38,8 @@ static relics_status validate(void *context, relics_world *core, relics_entity s
     return call.verdict;
 }
 
-static void set_validator(rl_schema *schema, rlua_type *type, const rlua_draft *draft) {
-    schema->validate = draft->validates ? validate : NULL;
+static void set_validator(rl_schema *schema, rlua_type *type, const rlua_pending_schema *pending) {
+    schema->validate = pending->validates ? validate : NULL;
     schema->validate_context = type;
 }
 
@@ -53,7 +53,7 @@ static void push_info(lua_State *L, const rlua_type *type, const char *key) {
 /* Whether the declaration comes from the file that first declared the type. */
 static bool is_owner(lua_State *L, const rlua_type *type) {
     push_info(L, type, "file");
-    lua_getfield(L, RLUA_DRAFT_INFO, "file");
+    lua_getfield(L, RLUA_PENDING_INFO, "file");
     bool same = lua_rawequal(L, -1, -2);
     lua_pop(L, 2);
     return same && !type->core->fixed;
@@ -61,7 +61,7 @@ static bool is_owner(lua_State *L, const rlua_type *type) {
 
 static _Noreturn void conflict(lua_State *L, const rlua_type *type) {
     push_info(L, type, "position");
-    lua_getfield(L, RLUA_DRAFT_INFO, "position");
+    lua_getfield(L, RLUA_PENDING_INFO, "position");
     bool by_host = type->core->fixed || lua_isnil(L, -2);
     rlua_error(L, RELICS_ERR_CONFLICT, "the %s %s, declared %s%s, is declared in another way at %s",
                rlua_role_name(type->core->role), type->core->name->text,
@@ -69,55 +69,56 @@ static _Noreturn void conflict(lua_State *L, const rlua_type *type) {
                lua_tostring(L, -1));
 }
 
-static rlua_type *declare_new(lua_State *L, rlua_state *state, rlua_draft *draft) {
+static rlua_type *declare_new(lua_State *L, rlua_state *state, rlua_pending_schema *pending) {
     rlua_type *type = rlua_new_type(L, state);
-    rlua_push_draft_shape(L, type, draft);
+    rlua_push_pending_shape(L, type, pending);
     rlua_adopt_shape(L, type);
-    if (relics_type_find(state->registry, draft->type->name->text)) {
+    if (relics_type_find(state->registry, pending->type->name->text)) {
         rlua_error(L, RELICS_ERR_CONFLICT, "a finalizer has just declared %s",
-                   draft->type->name->text);
+                   pending->type->name->text);
     }
-    rlua_ok(L, rl_type_register(draft->type));
-    type->core = draft->type;
-    draft->type = NULL;
+    rlua_ok(L, rl_type_register(pending->type));
+    type->core = pending->type;
+    pending->type = NULL;
     type->core->binding = type;
-    set_validator(&type->core->schema, type, draft);
+    set_validator(&type->core->schema, type, pending);
     return type;
 }
 
-static void redeclare(lua_State *L, rlua_type *type, rlua_draft *draft, bool changed) {
-    set_validator(&draft->type->schema, type, draft);
-    rlua_redeclare(L, type, draft, changed);
+static void redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pending, bool changed) {
+    set_validator(&pending->type->schema, type, pending);
+    rlua_redeclare(L, type, pending, changed);
 }
 
 /* The type that the draft declares again, by its name or by the name that it had; or NULL. */
-static rlua_type *predecessor(lua_State *L, const rlua_draft *draft) {
-    const relics_type *known = relics_type_find(draft->registry, draft->type->name->text);
+static rlua_type *predecessor(lua_State *L, const rlua_pending_schema *pending) {
+    const relics_type *known = relics_type_find(pending->registry, pending->type->name->text);
     if (known) {
         return rlua_type_of(L, known);
     }
-    known = relics_type_find(draft->registry, relics_string_text(draft->type->schema.was));
-    bool renames = known && known->role == draft->type->role && is_owner(L, rlua_type_of(L, known));
+    known = relics_type_find(pending->registry, relics_string_text(pending->type->schema.was));
+    bool renames =
+        known && known->role == pending->type->role && is_owner(L, rlua_type_of(L, known));
     return renames ? known->binding : NULL;
 }
 
 /* The stack holds the name, the fields and the options. */
 static int declare(lua_State *L, relics_role role) {
     rlua_state *state = rlua_state_of(L);
-    rlua_draft *draft = rlua_read_draft(L, state, role);
-    rlua_type *type = predecessor(L, draft);
+    rlua_pending_schema *pending = rlua_parse_schema(L, state, role);
+    rlua_type *type = predecessor(L, pending);
     if (!type) {
-        type = declare_new(L, state, draft);
-    } else if (type->core->name == draft->type->name && rlua_draft_matches(L, type, draft)) {
+        type = declare_new(L, state, pending);
+    } else if (type->core->name == pending->type->name && rlua_pending_matches(L, type, pending)) {
         if (is_owner(L, type)) {
-            redeclare(L, type, draft, false);
+            redeclare(L, type, pending, false);
         }
     } else if (type->core->role == role && is_owner(L, type)) {
-        redeclare(L, type, draft, true);
+        redeclare(L, type, pending, true);
     } else {
         conflict(L, type);
     }
-    rlua_guard_end(draft);
+    rlua_guard_end(pending);
     lua_rawgeti(L, LUA_REGISTRYINDEX, type->reference);
     return 1;
 }
@@ -126,8 +127,8 @@ static int declare(lua_State *L, relics_role role) {
 static int declare_component(lua_State *L) {
     static const char *const keys[] = {"monitored", "shared", "transient", "requires",
                                        "args",      "was",    NULL};
-    lua_settop(L, RLUA_DRAFT_OPTIONS);
-    relics_lua_check_options(L, RLUA_DRAFT_OPTIONS, "a component", keys);
+    lua_settop(L, RLUA_PENDING_OPTIONS);
+    relics_lua_check_options(L, RLUA_PENDING_OPTIONS, "a component", keys);
     return declare(L, RELICS_COMPONENT);
 }
 
@@ -139,15 +140,15 @@ static int declare_relationship(lua_State *L) {
     lua_settop(L, 2);
     relics_lua_check_options(L, 2, "a relationship", keys);
     rlua_option(L, 2, "fields", LUA_TTABLE);
-    lua_insert(L, RLUA_DRAFT_FIELDS);
+    lua_insert(L, RLUA_PENDING_FIELDS);
     return declare(L, RELICS_RELATIONSHIP);
 }
 
 /* relics.event(name, [fields], [options]) -> type */
 static int declare_event(lua_State *L) {
     static const char *const keys[] = {"args", NULL};
-    lua_settop(L, RLUA_DRAFT_OPTIONS);
-    relics_lua_check_options(L, RLUA_DRAFT_OPTIONS, "an event", keys);
+    lua_settop(L, RLUA_PENDING_OPTIONS);
+    relics_lua_check_options(L, RLUA_PENDING_OPTIONS, "an event", keys);
     return declare(L, RELICS_EVENT);
 }
 

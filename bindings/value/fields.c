@@ -37,7 +37,7 @@ const rlua_field_spec *rlua_to_field_spec(lua_State *L, const char *owner, const
 /* Checks the default at 1, and returns the length of the array that it makes, or zero. */
 static uint32_t check_default(lua_State *L, relics_kind kind) {
     rlua_field field = {.name = relics_kind_name(kind), .kind = kind};
-    uint64_t lanes[RELICS_MAX_ELEMENTS];
+    uint64_t cells[RELICS_MAX_ELEMENTS];
     if (lua_isnil(L, 1) || kind == RELICS_ANY ||
         (kind == RELICS_STRING && lua_type(L, 1) == LUA_TSTRING)) {
         return 0;
@@ -53,7 +53,7 @@ static uint32_t check_default(lua_State *L, relics_kind kind) {
         }
         field.count = (uint32_t)lua_rawlen(L, 1);
     }
-    rlua_check_whole(L, 1, NULL, "field", &field, lanes);
+    rlua_check_whole(L, 1, NULL, "field", &field, cells);
     return field.count;
 }
 
@@ -89,7 +89,7 @@ static int field_tostring(lua_State *L) {
 void rlua_open_fields(lua_State *L, rlua_state *state) {
     static const luaL_Reg metamethods[] = {{"__tostring", field_tostring}, {NULL, NULL}};
     rlua_define_class(L, state, RLUA_FIELD, metamethods, NULL);
-    rlua_push_from(L, state->vault, RLUA_STATE_MODULE);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_MODULE);
     lua_newtable(L);
     for (int kind = RELICS_F64; kind <= RELICS_ANY; kind++) {
         lua_pushinteger(L, kind);

@@ -1,26 +1,26 @@
 /* Fields on their way between Lua values and lanes. */
 #include "bindings/value/value.h"
 
-void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const void *lane) {
+void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const void *cell) {
     if (kind <= RELICS_BOOL) {
-        rlua_push_plain(L, kind, lane);
+        rlua_push_plain(L, kind, cell);
     } else if (kind == RELICS_STRING) {
         const relics_string *string;
-        memcpy((void *)&string, lane, sizeof(void *));
+        memcpy((void *)&string, cell, sizeof(void *));
         lua_pushlstring(L, relics_string_text(string), relics_string_length(string));
     } else if (kind == RELICS_ENTITY) {
         relics_entity entity;
-        memcpy(&entity, lane, sizeof entity);
+        memcpy(&entity, cell, sizeof entity);
         rlua_push_entity(L, world, world->core && relics_alive(world->core, entity) ? entity : 0);
     } else {
-        rlua_push_held(L, world, rl_any_in(lane));
+        rlua_push_held(L, world, rl_any_in(cell));
     }
 }
 
 void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from) {
     if (!field->count) {
         bool template = field->kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE);
-        rlua_push_lane(L, world, field->kind, from);
+        rlua_push_cell(L, world, field->kind, from);
         if (template) {
             rlua_deep_copy(L);
         }
@@ -29,51 +29,52 @@ void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, co
     size_t size = relics_kind_size(field->kind);
     lua_createtable(L, (int)field->count, 0);
     for (uint32_t i = 0; i < field->count; i++) {
-        rlua_push_lane(L, world, field->kind, (const unsigned char *)from + i * size);
+        rlua_push_cell(L, world, field->kind, (const unsigned char *)from + i * size);
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
 }
 
-bool rlua_relocate(const rlua_world *world, rl_place *place) {
-    return world->core && rl_locate(world->core, place->entity, place->type, place->target,
-                                    RL_SEE_LINGERING, place);
+bool rlua_relocate(const rlua_world *world, rl_component_ref *ref) {
+    return world->core &&
+           rl_locate(world->core, ref->entity, ref->type, ref->target, RL_SEE_PENDING_REMOVE, ref);
 }
 
-void rlua_own_copy(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane) {
-    rl_place now = *place;
-    relics_any before = rl_any_in(rl_place_lane(place, lane));
+void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref, uint32_t column) {
+    rl_component_ref now = *ref;
+    relics_any before = rl_any_in(rl_ref_cell(ref, column));
     rlua_push_held(L, world, before);
     if (!rlua_is_plain_table(L, -1)) {
         return;
     }
     rlua_deep_copy(L);
-    if (rlua_relocate(world, &now) && rl_any_in(rl_place_lane(&now, lane)) == before) {
+    if (rlua_relocate(world, &now) && rl_any_in(rl_ref_cell(&now, column)) == before) {
         relics_any copy = rlua_hold_always(L, world, -1);
-        memcpy(rl_place_lane(&now, lane), &copy, sizeof copy);
+        memcpy(rl_ref_cell(&now, column), &copy, sizeof copy);
         rl_any_release(world->core, before);
     }
 }
 
-void rlua_push_stored(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane) {
-    relics_kind kind = place->type->schema.lanes[lane].kind;
-    const void *from = rl_place_lane(place, lane);
+void rlua_push_stored(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                      uint32_t column) {
+    relics_kind kind = ref->type->schema.columns[column].kind;
+    const void *from = rl_ref_cell(ref, column);
     if (kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE)) {
-        rlua_own_copy(L, world, place, lane);
+        rlua_own_copy(L, world, ref, column);
     } else {
-        rlua_push_lane(L, world, kind, from);
+        rlua_push_cell(L, world, kind, from);
     }
 }
 
-void rlua_push_whole(lua_State *L, rlua_world *world, const rl_place *place,
+void rlua_push_whole(lua_State *L, rlua_world *world, const rl_component_ref *ref,
                      const rlua_field *field) {
     if (!field->count) {
-        rlua_push_stored(L, world, place, field->lane);
+        rlua_push_stored(L, world, ref, field->column);
         return;
     }
     unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
     uint32_t size = (uint32_t)relics_kind_size(field->kind);
     for (uint32_t i = 0; i < field->count; i++) {
-        rl_lane_copy(elements + (size_t)i * size, rl_place_lane(place, field->lane + i), size);
+        rl_cell_copy(elements + (size_t)i * size, rl_ref_cell(ref, field->column + i), size);
     }
     rlua_push_copy(L, world, field, elements);
 }
@@ -98,26 +99,26 @@ _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const 
                relics_kind_name(field->kind), expected[field->kind], rlua_describe(L, index));
 }
 
-void rlua_check_lane(lua_State *L, int index, rlua_world *world, const char *owner,
-                     const rlua_field *field, void *lane) {
+void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *owner,
+                     const rlua_field *field, void *cell) {
     if (field->kind <= RELICS_BOOL) {
-        if (rlua_to_plain(L, index, field->kind, lane)) {
+        if (rlua_to_plain(L, index, field->kind, cell)) {
             return;
         }
     } else if (field->kind == RELICS_ANY) {
-        relics_any any = rlua_loan_any(L, world, index);
-        memcpy(lane, &any, sizeof any);
+        relics_any any = rlua_temp_any(L, world, index);
+        memcpy(cell, &any, sizeof any);
         return;
     } else if (field->kind == RELICS_ENTITY) {
         const rlua_entity *entity = rlua_test(L, index, RLUA_ENTITY);
         if (entity ? entity->world == world : lua_isnil(L, index)) {
             relics_entity key = entity ? entity->key : 0;
-            memcpy(lane, &key, sizeof key);
+            memcpy(cell, &key, sizeof key);
             return;
         }
     } else if (lua_type(L, index) == LUA_TSTRING) {
-        relics_string *string = rlua_loan_string(L, world, index);
-        memcpy(lane, (void *)&string, sizeof(void *));
+        relics_string *string = rlua_temp_string(L, world, index);
+        memcpy(cell, (void *)&string, sizeof(void *));
         return;
     }
     rlua_bad_value(L, index, owner, field);
@@ -126,7 +127,7 @@ void rlua_check_lane(lua_State *L, int index, rlua_world *world, const char *own
 void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *owner,
                       const rlua_field *field, void *out) {
     if (!field->count) {
-        rlua_check_lane(L, index, world, owner, field, out);
+        rlua_check_cell(L, index, world, owner, field, out);
         return;
     }
     index = lua_absindex(L, index);
@@ -147,7 +148,7 @@ void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *ow
         } else {
             rlua_array_push(L, index, i);
         }
-        rlua_check_lane(L, -1, world, owner, field, (unsigned char *)out + i * size);
+        rlua_check_cell(L, -1, world, owner, field, (unsigned char *)out + i * size);
         lua_pop(L, 1);
     }
 }

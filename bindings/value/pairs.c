@@ -30,10 +30,10 @@ static int next_field(lua_State *L) {
 }
 
 int rlua_pairs(lua_State *L) {
-    rl_place place;
+    rl_component_ref ref;
     check_shape(L);
     if (rlua_view_type(L, 1)) {
-        rlua_view_place(L, 1, &place);
+        rlua_view_ref(L, 1, &ref);
     }
     lua_pushcfunction(L, next_field);
     lua_pushvalue(L, 1);
@@ -54,8 +54,8 @@ static void append_field(lua_State *L, const rlua_field *field) {
 
 int rlua_fields_tostring(lua_State *L) {
     const char *name = check_shape(L)->type->core->name->text;
-    rl_place place;
-    if (rlua_view_type(L, 1) && !rlua_view_is_live(L, 1, &place)) {
+    rl_component_ref ref;
+    if (rlua_view_type(L, 1) && !rlua_view_is_live(L, 1, &ref)) {
         lua_pushfstring(L, "%s (a stale view)", name);
         return 1;
     }

@@ -11,7 +11,7 @@ typedef struct redeclaration {
     rl_migration migration; /* it owns the draft, and retains the draft's registry */
     bool applied, migrated;
     rlua_world *lender; /* of the last lane that was recast, until the next */
-    uint32_t loans;
+    uint32_t temp_refs;
 } redeclaration;
 
 typedef struct recasting {
@@ -22,33 +22,33 @@ typedef struct recasting {
     const void *from;
 } recasting;
 
-static void end_loan(redeclaration *change) {
+static void end_temp_ref(redeclaration *change) {
     if (change->lender) {
-        rlua_loans_end(change->lender, change->loans);
+        rlua_temp_refs_end(change->lender, change->temp_refs);
     }
     change->lender = NULL;
 }
 
-static void recast_through_lua(lua_State *L, void *argument) {
-    const recasting *lane = argument;
-    rlua_world *world = rlua_world_of(L, lane->core);
-    lane->change->lender = world;
-    lane->change->loans = world->loans.count;
-    rlua_push_lane(L, world, lane->old_kind, lane->from);
-    if (lua_type(L, -1) != LUA_TNUMBER || lane->kind == RELICS_ANY) {
-        rlua_check_lane(L, lua_gettop(L), world, "", &(rlua_field){.name = "", .kind = lane->kind},
-                        lane->to);
-    } else if (!rlua_convert_number(L, -1, lane->kind, lane->to)) {
+static void convert_any_through_lua(lua_State *L, void *argument) {
+    const recasting *column = argument;
+    rlua_world *world = rlua_world_of(L, column->core);
+    column->change->lender = world;
+    column->change->temp_refs = world->temp_refs.count;
+    rlua_push_cell(L, world, column->old_kind, column->from);
+    if (lua_type(L, -1) != LUA_TNUMBER || column->kind == RELICS_ANY) {
+        rlua_check_cell(L, lua_gettop(L), world, "",
+                        &(rlua_field){.name = "", .kind = column->kind}, column->to);
+    } else if (!rlua_convert_number(L, -1, column->kind, column->to)) {
         rlua_error(L, RELICS_ERR_CONFLICT, "the number would change");
     }
 }
 
-static bool recast(void *context, relics_world *core, relics_kind kind, void *to,
-                   relics_kind old_kind, const void *from) {
-    recasting lane = {context, core, kind, old_kind, to, from};
-    end_loan(lane.change);
-    rlua_state *state = lane.change->type->state;
-    relics_status status = rlua_callback(state, recast_through_lua, &lane, false);
+static bool convert_any(void *context, relics_world *core, relics_kind kind, void *to,
+                        relics_kind old_kind, const void *from) {
+    recasting column = {context, core, kind, old_kind, to, from};
+    end_temp_ref(column.change);
+    rlua_state *state = column.change->type->state;
+    relics_status status = rlua_callback(state, convert_any_through_lua, &column, false);
     state->has_error = false;
     return status == RELICS_OK;
 }
@@ -65,7 +65,7 @@ static relics_status run_step(lua_State *L, redeclaration *change,
     relics_status status;
     lua_gc(L, LUA_GCSTOP);
     RLUA_CALL(status, change->type->state, L, step(&change->migration));
-    end_loan(change);
+    end_temp_ref(change);
     if (collecting) {
         lua_gc(L, LUA_GCRESTART);
     }
@@ -85,7 +85,7 @@ static void migrate(lua_State *L, redeclaration *change, relics_status (*step)(r
 /* Exchanges what may differ between schemas that store the same: validators and old names. Then it
  * makes the info on top of the stack, which it pops, the type's. */
 static void refresh(lua_State *L, const redeclaration *change) {
-    rl_schema_exchange_extras(&change->type->core->schema, &change->migration.draft->schema);
+    rl_schema_exchange_extras(&change->type->core->schema, &change->migration.pending->schema);
     lua_rawgeti(L, LUA_REGISTRYINDEX, change->type->reference);
     lua_getiuservalue(L, -1, 1);
     lua_rotate(L, -3, -1);
@@ -94,13 +94,13 @@ static void refresh(lua_State *L, const redeclaration *change) {
 }
 
 static void end_change(redeclaration *change) {
-    relics_type *draft = change->migration.draft;
+    relics_type *pending = change->migration.pending;
     change->applied = false;
-    if (draft) {
-        relics_registry *registry = draft->registry;
+    if (pending) {
+        relics_registry *registry = pending->registry;
         rl_migration_end(&change->migration);
-        change->migration.draft = NULL;
-        rl_type_free(draft);
+        change->migration.pending = NULL;
+        rl_type_free(pending);
         relics_registry_release(registry);
     }
 }
@@ -113,7 +113,7 @@ static int keep_declaration(lua_State *L) {
 
 /* Appends the record on top of the stack to the list, if a script is loading. */
 static bool enlist(lua_State *L, const rlua_state *state) {
-    rlua_push_from(L, state->vault, RLUA_STATE_NATIVE);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_NATIVE);
     bool loading = lua_getfield(L, -1, "redeclarations") == LUA_TTABLE;
     if (loading) {
         lua_pushvalue(L, -3);
@@ -123,22 +123,22 @@ static bool enlist(lua_State *L, const rlua_state *state) {
     return loading;
 }
 
-void rlua_redeclare(lua_State *L, rlua_type *type, rlua_draft *draft, bool changed) {
+void rlua_redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pending, bool changed) {
     if (changed) {
-        rlua_push_draft_shape(L, type, draft);
+        rlua_push_pending_shape(L, type, pending);
     } else {
-        lua_pushvalue(L, RLUA_DRAFT_INFO);
+        lua_pushvalue(L, RLUA_PENDING_INFO);
     }
-    redeclaration *change = rlua_new_record(L, REDECLARATION, sizeof *change, keep_declaration);
+    redeclaration *change = rlua_new_closable(L, REDECLARATION, sizeof *change, keep_declaration);
     bool reversible = enlist(L, type->state);
     *change = (redeclaration){.type = type, .migrated = changed};
     change->migration = (rl_migration){.type = type->core,
-                                       .draft = draft->type,
+                                       .pending = pending->type,
                                        .reversible = reversible,
-                                       .recast = recast,
+                                       .convert_any = convert_any,
                                        .context = change};
-    relics_registry_retain(draft->registry);
-    draft->type = NULL;
+    relics_registry_retain(pending->registry);
+    pending->type = NULL;
     if (changed) {
         lua_rawgeti(L, LUA_REGISTRYINDEX, type->reference);
         lua_getiuservalue(L, -1, 1);
@@ -168,7 +168,7 @@ static int revert_declaration(lua_State *L) {
         migrate(L, change, rl_migration_revert);
         rlua_adopt_shape(L, change->type);
     } else if (change->applied &&
-               rl_schema_same(&change->type->core->schema, &change->migration.draft->schema)) {
+               rl_schema_same(&change->type->core->schema, &change->migration.pending->schema)) {
         refresh(L, change);
     }
     end_change(change);

@@ -2,18 +2,18 @@
 
 enum { COMPARED_DEPTH = 8 }; /* tables in defaults that differ only below this count as equal */
 
-static void free_draft(void *block) {
-    rlua_draft *draft = block;
-    if (draft->type) {
-        rl_type_free(draft->type);
+static void free_pending(void *block) {
+    rlua_pending_schema *pending = block;
+    if (pending->type) {
+        rl_type_free(pending->type);
     }
-    relics_registry_release(draft->registry);
+    relics_registry_release(pending->registry);
 }
 
 /* Copies one of the codecs of the spec on top of the stack, whose name is below it, to the info. */
 static void note_codec(lua_State *L, int which, const char *key) {
     if (lua_getiuservalue(L, -1, which) != LUA_TNIL) {
-        luaL_getsubtable(L, RLUA_DRAFT_INFO, key);
+        luaL_getsubtable(L, RLUA_PENDING_INFO, key);
         lua_pushvalue(L, -4);
         lua_pushvalue(L, -3);
         lua_rawset(L, -3);
@@ -24,14 +24,14 @@ static void note_codec(lua_State *L, int which, const char *key) {
 
 static size_t read_fields(lua_State *L, const char *owner, relics_field *fields) {
     size_t count = 0;
-    if (lua_isnil(L, RLUA_DRAFT_FIELDS)) {
+    if (lua_isnil(L, RLUA_PENDING_FIELDS)) {
         return 0;
     }
-    if (!lua_istable(L, RLUA_DRAFT_FIELDS)) {
+    if (!lua_istable(L, RLUA_PENDING_FIELDS)) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the fields of %s must be a table, got %s", owner,
-                   rlua_describe(L, RLUA_DRAFT_FIELDS));
+                   rlua_describe(L, RLUA_PENDING_FIELDS));
     }
-    for (lua_pushnil(L); lua_next(L, RLUA_DRAFT_FIELDS);) {
+    for (lua_pushnil(L); lua_next(L, RLUA_PENDING_FIELDS);) {
         if (lua_type(L, -2) != LUA_TSTRING || strlen(lua_tostring(L, -2)) != lua_rawlen(L, -2)) {
             rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
                        "the fields of %s must map names to defaults, got the key %s", owner,
@@ -50,14 +50,14 @@ static size_t read_fields(lua_State *L, const char *owner, relics_field *fields)
         lua_pop(L, 1);
         lua_pushvalue(L, -2);
         lua_insert(L, -2);
-        lua_rawset(L, RLUA_DRAFT_SPECS);
+        lua_rawset(L, RLUA_PENDING_SPECS);
     }
     return count;
 }
 
 static size_t read_needs(lua_State *L, const relics_type **needs) {
     size_t count =
-        rlua_option(L, RLUA_DRAFT_OPTIONS, "requires", LUA_TTABLE) ? lua_rawlen(L, -1) : 0;
+        rlua_option(L, RLUA_PENDING_OPTIONS, "requires", LUA_TTABLE) ? lua_rawlen(L, -1) : 0;
     if (count > RELICS_MAX_FIELDS) {
         rlua_error(L, RELICS_ERR_LIMIT, "a type can require at most %d others", RELICS_MAX_FIELDS);
     }
@@ -86,7 +86,7 @@ static void store_default(lua_State *L, rlua_state *state, relics_type *type,
         memcpy(to, (void *)&string, sizeof(void *));
     } else if (info->kind == RELICS_ANY) {
         relics_any flags = RL_ANY_STATIC | (rlua_is_plain_table(L, -1) ? RL_ANY_TEMPLATE : 0);
-        rlua_push_from(L, state->vault, RLUA_STATE_DEFAULTS);
+        rlua_push_from(L, state->ref_stack, RLUA_STATE_DEFAULTS);
         relics_any any = flags | rlua_hold_in(L, &registry->heap, &registry->anys, -2);
         memcpy(to, &any, sizeof any);
     } else {
@@ -98,7 +98,7 @@ static void store_default(lua_State *L, rlua_state *state, relics_type *type,
 static void read_defaults(lua_State *L, rlua_state *state, relics_type *type) {
     for (uint32_t i = 0; i < type->schema.field_count; i++) {
         const relics_field *info = &type->schema.fields[i].info;
-        lua_getfield(L, RLUA_DRAFT_SPECS, info->name);
+        lua_getfield(L, RLUA_PENDING_SPECS, info->name);
         if (lua_getiuservalue(L, -1, RLUA_SPEC_DEFAULT) != LUA_TNIL) {
             store_default(L, state, type, info);
         }
@@ -106,62 +106,62 @@ static void read_defaults(lua_State *L, rlua_state *state, relics_type *type) {
     }
 }
 
-static void read_args(lua_State *L, rlua_draft *draft) {
-    relics_names names = rlua_names_option(L, RLUA_DRAFT_OPTIONS, "args");
+static void read_args(lua_State *L, rlua_pending_schema *pending) {
+    relics_names names = rlua_names_option(L, RLUA_PENDING_OPTIONS, "args");
     for (size_t i = 0; i < names.count; i++) {
         const rl_field *field;
-        rlua_ok(L, rl_field_named(draft->type, names.items[i], &field));
-        uint16_t index = (uint16_t)(field - draft->type->schema.fields);
-        for (uint32_t earlier = 0; earlier < draft->arg_count; earlier++) {
-            if (draft->args[earlier] == index) {
+        rlua_ok(L, rl_field_named(pending->type, names.items[i], &field));
+        uint16_t index = (uint16_t)(field - pending->type->schema.fields);
+        for (uint32_t earlier = 0; earlier < pending->arg_count; earlier++) {
+            if (pending->args[earlier] == index) {
                 rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "option 'args' names '%s' twice",
                            names.items[i]);
             }
         }
-        draft->args[draft->arg_count++] = index;
+        pending->args[pending->arg_count++] = index;
     }
     lua_pop(L, 1);
 }
 
-static void read_info(lua_State *L, rlua_draft *draft) {
+static void read_info(lua_State *L, rlua_pending_schema *pending) {
     lua_Debug frame;
     lua_pushstring(L, rlua_find_script(L, &frame) ? frame.source : "=?");
-    lua_setfield(L, RLUA_DRAFT_INFO, "file");
+    lua_setfield(L, RLUA_PENDING_INFO, "file");
     rlua_push_position(L);
-    lua_setfield(L, RLUA_DRAFT_INFO, "position");
-    draft->validates = rlua_option(L, RLUA_DRAFT_OPTIONS, "validate", LUA_TFUNCTION);
-    lua_setfield(L, RLUA_DRAFT_INFO, "validate");
+    lua_setfield(L, RLUA_PENDING_INFO, "position");
+    pending->validates = rlua_option(L, RLUA_PENDING_OPTIONS, "validate", LUA_TFUNCTION);
+    lua_setfield(L, RLUA_PENDING_INFO, "validate");
 }
 
-rlua_draft *rlua_read_draft(lua_State *L, rlua_state *state, relics_role role) {
+rlua_pending_schema *rlua_parse_schema(lua_State *L, rlua_state *state, relics_role role) {
     relics_field fields[RELICS_MAX_FIELDS];
     const relics_type *needs[RELICS_MAX_FIELDS];
-    relics_type_desc desc = {.name = rlua_check_name(L, RLUA_DRAFT_NAME),
+    relics_type_desc desc = {.name = rlua_check_name(L, RLUA_PENDING_NAME),
                              .role = role,
                              .fields = fields,
                              .needs = needs};
-    rlua_draft *draft = rlua_guard(L, state, sizeof *draft, free_draft);
-    draft->registry = state->registry;
-    relics_registry_retain(draft->registry);
+    rlua_pending_schema *pending = rlua_guard(L, state, sizeof *pending, free_pending);
+    pending->registry = state->registry;
+    relics_registry_retain(pending->registry);
     lua_newtable(L);
     lua_newtable(L);
     desc.field_count = read_fields(L, desc.name, fields);
     desc.need_count = read_needs(L, needs);
     for (const rlua_flag *flag = rlua_flags; flag->name; flag++) {
-        desc.flags |= rlua_flag_option(L, RLUA_DRAFT_OPTIONS, flag->name, false) ? flag->bit : 0;
+        desc.flags |= rlua_flag_option(L, RLUA_PENDING_OPTIONS, flag->name, false) ? flag->bit : 0;
     }
-    desc.was = rlua_name_option(L, RLUA_DRAFT_OPTIONS, "was");
-    rlua_ok(L, rl_type_draft(state->registry, &desc, &draft->type));
-    read_defaults(L, state, draft->type);
-    read_args(L, draft);
-    read_info(L, draft);
-    return draft;
+    desc.was = rlua_name_option(L, RLUA_PENDING_OPTIONS, "was");
+    rlua_ok(L, rl_type_create_pending(state->registry, &desc, &pending->type));
+    read_defaults(L, state, pending->type);
+    read_args(L, pending);
+    read_info(L, pending);
+    return pending;
 }
 
-void rlua_push_draft_shape(lua_State *L, rlua_type *type, const rlua_draft *draft) {
-    rlua_shape *shape = rlua_push_shape(L, type, draft->type, draft->arg_count);
-    memcpy(shape->args, draft->args, draft->arg_count * sizeof *draft->args);
-    lua_pushvalue(L, RLUA_DRAFT_INFO);
+void rlua_push_pending_shape(lua_State *L, rlua_type *type, const rlua_pending_schema *pending) {
+    rlua_shape *shape = rlua_push_shape(L, type, pending->type, pending->arg_count);
+    memcpy(shape->args, pending->args, pending->arg_count * sizeof *pending->args);
+    lua_pushvalue(L, RLUA_PENDING_INFO);
     lua_setiuservalue(L, -2, RLUA_SHAPE_INFO);
 }
 
@@ -194,16 +194,16 @@ static bool same_data(lua_State *L, int depth) { // NOLINT(misc-no-recursion): i
     return same;
 }
 
-bool rlua_draft_matches(lua_State *L, const rlua_type *type, const rlua_draft *draft) {
+bool rlua_pending_matches(lua_State *L, const rlua_type *type, const rlua_pending_schema *pending) {
     const rlua_shape *shape = type->shape;
-    bool same = type->core->role == draft->type->role &&
-                rl_schema_same(&type->core->schema, &draft->type->schema) &&
-                shape->arg_count == draft->arg_count &&
-                !memcmp(shape->args, draft->args, draft->arg_count * sizeof *draft->args);
+    bool same = type->core->role == pending->type->role &&
+                rl_schema_same(&type->core->schema, &pending->type->schema) &&
+                shape->arg_count == pending->arg_count &&
+                !memcmp(shape->args, pending->args, pending->arg_count * sizeof *pending->args);
     rlua_push_shape_value(L, type, RLUA_SHAPE_DEFAULTS);
     for (uint32_t i = 0; same && i < shape->field_count; i++) {
         if (shape->fields[i].kind == RELICS_ANY) {
-            lua_getfield(L, RLUA_DRAFT_SPECS, shape->fields[i].name);
+            lua_getfield(L, RLUA_PENDING_SPECS, shape->fields[i].name);
             lua_getiuservalue(L, -1, RLUA_SPEC_DEFAULT);
             lua_rawgeti(L, -3, (lua_Integer)i + 1);
             same = same_data(L, COMPARED_DEPTH);

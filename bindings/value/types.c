@@ -28,17 +28,17 @@ rlua_type *rlua_new_type(lua_State *L, rlua_state *state) {
 static void push_default(lua_State *L, const rlua_state *state, const rlua_field *field,
                          const unsigned char *from) {
     if (field->kind == RELICS_STRING) {
-        rlua_push_lane(L, NULL, RELICS_STRING, from);
+        rlua_push_cell(L, NULL, RELICS_STRING, from);
         return;
     }
     relics_any any = field->kind == RELICS_ANY ? rl_any_in(from) : 0;
-    lua_rawgeti(state->vault, RLUA_STATE_DEFAULTS, any & RL_ANY_INDEX);
-    lua_xmove(state->vault, L, 1);
+    lua_rawgeti(state->ref_stack, RLUA_STATE_DEFAULTS, any & RL_ANY_INDEX);
+    lua_xmove(state->ref_stack, L, 1);
 }
 
-rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *draft,
+rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *pending,
                             uint32_t arg_count) {
-    const rl_schema *schema = &draft->schema;
+    const rl_schema *schema = &pending->schema;
     size_t head = sizeof(rlua_shape) + schema->field_count * sizeof(rlua_field);
     size_t args = arg_count * sizeof(uint16_t);
     luaL_checkstack(L, 10, NULL);
@@ -48,7 +48,8 @@ rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *dr
                           .field_count = schema->field_count,
                           .size = schema->size,
                           .arg_count = arg_count,
-                          .slot_count = draft->role == RELICS_RELATIONSHIP ? RLUA_VALUE_SOURCE : 0,
+                          .user_value_count =
+                              pending->role == RELICS_RELATIONSHIP ? RLUA_VALUE_SOURCE : 0,
                           .args = (uint16_t *)(void *)((char *)shape + head),
                           .defaults = (unsigned char *)shape + head + args};
     memcpy(shape->defaults, schema->defaults, schema->size);
@@ -58,17 +59,18 @@ rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *dr
         const relics_field *info = &schema->fields[i].info;
         rlua_field *field = &shape->fields[i];
         const char *name = lua_pushstring(L, info->name);
-        *field = (rlua_field){.key = lua_topointer(L, -1),
-                              .name = name,
-                              .kind = info->kind,
-                              .index = i,
-                              .lane = schema->fields[i].lane,
-                              .count = info->count,
-                              .offset = info->offset,
-                              .size = schema->fields[i].size,
-                              .slot = info->kind > RELICS_BOOL ? ++shape->slot_count : 0,
-                              .required = info->required};
-        shape->has_slots |= field->slot != 0;
+        *field =
+            (rlua_field){.key = lua_topointer(L, -1),
+                         .name = name,
+                         .kind = info->kind,
+                         .index = i,
+                         .column = schema->fields[i].column,
+                         .count = info->count,
+                         .offset = info->offset,
+                         .size = schema->fields[i].size,
+                         .user_value = info->kind > RELICS_BOOL ? ++shape->user_value_count : 0,
+                         .required = info->required};
+        shape->has_user_values |= field->user_value != 0;
         lua_rawseti(L, -3, (lua_Integer)i + 1);
         push_default(L, type->state, field, schema->defaults + field->offset);
         lua_rawseti(L, -2, (lua_Integer)i + 1);
@@ -271,7 +273,7 @@ void rlua_open_types(lua_State *L, rlua_state *state) {
     static const luaL_Reg functions[] = {{"lookup", lookup}, {"types", list_types}, {NULL, NULL}};
     rlua_define_class(L, state, RLUA_TYPE, metamethods, methods);
     rlua_add_functions(L, state, RLUA_STATE_MODULE, functions);
-    rlua_push_from(L, state->vault, RLUA_STATE_MODULE);
+    rlua_push_from(L, state->ref_stack, RLUA_STATE_MODULE);
     rlua_push_type(L, relics_child_of(state->registry));
     lua_setfield(L, -2, "ChildOf");
     lua_pop(L, 1);

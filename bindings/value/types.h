@@ -11,11 +11,12 @@ typedef struct rlua_field {
     const char *name;
     relics_kind kind;
     uint32_t index;
-    uint32_t lane;
+    uint32_t column;
     uint32_t count; /* an array's length, or zero */
     uint32_t offset;
-    uint32_t size; /* of one lane */
-    int slot; /* the user value that holds it in a value, for a string, an entity or an `any` */
+    uint32_t size;  /* of one lane */
+    int user_value; /* the user value that holds it in a value, for a string, an entity or an `any`
+                     */
     bool required;
 } rlua_field;
 
@@ -24,8 +25,8 @@ typedef struct rlua_field {
 typedef struct rlua_shape {
     rlua_type *type;
     uint32_t field_count, size, arg_count;
-    bool has_slots; /* some field has one */
-    int slot_count; /* of a value's user values */
+    bool has_user_values; /* some field has one */
+    int user_value_count; /* of a value's user values */
     unsigned char *defaults;
     uint16_t *args; /* field indices */
     rlua_field fields[];
@@ -85,7 +86,7 @@ rlua_type *rlua_push_type(lua_State *L, const relics_type *core);
 rlua_type *rlua_type_of(lua_State *L, const relics_type *core);
 
 /* Pushes a new shape for `type` with the schema of `draft`, and room for `arg_count` arguments. */
-rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *draft,
+rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *pending,
                             uint32_t arg_count);
 
 /* Makes the shape on top of the stack, which it pops, the type's own. It cannot fail. */
@@ -138,35 +139,35 @@ const rlua_field_spec *rlua_to_field_spec(lua_State *L, const char *owner, const
 
 /* Where the parts of a declaration are on the stack. Those after the options are pushed. */
 enum {
-    RLUA_DRAFT_NAME = 1,
-    RLUA_DRAFT_FIELDS,
-    RLUA_DRAFT_OPTIONS,
-    RLUA_DRAFT_GUARD,
-    RLUA_DRAFT_SPECS, /* field name to field spec */
-    RLUA_DRAFT_INFO   /* for RLUA_SHAPE_INFO */
+    RLUA_PENDING_NAME = 1,
+    RLUA_PENDING_FIELDS,
+    RLUA_PENDING_OPTIONS,
+    RLUA_PENDING_GUARD,
+    RLUA_PENDING_SPECS, /* field name to field spec */
+    RLUA_PENDING_INFO   /* for RLUA_SHAPE_INFO */
 };
 
 /* The block of a guard, which frees `type` unless that is set to NULL. */
-typedef struct rlua_draft {
+typedef struct rlua_pending_schema {
     relics_registry *registry;
     relics_type *type;
     uint32_t arg_count;
     uint16_t args[RELICS_MAX_FIELDS];
     bool validates;
-} rlua_draft;
+} rlua_pending_schema;
 
 /* The stack must hold just the name, the fields and the options. */
-rlua_draft *rlua_read_draft(lua_State *L, rlua_state *state, relics_role role);
+rlua_pending_schema *rlua_parse_schema(lua_State *L, rlua_state *state, relics_role role);
 
 /* Pushes the draft's shape, as that of `type`. */
-void rlua_push_draft_shape(lua_State *L, rlua_type *type, const rlua_draft *draft);
+void rlua_push_pending_shape(lua_State *L, rlua_type *type, const rlua_pending_schema *pending);
 
 /* Whether the draft declares just what the type is, leaving aside its functions and old names. */
-bool rlua_draft_matches(lua_State *L, const rlua_type *type, const rlua_draft *draft);
+bool rlua_pending_matches(lua_State *L, const rlua_type *type, const rlua_pending_schema *pending);
 
 /* Gives a type the draft's declaration, and takes the draft's type over. If it has `changed`, the
  * worlds migrate. A reload that fails takes it back. */
-void rlua_redeclare(lua_State *L, rlua_type *type, rlua_draft *draft, bool changed);
+void rlua_redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pending, bool changed);
 
 extern const luaL_Reg rlua_redeclaration_functions[];
 

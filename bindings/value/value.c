@@ -11,7 +11,7 @@ static const char *owner_of(lua_State *L, const rlua_shape *shape) {
 rlua_value *rlua_new_value(lua_State *L, const rlua_type *type) {
     const rlua_shape *shape = type->shape;
     rlua_value *value =
-        lua_newuserdatauv(L, sizeof *value + rlua_value_size(shape), shape->slot_count);
+        lua_newuserdatauv(L, sizeof *value + rlua_value_size(shape), shape->user_value_count);
     value->tag = RLUA_TAG(RLUA_VALUE);
     value->shape = shape;
     value->target = NULL;
@@ -28,29 +28,29 @@ rlua_value *rlua_push_value(lua_State *L, rlua_world *world, const relics_type *
     const rlua_shape *shape = value->shape;
     memcpy(value->data, data, shape->size);
     memset(rlua_given(value), true, shape->field_count * sizeof(bool));
-    for (uint32_t i = 0; shape->has_slots && i < shape->field_count; i++) {
+    for (uint32_t i = 0; shape->has_user_values && i < shape->field_count; i++) {
         const rlua_field *field = &shape->fields[i];
-        if (field->slot) {
+        if (field->user_value) {
             rlua_push_copy(L, world, field, (const unsigned char *)data + field->offset);
-            lua_setiuservalue(L, -2, field->slot);
+            lua_setiuservalue(L, -2, field->user_value);
         }
     }
     return value;
 }
 
-rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_place *place) {
-    rl_place now = *place;
-    rlua_value *value = rlua_new_value(L, rlua_type_of(L, place->type));
+rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_component_ref *ref) {
+    rl_component_ref now = *ref;
+    rlua_value *value = rlua_new_value(L, rlua_type_of(L, ref->type));
     const rlua_shape *shape = value->shape;
     if (rlua_relocate(world, &now)) {
-        rl_place_read(&now, value->data);
+        rl_ref_read(&now, value->data);
     }
     for (uint32_t i = 0; i < shape->field_count; i++) {
         const rlua_field *field = &shape->fields[i];
-        rlua_given(value)[i] = !field->slot || rlua_relocate(world, &now);
-        if (field->slot && rlua_given(value)[i]) {
-            rlua_push_stored(L, world, &now, field->lane);
-            lua_setiuservalue(L, -2, field->slot);
+        rlua_given(value)[i] = !field->user_value || rlua_relocate(world, &now);
+        if (field->user_value && rlua_given(value)[i]) {
+            rlua_push_stored(L, world, &now, field->column);
+            lua_setiuservalue(L, -2, field->user_value);
         }
     }
     return value;
@@ -79,10 +79,10 @@ static void push_default(lua_State *L, int index, const rlua_field *field) {
 void rlua_value_export(lua_State *L, int index, const rlua_field *field) {
     index = lua_absindex(L, index);
     rlua_value *value = lua_touserdata(L, index);
-    if (!field->slot) {
+    if (!field->user_value) {
         rlua_push_copy(L, NULL, field, value->data + field->offset);
     } else if (rlua_given(value)[field->index]) {
-        lua_getiuservalue(L, index, field->slot);
+        lua_getiuservalue(L, index, field->user_value);
     } else {
         push_default(L, index, field);
         /* The script may go on to edit the table, so the value has to keep this copy. */
@@ -120,7 +120,7 @@ static inline void put(lua_State *L, int index, rlua_value *value, const rlua_fi
     bool fits = true;
     if (field->count) {
         put_array(L, value, field);
-    } else if (!field->slot) {
+    } else if (!field->user_value) {
         fits = rlua_to_plain(L, -1, field->kind, value->data + field->offset);
     } else if (field->kind == RELICS_STRING) {
         fits = lua_type(L, -1) == LUA_TSTRING;
@@ -131,8 +131,8 @@ static inline void put(lua_State *L, int index, rlua_value *value, const rlua_fi
         rlua_bad_value(L, -1, owner_of(L, value->shape), field);
     }
     rlua_given(value)[field->index] = true;
-    if (field->slot) {
-        lua_setiuservalue(L, index, field->slot);
+    if (field->user_value) {
+        lua_setiuservalue(L, index, field->user_value);
     } else {
         lua_pop(L, 1);
     }
@@ -159,11 +159,11 @@ rlua_value *rlua_copy_value(lua_State *L, int index) {
     luaL_checkstack(L, 8, NULL);
     rlua_value *from = rlua_test(L, index, RLUA_VALUE);
     if (!from) {
-        rl_place place;
-        rlua_world *world = rlua_view_place(L, index, &place);
-        rlua_value *value = rlua_push_value_at(L, world, &place);
-        if (place.target) {
-            rlua_set_ends(L, world, place.entity, place.target);
+        rl_component_ref ref;
+        rlua_world *world = rlua_view_ref(L, index, &ref);
+        rlua_value *value = rlua_push_value_at(L, world, &ref);
+        if (ref.target) {
+            rlua_set_ends(L, world, ref.entity, ref.target);
         }
         return value;
     }

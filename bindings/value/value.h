@@ -26,33 +26,34 @@ static inline bool *rlua_given(rlua_value *value) {
 }
 
 /* Pushes a numeric or bool lane. */
-static inline void rlua_push_plain(lua_State *L, relics_kind kind, const void *lane) {
+static inline void rlua_push_plain(lua_State *L, relics_kind kind, const void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
-        lua_pushnumber(L, rl_load_float(kind, lane));
+        lua_pushnumber(L, rl_load_float(kind, cell));
     } else if (kind == RELICS_BOOL) {
-        lua_pushboolean(L, rl_load_integer(kind, lane) != 0);
+        lua_pushboolean(L, rl_load_integer(kind, cell) != 0);
     } else {
-        lua_pushinteger(L, rl_load_integer(kind, lane));
+        lua_pushinteger(L, rl_load_integer(kind, cell));
     }
 }
 
 /* Pushes one lane of any kind. An entity that is not alive is nil, and a template is itself. */
-void rlua_push_lane(lua_State *L, rlua_world *world, relics_kind kind, const void *lane);
+void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const void *cell);
 
 /* Pushes a field from its place in a struct; an array as a new table, a template as a copy. */
 void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from);
 
 /* Finds a place again after an allocation; false if a finalizer has done away with it. */
-bool rlua_relocate(const rlua_world *world, rl_place *place);
+bool rlua_relocate(const rlua_world *world, rl_component_ref *ref);
 
 /* Pushes one lane of a place. A template there is first replaced by a copy of its own. */
-void rlua_push_stored(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane);
+void rlua_push_stored(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                      uint32_t column);
 
 /* Replaces the value in an `any` lane with a deep copy, which it pushes. It tells no one. */
-void rlua_own_copy(lua_State *L, rlua_world *world, const rl_place *place, uint32_t lane);
+void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref, uint32_t column);
 
 /* As rlua_push_stored() for a whole field, an array as a new table. */
-void rlua_push_whole(lua_State *L, rlua_world *world, const rl_place *place,
+void rlua_push_whole(lua_State *L, rlua_world *world, const rl_component_ref *ref,
                      const rlua_field *field);
 
 /* Raises bad_value for the value at `index`. `owner` names the field's type. */
@@ -60,33 +61,33 @@ _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const 
 
 /* Converts the value at `index` to a numeric or bool lane. If it does not fit, it returns false and
  * stores nothing. */
-static inline bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void *lane) {
+static inline bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
         return lua_type(L, index) == LUA_TNUMBER &&
-               rl_store_float(kind, lane, lua_tonumber(L, index));
+               rl_store_float(kind, cell, lua_tonumber(L, index));
     }
     if (!rl_kind_is_number(kind)) {
         bool flag = lua_toboolean(L, index);
-        return kind == RELICS_BOOL && lua_isboolean(L, index) && memcpy(lane, &flag, sizeof flag);
+        return kind == RELICS_BOOL && lua_isboolean(L, index) && memcpy(cell, &flag, sizeof flag);
     }
     if (lua_isinteger(L, index)) {
-        return rl_store_integer(kind, lane, lua_tointeger(L, index));
+        return rl_store_integer(kind, cell, lua_tointeger(L, index));
     }
-    return lua_type(L, index) == LUA_TNUMBER && rl_store_float(kind, lane, lua_tonumber(L, index));
+    return lua_type(L, index) == LUA_TNUMBER && rl_store_float(kind, cell, lua_tonumber(L, index));
 }
 
 /* Migrates the number at `index`, which an `any` field held. Unlike a store, it refuses to lose an
  * integer's digits or to overflow. */
-static inline bool rlua_convert_number(lua_State *L, int index, relics_kind kind, void *lane) {
+static inline bool rlua_convert_number(lua_State *L, int index, relics_kind kind, void *cell) {
     return lua_isinteger(L, index)
-               ? rl_lane_convert(kind, lane, RELICS_I64, &(int64_t){lua_tointeger(L, index)})
-               : rl_lane_convert(kind, lane, RELICS_F64, &(double){lua_tonumber(L, index)});
+               ? rl_cell_convert(kind, cell, RELICS_I64, &(int64_t){lua_tointeger(L, index)})
+               : rl_cell_convert(kind, cell, RELICS_F64, &(double){lua_tonumber(L, index)});
 }
 
 /* Converts the value at `index` to one lane of a field, or raises. Strings and `any` values are
  * lent by `world`, which may be NULL for numbers and bools. */
-void rlua_check_lane(lua_State *L, int index, rlua_world *world, const char *owner,
-                     const rlua_field *field, void *lane);
+void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *owner,
+                     const rlua_field *field, void *cell);
 
 /* The same for a whole field, which for an array is a list or another array field. */
 void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *owner,
@@ -100,7 +101,7 @@ rlua_value *rlua_push_value(lua_State *L, rlua_world *world, const relics_type *
                             const void *data);
 
 /* Pushes a value with all the fields of a place. */
-rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_place *place);
+rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_component_ref *ref);
 
 /* Gives the edge value on top of the stack its ends. A zero `source` leaves that out. */
 void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics_entity target);
@@ -125,21 +126,22 @@ int rlua_construct(lua_State *L);
 enum { RLUA_FEW_VALUES = 16 };
 
 /* Arguments in the core's form. */
-typedef struct rlua_values {
+typedef struct rlua_value_args {
     relics_value *items;
     size_t count;
-    uint32_t loans; /* the world's count before */
+    uint32_t temp_refs; /* the world's count before */
     relics_value few[RLUA_FEW_VALUES];
-} rlua_values;
+} rlua_value_args;
 
 /* Converts the types, values and views from `first` to `last`. It can push scratch space, which
- * must stay until rlua_loans_end(world, out->loans). With `templates`, each entity will get a deep
- * copy of the plain tables in `any` fields. */
-void rlua_check_values(lua_State *L, rlua_world *world, int first, int last, bool templates,
-                       rlua_values *out);
+ * must stay until rlua_temp_refs_end(world, out->loans). With `templates`, each entity will get a
+ * deep copy of the plain tables in `any` fields. */
+void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
+                           rlua_value_args *out);
 
 /* Reads the types from `first` to `last`, each relationship with an optional target after it. */
-void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last, rlua_values *out);
+void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
+                         rlua_value_args *out);
 
 /* Views, which follow an entity, and cursors, which follow a loop. */
 
@@ -149,16 +151,16 @@ typedef struct rlua_view {
     const rlua_type *type;
     const rlua_entity *entity;
     const rlua_entity *target; /* of an edge */
-    rl_sight sight;
+    rl_visibility visibility;
 } rlua_view;
 
-enum { RLUA_NEAR_FIELDS = 8 };
+enum { RLUA_CACHED_FIELDS = 8 };
 
 /* A plain field of a cursor's span. */
-typedef struct rlua_near_field {
+typedef struct rlua_cached_field {
     const void *key;
-    rl_lane lane;
-} rlua_near_field;
+    rl_column column;
+} rlua_cached_field;
 
 enum {
     RLUA_CURSOR_KEPT = 1, /* the loop's userdata, or without one the cursor before */
@@ -168,21 +170,22 @@ enum {
 
 typedef struct rlua_cursor {
     uint64_t tag;
-    const rl_lane *lanes; /* of the span, if the term is there in plain lanes; otherwise NULL */
+    const rl_column *columns; /* of the span, if the term is there in plain lanes; otherwise NULL */
     const rlua_shape *shape;
     rlua_loop *loop; /* NULL once the loop has ended */
     const rlua_type *type;
     uint32_t yield;
-    uint32_t near_count; /* while it has `lanes`, its first plain fields are fewer loads away */
-    rlua_near_field near[RLUA_NEAR_FIELDS];
+    uint32_t cached_count; /* while it has `lanes`, its first plain fields are fewer loads away */
+    rlua_cached_field cached[RLUA_CACHED_FIELDS];
 } rlua_cursor;
 
 /* Pushes a view of a component, or of the edge to `target`. Both entities must exist. */
 void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
-                    relics_entity target, rl_sight sight);
+                    relics_entity target, rl_visibility visibility);
 
 /* The same for the entity at `entity` on the stack, and the target at `target`, or 0 for none. */
-void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target, rl_sight sight);
+void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target,
+                       rl_visibility visibility);
 
 /* A tag has nothing to view, so `true` stands for it. */
 static inline bool rlua_is_tag(const relics_type *type) {
@@ -193,10 +196,10 @@ static inline bool rlua_is_tag(const relics_type *type) {
 const rlua_type *rlua_view_type(lua_State *L, int index);
 
 /* Finds what the view or cursor at `index` stands for, or raises stale_view. Returns its world. */
-rlua_world *rlua_view_place(lua_State *L, int index, rl_place *out);
+rlua_world *rlua_view_ref(lua_State *L, int index, rl_component_ref *out);
 
 /* The same without raising or committing: false if it is stale. */
-bool rlua_view_is_live(lua_State *L, int index, rl_place *out);
+bool rlua_view_is_live(lua_State *L, int index, rl_component_ref *out);
 
 /* The __index and __newindex of a view or cursor of that type, for any field. */
 int rlua_view_index(lua_State *L, const rlua_type *type);
@@ -218,7 +221,7 @@ int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store);
 
 /* Pushes the end of the edge in `place` that the key at `index` names; false if it names none. */
 bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
-                        const rl_place *place, int index);
+                        const rl_component_ref *ref, int index);
 
 /* Pushes a proxy for an array field of the view, cursor or value at `index`. */
 void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlua_field *field);

@@ -4,16 +4,16 @@
 
 /* A value with strings, entities or `any` fields is copied, to hold the core's form of them. */
 static size_t scratch_size(const rlua_shape *shape) {
-    return shape->has_slots ? (rlua_value_size(shape) + 7) & ~(size_t)7 : 0;
+    return shape->has_user_values ? (rlua_value_size(shape) + 7) & ~(size_t)7 : 0;
 }
 
 static void make_templates(lua_State *L, rlua_value *value) {
     for (uint32_t i = 0; i < value->shape->field_count; i++) {
         const rlua_field *field = &value->shape->fields[i];
         if (field->kind == RELICS_ANY && rlua_given(value)[i]) {
-            lua_getiuservalue(L, -1, field->slot);
+            lua_getiuservalue(L, -1, field->user_value);
             rlua_deep_copy(L);
-            lua_setiuservalue(L, -2, field->slot);
+            lua_setiuservalue(L, -2, field->user_value);
         }
     }
 }
@@ -28,7 +28,7 @@ static size_t prepare(lua_State *L, int index, bool templates) {
         rlua_wrong_argument(L, index, "a component, a value or a view");
     }
     if (!value || value->shape != value->shape->type->shape ||
-        (templates && value->shape->has_slots)) {
+        (templates && value->shape->has_user_values)) {
         value = rlua_copy_value(L, index);
         if (templates) {
             make_templates(L, value);
@@ -45,15 +45,15 @@ static void lend_fields(lua_State *L, int index, rlua_world *world, bool templat
     memcpy(data, value->data, rlua_value_size(shape));
     for (uint32_t i = 0; i < shape->field_count; i++) {
         const rlua_field *field = &shape->fields[i];
-        if (!field->slot || !rlua_given(value)[i]) {
+        if (!field->user_value || !rlua_given(value)[i]) {
             continue;
         }
-        lua_getiuservalue(L, index, field->slot);
+        lua_getiuservalue(L, index, field->user_value);
         if (templates && field->kind == RELICS_ANY && rlua_is_plain_table(L, -1)) {
-            relics_any any = rlua_loan_any(L, world, -1) | RL_ANY_TEMPLATE;
+            relics_any any = rlua_temp_any(L, world, -1) | RL_ANY_TEMPLATE;
             memcpy(data + field->offset, &any, sizeof any);
         } else {
-            rlua_check_lane(L, -1, world, shape->type->core->name->text, field,
+            rlua_check_cell(L, -1, world, shape->type->core->name->text, field,
                             data + field->offset);
         }
         lua_pop(L, 1);
@@ -69,7 +69,7 @@ static relics_entity target_in(lua_State *L, const rlua_world *world, const rlua
 }
 
 /* Gives `out` room for `count` values, and returns `extra` bytes after them. */
-static unsigned char *make_room(lua_State *L, rlua_values *out, int count, size_t extra) {
+static unsigned char *make_room(lua_State *L, rlua_value_args *out, int count, size_t extra) {
     if (count > RELICS_MAX_VALUES) {
         rlua_error(L, RELICS_ERR_LIMIT, "a call takes at most %d values", RELICS_MAX_VALUES);
     }
@@ -79,15 +79,15 @@ static unsigned char *make_room(lua_State *L, rlua_values *out, int count, size_
     return (unsigned char *)out->items + size;
 }
 
-void rlua_check_values(lua_State *L, rlua_world *world, int first, int last, bool templates,
-                       rlua_values *out) {
+void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
+                           rlua_value_args *out) {
     size_t extra = 0;
     for (int index = first; index <= last && index - first <= RELICS_MAX_VALUES; index++) {
         extra += prepare(L, index, templates);
     }
     unsigned char *scratch = make_room(L, out, last - first + 1, extra);
     rlua_core(L, world);
-    out->loans = rlua_loans_begin(world);
+    out->temp_refs = rlua_temp_refs_begin(world);
     for (int index = first; index <= last; index++) {
         rlua_value *value = lua_touserdata(L, index);
         if (value->tag == RLUA_TAG(RLUA_TYPE)) {
@@ -96,7 +96,7 @@ void rlua_check_values(lua_State *L, rlua_world *world, int first, int last, boo
         }
         const rlua_shape *shape = value->shape;
         unsigned char *data = value->data;
-        if (shape->has_slots) {
+        if (shape->has_user_values) {
             data = scratch;
             scratch += scratch_size(shape);
             lend_fields(L, index, world, templates, data);
@@ -107,7 +107,8 @@ void rlua_check_values(lua_State *L, rlua_world *world, int first, int last, boo
     }
 }
 
-void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last, rlua_values *out) {
+void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
+                         rlua_value_args *out) {
     if (last < first) {
         rlua_check_storable(L, first);
     }

@@ -2,12 +2,12 @@
 #include "bindings/query/query.h"
 
 void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target,
-                       rl_sight sight) {
+                       rl_visibility visibility) {
     const rlua_entity *owner = lua_touserdata(L, entity);
     rlua_view *view = rlua_new(L, type->state, RLUA_VIEW, sizeof *view, target ? 2 : 1);
     view->type = type;
     view->entity = owner;
-    view->sight = sight;
+    view->visibility = visibility;
     lua_pushvalue(L, entity);
     lua_setiuservalue(L, -2, 1);
     if (target) {
@@ -18,14 +18,14 @@ void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int targ
 }
 
 void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
-                    relics_entity target, rl_sight sight) {
+                    relics_entity target, rl_visibility visibility) {
     const rlua_type *binding = rlua_type_of(L, type);
     int top = lua_gettop(L);
     rlua_push_handle(L, world, entity);
     if (target) {
         rlua_push_handle(L, world, target);
     }
-    rlua_push_view_of(L, top + 1, binding, target ? top + 2 : 0, sight);
+    rlua_push_view_of(L, top + 1, binding, target ? top + 2 : 0, visibility);
     lua_copy(L, -1, top + 1);
     lua_settop(L, top + 1);
 }
@@ -39,24 +39,24 @@ const rlua_type *rlua_view_type(lua_State *L, int index) {
     return cursor ? cursor->type : NULL;
 }
 
-static bool place_view(const rlua_view *view, rl_place *out) {
+static bool place_view(const rlua_view *view, rl_component_ref *out) {
     const rlua_entity *target = view->target;
     return (!target || target->key) &&
            rl_locate(view->entity->world->core, view->entity->key, view->type->core,
-                     target ? target->key : 0, view->sight, out);
+                     target ? target->key : 0, view->visibility, out);
 }
 
-static bool place_cursor(const rlua_cursor *cursor, rl_place *out) {
+static bool place_cursor(const rlua_cursor *cursor, rl_component_ref *out) {
     const rlua_loop *loop = cursor->loop;
     const relics_type *type = cursor->type->core;
-    if (cursor->lanes && type->role == RELICS_COMPONENT) {
-        *out = (rl_place){
-            .type = type, .entity = loop->entity, .lanes = cursor->lanes, .row = loop->row};
+    if (cursor->columns && type->role == RELICS_COMPONENT) {
+        *out = (rl_component_ref){
+            .type = type, .entity = loop->entity, .columns = cursor->columns, .row = loop->row};
         return true;
     }
     return loop && loop->entity &&
-           rl_term_place(loop->world->core, rl_yield(loop->core.query->plan, cursor->yield),
-                         loop->entity, out);
+           rl_term_ref(loop->world->core, rl_yield(loop->core.query->plan, cursor->yield),
+                       loop->entity, out);
 }
 
 /* The world of a view or cursor; NULL for a cursor whose loop has ended. */
@@ -69,18 +69,18 @@ static rlua_world *world_of(const void *object) {
     return cursor->loop ? cursor->loop->world : NULL;
 }
 
-static bool find_place(const void *object, rl_place *out) {
+static bool find_place(const void *object, rl_component_ref *out) {
     bool is_view = *(const uint64_t *)object == RLUA_TAG(RLUA_VIEW);
     return is_view ? place_view(object, out) : place_cursor(object, out);
 }
 
-bool rlua_view_is_live(lua_State *L, int index, rl_place *out) {
+bool rlua_view_is_live(lua_State *L, int index, rl_component_ref *out) {
     const void *object = lua_touserdata(L, index);
     const rlua_world *world = world_of(object);
     return world && rlua_is_open(world) && find_place(object, out);
 }
 
-rlua_world *rlua_view_place(lua_State *L, int index, rl_place *out) {
+rlua_world *rlua_view_ref(lua_State *L, int index, rl_component_ref *out) {
     const void *object = lua_touserdata(L, index);
     rlua_world *world = world_of(object);
     if (world) {
@@ -124,26 +124,25 @@ int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
 }
 
 bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
-                        const rl_place *place, int index) {
+                        const rl_component_ref *ref, int index) {
     int end = rlua_edge_end(L, type, index, false);
     if (end >= 0) {
-        rlua_push_entity(L, world, end == RELICS_OUT ? place->entity : place->target);
+        rlua_push_entity(L, world, end == RELICS_OUT ? ref->entity : ref->target);
     }
     return end >= 0;
 }
 
-static relics_status store_and_settle(rlua_world *world, const rl_place *place,
-                                      const rlua_field *field, uint32_t first, uint32_t count,
-                                      const void *from) {
-    RL_TRY(rl_write_reserve(world->core, place->type, 1));
-    rl_write_lanes(world->core, place, &place->type->schema.fields[field->index], first, count,
-                   from);
-    return rl_settle(world->core);
+static relics_status store_and_flush(rlua_world *world, const rl_component_ref *ref,
+                                     const rlua_field *field, uint32_t first, uint32_t count,
+                                     const void *from) {
+    RL_TRY(rl_write_reserve(world->core, ref->type, 1));
+    rl_write_cells(world->core, ref, &ref->type->schema.fields[field->index], first, count, from);
+    return rl_flush(world->core);
 }
 
 /* Whether an `any` field already holds the value at `index`, so that storing it changes nothing. */
-static bool holds(lua_State *L, const rlua_world *world, const void *lane, int index) {
-    relics_any any = rl_any_in(lane);
+static bool holds(lua_State *L, const rlua_world *world, const void *cell, int index) {
+    relics_any any = rl_any_in(cell);
     rlua_push_held(L, world, any);
     bool same =
         !(any & RL_ANY_TEMPLATE) && lua_rawequal(L, -1, index) &&
@@ -154,11 +153,11 @@ static bool holds(lua_State *L, const rlua_world *world, const void *lane, int i
 
 static RL_NOINLINE void store_array(lua_State *L, int index, const rlua_field *field, int value) {
     unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
-    rl_place place;
-    rlua_view_place(L, index, &place);
-    rlua_check_whole(L, value, NULL, place.type->name->text, field, elements);
-    rlua_world *world = rlua_view_place(L, index, &place);
-    RLUA_DO(world->state, L, store_and_settle(world, &place, field, 0, field->count, elements));
+    rl_component_ref ref;
+    rlua_view_ref(L, index, &ref);
+    rlua_check_whole(L, value, NULL, ref.type->name->text, field, elements);
+    rlua_world *world = rlua_view_ref(L, index, &ref);
+    RLUA_DO(world->state, L, store_and_flush(world, &ref, field, 0, field->count, elements));
 }
 
 void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t element,
@@ -167,38 +166,39 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
         store_array(L, index, field, value);
         return;
     }
-    rl_place place;
-    uint64_t lane;
-    rlua_world *world = rlua_view_place(L, index, &place);
+    rl_component_ref ref;
+    uint64_t cell;
+    rlua_world *world = rlua_view_ref(L, index, &ref);
     uint32_t first = element ? element - 1 : 0;
-    if (!place.type->watchers && rlua_to_plain(L, value, field->kind, &lane)) {
-        rl_write_unwatched(world->core, rl_place_lane(&place, field->lane + first), &lane,
+    if (!ref.type->watchers && rlua_to_plain(L, value, field->kind, &cell)) {
+        rl_write_unwatched(world->core, rl_ref_cell(&ref, field->column + first), &cell,
                            field->size);
         return;
     }
-    uint32_t loans = rlua_loans_begin(world);
-    if (field->kind == RELICS_ANY && holds(L, world, rl_place_lane(&place, field->lane), value)) {
-        memcpy(&lane, rl_place_lane(&place, field->lane), sizeof(relics_any));
+    uint32_t temp_refs = rlua_temp_refs_begin(world);
+    if (field->kind == RELICS_ANY && holds(L, world, rl_ref_cell(&ref, field->column), value)) {
+        memcpy(&cell, rl_ref_cell(&ref, field->column), sizeof(relics_any));
     } else {
-        rlua_check_lane(L, value, world, place.type->name->text, field, &lane);
+        rlua_check_cell(L, value, world, ref.type->name->text, field, &cell);
     }
-    RLUA_DO_LENT(world, L, loans, store_and_settle(world, &place, field, first, 1, &lane));
+    RLUA_DO_WITH_TEMP_REFS(world, L, temp_refs,
+                           store_and_flush(world, &ref, field, first, 1, &cell));
 }
 
 int rlua_view_index(lua_State *L, const rlua_type *type) {
-    rl_place place;
-    rlua_world *world = rlua_view_place(L, 1, &place);
+    rl_component_ref ref;
+    rlua_world *world = rlua_view_ref(L, 1, &ref);
     const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
-    if (!field && rlua_push_edge_end(L, world, type, &place, 2)) {
+    if (!field && rlua_push_edge_end(L, world, type, &ref, 2)) {
         return 1;
     }
     field = field ? field : rlua_field_by_text(L, type->shape, 2);
     if (rlua_is_plain(field)) {
-        rlua_push_plain(L, field->kind, rl_place_lane(&place, field->lane));
+        rlua_push_plain(L, field->kind, rl_ref_cell(&ref, field->column));
     } else if (field->count) {
         rlua_push_array(L, 1, type->shape, field);
     } else {
-        rlua_push_stored(L, world, &place, field->lane);
+        rlua_push_stored(L, world, &ref, field->column);
     }
     return 1;
 }

@@ -16,7 +16,7 @@ void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_s
 void *rl_realloc(rl_heap *heap, void *block, size_t old_size, size_t new_size) {
     if (new_size > old_size) {
         size_t growth = new_size - old_size;
-        bool limited = heap->limit && !heap->waivers;
+        bool limited = heap->limit && !heap->limit_bypasses;
         if (new_size > SIZE_MAX / 2 || (limited && heap->bytes + growth > heap->limit)) {
             return NULL;
         }

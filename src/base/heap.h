@@ -29,8 +29,9 @@ typedef struct rl_heap {
     relics_alloc_fn alloc;
     void *context;
     size_t bytes;
-    size_t limit;     /* zero for none */
-    unsigned waivers; /* while there are any the limit is waived, so that a full world can shrink */
+    size_t limit;            /* zero for none */
+    unsigned limit_bypasses; /* while there are any the limit is waived, so that a full world can
+                                shrink */
 } rl_heap;
 
 /* The allocator of a host that gives none: realloc and free. */

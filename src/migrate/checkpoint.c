@@ -60,9 +60,9 @@ static bool back_up_prefabs(const rl_checkpoint *point) {
 relics_status rl_checkpoint_begin(rl_checkpoint *point, relics_world *world) {
     *point = (rl_checkpoint){.world = world, .number = ++world->checkpoint_count};
     relics_world_retain(world);
-    world->heap.waivers++; /* A script must be replaceable in a world that it has filled. */
+    world->heap.limit_bypasses++; /* A script must be replaceable in a world that it has filled. */
     bool ok = remember_order(point) && back_up_prefabs(point);
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 

@@ -18,51 +18,52 @@ void rl_boxes_retype(const rl_map *boxes, const relics_type *type) {
     }
 }
 
-static void *lane_in(rl_box *box, const rl_field *field, uint32_t element) {
+static void *column_in(rl_box *box, const rl_field *field, uint32_t element) {
     return box->data + field->info.offset + (size_t)element * field->size;
 }
 
-static bool convert_lane(const rl_rebuild *rebuild, relics_kind kind, void *to,
-                         relics_kind old_kind, const void *from) {
+static bool convert_column(const rl_rebuild *rebuild, relics_kind kind, void *to,
+                           relics_kind old_kind, const void *from) {
     const rl_migration *migration = rebuild->migration;
-    if (rl_lane_convert(kind, to, old_kind, from)) {
+    if (rl_cell_convert(kind, to, old_kind, from)) {
         return true;
     }
-    return migration->recast && (kind == RELICS_ANY || old_kind == RELICS_ANY) &&
-           migration->recast(migration->context, rebuild->world, kind, to, old_kind, from);
+    return migration->convert_any && (kind == RELICS_ANY || old_kind == RELICS_ANY) &&
+           migration->convert_any(migration->context, rebuild->world, kind, to, old_kind, from);
 }
 
 static relics_status carry_forward(const rl_rebuild *rebuild, rl_box *box, const rl_field *field,
-                                   const rl_place *place, const rl_field *source) {
+                                   const rl_component_ref *ref, const rl_field *source) {
     RL_TRY(rl_check_length(box->type, field, source->info.count));
-    for (uint32_t i = 0; i < source->lanes; i++) {
-        const void *from = rl_place_lane(place, source->lane + i);
-        uint64_t lane = 0;
-        if (!convert_lane(rebuild, field->info.kind, &lane, source->info.kind, from)) {
-            return rl_refuse_lane(box->type, field, source->info.kind, from);
+    for (uint32_t i = 0; i < source->column_count; i++) {
+        const void *from = rl_ref_cell(ref, source->column + i);
+        uint64_t cell = 0;
+        if (!convert_column(rebuild, field->info.kind, &cell, source->info.kind, from)) {
+            return rl_refuse_cell(box->type, field, source->info.kind, from);
         }
-        rl_lane_assign(rebuild->world, field->info.kind, lane_in(box, field, i), &lane);
+        rl_cell_assign(rebuild->world, field->info.kind, column_in(box, field, i), &cell);
     }
     return RELICS_OK;
 }
 
 /* The box starts as the original, and takes only the lanes that were written since. */
 static void carry_back(const rl_rebuild *rebuild, rl_box *box, const rl_field *field,
-                       const rl_place *place, const rl_field *source) {
-    for (uint32_t i = 0; i < source->lanes && i < field->lanes; i++) {
-        const void *from = rl_place_lane(place, source->lane + i);
-        void *original = lane_in(box, field, i);
-        uint64_t lane = 0;
+                       const rl_component_ref *ref, const rl_field *source) {
+    for (uint32_t i = 0; i < source->column_count && i < field->column_count; i++) {
+        const void *from = rl_ref_cell(ref, source->column + i);
+        void *original = column_in(box, field, i);
+        uint64_t cell = 0;
         bool unwritten =
-            convert_lane(rebuild, source->info.kind, &lane, field->info.kind, original) &&
-            memcmp(&lane, from, source->size) == 0;
-        if (!unwritten && convert_lane(rebuild, field->info.kind, &lane, source->info.kind, from)) {
-            rl_lane_assign(rebuild->world, field->info.kind, original, &lane);
+            convert_column(rebuild, source->info.kind, &cell, field->info.kind, original) &&
+            memcmp(&cell, from, source->size) == 0;
+        if (!unwritten &&
+            convert_column(rebuild, field->info.kind, &cell, source->info.kind, from)) {
+            rl_cell_assign(rebuild->world, field->info.kind, original, &cell);
         }
     }
 }
 
-static relics_status fill(const rl_rebuild *rebuild, rl_box *box, const rl_place *place,
+static relics_status fill(const rl_rebuild *rebuild, rl_box *box, const rl_component_ref *ref,
                           const bool *given) {
     const rl_schema *schema = &box->type->schema;
     for (uint32_t i = 0; i < schema->field_count; i++) {
@@ -78,15 +79,15 @@ static relics_status fill(const rl_rebuild *rebuild, rl_box *box, const rl_place
         } else if (given && !given[source]) {
             continue; /* What a prefab leaves out follows the default. */
         } else if (rebuild->reverting) {
-            carry_back(rebuild, box, field, place, &place->type->schema.fields[source]);
+            carry_back(rebuild, box, field, ref, &ref->type->schema.fields[source]);
         } else {
-            RL_TRY(carry_forward(rebuild, box, field, place, &place->type->schema.fields[source]));
+            RL_TRY(carry_forward(rebuild, box, field, ref, &ref->type->schema.fields[source]));
         }
     }
     return RELICS_OK;
 }
 
-static bool keep_original(const rl_rebuild *rebuild, const rl_place *place, uint64_t key) {
+static bool keep_original(const rl_rebuild *rebuild, const rl_component_ref *ref, uint64_t key) {
     relics_world *world = rebuild->world;
     if (rebuild->reverting || !rebuild->originals || rl_map_get(rebuild->originals, key)) {
         return true;
@@ -94,27 +95,28 @@ static bool keep_original(const rl_rebuild *rebuild, const rl_place *place, uint
     if (!rl_map_reserve(&world->heap, rebuild->originals, 1)) {
         return false;
     }
-    rl_box *box = place->box;
+    rl_box *box = ref->box;
     if (box) {
         rl_box_retain(box);
     } else {
-        box = rl_box_copy(world, place);
+        box = rl_box_copy(world, ref);
     }
     rl_map_set(rebuild->originals, key, (uintptr_t)box);
     return box != NULL;
 }
 
-static relics_status convert(const rl_rebuild *rebuild, const rl_place *place, uint64_t key,
+static relics_status convert(const rl_rebuild *rebuild, const rl_component_ref *ref, uint64_t key,
                              const bool *given, rl_box **out) {
     relics_world *world = rebuild->world;
     rl_box *original = rebuild->reverting && rebuild->originals
                            ? rl_map_get_pointer(rebuild->originals, key)
                            : NULL;
-    rl_box *box = rl_box_create(world, rebuild->migration->draft, original ? original->data : NULL);
+    rl_box *box =
+        rl_box_create(world, rebuild->migration->pending, original ? original->data : NULL);
     if (!box) {
         return rl_no_memory(world->registry);
     }
-    relics_status status = fill(rebuild, box, place, given);
+    relics_status status = fill(rebuild, box, ref, given);
     if (status != RELICS_OK) {
         rl_box_release(world, box);
         return status;
@@ -129,22 +131,22 @@ static relics_status convert(const rl_rebuild *rebuild, const rl_place *place, u
     return RELICS_OK;
 }
 
-relics_status rl_rebuild_value(rl_rebuild *rebuild, const rl_place *place, uint64_t key,
+relics_status rl_rebuild_value(rl_rebuild *rebuild, const rl_component_ref *ref, uint64_t key,
                                const bool *given, rl_box **out) {
     relics_world *world = rebuild->world;
-    if (!keep_original(rebuild, place, key)) {
+    if (!keep_original(rebuild, ref, key)) {
         return rl_no_memory(world->registry);
     }
-    if (!rl_type_is(place->type, RELICS_SHARED)) {
-        return convert(rebuild, place, key, given, out);
+    if (!rl_type_is(ref->type, RELICS_SHARED)) {
+        return convert(rebuild, ref, key, given, out);
     }
-    rl_box *box = rl_map_get_pointer(&rebuild->shared, (uintptr_t)place->box);
+    rl_box *box = rl_map_get_pointer(&rebuild->shared, (uintptr_t)ref->box);
     if (!box) {
         if (!rl_map_reserve(&world->heap, &rebuild->shared, 1)) {
             return rl_no_memory(world->registry);
         }
-        RL_TRY(convert(rebuild, place, key, given, &box));
-        rl_map_set(&rebuild->shared, (uintptr_t)place->box, (uintptr_t)box);
+        RL_TRY(convert(rebuild, ref, key, given, &box));
+        rl_map_set(&rebuild->shared, (uintptr_t)ref->box, (uintptr_t)box);
     }
     rl_box_retain(box);
     *out = box;

@@ -10,28 +10,28 @@
 
 typedef RL_VEC(rl_rebuild) rl_rebuilds;
 
-static relics_status check_draft(const relics_type *type, const relics_type *draft) {
+static relics_status check_pending(const relics_type *type, const relics_type *pending) {
     const char *name = type->name->text;
     if (type->fixed) {
         return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                            "%s is declared in C, so a script cannot change it", name);
     }
-    if (type->role != draft->role) {
+    if (type->role != pending->role) {
         return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                            "%s cannot change between component, relationship and event", name);
     }
-    if (draft->name != type->name && relics_type_find(type->registry, draft->name->text)) {
+    if (pending->name != type->name && relics_type_find(type->registry, pending->name->text)) {
         return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                            "%s cannot be renamed to %s, which is another type", name,
-                           draft->name->text);
+                           pending->name->text);
     }
     return RELICS_OK;
 }
 
 /* Settling a world can run observers, which can close any world, so the walk starts again. */
-static relics_status settle_worlds(relics_registry *registry) {
+static relics_status flush_worlds(relics_registry *registry) {
     for (relics_world *world = registry->worlds; world;) {
-        bool had_work = world->stage.waiting || world->binding.loose_loops;
+        bool had_work = world->stage.waiting || world->binding.coroutine_loops;
         RL_TRY(rl_world_idle(world, "change a type"));
         world = had_work ? registry->worlds : world->next;
     }
@@ -110,25 +110,25 @@ static void exchange_name(relics_type *type, relics_string **name) {
     rl_map_set(&type->registry->type_names, (uintptr_t)type->name, (uintptr_t)type);
 }
 
-static void exchange_schemas(relics_type *type, relics_type *draft) {
+static void exchange_schemas(relics_type *type, relics_type *pending) {
     rl_schema old = type->schema;
-    type->schema = draft->schema;
-    draft->schema = old;
+    type->schema = pending->schema;
+    pending->schema = old;
     type->watchers += rl_type_is(type, RELICS_MONITORED);
-    type->watchers -= rl_type_is(draft, RELICS_MONITORED);
+    type->watchers -= rl_type_is(pending, RELICS_MONITORED);
     type->version++;
     type->registry->schema_version++;
-    exchange_name(type, &draft->name);
+    exchange_name(type, &pending->name);
 }
 
 static relics_status migrate(rl_migration *migration, bool reverting) {
     relics_type *type = migration->type;
-    relics_type *draft = migration->draft;
-    RL_TRY(settle_worlds(type->registry));
-    RL_TRY(check_draft(type, draft));
+    relics_type *pending = migration->pending;
+    RL_TRY(flush_worlds(type->registry));
+    RL_TRY(check_pending(type, pending));
     int sources[RELICS_MAX_FIELDS];
-    (reverting ? match_fields_back : match_fields)(&draft->schema, &type->schema, sources);
-    draft->id = type->id;
+    (reverting ? match_fields_back : match_fields)(&pending->schema, &type->schema, sources);
+    pending->id = type->id;
 
     rl_rebuilds rebuilds = {0};
     relics_status status = prepare(migration, sources, reverting, &rebuilds);
@@ -137,12 +137,12 @@ static relics_status migrate(rl_migration *migration, bool reverting) {
         rl_migration_end(migration);
     }
     if (status == RELICS_OK) {
-        exchange_schemas(type, draft);
+        exchange_schemas(type, pending);
         for (uint32_t i = 0; i < rebuilds.count; i++) {
-            rl_rebuild_commit(&rebuilds.items[i]);
+            rl_rebuild_apply(&rebuilds.items[i]);
         }
         for (uint32_t i = 0; i < migration->originals.count; i++) {
-            rl_boxes_retype(&migration->originals.items[i].boxes, draft);
+            rl_boxes_retype(&migration->originals.items[i].boxes, pending);
         }
     }
     for (uint32_t i = 0; i < rebuilds.count; i++) {
@@ -169,7 +169,7 @@ static relics_status vacate(relics_type *usurper) {
 
 relics_status rl_migration_revert(rl_migration *migration) {
     const rl_map *names = &migration->type->registry->type_names;
-    relics_type *holder = rl_map_get_pointer(names, (uintptr_t)migration->draft->name);
+    relics_type *holder = rl_map_get_pointer(names, (uintptr_t)migration->pending->name);
     if (holder && holder != migration->type) {
         RL_TRY(vacate(holder));
     }

@@ -6,8 +6,8 @@
 
 /* Converts a lane to or from an `any`, which only the bindings can. `to` borrows its reference.
  * Returning false refuses the migration. It must not change any world. */
-typedef bool (*rl_recast_fn)(void *context, relics_world *world, relics_kind kind, void *to,
-                             relics_kind old_kind, const void *from);
+typedef bool (*rl_convert_any_fn)(void *context, relics_world *world, relics_kind kind, void *to,
+                                  relics_kind old_kind, const void *from);
 
 /* One world's values from before a migration. */
 typedef struct rl_originals {
@@ -17,9 +17,9 @@ typedef struct rl_originals {
 
 typedef struct rl_migration {
     relics_type *type;
-    relics_type *draft; /* the caller's; it must outlast the migration */
+    relics_type *pending; /* the caller's; it must outlast the migration */
     bool reversible;
-    rl_recast_fn recast; /* may be NULL */
+    rl_convert_any_fn convert_any; /* may be NULL */
     void *context;
     RL_VEC(rl_originals) originals;
 } rl_migration;

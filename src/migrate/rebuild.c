@@ -8,7 +8,7 @@
 bool rl_world_holds(const relics_world *world, const relics_type *type) {
     const rl_store *store = &world->store;
     for (uint32_t i = 1; i < store->tables.count; i++) {
-        if (store->tables.items[i] && rl_part_find(store->tables.items[i], type, 0)) {
+        if (store->tables.items[i] && rl_signature_find(store->tables.items[i], type, 0)) {
             return true;
         }
     }
@@ -31,12 +31,12 @@ bool rl_world_holds(const relics_world *world, const relics_type *type) {
 
 static uint32_t degree(const rl_graph *graph, uint32_t slot, const relics_type *type,
                        relics_direction side) {
-    const rl_port *port = rl_port_find(graph, slot, type);
-    return port ? port->visible[side] : 0;
+    const rl_adjacency *adjacency = rl_adjacency_find(graph, slot, type);
+    return adjacency ? adjacency->visible[side] : 0;
 }
 
 static relics_status check_exclusive(const rl_store *store, const relics_type *type) {
-    for (uint32_t slot = 1; slot < store->graph.first_port.count; slot++) {
+    for (uint32_t slot = 1; slot < store->graph.first_adjacency.count; slot++) {
         uint32_t targets = degree(&store->graph, slot, type, RELICS_OUT);
         if (targets > 1) {
             return relics_fail(type->registry, RELICS_ERR_CONFLICT,
@@ -51,7 +51,7 @@ static relics_status check_exclusive(const rl_store *store, const relics_type *t
 /* Peels off the entities that no remaining edge leads to. A loop is never peeled. */
 static relics_status check_acyclic(const rl_store *store, const relics_type *type) {
     const rl_graph *graph = &store->graph;
-    uint32_t slots = graph->first_port.count;
+    uint32_t slots = graph->first_adjacency.count;
     size_t size = (2 * (size_t)slots + 1) * sizeof(uint32_t);
     uint32_t *sources = rl_alloc(&store->world->heap, size);
     if (!sources) {
@@ -84,7 +84,7 @@ static relics_status check_acyclic(const rl_store *store, const relics_type *typ
 
 static relics_status check_new_rules(const rl_rebuild *rebuild) {
     const relics_type *type = rebuild->migration->type;
-    unsigned gained = rebuild->migration->draft->schema.flags & ~type->schema.flags;
+    unsigned gained = rebuild->migration->pending->schema.flags & ~type->schema.flags;
     if (gained & RELICS_EXCLUSIVE) {
         RL_TRY(check_exclusive(&rebuild->world->store, type));
     }
@@ -104,13 +104,13 @@ static relics_status copy_edge(rl_rebuild *rebuild, const rl_edge *edge, bool or
         if (originals_only && !(rebuild->originals && rl_map_get(rebuild->originals, key))) {
             return RELICS_OK;
         }
-        rl_place place = {.type = type};
-        if (type->schema.lane_count) {
-            rl_edge_place(old, edge, &place);
+        rl_component_ref ref = {.type = type};
+        if (type->schema.column_count) {
+            rl_edge_ref(old, edge, &ref);
         }
-        RL_TRY(rl_rebuild_value(rebuild, &place, key, NULL, &payload));
-        type = rebuild->migration->draft;
-        if (!type->schema.lane_count) {
+        RL_TRY(rl_rebuild_value(rebuild, &ref, key, NULL, &payload));
+        type = rebuild->migration->pending;
+        if (!type->schema.column_count) {
             rl_box_release(rebuild->world, payload);
             payload = NULL;
         }
@@ -157,7 +157,7 @@ static relics_status copy_graph(rl_rebuild *rebuild) {
     }
     rl_u32s copies = {0};
     if (!rl_graph_reserve(&world->heap, &rebuild->store.graph, old->linked,
-                          world->store.slots.count) ||
+                          world->store.records.count) ||
         !RL_EXTEND(&world->heap, copies, old->edges.count)) {
         return rl_no_memory(world->registry);
     }
@@ -172,42 +172,47 @@ static bool has_dense_edges(const relics_type *type) {
 
 /* The table of the copy in which an entity of `old` belongs; NULL if there is no memory. */
 static rl_table *table_for(rl_rebuild *rebuild, const rl_table *old, uint32_t slot) {
-    const relics_type *draft = rebuild->migration->draft;
+    const relics_type *pending = rebuild->migration->pending;
     const rl_graph *graph = &rebuild->store.graph;
-    uint32_t edges = has_dense_edges(draft) ? degree(graph, slot, draft, RELICS_OUT) : 0;
-    rebuild->parts.count = 0;
-    if (!RL_RESERVE(&rebuild->world->heap, rebuild->parts, old->part_count + edges + 1)) {
+    uint32_t edges = has_dense_edges(pending) ? degree(graph, slot, pending, RELICS_OUT) : 0;
+    rebuild->signature.count = 0;
+    if (!RL_RESERVE(&rebuild->world->heap, rebuild->signature, old->signature_length + edges + 1)) {
         return NULL;
     }
-    for (uint32_t i = 0; i < old->part_count; i++) {
-        if (old->parts[i].type_id != draft->id) {
-            RL_APPEND(rebuild->parts, old->parts[i]);
-        } else if (draft->role == RELICS_COMPONENT) {
-            RL_APPEND(rebuild->parts, (rl_part){.type = draft, .type_id = draft->id});
+    for (uint32_t i = 0; i < old->signature_length; i++) {
+        if (old->signature[i].type_id != pending->id) {
+            RL_APPEND(rebuild->signature, old->signature[i]);
+        } else if (pending->role == RELICS_COMPONENT) {
+            RL_APPEND(rebuild->signature,
+                      (rl_signature_entry){.type = pending, .type_id = pending->id});
         }
     }
-    for (uint32_t at = edges ? rl_edge_first(graph, slot, draft, RELICS_OUT) : 0; at;
+    for (uint32_t at = edges ? rl_edge_first(graph, slot, pending, RELICS_OUT) : 0; at;
          at = graph->edges.items[at].next[RELICS_OUT]) {
         relics_entity target =
             rl_entity_at(&rebuild->store, graph->edges.items[at].ends[RELICS_IN]);
-        RL_APPEND(rebuild->parts, (rl_part){.type = draft, .target = target, .type_id = draft->id});
+        RL_APPEND(rebuild->signature,
+                  (rl_signature_entry){.type = pending, .target = target, .type_id = pending->id});
     }
-    rl_parts_sort(rebuild->parts.items, rebuild->parts.count);
-    return rl_table_get(&rebuild->store, old->prefab, rebuild->parts.items, rebuild->parts.count);
+    rl_signature_sort(rebuild->signature.items, rebuild->signature.count);
+    return rl_table_get(&rebuild->store, old->prefab, rebuild->signature.items,
+                        rebuild->signature.count);
 }
 
-static rl_box *take_payload(rl_graph *graph, relics_entity source, const rl_part *part) {
-    uint32_t at = rl_edge_find(graph, rl_index(source), part->type, rl_index(part->target));
+static rl_box *take_payload(rl_graph *graph, relics_entity source,
+                            const rl_signature_entry *entry) {
+    uint32_t at =
+        rl_edge_find(graph, relics_slot_of(source), entry->type, relics_slot_of(entry->target));
     rl_box *payload = graph->edges.items[at].payload;
     graph->edges.items[at].payload = NULL;
     return payload;
 }
 
-static void copy_lanes(relics_world *world, const rl_lane *to, uint32_t row, const rl_lane *from,
-                       uint32_t old_row, uint32_t count) {
+static void copy_columns(relics_world *world, const rl_column *to, uint32_t row,
+                         const rl_column *from, uint32_t old_row, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
-        rl_lane_copy(rl_lane_at(&to[i], row), rl_lane_at(&from[i], old_row), to[i].size);
-        rl_lane_retain(world, to[i].kind, rl_lane_at(&to[i], row));
+        rl_cell_copy(rl_cell_at(&to[i], row), rl_cell_at(&from[i], old_row), to[i].size);
+        rl_cell_retain(world, to[i].kind, rl_cell_at(&to[i], row));
     }
 }
 
@@ -216,41 +221,44 @@ static relics_status copy_row(rl_rebuild *rebuild, const rl_table *old, uint32_t
     relics_world *world = rebuild->world;
     const relics_type *type = rebuild->migration->type;
     relics_entity entity = old->entities[old_row];
-    const rl_part *component = type->role == RELICS_COMPONENT ? rl_part_find(old, type, 0) : NULL;
+    const rl_signature_entry *component =
+        type->role == RELICS_COMPONENT ? rl_signature_find(old, type, 0) : NULL;
     rl_box *box = NULL;
     uint64_t stamp = world->clock;
     if (component) {
-        rl_place place = rl_place_in(old, component, old_row);
-        RL_TRY(rl_rebuild_value(rebuild, &place, rl_original_key(entity, 0), NULL, &box));
-        stamp = rl_type_is(type, RELICS_MONITORED) ? rl_stamps(place.lanes, type)[old_row] : stamp;
+        rl_component_ref ref = rl_ref_in_table(old, component, old_row);
+        RL_TRY(rl_rebuild_value(rebuild, &ref, rl_original_key(entity, 0), NULL, &box));
+        stamp = rl_type_is(type, RELICS_MONITORED) ? rl_stamps(ref.columns, type)[old_row] : stamp;
     }
     uint32_t row = rl_row_append(&rebuild->store, table, entity);
-    const rl_part *from = old->parts;
-    for (const rl_part *part = table->parts; part < table->parts + table->part_count; part++) {
-        const rl_lane *lanes = table->lanes + part->lane;
-        if (part->type_id == type->id) {
-            rl_unbox(world, part->type, lanes, row,
-                     component ? box : take_payload(&rebuild->store.graph, entity, part));
-            if (rl_type_is(part->type, RELICS_MONITORED)) {
-                rl_stamps(lanes, part->type)[row] = stamp;
+    const rl_signature_entry *from = old->signature;
+    for (const rl_signature_entry *entry = table->signature;
+         entry < table->signature + table->signature_length; entry++) {
+        const rl_column *columns = table->columns + entry->column;
+        if (entry->type_id == type->id) {
+            rl_unbox(world, entry->type, columns, row,
+                     component ? box : take_payload(&rebuild->store.graph, entity, entry));
+            if (rl_type_is(entry->type, RELICS_MONITORED)) {
+                rl_stamps(columns, entry->type)[row] = stamp;
             }
             continue;
         }
         while (from->type_id == type->id) {
             from++;
         }
-        copy_lanes(world, lanes, row, old->lanes + from->lane, old_row, rl_part_lanes(part->type));
+        copy_columns(world, columns, row, old->columns + from->column, old_row,
+                     rl_table_columns_for(entry->type));
         from++;
     }
     return RELICS_OK;
 }
 
 static relics_status copy_table(rl_rebuild *rebuild, const rl_table *old) {
-    bool may_split = has_dense_edges(rebuild->migration->draft);
+    bool may_split = has_dense_edges(rebuild->migration->pending);
     rl_table *table = NULL;
     for (uint32_t row = 0; row < old->count; row++) {
         if (!table || may_split) {
-            table = table_for(rebuild, old, rl_index(old->entities[row]));
+            table = table_for(rebuild, old, relics_slot_of(old->entities[row]));
             if (!table || !rl_table_reserve(&rebuild->store, table, may_split ? 1 : old->count)) {
                 return rl_no_memory(rebuild->world->registry);
             }
@@ -264,10 +272,10 @@ static relics_status copy_store(rl_rebuild *rebuild) {
     const rl_store *old = &rebuild->world->store;
     rl_store *store = &rebuild->store;
     RL_TRY(rl_store_init(store, rebuild->world));
-    if (!RL_EXTEND(&rebuild->world->heap, store->slots, old->slots.count)) {
+    if (!RL_EXTEND(&rebuild->world->heap, store->records, old->records.count)) {
         return rl_no_memory(rebuild->world->registry);
     }
-    memcpy(store->slots.items, old->slots.items, old->slots.count * sizeof(rl_slot));
+    memcpy(store->records.items, old->records.items, old->records.count * sizeof(rl_entity_record));
     RL_TRY(copy_graph(rebuild));
     for (const rl_table *table = old->active.first; table; table = table->next) {
         RL_TRY(copy_table(rebuild, table));
@@ -290,7 +298,7 @@ static bool is_given(const rl_rebuild *rebuild, const rl_prefab_value *old, cons
     return rebuild->reverting &&
            (field->info.required ||
             memcmp(box->data + field->info.offset, schema->defaults + field->info.offset,
-                   (size_t)field->lanes * field->size) != 0);
+                   (size_t)field->column_count * field->size) != 0);
 }
 
 /* Entities may have written any field of a shared value. A backup holds values that a
@@ -306,17 +314,17 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
                                        uint32_t index) {
     const rl_prefab_value *old = &prefab->values.items[index];
     relics_world *world = rebuild->world;
-    uint32_t fields = rebuild->migration->draft->schema.field_count;
+    uint32_t fields = rebuild->migration->pending->schema.field_count;
     if (!RL_RESERVE(&world->heap, rebuild->prefab_values, 1)) {
         return rl_no_memory(world->registry);
     }
     rl_prefab_value value = {.target = old->target};
-    rl_place place = rl_place_of_box(old->box);
+    rl_component_ref ref = rl_ref_to_box(old->box);
     bool kept[RELICS_MAX_FIELDS];
     choose_kept_fields(prefab, old, kept);
     uint64_t owner = ~(prefab->checkpoint << 32 | prefab->id);
     uint64_t key = rl_original_key(owner, prefab->defined ? old->target : index);
-    RL_TRY(rl_rebuild_value(rebuild, &place, key, kept, &value.box));
+    RL_TRY(rl_rebuild_value(rebuild, &ref, key, kept, &value.box));
     value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
     if (fields && !value.given) {
         rl_box_release(world, value.box);
@@ -336,7 +344,8 @@ static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
         if (prefab->values.items[i].box->type != type) {
             continue;
         }
-        if (found++ && prefab->defined && rl_type_is(rebuild->migration->draft, RELICS_EXCLUSIVE)) {
+        if (found++ && prefab->defined &&
+            rl_type_is(rebuild->migration->pending, RELICS_EXCLUSIVE)) {
             return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                                "%s cannot become exclusive: prefab '%s' has several targets",
                                type->name->text, prefab->name->text);
@@ -361,19 +370,20 @@ relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
         status = copy_prefab(rebuild, prefab);
     }
     rl_boxes_release(world, &rebuild->shared);
-    RL_VEC_FREE(&world->heap, rebuild->parts);
+    RL_VEC_FREE(&world->heap, rebuild->signature);
     world->heap.limit = limit;
     return status;
 }
 
 static void retype_table(rl_table *table, const relics_type *from, const relics_type *to) {
-    for (rl_part *part = table->parts; part < table->parts + table->part_count; part++) {
-        if (part->type != from) {
+    for (rl_signature_entry *entry = table->signature;
+         entry < table->signature + table->signature_length; entry++) {
+        if (entry->type != from) {
             continue;
         }
-        part->type = to;
+        entry->type = to;
         for (uint32_t row = 0; rl_type_is(to, RELICS_SHARED) && row < table->count; row++) {
-            (*(rl_box **)rl_lane_at(&table->lanes[part->lane], row))->type = to;
+            (*(rl_box **)rl_cell_at(&table->columns[entry->column], row))->type = to;
         }
     }
 }
@@ -419,18 +429,18 @@ static void retype_values(const rl_prefab_values *values, const relics_type *fro
     }
 }
 
-void rl_rebuild_commit(rl_rebuild *rebuild) {
+void rl_rebuild_apply(rl_rebuild *rebuild) {
     relics_world *world = rebuild->world;
     const relics_type *type = rebuild->migration->type;
-    const relics_type *draft = rebuild->migration->draft;
+    const relics_type *pending = rebuild->migration->pending;
     exchange_prefab_values(rebuild);
     const rl_prefab *prefab;
     for (uint32_t i = 0; (prefab = rl_prefab_or_backup(world, i)) != NULL; i++) {
-        retype_values(&prefab->values, draft, type);
+        retype_values(&prefab->values, pending, type);
     }
-    retype_values(&rebuild->prefab_values, type, draft);
-    retype_store(&world->store, type, draft);
-    retype_store(&rebuild->store, draft, type);
+    retype_values(&rebuild->prefab_values, type, pending);
+    retype_store(&world->store, type, pending);
+    retype_store(&rebuild->store, pending, type);
     rl_world_exchange_store(world, &rebuild->store);
 }
 

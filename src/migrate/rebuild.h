@@ -14,7 +14,7 @@ typedef struct rl_rebuild {
     rl_store store;
     rl_prefab_values prefab_values; /* in the order of those that they replace */
     rl_map shared;                  /* a shared box to its conversion */
-    RL_VEC(rl_part) parts;
+    RL_VEC(rl_signature_entry) signature;
 } rl_rebuild;
 
 /* Whether a world has any table, edge or prefab that is laid out for the type. */
@@ -24,7 +24,7 @@ bool rl_world_holds(const relics_world *world, const relics_type *type);
 relics_status rl_rebuild_prepare(rl_rebuild *rebuild);
 
 /* Puts the copies into the world and takes the old ones. The schemas are exchanged already. */
-void rl_rebuild_commit(rl_rebuild *rebuild);
+void rl_rebuild_apply(rl_rebuild *rebuild);
 
 void rl_rebuild_free(rl_rebuild *rebuild);
 
@@ -41,7 +41,7 @@ static inline uint64_t rl_original_key(uint64_t owner, relics_entity target) {
 
 /* Converts the value in `place` to a box of the draft, for the caller to release. `given` is NULL
  * except for a prefab's value. */
-relics_status rl_rebuild_value(rl_rebuild *rebuild, const rl_place *place, uint64_t key,
+relics_status rl_rebuild_value(rl_rebuild *rebuild, const rl_component_ref *ref, uint64_t key,
                                const bool *given, rl_box **out);
 
 #endif

@@ -26,7 +26,8 @@ static relics_status fault(const audit *run, const char *thing, uint64_t number,
 }
 
 static bool in_use(const rl_store *store, uint32_t slot) {
-    return slot && slot < store->slots.count && (store->slots.items[slot].state & RL_SLOT_USED);
+    return slot && slot < store->records.count &&
+           (store->records.items[slot].state & RL_RECORD_USED);
 }
 
 /* Counts one more holder of something that claims `refs` of them. */
@@ -37,14 +38,14 @@ static relics_status hold(audit *run, rl_map *seen, uint64_t key, size_t refs, c
                                                       : rl_no_memory(run->world->registry);
 }
 
-static relics_status check_lane(audit *run, uint32_t kind, const void *lane) {
+static relics_status check_column(audit *run, uint32_t kind, const void *cell) {
     if (kind == RELICS_STRING) {
         const relics_string *string;
-        memcpy((void *)&string, lane, sizeof string);
+        memcpy((void *)&string, cell, sizeof string);
         return string ? hold(run, &run->strings, (uintptr_t)string, string->refs, "string")
                       : RELICS_OK;
     }
-    relics_any any = kind == RELICS_ANY ? rl_any_in(lane) : 0;
+    relics_any any = kind == RELICS_ANY ? rl_any_in(cell) : 0;
     uint32_t index = any & RL_ANY_INDEX;
     if (!index || (any & RL_ANY_STATIC)) {
         return RELICS_OK;
@@ -62,9 +63,9 @@ static relics_status check_box(audit *run, const rl_box *box, const relics_type 
     uint64_t key = (uintptr_t)box;
     EXPECT(box->type == type && box->size >= type->schema.size, "box", key);
     bool first = !rl_map_get(&run->boxes, key);
-    for (uint32_t i = 0; first && i < type->schema.lane_count; i++) {
-        const rl_type_lane *lane = &type->schema.lanes[i];
-        RL_TRY(check_lane(run, lane->kind, box->data + lane->offset));
+    for (uint32_t i = 0; first && i < type->schema.column_count; i++) {
+        const rl_column_layout *column = &type->schema.columns[i];
+        RL_TRY(check_column(run, column->kind, box->data + column->offset));
     }
     return hold(run, &run->boxes, key, box->refs, "box");
 }
@@ -72,39 +73,41 @@ static relics_status check_box(audit *run, const rl_box *box, const relics_type 
 static relics_status check_used_slot(audit *run, uint32_t index) {
     const rl_store *store = run->store;
     const rl_stage *stage = &run->world->stage;
-    const rl_slot *slot = &store->slots.items[index];
-    EXPECT(!(slot->state & RL_SLOT_DYING) || (slot->state & RL_SLOT_DOOMED), "slot", index);
-    EXPECT(!(slot->state & RL_SLOT_DOOMED) || stage->waiting || stage->depth, "slot", index);
-    EXPECT(slot->pending <= stage->pending.count, "slot", index);
-    EXPECT(!slot->pending || rl_pending_of(stage, slot)->slot == index, "slot", index);
-    if (!slot->table) {
-        EXPECT(slot->pending || (slot->state & RL_SLOT_DOOMED), "slot", index);
+    const rl_entity_record *record = &store->records.items[index];
+    EXPECT(!(record->state & RL_RECORD_DYING) || (record->state & RL_RECORD_PENDING_DELETE), "slot",
+           index);
+    EXPECT(!(record->state & RL_RECORD_PENDING_DELETE) || stage->waiting || stage->depth, "slot",
+           index);
+    EXPECT(record->staged <= stage->entities.count, "slot", index);
+    EXPECT(!record->staged || rl_staged_of(stage, record)->slot == index, "slot", index);
+    if (!record->table) {
+        EXPECT(record->staged || (record->state & RL_RECORD_PENDING_DELETE), "slot", index);
         return RELICS_OK;
     }
-    EXPECT(slot->table < store->tables.count && rl_table_of(store, slot), "slot", index);
-    const rl_table *table = rl_table_of(store, slot);
-    EXPECT(slot->row < table->count, "slot", index);
-    EXPECT(table->entities[slot->row] == rl_entity_at(store, index), "slot", index);
+    EXPECT(record->table < store->tables.count && rl_table_of(store, record), "slot", index);
+    const rl_table *table = rl_table_of(store, record);
+    EXPECT(record->row < table->count, "slot", index);
+    EXPECT(table->entities[record->row] == rl_entity_at(store, index), "slot", index);
     return RELICS_OK;
 }
 
 static relics_status check_slots(audit *run) {
     const rl_store *store = run->store;
     uint32_t used = 0, placed = 0, dying = 0, spare = 0;
-    for (uint32_t index = 1; index < store->slots.count; index++) {
-        const rl_slot *slot = &store->slots.items[index];
+    for (uint32_t index = 1; index < store->records.count; index++) {
+        const rl_entity_record *record = &store->records.items[index];
         if (in_use(store, index)) {
             RL_TRY(check_used_slot(run, index));
             used++;
-            placed += slot->table != 0;
-            dying += slot->table && (slot->state & RL_SLOT_DYING);
+            placed += record->table != 0;
+            dying += record->table && (record->state & RL_RECORD_DYING);
         } else {
-            EXPECT(!(slot->state & ~RL_GENERATION), "free slot", index);
-            EXPECT(!rl_first_port(run->graph, index), "free slot", index);
+            EXPECT(!(record->state & ~RL_GENERATION), "free slot", index);
+            EXPECT(!rl_first_adjacency(run->graph, index), "free slot", index);
         }
     }
-    for (uint32_t at = store->free_slot; at; at = store->slots.items[at].row) {
-        EXPECT(at < store->slots.count && !in_use(store, at), "free slot", at);
+    for (uint32_t at = store->free_slot; at; at = store->records.items[at].row) {
+        EXPECT(at < store->records.count && !in_use(store, at), "free slot", at);
         EXPECT(++spare <= store->free_count, "free slot", at);
     }
     EXPECT(spare == store->free_count, "count of free slots", store->free_count);
@@ -114,60 +117,63 @@ static relics_status check_slots(audit *run) {
 }
 
 /* Every row of a dense edge's part has that edge in the graph. */
-static relics_status check_dense_part(audit *run, const rl_table *table, const rl_part *part) {
-    EXPECT(table->has_targets && !rl_type_is(part->type, RELICS_SPARSE), "table", table->index);
+static relics_status check_dense_part(audit *run, const rl_table *table,
+                                      const rl_signature_entry *entry) {
+    EXPECT(table->has_targets && !rl_type_is(entry->type, RELICS_SPARSE), "table", table->index);
     for (uint32_t row = 0; row < table->count; row++) {
         relics_entity entity = table->entities[row];
-        EXPECT(rl_slot_find(run->store, part->target), "table", table->index);
-        uint32_t at =
-            rl_edge_find(run->graph, rl_index(entity), part->type, rl_index(part->target));
-        EXPECT(at && !(run->graph->edges.items[at].flags & RL_EDGE_STAGED), "entity", entity);
+        EXPECT(rl_record_find(run->store, entry->target), "table", table->index);
+        uint32_t at = rl_edge_find(run->graph, relics_slot_of(entity), entry->type,
+                                   relics_slot_of(entry->target));
+        EXPECT(at && !(run->graph->edges.items[at].flags & RL_EDGE_ADDED), "entity", entity);
     }
     return RELICS_OK;
 }
 
-static relics_status check_part(audit *run, const rl_table *table, const rl_part *part) {
-    const relics_type *type = part->type;
-    const rl_lane *lanes = table->lanes + part->lane;
-    EXPECT((type->role == RELICS_RELATIONSHIP) == (part->target != 0), "table", table->index);
-    if (part->target) {
-        RL_TRY(check_dense_part(run, table, part));
+static relics_status check_part(audit *run, const rl_table *table,
+                                const rl_signature_entry *entry) {
+    const relics_type *type = entry->type;
+    const rl_column *columns = table->columns + entry->column;
+    EXPECT((type->role == RELICS_RELATIONSHIP) == (entry->target != 0), "table", table->index);
+    if (entry->target) {
+        RL_TRY(check_dense_part(run, table, entry));
     }
     if (rl_type_is(type, RELICS_SHARED)) {
-        EXPECT(lanes->kind == RL_LANE_BOX && table->has_refs, "table", table->index);
+        EXPECT(columns->kind == RL_COLUMN_BOX && table->has_refs, "table", table->index);
         for (uint32_t row = 0; row < table->count; row++) {
-            const rl_box *box = rl_place_in(table, part, row).box;
+            const rl_box *box = rl_ref_in_table(table, entry, row).box;
             EXPECT(box, "entity", table->entities[row]);
             RL_TRY(check_box(run, box, type));
         }
         return RELICS_OK;
     }
     EXPECT(table->has_refs || !type->schema.has_refs, "table", table->index);
-    for (uint32_t i = 0; i < type->schema.lane_count; i++) {
-        const rl_type_lane *declared = &type->schema.lanes[i];
-        EXPECT(lanes[i].kind == declared->kind && lanes[i].size == declared->size, "table",
+    for (uint32_t i = 0; i < type->schema.column_count; i++) {
+        const rl_column_layout *declared = &type->schema.columns[i];
+        EXPECT(columns[i].kind == declared->kind && columns[i].size == declared->size, "table",
                table->index);
-        EXPECT((uintptr_t)lanes[i].data % 64 == 0, "table", table->index);
+        EXPECT((uintptr_t)columns[i].data % 64 == 0, "table", table->index);
         for (uint32_t row = 0; type->schema.has_refs && row < table->count; row++) {
-            RL_TRY(check_lane(run, lanes[i].kind, rl_lane_at(&lanes[i], row)));
+            RL_TRY(check_column(run, columns[i].kind, rl_cell_at(&columns[i], row)));
         }
     }
     return RELICS_OK;
 }
 
 static relics_status check_signature(audit *run, const rl_table *table) {
-    uint32_t lanes = 0;
-    for (uint32_t i = 0; i < table->part_count; i++) {
-        const rl_part *part = &table->parts[i];
-        EXPECT(part->type_id == part->type->id && part->lane == lanes, "table", table->index);
-        EXPECT(!i || part[-1].type_id < part->type_id ||
-                   (part[-1].type_id == part->type_id && part[-1].target < part->target),
+    uint32_t columns = 0;
+    for (uint32_t i = 0; i < table->signature_length; i++) {
+        const rl_signature_entry *entry = &table->signature[i];
+        EXPECT(entry->type_id == entry->type->id && entry->column == columns, "table",
+               table->index);
+        EXPECT(!i || entry[-1].type_id < entry->type_id ||
+                   (entry[-1].type_id == entry->type_id && entry[-1].target < entry->target),
                "table", table->index);
-        lanes += rl_part_lanes(part->type);
-        EXPECT(lanes <= table->lane_count, "table", table->index);
-        RL_TRY(check_part(run, table, part));
+        columns += rl_table_columns_for(entry->type);
+        EXPECT(columns <= table->column_count, "table", table->index);
+        RL_TRY(check_part(run, table, entry));
     }
-    EXPECT(lanes == table->lane_count, "table", table->index);
+    EXPECT(columns == table->column_count, "table", table->index);
     EXPECT(table->prefab <= run->world->prefabs.count, "table", table->index);
     const rl_table *filed = rl_map_get_pointer(&run->store->signatures, table->hash);
     for (uint32_t left = run->store->tables.count; filed && filed != table && left; left--) {
@@ -182,10 +188,12 @@ static relics_status check_table(audit *run, const rl_table *table) {
     EXPECT((table->count != 0) == (table->activation != 0), "table", table->index);
     uint32_t dying = 0;
     for (uint32_t row = 0; row < table->count; row++) {
-        const rl_slot *slot = rl_slot_find(run->store, table->entities[row]);
-        EXPECT(slot && slot->table == table->index && slot->row == row, "table", table->index);
-        EXPECT(!slot->pending || table->staged == run->world->stage.round, "table", table->index);
-        dying += (slot->state & RL_SLOT_DYING) != 0;
+        const rl_entity_record *record = rl_record_find(run->store, table->entities[row]);
+        EXPECT(record && record->table == table->index && record->row == row, "table",
+               table->index);
+        EXPECT(!record->staged || table->staged_round == run->world->stage.round, "table",
+               table->index);
+        dying += (record->state & RL_RECORD_DYING) != 0;
     }
     EXPECT(dying == table->dying, "table", table->index);
     return check_signature(run, table);
@@ -228,44 +236,46 @@ static relics_status check_tables(audit *run) {
 static relics_status check_side(audit *run, uint32_t slot, uint32_t at, int side,
                                 uint32_t *linked) {
     const rl_graph *graph = run->graph;
-    const rl_port *port = &graph->ports.items[at];
+    const rl_adjacency *adjacency = &graph->adjacencies.items[at];
     uint32_t previous = 0, visible = 0;
-    for (uint32_t index = port->first[side]; index; index = graph->edges.items[index].next[side]) {
+    for (uint32_t index = adjacency->first[side]; index;
+         index = graph->edges.items[index].next[side]) {
         EXPECT(index < graph->edges.count && ++*linked <= 2 * graph->linked, "port", at);
         const rl_edge *edge = &graph->edges.items[index];
-        EXPECT(edge->type && edge->type->id == port->type_id, "edge", index);
+        EXPECT(edge->type && edge->type->id == adjacency->type_id, "edge", index);
         EXPECT(!(edge->flags & RL_EDGE_UNLINKED), "edge", index);
-        EXPECT(edge->ends[side] == slot && edge->ports[side] == at, "edge", index);
+        EXPECT(edge->ends[side] == slot && edge->adjacencies[side] == at, "edge", index);
         EXPECT(edge->previous[side] == previous, "edge", index);
         visible += rl_edge_visible(edge);
         EXPECT(side == RELICS_IN || visible <= 1 || !rl_type_is(edge->type, RELICS_EXCLUSIVE),
                "edge", index);
         previous = index;
     }
-    EXPECT(port->last[side] == previous && port->visible[side] == visible, "port", at);
+    EXPECT(adjacency->last[side] == previous && adjacency->visible[side] == visible, "port", at);
     return RELICS_OK;
 }
 
-static relics_status check_ports(audit *run) {
+static relics_status check_adjacencies(audit *run) {
     const rl_graph *graph = run->graph;
-    uint32_t ends = 0, ports = 0;
-    for (uint32_t slot = 0; slot < graph->first_port.count; slot++) {
-        const rl_port *previous = NULL;
-        for (uint32_t at = rl_first_port(graph, slot); at; at = previous->next) {
-            EXPECT(at < graph->ports.count && in_use(run->store, slot), "slot", slot);
-            const rl_port *port = &graph->ports.items[at];
-            EXPECT(!previous || previous->type_id < port->type_id, "port", at);
-            EXPECT(port->first[RELICS_OUT] || port->first[RELICS_IN], "port", at);
+    uint32_t ends = 0, adjacencies = 0;
+    for (uint32_t slot = 0; slot < graph->first_adjacency.count; slot++) {
+        const rl_adjacency *previous = NULL;
+        for (uint32_t at = rl_first_adjacency(graph, slot); at; at = previous->next) {
+            EXPECT(at < graph->adjacencies.count && in_use(run->store, slot), "slot", slot);
+            const rl_adjacency *adjacency = &graph->adjacencies.items[at];
+            EXPECT(!previous || previous->type_id < adjacency->type_id, "port", at);
+            EXPECT(adjacency->first[RELICS_OUT] || adjacency->first[RELICS_IN], "port", at);
             RL_TRY(check_side(run, slot, at, RELICS_OUT, &ends));
             RL_TRY(check_side(run, slot, at, RELICS_IN, &ends));
-            previous = port;
-            ports++;
+            previous = adjacency;
+            adjacencies++;
         }
     }
-    for (uint32_t at = graph->free_port; at; at = graph->ports.items[at].next) {
-        EXPECT(at < graph->ports.count && ++ports < graph->ports.count, "free port", at);
+    for (uint32_t at = graph->free_adjacency; at; at = graph->adjacencies.items[at].next) {
+        EXPECT(at < graph->adjacencies.count && ++adjacencies < graph->adjacencies.count,
+               "free port", at);
     }
-    EXPECT(ports + 1 >= graph->ports.count, "count of ports", graph->ports.count);
+    EXPECT(adjacencies + 1 >= graph->adjacencies.count, "count of ports", graph->adjacencies.count);
     EXPECT(ends == 2 * graph->linked, "count of linked edges", graph->linked);
     return RELICS_OK;
 }
@@ -276,15 +286,16 @@ static relics_status check_linked_edge(audit *run, uint32_t index) {
     uint32_t source = edge->ends[RELICS_OUT], target = edge->ends[RELICS_IN];
     EXPECT(in_use(store, source) && in_use(store, target), "edge", index);
     EXPECT(rl_edge_find(run->graph, source, edge->type, target) == index, "edge", index);
-    uint32_t states = store->slots.items[source].state | store->slots.items[target].state;
-    EXPECT(!(states & RL_SLOT_DOOMED) == !(edge->flags & (RL_EDGE_HIDDEN | RL_EDGE_ENDED)), "edge",
-           index);
+    uint32_t states = store->records.items[source].state | store->records.items[target].state;
+    EXPECT(!(states & RL_RECORD_PENDING_DELETE) ==
+               !(edge->flags & (RL_EDGE_PENDING_DELETE | RL_EDGE_DYING)),
+           "edge", index);
     EXPECT(!edge->flags || run->world->stage.waiting || run->world->stage.depth, "edge", index);
-    if (rl_type_is(edge->type, RELICS_SPARSE) || (edge->flags & RL_EDGE_STAGED)) {
-        EXPECT(edge->payload || !edge->type->schema.lane_count, "edge", index);
+    if (rl_type_is(edge->type, RELICS_SPARSE) || (edge->flags & RL_EDGE_ADDED)) {
+        EXPECT(edge->payload || !edge->type->schema.column_count, "edge", index);
     } else if (rl_edge_committed(edge)) {
-        const rl_table *table = rl_table_of(store, &store->slots.items[source]);
-        EXPECT(table && rl_part_find(table, edge->type, rl_entity_at(store, target)), "edge",
+        const rl_table *table = rl_table_of(store, &store->records.items[source]);
+        EXPECT(table && rl_signature_find(table, edge->type, rl_entity_at(store, target)), "edge",
                index);
     }
     return RELICS_OK;
@@ -317,18 +328,19 @@ static relics_status check_edges(audit *run) {
 
 static relics_status check_stage(audit *run) {
     const rl_stage *stage = &run->world->stage;
-    EXPECT(stage->pins <= stage->depth, "count of scopes", stage->depth);
-    EXPECT(stage->waiting || stage->depth || (!stage->pending.count && !stage->doomed.count),
+    EXPECT(stage->locks <= stage->depth, "count of scopes", stage->depth);
+    EXPECT(stage->waiting || stage->depth ||
+               (!stage->entities.count && !stage->pending_deletes.count),
            "stage of round", stage->round);
-    for (uint32_t i = 0; i < stage->pending.count; i++) {
-        const rl_pending *pending = &stage->pending.items[i];
-        uint32_t slot = pending->slot, left = stage->changes.count;
+    for (uint32_t i = 0; i < stage->entities.count; i++) {
+        const rl_staged_entity *staged = &stage->entities.items[i];
+        uint32_t slot = staged->slot, left = stage->changes.count;
         if (!slot) {
             continue;
         }
-        EXPECT(in_use(run->store, slot) && run->store->slots.items[slot].pending == i + 1, "slot",
+        EXPECT(in_use(run->store, slot) && run->store->records.items[slot].staged == i + 1, "slot",
                slot);
-        for (uint32_t at = pending->components; at; at = stage->changes.items[at - 1].next) {
+        for (uint32_t at = staged->components; at; at = stage->changes.items[at - 1].next) {
             EXPECT(at <= stage->changes.count && left--, "staged change", at);
             const rl_change *change = &stage->changes.items[at - 1];
             if (change->type) {
@@ -366,8 +378,8 @@ static relics_status check_leaks(audit *run) {
 
 relics_status relics_world_validate(relics_world *world) {
     static relics_status (*const checks[])(audit *) = {
-        check_slots, check_ports,   check_edges, check_tables,
-        check_stage, check_prefabs, check_leaks,
+        check_slots, check_adjacencies, check_edges, check_tables,
+        check_stage, check_prefabs,     check_leaks,
     };
     RL_TRY(rl_world_ready(world));
     audit run = {.world = world,

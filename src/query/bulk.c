@@ -7,8 +7,8 @@ typedef enum action { SET, REMOVE, DESPAWN } action;
 /* Lists the entities that a loop would visit, and commits what the filter staged. */
 static relics_status choose(relics_query *query, rl_entities *list) {
     relics_world *world = query->world;
-    rl_pin(world);
-    RL_TRY(rl_unpin_after(world, rl_query_collect(query, true, list)));
+    rl_lock(world);
+    RL_TRY(rl_unlock_and_flush(world, rl_query_collect(query, true, list)));
     uint32_t end = list->count;
     list->count = 0;
     for (uint32_t i = 0; i < end; i++) {
@@ -55,7 +55,7 @@ static bool shift_tables(relics_query *query, const relics_value *value, bool ad
                matches_whole_tables(query);
     for (uint32_t i = 0; can && i < plan->matches.count; i++) {
         const rl_table *table = plan->matches.items[i].table;
-        if (adds == !rl_part_find(table, type, 0)) {
+        if (adds == !rl_signature_find(table, type, 0)) {
             can = rl_direct_prepare_shift(world, table, type, adds);
         } else {
             can = !adds || !type->schema.field_count; /* there are no fields to overwrite */
@@ -63,11 +63,11 @@ static bool shift_tables(relics_query *query, const relics_value *value, bool ad
     }
     for (uint32_t i = 0; can && i < plan->matches.count; i++) {
         rl_table *table = plan->matches.items[i].table;
-        if (adds == !rl_part_find(table, type, 0)) {
+        if (adds == !rl_signature_find(table, type, 0)) {
             rl_direct_shift(world, table, value, adds);
         }
     }
-    if (rl_is_settled(world)) {
+    if (rl_is_flushed(world)) {
         rl_tables_sweep(&world->store);
     }
     return can;

@@ -45,7 +45,7 @@ relics_status rl_index_key(const relics_index *index, const rl_field **out) {
 static bool key_of(const rl_field *field, const void *value, uint64_t *key) {
     *key = 0;
     if (!rl_kind_is_float(field->info.kind)) {
-        rl_lane_copy(key, value, field->size);
+        rl_cell_copy(key, value, field->size);
         return true;
     }
     double number = rl_load_float(field->info.kind, value);
@@ -74,7 +74,7 @@ static void evict(relics_index *index, uint32_t slot) {
         rl_map_set(&index->chains, gone->key, gone->next);
     }
     *gone = index->members.items[--index->members.count];
-    index->positions.items[rl_index(gone->entity)] = index->positions.items[slot];
+    index->positions.items[relics_slot_of(gone->entity)] = index->positions.items[slot];
     index->positions.items[slot] = 0;
 }
 
@@ -86,11 +86,11 @@ static const rl_field *usable_key(const relics_index *index) {
 
 static relics_status admit(relics_index *index, relics_entity entity, const rl_field *field) {
     rl_heap *heap = &index->world->heap;
-    uint32_t slot = rl_index(entity);
+    uint32_t slot = relics_slot_of(entity);
     member added = {.entity = entity};
-    rl_place place;
-    added.keyed = field && rl_term_place(index->world, &index->key_term, entity, &place) &&
-                  key_of(field, rl_place_lane(&place, field->lane), &added.key);
+    rl_component_ref ref;
+    added.keyed = field && rl_term_ref(index->world, &index->key_term, entity, &ref) &&
+                  key_of(field, rl_ref_cell(&ref, field->column), &added.key);
     if (!RL_EXTEND(heap, index->positions, (size_t)slot + 1) ||
         !RL_RESERVE(heap, index->members, 1) ||
         (added.keyed && !rl_map_reserve(heap, &index->chains, 1))) {
@@ -110,7 +110,7 @@ static relics_status admit(relics_index *index, relics_entity entity, const rl_f
 
 static relics_status rebuild(relics_index *index) {
     while (index->members.count) {
-        evict(index, rl_index(index->members.items[index->members.count - 1].entity));
+        evict(index, relics_slot_of(index->members.items[index->members.count - 1].entity));
     }
     index->found.count = 0;
     RL_TRY(index->filtered ? rl_query_collect(index->query, false, &index->found)
@@ -155,14 +155,14 @@ static relics_status apply_changes(relics_index *index) {
     if (!afresh && !changes.count) {
         return RELICS_OK;
     }
-    rl_pin(index->world);
+    rl_lock(index->world);
     index->judging = true;
     relics_status status = afresh ? rebuild(index) : rejudge(index, changes);
     index->judging = false;
     if (status != RELICS_OK) {
         relics_tracker_reset(index->tracker);
     }
-    return rl_unpin_after(index->world, status);
+    return rl_unlock_and_flush(index->world, status);
 }
 
 /* After a failure the index may be gone. */
@@ -271,7 +271,7 @@ relics_status relics_index_count(relics_index *index, size_t *out) {
 
 relics_status relics_index_contains(relics_index *index, relics_entity entity, bool *out) {
     RL_TRY(catch_up(index));
-    const member *found = member_in(index, rl_index(entity));
+    const member *found = member_in(index, relics_slot_of(entity));
     *out = found && found->entity == entity;
     return RELICS_OK;
 }
@@ -280,7 +280,7 @@ relics_status relics_index_contains(relics_index *index, relics_entity entity, b
 static bool list_members(relics_index *index, bool unset) {
     for (uint32_t i = 0; i < index->members.count; i++) {
         const member *each = &index->members.items[i];
-        bool wanted = !unset || (each->keyed && !rl_slot_find(&index->world->store, each->key));
+        bool wanted = !unset || (each->keyed && !rl_record_find(&index->world->store, each->key));
         if (wanted && !RL_PUSH(&index->world->heap, index->found, each->entity)) {
             return false;
         }
@@ -293,7 +293,7 @@ static bool list_keyed(relics_index *index, const rl_field *field, const void *v
     if (!key_of(field, value, &key)) {
         return true;
     }
-    if (field->info.kind == RELICS_ENTITY && !rl_slot_find(&index->world->store, key)) {
+    if (field->info.kind == RELICS_ENTITY && !rl_record_find(&index->world->store, key)) {
         return key || list_members(index, true);
     }
     for (uint32_t slot = (uint32_t)rl_map_get(&index->chains, key); slot;) {

@@ -29,7 +29,7 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     }
     state->open = state->status == RELICS_OK;
     if (state->open) {
-        rl_pin(query->world);
+        rl_lock(query->world);
     }
 }
 
@@ -38,16 +38,16 @@ static void report_writes(relics_iter *it, uint32_t yield) {
     const rl_loop *loop = &state->loop;
     relics_world *world = loop->query->world;
     const relics_term *term = rl_yield(loop->query->plan, yield);
-    rl_place place;
-    if (!rl_term_place(world, term, it->entities[0], &place)) {
+    rl_component_ref ref;
+    if (!rl_term_ref(world, term, it->entities[0], &ref)) {
         return;
     }
     world->clock++;
     for (size_t i = 0; rl_type_is(term->type, RELICS_MONITORED) && i < it->count; i++) {
-        rl_stamps(place.lanes, term->type)[place.row + i] = world->clock;
+        rl_stamps(ref.columns, term->type)[ref.row + i] = world->clock;
     }
     if (it->count == 1) {
-        rl_touch_place(world, &place);
+        rl_touch_ref(world, &ref);
     } else {
         rl_touch_table(world, loop->table, term->type);
     }
@@ -79,7 +79,7 @@ static uint32_t take_run(iter_state *state) {
     uint32_t end = loop->first + loop->count;
     state->first = state->next;
     for (uint32_t i = 0; i < loop->query->plan->yield_count; i++) {
-        end = loop->lanes[i] == RL_BY_ROW ? state->first + 1 : end;
+        end = loop->columns[i] == RL_BY_ROW ? state->first + 1 : end;
     }
     if (!loop->query->filter && rl_loop_undisturbed(loop)) {
         state->next = end;
@@ -122,7 +122,7 @@ relics_status relics_iter_end(relics_iter *it) {
         leave_run(it);
         state->open = false;
         rl_loop_end(&state->loop);
-        state->status = rl_unpin_after(state->loop.query->world, state->status);
+        state->status = rl_unlock_and_flush(state->loop.query->world, state->status);
     }
     return state->status;
 }
@@ -135,16 +135,17 @@ void *relics_iter_element(const relics_iter *it, int yield, int field, uint32_t 
     }
     const relics_term *term = rl_yield(loop->query->plan, (uint32_t)yield);
     const rl_schema *schema = &term->type->schema;
-    if ((uint32_t)field >= schema->field_count || element >= schema->fields[field].lanes) {
+    if ((uint32_t)field >= schema->field_count || element >= schema->fields[field].column_count) {
         return NULL;
     }
-    uint32_t lane = schema->fields[field].lane + element;
-    if (loop->lanes[yield] >= 0) {
-        return rl_lane_at(&loop->table->lanes[(uint32_t)loop->lanes[yield] + lane], state->first);
+    uint32_t column = schema->fields[field].column + element;
+    if (loop->columns[yield] >= 0) {
+        return rl_cell_at(&loop->table->columns[(uint32_t)loop->columns[yield] + column],
+                          state->first);
     }
-    rl_place place;
-    bool present = rl_term_place(loop->query->world, term, it->entities[0], &place);
-    return present ? rl_place_lane(&place, lane) : NULL;
+    rl_component_ref ref;
+    bool present = rl_term_ref(loop->query->world, term, it->entities[0], &ref);
+    return present ? rl_ref_cell(&ref, column) : NULL;
 }
 
 void *relics_iter_column(const relics_iter *it, int yield, int field) {

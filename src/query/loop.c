@@ -30,7 +30,7 @@ static bool next_in_tables(rl_loop *loop) {
             loop->table = table;
             loop->first = first;
             loop->count = end - first;
-            loop->lanes = plan->lanes.items + (size_t)loop->at * plan->yield_count;
+            loop->columns = plan->columns.items + (size_t)loop->at * plan->yield_count;
             loop->row = end < table->count ? end : 0;
             loop->at += end == table->count;
             return true;
@@ -50,25 +50,25 @@ static bool next_in_list(rl_loop *loop) {
     if (loop->at == loop->list.count) {
         return false;
     }
-    const rl_slot *slot = &world->store.slots.items[rl_index(list[loop->at++])];
-    rl_table *table = rl_table_of(&world->store, slot);
-    uint32_t end = slot->row + 1;
+    const rl_entity_record *record = &world->store.records.items[relics_slot_of(list[loop->at++])];
+    rl_table *table = rl_table_of(&world->store, record);
+    uint32_t end = record->row + 1;
     while (!loop->recheck && loop->at < loop->list.count && end < table->count &&
            table->entities[end] == list[loop->at]) {
         end++;
         loop->at++;
     }
     if (table != loop->table || loop->recheck) {
-        rl_table_lanes(plan, table, loop->own_lanes);
+        rl_table_yield_columns(plan, table, loop->own_columns);
     }
     loop->table = table;
-    loop->first = slot->row;
-    loop->count = end - slot->row;
-    loop->lanes = loop->own_lanes;
+    loop->first = record->row;
+    loop->count = end - record->row;
+    loop->columns = loop->own_columns;
     return true;
 }
 
-bool rl_loop_next_slowly(rl_loop *loop) {
+bool rl_loop_next_slow(rl_loop *loop) {
     return loop->listed ? next_in_list(loop) : next_in_tables(loop);
 }
 
@@ -101,10 +101,10 @@ static bool drain(rl_loop *loop, uint32_t row, rl_entities *out) {
 static bool gather_anchored(const relics_query *query, rl_entities *out) {
     relics_world *world = query->world;
     const rl_graph *graph = &world->store.graph;
-    const relics_term *anchor = query->plan->anchor;
+    const relics_term *anchor = query->plan->driving_term;
     relics_direction side = anchor->op == RELICS_INCOMING ? RELICS_OUT : RELICS_IN;
     bool room = true;
-    for (uint32_t at = rl_edge_first(graph, rl_index(anchor->other), anchor->type, side);
+    for (uint32_t at = rl_edge_first(graph, relics_slot_of(anchor->other), anchor->type, side);
          room && at; at = graph->edges.items[at].next[side]) {
         relics_entity entity =
             rl_entity_at(&world->store, graph->edges.items[at].ends[side == RELICS_OUT]);
@@ -119,9 +119,9 @@ static relics_status gather(relics_query *query, rl_entities *out) {
     uint32_t first = out->count;
     rl_loop loop;
     start(&loop, query);
-    world->heap.waivers++;
-    bool room = query->plan->anchor ? gather_anchored(query, out) : drain(&loop, 0, out);
-    world->heap.waivers--;
+    world->heap.limit_bypasses++;
+    bool room = query->plan->driving_term ? gather_anchored(query, out) : drain(&loop, 0, out);
+    world->heap.limit_bypasses--;
     if (!room) {
         return rl_no_memory(world->registry);
     }
@@ -191,9 +191,9 @@ relics_status rl_loop_detach(rl_loop *loop, uint32_t row) {
         return RELICS_OK;
     }
     rl_entities rest = {0};
-    world->heap.waivers++;
+    world->heap.limit_bypasses++;
     bool room = drain(loop, row, &rest);
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     rl_loop_end(loop);
     rl_loop_begin_list(loop, loop->query, rest);
     return room ? RELICS_OK : rl_no_memory(world->registry);

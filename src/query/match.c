@@ -47,21 +47,21 @@ static rl_verdict table_has(const void *table, const relics_term *term) {
     if (!in_signature(term)) {
         return RL_SOME;
     }
-    return rl_part_find(table, term->type, term->other) ? RL_YES : RL_NO;
+    return rl_signature_find(table, term->type, term->other) ? RL_YES : RL_NO;
 }
 
 rl_verdict rl_table_matches(const rl_plan *plan, const rl_table *table) {
     return plan->prefab && plan->prefab != table->prefab ? RL_NO : judge(plan, table_has, table);
 }
 
-void rl_table_lanes(const rl_plan *plan, const rl_table *table, int32_t *lanes) {
+void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t *columns) {
     for (uint32_t i = 0; i < plan->yield_count; i++) {
         const relics_term *term = rl_yield(plan, i);
-        const rl_part *part = rl_part_find(table, term->type, term->other);
-        if (!in_signature(term) || (part && rl_type_is(term->type, RELICS_SHARED))) {
-            lanes[i] = RL_BY_ROW;
+        const rl_signature_entry *entry = rl_signature_find(table, term->type, term->other);
+        if (!in_signature(term) || (entry && rl_type_is(term->type, RELICS_SHARED))) {
+            columns[i] = RL_BY_ROW;
         } else {
-            lanes[i] = part ? (int32_t)part->lane : RL_ABSENT;
+            columns[i] = entry ? (int32_t)entry->column : RL_ABSENT;
         }
     }
 }
@@ -80,9 +80,9 @@ static const rl_edge *find_edge(const subject *who, const relics_type *type, rel
     uint32_t at = 0;
     if (!other) {
         at = rl_edge_first(graph, who->slot, type, side);
-    } else if (rl_slot_find(store, other)) {
-        at = side == RELICS_OUT ? rl_edge_find(graph, who->slot, type, rl_index(other))
-                                : rl_edge_find(graph, rl_index(other), type, who->slot);
+    } else if (rl_record_find(store, other)) {
+        at = side == RELICS_OUT ? rl_edge_find(graph, who->slot, type, relics_slot_of(other))
+                                : rl_edge_find(graph, relics_slot_of(other), type, who->slot);
     }
     while (at) {
         const rl_edge *edge = &graph->edges.items[at];
@@ -116,58 +116,58 @@ static rl_verdict entity_has(const void *context, const relics_term *term) {
     } else if (who.current) {
         has = relics_has(who.world, rl_entity_at(store, who.slot), term->type);
     } else {
-        has = rl_part_find(rl_table_of(store, &store->slots.items[who.slot]), term->type, 0);
+        has = rl_signature_find(rl_table_of(store, &store->records.items[who.slot]), term->type, 0);
     }
     return has ? RL_YES : RL_NO;
 }
 
 bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_entity entity) {
-    const rl_slot *slot = rl_slot_find(&world->store, entity);
-    if (!slot || !slot->table || (slot->state & RL_SLOT_DYING) ||
-        (plan->prefab && plan->prefab != rl_table_of(&world->store, slot)->prefab)) {
+    const rl_entity_record *record = rl_record_find(&world->store, entity);
+    if (!record || !record->table || (record->state & RL_RECORD_DYING) ||
+        (plan->prefab && plan->prefab != rl_table_of(&world->store, record)->prefab)) {
         return false;
     }
-    return judge(plan, entity_has, &(subject){world, rl_index(entity), false}) == RL_YES;
+    return judge(plan, entity_has, &(subject){world, relics_slot_of(entity), false}) == RL_YES;
 }
 
 bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity) {
-    const rl_slot *slot = &world->store.slots.items[rl_index(entity)];
-    if (slot->state & RL_SLOT_DOOMED) {
+    const rl_entity_record *record = &world->store.records.items[relics_slot_of(entity)];
+    if (record->state & RL_RECORD_PENDING_DELETE) {
         return false;
     }
-    return (!slot->pending && !plan->relational) ||
-           judge(plan, entity_has, &(subject){world, rl_index(entity), true}) == RL_YES;
+    return (!record->staged && !plan->relational) ||
+           judge(plan, entity_has, &(subject){world, relics_slot_of(entity), true}) == RL_YES;
 }
 
-bool rl_term_place(const relics_world *world, const relics_term *term, relics_entity entity,
-                   rl_place *out) {
+bool rl_term_ref(const relics_world *world, const relics_term *term, relics_entity entity,
+                 rl_component_ref *out) {
     const rl_store *store = &world->store;
-    subject who = {world, rl_index(entity), false};
-    if (!rl_slot_find(store, entity) || !follow_via(&who, term)) {
+    subject who = {world, relics_slot_of(entity), false};
+    if (!rl_record_find(store, entity) || !follow_via(&who, term)) {
         return false;
     }
     if (term->type->role == RELICS_RELATIONSHIP) {
         const rl_edge *edge = find_edge(&who, term->type, RELICS_OUT, term->other);
-        return edge && rl_edge_place(store, edge, out);
+        return edge && rl_edge_ref(store, edge, out);
     }
-    const rl_slot *slot = &store->slots.items[who.slot];
-    const rl_table *table = rl_table_of(store, slot);
-    const rl_part *part = table ? rl_part_find(table, term->type, 0) : NULL;
-    if (part) {
-        *out = rl_place_in(table, part, slot->row);
+    const rl_entity_record *record = &store->records.items[who.slot];
+    const rl_table *table = rl_table_of(store, record);
+    const rl_signature_entry *entry = table ? rl_signature_find(table, term->type, 0) : NULL;
+    if (entry) {
+        *out = rl_ref_in_table(table, entry, record->row);
     }
-    return part != NULL;
+    return entry != NULL;
 }
 
 bool rl_entity_changed(const relics_query *query, relics_entity entity) {
     const rl_plan *plan = query->plan;
     for (uint32_t i = 0; plan->has_changed && i < plan->term_count; i++) {
         const relics_term *term = &plan->terms[i];
-        rl_place place;
+        rl_component_ref ref;
         /* A migration can stop a type being monitored, and then all of it counts as changed. */
         if (term->op == RELICS_CHANGED && rl_type_is(term->type, RELICS_MONITORED) &&
-            (!rl_term_place(query->world, term, entity, &place) ||
-             rl_stamps(place.lanes, term->type)[place.row] <= query->seen)) {
+            (!rl_term_ref(query->world, term, entity, &ref) ||
+             rl_stamps(ref.columns, term->type)[ref.row] <= query->seen)) {
             return false;
         }
     }

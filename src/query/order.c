@@ -61,9 +61,9 @@ relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint3
         return rl_no_memory(world->registry);
     }
     for (uint32_t i = 0; i < count; i++) {
-        const rl_slot *slot = &world->store.slots.items[rl_index(entities[i])];
-        uint64_t activation = rl_table_of(&world->store, slot)->activation;
-        RL_APPEND(entries, (entry){activation, slot->row, NULL, entities[i], i});
+        const rl_entity_record *record = &world->store.records.items[relics_slot_of(entities[i])];
+        uint64_t activation = rl_table_of(&world->store, record)->activation;
+        RL_APPEND(entries, (entry){activation, record->row, NULL, entities[i], i});
     }
     sort(world, &entries, entities);
     return RELICS_OK;
@@ -111,15 +111,15 @@ static uint32_t depth_of(relics_world *world, depths *memo, const relics_type *t
 }
 
 /* Gives an entry the key of a lane. False for a NaN, which has no place among the numbers. */
-static bool set_key(entry *item, relics_kind kind, const void *lane, bool descending) {
+static bool set_key(entry *item, relics_kind kind, const void *cell, bool descending) {
     const uint64_t sign = (uint64_t)1 << 63;
     if (kind == RELICS_STRING) {
-        memcpy((void *)&item->text, lane, sizeof(void *));
+        memcpy((void *)&item->text, cell, sizeof(void *));
         item->minor = descending;
         return true;
     }
     if (rl_kind_is_float(kind)) {
-        double number = rl_load_float(kind, lane) + 0.0; /* the two zeros tie */
+        double number = rl_load_float(kind, cell) + 0.0; /* the two zeros tie */
         if (isnan(number)) {
             return false;
         }
@@ -127,7 +127,7 @@ static bool set_key(entry *item, relics_kind kind, const void *lane, bool descen
         item->minor = item->minor & sign ? ~item->minor : item->minor | sign;
     } else {
         relics_kind stored = kind == RELICS_ENTITY ? RELICS_I64 : kind;
-        item->minor = (uint64_t)rl_load_integer(stored, lane) ^ sign;
+        item->minor = (uint64_t)rl_load_integer(stored, cell) ^ sign;
     }
     item->minor = descending ? ~item->minor : item->minor;
     return true;
@@ -159,14 +159,14 @@ relics_status rl_sort_for_query(const relics_query *query, relics_entity *entiti
     bool room = RL_RESERVE(&world->heap, entries, count);
     for (uint32_t i = 0; room && i < count; i++) {
         entry item = {.entity = entities[i], .position = i};
-        rl_place place;
+        rl_component_ref ref;
         if (query->parents_first) {
-            item.major = depth_of(world, &memo, query->parents_first, rl_index(entities[i]));
+            item.major = depth_of(world, &memo, query->parents_first, relics_slot_of(entities[i]));
             room = item.major != 0;
         }
         bool keyed =
-            field && rl_term_place(world, &key, entities[i], &place) &&
-            set_key(&item, field->info.kind, rl_place_lane(&place, field->lane), query->descending);
+            field && rl_term_ref(world, &key, entities[i], &ref) &&
+            set_key(&item, field->info.kind, rl_ref_cell(&ref, field->column), query->descending);
         item.major = item.major * 2 + !keyed; /* those without a key come last */
         RL_APPEND(entries, item);
     }

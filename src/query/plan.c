@@ -35,10 +35,10 @@ static bool ties_to_other(const relics_term *term) {
 /* Works out what depends on the types' flags, which a migration can change. */
 static void analyse(const relics_world *world, rl_plan *plan) {
     plan->schema_version = world->registry->schema_version;
-    plan->matches.count = plan->lanes.count = 0;
+    plan->matches.count = plan->columns.count = 0;
     plan->activations = 0;
     plan->table_moves = world->table_moves - 1;
-    plan->anchor = NULL;
+    plan->driving_term = NULL;
     plan->yield_count = 0;
     for (uint32_t i = 0; i < plan->term_count; i++) {
         const relics_term *term = &plan->terms[i];
@@ -47,9 +47,9 @@ static void analyse(const relics_world *world, rl_plan *plan) {
         }
         plan->relational |= term->via || term->type->role == RELICS_RELATIONSHIP;
         plan->has_changed |= term->op == RELICS_CHANGED;
-        if (!plan->anchor && ties_to_other(term) &&
+        if (!plan->driving_term && ties_to_other(term) &&
             (term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE))) {
-            plan->anchor = term;
+            plan->driving_term = term;
         }
     }
 }
@@ -98,18 +98,18 @@ void rl_plan_release(relics_world *world, rl_plan *plan) {
         before->same_hash = plan->same_hash;
     }
     RL_VEC_FREE(&world->heap, plan->matches);
-    RL_VEC_FREE(&world->heap, plan->lanes);
+    RL_VEC_FREE(&world->heap, plan->columns);
     rl_free(&world->heap, plan, size_of(plan->term_count));
 }
 
-void rl_plans_sever(relics_world *world, const rl_store *store) {
+void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store) {
     for (uint32_t i = 0; i < world->plans.capacity; i++) {
         for (rl_plan *plan = rl_map_pointer(&world->plans.entries[i]); plan;
              plan = plan->same_hash) {
             for (relics_term *term = plan->terms; term < plan->terms + plan->term_count; term++) {
-                if (term->other && !rl_slot_find(store, term->other) &&
+                if (term->other && !rl_record_find(store, term->other) &&
                     !rl_id_is_past(store, term->other)) {
-                    term->other |= RL_SEVERED;
+                    term->other |= RL_DEAD_TARGET;
                 }
             }
         }
@@ -127,13 +127,13 @@ static void drop_emptied(const rl_store *store, rl_plan *plan) {
             continue;
         }
         if (kept != i && width) {
-            memcpy(plan->lanes.items + kept * width, plan->lanes.items + i * width,
+            memcpy(plan->columns.items + kept * width, plan->columns.items + i * width,
                    width * sizeof(int32_t));
         }
         plan->matches.items[kept++] = match;
     }
     plan->matches.count = kept;
-    plan->lanes.count = kept * plan->yield_count;
+    plan->columns.count = kept * plan->yield_count;
 }
 
 /* Tables must be offered in the order of their activation. */
@@ -142,13 +142,13 @@ static bool offer(relics_world *world, rl_plan *plan, rl_table *table) {
     if (verdict != RL_NO) {
         /* The spare lane keeps the array from being NULL for a plan that yields nothing. */
         if (!RL_RESERVE(&world->heap, plan->matches, 1) ||
-            !RL_RESERVE(&world->heap, plan->lanes, plan->yield_count + 1)) {
+            !RL_RESERVE(&world->heap, plan->columns, plan->yield_count + 1)) {
             return false;
         }
         RL_APPEND(plan->matches,
                   (rl_match){table, table->activation, table->index, verdict == RL_SOME});
-        rl_table_lanes(plan, table, plan->lanes.items + plan->lanes.count);
-        plan->lanes.count += plan->yield_count;
+        rl_table_yield_columns(plan, table, plan->columns.items + plan->columns.count);
+        plan->columns.count += plan->yield_count;
     }
     plan->activations = table->activation;
     return true;
@@ -178,11 +178,11 @@ static bool offer_by_target(relics_world *world, rl_plan *plan, const relics_ter
     const rl_store *store = &world->store;
     RL_VEC(rl_table *) tables = {0};
     bool room = true;
-    uint32_t at = rl_edge_first(&store->graph, rl_index(term->other), term->type, RELICS_IN);
+    uint32_t at = rl_edge_first(&store->graph, relics_slot_of(term->other), term->type, RELICS_IN);
     for (; room && at && tables.count < store->active.count / 4;
          at = store->graph.edges.items[at].next[RELICS_IN]) {
         uint32_t source = store->graph.edges.items[at].ends[RELICS_OUT];
-        rl_table *table = rl_table_of(store, &store->slots.items[source]);
+        rl_table *table = rl_table_of(store, &store->records.items[source]);
         room = !table || RL_PUSH(&world->heap, tables, table);
     }
     if (room && !at) {
@@ -213,12 +213,12 @@ relics_status rl_plan_refresh(relics_world *world, rl_plan *plan) {
     if (plan->schema_version != world->registry->schema_version) {
         analyse(world, plan);
     }
-    if (plan->table_moves == world->table_moves || plan->anchor) {
+    if (plan->table_moves == world->table_moves || plan->driving_term) {
         return RELICS_OK;
     }
-    world->heap.waivers++; /* a full world must still be able to find what to despawn */
+    world->heap.limit_bypasses++; /* a full world must still be able to find what to despawn */
     bool room = catch_up(world, plan);
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     if (!room) {
         return rl_no_memory(world->registry);
     }

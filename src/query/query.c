@@ -75,11 +75,11 @@ relics_status relics_query_create(relics_world *world, const relics_query_desc *
         RL_TRY(rl_prefab_id(world, desc->prefab, &prefab));
     }
     rl_plan *plan = NULL;
-    world->heap.waivers++; /* a full world must still be able to find what to despawn */
+    world->heap.limit_bypasses++; /* a full world must still be able to find what to despawn */
     relics_status status =
         rl_plan_get(world, desc->terms, (uint32_t)desc->term_count, prefab, &plan);
     relics_query *query = plan ? rl_alloc(&world->heap, sizeof *query) : NULL;
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     if (!query) {
         rl_plan_release(world, plan);
         return status == RELICS_OK ? rl_no_memory(world->registry) : status;
@@ -155,11 +155,11 @@ relics_status relics_query_count(relics_query *query, size_t *out) {
         return RELICS_OK;
     }
     rl_entities list = {0};
-    rl_pin(world);
+    rl_lock(world);
     relics_status status = rl_query_collect(&unsorted, false, &list);
     *out = list.count;
     RL_VEC_FREE(&world->heap, list);
-    return rl_unpin_after(world, status);
+    return rl_unlock_and_flush(world, status);
 }
 
 relics_status relics_query_contains(relics_query *query, relics_entity entity, bool *out) {
@@ -169,6 +169,6 @@ relics_status relics_query_contains(relics_query *query, relics_entity entity, b
     if (!*out || !query->filter) {
         return RELICS_OK;
     }
-    rl_pin(world);
-    return rl_unpin_after(world, query->filter(query->filter_context, entity, out));
+    rl_lock(world);
+    return rl_unlock_and_flush(world, query->filter(query->filter_context, entity, out));
 }

@@ -24,13 +24,14 @@ struct rl_plan {
     rl_plan *same_hash;
     uint32_t prefab;
     RL_VEC(rl_match) matches; /* in loop order */
-    RL_VEC(int32_t) lanes;    /* `yield_count` for each match */
+    RL_VEC(int32_t) columns;  /* `yield_count` for each match */
     uint64_t table_moves;     /* the world's, when the matches were last right */
     uint64_t activations;
     uint32_t schema_version;
     bool relational; /* whether an entity matches can depend on edges, or on other entities */
     bool has_changed;
-    const relics_term *anchor; /* a term that ties all matches to one entity's edges, or NULL */
+    const relics_term
+        *driving_term; /* a term that ties all matches to one entity's edges, or NULL */
     uint32_t yield_count, term_count;
     uint16_t yields[RELICS_MAX_YIELDS]; /* indices of terms */
     relics_term terms[];
@@ -55,10 +56,10 @@ static inline const relics_term *rl_yield(const rl_plan *plan, uint32_t yield) {
 }
 
 /* Marks a term's `other` as dead for good: no entity has such an id. */
-#define RL_SEVERED ((relics_entity)1 << 63)
+#define RL_DEAD_TARGET ((relics_entity)1 << 63)
 
 /* Severs the terms that name an id which `store`, about to be loaded, has yet to give out. */
-void rl_plans_sever(relics_world *world, const rl_store *store);
+void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store);
 
 relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_t count,
                           uint32_t prefab, rl_plan **out);
@@ -73,7 +74,7 @@ typedef enum rl_verdict { RL_NO, RL_YES, RL_SOME } rl_verdict;
 rl_verdict rl_table_matches(const rl_plan *plan, const rl_table *table);
 
 /* Fills `lanes` with where a matching table has each yielded term. */
-void rl_table_lanes(const rl_plan *plan, const rl_table *table, int32_t *lanes);
+void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t *columns);
 
 /* Whether an entity matches as of the last commit. `changed` terms count as `with`. */
 bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
@@ -85,8 +86,8 @@ bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_ent
 bool rl_entity_changed(const relics_query *query, relics_entity entity);
 
 /* Where a term's value is for an entity that matched; false if an optional one is absent. */
-bool rl_term_place(const relics_world *world, const relics_term *term, relics_entity entity,
-                   rl_place *out);
+bool rl_term_ref(const relics_world *world, const relics_term *term, relics_entity entity,
+                 rl_component_ref *out);
 
 /* Sorts entities that are in tables: into the order of their tables and rows, and then (stably)
  * into the order that a query asks for. */
@@ -109,7 +110,7 @@ relics_status rl_query_remove(relics_query *query, const relics_value *values, s
 /* Whether the matches are just the matching rows of the plan's tables, in that order. The plan
  * must be fresh. */
 static inline bool rl_query_by_tables(const relics_query *query) {
-    return !query->plan->anchor && !query->plan->has_changed && !query->parents_first &&
+    return !query->plan->driving_term && !query->plan->has_changed && !query->parents_first &&
            !query->sort_type;
 }
 
@@ -128,13 +129,13 @@ typedef struct rl_loop {
     relics_query *query;
     rl_table *table; /* the span */
     uint32_t first, count;
-    const int32_t *lanes; /* for each yielded term: its first lane, RL_ABSENT or RL_BY_ROW */
-    uint32_t at;          /* in the plan's matches, or in the list */
-    uint32_t row;         /* where the search for the next span goes on */
-    bool listed;          /* it follows `list`, not the plan's tables */
-    bool recheck;         /* there may have been commits since the list was made */
+    const int32_t *columns; /* for each yielded term: its first lane, RL_ABSENT or RL_BY_ROW */
+    uint32_t at;            /* in the plan's matches, or in the list */
+    uint32_t row;           /* where the search for the next span goes on */
+    bool listed;            /* it follows `list`, not the plan's tables */
+    bool recheck;           /* there may have been commits since the list was made */
     rl_entities list;
-    int32_t own_lanes[RELICS_MAX_YIELDS];
+    int32_t own_columns[RELICS_MAX_YIELDS];
 } rl_loop;
 
 /* Begins a loop, which uses up the query's `changed` terms. It needs rl_loop_end() if it works. */
@@ -143,7 +144,7 @@ relics_status rl_loop_begin(rl_loop *loop, relics_query *query);
 /* Begins a loop over `list`, which it takes over, skipping the entities that do not match. */
 void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list);
 
-bool rl_loop_next_slowly(rl_loop *loop);
+bool rl_loop_next_slow(rl_loop *loop);
 
 static inline bool rl_loop_next(rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
@@ -153,11 +154,11 @@ static inline bool rl_loop_next(rl_loop *loop) {
             loop->table = match->table;
             loop->first = 0;
             loop->count = match->table->count;
-            loop->lanes = plan->lanes.items + (size_t)loop->at++ * plan->yield_count;
+            loop->columns = plan->columns.items + (size_t)loop->at++ * plan->yield_count;
             return true;
         }
     }
-    return rl_loop_next_slowly(loop);
+    return rl_loop_next_slow(loop);
 }
 
 /* Turns the rest of a loop, from `row` of its span on, into a list that survives commits. */
@@ -168,7 +169,7 @@ void rl_loop_end(rl_loop *loop);
 static inline bool rl_loop_undisturbed(const rl_loop *loop) {
     const rl_stage *stage = &loop->query->world->stage;
     return !stage->waiting ||
-           (loop->table->staged != stage->round && !loop->query->plan->relational);
+           (loop->table->staged_round != stage->round && !loop->query->plan->relational);
 }
 
 /* What the bindings need of indexes beyond the public calls. */

@@ -71,12 +71,12 @@ static node *node_of(const walker *walk, relics_entity entity) {
 
 static bool push_side(walker *walk, uint32_t from, relics_direction side) {
     const rl_store *store = &walk->world->store;
-    uint32_t slot = rl_index(walk->nodes.items[from].entity);
+    uint32_t slot = relics_slot_of(walk->nodes.items[from].entity);
     uint32_t at = rl_edge_first(&store->graph, slot, walk->desc->type, side);
     for (; at; at = store->graph.edges.items[at].next[side]) {
         const rl_edge *edge = &store->graph.edges.items[at];
         hop next = {rl_entity_at(store, edge->ends[!side]), from, side};
-        if (rl_edge_shows(edge, &store->slots.items[slot]) &&
+        if (rl_edge_shows(edge, &store->records.items[slot]) &&
             !RL_PUSH(&walk->world->heap, walk->hops, next)) {
             return false;
         }
@@ -103,8 +103,10 @@ static relics_status price(walker *walk, hop next, double *cost) {
     relics_entity here = walk->nodes.items[next.from].entity;
     relics_entity source = next.side == RELICS_OUT ? here : next.to;
     relics_entity target = next.side == RELICS_OUT ? next.to : here;
-    uint32_t at = rl_edge_find(&store->graph, rl_index(source), desc->type, rl_index(target));
-    if (!at || !rl_edge_shows(&store->graph.edges.items[at], &store->slots.items[rl_index(here)])) {
+    uint32_t at =
+        rl_edge_find(&store->graph, relics_slot_of(source), desc->type, relics_slot_of(target));
+    if (!at || !rl_edge_shows(&store->graph.edges.items[at],
+                              &store->records.items[relics_slot_of(here)])) {
         *cost = INFINITY;
         return RELICS_OK;
     }
@@ -112,12 +114,12 @@ static relics_status price(walker *walk, hop next, double *cost) {
         if (walk->version != desc->type->version) {
             RL_TRY(find_weight(walk));
         }
-        rl_place place;
-        if (!rl_edge_place(store, &store->graph.edges.items[at], &place)) {
+        rl_component_ref ref;
+        if (!rl_edge_ref(store, &store->graph.edges.items[at], &ref)) {
             *cost = INFINITY;
             return RELICS_OK;
         }
-        *cost = rl_load_float(walk->weight->info.kind, rl_place_lane(&place, walk->weight->lane));
+        *cost = rl_load_float(walk->weight->info.kind, rl_ref_cell(&ref, walk->weight->column));
     }
     if (desc->weigh) {
         RL_TRY(desc->weigh(desc->context, source, target, cost));
@@ -302,7 +304,7 @@ static relics_status check_walk(relics_world *world, relics_entity start,
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "%d is not a direction",
                            (int)desc->direction);
     }
-    return rl_slot_find(&world->store, start) ? RELICS_OK : rl_dead(world, start);
+    return rl_record_find(&world->store, start) ? RELICS_OK : rl_dead(world, start);
 }
 
 /* Searches from `start`: for a path to `goal`, or for everything if that is zero. */
@@ -310,7 +312,7 @@ static relics_status search(walker *walk, relics_entity start, relics_entity goa
     if (goal && walk->desc->weight) {
         RL_TRY(find_weight(walk));
     }
-    if (!rl_slot_answers(rl_slot_find(&walk->world->store, start))) {
+    if (!rl_record_is_readable(rl_record_find(&walk->world->store, start))) {
         return RELICS_OK;
     }
     if (!add_node(walk, (node){.entity = start})) {
@@ -325,14 +327,14 @@ static relics_status search(walker *walk, relics_entity start, relics_entity goa
 static relics_status run(relics_world *world, relics_entity start, relics_entity goal,
                          const relics_walk_desc *desc, relics_route *out) {
     walker walk = {.world = world, .desc = desc};
-    rl_pin(world);
+    rl_lock(world);
     relics_status status = search(&walk, start, goal);
     RL_VEC_FREE(&world->heap, walk.nodes);
     RL_VEC_FREE(&world->heap, walk.hops);
     RL_VEC_FREE(&world->heap, walk.heap);
     rl_map_free(&world->heap, &walk.reached);
     *out = (relics_route){walk.steps.items, walk.steps.count, walk.cost, walk.steps.capacity};
-    status = rl_unpin_after(world, status);
+    status = rl_unlock_and_flush(world, status);
     if (status != RELICS_OK) {
         relics_route_free(world, out);
     }
@@ -350,7 +352,7 @@ relics_status relics_path(relics_world *world, relics_entity from, relics_entity
                           const relics_walk_desc *desc, relics_route *out) {
     *out = (relics_route){0};
     RL_TRY(check_walk(world, from, desc));
-    return rl_slot_find(&world->store, to) ? run(world, from, to, desc, out) : rl_dead(world, to);
+    return rl_record_find(&world->store, to) ? run(world, from, to, desc, out) : rl_dead(world, to);
 }
 
 void relics_route_free(relics_world *world, relics_route *route) {

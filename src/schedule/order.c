@@ -17,16 +17,16 @@ bool rl_systems_make_room(relics_world *world) {
 
 static void link_rule(rl_rule *rule, relics_system *first, relics_system *then) {
     if (first && then) {
-        *rule = (rl_rule){{first, then}, {first->turn.rules[FIRST], then->turn.rules[THEN]}};
-        first->turn.rules[FIRST] = then->turn.rules[THEN] = rule;
-        then->turn.waits++;
+        *rule = (rl_rule){{first, then}, {first->node.rules[FIRST], then->node.rules[THEN]}};
+        first->node.rules[FIRST] = then->node.rules[THEN] = rule;
+        then->node.waits++;
     }
 }
 
 /* Leaves out the rules that name no system of the phase. */
 static void link_rules(rl_map *named, relics_system *const *systems, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
-        systems[i]->turn = (rl_turn){.position = i, .rank = ORDINARY};
+        systems[i]->node = (rl_order_node){.position = i, .rank = ORDINARY};
         rl_map_set(named, (uintptr_t)systems[i]->name, (uintptr_t)systems[i]);
     }
     for (uint32_t i = 0; i < count; i++) {
@@ -48,15 +48,15 @@ static void link_rules(rl_map *named, relics_system *const *systems, uint32_t co
 
 /* What an early system waits for is early too. Those to visit are chained through `left`. */
 static void make_early(relics_system *system) {
-    system->turn.rank = EARLY;
+    system->node.rank = EARLY;
     while (system) {
-        relics_system *pending = system->turn.left;
-        system->turn.left = NULL;
-        for (const rl_rule *rule = system->turn.rules[THEN]; rule; rule = rule->next[THEN]) {
+        relics_system *pending = system->node.left;
+        system->node.left = NULL;
+        for (const rl_rule *rule = system->node.rules[THEN]; rule; rule = rule->next[THEN]) {
             relics_system *first = rule->ends[FIRST];
-            if (first->turn.rank != EARLY) {
-                first->turn.rank = EARLY;
-                first->turn.left = pending;
+            if (first->node.rank != EARLY) {
+                first->node.rank = EARLY;
+                first->node.left = pending;
                 pending = first;
             }
         }
@@ -69,13 +69,13 @@ static void rank_systems(const relics_world *world, relics_system *const *system
     for (uint32_t i = 0; i < count; i++) {
         if (rl_names_have(&systems[i]->before, all)) {
             make_early(systems[i]);
-        } else if (systems[i]->turn.rank != EARLY && rl_names_have(&systems[i]->after, all)) {
-            systems[i]->turn.rank = LATE;
+        } else if (systems[i]->node.rank != EARLY && rl_names_have(&systems[i]->after, all)) {
+            systems[i]->node.rank = LATE;
         }
     }
 }
 
-static bool goes_sooner(const rl_turn *a, const rl_turn *b) {
+static bool goes_sooner(const rl_order_node *a, const rl_order_node *b) {
     return a->rank != b->rank ? a->rank < b->rank : a->position < b->position;
 }
 
@@ -84,12 +84,12 @@ static relics_system *merge(relics_system *a, relics_system *b) {
     relics_system *top = NULL;
     relics_system **end = &top;
     while (a && b) {
-        relics_system *sooner = goes_sooner(&a->turn, &b->turn) ? a : b;
+        relics_system *sooner = goes_sooner(&a->node, &b->node) ? a : b;
         b = sooner == a ? b : a;
-        a = sooner->turn.right;
-        sooner->turn.right = sooner->turn.left;
+        a = sooner->node.right;
+        sooner->node.right = sooner->node.left;
         *end = sooner;
-        end = &sooner->turn.left;
+        end = &sooner->node.left;
     }
     *end = a ? a : b;
     return top;
@@ -97,8 +97,8 @@ static relics_system *merge(relics_system *a, relics_system *b) {
 
 /* One that `system` waits for, and that is itself still waiting. */
 static const relics_system *blocker_of(const relics_system *system) {
-    const rl_rule *rule = system->turn.rules[THEN];
-    while (!rule->ends[FIRST]->turn.waits) {
+    const rl_rule *rule = system->node.rules[THEN];
+    while (!rule->ends[FIRST]->node.waits) {
         rule = rule->next[THEN];
     }
     return rule->ends[FIRST];
@@ -109,7 +109,7 @@ static const relics_system *blocker_of(const relics_system *system) {
 static relics_status name_cycle(relics_world *world, const relics_string *phase, uint32_t count) {
     relics_registry *registry = world->registry;
     relics_system *const *waiting = world->schedule.registered.items;
-    while ((*waiting)->phase != phase || !(*waiting)->turn.waits) {
+    while ((*waiting)->phase != phase || !(*waiting)->node.waits) {
         waiting++;
     }
     const relics_system *start = *waiting;
@@ -132,15 +132,15 @@ static relics_status order_phase(relics_world *world, relics_system **systems, u
     rank_systems(world, systems, count);
     relics_system *ready = NULL;
     for (uint32_t i = count; i--;) {
-        ready = systems[i]->turn.waits ? ready : merge(ready, systems[i]);
+        ready = systems[i]->node.waits ? ready : merge(ready, systems[i]);
     }
     uint32_t placed = 0;
     while (ready) {
-        const rl_turn *turn = &ready->turn;
+        const rl_order_node *node = &ready->node;
         systems[placed++] = ready;
-        ready = merge(turn->left, turn->right);
-        for (const rl_rule *rule = turn->rules[FIRST]; rule; rule = rule->next[FIRST]) {
-            ready = --rule->ends[THEN]->turn.waits ? ready : merge(ready, rule->ends[THEN]);
+        ready = merge(node->left, node->right);
+        for (const rl_rule *rule = node->rules[FIRST]; rule; rule = rule->next[FIRST]) {
+            ready = --rule->ends[THEN]->node.waits ? ready : merge(ready, rule->ends[THEN]);
         }
     }
     return placed == count ? RELICS_OK : name_cycle(world, systems[0]->phase, count - placed);
@@ -168,7 +168,7 @@ relics_status rl_systems_order(relics_world *world) {
     return RELICS_OK;
 }
 
-relics_status rl_system_place(relics_system *system, uint32_t at) {
+relics_status rl_system_insert(relics_system *system, uint32_t at) {
     rl_systems *registered = &system->world->schedule.registered;
     relics_system *old = at < registered->count ? registered->items[at] : NULL;
     registered->items[at] = system;

@@ -39,11 +39,11 @@ typedef struct rl_rule {
 } rl_rule;
 
 /* What ordering works out about a system. */
-typedef struct rl_turn {
+typedef struct rl_order_node {
     rl_rule *rules[2];
     relics_system *left, *right; /* in the heap of those that are ready */
     uint32_t position, rank, waits;
-} rl_turn;
+} rl_order_node;
 
 struct relics_system {
     relics_world *world;
@@ -55,7 +55,7 @@ struct relics_system {
     uint64_t pass; /* the last run of a phase in which it had its turn */
     bool running, removed;
     RL_VEC(rl_rule) rules; /* room for one for each name in `after` and `before` */
-    rl_turn turn;
+    rl_order_node node;
 };
 
 typedef RL_VEC(relics_system *) rl_systems;
@@ -67,13 +67,13 @@ typedef struct rl_phase {
     uint64_t tick;                       /* the last, by `ticks`, that ran it */
 } rl_phase;
 
-typedef struct rl_errand {
+typedef struct rl_post_tick_callback {
     relics_status (*call)(void *context, relics_world *world);
     void *context;
     relics_release_fn release;
-} rl_errand;
+} rl_post_tick_callback;
 
-typedef RL_VEC(rl_errand) rl_errands;
+typedef RL_VEC(rl_post_tick_callback) rl_post_tick_callbacks;
 
 typedef struct rl_schedule {
     RL_VEC(rl_phase) phases;
@@ -81,9 +81,9 @@ typedef struct rl_schedule {
     rl_systems order; /* by phase, then by the rules */
     rl_map ordering;  /* name to system, for the phase that is being ordered */
     rl_names paused;
-    rl_named_clocks unclaimed; /* loaded for systems that are not registered yet */
-    rl_errands errands;        /* for after the tick */
-    uint64_t version;          /* rises when the phases or the order change */
+    rl_named_clocks unclaimed;        /* loaded for systems that are not registered yet */
+    rl_post_tick_callbacks post_tick; /* for after the tick */
+    uint64_t version;                 /* rises when the phases or the order change */
     uint64_t pass, ticks;
     uint64_t epoch;
     double tick_seconds;
@@ -116,7 +116,7 @@ relics_status rl_systems_order(relics_world *world);
 
 /* Registers a system at `at`, in another's place or after the last, where there is room for it.
  * If that makes a cycle, it fails and the systems are as they were. */
-relics_status rl_system_place(relics_system *system, uint32_t at);
+relics_status rl_system_insert(relics_system *system, uint32_t at);
 
 /* Takes a system out of the schedule but keeps it whole, with its clock, so that a failed reload
  * can put it back. The caller then owns it, and must retain its world. False if it is running. */
@@ -134,7 +134,7 @@ void rl_systems_remove_all(relics_world *world,
                            relics_status (*run)(void *context, relics_world *world, double dt));
 
 /* Releases, without calling them, the waiting post-tick callbacks whose `call` is this function. */
-void rl_errands_cancel(relics_world *world, relics_status (*call)(void *, relics_world *));
+void rl_post_tick_cancel(relics_world *world, relics_status (*call)(void *, relics_world *));
 
 /* How many ticks have begun. Unlike the epoch, a load does not change it. */
 uint64_t rl_tick_count(const relics_world *world);

@@ -89,7 +89,7 @@ static relics_status enrol(relics_system *system) {
     rl_schedule *schedule = &system->world->schedule;
     uint32_t at = place_of(schedule, system->name);
     relics_system *old = at < schedule->registered.count ? schedule->registered.items[at] : NULL;
-    RL_TRY(rl_system_place(system, at));
+    RL_TRY(rl_system_insert(system, at));
     /* A new system waits for the next run of its phase; a replacement takes the old one's turn. */
     system->pass = old ? old->pass : schedule->pass;
     if (old) {
@@ -201,7 +201,7 @@ relics_status rl_system_reattach(relics_system *system) {
     if (!rl_systems_make_room(world)) {
         return rl_no_memory(world->registry);
     }
-    RL_TRY(rl_system_place(system, schedule->registered.count));
+    RL_TRY(rl_system_insert(system, schedule->registered.count));
     system->removed = false;
     return RELICS_OK;
 }
@@ -275,9 +275,9 @@ void rl_schedule_free(relics_world *world) {
     for (uint32_t i = 0; i < schedule->phases.count; i++) {
         relics_string_release(world->registry, schedule->phases.items[i].name);
     }
-    for (uint32_t i = 0; i < schedule->errands.count; i++) {
-        if (schedule->errands.items[i].release) {
-            schedule->errands.items[i].release(schedule->errands.items[i].context);
+    for (uint32_t i = 0; i < schedule->post_tick.count; i++) {
+        if (schedule->post_tick.items[i].release) {
+            schedule->post_tick.items[i].release(schedule->post_tick.items[i].context);
         }
     }
     free_names(world, &schedule->paused);
@@ -285,5 +285,5 @@ void rl_schedule_free(relics_world *world) {
     RL_VEC_FREE(&world->heap, schedule->order);
     rl_map_free(&world->heap, &schedule->ordering);
     RL_VEC_FREE(&world->heap, schedule->phases);
-    RL_VEC_FREE(&world->heap, schedule->errands);
+    RL_VEC_FREE(&world->heap, schedule->post_tick);
 }

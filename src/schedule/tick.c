@@ -87,12 +87,12 @@ static relics_status run_system(relics_system *system, double dt, double *clock)
     rl_scope_end(world);
     if (status == RELICS_OK) {
         status = rl_world_ready(world);
-        status = rl_settle_after(world, status);
+        status = rl_flush_after(world, status);
     } else {
-        status = rl_settle_after(world, status);
+        status = rl_flush_after(world, status);
         bool was_disabled = system->desc.disabled;
         system->desc.disabled = true; /* first, so that the handler can enable it again */
-        status = rl_blame(world, status, "system", system->name);
+        status = rl_report_failure(world, status, "system", system->name);
         system->desc.disabled = status == RELICS_OK ? system->desc.disabled : was_disabled;
     }
     *clock = now();
@@ -152,28 +152,28 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
 }
 
 /* An errand can close the world, or queue another, which waits for the next tick. */
-static relics_status run_errands(relics_world *world) {
+static relics_status run_post_tick(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
-    rl_errands errands = schedule->errands;
+    rl_post_tick_callbacks callbacks = schedule->post_tick;
     rl_failure failure = {0};
-    schedule->errands = (rl_errands){0};
-    world->heap.waivers++; /* so that errands can queue themselves again in a full world */
-    (void)RL_RESERVE(&world->heap, schedule->errands, errands.count);
-    world->heap.waivers--;
+    schedule->post_tick = (rl_post_tick_callbacks){0};
+    world->heap.limit_bypasses++; /* so that errands can queue themselves again in a full world */
+    (void)RL_RESERVE(&world->heap, schedule->post_tick, callbacks.count);
+    world->heap.limit_bypasses--;
     relics_world_retain(world);
-    for (uint32_t i = 0; i < errands.count; i++) {
-        const rl_errand *errand = &errands.items[i];
-        relics_status status = world->closed ? RELICS_OK : errand->call(errand->context, world);
+    for (uint32_t i = 0; i < callbacks.count; i++) {
+        const rl_post_tick_callback *callback = &callbacks.items[i];
+        relics_status status = world->closed ? RELICS_OK : callback->call(callback->context, world);
         if (status != RELICS_OK && world->on_error) {
             status =
                 world->on_error(world->error_context, status, world->registry->error, "afterTick");
         }
         rl_failure_keep(world, &failure, status);
-        if (errand->release) {
-            errand->release(errand->context);
+        if (callback->release) {
+            callback->release(callback->context);
         }
     }
-    RL_VEC_FREE(&world->heap, errands);
+    RL_VEC_FREE(&world->heap, callbacks);
     relics_status status = rl_failure_raise(world, &failure);
     relics_world_release(world);
     return status;
@@ -198,7 +198,7 @@ relics_status relics_world_tick(relics_world *world, double dt, const relics_tic
     relics_status status = run_phases(world, dt, desc, &clock);
     schedule->tick_seconds = clock - start;
     schedule->ticking = false;
-    return status == RELICS_OK && schedule->errands.count ? run_errands(world) : status;
+    return status == RELICS_OK && schedule->post_tick.count ? run_post_tick(world) : status;
 }
 
 relics_status relics_world_run_phase(relics_world *world, const char *phase, double dt) {
@@ -210,7 +210,7 @@ relics_status relics_world_run_phase(relics_world *world, const char *phase, dou
     double clock = now();
     relics_status status = run_phase(world, schedule->phases.items[index].name, dt, NULL, &clock);
     schedule->ticking = false;
-    return status == RELICS_OK && schedule->errands.count ? run_errands(world) : status;
+    return status == RELICS_OK && schedule->post_tick.count ? run_post_tick(world) : status;
 }
 
 uint64_t relics_world_epoch(const relics_world *world) {
@@ -229,23 +229,24 @@ relics_status relics_world_after_tick(relics_world *world,
                                       relics_status (*call)(void *, relics_world *), void *context,
                                       relics_release_fn release) {
     RL_TRY(rl_world_ready(world));
-    return RL_PUSH(&world->heap, world->schedule.errands, (rl_errand){call, context, release})
+    return RL_PUSH(&world->heap, world->schedule.post_tick,
+                   (rl_post_tick_callback){call, context, release})
                ? RELICS_OK
                : rl_no_memory(world->registry);
 }
 
-void rl_errands_cancel(relics_world *world, relics_status (*call)(void *, relics_world *)) {
-    rl_errands *errands = &world->schedule.errands;
+void rl_post_tick_cancel(relics_world *world, relics_status (*call)(void *, relics_world *)) {
+    rl_post_tick_callbacks *callbacks = &world->schedule.post_tick;
     uint32_t kept = 0;
-    for (uint32_t i = 0; i < errands->count; i++) {
-        rl_errand errand = errands->items[i];
-        if (errand.call != call) {
-            errands->items[kept++] = errand;
-        } else if (errand.release) {
-            errand.release(errand.context);
+    for (uint32_t i = 0; i < callbacks->count; i++) {
+        rl_post_tick_callback callback = callbacks->items[i];
+        if (callback.call != call) {
+            callbacks->items[kept++] = callback;
+        } else if (callback.release) {
+            callback.release(callback.context);
         }
     }
-    errands->count = kept;
+    callbacks->count = kept;
 }
 
 void relics_world_quit(relics_world *world, int code) {

@@ -4,22 +4,24 @@
 
 static bool post_addition(relics_world *world, const relics_type *type, relics_entity entity,
                           relics_entity target) {
-    rl_notice notice = {.kind = RELICS_ON_ADD, .type = type, .entity = entity, .target = target};
-    return !rl_observed(&world->observers, type, RELICS_ON_ADD) || rl_notice_post(world, notice);
+    rl_queued_event queued = {
+        .kind = RELICS_ON_ADD, .type = type, .entity = entity, .target = target};
+    return !rl_observed(&world->observers, type, RELICS_ON_ADD) || rl_queue_event(world, queued);
 }
 
 /* As if the entity had just been spawned, with all that it has. */
 static bool post_arrival(relics_world *world, const rl_table *table, relics_entity entity) {
-    rl_notice spawn = {.kind = RELICS_ON_SPAWN, .entity = entity, .prefab = table->prefab};
+    rl_queued_event spawn = {.kind = RELICS_ON_SPAWN, .entity = entity, .prefab = table->prefab};
     bool room =
-        !(world->observers.of_entities.kinds & RELICS_ON_SPAWN) || rl_notice_post(world, spawn);
-    for (uint32_t i = 0; room && i < table->part_count; i++) {
-        room = table->parts[i].target || post_addition(world, table->parts[i].type, entity, 0);
+        !(world->observers.of_entities.kinds & RELICS_ON_SPAWN) || rl_queue_event(world, spawn);
+    for (uint32_t i = 0; room && i < table->signature_length; i++) {
+        room =
+            table->signature[i].target || post_addition(world, table->signature[i].type, entity, 0);
     }
     const rl_graph *graph = &world->store.graph;
-    for (uint32_t port = rl_first_port(graph, rl_index(entity)); port;
-         port = graph->ports.items[port].next) {
-        for (uint32_t at = graph->ports.items[port].first[RELICS_OUT]; room && at;) {
+    for (uint32_t adjacency = rl_first_adjacency(graph, relics_slot_of(entity)); adjacency;
+         adjacency = graph->adjacencies.items[adjacency].next) {
+        for (uint32_t at = graph->adjacencies.items[adjacency].first[RELICS_OUT]; room && at;) {
             const rl_edge *edge = &graph->edges.items[at];
             room = post_addition(world, edge->type, entity,
                                  rl_entity_at(&world->store, edge->ends[RELICS_IN]));
@@ -49,11 +51,12 @@ static bool post_arrivals(relics_world *world) {
 }
 
 relics_status rl_load_announce(relics_world *world, bool notify) {
-    world->heap.waivers++;
+    world->heap.limit_bypasses++;
     bool room = !notify || post_arrivals(world);
     if (world->observers.of_restores.kinds) {
-        room &= rl_notice_post(world, (rl_notice){.kind = RELICS_ON_RESTORE, .order = UINT64_MAX});
+        room &= rl_queue_event(world,
+                               (rl_queued_event){.kind = RELICS_ON_RESTORE, .order = UINT64_MAX});
     }
-    world->heap.waivers--;
-    return rl_settle_after(world, room ? RELICS_OK : rl_no_memory(world->registry));
+    world->heap.limit_bypasses--;
+    return rl_flush_after(world, room ? RELICS_OK : rl_no_memory(world->registry));
 }

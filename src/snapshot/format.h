@@ -88,25 +88,25 @@ uint64_t rl_checksum(const void *bytes, size_t size);
 /* Little-endian output and input. Each remembers its first failure, so that a run of calls needs
  * one check: failed output is dropped, and failed input reads as zeros. */
 
-typedef struct rl_output {
+typedef struct rl_writer {
     rl_heap *heap;
     unsigned char *bytes;
     size_t size, capacity;
     bool failed; /* there was no memory */
-} rl_output;
+} rl_writer;
 
-bool rl_output_reserve(rl_output *out, size_t extra);
-void rl_output_free(rl_output *out);
+bool rl_writer_reserve(rl_writer *out, size_t extra);
+void rl_writer_free(rl_writer *out);
 
 /* Appends room for `count` items, valid until the next output; NULL if the output has failed. */
-unsigned char *rl_put_room(rl_output *out, size_t count, size_t size);
+unsigned char *rl_put_room(rl_writer *out, size_t count, size_t size);
 
-void rl_put_bytes(rl_output *out, const void *bytes, size_t size);
-void rl_put_u8(rl_output *out, uint8_t value);
-void rl_put_u32(rl_output *out, uint32_t value);
-void rl_put_u64(rl_output *out, uint64_t value);
-void rl_put_f64(rl_output *out, double value);
-void rl_put_string(rl_output *out, const char *text, size_t length);
+void rl_put_bytes(rl_writer *out, const void *bytes, size_t size);
+void rl_put_u8(rl_writer *out, uint8_t value);
+void rl_put_u32(rl_writer *out, uint32_t value);
+void rl_put_u64(rl_writer *out, uint64_t value);
+void rl_put_f64(rl_writer *out, double value);
+void rl_put_string(rl_writer *out, const char *text, size_t length);
 
 /* The bits of a float, with all NaNs as one. */
 static inline uint64_t rl_f64_bits(double value) {
@@ -115,33 +115,33 @@ static inline uint64_t rl_f64_bits(double value) {
     return value == value ? bits : UINT64_C(0x7ff8000000000000);
 }
 
-typedef struct rl_input {
+typedef struct rl_reader {
     relics_registry *registry;
     const unsigned char *origin; /* of the whole snapshot */
     const unsigned char *at, *end;
     const char *section;
     relics_status status;
-} rl_input;
+} rl_reader;
 
 /* Fails with RELICS_ERR_BAD_FILE and the place, unless the input has failed already. */
-relics_status rl_damaged(rl_input *in, const char *why);
+relics_status rl_damaged(rl_reader *in, const char *why);
 
 /* The next `count` items, or NULL. */
-const unsigned char *rl_take(rl_input *in, size_t count, size_t size);
+const unsigned char *rl_take(rl_reader *in, size_t count, size_t size);
 
-uint8_t rl_take_u8(rl_input *in);
-uint32_t rl_take_u32(rl_input *in);
-uint64_t rl_take_u64(rl_input *in);
-double rl_take_f64(rl_input *in);
+uint8_t rl_take_u8(rl_reader *in);
+uint32_t rl_take_u32(rl_reader *in);
+uint64_t rl_take_u64(rl_reader *in);
+double rl_take_f64(rl_reader *in);
 
 /* A count of items of at least `least` bytes each, which must fit in what is left. */
-uint32_t rl_take_count(rl_input *in, size_t least);
+uint32_t rl_take_count(rl_reader *in, size_t least);
 
 /* Both end with a zero. A name is not empty and has no other. */
-const char *rl_take_string(rl_input *in, size_t *length);
-const char *rl_take_name(rl_input *in);
+const char *rl_take_string(rl_reader *in, size_t *length);
+const char *rl_take_name(rl_reader *in);
 
 /* The input's status, having checked that nothing is left. */
-relics_status rl_input_end(rl_input *in);
+relics_status rl_reader_end(rl_reader *in);
 
 #endif

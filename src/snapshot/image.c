@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-static rl_input whole_input(relics_registry *registry, const unsigned char *bytes, size_t size) {
-    return (rl_input){registry, bytes, bytes, bytes + size, "the header", RELICS_OK};
+static rl_reader whole_input(relics_registry *registry, const unsigned char *bytes, size_t size) {
+    return (rl_reader){registry, bytes, bytes, bytes + size, "the header", RELICS_OK};
 }
 
 relics_status rl_image_verify(relics_registry *registry, const void *bytes, size_t size) {
@@ -16,7 +16,7 @@ relics_status rl_image_verify(relics_registry *registry, const void *bytes, size
         return relics_fail(registry, RELICS_ERR_BAD_FILE, "the save is cut short at byte %zu",
                            size);
     }
-    rl_input in = whole_input(registry, bytes, size);
+    rl_reader in = whole_input(registry, bytes, size);
     rl_take(&in, 1, RL_MAGIC_SIZE);
     uint32_t version = rl_take_u32(&in);
     if (version > RL_FORMAT_VERSION) {
@@ -45,7 +45,7 @@ relics_status rl_image_verify(relics_registry *registry, const void *bytes, size
 
 relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t size,
                             rl_image *out) {
-    rl_input in = whole_input(registry, bytes, size);
+    rl_reader in = whole_input(registry, bytes, size);
     rl_take(&in, 1, RL_HEADER_SIZE);
     for (rl_section section = 0; section < RL_SECTIONS; section++) {
         in.section = rl_section_tag(section);
@@ -65,12 +65,12 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
         out->sections[section].end = in.at;
     }
     rl_take(&in, 1, RL_CHECKSUM_SIZE);
-    return rl_input_end(&in);
+    return rl_reader_end(&in);
 }
 
 bool rl_image_has(const rl_image *image, relics_entity entity) {
-    const rl_input *slots = &image->sections[RL_SLOTS];
-    uint32_t index = rl_index(entity);
+    const rl_reader *slots = &image->sections[RL_SLOTS];
+    uint32_t index = relics_slot_of(entity);
     return index && index < (size_t)(slots->end - slots->at) / 4 &&
            index <= rl_get_u32(slots->at, 0) &&
            rl_get_u32(slots->at, index) == (RL_SAVED_LIVE | entity >> 32);

@@ -13,7 +13,7 @@ relics_status rl_take_clock(rl_load *load, rl_named_clock **out) {
     RL_TRY(load->in->status);
     RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, load->clocks, 1)));
     RL_TRY(rl_name_create(load->world->registry, text, &name));
-    uint64_t place = rl_map_get(&load->clock_places, (uintptr_t)name);
+    uint64_t place = rl_map_get(&load->clock_indices, (uintptr_t)name);
     if (place) {
         relics_string_release(load->world->registry, name);
     } else {
@@ -21,11 +21,11 @@ relics_status rl_take_clock(rl_load *load, rl_named_clock **out) {
         place = load->clocks.count;
     }
     *out = &load->clocks.items[place - 1];
-    return rl_load_got(load, rl_map_put(load->heap, &load->clock_places, (uintptr_t)name, place));
+    return rl_load_got(load, rl_map_put(load->heap, &load->clock_indices, (uintptr_t)name, place));
 }
 
 static relics_status load_clock(rl_load *load) {
-    rl_input *in = load->in;
+    rl_reader *in = load->in;
     rl_named_clock *saved;
     RL_TRY(rl_take_clock(load, &saved));
     saved->clock.ticks = rl_take_u32(in);
@@ -38,7 +38,7 @@ static relics_status load_clock(rl_load *load) {
 }
 
 static relics_status load_clocks(rl_load *load) {
-    rl_input *in = load->in;
+    rl_reader *in = load->in;
     load->epoch = rl_take_u64(in);
     load->backlog = rl_take_f64(in);
     uint64_t any_bits = 0;
@@ -72,16 +72,16 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
     }
     RL_TRY(rl_image_open(world->registry, bytes, size, &load->image));
     /* The rows that systems have seen get the times between, which are new to every other query. */
-    const rl_input *seen = &load->image.sections[RL_SEEN];
+    const rl_reader *seen = &load->image.sections[RL_SEEN];
     load->stamp = world->clock += (uint64_t)(seen->end - seen->at) + 1;
     /* So that telling of the load needs no memory. */
-    RL_TRY(rl_load_got(load, RL_RESERVE(&world->heap, world->observers.queue.notices,
+    RL_TRY(rl_load_got(load, RL_RESERVE(&world->heap, world->observers.queue.events,
                                         world->observers.of_restores.kinds != 0)));
     RL_TRY(rl_store_init(&load->store, world));
     for (size_t i = 0; i < RL_COUNT(steps); i++) {
         load->in = &load->image.sections[steps[i].section];
         RL_TRY(steps[i].read(load));
-        RL_TRY(rl_input_end(load->in));
+        RL_TRY(rl_reader_end(load->in));
     }
     return RELICS_OK;
 }
@@ -107,19 +107,19 @@ static void commit_clocks(rl_load *load) {
 
 void rl_history_begin(relics_world *world) {
     for (uint32_t i = 0; !world->has_history && i < world->prefabs.count; i++) {
-        world->prefabs.items[i].standing = world->prefabs.items[i].defined;
+        world->prefabs.items[i].predates_saves = world->prefabs.items[i].defined;
     }
     world->has_history = true;
 }
 
-void rl_load_commit(rl_load *load) {
+void rl_load_apply(rl_load *load) {
     rl_history_begin(load->world);
-    rl_load_commit_prefabs(load);
+    rl_load_apply_prefabs(load);
     load->world->schedule.epoch = load->epoch;
     if (!load->options.imports) {
         commit_clocks(load);
     }
-    rl_plans_sever(load->world, &load->store);
+    rl_plans_mark_dead_targets(load->world, &load->store);
     rl_world_exchange_store(load->world, &load->store);
 }
 
@@ -150,10 +150,10 @@ void rl_load_free(rl_load *load) {
     RL_VEC_FREE(load->heap, load->edge_blocks);
     RL_VEC_FREE(load->heap, load->payloads);
     RL_VEC_FREE(load->heap, load->columns);
-    RL_VEC_FREE(load->heap, load->parts);
+    RL_VEC_FREE(load->heap, load->signature);
     RL_VEC_FREE(load->heap, load->scratch);
     rl_map_free(load->heap, &load->met);
-    rl_map_free(load->heap, &load->clock_places);
+    rl_map_free(load->heap, &load->clock_indices);
     world->heap.limit = load->limit;
     load->world = NULL;
 }

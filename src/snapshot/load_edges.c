@@ -16,7 +16,7 @@ static relics_status refuse_edge(const rl_load *load, const relics_type *type, u
 static relics_status check_acyclic(rl_load *load, const relics_type *type, uint32_t first_edge) {
     const uint32_t done = UINT32_MAX;
     const rl_graph *graph = &load->store.graph;
-    size_t slots = load->store.slots.count;
+    size_t slots = load->store.records.count;
     load->scratch.count = 0;
     RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->scratch, 2 * slots)));
     uint32_t *marks = load->scratch.items, *path = marks + slots;
@@ -46,11 +46,11 @@ static relics_status check_acyclic(rl_load *load, const relics_type *type, uint3
     return RELICS_OK;
 }
 
-static relics_status link_edge(rl_load *load, const rl_block *block, uint32_t row, uint32_t source,
-                               uint32_t target) {
+static relics_status link_edge(rl_load *load, const rl_saved_block *block, uint32_t row,
+                               uint32_t source, uint32_t target) {
     rl_graph *graph = &load->store.graph;
     const relics_type *type = block->saved->type;
-    if (!rl_load_slot(load, source) || !rl_load_slot(load, target)) {
+    if (!rl_load_record(load, source) || !rl_load_record(load, target)) {
         return rl_damaged(load->in, "an edge has an end that is not alive");
     }
     if (rl_type_is(type, RELICS_EXCLUSIVE)) {
@@ -63,7 +63,7 @@ static relics_status link_edge(rl_load *load, const rl_block *block, uint32_t ro
     uint32_t edge = rl_edge_link(graph, source, type, target, NULL, 0);
     if (!rl_type_is(type, RELICS_SPARSE)) {
         load->payloads.items[edge] = (rl_saved_payload){load->edge_blocks.count - 1, row};
-    } else if (type->schema.lane_count) {
+    } else if (type->schema.column_count) {
         return rl_load_box(load, block, row, &graph->edges.items[edge].payload);
     }
     return RELICS_OK;
@@ -75,13 +75,13 @@ static relics_status load_relationship(rl_load *load, const rl_saved_type *saved
     const unsigned char *sources = rl_take(load->in, count, 4);
     const unsigned char *targets = rl_take(load->in, count, 4);
     const unsigned char *incoming = rl_take(load->in, count, 4);
-    rl_block block = rl_take_block(load, saved, count);
+    rl_saved_block block = rl_take_block(load, saved, count);
     const relics_type *type = saved->type;
     if (!block.bytes || !type || !count) {
         return load->in->status;
     }
     RL_TRY(rl_load_got(
-        load, rl_graph_reserve(&load->world->heap, graph, count, load->store.slots.count) &&
+        load, rl_graph_reserve(&load->world->heap, graph, count, load->store.records.count) &&
                   RL_PUSH(load->heap, load->edge_blocks, block)));
     uint32_t first =
         graph->edges.count; /* a new graph has no free entries, so edges are appended */

@@ -45,21 +45,21 @@ static rl_prefab_value *add_value(rl_load *load, rl_prefab_values *values, const
 
 /* One value of a prefab, as the save has it. */
 typedef struct saved_value {
-    rl_block block;
+    rl_saved_block block;
     relics_entity target;
     const unsigned char *given;
     rl_saved_shared *shared;
 } saved_value;
 
 static relics_status take_value(rl_load *load, saved_value *out) {
-    rl_input *in = load->in;
+    rl_reader *in = load->in;
     const rl_saved_type *saved = rl_take_type(load);
     if (!saved) {
         return RELICS_ERR_BAD_FILE;
     }
     out->target = rl_take_u64(in);
     if (saved->role == RL_SAVED_RELATIONSHIP
-            ? !rl_index(out->target) || out->target >> 32 > RL_GENERATION
+            ? !relics_slot_of(out->target) || out->target >> 32 > RL_GENERATION
             : out->target != 0) {
         rl_damaged(in, "a prefab's value has an impossible target");
     }
@@ -111,10 +111,10 @@ static relics_status load_value(rl_load *load, rl_saved_prefab *prefab, const sa
         share(load->world, &value->box, shared);
         return RELICS_OK;
     }
-    rl_place place = rl_place_of_box(value->box);
-    RL_TRY(rl_load_values(load, &from->block, 0, &place, 1));
+    rl_component_ref ref = rl_ref_to_box(value->box);
+    RL_TRY(rl_load_values(load, &from->block, 0, &ref, 1));
     if (!rl_type_is(saved->type, RELICS_SHARED)) {
-        rl_make_templates(&place);
+        rl_make_templates(&ref);
     }
     return RELICS_OK;
 }
@@ -182,7 +182,7 @@ relics_status rl_load_prefabs(rl_load *load) {
     }
     for (uint32_t i = 0; i < world->prefab_order.count; i++) {
         const rl_prefab *prefab = prefab_at(load, world->prefab_order.items[i]);
-        bool stays = !world->has_history || prefab->standing || load->options.imports;
+        bool stays = !world->has_history || prefab->predates_saves || load->options.imports;
         if (!load->scratch.items[prefab->id] && (stays || is_owned(load, prefab))) {
             RL_TRY(rl_load_got(load, RL_PUSH(load->heap, load->prefab_order, prefab->id)));
         }
@@ -207,7 +207,7 @@ static void commit_prefab(rl_load *load, rl_saved_prefab *saved) {
     }
 }
 
-void rl_load_commit_prefabs(rl_load *load) {
+void rl_load_apply_prefabs(rl_load *load) {
     relics_world *world = load->world;
     for (uint32_t i = 0; i < load->prefabs.count; i++) {
         if (load->prefabs.items[i].defined) {

@@ -8,12 +8,12 @@ static relics_status load_free_list(rl_load *load) {
     const unsigned char *list = rl_take(load->in, count, 4);
     for (uint32_t i = count; i--;) {
         uint32_t index = rl_get_u32(list, i);
-        bool unused = index && index < store->slots.count && !rl_load_slot(load, index);
+        bool unused = index && index < store->records.count && !rl_load_record(load, index);
         bool repeats_last = i < count - 1 && index == rl_get_u32(list, count - 1);
-        if (!unused || repeats_last || store->slots.items[index].row) {
+        if (!unused || repeats_last || store->records.items[index].row) {
             return rl_damaged(load->in, "the list of free slots has one that is not free");
         }
-        store->slots.items[index].row = store->free_slot;
+        store->records.items[index].row = store->free_slot;
         store->free_slot = index;
     }
     store->free_count = count;
@@ -24,17 +24,18 @@ relics_status rl_load_slots(rl_load *load) {
     rl_store *store = &load->store;
     uint32_t count = rl_take_count(load->in, 4);
     const unsigned char *states = rl_take(load->in, count, 4);
-    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, store->slots, count)));
-    rl_slot *slots = store->slots.items + 1;
+    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, store->records, count)));
+    rl_entity_record *records = store->records.items + 1;
     uint32_t all_bits = 0, used = 0;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t state = rl_get_u32(states, i);
         bool live = state & RL_SAVED_LIVE;
-        slots[i] = (rl_slot){.state = (state & RL_GENERATION) | (live ? RL_SLOT_USED : 0)};
+        records[i] =
+            (rl_entity_record){.state = (state & RL_GENERATION) | (live ? RL_RECORD_USED : 0)};
         all_bits |= state;
         used += live;
     }
-    store->slots.count += count;
+    store->records.count += count;
     store->used = used;
     if (all_bits & ~(RL_SAVED_LIVE | RL_GENERATION)) {
         return rl_damaged(load->in, "a generation is too high");
@@ -53,33 +54,35 @@ typedef struct group {
     const unsigned char *slots;
 } group;
 
-static rl_part part_for(const relics_type *type, relics_entity target) {
-    return (rl_part){.type = type, .target = target, .type_id = type->id};
+static rl_signature_entry part_for(const relics_type *type, relics_entity target) {
+    return (rl_signature_entry){.type = type, .target = target, .type_id = type->id};
 }
 
 /* The first dense edge of a port's source, or zero. */
-static uint32_t first_dense(const rl_graph *graph, uint32_t port) {
-    uint32_t edge = graph->ports.items[port].first[RELICS_OUT];
+static uint32_t first_dense(const rl_graph *graph, uint32_t adjacency) {
+    uint32_t edge = graph->adjacencies.items[adjacency].first[RELICS_OUT];
     return edge && !rl_type_is(graph->edges.items[edge].type, RELICS_SPARSE) ? edge : 0;
 }
 
 /* Lists the parts of an entity of the group at hand. */
 static relics_status list_parts(rl_load *load, uint32_t slot) {
     const rl_graph *graph = &load->store.graph;
-    load->parts.count = 0;
-    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->parts, load->columns.count + 1)));
+    load->signature.count = 0;
+    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->signature, load->columns.count + 1)));
     for (uint32_t i = 0; i < load->columns.count; i++) {
-        RL_APPEND(load->parts, part_for(load->columns.items[i].saved->type, 0));
+        RL_APPEND(load->signature, part_for(load->columns.items[i].saved->type, 0));
     }
-    for (uint32_t port = rl_first_port(graph, slot); port; port = graph->ports.items[port].next) {
-        for (uint32_t at = first_dense(graph, port); at;) {
+    for (uint32_t adjacency = rl_first_adjacency(graph, slot); adjacency;
+         adjacency = graph->adjacencies.items[adjacency].next) {
+        for (uint32_t at = first_dense(graph, adjacency); at;) {
             const rl_edge *edge = &graph->edges.items[at];
-            rl_part part = part_for(edge->type, rl_entity_at(&load->store, edge->ends[RELICS_IN]));
-            RL_TRY(rl_load_got(load, RL_PUSH(load->heap, load->parts, part)));
+            rl_signature_entry entry =
+                part_for(edge->type, rl_entity_at(&load->store, edge->ends[RELICS_IN]));
+            RL_TRY(rl_load_got(load, RL_PUSH(load->heap, load->signature, entry)));
             at = edge->next[RELICS_OUT];
         }
     }
-    rl_parts_sort(load->parts.items, load->parts.count);
+    rl_signature_sort(load->signature.items, load->signature.count);
     return RELICS_OK;
 }
 
@@ -87,31 +90,32 @@ static relics_status list_parts(rl_load *load, uint32_t slot) {
 static bool belongs_in(const rl_load *load, const rl_table *table, uint32_t slot) {
     const rl_graph *graph = &load->store.graph;
     uint32_t parts = load->columns.count;
-    for (uint32_t port = rl_first_port(graph, slot); port; port = graph->ports.items[port].next) {
-        for (uint32_t at = first_dense(graph, port); at; parts++) {
+    for (uint32_t adjacency = rl_first_adjacency(graph, slot); adjacency;
+         adjacency = graph->adjacencies.items[adjacency].next) {
+        for (uint32_t at = first_dense(graph, adjacency); at; parts++) {
             const rl_edge *edge = &graph->edges.items[at];
-            if (!rl_part_find(table, edge->type,
-                              rl_entity_at(&load->store, edge->ends[RELICS_IN]))) {
+            if (!rl_signature_find(table, edge->type,
+                                   rl_entity_at(&load->store, edge->ends[RELICS_IN]))) {
                 return false;
             }
             at = edge->next[RELICS_OUT];
         }
     }
-    return parts == table->part_count;
+    return parts == table->signature_length;
 }
 
 /* Gives new rows lanes that are safe to free, and their change stamps. */
-static void prepare_lanes(const rl_load *load, const rl_table *table, uint32_t count) {
-    for (uint32_t i = 0; i < table->lane_count; i++) {
-        const rl_lane *lane = &table->lanes[i];
-        void *first = rl_lane_at(lane, table->count);
-        if (lane->kind == RL_LANE_STAMP) {
+static void prepare_columns(const rl_load *load, const rl_table *table, uint32_t count) {
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        const rl_column *column = &table->columns[i];
+        void *first = rl_cell_at(column, table->count);
+        if (column->kind == RL_COLUMN_STAMP) {
             for (uint32_t row = 0; row < count; row++) {
                 ((uint64_t *)first)[row] = load->stamp;
             }
-        } else if (lane->kind == RELICS_STRING || lane->kind == RELICS_ANY ||
-                   lane->kind == RL_LANE_BOX) {
-            memset(first, 0, (size_t)count * lane->size);
+        } else if (column->kind == RELICS_STRING || column->kind == RELICS_ANY ||
+                   column->kind == RL_COLUMN_BOX) {
+            memset(first, 0, (size_t)count * column->size);
         }
     }
 }
@@ -120,11 +124,11 @@ static relics_status append_rows(rl_load *load, rl_table *table, const unsigned 
                                  uint32_t count) {
     rl_store *store = &load->store;
     RL_TRY(rl_load_got(load, rl_table_reserve(store, table, count)));
-    prepare_lanes(load, table, count);
+    prepare_columns(load, table, count);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t index = rl_get_u32(slots, i);
-        const rl_slot *slot = rl_load_slot(load, index);
-        if (!slot || slot->table) {
+        const rl_entity_record *record = rl_load_record(load, index);
+        if (!record || record->table) {
             return rl_damaged(load->in, "a row's entity is not alive, or has another row");
         }
         rl_row_append(store, table, rl_entity_at(store, index));
@@ -134,24 +138,24 @@ static relics_status append_rows(rl_load *load, rl_table *table, const unsigned 
 }
 
 /* Fills one row of a component that was saved as shared, or is shared now. */
-static relics_status fill_shared(rl_load *load, const rl_block *column, uint32_t from,
-                                 const rl_lane *lanes, uint32_t row) {
+static relics_status fill_shared(rl_load *load, const rl_saved_block *column, uint32_t from,
+                                 const rl_column *columns, uint32_t row) {
     const relics_type *type = column->saved->type;
     if (column->saved->role != RL_SAVED_SHARED) {
-        return rl_load_box(load, column, from, rl_lane_at(lanes, row));
+        return rl_load_box(load, column, from, rl_cell_at(columns, row));
     }
     rl_saved_shared *shared = rl_shared_at(load, column->saved, rl_get_u32(column->bytes, from));
     if (!shared) {
         return RELICS_ERR_BAD_FILE;
     }
     if (!shared->box) {
-        rl_place place = {.type = type, .lanes = lanes, .row = row};
-        RL_TRY(rl_load_values(load, &shared->block, 0, &place, 1));
-        rl_make_templates(&place);
+        rl_component_ref ref = {.type = type, .columns = columns, .row = row};
+        RL_TRY(rl_load_values(load, &shared->block, 0, &ref, 1));
+        rl_make_templates(&ref);
         return RELICS_OK;
     }
     rl_box_retain(shared->box);
-    *(rl_box **)rl_lane_at(lanes, row) = shared->box;
+    *(rl_box **)rl_cell_at(columns, row) = shared->box;
     return RELICS_OK;
 }
 
@@ -160,17 +164,17 @@ static relics_status fill_components(rl_load *load, const rl_table *table, uint3
                                      uint32_t count) {
     uint32_t first = table->count - count;
     for (uint32_t i = 0; i < load->columns.count; i++) {
-        const rl_block *column = &load->columns.items[i];
+        const rl_saved_block *column = &load->columns.items[i];
         const relics_type *type = column->saved->type;
-        const rl_part *part = rl_part_find(table, type, 0);
+        const rl_signature_entry *entry = rl_signature_find(table, type, 0);
         if (column->saved->role == RL_SAVED_SHARED || rl_type_is(type, RELICS_SHARED)) {
             for (uint32_t row = 0; row < count; row++) {
-                RL_TRY(
-                    fill_shared(load, column, from + row, table->lanes + part->lane, first + row));
+                RL_TRY(fill_shared(load, column, from + row, table->columns + entry->column,
+                                   first + row));
             }
         } else {
-            rl_place place = rl_place_in(table, part, first);
-            RL_TRY(rl_load_values(load, column, from, &place, count));
+            rl_component_ref ref = rl_ref_in_table(table, entry, first);
+            RL_TRY(rl_load_values(load, column, from, &ref, count));
         }
     }
     return RELICS_OK;
@@ -178,14 +182,16 @@ static relics_status fill_components(rl_load *load, const rl_table *table, uint3
 
 /* Fills the payloads of the dense edges of a table's last `count` rows. */
 static relics_status fill_payloads(rl_load *load, const rl_table *table, uint32_t count) {
-    for (const rl_part *part = table->parts; part < table->parts + table->part_count; part++) {
-        bool has_payload = part->target && part->type->schema.lane_count;
+    for (const rl_signature_entry *entry = table->signature;
+         entry < table->signature + table->signature_length; entry++) {
+        bool has_payload = entry->target && entry->type->schema.column_count;
         for (uint32_t row = table->count - count; has_payload && row < table->count; row++) {
-            rl_place place = rl_place_in(table, part, row);
-            rl_saved_payload payload = load->payloads.items[rl_edge_find(
-                &load->store.graph, rl_index(place.entity), part->type, rl_index(part->target))];
-            RL_TRY(rl_load_values(load, &load->edge_blocks.items[payload.block], payload.row,
-                                  &place, 1));
+            rl_component_ref ref = rl_ref_in_table(table, entry, row);
+            rl_saved_payload payload =
+                load->payloads.items[rl_edge_find(&load->store.graph, relics_slot_of(ref.entity),
+                                                  entry->type, relics_slot_of(entry->target))];
+            RL_TRY(rl_load_values(load, &load->edge_blocks.items[payload.block], payload.row, &ref,
+                                  1));
         }
     }
     return RELICS_OK;
@@ -196,7 +202,7 @@ static relics_status place_group(rl_load *load, const group *g) {
     for (uint32_t from = 0, end; from < g->count; from = end) {
         RL_TRY(list_parts(load, rl_get_u32(g->slots, from)));
         rl_table *table =
-            rl_table_get(&load->store, g->prefab, load->parts.items, load->parts.count);
+            rl_table_get(&load->store, g->prefab, load->signature.items, load->signature.count);
         if (!table) {
             return rl_no_memory(load->world->registry);
         }
@@ -212,7 +218,7 @@ static relics_status place_group(rl_load *load, const group *g) {
 }
 
 static relics_status load_group(rl_load *load, uint32_t number) {
-    rl_input *in = load->in;
+    rl_reader *in = load->in;
     uint32_t prefab = rl_take_u32(in);
     if (prefab > load->prefabs.count) {
         return rl_damaged(in, "a prefab is not in the list of prefabs");
@@ -228,9 +234,9 @@ static relics_status load_group(rl_load *load, uint32_t number) {
                               "a group has a relationship as a component, or a component twice");
         }
         saved->group = number;
-        rl_block column = saved->role == RL_SAVED_SHARED
-                              ? (rl_block){saved, rl_take(in, g.count, 4), g.count}
-                              : rl_take_block(load, saved, g.count);
+        rl_saved_block column = saved->role == RL_SAVED_SHARED
+                                    ? (rl_saved_block){saved, rl_take(in, g.count, 4), g.count}
+                                    : rl_take_block(load, saved, g.count);
         RL_TRY(rl_load_got(load, !saved->type || RL_PUSH(load->heap, load->columns, column)));
     }
     RL_TRY(in->status);

@@ -71,7 +71,7 @@ static relics_status match_type(rl_load *load, rl_saved_type *saved) {
 }
 
 static relics_status load_type(rl_load *load) {
-    rl_input *in = load->in;
+    rl_reader *in = load->in;
     rl_saved_type saved = {.name = rl_take_name(in)};
     saved.role = rl_take_u8(in);
     saved.field_count = rl_take_u32(in);

@@ -2,8 +2,8 @@
 #include "src/snapshot/snapshot.h"
 #include "src/type/type.h"
 
-rl_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows) {
-    return (rl_block){saved, rl_take(load->in, rows, saved->row_size), rows};
+rl_saved_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows) {
+    return (rl_saved_block){saved, rl_take(load->in, rows, saved->row_size), rows};
 }
 
 /* One saved column, and the lane that it goes to. */
@@ -25,10 +25,10 @@ static relics_status find_string(rl_load *load, uint32_t number, relics_string *
 }
 
 static relics_entity if_alive(const rl_load *load, relics_entity entity) {
-    return rl_slot_find(&load->store, entity) ? entity : 0;
+    return rl_record_find(&load->store, entity) ? entity : 0;
 }
 
-typedef union any_lane {
+typedef union any_column {
     uint8_t byte;
     uint32_t number; /* of a saved string or `any` value */
     relics_entity entity;
@@ -36,12 +36,12 @@ typedef union any_lane {
     relics_any any;
     double real;
     bool truth;
-} any_lane;
+} any_column;
 
 /* Converts to or from `any`, into a lane that holds a valid reference or zero. */
-static bool recast(rl_load *load, const transfer *t, any_lane from, void *to) {
+static bool convert_any(rl_load *load, const transfer *t, any_column from, void *to) {
     const rl_load_options *options = &load->options;
-    any_lane made = {.entity = 0};
+    any_column made = {.entity = 0};
     if (t->kind == RELICS_ANY && options->make_any) {
         if (t->saved_kind == RELICS_STRING) {
             find_string(load, from.number, &from.string);
@@ -61,7 +61,7 @@ static bool recast(rl_load *load, const transfer *t, any_lane from, void *to) {
     if (t->kind == RELICS_ENTITY) {
         made.entity = if_alive(load, made.entity);
     }
-    rl_lane_release(load->world, t->kind, to);
+    rl_cell_release(load->world, t->kind, to);
     memcpy(to, &made, relics_kind_size(t->kind));
     return true;
 }
@@ -70,12 +70,13 @@ static relics_status convert_column(rl_load *load, const transfer *t) {
     const rl_field *field = &t->type->schema.fields[t->field];
     size_t size = rl_saved_size(t->saved_kind);
     for (size_t i = 0; i < t->count; i++) {
-        any_lane lane = {.entity = 0};
+        any_column column = {.entity = 0};
         void *to = t->to + i * field->size;
-        rl_copy_little(&lane, t->from + i * size, size, 1);
-        if (!rl_lane_convert(t->kind, to, t->saved_kind, &lane) && !recast(load, t, lane, to)) {
+        rl_copy_little(&column, t->from + i * size, size, 1);
+        if (!rl_cell_convert(t->kind, to, t->saved_kind, &column) &&
+            !convert_any(load, t, column, to)) {
             RL_TRY(load->in->status);
-            return rl_refuse_lane(t->type, field, t->saved_kind, &lane);
+            return rl_refuse_cell(t->type, field, t->saved_kind, &column);
         }
     }
     return RELICS_OK;
@@ -85,7 +86,7 @@ static relics_status load_string_column(rl_load *load, const transfer *t) {
     for (size_t i = 0; i < t->count; i++) {
         relics_string *string = NULL;
         RL_TRY(find_string(load, rl_get_u32(t->from, i), &string));
-        rl_lane_assign(load->world, RELICS_STRING, t->to + i * sizeof string, (void *)&string);
+        rl_cell_assign(load->world, RELICS_STRING, t->to + i * sizeof string, (void *)&string);
     }
     return RELICS_OK;
 }
@@ -101,7 +102,7 @@ static relics_status load_any_column(rl_load *load, const transfer *t) {
         }
         relics_any any =
             number ? options->take_any(options->context, number, t->type, t->field) : 0;
-        rl_lane_release(load->world, RELICS_ANY, t->to + i * sizeof any);
+        rl_cell_release(load->world, RELICS_ANY, t->to + i * sizeof any);
         memcpy(t->to + i * sizeof any, &any, sizeof any);
     }
     return RELICS_OK;
@@ -133,19 +134,20 @@ static relics_status load_column(rl_load *load, const transfer *t) {
     return RELICS_OK;
 }
 
-static void fill_default(rl_load *load, const rl_place *place, uint32_t lane, size_t count) {
-    const rl_schema *schema = &place->type->schema;
-    const rl_type_lane *info = &schema->lanes[lane];
-    unsigned char *to = rl_place_lane(place, lane);
+static void fill_default(rl_load *load, const rl_component_ref *ref, uint32_t column,
+                         size_t count) {
+    const rl_schema *schema = &ref->type->schema;
+    const rl_column_layout *info = &schema->columns[column];
+    unsigned char *to = rl_ref_cell(ref, column);
     for (size_t i = 0; i < count; i++) {
-        rl_lane_assign(load->world, info->kind, to + i * info->size,
+        rl_cell_assign(load->world, info->kind, to + i * info->size,
                        schema->defaults + info->offset);
     }
 }
 
-relics_status rl_load_values(rl_load *load, const rl_block *block, uint32_t row,
-                             const rl_place *place, uint32_t count) {
-    const rl_schema *schema = &place->type->schema;
+relics_status rl_load_values(rl_load *load, const rl_saved_block *block, uint32_t row,
+                             const rl_component_ref *ref, uint32_t count) {
+    const rl_schema *schema = &ref->type->schema;
     for (uint32_t i = 0; i < schema->field_count; i++) {
         const rl_field *field = &schema->fields[i];
         const rl_saved_field *source = &load->sources.items[block->saved->sources + i];
@@ -153,40 +155,40 @@ relics_status rl_load_values(rl_load *load, const rl_block *block, uint32_t row,
         for (uint32_t element = 0; element < kept; element++) {
             size_t size = rl_saved_size(source->kind);
             size_t column = (source->offset + element * size) * block->rows;
-            transfer t = {.type = place->type,
+            transfer t = {.type = ref->type,
                           .field = i,
                           .kind = field->info.kind,
                           .saved_kind = source->kind,
                           .from = block->bytes + column + row * size,
-                          .to = rl_place_lane(place, field->lane + element),
+                          .to = rl_ref_cell(ref, field->column + element),
                           .count = count};
             RL_TRY(load_column(load, &t));
         }
-        for (uint32_t element = kept; element < field->lanes; element++) {
-            fill_default(load, place, field->lane + element, count);
+        for (uint32_t element = kept; element < field->column_count; element++) {
+            fill_default(load, ref, field->column + element, count);
         }
     }
     return RELICS_OK;
 }
 
-void rl_make_templates(const rl_place *place) {
-    for (uint32_t lane = 0; lane < place->type->schema.lane_count; lane++) {
-        if (place->type->schema.lanes[lane].kind == RELICS_ANY) {
+void rl_make_templates(const rl_component_ref *ref) {
+    for (uint32_t column = 0; column < ref->type->schema.column_count; column++) {
+        if (ref->type->schema.columns[column].kind == RELICS_ANY) {
             relics_any any;
-            memcpy(&any, rl_place_lane(place, lane), sizeof any);
+            memcpy(&any, rl_ref_cell(ref, column), sizeof any);
             any |= any ? RL_ANY_TEMPLATE : 0;
-            memcpy(rl_place_lane(place, lane), &any, sizeof any);
+            memcpy(rl_ref_cell(ref, column), &any, sizeof any);
         }
     }
 }
 
-relics_status rl_load_box(rl_load *load, const rl_block *block, uint32_t row, rl_box **out) {
+relics_status rl_load_box(rl_load *load, const rl_saved_block *block, uint32_t row, rl_box **out) {
     *out = rl_box_create(load->world, block->saved->type, NULL);
     if (!*out) {
         return rl_no_memory(load->world->registry);
     }
-    rl_place place = rl_place_of_box(*out);
-    return rl_load_values(load, block, row, &place, 1);
+    rl_component_ref ref = rl_ref_to_box(*out);
+    return rl_load_values(load, block, row, &ref, 1);
 }
 
 relics_status rl_load_strings(rl_load *load) {

@@ -18,8 +18,8 @@ static int compare_types(const void *left, const void *right) {
 static void number_types(rl_save *save) {
     const relics_world *world = save->world;
     for (const rl_table *table = world->store.active.first; table; table = table->next) {
-        for (uint32_t i = 0; i < table->part_count; i++) {
-            use_type(save, table->parts[i].type);
+        for (uint32_t i = 0; i < table->signature_length; i++) {
+            use_type(save, table->signature[i].type);
         }
     }
     for (uint32_t i = 1; i < world->store.graph.edges.count; i++) {
@@ -179,11 +179,11 @@ static void save_strings(rl_save *save) {
 
 /* Close to the size of a world's snapshot, so that a large one is seldom copied as it grows. */
 static size_t estimate_size(const rl_store *store) {
-    size_t size = 1024 + 4 * ((size_t)store->slots.count + store->free_count);
+    size_t size = 1024 + 4 * ((size_t)store->records.count + store->free_count);
     for (const rl_table *table = store->active.first; table; table = table->next) {
         size_t row = 4;
-        for (uint32_t i = 0; i < table->lane_count; i++) {
-            row += table->lanes[i].size;
+        for (uint32_t i = 0; i < table->column_count; i++) {
+            row += table->columns[i].size;
         }
         size += 64 + row * table->count;
     }
@@ -201,7 +201,7 @@ relics_status rl_save_world(rl_save *save, relics_world *world) {
                           RL_EXTEND(heap, save->type_numbers, types) &&
                           RL_EXTEND(heap, save->prefab_numbers, world->prefabs.count + 1) &&
                           RL_RESERVE(heap, save->scratch, world->prefabs.count) &&
-                          rl_output_reserve(&save->out, estimate_size(&world->store)));
+                          rl_writer_reserve(&save->out, estimate_size(&world->store)));
     rl_put_bytes(&save->out, RL_MAGIC, RL_MAGIC_SIZE);
     rl_put_u32(&save->out, RL_FORMAT_VERSION);
     rl_put_u64(&save->out, 0);
@@ -221,7 +221,7 @@ relics_status rl_save_world(rl_save *save, relics_world *world) {
 }
 
 bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *checksum) {
-    rl_output *out = &save->out;
+    rl_writer *out = &save->out;
     rl_put_bytes(out, rl_section_tag(RL_SCRIPT), RL_TAG_SIZE);
     rl_put_u64(out, size);
     rl_put_bytes(out, script, size);
@@ -237,7 +237,7 @@ bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *chec
 void rl_save_free(rl_save *save) {
     rl_heap *heap = save->out.heap;
     if (heap) {
-        rl_output_free(&save->out);
+        rl_writer_free(&save->out);
         RL_VEC_FREE(heap, save->anys);
         RL_VEC_FREE(heap, save->types);
         RL_VEC_FREE(heap, save->type_numbers);

@@ -5,28 +5,28 @@
 
 void rl_save_slots(rl_save *save) {
     const rl_store *store = &save->world->store;
-    const rl_slot *slots = store->slots.items;
-    uint32_t count = store->slots.count - 1;
+    const rl_entity_record *records = store->records.items;
+    uint32_t count = store->records.count - 1;
     rl_put_u32(&save->out, count);
     unsigned char *room = rl_put_room(&save->out, count, 4);
     for (uint32_t i = 0; room && i < count; i++) {
-        uint32_t state = slots[i + 1].state;
-        rl_set_u32(room, i, (state & RL_GENERATION) | (state & RL_SLOT_USED ? RL_SAVED_LIVE : 0));
+        uint32_t state = records[i + 1].state;
+        rl_set_u32(room, i, (state & RL_GENERATION) | (state & RL_RECORD_USED ? RL_SAVED_LIVE : 0));
     }
     rl_put_u32(&save->out, store->free_count);
     room = rl_put_room(&save->out, store->free_count, 4);
     for (uint32_t i = 0, slot = store->free_slot; room && i < store->free_count; i++) {
         rl_set_u32(room, i, slot);
-        slot = slots[slot].row;
+        slot = records[slot].row;
     }
 }
 
 /* Steps `*at` past a table's next part that is saved, and returns that or NULL. */
-static const rl_part *next_saved_part(const rl_table *table, uint32_t *at) {
-    while (*at < table->part_count) {
-        const rl_part *part = &table->parts[(*at)++];
-        if (!rl_type_is(part->type, RELICS_TRANSIENT)) {
-            return part;
+static const rl_signature_entry *next_saved_part(const rl_table *table, uint32_t *at) {
+    while (*at < table->signature_length) {
+        const rl_signature_entry *entry = &table->signature[(*at)++];
+        if (!rl_type_is(entry->type, RELICS_TRANSIENT)) {
+            return entry;
         }
     }
     return NULL;
@@ -34,17 +34,17 @@ static const rl_part *next_saved_part(const rl_table *table, uint32_t *at) {
 
 static uint64_t saved_signature(const rl_table *table) {
     uint64_t hash = table->prefab;
-    const rl_part *part;
-    for (uint32_t at = 0; (part = next_saved_part(table, &at));) {
-        hash = rl_mix(rl_mix(hash) + part->type_id + 1) + part->target;
+    const rl_signature_entry *entry;
+    for (uint32_t at = 0; (entry = next_saved_part(table, &at));) {
+        hash = rl_mix(rl_mix(hash) + entry->type_id + 1) + entry->target;
     }
     return hash;
 }
 
 static bool saved_alike(const rl_table *a, const rl_table *b) {
     for (uint32_t in_a = 0, in_b = 0; a->prefab == b->prefab;) {
-        const rl_part *left = next_saved_part(a, &in_a);
-        const rl_part *right = next_saved_part(b, &in_b);
+        const rl_signature_entry *left = next_saved_part(a, &in_a);
+        const rl_signature_entry *right = next_saved_part(b, &in_b);
         if (!left || !right) {
             return left == right;
         }
@@ -90,7 +90,8 @@ static uint32_t group_tables(rl_save *save) {
 static void save_shared_column(rl_save *save, uint32_t first, const relics_type *type) {
     for (uint32_t at = first; at; at = save->tables.items[at].next) {
         const rl_table *table = save->tables.items[at].table;
-        rl_box *const *boxes = (void *)table->lanes[rl_part_find(table, type, 0)->lane].data;
+        rl_box *const *boxes =
+            (void *)table->columns[rl_signature_find(table, type, 0)->column].data;
         unsigned char *room = rl_put_room(&save->out, table->count, 4);
         for (uint32_t row = 0, number = 0; room && row < table->count; row++) {
             number =
@@ -102,12 +103,12 @@ static void save_shared_column(rl_save *save, uint32_t first, const relics_type 
 
 static void save_columns(rl_save *save, uint32_t first, uint32_t rows, const relics_type *type) {
     unsigned char *to = rl_put_block(save, type, rows).bytes;
-    for (uint32_t lane = 0; to && lane < type->schema.lane_count; lane++) {
+    for (uint32_t column = 0; to && column < type->schema.column_count; column++) {
         for (uint32_t at = first; at; at = save->tables.items[at].next) {
             const rl_table *table = save->tables.items[at].table;
-            rl_place place = rl_place_in(table, rl_part_find(table, type, 0), 0);
-            rl_save_lane(save, to, &place, lane, table->entities, table->count);
-            to += (size_t)table->count * rl_saved_size(type->schema.lanes[lane].kind);
+            rl_component_ref ref = rl_ref_in_table(table, rl_signature_find(table, type, 0), 0);
+            rl_save_column(save, to, &ref, column, table->entities, table->count);
+            to += (size_t)table->count * rl_saved_size(type->schema.columns[column].kind);
         }
     }
 }
@@ -120,13 +121,14 @@ static int compare_numbers(const void *left, const void *right) {
 /* Puts the numbers of a table's saved components into the scratch list, in order. */
 static bool list_components(rl_save *save, const rl_table *table) {
     save->scratch.count = 0;
-    if (!rl_save_got(save, RL_RESERVE(save->out.heap, save->scratch, table->part_count + 1))) {
+    if (!rl_save_got(save,
+                     RL_RESERVE(save->out.heap, save->scratch, table->signature_length + 1))) {
         return false;
     }
-    const rl_part *part;
-    for (uint32_t at = 0; (part = next_saved_part(table, &at));) {
-        if (!part->target) {
-            RL_APPEND(save->scratch, save->type_numbers.items[part->type_id]);
+    const rl_signature_entry *entry;
+    for (uint32_t at = 0; (entry = next_saved_part(table, &at));) {
+        if (!entry->target) {
+            RL_APPEND(save->scratch, save->type_numbers.items[entry->type_id]);
         }
     }
     qsort(save->scratch.items, save->scratch.count, sizeof(uint32_t), compare_numbers);
@@ -149,7 +151,7 @@ static void save_group(rl_save *save, uint32_t first) {
         uint32_t count = tables[at].table->count;
         unsigned char *room = rl_put_room(&save->out, count, 4);
         for (uint32_t row = 0; room && row < count; row++) {
-            rl_set_u32(room, row, rl_index(entities[row]));
+            rl_set_u32(room, row, relics_slot_of(entities[row]));
         }
     }
     rl_put_u32(&save->out, save->scratch.count);
@@ -184,11 +186,12 @@ typedef struct edge_lists {
 static void list_side(const rl_save *save, const edge_lists *lists, relics_direction side) {
     const rl_graph *graph = &save->world->store.graph;
     memcpy(lists->cursors, lists->starts, (save->types.count + 1) * sizeof(uint32_t));
-    for (uint32_t slot = 1; slot < graph->first_port.count; slot++) {
-        for (uint32_t at = rl_first_port(graph, slot); at; at = graph->ports.items[at].next) {
-            const rl_port *port = &graph->ports.items[at];
-            uint32_t number = save->type_numbers.items[port->type_id];
-            for (uint32_t edge = number ? port->first[side] : 0; edge;
+    for (uint32_t slot = 1; slot < graph->first_adjacency.count; slot++) {
+        for (uint32_t at = rl_first_adjacency(graph, slot); at;
+             at = graph->adjacencies.items[at].next) {
+            const rl_adjacency *adjacency = &graph->adjacencies.items[at];
+            uint32_t number = save->type_numbers.items[adjacency->type_id];
+            for (uint32_t edge = number ? adjacency->first[side] : 0; edge;
                  edge = graph->edges.items[edge].next[side]) {
                 lists->sides[side][lists->cursors[number]++] = edge;
             }
@@ -217,10 +220,10 @@ static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t n
         rl_set_u32(room, 2 * (size_t)count + i, lists->places[incoming[i]]);
     }
     rl_block_out block = rl_put_block(save, type, count);
-    for (uint32_t i = 0; type->schema.lane_count && i < count; i++) {
-        rl_place place;
-        rl_edge_place(store, &store->graph.edges.items[outgoing[i]], &place);
-        rl_save_value(save, block, i, &place);
+    for (uint32_t i = 0; type->schema.column_count && i < count; i++) {
+        rl_component_ref ref;
+        rl_edge_ref(store, &store->graph.edges.items[outgoing[i]], &ref);
+        rl_save_value(save, block, i, &ref);
     }
 }
 

@@ -5,7 +5,7 @@ rl_block_out rl_put_block(rl_save *save, const relics_type *type, uint32_t rows)
     size_t size = 0;
     for (uint32_t i = 0; i < type->schema.field_count; i++) {
         const rl_field *field = &type->schema.fields[i];
-        size += (size_t)field->lanes * rl_saved_size(field->info.kind);
+        size += (size_t)field->column_count * rl_saved_size(field->info.kind);
     }
     return (rl_block_out){rl_put_room(&save->out, rows, size), rows};
 }
@@ -66,7 +66,7 @@ static void save_entities(const rl_store *store, unsigned char *to, const unsign
     for (size_t i = 0; i < count; i++) {
         relics_entity entity;
         memcpy(&entity, from + i * sizeof entity, sizeof entity);
-        rl_set_u64(to, i, rl_slot_find(store, entity) ? entity : 0);
+        rl_set_u64(to, i, rl_record_find(store, entity) ? entity : 0);
     }
 }
 
@@ -85,10 +85,10 @@ static void save_anys(rl_save *save, unsigned char *to, const unsigned char *fro
     }
 }
 
-void rl_save_lane(rl_save *save, unsigned char *to, const rl_place *place, uint32_t lane,
-                  const relics_entity *owners, uint32_t count) {
-    const rl_type_lane *info = &place->type->schema.lanes[lane];
-    const unsigned char *from = rl_place_lane(place, lane);
+void rl_save_column(rl_save *save, unsigned char *to, const rl_component_ref *ref, uint32_t column,
+                    const relics_entity *owners, uint32_t count) {
+    const rl_column_layout *info = &ref->type->schema.columns[column];
+    const unsigned char *from = rl_ref_cell(ref, column);
     switch (info->kind) {
     case RELICS_F64:
         save_doubles(to, from, count);
@@ -103,23 +103,23 @@ void rl_save_lane(rl_save *save, unsigned char *to, const rl_place *place, uint3
         save_entities(&save->world->store, to, from, count);
         break;
     case RELICS_ANY:
-        save_anys(save, to, from, count, (rl_saved_any){0, info->field, place->type, 0}, owners);
+        save_anys(save, to, from, count, (rl_saved_any){0, info->field, ref->type, 0}, owners);
         break;
     default:
         rl_copy_little(to, from, info->size, count);
     }
 }
 
-void rl_save_value(rl_save *save, rl_block_out block, uint32_t row, const rl_place *place) {
-    const rl_schema *schema = &place->type->schema;
-    for (uint32_t lane = 0; block.bytes && lane < schema->lane_count; lane++) {
-        size_t size = rl_saved_size(schema->lanes[lane].kind);
-        rl_save_lane(save, block.bytes + row * size, place, lane, &place->entity, 1);
+void rl_save_value(rl_save *save, rl_block_out block, uint32_t row, const rl_component_ref *ref) {
+    const rl_schema *schema = &ref->type->schema;
+    for (uint32_t column = 0; block.bytes && column < schema->column_count; column++) {
+        size_t size = rl_saved_size(schema->columns[column].kind);
+        rl_save_column(save, block.bytes + row * size, ref, column, &ref->entity, 1);
         block.bytes += block.rows * size;
     }
 }
 
 void rl_save_box(rl_save *save, rl_box *box) {
-    rl_place place = rl_place_of_box(box);
-    rl_save_value(save, rl_put_block(save, box->type, 1), 0, &place);
+    rl_component_ref ref = rl_ref_to_box(box);
+    rl_save_value(save, rl_put_block(save, box->type, 1), 0, &ref);
 }

@@ -38,16 +38,16 @@ static uint32_t first_to_see(const rl_named_clock *looks, uint32_t count, uint64
 /* Returns how many rows it has written. */
 static uint32_t save_table(rl_save *save, const rl_table *table, const relics_type *type,
                            const rl_named_clock *looks, uint32_t count) {
-    const rl_part *part = rl_part_find(table, type, 0);
-    unsigned char *room = part ? rl_put_room(&save->out, table->count, 8) : NULL;
+    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
+    unsigned char *room = entry ? rl_put_room(&save->out, table->count, 8) : NULL;
     if (!room) {
         return 0;
     }
-    const uint64_t *stamps = rl_stamps(table->lanes + part->lane, type);
+    const uint64_t *stamps = rl_stamps(table->columns + entry->column, type);
     size_t written = 0;
     for (uint32_t row = 0; row < table->count; row++) {
         if (stamps[row] <= looks[count - 1].seen) {
-            rl_set_u32(room, 2 * written, rl_index(table->entities[row]));
+            rl_set_u32(room, 2 * written, relics_slot_of(table->entities[row]));
             rl_set_u32(room, 2 * written++ + 1, first_to_see(looks, count, stamps[row]) + 1);
         }
     }
@@ -103,15 +103,15 @@ static relics_status load_type(rl_load *load, uint64_t before, uint32_t systems)
         return load->in->status;
     }
     for (size_t i = 0; i < count; i++) {
-        const rl_slot *slot = rl_load_slot(load, rl_get_u32(pairs, 2 * i));
+        const rl_entity_record *record = rl_load_record(load, rl_get_u32(pairs, 2 * i));
         uint32_t system = rl_get_u32(pairs, 2 * i + 1);
         if (!system || system > systems) {
             return rl_damaged(load->in, "a system is not in the list of systems");
         }
-        const rl_table *table = slot ? rl_table_of(&load->store, slot) : NULL;
-        const rl_part *part = table ? rl_part_find(table, saved->type, 0) : NULL;
-        if (part) {
-            rl_stamps(table->lanes + part->lane, saved->type)[slot->row] = before + system;
+        const rl_table *table = record ? rl_table_of(&load->store, record) : NULL;
+        const rl_signature_entry *entry = table ? rl_signature_find(table, saved->type, 0) : NULL;
+        if (entry) {
+            rl_stamps(table->columns + entry->column, saved->type)[record->row] = before + system;
         }
     }
     return RELICS_OK;

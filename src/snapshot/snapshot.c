@@ -3,7 +3,7 @@
 #include "src/world/change.h"
 
 /* Moves a sealed save's bytes into `out`; false if there is no memory. */
-static bool hand_over(rl_output *output, relics_snapshot *out) {
+static bool hand_over(rl_writer *output, relics_snapshot *out) {
     void *bytes = rl_realloc(output->heap, output->bytes, output->capacity, output->size);
     if (bytes) {
         *out = (relics_snapshot){bytes, output->size};
@@ -57,7 +57,7 @@ static relics_status read_snapshot(relics_world *world, const void *bytes, size_
     rl_load_options options = {.skip_unknown = desc->skip_unknown};
     relics_status status = rl_load_build(&load, world, bytes, size, &options);
     if (status == RELICS_OK && commit) {
-        rl_load_commit(&load);
+        rl_load_apply(&load);
         for (uint32_t i = 0; desc->skipped && i < load.types.count; i++) {
             if (!load.types.items[i].type) {
                 desc->skipped(desc->context, load.types.items[i].name);

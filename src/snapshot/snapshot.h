@@ -27,7 +27,7 @@ typedef struct rl_grouped_table {
 /* Its memory is the registry's, so that a world at its limit can still be saved. */
 typedef struct rl_save {
     relics_world *world;
-    rl_output out;
+    rl_writer out;
     RL_VEC(rl_saved_any) anys;         /* numbered from 1 */
     RL_VEC(const relics_type *) types; /* those in use, by name */
     rl_u32s type_numbers;              /* by id; zero if it is not saved */
@@ -66,11 +66,11 @@ rl_block_out rl_put_block(rl_save *save, const relics_type *type, uint32_t rows)
 
 /* Writes one lane of `place`, and of the next `count - 1` rows of its table, whose entities are
  * `owners`. Strings and `any` values are numbered as they are met. */
-void rl_save_lane(rl_save *save, unsigned char *to, const rl_place *place, uint32_t lane,
-                  const relics_entity *owners, uint32_t count);
+void rl_save_column(rl_save *save, unsigned char *to, const rl_component_ref *ref, uint32_t column,
+                    const relics_entity *owners, uint32_t count);
 
 /* Write one value: into a row of a block, or as a block of its own. */
-void rl_save_value(rl_save *save, rl_block_out block, uint32_t row, const rl_place *place);
+void rl_save_value(rl_save *save, rl_block_out block, uint32_t row, const rl_component_ref *ref);
 void rl_save_box(rl_save *save, rl_box *box);
 
 /* The number of a shared value. */
@@ -86,7 +86,7 @@ void rl_save_seen(rl_save *save);
 
 /* A snapshot's sections, which borrow its bytes. */
 typedef struct rl_image {
-    rl_input sections[RL_SECTIONS];
+    rl_reader sections[RL_SECTIONS];
 } rl_image;
 
 /* Checks the header, the size and the checksum. */
@@ -117,10 +117,10 @@ typedef struct rl_load_options {
     /* A new reference to the script section's value of that number, or zero for nil. */
     relics_any (*take_any)(void *context, uint32_t number, const relics_type *type, uint32_t field);
     /* For a field that has become `any`: the same, for a lane of another kind. */
-    relics_any (*make_any)(void *context, relics_kind kind, const void *lane);
+    relics_any (*make_any)(void *context, relics_kind kind, const void *cell);
     /* For one that no longer is: stores the value of that number, with a reference of its own, or
      * returns false if it does not fit. */
-    bool (*read_any)(void *context, uint32_t number, relics_kind kind, void *lane);
+    bool (*read_any)(void *context, uint32_t number, relics_kind kind, void *cell);
 } rl_load_options;
 
 typedef struct rl_saved_field {
@@ -140,14 +140,14 @@ typedef struct rl_saved_type {
 } rl_saved_type;
 
 /* The fields of `rows` values of one type, a column for each lane. */
-typedef struct rl_block {
+typedef struct rl_saved_block {
     const rl_saved_type *saved;
     const unsigned char *bytes;
     uint32_t rows;
-} rl_block;
+} rl_saved_block;
 
 typedef struct rl_saved_shared {
-    rl_block block;
+    rl_saved_block block;
     rl_box *box; /* NULL unless the type is declared, and still shared */
 } rl_saved_shared;
 
@@ -168,7 +168,7 @@ typedef struct rl_load {
     rl_heap *heap; /* the registry's, for the lists below */
     rl_load_options options;
     rl_image image;
-    rl_input *in;   /* the section at hand */
+    rl_reader *in;  /* the section at hand */
     rl_store store; /* the new one, and after the commit the old one */
     size_t limit;   /* the world's, which is raised while it holds both stores */
     uint64_t stamp; /* of restored rows that no system has seen */
@@ -178,16 +178,16 @@ typedef struct rl_load {
     RL_VEC(rl_saved_shared) shared;
     RL_VEC(rl_saved_prefab) prefabs;
     rl_u32s prefab_order;
-    RL_VEC(rl_block) edge_blocks;
+    RL_VEC(rl_saved_block) edge_blocks;
     RL_VEC(rl_saved_payload) payloads; /* by edge; empty if no edge is dense */
-    RL_VEC(rl_block) columns;          /* of the group at hand */
-    RL_VEC(rl_part) parts;
+    RL_VEC(rl_saved_block) columns;    /* of the group at hand */
+    RL_VEC(rl_signature_entry) signature;
     rl_u32s scratch;
     rl_map met; /* the types, and then the values of prefabs, that have come so far */
     uint64_t epoch, random[4];
     double backlog;
     rl_named_clocks clocks;
-    rl_map clock_places; /* from 1, by the address of the name */
+    rl_map clock_indices; /* from 1, by the address of the name */
 } rl_load;
 
 #define RL_NO_SOURCE ((relics_kind)(RELICS_ANY + 1))
@@ -198,7 +198,7 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
                             const rl_load_options *options);
 
 /* Gives the world what was read. Handles are the caller's matter. */
-void rl_load_commit(rl_load *load);
+void rl_load_apply(rl_load *load);
 void rl_load_free(rl_load *load);
 
 /* Notes that a world has been saved or loaded. The prefabs that it had before then are its
@@ -221,21 +221,21 @@ rl_saved_type *rl_take_type(rl_load *load);
 relics_status rl_take_clock(rl_load *load, rl_named_clock **out);
 
 /* Its `bytes` are NULL if the input has failed. */
-rl_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows);
+rl_saved_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows);
 
 /* The shared value of that number, which must be of that type; NULL if the input has failed. */
 rl_saved_shared *rl_shared_at(rl_load *load, const rl_saved_type *saved, uint32_t number);
 
 /* Stores `count` values of a block, from `row` on, into `place` and the rows after it. Lanes that
  * can hold references must hold valid ones, or zeros. */
-relics_status rl_load_values(rl_load *load, const rl_block *block, uint32_t row,
-                             const rl_place *place, uint32_t count);
+relics_status rl_load_values(rl_load *load, const rl_saved_block *block, uint32_t row,
+                             const rl_component_ref *ref, uint32_t count);
 
 /* Marks the `any` values of a place as templates, so that each holder will get a copy. */
-void rl_make_templates(const rl_place *place);
+void rl_make_templates(const rl_component_ref *ref);
 
 /* Makes a box of one value. If that fails, `*out` is still NULL or the caller's to release. */
-relics_status rl_load_box(rl_load *load, const rl_block *block, uint32_t row, rl_box **out);
+relics_status rl_load_box(rl_load *load, const rl_saved_block *block, uint32_t row, rl_box **out);
 
 relics_status rl_load_types(rl_load *load);
 relics_status rl_load_strings(rl_load *load);
@@ -246,12 +246,13 @@ relics_status rl_load_edges(rl_load *load);
 relics_status rl_load_rows(rl_load *load);
 relics_status rl_load_seen(rl_load *load);
 
-void rl_load_commit_prefabs(rl_load *load);
+void rl_load_apply_prefabs(rl_load *load);
 
 /* The slot of a saved entity that is alive, or NULL. */
-static inline rl_slot *rl_load_slot(const rl_load *load, uint32_t index) {
-    rl_slot *slot = index < load->store.slots.count ? &load->store.slots.items[index] : NULL;
-    return slot && (slot->state & RL_SLOT_USED) ? slot : NULL;
+static inline rl_entity_record *rl_load_record(const rl_load *load, uint32_t index) {
+    rl_entity_record *record =
+        index < load->store.records.count ? &load->store.records.items[index] : NULL;
+    return record && (record->state & RL_RECORD_USED) ? record : NULL;
 }
 
 #endif

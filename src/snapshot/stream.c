@@ -1,6 +1,6 @@
 #include "src/snapshot/format.h"
 
-bool rl_output_reserve(rl_output *out, size_t extra) {
+bool rl_writer_reserve(rl_writer *out, size_t extra) {
     if (!out->failed && (extra > out->capacity - out->size || !out->bytes)) {
         size_t capacity = out->capacity + out->capacity / 2 + extra + 256;
         void *bytes =
@@ -14,57 +14,57 @@ bool rl_output_reserve(rl_output *out, size_t extra) {
     return !out->failed;
 }
 
-void rl_output_free(rl_output *out) {
+void rl_writer_free(rl_writer *out) {
     if (out->bytes) {
         rl_free(out->heap, out->bytes, out->capacity);
     }
-    *out = (rl_output){.heap = out->heap};
+    *out = (rl_writer){.heap = out->heap};
 }
 
-unsigned char *rl_put_room(rl_output *out, size_t count, size_t size) {
+unsigned char *rl_put_room(rl_writer *out, size_t count, size_t size) {
     out->failed |= size && count > SIZE_MAX / 4 / size;
-    if (!rl_output_reserve(out, count * size)) {
+    if (!rl_writer_reserve(out, count * size)) {
         return NULL;
     }
     out->size += count * size;
     return out->bytes + out->size - count * size;
 }
 
-void rl_put_bytes(rl_output *out, const void *bytes, size_t size) {
+void rl_put_bytes(rl_writer *out, const void *bytes, size_t size) {
     unsigned char *room = rl_put_room(out, size, 1);
     if (room && size) {
         memcpy(room, bytes, size);
     }
 }
 
-static inline void put_number(rl_output *out, const void *number, size_t size) {
+static inline void put_number(rl_writer *out, const void *number, size_t size) {
     unsigned char *room = rl_put_room(out, 1, size);
     if (room) {
         rl_copy_little(room, number, size, 1);
     }
 }
 
-void rl_put_u8(rl_output *out, uint8_t value) {
+void rl_put_u8(rl_writer *out, uint8_t value) {
     put_number(out, &value, sizeof value);
 }
-void rl_put_u32(rl_output *out, uint32_t value) {
+void rl_put_u32(rl_writer *out, uint32_t value) {
     put_number(out, &value, sizeof value);
 }
-void rl_put_u64(rl_output *out, uint64_t value) {
+void rl_put_u64(rl_writer *out, uint64_t value) {
     put_number(out, &value, sizeof value);
 }
-void rl_put_f64(rl_output *out, double value) {
+void rl_put_f64(rl_writer *out, double value) {
     rl_put_u64(out, rl_f64_bits(value));
 }
 
-void rl_put_string(rl_output *out, const char *text, size_t length) {
+void rl_put_string(rl_writer *out, const char *text, size_t length) {
     out->failed |= length >= UINT32_MAX;
     rl_put_u32(out, (uint32_t)length);
     rl_put_bytes(out, text, length);
     rl_put_u8(out, 0);
 }
 
-relics_status rl_damaged(rl_input *in, const char *why) {
+relics_status rl_damaged(rl_reader *in, const char *why) {
     if (in->status == RELICS_OK) {
         in->status = relics_fail(in->registry, RELICS_ERR_BAD_FILE,
                                  "the save is damaged near byte %zu (%s): %s",
@@ -73,7 +73,7 @@ relics_status rl_damaged(rl_input *in, const char *why) {
     return in->status;
 }
 
-const unsigned char *rl_take(rl_input *in, size_t count, size_t size) {
+const unsigned char *rl_take(rl_reader *in, size_t count, size_t size) {
     size_t left = (size_t)(in->end - in->at);
     if (count == 1 ? size > left : size && count > left / size) {
         rl_damaged(in, "it ends too soon");
@@ -85,29 +85,29 @@ const unsigned char *rl_take(rl_input *in, size_t count, size_t size) {
     return in->at - count * size;
 }
 
-uint8_t rl_take_u8(rl_input *in) {
+uint8_t rl_take_u8(rl_reader *in) {
     const unsigned char *bytes = rl_take(in, 1, 1);
     return bytes ? *bytes : 0;
 }
 
-uint32_t rl_take_u32(rl_input *in) {
+uint32_t rl_take_u32(rl_reader *in) {
     const unsigned char *bytes = rl_take(in, 1, 4);
     return bytes ? rl_get_u32(bytes, 0) : 0;
 }
 
-uint64_t rl_take_u64(rl_input *in) {
+uint64_t rl_take_u64(rl_reader *in) {
     const unsigned char *bytes = rl_take(in, 1, 8);
     return bytes ? rl_get_u64(bytes, 0) : 0;
 }
 
-double rl_take_f64(rl_input *in) {
+double rl_take_f64(rl_reader *in) {
     uint64_t bits = rl_take_u64(in);
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
-uint32_t rl_take_count(rl_input *in, size_t least) {
+uint32_t rl_take_count(rl_reader *in, size_t least) {
     uint32_t count = rl_take_u32(in);
     if (count > (size_t)(in->end - in->at) / least || count == UINT32_MAX) {
         rl_damaged(in, "a count is more than the save has room for");
@@ -116,7 +116,7 @@ uint32_t rl_take_count(rl_input *in, size_t least) {
     return count;
 }
 
-const char *rl_take_string(rl_input *in, size_t *length) {
+const char *rl_take_string(rl_reader *in, size_t *length) {
     *length = rl_take_u32(in);
     const char *text = (const char *)rl_take(in, 1, *length);
     if (rl_take_u8(in)) {
@@ -129,7 +129,7 @@ const char *rl_take_string(rl_input *in, size_t *length) {
     return text;
 }
 
-const char *rl_take_name(rl_input *in) {
+const char *rl_take_name(rl_reader *in) {
     size_t length;
     const char *name = rl_take_string(in, &length);
     if (!length || strlen(name) != length) {
@@ -138,6 +138,6 @@ const char *rl_take_name(rl_input *in) {
     return name;
 }
 
-relics_status rl_input_end(rl_input *in) {
+relics_status rl_reader_end(rl_reader *in) {
     return in->at == in->end ? in->status : rl_damaged(in, "it has bytes left over");
 }

@@ -40,11 +40,12 @@ uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type 
     return at;
 }
 
-uint32_t rl_edge_first_visible(const rl_graph *graph, rl_port *port) {
+uint32_t rl_edge_first_visible(const rl_graph *graph, rl_adjacency *adjacency) {
     const rl_edge *edges = graph->edges.items;
-    uint32_t at = port->passed ? edges[port->passed].next[RELICS_OUT] : port->first[RELICS_OUT];
+    uint32_t at = adjacency->passed ? edges[adjacency->passed].next[RELICS_OUT]
+                                    : adjacency->first[RELICS_OUT];
     for (; at && !rl_edge_visible(&edges[at]); at = edges[at].next[RELICS_OUT]) {
-        port->passed = at;
+        adjacency->passed = at;
     }
     return at;
 }
@@ -75,77 +76,80 @@ bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slo
         return true;
     }
     size_t fresh_edges = count > graph->free_edges ? count - graph->free_edges : 0;
-    size_t fresh_ports = 2 * count > graph->free_ports ? 2 * count - graph->free_ports : 0;
+    size_t fresh_adjacencies =
+        2 * count > graph->free_adjacencies ? 2 * count - graph->free_adjacencies : 0;
     size_t buckets = graph->hashed + count;
     return count < UINT32_MAX / 4 && RL_EXTEND(heap, graph->edges, 1) &&
-           RL_EXTEND(heap, graph->ports, 1) && RL_EXTEND(heap, graph->first_port, slots) &&
+           RL_EXTEND(heap, graph->adjacencies, 1) &&
+           RL_EXTEND(heap, graph->first_adjacency, slots) &&
            RL_RESERVE(heap, graph->edges, fresh_edges) &&
-           RL_RESERVE(heap, graph->ports, fresh_ports) &&
+           RL_RESERVE(heap, graph->adjacencies, fresh_adjacencies) &&
            (buckets <= graph->buckets.count || grow_buckets(heap, graph, buckets));
 }
 
 /* The link in an entity's chain that leads to the port of a type, or to where it would go. */
-static uint32_t *port_link(rl_graph *graph, uint32_t slot, uint32_t type_id) {
-    uint32_t *link = &graph->first_port.items[slot];
-    while (*link && graph->ports.items[*link].type_id < type_id) {
-        link = &graph->ports.items[*link].next;
+static uint32_t *adjacency_link(rl_graph *graph, uint32_t slot, uint32_t type_id) {
+    uint32_t *link = &graph->first_adjacency.items[slot];
+    while (*link && graph->adjacencies.items[*link].type_id < type_id) {
+        link = &graph->adjacencies.items[*link].next;
     }
     return link;
 }
 
-static uint32_t open_port(rl_graph *graph, uint32_t slot, uint32_t type_id) {
-    uint32_t *link = port_link(graph, slot, type_id);
-    if (*link && graph->ports.items[*link].type_id == type_id) {
+static uint32_t open_adjacency(rl_graph *graph, uint32_t slot, uint32_t type_id) {
+    uint32_t *link = adjacency_link(graph, slot, type_id);
+    if (*link && graph->adjacencies.items[*link].type_id == type_id) {
         return *link;
     }
-    uint32_t index = graph->free_port;
+    uint32_t index = graph->free_adjacency;
     if (index) {
-        graph->free_port = graph->ports.items[index].next;
-        graph->free_ports--;
+        graph->free_adjacency = graph->adjacencies.items[index].next;
+        graph->free_adjacencies--;
     } else {
-        index = graph->ports.count++;
+        index = graph->adjacencies.count++;
     }
-    graph->ports.items[index] = (rl_port){.type_id = type_id, .next = *link};
+    graph->adjacencies.items[index] = (rl_adjacency){.type_id = type_id, .next = *link};
     *link = index;
     return index;
 }
 
-static void close_port_if_unused(rl_graph *graph, uint32_t slot, uint32_t index) {
-    rl_port *port = &graph->ports.items[index];
-    if (!port->first[RELICS_OUT] && !port->first[RELICS_IN]) {
-        *port_link(graph, slot, port->type_id) = port->next;
-        port->next = graph->free_port;
-        graph->free_port = index;
-        graph->free_ports++;
+static void close_adjacency_if_unused(rl_graph *graph, uint32_t slot, uint32_t index) {
+    rl_adjacency *adjacency = &graph->adjacencies.items[index];
+    if (!adjacency->first[RELICS_OUT] && !adjacency->first[RELICS_IN]) {
+        *adjacency_link(graph, slot, adjacency->type_id) = adjacency->next;
+        adjacency->next = graph->free_adjacency;
+        graph->free_adjacency = index;
+        graph->free_adjacencies++;
     }
 }
 
 static void append(rl_graph *graph, uint32_t index, int side) {
     rl_edge *edge = &graph->edges.items[index];
-    rl_port *port = &graph->ports.items[edge->ports[side]];
-    uint32_t last = port->last[side];
+    rl_adjacency *adjacency = &graph->adjacencies.items[edge->adjacencies[side]];
+    uint32_t last = adjacency->last[side];
     edge->previous[side] = last;
     edge->next[side] = 0;
-    *(last ? &graph->edges.items[last].next[side] : &port->first[side]) = index;
-    port->last[side] = index;
+    *(last ? &graph->edges.items[last].next[side] : &adjacency->first[side]) = index;
+    adjacency->last[side] = index;
 }
 
 static void detach(rl_graph *graph, const rl_edge *edge, int side) {
-    rl_port *port = &graph->ports.items[edge->ports[side]];
+    rl_adjacency *adjacency = &graph->adjacencies.items[edge->adjacencies[side]];
     uint32_t previous = edge->previous[side];
     uint32_t next = edge->next[side];
-    if (side == RELICS_OUT && edge == graph->edges.items + port->passed) {
-        port->passed = previous;
+    if (side == RELICS_OUT && edge == graph->edges.items + adjacency->passed) {
+        adjacency->passed = previous;
     }
-    *(previous ? &graph->edges.items[previous].next[side] : &port->first[side]) = next;
-    *(next ? &graph->edges.items[next].previous[side] : &port->last[side]) = previous;
+    *(previous ? &graph->edges.items[previous].next[side] : &adjacency->first[side]) = next;
+    *(next ? &graph->edges.items[next].previous[side] : &adjacency->last[side]) = previous;
 }
 
 /* Adds the edge to the counts that its flags put it in, or with a `step` of -1 takes it out. */
 static void tally(rl_graph *graph, const rl_edge *edge, int step) {
     if (rl_edge_visible(edge)) {
-        graph->ports.items[edge->ports[RELICS_OUT]].visible[RELICS_OUT] += (uint32_t)step;
-        graph->ports.items[edge->ports[RELICS_IN]].visible[RELICS_IN] += (uint32_t)step;
+        graph->adjacencies.items[edge->adjacencies[RELICS_OUT]].visible[RELICS_OUT] +=
+            (uint32_t)step;
+        graph->adjacencies.items[edge->adjacencies[RELICS_IN]].visible[RELICS_IN] += (uint32_t)step;
     }
     if (rl_edge_committed(edge)) {
         graph->committed += (uint32_t)step;
@@ -164,7 +168,7 @@ uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type,
     rl_edge *edge = &graph->edges.items[index];
     *edge = (rl_edge){.type = type, .payload = payload, .ends = {source, target}, .flags = flags};
     for (int side = 0; side < 2; side++) {
-        edge->ports[side] = open_port(graph, edge->ends[side], type->id);
+        edge->adjacencies[side] = open_adjacency(graph, edge->ends[side], type->id);
         append(graph, index, side);
     }
     if (is_hashed(type)) {
@@ -186,7 +190,7 @@ void rl_edge_set_flags(rl_graph *graph, rl_edge *edge, uint32_t flags) {
     tally(graph, edge, -1);
     edge->flags = flags;
     if (!was_visible && rl_edge_visible(edge)) {
-        graph->ports.items[edge->ports[RELICS_OUT]].passed = 0;
+        graph->adjacencies.items[edge->adjacencies[RELICS_OUT]].passed = 0;
     }
     tally(graph, edge, 1);
 }
@@ -196,7 +200,7 @@ void rl_edge_unlink(rl_graph *graph, uint32_t edge) {
     tally(graph, entry, -1);
     for (int side = 0; side < 2; side++) {
         detach(graph, entry, side);
-        close_port_if_unused(graph, entry->ends[side], entry->ports[side]);
+        close_adjacency_if_unused(graph, entry->ends[side], entry->adjacencies[side]);
     }
     if (is_hashed(entry->type)) {
         uint32_t *link = bucket_for(graph, entry);
@@ -207,7 +211,7 @@ void rl_edge_unlink(rl_graph *graph, uint32_t edge) {
         graph->hashed--;
     }
     graph->linked--;
-    entry->flags |= RL_EDGE_UNLINKED | RL_EDGE_DROPPED;
+    entry->flags |= RL_EDGE_UNLINKED | RL_EDGE_REMOVED;
 }
 
 void rl_edge_free(relics_world *world, rl_graph *graph, uint32_t edge) {
@@ -226,8 +230,8 @@ void rl_graph_free(relics_world *world, rl_graph *graph) {
         rl_box_release(world, graph->edges.items[i].payload);
     }
     RL_VEC_FREE(&world->heap, graph->edges);
-    RL_VEC_FREE(&world->heap, graph->ports);
-    RL_VEC_FREE(&world->heap, graph->first_port);
+    RL_VEC_FREE(&world->heap, graph->adjacencies);
+    RL_VEC_FREE(&world->heap, graph->first_adjacency);
     RL_VEC_FREE(&world->heap, graph->buckets);
     *graph = (rl_graph){0};
 }
@@ -235,9 +239,9 @@ void rl_graph_free(relics_world *world, rl_graph *graph) {
 bool rl_edges_each(rl_graph *graph, uint32_t slot, bool (*visit)(void *context, rl_edge *edge),
                    void *context) {
     for (int side = 0; side < 2; side++) {
-        for (uint32_t port = rl_first_port(graph, slot); port;
-             port = graph->ports.items[port].next) {
-            for (uint32_t at = graph->ports.items[port].first[side]; at;
+        for (uint32_t adjacency = rl_first_adjacency(graph, slot); adjacency;
+             adjacency = graph->adjacencies.items[adjacency].next) {
+            for (uint32_t at = graph->adjacencies.items[adjacency].first[side]; at;
                  at = graph->edges.items[at].next[side]) {
                 if (!visit(context, &graph->edges.items[at])) {
                     return false;

@@ -12,12 +12,12 @@
 typedef struct rl_box rl_box;
 
 enum {
-    RL_EDGE_STAGED = 1 << 0,   /* added since the last commit */
-    RL_EDGE_DROPPED = 1 << 1,  /* removed since the last commit */
-    RL_EDGE_HIDDEN = 1 << 2,   /* an end is doomed */
-    RL_EDGE_ENDED = 1 << 3,    /* an end is dying */
-    RL_EDGE_UNLINKED = 1 << 4, /* staged and dropped again: it only waits to be freed */
-    RL_EDGE_LISTED = 1 << 5    /* its source's staged changes name it */
+    RL_EDGE_ADDED = 1 << 0,          /* added since the last commit */
+    RL_EDGE_REMOVED = 1 << 1,        /* removed since the last commit */
+    RL_EDGE_PENDING_DELETE = 1 << 2, /* an end is doomed */
+    RL_EDGE_DYING = 1 << 3,          /* an end is dying */
+    RL_EDGE_UNLINKED = 1 << 4,       /* staged and dropped again: it only waits to be freed */
+    RL_EDGE_LISTED = 1 << 5          /* its source's staged changes name it */
 };
 
 /* Each pair is indexed by RELICS_OUT, for the source's side, and RELICS_IN, for the target's. */
@@ -25,50 +25,52 @@ typedef struct rl_edge {
     const relics_type *type; /* NULL if the entry is free */
     rl_box *payload;         /* NULL for a committed dense edge, or one with no fields */
     uint32_t ends[2];        /* slot numbers */
-    uint32_t ports[2];
+    uint32_t adjacencies[2];
     uint32_t previous[2], next[2];
     uint32_t same_hash; /* or the next free entry */
     uint32_t flags;
 } rl_edge;
 
 /* One entity's edges of one relationship. An entity's ports are chained in order of type id. */
-typedef struct rl_port {
+typedef struct rl_adjacency {
     uint32_t type_id;
     uint32_t next;
     uint32_t first[2], last[2];
     uint32_t visible[2];
     uint32_t passed; /* an outgoing edge that, like all before it, is not visible; or zero */
-} rl_port;
+} rl_adjacency;
 
 /* Edges and ports are named by their index, and entry 0 of each is never used. */
 typedef struct rl_graph {
     RL_VEC(rl_edge) edges;
-    RL_VEC(rl_port) ports;
-    rl_u32s first_port; /* by slot; it covers only the slots that have needed it */
-    rl_u32s buckets;    /* finds the edges that are not exclusive by their ends and type */
-    uint32_t free_edge, free_port;   /* the first of each */
-    uint32_t free_edges, free_ports; /* how many */
+    RL_VEC(rl_adjacency) adjacencies;
+    rl_u32s first_adjacency; /* by slot; it covers only the slots that have needed it */
+    rl_u32s buckets;         /* finds the edges that are not exclusive by their ends and type */
+    uint32_t free_edge, free_adjacency;    /* the first of each */
+    uint32_t free_edges, free_adjacencies; /* how many */
     uint32_t linked, hashed;
     uint32_t committed;
 } rl_graph;
 
 static inline bool rl_edge_visible(const rl_edge *edge) {
-    return !(edge->flags & (RL_EDGE_DROPPED | RL_EDGE_HIDDEN | RL_EDGE_ENDED));
+    return !(edge->flags & (RL_EDGE_REMOVED | RL_EDGE_PENDING_DELETE | RL_EDGE_DYING));
 }
 
 static inline bool rl_edge_committed(const rl_edge *edge) {
-    return !(edge->flags & (RL_EDGE_STAGED | RL_EDGE_ENDED));
+    return !(edge->flags & (RL_EDGE_ADDED | RL_EDGE_DYING));
 }
 
-static inline uint32_t rl_first_port(const rl_graph *graph, uint32_t slot) {
-    return slot < graph->first_port.count ? graph->first_port.items[slot] : 0;
+static inline uint32_t rl_first_adjacency(const rl_graph *graph, uint32_t slot) {
+    return slot < graph->first_adjacency.count ? graph->first_adjacency.items[slot] : 0;
 }
 
 /* NULL if the entity has no such edge in either direction. */
-static inline rl_port *rl_port_find(const rl_graph *graph, uint32_t slot, const relics_type *type) {
-    for (uint32_t at = rl_first_port(graph, slot); at; at = graph->ports.items[at].next) {
-        if (graph->ports.items[at].type_id == type->id) {
-            return &graph->ports.items[at];
+static inline rl_adjacency *rl_adjacency_find(const rl_graph *graph, uint32_t slot,
+                                              const relics_type *type) {
+    for (uint32_t at = rl_first_adjacency(graph, slot); at;
+         at = graph->adjacencies.items[at].next) {
+        if (graph->adjacencies.items[at].type_id == type->id) {
+            return &graph->adjacencies.items[at];
         }
     }
     return NULL;
@@ -77,13 +79,13 @@ static inline rl_port *rl_port_find(const rl_graph *graph, uint32_t slot, const 
 /* The first of an entity's edges on one side, whatever its flags; `next[side]` leads on. */
 static inline uint32_t rl_edge_first(const rl_graph *graph, uint32_t slot, const relics_type *type,
                                      relics_direction side) {
-    const rl_port *port = rl_port_find(graph, slot, type);
-    return port ? port->first[side] : 0;
+    const rl_adjacency *adjacency = rl_adjacency_find(graph, slot, type);
+    return adjacency ? adjacency->first[side] : 0;
 }
 
 /* The first visible outgoing edge, or zero. It remembers what it passes, so that removing a
  * source's first edge again and again in one scope stays linear. */
-uint32_t rl_edge_first_visible(const rl_graph *graph, rl_port *port);
+uint32_t rl_edge_first_visible(const rl_graph *graph, rl_adjacency *adjacency);
 
 /* The linked edge with these ends, whatever its flags, or zero. */
 uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type *type,

@@ -7,9 +7,9 @@ uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity) {
         rl_table_activate(store, table);
     }
     table->entities[row] = entity;
-    rl_slot *slot = &store->slots.items[rl_index(entity)];
-    slot->table = table->index;
-    slot->row = row;
+    rl_entity_record *record = &store->records.items[relics_slot_of(entity)];
+    record->table = table->index;
+    record->row = row;
     return row;
 }
 
@@ -17,57 +17,58 @@ uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity) {
 static void close_gap(rl_store *store, rl_table *table, uint32_t row) {
     uint32_t last = --table->count;
     if (row != last) {
-        for (uint32_t i = 0; i < table->lane_count; i++) {
-            const rl_lane *lane = &table->lanes[i];
-            rl_lane_copy(rl_lane_at(lane, row), rl_lane_at(lane, last), lane->size);
+        for (uint32_t i = 0; i < table->column_count; i++) {
+            const rl_column *column = &table->columns[i];
+            rl_cell_copy(rl_cell_at(column, row), rl_cell_at(column, last), column->size);
         }
         table->entities[row] = table->entities[last];
-        store->slots.items[rl_index(table->entities[row])].row = row;
+        store->records.items[relics_slot_of(table->entities[row])].row = row;
     } else if (!last) {
         rl_table_deactivate(store, table);
     }
 }
 
-static void release_lanes(rl_store *store, const rl_table *table, uint32_t first, uint32_t end,
-                          uint32_t row) {
+static void release_columns(rl_store *store, const rl_table *table, uint32_t first, uint32_t end,
+                            uint32_t row) {
     for (uint32_t i = first; table->has_refs && i < end; i++) {
-        rl_lane_release(store->world, table->lanes[i].kind, rl_lane_at(&table->lanes[i], row));
+        rl_cell_release(store->world, table->columns[i].kind, rl_cell_at(&table->columns[i], row));
     }
 }
 
 /* Copies the lanes of `count` rows that both tables have, and releases those that `to` lacks. */
 static inline void carry(rl_store *store, const rl_table *from, uint32_t old_row,
                          const rl_table *to, uint32_t new_row, uint32_t count) {
-    const rl_part *kept = to->parts;
-    const rl_part *kept_end = kept + to->part_count;
-    for (uint32_t i = 0; i < from->part_count; i++) {
-        const rl_part *part = &from->parts[i];
-        uint32_t end = i + 1 < from->part_count ? part[1].lane : from->lane_count;
-        while (kept < kept_end && (kept->type_id < part->type_id ||
-                                   (kept->type == part->type && kept->target < part->target))) {
+    const rl_signature_entry *kept = to->signature;
+    const rl_signature_entry *kept_end = kept + to->signature_length;
+    for (uint32_t i = 0; i < from->signature_length; i++) {
+        const rl_signature_entry *entry = &from->signature[i];
+        uint32_t end = i + 1 < from->signature_length ? entry[1].column : from->column_count;
+        while (kept < kept_end && (kept->type_id < entry->type_id ||
+                                   (kept->type == entry->type && kept->target < entry->target))) {
             kept++;
         }
-        if (kept == kept_end || kept->type != part->type || kept->target != part->target) {
+        if (kept == kept_end || kept->type != entry->type || kept->target != entry->target) {
             for (uint32_t row = old_row; from->has_refs && row < old_row + count; row++) {
-                release_lanes(store, from, part->lane, end, row);
+                release_columns(store, from, entry->column, end, row);
             }
             continue;
         }
-        const rl_lane *target = &to->lanes[kept->lane];
-        for (const rl_lane *lane = &from->lanes[part->lane]; lane < from->lanes + end; lane++) {
-            void *first = rl_lane_at(target++, new_row);
+        const rl_column *target = &to->columns[kept->column];
+        for (const rl_column *column = &from->columns[entry->column]; column < from->columns + end;
+             column++) {
+            void *first = rl_cell_at(target++, new_row);
             if (count == 1) {
-                rl_lane_copy(first, rl_lane_at(lane, old_row), lane->size);
+                rl_cell_copy(first, rl_cell_at(column, old_row), column->size);
             } else {
-                memcpy(first, rl_lane_at(lane, old_row), (size_t)count * lane->size);
+                memcpy(first, rl_cell_at(column, old_row), (size_t)count * column->size);
             }
         }
     }
 }
 
-void rl_row_move(rl_store *store, rl_slot *slot, rl_table *to) {
-    rl_table *from = rl_table_of(store, slot);
-    uint32_t old_row = slot->row;
+void rl_row_move(rl_store *store, rl_entity_record *record, rl_table *to) {
+    rl_table *from = rl_table_of(store, record);
+    uint32_t old_row = record->row;
     carry(store, from, old_row, to, rl_row_append(store, to, from->entities[old_row]), 1);
     close_gap(store, from, old_row);
 }
@@ -81,15 +82,15 @@ void rl_rows_move(rl_store *store, rl_table *from, rl_table *to) {
     rl_table_deactivate(store, from);
 }
 
-void rl_row_remove(rl_store *store, const rl_slot *slot) {
-    rl_table *table = rl_table_of(store, slot);
-    release_lanes(store, table, 0, table->lane_count, slot->row);
-    close_gap(store, table, slot->row);
+void rl_row_remove(rl_store *store, const rl_entity_record *record) {
+    rl_table *table = rl_table_of(store, record);
+    release_columns(store, table, 0, table->column_count, record->row);
+    close_gap(store, table, record->row);
 }
 
 void rl_table_clear(rl_store *store, rl_table *table) {
     for (uint32_t row = 0; table->has_refs && row < table->count; row++) {
-        release_lanes(store, table, 0, table->lane_count, row);
+        release_columns(store, table, 0, table->column_count, row);
     }
     table->count = 0;
     if (table->activation) {

@@ -13,48 +13,49 @@ static uint64_t part_hash(uint32_t type_id, relics_entity target) {
 }
 
 static int compare_parts(const void *left, const void *right) {
-    const rl_part *a = left;
-    const rl_part *b = right;
+    const rl_signature_entry *a = left;
+    const rl_signature_entry *b = right;
     if (a->type_id != b->type_id) {
         return a->type_id < b->type_id ? -1 : 1;
     }
     return (a->target > b->target) - (a->target < b->target);
 }
 
-void rl_parts_sort(rl_part *parts, uint32_t count) {
+void rl_signature_sort(rl_signature_entry *signature, uint32_t count) {
     /* Signatures come nearly sorted, which suits insertion until it proves otherwise. */
     size_t budget = (size_t)count * 8;
     for (uint32_t i = 1; i < count; i++) {
-        rl_part part = parts[i];
+        rl_signature_entry entry = signature[i];
         uint32_t at = i;
-        for (; at && compare_parts(&parts[at - 1], &part) > 0; at--) {
-            parts[at] = parts[at - 1];
+        for (; at && compare_parts(&signature[at - 1], &entry) > 0; at--) {
+            signature[at] = signature[at - 1];
         }
-        parts[at] = part;
+        signature[at] = entry;
         if (i - at > budget) {
-            qsort(parts, count, sizeof *parts, compare_parts);
+            qsort(signature, count, sizeof *signature, compare_parts);
             return;
         }
         budget -= i - at;
     }
 }
 
-const rl_part *rl_part_search(const rl_table *table, uint32_t type_id, relics_entity target) {
-    const rl_part wanted = {.target = target, .type_id = type_id};
-    const rl_part *part = table->parts;
-    for (uint32_t count = table->part_count; count;) {
-        if (compare_parts(part + count / 2, &wanted) < 0) {
-            part += count / 2 + 1;
+const rl_signature_entry *rl_signature_search(const rl_table *table, uint32_t type_id,
+                                              relics_entity target) {
+    const rl_signature_entry wanted = {.target = target, .type_id = type_id};
+    const rl_signature_entry *entry = table->signature;
+    for (uint32_t count = table->signature_length; count;) {
+        if (compare_parts(entry + count / 2, &wanted) < 0) {
+            entry += count / 2 + 1;
             count -= count / 2 + 1;
         } else {
             count /= 2;
         }
     }
-    bool found = part < table->parts + table->part_count && part->type_id == type_id;
-    return found && (!target || part->target == target) ? part : NULL;
+    bool found = entry < table->signature + table->signature_length && entry->type_id == type_id;
+    return found && (!target || entry->target == target) ? entry : NULL;
 }
 
-static bool same_parts(const rl_part *a, const rl_part *b, uint32_t count) {
+static bool same_parts(const rl_signature_entry *a, const rl_signature_entry *b, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         if (a[i].type_id != b[i].type_id || a[i].target != b[i].target) {
             return false;
@@ -93,51 +94,51 @@ void rl_table_deactivate(rl_store *store, rl_table *table) {
     store->world->table_moves++;
 }
 
-static size_t header_size(size_t parts, size_t lanes) {
-    return sizeof(rl_table) + parts * sizeof(rl_part) + lanes * sizeof(rl_lane);
+static size_t header_size(size_t parts, size_t columns) {
+    return sizeof(rl_table) + parts * sizeof(rl_signature_entry) + columns * sizeof(rl_column);
 }
 
-static void describe_part(rl_table *table, rl_part *part) {
-    const rl_schema *schema = &part->type->schema;
-    rl_lane *lane = table->lanes + table->lane_count;
-    part->lane = table->lane_count;
-    table->lane_count += rl_part_lanes(part->type);
-    table->has_targets |= part->target != 0;
+static void describe_part(rl_table *table, rl_signature_entry *entry) {
+    const rl_schema *schema = &entry->type->schema;
+    rl_column *column = table->columns + table->column_count;
+    entry->column = table->column_count;
+    table->column_count += rl_table_columns_for(entry->type);
+    table->has_targets |= entry->target != 0;
     table->has_refs |= schema->has_refs || (schema->flags & RELICS_SHARED);
     if (schema->flags & RELICS_SHARED) {
-        *lane = (rl_lane){NULL, sizeof(rl_box *), RL_LANE_BOX};
+        *column = (rl_column){NULL, sizeof(rl_box *), RL_COLUMN_BOX};
         return;
     }
-    for (uint32_t i = 0; i < schema->lane_count; i++) {
-        *lane++ = (rl_lane){NULL, schema->lanes[i].size, schema->lanes[i].kind};
+    for (uint32_t i = 0; i < schema->column_count; i++) {
+        *column++ = (rl_column){NULL, schema->columns[i].size, schema->columns[i].kind};
     }
     if (schema->flags & RELICS_MONITORED) {
-        *lane = (rl_lane){NULL, sizeof(uint64_t), RL_LANE_STAMP};
+        *column = (rl_column){NULL, sizeof(uint64_t), RL_COLUMN_STAMP};
     }
 }
 
-static rl_table *create(rl_store *store, uint32_t prefab, const rl_part *parts, uint32_t count,
-                        uint64_t hash) {
+static rl_table *create(rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
+                        uint32_t count, uint64_t hash) {
     rl_heap *heap = &store->world->heap;
-    size_t lanes = 0;
+    size_t columns = 0;
     for (uint32_t i = 0; i < count; i++) {
-        lanes += rl_part_lanes(parts[i].type);
+        columns += rl_table_columns_for(signature[i].type);
     }
     /* Freeing a table must not need memory, so its index has room in the free list already. */
-    bool room = lanes <= INT32_MAX && RL_RESERVE(heap, store->tables, 1) &&
+    bool room = columns <= INT32_MAX && RL_RESERVE(heap, store->tables, 1) &&
                 RL_RESERVE(heap, store->free_tables, store->active.count + store->idle.count + 1) &&
                 rl_map_reserve(heap, &store->signatures, 1);
-    rl_table *table = room ? rl_alloc(heap, header_size(count, lanes)) : NULL;
+    rl_table *table = room ? rl_alloc(heap, header_size(count, columns)) : NULL;
     if (!table) {
         return NULL;
     }
-    *table = (rl_table){.part_count = count, .prefab = prefab, .hash = hash};
-    table->parts = (rl_part *)(table + 1);
-    table->lanes = (rl_lane *)(table->parts + count);
+    *table = (rl_table){.signature_length = count, .prefab = prefab, .hash = hash};
+    table->signature = (rl_signature_entry *)(table + 1);
+    table->columns = (rl_column *)(table->signature + count);
     for (uint32_t i = 0; i < count; i++) {
-        table->parts[i] = parts[i];
-        describe_part(table, &table->parts[i]);
-        uint8_t *hint = &table->hints[parts[i].type_id % RL_PART_HINTS];
+        table->signature[i] = signature[i];
+        describe_part(table, &table->signature[i]);
+        uint8_t *hint = &table->hints[signature[i].type_id % RL_SIGNATURE_HINTS];
         if (!*hint) {
             *hint = i < UINT8_MAX ? (uint8_t)(i + 1) : UINT8_MAX;
         }
@@ -151,30 +152,32 @@ static rl_table *create(rl_store *store, uint32_t prefab, const rl_part *parts, 
     return table;
 }
 
-rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_part *parts, uint32_t count) {
+rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
+                       uint32_t count) {
     uint64_t hash = prefab;
     for (uint32_t i = 0; i < count; i++) {
-        hash += part_hash(parts[i].type_id, parts[i].target);
+        hash += part_hash(signature[i].type_id, signature[i].target);
     }
     for (rl_table *table = rl_map_get_pointer(&store->signatures, hash); table;
          table = table->same_hash) {
-        if (table->prefab == prefab && table->part_count == count &&
-            same_parts(table->parts, parts, count)) {
+        if (table->prefab == prefab && table->signature_length == count &&
+            same_parts(table->signature, signature, count)) {
             return table;
         }
     }
-    return create(store, prefab, parts, count, hash);
+    return create(store, prefab, signature, count, hash);
 }
 
 static bool differ_by(const rl_table *with, const rl_table *without, const relics_type *type) {
-    if (with->prefab != without->prefab || with->part_count != without->part_count + 1) {
+    if (with->prefab != without->prefab ||
+        with->signature_length != without->signature_length + 1) {
         return false;
     }
-    const rl_part *other = without->parts;
-    const rl_part *end = other + without->part_count;
-    for (uint32_t i = 0; i < with->part_count; i++) {
-        if (with->parts[i].type != type &&
-            (other == end || !same_parts(&with->parts[i], other++, 1))) {
+    const rl_signature_entry *other = without->signature;
+    const rl_signature_entry *end = other + without->signature_length;
+    for (uint32_t i = 0; i < with->signature_length; i++) {
+        if (with->signature[i].type != type &&
+            (other == end || !same_parts(&with->signature[i], other++, 1))) {
             return false;
         }
     }
@@ -210,8 +213,8 @@ static unsigned char *move_column(unsigned char **cursor, const void *from, uint
 
 static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
     uint64_t size = ALIGNMENT + column_size(capacity, sizeof(relics_entity));
-    for (uint32_t i = 0; i < table->lane_count && size <= SIZE_MAX / 2; i++) {
-        size += column_size(capacity, table->lanes[i].size);
+    for (uint32_t i = 0; i < table->column_count && size <= SIZE_MAX / 2; i++) {
+        size += column_size(capacity, table->columns[i].size);
     }
     unsigned char *block = size <= SIZE_MAX / 2 ? rl_alloc(&store->world->heap, size) : NULL;
     if (!block) {
@@ -225,9 +228,9 @@ static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
     unsigned char *cursor = block + (ALIGNMENT - (uintptr_t)block % ALIGNMENT) % ALIGNMENT;
     table->entities = (void *)move_column(&cursor, table->entities, table->count, capacity,
                                           sizeof(relics_entity));
-    for (uint32_t i = 0; i < table->lane_count; i++) {
-        rl_lane *lane = &table->lanes[i];
-        lane->data = move_column(&cursor, lane->data, table->count, capacity, lane->size);
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        rl_column *column = &table->columns[i];
+        column->data = move_column(&cursor, column->data, table->count, capacity, column->size);
     }
     rl_free(&store->world->heap, table->block, table->block_size);
     if (!table->activation) {
@@ -253,7 +256,7 @@ bool rl_table_reserve(rl_store *store, rl_table *table, size_t extra) {
 
 static void free_table(rl_heap *heap, rl_table *table) {
     rl_free(heap, table->block, table->block_size);
-    rl_free(heap, table, header_size(table->part_count, table->lane_count));
+    rl_free(heap, table, header_size(table->signature_length, table->column_count));
 }
 
 static void destroy_idle(rl_store *store, rl_table *table) {

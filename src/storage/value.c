@@ -16,42 +16,42 @@ void rl_any_release(relics_world *world, relics_any any) {
     }
 }
 
-static void *pointer_in(const void *lane) {
+static void *pointer_in(const void *cell) {
     void *pointer;
-    memcpy((void *)&pointer, lane, sizeof pointer);
+    memcpy((void *)&pointer, cell, sizeof pointer);
     return pointer;
 }
 
-void rl_lane_retain(relics_world *world, uint32_t kind, const void *lane) {
+void rl_cell_retain(relics_world *world, uint32_t kind, const void *cell) {
     if (kind == RELICS_STRING) {
-        relics_string_retain(pointer_in(lane));
+        relics_string_retain(pointer_in(cell));
     } else if (kind == RELICS_ANY) {
-        rl_any_retain(world, rl_any_in(lane));
-    } else if (kind == RL_LANE_BOX) {
-        rl_box_retain(pointer_in(lane));
+        rl_any_retain(world, rl_any_in(cell));
+    } else if (kind == RL_COLUMN_BOX) {
+        rl_box_retain(pointer_in(cell));
     }
 }
 
-static void release_field(relics_world *world, uint32_t kind, const void *lane) {
+static void release_field(relics_world *world, uint32_t kind, const void *cell) {
     if (kind == RELICS_STRING) {
-        relics_string_release(world->registry, pointer_in(lane));
+        relics_string_release(world->registry, pointer_in(cell));
     } else if (kind == RELICS_ANY) {
-        rl_any_release(world, rl_any_in(lane));
+        rl_any_release(world, rl_any_in(cell));
     }
 }
 
-void rl_lane_release(relics_world *world, uint32_t kind, const void *lane) {
-    if (kind == RL_LANE_BOX) {
-        rl_box_release(world, pointer_in(lane));
+void rl_cell_release(relics_world *world, uint32_t kind, const void *cell) {
+    if (kind == RL_COLUMN_BOX) {
+        rl_box_release(world, pointer_in(cell));
     } else {
-        release_field(world, kind, lane);
+        release_field(world, kind, cell);
     }
 }
 
-void rl_lane_assign(relics_world *world, relics_kind kind, void *lane, const void *from) {
-    rl_lane_retain(world, kind, from);
-    release_field(world, kind, lane);
-    rl_lane_copy(lane, from, (uint32_t)relics_kind_size(kind));
+void rl_cell_assign(relics_world *world, relics_kind kind, void *cell, const void *from) {
+    rl_cell_retain(world, kind, from);
+    release_field(world, kind, cell);
+    rl_cell_copy(cell, from, (uint32_t)relics_kind_size(kind));
 }
 
 static rl_box *new_box(relics_world *world, const relics_type *type) {
@@ -68,7 +68,7 @@ static rl_box *new_box(relics_world *world, const relics_type *type) {
 static void retain_fields(relics_world *world, const rl_schema *schema, const unsigned char *data) {
     for (uint32_t i = 0; schema->has_refs && i < schema->field_count; i++) {
         const relics_field *field = &schema->fields[i].info;
-        rl_lane_retain(world, field->kind, data + field->offset);
+        rl_cell_retain(world, field->kind, data + field->offset);
     }
 }
 
@@ -83,11 +83,11 @@ rl_box *rl_box_create(relics_world *world, const relics_type *type, const void *
     return box;
 }
 
-rl_box *rl_box_copy(relics_world *world, const rl_place *place) {
-    rl_box *box = new_box(world, place->type);
+rl_box *rl_box_copy(relics_world *world, const rl_component_ref *ref) {
+    rl_box *box = new_box(world, ref->type);
     if (box) {
-        rl_place_read(place, box->data);
-        retain_fields(world, &place->type->schema, box->data);
+        rl_ref_read(ref, box->data);
+        retain_fields(world, &ref->type->schema, box->data);
     }
     return box;
 }
@@ -104,46 +104,47 @@ void rl_box_release(relics_world *world, rl_box *box) {
     rl_free(&world->heap, box, sizeof *box + box->size);
 }
 
-void rl_place_init(relics_world *world, const rl_place *place, const void *data) {
-    const rl_schema *schema = &place->type->schema;
+void rl_ref_init(relics_world *world, const rl_component_ref *ref, const void *data) {
+    const rl_schema *schema = &ref->type->schema;
     const unsigned char *from = data;
-    for (uint32_t i = 0; i < schema->lane_count; i++) {
-        rl_lane_copy(rl_place_lane(place, i), from + schema->lanes[i].offset,
-                     schema->lanes[i].size);
+    for (uint32_t i = 0; i < schema->column_count; i++) {
+        rl_cell_copy(rl_ref_cell(ref, i), from + schema->columns[i].offset,
+                     schema->columns[i].size);
     }
     retain_fields(world, schema, from);
 }
 
-void rl_unbox(relics_world *world, const relics_type *type, const rl_lane *lanes, uint32_t row,
+void rl_unbox(relics_world *world, const relics_type *type, const rl_column *columns, uint32_t row,
               rl_box *box) {
     if (rl_type_is(type, RELICS_SHARED)) {
-        *(rl_box **)rl_lane_at(lanes, row) = box;
+        *(rl_box **)rl_cell_at(columns, row) = box;
     } else if (box) {
-        rl_place_init(world, &(rl_place){.type = type, .lanes = lanes, .row = row}, box->data);
+        rl_ref_init(world, &(rl_component_ref){.type = type, .columns = columns, .row = row},
+                    box->data);
         rl_box_release(world, box);
     }
 }
 
-void rl_place_overlay(relics_world *world, const rl_place *place, const relics_value *value) {
-    const rl_schema *schema = &place->type->schema;
-    for (uint32_t i = 0; value->data && i < schema->lane_count; i++) {
-        const rl_type_lane *lane = &schema->lanes[i];
-        const unsigned char *from = (const unsigned char *)value->data + lane->offset;
-        if (!rl_value_gives(value, lane->field)) {
+void rl_ref_overlay(relics_world *world, const rl_component_ref *ref, const relics_value *value) {
+    const rl_schema *schema = &ref->type->schema;
+    for (uint32_t i = 0; value->data && i < schema->column_count; i++) {
+        const rl_column_layout *column = &schema->columns[i];
+        const unsigned char *from = (const unsigned char *)value->data + column->offset;
+        if (!rl_value_gives(value, column->field)) {
             continue;
         }
         if (schema->has_refs) {
-            rl_lane_assign(world, lane->kind, rl_place_lane(place, i), from);
+            rl_cell_assign(world, column->kind, rl_ref_cell(ref, i), from);
         } else {
-            rl_lane_copy(rl_place_lane(place, i), from, lane->size);
+            rl_cell_copy(rl_ref_cell(ref, i), from, column->size);
         }
     }
 }
 
-void rl_place_read(const rl_place *place, void *out) {
-    const rl_schema *schema = &place->type->schema;
-    for (uint32_t i = 0; i < schema->lane_count; i++) {
-        rl_lane_copy((unsigned char *)out + schema->lanes[i].offset, rl_place_lane(place, i),
-                     schema->lanes[i].size);
+void rl_ref_read(const rl_component_ref *ref, void *out) {
+    const rl_schema *schema = &ref->type->schema;
+    for (uint32_t i = 0; i < schema->column_count; i++) {
+        rl_cell_copy((unsigned char *)out + schema->columns[i].offset, rl_ref_cell(ref, i),
+                     schema->columns[i].size);
     }
 }

@@ -68,7 +68,7 @@ relics_status rl_check_length(const relics_type *type, const rl_field *field, ui
                        describe_length(after, sizeof after, count));
 }
 
-bool rl_lane_convert(relics_kind kind, void *to, relics_kind old_kind, const void *from) {
+bool rl_cell_convert(relics_kind kind, void *to, relics_kind old_kind, const void *from) {
     if (kind == old_kind) {
         memcpy(to, from, relics_kind_size(kind));
         return true;
@@ -87,7 +87,7 @@ bool rl_lane_convert(relics_kind kind, void *to, relics_kind old_kind, const voi
     return (exact || kind != RELICS_F64) && rl_store_integer(kind, to, integer);
 }
 
-relics_status rl_refuse_lane(const relics_type *type, const rl_field *field, relics_kind old_kind,
+relics_status rl_refuse_cell(const relics_type *type, const rl_field *field, relics_kind old_kind,
                              const void *from) {
     char value[48] = "values";
     if (rl_kind_is_float(old_kind)) {

@@ -99,7 +99,7 @@ static inline bool rl_store_float(relics_kind kind, void *to, double value) {
 }
 
 /* Whether two lanes hold the same value. All NaNs are the same, and so are the two zeros. */
-static inline bool rl_lane_same(relics_kind kind, const void *a, const void *b) {
+static inline bool rl_cell_same(relics_kind kind, const void *a, const void *b) {
     if (!rl_kind_is_float(kind)) {
         return memcmp(a, b, relics_kind_size(kind)) == 0;
     }

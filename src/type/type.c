@@ -101,7 +101,7 @@ static const char *field_fault(const relics_type_desc *desc, const relics_field 
 }
 
 static relics_status check_fields(relics_registry *registry, const relics_type_desc *desc,
-                                  uint32_t *lanes) {
+                                  uint32_t *columns) {
     if (desc->field_count > RELICS_MAX_FIELDS || desc->need_count > RELICS_MAX_FIELDS ||
         desc->size > MAX_STRUCT) {
         return relics_fail(registry, RELICS_ERR_LIMIT,
@@ -113,8 +113,8 @@ static relics_status check_fields(relics_registry *registry, const relics_type_d
         if (!field->name || !*field->name) {
             return refuse(registry, desc, "a field has no name");
         }
-        *lanes += field->count ? field->count : 1;
-        if (field->count > RELICS_MAX_ELEMENTS || *lanes > RELICS_MAX_LANES) {
+        *columns += field->count ? field->count : 1;
+        if (field->count > RELICS_MAX_ELEMENTS || *columns > RELICS_MAX_LANES) {
             return relics_fail(registry, RELICS_ERR_LIMIT,
                                "%s.%s: an array has at most %d elements, and a type %d in all",
                                desc->name, field->name, RELICS_MAX_ELEMENTS, RELICS_MAX_LANES);
@@ -133,22 +133,22 @@ static int by_name(const void *a, const void *b) {
 }
 
 static void lay_out(rl_schema *schema, size_t struct_size) {
-    uint32_t lane = 0;
+    uint32_t column = 0;
     uint32_t end = 0;
     for (uint32_t i = 0; i < schema->field_count; i++) {
         rl_field *field = &schema->fields[i];
         relics_kind kind = field->info.kind;
-        field->lane = lane;
-        field->lanes = field->info.count ? field->info.count : 1;
+        field->column = column;
+        field->column_count = field->info.count ? field->info.count : 1;
         field->size = (uint32_t)kinds[kind].size;
         if (!struct_size) {
             field->info.offset = (end + field->size - 1) & ~(field->size - 1);
-            end = field->info.offset + field->size * field->lanes;
+            end = field->info.offset + field->size * field->column_count;
         }
-        for (uint32_t element = 0; element < field->lanes; element++) {
-            schema->lanes[lane++] =
-                (rl_type_lane){field->info.offset + element * field->size, (uint16_t)i,
-                               (uint8_t)field->size, (uint8_t)kind};
+        for (uint32_t element = 0; element < field->column_count; element++) {
+            schema->columns[column++] =
+                (rl_column_layout){field->info.offset + element * field->size, (uint16_t)i,
+                                   (uint8_t)field->size, (uint8_t)kind};
         }
         schema->has_refs |= kind == RELICS_STRING || kind == RELICS_ANY;
         schema->has_required |= field->info.required;
@@ -185,9 +185,9 @@ static relics_status build_schema(relics_registry *registry, const relics_type_d
                                   rl_schema *schema) {
     rl_heap *heap = &registry->heap;
     schema->fields = make_array(heap, schema->field_count, sizeof(rl_field));
-    schema->lanes = make_array(heap, schema->lane_count, sizeof(rl_type_lane));
+    schema->columns = make_array(heap, schema->column_count, sizeof(rl_column_layout));
     schema->needs = (const relics_type **)make_array(heap, schema->need_count, sizeof(void *));
-    if (!schema->fields || !schema->lanes || !schema->needs) {
+    if (!schema->fields || !schema->columns || !schema->needs) {
         return rl_no_memory(registry);
     }
     for (uint32_t i = 0; i < schema->need_count; i++) {
@@ -213,14 +213,14 @@ static relics_status build_schema(relics_registry *registry, const relics_type_d
     return rl_name_create(registry, desc->was, &schema->was);
 }
 
-relics_status rl_type_draft(relics_registry *registry, const relics_type_desc *desc,
-                            relics_type **out) {
+relics_status rl_type_create_pending(relics_registry *registry, const relics_type_desc *desc,
+                                     relics_type **out) {
     if (!desc->name || !*desc->name) {
         return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT, "a type needs a name");
     }
-    uint32_t lanes = 0;
+    uint32_t columns = 0;
     RL_TRY(check_flags(registry, desc));
-    RL_TRY(check_fields(registry, desc, &lanes));
+    RL_TRY(check_fields(registry, desc, &columns));
     relics_type *type = rl_alloc(&registry->heap, sizeof *type);
     if (!type) {
         return rl_no_memory(registry);
@@ -231,7 +231,7 @@ relics_status rl_type_draft(relics_registry *registry, const relics_type_desc *d
         .watchers = desc->flags & RELICS_MONITORED ? 1 : 0,
         .schema = {.flags = desc->flags,
                    .field_count = (uint32_t)desc->field_count,
-                   .lane_count = lanes,
+                   .column_count = columns,
                    .need_count = (uint32_t)desc->need_count,
                    .validate = desc->validate,
                    .validate_context = desc->validate_context},
@@ -271,7 +271,7 @@ void rl_type_free(relics_type *type) {
         release_field(registry, schema, &schema->fields[i]);
     }
     rl_free(heap, schema->fields, (schema->field_count + 1) * sizeof(rl_field));
-    rl_free(heap, schema->lanes, (schema->lane_count + 1) * sizeof(rl_type_lane));
+    rl_free(heap, schema->columns, (schema->column_count + 1) * sizeof(rl_column_layout));
     rl_free(heap, (void *)schema->needs, (schema->need_count + 1) * sizeof(void *));
     rl_free(heap, schema->defaults, schema->size + 1);
     relics_string_release(registry, schema->was);
@@ -279,15 +279,15 @@ void rl_type_free(relics_type *type) {
     rl_free(heap, type, sizeof *type);
 }
 
-relics_status rl_type_register(relics_type *draft) {
-    relics_registry *registry = draft->registry;
+relics_status rl_type_register(relics_type *pending) {
+    relics_registry *registry = pending->registry;
     if (!RL_RESERVE(&registry->heap, registry->types, 1) ||
-        !rl_map_put(&registry->heap, &registry->type_names, (uintptr_t)draft->name,
-                    (uintptr_t)draft)) {
+        !rl_map_put(&registry->heap, &registry->type_names, (uintptr_t)pending->name,
+                    (uintptr_t)pending)) {
         return rl_no_memory(registry);
     }
-    draft->id = registry->types.count;
-    RL_APPEND(registry->types, draft);
+    pending->id = registry->types.count;
+    RL_APPEND(registry->types, pending);
     return RELICS_OK;
 }
 
@@ -325,20 +325,20 @@ static bool same_struct(const relics_type *a, const relics_type *b) {
 
 relics_status relics_type_declare(relics_registry *registry, const relics_type_desc *desc,
                                   const relics_type **out) {
-    relics_type *draft = NULL;
-    RL_TRY(rl_type_draft(registry, desc, &draft));
-    relics_type *type = rl_map_get_pointer(&registry->type_names, (uintptr_t)draft->name);
+    relics_type *pending = NULL;
+    RL_TRY(rl_type_create_pending(registry, desc, &pending));
+    relics_type *type = rl_map_get_pointer(&registry->type_names, (uintptr_t)pending->name);
     relics_status status = RELICS_OK;
     if (!type) {
-        status = rl_type_register(draft);
-    } else if (!same_struct(type, draft)) {
+        status = rl_type_register(pending);
+    } else if (!same_struct(type, pending)) {
         status = relics_fail(registry, RELICS_ERR_CONFLICT, "%s is already declared in another way",
                              desc->name);
     }
     if (type || status != RELICS_OK) {
-        rl_type_free(draft);
+        rl_type_free(pending);
     } else {
-        type = draft;
+        type = pending;
     }
     if (status == RELICS_OK) {
         type->fixed = true;

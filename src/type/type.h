@@ -5,30 +5,30 @@
 
 #include "src/base/registry.h"
 
-typedef struct rl_type_lane {
+typedef struct rl_column_layout {
     uint32_t offset; /* in the struct */
     uint16_t field;
     uint8_t size;
     uint8_t kind;
-} rl_type_lane;
+} rl_column_layout;
 
 typedef struct rl_field {
     relics_field info; /* its names are the texts of the two strings below */
     relics_string *name, *was;
-    uint32_t lane;  /* its first */
-    uint32_t lanes; /* 1, or the array's length */
-    uint32_t size;  /* of one lane */
+    uint32_t column;       /* its first */
+    uint32_t column_count; /* 1, or the array's length */
+    uint32_t size;         /* of one lane */
 } rl_field;
 
 /* All that a declaration says. A migration exchanges it whole. */
 typedef struct rl_schema {
     unsigned flags;
-    uint32_t field_count, lane_count, need_count;
+    uint32_t field_count, column_count, need_count;
     uint32_t size;
     bool has_refs;     /* some field is a string or an `any` */
     bool has_required; /* some field has no default */
     rl_field *fields;  /* in the order of their names */
-    rl_type_lane *lanes;
+    rl_column_layout *columns;
     unsigned char *defaults;
     const relics_type **needs;
     relics_string *was;
@@ -52,12 +52,12 @@ struct relics_type {
 
 /* Checks a declaration and builds a type that no one can find yet. With a `size` of zero the
  * fields are packed, and their offsets and `defaults` are ignored. */
-relics_status rl_type_draft(relics_registry *registry, const relics_type_desc *desc,
-                            relics_type **out);
+relics_status rl_type_create_pending(relics_registry *registry, const relics_type_desc *desc,
+                                     relics_type **out);
 void rl_type_free(relics_type *type);
 
 /* Gives a draft, whose name is new, to its registry. */
-relics_status rl_type_register(relics_type *draft);
+relics_status rl_type_register(relics_type *pending);
 
 /* Whether two schemas store the same things in the same way. Validators, `was` names and the
  * defaults of `any` fields do not count. */
@@ -97,10 +97,10 @@ relics_status rl_check_length(const relics_type *type, const rl_field *field, ui
 
 /* Converts one lane, or returns false, and stores nothing, if that would lose or misread it. Only
  * RELICS_F32 rounds. A string or an `any` is copied without a reference of its own. */
-bool rl_lane_convert(relics_kind kind, void *to, relics_kind old_kind, const void *from);
+bool rl_cell_convert(relics_kind kind, void *to, relics_kind old_kind, const void *from);
 
 /* Fails with RELICS_ERR_CONFLICT, naming the field and the lane that it could not take. */
-relics_status rl_refuse_lane(const relics_type *type, const rl_field *field, relics_kind old_kind,
+relics_status rl_refuse_cell(const relics_type *type, const rl_field *field, relics_kind old_kind,
                              const void *from);
 
 #endif

@@ -4,72 +4,75 @@
 
 #include <inttypes.h>
 
-bool rl_edge_place(const rl_store *store, const rl_edge *edge, rl_place *out) {
+bool rl_edge_ref(const rl_store *store, const rl_edge *edge, rl_component_ref *out) {
     relics_entity source = rl_entity_at(store, edge->ends[RELICS_OUT]);
     relics_entity target = rl_entity_at(store, edge->ends[RELICS_IN]);
-    if (edge->payload || !edge->type->schema.lane_count) {
-        *out = (rl_place){edge->type, source, target, edge->payload, NULL, 0};
+    if (edge->payload || !edge->type->schema.column_count) {
+        *out = (rl_component_ref){edge->type, source, target, edge->payload, NULL, 0};
         return true;
     }
-    const rl_slot *slot = &store->slots.items[rl_index(source)];
-    const rl_table *table = rl_table_of(store, slot);
-    const rl_part *part = rl_part_find(table, edge->type, target);
-    if (part) {
-        *out = rl_place_in(table, part, slot->row);
+    const rl_entity_record *record = &store->records.items[relics_slot_of(source)];
+    const rl_table *table = rl_table_of(store, record);
+    const rl_signature_entry *entry = rl_signature_find(table, edge->type, target);
+    if (entry) {
+        *out = rl_ref_in_table(table, entry, record->row);
     }
-    return part != NULL;
+    return entry != NULL;
 }
 
-static bool edge_in_sight(const rl_edge *edge, const rl_slot *source, rl_sight sight) {
-    if (sight == RL_SEE_CURRENT) {
+static bool edge_in_visibility(const rl_edge *edge, const rl_entity_record *source,
+                               rl_visibility visibility) {
+    if (visibility == RL_SEE_CURRENT) {
         return rl_edge_shows(edge, source);
     }
-    return sight == RL_SEE_LINGERING || !(edge->flags & RL_EDGE_DROPPED);
+    return visibility == RL_SEE_PENDING_REMOVE || !(edge->flags & RL_EDGE_REMOVED);
 }
 
-static bool locate_edge(const rl_store *store, const rl_slot *slot, const relics_type *type,
-                        relics_entity target, rl_sight sight, rl_place *out) {
+static bool locate_edge(const rl_store *store, const rl_entity_record *record,
+                        const relics_type *type, relics_entity target, rl_visibility visibility,
+                        rl_component_ref *out) {
     const rl_graph *graph = &store->graph;
     const rl_edge *edges = graph->edges.items;
-    uint32_t source = (uint32_t)(slot - store->slots.items);
+    uint32_t source = (uint32_t)(record - store->records.items);
     if (target) {
-        uint32_t at =
-            rl_slot_find(store, target) ? rl_edge_find(graph, source, type, rl_index(target)) : 0;
-        return at && edge_in_sight(&edges[at], slot, sight) &&
-               rl_edge_place(store, &edges[at], out);
+        uint32_t at = rl_record_find(store, target)
+                          ? rl_edge_find(graph, source, type, relics_slot_of(target))
+                          : 0;
+        return at && edge_in_visibility(&edges[at], record, visibility) &&
+               rl_edge_ref(store, &edges[at], out);
     }
     /* A visible edge comes before any that only this sight, or only the dying, can see. */
-    rl_port *port = rl_port_find(graph, source, type);
-    uint32_t at = port ? rl_edge_first_visible(graph, port) : 0;
-    if (port && !at && (sight != RL_SEE_CURRENT || (slot->state & RL_SLOT_DYING))) {
-        at = port->first[RELICS_OUT];
-        while (at && !edge_in_sight(&edges[at], slot, sight)) {
+    rl_adjacency *adjacency = rl_adjacency_find(graph, source, type);
+    uint32_t at = adjacency ? rl_edge_first_visible(graph, adjacency) : 0;
+    if (adjacency && !at && (visibility != RL_SEE_CURRENT || (record->state & RL_RECORD_DYING))) {
+        at = adjacency->first[RELICS_OUT];
+        while (at && !edge_in_visibility(&edges[at], record, visibility)) {
             at = edges[at].next[RELICS_OUT];
         }
     }
-    return at && rl_edge_place(store, &edges[at], out);
+    return at && rl_edge_ref(store, &edges[at], out);
 }
 
-bool rl_locate_slowly(const relics_world *world, relics_entity entity, const relics_type *type,
-                      relics_entity target, rl_sight sight, rl_place *out) {
-    const rl_slot *slot = rl_slot_find(&world->store, entity);
-    if (!slot || (sight == RL_SEE_CURRENT && !rl_slot_answers(slot))) {
+bool rl_locate_slow(const relics_world *world, relics_entity entity, const relics_type *type,
+                    relics_entity target, rl_visibility visibility, rl_component_ref *out) {
+    const rl_entity_record *record = rl_record_find(&world->store, entity);
+    if (!record || (visibility == RL_SEE_CURRENT && !rl_record_is_readable(record))) {
         return false;
     }
     if (type->role != RELICS_COMPONENT) {
-        return locate_edge(&world->store, slot, type, target, sight, out);
+        return locate_edge(&world->store, record, type, target, visibility, out);
     }
-    const rl_change *change = rl_change_find(&world->stage, slot, type);
+    const rl_change *change = rl_change_find(&world->stage, record, type);
     if (change && change->adds) {
-        *out = (rl_place){.type = type, .entity = entity, .box = change->box};
+        *out = (rl_component_ref){.type = type, .entity = entity, .box = change->box};
         return true;
     }
-    const rl_table *table = rl_table_of(&world->store, slot);
-    const rl_part *part = table ? rl_part_find(table, type, 0) : NULL;
-    if (!part || (change && sight != RL_SEE_LINGERING)) {
+    const rl_table *table = rl_table_of(&world->store, record);
+    const rl_signature_entry *entry = table ? rl_signature_find(table, type, 0) : NULL;
+    if (!entry || (change && visibility != RL_SEE_PENDING_REMOVE)) {
         return false;
     }
-    *out = rl_place_in(table, part, slot->row);
+    *out = rl_ref_in_table(table, entry, record->row);
     return true;
 }
 
@@ -80,7 +83,7 @@ relics_status rl_dead(const relics_world *world, relics_entity entity) {
 }
 
 relics_status rl_missing(const relics_world *world, relics_entity entity, const relics_type *type) {
-    if (!rl_slot_find(&world->store, entity)) {
+    if (!rl_record_find(&world->store, entity)) {
         return rl_dead(world, entity);
     }
     return relics_fail(world->registry, RELICS_ERR_MISSING_COMPONENT,
@@ -91,79 +94,79 @@ relics_status rl_write_reserve(relics_world *world, const relics_type *type, siz
     if (!rl_observed(&world->observers, type, RELICS_ON_CHANGE)) {
         return RELICS_OK;
     }
-    rl_notice_queue *queue = &world->observers.queue;
+    rl_event_queue *queue = &world->observers.queue;
     size_t fields = type->schema.field_count;
     size_t words = 2 * (type->schema.size / sizeof(uint64_t) + fields);
-    bool room = RL_RESERVE(&world->heap, queue->notices, count * fields) &&
+    bool room = RL_RESERVE(&world->heap, queue->events, count * fields) &&
                 RL_RESERVE(&world->heap, queue->bytes, count * words);
     return room ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-static void record_field(relics_world *world, const rl_place *place, const rl_field *field) {
-    rl_notice_queue *queue = &world->observers.queue;
+static void record_field(relics_world *world, const rl_component_ref *ref, const rl_field *field) {
+    rl_event_queue *queue = &world->observers.queue;
     unsigned char *to = (unsigned char *)(queue->bytes.items + queue->bytes.count);
-    for (uint32_t i = 0; i < field->lanes; i++) {
-        rl_lane_copy(to + (size_t)i * field->size, rl_place_lane(place, field->lane + i),
+    for (uint32_t i = 0; i < field->column_count; i++) {
+        rl_cell_copy(to + (size_t)i * field->size, rl_ref_cell(ref, field->column + i),
                      field->size);
     }
-    rl_lane_retain(world, field->info.kind, to);
+    rl_cell_retain(world, field->info.kind, to);
     queue->bytes.count += rl_field_words(field);
 }
 
 /* Observers hear nothing of the doomed. */
-static bool is_audible(const relics_world *world, const rl_place *place) {
-    const rl_slot *slot = &world->store.slots.items[rl_index(place->entity)];
-    return rl_observed(&world->observers, place->type, RELICS_ON_CHANGE) &&
-           !(slot->state & RL_SLOT_DOOMED);
+static bool is_audible(const relics_world *world, const rl_component_ref *ref) {
+    const rl_entity_record *record = &world->store.records.items[relics_slot_of(ref->entity)];
+    return rl_observed(&world->observers, ref->type, RELICS_ON_CHANGE) &&
+           !(record->state & RL_RECORD_PENDING_DELETE);
 }
 
-static void assign_lanes(relics_world *world, const rl_place *place, const rl_field *field,
-                         uint32_t first, uint32_t count, const unsigned char *from) {
+static void assign_columns(relics_world *world, const rl_component_ref *ref, const rl_field *field,
+                           uint32_t first, uint32_t count, const unsigned char *from) {
     for (uint32_t i = 0; i < count; i++, from += field->size) {
-        void *lane = rl_place_lane(place, field->lane + first + i);
+        void *cell = rl_ref_cell(ref, field->column + first + i);
         if (field->info.kind <= RELICS_BOOL) {
-            rl_lane_copy(lane, from, field->size);
+            rl_cell_copy(cell, from, field->size);
         } else {
-            rl_lane_assign(world, field->info.kind, lane, from);
+            rl_cell_assign(world, field->info.kind, cell, from);
         }
     }
 }
 
-static bool would_change(const rl_place *place, const rl_field *field, uint32_t first,
+static bool would_change(const rl_component_ref *ref, const rl_field *field, uint32_t first,
                          uint32_t count, const unsigned char *from) {
     for (uint32_t i = 0; i < count; i++, from += field->size) {
-        if (!rl_lane_same(field->info.kind, rl_place_lane(place, field->lane + first + i), from)) {
+        if (!rl_cell_same(field->info.kind, rl_ref_cell(ref, field->column + first + i), from)) {
             return true;
         }
     }
     return false;
 }
 
-void rl_write_lanes(relics_world *world, const rl_place *place, const rl_field *field,
+void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
                     uint32_t first, uint32_t count, const void *from) {
-    const relics_type *type = place->type;
+    const relics_type *type = ref->type;
     world->clock++;
     bool audible = false;
-    if (rl_type_is(type, RELICS_MONITORED) && place->lanes &&
-        would_change(place, field, first, count, from)) {
-        rl_stamps(place->lanes, type)[place->row] = world->clock;
-        audible = is_audible(world, place);
+    if (rl_type_is(type, RELICS_MONITORED) && ref->columns &&
+        would_change(ref, field, first, count, from)) {
+        rl_stamps(ref->columns, type)[ref->row] = world->clock;
+        audible = is_audible(world, ref);
     }
     if (audible) {
-        rl_notice_post(world, (rl_notice){.kind = RELICS_ON_CHANGE,
-                                          .order = world->clock,
-                                          .type = type,
-                                          .entity = place->entity,
-                                          .field = (int)(field - type->schema.fields),
-                                          .values = world->observers.queue.bytes.count,
-                                          .doubtful = !relics_has(world, place->entity, type)});
-        record_field(world, place, field);
+        rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_CHANGE,
+                                                .order = world->clock,
+                                                .type = type,
+                                                .entity = ref->entity,
+                                                .field = (int)(field - type->schema.fields),
+                                                .values = world->observers.queue.bytes.count,
+                                                .doubtful = !relics_has(world, ref->entity, type)});
+        record_field(world, ref, field);
     }
-    assign_lanes(world, place, field, first, count, from);
+    assign_columns(world, ref, field, first, count, from);
     if (audible) {
-        record_field(world, place, field);
+        record_field(world, ref, field);
     }
-    rl_touch_place(world, place);
+    rl_touch_ref(world, ref);
 }
 
 /* Fills `total` bytes with copies of the `size` bytes at `value`. The copies double, so that
@@ -178,13 +181,13 @@ static void repeat(unsigned char *to, size_t total, const unsigned char *value, 
     }
 }
 
-void rl_write_rows(relics_world *world, const rl_place *first, const rl_table *whole,
+void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole,
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride) {
     const relics_type *type = first->type;
     if (field->info.kind <= RELICS_BOOL &&
         (!type->watchers || (whole && !rl_type_is(type, RELICS_MONITORED)))) {
-        unsigned char *to = rl_place_lane(first, field->lane + element);
+        unsigned char *to = rl_ref_cell(first, field->column + element);
         size_t total = (size_t)count * field->size;
         if (stride) {
             memcpy(to, values, total);
@@ -195,13 +198,14 @@ void rl_write_rows(relics_world *world, const rl_place *first, const rl_table *w
         rl_touch_table(world, whole, type);
         return;
     }
-    const rl_table *table = rl_table_of(&world->store, rl_slot_find(&world->store, first->entity));
-    rl_place place = *first;
+    const rl_table *table =
+        rl_table_of(&world->store, rl_record_find(&world->store, first->entity));
+    rl_component_ref ref = *first;
     for (uint32_t i = 0; i < count; i++) {
         if (i) {
-            place.entity = table->entities[++place.row];
+            ref.entity = table->entities[++ref.row];
         }
-        rl_write_lanes(world, &place, field, element, 1, values + i * stride);
+        rl_write_cells(world, &ref, field, element, 1, values + i * stride);
     }
 }
 
@@ -211,35 +215,35 @@ void rl_touch_table(relics_world *world, const rl_table *table, const relics_typ
     }
 }
 
-void rl_touch_place(relics_world *world, const rl_place *place) {
-    if (place->type->watchers) {
-        rl_track_place(world, place);
+void rl_touch_ref(relics_world *world, const rl_component_ref *ref) {
+    if (ref->type->watchers) {
+        rl_track_ref(world, ref);
     }
 }
 
 bool relics_alive(const relics_world *world, relics_entity entity) {
-    const rl_slot *slot = rl_slot_find(&world->store, entity);
-    return slot && !(slot->state & RL_SLOT_DOOMED);
+    const rl_entity_record *record = rl_record_find(&world->store, entity);
+    return record && !(record->state & RL_RECORD_PENDING_DELETE);
 }
 
 relics_entity relics_entity_in(const relics_world *world, uint32_t slot) {
     const rl_store *store = &world->store;
-    bool committed = slot < store->slots.count && store->slots.items[slot].table &&
-                     !(store->slots.items[slot].state & RL_SLOT_DYING);
+    bool committed = slot < store->records.count && store->records.items[slot].table &&
+                     !(store->records.items[slot].state & RL_RECORD_DYING);
     return committed ? rl_entity_at(store, slot) : 0;
 }
 
 bool relics_has(const relics_world *world, relics_entity entity, const relics_type *type) {
-    rl_place place;
+    rl_component_ref ref;
     return type && type->registry == world->registry &&
-           rl_locate(world, entity, type, 0, RL_SEE_CURRENT, &place);
+           rl_locate(world, entity, type, 0, RL_SEE_CURRENT, &ref);
 }
 
 static relics_status find(relics_world *world, relics_entity entity, const relics_type *type,
-                          relics_entity target, rl_place *place) {
+                          relics_entity target, rl_component_ref *ref) {
     RL_TRY(rl_world_ready(world));
     RL_TRY(rl_check_type(world, type));
-    if (rl_locate(world, entity, type, target, RL_SEE_HELD, place)) {
+    if (rl_locate(world, entity, type, target, RL_SEE_PENDING_DELETE, ref)) {
         return RELICS_OK;
     }
     return rl_missing(world, entity, type) == RELICS_ERR_DEAD_ENTITY ? RELICS_ERR_DEAD_ENTITY
@@ -248,9 +252,9 @@ static relics_status find(relics_world *world, relics_entity entity, const relic
 
 relics_status relics_get_edge(relics_world *world, relics_entity source, const relics_type *type,
                               relics_entity target, void *out) {
-    rl_place place;
-    RL_TRY(find(world, source, type, target, &place));
-    rl_place_read(&place, out);
+    rl_component_ref ref;
+    RL_TRY(find(world, source, type, target, &ref));
+    rl_ref_read(&ref, out);
     return RELICS_OK;
 }
 
@@ -260,8 +264,8 @@ relics_status relics_get(relics_world *world, relics_entity entity, const relics
 }
 
 static relics_status find_field(relics_world *world, relics_entity entity, const relics_type *type,
-                                int field, rl_place *place) {
-    RL_TRY(find(world, entity, type, 0, place));
+                                int field, rl_component_ref *ref) {
+    RL_TRY(find(world, entity, type, 0, ref));
     if (relics_type_field(type, field)) {
         return RELICS_OK;
     }
@@ -271,24 +275,24 @@ static relics_status find_field(relics_world *world, relics_entity entity, const
 
 relics_status relics_read(relics_world *world, relics_entity entity, const relics_type *type,
                           int field, void *out) {
-    rl_place place;
-    RL_TRY(find_field(world, entity, type, field, &place));
+    rl_component_ref ref;
+    RL_TRY(find_field(world, entity, type, field, &ref));
     const rl_field *wanted = &type->schema.fields[field];
-    for (uint32_t i = 0; i < wanted->lanes; i++) {
-        rl_lane_copy((unsigned char *)out + (size_t)i * wanted->size,
-                     rl_place_lane(&place, wanted->lane + i), wanted->size);
+    for (uint32_t i = 0; i < wanted->column_count; i++) {
+        rl_cell_copy((unsigned char *)out + (size_t)i * wanted->size,
+                     rl_ref_cell(&ref, wanted->column + i), wanted->size);
     }
     return RELICS_OK;
 }
 
 relics_status relics_write(relics_world *world, relics_entity entity, const relics_type *type,
                            int field, const void *value) {
-    rl_place place;
-    RL_TRY(find_field(world, entity, type, field, &place));
+    rl_component_ref ref;
+    RL_TRY(find_field(world, entity, type, field, &ref));
     RL_TRY(rl_write_reserve(world, type, 1));
     const rl_field *wanted = &type->schema.fields[field];
-    rl_write_lanes(world, &place, wanted, 0, wanted->lanes, value);
-    return rl_settle(world);
+    rl_write_cells(world, &ref, wanted, 0, wanted->column_count, value);
+    return rl_flush(world);
 }
 
 typedef struct type_list {
@@ -305,28 +309,28 @@ static void list_if_held(const relics_world *world, relics_entity entity, const 
 
 size_t relics_types_of(const relics_world *world, relics_entity entity, const relics_type **out,
                        size_t capacity) {
-    const rl_slot *slot = rl_slot_find(&world->store, entity);
-    if (!slot) {
+    const rl_entity_record *record = rl_record_find(&world->store, entity);
+    if (!record) {
         return 0;
     }
     type_list list = {out, 0, capacity};
-    const rl_table *table = rl_table_of(&world->store, slot);
-    for (uint32_t i = 0; table && i < table->part_count; i++) {
-        if (!table->parts[i].target) {
-            list_if_held(world, entity, table->parts[i].type, &list);
+    const rl_table *table = rl_table_of(&world->store, record);
+    for (uint32_t i = 0; table && i < table->signature_length; i++) {
+        if (!table->signature[i].target) {
+            list_if_held(world, entity, table->signature[i].type, &list);
         }
     }
-    const rl_pending *pending = rl_pending_of(&world->stage, slot);
-    for (uint32_t at = pending ? pending->components : 0; at;) {
+    const rl_staged_entity *staged = rl_staged_of(&world->stage, record);
+    for (uint32_t at = staged ? staged->components : 0; at;) {
         const rl_change *change = &world->stage.changes.items[at - 1];
         list_if_held(world, entity, change->type, &list);
         at = change->next;
     }
     const rl_graph *graph = &world->store.graph;
-    for (uint32_t at = rl_first_port(graph, rl_index(entity)); at;) {
-        const rl_port *port = &graph->ports.items[at];
-        list_if_held(world, entity, world->registry->types.items[port->type_id], &list);
-        at = port->next;
+    for (uint32_t at = rl_first_adjacency(graph, relics_slot_of(entity)); at;) {
+        const rl_adjacency *adjacency = &graph->adjacencies.items[at];
+        list_if_held(world, entity, world->registry->types.items[adjacency->type_id], &list);
+        at = adjacency->next;
     }
     return list.count;
 }

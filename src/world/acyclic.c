@@ -52,8 +52,8 @@ static relics_status search(relics_world *world, const relics_type *type, uint32
 static uint32_t climb(const rl_graph *graph, const relics_type *type, uint32_t slot,
                       uint32_t goal) {
     for (int steps = 0; slot && slot != goal && steps < SHORT_CLIMB; steps++) {
-        rl_port *port = rl_port_find(graph, slot, type);
-        uint32_t edge = port ? rl_edge_first_visible(graph, port) : 0;
+        rl_adjacency *adjacency = rl_adjacency_find(graph, slot, type);
+        uint32_t edge = adjacency ? rl_edge_first_visible(graph, adjacency) : 0;
         slot = edge ? graph->edges.items[edge].ends[RELICS_IN] : 0;
     }
     return slot;
@@ -62,11 +62,11 @@ static uint32_t climb(const rl_graph *graph, const relics_type *type, uint32_t s
 relics_status rl_check_acyclic(relics_world *world, relics_entity source, const relics_type *type,
                                relics_entity target) {
     const rl_graph *graph = &world->store.graph;
-    uint32_t goal = rl_index(source);
-    const rl_port *port = rl_port_find(graph, goal, type);
+    uint32_t goal = relics_slot_of(source);
+    const rl_adjacency *adjacency = rl_adjacency_find(graph, goal, type);
     bool closes = source == target;
-    if (!closes && port && port->visible[RELICS_IN]) {
-        uint32_t from = rl_index(target);
+    if (!closes && adjacency && adjacency->visible[RELICS_IN]) {
+        uint32_t from = relics_slot_of(target);
         from = rl_type_is(type, RELICS_EXCLUSIVE) ? climb(graph, type, from, goal) : from;
         closes = from == goal;
         RL_TRY(from && !closes ? search(world, type, from, goal, &closes) : RELICS_OK);

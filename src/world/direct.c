@@ -11,81 +11,82 @@ static void changed(relics_world *world) {
 }
 
 /* Fills the lanes of one part in a new row, and gives their place. */
-static rl_place fill(relics_world *world, const rl_table *table, uint32_t row,
-                     const relics_type *type, rl_box *base) {
-    const rl_lane *lanes = table->lanes + rl_part_find(table, type, 0)->lane;
-    rl_place place = {.type = type, .lanes = lanes, .row = row};
+static rl_component_ref fill(relics_world *world, const rl_table *table, uint32_t row,
+                             const relics_type *type, rl_box *base) {
+    const rl_column *columns = table->columns + rl_signature_find(table, type, 0)->column;
+    rl_component_ref ref = {.type = type, .columns = columns, .row = row};
     if (base && rl_type_is(type, RELICS_SHARED)) {
-        *(rl_box **)rl_lane_at(lanes, row) = base;
+        *(rl_box **)rl_cell_at(columns, row) = base;
         rl_box_retain(base);
-        return place;
+        return ref;
     }
-    rl_place_init(world, &place, base ? base->data : type->schema.defaults);
+    rl_ref_init(world, &ref, base ? base->data : type->schema.defaults);
     if (rl_type_is(type, RELICS_MONITORED)) {
-        rl_stamps(lanes, type)[row] = world->clock;
+        rl_stamps(columns, type)[row] = world->clock;
     }
-    return place;
+    return ref;
 }
 
 /* Copies a row of some lanes into the `count` - 1 after it. */
-static void replicate(relics_world *world, const rl_lane *lanes, uint32_t lane_count, uint32_t row,
-                      size_t count) {
-    for (const rl_lane *lane = lanes; count > 1 && lane < lanes + lane_count; lane++) {
-        unsigned char *first = rl_lane_at(lane, row);
+static void replicate(relics_world *world, const rl_column *columns, uint32_t column_count,
+                      uint32_t row, size_t count) {
+    for (const rl_column *column = columns; count > 1 && column < columns + column_count;
+         column++) {
+        unsigned char *first = rl_cell_at(column, row);
         for (size_t done = 1; done < count; done *= 2) {
             size_t next = done < count - done ? done : count - done;
-            memcpy(first + done * lane->size, first, next * lane->size);
+            memcpy(first + done * column->size, first, next * column->size);
         }
-        bool counted =
-            lane->kind == RELICS_STRING || lane->kind == RELICS_ANY || lane->kind == RL_LANE_BOX;
+        bool counted = column->kind == RELICS_STRING || column->kind == RELICS_ANY ||
+                       column->kind == RL_COLUMN_BOX;
         for (size_t copy = 1; counted && copy < count; copy++) {
-            rl_lane_retain(world, lane->kind, first);
+            rl_cell_retain(world, column->kind, first);
         }
     }
 }
 
 /* Whether an edge is only a link in the graph: it has no column, payload or validator. */
 static bool is_bare_link(const relics_type *type) {
-    return rl_type_is(type, RELICS_SPARSE) && !type->schema.lane_count && !type->schema.validate;
+    return rl_type_is(type, RELICS_SPARSE) && !type->schema.column_count && !type->schema.validate;
 }
 
 /* The table for the recipe's entities, with room for their edges; NULL if they must be staged. */
-static rl_table *table_for_recipe(relics_world *world, uint32_t prefab, size_t entities,
-                                  size_t value_count) {
+static rl_table *table_for_spawn_list(relics_world *world, uint32_t prefab, size_t entities,
+                                      size_t value_count) {
     rl_store *store = &world->store;
     rl_stage *stage = &world->stage;
-    stage->parts.count = 0;
-    if (!RL_RESERVE(&world->heap, stage->parts, world->recipe.count)) {
+    stage->signature.count = 0;
+    if (!RL_RESERVE(&world->heap, stage->signature, world->spawn_list.count)) {
         return NULL;
     }
-    for (uint32_t i = 0; i < world->recipe.count; i++) {
-        const rl_ingredient *ingredient = &world->recipe.items[i];
-        const relics_type *type = ingredient->type;
-        bool own_box = rl_type_is(type, RELICS_SHARED) &&
-                       (!ingredient->base || ingredient->first != value_count);
-        if ((ingredient->target && !is_bare_link(type)) || own_box ||
+    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
+        const rl_spawn_entry *entry = &world->spawn_list.items[i];
+        const relics_type *type = entry->type;
+        bool own_box =
+            rl_type_is(type, RELICS_SHARED) && (!entry->base || entry->first != value_count);
+        if ((entry->target && !is_bare_link(type)) || own_box ||
             rl_observed(&world->observers, type, RELICS_ON_ADD)) {
             return NULL;
         }
-        if (!ingredient->target) {
-            RL_APPEND(stage->parts, (rl_part){type, 0, type->id, 0});
+        if (!entry->target) {
+            RL_APPEND(stage->signature, (rl_signature_entry){type, 0, type->id, 0});
         }
     }
-    size_t links = entities * (world->recipe.count - stage->parts.count);
+    size_t links = entities * (world->spawn_list.count - stage->signature.count);
     if (links &&
         !rl_graph_reserve(&world->heap, &store->graph, links, rl_slots_after(store, entities))) {
         return NULL;
     }
-    rl_parts_sort(stage->parts.items, stage->parts.count);
-    return rl_table_get(store, prefab, stage->parts.items, stage->parts.count);
+    rl_signature_sort(stage->signature.items, stage->signature.count);
+    return rl_table_get(store, prefab, stage->signature.items, stage->signature.count);
 }
 
-static void link_recipe(relics_world *world, uint32_t slot) {
-    for (uint32_t i = 0; i < world->recipe.count; i++) {
-        const rl_ingredient *ingredient = &world->recipe.items[i];
-        if (ingredient->target) {
-            uint32_t target = rl_index(ingredient->target);
-            rl_edge_link(&world->store.graph, slot, ingredient->type, target, NULL, 0);
+static void link_spawn_list(relics_world *world, uint32_t slot) {
+    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
+        const rl_spawn_entry *entry = &world->spawn_list.items[i];
+        if (entry->target) {
+            uint32_t target = relics_slot_of(entry->target);
+            rl_edge_link(&world->store.graph, slot, entry->type, target, NULL, 0);
             rl_track_entity(world, target);
         }
     }
@@ -95,31 +96,31 @@ bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
                      const relics_value *values, size_t count, relics_entity *out) {
     rl_store *store = &world->store;
     rl_table *table =
-        rl_may_skip_stage(world) ? table_for_recipe(world, prefab, entities, count) : NULL;
+        rl_may_skip_stage(world) ? table_for_spawn_list(world, prefab, entities, count) : NULL;
     if (!table || !rl_table_reserve(store, table, entities)) {
         return false;
     }
-    bool links = table->part_count < world->recipe.count;
+    bool links = table->signature_length < world->spawn_list.count;
     uint32_t first = table->count;
     for (size_t i = 0; i < entities; i++) {
         relics_entity entity = rl_slot_take(store);
         rl_row_append(store, table, entity);
         if (links) {
-            link_recipe(world, rl_index(entity));
+            link_spawn_list(world, relics_slot_of(entity));
         }
-        rl_track_entity(world, rl_index(entity));
+        rl_track_entity(world, relics_slot_of(entity));
     }
     store->live += (uint32_t)entities;
     world->clock++;
-    for (uint32_t i = 0; i < world->recipe.count; i++) {
-        const rl_ingredient *ingredient = &world->recipe.items[i];
-        if (rl_part_lanes(ingredient->type)) {
-            rl_box *base = ingredient->base ? ingredient->base->box : NULL;
-            rl_place place = fill(world, table, first, ingredient->type, base);
-            rl_recipe_overlay(world, ingredient, values, count, &place);
+    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
+        const rl_spawn_entry *entry = &world->spawn_list.items[i];
+        if (rl_table_columns_for(entry->type)) {
+            rl_box *base = entry->base ? entry->base->box : NULL;
+            rl_component_ref ref = fill(world, table, first, entry->type, base);
+            rl_spawn_list_overlay(world, entry, values, count, &ref);
         }
     }
-    replicate(world, table->lanes, table->lane_count, first, entities);
+    replicate(world, table->columns, table->column_count, first, entities);
     for (size_t i = 0; out && i < entities; i++) {
         out[i] = table->entities[first + i];
     }
@@ -128,15 +129,15 @@ bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
 }
 
 /* Moves an entity to the table beside its own, if that exists and has or can get the room. */
-static rl_table *step_aside(relics_world *world, rl_slot *slot, const relics_type *type,
+static rl_table *step_aside(relics_world *world, rl_entity_record *record, const relics_type *type,
                             bool added) {
     rl_store *store = &world->store;
-    rl_table *to = rl_table_beside(store, rl_table_of(store, slot), type, added);
+    rl_table *to = rl_table_beside(store, rl_table_of(store, record), type, added);
     if (!to || (to->count == to->capacity && !rl_table_reserve(store, to, 1))) {
         return NULL;
     }
-    rl_row_move(store, slot, to);
-    rl_track_entity(world, (uint32_t)(slot - store->slots.items));
+    rl_row_move(store, record, to);
+    rl_track_entity(world, (uint32_t)(record - store->records.items));
     world->clock++;
     return to;
 }
@@ -153,32 +154,32 @@ bool rl_direct_can_remove(const relics_world *world, const relics_type *type) {
            !rl_observed(&world->observers, type, RELICS_ON_REMOVE);
 }
 
-bool rl_direct_add(relics_world *world, rl_slot *slot, const relics_value *value) {
+bool rl_direct_add(relics_world *world, rl_entity_record *record, const relics_value *value) {
     const relics_type *type = value->type;
     if (!rl_direct_can_add(world, type) ||
-        rl_part_find(rl_table_of(&world->store, slot), type, 0)) {
+        rl_signature_find(rl_table_of(&world->store, record), type, 0)) {
         return false;
     }
-    const rl_table *table = step_aside(world, slot, type, true);
+    const rl_table *table = step_aside(world, record, type, true);
     if (!table) {
         return false;
     }
-    if (rl_part_lanes(type)) {
-        rl_place place = fill(world, table, slot->row, type, NULL);
-        rl_place_overlay(world, &place, value);
+    if (rl_table_columns_for(type)) {
+        rl_component_ref ref = fill(world, table, record->row, type, NULL);
+        rl_ref_overlay(world, &ref, value);
     }
     changed(world);
     return true;
 }
 
-bool rl_direct_remove(relics_world *world, rl_slot *slot, const relics_type *type) {
+bool rl_direct_remove(relics_world *world, rl_entity_record *record, const relics_type *type) {
     if (!rl_direct_can_remove(world, type)) {
         return false;
     }
-    if (!rl_part_find(rl_table_of(&world->store, slot), type, 0)) {
+    if (!rl_signature_find(rl_table_of(&world->store, record), type, 0)) {
         return true;
     }
-    if (!step_aside(world, slot, type, false)) {
+    if (!step_aside(world, record, type, false)) {
         return false;
     }
     changed(world);
@@ -188,21 +189,21 @@ bool rl_direct_remove(relics_world *world, rl_slot *slot, const relics_type *typ
 bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const relics_type *type,
                              bool adds) {
     rl_stage *stage = &world->stage;
-    stage->parts.count = 0;
-    if (!RL_RESERVE(&world->heap, stage->parts, from->part_count + 1)) {
+    stage->signature.count = 0;
+    if (!RL_RESERVE(&world->heap, stage->signature, from->signature_length + 1)) {
         return false;
     }
-    for (uint32_t i = 0; i < from->part_count; i++) {
-        if (from->parts[i].type != type) {
-            RL_APPEND(stage->parts, from->parts[i]);
+    for (uint32_t i = 0; i < from->signature_length; i++) {
+        if (from->signature[i].type != type) {
+            RL_APPEND(stage->signature, from->signature[i]);
         }
     }
     if (adds) {
-        RL_APPEND(stage->parts, (rl_part){type, 0, type->id, 0});
+        RL_APPEND(stage->signature, (rl_signature_entry){type, 0, type->id, 0});
     }
-    rl_parts_sort(stage->parts.items, stage->parts.count);
+    rl_signature_sort(stage->signature.items, stage->signature.count);
     rl_table *to =
-        rl_table_get(&world->store, from->prefab, stage->parts.items, stage->parts.count);
+        rl_table_get(&world->store, from->prefab, stage->signature.items, stage->signature.count);
     return to && rl_table_reserve(&world->store, to, from->count);
 }
 
@@ -212,20 +213,20 @@ void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *va
     uint32_t first = to->count;
     rl_rows_move(&world->store, from, to);
     for (uint32_t row = first; world->trackers.count && row < to->count; row++) {
-        rl_track_entity(world, rl_index(to->entities[row]));
+        rl_track_entity(world, relics_slot_of(to->entities[row]));
     }
     world->clock++;
     world->structure++;
-    if (adds && rl_part_lanes(type)) {
-        rl_place place = fill(world, to, first, type, NULL);
-        rl_place_overlay(world, &place, value);
-        replicate(world, place.lanes, rl_part_lanes(type), first, to->count - first);
+    if (adds && rl_table_columns_for(type)) {
+        rl_component_ref ref = fill(world, to, first, type, NULL);
+        rl_ref_overlay(world, &ref, value);
+        replicate(world, ref.columns, rl_table_columns_for(type), first, to->count - first);
     }
 }
 
 static bool is_unobserved(const relics_world *world, const rl_table *table) {
-    for (uint32_t i = 0; world->observers.count && i < table->part_count; i++) {
-        if (rl_observed(&world->observers, table->parts[i].type, RELICS_ON_REMOVE)) {
+    for (uint32_t i = 0; world->observers.count && i < table->signature_length; i++) {
+        if (rl_observed(&world->observers, table->signature[i].type, RELICS_ON_REMOVE)) {
             return false;
         }
     }
@@ -234,14 +235,15 @@ static bool is_unobserved(const relics_world *world, const rl_table *table) {
 
 bool rl_direct_despawn(relics_world *world, relics_entity entity) {
     rl_store *store = &world->store;
-    const rl_slot *slot = rl_slot_find(store, entity);
-    if (!slot || !rl_may_skip_stage(world) || rl_first_port(&store->graph, rl_index(entity)) ||
-        !is_unobserved(world, rl_table_of(store, slot))) {
+    const rl_entity_record *record = rl_record_find(store, entity);
+    if (!record || !rl_may_skip_stage(world) ||
+        rl_first_adjacency(&store->graph, relics_slot_of(entity)) ||
+        !is_unobserved(world, rl_table_of(store, record))) {
         return false;
     }
-    rl_row_remove(store, slot);
-    rl_track_entity(world, rl_index(entity));
-    rl_entity_release(world, rl_index(entity));
+    rl_row_remove(store, record);
+    rl_track_entity(world, relics_slot_of(entity));
+    rl_entity_release(world, relics_slot_of(entity));
     store->live--;
     world->clock++;
     changed(world);
@@ -251,7 +253,7 @@ bool rl_direct_despawn(relics_world *world, relics_entity entity) {
 bool rl_direct_can_clear(const relics_world *world, const rl_table *table) {
     const rl_graph *graph = &world->store.graph;
     for (uint32_t row = 0; graph->linked && row < table->count; row++) {
-        if (rl_first_port(graph, rl_index(table->entities[row]))) {
+        if (rl_first_adjacency(graph, relics_slot_of(table->entities[row]))) {
             return false;
         }
     }
@@ -260,8 +262,8 @@ bool rl_direct_can_clear(const relics_world *world, const rl_table *table) {
 
 void rl_direct_clear(relics_world *world, rl_table *table) {
     for (uint32_t row = 0; row < table->count; row++) {
-        rl_track_entity(world, rl_index(table->entities[row]));
-        rl_entity_release(world, rl_index(table->entities[row]));
+        rl_track_entity(world, relics_slot_of(table->entities[row]));
+        rl_entity_release(world, relics_slot_of(table->entities[row]));
     }
     world->store.live -= table->count;
     world->clock++;

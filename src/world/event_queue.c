@@ -3,51 +3,52 @@
 
 #include <stdlib.h>
 
-static void release(relics_world *world, const rl_notice_queue *queue, const rl_notice *notice) {
-    rl_box_release(world, notice->box);
-    rl_any_release(world, notice->attachment);
-    if (notice->kind == RELICS_ON_CHANGE) {
-        const rl_field *field = &notice->type->schema.fields[notice->field];
-        const uint64_t *before = queue->bytes.items + notice->values;
-        rl_lane_release(world, field->info.kind, before);
-        rl_lane_release(world, field->info.kind, before + rl_field_words(field));
+static void release(relics_world *world, const rl_event_queue *queue,
+                    const rl_queued_event *queued) {
+    rl_box_release(world, queued->box);
+    rl_any_release(world, queued->attachment);
+    if (queued->kind == RELICS_ON_CHANGE) {
+        const rl_field *field = &queued->type->schema.fields[queued->field];
+        const uint64_t *before = queue->bytes.items + queued->values;
+        rl_cell_release(world, field->info.kind, before);
+        rl_cell_release(world, field->info.kind, before + rl_field_words(field));
     }
 }
 
-bool rl_notice_post(relics_world *world, rl_notice notice) {
-    rl_notice_queue *queue = &world->observers.queue;
-    notice.sequence = queue->notices.count;
-    if (!RL_PUSH(&world->heap, queue->notices, notice)) {
-        release(world, queue, &notice);
+bool rl_queue_event(relics_world *world, rl_queued_event queued) {
+    rl_event_queue *queue = &world->observers.queue;
+    queued.sequence = queue->events.count;
+    if (!RL_PUSH(&world->heap, queue->events, queued)) {
+        release(world, queue, &queued);
         return false;
     }
     world->stage.waiting = true;
     return true;
 }
 
-bool rl_notice_removal(relics_world *world, const rl_place *place, uint64_t order,
-                       bool despawning) {
-    if (!rl_observed(&world->observers, place->type, RELICS_ON_REMOVE)) {
+bool rl_queue_removal(relics_world *world, const rl_component_ref *ref, uint64_t order,
+                      bool despawning) {
+    if (!rl_observed(&world->observers, ref->type, RELICS_ON_REMOVE)) {
         return true;
     }
-    rl_box *box = rl_box_copy(world, place);
-    return box && rl_notice_post(world, (rl_notice){.kind = RELICS_ON_REMOVE,
-                                                    .order = order,
-                                                    .type = place->type,
-                                                    .entity = place->entity,
-                                                    .target = place->target,
-                                                    .box = box,
-                                                    .despawning = despawning});
+    rl_box *box = rl_box_copy(world, ref);
+    return box && rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_REMOVE,
+                                                          .order = order,
+                                                          .type = ref->type,
+                                                          .entity = ref->entity,
+                                                          .target = ref->target,
+                                                          .box = box,
+                                                          .despawning = despawning});
 }
 
-static void truncate_queue(relics_world *world, rl_notice_queue *queue, uint32_t count) {
-    while (queue->notices.count > count) {
-        release(world, queue, &queue->notices.items[--queue->notices.count]);
+static void truncate_queue(relics_world *world, rl_event_queue *queue, uint32_t count) {
+    while (queue->events.count > count) {
+        release(world, queue, &queue->events.items[--queue->events.count]);
     }
     queue->bytes.count = count ? queue->bytes.count : 0;
 }
 
-void rl_notices_truncate(relics_world *world, uint32_t count) {
+void rl_events_truncate(relics_world *world, uint32_t count) {
     truncate_queue(world, &world->observers.queue, count);
 }
 
@@ -66,15 +67,15 @@ relics_status rl_emit(relics_world *world, const relics_value *event, relics_any
     if (!box) {
         return rl_no_memory(world->registry);
     }
-    rl_place place = rl_place_of_box(box);
-    rl_place_overlay(world, &place, event);
+    rl_component_ref ref = rl_ref_to_box(box);
+    rl_ref_overlay(world, &ref, event);
     rl_any_retain(world, attachment);
-    rl_notice notice = {.kind = RELICS_ON_EVENT,
-                        .order = ++world->clock,
-                        .type = type,
-                        .box = box,
-                        .attachment = attachment};
-    return rl_notice_post(world, notice) ? rl_settle(world) : rl_no_memory(world->registry);
+    rl_queued_event queued = {.kind = RELICS_ON_EVENT,
+                              .order = ++world->clock,
+                              .type = type,
+                              .box = box,
+                              .attachment = attachment};
+    return rl_queue_event(world, queued) ? rl_flush(world) : rl_no_memory(world->registry);
 }
 
 relics_status relics_emit(relics_world *world, const relics_value *event) {
@@ -82,8 +83,8 @@ relics_status relics_emit(relics_world *world, const relics_value *event) {
 }
 
 static int by_order(const void *left, const void *right) {
-    const rl_notice *a = left;
-    const rl_notice *b = right;
+    const rl_queued_event *a = left;
+    const rl_queued_event *b = right;
     if (a->order != b->order) {
         return a->order < b->order ? -1 : 1;
     }
@@ -91,65 +92,67 @@ static int by_order(const void *left, const void *right) {
 }
 
 /* Notices are queued entity by entity, but are heard in the order of the calls that caused them. */
-static void sort(rl_notice_queue *queue) {
-    for (uint32_t i = 1; i < queue->notices.count; i++) {
-        if (queue->notices.items[i - 1].order > queue->notices.items[i].order) {
-            qsort(queue->notices.items, queue->notices.count, sizeof(rl_notice), by_order);
+static void sort(rl_event_queue *queue) {
+    for (uint32_t i = 1; i < queue->events.count; i++) {
+        if (queue->events.items[i - 1].order > queue->events.items[i].order) {
+            qsort(queue->events.items, queue->events.count, sizeof(rl_queued_event), by_order);
             return;
         }
     }
 }
 
 /* The dying can still be written to, and a later handler sees that in the removed value. */
-static void refresh_value(relics_world *world, const rl_notice *notice) {
-    rl_place now;
-    if (!rl_locate(world, notice->entity, notice->type, notice->target, RL_SEE_HELD, &now)) {
+static void refresh_value(relics_world *world, const rl_queued_event *queued) {
+    rl_component_ref now;
+    if (!rl_locate(world, queued->entity, queued->type, queued->target, RL_SEE_PENDING_DELETE,
+                   &now)) {
         return;
     }
-    const rl_schema *schema = &notice->type->schema;
-    for (uint32_t i = 0; i < schema->lane_count; i++) {
-        rl_lane_assign(world, schema->lanes[i].kind, notice->box->data + schema->lanes[i].offset,
-                       rl_place_lane(&now, i));
+    const rl_schema *schema = &queued->type->schema;
+    for (uint32_t i = 0; i < schema->column_count; i++) {
+        rl_cell_assign(world, schema->columns[i].kind,
+                       queued->box->data + schema->columns[i].offset, rl_ref_cell(&now, i));
     }
 }
 
-static relics_notice public_form(const rl_notice_queue *queue, const rl_notice *notice) {
-    relics_notice form = {.kind = notice->kind,
-                          .type = notice->type,
-                          .entity = notice->entity,
-                          .target = notice->target,
-                          .value = notice->box ? notice->box->data : NULL,
-                          .despawning = notice->despawning,
-                          .field = notice->field};
-    if (notice->kind == RELICS_ON_CHANGE) {
-        const uint64_t *before = queue->bytes.items + notice->values;
+static relics_notice public_form(const rl_event_queue *queue, const rl_queued_event *queued) {
+    relics_notice form = {.kind = queued->kind,
+                          .type = queued->type,
+                          .entity = queued->entity,
+                          .target = queued->target,
+                          .value = queued->box ? queued->box->data : NULL,
+                          .despawning = queued->despawning,
+                          .field = queued->field};
+    if (queued->kind == RELICS_ON_CHANGE) {
+        const uint64_t *before = queue->bytes.items + queued->values;
         form.before = before;
-        form.after = before + rl_field_words(&notice->type->schema.fields[notice->field]);
+        form.after = before + rl_field_words(&queued->type->schema.fields[queued->field]);
     }
     return form;
 }
 
-static void tell(relics_observer *observer, const rl_notice *notice, rl_failure *failure) {
+static void tell(relics_observer *observer, const rl_queued_event *queued, rl_failure *failure) {
     relics_world *world = observer->world;
     rl_observers *all = &world->observers;
     if (observer->removed || observer->muted || observer->round == all->round ||
-        !(observer->desc.kinds & notice->kind) ||
-        (observer->prefab && observer->prefab != notice->prefab)) {
+        !(observer->desc.kinds & queued->kind) ||
+        (observer->prefab && observer->prefab != queued->prefab)) {
         return;
     }
-    if (notice->despawning && notice->box) {
-        refresh_value(world, notice);
+    if (queued->despawning && queued->box) {
+        refresh_value(world, queued);
     }
-    relics_notice form = public_form(&all->delivering, notice);
+    relics_notice form = public_form(&all->delivering, queued);
     uint64_t clock = world->clock;
     unsigned bit = 0;
-    while (notice->kind >> (bit + 1)) {
+    while (queued->kind >> (bit + 1)) {
         bit++;
     }
     all->calls[bit]++;
     relics_status status = observer->desc.notify(observer->desc.context, world, &form);
     if (status != RELICS_OK) {
-        rl_failure_keep(world, failure, rl_blame(world, status, "observer", observer->name));
+        rl_failure_keep(world, failure,
+                        rl_report_failure(world, status, "observer", observer->name));
     }
     if (world->clock != clock && all->last_name != observer->name) {
         relics_string_retain(observer->name);
@@ -159,50 +162,50 @@ static void tell(relics_observer *observer, const rl_notice *notice, rl_failure 
 }
 
 /* A handler can register observers, which moves the audiences. */
-static const rl_audience *audience_of(const rl_observers *all, const rl_notice *notice) {
-    if (notice->type) {
-        return notice->type->id < all->of_types.count ? &all->of_types.items[notice->type->id]
+static const rl_observer_list *audience_of(const rl_observers *all, const rl_queued_event *queued) {
+    if (queued->type) {
+        return queued->type->id < all->of_types.count ? &all->of_types.items[queued->type->id]
                                                       : NULL;
     }
-    return notice->kind == RELICS_ON_RESTORE ? &all->of_restores : &all->of_entities;
+    return queued->kind == RELICS_ON_RESTORE ? &all->of_restores : &all->of_entities;
 }
 
-static bool is_moot(const relics_world *world, const rl_notice *notice) {
-    if (!notice->doubtful) {
+static bool is_moot(const relics_world *world, const rl_queued_event *queued) {
+    if (!queued->doubtful) {
         return false;
     }
-    const rl_slot *slot = rl_slot_find(&world->store, notice->entity);
-    return (slot->state & RL_SLOT_DYING) ||
-           !rl_part_find(rl_table_of(&world->store, slot), notice->type, 0);
+    const rl_entity_record *record = rl_record_find(&world->store, queued->entity);
+    return (record->state & RL_RECORD_DYING) ||
+           !rl_signature_find(rl_table_of(&world->store, record), queued->type, 0);
 }
 
-void rl_notices_deliver(relics_world *world, rl_failure *failure) {
+void rl_events_deliver(relics_world *world, rl_failure *failure) {
     rl_observers *all = &world->observers;
-    rl_notice_queue spare = all->delivering;
+    rl_event_queue spare = all->delivering;
     all->delivering = all->queue;
     all->queue = spare;
     sort(&all->delivering);
     all->round++;
     all->in_delivery = true;
-    rl_pin(world);
-    for (uint32_t i = 0; i < all->delivering.notices.count; i++) {
-        const rl_notice *notice = &all->delivering.notices.items[i];
-        const rl_audience *audience = notice->observer ? NULL : audience_of(all, notice);
-        uint32_t count = audience && !is_moot(world, notice) ? audience->list.count : 0;
-        all->current = notice;
-        if (notice->observer) {
-            tell(notice->observer, notice, failure);
+    rl_lock(world);
+    for (uint32_t i = 0; i < all->delivering.events.count; i++) {
+        const rl_queued_event *queued = &all->delivering.events.items[i];
+        const rl_observer_list *audience = queued->observer ? NULL : audience_of(all, queued);
+        uint32_t count = audience && !is_moot(world, queued) ? audience->list.count : 0;
+        all->current = queued;
+        if (queued->observer) {
+            tell(queued->observer, queued, failure);
         }
         for (uint32_t at = 0; at < count; at++) {
-            tell(audience_of(all, notice)->list.items[at], notice, failure);
+            tell(audience_of(all, queued)->list.items[at], queued, failure);
         }
     }
     all->current = NULL;
     /* A loop that a handler left in a stopped coroutine must let go before rows move. */
-    if (world->binding.loose_loops) {
-        rl_failure_keep(world, failure, rl_world_attend(world));
+    if (world->binding.coroutine_loops) {
+        rl_failure_keep(world, failure, rl_world_ready_slow(world));
     }
-    rl_unpin(world);
+    rl_unlock(world);
     all->in_delivery = false;
     truncate_queue(world, &all->delivering, 0);
     rl_observers_sweep(world);

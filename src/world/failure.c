@@ -22,8 +22,8 @@ relics_status rl_failure_raise(relics_world *world, rl_failure *failure) {
     return failure->status;
 }
 
-relics_status rl_blame(relics_world *world, relics_status status, const char *what,
-                       const relics_string *name) {
+relics_status rl_report_failure(relics_world *world, relics_status status, const char *what,
+                                const relics_string *name) {
     relics_registry *registry = world->registry;
     const char *text = registry->error;
     size_t first_line = strcspn(text, "\n");

@@ -7,9 +7,9 @@ static bool is_relationship(const relics_world *world, const relics_type *type) 
 
 bool relics_has_edge(const relics_world *world, relics_entity source, const relics_type *type,
                      relics_entity target) {
-    rl_place place;
+    rl_component_ref ref;
     return is_relationship(world, type) && target &&
-           rl_locate(world, source, type, target, RL_SEE_CURRENT, &place);
+           rl_locate(world, source, type, target, RL_SEE_CURRENT, &ref);
 }
 
 relics_entity relics_target(const relics_world *world, relics_entity source,
@@ -22,26 +22,27 @@ relics_entity relics_target(const relics_world *world, relics_entity source,
 size_t relics_neighbours(const relics_world *world, relics_entity entity, const relics_type *type,
                          relics_direction direction, relics_entity *out, size_t capacity) {
     const rl_store *store = &world->store;
-    const rl_slot *slot = rl_slot_find(store, entity);
-    if (!slot || !is_relationship(world, type) ||
+    const rl_entity_record *record = rl_record_find(store, entity);
+    if (!record || !is_relationship(world, type) ||
         (direction != RELICS_OUT && direction != RELICS_IN)) {
         return 0;
     }
-    rl_port *port = rl_port_find(&store->graph, rl_index(entity), type);
-    if (!port) {
+    rl_adjacency *adjacency = rl_adjacency_find(&store->graph, relics_slot_of(entity), type);
+    if (!adjacency) {
         return 0;
     }
     /* The port does not count the edges that only the dying still see. */
-    bool dying = (slot->state & RL_SLOT_DYING) != 0;
+    bool dying = (record->state & RL_RECORD_DYING) != 0;
     size_t count = 0;
-    uint32_t at = direction == RELICS_OUT && !dying ? rl_edge_first_visible(&store->graph, port)
-                                                    : port->first[direction];
+    uint32_t at = direction == RELICS_OUT && !dying
+                      ? rl_edge_first_visible(&store->graph, adjacency)
+                      : adjacency->first[direction];
     while (at && (dying || count < capacity)) {
         const rl_edge *edge = &store->graph.edges.items[at];
-        if (rl_edge_shows(edge, slot) && count++ < capacity) {
+        if (rl_edge_shows(edge, record) && count++ < capacity) {
             out[count - 1] = rl_entity_at(store, edge->ends[direction == RELICS_OUT]);
         }
         at = edge->next[direction];
     }
-    return dying ? count : port->visible[direction];
+    return dying ? count : adjacency->visible[direction];
 }

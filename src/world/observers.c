@@ -36,7 +36,7 @@ static relics_status check(const relics_world *world, const relics_observer_desc
 }
 
 /* The audiences that an observer belongs to, and how many. */
-static int audiences_of(const relics_observer *observer, rl_audience *out[2]) {
+static int audiences_of(const relics_observer *observer, rl_observer_list *out[2]) {
     rl_observers *all = &observer->world->observers;
     const relics_observer_desc *desc = &observer->desc;
     int count = 0;
@@ -58,11 +58,11 @@ static bool resync(relics_observer *observer) {
     relics_world *world = observer->world;
     observer->members.count = 0;
     relics_tracker_poll(observer->tracker);
-    if (!RL_EXTEND(&world->heap, observer->members, world->store.slots.count)) {
+    if (!RL_EXTEND(&world->heap, observer->members, world->store.records.count)) {
         relics_tracker_reset(observer->tracker);
         return false;
     }
-    for (uint32_t slot = 1; slot < world->store.slots.count; slot++) {
+    for (uint32_t slot = 1; slot < world->store.records.count; slot++) {
         observer->members.items[slot] =
             rl_entity_matches(world, observer->desc.query->plan, relics_entity_in(world, slot));
     }
@@ -70,11 +70,11 @@ static bool resync(relics_observer *observer) {
 }
 
 void rl_observers_resync(relics_world *world) {
-    world->heap.waivers++;
+    world->heap.limit_bypasses++;
     for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
         resync(world->observers.of_queries.list.items[i]);
     }
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
 }
 
 static void free_observer(relics_observer *observer) {
@@ -101,7 +101,7 @@ static relics_status equip(relics_observer *observer, const relics_observer_desc
     if (desc->type) {
         room = RL_EXTEND(&world->heap, world->observers.of_types, (size_t)desc->type->id + 1);
     }
-    rl_audience *audiences[2];
+    rl_observer_list *audiences[2];
     for (int i = room ? audiences_of(observer, audiences) : 0; room && i--;) {
         room = RL_RESERVE(&world->heap, audiences[i]->list, 1);
     }
@@ -124,7 +124,7 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
         free_observer(observer);
         return status;
     }
-    rl_audience *audiences[2];
+    rl_observer_list *audiences[2];
     for (int i = audiences_of(observer, audiences); i--;) {
         RL_APPEND(audiences[i]->list, observer);
         audiences[i]->kinds |= desc->kinds;
@@ -137,9 +137,9 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
 }
 
 static void dismiss(relics_observer *observer) {
-    rl_audience *audiences[2];
+    rl_observer_list *audiences[2];
     for (int i = audiences_of(observer, audiences); i--;) {
-        rl_audience *audience = audiences[i];
+        rl_observer_list *audience = audiences[i];
         RL_VEC_REMOVE(audience->list, observer);
         audience->kinds = 0;
         for (uint32_t other = 0; other < audience->list.count; other++) {
@@ -176,7 +176,7 @@ void rl_observers_sweep(relics_world *world) {
     }
 }
 
-static void free_audience(relics_world *world, rl_audience *audience) {
+static void free_audience(relics_world *world, rl_observer_list *audience) {
     while (audience->list.count) {
         dismiss(audience->list.items[audience->list.count - 1]);
     }
@@ -203,21 +203,21 @@ static bool is_member(const relics_observer *observer, uint32_t slot) {
 static bool post(relics_observer *observer, relics_notice_kind kind, uint32_t slot,
                  uint64_t order) {
     relics_world *world = observer->world;
-    bool dying = (world->store.slots.items[slot].state & RL_SLOT_DYING) != 0;
+    bool dying = (world->store.records.items[slot].state & RL_RECORD_DYING) != 0;
     return !(observer->desc.kinds & kind) ||
-           rl_notice_post(world, (rl_notice){.kind = kind,
-                                             .order = order,
-                                             .entity = rl_entity_at(&world->store, slot),
-                                             .observer = observer,
-                                             .despawning = dying});
+           rl_queue_event(world, (rl_queued_event){.kind = kind,
+                                                   .order = order,
+                                                   .entity = rl_entity_at(&world->store, slot),
+                                                   .observer = observer,
+                                                   .despawning = dying});
 }
 
-bool rl_notice_unmatched(relics_world *world, const rl_death *death) {
-    const rl_audience *audience = &world->observers.of_queries;
+bool rl_queue_unmatched(relics_world *world, const rl_despawn *despawn) {
+    const rl_observer_list *audience = &world->observers.of_queries;
     for (uint32_t i = 0; i < audience->list.count; i++) {
         relics_observer *observer = audience->list.items[i];
-        if (is_member(observer, death->slot) &&
-            !post(observer, RELICS_ON_REMOVE, death->slot, death->order)) {
+        if (is_member(observer, despawn->slot) &&
+            !post(observer, RELICS_ON_REMOVE, despawn->slot, despawn->order)) {
             return false;
         }
     }
@@ -231,24 +231,24 @@ static bool review(relics_observer *observer, uint32_t slot) {
     if (matches == is_member(observer, slot)) {
         return true;
     }
-    const rl_pending *pending = rl_pending_of(&world->stage, &world->store.slots.items[slot]);
+    const rl_staged_entity *staged = rl_staged_of(&world->stage, &world->store.records.items[slot]);
     /* The dying were announced with their deaths. */
     if (entity && (!RL_EXTEND(&world->heap, observer->members, (size_t)slot + 1) ||
                    !post(observer, matches ? RELICS_ON_ADD : RELICS_ON_REMOVE, slot,
-                         pending ? pending->last_order : world->clock))) {
+                         staged ? staged->last_order : world->clock))) {
         return false;
     }
     observer->members.items[slot] = matches;
     return true;
 }
 
-bool rl_notice_matches(relics_world *world) {
+bool rl_queue_match_changes(relics_world *world) {
     bool all = true;
-    world->heap.waivers++;
+    world->heap.limit_bypasses++;
     for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
         relics_observer *observer = world->observers.of_queries.list.items[i];
         relics_changes changes = relics_tracker_poll(observer->tracker);
-        size_t count = changes.everything ? world->store.slots.count : changes.count;
+        size_t count = changes.everything ? world->store.records.count : changes.count;
         for (uint32_t at = 0; at < count; at++) {
             if (!review(observer, changes.everything ? at : changes.slots[at])) {
                 relics_tracker_reset(observer->tracker); /* it catches up at the next commit */
@@ -256,6 +256,6 @@ bool rl_notice_matches(relics_world *world) {
             }
         }
     }
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     return all;
 }

@@ -41,17 +41,17 @@ relics_status rl_prefab_named(const relics_world *world, const char *name, const
     return RELICS_ERR_UNKNOWN_NAME;
 }
 
-uint32_t rl_prefab_of(const relics_world *world, const rl_slot *slot) {
-    const rl_pending *pending = rl_pending_of(&world->stage, slot);
-    if (slot->table) {
-        return rl_table_of(&world->store, slot)->prefab;
+uint32_t rl_prefab_of(const relics_world *world, const rl_entity_record *record) {
+    const rl_staged_entity *staged = rl_staged_of(&world->stage, record);
+    if (record->table) {
+        return rl_table_of(&world->store, record)->prefab;
     }
-    return pending ? pending->prefab : 0;
+    return staged ? staged->prefab : 0;
 }
 
 const char *relics_prefab_of(const relics_world *world, relics_entity entity) {
-    const rl_slot *slot = rl_slot_find(&world->store, entity);
-    uint32_t id = slot ? rl_prefab_of(world, slot) : 0;
+    const rl_entity_record *record = rl_record_find(&world->store, entity);
+    uint32_t id = record ? rl_prefab_of(world, record) : 0;
     return id ? world->prefabs.items[id - 1].name->text : NULL;
 }
 
@@ -81,20 +81,20 @@ void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values
     }
 }
 
-static bool add_value(relics_world *world, rl_prefab_values *list, const rl_ingredient *ingredient,
+static bool add_value(relics_world *world, rl_prefab_values *list, const rl_spawn_entry *entry,
                       const relics_value *values, size_t count) {
-    rl_prefab_value value = {.target = ingredient->target};
+    rl_prefab_value value = {.target = entry->target};
     if (!RL_RESERVE(&world->heap, *list, 1)) {
         return false;
     }
-    value.box = rl_recipe_box(world, ingredient, values, count);
+    value.box = rl_spawn_list_box(world, entry, values, count);
     if (!value.box) {
         return false;
     }
-    uint32_t fields = ingredient->type->schema.field_count;
+    uint32_t fields = entry->type->schema.field_count;
     value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
     for (uint32_t i = 0; value.given && i < fields; i++) {
-        value.given[i] = rl_recipe_gives(ingredient, values, count, i);
+        value.given[i] = rl_spawn_list_gives(entry, values, count, i);
     }
     RL_APPEND(*list, value);
     return value.given || !fields;
@@ -137,10 +137,10 @@ relics_status relics_prefab_define(relics_world *world, const char *name, const 
     if (base) {
         RL_TRY(rl_prefab_named(world, base, &parent));
     }
-    RL_TRY(rl_recipe_build(world, parent, values, count, false));
+    RL_TRY(rl_spawn_list_build(world, parent, values, count, false));
     rl_prefab_values list = {0};
-    for (uint32_t i = 0; i < world->recipe.count; i++) {
-        if (!add_value(world, &list, &world->recipe.items[i], values, count)) {
+    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
+        if (!add_value(world, &list, &world->spawn_list.items[i], values, count)) {
             rl_prefab_values_free(world, &list);
             return rl_no_memory(world->registry);
         }

@@ -7,7 +7,7 @@ static size_t changes_for(const rl_graph *graph, relics_entity entity, const rel
         return 1;
     }
     size_t count = 0;
-    for (uint32_t at = rl_edge_first(graph, rl_index(entity), what->type, RELICS_OUT); at;
+    for (uint32_t at = rl_edge_first(graph, relics_slot_of(entity), what->type, RELICS_OUT); at;
          at = graph->edges.items[at].next[RELICS_OUT]) {
         count++;
     }
@@ -16,17 +16,17 @@ static size_t changes_for(const rl_graph *graph, relics_entity entity, const rel
 
 static void stage_removal(relics_world *world, relics_entity entity, const relics_value *what) {
     const rl_graph *graph = &world->store.graph;
-    uint32_t slot = rl_index(entity);
+    uint32_t slot = relics_slot_of(entity);
     if (what->type->role == RELICS_COMPONENT) {
         if (relics_has(world, entity, what->type) && !rl_stage_cancel(world, slot, what->type)) {
             rl_stage_remove(world, slot, what->type);
         }
     } else if (!what->target) {
-        rl_stage_drop_all(world, slot, what->type);
-    } else if (rl_slot_find(&world->store, what->target)) {
-        uint32_t edge = rl_edge_find(graph, slot, what->type, rl_index(what->target));
-        if (edge && !(graph->edges.items[edge].flags & (RL_EDGE_DROPPED | RL_EDGE_ENDED))) {
-            rl_stage_drop(world, edge);
+        rl_stage_remove_edges(world, slot, what->type);
+    } else if (rl_record_find(&world->store, what->target)) {
+        uint32_t edge = rl_edge_find(graph, slot, what->type, relics_slot_of(what->target));
+        if (edge && !(graph->edges.items[edge].flags & (RL_EDGE_REMOVED | RL_EDGE_DYING))) {
+            rl_stage_remove_edge(world, edge);
         }
     }
 }
@@ -38,8 +38,8 @@ relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
         RL_TRY(rl_check_type(world, values[i].type));
     }
     if (entity_count == 1 && count == 1) {
-        rl_slot *slot = rl_slot_find(&world->store, *entities);
-        if (!slot || rl_direct_remove(world, slot, values->type)) {
+        rl_entity_record *record = rl_record_find(&world->store, *entities);
+        if (!record || rl_direct_remove(world, record, values->type)) {
             return RELICS_OK;
         }
     }
@@ -49,19 +49,20 @@ relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
             changes += changes_for(&world->store.graph, entities[e], &values[i]);
         }
     }
-    world->heap.waivers++;
+    world->heap.limit_bypasses++;
     bool room = rl_stage_reserve(world, entity_count, changes);
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     if (!room) {
         return rl_no_memory(world->registry);
     }
-    bool alone = rl_is_settled(world);
+    bool alone = rl_is_flushed(world);
     for (size_t e = 0; e < entity_count; e++) {
         for (size_t i = 0; i < count && relics_alive(world, entities[e]); i++) {
             stage_removal(world, entities[e], &values[i]);
         }
     }
-    return rl_settle_after(world, alone && entity_count > 1 ? rl_stage_secure(world) : RELICS_OK);
+    return rl_flush_after(world,
+                          alone && entity_count > 1 ? rl_stage_reserve_rows(world) : RELICS_OK);
 }
 
 relics_status relics_remove_edge(relics_world *world, relics_entity source, const relics_type *type,
@@ -75,34 +76,34 @@ relics_status relics_remove(relics_world *world, relics_entity entity, const rel
 
 /* Commits despawns. If they are all that is staged and there is no memory to begin, they are taken
  * back, so that the call has changed nothing. */
-static relics_status settle_deaths(relics_world *world, bool alone) {
+static relics_status flush_despawns(relics_world *world, bool alone) {
     uint64_t round = world->stage.round;
-    relics_status status = rl_settle(world);
+    relics_status status = rl_flush(world);
     if (alone && status != RELICS_OK && world->stage.round == round) {
-        rl_stage_spare(world);
-        return rl_settle_after(world, status);
+        rl_stage_cancel_despawns(world);
+        return rl_flush_after(world, status);
     }
     return status;
 }
 
 bool rl_despawn_reserve(relics_world *world, size_t count) {
-    return RL_RESERVE(&world->heap, world->stage.doomed, count);
+    return RL_RESERVE(&world->heap, world->stage.pending_deletes, count);
 }
 
 relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count) {
-    bool alone = rl_is_settled(world);
-    world->heap.waivers++;
+    bool alone = rl_is_flushed(world);
+    world->heap.limit_bypasses++;
     bool room = rl_despawn_reserve(world, count);
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     if (!room) {
         return rl_no_memory(world->registry);
     }
     for (size_t i = 0; i < count; i++) {
         if (relics_alive(world, entities[i])) {
-            rl_stage_doom(world, rl_index(entities[i]));
+            rl_stage_despawn(world, relics_slot_of(entities[i]));
         }
     }
-    return settle_deaths(world, alone);
+    return flush_despawns(world, alone);
 }
 
 relics_status relics_despawn(relics_world *world, relics_entity entity) {
@@ -113,18 +114,18 @@ relics_status relics_despawn(relics_world *world, relics_entity entity) {
 relics_status relics_world_clear(relics_world *world) {
     RL_TRY(rl_world_ready(world));
     const rl_store *store = &world->store;
-    bool alone = rl_is_settled(world);
-    world->heap.waivers++;
+    bool alone = rl_is_flushed(world);
+    world->heap.limit_bypasses++;
     bool room = rl_despawn_reserve(world, store->used);
-    world->heap.waivers--;
+    world->heap.limit_bypasses--;
     if (!room) {
         return rl_no_memory(world->registry);
     }
     /* Last slot first, so that the next spawns fill the slots in order. */
-    for (uint32_t slot = store->slots.count - 1; slot; slot--) {
+    for (uint32_t slot = store->records.count - 1; slot; slot--) {
         if (relics_alive(world, rl_entity_at(store, slot))) {
-            rl_stage_doom(world, slot);
+            rl_stage_despawn(world, slot);
         }
     }
-    return settle_deaths(world, alone);
+    return flush_despawns(world, alone);
 }

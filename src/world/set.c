@@ -63,15 +63,15 @@ relics_status rl_validate_edge(relics_world *world, relics_entity source, relics
 
 static relics_status validate_one(relics_world *world, relics_entity entity,
                                   const relics_value *value, bool patch) {
-    rl_place place;
+    rl_component_ref ref;
     bool merges =
-        patch && rl_locate(world, entity, value->type, value->target, RL_SEE_HELD, &place);
-    rl_box *payload = merges ? rl_box_copy(world, &place) : rl_box_create(world, value->type, NULL);
+        patch && rl_locate(world, entity, value->type, value->target, RL_SEE_PENDING_DELETE, &ref);
+    rl_box *payload = merges ? rl_box_copy(world, &ref) : rl_box_create(world, value->type, NULL);
     if (!payload) {
         return rl_no_memory(world->registry);
     }
-    place = rl_place_of_box(payload);
-    rl_place_overlay(world, &place, value);
+    ref = rl_ref_to_box(payload);
+    rl_ref_overlay(world, &ref, value);
     relics_status status = rl_validate_edge(world, entity, value->target, payload);
     rl_box_release(world, payload);
     return status;
@@ -87,7 +87,7 @@ typedef struct request {
 
 static relics_status check(const relics_world *world, const request *call) {
     for (size_t i = 0; i < call->entity_count; i++) {
-        if (!rl_slot_find(&world->store, call->entities[i])) {
+        if (!rl_record_find(&world->store, call->entities[i])) {
             return rl_dead(world, call->entities[i]);
         }
     }
@@ -97,7 +97,7 @@ static relics_status check(const relics_world *world, const request *call) {
 /* Validators can do anything to the world, so all is checked again after them. */
 static relics_status validate(relics_world *world, const request *call) {
     relics_status status = RELICS_OK;
-    rl_pin(world);
+    rl_lock(world);
     for (size_t e = 0; status == RELICS_OK && e < call->entity_count; e++) {
         for (size_t i = 0; status == RELICS_OK && i < call->count; i++) {
             if (call->values[i].type->schema.validate && relics_alive(world, call->entities[e])) {
@@ -105,22 +105,22 @@ static relics_status validate(relics_world *world, const request *call) {
             }
         }
     }
-    RL_TRY(rl_unpin_after(world, status));
+    RL_TRY(rl_unlock_and_flush(world, status));
     return check(world, call);
 }
 
-void rl_steps_clear(relics_world *world) {
-    while (world->steps.count) {
-        rl_box_release(world, world->steps.items[--world->steps.count].box);
+void rl_set_steps_clear(relics_world *world) {
+    while (world->set_steps.count) {
+        rl_box_release(world, world->set_steps.items[--world->set_steps.count].box);
     }
 }
 
 static relics_status plan_step(relics_world *world, relics_entity entity, const relics_type *type,
                                const relics_value *value, bool patch) {
     relics_entity target = value ? value->target : 0;
-    rl_place place;
-    rl_step step = {entity, type, value, NULL,
-                    !rl_locate(world, entity, type, target, RL_SEE_HELD, &place)};
+    rl_component_ref ref;
+    rl_set_step step = {entity, type, value, NULL,
+                        !rl_locate(world, entity, type, target, RL_SEE_PENDING_DELETE, &ref)};
     if (step.adds && target && !relics_alive(world, entity)) {
         return RELICS_OK; /* a new edge from the doomed would have no lasting effect */
     }
@@ -130,7 +130,7 @@ static relics_status plan_step(relics_world *world, relics_entity entity, const 
     if (step.adds && rl_type_is(type, RELICS_ACYCLIC)) {
         RL_TRY(rl_check_acyclic(world, entity, type, target));
     }
-    if (!RL_RESERVE(&world->heap, world->steps, 1)) {
+    if (!RL_RESERVE(&world->heap, world->set_steps, 1)) {
         return rl_no_memory(world->registry);
     }
     /* An edge that is there now may be replaced, and set again, within this call. */
@@ -140,27 +140,27 @@ static relics_status plan_step(relics_world *world, relics_entity entity, const 
             return rl_no_memory(world->registry);
         }
     }
-    RL_APPEND(world->steps, step);
+    RL_APPEND(world->set_steps, step);
     return RELICS_OK;
 }
 
 static bool is_planned(const relics_world *world, uint32_t first, const relics_type *type) {
-    while (first < world->steps.count && world->steps.items[first].type != type) {
+    while (first < world->set_steps.count && world->set_steps.items[first].type != type) {
         first++;
     }
-    return first < world->steps.count;
+    return first < world->set_steps.count;
 }
 
 static relics_status plan_entity(relics_world *world, relics_entity entity, const request *call) {
-    uint32_t first = world->steps.count;
+    uint32_t first = world->set_steps.count;
     for (size_t i = 0; i < call->count; i++) {
         RL_TRY(plan_step(world, entity, call->values[i].type, &call->values[i], call->patch));
     }
-    for (uint32_t at = first; at < world->steps.count; at++) {
-        const rl_schema *schema = &world->steps.items[at].type->schema;
-        for (uint32_t i = 0; i < schema->need_count && world->steps.items[at].adds; i++) {
-            rl_place place;
-            if (!rl_locate(world, entity, schema->needs[i], 0, RL_SEE_HELD, &place) &&
+    for (uint32_t at = first; at < world->set_steps.count; at++) {
+        const rl_schema *schema = &world->set_steps.items[at].type->schema;
+        for (uint32_t i = 0; i < schema->need_count && world->set_steps.items[at].adds; i++) {
+            rl_component_ref ref;
+            if (!rl_locate(world, entity, schema->needs[i], 0, RL_SEE_PENDING_DELETE, &ref) &&
                 !is_planned(world, first, schema->needs[i])) {
                 RL_TRY(plan_step(world, entity, schema->needs[i], NULL, false));
             }
@@ -177,56 +177,56 @@ static relics_status plan(relics_world *world, const request *call, bool *overwr
     size_t additions = 0;
     size_t edges = 0;
     size_t watched = 0;
-    for (uint32_t i = 0; i < world->steps.count; i++) {
-        const rl_step *step = &world->steps.items[i];
+    for (uint32_t i = 0; i < world->set_steps.count; i++) {
+        const rl_set_step *step = &world->set_steps.items[i];
         additions += step->adds;
         edges += step->type->role == RELICS_RELATIONSHIP;
         watched += rl_observed(&world->observers, step->type, RELICS_ON_CHANGE);
         *overwrites |= !step->adds;
     }
     /* Room for that many of each type is room for any mix of them. */
-    for (uint32_t i = 0; watched && i < world->steps.count; i++) {
-        RL_TRY(rl_write_reserve(world, world->steps.items[i].type, watched));
+    for (uint32_t i = 0; watched && i < world->set_steps.count; i++) {
+        RL_TRY(rl_write_reserve(world, world->set_steps.items[i].type, watched));
     }
     size_t changes = additions + 2 * edges;
     bool room =
         rl_stage_reserve(world, changes ? call->entity_count : 0, changes) &&
-        rl_graph_reserve(&world->heap, &world->store.graph, edges, world->store.slots.count);
+        rl_graph_reserve(&world->heap, &world->store.graph, edges, world->store.records.count);
     return room ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-static rl_box *take_box(rl_step *step) {
+static rl_box *take_box(rl_set_step *step) {
     rl_box *box = step->box;
     step->box = NULL;
     return box;
 }
 
-static void stage_edge(relics_world *world, rl_step *step) {
+static void stage_edge(relics_world *world, rl_set_step *step) {
     const rl_graph *graph = &world->store.graph;
-    uint32_t source = rl_index(step->entity);
-    uint32_t target = rl_index(step->value->target);
+    uint32_t source = relics_slot_of(step->entity);
+    uint32_t target = relics_slot_of(step->value->target);
     uint32_t edge = rl_edge_find(graph, source, step->type, target);
-    step->adds = !edge || (graph->edges.items[edge].flags & RL_EDGE_DROPPED);
+    step->adds = !edge || (graph->edges.items[edge].flags & RL_EDGE_REMOVED);
     if (!step->adds) {
         return;
     }
     if (rl_type_is(step->type, RELICS_EXCLUSIVE)) {
-        rl_stage_drop_all(world, source, step->type);
+        rl_stage_remove_edges(world, source, step->type);
     }
     if (edge) {
-        rl_stage_undrop(world, edge);
+        rl_stage_restore_edge(world, edge);
     } else {
-        rl_stage_link(world, source, step->type, target, take_box(step));
+        rl_stage_add_edge(world, source, step->type, target, take_box(step));
     }
 }
 
-static void stage_step(relics_world *world, rl_step *step) {
-    rl_place place;
+static void stage_step(relics_world *world, rl_set_step *step) {
+    rl_component_ref ref;
     if (step->type->role == RELICS_RELATIONSHIP) {
         stage_edge(world, step);
     } else if (step->adds) {
-        uint32_t slot = rl_index(step->entity);
-        step->adds = !rl_locate(world, step->entity, step->type, 0, RL_SEE_HELD, &place);
+        uint32_t slot = relics_slot_of(step->entity);
+        step->adds = !rl_locate(world, step->entity, step->type, 0, RL_SEE_PENDING_DELETE, &ref);
         if (step->adds && !rl_stage_cancel(world, slot, step->type)) {
             rl_stage_add(world, slot, step->type, take_box(step));
         }
@@ -234,53 +234,54 @@ static void stage_step(relics_world *world, rl_step *step) {
 }
 
 /* Gives an entity a value of its own in place of one that it shares. */
-static void unshare(relics_world *world, rl_place *place, rl_box *own) {
-    rl_place fresh = rl_place_of_box(own);
-    rl_place_overlay(world, &fresh, &(relics_value){.type = place->type, .data = place->box->data});
-    if (place->lanes) {
-        *(rl_box **)rl_lane_at(place->lanes, place->row) = own;
+static void unshare(relics_world *world, rl_component_ref *ref, rl_box *own) {
+    rl_component_ref fresh = rl_ref_to_box(own);
+    rl_ref_overlay(world, &fresh, &(relics_value){.type = ref->type, .data = ref->box->data});
+    if (ref->columns) {
+        *(rl_box **)rl_cell_at(ref->columns, ref->row) = own;
     } else {
-        const rl_slot *slot = &world->store.slots.items[rl_index(place->entity)];
-        rl_change_find(&world->stage, slot, place->type)->box = own;
+        const rl_entity_record *record = &world->store.records.items[relics_slot_of(ref->entity)];
+        rl_change_find(&world->stage, record, ref->type)->box = own;
     }
-    rl_box_release(world, place->box);
-    place->box = own;
+    rl_box_release(world, ref->box);
+    ref->box = own;
     world->clock++;
 }
 
-static void write_step(relics_world *world, rl_step *step, bool patch) {
+static void write_step(relics_world *world, rl_set_step *step, bool patch) {
     const rl_schema *schema = &step->type->schema;
     const relics_value *value = step->value;
-    rl_place place;
-    if (!schema->field_count || !rl_locate(world, step->entity, step->type,
-                                           value ? value->target : 0, RL_SEE_HELD, &place)) {
+    rl_component_ref ref;
+    if (!schema->field_count ||
+        !rl_locate(world, step->entity, step->type, value ? value->target : 0,
+                   RL_SEE_PENDING_DELETE, &ref)) {
         return;
     }
-    if ((schema->flags & RELICS_SHARED) && place.box->refs > 1) {
-        unshare(world, &place, take_box(step));
+    if ((schema->flags & RELICS_SHARED) && ref.box->refs > 1) {
+        unshare(world, &ref, take_box(step));
     }
     for (uint32_t i = 0; i < schema->field_count; i++) {
         const rl_field *field = &schema->fields[i];
         bool given = value && rl_value_gives(value, i);
         if (given || step->adds || !patch) {
             const unsigned char *from = given ? value->data : schema->defaults;
-            rl_write_lanes(world, &place, field, 0, field->lanes, from + field->info.offset);
+            rl_write_cells(world, &ref, field, 0, field->column_count, from + field->info.offset);
         }
     }
 }
 
 static relics_status perform(relics_world *world, const request *call) {
-    bool alone = rl_is_settled(world);
+    bool alone = rl_is_flushed(world);
     bool overwrites = false;
     RL_TRY(plan(world, call, &overwrites));
-    for (uint32_t i = 0; i < world->steps.count; i++) {
-        stage_step(world, &world->steps.items[i]);
+    for (uint32_t i = 0; i < world->set_steps.count; i++) {
+        stage_step(world, &world->set_steps.items[i]);
     }
     if (alone && (overwrites || call->entity_count > 1)) {
-        RL_TRY(rl_stage_secure(world));
+        RL_TRY(rl_stage_reserve_rows(world));
     }
-    for (uint32_t i = 0; i < world->steps.count; i++) {
-        write_step(world, &world->steps.items[i], call->patch);
+    for (uint32_t i = 0; i < world->set_steps.count; i++) {
+        write_step(world, &world->set_steps.items[i], call->patch);
     }
     return RELICS_OK;
 }
@@ -291,7 +292,7 @@ relics_status rl_set_many(relics_world *world, const relics_entity *entities, si
     RL_TRY(rl_world_ready(world));
     RL_TRY(check(world, &call));
     if (entity_count == 1 && count == 1 &&
-        rl_direct_add(world, &world->store.slots.items[rl_index(*entities)], values)) {
+        rl_direct_add(world, &world->store.records.items[relics_slot_of(*entities)], values)) {
         return RELICS_OK;
     }
     for (size_t i = 0; i < count; i++) {
@@ -301,8 +302,8 @@ relics_status rl_set_many(relics_world *world, const relics_entity *entities, si
         }
     }
     relics_status status = perform(world, &call);
-    rl_steps_clear(world);
-    return rl_settle_after(world, status);
+    rl_set_steps_clear(world);
+    return rl_flush_after(world, status);
 }
 
 relics_status relics_set(relics_world *world, relics_entity entity, const relics_value *values,

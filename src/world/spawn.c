@@ -13,20 +13,20 @@ typedef struct batch {
 typedef RL_VEC(relics_value) value_list;
 
 /* Also lists the edges that have a validator, since the recipe does not outlast a callback. */
-static relics_status check_recipe(relics_world *world, const batch *call, value_list *judged) {
-    for (uint32_t at = 0; at < world->recipe.count; at++) {
-        const rl_ingredient *ingredient = &world->recipe.items[at];
-        const rl_schema *schema = &ingredient->type->schema;
+static relics_status check_spawn_list(relics_world *world, const batch *call, value_list *judged) {
+    for (uint32_t at = 0; at < world->spawn_list.count; at++) {
+        const rl_spawn_entry *entry = &world->spawn_list.items[at];
+        const rl_schema *schema = &entry->type->schema;
         for (uint32_t i = 0; schema->has_required && i < schema->field_count; i++) {
             if (schema->fields[i].info.required &&
-                !rl_recipe_gives(ingredient, call->values, call->count, i)) {
-                return rl_not_given(ingredient->type, i);
+                !rl_spawn_list_gives(entry, call->values, call->count, i)) {
+                return rl_not_given(entry->type, i);
             }
         }
-        if (ingredient->target && !relics_alive(world, ingredient->target)) {
-            return rl_dead(world, ingredient->target);
+        if (entry->target && !relics_alive(world, entry->target)) {
+            return rl_dead(world, entry->target);
         }
-        relics_value edge = {.type = ingredient->type, .target = ingredient->target};
+        relics_value edge = {.type = entry->type, .target = entry->target};
         if (schema->validate && !RL_PUSH(&world->heap, *judged, edge)) {
             return rl_no_memory(world->registry);
         }
@@ -35,13 +35,13 @@ static relics_status check_recipe(relics_world *world, const batch *call, value_
 }
 
 static bool reserve(relics_world *world, const batch *call) {
-    uint32_t width = world->recipe.count;
+    uint32_t width = world->spawn_list.count;
     size_t edges = 0;
     for (uint32_t i = 0; i < width; i++) {
-        edges += world->recipe.items[i].target != 0;
+        edges += world->spawn_list.items[i].target != 0;
     }
     if ((uint64_t)call->entities * width > UINT32_MAX ||
-        !RL_RESERVE(&world->heap, world->steps, call->entities * width) ||
+        !RL_RESERVE(&world->heap, world->set_steps, call->entities * width) ||
         !rl_stage_reserve(world, call->entities, call->entities * width) ||
         !rl_graph_reserve(&world->heap, &world->store.graph, call->entities * edges,
                           rl_slots_after(&world->store, call->entities))) {
@@ -49,14 +49,13 @@ static bool reserve(relics_world *world, const batch *call) {
     }
     for (size_t e = 0; e < call->entities; e++) {
         for (uint32_t i = 0; i < width; i++) {
-            const rl_ingredient *ingredient = &world->recipe.items[i];
-            bool boxed = rl_needs_box(ingredient->type);
-            rl_box *box =
-                boxed ? rl_recipe_box(world, ingredient, call->values, call->count) : NULL;
+            const rl_spawn_entry *entry = &world->spawn_list.items[i];
+            bool boxed = rl_needs_box(entry->type);
+            rl_box *box = boxed ? rl_spawn_list_box(world, entry, call->values, call->count) : NULL;
             if (boxed && !box) {
                 return false;
             }
-            RL_APPEND(world->steps, (rl_step){.box = box});
+            RL_APPEND(world->set_steps, (rl_set_step){.box = box});
         }
     }
     return true;
@@ -66,42 +65,43 @@ static void stage(relics_world *world, const batch *call) {
     uint32_t step = 0;
     for (size_t e = 0; e < call->entities; e++) {
         relics_entity entity = rl_slot_take(&world->store);
-        uint32_t slot = rl_index(entity);
+        uint32_t slot = relics_slot_of(entity);
         rl_stage_entity(world, slot)->prefab = call->prefab ? call->prefab->id : 0;
-        for (uint32_t i = 0; i < world->recipe.count; i++) {
-            const rl_ingredient *ingredient = &world->recipe.items[i];
-            rl_box *box = world->steps.items[step++].box;
-            if (ingredient->target) {
-                rl_stage_link(world, slot, ingredient->type, rl_index(ingredient->target), box);
+        for (uint32_t i = 0; i < world->spawn_list.count; i++) {
+            const rl_spawn_entry *entry = &world->spawn_list.items[i];
+            rl_box *box = world->set_steps.items[step++].box;
+            if (entry->target) {
+                rl_stage_add_edge(world, slot, entry->type, relics_slot_of(entry->target), box);
             } else {
-                rl_stage_add(world, slot, ingredient->type, box);
+                rl_stage_add(world, slot, entry->type, box);
             }
         }
         if (call->out) {
             call->out[e] = entity;
         }
     }
-    world->steps.count = 0;
+    world->set_steps.count = 0;
 }
 
 /* Hides a new edge until it has been judged, or shows it again if both ends still live. */
 static void veil(relics_world *world, relics_entity entity, const relics_value *edge, bool hidden) {
     rl_graph *graph = &world->store.graph;
-    uint32_t at = rl_edge_find(graph, rl_index(entity), edge->type, rl_index(edge->target));
+    uint32_t at =
+        rl_edge_find(graph, relics_slot_of(entity), edge->type, relics_slot_of(edge->target));
     if (at && relics_alive(world, entity) && relics_alive(world, edge->target)) {
         rl_edge *entry = &graph->edges.items[at];
-        uint32_t others = entry->flags & ~(uint32_t)RL_EDGE_HIDDEN;
-        rl_edge_set_flags(graph, entry, others | (hidden ? RL_EDGE_HIDDEN : 0));
+        uint32_t others = entry->flags & ~(uint32_t)RL_EDGE_PENDING_DELETE;
+        rl_edge_set_flags(graph, entry, others | (hidden ? RL_EDGE_PENDING_DELETE : 0));
     }
 }
 
 static relics_status judge(relics_world *world, relics_entity entity, const relics_value *edge) {
-    rl_place place;
+    rl_component_ref ref;
     if (!relics_alive(world, entity) ||
-        !rl_locate(world, entity, edge->type, edge->target, RL_SEE_HELD, &place)) {
+        !rl_locate(world, entity, edge->type, edge->target, RL_SEE_PENDING_DELETE, &ref)) {
         return RELICS_OK;
     }
-    rl_box *payload = rl_box_copy(world, &place);
+    rl_box *payload = rl_box_copy(world, &ref);
     relics_status status = payload ? rl_validate_edge(world, entity, edge->target, payload)
                                    : rl_no_memory(world->registry);
     rl_box_release(world, payload);
@@ -110,7 +110,7 @@ static relics_status judge(relics_world *world, relics_entity entity, const reli
 }
 
 static relics_entity staged_entity(const relics_world *world, size_t record) {
-    return rl_entity_at(&world->store, world->stage.pending.items[record].slot);
+    return rl_entity_at(&world->store, world->stage.entities.items[record].slot);
 }
 
 /* A validator sees the new entity with its components, and, as it does at a `set`, without the
@@ -119,7 +119,7 @@ static relics_status validate(relics_world *world, uint32_t first, size_t entiti
                               const value_list *judged) {
     relics_status status = RELICS_OK;
     size_t edges = entities * judged->count;
-    rl_pin(world);
+    rl_lock(world);
     for (size_t i = 0; i < edges; i++) {
         veil(world, staged_entity(world, first + i / judged->count),
              &judged->items[i % judged->count], true);
@@ -132,19 +132,19 @@ static relics_status validate(relics_world *world, uint32_t first, size_t entiti
         relics_entity entity = staged_entity(world, first + e);
         rl_despawn_many(world, &entity, 1);
     }
-    rl_unpin(world);
+    rl_unlock(world);
     return status;
 }
 
 static relics_status spawn_staged(relics_world *world, const batch *call,
                                   const value_list *judged) {
-    bool alone = rl_is_settled(world);
-    uint32_t first = world->stage.pending.count;
+    bool alone = rl_is_flushed(world);
+    uint32_t first = world->stage.entities.count;
     /* Undoing a spawn dooms it, which must not fail in its turn. */
     bool undoable = alone || judged->count;
-    if ((undoable && !RL_RESERVE(&world->heap, world->stage.doomed, call->entities)) ||
+    if ((undoable && !RL_RESERVE(&world->heap, world->stage.pending_deletes, call->entities)) ||
         !reserve(world, call)) {
-        rl_steps_clear(world);
+        rl_set_steps_clear(world);
         if (alone) {
             rl_stage_trim(world);
         }
@@ -154,14 +154,14 @@ static relics_status spawn_staged(relics_world *world, const batch *call,
     if (judged->count) {
         RL_TRY(validate(world, first, call->entities, judged));
     }
-    return alone && call->entities > 1 ? rl_stage_secure(world) : RELICS_OK;
+    return alone && call->entities > 1 ? rl_stage_reserve_rows(world) : RELICS_OK;
 }
 
 /* It leaves the commit to the caller. */
 static relics_status spawn(relics_world *world, const batch *call) {
     value_list judged = {0};
-    RL_TRY(rl_recipe_build(world, call->prefab, call->values, call->count, call->with_needs));
-    relics_status status = check_recipe(world, call, &judged);
+    RL_TRY(rl_spawn_list_build(world, call->prefab, call->values, call->count, call->with_needs));
+    relics_status status = check_spawn_list(world, call, &judged);
     if (status == RELICS_OK) {
         status = rl_slots_reserve(&world->store, call->entities);
     }
@@ -185,7 +185,7 @@ relics_status relics_spawn_many(relics_world *world, size_t entities, const char
     if (prefab) {
         RL_TRY(rl_prefab_named(world, prefab, &call.prefab));
     }
-    return rl_settle_after(world, spawn(world, &call));
+    return rl_flush_after(world, spawn(world, &call));
 }
 
 relics_status relics_spawn(relics_world *world, const char *prefab, const relics_value *values,
@@ -199,33 +199,32 @@ typedef struct model {
     rl_prefab prefab;
 } model;
 
-static bool copy_place(model *copy, const rl_place *place) {
+static bool copy_place(model *copy, const rl_component_ref *ref) {
     if (!RL_RESERVE(&copy->world->heap, copy->prefab.values, 1)) {
         return false;
     }
     /* A value that the original shares is shared by the clone; one of its own is copied. */
-    bool shares = rl_type_is(place->type, RELICS_SHARED) && place->box->refs > 1;
-    rl_box *box = shares ? place->box : rl_box_copy(copy->world, place);
+    bool shares = rl_type_is(ref->type, RELICS_SHARED) && ref->box->refs > 1;
+    rl_box *box = shares ? ref->box : rl_box_copy(copy->world, ref);
     if (box) {
         box->refs += shares;
-        RL_APPEND(copy->prefab.values, (rl_prefab_value){.box = box, .target = place->target});
+        RL_APPEND(copy->prefab.values, (rl_prefab_value){.box = box, .target = ref->target});
     }
     return box != NULL;
 }
 
 static bool copy_type(model *copy, const relics_type *type) {
     const rl_store *store = &copy->world->store;
-    rl_place place;
+    rl_component_ref ref;
     if (type->role == RELICS_COMPONENT) {
-        return !rl_locate(copy->world, copy->entity, type, 0, RL_SEE_CURRENT, &place) ||
-               copy_place(copy, &place);
+        return !rl_locate(copy->world, copy->entity, type, 0, RL_SEE_CURRENT, &ref) ||
+               copy_place(copy, &ref);
     }
     bool room = true;
-    for (uint32_t at = rl_edge_first(&store->graph, rl_index(copy->entity), type, RELICS_OUT);
+    for (uint32_t at = rl_edge_first(&store->graph, relics_slot_of(copy->entity), type, RELICS_OUT);
          room && at; at = store->graph.edges.items[at].next[RELICS_OUT]) {
         const rl_edge *edge = &store->graph.edges.items[at];
-        room = !rl_edge_visible(edge) || !rl_edge_place(store, edge, &place) ||
-               copy_place(copy, &place);
+        room = !rl_edge_visible(edge) || !rl_edge_ref(store, edge, &ref) || copy_place(copy, &ref);
     }
     return room;
 }
@@ -236,7 +235,8 @@ relics_status relics_clone(relics_world *world, relics_entity entity, relics_ent
     if (!relics_alive(world, entity)) {
         return rl_dead(world, entity);
     }
-    model copy = {world, entity, {.id = rl_prefab_of(world, rl_slot_find(&world->store, entity))}};
+    model copy = {
+        world, entity, {.id = rl_prefab_of(world, rl_record_find(&world->store, entity))}};
     RL_VEC(const relics_type *) types = {0};
     size_t count = relics_types_of(world, entity, NULL, 0);
     bool room = RL_EXTEND(&world->heap, types, count);
@@ -249,5 +249,5 @@ relics_status relics_clone(relics_world *world, relics_entity entity, relics_ent
     call.out = out;
     relics_status status = room ? spawn(world, &call) : rl_no_memory(world->registry);
     rl_prefab_values_free(world, &copy.prefab.values);
-    return rl_settle_after(world, status);
+    return rl_flush_after(world, status);
 }

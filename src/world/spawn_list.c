@@ -1,28 +1,28 @@
 /* Recipes: what a new entity or prefab is made of. */
 #include "src/world/change.h"
 
-static bool overrides(const relics_value *value, const rl_ingredient *ingredient) {
-    return value->type == ingredient->type && value->target == ingredient->target;
+static bool overrides(const relics_value *value, const rl_spawn_entry *entry) {
+    return value->type == entry->type && value->target == entry->target;
 }
 
 /* The ingredient that a value of this type and target would override or replace, or NULL. */
-static rl_ingredient *find(relics_world *world, const relics_type *type, relics_entity target) {
-    for (uint32_t i = 0; i < world->recipe.count; i++) {
-        rl_ingredient *ingredient = &world->recipe.items[i];
-        if (ingredient->type == type &&
-            (ingredient->target == target || rl_type_is(type, RELICS_EXCLUSIVE))) {
-            return ingredient;
+static rl_spawn_entry *find(relics_world *world, const relics_type *type, relics_entity target) {
+    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
+        rl_spawn_entry *entry = &world->spawn_list.items[i];
+        if (entry->type == type &&
+            (entry->target == target || rl_type_is(type, RELICS_EXCLUSIVE))) {
+            return entry;
         }
     }
     return NULL;
 }
 
 static bool add_needs(relics_world *world, uint32_t none) {
-    for (uint32_t at = 0; at < world->recipe.count; at++) {
-        const rl_schema *schema = &world->recipe.items[at].type->schema;
+    for (uint32_t at = 0; at < world->spawn_list.count; at++) {
+        const rl_schema *schema = &world->spawn_list.items[at].type->schema;
         for (uint32_t i = 0; i < schema->need_count; i++) {
-            rl_ingredient need = {.type = schema->needs[i], .first = none};
-            if (!find(world, need.type, 0) && !RL_PUSH(&world->heap, world->recipe, need)) {
+            rl_spawn_entry need = {.type = schema->needs[i], .first = none};
+            if (!find(world, need.type, 0) && !RL_PUSH(&world->heap, world->spawn_list, need)) {
                 return false;
             }
         }
@@ -30,23 +30,23 @@ static bool add_needs(relics_world *world, uint32_t none) {
     return true;
 }
 
-relics_status rl_recipe_build(relics_world *world, const rl_prefab *prefab,
-                              const relics_value *values, size_t count, bool with_needs) {
+relics_status rl_spawn_list_build(relics_world *world, const rl_prefab *prefab,
+                                  const relics_value *values, size_t count, bool with_needs) {
     uint32_t inherited = prefab ? prefab->values.count : 0;
     uint32_t none = (uint32_t)count;
-    world->recipe.count = 0;
-    if (!RL_RESERVE(&world->heap, world->recipe, inherited + count)) {
+    world->spawn_list.count = 0;
+    if (!RL_RESERVE(&world->heap, world->spawn_list, inherited + count)) {
         return rl_no_memory(world->registry);
     }
     for (uint32_t i = 0; i < inherited; i++) {
         const rl_prefab_value *base = &prefab->values.items[i];
-        RL_APPEND(world->recipe, (rl_ingredient){base->box->type, base->target, base, none});
+        RL_APPEND(world->spawn_list, (rl_spawn_entry){base->box->type, base->target, base, none});
     }
     for (uint32_t i = 0; i < count; i++) {
-        rl_ingredient fresh = {values[i].type, values[i].target, NULL, i};
-        rl_ingredient *known = find(world, fresh.type, fresh.target);
+        rl_spawn_entry fresh = {values[i].type, values[i].target, NULL, i};
+        rl_spawn_entry *known = find(world, fresh.type, fresh.target);
         if (!known) {
-            RL_APPEND(world->recipe, fresh);
+            RL_APPEND(world->spawn_list, fresh);
         } else if (known->target != fresh.target) {
             *known = fresh;
         } else if (known->first == none) {
@@ -56,36 +56,36 @@ relics_status rl_recipe_build(relics_world *world, const rl_prefab *prefab,
     return !with_needs || add_needs(world, none) ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-bool rl_recipe_gives(const rl_ingredient *ingredient, const relics_value *values, size_t count,
-                     uint32_t field) {
-    const rl_prefab_value *base = ingredient->base;
+bool rl_spawn_list_gives(const rl_spawn_entry *entry, const relics_value *values, size_t count,
+                         uint32_t field) {
+    const rl_prefab_value *base = entry->base;
     bool given = base && (!base->given || base->given[field]);
-    for (size_t i = ingredient->first; !given && i < count; i++) {
-        given = overrides(&values[i], ingredient) && rl_value_gives(&values[i], field);
+    for (size_t i = entry->first; !given && i < count; i++) {
+        given = overrides(&values[i], entry) && rl_value_gives(&values[i], field);
     }
     return given;
 }
 
-void rl_recipe_overlay(relics_world *world, const rl_ingredient *ingredient,
-                       const relics_value *values, size_t count, const rl_place *place) {
-    for (size_t i = ingredient->first; i < count; i++) {
-        if (overrides(&values[i], ingredient)) {
-            rl_place_overlay(world, place, &values[i]);
+void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
+                           const relics_value *values, size_t count, const rl_component_ref *ref) {
+    for (size_t i = entry->first; i < count; i++) {
+        if (overrides(&values[i], entry)) {
+            rl_ref_overlay(world, ref, &values[i]);
         }
     }
 }
 
-rl_box *rl_recipe_box(relics_world *world, const rl_ingredient *ingredient,
-                      const relics_value *values, size_t count) {
-    rl_box *base = ingredient->base ? ingredient->base->box : NULL;
-    if (base && ingredient->first == count && rl_type_is(ingredient->type, RELICS_SHARED)) {
+rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
+                          const relics_value *values, size_t count) {
+    rl_box *base = entry->base ? entry->base->box : NULL;
+    if (base && entry->first == count && rl_type_is(entry->type, RELICS_SHARED)) {
         rl_box_retain(base);
         return base;
     }
-    rl_box *box = rl_box_create(world, ingredient->type, base ? base->data : NULL);
+    rl_box *box = rl_box_create(world, entry->type, base ? base->data : NULL);
     if (box) {
-        rl_place place = rl_place_of_box(box);
-        rl_recipe_overlay(world, ingredient, values, count, &place);
+        rl_component_ref ref = rl_ref_to_box(box);
+        rl_spawn_list_overlay(world, entry, values, count, &ref);
     }
     return box;
 }

@@ -3,9 +3,10 @@
 
 enum { KEPT_SCRATCH = 1 << 20 }; /* bytes that one scratch array keeps between commits */
 
-rl_change *rl_change_find(const rl_stage *stage, const rl_slot *slot, const relics_type *type) {
-    const rl_pending *pending = rl_pending_of(stage, slot);
-    for (uint32_t at = pending ? pending->components : 0; at;) {
+rl_change *rl_change_find(const rl_stage *stage, const rl_entity_record *record,
+                          const relics_type *type) {
+    const rl_staged_entity *staged = rl_staged_of(stage, record);
+    for (uint32_t at = staged ? staged->components : 0; at;) {
         rl_change *change = &stage->changes.items[at - 1];
         if (change->type == type) {
             return change;
@@ -16,35 +17,35 @@ rl_change *rl_change_find(const rl_stage *stage, const rl_slot *slot, const reli
 }
 
 bool rl_stage_reserve(relics_world *world, size_t entities, size_t changes) {
-    return RL_RESERVE(&world->heap, world->stage.pending, entities) &&
+    return RL_RESERVE(&world->heap, world->stage.entities, entities) &&
            RL_RESERVE(&world->heap, world->stage.changes, changes);
 }
 
-static void disturb(relics_world *world, const rl_slot *slot) {
-    rl_table *table = rl_table_of(&world->store, slot);
+static void disturb(relics_world *world, const rl_entity_record *record) {
+    rl_table *table = rl_table_of(&world->store, record);
     if (table) {
-        table->staged = world->stage.round;
+        table->staged_round = world->stage.round;
     }
     world->stage.waiting = true;
     world->clock++;
 }
 
-rl_pending *rl_stage_entity(relics_world *world, uint32_t slot) {
+rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
     rl_stage *stage = &world->stage;
-    rl_slot *entry = &world->store.slots.items[slot];
-    disturb(world, entry);
-    if (!entry->pending) {
-        RL_APPEND(stage->pending, (rl_pending){.slot = slot, .first_order = world->clock});
-        entry->pending = stage->pending.count;
+    rl_entity_record *record = &world->store.records.items[slot];
+    disturb(world, record);
+    if (!record->staged) {
+        RL_APPEND(stage->entities, (rl_staged_entity){.slot = slot, .first_order = world->clock});
+        record->staged = stage->entities.count;
     }
-    rl_pending *pending = rl_pending_of(stage, entry);
-    pending->last_order = world->clock;
-    return pending;
+    rl_staged_entity *staged = rl_staged_of(stage, record);
+    staged->last_order = world->clock;
+    return staged;
 }
 
 static void record(relics_world *world, uint32_t slot, rl_change change) {
-    rl_pending *pending = rl_stage_entity(world, slot);
-    uint32_t *head = change.edge ? &pending->edges : &pending->components;
+    rl_staged_entity *staged = rl_stage_entity(world, slot);
+    uint32_t *head = change.edge ? &staged->edges : &staged->components;
     change.order = world->clock;
     change.next = *head;
     RL_APPEND(world->stage.changes, change);
@@ -61,11 +62,11 @@ void rl_stage_remove(relics_world *world, uint32_t slot, const relics_type *type
 
 bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type) {
     rl_stage *stage = &world->stage;
-    rl_pending *pending = rl_pending_of(stage, &world->store.slots.items[slot]);
-    if (!pending) {
+    rl_staged_entity *staged = rl_staged_of(stage, &world->store.records.items[slot]);
+    if (!staged) {
         return false;
     }
-    for (uint32_t *link = &pending->components; *link;) {
+    for (uint32_t *link = &staged->components; *link;) {
         rl_change *change = &stage->changes.items[*link - 1];
         if (change->type == type) {
             *link = change->next;
@@ -78,70 +79,71 @@ bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type
     return false;
 }
 
-void rl_stage_link(relics_world *world, uint32_t source, const relics_type *type, uint32_t target,
-                   rl_box *payload) {
+void rl_stage_add_edge(relics_world *world, uint32_t source, const relics_type *type,
+                       uint32_t target, rl_box *payload) {
     uint32_t edge = rl_edge_link(&world->store.graph, source, type, target, payload,
-                                 RL_EDGE_STAGED | RL_EDGE_LISTED);
+                                 RL_EDGE_ADDED | RL_EDGE_LISTED);
     record(world, source, (rl_change){.type = type, .edge = edge});
 }
 
-void rl_stage_drop(relics_world *world, uint32_t edge) {
+void rl_stage_remove_edge(relics_world *world, uint32_t edge) {
     rl_graph *graph = &world->store.graph;
     rl_edge *entry = &graph->edges.items[edge];
     world->clock++;
-    if (entry->flags & RL_EDGE_STAGED) {
+    if (entry->flags & RL_EDGE_ADDED) {
         rl_edge_unlink(graph, edge);
         return;
     }
     if (!(entry->flags & RL_EDGE_LISTED)) {
         record(world, entry->ends[RELICS_OUT], (rl_change){.type = entry->type, .edge = edge});
     }
-    rl_edge_set_flags(graph, entry, entry->flags | RL_EDGE_DROPPED | RL_EDGE_LISTED);
+    rl_edge_set_flags(graph, entry, entry->flags | RL_EDGE_REMOVED | RL_EDGE_LISTED);
 }
 
-void rl_stage_drop_all(relics_world *world, uint32_t source, const relics_type *type) {
+void rl_stage_remove_edges(relics_world *world, uint32_t source, const relics_type *type) {
     const rl_graph *graph = &world->store.graph;
     for (uint32_t at = rl_edge_first(graph, source, type, RELICS_OUT), next; at; at = next) {
         next = graph->edges.items[at].next[RELICS_OUT];
         /* An edge to a doomed target goes too, which saves its source from the cascade. */
-        if (!(graph->edges.items[at].flags & (RL_EDGE_DROPPED | RL_EDGE_ENDED))) {
-            rl_stage_drop(world, at);
+        if (!(graph->edges.items[at].flags & (RL_EDGE_REMOVED | RL_EDGE_DYING))) {
+            rl_stage_remove_edge(world, at);
         }
     }
 }
 
-void rl_stage_undrop(relics_world *world, uint32_t edge) {
+void rl_stage_restore_edge(relics_world *world, uint32_t edge) {
     rl_graph *graph = &world->store.graph;
     rl_edge *entry = &graph->edges.items[edge];
     world->clock++;
-    rl_edge_set_flags(graph, entry, entry->flags & ~(uint32_t)RL_EDGE_DROPPED);
+    rl_edge_set_flags(graph, entry, entry->flags & ~(uint32_t)RL_EDGE_REMOVED);
     /* It ends where it would had the removal and the addition each been committed. */
     rl_edge_move_last(graph, edge, RELICS_OUT);
     rl_edge_move_last(graph, edge, RELICS_IN);
 }
 
 static bool hide(void *graph, rl_edge *edge) {
-    rl_edge_set_flags(graph, edge, edge->flags | RL_EDGE_HIDDEN);
+    rl_edge_set_flags(graph, edge, edge->flags | RL_EDGE_PENDING_DELETE);
     return true;
 }
 
-void rl_stage_doom(relics_world *world, uint32_t slot) {
-    rl_slot *entry = &world->store.slots.items[slot];
-    entry->state |= RL_SLOT_DOOMED;
-    disturb(world, entry);
-    RL_APPEND(world->stage.doomed, (rl_death){slot, world->clock});
+void rl_stage_despawn(relics_world *world, uint32_t slot) {
+    rl_entity_record *record = &world->store.records.items[slot];
+    record->state |= RL_RECORD_PENDING_DELETE;
+    disturb(world, record);
+    RL_APPEND(world->stage.pending_deletes, (rl_despawn){slot, world->clock});
     rl_edges_each(&world->store.graph, slot, hide, &world->store.graph);
 }
 
 static bool show(void *context, rl_edge *edge) {
-    rl_edge_set_flags(context, edge, edge->flags & ~(uint32_t)RL_EDGE_HIDDEN);
+    rl_edge_set_flags(context, edge, edge->flags & ~(uint32_t)RL_EDGE_PENDING_DELETE);
     return true;
 }
 
-void rl_stage_spare(relics_world *world) {
-    while (world->stage.doomed.count) {
-        uint32_t slot = world->stage.doomed.items[--world->stage.doomed.count].slot;
-        world->store.slots.items[slot].state &= ~(uint32_t)RL_SLOT_DOOMED;
+void rl_stage_cancel_despawns(relics_world *world) {
+    while (world->stage.pending_deletes.count) {
+        uint32_t slot =
+            world->stage.pending_deletes.items[--world->stage.pending_deletes.count].slot;
+        world->store.records.items[slot].state &= ~(uint32_t)RL_RECORD_PENDING_DELETE;
         rl_edges_each(&world->store.graph, slot, show, &world->store.graph);
     }
 }
@@ -149,22 +151,22 @@ void rl_stage_spare(relics_world *world) {
 static void discard_edge(relics_world *world, uint32_t edge) {
     rl_graph *graph = &world->store.graph;
     rl_edge *entry = &graph->edges.items[edge];
-    if (entry->flags & RL_EDGE_STAGED) {
+    if (entry->flags & RL_EDGE_ADDED) {
         rl_edge_free(world, graph, edge);
-    } else if (!(entry->flags & RL_EDGE_ENDED)) {
-        rl_edge_set_flags(graph, entry, entry->flags & RL_EDGE_HIDDEN);
+    } else if (!(entry->flags & RL_EDGE_DYING)) {
+        rl_edge_set_flags(graph, entry, entry->flags & RL_EDGE_PENDING_DELETE);
     }
 }
 
-void rl_stage_discard(relics_world *world, rl_pending *pending) {
+void rl_stage_discard(relics_world *world, rl_staged_entity *staged) {
     const rl_change *changes = world->stage.changes.items;
-    for (uint32_t at = pending->components; at; at = changes[at - 1].next) {
+    for (uint32_t at = staged->components; at; at = changes[at - 1].next) {
         rl_box_release(world, changes[at - 1].box);
     }
-    for (uint32_t at = pending->edges; at; at = changes[at - 1].next) {
+    for (uint32_t at = staged->edges; at; at = changes[at - 1].next) {
         discard_edge(world, changes[at - 1].edge);
     }
-    pending->components = pending->edges = 0;
+    staged->components = staged->edges = 0;
 }
 
 #define TRIM(vec)                                                                                  \
@@ -173,16 +175,16 @@ void rl_stage_discard(relics_world *world, rl_pending *pending) {
     }
 
 static void trim(relics_world *world, size_t kept) {
-    TRIM(world->stage.pending)
+    TRIM(world->stage.entities)
     TRIM(world->stage.changes)
-    TRIM(world->stage.doomed)
+    TRIM(world->stage.pending_deletes)
     TRIM(world->stage.dying)
-    TRIM(world->stage.frames)
-    TRIM(world->stage.parts)
-    TRIM(world->steps)
-    TRIM(world->observers.queue.notices)
+    TRIM(world->stage.cascade)
+    TRIM(world->stage.signature)
+    TRIM(world->set_steps)
+    TRIM(world->observers.queue.events)
     TRIM(world->observers.queue.bytes)
-    TRIM(world->observers.delivering.notices)
+    TRIM(world->observers.delivering.events)
     TRIM(world->observers.delivering.bytes)
 }
 
@@ -192,10 +194,10 @@ void rl_stage_trim(relics_world *world) {
 }
 
 void rl_stage_free(relics_world *world) {
-    for (uint32_t i = 0; i < world->stage.pending.count; i++) {
-        rl_stage_discard(world, &world->stage.pending.items[i]);
+    for (uint32_t i = 0; i < world->stage.entities.count; i++) {
+        rl_stage_discard(world, &world->stage.entities.items[i]);
     }
-    rl_notices_truncate(world, 0);
+    rl_events_truncate(world, 0);
     trim(world, 0);
     world->stage.waiting = false;
 }

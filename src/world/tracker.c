@@ -51,13 +51,13 @@ void rl_trackers_mark(relics_world *world, uint32_t slot) {
     }
 }
 
-void rl_track_place(relics_world *world, const rl_place *place) {
-    bool shared = rl_type_is(place->type, RELICS_SHARED) && place->box->refs > 1;
+void rl_track_ref(relics_world *world, const rl_component_ref *ref) {
+    bool shared = rl_type_is(ref->type, RELICS_SHARED) && ref->box->refs > 1;
     for (uint32_t i = 0; i < world->trackers.count; i++) {
         relics_tracker *tracker = world->trackers.items[i];
-        if (is_watching(tracker, place->type)) {
+        if (is_watching(tracker, ref->type)) {
             tracker->everything |= shared;
-            mark(tracker, &tracker->slots, rl_index(place->entity));
+            mark(tracker, &tracker->slots, relics_slot_of(ref->entity));
         }
     }
 }
@@ -158,7 +158,7 @@ static void mark_rows(relics_tracker *tracker) {
     for (uint32_t i = 0; i < tracker->tables.list.count && !tracker->everything; i++) {
         const rl_table *table = store->tables.items[tracker->tables.list.items[i]];
         for (uint32_t row = 0; table && row < table->count; row++) {
-            mark(tracker, &tracker->slots, rl_index(table->entities[row]));
+            mark(tracker, &tracker->slots, relics_slot_of(table->entities[row]));
         }
     }
 }

@@ -78,7 +78,7 @@ void rl_world_close(relics_world *world) {
         rl_prefab_values_free(world, &prefab->values);
     }
     world->prefab_order.count = 0;
-    RL_VEC_FREE(&world->heap, world->recipe);
+    RL_VEC_FREE(&world->heap, world->spawn_list);
     rl_track_everything(world);
 }
 
@@ -86,8 +86,8 @@ relics_status relics_world_destroy(relics_world *world) {
     if (!world) {
         return RELICS_OK;
     }
-    if (world->binding.loose_loops) {
-        rl_world_attend(world); /* what a stopped coroutine staged no longer matters */
+    if (world->binding.coroutine_loops) {
+        rl_world_ready_slow(world); /* what a stopped coroutine staged no longer matters */
     }
     if (!world->closed && rl_is_busy(world)) {
         return rl_world_idle(world, "close");
@@ -136,7 +136,7 @@ relics_world_stats relics_world_get_stats(const relics_world *world) {
         .bytes = world->heap.bytes,
         .systems = world->schedule.registered.count,
         .observers = world->observers.count,
-        .waiting_notices = world->observers.queue.notices.count,
+        .waiting_notices = world->observers.queue.events.count,
         .tick_seconds = world->schedule.tick_seconds,
     };
     memcpy(stats.notices, world->observers.calls, sizeof stats.notices);
@@ -147,11 +147,11 @@ void *relics_world_realloc(relics_world *world, void *block, size_t old_size, si
     return block || new_size ? rl_realloc(&world->heap, block, old_size, new_size) : NULL;
 }
 
-relics_status rl_world_attend(relics_world *world) {
+relics_status rl_world_ready_slow(relics_world *world) {
     if (world->closed) {
         return relics_fail(world->registry, RELICS_ERR_CLOSED, "the world is closed");
     }
-    return world->binding.review(world->binding.context);
+    return world->binding.suspend_loops(world->binding.context);
 }
 
 relics_status rl_world_idle(relics_world *world, const char *what) {
@@ -162,7 +162,7 @@ relics_status rl_world_idle(relics_world *world, const char *what) {
                            "scope; do it after the tick",
                            what);
     }
-    return rl_settle(world);
+    return rl_flush(world);
 }
 
 void rl_world_exchange_store(relics_world *world, rl_store *store) {
@@ -176,9 +176,9 @@ void rl_world_exchange_store(relics_world *world, rl_store *store) {
     rl_observers_resync(world);
 }
 
-relics_status rl_settle_after(relics_world *world, relics_status status) {
+relics_status rl_flush_after(relics_world *world, relics_status status) {
     if (status == RELICS_OK) {
-        return rl_settle(world);
+        return rl_flush(world);
     }
     if (!world->stage.waiting || world->stage.depth) {
         return status;
@@ -189,9 +189,9 @@ relics_status rl_settle_after(relics_world *world, relics_status status) {
     return rl_failure_raise(world, &failure);
 }
 
-relics_status rl_unpin_after(relics_world *world, relics_status status) {
-    rl_unpin(world);
-    return rl_settle_after(world, status);
+relics_status rl_unlock_and_flush(relics_world *world, relics_status status) {
+    rl_unlock(world);
+    return rl_flush_after(world, status);
 }
 
 relics_status relics_defer_begin(relics_world *world) {
@@ -208,16 +208,16 @@ relics_status relics_defer_end(relics_world *world) {
     rl_scope_end(world);
     world->stage.defers--;
     RL_TRY(rl_world_ready(world));
-    return rl_settle(world);
+    return rl_flush(world);
 }
 
 bool relics_world_despawning(const relics_world *world) {
-    return world->stage.doomed.count || world->stage.dying.count;
+    return world->stage.pending_deletes.count || world->stage.dying.count;
 }
 
 relics_status relics_world_commit(relics_world *world) {
     RL_TRY(rl_world_ready(world));
-    if (world->stage.pins) {
+    if (world->stage.locks) {
         return relics_fail(world->registry, RELICS_ERR_BUSY,
                            "cannot commit inside a query loop or an observer");
     }

@@ -24,7 +24,7 @@ typedef struct rl_change {
 } rl_change;
 
 /* The staged changes of one entity. */
-typedef struct rl_pending {
+typedef struct rl_staged_entity {
     uint32_t slot;       /* zero once the entity is gone */
     uint32_t prefab;     /* of a staged spawn */
     uint32_t components; /* heads of two lists of changes, newest first */
@@ -32,28 +32,28 @@ typedef struct rl_pending {
     uint64_t first_order, last_order;
     rl_table *destination; /* during a commit, with a row reserved if it is another table */
     bool failed;           /* there was no memory to commit it */
-} rl_pending;
+} rl_staged_entity;
 
-typedef struct rl_death {
+typedef struct rl_despawn {
     uint32_t slot;
     uint64_t order;
-} rl_death;
+} rl_despawn;
 
 typedef struct rl_cascade_frame {
-    uint32_t slot, port, edge;
+    uint32_t slot, adjacency, edge;
 } rl_cascade_frame;
 
 /* Pending records and changes are named by their index plus one. */
 typedef struct rl_stage {
-    RL_VEC(rl_pending) pending;
+    RL_VEC(rl_staged_entity) entities;
     RL_VEC(rl_change) changes;
-    RL_VEC(rl_death) doomed;
-    RL_VEC(rl_death) dying; /* children before parents */
-    RL_VEC(rl_cascade_frame) frames;
-    RL_VEC(rl_part) parts; /* scratch space for a signature */
+    RL_VEC(rl_despawn) pending_deletes;
+    RL_VEC(rl_despawn) dying; /* children before parents */
+    RL_VEC(rl_cascade_frame) cascade;
+    RL_VEC(rl_signature_entry) signature; /* scratch space for a signature */
     uint64_t round;
     unsigned depth;  /* open scopes of any kind: while there is one, changes are staged */
-    unsigned pins;   /* those of them that forbid a commit: loops, observers and other callbacks */
+    unsigned locks;  /* those of them that forbid a commit: loops, observers and other callbacks */
     unsigned defers; /* those of them that relics_defer_begin() opened */
     bool waiting;    /* there are changes or notices to commit */
 } rl_stage;
@@ -74,12 +74,12 @@ struct relics_observer {
 };
 
 /* The observers of one subject, in the order of their registration. */
-typedef struct rl_audience {
+typedef struct rl_observer_list {
     RL_VEC(relics_observer *) list;
     unsigned kinds; /* that any of them wants */
-} rl_audience;
+} rl_observer_list;
 
-typedef struct rl_notice {
+typedef struct rl_queued_event {
     uint64_t order;    /* the clock when its cause was asked for */
     uint32_t sequence; /* breaks ties */
     relics_notice_kind kind;
@@ -93,21 +93,21 @@ typedef struct rl_notice {
     relics_any attachment; /* what the bindings keep with an event */
     bool despawning;
     bool doubtful; /* a change made after a staged removal, which counts if that is taken back */
-} rl_notice;
+} rl_queued_event;
 
-typedef struct rl_notice_queue {
-    RL_VEC(rl_notice) notices;
+typedef struct rl_event_queue {
+    RL_VEC(rl_queued_event) events;
     RL_VEC(uint64_t) bytes; /* counted in words, to keep values aligned */
-} rl_notice_queue;
+} rl_event_queue;
 
 typedef struct rl_observers {
-    RL_VEC(rl_audience) of_types; /* by type id */
-    rl_audience of_entities;      /* spawns and despawns */
-    rl_audience of_restores;
-    rl_audience of_queries;
-    rl_notice_queue queue;
-    rl_notice_queue delivering;
-    const rl_notice *current;
+    RL_VEC(rl_observer_list) of_types; /* by type id */
+    rl_observer_list of_entities;      /* spawns and despawns */
+    rl_observer_list of_restores;
+    rl_observer_list of_queries;
+    rl_event_queue queue;
+    rl_event_queue delivering;
+    const rl_queued_event *current;
     relics_observer *removed; /* to be freed once no notice can name them */
     relics_string *last_name; /* of the last observer that staged something */
     uint64_t round;
@@ -135,44 +135,44 @@ typedef struct rl_prefab {
     relics_string *name;
     uint32_t id; /* its index plus one */
     bool defined;
-    bool standing; /* it was defined before the world's first save or load */
+    bool predates_saves; /* it was defined before the world's first save or load */
     uint64_t
         checkpoint; /* In a backup, the number of the checkpoint that made it; otherwise zero. */
     rl_prefab_values values;
 } rl_prefab;
 
 /* One component or edge of an entity that is about to be spawned. */
-typedef struct rl_ingredient {
+typedef struct rl_spawn_entry {
     const relics_type *type;
     relics_entity target;
     const rl_prefab_value *base; /* NULL for the defaults */
     uint32_t first;              /* the first value that overrides it, or their count */
-} rl_ingredient;
+} rl_spawn_entry;
 
 /* One value for one entity, with the box that it needs made ahead, so that a change cannot fail
  * half-way. */
-typedef struct rl_step {
+typedef struct rl_set_step {
     relics_entity entity;
     const relics_type *type;
     const relics_value *value; /* NULL for a component that another needs */
     rl_box *box;
     bool adds;
-} rl_step;
+} rl_set_step;
 
 /* How the bindings hear from the core. */
 typedef struct rl_binding {
     void *context;
-    /* An entity with RL_SLOT_HANDLE is gone. It never calls back and never fails. */
+    /* An entity with RL_RECORD_HAS_HANDLE is gone. It never calls back and never fails. */
     void (*died)(void *context, uint32_t slot);
     /* Called at the start of each call while `loose_loops` is not zero, to close the scopes of
      * loops whose coroutines have stopped. */
-    relics_status (*review)(void *context);
+    relics_status (*suspend_loops)(void *context);
     void (*closed)(void *context);
     /* These stand in for the public calls. Without `out`, only the hash is wanted. */
     relics_status (*snapshot)(void *context, relics_snapshot *out, uint64_t *hash);
     relics_status (*restore)(void *context, const void *bytes, size_t size,
                              const relics_restore_desc *desc);
-    unsigned loose_loops;
+    unsigned coroutine_loops;
 } rl_binding;
 
 struct relics_world {
@@ -195,8 +195,8 @@ struct relics_world {
     rl_map prefab_ids;                /* by interned name */
     RL_VEC(rl_prefab) prefab_backups; /* Nameless, undefined copies that checkpoints have made. */
     uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
-    RL_VEC(rl_ingredient) recipe;
-    RL_VEC(rl_step) steps;
+    RL_VEC(rl_spawn_entry) spawn_list;
+    RL_VEC(rl_set_step) set_steps;
     rl_map plans; /* hash to query plan */
     RL_VEC(relics_tracker *) trackers;
     rl_observers observers;
@@ -212,12 +212,12 @@ struct relics_world {
     void (*free_kernels)(relics_world *world);
 };
 
-relics_status rl_world_attend(relics_world *world);
+relics_status rl_world_ready_slow(relics_world *world);
 
 /* The first step of a public call. It can run observers, so fetch pointers after it. */
 static inline relics_status rl_world_ready(relics_world *world) {
-    return RL_UNLIKELY(world->closed || world->binding.loose_loops) ? rl_world_attend(world)
-                                                                    : RELICS_OK;
+    return RL_UNLIKELY(world->closed || world->binding.coroutine_loops) ? rl_world_ready_slow(world)
+                                                                        : RELICS_OK;
 }
 
 /* The first step of a call that is busy inside a system, observer or loop. `what` names it. It
@@ -261,12 +261,12 @@ static inline bool rl_is_busy(const relics_world *world) {
 
 /* Whether any entity has a staged change or despawn. */
 static inline bool rl_has_staged_entities(const relics_world *world) {
-    return world->stage.pending.count || world->stage.doomed.count;
+    return world->stage.entities.count || world->stage.pending_deletes.count;
 }
 
 /* Whether some row of a table may have a staged change. */
 static inline bool rl_table_has_staged(const relics_world *world, const rl_table *table) {
-    return world->stage.waiting && table->staged == world->stage.round;
+    return world->stage.waiting && table->staged_round == world->stage.round;
 }
 
 /* The world's clock. While it stays the same, nothing in the world has changed. */
@@ -275,27 +275,27 @@ static inline uint64_t rl_clock(const relics_world *world) {
 }
 
 /* The last step of a change: commits it unless a scope is open. */
-static inline relics_status rl_settle(relics_world *world) {
+static inline relics_status rl_flush(relics_world *world) {
     return world->stage.waiting && !world->stage.depth ? rl_commit(world) : RELICS_OK;
 }
 
 /* A pinned scope stages changes and forbids commits, so tables stay where they are. */
-static inline void rl_pin(relics_world *world) {
+static inline void rl_lock(relics_world *world) {
     rl_scope_begin(world);
-    world->stage.pins++;
+    world->stage.locks++;
 }
 
 /* Closes a pinned scope without committing. */
-static inline void rl_unpin(relics_world *world) {
+static inline void rl_unlock(relics_world *world) {
     rl_scope_end(world);
-    world->stage.pins--;
+    world->stage.locks--;
 }
 
 /* Settles after work that ended in `status`, which outranks a failure of the commit. */
-relics_status rl_settle_after(relics_world *world, relics_status status);
+relics_status rl_flush_after(relics_world *world, relics_status status);
 
 /* Unpins, then does the same. */
-relics_status rl_unpin_after(relics_world *world, relics_status status);
+relics_status rl_unlock_and_flush(relics_world *world, relics_status status);
 
 void rl_random_seed(relics_world *world, uint64_t value);
 double rl_random_float(relics_world *world);                               /* in [0, 1) */
@@ -318,7 +318,7 @@ relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out)
 relics_status rl_prefab_named(const relics_world *world, const char *name, const rl_prefab **out);
 
 /* The prefab id of an entity that exists; zero for none. */
-uint32_t rl_prefab_of(const relics_world *world, const rl_slot *slot);
+uint32_t rl_prefab_of(const relics_world *world, const rl_entity_record *record);
 
 /* Defines a prefab, taking over `values`. It cannot fail: rl_prefab_id() made the room. */
 void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values);
@@ -328,52 +328,54 @@ void rl_prefabs_free(relics_world *world);
 
 /* Finding and writing one entity's components and edges, through its staged changes. */
 
-typedef enum rl_sight {
-    RL_SEE_CURRENT,  /* what `get` and `has` see: staged changes, and nothing of the doomed */
-    RL_SEE_HELD,     /* what `read` and a held view see: the doomed too */
-    RL_SEE_LINGERING /* what a cursor sees: even what is staged for removal */
-} rl_sight;
+typedef enum rl_visibility {
+    RL_SEE_CURRENT,        /* what `get` and `has` see: staged changes, and nothing of the doomed */
+    RL_SEE_PENDING_DELETE, /* what `read` and a held view see: the doomed too */
+    RL_SEE_PENDING_REMOVE  /* what a cursor sees: even what is staged for removal */
+} rl_visibility;
 
 /* Whether `get` and `has` still answer for an entity: it is alive, or dying. */
-static inline bool rl_slot_answers(const rl_slot *slot) {
-    return (slot->state & (RL_SLOT_DOOMED | RL_SLOT_DYING)) != RL_SLOT_DOOMED;
+static inline bool rl_record_is_readable(const rl_entity_record *record) {
+    return (record->state & (RL_RECORD_PENDING_DELETE | RL_RECORD_DYING)) !=
+           RL_RECORD_PENDING_DELETE;
 }
 
 /* Whether an edge shows when asked of the entity in `slot`, one of its ends. */
-static inline bool rl_edge_shows(const rl_edge *edge, const rl_slot *slot) {
-    return slot->state & RL_SLOT_DYING ? !(edge->flags & (RL_EDGE_DROPPED | RL_EDGE_STAGED))
-                                       : rl_edge_visible(edge);
+static inline bool rl_edge_shows(const rl_edge *edge, const rl_entity_record *record) {
+    return record->state & RL_RECORD_DYING ? !(edge->flags & (RL_EDGE_REMOVED | RL_EDGE_ADDED))
+                                           : rl_edge_visible(edge);
 }
 
-bool rl_locate_slowly(const relics_world *world, relics_entity entity, const relics_type *type,
-                      relics_entity target, rl_sight sight, rl_place *out);
+bool rl_locate_slow(const relics_world *world, relics_entity entity, const relics_type *type,
+                    relics_entity target, rl_visibility visibility, rl_component_ref *out);
 
 /* Whether an entity's table alone says if it has the type. */
-static inline bool rl_table_tells(const rl_slot *slot, const relics_type *type) {
-    return !slot->pending && !(slot->state & RL_SLOT_DOOMED) && type->role == RELICS_COMPONENT;
+static inline bool rl_table_tells(const rl_entity_record *record, const relics_type *type) {
+    return !record->staged && !(record->state & RL_RECORD_PENDING_DELETE) &&
+           type->role == RELICS_COMPONENT;
 }
 
 /* Finds a component, or the edge to `target`, or with a zero `target` the first edge. */
 static inline bool rl_locate(const relics_world *world, relics_entity entity,
-                             const relics_type *type, relics_entity target, rl_sight sight,
-                             rl_place *out) {
-    const rl_slot *slot = rl_slot_find(&world->store, entity);
-    if (!slot) {
+                             const relics_type *type, relics_entity target,
+                             rl_visibility visibility, rl_component_ref *out) {
+    const rl_entity_record *record = rl_record_find(&world->store, entity);
+    if (!record) {
         return false;
     }
-    if (!rl_table_tells(slot, type)) {
-        return rl_locate_slowly(world, entity, type, target, sight, out);
+    if (!rl_table_tells(record, type)) {
+        return rl_locate_slow(world, entity, type, target, visibility, out);
     }
-    const rl_table *table = rl_table_of(&world->store, slot);
-    const rl_part *part = rl_part_find(table, type, 0);
-    if (part) {
-        *out = rl_place_in(table, part, slot->row);
+    const rl_table *table = rl_table_of(&world->store, record);
+    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
+    if (entry) {
+        *out = rl_ref_in_table(table, entry, record->row);
     }
-    return part != NULL;
+    return entry != NULL;
 }
 
 /* The place of a linked edge's payload; false if it has already left its source's table. */
-bool rl_edge_place(const rl_store *store, const rl_edge *edge, rl_place *out);
+bool rl_edge_ref(const rl_store *store, const rl_edge *edge, rl_component_ref *out);
 
 /* Fails with RELICS_ERR_DEAD_ENTITY. */
 relics_status rl_dead(const relics_world *world, relics_entity entity);
@@ -385,21 +387,21 @@ relics_status rl_missing(const relics_world *world, relics_entity entity, const 
 relics_status rl_write_reserve(relics_world *world, const relics_type *type, size_t count);
 
 /* Stores `count` lanes of one field, from its `first` element on, and tells whoever watches. It
- * needs rl_write_reserve() before, and rl_settle() after. */
-void rl_write_lanes(relics_world *world, const rl_place *place, const rl_field *field,
+ * needs rl_write_reserve() before, and rl_flush() after. */
+void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
                     uint32_t first, uint32_t count, const void *from);
 
 /* Stores one number or bool into a type that has no watchers, which needs no stamp or event. */
-static inline void rl_write_unwatched(relics_world *world, void *lane, const void *from,
+static inline void rl_write_unwatched(relics_world *world, void *cell, const void *from,
                                       uint32_t size) {
-    rl_lane_copy(lane, from, size);
+    rl_cell_copy(cell, from, size);
     world->clock++;
 }
 
 /* Stores one element of a field into `count` adjacent rows from `first` on. The values are `stride`
  * bytes apart, so zero repeats one. `whole` is the rows' table if they are all of it, or else NULL.
- * It needs rl_write_reserve() before, and rl_settle() after. */
-void rl_write_rows(relics_world *world, const rl_place *first, const rl_table *whole,
+ * It needs rl_write_reserve() before, and rl_flush() after. */
+void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole,
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride);
 
@@ -412,16 +414,16 @@ static inline void rl_touch_world(relics_world *world) {
 void rl_touch_table(relics_world *world, const rl_table *table, const relics_type *type);
 
 /* Reports a store into one place by code that wrote its lanes itself. */
-void rl_touch_place(relics_world *world, const rl_place *place);
+void rl_touch_ref(relics_world *world, const rl_component_ref *ref);
 
 /* The change stamps of a monitored part, given its first lane. A changed row gets the clock. */
-static inline uint64_t *rl_stamps(const rl_lane *lanes, const relics_type *type) {
-    return (uint64_t *)(void *)lanes[type->schema.lane_count].data;
+static inline uint64_t *rl_stamps(const rl_column *columns, const relics_type *type) {
+    return (uint64_t *)(void *)columns[type->schema.column_count].data;
 }
 
 /* Makes room in the tables for all that is staged, or else takes all of it back. A call outside
  * any scope uses it to be all or nothing. */
-relics_status rl_stage_secure(relics_world *world);
+relics_status rl_stage_reserve_rows(relics_world *world);
 
 /* A muted observer stays registered, in its place, but hears nothing. */
 void rl_observer_mute(relics_observer *observer, bool muted);
@@ -443,14 +445,14 @@ bool rl_despawn_reserve(relics_world *world, size_t count);
 relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count);
 
 /* Whether no scope is open and nothing is staged, so that the next commit is one call's own. */
-static inline bool rl_is_settled(const relics_world *world) {
+static inline bool rl_is_flushed(const relics_world *world) {
     return !world->stage.depth && !world->stage.waiting;
 }
 
 /* Whether a change may skip the stage: nothing is open or waiting, and no observer of entities or
  * queries could tell. The caller checks the observers of the types involved. */
 static inline bool rl_may_skip_stage(const relics_world *world) {
-    return rl_is_settled(world) && !world->observers.of_entities.kinds &&
+    return rl_is_flushed(world) && !world->observers.of_entities.kinds &&
            !world->observers.of_queries.list.count;
 }
 

@@ -37,7 +37,33 @@ layers.ORDER = {
 }
 
 --- The only upward dependencies. Each names a file or folder, and the headers and functions that it may use.
-layers.EXCEPTIONS = {}
+layers.EXCEPTIONS = {
+  -- A store takes its memory, and counts its references, in the world that owns it. It calls nothing there.
+  ["src/storage/"] = { "src/world/world.h" },
+  -- A world holds its schedule, and so creates and frees it.
+  ["src/world/world.h"] = { "src/schedule/schedule.h" },
+  ["src/world/world.c"] = { "rl_schedule_init", "rl_schedule_free" },
+  -- A commit asks which entities have started or stopped matching an observed query.
+  ["src/world/observers.c"] = { "src/query/query.h", "rl_entity_matches" },
+  -- A tracker can follow a query's terms.
+  ["src/world/tracker.c"] = { "src/query/query.h", "relics_query_retain", "relics_query_release", "rl_yield" },
+  -- The library opens itself when a host first uses it.
+  ["bindings/runtime/state.c"] = { "luaopen_relics" },
+  -- An error about a wrong argument names the argument's component type.
+  ["bindings/runtime/errors.c"] = { "bindings/value/value.h", "rlua_role_name" },
+  -- A world's userdata gives the core its hooks, and looks after the loops that coroutines have left open.
+  ["bindings/runtime/world.c"] = {
+    "bindings/query/query.h",
+    "bindings/saves/saves.h",
+    "rlua_host_restore",
+    "rlua_host_snapshot",
+    "rlua_loops_abandon",
+    "rlua_loops_resume",
+    "rlua_loops_suspend_stopped",
+  },
+  -- A cursor is a view of the row that its loop is at.
+  ["bindings/value/view.c"] = { "bindings/query/query.h" },
+}
 
 local BYTECODE = "bindings/compiler/bytecode/"
 local LUA_HEADERS = { ["lua.h"] = true, ["lauxlib.h"] = true, ["lualib.h"] = true, ["luaconf.h"] = true }

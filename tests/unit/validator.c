@@ -20,12 +20,12 @@ static void notices_damaged_slots_and_tables(void **state) {
     relics_entity entity = spawn(f, VALUES(bare(f->position), bare(f->velocity)));
     spawn(f, VALUES(bare(f->position), bare(f->velocity)));
     assert_ok(relics_despawn(f->world, spawn(f, VALUES(bare(f->tag)))));
-    rl_slot *slot = rl_slot_find(store, entity);
-    rl_table *table = rl_table_of(store, slot);
-    assert_noticed(slot->row, 1);
-    assert_noticed(slot->state, 1);
-    assert_noticed(slot->state, RL_SLOT_DOOMED);
-    assert_noticed(slot->pending, 1);
+    rl_entity_record *record = rl_record_find(store, entity);
+    rl_table *table = rl_table_of(store, record);
+    assert_noticed(record->row, 1);
+    assert_noticed(record->state, 1);
+    assert_noticed(record->state, RL_RECORD_PENDING_DELETE);
+    assert_noticed(record->staged, 1);
     assert_noticed(store->live, 1);
     assert_noticed(store->used, 1);
     assert_noticed(store->free_count, 2);
@@ -33,8 +33,8 @@ static void notices_damaged_slots_and_tables(void **state) {
     assert_noticed(table->entities[1], 1);
     assert_noticed(table->dying, 1);
     assert_noticed(table->hash, 1);
-    assert_noticed(table->parts[1].lane, 1);
-    assert_noticed(table->lanes[0].size, 1);
+    assert_noticed(table->signature[1].column, 1);
+    assert_noticed(table->columns[0].size, 1);
 }
 
 static void notices_damaged_edges(void **state) {
@@ -42,8 +42,8 @@ static void notices_damaged_edges(void **state) {
     rl_graph *graph = &f->world->store.graph;
     relics_entity target = spawn(f, NULL, 0);
     relics_entity source = spawn(f, VALUES(edge(f->likes, target), edge(f->knows, target)));
-    rl_table *table = rl_table_of(&f->world->store, rl_slot_find(&f->world->store, source));
-    rl_port *port = rl_port_find(graph, rl_index(source), f->knows);
+    rl_table *table = rl_table_of(&f->world->store, rl_record_find(&f->world->store, source));
+    rl_adjacency *port = rl_adjacency_find(graph, relics_slot_of(source), f->knows);
     rl_edge *sparse = &graph->edges.items[port->first[RELICS_OUT]];
     assert_noticed(graph->linked, 1);
     assert_noticed(graph->committed, 1);
@@ -51,10 +51,10 @@ static void notices_damaged_edges(void **state) {
     assert_noticed(port->last[RELICS_IN], 1);
     assert_noticed(sparse->previous[RELICS_IN], 1);
     assert_noticed(sparse->ends[RELICS_IN], 3);
-    assert_noticed(sparse->flags, RL_EDGE_STAGED);
+    assert_noticed(sparse->flags, RL_EDGE_ADDED);
     assert_noticed(sparse->payload->refs, 1);
     assert_noticed(sparse->payload->refs, 2);
-    assert_noticed(table->parts[0].target, 3);
+    assert_noticed(table->signature[0].target, 3);
 }
 
 static void notices_damage_among_staged_changes(void **state) {
@@ -65,7 +65,7 @@ static void notices_damage_among_staged_changes(void **state) {
     spawn(f, VALUES({.type = f->name, .data = &(label){text}}));
     relics_string_release(f->registry, text);
     assert_noticed(text->refs, 1);
-    assert_noticed(f->world->stage.pending.items[0].slot, 2);
+    assert_noticed(f->world->stage.entities.items[0].slot, 2);
     assert_noticed(f->world->stage.changes.items[0].next, 1);
     assert_ok(relics_defer_end(f->world));
 }

@@ -105,7 +105,7 @@ static rlua_constant read_constant(reader *from) {
 }
 
 /* Each instruction has the difference from the line before, or -128 for an entry of its own. */
-static void read_lines(reader *from, rlua_prototype *function, int line) {
+static void read_lines(reader *from, rlua_code *function, int line) {
     int count = read_count(from);
     const char *steps = skip(from, (size_t)count);
     int absolute = read_count(from);
@@ -124,7 +124,7 @@ static void read_lines(reader *from, rlua_prototype *function, int line) {
     from->failed = from->failed || absolute != 0;
 }
 
-static void read_names(reader *from, rlua_prototype *function) {
+static void read_names(reader *from, rlua_code *function) {
     for (int locals = read_count(from); locals > 0; locals--) {
         read_text(from);
         read_int(from);
@@ -150,9 +150,9 @@ static bool mentions_first_register(rlua_instruction in) {
     return (has_a && in.a == 0) || (has_b && in.b == 0) || (has_c && in.c == 0);
 }
 
-static void read_function(reader *from, rlua_prototype *function);
+static void read_function(reader *from, rlua_code *function);
 
-static void read_captures(reader *from, rlua_prototype *function) {
+static void read_captures(reader *from, rlua_code *function) {
     function->upvalue_count = read_count(from);
     function->captures = RL_TAKE(from->arena, rlua_capture, function->upvalue_count);
     for (int i = 0; i < function->upvalue_count; i++) {
@@ -162,10 +162,10 @@ static void read_captures(reader *from, rlua_prototype *function) {
     }
 }
 
-static void read_nested(reader *from, rlua_prototype *function) {
+static void read_nested(reader *from, rlua_code *function) {
     int count = read_count(from);
-    function->nested = RL_TAKE(from->arena, rlua_prototype, count);
-    for (rlua_prototype *inner = function->nested; inner < function->nested + count; inner++) {
+    function->nested = RL_TAKE(from->arena, rlua_code, count);
+    for (rlua_code *inner = function->nested; inner < function->nested + count; inner++) {
         read_function(from, inner);
         for (int i = 0; i < inner->upvalue_count; i++) {
             function->reads_first |= inner->captures[i].in_register && !inner->captures[i].index;
@@ -173,7 +173,7 @@ static void read_nested(reader *from, rlua_prototype *function) {
     }
 }
 
-static void read_function(reader *from, rlua_prototype *function) {
+static void read_function(reader *from, rlua_code *function) {
     read_text(from); /* The source. */
     int first_line = read_int(from);
     read_int(from);
@@ -200,7 +200,7 @@ static void read_function(reader *from, rlua_prototype *function) {
     read_names(from, function);
 }
 
-const rlua_prototype *rlua_read_bytecode(rl_arena *arena, const char *dump, size_t size) {
+const rlua_code *rlua_read_bytecode(rl_arena *arena, const char *dump, size_t size) {
     /* The signature, version and format, a guard against text conversion, and three sizes. */
     static const char expected[] = "\x1bLua\x54\x00\x19\x93\r\n\x1a\n\x04\x08\x08";
     reader from = {.arena = arena, .at = dump, .left = size};
@@ -214,7 +214,7 @@ const rlua_prototype *rlua_read_bytecode(rl_arena *arena, const char *dump, size
         return NULL;
     }
     read_byte(&from); /* The number of upvalues, which comes again. */
-    rlua_prototype *function = RL_TAKE(arena, rlua_prototype, 1);
+    rlua_code *function = RL_TAKE(arena, rlua_code, 1);
     read_function(&from, function);
     return from.failed || from.left != 0 ? NULL : function;
 }

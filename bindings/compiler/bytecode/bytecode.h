@@ -60,7 +60,7 @@ typedef struct rlua_capture {
     int index;
 } rlua_capture;
 
-typedef struct rlua_prototype {
+typedef struct rlua_code {
     int parameter_count, register_count, code_count, upvalue_count;
     bool reads_first; /* It may use its first argument. */
     uint32_t *code;
@@ -68,26 +68,26 @@ typedef struct rlua_prototype {
     rlua_constant *constants;
     rlua_text *upvalue_names;
     rlua_capture *captures;
-    struct rlua_prototype *nested;
-} rlua_prototype;
+    struct rlua_code *nested;
+} rlua_code;
 
 /* NULL unless the dump is in the format of Lua 5.4 with 64-bit numbers. */
-const rlua_prototype *rlua_read_bytecode(rl_arena *arena, const char *dump, size_t size);
+const rlua_code *rlua_read_bytecode(rl_arena *arena, const char *dump, size_t size);
 
 /* A userdata for all closures with the same bytecode. */
-typedef struct rlua_routine {
-    const rlua_prototype *code; /* NULL if it cannot be read. */
-} rlua_routine;
+typedef struct rlua_prototype {
+    const rlua_code *code; /* NULL if it cannot be read. */
+} rlua_prototype;
 
 enum {
-    RLUA_ROUTINE_MEMORY = 1,
-    RLUA_ROUTINE_FAMILIES,
-    RLUA_ROUTINE_VALUES = RLUA_ROUTINE_FAMILIES
+    RLUA_PROTOTYPE_MEMORY = 1,
+    RLUA_PROTOTYPE_VARIANT_CACHES,
+    RLUA_PROTOTYPE_VALUES = RLUA_PROTOTYPE_VARIANT_CACHES
 };
 
 /* Pushes the routine of the Lua function at the absolute `index`. Returns whether the closure is
  * new to it: only then does it allocate, which lets finalizers run. */
-bool rlua_push_routine(lua_State *L, int index);
+bool rlua_push_prototype(lua_State *L, int index);
 
 /* The name in Lua's own library of a C function, as in "math.sqrt"; NULL if it is not there. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function);

@@ -17,7 +17,7 @@ typedef struct knowledge {
     unsigned made;
 } knowledge;
 
-static const char knowledge_key = 0, routines_key = 0;
+static const char knowledge_key = 0, prototypes_key = 0;
 
 static void *supply(void *context, size_t size) {
     const rlua_arena *arena = context;
@@ -59,12 +59,12 @@ static knowledge *knowledge_of(lua_State *L) {
     return all;
 }
 
-static void push_routines(lua_State *L) {
-    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &routines_key) == LUA_TNIL) {
+static void push_prototypes(lua_State *L) {
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &prototypes_key) == LUA_TNIL) {
         lua_pop(L, 1);
         push_weak_table(L, "k");
         lua_pushvalue(L, -1);
-        lua_rawsetp(L, LUA_REGISTRYINDEX, &routines_key);
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &prototypes_key);
     }
 }
 
@@ -105,23 +105,23 @@ static void push_dump(lua_State *L, int index, bool strip) {
     luaL_pushresultsize(&large, into.size);
 }
 
-static void push_new_routine(lua_State *L, int index) {
-    rlua_routine *routine = lua_newuserdatauv(L, sizeof *routine, RLUA_ROUTINE_VALUES);
+static void push_new_prototype(lua_State *L, int index) {
+    rlua_prototype *prototype = lua_newuserdatauv(L, sizeof *prototype, RLUA_PROTOTYPE_VALUES);
     lua_newtable(L);
-    lua_setiuservalue(L, -2, RLUA_ROUTINE_FAMILIES);
+    lua_setiuservalue(L, -2, RLUA_PROTOTYPE_VARIANT_CACHES);
     lua_newtable(L);
     rlua_arena arena;
     rlua_arena_init(&arena, L, lua_gettop(L));
     push_dump(L, index, false);
     size_t size;
     const char *dump = lua_tolstring(L, -1, &size);
-    routine->code = rlua_read_bytecode(&arena.core, dump, size);
+    prototype->code = rlua_read_bytecode(&arena.core, dump, size);
     lua_pop(L, 1);
-    lua_setiuservalue(L, -2, RLUA_ROUTINE_MEMORY);
+    lua_setiuservalue(L, -2, RLUA_PROTOTYPE_MEMORY);
 }
 
 /* A fresh closure costs a dump, since Lua's API cannot tell which function it is of. */
-static void push_routine_by_bytecode(lua_State *L, int index) {
+static void push_prototype_by_bytecode(lua_State *L, int index) {
     luaL_checkstack(L, 12, NULL);
     knowledge *all = push_knowledge(L);
     int first = lua_gettop(L);
@@ -130,7 +130,7 @@ static void push_routine_by_bytecode(lua_State *L, int index) {
     lua_pushvalue(L, -1);
     if (lua_rawget(L, first + 1) == LUA_TNIL) {
         lua_pop(L, 1);
-        push_new_routine(L, index);
+        push_new_prototype(L, index);
         lua_pushvalue(L, first + 2);
         lua_pushvalue(L, -2);
         lua_rawset(L, first + 1);
@@ -145,13 +145,13 @@ static void push_routine_by_bytecode(lua_State *L, int index) {
     lua_settop(L, first);
 }
 
-bool rlua_push_routine(lua_State *L, int index) {
-    push_routines(L);
+bool rlua_push_prototype(lua_State *L, int index) {
+    push_prototypes(L);
     lua_pushvalue(L, index);
     bool fresh = lua_rawget(L, -2) == LUA_TNIL;
     if (fresh) {
         lua_pop(L, 1);
-        push_routine_by_bytecode(L, index);
+        push_prototype_by_bytecode(L, index);
         lua_pushvalue(L, index);
         lua_pushvalue(L, -2);
         lua_rawset(L, -4);

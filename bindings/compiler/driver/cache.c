@@ -9,8 +9,8 @@ enum {
     STRICT_VARIANTS = 3, /* After these, a family stops telling integers from floats. */
     FREE_COMPILATIONS = 24,
     FREE_GUESSES = 4, /* The same for kernels that assume values, which may never repeat. */
-    FIRST_SPINS = 8,
-    MOST_SPINS = 64,
+    FIRST_UNROLL_LIMIT = 8,
+    MOST_UNROLL_LIMIT = 64,
     OVERRUNS_FOR_MORE = 8,
     LARGEST_TO_GROW = 3000, /* In nodes. */
 };
@@ -18,22 +18,21 @@ enum {
 /* Compiling may take these shares of the time that rows took to interpret, or would have. */
 enum { SHARE_OF_INTERPRETED = 25, SHARE_OF_SAVED = 2 };
 
-enum { RECORD_FAMILY = 1, RECORD_ROUTINE }; /* A record's user values. */
+enum { PROFILE_VARIANT_CACHE = 1, PROFILE_PROTOTYPE }; /* A record's user values. */
 
 /* Its user values are the kernels. */
-struct rlua_family {
+struct rlua_variant_cache {
     int extras;
-    int spins;
+    int unroll_limit;
     uint32_t compilations;
     bool guesses;     /* Its latest kernel assumes the value of an input. */
     int64_t debt;     /* What that kernel cost, less what rows have paid since. */
     int64_t row_cost; /* Of interpreting one, as that kernel has it. */
 };
 
-static void push_shape(const rlua_bench *bench) {
-    const rl_plan *plan = bench->query->core->plan;
-    uintptr_t words[2 + 3 * RELICS_MAX_YIELDS] = {(uintptr_t)bench->extras,
-                                                  bench->query->where_count};
+static void push_shape(const rlua_run_context *ctx) {
+    const rl_plan *plan = ctx->query->core->plan;
+    uintptr_t words[2 + 3 * RELICS_MAX_YIELDS] = {(uintptr_t)ctx->extras, ctx->query->where_count};
     size_t count = 2;
     for (uint32_t i = 0; i < plan->yield_count; i++) {
         const relics_term *term = rl_yield(plan, i);
@@ -41,18 +40,19 @@ static void push_shape(const rlua_bench *bench) {
         words[count++] = (uintptr_t)term->via;
         words[count++] = term->op;
     }
-    lua_pushlstring(bench->L, (const char *)words, count * sizeof *words);
+    lua_pushlstring(ctx->L, (const char *)words, count * sizeof *words);
 }
 
-static rlua_family *push_family(const rlua_bench *bench, int routine) {
-    lua_State *L = bench->L;
-    lua_getiuservalue(L, routine, RLUA_ROUTINE_FAMILIES);
-    push_shape(bench);
+static rlua_variant_cache *push_variant_cache(const rlua_run_context *ctx, int prototype) {
+    lua_State *L = ctx->L;
+    lua_getiuservalue(L, prototype, RLUA_PROTOTYPE_VARIANT_CACHES);
+    push_shape(ctx);
     if (lua_rawget(L, -2) == LUA_TNIL) {
         lua_pop(L, 1);
-        rlua_family *family = lua_newuserdatauv(L, sizeof *family, VARIANTS);
-        *family = (rlua_family){.extras = bench->extras, .spins = FIRST_SPINS};
-        push_shape(bench);
+        rlua_variant_cache *variant_cache = lua_newuserdatauv(L, sizeof *variant_cache, VARIANTS);
+        *variant_cache =
+            (rlua_variant_cache){.extras = ctx->extras, .unroll_limit = FIRST_UNROLL_LIMIT};
+        push_shape(ctx);
         lua_pushvalue(L, -2);
         lua_rawset(L, -4);
     }
@@ -60,33 +60,33 @@ static rlua_family *push_family(const rlua_bench *bench, int routine) {
     return lua_touserdata(L, -1);
 }
 
-static rlua_record *push_new_record(const rlua_bench *bench, int routine) {
-    lua_State *L = bench->L;
-    const rlua_prototype *code = ((const rlua_routine *)lua_touserdata(L, routine))->code;
-    rlua_record *record = lua_newuserdatauv(L, sizeof *record, RECORD_ROUTINE);
-    *record = (rlua_record){.family = push_family(bench, routine),
-                            .reads_entity = !code || code->reads_first,
-                            .balance = RLUA_FULL_BALANCE};
-    lua_setiuservalue(L, -2, RECORD_FAMILY);
-    lua_pushvalue(L, routine);
-    lua_setiuservalue(L, -2, RECORD_ROUTINE);
-    return record;
+static rlua_profile *push_new_profile(const rlua_run_context *ctx, int prototype) {
+    lua_State *L = ctx->L;
+    const rlua_code *code = ((const rlua_prototype *)lua_touserdata(L, prototype))->code;
+    rlua_profile *profile = lua_newuserdatauv(L, sizeof *profile, PROFILE_PROTOTYPE);
+    *profile = (rlua_profile){.variant_cache = push_variant_cache(ctx, prototype),
+                              .reads_entity = !code || code->reads_first,
+                              .credit = RLUA_FULL_CREDIT};
+    lua_setiuservalue(L, -2, PROFILE_VARIANT_CACHE);
+    lua_pushvalue(L, prototype);
+    lua_setiuservalue(L, -2, PROFILE_PROTOTYPE);
+    return profile;
 }
 
 /* A query serves any function. Its table, on top of the stack if it has one, maps their routines to
  * records, and 1 to the number of those. */
-static rlua_record *push_record_of_query(const rlua_bench *bench, int query, int slot) {
-    lua_State *L = bench->L;
+static rlua_profile *push_profile_of_query(const rlua_run_context *ctx, int query, int slot) {
+    lua_State *L = ctx->L;
     int records = lua_gettop(L);
-    int routine = records + 1;
-    rlua_push_routine(L, bench->function);
+    int prototype = records + 1;
+    rlua_push_prototype(L, ctx->function);
     lua_Integer count = MAX_FUNCTIONS;
     if (lua_istable(L, records)) {
-        lua_pushvalue(L, routine);
+        lua_pushvalue(L, prototype);
         lua_rawget(L, records);
-        rlua_record *record = lua_touserdata(L, -1);
-        if (record && record->family->extras == bench->extras) {
-            return record;
+        rlua_profile *profile = lua_touserdata(L, -1);
+        if (profile && profile->variant_cache->extras == ctx->extras) {
+            return profile;
         }
         lua_rawgeti(L, records, 1);
         count = lua_tointeger(L, -1);
@@ -99,73 +99,74 @@ static rlua_record *push_record_of_query(const rlua_bench *bench, int query, int
     }
     lua_pushinteger(L, count + 1);
     lua_rawseti(L, records, 1);
-    rlua_record *record = push_new_record(bench, routine);
-    lua_pushvalue(L, routine);
+    rlua_profile *profile = push_new_profile(ctx, prototype);
+    lua_pushvalue(L, prototype);
     lua_pushvalue(L, -2);
     lua_rawset(L, records);
-    return record;
+    return profile;
 }
 
 /* A system has one function for life, and keeps its record directly. */
-rlua_record *rlua_push_record(const rlua_bench *bench, int owner, int slot) {
-    lua_State *L = bench->L;
+rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int slot) {
+    lua_State *L = ctx->L;
     if (lua_getiuservalue(L, owner, slot) == LUA_TUSERDATA) {
         return lua_touserdata(L, -1);
     }
     if (rlua_test(L, owner, RLUA_QUERY)) {
-        return push_record_of_query(bench, owner, slot);
+        return push_profile_of_query(ctx, owner, slot);
     }
-    rlua_push_routine(L, bench->function);
-    rlua_record *record = push_new_record(bench, lua_gettop(L));
-    record->owed = true;
+    rlua_push_prototype(L, ctx->function);
+    rlua_profile *profile = push_new_profile(ctx, lua_gettop(L));
+    profile->owed = true;
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, owner, slot);
-    return record;
+    return profile;
 }
 
 /* Tries the kernel on top of the stack, and pops it if it does not serve. */
-static bool serves(rlua_bench *bench, const rlua_family *family) {
-    lua_State *L = bench->L;
+static bool serves(rlua_run_context *ctx, const rlua_variant_cache *variant_cache) {
+    lua_State *L = ctx->L;
     int own = lua_gettop(L);
-    bench->kernel = lua_touserdata(L, own);
-    if (bench->kernel && bench->kernel->spins == family->spins) {
+    ctx->kernel = lua_touserdata(L, own);
+    if (ctx->kernel && ctx->kernel->unroll_limit == variant_cache->unroll_limit) {
         lua_getiuservalue(L, own, 1);
-        bench->anchors = own + 1;
-        if (rlua_load_inputs(bench)) {
+        ctx->anchors = own + 1;
+        if (rlua_load_inputs(ctx)) {
             return true;
         }
     }
-    bench->kernel = NULL;
+    ctx->kernel = NULL;
     lua_settop(L, own - 1);
     return false;
 }
 
-bool rlua_acquire(rlua_bench *bench, int index, bool insist) {
-    lua_State *L = bench->L;
-    rlua_record *record = lua_touserdata(L, index);
-    rlua_family *family = record->family;
-    lua_getiuservalue(L, index, RECORD_FAMILY);
+bool rlua_acquire(rlua_run_context *ctx, int index, bool insist) {
+    lua_State *L = ctx->L;
+    rlua_profile *profile = lua_touserdata(L, index);
+    rlua_variant_cache *variant_cache = profile->variant_cache;
+    lua_getiuservalue(L, index, PROFILE_VARIANT_CACHE);
     int kernels = lua_gettop(L);
     for (int i = 0; i < VARIANTS; i++) {
-        int variant = (record->variant + i) % VARIANTS;
+        int variant = (profile->variant + i) % VARIANTS;
         lua_getiuservalue(L, kernels, variant + 1);
-        if (serves(bench, family)) {
-            record->variant = variant;
+        if (serves(ctx, variant_cache)) {
+            profile->variant = variant;
             return true;
         }
     }
-    uint32_t allowance = family->guesses ? FREE_GUESSES : FREE_COMPILATIONS;
-    if (insist || record->owed || family->compilations < allowance || family->debt == 0) {
-        const rlua_kernel *kernel =
-            rlua_compile_kernel(bench, family->compilations >= STRICT_VARIANTS, family->spins);
-        record->variant = (int)(family->compilations++ % VARIANTS);
-        record->owed = false;
-        family->guesses = kernel->program->assumption_count > 0;
-        family->debt = rlua_compile_cost(kernel);
-        family->row_cost = rlua_row_cost(kernel);
+    uint32_t allowance = variant_cache->guesses ? FREE_GUESSES : FREE_COMPILATIONS;
+    if (insist || profile->owed || variant_cache->compilations < allowance ||
+        variant_cache->debt == 0) {
+        const rlua_kernel *kernel = rlua_compile_kernel(
+            ctx, variant_cache->compilations >= STRICT_VARIANTS, variant_cache->unroll_limit);
+        profile->variant = (int)(variant_cache->compilations++ % VARIANTS);
+        profile->owed = false;
+        variant_cache->guesses = kernel->program->assumption_count > 0;
+        variant_cache->debt = rlua_compile_cost(kernel);
+        variant_cache->row_cost = rlua_row_cost(kernel);
         lua_pushvalue(L, -1);
-        lua_setiuservalue(L, kernels, record->variant + 1);
-        if (serves(bench, family)) {
+        lua_setiuservalue(L, kernels, profile->variant + 1);
+        if (serves(ctx, variant_cache)) {
             return true;
         }
     }
@@ -173,24 +174,24 @@ bool rlua_acquire(rlua_bench *bench, int index, bool insist) {
     return false;
 }
 
-void rlua_earn(rlua_record *record, uint64_t compiled, uint64_t interpreted) {
-    rlua_family *family = record->family;
-    if (family->debt) {
-        int64_t paid = (int64_t)compiled * family->row_cost / SHARE_OF_SAVED +
-                       (int64_t)interpreted * family->row_cost / SHARE_OF_INTERPRETED + 1;
-        family->debt -= paid < family->debt ? paid : family->debt;
+void rlua_earn(rlua_profile *profile, uint64_t compiled, uint64_t interpreted) {
+    rlua_variant_cache *variant_cache = profile->variant_cache;
+    if (variant_cache->debt) {
+        int64_t paid = (int64_t)compiled * variant_cache->row_cost / SHARE_OF_SAVED +
+                       (int64_t)interpreted * variant_cache->row_cost / SHARE_OF_INTERPRETED + 1;
+        variant_cache->debt -= paid < variant_cache->debt ? paid : variant_cache->debt;
     }
 }
 
-bool rlua_outgrows(rlua_record *record, rlua_kernel *kernel) {
-    if (kernel->spins >= MOST_SPINS || kernel->size > LARGEST_TO_GROW ||
+bool rlua_outgrows(rlua_profile *profile, rlua_kernel *kernel) {
+    if (kernel->unroll_limit >= MOST_UNROLL_LIMIT || kernel->size > LARGEST_TO_GROW ||
         ++kernel->overruns < OVERRUNS_FOR_MORE) {
         return false;
     }
-    if (record->family->spins == kernel->spins) {
-        record->family->spins *= 2;
+    if (profile->variant_cache->unroll_limit == kernel->unroll_limit) {
+        profile->variant_cache->unroll_limit *= 2;
     }
-    record->owed = true;
-    record->balance = RLUA_FULL_BALANCE;
+    profile->owed = true;
+    profile->credit = RLUA_FULL_CREDIT;
     return true;
 }

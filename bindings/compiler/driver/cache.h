@@ -17,7 +17,7 @@ enum {
     RLUA_CURSOR_COST = 50,
 
     RLUA_INPUT_COST = 14,
-    RLUA_CELL_CHECK_COST = 2,
+    RLUA_ACCUMULATOR_CHECK_COST = 2,
     RLUA_BLOCK_COST = 25,
     RLUA_STEP_COST = 3,
     RLUA_HOP_COST = 20,
@@ -33,7 +33,7 @@ static inline int64_t rlua_row_cost(const rlua_kernel *kernel) {
 }
 
 static inline int64_t rlua_load_cost(const rlua_kernel *kernel) {
-    return (RLUA_INPUT_COST + RLUA_CELL_CHECK_COST * (int64_t)kernel->cell_count) *
+    return (RLUA_INPUT_COST + RLUA_ACCUMULATOR_CHECK_COST * (int64_t)kernel->accumulator_count) *
            kernel->input_count;
 }
 
@@ -41,37 +41,37 @@ static inline int64_t rlua_compile_cost(const rlua_kernel *kernel) {
     return RLUA_KERNEL_COST + RLUA_NODE_COST * (int64_t)kernel->size;
 }
 
-typedef struct rlua_family rlua_family;
+typedef struct rlua_variant_cache rlua_variant_cache;
 
-enum { RLUA_FULL_BALANCE = 20000 };
+enum { RLUA_FULL_CREDIT = 20000 };
 
 /* How one function has fared with one system or query. */
-typedef struct rlua_record {
-    rlua_family *family;
+typedef struct rlua_profile {
+    rlua_variant_cache *variant_cache;
     bool reads_entity; /* The function may use its first argument. */
     int variant;       /* The one that last served. */
 
     bool owed;        /* A system gets a first kernel however many its family has had. */
     int refusals;     /* Runs in a row that found that no row can be a kernel. */
-    int setbacks;     /* Rests since a kernel last did well. */
-    int64_t balance;  /* What kernels have saved lately, less what they have cost. */
-    uint64_t resting; /* Rows to interpret before trying again. */
+    int failures;     /* Rests since a kernel last did well. */
+    int64_t credit;   /* What kernels have saved lately, less what they have cost. */
+    uint64_t backoff; /* Rows to interpret before trying again. */
     int line;         /* Why. */
     char reason[sizeof((rlua_each_stats){0}.reason)];
-} rlua_record;
+} rlua_profile;
 
 /* Pushes some values, the last being the record for the bench's function. User value `slot` of
  * `owner` keeps it. */
-rlua_record *rlua_push_record(const rlua_bench *bench, int owner, int slot);
+rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int slot);
 
 /* Given the record at `index`, puts a kernel that serves on the bench and the stack. False, with
  * nothing pushed, if there is none and the rows so far have not paid for another. */
-bool rlua_acquire(rlua_bench *bench, int index, bool insist);
+bool rlua_acquire(rlua_run_context *ctx, int index, bool insist);
 
 /* Counts the rows of a run towards paying for compilations. */
-void rlua_earn(rlua_record *record, uint64_t compiled, uint64_t interpreted);
+void rlua_earn(rlua_profile *profile, uint64_t compiled, uint64_t interpreted);
 
 /* Notes a row that has overrun a loop. True if the kernel is to give way to one with more spins. */
-bool rlua_outgrows(rlua_record *record, rlua_kernel *kernel);
+bool rlua_outgrows(rlua_profile *profile, rlua_kernel *kernel);
 
 #endif

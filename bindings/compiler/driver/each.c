@@ -7,7 +7,7 @@ enum { EACH_OWNER = 1, EACH_QUERY, EACH_FUNCTION, EACH_EXTRAS };
 /* A run that stays in its kernel needs none of this. */
 static void prepare_rows(lua_State *L, rlua_each_call *call) {
     int count = (int)call->loop.yield_count;
-    rlua_push_from(L, call->loop.world->vault, RLUA_WORLD_HANDLES);
+    rlua_push_from(L, call->loop.world->ref_stack, RLUA_WORLD_HANDLES);
     rlua_loop_push_cursors(L, &call->loop, 0);
     for (int i = count; i >= 0; i--) {
         lua_replace(L, call->where + 1 + i);
@@ -98,11 +98,11 @@ relics_status rlua_each_callback(rlua_world *world, const rlua_each *each, rlua_
                                  void *argument) {
     called_back run = {new_call(each), push, argument};
     relics_world *core = world->core;
-    rl_pin(core);
-    run.call.loop.pinned = true;
+    rl_lock(core);
+    run.call.loop.locked = true;
     relics_status status = rlua_callback(world->state, push_and_run, &run, true);
     rlua_loop_end(&run.call.loop);
-    rl_unpin(core);
+    rl_unlock(core);
     return status;
 }
 

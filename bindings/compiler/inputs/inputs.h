@@ -31,7 +31,7 @@ typedef enum rlua_form {
     RLUA_FORM_FLOAT,
     RLUA_FORM_STRING,
     RLUA_FORM_TABLE,
-    RLUA_FORM_FUNCTION, /* The identity is its rlua_routine. */
+    RLUA_FORM_FUNCTION, /* The identity is its rlua_prototype. */
     RLUA_FORM_C_FUNCTION,
     RLUA_FORM_TYPE,   /* The identity is its core. */
     RLUA_FORM_ENTITY, /* Of this world, like the next two. */
@@ -60,7 +60,7 @@ typedef struct rlua_input {
     int parent, key;
     rlua_sample first; /* As it was compiled. */
     unsigned forms;    /* A bit for each that will do. */
-    int cell;          /* One more than the cell that it is, if it is one. */
+    int accumulator;   /* One more than the cell that it is, if it is one. */
     bool inherited;    /* At the last load, it was not a table's own field. */
     bool spread;       /* It is a table that rows index by comparing their key with each of its. */
 } rlua_input;
@@ -110,15 +110,15 @@ typedef struct rlua_kernel {
     rl_program *program;
     rl_frame *frame; /* NULL if every row would exit. */
     rlua_input *inputs;
-    int *cells; /* The input of each of the program's cells, or -1. */
+    int *accumulators; /* The input of each of the program's cells, or -1. */
     rlua_route *routes;
     rlua_site *sites;
     rlua_type_use *types;
-    int input_count, cell_count, type_count;
+    int input_count, accumulator_count, type_count;
     int verdict;                     /* The site to report when no row has exited, or -1. */
     uint32_t accesses, instructions; /* Of fields, and of Lua's, that every row would perform. */
     uint32_t size;                   /* In nodes. */
-    int spins;                       /* Turns of a loop that rows leave at different times. */
+    int unroll_limit;                /* Turns of a loop that rows leave at different times. */
     int overruns;                    /* Rows that have exited for want of more. */
     uint64_t loads;                  /* Tells a run that a nested one has used the kernel. */
 } rlua_kernel;
@@ -126,7 +126,7 @@ typedef struct rlua_kernel {
 enum { RLUA_ANCHOR_INDEX = 1, RLUA_ANCHOR_LENGTH }; /* The names of two metamethods. */
 
 /* Where a run keeps things on the Lua stack. */
-typedef struct rlua_bench {
+typedef struct rlua_run_context {
     lua_State *L;
     rlua_world *world;
     const rlua_query *query;
@@ -136,58 +136,58 @@ typedef struct rlua_bench {
 
     rlua_kernel *kernel;
     int anchors; /* Followed by the inputs. */
-} rlua_bench;
+} rlua_run_context;
 
-static inline int rlua_input_index(const rlua_bench *bench, int input) {
-    return bench->anchors + 1 + input;
+static inline int rlua_input_index(const rlua_run_context *ctx, int input) {
+    return ctx->anchors + 1 + input;
 }
 
 /* Pushes the `key` of an input that is a field. */
-static inline void rlua_push_key(const rlua_bench *bench, int key) {
+static inline void rlua_push_key(const rlua_run_context *ctx, int key) {
     if (key < 0) {
-        lua_rawgeti(bench->L, bench->anchors, -key);
+        lua_rawgeti(ctx->L, ctx->anchors, -key);
     } else {
-        lua_pushvalue(bench->L, rlua_input_index(bench, key));
+        lua_pushvalue(ctx->L, rlua_input_index(ctx, key));
     }
 }
 
 /* inputs.c */
 
 /* Pushes one input, which must be the next. */
-rlua_sample rlua_fetch(const rlua_bench *bench, rlua_input *input);
+rlua_sample rlua_fetch(const rlua_run_context *ctx, rlua_input *input);
 
 /* Pushes all of the kernel's inputs and gives them to its program. False if it does not serve. */
-bool rlua_load_inputs(const rlua_bench *bench);
+bool rlua_load_inputs(const rlua_run_context *ctx);
 
 typedef enum rlua_outcome { RLUA_OWN, RLUA_INHERITED, RLUA_FAILED } rlua_outcome;
 
 /* Given a key on top of the stack that the table at `index` lacks, replaces it with what the table
  * inherits. With `past_cells` false it fails at a table that has a cell among its fields. */
-rlua_outcome rlua_inherit(const rlua_bench *bench, int index, bool past_cells);
+rlua_outcome rlua_inherit(const rlua_run_context *ctx, int index, bool past_accumulators);
 
 /* Pushes the length of the table at `index`; or fails, and pushes its `__len`. */
-rlua_outcome rlua_push_length(const rlua_bench *bench, int index);
+rlua_outcome rlua_push_length(const rlua_run_context *ctx, int index);
 
 /* Pushes a metamethod of the table at `index` and gives its type; pushes nothing for nil. */
-int rlua_push_metamethod(const rlua_bench *bench, int index, int anchor);
+int rlua_push_metamethod(const rlua_run_context *ctx, int index, int anchor);
 
 /* The address of the world's copy of the string on top of the stack. It lasts until the inputs are
  * loaded again. */
-uint64_t rlua_intern(const rlua_bench *bench);
+uint64_t rlua_intern(const rlua_run_context *ctx);
 
 /* cells.c */
 
 /* Whether two loaded inputs are the same variable. */
-bool rlua_same_variable(const rlua_bench *bench, int a, int b);
+bool rlua_same_variable(const rlua_run_context *ctx, int a, int b);
 
 /* Whether each cell can be written, and is read only through the inputs known to be it. */
-bool rlua_cells_hold(const rlua_bench *bench);
+bool rlua_accumulators_hold(const rlua_run_context *ctx);
 
 /* Writes the cells that have changed back to the script's variables. */
-void rlua_flush_cells(const rlua_bench *bench);
+void rlua_write_back_accumulators(const rlua_run_context *ctx);
 
 /* Whether some cell is a field of the table at `index`. */
-bool rlua_has_cells(const rlua_bench *bench, int index);
+bool rlua_has_accumulators(const rlua_run_context *ctx, int index);
 
 /* resolve.c */
 

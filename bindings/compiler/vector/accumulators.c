@@ -6,33 +6,33 @@
  */
 #include "bindings/compiler/vector/compiler.h"
 
-static int cell_of(rlua_compiler *c, int input) {
-    for (int cell = 0; cell < c->bench.kernel->cell_count; cell++) {
-        if (rlua_same_variable(&c->bench, c->accumulators[cell].input, input)) {
-            return cell;
+static int accumulator_of(rlua_compiler *c, int input) {
+    for (int which = 0; which < c->ctx.kernel->accumulator_count; which++) {
+        if (rlua_same_variable(&c->ctx, c->accumulators[which].input, input)) {
+            return which;
         }
     }
     return -1;
 }
 
-void rlua_demote(rlua_compiler *c, int cell) {
-    c->accumulators[cell].demoted = true;
+void rlua_demote(rlua_compiler *c, int which) {
+    c->accumulators[which].demoted = true;
     c->pass->again = true;
 }
 
 bool rlua_accumulate_read(rlua_compiler *c, int input, rlua_symbol *result) {
-    int cell = cell_of(c, input);
-    if (cell < 0 || c->accumulators[cell].demoted) {
+    int which = accumulator_of(c, input);
+    if (which < 0 || c->accumulators[which].demoted) {
         return false;
     }
     if (!(RLUA_NUMBER_FORMS >> rlua_input_of(c, input)->first.form & 1)) {
-        rlua_demote(c, cell);
+        rlua_demote(c, which);
         return false;
     }
-    rlua_accumulator *accumulator = &c->accumulators[cell];
+    rlua_accumulator *accumulator = &c->accumulators[which];
     accumulator->read = true;
     *result = rlua_single(
-        c, (rlua_case){.kind = RLUA_IS_CARRIED, .index = cell, .part = accumulator->turn_count});
+        c, (rlua_case){.kind = RLUA_IS_CARRIED, .index = which, .part = accumulator->turn_count});
     return true;
 }
 
@@ -58,7 +58,7 @@ static rlua_symbol build_on_case(rlua_compiler *c, const rlua_case *carried, con
 /* Rows may differ in their accumulator, as they do in `count[unit.team]`. */
 static bool build_on(rlua_compiler *c, rlua_symbol value, update wanted, rlua_symbol *result) {
     unsigned carried = 1U << RLUA_IS_CARRIED;
-    if (!c->bench.kernel->cell_count || !(rlua_kinds(c, value) & carried)) {
+    if (!c->ctx.kernel->accumulator_count || !(rlua_kinds(c, value) & carried)) {
         return false;
     }
     *result = rlua_each_case(c, value, carried, "adds to a total that some rows lack",
@@ -97,7 +97,7 @@ static bool is_current(rlua_compiler *c, const rlua_case *carried) {
 }
 
 /* Takes `if x > best` to go on `then best = x`. rlua_finish_accumulators() sees that it did. */
-rl_ref rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b) {
+rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b) {
     const rlua_case *left = rlua_only(c, a, RLUA_IS_CARRIED);
     const rlua_case *carried = left ? left : rlua_only(c, b, RLUA_IS_CARRIED);
     if (!carried || carried->pending || !is_current(c, carried)) {
@@ -106,46 +106,47 @@ rl_ref rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rl
     uint32_t fold = left ? RL_FOLD_IF_GREATER : RL_FOLD_IF_LESS;
     fold |= op == OP_LE ? RL_FOLD_IF_EQUAL : 0;
     rlua_number x = operand_of(c, left ? b : a);
-    rl_ref beats = rl_add_node(c->dag, (rl_node){
-                                           .op = RL_OP_BEATS,
-                                           .in = {x.real, x.integer, x.whole, rlua_path(c)},
-                                           .detail = rl_fold_detail((uint32_t)carried->index, fold),
-                                       });
+    rl_node_id beats =
+        rl_add_node(c->dag, (rl_node){
+                                .op = RL_OP_BEATS,
+                                .in = {x.real, x.integer, x.whole, rlua_path(c)},
+                                .detail = rl_fold_detail((uint32_t)carried->index, fold),
+                            });
     rlua_accumulator *accumulator = &c->accumulators[carried->index];
     accumulator->race = (rlua_turn){RL_FOLD_REPLACE, rl_and(c->dag, rlua_path(c), beats), x};
     accumulator->race_count++;
     return beats;
 }
 
-static void add_turn(rlua_compiler *c, int cell, uint32_t fold, rlua_number operand) {
-    rlua_accumulator *accumulator = &c->accumulators[cell];
+static void add_turn(rlua_compiler *c, int which, uint32_t fold, rlua_number operand) {
+    rlua_accumulator *accumulator = &c->accumulators[which];
     *RL_ADD(c->scratch, accumulator->turns, accumulator->turn_count) =
         (rlua_turn){fold, rlua_path(c), operand};
     c->work++;
 }
 
-static void add_pending(rlua_compiler *c, int cell, const rlua_pending *last) {
+static void add_pending(rlua_compiler *c, int which, const rlua_pending *last) {
     int count = 0;
     for (const rlua_pending *step = last; step; step = step->earlier) {
-        add_turn(c, cell, 0, step->operand);
+        add_turn(c, which, 0, step->operand);
         count++;
     }
-    rlua_accumulator *accumulator = &c->accumulators[cell];
+    rlua_accumulator *accumulator = &c->accumulators[which];
     for (int i = 1; i <= count; i++, last = last->earlier) {
         accumulator->turns[accumulator->turn_count - i] =
             (rlua_turn){last->fold, rlua_path(c), last->operand};
     }
 }
 
-static void store_case(rlua_compiler *c, int cell, const rlua_case *value, const char *reason) {
+static void store_case(rlua_compiler *c, int which, const rlua_case *value, const char *reason) {
     if (value->kind == RLUA_IS_NUMBER) {
-        add_turn(c, cell, RL_FOLD_REPLACE, operand_of(c, rlua_numeric(c, value->number)));
+        add_turn(c, which, RL_FOLD_REPLACE, operand_of(c, rlua_numeric(c, value->number)));
     } else if (value->kind == RLUA_IS_BOOLEAN) {
-        add_turn(c, cell, RL_FOLD_BOOLEAN, (rlua_number){.whole = value->node});
+        add_turn(c, which, RL_FOLD_BOOLEAN, (rlua_number){.whole = value->node});
     } else if (value->kind != RLUA_IS_CARRIED) {
         rlua_exit(c, reason);
-    } else if (value->index == cell && is_current(c, value)) {
-        add_pending(c, cell, value->pending);
+    } else if (value->index == which && is_current(c, value)) {
+        add_pending(c, which, value->pending);
     } else {
         rlua_demote(c, value->index);
     }
@@ -168,24 +169,24 @@ static bool can_accumulate(rlua_compiler *c, int index, rlua_symbol value) {
 }
 
 void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *reason) {
-    rlua_kernel *kernel = c->bench.kernel;
+    rlua_kernel *kernel = c->ctx.kernel;
     value = rlua_refine(c, value);
     if (input < 0 || !can_accumulate(c, input, value)) {
         rlua_exit(c, reason);
         return;
     }
-    int cell = cell_of(c, input);
-    if (cell < 0 && kernel->cell_count < RLUA_MAX_CELLS) {
-        c->accumulators[kernel->cell_count++].input = input;
+    int which = accumulator_of(c, input);
+    if (which < 0 && kernel->accumulator_count < RLUA_MAX_ACCUMULATORS) {
+        c->accumulators[kernel->accumulator_count++].input = input;
         c->pass->again = true;
-    } else if (cell < 0 || c->accumulators[cell].demoted) {
+    } else if (which < 0 || c->accumulators[which].demoted) {
         rlua_exit(c,
                   rlua_format(c, "%s, and uses it as more than a sum, minimum or maximum", reason));
     } else {
-        rl_ref path = rlua_path(c);
+        rl_node_id path = rlua_path(c);
         for (int i = 0; i < value.count; i++) {
             if (rlua_follow(c, rl_and(c->dag, path, value.cases[i].when))) {
-                store_case(c, cell, &value.cases[i], reason);
+                store_case(c, which, &value.cases[i], reason);
             }
         }
         rlua_follow(c, path);
@@ -205,56 +206,58 @@ static bool fits_pattern(const rlua_accumulator *accumulator) {
 }
 
 /* An earlier pass may have read through the variable, and its inputs are still loaded. */
-static bool leads_to_inputs(const rlua_kernel *kernel, int cell) {
+static bool leads_to_inputs(const rlua_kernel *kernel, int which) {
     for (int i = 0; i < kernel->input_count; i++) {
-        if (kernel->inputs[kernel->inputs[i].parent].cell == cell + 1) {
+        if (kernel->inputs[kernel->inputs[i].parent].accumulator == which + 1) {
             return true;
         }
     }
     return false;
 }
 
-static void name_cells(rlua_compiler *c) {
-    rlua_kernel *kernel = c->bench.kernel;
-    kernel->cells = RL_TAKE(c->lasting, int, kernel->cell_count);
-    for (int cell = 0; cell < kernel->cell_count; cell++) {
-        kernel->cells[cell] = c->accumulators[cell].demoted ? -1 : c->accumulators[cell].input;
+static void name_accumulators(rlua_compiler *c) {
+    rlua_kernel *kernel = c->ctx.kernel;
+    kernel->accumulators = RL_TAKE(c->lasting, int, kernel->accumulator_count);
+    for (int which = 0; which < kernel->accumulator_count; which++) {
+        kernel->accumulators[which] =
+            c->accumulators[which].demoted ? -1 : c->accumulators[which].input;
     }
     for (int i = 0; i < kernel->input_count; i++) {
-        int cell = cell_of(c, i);
-        kernel->inputs[i].cell = cell >= 0 && !c->accumulators[cell].demoted ? cell + 1 : 0;
+        int which = accumulator_of(c, i);
+        kernel->inputs[i].accumulator =
+            which >= 0 && !c->accumulators[which].demoted ? which + 1 : 0;
     }
 }
 
 /* An accumulator changes subtype freely, and one that is never read may hold anything. */
 static void loosen_inputs(rlua_compiler *c) {
-    rlua_kernel *kernel = c->bench.kernel;
+    rlua_kernel *kernel = c->ctx.kernel;
     for (int i = 0; i < kernel->input_count; i++) {
         rlua_input *input = &kernel->inputs[i];
-        if (input->cell && c->accumulators[input->cell - 1].read) {
+        if (input->accumulator && c->accumulators[input->accumulator - 1].read) {
             input->forms = RLUA_NUMBER_FORMS;
-        } else if (input->cell) {
+        } else if (input->accumulator) {
             input->forms = input->origin == RLUA_FROM_FIELD ? ~(1U << RLUA_FORM_NIL) : ~0U;
         }
     }
 }
 
 void rlua_finish_accumulators(rlua_compiler *c) {
-    int count = c->bench.kernel->cell_count;
-    name_cells(c);
-    bool distinct = rlua_cells_hold(&c->bench);
-    for (int cell = 0; cell < count; cell++) {
-        const rlua_accumulator *accumulator = &c->accumulators[cell];
+    int count = c->ctx.kernel->accumulator_count;
+    name_accumulators(c);
+    bool distinct = rlua_accumulators_hold(&c->ctx);
+    for (int which = 0; which < count; which++) {
+        const rlua_accumulator *accumulator = &c->accumulators[which];
         if (!accumulator->demoted &&
-            (!distinct || !fits_pattern(accumulator) || leads_to_inputs(c->bench.kernel, cell))) {
-            rlua_demote(c, cell);
+            (!distinct || !fits_pattern(accumulator) || leads_to_inputs(c->ctx.kernel, which))) {
+            rlua_demote(c, which);
         }
         for (int i = 0; i < accumulator->turn_count; i++) {
             const rlua_turn *turn = &accumulator->turns[i];
             rlua_number x = turn->operand;
             rl_add_node(c->dag, (rl_node){.op = RL_OP_FOLD,
                                           .in = {x.real, x.integer, x.whole, turn->mask},
-                                          .detail = rl_fold_detail((uint32_t)cell, turn->fold)});
+                                          .detail = rl_fold_detail((uint32_t)which, turn->fold)});
         }
     }
     if (!c->pass->again) {

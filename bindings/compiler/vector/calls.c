@@ -77,15 +77,15 @@ static rlua_list call_case(rlua_compiler *c, const rlua_case *callee, const char
 
 rlua_list rlua_call(rlua_compiler *c, rlua_symbol callee, rlua_list arguments) {
     callee = rlua_plain(c, callee);
-    rl_ref path = rlua_path(c);
-    rl_ref returned = RL_NEVER;
+    rl_node_id path = rlua_path(c);
+    rl_node_id returned = RL_NEVER;
     rlua_list results = {0};
     for (int i = 0; i < callee.count; i++) {
         if (!rlua_follow(c, rl_and(c->dag, path, callee.cases[i].when))) {
             continue;
         }
         rlua_list part = call_case(c, &callee.cases[i], callee.name, arguments);
-        rl_ref rows = rlua_path(c);
+        rl_node_id rows = rlua_path(c);
         if (rows != RL_NEVER) {
             rlua_follow(c, rl_or(c->dag, returned, rows));
             results = returned == RL_NEVER ? part : rlua_merge_lists(c, rows, part, results);

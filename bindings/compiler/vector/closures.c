@@ -17,7 +17,7 @@ static rlua_upvalue upvalue_of(const rlua_activation *f, int index) {
 
 rlua_symbol rlua_make_closure(rlua_activation *f, int nested) {
     rlua_compiler *c = f->c;
-    const rlua_prototype *code = &f->function.code->nested[nested];
+    const rlua_code *code = &f->function.code->nested[nested];
     rlua_upvalue *upvalues = RL_TAKE(c->scratch, rlua_upvalue, code->upvalue_count);
     if (!f->closings) {
         f->closings = RL_TAKE(c->scratch, int, f->function.code->register_count);
@@ -70,7 +70,7 @@ void rlua_set_upvalue(const rlua_activation *f, int index, rlua_symbol value) {
         rlua_set_input(c, input_of(f, upvalue), value,
                        name ? rlua_format(c, "assigns '%s'", name) : "assigns an upvalue");
     } else if (is_open(c, upvalue)) {
-        rl_ref path = rlua_path(c);
+        rl_node_id path = rlua_path(c);
         rlua_follow(c, upvalue.owner->now.mask);
         upvalue.owner->now.registers[upvalue.index] =
             rlua_merge(c, path, value, rlua_register(upvalue.owner, upvalue.index));

@@ -18,14 +18,14 @@ const char *rlua_format(rlua_compiler *c, const char *format, ...) {
 
 static const char *source_of(const rlua_compiler *c, int function) {
     lua_Debug info;
-    lua_pushvalue(c->L, rlua_input_index(&c->bench, function));
+    lua_pushvalue(c->L, rlua_input_index(&c->ctx, function));
     lua_getinfo(c->L, ">S", &info);
     return info.source;
 }
 
 /* The line is the innermost that is in the same file as the function itself. */
 static rlua_site site_here(rlua_compiler *c, const char *reason) {
-    const rlua_caller *inner = c->place;
+    const rlua_caller *inner = c->caller;
     if (!inner) {
         return (rlua_site){.line = c->pass->last_line, .reason = reason};
     }
@@ -44,9 +44,9 @@ static rlua_site site_here(rlua_compiler *c, const char *reason) {
     return (rlua_site){.line = shown->line, .reason = reason};
 }
 
-static void add_exit(rlua_compiler *c, rl_ref mask, const char *reason, bool lack) {
+static void add_exit(rlua_compiler *c, rl_node_id mask, const char *reason, bool lack) {
     rlua_pass *pass = c->pass;
-    rl_ref rows = rl_and(c->dag, rlua_path(c), mask);
+    rl_node_id rows = rl_and(c->dag, rlua_path(c), mask);
     if (!rl_implies(c->dag, rows, pass->exited)) {
         rl_add_node(
             c->dag,
@@ -67,7 +67,7 @@ void rlua_exit(rlua_compiler *c, const char *reason) {
     add_exit(c, RL_ALWAYS, reason, true);
 }
 
-void rlua_exit_if(rlua_compiler *c, rl_ref mask, const char *reason) {
+void rlua_exit_if(rlua_compiler *c, rl_node_id mask, const char *reason) {
     if (mask != RL_NEVER) {
         add_exit(c, mask, reason, false);
     }
@@ -88,10 +88,9 @@ static rlua_symbol argument(rlua_compiler *c, int position) {
 }
 
 static void apply_predicates(rlua_compiler *c, rlua_list row) {
-    uint32_t count = c->bench.query->where_count;
+    uint32_t count = c->ctx.query->where_count;
     for (uint32_t i = 1; i <= count; i++) {
-        rlua_symbol predicate =
-            rlua_get_index(c, argument(c, c->bench.extras + 1), rlua_whole(c, i));
+        rlua_symbol predicate = rlua_get_index(c, argument(c, c->ctx.extras + 1), rlua_whole(c, i));
         predicate.name = "a where predicate";
         rlua_enter(c, rlua_truth(c, rlua_item(rlua_call(c, predicate, row), 0)));
     }
@@ -106,16 +105,16 @@ static bool run_pass(rlua_compiler *c) {
     c->pass = RL_TAKE(c->scratch, rlua_pass, 1);
     c->pass->exited = RL_NEVER;
     c->work = 0;
-    for (int cell = 0; cell < c->bench.kernel->cell_count; cell++) {
-        rlua_accumulator *old = &c->accumulators[cell];
+    for (int accumulator = 0; accumulator < c->ctx.kernel->accumulator_count; accumulator++) {
+        rlua_accumulator *old = &c->accumulators[accumulator];
         *old = (rlua_accumulator){.input = old->input, .demoted = old->demoted};
     }
 
-    rlua_list arguments = rlua_row_arguments(c, c->bench.extras);
+    rlua_list arguments = rlua_row_arguments(c, c->ctx.extras);
     c->pass->common = rlua_path(c);
     apply_predicates(c, arguments);
-    rl_ref matching = rlua_path(c);
-    for (int i = 1; i <= c->bench.extras; i++) {
+    rl_node_id matching = rlua_path(c);
+    for (int i = 1; i <= c->ctx.extras; i++) {
         arguments.values[arguments.count++] = argument(c, i);
     }
     rlua_inline(c, rlua_closure_of(c, 0), NULL, arguments);
@@ -135,7 +134,7 @@ static bool run_pass(rlua_compiler *c) {
 /* The kernel. */
 
 static void keep_sites(rlua_compiler *c) {
-    rlua_kernel *kernel = c->bench.kernel;
+    rlua_kernel *kernel = c->ctx.kernel;
     kernel->sites = RL_TAKE(c->lasting, rlua_site, c->pass->site_count);
     for (int i = 0; i < c->pass->site_count; i++) {
         rlua_site site = c->pass->sites[i];
@@ -145,18 +144,18 @@ static void keep_sites(rlua_compiler *c) {
 }
 
 static void keep_types(rlua_compiler *c) {
-    rlua_kernel *kernel = c->bench.kernel;
+    rlua_kernel *kernel = c->ctx.kernel;
     kernel->types = RL_TAKE(c->lasting, rlua_type_use, c->pass->source_count);
     for (int i = 1; i < c->pass->source_count; i++) {
         const relics_type *type = c->pass->sources[i].type;
         kernel->types[kernel->type_count++] =
             (rlua_type_use){type, type->version, c->pass->reaches[i].wanted,
-                            rlua_changes_observed(c->bench.world->core, type)};
+                            rlua_changes_observed(c->ctx.world->core, type)};
     }
 }
 
 static rl_blueprint keep_parts(rlua_compiler *c) {
-    rlua_kernel *kernel = c->bench.kernel;
+    rlua_kernel *kernel = c->ctx.kernel;
     rlua_pass *pass = c->pass;
     for (int i = 1; i < pass->source_count; i++) {
         pass->sources[i].optional = pass->reaches[i].found != RL_ALWAYS;
@@ -165,7 +164,7 @@ static rl_blueprint keep_parts(rlua_compiler *c) {
         .sources = rl_arena_copy(c->lasting, pass->sources,
                                  (size_t)pass->source_count * sizeof(rl_source)),
         .lookups = RL_TAKE(c->lasting, rl_lookup, pass->lookup_count),
-        .cells = RL_TAKE(c->lasting, rl_cell, kernel->cell_count),
+        .accumulators = RL_TAKE(c->lasting, rl_accumulator, kernel->accumulator_count),
         .source_count = (uint32_t)pass->source_count,
         .lookup_count = (uint32_t)pass->lookup_count,
         .input_count = (uint32_t)kernel->input_count * RLUA_WORDS,
@@ -175,14 +174,14 @@ static rl_blueprint keep_parts(rlua_compiler *c) {
         rlua_route route = pass->routes[i];
         route.hops = rl_arena_copy(c->lasting, route.hops, route.hop_count * sizeof *route.hops);
         kernel->routes[i] = route;
-        parts.lookups[i].column_count = route.hop_count;
-        parts.lookups[i].columns = RL_TAKE(c->lasting, rl_column, route.hop_count);
+        parts.lookups[i].cache_count = route.hop_count;
+        parts.lookups[i].caches = RL_TAKE(c->lasting, rl_lookup_cache, route.hop_count);
     }
     return parts;
 }
 
 static void finish_kernel(rlua_compiler *c, bool useful) {
-    rlua_kernel *kernel = c->bench.kernel;
+    rlua_kernel *kernel = c->ctx.kernel;
     keep_sites(c);
     keep_types(c);
     kernel->verdict = (useful ? c->pass->first_lack : c->pass->last_exit) - 1;
@@ -198,28 +197,28 @@ static void finish_kernel(rlua_compiler *c, bool useful) {
     }
 }
 
-rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient, int spins) {
-    lua_State *L = bench->L;
+rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool lenient, int unroll_limit) {
+    lua_State *L = ctx->L;
     luaL_checkstack(L, 3 * LUA_MINSTACK, NULL);
     rlua_kernel *kernel = lua_newuserdatauv(L, sizeof *kernel, 1);
-    *kernel = (rlua_kernel){.spins = spins};
+    *kernel = (rlua_kernel){.unroll_limit = unroll_limit};
     int own = lua_gettop(L);
     rlua_arena scratch;
     rlua_arena lasting;
     rlua_compiler c = {.L = L,
-                       .bench = *bench,
+                       .ctx = *ctx,
                        .scratch = &scratch.core,
                        .lasting = &lasting.core,
                        .lenient = lenient};
-    c.bench.kernel = kernel;
+    c.ctx.kernel = kernel;
 
     lua_newtable(L);
     c.constants = lua_gettop(L);
     lua_newtable(L);
     rlua_arena_init(&scratch, L, lua_gettop(L));
     lua_newtable(L);
-    c.bench.anchors = lua_gettop(L);
-    rlua_arena_init(&lasting, L, c.bench.anchors);
+    c.ctx.anchors = lua_gettop(L);
+    rlua_arena_init(&lasting, L, c.ctx.anchors);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, own, 1);
     rlua_anchor_text(&c, (rlua_text){"__index", strlen("__index")});

@@ -17,24 +17,24 @@ typedef struct rlua_caller {
 
 /* One lane of a source, as the function has left it so far. */
 typedef struct rlua_variable {
-    uint32_t source, lane;
-    rl_ref value; /* None until it is written. A mask, for a bool. */
-    rl_ref written;
+    uint32_t source, column;
+    rl_node_id value; /* None until it is written. A mask, for a bool. */
+    rl_node_id written;
 } rlua_variable;
 
 /* What is known of a source beyond what the program needs. */
 typedef struct rlua_reach {
-    rl_ref entity, target; /* None for an edge or `via` term of the query. */
-    rl_ref region;         /* Where it was looked for. */
-    rl_ref found;
-    rl_ref written, changed;
+    rl_node_id entity, target; /* None for an edge or `via` term of the query. */
+    rl_node_id region;         /* Where it was looked for. */
+    rl_node_id found;
+    rl_node_id written, changed;
     bool writable;
     bool wanted; /* The function tries to write it. */
 } rlua_reach;
 
 typedef struct rlua_turn {
     uint32_t fold;
-    rl_ref mask;
+    rl_node_id mask;
     rlua_number operand;
 } rlua_turn;
 
@@ -50,37 +50,42 @@ typedef struct rlua_accumulator {
 } rlua_accumulator;
 
 typedef struct rlua_key {
-    rl_ref node;
+    rl_node_id node;
     rlua_by by;
 } rlua_key;
 
 /* What is known of a lookup beyond its route. */
 typedef struct rlua_search {
     rlua_key keys[RL_LOOKUP_KEYS];
-    rl_ref region, probe;
+    rl_node_id region, probe;
 } rlua_search;
 
 typedef struct rlua_temporary rlua_temporary;
 
 /* A Lua function that can be inlined: an input, or one that has been made inside that input. */
 typedef struct rlua_closure {
-    const rlua_prototype *code;
+    const rlua_code *code;
     int input;
     const struct rlua_upvalue *upvalues; /* NULL for the input itself. */
 } rlua_closure;
 
 enum { RLUA_MAX_SPREAD = 12 }; /* The keys of a table that is spread. */
 
-enum { RLUA_MAX_INPUTS = 2048, RLUA_MAX_CELLS = 32, RLUA_MAX_SOURCES = 96, RLUA_MAX_LOOKUPS = 32 };
+enum {
+    RLUA_MAX_INPUTS = 2048,
+    RLUA_MAX_ACCUMULATORS = 32,
+    RLUA_MAX_SOURCES = 96,
+    RLUA_MAX_LOOKUPS = 32
+};
 
 /* What each pass starts afresh. */
 typedef struct rlua_pass {
-    rl_ref exited;
-    rl_ref self;
+    rl_node_id exited;
+    rl_node_id self;
     rlua_site *sites;
     int site_count;
     int first_lack, last_exit; /* Sites, plus one: of a thing not compiled; that left no row. */
-    rl_ref common;             /* The path that every row takes. */
+    rl_node_id common;         /* The path that every row takes. */
     uint32_t accesses, instructions; /* On that path. */
     int last_line;                   /* Of a read through another entity. */
     int source_count, variable_count, lookup_count, temporary_count, closure_count;
@@ -96,43 +101,43 @@ typedef struct rlua_pass {
 
 struct rlua_compiler {
     lua_State *L;
-    rlua_bench bench;
+    rlua_run_context ctx;
     rl_arena *scratch, *lasting;
     int constants; /* The index of the table from constants to their anchors. */
     bool lenient;
     int spreads;
-    rlua_accumulator accumulators[RLUA_MAX_CELLS];
+    rlua_accumulator accumulators[RLUA_MAX_ACCUMULATORS];
     rl_dag *dag;
     rlua_pass *pass;
-    const rlua_caller *place;
+    const rlua_caller *caller;
     int work;
 };
 
-static inline rl_ref rlua_path(const rlua_compiler *c) {
+static inline rl_node_id rlua_path(const rlua_compiler *c) {
     return c->dag->region;
 }
 
 /* Returns whether the new path has any rows. */
-static inline bool rlua_follow(rlua_compiler *c, rl_ref path) {
+static inline bool rlua_follow(rlua_compiler *c, rl_node_id path) {
     c->dag->region = path;
     return path != RL_NEVER;
 }
 
 /* Narrows the path, and returns what it was. */
-static inline rl_ref rlua_enter(rlua_compiler *c, rl_ref condition) {
-    rl_ref before = rlua_path(c);
+static inline rl_node_id rlua_enter(rlua_compiler *c, rl_node_id condition) {
+    rl_node_id before = rlua_path(c);
     rlua_follow(c, rl_and(c->dag, before, condition));
     return before;
 }
 
 static inline const rlua_input *rlua_input_of(const rlua_compiler *c, int input) {
-    return &c->bench.kernel->inputs[input];
+    return &c->ctx.kernel->inputs[input];
 }
 
 /* compile.c */
 
 /* Pushes a new kernel. A `lenient` one takes integers and floats alike wherever it takes either. */
-rlua_kernel *rlua_compile_kernel(const rlua_bench *bench, bool lenient, int spins);
+rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool lenient, int unroll_limit);
 
 const char *rlua_format(rlua_compiler *c, const char *format, ...) RELICS_PRINTF(2, 3);
 
@@ -142,7 +147,7 @@ const char *rlua_format(rlua_compiler *c, const char *format, ...) RELICS_PRINTF
 void rlua_exit(rlua_compiler *c, const char *reason);
 
 /* Makes the rows of `mask` exit, as a rare case. They stay on the path, unless they are all. */
-void rlua_exit_if(rlua_compiler *c, rl_ref mask, const char *reason);
+void rlua_exit_if(rlua_compiler *c, rl_node_id mask, const char *reason);
 
 /* Ends the path at a loop that has had all of the kernel's spins. */
 void rlua_exit_overrun(rlua_compiler *c);
@@ -158,11 +163,11 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
 int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key);
 rlua_symbol rlua_read_input(rlua_compiler *c, int input);
 rlua_symbol rlua_raw_field(rlua_compiler *c, int table, int anchor);
-rl_ref rlua_input_word(rlua_compiler *c, int input, int word, rl_sort sort);
+rl_node_id rlua_input_word(rlua_compiler *c, int input, int word, rl_ir_type ir_type);
 
 int rlua_anchor_text(rlua_compiler *c, rlua_text text);
 int rlua_anchor_integer(rlua_compiler *c, int64_t value);
-rl_ref rlua_constant_string(rlua_compiler *c, rlua_text text);
+rl_node_id rlua_constant_string(rlua_compiler *c, rlua_text text);
 rlua_closure rlua_closure_of(const rlua_compiler *c, int function);
 
 /* A string in a variable as a constant, for a kernel that serves while the variable has it. Any
@@ -213,7 +218,8 @@ bool rlua_has_metamethod(rlua_compiler *c, const rlua_case *table, const char *n
 rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol key);
 
 /* The `==` of two tables, for the rows of `mask`. */
-rl_ref rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b, rl_ref mask);
+rl_node_id rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b,
+                           rl_node_id mask);
 
 /* Whether the value is such a table in all rows of the path. */
 bool rlua_is_overloaded(rlua_compiler *c, rlua_symbol value);
@@ -240,7 +246,7 @@ void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int
 /* accumulators.c */
 
 void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *reason);
-void rlua_demote(rlua_compiler *c, int cell);
+void rlua_demote(rlua_compiler *c, int accumulator);
 
 /* These do nothing, and give false or no node, unless an accumulator is involved. */
 bool rlua_accumulate_read(rlua_compiler *c, int input, rlua_symbol *result);
@@ -248,7 +254,7 @@ bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_symbol a,
                                 rlua_symbol *result);
 bool rlua_accumulate_extreme(rlua_compiler *c, bool greatest, rlua_symbol a, rlua_symbol b,
                              rlua_symbol *result);
-rl_ref rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b);
+rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b);
 
 void rlua_finish_accumulators(rlua_compiler *c);
 
@@ -259,13 +265,13 @@ void rlua_finish_accumulators(rlua_compiler *c);
 rlua_list rlua_row_arguments(rlua_compiler *c, int more);
 
 /* The source for a component or edge of an entity, or -1 after an exit. `target` may be none. */
-int rlua_reach_for(rlua_compiler *c, rl_ref entity, const relics_type *type, rl_ref target);
+int rlua_reach_for(rlua_compiler *c, rl_node_id entity, const relics_type *type, rl_node_id target);
 
 /* As entity:get() gives it. */
 rlua_symbol rlua_source_symbol(rlua_compiler *c, int source);
 rlua_symbol rlua_edge_target(rlua_compiler *c, int source);
-rlua_symbol rlua_entity_symbol(rlua_compiler *c, rl_ref id);
-rl_ref rlua_alive(rlua_compiler *c, rl_ref id);
+rlua_symbol rlua_entity_symbol(rlua_compiler *c, rl_node_id id);
+rl_node_id rlua_alive(rlua_compiler *c, rl_node_id id);
 
 /* `view` is a view or an array. */
 rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key);
@@ -273,7 +279,8 @@ void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, 
 uint32_t rlua_element_count(const rlua_compiler *c, const rlua_case *array);
 
 /* What a lane holds once the value is stored in it. Rows where it does not fit exit. */
-rl_ref rlua_to_lane(rlua_compiler *c, const relics_type *type, uint32_t lane, rlua_symbol value);
+rl_node_id rlua_to_column(rlua_compiler *c, const relics_type *type, uint32_t column,
+                          rlua_symbol value);
 
 void rlua_finish_fields(rlua_compiler *c);
 
@@ -314,28 +321,28 @@ static inline rlua_list rlua_one(rlua_compiler *c, rlua_symbol value) {
 
 /* One inlined call, for the parts that follow its instructions. */
 
-typedef struct rlua_strand {
-    rl_ref mask;
+typedef struct rlua_path_state {
+    rl_node_id mask;
     int top; /* After a call or `...` that gives all of its values. */
     rlua_symbol *registers;
-} rlua_strand;
+} rlua_path_state;
 
 typedef struct rlua_stop {
-    rlua_strand waiting;
-    rl_ref last_mask; /* Of a jump backwards. */
-    int spins;
+    rlua_path_state waiting;
+    rl_node_id last_mask; /* Of a jump backwards. */
+    int iterations;
 } rlua_stop;
 
 typedef struct rlua_activation {
     rlua_compiler *c;
     rlua_closure function;
     rlua_list extras, results;
-    rl_ref returned;
+    rl_node_id returned;
     rlua_stop *stops;
     int *closings; /* How often each register has gone out of scope, once a closure is made. */
     int earliest, pc;
     int while_turns;
-    rlua_strand now;
+    rlua_path_state now;
 } rlua_activation;
 
 static inline rlua_symbol rlua_register(const rlua_activation *f, int r) {
@@ -365,6 +372,6 @@ void rlua_close_registers(rlua_activation *f, int first);
 rlua_symbol rlua_compute(const rlua_activation *f, rlua_instruction in);
 
 /* For a comparison or OP_TEST. */
-rl_ref rlua_condition(const rlua_activation *f, rlua_instruction in);
+rl_node_id rlua_condition(const rlua_activation *f, rlua_instruction in);
 
 #endif

@@ -36,7 +36,7 @@ rlua_symbol rlua_make_value(rlua_compiler *c, int type, rlua_list arguments) {
         const rl_field *field = &core->schema.fields[i];
         rlua_symbol given = rlua_temporary_field(c, table, field->info.name);
         if (given.count) {
-            rlua_to_lane(c, core, field->lane, given);
+            rlua_to_column(c, core, field->column, given);
             rlua_write_temporary(c, copy, rlua_string(c, field->info.name), given);
         }
     }
@@ -92,12 +92,12 @@ static bool change_one(rlua_compiler *c, rlua_symbol argument, rlua_change chang
     if (source < 0) {
         return false;
     }
-    rl_ref found = c->pass->reaches[source].found;
-    rl_ref structural = change == RLUA_REMOVE ? found : rl_not(c->dag, found);
+    rl_node_id found = c->pass->reaches[source].found;
+    rl_node_id structural = change == RLUA_REMOVE ? found : rl_not(c->dag, found);
     if (structural != RL_NEVER && rlua_path(c) == c->pass->common) {
         return false; /* What a system does to every row is meant to change them. */
     }
-    rl_ref path = rlua_enter(c, structural);
+    rl_node_id path = rlua_enter(c, structural);
     rlua_exit(c, reason);
     if (rlua_follow(c, rl_and_not(c->dag, path, structural)) && change != RLUA_REMOVE) {
         overwrite(c, source, value, change == RLUA_PATCH);

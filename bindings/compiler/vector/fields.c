@@ -11,29 +11,31 @@ static const struct {
     rl_op load, store;
     rl_range range;
 } kinds[] = {
-    [RELICS_F64] = {RL_OP_LANE, RL_OP_STORE_64, {0, 0}},
+    [RELICS_F64] = {RL_OP_COLUMN, RL_OP_STORE_64, {0, 0}},
     [RELICS_F32] = {RL_OP_LOAD_F32, RL_OP_STORE_F32, {0, 0}},
     [RELICS_I8] = {RL_OP_LOAD_I8, RL_OP_STORE_8, {INT8_MIN, INT8_MAX}},
     [RELICS_I16] = {RL_OP_LOAD_I16, RL_OP_STORE_16, {INT16_MIN, INT16_MAX}},
     [RELICS_I32] = {RL_OP_LOAD_I32, RL_OP_STORE_32, {INT32_MIN, INT32_MAX}},
-    [RELICS_I64] = {RL_OP_LANE, RL_OP_STORE_64, {INT64_MIN, INT64_MAX}},
+    [RELICS_I64] = {RL_OP_COLUMN, RL_OP_STORE_64, {INT64_MIN, INT64_MAX}},
     [RELICS_U8] = {RL_OP_LOAD_U8, RL_OP_STORE_8, {0, UINT8_MAX}},
     [RELICS_U16] = {RL_OP_LOAD_U16, RL_OP_STORE_16, {0, UINT16_MAX}},
     [RELICS_U32] = {RL_OP_LOAD_U32, RL_OP_STORE_32, {0, UINT32_MAX}},
     [RELICS_BOOL] = {RL_OP_LOAD_U8, RL_OP_STORE_8, {0, UINT8_MAX}},
-    [RELICS_STRING] = {sizeof(void *) == 8 ? RL_OP_LANE : RL_OP_LOAD_U32,
+    [RELICS_STRING] = {sizeof(void *) == 8 ? RL_OP_COLUMN : RL_OP_LOAD_U32,
                        RL_OP_STORE_STRING,
                        {INT64_MIN, INT64_MAX}},
-    [RELICS_ENTITY] = {RL_OP_LANE, RL_OP_STORE_64, {0, INT64_MAX}},
+    [RELICS_ENTITY] = {RL_OP_COLUMN, RL_OP_STORE_64, {0, INT64_MAX}},
 };
 
-static relics_kind kind_of(const rlua_compiler *c, uint32_t source, uint32_t lane) {
-    return c->pass->sources[source].type->schema.lanes[lane].kind;
+static relics_kind kind_of(const rlua_compiler *c, uint32_t source, uint32_t column) {
+    return c->pass->sources[source].type->schema.columns[column].kind;
 }
 
-static rl_ref lane_node(rlua_compiler *c, uint32_t source, uint32_t lane, rl_sort sort) {
-    rl_node node = {
-        .op = RL_OP_LANE, .sort = (uint8_t)sort, .detail = rl_lane_detail(source, lane)};
+static rl_node_id column_node(rlua_compiler *c, uint32_t source, uint32_t column,
+                              rl_ir_type ir_type) {
+    rl_node node = {.op = RL_OP_COLUMN,
+                    .ir_type = (uint8_t)ir_type,
+                    .detail = rl_column_detail(source, column)};
     return rl_add_node(c->dag, node);
 }
 
@@ -50,11 +52,11 @@ static int add_source(rlua_compiler *c, rl_source source, rlua_reach reach) {
         return -1;
     }
     uint32_t index = (uint32_t)pass->source_count++;
-    rl_node found = {.op = RL_OP_PRESENT, .detail = rl_lane_detail(index, 0)};
+    rl_node found = {.op = RL_OP_PRESENT, .detail = rl_column_detail(index, 0)};
     reach.region = RL_ALWAYS;
     if (source.located) {
-        rl_ref target = reach.target ? reach.target : rl_integer(c->dag, 0);
-        rl_ref entity = reach.entity ? reach.entity : pass->self;
+        rl_node_id target = reach.target ? reach.target : rl_integer(c->dag, 0);
+        rl_node_id entity = reach.entity ? reach.entity : pass->self;
         found = (rl_node){.op = RL_OP_LOCATE, .in = {entity, target}, .detail = index};
         reach.region = rlua_path(c);
     }
@@ -65,7 +67,8 @@ static int add_source(rlua_compiler *c, rl_source source, rlua_reach reach) {
     return (int)index;
 }
 
-int rlua_reach_for(rlua_compiler *c, rl_ref entity, const relics_type *type, rl_ref target) {
+int rlua_reach_for(rlua_compiler *c, rl_node_id entity, const relics_type *type,
+                   rl_node_id target) {
     const rlua_pass *pass = c->pass;
     for (int i = 1; i < pass->source_count; i++) {
         const rlua_reach *old = &pass->reaches[i];
@@ -124,18 +127,18 @@ rlua_symbol rlua_source_symbol(rlua_compiler *c, int source) {
     return symbol;
 }
 
-rlua_symbol rlua_entity_symbol(rlua_compiler *c, rl_ref id) {
+rlua_symbol rlua_entity_symbol(rlua_compiler *c, rl_node_id id) {
     return rlua_single(c, (rlua_case){.kind = RLUA_IS_ENTITY, .node = id});
 }
 
 rlua_list rlua_row_arguments(rlua_compiler *c, int more) {
-    const rl_plan *plan = c->bench.query->core->plan;
+    const rl_plan *plan = c->ctx.query->core->plan;
     rlua_list list = {.values =
                           RL_TAKE(c->scratch, rlua_symbol, 1 + (int)plan->yield_count + more)};
-    rl_ref matching = RL_ALWAYS;
+    rl_node_id matching = RL_ALWAYS;
     c->pass->source_count = 1;
     c->pass->self =
-        rl_add_node(c->dag, (rl_node){.op = RL_OP_LANE, .range = kinds[RELICS_ENTITY].range});
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_COLUMN, .range = kinds[RELICS_ENTITY].range});
     list.values[list.count++] = rlua_entity_symbol(c, c->pass->self);
     for (uint32_t yield = 0; yield < plan->yield_count; yield++) {
         int source = source_of_term(c, plan, yield);
@@ -153,7 +156,7 @@ rlua_list rlua_row_arguments(rlua_compiler *c, int more) {
     return list;
 }
 
-rl_ref rlua_alive(rlua_compiler *c, rl_ref id) {
+rl_node_id rlua_alive(rlua_compiler *c, rl_node_id id) {
     if (id == c->pass->self) {
         return RL_ALWAYS; /* A row with a staged despawn never gets to the kernel. */
     }
@@ -162,23 +165,23 @@ rl_ref rlua_alive(rlua_compiler *c, rl_ref id) {
 
 /* Lanes. */
 
-static rl_ref fetch(rlua_compiler *c, uint32_t source, uint32_t lane, relics_kind kind) {
+static rl_node_id fetch(rlua_compiler *c, uint32_t source, uint32_t column, relics_kind kind) {
     return rl_add_node(c->dag, (rl_node){.op = RL_OP_FETCH,
-                                         .sort = rl_kind_is_float(kind) ? RL_FLOAT : RL_INTEGER,
+                                         .ir_type = rl_kind_is_float(kind) ? RL_FLOAT : RL_INTEGER,
                                          .in = {c->pass->reaches[source].found},
-                                         .detail = rl_lane_detail(source, lane),
+                                         .detail = rl_column_detail(source, column),
                                          .range = kinds[kind].range});
 }
 
-static rl_ref load(rlua_compiler *c, uint32_t source, uint32_t lane) {
-    relics_kind kind = kind_of(c, source, lane);
-    rl_ref value;
+static rl_node_id load(rlua_compiler *c, uint32_t source, uint32_t column) {
+    relics_kind kind = kind_of(c, source, column);
+    rl_node_id value;
     if (c->pass->sources[source].located) {
-        c->pass->last_line = c->place ? c->place->line : 0;
-        value = fetch(c, source, lane, kind);
+        c->pass->last_line = c->caller ? c->caller->line : 0;
+        value = fetch(c, source, column, kind);
     } else {
-        value = lane_node(c, source, lane, kind == RELICS_F64 ? RL_FLOAT : RL_INTEGER);
-        if (kinds[kind].load != RL_OP_LANE) {
+        value = column_node(c, source, column, kind == RELICS_F64 ? RL_FLOAT : RL_INTEGER);
+        if (kinds[kind].load != RL_OP_COLUMN) {
             value = rl_add_node(c->dag, (rl_node){.op = (uint8_t)kinds[kind].load,
                                                   .in = {value},
                                                   .range = kinds[kind].range});
@@ -187,28 +190,28 @@ static rl_ref load(rlua_compiler *c, uint32_t source, uint32_t lane) {
     return kind == RELICS_BOOL ? rl_binary(c->dag, RL_OP_ILT, rl_integer(c->dag, 0), value) : value;
 }
 
-static rlua_variable *variable_of(rlua_compiler *c, uint32_t source, uint32_t lane) {
+static rlua_variable *variable_of(rlua_compiler *c, uint32_t source, uint32_t column) {
     rlua_pass *pass = c->pass;
     pass->accesses += rlua_path(c) == pass->common;
     c->work += pass->variable_count / 64;
     for (int i = 0; i < pass->variable_count; i++) {
-        if (pass->variables[i].source == source && pass->variables[i].lane == lane) {
+        if (pass->variables[i].source == source && pass->variables[i].column == column) {
             return &pass->variables[i];
         }
     }
     rlua_variable *made = RL_ADD(c->scratch, pass->variables, pass->variable_count);
-    *made = (rlua_variable){.source = source, .lane = lane, .written = RL_NEVER};
+    *made = (rlua_variable){.source = source, .column = column, .written = RL_NEVER};
     return made;
 }
 
-static rl_ref current(rlua_compiler *c, const rlua_variable *variable) {
+static rl_node_id current(rlua_compiler *c, const rlua_variable *variable) {
     return variable->value ? rl_within(c->dag, rlua_path(c), variable->value)
-                           : load(c, variable->source, variable->lane);
+                           : load(c, variable->source, variable->column);
 }
 
-static rlua_symbol read_lane(rlua_compiler *c, uint32_t source, uint32_t lane) {
-    relics_kind kind = kind_of(c, source, lane);
-    rl_ref value = current(c, variable_of(c, source, lane));
+static rlua_symbol read_column(rlua_compiler *c, uint32_t source, uint32_t column) {
+    relics_kind kind = kind_of(c, source, column);
+    rl_node_id value = current(c, variable_of(c, source, column));
     switch (kind) {
     case RELICS_BOOL:
         return rlua_boolean(c, value);
@@ -222,10 +225,10 @@ static rlua_symbol read_lane(rlua_compiler *c, uint32_t source, uint32_t lane) {
     }
 }
 
-static rl_ref to_entity_lane(rlua_compiler *c, rlua_symbol value, const char *reason) {
+static rl_node_id to_entity_column(rlua_compiler *c, rlua_symbol value, const char *reason) {
     rl_dag *dag = c->dag;
-    rl_ref id = rl_integer(dag, 0);
-    rl_ref fits = RL_NEVER;
+    rl_node_id id = rl_integer(dag, 0);
+    rl_node_id fits = RL_NEVER;
     value = rlua_plain(c, value);
     for (int i = 0; i < value.count; i++) {
         const rlua_case *one = &value.cases[i];
@@ -240,14 +243,15 @@ static rl_ref to_entity_lane(rlua_compiler *c, rlua_symbol value, const char *re
     return id;
 }
 
-rl_ref rlua_to_lane(rlua_compiler *c, const relics_type *type, uint32_t lane, rlua_symbol value) {
+rl_node_id rlua_to_column(rlua_compiler *c, const relics_type *type, uint32_t column,
+                          rlua_symbol value) {
     rl_dag *dag = c->dag;
-    relics_kind kind = type->schema.lanes[lane].kind;
+    relics_kind kind = type->schema.columns[column].kind;
     const char *reason =
         rlua_format(c, "stores a value that does not fit %s.%s", relics_type_name(type),
-                    type->schema.fields[type->schema.lanes[lane].field].info.name);
+                    type->schema.fields[type->schema.columns[column].field].info.name);
     if (kind == RELICS_ENTITY) {
-        return to_entity_lane(c, value, reason);
+        return to_entity_column(c, value, reason);
     }
     rlua_kind wanted = kind == RELICS_BOOL     ? RLUA_IS_BOOLEAN
                        : kind == RELICS_STRING ? RLUA_IS_STRING
@@ -260,19 +264,19 @@ rl_ref rlua_to_lane(rlua_compiler *c, const relics_type *type, uint32_t lane, rl
     }
     rlua_number number = rlua_need_number(c, rlua_numeric(c, found->number));
     if (rl_kind_is_float(kind)) {
-        rl_ref real = rlua_real(c, number);
+        rl_node_id real = rlua_real(c, number);
         return kind == RELICS_F32 ? rl_unary(dag, RL_OP_ROUND_F32, real) : real;
     }
-    rl_ref integer = rlua_need_integer(c, number, reason);
-    rl_ref below = rl_binary(dag, RL_OP_ILT, integer, rl_integer(dag, kinds[kind].range.low));
-    rl_ref above = rl_binary(dag, RL_OP_ILT, rl_integer(dag, kinds[kind].range.high), integer);
+    rl_node_id integer = rlua_need_integer(c, number, reason);
+    rl_node_id below = rl_binary(dag, RL_OP_ILT, integer, rl_integer(dag, kinds[kind].range.low));
+    rl_node_id above = rl_binary(dag, RL_OP_ILT, rl_integer(dag, kinds[kind].range.high), integer);
     rlua_exit_if(c, rl_or(dag, below, above), reason);
     return integer;
 }
 
-/* As rl_lane_same(), to which all NaNs are the same. */
-static rl_ref same(rl_dag *dag, rl_ref a, rl_ref b) {
-    switch (rl_node_of(dag, a)->sort) {
+/* As rl_cell_same(), to which all NaNs are the same. */
+static rl_node_id same(rl_dag *dag, rl_node_id a, rl_node_id b) {
+    switch (rl_node_of(dag, a)->ir_type) {
     case RL_MASK:
         return rl_select(dag, a, b, rl_not(dag, b));
     case RL_FLOAT:
@@ -284,22 +288,22 @@ static rl_ref same(rl_dag *dag, rl_ref a, rl_ref b) {
     }
 }
 
-static void write_lane(rlua_compiler *c, uint32_t source, uint32_t lane, rlua_symbol symbol) {
+static void write_column(rlua_compiler *c, uint32_t source, uint32_t column, rlua_symbol symbol) {
     rl_dag *dag = c->dag;
     const relics_type *type = c->pass->sources[source].type;
-    rl_ref value = rlua_to_lane(c, type, lane, symbol);
-    rl_ref path = rlua_path(c);
+    rl_node_id value = rlua_to_column(c, type, column, symbol);
+    rl_node_id path = rlua_path(c);
     if (path == RL_NEVER) {
         return;
     }
-    rlua_variable *variable = variable_of(c, source, lane);
+    rlua_variable *variable = variable_of(c, source, column);
     rlua_reach *reach = &c->pass->reaches[source];
     if (rl_type_is(type, RELICS_MONITORED)) {
-        rl_ref unchanged = same(dag, current(c, variable), value);
+        rl_node_id unchanged = same(dag, current(c, variable), value);
         reach->changed = rl_or(dag, reach->changed, rl_and_not(dag, path, unchanged));
     }
     rlua_follow(c, RL_ALWAYS);
-    rl_ref old = variable->value ? variable->value : load(c, source, lane);
+    rl_node_id old = variable->value ? variable->value : load(c, source, column);
     variable->value = rl_select(dag, path, value, rl_within(dag, rl_not(dag, path), old));
     variable->written = rl_or(dag, variable->written, path);
     reach->written = rl_or(dag, reach->written, path);
@@ -340,31 +344,32 @@ static rlua_symbol use_element(rlua_compiler *c, const rlua_case *array, rlua_sy
     static const char reason[] = "indexes an array field outside its bounds";
     rl_dag *dag = c->dag;
     const rl_field *field = field_of(c, array);
-    rl_ref index = rlua_need_integer(c, rlua_need_number(c, key), reason);
-    if (field->lanes > MAX_CHOICES && rl_node_of(dag, index)->uniform) {
+    rl_node_id index = rlua_need_integer(c, rlua_need_number(c, key), reason);
+    if (field->column_count > MAX_CHOICES && rl_node_of(dag, index)->uniform) {
         index = rl_integer(dag, rl_assume(dag, index).i);
     }
-    rl_ref outside = rl_or(dag, rl_binary(dag, RL_OP_ILT, index, rl_integer(dag, 1)),
-                           rl_binary(dag, RL_OP_ILT, rl_integer(dag, field->lanes), index));
+    rl_node_id outside =
+        rl_or(dag, rl_binary(dag, RL_OP_ILT, index, rl_integer(dag, 1)),
+              rl_binary(dag, RL_OP_ILT, rl_integer(dag, field->column_count), index));
     rlua_exit_if(c, value ? outside : RL_NEVER, reason);
     rl_range range = rl_node_of(dag, index)->range;
     int64_t first = range.low < 1 ? 1 : range.low;
-    int64_t last = range.high > field->lanes ? field->lanes : range.high;
+    int64_t last = range.high > field->column_count ? field->column_count : range.high;
     if (first <= last && last - first >= MAX_CHOICES) {
         rlua_exit(c,
                   rlua_format(c, "indexes an array of more than %d by a row's value", MAX_CHOICES));
     }
-    rl_ref path = rlua_path(c);
+    rl_node_id path = rlua_path(c);
     rlua_symbol result = rlua_nil();
     for (int64_t element = first; element <= last && path != RL_NEVER; element++) {
-        rl_ref chosen = rl_binary(dag, RL_OP_IEQ, index, rl_integer(dag, element));
-        uint32_t lane = field->lane + (uint32_t)element - 1;
+        rl_node_id chosen = rl_binary(dag, RL_OP_IEQ, index, rl_integer(dag, element));
+        uint32_t column = field->column + (uint32_t)element - 1;
         if (value) {
             rlua_enter(c, chosen);
-            write_lane(c, (uint32_t)array->index, lane, *value);
+            write_column(c, (uint32_t)array->index, column, *value);
             rlua_follow(c, path);
         } else {
-            rlua_symbol read = read_lane(c, (uint32_t)array->index, lane);
+            rlua_symbol read = read_column(c, (uint32_t)array->index, column);
             result = element == first ? read : rlua_merge(c, chosen, read, result);
         }
     }
@@ -380,7 +385,7 @@ rlua_symbol rlua_edge_target(rlua_compiler *c, int source) {
             return rlua_nil();
         }
     }
-    return rlua_entity_symbol(c, fetch(c, (uint32_t)source, RL_TARGET_LANE, RELICS_ENTITY));
+    return rlua_entity_symbol(c, fetch(c, (uint32_t)source, RL_TARGET_COLUMN, RELICS_ENTITY));
 }
 
 rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key) {
@@ -394,7 +399,7 @@ rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol
         if (strcmp(name, "target") == 0) {
             return rlua_edge_target(c, view->index);
         }
-        const rl_plan *plan = c->bench.query->core->plan;
+        const rl_plan *plan = c->ctx.query->core->plan;
         if (strcmp(name, "source") == 0 &&
             (source->yield < 0 || !rl_yield(plan, (uint32_t)source->yield)->via)) {
             return rlua_entity_symbol(c, source->yield < 0 ? c->pass->reaches[view->index].entity
@@ -407,7 +412,7 @@ rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol
     }
     return rlua_element_count(c, &field)
                ? rlua_single(c, field)
-               : read_lane(c, (uint32_t)view->index, field_of(c, &field)->lane);
+               : read_column(c, (uint32_t)view->index, field_of(c, &field)->column);
 }
 
 static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol list) {
@@ -418,13 +423,13 @@ static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol li
         rlua_exit(c, reason);
         return;
     }
-    rlua_number wanted = rlua_from_integer(rl_integer(c->dag, field->lanes));
+    rlua_number wanted = rlua_from_integer(rl_integer(c->dag, field->column_count));
     rlua_number length = rlua_need_number(c, rlua_length(c, list));
     rlua_exit_if(c, rl_not(c->dag, rlua_compare(c, OP_EQ, length, wanted)), reason);
-    for (uint32_t i = 0; i < field->lanes && rlua_path(c) != RL_NEVER; i++) {
+    for (uint32_t i = 0; i < field->column_count && rlua_path(c) != RL_NEVER; i++) {
         rlua_symbol element = table < 0 ? rlua_get_index(c, list, rlua_whole(c, i + 1))
                                         : rlua_raw_field(c, table, rlua_anchor_integer(c, i + 1));
-        write_lane(c, (uint32_t)array->index, field->lane + i, element);
+        write_column(c, (uint32_t)array->index, field->column + i, element);
     }
 }
 
@@ -440,7 +445,7 @@ static bool may_write(rlua_compiler *c, int index) {
         return false;
     }
     c->pass->reaches[index].wanted = true;
-    if (rlua_changes_observed(c->bench.world->core, source->type)) {
+    if (rlua_changes_observed(c->ctx.world->core, source->type)) {
         rlua_exit(c, rlua_format(c, "writes to %s, which has an onChange observer", name));
         return false;
     }
@@ -462,7 +467,7 @@ void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, 
                field_of(c, &field)->info.kind == RELICS_STRING) {
         rlua_exit(c, "writes a string to a sparse edge");
     } else {
-        write_lane(c, (uint32_t)view->index, field_of(c, &field)->lane, value);
+        write_column(c, (uint32_t)view->index, field_of(c, &field)->column, value);
     }
 }
 
@@ -474,11 +479,11 @@ static void guard_readers(rlua_compiler *c, const rlua_variable *written) {
     const rl_source *source = &pass->sources[written->source];
     for (int i = 0; i < pass->variable_count; i++) {
         const rlua_variable *read = &pass->variables[i];
-        if (read == written || read->lane != written->lane ||
+        if (read == written || read->column != written->column ||
             pass->sources[read->source].type != source->type) {
             continue;
         }
-        rl_ref found = pass->reaches[read->source].found;
+        rl_node_id found = pass->reaches[read->source].found;
         rl_node overtaken = {.op = RL_OP_OVERTAKEN, .in = {found}, .detail = read->source};
         rlua_exit_if(c, source->located ? found : rl_add_node(c->dag, overtaken),
                      rlua_format(c, "reads another entity's %s, which it also writes",
@@ -489,24 +494,24 @@ static void guard_readers(rlua_compiler *c, const rlua_variable *written) {
 
 static void store(rlua_compiler *c, const rlua_variable *variable) {
     rl_dag *dag = c->dag;
-    relics_kind kind = kind_of(c, variable->source, variable->lane);
+    relics_kind kind = kind_of(c, variable->source, variable->column);
     rl_source *source = &c->pass->sources[variable->source];
     rl_node node = {.op = (uint8_t)kinds[kind].store};
     /* Without exits the whole chain of assignments can work in the lane itself. */
     bool whole = node.op == RL_OP_STORE_64 && !source->located && c->pass->exited == RL_NEVER &&
                  c->pass->reaches[variable->source].found == RL_ALWAYS;
-    rl_ref mask = whole ? RL_ALWAYS : variable->written;
-    rl_ref value = rl_within(dag, mask, variable->value);
+    rl_node_id mask = whole ? RL_ALWAYS : variable->written;
+    rl_node_id value = rl_within(dag, mask, variable->value);
     if (kind == RELICS_BOOL) {
         value = rl_select(dag, value, rl_integer(dag, 1), rl_integer(dag, 0));
     }
     if (source->located) {
         node.op = RL_OP_SCATTER;
         node.in[0] = c->pass->reaches[variable->source].found;
-        node.detail = rl_lane_detail(variable->source, variable->lane);
+        node.detail = rl_column_detail(variable->source, variable->column);
     } else {
-        node.in[0] = lane_node(c, variable->source, variable->lane,
-                               kind == RELICS_F64 ? RL_FLOAT : RL_INTEGER);
+        node.in[0] = column_node(c, variable->source, variable->column,
+                                 kind == RELICS_F64 ? RL_FLOAT : RL_INTEGER);
     }
     node.in[1] = value;
     node.in[2] = mask;
@@ -521,7 +526,7 @@ static void report_writes(rlua_compiler *c, uint32_t index) {
         rl_add_node(c->dag, (rl_node){.op = RL_OP_TOUCH, .in = {reach->written}, .detail = index});
     }
     if (reach->changed != RL_NEVER) {
-        rl_ref stamps = lane_node(c, index, source->type->schema.lane_count, RL_INTEGER);
+        rl_node_id stamps = column_node(c, index, source->type->schema.column_count, RL_INTEGER);
         rl_add_node(c->dag, (rl_node){.op = RL_OP_STAMP, .in = {stamps, reach->changed}});
     }
 }
@@ -534,8 +539,8 @@ void rlua_finish_fields(rlua_compiler *c) {
             continue;
         }
         guard_readers(c, variable);
-        if (kind_of(c, variable->source, variable->lane) == RELICS_STRING) {
-            rl_ref value = rl_within(c->dag, variable->written, variable->value);
+        if (kind_of(c, variable->source, variable->column) == RELICS_STRING) {
+            rl_node_id value = rl_within(c->dag, variable->written, variable->value);
             rl_add_node(c->dag, (rl_node){.op = RL_OP_RETAIN, .in = {value, variable->written}});
         }
     }

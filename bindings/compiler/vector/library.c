@@ -13,7 +13,7 @@ static rlua_list refuse(rlua_compiler *c) {
     return (rlua_list){0};
 }
 
-static rl_ref integer_at(rlua_compiler *c, rlua_list arguments, int index) {
+static rl_node_id integer_at(rlua_compiler *c, rlua_list arguments, int index) {
     return rlua_need_integer(c, rlua_need_number(c, rlua_item(arguments, index)), misuse);
 }
 
@@ -61,8 +61,8 @@ static rlua_list call_ipairs(rlua_compiler *c, rlua_list arguments, int detail) 
 static rlua_list call_ipairs_step(rlua_compiler *c, rlua_list arguments, int detail) {
     rl_dag *dag = c->dag;
     (void)detail;
-    rl_ref last = integer_at(c, arguments, 1);
-    rl_ref next = rl_binary(dag, RL_OP_IADD, last, rl_integer(dag, 1));
+    rl_node_id last = integer_at(c, arguments, 1);
+    rl_node_id next = rl_binary(dag, RL_OP_IADD, last, rl_integer(dag, 1));
     rlua_symbol key = rlua_numeric(c, rlua_from_integer(next));
     rlua_symbol value = rlua_get_index(c, rlua_item(arguments, 0), key);
     rlua_symbol results[] = {rlua_merge(c, rlua_equal(c, value, rlua_nil()), rlua_nil(), key),
@@ -113,7 +113,7 @@ static rlua_list call_select(rlua_compiler *c, rlua_list arguments, int detail) 
     if (text && strcmp(text, "#") == 0) {
         return rlua_one(c, rlua_whole(c, arguments.count - 1));
     }
-    rl_ref position = integer_at(c, arguments, 0);
+    rl_node_id position = integer_at(c, arguments, 0);
     int64_t first = rl_node_of(c->dag, position)->uniform ? rl_assume(c->dag, position).i : 0;
     first = first < 0 ? first + arguments.count : first;
     if (first < 1) {
@@ -129,7 +129,7 @@ static rlua_list call_unpack(rlua_compiler *c, rlua_list arguments, int detail) 
     if (arguments.count != 1) {
         return refuse(c);
     }
-    rl_ref length = integer_at(c, rlua_one(c, rlua_length(c, arguments.values[0])), 0);
+    rl_node_id length = integer_at(c, rlua_one(c, rlua_length(c, arguments.values[0])), 0);
     const rl_node *node = rl_node_of(dag, length);
     int64_t most = node->uniform ? MAX_UNPACKED : MAX_UNPACKED_BY_ROW;
     /* A list that is too long now may be of any length in a later run. */
@@ -142,7 +142,7 @@ static rlua_list call_unpack(rlua_compiler *c, rlua_list arguments, int detail) 
                  "unpacks a long list");
     results.values = RL_TAKE(c->scratch, rlua_symbol, most);
     for (; results.count < most; results.count++) {
-        rl_ref inside = rl_binary(dag, RL_OP_ILT, rl_integer(dag, results.count), length);
+        rl_node_id inside = rl_binary(dag, RL_OP_ILT, rl_integer(dag, results.count), length);
         rlua_symbol item = rlua_get_index(c, arguments.values[0], rlua_whole(c, results.count + 1));
         results.values[results.count] = rlua_merge(c, inside, item, rlua_nil());
     }

@@ -9,41 +9,41 @@ enum { MAX_SPREADS = 8 };
 
 /* Lookups. */
 
-static rl_ref tagged(rlua_compiler *c, int lookup, int column, unsigned tags) {
+static rl_node_id tagged(rlua_compiler *c, int lookup, int cache, unsigned tags) {
     return rl_add_node(c->dag,
                        (rl_node){
                            .op = RL_OP_TAGGED,
                            .in = {c->pass->searches[lookup].probe},
-                           .detail = rl_column_detail((uint32_t)lookup, (uint32_t)column, tags),
+                           .detail = rl_cache_detail((uint32_t)lookup, (uint32_t)cache, tags),
                        });
 }
 
-static rl_ref gathered(rlua_compiler *c, int lookup, int column, rl_sort sort) {
-    uint32_t detail = rl_column_detail((uint32_t)lookup, (uint32_t)column, sort == RL_INTEGER);
+static rl_node_id gathered(rlua_compiler *c, int lookup, int cache, rl_ir_type ir_type) {
+    uint32_t detail = rl_cache_detail((uint32_t)lookup, (uint32_t)cache, ir_type == RL_INTEGER);
     return rl_add_node(c->dag, (rl_node){.op = RL_OP_GATHER,
-                                         .sort = (uint8_t)sort,
+                                         .ir_type = (uint8_t)ir_type,
                                          .in = {c->pass->searches[lookup].probe},
                                          .detail = detail});
 }
 
 /* A column may hold anything. The cases that the function has no use for cost nothing. */
-static rlua_symbol column_symbol(rlua_compiler *c, int lookup, int column) {
-    rlua_exit_if(c, tagged(c, lookup, column, 1U << RL_TAG_FAILED),
+static rlua_symbol cache_symbol(rlua_compiler *c, int lookup, int cache) {
+    rlua_exit_if(c, tagged(c, lookup, cache, 1U << RL_TAG_FAILED),
                  "looks up a value that takes a metamethod, or that the function also changes");
-    rl_ref integer = gathered(c, lookup, column, RL_INTEGER);
-    rlua_number number = {tagged(c, lookup, column, 1U << RL_TAG_INTEGER), integer,
-                          gathered(c, lookup, column, RL_FLOAT)};
+    rl_node_id integer = gathered(c, lookup, cache, RL_INTEGER);
+    rlua_number number = {tagged(c, lookup, cache, 1U << RL_TAG_INTEGER), integer,
+                          gathered(c, lookup, cache, RL_FLOAT)};
     const rlua_case cases[] = {
-        {RLUA_IS_NIL, .when = tagged(c, lookup, column, 1U << RL_TAG_NIL)},
-        {RLUA_IS_BOOLEAN, .when = tagged(c, lookup, column, 1U << RL_TAG_FALSE | 1U << RL_TAG_TRUE),
-         .node = tagged(c, lookup, column, 1U << RL_TAG_TRUE)},
+        {RLUA_IS_NIL, .when = tagged(c, lookup, cache, 1U << RL_TAG_NIL)},
+        {RLUA_IS_BOOLEAN, .when = tagged(c, lookup, cache, 1U << RL_TAG_FALSE | 1U << RL_TAG_TRUE),
+         .node = tagged(c, lookup, cache, 1U << RL_TAG_TRUE)},
         {RLUA_IS_NUMBER,
-         .when = tagged(c, lookup, column, 1U << RL_TAG_INTEGER | 1U << RL_TAG_FLOAT),
+         .when = tagged(c, lookup, cache, 1U << RL_TAG_INTEGER | 1U << RL_TAG_FLOAT),
          .number = number},
-        {RLUA_IS_STRING, .when = tagged(c, lookup, column, 1U << RL_TAG_STRING), .node = integer},
-        {RLUA_IS_FOUND, .when = tagged(c, lookup, column, 1U << RL_TAG_TABLE), .index = lookup,
-         .part = column},
-        {RLUA_IS_OPAQUE, .when = tagged(c, lookup, column, 1U << RL_TAG_OTHER), .index = lookup},
+        {RLUA_IS_STRING, .when = tagged(c, lookup, cache, 1U << RL_TAG_STRING), .node = integer},
+        {RLUA_IS_FOUND, .when = tagged(c, lookup, cache, 1U << RL_TAG_TABLE), .index = lookup,
+         .part = cache},
+        {RLUA_IS_OPAQUE, .when = tagged(c, lookup, cache, 1U << RL_TAG_OTHER), .index = lookup},
     };
     return (rlua_symbol){RL_COUNT(cases), rl_arena_copy(c->scratch, cases, sizeof cases), NULL};
 }
@@ -65,16 +65,16 @@ static int add_hop(rlua_compiler *c, rlua_route *route, rlua_hop hop) {
 }
 
 rlua_symbol rlua_follow_hop(rlua_compiler *c, int lookup, rlua_hop hop) {
-    int column = lookup < 0 ? -1 : add_hop(c, &c->pass->routes[lookup], hop);
-    return column < 0 ? rlua_nil() : column_symbol(c, lookup, column);
+    int cache = lookup < 0 ? -1 : add_hop(c, &c->pass->routes[lookup], hop);
+    return cache < 0 ? rlua_nil() : cache_symbol(c, lookup, cache);
 }
 
 /* Gives `route` the hops that lead to a column of another. */
-static int copy_hops(rlua_compiler *c, rlua_route *route, const rlua_route *from, int column) {
-    if (column < 0) {
+static int copy_hops(rlua_compiler *c, rlua_route *route, const rlua_route *from, int cache) {
+    if (cache < 0) {
         return -1;
     }
-    rlua_hop hop = from->hops[column];
+    rlua_hop hop = from->hops[cache];
     hop.parent = copy_hops(c, route, from, hop.parent);
     return add_hop(c, route, hop);
 }
@@ -94,7 +94,7 @@ static int lookup_for(rlua_compiler *c, int root, const rlua_key keys[RL_LOOKUP_
         return -1;
     }
     /* The key of a row that has exited may not even be an address. */
-    rl_ref rows = rl_and_not(c->dag, rlua_path(c), pass->exited);
+    rl_node_id rows = rl_and_not(c->dag, rlua_path(c), pass->exited);
     rl_node probe = {.op = RL_OP_PROBE,
                      .in = {keys[0].node, keys[1].node, rows},
                      .detail = (uint32_t)pass->lookup_count};
@@ -145,8 +145,8 @@ static bool has_few_plain_keys(lua_State *L, int table) {
 void rlua_spread(rlua_compiler *c, int lookup) {
     int table = c->pass->routes[lookup].root;
     if (c->spreads < MAX_SPREADS && !rlua_input_of(c, table)->spread &&
-        has_few_plain_keys(c->L, rlua_input_index(&c->bench, table))) {
-        c->bench.kernel->inputs[table].spread = true;
+        has_few_plain_keys(c->L, rlua_input_index(&c->ctx, table))) {
+        c->ctx.kernel->inputs[table].spread = true;
         c->spreads++;
         c->pass->again = true;
     }
@@ -155,8 +155,8 @@ void rlua_spread(rlua_compiler *c, int lookup) {
 rlua_symbol rlua_use_spread(rlua_compiler *c, int table, rlua_symbol key, const rlua_symbol *value,
                             const char *reason) {
     rl_dag *dag = c->dag;
-    rl_ref path = rlua_path(c);
-    rl_ref rest = RL_ALWAYS;
+    rl_node_id path = rlua_path(c);
+    rl_node_id rest = RL_ALWAYS;
     rlua_symbol result = rlua_nil();
     for (int at = rlua_add_input(c, RLUA_FROM_NEXT, table, 0); at >= 0;
          at = rlua_add_input(c, RLUA_FROM_NEXT, table, at)) {
@@ -165,7 +165,7 @@ rlua_symbol rlua_use_spread(rlua_compiler *c, int table, rlua_symbol key, const 
             break;
         }
         rlua_exit_if(c, form == RLUA_FORM_UNLOADABLE ? RL_ALWAYS : RL_NEVER, reason);
-        rl_ref chosen = rl_and(dag, rest, rlua_equal(c, key, rlua_read_input(c, at)));
+        rl_node_id chosen = rl_and(dag, rest, rlua_equal(c, key, rlua_read_input(c, at)));
         int field = rlua_add_input(c, RLUA_FROM_FIELD, table, at);
         if (rlua_path(c) == RL_NEVER) {
             return result;

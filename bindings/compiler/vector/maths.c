@@ -8,7 +8,7 @@ static rlua_number number_at(rlua_compiler *c, rlua_list arguments, int index) {
     return rlua_need_number(c, rlua_item(arguments, index));
 }
 
-static rl_ref real_at(rlua_compiler *c, rlua_list arguments, int index) {
+static rl_node_id real_at(rlua_compiler *c, rlua_list arguments, int index) {
     return rlua_real(c, number_at(c, arguments, index));
 }
 
@@ -20,7 +20,7 @@ static rlua_list number_result(rlua_compiler *c, rlua_number number) {
     return rlua_one(c, rlua_numeric(c, number));
 }
 
-static rlua_list float_result(rlua_compiler *c, rl_ref node) {
+static rlua_list float_result(rlua_compiler *c, rl_node_id node) {
     return number_result(c, rlua_from_float(node));
 }
 
@@ -29,26 +29,26 @@ static rlua_list call_unary(rlua_compiler *c, rlua_list arguments, int op) {
 }
 
 static rlua_list call_angle(rlua_compiler *c, rlua_list arguments, int to_degrees) {
-    rl_ref ratio = rl_float(c->dag, to_degrees ? 180.0 / PI : PI / 180.0);
+    rl_node_id ratio = rl_float(c->dag, to_degrees ? 180.0 / PI : PI / 180.0);
     return float_result(c, rl_binary(c->dag, RL_OP_FMUL, real_at(c, arguments, 0), ratio));
 }
 
 static rlua_list call_atan(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    rl_ref y = real_at(c, arguments, 0);
-    rl_ref x = is_absent(c, arguments, 1) ? rl_float(c->dag, 1) : real_at(c, arguments, 1);
+    rl_node_id y = real_at(c, arguments, 0);
+    rl_node_id x = is_absent(c, arguments, 1) ? rl_float(c->dag, 1) : real_at(c, arguments, 1);
     return float_result(c, rl_binary(c->dag, RL_OP_ATAN2, y, x));
 }
 
 static rlua_list call_pow(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    rl_ref base = real_at(c, arguments, 0);
+    rl_node_id base = real_at(c, arguments, 0);
     return float_result(c, rl_binary(c->dag, RL_OP_POW, base, real_at(c, arguments, 1)));
 }
 
-static rl_ref unary_where(rlua_compiler *c, rl_ref mask, rl_op op, rl_ref operand) {
-    rl_ref path = rlua_enter(c, mask);
-    rl_ref result = rl_unary(c->dag, op, operand);
+static rl_node_id unary_where(rlua_compiler *c, rl_node_id mask, rl_op op, rl_node_id operand) {
+    rl_node_id path = rlua_enter(c, mask);
+    rl_node_id result = rl_unary(c->dag, op, operand);
     rlua_follow(c, path);
     return result;
 }
@@ -59,13 +59,13 @@ static rlua_list call_log(rlua_compiler *c, rlua_list arguments, int detail) {
     if (is_absent(c, arguments, 1)) {
         return call_unary(c, arguments, RL_OP_LOG);
     }
-    rl_ref x = real_at(c, arguments, 0);
-    rl_ref base = real_at(c, arguments, 1);
-    rl_ref two = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 2));
-    rl_ref ten = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 10));
-    rl_ref other = rl_not(dag, rl_or(dag, two, ten));
-    rl_ref above = unary_where(c, other, RL_OP_LOG, x);
-    rl_ref result = rl_binary(dag, RL_OP_FDIV, above, unary_where(c, other, RL_OP_LOG, base));
+    rl_node_id x = real_at(c, arguments, 0);
+    rl_node_id base = real_at(c, arguments, 1);
+    rl_node_id two = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 2));
+    rl_node_id ten = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 10));
+    rl_node_id other = rl_not(dag, rl_or(dag, two, ten));
+    rl_node_id above = unary_where(c, other, RL_OP_LOG, x);
+    rl_node_id result = rl_binary(dag, RL_OP_FDIV, above, unary_where(c, other, RL_OP_LOG, base));
     result = rl_select(dag, ten, unary_where(c, ten, RL_OP_LOG10, x), result);
     return float_result(c, rl_select(dag, two, unary_where(c, two, RL_OP_LOG2, x), result));
 }
@@ -78,25 +78,25 @@ static rlua_list call_abs(rlua_compiler *c, rlua_list arguments, int detail) {
     if (!x.integer) {
         return number_result(c, real);
     }
-    rl_ref negated = rl_binary(dag, RL_OP_ISUB, rl_integer(dag, 0), x.integer);
+    rl_node_id negated = rl_binary(dag, RL_OP_ISUB, rl_integer(dag, 0), x.integer);
     rlua_number whole = rlua_from_integer(rl_binary(dag, RL_OP_IMAX, x.integer, negated));
     return number_result(c, rlua_select_number(c, x.whole, whole, real));
 }
 
 /* The results lack -0.0, which an integer cannot be. */
-static rl_ref round_real(rl_dag *dag, rl_ref x, bool up) {
+static rl_node_id round_real(rl_dag *dag, rl_node_id x, bool up) {
     if (up) {
-        rl_ref mirrored = rl_unary(dag, RL_OP_FLOOR, rl_unary(dag, RL_OP_FNEG, x));
+        rl_node_id mirrored = rl_unary(dag, RL_OP_FLOOR, rl_unary(dag, RL_OP_FNEG, x));
         return rl_binary(dag, RL_OP_FSUB, rl_float(dag, 0), mirrored);
     }
     return rl_binary(dag, RL_OP_FADD, rl_unary(dag, RL_OP_FLOOR, x), rl_float(dag, 0));
 }
 
 /* `x` itself where it is an integer, and elsewhere `rounded`: as an integer if it fits one. */
-static rlua_number integer_if_fitting(rlua_compiler *c, rlua_number x, rl_ref rounded) {
+static rlua_number integer_if_fitting(rlua_compiler *c, rlua_number x, rl_node_id rounded) {
     rl_dag *dag = c->dag;
-    rl_ref fits = rl_and(dag, rl_binary(dag, RL_OP_FLE, rl_float(dag, -0x1p63), rounded),
-                         rl_binary(dag, RL_OP_FLT, rounded, rl_float(dag, 0x1p63)));
+    rl_node_id fits = rl_and(dag, rl_binary(dag, RL_OP_FLE, rl_float(dag, -0x1p63), rounded),
+                             rl_binary(dag, RL_OP_FLT, rounded, rl_float(dag, 0x1p63)));
     rlua_number result = {fits, rl_unary(dag, RL_OP_TO_INTEGER, rounded), rounded};
     if (x.integer) {
         result.whole = rl_or(dag, x.whole, fits);
@@ -114,13 +114,13 @@ static rlua_list call_modf(rlua_compiler *c, rlua_list arguments, int detail) {
     rl_dag *dag = c->dag;
     (void)detail;
     rlua_number x = number_at(c, arguments, 0);
-    rl_ref real = rlua_real(c, x);
-    rl_ref zero = rl_float(dag, 0);
-    rl_ref negative = rl_binary(dag, RL_OP_FLT, real, zero);
-    rl_ref up = round_real(dag, real, true);
-    rl_ref part = rl_select(dag, negative, up, round_real(dag, real, false));
-    rl_ref exact = rl_binary(dag, RL_OP_FEQ, real, part);
-    rl_ref rest = rl_select(dag, exact, zero, rl_binary(dag, RL_OP_FSUB, real, part));
+    rl_node_id real = rlua_real(c, x);
+    rl_node_id zero = rl_float(dag, 0);
+    rl_node_id negative = rl_binary(dag, RL_OP_FLT, real, zero);
+    rl_node_id up = round_real(dag, real, true);
+    rl_node_id part = rl_select(dag, negative, up, round_real(dag, real, false));
+    rl_node_id exact = rl_binary(dag, RL_OP_FEQ, real, part);
+    rl_node_id rest = rl_select(dag, exact, zero, rl_binary(dag, RL_OP_FSUB, real, part));
     rlua_symbol results[] = {rlua_numeric(c, integer_if_fitting(c, x, part)),
                              rlua_numeric(c, rlua_from_float(rest))};
     return rlua_list_of(c, results, 2);
@@ -142,7 +142,8 @@ static rlua_list call_extreme(rlua_compiler *c, rlua_list arguments, int greates
         if (!rlua_accumulate_extreme(c, greatest, best, arguments.values[i], &best)) {
             rlua_number old = rlua_need_number(c, best);
             rlua_number next = number_at(c, arguments, i);
-            rl_ref better = rlua_compare(c, OP_LT, greatest ? old : next, greatest ? next : old);
+            rl_node_id better =
+                rlua_compare(c, OP_LT, greatest ? old : next, greatest ? next : old);
             best = rlua_numeric(c, rlua_select_number(c, better, next, old));
         }
     }
@@ -151,8 +152,8 @@ static rlua_list call_extreme(rlua_compiler *c, rlua_list arguments, int greates
 
 static rlua_list call_tointeger(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    rl_ref exact;
-    rl_ref integer = rlua_to_integer(c, number_at(c, arguments, 0), &exact);
+    rl_node_id exact;
+    rl_node_id integer = rlua_to_integer(c, number_at(c, arguments, 0), &exact);
     return rlua_one(c,
                     rlua_merge(c, exact, rlua_numeric(c, rlua_from_integer(integer)), rlua_nil()));
 }
@@ -160,9 +161,10 @@ static rlua_list call_tointeger(rlua_compiler *c, rlua_list arguments, int detai
 static rlua_list call_ult(rlua_compiler *c, rlua_list arguments, int detail) {
     rl_dag *dag = c->dag;
     (void)detail;
-    rl_ref sides[2];
+    rl_node_id sides[2];
     for (int i = 0; i < 2; i++) {
-        rl_ref side = rlua_need_integer(c, number_at(c, arguments, i), "gives math.ult a fraction");
+        rl_node_id side =
+            rlua_need_integer(c, number_at(c, arguments, i), "gives math.ult a fraction");
         sides[i] = rl_binary(dag, RL_OP_XOR, side, rl_integer(dag, INT64_MIN));
     }
     return rlua_one(c, rlua_boolean(c, rl_binary(dag, RL_OP_ILT, sides[0], sides[1])));
@@ -170,7 +172,7 @@ static rlua_list call_ult(rlua_compiler *c, rlua_list arguments, int detail) {
 
 static rlua_list call_subtype(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    rl_ref whole = number_at(c, arguments, 0).whole;
+    rl_node_id whole = number_at(c, arguments, 0).whole;
     return rlua_one(c, rlua_merge(c, whole, rlua_string(c, "integer"), rlua_string(c, "float")));
 }
 

@@ -41,10 +41,11 @@ rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol
     return rlua_only(c, handler, RLUA_IS_NIL) ? handler : rlua_get_index(c, handler, key);
 }
 
-rl_ref rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b, rl_ref mask) {
-    rl_ref same = a->kind == b->kind && a->index == b->index ? RL_ALWAYS : RL_NEVER;
+rl_node_id rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b,
+                           rl_node_id mask) {
+    rl_node_id same = a->kind == b->kind && a->index == b->index ? RL_ALWAYS : RL_NEVER;
     if (a->kind == RLUA_IS_UNIFORM && b->kind == RLUA_IS_UNIFORM) {
-        rl_ref address = rlua_input_word(c, a->index, RLUA_WORD_MAIN, RL_INTEGER);
+        rl_node_id address = rlua_input_word(c, a->index, RLUA_WORD_MAIN, RL_INTEGER);
         same = rl_binary(c->dag, RL_OP_IEQ, address,
                          rlua_input_word(c, b->index, RLUA_WORD_MAIN, RL_INTEGER));
     }

@@ -11,7 +11,7 @@ static rlua_list refuse(rlua_compiler *c) {
     return (rlua_list){0};
 }
 
-static rl_ref entity_at(rlua_compiler *c, rlua_list arguments, int index) {
+static rl_node_id entity_at(rlua_compiler *c, rlua_list arguments, int index) {
     const rlua_case *entity = rlua_narrow(c, rlua_item(arguments, index), RLUA_IS_ENTITY, misuse);
     return entity ? entity->node : c->pass->self;
 }
@@ -22,9 +22,9 @@ static const relics_type *type_at(rlua_compiler *c, rlua_list arguments, int ind
 }
 
 static rlua_list call_find(rlua_compiler *c, rlua_list arguments, int what) {
-    rl_ref entity = entity_at(c, arguments, 0);
+    rl_node_id entity = entity_at(c, arguments, 0);
     const relics_type *type =
-        what == PARENT ? relics_child_of(c->bench.world->core->registry) : type_at(c, arguments, 1);
+        what == PARENT ? relics_child_of(c->ctx.world->core->registry) : type_at(c, arguments, 1);
     bool edge = type && type->role == RELICS_RELATIONSHIP;
     int most = what == PARENT ? 1 : edge && what != TARGET ? 3 : 2;
     if (!type || type->role == RELICS_EVENT || (what == TARGET && !edge) ||
@@ -36,7 +36,7 @@ static rlua_list call_find(rlua_compiler *c, rlua_list arguments, int what) {
     if (source < 0 || what == GET) {
         return rlua_one(c, rlua_source_symbol(c, source));
     }
-    rl_ref found = c->pass->reaches[source].found;
+    rl_node_id found = c->pass->reaches[source].found;
     return rlua_one(c, what == HAS ? rlua_boolean(c, found)
                                    : rlua_merge(c, found, rlua_edge_target(c, source), rlua_nil()));
 }
@@ -47,7 +47,7 @@ static bool is_this_world(rlua_compiler *c, rlua_list arguments) {
 
 /* The entity with an id, or nil. */
 static rlua_symbol entity_with(rlua_compiler *c, rlua_symbol id) {
-    rl_ref key = rlua_need_integer(c, rlua_need_number(c, id), misuse);
+    rl_node_id key = rlua_need_integer(c, rlua_need_number(c, id), misuse);
     return rlua_merge(c, rlua_alive(c, key), rlua_entity_symbol(c, key), rlua_nil());
 }
 
@@ -81,7 +81,7 @@ static bool is_repeated(rlua_compiler *c, rlua_list pairs, int key) {
 }
 
 static rlua_list call_access(rlua_compiler *c, rlua_list arguments, int writes) {
-    rl_ref entity = entity_at(c, arguments, 0);
+    rl_node_id entity = entity_at(c, arguments, 0);
     const relics_type *type = type_at(c, arguments, 1);
     if (!type || type->role != RELICS_COMPONENT || arguments.count < 3 ||
         (writes && arguments.count % 2)) {
@@ -110,7 +110,7 @@ static rlua_list call_access(rlua_compiler *c, rlua_list arguments, int writes) 
 
 static rlua_list call_id(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    rl_ref id = entity_at(c, arguments, 0);
+    rl_node_id id = entity_at(c, arguments, 0);
     rlua_exit_if(c, rl_binary(c->dag, RL_OP_ILT, id, rl_integer(c->dag, 0)),
                  "asks for the id of a dead entity");
     return rlua_one(c, rlua_numeric(c, rlua_from_integer(id)));
@@ -141,19 +141,19 @@ static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
 
 /* What is drawn for a row that exits is never used. So a path that an earlier draw has thinned only
  * by exits can do with a mask from before that draw. */
-static rl_ref drawing_rows(rlua_compiler *c) {
+static rl_node_id drawing_rows(rlua_compiler *c) {
     rl_dag *dag = c->dag;
-    rl_ref path = rlua_path(c);
+    rl_node_id path = rlua_path(c);
     if (!rl_node_of(dag, path)->drawn) {
         return path;
     }
-    rl_ref most = rl_or(dag, path, c->pass->exited);
+    rl_node_id most = rl_or(dag, path, c->pass->exited);
     c->work += (int)dag->count / 8;
-    for (rl_ref ref = RL_ALWAYS; ref < dag->count; ref++) {
-        const rl_node *node = rl_node_of(dag, ref);
-        if (node->sort == RL_MASK && !node->drawn && rl_implies(dag, path, ref) &&
-            rl_implies(dag, ref, most)) {
-            return ref;
+    for (rl_node_id id = RL_ALWAYS; id < dag->count; id++) {
+        const rl_node *node = rl_node_of(dag, id);
+        if (node->ir_type == RL_MASK && !node->drawn && rl_implies(dag, path, id) &&
+            rl_implies(dag, id, most)) {
+            return id;
         }
     }
     return path;
@@ -167,7 +167,7 @@ static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) 
         return refuse(c);
     }
     bool ranged = arguments.count > 1;
-    rl_node draw = {.op = RL_OP_DRAW, .sort = ranged ? RL_INTEGER : RL_FLOAT, .detail = ranged};
+    rl_node draw = {.op = RL_OP_DRAW, .ir_type = ranged ? RL_INTEGER : RL_FLOAT, .detail = ranged};
     if (ranged) {
         draw.in[1] = rl_integer(dag, 1);
         for (int i = 1; i < arguments.count; i++) {
@@ -187,7 +187,7 @@ static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) 
     if (rlua_path(c) == RL_NEVER) {
         return (rlua_list){0};
     }
-    rl_ref drawn = rl_add_node(dag, draw);
+    rl_node_id drawn = rl_add_node(dag, draw);
     return rlua_one(c, rlua_numeric(c, ranged ? rlua_from_integer(drawn) : rlua_from_float(drawn)));
 }
 

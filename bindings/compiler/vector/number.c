@@ -5,11 +5,11 @@
 
 #define EXACT_LIMIT (INT64_C(1) << 53) /* Integers of smaller size convert without loss. */
 
-rlua_number rlua_from_integer(rl_ref node) {
+rlua_number rlua_from_integer(rl_node_id node) {
     return (rlua_number){.whole = RL_ALWAYS, .integer = node};
 }
 
-rlua_number rlua_from_float(rl_ref node) {
+rlua_number rlua_from_float(rl_node_id node) {
     return (rlua_number){.whole = RL_NEVER, .real = node};
 }
 
@@ -30,11 +30,11 @@ rlua_number rlua_need_number(rlua_compiler *c, rlua_symbol value) {
     return number;
 }
 
-rl_ref rlua_real(rlua_compiler *c, rlua_number number) {
+rl_node_id rlua_real(rlua_compiler *c, rlua_number number) {
     return number.real ? number.real : rl_unary(c->dag, RL_OP_TO_FLOAT, number.integer);
 }
 
-rlua_number rlua_select_number(rlua_compiler *c, rl_ref mask, rlua_number yes, rlua_number no) {
+rlua_number rlua_select_number(rlua_compiler *c, rl_node_id mask, rlua_number yes, rlua_number no) {
     rl_dag *dag = c->dag;
     rlua_number number = {.whole = rl_select(dag, mask, yes.whole, no.whole)};
     if (number.whole != RL_NEVER) {
@@ -47,23 +47,23 @@ rlua_number rlua_select_number(rlua_compiler *c, rl_ref mask, rlua_number yes, r
     return number;
 }
 
-rl_ref rlua_to_integer(rlua_compiler *c, rlua_number number, rl_ref *exact) {
+rl_node_id rlua_to_integer(rlua_compiler *c, rlua_number number, rl_node_id *exact) {
     rl_dag *dag = c->dag;
     *exact = RL_ALWAYS;
     if (number.whole == RL_ALWAYS) {
         return number.integer;
     }
-    rl_ref path = rlua_enter(c, rl_not(dag, number.whole));
-    rl_ref converted = rl_unary(dag, RL_OP_TO_INTEGER, number.real);
-    rl_ref back = rl_unary(dag, RL_OP_TO_FLOAT, converted);
+    rl_node_id path = rlua_enter(c, rl_not(dag, number.whole));
+    rl_node_id converted = rl_unary(dag, RL_OP_TO_INTEGER, number.real);
+    rl_node_id back = rl_unary(dag, RL_OP_TO_FLOAT, converted);
     *exact = rl_or(dag, number.whole, rl_binary(dag, RL_OP_FEQ, back, number.real));
     rlua_follow(c, path);
     return number.integer ? rl_select(dag, number.whole, number.integer, converted) : converted;
 }
 
-rl_ref rlua_need_integer(rlua_compiler *c, rlua_number number, const char *reason) {
-    rl_ref exact;
-    rl_ref integer = rlua_to_integer(c, number, &exact);
+rl_node_id rlua_need_integer(rlua_compiler *c, rlua_number number, const char *reason) {
+    rl_node_id exact;
+    rl_node_id integer = rlua_to_integer(c, number, &exact);
     rlua_exit_if(c, rl_not(c->dag, exact), reason);
     return integer;
 }
@@ -90,17 +90,17 @@ rlua_number rlua_assume_number(rlua_compiler *c, rlua_number uniform) {
 /* Arithmetic. */
 
 /* Most rows of a position or angle that wraps round are in range already. */
-static rl_ref wrapped(rlua_compiler *c, rl_op op, rl_ref a, rl_ref b) {
+static rl_node_id wrapped(rlua_compiler *c, rl_op op, rl_node_id a, rl_node_id b) {
     rl_dag *dag = c->dag;
-    rl_ref within = rl_and(dag, rl_binary(dag, RL_OP_FLE, rl_float(dag, 0), a),
-                           rl_binary(dag, RL_OP_FLT, a, b));
-    rl_ref path = rlua_enter(c, rl_not(dag, within));
-    rl_ref rest = rl_binary(dag, op, a, b);
+    rl_node_id within = rl_and(dag, rl_binary(dag, RL_OP_FLE, rl_float(dag, 0), a),
+                               rl_binary(dag, RL_OP_FLT, a, b));
+    rl_node_id path = rlua_enter(c, rl_not(dag, within));
+    rl_node_id rest = rl_binary(dag, op, a, b);
     rlua_follow(c, path);
     return rl_select(dag, within, a, rest);
 }
 
-static rl_ref float_result(rlua_compiler *c, rl_op op, rlua_number a, rlua_number b) {
+static rl_node_id float_result(rlua_compiler *c, rl_op op, rlua_number a, rlua_number b) {
     rl_dag *dag = c->dag;
     if (op == RL_OP_FNEG) {
         return rl_unary(dag, op, rlua_real(c, b));
@@ -108,8 +108,8 @@ static rl_ref float_result(rlua_compiler *c, rl_op op, rlua_number a, rlua_numbe
     if (op == RL_OP_FLOOR) {
         return rl_unary(dag, op, float_result(c, RL_OP_FDIV, a, b));
     }
-    rl_ref left = rlua_real(c, a);
-    rl_ref right = rlua_real(c, b);
+    rl_node_id left = rlua_real(c, a);
+    rl_node_id right = rlua_real(c, b);
     return op == RL_OP_FMOD || op == RL_OP_FREM ? wrapped(c, op, left, right)
                                                 : rl_binary(dag, op, left, right);
 }
@@ -117,20 +117,20 @@ static rl_ref float_result(rlua_compiler *c, rl_op op, rlua_number a, rlua_numbe
 rlua_number rlua_by_subtype(rlua_compiler *c, rl_op integer_op, rl_op float_op, rlua_number a,
                             rlua_number b) {
     rl_dag *dag = c->dag;
-    rl_ref whole = rl_and(dag, a.whole, b.whole);
+    rl_node_id whole = rl_and(dag, a.whole, b.whole);
     if (whole == RL_NEVER) {
         return rlua_from_float(float_result(c, float_op, a, b));
     }
     if (integer_op == RL_OP_IDIV || integer_op == RL_OP_IMOD || integer_op == RL_OP_IREM) {
-        rl_ref zero = rl_binary(dag, RL_OP_IEQ, b.integer, rl_integer(dag, 0));
+        rl_node_id zero = rl_binary(dag, RL_OP_IEQ, b.integer, rl_integer(dag, 0));
         rlua_exit_if(c, rl_and(dag, whole, zero), "divides an integer by zero");
     }
-    rl_ref path = rlua_enter(c, whole);
+    rl_node_id path = rlua_enter(c, whole);
     rlua_number result = rlua_from_integer(rl_binary(dag, integer_op, a.integer, b.integer));
     if (whole != RL_ALWAYS) {
-        rl_ref converted = rlua_real(c, result);
+        rl_node_id converted = rlua_real(c, result);
         rlua_follow(c, rl_and_not(dag, path, whole));
-        rl_ref real = float_result(c, float_op, a, b);
+        rl_node_id real = float_result(c, float_op, a, b);
         rlua_follow(c, path);
         result.whole = whole;
         result.real = rl_select(dag, whole, converted, real);
@@ -138,22 +138,22 @@ rlua_number rlua_by_subtype(rlua_compiler *c, rl_op integer_op, rl_op float_op, 
     return result;
 }
 
-static rl_ref power(rlua_compiler *c, rl_ref base, rl_ref exponent) {
+static rl_node_id power(rlua_compiler *c, rl_node_id base, rl_node_id exponent) {
     rl_dag *dag = c->dag;
-    rl_ref square = rlua_squares_by_product(c->L)
-                        ? rl_binary(dag, RL_OP_FEQ, exponent, rl_float(dag, 2))
-                        : RL_NEVER;
-    rl_ref path = rlua_enter(c, rl_not(dag, square));
-    rl_ref general = rl_binary(dag, RL_OP_POW, base, exponent);
+    rl_node_id square = rlua_squares_by_product(c->L)
+                            ? rl_binary(dag, RL_OP_FEQ, exponent, rl_float(dag, 2))
+                            : RL_NEVER;
+    rl_node_id path = rlua_enter(c, rl_not(dag, square));
+    rl_node_id general = rl_binary(dag, RL_OP_POW, base, exponent);
     rlua_follow(c, path);
     return rl_select(dag, square, rl_binary(dag, RL_OP_FMUL, base, base), general);
 }
 
-static rl_ref bitwise(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b) {
+static rl_node_id bitwise(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b) {
     static const char reason[] = "applies a bitwise operator to a number that is not whole";
     rl_dag *dag = c->dag;
-    rl_ref left = rlua_need_integer(c, a, reason);
-    rl_ref right = op == OP_BNOT ? rl_integer(dag, -1) : rlua_need_integer(c, b, reason);
+    rl_node_id left = rlua_need_integer(c, a, reason);
+    rl_node_id right = op == OP_BNOT ? rl_integer(dag, -1) : rlua_need_integer(c, b, reason);
     switch (op) {
     case OP_BAND:
         return rl_binary(dag, RL_OP_AND, left, right);
@@ -209,15 +209,15 @@ static bool is_modest(const rl_dag *dag, rlua_number number) {
             fabs(rl_node_of(dag, number.real)->sample.f) < (double)EXACT_LIMIT);
 }
 
-static rl_ref residue(rlua_compiler *c, rlua_number number) {
-    rl_ref zero = rl_float(c->dag, 0);
+static rl_node_id residue(rlua_compiler *c, rlua_number number) {
+    rl_node_id zero = rl_float(c->dag, 0);
     if (!may_round(c->dag, number)) {
         return zero;
     }
     return rl_select(c->dag, number.whole, rl_unary(c->dag, RL_OP_RESIDUE, number.integer), zero);
 }
 
-rl_ref rlua_compare(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b) {
+rl_node_id rlua_compare(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b) {
     rl_dag *dag = c->dag;
     if (a.whole == RL_ALWAYS && b.whole == RL_ALWAYS) {
         if (op == OP_LE) {
@@ -226,17 +226,17 @@ rl_ref rlua_compare(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number
         return rl_binary(dag, op == OP_LT ? RL_OP_ILT : RL_OP_IEQ, a.integer, b.integer);
     }
     rl_op test = op == OP_LT ? RL_OP_FLT : op == OP_LE ? RL_OP_FLE : RL_OP_FEQ;
-    rl_ref left = rlua_real(c, a);
-    rl_ref right = rlua_real(c, b);
-    rl_ref rough = rl_binary(dag, test, left, right);
+    rl_node_id left = rlua_real(c, a);
+    rl_node_id right = rlua_real(c, b);
+    rl_node_id rough = rl_binary(dag, test, left, right);
     if (is_modest(dag, a) || is_modest(dag, b) || !(may_round(dag, a) || may_round(dag, b))) {
         return rough;
     }
 
     /* Rounding keeps the order, except that it makes ties. What it lost breaks them. */
-    rl_ref tie = rl_binary(dag, RL_OP_FEQ, left, right);
-    rl_ref path = rlua_enter(c, tie);
-    rl_ref fine = rl_binary(dag, test, residue(c, a), residue(c, b));
+    rl_node_id tie = rl_binary(dag, RL_OP_FEQ, left, right);
+    rl_node_id path = rlua_enter(c, tie);
+    rl_node_id fine = rl_binary(dag, test, residue(c, a), residue(c, b));
     rlua_follow(c, path);
     return rl_select(dag, tie, fine, rough);
 }

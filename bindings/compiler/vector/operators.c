@@ -10,8 +10,8 @@ static rlua_symbol arithmetic(rlua_compiler *c, rlua_opcode op, rlua_symbol a, r
     return rlua_numeric(c, rlua_arithmetic(c, op, left, rlua_need_number(c, b)));
 }
 
-static rl_ref order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b) {
-    rl_ref result = rlua_accumulate_order(c, op, a, b);
+static rl_node_id order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b) {
+    rl_node_id result = rlua_accumulate_order(c, op, a, b);
     if (result) {
         return result;
     }
@@ -62,7 +62,7 @@ rlua_symbol rlua_compute(const rlua_activation *f, rlua_instruction in) {
     }
 }
 
-rl_ref rlua_condition(const rlua_activation *f, rlua_instruction in) {
+rl_node_id rlua_condition(const rlua_activation *f, rlua_instruction in) {
     rlua_compiler *c = f->c;
     rlua_symbol a = rlua_register(f, in.a);
     switch (in.op) {

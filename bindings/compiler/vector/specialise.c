@@ -17,18 +17,18 @@ enum {
 
 /* Paths. */
 
-static void wait_at(rlua_activation *f, int pc, rlua_strand arriving) {
+static void wait_at(rlua_activation *f, int pc, rlua_path_state arriving) {
     rlua_compiler *c = f->c;
     if (arriving.mask == RL_NEVER) {
         return;
     }
-    rlua_strand *waiting = &f->stops[pc].waiting;
+    rlua_path_state *waiting = &f->stops[pc].waiting;
     f->earliest = pc < f->earliest ? pc : f->earliest;
     if (!waiting->mask) {
         *waiting = arriving;
         return;
     }
-    rl_ref before = rlua_path(c);
+    rl_node_id before = rlua_path(c);
     waiting->mask = rl_or(c->dag, waiting->mask, arriving.mask);
     rlua_follow(c, waiting->mask);
     for (int r = 0; r < f->function.code->register_count; r++) {
@@ -48,12 +48,12 @@ static void go_to(rlua_activation *f, int pc) {
 }
 
 /* Sends the rows that fail `condition` to `otherwise`, and stays with the rest. */
-static void require(rlua_activation *f, rl_ref condition, int otherwise) {
+static void require(rlua_activation *f, rl_node_id condition, int otherwise) {
     rlua_compiler *c = f->c;
     if (f->while_turns > 1 && rl_node_of(c->dag, condition)->uniform) {
         condition = rl_assume(c->dag, condition).i ? RL_ALWAYS : RL_NEVER;
     }
-    rlua_strand leaving = f->now;
+    rlua_path_state leaving = f->now;
     leaving.mask = rl_and_not(c->dag, rlua_path(c), condition);
     if (leaving.mask != RL_NEVER) {
         int count = f->function.code->register_count + SPARE_REGISTERS;
@@ -65,16 +65,16 @@ static void require(rlua_activation *f, rl_ref condition, int otherwise) {
 }
 
 /* A test is followed by the jump that it takes when its outcome is `k`. */
-static void test(rlua_activation *f, rlua_instruction in, rl_ref outcome) {
+static void test(rlua_activation *f, rlua_instruction in, rl_node_id outcome) {
     require(f, in.k ? outcome : rl_not(f->c->dag, outcome), f->pc + 2);
 }
 
 static void loop_back(rlua_activation *f, int target, bool depends_on_row) {
-    if (depends_on_row && ++f->stops[f->pc].spins >= f->c->bench.kernel->spins) {
+    if (depends_on_row && ++f->stops[f->pc].iterations >= f->c->ctx.kernel->unroll_limit) {
         rlua_exit_overrun(f->c);
     }
     for (int pc = target; pc < f->pc; pc++) {
-        f->stops[pc].spins = 0;
+        f->stops[pc].iterations = 0;
     }
     f->c->work += (f->pc - target) / 16;
     go_to(f, target);
@@ -134,7 +134,7 @@ static bool take_turn(rlua_activation *f, int base, rlua_number counter, int aft
     rlua_compiler *c = f->c;
     rlua_number limit = rlua_need_number(c, rlua_register(f, base + 1));
     bool rising = sample_of(c, rlua_need_number(c, rlua_register(f, base + 2))) > 0;
-    rl_ref inside = rlua_compare(c, OP_LE, rising ? counter : limit, rising ? limit : counter);
+    rl_node_id inside = rlua_compare(c, OP_LE, rising ? counter : limit, rising ? limit : counter);
     require(f, inside, after);
     f->now.registers[base] = f->now.registers[base + 3] = rlua_numeric(c, counter);
     return !rl_is_constant(c->dag, inside);
@@ -164,7 +164,7 @@ static void begin_for(rlua_activation *f, rlua_instruction in) {
     }
 
     /* Lua treats a NaN differently on entering a loop than on repeating it. */
-    rl_ref sound =
+    rl_node_id sound =
         rl_and(dag, rlua_compare(c, OP_EQ, start, start), rlua_compare(c, OP_EQ, limit, limit));
     double stride = sample_of(c, step);
     rlua_exit_if(c, stride > 0 || stride < 0 ? rl_not(dag, sound) : RL_ALWAYS,
@@ -188,7 +188,7 @@ static void repeat_for(rlua_activation *f, rlua_instruction in) {
     }
     rlua_number next = rlua_arithmetic(c, OP_ADD, counter, step);
     if (next.whole == RL_ALWAYS) {
-        rl_ref fell = rlua_compare(c, OP_LT, next, counter);
+        rl_node_id fell = rlua_compare(c, OP_LT, next, counter);
         require(f, sample_of(c, step) > 0 ? rl_not(c->dag, fell) : fell, f->pc + 1);
     }
     loop_back(f, f->pc + 1 - in.bx, take_turn(f, in.a, next, f->pc + 1));
@@ -196,7 +196,7 @@ static void repeat_for(rlua_activation *f, rlua_instruction in) {
 
 static void repeat_generic_for(rlua_activation *f, rlua_instruction in) {
     rlua_compiler *c = f->c;
-    rl_ref more = rl_not(c->dag, rlua_equal(c, rlua_register(f, in.a + 4), rlua_nil()));
+    rl_node_id more = rl_not(c->dag, rlua_equal(c, rlua_register(f, in.a + 4), rlua_nil()));
     require(f, more, f->pc + 1);
     f->now.registers[in.a + 2] = rlua_register(f, in.a + 4);
     loop_back(f, f->pc + 1 - in.bx, more != RL_ALWAYS);
@@ -206,7 +206,7 @@ static void repeat_generic_for(rlua_activation *f, rlua_instruction in) {
 
 static void leave(rlua_activation *f, rlua_list results) {
     rlua_compiler *c = f->c;
-    rl_ref mask = rlua_path(c);
+    rl_node_id mask = rlua_path(c);
     if (mask == RL_NEVER) {
         return;
     }
@@ -424,8 +424,8 @@ static void run_paths(rlua_activation *f, rlua_caller *place) {
 
 rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
                       rlua_list arguments) {
-    const rlua_prototype *code = function.code;
-    int depth = c->place ? c->place->depth + 1 : 0;
+    const rlua_code *code = function.code;
+    int depth = c->caller ? c->caller->depth + 1 : 0;
     if (!code || depth > MAX_DEPTH) {
         rlua_exit(c, code ? "nests its calls too deeply" : "has bytecode of an unknown format");
         return (rlua_list){0};
@@ -434,7 +434,7 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
     *f = (rlua_activation){.c = c, .function = function, .returned = RL_NEVER};
     f->stops = RL_TAKE(c->scratch, rlua_stop, code->code_count + 1);
     c->work += (code->code_count + code->register_count) / 16;
-    rlua_strand entry = {.mask = rlua_path(c)};
+    rlua_path_state entry = {.mask = rlua_path(c)};
     entry.registers = RL_TAKE(c->scratch, rlua_symbol, code->register_count + SPARE_REGISTERS);
     for (int i = 0; i < code->parameter_count; i++) {
         entry.registers[i] = rlua_item(arguments, i);
@@ -445,12 +445,12 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
     }
 
     rlua_caller place = {
-        .caller = c->place, .function = function.input, .name = name, .depth = depth};
-    c->place = &place;
+        .caller = c->caller, .function = function.input, .name = name, .depth = depth};
+    c->caller = &place;
     wait_at(f, 0, entry);
     run_paths(f, &place);
     rlua_close_registers(f, 0);
-    c->place = place.caller;
+    c->caller = place.caller;
     rlua_follow(c, f->returned);
     return f->results;
 }

@@ -14,7 +14,7 @@ rlua_symbol rlua_single(rlua_compiler *c, rlua_case only) {
     return (rlua_symbol){.count = 1, .cases = rl_arena_copy(c->scratch, &only, sizeof only)};
 }
 
-rlua_symbol rlua_boolean(rlua_compiler *c, rl_ref mask) {
+rlua_symbol rlua_boolean(rlua_compiler *c, rl_node_id mask) {
     return rlua_single(c, (rlua_case){.kind = RLUA_IS_BOOLEAN, .node = mask});
 }
 
@@ -52,7 +52,7 @@ rlua_symbol rlua_item(rlua_list list, int index) {
     return index < list.count ? list.values[index] : rlua_nil();
 }
 
-rl_ref rlua_string_node(rlua_compiler *c, const rlua_case *string) {
+rl_node_id rlua_string_node(rlua_compiler *c, const rlua_case *string) {
     return string->node ? string->node : rlua_constant_string(c, string->text);
 }
 
@@ -61,7 +61,7 @@ static bool same_text(rlua_text a, rlua_text b) {
 }
 
 /* Makes `no` stand for `yes` too, in the rows of `mask`, if one case can. */
-static bool merge_case(rlua_compiler *c, rl_ref mask, const rlua_case *yes, rlua_case *no) {
+static bool merge_case(rlua_compiler *c, rl_node_id mask, const rlua_case *yes, rlua_case *no) {
     if (yes->kind != no->kind) {
         return false;
     }
@@ -85,7 +85,7 @@ static bool merge_case(rlua_compiler *c, rl_ref mask, const rlua_case *yes, rlua
     }
 }
 
-rlua_symbol rlua_merge(rlua_compiler *c, rl_ref mask, rlua_symbol yes, rlua_symbol no) {
+rlua_symbol rlua_merge(rlua_compiler *c, rl_node_id mask, rlua_symbol yes, rlua_symbol no) {
     if (yes.cases == no.cases) {
         return yes;
     }
@@ -99,7 +99,7 @@ rlua_symbol rlua_merge(rlua_compiler *c, rl_ref mask, rlua_symbol yes, rlua_symb
     }
     int others = count;
     for (int i = 0; i < yes.count; i++) {
-        rl_ref when = rl_and(dag, mask, yes.cases[i].when);
+        rl_node_id when = rl_and(dag, mask, yes.cases[i].when);
         if (rl_excludes(dag, dag->region, when)) {
             continue;
         }
@@ -121,7 +121,7 @@ rlua_symbol rlua_merge(rlua_compiler *c, rl_ref mask, rlua_symbol yes, rlua_symb
                          yes.name ? yes.name : no.name};
 }
 
-rlua_list rlua_merge_lists(rlua_compiler *c, rl_ref mask, rlua_list yes, rlua_list no) {
+rlua_list rlua_merge_lists(rlua_compiler *c, rl_node_id mask, rlua_list yes, rlua_list no) {
     rlua_list merged = {.count = yes.count > no.count ? yes.count : no.count,
                         .ragged = yes.ragged || no.ragged || yes.count != no.count};
     merged.values = RL_TAKE(c->scratch, rlua_symbol, merged.count);
@@ -196,7 +196,7 @@ rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, 
                            rlua_visitor *visit, const void *context) {
     rl_dag *dag = c->dag;
     value = kinds & 1U << RLUA_IS_CARRIED ? rlua_refine(c, value) : rlua_plain(c, value);
-    rl_ref wanted = RL_NEVER;
+    rl_node_id wanted = RL_NEVER;
     for (int i = 0; i < value.count; i++) {
         if (kinds >> value.cases[i].kind & 1) {
             wanted = rl_or(dag, wanted, value.cases[i].when);
@@ -204,7 +204,7 @@ rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, 
     }
     rlua_exit_if(c, rl_not(dag, wanted), reason);
 
-    rl_ref path = rlua_path(c);
+    rl_node_id path = rlua_path(c);
     rlua_symbol result = {0};
     for (int i = 0; i < value.count; i++) {
         const rlua_case *subject = &value.cases[i];
@@ -221,10 +221,10 @@ rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, 
     return result.count ? result : rlua_nil();
 }
 
-rl_ref rlua_truth(rlua_compiler *c, rlua_symbol value) {
+rl_node_id rlua_truth(rlua_compiler *c, rlua_symbol value) {
     rl_dag *dag = c->dag;
     value = rlua_refine(c, value);
-    rl_ref truth = RL_ALWAYS;
+    rl_node_id truth = RL_ALWAYS;
     for (int i = 0; i < value.count; i++) {
         const rlua_case *one = &value.cases[i];
         if (one->kind == RLUA_IS_NIL) {
@@ -236,7 +236,8 @@ rl_ref rlua_truth(rlua_compiler *c, rlua_symbol value) {
     return truth;
 }
 
-static rl_ref equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_case *b, rl_ref both) {
+static rl_node_id equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_case *b,
+                              rl_node_id both) {
     rl_dag *dag = c->dag;
     if (a->kind >= RLUA_IS_ENTITY && b->kind >= RLUA_IS_ENTITY) {
         if (a->kind == RLUA_IS_ENTITY && b->kind == RLUA_IS_ENTITY) {
@@ -265,17 +266,17 @@ static rl_ref equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_case 
     }
 }
 
-rl_ref rlua_equal(rlua_compiler *c, rlua_symbol a, rlua_symbol b) {
+rl_node_id rlua_equal(rlua_compiler *c, rlua_symbol a, rlua_symbol b) {
     rl_dag *dag = c->dag;
     /* An accumulator is known not to be nil, whatever its value. */
     bool with_nil = rlua_only(c, a, RLUA_IS_NIL) || rlua_only(c, b, RLUA_IS_NIL);
     a = with_nil ? rlua_refine(c, a) : rlua_plain(c, a);
     b = with_nil ? rlua_refine(c, b) : rlua_plain(c, b);
-    rl_ref equal = RL_NEVER;
+    rl_node_id equal = RL_NEVER;
     for (int i = 0; i < a.count; i++) {
         for (int j = 0; j < b.count; j++) {
-            rl_ref both = rl_and(dag, a.cases[i].when, b.cases[j].when);
-            rl_ref same = equal_cases(c, &a.cases[i], &b.cases[j], both);
+            rl_node_id both = rl_and(dag, a.cases[i].when, b.cases[j].when);
+            rl_node_id same = equal_cases(c, &a.cases[i], &b.cases[j], both);
             equal = rl_or(dag, equal, rl_and(dag, both, same));
         }
     }

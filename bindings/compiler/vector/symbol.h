@@ -12,9 +12,9 @@ typedef struct rlua_compiler rlua_compiler;
 
 /* A number that is an integer in the rows of `whole` and a float in the rest. */
 typedef struct rlua_number {
-    rl_ref whole;
-    rl_ref integer; /* None if no row is whole. */
-    rl_ref real;    /* Every row as a float. May be none if all are whole: see rlua_real. */
+    rl_node_id whole;
+    rl_node_id integer; /* None if no row is whole. */
+    rl_node_id real;    /* Every row as a float. May be none if all are whole: see rlua_real. */
 } rlua_number;
 
 /* A step that an accumulator is to take if the value is stored back into it. */
@@ -46,8 +46,8 @@ typedef enum rlua_kind {
 
 typedef struct rlua_case {
     rlua_kind kind;
-    rl_ref when;
-    rl_ref node;
+    rl_node_id when;
+    rl_node_id node;
     rlua_number number;
     int index, part;
     int input; /* One more than the input that this value is, if it is one. */
@@ -70,7 +70,7 @@ typedef struct rlua_list {
 
 rlua_symbol rlua_nil(void);
 rlua_symbol rlua_single(rlua_compiler *c, rlua_case only);
-rlua_symbol rlua_boolean(rlua_compiler *c, rl_ref mask);
+rlua_symbol rlua_boolean(rlua_compiler *c, rl_node_id mask);
 rlua_symbol rlua_numeric(rlua_compiler *c, rlua_number number);
 rlua_symbol rlua_string(rlua_compiler *c, const char *text);
 rlua_symbol rlua_from_constant(rlua_compiler *c, const rlua_constant *constant);
@@ -78,9 +78,9 @@ rlua_list rlua_list_of(rlua_compiler *c, const rlua_symbol *values, int count);
 rlua_symbol rlua_item(rlua_list list, int index);
 
 /* `yes` in the rows of `mask`, `no` in the others. */
-rlua_symbol rlua_merge(rlua_compiler *c, rl_ref mask, rlua_symbol yes, rlua_symbol no);
+rlua_symbol rlua_merge(rlua_compiler *c, rl_node_id mask, rlua_symbol yes, rlua_symbol no);
 
-rlua_list rlua_merge_lists(rlua_compiler *c, rl_ref mask, rlua_list yes, rlua_list no);
+rlua_list rlua_merge_lists(rlua_compiler *c, rl_node_id mask, rlua_list yes, rlua_list no);
 
 /* The value without the cases that the current path rules out. */
 rlua_symbol rlua_refine(rlua_compiler *c, rlua_symbol value);
@@ -104,23 +104,23 @@ typedef rlua_symbol rlua_visitor(rlua_compiler *c, const rlua_case *subject, con
 rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, const char *reason,
                            rlua_visitor *visit, const void *context);
 
-rl_ref rlua_truth(rlua_compiler *c, rlua_symbol value);
-rl_ref rlua_equal(rlua_compiler *c, rlua_symbol a, rlua_symbol b);
-rl_ref rlua_string_node(rlua_compiler *c, const rlua_case *string);
+rl_node_id rlua_truth(rlua_compiler *c, rlua_symbol value);
+rl_node_id rlua_equal(rlua_compiler *c, rlua_symbol a, rlua_symbol b);
+rl_node_id rlua_string_node(rlua_compiler *c, const rlua_case *string);
 
 /* number.c: Lua's arithmetic. */
 
-rlua_number rlua_from_integer(rl_ref node);
-rlua_number rlua_from_float(rl_ref node);
+rlua_number rlua_from_integer(rl_node_id node);
+rlua_number rlua_from_float(rl_node_id node);
 rlua_number rlua_need_number(rlua_compiler *c, rlua_symbol value);
-rl_ref rlua_real(rlua_compiler *c, rlua_number number);
-rlua_number rlua_select_number(rlua_compiler *c, rl_ref mask, rlua_number yes, rlua_number no);
+rl_node_id rlua_real(rlua_compiler *c, rlua_number number);
+rlua_number rlua_select_number(rlua_compiler *c, rl_node_id mask, rlua_number yes, rlua_number no);
 
 /* The number as an integer, and in `exact` the rows where it is one in value. */
-rl_ref rlua_to_integer(rlua_compiler *c, rlua_number number, rl_ref *exact);
+rl_node_id rlua_to_integer(rlua_compiler *c, rlua_number number, rl_node_id *exact);
 
 /* The number as an integer; rows where it has a fraction exit, for `reason`. */
-rl_ref rlua_need_integer(rlua_compiler *c, rlua_number number, const char *reason);
+rl_node_id rlua_need_integer(rlua_compiler *c, rlua_number number, const char *reason);
 
 /* Whether the number is the same constant in all rows. */
 bool rlua_is_constant(rlua_compiler *c, rlua_number number);
@@ -135,6 +135,6 @@ rlua_number rlua_by_subtype(rlua_compiler *c, rl_op integer_op, rl_op float_op, 
                             rlua_number b);
 
 /* `op` is OP_EQ, OP_LT or OP_LE. */
-rl_ref rlua_compare(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b);
+rl_node_id rlua_compare(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b);
 
 #endif

@@ -73,7 +73,7 @@ static rlua_symbol method(rlua_compiler *c, const char *owner, rlua_symbol key) 
 
 /* A view that the script holds is the same entity's component for every row. */
 static rlua_symbol index_held_view(rlua_compiler *c, int input, rlua_symbol key) {
-    rl_ref entity = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
+    rl_node_id entity = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
     int source = rlua_reach_for(c, entity, rlua_input_of(c, input)->first.identity, RL_NONE);
     if (source < 0) {
         return rlua_nil();

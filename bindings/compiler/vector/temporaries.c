@@ -11,7 +11,7 @@ typedef struct entry {
 } entry;
 
 struct rlua_temporary {
-    rl_ref born; /* The rows that built it. */
+    rl_node_id born; /* The rows that built it. */
     entry *entries;
     int count;
     int metatable; /* An input, or -1. */
@@ -64,8 +64,8 @@ rlua_symbol rlua_read_temporary(rlua_compiler *c, const rlua_case *object, rlua_
     if (rlua_temporary_metatable(c, object) < 0) {
         return value;
     }
-    rl_ref absent = rlua_equal(c, value, rlua_nil());
-    rl_ref path = rlua_enter(c, absent);
+    rl_node_id absent = rlua_equal(c, value, rlua_nil());
+    rl_node_id path = rlua_enter(c, absent);
     rlua_symbol inherited = rlua_path(c) == RL_NEVER ? value : rlua_inherited(c, object, key);
     rlua_follow(c, path);
     return rlua_merge(c, absent, inherited, value);
@@ -78,7 +78,7 @@ void rlua_write_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol
     if (!anchor) {
         rlua_exit(c, "fills a table that it has built under something other than a constant");
     }
-    rl_ref path = rlua_path(c);
+    rl_node_id path = rlua_path(c);
     if (path == RL_NEVER) {
         return;
     }
@@ -115,7 +115,7 @@ int rlua_temporary_metatable(const rlua_compiler *c, const rlua_case *object) {
 
 void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int metatable) {
     rlua_temporary *table = &c->pass->temporaries[object->index];
-    rl_ref remaining = rl_and_not(c->dag, table->born, c->pass->exited);
+    rl_node_id remaining = rl_and_not(c->dag, table->born, c->pass->exited);
     if (table->metatable >= 0 || !rl_implies(c->dag, remaining, rlua_path(c))) {
         rlua_exit(c, "gives a table a metatable twice, or in some rows only");
     } else if (rlua_path(c) != RL_NEVER) {

@@ -8,9 +8,9 @@ static int anchor(rlua_compiler *c) {
     int index = lua_rawget(L, c->constants) == LUA_TNIL ? 0 : (int)lua_tointeger(L, -1);
     lua_pop(L, 1);
     if (!index) {
-        index = (int)lua_rawlen(L, c->bench.anchors) + 1;
+        index = (int)lua_rawlen(L, c->ctx.anchors) + 1;
         lua_pushvalue(L, -1);
-        lua_rawseti(L, c->bench.anchors, index);
+        lua_rawseti(L, c->ctx.anchors, index);
         lua_pushvalue(L, -1);
         lua_pushinteger(L, index);
         lua_rawset(L, c->constants);
@@ -38,7 +38,7 @@ static unsigned forms_like(const rlua_compiler *c, rlua_form form) {
 }
 
 int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
-    rlua_kernel *kernel = c->bench.kernel;
+    rlua_kernel *kernel = c->ctx.kernel;
     for (int i = kernel->input_count - 1; i >= 0; i--) {
         const rlua_input *old = &kernel->inputs[i];
         if (old->key == key && old->parent == parent && old->origin == origin) {
@@ -51,22 +51,22 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     }
     rlua_input *input = RL_ADD(c->lasting, kernel->inputs, kernel->input_count);
     *input = (rlua_input){.origin = origin, .parent = parent, .key = key};
-    input->first = rlua_fetch(&c->bench, input);
+    input->first = rlua_fetch(&c->ctx, input);
     input->forms = forms_like(c, input->first.form);
     if (input->first.form == RLUA_FORM_FUNCTION && kernel->input_count > 1) {
-        rlua_push_routine(c->L, lua_gettop(c->L));
+        rlua_push_prototype(c->L, lua_gettop(c->L));
         anchor(c);
     }
     return kernel->input_count - 1;
 }
 
-rl_ref rlua_input_word(rlua_compiler *c, int input, int word, rl_sort sort) {
+rl_node_id rlua_input_word(rlua_compiler *c, int input, int word, rl_ir_type ir_type) {
     const rlua_input *from = rlua_input_of(c, input);
     bool small = from->forms & 1U << RLUA_FORM_SMALL && !(from->forms & 1U << RLUA_FORM_INTEGER);
     return rl_add_node(c->dag,
                        (rl_node){
                            .op = RL_OP_INPUT,
-                           .sort = (uint8_t)sort,
+                           .ir_type = (uint8_t)ir_type,
                            .detail = (uint32_t)(input * RLUA_WORDS + word),
                            .sample = from->first.words[word],
                            .range = small ? (rl_range){INT32_MIN, INT32_MAX} : RL_ANY_INTEGER,
@@ -120,15 +120,15 @@ rlua_symbol rlua_raw_field(rlua_compiler *c, int table, int anchor) {
     return rlua_read_input(c, rlua_add_input(c, RLUA_FROM_RAW, table, -anchor));
 }
 
-rl_ref rlua_constant_string(rlua_compiler *c, rlua_text text) {
+rl_node_id rlua_constant_string(rlua_compiler *c, rlua_text text) {
     int input = rlua_add_input(c, RLUA_FROM_CONSTANT, 0, rlua_anchor_text(c, text));
     return input < 0 ? rl_integer(c->dag, 0)
                      : rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
 }
 
 rlua_closure rlua_closure_of(const rlua_compiler *c, int function) {
-    const rlua_routine *routine = rlua_input_of(c, function)->first.identity;
-    return (rlua_closure){.code = routine->code, .input = function};
+    const rlua_prototype *prototype = rlua_input_of(c, function)->first.identity;
+    return (rlua_closure){.code = prototype->code, .input = function};
 }
 
 rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value) {
@@ -137,9 +137,9 @@ rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value) {
         return value;
     }
     rlua_text text;
-    text.bytes = lua_tolstring(c->L, rlua_input_index(&c->bench, only->input - 1), &text.length);
+    text.bytes = lua_tolstring(c->L, rlua_input_index(&c->ctx, only->input - 1), &text.length);
     rlua_symbol constant = rlua_single(c, (rlua_case){.kind = RLUA_IS_STRING, .text = text});
-    rl_ref same = rlua_equal(c, rlua_single(c, *only), constant);
+    rl_node_id same = rlua_equal(c, rlua_single(c, *only), constant);
     return rl_node_of(c->dag, same)->uniform && rl_assume(c->dag, same).i ? constant : value;
 }
 

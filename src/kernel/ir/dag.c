@@ -4,19 +4,19 @@
 
 enum { MAX_SERIAL_DEPTH = 24 };
 
-static rl_ref append(rl_dag *dag, rl_node node) {
-    rl_ref ref = dag->count;
-    if (node.sort == RL_MASK) {
+static rl_node_id append(rl_dag *dag, rl_node node) {
+    rl_node_id id = dag->count;
+    if (node.ir_type == RL_MASK) {
         if (node.op != RL_OP_LOGIC && node.op != RL_OP_CONSTANT) {
             node.formula = RL_FORMULA_UNKNOWN;
         }
         if (node.formula == RL_FORMULA_UNKNOWN) {
             node.formula = rl_logic_variable(&dag->logic);
         }
-        *rl_logic_owner(&dag->logic, node.formula) = ref;
+        *rl_logic_owner(&dag->logic, node.formula) = id;
     }
     *RL_ADD(dag->arena, dag->nodes, dag->count) = node;
-    return ref;
+    return id;
 }
 
 rl_dag *rl_dag_create(rl_arena *arena) {
@@ -26,7 +26,7 @@ rl_dag *rl_dag_create(rl_arena *arena) {
     rl_logic_init(&dag->logic, arena);
     rl_node node = {.op = RL_OP_CONSTANT, .uniform = true, .region = RL_ALWAYS};
     append(dag, node);
-    node.sort = RL_MASK;
+    node.ir_type = RL_MASK;
     append(dag, node);
     node.formula = RL_FORMULA_TRUE;
     node.sample.i = -1;
@@ -108,7 +108,7 @@ static rl_range range_of(const rl_dag *dag, const rl_node *node) {
 
 /* Nodes. */
 
-static rl_ref *bucket_of(rl_dag *dag, const rl_node *node) {
+static rl_node_id *bucket_of(rl_dag *dag, const rl_node *node) {
     uint64_t hash = node->op + ((uint64_t)node->detail << 8);
     for (int k = 0; k < RL_OPERANDS; k++) {
         hash = (hash ^ node->in[k]) * UINT64_C(0x9E3779B97F4A7C15);
@@ -119,13 +119,13 @@ static rl_ref *bucket_of(rl_dag *dag, const rl_node *node) {
     return &dag->buckets[(hash >> 40) % RL_DAG_BUCKETS];
 }
 
-static rl_ref find_equal(rl_dag *dag, rl_ref first, const rl_node *node) {
-    for (rl_ref ref = first; ref; ref = dag->nodes[ref].next) {
-        const rl_node *old = &dag->nodes[ref];
-        if (old->op == node->op && old->sort == node->sort && old->detail == node->detail &&
+static rl_node_id find_equal(rl_dag *dag, rl_node_id first, const rl_node *node) {
+    for (rl_node_id id = first; id; id = dag->nodes[id].next) {
+        const rl_node *old = &dag->nodes[id];
+        if (old->op == node->op && old->ir_type == node->ir_type && old->detail == node->detail &&
             old->sample.u == node->sample.u && memcmp(old->in, node->in, sizeof old->in) == 0 &&
             rl_implies(dag, node->region, old->region)) {
-            return ref;
+            return id;
         }
     }
     return RL_NONE;
@@ -156,31 +156,31 @@ static bool inherit(const rl_dag *dag, rl_node *node) {
     return constant;
 }
 
-rl_ref rl_add_node(rl_dag *dag, rl_node node) {
+rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
     const rl_op_info *info = &rl_op_infos[node.op];
-    if (!node.sort) {
-        node.sort = info->sort;
+    if (!node.ir_type) {
+        node.ir_type = info->ir_type;
     }
     if (info->flags & RL_SWAPS && node.in[0] > node.in[1]) {
-        rl_ref first = node.in[0];
+        rl_node_id first = node.in[0];
         node.in[0] = node.in[1];
         node.in[1] = first;
     }
     if (inherit(dag, &node)) {
-        if (node.sort == RL_MASK) {
+        if (node.ir_type == RL_MASK) {
             return node.sample.i ? RL_ALWAYS : RL_NEVER;
         }
         return rl_add_node(
-            dag, (rl_node){.op = RL_OP_CONSTANT, .sort = node.sort, .sample = node.sample});
+            dag, (rl_node){.op = RL_OP_CONSTANT, .ir_type = node.ir_type, .sample = node.sample});
     }
-    if (node.sort == RL_INTEGER && node.range.low == 0 && node.range.high == 0) {
+    if (node.ir_type == RL_INTEGER && node.range.low == 0 && node.range.high == 0) {
         node.range = range_of(dag, &node);
     }
     if (info->flags & RL_EFFECT || node.op == RL_OP_LOGIC) {
         return append(dag, node);
     }
-    rl_ref *bucket = bucket_of(dag, &node);
-    rl_ref equal = find_equal(dag, *bucket, &node);
+    rl_node_id *bucket = bucket_of(dag, &node);
+    rl_node_id equal = find_equal(dag, *bucket, &node);
     if (equal) {
         return equal;
     }
@@ -189,15 +189,16 @@ rl_ref rl_add_node(rl_dag *dag, rl_node node) {
     return *bucket;
 }
 
-rl_ref rl_float(rl_dag *dag, double value) {
-    return rl_add_node(dag, (rl_node){.op = RL_OP_CONSTANT, .sort = RL_FLOAT, .sample.f = value});
+rl_node_id rl_float(rl_dag *dag, double value) {
+    return rl_add_node(dag,
+                       (rl_node){.op = RL_OP_CONSTANT, .ir_type = RL_FLOAT, .sample.f = value});
 }
 
-rl_ref rl_integer(rl_dag *dag, int64_t value) {
+rl_node_id rl_integer(rl_dag *dag, int64_t value) {
     return rl_add_node(dag, (rl_node){.op = RL_OP_CONSTANT, .sample.i = value});
 }
 
-rl_ref rl_unary(rl_dag *dag, rl_op op, rl_ref a) {
+rl_node_id rl_unary(rl_dag *dag, rl_op op, rl_node_id a) {
     rl_op source = dag->nodes[a].op;
     if (op == RL_OP_ROUND_F32 && (source == RL_OP_ROUND_F32 || source == RL_OP_LOAD_F32)) {
         return a;
@@ -209,7 +210,7 @@ static bool is_power_of_two(int64_t value) {
     return value > 0 && (value & (value - 1)) == 0;
 }
 
-rl_ref rl_binary(rl_dag *dag, rl_op op, rl_ref a, rl_ref b) {
+rl_node_id rl_binary(rl_dag *dag, rl_op op, rl_node_id a, rl_node_id b) {
     rl_range left = dag->nodes[a].range;
     rl_range right = dag->nodes[b].range;
     if (op == RL_OP_ILT && (left.high < right.low || left.low >= right.high)) {
@@ -228,7 +229,7 @@ static bool is_negation(const rl_node *node) {
     return node->op == RL_OP_LOGIC && node->in[1] == RL_ALWAYS;
 }
 
-rl_ref rl_select(rl_dag *dag, rl_ref mask, rl_ref yes, rl_ref no) {
+rl_node_id rl_select(rl_dag *dag, rl_node_id mask, rl_node_id yes, rl_node_id no) {
     if (yes == no || rl_implies(dag, dag->region, mask)) {
         return yes;
     }
@@ -236,11 +237,11 @@ rl_ref rl_select(rl_dag *dag, rl_ref mask, rl_ref yes, rl_ref no) {
         return no;
     }
     rl_node test = dag->nodes[mask];
-    uint8_t sort = dag->nodes[yes].sort;
-    if (sort == RL_MASK) {
+    uint8_t ir_type = dag->nodes[yes].ir_type;
+    if (ir_type == RL_MASK) {
         return rl_or(dag, rl_and(dag, mask, yes), rl_and_not(dag, no, mask));
     }
-    if (is_negation(&test) && dag->nodes[no].op != RL_OP_LANE) {
+    if (is_negation(&test) && dag->nodes[no].op != RL_OP_COLUMN) {
         return rl_select(dag, test.in[0], no, yes);
     }
     if (test.op == RL_OP_FLT || test.op == RL_OP_ILT) {
@@ -252,12 +253,13 @@ rl_ref rl_select(rl_dag *dag, rl_ref mask, rl_ref yes, rl_ref no) {
             return rl_binary(dag, floats ? RL_OP_FMAX : RL_OP_IMAX, yes, no);
         }
     }
-    return rl_add_node(dag, (rl_node){.op = RL_OP_SELECT, .sort = sort, .in = {mask, yes, no}});
+    return rl_add_node(dag,
+                       (rl_node){.op = RL_OP_SELECT, .ir_type = ir_type, .in = {mask, yes, no}});
 }
 
-rl_ref rl_within(rl_dag *dag, rl_ref mask, rl_ref value) {
+rl_node_id rl_within(rl_dag *dag, rl_node_id mask, rl_node_id value) {
     while (dag->nodes[value].op == RL_OP_SELECT) {
-        const rl_ref *in = dag->nodes[value].in;
+        const rl_node_id *in = dag->nodes[value].in;
         if (rl_implies(dag, mask, in[0])) {
             value = in[1];
         } else if (rl_excludes(dag, mask, in[0])) {
@@ -269,7 +271,7 @@ rl_ref rl_within(rl_dag *dag, rl_ref mask, rl_ref value) {
     return value;
 }
 
-rl_word rl_assume(rl_dag *dag, rl_ref uniform) {
+rl_word rl_assume(rl_dag *dag, rl_node_id uniform) {
     if (!rl_is_constant(dag, uniform)) {
         *RL_ADD(dag->arena, dag->assumed, dag->assumed_count) = uniform;
     }
@@ -277,8 +279,8 @@ rl_word rl_assume(rl_dag *dag, rl_ref uniform) {
 }
 
 /* What only stands in a branch that a draw decides leaves it, and comes before the draws. */
-static bool serialise(rl_dag *dag, rl_ref ref, int depth) {
-    rl_node *node = &dag->nodes[ref];
+static bool serialise(rl_dag *dag, rl_node_id id, int depth) {
+    rl_node *node = &dag->nodes[id];
     if (!node->drawn || node->serial || node->op == RL_OP_DRAW) {
         return true;
     }
@@ -298,14 +300,14 @@ static bool serialise(rl_dag *dag, rl_ref ref, int depth) {
     return true;
 }
 
-bool rl_serialise(rl_dag *dag, rl_ref ref) {
-    return serialise(dag, ref, 0);
+bool rl_serialise(rl_dag *dag, rl_node_id id) {
+    return serialise(dag, id, 0);
 }
 
 /* Masks. */
 
 /* Makes a LOGIC node, unless some node already computes the same formula. */
-static rl_ref combine(rl_dag *dag, rl_ref a, rl_ref b, uint32_t negations) {
+static rl_node_id combine(rl_dag *dag, rl_node_id a, rl_node_id b, uint32_t negations) {
     rl_node node = {.op = RL_OP_LOGIC, .in = {a, b}, .detail = negations};
     rl_formula sides[2];
     for (int k = 0; k < 2; k++) {
@@ -322,11 +324,11 @@ static rl_ref combine(rl_dag *dag, rl_ref a, rl_ref b, uint32_t negations) {
         return rl_add_node(dag, node);
     }
     node.formula ^= negations & RL_NOT_RESULT ? 1U : 0U;
-    rl_ref same = *rl_logic_owner(&dag->logic, node.formula);
+    rl_node_id same = *rl_logic_owner(&dag->logic, node.formula);
     if (same) {
         return same;
     }
-    rl_ref opposite = *rl_logic_owner(&dag->logic, node.formula ^ 1);
+    rl_node_id opposite = *rl_logic_owner(&dag->logic, node.formula ^ 1);
     if (opposite) {
         node.in[0] = opposite;
         node.in[1] = RL_ALWAYS;
@@ -335,28 +337,28 @@ static rl_ref combine(rl_dag *dag, rl_ref a, rl_ref b, uint32_t negations) {
     return rl_add_node(dag, node);
 }
 
-rl_ref rl_not(rl_dag *dag, rl_ref a) {
+rl_node_id rl_not(rl_dag *dag, rl_node_id a) {
     return combine(dag, a, RL_ALWAYS, RL_NOT_FIRST);
 }
 
-rl_ref rl_and(rl_dag *dag, rl_ref a, rl_ref b) {
+rl_node_id rl_and(rl_dag *dag, rl_node_id a, rl_node_id b) {
     return combine(dag, a, b, 0);
 }
 
-rl_ref rl_and_not(rl_dag *dag, rl_ref a, rl_ref b) {
+rl_node_id rl_and_not(rl_dag *dag, rl_node_id a, rl_node_id b) {
     return combine(dag, a, b, RL_NOT_SECOND);
 }
 
-rl_ref rl_or(rl_dag *dag, rl_ref a, rl_ref b) {
+rl_node_id rl_or(rl_dag *dag, rl_node_id a, rl_node_id b) {
     return combine(dag, a, b, RL_NOT_FIRST | RL_NOT_SECOND | RL_NOT_RESULT);
 }
 
-bool rl_implies(rl_dag *dag, rl_ref a, rl_ref b) {
+bool rl_implies(rl_dag *dag, rl_node_id a, rl_node_id b) {
     return rl_logic_and(&dag->logic, dag->nodes[a].formula, dag->nodes[b].formula ^ 1) ==
            RL_FORMULA_FALSE;
 }
 
-bool rl_excludes(rl_dag *dag, rl_ref a, rl_ref b) {
+bool rl_excludes(rl_dag *dag, rl_node_id a, rl_node_id b) {
     return rl_logic_and(&dag->logic, dag->nodes[a].formula, dag->nodes[b].formula) ==
            RL_FORMULA_FALSE;
 }

@@ -50,7 +50,7 @@ static inline uint32_t *rl_logic_owner(rl_logic *logic, rl_formula formula) {
     return &logic->decisions[formula >> 1].owner[formula & 1];
 }
 
-typedef uint32_t rl_ref;
+typedef uint32_t rl_node_id;
 
 /* No node, and the two constant masks. */
 enum { RL_NONE, RL_NEVER, RL_ALWAYS };
@@ -62,14 +62,14 @@ typedef struct rl_range {
 #define RL_ANY_INTEGER ((rl_range){INT64_MIN, INT64_MAX})
 
 typedef struct rl_node {
-    uint8_t op, sort;
+    uint8_t op, ir_type;
     bool uniform;
     bool drawn;  /* It depends on a random number. */
     bool serial; /* And another depends on it, so it is computed row by row among the draws. */
     uint32_t detail;
-    rl_ref in[RL_OPERANDS];
-    rl_ref region;
-    rl_ref next;        /* In its hash bucket. */
+    rl_node_id in[RL_OPERANDS];
+    rl_node_id region;
+    rl_node_id next;    /* In its hash bucket. */
     rl_formula formula; /* Of a mask. */
     rl_range range;     /* Of an integer. */
     rl_word sample;     /* A constant's value, or a uniform's at the time of compiling. */
@@ -81,49 +81,49 @@ typedef struct rl_dag {
     rl_arena *arena;
     rl_node *nodes;
     uint32_t count;
-    rl_ref region;   /* For the nodes made from now on. */
-    rl_ref *assumed; /* Uniforms that the dag takes to equal their samples. */
+    rl_node_id region;   /* For the nodes made from now on. */
+    rl_node_id *assumed; /* Uniforms that the dag takes to equal their samples. */
     uint32_t assumed_count;
     rl_logic logic;
-    rl_ref buckets[RL_DAG_BUCKETS];
+    rl_node_id buckets[RL_DAG_BUCKETS];
 } rl_dag;
 
 rl_dag *rl_dag_create(rl_arena *arena);
 
-static inline const rl_node *rl_node_of(const rl_dag *dag, rl_ref ref) {
-    return &dag->nodes[ref];
+static inline const rl_node *rl_node_of(const rl_dag *dag, rl_node_id id) {
+    return &dag->nodes[id];
 }
 
-static inline bool rl_is_constant(const rl_dag *dag, rl_ref ref) {
-    return dag->nodes[ref].op == RL_OP_CONSTANT;
+static inline bool rl_is_constant(const rl_dag *dag, rl_node_id id) {
+    return dag->nodes[id].op == RL_OP_CONSTANT;
 }
 
 /* Adds the node that `op`, `in` and `detail` describe, unless an equal one can serve. A `sort` or
  * `range` left zero is worked out; an INPUT brings its `sample`. */
-rl_ref rl_add_node(rl_dag *dag, rl_node node);
+rl_node_id rl_add_node(rl_dag *dag, rl_node node);
 
-rl_ref rl_float(rl_dag *dag, double value);
-rl_ref rl_integer(rl_dag *dag, int64_t value);
-rl_ref rl_unary(rl_dag *dag, rl_op op, rl_ref a);
-rl_ref rl_binary(rl_dag *dag, rl_op op, rl_ref a, rl_ref b);
-rl_ref rl_select(rl_dag *dag, rl_ref mask, rl_ref yes, rl_ref no);
+rl_node_id rl_float(rl_dag *dag, double value);
+rl_node_id rl_integer(rl_dag *dag, int64_t value);
+rl_node_id rl_unary(rl_dag *dag, rl_op op, rl_node_id a);
+rl_node_id rl_binary(rl_dag *dag, rl_op op, rl_node_id a, rl_node_id b);
+rl_node_id rl_select(rl_dag *dag, rl_node_id mask, rl_node_id yes, rl_node_id no);
 
 /* What `value` comes to in the rows of `mask`, without the selections that the mask decides. */
-rl_ref rl_within(rl_dag *dag, rl_ref mask, rl_ref value);
+rl_node_id rl_within(rl_dag *dag, rl_node_id mask, rl_node_id value);
 
 /* Makes a uniform constant, at the price of a kernel that only serves while it keeps its value. */
-rl_word rl_assume(rl_dag *dag, rl_ref uniform);
+rl_word rl_assume(rl_dag *dag, rl_node_id uniform);
 
 /* Lets a draw depend on `ref`. False if that takes an operation which cannot go row by row. */
-bool rl_serialise(rl_dag *dag, rl_ref ref);
+bool rl_serialise(rl_dag *dag, rl_node_id id);
 
-rl_ref rl_not(rl_dag *dag, rl_ref a);
-rl_ref rl_and(rl_dag *dag, rl_ref a, rl_ref b);
-rl_ref rl_and_not(rl_dag *dag, rl_ref a, rl_ref b);
-rl_ref rl_or(rl_dag *dag, rl_ref a, rl_ref b);
+rl_node_id rl_not(rl_dag *dag, rl_node_id a);
+rl_node_id rl_and(rl_dag *dag, rl_node_id a, rl_node_id b);
+rl_node_id rl_and_not(rl_dag *dag, rl_node_id a, rl_node_id b);
+rl_node_id rl_or(rl_dag *dag, rl_node_id a, rl_node_id b);
 
 /* True only if it is certain. */
-bool rl_implies(rl_dag *dag, rl_ref a, rl_ref b);
-bool rl_excludes(rl_dag *dag, rl_ref a, rl_ref b);
+bool rl_implies(rl_dag *dag, rl_node_id a, rl_node_id b);
+bool rl_excludes(rl_dag *dag, rl_node_id a, rl_node_id b);
 
 #endif

@@ -47,9 +47,9 @@ static rl_formula conjoin(rl_logic *logic, rl_formula a, rl_formula b) {
     if (a == RL_FORMULA_TRUE || a == b) {
         return b;
     }
-    uint32_t slot = bucket_of(a, b, 0);
-    if (logic->known[slot].a == a && logic->known[slot].b == b) {
-        return logic->known[slot].result;
+    uint32_t reg = bucket_of(a, b, 0);
+    if (logic->known[reg].a == a && logic->known[reg].b == b) {
+        return logic->known[reg].result;
     }
     if (++logic->effort > MAX_EFFORT || logic->count > MAX_DECISIONS) {
         return RL_FORMULA_UNKNOWN;
@@ -66,10 +66,10 @@ static rl_formula conjoin(rl_logic *logic, rl_formula a, rl_formula b) {
             return RL_FORMULA_UNKNOWN;
         }
     }
-    logic->known[slot].a = a;
-    logic->known[slot].b = b;
-    logic->known[slot].result = decide(logic, top, sides[0], sides[1]);
-    return logic->known[slot].result;
+    logic->known[reg].a = a;
+    logic->known[reg].b = b;
+    logic->known[reg].result = decide(logic, top, sides[0], sides[1]);
+    return logic->known[reg].result;
 }
 
 void rl_logic_init(rl_logic *logic, rl_arena *arena) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INFO(name, sort, flags, cost) {sort, flags, cost},
+#define INFO(name, ir_type, flags, cost) {ir_type, flags, cost},
 const rl_op_info rl_op_infos[RL_OP_LIMIT] = {RL_ALL_OPS(INFO)};
 
 const rl_op_table *rl_choose_ops(void) {
@@ -25,19 +25,19 @@ const rl_op_table *rl_choose_ops(void) {
 
 /* Constants and uniforms go through the very code that rows do, so the two cannot disagree. */
 rl_word rl_evaluate(rl_op op, uint32_t detail, const rl_word operands[RL_OPERANDS]) {
-    enum { OUT = RL_OPERANDS + 1, SLOTS };
-    _Alignas(RL_GROUP_BYTES) rl_word groups[SLOTS][RL_GROUP];
-    void *slots[SLOTS];
-    for (int slot = 0; slot < SLOTS; slot++) {
-        rl_word word = slot > 0 && slot < OUT ? operands[slot - 1] : (rl_word){.i = -1};
+    enum { OUT = RL_OPERANDS + 1, REGISTERS };
+    _Alignas(RL_GROUP_BYTES) rl_word groups[REGISTERS][RL_GROUP];
+    void *registers[REGISTERS];
+    for (int reg = 0; reg < REGISTERS; reg++) {
+        rl_word word = reg > 0 && reg < OUT ? operands[reg - 1] : (rl_word){.i = -1};
         for (int row = 0; row < RL_GROUP; row++) {
-            groups[slot][row] = word;
+            groups[reg][row] = word;
         }
-        slots[slot] = groups[slot];
+        registers[reg] = groups[reg];
     }
-    rl_action step = {.out = OUT, .in = {1, 2, 3, 4}, .detail = detail};
-    rl_block block = {.live = {{1}}, .slots = slots, .groups = 1};
+    rl_step step = {.out = OUT, .in = {1, 2, 3, 4}, .detail = detail};
+    rl_block block = {.live = {{1}}, .registers = registers, .groups = 1};
     (rl_portable_ops[op] ? rl_portable_ops[op] : rl_scalar_ops[op])(&step, &block);
     rl_word result = groups[OUT][0];
-    return rl_op_infos[op].sort == RL_MASK ? (rl_word){.i = -(result.i & 1)} : result;
+    return rl_op_infos[op].ir_type == RL_MASK ? (rl_word){.i = -(result.i & 1)} : result;
 }

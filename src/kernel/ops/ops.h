@@ -29,14 +29,14 @@ typedef struct rl_mask {
 } rl_mask;
 
 /* What an operation gives. Strings and entities are integers: an address and an id. */
-typedef enum rl_sort { RL_NOTHING, RL_FLOAT, RL_INTEGER, RL_MASK } rl_sort;
+typedef enum rl_ir_type { RL_NOTHING, RL_FLOAT, RL_INTEGER, RL_MASK } rl_ir_type;
 
 enum {
-    RL_LEAF = 1,   /* Never executed: its slot is filled from outside. */
-    RL_PURE = 2,   /* Depends on its operands alone. */
-    RL_SWAPS = 4,  /* Its first two operands commute. */
-    RL_EFFECT = 8, /* Kept even when nothing uses it. */
-    RL_LATE = 16,  /* Runs when rows are committed. */
+    RL_LEAF = 1,        /* Never executed: its slot is filled from outside. */
+    RL_PURE = 2,        /* Depends on its operands alone. */
+    RL_SWAPS = 4,       /* Its first two operands commute. */
+    RL_EFFECT = 8,      /* Kept even when nothing uses it. */
+    RL_WRITE_BACK = 16, /* Runs when rows are committed. */
 };
 
 /* Built once for each instruction set: X(name, sort, flags, cost). */
@@ -84,11 +84,11 @@ enum {
     X(LOAD_U8, RL_INTEGER, 0, 1)                                                                   \
     X(LOAD_U16, RL_INTEGER, 0, 1)                                                                  \
     X(LOAD_U32, RL_INTEGER, 0, 1)                                                                  \
-    X(STORE_F32, RL_NOTHING, RL_EFFECT | RL_LATE, 1) /* lane, value, mask */                       \
-    X(STORE_8, RL_NOTHING, RL_EFFECT | RL_LATE, 1)                                                 \
-    X(STORE_16, RL_NOTHING, RL_EFFECT | RL_LATE, 1)                                                \
-    X(STORE_32, RL_NOTHING, RL_EFFECT | RL_LATE, 1)                                                \
-    X(STORE_64, RL_NOTHING, RL_EFFECT | RL_LATE, 1)
+    X(STORE_F32, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1) /* lane, value, mask */                 \
+    X(STORE_8, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)                                           \
+    X(STORE_16, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)                                          \
+    X(STORE_32, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)                                          \
+    X(STORE_64, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)
 
 /* Pure, and the same on every instruction set. All but LOGIC go through their rows one by one. */
 #define RL_SCALAR_OPS(X)                                                                           \
@@ -114,56 +114,56 @@ enum {
 /* These reach beyond their operands; program.h describes them. */
 #define RL_FRAME_OPS(X)                                                                            \
     X(EXIT, RL_NOTHING, RL_EFFECT, 0)                                                              \
-    X(TALLY, RL_NOTHING, RL_EFFECT | RL_LATE, 0)                                                   \
+    X(TALLY, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 0)                                             \
     X(ALIVE, RL_MASK, 0, 16)                                                                       \
     X(LOCATE, RL_MASK, 0, 64)                                                                      \
     X(FETCH, RL_INTEGER, 0, 16)                                                                    \
     X(OVERTAKEN, RL_MASK, 0, 8)                                                                    \
-    X(SCATTER, RL_NOTHING, RL_EFFECT | RL_LATE, 64)                                                \
-    X(RETAIN, RL_NOTHING, RL_EFFECT | RL_LATE, 8)                                                  \
-    X(STORE_STRING, RL_NOTHING, RL_EFFECT | RL_LATE, 16)                                           \
-    X(TOUCH, RL_NOTHING, RL_EFFECT | RL_LATE, 0)                                                   \
-    X(STAMP, RL_NOTHING, RL_EFFECT | RL_LATE, 4)                                                   \
+    X(SCATTER, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 64)                                          \
+    X(RETAIN, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 8)                                            \
+    X(STORE_STRING, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 16)                                     \
+    X(TOUCH, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 0)                                             \
+    X(STAMP, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 4)                                             \
     X(PROBE, RL_MASK, 0, 16)                                                                       \
     X(TAGGED, RL_MASK, 0, 0)                                                                       \
     X(GATHER, RL_INTEGER, 0, 8)                                                                    \
     X(DRAW, RL_INTEGER, RL_EFFECT, 32)                                                             \
     X(BEATS, RL_MASK, 0, 16)                                                                       \
-    X(FOLD, RL_NOTHING, RL_EFFECT | RL_LATE, 16)
+    X(FOLD, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 16)
 
 #define RL_LEAF_OPS(X)                                                                             \
     X(CONSTANT, RL_INTEGER, RL_LEAF, 0)                                                            \
     X(INPUT, RL_INTEGER, RL_LEAF, 0)                                                               \
-    X(LANE, RL_INTEGER, RL_LEAF, 0)                                                                \
+    X(COLUMN, RL_INTEGER, RL_LEAF, 0)                                                              \
     X(PRESENT, RL_MASK, RL_LEAF, 0)
 
 #define RL_ALL_OPS(X) RL_VECTOR_OPS(X) RL_SCALAR_OPS(X) RL_FRAME_OPS(X) RL_LEAF_OPS(X)
 
-#define RL_OP_NAME(name, sort, flags, cost) RL_OP_##name,
+#define RL_OP_NAME(name, ir_type, flags, cost) RL_OP_##name,
 typedef enum rl_op { RL_ALL_OPS(RL_OP_NAME) RL_OP_LIMIT } rl_op;
 
 enum { RL_NOT_FIRST = 1, RL_NOT_SECOND = 2, RL_NOT_RESULT = 4 };
 
 typedef struct rl_op_info {
-    uint8_t sort, flags;
+    uint8_t ir_type, flags;
     uint8_t cost; /* For a group of rows, in additions. */
 } rl_op_info;
 
 extern const rl_op_info rl_op_infos[RL_OP_LIMIT];
 
-typedef struct rl_action rl_action;
+typedef struct rl_step rl_step;
 
 /* What every operation sees of the block in hand. It is the first member of an rl_frame. */
 typedef struct rl_block {
     rl_mask live; /* The rows being computed, or committed. */
-    void **slots;
+    void **registers;
     uint32_t groups;
 } rl_block;
 
-typedef void rl_op_function(const rl_action *step, rl_block *block);
+typedef void rl_op_function(const rl_step *step, rl_block *block);
 
 /* An operation with its operands, which are slot numbers. */
-struct rl_action {
+struct rl_step {
     rl_op_function *run;
     uint16_t out, in[RL_OPERANDS];
     uint16_t gate; /* A mask, or 0 for all rows: only these rows of the result are ever used. */
@@ -249,8 +249,8 @@ static inline rl_mask rl_rows_between(uint32_t first, uint32_t end) {
 }
 
 /* The live rows of the mask in `slot`. Slot 0 has every row. */
-static inline rl_mask rl_live_rows(const rl_block *block, uint16_t slot) {
-    return rl_mask_and(block->live, block->slots[slot]);
+static inline rl_mask rl_live_rows(const rl_block *block, uint16_t reg) {
+    return rl_mask_and(block->live, block->registers[reg]);
 }
 
 /* Runs the statement that follows for each `row` of `mask`, in order. */
@@ -266,8 +266,8 @@ typedef struct rl_operand {
     uint32_t keep; /* 0 for a uniform. */
 } rl_operand;
 
-static inline rl_operand rl_operand_of(const rl_action *step, const rl_block *block, int index) {
-    return (rl_operand){block->slots[step->in[index]], step->stride[index] ? UINT32_MAX : 0};
+static inline rl_operand rl_operand_of(const rl_step *step, const rl_block *block, int index) {
+    return (rl_operand){block->registers[step->in[index]], step->stride[index] ? UINT32_MAX : 0};
 }
 
 static inline rl_word rl_word_at(rl_operand operand, uint32_t row) {

@@ -3,9 +3,9 @@
 
 #include <math.h>
 
-static void op_LOGIC(const rl_action *step, rl_block *block) {
-    const rl_mask *a = block->slots[step->in[0]];
-    const rl_mask *b = block->slots[step->in[1]];
+static void op_LOGIC(const rl_step *step, rl_block *block) {
+    const rl_mask *a = block->registers[step->in[0]];
+    const rl_mask *b = block->registers[step->in[1]];
     uint64_t not_a = step->detail & RL_NOT_FIRST ? UINT64_MAX : 0;
     uint64_t not_b = step->detail & RL_NOT_SECOND ? UINT64_MAX : 0;
     uint64_t not_result = step->detail & RL_NOT_RESULT ? UINT64_MAX : 0;
@@ -13,7 +13,7 @@ static void op_LOGIC(const rl_action *step, rl_block *block) {
     for (int w = 0; w < RL_MASK_WORDS; w++) {
         result.words[w] = ((a->words[w] ^ not_a) & (b->words[w] ^ not_b)) ^ not_result;
     }
-    *(rl_mask *)block->slots[step->out] = result;
+    *(rl_mask *)block->registers[step->out] = result;
 }
 
 /* A divisor of 0 belongs to a row that exits; -1 would trap on the least integer. */
@@ -53,10 +53,10 @@ static double float_modulo(double a, double b) {
 }
 
 #define ROWWISE(name, member, expression)                                                          \
-    static void op_##name(const rl_action *step, rl_block *block) {                                \
+    static void op_##name(const rl_step *step, rl_block *block) {                                  \
         rl_operand first = rl_operand_of(step, block, 0);                                          \
         rl_operand second = rl_operand_of(step, block, 1);                                         \
-        rl_word *out = block->slots[step->out];                                                    \
+        rl_word *out = block->registers[step->out];                                                \
         rl_mask rows = rl_live_rows(block, step->gate);                                            \
         RL_EACH_ROW(row, rows) {                                                                   \
             rl_word a = rl_word_at(first, row);                                                    \
@@ -84,5 +84,5 @@ ROWWISE(LOG, f, log(a.f))
 ROWWISE(LOG2, f, log2(a.f))
 ROWWISE(LOG10, f, log10(a.f))
 
-#define ENTRY(name, sort, flags, cost) [RL_OP_##name] = op_##name,
+#define ENTRY(name, ir_type, flags, cost) [RL_OP_##name] = op_##name,
 rl_op_table rl_scalar_ops = {RL_SCALAR_OPS(ENTRY)};

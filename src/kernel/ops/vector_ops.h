@@ -18,14 +18,14 @@ enum { PARTS = RL_GROUP / WIDTH };
 #define MASK_BYTE(group) (group)
 #endif
 
-#define OPERATION(name) TARGET static void op_##name(const rl_action *step, rl_block *block)
+#define OPERATION(name) TARGET static void op_##name(const rl_step *step, rl_block *block)
 
 /* The compiler drops the operands that an operation does not mention. */
 #define EACH_GROUP                                                                                 \
     const char *at[RL_OPERANDS];                                                                   \
     size_t stride[RL_OPERANDS];                                                                    \
     for (int k = 0; k < RL_OPERANDS; k++) {                                                        \
-        at[k] = block->slots[step->in[k]];                                                         \
+        at[k] = block->registers[step->in[k]];                                                     \
         stride[k] = step->stride[k];                                                               \
     }                                                                                              \
     for (size_t group = 0, groups = block->groups; group < groups;                                 \
@@ -39,7 +39,7 @@ enum { PARTS = RL_GROUP / WIDTH };
 
 #define MAP(name, expression)                                                                      \
     OPERATION(name) {                                                                              \
-        naturals *out = block->slots[step->out];                                                   \
+        naturals *out = block->registers[step->out];                                               \
         EACH_GROUP {                                                                               \
             EACH_PART {                                                                            \
                 out[group * PARTS + part] = (naturals)(expression);                                \
@@ -49,7 +49,7 @@ enum { PARTS = RL_GROUP / WIDTH };
 
 #define TEST(name, expression)                                                                     \
     OPERATION(name) {                                                                              \
-        uint8_t *out = block->slots[step->out];                                                    \
+        uint8_t *out = block->registers[step->out];                                                \
         EACH_GROUP {                                                                               \
             unsigned bits = 0;                                                                     \
             EACH_PART {                                                                            \
@@ -119,9 +119,9 @@ MAP(LOAD_U16, WIDEN_U16(OPERAND(naturals16, 0)))
 MAP(LOAD_U32, WIDEN_U32(OPERAND(naturals32, 0)))
 
 OPERATION(SELECT) {
-    const uint8_t *mask = block->slots[step->in[0]];
-    naturals *out = block->slots[step->out];
-    bool in_place = out == block->slots[step->in[2]];
+    const uint8_t *mask = block->registers[step->in[0]];
+    naturals *out = block->registers[step->out];
+    bool in_place = out == block->registers[step->in[2]];
     if (in_place && !rl_mask_meets((const rl_mask *)mask, &block->live)) {
         return;
     }
@@ -140,11 +140,11 @@ OPERATION(SELECT) {
         if (!rl_mask_meets(&rows, &rows)) {                                                        \
             return;                                                                                \
         }                                                                                          \
-        void *lane = block->slots[step->in[0]];                                                    \
+        void *column = block->registers[step->in[0]];                                              \
         EACH_GROUP {                                                                               \
             unsigned bits = ((const uint8_t *)&rows)[MASK_BYTE(group)];                            \
             EACH_PART {                                                                            \
-                store((type *)lane + group * PARTS + part, bits >> part * WIDTH, U(1));            \
+                store((type *)column + group * PARTS + part, bits >> part * WIDTH, U(1));          \
             }                                                                                      \
         }                                                                                          \
     }
@@ -176,7 +176,7 @@ STORE(STORE_16, naturals16, store_16)
 STORE(STORE_32, naturals32, store_32)
 STORE(STORE_64, naturals, store_64)
 
-#define ENTRY(name, sort, flags, cost) [RL_OP_##name] = op_##name,
+#define ENTRY(name, ir_type, flags, cost) [RL_OP_##name] = op_##name,
 rl_op_table TABLE_NAME = {RL_VECTOR_OPS(ENTRY)};
 
 #endif

@@ -2,21 +2,21 @@
  * the interpreter would. What one draw decides about the next is worked out on the way. */
 #include "src/kernel/vector/program.h"
 
-static inline rl_word word_of(const rl_action *step, const rl_block *block, int k, uint32_t row) {
+static inline rl_word word_of(const rl_step *step, const rl_block *block, int k, uint32_t row) {
     return rl_word_at(rl_operand_of(step, block, k), row);
 }
 
-static inline bool bit_of(const rl_action *step, const rl_block *block, int k, uint32_t row) {
-    return rl_mask_has(block->slots[step->in[k]], row);
+static inline bool bit_of(const rl_step *step, const rl_block *block, int k, uint32_t row) {
+    return rl_mask_has(block->registers[step->in[k]], row);
 }
 
-static inline void set_bit(const rl_action *step, const rl_block *block, uint32_t row, bool bit) {
-    rl_mask *out = block->slots[step->out];
+static inline void set_bit(const rl_step *step, const rl_block *block, uint32_t row, bool bit) {
+    rl_mask *out = block->registers[step->out];
     out->words[row / 64] &= ~(UINT64_C(1) << row % 64);
     rl_mask_add(out, row, bit);
 }
 
-RL_NOINLINE static void evaluate(const rl_action *step, const rl_block *block, uint32_t row) {
+RL_NOINLINE static void evaluate(const rl_step *step, const rl_block *block, uint32_t row) {
     rl_word operands[RL_OPERANDS];
     for (int k = 0; k < RL_OPERANDS; k++) {
         bool is_mask = step->op == RL_OP_SELECT && k == 0;
@@ -24,15 +24,15 @@ RL_NOINLINE static void evaluate(const rl_action *step, const rl_block *block, u
             is_mask ? (rl_word){.i = -bit_of(step, block, k, row)} : word_of(step, block, k, row);
     }
     rl_word result = rl_evaluate(step->op, step->detail, operands);
-    if (rl_op_infos[step->op].sort == RL_MASK) {
+    if (rl_op_infos[step->op].ir_type == RL_MASK) {
         set_bit(step, block, row, result.i != 0);
     } else {
-        ((rl_word *)block->slots[step->out])[row] = result;
+        ((rl_word *)block->registers[step->out])[row] = result;
     }
 }
 
-static inline void draw(const rl_action *step, rl_frame *frame, uint32_t row) {
-    rl_word *out = (rl_word *)frame->block.slots[step->out] + row;
+static inline void draw(const rl_step *step, rl_frame *frame, uint32_t row) {
+    rl_word *out = (rl_word *)frame->block.registers[step->out] + row;
     if (step->detail) {
         int64_t low = word_of(step, &frame->block, 1, row).i;
         int64_t high = word_of(step, &frame->block, 2, row).i;
@@ -42,7 +42,7 @@ static inline void draw(const rl_action *step, rl_frame *frame, uint32_t row) {
     }
 }
 
-static inline void take_step(const rl_action *step, rl_frame *frame, uint32_t row) {
+static inline void take_step(const rl_step *step, rl_frame *frame, uint32_t row) {
     const rl_block *block = &frame->block;
     if (step->op == RL_OP_DRAW) {
         if (bit_of(step, block, 0, row)) {
@@ -68,17 +68,17 @@ static rl_generators *generators_of(rl_frame *frame) {
 }
 
 /* The first of the steps does the work of all. */
-void rl_op_DRAW(const rl_action *step, rl_block *block) {
+void rl_op_DRAW(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     uint64_t *state = frame->world->random;
     uint64_t before[RL_COUNT(frame->world->random)];
     if (step != frame->program->steps + frame->program->first_draw) {
         return;
     }
-    const rl_action *end = step + frame->program->draw_count;
+    const rl_step *end = step + frame->program->draw_count;
     memcpy(before, state, sizeof before);
     RL_EACH_ROW(row, block->live) {
-        for (const rl_action *next = step; next < end; next++) {
+        for (const rl_step *next = step; next < end; next++) {
             take_step(next, frame, row);
         }
         for (size_t i = 0; frame->holding && i < RL_COUNT(before); i++) {
@@ -90,7 +90,7 @@ void rl_op_DRAW(const rl_action *step, rl_block *block) {
     }
 }
 
-void rl_commit_draws(rl_frame *frame) {
+void rl_write_back_draws(rl_frame *frame) {
     for (int w = RL_MASK_WORDS; w-- > 0;) {
         uint64_t rows = frame->block.live.words[w];
         if (rows) {

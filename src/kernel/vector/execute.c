@@ -1,26 +1,26 @@
 /* Runs a program over blocks of rows. */
 #include "src/kernel/vector/program.h"
 
-#define ENTRY(name, sort, flags, cost) [RL_OP_##name] = rl_op_##name,
+#define ENTRY(name, ir_type, flags, cost) [RL_OP_##name] = rl_op_##name,
 rl_op_table rl_frame_ops = {RL_FRAME_OPS(ENTRY)};
 
 /* Uniforms. */
 
-static rl_word uniform_in(const rl_program *program, uint16_t slot) {
-    return program->homes[slot].uniform[0];
+static rl_word uniform_in(const rl_program *program, uint16_t reg) {
+    return program->homes[reg].uniform[0];
 }
 
-static void spread(rl_program *program, uint16_t slot, rl_word value) {
-    rl_word *group = program->homes[slot].uniform;
+static void spread(rl_program *program, uint16_t reg, rl_word value) {
+    rl_word *group = program->homes[reg].uniform;
     for (int row = 0; row < RL_GROUP; row++) {
         group[row] = value;
     }
 }
 
 void rl_program_set_input(rl_program *program, uint32_t input, rl_word value) {
-    uint16_t slot = program->input_slots[input];
-    if (slot && uniform_in(program, slot).u != value.u) {
-        spread(program, slot, value);
+    uint16_t reg = program->input_registers[input];
+    if (reg && uniform_in(program, reg).u != value.u) {
+        spread(program, reg, value);
         program->stale = true;
         program->revision++;
     }
@@ -28,7 +28,7 @@ void rl_program_set_input(rl_program *program, uint32_t input, rl_word value) {
 
 bool rl_program_prepare(rl_program *program) {
     for (uint32_t i = 0; program->stale && i < program->setup_count; i++) {
-        const rl_action *step = &program->setup[i];
+        const rl_step *step = &program->setup[i];
         rl_word operands[RL_OPERANDS];
         for (int k = 0; k < RL_OPERANDS; k++) {
             operands[k] = uniform_in(program, step->in[k]);
@@ -41,7 +41,7 @@ bool rl_program_prepare(rl_program *program) {
     }
     for (uint32_t i = 0; i < program->assumption_count; i++) {
         const rl_assumption *assumed = &program->assumptions[i];
-        if (uniform_in(program, assumed->slot).u != assumed->value.u) {
+        if (uniform_in(program, assumed->reg).u != assumed->value.u) {
             return false;
         }
     }
@@ -52,44 +52,44 @@ bool rl_program_prepare(rl_program *program) {
 
 rl_frame *rl_frame_init(void *memory, rl_program *program) {
     rl_frame *frame = memory;
-    void **slots = (void **)((char *)memory + program->slots);
-    *frame = (rl_frame){.block.slots = slots, .program = program, .exit_site = -1};
-    for (uint32_t slot = 0; slot < program->slot_count; slot++) {
-        const rl_home *home = &program->homes[slot];
-        slots[slot] = home->uniform ? (void *)home->uniform : (char *)memory + home->offset;
+    void **registers = (void **)((char *)memory + program->registers);
+    *frame = (rl_frame){.block.registers = registers, .program = program, .exit_site = -1};
+    for (uint32_t reg = 0; reg < program->register_count; reg++) {
+        const rl_home *home = &program->homes[reg];
+        registers[reg] = home->uniform ? (void *)home->uniform : (char *)memory + home->offset;
     }
     return frame;
 }
 
-static inline int32_t first_lane(const rl_source *source, const rl_span *span) {
+static inline int32_t first_column(const rl_source *source, const rl_span *span) {
     if (source->yield >= 0) {
-        return span->lanes[source->yield];
+        return span->columns[source->yield];
     }
-    const rl_part *part = rl_part_find(span->table, source->type, 0);
-    return part ? (int32_t)part->lane : RL_ABSENT;
+    const rl_signature_entry *entry = rl_signature_find(span->table, source->type, 0);
+    return entry ? (int32_t)entry->column : RL_ABSENT;
 }
 
-static inline void link_slots(rl_frame *frame, const rl_span *span) {
+static inline void link_registers(rl_frame *frame, const rl_span *span) {
     const rl_program *program = frame->program;
     const rl_table *table = span->table;
     const rl_source *sources = program->parts.sources;
-    const rl_lane *lanes = table->lanes;
-    void **slots = frame->block.slots;
+    const rl_column *columns = table->columns;
+    void **registers = frame->block.registers;
     uint32_t base = frame->base;
     bool direct = frame->direct;
     for (const rl_link *link = program->links, *end = link + program->link_count; link < end;
          link++) {
         if (link->source == 0) {
-            slots[link->slot] = table->entities + base;
+            registers[link->reg] = table->entities + base;
             continue;
         }
-        int32_t first = first_lane(&sources[link->source], span);
+        int32_t first = first_column(&sources[link->source], span);
         if (link->presence) {
-            memset(slots[link->slot], first < 0 ? 0 : 0xFF, sizeof(rl_mask));
+            memset(registers[link->reg], first < 0 ? 0 : 0xFF, sizeof(rl_mask));
         } else if (first < 0 || (link->spare && !direct)) {
-            slots[link->slot] = (char *)frame + (link->spare ? link->spare : program->nowhere);
+            registers[link->reg] = (char *)frame + (link->spare ? link->spare : program->nowhere);
         } else {
-            slots[link->slot] = rl_lane_at(&lanes[(uint32_t)first + link->lane], base);
+            registers[link->reg] = rl_cell_at(&columns[(uint32_t)first + link->column], base);
         }
     }
 }
@@ -99,20 +99,20 @@ static inline void open_block(rl_frame *frame, const rl_span *span) {
     frame->base = span->first - span->first % RL_GROUP;
     frame->block.groups = (span->end - frame->base + RL_GROUP - 1) / RL_GROUP;
     frame->block.live = rl_rows_between(span->first - frame->base, span->end - frame->base);
-    link_slots(frame, span);
+    link_registers(frame, span);
 }
 
-RL_NOINLINE static void audit(rl_frame *frame, const rl_action *step) {
+RL_NOINLINE static void audit(rl_frame *frame, const rl_step *step) {
     rl_mask rows = rl_live_rows(&frame->block, step->gate);
     frame->branch_work += rl_mask_count(&rows);
 }
 
 static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
     rl_block *block = &frame->block;
-    const rl_action *steps = frame->program->steps;
+    const rl_step *steps = frame->program->steps;
     bool direct = frame->direct;
-    for (const rl_action *step = steps + first, *last = steps + end; step < last; step++) {
-        if (step->gate ? !rl_mask_meets(block->slots[step->gate], &block->live)
+    for (const rl_step *step = steps + first, *last = steps + end; step < last; step++) {
+        if (step->gate ? !rl_mask_meets(block->registers[step->gate], &block->live)
                        : step->needless && direct) {
             continue;
         }
@@ -128,11 +128,11 @@ void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
     frame->direct = false;
     frame->exits = (rl_mask){0};
     open_block(frame, span);
-    if (disturbed || span->unsifted || span->members) {
-        rl_sift(frame, disturbed);
+    if (disturbed || span->unfiltered || span->members) {
+        rl_filter_rows(frame, disturbed);
     }
     frame->computed = frame->block.live;
-    run_steps(frame, 0, frame->program->late);
+    run_steps(frame, 0, frame->program->first_write_back);
 }
 
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row) {
@@ -141,16 +141,16 @@ uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row) {
     return first < RL_BLOCK ? frame->base + first : frame->span.end;
 }
 
-void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end) {
+void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end) {
     const rl_program *program = frame->program;
     rl_block *block = &frame->block;
     block->groups = (end - frame->base + RL_GROUP - 1) / RL_GROUP;
     block->live =
         rl_mask_and(rl_rows_between(first - frame->base, end - frame->base), &frame->computed);
     if (program->draw_count) {
-        rl_commit_draws(frame);
+        rl_write_back_draws(frame);
     }
-    run_steps(frame, program->late, program->step_count);
+    run_steps(frame, program->first_write_back, program->step_count);
     frame->rows += program->tallies ? 0 : rl_mask_count(&block->live);
 }
 
@@ -171,7 +171,7 @@ void rl_frame_run(rl_frame *frame, const rl_span *span) {
     frame->rows += program->tallies ? 0 : span->end - span->first;
 }
 
-void rl_op_EXIT(const rl_action *step, rl_block *block) {
+void rl_op_EXIT(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     rl_mask rows = rl_live_rows(block, step->in[0]);
     if (frame->exit_site < 0 && rl_mask_meets(&rows, &rows)) {
@@ -182,7 +182,7 @@ void rl_op_EXIT(const rl_action *step, rl_block *block) {
     }
 }
 
-void rl_op_TALLY(const rl_action *step, rl_block *block) {
+void rl_op_TALLY(const rl_step *step, rl_block *block) {
     rl_mask rows = rl_live_rows(block, step->in[0]);
     ((rl_frame *)block)->rows += rl_mask_count(&rows);
 }

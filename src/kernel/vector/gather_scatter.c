@@ -3,14 +3,15 @@
 #include "src/kernel/vector/program.h"
 #include "src/type/number.h"
 
-static const rl_place *place_at(const rl_places *places, uint32_t row) {
-    return &places->of[places->same ? 0 : row];
+static const rl_component_ref *place_at(const rl_row_refs *refs, uint32_t row) {
+    return &refs->of[refs->same ? 0 : row];
 }
 
-static inline rl_word load_lane(const rl_place *place, uint32_t lane, rl_type_lane field) {
+static inline rl_word load_column(const rl_component_ref *ref, uint32_t column,
+                                  rl_column_layout field) {
     rl_word word = {0};
-    const void *from = place->box ? place->box->data + field.offset
-                                  : place->lanes[lane].data + (size_t)place->row * field.size;
+    const void *from = ref->box ? ref->box->data + field.offset
+                                : ref->columns[column].data + (size_t)ref->row * field.size;
     if (RL_LIKELY(field.size == sizeof word)) {
         memcpy(&word, from, sizeof word);
     } else if (field.kind == RELICS_F32) {
@@ -23,57 +24,59 @@ static inline rl_word load_lane(const rl_place *place, uint32_t lane, rl_type_la
     return word;
 }
 
-static inline rl_word load(const rl_place *place, uint32_t lane, rl_type_lane field) {
-    return lane == RL_TARGET_LANE ? (rl_word){.u = place->target} : load_lane(place, lane, field);
+static inline rl_word load(const rl_component_ref *ref, uint32_t column, rl_column_layout field) {
+    return column == RL_TARGET_COLUMN ? (rl_word){.u = ref->target}
+                                      : load_column(ref, column, field);
 }
 
-static rl_mask found_rows(const rl_action *step, const rl_block *block, uint16_t wanted) {
-    return rl_mask_and(rl_live_rows(block, wanted), block->slots[step->in[0]]);
+static rl_mask found_rows(const rl_step *step, const rl_block *block, uint16_t wanted) {
+    return rl_mask_and(rl_live_rows(block, wanted), block->registers[step->in[0]]);
 }
 
-void rl_op_FETCH(const rl_action *step, rl_block *block) {
+void rl_op_FETCH(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
-    uint32_t source = step->detail >> RL_LANE_BITS;
-    uint32_t lane = step->detail & RL_TARGET_LANE;
-    const rl_places *places = rl_places_of(frame, source);
+    uint32_t source = step->detail >> RL_COLUMN_BITS;
+    uint32_t column = step->detail & RL_TARGET_COLUMN;
+    const rl_row_refs *refs = rl_row_refs_of(frame, source);
     const rl_schema *schema = &frame->program->parts.sources[source].type->schema;
-    rl_type_lane field = lane == RL_TARGET_LANE ? (rl_type_lane){0} : schema->lanes[lane];
-    rl_word *out = block->slots[step->out];
+    rl_column_layout field =
+        column == RL_TARGET_COLUMN ? (rl_column_layout){0} : schema->columns[column];
+    rl_word *out = block->registers[step->out];
     rl_mask rows = found_rows(step, block, step->gate);
-    if (rl_mask_meets(&rows, &rows) && places->same) {
-        rl_word word = load(places->of, lane, field);
+    if (rl_mask_meets(&rows, &rows) && refs->same) {
+        rl_word word = load(refs->of, column, field);
         for (uint32_t row = 0, end = block->groups * RL_GROUP; row < end; row++) {
             out[row] = word;
         }
         return;
     }
     if (field.size == sizeof *out) {
-        rl_type_lane word = {.offset = field.offset, .size = sizeof *out};
+        rl_column_layout word = {.offset = field.offset, .size = sizeof *out};
         RL_EACH_ROW(row, rows) {
-            out[row] = load_lane(&places->of[row], lane, word);
+            out[row] = load_column(&refs->of[row], column, word);
         }
         return;
     }
     RL_EACH_ROW(row, rows) {
-        out[row] = load(&places->of[row], lane, field);
+        out[row] = load(&refs->of[row], column, field);
     }
 }
 
-void rl_op_OVERTAKEN(const rl_action *step, rl_block *block) {
+void rl_op_OVERTAKEN(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
-    const rl_places *places = rl_places_of(frame, step->detail);
+    const rl_row_refs *refs = rl_row_refs_of(frame, step->detail);
     const rl_table *table = frame->span.table;
     rl_mask rows = found_rows(step, block, 0);
     rl_mask overtaken = {0};
     RL_EACH_ROW(row, rows) {
-        const rl_place *place = place_at(places, row);
-        uintptr_t offset = (uintptr_t)place->lanes - (uintptr_t)table->lanes;
+        const rl_component_ref *ref = place_at(refs, row);
+        uintptr_t offset = (uintptr_t)ref->columns - (uintptr_t)table->columns;
         rl_mask_add(&overtaken, row,
-                    !place->box && offset < table->lane_count * sizeof(rl_lane) &&
-                        place->row >= frame->span.first && place->row <= frame->base + row &&
-                        rl_mask_has(&block->live, place->row - frame->base));
+                    !ref->box && offset < table->column_count * sizeof(rl_column) &&
+                        ref->row >= frame->span.first && ref->row <= frame->base + row &&
+                        rl_mask_has(&block->live, ref->row - frame->base));
     }
-    *(rl_mask *)block->slots[step->out] = overtaken;
+    *(rl_mask *)block->registers[step->out] = overtaken;
 }
 
 static void store(relics_kind kind, void *to, rl_word value) {
@@ -86,23 +89,23 @@ static void store(relics_kind kind, void *to, rl_word value) {
     }
 }
 
-void rl_op_SCATTER(const rl_action *step, rl_block *block) {
+void rl_op_SCATTER(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
-    const rl_places *places = rl_places_of(frame, step->detail >> RL_LANE_BITS);
-    uint32_t lane = step->detail & RL_TARGET_LANE;
+    const rl_row_refs *refs = rl_row_refs_of(frame, step->detail >> RL_COLUMN_BITS);
+    uint32_t column = step->detail & RL_TARGET_COLUMN;
     rl_operand values = rl_operand_of(step, block, 1);
     rl_mask rows = found_rows(step, block, step->in[2]);
     RL_EACH_ROW(row, rows) {
-        const rl_place *place = place_at(places, row);
-        store(place->type->schema.lanes[lane].kind, rl_place_lane(place, lane),
+        const rl_component_ref *ref = place_at(refs, row);
+        store(ref->type->schema.columns[column].kind, rl_ref_cell(ref, column),
               rl_word_at(values, row));
-        rl_touch_place(frame->world, place);
+        rl_touch_ref(frame->world, ref);
     }
 }
 
 /* A string that one store lets go of may be what another stores, so all the new references of a
  * commit are counted first. */
-void rl_op_RETAIN(const rl_action *step, rl_block *block) {
+void rl_op_RETAIN(const rl_step *step, rl_block *block) {
     rl_operand values = rl_operand_of(step, block, 0);
     rl_mask rows = rl_live_rows(block, step->in[1]);
     RL_EACH_ROW(row, rows) {
@@ -113,14 +116,14 @@ void rl_op_RETAIN(const rl_action *step, rl_block *block) {
     }
 }
 
-void rl_op_STORE_STRING(const rl_action *step, rl_block *block) {
+void rl_op_STORE_STRING(const rl_step *step, rl_block *block) {
     relics_registry *registry = ((rl_frame *)block)->world->registry;
-    relics_string **lane = block->slots[step->in[0]];
+    relics_string **column = block->registers[step->in[0]];
     rl_operand values = rl_operand_of(step, block, 1);
     rl_mask rows = rl_live_rows(block, step->in[2]);
     RL_EACH_ROW(row, rows) {
-        relics_string *old = lane[row];
-        lane[row] = rl_string_in(rl_word_at(values, row));
+        relics_string *old = column[row];
+        column[row] = rl_string_in(rl_word_at(values, row));
         if (old) {
             relics_string_release(registry, old);
         }
@@ -128,13 +131,13 @@ void rl_op_STORE_STRING(const rl_action *step, rl_block *block) {
 }
 
 static void touch_row(const rl_frame *frame, const relics_type *type, uint32_t row) {
-    rl_touch_place(frame->world,
-                   &(rl_place){.type = type, .entity = frame->span.table->entities[row]});
+    rl_touch_ref(frame->world,
+                 &(rl_component_ref){.type = type, .entity = frame->span.table->entities[row]});
 }
 
 /* Marking a table is cheap, but makes its trackers read all of it again: after every exit, if the
  * exits ask them. So that is only for a table that is written whole and in one go. */
-void rl_op_TOUCH(const rl_action *step, rl_block *block) {
+void rl_op_TOUCH(const rl_step *step, rl_block *block) {
     const rl_frame *frame = (rl_frame *)block;
     const rl_span *span = &frame->span;
     const relics_type *type = frame->program->parts.sources[step->detail].type;
@@ -155,8 +158,8 @@ void rl_op_TOUCH(const rl_action *step, rl_block *block) {
     }
 }
 
-void rl_op_STAMP(const rl_action *step, rl_block *block) {
-    uint64_t *stamps = block->slots[step->in[0]];
+void rl_op_STAMP(const rl_step *step, rl_block *block) {
+    uint64_t *stamps = block->registers[step->in[0]];
     rl_mask rows = rl_live_rows(block, step->in[1]);
     RL_EACH_ROW(row, rows) {
         stamps[row] = ((rl_frame *)block)->world->clock;

@@ -1,16 +1,16 @@
 /* Finds what is not in a lane of the row's own table: other entities, shared values and edges. */
 #include "src/kernel/vector/program.h"
 
-void rl_op_ALIVE(const rl_action *step, rl_block *block) {
+void rl_op_ALIVE(const rl_step *step, rl_block *block) {
     const rl_store *store = &((rl_frame *)block)->world->store;
     rl_operand ids = rl_operand_of(step, block, 0);
     rl_mask rows = rl_live_rows(block, step->gate);
     rl_mask alive = {0};
     RL_EACH_ROW(row, rows) {
-        const rl_slot *slot = rl_slot_find(store, rl_word_at(ids, row).u);
-        rl_mask_add(&alive, row, slot && !(slot->state & RL_SLOT_DOOMED));
+        const rl_entity_record *record = rl_record_find(store, rl_word_at(ids, row).u);
+        rl_mask_add(&alive, row, record && !(record->state & RL_RECORD_PENDING_DELETE));
     }
-    *(rl_mask *)block->slots[step->out] = alive;
+    *(rl_mask *)block->registers[step->out] = alive;
 }
 
 /* Finds one component of many entities, making use of neighbours being mostly in the same table. */
@@ -19,7 +19,7 @@ typedef struct finder {
     const relics_type *type;
     bool shared;
     uint32_t table;
-    const rl_lane *lanes;
+    const rl_column *columns;
 } finder;
 
 static finder finder_of(const rl_frame *frame, const relics_type *type) {
@@ -27,17 +27,18 @@ static finder finder_of(const rl_frame *frame, const relics_type *type) {
 }
 
 /* It fills in as much of the place as reading takes. The entity must be in a table. */
-static inline bool find_component(finder *f, const rl_slot *slot, rl_place *out) {
-    if (RL_UNLIKELY(slot->table != f->table)) {
-        const rl_table *table = rl_table_of(f->store, slot);
-        const rl_part *part = rl_part_find(table, f->type, 0);
-        f->table = slot->table;
-        f->lanes = part ? table->lanes + part->lane : NULL;
+static inline bool find_component(finder *f, const rl_entity_record *record,
+                                  rl_component_ref *out) {
+    if (RL_UNLIKELY(record->table != f->table)) {
+        const rl_table *table = rl_table_of(f->store, record);
+        const rl_signature_entry *entry = rl_signature_find(table, f->type, 0);
+        f->table = record->table;
+        f->columns = entry ? table->columns + entry->column : NULL;
     }
-    out->box = f->shared && f->lanes ? *(rl_box **)rl_lane_at(f->lanes, slot->row) : NULL;
-    out->lanes = f->lanes;
-    out->row = slot->row;
-    return f->lanes != NULL;
+    out->box = f->shared && f->columns ? *(rl_box **)rl_cell_at(f->columns, record->row) : NULL;
+    out->columns = f->columns;
+    out->row = record->row;
+    return f->columns != NULL;
 }
 
 static inline void drop_unless(rl_mask *rows, uint32_t row, bool kept) {
@@ -48,19 +49,19 @@ static inline void drop_unless(rl_mask *rows, uint32_t row, bool kept) {
 
 static inline const rl_edge *first_edge(const rl_graph *graph, relics_entity source,
                                         const relics_type *type) {
-    uint32_t edge = rl_edge_first(graph, rl_index(source), type, RELICS_OUT);
+    uint32_t edge = rl_edge_first(graph, relics_slot_of(source), type, RELICS_OUT);
     while (edge && RL_UNLIKELY(!rl_edge_committed(&graph->edges.items[edge]))) {
         edge = graph->edges.items[edge].next[RELICS_OUT];
     }
     return edge ? &graph->edges.items[edge] : NULL;
 }
 
-/* The next three are rl_term_place() for the usual kinds of term. */
+/* The next three are rl_term_ref() for the usual kinds of term. */
 
 static rl_mask find_via(const rl_frame *frame, const relics_term *term, rl_mask rows,
-                        rl_place *places) {
+                        rl_component_ref *places) {
     const rl_graph graph = frame->world->store.graph;
-    const rl_slot *slots = frame->world->store.slots.items;
+    const rl_entity_record *records = frame->world->store.records.items;
     const relics_type *via = term->via;
     const relics_entity *entities = frame->span.table->entities + frame->base;
     finder f = finder_of(frame, term->type);
@@ -68,13 +69,13 @@ static rl_mask find_via(const rl_frame *frame, const relics_term *term, rl_mask 
     RL_EACH_ROW(row, rows) {
         const rl_edge *edge = first_edge(&graph, entities[row], via);
         drop_unless(&found, row,
-                    edge && find_component(&f, &slots[edge->ends[RELICS_IN]], &places[row]));
+                    edge && find_component(&f, &records[edge->ends[RELICS_IN]], &places[row]));
     }
     return found;
 }
 
 static rl_mask find_edges(const rl_frame *frame, const relics_type *type, rl_mask rows,
-                          rl_place *places) {
+                          rl_component_ref *places) {
     const rl_store *store = &frame->world->store;
     const rl_graph graph = store->graph;
     const relics_entity *entities = frame->span.table->entities + frame->base;
@@ -83,23 +84,23 @@ static rl_mask find_edges(const rl_frame *frame, const relics_type *type, rl_mas
         const rl_edge *edge = first_edge(&graph, entities[row], type);
         drop_unless(&found, row, edge != NULL);
         if (edge) {
-            places[row] = (rl_place){.type = type,
-                                     .entity = entities[row],
-                                     .target = rl_entity_at(store, edge->ends[RELICS_IN]),
-                                     .box = edge->payload};
+            places[row] = (rl_component_ref){.type = type,
+                                             .entity = entities[row],
+                                             .target = rl_entity_at(store, edge->ends[RELICS_IN]),
+                                             .box = edge->payload};
         }
     }
     return found;
 }
 
 static rl_mask find_shared(const rl_frame *frame, const relics_type *type, rl_mask rows,
-                           rl_place *places) {
+                           rl_component_ref *places) {
     const rl_table *table = frame->span.table;
-    const rl_part *part = rl_part_find(table, type, 0);
-    if (!part) {
+    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
+    if (!entry) {
         return (rl_mask){0};
     }
-    rl_box *const *boxes = rl_lane_at(&table->lanes[part->lane], frame->base);
+    rl_box *const *boxes = rl_cell_at(&table->columns[entry->column], frame->base);
     RL_EACH_ROW(row, rows) {
         places[row].box = boxes[row];
     }
@@ -108,25 +109,25 @@ static rl_mask find_shared(const rl_frame *frame, const relics_type *type, rl_ma
 
 /* As rl_locate(). */
 static rl_mask find_components(const rl_frame *frame, const relics_type *type, rl_operand ids,
-                               rl_mask rows, rl_place *places) {
+                               rl_mask rows, rl_component_ref *places) {
     finder f = finder_of(frame, type);
     rl_mask found = rows;
     RL_EACH_ROW(row, rows) {
         relics_entity entity = rl_word_at(ids, row).u;
-        const rl_slot *slot = rl_slot_find(f.store, entity);
+        const rl_entity_record *record = rl_record_find(f.store, entity);
         drop_unless(&found, row,
-                    slot && RL_LIKELY(rl_table_tells(slot, type))
-                        ? find_component(&f, slot, &places[row])
+                    record && RL_LIKELY(rl_table_tells(record, type))
+                        ? find_component(&f, record, &places[row])
                         : rl_locate(frame->world, entity, type, 0, RL_SEE_CURRENT, &places[row]));
     }
     return found;
 }
 
-static bool locate(const rl_action *step, const rl_frame *frame, const relics_term *term,
-                   uint32_t row, rl_place *out) {
+static bool locate(const rl_step *step, const rl_frame *frame, const relics_term *term,
+                   uint32_t row, rl_component_ref *out) {
     relics_entity entity = rl_word_at(rl_operand_of(step, &frame->block, 0), row).u;
     if (term) {
-        return rl_term_place(frame->world, term, entity, out);
+        return rl_term_ref(frame->world, term, entity, out);
     }
     return rl_locate(frame->world, entity, frame->program->parts.sources[step->detail].type,
                      rl_word_at(rl_operand_of(step, &frame->block, 1), row).u, RL_SEE_CURRENT, out);
@@ -144,7 +145,7 @@ static bool is_level(rl_operand operand, rl_mask rows, uint32_t first) {
 }
 
 /* The rows of a table share the target of a dense edge, which is all that is located of one. */
-static bool share_a_place(const rl_action *step, const rl_block *block, const relics_term *term,
+static bool share_a_place(const rl_step *step, const rl_block *block, const relics_term *term,
                           rl_mask rows, uint32_t first) {
     if (!term) {
         return is_level(rl_operand_of(step, block, 0), rows, first) &&
@@ -154,10 +155,10 @@ static bool share_a_place(const rl_action *step, const rl_block *block, const re
     return edge->role == RELICS_RELATIONSHIP && !rl_type_is(edge, RELICS_SPARSE);
 }
 
-static rl_mask locate_each(const rl_action *step, const rl_frame *frame, const relics_term *term,
-                           rl_mask rows, rl_place *places) {
+static rl_mask locate_each(const rl_step *step, const rl_frame *frame, const relics_term *term,
+                           rl_mask rows, rl_component_ref *places) {
     const relics_type *type = frame->program->parts.sources[step->detail].type;
-    if (type->role == RELICS_COMPONENT && type->schema.lane_count) {
+    if (type->role == RELICS_COMPONENT && type->schema.column_count) {
         return !term ? find_components(frame, type, rl_operand_of(step, &frame->block, 0), rows,
                                        places)
                : term->via ? find_via(frame, term, rows, places)
@@ -173,18 +174,18 @@ static rl_mask locate_each(const rl_action *step, const rl_frame *frame, const r
     return found;
 }
 
-void rl_op_LOCATE(const rl_action *step, rl_block *block) {
+void rl_op_LOCATE(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     int yield = frame->program->parts.sources[step->detail].yield;
     const relics_term *term = yield < 0 ? NULL : rl_yield(frame->plan, (uint32_t)yield);
-    rl_places *places = rl_places_of(frame, step->detail);
+    rl_row_refs *refs = rl_row_refs_of(frame, step->detail);
     rl_mask rows = rl_live_rows(block, step->gate);
     uint32_t first = rl_mask_first(&rows);
-    places->same = first < RL_BLOCK && share_a_place(step, block, term, rows, first);
-    if (!places->same) {
-        rows = locate_each(step, frame, term, rows, places->of);
-    } else if (!locate(step, frame, term, first, places->of)) {
+    refs->same = first < RL_BLOCK && share_a_place(step, block, term, rows, first);
+    if (!refs->same) {
+        rows = locate_each(step, frame, term, rows, refs->of);
+    } else if (!locate(step, frame, term, first, refs->of)) {
         rows = (rl_mask){0};
     }
-    *(rl_mask *)block->slots[step->out] = rows;
+    *(rl_mask *)block->registers[step->out] = rows;
 }

@@ -2,20 +2,20 @@
  * cost follows the rows and never the size of the table. */
 #include "src/kernel/vector/program.h"
 
-static rl_lookup *lookup_of(const rl_action *step, const rl_block *block) {
+static rl_lookup *lookup_of(const rl_step *step, const rl_block *block) {
     return &((const rl_frame *)block)->program->parts.lookups[step->detail & 0xFF];
 }
 
-static const rl_column *column_of(const rl_action *step, const rl_lookup *lookup) {
-    return &lookup->columns[step->detail >> 8 & 0xFF];
+static const rl_lookup_cache *cache_of(const rl_step *step, const rl_lookup *lookup) {
+    return &lookup->caches[step->detail >> 8 & 0xFF];
 }
 
 void rl_lookup_clear(rl_lookup *lookup) {
     lookup->era++;
     lookup->filled = lookup->asked = 0;
     lookup->forgetful = false;
-    for (uint32_t i = 0; i < lookup->column_count; i++) {
-        lookup->columns[i].seen = 0;
+    for (uint32_t i = 0; i < lookup->cache_count; i++) {
+        lookup->caches[i].seen = 0;
     }
 }
 
@@ -30,16 +30,16 @@ static inline bool holds(const rl_lookup *lookup, uint32_t entry, int64_t a, int
            lookup->entries[entry].era == lookup->era;
 }
 
-static void fill(const rl_action *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
+static void fill(const rl_step *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
     rl_lookup *lookup = lookup_of(step, &frame->block);
     frame->resolve(frame->context, step->detail, keys, entry);
-    frame->hops += lookup->column_count;
-    for (uint32_t i = 0; i < lookup->column_count; i++) {
-        lookup->columns[i].seen |= 1U << lookup->columns[i].tags[entry];
+    frame->hops += lookup->cache_count;
+    for (uint32_t i = 0; i < lookup->cache_count; i++) {
+        lookup->caches[i].seen |= 1U << lookup->caches[i].tags[entry];
     }
 }
 
-RL_NOINLINE static uint32_t search(const rl_action *step, rl_frame *frame, int64_t a, int64_t b) {
+RL_NOINLINE static uint32_t search(const rl_step *step, rl_frame *frame, int64_t a, int64_t b) {
     rl_lookup *lookup = lookup_of(step, &frame->block);
     uint32_t entry = first_entry(a, b);
     for (; lookup->entries[entry].era == lookup->era; entry = (entry + 1) % RL_LOOKUP_SIZE) {
@@ -56,7 +56,7 @@ RL_NOINLINE static uint32_t search(const rl_action *step, rl_frame *frame, int64
     return entry;
 }
 
-void rl_op_PROBE(const rl_action *step, rl_block *block) {
+void rl_op_PROBE(const rl_step *step, rl_block *block) {
     rl_lookup *lookup = lookup_of(step, block);
     if (lookup->filled > RL_LOOKUP_SIZE / 2) {
         bool forgetful = lookup->asked < 2 * lookup->filled;
@@ -86,30 +86,30 @@ void rl_op_PROBE(const rl_action *step, rl_block *block) {
     }
 }
 
-void rl_op_TAGGED(const rl_action *step, rl_block *block) {
+void rl_op_TAGGED(const rl_step *step, rl_block *block) {
     const rl_lookup *lookup = lookup_of(step, block);
-    const rl_column *column = column_of(step, lookup);
+    const rl_lookup_cache *cache = cache_of(step, lookup);
     unsigned wanted = step->detail >> 16;
     rl_mask tagged = {0};
-    if (!(column->seen & ~wanted)) {
+    if (!(cache->seen & ~wanted)) {
         memset(&tagged, 0xFF, sizeof tagged);
-    } else if (column->seen & wanted) {
+    } else if (cache->seen & wanted) {
         rl_mask rows = rl_live_rows(block, step->gate);
         RL_EACH_ROW(row, rows) {
-            rl_mask_add(&tagged, row, wanted >> column->tags[lookup->chosen[row]] & 1);
+            rl_mask_add(&tagged, row, wanted >> cache->tags[lookup->chosen[row]] & 1);
         }
     }
-    *(rl_mask *)block->slots[step->out] = tagged;
+    *(rl_mask *)block->registers[step->out] = tagged;
 }
 
-void rl_op_GATHER(const rl_action *step, rl_block *block) {
+void rl_op_GATHER(const rl_step *step, rl_block *block) {
     const rl_lookup *lookup = lookup_of(step, block);
-    const rl_column *column = column_of(step, lookup);
+    const rl_lookup_cache *cache = cache_of(step, lookup);
     uint32_t half = step->detail >> 16;
-    rl_word *out = block->slots[step->out];
+    rl_word *out = block->registers[step->out];
     for (size_t first = 0, end = block->groups * RL_GROUP; first < end; first += RL_GROUP) {
         for (size_t row = first; row < first + RL_GROUP; row++) {
-            out[row] = column->values[lookup->chosen[row]][half];
+            out[row] = cache->values[lookup->chosen[row]][half];
         }
     }
 }

@@ -12,9 +12,9 @@ enum {
 typedef struct usage {
     uint32_t uses;
     uint32_t position, last_read;
-    rl_ref home_lane; /* The lane that its value may go straight into. */
-    uint16_t slot;
-    uint16_t home_slot; /* Of a lane: the slot of such values. */
+    rl_node_id home_column; /* The lane that its value may go straight into. */
+    uint16_t reg;
+    uint16_t home_reg; /* Of a lane: the slot of such values. */
     bool temporary;
 } usage;
 
@@ -24,7 +24,7 @@ typedef struct lowering {
     rl_program *program;
     const rl_op_table *ops;
     usage *usages;
-    rl_ref *order;
+    rl_node_id *order;
     uint32_t count;
     uint16_t *unused[2]; /* Free slots for numbers, and for masks. */
     uint32_t unused_count[2];
@@ -40,20 +40,20 @@ static bool is_store(const rl_node *node) {
 }
 
 /* Stores run one after another, so one must not read a lane that another has just written. */
-static void copy_stored_lanes(rl_dag *dag) {
+static void copy_stored_columns(rl_dag *dag) {
     uint32_t count = dag->count;
     bool *stored = RL_TAKE(dag->arena, bool, count);
-    for (rl_ref ref = 0; ref < count; ref++) {
-        if (is_store(&dag->nodes[ref])) {
-            stored[dag->nodes[ref].in[0]] = true;
+    for (rl_node_id id = 0; id < count; id++) {
+        if (is_store(&dag->nodes[id])) {
+            stored[dag->nodes[id].in[0]] = true;
         }
     }
-    for (rl_ref ref = 0; ref < count; ref++) {
-        rl_node node = dag->nodes[ref];
+    for (rl_node_id id = 0; id < count; id++) {
+        rl_node node = dag->nodes[id];
         if ((is_store(&node) || node.op == RL_OP_SCATTER) && stored[node.in[1]]) {
             rl_node copy = {.op = RL_OP_COPY, .in = {node.in[1]}, .region = RL_ALWAYS};
-            rl_ref copied = rl_add_node(dag, copy);
-            dag->nodes[ref].in[1] = copied;
+            rl_node_id copied = rl_add_node(dag, copy);
+            dag->nodes[id].in[1] = copied;
         }
     }
 }
@@ -71,15 +71,15 @@ static void count_uses(lowering *l) {
     for (uint32_t i = 0; i < dag->assumed_count; i++) {
         l->usages[dag->assumed[i]].uses++;
     }
-    for (rl_ref ref = 0; ref < dag->count; ref++) {
-        if (flags_of(&dag->nodes[ref]) & RL_EFFECT) {
-            l->usages[ref].uses++;
-            use_operands(l, &dag->nodes[ref]);
+    for (rl_node_id id = 0; id < dag->count; id++) {
+        if (flags_of(&dag->nodes[id]) & RL_EFFECT) {
+            l->usages[id].uses++;
+            use_operands(l, &dag->nodes[id]);
         }
     }
-    for (rl_ref ref = dag->count; ref-- > 0;) {
-        if (l->usages[ref].uses && !(flags_of(&dag->nodes[ref]) & RL_EFFECT)) {
-            use_operands(l, &dag->nodes[ref]);
+    for (rl_node_id id = dag->count; id-- > 0;) {
+        if (l->usages[id].uses && !(flags_of(&dag->nodes[id]) & RL_EFFECT)) {
+            use_operands(l, &dag->nodes[id]);
         }
     }
 }
@@ -87,22 +87,23 @@ static void count_uses(lowering *l) {
 /* Fusion. */
 
 /* The operands of `ref`, if it is an `op` whose one user may as well compute it. */
-static const rl_ref *absorbable(const lowering *l, rl_ref ref, rl_op op) {
-    const rl_node *node = &l->dag->nodes[ref];
-    return node->op == op && !node->uniform && l->usages[ref].uses == 1 ? node->in : NULL;
+static const rl_node_id *absorbable(const lowering *l, rl_node_id id, rl_op op) {
+    const rl_node *node = &l->dag->nodes[id];
+    return node->op == op && !node->uniform && l->usages[id].uses == 1 ? node->in : NULL;
 }
 
-static void become(rl_node *node, rl_op op, rl_ref a, rl_ref b, rl_ref c, rl_ref d) {
+static void become(rl_node *node, rl_op op, rl_node_id a, rl_node_id b, rl_node_id c,
+                   rl_node_id d) {
     node->op = (uint8_t)op;
-    memcpy(node->in, (rl_ref[]){a, b, c, d}, sizeof node->in);
+    memcpy(node->in, (rl_node_id[]){a, b, c, d}, sizeof node->in);
 }
 
 static void fuse(const lowering *l, rl_node *node) {
-    const rl_ref *left = absorbable(l, node->in[0], RL_OP_FMUL);
-    const rl_ref *right = absorbable(l, node->in[1], RL_OP_FMUL);
-    const rl_ref *product = left ? left : right;
-    rl_ref other = node->in[left ? 1 : 0];
-    const rl_ref *inner;
+    const rl_node_id *left = absorbable(l, node->in[0], RL_OP_FMUL);
+    const rl_node_id *right = absorbable(l, node->in[1], RL_OP_FMUL);
+    const rl_node_id *product = left ? left : right;
+    rl_node_id other = node->in[left ? 1 : 0];
+    const rl_node_id *inner;
     if (node->op == RL_OP_FADD && left && right) {
         become(node, RL_OP_DOT, left[0], left[1], right[0], right[1]);
     } else if (node->op == RL_OP_FADD && product) {
@@ -117,7 +118,7 @@ static void fuse(const lowering *l, rl_node *node) {
         become(node, RL_OP_CLAMP, inner[0], inner[1], node->in[1], RL_NONE);
     } else if (node->op == RL_OP_STORE_F32 &&
                (inner = absorbable(l, node->in[1], RL_OP_ROUND_F32)) &&
-               l->dag->nodes[inner[0]].op != RL_OP_LANE) { /* A lane may be overwritten first. */
+               l->dag->nodes[inner[0]].op != RL_OP_COLUMN) { /* A lane may be overwritten first. */
         node->in[1] = inner[0];
     }
 }
@@ -129,7 +130,7 @@ static void fuse(const lowering *l, rl_node *node) {
 typedef enum stage { BEFORE_DRAWS, DRAWS, AFTER_DRAWS, COMMIT, STAGES } stage;
 
 static stage stage_of(const rl_node *node) {
-    if (flags_of(node) & RL_LATE) {
+    if (flags_of(node) & RL_WRITE_BACK) {
         return COMMIT;
     }
     return node->op == RL_OP_DRAW || node->serial ? DRAWS
@@ -137,13 +138,13 @@ static stage stage_of(const rl_node *node) {
                                                   : BEFORE_DRAWS;
 }
 
-static void schedule(lowering *l, rl_ref ref) {
-    const rl_node *node = &l->dag->nodes[ref];
+static void schedule(lowering *l, rl_node_id id) {
+    const rl_node *node = &l->dag->nodes[id];
     uint32_t position = l->count++;
-    l->order[position] = ref;
-    l->usages[ref].position = position;
+    l->order[position] = id;
+    l->usages[id].position = position;
     /* These are read again for each run of rows that is committed. */
-    bool lasting = flags_of(node) & RL_LATE;
+    bool lasting = flags_of(node) & RL_WRITE_BACK;
     for (int k = is_store(node) ? 1 : 0; k <= RL_OPERANDS; k++) {
         usage *operand = &l->usages[k < RL_OPERANDS ? node->in[k] : node->region];
         if (operand->last_read != FOR_EVER) {
@@ -154,38 +155,38 @@ static void schedule(lowering *l, rl_ref ref) {
 
 static void order_nodes(lowering *l) {
     const rl_dag *dag = l->dag;
-    l->order = RL_TAKE(dag->arena, rl_ref, dag->count);
+    l->order = RL_TAKE(dag->arena, rl_node_id, dag->count);
     uint32_t starts[STAGES];
     for (stage now = BEFORE_DRAWS; now < STAGES; now++) {
         starts[now] = l->count;
-        for (rl_ref ref = 0; ref < dag->count; ref++) {
-            const rl_node *node = &dag->nodes[ref];
-            if (l->usages[ref].uses && !node->uniform && !(flags_of(node) & RL_LEAF) &&
+        for (rl_node_id id = 0; id < dag->count; id++) {
+            const rl_node *node = &dag->nodes[id];
+            if (l->usages[id].uses && !node->uniform && !(flags_of(node) & RL_LEAF) &&
                 stage_of(node) == now) {
-                schedule(l, ref);
+                schedule(l, id);
             }
         }
     }
     l->program->first_draw = starts[DRAWS];
     l->program->draw_count = starts[AFTER_DRAWS] - starts[DRAWS];
-    l->program->late = starts[COMMIT];
+    l->program->first_write_back = starts[COMMIT];
 }
 
 /* Whether a value may overwrite a lane as soon as it is computed. */
-static bool can_go_home(const lowering *l, rl_ref value, rl_ref lane) {
+static bool can_go_home(const lowering *l, rl_node_id value, rl_node_id column) {
     const rl_node *node = &l->dag->nodes[value];
     const usage *use = &l->usages[value];
     return !node->uniform && flags_of(node) & RL_PURE && node->region == RL_ALWAYS &&
-           !use->home_lane && l->usages[lane].last_read <= use->position;
+           !use->home_column && l->usages[column].last_read <= use->position;
 }
 
 /* A chain of conditional assignments all goes to the lane, where each changes only its own rows. */
 static void send_home(lowering *l, const rl_node *store) {
-    rl_ref lane = store->in[0];
-    rl_ref value = store->in[1];
-    while (can_go_home(l, value, lane)) {
+    rl_node_id column = store->in[0];
+    rl_node_id value = store->in[1];
+    while (can_go_home(l, value, column)) {
         const rl_node *node = &l->dag->nodes[value];
-        l->usages[value].home_lane = lane;
+        l->usages[value].home_column = column;
         if (node->op != RL_OP_SELECT ||
             l->usages[node->in[2]].last_read != l->usages[value].position) {
             break;
@@ -202,10 +203,10 @@ static uint32_t reserve(rl_program *program, size_t size) {
     return offset;
 }
 
-static uint16_t add_slot(lowering *l, rl_home home) {
+static uint16_t add_reg(lowering *l, rl_home home) {
     rl_program *program = l->program;
-    *RL_ADD(l->arena, program->homes, program->slot_count) = home;
-    return (uint16_t)(program->slot_count - 1);
+    *RL_ADD(l->arena, program->homes, program->register_count) = home;
+    return (uint16_t)(program->register_count - 1);
 }
 
 static uint16_t add_uniform(lowering *l, rl_word value) {
@@ -213,49 +214,49 @@ static uint16_t add_uniform(lowering *l, rl_word value) {
     for (int row = 0; row < RL_GROUP; row++) {
         group[row] = value;
     }
-    return add_slot(l, (rl_home){.uniform = group});
+    return add_reg(l, (rl_home){.uniform = group});
 }
 
 static uint16_t add_link(lowering *l, const rl_node *leaf, bool result) {
     rl_program *program = l->program;
     bool presence = leaf->op == RL_OP_PRESENT;
-    uint16_t slot = add_slot(l, (rl_home){.offset = presence ? reserve(program, MASK_BYTES) : 0});
+    uint16_t reg = add_reg(l, (rl_home){.offset = presence ? reserve(program, MASK_BYTES) : 0});
     *RL_ADD(l->arena, program->links, program->link_count) = (rl_link){
-        .slot = slot,
-        .source = (uint16_t)(leaf->detail >> RL_LANE_BITS),
-        .lane = leaf->detail & RL_TARGET_LANE,
+        .reg = reg,
+        .source = (uint16_t)(leaf->detail >> RL_COLUMN_BITS),
+        .column = leaf->detail & RL_TARGET_COLUMN,
         .spare = result ? reserve(program, TEMPORARY_BYTES) : 0,
         .presence = presence,
     };
-    return slot;
+    return reg;
 }
 
-static void release(lowering *l, rl_ref ref, uint32_t position) {
-    usage *use = &l->usages[ref];
+static void release(lowering *l, rl_node_id id, uint32_t position) {
+    usage *use = &l->usages[id];
     if (use->temporary && use->last_read == position) {
-        int pool = l->dag->nodes[ref].sort == RL_MASK;
-        l->unused[pool][l->unused_count[pool]++] = use->slot;
+        int pool = l->dag->nodes[id].ir_type == RL_MASK;
+        l->unused[pool][l->unused_count[pool]++] = use->reg;
         use->temporary = false;
     }
 }
 
-static uint16_t result_slot(lowering *l, rl_ref ref) {
-    const rl_node *node = &l->dag->nodes[ref];
-    usage *use = &l->usages[ref];
-    if (use->home_lane) {
-        usage *lane = &l->usages[use->home_lane];
-        if (!lane->home_slot) {
-            lane->home_slot = add_link(l, &l->dag->nodes[use->home_lane], true);
+static uint16_t result_reg(lowering *l, rl_node_id id) {
+    const rl_node *node = &l->dag->nodes[id];
+    usage *use = &l->usages[id];
+    if (use->home_column) {
+        usage *column = &l->usages[use->home_column];
+        if (!column->home_reg) {
+            column->home_reg = add_link(l, &l->dag->nodes[use->home_column], true);
         }
-        return lane->home_slot;
+        return column->home_reg;
     }
-    int pool = node->sort == RL_MASK;
+    int pool = node->ir_type == RL_MASK;
     use->temporary = true;
     if (l->unused_count[pool]) {
         return l->unused[pool][--l->unused_count[pool]];
     }
     size_t size = pool ? MASK_BYTES : TEMPORARY_BYTES;
-    return add_slot(l, (rl_home){.offset = reserve(l->program, size)});
+    return add_reg(l, (rl_home){.offset = reserve(l->program, size)});
 }
 
 /* Steps. */
@@ -277,19 +278,19 @@ static uint8_t narrow_stride(rl_op op) {
     }
 }
 
-static rl_action step_of(const lowering *l, const rl_node *node) {
+static rl_step step_of(const lowering *l, const rl_node *node) {
     rl_op_function *run = (*l->ops)[node->op];
     run = run ? run : rl_scalar_ops[node->op];
-    rl_action step = {
+    rl_step step = {
         .run = node->serial ? rl_op_DRAW
                : run        ? run
                             : rl_frame_ops[node->op],
         .op = node->op,
         .detail = node->detail,
-        .gate = l->usages[node->region].slot,
+        .gate = l->usages[node->region].reg,
     };
     for (int k = 0; k < RL_OPERANDS; k++) {
-        step.in[k] = l->usages[node->in[k]].slot;
+        step.in[k] = l->usages[node->in[k]].reg;
         step.stride[k] = l->dag->nodes[node->in[k]].uniform ? 0 : narrow_stride(node->op);
     }
     return step;
@@ -298,54 +299,54 @@ static rl_action step_of(const lowering *l, const rl_node *node) {
 static void place_leaves_and_uniforms(lowering *l) {
     const rl_dag *dag = l->dag;
     rl_program *program = l->program;
-    program->input_slots = RL_TAKE(l->arena, uint16_t, program->parts.input_count);
+    program->input_registers = RL_TAKE(l->arena, uint16_t, program->parts.input_count);
     add_uniform(l, dag->nodes[RL_ALWAYS].sample);
-    for (rl_ref ref = RL_NEVER; ref < dag->count; ref++) {
-        const rl_node *node = &dag->nodes[ref];
-        usage *use = &l->usages[ref];
-        if (!use->uses || ref == RL_ALWAYS) {
+    for (rl_node_id id = RL_NEVER; id < dag->count; id++) {
+        const rl_node *node = &dag->nodes[id];
+        usage *use = &l->usages[id];
+        if (!use->uses || id == RL_ALWAYS) {
             continue;
         }
         if (node->uniform) {
-            use->slot = add_uniform(l, node->sample);
+            use->reg = add_uniform(l, node->sample);
         } else if (flags_of(node) & RL_LEAF) {
-            use->slot = add_link(l, node, false);
+            use->reg = add_link(l, node, false);
         }
         if (node->op == RL_OP_INPUT) {
-            program->input_slots[node->detail] = use->slot;
+            program->input_registers[node->detail] = use->reg;
         } else if (node->uniform && node->op != RL_OP_CONSTANT) {
-            rl_action *step = RL_ADD(l->arena, program->setup, program->setup_count);
+            rl_step *step = RL_ADD(l->arena, program->setup, program->setup_count);
             *step = step_of(l, node);
-            step->out = use->slot;
+            step->out = use->reg;
         }
     }
     for (uint32_t i = 0; i < dag->assumed_count; i++) {
-        rl_ref ref = dag->assumed[i];
+        rl_node_id id = dag->assumed[i];
         *RL_ADD(l->arena, program->assumptions, program->assumption_count) =
-            (rl_assumption){l->usages[ref].slot, dag->nodes[ref].sample};
+            (rl_assumption){l->usages[id].reg, dag->nodes[id].sample};
     }
 }
 
 static void place_steps(lowering *l) {
     rl_program *program = l->program;
     program->step_count = l->count;
-    program->steps = RL_TAKE(l->arena, rl_action, l->count + 1);
+    program->steps = RL_TAKE(l->arena, rl_step, l->count + 1);
     l->unused[0] = RL_TAKE(l->dag->arena, uint16_t, l->count);
     l->unused[1] = RL_TAKE(l->dag->arena, uint16_t, l->count);
     for (uint32_t position = 0; position < l->count; position++) {
-        rl_ref ref = l->order[position];
-        const rl_node *node = &l->dag->nodes[ref];
-        rl_action *step = &program->steps[position];
+        rl_node_id id = l->order[position];
+        const rl_node *node = &l->dag->nodes[id];
+        rl_step *step = &program->steps[position];
         *step = step_of(l, node);
-        step->needless = is_store(node) && l->usages[node->in[1]].home_lane == node->in[0];
+        step->needless = is_store(node) && l->usages[node->in[1]].home_column == node->in[0];
 
         /* The last slot freed is the first reused, which makes a SELECT work in place. */
         release(l, node->region, position);
         for (int k = 0; k < RL_OPERANDS; k++) {
             release(l, node->in[k], position);
         }
-        if (node->sort != RL_NOTHING) {
-            step->out = l->usages[ref].slot = result_slot(l, ref);
+        if (node->ir_type != RL_NOTHING) {
+            step->out = l->usages[id].reg = result_reg(l, id);
         }
     }
 }
@@ -358,12 +359,12 @@ static void find_shortcuts(const lowering *l) {
     }
     program->in_place = true;
     for (uint32_t position = 0; position < program->direct_count; position++) {
-        rl_ref ref = l->order[position];
+        rl_node_id id = l->order[position];
         if (program->steps[position].op == RL_OP_TOUCH && !program->steps[position].in[0]) {
             continue;
         }
-        program->in_place &= l->usages[ref].home_lane && l->dag->nodes[ref].op != RL_OP_SELECT &&
-                             (*l->ops)[l->dag->nodes[ref].op];
+        program->in_place &= l->usages[id].home_column && l->dag->nodes[id].op != RL_OP_SELECT &&
+                             (*l->ops)[l->dag->nodes[id].op];
     }
     for (uint32_t i = 0; i < program->link_count; i++) {
         program->in_place &= !program->parts.sources[program->links[i].source].optional;
@@ -376,13 +377,13 @@ static void summarise(const lowering *l) {
     for (uint32_t position = 0; position < l->count; position++) {
         rl_op op = l->dag->nodes[l->order[position]].op;
         program->cost += rl_op_infos[op].cost;
-        program->exits |= op == RL_OP_EXIT;
+        program->may_exit |= op == RL_OP_EXIT;
         program->tallies |= op == RL_OP_TALLY;
-        program->roams |= op == RL_OP_LOCATE;
-        program->fragile |= op == RL_OP_DRAW || op == RL_OP_BEATS || op == RL_OP_PROBE;
+        program->reads_other_entities |= op == RL_OP_LOCATE;
+        program->invalidated_by_exit |= op == RL_OP_DRAW || op == RL_OP_BEATS || op == RL_OP_PROBE;
         serial |= op == RL_OP_FOLD || op == RL_OP_STORE_STRING || op == RL_OP_SCATTER;
     }
-    program->splittable = !program->exits && !program->fragile && !serial;
+    program->thread_safe = !program->may_exit && !program->invalidated_by_exit && !serial;
 }
 
 rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
@@ -390,17 +391,18 @@ rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
     lowering l = {.dag = dag, .arena = arena, .program = program, .ops = rl_choose_ops()};
     program->parts = parts;
 
-    copy_stored_lanes(dag);
+    copy_stored_columns(dag);
     count_uses(&l);
-    for (rl_ref ref = 0; ref < dag->count; ref++) {
-        if (l.usages[ref].uses && !dag->nodes[ref].uniform) {
-            fuse(&l, &dag->nodes[ref]);
+    for (rl_node_id id = 0; id < dag->count; id++) {
+        if (l.usages[id].uses && !dag->nodes[id].uniform) {
+            fuse(&l, &dag->nodes[id]);
         }
     }
     count_uses(&l);
     order_nodes(&l);
     summarise(&l);
-    for (uint32_t position = program->late; position < l.count && !program->exits; position++) {
+    for (uint32_t position = program->first_write_back; position < l.count && !program->may_exit;
+         position++) {
         const rl_node *node = &dag->nodes[l.order[position]];
         if (node->op == RL_OP_STORE_64 && node->in[2] == RL_ALWAYS) {
             send_home(&l, node);
@@ -412,12 +414,12 @@ rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
     program->generators = reserve(program, program->draw_count ? sizeof(rl_generators) : 0);
     for (uint32_t i = 0; i < parts.source_count; i++) {
         if (parts.sources[i].located) {
-            parts.sources[i].places = reserve(program, sizeof(rl_places));
+            parts.sources[i].refs_offset = reserve(program, sizeof(rl_row_refs));
         }
     }
     place_leaves_and_uniforms(&l);
     place_steps(&l);
     find_shortcuts(&l);
-    program->slots = reserve(program, program->slot_count * sizeof(void *));
+    program->registers = reserve(program, program->register_count * sizeof(void *));
     return program;
 }

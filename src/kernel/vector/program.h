@@ -38,19 +38,19 @@ typedef struct rl_source {
     const relics_type *type;
     int yield; /* The query's term for it, or -1. */
     bool located, written;
-    bool optional;   /* Some tables may lack it. */
-    uint32_t places; /* Where in a frame's memory its places are. */
+    bool optional;        /* Some tables may lack it. */
+    uint32_t refs_offset; /* Where in a frame's memory its places are. */
 } rl_source;
 
-typedef struct rl_places {
+typedef struct rl_row_refs {
     bool same; /* Every row has the first place. */
-    rl_place of[RL_BLOCK];
-} rl_places;
+    rl_component_ref of[RL_BLOCK];
+} rl_row_refs;
 
-enum { RL_LANE_BITS = 20, RL_TARGET_LANE = (1 << RL_LANE_BITS) - 1 /* An edge's target. */ };
+enum { RL_COLUMN_BITS = 20, RL_TARGET_COLUMN = (1 << RL_COLUMN_BITS) - 1 /* An edge's target. */ };
 
-static inline uint32_t rl_lane_detail(uint32_t source, uint32_t lane) {
-    return source << RL_LANE_BITS | lane;
+static inline uint32_t rl_column_detail(uint32_t source, uint32_t column) {
+    return source << RL_COLUMN_BITS | column;
 }
 
 static inline relics_string *rl_string_in(rl_word word) {
@@ -74,11 +74,11 @@ typedef enum rl_tag {
     RL_TAG_FAILED /* It takes the interpreter to find out. */
 } rl_tag;
 
-typedef struct rl_column {
+typedef struct rl_lookup_cache {
     rl_word values[RL_LOOKUP_SIZE][2]; /* A number as a float; an integer or string as itself. */
     uint8_t tags[RL_LOOKUP_SIZE];
     unsigned seen; /* A bit for each tag in use. */
-} rl_column;
+} rl_lookup_cache;
 
 typedef struct rl_lookup {
     struct {
@@ -89,24 +89,24 @@ typedef struct rl_lookup {
     uint64_t era;              /* Entries of another are empty. */
     uint32_t filled, asked;    /* Entries in use, and the rows that they have served. */
     bool forgetful;            /* Keys recur too seldom to be worth remembering. */
-    uint32_t column_count;
-    rl_column *columns;
+    uint32_t cache_count;
+    rl_lookup_cache *caches;
 } rl_lookup;
 
-static inline uint32_t rl_column_detail(uint32_t lookup, uint32_t column, uint32_t more) {
-    return lookup | column << 8 | more << 16;
+static inline uint32_t rl_cache_detail(uint32_t lookup, uint32_t cache, uint32_t more) {
+    return lookup | cache << 8 | more << 16;
 }
 
 void rl_lookup_clear(rl_lookup *lookup);
 
 /* Cells are a script's variables that rows take turns to update. */
 
-typedef struct rl_cell {
+typedef struct rl_accumulator {
     rl_tag tag; /* A number or a boolean. */
     double real;
     int64_t integer;
     bool changed;
-} rl_cell;
+} rl_accumulator;
 
 typedef enum rl_fold {
     RL_FOLD_ADD,
@@ -121,8 +121,8 @@ typedef enum rl_fold {
     RL_FOLD_REPLACE = 60
 } rl_fold;
 
-static inline uint32_t rl_fold_detail(uint32_t cell, uint32_t fold) {
-    return cell << 8 | fold;
+static inline uint32_t rl_fold_detail(uint32_t accumulator, uint32_t fold) {
+    return accumulator << 8 | fold;
 }
 
 /* The state of the world's generator after each row of a block that is held. */
@@ -134,15 +134,15 @@ typedef uint64_t rl_generators[RL_BLOCK][RL_COUNT(((relics_world *)NULL)->random
 typedef struct rl_blueprint {
     rl_source *sources;
     rl_lookup *lookups;
-    rl_cell *cells;
+    rl_accumulator *accumulators;
     uint32_t source_count, lookup_count, input_count;
 } rl_blueprint;
 
 /* A slot that points into a table, or says whether the table has a source. */
 typedef struct rl_link {
-    uint16_t slot;
+    uint16_t reg;
     uint16_t source;
-    uint32_t lane;
+    uint32_t column;
     uint32_t spare; /* For a result that may go straight to its lane: where else it goes. */
     bool presence;
 } rl_link;
@@ -154,33 +154,34 @@ typedef struct rl_home {
 } rl_home;
 
 typedef struct rl_assumption {
-    uint16_t slot;
+    uint16_t reg;
     rl_word value;
 } rl_assumption;
 
 typedef struct rl_program {
     rl_blueprint parts;
-    rl_action *setup; /* Computes the uniforms. */
-    rl_action *steps; /* Those from `late` on commit. */
+    rl_step *setup; /* Computes the uniforms. */
+    rl_step *steps; /* Those from `late` on commit. */
     rl_link *links;
     rl_home *homes;
     rl_assumption *assumptions;
-    uint16_t *input_slots; /* 0 for an input that nothing uses. */
-    uint32_t setup_count, step_count, late, link_count, slot_count, assumption_count;
+    uint16_t *input_registers; /* 0 for an input that nothing uses. */
+    uint32_t setup_count, step_count, first_write_back, link_count, register_count,
+        assumption_count;
     uint32_t direct_count; /* The steps without the last few, which a direct block does not need. */
     uint32_t first_draw, draw_count; /* The steps that go row by row to draw random numbers. */
     size_t frame_size;
     /* Offsets in a frame: of its slots, of a stand-in for absent lanes, and of rl_generators. */
-    uint32_t slots, nowhere, generators;
-    uint32_t cost;     /* Of a group of rows, in additions. */
-    uint64_t revision; /* Rises when an input changes. */
-    bool stale;        /* An input has changed since the uniforms were computed. */
-    bool exits;        /* Some row may. */
-    bool tallies;      /* It counts its own rows. */
-    bool fragile;      /* What it has computed does not outlast an exit. */
-    bool roams;        /* It reads other entities or shared values. */
-    bool in_place;     /* It works in the lanes alone, so a direct block may be of any length. */
-    bool splittable;   /* Threads may share its rows. */
+    uint32_t registers, nowhere, generators;
+    uint32_t cost;             /* Of a group of rows, in additions. */
+    uint64_t revision;         /* Rises when an input changes. */
+    bool stale;                /* An input has changed since the uniforms were computed. */
+    bool may_exit;             /* Some row may. */
+    bool tallies;              /* It counts its own rows. */
+    bool invalidated_by_exit;  /* What it has computed does not outlast an exit. */
+    bool reads_other_entities; /* It reads other entities or shared values. */
+    bool in_place;    /* It works in the lanes alone, so a direct block may be of any length. */
+    bool thread_safe; /* Threads may share its rows. */
 } rl_program;
 
 enum { RL_MOST_NODES = 60000 }; /* That a program is made from: slot numbers have 16 bits. */
@@ -202,11 +203,11 @@ bool rl_program_prepare(rl_program *program);
  * terms. */
 typedef struct rl_span {
     const rl_table *table;
-    const int32_t *lanes;
+    const int32_t *columns;
     uint32_t first, end;
     bool whole;                       /* It is all of its table, or a piece of such a span. */
     bool mixed;                       /* Some rows may not match. */
-    bool unsifted;                    /* And the program cannot tell which. */
+    bool unfiltered;                  /* And the program cannot tell which. */
     const struct rl_members *members; /* If it has gaps: the rows that are not. */
 } rl_span;
 
@@ -237,15 +238,15 @@ uint64_t rl_loop_size(const rl_loop *loop);
 void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *members);
 
 /* What a loop has seen of the staged changes, which only grow while it runs. It starts zeroed. */
-typedef struct rl_lookout {
+typedef struct rl_staged_cursor {
     const rl_table *table;
-    uint32_t pending, doomed; /* How many of each. */
-    uint32_t calm_from;       /* The row after the last that they concern. */
-} rl_lookout;
+    uint32_t entities, pending_deletes; /* How many of each. */
+    uint32_t calm_from;                 /* The row after the last that they concern. */
+} rl_staged_cursor;
 
 /* For a loop that is not undisturbed: whether that may matter from `row` of its span on. An exit
  * mostly changes its own entity, which is behind. */
-bool rl_staged_ahead(rl_lookout *lookout, const rl_loop *loop, uint32_t row);
+bool rl_staged_ahead(rl_staged_cursor *staged_cursor, const rl_loop *loop, uint32_t row);
 
 /* Fills one entry of each column of a lookup. It may leave by a long jump. */
 typedef void rl_resolver(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
@@ -271,8 +272,8 @@ typedef struct rl_frame {
     uint64_t branch_work;
 } rl_frame;
 
-static inline rl_places *rl_places_of(rl_frame *frame, uint32_t source) {
-    return (rl_places *)((char *)frame + frame->program->parts.sources[source].places);
+static inline rl_row_refs *rl_row_refs_of(rl_frame *frame, uint32_t source) {
+    return (rl_row_refs *)((char *)frame + frame->program->parts.sources[source].refs_offset);
 }
 
 /* `memory` is `frame_size` bytes on a cache line. The caller sets the world and the plan. */
@@ -289,13 +290,13 @@ static inline uint32_t rl_block_end(uint32_t first, uint32_t end) {
 void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed);
 
 /* The part of that which narrows the live rows. */
-void rl_sift(rl_frame *frame, bool disturbed);
+void rl_filter_rows(rl_frame *frame, bool disturbed);
 
 /* The first row from `row` on that must exit, or the end of the block. */
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);
 
 /* Commits computed rows, none of which exits, in order. */
-void rl_frame_commit(rl_frame *frame, uint32_t first, uint32_t end);
+void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end);
 
 /* Computes and commits an undisturbed, sifted span without gaps, for a program without exits. */
 void rl_frame_run(rl_frame *frame, const rl_span *span);
@@ -305,12 +306,12 @@ void rl_frame_run(rl_frame *frame, const rl_span *span);
 bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop);
 
 /* Whether a program tells by itself which rows of the plan's tables match. */
-bool rl_programs_sift(const rl_plan *plan);
+bool rl_programs_can_filter(const rl_plan *plan);
 
 /* Takes the committed rows' random numbers from the world's generator. */
-void rl_commit_draws(rl_frame *frame);
+void rl_write_back_draws(rl_frame *frame);
 
-#define RL_DECLARE_OP(name, sort, flags, cost) rl_op_function rl_op_##name;
+#define RL_DECLARE_OP(name, ir_type, flags, cost) rl_op_function rl_op_##name;
 RL_FRAME_OPS(RL_DECLARE_OP)
 
 #endif

@@ -7,7 +7,7 @@ static bool needs_sifting(const relics_term *term) {
            (term->via || term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE));
 }
 
-bool rl_programs_sift(const rl_plan *plan) {
+bool rl_programs_can_filter(const rl_plan *plan) {
     for (uint32_t i = 0; i < plan->term_count; i++) {
         if (needs_sifting(&plan->terms[i])) {
             return false;
@@ -30,14 +30,14 @@ static void look_ahead(const rl_plan *plan, uint32_t at) {
     if (at + 2 < plan->matches.count) {
         __builtin_prefetch(plan->matches.items[at + 2].table);
         __builtin_prefetch(&plan->matches.items[at + 2].table->dying);
-        __builtin_prefetch(plan->matches.items[at + 1].table->lanes);
+        __builtin_prefetch(plan->matches.items[at + 1].table->columns);
     }
 }
 
 bool rl_next_span(rl_loop *loop, rl_span *span) {
     const rl_plan *plan = loop->query->plan;
     if (loop->listed) {
-        span->mixed = span->unsifted = false;
+        span->mixed = span->unfiltered = false;
         if (!rl_loop_next(loop)) {
             return false;
         }
@@ -47,16 +47,16 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
         loop->table = match->table;
         loop->first = 0;
         loop->count = match->table->count;
-        loop->lanes = plan->lanes.items + (size_t)loop->at++ * plan->yield_count;
+        loop->columns = plan->columns.items + (size_t)loop->at++ * plan->yield_count;
         span->mixed = match->by_row || match->table->dying;
-        span->unsifted = span->mixed && (match->table->dying || !rl_programs_sift(plan));
+        span->unfiltered = span->mixed && (match->table->dying || !rl_programs_can_filter(plan));
     } else {
         return false;
     }
     span->whole = !loop->listed;
     span->members = NULL;
     span->table = loop->table;
-    span->lanes = loop->lanes;
+    span->columns = loop->columns;
     span->first = loop->first;
     span->end = loop->first + loop->count;
     return true;
@@ -64,11 +64,11 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
 
 void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *members) {
     enum { WIDEST_GAP = 2 * RL_GROUP };
-    const rl_slot *slots = loop->query->world->store.slots.items;
+    const rl_entity_record *records = loop->query->world->store.records.items;
     *members = (rl_members){.origin = span->first - span->first % RL_GROUP};
     uint32_t run_end = span->end;
     for (; !loop->recheck && loop->at < loop->list.count; loop->at++) {
-        const rl_slot *next = &slots[rl_index(loop->list.items[loop->at])];
+        const rl_entity_record *next = &records[relics_slot_of(loop->list.items[loop->at])];
         if (next->table != span->table->index || next->row - span->end > WIDEST_GAP ||
             next->row - members->origin >= RL_BLOCK) {
             break;
@@ -93,32 +93,35 @@ uint32_t rl_members_between(const rl_members *members, uint32_t first, uint32_t 
 
 /* Staged changes. */
 
-static void note_staged(rl_lookout *lookout, const rl_store *store, const rl_table *table,
-                        uint32_t index) {
-    const rl_slot *slot = &store->slots.items[index];
-    if (index && slot->table == table->index && slot->row >= lookout->calm_from) {
-        lookout->calm_from = slot->row + 1;
+static void note_staged(rl_staged_cursor *staged_cursor, const rl_store *store,
+                        const rl_table *table, uint32_t index) {
+    const rl_entity_record *record = &store->records.items[index];
+    if (index && record->table == table->index && record->row >= staged_cursor->calm_from) {
+        staged_cursor->calm_from = record->row + 1;
     }
 }
 
-bool rl_staged_ahead(rl_lookout *lookout, const rl_loop *loop, uint32_t row) {
+bool rl_staged_ahead(rl_staged_cursor *staged_cursor, const rl_loop *loop, uint32_t row) {
     const relics_world *world = loop->query->world;
     const rl_stage *stage = &world->stage;
-    if (lookout->table != loop->table) {
-        *lookout = (rl_lookout){.table = loop->table};
+    if (staged_cursor->table != loop->table) {
+        *staged_cursor = (rl_staged_cursor){.table = loop->table};
     }
-    uint32_t news = stage->pending.count - lookout->pending + stage->doomed.count - lookout->doomed;
+    uint32_t news = stage->entities.count - staged_cursor->entities + stage->pending_deletes.count -
+                    staged_cursor->pending_deletes;
     if (loop->query->plan->relational || news > loop->first + loop->count - row) {
         return true;
     }
-    for (; lookout->pending < stage->pending.count; lookout->pending++) {
-        note_staged(lookout, &world->store, loop->table,
-                    stage->pending.items[lookout->pending].slot);
+    for (; staged_cursor->entities < stage->entities.count; staged_cursor->entities++) {
+        note_staged(staged_cursor, &world->store, loop->table,
+                    stage->entities.items[staged_cursor->entities].slot);
     }
-    for (; lookout->doomed < stage->doomed.count; lookout->doomed++) {
-        note_staged(lookout, &world->store, loop->table, stage->doomed.items[lookout->doomed].slot);
+    for (; staged_cursor->pending_deletes < stage->pending_deletes.count;
+         staged_cursor->pending_deletes++) {
+        note_staged(staged_cursor, &world->store, loop->table,
+                    stage->pending_deletes.items[staged_cursor->pending_deletes].slot);
     }
-    return row < lookout->calm_from;
+    return row < staged_cursor->calm_from;
 }
 
 /* Sifting. */
@@ -136,7 +139,7 @@ static bool has_calm_edges(const rl_frame *frame, uint32_t slot) {
         const rl_edge *edge = first ? &store->graph.edges.items[first] : NULL;
         if (edge && (edge->flags || edge->next[RELICS_OUT] ||
                      (term->via && (term->type->role != RELICS_COMPONENT ||
-                                    store->slots.items[edge->ends[RELICS_IN]].pending)))) {
+                                    store->records.items[edge->ends[RELICS_IN]].staged)))) {
             return false;
         }
     }
@@ -145,7 +148,7 @@ static bool has_calm_edges(const rl_frame *frame, uint32_t slot) {
 
 /* Drops the live rows whose first edge shows that they fail a term. Where it cannot tell, they stay
  * and are `doubtful`. */
-static void sift_by_edges(rl_frame *frame, const relics_term *term, rl_mask *doubtful) {
+static void filter_by_edges(rl_frame *frame, const relics_term *term, rl_mask *doubtful) {
     const rl_graph *graph = &frame->world->store.graph;
     const relics_entity *entities = frame->span.table->entities + frame->base;
     relics_direction side = term->op == RELICS_INCOMING ? RELICS_IN : RELICS_OUT;
@@ -156,7 +159,7 @@ static void sift_by_edges(rl_frame *frame, const relics_term *term, rl_mask *dou
     }
     rl_mask kept = {0};
     RL_EACH_ROW(row, frame->block.live) {
-        uint32_t edge = rl_edge_first(graph, rl_index(entities[row]), term->type, side);
+        uint32_t edge = rl_edge_first(graph, relics_slot_of(entities[row]), term->type, side);
         bool doubt = edge && (term->other || graph->edges.items[edge].flags);
         rl_mask_add(doubtful, row, doubt);
         rl_mask_add(&kept, row, doubt || (edge != 0) == wanted);
@@ -165,7 +168,7 @@ static void sift_by_edges(rl_frame *frame, const relics_term *term, rl_mask *dou
 }
 
 /* The live rows that only the query itself can judge. */
-static rl_mask sift_by_terms(rl_frame *frame, bool disturbed) {
+static rl_mask filter_by_terms(rl_frame *frame, bool disturbed) {
     rl_mask doubtful = frame->span.table->dying ? frame->block.live : (rl_mask){0};
     for (uint32_t i = 0; i < frame->plan->term_count; i++) {
         const relics_term *term = &frame->plan->terms[i];
@@ -173,7 +176,7 @@ static rl_mask sift_by_terms(rl_frame *frame, bool disturbed) {
         /* A dense edge stays in its table when its target's despawn is staged. */
         if (needs_sifting(term) ||
             (disturbed && filters && term->type->role == RELICS_RELATIONSHIP)) {
-            sift_by_edges(frame, term, &doubtful);
+            filter_by_edges(frame, term, &doubtful);
         }
     }
     return doubtful;
@@ -187,27 +190,28 @@ static void drop_gaps(rl_frame *frame) {
     frame->block.live = kept;
 }
 
-void rl_sift(rl_frame *frame, bool disturbed) {
+void rl_filter_rows(rl_frame *frame, bool disturbed) {
     if (frame->span.members) {
         drop_gaps(frame);
     }
-    if (!disturbed && !frame->span.unsifted) {
+    if (!disturbed && !frame->span.unfiltered) {
         return;
     }
     const relics_world *world = frame->world;
     const rl_plan *plan = frame->plan;
     const relics_entity *entities = frame->span.table->entities + frame->base;
-    rl_mask doubtful = sift_by_terms(frame, disturbed);
+    rl_mask doubtful = filter_by_terms(frame, disturbed);
     if (!disturbed && !rl_mask_meets(&doubtful, &doubtful)) {
         return;
     }
     rl_mask kept = {0};
     RL_EACH_ROW(row, frame->block.live) {
         relics_entity entity = entities[row];
-        const rl_slot *slot = &world->store.slots.items[rl_index(entity)];
-        bool staged = disturbed && (slot->pending || slot->state & RL_SLOT_DOOMED);
-        bool calm = !staged && !rl_mask_has(&doubtful, row) &&
-                    (!disturbed || !plan->relational || has_calm_edges(frame, rl_index(entity)));
+        const rl_entity_record *record = &world->store.records.items[relics_slot_of(entity)];
+        bool staged = disturbed && (record->staged || record->state & RL_RECORD_PENDING_DELETE);
+        bool calm =
+            !staged && !rl_mask_has(&doubtful, row) &&
+            (!disturbed || !plan->relational || has_calm_edges(frame, relics_slot_of(entity)));
         if (calm || ((!frame->span.mixed || rl_entity_matches(world, plan, entity)) &&
                      (!disturbed || rl_still_matches(world, plan, entity)))) {
             rl_mask_add(staged ? &frame->exits : &kept, row, true);

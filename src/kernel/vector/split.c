@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct crew {
-    rl_pool *pool;
+    rl_thread_pool *pool;
     RL_VEC(rl_span) pieces;
     RL_VEC(char) memory; /* For the frames of all jobs but the first. */
 } crew;
@@ -28,7 +28,7 @@ typedef struct shift {
 static void free_crew(relics_world *world) {
     crew *own = world->kernels;
     if (own->pool) {
-        rl_pool_destroy(&world->heap, own->pool);
+        rl_thread_pool_destroy(&world->heap, own->pool);
     }
     RL_VEC_FREE(&world->heap, own->pieces);
     RL_VEC_FREE(&world->heap, own->memory);
@@ -44,7 +44,7 @@ static crew *crew_of(relics_world *world) {
     }
     crew *own = world->kernels;
     if (own && !own->pool && !world->jobs) {
-        own->pool = rl_pool_create(&world->heap, world->threads - 1);
+        own->pool = rl_thread_pool_create(&world->heap, world->threads - 1);
     }
     return own && (own->pool || world->jobs) ? own : NULL;
 }
@@ -70,7 +70,7 @@ static bool cut(crew *own, relics_world *world, const rl_plan *plan, uint32_t si
     own->pieces.count = 0;
     for (uint32_t i = 0; i < plan->matches.count; i++) {
         rl_span piece = {.table = plan->matches.items[i].table,
-                         .lanes = plan->lanes.items + (size_t)i * plan->yield_count};
+                         .columns = plan->columns.items + (size_t)i * plan->yield_count};
         for (uint32_t count = piece.table->count; piece.first < count; piece.first = piece.end) {
             piece.end = count - piece.first > size ? piece.first + size : count;
             if (!RL_PUSH(&world->heap, own->pieces, piece)) {
@@ -83,7 +83,7 @@ static bool cut(crew *own, relics_world *world, const rl_plan *plan, uint32_t si
 
 static bool takes_whole_tables(const rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
-    bool whole = !loop->listed && rl_programs_sift(plan);
+    bool whole = !loop->listed && rl_programs_can_filter(plan);
     for (uint32_t i = 0; whole && i < plan->matches.count; i++) {
         whole = !plan->matches.items[i].table->dying;
     }
@@ -103,7 +103,7 @@ static void touch_tables(const rl_frame *frame) {
 bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
     relics_world *world = frame->world;
     rl_program *program = frame->program;
-    if (!program->splittable || world->stage.waiting) {
+    if (!program->thread_safe || world->stage.waiting) {
         return false;
     }
     uint64_t work = rl_loop_size(loop) * program->cost;
@@ -129,7 +129,7 @@ bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
     if (world->jobs) {
         world->jobs(world->jobs_context, run_job, &shared, jobs);
     } else {
-        rl_pool_run(own->pool, run_job, &shared, jobs);
+        rl_thread_pool_run(own->pool, run_job, &shared, jobs);
     }
     for (unsigned job = 1; job < jobs; job++) {
         frame->rows += frame_of(&shared, job)->rows;

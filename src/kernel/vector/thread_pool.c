@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-struct rl_pool {
+struct rl_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t work, done;
     void (*job)(void *argument, unsigned index);
@@ -17,7 +17,7 @@ struct rl_pool {
 };
 
 /* Called with the lock held. */
-static void take_jobs(rl_pool *pool) {
+static void take_jobs(rl_thread_pool *pool) {
     while (pool->taken < pool->count) {
         unsigned index = pool->taken++;
         pthread_mutex_unlock(&pool->lock);
@@ -30,7 +30,7 @@ static void take_jobs(rl_pool *pool) {
 }
 
 static void *work(void *argument) {
-    rl_pool *pool = argument;
+    rl_thread_pool *pool = argument;
     pthread_mutex_lock(&pool->lock);
     for (take_jobs(pool); !pool->stopping; take_jobs(pool)) {
         pthread_cond_wait(&pool->work, &pool->lock);
@@ -39,15 +39,15 @@ static void *work(void *argument) {
     return NULL;
 }
 
-rl_pool *rl_pool_create(rl_heap *heap, unsigned workers) {
-    rl_pool *pool = rl_alloc(heap, sizeof *pool + workers * sizeof(pthread_t));
+rl_thread_pool *rl_thread_pool_create(rl_heap *heap, unsigned workers) {
+    rl_thread_pool *pool = rl_alloc(heap, sizeof *pool + workers * sizeof(pthread_t));
     if (!pool) {
         return NULL;
     }
-    *pool = (rl_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
-                      .work = PTHREAD_COND_INITIALIZER,
-                      .done = PTHREAD_COND_INITIALIZER,
-                      .capacity = workers};
+    *pool = (rl_thread_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+                             .work = PTHREAD_COND_INITIALIZER,
+                             .done = PTHREAD_COND_INITIALIZER,
+                             .capacity = workers};
 
     /* Signals are the host's business, so workers start with all of them blocked. */
     sigset_t all;
@@ -62,7 +62,7 @@ rl_pool *rl_pool_create(rl_heap *heap, unsigned workers) {
     return pool;
 }
 
-void rl_pool_destroy(rl_heap *heap, rl_pool *pool) {
+void rl_thread_pool_destroy(rl_heap *heap, rl_thread_pool *pool) {
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
     pthread_cond_broadcast(&pool->work);
@@ -76,9 +76,9 @@ void rl_pool_destroy(rl_heap *heap, rl_pool *pool) {
     rl_free(heap, pool, sizeof *pool + pool->capacity * sizeof(pthread_t));
 }
 
-void rl_pool_run(void *context, void (*job)(void *argument, unsigned index), void *argument,
-                 unsigned count) {
-    rl_pool *pool = context;
+void rl_thread_pool_run(void *context, void (*job)(void *argument, unsigned index), void *argument,
+                        unsigned count) {
+    rl_thread_pool *pool = context;
     pthread_mutex_lock(&pool->lock);
     pool->job = job;
     pool->argument = argument;

@@ -4,14 +4,14 @@
 
 #include "src/base/heap.h"
 
-typedef struct rl_pool rl_pool;
+typedef struct rl_thread_pool rl_thread_pool;
 
 /* Starts as many of `workers` threads as the system allows. NULL if there is no memory. */
-rl_pool *rl_pool_create(rl_heap *heap, unsigned workers);
-void rl_pool_destroy(rl_heap *heap, rl_pool *pool);
+rl_thread_pool *rl_thread_pool_create(rl_heap *heap, unsigned workers);
+void rl_thread_pool_destroy(rl_heap *heap, rl_thread_pool *pool);
 
 /* A relics_jobs_fn. The calling thread takes its share, so it finishes even with no workers. */
-void rl_pool_run(void *context, void (*job)(void *argument, unsigned index), void *argument,
-                 unsigned count);
+void rl_thread_pool_run(void *context, void (*job)(void *argument, unsigned index), void *argument,
+                        unsigned count);
 
 #endif
