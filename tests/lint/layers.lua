@@ -66,6 +66,7 @@ layers.EXCEPTIONS = {
 }
 
 local BYTECODE = "bindings/compiler/bytecode/"
+local CORE_ONLY = { stage = true, schedule = true, clock = true }
 local LUA_HEADERS = { ["lua.h"] = true, ["lauxlib.h"] = true, ["lualib.h"] = true, ["luaconf.h"] = true }
 
 local function startsWith(text, prefix) return text:sub(1, #prefix) == prefix end
@@ -101,14 +102,15 @@ local function codeOf(text)
 end
 
 --- Iterates over the functions that `code` defines (`ending` is "{") or declares (";"), with the words before each.
-local function functionsOf(code, ending) return code:gmatch("\n([%a_][%w_ ]-[ *]+)([%w_]+)%b()%s*" .. ending) end
+local function functionsOf(code, ending) return code:gmatch("\n([%a_][%w_ *]-[ *\n]+)([%w_]+)%b()%s*" .. ending) end
 
 --- Maps each function that other files can call to the file that defines it.
 local function findDefinitions(codes)
   local definitions = {}
   for path, code in pairs(codes) do
     for words, name in functionsOf(code, "{") do
-      if name ~= "main" and (path:find "%.h$" or not words:find "static") then definitions[name] = path end
+      local shared = path:find "%.h$" and words:find "static" or path:find "%.c$" and not words:find "static"
+      if shared and name ~= "main" then definitions[name] = path end
     end
   end
   return definitions
@@ -125,78 +127,75 @@ local function resolve(sources, path, name)
   end
 end
 
---- Returns what `sources`, a table from path to text, does against the rules, as a sorted list of messages.
+--- Checks what the file at `path` includes. `use(name, target)` checks the order of the layers.
+local function checkIncludes(path, text, sources, use, report)
+  for name in text:gmatch '#%s*include%s*[<"](.-)[>"]' do
+    local header = resolve(sources, path, name)
+    if startsWith(path, "src/") and LUA_HEADERS[name:match "[^/]*$"] then
+      report("includes %s, but the core must build without Lua", name)
+    elseif header and startsWith(path, "addons/") and not (isPublic(header) or startsWith(header, "addons/")) then
+      report("includes %s, but addons use the public headers alone", header)
+    elseif header then
+      use(header, header)
+    end
+  end
+end
+
+--- Checks the names in the code of a file that is not a public header.
+local function checkNames(path, code, definitions, use, report)
+  for name in code:gmatch "[%a_][%w_]*" do
+    if definitions[name] then use(name, definitions[name]) end
+    if name:find "^OP_%u" and not startsWith(path, BYTECODE) then
+      report("names Lua's opcode %s outside %s", name, BYTECODE)
+    end
+  end
+  for _, name in functionsOf(code, ";") do
+    if definitions[name] and rankOf(definitions[name]) ~= rankOf(path) then
+      report("declares %s, which belongs to %s", name, definitions[name])
+    end
+  end
+  if startsWith(path, "bindings/") then
+    for member in code:gmatch "%->([%w_]+)" do
+      if CORE_ONLY[member] then report("reaches into the world's %s; call a function of the core instead", member) end
+    end
+  end
+end
+
+--- Returns a sorted list of messages, one for each breach of the rules in `sources`, a table from path to text.
+--- An exception that nothing needs is a breach too, so that the list stays short.
 function layers.check(sources, exceptions)
-  local found, unused, codes = {}, {}, {}
-  local function report(path, format, ...) found[path .. ": " .. format:format(...)] = true end
-
-  for from, names in pairs(exceptions) do
-    for _, name in ipairs(names) do
-      unused[from .. " " .. name] = { from = from, name = name }
-    end
-  end
-  local excepted = {}
-  for key, exception in pairs(unused) do
-    excepted[key] = exception
-  end
-
-  local function checkOrder(path, name, target)
-    if rankOf(target) <= rankOf(path) then return end
-    for key, exception in pairs(excepted) do
-      if exception.name == name and startsWith(path, exception.from) then
-        unused[key] = nil
-        return
-      end
-    end
-    report(path, "uses %s, of the higher layer %s", name, layers.ORDER[rankOf(target)])
-  end
-
+  local found, needed, codes = {}, {}, {}
   for path, text in pairs(sources) do
     if rankOf(path) then
       codes[path] = codeOf(text)
     else
-      report(path, "is in no layer")
+      found[path .. ": is in no layer"] = true
     end
   end
   local definitions = findDefinitions(codes)
 
   for path, code in pairs(codes) do
-    for name in sources[path]:gmatch '#%s*include%s*[<"](.-)[>"]' do
-      local header = resolve(codes, path, name)
-      if startsWith(path, "src/") and LUA_HEADERS[name:match "[^/]*$"] then
-        report(path, "includes %s, but the core must build without Lua", name)
-      elseif header and startsWith(path, "addons/") and not (isPublic(header) or startsWith(header, "addons/")) then
-        report(path, "includes %s, but addons use the public headers alone", header)
-      elseif header then
-        checkOrder(path, header, header)
-      end
-    end
-
-    if not isPublic(path) then
-      for name in code:gmatch "[%a_][%w_]*" do
-        if definitions[name] and name:find "^%l+_" then checkOrder(path, name, definitions[name]) end
-        if name:find "^OP_%u" and not startsWith(path, BYTECODE) then
-          report(path, "names Lua's opcode %s outside %s", name, BYTECODE)
+    local function report(format, ...) found[path .. ": " .. format:format(...)] = true end
+    local function use(name, target)
+      if rankOf(target) <= rankOf(path) then return end
+      for from, names in pairs(exceptions) do
+        for _, allowed in ipairs(names) do
+          if allowed == name and startsWith(path, from) then
+            needed[from .. name] = true
+            return
+          end
         end
       end
-      for _, name in functionsOf(code, ";") do
-        if definitions[name] and rankOf(definitions[name]) ~= rankOf(path) then
-          report(path, "declares %s, which belongs to %s", name, definitions[name])
-        end
-      end
+      report("uses %s, of the higher layer %s", name, layers.ORDER[rankOf(target)])
     end
-
-    if startsWith(path, "bindings/") then
-      for member in code:gmatch "[>.]([%w_]+)" do
-        if member == "stage" or member == "schedule" or member == "clock" then
-          report(path, "reaches into the world's %s; call a function of the core instead", member)
-        end
-      end
-    end
+    checkIncludes(path, sources[path], codes, use, report)
+    if not isPublic(path) then checkNames(path, code, definitions, use, report) end
   end
 
-  for _, exception in pairs(unused) do
-    report(exception.from, "no longer needs its exception for %s", exception.name)
+  for from, names in pairs(exceptions) do
+    for _, name in ipairs(names) do
+      if not needed[from .. name] then found[from .. ": no longer needs its exception for " .. name] = true end
+    end
   end
   local messages = {}
   for message in pairs(found) do
