@@ -1,3 +1,4 @@
+/* The example engine: it opens a window, feeds input to a script, and draws the world. */
 #include "engine.h"
 
 #include <math.h>

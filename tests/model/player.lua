@@ -117,7 +117,7 @@ end
 
 --- The functions of a script that only look.
 local function addChecks(env, side, note)
-  local world, types, indexes, buried = side.world, side.types, {}, {}
+  local world, types, indexes, reportedDead = side.world, side.types, {}, {}
 
   local function noteMatches(what, query)
     local contained = store.filter(env.born, function(entity) return query:contains(entity) end)
@@ -132,8 +132,8 @@ local function addChecks(env, side, note)
     note("count " .. world:count())
     for _, entity in ipairs(env.born) do
       local alive = entity:alive()
-      if alive or not buried[entity] then note(describe(side, entity)) end
-      if stepEnded then buried[entity] = not alive end
+      if alive or not reportedDead[entity] then note(describe(side, entity)) end
+      if stepEnded then reportedDead[entity] = not alive end
     end
     for label = 1, 4 do
       if rawget(env.q, label) then noteMatches("query " .. label, env.q[label]) end

@@ -111,7 +111,7 @@ function Query:count() return #self:entities() end
 
 --- Whether a loop may visit one of the matches now.
 function Query:visits(entity)
-  if entity.doomed then return false end
+  if entity.pendingDelete then return false end
   return self:contains(entity) and self:passes(entity, store.visible)
 end
 
@@ -152,7 +152,7 @@ function Query:bulk(values, change)
   for _, entity in ipairs(entities) do
     change(entity)
   end
-  self.world:settle()
+  self.world:flush()
 end
 
 function Query:set(...)
@@ -165,7 +165,7 @@ function Query:remove(type)
 end
 
 function Query:despawn()
-  self:bulk({}, function(entity) entity.doomed = true end)
+  self:bulk({}, function(entity) entity.pendingDelete = true end)
 end
 
 function Query:column(type, name)

@@ -1,8 +1,8 @@
 --- The model's entities: what the API promises of them, in the plainest Lua.
 ---
 --- A component or an edge is a record `{ type, owner, target, fields, staged, dropped }`. It is `staged` from its
---- addition until the commit, and `dropped` from its removal until the commit. An entity is `doomed` from its despawn
---- on, `dying` while observers hear of that, and then `dead`.
+--- addition until the commit, and `dropped` from its removal until the commit. An entity is `pendingDelete` from its
+--- despawn on, `dying` while its observers run, and then `dead`.
 
 local store = {}
 
@@ -26,7 +26,7 @@ end
 
 --- Whether calls on an entity see a record.
 function store.visible(record)
-  return not (record.dropped or record.owner.doomed or (record.target and record.target.doomed))
+  return not (record.dropped or record.owner.pendingDelete or (record.target and record.target.pendingDelete))
 end
 
 --- Whether queries see it.
@@ -74,7 +74,7 @@ end
 local function write(record, name, value)
   local old = record.fields[name]
   record.fields[name] = value
-  if record.type.monitored and old ~= value and not record.staged and not record.owner.doomed then
+  if record.type.monitored and old ~= value and not record.staged and not record.owner.pendingDelete then
     local doubtful = record.dropped and record -- It counts if the removal is taken back.
     record.owner.home:post {
       subject = record.type,
@@ -102,7 +102,7 @@ end
 function View.__newindex(view, name, value)
   local record = rawget(view, 1)
   write(record, name, value)
-  record.owner.home:settle()
+  record.owner.home:flush()
 end
 
 function store.view(record)
@@ -127,10 +127,10 @@ end
 function store.check(entity, values)
   if entity and entity.dead then store.raise "dead_entity" end
   for _, value in ipairs(values) do
-    if value.target and value.target.doomed then store.raise "dead_entity" end
+    if value.target and value.target.pendingDelete then store.raise "dead_entity" end
   end
   for _, value in ipairs(values) do
-    local lasts = entity and value.target and not entity.doomed
+    local lasts = entity and value.target and not entity.pendingDelete
     if lasts and value.type.acyclic and reaches(value.target, value.type, entity) then store.raise "cycle" end
   end
 end
@@ -161,7 +161,7 @@ function store.put(entity, value, patch)
 end
 
 function store.putAll(entity, values, patch)
-  values = store.filter(values, function(value) return not (value.target and entity.doomed) end)
+  values = store.filter(values, function(value) return not (value.target and entity.pendingDelete) end)
   local added = store.filter(
     values,
     function(value) return not store.find(entity.records, value.type, held, value.target) end
@@ -176,7 +176,7 @@ function store.putAll(entity, values, patch)
 end
 
 function store.dropAll(entity, type, target)
-  if entity.doomed then return end
+  if entity.pendingDelete then return end
   for _, record in ipairs(store.filter(entity.records, held)) do
     if record.type == type and (not target or record.target == target) then drop(record) end
   end
@@ -190,7 +190,7 @@ function store.newEntity(world, id, prefab)
 end
 
 function Entity:id() return self.number end
-function Entity:alive() return not self.doomed end
+function Entity:alive() return not self.pendingDelete end
 function Entity:prefab() return self.origin end
 
 function Entity:get(type, target)
@@ -227,7 +227,7 @@ end
 local function assign(entity, values, patch)
   store.check(entity, values)
   store.putAll(entity, values, patch)
-  entity.home:settle()
+  entity.home:flush()
 end
 
 function Entity:set(...) assign(self, { ... }, false) end
@@ -235,12 +235,12 @@ function Entity:patch(...) assign(self, { ... }, true) end
 
 function Entity:remove(type, target)
   store.dropAll(self, type, target)
-  self.home:settle()
+  self.home:flush()
 end
 
 function Entity:despawn()
-  self.doomed = true
-  self.home:settle()
+  self.pendingDelete = true
+  self.home:flush()
 end
 
 local function isShared(record)
@@ -258,7 +258,7 @@ function Entity:clone()
     local copied = store.put(copy, { type = record.type, target = record.target, given = record.fields })
     if record.type.shared and isShared(record) then copied.fields = record.fields end
   end
-  self.home:settle()
+  self.home:flush()
   return copy
 end
 

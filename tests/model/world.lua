@@ -28,7 +28,7 @@ function World.new(oracle)
       types[type.name] = type
     end
   end
-  local world = { oracle = oracle, types = types, depth = 0, pins = 0 }
+  local world = { oracle = oracle, types = types, depth = 0, locks = 0 }
   world.entities, world.prefabs, world.observers, world.notices = {}, {}, {}, {}
   return setmetatable(world, World)
 end
@@ -69,7 +69,7 @@ end
 
 function World:spawn(...)
   local entity = build(self, { ... })
-  self:settle()
+  self:flush()
   return entity
 end
 
@@ -85,9 +85,9 @@ end
 
 function World:clear()
   for _, entity in ipairs(self.entities) do
-    entity.doomed = true
+    entity.pendingDelete = true
   end
-  self:settle()
+  self:flush()
 end
 
 function World:count() return self:query():count() end
@@ -114,13 +114,13 @@ function World:traverse(start, type, options)
   end
 end
 
---- Runs `fn` with changes staged. A `pinned` scope forbids a commit.
-function World:scope(pinned, fn)
-  local pin = pinned and 1 or 0
-  self.depth, self.pins = self.depth + 1, self.pins + pin
+--- Runs `fn` with changes staged. A `locked` scope forbids a commit.
+function World:scope(locked, fn)
+  local lock = locked and 1 or 0
+  self.depth, self.locks = self.depth + 1, self.locks + lock
   local ok, message = pcall(fn)
-  self.depth, self.pins = self.depth - 1, self.pins - pin
-  self:settle()
+  self.depth, self.locks = self.depth - 1, self.locks - lock
+  self:flush()
   if not ok then error(message, 0) end
 end
 
@@ -147,11 +147,11 @@ function World:post(notice) table.insert(self.notices, notice) end
 
 function World:emit(event)
   self:post { subject = event.type, kind = "onEvent", { v = event.given.v } }
-  self:settle()
+  self:flush()
 end
 
 local function spreadDeath(entity)
-  entity.doomed, entity.dying = true, true
+  entity.pendingDelete, entity.dying = true, true
   for _, edge in ipairs(entity.inbound) do
     if edge.type.cascadeDelete and not edge.dropped and not edge.owner.dying then spreadDeath(edge.owner) end
   end
@@ -234,7 +234,7 @@ local function deliver(world, notices)
   end
 end
 
-local function bury(entity)
+local function freeEntity(entity)
   while entity.records[1] or entity.inbound[1] do
     store.unlink(entity.records[1] or entity.inbound[1])
   end
@@ -244,7 +244,7 @@ end
 --- Applies what is staged and tells the observers. Returns whether any may have staged more.
 local function round(world)
   for _, entity in ipairs(world.entities) do
-    if entity.doomed then spreadDeath(entity) end
+    if entity.pendingDelete then spreadDeath(entity) end
   end
   for _, entity in ipairs(world.entities) do
     applyEntity(world, entity)
@@ -253,23 +253,23 @@ local function round(world)
     if observer.members then postMatches(world, observer) end
   end
   local notices = world.notices
-  world.notices, world.depth, world.pins = {}, world.depth + 1, world.pins + 1
+  world.notices, world.depth, world.locks = {}, world.depth + 1, world.locks + 1
   deliver(world, notices)
-  world.depth, world.pins = world.depth - 1, world.pins - 1
+  world.depth, world.locks = world.depth - 1, world.locks - 1
   world.entities = filter(world.entities, function(entity)
-    if entity.dying then bury(entity) end
+    if entity.dying then freeEntity(entity) end
     return not entity.dying
   end)
   return #notices > 0
 end
 
 function World:commit()
-  if self.pins > 0 then store.raise "busy" end
+  if self.locks > 0 then store.raise "busy" end
   repeat
   until not round(self)
 end
 
-function World:settle()
+function World:flush()
   if self.depth == 0 then self:commit() end
 end
 
@@ -304,12 +304,12 @@ end
 
 function World:restore(snapshot)
   for _, entity in ipairs(self.entities) do
-    entity.doomed, entity.dying, entity.dead, entity.records, entity.inbound = true, true, true, {}, {}
+    entity.pendingDelete, entity.dying, entity.dead, entity.records, entity.inbound = true, true, true, {}, {}
   end
   local state = duplicate(snapshot.state)
   self.entities, self.prefabs = { table.unpack(snapshot.entities) }, state.prefabs
   for _, entity in ipairs(self.entities) do
-    entity.doomed, entity.dying, entity.dead = false, false, false
+    entity.pendingDelete, entity.dying, entity.dead = false, false, false
     entity.records, entity.inbound = state[entity].records, state[entity].inbound
   end
   for _, observer in ipairs(self.observers) do

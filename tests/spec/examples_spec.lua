@@ -1,3 +1,4 @@
+-- The examples run, and print what they should.
 local relics = require "relics"
 local shell = require "tests.support.shell"
 

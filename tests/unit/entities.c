@@ -1,3 +1,4 @@
+/* The C API for entities and their components, with staged changes. */
 #include "fixture.h"
 
 #include <stdio.h>
@@ -245,7 +246,7 @@ static void an_entity_of_hundreds_of_components_finds_each(void **state) {
     }
 }
 
-static void a_world_tells_whether_any_entity_is_doomed(void **state) {
+static void a_world_tells_whether_any_despawn_is_staged(void **state) {
     fixture *f = *state;
     relics_entity entity = spawn(f, NULL, 0);
     assert_ok(relics_defer_begin(f->world));
@@ -259,7 +260,7 @@ static void a_world_tells_whether_any_entity_is_doomed(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(an_entity_of_hundreds_of_components_finds_each),
-        FIXTURE_TEST(a_world_tells_whether_any_entity_is_doomed),
+        FIXTURE_TEST(a_world_tells_whether_any_despawn_is_staged),
         FIXTURE_TEST(set_replaces_and_patch_merges),
         FIXTURE_TEST(fields_are_read_and_written_singly),
         FIXTURE_TEST(rows_keep_their_values_as_neighbours_leave),

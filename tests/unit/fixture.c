@@ -1,3 +1,4 @@
+/* The world, the allocator and the assertions that the C tests share. */
 #include "fixture.h"
 
 #include <stdlib.h>

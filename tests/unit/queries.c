@@ -1,3 +1,4 @@
+/* The C API for queries and their loops. */
 #include "fixture.h"
 
 static void assert_matches(fixture *f, const relics_term *terms, size_t term_count,

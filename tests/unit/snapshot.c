@@ -1,3 +1,4 @@
+/* The C API for snapshots, restores and hashes. */
 #include "fixture.h"
 
 static uint64_t hash_of(relics_world *world) {

@@ -1,3 +1,4 @@
+/* The C API for declaring types. */
 #include "fixture.h"
 
 #include <stdio.h>

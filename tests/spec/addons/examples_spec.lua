@@ -1,3 +1,4 @@
+-- The examples of the world addons run, and print what they should.
 local shell = require "tests.support.shell"
 
 for expected, command in pairs {

@@ -1,1 +1,2 @@
+-- A finalizer that closes, clears, grows or restores the world in the middle of an addon's call cannot crash it.
 require("tests.support.misuse").interrupt("tests/spec/addons/interrupt.lua", "closeObjects closeAll clear grow restore")

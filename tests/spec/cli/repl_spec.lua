@@ -1,3 +1,4 @@
+-- The interpreter's REPL, on a pipe and on a terminal.
 local shell = require "tests.support.shell"
 local terminal = require "tests.spec.cli.terminal"
 

@@ -1,3 +1,4 @@
+-- Running a game from the command line: --run, --watch, --profile, --save, --load and signals.
 local shell = require "tests.support.shell"
 local terminal = require "tests.spec.cli.terminal"
 

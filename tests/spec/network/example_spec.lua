@@ -1,3 +1,4 @@
+-- The server and the client of the multiplayer example work together.
 local helper = require "tests.spec.network.helper"
 local shell = require "tests.support.shell"
 

@@ -1,3 +1,4 @@
+-- The inspector's server, and its page in a browser.
 local helper = require "tests.spec.network.helper"
 local inspector = require "relics.addons.inspector"
 local json = require "relics.json"

@@ -1,3 +1,4 @@
+-- The metrics endpoint, and the work that the network addons do after each tick.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.network.helper"
 local json = require "relics.json"

@@ -1,3 +1,4 @@
+-- Saves on disk: edited JSON, missing and damaged files, and folders of named saves.
 local helper = require "tests.spec.saves.helper"
 local json = require "relics.json"
 local relics = require "relics"

@@ -1,3 +1,4 @@
+-- The exact JSON reader and writer that saves are built on.
 local json = require "relics.json.exact"
 
 local function bits(number) return string.pack("<d", number) end

@@ -1,3 +1,4 @@
+-- Loading a save of each format after its types have changed.
 local helper = require "tests.spec.saves.helper"
 local relics = require "relics"
 

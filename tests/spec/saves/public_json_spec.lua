@@ -1,3 +1,4 @@
+-- The public module relics.json.
 local fails = require("tests.spec.saves.helper").fails
 local json = require "relics.json"
 local relics = require "relics"

@@ -1,3 +1,4 @@
+-- Loading the saves and prefab files of Python Relics.
 local helper = require "tests.spec.saves.helper"
 local json = require "relics.json"
 local relics = require "relics"

@@ -1,3 +1,4 @@
+-- Snapshots in memory: restoring them, and hashing worlds.
 local helper = require "tests.spec.saves.helper"
 local relics = require "relics"
 local sample = require "tests.spec.saves.sample"

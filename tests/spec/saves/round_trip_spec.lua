@@ -1,3 +1,4 @@
+-- A save of each format gives back the world that was saved.
 local helper = require "tests.spec.saves.helper"
 local relics = require "relics"
 local sample = require "tests.spec.saves.sample"

@@ -1,3 +1,4 @@
+-- Migrating live data when a reload changes a type, and taking that back when the reload fails.
 local Project = require "tests.spec.scripts.helper"
 local native = require "relics.native"
 local relics = require "relics"

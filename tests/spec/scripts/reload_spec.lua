@@ -1,3 +1,4 @@
+-- Using, reloading and unusing scripts and their modules.
 local Project = require "tests.spec.scripts.helper"
 local relics = require "relics"
 

@@ -1,3 +1,4 @@
+-- Reloading scripts when their files change.
 local Project = require "tests.spec.scripts.helper"
 local shell = require "tests.support.shell"
 local watch = require "relics.scripts.watch"

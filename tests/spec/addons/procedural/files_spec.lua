@@ -1,3 +1,4 @@
+-- Reading procedural prefabs from JSON and YAML files and from folders, and the errors of bad definitions.
 local expect = require "tests.support.expect"
 local procedural = require "relics.addons.procedural"
 local relics = require "relics"

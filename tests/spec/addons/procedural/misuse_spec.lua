@@ -1,3 +1,4 @@
+-- No wrong argument crashes a call of the procedural addon.
 local json = require "relics.json"
 local procedural = require "relics.addons.procedural"
 local scene = require "tests.spec.addons.scene"

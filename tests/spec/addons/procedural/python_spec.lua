@@ -1,5 +1,5 @@
-local expect = require "tests.support.expect"
 -- What Python Relics made of the definitions in fixtures/.
+local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local json = require "relics.json"
 local procedural = require "relics.addons.procedural"

@@ -1,3 +1,4 @@
+-- Spawning procedural prefabs: references, derived values, bases, attachments, random picks and failures.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local procedural = require "relics.addons.procedural"

@@ -1,3 +1,4 @@
+-- The scene graph's vectors, quaternions and matrices.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local scenegraph = require "relics.addons.scenegraph"

@@ -1,3 +1,4 @@
+-- No wrong argument crashes a call of the scene graph addon.
 local scene = require "tests.spec.addons.scene"
 local scenegraph = require "relics.addons.scenegraph"
 local sweep = require "tests.spec.addons.sweep"

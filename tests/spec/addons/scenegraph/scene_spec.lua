@@ -1,3 +1,4 @@
+-- Scenes: their nodes, their transforms and their lifetime.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local relics = require "relics"

@@ -1,3 +1,4 @@
+-- Spatial indexes over a query: shapes, searches, pairs, staged changes and lifetime.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local relics = require "relics"

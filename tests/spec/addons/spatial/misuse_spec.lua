@@ -1,3 +1,4 @@
+-- No wrong argument crashes a call of the spatial addon.
 local scene = require "tests.spec.addons.scene"
 local spatial = require "relics.addons.spatial"
 local sweep = require "tests.spec.addons.sweep"

@@ -1,3 +1,4 @@
+-- Spatial sets of plain points, which need no world.
 local expect = require "tests.support.expect"
 local relics = require "relics"
 local spatial = require "relics.addons.spatial"

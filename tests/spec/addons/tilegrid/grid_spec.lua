@@ -1,3 +1,4 @@
+-- Tile grids: positions, layers, chunks and lifetime, and their agreement with Python Relics.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.addons.helper"
 local relics = require "relics"

@@ -1,3 +1,4 @@
+-- No wrong argument crashes a call of the tile grid addon.
 local scene = require "tests.spec.addons.scene"
 local sweep = require "tests.spec.addons.sweep"
 local tilegrid = require "relics.addons.tilegrid"
