@@ -1,4 +1,4 @@
-/* Statuses, handles, the registry and its strings. */
+/* What every other header needs: statuses, the opaque types, the registry and its strings. */
 #ifndef RELICS_BASE_H
 #define RELICS_BASE_H
 
@@ -20,82 +20,109 @@
 extern "C" {
 #endif
 
+/* The result of a call that can fail. */
 typedef enum relics_status {
-    RELICS_OK,
-    RELICS_ERR_BAD_ARGUMENT,
-    RELICS_ERR_BAD_VALUE,
-    RELICS_ERR_DEAD_ENTITY,
-    RELICS_ERR_MISSING_COMPONENT,
-    RELICS_ERR_STALE_VIEW,
-    RELICS_ERR_UNKNOWN_FIELD,
-    RELICS_ERR_UNKNOWN_NAME,
-    RELICS_ERR_CONFLICT,
-    RELICS_ERR_INVALID_EDGE,
-    RELICS_ERR_CYCLE,
-    RELICS_ERR_BUSY,
-    RELICS_ERR_CLOSED,
-    RELICS_ERR_LIMIT,
-    RELICS_ERR_NO_MEMORY,
-    RELICS_ERR_IO,
-    RELICS_ERR_EXISTS,
-    RELICS_ERR_BAD_FILE,
-    RELICS_ERR_NOT_COMPILED,
-    RELICS_ERR_CALLBACK /* a system, observer or other callback failed in a way of its own */
+    RELICS_OK,               /* The call succeeded. */
+    RELICS_ERR_BAD_ARGUMENT, /* An argument is invalid, or belongs to another world or registry. */
+    RELICS_ERR_BAD_VALUE,    /* A value does not fit its field, or cannot be saved. */
+    RELICS_ERR_DEAD_ENTITY,  /* The entity, or an edge's target, has been despawned. */
+    RELICS_ERR_MISSING_COMPONENT, /* The entity lacks the component or edge. */
+    RELICS_ERR_STALE_VIEW,        /* A script used a view of something that has gone. */
+    RELICS_ERR_UNKNOWN_FIELD,     /* The type has no such field. */
+    RELICS_ERR_UNKNOWN_NAME,      /* No phase, prefab, type or the like has that name. */
+    RELICS_ERR_CONFLICT,          /* A declaration or a save contradicts what exists. */
+    RELICS_ERR_INVALID_EDGE,      /* A relationship's validator refused the edge. */
+    RELICS_ERR_CYCLE,             /* Acyclic edges, systems or phases would form a cycle. */
+    RELICS_ERR_BUSY,              /* The call must wait until a scope or tick has ended. */
+    RELICS_ERR_CLOSED,            /* The world has been destroyed. */
+    RELICS_ERR_LIMIT,             /* A fixed or configured limit would be passed. */
+    RELICS_ERR_NO_MEMORY,         /* An allocation failed, or the memory limit was reached. */
+    RELICS_ERR_IO,                /* A file or socket could not be used. */
+    RELICS_ERR_EXISTS,            /* A save of that name exists already. */
+    RELICS_ERR_BAD_FILE,          /* A file is damaged, malformed or from a newer version. */
+    RELICS_ERR_NOT_COMPILED,      /* A system that must be compiled cannot be. */
+    RELICS_ERR_CALLBACK           /* A system, observer or other callback failed in its own way. */
 } relics_status;
 
-/* The stable code of a status, such as "dead_entity". */
+/* Returns the stable code of a status, such as "dead_entity", as a static string. */
 RELICS_API const char *relics_status_code(relics_status status);
 
+/* The types, interned strings and hooks that any number of worlds share. */
 typedef struct relics_registry relics_registry;
+
+/* An immutable, interned, reference-counted string. NULL is the empty string. */
 typedef struct relics_string relics_string;
+
+/* A component, relationship or event type. Its registry owns it. */
 typedef struct relics_type relics_type;
+
+/* A set of entities, with the systems and observers that act on them. */
 typedef struct relics_world relics_world;
+
+/* A reference-counted description of which entities of one world to visit, and in what order. */
 typedef struct relics_query relics_query;
 
-/* An entity's id: positive, below 2^53 and never reused within one history. Zero is none. */
+/* An entity's id: positive and below 2^53, with zero for no entity. A world never gives out an id
+ * twice, unless a restore takes it back to an earlier state. */
 typedef uint64_t relics_entity;
 
 /* Allocates, resizes or (with a `new_size` of zero) frees, as Lua's allocator does. Blocks are
  * aligned for any type. Returning NULL leaves `block` as it was. */
 typedef void *(*relics_alloc_fn)(void *context, void *block, size_t old_size, size_t new_size);
 
-/* Told when the library is done with a callback's context. It must not call the library. */
+/* Called when the library no longer needs a callback's context. It must not call the library. */
 typedef void (*relics_release_fn)(void *context);
 
+/* The options of relics_registry_create(). */
 typedef struct relics_registry_desc {
-    relics_alloc_fn alloc; /* for the registry and its worlds; default: realloc and free */
-    void *alloc_context;
-    void (*log)(void *context, const char *message); /* default: messages are dropped */
-    void *log_context;
+    relics_alloc_fn alloc; /* Serves the registry and its worlds. Default: realloc and free. */
+    void *alloc_context;   /* Passed to `alloc`. */
+    /* Receives what relics_log() is given. Default: messages are dropped. */
+    void (*log)(void *context, const char *message);
+    void *log_context; /* Passed to `log`. */
 } relics_registry_desc;
 
-/* Creates the registry that holds the types and strings of any number of worlds. `desc` may be
- * NULL. The caller releases it; each world holds a reference of its own. */
+/* Creates a registry. `desc` may be NULL. The caller releases `*out` with
+ * relics_registry_release(); each world holds a reference of its own. */
 RELICS_API relics_status relics_registry_create(const relics_registry_desc *desc,
                                                 relics_registry **out);
+
+/* Adds a reference to a registry. */
 RELICS_API void relics_registry_retain(relics_registry *registry);
+
+/* Drops a reference. Dropping the last frees the registry, with its types and strings. NULL is
+ * allowed. */
 RELICS_API void relics_registry_release(relics_registry *registry);
 
-/* Why the last failed call on the registry or one of its worlds failed. The next failure
- * overwrites it. */
+/* Returns the message of the last failed call on the registry or one of its worlds. The next
+ * failure overwrites it. */
 RELICS_API const char *relics_registry_error(const relics_registry *registry);
 
-/* Records why something failed and returns `status`: the way for a callback to fail. */
+/* Formats the registry's error message, as printf() does, and returns `status`. A callback fails by
+ * returning this call's result. */
 RELICS_API relics_status relics_fail(relics_registry *registry, relics_status status,
                                      const char *format, ...) RELICS_PRINTF(3, 4);
 
-/* Passes a message that no caller can receive to the registry's log hook. */
+/* Passes a message to the registry's log hook, if there is one. It is for problems that cannot be
+ * returned to any caller. */
 RELICS_API void relics_log(relics_registry *registry, const char *message);
 
-/* String fields hold interned strings, so equal texts are equal pointers. NULL is the empty
- * string. The caller releases `*out`; a world takes references of its own. */
+/* Interns `length` bytes of `text`, for use in a string field. Equal texts give equal pointers, and
+ * the empty text gives NULL. The caller releases `*out`; a world takes references of its own. */
 RELICS_API relics_status relics_string_create(relics_registry *registry, const char *text,
                                               size_t length, relics_string **out);
+
+/* Adds a reference to a string. NULL is allowed. */
 RELICS_API void relics_string_retain(relics_string *string);
+
+/* Drops a reference to a string of `registry`, and frees the string with the last. NULL is
+ * allowed. */
 RELICS_API void relics_string_release(relics_registry *registry, relics_string *string);
 
-/* The bytes of a string, followed by a zero. */
+/* Returns the bytes of a string, followed by a zero. They live as long as the string. */
 RELICS_API const char *relics_string_text(const relics_string *string);
+
+/* Returns the length of a string in bytes, without the final zero. */
 RELICS_API size_t relics_string_length(const relics_string *string);
 
 #ifdef __cplusplus

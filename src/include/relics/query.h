@@ -1,4 +1,5 @@
-/* Queries, loops over their columns, and changes in bulk. Queries see the last commit. */
+/* Queries, loops over the columns of their matches, and changes in bulk. Queries see the world as
+ * of the last commit. */
 #ifndef RELICS_QUERY_H
 #define RELICS_QUERY_H
 
@@ -8,64 +9,90 @@
 extern "C" {
 #endif
 
-#define RELICS_MAX_TERMS 256 /* in one query */
-#define RELICS_MAX_YIELDS 32 /* of them, those that give columns */
+/* The most terms in one query. */
+#define RELICS_MAX_TERMS 256
 
+/* The most yielding terms (RELICS_YIELD and RELICS_OPTIONAL) in one query. */
+#define RELICS_MAX_YIELDS 32
+
+/* What a term requires of an entity. */
 typedef enum relics_term_op {
-    RELICS_YIELD,    /* the entity has it, and a loop gives its columns */
-    RELICS_OPTIONAL, /* a loop gives its columns where the entity has it */
-    RELICS_WITH,
-    RELICS_WITHOUT,
-    RELICS_ONE_OF,   /* the entity has at least one of the terms of this `group` */
-    RELICS_INCOMING, /* the entity is the target of such an edge, from `other` if that is set */
-    RELICS_CHANGED   /* the monitored component was added or changed since the last loop began */
+    RELICS_YIELD,    /* The entity has the type, and a loop gives its columns. */
+    RELICS_OPTIONAL, /* Nothing; a loop gives the type's columns where the entity has it. */
+    RELICS_WITH,     /* The entity has the type. */
+    RELICS_WITHOUT,  /* The entity lacks the type. */
+    RELICS_ONE_OF,   /* The entity has the type of at least one such term of this `group`. */
+    RELICS_INCOMING, /* The entity is the target of such an edge, from `other` if that is set. */
+    RELICS_CHANGED   /* The monitored component was added or changed since the last loop began. */
 } relics_term_op;
 
+/* One condition of a query. */
 typedef struct relics_term {
-    const relics_type *type;
-    relics_term_op op;
-    relics_entity other;    /* the other end of the edge; default: any */
-    const relics_type *via; /* look at the target of this exclusive relationship instead */
-    uint16_t group;
-    bool writes; /* a loop stores into the term's columns */
+    const relics_type *type; /* A component or relationship. */
+    relics_term_op op;       /* What is required. Default: RELICS_YIELD. */
+    /* The other end of the edge. Default: any entity. To yield a relationship that is not
+     * exclusive, it must be set. */
+    relics_entity other;
+    /* If set, the term applies to the entity's target in this exclusive relationship. */
+    const relics_type *via;
+    uint16_t group; /* For RELICS_ONE_OF: terms with the same number are alternatives. */
+    bool writes;    /* A loop stores into the term's columns. */
 } relics_term;
 
-/* A further test of an entity that matches a query's terms. Its structural changes are staged. */
+/* Sets `*passes` to whether an entity that matches a query's terms is wanted. The callback's
+ * structural changes are staged. */
 typedef relics_status (*relics_filter_fn)(void *context, relics_entity entity, bool *passes);
 
+/* The options of relics_query_create(). */
 typedef struct relics_query_desc {
-    const relics_term *terms;
-    size_t term_count;
-    const char *prefab;               /* only the entities that came from it */
-    const relics_type *parents_first; /* targets of this relationship come before their sources */
-    const relics_type *sort_type;     /* within that order, sort by a field of this component */
-    const char *sort_field;
-    bool descending;
-    relics_filter_fn filter;
-    void *filter_context;
+    const relics_term *terms; /* The conditions that an entity must meet. */
+    size_t term_count;        /* The number of terms. */
+    const char *prefab;       /* If set, only entities spawned from this prefab match. */
+    /* If set, targets of this relationship come before their sources. */
+    const relics_type *parents_first;
+    /* If set, sort by a field of this component, within the order of `parents_first`. */
+    const relics_type *sort_type;
+    const char *sort_field;  /* The name of that field, which is neither an array nor an `any`. */
+    bool descending;         /* Sort from the greatest value to the least. */
+    relics_filter_fn filter; /* A further test of each match. It may be NULL. */
+    void *filter_context;    /* Passed to `filter`. */
 } relics_query_desc;
 
-/* Creates a query over the entities that match `desc`, now or later. The caller releases it,
- * before or after the world is destroyed. */
+/* Creates a query over the entities that match `desc`, now or later. The caller releases it with
+ * relics_query_release(), before or after the world is destroyed. */
 RELICS_API relics_status relics_query_create(relics_world *world, const relics_query_desc *desc,
                                              relics_query **out);
+
+/* Adds a reference to a query. */
 RELICS_API void relics_query_retain(relics_query *query);
+
+/* Drops a reference to a query, and frees the query with the last. NULL is allowed. */
 RELICS_API void relics_query_release(relics_query *query);
+
+/* Returns the world that a query was created for. */
 RELICS_API relics_world *relics_query_world(const relics_query *query);
 
+/* Stores into `*out` how many entities match the query and pass its filter. */
 RELICS_API relics_status relics_query_count(relics_query *query, size_t *out);
+
+/* Stores into `*out` whether an entity matches the query and passes its filter. */
 RELICS_API relics_status relics_query_contains(relics_query *query, relics_entity entity,
                                                bool *out);
 
-/* Change every match, all or none, with the rules and observers of single changes. A zero
- * `target` stands for all edges. */
+/* As relics_set() on every match, all or none. The same rules apply and the same observers run. */
 RELICS_API relics_status relics_query_set(relics_query *query, const relics_value *values,
                                           size_t count);
+
+/* As relics_remove_edge() on every match, all or none. A zero `target` removes a component, or all
+ * edges of a relationship. */
 RELICS_API relics_status relics_query_remove(relics_query *query, const relics_type *type,
                                              relics_entity target);
+
+/* As relics_despawn() on every match, all or none. */
 RELICS_API relics_status relics_query_despawn(relics_query *query);
 
-/* A loop. Each step is a run of entities whose fields lie side by side:
+/* The state of a loop over a query. Each step gives a run of entities whose fields lie side by
+ * side:
  *
  *     relics_iter it;
  *     relics_iter_begin(query, &it);
@@ -77,22 +104,32 @@ RELICS_API relics_status relics_query_despawn(relics_query *query);
  *
  * Structural changes are staged until the loop ends. */
 typedef struct relics_iter {
-    size_t count;
-    const relics_entity *entities;
-    uint64_t opaque[30];
+    size_t count;                  /* The number of entities in the current run. */
+    const relics_entity *entities; /* Their ids, valid until the next step. */
+    uint64_t opaque[30];           /* Private to the library. */
 } relics_iter;
 
-/* A loop that cannot begin has no steps, and relics_iter_end() returns the reason. */
+/* Begins a loop, which must be ended with relics_iter_end(). A loop that cannot begin has no steps,
+ * and relics_iter_end() returns the reason. */
 RELICS_API void relics_iter_begin(relics_query *query, relics_iter *it);
+
+/* Moves to the next run, which is never empty. Returns false after the last run, or after a
+ * failure. */
 RELICS_API bool relics_iter_next(relics_iter *it);
+
+/* Ends a loop, finished or not, and commits its changes unless an outer scope is open. Returns the
+ * failure of the loop, its filter or that commit, if there was one. */
 RELICS_API relics_status relics_iter_end(relics_iter *it);
 
-/* The `it->count` values of one field of the `yield`-th yielding term, or NULL where an optional
- * term is absent. Store only into terms that declare `writes`, and only into numeric, bool and
- * entity fields. Such stores count as changes to the whole run, but call no change observer. */
+/* Returns the `it->count` values of one field of the `yield`-th yielding term, counting from zero.
+ * Returns NULL where an optional term is absent, or if an index is out of range.
+ *
+ * Store only into terms that declare `writes`, and only into numeric, bool and entity fields. Such
+ * stores count as changes to the whole run, but call no change observer. */
 RELICS_API void *relics_iter_column(const relics_iter *it, int yield, int field);
 
-/* The same for one element of an array field: each element is a column of its own. */
+/* As relics_iter_column(), but for one element of an array field. Each element is a column of its
+ * own. */
 RELICS_API void *relics_iter_element(const relics_iter *it, int yield, int field, uint32_t element);
 
 #ifdef __cplusplus

@@ -1,6 +1,7 @@
-/* Snapshots: all of a world's state in the binary format of docs/formats.md. Each of these calls is
- * RELICS_ERR_BUSY inside a system, observer or loop. For a world that has been pushed into a Lua
- * state they do what its methods of the same names do, and so cover resources and `any` fields. */
+/* Snapshots: all of a world's state in the binary format of docs/formats.md. Each call that takes a
+ * world is RELICS_ERR_BUSY inside a system, observer or loop. For a world that has been pushed into
+ * a Lua state, the calls do what its Lua methods of the same names do, and so cover resources and
+ * `any` fields. */
 #ifndef RELICS_SNAPSHOT_H
 #define RELICS_SNAPSHOT_H
 
@@ -10,9 +11,10 @@
 extern "C" {
 #endif
 
+/* A saved world, in memory that comes from its registry. */
 typedef struct relics_snapshot {
-    void *bytes;
-    size_t size;
+    void *bytes; /* The snapshot, ready to be written to a file or restored. */
+    size_t size; /* Its length in bytes. */
 } relics_snapshot;
 
 /* Saves entities, edges, prefabs, clocks, the random state and the id allocator, without what is
@@ -23,21 +25,25 @@ RELICS_API relics_status relics_world_snapshot(relics_world *world, relics_snaps
 /* Frees a snapshot of one of the registry's worlds, and zeroes it. */
 RELICS_API void relics_snapshot_free(relics_registry *registry, relics_snapshot *snapshot);
 
+/* The options of relics_world_restore(). */
 typedef struct relics_restore_desc {
-    bool skip_unknown; /* leave out undeclared types, which are otherwise RELICS_ERR_UNKNOWN_NAME */
-    bool notify;       /* tell observers of every entity that goes and comes */
-    /* Told each type that was left out, once the restore has worked. It must not use the world. */
+    /* Leave out undeclared types, which are otherwise RELICS_ERR_UNKNOWN_NAME. */
+    bool skip_unknown;
+    /* Notify observers as if each old entity were despawned, and each restored one spawned. */
+    bool notify;
+    /* If set, it is called with the name of each type that was left out, once the restore has
+     * succeeded. It must not use the world. */
     void (*skipped)(void *context, const char *name);
-    void *context;
+    void *context; /* Passed to `skipped`. */
 } relics_restore_desc;
 
-/* Replaces the world's state, matching types and fields by name, and then sends RELICS_ON_RESTORE.
- * Any bytes are safe: damaged ones are RELICS_ERR_BAD_FILE, and values that no longer fit their
- * declaration RELICS_ERR_CONFLICT. `desc` may be NULL. */
+/* Replaces the world's state with a snapshot's, matching types and fields by name, and then sends
+ * RELICS_ON_RESTORE. `desc` may be NULL. Any bytes are safe: damaged ones are RELICS_ERR_BAD_FILE,
+ * and values that no longer fit their declaration are RELICS_ERR_CONFLICT. */
 RELICS_API relics_status relics_world_restore(relics_world *world, const void *bytes, size_t size,
                                               const relics_restore_desc *desc);
 
-/* A digest of all that a snapshot holds: its checksum. */
+/* Stores into `*out` a digest of all that a snapshot would hold. It is the snapshot's checksum. */
 RELICS_API relics_status relics_world_hash(relics_world *world, uint64_t *out);
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-/* Worlds, staging and prefabs. */
+/* Creating and destroying worlds, staging their changes, and defining their prefabs. */
 #ifndef RELICS_WORLD_H
 #define RELICS_WORLD_H
 
@@ -13,85 +13,109 @@ extern "C" {
 typedef void (*relics_jobs_fn)(void *context, void (*job)(void *argument, unsigned index),
                                void *argument, unsigned count);
 
+/* The options of relics_world_create(). */
 typedef struct relics_world_desc {
-    uint64_t seed;
-    unsigned threads;    /* how many may share a kernel; default 1 */
-    relics_jobs_fn jobs; /* the host's job system; default: a pool of the world's own */
-    void *jobs_context;
-    double fixed_step;   /* default 1/60 */
-    size_t max_entities; /* default: as many as ids allow */
-    size_t memory_limit; /* in bytes; default: none */
+    uint64_t seed;    /* Seeds the world's random generator. */
+    unsigned threads; /* How many threads may share one compiled system, at most 256. Default: 1. */
+    relics_jobs_fn jobs; /* The host's job system. Default: a thread pool of the world's own. */
+    void *jobs_context;  /* Passed to `jobs`. */
+    double fixed_step;   /* The `dt` of the "fixedUpdate" phase, in seconds. Default: 1/60. */
+    size_t max_entities; /* The most entities at one time. Default: as many as ids allow. */
+    size_t memory_limit; /* The most bytes that the world may allocate. Default: no limit. */
 } relics_world_desc;
 
+/* A world's size and activity. */
 typedef struct relics_world_stats {
-    size_t entities;
-    size_t archetypes;
-    size_t edges;
-    size_t bytes;
-    size_t systems;
-    size_t observers;
-    uint64_t notices[8]; /* calls of observers so far, by the number of their kind's bit */
-    size_t waiting_notices;
-    double tick_seconds; /* of the last tick */
+    size_t entities;   /* Live entities, as of the last commit. */
+    size_t archetypes; /* Archetype tables, including empty ones that are kept for reuse. */
+    size_t edges;      /* Edges, as of the last commit. */
+    size_t bytes;      /* Memory that the world has allocated, without its registry's. */
+    size_t systems;    /* Registered systems. */
+    size_t observers;  /* Registered observers. */
+    /* Calls of observers so far. Entry n counts the relics_notice_kind 1 << n. */
+    uint64_t notices[8];
+    size_t waiting_notices; /* Notices that are queued for the next commit. */
+    double tick_seconds;    /* The duration of the last tick. */
 } relics_world_stats;
 
-/* `desc` may be NULL. */
+/* Creates an empty world that uses the types of `registry`. `desc` may be NULL. The caller destroys
+ * `*out` with relics_world_destroy(). */
 RELICS_API relics_status relics_world_create(relics_registry *registry,
                                              const relics_world_desc *desc, relics_world **out);
 
-/* Frees all that the world holds, without telling observers, and releases the creator's
- * reference. It is RELICS_ERR_BUSY inside a system, observer or loop. */
+/* Frees all that the world holds, without notifying observers, and releases the creator's
+ * reference. It is RELICS_ERR_BUSY inside a system, observer or loop. NULL is allowed. */
 RELICS_API relics_status relics_world_destroy(relics_world *world);
 
-/* A retained world stays a valid argument after it is destroyed: calls on it are then
- * RELICS_ERR_CLOSED, or find nothing. */
+/* Adds a reference to a world. A retained world stays a valid argument after it is destroyed: calls
+ * on it are then RELICS_ERR_CLOSED, or find nothing. */
 RELICS_API void relics_world_retain(relics_world *world);
+
+/* Drops a reference that relics_world_retain() added. Dropping the last reference frees the world.
+ * NULL is allowed. */
 RELICS_API void relics_world_release(relics_world *world);
+
+/* Returns whether a world has been destroyed. */
 RELICS_API bool relics_world_closed(const relics_world *world);
 
+/* Returns the registry that a world was created with, without adding a reference. */
 RELICS_API relics_registry *relics_world_registry(const relics_world *world);
+
+/* Returns a world's current statistics. */
 RELICS_API relics_world_stats relics_world_get_stats(const relics_world *world);
 
-/* How many entities live, as of the last commit. */
+/* Returns how many entities are alive, as of the last commit. */
 RELICS_API size_t relics_world_count(const relics_world *world);
 
-/* Despawns every entity. */
+/* Despawns every entity, notifying observers as relics_despawn() does. Systems, observers and
+ * prefabs stay. */
 RELICS_API relics_status relics_world_clear(relics_world *world);
 
-/* The next 64 bits from the world's generator, whose state is saved with it. */
+/* Returns the next 64 bits from the world's random generator, whose state is saved with the
+ * world. */
 RELICS_API uint64_t relics_world_random(relics_world *world);
 
-/* The world's allocator, for an addon's data: it counts towards the world's bytes and limit.
- * The world must be retained until the block is freed. */
+/* Allocates, resizes or frees a block as a relics_alloc_fn does, for an addon's data. The block
+ * counts towards the world's bytes and memory limit. The world must be retained until the block is
+ * freed. */
 RELICS_API void *relics_world_realloc(relics_world *world, void *block, size_t old_size,
                                       size_t new_size);
 
-/* Cross-checks the whole store; RELICS_ERR_CONFLICT names the first fault. For tests. */
+/* Checks the world's internal invariants, for tests. The message of RELICS_ERR_CONFLICT names the
+ * first that is broken. */
 RELICS_API relics_status relics_world_validate(relics_world *world);
 
-/* Between these calls, as inside loops, systems and observers, structural changes are staged:
- * calls on an entity see them at once; queries, cascades and observers when the outermost scope
- * ends. If memory runs out then, the entities that it ran out for lose their staged changes. */
+/* Opens a scope. Scopes nest, and every loop, system and observer runs inside one. While a scope is
+ * open, structural changes are staged: calls on an entity see them at once, but queries, cascades
+ * and observers see them only when they are committed. */
 RELICS_API relics_status relics_defer_begin(relics_world *world);
+
+/* Closes the scope of the last relics_defer_begin(), and commits if no other scope is open. If
+ * memory runs out during that commit, the entities that it ran out for lose their staged
+ * changes. */
 RELICS_API relics_status relics_defer_end(relics_world *world);
 
-/* Whether a despawn is staged or under way. While none is, each entity that a query or
- * relics_entity_in() gives is alive, and a caller with many of them need not ask. */
+/* Returns whether any despawn is staged or being committed. While none is, each entity that a query
+ * or relics_entity_in() gives is alive, so a caller need not ask relics_alive() of each. */
 RELICS_API bool relics_world_despawning(const relics_world *world);
 
-/* Commits early. It is RELICS_ERR_BUSY inside a loop or an observer. */
+/* Commits the staged changes now, and leaves any scopes open. It is RELICS_ERR_BUSY inside a loop
+ * or an observer. */
 RELICS_API relics_status relics_world_commit(relics_world *world);
 
-/* Defines or replaces a prefab. `values` override the fields that they give in `base`, which may
- * be NULL. Entities already spawned stay as they are. */
+/* Defines or replaces a prefab: a named list of values to spawn entities from. It starts from the
+ * prefab `base`, which may be NULL, and `values` override the fields that they give. Entities
+ * already spawned stay as they are. */
 RELICS_API relics_status relics_prefab_define(relics_world *world, const char *name,
                                               const char *base, const relics_value *values,
                                               size_t count);
 
-/* Forgets a prefab's values. Its entities keep its name. */
+/* Removes a prefab's definition, if it has one. relics_prefab_of() still gives its name for the
+ * entities that were spawned from it. */
 RELICS_API void relics_prefab_remove(relics_world *world, const char *name);
 
-/* The names of the prefabs in the order of their first definition; NULL past the last. */
+/* Returns the name of the `index`-th prefab in the order of first definition, or NULL past the
+ * last. */
 RELICS_API const char *relics_prefab_at(const relics_world *world, size_t index);
 
 #ifdef __cplusplus
