@@ -1,4 +1,5 @@
-/* The pools of `any` references. */
+/* Reference counts for the values of `any` fields, in an array whose unused entries form a free
+ * list. Index zero is never given out, because it means nil. */
 #include "src/base/registry.h"
 
 uint32_t rl_any_pool_take(rl_heap *heap, rl_any_pool *pool) {

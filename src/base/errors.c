@@ -1,4 +1,5 @@
-/* The texts of failures. */
+/* Status codes, the registry's error message and log, and "did you mean" suggestions, which pick
+ * the name at the least Levenshtein distance. */
 #include "src/base/registry.h"
 
 #include <stdarg.h>
@@ -21,7 +22,7 @@ const char *relics_registry_error(const relics_registry *registry) {
 
 relics_status relics_fail(relics_registry *registry, relics_status status, const char *format,
                           ...) {
-    char text[RL_ERROR_SIZE]; /* an argument may be the last error */
+    char text[RL_ERROR_SIZE]; /* Not formatted in place: an argument may be the last message. */
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
@@ -41,29 +42,29 @@ relics_status rl_no_memory(relics_registry *registry) {
                        "out of memory, or at the world's memory limit");
 }
 
-enum { COMPARED = 48 }; /* how much of a name counts towards its distance */
+enum { MAX_COMPARED = 48 }; /* Only so many bytes of a name count towards its distance. */
 
-static size_t least(size_t a, size_t b) {
+static size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
-static int folded(char c) {
+static int to_lower(char c) {
     return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }
 
-/* An edit distance in which a change of case costs half of any other edit. */
+/* The edit distance, in which a change of case costs 1 and any other edit costs 2. */
 static size_t distance(const char *a, const char *b) {
-    size_t row[COMPARED + 1];
-    size_t width = least(strlen(b), COMPARED);
+    size_t row[MAX_COMPARED + 1];
+    size_t width = min_size(strlen(b), MAX_COMPARED);
     for (size_t j = 0; j <= width; j++) {
         row[j] = 2 * j;
     }
-    for (size_t i = 0; i < COMPARED && a[i]; i++) {
+    for (size_t i = 0; i < MAX_COMPARED && a[i]; i++) {
         size_t diagonal = row[0];
         row[0] += 2;
         for (size_t j = 0; j < width; j++) {
-            size_t change = (size_t)(a[i] != b[j]) + (size_t)(folded(a[i]) != folded(b[j]));
-            size_t best = least(diagonal + change, least(row[j], row[j + 1]) + 2);
+            size_t change = (size_t)(a[i] != b[j]) + (size_t)(to_lower(a[i]) != to_lower(b[j]));
+            size_t best = min_size(diagonal + change, min_size(row[j], row[j + 1]) + 2);
             diagonal = row[j + 1];
             row[j + 1] = best;
         }
@@ -72,15 +73,15 @@ static size_t distance(const char *a, const char *b) {
 }
 
 void rl_nearest_offer(rl_nearest *nearest, const char *name) {
-    size_t apart = distance(nearest->wrong, name);
+    size_t edits = distance(nearest->wrong, name);
     if (!strcmp(name, nearest->wrong)) {
-        return; /* it is valid, but not where it was used */
+        return; /* The name exists but was not valid here, so suggesting it would not help. */
     }
-    /* A tie goes by spelling, because names can come in an order that differs between runs. */
-    if (!nearest->best || apart < nearest->distance ||
-        (apart == nearest->distance && strcmp(name, nearest->best) < 0)) {
+    /* Ties are broken alphabetically, because the order of offers can differ between runs. */
+    if (!nearest->best || edits < nearest->distance ||
+        (edits == nearest->distance && strcmp(name, nearest->best) < 0)) {
         nearest->best = name;
-        nearest->distance = apart;
+        nearest->distance = edits;
     }
 }
 

@@ -1,3 +1,5 @@
+/* Counted allocation, and the slow paths of growable arrays. All of a heap's blocks pass through
+ * rl_realloc(), so its byte count is exact as long as callers give each block's true size. */
 #include "src/base/heap.h"
 
 #include <stdlib.h>

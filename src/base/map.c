@@ -1,4 +1,4 @@
-/* Open addressing with linear probing, at most half full. */
+/* The hash map: open addressing with linear probing, at most half full. */
 #include "src/base/heap.h"
 
 bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra) {
@@ -28,7 +28,8 @@ bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra) {
     return true;
 }
 
-/* Shifts back the entries that probed past the hole, so that no tombstones build up. */
+/* Backward-shift deletion: moves back the entries that probed past the hole, so that the map needs
+ * no tombstones. */
 static void close_hole(rl_map *map, uint32_t hole) {
     uint32_t mask = map->capacity - 1;
     for (uint32_t at = (hole + 1) & mask; map->entries[at].value; at = (at + 1) & mask) {

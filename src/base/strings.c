@@ -1,9 +1,10 @@
-/* Interned, counted strings, in a chained hash table. */
+/* Interned, reference-counted strings, in a hash table with chaining. A registry has at most one
+ * string with any text, so strings are compared by address. */
 #include "src/base/registry.h"
 
 #include <string.h>
 
-/* The seed is an address, so that a file cannot choose texts that collide. */
+/* The seed is the registry's address, so that a hostile file cannot choose texts that collide. */
 static uint32_t hash_text(const relics_registry *registry, const char *text, size_t length) {
     uint64_t hash = (uintptr_t)registry ^ length;
     for (; length >= 8; text += 8, length -= 8) {
@@ -79,8 +80,8 @@ relics_status relics_string_create(relics_registry *registry, const char *text, 
     uint32_t hash = hash_text(registry, text, length);
     relics_string *string = find(registry, text, length, hash);
     if (!string) {
-        bool room = registry->string_count < registry->string_buckets || grow_table(registry);
-        string = room ? rl_alloc(&registry->heap, size_of(length)) : NULL;
+        bool has_room = registry->string_count < registry->string_buckets || grow_table(registry);
+        string = has_room ? rl_alloc(&registry->heap, size_of(length)) : NULL;
         if (!string) {
             return rl_no_memory(registry);
         }

@@ -1,7 +1,10 @@
-/* Linking and unlinking edges, in constant time. */
+/* The edge graph's lists. Edges and adjacencies live in arrays with free lists, and edges are also
+ * in a chained hash table, so finding, linking or unlinking one does not depend on how many edges
+ * its ends have. Only exclusive edges are not hashed. The visible and committed counts always agree
+ * with the edges' flags. */
 #include "src/world/world.h"
 
-/* An exclusive edge is found in its source's short list instead. */
+/* An exclusive edge is found in its source's outgoing list instead, which is short. */
 static bool is_hashed(const relics_type *type) {
     return !rl_type_is(type, RELICS_EXCLUSIVE);
 }
@@ -12,12 +15,12 @@ static uint32_t *bucket_of(const rl_graph *graph, uint32_t source, const relics_
     return &graph->buckets.items[hash & (graph->buckets.count - 1)];
 }
 
-static uint32_t *bucket_for(const rl_graph *graph, const rl_edge *edge) {
+static uint32_t *bucket_of_edge(const rl_graph *graph, const rl_edge *edge) {
     return bucket_of(graph, edge->ends[RELICS_OUT], edge->type, edge->ends[RELICS_IN]);
 }
 
-static void hash_in(rl_graph *graph, uint32_t index) {
-    uint32_t *bucket = bucket_for(graph, &graph->edges.items[index]);
+static void hash_insert(rl_graph *graph, uint32_t index) {
+    uint32_t *bucket = bucket_of_edge(graph, &graph->edges.items[index]);
     graph->edges.items[index].same_hash = *bucket;
     *bucket = index;
 }
@@ -42,10 +45,10 @@ uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type 
 
 uint32_t rl_edge_first_visible(const rl_graph *graph, rl_adjacency *adjacency) {
     const rl_edge *edges = graph->edges.items;
-    uint32_t at = adjacency->passed ? edges[adjacency->passed].next[RELICS_OUT]
-                                    : adjacency->first[RELICS_OUT];
+    uint32_t at = adjacency->last_hidden ? edges[adjacency->last_hidden].next[RELICS_OUT]
+                                         : adjacency->first[RELICS_OUT];
     for (; at && !rl_edge_visible(&edges[at]); at = edges[at].next[RELICS_OUT]) {
-        adjacency->passed = at;
+        adjacency->last_hidden = at;
     }
     return at;
 }
@@ -64,7 +67,7 @@ static bool grow_buckets(rl_heap *heap, rl_graph *graph, size_t needed) {
     for (uint32_t i = 0; i < old.count; i++) {
         for (uint32_t at = old.items[i], next; at; at = next) {
             next = graph->edges.items[at].same_hash;
-            hash_in(graph, at);
+            hash_insert(graph, at);
         }
     }
     RL_VEC_FREE(heap, old);
@@ -87,7 +90,8 @@ bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slo
            (buckets <= graph->buckets.count || grow_buckets(heap, graph, buckets));
 }
 
-/* The link in an entity's chain that leads to the port of a type, or to where it would go. */
+/* Returns the link in an entity's chain that points to its adjacency for a type, or to where that
+ * would be inserted. */
 static uint32_t *adjacency_link(rl_graph *graph, uint32_t slot, uint32_t type_id) {
     uint32_t *link = &graph->first_adjacency.items[slot];
     while (*link && graph->adjacencies.items[*link].type_id < type_id) {
@@ -96,7 +100,7 @@ static uint32_t *adjacency_link(rl_graph *graph, uint32_t slot, uint32_t type_id
     return link;
 }
 
-static uint32_t open_adjacency(rl_graph *graph, uint32_t slot, uint32_t type_id) {
+static uint32_t ensure_adjacency(rl_graph *graph, uint32_t slot, uint32_t type_id) {
     uint32_t *link = adjacency_link(graph, slot, type_id);
     if (*link && graph->adjacencies.items[*link].type_id == type_id) {
         return *link;
@@ -113,7 +117,7 @@ static uint32_t open_adjacency(rl_graph *graph, uint32_t slot, uint32_t type_id)
     return index;
 }
 
-static void close_adjacency_if_unused(rl_graph *graph, uint32_t slot, uint32_t index) {
+static void free_adjacency_if_unused(rl_graph *graph, uint32_t slot, uint32_t index) {
     rl_adjacency *adjacency = &graph->adjacencies.items[index];
     if (!adjacency->first[RELICS_OUT] && !adjacency->first[RELICS_IN]) {
         *adjacency_link(graph, slot, adjacency->type_id) = adjacency->next;
@@ -123,7 +127,7 @@ static void close_adjacency_if_unused(rl_graph *graph, uint32_t slot, uint32_t i
     }
 }
 
-static void append(rl_graph *graph, uint32_t index, int side) {
+static void list_append(rl_graph *graph, uint32_t index, int side) {
     rl_edge *edge = &graph->edges.items[index];
     rl_adjacency *adjacency = &graph->adjacencies.items[edge->adjacencies[side]];
     uint32_t last = adjacency->last[side];
@@ -133,19 +137,19 @@ static void append(rl_graph *graph, uint32_t index, int side) {
     adjacency->last[side] = index;
 }
 
-static void detach(rl_graph *graph, const rl_edge *edge, int side) {
+static void list_remove(rl_graph *graph, const rl_edge *edge, int side) {
     rl_adjacency *adjacency = &graph->adjacencies.items[edge->adjacencies[side]];
     uint32_t previous = edge->previous[side];
     uint32_t next = edge->next[side];
-    if (side == RELICS_OUT && edge == graph->edges.items + adjacency->passed) {
-        adjacency->passed = previous;
+    if (side == RELICS_OUT && edge == graph->edges.items + adjacency->last_hidden) {
+        adjacency->last_hidden = previous;
     }
     *(previous ? &graph->edges.items[previous].next[side] : &adjacency->first[side]) = next;
     *(next ? &graph->edges.items[next].previous[side] : &adjacency->last[side]) = previous;
 }
 
 /* Adds the edge to the counts that its flags put it in, or with a `step` of -1 takes it out. */
-static void tally(rl_graph *graph, const rl_edge *edge, int step) {
+static void update_counts(rl_graph *graph, const rl_edge *edge, int step) {
     if (rl_edge_visible(edge)) {
         graph->adjacencies.items[edge->adjacencies[RELICS_OUT]].visible[RELICS_OUT] +=
             (uint32_t)step;
@@ -168,42 +172,42 @@ uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type,
     rl_edge *edge = &graph->edges.items[index];
     *edge = (rl_edge){.type = type, .payload = payload, .ends = {source, target}, .flags = flags};
     for (int side = 0; side < 2; side++) {
-        edge->adjacencies[side] = open_adjacency(graph, edge->ends[side], type->id);
-        append(graph, index, side);
+        edge->adjacencies[side] = ensure_adjacency(graph, edge->ends[side], type->id);
+        list_append(graph, index, side);
     }
     if (is_hashed(type)) {
-        hash_in(graph, index);
+        hash_insert(graph, index);
         graph->hashed++;
     }
     graph->linked++;
-    tally(graph, edge, 1);
+    update_counts(graph, edge, 1);
     return index;
 }
 
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side) {
-    detach(graph, &graph->edges.items[edge], (int)side);
-    append(graph, edge, (int)side);
+    list_remove(graph, &graph->edges.items[edge], (int)side);
+    list_append(graph, edge, (int)side);
 }
 
 void rl_edge_set_flags(rl_graph *graph, rl_edge *edge, uint32_t flags) {
     bool was_visible = rl_edge_visible(edge);
-    tally(graph, edge, -1);
+    update_counts(graph, edge, -1);
     edge->flags = flags;
     if (!was_visible && rl_edge_visible(edge)) {
-        graph->adjacencies.items[edge->adjacencies[RELICS_OUT]].passed = 0;
+        graph->adjacencies.items[edge->adjacencies[RELICS_OUT]].last_hidden = 0;
     }
-    tally(graph, edge, 1);
+    update_counts(graph, edge, 1);
 }
 
 void rl_edge_unlink(rl_graph *graph, uint32_t edge) {
     rl_edge *entry = &graph->edges.items[edge];
-    tally(graph, entry, -1);
+    update_counts(graph, entry, -1);
     for (int side = 0; side < 2; side++) {
-        detach(graph, entry, side);
-        close_adjacency_if_unused(graph, entry->ends[side], entry->adjacencies[side]);
+        list_remove(graph, entry, side);
+        free_adjacency_if_unused(graph, entry->ends[side], entry->adjacencies[side]);
     }
     if (is_hashed(entry->type)) {
-        uint32_t *link = bucket_for(graph, entry);
+        uint32_t *link = bucket_of_edge(graph, entry);
         while (*link != edge) {
             link = &graph->edges.items[*link].same_hash;
         }

@@ -1,8 +1,9 @@
-/* The edge graph: who points at whom, in the order they were linked. Dense and sparse edges are
- * both here; a dense edge is also a part of its source's table, which holds its payload.
+/* The edge graph: every edge of every relationship, in doubly linked adjacency lists at both of its
+ * ends, in the order of linking. Dense and sparse edges are both here. A dense edge is also an
+ * entry in the signature of its source's table, and that table holds its payload.
  *
- * Staged changes are made in place, under flags, so that calls on an entity see the edges that are
- * "visible" while queries see those that are "committed". */
+ * Staged changes are made in place and marked with flags. Calls on an entity see the edges that are
+ * "visible", and queries see those that are "committed". */
 #ifndef RL_STORAGE_EDGES_H
 #define RL_STORAGE_EDGES_H
 
@@ -11,60 +12,73 @@
 
 typedef struct rl_box rl_box;
 
+/* The flags of an edge. A committed edge with nothing staged has none. */
 enum {
-    RL_EDGE_ADDED = 1 << 0,          /* added since the last commit */
-    RL_EDGE_REMOVED = 1 << 1,        /* removed since the last commit */
-    RL_EDGE_PENDING_DELETE = 1 << 2, /* an end is doomed */
-    RL_EDGE_DYING = 1 << 3,          /* an end is dying */
-    RL_EDGE_UNLINKED = 1 << 4,       /* staged and dropped again: it only waits to be freed */
-    RL_EDGE_LISTED = 1 << 5          /* its source's staged changes name it */
+    RL_EDGE_ADDED = 1 << 0,          /* It was added since the last commit. */
+    RL_EDGE_REMOVED = 1 << 1,        /* It was removed since the last commit. */
+    RL_EDGE_PENDING_DELETE = 1 << 2, /* One of its ends is pending delete. */
+    RL_EDGE_DYING = 1 << 3,          /* One of its ends is dying. */
+    /* It is in no list and only waits to be freed, as when it was added and removed in one
+     * scope. */
+    RL_EDGE_UNLINKED = 1 << 4,
+    RL_EDGE_LISTED = 1 << 5 /* It is in its source's list of staged changes. */
 };
 
-/* Each pair is indexed by RELICS_OUT, for the source's side, and RELICS_IN, for the target's. */
+/* One edge. Each pair is indexed by side: RELICS_OUT for the source, RELICS_IN for the target. */
 typedef struct rl_edge {
-    const relics_type *type; /* NULL if the entry is free */
-    rl_box *payload;         /* NULL for a committed dense edge, or one with no fields */
-    uint32_t ends[2];        /* slot numbers */
-    uint32_t adjacencies[2];
-    uint32_t previous[2], next[2];
-    uint32_t same_hash; /* or the next free entry */
-    uint32_t flags;
+    const relics_type *type; /* The relationship; NULL if this entry is free. */
+    /* Owned by the edge. NULL for a committed dense edge, or one with no fields. */
+    rl_box *payload;
+    uint32_t ends[2];              /* The slots of the source and the target. */
+    uint32_t adjacencies[2];       /* The adjacency that lists the edge at each end. */
+    uint32_t previous[2], next[2]; /* Its neighbours in each end's list, or zero. */
+    uint32_t same_hash;            /* The next edge in its hash bucket, or in the free list. */
+    uint32_t flags;                /* The RL_EDGE_ flags. Change them with rl_edge_set_flags(). */
 } rl_edge;
 
-/* One entity's edges of one relationship. An entity's ports are chained in order of type id. */
+/* One entity's edges of one relationship: an outgoing and an incoming list, indexed by side. It
+ * exists only while one of the lists has an edge. */
 typedef struct rl_adjacency {
-    uint32_t type_id;
-    uint32_t next;
-    uint32_t first[2], last[2];
-    uint32_t visible[2];
-    uint32_t passed; /* an outgoing edge that, like all before it, is not visible; or zero */
+    uint32_t type_id; /* The relationship's id. */
+    uint32_t next;    /* The entity's next adjacency in order of type id, or the next free one. */
+    uint32_t first[2], last[2]; /* The ends of each list, or zero. */
+    uint32_t visible[2];        /* How many edges of each list are visible. */
+    /* An outgoing edge that, like all before it, is not visible; or zero. The search for the first
+     * visible edge resumes after it. */
+    uint32_t last_hidden;
 } rl_adjacency;
 
-/* Edges and ports are named by their index, and entry 0 of each is never used. */
+/* All the edges of a store. Edges and adjacencies are named by their index, and index zero is never
+ * used, so that zero means none. All zeros is an empty graph. */
 typedef struct rl_graph {
-    RL_VEC(rl_edge) edges;
-    RL_VEC(rl_adjacency) adjacencies;
-    rl_u32s first_adjacency; /* by slot; it covers only the slots that have needed it */
-    rl_u32s buckets;         /* finds the edges that are not exclusive by their ends and type */
-    uint32_t free_edge, free_adjacency;    /* the first of each */
-    uint32_t free_edges, free_adjacencies; /* how many */
-    uint32_t linked, hashed;
-    uint32_t committed;
+    RL_VEC(rl_edge) edges;            /* The edges, free entries included. */
+    RL_VEC(rl_adjacency) adjacencies; /* The adjacencies, free entries included. */
+    /* By slot: the entity's first adjacency. It may be shorter than the store's records. */
+    rl_u32s first_adjacency;
+    rl_u32s buckets; /* A chained hash table of the non-exclusive edges, by their ends and type. */
+    uint32_t free_edge, free_adjacency;    /* The heads of the two free lists. */
+    uint32_t free_edges, free_adjacencies; /* The lengths of the two free lists. */
+    uint32_t linked, hashed; /* How many edges are linked, and how many of them are in `buckets`. */
+    uint32_t committed;      /* How many edges are committed. */
 } rl_graph;
 
+/* Whether calls on an entity see an edge: it is not removed, and no despawn of an end has begun. */
 static inline bool rl_edge_visible(const rl_edge *edge) {
     return !(edge->flags & (RL_EDGE_REMOVED | RL_EDGE_PENDING_DELETE | RL_EDGE_DYING));
 }
 
+/* Whether queries see an edge: it was there at the last commit, and neither end is dying. */
 static inline bool rl_edge_committed(const rl_edge *edge) {
     return !(edge->flags & (RL_EDGE_ADDED | RL_EDGE_DYING));
 }
 
+/* Returns the first adjacency of the entity in a slot, or zero if it has no edges. */
 static inline uint32_t rl_first_adjacency(const rl_graph *graph, uint32_t slot) {
     return slot < graph->first_adjacency.count ? graph->first_adjacency.items[slot] : 0;
 }
 
-/* NULL if the entity has no such edge in either direction. */
+/* Returns an entity's adjacency for a relationship; NULL if it has no such edge in either
+ * direction. */
 static inline rl_adjacency *rl_adjacency_find(const rl_graph *graph, uint32_t slot,
                                               const relics_type *type) {
     for (uint32_t at = rl_first_adjacency(graph, slot); at;
@@ -76,44 +90,50 @@ static inline rl_adjacency *rl_adjacency_find(const rl_graph *graph, uint32_t sl
     return NULL;
 }
 
-/* The first of an entity's edges on one side, whatever its flags; `next[side]` leads on. */
+/* Returns the first of an entity's edges on one side, whatever its flags, or zero. Follow
+ * `next[side]` for the rest. */
 static inline uint32_t rl_edge_first(const rl_graph *graph, uint32_t slot, const relics_type *type,
                                      relics_direction side) {
     const rl_adjacency *adjacency = rl_adjacency_find(graph, slot, type);
     return adjacency ? adjacency->first[side] : 0;
 }
 
-/* The first visible outgoing edge, or zero. It remembers what it passes, so that removing a
- * source's first edge again and again in one scope stays linear. */
+/* Returns the first visible outgoing edge, or zero. It remembers the hidden edges that it skips, so
+ * that removing a source's first edge again and again in one scope takes linear time. */
 uint32_t rl_edge_first_visible(const rl_graph *graph, rl_adjacency *adjacency);
 
-/* The linked edge with these ends, whatever its flags, or zero. */
+/* Returns the linked edge between these slots, whatever its flags, or zero. */
 uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type *type,
                       uint32_t target);
 
-/* Makes room for `count` more edges among the first `slots` slots. */
+/* Makes room for `count` more edges whose ends are below the slot `slots`; false if there is no
+ * memory. It can move the edges and adjacencies. */
 bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slots);
 
-/* Links a new edge last at both ends, in reserved room. It takes over `payload`. */
+/* Appends a new edge to the lists at both of its ends, and returns its index. The room must be
+ * reserved. The edge takes over the caller's reference to `payload`. */
 uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type, uint32_t target,
                       rl_box *payload, uint32_t flags);
 
-/* Makes a linked edge the last on one side. */
+/* Moves a linked edge to the end of its list on one side. */
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side);
 
-/* Changes an edge's flags and the counts that depend on them. */
+/* Replaces a linked edge's flags, and updates the counts that depend on them. */
 void rl_edge_set_flags(rl_graph *graph, rl_edge *edge, uint32_t flags);
 
-/* Takes an edge out of the graph, but keeps its entry. */
+/* Takes an edge out of its lists and marks it unlinked and removed. Its entry and payload stay
+ * until rl_edge_free(). */
 void rl_edge_unlink(rl_graph *graph, uint32_t edge);
 
-/* Unlinks an edge if need be, and frees its entry and payload. */
+/* Unlinks an edge if it is still linked, releases its payload and frees its entry. */
 void rl_edge_free(relics_world *world, rl_graph *graph, uint32_t edge);
 
+/* Frees all edges and their payloads, and leaves the graph empty. */
 void rl_graph_free(relics_world *world, rl_graph *graph);
 
-/* Calls `visit` for every linked edge of an entity, outgoing first, until it returns false. A loop
- * from the entity to itself comes twice. `visit` must not link or unlink. */
+/* Calls `visit` for every linked edge of an entity, outgoing first, and stops and returns false as
+ * soon as `visit` does. An edge from the entity to itself is visited twice. `visit` must not link
+ * or unlink. */
 bool rl_edges_each(rl_graph *graph, uint32_t slot, bool (*visit)(void *context, rl_edge *edge),
                    void *context);
 

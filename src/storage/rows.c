@@ -1,4 +1,6 @@
-/* Adding, moving and removing the rows of tables. */
+/* Adding, moving and removing the rows of tables. Rows stay contiguous, because the last row fills
+ * any gap (swap-remove), and each entity's record always names its table and row. Nothing here
+ * allocates. */
 #include "src/world/world.h"
 
 uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity) {
@@ -13,7 +15,7 @@ uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity) {
     return row;
 }
 
-/* Fills the place of a row whose references have been moved or released. */
+/* Removes a row whose references have been moved or released, by moving the last row into it. */
 static void close_gap(rl_store *store, rl_table *table, uint32_t row) {
     uint32_t last = --table->count;
     if (row != last) {
@@ -28,16 +30,17 @@ static void close_gap(rl_store *store, rl_table *table, uint32_t row) {
     }
 }
 
-static void release_columns(rl_store *store, const rl_table *table, uint32_t first, uint32_t end,
-                            uint32_t row) {
+static void release_cells(rl_store *store, const rl_table *table, uint32_t first, uint32_t end,
+                          uint32_t row) {
     for (uint32_t i = first; table->has_refs && i < end; i++) {
         rl_cell_release(store->world, table->columns[i].kind, rl_cell_at(&table->columns[i], row));
     }
 }
 
-/* Copies the lanes of `count` rows that both tables have, and releases those that `to` lacks. */
-static inline void carry(rl_store *store, const rl_table *from, uint32_t old_row,
-                         const rl_table *to, uint32_t new_row, uint32_t count) {
+/* For `count` rows, copies the cells that both tables have, and releases those that `to` lacks.
+ * Both signatures are sorted, so one merge pass pairs their entries. */
+static inline void transfer_cells(rl_store *store, const rl_table *from, uint32_t old_row,
+                                  const rl_table *to, uint32_t new_row, uint32_t count) {
     const rl_signature_entry *kept = to->signature;
     const rl_signature_entry *kept_end = kept + to->signature_length;
     for (uint32_t i = 0; i < from->signature_length; i++) {
@@ -49,7 +52,7 @@ static inline void carry(rl_store *store, const rl_table *from, uint32_t old_row
         }
         if (kept == kept_end || kept->type != entry->type || kept->target != entry->target) {
             for (uint32_t row = old_row; from->has_refs && row < old_row + count; row++) {
-                release_columns(store, from, entry->column, end, row);
+                release_cells(store, from, entry->column, end, row);
             }
             continue;
         }
@@ -69,12 +72,12 @@ static inline void carry(rl_store *store, const rl_table *from, uint32_t old_row
 void rl_row_move(rl_store *store, rl_entity_record *record, rl_table *to) {
     rl_table *from = rl_table_of(store, record);
     uint32_t old_row = record->row;
-    carry(store, from, old_row, to, rl_row_append(store, to, from->entities[old_row]), 1);
+    transfer_cells(store, from, old_row, to, rl_row_append(store, to, from->entities[old_row]), 1);
     close_gap(store, from, old_row);
 }
 
 void rl_rows_move(rl_store *store, rl_table *from, rl_table *to) {
-    carry(store, from, 0, to, to->count, from->count);
+    transfer_cells(store, from, 0, to, to->count, from->count);
     for (uint32_t row = 0; row < from->count; row++) {
         rl_row_append(store, to, from->entities[row]);
     }
@@ -84,13 +87,13 @@ void rl_rows_move(rl_store *store, rl_table *from, rl_table *to) {
 
 void rl_row_remove(rl_store *store, const rl_entity_record *record) {
     rl_table *table = rl_table_of(store, record);
-    release_columns(store, table, 0, table->column_count, record->row);
+    release_cells(store, table, 0, table->column_count, record->row);
     close_gap(store, table, record->row);
 }
 
 void rl_table_clear(rl_store *store, rl_table *table) {
     for (uint32_t row = 0; table->has_refs && row < table->count; row++) {
-        release_columns(store, table, 0, table->column_count, row);
+        release_cells(store, table, 0, table->column_count, row);
     }
     table->count = 0;
     if (table->activation) {

@@ -1,4 +1,6 @@
-/* A store's life, and its entity slots. */
+/* Creating and freeing a store, and giving out entity ids. An id is a generational index: freed
+ * slots form a free list, and each reuse has the next generation, so a stale id never finds the new
+ * entity. A slot that has used its last generation is retired. */
 #include "src/world/world.h"
 
 relics_status rl_store_init(rl_store *store, relics_world *world) {
@@ -33,22 +35,22 @@ relics_status rl_slots_reserve(rl_store *store, size_t count) {
 }
 
 relics_entity rl_slot_take(rl_store *store) {
-    uint32_t index = store->free_slot;
+    uint32_t slot = store->free_slot;
     uint32_t generation = 0;
-    if (index) {
-        generation = store->records.items[index].state;
-        store->free_slot = store->records.items[index].row;
+    if (slot) {
+        generation = store->records.items[slot].state;
+        store->free_slot = store->records.items[slot].row;
         store->free_count--;
     } else {
-        index = store->records.count++;
+        slot = store->records.count++;
     }
-    store->records.items[index] = (rl_entity_record){.state = generation | RL_RECORD_USED};
+    store->records.items[slot] = (rl_entity_record){.state = generation | RL_RECORD_USED};
     store->used++;
-    return (uint64_t)generation << 32 | index;
+    return (uint64_t)generation << 32 | slot;
 }
 
-void rl_slot_release(rl_store *store, uint32_t index) {
-    rl_entity_record *record = &store->records.items[index];
+void rl_slot_release(rl_store *store, uint32_t slot) {
+    rl_entity_record *record = &store->records.items[slot];
     uint32_t generation = record->state & RL_GENERATION;
     store->used--;
     if (generation == RL_GENERATION) {
@@ -56,6 +58,6 @@ void rl_slot_release(rl_store *store, uint32_t index) {
         return;
     }
     *record = (rl_entity_record){.state = generation + 1, .row = store->free_slot};
-    store->free_slot = index;
+    store->free_slot = slot;
     store->free_count++;
 }

@@ -1,5 +1,7 @@
-/* The store: entity slots, archetype tables and the edge graph. It holds a world's entities and
- * knows none of its rules. A load builds a second store and exchanges it for the first.
+/* The store: a world's entity records, archetype tables and edge graph, and the boxes and
+ * references through which their values are reached. It only holds data; the rules of changing it,
+ * such as staging, cascades and observers, are in src/world. A load builds a second store and
+ * exchanges it for the first.
  *
  * Loops visit tables in the order in which they last became non-empty, so appending entities in
  * loop order to a new store reproduces that order. */
@@ -12,104 +14,161 @@
 #include "src/storage/edges.h"
 #include "src/type/type.h"
 
-#define RL_GENERATION 0x1fffffU /* an id is a generation above a 32-bit slot number */
+/* The mask of a generation. An id is a 21-bit generation above a 32-bit slot. */
+#define RL_GENERATION 0x1fffffU
 
-enum { /* flags in a slot's state, above the generation */
-       RL_RECORD_USED = 1 << 21,
-       RL_RECORD_PENDING_DELETE = 1 << 22, /* its despawn is staged, or under way */
-       RL_RECORD_DYING = 1 << 23,          /* its despawn is under way: observers are being told */
-       RL_RECORD_HAS_HANDLE = 1 << 24      /* the bindings want to hear of its death */
+/* The flags in an entity record's state, above the generation. */
+enum {
+    RL_RECORD_USED = 1 << 21,           /* The slot holds an entity. */
+    RL_RECORD_PENDING_DELETE = 1 << 22, /* Its despawn is staged, or is being committed. */
+    RL_RECORD_DYING = 1 << 23,     /* Its despawn is being committed, and observers are running. */
+    RL_RECORD_HAS_HANDLE = 1 << 24 /* The bindings must be called when it is gone. */
 };
 
-/* A slot that is neither used nor in the free list has run out of generations. */
+/* Where the entity in one slot is. A slot that is neither used nor in the free list has run out of
+ * generations, and is never used again. */
 typedef struct rl_entity_record {
+    /* The generation and the RL_RECORD_ flags. A free slot has its next generation. */
     uint32_t state;
-    uint32_t table;  /* zero while its spawn is staged */
-    uint32_t row;    /* in a free slot, the next free one */
-    uint32_t staged; /* its staged changes, or zero */
+    uint32_t table; /* The index of the entity's table; zero while its spawn is staged. */
+    uint32_t row;   /* Its row in that table. In a free slot, the next free slot. */
+    /* One plus its index in the stage's entities; zero if it has no staged changes. */
+    uint32_t staged;
 } rl_entity_record;
 
-/* A counted value in struct form: shared, staged, a prefab's, or a sparse edge's payload. */
+/* A reference-counted value in struct form: a shared component, a staged value, a prefab's value or
+ * a sparse edge's payload. It holds a reference to each string and `any` in it. */
 struct rl_box {
-    uint32_t refs;
-    uint32_t size; /* of `data` */
-    const relics_type *type;
-    unsigned char data[];
+    uint32_t refs;           /* The reference count. */
+    uint32_t size;           /* The size of `data`, in bytes. */
+    const relics_type *type; /* The type of the value. */
+    unsigned char data[];    /* The type's struct. */
 };
 
-enum { RL_COLUMN_BOX = RELICS_ANY + 1, RL_COLUMN_STAMP }; /* lane kinds beyond the fields' own */
+/* The kinds of column that hold no field. They continue relics_kind. */
+enum {
+    RL_COLUMN_BOX = RELICS_ANY + 1, /* Each cell is a reference to a shared component's box. */
+    RL_COLUMN_STAMP                 /* Each cell is the 64-bit stamp of a monitored component. */
+};
 
-/* A column: 64-byte aligned, and padded to a multiple of 64 bytes. */
+/* One field or array element, for all rows of a table. */
 typedef struct rl_column {
-    unsigned char *data;
-    uint32_t size;
-    uint32_t kind;
+    unsigned char *data; /* The cells: 64-byte aligned, and padded to a multiple of 64 bytes. */
+    uint32_t size;       /* The size of one cell, in bytes. */
+    uint32_t kind;       /* A relics_kind, RL_COLUMN_BOX or RL_COLUMN_STAMP. */
 } rl_column;
 
-/* A component or dense edge of a table. A shared component has one lane, of boxes. Anything else
- * has its type's lanes, and then, if it is monitored, one of 64-bit change stamps. */
+/* One component or dense edge in a table's signature. A shared component has one column, of boxes.
+ * Any other entry has its type's columns, followed by a column of stamps if the type is
+ * monitored. */
 typedef struct rl_signature_entry {
-    const relics_type *type;
-    relics_entity target;
-    uint32_t type_id;
-    uint32_t column; /* its first */
+    const relics_type *type; /* The component or relationship. */
+    relics_entity target;    /* The edge's target; zero for a component. */
+    uint32_t type_id; /* A copy of `type->id`, so that searches need not follow the pointer. */
+    uint32_t column;  /* The index of its first column in the table. */
 } rl_signature_entry;
 
 enum { RL_SIGNATURE_HINTS = 64 };
 
 typedef struct rl_table rl_table;
+
+/* An archetype table: the entities that have one signature and one prefab. See table.c. */
 struct rl_table {
-    uint32_t count, capacity;
-    uint32_t signature_length, column_count;
-    rl_signature_entry *signature; /* ordered by type id, then target */
-    rl_column *columns;
-    relics_entity *entities;
-    /* By type id, modulo its length: 1 + the first part with such an id, at most 255; 0 for none.
-     */
+    uint32_t count, capacity;                /* Rows in use, and rows allocated. */
+    uint32_t signature_length, column_count; /* The lengths of `signature` and `columns`. */
+    /* Its components and dense edges, ordered by type id, then target. */
+    rl_signature_entry *signature;
+    rl_column *columns;      /* The columns of each signature entry in turn. */
+    relics_entity *entities; /* The id of the entity in each row. */
+    /* A shortcut for rl_signature_find(), indexed by type id modulo its length: one plus the index
+     * of the first entry with such an id, capped at 255; zero if there is none. */
     uint8_t hints[RL_SIGNATURE_HINTS];
-    uint64_t staged_round; /* equals the stage's round if a row may have staged changes */
-    uint64_t activation;   /* when it last became non-empty; zero while it is empty */
-    uint32_t dying;        /* rows that observers are being told the death of */
-    uint32_t reserved;     /* rows promised to the commit in progress */
-    uint32_t index;
-    uint32_t prefab; /* zero for none */
+    uint64_t staged_round; /* Equals the stage's round if a row may have staged changes. */
+    /* Its rank in loop order, taken when it last became non-empty; zero while it is empty. */
+    uint64_t activation;
+    uint32_t dying;    /* How many of its rows are dying. */
+    uint32_t reserved; /* Rows set aside for entities that the current commit will move here. */
+    uint32_t index;    /* Its index in the store's `tables`. */
+    uint32_t prefab;   /* The id of its entities' prefab; zero for none. */
+    /* Whether some column holds references, and whether some signature entry is an edge. */
     bool has_refs, has_targets;
-    uint64_t hash;
-    rl_table *same_hash;
-    rl_table *previous, *next; /* among the active tables, or the idle ones */
-    void *block;
-    size_t block_size;
+    uint64_t hash;             /* The hash of its signature and prefab. */
+    rl_table *same_hash;       /* The next table with that hash. */
+    rl_table *previous, *next; /* Its neighbours in the active list, or in the idle list. */
+    void *block;               /* The one allocation that holds `entities` and all cells. */
+    size_t block_size;         /* The size of that allocation, in bytes. */
 };
 
+/* A doubly linked list of tables. */
 typedef struct rl_table_list {
-    rl_table *first, *last;
-    uint32_t count;
+    rl_table *first, *last; /* Its ends; NULL if it is empty. */
+    uint32_t count;         /* Its length. */
 } rl_table_list;
 
+/* All of a world's entities, components and edges. */
 typedef struct rl_store {
-    relics_world *world;
-    RL_VEC(rl_entity_record) records; /* slot 0 is never used */
-    uint32_t free_slot;               /* the last one freed is the first reused */
-    uint32_t free_count;
-    uint32_t used;             /* slots in use, staged spawns included */
-    uint32_t live;             /* entities as of the last commit */
-    RL_VEC(rl_table *) tables; /* by index; entry 0 and those of freed tables are NULL */
-    rl_u32s free_tables;
-    rl_map signatures; /* hash to table */
-    rl_table_list active;
-    rl_table_list idle; /* empty and kept for reuse, the next to be freed first */
-    size_t idle_bytes;
-    rl_graph graph;
+    relics_world *world;              /* The world whose heap and `any` pool the store uses. */
+    RL_VEC(rl_entity_record) records; /* The entity records, by slot. Slot 0 is never used. */
+    /* The head of the free list, or zero. The last slot freed is the first reused. */
+    uint32_t free_slot;
+    uint32_t free_count; /* The length of the free list. */
+    uint32_t used;       /* How many slots are in use, staged spawns included. */
+    uint32_t live;       /* How many entities there were at the last commit. */
+    /* The tables, by index. Entry 0 and those of freed tables are NULL. */
+    RL_VEC(rl_table *) tables;
+    rl_u32s free_tables;  /* The indices of freed tables, for reuse. */
+    rl_map signatures;    /* Maps a hash to the first table that has it. */
+    rl_table_list active; /* The non-empty tables, in loop order. */
+    rl_table_list idle; /* The empty tables that are kept for reuse, the next to be freed first. */
+    size_t idle_bytes;  /* The sum of `block_size` over the idle tables. */
+    rl_graph graph;     /* The edges. */
 } rl_store;
 
+/* Where one entity's component or edge payload is: in a box, or in a row of a table. It owns
+ * nothing, and is valid until the next structural change, staged or not. */
+typedef struct rl_component_ref {
+    const relics_type *type; /* The component or relationship. */
+    relics_entity entity;    /* The component's owner, or the edge's source. */
+    relics_entity target;    /* The edge's target; zero for a component. */
+    rl_box *box;             /* The box that holds the value; NULL if the value is in columns. */
+    /* The signature entry's first column, which for a shared component is its column of boxes. NULL
+     * if no table holds the value. */
+    const rl_column *columns;
+    uint32_t row; /* The entity's row in those columns. */
+} rl_component_ref;
+
+/* store.c: the store as a whole, and its entity records. */
+
+/* Makes an empty store for a world. After a failure it holds no memory. */
 relics_status rl_store_init(rl_store *store, relics_world *world);
+
+/* Frees a store's edges, tables and records, and releases the references in them. */
 void rl_store_free(rl_store *store);
 
-static inline relics_entity rl_entity_at(const rl_store *store, uint32_t index) {
-    return ((uint64_t)(store->records.items[index].state & RL_GENERATION) << 32) | index;
+/* Makes room for `count` more entities. It fails with RELICS_ERR_LIMIT if they would pass the
+ * world's limit or there are no ids left, or with RELICS_ERR_NO_MEMORY. It can move the records. */
+relics_status rl_slots_reserve(rl_store *store, size_t count);
+
+/* Takes a slot that rl_slots_reserve() made room for, and returns the new entity's id. The entity
+ * has no table yet. */
+relics_entity rl_slot_take(rl_store *store);
+
+/* Frees a slot and advances its generation. The caller removes the entity's row and edges. */
+void rl_slot_release(rl_store *store, uint32_t slot);
+
+/* Returns an upper bound on the number of records once `count` reserved slots have been taken. */
+static inline uint32_t rl_slots_after(const rl_store *store, size_t count) {
+    size_t slots = store->records.count + count;
+    return slots < store->records.capacity ? (uint32_t)slots : store->records.capacity;
 }
 
-/* The slot of an entity that exists, even if it is staged, doomed or dying; otherwise NULL. */
+/* Returns the id of the entity in a slot, or for a free slot the id that it will give out next. */
+static inline relics_entity rl_entity_at(const rl_store *store, uint32_t slot) {
+    return ((uint64_t)(store->records.items[slot].state & RL_GENERATION) << 32) | slot;
+}
+
+/* Returns the record of an entity that exists, even if its spawn is staged or it is pending delete
+ * or dying; otherwise NULL. */
 static inline rl_entity_record *rl_record_find(const rl_store *store, relics_entity entity) {
     if (relics_slot_of(entity) >= store->records.count) {
         return NULL;
@@ -119,36 +178,34 @@ static inline rl_entity_record *rl_record_find(const rl_store *store, relics_ent
     return same && (record->state & RL_RECORD_USED) ? record : NULL;
 }
 
-/* Notes that the bindings have a handle for the entity, and so must hear of its death. */
+/* Notes that the bindings have a handle for the entity, and so must be called when it is gone. */
 static inline void rl_record_mark_handle(rl_entity_record *record) {
     record->state |= RL_RECORD_HAS_HANDLE;
 }
 
-/* Whether the id is of an entity that has died, so that this history never gives it out again. */
+/* Whether an id's slot has moved on to a later generation, so that the store will never give the id
+ * out again. */
 static inline bool rl_id_is_past(const rl_store *store, relics_entity id) {
     return relics_slot_of(id) < store->records.count &&
            id < rl_entity_at(store, relics_slot_of(id));
 }
 
-/* NULL while the entity's spawn is staged. */
+/* Returns an entity's table; NULL while its spawn is staged. */
 static inline rl_table *rl_table_of(const rl_store *store, const rl_entity_record *record) {
     return store->tables.items[record->table];
 }
 
-relics_status rl_slots_reserve(rl_store *store, size_t count);
-relics_entity rl_slot_take(rl_store *store); /* after rl_slots_reserve() */
-void rl_slot_release(rl_store *store, uint32_t index);
+/* table.c: signatures, and the life and memory of tables. */
 
-/* At most how many slots there will be once `count` reserved ones are taken. */
-static inline uint32_t rl_slots_after(const rl_store *store, size_t count) {
-    size_t slots = store->records.count + count;
-    return slots < store->records.capacity ? (uint32_t)slots : store->records.capacity;
-}
+/* Sorts entries into the order of a signature: by type id, then target. */
+void rl_signature_sort(rl_signature_entry *signature, uint32_t count);
 
+/* The slow path of rl_signature_find(): a binary search of the signature. */
 const rl_signature_entry *rl_signature_search(const rl_table *table, uint32_t type_id,
                                               relics_entity target);
 
-/* A zero `target` finds a component, or the first edge of a relationship. */
+/* Returns a table's signature entry for a type and target, or NULL. A zero `target` finds a
+ * component, or a relationship's entry with the lowest target. */
 static inline const rl_signature_entry *rl_signature_find(const rl_table *table,
                                                           const relics_type *type,
                                                           relics_entity target) {
@@ -162,7 +219,7 @@ static inline const rl_signature_entry *rl_signature_find(const rl_table *table,
     return RL_LIKELY(found) ? entry : rl_signature_search(table, type->id, target);
 }
 
-/* How many lanes a part of this type has. */
+/* Returns how many columns a signature entry of this type has. */
 static inline uint32_t rl_table_columns_for(const relics_type *type) {
     if (rl_type_is(type, RELICS_SHARED)) {
         return 1;
@@ -170,78 +227,64 @@ static inline uint32_t rl_table_columns_for(const relics_type *type) {
     return type->schema.column_count + rl_type_is(type, RELICS_MONITORED);
 }
 
+/* Returns the address of one row's cell in a column. */
 static inline void *rl_cell_at(const rl_column *column, uint32_t row) {
     return column->data + (size_t)row * column->size;
 }
 
-void rl_signature_sort(rl_signature_entry *signature, uint32_t count);
-
-/* Finds or makes the table with these sorted parts, whose `lane` does not matter. NULL if there is
- * no memory. An empty table lasts until the next rl_tables_sweep(). */
+/* Finds or creates the table with this prefab and sorted signature, whose `column` fields are
+ * ignored. Returns NULL if there is no memory. An empty table may be freed by the next
+ * rl_tables_sweep(). */
 rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
                        uint32_t count);
 
-/* The existing table that differs from `from` only in having, or lacking, one component. */
+/* Returns the existing table that is `from` with one component added, or removed if `added` is
+ * false; NULL if there is no such table. */
 rl_table *rl_table_beside(const rl_store *store, const rl_table *from, const relics_type *type,
                           bool added);
 
-/* Makes room for `extra` rows beyond those in use and reserved. It can move the lanes. */
+/* Makes room for `extra` rows beyond those in use and reserved; false if there is no memory. It can
+ * move the cells and `entities`. */
 bool rl_table_reserve(rl_store *store, rl_table *table, size_t extra);
 
-/* Frees empty tables: all that have a target, and the oldest others beyond a budget. */
-void rl_tables_sweep(rl_store *store);
-void rl_tables_free(rl_store *store);
-
-/* Row operations keep the slots up to date. They need the room reserved, and leave new lanes for
- * the caller to fill. A removed row is replaced by the table's last. */
-uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity);
-void rl_row_move(rl_store *store, rl_entity_record *record, rl_table *to);
-void rl_row_remove(rl_store *store, const rl_entity_record *record);
-
-/* Moves all the rows of a table that has some, in their order. */
-void rl_rows_move(rl_store *store, rl_table *from, rl_table *to);
-
-/* Removes all rows, leaving their slots to the caller. */
-void rl_table_clear(rl_store *store, rl_table *table);
-
-/* Tell the store that a table has gained its first row, or lost its last. */
+/* Moves a table that has gained its first row from the idle list to the end of the active list. */
 void rl_table_activate(rl_store *store, rl_table *table);
+
+/* Moves a table that has lost its last row to the idle list. */
 void rl_table_deactivate(rl_store *store, rl_table *table);
 
-/* Values at rest: boxes, places, and the references that fields hold. */
+/* Frees idle tables: all that have an edge in their signature, and then the longest idle of the
+ * others while they are over a budget of tables or bytes. */
+void rl_tables_sweep(rl_store *store);
 
-/* Where one entity's component or edge payload is: in a box, or in a row of lanes. It is valid
- * until the next structural change, staged or not. */
-typedef struct rl_component_ref {
-    const relics_type *type;
-    relics_entity entity; /* the component's owner, or the edge's source */
-    relics_entity target;
-    rl_box *box;
-    const rl_column *columns; /* the part's first, unless the value is in a box and not shared */
-    uint32_t row;
-} rl_component_ref;
+/* Frees all tables, and releases the references in their rows. */
+void rl_tables_free(rl_store *store);
 
-static inline void *rl_ref_cell(const rl_component_ref *ref, uint32_t column) {
-    if (ref->box) {
-        return ref->box->data + ref->type->schema.columns[column].offset;
-    }
-    return rl_cell_at(&ref->columns[column], ref->row);
-}
+/* rows.c: adding, moving and removing rows. The destination's room must be reserved, and its new
+ * cells are left for the caller to fill. A row that leaves a table is replaced by the table's last.
+ * Entity records are kept up to date. */
 
-static inline rl_component_ref rl_ref_in_table(const rl_table *table,
-                                               const rl_signature_entry *entry, uint32_t row) {
-    rl_component_ref ref = {entry->type, table->entities[row],           entry->target,
-                            NULL,        table->columns + entry->column, row};
-    if (rl_type_is(entry->type, RELICS_SHARED)) {
-        ref.box = *(rl_box **)rl_cell_at(ref.columns, row);
-    }
-    return ref;
-}
+/* Appends a row for an entity, and returns its index. */
+uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity);
 
-static inline rl_component_ref rl_ref_to_box(rl_box *box) {
-    return (rl_component_ref){.type = box->type, .box = box};
-}
+/* Moves an entity to another table. It keeps the values that both tables have, and releases the
+ * rest. */
+void rl_row_move(rl_store *store, rl_entity_record *record, rl_table *to);
 
+/* As rl_row_move(), for all the rows of a non-empty table, in their order. */
+void rl_rows_move(rl_store *store, rl_table *from, rl_table *to);
+
+/* Removes an entity's row and releases its references. The entity's own record is left to the
+ * caller. */
+void rl_row_remove(rl_store *store, const rl_entity_record *record);
+
+/* Removes all rows and releases their references. The entities' records are left to the caller. */
+void rl_table_clear(rl_store *store, rl_table *table);
+
+/* value.c: cells, boxes and component references. These calls keep reference counts right, but
+ * touch no clock, stamp, tracker or observer. */
+
+/* Copies a cell of 1, 2, 4 or 8 bytes, without counting references. */
 static inline void rl_cell_copy(void *to, const void *from, uint32_t size) {
     if (size == 8) {
         memcpy(to, from, 8);
@@ -254,50 +297,87 @@ static inline void rl_cell_copy(void *to, const void *from, uint32_t size) {
     }
 }
 
-static inline bool rl_value_gives(const relics_value *value, uint32_t field) {
-    return value->data && (!value->given || value->given[field]);
-}
-
+/* Reads a cell of the kind RELICS_ANY. */
 static inline relics_any rl_any_in(const void *cell) {
     relics_any any;
     memcpy(&any, cell, sizeof any);
     return any;
 }
 
+/* Adds a reference to an `any` value. Zero is allowed. */
 void rl_any_retain(relics_world *world, relics_any any);
+
+/* Drops a reference to an `any` value. Zero is allowed. */
 void rl_any_release(relics_world *world, relics_any any);
 
-/* Count, or give up, the reference in a lane of the given kind, if it holds one. */
+/* Adds a reference to the string, `any` or box in a cell. For other kinds it does nothing. */
 void rl_cell_retain(relics_world *world, uint32_t kind, const void *cell);
+
+/* Drops a reference to the string, `any` or box in a cell. For other kinds it does nothing. */
 void rl_cell_release(relics_world *world, uint32_t kind, const void *cell);
 
-/* Overwrites a lane that holds a value, and tells no one. */
+/* Overwrites an initialised cell, retaining the new value and releasing the old. */
 void rl_cell_assign(relics_world *world, relics_kind kind, void *cell, const void *from);
 
-/* A box with one reference and a copy of the struct `data`, or of the defaults if that is NULL.
- * NULL if there is no memory. */
+/* Returns a box with one reference and a copy of the struct `data`, or of the defaults if `data` is
+ * NULL. Returns NULL if there is no memory. */
 rl_box *rl_box_create(relics_world *world, const relics_type *type, const void *data);
+
+/* As rl_box_create(), but copies the value at `ref`. */
 rl_box *rl_box_copy(relics_world *world, const rl_component_ref *ref);
+
 /* Adds a reference to a box, and returns the box. */
 static inline rl_box *rl_box_retain(rl_box *box) {
     box->refs++;
     return box;
 }
 
-void rl_box_release(relics_world *world, rl_box *box); /* NULL is allowed */
+/* Drops a reference to a box, and frees the box with the last. NULL is allowed. */
+void rl_box_release(relics_world *world, rl_box *box);
 
-/* Fills a place whose lanes hold nothing yet from a struct. */
-void rl_ref_init(relics_world *world, const rl_component_ref *ref, const void *data);
-
-/* Fills a part's new lanes in a row from a box, which it takes over, or NULL if the type needs
- * none. It leaves the change stamp to the caller. */
+/* Fills the uninitialised cells of one signature entry in `row` from a box, and takes over the
+ * caller's reference to it. `box` may be NULL for an unshared type with no fields. The stamp is
+ * left to the caller. */
 void rl_unbox(relics_world *world, const relics_type *type, const rl_column *columns, uint32_t row,
               rl_box *box);
 
-/* Overwrites the fields that `value` gives, and tells no one. */
+/* Returns a reference to the value of one signature entry in one row. */
+static inline rl_component_ref rl_ref_in_table(const rl_table *table,
+                                               const rl_signature_entry *entry, uint32_t row) {
+    rl_component_ref ref = {entry->type, table->entities[row],           entry->target,
+                            NULL,        table->columns + entry->column, row};
+    if (rl_type_is(entry->type, RELICS_SHARED)) {
+        ref.box = *(rl_box **)rl_cell_at(ref.columns, row);
+    }
+    return ref;
+}
+
+/* Returns a reference to the value in a box, with no entity. */
+static inline rl_component_ref rl_ref_to_box(rl_box *box) {
+    return (rl_component_ref){.type = box->type, .box = box};
+}
+
+/* Returns the address of one cell of a value. `column` counts among the type's own columns. */
+static inline void *rl_ref_cell(const rl_component_ref *ref, uint32_t column) {
+    if (ref->box) {
+        return ref->box->data + ref->type->schema.columns[column].offset;
+    }
+    return rl_cell_at(&ref->columns[column], ref->row);
+}
+
+/* Fills the uninitialised cells at `ref` from a struct, and retains its strings and `any`
+ * values. */
+void rl_ref_init(relics_world *world, const rl_component_ref *ref, const void *data);
+
+/* Whether a relics_value supplies the field with this index. */
+static inline bool rl_value_gives(const relics_value *value, uint32_t field) {
+    return value->data && (!value->given || value->given[field]);
+}
+
+/* Overwrites, at `ref`, the fields that `value` gives. */
 void rl_ref_overlay(relics_world *world, const rl_component_ref *ref, const relics_value *value);
 
-/* Copies a place into a struct, which borrows its references. */
+/* Copies the value at `ref` into a struct, which borrows its strings and `any` values. */
 void rl_ref_read(const rl_component_ref *ref, void *out);
 
 #endif

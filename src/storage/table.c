@@ -1,18 +1,27 @@
-/* Archetype tables: finding them by signature, their memory, and their order.
+/* A table holds all the entities that have the same components, the same dense edges and the same
+ * prefab: one archetype. Its signature is the sorted list of those components and edges. Each
+ * entity is a row, and each field or array element is a column: a contiguous, aligned array that a
+ * loop or kernel can run over. Adding or removing a component moves the entity's row to another
+ * table.
  *
- * A signature's hash is a sum over its parts, so the table one component away is a single lookup
- * and tables need no links to each other. */
+ * This file finds and creates tables, sizes their memory, and frees them. A table is in the store's
+ * active list while it has rows, and otherwise in the idle list, where it waits to be reused or
+ * swept.
+ *
+ * A table's hash is the sum of its prefab and the hashes of its signature entries. So the table
+ * that is one component away is a single lookup, and tables need no graph of links to each
+ * other. */
 #include "src/world/world.h"
 
 #include <stdlib.h>
 
-enum { ALIGNMENT = 64, FIRST_CAPACITY = 8, IDLE_TABLES = 1024, IDLE_BYTES = 16 << 20 };
+enum { ALIGNMENT = 64, FIRST_CAPACITY = 8, MAX_IDLE_TABLES = 1024, MAX_IDLE_BYTES = 16 << 20 };
 
-static uint64_t part_hash(uint32_t type_id, relics_entity target) {
+static uint64_t entry_hash(uint32_t type_id, relics_entity target) {
     return rl_mix(target * 0x9e3779b97f4a7c15U + type_id + 1);
 }
 
-static int compare_parts(const void *left, const void *right) {
+static int compare_entries(const void *left, const void *right) {
     const rl_signature_entry *a = left;
     const rl_signature_entry *b = right;
     if (a->type_id != b->type_id) {
@@ -22,17 +31,18 @@ static int compare_parts(const void *left, const void *right) {
 }
 
 void rl_signature_sort(rl_signature_entry *signature, uint32_t count) {
-    /* Signatures come nearly sorted, which suits insertion until it proves otherwise. */
+    /* Signatures are usually nearly sorted, which suits insertion sort. If that moves more than
+     * eight entries for each one, qsort() takes over. */
     size_t budget = (size_t)count * 8;
     for (uint32_t i = 1; i < count; i++) {
         rl_signature_entry entry = signature[i];
         uint32_t at = i;
-        for (; at && compare_parts(&signature[at - 1], &entry) > 0; at--) {
+        for (; at && compare_entries(&signature[at - 1], &entry) > 0; at--) {
             signature[at] = signature[at - 1];
         }
         signature[at] = entry;
         if (i - at > budget) {
-            qsort(signature, count, sizeof *signature, compare_parts);
+            qsort(signature, count, sizeof *signature, compare_entries);
             return;
         }
         budget -= i - at;
@@ -44,7 +54,7 @@ const rl_signature_entry *rl_signature_search(const rl_table *table, uint32_t ty
     const rl_signature_entry wanted = {.target = target, .type_id = type_id};
     const rl_signature_entry *entry = table->signature;
     for (uint32_t count = table->signature_length; count;) {
-        if (compare_parts(entry + count / 2, &wanted) < 0) {
+        if (compare_entries(entry + count / 2, &wanted) < 0) {
             entry += count / 2 + 1;
             count -= count / 2 + 1;
         } else {
@@ -55,7 +65,7 @@ const rl_signature_entry *rl_signature_search(const rl_table *table, uint32_t ty
     return found && (!target || entry->target == target) ? entry : NULL;
 }
 
-static bool same_parts(const rl_signature_entry *a, const rl_signature_entry *b, uint32_t count) {
+static bool same_entries(const rl_signature_entry *a, const rl_signature_entry *b, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         if (a[i].type_id != b[i].type_id || a[i].target != b[i].target) {
             return false;
@@ -94,11 +104,12 @@ void rl_table_deactivate(rl_store *store, rl_table *table) {
     store->world->table_moves++;
 }
 
-static size_t header_size(size_t parts, size_t columns) {
-    return sizeof(rl_table) + parts * sizeof(rl_signature_entry) + columns * sizeof(rl_column);
+static size_t header_size(size_t entries, size_t columns) {
+    return sizeof(rl_table) + entries * sizeof(rl_signature_entry) + columns * sizeof(rl_column);
 }
 
-static void describe_part(rl_table *table, rl_signature_entry *entry) {
+/* Appends the descriptions of one signature entry's columns to a new table. */
+static void add_columns(rl_table *table, rl_signature_entry *entry) {
     const rl_schema *schema = &entry->type->schema;
     rl_column *column = table->columns + table->column_count;
     entry->column = table->column_count;
@@ -117,18 +128,18 @@ static void describe_part(rl_table *table, rl_signature_entry *entry) {
     }
 }
 
-static rl_table *create(rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
-                        uint32_t count, uint64_t hash) {
+static rl_table *create_table(rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
+                              uint32_t count, uint64_t hash) {
     rl_heap *heap = &store->world->heap;
     size_t columns = 0;
     for (uint32_t i = 0; i < count; i++) {
         columns += rl_table_columns_for(signature[i].type);
     }
-    /* Freeing a table must not need memory, so its index has room in the free list already. */
-    bool room = columns <= INT32_MAX && RL_RESERVE(heap, store->tables, 1) &&
-                RL_RESERVE(heap, store->free_tables, store->active.count + store->idle.count + 1) &&
-                rl_map_reserve(heap, &store->signatures, 1);
-    rl_table *table = room ? rl_alloc(heap, header_size(count, columns)) : NULL;
+    /* Freeing a table must not need memory, so its place in the free list is reserved now. */
+    bool ok = columns <= INT32_MAX && RL_RESERVE(heap, store->tables, 1) &&
+              RL_RESERVE(heap, store->free_tables, store->active.count + store->idle.count + 1) &&
+              rl_map_reserve(heap, &store->signatures, 1);
+    rl_table *table = ok ? rl_alloc(heap, header_size(count, columns)) : NULL;
     if (!table) {
         return NULL;
     }
@@ -137,7 +148,7 @@ static rl_table *create(rl_store *store, uint32_t prefab, const rl_signature_ent
     table->columns = (rl_column *)(table->signature + count);
     for (uint32_t i = 0; i < count; i++) {
         table->signature[i] = signature[i];
-        describe_part(table, &table->signature[i]);
+        add_columns(table, &table->signature[i]);
         uint8_t *hint = &table->hints[signature[i].type_id % RL_SIGNATURE_HINTS];
         if (!*hint) {
             *hint = i < UINT8_MAX ? (uint8_t)(i + 1) : UINT8_MAX;
@@ -156,18 +167,19 @@ rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_signature_entr
                        uint32_t count) {
     uint64_t hash = prefab;
     for (uint32_t i = 0; i < count; i++) {
-        hash += part_hash(signature[i].type_id, signature[i].target);
+        hash += entry_hash(signature[i].type_id, signature[i].target);
     }
     for (rl_table *table = rl_map_get_pointer(&store->signatures, hash); table;
          table = table->same_hash) {
         if (table->prefab == prefab && table->signature_length == count &&
-            same_parts(table->signature, signature, count)) {
+            same_entries(table->signature, signature, count)) {
             return table;
         }
     }
-    return create(store, prefab, signature, count, hash);
+    return create_table(store, prefab, signature, count, hash);
 }
 
+/* Whether the table `with` is the table `without` plus the component `type`. */
 static bool differ_by(const rl_table *with, const rl_table *without, const relics_type *type) {
     if (with->prefab != without->prefab ||
         with->signature_length != without->signature_length + 1) {
@@ -177,7 +189,7 @@ static bool differ_by(const rl_table *with, const rl_table *without, const relic
     const rl_signature_entry *end = other + without->signature_length;
     for (uint32_t i = 0; i < with->signature_length; i++) {
         if (with->signature[i].type != type &&
-            (other == end || !same_parts(&with->signature[i], other++, 1))) {
+            (other == end || !same_entries(&with->signature[i], other++, 1))) {
             return false;
         }
     }
@@ -186,7 +198,7 @@ static bool differ_by(const rl_table *with, const rl_table *without, const relic
 
 rl_table *rl_table_beside(const rl_store *store, const rl_table *from, const relics_type *type,
                           bool added) {
-    uint64_t step = part_hash(type->id, 0);
+    uint64_t step = entry_hash(type->id, 0);
     rl_table *table =
         rl_map_get_pointer(&store->signatures, added ? from->hash + step : from->hash - step);
     while (table && !differ_by(added ? table : from, added ? from : table, type)) {
@@ -195,12 +207,14 @@ rl_table *rl_table_beside(const rl_store *store, const rl_table *from, const rel
     return table;
 }
 
-/* Columns a power of two apart would compete for the same cache sets. */
+/* The bytes that a column takes, with its padding. A multiple of 1,024 gets one more cache line,
+ * because columns a power of two apart would compete for the same cache sets. */
 static uint64_t column_size(uint64_t capacity, size_t item_size) {
     uint64_t size = (capacity * item_size + ALIGNMENT - 1) & ~(uint64_t)(ALIGNMENT - 1);
     return size % 1024 ? size : size + ALIGNMENT;
 }
 
+/* Copies a column to `*cursor` in a new block, advances the cursor, and returns the new column. */
 static unsigned char *move_column(unsigned char **cursor, const void *from, uint32_t count,
                                   uint64_t capacity, size_t item_size) {
     unsigned char *column = *cursor;
@@ -220,8 +234,9 @@ static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
     if (!block) {
         return false;
     }
-    /* Kernels compute on a column's padding too, where stray bits would be slow subnormals. In a
-     * long column that is one vector of many, and clearing it all would touch every page. */
+    /* Kernels also compute on the unused cells after the last row, where stray bits could be slow
+     * subnormals, so a small block is cleared. In a long column those cells are one vector among
+     * many, and clearing the block would touch every page. */
     if (capacity <= 1024) {
         memset(block, 0, size);
     }
@@ -278,9 +293,9 @@ static void destroy_idle(rl_store *store, rl_table *table) {
 
 void rl_tables_sweep(rl_store *store) {
     size_t limit = store->world->heap.limit;
-    size_t budget = limit && limit / 16 < IDLE_BYTES ? limit / 16 : IDLE_BYTES;
+    size_t budget = limit && limit / 16 < MAX_IDLE_BYTES ? limit / 16 : MAX_IDLE_BYTES;
     for (rl_table *table = store->idle.first, *next; table; table = next) {
-        if (!table->has_targets && store->idle.count <= IDLE_TABLES &&
+        if (!table->has_targets && store->idle.count <= MAX_IDLE_TABLES &&
             store->idle_bytes <= budget) {
             break;
         }

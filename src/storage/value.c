@@ -1,3 +1,5 @@
+/* Copying values between structs, boxes and columns. Every initialised cell owns one reference to
+ * the string, `any` value or box in it, and these functions keep those counts right. */
 #include "src/world/world.h"
 
 static rl_any_pool *pool_of(relics_world *world, relics_any any) {

@@ -1,3 +1,7 @@
+/* How a value of an earlier declaration of a type becomes a value of the present one: which old
+ * field supplies each new field, and which changes of length and kind are allowed. Migrations and
+ * loads share these rules. A field that is kept never loses its value, except by rounding to
+ * f32. */
 #include "src/type/type.h"
 
 #include "src/type/number.h"
@@ -16,9 +20,10 @@ static int find_name(const char *const *names, uint32_t count, const char *name)
     return RL_NO_FIELD;
 }
 
-/* Gives `field` the old field `source`, unless another rename has it. */
-static bool claim(const rl_schema *schema, int *sources, bool *renamed, uint32_t field,
-                  int source) {
+/* Makes the old field `source` supply the renamed `field`. It takes `source` from a field that
+ * matched it by name, but returns false if another renamed field has it. */
+static bool claim_source(const rl_schema *schema, int *sources, bool *renamed, uint32_t field,
+                         int source) {
     for (uint32_t other = 0; other < schema->field_count; other++) {
         if (sources[other] == source) {
             if (renamed[other]) {
@@ -44,7 +49,7 @@ void rl_fields_match(const rl_schema *schema, const char *const *old_names, uint
         for (uint32_t i = 0; i < schema->field_count; i++) {
             if (sources[i] == RL_NO_FIELD) {
                 int source = find_name(old_names, old_count, schema->fields[i].info.was);
-                again |= source != RL_NO_FIELD && claim(schema, sources, renamed, i, source);
+                again |= source != RL_NO_FIELD && claim_source(schema, sources, renamed, i, source);
             }
         }
     }

@@ -1,4 +1,5 @@
-/* Loads and checked stores of the numeric kinds. */
+/* Loads and range-checked stores of cells of the numeric kinds. A host's struct may be packed, so a
+ * cell need not be aligned, and every access is a memcpy(). */
 #ifndef RL_TYPE_NUMBER_H
 #define RL_TYPE_NUMBER_H
 
@@ -7,24 +8,27 @@
 #include <math.h>
 #include <string.h>
 
-/* A host's struct may be packed, so every access is a copy. */
+/* An aligned copy of one numeric cell. */
 typedef union rl_number {
-    double f64;
-    float f32;
-    int8_t i8;
-    int16_t i16;
-    int32_t i32;
-    int64_t i64;
-    uint8_t u8;
-    uint16_t u16;
-    uint32_t u32;
+    double f64;   /* For RELICS_F64. */
+    float f32;    /* For RELICS_F32. */
+    int8_t i8;    /* For RELICS_I8. */
+    int16_t i16;  /* For RELICS_I16. */
+    int32_t i32;  /* For RELICS_I32. */
+    int64_t i64;  /* For RELICS_I64. */
+    uint8_t u8;   /* For RELICS_U8 and RELICS_BOOL. */
+    uint16_t u16; /* For RELICS_U16. */
+    uint32_t u32; /* For RELICS_U32. */
 } rl_number;
 
+/* Reads the cell at `from`, through the local `n`. */
 #define RL_LOAD(member) (memcpy(&n.member, from, sizeof n.member), n.member)
+
+/* Writes `value` to the cell at `to` if `type` can hold it, and gives whether it can. */
 #define RL_STORE(member, type)                                                                     \
     (n.member = (type)value, n.member == value && memcpy(to, &n.member, sizeof n.member))
 
-/* `kind` is an integer kind or RELICS_BOOL. */
+/* Reads a cell of an integer kind or of RELICS_BOOL. */
 static inline int64_t rl_load_integer(relics_kind kind, const void *from) {
     rl_number n;
     switch (kind) {
@@ -45,7 +49,7 @@ static inline int64_t rl_load_integer(relics_kind kind, const void *from) {
     }
 }
 
-/* `kind` is any numeric kind. */
+/* Reads a cell of any numeric kind as a double. */
 static inline double rl_load_float(relics_kind kind, const void *from) {
     rl_number n;
     if (kind == RELICS_F64) {
@@ -54,6 +58,7 @@ static inline double rl_load_float(relics_kind kind, const void *from) {
     return kind == RELICS_F32 ? (double)RL_LOAD(f32) : (double)rl_load_integer(kind, from);
 }
 
+/* Writes a cell of a float kind, rounding for RELICS_F32. */
 static inline void rl_store_rounded(relics_kind kind, void *to, double value) {
     if (kind == RELICS_F64) {
         memcpy(to, &value, sizeof value);
@@ -63,8 +68,8 @@ static inline void rl_store_rounded(relics_kind kind, void *to, double value) {
     }
 }
 
-/* Float kinds round. Integer kinds return false, and store nothing, for a number that is out of
- * their range or has a fraction. */
+/* Writes an integer to a cell of any numeric kind. Float kinds round. Returns false, and stores
+ * nothing, if the value is out of an integer kind's range. */
 static inline bool rl_store_integer(relics_kind kind, void *to, int64_t value) {
     rl_number n;
     switch (kind) {
@@ -89,6 +94,7 @@ static inline bool rl_store_integer(relics_kind kind, void *to, int64_t value) {
     }
 }
 
+/* As rl_store_integer(), for a double. An integer kind also refuses a value with a fraction. */
 static inline bool rl_store_float(relics_kind kind, void *to, double value) {
     if (rl_kind_is_float(kind)) {
         rl_store_rounded(kind, to, value);
@@ -98,7 +104,8 @@ static inline bool rl_store_float(relics_kind kind, void *to, double value) {
     return whole && rl_store_integer(kind, to, (int64_t)value);
 }
 
-/* Whether two lanes hold the same value. All NaNs are the same, and so are the two zeros. */
+/* Whether two cells of any one kind hold the same value. All NaNs are the same, and so are the two
+ * zeros. */
 static inline bool rl_cell_same(relics_kind kind, const void *a, const void *b) {
     if (!rl_kind_is_float(kind)) {
         return memcmp(a, b, relics_kind_size(kind)) == 0;

@@ -1,4 +1,5 @@
-/* The registry's life. */
+/* Creating and freeing a registry. This is not in src/base because a registry owns types, and
+ * starts with one: ChildOf, whose id is always zero. */
 #include "src/type/type.h"
 
 relics_status relics_registry_create(const relics_registry_desc *desc, relics_registry **out) {
@@ -46,6 +47,6 @@ void relics_registry_release(relics_registry *registry) {
     rl_map_free(heap, &registry->type_names);
     RL_VEC_FREE(heap, registry->anys.counts);
     rl_strings_free(registry);
-    rl_heap last = *heap;
-    rl_free(&last, registry, sizeof *registry);
+    rl_heap copy = *heap; /* The heap is inside the block that it frees. */
+    rl_free(&copy, registry, sizeof *registry);
 }

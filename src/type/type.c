@@ -1,10 +1,12 @@
-/* Checking declarations, building their schemas, and reflection. */
+/* Declaring types: checking a declaration, building its schema, registering it, and the public
+ * reflection calls. Fields are sorted by name, so that field indices, columns and saves do not
+ * depend on the order in which the fields were declared. */
 #include "src/type/number.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_STRUCT = 1 << 20 };
+enum { MAX_STRUCT_SIZE = 1 << 20 };
 
 static const struct {
     const char *name;
@@ -37,8 +39,8 @@ size_t relics_kind_size(relics_kind kind) {
     return is_kind(kind) ? kinds[kind].size : 0;
 }
 
-static relics_status refuse(relics_registry *registry, const relics_type_desc *desc,
-                            const char *why) {
+static relics_status bad_declaration(relics_registry *registry, const relics_type_desc *desc,
+                                     const char *why) {
     return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT, "%s: %s", desc->name, why);
 }
 
@@ -52,19 +54,19 @@ static relics_status check_flags(relics_registry *registry, const relics_type_de
     unsigned flags = desc->flags;
     if ((size_t)desc->role >= RL_COUNT(allowed) || (flags & ~allowed[desc->role]) ||
         (desc->validate && desc->role != RELICS_RELATIONSHIP)) {
-        return refuse(registry, desc, "an option does not suit this role of type");
+        return bad_declaration(registry, desc, "an option does not suit this role of type");
     }
     if ((flags & RELICS_SHARED) && (flags & RELICS_MONITORED)) {
-        return refuse(registry, desc, "a shared component cannot be monitored");
+        return bad_declaration(registry, desc, "a shared component cannot be monitored");
     }
     if ((flags & RELICS_CASCADE_DELETE) &&
         !((flags & RELICS_EXCLUSIVE) && (flags & RELICS_REVERSE_INDEX))) {
-        return refuse(registry, desc, "cascadeDelete needs exclusive and reverseIndex");
+        return bad_declaration(registry, desc, "cascadeDelete needs exclusive and reverseIndex");
     }
     for (size_t i = 0; i < desc->need_count; i++) {
         const relics_type *need = desc->needs[i];
         if (!need || need->registry != registry || need->role != RELICS_COMPONENT) {
-            return refuse(registry, desc, "it can require only components");
+            return bad_declaration(registry, desc, "it can require only components");
         }
     }
     return RELICS_OK;
@@ -74,7 +76,8 @@ static size_t bytes_of(const relics_field *field) {
     return relics_kind_size(field->kind) * (field->count ? field->count : 1);
 }
 
-static const char *field_fault(const relics_type_desc *desc, const relics_field *field) {
+/* Returns what is wrong with a field, as the end of a sentence, or NULL. */
+static const char *field_error(const relics_type_desc *desc, const relics_field *field) {
     if (!is_kind(field->kind)) {
         return "has no valid kind";
     }
@@ -103,15 +106,15 @@ static const char *field_fault(const relics_type_desc *desc, const relics_field 
 static relics_status check_fields(relics_registry *registry, const relics_type_desc *desc,
                                   uint32_t *columns) {
     if (desc->field_count > RELICS_MAX_FIELDS || desc->need_count > RELICS_MAX_FIELDS ||
-        desc->size > MAX_STRUCT) {
+        desc->size > MAX_STRUCT_SIZE) {
         return relics_fail(registry, RELICS_ERR_LIMIT,
                            "%s: a type has at most %d fields, %d requirements and %d bytes",
-                           desc->name, RELICS_MAX_FIELDS, RELICS_MAX_FIELDS, MAX_STRUCT);
+                           desc->name, RELICS_MAX_FIELDS, RELICS_MAX_FIELDS, MAX_STRUCT_SIZE);
     }
     for (size_t i = 0; i < desc->field_count; i++) {
         const relics_field *field = &desc->fields[i];
         if (!field->name || !*field->name) {
-            return refuse(registry, desc, "a field has no name");
+            return bad_declaration(registry, desc, "a field has no name");
         }
         *columns += field->count ? field->count : 1;
         if (field->count > RELICS_MAX_ELEMENTS || *columns > RELICS_MAX_LANES) {
@@ -119,19 +122,21 @@ static relics_status check_fields(relics_registry *registry, const relics_type_d
                                "%s.%s: an array has at most %d elements, and a type %d in all",
                                desc->name, field->name, RELICS_MAX_ELEMENTS, RELICS_MAX_LANES);
         }
-        const char *fault = field_fault(desc, field);
-        if (fault) {
+        const char *error = field_error(desc, field);
+        if (error) {
             return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT, "%s: field '%s' %s", desc->name,
-                               field->name, fault);
+                               field->name, error);
         }
     }
     return RELICS_OK;
 }
 
-static int by_name(const void *a, const void *b) {
+static int compare_fields(const void *a, const void *b) {
     return strcmp(((const rl_field *)a)->info.name, ((const rl_field *)b)->info.name);
 }
 
+/* Gives each field its columns. If no `struct_size` is given, it also chooses the offsets, with
+ * each field naturally aligned. */
 static void lay_out(rl_schema *schema, size_t struct_size) {
     uint32_t column = 0;
     uint32_t end = 0;
@@ -162,7 +167,7 @@ static relics_string *default_string(const rl_schema *schema, const rl_field *fi
     return string;
 }
 
-/* An entity or an `any` belongs to one world, so its default is always none. */
+/* An entity or an `any` from C belongs to one world, so its default is left as zero. */
 static void copy_defaults(rl_schema *schema, const unsigned char *defaults) {
     for (uint32_t i = 0; i < schema->field_count; i++) {
         const rl_field *field = &schema->fields[i];
@@ -176,7 +181,7 @@ static void copy_defaults(rl_schema *schema, const unsigned char *defaults) {
     }
 }
 
-/* Arrays get one spare item, so that none is empty. */
+/* Each array gets one spare item, because an allocation of zero bytes would look like a failure. */
 static void *make_array(rl_heap *heap, size_t count, size_t size) {
     return rl_alloc_zeroed(heap, (count + 1) * size);
 }
@@ -201,7 +206,7 @@ static relics_status build_schema(relics_registry *registry, const relics_type_d
         field->info.name = field->name->text;
         field->info.was = field->was ? field->was->text : NULL;
     }
-    qsort(schema->fields, schema->field_count, sizeof(rl_field), by_name);
+    qsort(schema->fields, schema->field_count, sizeof(rl_field), compare_fields);
     lay_out(schema, desc->size);
     schema->defaults = make_array(heap, schema->size, 1);
     if (!schema->defaults) {
