@@ -1,4 +1,4 @@
-/* The XXH64 hash function, from its specification. */
+/* The XXH64 hash function, from its specification. It gives the same result on every machine. */
 #include "src/snapshot/format.h"
 
 #define PRIME_1 UINT64_C(0x9e3779b185ebca87)

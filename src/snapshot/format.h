@@ -1,4 +1,5 @@
-/* The constants and the byte order of the binary format, which docs/formats.md describes. */
+/* The binary format of a snapshot, which docs/formats.md describes: its constants, its byte order,
+ * and the writer and reader of its numbers and strings. Nothing here knows about worlds. */
 #ifndef RL_SNAPSHOT_FORMAT_H
 #define RL_SNAPSHOT_FORMAT_H
 
@@ -6,45 +7,52 @@
 
 #include "src/type/type.h"
 
+/* The bytes that a snapshot starts with. */
 #define RL_MAGIC "\x89RELICS\n"
-#define RL_SAVED_LIVE 0x80000000U /* in a saved slot, above its generation */
 
+/* Set above the generation of a saved slot whose entity is alive. */
+#define RL_SAVED_LIVE 0x80000000U
+
+/* The format's version, and the sizes of its fixed pieces in bytes. */
 enum {
     RL_FORMAT_VERSION = 1,
     RL_MAGIC_SIZE = 8,
-    RL_HEADER_SIZE = RL_MAGIC_SIZE + 4 + 8, /* then come the version and the size of the whole */
+    RL_HEADER_SIZE = RL_MAGIC_SIZE + 4 + 8, /* The magic, the version and the file's size. */
     RL_TAG_SIZE = 4,
     RL_CHECKSUM_SIZE = 8
 };
 
-/* In the order of the file. */
+/* The sections, in the order of the file. */
 typedef enum rl_section {
-    RL_TYPES,
-    RL_CLOCKS,
-    RL_SLOTS,
-    RL_PREFABS,
-    RL_ROWS,
-    RL_EDGES,
-    RL_SHARED,
-    RL_STRINGS,
-    RL_SEEN, /* only if a system has a `changed` query that has looked */
-    RL_SCRIPT,
-    RL_SECTIONS
+    RL_TYPES,   /* The types in use, with their fields. */
+    RL_CLOCKS,  /* The epoch, the backlog, the random state and the systems' clocks. */
+    RL_SLOTS,   /* Each slot's generation, and the free list. */
+    RL_PREFABS, /* The prefabs, with their values. */
+    RL_ROWS,    /* The entities and their components, in loop order. */
+    RL_EDGES,   /* The edges and their payloads. */
+    RL_SHARED,  /* The values of shared components. */
+    RL_STRINGS, /* The texts of string fields. */
+    RL_SEEN,    /* What systems' `changed` queries have seen. It is left out if none has run. */
+    RL_SCRIPT,  /* Lua values, which only the bindings read and write. */
+    RL_SECTIONS /* The number of sections. */
 } rl_section;
 
+/* Returns the four letters that start a section. */
 static inline const char *rl_section_tag(rl_section section) {
     static const char tags[RL_SECTIONS][RL_TAG_SIZE + 1] = {"TYPE", "CLCK", "SLOT", "PRFB", "ROWS",
                                                             "EDGE", "SHRD", "STRS", "SEEN", "SCRP"};
     return tags[section];
 }
 
+/* How a saved type's values are stored. */
 typedef enum rl_saved_role {
-    RL_SAVED_COMPONENT,
-    RL_SAVED_SHARED,
-    RL_SAVED_RELATIONSHIP
+    RL_SAVED_COMPONENT,   /* In the rows. */
+    RL_SAVED_SHARED,      /* In RL_SHARED; each row has the number of its value. */
+    RL_SAVED_RELATIONSHIP /* With the edges. */
 } rl_saved_role;
 
-/* The bytes that one value of a kind takes. Kinds are saved as their relics_kind. */
+/* Returns how many bytes one cell of a kind takes in a snapshot. Kinds themselves are saved as
+ * their relics_kind. */
 static inline uint32_t rl_saved_size(relics_kind kind) {
     static const uint8_t sizes[] = {8, 4, 1, 2, 4, 8, 1, 2, 4, 1, 4, 8, 4};
     return sizes[kind];
@@ -62,86 +70,124 @@ static inline void rl_copy_little(void *to, const void *from, size_t size, size_
     }
 }
 
+/* Reads item `index` of an unaligned array of little-endian 32-bit numbers. */
 static inline uint32_t rl_get_u32(const unsigned char *bytes, size_t index) {
     uint32_t value;
     rl_copy_little(&value, bytes + index * sizeof value, sizeof value, 1);
     return value;
 }
 
+/* As rl_get_u32(), for 64-bit numbers. */
 static inline uint64_t rl_get_u64(const unsigned char *bytes, size_t index) {
     uint64_t value;
     rl_copy_little(&value, bytes + index * sizeof value, sizeof value, 1);
     return value;
 }
 
+/* Writes item `index` of an unaligned array of little-endian 32-bit numbers. */
 static inline void rl_set_u32(unsigned char *bytes, size_t index, uint32_t value) {
     rl_copy_little(bytes + index * sizeof value, &value, sizeof value, 1);
 }
 
+/* As rl_set_u32(), for 64-bit numbers. */
 static inline void rl_set_u64(unsigned char *bytes, size_t index, uint64_t value) {
     rl_copy_little(bytes + index * sizeof value, &value, sizeof value, 1);
 }
 
-/* XXH64, with a seed of zero. */
-uint64_t rl_checksum(const void *bytes, size_t size);
-
-/* Little-endian output and input. Each remembers its first failure, so that a run of calls needs
- * one check: failed output is dropped, and failed input reads as zeros. */
-
-typedef struct rl_writer {
-    rl_heap *heap;
-    unsigned char *bytes;
-    size_t size, capacity;
-    bool failed; /* there was no memory */
-} rl_writer;
-
-bool rl_writer_reserve(rl_writer *out, size_t extra);
-void rl_writer_free(rl_writer *out);
-
-/* Appends room for `count` items, valid until the next output; NULL if the output has failed. */
-unsigned char *rl_put_room(rl_writer *out, size_t count, size_t size);
-
-void rl_put_bytes(rl_writer *out, const void *bytes, size_t size);
-void rl_put_u8(rl_writer *out, uint8_t value);
-void rl_put_u32(rl_writer *out, uint32_t value);
-void rl_put_u64(rl_writer *out, uint64_t value);
-void rl_put_f64(rl_writer *out, double value);
-void rl_put_string(rl_writer *out, const char *text, size_t length);
-
-/* The bits of a float, with all NaNs as one. */
+/* Returns the bits of a double. Every NaN gives the same bits, so that equal worlds save alike. */
 static inline uint64_t rl_f64_bits(double value) {
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     return value == value ? bits : UINT64_C(0x7ff8000000000000);
 }
 
+/* checksum.c */
+
+/* Returns the XXH64 hash of some bytes, with a seed of zero. */
+uint64_t rl_checksum(const void *bytes, size_t size);
+
+/* stream.c: the writer. */
+
+/* A growing buffer of output. After its first failure it drops all output, so that a run of calls
+ * needs only one check. Set `heap` and zero the rest to begin. */
+typedef struct rl_writer {
+    rl_heap *heap;         /* Where the buffer comes from. */
+    unsigned char *bytes;  /* The buffer, which moves as it grows. */
+    size_t size, capacity; /* Bytes written, and bytes allocated. */
+    bool failed;           /* There was no memory, or something was too large. */
+} rl_writer;
+
+/* Makes room for `extra` more bytes; false if the writer has failed, now or before. */
+bool rl_writer_reserve(rl_writer *out, size_t extra);
+
+/* Frees the buffer, and leaves the writer empty and usable. */
+void rl_writer_free(rl_writer *out);
+
+/* Appends uninitialised space for `count` items of `size` bytes, and returns its address, which is
+ * valid until the next write. Returns NULL if the writer has failed. */
+unsigned char *rl_put_space(rl_writer *out, size_t count, size_t size);
+
+/* Appends bytes as they are. */
+void rl_put_bytes(rl_writer *out, const void *bytes, size_t size);
+
+/* Appends one byte. */
+void rl_put_u8(rl_writer *out, uint8_t value);
+
+/* Appends a little-endian 32-bit number. */
+void rl_put_u32(rl_writer *out, uint32_t value);
+
+/* Appends a little-endian 64-bit number. */
+void rl_put_u64(rl_writer *out, uint64_t value);
+
+/* Appends a double, as rl_f64_bits() gives it. */
+void rl_put_f64(rl_writer *out, double value);
+
+/* Appends a 32-bit length, the text and a zero. */
+void rl_put_string(rl_writer *out, const char *text, size_t length);
+
+/* stream.c: the reader. */
+
+/* A bounds-checked position in borrowed bytes. After its first failure every read gives zero, NULL
+ * or "", so that a run of calls needs only one check. */
 typedef struct rl_reader {
-    relics_registry *registry;
-    const unsigned char *origin; /* of the whole snapshot */
-    const unsigned char *at, *end;
-    const char *section;
-    relics_status status;
+    relics_registry *registry;   /* Receives the message of a failure. */
+    const unsigned char *origin; /* The start of the whole snapshot, for the offsets in messages. */
+    const unsigned char *at, *end; /* The next byte to read, and the end of what may be read. */
+    const char *section;           /* What is being read, for messages. */
+    relics_status status;          /* The first failure, or RELICS_OK. */
 } rl_reader;
 
-/* Fails with RELICS_ERR_BAD_FILE and the place, unless the input has failed already. */
+/* Fails the reader with RELICS_ERR_BAD_FILE, its position and `why`, unless it has failed already.
+ * Returns the reader's status. */
 relics_status rl_damaged(rl_reader *in, const char *why);
 
-/* The next `count` items, or NULL. */
+/* Consumes `count` items of `size` bytes, and returns their address; NULL if the reader has failed,
+ * now or before. */
 const unsigned char *rl_take(rl_reader *in, size_t count, size_t size);
 
+/* Reads one byte. */
 uint8_t rl_take_u8(rl_reader *in);
+
+/* Reads a little-endian 32-bit number. */
 uint32_t rl_take_u32(rl_reader *in);
+
+/* Reads a little-endian 64-bit number. */
 uint64_t rl_take_u64(rl_reader *in);
+
+/* Reads a little-endian double. */
 double rl_take_f64(rl_reader *in);
 
-/* A count of items of at least `least` bytes each, which must fit in what is left. */
-uint32_t rl_take_count(rl_reader *in, size_t least);
+/* Reads the length of a list whose items take at least `min_size` bytes each. It fails unless so
+ * many fit in what is left, so that a damaged count cannot cause a huge allocation. */
+uint32_t rl_take_count(rl_reader *in, size_t min_size);
 
-/* Both end with a zero. A name is not empty and has no other. */
+/* Reads a string, and returns its text, which is in the snapshot and ends with a zero. */
 const char *rl_take_string(rl_reader *in, size_t *length);
+
+/* As rl_take_string(), but fails if the text is empty or contains a zero. */
 const char *rl_take_name(rl_reader *in);
 
-/* The input's status, having checked that nothing is left. */
+/* Fails the reader if it has bytes left, and returns its status. */
 relics_status rl_reader_end(rl_reader *in);
 
 #endif

@@ -1,9 +1,10 @@
-/* The envelope of a snapshot: its header, its sections and its checksum. */
+/* The envelope of a snapshot: checking its header and checksum, and finding its sections without
+ * reading their content. */
 #include "src/snapshot/snapshot.h"
 
 #include <inttypes.h>
 
-static rl_reader whole_input(relics_registry *registry, const unsigned char *bytes, size_t size) {
+static rl_reader reader_for(relics_registry *registry, const unsigned char *bytes, size_t size) {
     return (rl_reader){registry, bytes, bytes, bytes + size, "the header", RELICS_OK};
 }
 
@@ -16,7 +17,7 @@ relics_status rl_image_verify(relics_registry *registry, const void *bytes, size
         return relics_fail(registry, RELICS_ERR_BAD_FILE, "the save is cut short at byte %zu",
                            size);
     }
-    rl_reader in = whole_input(registry, bytes, size);
+    rl_reader in = reader_for(registry, bytes, size);
     rl_take(&in, 1, RL_MAGIC_SIZE);
     uint32_t version = rl_take_u32(&in);
     if (version > RL_FORMAT_VERSION) {
@@ -45,7 +46,7 @@ relics_status rl_image_verify(relics_registry *registry, const void *bytes, size
 
 relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t size,
                             rl_image *out) {
-    rl_reader in = whole_input(registry, bytes, size);
+    rl_reader in = reader_for(registry, bytes, size);
     rl_take(&in, 1, RL_HEADER_SIZE);
     for (rl_section section = 0; section < RL_SECTIONS; section++) {
         in.section = rl_section_tag(section);
@@ -70,8 +71,8 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
 
 bool rl_image_has(const rl_image *image, relics_entity entity) {
     const rl_reader *slots = &image->sections[RL_SLOTS];
-    uint32_t index = relics_slot_of(entity);
-    return index && index < (size_t)(slots->end - slots->at) / 4 &&
-           index <= rl_get_u32(slots->at, 0) &&
-           rl_get_u32(slots->at, index) == (RL_SAVED_LIVE | entity >> 32);
+    uint32_t slot = relics_slot_of(entity);
+    return slot && slot < (size_t)(slots->end - slots->at) / 4 &&
+           slot <= rl_get_u32(slots->at, 0) &&
+           rl_get_u32(slots->at, slot) == (RL_SAVED_LIVE | entity >> 32);
 }

@@ -1,3 +1,7 @@
+/* The two phases of a load. rl_load_build() reads the sections, in the order in which they depend
+ * on each other, into an rl_load, and does all that can fail. rl_load_apply() then exchanges the
+ * result for the world's state, and rl_load_free() frees whichever state is left over. The clocks
+ * section is also read here. */
 #include "src/query/query.h"
 #include "src/snapshot/snapshot.h"
 
@@ -11,30 +15,18 @@ relics_status rl_take_clock(rl_load *load, rl_named_clock **out) {
     const char *text = rl_take_name(load->in);
     relics_string *name;
     RL_TRY(load->in->status);
-    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, load->clocks, 1)));
+    RL_TRY(rl_load_allocated(load, RL_RESERVE(&load->world->heap, load->clocks, 1)));
     RL_TRY(rl_name_create(load->world->registry, text, &name));
-    uint64_t place = rl_map_get(&load->clock_indices, (uintptr_t)name);
-    if (place) {
+    uint64_t position = rl_map_get(&load->clock_indices, (uintptr_t)name);
+    if (position) {
         relics_string_release(load->world->registry, name);
     } else {
         RL_APPEND(load->clocks, (rl_named_clock){.name = name});
-        place = load->clocks.count;
+        position = load->clocks.count;
     }
-    *out = &load->clocks.items[place - 1];
-    return rl_load_got(load, rl_map_put(load->heap, &load->clock_indices, (uintptr_t)name, place));
-}
-
-static relics_status load_clock(rl_load *load) {
-    rl_reader *in = load->in;
-    rl_named_clock *saved;
-    RL_TRY(rl_take_clock(load, &saved));
-    saved->clock.ticks = rl_take_u32(in);
-    saved->clock.elapsed = rl_take_f64(in);
-    saved->clock.accrued = rl_take_f64(in);
-    if (!(saved->clock.elapsed >= 0 && is_duration(saved->clock.accrued))) {
-        rl_damaged(in, "a system's clock is negative or not a number");
-    }
-    return in->status;
+    *out = &load->clocks.items[position - 1];
+    return rl_load_allocated(
+        load, rl_map_put(load->heap, &load->clock_indices, (uintptr_t)name, position));
 }
 
 static relics_status load_clocks(rl_load *load) {
@@ -49,7 +41,15 @@ static relics_status load_clocks(rl_load *load) {
         return rl_damaged(in, "the epoch, the backlog or the random state is impossible");
     }
     for (uint32_t left = rl_take_count(in, 26); left; left--) {
-        RL_TRY(load_clock(load));
+        rl_named_clock *saved;
+        RL_TRY(rl_take_clock(load, &saved));
+        saved->clock.ticks = rl_take_u32(in);
+        saved->clock.elapsed = rl_take_f64(in);
+        saved->clock.accrued = rl_take_f64(in);
+        if (!(saved->clock.elapsed >= 0 && is_duration(saved->clock.accrued))) {
+            rl_damaged(in, "a system's clock is negative or not a number");
+        }
+        RL_TRY(in->status);
     }
     return RELICS_OK;
 }
@@ -67,16 +67,18 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
                       .heap = &world->registry->heap,
                       .options = *options,
                       .limit = world->heap.limit};
+    /* The old store must not count against the new one. */
     if (world->heap.limit && world->heap.limit <= SIZE_MAX - world->heap.bytes) {
         world->heap.limit += world->heap.bytes;
     }
     RL_TRY(rl_image_open(world->registry, bytes, size, &load->image));
-    /* The rows that systems have seen get the times between, which are new to every other query. */
+    /* Skip enough clock values for rl_load_seen() to give one to each saved system; the section's
+     * size bounds their number. To any other query, rows with those stamps count as changed. */
     const rl_reader *seen = &load->image.sections[RL_SEEN];
     load->stamp = world->clock += (uint64_t)(seen->end - seen->at) + 1;
-    /* So that telling of the load needs no memory. */
-    RL_TRY(rl_load_got(load, RL_RESERVE(&world->heap, world->observers.queue.events,
-                                        world->observers.of_restores.kinds != 0)));
+    /* Reserved now, so that queueing RELICS_ON_RESTORE after the load cannot fail. */
+    RL_TRY(rl_load_allocated(load, RL_RESERVE(&world->heap, world->observers.queue.events,
+                                              world->observers.of_restores.kinds != 0)));
     RL_TRY(rl_store_init(&load->store, world));
     for (size_t i = 0; i < RL_COUNT(steps); i++) {
         load->in = &load->image.sections[steps[i].section];
@@ -86,7 +88,8 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
     return RELICS_OK;
 }
 
-static void commit_clocks(rl_load *load) {
+/* Resets every system's clock, and then lets each system claim the saved clock of its name. */
+static void apply_clocks(rl_load *load) {
     rl_schedule *schedule = &load->world->schedule;
     rl_named_clocks old = schedule->unclaimed;
     schedule->unclaimed = load->clocks;
@@ -98,7 +101,8 @@ static void commit_clocks(rl_load *load) {
             system->desc.query->seen = 0;
         }
     }
-    for (uint32_t i = 0; i < schedule->registered.count; i++) { /* two can share a query */
+    /* A second pass, because two systems can share a query, and a reset would undo a claim. */
+    for (uint32_t i = 0; i < schedule->registered.count; i++) {
         rl_system_claim_clock(schedule->registered.items[i]);
     }
     schedule->backlog = load->backlog;
@@ -117,7 +121,7 @@ void rl_load_apply(rl_load *load) {
     rl_load_apply_prefabs(load);
     load->world->schedule.epoch = load->epoch;
     if (!load->options.imports) {
-        commit_clocks(load);
+        apply_clocks(load);
     }
     rl_plans_mark_dead_targets(load->world, &load->store);
     rl_world_exchange_store(load->world, &load->store);
@@ -149,10 +153,10 @@ void rl_load_free(rl_load *load) {
     RL_VEC_FREE(load->heap, load->prefab_order);
     RL_VEC_FREE(load->heap, load->edge_blocks);
     RL_VEC_FREE(load->heap, load->payloads);
-    RL_VEC_FREE(load->heap, load->columns);
+    RL_VEC_FREE(load->heap, load->components);
     RL_VEC_FREE(load->heap, load->signature);
     RL_VEC_FREE(load->heap, load->scratch);
-    rl_map_free(load->heap, &load->met);
+    rl_map_free(load->heap, &load->visited);
     rl_map_free(load->heap, &load->clock_indices);
     world->heap.limit = load->limit;
     load->world = NULL;

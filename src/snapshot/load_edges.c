@@ -1,24 +1,26 @@
-/* Reads edges into the new store's graph. They come before the rows, because the dense ones decide
- * which tables their sources are in. */
+/* Reads edges into the new store's graph. They are read before the rows, because the dense edges
+ * decide which table each source is in. A relationship may have become exclusive or acyclic since
+ * the save, so those rules are checked again. */
 #include "src/snapshot/snapshot.h"
 
 #include <inttypes.h>
 
 static relics_status refuse_edge(const rl_load *load, const relics_type *type, uint32_t slot,
-                                 const char *rule, const char *breach) {
+                                 const char *rule, const char *violation) {
     return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                        "%s is %s, but in the save entity %" PRIu64 " %s", type->name->text, rule,
-                       rl_entity_at(&load->store, slot), breach);
+                       rl_entity_at(&load->store, slot), violation);
 }
 
-/* Walks depth first from every source. Each slot's entry in `marks` is zero, `done`, or, while it
- * is on the path, the edge that the walk follows from it. `path` holds the slots. */
+/* Looks for a cycle by an iterative depth-first search from every source. A slot's entry in `marks`
+ * is zero until it is reached, `done` once it is finished, and in between the edge that the search
+ * is following from it. `path` is the stack of slots. */
 static relics_status check_acyclic(rl_load *load, const relics_type *type, uint32_t first_edge) {
     const uint32_t done = UINT32_MAX;
     const rl_graph *graph = &load->store.graph;
     size_t slots = load->store.records.count;
     load->scratch.count = 0;
-    RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->scratch, 2 * slots)));
+    RL_TRY(rl_load_allocated(load, RL_EXTEND(load->heap, load->scratch, 2 * slots)));
     uint32_t *marks = load->scratch.items, *path = marks + slots;
     for (uint32_t start = first_edge; start < graph->edges.count; start++) {
         size_t depth = 0;
@@ -80,13 +82,14 @@ static relics_status load_relationship(rl_load *load, const rl_saved_type *saved
     if (!block.bytes || !type || !count) {
         return load->in->status;
     }
-    RL_TRY(rl_load_got(
+    RL_TRY(rl_load_allocated(
         load, rl_graph_reserve(&load->world->heap, graph, count, load->store.records.count) &&
                   RL_PUSH(load->heap, load->edge_blocks, block)));
-    uint32_t first =
-        graph->edges.count; /* a new graph has no free entries, so edges are appended */
+    /* A new graph has no free entries, so these edges get consecutive indices. */
+    uint32_t first = graph->edges.count;
     if (!rl_type_is(type, RELICS_SPARSE)) {
-        RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->payloads, (size_t)first + count)));
+        RL_TRY(
+            rl_load_allocated(load, RL_EXTEND(load->heap, load->payloads, (size_t)first + count)));
     }
     for (uint32_t i = 0; i < count; i++) {
         RL_TRY(link_edge(load, &block, i, rl_get_u32(sources, i), rl_get_u32(targets, i)));

@@ -1,4 +1,7 @@
-/* Reads prefabs, and merges them with those that the world has. */
+/* Reads prefabs, and merges them with the world's. A saved definition replaces the world's, unless
+ * a script defines that prefab: then the script's stays, and only a rollback restores its shared
+ * values. A prefab that the save lacks is removed, unless a script defines it, it predates the
+ * world's first save or load, or the load is an import. */
 #include "src/snapshot/snapshot.h"
 
 static rl_prefab *prefab_at(const rl_load *load, uint32_t id) {
@@ -20,7 +23,8 @@ static rl_prefab_value *find_value(const rl_prefab_values *values, const relics_
     return NULL;
 }
 
-static void share(relics_world *world, rl_box **holder, rl_box *box) {
+/* Makes `*holder` refer to `box`, and releases the box that it referred to. */
+static void assign_box(relics_world *world, rl_box **holder, rl_box *box) {
     rl_box_retain(box);
     rl_box_release(world, *holder);
     *holder = box;
@@ -70,22 +74,11 @@ static relics_status take_value(rl_load *load, saved_value *out) {
     return in->status;
 }
 
-/* Equal for two values that one prefab cannot both have. */
+/* A hash that is equal for two values that one prefab cannot both have. */
 static uint64_t value_key(const rl_saved_prefab *prefab, const relics_type *type,
                           relics_entity target) {
     return rl_mix((uint64_t)prefab->id << 32 | type->id) +
            (rl_type_is(type, RELICS_EXCLUSIVE) ? 0 : target);
-}
-
-static relics_status check_once(rl_load *load, const rl_saved_prefab *prefab,
-                                const saved_value *from) {
-    const relics_type *type = from->block.saved->type;
-    uint64_t key = value_key(prefab, type, from->target);
-    if (rl_map_get(&load->met, key)) {
-        return relics_fail(type->registry, RELICS_ERR_CONFLICT, "prefab '%s' has %s twice",
-                           prefab_at(load, prefab->id)->name->text, type->name->text);
-    }
-    return rl_load_got(load, rl_map_put(load->heap, &load->met, key, 1));
 }
 
 static relics_status load_value(rl_load *load, rl_saved_prefab *prefab, const saved_value *from) {
@@ -93,22 +86,28 @@ static relics_status load_value(rl_load *load, rl_saved_prefab *prefab, const sa
     rl_box *shared = from->shared ? from->shared->box : NULL;
     if (prefab->owned && !(shared && load->options.rewinds)) {
         rl_prefab_value *own = find_value(&prefab_at(load, prefab->id)->values, saved->type);
-        if (own && shared) { /* the entities that shared the saved value share the script's */
-            share(load->world, &from->shared->box, own->box);
+        if (own && shared) {
+            /* Entities that shared the saved value will share the script's instead. */
+            assign_box(load->world, &from->shared->box, own->box);
         }
         return RELICS_OK;
     }
-    RL_TRY(check_once(load, prefab, from));
+    uint64_t key = value_key(prefab, saved->type, from->target);
+    if (rl_map_get(&load->visited, key)) {
+        return relics_fail(saved->type->registry, RELICS_ERR_CONFLICT, "prefab '%s' has %s twice",
+                           prefab_at(load, prefab->id)->name->text, saved->type->name->text);
+    }
+    RL_TRY(rl_load_allocated(load, rl_map_put(load->heap, &load->visited, key, 1)));
     rl_prefab_value *value = add_value(load, &prefab->values, saved->type, from->target);
     if (!value) {
         return rl_no_memory(load->world->registry);
     }
     for (uint32_t i = 0; i < saved->type->schema.field_count; i++) {
-        const rl_saved_field *source = &load->sources.items[saved->sources + i];
+        const rl_saved_field *source = &load->sources.items[saved->first_source + i];
         value->given[i] = source->kind != RL_NO_SOURCE && from->given[source->index];
     }
     if (shared) {
-        share(load->world, &value->box, shared);
+        assign_box(load->world, &value->box, shared);
         return RELICS_OK;
     }
     rl_component_ref ref = rl_ref_to_box(value->box);
@@ -119,21 +118,22 @@ static relics_status load_value(rl_load *load, rl_saved_prefab *prefab, const sa
     return RELICS_OK;
 }
 
-/* A save has no transient values, so a prefab keeps those that it has, in their places. */
+/* A save has no transient values, so the world's prefab keeps those that it has, at their old
+ * positions in its list. */
 static relics_status keep_transient_values(rl_load *load, rl_saved_prefab *prefab) {
     const rl_prefab_values *old = &prefab_at(load, prefab->id)->values;
     rl_prefab_values *values = &prefab->values;
     for (uint32_t i = 0; i < old->count; i++) {
         const relics_type *type = old->items[i].box->type;
         if (!rl_type_is(type, RELICS_TRANSIENT) ||
-            rl_map_get(&load->met, value_key(prefab, type, old->items[i].target))) {
+            rl_map_get(&load->visited, value_key(prefab, type, old->items[i].target))) {
             continue;
         }
         rl_prefab_value *added = add_value(load, values, type, old->items[i].target);
         if (!added) {
             return rl_no_memory(load->world->registry);
         }
-        share(load->world, &added->box, old->items[i].box);
+        assign_box(load->world, &added->box, old->items[i].box);
         if (added->given) {
             memcpy(added->given, old->items[i].given, type->schema.field_count * sizeof(bool));
         }
@@ -154,8 +154,8 @@ static relics_status load_prefab(rl_load *load, rl_saved_prefab *prefab) {
     if (!prefab->defined) {
         return RELICS_OK;
     }
-    RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->scratch, prefab->id + 1) &&
-                                 RL_PUSH(load->heap, load->prefab_order, prefab->id)));
+    RL_TRY(rl_load_allocated(load, RL_EXTEND(load->heap, load->scratch, prefab->id + 1) &&
+                                       RL_PUSH(load->heap, load->prefab_order, prefab->id)));
     if (load->scratch.items[prefab->id]++) {
         return rl_damaged(load->in, "a prefab is defined twice");
     }
@@ -173,9 +173,10 @@ static relics_status load_prefab(rl_load *load, rl_saved_prefab *prefab) {
 relics_status rl_load_prefabs(rl_load *load) {
     const relics_world *world = load->world;
     uint32_t count = rl_take_count(load->in, 7);
-    rl_map_free(load->heap, &load->met);
-    load->scratch.count = 0; /* by id: whether the save defines it */
-    RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->prefabs, count) &&
+    rl_map_free(load->heap, &load->visited);
+    load->scratch.count = 0; /* By prefab id: whether the save defines it. */
+    RL_TRY(rl_load_allocated(load,
+                             RL_EXTEND(load->heap, load->prefabs, count) &&
                                  RL_EXTEND(load->heap, load->scratch, world->prefabs.count + 1)));
     for (uint32_t i = 0; i < count; i++) {
         RL_TRY(load_prefab(load, &load->prefabs.items[i]));
@@ -184,13 +185,13 @@ relics_status rl_load_prefabs(rl_load *load) {
         const rl_prefab *prefab = prefab_at(load, world->prefab_order.items[i]);
         bool stays = !world->has_history || prefab->predates_saves || load->options.imports;
         if (!load->scratch.items[prefab->id] && (stays || is_owned(load, prefab))) {
-            RL_TRY(rl_load_got(load, RL_PUSH(load->heap, load->prefab_order, prefab->id)));
+            RL_TRY(rl_load_allocated(load, RL_PUSH(load->heap, load->prefab_order, prefab->id)));
         }
     }
     return RELICS_OK;
 }
 
-static void commit_prefab(rl_load *load, rl_saved_prefab *saved) {
+static void apply_prefab(rl_load *load, rl_saved_prefab *saved) {
     rl_prefab_values *values = &prefab_at(load, saved->id)->values;
     if (!saved->owned) {
         rl_prefab_values old = *values;
@@ -202,7 +203,7 @@ static void commit_prefab(rl_load *load, rl_saved_prefab *saved) {
         rl_box *box = saved->values.items[i].box;
         rl_prefab_value *own = find_value(values, box->type);
         if (own) {
-            share(load->world, &own->box, box);
+            assign_box(load->world, &own->box, box);
         }
     }
 }
@@ -211,7 +212,7 @@ void rl_load_apply_prefabs(rl_load *load) {
     relics_world *world = load->world;
     for (uint32_t i = 0; i < load->prefabs.count; i++) {
         if (load->prefabs.items[i].defined) {
-            commit_prefab(load, &load->prefabs.items[i]);
+            apply_prefab(load, &load->prefabs.items[i]);
         }
     }
     for (uint32_t i = 0; i < world->prefabs.count; i++) {

@@ -1,5 +1,5 @@
-/* Reads slots and rows into the new store. Appending rows in the saved order restores the order of
- * loops. */
+/* Reads entity records and rows into the new store. Rows are appended in the saved order, which
+ * restores the order of loops. Every live slot must get exactly one row. */
 #include "src/snapshot/snapshot.h"
 
 static relics_status load_free_list(rl_load *load) {
@@ -7,14 +7,15 @@ static relics_status load_free_list(rl_load *load) {
     uint32_t count = rl_take_count(load->in, 4);
     const unsigned char *list = rl_take(load->in, count, 4);
     for (uint32_t i = count; i--;) {
-        uint32_t index = rl_get_u32(list, i);
-        bool unused = index && index < store->records.count && !rl_load_record(load, index);
-        bool repeats_last = i < count - 1 && index == rl_get_u32(list, count - 1);
-        if (!unused || repeats_last || store->records.items[index].row) {
+        uint32_t slot = rl_get_u32(list, i);
+        bool unused = slot && slot < store->records.count && !rl_load_record(load, slot);
+        /* A slot that is already in the list has a link, except the last, whose link is zero. */
+        bool repeats_last = i < count - 1 && slot == rl_get_u32(list, count - 1);
+        if (!unused || repeats_last || store->records.items[slot].row) {
             return rl_damaged(load->in, "the list of free slots has one that is not free");
         }
-        store->records.items[index].row = store->free_slot;
-        store->free_slot = index;
+        store->records.items[slot].row = store->free_slot;
+        store->free_slot = slot;
     }
     store->free_count = count;
     return RELICS_OK;
@@ -24,7 +25,7 @@ relics_status rl_load_slots(rl_load *load) {
     rl_store *store = &load->store;
     uint32_t count = rl_take_count(load->in, 4);
     const unsigned char *states = rl_take(load->in, count, 4);
-    RL_TRY(rl_load_got(load, RL_RESERVE(&load->world->heap, store->records, count)));
+    RL_TRY(rl_load_allocated(load, RL_RESERVE(&load->world->heap, store->records, count)));
     rl_entity_record *records = store->records.items + 1;
     uint32_t all_bits = 0, used = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -48,37 +49,38 @@ relics_status rl_load_slots(rl_load *load) {
     return load_free_list(load);
 }
 
-/* Entities of one prefab with the same components. Their columns are the load's. */
+/* Saved entities with the same prefab and components. Their values are in `load->components`. */
 typedef struct group {
-    uint32_t prefab, count;
-    const unsigned char *slots;
+    uint32_t prefab, count; /* The world's id for the prefab or zero, and the number of entities. */
+    const unsigned char *slots; /* The entities' slots, in the snapshot. */
 } group;
 
-static rl_signature_entry part_for(const relics_type *type, relics_entity target) {
+static rl_signature_entry entry_for(const relics_type *type, relics_entity target) {
     return (rl_signature_entry){.type = type, .target = target, .type_id = type->id};
 }
 
-/* The first dense edge of a port's source, or zero. */
+/* Returns an adjacency's first outgoing edge if its relationship is dense; otherwise zero. */
 static uint32_t first_dense(const rl_graph *graph, uint32_t adjacency) {
     uint32_t edge = graph->adjacencies.items[adjacency].first[RELICS_OUT];
     return edge && !rl_type_is(graph->edges.items[edge].type, RELICS_SPARSE) ? edge : 0;
 }
 
-/* Lists the parts of an entity of the group at hand. */
-static relics_status list_parts(rl_load *load, uint32_t slot) {
+/* Fills `load->signature` for an entity of the current group: its components and dense edges. */
+static relics_status build_signature(rl_load *load, uint32_t slot) {
     const rl_graph *graph = &load->store.graph;
     load->signature.count = 0;
-    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->signature, load->columns.count + 1)));
-    for (uint32_t i = 0; i < load->columns.count; i++) {
-        RL_APPEND(load->signature, part_for(load->columns.items[i].saved->type, 0));
+    RL_TRY(rl_load_allocated(load,
+                             RL_RESERVE(load->heap, load->signature, load->components.count + 1)));
+    for (uint32_t i = 0; i < load->components.count; i++) {
+        RL_APPEND(load->signature, entry_for(load->components.items[i].saved->type, 0));
     }
     for (uint32_t adjacency = rl_first_adjacency(graph, slot); adjacency;
          adjacency = graph->adjacencies.items[adjacency].next) {
         for (uint32_t at = first_dense(graph, adjacency); at;) {
             const rl_edge *edge = &graph->edges.items[at];
             rl_signature_entry entry =
-                part_for(edge->type, rl_entity_at(&load->store, edge->ends[RELICS_IN]));
-            RL_TRY(rl_load_got(load, RL_PUSH(load->heap, load->signature, entry)));
+                entry_for(edge->type, rl_entity_at(&load->store, edge->ends[RELICS_IN]));
+            RL_TRY(rl_load_allocated(load, RL_PUSH(load->heap, load->signature, entry)));
             at = edge->next[RELICS_OUT];
         }
     }
@@ -86,13 +88,13 @@ static relics_status list_parts(rl_load *load, uint32_t slot) {
     return RELICS_OK;
 }
 
-/* Whether an entity of the group at hand has just the dense edges of a table. */
+/* Whether an entity of the current group has exactly the dense edges of a table. */
 static bool belongs_in(const rl_load *load, const rl_table *table, uint32_t slot) {
     const rl_graph *graph = &load->store.graph;
-    uint32_t parts = load->columns.count;
+    uint32_t entries = load->components.count;
     for (uint32_t adjacency = rl_first_adjacency(graph, slot); adjacency;
          adjacency = graph->adjacencies.items[adjacency].next) {
-        for (uint32_t at = first_dense(graph, adjacency); at; parts++) {
+        for (uint32_t at = first_dense(graph, adjacency); at; entries++) {
             const rl_edge *edge = &graph->edges.items[at];
             if (!rl_signature_find(table, edge->type,
                                    rl_entity_at(&load->store, edge->ends[RELICS_IN]))) {
@@ -101,10 +103,11 @@ static bool belongs_in(const rl_load *load, const rl_table *table, uint32_t slot
             at = edge->next[RELICS_OUT];
         }
     }
-    return parts == table->signature_length;
+    return entries == table->signature_length;
 }
 
-/* Gives new rows lanes that are safe to free, and their change stamps. */
+/* Stamps the next `count` rows and zeroes their references, so that the store can be freed if the
+ * load fails before they are filled. */
 static void prepare_columns(const rl_load *load, const rl_table *table, uint32_t count) {
     for (uint32_t i = 0; i < table->column_count; i++) {
         const rl_column *column = &table->columns[i];
@@ -123,28 +126,28 @@ static void prepare_columns(const rl_load *load, const rl_table *table, uint32_t
 static relics_status append_rows(rl_load *load, rl_table *table, const unsigned char *slots,
                                  uint32_t count) {
     rl_store *store = &load->store;
-    RL_TRY(rl_load_got(load, rl_table_reserve(store, table, count)));
+    RL_TRY(rl_load_allocated(load, rl_table_reserve(store, table, count)));
     prepare_columns(load, table, count);
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t index = rl_get_u32(slots, i);
-        const rl_entity_record *record = rl_load_record(load, index);
+        uint32_t slot = rl_get_u32(slots, i);
+        const rl_entity_record *record = rl_load_record(load, slot);
         if (!record || record->table) {
             return rl_damaged(load->in, "a row's entity is not alive, or has another row");
         }
-        rl_row_append(store, table, rl_entity_at(store, index));
+        rl_row_append(store, table, rl_entity_at(store, slot));
     }
     store->live += count;
     return RELICS_OK;
 }
 
 /* Fills one row of a component that was saved as shared, or is shared now. */
-static relics_status fill_shared(rl_load *load, const rl_saved_block *column, uint32_t from,
+static relics_status fill_shared(rl_load *load, const rl_saved_block *block, uint32_t from,
                                  const rl_column *columns, uint32_t row) {
-    const relics_type *type = column->saved->type;
-    if (column->saved->role != RL_SAVED_SHARED) {
-        return rl_load_box(load, column, from, rl_cell_at(columns, row));
+    const relics_type *type = block->saved->type;
+    if (block->saved->role != RL_SAVED_SHARED) {
+        return rl_load_box(load, block, from, rl_cell_at(columns, row));
     }
-    rl_saved_shared *shared = rl_shared_at(load, column->saved, rl_get_u32(column->bytes, from));
+    rl_saved_shared *shared = rl_shared_at(load, block->saved, rl_get_u32(block->bytes, from));
     if (!shared) {
         return RELICS_ERR_BAD_FILE;
     }
@@ -159,22 +162,22 @@ static relics_status fill_shared(rl_load *load, const rl_saved_block *column, ui
     return RELICS_OK;
 }
 
-/* Fills a table's last `count` rows from the group's columns, from their row `from` on. */
+/* Fills a table's last `count` rows from the current group's values, starting at value `from`. */
 static relics_status fill_components(rl_load *load, const rl_table *table, uint32_t from,
                                      uint32_t count) {
     uint32_t first = table->count - count;
-    for (uint32_t i = 0; i < load->columns.count; i++) {
-        const rl_saved_block *column = &load->columns.items[i];
-        const relics_type *type = column->saved->type;
+    for (uint32_t i = 0; i < load->components.count; i++) {
+        const rl_saved_block *block = &load->components.items[i];
+        const relics_type *type = block->saved->type;
         const rl_signature_entry *entry = rl_signature_find(table, type, 0);
-        if (column->saved->role == RL_SAVED_SHARED || rl_type_is(type, RELICS_SHARED)) {
+        if (block->saved->role == RL_SAVED_SHARED || rl_type_is(type, RELICS_SHARED)) {
             for (uint32_t row = 0; row < count; row++) {
-                RL_TRY(fill_shared(load, column, from + row, table->columns + entry->column,
+                RL_TRY(fill_shared(load, block, from + row, table->columns + entry->column,
                                    first + row));
             }
         } else {
             rl_component_ref ref = rl_ref_in_table(table, entry, first);
-            RL_TRY(rl_load_values(load, column, from, &ref, count));
+            RL_TRY(rl_load_values(load, block, from, &ref, count));
         }
     }
     return RELICS_OK;
@@ -197,10 +200,11 @@ static relics_status fill_payloads(rl_load *load, const rl_table *table, uint32_
     return RELICS_OK;
 }
 
-/* A group is one table, unless dense edges split it into runs. */
-static relics_status place_group(rl_load *load, const group *g) {
+/* Gives each entity of a group its row. A group goes into one table, unless its entities have
+ * different dense edges, which split it into runs. */
+static relics_status fill_tables(rl_load *load, const group *g) {
     for (uint32_t from = 0, end; from < g->count; from = end) {
-        RL_TRY(list_parts(load, rl_get_u32(g->slots, from)));
+        RL_TRY(build_signature(load, rl_get_u32(g->slots, from)));
         rl_table *table =
             rl_table_get(&load->store, g->prefab, load->signature.items, load->signature.count);
         if (!table) {
@@ -226,21 +230,22 @@ static relics_status load_group(rl_load *load, uint32_t number) {
     group g = {.prefab = prefab ? load->prefabs.items[prefab - 1].id : 0};
     g.count = rl_take_count(in, 4);
     g.slots = rl_take(in, g.count, 4);
-    load->columns.count = 0;
+    load->components.count = 0;
     for (uint32_t left = rl_take_count(in, 4); left; left--) {
         rl_saved_type *saved = rl_take_type(load);
-        if (!saved || saved->role == RL_SAVED_RELATIONSHIP || saved->group == number) {
+        if (!saved || saved->role == RL_SAVED_RELATIONSHIP || saved->last_group == number) {
             return rl_damaged(in,
                               "a group has a relationship as a component, or a component twice");
         }
-        saved->group = number;
-        rl_saved_block column = saved->role == RL_SAVED_SHARED
-                                    ? (rl_saved_block){saved, rl_take(in, g.count, 4), g.count}
-                                    : rl_take_block(load, saved, g.count);
-        RL_TRY(rl_load_got(load, !saved->type || RL_PUSH(load->heap, load->columns, column)));
+        saved->last_group = number;
+        rl_saved_block block = saved->role == RL_SAVED_SHARED
+                                   ? (rl_saved_block){saved, rl_take(in, g.count, 4), g.count}
+                                   : rl_take_block(load, saved, g.count);
+        RL_TRY(
+            rl_load_allocated(load, !saved->type || RL_PUSH(load->heap, load->components, block)));
     }
     RL_TRY(in->status);
-    return place_group(load, &g);
+    return fill_tables(load, &g);
 }
 
 relics_status rl_load_rows(rl_load *load) {

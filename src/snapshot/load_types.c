@@ -1,4 +1,5 @@
-/* Reads the saved types, and matches them with the declared ones. */
+/* Reads the saved types, and matches them and their fields with the declared ones, by name or by
+ * `was`. No two saved types may become the same declared type. */
 #include "src/snapshot/snapshot.h"
 #include "src/type/type.h"
 
@@ -31,8 +32,9 @@ static relics_status match_fields(rl_load *load, rl_saved_type *saved, const cha
     const relics_type *type = saved->type;
     int sources[RELICS_MAX_FIELDS];
     rl_fields_match(&type->schema, names, saved->field_count, sources);
-    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->sources, type->schema.field_count)));
-    saved->sources = load->sources.count;
+    RL_TRY(
+        rl_load_allocated(load, RL_RESERVE(load->heap, load->sources, type->schema.field_count)));
+    saved->first_source = load->sources.count;
     for (uint32_t i = 0; i < type->schema.field_count; i++) {
         const rl_field *field = &type->schema.fields[i];
         if (sources[i] != RL_NO_FIELD) {
@@ -60,14 +62,15 @@ static relics_status match_type(rl_load *load, rl_saved_type *saved) {
         return relics_fail(registry, RELICS_ERR_CONFLICT, "%s was saved as a %s, and is not one",
                            type->name->text, relationship ? "relationship" : "component");
     }
-    uint64_t other = rl_map_get(&load->met, type->id);
+    uint64_t other = rl_map_get(&load->visited, type->id);
     if (other) {
         return relics_fail(registry, RELICS_ERR_CONFLICT,
                            "the save's types %s and %s would both become %s",
                            load->types.items[other - 1].name, saved->name, type->name->text);
     }
     saved->type = type;
-    return rl_load_got(load, rl_map_put(load->heap, &load->met, type->id, load->types.count + 1));
+    return rl_load_allocated(
+        load, rl_map_put(load->heap, &load->visited, type->id, load->types.count + 1));
 }
 
 static relics_status load_type(rl_load *load) {
@@ -95,7 +98,7 @@ static relics_status load_type(rl_load *load) {
     if (saved.type) {
         RL_TRY(match_fields(load, &saved, names, fields));
     }
-    return rl_load_got(load, RL_PUSH(load->heap, load->types, saved));
+    return rl_load_allocated(load, RL_PUSH(load->heap, load->types, saved));
 }
 
 relics_status rl_load_types(rl_load *load) {

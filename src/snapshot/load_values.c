@@ -1,4 +1,6 @@
-/* Reads columns of fields into lanes, converting them as a migration would. */
+/* Reads saved blocks into cells, a column at a time, converting them as a migration would. It also
+ * reads the strings and shared values that blocks refer to by number. An entity field whose entity
+ * is not alive in the save becomes zero. */
 #include "src/snapshot/snapshot.h"
 #include "src/type/type.h"
 
@@ -6,14 +8,14 @@ rl_saved_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t
     return (rl_saved_block){saved, rl_take(load->in, rows, saved->row_size), rows};
 }
 
-/* One saved column, and the lane that it goes to. */
+/* One run of a saved column, and the cells that it is loaded into. */
 typedef struct transfer {
-    const relics_type *type;
-    uint32_t field;
-    relics_kind kind, saved_kind;
-    const unsigned char *from;
-    unsigned char *to;
-    size_t count;
+    const relics_type *type;      /* The declared type. */
+    uint32_t field;               /* The index of the declared field. */
+    relics_kind kind, saved_kind; /* The field's kind now, and in the save. */
+    const unsigned char *from;    /* The first saved cell. */
+    unsigned char *to;            /* The first cell to store into. */
+    size_t count;                 /* The number of cells. */
 } transfer;
 
 static relics_status find_string(rl_load *load, uint32_t number, relics_string **out) {
@@ -28,20 +30,22 @@ static relics_entity if_alive(const rl_load *load, relics_entity entity) {
     return rl_record_find(&load->store, entity) ? entity : 0;
 }
 
-typedef union any_column {
-    uint8_t byte;
-    uint32_t number; /* of a saved string or `any` value */
+/* One cell of any kind, in its saved or its loaded form. */
+typedef union cell_value {
+    uint8_t byte;    /* A saved bool. */
+    uint32_t number; /* The number of a saved string or `any` value. */
     relics_entity entity;
     relics_string *string;
     relics_any any;
     double real;
     bool truth;
-} any_column;
+} cell_value;
 
-/* Converts to or from `any`, into a lane that holds a valid reference or zero. */
-static bool convert_any(rl_load *load, const transfer *t, any_column from, void *to) {
+/* Converts a cell to or from `any` through the bindings; false if that cannot be done. `to` must
+ * hold a valid reference or zero. */
+static bool convert_any(rl_load *load, const transfer *t, cell_value from, void *to) {
     const rl_load_options *options = &load->options;
-    any_column made = {.entity = 0};
+    cell_value converted = {.entity = 0};
     if (t->kind == RELICS_ANY && options->make_any) {
         if (t->saved_kind == RELICS_STRING) {
             find_string(load, from.number, &from.string);
@@ -53,16 +57,16 @@ static bool convert_any(rl_load *load, const transfer *t, any_column from, void 
         if (load->in->status != RELICS_OK) {
             return false;
         }
-        made.any = options->make_any(options->context, t->saved_kind, &from);
+        converted.any = options->make_any(options->context, t->saved_kind, &from);
     } else if (t->saved_kind != RELICS_ANY || !options->read_any ||
-               !options->read_any(options->context, from.number, t->kind, &made)) {
+               !options->read_any(options->context, from.number, t->kind, &converted)) {
         return false;
     }
     if (t->kind == RELICS_ENTITY) {
-        made.entity = if_alive(load, made.entity);
+        converted.entity = if_alive(load, converted.entity);
     }
     rl_cell_release(load->world, t->kind, to);
-    memcpy(to, &made, relics_kind_size(t->kind));
+    memcpy(to, &converted, relics_kind_size(t->kind));
     return true;
 }
 
@@ -70,13 +74,13 @@ static relics_status convert_column(rl_load *load, const transfer *t) {
     const rl_field *field = &t->type->schema.fields[t->field];
     size_t size = rl_saved_size(t->saved_kind);
     for (size_t i = 0; i < t->count; i++) {
-        any_column column = {.entity = 0};
+        cell_value cell = {.entity = 0};
         void *to = t->to + i * field->size;
-        rl_copy_little(&column, t->from + i * size, size, 1);
-        if (!rl_cell_convert(t->kind, to, t->saved_kind, &column) &&
-            !convert_any(load, t, column, to)) {
+        rl_copy_little(&cell, t->from + i * size, size, 1);
+        if (!rl_cell_convert(t->kind, to, t->saved_kind, &cell) &&
+            !convert_any(load, t, cell, to)) {
             RL_TRY(load->in->status);
-            return rl_refuse_cell(t->type, field, t->saved_kind, &column);
+            return rl_refuse_cell(t->type, field, t->saved_kind, &cell);
         }
     }
     return RELICS_OK;
@@ -150,16 +154,16 @@ relics_status rl_load_values(rl_load *load, const rl_saved_block *block, uint32_
     const rl_schema *schema = &ref->type->schema;
     for (uint32_t i = 0; i < schema->field_count; i++) {
         const rl_field *field = &schema->fields[i];
-        const rl_saved_field *source = &load->sources.items[block->saved->sources + i];
+        const rl_saved_field *source = &load->sources.items[block->saved->first_source + i];
         uint32_t kept = source->kind == RL_NO_SOURCE ? 0 : source->count ? source->count : 1;
         for (uint32_t element = 0; element < kept; element++) {
             size_t size = rl_saved_size(source->kind);
-            size_t column = (source->offset + element * size) * block->rows;
+            size_t column_start = (source->offset + element * size) * block->rows;
             transfer t = {.type = ref->type,
                           .field = i,
                           .kind = field->info.kind,
                           .saved_kind = source->kind,
-                          .from = block->bytes + column + row * size,
+                          .from = block->bytes + column_start + row * size,
                           .to = rl_ref_cell(ref, field->column + element),
                           .count = count};
             RL_TRY(load_column(load, &t));
@@ -193,7 +197,7 @@ relics_status rl_load_box(rl_load *load, const rl_saved_block *block, uint32_t r
 
 relics_status rl_load_strings(rl_load *load) {
     uint32_t count = rl_take_count(load->in, 5);
-    RL_TRY(rl_load_got(load, RL_RESERVE(load->heap, load->strings, count)));
+    RL_TRY(rl_load_allocated(load, RL_RESERVE(load->heap, load->strings, count)));
     while (load->strings.count < count) {
         size_t length;
         const char *text = rl_take_string(load->in, &length);
@@ -206,7 +210,7 @@ relics_status rl_load_strings(rl_load *load) {
 
 relics_status rl_load_shared(rl_load *load) {
     uint32_t count = rl_take_count(load->in, 4);
-    RL_TRY(rl_load_got(load, RL_EXTEND(load->heap, load->shared, count)));
+    RL_TRY(rl_load_allocated(load, RL_EXTEND(load->heap, load->shared, count)));
     for (uint32_t i = 0; i < count; i++) {
         rl_saved_shared *shared = &load->shared.items[i];
         const rl_saved_type *saved = rl_take_type(load);

@@ -1,3 +1,7 @@
+/* Writes a snapshot, section by section, in one pass. Strings and shared values are numbered as
+ * rows, edges and prefabs refer to them, and so their sections come later. Types and systems are
+ * sorted by name, so that the order of declaration leaves no trace. The store's sections are in
+ * save_store.c. */
 #include "src/query/query.h"
 #include "src/snapshot/snapshot.h"
 
@@ -67,8 +71,8 @@ static int compare_clocks(const void *left, const void *right) {
 
 static void list_clocks(rl_save *save) {
     const rl_schedule *schedule = &save->world->schedule;
-    size_t most = (size_t)schedule->registered.count + schedule->unclaimed.count + 1;
-    if (!rl_save_got(save, RL_RESERVE(save->out.heap, save->clocks, most))) {
+    size_t capacity = (size_t)schedule->registered.count + schedule->unclaimed.count + 1;
+    if (!rl_save_allocated(save, RL_RESERVE(save->out.heap, save->clocks, capacity))) {
         return;
     }
     for (uint32_t i = 0; i < schedule->registered.count; i++) {
@@ -82,6 +86,7 @@ static void list_clocks(rl_save *save) {
     qsort(save->clocks.items, save->clocks.count, sizeof(rl_named_clock), compare_clocks);
 }
 
+/* Whether a system is part of the way to its next run. Other systems' clocks are not saved. */
 static bool is_waiting(const rl_system_clock *clock) {
     return clock->ticks || clock->elapsed != 0 || clock->accrued != 0;
 }
@@ -177,7 +182,7 @@ static void save_strings(rl_save *save) {
     }
 }
 
-/* Close to the size of a world's snapshot, so that a large one is seldom copied as it grows. */
+/* Estimates the size of a snapshot, so that a large one is seldom copied as it grows. */
 static size_t estimate_size(const rl_store *store) {
     size_t size = 1024 + 4 * ((size_t)store->records.count + store->free_count);
     for (const rl_table *table = store->active.first; table; table = table->next) {
@@ -197,20 +202,20 @@ relics_status rl_save_world(rl_save *save, relics_world *world) {
     rl_heap *heap = &world->registry->heap;
     *save = (rl_save){.world = world, .out.heap = heap};
     uint32_t types = world->registry->types.count;
-    rl_save_got(save, RL_RESERVE(heap, save->types, types) &&
-                          RL_EXTEND(heap, save->type_numbers, types) &&
-                          RL_EXTEND(heap, save->prefab_numbers, world->prefabs.count + 1) &&
-                          RL_RESERVE(heap, save->scratch, world->prefabs.count) &&
-                          rl_writer_reserve(&save->out, estimate_size(&world->store)));
+    rl_save_allocated(save, RL_RESERVE(heap, save->types, types) &&
+                                RL_EXTEND(heap, save->type_numbers, types) &&
+                                RL_EXTEND(heap, save->prefab_numbers, world->prefabs.count + 1) &&
+                                RL_RESERVE(heap, save->scratch, world->prefabs.count) &&
+                                rl_writer_reserve(&save->out, estimate_size(&world->store)));
     rl_put_bytes(&save->out, RL_MAGIC, RL_MAGIC_SIZE);
     rl_put_u32(&save->out, RL_FORMAT_VERSION);
-    rl_put_u64(&save->out, 0);
+    rl_put_u64(&save->out, 0); /* The file's size, which rl_save_seal() fills in. */
     for (rl_section section = 0; section < RL_SCRIPT && !save->out.failed; section++) {
         if (section == RL_SEEN && !rl_save_has_seen(save)) {
             continue;
         }
         rl_put_bytes(&save->out, rl_section_tag(section), RL_TAG_SIZE);
-        rl_put_u64(&save->out, 0);
+        rl_put_u64(&save->out, 0); /* The section's size, which is filled in below. */
         size_t start = save->out.size;
         writers[section](save);
         if (!save->out.failed) {
@@ -225,7 +230,7 @@ bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *chec
     rl_put_bytes(out, rl_section_tag(RL_SCRIPT), RL_TAG_SIZE);
     rl_put_u64(out, size);
     rl_put_bytes(out, script, size);
-    unsigned char *end = rl_put_room(out, 1, RL_CHECKSUM_SIZE);
+    unsigned char *end = rl_put_space(out, 1, RL_CHECKSUM_SIZE);
     if (end) {
         rl_set_u64(out->bytes + RL_HEADER_SIZE - 8, 0, out->size);
         *checksum = rl_checksum(out->bytes, out->size - RL_CHECKSUM_SIZE);

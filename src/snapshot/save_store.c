@@ -1,4 +1,6 @@
-/* Writes the store: slots, rows and edges, each in the order that a replay depends on. */
+/* Writes the store: slots, rows and edges. A loaded world must go on exactly as the saved one would
+ * have, so every order is kept: that of the free list, of tables and their rows, and of the edges
+ * at both of their ends. */
 #include "src/snapshot/snapshot.h"
 
 #include <stdlib.h>
@@ -8,21 +10,22 @@ void rl_save_slots(rl_save *save) {
     const rl_entity_record *records = store->records.items;
     uint32_t count = store->records.count - 1;
     rl_put_u32(&save->out, count);
-    unsigned char *room = rl_put_room(&save->out, count, 4);
-    for (uint32_t i = 0; room && i < count; i++) {
+    unsigned char *to = rl_put_space(&save->out, count, 4);
+    for (uint32_t i = 0; to && i < count; i++) {
         uint32_t state = records[i + 1].state;
-        rl_set_u32(room, i, (state & RL_GENERATION) | (state & RL_RECORD_USED ? RL_SAVED_LIVE : 0));
+        rl_set_u32(to, i, (state & RL_GENERATION) | (state & RL_RECORD_USED ? RL_SAVED_LIVE : 0));
     }
     rl_put_u32(&save->out, store->free_count);
-    room = rl_put_room(&save->out, store->free_count, 4);
-    for (uint32_t i = 0, slot = store->free_slot; room && i < store->free_count; i++) {
-        rl_set_u32(room, i, slot);
+    to = rl_put_space(&save->out, store->free_count, 4);
+    for (uint32_t i = 0, slot = store->free_slot; to && i < store->free_count; i++) {
+        rl_set_u32(to, i, slot);
         slot = records[slot].row;
     }
 }
 
-/* Steps `*at` past a table's next part that is saved, and returns that or NULL. */
-static const rl_signature_entry *next_saved_part(const rl_table *table, uint32_t *at) {
+/* Returns a table's next signature entry that is not transient, from index `*at` on, and moves
+ * `*at` past it. Returns NULL at the end. */
+static const rl_signature_entry *next_saved_entry(const rl_table *table, uint32_t *at) {
     while (*at < table->signature_length) {
         const rl_signature_entry *entry = &table->signature[(*at)++];
         if (!rl_type_is(entry->type, RELICS_TRANSIENT)) {
@@ -32,19 +35,20 @@ static const rl_signature_entry *next_saved_part(const rl_table *table, uint32_t
     return NULL;
 }
 
-static uint64_t saved_signature(const rl_table *table) {
+static uint64_t group_hash(const rl_table *table) {
     uint64_t hash = table->prefab;
     const rl_signature_entry *entry;
-    for (uint32_t at = 0; (entry = next_saved_part(table, &at));) {
+    for (uint32_t at = 0; (entry = next_saved_entry(table, &at));) {
         hash = rl_mix(rl_mix(hash) + entry->type_id + 1) + entry->target;
     }
     return hash;
 }
 
-static bool saved_alike(const rl_table *a, const rl_table *b) {
+/* Whether two tables have the same prefab and, transient entries apart, the same signature. */
+static bool same_group(const rl_table *a, const rl_table *b) {
     for (uint32_t in_a = 0, in_b = 0; a->prefab == b->prefab;) {
-        const rl_signature_entry *left = next_saved_part(a, &in_a);
-        const rl_signature_entry *right = next_saved_part(b, &in_b);
+        const rl_signature_entry *left = next_saved_entry(a, &in_a);
+        const rl_signature_entry *right = next_saved_entry(b, &in_b);
         if (!left || !right) {
             return left == right;
         }
@@ -55,22 +59,23 @@ static bool saved_alike(const rl_table *a, const rl_table *b) {
     return false;
 }
 
-/* Lists the active tables from index 1 on, and returns how many groups they form. */
+/* Fills `save->tables` with the active tables, links them into groups, and returns the number of
+ * groups. */
 static uint32_t group_tables(rl_save *save) {
     const rl_table_list *active = &save->world->store.active;
     rl_map firsts = {0};
     uint32_t groups = 0;
-    if (!rl_save_got(save, RL_EXTEND(save->out.heap, save->tables, active->count + 1) &&
-                               rl_map_reserve(save->out.heap, &firsts, active->count))) {
+    if (!rl_save_allocated(save, RL_EXTEND(save->out.heap, save->tables, active->count + 1) &&
+                                     rl_map_reserve(save->out.heap, &firsts, active->count))) {
         return 0;
     }
     rl_grouped_table *tables = save->tables.items;
     uint32_t index = 1;
     for (const rl_table *table = active->first; table; table = table->next, index++) {
-        uint64_t key = saved_signature(table);
+        uint64_t key = group_hash(table);
         uint32_t first;
         while ((first = (uint32_t)rl_map_get(&firsts, key)) &&
-               !saved_alike(tables[first].table, table)) {
+               !same_group(tables[first].table, table)) {
             key++;
         }
         tables[index].table = table;
@@ -92,11 +97,11 @@ static void save_shared_column(rl_save *save, uint32_t first, const relics_type 
         const rl_table *table = save->tables.items[at].table;
         rl_box *const *boxes =
             (void *)table->columns[rl_signature_find(table, type, 0)->column].data;
-        unsigned char *room = rl_put_room(&save->out, table->count, 4);
-        for (uint32_t row = 0, number = 0; room && row < table->count; row++) {
+        unsigned char *to = rl_put_space(&save->out, table->count, 4);
+        for (uint32_t row = 0, number = 0; to && row < table->count; row++) {
             number =
                 row && boxes[row] == boxes[row - 1] ? number : rl_save_shared(save, boxes[row]);
-            rl_set_u32(room, row, number);
+            rl_set_u32(to, row, number);
         }
     }
 }
@@ -118,15 +123,15 @@ static int compare_numbers(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Puts the numbers of a table's saved components into the scratch list, in order. */
+/* Fills `save->scratch` with the type numbers of a table's saved components, in ascending order. */
 static bool list_components(rl_save *save, const rl_table *table) {
     save->scratch.count = 0;
-    if (!rl_save_got(save,
-                     RL_RESERVE(save->out.heap, save->scratch, table->signature_length + 1))) {
+    if (!rl_save_allocated(
+            save, RL_RESERVE(save->out.heap, save->scratch, table->signature_length + 1))) {
         return false;
     }
     const rl_signature_entry *entry;
-    for (uint32_t at = 0; (entry = next_saved_part(table, &at));) {
+    for (uint32_t at = 0; (entry = next_saved_entry(table, &at));) {
         if (!entry->target) {
             RL_APPEND(save->scratch, save->type_numbers.items[entry->type_id]);
         }
@@ -149,9 +154,9 @@ static void save_group(rl_save *save, uint32_t first) {
     for (uint32_t at = first; at; at = tables[at].next) {
         const relics_entity *entities = tables[at].table->entities;
         uint32_t count = tables[at].table->count;
-        unsigned char *room = rl_put_room(&save->out, count, 4);
-        for (uint32_t row = 0; room && row < count; row++) {
-            rl_set_u32(room, row, relics_slot_of(entities[row]));
+        unsigned char *to = rl_put_space(&save->out, count, 4);
+        for (uint32_t row = 0; to && row < count; row++) {
+            rl_set_u32(to, row, relics_slot_of(entities[row]));
         }
     }
     rl_put_u32(&save->out, save->scratch.count);
@@ -175,12 +180,14 @@ void rl_save_rows(rl_save *save) {
     }
 }
 
-/* The saved edges of each side, in runs by type, then by that side's slot, then as linked. */
+/* The saved edges in the order of each side: by type number (a counting sort), then by the slot at
+ * that side, then as they were linked. The arrays are slices of `save->scratch`. */
 typedef struct edge_lists {
-    uint32_t *starts;   /* by type number, and one more */
-    uint32_t *cursors;  /* the same */
-    uint32_t *sides[2]; /* edges */
-    uint32_t *places;   /* by edge: its place in its type's outgoing run */
+    /* By type number: where its edges start in `sides`. A last entry ends them. */
+    uint32_t *starts;
+    uint32_t *cursors;  /* By type number: where its next edge goes while a side is being listed. */
+    uint32_t *sides[2]; /* For each side, the edges in order. */
+    uint32_t *positions; /* By edge: its position among the outgoing edges of its type. */
 } edge_lists;
 
 static void list_side(const rl_save *save, const edge_lists *lists, relics_direction side) {
@@ -206,18 +213,18 @@ static void save_relationship(rl_save *save, const edge_lists *lists, uint32_t n
     const uint32_t *outgoing = lists->sides[RELICS_OUT] + lists->starts[number];
     const uint32_t *incoming = lists->sides[RELICS_IN] + lists->starts[number];
     rl_put_u32(&save->out, count);
-    unsigned char *room = rl_put_room(&save->out, count, 3 * sizeof(uint32_t));
-    if (!room) {
+    unsigned char *to = rl_put_space(&save->out, count, 3 * sizeof(uint32_t));
+    if (!to) {
         return;
     }
     for (uint32_t i = 0; i < count; i++) {
         const rl_edge *edge = &store->graph.edges.items[outgoing[i]];
-        rl_set_u32(room, i, edge->ends[RELICS_OUT]);
-        rl_set_u32(room, (size_t)count + i, edge->ends[RELICS_IN]);
-        lists->places[outgoing[i]] = i;
+        rl_set_u32(to, i, edge->ends[RELICS_OUT]);
+        rl_set_u32(to, (size_t)count + i, edge->ends[RELICS_IN]);
+        lists->positions[outgoing[i]] = i;
     }
     for (uint32_t i = 0; i < count; i++) {
-        rl_set_u32(room, 2 * (size_t)count + i, lists->places[incoming[i]]);
+        rl_set_u32(to, 2 * (size_t)count + i, lists->positions[incoming[i]]);
     }
     rl_block_out block = rl_put_block(save, type, count);
     for (uint32_t i = 0; type->schema.column_count && i < count; i++) {
@@ -232,7 +239,7 @@ void rl_save_edges(rl_save *save) {
     size_t types = (size_t)save->types.count + 2;
     size_t edges = graph->edges.count;
     save->scratch.count = 0;
-    if (!rl_save_got(save, RL_EXTEND(save->out.heap, save->scratch, 2 * types + 3 * edges))) {
+    if (!rl_save_allocated(save, RL_EXTEND(save->out.heap, save->scratch, 2 * types + 3 * edges))) {
         return;
     }
     uint32_t *by_edge = save->scratch.items + 2 * types;

@@ -1,4 +1,5 @@
-/* Writes fields as columns, with numbers in the place of references. */
+/* Writes values as blocks, a column at a time, in a canonical form: strings and `any` values become
+ * numbers, every NaN is the same NaN, and the id of a dead entity becomes zero. */
 #include "src/snapshot/snapshot.h"
 
 rl_block_out rl_put_block(rl_save *save, const relics_type *type, uint32_t rows) {
@@ -7,15 +8,15 @@ rl_block_out rl_put_block(rl_save *save, const relics_type *type, uint32_t rows)
         const rl_field *field = &type->schema.fields[i];
         size += (size_t)field->column_count * rl_saved_size(field->info.kind);
     }
-    return (rl_block_out){rl_put_room(&save->out, rows, size), rows};
+    return (rl_block_out){rl_put_space(&save->out, rows, size), rows};
 }
 
 static uint32_t string_number(rl_save *save, const relics_string *string) {
     rl_heap *heap = save->out.heap;
     uint32_t number = string ? (uint32_t)rl_map_get(&save->numbers, (uintptr_t)string) : 0;
-    if (string && !number && rl_save_got(save, RL_PUSH(heap, save->strings, string))) {
+    if (string && !number && rl_save_allocated(save, RL_PUSH(heap, save->strings, string))) {
         number = save->strings.count;
-        rl_save_got(save, rl_map_put(heap, &save->numbers, (uintptr_t)string, number));
+        rl_save_allocated(save, rl_map_put(heap, &save->numbers, (uintptr_t)string, number));
     }
     return number;
 }
@@ -23,9 +24,9 @@ static uint32_t string_number(rl_save *save, const relics_string *string) {
 uint32_t rl_save_shared(rl_save *save, rl_box *box) {
     rl_heap *heap = save->out.heap;
     uint32_t number = (uint32_t)rl_map_get(&save->numbers, (uintptr_t)box);
-    if (!number && rl_save_got(save, RL_PUSH(heap, save->shared, box))) {
+    if (!number && rl_save_allocated(save, RL_PUSH(heap, save->shared, box))) {
         number = save->shared.count;
-        rl_save_got(save, rl_map_put(heap, &save->numbers, (uintptr_t)box, number));
+        rl_save_allocated(save, rl_map_put(heap, &save->numbers, (uintptr_t)box, number));
     }
     return number;
 }
@@ -72,7 +73,7 @@ static void save_entities(const rl_store *store, unsigned char *to, const unsign
 
 static void save_anys(rl_save *save, unsigned char *to, const unsigned char *from, size_t count,
                       rl_saved_any saved, const relics_entity *owners) {
-    if (!rl_save_got(save, RL_RESERVE(save->out.heap, save->anys, count))) {
+    if (!rl_save_allocated(save, RL_RESERVE(save->out.heap, save->anys, count))) {
         return;
     }
     for (size_t i = 0; i < count; i++) {

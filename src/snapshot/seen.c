@@ -1,12 +1,14 @@
-/* What the `changed` queries of systems have seen. Stamps are times of one process, so a save holds
- * only their order: the systems, by when they last looked, and for each row the first of them that
- * has seen its latest change. All that follow that one have seen it too. */
+/* Saves and loads which changes the `changed` queries of systems have seen. Stamps are values of
+ * one world's clock, and mean nothing in another, so a save holds only their order. It lists the
+ * systems by when their queries last ran, and for each row the first of those systems that has seen
+ * the row's latest change. All later systems have seen it too. A load makes up new stamps in the
+ * same order. */
 #include "src/query/query.h"
 #include "src/snapshot/snapshot.h"
 
 #include <stdlib.h>
 
-static int compare_looks(const void *left, const void *right) {
+static int compare_seen(const void *left, const void *right) {
     const rl_named_clock *a = left, *b = right;
     return a->seen != b->seen ? (a->seen > b->seen) - (a->seen < b->seen)
                               : strcmp(a->name->text, b->name->text);
@@ -21,12 +23,13 @@ bool rl_save_has_seen(const rl_save *save) {
     return false;
 }
 
-/* The index of the first system that looked at or after a time. The last one did. */
-static uint32_t first_to_see(const rl_named_clock *looks, uint32_t count, uint64_t stamp) {
+/* Returns, by binary search, the index of the first system whose query ran at or after `stamp`. The
+ * last system's query must have. */
+static uint32_t first_to_see(const rl_named_clock *systems, uint32_t count, uint64_t stamp) {
     uint32_t low = 0;
     for (uint32_t high = count - 1; low < high;) {
         uint32_t middle = low + (high - low) / 2;
-        if (looks[middle].seen < stamp) {
+        if (systems[middle].seen < stamp) {
             low = middle + 1;
         } else {
             high = middle;
@@ -35,28 +38,29 @@ static uint32_t first_to_see(const rl_named_clock *looks, uint32_t count, uint64
     return low;
 }
 
-/* Returns how many rows it has written. */
-static uint32_t save_table(rl_save *save, const rl_table *table, const relics_type *type,
-                           const rl_named_clock *looks, uint32_t count) {
+/* Writes a slot and a system's number for each row of a table that some system has seen, and
+ * returns how many rows that is. */
+static uint32_t save_table_stamps(rl_save *save, const rl_table *table, const relics_type *type,
+                                  const rl_named_clock *systems, uint32_t count) {
     const rl_signature_entry *entry = rl_signature_find(table, type, 0);
-    unsigned char *room = entry ? rl_put_room(&save->out, table->count, 8) : NULL;
-    if (!room) {
+    unsigned char *to = entry ? rl_put_space(&save->out, table->count, 8) : NULL;
+    if (!to) {
         return 0;
     }
     const uint64_t *stamps = rl_stamps(table->columns + entry->column, type);
     size_t written = 0;
     for (uint32_t row = 0; row < table->count; row++) {
-        if (stamps[row] <= looks[count - 1].seen) {
-            rl_set_u32(room, 2 * written, relics_slot_of(table->entities[row]));
-            rl_set_u32(room, 2 * written++ + 1, first_to_see(looks, count, stamps[row]) + 1);
+        if (stamps[row] <= systems[count - 1].seen) {
+            rl_set_u32(to, 2 * written, relics_slot_of(table->entities[row]));
+            rl_set_u32(to, 2 * written++ + 1, first_to_see(systems, count, stamps[row]) + 1);
         }
     }
     save->out.size -= 8 * (table->count - written);
     return (uint32_t)written;
 }
 
-static void save_type(rl_save *save, const relics_type *type, const rl_named_clock *looks,
-                      uint32_t count) {
+static void save_type_stamps(rl_save *save, const relics_type *type, const rl_named_clock *systems,
+                             uint32_t count) {
     const rl_grouped_table *tables = save->tables.items;
     uint32_t rows = 0;
     rl_put_u32(&save->out, save->type_numbers.items[type->id]);
@@ -64,7 +68,7 @@ static void save_type(rl_save *save, const relics_type *type, const rl_named_clo
     rl_put_u32(&save->out, 0);
     for (uint32_t first = 1; first < save->tables.count; first++) {
         for (uint32_t at = tables[first].last ? first : 0; at; at = tables[at].next) {
-            rows += save_table(save, tables[at].table, type, looks, count);
+            rows += save_table_stamps(save, tables[at].table, type, systems, count);
         }
     }
     if (!save->out.failed) {
@@ -73,15 +77,15 @@ static void save_type(rl_save *save, const relics_type *type, const rl_named_clo
 }
 
 void rl_save_seen(rl_save *save) {
-    rl_named_clock *looks = save->clocks.items;
+    rl_named_clock *systems = save->clocks.items;
     uint32_t count = save->clocks.count, monitored = 0;
-    qsort(looks, count, sizeof *looks, compare_looks);
-    for (; !looks->seen; count--) {
-        looks++;
+    qsort(systems, count, sizeof *systems, compare_seen);
+    for (; !systems->seen; count--) {
+        systems++;
     }
     rl_put_u32(&save->out, count);
     for (uint32_t i = 0; i < count; i++) {
-        rl_put_string(&save->out, looks[i].name->text, looks[i].name->length);
+        rl_put_string(&save->out, systems[i].name->text, systems[i].name->length);
     }
     for (uint32_t i = 0; i < save->types.count; i++) {
         monitored += rl_type_is(save->types.items[i], RELICS_MONITORED);
@@ -89,13 +93,14 @@ void rl_save_seen(rl_save *save) {
     rl_put_u32(&save->out, monitored);
     for (uint32_t i = 0; i < save->types.count; i++) {
         if (rl_type_is(save->types.items[i], RELICS_MONITORED)) {
-            save_type(save, save->types.items[i], looks, count);
+            save_type_stamps(save, save->types.items[i], systems, count);
         }
     }
 }
 
-/* A row that is not there, or no longer monitored, is passed over: it counts as changed. */
-static relics_status load_type(rl_load *load, uint64_t before, uint32_t systems) {
+/* Gives each listed row the stamp `before` plus its system's number. A row that is missing, or no
+ * longer monitored, is skipped. Rows that get no stamp here count as changed. */
+static relics_status load_type_stamps(rl_load *load, uint64_t before, uint32_t systems) {
     const rl_saved_type *saved = rl_take_type(load);
     uint32_t count = rl_take_count(load->in, 8);
     const unsigned char *pairs = rl_take(load->in, count, 8);
@@ -129,7 +134,7 @@ relics_status rl_load_seen(rl_load *load) {
         clock->seen = before + i;
     }
     for (uint32_t left = rl_take_count(load->in, 8); left; left--) {
-        RL_TRY(load_type(load, before, systems));
+        RL_TRY(load_type_stamps(load, before, systems));
     }
     return RELICS_OK;
 }

@@ -1,18 +1,20 @@
-/* The public calls. A world that has scripts leaves them to its bindings. */
+/* The public snapshot, hash and restore calls. For a world that has been pushed into a Lua state
+ * they defer to the bindings, which add the script section. */
 #include "src/snapshot/snapshot.h"
 #include "src/world/change.h"
 
-/* Moves a sealed save's bytes into `out`; false if there is no memory. */
-static bool hand_over(rl_writer *output, relics_snapshot *out) {
-    void *bytes = rl_realloc(output->heap, output->bytes, output->capacity, output->size);
+/* Shrinks a sealed save's buffer to fit and moves it into `out`; false if there is no memory. */
+static bool move_bytes(rl_writer *writer, relics_snapshot *out) {
+    void *bytes = rl_realloc(writer->heap, writer->bytes, writer->capacity, writer->size);
     if (bytes) {
-        *out = (relics_snapshot){bytes, output->size};
-        output->bytes = NULL;
+        *out = (relics_snapshot){bytes, writer->size};
+        writer->bytes = NULL;
     }
     return bytes != NULL;
 }
 
-/* Without `out`, only the hash is wanted. */
+/* Saves a world into `out` and its checksum into `hash`. `out` is NULL if only the hash is
+ * wanted. */
 static relics_status take_snapshot(relics_world *world, relics_snapshot *out, uint64_t *hash) {
     RL_TRY(rl_world_idle(world, out ? "take a snapshot" : "hash a world"));
     if (world->binding.snapshot) {
@@ -26,7 +28,7 @@ static relics_status take_snapshot(relics_world *world, relics_snapshot *out, ui
                              save.anys.items[0].type->name->text);
     }
     if (status == RELICS_OK &&
-        !(rl_save_seal(&save, NULL, 0, hash) && (!out || hand_over(&save.out, out)))) {
+        !(rl_save_seal(&save, NULL, 0, hash) && (!out || move_bytes(&save.out, out)))) {
         status = rl_no_memory(world->registry);
     }
     if (status == RELICS_OK && out) {
@@ -50,13 +52,15 @@ relics_status relics_world_hash(relics_world *world, uint64_t *out) {
     return take_snapshot(world, NULL, out);
 }
 
+/* Builds a load and, if `apply` is set, applies it. Otherwise it only checks that the load would
+ * work. */
 static relics_status read_snapshot(relics_world *world, const void *bytes, size_t size,
-                                   const relics_restore_desc *desc, bool commit) {
+                                   const relics_restore_desc *desc, bool apply) {
     RL_TRY(rl_world_idle(world, "restore"));
     rl_load load;
     rl_load_options options = {.skip_unknown = desc->skip_unknown};
     relics_status status = rl_load_build(&load, world, bytes, size, &options);
-    if (status == RELICS_OK && commit) {
+    if (status == RELICS_OK && apply) {
         rl_load_apply(&load);
         for (uint32_t i = 0; desc->skipped && i < load.types.count; i++) {
             if (!load.types.items[i].type) {
@@ -76,7 +80,9 @@ relics_status relics_world_restore(relics_world *world, const void *bytes, size_
         return world->binding.restore(world->binding.context, bytes, size, &options);
     }
     RL_TRY(rl_image_verify(world->registry, bytes, size));
-    /* An observer's failure must not leave the world empty, so it waits until the end. */
+    /* With `notify`, the old entities are despawned first, once a trial load has shown that the
+     * snapshot is good. An observer's failure must not leave the world empty, so it is kept and
+     * returned at the end. */
     rl_failure failure = {0};
     if (options.notify) {
         RL_TRY(read_snapshot(world, bytes, size, &options, false));

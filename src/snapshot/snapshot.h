@@ -1,258 +1,358 @@
-/* Reading a snapshot. A load builds a second store, and all else that it needs, beside the world's
- * own; only then does it commit, which cannot fail. It trusts nothing in the bytes. */
+/* Saving a world as one binary image, and loading it back.
+ *
+ * A save's bytes never depend on addresses, on the order in which types were declared, or on
+ * transient data, so their checksum serves as the world's hash.
+ *
+ * A load trusts nothing in the bytes. It builds a second store, and all else that it needs, beside
+ * the world's own, and only then applies them, which cannot fail.
+ *
+ * Types, prefabs, strings, shared values and `any` values are referred to by "number": their
+ * position in the snapshot's list of them, from 1. A "block" here is the format's: the fields of
+ * several values of one type, column after column. */
 #ifndef RL_SNAPSHOT_SNAPSHOT_H
 #define RL_SNAPSHOT_SNAPSHOT_H
 
 #include "src/snapshot/format.h"
 #include "src/world/world.h"
 
-/* Writing a snapshot. Nothing in the bytes depends on addresses, on the order in which types were
- * declared, or on transient data, so their checksum serves as the world's hash. */
+/* Saving: the state. */
 
-/* The value of an `any` field, which the bindings put into the script section. */
+/* The value of one `any` field, which the bindings write into the script section. */
 typedef struct rl_saved_any {
-    relics_any any; /* borrowed from the world */
-    uint32_t field;
-    const relics_type *type;
-    relics_entity entity; /* zero in a prefab or a shared value */
+    relics_any any;          /* The value, borrowed from the world. */
+    uint32_t field;          /* The index of the field that holds it. */
+    const relics_type *type; /* The type that has that field. */
+    relics_entity entity;    /* The entity that holds it; zero in a prefab or a shared value. */
 } rl_saved_any;
 
-/* A table's place in the snapshot. Tables that differ only in transient parts form one group. */
+/* A table's link in its group. Tables that differ only in transient signature entries are saved as
+ * one group. */
 typedef struct rl_grouped_table {
-    const rl_table *table;
-    uint32_t next; /* in its group, or zero */
-    uint32_t last; /* in the first of a group; zero in the others */
+    const rl_table *table; /* An active table. */
+    uint32_t next;         /* The index of the group's next table, or zero. */
+    uint32_t last; /* In a group's first table, the index of its last; zero in the others. */
 } rl_grouped_table;
 
-/* Its memory is the registry's, so that a world at its limit can still be saved. */
+/* A save in progress. Its memory is the registry's, so that a world at its limit can still be
+ * saved. It borrows all that it lists from the world. */
 typedef struct rl_save {
-    relics_world *world;
-    rl_writer out;
-    RL_VEC(rl_saved_any) anys;         /* numbered from 1 */
-    RL_VEC(const relics_type *) types; /* those in use, by name */
-    rl_u32s type_numbers;              /* by id; zero if it is not saved */
-    rl_u32s prefab_numbers;            /* by id */
-    RL_VEC(rl_grouped_table) tables;
+    relics_world *world; /* The world that is being saved. */
+    rl_writer out; /* The bytes so far. Any failed allocation of the save fails this writer. */
+    RL_VEC(rl_saved_any) anys; /* The `any` values met so far, in the order of their numbers. */
+    RL_VEC(const relics_type *) types; /* The types in use, sorted by name. */
+    rl_u32s type_numbers;              /* By type id: its number, or zero if it is not saved. */
+    rl_u32s prefab_numbers;            /* By prefab id: its number, or zero if it is not saved. */
+    RL_VEC(rl_grouped_table) tables;   /* The active tables in loop order, from index 1. */
+    /* The strings met so far, in the order of their numbers. */
     RL_VEC(const relics_string *) strings;
-    RL_VEC(rl_box *) shared;
-    rl_named_clocks clocks; /* of all systems, with borrowed names */
-    rl_map numbers;         /* of strings and shared boxes, by address */
-    rl_u32s scratch;
+    RL_VEC(rl_box *) shared; /* The shared values met so far, in the order of their numbers. */
+    rl_named_clocks clocks;  /* The clocks of all systems, registered or not. */
+    rl_map numbers;          /* Maps the address of a string or shared box to its number. */
+    rl_u32s scratch;         /* Working space, which each section uses in its own way. */
 } rl_save;
 
-/* Writes all of an idle world but the script section. It needs rl_save_free() even if it fails. */
-relics_status rl_save_world(rl_save *save, relics_world *world);
+/* Space in the output for one block. */
+typedef struct rl_block_out {
+    /* Its start, valid until the next write; NULL if the writer has failed. */
+    unsigned char *bytes;
+    uint32_t rows; /* How many values it holds. */
+} rl_block_out;
 
-/* Adds the script section and the checksum, without looking at the world. */
-bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *checksum);
-
-void rl_save_free(rl_save *save);
-
-/* For the writer's own files: */
-
-/* Notes whether an allocation worked, and returns whether all have. */
-static inline bool rl_save_got(rl_save *save, bool memory) {
-    save->out.failed |= !memory;
+/* Fails the save unless `allocated` is true. Returns whether the save is still good. */
+static inline bool rl_save_allocated(rl_save *save, bool allocated) {
+    save->out.failed |= !allocated;
     return !save->out.failed;
 }
 
-/* Room for the fields of `rows` values of one type, a column for each lane. */
-typedef struct rl_block_out {
-    unsigned char *bytes; /* NULL if the output has failed */
-    uint32_t rows;
-} rl_block_out;
+/* save.c */
 
+/* Writes all of an idle world but the script section. `*save` needs rl_save_free() even if this
+ * fails. */
+relics_status rl_save_world(rl_save *save, relics_world *world);
+
+/* Finishes a save with `size` bytes of script section and the checksum, which it also stores in
+ * `*checksum`. It does not look at the world. Returns false if there is no memory. */
+bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *checksum);
+
+/* Frees a save and its bytes. A zeroed struct is allowed. */
+void rl_save_free(rl_save *save);
+
+/* save_store.c */
+
+/* Writes the content of RL_SLOTS. */
+void rl_save_slots(rl_save *save);
+
+/* Fills `save->tables` and writes the content of RL_ROWS. The prefabs must have been written. */
+void rl_save_rows(rl_save *save);
+
+/* Writes the content of RL_EDGES. */
+void rl_save_edges(rl_save *save);
+
+/* save_values.c */
+
+/* Appends the space for a block of `rows` values of a type. */
 rl_block_out rl_put_block(rl_save *save, const relics_type *type, uint32_t rows);
 
-/* Writes one lane of `place`, and of the next `count - 1` rows of its table, whose entities are
- * `owners`. Strings and `any` values are numbered as they are met. */
+/* Writes to `to` one column of the value at `ref` and of the next `count - 1` rows of its table,
+ * whose entities are `owners`. Strings and `any` values get their numbers as they are met. */
 void rl_save_column(rl_save *save, unsigned char *to, const rl_component_ref *ref, uint32_t column,
                     const relics_entity *owners, uint32_t count);
 
-/* Write one value: into a row of a block, or as a block of its own. */
+/* Writes the value at `ref` into one row of a block. */
 void rl_save_value(rl_save *save, rl_block_out block, uint32_t row, const rl_component_ref *ref);
+
+/* Appends a box's value as a block of one row. */
 void rl_save_box(rl_save *save, rl_box *box);
 
-/* The number of a shared value. */
+/* Returns the number of a shared value, and adds it to `save->shared` if it is new. */
 uint32_t rl_save_shared(rl_save *save, rl_box *box);
 
-void rl_save_slots(rl_save *save);
-void rl_save_rows(rl_save *save);
-void rl_save_edges(rl_save *save);
+/* Loading: the state. */
 
-/* The second needs the first to be true, and the clocks and the rows to have been written. */
-bool rl_save_has_seen(const rl_save *save);
-void rl_save_seen(rl_save *save);
-
-/* A snapshot's sections, which borrow its bytes. */
+/* A snapshot, divided into its sections. It borrows the bytes. */
 typedef struct rl_image {
-    rl_reader sections[RL_SECTIONS];
+    rl_reader sections[RL_SECTIONS]; /* A reader for the content of each section. */
 } rl_image;
 
-/* Checks the header, the size and the checksum. */
+/* How to load. The callbacks are the bindings' part, and may be NULL. They may raise a Lua error,
+ * because all that a load holds is in its rl_load, where rl_load_free() finds it. */
+typedef struct rl_load_options {
+    bool skip_unknown; /* Leave out undeclared types instead of failing. */
+    /* The load is a rollback, so the shared values of a script's prefabs are restored too. */
+    bool rewinds;
+    /* The save has only entities, prefabs and an epoch, so the world keeps its system clocks,
+     * random state and other prefabs. */
+    bool imports;
+    void *context; /* Passed to the callbacks. */
+    /* Whether a script defines the named prefab, whose definition then outranks the saved one. */
+    bool (*owns_prefab)(void *context, const char *name);
+    /* Returns a new reference to the script section's value of that number, or zero for nil. */
+    relics_any (*take_any)(void *context, uint32_t number, const relics_type *type, uint32_t field);
+    /* For a field that has become `any`: returns a new reference to the value of a saved cell. */
+    relics_any (*make_any)(void *context, relics_kind kind, const void *cell);
+    /* For a field that is no longer `any`: stores the value of that number into `cell`, with a
+     * reference of its own, or returns false if it does not fit `kind`. */
+    bool (*read_any)(void *context, uint32_t number, relics_kind kind, void *cell);
+} rl_load_options;
+
+/* One field of a type, as the save declares it. */
+typedef struct rl_saved_field {
+    relics_kind kind;      /* Its saved kind. */
+    uint32_t count, index; /* Its array length or zero, and its index among the saved fields. */
+    size_t offset;         /* The bytes that the fields before it take in one row. */
+} rl_saved_field;
+
+/* The kind of an rl_saved_field that the save lacks, so that the declared field gets its
+ * default. */
+#define RL_NO_SOURCE ((relics_kind)(RELICS_ANY + 1))
+
+/* One type as the save declares it, and the declared type that it is loaded as. */
+typedef struct rl_saved_type {
+    const char *name;        /* Its saved name, which points into the snapshot. */
+    rl_saved_role role;      /* How its values are stored. */
+    uint32_t field_count;    /* How many fields were saved. */
+    size_t row_size;         /* The bytes that one value takes. */
+    const relics_type *type; /* The declared type; NULL if it is skipped. */
+    /* Where the entries for the declared type's fields start in the load's `sources`. */
+    uint32_t first_source;
+    uint32_t last_group; /* The last group that listed it, to detect a component listed twice. */
+} rl_saved_type;
+
+/* One block of the snapshot. */
+typedef struct rl_saved_block {
+    const rl_saved_type *saved; /* The type of its values. */
+    const unsigned char *bytes; /* Its start in the snapshot; NULL if the reader has failed. */
+    uint32_t rows;              /* How many values it holds. */
+} rl_saved_block;
+
+/* One saved value of a shared component. */
+typedef struct rl_saved_shared {
+    rl_saved_block block; /* The value as it was saved. */
+    rl_box *box; /* The loaded value; NULL unless the type is declared, and still shared. */
+} rl_saved_shared;
+
+/* One prefab of the save. */
+typedef struct rl_saved_prefab {
+    uint32_t id;  /* The world's id for its name. */
+    bool defined; /* False if it is only a name that entities remember. */
+    /* A script defines it, so `values` has only the shared values to restore, if any. */
+    bool owned;
+    /* The loaded values. Applying the load may exchange them for the old ones. */
+    rl_prefab_values values;
+} rl_saved_prefab;
+
+/* Where a dense edge's payload is in the snapshot, until the edge's source has a row to hold it. */
+typedef struct rl_saved_payload {
+    uint32_t block, row; /* An index into the load's `edge_blocks`, and a row of that block. */
+} rl_saved_payload;
+
+/* A load in progress. */
+typedef struct rl_load {
+    relics_world *world; /* The world that is being loaded into; NULL once the load is freed. */
+    rl_heap *heap;       /* The registry's heap, for the lists and maps below, except `clocks`. */
+    rl_load_options options; /* A copy of the caller's options. */
+    rl_image image;          /* The snapshot. */
+    rl_reader *in;           /* The reader of the current section. */
+    rl_store store;          /* The new store, and after rl_load_apply() the old one. */
+    size_t limit;   /* The world's own memory limit, which is raised while there are two stores. */
+    uint64_t stamp; /* The stamp of restored rows that no system has seen. */
+    RL_VEC(rl_saved_type) types; /* The saved types, in the order of their numbers. */
+    /* For each field of each declared type in turn, the saved field that supplies its value. */
+    RL_VEC(rl_saved_field) sources;
+    RL_VEC(relics_string *) strings; /* The saved strings, interned, with a reference to each. */
+    RL_VEC(rl_saved_shared) shared;  /* The saved shared values. */
+    RL_VEC(rl_saved_prefab) prefabs; /* The saved prefabs. */
+    /* The ids of the prefabs that will be defined after the load, in order. */
+    rl_u32s prefab_order;
+    RL_VEC(rl_saved_block) edge_blocks; /* The payloads of each loaded relationship. */
+    /* By edge: where its payload is. Empty if no edge is dense. */
+    RL_VEC(rl_saved_payload) payloads;
+    /* The current group's block for each component that is not skipped. For a saved shared type it
+     * holds numbers, not fields. */
+    RL_VEC(rl_saved_block) components;
+    RL_VEC(rl_signature_entry) signature; /* Working space for one table's signature. */
+    rl_u32s scratch; /* Working space, which each section uses in its own way. */
+    /* Detects duplicates: first among the types, and then among the values of prefabs. */
+    rl_map visited;
+    uint64_t epoch, random[4]; /* The saved epoch and random state. */
+    double backlog;            /* The saved time that fixed steps have yet to consume. */
+    rl_named_clocks clocks;    /* The saved clocks of systems, in the world's heap. */
+    /* Maps the address of a system's name to its index in `clocks`, plus one. */
+    rl_map clock_indices;
+} rl_load;
+
+/* Returns RELICS_OK if `allocated` is true, and otherwise fails with RELICS_ERR_NO_MEMORY. */
+static inline relics_status rl_load_allocated(const rl_load *load, bool allocated) {
+    return allocated ? RELICS_OK : rl_no_memory(load->world->registry);
+}
+
+/* Returns the new store's record for a slot; NULL if the slot is out of range or has no live
+ * entity. */
+static inline rl_entity_record *rl_load_record(const rl_load *load, uint32_t slot) {
+    rl_entity_record *record =
+        slot < load->store.records.count ? &load->store.records.items[slot] : NULL;
+    return record && (record->state & RL_RECORD_USED) ? record : NULL;
+}
+
+/* image.c */
+
+/* Checks a snapshot's magic, version, size and checksum, and fails with RELICS_ERR_BAD_FILE. */
 relics_status rl_image_verify(relics_registry *registry, const void *bytes, size_t size);
 
-/* Finds the sections. It is safe whether or not the bytes have been verified. */
+/* Finds the sections of a snapshot. It is safe whether or not the bytes have been verified. */
 relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t size,
                             rl_image *out);
 
 /* Whether an entity is alive in a snapshot. */
 bool rl_image_has(const rl_image *image, relics_entity entity);
 
-/* The type that continues a saved one: of its role, and of its name or else one that `was` it.
- * Failing that, the one of its name in the other role, or NULL. */
-const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name,
-                                     bool relationship);
+/* load.c */
 
-/* Fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
-relics_status rl_unknown_type(relics_registry *registry, const char *name);
-
-typedef struct rl_load_options {
-    bool skip_unknown;
-    bool rewinds; /* the shared values of a script's prefab are restored too */
-    bool imports; /* it has only entities, prefabs and an epoch */
-    /* The bindings' part. All that a load holds is in its struct, so these may raise. */
-    void *context;
-    bool (*owns_prefab)(void *context, const char *name);
-    /* A new reference to the script section's value of that number, or zero for nil. */
-    relics_any (*take_any)(void *context, uint32_t number, const relics_type *type, uint32_t field);
-    /* For a field that has become `any`: the same, for a lane of another kind. */
-    relics_any (*make_any)(void *context, relics_kind kind, const void *cell);
-    /* For one that no longer is: stores the value of that number, with a reference of its own, or
-     * returns false if it does not fit. */
-    bool (*read_any)(void *context, uint32_t number, relics_kind kind, void *cell);
-} rl_load_options;
-
-typedef struct rl_saved_field {
-    relics_kind kind;
-    uint32_t count, index;
-    size_t offset; /* the bytes that the fields before it take in one row */
-} rl_saved_field;
-
-typedef struct rl_saved_type {
-    const char *name;
-    rl_saved_role role;
-    uint32_t field_count;
-    size_t row_size;
-    const relics_type *type; /* NULL if it is skipped */
-    uint32_t sources;        /* where the load's `sources` continue each of the type's fields */
-    uint32_t group;          /* the last group that had it */
-} rl_saved_type;
-
-/* The fields of `rows` values of one type, a column for each lane. */
-typedef struct rl_saved_block {
-    const rl_saved_type *saved;
-    const unsigned char *bytes;
-    uint32_t rows;
-} rl_saved_block;
-
-typedef struct rl_saved_shared {
-    rl_saved_block block;
-    rl_box *box; /* NULL unless the type is declared, and still shared */
-} rl_saved_shared;
-
-typedef struct rl_saved_prefab {
-    uint32_t id;
-    bool defined;
-    bool owned; /* by a script: `values` has only the shared ones to restore, if any */
-    rl_prefab_values values;
-} rl_saved_prefab;
-
-/* Where a dense edge's payload waits until its source has a row. */
-typedef struct rl_saved_payload {
-    uint32_t block, row;
-} rl_saved_payload;
-
-typedef struct rl_load {
-    relics_world *world;
-    rl_heap *heap; /* the registry's, for the lists below */
-    rl_load_options options;
-    rl_image image;
-    rl_reader *in;  /* the section at hand */
-    rl_store store; /* the new one, and after the commit the old one */
-    size_t limit;   /* the world's, which is raised while it holds both stores */
-    uint64_t stamp; /* of restored rows that no system has seen */
-    RL_VEC(rl_saved_type) types;
-    RL_VEC(rl_saved_field) sources; /* a kind of RL_NO_SOURCE leaves a field its default */
-    RL_VEC(relics_string *) strings;
-    RL_VEC(rl_saved_shared) shared;
-    RL_VEC(rl_saved_prefab) prefabs;
-    rl_u32s prefab_order;
-    RL_VEC(rl_saved_block) edge_blocks;
-    RL_VEC(rl_saved_payload) payloads; /* by edge; empty if no edge is dense */
-    RL_VEC(rl_saved_block) columns;    /* of the group at hand */
-    RL_VEC(rl_signature_entry) signature;
-    rl_u32s scratch;
-    rl_map met; /* the types, and then the values of prefabs, that have come so far */
-    uint64_t epoch, random[4];
-    double backlog;
-    rl_named_clocks clocks;
-    rl_map clock_indices; /* from 1, by the address of the name */
-} rl_load;
-
-#define RL_NO_SOURCE ((relics_kind)(RELICS_ANY + 1))
-
-/* Reads a snapshot for an idle world, without changing it. The load needs rl_load_free() even if
- * this fails, and nothing else may use the world until then. */
+/* Reads a snapshot for an idle world, without changing the world's entities, prefab definitions or
+ * systems. `*load` needs rl_load_free() even if this fails, and nothing else may use the world
+ * until then. */
 relics_status rl_load_build(rl_load *load, relics_world *world, const void *bytes, size_t size,
                             const rl_load_options *options);
 
-/* Gives the world what was read. Handles are the caller's matter. */
+/* Gives the world all that rl_load_build() read. It cannot fail. The caller updates any handles. */
 void rl_load_apply(rl_load *load);
+
+/* Frees a load with whichever store it holds, and puts the world's memory limit back. A zeroed or
+ * already freed struct is allowed. */
 void rl_load_free(rl_load *load);
 
-/* Notes that a world has been saved or loaded. The prefabs that it had before then are its
- * program's own, and stay through every load; a later one goes if the save lacks it. */
+/* Notes that a world has been saved or loaded. Prefabs that were defined before the first such time
+ * count as part of the program, and survive every load; a later prefab is removed by loading a save
+ * that lacks it. */
 void rl_history_begin(relics_world *world);
 
-/* Tells observers of a load: of all that it brought, with `notify`, and that it happened. */
-relics_status rl_load_announce(relics_world *world, bool notify);
-
-/* For the reader's own files: */
-
-static inline relics_status rl_load_got(const rl_load *load, bool memory) {
-    return memory ? RELICS_OK : rl_no_memory(load->world->registry);
-}
-
-/* Reads a type's number. NULL if the input has failed. */
-rl_saved_type *rl_take_type(rl_load *load);
-
-/* Reads a system's name, and finds or adds its clock, which is valid until the next call. */
+/* Reads a system's name, and finds or adds its entry in `load->clocks`. `*out` is valid until the
+ * next call. */
 relics_status rl_take_clock(rl_load *load, rl_named_clock **out);
 
-/* Its `bytes` are NULL if the input has failed. */
+/* load_types.c */
+
+/* Returns the declared type that a saved type is loaded as: the type of that name and role, or else
+ * the latest of that role whose `was` is the name. Failing those, it returns the component or
+ * relationship of that name in the other role, for the caller to report, or NULL. */
+const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name,
+                                     bool relationship);
+
+/* Fails with RELICS_ERR_UNKNOWN_NAME, and suggests the nearest component or relationship. */
+relics_status rl_unknown_type(relics_registry *registry, const char *name);
+
+/* Reads RL_TYPES, and matches each type and field with a declared one. */
+relics_status rl_load_types(rl_load *load);
+
+/* Reads a type's number, and returns that type; NULL if the reader has failed, now or before. */
+rl_saved_type *rl_take_type(rl_load *load);
+
+/* load_values.c */
+
+/* Consumes a block of `rows` values of a saved type. */
 rl_saved_block rl_take_block(rl_load *load, const rl_saved_type *saved, uint32_t rows);
 
-/* The shared value of that number, which must be of that type; NULL if the input has failed. */
-rl_saved_shared *rl_shared_at(rl_load *load, const rl_saved_type *saved, uint32_t number);
-
-/* Stores `count` values of a block, from `row` on, into `place` and the rows after it. Lanes that
- * can hold references must hold valid ones, or zeros. */
+/* Converts `count` values of a block, from `row` on, and stores them at `ref` and in the rows after
+ * it. String and `any` cells there must already hold valid references, or zeros. */
 relics_status rl_load_values(rl_load *load, const rl_saved_block *block, uint32_t row,
                              const rl_component_ref *ref, uint32_t count);
 
-/* Marks the `any` values of a place as templates, so that each holder will get a copy. */
-void rl_make_templates(const rl_component_ref *ref);
-
-/* Makes a box of one value. If that fails, `*out` is still NULL or the caller's to release. */
+/* Makes a box of one value of a block. After a failure `*out` is NULL, or a box that the caller
+ * must release. */
 relics_status rl_load_box(rl_load *load, const rl_saved_block *block, uint32_t row, rl_box **out);
 
-relics_status rl_load_types(rl_load *load);
-relics_status rl_load_strings(rl_load *load);
-relics_status rl_load_shared(rl_load *load);
-relics_status rl_load_prefabs(rl_load *load);
-relics_status rl_load_slots(rl_load *load);
-relics_status rl_load_edges(rl_load *load);
-relics_status rl_load_rows(rl_load *load);
-relics_status rl_load_seen(rl_load *load);
+/* Marks the `any` values at `ref` with RL_ANY_TEMPLATE, so that each holder will get its own
+ * copy. */
+void rl_make_templates(const rl_component_ref *ref);
 
+/* Reads RL_STRINGS, and interns them. */
+relics_status rl_load_strings(rl_load *load);
+
+/* Reads RL_SHARED, and boxes the values whose types are still shared. */
+relics_status rl_load_shared(rl_load *load);
+
+/* Returns the shared value of that number. If there is none of the type `saved`, it fails the
+ * reader and returns NULL. */
+rl_saved_shared *rl_shared_at(rl_load *load, const rl_saved_type *saved, uint32_t number);
+
+/* load_prefabs.c */
+
+/* Reads RL_PREFABS, and decides which of the world's own prefabs stay. */
+relics_status rl_load_prefabs(rl_load *load);
+
+/* The step of rl_load_apply() that gives the world its new prefabs. */
 void rl_load_apply_prefabs(rl_load *load);
 
-/* The slot of a saved entity that is alive, or NULL. */
-static inline rl_entity_record *rl_load_record(const rl_load *load, uint32_t index) {
-    rl_entity_record *record =
-        index < load->store.records.count ? &load->store.records.items[index] : NULL;
-    return record && (record->state & RL_RECORD_USED) ? record : NULL;
-}
+/* load_edges.c */
+
+/* Reads RL_EDGES into the new store, and checks the exclusive and acyclic relationships. */
+relics_status rl_load_edges(rl_load *load);
+
+/* load_rows.c */
+
+/* Reads RL_SLOTS into the new store's entity records and free list. */
+relics_status rl_load_slots(rl_load *load);
+
+/* Reads RL_ROWS into the new store's tables. The edges must have been read. */
+relics_status rl_load_rows(rl_load *load);
+
+/* seen.c, for both saving and loading. */
+
+/* Whether any system's `changed` query has run, so that RL_SEEN is needed. RL_CLOCKS must have been
+ * written. */
+bool rl_save_has_seen(const rl_save *save);
+
+/* Writes the content of RL_SEEN. rl_save_has_seen() must be true, and the rows must have been
+ * written. */
+void rl_save_seen(rl_save *save);
+
+/* Reads RL_SEEN, if it is there, into the stamps of the new rows and the systems' clocks. */
+relics_status rl_load_seen(rl_load *load);
+
+/* announce.c */
+
+/* After a load has been applied, sends RELICS_ON_RESTORE to observers, and flushes. With `notify`,
+ * it first sends the events that spawning every restored entity would. */
+relics_status rl_load_announce(relics_world *world, bool notify);
 
 #endif

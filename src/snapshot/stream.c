@@ -1,3 +1,5 @@
+/* The writer and the reader of the format's numbers and strings. Both keep their first failure, and
+ * the reader never reads past its end. */
 #include "src/snapshot/format.h"
 
 bool rl_writer_reserve(rl_writer *out, size_t extra) {
@@ -21,7 +23,7 @@ void rl_writer_free(rl_writer *out) {
     *out = (rl_writer){.heap = out->heap};
 }
 
-unsigned char *rl_put_room(rl_writer *out, size_t count, size_t size) {
+unsigned char *rl_put_space(rl_writer *out, size_t count, size_t size) {
     out->failed |= size && count > SIZE_MAX / 4 / size;
     if (!rl_writer_reserve(out, count * size)) {
         return NULL;
@@ -31,16 +33,16 @@ unsigned char *rl_put_room(rl_writer *out, size_t count, size_t size) {
 }
 
 void rl_put_bytes(rl_writer *out, const void *bytes, size_t size) {
-    unsigned char *room = rl_put_room(out, size, 1);
-    if (room && size) {
-        memcpy(room, bytes, size);
+    unsigned char *to = rl_put_space(out, size, 1);
+    if (to && size) {
+        memcpy(to, bytes, size);
     }
 }
 
 static inline void put_number(rl_writer *out, const void *number, size_t size) {
-    unsigned char *room = rl_put_room(out, 1, size);
-    if (room) {
-        rl_copy_little(room, number, size, 1);
+    unsigned char *to = rl_put_space(out, 1, size);
+    if (to) {
+        rl_copy_little(to, number, size, 1);
     }
 }
 
@@ -107,9 +109,9 @@ double rl_take_f64(rl_reader *in) {
     return value;
 }
 
-uint32_t rl_take_count(rl_reader *in, size_t least) {
+uint32_t rl_take_count(rl_reader *in, size_t min_size) {
     uint32_t count = rl_take_u32(in);
-    if (count > (size_t)(in->end - in->at) / least || count == UINT32_MAX) {
+    if (count > (size_t)(in->end - in->at) / min_size || count == UINT32_MAX) {
         rl_damaged(in, "a count is more than the save has room for");
         return 0;
     }
