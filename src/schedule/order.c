@@ -1,14 +1,19 @@
-/* The order of the systems within each phase. It works in memory that was set aside as each system
- * came, so that removing one, or taking a change back, cannot fail. */
+/* The order of the systems within each phase, by Kahn's topological sort of their `before` and
+ * `after` rules. Of the systems that are ready, a skew heap picks the one of lowest rank, and then
+ * the earliest registered.
+ *
+ * Sorting never allocates: its memory is reserved as each system is registered. So removing a
+ * system, or undoing a change, cannot fail. */
 #include "src/world/world.h"
 
-/* A "*" is a rank, not a rule, so that two systems can share it and a named rule outranks it. */
+/* Ranks. `before = "*"` is early and `after = "*"` is late. A "*" is a rank and not a rule, so that
+ * several systems can have it and a rule that names a system overrides it. */
 enum { EARLY, ORDINARY, LATE };
 
-/* The ends of a rule. */
+/* The indices of the two ends of a rule. */
 enum { FIRST, THEN };
 
-bool rl_systems_make_room(relics_world *world) {
+bool rl_systems_reserve(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
     return RL_RESERVE(&world->heap, schedule->registered, 1) &&
            RL_RESERVE(&world->heap, schedule->order, 1) &&
@@ -19,11 +24,12 @@ static void link_rule(rl_rule *rule, relics_system *first, relics_system *then) 
     if (first && then) {
         *rule = (rl_rule){{first, then}, {first->node.rules[FIRST], then->node.rules[THEN]}};
         first->node.rules[FIRST] = then->node.rules[THEN] = rule;
-        then->node.waits++;
+        then->node.in_degree++;
     }
 }
 
-/* Leaves out the rules that name no system of the phase. */
+/* Builds the graph of one phase's systems, and leaves the map `named` empty again. Rules that name
+ * no system of the phase are left out. */
 static void link_rules(rl_map *named, relics_system *const *systems, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         systems[i]->node = (rl_order_node){.position = i, .rank = ORDINARY};
@@ -46,7 +52,7 @@ static void link_rules(rl_map *named, relics_system *const *systems, uint32_t co
     }
 }
 
-/* What an early system waits for is early too. Those to visit are chained through `left`. */
+/* Makes a system early, with all its predecessors. The worklist is linked through `left`. */
 static void make_early(relics_system *system) {
     system->node.rank = EARLY;
     while (system) {
@@ -75,16 +81,16 @@ static void rank_systems(const relics_world *world, relics_system *const *system
     }
 }
 
-static bool goes_sooner(const rl_order_node *a, const rl_order_node *b) {
+static bool runs_sooner(const rl_order_node *a, const rl_order_node *b) {
     return a->rank != b->rank ? a->rank < b->rank : a->position < b->position;
 }
 
-/* Joins two skew heaps of systems that are ready. The one whose turn is next is at the top. */
+/* Merges two skew heaps of ready systems. The system to run next is at the top. */
 static relics_system *merge(relics_system *a, relics_system *b) {
     relics_system *top = NULL;
     relics_system **end = &top;
     while (a && b) {
-        relics_system *sooner = goes_sooner(&a->node, &b->node) ? a : b;
+        relics_system *sooner = runs_sooner(&a->node, &b->node) ? a : b;
         b = sooner == a ? b : a;
         a = sooner->node.right;
         sooner->node.right = sooner->node.left;
@@ -95,21 +101,21 @@ static relics_system *merge(relics_system *a, relics_system *b) {
     return top;
 }
 
-/* One that `system` waits for, and that is itself still waiting. */
+/* A predecessor of `system` that the sort could not place either. */
 static const relics_system *blocker_of(const relics_system *system) {
     const rl_rule *rule = system->node.rules[THEN];
-    while (!rule->ends[FIRST]->node.waits) {
+    while (!rule->ends[FIRST]->node.in_degree) {
         rule = rule->next[THEN];
     }
     return rule->ends[FIRST];
 }
 
-/* Each of the `count` systems that still wait in the phase waits for another of them, so going back
- * that far ends on a loop. */
-static relics_status name_cycle(relics_world *world, const relics_string *phase, uint32_t count) {
+/* Fails with the names of a cycle. Each of the phase's `count` unplaced systems has an unplaced
+ * predecessor, so `count` steps back from any of them end on a cycle. */
+static relics_status fail_cycle(relics_world *world, const relics_string *phase, uint32_t count) {
     relics_registry *registry = world->registry;
     relics_system *const *waiting = world->schedule.registered.items;
-    while ((*waiting)->phase != phase || !(*waiting)->node.waits) {
+    while ((*waiting)->phase != phase || !(*waiting)->node.in_degree) {
         waiting++;
     }
     const relics_system *start = *waiting;
@@ -127,12 +133,13 @@ static relics_status name_cycle(relics_world *world, const relics_string *phase,
     return RELICS_ERR_CYCLE;
 }
 
+/* Sorts one phase's systems in place. They come in order of registration. */
 static relics_status order_phase(relics_world *world, relics_system **systems, uint32_t count) {
     link_rules(&world->schedule.ordering, systems, count);
     rank_systems(world, systems, count);
     relics_system *ready = NULL;
     for (uint32_t i = count; i--;) {
-        ready = systems[i]->node.waits ? ready : merge(ready, systems[i]);
+        ready = systems[i]->node.in_degree ? ready : merge(ready, systems[i]);
     }
     uint32_t placed = 0;
     while (ready) {
@@ -140,10 +147,10 @@ static relics_status order_phase(relics_world *world, relics_system **systems, u
         systems[placed++] = ready;
         ready = merge(node->left, node->right);
         for (const rl_rule *rule = node->rules[FIRST]; rule; rule = rule->next[FIRST]) {
-            ready = --rule->ends[THEN]->node.waits ? ready : merge(ready, rule->ends[THEN]);
+            ready = --rule->ends[THEN]->node.in_degree ? ready : merge(ready, rule->ends[THEN]);
         }
     }
-    return placed == count ? RELICS_OK : name_cycle(world, systems[0]->phase, count - placed);
+    return placed == count ? RELICS_OK : fail_cycle(world, systems[0]->phase, count - placed);
 }
 
 relics_status rl_systems_order(relics_world *world) {
@@ -154,16 +161,16 @@ relics_status rl_systems_order(relics_world *world) {
     schedule->order.count = schedule->registered.count;
     for (uint32_t phase = 0; phase < schedule->phases.count; phase++) {
         uint32_t first = count;
-        bool ruled = false;
+        bool has_rules = false;
         for (uint32_t i = 0; i < schedule->registered.count; i++) {
             relics_system *system = schedule->registered.items[i];
             if (system->phase == schedule->phases.items[phase].name) {
                 order[count++] = system;
-                ruled |= system->rules.count != 0;
+                has_rules |= system->rules.count != 0;
             }
         }
         schedule->phases.items[phase].has_systems = count > first;
-        RL_TRY(ruled ? order_phase(world, order + first, count - first) : RELICS_OK);
+        RL_TRY(has_rules ? order_phase(world, order + first, count - first) : RELICS_OK);
     }
     return RELICS_OK;
 }

@@ -1,4 +1,5 @@
-/* Phases, and their order. */
+/* The list of phases, in running order. Unlike systems, phases are not sorted by rules: a phase is
+ * inserted next to the one that it names, and stays there until it is added again. */
 #include "src/world/world.h"
 
 relics_status rl_schedule_init(relics_world *world) {
@@ -40,14 +41,16 @@ relics_status rl_phase_named(const relics_world *world, const char *name, uint32
     return rl_unknown(world->registry, RELICS_ERR_UNKNOWN_NAME, "phase", NULL, &nearest);
 }
 
-static void take_out(rl_schedule *schedule, uint32_t index) {
+static void remove_phase(rl_schedule *schedule, uint32_t index) {
     rl_phase *phases = schedule->phases.items;
     memmove(phases + index, phases + index + 1,
             (--schedule->phases.count - index) * sizeof *phases);
     schedule->version++;
 }
 
-static void put_in(rl_schedule *schedule, rl_phase phase) {
+/* Inserts a phase just before its `before`, or else after its `after`, or else last. The list has
+ * room for it. */
+static void insert_phase(rl_schedule *schedule, rl_phase phase) {
     rl_phase *phases = schedule->phases.items;
     uint32_t count = schedule->phases.count++;
     uint32_t at = count;
@@ -71,11 +74,11 @@ static void put_in(rl_schedule *schedule, rl_phase phase) {
 relics_status relics_phase_add(relics_world *world, const char *name, const char *before,
                                const char *after) {
     rl_schedule *schedule = &world->schedule;
-    uint32_t upper = UINT32_MAX;
-    uint32_t lower = UINT32_MAX;
+    uint32_t before_index = UINT32_MAX;
+    uint32_t after_index = UINT32_MAX;
     RL_TRY(rl_world_ready(world));
-    RL_TRY(before ? rl_phase_named(world, before, &upper) : RELICS_OK);
-    RL_TRY(after ? rl_phase_named(world, after, &lower) : RELICS_OK);
+    RL_TRY(before ? rl_phase_named(world, before, &before_index) : RELICS_OK);
+    RL_TRY(after ? rl_phase_named(world, after, &after_index) : RELICS_OK);
     uint32_t old = rl_phase_index(schedule, rl_name_find(world->registry, name));
     bool known = old < schedule->phases.count;
     if (!name || !*name) {
@@ -84,29 +87,31 @@ relics_status relics_phase_add(relics_world *world, const char *name, const char
     if (known && schedule->phases.items[old].built_in) {
         return relics_fail(world->registry, RELICS_ERR_CONFLICT, "phase '%s' is built in", name);
     }
-    if (old == upper || old == lower || (before && after && upper <= lower)) {
+    if (old == before_index || old == after_index ||
+        (before && after && before_index <= after_index)) {
         return relics_fail(world->registry, RELICS_ERR_CYCLE,
                            "phase '%s' cannot be both after '%s' and before '%s'", name,
                            after ? after : name, before ? before : name);
     }
-    rl_phase phase = {.before = before ? schedule->phases.items[upper].name : NULL,
-                      .after = after ? schedule->phases.items[lower].name : NULL};
+    rl_phase phase = {.before = before ? schedule->phases.items[before_index].name : NULL,
+                      .after = after ? schedule->phases.items[after_index].name : NULL};
     if (!known) {
         if (!RL_RESERVE(&world->heap, schedule->phases, 1)) {
             return rl_no_memory(world->registry);
         }
         RL_TRY(rl_name_create(world->registry, name, &phase.name));
-        put_in(schedule, phase);
+        insert_phase(schedule, phase);
         return RELICS_OK;
     }
+    /* Adding a phase again moves it, unless it names the same neighbours as before. */
     const rl_phase *current = &schedule->phases.items[old];
     if (current->before == phase.before && current->after == phase.after) {
         return RELICS_OK;
     }
     phase.name = current->name;
     phase.tick = current->tick;
-    take_out(schedule, old);
-    put_in(schedule, phase);
+    remove_phase(schedule, old);
+    insert_phase(schedule, phase);
     return rl_systems_order(world);
 }
 
@@ -124,7 +129,7 @@ relics_status relics_phase_remove(relics_world *world, const char *name) {
         return relics_fail(world->registry, RELICS_ERR_CONFLICT,
                            "phase '%s' is built in, or still has systems", name);
     }
-    take_out(schedule, index);
+    remove_phase(schedule, index);
     relics_string_release(world->registry, phase.name);
     return RELICS_OK;
 }

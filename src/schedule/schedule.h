@@ -1,4 +1,7 @@
-/* Systems, their order, and the clocks of a tick. */
+/* The schedule: a world's phases, its systems and their order, and the state of a tick.
+ *
+ * Systems may change the schedule while it runs. Names are interned, so they compare by address. A
+ * "system clock" is a system's own timer, and has nothing to do with the world's clock. */
 #ifndef RL_SCHEDULE_SCHEDULE_H
 #define RL_SCHEDULE_SCHEDULE_H
 
@@ -6,8 +9,10 @@
 #include "src/base/heap.h"
 #include "src/base/registry.h"
 
+/* A list of interned names, which holds a reference to each. */
 typedef RL_VEC(relics_string *) rl_names;
 
+/* Whether the list contains an interned name. */
 static inline bool rl_names_have(const rl_names *names, const relics_string *name) {
     for (uint32_t i = 0; i < names->count; i++) {
         if (names->items[i] == name) {
@@ -17,106 +22,136 @@ static inline bool rl_names_have(const rl_names *names, const relics_string *nam
     return false;
 }
 
-/* What a system with `every` or `interval` has waited. It is saved, under the system's name. */
+/* How long a system with `every` or `interval` has waited. Saves keep it by the system's name. */
 typedef struct rl_system_clock {
-    uint32_t ticks;
-    double elapsed; /* since its last run */
-    double accrued; /* towards its interval */
+    uint32_t ticks; /* For `every`, how many turns it has skipped since its last run. */
+    double elapsed; /* The seconds since its last run, which become the `dt` of its next. */
+    double accrued; /* For `interval`, the seconds towards its next run. */
 } rl_system_clock;
 
+/* What a save keeps of one system. */
 typedef struct rl_named_clock {
-    relics_string *name;
-    rl_system_clock clock;
-    uint64_t seen; /* of its query; zero if that has no `changed` term, or has had no loop */
+    relics_string *name;   /* The system's name. */
+    rl_system_clock clock; /* The system's clock. */
+    /* The `seen` of its query; zero if the query has no `changed` term, or has had no loop. */
+    uint64_t seen;
 } rl_named_clock;
 
 typedef RL_VEC(rl_named_clock) rl_named_clocks;
 
-/* One system runs before another. Each end has a chain of the rules in which it is that end. */
+/* An edge of the ordering graph: one system must run before another. */
 typedef struct rl_rule {
-    relics_system *ends[2];
-    struct rl_rule *next[2];
+    relics_system *ends[2];  /* The system that runs first, then the one that runs after it. */
+    struct rl_rule *next[2]; /* For each end, the next rule that has that system at that end. */
 } rl_rule;
 
-/* What ordering works out about a system. */
+/* A system's node in the ordering graph. It is scratch space, valid only while order.c sorts. */
 typedef struct rl_order_node {
-    rl_rule *rules[2];
-    relics_system *left, *right; /* in the heap of those that are ready */
-    uint32_t position, rank, waits;
+    rl_rule *rules[2];           /* The lists of rules to its successors and from predecessors. */
+    relics_system *left, *right; /* Its children in the heap of systems that are ready. */
+    uint32_t position;           /* Its position in its phase, by order of registration. */
+    uint32_t rank;               /* Early, ordinary or late, as the name "*" asks. */
+    uint32_t in_degree;          /* How many of its predecessors are not in the order yet. */
 } rl_order_node;
 
+/* A system. The schedule owns it, unless it is detached. */
 struct relics_system {
-    relics_world *world;
-    relics_system_desc desc; /* without its names; it retains a query, but only a `changed` one */
-    relics_string *name, *phase, *group;
-    rl_names after, before;
-    rl_system_clock clock;
-    relics_system_stats stats;
-    uint64_t pass; /* the last run of a phase in which it had its turn */
-    bool running, removed;
-    RL_VEC(rl_rule) rules; /* room for one for each name in `after` and `before` */
-    rl_order_node node;
+    relics_world *world; /* The world that it runs in. */
+    /* A copy of its descriptor, without the names. `query` is retained if it has a `changed` term,
+     * and is NULL otherwise. */
+    relics_system_desc desc;
+    relics_string *name, *phase, *group; /* Its own name, and those of its phase and group. */
+    rl_names after, before;              /* The systems that it runs after and before, or "*". */
+    rl_system_clock clock;               /* Its progress towards `every` or `interval`. */
+    relics_system_stats stats;           /* How often it has run, and for how long. */
+    uint64_t pass;                       /* The last pass in which it had its turn. */
+    bool running;                        /* Whether it is having its turn, so cannot be freed. */
+    bool removed;                        /* Whether it has been removed, replaced or detached. */
+    RL_VEC(rl_rule) rules;               /* Storage for one rule per name in `after`, `before`. */
+    rl_order_node node;                  /* Its node in the ordering graph. */
 };
 
 typedef RL_VEC(relics_system *) rl_systems;
 
+/* A named part of a tick. */
 typedef struct rl_phase {
-    relics_string *name;
-    bool built_in, fixed, has_systems;
-    const relics_string *before, *after; /* as it was added; only their addresses are used */
-    uint64_t tick;                       /* the last, by `ticks`, that ran it */
+    relics_string *name; /* Its name, to which it holds a reference. */
+    bool built_in;       /* Whether it is one of the five that cannot be moved or removed. */
+    bool fixed;          /* Whether it runs once per fixed step, rather than once per tick. */
+    bool has_systems;    /* Whether it had any system when the systems were last ordered. */
+    /* The phases that it was added before and after, or NULL. They are not retained, so only their
+     * addresses may be used. */
+    const relics_string *before, *after;
+    uint64_t tick; /* The schedule's `ticks` in the last tick that reached this phase. */
 } rl_phase;
 
+/* A function that relics_world_after_tick() has queued, to be called once. */
 typedef struct rl_post_tick_callback {
-    relics_status (*call)(void *context, relics_world *world);
-    void *context;
-    relics_release_fn release;
+    relics_status (*call)(void *context, relics_world *world); /* The function. */
+    void *context;                                             /* Its first argument. */
+    relics_release_fn release; /* Releases `context`, whether or not `call` ran; may be NULL. */
 } rl_post_tick_callback;
 
 typedef RL_VEC(rl_post_tick_callback) rl_post_tick_callbacks;
 
+/* A world's schedule. `order` is brought up to date by every call that could change it. */
 typedef struct rl_schedule {
-    RL_VEC(rl_phase) phases;
-    rl_systems registered;
-    rl_systems order; /* by phase, then by the rules */
-    rl_map ordering;  /* name to system, for the phase that is being ordered */
-    rl_names paused;
-    rl_named_clocks unclaimed;        /* loaded for systems that are not registered yet */
-    rl_post_tick_callbacks post_tick; /* for after the tick */
-    uint64_t version;                 /* rises when the phases or the order change */
-    uint64_t pass, ticks;
-    uint64_t epoch;
-    double tick_seconds;
-    double fixed_step;
-    double backlog; /* time that is not yet a whole fixed step */
-
-    int quit_code;
-    bool quitting, ticking;
+    RL_VEC(rl_phase) phases;   /* The phases, in running order. */
+    rl_systems registered;     /* The systems, in order of registration. */
+    rl_systems order;          /* The same systems in running order: by phase, then by the rules. */
+    rl_map ordering;           /* Scratch space: name to system, in the phase being ordered. */
+    rl_names paused;           /* The groups that are paused. */
+    rl_named_clocks unclaimed; /* Clocks from a load, for systems that are not registered yet. */
+    rl_post_tick_callbacks post_tick; /* The callbacks that wait for the end of a tick. */
+    uint64_t version;                 /* Rises when the phases or the order change. */
+    uint64_t pass;                    /* How many passes have begun. A pass runs one phase once. */
+    uint64_t ticks;                   /* How many ticks have begun. A load does not change it. */
+    uint64_t epoch;                   /* The public count of ticks, which a load restores. */
+    double tick_seconds;              /* How long the systems of the last tick took. */
+    double fixed_step;                /* The `dt` of the fixed phase, in seconds. */
+    double backlog;                   /* The seconds that do not yet make a whole fixed step. */
+    int quit_code;                    /* The code that relics_world_quit() was given. */
+    bool quitting;                    /* Whether relics_world_quit() has been called. */
+    bool ticking;                     /* Whether a tick or a single phase is running. */
 } rl_schedule;
 
+/* Phases (phases.c). */
+
+/* Adds the built-in phases to a new world. */
 relics_status rl_schedule_init(relics_world *world);
-void rl_schedule_free(relics_world *world);
-void rl_system_free(relics_system *system);
 
-/* Gives a system the unclaimed clock of its name, if there is one. */
-void rl_system_claim_clock(relics_system *system);
-void rl_named_clocks_free(relics_world *world, rl_named_clocks *clocks);
-
-/* The count of phases if there is none of that name. */
+/* The index of the phase with an interned name, or the count of phases if there is none. */
 uint32_t rl_phase_index(const rl_schedule *schedule, const relics_string *name);
 
 /* Finds a phase, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
 relics_status rl_phase_named(const relics_world *world, const char *name, uint32_t *index);
 
-/* Sets aside what one more system needs to be registered and ordered. */
-bool rl_systems_make_room(relics_world *world);
+/* Ordering (order.c). */
 
-/* Puts the registered systems in order; or fails, naming a cycle, and leaves the order unusable. */
+/* Reserves what one more system needs to be registered and ordered; false if out of memory. */
+bool rl_systems_reserve(relics_world *world);
+
+/* Sorts the registered systems into `order`, without allocating. If the rules have a cycle, it
+ * fails with RELICS_ERR_CYCLE and leaves `order` unusable. */
 relics_status rl_systems_order(relics_world *world);
 
-/* Registers a system at `at`, in another's place or after the last, where there is room for it.
- * If that makes a cycle, it fails and the systems are as they were. */
+/* Stores a system at index `at` of `registered`, over another or after the last, and orders the
+ * systems. It needs rl_systems_reserve(). If it makes a cycle, it fails and changes nothing. */
 relics_status rl_system_insert(relics_system *system, uint32_t at);
+
+/* Systems (systems.c). */
+
+/* Frees the systems, phases and waiting post-tick callbacks of a world that is closing. */
+void rl_schedule_free(relics_world *world);
+
+/* Frees a system that is neither registered nor running, and releases its context. */
+void rl_system_free(relics_system *system);
+
+/* Gives a system the unclaimed clock of its name, if there is one. */
+void rl_system_claim_clock(relics_system *system);
+
+/* Releases the names in a list of clocks, and leaves the list empty. */
+void rl_named_clocks_free(relics_world *world, rl_named_clocks *clocks);
 
 /* Takes a system out of the schedule but keeps it whole, with its clock, so that a failed reload
  * can put it back. The caller then owns it, and must retain its world. False if it is running. */
@@ -132,6 +167,8 @@ void rl_system_discard(relics_system *system);
 /* Removes every system whose `run` is this function. */
 void rl_systems_remove_all(relics_world *world,
                            relics_status (*run)(void *context, relics_world *world, double dt));
+
+/* Ticks (tick.c). */
 
 /* Releases, without calling them, the waiting post-tick callbacks whose `call` is this function. */
 void rl_post_tick_cancel(relics_world *world, relics_status (*call)(void *, relics_world *));

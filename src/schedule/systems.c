@@ -1,4 +1,6 @@
-/* Registering systems, and pausing their groups. */
+/* Registering, replacing and removing systems, and pausing their groups. Names are unique: a new
+ * system replaces the one that has its name, and takes over its position and its clock. A system
+ * that is removed while it runs is freed when it returns (tick.c). */
 #include "src/query/query.h"
 
 #include <math.h>
@@ -37,7 +39,8 @@ void rl_system_free(relics_system *system) {
     rl_free(&world->heap, system, sizeof *system);
 }
 
-static relics_status equip(relics_system *system, const relics_system_desc *desc) {
+/* Checks and copies the rest of the descriptor, and reserves the memory to order the system. */
+static relics_status init_system(relics_system *system, const relics_system_desc *desc) {
     relics_world *world = system->world;
     uint32_t phase;
     if (desc->query && desc->query->world != world) {
@@ -64,12 +67,13 @@ static relics_status equip(relics_system *system, const relics_system_desc *desc
         return relics_fail(world->registry, RELICS_ERR_CYCLE,
                            "system '%s' cannot run both before and after all others", desc->name);
     }
-    bool room = RL_EXTEND(&world->heap, system->rules, desc->after.count + desc->before.count) &&
-                rl_systems_make_room(world);
-    return room ? RELICS_OK : rl_no_memory(world->registry);
+    bool ok = RL_EXTEND(&world->heap, system->rules, desc->after.count + desc->before.count) &&
+              rl_systems_reserve(world);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-static uint32_t place_of(const rl_schedule *schedule, const relics_string *name) {
+/* The index in `registered` of the system with this name, or the count if there is none. */
+static uint32_t index_of(const rl_schedule *schedule, const relics_string *name) {
     uint32_t at = 0;
     while (at < schedule->registered.count && schedule->registered.items[at]->name != name) {
         at++;
@@ -77,24 +81,24 @@ static uint32_t place_of(const rl_schedule *schedule, const relics_string *name)
     return at;
 }
 
-/* A system that is running is freed when it returns. */
-static void retire(relics_system *system) {
+/* Frees a system that has left the schedule, unless it is running; run_system() then frees it. */
+static void mark_removed(relics_system *system) {
     system->removed = true;
     if (!system->running) {
         rl_system_free(system);
     }
 }
 
-static relics_status enrol(relics_system *system) {
+static relics_status register_system(relics_system *system) {
     rl_schedule *schedule = &system->world->schedule;
-    uint32_t at = place_of(schedule, system->name);
+    uint32_t at = index_of(schedule, system->name);
     relics_system *old = at < schedule->registered.count ? schedule->registered.items[at] : NULL;
     RL_TRY(rl_system_insert(system, at));
-    /* A new system waits for the next run of its phase; a replacement takes the old one's turn. */
+    /* A new system waits for the next pass; a replacement runs if the old one had not run yet. */
     system->pass = old ? old->pass : schedule->pass;
     if (old) {
         system->clock = old->clock;
-        retire(old);
+        mark_removed(old);
     }
     rl_system_claim_clock(system);
     return RELICS_OK;
@@ -144,14 +148,15 @@ relics_status relics_system_add(relics_world *world, const relics_system_desc *d
                                        .when = desc->when,
                                        .run = desc->run,
                                        .context = desc->context}};
-    relics_status status = equip(system, desc);
+    relics_status status = init_system(system, desc);
     if (status == RELICS_OK) {
-        status = enrol(system);
+        status = register_system(system);
     }
     if (status != RELICS_OK) {
         rl_system_free(system);
         return status;
     }
+    /* This is set last, so that a failure leaves the context with the caller. */
     system->desc.release = desc->release;
     if (out) {
         *out = system;
@@ -167,7 +172,7 @@ static void unregister(relics_system *system) {
 void relics_system_remove(relics_system *system) {
     if (system && !system->removed) {
         unregister(system);
-        retire(system);
+        mark_removed(system);
     }
 }
 
@@ -198,7 +203,7 @@ relics_status rl_system_reattach(relics_system *system) {
         rl_system_free(system);
         return RELICS_OK;
     }
-    if (!rl_systems_make_room(world)) {
+    if (!rl_systems_reserve(world)) {
         return rl_no_memory(world->registry);
     }
     RL_TRY(rl_system_insert(system, schedule->registered.count));
@@ -216,7 +221,7 @@ void rl_system_discard(relics_system *system) {
 
 relics_system *relics_system_find(const relics_world *world, const char *name) {
     const rl_schedule *schedule = &world->schedule;
-    uint32_t at = place_of(schedule, rl_name_find(world->registry, name));
+    uint32_t at = index_of(schedule, rl_name_find(world->registry, name));
     return at < schedule->registered.count ? schedule->registered.items[at] : NULL;
 }
 
@@ -270,7 +275,7 @@ void rl_schedule_free(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
     rl_named_clocks_free(world, &schedule->unclaimed);
     for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        retire(schedule->registered.items[i]);
+        mark_removed(schedule->registered.items[i]);
     }
     for (uint32_t i = 0; i < schedule->phases.count; i++) {
         relics_string_release(world->registry, schedule->phases.items[i].name);

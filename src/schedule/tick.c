@@ -1,4 +1,13 @@
-/* Running systems: ticks, the fixed step, and what happens when one fails. */
+/* Running systems. Start at relics_world_tick(). A tick runs each phase in order, and then the
+ * post-tick callbacks. The fixed phase runs once for each whole fixed step that has accumulated, up
+ * to RELICS_MAX_FIXED_STEPS; time beyond that is dropped.
+ *
+ * Each system runs in its own scope, which is flushed when it returns, so the next system sees its
+ * changes. A failure ends the tick, unless the error handler accepts it; the system is then
+ * disabled.
+ *
+ * Systems may add, remove and reorder systems and phases. The loops notice that from the schedule's
+ * `version`, and no system runs twice in one pass, nor any phase in two places in one tick. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "src/world/change.h"
@@ -6,9 +15,10 @@
 #include <math.h>
 #include <time.h>
 
-/* Times that differ by less are equal: ten ticks of 0.1 must make a second. */
+/* Times closer than this many seconds are equal, so that ten ticks of 0.1 make a second. */
 #define TOLERANCE 1e-9
 
+/* The time in seconds, for statistics only. What runs never depends on it. */
 static double now(void) {
     struct timespec time;
 #ifdef CLOCK_MONOTONIC
@@ -28,6 +38,7 @@ static bool is_listed(const relics_names *names, const relics_string *group) {
     return false;
 }
 
+/* Whether the system is enabled, and its group is neither paused nor left out of this tick. */
 static bool may_run(const relics_system *system, const relics_tick_desc *groups) {
     return !system->desc.disabled &&
            !rl_names_have(&system->world->schedule.paused, system->group) &&
@@ -35,11 +46,11 @@ static bool may_run(const relics_system *system, const relics_tick_desc *groups)
                         !is_listed(&groups->except, system->group)));
 }
 
-/* Takes the whole steps out of `*time`, and returns how many. */
+/* Subtracts all whole steps from `*time`, and returns how many there were. */
 static double take_steps(double *time, double step) {
     double steps = floor((*time + TOLERANCE) / step);
-    double rest = *time - steps * step;
-    *time = rest > 0 && rest < step ? rest : 0;
+    double left_over = *time - steps * step;
+    *time = left_over > 0 && left_over < step ? left_over : 0;
     return steps;
 }
 
@@ -66,6 +77,7 @@ static bool is_due(relics_system *system, double *dt) {
     return true;
 }
 
+/* Calls a system if its `when` allows it and it is due. Its clock stops while `when` is false. */
 static relics_status call_system(relics_system *system, double dt, bool *ran) {
     const relics_system_desc *desc = &system->desc;
     *ran = true;
@@ -76,30 +88,35 @@ static relics_status call_system(relics_system *system, double dt, bool *ran) {
     return *ran ? desc->run(desc->context, system->world, dt) : RELICS_OK;
 }
 
-/* `*clock` is when the system before it ended, which saves reading the time twice. */
-static relics_status run_system(relics_system *system, double dt, double *clock) {
+/* Gives a system its turn: calls it in a scope, flushes, and reports a failure. `*last_time` is
+ * when the previous system ended, and becomes when this one did, so the time is read once per
+ * system. */
+static relics_status run_system(relics_system *system, double dt, double *last_time) {
     relics_world *world = system->world;
-    double start = *clock;
+    double start = *last_time;
     bool ran;
     system->running = true;
     rl_scope_begin(world);
     relics_status status = call_system(system, dt, &ran);
     rl_scope_end(world);
     if (status == RELICS_OK) {
+        /* Suspend loops that the system left in stopped coroutines; their locks block a flush. */
         status = rl_world_ready(world);
         status = rl_flush_after(world, status);
     } else {
         status = rl_flush_after(world, status);
+        /* Disable the system first, so that the handler can enable it again. It stays disabled only
+         * if the handler accepts the failure. */
         bool was_disabled = system->desc.disabled;
-        system->desc.disabled = true; /* first, so that the handler can enable it again */
+        system->desc.disabled = true;
         status = rl_report_failure(world, status, "system", system->name);
         system->desc.disabled = status == RELICS_OK ? system->desc.disabled : was_disabled;
     }
-    *clock = now();
+    *last_time = now();
     if (ran) {
         system->stats.runs++;
-        system->stats.seconds = *clock - start;
-        system->stats.total_seconds += *clock - start;
+        system->stats.seconds = *last_time - start;
+        system->stats.total_seconds += *last_time - start;
     }
     system->running = false;
     if (system->removed) {
@@ -108,8 +125,9 @@ static relics_status run_system(relics_system *system, double dt, double *clock)
     return status;
 }
 
+/* Makes one pass over a phase's systems. */
 static relics_status run_phase(relics_world *world, const relics_string *phase, double dt,
-                               const relics_tick_desc *groups, double *clock) {
+                               const relics_tick_desc *groups, double *last_time) {
     rl_schedule *schedule = &world->schedule;
     uint64_t pass = ++schedule->pass;
     for (uint32_t at = 0; at < schedule->order.count;) {
@@ -119,14 +137,16 @@ static relics_status run_phase(relics_world *world, const relics_string *phase, 
         }
         system->pass = pass;
         uint64_t version = schedule->version;
-        RL_TRY(may_run(system, groups) ? run_system(system, dt, clock) : RELICS_OK);
+        RL_TRY(may_run(system, groups) ? run_system(system, dt, last_time) : RELICS_OK);
+        /* If the order has changed, start again; `pass` marks the systems already visited. */
         at = schedule->version == version ? at : 0;
     }
     return RELICS_OK;
 }
 
+/* Runs all the phases of one tick. */
 static relics_status run_phases(relics_world *world, double dt, const relics_tick_desc *groups,
-                                double *clock) {
+                                double *last_time) {
     rl_schedule *schedule = &world->schedule;
     uint64_t tick = ++schedule->ticks;
     schedule->backlog += dt;
@@ -139,10 +159,14 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
             continue;
         }
         uint64_t version = schedule->version;
+        /* `phase` is a copy, so its `tick` says whether it has already run and then been moved
+         * here. */
         for (int run = phase.fixed ? steps : 1; run && phase.tick != tick; run--) {
             RL_TRY(run_phase(world, phase.name, phase.fixed ? schedule->fixed_step : dt, groups,
-                             clock));
+                             last_time));
         }
+        /* Go on from where the phase is now or, if it is gone, from the phase that took its
+         * index. */
         if (schedule->version != version) {
             uint32_t moved = rl_phase_index(schedule, phase.name);
             at = moved < schedule->phases.count ? moved : at - 1;
@@ -151,13 +175,15 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
     return RELICS_OK;
 }
 
-/* An errand can close the world, or queue another, which waits for the next tick. */
+/* Runs the post-tick callbacks, and returns the first failure. A callback can close the world, or
+ * queue another callback, which waits for the next tick. */
 static relics_status run_post_tick(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
     rl_post_tick_callbacks callbacks = schedule->post_tick;
     rl_failure failure = {0};
     schedule->post_tick = (rl_post_tick_callbacks){0};
-    world->heap.limit_bypasses++; /* so that errands can queue themselves again in a full world */
+    /* Reserve the new list now, so that callbacks can queue themselves again in a full world. */
+    world->heap.limit_bypasses++;
     (void)RL_RESERVE(&world->heap, schedule->post_tick, callbacks.count);
     world->heap.limit_bypasses--;
     relics_world_retain(world);
@@ -179,7 +205,7 @@ static relics_status run_post_tick(relics_world *world) {
     return status;
 }
 
-static relics_status begin(relics_world *world, const char *what, double dt) {
+static relics_status check_can_run(relics_world *world, const char *what, double dt) {
     RL_TRY(rl_world_idle(world, what));
     if (!isfinite(dt) || dt < 0) {
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
@@ -190,13 +216,13 @@ static relics_status begin(relics_world *world, const char *what, double dt) {
 
 relics_status relics_world_tick(relics_world *world, double dt, const relics_tick_desc *desc) {
     rl_schedule *schedule = &world->schedule;
-    RL_TRY(begin(world, "tick", dt));
+    RL_TRY(check_can_run(world, "tick", dt));
     schedule->epoch++;
     schedule->ticking = true;
     double start = now();
-    double clock = start;
-    relics_status status = run_phases(world, dt, desc, &clock);
-    schedule->tick_seconds = clock - start;
+    double last_time = start;
+    relics_status status = run_phases(world, dt, desc, &last_time);
+    schedule->tick_seconds = last_time - start;
     schedule->ticking = false;
     return status == RELICS_OK && schedule->post_tick.count ? run_post_tick(world) : status;
 }
@@ -204,11 +230,12 @@ relics_status relics_world_tick(relics_world *world, double dt, const relics_tic
 relics_status relics_world_run_phase(relics_world *world, const char *phase, double dt) {
     rl_schedule *schedule = &world->schedule;
     uint32_t index;
-    RL_TRY(begin(world, "run a phase", dt));
+    RL_TRY(check_can_run(world, "run a phase", dt));
     RL_TRY(rl_phase_named(world, phase, &index));
     schedule->ticking = true;
-    double clock = now();
-    relics_status status = run_phase(world, schedule->phases.items[index].name, dt, NULL, &clock);
+    double last_time = now();
+    relics_status status =
+        run_phase(world, schedule->phases.items[index].name, dt, NULL, &last_time);
     schedule->ticking = false;
     return status == RELICS_OK && schedule->post_tick.count ? run_post_tick(world) : status;
 }
