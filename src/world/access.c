@@ -1,4 +1,8 @@
-/* Reading and writing the fields of one entity. */
+/* Finding, reading and writing the components and edge payloads of one entity.
+ *
+ * A look-up sees the entity's staged changes over its table. A store takes effect at once, in the
+ * table or in a staged box. It advances the clock and marks the trackers. If it changes a monitored
+ * value in a table, it also stamps the row and queues a change event. */
 #include "src/type/number.h"
 #include "src/world/change.h"
 
@@ -20,8 +24,8 @@ bool rl_edge_ref(const rl_store *store, const rl_edge *edge, rl_component_ref *o
     return entry != NULL;
 }
 
-static bool edge_in_visibility(const rl_edge *edge, const rl_entity_record *source,
-                               rl_visibility visibility) {
+static bool can_see_edge(const rl_edge *edge, const rl_entity_record *source,
+                         rl_visibility visibility) {
     if (visibility == RL_SEE_CURRENT) {
         return rl_edge_shows(edge, source);
     }
@@ -38,15 +42,15 @@ static bool locate_edge(const rl_store *store, const rl_entity_record *record,
         uint32_t at = rl_record_find(store, target)
                           ? rl_edge_find(graph, source, type, relics_slot_of(target))
                           : 0;
-        return at && edge_in_visibility(&edges[at], record, visibility) &&
+        return at && can_see_edge(&edges[at], record, visibility) &&
                rl_edge_ref(store, &edges[at], out);
     }
-    /* A visible edge comes before any that only this sight, or only the dying, can see. */
+    /* Prefer a visible edge to one that only a wider visibility, or a dying entity, can see. */
     rl_adjacency *adjacency = rl_adjacency_find(graph, source, type);
     uint32_t at = adjacency ? rl_edge_first_visible(graph, adjacency) : 0;
     if (adjacency && !at && (visibility != RL_SEE_CURRENT || (record->state & RL_RECORD_DYING))) {
         at = adjacency->first[RELICS_OUT];
-        while (at && !edge_in_visibility(&edges[at], record, visibility)) {
+        while (at && !can_see_edge(&edges[at], record, visibility)) {
             at = edges[at].next[RELICS_OUT];
         }
     }
@@ -97,31 +101,32 @@ relics_status rl_write_reserve(relics_world *world, const relics_type *type, siz
     rl_event_queue *queue = &world->observers.queue;
     size_t fields = type->schema.field_count;
     size_t words = 2 * (type->schema.size / sizeof(uint64_t) + fields);
-    bool room = RL_RESERVE(&world->heap, queue->events, count * fields) &&
-                RL_RESERVE(&world->heap, queue->bytes, count * words);
-    return room ? RELICS_OK : rl_no_memory(world->registry);
+    bool ok = RL_RESERVE(&world->heap, queue->events, count * fields) &&
+              RL_RESERVE(&world->heap, queue->words, count * words);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-static void record_field(relics_world *world, const rl_component_ref *ref, const rl_field *field) {
+/* Appends a field's present value to the queue's `words`, for a change event. */
+static void save_field(relics_world *world, const rl_component_ref *ref, const rl_field *field) {
     rl_event_queue *queue = &world->observers.queue;
-    unsigned char *to = (unsigned char *)(queue->bytes.items + queue->bytes.count);
+    unsigned char *to = (unsigned char *)(queue->words.items + queue->words.count);
     for (uint32_t i = 0; i < field->column_count; i++) {
         rl_cell_copy(to + (size_t)i * field->size, rl_ref_cell(ref, field->column + i),
                      field->size);
     }
     rl_cell_retain(world, field->info.kind, to);
-    queue->bytes.count += rl_field_words(field);
+    queue->words.count += rl_field_words(field);
 }
 
-/* Observers hear nothing of the doomed. */
-static bool is_audible(const relics_world *world, const rl_component_ref *ref) {
+/* Changes to an entity that is pending delete give no event. */
+static bool wants_change_event(const relics_world *world, const rl_component_ref *ref) {
     const rl_entity_record *record = &world->store.records.items[relics_slot_of(ref->entity)];
     return rl_observed(&world->observers, ref->type, RELICS_ON_CHANGE) &&
            !(record->state & RL_RECORD_PENDING_DELETE);
 }
 
-static void assign_columns(relics_world *world, const rl_component_ref *ref, const rl_field *field,
-                           uint32_t first, uint32_t count, const unsigned char *from) {
+static void assign_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
+                         uint32_t first, uint32_t count, const unsigned char *from) {
     for (uint32_t i = 0; i < count; i++, from += field->size) {
         void *cell = rl_ref_cell(ref, field->column + first + i);
         if (field->info.kind <= RELICS_BOOL) {
@@ -146,25 +151,26 @@ void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_f
                     uint32_t first, uint32_t count, const void *from) {
     const relics_type *type = ref->type;
     world->clock++;
-    bool audible = false;
+    bool with_event = false;
     if (rl_type_is(type, RELICS_MONITORED) && ref->columns &&
         would_change(ref, field, first, count, from)) {
         rl_stamps(ref->columns, type)[ref->row] = world->clock;
-        audible = is_audible(world, ref);
+        with_event = wants_change_event(world, ref);
     }
-    if (audible) {
-        rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_CHANGE,
-                                                .order = world->clock,
-                                                .type = type,
-                                                .entity = ref->entity,
-                                                .field = (int)(field - type->schema.fields),
-                                                .values = world->observers.queue.bytes.count,
-                                                .doubtful = !relics_has(world, ref->entity, type)});
-        record_field(world, ref, field);
+    if (with_event) {
+        rl_queue_event(world,
+                       (rl_queued_event){.kind = RELICS_ON_CHANGE,
+                                         .order = world->clock,
+                                         .type = type,
+                                         .entity = ref->entity,
+                                         .field = (int)(field - type->schema.fields),
+                                         .first_word = world->observers.queue.words.count,
+                                         .after_removal = !relics_has(world, ref->entity, type)});
+        save_field(world, ref, field);
     }
-    assign_columns(world, ref, field, first, count, from);
-    if (audible) {
-        record_field(world, ref, field);
+    assign_cells(world, ref, field, first, count, from);
+    if (with_event) {
+        save_field(world, ref, field);
     }
     rl_touch_ref(world, ref);
 }
@@ -185,6 +191,7 @@ void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride) {
     const relics_type *type = first->type;
+    /* Numbers and bools are copied in bulk, unless something must know about each row. */
     if (field->info.kind <= RELICS_BOOL &&
         (!type->watchers || (whole && !rl_type_is(type, RELICS_MONITORED)))) {
         unsigned char *to = rl_ref_cell(first, field->column + element);
@@ -239,13 +246,16 @@ bool relics_has(const relics_world *world, relics_entity entity, const relics_ty
            rl_locate(world, entity, type, 0, RL_SEE_CURRENT, &ref);
 }
 
-static relics_status find(relics_world *world, relics_entity entity, const relics_type *type,
-                          relics_entity target, rl_component_ref *ref) {
+/* The first step of a public read or write. It fails if the entity lacks the component or edge. */
+static relics_status locate_checked(relics_world *world, relics_entity entity,
+                                    const relics_type *type, relics_entity target,
+                                    rl_component_ref *ref) {
     RL_TRY(rl_world_ready(world));
     RL_TRY(rl_check_type(world, type));
     if (rl_locate(world, entity, type, target, RL_SEE_PENDING_DELETE, ref)) {
         return RELICS_OK;
     }
+    /* Both results are spelt out, so that static analysis sees that neither is RELICS_OK. */
     return rl_missing(world, entity, type) == RELICS_ERR_DEAD_ENTITY ? RELICS_ERR_DEAD_ENTITY
                                                                      : RELICS_ERR_MISSING_COMPONENT;
 }
@@ -253,7 +263,7 @@ static relics_status find(relics_world *world, relics_entity entity, const relic
 relics_status relics_get_edge(relics_world *world, relics_entity source, const relics_type *type,
                               relics_entity target, void *out) {
     rl_component_ref ref;
-    RL_TRY(find(world, source, type, target, &ref));
+    RL_TRY(locate_checked(world, source, type, target, &ref));
     rl_ref_read(&ref, out);
     return RELICS_OK;
 }
@@ -263,9 +273,9 @@ relics_status relics_get(relics_world *world, relics_entity entity, const relics
     return relics_get_edge(world, entity, type, 0, out);
 }
 
-static relics_status find_field(relics_world *world, relics_entity entity, const relics_type *type,
-                                int field, rl_component_ref *ref) {
-    RL_TRY(find(world, entity, type, 0, ref));
+static relics_status locate_field(relics_world *world, relics_entity entity,
+                                  const relics_type *type, int field, rl_component_ref *ref) {
+    RL_TRY(locate_checked(world, entity, type, 0, ref));
     if (relics_type_field(type, field)) {
         return RELICS_OK;
     }
@@ -276,7 +286,7 @@ static relics_status find_field(relics_world *world, relics_entity entity, const
 relics_status relics_read(relics_world *world, relics_entity entity, const relics_type *type,
                           int field, void *out) {
     rl_component_ref ref;
-    RL_TRY(find_field(world, entity, type, field, &ref));
+    RL_TRY(locate_field(world, entity, type, field, &ref));
     const rl_field *wanted = &type->schema.fields[field];
     for (uint32_t i = 0; i < wanted->column_count; i++) {
         rl_cell_copy((unsigned char *)out + (size_t)i * wanted->size,
@@ -288,20 +298,21 @@ relics_status relics_read(relics_world *world, relics_entity entity, const relic
 relics_status relics_write(relics_world *world, relics_entity entity, const relics_type *type,
                            int field, const void *value) {
     rl_component_ref ref;
-    RL_TRY(find_field(world, entity, type, field, &ref));
+    RL_TRY(locate_field(world, entity, type, field, &ref));
     RL_TRY(rl_write_reserve(world, type, 1));
     const rl_field *wanted = &type->schema.fields[field];
     rl_write_cells(world, &ref, wanted, 0, wanted->column_count, value);
     return rl_flush(world);
 }
 
+/* The output of relics_types_of(). `count` goes on rising past `capacity`. */
 typedef struct type_list {
     const relics_type **out;
     size_t count, capacity;
 } type_list;
 
-static void list_if_held(const relics_world *world, relics_entity entity, const relics_type *type,
-                         type_list *list) {
+static void list_if_present(const relics_world *world, relics_entity entity,
+                            const relics_type *type, type_list *list) {
     if (relics_has(world, entity, type) && list->count++ < list->capacity) {
         list->out[list->count - 1] = type;
     }
@@ -317,19 +328,19 @@ size_t relics_types_of(const relics_world *world, relics_entity entity, const re
     const rl_table *table = rl_table_of(&world->store, record);
     for (uint32_t i = 0; table && i < table->signature_length; i++) {
         if (!table->signature[i].target) {
-            list_if_held(world, entity, table->signature[i].type, &list);
+            list_if_present(world, entity, table->signature[i].type, &list);
         }
     }
     const rl_staged_entity *staged = rl_staged_of(&world->stage, record);
     for (uint32_t at = staged ? staged->components : 0; at;) {
         const rl_change *change = &world->stage.changes.items[at - 1];
-        list_if_held(world, entity, change->type, &list);
+        list_if_present(world, entity, change->type, &list);
         at = change->next;
     }
     const rl_graph *graph = &world->store.graph;
     for (uint32_t at = rl_first_adjacency(graph, relics_slot_of(entity)); at;) {
         const rl_adjacency *adjacency = &graph->adjacencies.items[at];
-        list_if_held(world, entity, world->registry->types.items[adjacency->type_id], &list);
+        list_if_present(world, entity, world->registry->types.items[adjacency->type_id], &list);
         at = adjacency->next;
     }
     return list.count;

@@ -1,17 +1,19 @@
-/* Whether a new edge would close a loop. The search goes forward from its target and back from its
- * source by turns, so it costs as little as the smaller of the two sides. */
+/* Checks whether a new edge would close a cycle, by bidirectional search. The search goes forward
+ * from the target and back from the source, one edge at a time by turns, so its cost is bounded by
+ * the smaller side. */
 #include "src/world/change.h"
 
 #include <inttypes.h>
 
-/* Most hierarchies are shallower than this, and need no memory to be searched. */
+/* Most hierarchies are shallower than this, and can be checked without allocating. */
 enum { SHORT_CLIMB = 64 };
 
+/* One side of the search. */
 typedef struct frontier {
-    relics_direction side;
-    uint32_t edge;  /* the next to follow, or zero */
-    rl_u32s slots;  /* reached, with edges still to follow */
-    rl_map reached; /* slots */
+    relics_direction side; /* The direction in which it follows edges. */
+    uint32_t edge;         /* The next edge to follow, or zero. */
+    rl_u32s slots;         /* The stack of slots whose edges are still to be followed. */
+    rl_map reached;        /* The set of all slots that it has reached. */
 } frontier;
 
 static bool reach(rl_heap *heap, frontier *front, uint32_t slot) {
@@ -19,20 +21,21 @@ static bool reach(rl_heap *heap, frontier *front, uint32_t slot) {
            (rl_map_put(heap, &front->reached, slot, 1) && RL_PUSH(heap, front->slots, slot));
 }
 
+/* Sets `*met` if visible edges lead from the slot `from` to the slot `to`. */
 static relics_status search(relics_world *world, const relics_type *type, uint32_t from,
-                            uint32_t to, bool *joined) {
+                            uint32_t to, bool *met) {
     const rl_graph *graph = &world->store.graph;
     rl_heap *heap = &world->heap;
     frontier fronts[] = {{.side = RELICS_OUT}, {.side = RELICS_IN}};
-    bool room = reach(heap, &fronts[0], from) && reach(heap, &fronts[1], to);
-    for (int turn = 0; room && !*joined; turn = !turn) {
+    bool ok = reach(heap, &fronts[0], from) && reach(heap, &fronts[1], to);
+    for (int turn = 0; ok && !*met; turn = !turn) {
         frontier *front = &fronts[turn];
         if (front->edge) {
             const rl_edge *edge = &graph->edges.items[front->edge];
             front->edge = edge->next[front->side];
             if (rl_edge_visible(edge)) {
-                *joined = rl_map_get(&fronts[!turn].reached, edge->ends[!front->side]);
-                room = reach(heap, front, edge->ends[!front->side]);
+                *met = rl_map_get(&fronts[!turn].reached, edge->ends[!front->side]);
+                ok = reach(heap, front, edge->ends[!front->side]);
             }
         } else if (front->slots.count) {
             uint32_t slot = front->slots.items[--front->slots.count];
@@ -45,10 +48,11 @@ static relics_status search(relics_world *world, const relics_type *type, uint32
         RL_VEC_FREE(heap, fronts[i].slots);
         rl_map_free(heap, &fronts[i].reached);
     }
-    return room ? RELICS_OK : rl_no_memory(world->registry);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-/* Follows an exclusive relationship for a short way, to `goal` or to zero at the chain's end. */
+/* Follows an exclusive relationship for at most SHORT_CLIMB edges. It returns `goal` if it gets
+ * there, zero if the chain ends, or else the slot where it stopped. */
 static uint32_t climb(const rl_graph *graph, const relics_type *type, uint32_t slot,
                       uint32_t goal) {
     for (int steps = 0; slot && slot != goal && steps < SHORT_CLIMB; steps++) {
@@ -65,6 +69,7 @@ relics_status rl_check_acyclic(relics_world *world, relics_entity source, const 
     uint32_t goal = relics_slot_of(source);
     const rl_adjacency *adjacency = rl_adjacency_find(graph, goal, type);
     bool closes = source == target;
+    /* No path can lead back to a source that has no incoming edge. */
     if (!closes && adjacency && adjacency->visible[RELICS_IN]) {
         uint32_t from = relics_slot_of(target);
         from = rl_type_is(type, RELICS_EXCLUSIVE) ? climb(graph, type, from, goal) : from;

@@ -1,76 +1,128 @@
-/* The rules of adding and removing, shared by single, staged and bulk changes. */
+/* The rules and steps of structural changes. Only the core includes this header.
+ *
+ * A call (set.c, spawn.c, remove.c) checks its arguments, and tries the fast path that goes
+ * straight to the tables (direct.c). Otherwise it reserves memory, records the change on the stage
+ * (stage.c), and flushes. The commit (commit.c) moves the rows, runs the despawns (despawn.c), and
+ * delivers the events (event_queue.c). At each step all memory is reserved first, so that nothing
+ * fails half-way. Where a function here allocates and returns a bool, false means out of
+ * memory, with no error set. */
 #ifndef RL_WORLD_CHANGE_H
 #define RL_WORLD_CHANGE_H
 
 #include "src/world/world.h"
 
-/* Checks that a type is one of the world's components or relationships. */
+/* Checks (check.c, acyclic.c). */
+
+/* Checks that a type is a component or relationship of the world's registry. */
 relics_status rl_check_type(const relics_world *world, const relics_type *type);
 
-/* Checks the types, references and targets of values. */
+/* Checks the number of values, their types, and that exactly the edges have targets, all alive. */
 relics_status rl_check_values(const relics_world *world, const relics_value *values, size_t count);
 
-/* Fails because a field with no default was not given. */
+/* Fails with RELICS_ERR_BAD_VALUE, because a required field was not given. */
 relics_status rl_not_given(const relics_type *type, uint32_t field);
 
-/* Checks that `value`, which may be NULL, gives every such field. */
+/* Checks that `value`, which may be NULL, gives every required field of the type. */
 relics_status rl_check_required(const relics_type *type, const relics_value *value);
 
-/* Asks a relationship's validator about the edge that `payload` is the whole value of. The world
- * must be pinned. */
+/* Calls a relationship's validator on a proposed edge, whose whole value is `payload`. The world
+ * must be locked. */
 relics_status rl_validate_edge(relics_world *world, relics_entity source, relics_entity target,
                                const rl_box *payload);
 
-/* Fails with RELICS_ERR_CYCLE if visible edges lead from `target` to `source`. */
+/* Fails with RELICS_ERR_CYCLE if visible edges of the type lead from `target` to `source`. */
 relics_status rl_check_acyclic(relics_world *world, relics_entity source, const relics_type *type,
                                relics_entity target);
 
-/* Releases the boxes that world->steps still hold, and empties it. */
+/* Setting (set.c). */
+
+/* One value to set on one entity. A staged spawn also uses these, but only for their `box`. */
+typedef struct rl_set_step {
+    relics_entity entity;      /* The entity to change. */
+    const relics_type *type;   /* The component or relationship. */
+    const relics_value *value; /* The caller's value; NULL for a component that another needs. */
+    rl_box *box;               /* An owned box, made ahead in case the step needs one, or NULL. */
+    bool adds;                 /* Whether the entity lacks the component or edge. */
+} rl_set_step;
+
+/* Releases the boxes that the world's `set_steps` still hold, and empties the list. */
 void rl_set_steps_clear(relics_world *world);
 
-/* Resolves a prefab, values over it, and the components that those need, into world->recipe: one
- * ingredient for each component or edge. `prefab` may be NULL. */
+/* The spawn list (spawn_list.c). Every function takes the `values` that the list was built from. */
+
+/* One component or edge of an entity that is about to be spawned, or of a prefab being defined. */
+typedef struct rl_spawn_entry {
+    const relics_type *type;     /* The component or relationship. */
+    relics_entity target;        /* The edge's target, or zero for a component. */
+    const rl_prefab_value *base; /* The prefab's value to start from, or NULL for the defaults. */
+    uint32_t first_override;     /* The index of the first value that overrides it, or `count`. */
+} rl_spawn_entry;
+
+/* Fills the world's `spawn_list` from a prefab, which may be NULL, and values that override it. If
+ * `with_needs`, it adds the components that those need. */
 relics_status rl_spawn_list_build(relics_world *world, const rl_prefab *prefab,
                                   const relics_value *values, size_t count, bool with_needs);
 
-/* Whether the prefab or the values give one field of an ingredient. */
+/* Whether the prefab or the values give one field of an entry. */
 bool rl_spawn_list_gives(const rl_spawn_entry *entry, const relics_value *values, size_t count,
                          uint32_t field);
 
-/* Writes the values that override an ingredient into a place that holds its base. */
+/* Writes the values that override an entry into `ref`, which already holds the entry's base. */
 void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
                            const relics_value *values, size_t count, const rl_component_ref *ref);
 
-/* A reference to the box that one entity gets for an ingredient; NULL if there is no memory. */
+/* Returns an owned reference to a box with an entry's final value, or NULL if out of memory. A
+ * shared component that nothing overrides gets the prefab's own box. */
 rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
                           const relics_value *values, size_t count);
+
+/* Changes that skip the stage (direct.c). The first four return false, with no entity changed, if
+ * the change must be staged after all. */
+
+/* Spawns `entities` entities from the spawn list, in slots that the caller has reserved. Their ids
+ * go to `out`, which may be NULL. */
+bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
+                     const relics_value *values, size_t count, relics_entity *out);
+
+/* Adds one component that the entity lacks. */
+bool rl_direct_add(relics_world *world, rl_entity_record *record, const relics_value *value);
+
+/* Removes one component. It also returns true if the entity lacks it. */
+bool rl_direct_remove(relics_world *world, rl_entity_record *record, const relics_type *type);
+
+/* Despawns an entity that has no edges. */
+bool rl_direct_despawn(relics_world *world, relics_entity entity);
+
+/* Whether a component of this type may be added without the stage now. */
+bool rl_direct_can_add(const relics_world *world, const relics_type *type);
+
+/* Whether a component of this type may be removed without the stage now. */
+bool rl_direct_can_remove(const relics_world *world, const relics_type *type);
+
+/* Gets the table and rows that rl_direct_shift() will need. They last until the next
+ * rl_tables_sweep(). */
+bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const relics_type *type,
+                             bool adds);
+
+/* Adds a component to all the rows of a table that lacks it, or removes it from all the rows of a
+ * table that has it. The caller checks rl_direct_can_add() or rl_direct_can_remove() before, and
+ * sweeps the tables after. */
+void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *value, bool adds);
+
+/* Whether all of a table's entities may be despawned without the stage now. */
+bool rl_direct_can_clear(const relics_world *world, const rl_table *table);
+
+/* Despawns all the entities of a table for which rl_direct_can_clear() holds. */
+void rl_direct_clear(relics_world *world, rl_table *table);
+
+/* Recording changes on the stage (stage.c). Recording cannot fail, given rl_stage_reserve(). */
 
 /* Whether a value of this type needs a box while it is staged. */
 static inline bool rl_needs_box(const relics_type *type) {
     return type->schema.column_count || rl_type_is(type, RELICS_SHARED);
 }
 
-/* Each of these returns false, having changed nothing, if the change must be staged after all. */
-bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
-                     const relics_value *values, size_t count, relics_entity *out);
-bool rl_direct_add(relics_world *world, rl_entity_record *record, const relics_value *value);
-bool rl_direct_remove(relics_world *world, rl_entity_record *record, const relics_type *type);
-bool rl_direct_despawn(relics_world *world, relics_entity entity);
-
-/* Whether the type lets a component be added or removed directly now. */
-bool rl_direct_can_add(const relics_world *world, const relics_type *type);
-bool rl_direct_can_remove(const relics_world *world, const relics_type *type);
-
-/* Add such a component to all the rows of a table that lacks it, or remove it from all of one that
- * has it. The first call gets the memory, which lasts until the caller sweeps the tables. */
-bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const relics_type *type,
-                             bool adds);
-void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *value, bool adds);
-
-/* Whether rl_direct_clear() may despawn a whole table. */
-bool rl_direct_can_clear(const relics_world *world, const rl_table *table);
-void rl_direct_clear(relics_world *world, rl_table *table);
-
+/* An entity's staged changes, or NULL if it has none. */
 static inline rl_staged_entity *rl_staged_of(const rl_stage *stage,
                                              const rl_entity_record *record) {
     return record->staged ? &stage->entities.items[record->staged - 1] : NULL;
@@ -80,122 +132,162 @@ static inline rl_staged_entity *rl_staged_of(const rl_stage *stage,
 rl_change *rl_change_find(const rl_stage *stage, const rl_entity_record *record,
                           const relics_type *type);
 
-/* Makes room to stage `changes` changes to `entities` entities. The calls below need it. */
+/* Makes room to stage a total of `changes` changes to `entities` entities. */
 bool rl_stage_reserve(relics_world *world, size_t entities, size_t changes);
 
+/* Puts an entity on the stage if it is not there yet, and advances the clock. */
 rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot);
 
-/* Stages the addition of a component that the entity lacks, taking over `box`. */
+/* Stages the addition of a component that is not in the entity's table, taking over `box`. */
 void rl_stage_add(relics_world *world, uint32_t slot, const relics_type *type, rl_box *box);
 
+/* Stages the removal of a component that is in the entity's table. */
 void rl_stage_remove(relics_world *world, uint32_t slot, const relics_type *type);
 
-/* Takes back the staged change to a component; false if there is none. */
+/* Cancels the staged addition or removal of a component, and returns whether there was one. */
 bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type);
 
-/* Stages a new edge, taking over `payload`. It needs rl_graph_reserve() too. */
+/* Stages a new edge between two slots, taking over `payload`. It needs rl_graph_reserve() too. */
 void rl_stage_add_edge(relics_world *world, uint32_t source, const relics_type *type,
                        uint32_t target, rl_box *payload);
 
-/* Stages the removal of a linked edge, or takes that back. */
+/* Stages the removal of a linked edge. An edge that was never committed is unlinked at once. */
 void rl_stage_remove_edge(relics_world *world, uint32_t edge);
-
-void rl_stage_restore_edge(relics_world *world, uint32_t edge);
 
 /* Stages the removal of all of a source's edges of one relationship. */
 void rl_stage_remove_edges(relics_world *world, uint32_t source, const relics_type *type);
 
-/* Stages a despawn. It needs room in `doomed`. */
+/* Cancels the staged removal of an edge, and makes it the last edge at both of its ends. */
+void rl_stage_restore_edge(relics_world *world, uint32_t edge);
+
+/* Marks an entity as pending delete, and hides its edges. It needs rl_despawn_reserve(). */
 void rl_stage_despawn(relics_world *world, uint32_t slot);
 
-/* Takes back every staged despawn. None may be of a staged spawn. */
+/* Cancels every staged despawn. None may be the despawn of a staged spawn. */
 void rl_stage_cancel_despawns(relics_world *world);
 
-/* Takes back an entity's staged changes, leaving its record empty. */
+/* Cancels all of an entity's staged changes. The entity stays on the stage, with empty lists. */
 void rl_stage_discard(relics_world *world, rl_staged_entity *staged);
 
-/* Frees the scratch space that one large change left behind, or all of it. */
+/* Frees the scratch arrays that one large change has left behind. Nothing may be staged. */
 void rl_stage_trim(relics_world *world);
 
+/* Discards all staged changes and queued events, and frees their arrays. */
 void rl_stage_free(relics_world *world);
 
-/* The steps of a round that concern the dead. The first marks them and queues their notices; until
- * it is confirmed it can be undone, and must be if it fails for lack of memory. */
+/* The despawns of one round of a commit (despawn.c), in the order in which it calls them. */
+
+/* One level of the depth-first search for the entities that a despawn cascades to. */
+typedef struct rl_cascade_frame {
+    uint32_t slot;      /* The entity whose incoming edges are being followed. */
+    uint32_t adjacency; /* Its next adjacency to look at, or zero. */
+    uint32_t edge;      /* The next incoming edge of the current adjacency, or zero. */
+} rl_cascade_frame;
+
+/* Marks the pending deletes, and all that they cascade to, as dying, and queues their events. It
+ * must be followed by rl_despawns_undo() or, if it succeeded, by rl_despawns_confirm(). */
 bool rl_despawns_begin(relics_world *world);
 
+/* Undoes the marks of rl_despawns_begin(). The caller drops the queued events. */
 void rl_despawns_undo(relics_world *world);
 
+/* Makes the despawns final. The dying stop counting as live, but keep their rows for observers. */
 void rl_despawns_confirm(relics_world *world);
 
+/* Frees the rows, edges and slots of the dying, once the observers have run. */
 void rl_despawns_end(relics_world *world);
 
-/* Frees the slot of an entity that has left its table and has no edges. */
+/* Frees the slot of an entity that has left its table and has no edges, and tells the bindings. */
 void rl_entity_release(relics_world *world, uint32_t slot);
 
-/* How many words of a queue's `bytes` one value of a field takes. */
+/* Failures of callbacks (failure.c). */
+
+/* The first of several failures, kept while later callbacks run. All zeros means no failure. */
+typedef struct rl_failure {
+    relics_status status;   /* The failure's status. */
+    relics_string *message; /* An owned copy of its text, or NULL. */
+} rl_failure;
+
+/* Keeps `status`, with the registry's error text, if it is the first failure. */
+void rl_failure_keep(relics_world *world, rl_failure *failure, relics_status status);
+
+/* Makes a kept failure the registry's error again, releases its message, and returns its status. */
+relics_status rl_failure_raise(relics_world *world, rl_failure *failure);
+
+/* Adds "(in `what` '`name`')" to the error's text, and passes it to the world's error handler. It
+ * returns the handler's status, or `status` if there is no handler. */
+relics_status rl_report_failure(relics_world *world, relics_status status, const char *what,
+                                const relics_string *name);
+
+/* Queueing and delivering events (event_queue.c). */
+
+/* How many of a queue's `words` one value of a field takes. */
 static inline uint32_t rl_field_words(const rl_field *field) {
     return (field->column_count * field->size + 7) / 8;
 }
 
-/* Queues a notice, taking over its references even if there is no memory, which gives false. */
+/* Queues an event. It takes over the event's references even if it fails. */
 bool rl_queue_event(relics_world *world, rl_queued_event queued);
 
-/* Queues the removal of the value in `place`, if anyone observes that. */
+/* Queues a removal event with a copy of the value at `ref`, if its type's removals are observed. */
 bool rl_queue_removal(relics_world *world, const rl_component_ref *ref, uint64_t order,
                       bool despawning);
 
-/* Drops the queued notices from the `count`-th on. */
+/* Drops all queued events but the first `count`. */
 void rl_events_truncate(relics_world *world, uint32_t count);
 
-/* Queues a notice for each observer of a query that the dying entity matched. */
+/* Calls the observers of every queued event, under a lock, and keeps the first failure. */
+void rl_events_deliver(relics_world *world, rl_failure *failure);
+
+/* Observers (observers.c). */
+
+/* Queues a removal event for each observer of a query that a dying entity matched. */
 bool rl_queue_unmatched(relics_world *world, const rl_despawn *despawn);
 
-/* Queues a notice for each entity that has started or stopped matching an observed query. */
+/* Queues an event for each entity that has started or stopped matching an observed query. */
 bool rl_queue_match_changes(relics_world *world);
 
-/* Makes the observers of queries take the present matches as known. */
+/* Makes the observers of queries take the present matches as known, without any event. */
 void rl_observers_resync(relics_world *world);
-
-/* The first failure of a commit, kept while the other observers run. */
-typedef struct rl_failure {
-    relics_status status;
-    relics_string *message;
-} rl_failure;
-
-void rl_failure_keep(relics_world *world, rl_failure *failure, relics_status status);
-
-relics_status rl_failure_raise(relics_world *world, rl_failure *failure);
-
-/* Names the system or observer in the error's text, and offers that to the error handler. It
- * returns RELICS_OK if the handler took it. */
-relics_status rl_report_failure(relics_world *world, relics_status status, const char *what,
-                                const relics_string *name);
-
-/* Tells the observers of everything in the queue. */
-void rl_events_deliver(relics_world *world, rl_failure *failure);
 
 /* Frees the observers that were removed during a delivery. */
 void rl_observers_sweep(relics_world *world);
 
+/* Frees all of the world's observers. */
 void rl_observers_free(relics_world *world);
 
-/* How changes reach trackers. Marking never fails: a tracker that cannot remember a change
- * reports everything instead. */
+/* Marking trackers (tracker.c). Marking never fails: a tracker with no memory to remember a change
+ * reports that everything has changed. */
 
+/* The slow path of rl_track_entity(). */
 void rl_trackers_mark(relics_world *world, uint32_t slot);
 
-/* An entity has come, gone, moved between tables, or gained or lost an edge at either end. */
+/* Marks an entity in every tracker, because it has been spawned or despawned, has moved between
+ * tables, or has gained or lost an edge at either end. */
 static inline void rl_track_entity(relics_world *world, uint32_t slot) {
     if (world->trackers.count) {
         rl_trackers_mark(world, slot);
     }
 }
 
+/* Marks the entity of `ref` in the trackers that watch its type. */
 void rl_track_ref(relics_world *world, const rl_component_ref *ref);
+
+/* Marks all the rows of a table in the trackers that watch `type`. */
 void rl_track_table(relics_world *world, const rl_table *table, const relics_type *type);
+
+/* Makes every tracker report, at its next poll, that everything has changed. */
 void rl_track_everything(relics_world *world);
 
-/* A tracker of structure alone, for an observer of `query`. */
+/* Creates a tracker for an observer of `query`. It follows structural changes, but no stores. */
 relics_status rl_tracker_of_matches(relics_query *query, relics_tracker **out);
+
+/* Steps of creating and freeing a world (random.c, prefab.c). */
+
+/* Seeds the generator of a new world, whose state is still zero. */
+void rl_random_seed(relics_world *world, uint64_t value);
+
+/* Frees the prefabs' names and ids. Closing the world has already freed their values. */
+void rl_prefabs_free(relics_world *world);
 
 #endif

@@ -1,11 +1,19 @@
-/* The commit. A round first gets all the memory that it needs, and then applies changes that can
- * no longer fail. */
+/* The commit, which applies the stage in rounds. Start at rl_commit(). A round has four steps:
+ * 1. Prepare: find the dying entities, reserve a row in each other entity's destination table, and
+ *    queue the events. This can run out of memory, and can be undone.
+ * 2. Apply: move each entity at most once, for all of its changes together. This cannot fail.
+ * 3. Deliver the events. What the observers stage is the next round.
+ * 4. Free the dying entities, which the observers could still read.
+ *
+ * The first two steps are a two-phase commit. An entity's changes are applied all together or, if
+ * memory is short, discarded all together, while those of other entities go ahead. */
 #include "src/world/change.h"
 
 static rl_entity_record *record_of(relics_world *world, const rl_staged_entity *staged) {
     return &world->store.records.items[staged->slot];
 }
 
+/* Whether the entity is despawned in this round, or already freed, so that its changes are void. */
 static bool is_pending_delete(relics_world *world, const rl_staged_entity *staged) {
     return !staged->slot || (record_of(world, staged)->state & RL_RECORD_PENDING_DELETE);
 }
@@ -22,16 +30,17 @@ static rl_edge *edge_of(relics_world *world, const rl_change *change) {
     return &world->store.graph.edges.items[change->edge];
 }
 
-static bool edge_arrives(const rl_edge *edge) {
+static bool edge_is_added(const rl_edge *edge) {
     return (edge->flags & RL_EDGE_ADDED) && !(edge->flags & (RL_EDGE_REMOVED | RL_EDGE_DYING));
 }
 
-static bool edge_leaves(const rl_edge *edge) {
+static bool edge_is_removed(const rl_edge *edge) {
     return (edge->flags & RL_EDGE_REMOVED) && rl_edge_committed(edge);
 }
 
-static bool part_stays(relics_world *world, const rl_staged_entity *staged,
-                       const rl_signature_entry *entry) {
+/* Whether an entry of the entity's present signature survives its staged changes. */
+static bool entry_stays(relics_world *world, const rl_staged_entity *staged,
+                        const rl_signature_entry *entry) {
     if (!entry->target) {
         return !rl_change_find(&world->stage, record_of(world, staged), entry->type);
     }
@@ -40,32 +49,36 @@ static bool part_stays(relics_world *world, const rl_staged_entity *staged,
     return !(graph->edges.items[edge].flags & (RL_EDGE_REMOVED | RL_EDGE_DYING));
 }
 
-static bool add_part(relics_world *world, const relics_type *type, relics_entity target) {
+static bool push_entry(relics_world *world, const relics_type *type, relics_entity target) {
     return RL_PUSH(&world->heap, world->stage.signature,
                    (rl_signature_entry){type, target, type->id, 0});
 }
 
-static bool list_parts(relics_world *world, const rl_staged_entity *staged, const rl_table *from) {
-    bool room = true;
+/* Lists the entity's new signature, unsorted, in the stage's scratch space. `from` is its present
+ * table, or NULL for a spawn. */
+static bool build_signature(relics_world *world, const rl_staged_entity *staged,
+                            const rl_table *from) {
+    bool ok = true;
     world->stage.signature.count = 0;
-    for (uint32_t i = 0; room && from && i < from->signature_length; i++) {
+    for (uint32_t i = 0; ok && from && i < from->signature_length; i++) {
         const rl_signature_entry *entry = &from->signature[i];
-        room = !part_stays(world, staged, entry) || add_part(world, entry->type, entry->target);
+        ok = !entry_stays(world, staged, entry) || push_entry(world, entry->type, entry->target);
     }
     EACH_CHANGE(change, staged->components) {
-        room = room && (!change->adds || add_part(world, change->type, 0));
+        ok = ok && (!change->adds || push_entry(world, change->type, 0));
     }
     EACH_CHANGE(change, staged->edges) {
         const rl_edge *edge = edge_of(world, change);
-        if (room && edge_arrives(edge) && !rl_type_is(edge->type, RELICS_SPARSE)) {
-            room = add_part(world, edge->type, rl_entity_at(&world->store, edge->ends[RELICS_IN]));
+        if (ok && edge_is_added(edge) && !rl_type_is(edge->type, RELICS_SPARSE)) {
+            ok = push_entry(world, edge->type, rl_entity_at(&world->store, edge->ends[RELICS_IN]));
         }
     }
-    return room;
+    return ok;
 }
 
-/* Whether two entities leave the same table by the same changes of components, and no others. */
-static bool travel_together(relics_world *world, const rl_staged_entity *a,
+/* Whether two entities leave the same table by the same changes of components, with no edges
+ * involved, and so have the same destination. */
+static bool same_transition(relics_world *world, const rl_staged_entity *a,
                             const rl_staged_entity *b) {
     const rl_table *from = rl_table_of(&world->store, record_of(world, a));
     if (record_of(world, a)->table != record_of(world, b)->table || a->prefab != b->prefab ||
@@ -85,12 +98,12 @@ static bool travel_together(relics_world *world, const rl_staged_entity *a,
 static rl_table *find_destination(relics_world *world, const rl_staged_entity *staged,
                                   const rl_table *from) {
     rl_stage *stage = &world->stage;
-    /* A loop tends to do the same to one entity after another. */
+    /* A loop tends to make the same change to one entity after another, so try the last answer. */
     if (staged != stage->entities.items && staged[-1].destination &&
-        travel_together(world, staged, staged - 1)) {
+        same_transition(world, staged, staged - 1)) {
         return staged[-1].destination;
     }
-    if (!list_parts(world, staged, from)) {
+    if (!build_signature(world, staged, from)) {
         return NULL;
     }
     rl_signature_sort(stage->signature.items, stage->signature.count);
@@ -109,6 +122,7 @@ static bool reserve_destination(relics_world *world, rl_staged_entity *staged) {
     return true;
 }
 
+/* Gives up the reserved rows. The tables keep the capacity that they gained. */
 static void release_destinations(relics_world *world) {
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
         rl_staged_entity *staged = &world->stage.entities.items[i];
@@ -119,8 +133,8 @@ static void release_destinations(relics_world *world) {
     }
 }
 
-static bool announce_addition(relics_world *world, const rl_change *change, relics_entity entity,
-                              relics_entity target) {
+static bool queue_addition(relics_world *world, const rl_change *change, relics_entity entity,
+                           relics_entity target) {
     return !rl_observed(&world->observers, change->type, RELICS_ON_ADD) ||
            rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_ADD,
                                                    .order = change->order,
@@ -129,68 +143,72 @@ static bool announce_addition(relics_world *world, const rl_change *change, reli
                                                    .target = target});
 }
 
-static bool announce(relics_world *world, const rl_staged_entity *staged) {
+/* Queues the events of one entity's changes. It runs before the row moves, while removed values can
+ * still be copied. */
+static bool queue_events(relics_world *world, const rl_staged_entity *staged) {
     const rl_store *store = &world->store;
     relics_entity entity = rl_entity_at(store, staged->slot);
-    bool room = true;
+    bool ok = true;
     rl_component_ref ref;
     if (!record_of(world, staged)->table &&
         (world->observers.of_entities.kinds & RELICS_ON_SPAWN)) {
-        room = rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_SPAWN,
-                                                       .order = staged->first_order,
-                                                       .entity = entity,
-                                                       .prefab = staged->prefab});
+        ok = rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_SPAWN,
+                                                     .order = staged->first_order,
+                                                     .entity = entity,
+                                                     .prefab = staged->prefab});
     }
     EACH_CHANGE(change, staged->components) {
-        if (room && change->adds) {
-            room = announce_addition(world, change, entity, 0);
-        } else if (room && rl_locate(world, entity, change->type, 0, RL_SEE_PENDING_REMOVE, &ref)) {
-            room = rl_queue_removal(world, &ref, change->order, false);
+        if (ok && change->adds) {
+            ok = queue_addition(world, change, entity, 0);
+        } else if (ok && rl_locate(world, entity, change->type, 0, RL_SEE_PENDING_REMOVE, &ref)) {
+            ok = rl_queue_removal(world, &ref, change->order, false);
         }
     }
     EACH_CHANGE(change, staged->edges) {
         const rl_edge *edge = edge_of(world, change);
-        if (room && edge_arrives(edge)) {
-            room = announce_addition(world, change, entity,
-                                     rl_entity_at(store, edge->ends[RELICS_IN]));
-        } else if (room && edge_leaves(edge) && rl_edge_ref(store, edge, &ref)) {
-            room = rl_queue_removal(world, &ref, change->order, false);
+        if (ok && edge_is_added(edge)) {
+            ok = queue_addition(world, change, entity, rl_entity_at(store, edge->ends[RELICS_IN]));
+        } else if (ok && edge_is_removed(edge) && rl_edge_ref(store, edge, &ref)) {
+            ok = rl_queue_removal(world, &ref, change->order, false);
         }
     }
-    return room;
+    return ok;
 }
 
-static bool only_shrinks(relics_world *world, const rl_staged_entity *staged) {
-    bool shrinks = record_of(world, staged)->table != 0;
+static bool only_removes(relics_world *world, const rl_staged_entity *staged) {
+    bool removes = record_of(world, staged)->table != 0;
     EACH_CHANGE(change, staged->components) {
-        shrinks = shrinks && !change->adds;
+        removes = removes && !change->adds;
     }
     EACH_CHANGE(change, staged->edges) {
-        shrinks = shrinks && !edge_arrives(edge_of(world, change));
+        removes = removes && !edge_is_added(edge_of(world, change));
     }
-    return shrinks;
+    return removes;
 }
 
-/* Reserves rows, and with `notices` queues them too. It marks the entities that it fails for. */
-static bool prepare(relics_world *world, bool notices) {
+/* Reserves each staged entity's row and, if `with_events`, queues its events. It returns false if
+ * it has marked any entity as failed. */
+static bool prepare_entities(relics_world *world, bool with_events) {
     bool all = true;
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
         rl_staged_entity *staged = &world->stage.entities.items[i];
         if (is_pending_delete(world, staged)) {
             continue;
         }
-        bool bypassed = world->heap.limit && only_shrinks(world, staged);
+        /* Removals bypass the memory limit, so that a full world can shrink. */
+        bool bypassed = world->heap.limit && only_removes(world, staged);
         world->heap.limit_bypasses += bypassed;
         staged->failed =
-            !reserve_destination(world, staged) || (notices && !announce(world, staged));
+            !reserve_destination(world, staged) || (with_events && !queue_events(world, staged));
         world->heap.limit_bypasses -= bypassed;
         all = all && !staged->failed;
     }
     return all;
 }
 
-/* Takes back the changes of the entities that failed, or of all. False if that changes nothing. */
-static bool abandon(relics_world *world, bool all) {
+/* Discards the changes of the entities that failed, or of all. A staged spawn is despawned instead,
+ * since its id has been given out. It returns false if there was nothing to discard. */
+static bool discard_changes(relics_world *world, bool all) {
     bool progress = false;
     world->heap.limit_bypasses++;
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
@@ -211,18 +229,18 @@ static bool abandon(relics_world *world, bool all) {
 }
 
 relics_status rl_stage_reserve_rows(relics_world *world) {
-    bool room = prepare(world, false);
+    bool ok = prepare_entities(world, false);
     release_destinations(world);
-    if (room) {
+    if (ok) {
         return RELICS_OK;
     }
-    abandon(world, true);
+    discard_changes(world, true);
     return rl_no_memory(world->registry);
 }
 
-/* Moves a staged value, and the box's reference, into the entity's row. */
-static void install(relics_world *world, const rl_entity_record *record, const relics_type *type,
-                    relics_entity target, rl_box *box) {
+/* Moves a staged value into the entity's row, taking over the box. */
+static void install_value(relics_world *world, const rl_entity_record *record,
+                          const relics_type *type, relics_entity target, rl_box *box) {
     const rl_table *table = rl_table_of(&world->store, record);
     const rl_column *columns = table->columns + rl_signature_find(table, type, target)->column;
     rl_unbox(world, type, columns, record->row, box);
@@ -237,7 +255,7 @@ static void apply_edge(relics_world *world, const rl_entity_record *record,
     rl_edge *edge = edge_of(world, change);
     uint32_t target = edge->ends[RELICS_IN];
     if (edge->flags & RL_EDGE_DYING) {
-        return; /* it goes with its dying target */
+        return; /* The edge is freed with its dying target. */
     }
     rl_track_entity(world, target);
     if (edge->flags & RL_EDGE_REMOVED) {
@@ -245,13 +263,14 @@ static void apply_edge(relics_world *world, const rl_entity_record *record,
         return;
     }
     if ((edge->flags & RL_EDGE_ADDED) && !rl_type_is(edge->type, RELICS_SPARSE)) {
-        install(world, record, edge->type, rl_entity_at(&world->store, target), edge->payload);
+        install_value(world, record, edge->type, rl_entity_at(&world->store, target),
+                      edge->payload);
         edge->payload = NULL;
     }
     rl_edge_set_flags(graph, edge, 0);
 }
 
-static void apply(relics_world *world, const rl_staged_entity *staged) {
+static void apply_entity(relics_world *world, const rl_staged_entity *staged) {
     rl_store *store = &world->store;
     rl_entity_record *record = record_of(world, staged);
     rl_table *to = staged->destination;
@@ -266,7 +285,7 @@ static void apply(relics_world *world, const rl_staged_entity *staged) {
     }
     EACH_CHANGE(change, staged->components) {
         if (change->adds) {
-            install(world, record, change->type, 0, change->box);
+            install_value(world, record, change->type, 0, change->box);
         }
     }
     EACH_CHANGE(change, staged->edges) {
@@ -275,24 +294,28 @@ static void apply(relics_world *world, const rl_staged_entity *staged) {
     rl_track_entity(world, staged->slot);
 }
 
-/* False if memory is too short even for the deaths and removals, which then stay staged. */
+/* Prepares a round. If some entities fail for lack of memory, it undoes the attempt, discards their
+ * changes and tries again. It returns false if memory is too short even for the despawns and their
+ * consequences, which then stay staged. */
 static bool prepare_round(relics_world *world, rl_failure *failure) {
     uint32_t queued = world->observers.queue.events.count;
     for (;;) {
         bool begun = rl_despawns_begin(world);
-        if (begun && prepare(world, world->observers.count != 0)) {
+        if (begun && prepare_entities(world, world->observers.count != 0)) {
             return true;
         }
         release_destinations(world);
         rl_events_truncate(world, queued);
         rl_despawns_undo(world);
         rl_failure_keep(world, failure, rl_no_memory(world->registry));
-        if (!begun || !abandon(world, false)) {
+        if (!begun || !discard_changes(world, false)) {
             return false;
         }
     }
 }
 
+/* Applies a prepared round, and empties the stage. Changes in the matches of observed queries are
+ * found here, because they depend on where the rows have moved. */
 static void apply_round(relics_world *world, rl_failure *failure) {
     rl_stage *stage = &world->stage;
     world->clock++;
@@ -303,7 +326,7 @@ static void apply_round(relics_world *world, rl_failure *failure) {
         if (is_pending_delete(world, staged)) {
             rl_stage_discard(world, staged);
         } else {
-            apply(world, staged);
+            apply_entity(world, staged);
         }
     }
     if (world->observers.of_queries.list.count && !rl_queue_match_changes(world)) {
@@ -317,7 +340,7 @@ static void apply_round(relics_world *world, rl_failure *failure) {
     stage->waiting = false;
 }
 
-static relics_status endless(relics_world *world) {
+static relics_status fail_too_many_rounds(relics_world *world) {
     relics_fail(world->registry, RELICS_ERR_LIMIT,
                 "observers were still making changes after %d rounds", RELICS_MAX_ROUNDS);
     rl_lock(world);
@@ -331,14 +354,15 @@ relics_status rl_commit(relics_world *world) {
     rl_failure failure = {0};
     for (uint32_t round = 0; world->stage.waiting && prepare_round(world, &failure); round++) {
         apply_round(world, &failure);
-        bool heard = world->observers.queue.events.count != 0;
-        if (heard && round <= RELICS_MAX_ROUNDS) {
+        bool has_events = world->observers.queue.events.count != 0;
+        if (has_events && round <= RELICS_MAX_ROUNDS) {
             rl_events_deliver(world, &failure);
-        } else if (heard) {
-            /* The changes stand, but no one hears of them, which ends the chain. */
+        } else if (has_events) {
+            /* The changes stand, but their events are dropped, which ends the chain of
+             * observers. */
             rl_events_truncate(world, 0);
             if (round == RELICS_MAX_ROUNDS + 1) {
-                rl_failure_keep(world, &failure, endless(world));
+                rl_failure_keep(world, &failure, fail_too_many_rounds(world));
             }
         }
         rl_despawns_end(world);

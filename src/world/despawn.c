@@ -1,11 +1,17 @@
-/* Deaths in a commit: the cascade, its notices, and freeing the dead afterwards. */
+/* The despawns of a commit: the cascade, its events, and freeing the entities afterwards.
+ *
+ * The cascade is a depth-first search, with an explicit stack, along the incoming edges of
+ * relationships that have RELICS_CASCADE_DELETE. It lists entities in post-order, so children come
+ * before their parents. A dying entity keeps its row and edges until the round's observers have
+ * run. The memory limit is bypassed, so that a full world can shrink. */
 #include "src/world/change.h"
 
 static rl_entity_record *record_at(relics_world *world, uint32_t slot) {
     return &world->store.records.items[slot];
 }
 
-static bool enter(relics_world *world, uint32_t slot) {
+/* Marks an entity as dying, and starts to search its incoming edges. */
+static bool push_frame(relics_world *world, uint32_t slot) {
     rl_cascade_frame frame = {slot, rl_first_adjacency(&world->store.graph, slot), 0};
     if (!RL_PUSH(&world->heap, world->stage.cascade, frame)) {
         return false;
@@ -14,8 +20,8 @@ static bool enter(relics_world *world, uint32_t slot) {
     return true;
 }
 
-/* The next source that dies with the frame's entity, or zero. */
-static uint32_t next_victim(relics_world *world, rl_cascade_frame *frame) {
+/* The slot of the next source that is despawned with the frame's entity, or zero. */
+static uint32_t next_child(relics_world *world, rl_cascade_frame *frame) {
     const rl_graph *graph = &world->store.graph;
     while (frame->edge || frame->adjacency) {
         if (!frame->edge) {
@@ -38,31 +44,32 @@ static uint32_t next_victim(relics_world *world, rl_cascade_frame *frame) {
     return 0;
 }
 
-/* Lists a doomed entity and all that die with it, children first. */
+/* Appends to `dying` all that a pending delete cascades to, and then the entity itself. */
 static bool cascade(relics_world *world, rl_despawn root) {
     rl_stage *stage = &world->stage;
-    bool room = enter(world, root.slot);
-    while (room && stage->cascade.count) {
+    bool ok = push_frame(world, root.slot);
+    while (ok && stage->cascade.count) {
         rl_cascade_frame *frame = &stage->cascade.items[stage->cascade.count - 1];
-        uint32_t victim = next_victim(world, frame);
-        if (victim) {
-            room = enter(world, victim);
+        uint32_t child = next_child(world, frame);
+        if (child) {
+            ok = push_frame(world, child);
         } else {
-            room = RL_PUSH(&world->heap, stage->dying, (rl_despawn){frame->slot, root.order});
-            stage->cascade.count -= room;
+            ok = RL_PUSH(&world->heap, stage->dying, (rl_despawn){frame->slot, root.order});
+            stage->cascade.count -= ok;
         }
     }
-    return room;
+    return ok;
 }
 
-typedef struct ending {
+typedef struct edge_context {
     relics_world *world;
     uint64_t order;
-} ending;
+} edge_context;
 
-static bool end_edge(void *context, rl_edge *edge) {
-    const ending *end = context;
-    relics_world *world = end->world;
+/* Marks one edge of a dying entity, and queues its removal event. */
+static bool mark_edge_dying(void *opaque, rl_edge *edge) {
+    const edge_context *context = opaque;
+    relics_world *world = context->world;
     bool committed = rl_edge_committed(edge);
     rl_edge_set_flags(&world->store.graph, edge, edge->flags | RL_EDGE_DYING);
     if (!committed) {
@@ -76,24 +83,26 @@ static bool end_edge(void *context, rl_edge *edge) {
         if (!rl_stage_reserve(world, 1, 0)) {
             return false;
         }
-        rl_stage_entity(world, source); /* it has to leave its table */
+        rl_stage_entity(world, source); /* Losing a dense edge moves it to another table. */
     }
     rl_component_ref ref;
     return !rl_observed(&world->observers, edge->type, RELICS_ON_REMOVE) ||
            !rl_edge_ref(&world->store, edge, &ref) ||
-           rl_queue_removal(world, &ref, end->order, despawning);
+           rl_queue_removal(world, &ref, context->order, despawning);
 }
 
-static bool announce(relics_world *world, const rl_despawn *despawn) {
+/* Marks a dying entity's edges, and queues its events: for the queries that it matched, its edges,
+ * its components, and last the despawn. */
+static bool queue_despawn_events(relics_world *world, const rl_despawn *despawn) {
     const rl_entity_record *record = record_at(world, despawn->slot);
     const rl_table *table = rl_table_of(&world->store, record);
-    ending end = {world, despawn->order};
+    edge_context context = {world, despawn->order};
     if (!rl_queue_unmatched(world, despawn) ||
-        !rl_edges_each(&world->store.graph, despawn->slot, end_edge, &end)) {
+        !rl_edges_each(&world->store.graph, despawn->slot, mark_edge_dying, &context)) {
         return false;
     }
     if (!table || !world->observers.count) {
-        return true; /* no one has heard of an entity that never reached a table */
+        return true; /* An entity that never reached a table had no spawn event either. */
     }
     for (uint32_t i = 0; i < table->signature_length; i++) {
         rl_component_ref ref = rl_ref_in_table(table, &table->signature[i], record->row);
@@ -111,36 +120,36 @@ static bool announce(relics_world *world, const rl_despawn *despawn) {
 
 bool rl_despawns_begin(relics_world *world) {
     rl_stage *stage = &world->stage;
-    bool room = true;
+    bool ok = true;
     world->heap.limit_bypasses++;
-    for (uint32_t i = 0; room && i < stage->pending_deletes.count; i++) {
+    for (uint32_t i = 0; ok && i < stage->pending_deletes.count; i++) {
         rl_despawn root = stage->pending_deletes.items[i];
-        room = (record_at(world, root.slot)->state & RL_RECORD_DYING) || cascade(world, root);
+        ok = (record_at(world, root.slot)->state & RL_RECORD_DYING) || cascade(world, root);
     }
-    for (uint32_t i = 0; room && i < stage->dying.count; i++) {
-        room = announce(world, &stage->dying.items[i]);
+    for (uint32_t i = 0; ok && i < stage->dying.count; i++) {
+        ok = queue_despawn_events(world, &stage->dying.items[i]);
     }
     world->heap.limit_bypasses--;
-    return room;
+    return ok;
 }
 
-static bool revive_edge(void *graph, rl_edge *edge) {
+static bool unmark_edge(void *graph, rl_edge *edge) {
     rl_edge_set_flags(graph, edge, edge->flags & ~(uint32_t)RL_EDGE_DYING);
     return true;
 }
 
-static void revive(relics_world *world, uint32_t slot) {
+static void unmark_dying(relics_world *world, uint32_t slot) {
     record_at(world, slot)->state &= ~(uint32_t)(RL_RECORD_PENDING_DELETE | RL_RECORD_DYING);
-    rl_edges_each(&world->store.graph, slot, revive_edge, &world->store.graph);
+    rl_edges_each(&world->store.graph, slot, unmark_edge, &world->store.graph);
 }
 
 void rl_despawns_undo(relics_world *world) {
     rl_stage *stage = &world->stage;
     while (stage->cascade.count) {
-        revive(world, stage->cascade.items[--stage->cascade.count].slot);
+        unmark_dying(world, stage->cascade.items[--stage->cascade.count].slot);
     }
     while (stage->dying.count) {
-        revive(world, stage->dying.items[--stage->dying.count].slot);
+        unmark_dying(world, stage->dying.items[--stage->dying.count].slot);
     }
     for (uint32_t i = 0; i < stage->pending_deletes.count; i++) {
         record_at(world, stage->pending_deletes.items[i].slot)->state |= RL_RECORD_PENDING_DELETE;
@@ -168,15 +177,16 @@ void rl_entity_release(relics_world *world, uint32_t slot) {
     rl_slot_release(&world->store, slot);
 }
 
-static void reap(relics_world *world, uint32_t index) {
+static void free_entity(relics_world *world, uint32_t slot) {
     rl_graph *graph = &world->store.graph;
-    rl_entity_record *record = record_at(world, index);
+    rl_entity_record *record = record_at(world, slot);
     rl_staged_entity *staged = rl_staged_of(&world->stage, record);
+    /* Observers may have staged changes for the dying entity. */
     if (staged) {
         rl_stage_discard(world, staged);
         staged->slot = 0;
     }
-    for (uint32_t at; (at = rl_first_adjacency(graph, index)) != 0;) {
+    for (uint32_t at; (at = rl_first_adjacency(graph, slot)) != 0;) {
         const rl_adjacency *adjacency = &graph->adjacencies.items[at];
         uint32_t edge = adjacency->first[RELICS_OUT];
         rl_edge_free(world, graph, edge ? edge : adjacency->first[RELICS_IN]);
@@ -185,13 +195,13 @@ static void reap(relics_world *world, uint32_t index) {
         rl_table_of(&world->store, record)->dying--;
         rl_row_remove(&world->store, record);
     }
-    rl_entity_release(world, index);
+    rl_entity_release(world, slot);
 }
 
 void rl_despawns_end(relics_world *world) {
     rl_stage *stage = &world->stage;
     for (uint32_t i = 0; i < stage->dying.count; i++) {
-        reap(world, stage->dying.items[i].slot);
+        free_entity(world, stage->dying.items[i].slot);
     }
     world->structure += stage->dying.count != 0;
     stage->dying.count = 0;

@@ -1,18 +1,22 @@
-/* Changes that go straight to the tables. Their callers have applied the rules, and each leaves to
- * the stage whatever an observer, an edge or a lack of memory would complicate. The result is the
- * same either way, down to the order of rows and ids. */
+/* The fast path of structural changes, which goes straight to the tables and skips the stage.
+ *
+ * Invariant: the result is the same as staging the change and committing it, down to the order of
+ * rows and ids. So this path applies only when the world is flushed and no observer would get an
+ * event. It declines whatever a cascade, a dense edge or a lack of memory would complicate, and the
+ * caller then stages the change. Callers have already checked their arguments. */
 #include "src/world/change.h"
 
-static void changed(relics_world *world) {
+/* Does what the end of a commit would: invalidates cached row positions, and frees empty tables. */
+static void finish_change(relics_world *world) {
     world->structure++;
     if (world->store.idle.first) {
         rl_tables_sweep(&world->store);
     }
 }
 
-/* Fills the lanes of one part in a new row, and gives their place. */
-static rl_component_ref fill(relics_world *world, const rl_table *table, uint32_t row,
-                             const relics_type *type, rl_box *base) {
+/* Fills one component's cells in a new row from `base`, or from the defaults if that is NULL. */
+static rl_component_ref init_cells(relics_world *world, const rl_table *table, uint32_t row,
+                                   const relics_type *type, rl_box *base) {
     const rl_column *columns = table->columns + rl_signature_find(table, type, 0)->column;
     rl_component_ref ref = {.type = type, .columns = columns, .row = row};
     if (base && rl_type_is(type, RELICS_SHARED)) {
@@ -27,9 +31,9 @@ static rl_component_ref fill(relics_world *world, const rl_table *table, uint32_
     return ref;
 }
 
-/* Copies a row of some lanes into the `count` - 1 after it. */
-static void replicate(relics_world *world, const rl_column *columns, uint32_t column_count,
-                      uint32_t row, size_t count) {
+/* Copies `row` of some columns into the `count` - 1 rows after it, doubling the run each time. */
+static void replicate_row(relics_world *world, const rl_column *columns, uint32_t column_count,
+                          uint32_t row, size_t count) {
     for (const rl_column *column = columns; count > 1 && column < columns + column_count;
          column++) {
         unsigned char *first = rl_cell_at(column, row);
@@ -46,11 +50,12 @@ static void replicate(relics_world *world, const rl_column *columns, uint32_t co
 }
 
 /* Whether an edge is only a link in the graph: it has no column, payload or validator. */
-static bool is_bare_link(const relics_type *type) {
+static bool is_plain_edge(const relics_type *type) {
     return rl_type_is(type, RELICS_SPARSE) && !type->schema.column_count && !type->schema.validate;
 }
 
-/* The table for the recipe's entities, with room for their edges; NULL if they must be staged. */
+/* Gets the table for entities made from the spawn list, and reserves their edges. It returns NULL
+ * if they must be staged. */
 static rl_table *table_for_spawn_list(relics_world *world, uint32_t prefab, size_t entities,
                                       size_t value_count) {
     rl_store *store = &world->store;
@@ -62,9 +67,9 @@ static rl_table *table_for_spawn_list(relics_world *world, uint32_t prefab, size
     for (uint32_t i = 0; i < world->spawn_list.count; i++) {
         const rl_spawn_entry *entry = &world->spawn_list.items[i];
         const relics_type *type = entry->type;
-        bool own_box =
-            rl_type_is(type, RELICS_SHARED) && (!entry->base || entry->first != value_count);
-        if ((entry->target && !is_bare_link(type)) || own_box ||
+        bool own_box = rl_type_is(type, RELICS_SHARED) &&
+                       (!entry->base || entry->first_override != value_count);
+        if ((entry->target && !is_plain_edge(type)) || own_box ||
             rl_observed(&world->observers, type, RELICS_ON_ADD)) {
             return NULL;
         }
@@ -112,25 +117,27 @@ bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
     }
     store->live += (uint32_t)entities;
     world->clock++;
+    /* Only the first row is built; the others are copies of it. */
     for (uint32_t i = 0; i < world->spawn_list.count; i++) {
         const rl_spawn_entry *entry = &world->spawn_list.items[i];
         if (rl_table_columns_for(entry->type)) {
             rl_box *base = entry->base ? entry->base->box : NULL;
-            rl_component_ref ref = fill(world, table, first, entry->type, base);
+            rl_component_ref ref = init_cells(world, table, first, entry->type, base);
             rl_spawn_list_overlay(world, entry, values, count, &ref);
         }
     }
-    replicate(world, table->columns, table->column_count, first, entities);
+    replicate_row(world, table->columns, table->column_count, first, entities);
     for (size_t i = 0; out && i < entities; i++) {
         out[i] = table->entities[first + i];
     }
-    changed(world);
+    finish_change(world);
     return true;
 }
 
-/* Moves an entity to the table beside its own, if that exists and has or can get the room. */
-static rl_table *step_aside(relics_world *world, rl_entity_record *record, const relics_type *type,
-                            bool added) {
+/* Moves an entity to the table that has one component more, or one fewer, than its own. It returns
+ * NULL if that table does not exist yet, or cannot grow. */
+static rl_table *move_to_neighbour(relics_world *world, rl_entity_record *record,
+                                   const relics_type *type, bool added) {
     rl_store *store = &world->store;
     rl_table *to = rl_table_beside(store, rl_table_of(store, record), type, added);
     if (!to || (to->count == to->capacity && !rl_table_reserve(store, to, 1))) {
@@ -160,15 +167,15 @@ bool rl_direct_add(relics_world *world, rl_entity_record *record, const relics_v
         rl_signature_find(rl_table_of(&world->store, record), type, 0)) {
         return false;
     }
-    const rl_table *table = step_aside(world, record, type, true);
+    const rl_table *table = move_to_neighbour(world, record, type, true);
     if (!table) {
         return false;
     }
     if (rl_table_columns_for(type)) {
-        rl_component_ref ref = fill(world, table, record->row, type, NULL);
+        rl_component_ref ref = init_cells(world, table, record->row, type, NULL);
         rl_ref_overlay(world, &ref, value);
     }
-    changed(world);
+    finish_change(world);
     return true;
 }
 
@@ -179,10 +186,10 @@ bool rl_direct_remove(relics_world *world, rl_entity_record *record, const relic
     if (!rl_signature_find(rl_table_of(&world->store, record), type, 0)) {
         return true;
     }
-    if (!step_aside(world, record, type, false)) {
+    if (!move_to_neighbour(world, record, type, false)) {
         return false;
     }
-    changed(world);
+    finish_change(world);
     return true;
 }
 
@@ -218,12 +225,13 @@ void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *va
     world->clock++;
     world->structure++;
     if (adds && rl_table_columns_for(type)) {
-        rl_component_ref ref = fill(world, to, first, type, NULL);
+        rl_component_ref ref = init_cells(world, to, first, type, NULL);
         rl_ref_overlay(world, &ref, value);
-        replicate(world, ref.columns, rl_table_columns_for(type), first, to->count - first);
+        replicate_row(world, ref.columns, rl_table_columns_for(type), first, to->count - first);
     }
 }
 
+/* Whether no observer wants the removal of any of a table's types. */
 static bool is_unobserved(const relics_world *world, const rl_table *table) {
     for (uint32_t i = 0; world->observers.count && i < table->signature_length; i++) {
         if (rl_observed(&world->observers, table->signature[i].type, RELICS_ON_REMOVE)) {
@@ -246,7 +254,7 @@ bool rl_direct_despawn(relics_world *world, relics_entity entity) {
     rl_entity_release(world, relics_slot_of(entity));
     store->live--;
     world->clock++;
-    changed(world);
+    finish_change(world);
     return true;
 }
 
@@ -268,5 +276,5 @@ void rl_direct_clear(relics_world *world, rl_table *table) {
     world->store.live -= table->count;
     world->clock++;
     rl_table_clear(&world->store, table);
-    changed(world);
+    finish_change(world);
 }

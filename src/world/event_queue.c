@@ -1,15 +1,20 @@
-/* The queue of notices, and their delivery. */
+/* The queue of events, and their delivery to observers at the end of each round of a commit.
+ *
+ * Events are delivered in the order of the calls that caused them, and each goes to its observers
+ * in the order of their registration. The queue is double-buffered and the world is locked during a
+ * delivery, so what observers cause waits for the next round, and no observer runs inside another.
+ * An observer's failure does not stop the delivery. */
 #include "src/world/change.h"
 
 #include <stdlib.h>
 
-static void release(relics_world *world, const rl_event_queue *queue,
-                    const rl_queued_event *queued) {
+static void release_event(relics_world *world, const rl_event_queue *queue,
+                          const rl_queued_event *queued) {
     rl_box_release(world, queued->box);
     rl_any_release(world, queued->attachment);
     if (queued->kind == RELICS_ON_CHANGE) {
         const rl_field *field = &queued->type->schema.fields[queued->field];
-        const uint64_t *before = queue->bytes.items + queued->values;
+        const uint64_t *before = queue->words.items + queued->first_word;
         rl_cell_release(world, field->info.kind, before);
         rl_cell_release(world, field->info.kind, before + rl_field_words(field));
     }
@@ -19,7 +24,7 @@ bool rl_queue_event(relics_world *world, rl_queued_event queued) {
     rl_event_queue *queue = &world->observers.queue;
     queued.sequence = queue->events.count;
     if (!RL_PUSH(&world->heap, queue->events, queued)) {
-        release(world, queue, &queued);
+        release_event(world, queue, &queued);
         return false;
     }
     world->stage.waiting = true;
@@ -43,9 +48,9 @@ bool rl_queue_removal(relics_world *world, const rl_component_ref *ref, uint64_t
 
 static void truncate_queue(relics_world *world, rl_event_queue *queue, uint32_t count) {
     while (queue->events.count > count) {
-        release(world, queue, &queue->events.items[--queue->events.count]);
+        release_event(world, queue, &queue->events.items[--queue->events.count]);
     }
-    queue->bytes.count = count ? queue->bytes.count : 0;
+    queue->words.count = count ? queue->words.count : 0;
 }
 
 void rl_events_truncate(relics_world *world, uint32_t count) {
@@ -91,8 +96,9 @@ static int by_order(const void *left, const void *right) {
     return a->sequence < b->sequence ? -1 : 1;
 }
 
-/* Notices are queued entity by entity, but are heard in the order of the calls that caused them. */
-static void sort(rl_event_queue *queue) {
+/* A commit queues events entity by entity; this puts them in the order of the calls that caused
+ * them. They often are in order already. */
+static void sort_events(rl_event_queue *queue) {
     for (uint32_t i = 1; i < queue->events.count; i++) {
         if (queue->events.items[i - 1].order > queue->events.items[i].order) {
             qsort(queue->events.items, queue->events.count, sizeof(rl_queued_event), by_order);
@@ -101,8 +107,9 @@ static void sort(rl_event_queue *queue) {
     }
 }
 
-/* The dying can still be written to, and a later handler sees that in the removed value. */
-static void refresh_value(relics_world *world, const rl_queued_event *queued) {
+/* Copies a dying entity's value into its removal event again. An earlier observer may have written
+ * to the entity, and later ones must see that. */
+static void refresh_removed_value(relics_world *world, const rl_queued_event *queued) {
     rl_component_ref now;
     if (!rl_locate(world, queued->entity, queued->type, queued->target, RL_SEE_PENDING_DELETE,
                    &now)) {
@@ -115,41 +122,42 @@ static void refresh_value(relics_world *world, const rl_queued_event *queued) {
     }
 }
 
-static relics_notice public_form(const rl_event_queue *queue, const rl_queued_event *queued) {
-    relics_notice form = {.kind = queued->kind,
-                          .type = queued->type,
-                          .entity = queued->entity,
-                          .target = queued->target,
-                          .value = queued->box ? queued->box->data : NULL,
-                          .despawning = queued->despawning,
-                          .field = queued->field};
+static relics_notice to_notice(const rl_event_queue *queue, const rl_queued_event *queued) {
+    relics_notice notice = {.kind = queued->kind,
+                            .type = queued->type,
+                            .entity = queued->entity,
+                            .target = queued->target,
+                            .value = queued->box ? queued->box->data : NULL,
+                            .despawning = queued->despawning,
+                            .field = queued->field};
     if (queued->kind == RELICS_ON_CHANGE) {
-        const uint64_t *before = queue->bytes.items + queued->values;
-        form.before = before;
-        form.after = before + rl_field_words(&queued->type->schema.fields[queued->field]);
+        const uint64_t *before = queue->words.items + queued->first_word;
+        notice.before = before;
+        notice.after = before + rl_field_words(&queued->type->schema.fields[queued->field]);
     }
-    return form;
+    return notice;
 }
 
-static void tell(relics_observer *observer, const rl_queued_event *queued, rl_failure *failure) {
+static void call_observer(relics_observer *observer, const rl_queued_event *queued,
+                          rl_failure *failure) {
     relics_world *world = observer->world;
     rl_observers *all = &world->observers;
-    if (observer->removed || observer->muted || observer->round == all->round ||
+    if (observer->removed || observer->muted || observer->registered_in == all->deliveries ||
         !(observer->desc.kinds & queued->kind) ||
         (observer->prefab && observer->prefab != queued->prefab)) {
         return;
     }
     if (queued->despawning && queued->box) {
-        refresh_value(world, queued);
+        refresh_removed_value(world, queued);
     }
-    relics_notice form = public_form(&all->delivering, queued);
+    relics_notice notice = to_notice(&all->delivering, queued);
     uint64_t clock = world->clock;
     unsigned bit = 0;
     while (queued->kind >> (bit + 1)) {
         bit++;
     }
     all->calls[bit]++;
-    relics_status status = observer->desc.notify(observer->desc.context, world, &form);
+    relics_status status = observer->desc.notify(observer->desc.context, world, &notice);
     if (status != RELICS_OK) {
         rl_failure_keep(world, failure,
                         rl_report_failure(world, status, "observer", observer->name));
@@ -161,8 +169,10 @@ static void tell(relics_observer *observer, const rl_queued_event *queued, rl_fa
     }
 }
 
-/* A handler can register observers, which moves the audiences. */
-static const rl_observer_list *audience_of(const rl_observers *all, const rl_queued_event *queued) {
+/* The observers of an event's subject, or NULL. An observer can register others, which moves the
+ * lists, so the result is valid only until the next one is called. */
+static const rl_observer_list *observers_of(const rl_observers *all,
+                                            const rl_queued_event *queued) {
     if (queued->type) {
         return queued->type->id < all->of_types.count ? &all->of_types.items[queued->type->id]
                                                       : NULL;
@@ -170,8 +180,9 @@ static const rl_observer_list *audience_of(const rl_observers *all, const rl_que
     return queued->kind == RELICS_ON_RESTORE ? &all->of_restores : &all->of_entities;
 }
 
-static bool is_moot(const relics_world *world, const rl_queued_event *queued) {
-    if (!queued->doubtful) {
+/* Whether the event is a change to a component whose staged removal has since been committed. */
+static bool is_obsolete(const relics_world *world, const rl_queued_event *queued) {
+    if (!queued->after_removal) {
         return false;
     }
     const rl_entity_record *record = rl_record_find(&world->store, queued->entity);
@@ -184,24 +195,25 @@ void rl_events_deliver(relics_world *world, rl_failure *failure) {
     rl_event_queue spare = all->delivering;
     all->delivering = all->queue;
     all->queue = spare;
-    sort(&all->delivering);
-    all->round++;
+    sort_events(&all->delivering);
+    all->deliveries++;
     all->in_delivery = true;
     rl_lock(world);
     for (uint32_t i = 0; i < all->delivering.events.count; i++) {
         const rl_queued_event *queued = &all->delivering.events.items[i];
-        const rl_observer_list *audience = queued->observer ? NULL : audience_of(all, queued);
-        uint32_t count = audience && !is_moot(world, queued) ? audience->list.count : 0;
+        const rl_observer_list *observers = queued->observer ? NULL : observers_of(all, queued);
+        uint32_t count = observers && !is_obsolete(world, queued) ? observers->list.count : 0;
         all->current = queued;
         if (queued->observer) {
-            tell(queued->observer, queued, failure);
+            call_observer(queued->observer, queued, failure);
         }
         for (uint32_t at = 0; at < count; at++) {
-            tell(audience_of(all, queued)->list.items[at], queued, failure);
+            call_observer(observers_of(all, queued)->list.items[at], queued, failure);
         }
     }
     all->current = NULL;
-    /* A loop that a handler left in a stopped coroutine must let go before rows move. */
+    /* An observer may have left a loop in a stopped coroutine. That loop must be suspended before
+     * the next round moves rows. */
     if (world->binding.coroutine_loops) {
         rl_failure_keep(world, failure, rl_world_ready_slow(world));
     }

@@ -1,5 +1,6 @@
-/* Failures of callbacks: keeping the first while the others run, and offering it to the world's
- * error handler. */
+/* Failures of callbacks. The registry has only one error text, so the first failure is copied aside
+ * while later callbacks run. A failed system or observer is also reported to the world's error
+ * handler. */
 #include "src/world/change.h"
 
 #include <string.h>

@@ -1,6 +1,7 @@
 core_sources += files(
   'access.c',
   'acyclic.c',
+  'check.c',
   'commit.c',
   'despawn.c',
   'direct.c',

@@ -1,4 +1,5 @@
-/* Questions about one entity's edges. */
+/* The public questions about one entity's edges: whether it has one, its target, and its
+ * neighbours. The answers include staged changes. */
 #include "src/world/world.h"
 
 static bool is_relationship(const relics_world *world, const relics_type *type) {
@@ -31,7 +32,7 @@ size_t relics_neighbours(const relics_world *world, relics_entity entity, const 
     if (!adjacency) {
         return 0;
     }
-    /* The port does not count the edges that only the dying still see. */
+    /* The adjacency's count leaves out edges that only a dying entity sees, so count those here. */
     bool dying = (record->state & RL_RECORD_DYING) != 0;
     size_t count = 0;
     uint32_t at = direction == RELICS_OUT && !dying

@@ -1,10 +1,15 @@
-/* Registering observers, and the matches that observers of queries remember. */
+/* Registering and removing observers, and finding the changes in the matches of observed queries.
+ * Events are delivered by event_queue.c.
+ *
+ * An observer of a query remembers which slots matched. Each round of a commit tests again only the
+ * slots that its tracker has marked. An observer that is removed during a delivery stays in its
+ * lists until the delivery ends, because they are being iterated. */
 #include "src/query/query.h"
 #include "src/world/change.h"
 
 enum { OF_ENTITIES = RELICS_ON_SPAWN | RELICS_ON_DESPAWN };
 
-static unsigned kinds_for(const relics_observer_desc *desc) {
+static unsigned allowed_kinds(const relics_observer_desc *desc) {
     if (desc->type && desc->type->role == RELICS_EVENT) {
         return RELICS_ON_EVENT;
     }
@@ -15,28 +20,29 @@ static unsigned kinds_for(const relics_observer_desc *desc) {
     return OF_ENTITIES | (desc->prefab ? 0 : RELICS_ON_RESTORE);
 }
 
-static relics_status check(const relics_world *world, const relics_observer_desc *desc) {
-    const char *fault = NULL;
-    unsigned surplus = desc->kinds & ~kinds_for(desc);
+static relics_status check_desc(const relics_world *world, const relics_observer_desc *desc) {
+    const char *problem = NULL;
+    unsigned disallowed = desc->kinds & ~allowed_kinds(desc);
     if ((desc->type != NULL) + (desc->query != NULL) + (desc->prefab != NULL) > 1) {
-        fault = "an observer has one subject";
+        problem = "an observer has one subject";
     } else if ((desc->type && desc->type->registry != world->registry) ||
                (desc->query && desc->query->world != world)) {
-        fault = "the subject is of another world";
+        problem = "the subject is of another world";
     } else if (!desc->notify || !desc->kinds) {
-        fault = "an observer needs a handler";
-    } else if (surplus == RELICS_ON_CHANGE && desc->type) {
+        problem = "an observer needs a handler";
+    } else if (disallowed == RELICS_ON_CHANGE && desc->type) {
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
                            "%s is not monitored, so its changes cannot be observed",
                            desc->type->name->text);
-    } else if (surplus) {
-        fault = "the subject never gives such a notice";
+    } else if (disallowed) {
+        problem = "the subject never gives such a notice";
     }
-    return fault ? relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "%s", fault) : RELICS_OK;
+    return problem ? relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "%s", problem)
+                   : RELICS_OK;
 }
 
-/* The audiences that an observer belongs to, and how many. */
-static int audiences_of(const relics_observer *observer, rl_observer_list *out[2]) {
+/* Finds the lists that an observer belongs in, and returns how many there are. */
+static int lists_of(const relics_observer *observer, rl_observer_list *out[2]) {
     rl_observers *all = &observer->world->observers;
     const relics_observer_desc *desc = &observer->desc;
     int count = 0;
@@ -54,6 +60,7 @@ static int audiences_of(const relics_observer *observer, rl_observer_list *out[2
     return count;
 }
 
+/* Takes the present matches of an observer's query as known; false if out of memory. */
 static bool resync(relics_observer *observer) {
     relics_world *world = observer->world;
     observer->members.count = 0;
@@ -88,7 +95,9 @@ static void free_observer(relics_observer *observer) {
     rl_free(&world->heap, observer, sizeof *observer);
 }
 
-static relics_status equip(relics_observer *observer, const relics_observer_desc *desc) {
+/* Gets all that a new observer needs, including room in its lists, so that adding it cannot
+ * fail. */
+static relics_status init_observer(relics_observer *observer, const relics_observer_desc *desc) {
     relics_world *world = observer->world;
     RL_TRY(rl_name_create(world->registry, desc->name, &observer->name));
     if (desc->prefab) {
@@ -97,37 +106,38 @@ static relics_status equip(relics_observer *observer, const relics_observer_desc
     if (desc->query) {
         RL_TRY(rl_tracker_of_matches(desc->query, &observer->tracker));
     }
-    bool room = !desc->query || resync(observer);
+    bool ok = !desc->query || resync(observer);
     if (desc->type) {
-        room = RL_EXTEND(&world->heap, world->observers.of_types, (size_t)desc->type->id + 1);
+        ok = RL_EXTEND(&world->heap, world->observers.of_types, (size_t)desc->type->id + 1);
     }
-    rl_observer_list *audiences[2];
-    for (int i = room ? audiences_of(observer, audiences) : 0; room && i--;) {
-        room = RL_RESERVE(&world->heap, audiences[i]->list, 1);
+    rl_observer_list *lists[2];
+    for (int i = ok ? lists_of(observer, lists) : 0; ok && i--;) {
+        ok = RL_RESERVE(&world->heap, lists[i]->list, 1);
     }
-    return room ? RELICS_OK : rl_no_memory(world->registry);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
 relics_status relics_observe(relics_world *world, const relics_observer_desc *desc,
                              relics_observer **out) {
     RL_TRY(rl_world_ready(world));
-    RL_TRY(check(world, desc));
+    RL_TRY(check_desc(world, desc));
     relics_observer *observer = rl_alloc(&world->heap, sizeof *observer);
     if (!observer) {
         return rl_no_memory(world->registry);
     }
-    *observer = (relics_observer){.world = world, .desc = *desc, .round = world->observers.round};
+    *observer = (relics_observer){
+        .world = world, .desc = *desc, .registered_in = world->observers.deliveries};
     observer->desc.name = observer->desc.prefab = NULL;
-    relics_status status = equip(observer, desc);
+    relics_status status = init_observer(observer, desc);
     if (status != RELICS_OK) {
         observer->desc.release = NULL;
         free_observer(observer);
         return status;
     }
-    rl_observer_list *audiences[2];
-    for (int i = audiences_of(observer, audiences); i--;) {
-        RL_APPEND(audiences[i]->list, observer);
-        audiences[i]->kinds |= desc->kinds;
+    rl_observer_list *lists[2];
+    for (int i = lists_of(observer, lists); i--;) {
+        RL_APPEND(lists[i]->list, observer);
+        lists[i]->kinds |= desc->kinds;
     }
     world->observers.count++;
     if (out) {
@@ -136,14 +146,15 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
     return RELICS_OK;
 }
 
-static void dismiss(relics_observer *observer) {
-    rl_observer_list *audiences[2];
-    for (int i = audiences_of(observer, audiences); i--;) {
-        rl_observer_list *audience = audiences[i];
-        RL_VEC_REMOVE(audience->list, observer);
-        audience->kinds = 0;
-        for (uint32_t other = 0; other < audience->list.count; other++) {
-            audience->kinds |= audience->list.items[other]->desc.kinds;
+/* Takes an observer out of its lists, and frees it. */
+static void unregister(relics_observer *observer) {
+    rl_observer_list *lists[2];
+    for (int i = lists_of(observer, lists); i--;) {
+        rl_observer_list *observers = lists[i];
+        RL_VEC_REMOVE(observers->list, observer);
+        observers->kinds = 0;
+        for (uint32_t other = 0; other < observers->list.count; other++) {
+            observers->kinds |= observers->list.items[other]->desc.kinds;
         }
     }
     free_observer(observer);
@@ -160,7 +171,7 @@ void relics_observer_remove(relics_observer *observer) {
         observer->next_removed = all->removed;
         all->removed = observer;
     } else {
-        dismiss(observer);
+        unregister(observer);
     }
 }
 
@@ -172,26 +183,26 @@ void rl_observers_sweep(relics_world *world) {
     while (world->observers.removed) {
         relics_observer *observer = world->observers.removed;
         world->observers.removed = observer->next_removed;
-        dismiss(observer);
+        unregister(observer);
     }
 }
 
-static void free_audience(relics_world *world, rl_observer_list *audience) {
-    while (audience->list.count) {
-        dismiss(audience->list.items[audience->list.count - 1]);
+static void free_list(relics_world *world, rl_observer_list *observers) {
+    while (observers->list.count) {
+        unregister(observers->list.items[observers->list.count - 1]);
     }
-    RL_VEC_FREE(&world->heap, audience->list);
+    RL_VEC_FREE(&world->heap, observers->list);
 }
 
 void rl_observers_free(relics_world *world) {
     rl_observers *all = &world->observers;
     for (uint32_t i = 0; i < all->of_types.count; i++) {
-        free_audience(world, &all->of_types.items[i]);
+        free_list(world, &all->of_types.items[i]);
     }
     RL_VEC_FREE(&world->heap, all->of_types);
-    free_audience(world, &all->of_entities);
-    free_audience(world, &all->of_restores);
-    free_audience(world, &all->of_queries);
+    free_list(world, &all->of_entities);
+    free_list(world, &all->of_restores);
+    free_list(world, &all->of_queries);
     relics_string_release(world->registry, all->last_name);
     *all = (rl_observers){0};
 }
@@ -200,8 +211,8 @@ static bool is_member(const relics_observer *observer, uint32_t slot) {
     return slot < observer->members.count && observer->members.items[slot];
 }
 
-static bool post(relics_observer *observer, relics_notice_kind kind, uint32_t slot,
-                 uint64_t order) {
+static bool queue_match_event(relics_observer *observer, relics_notice_kind kind, uint32_t slot,
+                              uint64_t order) {
     relics_world *world = observer->world;
     bool dying = (world->store.records.items[slot].state & RL_RECORD_DYING) != 0;
     return !(observer->desc.kinds & kind) ||
@@ -213,18 +224,19 @@ static bool post(relics_observer *observer, relics_notice_kind kind, uint32_t sl
 }
 
 bool rl_queue_unmatched(relics_world *world, const rl_despawn *despawn) {
-    const rl_observer_list *audience = &world->observers.of_queries;
-    for (uint32_t i = 0; i < audience->list.count; i++) {
-        relics_observer *observer = audience->list.items[i];
+    const rl_observer_list *observers = &world->observers.of_queries;
+    for (uint32_t i = 0; i < observers->list.count; i++) {
+        relics_observer *observer = observers->list.items[i];
         if (is_member(observer, despawn->slot) &&
-            !post(observer, RELICS_ON_REMOVE, despawn->slot, despawn->order)) {
+            !queue_match_event(observer, RELICS_ON_REMOVE, despawn->slot, despawn->order)) {
             return false;
         }
     }
     return true;
 }
 
-static bool review(relics_observer *observer, uint32_t slot) {
+/* Tests one slot against the query, and queues an event if the answer has changed. */
+static bool update_match(relics_observer *observer, uint32_t slot) {
     relics_world *world = observer->world;
     relics_entity entity = relics_entity_in(world, slot);
     bool matches = rl_entity_matches(world, observer->desc.query->plan, entity);
@@ -232,10 +244,10 @@ static bool review(relics_observer *observer, uint32_t slot) {
         return true;
     }
     const rl_staged_entity *staged = rl_staged_of(&world->stage, &world->store.records.items[slot]);
-    /* The dying were announced with their deaths. */
+    /* `entity` is zero for a dying entity, whose event rl_queue_unmatched() has queued. */
     if (entity && (!RL_EXTEND(&world->heap, observer->members, (size_t)slot + 1) ||
-                   !post(observer, matches ? RELICS_ON_ADD : RELICS_ON_REMOVE, slot,
-                         staged ? staged->last_order : world->clock))) {
+                   !queue_match_event(observer, matches ? RELICS_ON_ADD : RELICS_ON_REMOVE, slot,
+                                      staged ? staged->last_order : world->clock))) {
         return false;
     }
     observer->members.items[slot] = matches;
@@ -250,8 +262,8 @@ bool rl_queue_match_changes(relics_world *world) {
         relics_changes changes = relics_tracker_poll(observer->tracker);
         size_t count = changes.everything ? world->store.records.count : changes.count;
         for (uint32_t at = 0; at < count; at++) {
-            if (!review(observer, changes.everything ? at : changes.slots[at])) {
-                relics_tracker_reset(observer->tracker); /* it catches up at the next commit */
+            if (!update_match(observer, changes.everything ? at : changes.slots[at])) {
+                relics_tracker_reset(observer->tracker); /* The next commit tests every slot. */
                 all = false;
             }
         }

@@ -1,13 +1,17 @@
-/* Prefabs: named sets of values. */
+/* Prefabs: named lists of components and edges to spawn entities from.
+ *
+ * A prefab is flattened when it is defined: it holds its base's values too, and a later change to
+ * the base does not reach it. Tables, observers and queries refer to a prefab by id, so a name
+ * keeps its id even while it is undefined. */
 #include "src/world/change.h"
 
-static rl_prefab *find(const relics_world *world, const char *name) {
+static rl_prefab *find_prefab(const relics_world *world, const char *name) {
     uint64_t id = rl_map_get(&world->prefab_ids, (uintptr_t)rl_name_find(world->registry, name));
     return id ? &world->prefabs.items[id - 1] : NULL;
 }
 
 relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out) {
-    const rl_prefab *known = find(world, name);
+    const rl_prefab *known = find_prefab(world, name);
     if (known) {
         *out = known->id;
         return RELICS_OK;
@@ -16,6 +20,7 @@ relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out)
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT, "a prefab needs a name");
     }
     rl_prefab prefab = {.id = world->prefabs.count + 1};
+    /* `prefab_order` has room for every id, so that rl_prefab_install() cannot fail. */
     if (!RL_RESERVE(&world->heap, world->prefabs, 1) ||
         !RL_RESERVE(&world->heap, world->prefab_order, prefab.id - world->prefab_order.count) ||
         !rl_map_reserve(&world->heap, &world->prefab_ids, 1)) {
@@ -29,7 +34,7 @@ relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out)
 }
 
 relics_status rl_prefab_named(const relics_world *world, const char *name, const rl_prefab **out) {
-    *out = find(world, name);
+    *out = find_prefab(world, name);
     if (*out && (*out)->defined) {
         return RELICS_OK;
     }
@@ -100,7 +105,7 @@ static bool add_value(relics_world *world, rl_prefab_values *list, const rl_spaw
     return value.given || !fields;
 }
 
-/* The box that prefab `id` had with the same content as `fresh`, or NULL. */
+/* Finds a box with the same type and content as `fresh` in prefab `id` or its backups, or NULL. */
 static rl_box *former_box(const relics_world *world, uint32_t id, const rl_box *fresh) {
     const rl_prefab *prefab;
     for (uint32_t at = 0; (prefab = rl_prefab_or_backup(world, at)) != NULL; at++) {
@@ -115,8 +120,8 @@ static rl_box *former_box(const relics_world *world, uint32_t id, const rl_box *
     return NULL;
 }
 
-/* Defining a prefab again, as a reload does, must not part its old entities from its new ones over
- * a shared value that is as it was. */
+/* When a prefab is defined again, as in a reload, a shared value that has not changed keeps its old
+ * box. Old and new entities then go on sharing one value. */
 static void keep_sharing(relics_world *world, uint32_t id, rl_prefab_value *value) {
     bool own = rl_type_is(value->box->type, RELICS_SHARED) && value->box->refs == 1;
     rl_box *kept = own ? former_box(world, id, value->box) : NULL;
@@ -151,7 +156,7 @@ relics_status relics_prefab_define(relics_world *world, const char *name, const 
 }
 
 void relics_prefab_remove(relics_world *world, const char *name) {
-    rl_prefab *prefab = find(world, name);
+    rl_prefab *prefab = find_prefab(world, name);
     if (prefab) {
         rl_prefab_values_free(world, &prefab->values);
         prefab->defined = false;

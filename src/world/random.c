@@ -1,6 +1,6 @@
-/* The world's generator. It is xoshiro256**, seeded and scaled so that it gives the numbers that
- * math.random does. */
-#include "src/world/world.h"
+/* The world's random number generator. It is xoshiro256**, seeded and scaled so that it gives the
+ * same numbers as Lua's math.random. */
+#include "src/world/change.h"
 
 static uint64_t rotate(uint64_t x, int bits) {
     return x << bits | x >> (64 - bits);
@@ -37,6 +37,7 @@ int64_t rl_random_between(relics_world *world, int64_t low, int64_t high) {
     for (int shift = 1; shift < 64; shift *= 2) {
         mask |= mask >> shift;
     }
+    /* Rejection sampling, which has no bias. */
     uint64_t offset;
     do {
         offset = relics_world_random(world) & mask;

@@ -1,30 +1,32 @@
-/* Removing components and edges, and despawning. The memory limit never stands in their way. */
+/* Removing components and edges, and despawning. A single change tries direct.c first; any other is
+ * staged and flushed. Removing what is not there does nothing. All of these bypass the memory
+ * limit, so that a full world can shrink. */
 #include "src/world/change.h"
 
-/* At most how many changes it takes to remove one type from an entity. */
-static size_t changes_for(const rl_graph *graph, relics_entity entity, const relics_value *what) {
-    if (what->target || what->type->role == RELICS_COMPONENT) {
+/* An upper bound on the staged changes that removing one value from an entity takes. */
+static size_t max_changes(const rl_graph *graph, relics_entity entity, const relics_value *value) {
+    if (value->target || value->type->role == RELICS_COMPONENT) {
         return 1;
     }
     size_t count = 0;
-    for (uint32_t at = rl_edge_first(graph, relics_slot_of(entity), what->type, RELICS_OUT); at;
+    for (uint32_t at = rl_edge_first(graph, relics_slot_of(entity), value->type, RELICS_OUT); at;
          at = graph->edges.items[at].next[RELICS_OUT]) {
         count++;
     }
     return count;
 }
 
-static void stage_removal(relics_world *world, relics_entity entity, const relics_value *what) {
+static void stage_removal(relics_world *world, relics_entity entity, const relics_value *value) {
     const rl_graph *graph = &world->store.graph;
     uint32_t slot = relics_slot_of(entity);
-    if (what->type->role == RELICS_COMPONENT) {
-        if (relics_has(world, entity, what->type) && !rl_stage_cancel(world, slot, what->type)) {
-            rl_stage_remove(world, slot, what->type);
+    if (value->type->role == RELICS_COMPONENT) {
+        if (relics_has(world, entity, value->type) && !rl_stage_cancel(world, slot, value->type)) {
+            rl_stage_remove(world, slot, value->type);
         }
-    } else if (!what->target) {
-        rl_stage_remove_edges(world, slot, what->type);
-    } else if (rl_record_find(&world->store, what->target)) {
-        uint32_t edge = rl_edge_find(graph, slot, what->type, relics_slot_of(what->target));
+    } else if (!value->target) {
+        rl_stage_remove_edges(world, slot, value->type);
+    } else if (rl_record_find(&world->store, value->target)) {
+        uint32_t edge = rl_edge_find(graph, slot, value->type, relics_slot_of(value->target));
         if (edge && !(graph->edges.items[edge].flags & (RL_EDGE_REMOVED | RL_EDGE_DYING))) {
             rl_stage_remove_edge(world, edge);
         }
@@ -46,23 +48,23 @@ relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
     size_t changes = 0;
     for (size_t e = 0; e < entity_count; e++) {
         for (size_t i = 0; i < count; i++) {
-            changes += changes_for(&world->store.graph, entities[e], &values[i]);
+            changes += max_changes(&world->store.graph, entities[e], &values[i]);
         }
     }
     world->heap.limit_bypasses++;
-    bool room = rl_stage_reserve(world, entity_count, changes);
+    bool ok = rl_stage_reserve(world, entity_count, changes);
     world->heap.limit_bypasses--;
-    if (!room) {
+    if (!ok) {
         return rl_no_memory(world->registry);
     }
-    bool alone = rl_is_flushed(world);
+    bool was_flushed = rl_is_flushed(world);
     for (size_t e = 0; e < entity_count; e++) {
         for (size_t i = 0; i < count && relics_alive(world, entities[e]); i++) {
             stage_removal(world, entities[e], &values[i]);
         }
     }
-    return rl_flush_after(world,
-                          alone && entity_count > 1 ? rl_stage_reserve_rows(world) : RELICS_OK);
+    return rl_flush_after(world, was_flushed && entity_count > 1 ? rl_stage_reserve_rows(world)
+                                                                 : RELICS_OK);
 }
 
 relics_status relics_remove_edge(relics_world *world, relics_entity source, const relics_type *type,
@@ -74,12 +76,12 @@ relics_status relics_remove(relics_world *world, relics_entity entity, const rel
     return relics_remove_edge(world, entity, type, 0);
 }
 
-/* Commits despawns. If they are all that is staged and there is no memory to begin, they are taken
- * back, so that the call has changed nothing. */
-static relics_status flush_despawns(relics_world *world, bool alone) {
+/* Flushes staged despawns. If nothing else was staged and the commit has no memory for its first
+ * round, they are cancelled, so that the failed call has changed nothing. */
+static relics_status flush_despawns(relics_world *world, bool was_flushed) {
     uint64_t round = world->stage.round;
     relics_status status = rl_flush(world);
-    if (alone && status != RELICS_OK && world->stage.round == round) {
+    if (was_flushed && status != RELICS_OK && world->stage.round == round) {
         rl_stage_cancel_despawns(world);
         return rl_flush_after(world, status);
     }
@@ -91,11 +93,11 @@ bool rl_despawn_reserve(relics_world *world, size_t count) {
 }
 
 relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count) {
-    bool alone = rl_is_flushed(world);
+    bool was_flushed = rl_is_flushed(world);
     world->heap.limit_bypasses++;
-    bool room = rl_despawn_reserve(world, count);
+    bool ok = rl_despawn_reserve(world, count);
     world->heap.limit_bypasses--;
-    if (!room) {
+    if (!ok) {
         return rl_no_memory(world->registry);
     }
     for (size_t i = 0; i < count; i++) {
@@ -103,7 +105,7 @@ relics_status rl_despawn_many(relics_world *world, const relics_entity *entities
             rl_stage_despawn(world, relics_slot_of(entities[i]));
         }
     }
-    return flush_despawns(world, alone);
+    return flush_despawns(world, was_flushed);
 }
 
 relics_status relics_despawn(relics_world *world, relics_entity entity) {
@@ -114,11 +116,11 @@ relics_status relics_despawn(relics_world *world, relics_entity entity) {
 relics_status relics_world_clear(relics_world *world) {
     RL_TRY(rl_world_ready(world));
     const rl_store *store = &world->store;
-    bool alone = rl_is_flushed(world);
+    bool was_flushed = rl_is_flushed(world);
     world->heap.limit_bypasses++;
-    bool room = rl_despawn_reserve(world, store->used);
+    bool ok = rl_despawn_reserve(world, store->used);
     world->heap.limit_bypasses--;
-    if (!room) {
+    if (!ok) {
         return rl_no_memory(world->registry);
     }
     /* Last slot first, so that the next spawns fill the slots in order. */
@@ -127,5 +129,5 @@ relics_status relics_world_clear(relics_world *world) {
             rl_stage_despawn(world, slot);
         }
     }
-    return flush_despawns(world, alone);
+    return flush_despawns(world, was_flushed);
 }

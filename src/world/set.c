@@ -1,68 +1,35 @@
-/* Setting components and edges on entities that exist. A call checks and allocates for all of its
- * steps, then stages the structure, and only then writes the fields. */
+/* Setting and patching components and edges on entities that exist. Start at rl_set_many().
+ *
+ * Adding one plain component to one entity can skip the stage (direct.c). Any other call goes in
+ * this order, so that only the flush can fail once a field has been written:
+ * 1. Run the validators of the edges.
+ * 2. List one step for each entity and value, and get all the memory that the steps need.
+ * 3. Stage the components and edges that are new.
+ * 4. Write the fields: into the table if the component is there, or else into its staged box.
+ * 5. Flush. */
 #include "src/world/change.h"
 
-#include <inttypes.h>
+/* The arguments of rl_set_many(). */
+typedef struct set_call {
+    const relics_entity *entities;
+    size_t entity_count;
+    const relics_value *values;
+    size_t count;
+    bool patch;
+} set_call;
 
-relics_status rl_check_type(const relics_world *world, const relics_type *type) {
-    if (!type || type->registry != world->registry) {
-        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
-                           "a type is missing, or is of another registry");
-    }
-    if (type->role == RELICS_EVENT) {
-        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
-                           "%s is an event, which entities cannot have", type->name->text);
-    }
-    return RELICS_OK;
-}
-
-relics_status rl_check_values(const relics_world *world, const relics_value *values, size_t count) {
-    if (count > RELICS_MAX_VALUES) {
-        return relics_fail(world->registry, RELICS_ERR_LIMIT, "a call takes at most %d values",
-                           RELICS_MAX_VALUES);
-    }
-    for (size_t i = 0; i < count; i++) {
-        const relics_value *value = &values[i];
-        RL_TRY(rl_check_type(world, value->type));
-        if ((value->type->role == RELICS_RELATIONSHIP) != (value->target != 0)) {
-            return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
-                               value->target ? "%s is a component, and takes no target"
-                                             : "%s is a relationship, and needs a target",
-                               value->type->name->text);
-        }
-        if (value->target && !relics_alive(world, value->target)) {
-            return rl_dead(world, value->target);
+static relics_status check_call(const relics_world *world, const set_call *call) {
+    for (size_t i = 0; i < call->entity_count; i++) {
+        if (!rl_record_find(&world->store, call->entities[i])) {
+            return rl_dead(world, call->entities[i]);
         }
     }
-    return RELICS_OK;
+    return rl_check_values(world, call->values, call->count);
 }
 
-relics_status rl_not_given(const relics_type *type, uint32_t field) {
-    return relics_fail(type->registry, RELICS_ERR_BAD_VALUE, "%s.%s is required, and was not given",
-                       type->name->text, type->schema.fields[field].info.name);
-}
-
-relics_status rl_check_required(const relics_type *type, const relics_value *value) {
-    for (uint32_t i = 0; type->schema.has_required && i < type->schema.field_count; i++) {
-        if (type->schema.fields[i].info.required && !(value && rl_value_gives(value, i))) {
-            return rl_not_given(type, i);
-        }
-    }
-    return RELICS_OK;
-}
-
-relics_status rl_validate_edge(relics_world *world, relics_entity source, relics_entity target,
-                               const rl_box *payload) {
-    const relics_type *type = payload->type;
-    relics_value edge = {.type = type, .data = payload->data, .target = target};
-    relics_fail(world->registry, RELICS_OK,
-                "the %s edge from entity %" PRIu64 " to entity %" PRIu64 " was refused",
-                type->name->text, source, target);
-    return type->schema.validate(type->schema.validate_context, world, source, &edge);
-}
-
-static relics_status validate_one(relics_world *world, relics_entity entity,
-                                  const relics_value *value, bool patch) {
+/* Calls a validator on the payload that the edge would have, built in a temporary box. */
+static relics_status validate_value(relics_world *world, relics_entity entity,
+                                    const relics_value *value, bool patch) {
     rl_component_ref ref;
     bool merges =
         patch && rl_locate(world, entity, value->type, value->target, RL_SEE_PENDING_DELETE, &ref);
@@ -77,36 +44,19 @@ static relics_status validate_one(relics_world *world, relics_entity entity,
     return status;
 }
 
-typedef struct request {
-    const relics_entity *entities;
-    size_t entity_count;
-    const relics_value *values;
-    size_t count;
-    bool patch;
-} request;
-
-static relics_status check(const relics_world *world, const request *call) {
-    for (size_t i = 0; i < call->entity_count; i++) {
-        if (!rl_record_find(&world->store, call->entities[i])) {
-            return rl_dead(world, call->entities[i]);
-        }
-    }
-    return rl_check_values(world, call->values, call->count);
-}
-
-/* Validators can do anything to the world, so all is checked again after them. */
-static relics_status validate(relics_world *world, const request *call) {
+/* A validator can do anything to the world, so the call is checked again afterwards. */
+static relics_status run_validators(relics_world *world, const set_call *call) {
     relics_status status = RELICS_OK;
     rl_lock(world);
     for (size_t e = 0; status == RELICS_OK && e < call->entity_count; e++) {
         for (size_t i = 0; status == RELICS_OK && i < call->count; i++) {
             if (call->values[i].type->schema.validate && relics_alive(world, call->entities[e])) {
-                status = validate_one(world, call->entities[e], &call->values[i], call->patch);
+                status = validate_value(world, call->entities[e], &call->values[i], call->patch);
             }
         }
     }
     RL_TRY(rl_unlock_and_flush(world, status));
-    return check(world, call);
+    return check_call(world, call);
 }
 
 void rl_set_steps_clear(relics_world *world) {
@@ -115,14 +65,15 @@ void rl_set_steps_clear(relics_world *world) {
     }
 }
 
-static relics_status plan_step(relics_world *world, relics_entity entity, const relics_type *type,
-                               const relics_value *value, bool patch) {
+/* Checks one value for one entity, and appends its step, with any box that it may need. */
+static relics_status prepare_step(relics_world *world, relics_entity entity,
+                                  const relics_type *type, const relics_value *value, bool patch) {
     relics_entity target = value ? value->target : 0;
     rl_component_ref ref;
     rl_set_step step = {entity, type, value, NULL,
                         !rl_locate(world, entity, type, target, RL_SEE_PENDING_DELETE, &ref)};
     if (step.adds && target && !relics_alive(world, entity)) {
-        return RELICS_OK; /* a new edge from the doomed would have no lasting effect */
+        return RELICS_OK; /* A new edge from a pending delete would have no lasting effect. */
     }
     if (step.adds || !patch) {
         RL_TRY(rl_check_required(type, value));
@@ -133,7 +84,8 @@ static relics_status plan_step(relics_world *world, relics_entity entity, const 
     if (!RL_RESERVE(&world->heap, world->set_steps, 1)) {
         return rl_no_memory(world->registry);
     }
-    /* An edge that is there now may be replaced, and set again, within this call. */
+    /* An existing edge gets a box too, because this call may replace it and then set it again. A
+     * shared component gets one in case it must be unshared. */
     if (rl_needs_box(type) && (step.adds || target || rl_type_is(type, RELICS_SHARED))) {
         step.box = rl_box_create(world, type, NULL);
         if (!step.box) {
@@ -144,55 +96,60 @@ static relics_status plan_step(relics_world *world, relics_entity entity, const 
     return RELICS_OK;
 }
 
-static bool is_planned(const relics_world *world, uint32_t first, const relics_type *type) {
+static bool has_step(const relics_world *world, uint32_t first, const relics_type *type) {
     while (first < world->set_steps.count && world->set_steps.items[first].type != type) {
         first++;
     }
     return first < world->set_steps.count;
 }
 
-static relics_status plan_entity(relics_world *world, relics_entity entity, const request *call) {
+/* Appends the steps of one entity: its values, then the components that the new ones need,
+ * transitively. The list of steps is its own worklist. */
+static relics_status prepare_entity(relics_world *world, relics_entity entity,
+                                    const set_call *call) {
     uint32_t first = world->set_steps.count;
     for (size_t i = 0; i < call->count; i++) {
-        RL_TRY(plan_step(world, entity, call->values[i].type, &call->values[i], call->patch));
+        RL_TRY(prepare_step(world, entity, call->values[i].type, &call->values[i], call->patch));
     }
     for (uint32_t at = first; at < world->set_steps.count; at++) {
         const rl_schema *schema = &world->set_steps.items[at].type->schema;
         for (uint32_t i = 0; i < schema->need_count && world->set_steps.items[at].adds; i++) {
             rl_component_ref ref;
             if (!rl_locate(world, entity, schema->needs[i], 0, RL_SEE_PENDING_DELETE, &ref) &&
-                !is_planned(world, first, schema->needs[i])) {
-                RL_TRY(plan_step(world, entity, schema->needs[i], NULL, false));
+                !has_step(world, first, schema->needs[i])) {
+                RL_TRY(prepare_step(world, entity, schema->needs[i], NULL, false));
             }
         }
     }
     return RELICS_OK;
 }
 
-/* Plans every step and makes room for it. `overwrites` is whether any component is there now. */
-static relics_status plan(relics_world *world, const request *call, bool *overwrites) {
+/* Lists every step and reserves its memory. It sets `*overwrites` if any step writes to a component
+ * or edge that already exists. */
+static relics_status prepare_steps(relics_world *world, const set_call *call, bool *overwrites) {
     for (size_t i = 0; i < call->entity_count; i++) {
-        RL_TRY(plan_entity(world, call->entities[i], call));
+        RL_TRY(prepare_entity(world, call->entities[i], call));
     }
     size_t additions = 0;
     size_t edges = 0;
-    size_t watched = 0;
+    size_t observed = 0;
     for (uint32_t i = 0; i < world->set_steps.count; i++) {
         const rl_set_step *step = &world->set_steps.items[i];
         additions += step->adds;
         edges += step->type->role == RELICS_RELATIONSHIP;
-        watched += rl_observed(&world->observers, step->type, RELICS_ON_CHANGE);
+        observed += rl_observed(&world->observers, step->type, RELICS_ON_CHANGE);
         *overwrites |= !step->adds;
     }
-    /* Room for that many of each type is room for any mix of them. */
-    for (uint32_t i = 0; watched && i < world->set_steps.count; i++) {
-        RL_TRY(rl_write_reserve(world, world->set_steps.items[i].type, watched));
+    /* Reservations do not add up, but room for that many of each type is room for any mix. */
+    for (uint32_t i = 0; observed && i < world->set_steps.count; i++) {
+        RL_TRY(rl_write_reserve(world, world->set_steps.items[i].type, observed));
     }
+    /* An edge of an exclusive relationship also stages the removal of the edge that it replaces. */
     size_t changes = additions + 2 * edges;
-    bool room =
+    bool ok =
         rl_stage_reserve(world, changes ? call->entity_count : 0, changes) &&
         rl_graph_reserve(&world->heap, &world->store.graph, edges, world->store.records.count);
-    return room ? RELICS_OK : rl_no_memory(world->registry);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
 static rl_box *take_box(rl_set_step *step) {
@@ -220,6 +177,7 @@ static void stage_edge(relics_world *world, rl_set_step *step) {
     }
 }
 
+/* An earlier step may have added or replaced the same thing, so `adds` is worked out again. */
 static void stage_step(relics_world *world, rl_set_step *step) {
     rl_component_ref ref;
     if (step->type->role == RELICS_RELATIONSHIP) {
@@ -227,13 +185,14 @@ static void stage_step(relics_world *world, rl_set_step *step) {
     } else if (step->adds) {
         uint32_t slot = relics_slot_of(step->entity);
         step->adds = !rl_locate(world, step->entity, step->type, 0, RL_SEE_PENDING_DELETE, &ref);
+        /* Adding a component whose removal is staged only cancels the removal. */
         if (step->adds && !rl_stage_cancel(world, slot, step->type)) {
             rl_stage_add(world, slot, step->type, take_box(step));
         }
     }
 }
 
-/* Gives an entity a value of its own in place of one that it shares. */
+/* Copy-on-write: gives an entity the box `own`, with a copy of the value that it shared. */
 static void unshare(relics_world *world, rl_component_ref *ref, rl_box *own) {
     rl_component_ref fresh = rl_ref_to_box(own);
     rl_ref_overlay(world, &fresh, &(relics_value){.type = ref->type, .data = ref->box->data});
@@ -248,6 +207,8 @@ static void unshare(relics_world *world, rl_component_ref *ref, rl_box *own) {
     world->clock++;
 }
 
+/* Writes the fields of a step. Those not given get their defaults, unless an existing value is
+ * being patched. */
 static void write_step(relics_world *world, rl_set_step *step, bool patch) {
     const rl_schema *schema = &step->type->schema;
     const relics_value *value = step->value;
@@ -270,14 +231,17 @@ static void write_step(relics_world *world, rl_set_step *step, bool patch) {
     }
 }
 
-static relics_status perform(relics_world *world, const request *call) {
-    bool alone = rl_is_flushed(world);
+/* Steps 2 to 4 of the list at the top of this file. */
+static relics_status set_staged(relics_world *world, const set_call *call) {
+    bool was_flushed = rl_is_flushed(world);
     bool overwrites = false;
-    RL_TRY(plan(world, call, &overwrites));
+    RL_TRY(prepare_steps(world, call, &overwrites));
     for (uint32_t i = 0; i < world->set_steps.count; i++) {
         stage_step(world, &world->set_steps.items[i]);
     }
-    if (alone && (overwrites || call->entity_count > 1)) {
+    /* A commit that runs out of memory discards only the staged changes of the entities that
+     * failed. It cannot undo stores, so a call that must be all or nothing gets its rows first. */
+    if (was_flushed && (overwrites || call->entity_count > 1)) {
         RL_TRY(rl_stage_reserve_rows(world));
     }
     for (uint32_t i = 0; i < world->set_steps.count; i++) {
@@ -288,20 +252,20 @@ static relics_status perform(relics_world *world, const request *call) {
 
 relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
                           const relics_value *values, size_t count, bool patch) {
-    const request call = {entities, entity_count, values, count, patch};
+    const set_call call = {entities, entity_count, values, count, patch};
     RL_TRY(rl_world_ready(world));
-    RL_TRY(check(world, &call));
+    RL_TRY(check_call(world, &call));
     if (entity_count == 1 && count == 1 &&
         rl_direct_add(world, &world->store.records.items[relics_slot_of(*entities)], values)) {
         return RELICS_OK;
     }
     for (size_t i = 0; i < count; i++) {
         if (values[i].type->schema.validate) {
-            RL_TRY(validate(world, &call));
+            RL_TRY(run_validators(world, &call));
             break;
         }
     }
-    relics_status status = perform(world, &call);
+    relics_status status = set_staged(world, &call);
     rl_set_steps_clear(world);
     return rl_flush_after(world, status);
 }

@@ -1,19 +1,27 @@
-/* Spawning and cloning. */
+/* Spawning and cloning. A spawn builds the spawn list (spawn_list.c), checks it, and tries
+ * direct.c. Otherwise it reserves all of its memory, stages the entities, and runs the validators
+ * of their edges.
+ *
+ * A staged entity has its id at once, and can be read and changed, but has no row until the commit.
+ * A spawn that fails after that point is undone by despawning it, which gives no event. */
 #include "src/world/change.h"
 
-typedef struct batch {
-    const rl_prefab *prefab;
-    size_t entities;
-    const relics_value *values;
-    size_t count;
-    relics_entity *out;
-    bool with_needs;
-} batch;
+/* The arguments of one spawn. */
+typedef struct spawn_call {
+    const rl_prefab *prefab;    /* NULL for none. */
+    size_t entities;            /* How many to spawn. */
+    const relics_value *values; /* The values that override the prefab's. */
+    size_t count;               /* How many values there are. */
+    relics_entity *out;         /* Receives the ids; may be NULL. */
+    bool with_needs;            /* Whether to add needed components; a clone does not. */
+} spawn_call;
 
 typedef RL_VEC(relics_value) value_list;
 
-/* Also lists the edges that have a validator, since the recipe does not outlast a callback. */
-static relics_status check_spawn_list(relics_world *world, const batch *call, value_list *judged) {
+/* Checks required fields and targets. It also lists the edges that have a validator, because a
+ * validator can overwrite the spawn list. */
+static relics_status check_spawn_list(relics_world *world, const spawn_call *call,
+                                      value_list *to_validate) {
     for (uint32_t at = 0; at < world->spawn_list.count; at++) {
         const rl_spawn_entry *entry = &world->spawn_list.items[at];
         const rl_schema *schema = &entry->type->schema;
@@ -27,14 +35,15 @@ static relics_status check_spawn_list(relics_world *world, const batch *call, va
             return rl_dead(world, entry->target);
         }
         relics_value edge = {.type = entry->type, .target = entry->target};
-        if (schema->validate && !RL_PUSH(&world->heap, *judged, edge)) {
+        if (schema->validate && !RL_PUSH(&world->heap, *to_validate, edge)) {
             return rl_no_memory(world->registry);
         }
     }
     return RELICS_OK;
 }
 
-static bool reserve(relics_world *world, const batch *call) {
+/* Reserves the stage and the graph, and makes every entity's boxes, in `set_steps`. */
+static bool reserve_spawns(relics_world *world, const spawn_call *call) {
     uint32_t width = world->spawn_list.count;
     size_t edges = 0;
     for (uint32_t i = 0; i < width; i++) {
@@ -61,7 +70,7 @@ static bool reserve(relics_world *world, const batch *call) {
     return true;
 }
 
-static void stage(relics_world *world, const batch *call) {
+static void stage_spawns(relics_world *world, const spawn_call *call) {
     uint32_t step = 0;
     for (size_t e = 0; e < call->entities; e++) {
         relics_entity entity = rl_slot_take(&world->store);
@@ -83,8 +92,10 @@ static void stage(relics_world *world, const batch *call) {
     world->set_steps.count = 0;
 }
 
-/* Hides a new edge until it has been judged, or shows it again if both ends still live. */
-static void veil(relics_world *world, relics_entity entity, const relics_value *edge, bool hidden) {
+/* Hides a new edge until it has been validated, or shows it again. If either end is pending delete,
+ * the edge is hidden already and stays so. */
+static void set_edge_hidden(relics_world *world, relics_entity entity, const relics_value *edge,
+                            bool hidden) {
     rl_graph *graph = &world->store.graph;
     uint32_t at =
         rl_edge_find(graph, relics_slot_of(entity), edge->type, relics_slot_of(edge->target));
@@ -95,7 +106,8 @@ static void veil(relics_world *world, relics_entity entity, const relics_value *
     }
 }
 
-static relics_status judge(relics_world *world, relics_entity entity, const relics_value *edge) {
+static relics_status validate_new_edge(relics_world *world, relics_entity entity,
+                                       const relics_value *edge) {
     rl_component_ref ref;
     if (!relics_alive(world, entity) ||
         !rl_locate(world, entity, edge->type, edge->target, RL_SEE_PENDING_DELETE, &ref)) {
@@ -105,28 +117,29 @@ static relics_status judge(relics_world *world, relics_entity entity, const reli
     relics_status status = payload ? rl_validate_edge(world, entity, edge->target, payload)
                                    : rl_no_memory(world->registry);
     rl_box_release(world, payload);
-    veil(world, entity, edge, false);
+    set_edge_hidden(world, entity, edge, false);
     return status;
 }
 
-static relics_entity staged_entity(const relics_world *world, size_t record) {
-    return rl_entity_at(&world->store, world->stage.entities.items[record].slot);
+static relics_entity staged_entity(const relics_world *world, size_t index) {
+    return rl_entity_at(&world->store, world->stage.entities.items[index].slot);
 }
 
-/* A validator sees the new entity with its components, and, as it does at a `set`, without the
- * edge in question. A refusal dooms the new entities before anyone else has seen them. */
-static relics_status validate(relics_world *world, uint32_t first, size_t entities,
-                              const value_list *judged) {
+/* Validates the edges of the staged entities from index `first` on. A validator sees the new entity
+ * with its components and, as in a `set`, without the edge in question. A refusal despawns all the
+ * new entities before any observer or query has seen them. */
+static relics_status run_validators(relics_world *world, uint32_t first, size_t entities,
+                                    const value_list *to_validate) {
     relics_status status = RELICS_OK;
-    size_t edges = entities * judged->count;
+    size_t edges = entities * to_validate->count;
     rl_lock(world);
     for (size_t i = 0; i < edges; i++) {
-        veil(world, staged_entity(world, first + i / judged->count),
-             &judged->items[i % judged->count], true);
+        set_edge_hidden(world, staged_entity(world, first + i / to_validate->count),
+                        &to_validate->items[i % to_validate->count], true);
     }
     for (size_t i = 0; status == RELICS_OK && i < edges; i++) {
-        status = judge(world, staged_entity(world, first + i / judged->count),
-                       &judged->items[i % judged->count]);
+        status = validate_new_edge(world, staged_entity(world, first + i / to_validate->count),
+                                   &to_validate->items[i % to_validate->count]);
     }
     for (size_t e = entities; status != RELICS_OK && e--;) {
         relics_entity entity = staged_entity(world, first + e);
@@ -136,49 +149,49 @@ static relics_status validate(relics_world *world, uint32_t first, size_t entiti
     return status;
 }
 
-static relics_status spawn_staged(relics_world *world, const batch *call,
-                                  const value_list *judged) {
-    bool alone = rl_is_flushed(world);
+static relics_status spawn_staged(relics_world *world, const spawn_call *call,
+                                  const value_list *to_validate) {
+    bool was_flushed = rl_is_flushed(world);
     uint32_t first = world->stage.entities.count;
-    /* Undoing a spawn dooms it, which must not fail in its turn. */
-    bool undoable = alone || judged->count;
+    /* Undoing a spawn stages a despawn, which must not fail in its turn. */
+    bool undoable = was_flushed || to_validate->count;
     if ((undoable && !RL_RESERVE(&world->heap, world->stage.pending_deletes, call->entities)) ||
-        !reserve(world, call)) {
+        !reserve_spawns(world, call)) {
         rl_set_steps_clear(world);
-        if (alone) {
+        if (was_flushed) {
             rl_stage_trim(world);
         }
         return rl_no_memory(world->registry);
     }
-    stage(world, call);
-    if (judged->count) {
-        RL_TRY(validate(world, first, call->entities, judged));
+    stage_spawns(world, call);
+    if (to_validate->count) {
+        RL_TRY(run_validators(world, first, call->entities, to_validate));
     }
-    return alone && call->entities > 1 ? rl_stage_reserve_rows(world) : RELICS_OK;
+    return was_flushed && call->entities > 1 ? rl_stage_reserve_rows(world) : RELICS_OK;
 }
 
-/* It leaves the commit to the caller. */
-static relics_status spawn(relics_world *world, const batch *call) {
-    value_list judged = {0};
+/* Spawns directly or on the stage. The caller flushes. */
+static relics_status spawn(relics_world *world, const spawn_call *call) {
+    value_list to_validate = {0};
     RL_TRY(rl_spawn_list_build(world, call->prefab, call->values, call->count, call->with_needs));
-    relics_status status = check_spawn_list(world, call, &judged);
+    relics_status status = check_spawn_list(world, call, &to_validate);
     if (status == RELICS_OK) {
         status = rl_slots_reserve(&world->store, call->entities);
     }
     if (status == RELICS_OK && call->entities &&
         !rl_direct_spawn(world, call->prefab ? call->prefab->id : 0, call->entities, call->values,
                          call->count, call->out)) {
-        status = spawn_staged(world, call, &judged);
+        status = spawn_staged(world, call, &to_validate);
     }
-    if (judged.items) {
-        RL_VEC_FREE(&world->heap, judged);
+    if (to_validate.items) {
+        RL_VEC_FREE(&world->heap, to_validate);
     }
     return status;
 }
 
 relics_status relics_spawn_many(relics_world *world, size_t entities, const char *prefab,
                                 const relics_value *values, size_t count, relics_entity *out) {
-    batch call = {NULL, entities, values, count, NULL, true};
+    spawn_call call = {NULL, entities, values, count, NULL, true};
     call.out = out;
     RL_TRY(rl_world_ready(world));
     RL_TRY(rl_check_values(world, values, count));
@@ -193,61 +206,57 @@ relics_status relics_spawn(relics_world *world, const char *prefab, const relics
     return relics_spawn_many(world, 1, prefab, values, count, out);
 }
 
-typedef struct model {
-    relics_world *world;
-    relics_entity entity;
-    rl_prefab prefab;
-} model;
-
-static bool copy_place(model *copy, const rl_component_ref *ref) {
-    if (!RL_RESERVE(&copy->world->heap, copy->prefab.values, 1)) {
+/* Appends a component or edge of the original to `copies`. A value that the original shares is
+ * shared by the clone too; any other is copied. */
+static bool copy_value(relics_world *world, const rl_component_ref *ref, rl_prefab_values *copies) {
+    if (!RL_RESERVE(&world->heap, *copies, 1)) {
         return false;
     }
-    /* A value that the original shares is shared by the clone; one of its own is copied. */
     bool shares = rl_type_is(ref->type, RELICS_SHARED) && ref->box->refs > 1;
-    rl_box *box = shares ? ref->box : rl_box_copy(copy->world, ref);
+    rl_box *box = shares ? rl_box_retain(ref->box) : rl_box_copy(world, ref);
     if (box) {
-        box->refs += shares;
-        RL_APPEND(copy->prefab.values, (rl_prefab_value){.box = box, .target = ref->target});
+        RL_APPEND(*copies, (rl_prefab_value){.box = box, .target = ref->target});
     }
     return box != NULL;
 }
 
-static bool copy_type(model *copy, const relics_type *type) {
-    const rl_store *store = &copy->world->store;
+/* Appends an entity's component of one type, or all its visible edges of that type, to `copies`. */
+static bool copy_values_of(relics_world *world, relics_entity entity, const relics_type *type,
+                           rl_prefab_values *copies) {
+    const rl_store *store = &world->store;
     rl_component_ref ref;
     if (type->role == RELICS_COMPONENT) {
-        return !rl_locate(copy->world, copy->entity, type, 0, RL_SEE_CURRENT, &ref) ||
-               copy_place(copy, &ref);
+        return !rl_locate(world, entity, type, 0, RL_SEE_CURRENT, &ref) ||
+               copy_value(world, &ref, copies);
     }
-    bool room = true;
-    for (uint32_t at = rl_edge_first(&store->graph, relics_slot_of(copy->entity), type, RELICS_OUT);
-         room && at; at = store->graph.edges.items[at].next[RELICS_OUT]) {
+    bool ok = true;
+    for (uint32_t at = rl_edge_first(&store->graph, relics_slot_of(entity), type, RELICS_OUT);
+         ok && at; at = store->graph.edges.items[at].next[RELICS_OUT]) {
         const rl_edge *edge = &store->graph.edges.items[at];
-        room = !rl_edge_visible(edge) || !rl_edge_ref(store, edge, &ref) || copy_place(copy, &ref);
+        ok = !rl_edge_visible(edge) || !rl_edge_ref(store, edge, &ref) ||
+             copy_value(world, &ref, copies);
     }
-    return room;
+    return ok;
 }
 
-/* A clone is spawned from a prefab made for the occasion. */
+/* A clone is spawned from a temporary prefab, which has the original's values and prefab id. */
 relics_status relics_clone(relics_world *world, relics_entity entity, relics_entity *out) {
     RL_TRY(rl_world_ready(world));
     if (!relics_alive(world, entity)) {
         return rl_dead(world, entity);
     }
-    model copy = {
-        world, entity, {.id = rl_prefab_of(world, rl_record_find(&world->store, entity))}};
+    rl_prefab prefab = {.id = rl_prefab_of(world, rl_record_find(&world->store, entity))};
     RL_VEC(const relics_type *) types = {0};
     size_t count = relics_types_of(world, entity, NULL, 0);
-    bool room = RL_EXTEND(&world->heap, types, count);
+    bool ok = RL_EXTEND(&world->heap, types, count);
     relics_types_of(world, entity, types.items, types.count);
-    for (uint32_t i = 0; room && i < types.count; i++) {
-        room = copy_type(&copy, types.items[i]);
+    for (uint32_t i = 0; ok && i < types.count; i++) {
+        ok = copy_values_of(world, entity, types.items[i], &prefab.values);
     }
     RL_VEC_FREE(&world->heap, types);
-    batch call = {.prefab = &copy.prefab, .entities = 1};
+    spawn_call call = {.prefab = &prefab, .entities = 1};
     call.out = out;
-    relics_status status = room ? spawn(world, &call) : rl_no_memory(world->registry);
-    rl_prefab_values_free(world, &copy.prefab.values);
+    relics_status status = ok ? spawn(world, &call) : rl_no_memory(world->registry);
+    rl_prefab_values_free(world, &prefab.values);
     return rl_flush_after(world, status);
 }

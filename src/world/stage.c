@@ -1,7 +1,12 @@
-/* Recording staged changes, and taking them back. */
+/* The stage: a command buffer that records structural changes until the next commit.
+ *
+ * It holds net changes. An entity has at most one change for each component, so a removal cancels a
+ * staged addition, and the reverse. An added component waits in a box, where it can be read and
+ * written. Edges are changed in the graph at once, under flags, and the stage lists which edges the
+ * commit must look at. A despawn only marks its entity as pending delete. */
 #include "src/world/change.h"
 
-enum { KEPT_SCRATCH = 1 << 20 }; /* bytes that one scratch array keeps between commits */
+enum { KEPT_SCRATCH = 1 << 20 }; /* The bytes that a scratch array may keep between commits. */
 
 rl_change *rl_change_find(const rl_stage *stage, const rl_entity_record *record,
                           const relics_type *type) {
@@ -21,7 +26,9 @@ bool rl_stage_reserve(relics_world *world, size_t entities, size_t changes) {
            RL_RESERVE(&world->heap, world->stage.changes, changes);
 }
 
-static void disturb(relics_world *world, const rl_entity_record *record) {
+/* Notes that a commit is due, and that loops over the entity's table must check for staged
+ * changes. */
+static void mark_staged(relics_world *world, const rl_entity_record *record) {
     rl_table *table = rl_table_of(&world->store, record);
     if (table) {
         table->staged_round = world->stage.round;
@@ -33,7 +40,7 @@ static void disturb(relics_world *world, const rl_entity_record *record) {
 rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
     rl_stage *stage = &world->stage;
     rl_entity_record *record = &world->store.records.items[slot];
-    disturb(world, record);
+    mark_staged(world, record);
     if (!record->staged) {
         RL_APPEND(stage->entities, (rl_staged_entity){.slot = slot, .first_order = world->clock});
         record->staged = stage->entities.count;
@@ -43,7 +50,7 @@ rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
     return staged;
 }
 
-static void record(relics_world *world, uint32_t slot, rl_change change) {
+static void append_change(relics_world *world, uint32_t slot, rl_change change) {
     rl_staged_entity *staged = rl_stage_entity(world, slot);
     uint32_t *head = change.edge ? &staged->edges : &staged->components;
     change.order = world->clock;
@@ -53,11 +60,11 @@ static void record(relics_world *world, uint32_t slot, rl_change change) {
 }
 
 void rl_stage_add(relics_world *world, uint32_t slot, const relics_type *type, rl_box *box) {
-    record(world, slot, (rl_change){.type = type, .box = box, .adds = true});
+    append_change(world, slot, (rl_change){.type = type, .box = box, .adds = true});
 }
 
 void rl_stage_remove(relics_world *world, uint32_t slot, const relics_type *type) {
-    record(world, slot, (rl_change){.type = type});
+    append_change(world, slot, (rl_change){.type = type});
 }
 
 bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type) {
@@ -83,7 +90,7 @@ void rl_stage_add_edge(relics_world *world, uint32_t source, const relics_type *
                        uint32_t target, rl_box *payload) {
     uint32_t edge = rl_edge_link(&world->store.graph, source, type, target, payload,
                                  RL_EDGE_ADDED | RL_EDGE_LISTED);
-    record(world, source, (rl_change){.type = type, .edge = edge});
+    append_change(world, source, (rl_change){.type = type, .edge = edge});
 }
 
 void rl_stage_remove_edge(relics_world *world, uint32_t edge) {
@@ -91,11 +98,12 @@ void rl_stage_remove_edge(relics_world *world, uint32_t edge) {
     rl_edge *entry = &graph->edges.items[edge];
     world->clock++;
     if (entry->flags & RL_EDGE_ADDED) {
-        rl_edge_unlink(graph, edge);
+        rl_edge_unlink(graph, edge); /* A change still lists it, so the commit frees it. */
         return;
     }
     if (!(entry->flags & RL_EDGE_LISTED)) {
-        record(world, entry->ends[RELICS_OUT], (rl_change){.type = entry->type, .edge = edge});
+        append_change(world, entry->ends[RELICS_OUT],
+                      (rl_change){.type = entry->type, .edge = edge});
     }
     rl_edge_set_flags(graph, entry, entry->flags | RL_EDGE_REMOVED | RL_EDGE_LISTED);
 }
@@ -104,7 +112,7 @@ void rl_stage_remove_edges(relics_world *world, uint32_t source, const relics_ty
     const rl_graph *graph = &world->store.graph;
     for (uint32_t at = rl_edge_first(graph, source, type, RELICS_OUT), next; at; at = next) {
         next = graph->edges.items[at].next[RELICS_OUT];
-        /* An edge to a doomed target goes too, which saves its source from the cascade. */
+        /* An edge whose target is pending delete goes too, so the cascade spares its source. */
         if (!(graph->edges.items[at].flags & (RL_EDGE_REMOVED | RL_EDGE_DYING))) {
             rl_stage_remove_edge(world, at);
         }
@@ -116,12 +124,12 @@ void rl_stage_restore_edge(relics_world *world, uint32_t edge) {
     rl_edge *entry = &graph->edges.items[edge];
     world->clock++;
     rl_edge_set_flags(graph, entry, entry->flags & ~(uint32_t)RL_EDGE_REMOVED);
-    /* It ends where it would had the removal and the addition each been committed. */
+    /* The edge ends up where it would if the removal and the addition had each been committed. */
     rl_edge_move_last(graph, edge, RELICS_OUT);
     rl_edge_move_last(graph, edge, RELICS_IN);
 }
 
-static bool hide(void *graph, rl_edge *edge) {
+static bool hide_edge(void *graph, rl_edge *edge) {
     rl_edge_set_flags(graph, edge, edge->flags | RL_EDGE_PENDING_DELETE);
     return true;
 }
@@ -129,13 +137,13 @@ static bool hide(void *graph, rl_edge *edge) {
 void rl_stage_despawn(relics_world *world, uint32_t slot) {
     rl_entity_record *record = &world->store.records.items[slot];
     record->state |= RL_RECORD_PENDING_DELETE;
-    disturb(world, record);
+    mark_staged(world, record);
     RL_APPEND(world->stage.pending_deletes, (rl_despawn){slot, world->clock});
-    rl_edges_each(&world->store.graph, slot, hide, &world->store.graph);
+    rl_edges_each(&world->store.graph, slot, hide_edge, &world->store.graph);
 }
 
-static bool show(void *context, rl_edge *edge) {
-    rl_edge_set_flags(context, edge, edge->flags & ~(uint32_t)RL_EDGE_PENDING_DELETE);
+static bool show_edge(void *graph, rl_edge *edge) {
+    rl_edge_set_flags(graph, edge, edge->flags & ~(uint32_t)RL_EDGE_PENDING_DELETE);
     return true;
 }
 
@@ -144,7 +152,7 @@ void rl_stage_cancel_despawns(relics_world *world) {
         uint32_t slot =
             world->stage.pending_deletes.items[--world->stage.pending_deletes.count].slot;
         world->store.records.items[slot].state &= ~(uint32_t)RL_RECORD_PENDING_DELETE;
-        rl_edges_each(&world->store.graph, slot, show, &world->store.graph);
+        rl_edges_each(&world->store.graph, slot, show_edge, &world->store.graph);
     }
 }
 
@@ -174,6 +182,7 @@ void rl_stage_discard(relics_world *world, rl_staged_entity *staged) {
         RL_VEC_FREE(&world->heap, vec);                                                            \
     }
 
+/* Frees each scratch array that is larger than `kept` bytes. */
 static void trim(relics_world *world, size_t kept) {
     TRIM(world->stage.entities)
     TRIM(world->stage.changes)
@@ -183,12 +192,13 @@ static void trim(relics_world *world, size_t kept) {
     TRIM(world->stage.signature)
     TRIM(world->set_steps)
     TRIM(world->observers.queue.events)
-    TRIM(world->observers.queue.bytes)
+    TRIM(world->observers.queue.words)
     TRIM(world->observers.delivering.events)
-    TRIM(world->observers.delivering.bytes)
+    TRIM(world->observers.delivering.words)
 }
 
 void rl_stage_trim(relics_world *world) {
+    /* Under a memory limit, no array keeps more than a small share of it. */
     size_t share = world->heap.limit / 64;
     trim(world, share && share < KEPT_SCRATCH ? share : KEPT_SCRATCH);
 }

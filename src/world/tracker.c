@@ -1,24 +1,28 @@
-/* Trackers. A store by a kernel marks its table once, and the table's rows are listed only if the
- * tracker is polled. */
+/* Trackers: dirty sets of entities, which indexes, addons and observers of queries poll to catch up
+ * with the world.
+ *
+ * A tracker may report an entity that has not changed, but never misses one that has. When it
+ * cannot list the changes, it reports that everything has changed. A kernel's stores mark a table
+ * once, and the table's rows are listed only if the tracker is polled. */
 #include "src/query/query.h"
 #include "src/world/change.h"
 
-/* A set of small numbers that remembers their order. */
-typedef struct marks {
-    RL_VEC(bool) has;
-    rl_u32s list;
-} marks;
+/* A set of small numbers that remembers the order in which they were added. */
+typedef struct dirty_set {
+    RL_VEC(bool) has; /* By number, whether it is in the set. */
+    rl_u32s list;     /* The members, in order. */
+} dirty_set;
 
 struct relics_tracker {
-    relics_world *world;
-    relics_query *query;
-    RL_VEC(relics_type *) watches;
-    marks slots, tables;
-    rl_u32s polled;
-    bool everything;
+    relics_world *world;           /* Retained, so that the tracker can outlive its closing. */
+    relics_query *query;           /* The retained query whose `via` terms it follows, or NULL. */
+    RL_VEC(relics_type *) watches; /* The types whose stores it reports. */
+    dirty_set slots, tables;       /* The entities, and whole tables, marked since the last poll. */
+    rl_u32s polled;                /* The slots that the last poll returned. */
+    bool everything;               /* Whether the next poll reports that everything has changed. */
 };
 
-static void mark(relics_tracker *tracker, marks *set, uint32_t number) {
+static void mark(relics_tracker *tracker, dirty_set *set, uint32_t number) {
     if (tracker->everything || (number < set->has.count && set->has.items[number])) {
         return;
     }
@@ -30,7 +34,8 @@ static void mark(relics_tracker *tracker, marks *set, uint32_t number) {
     }
 }
 
-static void unmark_all(marks *set) {
+/* Clears the membership flags, but leaves the list for the caller. */
+static void unmark_all(dirty_set *set) {
     for (uint32_t i = 0; i < set->list.count; i++) {
         set->has.items[set->list.items[i]] = false;
     }
@@ -52,6 +57,7 @@ void rl_trackers_mark(relics_world *world, uint32_t slot) {
 }
 
 void rl_track_ref(relics_world *world, const rl_component_ref *ref) {
+    /* A store into a shared box changes every entity that shares it, and they are not listed. */
     bool shared = rl_type_is(ref->type, RELICS_SHARED) && ref->box->refs > 1;
     for (uint32_t i = 0; i < world->trackers.count; i++) {
         relics_tracker *tracker = world->trackers.items[i];
@@ -90,9 +96,9 @@ static bool watch(relics_tracker *tracker, const relics_type *type) {
     if (is_watching(tracker, own)) {
         return true;
     }
-    bool room = RL_PUSH(&tracker->world->heap, tracker->watches, own);
-    own->watchers += room;
-    return room;
+    bool ok = RL_PUSH(&tracker->world->heap, tracker->watches, own);
+    own->watchers += ok;
+    return ok;
 }
 
 relics_status relics_tracker_create(relics_world *world, relics_query *query,
@@ -106,8 +112,8 @@ relics_status relics_tracker_create(relics_world *world, relics_query *query,
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
                            "the query is of another world");
     }
-    bool room = RL_RESERVE(&world->heap, world->trackers, 1);
-    relics_tracker *tracker = room ? rl_alloc(&world->heap, sizeof *tracker) : NULL;
+    bool ok = RL_RESERVE(&world->heap, world->trackers, 1);
+    relics_tracker *tracker = ok ? rl_alloc(&world->heap, sizeof *tracker) : NULL;
     if (!tracker) {
         return rl_no_memory(world->registry);
     }
@@ -117,13 +123,13 @@ relics_status relics_tracker_create(relics_world *world, relics_query *query,
     if (query) {
         relics_query_retain(query);
     }
-    for (size_t i = 0; room && i < count; i++) {
-        room = watch(tracker, watches[i]);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = watch(tracker, watches[i]);
     }
-    for (uint32_t i = 0; room && query && i < query->plan->yield_count; i++) {
-        room = watch(tracker, rl_yield(query->plan, i)->type);
+    for (uint32_t i = 0; ok && query && i < query->plan->yield_count; i++) {
+        ok = watch(tracker, rl_yield(query->plan, i)->type);
     }
-    if (!room) {
+    if (!ok) {
         relics_tracker_destroy(tracker);
         return rl_no_memory(world->registry);
     }
@@ -152,7 +158,7 @@ void relics_tracker_destroy(relics_tracker *tracker) {
     relics_world_release(world);
 }
 
-/* A row that has left a marked table since was marked by its move. */
+/* Marks the entities of the marked tables. An entity that has left one was marked when it moved. */
 static void mark_rows(relics_tracker *tracker) {
     const rl_store *store = &tracker->world->store;
     for (uint32_t i = 0; i < tracker->tables.list.count && !tracker->everything; i++) {
@@ -163,7 +169,8 @@ static void mark_rows(relics_tracker *tracker) {
     }
 }
 
-/* What changes a target changes those who look at it through `via`. */
+/* Marks the sources of edges to marked entities, for each `via` term: a source reads its target's
+ * components, so it changes when the target does. */
 static void mark_sources(relics_tracker *tracker) {
     const rl_graph *graph = &tracker->world->store.graph;
     const rl_plan *plan = tracker->query->plan;

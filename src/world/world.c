@@ -1,4 +1,7 @@
-/* A world's life and scopes. */
+/* Creating, closing and freeing a world, and its public scopes and commits.
+ *
+ * Closing and freeing are separate steps. rl_world_close() frees the contents. The struct, and what
+ * its holders still need, stays until relics_world_release() drops the last reference. */
 #include "src/world/change.h"
 
 #include <math.h>
@@ -86,8 +89,9 @@ relics_status relics_world_destroy(relics_world *world) {
     if (!world) {
         return RELICS_OK;
     }
+    /* A loop in a stopped coroutine must not make the world count as busy. */
     if (world->binding.coroutine_loops) {
-        rl_world_ready_slow(world); /* what a stopped coroutine staged no longer matters */
+        rl_world_ready_slow(world); /* A failure to commit no longer matters. */
     }
     if (!world->closed && rl_is_busy(world)) {
         return rl_world_idle(world, "close");

@@ -1,4 +1,12 @@
-/* A world: its store, its stage, and all that is registered with it. */
+/* What a world holds, and the functions on it that every higher layer may call.
+ *
+ * A store into a field takes effect at once. A structural change (a spawn, a despawn, or adding or
+ * removing a component or edge) is recorded on the stage, a command buffer, and is applied by a
+ * commit. Each call ends with a flush, which commits unless a scope is open. A lock is a scope that
+ * also forbids explicit commits, so rows never move under a loop or an observer. Calls on one
+ * entity see its staged changes; the tables hold only what is committed.
+ *
+ * The steps of a structural change are declared in change.h, which is for the core alone. */
 #ifndef RL_WORLD_WORLD_H
 #define RL_WORLD_WORLD_H
 
@@ -6,235 +14,241 @@
 #include "src/schedule/schedule.h"
 #include "src/storage/store.h"
 
-/* Staged changes and their commit. Every structural change takes this path, except the few in
- * direct.c, which apply when staging could not be told from its absence.
- *
- * A commit runs in rounds. Each finds who dies (cascades too), applies every entity's net change
- * with one row move, tells the observers, and then frees the dead. What the observers stage is the
- * next round. */
+/* The stage. Its entities and changes are referred to by index plus one, so zero means none. */
 
-/* One component to add or remove, or one edge whose flags say what to do with it. */
+/* One staged addition or removal of a component, or one edge whose flags say what to do with it. */
 typedef struct rl_change {
-    const relics_type *type;
-    rl_box *box;    /* the value to add; NULL for a type with no fields */
-    uint64_t order; /* the clock when it was asked for */
-    uint32_t edge;
-    uint32_t next; /* of the same entity and list */
-    bool adds;
+    const relics_type *type; /* The component or relationship. */
+    rl_box *box;             /* The owned value to add; NULL unless the type needs a box. */
+    uint64_t order;          /* The clock when the change was staged. */
+    uint32_t edge;           /* The edge's index in the graph, or zero for a component. */
+    uint32_t next;           /* The next older change in the same list of the same entity. */
+    bool adds;               /* Whether a component is added rather than removed. */
 } rl_change;
 
-/* The staged changes of one entity. */
+/* The staged changes of one entity. Its entity record points here through `staged`. */
 typedef struct rl_staged_entity {
-    uint32_t slot;       /* zero once the entity is gone */
-    uint32_t prefab;     /* of a staged spawn */
-    uint32_t components; /* heads of two lists of changes, newest first */
-    uint32_t edges;
-    uint64_t first_order, last_order;
-    rl_table *destination; /* during a commit, with a row reserved if it is another table */
-    bool failed;           /* there was no memory to commit it */
+    uint32_t slot;         /* The entity's slot, or zero once the entity has been freed. */
+    uint32_t prefab;       /* The prefab id of a staged spawn, or zero. */
+    uint32_t components;   /* The newest change to a component; there is one at most per type. */
+    uint32_t edges;        /* The newest change to an outgoing edge. */
+    uint64_t first_order;  /* The clock at the first change, which orders a spawn event. */
+    uint64_t last_order;   /* The clock at the last change, which orders the events of queries. */
+    rl_table *destination; /* In a commit, the table it ends in, with a row reserved if it moves. */
+    bool failed;           /* Whether there was no memory to commit these changes. */
 } rl_staged_entity;
 
+/* One entity that is pending delete or dying. */
 typedef struct rl_despawn {
-    uint32_t slot;
-    uint64_t order;
+    uint32_t slot;  /* The entity's slot. */
+    uint64_t order; /* The clock when its despawn, or the root of its cascade, was staged. */
 } rl_despawn;
 
-typedef struct rl_cascade_frame {
-    uint32_t slot, adjacency, edge;
-} rl_cascade_frame;
-
-/* Pending records and changes are named by their index plus one. */
+/* The command buffer of structural changes, and the scopes that keep it from being committed. */
 typedef struct rl_stage {
-    RL_VEC(rl_staged_entity) entities;
-    RL_VEC(rl_change) changes;
-    RL_VEC(rl_despawn) pending_deletes;
-    RL_VEC(rl_despawn) dying; /* children before parents */
-    RL_VEC(rl_cascade_frame) cascade;
-    RL_VEC(rl_signature_entry) signature; /* scratch space for a signature */
-    uint64_t round;
-    unsigned depth;  /* open scopes of any kind: while there is one, changes are staged */
-    unsigned locks;  /* those of them that forbid a commit: loops, observers and other callbacks */
-    unsigned defers; /* those of them that relics_defer_begin() opened */
-    bool waiting;    /* there are changes or notices to commit */
+    RL_VEC(rl_staged_entity) entities;       /* In the order of each entity's first change. */
+    RL_VEC(rl_change) changes;               /* The nodes of those entities' lists. */
+    RL_VEC(rl_despawn) pending_deletes;      /* The staged despawns, in order. */
+    RL_VEC(rl_despawn) dying;                /* This round's despawns, children before parents. */
+    RL_VEC(struct rl_cascade_frame) cascade; /* The stack of the search that fills `dying`. */
+    RL_VEC(rl_signature_entry) signature;    /* Scratch space for building a signature. */
+    uint64_t round;  /* The number of the round that will apply what is staged now, from 1. */
+    unsigned depth;  /* How many scopes of any kind are open. */
+    unsigned locks;  /* How many of those are locks: loops, observers and other callbacks. */
+    unsigned defers; /* How many of those relics_defer_begin() opened. */
+    bool waiting;    /* Whether there are staged changes or queued events to commit. */
 } rl_stage;
 
-/* Observers, and the queue of notices that waits for them. */
+/* Observers, and the events that are queued for them. */
 
+/* A registered observer. Its world owns it. */
 struct relics_observer {
-    relics_world *world;
-    relics_observer_desc desc; /* without its names */
-    relics_string *name;
-    uint32_t prefab;
-    uint64_t round; /* in which it was registered: it hears only of later ones */
-    bool removed;
-    bool muted; /* its script is being replaced */
-    relics_observer *next_removed;
-    relics_tracker *tracker; /* for a query: who may have started or stopped matching */
-    RL_VEC(bool) members;    /* by slot */
+    relics_world *world;           /* The world that it observes. */
+    relics_observer_desc desc;     /* A copy of its descriptor, with `name` and `prefab` NULL. */
+    relics_string *name;           /* Its name in error messages, or NULL. */
+    uint32_t prefab;               /* The id of the only prefab that it observes, or zero. */
+    uint64_t registered_in;        /* `deliveries` when it was registered; it skips that one. */
+    bool removed;                  /* Whether it has been removed and only waits to be freed. */
+    bool muted;                    /* Whether it is skipped while its script is being replaced. */
+    relics_observer *next_removed; /* The next observer in the list rl_observers.removed. */
+    relics_tracker *tracker;       /* For a query, the entities whose match may have changed. */
+    RL_VEC(bool) members;          /* For a query, whether each slot matched when last checked. */
 };
 
-/* The observers of one subject, in the order of their registration. */
+/* The observers of one subject. */
 typedef struct rl_observer_list {
-    RL_VEC(relics_observer *) list;
-    unsigned kinds; /* that any of them wants */
+    RL_VEC(relics_observer *) list; /* In the order of their registration. */
+    unsigned kinds;                 /* The union of the kinds of event that they want. */
 } rl_observer_list;
 
+/* Something that happened, waiting for a commit to deliver it to observers as a relics_notice. It
+ * owns its box, its attachment and the references in its changed values. */
 typedef struct rl_queued_event {
-    uint64_t order;    /* the clock when its cause was asked for */
-    uint32_t sequence; /* breaks ties */
-    relics_notice_kind kind;
-    const relics_type *type;
-    relics_entity entity, target;
-    rl_box *box;               /* an event, or a removed value */
-    relics_observer *observer; /* the only one to tell, for a query */
-    uint32_t prefab;
-    uint32_t values; /* where in `bytes` a changed field's two values are */
-    int field;
-    relics_any attachment; /* what the bindings keep with an event */
-    bool despawning;
-    bool doubtful; /* a change made after a staged removal, which counts if that is taken back */
+    uint64_t order;            /* The clock at the call that caused it: the key of delivery. */
+    uint32_t sequence;         /* Its position when queued, which breaks ties of `order`. */
+    relics_notice_kind kind;   /* What happened. */
+    const relics_type *type;   /* Its component, relationship or event type, or NULL. */
+    relics_entity entity;      /* The entity, or the edge's source; zero if there is none. */
+    relics_entity target;      /* The edge's target, or zero. */
+    rl_box *box;               /* The value that was emitted or removed, or NULL. */
+    relics_observer *observer; /* For a change in a query's matches, its only recipient. */
+    uint32_t prefab;           /* For a spawn or despawn, the entity's prefab id. */
+    uint32_t first_word;       /* For a change, where its two values are in the queue's `words`. */
+    int field;                 /* For a change, the index of the field. */
+    relics_any attachment;     /* A value that the bindings keep with an emitted event, or zero. */
+    bool despawning;           /* Whether the entity is dying. */
+    /* Whether this is a change to a component whose removal was already staged. It is delivered
+     * only if that removal is cancelled. */
+    bool after_removal;
 } rl_queued_event;
 
+/* A list of events, with the field values that its change events refer to. */
 typedef struct rl_event_queue {
-    RL_VEC(rl_queued_event) events;
-    RL_VEC(uint64_t) bytes; /* counted in words, to keep values aligned */
+    RL_VEC(rl_queued_event) events; /* In the order of queueing, until a delivery sorts them. */
+    RL_VEC(uint64_t) words;         /* Each change's old value, then its new one, both aligned. */
 } rl_event_queue;
 
+/* All of a world's observers, by subject, and their double-buffered queue. */
 typedef struct rl_observers {
-    RL_VEC(rl_observer_list) of_types; /* by type id */
-    rl_observer_list of_entities;      /* spawns and despawns */
-    rl_observer_list of_restores;
-    rl_observer_list of_queries;
-    rl_event_queue queue;
-    rl_event_queue delivering;
-    const rl_queued_event *current;
-    relics_observer *removed; /* to be freed once no notice can name them */
-    relics_string *last_name; /* of the last observer that staged something */
-    uint64_t round;
-    uint64_t calls[8]; /* by the number of their kind's bit */
-    size_t count;
-    bool in_delivery;
+    RL_VEC(rl_observer_list) of_types; /* By type id; it may be shorter than the list of types. */
+    rl_observer_list of_entities;      /* The observers of spawns and despawns. */
+    rl_observer_list of_restores;      /* The observers of loads. */
+    rl_observer_list of_queries;       /* The observers of a query's matches. */
+    rl_event_queue queue;              /* The events for the next delivery. */
+    rl_event_queue delivering;         /* The events of the delivery in progress. */
+    const rl_queued_event *current;    /* The event that is being delivered, or NULL. */
+    relics_observer *removed;          /* Those removed during this delivery, freed at its end. */
+    /* The name of the last observer that changed the world, for the error about too many rounds. */
+    relics_string *last_name;
+    uint64_t deliveries; /* How many deliveries have begun. */
+    uint64_t calls[8];   /* How many calls observers have had, by the number of the kind's bit. */
+    size_t count;        /* How many observers are registered and not removed. */
+    bool in_delivery;    /* Whether a delivery is in progress. */
 } rl_observers;
 
-static inline bool rl_observed(const rl_observers *observers, const relics_type *type,
-                               unsigned kinds) {
-    return type->id < observers->of_types.count &&
-           (observers->of_types.items[type->id].kinds & kinds);
-}
+/* Prefabs. */
 
+/* One component or edge of a prefab. */
 typedef struct rl_prefab_value {
-    rl_box *box;
-    relics_entity target;
-    bool *given; /* by field: whether the prefab or its base gave it; NULL if there are no fields */
+    rl_box *box;          /* The whole value, which also gives the type. It is never NULL. */
+    relics_entity target; /* The edge's target, or zero for a component. */
+    /* By field, whether the prefab or its base gave a value. NULL means that all fields are given,
+     * as in a clone, or that there are none. */
+    bool *given;
 } rl_prefab_value;
 
 typedef RL_VEC(rl_prefab_value) rl_prefab_values;
 
-/* A prefab's name keeps its id for the world's life, whether or not it is defined. */
+/* A named list of values. A name keeps its id for the world's life, defined or not. */
 typedef struct rl_prefab {
-    relics_string *name;
-    uint32_t id; /* its index plus one */
-    bool defined;
-    bool predates_saves; /* it was defined before the world's first save or load */
-    uint64_t
-        checkpoint; /* In a backup, the number of the checkpoint that made it; otherwise zero. */
-    rl_prefab_values values;
+    relics_string *name;     /* Its interned name; NULL in a backup. */
+    uint32_t id;             /* Its index in the world's `prefabs`, plus one. */
+    bool defined;            /* Whether entities can be spawned from it. */
+    bool predates_saves;     /* Defined before the first save or load, so loads keep it. */
+    uint64_t checkpoint;     /* In a backup, the number of the checkpoint that made it; else 0. */
+    rl_prefab_values values; /* Its components and edges, those of its base included. */
 } rl_prefab;
 
-/* One component or edge of an entity that is about to be spawned. */
-typedef struct rl_spawn_entry {
-    const relics_type *type;
-    relics_entity target;
-    const rl_prefab_value *base; /* NULL for the defaults */
-    uint32_t first;              /* the first value that overrides it, or their count */
-} rl_spawn_entry;
+/* The world. */
 
-/* One value for one entity, with the box that it needs made ahead, so that a change cannot fail
- * half-way. */
-typedef struct rl_set_step {
-    relics_entity entity;
-    const relics_type *type;
-    const relics_value *value; /* NULL for a component that another needs */
-    rl_box *box;
-    bool adds;
-} rl_set_step;
-
-/* How the bindings hear from the core. */
+/* The hooks through which the core calls the bindings. All are zero in a world without bindings. */
 typedef struct rl_binding {
-    void *context;
-    /* An entity with RL_RECORD_HAS_HANDLE is gone. It never calls back and never fails. */
+    void *context; /* The first argument of every hook. */
+    /* Reports that an entity with RL_RECORD_HAS_HANDLE is being freed. It must not call back into
+     * the world, and cannot fail. */
     void (*died)(void *context, uint32_t slot);
-    /* Called at the start of each call while `loose_loops` is not zero, to close the scopes of
-     * loops whose coroutines have stopped. */
+    /* Releases the locks of loops whose coroutines have stopped, and flushes. rl_world_ready()
+     * calls it while `coroutine_loops` is not zero. */
     relics_status (*suspend_loops)(void *context);
+    /* Reports that the world is closing, before anything in it is freed. */
     void (*closed)(void *context);
-    /* These stand in for the public calls. Without `out`, only the hash is wanted. */
+    /* Replaces the core's own snapshot and hash. If `out` is NULL, only the hash is wanted. */
     relics_status (*snapshot)(void *context, relics_snapshot *out, uint64_t *hash);
+    /* Replaces the core's own restore. */
     relics_status (*restore)(void *context, const void *bytes, size_t size,
                              const relics_restore_desc *desc);
+    /* How many loops hold a lock from a coroutine, plus one while an abandoned loop's changes wait
+     * for a flush. */
     unsigned coroutine_loops;
 } rl_binding;
 
+/* A world is reference-counted. Closing it frees its contents, and the struct stays until the last
+ * reference goes, so that whatever still points at it gets RELICS_ERR_CLOSED. */
 struct relics_world {
-    rl_store store;
-    rl_stage stage;
-    rl_binding binding;
-    bool closed;
-    bool has_history;     /* it has been saved or loaded */
-    uint64_t clock;       /* rises with every store and change, except those of kernels */
-    uint64_t structure;   /* rises whenever rows or committed edges have changed */
-    uint64_t activations; /* of tables, in any store that the world has had */
-    uint64_t table_moves; /* rises whenever a table joins or leaves the active list */
-    rl_heap heap;
-    relics_registry *registry;
-    size_t refs;
-    relics_world *previous, *next; /* in the registry */
-    rl_any_pool anys;
-    RL_VEC(rl_prefab) prefabs;
-    rl_u32s prefab_order;             /* ids of those that are defined */
-    rl_map prefab_ids;                /* by interned name */
+    rl_store store;     /* The entity records, tables and edges. */
+    rl_stage stage;     /* The changes that are not committed yet. */
+    rl_binding binding; /* The hooks of the bindings. */
+    bool closed;        /* Whether rl_world_close() has been called. */
+    bool has_history;   /* Whether the world has been saved or loaded. */
+    /* The change counter. It rises with every store and structural change, staged or not, but not
+     * with the stores of a kernel. */
+    uint64_t clock;
+    uint64_t structure;        /* Rises whenever rows or committed edges have changed. */
+    uint64_t activations;      /* How often a table has become non-empty, in this or past stores. */
+    uint64_t table_moves;      /* Rises whenever a table joins or leaves the active list. */
+    rl_heap heap;              /* Counts and limits all of the world's memory. */
+    relics_registry *registry; /* The types and strings. The world holds a reference to it. */
+    size_t refs;               /* How many references keep this struct allocated. */
+    relics_world *previous, *next;    /* Links in the registry's list of open worlds. */
+    rl_any_pool anys;                 /* The reference counts of the values in `any` fields. */
+    RL_VEC(rl_prefab) prefabs;        /* Every prefab name that has been used, by id minus one. */
+    rl_u32s prefab_order;             /* The ids of the defined prefabs, in order of definition. */
+    rl_map prefab_ids;                /* Maps an interned name to its prefab id. */
     RL_VEC(rl_prefab) prefab_backups; /* Nameless, undefined copies that checkpoints have made. */
     uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
-    RL_VEC(rl_spawn_entry) spawn_list;
-    RL_VEC(rl_set_step) set_steps;
-    rl_map plans; /* hash to query plan */
-    RL_VEC(relics_tracker *) trackers;
-    rl_observers observers;
-    rl_schedule schedule;
-    relics_error_fn on_error;
-    void *error_context;
-    uint64_t random[4]; /* xoshiro256** */
-    size_t max_entities;
-    unsigned threads;
-    relics_jobs_fn jobs;
-    void *jobs_context;
-    void *kernels; /* the executor's scratch space and threads */
-    void (*free_kernels)(relics_world *world);
+    RL_VEC(struct rl_spawn_entry) spawn_list; /* Scratch space of a spawn or prefab definition. */
+    RL_VEC(struct rl_set_step) set_steps;     /* Scratch space of a `set` or staged spawn. */
+    rl_map plans;                             /* Maps the hash of a query's terms to its plan. */
+    RL_VEC(relics_tracker *) trackers;        /* Every tracker. Their creators own them. */
+    rl_observers observers;                   /* The observers and their queued events. */
+    rl_schedule schedule;                     /* The systems and phases. */
+    relics_error_fn on_error;                 /* The handler of failed callbacks, or NULL. */
+    void *error_context;                      /* The first argument of `on_error`. */
+    uint64_t random[4];                       /* The state of the xoshiro256** generator. */
+    size_t max_entities;                      /* The most entities that may exist at once. */
+    unsigned threads;                         /* How many threads a kernel may use; at least 1. */
+    relics_jobs_fn jobs; /* The host's job system, or NULL to use threads of our own. */
+    void *jobs_context;  /* The context of `jobs`. */
+    void *kernels;       /* The kernel executor's scratch space and threads; NULL until needed. */
+    void (*free_kernels)(relics_world *world); /* Frees `kernels`, which a higher layer made. */
 };
 
+/* State and lifetime (world.c). */
+
+/* The slow path of rl_world_ready(), for a world that is closed or has loops in coroutines. */
 relics_status rl_world_ready_slow(relics_world *world);
 
-/* The first step of a public call. It can run observers, so fetch pointers after it. */
+/* The first step of a public call. It fails if the world is closed, and suspends the loops of
+ * stopped coroutines. That can commit and run observers, so fetch pointers after it. */
 static inline relics_status rl_world_ready(relics_world *world) {
     return RL_UNLIKELY(world->closed || world->binding.coroutine_loops) ? rl_world_ready_slow(world)
                                                                         : RELICS_OK;
 }
 
-/* The first step of a call that is busy inside a system, observer or loop. `what` names it. It
- * leaves nothing staged. */
+/* As rl_world_ready(), but fails with RELICS_ERR_BUSY ("cannot `what` inside...") if rl_is_busy().
+ * It then flushes, so success leaves nothing staged. */
 relics_status rl_world_idle(relics_world *world, const char *what);
 
-/* Frees all that the world holds, busy or not. The world stays until its last reference goes. */
+/* Frees the world's contents, even if it is busy. Closing it again does nothing. */
 void rl_world_close(relics_world *world);
 
-/* Exchanges an idle world's store for another, which gets the old one, and makes queries, trackers
- * and observers of queries start afresh. Handles are the caller's matter. */
+/* Swaps an idle world's store with `*store`, and makes queries, trackers and observers of queries
+ * start afresh. The caller must bring the handles up to date. */
 void rl_world_exchange_store(relics_world *world, rl_store *store);
 
-/* Runs rounds until nothing is left, and returns the first failure. */
-relics_status rl_commit(relics_world *world);
+/* Whether a tick or a single phase is running. */
+static inline bool rl_is_ticking(const relics_world *world) {
+    return world->schedule.ticking;
+}
 
-/* Opens a scope: structural changes are staged until the last scope ends and someone flushes. */
+/* The world's clock. While it stays the same, nothing in the world has changed. */
+static inline uint64_t rl_clock(const relics_world *world) {
+    return world->clock;
+}
+
+/* Scopes and commits (world.c, commit.c). */
+
+/* Opens a scope. Structural changes stay staged until the last scope has ended and is flushed. */
 static inline void rl_scope_begin(relics_world *world) {
     world->stage.depth++;
 }
@@ -244,14 +258,21 @@ static inline void rl_scope_end(relics_world *world) {
     world->stage.depth--;
 }
 
-/* How many scopes are open, locked ones included. */
+/* How many scopes are open, locks included. */
 static inline unsigned rl_scope_depth(const relics_world *world) {
     return world->stage.depth;
 }
 
-/* Whether a tick or a single phase is running. */
-static inline bool rl_is_ticking(const relics_world *world) {
-    return world->schedule.ticking;
+/* Opens a lock: a scope in which relics_world_commit() fails, so rows stay where they are. */
+static inline void rl_lock(relics_world *world) {
+    rl_scope_begin(world);
+    world->stage.locks++;
+}
+
+/* Closes a lock without committing. */
+static inline void rl_unlock(relics_world *world) {
+    rl_scope_end(world);
+    world->stage.locks--;
 }
 
 /* Whether a tick is running or a scope is open, so that the world cannot be saved or closed. */
@@ -259,79 +280,72 @@ static inline bool rl_is_busy(const relics_world *world) {
     return rl_scope_depth(world) || rl_is_ticking(world);
 }
 
+/* Whether no scope is open and nothing is staged, so that a call will commit only its own work. */
+static inline bool rl_is_flushed(const relics_world *world) {
+    return !world->stage.depth && !world->stage.waiting;
+}
+
+/* Whether a change may skip the stage: the world is flushed, and has no observer of entities or
+ * queries. The caller checks for observers of the types involved. */
+static inline bool rl_may_skip_stage(const relics_world *world) {
+    return rl_is_flushed(world) && !world->observers.of_entities.kinds &&
+           !world->observers.of_queries.list.count;
+}
+
 /* Whether any entity has a staged change or despawn. */
 static inline bool rl_has_staged_entities(const relics_world *world) {
     return world->stage.entities.count || world->stage.pending_deletes.count;
 }
 
-/* Whether some row of a table may have a staged change. */
+/* Whether some row of a table may have a staged change or despawn. */
 static inline bool rl_table_has_staged(const relics_world *world, const rl_table *table) {
     return world->stage.waiting && table->staged_round == world->stage.round;
 }
 
-/* The world's clock. While it stays the same, nothing in the world has changed. */
-static inline uint64_t rl_clock(const relics_world *world) {
-    return world->clock;
-}
+/* Applies the stage and runs observers, in rounds until nothing is left, and returns the first
+ * failure. No lock may be open. */
+relics_status rl_commit(relics_world *world);
 
-/* The last step of a change: commits it unless a scope is open. */
+/* The last step of a change: commits unless a scope is open. */
 static inline relics_status rl_flush(relics_world *world) {
     return world->stage.waiting && !world->stage.depth ? rl_commit(world) : RELICS_OK;
 }
 
-/* A pinned scope stages changes and forbids commits, so tables stay where they are. */
-static inline void rl_lock(relics_world *world) {
-    rl_scope_begin(world);
-    world->stage.locks++;
-}
-
-/* Closes a pinned scope without committing. */
-static inline void rl_unlock(relics_world *world) {
-    rl_scope_end(world);
-    world->stage.locks--;
-}
-
-/* Settles after work that ended in `status`, which outranks a failure of the commit. */
+/* Flushes after work that ended in `status`. If that is a failure, it is returned with its message
+ * in preference to any failure of the commit. */
 relics_status rl_flush_after(relics_world *world, relics_status status);
 
-/* Unpins, then does the same. */
+/* Calls rl_unlock(), then rl_flush_after(). */
 relics_status rl_unlock_and_flush(relics_world *world, relics_status status);
 
-void rl_random_seed(relics_world *world, uint64_t value);
-double rl_random_float(relics_world *world);                               /* in [0, 1) */
-int64_t rl_random_between(relics_world *world, int64_t low, int64_t high); /* both included */
+/* Makes room in the tables for all that is staged. If there is no memory, it discards the staged
+ * changes and despawns the staged spawns. A call outside any scope uses it to be all or nothing. */
+relics_status rl_stage_reserve_rows(relics_world *world);
 
-/* The `index`-th of all that hold prefab values: the prefabs by id, then their backups. NULL past
- * the last. */
-static inline rl_prefab *rl_prefab_or_backup(const relics_world *world, uint32_t index) {
-    if (index < world->prefabs.count) {
-        return &world->prefabs.items[index];
-    }
-    index -= world->prefabs.count;
-    return index < world->prefab_backups.count ? &world->prefab_backups.items[index] : NULL;
-}
+/* Changing many entities at once (set.c, remove.c). The three changes end with a flush. */
 
-/* The id of a prefab's name, which need not be defined. */
-relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out);
+/* As relics_set(), or relics_patch() if `patch`, on all of the entities or none. */
+relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
+                          const relics_value *values, size_t count, bool patch);
 
-/* Finds a defined prefab, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
-relics_status rl_prefab_named(const relics_world *world, const char *name, const rl_prefab **out);
+/* Removes the types and targets that `values` name, from all of the entities or none. A
+ * relationship with no target loses all of its edges. */
+relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
+                             size_t entity_count, const relics_value *values, size_t count);
 
-/* The prefab id of an entity that exists; zero for none. */
-uint32_t rl_prefab_of(const relics_world *world, const rl_entity_record *record);
+/* Despawns those of the entities that are alive. The caller has called rl_world_ready(). */
+relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count);
 
-/* Defines a prefab, taking over `values`. It cannot fail: rl_prefab_id() made the room. */
-void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values);
+/* Makes room to stage `count` despawns, so that staging cannot fail; false if out of memory. */
+bool rl_despawn_reserve(relics_world *world, size_t count);
 
-void rl_prefab_values_free(relics_world *world, rl_prefab_values *values);
-void rl_prefabs_free(relics_world *world);
+/* Finding one entity's components and edges, through its staged changes (access.c). */
 
-/* Finding and writing one entity's components and edges, through its staged changes. */
-
+/* What a look-up can see. Each level sees staged additions, and all that the one before it sees. */
 typedef enum rl_visibility {
-    RL_SEE_CURRENT,        /* what `get` and `has` see: staged changes, and nothing of the doomed */
-    RL_SEE_PENDING_DELETE, /* what `read` and a held view see: the doomed too */
-    RL_SEE_PENDING_REMOVE  /* what a cursor sees: even what is staged for removal */
+    RL_SEE_CURRENT,        /* For `get` and `has`: nothing of an entity that is pending delete. */
+    RL_SEE_PENDING_DELETE, /* For `read` and views: entities that are pending delete too. */
+    RL_SEE_PENDING_REMOVE  /* For cursors: even components and edges whose removal is staged. */
 } rl_visibility;
 
 /* Whether `get` and `has` still answer for an entity: it is alive, or dying. */
@@ -340,22 +354,26 @@ static inline bool rl_record_is_readable(const rl_entity_record *record) {
            RL_RECORD_PENDING_DELETE;
 }
 
-/* Whether an edge shows when asked of the entity in `slot`, one of its ends. */
+/* Whether an edge is visible from the end whose record is given. A dying entity still sees its
+ * committed edges, so that its observers can read them. */
 static inline bool rl_edge_shows(const rl_edge *edge, const rl_entity_record *record) {
     return record->state & RL_RECORD_DYING ? !(edge->flags & (RL_EDGE_REMOVED | RL_EDGE_ADDED))
                                            : rl_edge_visible(edge);
 }
 
-bool rl_locate_slow(const relics_world *world, relics_entity entity, const relics_type *type,
-                    relics_entity target, rl_visibility visibility, rl_component_ref *out);
-
-/* Whether an entity's table alone says if it has the type. */
+/* Whether the signature of an entity's table is enough to say if the entity has the type: the type
+ * is a component, and nothing is staged for the entity. */
 static inline bool rl_table_tells(const rl_entity_record *record, const relics_type *type) {
     return !record->staged && !(record->state & RL_RECORD_PENDING_DELETE) &&
            type->role == RELICS_COMPONENT;
 }
 
-/* Finds a component, or the edge to `target`, or with a zero `target` the first edge. */
+/* The slow path of rl_locate(), for edges and for entities with staged changes. */
+bool rl_locate_slow(const relics_world *world, relics_entity entity, const relics_type *type,
+                    relics_entity target, rl_visibility visibility, rl_component_ref *out);
+
+/* Finds a component, or the edge to `target`, or with a zero `target` the first edge. It returns
+ * false if there is none, and sets no error. */
 static inline bool rl_locate(const relics_world *world, relics_entity entity,
                              const relics_type *type, relics_entity target,
                              rl_visibility visibility, rl_component_ref *out) {
@@ -374,20 +392,23 @@ static inline bool rl_locate(const relics_world *world, relics_entity entity,
     return entry != NULL;
 }
 
-/* The place of a linked edge's payload; false if it has already left its source's table. */
+/* Finds a linked edge's payload; false if the payload has already left its source's table. */
 bool rl_edge_ref(const rl_store *store, const rl_edge *edge, rl_component_ref *out);
 
-/* Fails with RELICS_ERR_DEAD_ENTITY. */
+/* Fails with RELICS_ERR_DEAD_ENTITY, naming the entity unless it is zero. */
 relics_status rl_dead(const relics_world *world, relics_entity entity);
 
-/* Says why rl_locate() found nothing: a dead entity, or a missing component. */
+/* Fails with the reason why rl_locate() found nothing: a dead entity, or a missing component. */
 relics_status rl_missing(const relics_world *world, relics_entity entity, const relics_type *type);
 
-/* Makes room for the notices that overwriting `count` places of this type can raise. */
+/* Writing fields (access.c). A store must reach the clock, the stamps, the observers and the
+ * trackers. An rl_write function stores and reports; an rl_touch function only reports. */
+
+/* Makes room for the change events that overwriting `count` values of this type can queue. */
 relics_status rl_write_reserve(relics_world *world, const relics_type *type, size_t count);
 
-/* Stores `count` lanes of one field, from its `first` element on, and tells whoever watches. It
- * needs rl_write_reserve() before, and rl_flush() after. */
+/* Stores `count` elements of one field, from element `first` on. It needs rl_write_reserve()
+ * before, and rl_flush() after. */
 void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
                     uint32_t first, uint32_t count, const void *from);
 
@@ -398,62 +419,77 @@ static inline void rl_write_unwatched(relics_world *world, void *cell, const voi
     world->clock++;
 }
 
-/* Stores one element of a field into `count` adjacent rows from `first` on. The values are `stride`
- * bytes apart, so zero repeats one. `whole` is the rows' table if they are all of it, or else NULL.
- * It needs rl_write_reserve() before, and rl_flush() after. */
+/* Stores one element of a field into `count` adjacent rows from `first` on. `stride` is the size of
+ * an element, or zero to repeat one value. `whole` is the rows' table if they are all of it, or
+ * else NULL. It needs rl_write_reserve() before, and rl_flush() after. */
 void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole,
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride);
 
-/* Reports that a kernel is about to store into rows, which it does without moving the clock. */
+/* Advances the clock before a kernel runs, since the kernel's own stores do not. */
 static inline void rl_touch_world(relics_world *world) {
     world->clock++;
 }
 
-/* Reports that any row of a table may have had a store into `type`, as after a kernel. */
+/* Tells the trackers that any row of a table may have had a store into `type`. */
 void rl_touch_table(relics_world *world, const rl_table *table, const relics_type *type);
 
-/* Reports a store into one place by code that wrote its lanes itself. */
+/* Tells the trackers that the caller has stored into one component or edge payload. */
 void rl_touch_ref(relics_world *world, const rl_component_ref *ref);
 
-/* The change stamps of a monitored part, given its first lane. A changed row gets the clock. */
+/* The stamps, by row, of a monitored type whose first column in a table is `columns`. */
 static inline uint64_t *rl_stamps(const rl_column *columns, const relics_type *type) {
     return (uint64_t *)(void *)columns[type->schema.column_count].data;
 }
 
-/* Makes room in the tables for all that is staged, or else takes all of it back. A call outside
- * any scope uses it to be all or nothing. */
-relics_status rl_stage_reserve_rows(relics_world *world);
+/* Observers and events (observers.c, event_queue.c). */
 
-/* A muted observer stays registered, in its place, but hears nothing. */
+/* Whether any observer of `type` wants one of the `kinds` of event. */
+static inline bool rl_observed(const rl_observers *observers, const relics_type *type,
+                               unsigned kinds) {
+    return type->id < observers->of_types.count &&
+           (observers->of_types.items[type->id].kinds & kinds);
+}
+
+/* Mutes or unmutes an observer. A muted observer keeps its position, but is not called. */
 void rl_observer_mute(relics_observer *observer, bool muted);
 
-/* As relics_emit(), with a reference that the notice holds for the bindings. */
+/* As relics_emit(), but the queued event also retains `attachment` for the bindings. */
 relics_status rl_emit(relics_world *world, const relics_value *event, relics_any attachment);
 
-/* Sets or patches `values` on each of the entities, all or none. */
-relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
-                          const relics_value *values, size_t count, bool patch);
+/* Prefabs (prefab.c). */
 
-/* Removes from each of the entities, all or none, the types and targets that `values` name. */
-relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
-                             size_t entity_count, const relics_value *values, size_t count);
-
-/* Makes room to stage `count` despawns, so that they cannot fail; false if there is no memory. */
-bool rl_despawn_reserve(relics_world *world, size_t count);
-
-relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count);
-
-/* Whether no scope is open and nothing is staged, so that the next commit is one call's own. */
-static inline bool rl_is_flushed(const relics_world *world) {
-    return !world->stage.depth && !world->stage.waiting;
+/* Enumerates all holders of prefab values: the prefabs by id, then their backups. It returns NULL
+ * past the last. */
+static inline rl_prefab *rl_prefab_or_backup(const relics_world *world, uint32_t index) {
+    if (index < world->prefabs.count) {
+        return &world->prefabs.items[index];
+    }
+    index -= world->prefabs.count;
+    return index < world->prefab_backups.count ? &world->prefab_backups.items[index] : NULL;
 }
 
-/* Whether a change may skip the stage: nothing is open or waiting, and no observer of entities or
- * queries could tell. The caller checks the observers of the types involved. */
-static inline bool rl_may_skip_stage(const relics_world *world) {
-    return rl_is_flushed(world) && !world->observers.of_entities.kinds &&
-           !world->observers.of_queries.list.count;
-}
+/* Finds the id of a prefab's name. A new name gets an id, and stays undefined. */
+relics_status rl_prefab_id(relics_world *world, const char *name, uint32_t *out);
+
+/* Finds a defined prefab, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
+relics_status rl_prefab_named(const relics_world *world, const char *name, const rl_prefab **out);
+
+/* The prefab id of an entity, even one whose spawn is staged; zero if it has no prefab. */
+uint32_t rl_prefab_of(const relics_world *world, const rl_entity_record *record);
+
+/* Defines a prefab, taking over `values`. It cannot fail: rl_prefab_id() reserved the memory. */
+void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values);
+
+/* Releases a list of values, and leaves it empty. */
+void rl_prefab_values_free(relics_world *world, rl_prefab_values *values);
+
+/* Random numbers (random.c). */
+
+/* Draws a number in [0, 1). */
+double rl_random_float(relics_world *world);
+
+/* Draws an integer from `low` to `high`, both included. `low` must not exceed `high`. */
+int64_t rl_random_between(relics_world *world, int64_t low, int64_t high);
 
 #endif
