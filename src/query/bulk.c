@@ -1,11 +1,14 @@
-/* Changes to all of a query's matches. */
+/* Setting, removing and despawning for all of a query's matches. Where the matches are whole tables
+ * and the stage can be skipped (src/world/direct.c), a table is changed at a time. Otherwise the
+ * matches are listed, and changed as any list of entities is. */
 #include "src/query/query.h"
 #include "src/world/change.h"
 
-typedef enum action { SET, REMOVE, DESPAWN } action;
+typedef enum bulk_op { SET, REMOVE, DESPAWN } bulk_op;
 
-/* Lists the entities that a loop would visit, and commits what the filter staged. */
-static relics_status choose(relics_query *query, rl_entities *list) {
+/* Lists the entities that a loop would visit. It flushes what the filter staged, and leaves out the
+ * entities which that despawned. */
+static relics_status list_live_matches(relics_query *query, rl_entities *list) {
     relics_world *world = query->world;
     rl_lock(world);
     RL_TRY(rl_unlock_and_flush(world, rl_query_collect(query, true, list)));
@@ -19,14 +22,14 @@ static relics_status choose(relics_query *query, rl_entities *list) {
     return RELICS_OK;
 }
 
-static relics_status change_matches(relics_query *query, action what, const relics_value *values,
+static relics_status change_matches(relics_query *query, bulk_op op, const relics_value *values,
                                     size_t count) {
     relics_world *world = query->world;
     rl_entities list = {0};
-    relics_status status = choose(query, &list);
-    if (status == RELICS_OK && what == SET) {
+    relics_status status = list_live_matches(query, &list);
+    if (status == RELICS_OK && op == SET) {
         status = rl_set_many(world, list.items, list.count, values, count, false);
-    } else if (status == RELICS_OK && what == REMOVE) {
+    } else if (status == RELICS_OK && op == REMOVE) {
         status = rl_remove_many(world, list.items, list.count, values, count);
     } else if (status == RELICS_OK) {
         status = rl_despawn_many(world, list.items, list.count);
@@ -35,7 +38,7 @@ static relics_status change_matches(relics_query *query, action what, const reli
     return status;
 }
 
-/* Whether the matches are all the rows of the plan's tables, which it brings up to date. */
+/* Refreshes the plan, and says whether the matches are exactly the rows of its tables. */
 static bool matches_whole_tables(relics_query *query) {
     const rl_plan *plan = query->plan;
     bool whole = rl_plan_refresh(query->world, query->plan) == RELICS_OK && !query->filter &&
@@ -46,22 +49,23 @@ static bool matches_whole_tables(relics_query *query) {
     return whole;
 }
 
-/* Adds or removes a component a table at a time. False, having changed nothing, if it cannot. */
+/* Adds or removes a component a table at a time, reserving the memory for all tables first. False,
+ * having changed no entity, if it cannot. */
 static bool shift_tables(relics_query *query, const relics_value *value, bool adds) {
     relics_world *world = query->world;
     const relics_type *type = value->type;
     const rl_plan *plan = query->plan;
-    bool can = (adds ? rl_direct_can_add : rl_direct_can_remove)(world, type) &&
-               matches_whole_tables(query);
-    for (uint32_t i = 0; can && i < plan->matches.count; i++) {
+    bool possible = (adds ? rl_direct_can_add : rl_direct_can_remove)(world, type) &&
+                    matches_whole_tables(query);
+    for (uint32_t i = 0; possible && i < plan->matches.count; i++) {
         const rl_table *table = plan->matches.items[i].table;
         if (adds == !rl_signature_find(table, type, 0)) {
-            can = rl_direct_prepare_shift(world, table, type, adds);
+            possible = rl_direct_prepare_shift(world, table, type, adds);
         } else {
-            can = !adds || !type->schema.field_count; /* there are no fields to overwrite */
+            possible = !adds || !type->schema.field_count; /* Fields would need overwriting. */
         }
     }
-    for (uint32_t i = 0; can && i < plan->matches.count; i++) {
+    for (uint32_t i = 0; possible && i < plan->matches.count; i++) {
         rl_table *table = plan->matches.items[i].table;
         if (adds == !rl_signature_find(table, type, 0)) {
             rl_direct_shift(world, table, value, adds);
@@ -70,7 +74,7 @@ static bool shift_tables(relics_query *query, const relics_value *value, bool ad
     if (rl_is_flushed(world)) {
         rl_tables_sweep(&world->store);
     }
-    return can;
+    return possible;
 }
 
 relics_status relics_query_set(relics_query *query, const relics_value *values, size_t count) {

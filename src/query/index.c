@@ -1,28 +1,33 @@
-/* Materialized indexes. Each read first judges anew the entities that the tracker names. Members
- * are kept in no order, those with equal keys in a chain, and are sorted when they are listed. */
+/* Materialised indexes: a query's matches, kept as a sparse set and optionally hashed by one field.
+ * An index catches up when it is read, by testing again the entities that its tracker reports.
+ *
+ * Members are kept in no order, and those with equal keys form a doubly linked chain. Results are
+ * sorted when they are listed, so their order does not depend on when the index was read. */
 #include "src/query/query.h"
 
 #include "src/type/number.h"
 
 typedef struct member {
     relics_entity entity;
-    uint64_t key;
-    uint32_t previous, next; /* slots, in the chain of its key */
-    bool keyed;
+    uint64_t key;            /* From key_of(). */
+    uint32_t previous, next; /* The slots of its neighbours in its key's chain, or zero. */
+    bool keyed;              /* It has a key, and so is in a chain. */
 } member;
 
 struct relics_index {
     relics_world *world;
     relics_query *query;
     relics_tracker *tracker;
-    relics_term key_term;
-    relics_string *key_name;
+    relics_term key_term;    /* Finds the key's component. Its type is NULL if there is no key. */
+    relics_string *key_name; /* The key field's name, since a migration can move the field. */
     RL_VEC(member) members;
-    rl_u32s positions; /* by slot: its index in `members` plus one, or zero */
-    rl_map chains;     /* key to the first slot */
-    rl_entities found;
-    unsigned readers; /* calls in progress, whose callbacks may destroy the index */
-    bool filtered, judging, destroyed;
+    rl_u32s positions; /* By slot: the index in `members` plus one, or zero. */
+    rl_map chains;     /* Maps a key to the first slot of its chain. */
+    rl_entities found; /* The result of the last relics_index_find(); also scratch space. */
+    unsigned readers;  /* How many reads are in progress. Their callbacks may destroy the index. */
+    bool filtered;     /* Members must pass the query's filter. */
+    bool updating;     /* The members are being updated, so the filter may not read the index. */
+    bool destroyed;    /* The last read in progress must free the index. */
 };
 
 relics_status rl_index_key(const relics_index *index, const rl_field **out) {
@@ -40,8 +45,9 @@ relics_status rl_index_key(const relics_index *index, const rl_field **out) {
     return RELICS_OK;
 }
 
-/* Equal values give equal bits, and NaN, which equals nothing, gives false. A string is known by
- * its address: it cannot be freed before a store that the tracker reports. */
+/* Turns a value into a key, so that equal values have equal keys. False for a NaN, which equals
+ * nothing. A string's key is its address: the string cannot be freed without a store, which the
+ * tracker reports. */
 static bool key_of(const rl_field *field, const void *value, uint64_t *key) {
     *key = 0;
     if (!rl_kind_is_float(field->info.kind)) {
@@ -60,31 +66,32 @@ static member *member_in(const relics_index *index, uint32_t slot) {
     return position ? &index->members.items[position - 1] : NULL;
 }
 
-static void evict(relics_index *index, uint32_t slot) {
-    member *gone = member_in(index, slot);
-    if (!gone) {
+static void remove_member(relics_index *index, uint32_t slot) {
+    member *removed = member_in(index, slot);
+    if (!removed) {
         return;
     }
-    if (gone->next) {
-        member_in(index, gone->next)->previous = gone->previous;
+    if (removed->next) {
+        member_in(index, removed->next)->previous = removed->previous;
     }
-    if (gone->previous) {
-        member_in(index, gone->previous)->next = gone->next;
-    } else if (gone->keyed) {
-        rl_map_set(&index->chains, gone->key, gone->next);
+    if (removed->previous) {
+        member_in(index, removed->previous)->next = removed->next;
+    } else if (removed->keyed) {
+        rl_map_set(&index->chains, removed->key, removed->next);
     }
-    *gone = index->members.items[--index->members.count];
-    index->positions.items[relics_slot_of(gone->entity)] = index->positions.items[slot];
+    *removed = index->members.items[--index->members.count];
+    index->positions.items[relics_slot_of(removed->entity)] = index->positions.items[slot];
     index->positions.items[slot] = 0;
 }
 
-/* The key field, or NULL if there is none to use. Only a lookup reports why. */
+/* The key field, or NULL if there is none or a migration has made it unusable. Only a search by key
+ * reports that as an error. */
 static const rl_field *usable_key(const relics_index *index) {
     const rl_field *field;
     return index->key_term.type && rl_index_key(index, &field) == RELICS_OK ? field : NULL;
 }
 
-static relics_status admit(relics_index *index, relics_entity entity, const rl_field *field) {
+static relics_status add_member(relics_index *index, relics_entity entity, const rl_field *field) {
     rl_heap *heap = &index->world->heap;
     uint32_t slot = relics_slot_of(entity);
     member added = {.entity = entity};
@@ -110,35 +117,36 @@ static relics_status admit(relics_index *index, relics_entity entity, const rl_f
 
 static relics_status rebuild(relics_index *index) {
     while (index->members.count) {
-        evict(index, relics_slot_of(index->members.items[index->members.count - 1].entity));
+        remove_member(index, relics_slot_of(index->members.items[index->members.count - 1].entity));
     }
     index->found.count = 0;
     RL_TRY(index->filtered ? rl_query_collect(index->query, false, &index->found)
-                           : rl_query_gather(index->query, &index->found));
+                           : rl_query_collect_unfiltered(index->query, &index->found));
     const rl_field *field = usable_key(index);
     for (uint32_t i = 0; i < index->found.count; i++) {
-        RL_TRY(admit(index, index->found.items[i], field));
+        RL_TRY(add_member(index, index->found.items[i], field));
     }
     return RELICS_OK;
 }
 
-static relics_status rejudge(relics_index *index, relics_changes changes) {
+static relics_status update_members(relics_index *index, relics_changes changes) {
     const relics_world *world = index->world;
     const relics_query *query = index->query;
     const rl_field *field = usable_key(index);
     uint32_t schema_version = world->registry->schema_version;
     for (size_t i = 0; i < changes.count; i++) {
-        evict(index, changes.slots[i]);
+        remove_member(index, changes.slots[i]);
         relics_entity entity = relics_entity_in(world, changes.slots[i]);
         bool passes = entity && rl_entity_matches(world, query->plan, entity);
         if (passes && index->filtered && query->filter) {
             RL_TRY(query->filter(query->filter_context, entity, &passes));
         }
+        /* The filter may have changed a type, which leaves `field` dangling. */
         if (schema_version != world->registry->schema_version) {
             return rebuild(index);
         }
         if (passes) {
-            RL_TRY(admit(index, entity, field));
+            RL_TRY(add_member(index, entity, field));
         }
     }
     return RELICS_OK;
@@ -146,26 +154,26 @@ static relics_status rejudge(relics_index *index, relics_changes changes) {
 
 static relics_status apply_changes(relics_index *index) {
     RL_TRY(rl_world_ready(index->world));
-    if (index->judging) {
+    if (index->updating) {
         return relics_fail(index->world->registry, RELICS_ERR_BUSY,
                            "an index cannot be read by its own filter");
     }
     relics_changes changes = relics_tracker_poll(index->tracker);
-    bool afresh = changes.everything || index->query->plan->has_changed;
-    if (!afresh && !changes.count) {
+    bool from_scratch = changes.everything || index->query->plan->has_changed;
+    if (!from_scratch && !changes.count) {
         return RELICS_OK;
     }
     rl_lock(index->world);
-    index->judging = true;
-    relics_status status = afresh ? rebuild(index) : rejudge(index, changes);
-    index->judging = false;
+    index->updating = true;
+    relics_status status = from_scratch ? rebuild(index) : update_members(index, changes);
+    index->updating = false;
     if (status != RELICS_OK) {
         relics_tracker_reset(index->tracker);
     }
     return rl_unlock_and_flush(index->world, status);
 }
 
-/* After a failure the index may be gone. */
+/* Brings the members up to date. After a failure the index may have been freed. */
 static relics_status catch_up(relics_index *index) {
     index->readers++;
     relics_status status = apply_changes(index);
@@ -194,7 +202,7 @@ static relics_status set_key(relics_index *index, const relics_index_desc *desc)
     return rl_index_key(index, &field);
 }
 
-static relics_status track(relics_index *index, const relics_index_desc *desc) {
+static relics_status create_tracker(relics_index *index, const relics_index_desc *desc) {
     rl_heap *heap = &index->world->heap;
     RL_VEC(const relics_type *) watches = {0};
     if (!RL_RESERVE(heap, watches, desc->watch_count + 1)) {
@@ -227,7 +235,7 @@ relics_status rl_index_create(const relics_index_desc *desc, bool filtered, reli
     relics_query_retain(desc->query);
     relics_status status = desc->key_type || desc->key_field ? set_key(index, desc) : RELICS_OK;
     if (status == RELICS_OK) {
-        status = track(index, desc);
+        status = create_tracker(index, desc);
     }
     if (status == RELICS_OK) {
         *out = index;
@@ -276,18 +284,21 @@ relics_status relics_index_contains(relics_index *index, relics_entity entity, b
     return RELICS_OK;
 }
 
-/* With `unset`, only the members whose entity key names no entity. Those are in no one chain. */
+/* Appends the members to `found`. With `unset`, it appends only those whose key, an entity field,
+ * is zero or a dead entity; they have different keys, so no one chain holds them. */
 static bool list_members(relics_index *index, bool unset) {
     for (uint32_t i = 0; i < index->members.count; i++) {
-        const member *each = &index->members.items[i];
-        bool wanted = !unset || (each->keyed && !rl_record_find(&index->world->store, each->key));
-        if (wanted && !RL_PUSH(&index->world->heap, index->found, each->entity)) {
+        const member *item = &index->members.items[i];
+        bool wanted = !unset || (item->keyed && !rl_record_find(&index->world->store, item->key));
+        if (wanted && !RL_PUSH(&index->world->heap, index->found, item->entity)) {
             return false;
         }
     }
     return true;
 }
 
+/* Appends the members whose key is `value` to `found`. A dead entity finds nothing, and the null
+ * entity finds the members that name no live one. False if there is no memory. */
 static bool list_keyed(relics_index *index, const rl_field *field, const void *value) {
     uint64_t key;
     if (!key_of(field, value, &key)) {
@@ -297,16 +308,17 @@ static bool list_keyed(relics_index *index, const rl_field *field, const void *v
         return key || list_members(index, true);
     }
     for (uint32_t slot = (uint32_t)rl_map_get(&index->chains, key); slot;) {
-        const member *each = member_in(index, slot);
-        if (!RL_PUSH(&index->world->heap, index->found, each->entity)) {
+        const member *item = member_in(index, slot);
+        if (!RL_PUSH(&index->world->heap, index->found, item->entity)) {
             return false;
         }
-        slot = each->next;
+        slot = item->next;
     }
     return true;
 }
 
-/* Leaves out what the filter's own changes, committed since, have taken away. */
+/* The filter may have staged changes, which catch_up() then committed. This drops from `found` the
+ * entities that no longer match as a result. */
 static void drop_unmatched(relics_index *index) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < index->found.count; i++) {

@@ -1,15 +1,17 @@
-/* The public loop. It cuts a core loop's spans into runs of rows that still match and pass the
- * filter, and whose columns are contiguous. */
+/* The C API's loop, relics_iter. It cuts an rl_loop's spans into runs: adjacent rows that still
+ * match and pass the filter, and whose values are contiguous. It keeps the world locked from
+ * relics_iter_begin() to relics_iter_end(). */
 #include "src/query/query.h"
 
 #include <assert.h>
 
+/* What a relics_iter keeps in its `opaque` bytes. */
 typedef struct iter_state {
     rl_loop loop;
-    relics_status status;
-    uint32_t first; /* the run's first row */
-    uint32_t next;  /* the row of the span to consider next */
-    bool open;
+    relics_status status; /* The first failure, which stops the loop. */
+    uint32_t first;       /* The current run's first row. */
+    uint32_t next;        /* The row of the span to consider next. */
+    bool open;            /* The loop has begun and not ended, so it holds its lock. */
 } iter_state;
 
 static_assert(sizeof(iter_state) <= sizeof(((relics_iter *)0)->opaque), "relics_iter is too small");
@@ -33,6 +35,8 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     }
 }
 
+/* The host writes through raw pointers, so a term marked `writes` counts as stored in every row of
+ * the run. This stamps those rows and reports them to trackers. */
 static void report_writes(relics_iter *it, uint32_t yield) {
     const iter_state *state = state_of(it);
     const rl_loop *loop = &state->loop;
@@ -53,7 +57,7 @@ static void report_writes(relics_iter *it, uint32_t yield) {
     }
 }
 
-static void leave_run(relics_iter *it) {
+static void finish_run(relics_iter *it) {
     const rl_plan *plan = state_of(it)->loop.query->plan;
     for (uint32_t i = 0; it->count && i < plan->yield_count; i++) {
         if (rl_yield(plan, i)->writes) {
@@ -63,7 +67,7 @@ static void leave_run(relics_iter *it) {
     it->count = 0;
 }
 
-static bool is_wanted(iter_state *state, uint32_t row) {
+static bool row_passes(iter_state *state, uint32_t row) {
     const relics_query *query = state->loop.query;
     relics_entity entity = state->loop.table->entities[row];
     bool passes = rl_still_matches(query->world, query->plan, entity);
@@ -73,7 +77,9 @@ static bool is_wanted(iter_state *state, uint32_t row) {
     return passes && state->status == RELICS_OK;
 }
 
-/* The length of the run that starts at the next row, which it moves past; zero if there is none. */
+/* Finds the run that starts at row `next`, and returns its length, which is zero if that row fails.
+ * It moves `next` past the run, and past the failing row that ended it. A term that is RL_BY_ROW
+ * limits a run to one row. */
 static uint32_t take_run(iter_state *state) {
     const rl_loop *loop = &state->loop;
     uint32_t end = loop->first + loop->count;
@@ -85,7 +91,7 @@ static uint32_t take_run(iter_state *state) {
         state->next = end;
     }
     while (state->next < end) {
-        if (!is_wanted(state, state->next++)) {
+        if (!row_passes(state, state->next++)) {
             return state->next - 1 - state->first;
         }
     }
@@ -98,7 +104,7 @@ bool relics_iter_next(relics_iter *it) {
     if (!state->open) {
         return false;
     }
-    leave_run(it);
+    finish_run(it);
     while (state->status == RELICS_OK) {
         if (state->next >= loop->first + loop->count) {
             if (!rl_loop_next(loop)) {
@@ -119,7 +125,7 @@ bool relics_iter_next(relics_iter *it) {
 relics_status relics_iter_end(relics_iter *it) {
     iter_state *state = state_of(it);
     if (state->open) {
-        leave_run(it);
+        finish_run(it);
         state->open = false;
         rl_loop_end(&state->loop);
         state->status = rl_unlock_and_flush(state->loop.query->world, state->status);

@@ -1,7 +1,9 @@
-/* Loops over a plan's tables, or over a list of entities. */
+/* The core loop, on which all others are built. It goes straight through the plan's tables where it
+ * can. A query that is sorted, or has a `changed` or driving term, first collects its matches in a
+ * list, and the loop joins the entities that are in adjacent rows into spans. */
 #include "src/query/query.h"
 
-static void start(rl_loop *loop, relics_query *query) {
+static void init_loop(rl_loop *loop, relics_query *query) {
     loop->query = query;
     loop->table = NULL;
     loop->first = loop->count = loop->at = loop->row = 0;
@@ -84,45 +86,49 @@ static bool append(relics_world *world, const relics_entity *entities, uint32_t 
     return true;
 }
 
+/* Appends the entities of the current span, from `row` of its table on. */
 static bool append_rows(relics_world *world, const rl_loop *loop, uint32_t row, rl_entities *out) {
     uint32_t end = loop->first + loop->count;
     return row >= end || append(world, loop->table->entities + row, end - row, out);
 }
 
-static bool drain(rl_loop *loop, uint32_t row, rl_entities *out) {
+/* As append_rows(), and then runs the loop to its end, appending every later span. */
+static bool append_remaining(rl_loop *loop, uint32_t row, rl_entities *out) {
     relics_world *world = loop->query->world;
-    bool room = append_rows(world, loop, row, out);
-    while (room && rl_loop_next(loop)) {
-        room = append_rows(world, loop, loop->first, out);
+    bool ok = append_rows(world, loop, row, out);
+    while (ok && rl_loop_next(loop)) {
+        ok = append_rows(world, loop, loop->first, out);
     }
-    return room;
+    return ok;
 }
 
-static bool gather_anchored(const relics_query *query, rl_entities *out) {
+/* Appends the matches among the entities that have an edge with the driving term's `other`, in the
+ * order in which the edges were linked. */
+static bool append_by_edges(const relics_query *query, rl_entities *out) {
     relics_world *world = query->world;
     const rl_graph *graph = &world->store.graph;
-    const relics_term *anchor = query->plan->driving_term;
-    relics_direction side = anchor->op == RELICS_INCOMING ? RELICS_OUT : RELICS_IN;
-    bool room = true;
-    for (uint32_t at = rl_edge_first(graph, relics_slot_of(anchor->other), anchor->type, side);
-         room && at; at = graph->edges.items[at].next[side]) {
+    const relics_term *term = query->plan->driving_term;
+    relics_direction side = term->op == RELICS_INCOMING ? RELICS_OUT : RELICS_IN;
+    bool ok = true;
+    for (uint32_t at = rl_edge_first(graph, relics_slot_of(term->other), term->type, side);
+         ok && at; at = graph->edges.items[at].next[side]) {
         relics_entity entity =
             rl_entity_at(&world->store, graph->edges.items[at].ends[side == RELICS_OUT]);
-        room =
-            !rl_entity_matches(world, query->plan, entity) || RL_PUSH(&world->heap, *out, entity);
+        ok = !rl_entity_matches(world, query->plan, entity) || RL_PUSH(&world->heap, *out, entity);
     }
-    return room;
+    return ok;
 }
 
-static relics_status gather(relics_query *query, rl_entities *out) {
+static relics_status collect_sorted(relics_query *query, rl_entities *out) {
     relics_world *world = query->world;
     uint32_t first = out->count;
     rl_loop loop;
-    start(&loop, query);
+    init_loop(&loop, query);
     world->heap.limit_bypasses++;
-    bool room = query->plan->driving_term ? gather_anchored(query, out) : drain(&loop, 0, out);
+    bool ok =
+        query->plan->driving_term ? append_by_edges(query, out) : append_remaining(&loop, 0, out);
     world->heap.limit_bypasses--;
-    if (!room) {
+    if (!ok) {
         return rl_no_memory(world->registry);
     }
     if (query->plan->has_changed) {
@@ -140,16 +146,16 @@ static relics_status gather(relics_query *query, rl_entities *out) {
     return rl_sort_for_query(query, out->items + first, out->count - first);
 }
 
-relics_status rl_query_gather(relics_query *query, rl_entities *out) {
+relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out) {
     relics_world *world = query->world;
     RL_TRY(rl_plan_refresh(world, query->plan));
     if (!query->parents_first || query->sort_type || query->plan->has_changed) {
-        return gather(query, out);
+        return collect_sorted(query, out);
     }
     /* Ordering a hierarchy costs more than most loops over it, and it seldom changes. */
     if (query->structure != world->structure + 1) {
         query->structure = query->hierarchy.count = 0;
-        RL_TRY(gather(query, &query->hierarchy));
+        RL_TRY(collect_sorted(query, &query->hierarchy));
         query->structure = world->structure + 1;
     }
     return append(world, query->hierarchy.items, query->hierarchy.count, out)
@@ -164,13 +170,13 @@ void rl_query_mark_seen(relics_query *query) {
 }
 
 relics_status rl_loop_begin(rl_loop *loop, relics_query *query) {
-    start(loop, query);
+    init_loop(loop, query);
     RL_TRY(rl_plan_refresh(query->world, query->plan));
     if (rl_query_by_tables(query)) {
         return RELICS_OK;
     }
     loop->listed = true;
-    relics_status status = rl_query_gather(query, &loop->list);
+    relics_status status = rl_query_collect_unfiltered(query, &loop->list);
     if (status == RELICS_OK) {
         rl_query_mark_seen(query);
     } else {
@@ -180,7 +186,7 @@ relics_status rl_loop_begin(rl_loop *loop, relics_query *query) {
 }
 
 void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list) {
-    start(loop, query);
+    init_loop(loop, query);
     loop->listed = loop->recheck = true;
     loop->list = list;
 }
@@ -190,13 +196,13 @@ relics_status rl_loop_detach(rl_loop *loop, uint32_t row) {
     if (loop->recheck) {
         return RELICS_OK;
     }
-    rl_entities rest = {0};
+    rl_entities remaining = {0};
     world->heap.limit_bypasses++;
-    bool room = drain(loop, row, &rest);
+    bool ok = append_remaining(loop, row, &remaining);
     world->heap.limit_bypasses--;
     rl_loop_end(loop);
-    rl_loop_begin_list(loop, loop->query, rest);
-    return room ? RELICS_OK : rl_no_memory(world->registry);
+    rl_loop_begin_list(loop, loop->query, remaining);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
 void rl_loop_end(rl_loop *loop) {

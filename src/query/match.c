@@ -1,4 +1,6 @@
-/* What it means for a table or an entity to match a plan. */
+/* What it means for a table or an entity to match a plan. One evaluator, match_terms(), combines
+ * the terms for both, in three-valued logic: a table answers RL_SOME for a term that its signature
+ * cannot decide. */
 #include "src/query/query.h"
 
 /* Whether a table's signature alone says if its rows have the term. */
@@ -6,52 +8,56 @@ static bool in_signature(const relics_term *term) {
     return !term->via && term->op != RELICS_INCOMING && !rl_type_is(term->type, RELICS_SPARSE);
 }
 
-typedef rl_verdict (*term_test)(const void *subject, const relics_term *term);
+/* Whether `subject`, a table or an entity, has what a term names. The caller negates `without`. */
+typedef rl_match_result (*term_test)(const void *subject, const relics_term *term);
 
-static rl_verdict group_verdict(const rl_plan *plan, uint32_t first, term_test test,
-                                const void *subject) {
+/* Whether the subject has any term of the RELICS_ONE_OF group that term `first` belongs to. */
+static rl_match_result match_group(const rl_plan *plan, uint32_t first, term_test test,
+                                   const void *subject) {
     uint16_t group = plan->terms[first].group;
-    rl_verdict verdict = RL_NO;
-    for (uint32_t i = 0; i < plan->term_count && verdict != RL_YES; i++) {
+    rl_match_result result = RL_NO;
+    for (uint32_t i = 0; i < plan->term_count && result != RL_YES; i++) {
         const relics_term *term = &plan->terms[i];
         if (term->op == RELICS_ONE_OF && term->group == group) {
             if (i < first) {
-                return RL_YES; /* the group was judged at its first term */
+                return RL_YES; /* The group was tested at its first term. */
             }
-            rl_verdict one = test(subject, term);
-            verdict = one == RL_NO ? verdict : one;
+            rl_match_result found = test(subject, term);
+            result = found == RL_NO ? result : found;
         }
     }
-    return verdict;
+    return result;
 }
 
-static inline rl_verdict judge(const rl_plan *plan, term_test test, const void *subject) {
-    rl_verdict verdict = RL_YES;
+static inline rl_match_result match_terms(const rl_plan *plan, term_test test,
+                                          const void *subject) {
+    rl_match_result result = RL_YES;
     for (uint32_t i = 0; i < plan->term_count; i++) {
         const relics_term *term = &plan->terms[i];
         if (term->op == RELICS_OPTIONAL) {
             continue;
         }
-        rl_verdict one =
-            term->op == RELICS_ONE_OF ? group_verdict(plan, i, test, subject) : test(subject, term);
-        if (one == RL_SOME) {
-            verdict = RL_SOME;
-        } else if ((one == RL_YES) == (term->op == RELICS_WITHOUT)) {
+        rl_match_result found =
+            term->op == RELICS_ONE_OF ? match_group(plan, i, test, subject) : test(subject, term);
+        if (found == RL_SOME) {
+            result = RL_SOME;
+        } else if ((found == RL_YES) == (term->op == RELICS_WITHOUT)) {
             return RL_NO;
         }
     }
-    return verdict;
+    return result;
 }
 
-static rl_verdict table_has(const void *table, const relics_term *term) {
+static rl_match_result table_has(const void *table, const relics_term *term) {
     if (!in_signature(term)) {
         return RL_SOME;
     }
     return rl_signature_find(table, term->type, term->other) ? RL_YES : RL_NO;
 }
 
-rl_verdict rl_table_matches(const rl_plan *plan, const rl_table *table) {
-    return plan->prefab && plan->prefab != table->prefab ? RL_NO : judge(plan, table_has, table);
+rl_match_result rl_table_matches(const rl_plan *plan, const rl_table *table) {
+    return plan->prefab && plan->prefab != table->prefab ? RL_NO
+                                                         : match_terms(plan, table_has, table);
 }
 
 void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t *columns) {
@@ -66,27 +72,29 @@ void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t 
     }
 }
 
-typedef struct subject {
+/* An entity that is being matched. */
+typedef struct candidate {
     const relics_world *world;
     uint32_t slot;
-    bool current; /* with its staged changes */
-} subject;
+    bool current; /* Staged changes count; otherwise it is as of the last commit. */
+} candidate;
 
-/* The first edge that counts on one side of an entity, to `other` if that is set; or NULL. */
-static const rl_edge *find_edge(const subject *who, const relics_type *type, relics_direction side,
-                                relics_entity other) {
-    const rl_store *store = &who->world->store;
+/* The entity's first edge of `type` on one side, or its edge with `other` if that is set. NULL if
+ * there is none. */
+static const rl_edge *find_edge(const candidate *self, const relics_type *type,
+                                relics_direction side, relics_entity other) {
+    const rl_store *store = &self->world->store;
     const rl_graph *graph = &store->graph;
     uint32_t at = 0;
     if (!other) {
-        at = rl_edge_first(graph, who->slot, type, side);
+        at = rl_edge_first(graph, self->slot, type, side);
     } else if (rl_record_find(store, other)) {
-        at = side == RELICS_OUT ? rl_edge_find(graph, who->slot, type, relics_slot_of(other))
-                                : rl_edge_find(graph, relics_slot_of(other), type, who->slot);
+        at = side == RELICS_OUT ? rl_edge_find(graph, self->slot, type, relics_slot_of(other))
+                                : rl_edge_find(graph, relics_slot_of(other), type, self->slot);
     }
     while (at) {
         const rl_edge *edge = &graph->edges.items[at];
-        if (who->current ? rl_edge_visible(edge) : rl_edge_committed(edge)) {
+        if (self->current ? rl_edge_visible(edge) : rl_edge_committed(edge)) {
             return edge;
         }
         at = other ? 0 : edge->next[side];
@@ -94,29 +102,31 @@ static const rl_edge *find_edge(const subject *who, const relics_type *type, rel
     return NULL;
 }
 
-/* Moves to the target of the term's `via`, if it has one; false if there is no such target. */
-static bool follow_via(subject *who, const relics_term *term) {
-    const rl_edge *edge = term->via ? find_edge(who, term->via, RELICS_OUT, 0) : NULL;
+/* Replaces the entity with its target of the term's `via`, if the term has one. False if the entity
+ * has no such target. */
+static bool follow_via(candidate *self, const relics_term *term) {
+    const rl_edge *edge = term->via ? find_edge(self, term->via, RELICS_OUT, 0) : NULL;
     if (edge) {
-        who->slot = edge->ends[RELICS_IN];
+        self->slot = edge->ends[RELICS_IN];
     }
     return edge || !term->via;
 }
 
-static rl_verdict entity_has(const void *context, const relics_term *term) {
-    subject who = *(const subject *)context;
-    if (!follow_via(&who, term)) {
+static rl_match_result entity_has(const void *context, const relics_term *term) {
+    candidate self = *(const candidate *)context;
+    if (!follow_via(&self, term)) {
         return RL_NO;
     }
-    const rl_store *store = &who.world->store;
+    const rl_store *store = &self.world->store;
     bool has;
     if (term->type->role == RELICS_RELATIONSHIP) {
         relics_direction side = term->op == RELICS_INCOMING ? RELICS_IN : RELICS_OUT;
-        has = find_edge(&who, term->type, side, term->other) != NULL;
-    } else if (who.current) {
-        has = relics_has(who.world, rl_entity_at(store, who.slot), term->type);
+        has = find_edge(&self, term->type, side, term->other) != NULL;
+    } else if (self.current) {
+        has = relics_has(self.world, rl_entity_at(store, self.slot), term->type);
     } else {
-        has = rl_signature_find(rl_table_of(store, &store->records.items[who.slot]), term->type, 0);
+        has =
+            rl_signature_find(rl_table_of(store, &store->records.items[self.slot]), term->type, 0);
     }
     return has ? RL_YES : RL_NO;
 }
@@ -127,7 +137,8 @@ bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_en
         (plan->prefab && plan->prefab != rl_table_of(&world->store, record)->prefab)) {
         return false;
     }
-    return judge(plan, entity_has, &(subject){world, relics_slot_of(entity), false}) == RL_YES;
+    return match_terms(plan, entity_has, &(candidate){world, relics_slot_of(entity), false}) ==
+           RL_YES;
 }
 
 bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity) {
@@ -136,21 +147,22 @@ bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_ent
         return false;
     }
     return (!record->staged && !plan->relational) ||
-           judge(plan, entity_has, &(subject){world, relics_slot_of(entity), true}) == RL_YES;
+           match_terms(plan, entity_has, &(candidate){world, relics_slot_of(entity), true}) ==
+               RL_YES;
 }
 
 bool rl_term_ref(const relics_world *world, const relics_term *term, relics_entity entity,
                  rl_component_ref *out) {
     const rl_store *store = &world->store;
-    subject who = {world, relics_slot_of(entity), false};
-    if (!rl_record_find(store, entity) || !follow_via(&who, term)) {
+    candidate self = {world, relics_slot_of(entity), false};
+    if (!rl_record_find(store, entity) || !follow_via(&self, term)) {
         return false;
     }
     if (term->type->role == RELICS_RELATIONSHIP) {
-        const rl_edge *edge = find_edge(&who, term->type, RELICS_OUT, term->other);
+        const rl_edge *edge = find_edge(&self, term->type, RELICS_OUT, term->other);
         return edge && rl_edge_ref(store, edge, out);
     }
-    const rl_entity_record *record = &store->records.items[who.slot];
+    const rl_entity_record *record = &store->records.items[self.slot];
     const rl_table *table = rl_table_of(store, record);
     const rl_signature_entry *entry = table ? rl_signature_find(table, term->type, 0) : NULL;
     if (entry) {
@@ -164,7 +176,7 @@ bool rl_entity_changed(const relics_query *query, relics_entity entity) {
     for (uint32_t i = 0; plan->has_changed && i < plan->term_count; i++) {
         const relics_term *term = &plan->terms[i];
         rl_component_ref ref;
-        /* A migration can stop a type being monitored, and then all of it counts as changed. */
+        /* If a migration has stopped the type being monitored, it always counts as changed. */
         if (term->op == RELICS_CHANGED && rl_type_is(term->type, RELICS_MONITORED) &&
             (!rl_term_ref(query->world, term, entity, &ref) ||
              rl_stamps(ref.columns, term->type)[ref.row] <= query->seen)) {

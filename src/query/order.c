@@ -1,19 +1,21 @@
-/* Sorting entities by row, by depth in a hierarchy, and by a field. */
+/* Sorting entities by row, by depth in a hierarchy, and by a field. Each entity's key is computed
+ * once, as unsigned integers or a string. Ties are broken by original position, which makes qsort()
+ * stable and its result the same on every platform. */
 #include "src/query/query.h"
 #include "src/type/number.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-typedef struct entry {
-    uint64_t major;
-    uint64_t minor;
-    const relics_string *text; /* decides between equal `minor`s, reversed if those are 1 */
+typedef struct sort_entry {
+    uint64_t major;            /* Compared first. */
+    uint64_t minor;            /* Compared second. With a string key, 1 means descending. */
+    const relics_string *text; /* A string key, compared third. */
     relics_entity entity;
-    uint32_t position;
-} entry;
+    uint32_t position; /* In the input; compared last. */
+} sort_entry;
 
-typedef RL_VEC(entry) entry_list;
+typedef RL_VEC(sort_entry) sort_entries;
 
 static int compare_texts(const relics_string *a, const relics_string *b) {
     size_t left = relics_string_length(a);
@@ -23,8 +25,8 @@ static int compare_texts(const relics_string *a, const relics_string *b) {
 }
 
 static int compare(const void *left, const void *right) {
-    const entry *a = left;
-    const entry *b = right;
+    const sort_entry *a = left;
+    const sort_entry *b = right;
     if (a->major != b->major) {
         return a->major < b->major ? -1 : 1;
     }
@@ -37,14 +39,16 @@ static int compare(const void *left, const void *right) {
     return a->position < b->position ? -1 : 1;
 }
 
-static void sort(relics_world *world, entry_list *entries, relics_entity *out) {
+/* Sorts the entries into `out`, which holds their entities in the original order, and frees
+ * them. */
+static void sort_and_free(relics_world *world, sort_entries *entries, relics_entity *out) {
     uint32_t sorted = 1;
     while (sorted < entries->count &&
            compare(&entries->items[sorted - 1], &entries->items[sorted]) < 0) {
         sorted++;
     }
     if (sorted < entries->count) {
-        qsort(entries->items, entries->count, sizeof(entry), compare);
+        qsort(entries->items, entries->count, sizeof(sort_entry), compare);
         for (uint32_t i = 0; i < entries->count; i++) {
             out[i] = entries->items[i].entity;
         }
@@ -53,7 +57,7 @@ static void sort(relics_world *world, entry_list *entries, relics_entity *out) {
 }
 
 relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count) {
-    entry_list entries = {0};
+    sort_entries entries = {0};
     if (count < 2) {
         return RELICS_OK;
     }
@@ -63,34 +67,37 @@ relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint3
     for (uint32_t i = 0; i < count; i++) {
         const rl_entity_record *record = &world->store.records.items[relics_slot_of(entities[i])];
         uint64_t activation = rl_table_of(&world->store, record)->activation;
-        RL_APPEND(entries, (entry){activation, record->row, NULL, entities[i], i});
+        RL_APPEND(entries, (sort_entry){activation, record->row, NULL, entities[i], i});
     }
-    sort(world, &entries, entities);
+    sort_and_free(world, &entries, entities);
     return RELICS_OK;
 }
 
-typedef struct climb {
+/* An entity whose depth is being found: its next edge to follow, and its depth so far. */
+typedef struct depth_frame {
     uint32_t slot, edge, depth;
-} climb;
+} depth_frame;
 
-typedef struct depths {
-    rl_map known; /* slot to depth, from 1 at a root */
-    RL_VEC(climb) stack;
-} depths;
+typedef struct depth_memo {
+    rl_map known; /* Maps a slot to its depth, which is 1 at a root. */
+    RL_VEC(depth_frame) stack;
+} depth_memo;
 
-/* An entity on the stack counts as a root meanwhile, which is what ends a loop of edges. */
-static bool start_climb(relics_world *world, depths *memo, const relics_type *type, uint32_t slot) {
-    climb frame = {slot, rl_edge_first(&world->store.graph, slot, type, RELICS_OUT), 1};
+/* While an entity is on the stack its depth counts as 1, so a cycle of edges ends the search. */
+static bool push_frame(relics_world *world, depth_memo *memo, const relics_type *type,
+                       uint32_t slot) {
+    depth_frame frame = {slot, rl_edge_first(&world->store.graph, slot, type, RELICS_OUT), 1};
     return rl_map_put(&world->heap, &memo->known, slot, 1) &&
            RL_PUSH(&world->heap, memo->stack, frame);
 }
 
-/* One more than the greatest depth of the entity's targets; zero if there is no memory. */
-static uint32_t depth_of(relics_world *world, depths *memo, const relics_type *type,
+/* One more than the greatest depth of the entity's targets; zero if there is no memory. It is a
+ * memoised depth-first search, with its own stack because a hierarchy can be very deep. */
+static uint32_t depth_of(relics_world *world, depth_memo *memo, const relics_type *type,
                          uint32_t slot) {
-    bool room = rl_map_get(&memo->known, slot) || start_climb(world, memo, type, slot);
-    while (room && memo->stack.count) {
-        climb *frame = &memo->stack.items[memo->stack.count - 1];
+    bool ok = rl_map_get(&memo->known, slot) || push_frame(world, memo, type, slot);
+    while (ok && memo->stack.count) {
+        depth_frame *frame = &memo->stack.items[memo->stack.count - 1];
         if (!frame->edge) {
             rl_map_set(&memo->known, frame->slot, frame->depth);
             memo->stack.count--;
@@ -98,20 +105,21 @@ static uint32_t depth_of(relics_world *world, depths *memo, const relics_type *t
         }
         const rl_edge *edge = &world->store.graph.edges.items[frame->edge];
         if (rl_edge_committed(edge)) {
-            uint32_t above = (uint32_t)rl_map_get(&memo->known, edge->ends[RELICS_IN]);
-            if (!above) {
-                room = start_climb(world, memo, type, edge->ends[RELICS_IN]);
+            uint32_t target_depth = (uint32_t)rl_map_get(&memo->known, edge->ends[RELICS_IN]);
+            if (!target_depth) {
+                ok = push_frame(world, memo, type, edge->ends[RELICS_IN]);
                 continue;
             }
-            frame->depth = above >= frame->depth ? above + 1 : frame->depth;
+            frame->depth = target_depth >= frame->depth ? target_depth + 1 : frame->depth;
         }
         frame->edge = edge->next[RELICS_OUT];
     }
-    return room ? (uint32_t)rl_map_get(&memo->known, slot) : 0;
+    return ok ? (uint32_t)rl_map_get(&memo->known, slot) : 0;
 }
 
-/* Gives an entry the key of a lane. False for a NaN, which has no place among the numbers. */
-static bool set_key(entry *item, relics_kind kind, const void *cell, bool descending) {
+/* Sets an entry's key from a cell, mapping a number to an unsigned integer of the same order. False
+ * for a NaN, which has no order. */
+static bool set_key(sort_entry *item, relics_kind kind, const void *cell, bool descending) {
     const uint64_t sign = (uint64_t)1 << 63;
     if (kind == RELICS_STRING) {
         memcpy((void *)&item->text, cell, sizeof(void *));
@@ -119,7 +127,7 @@ static bool set_key(entry *item, relics_kind kind, const void *cell, bool descen
         return true;
     }
     if (rl_kind_is_float(kind)) {
-        double number = rl_load_float(kind, cell) + 0.0; /* the two zeros tie */
+        double number = rl_load_float(kind, cell) + 0.0; /* Turns -0 into +0, so that they tie. */
         if (isnan(number)) {
             return false;
         }
@@ -154,25 +162,25 @@ relics_status rl_sort_for_query(const relics_query *query, relics_entity *entiti
         RL_TRY(rl_sort_field(query->sort_type, query->sort_field->text, &field));
     }
     const relics_term key = {.type = query->sort_type};
-    entry_list entries = {0};
-    depths memo = {0};
-    bool room = RL_RESERVE(&world->heap, entries, count);
-    for (uint32_t i = 0; room && i < count; i++) {
-        entry item = {.entity = entities[i], .position = i};
+    sort_entries entries = {0};
+    depth_memo memo = {0};
+    bool ok = RL_RESERVE(&world->heap, entries, count);
+    for (uint32_t i = 0; ok && i < count; i++) {
+        sort_entry item = {.entity = entities[i], .position = i};
         rl_component_ref ref;
         if (query->parents_first) {
             item.major = depth_of(world, &memo, query->parents_first, relics_slot_of(entities[i]));
-            room = item.major != 0;
+            ok = item.major != 0;
         }
         bool keyed =
             field && rl_term_ref(world, &key, entities[i], &ref) &&
             set_key(&item, field->info.kind, rl_ref_cell(&ref, field->column), query->descending);
-        item.major = item.major * 2 + !keyed; /* those without a key come last */
+        item.major = item.major * 2 + !keyed; /* Entities without a key come last. */
         RL_APPEND(entries, item);
     }
     rl_map_free(&world->heap, &memo.known);
     RL_VEC_FREE(&world->heap, memo.stack);
-    entries.count = room ? entries.count : 0;
-    sort(world, &entries, entities);
-    return room ? RELICS_OK : rl_no_memory(world->registry);
+    entries.count = ok ? entries.count : 0;
+    sort_and_free(world, &entries, entities);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
 }

@@ -1,9 +1,14 @@
-/* Plans: sharing them between equal queries, and keeping their tables current. */
+/* Plans: sharing one among equal queries (hash-consing), and keeping its cache of tables up to
+ * date.
+ *
+ * A table gets the next activation number each time it becomes non-empty, and a cache is sorted by
+ * that number. So a plan catches up by dropping the entries whose number has changed, and appending
+ * the matching tables that are newer than any it has considered. */
 #include "src/query/query.h"
 
 #include <stdlib.h>
 
-static size_t size_of(uint32_t terms) {
+static size_t plan_size(uint32_t terms) {
     return sizeof(rl_plan) + terms * sizeof(relics_term);
 }
 
@@ -27,17 +32,18 @@ static bool same_terms(const relics_term *a, const relics_term *b, uint32_t coun
 }
 
 /* Whether every match has an edge to, or from, the term's `other`. */
-static bool ties_to_other(const relics_term *term) {
+static bool requires_edge_with_other(const relics_term *term) {
     return term->other && !term->via &&
            (term->op == RELICS_YIELD || term->op == RELICS_WITH || term->op == RELICS_INCOMING);
 }
 
-/* Works out what depends on the types' flags, which a migration can change. */
+/* Works out what depends on the types' flags, which a migration can change, and empties the
+ * cache. */
 static void analyse(const relics_world *world, rl_plan *plan) {
     plan->schema_version = world->registry->schema_version;
     plan->matches.count = plan->columns.count = 0;
     plan->activations = 0;
-    plan->table_moves = world->table_moves - 1;
+    plan->table_moves = world->table_moves - 1; /* Forces a refresh. */
     plan->driving_term = NULL;
     plan->yield_count = 0;
     for (uint32_t i = 0; i < plan->term_count; i++) {
@@ -47,7 +53,7 @@ static void analyse(const relics_world *world, rl_plan *plan) {
         }
         plan->relational |= term->via || term->type->role == RELICS_RELATIONSHIP;
         plan->has_changed |= term->op == RELICS_CHANGED;
-        if (!plan->driving_term && ties_to_other(term) &&
+        if (!plan->driving_term && requires_edge_with_other(term) &&
             (term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE))) {
             plan->driving_term = term;
         }
@@ -64,8 +70,8 @@ relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_
         plan = plan->same_hash;
     }
     if (!plan) {
-        bool room = rl_map_reserve(&world->heap, &world->plans, 1);
-        plan = room ? rl_alloc_zeroed(&world->heap, size_of(count)) : NULL;
+        bool ok = rl_map_reserve(&world->heap, &world->plans, 1);
+        plan = ok ? rl_alloc_zeroed(&world->heap, plan_size(count)) : NULL;
         if (!plan) {
             return rl_no_memory(world->registry);
         }
@@ -88,18 +94,18 @@ void rl_plan_release(relics_world *world, rl_plan *plan) {
     if (!plan || --plan->refs) {
         return;
     }
-    rl_plan *before = rl_map_get_pointer(&world->plans, plan->hash);
-    if (before == plan) {
+    rl_plan *previous = rl_map_get_pointer(&world->plans, plan->hash);
+    if (previous == plan) {
         rl_map_set(&world->plans, plan->hash, (uintptr_t)plan->same_hash);
     } else {
-        while (before->same_hash != plan) {
-            before = before->same_hash;
+        while (previous->same_hash != plan) {
+            previous = previous->same_hash;
         }
-        before->same_hash = plan->same_hash;
+        previous->same_hash = plan->same_hash;
     }
     RL_VEC_FREE(&world->heap, plan->matches);
     RL_VEC_FREE(&world->heap, plan->columns);
-    rl_free(&world->heap, plan, size_of(plan->term_count));
+    rl_free(&world->heap, plan, plan_size(plan->term_count));
 }
 
 void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store) {
@@ -116,6 +122,7 @@ void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store) {
     }
 }
 
+/* Drops the tables that have been emptied, even if refilled, or freed since they were cached. */
 static void drop_emptied(const rl_store *store, rl_plan *plan) {
     size_t width = plan->yield_count;
     uint32_t kept = 0;
@@ -136,17 +143,18 @@ static void drop_emptied(const rl_store *store, rl_plan *plan) {
     plan->columns.count = kept * plan->yield_count;
 }
 
-/* Tables must be offered in the order of their activation. */
-static bool offer(relics_world *world, rl_plan *plan, rl_table *table) {
-    rl_verdict verdict = rl_table_matches(plan, table);
-    if (verdict != RL_NO) {
-        /* The spare lane keeps the array from being NULL for a plan that yields nothing. */
+/* Caches a table if it can match; false if there is no memory. Tables must be considered in the
+ * order of their activation. */
+static bool consider_table(relics_world *world, rl_plan *plan, rl_table *table) {
+    rl_match_result result = rl_table_matches(plan, table);
+    if (result != RL_NO) {
+        /* The spare entry keeps the array from being NULL for a plan that yields nothing. */
         if (!RL_RESERVE(&world->heap, plan->matches, 1) ||
             !RL_RESERVE(&world->heap, plan->columns, plan->yield_count + 1)) {
             return false;
         }
         RL_APPEND(plan->matches,
-                  (rl_match){table, table->activation, table->index, verdict == RL_SOME});
+                  (rl_match){table, table->activation, table->index, result == RL_SOME});
         rl_table_yield_columns(plan, table, plan->columns.items + plan->columns.count);
         plan->columns.count += plan->yield_count;
     }
@@ -154,13 +162,13 @@ static bool offer(relics_world *world, rl_plan *plan, rl_table *table) {
     return true;
 }
 
-static bool offer_newer(relics_world *world, rl_plan *plan) {
+static bool consider_newer_tables(relics_world *world, rl_plan *plan) {
     rl_table *first = NULL;
     for (rl_table *table = world->store.active.last; table && table->activation > plan->activations;
          table = table->previous) {
         first = table;
     }
-    while (first && offer(world, plan, first)) {
+    while (first && consider_table(world, plan, first)) {
         first = first->next;
     }
     return !first;
@@ -172,41 +180,44 @@ static int by_activation(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* A world with a table for each of many targets would make every new query for one of them slow.
- * If the target has fewer sources than that, their tables are all that need be offered. */
-static bool offer_by_target(relics_world *world, rl_plan *plan, const relics_term *term) {
+/* A short cut for filling a new plan whose term names a target. A dense relationship has a table
+ * for each target, so considering every table would make each such query slow. This considers only
+ * the tables of the target's sources. It gives up, changing nothing, if there are more sources than
+ * a quarter of the active tables. False if there is no memory. */
+static bool consider_source_tables(relics_world *world, rl_plan *plan, const relics_term *term) {
     const rl_store *store = &world->store;
     RL_VEC(rl_table *) tables = {0};
-    bool room = true;
+    bool ok = true;
     uint32_t at = rl_edge_first(&store->graph, relics_slot_of(term->other), term->type, RELICS_IN);
-    for (; room && at && tables.count < store->active.count / 4;
+    for (; ok && at && tables.count < store->active.count / 4;
          at = store->graph.edges.items[at].next[RELICS_IN]) {
         uint32_t source = store->graph.edges.items[at].ends[RELICS_OUT];
         rl_table *table = rl_table_of(store, &store->records.items[source]);
-        room = !table || RL_PUSH(&world->heap, tables, table);
+        ok = !table || RL_PUSH(&world->heap, tables, table);
     }
-    if (room && !at) {
+    if (ok && !at) {
         if (tables.count) {
             qsort((void *)tables.items, tables.count, sizeof(void *), by_activation);
         }
-        for (uint32_t i = 0; room && i < tables.count; i++) {
+        for (uint32_t i = 0; ok && i < tables.count; i++) {
             rl_table *table = tables.items[i];
-            room = table->activation == plan->activations || offer(world, plan, table);
+            ok = table->activation == plan->activations || consider_table(world, plan, table);
         }
-        plan->activations = room ? world->activations : plan->activations;
+        plan->activations = ok ? world->activations : plan->activations;
     }
     RL_VEC_FREE(&world->heap, tables);
-    return room;
+    return ok;
 }
 
 static bool catch_up(relics_world *world, rl_plan *plan) {
     drop_emptied(&world->store, plan);
     for (uint32_t i = 0; !plan->activations && i < plan->term_count; i++) {
-        if (ties_to_other(&plan->terms[i]) && !offer_by_target(world, plan, &plan->terms[i])) {
+        if (requires_edge_with_other(&plan->terms[i]) &&
+            !consider_source_tables(world, plan, &plan->terms[i])) {
             return false;
         }
     }
-    return offer_newer(world, plan);
+    return consider_newer_tables(world, plan);
 }
 
 relics_status rl_plan_refresh(relics_world *world, rl_plan *plan) {
@@ -216,10 +227,10 @@ relics_status rl_plan_refresh(relics_world *world, rl_plan *plan) {
     if (plan->table_moves == world->table_moves || plan->driving_term) {
         return RELICS_OK;
     }
-    world->heap.limit_bypasses++; /* a full world must still be able to find what to despawn */
-    bool room = catch_up(world, plan);
+    world->heap.limit_bypasses++; /* A full world must still be able to find what to despawn. */
+    bool ok = catch_up(world, plan);
     world->heap.limit_bypasses--;
-    if (!room) {
+    if (!ok) {
         return rl_no_memory(world->registry);
     }
     plan->table_moves = world->table_moves;

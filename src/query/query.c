@@ -1,8 +1,10 @@
-/* Making queries, and the questions that they answer without a loop. */
+/* Creating and releasing queries, and counting, listing and testing their matches. None of these
+ * marks a query's changes as seen; only a loop does. */
 #include "src/query/query.h"
 #include "src/world/change.h"
 
-static const char *term_fault(const relics_term *term) {
+/* What is wrong with a term, worded to follow its type's name; NULL if nothing is. */
+static const char *term_error(const relics_term *term) {
     bool is_edge = term->type->role == RELICS_RELATIONSHIP;
     bool yields = term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL;
     if ((unsigned)term->op > RELICS_CHANGED) {
@@ -20,8 +22,8 @@ static const char *term_fault(const relics_term *term) {
     return NULL;
 }
 
-static relics_status refuse(const relics_type *type, const char *fault) {
-    return relics_fail(type->registry, RELICS_ERR_BAD_ARGUMENT, "%s %s", type->name->text, fault);
+static relics_status bad_type(const relics_type *type, const char *problem) {
+    return relics_fail(type->registry, RELICS_ERR_BAD_ARGUMENT, "%s %s", type->name->text, problem);
 }
 
 static relics_status check_terms(const relics_world *world, const relics_query_desc *desc) {
@@ -29,14 +31,14 @@ static relics_status check_terms(const relics_world *world, const relics_query_d
     for (size_t i = 0; i < desc->term_count && i < RELICS_MAX_TERMS; i++) {
         const relics_term *term = &desc->terms[i];
         RL_TRY(rl_check_type(world, term->type));
-        const char *fault = term_fault(term);
-        if (fault) {
-            return refuse(term->type, fault);
+        const char *problem = term_error(term);
+        if (problem) {
+            return bad_type(term->type, problem);
         }
         if (term->via) {
             RL_TRY(rl_check_type(world, term->via));
             if (!rl_type_is(term->via, RELICS_EXCLUSIVE)) {
-                return refuse(term->via, "is not an exclusive relationship, which `via` needs");
+                return bad_type(term->via, "is not an exclusive relationship, which `via` needs");
             }
         }
         yields += term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL;
@@ -49,12 +51,13 @@ static relics_status check_terms(const relics_world *world, const relics_query_d
     return RELICS_OK;
 }
 
+/* Sets `*key` to the field to sort by, if there is one. */
 static relics_status check_order(const relics_world *world, const relics_query_desc *desc,
                                  const rl_field **key) {
     if (desc->parents_first) {
         RL_TRY(rl_check_type(world, desc->parents_first));
         if (desc->parents_first->role != RELICS_RELATIONSHIP) {
-            return refuse(desc->parents_first, "is not a relationship");
+            return bad_type(desc->parents_first, "is not a relationship");
         }
     }
     if (desc->sort_type) {
@@ -75,7 +78,7 @@ relics_status relics_query_create(relics_world *world, const relics_query_desc *
         RL_TRY(rl_prefab_id(world, desc->prefab, &prefab));
     }
     rl_plan *plan = NULL;
-    world->heap.limit_bypasses++; /* a full world must still be able to find what to despawn */
+    world->heap.limit_bypasses++; /* A full world must still be able to find what to despawn. */
     relics_status status =
         rl_plan_get(world, desc->terms, (uint32_t)desc->term_count, prefab, &plan);
     relics_query *query = plan ? rl_alloc(&world->heap, sizeof *query) : NULL;
@@ -121,7 +124,7 @@ relics_world *relics_query_world(const relics_query *query) {
 
 relics_status rl_query_collect(relics_query *query, bool current, rl_entities *out) {
     uint32_t first = out->count;
-    RL_TRY(rl_query_gather(query, out));
+    RL_TRY(rl_query_collect_unfiltered(query, out));
     if (!query->filter && !(current && query->world->stage.waiting)) {
         return RELICS_OK;
     }
@@ -144,6 +147,7 @@ relics_status relics_query_count(relics_query *query, size_t *out) {
     relics_world *world = query->world;
     RL_TRY(rl_world_ready(world));
     RL_TRY(rl_plan_refresh(world, query->plan));
+    /* A count needs no order, so it works on a shallow copy of the query that has none. */
     relics_query unsorted = *query;
     unsorted.parents_first = unsorted.sort_type = NULL;
     if (!query->filter && rl_query_by_tables(&unsorted)) {

@@ -1,151 +1,185 @@
-/* Queries. Equal terms share a plan, which caches the non-empty tables that can match. A plan
- * catches up when it is used, so a change to the world costs nothing for each query. */
+/* Queries and their loops. Queries with equal terms share a plan, which caches the non-empty tables
+ * that can match. A plan catches up when it is next used, so a change to the world costs nothing
+ * per query.
+ *
+ * A "match" is an entity that satisfies the terms. Loops visit tables in order of activation, which
+ * is when each last became non-empty, unless the query is sorted or has a driving term. */
 #ifndef RL_QUERY_QUERY_H
 #define RL_QUERY_QUERY_H
 
 #include "src/world/world.h"
 
-enum { /* what a match records for a yielded term, if not its first lane */
-       RL_ABSENT = -1,
-       RL_BY_ROW = -2 /* shared, sparse or `via`: each row has a place of its own, or none */
+/* ---- plan.c ---- */
+
+/* What stands in for the index of a yielded term's first column, in a table that has none. */
+enum {
+    RL_ABSENT = -1, /* The term is optional, and the table lacks it. */
+    RL_BY_ROW = -2  /* The term is shared, sparse or `via`: ask rl_term_ref() for each row. */
 };
 
+/* A table in a plan's cache. */
 typedef struct rl_match {
-    rl_table *table;
-    uint64_t activation; /* the table is still there and non-empty while it has this one */
-    uint32_t index;
-    bool by_row; /* some of its rows may not match */
+    rl_table *table;     /* It may have been freed, unless the plan is up to date. */
+    uint64_t activation; /* While the table at `index` has this activation, the entry is valid. */
+    uint32_t index;      /* The table's index in the store. */
+    bool by_row;         /* Some rows may not match, so each must be tested. */
 } rl_match;
 
 typedef struct rl_plan rl_plan;
+
+/* A list of terms, and the cache of the tables that can match them. */
 struct rl_plan {
-    size_t refs;
-    uint64_t hash;
-    rl_plan *same_hash;
-    uint32_t prefab;
-    RL_VEC(rl_match) matches; /* in loop order */
-    RL_VEC(int32_t) columns;  /* `yield_count` for each match */
-    uint64_t table_moves;     /* the world's, when the matches were last right */
-    uint64_t activations;
-    uint32_t schema_version;
-    bool relational; /* whether an entity matches can depend on edges, or on other entities */
-    bool has_changed;
-    const relics_term
-        *driving_term; /* a term that ties all matches to one entity's edges, or NULL */
-    uint32_t yield_count, term_count;
-    uint16_t yields[RELICS_MAX_YIELDS]; /* indices of terms */
-    relics_term terms[];
+    size_t refs;              /* How many references there are to the plan. */
+    uint64_t hash;            /* Of the terms and the prefab: the key in the world's `plans`. */
+    rl_plan *same_hash;       /* The next plan with that hash, or NULL. */
+    uint32_t prefab;          /* The id of the prefab that matches must come from, or zero. */
+    RL_VEC(rl_match) matches; /* The cached tables, in loop order. */
+    /* For each cached table, the `yield_count` results of rl_table_yield_columns(). */
+    RL_VEC(int32_t) columns;
+    uint64_t table_moves;    /* The world's `table_moves` when the cache was last up to date. */
+    uint64_t activations;    /* Tables activated up to this number have been considered. */
+    uint32_t schema_version; /* The registry's version when the terms were last analysed. */
+    bool relational;         /* Whether an entity matches can depend on edges or other entities. */
+    bool has_changed;        /* There is a `changed` term. */
+    /* A sparse or incoming term that names one entity, or NULL. If there is one, the matches are
+     * found by following that entity's edges, and no tables are cached. */
+    const relics_term *driving_term;
+    uint32_t yield_count, term_count;   /* The lengths of `yields` and `terms`. */
+    uint16_t yields[RELICS_MAX_YIELDS]; /* The index in `terms` of each term that yields a value. */
+    relics_term terms[];                /* The terms, in the order given. */
 };
 
-struct relics_query {
-    relics_world *world;
-    rl_plan *plan;
-    size_t refs;
-    uint64_t seen; /* the clock when its last loop began */
-    const relics_type *parents_first, *sort_type;
-    relics_string *sort_field;
-    bool descending;
-    relics_filter_fn filter;
-    void *filter_context;
-    rl_entities hierarchy; /* its matches, if `parents_first` alone orders them... */
-    uint64_t structure;    /* ...as of this `structure` of the world, plus one */
-};
-
+/* The term that yields a loop's `yield`-th value, counting from zero. */
 static inline const relics_term *rl_yield(const rl_plan *plan, uint32_t yield) {
     return &plan->terms[plan->yields[yield]];
 }
 
-/* Marks a term's `other` as dead for good: no entity has such an id. */
-#define RL_DEAD_TARGET ((relics_entity)1 << 63)
-
-/* Severs the terms that name an id which `store`, about to be loaded, has yet to give out. */
-void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store);
-
+/* Finds or makes the plan for these terms, which must be valid. The caller owns one reference. */
 relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_t count,
                           uint32_t prefab, rl_plan **out);
+
+/* Drops a reference, and frees the plan with the last. `plan` may be NULL. */
 void rl_plan_release(relics_world *world, rl_plan *plan);
 
-/* Brings the plan's matches up to date. */
+/* Brings the plan's cache up to date, even at the world's memory limit. */
 relics_status rl_plan_refresh(relics_world *world, rl_plan *plan);
 
-typedef enum rl_verdict { RL_NO, RL_YES, RL_SOME } rl_verdict;
+/* A bit that no entity's id has. Set in a term's `other`, it marks that entity as dead for good. */
+#define RL_DEAD_TARGET ((relics_entity)1 << 63)
 
-/* Whether none, all or some of a table's rows match. */
-rl_verdict rl_table_matches(const rl_plan *plan, const rl_table *table);
+/* Before `store` is loaded, sets RL_DEAD_TARGET in each term that names an id which that store has
+ * yet to give out. Otherwise the term would match whichever new entity gets the id. */
+void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store);
 
-/* Fills `lanes` with where a matching table has each yielded term. */
-void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t *columns);
+/* ---- query.c ---- */
 
-/* Whether an entity matches as of the last commit. `changed` terms count as `with`. */
-bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
+/* A plan, with what equal queries do not share: an order, a filter and the changes seen. */
+struct relics_query {
+    relics_world *world; /* Retained. */
+    rl_plan *plan;       /* The query owns one reference. */
+    size_t refs;         /* How many references there are to the query. */
+    uint64_t seen;       /* The clock when the last loop began; later stamps count as changed. */
+    const relics_type *parents_first; /* The relationship whose targets come first, or NULL. */
+    const relics_type *sort_type;     /* The type that has the sort key, or NULL. */
+    relics_string *sort_field;        /* The key's name, since a migration can move the field. */
+    bool descending;                  /* The greatest key comes first. */
+    relics_filter_fn filter;          /* A further test of each match, or NULL. */
+    void *filter_context;             /* The first argument of `filter`. */
+    rl_entities hierarchy; /* The matches, cached if `parents_first` alone orders them. */
+    /* One more than the world's `structure` when `hierarchy` was filled; zero if it is not
+     * valid. */
+    uint64_t structure;
+};
 
-/* Whether an entity that matched at the last commit still does, with its staged changes. */
-bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
-
-/* Whether a matching entity passes the query's `changed` terms. */
-bool rl_entity_changed(const relics_query *query, relics_entity entity);
-
-/* Where a term's value is for an entity that matched; false if an optional one is absent. */
-bool rl_term_ref(const relics_world *world, const relics_term *term, relics_entity entity,
-                 rl_component_ref *out);
-
-/* Sorts entities that are in tables: into the order of their tables and rows, and then (stably)
- * into the order that a query asks for. */
-relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count);
-relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities, uint32_t count);
-
-/* Finds a field that has an order, or fails. */
-relics_status rl_sort_field(const relics_type *type, const char *name, const rl_field **out);
-
-/* Appends the query's matches as of the last commit, in loop order. It does not run the filter. */
-relics_status rl_query_gather(relics_query *query, rl_entities *out);
-
-/* The same with the filter. The world must be pinned. With `current`, it leaves out the entities
- * that a loop would skip. */
+/* As rl_query_collect_unfiltered(), but runs the query's filter, for which the world must be
+ * locked. With `current`, it also leaves out the entities whose staged changes end their match, as
+ * a loop does. */
 relics_status rl_query_collect(relics_query *query, bool current, rl_entities *out);
 
-/* As relics_query_remove(), for the types and targets that `values` name. */
-relics_status rl_query_remove(relics_query *query, const relics_value *values, size_t count);
-
-/* Whether the matches are just the matching rows of the plan's tables, in that order. The plan
- * must be fresh. */
+/* Whether a loop can go through the plan's tables in order, with no list of entities. The plan must
+ * be up to date. */
 static inline bool rl_query_by_tables(const relics_query *query) {
     return !query->plan->driving_term && !query->plan->has_changed && !query->parents_first &&
            !query->sort_type;
 }
 
-/* Uses up the query's `changed` terms, as the start of a loop does. */
+/* ---- match.c ---- */
+
+/* Whether none, all or perhaps some of a table's rows match. One entity is never RL_SOME. */
+typedef enum rl_match_result { RL_NO, RL_YES, RL_SOME } rl_match_result;
+
+/* What a table's signature and prefab say about whether its rows match. */
+rl_match_result rl_table_matches(const rl_plan *plan, const rl_table *table);
+
+/* Fills `columns` with an entry for each yielded term: the index of its first column in a matching
+ * table, or RL_ABSENT or RL_BY_ROW. */
+void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t *columns);
+
+/* Whether an entity matches as of the last commit. `changed` terms count as `with`. */
+bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
+
+/* Whether an entity that matched at the last commit still does, counting staged changes. */
+bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
+
+/* Whether each of the query's `changed` terms has changed in a matching entity since `seen`. */
+bool rl_entity_changed(const relics_query *query, relics_entity entity);
+
+/* Finds where a term's value is for an entity, as of the last commit. False if there is no such
+ * value, as when an optional term is absent. */
+bool rl_term_ref(const relics_world *world, const relics_term *term, relics_entity entity,
+                 rl_component_ref *out);
+
+/* ---- order.c ---- */
+
+/* Sorts entities by the activation of their tables, and then by row. Each must be in a table. */
+relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count);
+
+/* Sorts entities, stably, by the query's `parents_first` and then its sort key, if it has those. */
+relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities, uint32_t count);
+
+/* Finds a field to sort by. It fails if there is none of that name, or it is an array or `any`. */
+relics_status rl_sort_field(const relics_type *type, const char *name, const rl_field **out);
+
+/* ---- loop.c ---- */
+
+/* Appends the query's matches as of the last commit, in loop order. It neither runs the filter nor
+ * marks changes as seen. A failure may leave some appended. */
+relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out);
+
+/* Marks all changes so far as seen by the query's `changed` terms, as beginning a loop does. */
 void rl_query_mark_seen(relics_query *query);
 
-/* Takes that back, given the query's `seen` from before. */
+/* Undoes rl_query_mark_seen(), given the query's `seen` from before it. */
 static inline void rl_query_restore_seen(relics_query *query, uint64_t seen) {
     query->seen = seen;
 }
 
-/* A loop hands out spans: runs of rows that matched at the last commit. It ignores the query's
- * filter. The world must be pinned from each rl_loop_next() until its span is done with, and for
- * the whole loop unless it is `listed`. */
+/* A loop hands out spans: runs of adjacent rows that matched at the last commit. It ignores the
+ * query's filter. The world must be locked while a span is in use, and for the whole loop unless
+ * `recheck` is set. */
 typedef struct rl_loop {
-    relics_query *query;
-    rl_table *table; /* the span */
-    uint32_t first, count;
-    const int32_t *columns; /* for each yielded term: its first lane, RL_ABSENT or RL_BY_ROW */
-    uint32_t at;            /* in the plan's matches, or in the list */
-    uint32_t row;           /* where the search for the next span goes on */
-    bool listed;            /* it follows `list`, not the plan's tables */
-    bool recheck;           /* there may have been commits since the list was made */
-    rl_entities list;
-    int32_t own_columns[RELICS_MAX_YIELDS];
+    relics_query *query;    /* Not retained. */
+    rl_table *table;        /* The current span's table; NULL before the first span. */
+    uint32_t first, count;  /* The span's first row, and its length. */
+    const int32_t *columns; /* What rl_table_yield_columns() gives for the span's table. */
+    uint32_t at;            /* The next position in the plan's cached tables, or in `list`. */
+    uint32_t row;           /* The row of that cached table at which the search goes on. */
+    bool listed;            /* The loop follows `list`, not the plan's tables. */
+    bool recheck;           /* Commits may outdate `list`, so each entity is matched again. */
+    rl_entities list;       /* The entities to visit, if `listed`. The loop owns it. */
+    int32_t own_columns[RELICS_MAX_YIELDS]; /* What `columns` points at, if `listed`. */
 } rl_loop;
 
-/* Begins a loop, which uses up the query's `changed` terms. It needs rl_loop_end() if it works. */
+/* Begins a loop, and marks the query's changes as seen. If it succeeds, call rl_loop_end(). */
 relics_status rl_loop_begin(rl_loop *loop, relics_query *query);
 
-/* Begins a loop over `list`, which it takes over, skipping the entities that do not match. */
+/* Begins a loop that takes ownership of `list`, and visits those of its entities that match. */
 void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list);
 
+/* The general case of rl_loop_next(): lists, and tables whose rows must be tested. */
 bool rl_loop_next_slow(rl_loop *loop);
 
+/* Moves to the next span; false at the end. */
 static inline bool rl_loop_next(rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
     if (!loop->listed && loop->at < plan->matches.count) {
@@ -161,25 +195,34 @@ static inline bool rl_loop_next(rl_loop *loop) {
     return rl_loop_next_slow(loop);
 }
 
-/* Turns the rest of a loop, from `row` of its span on, into a list that survives commits. */
+/* Turns the rest of a loop, from `row` of its span's table on, into a list that survives commits.
+ * If memory runs out, the loop is still valid but lacks some entities. */
 relics_status rl_loop_detach(rl_loop *loop, uint32_t row);
+
+/* Frees the loop's list, if it has one. */
 void rl_loop_end(rl_loop *loop);
 
-/* Whether the span's rows are sure to match still. If not, ask rl_still_matches() for each. */
+/* Whether no staged change can have ended the match of a row of the span. If this is false, ask
+ * rl_still_matches() for each row. */
 static inline bool rl_loop_undisturbed(const rl_loop *loop) {
     const rl_stage *stage = &loop->query->world->stage;
     return !stage->waiting ||
            (loop->table->staged_round != stage->round && !loop->query->plan->relational);
 }
 
-/* What the bindings need of indexes beyond the public calls. */
+/* ---- bulk.c ---- */
 
-/* As relics_index_create(). Unless `filtered`, the members are all that match the query's terms:
- * for a filter whose answer can change without the tracker hearing of it. */
+/* As relics_query_remove(), but for all the types and targets that `values` name. */
+relics_status rl_query_remove(relics_query *query, const relics_value *values, size_t count);
+
+/* ---- index.c ---- */
+
+/* As relics_index_create(), but unless `filtered` the index ignores the query's filter. That suits
+ * a filter whose answer can change with nothing for the index's tracker to report. */
 relics_status rl_index_create(const relics_index_desc *desc, bool filtered, relics_index **out);
 
-/* The key field as it is declared now. It fails if the index has no key, or if a migration has
- * dropped the field or made it one that cannot be a key. */
+/* Finds the key field as it is declared now. It fails if the index has no key, or if a migration
+ * has dropped the field or changed it into one that cannot be a key. */
 relics_status rl_index_key(const relics_index *index, const rl_field **out);
 
 #endif

@@ -1,5 +1,8 @@
-/* Walks over the visible edges of one relationship. A walk remembers only what it has reached, and
- * copies an entity's edges before it prices them, because pricing can change the graph. */
+/* Searches over the visible edges of one relationship: breadth-first and depth-first traversal, and
+ * cheapest paths by Dijkstra's algorithm.
+ *
+ * A walk's memory grows only with what it has reached. It copies an entity's edges into "hops"
+ * before it asks for their costs, because the `weigh` callback can change the graph. */
 #include "src/type/number.h"
 #include "src/world/world.h"
 
@@ -8,37 +11,37 @@
 /* An entity that the walk has reached. Nodes are named by their index, and the start is 0. */
 typedef struct node {
     relics_entity entity;
-    double cost;
-    uint32_t depth;
-    uint32_t parent;
+    double cost;     /* Of the cheapest path found so far. */
+    uint32_t depth;  /* In edges from the start. */
+    uint32_t parent; /* The node before it on that path. */
 } node;
 
-/* An edge that leads on from a node. */
+/* An edge that leads from node `from` to entity `to`, and the side of `from` that it is on. */
 typedef struct hop {
     relics_entity to;
     uint32_t from;
     relics_direction side;
 } hop;
 
-/* An entry of the heap. Of equal costs, the one that was found first wins. */
-typedef struct offer {
+/* An entry of the priority queue, a binary heap. Of equal costs, the first pushed comes first. */
+typedef struct heap_entry {
     double cost;
     uint32_t sequence;
     uint32_t node;
-} offer;
+} heap_entry;
 
 typedef struct walker {
     relics_world *world;
     const relics_walk_desc *desc;
-    const rl_field *weight;
-    uint32_t version; /* of the type, when `weight` was found */
-    RL_VEC(node) nodes;
-    rl_map reached; /* entity to its node plus one */
-    RL_VEC(hop) hops;
-    RL_VEC(offer) heap;
-    uint32_t offers;
-    RL_VEC(relics_step) steps;
-    double cost;
+    const rl_field *weight; /* The field that holds an edge's cost, or NULL. */
+    uint32_t version;       /* The relationship's version when `weight` was looked up. */
+    RL_VEC(node) nodes;     /* In the order reached, so also the breadth-first queue. */
+    rl_map reached;         /* Maps an entity to its node's index plus one. */
+    RL_VEC(hop) hops;       /* The edges still to follow; the depth-first stack. */
+    RL_VEC(heap_entry) heap;
+    uint32_t pushes;           /* Numbers the heap's entries. */
+    RL_VEC(relics_step) steps; /* The result. */
+    double cost;               /* Of the path in `steps`. */
 } walker;
 
 static relics_status no_memory(const walker *walk) {
@@ -92,8 +95,9 @@ static relics_status push_hops(walker *walk, uint32_t from) {
     return pushed ? RELICS_OK : no_memory(walk);
 }
 
-/* What a hop costs: INFINITY if it is skipped, or an earlier pricing has removed its edge. */
-static relics_status price(walker *walk, hop next, double *cost) {
+/* Finds what a hop costs: INFINITY if it is to be skipped, or if an earlier call of `weigh` has
+ * removed its edge. */
+static relics_status hop_cost(walker *walk, hop next, double *cost) {
     const relics_walk_desc *desc = walk->desc;
     *cost = 1;
     if (!walk->weight && !desc->weigh) {
@@ -137,7 +141,7 @@ static relics_status price(walker *walk, hop next, double *cost) {
 /* Follows a hop to an entity that is new to the walk, unless its edge is skipped. */
 static relics_status discover(walker *walk, hop next, bool *followed) {
     double cost;
-    RL_TRY(price(walk, next, &cost));
+    RL_TRY(hop_cost(walk, next, &cost));
     *followed = cost < INFINITY;
     relics_step step = {next.to, walk->nodes.items[next.from].depth + 1};
     if (*followed && !(add_node(walk, (node){.entity = step.entity, .depth = step.depth}) &&
@@ -147,12 +151,12 @@ static relics_status discover(walker *walk, hop next, bool *followed) {
     return RELICS_OK;
 }
 
-static bool at_limit(const walker *walk, uint32_t index) {
+static bool at_depth_limit(const walker *walk, uint32_t index) {
     return walk->desc->max_depth && walk->nodes.items[index].depth >= walk->desc->max_depth;
 }
 
 static relics_status breadth_first(walker *walk) {
-    for (uint32_t from = 0; from < walk->nodes.count && !at_limit(walk, from); from++) {
+    for (uint32_t from = 0; from < walk->nodes.count && !at_depth_limit(walk, from); from++) {
         walk->hops.count = 0;
         RL_TRY(push_hops(walk, from));
         for (uint32_t i = 0; i < walk->hops.count; i++) {
@@ -165,8 +169,8 @@ static relics_status breadth_first(walker *walk) {
     return RELICS_OK;
 }
 
-/* Puts a node's edges on the stack of hops, the first on top. */
-static relics_status stack_hops(walker *walk, uint32_t from) {
+/* As push_hops(), but reversed, so that the first edge is on top of the stack. */
+static relics_status push_hops_reversed(walker *walk, uint32_t from) {
     uint32_t low = walk->hops.count;
     RL_TRY(push_hops(walk, from));
     for (uint32_t high = walk->hops.count; low + 1 < high; low++, high--) {
@@ -177,11 +181,11 @@ static relics_status stack_hops(walker *walk, uint32_t from) {
     return RELICS_OK;
 }
 
-/* Once the depth limit has cut the walk short, a shorter way to a known entity can lead to new
- * ones. The walk then goes through that entity again, without listing it. */
+/* Once the depth limit has stopped a branch, a shorter way to a known entity can lead to new
+ * entities. The walk then goes through the known entity again, without listing it twice. */
 static relics_status depth_first(walker *walk) {
-    bool cut = false;
-    RL_TRY(stack_hops(walk, 0));
+    bool hit_limit = false;
+    RL_TRY(push_hops_reversed(walk, 0));
     while (walk->hops.count) {
         hop next = walk->hops.items[--walk->hops.count];
         uint32_t depth = walk->nodes.items[next.from].depth + 1;
@@ -190,32 +194,32 @@ static relics_status depth_first(walker *walk) {
         bool followed = false;
         if (!known) {
             RL_TRY(discover(walk, next, &followed));
-        } else if (cut && depth < known->depth) {
+        } else if (hit_limit && depth < known->depth) {
             double cost;
-            RL_TRY(price(walk, next, &cost));
+            RL_TRY(hop_cost(walk, next, &cost));
             followed = cost < INFINITY;
             known->depth = followed ? depth : known->depth;
             index = (uint32_t)(known - walk->nodes.items);
         }
-        if (followed && at_limit(walk, index)) {
-            cut = true;
+        if (followed && at_depth_limit(walk, index)) {
+            hit_limit = true;
         } else if (followed) {
-            RL_TRY(stack_hops(walk, index));
+            RL_TRY(push_hops_reversed(walk, index));
         }
     }
     return RELICS_OK;
 }
 
-static bool precedes(offer a, offer b) {
+static bool precedes(heap_entry a, heap_entry b) {
     return a.cost < b.cost || (a.cost == b.cost && a.sequence < b.sequence);
 }
 
 static bool heap_push(walker *walk, uint32_t index) {
-    offer added = {walk->nodes.items[index].cost, walk->offers++, index};
+    heap_entry added = {walk->nodes.items[index].cost, walk->pushes++, index};
     if (!RL_RESERVE(&walk->world->heap, walk->heap, 1)) {
         return false;
     }
-    offer *heap = walk->heap.items;
+    heap_entry *heap = walk->heap.items;
     size_t at = walk->heap.count++;
     for (; at && precedes(added, heap[(at - 1) / 2]); at = (at - 1) / 2) {
         heap[at] = heap[(at - 1) / 2];
@@ -224,10 +228,10 @@ static bool heap_push(walker *walk, uint32_t index) {
     return true;
 }
 
-static offer heap_pop(walker *walk) {
-    offer *heap = walk->heap.items;
-    offer best = heap[0];
-    offer last = heap[--walk->heap.count];
+static heap_entry heap_pop(walker *walk) {
+    heap_entry *heap = walk->heap.items;
+    heap_entry best = heap[0];
+    heap_entry last = heap[--walk->heap.count];
     size_t at = 0;
     for (size_t child = 1; child < walk->heap.count; at = child, child = 2 * at + 1) {
         child += child + 1 < walk->heap.count && precedes(heap[child + 1], heap[child]);
@@ -240,10 +244,10 @@ static offer heap_pop(walker *walk) {
     return best;
 }
 
-/* Offers the entity that a hop leads to, if the hop is the cheapest way there so far. */
+/* Queues the entity that a hop leads to, if the hop is the cheapest way there so far. */
 static relics_status relax(walker *walk, hop next) {
     double cost;
-    RL_TRY(price(walk, next, &cost));
+    RL_TRY(hop_cost(walk, next, &cost));
     const node *from = &walk->nodes.items[next.from];
     node better = {next.to, from->cost + cost, from->depth + 1, next.from};
     node *known = node_of(walk, next.to);
@@ -258,7 +262,7 @@ static relics_status relax(walker *walk, hop next) {
                                                                        : no_memory(walk);
 }
 
-static relics_status trace_back(walker *walk, const node *end) {
+static relics_status build_path(walker *walk, const node *end) {
     if (!RL_EXTEND(&walk->world->heap, walk->steps, (size_t)end->depth + 1)) {
         return no_memory(walk);
     }
@@ -269,19 +273,19 @@ static relics_status trace_back(walker *walk, const node *end) {
     return RELICS_OK;
 }
 
-/* Dijkstra's algorithm. An outdated offer stays in the heap, and is dropped when it comes up. */
-static relics_status cheapest(walker *walk, relics_entity goal) {
+/* There is no decrease-key: an outdated entry stays in the heap, and is skipped when popped. */
+static relics_status dijkstra(walker *walk, relics_entity goal) {
     if (!heap_push(walk, 0)) {
         return no_memory(walk);
     }
     while (walk->heap.count) {
-        offer best = heap_pop(walk);
+        heap_entry best = heap_pop(walk);
         const node *here = &walk->nodes.items[best.node];
         if (best.cost > here->cost) {
             continue;
         }
         if (here->entity == goal) {
-            return trace_back(walk, here);
+            return build_path(walk, here);
         }
         walk->hops.count = 0;
         RL_TRY(push_hops(walk, best.node));
@@ -319,13 +323,13 @@ static relics_status search(walker *walk, relics_entity start, relics_entity goa
         return no_memory(walk);
     }
     if (goal) {
-        return cheapest(walk, goal);
+        return dijkstra(walk, goal);
     }
     return walk->desc->depth_first ? depth_first(walk) : breadth_first(walk);
 }
 
-static relics_status run(relics_world *world, relics_entity start, relics_entity goal,
-                         const relics_walk_desc *desc, relics_route *out) {
+static relics_status run_walk(relics_world *world, relics_entity start, relics_entity goal,
+                              const relics_walk_desc *desc, relics_route *out) {
     walker walk = {.world = world, .desc = desc};
     rl_lock(world);
     relics_status status = search(&walk, start, goal);
@@ -345,14 +349,15 @@ relics_status relics_traverse(relics_world *world, relics_entity start,
                               const relics_walk_desc *desc, relics_route *out) {
     *out = (relics_route){0};
     RL_TRY(check_walk(world, start, desc));
-    return run(world, start, 0, desc, out);
+    return run_walk(world, start, 0, desc, out);
 }
 
 relics_status relics_path(relics_world *world, relics_entity from, relics_entity to,
                           const relics_walk_desc *desc, relics_route *out) {
     *out = (relics_route){0};
     RL_TRY(check_walk(world, from, desc));
-    return rl_record_find(&world->store, to) ? run(world, from, to, desc, out) : rl_dead(world, to);
+    return rl_record_find(&world->store, to) ? run_walk(world, from, to, desc, out)
+                                             : rl_dead(world, to);
 }
 
 void relics_route_free(relics_world *world, relics_route *route) {
