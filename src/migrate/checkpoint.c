@@ -66,8 +66,9 @@ relics_status rl_checkpoint_begin(rl_checkpoint *point, relics_world *world) {
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-/* Moves the item at `from` back to `to`, keeping the order of the others. */
-static void move_back(void *items, size_t size, uint32_t to, uint32_t from) {
+/* Moves the item at `from` to the earlier position `to`, keeping the order of the others. An item
+ * is no larger than an rl_phase. */
+static void move_earlier(void *items, size_t size, uint32_t to, uint32_t from) {
     unsigned char *bytes = items;
     unsigned char item[sizeof(rl_phase)];
     memcpy(item, bytes + from * size, size);
@@ -75,15 +76,15 @@ static void move_back(void *items, size_t size, uint32_t to, uint32_t from) {
     memcpy(bytes + to * size, item, size);
 }
 
-/* Puts the systems whose names were there before in their old places, ahead of the new ones. */
-static relics_status arrange_systems(const rl_checkpoint *point) {
+/* Puts the systems whose names the checkpoint has in their old order, ahead of the new ones. */
+static relics_status restore_system_order(const rl_checkpoint *point) {
     relics_world *world = point->world;
     rl_schedule *schedule = &world->schedule;
     rl_systems *systems = &schedule->registered;
     for (uint32_t i = 0, placed = 0; i < point->systems.count; i++) {
         for (uint32_t at = placed; at < systems->count; at++) {
             if (systems->items[at]->name == point->systems.items[i]) {
-                move_back((void *)systems->items, sizeof systems->items[0], placed++, at);
+                move_earlier((void *)systems->items, sizeof systems->items[0], placed++, at);
                 break;
             }
         }
@@ -91,6 +92,7 @@ static relics_status arrange_systems(const rl_checkpoint *point) {
     return rl_systems_order(world);
 }
 
+/* Gives the old phases their old settings and order, and removes the new ones. */
 static void restore_phases(const rl_checkpoint *point) {
     rl_schedule *schedule = &point->world->schedule;
     uint32_t placed = 0;
@@ -98,12 +100,12 @@ static void restore_phases(const rl_checkpoint *point) {
         for (uint32_t at = placed; at < schedule->phases.count; at++) {
             if (schedule->phases.items[at].name == point->phases.items[i].name) {
                 schedule->phases.items[at] = point->phases.items[i];
-                move_back(schedule->phases.items, sizeof(rl_phase), placed++, at);
+                move_earlier(schedule->phases.items, sizeof(rl_phase), placed++, at);
                 break;
             }
         }
     }
-    /* A new phase stays if the host has put a system in it. */
+    /* Removing a phase fails, and so leaves it, if the host has put a system in it. */
     for (uint32_t at = schedule->phases.count; at > placed; at--) {
         relics_phase_remove(point->world, schedule->phases.items[at - 1].name->text);
     }
@@ -116,12 +118,12 @@ relics_status rl_checkpoint_keep(const rl_checkpoint *point) {
         const rl_prefab *backup = &world->prefab_backups.items[i];
         for (uint32_t at = placed; backup->checkpoint == point->number && at < order->count; at++) {
             if (order->items[at] == backup->id) {
-                move_back(order->items, sizeof order->items[0], placed++, at);
+                move_earlier(order->items, sizeof order->items[0], placed++, at);
                 break;
             }
         }
     }
-    return arrange_systems(point);
+    return restore_system_order(point);
 }
 
 void rl_checkpoint_clear_prefabs(const rl_checkpoint *point) {
@@ -140,7 +142,7 @@ relics_status rl_checkpoint_restore(const rl_checkpoint *point) {
         }
     }
     restore_phases(point);
-    return arrange_systems(point);
+    return restore_system_order(point);
 }
 
 static void free_backups(const rl_checkpoint *point) {

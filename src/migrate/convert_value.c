@@ -1,4 +1,6 @@
-/* The conversion of one stored value in a migration, forward or back. */
+/* Converts one value for a migration, field by field. Applying fails if a cell does not fit its new
+ * kind, and can keep the original. Reverting refuses nothing: it starts from the original, and
+ * takes over the cells that were written since and that fit. */
 #include "src/migrate/rebuild.h"
 #include "src/type/type.h"
 
@@ -18,12 +20,12 @@ void rl_boxes_retype(const rl_map *boxes, const relics_type *type) {
     }
 }
 
-static void *column_in(rl_box *box, const rl_field *field, uint32_t element) {
+static void *cell_in(rl_box *box, const rl_field *field, uint32_t element) {
     return box->data + field->info.offset + (size_t)element * field->size;
 }
 
-static bool convert_column(const rl_rebuild *rebuild, relics_kind kind, void *to,
-                           relics_kind old_kind, const void *from) {
+static bool convert_cell(const rl_rebuild *rebuild, relics_kind kind, void *to,
+                         relics_kind old_kind, const void *from) {
     const rl_migration *migration = rebuild->migration;
     if (rl_cell_convert(kind, to, old_kind, from)) {
         return true;
@@ -32,39 +34,39 @@ static bool convert_column(const rl_rebuild *rebuild, relics_kind kind, void *to
            migration->convert_any(migration->context, rebuild->world, kind, to, old_kind, from);
 }
 
-static relics_status carry_forward(const rl_rebuild *rebuild, rl_box *box, const rl_field *field,
+static relics_status convert_field(const rl_rebuild *rebuild, rl_box *box, const rl_field *field,
                                    const rl_component_ref *ref, const rl_field *source) {
     RL_TRY(rl_check_length(box->type, field, source->info.count));
     for (uint32_t i = 0; i < source->column_count; i++) {
         const void *from = rl_ref_cell(ref, source->column + i);
         uint64_t cell = 0;
-        if (!convert_column(rebuild, field->info.kind, &cell, source->info.kind, from)) {
+        if (!convert_cell(rebuild, field->info.kind, &cell, source->info.kind, from)) {
             return rl_refuse_cell(box->type, field, source->info.kind, from);
         }
-        rl_cell_assign(rebuild->world, field->info.kind, column_in(box, field, i), &cell);
+        rl_cell_assign(rebuild->world, field->info.kind, cell_in(box, field, i), &cell);
     }
     return RELICS_OK;
 }
 
-/* The box starts as the original, and takes only the lanes that were written since. */
-static void carry_back(const rl_rebuild *rebuild, rl_box *box, const rl_field *field,
-                       const rl_component_ref *ref, const rl_field *source) {
+/* `box` starts as the original. A cell counts as written since the migration if it differs from
+ * what converting the original gives, and only such cells are converted back. */
+static void revert_field(const rl_rebuild *rebuild, rl_box *box, const rl_field *field,
+                         const rl_component_ref *ref, const rl_field *source) {
     for (uint32_t i = 0; i < source->column_count && i < field->column_count; i++) {
         const void *from = rl_ref_cell(ref, source->column + i);
-        void *original = column_in(box, field, i);
+        void *original = cell_in(box, field, i);
         uint64_t cell = 0;
         bool unwritten =
-            convert_column(rebuild, source->info.kind, &cell, field->info.kind, original) &&
+            convert_cell(rebuild, source->info.kind, &cell, field->info.kind, original) &&
             memcmp(&cell, from, source->size) == 0;
-        if (!unwritten &&
-            convert_column(rebuild, field->info.kind, &cell, source->info.kind, from)) {
+        if (!unwritten && convert_cell(rebuild, field->info.kind, &cell, source->info.kind, from)) {
             rl_cell_assign(rebuild->world, field->info.kind, original, &cell);
         }
     }
 }
 
-static relics_status fill(const rl_rebuild *rebuild, rl_box *box, const rl_component_ref *ref,
-                          const bool *given) {
+static relics_status convert_fields(const rl_rebuild *rebuild, rl_box *box,
+                                    const rl_component_ref *ref, const bool *given) {
     const rl_schema *schema = &box->type->schema;
     for (uint32_t i = 0; i < schema->field_count; i++) {
         const rl_field *field = &schema->fields[i];
@@ -77,16 +79,17 @@ static relics_status fill(const rl_rebuild *rebuild, rl_box *box, const rl_compo
                                    box->type->name->text, field->info.name);
             }
         } else if (given && !given[source]) {
-            continue; /* What a prefab leaves out follows the default. */
+            continue; /* A field that the prefab does not give follows the default. */
         } else if (rebuild->reverting) {
-            carry_back(rebuild, box, field, ref, &ref->type->schema.fields[source]);
+            revert_field(rebuild, box, field, ref, &ref->type->schema.fields[source]);
         } else {
-            RL_TRY(carry_forward(rebuild, box, field, ref, &ref->type->schema.fields[source]));
+            RL_TRY(convert_field(rebuild, box, field, ref, &ref->type->schema.fields[source]));
         }
     }
     return RELICS_OK;
 }
 
+/* Keeps the value under `key` if the migration is reversible; false if there is no memory. */
 static bool keep_original(const rl_rebuild *rebuild, const rl_component_ref *ref, uint64_t key) {
     relics_world *world = rebuild->world;
     if (rebuild->reverting || !rebuild->originals || rl_map_get(rebuild->originals, key)) {
@@ -105,8 +108,8 @@ static bool keep_original(const rl_rebuild *rebuild, const rl_component_ref *ref
     return box != NULL;
 }
 
-static relics_status convert(const rl_rebuild *rebuild, const rl_component_ref *ref, uint64_t key,
-                             const bool *given, rl_box **out) {
+static relics_status convert_to_box(const rl_rebuild *rebuild, const rl_component_ref *ref,
+                                    uint64_t key, const bool *given, rl_box **out) {
     relics_world *world = rebuild->world;
     rl_box *original = rebuild->reverting && rebuild->originals
                            ? rl_map_get_pointer(rebuild->originals, key)
@@ -116,12 +119,13 @@ static relics_status convert(const rl_rebuild *rebuild, const rl_component_ref *
     if (!box) {
         return rl_no_memory(world->registry);
     }
-    relics_status status = fill(rebuild, box, ref, given);
+    relics_status status = convert_fields(rebuild, box, ref, given);
     if (status != RELICS_OK) {
         rl_box_release(world, box);
         return status;
     }
-    /* Going back to the original box itself lets those who shared it share it again. */
+    /* An unchanged value reverts to the original box itself, so that the holders that shared it
+     * share it again. */
     if (original && memcmp(original->data, box->data, box->type->schema.size) == 0) {
         rl_box_release(world, box);
         box = original;
@@ -138,14 +142,14 @@ relics_status rl_rebuild_value(rl_rebuild *rebuild, const rl_component_ref *ref,
         return rl_no_memory(world->registry);
     }
     if (!rl_type_is(ref->type, RELICS_SHARED)) {
-        return convert(rebuild, ref, key, given, out);
+        return convert_to_box(rebuild, ref, key, given, out);
     }
     rl_box *box = rl_map_get_pointer(&rebuild->shared, (uintptr_t)ref->box);
     if (!box) {
         if (!rl_map_reserve(&world->heap, &rebuild->shared, 1)) {
             return rl_no_memory(world->registry);
         }
-        RL_TRY(convert(rebuild, ref, key, given, &box));
+        RL_TRY(convert_to_box(rebuild, ref, key, given, &box));
         rl_map_set(&rebuild->shared, (uintptr_t)ref->box, (uintptr_t)box);
     }
     rl_box_retain(box);

@@ -1,5 +1,7 @@
-/* A migration prepares a copy of each world that holds the type (rebuild.c). Only when all the
- * copies are whole does it exchange the schemas and put the copies in place. */
+/* Migrations, as a two-phase commit across all the worlds of a registry. The first phase prepares a
+ * converted copy of each world that holds the type (rebuild.c), and can fail. The second exchanges
+ * the schemas and puts the copies in place, and cannot. Reverting is a migration back to the old
+ * schema. */
 #include "src/migrate/migrate.h"
 
 #include "src/migrate/rebuild.h"
@@ -28,7 +30,8 @@ static relics_status check_pending(const relics_type *type, const relics_type *p
     return RELICS_OK;
 }
 
-/* Settling a world can run observers, which can close any world, so the walk starts again. */
+/* Fails if any world is busy. A flush can run observers, which can close any world, so after one
+ * the walk of the list starts again. */
 static relics_status flush_worlds(relics_registry *registry) {
     for (relics_world *world = registry->worlds; world;) {
         bool had_work = world->stage.waiting || world->binding.coroutine_loops;
@@ -38,6 +41,7 @@ static relics_status flush_worlds(relics_registry *registry) {
     return RELICS_OK;
 }
 
+/* Sets `sources[i]` to the field of `old` that field `i` of `schema` continues, or RL_NO_FIELD. */
 static void match_fields(const rl_schema *schema, const rl_schema *old, int *sources) {
     const char *names[RELICS_MAX_FIELDS];
     for (uint32_t i = 0; i < old->field_count; i++) {
@@ -46,7 +50,7 @@ static void match_fields(const rl_schema *schema, const rl_schema *old, int *sou
     rl_fields_match(schema, names, old->field_count, sources);
 }
 
-/* The same pairs as on the way forward, where `schema` was the old one. */
+/* For reverting from `later` to `schema`: the inverse of the pairing that applying used. */
 static void match_fields_back(const rl_schema *schema, const rl_schema *later, int *sources) {
     int forward[RELICS_MAX_FIELDS];
     match_fields(later, schema, forward);
@@ -69,16 +73,16 @@ static rl_map *originals_of(const rl_migration *migration, const relics_world *w
     return NULL;
 }
 
-static relics_status prepare(rl_migration *migration, const int *sources, bool reverting,
-                             rl_rebuilds *rebuilds) {
+static relics_status prepare_worlds(rl_migration *migration, const int *sources, bool reverting,
+                                    rl_rebuilds *rebuilds) {
     relics_registry *registry = migration->type->registry;
-    bool keeps = migration->reversible && !reverting;
+    bool keeps_originals = migration->reversible && !reverting;
     uint32_t worlds = 0;
     for (const relics_world *world = registry->worlds; world; world = world->next) {
         worlds++;
     }
     if (!RL_RESERVE(&registry->heap, *rebuilds, worlds) ||
-        !RL_RESERVE(&registry->heap, migration->originals, keeps ? worlds : 0) ||
+        !RL_RESERVE(&registry->heap, migration->originals, keeps_originals ? worlds : 0) ||
         !rl_map_reserve(&registry->heap, &registry->type_names, 1)) {
         return rl_no_memory(registry);
     }
@@ -86,7 +90,7 @@ static relics_status prepare(rl_migration *migration, const int *sources, bool r
         if (!rl_world_holds(world, migration->type)) {
             continue;
         }
-        if (keeps) {
+        if (keeps_originals) {
             relics_world_retain(world);
             RL_APPEND(migration->originals, (rl_originals){.world = world});
         }
@@ -101,7 +105,8 @@ static relics_status prepare(rl_migration *migration, const int *sources, bool r
     return RELICS_OK;
 }
 
-/* `*name` gets the old name. The registry's map has room. */
+/* Exchanges the type's name with `*name`. The registry's map of names must have room for one
+ * more. */
 static void exchange_name(relics_type *type, relics_string **name) {
     relics_string *old = type->name;
     type->name = *name;
@@ -131,8 +136,9 @@ static relics_status migrate(rl_migration *migration, bool reverting) {
     pending->id = type->id;
 
     rl_rebuilds rebuilds = {0};
-    relics_status status = prepare(migration, sources, reverting, &rebuilds);
-    /* Originals can only be released while their type still has the schema they were made for. */
+    relics_status status = prepare_worlds(migration, sources, reverting, &rebuilds);
+    /* The originals are done with once reverting succeeds or applying fails. They must be released
+     * before the exchange, while their type has the schema that they were made for. */
     if (reverting == (status == RELICS_OK)) {
         rl_migration_end(migration);
     }
@@ -156,14 +162,15 @@ relics_status rl_migration_apply(rl_migration *migration) {
     return migrate(migration, false);
 }
 
-/* A type that has since taken the old name of a renamed one must give it back. */
-static relics_status vacate(relics_type *usurper) {
+/* Gives a type a placeholder name. Reverting a rename needs this if another type has taken the old
+ * name since. */
+static relics_status rename_discarded(relics_type *type) {
     char text[48];
-    snprintf(text, sizeof text, "(discarded type %" PRIu32 ")", usurper->id);
+    snprintf(text, sizeof text, "(discarded type %" PRIu32 ")", type->id);
     relics_string *name = NULL;
-    RL_TRY(rl_name_create(usurper->registry, text, &name));
-    exchange_name(usurper, &name);
-    relics_string_release(usurper->registry, name);
+    RL_TRY(rl_name_create(type->registry, text, &name));
+    exchange_name(type, &name);
+    relics_string_release(type->registry, name);
     return RELICS_OK;
 }
 
@@ -171,7 +178,7 @@ relics_status rl_migration_revert(rl_migration *migration) {
     const rl_map *names = &migration->type->registry->type_names;
     relics_type *holder = rl_map_get_pointer(names, (uintptr_t)migration->pending->name);
     if (holder && holder != migration->type) {
-        RL_TRY(vacate(holder));
+        RL_TRY(rename_discarded(holder));
     }
     return migrate(migration, true);
 }

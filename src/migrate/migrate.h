@@ -1,41 +1,53 @@
-/* Changing the declaration of a type that worlds already hold values of. */
+/* What a reload needs of the core. A migration changes the declaration of a type that worlds
+ * already hold values of. A checkpoint lets a failed script's prefabs and order of systems be
+ * undone. */
 #ifndef RL_MIGRATE_MIGRATE_H
 #define RL_MIGRATE_MIGRATE_H
 
 #include "src/world/world.h"
 
-/* Converts a lane to or from an `any`, which only the bindings can. `to` borrows its reference.
- * Returning false refuses the migration. It must not change any world. */
+/* ---- migrate.c ---- */
+
+/* Converts a cell to or from an `any`, which only the bindings can do. A reference written to `to`
+ * is borrowed: the core retains it. Returning false refuses the migration. The function must not
+ * change any world. */
 typedef bool (*rl_convert_any_fn)(void *context, relics_world *world, relics_kind kind, void *to,
                                   relics_kind old_kind, const void *from);
 
-/* One world's values from before a migration. */
+/* One world's values of a type from before a migration, kept so that it can be reverted. */
 typedef struct rl_originals {
-    relics_world *world; /* retained */
-    rl_map boxes;        /* by a hash of their owner and target */
+    relics_world *world; /* Retained. */
+    rl_map boxes;        /* Maps rl_original_key() to a box, and owns a reference to each. */
 } rl_originals;
 
+/* One change of a type's declaration. The caller sets all but `originals`, which starts empty. */
 typedef struct rl_migration {
-    relics_type *type;
-    relics_type *pending; /* the caller's; it must outlast the migration */
-    bool reversible;
-    rl_convert_any_fn convert_any; /* may be NULL */
-    void *context;
-    RL_VEC(rl_originals) originals;
+    relics_type *type; /* The type to change. It keeps its address and its id. */
+    /* A pending type with the new schema and name, or with the old ones once the migration is
+     * applied. The caller owns it, and it must outlast the migration. */
+    relics_type *pending;
+    bool reversible;                /* Keep the original values, for rl_migration_revert(). */
+    rl_convert_any_fn convert_any;  /* If NULL, only the core's conversions are tried. */
+    void *context;                  /* The first argument of `convert_any`. */
+    RL_VEC(rl_originals) originals; /* If `reversible`, one for each world that held the type. */
 } rl_migration;
 
-/* Gives `type` the schema and name of `draft`, which gets the old ones, and converts the values in
- * every world of the registry, or in none. The worlds must be idle. */
+/* Exchanges the schemas and names of `type` and `pending`, and converts the values in every world
+ * of the registry. A failure converts none. It fails if any world is busy. */
 relics_status rl_migration_apply(rl_migration *migration);
 
-/* Takes back a reversible migration, after any later ones. Dropped and rounded values return.
- * What was written since stands, where the old declaration can hold it. */
+/* Undoes a reversible migration and ends it. Later migrations must be reverted first. Values that
+ * were dropped or rounded return, and those written since stay if the old declaration can hold
+ * them. */
 relics_status rl_migration_revert(rl_migration *migration);
 
-/* Frees what a reversible migration has kept. */
+/* Frees the originals that a reversible migration has kept. Calling it again does nothing. */
 void rl_migration_end(rl_migration *migration);
 
-/* A world's prefabs, and the order of its systems and phases, from before a script ran. */
+/* ---- checkpoint.c ---- */
+
+/* A world's prefabs, and the order of its systems and phases, from before a script ran. The world
+ * must be open for every call but rl_checkpoint_free(). */
 typedef struct rl_checkpoint {
     relics_world *world;     /* Retained; NULL once the checkpoint is freed. */
     uint64_t number;         /* Marks its own entries in the world's `prefab_backups`. */
@@ -43,22 +55,24 @@ typedef struct rl_checkpoint {
     RL_VEC(rl_phase) phases; /* Copies of the phases, each with a reference to its name. */
 } rl_checkpoint;
 
-/* Takes a checkpoint, even at the memory limit. It needs rl_checkpoint_free() even if this fails.
- * The three calls that follow need the world to be open. */
+/* Takes a checkpoint, even at the memory limit. Call rl_checkpoint_free() even if this fails. */
 relics_status rl_checkpoint_begin(rl_checkpoint *point, relics_world *world);
 
-/* After a script has worked: the prefabs and systems that it registered again go back to their old
- * positions, ahead of the new ones. */
+/* After a script has succeeded, moves the prefabs and systems that it registered again back to
+ * their old positions, ahead of the new ones. */
 relics_status rl_checkpoint_keep(const rl_checkpoint *point);
 
 /* The first step after a script has failed: undefines every prefab, since the new ones may hold
  * values that the types' old declarations cannot. */
 void rl_checkpoint_clear_prefabs(const rl_checkpoint *point);
 
-/* The last step, once the types and the systems are back: restores the prefabs and the order. */
+/* The last step after a script has failed, once the types and systems are back: restores the
+ * prefabs, the phases and the order of the systems. Call it at most once, since it empties the
+ * backups. */
 relics_status rl_checkpoint_restore(const rl_checkpoint *point);
 
-/* Freeing a checkpoint again, or one that is all zeros, does nothing. */
+/* Frees a checkpoint and its backups. It does nothing to one that is freed already, or all
+ * zeros. */
 void rl_checkpoint_free(rl_checkpoint *point);
 
 #endif

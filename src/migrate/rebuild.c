@@ -1,3 +1,11 @@
+/* Builds a converted copy of one world, and then exchanges the two. In order, it checks the edges
+ * against the relationship's new rules, and copies the graph, the tables, and the values of prefabs
+ * and their backups. The copy keeps every id, and the order of edges. It keeps the order of rows
+ * too, unless a change between dense and sparse splits or merges tables.
+ *
+ * The copy is built with the pending type. Once the schemas are exchanged, rl_rebuild_apply()
+ * points the copy at the real type, and the old data at the pending one, so that each is freed with
+ * the schema it was made for. */
 #include "src/migrate/rebuild.h"
 
 #include "src/type/type.h"
@@ -48,33 +56,34 @@ static relics_status check_exclusive(const rl_store *store, const relics_type *t
     return RELICS_OK;
 }
 
-/* Peels off the entities that no remaining edge leads to. A loop is never peeled. */
+/* Kahn's topological sort: an entity is queued once every edge to it comes from a queued entity.
+ * The entities on a cycle never are. */
 static relics_status check_acyclic(const rl_store *store, const relics_type *type) {
     const rl_graph *graph = &store->graph;
     uint32_t slots = graph->first_adjacency.count;
     size_t size = (2 * (size_t)slots + 1) * sizeof(uint32_t);
-    uint32_t *sources = rl_alloc(&store->world->heap, size);
-    if (!sources) {
+    uint32_t *in_degree = rl_alloc(&store->world->heap, size);
+    if (!in_degree) {
         return rl_no_memory(type->registry);
     }
-    uint32_t *peeled = sources + slots;
+    uint32_t *queue = in_degree + slots;
     uint32_t count = 0;
     for (uint32_t slot = 0; slot < slots; slot++) {
-        sources[slot] = degree(graph, slot, type, RELICS_IN);
-        if (!sources[slot]) {
-            peeled[count++] = slot;
+        in_degree[slot] = degree(graph, slot, type, RELICS_IN);
+        if (!in_degree[slot]) {
+            queue[count++] = slot;
         }
     }
     for (uint32_t i = 0; i < count; i++) {
-        for (uint32_t at = rl_edge_first(graph, peeled[i], type, RELICS_OUT); at;
+        for (uint32_t at = rl_edge_first(graph, queue[i], type, RELICS_OUT); at;
              at = graph->edges.items[at].next[RELICS_OUT]) {
             uint32_t target = graph->edges.items[at].ends[RELICS_IN];
-            if (--sources[target] == 0) {
-                peeled[count++] = target;
+            if (--in_degree[target] == 0) {
+                queue[count++] = target;
             }
         }
     }
-    rl_free(&store->world->heap, sources, size);
+    rl_free(&store->world->heap, in_degree, size);
     if (count < slots) {
         return relics_fail(type->registry, RELICS_ERR_CONFLICT,
                            "%s cannot become acyclic: its edges form a loop", type->name->text);
@@ -91,8 +100,9 @@ static relics_status check_new_rules(const rl_rebuild *rebuild) {
     return gained & RELICS_ACYCLIC ? check_acyclic(&rebuild->world->store, type) : RELICS_OK;
 }
 
-/* Every edge of the draft gets its payload as a box; copy_row() moves those of dense edges on.
- * With `originals_only`, an edge that is newer than the migration is left out. */
+/* Copies an edge, and sets `*out` to the copy's index. An edge of the migrated type gets its
+ * converted payload as a box, which copy_row() moves into a table if the edge is dense. With
+ * `originals_only`, such an edge is left out if it was linked after the migration. */
 static relics_status copy_edge(rl_rebuild *rebuild, const rl_edge *edge, bool originals_only,
                                uint32_t *out) {
     const rl_store *old = &rebuild->world->store;
@@ -122,8 +132,9 @@ static relics_status copy_edge(rl_rebuild *rebuild, const rl_edge *edge, bool or
     return RELICS_OK;
 }
 
-/* Linking in the order of the sources' lists, and then moving each edge last in the order of the
- * targets' lists, reproduces both. `copies` leads from an old edge to its copy. */
+/* Each edge is in two ordered lists, its source's and its target's. The first pass links the copies
+ * in the order of the sources' lists. The second moves each to the end of its target's list, in
+ * that list's old order. `copies` maps an old edge's index to its copy's, or to zero. */
 static relics_status copy_edges(rl_rebuild *rebuild, bool originals_only, uint32_t *copies) {
     const rl_graph *old = &rebuild->world->store.graph;
     for (relics_direction side = RELICS_OUT; side <= RELICS_IN; side++) {
@@ -149,7 +160,8 @@ static relics_status copy_graph(rl_rebuild *rebuild) {
     if (!old->linked) {
         return RELICS_OK;
     }
-    /* Going back cannot be refused, so there the edges that are to blame give way. */
+    /* Reverting cannot be refused, so if the edges break the old rules, those linked since the
+     * migration are dropped. */
     relics_status status = check_new_rules(rebuild);
     bool originals_only = status == RELICS_ERR_CONFLICT && rebuild->reverting;
     if (status != RELICS_OK && !originals_only) {
@@ -170,7 +182,8 @@ static bool has_dense_edges(const relics_type *type) {
     return type->role == RELICS_RELATIONSHIP && !rl_type_is(type, RELICS_SPARSE);
 }
 
-/* The table of the copy in which an entity of `old` belongs; NULL if there is no memory. */
+/* Finds or makes the copy's table for the entity in `slot`, which is now in table `old`. NULL if
+ * there is no memory. */
 static rl_table *table_for(rl_rebuild *rebuild, const rl_table *old, uint32_t slot) {
     const relics_type *pending = rebuild->migration->pending;
     const rl_graph *graph = &rebuild->store.graph;
@@ -199,6 +212,7 @@ static rl_table *table_for(rl_rebuild *rebuild, const rl_table *old, uint32_t sl
                         rebuild->signature.count);
 }
 
+/* Takes the box that copy_edge() left on a dense edge. The caller owns it. */
 static rl_box *take_payload(rl_graph *graph, relics_entity source,
                             const rl_signature_entry *entry) {
     uint32_t at =
@@ -208,14 +222,16 @@ static rl_box *take_payload(rl_graph *graph, relics_entity source,
     return payload;
 }
 
-static void copy_columns(relics_world *world, const rl_column *to, uint32_t row,
-                         const rl_column *from, uint32_t old_row, uint32_t count) {
+static void copy_cells(relics_world *world, const rl_column *to, uint32_t row,
+                       const rl_column *from, uint32_t old_row, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         rl_cell_copy(rl_cell_at(&to[i], row), rl_cell_at(&from[i], old_row), to[i].size);
         rl_cell_retain(world, to[i].kind, rl_cell_at(&to[i], row));
     }
 }
 
+/* Appends an entity to `table`. Apart from the migrated type's entries, the two signatures are the
+ * same, so they are walked in step. */
 static relics_status copy_row(rl_rebuild *rebuild, const rl_table *old, uint32_t old_row,
                               rl_table *table) {
     relics_world *world = rebuild->world;
@@ -246,14 +262,15 @@ static relics_status copy_row(rl_rebuild *rebuild, const rl_table *old, uint32_t
         while (from->type_id == type->id) {
             from++;
         }
-        copy_columns(world, columns, row, old->columns + from->column, old_row,
-                     rl_table_columns_for(entry->type));
+        copy_cells(world, columns, row, old->columns + from->column, old_row,
+                   rl_table_columns_for(entry->type));
         from++;
     }
     return RELICS_OK;
 }
 
 static relics_status copy_table(rl_rebuild *rebuild, const rl_table *old) {
+    /* Dense edges are in the signature, so rows that shared a table may now need different ones. */
     bool may_split = has_dense_edges(rebuild->migration->pending);
     rl_table *table = NULL;
     for (uint32_t row = 0; row < old->count; row++) {
@@ -287,7 +304,8 @@ static relics_status copy_store(rl_rebuild *rebuild) {
     return RELICS_OK;
 }
 
-/* A field that comes back counts as given if the prefab could not have it otherwise. */
+/* Whether a prefab counts as giving field `index` of its converted value, `box`. A field that
+ * reverting brings back counts if it is required or differs from its default. */
 static bool is_given(const rl_rebuild *rebuild, const rl_prefab_value *old, const rl_box *box,
                      uint32_t index) {
     const rl_schema *schema = &box->type->schema;
@@ -301,15 +319,6 @@ static bool is_given(const rl_rebuild *rebuild, const rl_prefab_value *old, cons
                    (size_t)field->column_count * field->size) != 0);
 }
 
-/* Entities may have written any field of a shared value. A backup holds values that a
- * reload has set aside: they only matter if it fails, and then their originals return. */
-static void choose_kept_fields(const rl_prefab *prefab, const rl_prefab_value *old, bool *kept) {
-    const relics_type *type = old->box->type;
-    for (uint32_t i = 0; i < type->schema.field_count; i++) {
-        kept[i] = prefab->defined && (old->given[i] || rl_type_is(type, RELICS_SHARED));
-    }
-}
-
 static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *prefab,
                                        uint32_t index) {
     const rl_prefab_value *old = &prefab->values.items[index];
@@ -320,8 +329,16 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     }
     rl_prefab_value value = {.target = old->target};
     rl_component_ref ref = rl_ref_to_box(old->box);
+    /* A prefab keeps the fields that it gave, and all of a shared value, which entities may have
+     * written. A backup is never `defined`, and keeps none, so its values cannot refuse a
+     * migration. They matter only if the script fails, and then their originals return. */
+    const relics_type *type = old->box->type;
     bool kept[RELICS_MAX_FIELDS];
-    choose_kept_fields(prefab, old, kept);
+    for (uint32_t i = 0; i < type->schema.field_count; i++) {
+        kept[i] = prefab->defined && (old->given[i] || rl_type_is(type, RELICS_SHARED));
+    }
+    /* The complement keeps these keys apart from entities' ids, and the checkpoint's number keeps a
+     * backup apart from its prefab. A backup never changes, so a position identifies its value. */
     uint64_t owner = ~(prefab->checkpoint << 32 | prefab->id);
     uint64_t key = rl_original_key(owner, prefab->defined ? old->target : index);
     RL_TRY(rl_rebuild_value(rebuild, &ref, key, kept, &value.box));
@@ -337,6 +354,7 @@ static relics_status copy_prefab_value(rl_rebuild *rebuild, const rl_prefab *pre
     return RELICS_OK;
 }
 
+/* Converts the migrated type's values in a prefab or a backup. */
 static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
     const relics_type *type = rebuild->migration->type;
     uint32_t found = 0;
@@ -357,13 +375,14 @@ static relics_status copy_prefab(rl_rebuild *rebuild, const rl_prefab *prefab) {
 
 relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
     relics_world *world = rebuild->world;
-    /* The copy and the originals are only there for a while, so they do not count against the
-     * limit. Neither does anything on the way back. */
+    /* The copy and the originals are temporary, so the memory limit is raised to make room for
+     * them. Reverting has no limit at all. */
     size_t limit = world->heap.limit;
     world->heap.limit = limit && !rebuild->reverting ? limit + 3 * world->heap.bytes : 0;
     world->clock++;
     relics_status status = copy_store(rebuild);
-    /* The prefabs come before their backups, so they decide what becomes of a shared value. */
+    /* A shared box is converted once, for its first holder. Backups, which keep no fields, come
+     * last, so they cannot reset a value that an entity or a prefab shares. */
     const rl_prefab *prefab;
     for (uint32_t i = 0; status == RELICS_OK && (prefab = rl_prefab_or_backup(world, i)) != NULL;
          i++) {

@@ -1,46 +1,62 @@
-/* One world's part in a migration. It copies the store and the prefabs' values, with the draft
- * standing in for the type, so that the world is untouched until nothing more can fail. */
+/* One world's part in a migration, private to this folder. A rebuild copies the store, and the
+ * type's values in prefabs and prefab backups, with the pending type in place of the migrated one.
+ * The world's own data is untouched until nothing more can fail. */
 #ifndef RL_MIGRATE_REBUILD_H
 #define RL_MIGRATE_REBUILD_H
 
 #include "src/migrate/migrate.h"
 
+/* ---- rebuild.c ---- */
+
+/* The converted copy of one world. The caller sets the fields up to `originals`, and zeroes the
+ * others. */
 typedef struct rl_rebuild {
-    const rl_migration *migration;
-    const int *sources; /* by field of the draft: the type's field that it continues */
-    bool reverting;
-    relics_world *world;
-    rl_map *originals; /* filled on the way forward and read on the way back; may be NULL */
-    rl_store store;
-    rl_prefab_values prefab_values; /* in the order of those that they replace */
-    rl_map shared;                  /* a shared box to its conversion */
-    RL_VEC(rl_signature_entry) signature;
+    const rl_migration *migration; /* Values are converted from its `type` to its `pending`. */
+    /* For each field of the pending type, the index of the current field that gives it its value,
+     * or RL_NO_FIELD. */
+    const int *sources;
+    bool reverting;      /* The migration is being undone, so no value may be refused. */
+    relics_world *world; /* The world that is copied. */
+    rl_map *originals;   /* Filled when applying and read when reverting; NULL if none are kept. */
+    rl_store store;      /* The copy; after rl_rebuild_apply(), the world's old store. */
+    /* The converted values of prefabs and backups, in the order of rl_prefab_or_backup(). After
+     * rl_rebuild_apply(), the values that they replaced. */
+    rl_prefab_values prefab_values;
+    rl_map shared; /* Maps a shared box to its conversion, so that its holders still share one. */
+    RL_VEC(rl_signature_entry) signature; /* Scratch space for a new table's signature. */
 } rl_rebuild;
 
-/* Whether a world has any table, edge or prefab that is laid out for the type. */
+/* Whether a world has any table, edge, prefab or prefab backup that is laid out for the type. */
 bool rl_world_holds(const relics_world *world, const relics_type *type);
 
-/* Needs rl_rebuild_free() whether or not it works. */
+/* Makes the copy, or fails if a value or an edge does not fit the pending type. Call
+ * rl_rebuild_free() either way. */
 relics_status rl_rebuild_prepare(rl_rebuild *rebuild);
 
-/* Puts the copies into the world and takes the old ones. The schemas are exchanged already. */
+/* Exchanges the copy with the world's own data, which cannot fail. The schemas of the type and the
+ * pending type must have been exchanged already. */
 void rl_rebuild_apply(rl_rebuild *rebuild);
 
+/* Frees the copy, or after rl_rebuild_apply() the old data. */
 void rl_rebuild_free(rl_rebuild *rebuild);
 
-/* Releases the boxes that are a map's values, and empties it. */
+/* ---- convert_value.c ---- */
+
+/* Releases the boxes that are a map's values, and frees the map. */
 void rl_boxes_release(relics_world *world, rl_map *boxes);
 
-/* Makes the boxes that are a map's values belong to `type`. */
+/* Sets the type of the boxes that are a map's values, without converting them. */
 void rl_boxes_retype(const rl_map *boxes, const relics_type *type);
 
-/* What an original is kept under. For a prefab's value, `owner` is the complement of its id. */
+/* The key of a value among the originals. For a component or an edge, `owner` is the entity, and
+ * `target` is zero or the edge's target. copy_prefab_value() makes the keys of prefabs' values. */
 static inline uint64_t rl_original_key(uint64_t owner, relics_entity target) {
     return rl_mix(owner) + target;
 }
 
-/* Converts the value in `place` to a box of the draft, for the caller to release. `given` is NULL
- * except for a prefab's value. */
+/* Converts the value at `ref` to a box of the pending type, which the caller must release. `key` is
+ * from rl_original_key(). `given` is NULL except for a prefab's value, where it says which of the
+ * current fields to convert; the others get their defaults, or their originals when reverting. */
 relics_status rl_rebuild_value(rl_rebuild *rebuild, const rl_component_ref *ref, uint64_t key,
                                const bool *given, rl_box **out);
 

@@ -1,26 +1,29 @@
-/* The validator: it checks what the store, the graph and the stage say of one another, wherever a
- * script can run. It bounds every chain that it follows, so a corrupt world cannot hang it. */
+/* relics_world_validate(): cross-checks the entity records, graph, tables, stage, prefabs and
+ * reference counts. Its invariants hold wherever a script can run, even in the middle of a commit.
+ * It bounds every chain that it follows, so a corrupt world cannot hang it.
+ *
+ * A failure's message quotes the condition, and calls an adjacency a "port". */
 #include "src/world/change.h"
 
-typedef struct audit {
+typedef struct validator {
     relics_world *world;
     const rl_store *store;
     const rl_graph *graph;
-    rl_heap heap; /* apart from the world's, whose limit and count must not feel it */
-    /* How many holders of each have been seen. */
+    rl_heap heap; /* Separate, so that validating does not count against the world's limit. */
+    /* How many references to each box, string and `any` value have been seen. */
     rl_map boxes, strings, anys;
-} audit;
+} validator;
 
 /* Fails unless `condition` holds, naming it and the numbered thing that it is about. */
 #define EXPECT(condition, thing, number)                                                           \
     do {                                                                                           \
         if (!(condition)) {                                                                        \
-            return fault(run, thing, number, #condition);                                          \
+            return corrupt(run, thing, number, #condition);                                        \
         }                                                                                          \
     } while (0)
 
-static relics_status fault(const audit *run, const char *thing, uint64_t number,
-                           const char *condition) {
+static relics_status corrupt(const validator *run, const char *thing, uint64_t number,
+                             const char *condition) {
     return relics_fail(run->world->registry, RELICS_ERR_CONFLICT, "%s %llu is corrupt: expected %s",
                        thing, (unsigned long long)number, condition);
 }
@@ -30,20 +33,22 @@ static bool in_use(const rl_store *store, uint32_t slot) {
            (store->records.items[slot].state & RL_RECORD_USED);
 }
 
-/* Counts one more holder of something that claims `refs` of them. */
-static relics_status hold(audit *run, rl_map *seen, uint64_t key, size_t refs, const char *thing) {
+/* Counts one more reference to `key`, and fails if that is more than its own count, `refs`. */
+static relics_status count_reference(validator *run, rl_map *seen, uint64_t key, size_t refs,
+                                     const char *thing) {
     uint64_t holders = rl_map_get(seen, key) + 1;
     EXPECT(holders <= refs, thing, key);
     return rl_map_put(&run->heap, seen, key, holders) ? RELICS_OK
                                                       : rl_no_memory(run->world->registry);
 }
 
-static relics_status check_column(audit *run, uint32_t kind, const void *cell) {
+static relics_status check_cell(validator *run, uint32_t kind, const void *cell) {
     if (kind == RELICS_STRING) {
         const relics_string *string;
         memcpy((void *)&string, cell, sizeof string);
-        return string ? hold(run, &run->strings, (uintptr_t)string, string->refs, "string")
-                      : RELICS_OK;
+        return string
+                   ? count_reference(run, &run->strings, (uintptr_t)string, string->refs, "string")
+                   : RELICS_OK;
     }
     relics_any any = kind == RELICS_ANY ? rl_any_in(cell) : 0;
     uint32_t index = any & RL_ANY_INDEX;
@@ -52,11 +57,11 @@ static relics_status check_column(audit *run, uint32_t kind, const void *cell) {
     }
     const rl_u32s *counts = &run->world->anys.counts;
     EXPECT(index < counts->count, "reference", index);
-    return hold(run, &run->anys, index, counts->items[index], "reference");
+    return count_reference(run, &run->anys, index, counts->items[index], "reference");
 }
 
 /* `box` may be NULL. */
-static relics_status check_box(audit *run, const rl_box *box, const relics_type *type) {
+static relics_status check_box(validator *run, const rl_box *box, const relics_type *type) {
     if (!box) {
         return RELICS_OK;
     }
@@ -65,12 +70,12 @@ static relics_status check_box(audit *run, const rl_box *box, const relics_type 
     bool first = !rl_map_get(&run->boxes, key);
     for (uint32_t i = 0; first && i < type->schema.column_count; i++) {
         const rl_column_layout *column = &type->schema.columns[i];
-        RL_TRY(check_column(run, column->kind, box->data + column->offset));
+        RL_TRY(check_cell(run, column->kind, box->data + column->offset));
     }
-    return hold(run, &run->boxes, key, box->refs, "box");
+    return count_reference(run, &run->boxes, key, box->refs, "box");
 }
 
-static relics_status check_used_slot(audit *run, uint32_t index) {
+static relics_status check_used_record(validator *run, uint32_t index) {
     const rl_store *store = run->store;
     const rl_stage *stage = &run->world->stage;
     const rl_entity_record *record = &store->records.items[index];
@@ -91,13 +96,13 @@ static relics_status check_used_slot(audit *run, uint32_t index) {
     return RELICS_OK;
 }
 
-static relics_status check_slots(audit *run) {
+static relics_status check_records(validator *run) {
     const rl_store *store = run->store;
     uint32_t used = 0, placed = 0, dying = 0, spare = 0;
     for (uint32_t index = 1; index < store->records.count; index++) {
         const rl_entity_record *record = &store->records.items[index];
         if (in_use(store, index)) {
-            RL_TRY(check_used_slot(run, index));
+            RL_TRY(check_used_record(run, index));
             used++;
             placed += record->table != 0;
             dying += record->table && (record->state & RL_RECORD_DYING);
@@ -116,9 +121,9 @@ static relics_status check_slots(audit *run) {
     return RELICS_OK;
 }
 
-/* Every row of a dense edge's part has that edge in the graph. */
-static relics_status check_dense_part(audit *run, const rl_table *table,
-                                      const rl_signature_entry *entry) {
+/* Every row of a table whose signature has a dense edge must have that edge in the graph. */
+static relics_status check_dense_entry(validator *run, const rl_table *table,
+                                       const rl_signature_entry *entry) {
     EXPECT(table->has_targets && !rl_type_is(entry->type, RELICS_SPARSE), "table", table->index);
     for (uint32_t row = 0; row < table->count; row++) {
         relics_entity entity = table->entities[row];
@@ -130,13 +135,13 @@ static relics_status check_dense_part(audit *run, const rl_table *table,
     return RELICS_OK;
 }
 
-static relics_status check_part(audit *run, const rl_table *table,
-                                const rl_signature_entry *entry) {
+static relics_status check_entry(validator *run, const rl_table *table,
+                                 const rl_signature_entry *entry) {
     const relics_type *type = entry->type;
     const rl_column *columns = table->columns + entry->column;
     EXPECT((type->role == RELICS_RELATIONSHIP) == (entry->target != 0), "table", table->index);
     if (entry->target) {
-        RL_TRY(check_dense_part(run, table, entry));
+        RL_TRY(check_dense_entry(run, table, entry));
     }
     if (rl_type_is(type, RELICS_SHARED)) {
         EXPECT(columns->kind == RL_COLUMN_BOX && table->has_refs, "table", table->index);
@@ -154,13 +159,13 @@ static relics_status check_part(audit *run, const rl_table *table,
                table->index);
         EXPECT((uintptr_t)columns[i].data % 64 == 0, "table", table->index);
         for (uint32_t row = 0; type->schema.has_refs && row < table->count; row++) {
-            RL_TRY(check_column(run, columns[i].kind, rl_cell_at(&columns[i], row)));
+            RL_TRY(check_cell(run, columns[i].kind, rl_cell_at(&columns[i], row)));
         }
     }
     return RELICS_OK;
 }
 
-static relics_status check_signature(audit *run, const rl_table *table) {
+static relics_status check_signature(validator *run, const rl_table *table) {
     uint32_t columns = 0;
     for (uint32_t i = 0; i < table->signature_length; i++) {
         const rl_signature_entry *entry = &table->signature[i];
@@ -171,7 +176,7 @@ static relics_status check_signature(audit *run, const rl_table *table) {
                "table", table->index);
         columns += rl_table_columns_for(entry->type);
         EXPECT(columns <= table->column_count, "table", table->index);
-        RL_TRY(check_part(run, table, entry));
+        RL_TRY(check_entry(run, table, entry));
     }
     EXPECT(columns == table->column_count, "table", table->index);
     EXPECT(table->prefab <= run->world->prefabs.count, "table", table->index);
@@ -183,7 +188,7 @@ static relics_status check_signature(audit *run, const rl_table *table) {
     return RELICS_OK;
 }
 
-static relics_status check_table(audit *run, const rl_table *table) {
+static relics_status check_table(validator *run, const rl_table *table) {
     EXPECT(table->count <= table->capacity, "table", table->index);
     EXPECT((table->count != 0) == (table->activation != 0), "table", table->index);
     uint32_t dying = 0;
@@ -199,7 +204,7 @@ static relics_status check_table(audit *run, const rl_table *table) {
     return check_signature(run, table);
 }
 
-static relics_status check_list(audit *run, const rl_table_list *list, bool active) {
+static relics_status check_list(validator *run, const rl_table_list *list, bool active) {
     const rl_table *previous = NULL;
     uint32_t count = 0;
     for (const rl_table *table = list->first; table; previous = table, table = table->next) {
@@ -212,7 +217,7 @@ static relics_status check_list(audit *run, const rl_table_list *list, bool acti
     return RELICS_OK;
 }
 
-static relics_status check_tables(audit *run) {
+static relics_status check_tables(validator *run) {
     const rl_store *store = run->store;
     uint32_t count = 0;
     for (uint32_t index = 1; index < store->tables.count; index++) {
@@ -232,8 +237,8 @@ static relics_status check_tables(audit *run) {
     return check_list(run, &store->idle, false);
 }
 
-/* Walks one side of a port, adding its edges to `*linked`. */
-static relics_status check_side(audit *run, uint32_t slot, uint32_t at, int side,
+/* Checks one of the two lists of adjacency `at`, and adds its length to `*linked`. */
+static relics_status check_side(validator *run, uint32_t slot, uint32_t at, int side,
                                 uint32_t *linked) {
     const rl_graph *graph = run->graph;
     const rl_adjacency *adjacency = &graph->adjacencies.items[at];
@@ -255,7 +260,7 @@ static relics_status check_side(audit *run, uint32_t slot, uint32_t at, int side
     return RELICS_OK;
 }
 
-static relics_status check_adjacencies(audit *run) {
+static relics_status check_adjacencies(validator *run) {
     const rl_graph *graph = run->graph;
     uint32_t ends = 0, adjacencies = 0;
     for (uint32_t slot = 0; slot < graph->first_adjacency.count; slot++) {
@@ -280,7 +285,7 @@ static relics_status check_adjacencies(audit *run) {
     return RELICS_OK;
 }
 
-static relics_status check_linked_edge(audit *run, uint32_t index) {
+static relics_status check_linked_edge(validator *run, uint32_t index) {
     const rl_store *store = run->store;
     const rl_edge *edge = &run->graph->edges.items[index];
     uint32_t source = edge->ends[RELICS_OUT], target = edge->ends[RELICS_IN];
@@ -301,7 +306,7 @@ static relics_status check_linked_edge(audit *run, uint32_t index) {
     return RELICS_OK;
 }
 
-static relics_status check_edges(audit *run) {
+static relics_status check_edges(validator *run) {
     const rl_graph *graph = run->graph;
     uint32_t linked = 0, committed = 0, spare = 0;
     for (uint32_t index = 1; index < graph->edges.count; index++) {
@@ -326,7 +331,7 @@ static relics_status check_edges(audit *run) {
     return RELICS_OK;
 }
 
-static relics_status check_stage(audit *run) {
+static relics_status check_stage(validator *run) {
     const rl_stage *stage = &run->world->stage;
     EXPECT(stage->locks <= stage->depth, "count of scopes", stage->depth);
     EXPECT(stage->waiting || stage->depth ||
@@ -351,7 +356,7 @@ static relics_status check_stage(audit *run) {
     return RELICS_OK;
 }
 
-static relics_status check_prefabs(audit *run) {
+static relics_status check_prefabs(validator *run) {
     const rl_prefab *prefab;
     for (uint32_t i = 0; (prefab = rl_prefab_or_backup(run->world, i)) != NULL; i++) {
         EXPECT(prefab->checkpoint || prefab->id == i + 1, "prefab", prefab->id);
@@ -363,8 +368,9 @@ static relics_status check_prefabs(audit *run) {
     return RELICS_OK;
 }
 
-/* Between changes every holder of a box has been seen, so one reference more is a leak. */
-static relics_status check_leaks(audit *run) {
+/* When nothing is staged and no scope is open, every reference to a box has been seen, so a higher
+ * count is a leak. */
+static relics_status check_leaks(validator *run) {
     if (run->world->stage.waiting || run->world->stage.depth) {
         return RELICS_OK;
     }
@@ -377,15 +383,15 @@ static relics_status check_leaks(audit *run) {
 }
 
 relics_status relics_world_validate(relics_world *world) {
-    static relics_status (*const checks[])(audit *) = {
-        check_slots, check_adjacencies, check_edges, check_tables,
-        check_stage, check_prefabs,     check_leaks,
+    static relics_status (*const checks[])(validator *) = {
+        check_records, check_adjacencies, check_edges, check_tables,
+        check_stage,   check_prefabs,     check_leaks,
     };
     RL_TRY(rl_world_ready(world));
-    audit run = {.world = world,
-                 .store = &world->store,
-                 .graph = &world->store.graph,
-                 .heap = {.alloc = world->heap.alloc, .context = world->heap.context}};
+    validator run = {.world = world,
+                     .store = &world->store,
+                     .graph = &world->store.graph,
+                     .heap = {.alloc = world->heap.alloc, .context = world->heap.context}};
     relics_status status = RELICS_OK;
     for (size_t i = 0; i < RL_COUNT(checks) && status == RELICS_OK; i++) {
         status = checks[i](&run);
