@@ -1,14 +1,17 @@
-/* What a query does with all of its matches at once: counting, listing and changing them. */
+/* The query methods that need no loop in the script: counting, listing, testing and changing
+ * matches. The core does the work unless the query has predicates or sets. None of these marks the
+ * query's changes as seen. */
 #include "bindings/query/query.h"
 
 typedef struct search {
-    rlua_loop loop;
-    rl_entities *found; /* or NULL to stop at the first */
-    bool current;
-    relics_entity first;
+    rlua_loop loop;      /* Must be first: run_search() is passed its address. */
+    rl_entities *found;  /* Receives the matches; NULL to stop at the first. */
+    bool current;        /* Skip the entities whose staged changes end their match. */
+    relics_entity first; /* The first match, if `found` is NULL; zero if there is none. */
 } search;
 
-/* Its stack is the query. It leaves the query's `changed` terms as they were. */
+/* Runs protected, with the query at stack index 1. It puts the predicates at 2, and the cursors
+ * from 3 on. */
 static void run_search(lua_State *L, void *argument) {
     search *call = argument;
     rlua_loop *loop = &call->loop;
@@ -35,7 +38,7 @@ static void run_search(lua_State *L, void *argument) {
     lua_settop(L, 0);
 }
 
-static void find(lua_State *L, int index, search *call) {
+static void search_matches(lua_State *L, int index, search *call) {
     rlua_world *world = rlua_check_query(L, index)->world;
     lua_pushvalue(L, index);
     rlua_loop_drive(L, world, &call->loop, run_search, 1);
@@ -46,7 +49,7 @@ rl_entities *rlua_push_matches(lua_State *L, int index, bool current) {
     const rlua_query *query = rlua_check_query(L, index);
     search call = {.found = rlua_push_list(L, query->world), .current = current};
     if (query->where_count || query->has_sets) {
-        find(L, index, &call);
+        search_matches(L, index, &call);
     } else {
         rlua_ok(L, rl_query_collect(rlua_check_query(L, index)->core, current, call.found));
     }
@@ -81,7 +84,7 @@ static int query_entities(lua_State *L) {
 static int query_first(lua_State *L) {
     search call = {.current = true};
     lua_settop(L, 1);
-    find(L, 1, &call);
+    search_matches(L, 1, &call);
     const rlua_query *query = rlua_check_query(L, 1);
     if (rlua_push_entity(L, query->world, call.first)) {
         rlua_push_views(L, query, call.first, RL_SEE_PENDING_DELETE);
@@ -99,8 +102,9 @@ static int query_contains(lua_State *L) {
     return 1;
 }
 
-/* The matches to change, if Lua has a say in them; otherwise NULL, and the core finds them. */
-static rl_entities *choose(lua_State *L) {
+/* If the query has predicates or sets, pushes the list of matches to change. Otherwise it pushes
+ * nothing and returns NULL, and the core finds them. */
+static rl_entities *push_filtered_matches(lua_State *L) {
     return rlua_check_query(L, 1)->core->filter ? rlua_push_matches(L, 1, true) : NULL;
 }
 
@@ -108,14 +112,14 @@ static rl_entities *choose(lua_State *L) {
 static int query_set(lua_State *L) {
     int last = lua_gettop(L);
     rlua_world *world = rlua_check_query(L, 1)->world;
-    const rl_entities *chosen = choose(L);
+    const rl_entities *matches = push_filtered_matches(L);
     rlua_value_args values;
     rlua_check_value_args(L, world, 2, last, false, &values);
     relics_query *core = rlua_check_query(L, 1)->core;
     RLUA_DO_WITH_TEMP_REFS(world, L, values.temp_refs,
-                           chosen ? rl_set_many(world->core, chosen->items, chosen->count,
-                                                values.items, values.count, false)
-                                  : relics_query_set(core, values.items, values.count));
+                           matches ? rl_set_many(world->core, matches->items, matches->count,
+                                                 values.items, values.count, false)
+                                   : relics_query_set(core, values.items, values.count));
     return 0;
 }
 
@@ -124,24 +128,24 @@ static int query_remove(lua_State *L) {
     int last = lua_gettop(L);
     rlua_world *world = rlua_check_query(L, 1)->world;
     rlua_check_storable(L, 2);
-    const rl_entities *chosen = choose(L);
-    rlua_value_args what;
-    rlua_check_removals(L, world, 2, last, &what);
+    const rl_entities *matches = push_filtered_matches(L);
+    rlua_value_args removals;
+    rlua_check_removals(L, world, 2, last, &removals);
     relics_query *core = rlua_check_query(L, 1)->core;
     RLUA_DO(world->state, L,
-            chosen
-                ? rl_remove_many(world->core, chosen->items, chosen->count, what.items, what.count)
-                : rl_query_remove(core, what.items, what.count));
+            matches ? rl_remove_many(world->core, matches->items, matches->count, removals.items,
+                                     removals.count)
+                    : rl_query_remove(core, removals.items, removals.count));
     return 0;
 }
 
 /* query:despawn() */
 static int query_despawn(lua_State *L) {
-    const rl_entities *chosen = choose(L);
+    const rl_entities *matches = push_filtered_matches(L);
     const rlua_query *query = rlua_check_query(L, 1);
     RLUA_DO(query->world->state, L,
-            chosen ? rl_despawn_many(query->world->core, chosen->items, chosen->count)
-                   : relics_query_despawn(query->core));
+            matches ? rl_despawn_many(query->world->core, matches->items, matches->count)
+                    : relics_query_despawn(query->core));
     return 0;
 }
 

@@ -1,15 +1,17 @@
-/* Making and reading columns. */
+/* Making and reading column userdata. One stays usable for as long as its query has the same
+ * matches in the same order, which is checked again whenever the world's `structure` has changed. A
+ * finalizer can change the world, so each method checks again after it allocates. */
 #include "bindings/query/column.h"
 
 enum { COLUMN_QUERY = 1, COLUMN_SHAPE, COLUMN_VALUES = COLUMN_SHAPE };
 
-_Noreturn static void stale(lua_State *L, rlua_column *column, const char *why) {
+_Noreturn static void raise_stale(lua_State *L, rlua_column *column, const char *why) {
     column->stale = true;
     rlua_error(L, RELICS_ERR_STALE_VIEW, "the column of %s.%s is stale: %s",
                relics_type_name(column->type), column->field->name, why);
 }
 
-static bool is_tabular(const rlua_column *column) {
+static bool covers_whole_tables(const rlua_column *column) {
     const rl_store *store = &column->world->core->store;
     for (uint32_t at = 0; at < column->count;) {
         const rl_entity_record *record = rl_record_find(store, column->entities[at]);
@@ -24,9 +26,10 @@ static bool is_tabular(const rlua_column *column) {
     return true;
 }
 
-/* Finds the run that starts at the `at`-th entity, and is at most `most` long; false if that
- * entity lacks the component. */
-static bool find_run(const rlua_column *column, uint32_t at, uint32_t most, rlua_column_run *out) {
+/* Finds the run that starts at position `at`, and is at most `limit` long; false if that entity
+ * lacks the component. A value in a box, on an edge, or in a table with staged changes is a run of
+ * its own. */
+static bool find_run(const rlua_column *column, uint32_t at, uint32_t limit, rlua_column_run *out) {
     const relics_world *core = column->world->core;
     relics_entity entity = column->entities[at];
     if (!rl_locate(core, entity, column->type, 0, RL_SEE_PENDING_REMOVE, &out->ref)) {
@@ -35,7 +38,7 @@ static bool find_run(const rlua_column *column, uint32_t at, uint32_t most, rlua
     out->data = rl_ref_cell(&out->ref, column->field->column + column->element);
     out->table = NULL;
     out->count = 1;
-    if (most == 1 || out->ref.box || out->ref.target) {
+    if (limit == 1 || out->ref.box || out->ref.target) {
         return true;
     }
     const rl_table *table = rl_table_of(&core->store, rl_record_find(&core->store, entity));
@@ -43,11 +46,11 @@ static bool find_run(const rlua_column *column, uint32_t at, uint32_t most, rlua
         return true;
     }
     uint32_t row = out->ref.row;
-    most = most < table->count - row ? most : table->count - row;
-    if (column->tabular && column->structure == core->structure) {
-        out->count = most;
+    limit = limit < table->count - row ? limit : table->count - row;
+    if (column->whole_tables && column->structure == core->structure) {
+        out->count = limit;
     }
-    while (out->count < most &&
+    while (out->count < limit &&
            table->entities[row + out->count] == column->entities[at + out->count]) {
         out->count++;
     }
@@ -55,13 +58,13 @@ static bool find_run(const rlua_column *column, uint32_t at, uint32_t most, rlua
     return true;
 }
 
-rlua_column_run rlua_check_run(lua_State *L, rlua_column *column, uint32_t at, uint32_t most) {
+rlua_column_run rlua_check_run(lua_State *L, rlua_column *column, uint32_t at, uint32_t limit) {
     rlua_column_run run;
     if (column->version != column->type->version) {
-        stale(L, column, "its type was declared again");
+        raise_stale(L, column, "its type was declared again");
     }
-    if (!find_run(column, at, most, &run)) {
-        stale(L, column, "an entity has lost the component");
+    if (!find_run(column, at, limit, &run)) {
+        raise_stale(L, column, "an entity has lost the component");
     }
     return run;
 }
@@ -79,10 +82,10 @@ rlua_column *rlua_check_column(lua_State *L) {
         lua_pop(L, 2);
         rlua_core(L, column->world);
         column->structure = structure;
-        column->tabular = is_tabular(column);
+        column->whole_tables = covers_whole_tables(column);
     }
     if (column->stale) {
-        stale(L, column, "its matches or its type have changed");
+        raise_stale(L, column, "its matches or its type have changed");
     }
     return column;
 }
@@ -97,7 +100,7 @@ static void push_value(lua_State *L, rlua_column *column, uint32_t at) {
     rlua_push_stored(L, column->world, &run.ref, column->field->column + column->element);
 }
 
-/* Its upvalue is the table of methods. */
+/* __index: a number reads a value, and any other key finds a method in the upvalue, a Lua table. */
 static int column_index(lua_State *L) {
     if (lua_type(L, 2) != LUA_TNUMBER) {
         lua_settop(L, 2);
@@ -142,7 +145,8 @@ int rlua_column_to_table(lua_State *L) {
     lua_createtable(L, (int)rlua_check_column(L)->count, 0);
     rlua_column *column = rlua_check_column(L);
     for (uint32_t at = 0; at < column->count;) {
-        if (!rlua_column_is_plain(column)) { /* pushing such a value can run a finalizer */
+        if (!rlua_column_is_plain(column)) {
+            /* Pushing such a value can run a finalizer, so check the column each time. */
             push_value(L, rlua_check_column(L), at);
             lua_rawseti(L, -2, ++at);
             continue;
@@ -210,7 +214,7 @@ static uint32_t check_element(lua_State *L, const rlua_type *type, const rlua_fi
     return (uint32_t)element - 1;
 }
 
-static void check_complete(lua_State *L, const rlua_column *column) {
+static void check_all_have_component(lua_State *L, const rlua_column *column) {
     rlua_column_run run;
     for (uint32_t at = 0; at < column->count; at += run.count) {
         if (!find_run(column, at, column->count - at, &run)) {
@@ -227,7 +231,7 @@ static int query_column(lua_State *L) {
         rlua_wrong_argument(L, 2, "a component or an exclusive relationship");
     }
     lua_settop(L, 4);
-    lua_getiuservalue(L, 2, 1); /* the shape, which owns the field */
+    lua_getiuservalue(L, 2, 1); /* Index 5: the shape, which owns the field. */
     uint32_t version = type->core->version;
     const rlua_field *field = rlua_check_field(L, type->shape, 3);
     uint32_t element = check_element(L, type, field);
@@ -254,9 +258,9 @@ static int query_column(lua_State *L) {
     lua_setiuservalue(L, -2, COLUMN_SHAPE);
 
     rlua_core(L, world);
-    column->tabular = is_tabular(column);
+    column->whole_tables = covers_whole_tables(column);
     if (version == column->type->version) {
-        check_complete(L, column);
+        check_all_have_component(L, column);
     }
     return 1;
 }

@@ -1,7 +1,8 @@
-/* The sum, least and greatest of a column. */
+/* The sum, minimum and maximum of a column userdata. Values are widened a batch at a time and
+ * folded in order, so the result is what a Lua loop with `+`, math.min or math.max would give. */
 #include "bindings/query/column.h"
 
-enum { BLOCK = 256 }; /* values that are widened at a time */
+enum { BATCH = 256 }; /* How many values are widened at a time. */
 
 typedef enum reduction { SUM, MIN, MAX } reduction;
 
@@ -34,50 +35,49 @@ static void widen(relics_kind kind, const unsigned char *from, size_t count, num
 #undef WIDEN
 }
 
-/* Both folds go in order and give what Lua's `+`, math.min and math.max would. */
-static double fold_reals(reduction how, double result, const number *values, size_t count) {
+static double fold_reals(reduction op, double result, const number *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         double value = values[i].real;
-        if (how == SUM) {
+        if (op == SUM) {
             result += value;
-        } else if (how == MIN ? value < result : result < value) {
+        } else if (op == MIN ? value < result : result < value) {
             result = value;
         }
     }
     return result;
 }
 
-static int64_t fold_integers(reduction how, int64_t result, const number *values, size_t count) {
+static int64_t fold_integers(reduction op, int64_t result, const number *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         int64_t value = values[i].integer;
-        if (how == SUM) {
+        if (op == SUM) {
             result = (int64_t)((uint64_t)result + (uint64_t)value);
-        } else if (how == MIN ? value < result : result < value) {
+        } else if (op == MIN ? value < result : result < value) {
             result = value;
         }
     }
     return result;
 }
 
-static int reduce(lua_State *L, reduction how, const char *what) {
+static int reduce(lua_State *L, reduction op, const char *what) {
     rlua_column *column = rlua_check_column_kind(L, RELICS_U32, what);
     bool real = rl_kind_is_float(column->field->kind);
-    number result = {0}, block[BLOCK];
+    number result = {0}, batch[BATCH];
     for (uint32_t at = 0; at < column->count;) {
         uint32_t left = column->count - at;
-        rlua_column_run run = rlua_check_run(L, column, at, left < BLOCK ? left : BLOCK);
-        widen(column->field->kind, run.data, run.count, block);
-        if (!at && how != SUM) {
-            result = block[0];
+        rlua_column_run run = rlua_check_run(L, column, at, left < BATCH ? left : BATCH);
+        widen(column->field->kind, run.data, run.count, batch);
+        if (!at && op != SUM) {
+            result = batch[0];
         }
         if (real) {
-            result.real = fold_reals(how, result.real, block, run.count);
+            result.real = fold_reals(op, result.real, batch, run.count);
         } else {
-            result.integer = fold_integers(how, result.integer, block, run.count);
+            result.integer = fold_integers(op, result.integer, batch, run.count);
         }
         at += run.count;
     }
-    if (!column->count && how != SUM) {
+    if (!column->count && op != SUM) {
         lua_pushnil(L);
     } else if (real) {
         lua_pushnumber(L, result.real);

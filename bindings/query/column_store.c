@@ -1,14 +1,17 @@
-/* Storing into columns. */
+/* Storing into column userdata. Every value is converted, and every entity checked, before the
+ * first is written, so a store that raises for a bad value changes nothing. */
 #include "bindings/query/column.h"
 
-/* Converted values for the entities from `first` to before `end`, `stride` bytes apart. */
+/* Converted values for the positions from `first` to before `end`. They are `stride` bytes apart,
+ * so zero repeats one value. */
 typedef struct column_store {
     uint32_t first, end;
     const unsigned char *values;
     size_t stride;
 } column_store;
 
-/* Stores all of the values or none, ends the loans made since there were `loans`, and commits. */
+/* Stores all of the values or none, ends the temporary references made since the mark `temp_refs`,
+ * and flushes. The first pass only checks, since rlua_check_run() can raise. */
 static int store_values(lua_State *L, rlua_column *column, column_store store, uint32_t temp_refs) {
     rlua_world *world = column->world;
     for (uint32_t at = store.first; at < store.end;) {
@@ -27,7 +30,8 @@ static int store_values(lua_State *L, rlua_column *column, column_store store, u
     return 0;
 }
 
-/* It runs no script, which could end the loans of the values before. */
+/* Converts a Lua value to a cell. It runs no script, which could end the temporary references of
+ * the values converted before. */
 static void check_value(lua_State *L, const rlua_column *column, int index, void *out) {
     rlua_check_cell(L, index, column->world, relics_type_name(column->type), column->field, out);
 }
@@ -86,7 +90,8 @@ int rlua_column_assign(lua_State *L) {
     if (!other && !lua_istable(L, 2)) {
         rlua_wrong_argument(L, 2, "an array, a column or a string of bytes");
     }
-    /* Where nil is a value, an array with holes can seem shorter than it is. */
+    /* Nil is a valid value of the kinds from RELICS_ENTITY on, and an array with holes can seem
+     * shorter than it is. */
     lua_Unsigned length = other ? other->count : lua_rawlen(L, 2);
     if (length > column->count ||
         (length < column->count && (other || column->field->kind < RELICS_ENTITY))) {
@@ -94,12 +99,13 @@ int rlua_column_assign(lua_State *L) {
                    (lua_Integer)column->count, (lua_Integer)length);
     }
     if (other) {
-        bool alike = rlua_column_is_plain(column) && other->field->kind == column->field->kind;
-        lua_pushcfunction(L, alike ? rlua_column_bytes : rlua_column_to_table);
+        /* Copy the source out first, since the two may cover the same cells. */
+        bool same_kind = rlua_column_is_plain(column) && other->field->kind == column->field->kind;
+        lua_pushcfunction(L, same_kind ? rlua_column_bytes : rlua_column_to_table);
         lua_pushvalue(L, 2);
         lua_call(L, 1, 1);
         lua_replace(L, 2);
-        if (alike) {
+        if (same_kind) {
             return assign_bytes(L);
         }
     }

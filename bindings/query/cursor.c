@@ -1,9 +1,11 @@
-/* The metamethods of cursors. Interpreted systems spend their time here, so a field that is in a
- * lane of the loop's span takes the shortest way; view.c has the general one. */
+/* The metamethods of cursors: the views that follow a loop's current row. Interpreted systems spend
+ * their time here, so there are three paths, fastest first: the few number and bool fields that the
+ * cursor has cached, any other field in the span's table columns, and the general path of
+ * bindings/value/view.c. Keys are compared by the address of their interned string. */
 #include "bindings/query/query.h"
 
 /* The metatable is hidden, so only the debug library can pass a metamethod anything but a cursor.
- * This leaves out the check of the block's size. */
+ * For speed, this checks the tag but not the userdata's size. */
 static inline const rlua_cursor *check_cursor(lua_State *L) {
     const rlua_cursor *cursor = lua_touserdata(L, 1);
     if (RL_UNLIKELY(!cursor || cursor->tag != RLUA_TAG(RLUA_CURSOR))) {
@@ -12,7 +14,7 @@ static inline const rlua_cursor *check_cursor(lua_State *L) {
     return cursor;
 }
 
-static inline const rl_column *near_column(const rlua_cursor *cursor, const void *key) {
+static inline const rl_column *cached_column(const rlua_cursor *cursor, const void *key) {
     for (uint32_t i = 0; i < cursor->cached_count; i++) {
         if (cursor->cached[i].key == key) {
             return &cursor->cached[i].column;
@@ -21,18 +23,19 @@ static inline const rl_column *near_column(const rlua_cursor *cursor, const void
     return NULL;
 }
 
-/* The field that the key names, if the cursor has it in lanes; otherwise NULL. */
-static const rlua_field *field_at_hand(const rlua_cursor *cursor, const void *key) {
+/* The field that the key names, if the cursor is bound to table columns; otherwise NULL. */
+static const rlua_field *bound_field(const rlua_cursor *cursor, const void *key) {
     return cursor->columns ? rlua_field_by_key(cursor->shape, key) : NULL;
 }
 
+/* Pushes the proxy of an array field. The cursor caches it, so that one proxy serves every row. */
 static void push_array(lua_State *L, const rlua_shape *shape, const rlua_field *field) {
     if (lua_getiuservalue(L, 1, RLUA_CURSOR_ARRAYS) == LUA_TNIL) {
         lua_newtable(L);
         lua_pushvalue(L, -1);
         lua_setiuservalue(L, 1, RLUA_CURSOR_ARRAYS);
     }
-    /* A kept proxy keeps its shape, so no later shape has a field at this address. */
+    /* A cached proxy keeps its shape alive, so no later shape has a field at this address. */
     if (lua_rawgetp(L, -1, field) == LUA_TNIL) {
         rlua_push_array(L, 1, shape, field);
         lua_pushvalue(L, -1);
@@ -40,8 +43,8 @@ static void push_array(lua_State *L, const rlua_shape *shape, const rlua_field *
     }
 }
 
-static RL_NOINLINE int read_far(lua_State *L, const rlua_cursor *cursor, const void *key) {
-    const rlua_field *field = field_at_hand(cursor, key);
+static RL_NOINLINE int read_uncached(lua_State *L, const rlua_cursor *cursor, const void *key) {
+    const rlua_field *field = bound_field(cursor, key);
     if (!field || field->kind == RELICS_ANY) {
         return rlua_view_index(L, cursor->type);
     }
@@ -58,25 +61,25 @@ static RL_NOINLINE int read_far(lua_State *L, const rlua_cursor *cursor, const v
 static int cursor_index(lua_State *L) {
     const rlua_cursor *cursor = check_cursor(L);
     const void *key = lua_topointer(L, 2);
-    const rl_column *column = near_column(cursor, key);
+    const rl_column *column = cached_column(cursor, key);
     if (!column) {
-        return read_far(L, cursor, key);
+        return read_uncached(L, cursor, key);
     }
     rlua_push_plain(L, column->kind, rl_cell_at(column, cursor->loop->row));
     return 1;
 }
 
-static RL_NOINLINE const rl_column *far_column(const rlua_cursor *cursor, const void *key) {
-    const rlua_field *field = field_at_hand(cursor, key);
+static RL_NOINLINE const rl_column *uncached_column(const rlua_cursor *cursor, const void *key) {
+    const rlua_field *field = bound_field(cursor, key);
     return field && rlua_is_plain(field) ? &cursor->columns[field->column] : NULL;
 }
 
 static int cursor_newindex(lua_State *L) {
     const rlua_cursor *cursor = check_cursor(L);
     const void *key = lua_topointer(L, 2);
-    const rl_column *column = near_column(cursor, key);
+    const rl_column *column = cached_column(cursor, key);
     rlua_loop *loop = cursor->loop;
-    column = column ? column : far_column(cursor, key);
+    column = column ? column : uncached_column(cursor, key);
     rl_number value;
     if (!column || cursor->type->core->watchers || !rlua_to_plain(L, 3, column->kind, &value)) {
         return rlua_view_newindex(L, cursor->type);

@@ -1,4 +1,6 @@
-/* The refinements that only Lua can judge: `where` predicates, and indexes and arrays as sets. */
+/* The refinements that need Lua: `where` predicates, and indexes and arrays used as sets. A
+ * script's loop applies the sets to all matches at once, with rlua_push_candidates(). The core
+ * instead calls rlua_query_filter(), which tests one entity against the sets and the predicates. */
 #include "bindings/query/query.h"
 
 typedef struct owned_list {
@@ -48,9 +50,10 @@ static rl_entities *to_list(lua_State *L, rlua_world *world) {
     return list;
 }
 
-/* Keeps the entities that are in `set`, each once, or those that are not. */
-static relics_status narrow(relics_world *core, rl_entities *list, const rl_entities *set,
-                            bool within) {
+/* With `within`, keeps the entities of `list` that are in `set`, without duplicates. Otherwise it
+ * keeps those that are not in `set`. */
+static relics_status filter_by_set(relics_world *core, rl_entities *list, const rl_entities *set,
+                                   bool within) {
     rl_map members = {0};
     if (!rl_map_reserve(&core->heap, &members, set->count)) {
         return rl_no_memory(core->registry);
@@ -75,7 +78,7 @@ static relics_status narrow(relics_world *core, rl_entities *list, const rl_enti
 static relics_status match_members(relics_query *query, rl_entities *list) {
     relics_world *core = query->world;
     RL_TRY(rl_plan_refresh(core, query->plan));
-    RL_TRY(narrow(core, list, list, true));
+    RL_TRY(filter_by_set(core, list, list, true)); /* Removes duplicates. */
     uint32_t kept = 0;
     for (uint32_t i = 0; i < list->count; i++) {
         relics_entity entity = list->items[i];
@@ -88,8 +91,8 @@ static relics_status match_members(relics_query *query, rl_entities *list) {
     return rl_sort_for_query(query, list->items, list->count);
 }
 
-/* Its stack is the query, which it replaces with the list. A set to be within is where the search
- * starts, so that a small one costs little in a large world. */
+/* Runs protected, with the query as its stack, and replaces that with the list. If the query has a
+ * withIndex set, the search starts from the first, so a small set costs little in a large world. */
 static void find_candidates(lua_State *L, void *argument) {
     rl_entities **out = argument;
     const rlua_query *query = rlua_check_query(L, 1);
@@ -102,12 +105,14 @@ static void find_candidates(lua_State *L, void *argument) {
     }
     *out = from_set ? to_list(L, world) : rlua_push_list(L, world);
     relics_query *core = rlua_check_query(L, 1)->core;
-    rlua_ok(L, from_set ? match_members(core, *out) : rl_query_gather(core, *out));
+    rlua_ok(L, from_set ? match_members(core, *out) : rl_query_collect_unfiltered(core, *out));
+    /* The withIndex sets are at stack index 2, and the first is already applied. The withoutIndex
+     * sets are at 3. */
     for (int sets = 2; sets <= 3; sets++) {
         for (lua_Integer i = sets == 2 ? 2 : 1; i <= (lua_Integer)lua_rawlen(L, sets); i++) {
             lua_rawgeti(L, sets, i);
             rl_entities *set = to_list(L, world);
-            rlua_ok(L, narrow(world->core, *out, set, sets == 2));
+            rlua_ok(L, filter_by_set(world->core, *out, set, sets == 2));
             rlua_guard_end(set);
             lua_pop(L, 1);
         }
@@ -139,46 +144,48 @@ void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity
     }
 }
 
-typedef struct trial {
+typedef struct filter_call {
     const rlua_query *query;
     relics_entity entity;
     bool passes;
-} trial;
+} filter_call;
 
-static bool set_has(lua_State *L, const trial *test) {
+/* Whether the index or array on top of the stack has the entity. */
+static bool set_has(lua_State *L, const filter_call *call) {
     int set = lua_gettop(L);
     if (!lua_istable(L, set)) {
-        return rlua_index_contains(L, set, test->entity);
+        return rlua_index_contains(L, set, call->entity);
     }
     for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, set); i++) {
-        if (rlua_member_at(L, set, i, test->query->world) == test->entity) {
+        if (rlua_member_at(L, set, i, call->query->world) == call->entity) {
             return true;
         }
     }
     return false;
 }
 
-static bool predicate_holds(lua_State *L, const trial *test) {
+/* Calls the predicate on top of the stack, and leaves its result there. */
+static bool predicate_holds(lua_State *L, const filter_call *call) {
     int predicate = lua_gettop(L);
-    rlua_push_entity(L, test->query->world, test->entity);
-    rlua_push_views(L, test->query, test->entity, RL_SEE_PENDING_REMOVE);
+    rlua_push_entity(L, call->query->world, call->entity);
+    rlua_push_views(L, call->query, call->entity, RL_SEE_PENDING_REMOVE);
     lua_call(L, lua_gettop(L) - predicate, 1);
     return lua_toboolean(L, -1);
 }
 
-static void try_entity(lua_State *L, void *argument) {
+static void run_filter(lua_State *L, void *argument) {
     static const int lists[] = {RLUA_QUERY_WITHIN, RLUA_QUERY_OUTSIDE, RLUA_QUERY_WHERE};
-    trial *test = argument;
-    if (!rlua_push_query(L, test->query)) {
+    filter_call *call = argument;
+    if (!rlua_push_query(L, call->query)) {
         rlua_error(L, RELICS_ERR_CLOSED, "the query has been finalized");
     }
     for (size_t at = 0; at < RL_COUNT(lists); at++) {
         lua_getiuservalue(L, 1, lists[at]);
-        for (lua_Integer i = 1; test->passes && i <= (lua_Integer)lua_rawlen(L, 2); i++) {
+        for (lua_Integer i = 1; call->passes && i <= (lua_Integer)lua_rawlen(L, 2); i++) {
             lua_rawgeti(L, 2, i);
-            test->passes = lists[at] == RLUA_QUERY_WHERE
-                               ? predicate_holds(L, test)
-                               : set_has(L, test) == (lists[at] == RLUA_QUERY_WITHIN);
+            call->passes = lists[at] == RLUA_QUERY_WHERE
+                               ? predicate_holds(L, call)
+                               : set_has(L, call) == (lists[at] == RLUA_QUERY_WITHIN);
             lua_settop(L, 2);
         }
         lua_settop(L, 1);
@@ -186,11 +193,11 @@ static void try_entity(lua_State *L, void *argument) {
 }
 
 relics_status rlua_query_filter(void *context, relics_entity entity, bool *passes) {
-    trial test = {context, entity, true};
-    if (!test.query || !test.query->world->core) {
+    filter_call call = {context, entity, true};
+    if (!call.query || !call.query->world->core) {
         return RELICS_ERR_CLOSED;
     }
-    relics_status status = rlua_callback(test.query->world->state, try_entity, &test, false);
-    *passes = test.passes;
+    relics_status status = rlua_callback(call.query->world->state, run_filter, &call, false);
+    *passes = call.passes;
     return status;
 }

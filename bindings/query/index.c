@@ -1,7 +1,8 @@
-/* Named indexes. A materialized one answers from the core's index. A lazy one asks its query; if
- * it has a key, the core's index narrows a lookup down, and the query judges what is left. */
+/* Named indexes. A materialised index answers from a core index (src/query/index.c). A lazy one
+ * runs its query at each read. If a lazy index has a key, it also has a core index that ignores the
+ * query's predicates and sets: find() takes candidates from that, and tests each against the
+ * query. */
 #include "bindings/query/query.h"
-#include "src/query/query.h"
 
 enum { INDEX_QUERY = 1, INDEX_NAME, INDEX_VALUES = INDEX_NAME };
 
@@ -9,10 +10,10 @@ typedef struct rlua_index {
     uint64_t tag;
     rlua_world *world;
     const rlua_query *query;
-    relics_index *core; /* NULL for a lazy index without a key */
-    const rlua_type *key_type;
-    bool materialized; /* the core's index has exactly the members */
-    bool registered;
+    relics_index *core;        /* NULL for a lazy index without a key, and once removed. */
+    const rlua_type *key_type; /* NULL if there is no key. */
+    bool materialized;         /* `core` has exactly the members, so the query need not be run. */
+    bool registered;           /* The world has it under its name: it is not removed or replaced. */
 } rlua_index;
 
 static const char *push_name(lua_State *L, int at) {
@@ -20,7 +21,7 @@ static const char *push_name(lua_State *L, int at) {
     return lua_tostring(L, -1);
 }
 
-/* The index at `at`, which must still be one of an open world's. */
+/* The index at stack index `at`. It raises if the index is removed or its world is closed. */
 static rlua_index *check_index(lua_State *L, int at) {
     rlua_index *index = rlua_check(L, at, RLUA_INDEX);
     rlua_core(L, index->world);
@@ -36,13 +37,13 @@ static int push_query(lua_State *L, int at) {
     return lua_gettop(L);
 }
 
-static void retire(rlua_index *index) {
+static void destroy_index(rlua_index *index) {
     relics_index_destroy(index->core);
     index->core = NULL;
     index->registered = false;
 }
 
-/* Fills `list` with what the core's index has under `key`, or with all of it. */
+/* Appends to `list` the core index's members that have `key`, or all of them if that is NULL. */
 static relics_status copy_found(const rlua_index *index, const void *key, rl_entities *list) {
     relics_world *core = index->world->core;
     const relics_entity *entities;
@@ -131,7 +132,8 @@ static const rlua_field *key_field(lua_State *L, const rlua_index *index) {
     return &index->key_type->shape->fields[field - index->key_type->core->schema.fields];
 }
 
-/* Converts argument 2 to a key; false for a value of the right type that no such field holds. */
+/* Converts argument 2 to a key. It raises for a value of the wrong type, and returns false for one
+ * that the field cannot hold, such as a number out of range or a dead entity. */
 static bool check_key(lua_State *L, const rlua_index *index, void *key) {
     const rlua_field *field = key_field(L, index);
     if (rl_kind_is_number(field->kind) && lua_type(L, 2) == LUA_TNUMBER) {
@@ -190,12 +192,12 @@ static int index_remove(lua_State *L) {
         lua_pushnil(L);
         lua_rawset(L, -3);
     }
-    retire(index);
+    destroy_index(index);
     return 0;
 }
 
 static int index_gc(lua_State *L) {
-    retire(rlua_check(L, 1, RLUA_INDEX));
+    destroy_index(rlua_check(L, 1, RLUA_INDEX));
     return 0;
 }
 
@@ -205,7 +207,8 @@ static int index_tostring(lua_State *L) {
     return 1;
 }
 
-/* The component or relationship at position `n` of the list at `list`, which is that option. */
+/* The component or relationship at position `n` of the array at stack index `list`. `option` names
+ * the array in an error. */
 static const rlua_type *listed_type(lua_State *L, int list, lua_Integer n, const char *option) {
     lua_rawgeti(L, list, n);
     const rlua_type *type = rlua_test(L, -1, RLUA_TYPE);
@@ -217,7 +220,7 @@ static const rlua_type *listed_type(lua_State *L, int list, lua_Integer n, const
     return type;
 }
 
-/* These two leave what `desc` points at on the stack. */
+/* Reads the option `watches` into `desc`, and leaves on the stack the memory that it points at. */
 static void read_watches(lua_State *L, int options, relics_index_desc *desc) {
     if (!rlua_option(L, options, "watches", LUA_TTABLE)) {
         return;
@@ -234,6 +237,8 @@ static void read_watches(lua_State *L, int options, relics_index_desc *desc) {
     desc->watches = types;
 }
 
+/* Reads the option `key` into `desc`, and leaves on the stack the name that it points at. Returns
+ * the key's type, or NULL if there is no key. */
 static const rlua_type *read_key(lua_State *L, int options, relics_index_desc *desc) {
     if (!rlua_option(L, options, "key", LUA_TTABLE)) {
         return NULL;
@@ -249,7 +254,8 @@ static const rlua_type *read_key(lua_State *L, int options, relics_index_desc *d
     return type;
 }
 
-/* Files the index on top of the stack under the name at 2, in the place of any other. */
+/* Registers the index on top of the stack under the name at stack index 2, and destroys any other
+ * of that name. */
 static void register_index(lua_State *L, rlua_index *index) {
     rlua_push_from(L, index->world->ref_stack, RLUA_WORLD_INDEXES);
     lua_pushvalue(L, 2);
@@ -259,7 +265,7 @@ static void register_index(lua_State *L, rlua_index *index) {
     lua_pushvalue(L, -4);
     lua_rawset(L, -4);
     if (replaced) {
-        retire(replaced);
+        destroy_index(replaced);
     }
     index->registered = true;
     lua_pop(L, 2);
@@ -276,7 +282,8 @@ static int world_create_index(lua_State *L) {
     }
     lua_settop(L, 4);
     relics_lua_check_options(L, 4, "createIndex", keys);
-    /* No tracker hears of a change to an array, or to what a lazy index depends on. */
+    /* A tracker cannot report changes to a set, which may be an array or a lazy index, so an index
+     * of a query with sets is always lazy. */
     bool materialized = rlua_flag_option(L, 4, "materialized", false) && !query->has_sets;
     relics_index_desc desc = {0};
     read_watches(L, 4, &desc);

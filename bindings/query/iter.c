@@ -1,14 +1,17 @@
-/* query:iter().
+/* query:iter(), and what happens to its lock in a coroutine.
  *
- * A loop that a `for` drives pins the world from its first step until the `for` closes it. In a
- * coroutine it may never be closed, so it is "loose": each later call into the world looks at its
- * thread, and "parks" the loop if that has stopped. A parked loop gives up its scope and keeps a
- * list of its remaining entities. A loop that no `for` will close has such a list from the start,
- * and never pins. */
+ * A loop that a `for` drives locks the world from its first step until the `for` closes it. In a
+ * coroutine that may never happen, so the loop joins the world's `coroutine_loops`. Each later call
+ * into the world checks those, and suspends any whose coroutine has yielded or died: the loop
+ * releases its lock, and keeps a list of its remaining entities. It locks again when its coroutine
+ * next uses the world. A loop that no `for` will close has such a list from the start, and never
+ * locks. */
 #include "bindings/query/query.h"
 
+/* The user values of a loop: its query, its coroutine and its iterator function. */
 enum { LOOP_QUERY = 1, LOOP_THREAD, LOOP_STEP, LOOP_VALUES = LOOP_STEP };
 
+/* The upvalues of step(), the iterator function. There is a cursor for each yielded term. */
 #define STEP_LOOP lua_upvalueindex(1)
 #define STEP_HANDLES lua_upvalueindex(2)
 #define STEP_WHERE lua_upvalueindex(3)
@@ -59,7 +62,7 @@ static void unlock(rlua_loop *loop) {
     }
 }
 
-static void end(rlua_loop *loop) {
+static void end_loop(rlua_loop *loop) {
     unlock(loop);
     clear_suspended(loop);
     rlua_loop_end(loop);
@@ -70,7 +73,8 @@ static relics_status suspend(rlua_loop *loop) {
     relics_status status = loop->begun ? rl_loop_detach(&loop->core, loop->next) : RELICS_OK;
     loop->core.first = loop->core.count = loop->next = 0;
     unlock(loop);
-    /* The list has inner loops first, so the outermost is the one that stays in the map. */
+    /* Inner loops come first in `coroutine_loops`, so a thread's outermost loop is suspended last,
+     * and is the one that stays in the map. */
     loop->suspended =
         rl_map_put(&world->core->heap, &world->suspended, (uintptr_t)loop->thread, (uintptr_t)loop);
     return status;
@@ -79,18 +83,19 @@ static relics_status suspend(rlua_loop *loop) {
 relics_status rlua_loops_suspend_stopped(void *world) {
     rlua_world *owner = world;
     relics_status status = RELICS_OK;
-    bool suspended = owner->needs_flush;
+    /* See loop_gc() for why `needs_flush` counts as a loop. */
+    bool should_flush = owner->needs_flush;
     owner->core->binding.coroutine_loops -= owner->needs_flush;
     owner->needs_flush = false;
     for (rlua_loop *loop = owner->coroutine_loops, *next; loop; loop = next) {
         next = loop->next_coroutine_loop;
         if (has_stopped(loop)) {
-            relics_status one = suspend(loop);
-            status = status == RELICS_OK ? one : status;
-            suspended = true;
+            relics_status result = suspend(loop);
+            status = status == RELICS_OK ? result : status;
+            should_flush = true;
         }
     }
-    return suspended ? rl_flush_after(owner->core, status) : RELICS_OK;
+    return should_flush ? rl_flush_after(owner->core, status) : RELICS_OK;
 }
 
 unsigned rlua_loops_stopped(const rlua_world *world) {
@@ -112,12 +117,13 @@ void rlua_loops_abandon(rlua_world *world, bool all) {
     for (rlua_loop *loop = world->coroutine_loops, *next; loop; loop = next) {
         next = loop->next_coroutine_loop;
         if (all || has_stopped(loop)) {
-            end(loop);
+            end_loop(loop);
         }
     }
 }
 
-/* Whether the loop is the last local of the caller, as the closing value of its `for` is. */
+/* Whether the caller's local number `local` is this loop, and is its last active local. That is
+ * where a generic `for` keeps its closing value. */
 static bool is_last_local(lua_State *L, const lua_Debug *caller, int local) {
     if (!lua_getlocal(L, caller, local)) {
         return false;
@@ -128,7 +134,8 @@ static bool is_last_local(lua_State *L, const lua_Debug *caller, int local) {
     return is_last;
 }
 
-/* Whether a generic `for` is calling the step, and has the loop as its closing value. */
+/* Whether a generic `for` is calling step(), and has the loop as its closing value. `for_hint`
+ * usually saves counting the caller's locals. */
 static bool is_driven_by_for(lua_State *L, rlua_query *query) {
     lua_Debug frame;
     if (!lua_getstack(L, 0, &frame) || !lua_getinfo(L, "n", &frame) ||
@@ -144,8 +151,8 @@ static bool is_driven_by_for(lua_State *L, rlua_query *query) {
     return is_last_local(L, &frame, query->for_hint);
 }
 
-static void start(lua_State *L, rlua_loop *loop) {
-    loop->started = true;
+static void first_step(lua_State *L, rlua_loop *loop) {
+    loop->has_stepped = true;
     loop->in_for = is_driven_by_for(L, loop->query);
     if (loop->in_for) {
         loop->thread = lua_pushthread(L) ? NULL : L;
@@ -162,26 +169,27 @@ static void start(lua_State *L, rlua_loop *loop) {
     }
 }
 
-/* The error of a body that has `failed` outranks the commit's. */
+/* Ends the loop and flushes. If the loop's body has `failed`, an error of the commit is dropped, so
+ * that it does not replace the body's. */
 static int close_loop(lua_State *L, rlua_loop *loop, bool failed) {
     bool locked = loop->locked;
-    end(loop);
+    end_loop(loop);
     relics_status status = locked ? rlua_flush(L, loop->world) : RELICS_OK;
     rlua_ok(L, failed ? RELICS_OK : status);
     return 0;
 }
 
-/* Gets a loop that holds no scope ready for its next step. */
-static RL_NOINLINE void wake(lua_State *L, rlua_loop *loop) {
+/* Starts a new loop, or locks again for a suspended one whose coroutine has resumed. */
+static RL_NOINLINE void prepare_unlocked_step(lua_State *L, rlua_loop *loop) {
     rlua_core(L, loop->world);
-    if (!loop->started && !loop->ended) {
-        start(L, loop);
+    if (!loop->has_stepped && !loop->ended) {
+        first_step(L, loop);
     } else if (loop->in_for && !loop->ended && !loop->locked && loop->thread == L) {
         lock(loop);
     }
 }
 
-/* Moves to the next row that matches and passes; false at the end. */
+/* Moves to the next row that still matches and passes the predicates; false at the end. */
 static inline bool advance(lua_State *L, rlua_loop *loop) {
     while (loop->begun && !loop->ended) {
         if (loop->next >= loop->core.first + loop->core.count && !rlua_loop_next_span(loop)) {
@@ -205,7 +213,7 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
 static int step(lua_State *L) {
     rlua_loop *loop = lua_touserdata(L, STEP_LOOP);
     if (RL_UNLIKELY(!loop->locked)) {
-        wake(L, loop);
+        prepare_unlocked_step(L, loop);
     }
     if (!advance(L, loop)) {
         close_loop(L, loop, false);
@@ -237,7 +245,8 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     lua_getiuservalue(L, index, RLUA_QUERY_WHERE);
     rlua_loop_push_cursors(L, loop, at);
-    loop->has_cursors = false; /* until the loop keeps them, through the step */
+    /* Until the loop holds the closure, an error could let the cursors be collected before it. */
+    loop->has_cursors = false;
     lua_pushcclosure(L, step, 3 + (int)loop->yield_count);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, at, LOOP_STEP);
@@ -257,7 +266,9 @@ static int loop_close(lua_State *L) {
     return close_loop(L, rlua_check(L, 1, RLUA_LOOP), !lua_isnoneornil(L, 2));
 }
 
-/* What the loop of an abandoned coroutine staged is committed by the next call into the world. */
+/* A finalizer must not commit, so what an abandoned coroutine's loop staged waits for the next call
+ * into the world. Counting `needs_flush` as a coroutine loop sends that call down the slow path,
+ * which flushes. */
 static int loop_gc(lua_State *L) {
     rlua_loop *loop = rlua_check(L, 1, RLUA_LOOP);
     rlua_world *world = loop->world;
@@ -265,7 +276,7 @@ static int loop_gc(lua_State *L) {
         world->needs_flush = true;
         world->core->binding.coroutine_loops++;
     }
-    end(loop);
+    end_loop(loop);
     return 0;
 }
 

@@ -1,7 +1,9 @@
-/* What `iter` and `each` share: a loop's spans, and the cursors that show its current row. */
+/* What `iter` and `each` share: beginning and ending a script's loop, and its cursors. A loop makes
+ * one cursor for each yielded term and reuses it for every row. A cursor points straight at table
+ * columns only while the loop holds a lock. */
 #include "bindings/query/query.h"
 
-static void adopt(rlua_loop *loop, rlua_query *query) {
+static void attach_query(rlua_loop *loop, rlua_query *query) {
     loop->world = query->world;
     loop->query = query;
     loop->yield_count = query->core->plan->yield_count;
@@ -12,7 +14,7 @@ static void adopt(rlua_loop *loop, rlua_query *query) {
 void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list) {
     rl_loop_begin_list(&loop->core, query->core, *list);
     *list = (rl_entities){0};
-    adopt(loop, query);
+    attach_query(loop, query);
 }
 
 void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index) {
@@ -20,7 +22,7 @@ void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index) {
     loop->tests = query->where_count != 0;
     if (!query->has_sets) {
         rlua_ok(L, rl_loop_begin(&loop->core, query->core));
-        adopt(loop, query);
+        attach_query(loop, query);
         return;
     }
     index = lua_absindex(L, index);
@@ -38,7 +40,9 @@ void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index) {
     rl_query_restore_seen(loop->core.query, seen);
 }
 
-static void aim_cursor(rlua_cursor *cursor, const rl_column *columns) {
+/* Points a cursor at its component's table columns, and caches the first few number and bool
+ * fields. NULL unbinds it. */
+static void bind_cursor(rlua_cursor *cursor, const rl_column *columns) {
     const rlua_shape *shape = cursor->type->shape;
     uint32_t count = 0;
     for (uint32_t i = 0; columns && i < shape->field_count && count < RLUA_CACHED_FIELDS; i++) {
@@ -61,15 +65,15 @@ void rlua_loop_bind_cursors(rlua_loop *loop) {
         loop->plain =
             loop->plain && in_columns && !rlua_is_tag(rl_yield(core->query->plan, i)->type);
         if (loop->has_cursors) {
-            aim_cursor(cursor,
-                       in_columns && loop->locked ? core->table->columns + core->columns[i] : NULL);
+            bind_cursor(cursor, in_columns && loop->locked ? core->table->columns + core->columns[i]
+                                                           : NULL);
         }
     }
 }
 
 void rlua_loop_unbind_cursors(rlua_loop *loop) {
     for (uint32_t i = 0; loop->has_cursors && i < loop->yield_count; i++) {
-        aim_cursor(loop->cursors[i], NULL);
+        bind_cursor(loop->cursors[i], NULL);
     }
 }
 
@@ -98,7 +102,8 @@ void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
         cursor->type = type;
         cursor->yield = (uint32_t)i;
         loop->cursors[i] = cursor;
-        /* Without an owner, each cursor keeps the one before it, and the world holds the last. */
+        /* Each cursor keeps the owner alive. Without an owner it keeps the cursor before it, so
+         * that one reference to the last, `anchor`, keeps them all. */
         if (owner || i) {
             lua_pushvalue(L, owner ? owner : first + i - 1);
             lua_setiuservalue(L, -2, RLUA_CURSOR_KEPT);
@@ -117,7 +122,7 @@ void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
 }
 
 void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors) {
-    int step = cursors < LUA_REGISTRYINDEX ? -1 : 1; /* upvalues count downwards */
+    int step = cursors < LUA_REGISTRYINDEX ? -1 : 1; /* The indices of upvalues count downwards. */
     for (uint32_t i = 0; i < loop->yield_count; i++, cursors += step) {
         const relics_term *term = rl_yield(loop->core.query->plan, i);
         bool present = loop->locked && loop->core.columns[i] >= 0;
@@ -138,7 +143,7 @@ bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors) {
     for (uint32_t i = 1; passes && i <= loop->query->where_count; i++) {
         lua_rawgeti(L, where, i);
         rlua_push_handle(L, loop->world, loop->entity);
-        if (loop->ended) { /* by a finalizer, or by the last predicate */
+        if (loop->ended) { /* A finalizer or the previous predicate has ended it. */
             lua_pop(L, 2);
             return false;
         }

@@ -1,12 +1,14 @@
-/* Making queries, and refining them into new ones. */
+/* world:query() and the methods that refine a query. A query never changes: each refinement copies
+ * its description into a builder, adds to that, and makes a new query. */
 #include "bindings/query/query.h"
 
-enum { MAX_LISTED = 64 }; /* predicates, or sets of either kind, in one query */
+/* A query's limit on predicates, on withIndex sets, and on withoutIndex sets. */
+enum { MAX_LIST_LENGTH = 64 };
 
 /* A query that is being made. */
 typedef struct builder {
     rlua_world *world;
-    int base; /* where the query that it refines is on the stack, or 0 */
+    int base; /* The stack index of the query that is being refined, or zero. */
     relics_query_desc desc;
     relics_term terms[RELICS_MAX_TERMS];
 } builder;
@@ -31,8 +33,8 @@ bool rlua_push_query(lua_State *L, const rlua_query *query) {
     return found;
 }
 
-/* Starts a builder from the query at 1. */
-static void refine(lua_State *L, builder *build) {
+/* Fills a builder with the description of the query at stack index 1. */
+static void begin_refinement(lua_State *L, builder *build) {
     const rlua_query *base = rlua_check_query(L, 1);
     const relics_query *core = base->core;
     const rl_plan *plan = core->plan;
@@ -56,7 +58,8 @@ static void add_term(lua_State *L, builder *build, relics_term term) {
     build->terms[build->desc.term_count++] = term;
 }
 
-/* Gives the query on top of the stack one of its base's lists, with the value at 2 if `appends`. */
+/* Gives the new query, on top of the stack, its base's list in user value `which`, and returns the
+ * list's length. With `appends`, it gets a copy that ends with argument 2. */
 static uint32_t inherit_list(lua_State *L, const builder *build, int which, bool appends) {
     if (!build->base) {
         return 0;
@@ -64,9 +67,9 @@ static uint32_t inherit_list(lua_State *L, const builder *build, int which, bool
     lua_getiuservalue(L, build->base, which);
     int count = (int)lua_rawlen(L, -1);
     if (appends) {
-        if (count == MAX_LISTED) {
+        if (count == MAX_LIST_LENGTH) {
             rlua_error(L, RELICS_ERR_LIMIT, "a query takes this refinement at most %d times",
-                       MAX_LISTED);
+                       MAX_LIST_LENGTH);
         }
         lua_createtable(L, count + 1, 0);
         for (int i = 1; i <= count; i++) {
@@ -81,8 +84,9 @@ static uint32_t inherit_list(lua_State *L, const builder *build, int which, bool
     return (uint32_t)count;
 }
 
-/* Returns the new query. `list` is the one that gains the value at 2, or 0. */
-static int finish(lua_State *L, builder *build, int list) {
+/* Pushes the new query, and returns 1. `list` is the user value whose list gains argument 2, or
+ * zero. */
+static int build_query(lua_State *L, builder *build, int list) {
     rlua_world *world = build->world;
     rlua_query *query = rlua_new(L, world->state, RLUA_QUERY, sizeof *query, RLUA_QUERY_VALUES);
     query->world = world;
@@ -101,7 +105,8 @@ static int finish(lua_State *L, builder *build, int list) {
         build->desc.filter_context = query;
     }
     if (build->base) {
-        rlua_check_query(L, build->base); /* the descriptor borrows its names */
+        /* `desc` borrows names from the base, which a finalizer may have freed by now. */
+        rlua_check_query(L, build->base);
     }
     build->desc.terms = build->terms;
     relics_world *core = rlua_core(L, world);
@@ -118,12 +123,12 @@ static int world_query(lua_State *L) {
     for (int i = 2; i <= lua_gettop(L); i++) {
         add_term(L, &build, rlua_check_term(L, i, build.world));
     }
-    return finish(L, &build, 0);
+    return build_query(L, &build, 0);
 }
 
 static int with_terms(lua_State *L, relics_term_op op) {
     builder build;
-    refine(L, &build);
+    begin_refinement(L, &build);
     uint16_t group = op == RELICS_ONE_OF ? (uint16_t)build.desc.term_count : 0;
     for (int i = 2; i <= lua_gettop(L); i++) {
         relics_term term = rlua_check_term(L, i, build.world);
@@ -134,7 +139,7 @@ static int with_terms(lua_State *L, relics_term_op op) {
         term.group = group;
         add_term(L, &build, term);
     }
-    return finish(L, &build, 0);
+    return build_query(L, &build, 0);
 }
 
 /* query:with(terms...), query:without(terms...), query:any(terms...) -> query */
@@ -159,19 +164,19 @@ static int query_changed(lua_State *L) {
 /* query:withIncoming(R, [source]) -> query */
 static int query_with_incoming(lua_State *L) {
     builder build;
-    refine(L, &build);
+    begin_refinement(L, &build);
     relics_term term = {.type = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core,
                         .op = RELICS_INCOMING};
     term.other =
-        lua_isnoneornil(L, 3) ? 0 : rlua_term_end(L, rlua_check_entity_of(L, 3, build.world));
+        lua_isnoneornil(L, 3) ? 0 : rlua_term_other(L, rlua_check_entity_of(L, 3, build.world));
     add_term(L, &build, term);
-    return finish(L, &build, 0);
+    return build_query(L, &build, 0);
 }
 
 /* query:fromPrefab(name) -> query */
 static int query_from_prefab(lua_State *L) {
     builder build;
-    refine(L, &build);
+    begin_refinement(L, &build);
     const char *name = rlua_check_name(L, 2);
     rlua_check_prefab(L, build.world, name);
     if (build.desc.prefab && strcmp(build.desc.prefab, name) != 0) {
@@ -179,20 +184,20 @@ static int query_from_prefab(lua_State *L) {
                    build.desc.prefab);
     }
     build.desc.prefab = name;
-    return finish(L, &build, 0);
+    return build_query(L, &build, 0);
 }
 
 /* query:where(fn) -> query */
 static int query_where(lua_State *L) {
     builder build;
-    refine(L, &build);
+    begin_refinement(L, &build);
     rlua_check_function(L, 2);
-    return finish(L, &build, RLUA_QUERY_WHERE);
+    return build_query(L, &build, RLUA_QUERY_WHERE);
 }
 
 static int with_set(lua_State *L, int list) {
     builder build;
-    refine(L, &build);
+    begin_refinement(L, &build);
     if (lua_istable(L, 2)) {
         for (lua_Integer i = 1; i <= (lua_Integer)lua_rawlen(L, 2); i++) {
             rlua_member_at(L, 2, i, build.world);
@@ -202,7 +207,7 @@ static int with_set(lua_State *L, int list) {
     } else if (rlua_index_world(L, 2) != build.world) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the index belongs to another world");
     }
-    return finish(L, &build, list);
+    return build_query(L, &build, list);
 }
 
 /* query:withIndex(set), query:withoutIndex(set) -> query */
@@ -217,19 +222,19 @@ static int query_without_index(lua_State *L) {
 /* query:parentsFirst(R) -> query */
 static int query_parents_first(lua_State *L) {
     builder build;
-    refine(L, &build);
+    begin_refinement(L, &build);
     if (build.desc.parents_first) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query already has the parents of %s first",
                    build.desc.parents_first->name->text);
     }
     build.desc.parents_first = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core;
-    return finish(L, &build, 0);
+    return build_query(L, &build, 0);
 }
 
 /* query:sortedBy(C, field, ["desc"]) -> query */
 static int query_sorted_by(lua_State *L) {
     builder build;
-    refine(L, &build);
+    begin_refinement(L, &build);
     if (build.desc.sort_type) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query is already sorted by %s.%s",
                    build.desc.sort_type->name->text, build.desc.sort_field);
@@ -241,13 +246,13 @@ static int query_sorted_by(lua_State *L) {
     if (!build.desc.descending && strcmp(order, "asc") != 0) {
         rlua_wrong_argument(L, 4, "\"asc\" or \"desc\"");
     }
-    return finish(L, &build, 0);
+    return build_query(L, &build, 0);
 }
 
 static int query_gc(lua_State *L) {
     rlua_query *query = rlua_check(L, 1, RLUA_QUERY);
     if (query->core) {
-        query->core->filter_context = NULL; /* C code may still hold the core's query */
+        query->core->filter_context = NULL; /* C code may still hold the core query. */
         relics_query_release(query->core);
         query->core = NULL;
     }

@@ -1,126 +1,166 @@
-/* Queries, their loops, and the `each` functions that run over them. */
+/* Queries as scripts see them: terms, refinements, indexes, and the loop that `iter` and `each`
+ * share. A core query handles the terms and the order. This layer adds the refinements that need
+ * Lua: `where` predicates, and "sets", which are the indexes or arrays of withIndex and
+ * withoutIndex. */
 #ifndef RLUA_QUERY_QUERY_H
 #define RLUA_QUERY_QUERY_H
 
 #include "bindings/value/value.h"
 #include "src/query/query.h"
 
-/* A term made by relics.optional, relics.via or relics.targeting. Its user value keeps the
- * target. */
+/* ---- terms.c ---- */
+
+/* The userdata of a term made by relics.optional, relics.via or relics.targeting. */
 typedef struct rlua_term {
-    uint64_t tag;
-    relics_term term;
-    const rlua_entity *target;
+    uint64_t tag;              /* RLUA_TAG(RLUA_TERM). */
+    relics_term term;          /* The core's term. rlua_check_term() works out `other` anew. */
+    const rlua_entity *target; /* The target's handle, which the user value keeps alive; or NULL. */
 } rlua_term;
 
-/* What a term's `other` is for an entity. */
-relics_entity rlua_term_end(lua_State *L, const rlua_entity *entity);
+/* The `other` of a term that names an entity: its id, with RL_DEAD_TARGET if it is gone for
+ * good. */
+relics_entity rlua_term_other(lua_State *L, const rlua_entity *entity);
 
-/* Reads a type or a term. It raises unless its target, if any, is an entity of `world`. */
+/* Reads the type or term at `index`. It raises if the term's target is not an entity of `world`. */
 relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world);
+
+/* Pushes a description of a term, such as "without Frozen". */
 void rlua_push_term_text(lua_State *L, const relics_term *term);
 
+/* ---- query.c ---- */
+
+/* The user values of a query. Each list is a Lua array that never changes, or nil if it is
+ * empty. */
 enum {
-    RLUA_QUERY_WORLD = 1,
-    RLUA_QUERY_WHERE,  /* a list of predicates, or nil */
-    RLUA_QUERY_WITHIN, /* lists of indexes and arrays of entities, or nil */
-    RLUA_QUERY_OUTSIDE,
-    RLUA_QUERY_KERNELS, /* free for the compiler's cache */
+    RLUA_QUERY_WORLD = 1, /* The world's userdata. */
+    RLUA_QUERY_WHERE,     /* The list of predicates. */
+    RLUA_QUERY_WITHIN,    /* The list of sets that a match must be in. */
+    RLUA_QUERY_OUTSIDE,   /* The list of sets that a match must not be in. */
+    RLUA_QUERY_KERNELS,   /* The compiler's cache for query:each(). */
     RLUA_QUERY_VALUES = RLUA_QUERY_KERNELS
 };
 
+/* The userdata of a query. */
 typedef struct rlua_query {
-    uint64_t tag;
-    rlua_world *world;
-    relics_query *core; /* NULL once the userdata is finalized */
-    uint32_t where_count;
-    bool has_sets; /* it has withIndex or withoutIndex refinements */
-    int for_hint;  /* the local in which its last `for` kept the loop */
+    uint64_t tag;         /* RLUA_TAG(RLUA_QUERY). */
+    rlua_world *world;    /* Kept alive by a user value. */
+    relics_query *core;   /* Owns one reference; NULL once the userdata is finalized. */
+    uint32_t where_count; /* How many predicates it has. */
+    bool has_sets;        /* It has a withIndex or withoutIndex refinement. */
+    int for_hint;         /* The local in which the last `for` over it kept its loop, or zero. */
 } rlua_query;
 
-/* The query at `index`, whose world must be open. */
+/* The query at `index`. It raises if the query is finalized or its world is closed. */
 rlua_query *rlua_check_query(lua_State *L, int index);
 
-/* Pushes the userdata of a query that has a filter; false, and nil, if it has been collected. */
+/* Pushes the userdata of a query that has predicates or sets. If that has been collected, it pushes
+ * nil and returns false. */
 bool rlua_push_query(lua_State *L, const rlua_query *query);
 
-/* The filter of a core query whose userdata, the context, has predicates or sets. */
+/* ---- filter.c ---- */
+
+/* The relics_filter_fn of a query with predicates or sets. `context` is its rlua_query. */
 relics_status rlua_query_filter(void *context, relics_entity entity, bool *passes);
 
-/* The id of the `n`-th entity of the array at `index`, or zero if it is gone. */
+/* The id of the `n`-th entity of the array at `index`, or zero if that entity is gone. It raises
+ * unless the element is an entity of `world`. */
 relics_entity rlua_member_at(lua_State *L, int index, lua_Integer n, const rlua_world *world);
 
-/* Pushes the views of what a query yields for an entity that matches it. */
+/* Pushes a value for each term that a query yields for a matching entity: a view, true for a tag,
+ * or nil for an absent term. */
 void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity,
                      rl_visibility visibility);
 
-/* Pushes a guard that owns a list of entities from the world's heap. */
+/* Pushes a guard that owns an empty list of entities, to be grown on the world's heap, and returns
+ * the list. Passing the list to rlua_guard_end() frees it early. */
 rl_entities *rlua_push_list(lua_State *L, rlua_world *world);
 
-/* Pushes such a list of the matches of the query at `index`, in loop order, with all refinements.
- * With `current`, it leaves out the entities that a loop would skip. */
-rl_entities *rlua_push_matches(lua_State *L, int index, bool current);
-
-/* The same as of the last commit, with the query's sets but without its predicates. */
+/* As rlua_push_list(), filled with the matches of the query at `index` as of the last commit, in
+ * loop order. It applies the query's sets, but not its predicates. */
 rl_entities *rlua_push_candidates(lua_State *L, int index);
 
-/* Pushes such a list of the members of the index at `index`. */
+/* ---- bulk.c ---- */
+
+/* As rlua_push_candidates(), but applies the predicates too. With `current`, it also leaves out the
+ * entities whose staged changes end their match, as a loop does. */
+rl_entities *rlua_push_matches(lua_State *L, int index, bool current);
+
+/* ---- index.c. In these, `index` is the stack index of an index userdata. ---- */
+
+/* As rlua_push_list(), filled with the index's members. */
 rl_entities *rlua_push_members(lua_State *L, int index);
+
+/* Whether an entity is a member. Like any read of an index, it can run predicates and raise. */
 bool rlua_index_contains(lua_State *L, int index, relics_entity entity);
+
+/* The index's world. It raises if the index has been removed or the world is closed. */
 rlua_world *rlua_index_world(lua_State *L, int index);
 
-/* A script's loop: a core loop, the row that it is at, and the cursors that show that row. */
+/* ---- loop.c ---- */
+
+/* A script's loop: a core loop, its current row, and the cursors that follow that row. It is a
+ * userdata for `iter`, and lives on the C stack for rlua_loop_drive(). */
 struct rlua_loop {
-    uint64_t tag;
-    uint32_t row;         /* in the span's table */
-    uint32_t next;        /* the row of the span that comes next */
-    relics_entity entity; /* in that row */
-    uint64_t stores;      /* how many ticks of the world's clock were plain stores by its cursors */
-    rlua_world *world;
-    rlua_query *query;
-    rl_loop core;
-    bool begun, ended;
-    bool locked; /* it holds a scope open, so its span and its cursors' lanes are good */
-    bool plain;  /* every yielded term of the span is present, in plain lanes, and is no tag */
-    bool has_cursors;
-    uint32_t yield_count;
-    rlua_cursor *cursors[RELICS_MAX_YIELDS];
-    /* For `each`: the reference that keeps the cursors until they are told of the end. */
+    uint64_t tag;         /* RLUA_TAG(RLUA_LOOP), if it is a userdata. */
+    uint32_t row;         /* The current row, in the span's table. */
+    uint32_t next;        /* The row that `iter` tries next. */
+    relics_entity entity; /* The entity in `row`. */
+    /* How often its cursors have advanced the world's clock by a fast store. After an exit, the
+     * kernel's driver compares this with the clock to learn whether the row changed anything
+     * else. */
+    uint64_t stores;
+    rlua_world *world; /* The query's world. */
+    rlua_query *query; /* The query's userdata, which the loop's owner keeps alive. */
+    rl_loop core;      /* The core loop, which holds the current span. */
+    bool begun;        /* `core` has begun, and holds a reference to its query until the end. */
+    bool ended;        /* rlua_loop_end() has run. */
+    bool locked;       /* It holds a lock, so its span and its cursors' columns stay valid. */
+    bool plain;        /* In this span every yielded term is in table columns, and none is a tag. */
+    bool has_cursors;  /* `cursors` is filled in, and Lua keeps them alive. */
+    uint32_t yield_count;                    /* How many values a row yields after its entity. */
+    rlua_cursor *cursors[RELICS_MAX_YIELDS]; /* One for each yielded term. */
+    /* If the loop is not a userdata, a reference that keeps the cursors alive until it ends. */
     relics_any anchor;
-    /* For `iter`: */
-    bool started;
-    bool in_for; /* a `for` will close it, so it may hold a scope between steps */
-    bool suspended;
-    bool tests; /* the query's predicates */
-    lua_State *thread;
-    rlua_loop *next_coroutine_loop;
+    bool has_stepped;  /* For `iter`: its function has been called. */
+    bool in_for;       /* A `for` will close the loop, so it may hold a lock between steps. */
+    bool suspended;    /* It gave up its lock because its coroutine stopped. */
+    bool tests;        /* Each row must pass the query's predicates. */
+    lua_State *thread; /* The coroutine that runs the `for`; NULL for the main thread or none. */
+    rlua_loop *next_coroutine_loop; /* The next in the world's `coroutine_loops`. */
 };
 
-/* Begins a zeroed loop over the query at `index`. The caller pins the world and sets `pinned`. */
+/* Begins a zeroed loop over the query at `index`, and marks the query's changes as seen. The caller
+ * must first lock the world and set `locked`, or else call rl_loop_detach() afterwards. */
 void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index);
 
-/* The same without using up the query's `changed` terms. */
+/* As rlua_loop_begin(), but does not mark the query's changes as seen. */
 void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index);
 
-/* The same over `list`, which it takes over. */
+/* Begins a zeroed loop over the entities of `list` that match, and tests no predicates. The loop
+ * takes the list's memory and leaves it empty. */
 void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list);
 
-/* Moves to the next span and points the cursors at it. */
+/* Moves to the next span and binds the cursors to it; false at the end. */
 bool rlua_loop_next_span(rlua_loop *loop);
 
-/* Points the cursors at the span that the core loop holds. */
+/* Points the cursors at the columns of the core loop's span, if the loop is locked, and sets
+ * `yields_only_cursors`. */
 void rlua_loop_bind_cursors(rlua_loop *loop);
 
 /* Makes the cursors look their entity up at each use, as they must while tables can change. */
 void rlua_loop_unbind_cursors(rlua_loop *loop);
 
-/* Pushes a new cursor for each yielded term. `owner` is the index of the loop's userdata, or 0. */
+/* Pushes a new cursor for each yielded term. `owner` is the stack index of the loop's userdata, or
+ * zero if it has none. */
 void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner);
 
-/* Pushes what the current row yields, given the index of the first of the pushed cursors. */
+/* Pushes a value for each term that the current row yields: its cursor, true for a tag, or nil for
+ * an absent term. `cursors` is the stack or upvalue index of the first cursor. */
 void rlua_loop_push_yields(lua_State *L, const rlua_loop *loop, int cursors);
 
-/* Pushes the current entity too, first. `handles` is the index of the world's table of them. */
+/* Pushes the current entity, and then as rlua_loop_push_yields(). `handles` is the stack or upvalue
+ * index of the world's Lua table of handles. Making a handle can run a finalizer that ends the
+ * loop, and then the yields may be missing. */
 static inline void rlua_loop_push_row(lua_State *L, const rlua_loop *loop, int handles,
                                       int cursors) {
     if (RL_UNLIKELY(lua_rawgeti(L, handles, relics_slot_of(loop->entity)) == LUA_TNIL)) {
@@ -137,10 +177,11 @@ static inline void rlua_loop_push_row(lua_State *L, const rlua_loop *loop, int h
     }
 }
 
-/* Whether the current row passes the predicates in the list at `where`. */
+/* Whether the current row passes the predicates in the list at index `where`. They can raise, or
+ * end the loop. `cursors` is as for rlua_loop_push_yields(). */
 bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors);
 
-/* Moves to a row of the span; false if staged changes have ended its match. */
+/* Moves to a row of the span; false if staged changes have ended that row's match. */
 static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
     loop->row = row;
     loop->entity = loop->core.table->entities[row];
@@ -148,37 +189,55 @@ static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
            rl_still_matches(loop->world->core, loop->core.query->plan, loop->entity);
 }
 
-/* Makes the cursors stale and frees what the loop holds. It leaves the pin to the caller. */
+/* Makes the cursors stale and frees what the loop holds, except for its lock, which the caller
+ * releases. Calling it again does nothing. */
 void rlua_loop_end(rlua_loop *loop);
 
-/* Runs `body(L, loop)` for a zeroed loop in C's memory as rlua_run_locked() does, and ends the loop
- * whatever happens. The body begins it. */
+/* As rlua_run_locked(), with `loop` as the argument of `body`. The loop is zeroed C memory. The
+ * body begins it, and this ends it, even if the body raises. */
 void rlua_loop_drive(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body, int count);
 
-/* Gives up the scopes of loops whose coroutines have stopped: the core's `review` hook. */
+/* ---- iter.c ---- */
+
+/* Suspends the loops whose coroutines have yielded or died, and flushes what they staged. This is
+ * the core's `suspend_loops` hook, and `world` is an rlua_world. */
 relics_status rlua_loops_suspend_stopped(void *world);
 
-/* How many scopes that would give up. */
+/* How many locks rlua_loops_suspend_stopped() would release. */
 unsigned rlua_loops_stopped(const rlua_world *world);
 
-/* Gives a parked loop of the running thread its scope again. */
+/* Locks the world again for the running thread's outermost suspended loop, if it has one. */
 void rlua_loops_resume(lua_State *L, rlua_world *world);
 
-/* Ends, without a commit, the loops of stopped coroutines that still hold a scope, or with `all`
- * those of running ones too. */
+/* Ends, without a commit, the loops of stopped coroutines that still hold a lock. With `all`, it
+ * ends those of running coroutines too. */
 void rlua_loops_abandon(rlua_world *world, bool all);
 
-/* Returns the four values of a generic `for` over the query at `index`. If `list` is not NULL, the
- * loop takes over its entities instead of finding its own, and tests no predicates. */
+/* Pushes the four values of a generic `for` over the query at `index`, and returns 4. If `list` is
+ * not NULL, the loop goes over that, as with rlua_loop_begin_list(). */
 int rlua_push_iterator(lua_State *L, int index, rl_entities *list);
 
-/* Each file's part of opening the library. */
+/* ---- Each file's part in opening the library. ---- */
+
+/* Defines the class of cursors. */
 void rlua_open_cursors(lua_State *L, rlua_state *state);
+
+/* Defines the class of terms, and relics.optional, relics.targeting and relics.via. */
 void rlua_open_terms(lua_State *L, rlua_state *state);
+
+/* Defines the class of queries, and world:query(). It must precede those that add query methods. */
 void rlua_open_queries(lua_State *L, rlua_state *state);
+
+/* Adds the query methods that count, list and change matches. */
 void rlua_open_bulk(lua_State *L, rlua_state *state);
+
+/* Defines the class of loops, and query:iter(). */
 void rlua_open_iterators(lua_State *L, rlua_state *state);
+
+/* Defines the class of column userdata, and query:column(). */
 void rlua_open_columns(lua_State *L, rlua_state *state);
+
+/* Defines the class of indexes, and world:createIndex() and world:index(). */
 void rlua_open_indexes(lua_State *L, rlua_state *state);
 
 #endif

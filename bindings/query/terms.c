@@ -1,4 +1,5 @@
-/* Query terms that are more than a type: optional, via and targeting. */
+/* Query terms that are more than a type: relics.optional, relics.via and relics.targeting. A term
+ * belongs to no world, so its target is checked when a query is made from it. */
 #include "bindings/query/query.h"
 
 static rlua_term read_term(lua_State *L, int index) {
@@ -13,7 +14,7 @@ static rlua_term read_term(lua_State *L, int index) {
     return (rlua_term){.tag = RLUA_TAG(RLUA_TERM), .term = {.type = type->core}};
 }
 
-relics_entity rlua_term_end(lua_State *L, const rlua_entity *entity) {
+relics_entity rlua_term_other(lua_State *L, const rlua_entity *entity) {
     return rlua_may_live(L, entity) ? entity->id : entity->id | RL_DEAD_TARGET;
 }
 
@@ -21,12 +22,13 @@ relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world) {
     rlua_term term = read_term(L, index);
     if (term.target) {
         rlua_check_target(L, term.target, world);
-        term.term.other = rlua_term_end(L, term.target);
+        term.term.other = rlua_term_other(L, term.target);
     }
     return term.term;
 }
 
-/* Returns a term that keeps the value at `kept`, which is its target or keeps that. */
+/* Pushes a term, and returns 1. Its user value is the value at stack index `kept`: the target's
+ * handle, or the type or term that it was made from, which keeps any target alive. */
 static int return_term(lua_State *L, rlua_term term, int kept) {
     *(rlua_term *)rlua_new(L, rlua_state_of(L), RLUA_TERM, sizeof term, 1) = term;
     lua_pushvalue(L, kept);
@@ -52,16 +54,16 @@ static int targeting(lua_State *L) {
 
 /* relics.via(R, term) -> term */
 static int via(lua_State *L) {
-    const relics_type *link = rlua_check_role(L, 1, RELICS_RELATIONSHIP)->core;
+    const relics_type *relationship = rlua_check_role(L, 1, RELICS_RELATIONSHIP)->core;
     rlua_term term = read_term(L, 2);
-    if (!rl_type_is(link, RELICS_EXCLUSIVE)) {
+    if (!rl_type_is(relationship, RELICS_EXCLUSIVE)) {
         rlua_wrong_argument(L, 1, "an exclusive relationship");
     }
     if (term.term.via) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
                    "a `via` term follows one edge, and cannot hold another");
     }
-    term.term.via = link;
+    term.term.via = relationship;
     return return_term(L, term, 2);
 }
 
