@@ -17,49 +17,59 @@ extern "C" {
 RELICS_API int luaopen_relics(lua_State *L);
 
 /* Opens the library in a host's state, so that `require` finds it and its addons. Scripts share
- * the types of `registry`, which serves one state at a time; with NULL the state gets a registry of
- * its own, on its own allocator. Opening again does nothing, unless the registry is another, which
- * is RELICS_ERR_CONFLICT. */
+ * the types of `registry`, which the state retains; with NULL the state gets a registry of its own,
+ * on its own allocator. Opening again does nothing. Returns RELICS_ERR_CONFLICT if the state
+ * already has another registry, or `registry` is in use by another state. */
 RELICS_API relics_status relics_lua_open(lua_State *L, relics_registry *registry);
 
-/* The registry of the state, in which it opens the library if need be. */
+/* Returns the state's registry, opening the library if need be. The state owns the reference. */
 RELICS_API relics_registry *relics_lua_registry(lua_State *L);
 
-/* Pushes a world of the state's registry, always as the same userdata. A world that the host made
- * is lent: scripts cannot close it, and when the host destroys it their handles turn `closed`. */
+/* Pushes a world of the state's registry, always as the same userdata while it is open. A world
+ * that the host made stays the host's: scripts cannot close it, and once the host destroys it their
+ * calls on it raise `closed`. */
 RELICS_API void relics_lua_push_world(lua_State *L, relics_world *world);
 
-/* The open world at `index`. Anything that lets Lua allocate can run a finalizer that closes it,
- * after which calls on it fail with RELICS_ERR_CLOSED. */
+/* Returns the world at `index`, or raises if that is not an open world. Anything that lets Lua
+ * allocate can run a finalizer that closes the world, after which calls on it fail with
+ * RELICS_ERR_CLOSED. */
 RELICS_API relics_world *relics_lua_check_world(lua_State *L, int index);
 
-/* Pushes an entity of a world that has been pushed, or nil if it is gone. */
+/* Pushes an entity of a world that has been pushed, or nil if the entity is gone or the world is
+ * closed. */
 RELICS_API void relics_lua_push_entity(lua_State *L, relics_world *world, relics_entity entity);
 
-/* Pushes an array of those of the entities that are not gone. Finalizers can run meanwhile, so the
- * list must be out of their reach. */
+/* Pushes a list of `count` entities, leaving out those that are gone. Finalizers can run meanwhile,
+ * so they must be unable to change or free `entities`. */
 RELICS_API void relics_lua_push_entities(lua_State *L, relics_world *world,
                                          const relics_entity *entities, size_t count);
 
-/* The entity of `world` at `index`; zero if it is gone. */
+/* Returns the id of the entity at `index`, or zero if it is gone. Raises if the value is not an
+ * entity of `world`, or the world is closed. */
 RELICS_API relics_entity relics_lua_check_entity(lua_State *L, int index, relics_world *world);
 
+/* Pushes a type of the state's registry, always as the same userdata. */
 RELICS_API void relics_lua_push_type(lua_State *L, const relics_type *type);
+
+/* Returns the component, relationship or event type at `index`, or raises if it is none. */
 RELICS_API const relics_type *relics_lua_check_type(lua_State *L, int index);
 
-/* The query at `index`. Its `where` and index refinements are its filter, and need the userdata
- * to be kept alive. */
+/* Returns the query at `index`, or raises if it is none. The userdata owns the query, and its
+ * `where` and index refinements work only while that userdata is kept alive. */
 RELICS_API relics_query *relics_lua_check_query(lua_State *L, int index);
 
-/* Checks that the value at `index` is nil or a table with only these keys, the last being NULL.
- * `what` names the call in the message. */
+/* Raises unless the value at `index` is nil or a table whose keys are all among `keys`, a list that
+ * ends with NULL. `what` names the call in the message. */
 RELICS_API void relics_lua_check_options(lua_State *L, int index, const char *what,
                                          const char *const *keys);
 
-/* Raises the failure of a call into the core as a coded error at the script's line. */
+/* Raises the failure of a call into the core as a coded error at the script's line, with
+ * relics_registry_error() as its message. If a Lua callback caused the failure, the callback's
+ * error is raised instead. It does not return. */
 RELICS_API int relics_lua_raise(lua_State *L, relics_status status);
 
-/* Raises a coded error with a message in the format of lua_pushfstring(). */
+/* Raises a coded error at the script's line, with a message in the format of lua_pushfstring(). It
+ * does not return. */
 RELICS_API int relics_lua_error(lua_State *L, relics_status status, const char *format, ...);
 
 #ifdef __cplusplus
