@@ -1,9 +1,12 @@
-/* Opening the library in a Lua state, and shutting it. */
+/* Opening the library in a Lua state, and closing it with the state. Opening makes the rlua_state,
+ * lets each file of the bindings define its classes and functions, and then loads the parts of the
+ * API that are written in Lua. A new class adds its rlua_open_ function to build_library(). */
 #include "bindings/api/api.h"
 #include "bindings/builtin/builtin.h"
 
-/* The registry and lent worlds can outlive the state, and must forget it. */
-static void shut(rlua_state *state) {
+/* The registry and host-owned worlds can outlive the Lua state, so this clears their pointers into
+ * it. It is safe to call twice. */
+static void close_library(rlua_state *state) {
     relics_registry *registry = state->registry;
     if (!registry) {
         return;
@@ -28,10 +31,11 @@ static void shut(rlua_state *state) {
 }
 
 static int state_gc(lua_State *L) {
-    shut(lua_touserdata(L, lua_upvalueindex(1)));
+    close_library(lua_touserdata(L, lua_upvalueindex(1)));
     return 0;
 }
 
+/* The core calls this when the last reference to an `any` field's default is released. */
 static void forget_default(void *context, uint32_t index) {
     lua_State *ref_stack = ((rlua_state *)context)->ref_stack;
     lua_pushnil(ref_stack);
@@ -84,9 +88,9 @@ static void attach_registry(lua_State *L, rlua_state *state, relics_registry *re
     registry->anys.context = state;
 }
 
-/* Its argument is the host's registry, or nothing. */
-static int build(lua_State *L) {
-    static void (*const parts[])(lua_State *, rlua_state *) = {
+/* Runs protected. Its argument is the host's registry as a light userdata, or nil for a new one. */
+static int build_library(lua_State *L) {
+    static void (*const openers[])(lua_State *, rlua_state *) = {
         rlua_open_guards,       rlua_open_worlds,    rlua_open_reports, rlua_open_entities,
         rlua_open_spawning,     rlua_open_values,    rlua_open_types,   rlua_open_fields,
         rlua_open_declarations, rlua_open_views,     rlua_open_arrays,  rlua_open_edges,
@@ -99,8 +103,8 @@ static int build(lua_State *L) {
     rlua_state *state = push_state(L);
     lua_setfield(L, LUA_REGISTRYINDEX, RLUA_STATE_KEY);
     attach_registry(L, state, registry);
-    for (size_t i = 0; i < RL_COUNT(parts); i++) {
-        parts[i](L, state);
+    for (size_t i = 0; i < RL_COUNT(openers); i++) {
+        openers[i](L, state);
     }
     rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
     rlua_push_from(L, state->ref_stack, RLUA_STATE_MODULE);
@@ -119,14 +123,14 @@ static int open_state(lua_State *L) {
     if (rlua_state_find(L)) {
         return 0;
     }
-    lua_pushcfunction(L, build);
+    lua_pushcfunction(L, build_library);
     lua_pushvalue(L, 1);
     if (lua_pcall(L, 1, 0, 0) == LUA_OK) {
         return 0;
     }
     rlua_state *state = rlua_state_find(L);
     if (state) {
-        shut(state);
+        close_library(state);
         lua_pushnil(L);
         lua_setfield(L, LUA_REGISTRYINDEX, RLUA_STATE_KEY);
     }
@@ -141,6 +145,7 @@ int luaopen_relics(lua_State *L) {
     return 1;
 }
 
+/* Returns true, and opens nothing, if the state or the registry is already paired with another. */
 static int open_for_host(lua_State *L) {
     const relics_registry *registry = lua_touserdata(L, 1);
     const rlua_state *state = rlua_state_find(L);

@@ -1,5 +1,5 @@
-/* The table of built-in modules. The build generates it (see builtin/generate.c), so that the
- * bindings need not name any Lua module or addon. */
+/* The modules that are compiled into the library. The build generates their table with generate.c,
+ * so that the bindings need not name any addon. */
 #ifndef RLUA_BUILTIN_BUILTIN_H
 #define RLUA_BUILTIN_BUILTIN_H
 
@@ -8,24 +8,24 @@
 
 #include <lua.h>
 
-/* A module written in Lua has `source` and `size`; one written in C has `open`. */
+/* One built-in module, written in either Lua or C. */
 typedef struct rlua_builtin {
-    const char *name;
-    const char *source;
-    size_t size;
-    lua_CFunction open;
-    bool is_public; /* scripts can require it, and not only other built-in modules */
+    const char *name;   /* The name that `require` takes. */
+    const char *source; /* Its Lua source, with no terminating zero; NULL for a C module. */
+    size_t size;        /* The length of `source`, in bytes. */
+    lua_CFunction open; /* The loader of a C module; NULL for a Lua module. */
+    bool is_public;     /* Scripts can require it. Otherwise only built-in modules can. */
 } rlua_builtin;
 
-/* Ends with an entry whose name is NULL. */
+/* Every built-in module. The list ends with a NULL name. */
 extern const rlua_builtin rlua_builtins[];
 
-/* Pops `relics` and, above it, the table that is to be relics.native. It makes the modules
- * available, and adds the parts of the API that are written in Lua. `open` loads `relics` itself.
- */
+/* Makes the built-in modules available, and adds the parts of the API that are written in Lua. It
+ * pops two Lua tables: the `relics` module and, above that, `relics.native`. `open` becomes the
+ * loader of `relics` in package.preload. */
 void rlua_open_builtins(lua_State *L, lua_CFunction open);
 
-/* Pushes a module, public or not, in a state whose library is open. */
+/* Pushes a module, public or not, loading it if need be. The library must be open. */
 void rlua_push_builtin(lua_State *L, const char *name);
 
 #endif

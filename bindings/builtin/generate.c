@@ -3,8 +3,11 @@
  *   generate table OUTPUT [public|lua|text NAME FILE | c NAME FUNCTION]...
  *   generate entries OUTPUT [NAME]...
  *
- * `table` defines rlua_builtins. `entries` defines a luaopen_ function for each public module,
- * which a stock Lua looks for in relics.so when a script requires that module before `relics`. */
+ * `table` defines rlua_builtins. A `lua` module is private and a `public` one is not; a `text`
+ * module returns its file as a string; a `c` module is opened by FUNCTION.
+ *
+ * `entries` defines a luaopen_ function for each public module, which a stock Lua looks for in
+ * relics.so when a script requires that module before `relics`. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +24,8 @@ static void write_bytes(FILE *out, const char *text) {
     }
 }
 
-/* Writes a file as the items of an array. With `quoted`, they spell a chunk that returns it. */
+/* Writes a file's bytes as the items of a C array. With `quoted`, they are wrapped in a Lua chunk
+ * that returns the file as a string. */
 static bool write_file(FILE *out, const char *path, bool quoted) {
     FILE *in = fopen(path, "rb");
     if (!in) {

@@ -1,12 +1,12 @@
-/* Loads the built-in modules. They have globals and a `require` of their own: no script finds the
- * private ones, and none breaks the library by assigning to `type` or `pairs`. */
+/* Loads the built-in modules. They have globals and a `require` of their own, so that no script can
+ * reach the private modules, or break the library by assigning to a global such as `pairs`. */
 #include "bindings/builtin/builtin.h"
 #include "bindings/runtime/state.h"
 
-/* Also the way in for the tests, through the debug library. */
+/* The key of that `require` in the Lua registry. Tests fetch it through the debug library. */
 #define REQUIRE_KEY "relics.require"
 
-enum { LOADED = 1, GLOBALS, OUTER_REQUIRE }; /* the upvalues of library_require() */
+enum { LOADED = 1, GLOBALS, OUTER_REQUIRE }; /* The upvalues of library_require(). */
 
 static const rlua_builtin *find_module(const char *name) {
     const rlua_builtin *module = rlua_builtins;
@@ -29,7 +29,8 @@ static void push_loader(lua_State *L, const rlua_builtin *module) {
     lua_setupvalue(L, -2, 1);
 }
 
-/* Other libraries, such as lua-cjson, come from the `require` that the state had at first. */
+/* The `require` of built-in modules. Other libraries, such as lua-cjson, come from the `require`
+ * that the state had when the library was opened. */
 static int library_require(lua_State *L) {
     static const char prefix[] = "relics.";
     const char *name = luaL_checkstring(L, 1);
@@ -58,8 +59,8 @@ void rlua_push_builtin(lua_State *L, const char *name) {
     lua_call(L, 1, 1);
 }
 
-/* Pushes a copy of the state's C functions and libraries. Those that a host opens later are found
- * in the state's own globals. */
+/* Pushes the globals of built-in modules: a copy of the state's global C functions and libraries.
+ * Anything that a host adds later is found through __index, in the state's own globals. */
 static void push_library_globals(lua_State *L) {
     int copy = lua_gettop(L) + 1, globals = copy + 1, libraries = copy + 2, key = copy + 3;
     lua_newtable(L);
@@ -101,13 +102,13 @@ static void make_require(lua_State *L, int relics, int native) {
     lua_pop(L, 1);
 }
 
-/* What package.preload has for a public module. Its upvalue is the module's name. */
+/* The loader of a public module in package.preload. Its upvalue is the module's name. */
 static int load_public(lua_State *L) {
     rlua_push_builtin(L, lua_tostring(L, lua_upvalueindex(1)));
     return 1;
 }
 
-/* Fills package.preload, and pushes a table that says of each module whether it is public. */
+/* Fills package.preload, and pushes a Lua table that maps each module's name to `is_public`. */
 static void list_modules(lua_State *L, lua_CFunction open) {
     lua_newtable(L);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
@@ -125,8 +126,9 @@ static void list_modules(lua_State *L, lua_CFunction open) {
     lua_pop(L, 1);
 }
 
-/* Lua registers the metatable of its large buffers before it fills it. Were it to run out of memory
- * between the two, no long string could be built again, and so nothing could be saved. */
+/* Lua registers the metatable of its large buffers before it fills it in. If memory ran out between
+ * the two, no long string could be built again, and so nothing could be saved. This makes that
+ * metatable early, after discarding any half-made one. */
 static void prepare_buffers(lua_State *L) {
     static const char name[] = "_UBOX*";
     int top = lua_gettop(L);

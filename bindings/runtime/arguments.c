@@ -1,9 +1,9 @@
-/* Strict checks of arguments and option tables. Options are read raw, so no script runs. */
+/* Strict checks of arguments and option tables. Options are read raw, so no metamethod runs. */
 #include "bindings/runtime/state.h"
 
 #include <math.h>
 
-enum { MAX_NAMES = 4096 }; /* in one list */
+enum { MAX_NAMES = 4096 }; /* The most names in one list option. */
 
 static bool is_name(lua_State *L, int index) {
     return lua_type(L, index) == LUA_TSTRING && lua_rawlen(L, index) &&
@@ -18,9 +18,9 @@ const char *rlua_check_name(lua_State *L, int index) {
 }
 
 static bool to_integer(lua_State *L, int index, lua_Integer *out) {
-    int whole = 0;
-    *out = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &whole) : 0;
-    return whole;
+    int is_integer = 0;
+    *out = lua_type(L, index) == LUA_TNUMBER ? lua_tointegerx(L, index, &is_integer) : 0;
+    return is_integer;
 }
 
 lua_Integer rlua_check_integer(lua_State *L, int index) {
@@ -44,8 +44,9 @@ void rlua_check_function(lua_State *L, int index) {
     }
 }
 
-static _Noreturn void unknown(lua_State *L, const char *kind, const char *owner,
-                              const char *const *names) {
+/* Raises for the string on top of the stack, and suggests the most similar of `names`. */
+static _Noreturn void raise_unknown(lua_State *L, const char *kind, const char *owner,
+                                    const char *const *names) {
     rl_nearest nearest = {.wrong = lua_tostring(L, -1)};
     for (; *names; names++) {
         rl_nearest_offer(&nearest, *names);
@@ -81,7 +82,7 @@ void relics_lua_check_options(lua_State *L, int index, const char *what, const c
                        rlua_describe(L, -1));
         }
         if (position_in(L, keys) < 0) {
-            unknown(L, "option", what, keys);
+            raise_unknown(L, "option", what, keys);
         }
     }
 }
@@ -145,7 +146,7 @@ lua_Number rlua_seconds_option(lua_State *L, int index, const char *key) {
 int rlua_choice_option(lua_State *L, int index, const char *key, const char *const *choices) {
     int choice = rlua_option(L, index, key, LUA_TSTRING) ? position_in(L, choices) : 0;
     if (choice < 0) {
-        unknown(L, key, NULL, choices);
+        raise_unknown(L, key, NULL, choices);
     }
     lua_pop(L, 1);
     return choice;
@@ -156,8 +157,8 @@ relics_names rlua_names_option(lua_State *L, int index, const char *key) {
         return (relics_names){0};
     }
     int given = lua_gettop(L);
-    bool listed = lua_istable(L, given);
-    size_t count = listed ? lua_rawlen(L, given) : 1;
+    bool is_list = lua_istable(L, given);
+    size_t count = is_list ? lua_rawlen(L, given) : 1;
     if (count > MAX_NAMES) {
         rlua_error(L, RELICS_ERR_LIMIT, "option '%s' can list at most %d names", key, MAX_NAMES);
     }
@@ -166,10 +167,10 @@ relics_names rlua_names_option(lua_State *L, int index, const char *key) {
         wrong_option(L, key, "a name or a list of names", given);
     }
     lua_settop(L, given);
-    /* The block keeps its own references to the names, whatever becomes of the list. */
+    /* The userdata keeps its own references to the names, whatever becomes of the list. */
     const char **names = (const char **)lua_newuserdatauv(L, count * sizeof(char *), (int)count);
     for (size_t i = 0; i < count; i++) {
-        if (listed) {
+        if (is_list) {
             lua_rawgeti(L, given, (lua_Integer)i + 1);
         } else {
             lua_pushvalue(L, given);

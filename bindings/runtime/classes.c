@@ -1,4 +1,5 @@
-/* The classes of userdata: their names, metatables and methods. */
+/* The classes of userdata: their names, metatables and methods. Each metatable has a __metatable
+ * field, which hides it from scripts. */
 #include "bindings/runtime/state.h"
 
 const char *rlua_class_name(rlua_class class) {
@@ -44,7 +45,8 @@ void rlua_define_class(lua_State *L, rlua_state *state, rlua_class class,
 void rlua_push_metatable(lua_State *L, const rlua_state *state, rlua_class class, int kept) {
     lua_createtable(L, 1, 8);
     lua_rawgeti(L, LUA_REGISTRYINDEX, state->metatables[class]);
-    lua_getfield(L, -1, "__index"); /* first, so that no other key takes its place in the table */
+    /* __index goes in first, so that no colliding key takes its main position in the hash table. */
+    lua_getfield(L, -1, "__index");
     lua_setfield(L, -3, "__index");
     for (lua_pushnil(L); lua_next(L, -2);) {
         lua_pushvalue(L, -2);

@@ -1,11 +1,13 @@
-/* Coded errors, raised at the line of the script that caused them. */
+/* Coded errors, which read "FILE:LINE: relics[CODE]: MESSAGE", and the descriptions of values in
+ * them. The position is that of the innermost script: frames of C and of built-in modules are
+ * skipped, so an error points at the user's code. */
 #include "bindings/value/value.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SHOWN_TEXT = 40 }; /* bytes of a string that a message quotes */
+enum { SHOWN_TEXT = 40 }; /* The most bytes of a string that a message quotes. */
 
 bool rlua_is_script(const lua_Debug *frame) {
     return *frame->what != 'C' && strncmp(frame->source, "=[relics]", 9) != 0;
@@ -30,17 +32,18 @@ void rlua_push_position(lua_State *L) {
     }
 }
 
-static _Noreturn void throw_top(lua_State *L) {
+static _Noreturn void raise_top(lua_State *L) {
     lua_error(L);
-    abort(); /* lua_error() does not return, but is not declared so */
+    abort(); /* lua_error() does not return, but is not declared _Noreturn. */
 }
 
-static _Noreturn void throw_coded(lua_State *L, relics_status status) {
+/* Raises the message on top of the stack, with the position and the code in front of it. */
+static _Noreturn void raise_coded(lua_State *L, relics_status status) {
     const char *message = lua_tostring(L, -1);
     rlua_push_position(L);
     lua_pushfstring(L, "%s%srelics[%s]: %s", lua_tostring(L, -1), lua_rawlen(L, -1) ? ": " : "",
                     relics_status_code(status), message);
-    throw_top(L);
+    raise_top(L);
 }
 
 _Noreturn void rlua_error(lua_State *L, relics_status status, const char *format, ...) {
@@ -49,7 +52,7 @@ _Noreturn void rlua_error(lua_State *L, relics_status status, const char *format
     va_start(arguments, format);
     lua_pushvfstring(L, format, arguments);
     va_end(arguments);
-    throw_coded(L, status);
+    raise_coded(L, status);
 }
 
 int relics_lua_error(lua_State *L, relics_status status, const char *format, ...) {
@@ -68,13 +71,13 @@ _Noreturn void rlua_raise(lua_State *L, relics_status status) {
         rlua_push_from(L, state->ref_stack, RLUA_STATE_ERROR);
         lua_pushnil(state->ref_stack);
         lua_replace(state->ref_stack, RLUA_STATE_ERROR);
-        throw_top(L);
+        raise_top(L);
     }
     lua_pushstring(L, relics_registry_error(state->registry));
     if (status == RELICS_ERR_CALLBACK) {
-        throw_top(L);
+        raise_top(L);
     }
-    throw_coded(L, status);
+    raise_coded(L, status);
 }
 
 int relics_lua_raise(lua_State *L, relics_status status) {
@@ -94,7 +97,8 @@ relics_status rlua_status_in(const char *message, const char **text) {
     return strstr(message, "not enough memory") ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
 }
 
-static const char *push_noun(lua_State *L, rlua_class class) {
+/* Pushes a phrase such as "an entity". To scripts, a cursor is a view. */
+static const char *push_class_noun(lua_State *L, rlua_class class) {
     const char *name = rlua_class_name(class == RLUA_CURSOR ? RLUA_VIEW : class);
     return lua_pushfstring(L, "%s %s", strchr("aeio", *name) ? "an" : "a", name);
 }
@@ -111,7 +115,7 @@ static const char *describe_userdata(lua_State *L, int index) {
     }
     for (rlua_class each = 0; each < RLUA_CLASSES; each++) {
         if (rlua_test(L, index, each)) {
-            return push_noun(L, each);
+            return push_class_noun(L, each);
         }
     }
     return lua_pushstring(L, "a userdata");
@@ -131,9 +135,9 @@ const char *rlua_describe(lua_State *L, int index) {
         return lua_tostring(L, -1);
     case LUA_TSTRING: {
         char start[SHOWN_TEXT + 1] = "";
-        bool cut = lua_rawlen(L, index) > SHOWN_TEXT;
-        memcpy(start, lua_tostring(L, index), cut ? SHOWN_TEXT : lua_rawlen(L, index));
-        return lua_pushfstring(L, "the string \"%s%s\"", start, cut ? "..." : "");
+        bool truncated = lua_rawlen(L, index) > SHOWN_TEXT;
+        memcpy(start, lua_tostring(L, index), truncated ? SHOWN_TEXT : lua_rawlen(L, index));
+        return lua_pushfstring(L, "the string \"%s%s\"", start, truncated ? "..." : "");
     }
     case LUA_TUSERDATA:
         return describe_userdata(L, index);
@@ -142,13 +146,14 @@ const char *rlua_describe(lua_State *L, int index) {
     }
 }
 
-static _Noreturn void refuse(lua_State *L, int index, const char *expected, const char *got) {
+static _Noreturn void raise_bad_argument(lua_State *L, int index, const char *expected,
+                                         const char *got) {
     lua_Debug frame;
     if (!lua_getstack(L, 0, &frame) || !lua_getinfo(L, "n", &frame) || !frame.name) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "argument %d must be %s, got %s", index, expected,
                    got);
     }
-    index -= !strcmp(frame.namewhat, "method");
+    index -= !strcmp(frame.namewhat, "method"); /* A method call does not count `self`. */
     if (!index) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "'%s' must be called on %s, got %s", frame.name,
                    expected, got);
@@ -159,11 +164,12 @@ static _Noreturn void refuse(lua_State *L, int index, const char *expected, cons
 
 _Noreturn void rlua_wrong_argument(lua_State *L, int index, const char *expected) {
     index = lua_absindex(L, index);
-    refuse(L, index, expected, rlua_describe(L, index));
+    raise_bad_argument(L, index, expected, rlua_describe(L, index));
 }
 
 _Noreturn void rlua_wrong_class(lua_State *L, int index, rlua_class class) {
     index = lua_absindex(L, index);
-    const char *got = rlua_describe(L, index); /* first: a missing argument is past the top */
-    refuse(L, index, push_noun(L, class), got);
+    /* Described before anything is pushed, which would fill the index of a missing argument. */
+    const char *got = rlua_describe(L, index);
+    raise_bad_argument(L, index, push_class_noun(L, class), got);
 }

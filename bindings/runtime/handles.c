@@ -1,4 +1,9 @@
-/* The one userdata of each entity. The world holds it for as long as the entity lives. */
+/* Handles, the userdata of entities. A live entity has at most one, so scripts can compare handles
+ * and use them as keys. It is made on first use, and stays in RLUA_WORLD_HANDLES until the entity
+ * is gone; RL_RECORD_HAS_HANDLE in the entity record says that it is there.
+ *
+ * Once a world has been saved or loaded, dead handles move to a weak table, so that a load which
+ * brings an entity back can revive the handle that scripts still hold. */
 #include "bindings/runtime/world.h"
 
 rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id) {
@@ -9,13 +14,13 @@ rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id) 
     return entity;
 }
 
-static rl_entity_record *find(const rlua_world *world, relics_entity entity) {
+static rl_entity_record *find_record(const rlua_world *world, relics_entity entity) {
     return world->core ? rl_record_find(&world->core->store, entity) : NULL;
 }
 
-/* Pushes the entity's userdata, or nil. */
-static rlua_entity *push_known(lua_State *L, const rlua_world *world,
-                               const rl_entity_record *record, relics_entity entity) {
+/* Pushes the entity's handle, or nil if it has none yet. */
+static rlua_entity *push_existing(lua_State *L, const rlua_world *world,
+                                  const rl_entity_record *record, relics_entity entity) {
     if (!record || !(record->state & RL_RECORD_HAS_HANDLE)) {
         lua_pushnil(L);
         return NULL;
@@ -29,7 +34,8 @@ void rlua_prepare_handle(lua_State *L, rlua_world *world) {
     rlua_new_handle(L, world, 0);
     const rl_store *store = &rlua_core(L, world)->store;
     uint32_t next = store->free_slot ? store->free_slot : store->records.count;
-    /* A table keeps the place of an integer key that has been cleared. */
+    /* A Lua table keeps the space of an integer key that has been cleared, so this reserves the
+     * entry for the slot that the spawn will take. */
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     lua_pushboolean(L, true);
     lua_rawseti(L, -2, next);
@@ -39,10 +45,10 @@ void rlua_prepare_handle(lua_State *L, rlua_world *world) {
 }
 
 rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity) {
-    rl_entity_record *record = find(world, entity);
+    rl_entity_record *record = find_record(world, entity);
     if (record && (record->state & RL_RECORD_HAS_HANDLE)) {
         lua_pop(L, 1);
-        return push_known(L, world, record, entity);
+        return push_existing(L, world, record, entity);
     }
     rlua_entity *handle = lua_touserdata(L, -1);
     handle->id = entity;
@@ -59,10 +65,10 @@ rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity e
 }
 
 rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity) {
-    const rl_entity_record *record = find(world, entity);
-    rlua_entity *known = push_known(L, world, record, entity);
-    if (known || !record) {
-        return known;
+    const rl_entity_record *record = find_record(world, entity);
+    rlua_entity *existing = push_existing(L, world, record, entity);
+    if (existing || !record) {
+        return existing;
     }
     lua_pop(L, 1);
     rlua_new_handle(L, world, entity);
@@ -87,7 +93,7 @@ rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity ent
 
 void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,
                         size_t count) {
-    /* Handles are fetched in batches and not looked into, so that their cache misses overlap. */
+    /* Handles are fetched in batches and not dereferenced, so that their cache misses overlap. */
     enum { BATCH = 32 };
     luaL_checkstack(L, BATCH + LUA_MINSTACK, NULL);
     lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
@@ -97,7 +103,7 @@ void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *en
     for (size_t i = 0; i < count;) {
         int batch = 0;
         for (; i < count && batch < BATCH; i++, batch++) {
-            const rl_entity_record *record = find(world, entities[i]);
+            const rl_entity_record *record = find_record(world, entities[i]);
             if (record && (record->state & RL_RECORD_HAS_HANDLE)) {
                 lua_rawgeti(L, handles, relics_slot_of(entities[i]));
             } else if (!rlua_push_entity(L, world, entities[i])) {
@@ -149,12 +155,13 @@ rlua_entity *rlua_push_revivable(lua_State *L, const rlua_world *world, relics_e
 }
 
 bool rlua_may_live(lua_State *L, const rlua_entity *handle) {
-    bool buried = rlua_push_revivable(L, handle->world, handle->id) == handle;
+    bool revivable = rlua_push_revivable(L, handle->world, handle->id) == handle;
     lua_pop(L, 1);
-    return handle->key || buried;
+    return handle->key || revivable;
 }
 
-static int bury(lua_State *L) {
+/* Stores the handle at stack index 2 in the Lua table at 1, under its id. */
+static int add_dead_handle(lua_State *L) {
     lua_rawseti(L, 1, (lua_Integer)((const rlua_entity *)lua_touserdata(L, 2))->id);
     return 0;
 }
@@ -167,9 +174,9 @@ void rlua_entity_died(void *world, uint32_t slot) {
         ((rlua_entity *)lua_touserdata(ref_stack, -1))->key = 0;
         lua_pushnil(ref_stack);
         lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, slot);
-        /* Without the memory for a grave, the handle just stays dead after a load. */
+        /* A memory error is ignored: the handle then stays dead after a load. */
         if (owner->keeps_dead_handles) {
-            lua_pushcfunction(ref_stack, bury);
+            lua_pushcfunction(ref_stack, add_dead_handle);
             lua_pushvalue(ref_stack, RLUA_WORLD_DEAD_HANDLES);
             lua_pushvalue(ref_stack, top + 1);
             lua_pcall(ref_stack, 2, 0, 0);

@@ -1,11 +1,14 @@
-/* The memory limit and the instruction budget. */
+/* The memory limit and the instruction budget of a state from relics_lua_create(). A counting
+ * allocator enforces the first, and a count hook the second. Allocations and long work in C are
+ * charged to the budget too. It is renewed when a host-owned world ticks, but never by a tick that
+ * a script began. */
 #include "bindings/runtime/world.h"
 
 enum {
-    STRIDE = 128,               /* instructions between two calls of the hook */
-    BYTES_PER_INSTRUCTION = 64, /* what filling new memory counts as */
-    SPARES = 3,
-    /* The library's own Lua code may go this far past the budget, to leave its data whole. */
+    STRIDE = 128,               /* The instructions between two calls of the hook. */
+    BYTES_PER_INSTRUCTION = 64, /* Allocating this many bytes counts as one instruction. */
+    EXTRA_BUDGETS = 3,          /* The most extra budgets between two renewals. */
+    /* Built-in Lua modules may go this far past the budget, to leave their data consistent. */
     OVERDRAFT = 1000000
 };
 
@@ -25,13 +28,14 @@ rlua_limits *rlua_limits_create(const relics_lua_desc *desc) {
 }
 
 static int callback_level(const rlua_limits *limits) {
-    return 1 + (limits->state ? limits->state->callbacks : 0);
+    return 1 + (limits->state ? limits->state->callback_depth : 0);
 }
 
 static bool is_bypassed(const rlua_limits *limits) {
     return limits->limit_bypass && limits->limit_bypass == callback_level(limits);
 }
 
+/* Frees the limits themselves when nothing is left in use. */
 static void count_freed(rlua_limits *limits, size_t size) {
     limits->bytes -= size;
     if (!limits->bytes) {
@@ -82,7 +86,7 @@ int rlua_pcall_limited(lua_State *L, int arguments, int results, int handler, bo
     return result;
 }
 
-static uint64_t host_ticks(const rlua_limits *limits) {
+static uint64_t count_host_ticks(const rlua_limits *limits) {
     uint64_t ticks = 0;
     for (const rlua_world *world = limits->state->worlds; world; world = world->next) {
         ticks += world->host_owned && rlua_is_open(world) ? rl_tick_count(world->core) : 0;
@@ -92,9 +96,9 @@ static uint64_t host_ticks(const rlua_limits *limits) {
 
 static void renew(rlua_limits *limits) {
     limits->left = limits->budget;
-    limits->spares = SPARES;
-    limits->spent = false;
-    limits->ticks = host_ticks(limits);
+    limits->extra_budgets = EXTRA_BUDGETS;
+    limits->exhausted = false;
+    limits->host_ticks = count_host_ticks(limits);
 }
 
 void relics_lua_renew_budget(lua_State *L) {
@@ -104,28 +108,30 @@ void relics_lua_renew_budget(lua_State *L) {
     }
 }
 
-/* The core tells no one of a tick, so the budget notices it here. A callback that follows a runaway
- * one gets a spare budget: otherwise it would fail too, and be blamed and disabled. */
-static void catch_up(rlua_limits *limits) {
+/* The core has no hook for ticks, so this polls the tick counts. It also gives an extra budget to
+ * the callback after a runaway one, which would otherwise fail too, and be blamed and disabled. */
+static void renew_if_due(rlua_limits *limits) {
     if (limits->script_ticks) {
         return;
     }
-    if (limits->ticks != host_ticks(limits)) {
+    if (limits->host_ticks != count_host_ticks(limits)) {
         renew(limits);
-    } else if (limits->spent && limits->spares && limits->spent_in != limits->state->entries) {
-        limits->spares--;
-        limits->spent = false;
+    } else if (limits->exhausted && limits->extra_budgets &&
+               limits->exhausted_in != limits->state->outer_callbacks) {
+        limits->extra_budgets--;
+        limits->exhausted = false;
         limits->left = limits->budget;
     }
 }
 
 static void count_instructions(lua_State *L, lua_Debug *event);
 
-/* From now on each instruction of the thread raises, so that no pcall outlasts the budget. */
-static _Noreturn void overrun(lua_State *L, rlua_limits *limits) {
-    if (!limits->spent) {
-        limits->spent = true;
-        limits->spent_in = limits->state->entries;
+/* Also makes the hook raise at every further instruction of the thread, so that a script cannot
+ * catch the error with pcall and carry on. */
+static _Noreturn void raise_overrun(lua_State *L, rlua_limits *limits) {
+    if (!limits->exhausted) {
+        limits->exhausted = true;
+        limits->exhausted_in = limits->state->outer_callbacks;
     }
     lua_sethook(L, count_instructions, LUA_MASKCOUNT, 1);
     rlua_error(L, RELICS_ERR_LIMIT, "the budget of %I instructions is used up",
@@ -137,7 +143,7 @@ static void count_instructions(lua_State *L, lua_Debug *event) {
     if (!limits || is_bypassed(limits)) {
         return;
     }
-    catch_up(limits);
+    renew_if_due(limits);
     int stride = lua_gethookcount(L);
     limits->left -= stride;
     if (limits->left >= 0) {
@@ -148,12 +154,13 @@ static void count_instructions(lua_State *L, lua_Debug *event) {
     }
     lua_Debug frame;
     (void)event;
+    /* A built-in module runs on, one instruction at a time, until a script has control again. */
     if (limits->left > -OVERDRAFT && lua_getstack(L, 0, &frame) && lua_getinfo(L, "S", &frame) &&
         *frame.what != 'C' && !rlua_is_script(&frame)) {
         lua_sethook(L, count_instructions, LUA_MASKCOUNT, 1);
         return;
     }
-    overrun(L, limits);
+    raise_overrun(L, limits);
 }
 
 int64_t rlua_budget_left(lua_State *L) {
@@ -161,7 +168,7 @@ int64_t rlua_budget_left(lua_State *L) {
     if (!limits || !limits->budget || is_bypassed(limits)) {
         return INT64_MAX;
     }
-    catch_up(limits);
+    renew_if_due(limits);
     return limits->left;
 }
 
@@ -176,25 +183,25 @@ void rlua_charge(lua_State *L, uint64_t cost) {
         return;
     }
     limits->left = left < 0 ? left : -1;
-    overrun(L, limits);
+    raise_overrun(L, limits);
 }
 
 static void call_tick(lua_State *L, void *tick) {
     (*(lua_CFunction *)tick)(L);
 }
 
-/* world:tick, which a script could otherwise call in a loop to renew its own budget. */
+/* Wraps world:tick, which a script could otherwise call in a loop to renew its own budget. */
 static int script_tick(lua_State *L) {
     rlua_limits *limits = rlua_limits_of(L);
     lua_CFunction tick = lua_tocfunction(L, lua_upvalueindex(1));
     if (!limits) {
         return tick(L);
     }
-    catch_up(limits);
+    renew_if_due(limits);
     limits->script_ticks++;
     int result = rlua_protect(L, call_tick, (void *)&tick, lua_gettop(L));
     limits->script_ticks--;
-    limits->ticks = host_ticks(limits);
+    limits->host_ticks = count_host_ticks(limits);
     return result == LUA_OK ? 0 : lua_error(L);
 }
 

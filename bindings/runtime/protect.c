@@ -1,18 +1,24 @@
-/* Protected calls, and guards: the two ways in which C work survives a Lua error. */
+/* Protected calls and guards: the two ways in which C code survives a Lua error, which is a
+ * longjmp. No error may unwind through the core, so a callback runs under lua_pcall and its error
+ * is raised again after the core has returned. A guard is a userdata whose finalizer frees a C
+ * resource if an error skips the normal clean-up. */
 #include "bindings/runtime/world.h"
 
 #include <string.h>
 
-/* Each coroutine has its own count of C calls, so callbacks need a limit of their own. */
-enum { MAX_CALLBACKS = 64, MAX_MESSAGE = 1500 };
+enum {
+    /* Each coroutine has its own count of C calls, so callbacks need a limit of their own. */
+    MAX_CALLBACKS = 64,
+    MAX_MESSAGE = 1500 /* The most bytes of a message that are kept in front of its traceback. */
+};
 
-typedef struct job {
+typedef struct body_call {
     rlua_body body;
     void *argument;
-} job;
+} body_call;
 
-static int run_job(lua_State *L) {
-    const job *call = lua_touserdata(L, -1);
+static int run_body(lua_State *L) {
+    const body_call *call = lua_touserdata(L, -1);
     lua_pop(L, 1);
     call->body(L, call->argument);
     return lua_gettop(L);
@@ -25,26 +31,28 @@ static bool was_traced(lua_State *L, const rlua_state *state) {
     return same;
 }
 
-static void store(lua_State *L, const rlua_state *state, int slot) {
+static void pop_to_ref_stack(lua_State *L, const rlua_state *state, int index) {
     lua_xmove(L, state->ref_stack, 1);
-    lua_replace(state->ref_stack, slot);
+    lua_replace(state->ref_stack, index);
 }
 
-/* Leaves the error as it is, but notes where it came from, for a system or observer further out. */
-static int note_traceback(lua_State *L) {
+/* A message handler that leaves the error as it is, but records its traceback for an enclosing
+ * system or observer to report. An error that is raised again keeps its first traceback. */
+static int record_traceback(lua_State *L) {
     rlua_state *state = rlua_state_find(L);
-    if (state->callbacks && !was_traced(L, state)) {
+    if (state->callback_depth && !was_traced(L, state)) {
         luaL_traceback(L, L, NULL, 1);
-        store(L, state, RLUA_STATE_TRACEBACK);
+        pop_to_ref_stack(L, state, RLUA_STATE_TRACEBACK);
         lua_pushvalue(L, 1);
-        store(L, state, RLUA_STATE_TRACED);
+        pop_to_ref_stack(L, state, RLUA_STATE_TRACED);
         state->has_traceback = true;
     }
     return 1;
 }
 
+/* A message handler that turns the error into text with a traceback, unless it already has one. */
 static int add_traceback(lua_State *L) {
-    note_traceback(L);
+    record_traceback(L);
     const rlua_state *state = rlua_state_find(L);
     rlua_push_from(L, state->ref_stack, RLUA_STATE_TRACEBACK);
     size_t length;
@@ -57,11 +65,11 @@ static int add_traceback(lua_State *L) {
     return 1;
 }
 
-/* It leaves the handler beneath the results. */
-static int protect(lua_State *L, lua_CFunction handler, job *call, int count) {
+/* Calls the body with the top `count` values. The handler stays on the stack, below the results. */
+static int call_with_handler(lua_State *L, lua_CFunction handler, body_call *call, int count) {
     int base = lua_gettop(L) - count + 1;
     lua_pushcfunction(L, handler);
-    lua_pushcfunction(L, run_job);
+    lua_pushcfunction(L, run_body);
     if (count) {
         lua_rotate(L, base, 2);
     }
@@ -72,11 +80,11 @@ static int protect(lua_State *L, lua_CFunction handler, job *call, int count) {
 int rlua_protect(lua_State *L, rlua_body body, void *argument, int count) {
     if (!lua_checkstack(L, 4)) {
         lua_pop(L, count);
-        lua_pushnil(L); /* a message could raise, and the caller has work to undo */
+        lua_pushnil(L); /* Making a message could raise, and the caller has work to undo. */
         return LUA_ERRMEM;
     }
     int base = lua_gettop(L) - count + 1;
-    int result = protect(L, note_traceback, &(job){body, argument}, count);
+    int result = call_with_handler(L, record_traceback, &(body_call){body, argument}, count);
     lua_remove(L, base);
     return result;
 }
@@ -84,21 +92,22 @@ int rlua_protect(lua_State *L, rlua_body body, void *argument, int count) {
 relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, bool traced) {
     lua_State *L = state->current;
     relics_registry *registry = state->registry;
-    if (state->callbacks >= MAX_CALLBACKS || !lua_checkstack(L, 6)) {
+    if (state->callback_depth >= MAX_CALLBACKS || !lua_checkstack(L, 6)) {
         return relics_fail(registry, RELICS_ERR_LIMIT, "callbacks are nested too deeply");
     }
     int top = lua_gettop(L);
     state->has_traceback = false;
-    state->entries += !state->callbacks++;
-    int result = protect(L, traced ? add_traceback : note_traceback, &(job){body, argument}, 0);
-    state->callbacks--;
+    state->outer_callbacks += !state->callback_depth++;
+    int result = call_with_handler(L, traced ? add_traceback : record_traceback,
+                                   &(body_call){body, argument}, 0);
+    state->callback_depth--;
     relics_status status = RELICS_OK;
     if (result != LUA_OK) {
         bool is_text = lua_type(L, -1) == LUA_TSTRING;
         status = result == LUA_ERRMEM ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
         relics_fail(registry, status, "%s", is_text ? lua_tostring(L, -1) : "a callback failed");
         state->has_error = !traced && result != LUA_ERRMEM;
-        store(L, state, RLUA_STATE_ERROR);
+        pop_to_ref_stack(L, state, RLUA_STATE_ERROR);
     }
     lua_settop(L, top);
     return status;
@@ -139,9 +148,9 @@ typedef struct guard {
 } guard;
 
 void *rlua_guard(lua_State *L, const rlua_state *state, size_t size, void (*free)(void *block)) {
-    guard *made = rlua_new(L, state, RLUA_GUARD, sizeof *made + size, 0);
-    made->free = free;
-    return made->block;
+    guard *created = rlua_new(L, state, RLUA_GUARD, sizeof *created + size, 0);
+    created->free = free;
+    return created->block;
 }
 
 void rlua_guard_end(void *block) {
@@ -172,8 +181,8 @@ void rlua_open_guards(lua_State *L, rlua_state *state) {
 }
 
 void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFunction finalize) {
-    void *record = memset(lua_newuserdatauv(L, size, 1), 0, size);
-    /* The metatable is only registered once it is whole. */
+    void *object = memset(lua_newuserdatauv(L, size, 1), 0, size);
+    /* The metatable is registered last, so that a memory error cannot leave it half filled. */
     if (luaL_getmetatable(L, name) == LUA_TNIL) {
         const luaL_Reg metamethods[] = {{"__gc", finalize}, {"__close", finalize}, {NULL, NULL}};
         lua_pop(L, 1);
@@ -183,5 +192,5 @@ void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFuncti
         lua_setfield(L, LUA_REGISTRYINDEX, name);
     }
     lua_setmetatable(L, -2);
-    return record;
+    return object;
 }

@@ -1,8 +1,11 @@
-/* Lua values that the core refers to, and references lent to it for one call. */
+/* Lua values that the core refers to. The core cannot store a Lua value, so it stores an `any`
+ * reference: a reference-counted index into a Lua table that holds the value. Temporary references
+ * are those made for one call; the world keeps them on a stack, so that an error cannot leak them.
+ * The deep copy that templates need is here too. */
 #include "bindings/runtime/world.h"
 
 uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index) {
-    /* The store comes first, because it can raise. */
+    /* The Lua table is written before the index is taken, because writing it can raise. */
     uint32_t next = pool->free ? pool->free : pool->counts.count + !pool->counts.count;
     lua_pushvalue(L, index);
     lua_rawseti(L, -2, next);
@@ -15,7 +18,7 @@ uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index)
     return next;
 }
 
-/* Unlike rlua_core(), it runs no script. */
+/* As rlua_core(), but it never commits, and so runs no script. */
 static relics_world *open_core(lua_State *L, rlua_world *world) {
     return rlua_is_open(world) ? world->core : rlua_core_slow(L, world);
 }
@@ -33,7 +36,8 @@ relics_any rlua_hold(lua_State *L, rlua_world *world, int index) {
 relics_any rlua_hold_always(lua_State *L, rlua_world *world, int index) {
     index = lua_absindex(L, index);
     relics_world *core = open_core(L, world);
-    rl_heap unlimited = core->heap; /* a waiver would outlast an error */
+    /* A copy of the heap is used, because a limit bypass would stay in force after an error. */
+    rl_heap unlimited = core->heap;
     unlimited.limit = 0;
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HELD);
     relics_any any = rlua_hold_in(L, &unlimited, &core->anys, index);
@@ -59,8 +63,9 @@ bool rlua_is_plain_table(lua_State *L, int index) {
     return false;
 }
 
-/* Replaces the table on top of the stack with its copy, which may still be empty and waiting. */
-static void push_copy_of(lua_State *L, int copies, int waiting, lua_Integer *count) {
+/* Replaces the Lua table on top of the stack with its copy in `copies`. A table met for the first
+ * time gets an empty copy, and joins the worklist to be filled in. */
+static void replace_with_copy(lua_State *L, int copies, int worklist, lua_Integer *count) {
     lua_pushvalue(L, -1);
     if (lua_rawget(L, copies) == LUA_TNIL) {
         lua_pop(L, 1);
@@ -69,7 +74,7 @@ static void push_copy_of(lua_State *L, int copies, int waiting, lua_Integer *cou
         lua_pushvalue(L, -2);
         lua_rawset(L, copies);
         lua_pushvalue(L, -2);
-        lua_rawseti(L, waiting, ++*count);
+        lua_rawseti(L, worklist, ++*count);
     }
     lua_replace(L, -2);
 }
@@ -81,23 +86,23 @@ void rlua_deep_copy(lua_State *L) {
     }
     int root = lua_gettop(L);
     int copies = root + 1;
-    int waiting = root + 2;
+    int worklist = root + 2;
     int from = root + 3;
     int to = root + 4;
     lua_Integer count = 0;
     lua_newtable(L);
     lua_newtable(L);
     lua_pushvalue(L, root);
-    push_copy_of(L, copies, waiting, &count);
+    replace_with_copy(L, copies, worklist, &count);
     lua_replace(L, root);
     while (count) {
-        lua_settop(L, waiting);
-        lua_rawgeti(L, waiting, count--);
+        lua_settop(L, worklist);
+        lua_rawgeti(L, worklist, count--);
         lua_pushvalue(L, from);
         lua_rawget(L, copies);
         for (lua_pushnil(L); lua_next(L, from);) {
             if (rlua_is_plain_table(L, -1)) {
-                push_copy_of(L, copies, waiting, &count);
+                replace_with_copy(L, copies, worklist, &count);
             }
             lua_pushvalue(L, -2);
             lua_insert(L, -2);
@@ -136,8 +141,8 @@ uint32_t rlua_temp_refs_begin(rlua_world *world) {
     return world->temp_refs.count;
 }
 
-void rlua_temp_refs_end(rlua_world *world, uint32_t count) {
-    while (world->temp_refs.count > count) {
+void rlua_temp_refs_end(rlua_world *world, uint32_t mark) {
+    while (world->temp_refs.count > mark) {
         const rlua_temp_ref *temp_ref = &world->temp_refs.items[--world->temp_refs.count];
         relics_string_release(world->core->registry, temp_ref->string);
         rl_any_release(world->core, temp_ref->any);

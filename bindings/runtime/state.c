@@ -1,4 +1,5 @@
-/* Finding what the bindings keep for a Lua state. */
+/* Finding the rlua_state of a Lua state, and small helpers for its tables and reference stacks.
+ * bindings/open.c creates and destroys it. */
 #include "bindings/runtime/state.h"
 
 rlua_state *rlua_state_find(lua_State *L) {

@@ -1,7 +1,9 @@
-/* What the bindings keep for a Lua state, and the checks and errors that they all use.
+/* What the bindings keep for each Lua state, and the tools that every binding uses: errors,
+ * userdata classes, argument checks, protected calls and resource limits.
  *
  * Any Lua call that allocates can run a finalizer, which can change or close a world and redeclare
- * a type. So a binding allocates first and fetches places last, or works in a pinned scope. */
+ * a type. So a binding either allocates first and fetches component references last, or locks the
+ * world while it works. In these headers, a parameter called `index` is a stack index. */
 #ifndef RLUA_RUNTIME_STATE_H
 #define RLUA_RUNTIME_STATE_H
 
@@ -11,7 +13,10 @@
 
 #include <lauxlib.h>
 
-/* Every userdata of ours starts with a tag, which is cheaper to check than its metatable. */
+/* state.c: the data of a Lua state. */
+
+/* The classes of userdata. Each such userdata starts with the RLUA_TAG() of its class, which is
+ * cheaper to check than its metatable. */
 typedef enum rlua_class {
     RLUA_WORLD,
     RLUA_ENTITY,
@@ -36,55 +41,130 @@ typedef enum rlua_class {
 
 typedef struct rlua_world rlua_world;
 
-/* Tables on the stack of the state's vault, a thread that never runs. */
+/* The stack indices of the values on a state's reference stack. */
 enum {
-    RLUA_STATE_MODULE = 1,
-    RLUA_STATE_NATIVE,   /* what the built-in Lua modules get */
-    RLUA_STATE_DEFAULTS, /* static `any` references to their values */
-    RLUA_STATE_QUERIES,  /* address to the userdata of each query that has a filter, weakly */
-    RLUA_STATE_ERROR,    /* not a table: the error value of a failed callback */
-    RLUA_STATE_TRACED,   /* nor these: the last error that rlua_protect() caught, and where */
-    RLUA_STATE_TRACEBACK
+    RLUA_STATE_MODULE = 1, /* The table that `require "relics"` returns. */
+    RLUA_STATE_NATIVE,     /* The table `relics.native`, which only built-in modules get. */
+    RLUA_STATE_DEFAULTS,   /* Maps the index of a static `any` reference to that field default. */
+    RLUA_STATE_QUERIES,    /* Maps the address of a query with a filter to its userdata, weakly. */
+    RLUA_STATE_ERROR,      /* The error value of the last callback that failed. */
+    RLUA_STATE_TRACED,     /* The last error value whose traceback was recorded. */
+    RLUA_STATE_TRACEBACK   /* The traceback of RLUA_STATE_TRACED. */
 };
 
 /* The key of the rlua_state in the Lua registry. */
 #define RLUA_STATE_KEY "relics.state"
 
+/* The library's data in one Lua state, shared by all of its threads. It is a userdata. */
 typedef struct rlua_state {
-    relics_registry *registry; /* NULL once the state is closing */
-    lua_State *ref_stack;
-    lua_State *current; /* the thread on which the core's callbacks run */
-    rlua_world *worlds; /* those that are not yet finalized */
-    int metatables[RLUA_CLASSES];
-    int callbacks;    /* in progress */
-    uint64_t entries; /* callbacks so far that were not inside another */
-    bool has_error;   /* RLUA_STATE_ERROR is the cause of the RELICS_ERR_CALLBACK on its way */
-    bool has_traceback;
+    relics_registry *registry;    /* The types, retained; NULL once the state is closing. */
+    lua_State *ref_stack;         /* The reference stack that holds the RLUA_STATE_ values. */
+    lua_State *current;           /* The thread on which callbacks from the core run. */
+    rlua_world *worlds;           /* The head of the list of worlds that are not yet finalized. */
+    int metatables[RLUA_CLASSES]; /* A Lua registry reference to each class's metatable. */
+    int callback_depth;           /* The number of callbacks in progress. */
+    uint64_t outer_callbacks;     /* The number of callbacks so far that were not inside another. */
+    bool has_error;     /* RLUA_STATE_ERROR caused the RELICS_ERR_CALLBACK now being returned. */
+    bool has_traceback; /* RLUA_STATE_TRACED has been set since the last callback began. */
 } rlua_state;
 
-/* Opens the library if need be, and raises if the state is closing. */
+/* Returns the state's data, opening the library if need be. Raises if the state is closing. */
 rlua_state *rlua_state_of(lua_State *L);
 
-/* The same without either: NULL if the library was never opened. */
+/* Returns the state's data even while it is closing, or NULL if the library is not open. */
 rlua_state *rlua_state_find(lua_State *L);
 
-/* Pushes a vault: a thread with room for its values, and for a protected call. */
+/* Pushes a reference stack: a Lua thread that never runs, and holds values for C at fixed stack
+ * indices. It has room for those values and for a protected call. */
 lua_State *rlua_new_ref_stack(lua_State *L);
+
+/* Pushes a copy of the value at `index` of a reference stack onto `L`. */
+static inline void rlua_push_from(lua_State *L, lua_State *ref_stack, int index) {
+    lua_pushvalue(ref_stack, index);
+    lua_xmove(ref_stack, L, 1);
+}
+
+/* Pushes a new Lua table whose values are weak. */
 void rlua_new_weak_table(lua_State *L);
 
-/* The name that a class has in `native.methods`, such as "world". */
+/* Sets an integer field of the Lua table on top of the stack. */
+static inline void rlua_set_integer(lua_State *L, const char *key, uint64_t value) {
+    lua_pushinteger(L, (lua_Integer)value);
+    lua_setfield(L, -2, key);
+}
+
+/* Adds functions to `table`, which is RLUA_STATE_MODULE or RLUA_STATE_NATIVE. */
+void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const luaL_Reg *list);
+
+/* Raises the `closed` error for a Lua state that is closing. */
+_Noreturn void rlua_closing(lua_State *L);
+
+/* errors.c: coded errors, which read "FILE:LINE: relics[CODE]: MESSAGE". */
+
+/* Raises a coded error at the line of the nearest script. The format is lua_pushfstring()'s. */
+_Noreturn void rlua_error(lua_State *L, relics_status status, const char *format, ...);
+
+/* Raises the failure of a call into the core, with the registry's error text as its message. If a
+ * callback caused the failure, the callback's error is raised again instead. */
+_Noreturn void rlua_raise(lua_State *L, relics_status status);
+
+/* Calls rlua_raise() unless `status` is RELICS_OK. */
+static inline void rlua_ok(lua_State *L, relics_status status) {
+    if (RL_UNLIKELY(status != RELICS_OK)) {
+        rlua_raise(L, status);
+    }
+}
+
+/* Raises bad_argument: "argument N must be EXPECTED, got ...". */
+_Noreturn void rlua_wrong_argument(lua_State *L, int index, const char *expected);
+
+/* As rlua_wrong_argument(), for an argument that should be a userdata of `class`. */
+_Noreturn void rlua_wrong_class(lua_State *L, int index, rlua_class class);
+
+/* Returns the status of the first code in a message, such as "game.lua:3: relics[cycle]: ...", and
+ * points `*text` at what follows the code. Without a code it leaves `*text` alone, and returns
+ * RELICS_ERR_NO_MEMORY for Lua's own memory error or RELICS_ERR_CALLBACK for any other. */
+relics_status rlua_status_in(const char *message, const char **text);
+
+/* Whether a frame is a script's, not C or a built-in module's. It needs the "S" information. */
+bool rlua_is_script(const lua_Debug *frame);
+
+/* Fills `frame` with the "Sl" information of the innermost script; false if there is none. */
+bool rlua_find_script(lua_State *L, lua_Debug *frame);
+
+/* Pushes "file:line" of the innermost script, or "" if there is none. */
+void rlua_push_position(lua_State *L);
+
+/* Pushes and returns a short description of a value, without running its metamethods. */
+const char *rlua_describe(lua_State *L, int index);
+
+/* classes.c: making and recognising userdata. */
+
+/* The name that a class has in messages and in `native.methods`, such as "world". */
 const char *rlua_class_name(rlua_class class);
 
-/* The userdata at `index` if it is of that class, or NULL. */
+/* Makes a class's metatable. `methods`, if any, become its __index and `native.methods[name]`. */
+void rlua_define_class(lua_State *L, rlua_state *state, rlua_class class,
+                       const luaL_Reg *metamethods, const luaL_Reg *methods);
+
+/* Adds functions to a class's table of methods, `native.methods[name]`. */
+void rlua_add_methods(lua_State *L, const rlua_state *state, rlua_class class,
+                      const luaL_Reg *methods);
+
+/* Pushes a copy of a class's metatable that keeps the value at the absolute index `kept` alive, as
+ * its element 1. Userdata that share this metatable need no user value each for that purpose. */
+void rlua_push_metatable(lua_State *L, const rlua_state *state, rlua_class class, int kept);
+
+/* Pushes a zeroed userdata of a class, with its tag, its metatable and `values` user values. */
+void *rlua_new(lua_State *L, const rlua_state *state, rlua_class class, size_t size, int values);
+
+/* Returns the userdata at `index` if it is of `class`, and otherwise NULL. */
 static inline void *rlua_test(lua_State *L, int index, rlua_class class) {
     uint64_t *tag = lua_touserdata(L, index);
     return tag && lua_rawlen(L, index) >= sizeof *tag && *tag == RLUA_TAG(class) ? tag : NULL;
 }
 
-/* Raises bad_argument: "argument N must be EXPECTED, got ...". */
-_Noreturn void rlua_wrong_argument(lua_State *L, int index, const char *expected);
-_Noreturn void rlua_wrong_class(lua_State *L, int index, rlua_class class);
-
+/* Returns the userdata at `index`, or raises bad_argument if it is not of `class`. */
 static inline void *rlua_check(lua_State *L, int index, rlua_class class) {
     void *object = rlua_test(L, index, class);
     if (RL_UNLIKELY(!object)) {
@@ -93,98 +173,52 @@ static inline void *rlua_check(lua_State *L, int index, rlua_class class) {
     return object;
 }
 
-/* Pushes a zeroed userdata of a class, with its tag and metatable. */
-void *rlua_new(lua_State *L, const rlua_state *state, rlua_class class, size_t size, int values);
+/* arguments.c: checks of arguments and options. They coerce nothing, and raise bad_argument.
+ * An option is the field `key` of the Lua table at `index`; nil in place of the table sets none. */
 
-/* Makes a class's metatable. `methods`, if any, become its __index and `native.methods[name]`. */
-void rlua_define_class(lua_State *L, rlua_state *state, rlua_class class,
-                       const luaL_Reg *metamethods, const luaL_Reg *methods);
-
-/* Pushes a copy of a class's metatable that keeps the value at the absolute index `kept` alive,
- * which spares each userdata that has it a user value. */
-void rlua_push_metatable(lua_State *L, const rlua_state *state, rlua_class class, int kept);
-
-/* Add functions to a class's methods, to the module, or to what the built-in modules get. */
-void rlua_add_methods(lua_State *L, const rlua_state *state, rlua_class class,
-                      const luaL_Reg *methods);
-void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const luaL_Reg *list);
-
-/* Stores into the table on top of the stack. */
-static inline void rlua_set_integer(lua_State *L, const char *key, uint64_t value) {
-    lua_pushinteger(L, (lua_Integer)value);
-    lua_setfield(L, -2, key);
-}
-
-/* Pushes a value from a vault's stack. */
-static inline void rlua_push_from(lua_State *L, lua_State *ref_stack, int index) {
-    lua_pushvalue(ref_stack, index);
-    lua_xmove(ref_stack, L, 1);
-}
-
-/* Raise coded errors at the line of the nearest script. Formats are lua_pushfstring()'s. */
-_Noreturn void rlua_error(lua_State *L, relics_status status, const char *format, ...);
-_Noreturn void rlua_raise(lua_State *L, relics_status status);
-
-_Noreturn void rlua_closing(lua_State *L);
-
-static inline void rlua_ok(lua_State *L, relics_status status) {
-    if (RL_UNLIKELY(status != RELICS_OK)) {
-        rlua_raise(L, status);
-    }
-}
-
-/* The status of the first code in a message, such as "game.lua:3: relics[cycle]: ...". If it has
- * one, `*text` becomes what follows. */
-relics_status rlua_status_in(const char *message, const char **text);
-
-/* Whether a frame, with its "S" information, is a script's, not C or a built-in module's. */
-bool rlua_is_script(const lua_Debug *frame);
-
-/* Finds the innermost such frame. */
-bool rlua_find_script(lua_State *L, lua_Debug *frame);
-
-/* Pushes "file:line" of the nearest script, or "" if there is none. */
-void rlua_push_position(lua_State *L);
-
-/* Pushes and returns a short description of a value, without running its metamethods. */
-const char *rlua_describe(lua_State *L, int index);
-
-/* Strict checks: nothing is coerced. A name is a non-empty string with no zero byte. */
+/* Returns the argument at `index`, which must be a name: a non-empty string with no zero byte. */
 const char *rlua_check_name(lua_State *L, int index);
+
+/* Returns the argument at `index`, which must be a number with an integer value. */
 lua_Integer rlua_check_integer(lua_State *L, int index);
+
+/* Returns the argument at `index`, which must be a number. */
 lua_Number rlua_check_number(lua_State *L, int index);
+
+/* Raises unless the argument at `index` is a function. */
 void rlua_check_function(lua_State *L, int index);
 
-/* Pushes an option of the table (or nil) at `index`, and returns whether it is set. Unless `type`
- * is LUA_TNONE, it must then be of that type. */
+/* Pushes an option, or nil, and returns whether it is set. An option that is set must have the Lua
+ * type `type`, unless that is LUA_TNONE. */
 bool rlua_option(lua_State *L, int index, const char *key, int type);
 
-/* These leave the stack as it was. A name stays valid while the table holds it. */
+/* Returns a boolean option, or `fallback` if it is not set. It pushes nothing. */
 bool rlua_flag_option(lua_State *L, int index, const char *key, bool fallback);
+
+/* Returns an option that is a name, or NULL if it is not set. It pushes nothing, so the name is
+ * valid only while the table holds it. */
 const char *rlua_name_option(lua_State *L, int index, const char *key);
+
+/* Returns an integer option from `least` to `most`, or `fallback` if it is not set. It pushes
+ * nothing. */
 lua_Integer rlua_integer_option(lua_State *L, int index, const char *key, lua_Integer least,
                                 lua_Integer most, lua_Integer fallback);
+
+/* Returns a positive, finite number of seconds, or zero if it is not set. It pushes nothing. */
 lua_Number rlua_seconds_option(lua_State *L, int index, const char *key);
 
-/* The index of a string option among `choices`, which end with NULL; 0 if it is not set. */
+/* Returns the position of a string option among `choices`, which end with NULL, or zero if it is
+ * not set. It pushes nothing. */
 int rlua_choice_option(lua_State *L, int index, const char *key, const char *const *choices);
 
-/* Reads a list option into a new userdata, which it pushes. A single name is a list of one. */
+/* Reads an option that is a list of names, or a single name. It pushes one value: a userdata that
+ * owns the result, or nil if the option is not set. */
 relics_names rlua_names_option(lua_State *L, int index, const char *key);
 
-/* Pushes a zeroed userdata, with one user value, whose `finalize` runs when it is closed or
- * collected. */
-void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFunction finalize);
+/* protect.c: calls between the core and Lua, and C resources that must survive a Lua error. */
 
-/* Pushes a guard: a zeroed block whose `free` runs when it is collected or rlua_guard_end() is
- * called, whichever is first. It owns C resources while Lua can raise. */
-void *rlua_guard(lua_State *L, const rlua_state *state, size_t size, void (*free)(void *block));
-void rlua_guard_end(void *block);
-
-/* The block of the guard at `index`, which must have that `free` and not have ended. */
-void *rlua_check_guard(lua_State *L, int index, void (*free)(void *block));
-
-/* Evaluates a call into the core, which may call back on this thread, into `status`. */
+/* Evaluates a call into the core and assigns its result to `status`. Meanwhile the core's callbacks
+ * run on the thread `L`. */
 #define RLUA_CALL(status, state, L, call)                                                          \
     do {                                                                                           \
         rlua_state *rlua_entered = (state);                                                        \
@@ -194,7 +228,7 @@ void *rlua_check_guard(lua_State *L, int index, void (*free)(void *block));
         rlua_entered->current = rlua_outer;                                                        \
     } while (0)
 
-/* The same, raising if it fails. */
+/* As RLUA_CALL(), but raises if the call fails. */
 #define RLUA_DO(state, L, call)                                                                    \
     do {                                                                                           \
         relics_status rlua_status;                                                                 \
@@ -202,62 +236,87 @@ void *rlua_check_guard(lua_State *L, int index, void (*free)(void *block));
         rlua_ok(L, rlua_status);                                                                   \
     } while (0)
 
-/* Runs `body(L, argument)` protected, for a callback from the core. With `traced`, an error becomes
- * the registry's error text, with a traceback; without, its value is raised again as it is. */
+/* A function that runs under protection, and so may raise. */
 typedef void (*rlua_body)(lua_State *L, void *argument);
+
+/* Runs `body` protected on `state->current`, as a callback from the core, and leaves the stack as
+ * it was. An error becomes a status and the registry's error text. With `traced`, that text has a
+ * traceback; without, the error value is kept for rlua_raise() to raise again unchanged. */
 relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, bool traced);
 
 /* Runs `body` protected on `L`, with the top `count` values as its stack, and returns Lua's status.
- * They are replaced by what the body leaves on its stack, or by the error. */
+ * Those values are replaced by what the body leaves on its stack, or by the error. */
 int rlua_protect(lua_State *L, rlua_body body, void *argument, int count);
 
-/* Each file's part of opening the library. */
+/* Pushes a guard, a userdata that owns C resources while Lua can raise, and returns its zeroed
+ * block of `size` bytes. `free` runs once: at rlua_guard_end(), or when the guard is collected. */
+void *rlua_guard(lua_State *L, const rlua_state *state, size_t size, void (*free)(void *block));
+
+/* Runs the `free` of the guard that owns `block` now, unless it has already run. */
+void rlua_guard_end(void *block);
+
+/* Returns the block of the guard at `index`. Raises unless it has that `free` and has not ended. */
+void *rlua_check_guard(lua_State *L, int index, void (*free)(void *block));
+
+/* Pushes a zeroed userdata with one user value, whose metatable is registered under `name`.
+ * `finalize` is both its __close and its __gc, so it must be safe to run twice. */
+void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFunction finalize);
+
+/* Defines the class of guards. */
 void rlua_open_guards(lua_State *L, rlua_state *state);
 
-/* It is the context of the state's allocator, and frees itself with the last block. */
+/* limits.c: the memory limit and the instruction budget of a state from relics_lua_create(). */
+
+/* The limits and their counters. This is the context of the allocators below. A registry can
+ * outlive its Lua state, so the struct frees itself when the last block is freed. */
 typedef struct rlua_limits {
-    relics_alloc_fn alloc;
-    void *context;
-    size_t bytes, memory_limit;
-    rlua_state *state; /* NULL until the library is open */
-    int64_t budget;    /* zero for none */
-    int64_t left;
-    unsigned spares;       /* further budgets for the callbacks that follow a runaway one */
-    unsigned script_ticks; /* ticks in progress that a script began, which renew nothing */
-    uint64_t ticks;        /* of the host's worlds, at the last renewal */
-    uint64_t spent_in;     /* the state's count of entries when the budget ran out */
-    bool sandbox;
-    bool spent;
-    /* Neither limit applies to the library's work on scripts, but both do to the callbacks that it
-     * sets off. This is one more than the callbacks in progress when that work began, or zero. */
+    relics_alloc_fn alloc;  /* The underlying allocator. */
+    void *context;          /* The context of `alloc`. */
+    size_t bytes;           /* The bytes in use, plus one until rlua_limits_release(). */
+    size_t memory_limit;    /* The most that `bytes` may be; zero for no limit. */
+    rlua_state *state;      /* The state's data; NULL until the library is open. */
+    int64_t budget;         /* The instructions that a renewal grants; zero for no limit. */
+    int64_t left;           /* The instructions that remain; negative after an overrun. */
+    unsigned extra_budgets; /* How many more callbacks may get a new budget after a runaway one. */
+    unsigned script_ticks;  /* Ticks in progress that a script began, which renew nothing. */
+    uint64_t host_ticks;    /* The total tick count of host-owned worlds at the last renewal. */
+    uint64_t exhausted_in;  /* The state's `outer_callbacks` when the budget ran out. */
+    bool sandbox;           /* The state is a sandbox. */
+    bool exhausted;         /* The budget has run out and raised, and has not been refilled. */
+    /* Neither limit applies to the library's work on scripts, but both apply to callbacks that the
+     * work causes. This is one more than `callback_depth` when such work began; otherwise zero. */
     int limit_bypass;
 } rlua_limits;
 
-/* Makes limits that are held until rlua_limits_release(); NULL if there is no memory. */
+/* Makes limits that last at least until rlua_limits_release(); NULL if there is no memory. */
 rlua_limits *rlua_limits_create(const relics_lua_desc *desc);
 
+/* Gives up the creator's reference. The limits are freed once no block is in use either. */
 void rlua_limits_release(rlua_limits *limits);
 
-/* The allocators of a registry and of the state. Their context is the limits. */
+/* The allocator of the state's own registry. It refuses to grow past the memory limit. */
 void *rlua_limited_alloc(void *context, void *block, size_t old_size, size_t new_size);
 
+/* The allocator of the Lua state. As rlua_limited_alloc(), but it also charges the budget. */
 void *rlua_charged_alloc(void *context, void *block, size_t old_size, size_t new_size);
 
-/* NULL for a state that the host made itself. */
+/* Returns the limits of a state, or NULL if relics_lua_create() did not make it. */
 rlua_limits *rlua_limits_of(lua_State *L);
 
-/* As lua_pcall(), with the state's limits, if it has any, applied or waived meanwhile. */
+/* As lua_pcall(), with the state's limits applied if `limited` and otherwise bypassed. */
 int rlua_pcall_limited(lua_State *L, int arguments, int results, int handler, bool limited);
 
-/* Starts counting instructions in a state whose library is open. */
+/* Starts counting instructions, in a state that has a budget and whose library is open. */
 void rlua_budget_start(lua_State *L);
 
-/* What is left of the budget, for work in C that is counted as instructions. */
+/* Returns the instructions that remain, or INT64_MAX if there is no budget or it is bypassed. */
 int64_t rlua_budget_left(lua_State *L);
 
-/* Counts such work, and raises if it is more than RLUA_LEEWAY beyond what is left. */
+/* How many instructions one rlua_charge() may go beyond what remains of the budget. */
 enum { RLUA_LEEWAY = 10000 };
 
+/* Counts work done in C as `cost` instructions. Raises `limit` if the cost is more than RLUA_LEEWAY
+ * beyond what remains, or the budget is already far overdrawn. */
 void rlua_charge(lua_State *L, uint64_t cost);
 
 #endif

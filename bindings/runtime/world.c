@@ -1,4 +1,6 @@
-/* The lifetime of a world's userdata. */
+/* Making a world's userdata, and tying it to the core's world and untying it. While they are tied,
+ * each points at the other and the userdata retains the core. A host-owned world's userdata is also
+ * anchored in the Lua registry until the host closes the world. api/world.c has the methods. */
 #include "bindings/runtime/world.h"
 #include "bindings/query/query.h"
 #include "bindings/saves/saves.h"
@@ -16,6 +18,7 @@ relics_world *rlua_core_slow(lua_State *L, rlua_world *world) {
     return world->core;
 }
 
+/* The core calls this when the last `any` reference to a held value is released. */
 static void forget_held(void *context, uint32_t index) {
     lua_State *ref_stack = ((rlua_world *)context)->ref_stack;
     lua_pushnil(ref_stack);
@@ -29,6 +32,7 @@ static void release_anchor(rlua_world *world) {
     }
 }
 
+/* The core's `closed` hook: ends the loops of coroutines, and marks every handle as dead. */
 static void on_closed(void *context) {
     rlua_world *world = context;
     lua_State *ref_stack = world->ref_stack;
@@ -51,10 +55,10 @@ rlua_world *rlua_new_world(lua_State *L, rlua_state *state) {
     lua_setiuservalue(L, -2, 1);
     int self = lua_gettop(L);
     lua_pushvalue(L, self);
-    for (int slot = RLUA_WORLD_HANDLES; slot < RLUA_WORLD_ON_ERROR; slot++) {
-        if (slot == RLUA_WORLD_DEAD_HANDLES) {
+    for (int index = RLUA_WORLD_HANDLES; index < RLUA_WORLD_ON_ERROR; index++) {
+        if (index == RLUA_WORLD_DEAD_HANDLES) {
             rlua_new_weak_table(L);
-        } else if (slot == RLUA_WORLD_METATABLE) {
+        } else if (index == RLUA_WORLD_METATABLE) {
             rlua_push_metatable(L, state, RLUA_ENTITY, self);
         } else {
             lua_newtable(L);
@@ -104,14 +108,14 @@ void relics_lua_push_world(lua_State *L, relics_world *world) {
         if (world->registry != state->registry) {
             rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the world is of another registry");
         }
-        rlua_world *lent = rlua_new_world(L, state);
-        lent->host_owned = true;
+        rlua_world *userdata = rlua_new_world(L, state);
+        userdata->host_owned = true;
         if (world->closed) {
             return;
         }
-        lent->anchor = luaL_ref(L, LUA_REGISTRYINDEX);
+        userdata->anchor = luaL_ref(L, LUA_REGISTRYINDEX);
         relics_world_retain(world);
-        rlua_world_attach(lent, world);
+        rlua_world_attach(userdata, world);
     }
     rlua_push_from(L, ((rlua_world *)world->binding.context)->ref_stack, RLUA_WORLD_SELF);
 }

@@ -1,59 +1,77 @@
-/* The userdata of worlds and entities, and the Lua values that a world keeps. */
+/* The Lua side of a world: its userdata, the handles of its entities, and the Lua values that it
+ * holds for the core. */
 #ifndef RLUA_RUNTIME_WORLD_H
 #define RLUA_RUNTIME_WORLD_H
 
 #include "bindings/runtime/state.h"
 
-/* Values on the stack of a world's vault, a thread that never runs. Only the world's userdata
- * refers to it, so a cycle through any of them is collected. */
+/* world.c: the userdata of a world. */
+
+/* The stack indices of the values on a world's reference stack. Only the world's userdata refers to
+ * that stack, so a cycle through any of these values can be collected. */
 enum {
-    RLUA_WORLD_SELF = 1,
-    RLUA_WORLD_HANDLES,      /* slot to entity userdata */
-    RLUA_WORLD_DEAD_HANDLES, /* id to the userdata of a dead entity, weakly */
-    RLUA_WORLD_HELD,         /* `any` index to value */
-    RLUA_WORLD_RESOURCES,
-    RLUA_WORLD_INDEXES,   /* name to index */
-    RLUA_WORLD_PRIVATE,   /* for the built-in Lua modules */
-    RLUA_WORLD_METATABLE, /* of its entities */
-    RLUA_WORLD_ON_ERROR   /* a function, or nil */
+    RLUA_WORLD_SELF = 1,     /* The world's userdata. */
+    RLUA_WORLD_HANDLES,      /* Maps a slot to the handle of the entity there. */
+    RLUA_WORLD_DEAD_HANDLES, /* Maps an id to the handle of a dead entity, weakly. */
+    RLUA_WORLD_HELD,         /* Maps the index of an `any` reference to its value. */
+    RLUA_WORLD_RESOURCES,    /* The Lua table of the world's resources. */
+    RLUA_WORLD_INDEXES,      /* Maps a name to the userdata of that index. */
+    RLUA_WORLD_PRIVATE,      /* A Lua table for the built-in modules' own data. */
+    RLUA_WORLD_METATABLE,    /* The metatable of the world's handles. */
+    RLUA_WORLD_ON_ERROR      /* The world's error handler, or nil. */
 };
 
 typedef struct rlua_loop rlua_loop;
 
-/* A string or `any` reference that was made for a call into the core. */
+/* A temporary reference: a string or `any` reference made for one call into the core. */
 typedef struct rlua_temp_ref {
-    relics_string *string;
-    relics_any any;
+    relics_string *string; /* The string to release, or NULL. */
+    relics_any any;        /* The `any` reference to release, or zero. */
 } rlua_temp_ref;
 
+/* The userdata of a world. Its user value is its reference stack. */
 struct rlua_world {
-    uint64_t tag;
-    relics_world *core; /* retained; NULL once the userdata is finalized */
-    rlua_state *state;
-    lua_State *ref_stack;
-    rlua_world *previous, *next;
-    int anchor; /* a reference that keeps a lent world's userdata, or LUA_NOREF */
-    bool host_owned;
-    bool needs_flush; /* a loose loop was collected, and counts as one until the next review */
-    bool
-        keeps_dead_handles; /* it has been saved, so a load may bring dead entities' handles back */
-    RL_VEC(rlua_temp_ref) temp_refs;
-    rlua_loop *coroutine_loops; /* `iter` loops in coroutines that hold a scope open */
-    rl_map suspended;           /* thread to its outermost loop that has given its scope up */
+    uint64_t tag;                /* RLUA_TAG(RLUA_WORLD). */
+    relics_world *core;          /* The core's world, retained; NULL unless attached. */
+    rlua_state *state;           /* The data of the Lua state that the world is in. */
+    lua_State *ref_stack;        /* The reference stack that holds the RLUA_WORLD_ values. */
+    rlua_world *previous, *next; /* The links of the list `state->worlds`. */
+    int anchor;      /* A Lua registry reference that keeps a host-owned world, or LUA_NOREF. */
+    bool host_owned; /* The host made the world, and only the host can close it. */
+    /* A coroutine was collected with a loop open. That loop still counts in the core's
+     * `coroutine_loops`, so that the next call into the world commits what it staged. */
+    bool needs_flush;
+    /* The world has been saved or loaded, so a load may revive the handles of dead entities. */
+    bool keeps_dead_handles;
+    RL_VEC(rlua_temp_ref) temp_refs; /* The temporary references, as a stack. */
+    rlua_loop *coroutine_loops;      /* The list of `iter` loops in coroutines that hold a lock. */
+    rl_map suspended;                /* Maps a thread to its outermost suspended loop. */
 };
 
-/* An entity. Its metatable keeps the world. */
-typedef struct rlua_entity {
-    uint64_t tag;
-    rlua_world *world;
-    relics_entity key; /* its id while it exists, then zero: a load can reuse the id */
-    relics_entity id;
-    uint32_t prefab;
-} rlua_entity;
+/* Pushes a world's userdata that has no core yet. */
+rlua_world *rlua_new_world(lua_State *L, rlua_state *state);
 
+/* Ties a userdata to a core world, installs its hooks there, and takes over one reference to it. */
+void rlua_world_attach(rlua_world *world, relics_world *core);
+
+/* Undoes rlua_world_attach(), and releases the reference. */
+void rlua_world_detach(rlua_world *world);
+
+/* Returns the userdata of a core world, making a host-owned one if there is none. It pushes
+ * nothing, and raises if the world is closed. */
+rlua_world *rlua_world_of(lua_State *L, relics_world *core);
+
+/* Whether a world has a core that has not been closed. */
+static inline bool rlua_is_open(const rlua_world *world) {
+    return world->core && !world->core->closed;
+}
+
+/* The slow path of rlua_core(). */
 relics_world *rlua_core_slow(lua_State *L, rlua_world *world);
 
-/* The core of a world, which must be open. It can commit what a stopped coroutine staged. */
+/* Returns the core of a world, or raises if it is closed. It first suspends the loops of stopped
+ * coroutines and resumes this thread's own. That can commit and run observers, so fetch pointers
+ * into the store afterwards. */
 static inline relics_world *rlua_core(lua_State *L, rlua_world *world) {
     relics_world *core = world->core;
     if (RL_UNLIKELY(!core || core->closed || core->binding.coroutine_loops ||
@@ -63,100 +81,112 @@ static inline relics_world *rlua_core(lua_State *L, rlua_world *world) {
     return core;
 }
 
-static inline bool rlua_is_open(const rlua_world *world) {
-    return world->core && !world->core->closed;
-}
-
-/* The open world at `index`. */
+/* Returns the world at `index`, after the checks and the work of rlua_core(). */
 static inline rlua_world *rlua_check_world(lua_State *L, int index) {
     rlua_world *world = rlua_check(L, index, RLUA_WORLD);
     rlua_core(L, world);
     return world;
 }
 
-/* Pushes a world's userdata that has no core yet. */
-rlua_world *rlua_new_world(lua_State *L, rlua_state *state);
+/* Raises unknown_name unless the world has had a prefab of that name. */
+void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
 
-/* Ties a userdata to a core world, and takes over one reference to that world. */
-void rlua_world_attach(rlua_world *world, relics_world *core);
+/* handles.c: the userdata of entities. */
 
-/* Unties them, and releases the reference. */
-void rlua_world_detach(rlua_world *world);
+/* A handle. Its metatable keeps the world's userdata alive. */
+typedef struct rlua_entity {
+    uint64_t tag;      /* RLUA_TAG(RLUA_ENTITY). */
+    rlua_world *world; /* The world that the entity is or was in. */
+    /* The id while the entity exists, and zero once it is gone. Give the core this and not `id`,
+     * which a load can reuse for another entity. */
+    relics_entity key;
+    relics_entity id; /* The id that scripts and messages show, even once the entity is gone. */
+    uint32_t prefab;  /* The number of the entity's prefab, from 1; zero for none. */
+} rlua_entity;
 
-/* The userdata of a core world, which it makes (as lent) if there is none. */
-rlua_world *rlua_world_of(lua_State *L, relics_world *core);
+/* Pushes a new handle for an id. It is dead until its `live_id` is set. */
+rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id);
 
-/* Pushes the userdata of an entity that exists, even doomed or dying; otherwise nil, and NULL. */
+/* Pushes the handle of an entity that exists, even if it is pending delete or dying. For any other
+ * id it pushes nil and returns NULL. */
 rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity);
 
-/* Pushes an array of entities, as relics_lua_push_entities() does. */
+/* As rlua_push_entity(), but an entity that is gone gets a new, dead handle instead of nil. */
+rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity entity);
+
+/* Pushes a list of the handles of those entities that exist. Finalizers can run meanwhile, so they
+ * must be unable to change or free `entities`. */
 void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,
                         size_t count);
 
-/* The entity at `index`, which must be of `world`. */
-rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world);
-
-/* The same, but an id there is first replaced with its entity, which may be dead. */
-rlua_entity *rlua_check_entity_or_id(lua_State *L, int index, rlua_world *world);
-
-/* As rlua_push_entity(), but an entity that is gone gets a new, dead userdata. */
-rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity entity);
-
-/* A spawn makes its handle first, so that nothing is left to fail once the entity exists. The first
- * call pushes a blank handle. The second gives the blank on top to an entity, or replaces it with
- * the one that the entity has by then. */
+/* Pushes a blank handle, and reserves its entry in RLUA_WORLD_HANDLES. A spawn calls this first, so
+ * that nothing is left to fail once the entity exists. */
 void rlua_prepare_handle(lua_State *L, rlua_world *world);
+
+/* Makes the blank handle on top of the stack the entity's. If the entity already has a handle, that
+ * replaces the blank; if the entity is gone, the blank becomes a dead handle. */
 rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity);
 
-/* Raises unknown_name unless the world has had a prefab of that name. */
-void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
+/* Returns the handle at `index`, which may be dead. Raises unless it is of `world`. */
+rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world);
+
+/* As rlua_check_entity_of(), but an integer id at `index` is first replaced with its handle. */
+rlua_entity *rlua_check_entity_or_id(lua_State *L, int index, rlua_world *world);
 
 /* Raises unless the target of an edge or a term is of `world`. */
 void rlua_check_target(lua_State *L, const rlua_entity *target, const rlua_world *world);
 
-/* Raises dead_entity. */
+/* Raises dead_entity for a handle. */
 _Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity);
 
-/* Pushes a userdata for an id, with no key: it is dead until it is given one. */
-rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id);
-
-/* Pushes the dead userdata that a load of that id would bring back, or nil. */
+/* Pushes the dead handle that loading `id` would revive, or pushes nil and returns NULL. */
 rlua_entity *rlua_push_revivable(lua_State *L, const rlua_world *world, relics_entity id);
 
-/* Whether a handle's entity exists, or a load can bring it back. If not, its id may be another's.
- */
+/* Whether a handle's entity exists or a load can revive it. If neither, its id may now belong to
+ * another entity. */
 bool rlua_may_live(lua_State *L, const rlua_entity *handle);
 
-/* The core's notice that a slot's entity is gone. */
+/* The core's `died` hook: marks the handle of the entity in `slot` as dead. It never raises. */
 void rlua_entity_died(void *world, uint32_t slot);
 
-/* Keeps the value at `index` with the world, until rl_any_release(). Nil gives zero. */
+/* refs.c: Lua values that the core refers to. */
+
+/* Holds the value at `index`: keeps it alive with the world, and returns an `any` reference to it,
+ * which the caller releases with rl_any_release(). Nil gives zero. */
 relics_any rlua_hold(lua_State *L, rlua_world *world, int index);
 
-/* The same even at the world's memory limit, for what reading needs. The value is not nil. */
+/* As rlua_hold(), but ignores the world's memory limit, so that reading a full world still works.
+ * The value must not be nil. */
 relics_any rlua_hold_always(lua_State *L, rlua_world *world, int index);
 
-/* The same in any pool, whose values are in the table on top of the stack, which it pops. */
+/* Holds the value at `index` in `pool`, and returns its index there. The pool's values are in the
+ * Lua table on top of the stack, which it pops. */
 uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index);
 
-/* Pushes a held value or a default as it is, even if it is a template. */
+/* Pushes the value of an `any` reference, or nil for zero. A template is not copied. */
 void rlua_push_held(lua_State *L, const rlua_world *world, relics_any any);
 
-/* Whether the value at `index` is a table with no metatable. */
+/* Whether the value at `index` is a plain table: a Lua table with no metatable. */
 bool rlua_is_plain_table(lua_State *L, int index);
 
-/* Replaces the value on top of the stack with a deep copy of its plain tables. */
+/* Replaces a plain table on top of the stack with a copy in which the plain tables among its values
+ * are copied too, at any depth. Cycles and sharing are preserved. Other values stay as they are. */
 void rlua_deep_copy(lua_State *L);
 
-/* Loans last until rlua_temp_refs_end() is given the count of them from before. Those that an error
- * leaves behind end at the next rlua_temp_refs_begin() outside any scope, which returns that count.
- */
+/* Returns a mark for rlua_temp_refs_end(). Outside any scope, it first releases the temporary
+ * references that an error left behind. */
 uint32_t rlua_temp_refs_begin(rlua_world *world);
-relics_string *rlua_temp_string(lua_State *L, rlua_world *world, int index);
-relics_any rlua_temp_any(lua_State *L, rlua_world *world, int index);
-void rlua_temp_refs_end(rlua_world *world, uint32_t count);
 
-/* Evaluates a call into the core, ends the loans since `mark`, and raises if the call failed. */
+/* Returns a temporary reference to the core's copy of the string at `index`. */
+relics_string *rlua_temp_string(lua_State *L, rlua_world *world, int index);
+
+/* Returns a temporary `any` reference to the value at `index`. */
+relics_any rlua_temp_any(lua_State *L, rlua_world *world, int index);
+
+/* Releases the temporary references made since rlua_temp_refs_begin() returned `mark`. */
+void rlua_temp_refs_end(rlua_world *world, uint32_t mark);
+
+/* As RLUA_DO(), but releases the temporary references made since `mark` before it can raise. */
 #define RLUA_DO_WITH_TEMP_REFS(world, L, mark, call)                                               \
     do {                                                                                           \
         relics_status rlua_status;                                                                 \
@@ -167,13 +197,16 @@ void rlua_temp_refs_end(rlua_world *world, uint32_t count);
         rlua_ok(L, rlua_status);                                                                   \
     } while (0)
 
-/* Runs `body` as rlua_protect() does, in a pinned scope, then commits and raises any error. */
+/* protect.c: running Lua code with a world locked. */
+
+/* Runs `body` as rlua_protect() does, with the world locked, and then calls rlua_finish(). */
 void rlua_run_locked(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count);
 
-/* Commits at the end of a scope, unless another is open or the world has been closed. */
+/* Commits the stage, unless a scope is open or the world has been closed. It never raises. */
 relics_status rlua_flush(lua_State *L, rlua_world *world);
 
-/* The same after a protected call that ended in `result`. It raises its error or the commit's. */
+/* Flushes after a protected call whose Lua status was `result`. It then raises the call's error,
+ * which is on top of the stack, or else the commit's. */
 void rlua_finish(lua_State *L, rlua_world *world, int result);
 
 #endif
