@@ -1,13 +1,16 @@
-/* Proxies for array fields. One reads and writes through the view, cursor or value it came from. */
+/* Proxies for array fields, so that `view.colour[1] = 0` changes the component. A proxy has no
+ * elements of its own: it reads and writes through its owner, the value, view or cursor that it
+ * came from. */
 #include "bindings/value/value.h"
 
+/* The user values of a proxy, which keep its owner and its shape alive. */
 enum { ARRAY_OWNER = 1, ARRAY_SHAPE };
 
 typedef struct rlua_array {
     uint64_t tag;
     const rlua_shape *shape;
     const rlua_field *field;
-    rlua_value *value; /* the owner, if that is a value */
+    rlua_value *value; /* The owner if that is a value; NULL for a view or a cursor. */
 } rlua_array;
 
 void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlua_field *field) {
@@ -18,7 +21,7 @@ void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlu
     array->value = rlua_test(L, index, RLUA_VALUE);
     lua_pushvalue(L, index);
     lua_setiuservalue(L, -2, ARRAY_OWNER);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, shape->type->metatable); /* which keeps the shape */
+    lua_rawgeti(L, LUA_REGISTRYINDEX, shape->type->metatable); /* It refers to the shape. */
     lua_setiuservalue(L, -2, ARRAY_SHAPE);
 }
 
@@ -32,7 +35,7 @@ static void *element_of_value(const rlua_array *array, uint32_t element) {
     return array->value->data + field->offset + (size_t)element * field->size;
 }
 
-/* Pushes the view that the array at `index` reads through. */
+/* Pushes the view or cursor that owns the proxy at `index`. Raises if the type has migrated. */
 static void push_view(lua_State *L, int index, const rlua_array *array) {
     if (array->shape != array->shape->type->shape) {
         rlua_error(L, RELICS_ERR_STALE_VIEW, "the type of array field '%s' has been declared anew",
@@ -55,13 +58,13 @@ void rlua_array_push(lua_State *L, int index, uint32_t element) {
     rlua_push_plain(L, field->kind, rl_ref_cell(&ref, field->column + element));
 }
 
-/* The element that the key at 2 names, from 1; zero if there is none. */
+/* The element that the key at stack index 2 names, from 1; zero if there is none. */
 static uint32_t element_at(lua_State *L, const rlua_array *array) {
     lua_Integer key = lua_type(L, 2) == LUA_TNUMBER ? lua_tointeger(L, 2) : 0;
     return key >= 1 && key <= array->field->count ? (uint32_t)key : 0;
 }
 
-/* Past either end it is nil, as in a list, which is what stops `ipairs`. */
+/* An index out of range gives nil, as in a list, which is what stops `ipairs`. */
 static int array_index(lua_State *L) {
     uint32_t element = element_at(L, rlua_check(L, 1, RLUA_ARRAY));
     if (element) {

@@ -1,16 +1,22 @@
-/* relics.component, relics.relationship and relics.event: declaring a type, or doing so again. */
+/* relics.component, relics.relationship and relics.event, and the call of an edge's validator.
+ *
+ * schema_parse.c reads a declaration, and this file decides what it means. A new name makes a type.
+ * An identical declaration returns the existing type. A different one goes to redeclare.c if it
+ * comes from the file that first declared the type, and is otherwise a conflict. */
 #include "bindings/value/value.h"
 
-typedef struct judgement {
+/* The arguments and the result of one call of a relationship's `validate` function. */
+typedef struct validation {
     const rlua_type *type;
     relics_world *core;
     relics_entity source;
     const relics_value *edge;
-    relics_status verdict;
-} judgement;
+    relics_status status; /* RELICS_ERR_INVALID_EDGE if the validator refused the edge. */
+} validation;
 
-static void judge(lua_State *L, void *argument) {
-    judgement *call = argument;
+/* The validator refuses an edge by returning false, or nil and a reason. */
+static void call_validator(lua_State *L, void *argument) {
+    validation *call = argument;
     rlua_world *world = rlua_world_of(L, call->core);
     rlua_push_shape_value(L, call->type, RLUA_SHAPE_INFO);
     lua_getfield(L, -1, "validate");
@@ -19,23 +25,23 @@ static void judge(lua_State *L, void *argument) {
     rlua_push_value(L, world, call->edge->type, call->edge->data);
     rlua_set_ends(L, world, call->source, call->edge->target);
     lua_call(L, 3, 2);
-    bool explained = !lua_isnil(L, -1);
-    if (lua_toboolean(L, -2) || (lua_isnil(L, -2) && !explained)) {
+    bool has_reason = !lua_isnil(L, -1);
+    if (lua_toboolean(L, -2) || (lua_isnil(L, -2) && !has_reason)) {
         return;
     }
-    const char *reason = explained ? luaL_tolstring(L, -1, NULL) : "";
-    call->verdict = relics_fail(
+    const char *reason = has_reason ? luaL_tolstring(L, -1, NULL) : "";
+    call->status = relics_fail(
         call->core->registry, RELICS_ERR_INVALID_EDGE, "%s",
         lua_pushfstring(L, "the %s edge from entity %I to entity %I was refused%s%s",
                         call->edge->type->name->text, (lua_Integer)call->source,
-                        (lua_Integer)call->edge->target, explained ? ": " : "", reason));
+                        (lua_Integer)call->edge->target, has_reason ? ": " : "", reason));
 }
 
 static relics_status validate(void *context, relics_world *core, relics_entity source,
                               const relics_value *edge) {
-    judgement call = {context, core, source, edge, RELICS_OK};
-    RL_TRY(rlua_callback(call.type->state, judge, &call, false));
-    return call.verdict;
+    validation call = {context, core, source, edge, RELICS_OK};
+    RL_TRY(rlua_callback(call.type->state, call_validator, &call, false));
+    return call.status;
 }
 
 static void set_validator(rl_schema *schema, rlua_type *type, const rlua_pending_schema *pending) {
@@ -43,15 +49,15 @@ static void set_validator(rl_schema *schema, rlua_type *type, const rlua_pending
     schema->validate_context = type;
 }
 
-/* Pushes a field of the info of a type's declaration. */
+/* Pushes one field of the type's RLUA_SHAPE_INFO. */
 static void push_info(lua_State *L, const rlua_type *type, const char *key) {
     rlua_push_shape_value(L, type, RLUA_SHAPE_INFO);
     lua_getfield(L, -1, key);
     lua_replace(L, -2);
 }
 
-/* Whether the declaration comes from the file that first declared the type. */
-static bool is_owner(lua_State *L, const rlua_type *type) {
+/* Whether the pending schema is from the file that first declared the type, which may change it. */
+static bool is_from_declaring_file(lua_State *L, const rlua_type *type) {
     push_info(L, type, "file");
     lua_getfield(L, RLUA_PENDING_INFO, "file");
     bool same = lua_rawequal(L, -1, -2);
@@ -59,7 +65,7 @@ static bool is_owner(lua_State *L, const rlua_type *type) {
     return same && !type->core->fixed;
 }
 
-static _Noreturn void conflict(lua_State *L, const rlua_type *type) {
+static _Noreturn void raise_conflict(lua_State *L, const rlua_type *type) {
     push_info(L, type, "position");
     lua_getfield(L, RLUA_PENDING_INFO, "position");
     bool by_host = type->core->fixed || lua_isnil(L, -2);
@@ -90,15 +96,16 @@ static void redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pendin
     rlua_redeclare(L, type, pending, changed);
 }
 
-/* The type that the draft declares again, by its name or by the name that it had; or NULL. */
-static rlua_type *predecessor(lua_State *L, const rlua_pending_schema *pending) {
+/* Returns the type that a pending schema declares again, found by its name or else by its former
+ * name (`was`); NULL if the type is new. */
+static rlua_type *find_existing(lua_State *L, const rlua_pending_schema *pending) {
     const relics_type *known = relics_type_find(pending->registry, pending->type->name->text);
     if (known) {
         return rlua_type_of(L, known);
     }
     known = relics_type_find(pending->registry, relics_string_text(pending->type->schema.was));
-    bool renames =
-        known && known->role == pending->type->role && is_owner(L, rlua_type_of(L, known));
+    bool renames = known && known->role == pending->type->role &&
+                   is_from_declaring_file(L, rlua_type_of(L, known));
     return renames ? known->binding : NULL;
 }
 
@@ -106,17 +113,17 @@ static rlua_type *predecessor(lua_State *L, const rlua_pending_schema *pending) 
 static int declare(lua_State *L, relics_role role) {
     rlua_state *state = rlua_state_of(L);
     rlua_pending_schema *pending = rlua_parse_schema(L, state, role);
-    rlua_type *type = predecessor(L, pending);
+    rlua_type *type = find_existing(L, pending);
     if (!type) {
         type = declare_new(L, state, pending);
     } else if (type->core->name == pending->type->name && rlua_pending_matches(L, type, pending)) {
-        if (is_owner(L, type)) {
+        if (is_from_declaring_file(L, type)) {
             redeclare(L, type, pending, false);
         }
-    } else if (type->core->role == role && is_owner(L, type)) {
+    } else if (type->core->role == role && is_from_declaring_file(L, type)) {
         redeclare(L, type, pending, true);
     } else {
-        conflict(L, type);
+        raise_conflict(L, type);
     }
     rlua_guard_end(pending);
     lua_rawgeti(L, LUA_REGISTRYINDEX, type->reference);

@@ -1,4 +1,5 @@
-/* relics.field: the kinds of field that a bare default cannot express. */
+/* relics.field.KIND(): field specs, with which a declaration gives a field an exact kind, an array
+ * length or options. A bare default, such as 0 or "", is turned into a spec too. */
 #include "bindings/value/value.h"
 
 /* Pushes a spec with the default at `index`. */
@@ -34,7 +35,7 @@ const rlua_field_spec *rlua_to_field_spec(lua_State *L, const char *owner, const
     return spec;
 }
 
-/* Checks the default at 1, and returns the length of the array that it makes, or zero. */
+/* Checks the default at stack index 1, and returns its length if it is an array, or else zero. */
 static uint32_t check_default(lua_State *L, relics_kind kind) {
     rlua_field field = {.name = relics_kind_name(kind), .kind = kind};
     uint64_t cells[RELICS_MAX_ELEMENTS];

@@ -1,4 +1,6 @@
-/* Fields on their way between Lua values and lanes. */
+/* Converts one cell or one field between its C form and a Lua value, in both directions. Values,
+ * views, columns and saves all use it; it defines no userdata of its own. Numbers and bools have
+ * inline fast paths in value.h. */
 #include "bindings/value/value.h"
 
 void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const void *cell) {
@@ -19,9 +21,9 @@ void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const voi
 
 void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from) {
     if (!field->count) {
-        bool template = field->kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE);
+        bool is_template = field->kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE);
         rlua_push_cell(L, world, field->kind, from);
-        if (template) {
+        if (is_template) {
             rlua_deep_copy(L);
         }
         return;
@@ -40,16 +42,17 @@ bool rlua_relocate(const rlua_world *world, rl_component_ref *ref) {
 }
 
 void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref, uint32_t column) {
-    rl_component_ref now = *ref;
+    rl_component_ref current = *ref;
     relics_any before = rl_any_in(rl_ref_cell(ref, column));
     rlua_push_held(L, world, before);
     if (!rlua_is_plain_table(L, -1)) {
         return;
     }
     rlua_deep_copy(L);
-    if (rlua_relocate(world, &now) && rl_any_in(rl_ref_cell(&now, column)) == before) {
+    /* Copying can run a finalizer, which may have moved, removed or overwritten the cell. */
+    if (rlua_relocate(world, &current) && rl_any_in(rl_ref_cell(&current, column)) == before) {
         relics_any copy = rlua_hold_always(L, world, -1);
-        memcpy(rl_ref_cell(&now, column), &copy, sizeof copy);
+        memcpy(rl_ref_cell(&current, column), &copy, sizeof copy);
         rl_any_release(world->core, before);
     }
 }
@@ -132,18 +135,19 @@ void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *ow
     }
     index = lua_absindex(L, index);
     uint32_t length = rlua_array_length(L, index);
-    bool listed = lua_istable(L, index);
-    if ((listed ? lua_rawlen(L, index) : length) != field->count) {
-        const char *got = listed || length
-                              ? lua_pushfstring(L, "one of %I",
-                                                listed ? (lua_Integer)lua_rawlen(L, index) : length)
-                              : rlua_describe(L, index);
+    bool is_list = lua_istable(L, index);
+    if ((is_list ? lua_rawlen(L, index) : length) != field->count) {
+        const char *got =
+            is_list || length
+                ? lua_pushfstring(L, "one of %I",
+                                  is_list ? (lua_Integer)lua_rawlen(L, index) : length)
+                : rlua_describe(L, index);
         rlua_error(L, RELICS_ERR_BAD_VALUE, "%s.%s must be a list of %d numbers, got %s", owner,
                    field->name, (int)field->count, got);
     }
     size_t size = relics_kind_size(field->kind);
     for (uint32_t i = 0; i < field->count; i++) {
-        if (listed) {
+        if (is_list) {
             lua_rawgeti(L, index, (lua_Integer)i + 1);
         } else {
             rlua_array_push(L, index, i);

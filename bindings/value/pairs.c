@@ -13,7 +13,7 @@ static const rlua_shape *check_shape(lua_State *L) {
     return value ? value->shape : type->shape;
 }
 
-/* As a table has no nil values, it leaves out the fields that are nil. */
+/* The iterator of `pairs`. It skips fields that are nil, as `next` does in a Lua table. */
 static int next_field(lua_State *L) {
     const rlua_shape *shape = check_shape(L);
     uint32_t at = lua_isnoneornil(L, 2) ? 0 : rlua_check_field(L, shape, 2)->index + 1;
@@ -41,7 +41,7 @@ int rlua_pairs(lua_State *L) {
     return 3;
 }
 
-/* Appends the field of the value at 1 to the text on top of the stack. */
+/* Appends a field of the value at stack index 1 to the text on top of the stack. */
 static void append_field(lua_State *L, const rlua_field *field) {
     lua_pushfstring(L, "%s %s = ", field->index ? "," : " {", field->name);
     rlua_value_get(L, 1, field);
@@ -59,7 +59,7 @@ int rlua_fields_tostring(lua_State *L) {
         lua_pushfstring(L, "%s (a stale view)", name);
         return 1;
     }
-    /* A copy, because showing a default would count as giving it. */
+    /* Work on a copy, because reading a default that is a Lua table marks the field as given. */
     const rlua_value *value = rlua_copy_value(L, 1);
     lua_replace(L, 1);
     lua_pushfstring(L, value->target ? "%s(entity %I)" : "%s", name,

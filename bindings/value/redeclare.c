@@ -1,61 +1,70 @@
-/* Changing a type that is declared again, and taking that back when a reload fails. While a script
- * loads, `native.redeclarations` is a list that gains a record of each change. */
+/* Changes a type that is declared again, and reverts the change when a reload fails. The core's
+ * migration converts the stored data; this file swaps the shape, and converts the cells that go to
+ * or from `any`. While a script loads, `native.redeclarations` is an undo log that gains a record
+ * of each change. At any other time a change is final at once. */
 #include "bindings/value/value.h"
 #include "src/migrate/migrate.h"
 
 #define REDECLARATION "relics.redeclaration"
 
-/* Its user value is what the type had before: a shape if it migrated, and otherwise an info. */
+/* A record of the undo log. Its user value is what the type had before: the shape if it migrated,
+ * and otherwise the RLUA_SHAPE_INFO. */
 typedef struct redeclaration {
     rlua_type *type;
-    rl_migration migration; /* it owns the draft, and retains the draft's registry */
-    bool applied, migrated;
-    rlua_world *lender; /* of the last lane that was recast, until the next */
-    uint32_t temp_refs;
+    rl_migration
+        migration; /* The record owns its pending type, and retains that type's registry. */
+    bool applied;  /* The change is in effect, and not yet kept or reverted. */
+    bool migrated; /* The change needs a migration, as the schema or the name differs. */
+    rlua_world *temp_world; /* The world with the last converted cell's temporary reference. */
+    uint32_t temp_refs;     /* The mark for releasing that reference. */
 } redeclaration;
 
-typedef struct recasting {
+/* The arguments of convert_any(), for its protected body. */
+typedef struct cell_conversion {
     redeclaration *change;
     relics_world *core;
     relics_kind kind, old_kind;
     void *to;
     const void *from;
-} recasting;
+} cell_conversion;
 
 static void end_temp_ref(redeclaration *change) {
-    if (change->lender) {
-        rlua_temp_refs_end(change->lender, change->temp_refs);
+    if (change->temp_world) {
+        rlua_temp_refs_end(change->temp_world, change->temp_refs);
     }
-    change->lender = NULL;
+    change->temp_world = NULL;
 }
 
 static void convert_any_through_lua(lua_State *L, void *argument) {
-    const recasting *column = argument;
-    rlua_world *world = rlua_world_of(L, column->core);
-    column->change->lender = world;
-    column->change->temp_refs = world->temp_refs.count;
-    rlua_push_cell(L, world, column->old_kind, column->from);
-    if (lua_type(L, -1) != LUA_TNUMBER || column->kind == RELICS_ANY) {
+    const cell_conversion *conversion = argument;
+    rlua_world *world = rlua_world_of(L, conversion->core);
+    conversion->change->temp_world = world;
+    conversion->change->temp_refs = world->temp_refs.count;
+    rlua_push_cell(L, world, conversion->old_kind, conversion->from);
+    if (lua_type(L, -1) != LUA_TNUMBER || conversion->kind == RELICS_ANY) {
         rlua_check_cell(L, lua_gettop(L), world, "",
-                        &(rlua_field){.name = "", .kind = column->kind}, column->to);
-    } else if (!rlua_convert_number(L, -1, column->kind, column->to)) {
+                        &(rlua_field){.name = "", .kind = conversion->kind}, conversion->to);
+    } else if (!rlua_convert_number(L, -1, conversion->kind, conversion->to)) {
         rlua_error(L, RELICS_ERR_CONFLICT, "the number would change");
     }
 }
 
+/* The migration's hook for a cell that goes to or from `any`. An error only means that the cell
+ * cannot be converted, so it is not raised again. */
 static bool convert_any(void *context, relics_world *core, relics_kind kind, void *to,
                         relics_kind old_kind, const void *from) {
-    recasting column = {context, core, kind, old_kind, to, from};
-    end_temp_ref(column.change);
-    rlua_state *state = column.change->type->state;
-    relics_status status = rlua_callback(state, convert_any_through_lua, &column, false);
+    cell_conversion conversion = {context, core, kind, old_kind, to, from};
+    end_temp_ref(conversion.change);
+    rlua_state *state = conversion.change->type->state;
+    relics_status status = rlua_callback(state, convert_any_through_lua, &conversion, false);
     state->has_error = false;
     return status == RELICS_OK;
 }
 
-/* The collector rests meanwhile: a recast allocates, and no finalizer may change a world. */
-static relics_status run_step(lua_State *L, redeclaration *change,
-                              relics_status (*step)(rl_migration *)) {
+/* Applies or reverts a migration with the collector stopped, because converting a cell allocates,
+ * and no finalizer may change a world meanwhile. */
+static relics_status run_without_gc(lua_State *L, redeclaration *change,
+                                    relics_status (*step)(rl_migration *)) {
     int collecting = lua_gc(L, LUA_GCISRUNNING);
     /* A finalizer can interrupt any binding, which would then be left with the old fields. */
     if (collecting < 0) {
@@ -73,18 +82,18 @@ static relics_status run_step(lua_State *L, redeclaration *change,
 }
 
 static void migrate(lua_State *L, redeclaration *change, relics_status (*step)(rl_migration *)) {
-    relics_status status = run_step(L, change, step);
-    /* The refusal may come from a world or a loop that is garbage. */
+    relics_status status = run_without_gc(L, change, step);
+    /* The obstacle may be a world or a loop that is garbage, so collect and try once more. */
     if (status == RELICS_ERR_CONFLICT || status == RELICS_ERR_BUSY) {
         lua_gc(L, LUA_GCCOLLECT);
-        status = run_step(L, change, step);
+        status = run_without_gc(L, change, step);
     }
     rlua_ok(L, status);
 }
 
-/* Exchanges what may differ between schemas that store the same: validators and old names. Then it
- * makes the info on top of the stack, which it pops, the type's. */
-static void refresh(lua_State *L, const redeclaration *change) {
+/* Exchanges validators and former names with the pending type, whose schema is otherwise the same.
+ * Then it pops a Lua table and makes that the type's RLUA_SHAPE_INFO. */
+static void exchange_extras(lua_State *L, const redeclaration *change) {
     rl_schema_exchange_extras(&change->type->core->schema, &change->migration.pending->schema);
     lua_rawgeti(L, LUA_REGISTRYINDEX, change->type->reference);
     lua_getiuservalue(L, -1, 1);
@@ -111,8 +120,8 @@ static int keep_declaration(lua_State *L) {
     return 0;
 }
 
-/* Appends the record on top of the stack to the list, if a script is loading. */
-static bool enlist(lua_State *L, const rlua_state *state) {
+/* Appends the record on top of the stack to the undo log. Returns false if no script is loading. */
+static bool add_to_undo_log(lua_State *L, const rlua_state *state) {
     rlua_push_from(L, state->ref_stack, RLUA_STATE_NATIVE);
     bool loading = lua_getfield(L, -1, "redeclarations") == LUA_TTABLE;
     if (loading) {
@@ -130,7 +139,7 @@ void rlua_redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pending,
         lua_pushvalue(L, RLUA_PENDING_INFO);
     }
     redeclaration *change = rlua_new_closable(L, REDECLARATION, sizeof *change, keep_declaration);
-    bool reversible = enlist(L, type->state);
+    bool reversible = add_to_undo_log(L, type->state);
     *change = (redeclaration){.type = type, .migrated = changed};
     change->migration = (rl_migration){.type = type->core,
                                        .pending = pending->type,
@@ -152,7 +161,7 @@ void rlua_redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pending,
         migrate(L, change, rl_migration_apply);
         rlua_adopt_shape(L, type);
     } else {
-        refresh(L, change);
+        exchange_extras(L, change);
     }
     change->applied = true;
     if (!reversible) {
@@ -169,7 +178,7 @@ static int revert_declaration(lua_State *L) {
         rlua_adopt_shape(L, change->type);
     } else if (change->applied &&
                rl_schema_same(&change->type->core->schema, &change->migration.pending->schema)) {
-        refresh(L, change);
+        exchange_extras(L, change);
     }
     end_change(change);
     return 0;

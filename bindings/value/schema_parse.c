@@ -1,6 +1,10 @@
+/* Reads the arguments of a declaration into a pending schema, and compares one with an existing
+ * type. No type is registered or changed here, and a guard owns the pending type, so an error in a
+ * declaration leaves nothing behind. */
 #include "bindings/value/value.h"
 
-enum { COMPARED_DEPTH = 8 }; /* tables in defaults that differ only below this count as equal */
+/* Lua tables in defaults that differ only below this depth count as equal. */
+enum { COMPARED_DEPTH = 8 };
 
 static void free_pending(void *block) {
     rlua_pending_schema *pending = block;
@@ -10,8 +14,9 @@ static void free_pending(void *block) {
     relics_registry_release(pending->registry);
 }
 
-/* Copies one of the codecs of the spec on top of the stack, whose name is below it, to the info. */
-static void note_codec(lua_State *L, int which, const char *key) {
+/* Copies `encode` or `decode` from the field spec on top of the stack to RLUA_PENDING_INFO. The
+ * field's name is just below the spec. */
+static void copy_codec(lua_State *L, int which, const char *key) {
     if (lua_getiuservalue(L, -1, which) != LUA_TNIL) {
         luaL_getsubtable(L, RLUA_PENDING_INFO, key);
         lua_pushvalue(L, -4);
@@ -42,8 +47,8 @@ static size_t read_fields(lua_State *L, const char *owner, relics_field *fields)
         }
         const char *name = lua_tostring(L, -2);
         const rlua_field_spec *spec = rlua_to_field_spec(L, owner, name);
-        note_codec(L, RLUA_SPEC_ENCODE, "encode");
-        note_codec(L, RLUA_SPEC_DECODE, "decode");
+        copy_codec(L, RLUA_SPEC_ENCODE, "encode");
+        copy_codec(L, RLUA_SPEC_DECODE, "decode");
         lua_getiuservalue(L, -1, RLUA_SPEC_WAS);
         fields[count++] =
             (relics_field){name, spec->kind, spec->count, 0, spec->required, lua_tostring(L, -1)};
@@ -55,7 +60,7 @@ static size_t read_fields(lua_State *L, const char *owner, relics_field *fields)
     return count;
 }
 
-static size_t read_needs(lua_State *L, const relics_type **needs) {
+static size_t read_requires(lua_State *L, const relics_type **needs) {
     size_t count =
         rlua_option(L, RLUA_PENDING_OPTIONS, "requires", LUA_TTABLE) ? lua_rawlen(L, -1) : 0;
     if (count > RELICS_MAX_FIELDS) {
@@ -75,7 +80,7 @@ static size_t read_needs(lua_State *L, const relics_type **needs) {
     return count;
 }
 
-/* Stores the default on top of the stack into the draft. */
+/* Stores the default on top of the stack into the pending type. */
 static void store_default(lua_State *L, rlua_state *state, relics_type *type,
                           const relics_field *info) {
     relics_registry *registry = type->registry;
@@ -146,7 +151,7 @@ rlua_pending_schema *rlua_parse_schema(lua_State *L, rlua_state *state, relics_r
     lua_newtable(L);
     lua_newtable(L);
     desc.field_count = read_fields(L, desc.name, fields);
-    desc.need_count = read_needs(L, needs);
+    desc.need_count = read_requires(L, needs);
     for (const rlua_flag *flag = rlua_flags; flag->name; flag++) {
         desc.flags |= rlua_flag_option(L, RLUA_PENDING_OPTIONS, flag->name, false) ? flag->bit : 0;
     }

@@ -1,4 +1,6 @@
-/* The userdata of types, their shapes, and reflection. */
+/* The userdata of types, such as `Position` itself: their shapes, finding a field by name, and the
+ * reflection methods. A core type has one userdata, made on first use and found through its
+ * `binding`. declare.c makes new types, and value.c makes their instances. */
 #include "bindings/value/value.h"
 
 const char *rlua_role_name(relics_role role) {
@@ -25,6 +27,7 @@ rlua_type *rlua_new_type(lua_State *L, rlua_state *state) {
     return type;
 }
 
+/* Pushes the default of a string or `any` field, and nil for a field of any other kind. */
 static void push_default(lua_State *L, const rlua_state *state, const rlua_field *field,
                          const unsigned char *from) {
     if (field->kind == RELICS_STRING) {
@@ -36,9 +39,9 @@ static void push_default(lua_State *L, const rlua_state *state, const rlua_field
     lua_xmove(state->ref_stack, L, 1);
 }
 
-rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *pending,
+rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *source,
                             uint32_t arg_count) {
-    const rl_schema *schema = &pending->schema;
+    const rl_schema *schema = &source->schema;
     size_t head = sizeof(rlua_shape) + schema->field_count * sizeof(rlua_field);
     size_t args = arg_count * sizeof(uint16_t);
     luaL_checkstack(L, 10, NULL);
@@ -49,7 +52,7 @@ rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *pe
                           .size = schema->size,
                           .arg_count = arg_count,
                           .user_value_count =
-                              pending->role == RELICS_RELATIONSHIP ? RLUA_VALUE_SOURCE : 0,
+                              source->role == RELICS_RELATIONSHIP ? RLUA_VALUE_SOURCE : 0,
                           .args = (uint16_t *)(void *)((char *)shape + head),
                           .defaults = (unsigned char *)shape + head + args};
     memcpy(shape->defaults, schema->defaults, schema->size);
@@ -114,7 +117,7 @@ rlua_type *rlua_type_of(lua_State *L, const relics_type *core) {
     rlua_push_shape(L, type, core, 0);
     rlua_adopt_shape(L, type);
     lua_pop(L, 1);
-    if (!core->binding) { /* unless a finalizer has just done the same */
+    if (!core->binding) { /* A finalizer may just have made another userdata for the type. */
         type->core = state->registry->types.items[core->id];
         type->core->binding = type;
     }

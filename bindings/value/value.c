@@ -1,7 +1,10 @@
-/* Detached values: making them, and their fields. */
+/* Values: detached instances of a type, such as `Position { x = 1 }`. This file constructs and
+ * copies them, and reads and writes their fields. A value owns its data and never refers to the
+ * store; view.c has the userdata that do. It records which fields were given, and keeps the shape
+ * that it was made with until rlua_copy_value() converts it to the current one. */
 #include "bindings/value/value.h"
 
-static const char *owner_of(lua_State *L, const rlua_shape *shape) {
+static const char *checked_type_name(lua_State *L, const rlua_shape *shape) {
     if (!shape->type->core) {
         rlua_closing(L);
     }
@@ -39,17 +42,17 @@ rlua_value *rlua_push_value(lua_State *L, rlua_world *world, const relics_type *
 }
 
 rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_component_ref *ref) {
-    rl_component_ref now = *ref;
+    rl_component_ref current = *ref;
     rlua_value *value = rlua_new_value(L, rlua_type_of(L, ref->type));
     const rlua_shape *shape = value->shape;
-    if (rlua_relocate(world, &now)) {
-        rl_ref_read(&now, value->data);
+    if (rlua_relocate(world, &current)) {
+        rl_ref_read(&current, value->data);
     }
     for (uint32_t i = 0; i < shape->field_count; i++) {
         const rlua_field *field = &shape->fields[i];
-        rlua_given(value)[i] = !field->user_value || rlua_relocate(world, &now);
+        rlua_given(value)[i] = !field->user_value || rlua_relocate(world, &current);
         if (field->user_value && rlua_given(value)[i]) {
-            rlua_push_stored(L, world, &now, field->column);
+            rlua_push_stored(L, world, &current, field->column);
             lua_setiuservalue(L, -2, field->user_value);
         }
     }
@@ -112,11 +115,12 @@ void rlua_value_get(lua_State *L, int index, const rlua_field *field) {
 
 static void put_array(lua_State *L, rlua_value *value, const rlua_field *field) {
     unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
-    rlua_check_whole(L, -1, NULL, owner_of(L, value->shape), field, elements);
+    rlua_check_whole(L, -1, NULL, checked_type_name(L, value->shape), field, elements);
     memcpy(value->data + field->offset, elements, field->count * relics_kind_size(field->kind));
 }
 
-static inline void put(lua_State *L, int index, rlua_value *value, const rlua_field *field) {
+/* rlua_value_put() for a caller that already has the value and its absolute index. */
+static inline void put_field(lua_State *L, int index, rlua_value *value, const rlua_field *field) {
     bool fits = true;
     if (field->count) {
         put_array(L, value, field);
@@ -128,7 +132,7 @@ static inline void put(lua_State *L, int index, rlua_value *value, const rlua_fi
         fits = lua_isnil(L, -1) || rlua_test(L, -1, RLUA_ENTITY);
     }
     if (!fits) {
-        rlua_bad_value(L, -1, owner_of(L, value->shape), field);
+        rlua_bad_value(L, -1, checked_type_name(L, value->shape), field);
     }
     rlua_given(value)[field->index] = true;
     if (field->user_value) {
@@ -139,11 +143,12 @@ static inline void put(lua_State *L, int index, rlua_value *value, const rlua_fi
 }
 
 void rlua_value_put(lua_State *L, int index, const rlua_field *field) {
-    put(L, lua_absindex(L, index), lua_touserdata(L, index), field);
+    put_field(L, lua_absindex(L, index), lua_touserdata(L, index), field);
 }
 
-/* The field of an earlier shape that `field` of the type's present one continues, or NULL. */
-static const rlua_field *forerunner(const rlua_shape *old, const rlua_field *field) {
+/* Returns the field of an old shape that has the name, or else the former name, of `field` in the
+ * current shape; NULL if there is none. */
+static const rlua_field *matching_old_field(const rlua_shape *old, const rlua_field *field) {
     const char *was = old->type->core->schema.fields[field->index].info.was;
     const rlua_field *same = rlua_field_named(old, field->name);
     return same || !was ? same : rlua_field_named(old, was);
@@ -167,20 +172,21 @@ rlua_value *rlua_copy_value(lua_State *L, int index) {
         }
         return value;
     }
-    owner_of(L, from->shape);
+    checked_type_name(L, from->shape); /* Raises if the state is closing. */
     rlua_value *value = rlua_new_value(L, from->shape->type);
     for (uint32_t i = 0; i < value->shape->field_count; i++) {
         const rlua_field *field = &value->shape->fields[i];
         const rlua_field *source =
-            from->shape == value->shape ? field : forerunner(from->shape, field);
+            from->shape == value->shape ? field : matching_old_field(from->shape, field);
         if (source && rlua_given(from)[source->index]) {
             rlua_value_export(L, index, source);
             rlua_value_put(L, -2, field);
         }
     }
-    for (int end = RLUA_VALUE_TARGET; from->target && end <= RLUA_VALUE_SOURCE; end++) {
-        lua_getiuservalue(L, index, end);
-        lua_setiuservalue(L, -2, end);
+    for (int endpoint = RLUA_VALUE_TARGET; from->target && endpoint <= RLUA_VALUE_SOURCE;
+         endpoint++) {
+        lua_getiuservalue(L, index, endpoint);
+        lua_setiuservalue(L, -2, endpoint);
     }
     value->target = from->target;
     return value;
@@ -188,7 +194,7 @@ rlua_value *rlua_copy_value(lua_State *L, int index) {
 
 static void fill_from_table(lua_State *L, int table, int at, rlua_value *value) {
     for (lua_pushnil(L); lua_next(L, table);) {
-        put(L, at, value, rlua_check_field(L, value->shape, -2));
+        put_field(L, at, value, rlua_check_field(L, value->shape, -2));
     }
 }
 
@@ -196,7 +202,7 @@ static void fill_from_arguments(lua_State *L, int first, int at, rlua_value *val
     const rlua_shape *shape = value->shape;
     if ((uint32_t)(at - first) > shape->arg_count && shape->arg_count) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s takes at most %d arguments for its fields",
-                   owner_of(L, shape), (int)shape->arg_count);
+                   checked_type_name(L, shape), (int)shape->arg_count);
     }
     for (int i = first; i < at; i++) {
         if (lua_isnil(L, i)) {
@@ -205,20 +211,22 @@ static void fill_from_arguments(lua_State *L, int first, int at, rlua_value *val
         if (!shape->arg_count) {
             rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
                        "%s has no `args`, so it takes one table of fields; got %s",
-                       owner_of(L, shape), rlua_describe(L, i));
+                       checked_type_name(L, shape), rlua_describe(L, i));
         }
         lua_pushvalue(L, i);
-        put(L, at, value, &shape->fields[shape->args[i - first]]);
+        put_field(L, at, value, &shape->fields[shape->args[i - first]]);
     }
 }
 
-/* Whether the one table at `index` names fields, rather than being the first of the `args`. */
-static bool names_fields(lua_State *L, int index, const rlua_shape *shape) {
+/* Whether a constructor's sole argument, the Lua table at `index`, maps names to fields. Otherwise
+ * it is a list for the first positional argument, which is an array or an `any`. */
+static bool is_table_of_fields(lua_State *L, int index, const rlua_shape *shape) {
     const rlua_field *first = shape->arg_count ? &shape->fields[shape->args[0]] : NULL;
     return !first || !(first->count || first->kind == RELICS_ANY) || !lua_rawlen(L, index);
 }
 
-static void aim(lua_State *L, int at, rlua_value *value, rlua_entity *target) {
+/* Makes the constructor's argument at stack index 2 the target of the value at `at`. */
+static void set_target(lua_State *L, int at, rlua_value *value, rlua_entity *target) {
     value->target = target;
     lua_pushvalue(L, 2);
     lua_setiuservalue(L, at, RLUA_VALUE_TARGET);
@@ -230,11 +238,11 @@ int rlua_construct(lua_State *L) {
     rlua_entity *target = is_edge ? rlua_test(L, 2, RLUA_ENTITY) : NULL;
     int first = target ? 3 : 2;
     int at = lua_gettop(L) + 1;
-    int only = at == first + 1 ? lua_type(L, first) : LUA_TNONE;
-    if (only == LUA_TUSERDATA && rlua_type_at(L, first) == type) {
+    int sole_argument = at == first + 1 ? lua_type(L, first) : LUA_TNONE;
+    if (sole_argument == LUA_TUSERDATA && rlua_type_at(L, first) == type) {
         rlua_value *copy = rlua_copy_value(L, first);
         if (target) {
-            aim(L, at, copy, target);
+            set_target(L, at, copy, target);
             lua_pushnil(L);
             lua_setiuservalue(L, at, RLUA_VALUE_SOURCE);
         }
@@ -246,9 +254,9 @@ int rlua_construct(lua_State *L) {
     }
     rlua_value *value = rlua_new_value(L, type);
     if (target) {
-        aim(L, at, value, target);
+        set_target(L, at, value, target);
     }
-    if (only == LUA_TTABLE && names_fields(L, first, value->shape)) {
+    if (sole_argument == LUA_TTABLE && is_table_of_fields(L, first, value->shape)) {
         fill_from_table(L, first, at, value);
     } else {
         fill_from_arguments(L, first, at, value);
@@ -270,9 +278,9 @@ static int type_of(lua_State *L) {
 static int value_index(lua_State *L) {
     const rlua_shape *shape = ((rlua_value *)rlua_check(L, 1, RLUA_VALUE))->shape;
     const rlua_field *field = rlua_field_by_key(shape, lua_topointer(L, 2));
-    int end = field ? -1 : rlua_edge_end(L, shape->type, 2, false);
-    if (end >= 0) {
-        lua_getiuservalue(L, 1, end == RELICS_OUT ? RLUA_VALUE_SOURCE : RLUA_VALUE_TARGET);
+    int endpoint = field ? -1 : rlua_edge_end(L, shape->type, 2, false);
+    if (endpoint >= 0) {
+        lua_getiuservalue(L, 1, endpoint == RELICS_OUT ? RLUA_VALUE_SOURCE : RLUA_VALUE_TARGET);
     } else {
         rlua_value_get(L, 1, field ? field : rlua_field_by_text(L, shape, 2));
     }
@@ -283,7 +291,7 @@ static int value_newindex(lua_State *L) {
     rlua_value *value = rlua_check(L, 1, RLUA_VALUE);
     lua_settop(L, 3);
     rlua_edge_end(L, value->shape->type, 2, true);
-    put(L, 1, value, rlua_check_field(L, value->shape, 2));
+    put_field(L, 1, value, rlua_check_field(L, value->shape, 2));
     return 0;
 }
 

@@ -1,31 +1,20 @@
-/* Types as scripts see them, detached values, and the passage of fields between Lua and C. */
+/* The instances of types as scripts see them, and the conversion of fields between Lua and C.
+ *
+ * Three classes of userdata have fields. A value is detached: it owns its data and is in no world.
+ * A view owns nothing, and reads and writes one entity's component or edge in the store. A cursor
+ * is a view of whichever row its loop is at.
+ *
+ * A template is a plain table in an `any` cell that many entities share (RL_ANY_TEMPLATE), such as
+ * a default or a prefab's. An entity gets a deep copy of its own when a script first reads it. */
 #ifndef RLUA_VALUE_VALUE_H
 #define RLUA_VALUE_VALUE_H
 
 #include "bindings/value/types.h"
 #include "src/type/number.h"
 
-/* A detached value. After `data`, in the form of the core's struct, comes a `given` flag for each
- * field. An edge keeps its target and its source in the first two user values. */
-typedef struct rlua_value {
-    uint64_t tag;
-    const rlua_shape *shape;
-    rlua_entity *target;
-    unsigned char data[];
-} rlua_value;
+/* marshal.c: converting one cell or one field. */
 
-enum { RLUA_VALUE_TARGET = 1, RLUA_VALUE_SOURCE };
-
-/* The bytes of a value's `data` and flags. */
-static inline size_t rlua_value_size(const rlua_shape *shape) {
-    return shape->size + shape->field_count * sizeof(bool);
-}
-
-static inline bool *rlua_given(rlua_value *value) {
-    return (bool *)(value->data + value->shape->size);
-}
-
-/* Pushes a numeric or bool lane. */
+/* Pushes a cell that holds a number or a bool. It does not allocate. */
 static inline void rlua_push_plain(lua_State *L, relics_kind kind, const void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
         lua_pushnumber(L, rl_load_float(kind, cell));
@@ -36,31 +25,32 @@ static inline void rlua_push_plain(lua_State *L, relics_kind kind, const void *c
     }
 }
 
-/* Pushes one lane of any kind. An entity that is not alive is nil, and a template is itself. */
+/* Pushes a cell of any kind. An entity that is not alive becomes nil, and a template is not copied.
+ * `world` may be NULL for numbers, bools and strings. */
 void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const void *cell);
 
-/* Pushes a field from its place in a struct; an array as a new table, a template as a copy. */
+/* Pushes the field at the address `from` in a struct. An array becomes a new Lua table, and a
+ * template is copied. */
 void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from);
 
-/* Finds a place again after an allocation; false if a finalizer has done away with it. */
-bool rlua_relocate(const rlua_world *world, rl_component_ref *ref);
-
-/* Pushes one lane of a place. A template there is first replaced by a copy of its own. */
+/* Pushes one cell of a stored component. A template there is first replaced by rlua_own_copy(). */
 void rlua_push_stored(lua_State *L, rlua_world *world, const rl_component_ref *ref,
                       uint32_t column);
 
-/* Replaces the value in an `any` lane with a deep copy, which it pushes. It tells no one. */
-void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref, uint32_t column);
-
-/* As rlua_push_stored() for a whole field, an array as a new table. */
+/* As rlua_push_stored(), but for a field. An array becomes a new Lua table. */
 void rlua_push_whole(lua_State *L, rlua_world *world, const rl_component_ref *ref,
                      const rlua_field *field);
 
-/* Raises bad_value for the value at `index`. `owner` names the field's type. */
-_Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const rlua_field *field);
+/* Pushes the value in an `any` cell, after replacing it with a deep copy if it is a plain table.
+ * This does not count as a write: no tracker, observer or clock sees it. */
+void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref, uint32_t column);
 
-/* Converts the value at `index` to a numeric or bool lane. If it does not fit, it returns false and
- * stores nothing. */
+/* Looks a component reference up again after an allocation, which may have run a finalizer. Returns
+ * false if the component is gone. */
+bool rlua_relocate(const rlua_world *world, rl_component_ref *ref);
+
+/* Converts the value at `index` into a cell that holds a number or a bool. If the value does not
+ * fit `kind`, or `kind` is not a scalar kind, it returns false and stores nothing. */
 static inline bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
         return lua_type(L, index) == LUA_TNUMBER &&
@@ -76,165 +66,225 @@ static inline bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void
     return lua_type(L, index) == LUA_TNUMBER && rl_store_float(kind, cell, lua_tonumber(L, index));
 }
 
-/* Migrates the number at `index`, which an `any` field held. Unlike a store, it refuses to lose an
- * integer's digits or to overflow. */
+/* Converts the number at `index`, which an `any` field held, for a migration. Unlike
+ * rlua_to_plain(), it returns false rather than lose an integer's digits or overflow. */
 static inline bool rlua_convert_number(lua_State *L, int index, relics_kind kind, void *cell) {
     return lua_isinteger(L, index)
                ? rl_cell_convert(kind, cell, RELICS_I64, &(int64_t){lua_tointeger(L, index)})
                : rl_cell_convert(kind, cell, RELICS_F64, &(double){lua_tonumber(L, index)});
 }
 
-/* Converts the value at `index` to one lane of a field, or raises. Strings and `any` values are
- * lent by `world`, which may be NULL for numbers and bools. */
+/* Converts the value at `index` into one cell of a field, or raises bad_value, calling the type
+ * `owner`. Strings and `any` values become temporary references of `world`, which may be NULL for
+ * numbers and bools. */
 void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *owner,
                      const rlua_field *field, void *cell);
 
-/* The same for a whole field, which for an array is a list or another array field. */
+/* As rlua_check_cell(), but fills every cell of the field at `out`. An array field takes a list or
+ * an array proxy of the same length. */
 void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *owner,
                       const rlua_field *field, void *out);
 
-/* Pushes a value with its defaults and nothing given. */
+/* Raises bad_value because the value at `index` does not fit a field of the type called `owner`. */
+_Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const rlua_field *field);
+
+/* value.c: detached values. */
+
+/* A value. Its numbers and bools are in `data`. Its strings, entities and `any` fields are in user
+ * values, so that it needs no world and no finalizer. */
+typedef struct rlua_value {
+    uint64_t tag;            /* RLUA_TAG(RLUA_VALUE). */
+    const rlua_shape *shape; /* The shape that its type had when the value was made. */
+    rlua_entity *target;     /* The target of an edge; otherwise NULL. */
+    unsigned char data[];    /* The type's struct, followed by the flags of rlua_given(). */
+} rlua_value;
+
+/* The first user values of an edge's value: the handles of its target and, if known, its source. */
+enum { RLUA_VALUE_TARGET = 1, RLUA_VALUE_SOURCE };
+
+/* Returns the size of a value's `data`, flags included, in bytes. */
+static inline size_t rlua_value_size(const rlua_shape *shape) {
+    return shape->size + shape->field_count * sizeof(bool);
+}
+
+/* Returns a value's flags, by field index: true if the field was given, false if it is default. */
+static inline bool *rlua_given(rlua_value *value) {
+    return (bool *)(value->data + value->shape->size);
+}
+
+/* Pushes a value with its defaults and no field given. */
 rlua_value *rlua_new_value(lua_State *L, const rlua_type *type);
 
-/* Pushes a value with all the fields of a struct, which must be out of the reach of finalizers. */
+/* Pushes a value with every field copied from the struct `data`, which finalizers must be unable to
+ * change or free. */
 rlua_value *rlua_push_value(lua_State *L, rlua_world *world, const relics_type *type,
                             const void *data);
 
-/* Pushes a value with all the fields of a place. */
+/* Pushes a value with every field copied from a stored component. If a finalizer removes the
+ * component meanwhile, the fields not yet read keep their defaults. */
 rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_component_ref *ref);
 
-/* Gives the edge value on top of the stack its ends. A zero `source` leaves that out. */
-void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics_entity target);
-
-/* Pushes a field of the value at `index`, an array as a proxy; or stores the value on top of the
- * stack, which it pops, into one. */
-void rlua_value_get(lua_State *L, int index, const rlua_field *field);
-void rlua_value_put(lua_State *L, int index, const rlua_field *field);
-
-/* The type of the value, view or cursor at `index`; NULL for anything else. */
-const rlua_type *rlua_type_at(lua_State *L, int index);
-
-/* Pushes a copy of the value or view at `index`, in its type's current shape. */
+/* Pushes a copy of the value, view or cursor at `index`, as a value in its type's current shape. */
 rlua_value *rlua_copy_value(lua_State *L, int index);
 
-/* Pushes a field of the value at `index` as plain data: an array as a new table. */
+/* Sets the target of the edge value on top of the stack, and its source unless `source` is zero. */
+void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics_entity target);
+
+/* Pushes a field of the value at `index` as a script reads it. An array becomes a proxy, and an
+ * entity that is not alive becomes nil, except in an event. */
+void rlua_value_get(lua_State *L, int index, const rlua_field *field);
+
+/* Pushes a field of the value at `index` as data. An array becomes a new Lua table, and a dead
+ * entity stays a handle. A default that is a plain table is copied, and then counts as given. */
 void rlua_value_export(lua_State *L, int index, const rlua_field *field);
 
-/* The __call of types. */
+/* Pops a Lua value into a field of the value at `index` and marks it given, or raises bad_value. */
+void rlua_value_put(lua_State *L, int index, const rlua_field *field);
+
+/* Returns the type of the value, view or cursor at `index`, or NULL for anything else. */
+const rlua_type *rlua_type_at(lua_State *L, int index);
+
+/* The __call of types. It makes a value from a Lua table of fields, from positional arguments, or
+ * from another value or a view. A relationship takes its target first. */
 int rlua_construct(lua_State *L);
 
+/* Defines the class of values, and relics.typeOf. */
+void rlua_open_values(lua_State *L, rlua_state *state);
+
+/* value_args.c: the arguments of calls such as `spawn`, `set` and `remove`. */
+
+/* How many arguments fit in an rlua_value_args itself. */
 enum { RLUA_FEW_VALUES = 16 };
 
-/* Arguments in the core's form. */
+/* A list of arguments in the form that the core takes. */
 typedef struct rlua_value_args {
-    relics_value *items;
-    size_t count;
-    uint32_t temp_refs; /* the world's count before */
-    relics_value few[RLUA_FEW_VALUES];
+    relics_value *items;               /* The list, in `few` or in a userdata on the stack. */
+    size_t count;                      /* The length of `items`. */
+    uint32_t temp_refs;                /* The mark to give to rlua_temp_refs_end(). */
+    relics_value few[RLUA_FEW_VALUES]; /* Space that saves a short list an allocation. */
 } rlua_value_args;
 
-/* Converts the types, values and views from `first` to `last`. It can push scratch space, which
- * must stay until rlua_temp_refs_end(world, out->loans). With `templates`, each entity will get a
- * deep copy of the plain tables in `any` fields. */
+/* Converts the types, values and views at the stack indices `first` to `last`, and may replace them
+ * there with copies. It may also push scratch space. All of these must stay on the stack until the
+ * caller has used `out` and called rlua_temp_refs_end(). With `templates`, the plain tables in
+ * `any` fields become templates, so that each entity gets a copy of its own. */
 void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last, bool templates,
                            rlua_value_args *out);
 
-/* Reads the types from `first` to `last`, each relationship with an optional target after it. */
+/* Reads the types at the stack indices `first` to `last`, each relationship with an optional target
+ * after it. An edge to a dead target is left out. It may push scratch space, but makes no temporary
+ * references. */
 void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
                          rlua_value_args *out);
 
-/* Views, which follow an entity, and cursors, which follow a loop. */
+/* view.c: views and cursors. */
 
-/* Its user values keep its entity and its target. */
+/* A view. Its user values keep the handles of its entity and its target alive. */
 typedef struct rlua_view {
-    uint64_t tag;
-    const rlua_type *type;
-    const rlua_entity *entity;
-    const rlua_entity *target; /* of an edge */
-    rl_visibility visibility;
+    uint64_t tag;              /* RLUA_TAG(RLUA_VIEW). */
+    const rlua_type *type;     /* The component or relationship. */
+    const rlua_entity *entity; /* The entity that has the component, or the source of the edge. */
+    const rlua_entity *target; /* The target of an edge; otherwise NULL. */
+    rl_visibility visibility;  /* How long the view keeps working once a removal is staged. */
 } rlua_view;
 
+/* The most fields that a cursor caches. */
 enum { RLUA_CACHED_FIELDS = 8 };
 
-/* A plain field of a cursor's span. */
+/* A scalar field and its column in the current span, copied into a cursor to save loads. */
 typedef struct rlua_cached_field {
-    const void *key;
-    rl_column column;
+    const void *key;  /* The field's `key`. */
+    rl_column column; /* The field's column in the span's table. */
 } rlua_cached_field;
 
+/* The user values of a cursor. */
 enum {
-    RLUA_CURSOR_KEPT = 1, /* the loop's userdata, or without one the cursor before */
-    RLUA_CURSOR_ARRAYS,   /* field to its proxy, which serves every step; or nil */
+    RLUA_CURSOR_KEPT = 1, /* The loop's userdata or, if it has none, the previous cursor. */
+    RLUA_CURSOR_ARRAYS,   /* Maps an array field to the proxy that serves every row; or nil. */
     RLUA_CURSOR_VALUES = RLUA_CURSOR_ARRAYS
 };
 
+/* A cursor. query/loop.c binds it to each span, and query/cursor.c has its fast paths. */
 typedef struct rlua_cursor {
-    uint64_t tag;
-    const rl_column *columns; /* of the span, if the term is there in plain lanes; otherwise NULL */
-    const rlua_shape *shape;
-    rlua_loop *loop; /* NULL once the loop has ended */
-    const rlua_type *type;
-    uint32_t yield;
-    uint32_t cached_count; /* while it has `lanes`, its first plain fields are fewer loads away */
-    rlua_cached_field cached[RLUA_CACHED_FIELDS];
+    uint64_t tag; /* RLUA_TAG(RLUA_CURSOR). */
+    /* The type's columns in the span's table, if the term is stored there and the loop holds its
+     * lock. Otherwise NULL, and each access looks the component up. */
+    const rl_column *columns;
+    const rlua_shape *shape; /* The type's shape when the cursor was last bound. */
+    rlua_loop *loop;         /* The loop that it follows; NULL once that has ended. */
+    const rlua_type *type;   /* The component or relationship. */
+    uint32_t yield;          /* The position of its term among those that the query yields. */
+    uint32_t cached_count;   /* How many entries of `cached` are in use; zero without `columns`. */
+    rlua_cached_field cached[RLUA_CACHED_FIELDS]; /* The type's first scalar fields. */
 } rlua_cursor;
 
-/* Pushes a view of a component, or of the edge to `target`. Both entities must exist. */
-void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
-                    relics_entity target, rl_visibility visibility);
-
-/* The same for the entity at `entity` on the stack, and the target at `target`, or 0 for none. */
-void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target,
-                       rl_visibility visibility);
-
-/* A tag has nothing to view, so `true` stands for it. */
+/* Whether a type is a tag: a component with no fields. Scripts get `true` in place of its view. */
 static inline bool rlua_is_tag(const relics_type *type) {
     return !type->schema.field_count && type->role == RELICS_COMPONENT;
 }
 
-/* Whether the value at `index` is a view or a cursor. If so, it gives its type. */
+/* Pushes a view of a component, or of the edge to a non-zero `target`. Both entities must exist. */
+void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
+                    relics_entity target, rl_visibility visibility);
+
+/* As rlua_push_view(), but `entity` and `target` are the absolute stack indices of handles. A
+ * `target` of zero means none. */
+void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target,
+                       rl_visibility visibility);
+
+/* Returns the type of the view or cursor at `index`, or NULL for anything else. */
 const rlua_type *rlua_view_type(lua_State *L, int index);
 
-/* Finds what the view or cursor at `index` stands for, or raises stale_view. Returns its world. */
+/* Finds the component of the view or cursor at `index` and returns its world, or raises stale_view.
+ * It calls rlua_core(), and so can commit. */
 rlua_world *rlua_view_ref(lua_State *L, int index, rl_component_ref *out);
 
-/* The same without raising or committing: false if it is stale. */
+/* As rlua_view_ref(), but it never raises or commits, and returns false if the view is stale. */
 bool rlua_view_is_live(lua_State *L, int index, rl_component_ref *out);
 
-/* The __index and __newindex of a view or cursor of that type, for any field. */
+/* The general __index of the view or cursor at stack index 1, which is of `type`. */
 int rlua_view_index(lua_State *L, const rlua_type *type);
+
+/* The general __newindex of the view or cursor at stack index 1, which is of `type`. */
 int rlua_view_newindex(lua_State *L, const rlua_type *type);
 
-/* Stores the value at `value` into a field, or one `element` of it (from 1; 0 for the whole), of
- * the view or cursor at `index`. */
+/* Stores the Lua value at the stack index `value` into a field of the view or cursor at `index`.
+ * `element` is an array element, counted from 1, or zero for all of the field. If anything watches
+ * the type, the store can flush and run observers. */
 void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t element, int value);
 
-/* The length of the array proxy at `index`; zero if it is something else. */
-uint32_t rlua_array_length(lua_State *L, int index);
-
-/* Pushes one element, counted from 0, of that proxy. */
-void rlua_array_push(lua_State *L, int index, uint32_t element);
-
-/* Which end of an edge the key at `index` names: RELICS_OUT for "source", RELICS_IN for "target",
- * or -1. With `store`, naming one raises instead. */
+/* Returns which endpoint of an edge the key at `index` names: RELICS_OUT for "source", RELICS_IN
+ * for "target", or -1 for neither. Endpoints are read-only, so with `store`, naming one raises. */
 int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store);
 
-/* Pushes the end of the edge in `place` that the key at `index` names; false if it names none. */
+/* Pushes the endpoint of the edge at `ref` that the key at `index` names. If the key names neither,
+ * it pushes nothing and returns false. */
 bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
                         const rl_component_ref *ref, int index);
 
-/* Pushes a proxy for an array field of the view, cursor or value at `index`. */
+/* Defines the class of views. */
+void rlua_open_views(lua_State *L, rlua_state *state);
+
+/* array.c: proxies for array fields. */
+
+/* Pushes a proxy for an array field of the value, view or cursor at `index`. */
 void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlua_field *field);
 
-/* The __pairs of views, cursors and values. */
+/* Returns the length of the array proxy at `index`, or zero for anything else. */
+uint32_t rlua_array_length(lua_State *L, int index);
+
+/* Pushes one element, counted from 0, of the array proxy at `index`. */
+void rlua_array_push(lua_State *L, int index, uint32_t element);
+
+/* Defines the class of array proxies. */
+void rlua_open_arrays(lua_State *L, rlua_state *state);
+
+/* pairs.c: listing fields. */
+
+/* The __pairs of values, views and cursors. */
 int rlua_pairs(lua_State *L);
 
-/* The __tostring of the same. */
+/* The __tostring of values, views and cursors. */
 int rlua_fields_tostring(lua_State *L);
-
-/* Each file's part of opening the library. */
-void rlua_open_values(lua_State *L, rlua_state *state);
-void rlua_open_views(lua_State *L, rlua_state *state);
-void rlua_open_arrays(lua_State *L, rlua_state *state);
 
 #endif

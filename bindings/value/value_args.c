@@ -1,13 +1,17 @@
-/* Turning a call's arguments into the core's values. All that allocates comes first, so that no
- * finalizer can run once the core's references and ids are taken. */
+/* Converts the argument lists of calls such as `spawn`, `set` and `remove` into the core's arrays
+ * of relics_value. marshal.c converts the single fields. There are two passes: the first does all
+ * that allocates in Lua, so that no finalizer can run while the second takes ids and references. */
 #include "bindings/value/value.h"
 
-/* A value with strings, entities or `any` fields is copied, to hold the core's form of them. */
+/* A value keeps strings, entities and `any` fields in user values, so the core needs a copy of its
+ * struct with those filled in. This is the size of that copy, rounded up to keep alignment. */
 static size_t scratch_size(const rlua_shape *shape) {
     return shape->has_user_values ? (rlua_value_size(shape) + 7) & ~(size_t)7 : 0;
 }
 
-static void make_templates(lua_State *L, rlua_value *value) {
+/* Deep-copies the `any` fields of the value on top of the stack, so that the script's later edits
+ * do not change the templates made from them. */
+static void copy_any_tables(lua_State *L, rlua_value *value) {
     for (uint32_t i = 0; i < value->shape->field_count; i++) {
         const rlua_field *field = &value->shape->fields[i];
         if (field->kind == RELICS_ANY && rlua_given(value)[i]) {
@@ -18,8 +22,9 @@ static void make_templates(lua_State *L, rlua_value *value) {
     }
 }
 
-/* Makes the argument a type or a current value, and returns the scratch space that it needs. */
-static size_t prepare(lua_State *L, int index, bool templates) {
+/* Leaves a type or a value of the current shape at `index`, copying a view or an outdated value.
+ * Returns the bytes of scratch space that the argument needs. */
+static size_t prepare_argument(lua_State *L, int index, bool templates) {
     rlua_value *value = rlua_test(L, index, RLUA_VALUE);
     if (!value && rlua_test(L, index, RLUA_TYPE)) {
         return 0;
@@ -31,15 +36,16 @@ static size_t prepare(lua_State *L, int index, bool templates) {
         (templates && value->shape->has_user_values)) {
         value = rlua_copy_value(L, index);
         if (templates) {
-            make_templates(L, value);
+            copy_any_tables(L, value);
         }
         lua_replace(L, index);
     }
     return scratch_size(value->shape);
 }
 
-static void lend_fields(lua_State *L, int index, rlua_world *world, bool templates,
-                        unsigned char *data) {
+/* Copies the value at `index` to `data`, with its user values converted to the core's cells. */
+static void convert_fields(lua_State *L, int index, rlua_world *world, bool templates,
+                           unsigned char *data) {
     rlua_value *value = lua_touserdata(L, index);
     const rlua_shape *shape = value->shape;
     memcpy(data, value->data, rlua_value_size(shape));
@@ -60,7 +66,8 @@ static void lend_fields(lua_State *L, int index, rlua_world *world, bool templat
     }
 }
 
-static relics_entity target_in(lua_State *L, const rlua_world *world, const rlua_entity *target) {
+static relics_entity check_live_target(lua_State *L, const rlua_world *world,
+                                       const rlua_entity *target) {
     rlua_check_target(L, target, world);
     if (!target->key) {
         rlua_dead(L, target);
@@ -68,8 +75,8 @@ static relics_entity target_in(lua_State *L, const rlua_world *world, const rlua
     return target->key;
 }
 
-/* Gives `out` room for `count` values, and returns `extra` bytes after them. */
-static unsigned char *make_room(lua_State *L, rlua_value_args *out, int count, size_t extra) {
+/* Points `out->items` at space for `count` values, and returns `extra` bytes that follow them. */
+static unsigned char *reserve_items(lua_State *L, rlua_value_args *out, int count, size_t extra) {
     if (count > RELICS_MAX_VALUES) {
         rlua_error(L, RELICS_ERR_LIMIT, "a call takes at most %d values", RELICS_MAX_VALUES);
     }
@@ -83,9 +90,9 @@ void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last,
                            rlua_value_args *out) {
     size_t extra = 0;
     for (int index = first; index <= last && index - first <= RELICS_MAX_VALUES; index++) {
-        extra += prepare(L, index, templates);
+        extra += prepare_argument(L, index, templates);
     }
-    unsigned char *scratch = make_room(L, out, last - first + 1, extra);
+    unsigned char *scratch = reserve_items(L, out, last - first + 1, extra);
     rlua_core(L, world);
     out->temp_refs = rlua_temp_refs_begin(world);
     for (int index = first; index <= last; index++) {
@@ -99,9 +106,9 @@ void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last,
         if (shape->has_user_values) {
             data = scratch;
             scratch += scratch_size(shape);
-            lend_fields(L, index, world, templates, data);
+            convert_fields(L, index, world, templates, data);
         }
-        relics_entity target = value->target ? target_in(L, world, value->target) : 0;
+        relics_entity target = value->target ? check_live_target(L, world, value->target) : 0;
         out->items[out->count++] =
             (relics_value){shape->type->core, data, target, (const bool *)(data + shape->size)};
     }
@@ -112,7 +119,7 @@ void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
     if (last < first) {
         rlua_check_storable(L, first);
     }
-    make_room(L, out, last - first + 1, 0);
+    reserve_items(L, out, last - first + 1, 0);
     rlua_core(L, world);
     for (int index = first; index <= last; index++) {
         relics_value what = {.type = rlua_check_storable(L, index)->core};
@@ -122,7 +129,7 @@ void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
         } else if (is_edge && index < last && !rlua_test(L, index + 1, RLUA_TYPE)) {
             what.target = rlua_check_entity_of(L, ++index, world)->key;
             if (!what.target) {
-                continue; /* there is no edge to the dead */
+                continue; /* A dead target has no edge to remove. */
             }
         }
         out->items[out->count++] = what;

@@ -1,4 +1,7 @@
-/* Views and cursors: reading and writing fields in the store. */
+/* Views and cursors: userdata that read and write a component where it is stored, unlike the
+ * detached values of value.c. A view keeps no pointer into the store. It looks its component up at
+ * each access, so it survives moves between tables, and raises stale_view once the component is
+ * gone. Cursors come here for whatever the fast paths of query/cursor.c do not cover. */
 #include "bindings/query/query.h"
 
 void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target,
@@ -39,14 +42,14 @@ const rlua_type *rlua_view_type(lua_State *L, int index) {
     return cursor ? cursor->type : NULL;
 }
 
-static bool place_view(const rlua_view *view, rl_component_ref *out) {
+static bool locate_view(const rlua_view *view, rl_component_ref *out) {
     const rlua_entity *target = view->target;
     return (!target || target->key) &&
            rl_locate(view->entity->world->core, view->entity->key, view->type->core,
                      target ? target->key : 0, view->visibility, out);
 }
 
-static bool place_cursor(const rlua_cursor *cursor, rl_component_ref *out) {
+static bool locate_cursor(const rlua_cursor *cursor, rl_component_ref *out) {
     const rlua_loop *loop = cursor->loop;
     const relics_type *type = cursor->type->core;
     if (cursor->columns && type->role == RELICS_COMPONENT) {
@@ -69,15 +72,15 @@ static rlua_world *world_of(const void *object) {
     return cursor->loop ? cursor->loop->world : NULL;
 }
 
-static bool find_place(const void *object, rl_component_ref *out) {
+static bool locate(const void *object, rl_component_ref *out) {
     bool is_view = *(const uint64_t *)object == RLUA_TAG(RLUA_VIEW);
-    return is_view ? place_view(object, out) : place_cursor(object, out);
+    return is_view ? locate_view(object, out) : locate_cursor(object, out);
 }
 
 bool rlua_view_is_live(lua_State *L, int index, rl_component_ref *out) {
     const void *object = lua_touserdata(L, index);
     const rlua_world *world = world_of(object);
-    return world && rlua_is_open(world) && find_place(object, out);
+    return world && rlua_is_open(world) && locate(object, out);
 }
 
 rlua_world *rlua_view_ref(lua_State *L, int index, rl_component_ref *out) {
@@ -85,7 +88,7 @@ rlua_world *rlua_view_ref(lua_State *L, int index, rl_component_ref *out) {
     rlua_world *world = world_of(object);
     if (world) {
         rlua_core(L, world);
-        if (find_place(object, out)) {
+        if (locate(object, out)) {
             return world;
         }
     }
@@ -125,11 +128,11 @@ int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
 
 bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
                         const rl_component_ref *ref, int index) {
-    int end = rlua_edge_end(L, type, index, false);
-    if (end >= 0) {
-        rlua_push_entity(L, world, end == RELICS_OUT ? ref->entity : ref->target);
+    int endpoint = rlua_edge_end(L, type, index, false);
+    if (endpoint >= 0) {
+        rlua_push_entity(L, world, endpoint == RELICS_OUT ? ref->entity : ref->target);
     }
-    return end >= 0;
+    return endpoint >= 0;
 }
 
 static relics_status store_and_flush(rlua_world *world, const rl_component_ref *ref,
@@ -140,8 +143,9 @@ static relics_status store_and_flush(rlua_world *world, const rl_component_ref *
     return rl_flush(world->core);
 }
 
-/* Whether an `any` field already holds the value at `index`, so that storing it changes nothing. */
-static bool holds(lua_State *L, const rlua_world *world, const void *cell, int index) {
+/* Whether an `any` cell already holds the value at `index`, so that storing it changes nothing. A
+ * float never counts as the same, since equality cannot tell 1.0 from 1, or 0.0 from -0.0. */
+static bool cell_equals(lua_State *L, const rlua_world *world, const void *cell, int index) {
     relics_any any = rl_any_in(cell);
     rlua_push_held(L, world, any);
     bool same =
@@ -156,6 +160,7 @@ static RL_NOINLINE void store_array(lua_State *L, int index, const rlua_field *f
     rl_component_ref ref;
     rlua_view_ref(L, index, &ref);
     rlua_check_whole(L, value, NULL, ref.type->name->text, field, elements);
+    /* Looked up again, because reading from another proxy can commit and move the row. */
     rlua_world *world = rlua_view_ref(L, index, &ref);
     RLUA_DO(world->state, L, store_and_flush(world, &ref, field, 0, field->count, elements));
 }
@@ -176,7 +181,8 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
         return;
     }
     uint32_t temp_refs = rlua_temp_refs_begin(world);
-    if (field->kind == RELICS_ANY && holds(L, world, rl_ref_cell(&ref, field->column), value)) {
+    if (field->kind == RELICS_ANY &&
+        cell_equals(L, world, rl_ref_cell(&ref, field->column), value)) {
         memcpy(&cell, rl_ref_cell(&ref, field->column), sizeof(relics_any));
     } else {
         rlua_check_cell(L, value, world, ref.type->name->text, field, &cell);
