@@ -1,36 +1,49 @@
-/* A routine has a family of kernels for each shape of query that it has met, shared by all worlds.
- * The members of a family differ in what they assume of their inputs. */
+/* Finds the kernel for a run, or compiles one: a polymorphic inline cache.
+ *
+ * A prototype has one variant cache for each combination of yielded terms, predicate count and
+ * extra-argument count that it has been run with, and all worlds share it. The variants in a cache
+ * differ in their guards. A run tries them in turn, from the one that it used last; on a miss it
+ * compiles another, which replaces the oldest once the cache is full.
+ *
+ * Compiling has a budget, in case the guards never stop failing. A cache's first compilations are
+ * free, and each later one waits until enough rows have run to amortise the one before. */
 #include "bindings/compiler/driver/cache.h"
 #include "bindings/compiler/vector/compiler.h"
 
 enum {
-    VARIANTS = 8,
-    MAX_FUNCTIONS = 16,  /* Remembered by one query. */
-    STRICT_VARIANTS = 3, /* After these, a family stops telling integers from floats. */
-    FREE_COMPILATIONS = 24,
-    FREE_GUESSES = 4, /* The same for kernels that assume values, which may never repeat. */
+    MAX_VARIANTS = 8,        /* Kernels in one variant cache. */
+    MAX_PROFILES = 16,       /* Profiles in one query. One more makes it forget them all. */
+    STRICT_COMPILATIONS = 3, /* Later kernels accept both integers and floats as an input. */
+    FREE_COMPILATIONS = 24,  /* Compilations that need not wait for amortisation. */
+    /* Takes the place of FREE_COMPILATIONS while kernels assume values, which may never recur. */
+    FREE_SPECULATIVE_COMPILATIONS = 4,
     FIRST_UNROLL_LIMIT = 8,
-    MOST_UNROLL_LIMIT = 64,
-    OVERRUNS_FOR_MORE = 8,
-    LARGEST_TO_GROW = 3000, /* In nodes. */
+    MAX_UNROLL_LIMIT = 64,
+    EXITS_TO_UNROLL = 8,        /* This many exits at the unroll limit double the limit. */
+    MAX_NODES_TO_UNROLL = 3000, /* A kernel with more IR nodes keeps its limit. */
 };
 
-/* Compiling may take these shares of the time that rows took to interpret, or would have. */
+/* Compiling may take 1/25 of the time spent on interpreted rows, and 1/2 of the time that compiled
+ * rows would have taken to interpret. */
 enum { SHARE_OF_INTERPRETED = 25, SHARE_OF_SAVED = 2 };
 
-enum { PROFILE_VARIANT_CACHE = 1, PROFILE_PROTOTYPE }; /* A record's user values. */
+enum { PROFILE_VARIANT_CACHE = 1, PROFILE_PROTOTYPE }; /* The user values of a profile. */
 
-/* Its user values are the kernels. */
+/* A userdata, whose user values are the kernels. */
 struct rlua_variant_cache {
-    int extras;
-    int unroll_limit;
-    uint32_t compilations;
-    bool guesses;     /* Its latest kernel assumes the value of an input. */
-    int64_t debt;     /* What that kernel cost, less what rows have paid since. */
-    int64_t row_cost; /* Of interpreting one, as that kernel has it. */
+    int extras;            /* How many extra arguments its kernels take. */
+    int unroll_limit;      /* Kernels that were compiled with another limit are out of date. */
+    uint32_t compilations; /* How many kernels have been compiled for it. */
+    bool speculative;      /* The latest kernel assumes the value of an input, not only its kind. */
+    int64_t unamortised;   /* What is left to amortise of the latest kernel's compile cost. */
+    int64_t row_cost;      /* The latest kernel's rlua_row_cost(). */
 };
 
-static void push_shape(const rlua_run_context *ctx) {
+/* Profiles. */
+
+/* Pushes the key of a variant cache: a string that encodes the query's yielded terms, and the
+ * numbers of predicates and extra arguments. */
+static void push_cache_key(const rlua_run_context *ctx) {
     const rl_plan *plan = ctx->query->core->plan;
     uintptr_t words[2 + 3 * RELICS_MAX_YIELDS] = {(uintptr_t)ctx->extras, ctx->query->where_count};
     size_t count = 2;
@@ -46,13 +59,12 @@ static void push_shape(const rlua_run_context *ctx) {
 static rlua_variant_cache *push_variant_cache(const rlua_run_context *ctx, int prototype) {
     lua_State *L = ctx->L;
     lua_getiuservalue(L, prototype, RLUA_PROTOTYPE_VARIANT_CACHES);
-    push_shape(ctx);
+    push_cache_key(ctx);
     if (lua_rawget(L, -2) == LUA_TNIL) {
         lua_pop(L, 1);
-        rlua_variant_cache *variant_cache = lua_newuserdatauv(L, sizeof *variant_cache, VARIANTS);
-        *variant_cache =
-            (rlua_variant_cache){.extras = ctx->extras, .unroll_limit = FIRST_UNROLL_LIMIT};
-        push_shape(ctx);
+        rlua_variant_cache *cache = lua_newuserdatauv(L, sizeof *cache, MAX_VARIANTS);
+        *cache = (rlua_variant_cache){.extras = ctx->extras, .unroll_limit = FIRST_UNROLL_LIMIT};
+        push_cache_key(ctx);
         lua_pushvalue(L, -2);
         lua_rawset(L, -4);
     }
@@ -73,100 +85,104 @@ static rlua_profile *push_new_profile(const rlua_run_context *ctx, int prototype
     return profile;
 }
 
-/* A query serves any function. Its table, on top of the stack if it has one, maps their routines to
- * records, and 1 to the number of those. */
-static rlua_profile *push_profile_of_query(const rlua_run_context *ctx, int query, int slot) {
+/* query:each() can be given any function, so a query keeps a Lua table of profiles. It maps each
+ * prototype to its profile, and 1 to their number. That table, or nil, is on top of the stack. */
+static rlua_profile *push_profile_of_query(const rlua_run_context *ctx, int query, int user_value) {
     lua_State *L = ctx->L;
-    int records = lua_gettop(L);
-    int prototype = records + 1;
+    int profiles = lua_gettop(L);
+    int prototype = profiles + 1;
     rlua_push_prototype(L, ctx->function);
-    lua_Integer count = MAX_FUNCTIONS;
-    if (lua_istable(L, records)) {
+    lua_Integer count = MAX_PROFILES;
+    if (lua_istable(L, profiles)) {
         lua_pushvalue(L, prototype);
-        lua_rawget(L, records);
+        lua_rawget(L, profiles);
         rlua_profile *profile = lua_touserdata(L, -1);
         if (profile && profile->variant_cache->extras == ctx->extras) {
             return profile;
         }
-        lua_rawgeti(L, records, 1);
+        lua_rawgeti(L, profiles, 1);
         count = lua_tointeger(L, -1);
     }
-    if (count >= MAX_FUNCTIONS) {
+    if (count >= MAX_PROFILES) {
         count = 0;
         lua_createtable(L, 1, 1);
-        lua_copy(L, -1, records);
-        lua_setiuservalue(L, query, slot);
+        lua_copy(L, -1, profiles);
+        lua_setiuservalue(L, query, user_value);
     }
     lua_pushinteger(L, count + 1);
-    lua_rawseti(L, records, 1);
+    lua_rawseti(L, profiles, 1);
     rlua_profile *profile = push_new_profile(ctx, prototype);
     lua_pushvalue(L, prototype);
     lua_pushvalue(L, -2);
-    lua_rawset(L, records);
+    lua_rawset(L, profiles);
     return profile;
 }
 
-/* A system has one function for life, and keeps its record directly. */
-rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int slot) {
+/* A system has one function for life, so its user value is the profile itself. */
+rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int user_value) {
     lua_State *L = ctx->L;
-    if (lua_getiuservalue(L, owner, slot) == LUA_TUSERDATA) {
+    if (lua_getiuservalue(L, owner, user_value) == LUA_TUSERDATA) {
         return lua_touserdata(L, -1);
     }
     if (rlua_test(L, owner, RLUA_QUERY)) {
-        return push_profile_of_query(ctx, owner, slot);
+        return push_profile_of_query(ctx, owner, user_value);
     }
     rlua_push_prototype(L, ctx->function);
     rlua_profile *profile = push_new_profile(ctx, lua_gettop(L));
-    profile->owed = true;
+    profile->free_compilation = true;
     lua_pushvalue(L, -1);
-    lua_setiuservalue(L, owner, slot);
+    lua_setiuservalue(L, owner, user_value);
     return profile;
 }
 
-/* Tries the kernel on top of the stack, and pops it if it does not serve. */
-static bool serves(rlua_run_context *ctx, const rlua_variant_cache *variant_cache) {
+/* Variants. */
+
+/* Loads the kernel on top of the stack into `ctx`, and pushes its anchors and inputs. If it is nil
+ * or out of date, or a guard fails, it is popped instead. */
+static bool try_variant(rlua_run_context *ctx, const rlua_variant_cache *cache) {
     lua_State *L = ctx->L;
-    int own = lua_gettop(L);
-    ctx->kernel = lua_touserdata(L, own);
-    if (ctx->kernel && ctx->kernel->unroll_limit == variant_cache->unroll_limit) {
-        lua_getiuservalue(L, own, 1);
-        ctx->anchors = own + 1;
+    int kernel_index = lua_gettop(L);
+    ctx->kernel = lua_touserdata(L, kernel_index);
+    if (ctx->kernel && ctx->kernel->unroll_limit == cache->unroll_limit) {
+        lua_getiuservalue(L, kernel_index, 1);
+        ctx->anchors = kernel_index + 1;
         if (rlua_load_inputs(ctx)) {
             return true;
         }
     }
     ctx->kernel = NULL;
-    lua_settop(L, own - 1);
+    lua_settop(L, kernel_index - 1);
     return false;
 }
 
-bool rlua_acquire(rlua_run_context *ctx, int index, bool insist) {
+bool rlua_select_kernel(rlua_run_context *ctx, int index, bool force) {
     lua_State *L = ctx->L;
     rlua_profile *profile = lua_touserdata(L, index);
-    rlua_variant_cache *variant_cache = profile->variant_cache;
+    rlua_variant_cache *cache = profile->variant_cache;
     lua_getiuservalue(L, index, PROFILE_VARIANT_CACHE);
-    int kernels = lua_gettop(L);
-    for (int i = 0; i < VARIANTS; i++) {
-        int variant = (profile->variant + i) % VARIANTS;
-        lua_getiuservalue(L, kernels, variant + 1);
-        if (serves(ctx, variant_cache)) {
+    int cache_index = lua_gettop(L);
+    for (int i = 0; i < MAX_VARIANTS; i++) {
+        int variant = (profile->variant + i) % MAX_VARIANTS;
+        lua_getiuservalue(L, cache_index, variant + 1);
+        if (try_variant(ctx, cache)) {
             profile->variant = variant;
             return true;
         }
     }
-    uint32_t allowance = variant_cache->guesses ? FREE_GUESSES : FREE_COMPILATIONS;
-    if (insist || profile->owed || variant_cache->compilations < allowance ||
-        variant_cache->debt == 0) {
+
+    uint32_t free_count = cache->speculative ? FREE_SPECULATIVE_COMPILATIONS : FREE_COMPILATIONS;
+    if (force || profile->free_compilation || cache->compilations < free_count ||
+        cache->unamortised == 0) {
         const rlua_kernel *kernel = rlua_compile_kernel(
-            ctx, variant_cache->compilations >= STRICT_VARIANTS, variant_cache->unroll_limit);
-        profile->variant = (int)(variant_cache->compilations++ % VARIANTS);
-        profile->owed = false;
-        variant_cache->guesses = kernel->program->assumption_count > 0;
-        variant_cache->debt = rlua_compile_cost(kernel);
-        variant_cache->row_cost = rlua_row_cost(kernel);
+            ctx, cache->compilations >= STRICT_COMPILATIONS, cache->unroll_limit);
+        profile->variant = (int)(cache->compilations++ % MAX_VARIANTS);
+        profile->free_compilation = false;
+        cache->speculative = kernel->program->assumption_count > 0;
+        cache->unamortised = rlua_compile_cost(kernel);
+        cache->row_cost = rlua_row_cost(kernel);
         lua_pushvalue(L, -1);
-        lua_setiuservalue(L, kernels, profile->variant + 1);
-        if (serves(ctx, variant_cache)) {
+        lua_setiuservalue(L, cache_index, profile->variant + 1);
+        if (try_variant(ctx, cache)) {
             return true;
         }
     }
@@ -174,24 +190,24 @@ bool rlua_acquire(rlua_run_context *ctx, int index, bool insist) {
     return false;
 }
 
-void rlua_earn(rlua_profile *profile, uint64_t compiled, uint64_t interpreted) {
-    rlua_variant_cache *variant_cache = profile->variant_cache;
-    if (variant_cache->debt) {
-        int64_t paid = (int64_t)compiled * variant_cache->row_cost / SHARE_OF_SAVED +
-                       (int64_t)interpreted * variant_cache->row_cost / SHARE_OF_INTERPRETED + 1;
-        variant_cache->debt -= paid < variant_cache->debt ? paid : variant_cache->debt;
+void rlua_amortise_compilation(rlua_profile *profile, uint64_t compiled, uint64_t interpreted) {
+    rlua_variant_cache *cache = profile->variant_cache;
+    if (cache->unamortised) {
+        int64_t share = (int64_t)compiled * cache->row_cost / SHARE_OF_SAVED +
+                        (int64_t)interpreted * cache->row_cost / SHARE_OF_INTERPRETED + 1;
+        cache->unamortised -= share < cache->unamortised ? share : cache->unamortised;
     }
 }
 
-bool rlua_outgrows(rlua_profile *profile, rlua_kernel *kernel) {
-    if (kernel->unroll_limit >= MOST_UNROLL_LIMIT || kernel->size > LARGEST_TO_GROW ||
-        ++kernel->overruns < OVERRUNS_FOR_MORE) {
+bool rlua_count_unroll_exit(rlua_profile *profile, rlua_kernel *kernel) {
+    if (kernel->unroll_limit >= MAX_UNROLL_LIMIT || kernel->size > MAX_NODES_TO_UNROLL ||
+        ++kernel->unroll_exits < EXITS_TO_UNROLL) {
         return false;
     }
     if (profile->variant_cache->unroll_limit == kernel->unroll_limit) {
         profile->variant_cache->unroll_limit *= 2;
     }
-    profile->owed = true;
+    profile->free_compilation = true;
     profile->credit = RLUA_FULL_CREDIT;
     return true;
 }

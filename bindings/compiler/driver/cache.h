@@ -1,77 +1,90 @@
-/* Finds the kernel for a call of an `each` function, and compiles one where that is worth it. */
+/* The cost model, a function's profile, and the cache of its kernels. Private to this folder. */
 #ifndef RLUA_COMPILER_DRIVER_CACHE_H
 #define RLUA_COMPILER_DRIVER_CACHE_H
 
 #include "bindings/compiler/driver/driver.h"
 #include "bindings/compiler/inputs/inputs.h"
 
-/* What things cost, in nanoseconds of a typical machine. They are reckoned from counts, so that the
- * same script always takes the same decisions, and only their ratios matter. The interpreter's are
- * on the low side and the kernel's on the high, so that a kernel is kept only while it gains. */
-
+/* The cost model, in nanoseconds of a typical machine; only the ratios matter. Costs are computed
+ * from counts and never measured, so the same script always leads to the same decisions. The
+ * interpreter's are on the low side and the kernel's on the high, so a kernel is kept only while it
+ * really gains. */
 enum {
-    RLUA_CALL_COST = 12,
-    RLUA_ACCESS_COST = 12,
-    RLUA_INSTRUCTION_COST = 1,
-    RLUA_BRANCH_STEP_COST = 4,
-    RLUA_CURSOR_COST = 50,
+    /* The interpreter. */
+    RLUA_CALL_COST = 12,       /* Calling the function for one row. */
+    RLUA_ACCESS_COST = 12,     /* Reading or writing one field. */
+    RLUA_INSTRUCTION_COST = 1, /* One Lua instruction. */
+    RLUA_BRANCH_STEP_COST = 4, /* One row's share of a kernel step that is inside a branch. */
+    RLUA_CURSOR_COST = 50,     /* Creating one cursor. */
 
-    RLUA_INPUT_COST = 14,
-    RLUA_ACCUMULATOR_CHECK_COST = 2,
-    RLUA_BLOCK_COST = 25,
-    RLUA_STEP_COST = 3,
-    RLUA_HOP_COST = 20,
-    RLUA_EXIT_COST = 40,
-    RLUA_KERNEL_COST = 8000,
-    RLUA_NODE_COST = 400,
+    /* Running a kernel. */
+    RLUA_LOAD_COST = 14,             /* Loading one input. */
+    RLUA_ACCUMULATOR_CHECK_COST = 2, /* Checking one input for aliasing one accumulator. */
+    RLUA_BLOCK_COST = 25,            /* Starting a block. */
+    RLUA_STEP_COST = 3,              /* One step over one block. */
+    RLUA_TABLE_READ_COST = 20,       /* One read of a Lua table, to fill a lookup cache. */
+    RLUA_EXIT_COST = 40,             /* Leaving the kernel for one row, and resuming it. */
+
+    /* Compiling a kernel. */
+    RLUA_KERNEL_COST = 8000, /* The fixed part. */
+    RLUA_NODE_COST = 400,    /* One IR node. */
 };
 
-/* Of interpreting a row, without its branches. */
+/* The cost of interpreting one row, without what it does inside branches. */
 static inline int64_t rlua_row_cost(const rlua_kernel *kernel) {
     return RLUA_CALL_COST + RLUA_ACCESS_COST * (int64_t)kernel->accesses +
            RLUA_INSTRUCTION_COST * (int64_t)kernel->instructions;
 }
 
+/* The cost of loading a kernel's inputs and checking their guards. */
 static inline int64_t rlua_load_cost(const rlua_kernel *kernel) {
-    return (RLUA_INPUT_COST + RLUA_ACCUMULATOR_CHECK_COST * (int64_t)kernel->accumulator_count) *
+    return (RLUA_LOAD_COST + RLUA_ACCUMULATOR_CHECK_COST * (int64_t)kernel->accumulator_count) *
            kernel->input_count;
 }
 
+/* What a kernel cost to compile. */
 static inline int64_t rlua_compile_cost(const rlua_kernel *kernel) {
     return RLUA_KERNEL_COST + RLUA_NODE_COST * (int64_t)kernel->size;
 }
 
+/* The kernels compiled from one prototype for one kind of query and call; see cache.c. */
 typedef struct rlua_variant_cache rlua_variant_cache;
 
+/* A new profile's credit, and the most that any keeps. */
 enum { RLUA_FULL_CREDIT = 20000 };
 
-/* How one function has fared with one system or query. */
+/* How one function has run for one system or query. It is a userdata, which keeps its prototype and
+ * its variant cache alive. */
 typedef struct rlua_profile {
-    rlua_variant_cache *variant_cache;
-    bool reads_entity; /* The function may use its first argument. */
-    int variant;       /* The one that last served. */
+    rlua_variant_cache *variant_cache; /* The function's kernels, which other profiles may share. */
+    bool reads_entity;                 /* The function may use its first argument. */
+    int variant;                       /* The variant that was used last, and is tried first. */
+    /* The next miss compiles, even if the variant cache is over its budget. A new system starts so,
+     * to get a kernel however many other systems have had. */
+    bool free_compilation;
 
-    bool owed;        /* A system gets a first kernel however many its family has had. */
-    int refusals;     /* Runs in a row that found that no row can be a kernel. */
-    int failures;     /* Rests since a kernel last did well. */
-    int64_t credit;   /* What kernels have saved lately, less what they have cost. */
-    uint64_t backoff; /* Rows to interpret before trying again. */
-    int line;         /* Why. */
-    char reason[sizeof((rlua_each_stats){0}.reason)];
+    int uncompilable_runs; /* Consecutive runs that found a kernel from which every row exits. */
+    int failures;          /* Back-offs for lack of credit since the credit was last full. */
+    int64_t credit;        /* What kernels have saved lately, less what they have cost. */
+    uint64_t backoff;      /* Rows to interpret before a kernel is tried again. */
+    int line;              /* The source line that `reason` is about, or zero. */
+    char reason[sizeof((rlua_each_stats){0}.reason)]; /* Why it is backing off, for the stats. */
 } rlua_profile;
 
-/* Pushes some values, the last being the record for the bench's function. User value `slot` of
- * `owner` keeps it. */
-rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int slot);
+/* Finds or creates the profile of the context's function, which `user_value` of the system or query
+ * at stack index `owner` keeps. It pushes several values, with the profile on top. */
+rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int user_value);
 
-/* Given the record at `index`, puts a kernel that serves on the bench and the stack. False, with
- * nothing pushed, if there is none and the rows so far have not paid for another. */
-bool rlua_acquire(rlua_run_context *ctx, int index, bool insist);
+/* Finds a kernel whose guards pass for the profile at stack index `index`, and loads it into `ctx`.
+ * On a miss it compiles one, if the budget allows that or `force` is set. It pushes the variant
+ * cache, the kernel, its anchors and its inputs; or it pushes nothing, and returns false. */
+bool rlua_select_kernel(rlua_run_context *ctx, int index, bool force);
 
-/* Counts the rows of a run towards paying for compilations. */
-void rlua_earn(rlua_profile *profile, uint64_t compiled, uint64_t interpreted);
+/* Counts a run's compiled and interpreted rows towards the cost of the latest compilation. */
+void rlua_amortise_compilation(rlua_profile *profile, uint64_t compiled, uint64_t interpreted);
 
-/* Notes a row that has overrun a loop. True if the kernel is to give way to one with more spins. */
-bool rlua_outgrows(rlua_profile *profile, rlua_kernel *kernel);
+/* Counts a row that has exited at the kernel's unroll limit. Returns true once the limit has been
+ * doubled: the caller must then unload the kernel, so that the next miss compiles a longer one. */
+bool rlua_count_unroll_exit(rlua_profile *profile, rlua_kernel *kernel);
 
 #endif

@@ -1,51 +1,66 @@
-/* The compiled way to run an `each` function. */
+/* Runs an `each` function over a query: as a kernel where that pays, and otherwise in Lua.
+ *
+ * each.c begins the loop and interprets rows. run.c drives a kernel over the loop, and hands rows
+ * back to each.c. cache.c finds or compiles that kernel. */
 #ifndef RLUA_COMPILER_DRIVER_DRIVER_H
 #define RLUA_COMPILER_DRIVER_DRIVER_H
 
 #include "bindings/query/query.h"
 
-typedef enum rlua_compile { RLUA_AUTO, RLUA_NEVER, RLUA_REQUIRE } rlua_compile;
+/* A system's `compile` option, in the order of its names in api/system.c. */
+typedef enum rlua_compile_mode {
+    RLUA_COMPILE_AUTO,   /* Use a kernel while it gains. */
+    RLUA_COMPILE_NEVER,  /* Always interpret. */
+    RLUA_COMPILE_REQUIRE /* Compile whatever it costs, and raise if every row would exit. */
+} rlua_compile_mode;
 
-/* What system:stats() tells of the last run of an `each` function. */
+/* What system:stats() reports about the last run of an `each` function. */
 typedef struct rlua_each_stats {
-    bool compiled;
-    uint64_t rows, exits;
-    int line;         /* zero for none */
-    char reason[160]; /* empty for none */
+    bool compiled;    /* At least half of the rows went to a kernel. */
+    uint64_t rows;    /* The rows that the function ran for, compiled or not. */
+    uint64_t exits;   /* The rows of a compiled run that were interpreted; otherwise zero. */
+    int line;         /* The source line that `reason` is about, or zero. */
+    char reason[160]; /* Why rows were, or could be, interpreted; empty if there is no reason. */
 } rlua_each_stats;
 
-/* A call of an `each` function. On the stack, from the top down: `extras` further arguments, the
- * function, the query, and the userdata whose user value `cache` is free for the compiler. */
+/* Describes a run of an `each` function. Its Lua values go on the stack in this order: the owner (a
+ * system or a query), the query, the function, and the extra arguments. */
 typedef struct rlua_each {
-    int extras;
-    int cache;
-    rlua_compile compile;
-    rlua_each_stats *stats;
+    int extras;                /* How many extra arguments follow each row's own. */
+    int profile_value;         /* The user value of the owner that keeps the function's profile. */
+    rlua_compile_mode compile; /* Whether to compile. */
+    rlua_each_stats *stats;    /* Overwritten by the run. */
 } rlua_each;
 
-/* The same as a traced callback from the core, which commits afterwards. `push(L, argument)` pushes
- * those values. */
+/* A run of an `each` function whose loop has begun. */
+typedef struct rlua_each_call {
+    rlua_loop loop;        /* The loop. It comes first, so a pointer to it is one to the call. */
+    const rlua_each *each; /* What to run. */
+    int owner;             /* The stack index of the owner. */
+    int function;          /* The stack index of the function. The extra arguments follow it. */
+    int where;             /* The next stack index: the list of the query's predicates, or nil. */
+    bool ignores_entity;   /* The function never reads its entity, so rows need no handles. */
+} rlua_each_call;
+
+/* each.c */
+
+/* Runs an `each` function from a callback of the core, with the world locked; the core commits
+ * afterwards. `push(L, argument)` pushes the values that rlua_each lists. A Lua error becomes a
+ * status, with a traceback in its message. */
 relics_status rlua_each_callback(rlua_world *world, const rlua_each *each, rlua_body push,
                                  void *argument);
 
-/* A call of an `each` function whose loop has begun, and where its parts are on the stack. */
-typedef struct rlua_each_call {
-    rlua_loop loop;
-    const rlua_each *each;
-    int owner;
-    int function;        /* Followed by the extra arguments. */
-    int where;           /* The list of predicates, or nil, which comes next. */
-    bool ignores_entity; /* So rows can do without their handles. */
-} rlua_each_call;
-
-/* Runs all of the loop, as a kernel wherever one serves and pays, and fills in the stats. If it
- * returns false it has run none of it, and the loop is to be interpreted. */
-bool rlua_run_compiled(lua_State *L, rlua_each_call *call);
-
-/* From each.c: interprets rows of the loop's span, and counts them in the stats. */
+/* Calls the function for those rows in [first, end) of the loop's table that still match and pass
+ * the predicates, and counts them in the stats. */
 void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uint32_t end);
 
 /* Adds query:each() as the library opens. */
 void rlua_open_each(lua_State *L, rlua_state *state);
+
+/* run.c */
+
+/* Runs the whole loop, in a kernel wherever one is valid and gains, and fills in the stats. If it
+ * returns false it has run no row, and the caller must interpret the loop. */
+bool rlua_run_compiled(lua_State *L, rlua_each_call *call);
 
 #endif

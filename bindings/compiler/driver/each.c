@@ -1,11 +1,17 @@
-/* Running an `each` function over a query's matches. */
+/* The two ways into an `each` function, query:each() and a system's callback, and the interpreted
+ * loop.
+ *
+ * Both lock the world, so structural changes are staged and no row moves. run_loop() then offers
+ * the loop to run.c, and interprets it if that declines. */
 #include "bindings/compiler/driver/driver.h"
 
-/* The stack of a run. The predicates, the handles and the cursors follow the extra arguments. */
+/* The stack of a run. After the extra arguments come the list of predicates, the world's Lua table
+ * of handles, and a cursor for each yielded term. */
 enum { EACH_OWNER = 1, EACH_QUERY, EACH_FUNCTION, EACH_EXTRAS };
 
-/* A run that stays in its kernel needs none of this. */
-static void prepare_rows(lua_State *L, rlua_each_call *call) {
+/* Puts the handles and the cursors in their places on the stack. That waits for the first
+ * interpreted row, because a run that stays in its kernel needs neither. */
+static void create_cursors(lua_State *L, rlua_each_call *call) {
     int count = (int)call->loop.yield_count;
     rlua_push_from(L, call->loop.world->ref_stack, RLUA_WORLD_HANDLES);
     rlua_loop_push_cursors(L, &call->loop, 0);
@@ -22,7 +28,7 @@ void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uin
     int yields = (int)loop->yield_count;
     int count = 1 + yields + extras;
     if (!loop->has_cursors) {
-        prepare_rows(L, call);
+        create_cursors(L, call);
     }
     luaL_checkstack(L, count + LUA_MINSTACK, NULL);
     for (uint32_t row = first; row < end; row++) {
@@ -47,6 +53,7 @@ void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uin
     }
 }
 
+/* An rlua_body, whose argument is the rlua_each_call. */
 static void run_loop(lua_State *L, void *argument) {
     rlua_each_call *call = argument;
     rlua_loop *loop = &call->loop;
@@ -59,6 +66,7 @@ static void run_loop(lua_State *L, void *argument) {
     rlua_loop_begin(L, loop, EACH_QUERY);
     luaL_checkstack(L, (int)loop->yield_count + 2 * LUA_MINSTACK, NULL);
     lua_getiuservalue(L, EACH_QUERY, RLUA_QUERY_WHERE);
+    /* Reserves the places that create_cursors() fills. */
     lua_settop(L, call->where + 1 + (int)loop->yield_count);
     if (!rlua_run_compiled(L, call)) {
         while (rlua_loop_next_span(loop)) {
@@ -75,46 +83,42 @@ static rlua_each_call new_call(const rlua_each *each) {
                             .where = EACH_EXTRAS + each->extras};
 }
 
-static void run_each(lua_State *L, const rlua_each *each) {
-    int count = EACH_FUNCTION + each->extras;
-    rlua_each_call call = new_call(each);
-    rlua_world *world = rlua_check_query(L, EACH_QUERY - 1 - count)->world;
-    rlua_loop_drive(L, world, &call.loop, run_loop, count);
-}
-
-typedef struct called_back {
+/* The arguments of rlua_each_callback(), on their way into the protected call. */
+typedef struct callback_args {
     rlua_each_call call;
     rlua_body push;
     void *argument;
-} called_back;
+} callback_args;
 
 static void push_and_run(lua_State *L, void *argument) {
-    called_back *run = argument;
-    run->push(L, run->argument);
-    run_loop(L, &run->call);
+    callback_args *args = argument;
+    args->push(L, args->argument);
+    run_loop(L, &args->call);
 }
 
 relics_status rlua_each_callback(rlua_world *world, const rlua_each *each, rlua_body push,
                                  void *argument) {
-    called_back run = {new_call(each), push, argument};
+    callback_args args = {new_call(each), push, argument};
     relics_world *core = world->core;
     rl_lock(core);
-    run.call.loop.locked = true;
-    relics_status status = rlua_callback(world->state, push_and_run, &run, true);
-    rlua_loop_end(&run.call.loop);
+    args.call.loop.locked = true;
+    relics_status status = rlua_callback(world->state, push_and_run, &args, true);
+    rlua_loop_end(&args.call.loop);
     rl_unlock(core);
     return status;
 }
 
 /* query:each(fn, extras...) */
 static int query_each(lua_State *L) {
-    rlua_each_stats stats = {0};
-    rlua_check_query(L, 1);
+    rlua_world *world = rlua_check_query(L, 1)->world;
     rlua_check_function(L, 2);
-    rlua_each each = {.extras = lua_gettop(L) - 2, .cache = RLUA_QUERY_KERNELS, .stats = &stats};
-    lua_pushvalue(L, 1);
-    lua_insert(L, 1);
-    run_each(L, &each);
+    rlua_each_stats stats = {0};
+    rlua_each each = {
+        .extras = lua_gettop(L) - 2, .profile_value = RLUA_QUERY_KERNELS, .stats = &stats};
+    rlua_each_call call = new_call(&each);
+    lua_pushvalue(L, 1); /* The query is also the owner. */
+    lua_insert(L, EACH_OWNER);
+    rlua_loop_drive(L, world, &call.loop, run_loop, lua_gettop(L));
     return 0;
 }
 

@@ -1,40 +1,56 @@
-/* Drives a kernel over a loop, and hands the rows that exit to the interpreter.
+/* Drives a kernel over a loop, and deoptimises the rows that it cannot run.
  *
- * An interpreted row can change anything. So after each, the inputs are loaded again, and the rest
- * of the block is computed again unless they and the world are as they were. */
+ * A block of rows is computed first, and then written back in order, up to the first row that
+ * exits. The interpreter runs that row from the top, and may change anything. So the inputs are
+ * then loaded and guarded again, and the remaining rows of the block are computed again unless the
+ * inputs and the world are as they were.
+ *
+ * A kernel is kept only while it gains. The function's profile has a credit, which rises by what
+ * the interpreter would have spent and falls by what the kernel spends, as cache.h estimates them.
+ * When the credit runs out the function backs off: it is interpreted for a number of rows in
+ * proportion to the loss, and then the kernel gets another trial.
+ *
+ * Read from the bottom up: rlua_run_compiled(), run_span(), run_block(), take_exit(). */
 #include "bindings/compiler/driver/cache.h"
 #include "bindings/compiler/driver/driver.h"
 
 enum {
-    STRETCH = 16384,   /* Rows between looks at the debug hook. */
-    LEAST_WINDOW = 16, /* The fewest rows worth computing ahead of a likely exit. */
-    PATIENCE = 64,     /* Runs without a kernel before it is looked for less often. */
-    SEARCH_REST = 500, /* Rows between searches of a family that has nothing to offer. */
-    TRIAL_CREDIT = 4000,
-    MOST_FAILURES = 4, /* Each failed trial in a row lengthens the rest, up to this many times. */
-    REST_RATIO = 25,   /* The time spent interpreting, to the time lost on a trial. */
+    POLL_INTERVAL = 16384,      /* Rows between checks of the debug hook. */
+    MIN_WINDOW = 16,            /* The fewest rows worth computing ahead of a likely exit. */
+    MAX_UNCOMPILABLE_RUNS = 64, /* After this many, an uncompilable function backs off too. */
+    MISS_BACKOFF = 500,         /* Rows to interpret after a miss that could not compile. */
+    TRIAL_CREDIT = 4000,        /* The credit that a kernel starts with after a back-off. */
+    BACKOFF_RATIO = 25,         /* The time spent in a back-off, to the time that the trial lost. */
+    MAX_FAILURES = 4,           /* The n-th back-off in a row is n times as long, up to this n. */
 };
 
+/* The state of one run. */
 typedef struct runner {
     rlua_each_call *call;
     rlua_each_stats *stats;
     relics_world *world;
     rlua_run_context ctx;
     rlua_profile *profile;
-    int profile_index; /* The kernel and its inputs come after it. */
-    uint32_t temp_refs;
-    rl_frame *frame; /* NULL while no kernel is loaded. */
-    uint64_t load;
-    rl_staged_cursor staged_cursor;
+    int profile_index;  /* The profile's stack index. A loaded kernel's values are above it. */
+    uint32_t temp_refs; /* How many temporary references the world had before the run. */
+    rl_frame *frame;    /* The loaded kernel's frame; NULL while none is loaded. */
+    uint64_t last_load; /* The kernel's `load_count` when this run last loaded it. */
+    rl_staged_cursor staged_cursor; /* The staged changes that the run has looked at. */
+    /* The most rows to compute in the next block. It shrinks when an exit wastes computed rows, and
+     * doubles with each block. */
     uint32_t window;
-    uint32_t since_exit, since_poll; /* In rows. */
-    uint64_t owed;                   /* Instructions that a count hook has not been told of. */
-    uint64_t by_kernel, by_rest;
-    bool given_up; /* For the rest of this run. */
-    bool aimed;    /* The cursors show the span. */
+    uint32_t since_exit;           /* Rows written back since the last exit. */
+    uint32_t since_poll;           /* Rows written back since the last check of the debug hook. */
+    uint64_t skipped_instructions; /* Lua instructions saved since the count hook last fired. */
+    uint64_t kernel_rows;          /* Rows given to a kernel, including those that exited. */
+    uint64_t backoff_rows;         /* Rows interpreted while no kernel was loaded. */
+    bool given_up;                 /* No kernel is tried again in this run. */
+    bool cursors_bound;            /* The loop's cursors point at the current span. */
 } runner;
 
-static void explain(runner *r, int line, const char *reason) {
+/* Reasons, for the stats. */
+
+static void set_reason(runner *r, int line, const char *reason) {
     r->stats->line = line;
     size_t length = strlen(reason);
     length = length < sizeof r->stats->reason ? length : sizeof r->stats->reason - 1;
@@ -42,47 +58,50 @@ static void explain(runner *r, int line, const char *reason) {
     r->stats->reason[length] = '\0';
 }
 
-static void explain_site(runner *r, int site) {
+static void set_site_reason(runner *r, int site) {
     if (site >= 0) {
-        explain(r, r->ctx.kernel->sites[site].line, r->ctx.kernel->sites[site].reason);
+        set_reason(r, r->ctx.kernel->sites[site].line, r->ctx.kernel->sites[site].reason);
     }
 }
 
-static void explain_rest(rlua_each_stats *stats, const rlua_profile *profile) {
+static void set_backoff_reason(rlua_each_stats *stats, const rlua_profile *profile) {
     stats->line = profile->line;
     memcpy(stats->reason, profile->reason, sizeof stats->reason);
 }
 
-/* The balance. */
+/* Credit and back-off. */
 
-static void spend(runner *r, int64_t cost) {
+static void charge(runner *r, int64_t cost) {
     r->profile->credit -= cost;
 }
 
-/* Between blocks. Savings of long ago do not pay for today's losses. */
-static bool is_gaining(runner *r) {
+/* Whether the kernel still has credit; called between blocks. Credit is capped, so a kernel that
+ * starts losing is dropped soon. */
+static bool has_credit(runner *r) {
     rlua_profile *profile = r->profile;
     if (profile->credit >= RLUA_FULL_CREDIT) {
         profile->credit = RLUA_FULL_CREDIT;
         profile->failures = 0;
     }
+    /* Counting the work in branches takes time, so it is done only while the credit is low. */
     r->frame->auditing =
         profile->credit <
         RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
     return profile->credit >= 0;
 }
 
-/* For rows that have just been computed. What branches save is only looked into once it matters. */
-static void pay_for_block(runner *r, uint32_t rows) {
+/* Charges for computing `rows` rows and their lookups, less the branch work that was counted. */
+static void charge_for_compute(runner *r, uint32_t rows) {
     rl_frame *frame = r->frame;
     const rl_program *program = frame->program;
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
-    spend(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
-                 RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
-    spend(r, RLUA_HOP_COST * (int64_t)frame->hops);
+    charge(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
+                  RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
+    charge(r, RLUA_TABLE_READ_COST * (int64_t)frame->hops);
     frame->branch_work = frame->hops = 0;
 }
 
+/* Drops the kernel, with its inputs and the strings that were interned for it. */
 static void unload(runner *r) {
     r->frame = NULL;
     r->ctx.kernel = NULL;
@@ -90,13 +109,14 @@ static void unload(runner *r) {
     rlua_temp_refs_end(r->ctx.world, r->temp_refs);
 }
 
-/* Stops using the kernel for as many rows as it takes to make its losses look small. */
-static void rest(runner *r) {
+/* Ends a trial whose credit has run out. The back-off is long enough to make the loss small beside
+ * the time spent interpreting. */
+static void back_off(runner *r) {
     rlua_profile *profile = r->profile;
     int64_t lost = TRIAL_CREDIT - profile->credit;
-    profile->failures += profile->failures < MOST_FAILURES;
+    profile->failures += profile->failures < MAX_FAILURES;
     profile->backoff =
-        (uint64_t)(lost * REST_RATIO * profile->failures / rlua_row_cost(r->ctx.kernel)) + 1;
+        (uint64_t)(lost * BACKOFF_RATIO * profile->failures / rlua_row_cost(r->ctx.kernel)) + 1;
     profile->credit = TRIAL_CREDIT;
     profile->line = r->stats->exits ? r->stats->line : 0;
     if (r->stats->exits) {
@@ -109,10 +129,11 @@ static void rest(runner *r) {
     unload(r);
 }
 
-/* Loading. */
+/* Loading a kernel. */
 
-/* Interprets the rest of this run, and at least that many rows, for the reason in the stats. */
-static void give_up_for(runner *r, int64_t rows) {
+/* Leaves the remainder of this run to the interpreter, for the reason in the stats. Unless `rows`
+ * is zero, it also starts a back-off of that many rows, which can reach into later runs. */
+static void give_up(runner *r, int64_t rows) {
     rlua_profile *profile = r->profile;
     if (rows) {
         profile->backoff = (uint64_t)rows;
@@ -123,8 +144,9 @@ static void give_up_for(runner *r, int64_t rows) {
     unload(r);
 }
 
-static void adopt(runner *r) {
-    r->load = r->ctx.kernel->loads;
+/* Points the frame of the kernel that has just been loaded at this run. Other runs share it. */
+static void bind_frame(runner *r) {
+    r->last_load = r->ctx.kernel->load_count;
     r->frame = r->ctx.kernel->frame;
     r->frame->world = r->world;
     r->frame->plan = r->ctx.query->core->plan;
@@ -133,88 +155,95 @@ static void adopt(runner *r) {
     r->frame->rows = 0;
 }
 
-static void refuse(runner *r) {
+/* Gives up on a kernel from which every row would exit. Its guards are still checked at each run,
+ * as other inputs may compile; once that has long been in vain, they are checked less often. */
+static void give_up_uncompilable(runner *r) {
     rlua_profile *profile = r->profile;
     const rlua_kernel *kernel = r->ctx.kernel;
-    explain_site(r, kernel->verdict);
-    if (r->call->each->compile == RLUA_REQUIRE && !r->by_kernel) {
+    set_site_reason(r, kernel->verdict);
+    if (r->call->each->compile == RLUA_COMPILE_REQUIRE && !r->kernel_rows) {
         rlua_error(r->ctx.L, RELICS_ERR_NOT_COMPILED,
                    "the function cannot be a kernel: at line %d it %s", r->stats->line,
                    r->stats->reason);
     }
     int64_t rows = 0;
-    if (profile->refusals < PATIENCE) {
-        profile->refusals++;
+    if (profile->uncompilable_runs < MAX_UNCOMPILABLE_RUNS) {
+        profile->uncompilable_runs++;
     } else {
-        rows = REST_RATIO * (rlua_load_cost(kernel) + RLUA_EXIT_COST) / rlua_row_cost(kernel);
+        rows = BACKOFF_RATIO * (rlua_load_cost(kernel) + RLUA_EXIT_COST) / rlua_row_cost(kernel);
     }
-    give_up_for(r, rows);
+    give_up(r, rows);
 }
 
-static bool is_debugged(runner *r) {
+/* Gives up, and returns true, if a call, return or line hook is set: kernels fire none. */
+static bool give_up_if_debugged(runner *r) {
     if (!(lua_gethookmask(r->ctx.L) & ~LUA_MASKCOUNT)) {
         return false;
     }
-    explain(r, 0, "runs under a debugger's hook");
-    give_up_for(r, 0);
+    set_reason(r, 0, "runs under a debugger's hook");
+    give_up(r, 0);
     return true;
 }
 
-static void acquire(runner *r) {
-    if (is_debugged(r)) {
+/* Loads a kernel that can run, or else gives up. */
+static void load_kernel(runner *r) {
+    if (give_up_if_debugged(r)) {
         return;
     }
-    if (!rlua_acquire(&r->ctx, r->profile_index, r->call->each->compile == RLUA_REQUIRE)) {
-        explain(r, 0, "reads variables whose types or loop bounds keep changing");
-        give_up_for(r, SEARCH_REST);
+    if (!rlua_select_kernel(&r->ctx, r->profile_index,
+                            r->call->each->compile == RLUA_COMPILE_REQUIRE)) {
+        set_reason(r, 0, "reads variables whose types or loop bounds keep changing");
+        give_up(r, MISS_BACKOFF);
     } else if (!r->ctx.kernel->frame) {
-        refuse(r);
+        give_up_uncompilable(r);
     } else {
-        adopt(r);
-        r->profile->refusals = 0;
+        bind_frame(r);
+        r->profile->uncompilable_runs = 0;
         if (!r->stats->exits) {
-            explain_site(r, r->ctx.kernel->verdict);
+            set_site_reason(r, r->ctx.kernel->verdict);
         }
-        if (r->call->each->compile != RLUA_REQUIRE) {
-            spend(r, rlua_load_cost(r->ctx.kernel));
+        if (r->call->each->compile != RLUA_COMPILE_REQUIRE) {
+            charge(r, rlua_load_cost(r->ctx.kernel));
         }
     }
 }
 
-/* After the script has run. Returns whether the frame and the inputs are just as they were. */
-static bool reload(runner *r) {
+/* Loads the inputs again after the script has run, and unloads the kernel if a guard fails. Returns
+ * whether the frame and the inputs are just as they were. */
+static bool reload_inputs(runner *r) {
     rlua_kernel *kernel = r->ctx.kernel;
-    bool untouched = kernel->loads == r->load;
+    bool no_nested_run = kernel->load_count == r->last_load;
     uint64_t revision = kernel->program->revision;
     uint64_t clock = rl_clock(r->world); /* Loading can run a finalizer. */
-    if (is_debugged(r)) {
+    if (give_up_if_debugged(r)) {
         return false;
     }
     lua_settop(r->ctx.L, r->ctx.anchors);
     rlua_temp_refs_end(r->ctx.world, r->temp_refs);
-    spend(r, rlua_load_cost(kernel));
+    charge(r, rlua_load_cost(kernel));
     if (!rlua_load_inputs(&r->ctx)) {
         unload(r);
         return false;
     }
-    adopt(r);
-    return untouched && revision == kernel->program->revision && clock == rl_clock(r->world);
+    bind_frame(r);
+    return no_nested_run && revision == kernel->program->revision && clock == rl_clock(r->world);
 }
 
-/* A kernel runs no instructions, so a count hook is made to fire once enough would have run. */
+/* A kernel runs no Lua instructions, so a count hook, such as an instruction budget, would never
+ * fire. Once enough instructions would have run, this fires it by running an empty chunk. */
 static void poll_hook(runner *r) {
     lua_State *L = r->ctx.L;
     uint32_t rows = r->since_poll;
     r->since_poll = 0;
-    if (!lua_gethookmask(L) || is_debugged(r)) {
+    if (!lua_gethookmask(L) || give_up_if_debugged(r)) {
         return;
     }
     int count = lua_gethookcount(L);
-    r->owed += (uint64_t)rows * r->ctx.kernel->instructions;
-    if (r->owed < (uint64_t)count) {
+    r->skipped_instructions += (uint64_t)rows * r->ctx.kernel->instructions;
+    if (r->skipped_instructions < (uint64_t)count) {
         return;
     }
-    r->owed = 0;
+    r->skipped_instructions = 0;
     lua_Hook hook = lua_gethook(L);
     int status = luaL_loadstring(L, "");
     if (status == LUA_OK) {
@@ -227,15 +256,16 @@ static void poll_hook(runner *r) {
     if (status != LUA_OK) {
         lua_error(L);
     }
-    reload(r);
+    reload_inputs(r);
 }
 
-/* Rows. */
+/* Running rows. */
 
+/* Interprets the rows in [first, end) that belong to the span and match the query. */
 static void interpret(runner *r, const rl_span *span, uint32_t first, uint32_t end) {
-    if (!r->aimed) {
+    if (!r->cursors_bound) {
         rlua_loop_bind_cursors(&r->call->loop);
-        r->aimed = true;
+        r->cursors_bound = true;
     }
     if (!span->mixed && !span->members) {
         rlua_interpret_rows(r->ctx.L, r->call, first, end);
@@ -250,6 +280,7 @@ static void interpret(runner *r, const rl_span *span, uint32_t first, uint32_t e
     }
 }
 
+/* Interprets from `first` to the end of the span or of the back-off. Returns the next row. */
 static uint32_t run_backoff(runner *r, const rl_span *span, uint32_t first) {
     rlua_profile *profile = r->profile;
     uint32_t count = span->end - first;
@@ -258,60 +289,63 @@ static uint32_t run_backoff(runner *r, const rl_span *span, uint32_t first) {
     }
     uint32_t rows = rl_span_size(span, first, first + count);
     profile->backoff -= profile->backoff < rows ? profile->backoff : rows;
-    r->by_rest += rows;
+    r->backoff_rows += rows;
     interpret(r, span, first, first + count);
     return first + count;
 }
 
-static inline void note_committed(runner *r, uint32_t rows) {
+/* Counts and credits rows that have been written back, and updates the script's accumulators. */
+static inline void finish_rows(runner *r, uint32_t rows) {
     r->stats->rows += r->frame->rows;
     r->frame->rows = 0;
-    r->by_kernel += rows;
+    r->kernel_rows += rows;
     r->since_exit += rows;
     r->since_poll += rows;
-    spend(r, -rlua_row_cost(r->ctx.kernel) * rows);
+    r->profile->credit += rlua_row_cost(r->ctx.kernel) * rows;
     if (r->ctx.kernel->accumulator_count) {
         rlua_write_back_accumulators(&r->ctx);
     }
 }
 
-/* Whether a store by the row's own cursors could be one that other rows read. */
-static bool cursors_reach_out(const runner *r) {
-    return r->frame->program->reads_other_entities || r->frame->plan->relational;
-}
-
-/* Interprets one row. Returns whether what was computed for the rows after it still holds. */
+/* Deoptimises one row. Returns whether the results computed for later rows are still valid. */
 static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
     const rl_program *program = r->frame->program;
     const rlua_loop *loop = &r->call->loop;
     if (r->stats->exits++ == 0) {
-        explain(r, 0, "visits an entity that has staged changes");
-        explain_site(r, r->frame->exit_site);
+        set_reason(r, 0, "visits an entity that has staged changes");
+        set_site_reason(r, r->frame->exit_site);
     }
-    bool reaches_out = cursors_reach_out(r);
-    bool overran = r->frame->exit_site >= 0 && r->ctx.kernel->sites[r->frame->exit_site].overrun;
+    bool reads_other_rows = program->reads_other_entities || r->frame->plan->relational;
+    bool at_unroll_limit =
+        r->frame->exit_site >= 0 && r->ctx.kernel->sites[r->frame->exit_site].overrun;
     uint64_t clock = rl_clock(r->world);
     uint64_t stores = loop->stores;
-    r->by_kernel++;
+    r->kernel_rows++;
     interpret(r, span, row, row + 1);
-    bool quiet = rl_clock(r->world) - clock == (reaches_out ? 0 : loop->stores - stores);
+    /* Every change advances the world's clock. The only harmless ones are stores through the row's
+     * own cursors, and those only if no other row can read them. */
+    bool world_unchanged =
+        rl_clock(r->world) - clock == (reads_other_rows ? 0 : loop->stores - stores);
 
-    spend(r, RLUA_EXIT_COST +
-                 3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back));
-    if (overran && rlua_outgrows(r->profile, r->ctx.kernel)) {
+    /* An exit splits the block, so the write-back steps run again. */
+    charge(r, RLUA_EXIT_COST +
+                  3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back));
+    if (at_unroll_limit && rlua_count_unroll_exit(r->profile, r->ctx.kernel)) {
         unload(r);
         return false;
     }
-    bool holds = reload(r) && quiet && !program->invalidated_by_exit;
-    if (!holds) {
+    bool still_valid = reload_inputs(r) && world_unchanged && !program->invalidated_by_exit;
+    if (!still_valid) {
+        /* Expect the next exit about as far away as this one was, and compute twice that far. */
         uint32_t gap = r->since_exit;
-        r->window = gap < LEAST_WINDOW / 2 ? LEAST_WINDOW : gap < RL_BLOCK / 2 ? 2 * gap : RL_BLOCK;
+        r->window = gap < MIN_WINDOW / 2 ? MIN_WINDOW : gap < RL_BLOCK / 2 ? 2 * gap : RL_BLOCK;
     }
     r->since_exit = 0;
-    return holds;
+    return still_valid;
 }
 
-/* Returns the row that it got to. */
+/* Computes one block from `row`, then writes rows back and takes exits in row order. It stops early
+ * if an exit invalidates the block or uses up the credit. Returns the next row. */
 static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool disturbed) {
     rl_frame *frame = r->frame;
     rl_span block = *span;
@@ -320,68 +354,72 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool dis
     r->window = r->window < RL_BLOCK / 2 ? 2 * r->window : RL_BLOCK;
     frame->exit_site = -1;
     rl_frame_compute(frame, &block, disturbed);
-    pay_for_block(r, block.end - row);
+    charge_for_compute(r, block.end - row);
     while (row < block.end) {
         uint32_t exit = rl_frame_next_exit(frame, row);
         if (exit > row) {
             rl_frame_write_back(frame, row, exit);
-            note_committed(r, rl_span_size(span, row, exit));
+            finish_rows(r, rl_span_size(span, row, exit));
         }
         if (exit == block.end) {
             return exit;
         }
         row = exit + 1;
+        /* The cost of having computed the remaining rows, if they are now thrown away. */
         int64_t wasted =
             (int64_t)(block.end - row) * (frame->program->cost + (disturbed ? 32 : 0)) / 16;
         if (!take_exit(r, span, exit) || r->profile->credit < 0) {
-            spend(r, wasted);
+            charge(r, wasted);
             break;
         }
     }
     return row;
 }
 
-static inline uint32_t run_stretch(runner *r, const rl_span *span, uint32_t row) {
-    rl_span stretch = *span;
-    stretch.first = row;
-    stretch.end = span->end - row > STRETCH ? row - row % RL_GROUP + STRETCH : span->end;
-    rl_frame_run(r->frame, &stretch);
-    pay_for_block(r, stretch.end - row);
-    note_committed(r, stretch.end - row);
-    return stretch.end;
+/* The fast path, for rows that cannot exit: runs many blocks at once. Returns the next row. */
+static inline uint32_t run_without_exits(runner *r, const rl_span *span, uint32_t row) {
+    rl_span piece = *span;
+    piece.first = row;
+    piece.end = span->end - row > POLL_INTERVAL ? row - row % RL_GROUP + POLL_INTERVAL : span->end;
+    rl_frame_run(r->frame, &piece);
+    charge_for_compute(r, piece.end - row);
+    finish_rows(r, piece.end - row);
+    return piece.end;
 }
 
+/* Whether staged changes may concern an entity of the span from `row` on. */
 static inline bool is_disturbed(runner *r, uint32_t row) {
-
     const rl_loop *loop = &r->call->loop.core;
     return rl_has_staged_entities(r->world) && !rl_loop_undisturbed(loop) &&
            rl_staged_ahead(&r->staged_cursor, loop, row);
 }
 
+/* Each turn of the loop runs some rows, or loads, checks or drops a kernel. */
 static void run_span(runner *r, const rl_span *span) {
-    r->aimed = false;
+    r->cursors_bound = false;
     for (uint32_t row = span->first; row < span->end;) {
-        if (r->frame && !is_gaining(r)) {
-            rest(r);
-        } else if (r->frame && r->since_poll >= STRETCH) {
+        if (r->frame && !has_credit(r)) {
+            back_off(r);
+        } else if (r->frame && r->since_poll >= POLL_INTERVAL) {
             poll_hook(r);
         } else if (r->frame) {
             bool disturbed = is_disturbed(r, row);
-            bool held =
+            bool by_block =
                 disturbed || span->unfiltered || span->members || r->frame->program->may_exit;
-            row = held ? run_block(r, span, row, disturbed) : run_stretch(r, span, row);
+            row = by_block ? run_block(r, span, row, disturbed) : run_without_exits(r, span, row);
         } else if (r->given_up || r->profile->backoff) {
             row = run_backoff(r, span, row);
         } else {
-            acquire(r);
+            load_kernel(r);
         }
     }
 }
 
+/* Runs the loop on the world's threads if the kernel allows it, and otherwise span by span. */
 static void run_loop(runner *r) {
     rl_loop *loop = &r->call->loop.core;
     if (r->frame && r->world->threads > 1 && rl_frame_run_split(r->frame, loop)) {
-        note_committed(r, (uint32_t)r->frame->rows);
+        finish_rows(r, (uint32_t)r->frame->rows);
         poll_hook(r);
         return;
     }
@@ -394,18 +432,22 @@ static void run_loop(runner *r) {
     }
 }
 
-static void finish(runner *r) {
+/* Brings the profile and the stats up to date at the end of a run. */
+static void finish_run(runner *r) {
     const rlua_loop *loop = &r->call->loop;
     rlua_each_stats *stats = r->stats;
     if (loop->world->temp_refs.count > r->temp_refs) {
         rlua_temp_refs_end(loop->world, r->temp_refs);
     }
-    rlua_earn(r->profile, r->by_kernel - stats->exits, r->by_rest + stats->exits);
-    spend(r, loop->has_cursors ? 0 : -RLUA_CURSOR_COST * (int64_t)loop->yield_count);
-    stats->compiled = r->by_kernel ? r->by_kernel >= r->by_rest : r->frame && !r->by_rest;
-    stats->exits = stats->compiled ? stats->exits + r->by_rest : 0;
+    rlua_amortise_compilation(r->profile, r->kernel_rows - stats->exits,
+                              r->backoff_rows + stats->exits);
+    /* A run that interpreted no row has also saved creating the cursors. */
+    r->profile->credit += loop->has_cursors ? 0 : RLUA_CURSOR_COST * (int64_t)loop->yield_count;
+    stats->compiled =
+        r->kernel_rows ? r->kernel_rows >= r->backoff_rows : r->frame && !r->backoff_rows;
+    stats->exits = stats->compiled ? stats->exits + r->backoff_rows : 0;
     if (!stats->compiled && !r->given_up) {
-        explain_rest(stats, r->profile);
+        set_backoff_reason(stats, r->profile);
     }
 }
 
@@ -413,22 +455,23 @@ static bool is_compilable(lua_State *L, const rlua_each_call *call) {
     if (lua_isfunction(L, call->function) && !lua_iscfunction(L, call->function)) {
         return true;
     }
-    if (call->each->compile == RLUA_REQUIRE) {
+    if (call->each->compile == RLUA_COMPILE_REQUIRE) {
         rlua_error(L, RELICS_ERR_NOT_COMPILED, "only a Lua function can be a kernel");
     }
     snprintf(call->each->stats->reason, sizeof call->each->stats->reason, "is not written in Lua");
     return false;
 }
 
-/* Whether the whole run falls within a rest, so that it need cost no more than interpreting. */
-static bool rests_through(rlua_profile *profile, const rlua_each_call *call) {
+/* If the whole run falls within a back-off, counts its rows off and returns true. The run then
+ * costs no more than plain interpreting. */
+static bool skip_for_backoff(rlua_profile *profile, const rlua_each_call *call) {
     uint64_t rows = profile->backoff ? rl_loop_size(&call->loop.core) : 0;
     if (rows >= profile->backoff) {
         return false;
     }
     profile->backoff -= rows;
-    rlua_earn(profile, 0, rows);
-    explain_rest(call->each->stats, profile);
+    rlua_amortise_compilation(profile, 0, rows);
+    set_backoff_reason(call->each->stats, profile);
     return true;
 }
 
@@ -443,9 +486,9 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
                             .loop = loop,
                             .function = call->function,
                             .extras = call->each->extras};
-    rlua_profile *profile = rlua_push_profile(&ctx, call->owner, call->each->cache);
+    rlua_profile *profile = rlua_push_profile(&ctx, call->owner, call->each->profile_value);
     call->ignores_entity = !profile->reads_entity && !lua_gethookmask(L);
-    if (call->each->compile == RLUA_NEVER || rests_through(profile, call)) {
+    if (call->each->compile == RLUA_COMPILE_NEVER || skip_for_backoff(profile, call)) {
         return false;
     }
 
@@ -459,13 +502,13 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
         .temp_refs = loop->world->temp_refs.count,
         .window = RL_BLOCK,
     };
-    rl_touch_world(
-        r.world); /* A kernel that has exited to this call must see that rows may change. */
+    /* If this run is inside another kernel's exit, that kernel must see that rows may change. */
+    rl_touch_world(r.world);
     if (!profile->backoff) {
-        acquire(&r);
+        load_kernel(&r);
     }
     r.stats->compiled = r.frame != NULL;
     run_loop(&r);
-    finish(&r);
+    finish_run(&r);
     return true;
 }

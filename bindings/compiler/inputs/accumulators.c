@@ -1,5 +1,7 @@
-/* The script's variables that a kernel assigns: telling them from its other inputs, which may be
- * the same variables under other names, and writing them back. */
+/* Accumulators, the script's variables that a kernel assigns: alias checks, and write-back.
+ *
+ * While a kernel runs, an accumulator's current value is in the program and the Lua variable is
+ * stale. So no other input, lookup or metamethod may read that variable under another name. */
 #include "bindings/compiler/inputs/inputs.h"
 
 static bool same_key(const rlua_run_context *ctx, int a, int b) {
@@ -35,19 +37,19 @@ bool rlua_same_variable(const rlua_run_context *ctx, int a, int b) {
 
 bool rlua_has_accumulators(const rlua_run_context *ctx, int index) {
     const rlua_kernel *kernel = ctx->kernel;
-    for (int accumulator = 0; accumulator < kernel->accumulator_count; accumulator++) {
-        const rlua_input *own = kernel->accumulators[accumulator] < 0
-                                    ? NULL
-                                    : &kernel->inputs[kernel->accumulators[accumulator]];
-        if (own && is_field(own) &&
-            lua_rawequal(ctx->L, index, rlua_input_index(ctx, own->parent))) {
+    for (int i = 0; i < kernel->accumulator_count; i++) {
+        const rlua_input *variable =
+            kernel->accumulators[i] < 0 ? NULL : &kernel->inputs[kernel->accumulators[i]];
+        if (variable && is_field(variable) &&
+            lua_rawequal(ctx->L, index, rlua_input_index(ctx, variable->parent))) {
             return true;
         }
     }
     return false;
 }
 
-/* Metamethods are looked up in ways that no input stands for, so none may be a cell. */
+/* Metamethods are read without an input, so the alias check would miss an accumulator that is
+ * one. */
 static bool may_be_metamethod(const rlua_run_context *ctx, const rlua_input *input) {
     if (!is_field(input)) {
         return false;
@@ -62,16 +64,17 @@ static bool may_be_metamethod(const rlua_run_context *ctx, const rlua_input *inp
 bool rlua_accumulators_hold(const rlua_run_context *ctx) {
     const rlua_kernel *kernel = ctx->kernel;
     for (int accumulator = 0; accumulator < kernel->accumulator_count; accumulator++) {
-        int own = kernel->accumulators[accumulator];
-        if (own >= 0 && may_be_metamethod(ctx, &kernel->inputs[own])) {
+        int variable = kernel->accumulators[accumulator];
+        if (variable >= 0 && may_be_metamethod(ctx, &kernel->inputs[variable])) {
             return false;
         }
-        for (int i = 0; own >= 0 && i < kernel->input_count; i++) {
+        for (int i = 0; variable >= 0 && i < kernel->input_count; i++) {
             const rlua_input *input = &kernel->inputs[i];
-            bool may_inherit_it = input->inherited && kernel->inputs[own].origin == input->origin &&
-                                  same_key(ctx, kernel->inputs[own].key, input->key);
-            if (may_inherit_it ||
-                rlua_same_variable(ctx, own, i) != (input->accumulator == accumulator + 1)) {
+            /* An inherited field with the same key may come from the accumulator's table. */
+            bool may_alias = input->inherited && kernel->inputs[variable].origin == input->origin &&
+                             same_key(ctx, kernel->inputs[variable].key, input->key);
+            if (may_alias ||
+                rlua_same_variable(ctx, variable, i) != (input->accumulator == accumulator + 1)) {
                 return false;
             }
         }

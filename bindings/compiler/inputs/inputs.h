@@ -1,8 +1,9 @@
-/* A function compiled for one shape of query, and the inputs on which that rests.
+/* A kernel as the bindings hold it, and the inputs that it is specialised to.
  *
- * Inputs are the values that a function takes from outside its row: arguments, upvalues, and the
- * fields of plain tables. They are loaded onto the Lua stack for each run and after each exit, and
- * the kernel only serves if each still has the shape that it had when it was compiled. */
+ * An input is a Lua value that the function reads from outside its row: an argument, an upvalue, a
+ * field of a Lua table. The compiler records where each input came from and what kind of value it
+ * was. Before each run, and after each exit, the inputs are loaded onto the Lua stack again and
+ * checked against those records. These checks are the kernel's guards: it runs only if all pass. */
 #ifndef RLUA_COMPILER_INPUTS_INPUTS_H
 #define RLUA_COMPILER_INPUTS_INPUTS_H
 
@@ -10,139 +11,174 @@
 #include "bindings/query/query.h"
 #include "src/kernel/vector/program.h"
 
+/* Inputs. */
+
+/* Where an input is read from, in terms of the `parent` and `key` of its rlua_input. An anchor is
+ * an entry of the kernel's list of constants; see rlua_kernel. */
 typedef enum rlua_origin {
-    RLUA_FROM_STACK,    /* `key` places after the function. */
-    RLUA_FROM_CONSTANT, /* Anchor `key`. */
-    RLUA_FROM_WORLD,
-    RLUA_FROM_UPVALUE,   /* Number `key` of `parent`. */
-    RLUA_FROM_FIELD,     /* Of `parent`, under input `key`, or if that is negative anchor `-key`. */
-    RLUA_FROM_RAW,       /* The same, whatever its metatable says. */
-    RLUA_FROM_NEXT,      /* The key of `parent` after input `key`, or its first if that is 0. */
-    RLUA_FROM_METATABLE, /* Of `parent`. */
-    RLUA_FROM_LENGTH,    /* Of `parent`. */
-    RLUA_FROM_METHOD,    /* What the method of `parent` named by anchor `key` returns. */
+    RLUA_FROM_STACK,     /* The value `key` places above the function on the Lua stack. */
+    RLUA_FROM_CONSTANT,  /* Anchor `key`. */
+    RLUA_FROM_WORLD,     /* The world's userdata. */
+    RLUA_FROM_UPVALUE,   /* Upvalue number `key` of `parent`. */
+    RLUA_FROM_FIELD,     /* `parent[k]`, where k is what rlua_push_key() pushes for `key`. */
+    RLUA_FROM_RAW,       /* As RLUA_FROM_FIELD, but ignoring the metatable. */
+    RLUA_FROM_NEXT,      /* The key of `parent` after input `key`, or its first if `key` is 0. */
+    RLUA_FROM_METATABLE, /* The metatable of `parent`, or nil. */
+    RLUA_FROM_LENGTH,    /* `#parent`. */
+    RLUA_FROM_METHOD,    /* The result of the C method of `parent` that anchor `key` names. */
 } rlua_origin;
 
+/* The kinds of Lua value that guards tell apart. */
 typedef enum rlua_form {
     RLUA_FORM_NIL,
     RLUA_FORM_BOOLEAN,
-    RLUA_FORM_SMALL, /* An integer that 32 bits hold, so that its sums and products cannot wrap. */
-    RLUA_FORM_INTEGER,
+    RLUA_FORM_SMALL,   /* An integer of 32 bits, so its sums and products cannot wrap. */
+    RLUA_FORM_INTEGER, /* Any other integer. */
     RLUA_FORM_FLOAT,
     RLUA_FORM_STRING,
     RLUA_FORM_TABLE,
-    RLUA_FORM_FUNCTION, /* The identity is its rlua_prototype. */
+    RLUA_FORM_FUNCTION, /* A Lua function. Its identity is its rlua_prototype. */
     RLUA_FORM_C_FUNCTION,
-    RLUA_FORM_TYPE,   /* The identity is its core. */
-    RLUA_FORM_ENTITY, /* Of this world, like the next two. */
-    RLUA_FORM_WORLD,
-    RLUA_FORM_VIEW, /* Of a component; the identity is its type. */
-    RLUA_FORM_VALUE,
-    RLUA_FORM_OTHER,
-    RLUA_FORM_UNLOADABLE, /* It would take a metamethod. */
+    RLUA_FORM_TYPE,       /* A declared type. Its identity is the relics_type. */
+    RLUA_FORM_ENTITY,     /* An entity of the running world. */
+    RLUA_FORM_WORLD,      /* The running world. */
+    RLUA_FORM_VIEW,       /* A component's view in this world. Its identity is the relics_type. */
+    RLUA_FORM_VALUE,      /* A detached component. */
+    RLUA_FORM_OTHER,      /* Any value that kernels cannot use. */
+    RLUA_FORM_UNLOADABLE, /* Reading it could run a metamethod or raise an error. */
 } rlua_form;
 
+/* The three kinds of number, as a set of bits. */
 #define RLUA_NUMBER_FORMS (1U << RLUA_FORM_SMALL | 1U << RLUA_FORM_INTEGER | 1U << RLUA_FORM_FLOAT)
 
-/* What one load found. The words are those that the program gets. */
-enum { RLUA_WORD_MAIN, RLUA_WORD_REAL, RLUA_WORD_WHOLE, RLUA_WORDS };
+/* The words in which an input reaches the program. Word w of input i is the program's input
+ * i * RLUA_WORDS + w. */
+enum {
+    RLUA_WORD_MAIN,  /* An integer, a boolean mask, an entity's id, or an address. */
+    RLUA_WORD_REAL,  /* A number of either subtype, as a float. */
+    RLUA_WORD_WHOLE, /* A mask that is set if the number is an integer. */
+    RLUA_WORDS
+};
 
+/* What one load of an input found. */
 typedef struct rlua_sample {
-    rlua_form form;
-    bool allocated; /* So a finalizer may have run. */
-    const void *identity;
-    lua_CFunction function;
-    rl_word words[RLUA_WORDS];
+    rlua_form form;            /* The kind of value. */
+    bool allocated;            /* Loading it allocated Lua memory, so a finalizer may have run. */
+    const void *identity;      /* What guards compare besides the kind, or NULL; see the kinds. */
+    lua_CFunction function;    /* The function, if it is a C function. Guards compare it too. */
+    rl_word words[RLUA_WORDS]; /* The value as the program gets it. */
 } rlua_sample;
 
+/* How to load one input, and its guard. Input 0 is the function itself. */
 typedef struct rlua_input {
-    rlua_origin origin;
-    int parent, key;
-    rlua_sample first; /* As it was compiled. */
-    unsigned forms;    /* A bit for each that will do. */
-    int accumulator;   /* One more than the cell that it is, if it is one. */
-    bool inherited;    /* At the last load, it was not a table's own field. */
-    bool spread;       /* It is a table that rows index by comparing their key with each of its. */
+    rlua_origin origin; /* Where the value is read from. */
+    int parent;         /* The earlier input that holds this one, if the origin needs one. */
+    int key;            /* Which part of the parent; its meaning depends on the origin. */
+    rlua_sample first;  /* What the compiler found. Later loads must have the same identity. */
+    unsigned forms;     /* A bit for each kind of value that passes the guard. */
+    int accumulator;    /* One more than the index of the accumulator that it is, or zero. */
+    bool inherited;     /* The last load did not find it among a Lua table's own fields. */
+    /* It is a small Lua table whose keys are inputs too. Rows index it by comparing their key with
+     * each of those, and not through a lookup. */
+    bool spread;
 } rlua_input;
 
+/* Lookups: reads of Lua tables whose keys differ from row to row. */
+
+/* What a table read uses as its key. */
 typedef enum rlua_by {
-    RLUA_BY_ANCHOR,
-    RLUA_BY_INTEGER,
-    RLUA_BY_STRING,
-    RLUA_BY_ENTITY,
-    RLUA_BY_LENGTH
+    RLUA_BY_ANCHOR,  /* A constant. */
+    RLUA_BY_INTEGER, /* A row's integer. */
+    RLUA_BY_STRING,  /* A row's string. */
+    RLUA_BY_ENTITY,  /* The handle of a row's entity. */
+    RLUA_BY_LENGTH   /* No key: it reads the table's length. */
 } rlua_by;
 
-/* How to fill a lookup's columns: each is a step from the root table or from an earlier column. */
+/* One read of a Lua table. `path[leg].x` has two: `[leg]` and `.x`. */
 typedef struct rlua_hop {
-    int parent; /* -1 for the root. */
-    rlua_by by;
-    int key; /* An anchor, or one of the probe's keys. */
+    int parent; /* The earlier read that gives the table, or -1 for the access path's root. */
+    rlua_by by; /* The kind of key. */
+    int key;    /* The anchor of a constant key; otherwise, which of the lookup's keys to use. */
 } rlua_hop;
 
-enum { RLUA_MAX_HOPS = 24 };
+enum { RLUA_MAX_HOPS = 24 }; /* In one access path. */
 
+/* The access path of a lookup: a tree of table reads. Read i fills the lookup's cache i. */
 typedef struct rlua_route {
-    int root;
-    rlua_hop *hops;
-    uint32_t hop_count;
+    int root;           /* The input that is the outermost Lua table. */
+    rlua_hop *hops;     /* The reads, each after its parent. */
+    uint32_t hop_count; /* How many reads there are. */
 } rlua_route;
 
-/* A place where rows can exit. */
+/* Kernels. */
+
+/* A point in the function at which rows can exit to the interpreter. */
 typedef struct rlua_site {
-    int line;
-    const char *reason;
-    bool overrun; /* A kernel with more spins would have gone on. */
+    int line;           /* The line in the function's source, or zero if that is unknown. */
+    const char *reason; /* What the function does there, worded to follow "it". */
+    bool overrun;       /* With a higher unroll limit, rows would not have to exit here. */
 } rlua_site;
 
+/* The guard on a component or relationship type that a kernel uses. */
 typedef struct rlua_type_use {
-    const relics_type *type;
-    uint32_t version;
-    bool written, observed;
+    const relics_type *type; /* The type. */
+    uint32_t version;        /* Its version when compiled. A redeclaration fails the guard. */
+    bool written;            /* The function assigns to it, so `observed` must not change. */
+    bool observed;           /* It had an onChange observer when the kernel was compiled. */
 } rlua_type_use;
 
+/* Whether the world has an onChange observer of the type. */
 static inline bool rlua_changes_observed(const relics_world *world, const relics_type *type) {
     return rl_observed(&world->observers, type, RELICS_ON_CHANGE);
 }
 
-/* A userdata. Its user value, the anchors, is a list of all that it needs kept alive. */
+/* One compiled variant of a function, as a userdata. Its user value is the list of its anchors: the
+ * constants, prototypes and blocks of memory that must live as long as it does. All of the arrays
+ * below are in those blocks. */
 typedef struct rlua_kernel {
-    rl_program *program;
-    rl_frame *frame; /* NULL if every row would exit. */
-    rlua_input *inputs;
-    int *accumulators; /* The input of each of the program's cells, or -1. */
-    rlua_route *routes;
-    rlua_site *sites;
-    rlua_type_use *types;
-    int input_count, accumulator_count, type_count;
-    int verdict;                     /* The site to report when no row has exited, or -1. */
-    uint32_t accesses, instructions; /* Of fields, and of Lua's, that every row would perform. */
-    uint32_t size;                   /* In nodes. */
-    int unroll_limit;                /* Turns of a loop that rows leave at different times. */
-    int overruns;                    /* Rows that have exited for want of more. */
-    uint64_t loads;                  /* Tells a run that a nested one has used the kernel. */
+    rl_program *program;   /* The lowered steps. Never NULL, as it also checks assumed values. */
+    rl_frame *frame;       /* Where the program runs; NULL if every row would exit. */
+    rlua_input *inputs;    /* The inputs, in the order of loading. */
+    int *accumulators;     /* The input that each accumulator is, or -1 if it is not in use. */
+    rlua_route *routes;    /* The access path of each of the program's lookups. */
+    rlua_site *sites;      /* The exit sites, by the number that an EXIT operation carries. */
+    rlua_type_use *types;  /* The guards on types. */
+    int input_count;       /* The length of `inputs`. */
+    int accumulator_count; /* The length of `accumulators`. */
+    int type_count;        /* The length of `types`. */
+    int verdict;           /* The exit site that stats report while no row has exited, or -1. */
+    uint32_t accesses;     /* The field accesses that interpreting any row would make. */
+    uint32_t instructions; /* The Lua instructions that interpreting any row would run. */
+    uint32_t size;         /* The number of IR nodes that it was lowered from. */
+    int unroll_limit;      /* The most iterations compiled of a loop whose length varies by row. */
+    int unroll_exits;      /* How many rows have exited at that limit. */
+    uint64_t load_count;   /* Loads of its inputs so far. A run notices a nested run by this. */
 } rlua_kernel;
 
-enum { RLUA_ANCHOR_INDEX = 1, RLUA_ANCHOR_LENGTH }; /* The names of two metamethods. */
+/* The first two anchors of every kernel: the strings "__index" and "__len". */
+enum { RLUA_ANCHOR_INDEX = 1, RLUA_ANCHOR_LENGTH };
 
-/* Where a run keeps things on the Lua stack. */
+/* What one run or compilation of a function works on, and where its values are on the Lua stack. */
 typedef struct rlua_run_context {
-    lua_State *L;
-    rlua_world *world;
-    const rlua_query *query;
-    const rlua_loop *loop;
-    int function; /* Followed by the extra arguments, and then the predicates' list. */
-    int extras;
+    lua_State *L;            /* The running thread. */
+    rlua_world *world;       /* The query's world. */
+    const rlua_query *query; /* The query whose rows are being run. */
+    const rlua_loop *loop;   /* The loop over those rows. */
+    /* The stack index of the function. The extra arguments follow it, and then the list of the
+     * query's predicates. */
+    int function;
+    int extras; /* How many extra arguments there are. */
 
-    rlua_kernel *kernel;
-    int anchors; /* Followed by the inputs. */
+    rlua_kernel *kernel; /* The kernel that is loaded or being compiled, or NULL. */
+    int anchors;         /* The stack index of its list of anchors. Its inputs follow. */
 } rlua_run_context;
 
+/* The stack index of a loaded input. */
 static inline int rlua_input_index(const rlua_run_context *ctx, int input) {
     return ctx->anchors + 1 + input;
 }
 
-/* Pushes the `key` of an input that is a field. */
+/* Pushes the key of an input that is a field: input `key`, or anchor `-key` if `key` < 0. */
 static inline void rlua_push_key(const rlua_run_context *ctx, int key) {
     if (key < 0) {
         lua_rawgeti(ctx->L, ctx->anchors, -key);
@@ -153,45 +189,57 @@ static inline void rlua_push_key(const rlua_run_context *ctx, int key) {
 
 /* inputs.c */
 
-/* Pushes one input, which must be the next. */
+/* Pushes one input and describes it. The inputs before it must be the top of the stack. It pushes
+ * exactly one value, which is only a placeholder if the input is unloadable. */
 rlua_sample rlua_fetch(const rlua_run_context *ctx, rlua_input *input);
 
-/* Pushes all of the kernel's inputs and gives them to its program. False if it does not serve. */
+/* Pushes all of the kernel's inputs above its anchors, checks their guards, and gives their values
+ * to its program. Returns false if the kernel must not run; the caller then resets the stack. */
 bool rlua_load_inputs(const rlua_run_context *ctx);
 
-typedef enum rlua_outcome { RLUA_OWN, RLUA_INHERITED, RLUA_FAILED } rlua_outcome;
+/* How a read from a Lua table ended. */
+typedef enum rlua_read_result {
+    RLUA_READ_OWN,       /* The table itself gave the answer, which may be nil. */
+    RLUA_READ_INHERITED, /* The answer came through `__index`. */
+    RLUA_READ_FAILED     /* Only the interpreter can find the answer. */
+} rlua_read_result;
 
-/* Given a key on top of the stack that the table at `index` lacks, replaces it with what the table
- * inherits. With `past_cells` false it fails at a table that has a cell among its fields. */
-rlua_outcome rlua_inherit(const rlua_run_context *ctx, int index, bool past_accumulators);
+/* Given a key on top of the stack that the Lua table at `index` lacks, follows the chain of
+ * `__index` tables and replaces the key with the value. It fails, leaving the key, at an `__index`
+ * that is not a table, and unless `past_accumulators` at one that holds an accumulator. */
+rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index,
+                                     bool past_accumulators);
 
-/* Pushes the length of the table at `index`; or fails, and pushes its `__len`. */
-rlua_outcome rlua_push_length(const rlua_run_context *ctx, int index);
+/* Pushes the length of the Lua table at `index`. If it has a `__len`, pushes that and fails. */
+rlua_read_result rlua_push_length(const rlua_run_context *ctx, int index);
 
-/* Pushes a metamethod of the table at `index` and gives its type; pushes nothing for nil. */
+/* Pushes the metamethod that `anchor` names, of the Lua table at `index`, and returns its Lua type.
+ * If there is none, it pushes nothing and returns LUA_TNIL. */
 int rlua_push_metamethod(const rlua_run_context *ctx, int index, int anchor);
 
-/* The address of the world's copy of the string on top of the stack. It lasts until the inputs are
- * loaded again. */
-uint64_t rlua_intern(const rlua_run_context *ctx);
+/* Returns the address of the core's interned copy of the string on top of the stack. A temporary
+ * reference keeps the copy until the inputs are loaded again. */
+uint64_t rlua_intern_string(const rlua_run_context *ctx);
 
-/* cells.c */
+/* accumulators.c */
 
-/* Whether two loaded inputs are the same variable. */
+/* Whether two loaded inputs are aliases of one upvalue or one field of a Lua table. */
 bool rlua_same_variable(const rlua_run_context *ctx, int a, int b);
 
-/* Whether each cell can be written, and is read only through the inputs known to be it. */
+/* The aliasing guard: whether each accumulator is reached through just those loaded inputs that are
+ * marked as being it, and none could be a metamethod. */
 bool rlua_accumulators_hold(const rlua_run_context *ctx);
 
-/* Writes the cells that have changed back to the script's variables. */
+/* Stores the accumulators that have changed in the script's variables. */
 void rlua_write_back_accumulators(const rlua_run_context *ctx);
 
-/* Whether some cell is a field of the table at `index`. */
+/* Whether some accumulator is a field of the Lua table at `index`. */
 bool rlua_has_accumulators(const rlua_run_context *ctx, int index);
 
 /* resolve.c */
 
-/* An rl_resolver, whose context is the bench. */
+/* The rl_resolver of every kernel: fills `entry` in each cache of a lookup, by following its access
+ * path with `keys`. `context` is the rlua_run_context. It raises if memory runs out. */
 void rlua_resolve(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
 
 #endif
