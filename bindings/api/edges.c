@@ -1,14 +1,16 @@
-/* Questions about one entity's edges. */
+/* The methods that read one entity's edges: its target, parent, children, and outgoing or incoming
+ * edges. Lists are copies, so a script may change the edges while it goes through one. */
 #include "bindings/api/api.h"
 
 const relics_entity *rlua_push_neighbours(lua_State *L, const rlua_entity *entity,
                                           const relics_type *type, relics_direction direction,
                                           size_t *count) {
     rlua_world *world = entity->world;
-    size_t room = relics_neighbours(rlua_core(L, world), entity->key, type, direction, NULL, 0);
-    relics_entity *ends = lua_newuserdatauv(L, room * sizeof *ends, 0);
-    *count = relics_neighbours(rlua_core(L, world), entity->key, type, direction, ends, room);
-    *count = *count < room ? *count : room;
+    size_t capacity = relics_neighbours(rlua_core(L, world), entity->key, type, direction, NULL, 0);
+    relics_entity *ends = lua_newuserdatauv(L, capacity * sizeof *ends, 0);
+    /* Allocating may have run a finalizer that changed the edges. */
+    *count = relics_neighbours(rlua_core(L, world), entity->key, type, direction, ends, capacity);
+    *count = *count < capacity ? *count : capacity;
     return ends;
 }
 
@@ -125,7 +127,7 @@ static int world_for_each(lua_State *L) {
 }
 
 void rlua_open_edges(lua_State *L, rlua_state *state) {
-    static const luaL_Reg of_entities[] = {
+    static const luaL_Reg entity_methods[] = {
         {"target", entity_target},
         {"parent", entity_parent},
         {"children", entity_children},
@@ -135,9 +137,9 @@ void rlua_open_edges(lua_State *L, rlua_state *state) {
         {"countIncoming", entity_count_incoming},
         {NULL, NULL},
     };
-    static const luaL_Reg of_worlds[] = {{"relationshipSources", world_sources},
-                                         {"forEachRelationship", world_for_each},
-                                         {NULL, NULL}};
-    rlua_add_methods(L, state, RLUA_ENTITY, of_entities);
-    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+    static const luaL_Reg world_methods[] = {{"relationshipSources", world_sources},
+                                             {"forEachRelationship", world_for_each},
+                                             {NULL, NULL}};
+    rlua_add_methods(L, state, RLUA_ENTITY, entity_methods);
+    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

@@ -1,7 +1,11 @@
-/* The methods of entities that concern their components, and the world's forms of them. */
+/* The entity class: identity, reading and writing components, and despawning. The world's methods
+ * of the same names, which also accept ids, forward to these. */
 #include "bindings/api/api.h"
 
-enum { SMALL_STRUCT = 512, FEW_FIELDS = 8 };
+enum {
+    SMALL_STRUCT = 512, /* The largest component, in bytes, that is converted on the C stack. */
+    FEW_FIELDS = 8,     /* The most fields that the fast path of entity:write() takes. */
+};
 
 static rlua_entity *check_entity(lua_State *L) {
     return rlua_check(L, 1, RLUA_ENTITY);
@@ -20,6 +24,7 @@ static bool is_alive(const rlua_entity *entity) {
 /* entity:alive() -> boolean */
 static int entity_alive(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
+    /* A closed world is no error here. An open one first commits what stopped coroutines staged. */
     if (rlua_is_open(entity->world)) {
         rlua_core(L, entity->world);
     }
@@ -56,8 +61,8 @@ static int entity_tostring(lua_State *L) {
     return 1;
 }
 
-/* Finds what (entity, type, [target]) name. */
-static bool find(lua_State *L, const rlua_entity *entity, rl_component_ref *ref) {
+/* Finds the component or edge that the arguments (entity, type, [target]) name; false if absent. */
+static bool find_from_arguments(lua_State *L, const rlua_entity *entity, rl_component_ref *ref) {
     const relics_type *type = rlua_check_storable(L, 2)->core;
     const relics_world *core = rlua_core(L, entity->world);
     relics_entity target = 0;
@@ -85,7 +90,7 @@ static int entity_has(lua_State *L) {
     if (RL_LIKELY(record && rl_table_tells(record, type) && lua_gettop(L) == 2)) {
         lua_pushboolean(L, rl_signature_find(rl_table_of(store, record), type, 0) != NULL);
     } else {
-        lua_pushboolean(L, find(L, entity, &ref));
+        lua_pushboolean(L, find_from_arguments(L, entity, &ref));
     }
     return 1;
 }
@@ -94,7 +99,7 @@ static int entity_has(lua_State *L) {
 static int entity_get(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     rl_component_ref ref;
-    if (!find(L, entity, &ref)) {
+    if (!find_from_arguments(L, entity, &ref)) {
         lua_pushnil(L);
     } else if (rlua_is_tag(ref.type)) {
         lua_pushboolean(L, true);
@@ -106,8 +111,9 @@ static int entity_get(lua_State *L) {
     return 1;
 }
 
-static inline void locate(lua_State *L, const rlua_entity *entity, const rlua_type *type,
-                          rl_component_ref *ref) {
+/* Finds an entity's component, or raises. It is still found while the entity is pending delete. */
+static inline void check_component(lua_State *L, const rlua_entity *entity, const rlua_type *type,
+                                   rl_component_ref *ref) {
     const relics_world *core = rlua_core(L, entity->world);
     if (RL_LIKELY(rl_locate(core, entity->key, type->core, 0, RL_SEE_PENDING_DELETE, ref))) {
         return;
@@ -127,7 +133,7 @@ static int entity_read(lua_State *L) {
     if (top > LUA_MINSTACK / 2) {
         luaL_checkstack(L, top + LUA_MINSTACK, "too many fields");
     }
-    locate(L, entity, type, &ref);
+    check_component(L, entity, type, &ref);
     for (int key = 3; key <= top; key++) {
         const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, key));
         if (field && rlua_is_plain(field)) {
@@ -138,7 +144,8 @@ static int entity_read(lua_State *L) {
             rlua_push_whole(L, entity->world, &ref, rlua_check_field(L, type->shape, key));
         }
         if (key < top) {
-            locate(L, entity, type, &ref); /* that may have allocated */
+            /* Pushing may have run a finalizer that moved the row. */
+            check_component(L, entity, type, &ref);
         }
     }
     return top - 2;
@@ -155,6 +162,8 @@ static relics_status write_fields(relics_world *core, const rl_component_ref *re
     return rl_flush(core);
 }
 
+/* The general path of entity:write(). It converts every value before it stores any, so a bad
+ * argument changes nothing. */
 static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity,
                                          const rlua_type *type) {
     rlua_world *world = entity->world;
@@ -176,13 +185,13 @@ static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity
                          data + fields[i]->offset);
     }
     rl_component_ref ref;
-    locate(L, entity, type, &ref);
+    check_component(L, entity, type, &ref);
     RLUA_DO_WITH_TEMP_REFS(world, L, temp_refs,
                            write_fields(world->core, &ref, fields, count, data));
 }
 
-/* The usual write: a few numbers or bools, into a type that no one watches. False, having stored
- * nothing, for any other. */
+/* The fast path of entity:write(): a few numbers or booleans, into a type that has no watchers. For
+ * any other write it returns false, having stored nothing. */
 static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
                                       const rlua_type *type) {
     relics_world *core = rlua_core(L, entity->world);
@@ -248,10 +257,10 @@ static int entity_patch(lua_State *L) {
 static int entity_remove(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     rlua_world *world = entity->world;
-    rlua_value_args what;
-    rlua_check_removals(L, world, 2, lua_gettop(L), &what);
+    rlua_value_args removals;
+    rlua_check_removals(L, world, 2, lua_gettop(L), &removals);
     relics_entity key = entity->key;
-    RLUA_DO(world->state, L, rl_remove_many(world->core, &key, 1, what.items, what.count));
+    RLUA_DO(world->state, L, rl_remove_many(world->core, &key, 1, removals.items, removals.count));
     lua_settop(L, 1);
     return 1;
 }
@@ -272,14 +281,14 @@ static int world_entity(lua_State *L) {
     return 1;
 }
 
-/* Turns the arguments (world, entity or id, ...) into (entity, ...), and ids of targets into
- * entities. */
-static lua_State *from_world(lua_State *L) {
+/* Turns the arguments (world, entity or id, ...) into (entity, ...), and the ids of edge targets
+ * into entities. Returns `L`, for the entity's method. */
+static lua_State *to_entity_arguments(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     rlua_check_entity_or_id(L, 2, world);
     for (int index = 4; index <= lua_gettop(L); index++) {
-        const rlua_type *before = rlua_test(L, index - 1, RLUA_TYPE);
-        if (before && before->core->role == RELICS_RELATIONSHIP &&
+        const rlua_type *previous = rlua_test(L, index - 1, RLUA_TYPE);
+        if (previous && previous->core->role == RELICS_RELATIONSHIP &&
             lua_type(L, index) == LUA_TNUMBER) {
             rlua_check_entity_or_id(L, index, world);
         }
@@ -288,24 +297,25 @@ static lua_State *from_world(lua_State *L) {
     return L;
 }
 
+/* world:get(entity or id, ...) is entity:get(...), and likewise for the next four. */
 static int world_get(lua_State *L) {
-    return entity_get(from_world(L));
+    return entity_get(to_entity_arguments(L));
 }
 
 static int world_set(lua_State *L) {
-    return entity_set(from_world(L));
+    return entity_set(to_entity_arguments(L));
 }
 
 static int world_has(lua_State *L) {
-    return entity_has(from_world(L));
+    return entity_has(to_entity_arguments(L));
 }
 
 static int world_remove(lua_State *L) {
-    return entity_remove(from_world(L));
+    return entity_remove(to_entity_arguments(L));
 }
 
 static int world_despawn(lua_State *L) {
-    return entity_despawn(from_world(L));
+    return entity_despawn(to_entity_arguments(L));
 }
 
 void rlua_open_entities(lua_State *L, rlua_state *state) {
@@ -325,7 +335,7 @@ void rlua_open_entities(lua_State *L, rlua_state *state) {
         {"despawn", entity_despawn},
         {NULL, NULL},
     };
-    static const luaL_Reg of_worlds[] = {
+    static const luaL_Reg world_methods[] = {
         {"entity", world_entity},
         {"get", world_get},
         {"set", world_set},
@@ -335,5 +345,5 @@ void rlua_open_entities(lua_State *L, rlua_state *state) {
         {NULL, NULL},
     };
     rlua_define_class(L, state, RLUA_ENTITY, metamethods, methods);
-    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

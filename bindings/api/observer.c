@@ -1,7 +1,10 @@
-/* Observers written in Lua, and emitting events. */
+/* Observers written in Lua, and world:emit(). The core calls notify() during a commit, which turns
+ * its relics_notice into the arguments of a Lua handler. The world keeps an observer's userdata
+ * alive until the core releases the observer. */
 #include "bindings/api/api.h"
 
-/* The user values of an observer: its handlers, by the number of their kind's bit, then these. */
+/* The user values of an observer. The handler for the kind `1 << i` is number i + 1; the last of
+ * those is for events, and has no name. */
 enum { HANDLERS = 7, OBSERVER_WORLD, OBSERVER_NAME, OBSERVER_VALUES = OBSERVER_NAME };
 
 static const char *const handler_names[HANDLERS] = {"onAdd",     "onRemove",  "onChange", "onSpawn",
@@ -10,16 +13,17 @@ static const char *const handler_names[HANDLERS] = {"onAdd",     "onRemove",  "o
 typedef struct rlua_observer {
     uint64_t tag;
     rlua_world *world;
-    relics_observer *core; /* NULL once it is removed */
-    relics_any anchor;
+    relics_observer *core; /* NULL once it is removed. */
+    relics_any anchor;     /* The world's reference to this userdata. */
 } rlua_observer;
 
-typedef struct delivery {
+typedef struct handler_call {
     const rlua_observer *observer;
     const relics_notice *notice;
-} delivery;
+} handler_call;
 
-/* An event's entity fields are the handles that it was emitted with, dead or not. */
+/* Pushes an event's value. If world:emit() attached the original, this copies it, so its entity
+ * fields are the very handles that it was emitted with, dead or not. */
 static void push_event(lua_State *L, rlua_world *world, const relics_notice *notice) {
     relics_any original = world->core->observers.current->attachment;
     if (!original) {
@@ -31,7 +35,8 @@ static void push_event(lua_State *L, rlua_world *world, const relics_notice *not
     lua_replace(L, -2);
 }
 
-/* False if an `any` field only got another reference to the same value. */
+/* Pushes the field's name, its old value and its new one. Returns false if an `any` field only got
+ * another reference to the same Lua value, which is no change to a script. */
 static bool push_change(lua_State *L, rlua_world *world, const relics_notice *notice) {
     const rlua_field *field = &rlua_type_of(L, notice->type)->shape->fields[notice->field];
     lua_pushstring(L, field->name);
@@ -40,7 +45,9 @@ static bool push_change(lua_State *L, rlua_world *world, const relics_notice *no
     return field->kind != RELICS_ANY || !lua_rawequal(L, -1, -2);
 }
 
-static void push_subject(lua_State *L, rlua_world *world, const relics_notice *notice) {
+/* Pushes what follows the entity, which is on top of the stack. For onAdd that is a view, or true
+ * for a tag. For onRemove it is a copy of the value, and whether the entity is being despawned. */
+static void push_component(lua_State *L, rlua_world *world, const relics_notice *notice) {
     if (notice->kind == RELICS_ON_ADD && rlua_is_tag(notice->type)) {
         lua_pushboolean(L, true);
     } else if (notice->kind == RELICS_ON_ADD && !notice->target) {
@@ -59,15 +66,15 @@ static void push_subject(lua_State *L, rlua_world *world, const relics_notice *n
 }
 
 static void call_handler(lua_State *L, void *argument) {
-    const delivery *call = argument;
+    const handler_call *call = argument;
     const relics_notice *notice = call->notice;
     rlua_world *world = call->observer->world;
-    int slot = 1;
-    while (notice->kind >> slot) {
-        slot++;
+    int user_value = 1;
+    while (notice->kind >> user_value) {
+        user_value++;
     }
     rlua_push_held(L, world, call->observer->anchor);
-    lua_getiuservalue(L, 1, slot);
+    lua_getiuservalue(L, 1, user_value);
     if (notice->kind == RELICS_ON_EVENT) {
         push_event(L, world, notice);
     } else if (notice->kind != RELICS_ON_RESTORE) {
@@ -77,7 +84,7 @@ static void call_handler(lua_State *L, void *argument) {
                 return;
             }
         } else if (notice->type) {
-            push_subject(L, world, notice);
+            push_component(L, world, notice);
         }
     }
     lua_call(L, lua_gettop(L) - 2, 0);
@@ -85,7 +92,7 @@ static void call_handler(lua_State *L, void *argument) {
 
 static relics_status notify(void *context, relics_world *core, const relics_notice *notice) {
     (void)core;
-    delivery call = {context, notice};
+    handler_call call = {context, notice};
     return rlua_callback(call.observer->world->state, call_handler, &call, true);
 }
 
@@ -105,34 +112,37 @@ void rlua_observers_unregister(rlua_world *world) {
     }
 }
 
-/* Reads the subject at 2, and pushes its name. Returns the handlers that it can have. */
+/* Reads the subject, argument 2, into `desc`, and pushes its name. Returns the names of the
+ * handlers that such a subject can have. */
 static const char *const *read_subject(lua_State *L, rlua_world *world,
                                        relics_observer_desc *desc) {
-    static const char *const of_types[] = {"onAdd", "onRemove", "onChange", NULL};
-    static const char *const of_sets[] = {"onAdd", "onRemove", NULL};
-    static const char *const of_prefabs[] = {"onSpawn", "onDespawn", NULL};
+    static const char *const for_components[] = {"onAdd", "onRemove", "onChange", NULL};
+    static const char *const for_membership[] = {"onAdd", "onRemove", NULL};
+    static const char *const for_prefabs[] = {"onSpawn", "onDespawn", NULL};
     if (rlua_test(L, 2, RLUA_TYPE)) {
         desc->type = rlua_check_type(L, 2)->core;
         lua_pushstring(L, desc->type->name->text);
-        return desc->type->role == RELICS_COMPONENT ? of_types : of_sets;
+        return desc->type->role == RELICS_COMPONENT ? for_components : for_membership;
     }
     if (rlua_test(L, 2, RLUA_QUERY)) {
         luaL_tolstring(L, 2, NULL);
-        return of_sets;
+        return for_membership;
     }
     if (lua_type(L, 2) == LUA_TSTRING) {
         desc->prefab = rlua_check_name(L, 2);
         rlua_check_prefab(L, world, desc->prefab);
         lua_pushvalue(L, 2);
-        return of_prefabs;
+        return for_prefabs;
     }
     if (rlua_test(L, 2, RLUA_WORLD) != world) {
         rlua_wrong_argument(L, 2, "a type, a query, a prefab's name or this world");
     }
     lua_pushliteral(L, "world");
-    return handler_names + 3;
+    return handler_names + 3; /* onSpawn, onDespawn and onRestore. */
 }
 
+/* Copies the handlers in argument 3 to the observer at stack index `observer`. Returns their
+ * kinds. */
 static unsigned read_handlers(lua_State *L, int observer, const char *const *keys) {
     unsigned kinds = 0;
     if (!lua_istable(L, 3)) {
@@ -157,24 +167,24 @@ static int world_observe(lua_State *L) {
                                 lua_tostring(L, 5));
     rlua_observer *observer =
         rlua_new(L, world->state, RLUA_OBSERVER, sizeof *observer, OBSERVER_VALUES);
-    int at = lua_gettop(L);
+    int self = lua_gettop(L);
     observer->world = world;
     desc.context = observer;
     lua_pushvalue(L, 1);
-    lua_setiuservalue(L, at, OBSERVER_WORLD);
-    lua_pushvalue(L, at - 1);
-    lua_setiuservalue(L, at, OBSERVER_NAME);
+    lua_setiuservalue(L, self, OBSERVER_WORLD);
+    lua_pushvalue(L, self - 1);
+    lua_setiuservalue(L, self, OBSERVER_NAME);
     if (desc.type && desc.type->role == RELICS_EVENT) {
         rlua_check_function(L, 3);
         lua_pushvalue(L, 3);
-        lua_setiuservalue(L, at, HANDLERS);
+        lua_setiuservalue(L, self, HANDLERS);
         desc.kinds = RELICS_ON_EVENT;
     } else {
-        desc.kinds = read_handlers(L, at, keys);
+        desc.kinds = read_handlers(L, self, keys);
     }
     desc.query = rlua_test(L, 2, RLUA_QUERY) ? rlua_check_query(L, 2)->core : NULL;
     relics_world *core = rlua_core(L, world);
-    observer->anchor = rlua_hold(L, world, at);
+    observer->anchor = rlua_hold(L, world, self);
     relics_status status;
     RLUA_CALL(status, world->state, L, relics_observe(core, &desc, &observer->core));
     if (status != RELICS_OK) {
@@ -201,7 +211,7 @@ static int observer_tostring(lua_State *L) {
     return 1;
 }
 
-static bool names_entities(const rlua_shape *shape) {
+static bool has_entity_fields(const rlua_shape *shape) {
     for (uint32_t i = 0; shape->has_user_values && i < shape->field_count; i++) {
         if (shape->fields[i].kind == RELICS_ENTITY) {
             return true;
@@ -222,7 +232,9 @@ static int world_emit(lua_State *L) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "emit takes one event, but got %s after it",
                    rlua_describe(L, 3));
     }
-    bool attaches = value && names_entities(value->shape) &&
+    /* An id would not find the handle of an entity that dies before the event is delivered. So an
+     * event with entity fields carries a copy of the Lua value as well. */
+    bool attaches = value && has_entity_fields(value->shape) &&
                     rl_observed(&world->core->observers, type->core, RELICS_ON_EVENT);
     if (attaches) {
         rlua_copy_value(L, 2);
@@ -239,8 +251,8 @@ static int world_emit(lua_State *L) {
 void rlua_open_observers(lua_State *L, rlua_state *state) {
     static const luaL_Reg metamethods[] = {{"__tostring", observer_tostring}, {NULL, NULL}};
     static const luaL_Reg methods[] = {{"remove", observer_remove}, {NULL, NULL}};
-    static const luaL_Reg of_worlds[] = {
+    static const luaL_Reg world_methods[] = {
         {"observe", world_observe}, {"emit", world_emit}, {NULL, NULL}};
     rlua_define_class(L, state, RLUA_OBSERVER, metamethods, methods);
-    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

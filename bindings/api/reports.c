@@ -1,4 +1,5 @@
-/* Plain tables that describe a world or an entity. */
+/* The methods that describe a world or an entity in plain Lua tables, for tools and debugging:
+ * statistics, archetypes, indexes and exported components. */
 #include "bindings/api/api.h"
 
 #include <stdlib.h>
@@ -29,6 +30,8 @@ static int world_stats(lua_State *L) {
     return 1;
 }
 
+/* Runs with the world locked, so that a finalizer cannot change the tables while they are
+ * listed. */
 static void list_archetypes(lua_State *L, void *argument) {
     const relics_world *core = argument;
     lua_Integer count = 0;
@@ -60,7 +63,7 @@ static int world_archetypes(lua_State *L) {
     return 1;
 }
 
-static int by_text(const void *a, const void *b) {
+static int compare_strings(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
@@ -69,6 +72,7 @@ static int world_indexes(lua_State *L) {
     rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_INDEXES);
     int indexes = lua_gettop(L);
     int count = 0;
+    /* Leaves every name on the stack, which keeps it alive while the pointers are sorted. */
     for (lua_pushnil(L); lua_next(L, indexes); lua_pushvalue(L, -1), count++) {
         lua_pop(L, 1);
         luaL_checkstack(L, 6, "too many indexes");
@@ -77,7 +81,7 @@ static int world_indexes(lua_State *L) {
     for (int i = 0; i < count; i++) {
         names[i] = lua_tostring(L, indexes + 1 + i);
     }
-    qsort((void *)names, (size_t)count, sizeof(char *), by_text);
+    qsort((void *)names, (size_t)count, sizeof(char *), compare_strings);
     lua_createtable(L, count, 0);
     for (int i = 0; i < count; i++) {
         lua_pushstring(L, names[i]);
@@ -86,18 +90,19 @@ static int world_indexes(lua_State *L) {
     return 1;
 }
 
-static int by_name(const void *a, const void *b) {
+static int compare_type_names(const void *a, const void *b) {
     return strcmp((*(const relics_type *const *)a)->name->text,
                   (*(const relics_type *const *)b)->name->text);
 }
 
 const relics_type **rlua_push_types_of(lua_State *L, const rlua_entity *entity, size_t *count) {
-    size_t room = relics_types_of(rlua_core(L, entity->world), entity->key, NULL, 0);
+    size_t capacity = relics_types_of(rlua_core(L, entity->world), entity->key, NULL, 0);
     const relics_type **types =
-        (const relics_type **)lua_newuserdatauv(L, room * sizeof(void *), 0);
-    *count = relics_types_of(rlua_core(L, entity->world), entity->key, types, room);
-    *count = *count < room ? *count : room;
-    qsort((void *)types, *count, sizeof(void *), by_name);
+        (const relics_type **)lua_newuserdatauv(L, capacity * sizeof(void *), 0);
+    /* Allocating may have run a finalizer that changed the entity. */
+    *count = relics_types_of(rlua_core(L, entity->world), entity->key, types, capacity);
+    *count = *count < capacity ? *count : capacity;
+    qsort((void *)types, *count, sizeof(void *), compare_type_names);
     return types;
 }
 
@@ -116,7 +121,7 @@ static int entity_components(lua_State *L) {
     return 1;
 }
 
-/* Pushes the fields of a component or edge as a table that shares nothing with the world. */
+/* Pushes the fields of a component or edge as a deep copy in a Lua table, with ids for entities. */
 static void push_fields(lua_State *L, const rlua_entity *entity, const relics_type *type,
                         relics_entity target) {
     rl_component_ref ref;
@@ -184,12 +189,12 @@ static int entity_export(lua_State *L) {
 }
 
 void rlua_open_reports(lua_State *L, rlua_state *state) {
-    static const luaL_Reg of_worlds[] = {{"stats", world_stats},
-                                         {"archetypes", world_archetypes},
-                                         {"indexes", world_indexes},
-                                         {NULL, NULL}};
-    static const luaL_Reg of_entities[] = {
+    static const luaL_Reg world_methods[] = {{"stats", world_stats},
+                                             {"archetypes", world_archetypes},
+                                             {"indexes", world_indexes},
+                                             {NULL, NULL}};
+    static const luaL_Reg entity_methods[] = {
         {"components", entity_components}, {"export", entity_export}, {NULL, NULL}};
-    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
-    rlua_add_methods(L, state, RLUA_ENTITY, of_entities);
+    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
+    rlua_add_methods(L, state, RLUA_ENTITY, entity_methods);
 }

@@ -1,22 +1,36 @@
-/* Spawning, cloning and prefabs. */
+/* The methods that spawn and clone entities, and those that define and read prefabs.
+ *
+ * Observers must not see a new entity until it is complete: it has its handle, `init` has run on
+ * it, and a clone has its own Lua tables. Where an observer could run, a scope holds the commit
+ * back until then. */
 #include "bindings/api/api.h"
 
-/* The prefab that the argument at `*index` names, if it is a string; it then moves past it. */
+/* If the argument at `*index` is a string, returns it as a prefab's name and advances `*index`.
+ * Otherwise returns NULL. */
 static const char *take_prefab(lua_State *L, int *index) {
     return lua_type(L, *index) == LUA_TSTRING ? rlua_check_name(L, (*index)++) : NULL;
 }
 
-static bool anyone_hears(const relics_world *core, const char *prefab,
-                         const rlua_value_args *values) {
+/* Whether this spawn could run an observer before it returns. Inside a scope it cannot. The types
+ * that a prefab or a requirement brings are not examined, and count as observed. */
+static bool may_run_observers(const relics_world *core, const char *prefab,
+                              const rlua_value_args *values) {
     if (!core->observers.count || rl_scope_depth(core)) {
         return false;
     }
-    bool hears = prefab || !rl_may_skip_stage(core);
-    for (size_t i = 0; !hears && i < values->count; i++) {
+    bool observed = prefab || !rl_may_skip_stage(core);
+    for (size_t i = 0; !observed && i < values->count; i++) {
         const relics_type *type = values->items[i].type;
-        hears = type->schema.need_count || rl_observed(&core->observers, type, RELICS_ON_ADD);
+        observed = type->schema.need_count || rl_observed(&core->observers, type, RELICS_ON_ADD);
     }
-    return hears;
+    return observed;
+}
+
+/* If a spawn has failed, flushes whatever else is staged, and then raises the spawn's error. */
+static void check_spawned(lua_State *L, const rlua_world *world, relics_status status) {
+    if (status != RELICS_OK) {
+        RLUA_DO(world->state, L, rl_flush_after(world->core, status));
+    }
 }
 
 /* world:spawn([prefab], values...) -> entity */
@@ -29,53 +43,49 @@ static int world_spawn(lua_State *L) {
     rlua_value_args values;
     rlua_check_value_args(L, world, first, handle - 1, false, &values);
     relics_world *core = world->core;
-    /* An observer may despawn a new entity at once, and the caller must still get its one handle.
-     * So where anyone listens, the commit waits until the entity has it. */
-    bool heard = anyone_hears(core, prefab, &values);
     relics_entity id = 0;
-    relics_status status;
-    if (heard) {
-        rl_scope_begin(core);
+    if (!may_run_observers(core, prefab, &values)) {
+        RLUA_DO_WITH_TEMP_REFS(world, L, values.temp_refs,
+                               relics_spawn(core, prefab, values.items, values.count, &id));
+        lua_settop(L, handle);
+        rlua_assign_handle(L, world, id);
+        return 1;
     }
+
+    /* An observer may despawn the new entity at once, and the caller must still get the same handle
+     * as the observer did. So the spawn is staged, and committed once the entity has its handle. */
+    relics_status status;
+    rl_scope_begin(core);
     RLUA_CALL(status, world->state, L, relics_spawn(core, prefab, values.items, values.count, &id));
     rlua_temp_refs_end(world, values.temp_refs);
-    if (heard) {
-        rl_scope_end(core);
-    }
+    rl_scope_end(core);
     lua_settop(L, handle);
-    if (status == RELICS_OK) {
-        rlua_assign_handle(L, world, id);
-    } else if (heard) {
-        RLUA_CALL(status, world->state, L, rl_flush_after(core, status));
-    }
-    rlua_ok(L, status);
-    if (heard) {
-        rlua_finish(L, world, LUA_OK);
-    }
+    check_spawned(L, world, status);
+    rlua_assign_handle(L, world, id);
+    rlua_finish(L, world, LUA_OK);
     return 1;
 }
 
-typedef struct brood {
+typedef struct spawned_batch {
     rlua_world *world;
     const relics_entity *ids;
     lua_Integer count;
-} brood;
+} spawned_batch;
 
-/* Its stack is the `init` function. */
+/* Calls `init`, at stack index 1, for each new entity that an earlier call has not despawned. */
 static void run_init(lua_State *L, void *argument) {
-    const brood *born = argument;
-    for (lua_Integer i = 0; i < born->count; i++) {
-        if (relics_alive(rlua_core(L, born->world), born->ids[i])) {
+    const spawned_batch *batch = argument;
+    for (lua_Integer i = 0; i < batch->count; i++) {
+        if (relics_alive(rlua_core(L, batch->world), batch->ids[i])) {
             lua_pushvalue(L, 1);
-            rlua_push_entity(L, born->world, born->ids[i]);
+            rlua_push_entity(L, batch->world, batch->ids[i]);
             lua_pushinteger(L, i + 1);
             lua_call(L, 2, 0);
         }
     }
 }
 
-/* world:spawnMany(n, [prefab], values..., [init]). `init` runs in a scope. Where anyone listens the
- * spawns are staged in it too, so that observers meet the entities as it has left them. */
+/* world:spawnMany(n, [prefab], values..., [init]) */
 static int world_spawn_many(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     lua_Integer count = rlua_check_integer(L, 2);
@@ -86,6 +96,7 @@ static int world_spawn_many(lua_State *L) {
     if (count < 0) {
         rlua_wrong_argument(L, 2, "a count");
     }
+    /* Raises the core's error for too many entities, before `ids` is allocated for them. */
     if ((lua_Unsigned)count > world->core->max_entities) {
         rlua_raise(L, rl_slots_reserve(&world->core->store, SIZE_MAX));
     }
@@ -93,38 +104,38 @@ static int world_spawn_many(lua_State *L) {
     rlua_value_args values;
     rlua_check_value_args(L, world, first, last, true, &values);
     relics_world *core = world->core;
-    bool heard = init && anyone_hears(core, prefab, &values);
+
+    /* Staging the spawns lets observers see the entities as `init` has left them. Their rows are
+     * reserved now, so that a lack of memory fails the call before `init` runs. */
+    bool staged = init && may_run_observers(core, prefab, &values);
     relics_status status;
-    if (heard) {
+    if (staged) {
         rl_scope_begin(core);
     }
     RLUA_CALL(status, world->state, L,
               relics_spawn_many(core, (size_t)count, prefab, values.items, values.count, ids));
     rlua_temp_refs_end(world, values.temp_refs);
-    if (heard && status == RELICS_OK) {
-        status = rl_stage_reserve_rows(core);
+    if (staged) {
+        status = status == RELICS_OK ? rl_stage_reserve_rows(core) : status;
+        rl_scope_end(core); /* This does not commit; rlua_finish() does. */
     }
-    if (status != RELICS_OK) {
-        if (heard) {
-            rl_scope_end(core);
-        }
-        RLUA_DO(world->state, L, rl_flush_after(core, status));
-    }
+    check_spawned(L, world, status);
+
     if (init) {
         lua_pushvalue(L, init);
-        if (!heard) {
-            rl_scope_begin(core);
-        }
-        int result = rlua_protect(L, run_init, &(brood){world, ids, count}, 1);
+        rl_scope_begin(core);
+        int result = rlua_protect(L, run_init, &(spawned_batch){world, ids, count}, 1);
         rl_scope_end(core);
         rlua_finish(L, world, result);
     }
     return 0;
 }
 
-/* Gives a clone deep copies in place of the references that it got from its original. */
-static void copy_tables(lua_State *L, const rlua_entity *clone, const relics_type *type,
-                        relics_entity target) {
+/* Replaces the Lua tables in one component or edge of a clone, which it shares with its original,
+ * by deep copies. Shared boxes stay shared, and a template is copied anyway when it is first
+ * read. */
+static void copy_lua_tables(lua_State *L, const rlua_entity *clone, const relics_type *type,
+                            relics_entity target) {
     rlua_world *world = clone->world;
     for (uint32_t column = 0; column < type->schema.column_count; column++) {
         rl_component_ref ref;
@@ -140,19 +151,19 @@ static void copy_tables(lua_State *L, const rlua_entity *clone, const relics_typ
     }
 }
 
-static void copy_all_tables(lua_State *L, void *argument) {
+static void copy_all_lua_tables(lua_State *L, void *argument) {
     const rlua_entity *clone = argument;
     size_t count;
     const relics_type **types = rlua_push_types_of(L, clone, &count);
     for (size_t i = 0; i < count; i++) {
         if (types[i]->schema.has_refs && types[i]->role == RELICS_COMPONENT) {
-            copy_tables(L, clone, types[i], 0);
+            copy_lua_tables(L, clone, types[i], 0);
         } else if (types[i]->schema.has_refs) {
             size_t edges;
             const relics_entity *targets =
                 rlua_push_neighbours(L, clone, types[i], RELICS_OUT, &edges);
             for (size_t edge = 0; edge < edges; edge++) {
-                copy_tables(L, clone, types[i], targets[edge]);
+                copy_lua_tables(L, clone, types[i], targets[edge]);
             }
             lua_pop(L, 1);
         }
@@ -166,12 +177,12 @@ static void make_clone(lua_State *L, void *argument) {
     relics_world *core = world->core;
     relics_entity id = 0;
     rlua_prepare_handle(L, world);
-    /* Taking the clone back must not fail in its turn. */
+    /* If copying fails the clone is despawned, and that must not fail too. */
     if (!rl_despawn_reserve(core, 1)) {
         rlua_raise(L, rl_no_memory(core->registry));
     }
     RLUA_DO(world->state, L, relics_clone(core, original->key, &id));
-    if (rlua_protect(L, copy_all_tables, rlua_assign_handle(L, world, id), 0) != LUA_OK) {
+    if (rlua_protect(L, copy_all_lua_tables, rlua_assign_handle(L, world, id), 0) != LUA_OK) {
         relics_despawn(core, id);
         lua_error(L);
     }
@@ -213,19 +224,20 @@ static int world_prefabs(lua_State *L) {
 }
 
 /* A reference to one of a prefab's boxes, which a finalizer could otherwise free. */
-typedef struct kept_box {
+typedef struct retained_box {
     relics_world *core;
     rl_box *box;
-} kept_box;
+} retained_box;
 
-/* Its stack is the prefab's name. */
+/* Pushes a list of the values of the prefab whose name is at stack index 1. The prefab is looked up
+ * again for each value, because a finalizer may have redefined it. */
 static void list_values(lua_State *L, void *argument) {
-    kept_box *kept = argument;
-    rlua_world *world = kept->core->binding.context;
+    retained_box *retained = argument;
+    rlua_world *world = retained->core->binding.context;
     const rl_prefab *prefab;
     lua_newtable(L);
     for (uint32_t i = 0;; i++) {
-        rlua_ok(L, rl_prefab_named(kept->core, lua_tostring(L, 1), &prefab));
+        rlua_ok(L, rl_prefab_named(retained->core, lua_tostring(L, 1), &prefab));
         if (i >= prefab->values.count) {
             return;
         }
@@ -235,8 +247,8 @@ static void list_values(lua_State *L, void *argument) {
         for (uint32_t field = 0; field < fields; field++) {
             given[field] = stored.given[field];
         }
-        rl_box_release(kept->core, kept->box);
-        kept->box = rl_box_retain(stored.box);
+        rl_box_release(retained->core, retained->box);
+        retained->box = rl_box_retain(stored.box);
         rlua_value *value = rlua_push_value(L, world, stored.box->type, stored.box->data);
         memcpy(rlua_given(value), given, fields * sizeof(bool));
         if (stored.target) {
@@ -251,21 +263,21 @@ static int world_get_prefab(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     rlua_check_name(L, 2);
     lua_settop(L, 2);
-    kept_box kept = {.core = world->core};
-    rl_lock(kept.core);
-    int result = rlua_protect(L, list_values, &kept, 1);
-    rl_box_release(kept.core, kept.box);
-    rl_unlock(kept.core);
+    retained_box retained = {.core = world->core};
+    rl_lock(retained.core);
+    int result = rlua_protect(L, list_values, &retained, 1);
+    rl_box_release(retained.core, retained.box);
+    rl_unlock(retained.core);
     rlua_finish(L, world, result);
     return 1;
 }
 
 void rlua_open_spawning(lua_State *L, rlua_state *state) {
-    static const luaL_Reg of_worlds[] = {
+    static const luaL_Reg world_methods[] = {
         {"spawn", world_spawn},     {"spawnMany", world_spawn_many}, {"prefab", world_prefab},
         {"prefabs", world_prefabs}, {"getPrefab", world_get_prefab}, {NULL, NULL},
     };
-    static const luaL_Reg of_entities[] = {{"clone", entity_clone}, {NULL, NULL}};
-    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
-    rlua_add_methods(L, state, RLUA_ENTITY, of_entities);
+    static const luaL_Reg entity_methods[] = {{"clone", entity_clone}, {NULL, NULL}};
+    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
+    rlua_add_methods(L, state, RLUA_ENTITY, entity_methods);
 }

@@ -1,6 +1,11 @@
-/* Systems written in Lua, and the handles of all systems. */
+/* The system class, and the callbacks through which the core's schedule runs a system written in
+ * Lua. An `each` function goes on to compiler/driver.
+ *
+ * The world keeps a Lua system's userdata alive until the core releases the system. A host's system
+ * gets a new userdata whenever a script asks for it, which finds the system by name. */
 #include "bindings/api/api.h"
 
+/* The user values of a system. */
 enum {
     SYSTEM_WORLD = 1,
     SYSTEM_NAME,
@@ -8,30 +13,34 @@ enum {
     SYSTEM_EACH,
     SYSTEM_RUN,
     SYSTEM_WHEN,
-    SYSTEM_KERNELS,
-    SYSTEM_VALUES = SYSTEM_KERNELS
+    SYSTEM_PROFILE,
+    SYSTEM_VALUES = SYSTEM_PROFILE
 };
 
+/* A system's userdata. */
 typedef struct rlua_system {
     uint64_t tag;
     rlua_world *world;
-    relics_system *core; /* NULL once it is removed, and for a host's system, which is looked up */
-    relics_any anchor;
-    const rlua_query *query;
-    rlua_compile compile;
-    bool has_each, has_run, of_host;
-    bool has_matched; /* its `each` has been tried, so `stats` says how it would run */
+    relics_system *core;     /* NULL once it is removed, and always for a host's system. */
+    relics_any anchor;       /* The world's reference to this userdata. */
+    const rlua_query *query; /* NULL if it has none. */
+    rlua_compile_mode compile;
+    bool has_each, has_run;
+    bool host_owned;   /* The host added it, in C. */
+    bool each_has_run; /* Its `each` has been tried once, so `stats` says how it would run. */
     rlua_each_stats stats;
 } rlua_system;
 
-typedef struct turn {
+/* The argument of a protected call of one of a system's functions. */
+typedef struct system_call {
     rlua_system *system;
     double dt;
-    bool runs;
-} turn;
+    bool runs; /* The result of `when`. */
+} system_call;
 
+/* Pushes the values that rlua_each lists. The one extra argument is `dt`. */
 static void push_each(lua_State *L, void *argument) {
-    const turn *call = argument;
+    const system_call *call = argument;
     rlua_push_held(L, call->system->world, call->system->anchor);
     lua_getiuservalue(L, 1, SYSTEM_QUERY);
     lua_getiuservalue(L, 1, SYSTEM_EACH);
@@ -39,7 +48,7 @@ static void push_each(lua_State *L, void *argument) {
 }
 
 static void call_run(lua_State *L, void *argument) {
-    const turn *call = argument;
+    const system_call *call = argument;
     rlua_push_held(L, call->system->world, call->system->anchor);
     lua_getiuservalue(L, 1, SYSTEM_RUN);
     lua_getiuservalue(L, 1, SYSTEM_WORLD);
@@ -48,31 +57,35 @@ static void call_run(lua_State *L, void *argument) {
     lua_call(L, 3, 0);
 }
 
-static bool has_nothing_to_do(const rlua_system *system, relics_world *core) {
-    if (!system->has_matched || !system->query->core) {
+/* Whether no table matches the system's query, so that the tick need not enter Lua for `each`. */
+static bool can_skip_each(const rlua_system *system, relics_world *core) {
+    if (!system->each_has_run || !system->query->core) {
         return false;
     }
     rl_plan *plan = system->query->core->plan;
-    /* A save holds when a `changed` query last looked, so it must always look. */
+    /* A save records when a `changed` query last ran, so such a query is never skipped. */
     return !plan->has_changed && rl_plan_refresh(core, plan) == RELICS_OK && !plan->driving_term &&
            !plan->matches.count;
 }
 
-static relics_status run(void *context, relics_world *core, double dt) {
+static relics_status run_system(void *context, relics_world *core, double dt) {
     rlua_system *system = context;
-    turn call = {.system = system, .dt = dt};
-    if (has_nothing_to_do(system, core)) {
+    system_call call = {.system = system, .dt = dt};
+    if (can_skip_each(system, core)) {
         system->stats.rows = system->stats.exits = 0;
     } else if (system->has_each) {
-        rlua_each each = {1, SYSTEM_KERNELS, system->compile, &system->stats};
+        rlua_each each = {.extras = 1,
+                          .profile_value = SYSTEM_PROFILE,
+                          .compile = system->compile,
+                          .stats = &system->stats};
         RL_TRY(rlua_each_callback(system->world, &each, push_each, &call));
-        system->has_matched = true;
+        system->each_has_run = true;
     }
     return system->has_run ? rlua_callback(system->world->state, call_run, &call, true) : RELICS_OK;
 }
 
-static void ask_when(lua_State *L, void *argument) {
-    turn *call = argument;
+static void call_when(lua_State *L, void *argument) {
+    system_call *call = argument;
     rlua_push_held(L, call->system->world, call->system->anchor);
     lua_getiuservalue(L, 1, SYSTEM_WHEN);
     lua_getiuservalue(L, 1, SYSTEM_WORLD);
@@ -80,10 +93,10 @@ static void ask_when(lua_State *L, void *argument) {
     call->runs = lua_toboolean(L, -1);
 }
 
-static relics_status when(void *context, relics_world *core, bool *runs) {
+static relics_status should_run(void *context, relics_world *core, bool *runs) {
     (void)core;
-    turn call = {.system = context};
-    relics_status status = rlua_callback(call.system->world->state, ask_when, &call, true);
+    system_call call = {.system = context};
+    relics_status status = rlua_callback(call.system->world->state, call_when, &call, true);
     *runs = call.runs;
     return status;
 }
@@ -95,11 +108,11 @@ static void release(void *context) {
 }
 
 void rlua_systems_unregister(relics_world *core) {
-    rl_systems_remove_all(core, run);
+    rl_systems_remove_all(core, run_system);
 }
 
-/* Pushes a handle whose name is the value on top of the stack, which it pops. */
-static rlua_system *push_handle(lua_State *L, rlua_world *world) {
+/* Replaces the name on top of the stack with a new system userdata of that name. */
+static rlua_system *new_system(lua_State *L, rlua_world *world) {
     rlua_system *system = rlua_new(L, world->state, RLUA_SYSTEM, sizeof *system, SYSTEM_VALUES);
     system->world = world;
     lua_insert(L, -2);
@@ -112,26 +125,28 @@ static rlua_system *push_handle(lua_State *L, rlua_world *world) {
 static void push_system(lua_State *L, rlua_world *world, const relics_system *core) {
     if (!core) {
         lua_pushnil(L);
-    } else if (core->desc.run == run) {
+    } else if (core->desc.run == run_system) {
         rlua_push_held(L, world, ((const rlua_system *)core->desc.context)->anchor);
     } else {
         lua_pushstring(L, relics_system_name(core));
-        push_handle(L, world)->of_host = true;
+        new_system(L, world)->host_owned = true;
     }
 }
 
-/* Copies a function of the spec at 3 to the system at 4, and returns whether there is one. */
-static bool take_function(lua_State *L, const char *key, int slot) {
+/* Copies a function from the spec, at stack index 3, to a user value of the system, at 4. Returns
+ * whether the spec has that function. */
+static bool copy_function(lua_State *L, const char *key, int user_value) {
     bool given = rlua_option(L, 3, key, LUA_TFUNCTION);
-    lua_setiuservalue(L, 4, slot);
+    lua_setiuservalue(L, 4, user_value);
     return given;
 }
 
-static void read_work(lua_State *L, rlua_system *system) {
+/* Reads the options that say what the system runs: `query`, `each`, `run` and `compile`. */
+static void read_body(lua_State *L, rlua_system *system) {
     static const char *const modes[] = {"auto", "never", "require", NULL};
-    system->compile = (rlua_compile)rlua_choice_option(L, 3, "compile", modes);
-    system->has_each = take_function(L, "each", SYSTEM_EACH);
-    system->has_run = take_function(L, "run", SYSTEM_RUN);
+    system->compile = (rlua_compile_mode)rlua_choice_option(L, 3, "compile", modes);
+    system->has_each = copy_function(L, "each", SYSTEM_EACH);
+    system->has_run = copy_function(L, "run", SYSTEM_RUN);
     if (rlua_option(L, 3, "query", LUA_TNONE)) {
         system->query = rlua_test(L, -1, RLUA_QUERY);
         if (!system->query || system->query->world != system->world) {
@@ -154,11 +169,11 @@ static int add_system(lua_State *L, rlua_world *world) {
     lua_settop(L, 3);
     relics_lua_check_options(L, 3, "a system", keys);
     lua_pushvalue(L, 2);
-    rlua_system *system = push_handle(L, world);
-    read_work(L, system);
+    rlua_system *system = new_system(L, world);
+    read_body(L, system);
     relics_system_desc desc = {
-        .name = lua_tostring(L, 2), .run = run, .context = system, .release = release};
-    desc.when = take_function(L, "when", SYSTEM_WHEN) ? when : NULL;
+        .name = lua_tostring(L, 2), .run = run_system, .context = system, .release = release};
+    desc.when = copy_function(L, "when", SYSTEM_WHEN) ? should_run : NULL;
     desc.every = (uint32_t)rlua_integer_option(L, 3, "every", 1, UINT32_MAX, 0);
     desc.interval = rlua_seconds_option(L, 3, "interval");
     desc.disabled = !rlua_flag_option(L, 3, "enabled", true);
@@ -208,11 +223,11 @@ static int system_name(lua_State *L) {
     return 1;
 }
 
-/* The core's system for the handle at 1; NULL once it has been removed or replaced. */
+/* The core's system for argument 1; NULL once it has been removed or replaced. */
 static relics_system *check_core(lua_State *L) {
     const rlua_system *system = rlua_check(L, 1, RLUA_SYSTEM);
     const relics_world *core = rlua_core(L, system->world);
-    if (!system->of_host) {
+    if (!system->host_owned) {
         return system->core;
     }
     system_name(L);
@@ -269,7 +284,7 @@ static int system_stats(lua_State *L) {
     relics_system_stats times = core ? relics_system_get_stats(core) : (relics_system_stats){0};
     const rlua_each_stats *stats = &system->stats;
     lua_createtable(L, 0, 8);
-    lua_pushstring(L, stats->compiled || system->of_host ? "compiled" : "interpreted");
+    lua_pushstring(L, stats->compiled || system->host_owned ? "compiled" : "interpreted");
     lua_setfield(L, -2, "mode");
     rlua_set_integer(L, "rows", stats->rows);
     rlua_set_integer(L, "exits", stats->exits);
@@ -301,8 +316,8 @@ void rlua_open_systems(lua_State *L, rlua_state *state) {
         {"enable", system_enable}, {"disable", system_disable}, {"enabled", system_enabled},
         {"remove", system_remove}, {"stats", system_stats},     {NULL, NULL},
     };
-    static const luaL_Reg of_worlds[] = {
+    static const luaL_Reg world_methods[] = {
         {"system", world_system}, {"systems", world_systems}, {NULL, NULL}};
     rlua_define_class(L, state, RLUA_SYSTEM, metamethods, methods);
-    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

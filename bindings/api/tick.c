@@ -1,4 +1,5 @@
-/* Ticks, phases, groups, and the functions that run after a tick or an error. */
+/* The methods that run and steer the schedule: ticks, phases, groups and quitting. Also a script's
+ * post-tick callbacks and its error handler. */
 #include "bindings/api/api.h"
 
 /* world:tick(dt, [options]) */
@@ -101,17 +102,18 @@ static int world_quitting(lua_State *L) {
     return 1;
 }
 
-/* A function that waits for the end of a tick. The world holds this userdata, which holds it. */
+/* A post-tick callback: a userdata whose user value is the function. The world keeps it alive
+ * through `anchor` until the core releases the callback. */
 typedef struct post_tick {
     rlua_world *world;
     relics_any anchor;
 } post_tick;
 
 static void call_post_tick(lua_State *L, void *argument) {
-    const post_tick *waiting = argument;
-    rlua_push_held(L, waiting->world, waiting->anchor);
+    const post_tick *callback = argument;
+    rlua_push_held(L, callback->world, callback->anchor);
     lua_getiuservalue(L, 1, 1);
-    rlua_push_from(L, waiting->world->ref_stack, RLUA_WORLD_SELF);
+    rlua_push_from(L, callback->world->ref_stack, RLUA_WORLD_SELF);
     lua_call(L, 1, 0);
 }
 
@@ -121,9 +123,9 @@ static relics_status run_post_tick(void *context, relics_world *core) {
 }
 
 static void release_post_tick(void *context) {
-    const post_tick *waiting = context;
-    if (waiting->world->core) {
-        rl_any_release(waiting->world->core, waiting->anchor);
+    const post_tick *callback = context;
+    if (callback->world->core) {
+        rl_any_release(callback->world->core, callback->anchor);
     }
 }
 
@@ -131,29 +133,30 @@ static void release_post_tick(void *context) {
 static int world_after_tick(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     rlua_check_function(L, 2);
-    post_tick *waiting = lua_newuserdatauv(L, sizeof *waiting, 1);
+    post_tick *callback = lua_newuserdatauv(L, sizeof *callback, 1);
     lua_pushvalue(L, 2);
     lua_setiuservalue(L, -2, 1);
     relics_world *core = rlua_core(L, world);
-    *waiting = (post_tick){world, rlua_hold(L, world, -1)};
+    *callback = (post_tick){world, rlua_hold(L, world, -1)};
     relics_status status;
     RLUA_CALL(status, world->state, L,
-              relics_world_after_tick(core, run_post_tick, waiting, release_post_tick));
+              relics_world_after_tick(core, run_post_tick, callback, release_post_tick));
     if (status != RELICS_OK) {
-        release_post_tick(waiting);
+        release_post_tick(callback);
         rlua_raise(L, status);
     }
     return 0;
 }
 
-typedef struct report {
+/* The error of a system or an observer, on its way to the world:onError() handler. */
+typedef struct error_report {
     const rlua_world *world;
     relics_status status;
     const char *message, *name;
-} report;
+} error_report;
 
-static void call_handler(lua_State *L, void *argument) {
-    const report *error = argument;
+static void call_error_handler(lua_State *L, void *argument) {
+    const error_report *error = argument;
     rlua_push_from(L, error->world->ref_stack, RLUA_WORLD_ON_ERROR);
     if (error->status == RELICS_ERR_CALLBACK) {
         lua_pushstring(L, error->message);
@@ -166,8 +169,8 @@ static void call_handler(lua_State *L, void *argument) {
 
 static relics_status handle_error(void *context, relics_status status, const char *message,
                                   const char *name) {
-    report error = {context, status, message, name};
-    return rlua_callback(error.world->state, call_handler, &error, true);
+    error_report error = {context, status, message, name};
+    return rlua_callback(error.world->state, call_error_handler, &error, true);
 }
 
 /* world:onError(fn or nil) */
@@ -191,7 +194,7 @@ void rlua_ticks_unregister(relics_world *core) {
 }
 
 void rlua_open_ticks(lua_State *L, rlua_state *state) {
-    static const luaL_Reg of_worlds[] = {
+    static const luaL_Reg world_methods[] = {
         {"tick", world_tick},
         {"runPhase", world_run_phase},
         {"addPhase", world_add_phase},
@@ -206,5 +209,5 @@ void rlua_open_ticks(lua_State *L, rlua_state *state) {
         {"quitting", world_quitting},
         {NULL, NULL},
     };
-    rlua_add_methods(L, state, RLUA_WORLD, of_worlds);
+    rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

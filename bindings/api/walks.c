@@ -1,30 +1,33 @@
-/* world:traverse and world:path. */
+/* world:traverse() and world:path(). The core does the whole search at once, and calls back here
+ * for a script's `filter` and `weight` functions. */
 #include "bindings/api/api.h"
 
 #include <math.h>
 
-/* A walk in progress, in a guard that frees its route. */
+/* A walk in progress. It lives in a guard, which frees its route if Lua raises. */
 typedef struct walk_call {
-    relics_world *core;
+    relics_world *core; /* Retained from the start of the search; NULL before and afterwards. */
     relics_route route;
     relics_walk_desc desc;
     rlua_world *world;
     lua_State *L;
-    int filter, weight; /* where those options are on the stack */
-    bool failed;        /* one of them has raised the error on top of the stack */
+    int filter, weight; /* The stack indices of those options. */
+    bool failed;        /* One of them has raised the error that is on top of the stack. */
 } walk_call;
 
-typedef struct pricing {
+/* One edge that the search asks about, and its cost. */
+typedef struct edge_cost {
     const walk_call *call;
     relics_entity source, target;
     double cost;
-} pricing;
+} edge_cost;
 
-/* What a traversal has found, in Lua's own memory, so that a loop can be left at any time. */
-typedef struct itinerary {
+/* The state of a traversal's iterator. The steps are copied to Lua's memory, so a loop can be left
+ * at any time with nothing to free. */
+typedef struct traversal {
     size_t next, count;
     relics_step steps[];
-} itinerary;
+} traversal;
 
 static void free_route(void *block) {
     walk_call *call = block;
@@ -35,9 +38,10 @@ static void free_route(void *block) {
     }
 }
 
-/* Its stack is the filter and the weight. */
-static void price_edge(lua_State *L, void *argument) {
-    pricing *edge = argument;
+/* Calls the filter and the weight function, at stack indices 1 and 2, with a view of the edge. An
+ * edge that the filter rejects costs infinity. */
+static void call_edge_functions(lua_State *L, void *argument) {
+    edge_cost *edge = argument;
     rlua_push_view(L, edge->call->world, edge->call->desc.type, edge->source, edge->target,
                    RL_SEE_PENDING_DELETE);
     if (lua_isfunction(L, 1)) {
@@ -65,15 +69,16 @@ static void price_edge(lua_State *L, void *argument) {
 static relics_status weigh(void *context, relics_entity source, relics_entity target,
                            double *cost) {
     walk_call *call = context;
-    pricing edge = {call, source, target, *cost};
+    edge_cost edge = {call, source, target, *cost};
     lua_pushvalue(call->L, call->filter);
     lua_pushvalue(call->L, call->weight);
-    call->failed = rlua_protect(call->L, price_edge, &edge, 2) != LUA_OK;
+    call->failed = rlua_protect(call->L, call_edge_functions, &edge, 2) != LUA_OK;
     *cost = edge.cost;
     return call->failed ? RELICS_ERR_CALLBACK : RELICS_OK;
 }
 
-/* Reads the relationship at `index` and the options after it, and pushes what the walk needs. */
+/* Reads the relationship at `index` and the options after it. Pushes the walk's guard, the filter
+ * and the weight. */
 static walk_call *push_call(lua_State *L, rlua_world *world, int index, const char *what,
                             const char *const *keys) {
     static const char *const directions[] = {"out", "in", "both", NULL};
@@ -103,17 +108,18 @@ static walk_call *push_call(lua_State *L, rlua_world *world, int index, const ch
     return call;
 }
 
-static relics_entity existing(lua_State *L, const rlua_entity *entity) {
+static relics_entity check_exists(lua_State *L, const rlua_entity *entity) {
     if (!entity->key) {
         rlua_dead(L, entity);
     }
     return entity->key;
 }
 
-/* Finds a path to `goal`, or with NULL all that can be reached. */
-static void run(lua_State *L, walk_call *call, const rlua_entity *start, const rlua_entity *goal) {
+/* Finds a path to `goal`, or if that is NULL, every entity that can be reached. */
+static void search(lua_State *L, walk_call *call, const rlua_entity *start,
+                   const rlua_entity *goal) {
     relics_world *core = rlua_core(L, call->world);
-    relics_entity from = existing(L, start), to = goal ? existing(L, goal) : 0;
+    relics_entity from = check_exists(L, start), to = goal ? check_exists(L, goal) : 0;
     relics_world_retain(core);
     call->core = core;
     relics_status status;
@@ -126,13 +132,14 @@ static void run(lua_State *L, walk_call *call, const rlua_entity *start, const r
     rlua_ok(L, status);
 }
 
-/* Its upvalues are the world and the itinerary. It skips what has been despawned on the way. */
+/* The iterator. Its upvalues are the world and the traversal. It skips the entities that have been
+ * despawned since the search. */
 static int traverse_next(lua_State *L) {
     rlua_world *world = lua_touserdata(L, lua_upvalueindex(1));
-    itinerary *rest = lua_touserdata(L, lua_upvalueindex(2));
+    traversal *state = lua_touserdata(L, lua_upvalueindex(2));
     const relics_world *core = rlua_core(L, world);
-    while (rest->next < rest->count) {
-        relics_step step = rest->steps[rest->next++];
+    while (state->next < state->count) {
+        relics_step step = state->steps[state->next++];
         const rl_entity_record *record = rl_record_find(&core->store, step.entity);
         if (record && rl_record_is_readable(record)) {
             rlua_push_entity(L, world, step.entity);
@@ -151,23 +158,25 @@ static int world_traverse(lua_State *L) {
     const rlua_entity *start = rlua_check_entity_or_id(L, 2, world);
     walk_call *call = push_call(L, world, 3, "traverse", keys);
     call->desc.depth_first = rlua_choice_option(L, 4, "order", orders) == 1;
-    bool endless = rlua_option(L, 4, "maxDepth", LUA_TNUMBER) && lua_tonumber(L, -1) == INFINITY;
+    bool unlimited = rlua_option(L, 4, "maxDepth", LUA_TNUMBER) && lua_tonumber(L, -1) == INFINITY;
     lua_pop(L, 1);
-    lua_Integer depth =
-        endless ? UINT32_MAX : rlua_integer_option(L, 4, "maxDepth", 0, LUA_MAXINTEGER, UINT32_MAX);
+    lua_Integer depth = unlimited
+                            ? UINT32_MAX
+                            : rlua_integer_option(L, 4, "maxDepth", 0, LUA_MAXINTEGER, UINT32_MAX);
+    /* To the core a depth of zero means no limit, so a maxDepth of zero skips the search. */
     call->desc.max_depth = depth < UINT32_MAX ? (uint32_t)depth : 0;
     if (depth) {
-        run(L, call, start, NULL);
+        search(L, call, start, NULL);
     } else {
-        existing(L, start);
+        check_exists(L, start);
     }
     size_t size = call->route.count * sizeof(relics_step);
     lua_pushvalue(L, 1);
-    itinerary *rest = lua_newuserdatauv(L, sizeof *rest + size, 0);
-    rest->next = 0;
-    rest->count = call->route.count;
+    traversal *state = lua_newuserdatauv(L, sizeof *state + size, 0);
+    state->next = 0;
+    state->count = call->route.count;
     if (size) {
-        memcpy(rest->steps, call->route.steps, size);
+        memcpy(state->steps, call->route.steps, size);
     }
     rlua_guard_end(call);
     lua_pushcclosure(L, traverse_next, 2);
@@ -181,15 +190,15 @@ static int world_path(lua_State *L) {
     const rlua_entity *from = rlua_check_entity_or_id(L, 2, world);
     const rlua_entity *to = rlua_check_entity_or_id(L, 3, world);
     walk_call *call = push_call(L, world, 4, "path", keys);
-    run(L, call, from, to);
-    bool whole = call->route.count != 0;
+    search(L, call, from, to);
+    bool found = call->route.count != 0;
     lua_createtable(L, (int)call->route.count, 0);
-    for (size_t i = 0; whole && i < call->route.count; i++) {
+    for (size_t i = 0; found && i < call->route.count; i++) {
         rlua_core(L, world);
-        whole = rlua_push_entity(L, world, call->route.steps[i].entity) != NULL;
+        found = rlua_push_entity(L, world, call->route.steps[i].entity) != NULL;
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
-    if (!whole) { /* there is none, or a callback has despawned a part of it */
+    if (!found) { /* There is no path, or a callback has despawned an entity on it. */
         lua_pushnil(L);
     } else if (lua_isnil(L, call->weight)) {
         lua_pushinteger(L, (lua_Integer)call->route.count - 1);
@@ -197,7 +206,7 @@ static int world_path(lua_State *L) {
         lua_pushnumber(L, call->route.cost);
     }
     rlua_guard_end(call);
-    return whole ? 2 : 1;
+    return found ? 2 : 1;
 }
 
 void rlua_open_walks(lua_State *L, rlua_state *state) {

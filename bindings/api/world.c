@@ -1,14 +1,6 @@
-/* A world's userdata: its life, its scopes, and what it keeps for scripts. */
+/* The world class: creating, closing and collecting a world, its scopes, and small methods such as
+ * resources() and random(). The userdata itself is in runtime/world.c. */
 #include "bindings/api/api.h"
-
-/* Takes from a lent world all that would call into this Lua state. */
-static void unregister(rlua_world *world) {
-    relics_world *core = world->core;
-    rlua_loops_abandon(world, true);
-    rlua_systems_unregister(core);
-    rlua_ticks_unregister(core);
-    rlua_observers_unregister(world);
-}
 
 void rlua_world_finalize(rlua_world *world) {
     relics_world *core = world->core;
@@ -18,13 +10,17 @@ void rlua_world_finalize(rlua_world *world) {
     if (!world->host_owned) {
         rl_world_close(core);
     } else if (!core->closed) {
-        unregister(world);
+        /* The world lives on, so it must lose everything that would call into this Lua state. */
+        rlua_loops_abandon(world, true);
+        rlua_systems_unregister(core);
+        rlua_ticks_unregister(core);
+        rlua_observers_unregister(world);
     }
     rlua_world_detach(world);
 }
 
-/* The collector cannot see what a world's core holds, and so would let dropped worlds pile up.
- * Each world's size counts as work for it when the next one is made. */
+/* The collector cannot see the memory of a world's core, and so would let dropped worlds pile up.
+ * So making a world steps the collector by the size of the previous one. */
 static void pace_collector(lua_State *L, const rlua_state *state) {
     size_t kilobytes = state->worlds ? state->worlds->core->heap.bytes / 1024 : 0;
     if (kilobytes >= 64 && lua_gc(L, LUA_GCISRUNNING) > 0) {
@@ -64,8 +60,9 @@ static int world_close(lua_State *L) {
                    "the world belongs to the host, which alone can close it");
     }
     rlua_loops_resume(L, world);
+    /* The only scopes that may be open are those of loops in stopped coroutines. */
     if (rl_scope_depth(world->core) == rlua_loops_stopped(world) && !rl_is_ticking(world->core)) {
-        /* A world that has scripts leaves it to a function that runs their clean-ups first. */
+        /* A world with scripts has a Lua function that runs their clean-ups and then closes it. */
         rlua_push_from(L, world->ref_stack, RLUA_WORLD_PRIVATE);
         if (lua_getfield(L, -1, "close") == LUA_TFUNCTION) {
             lua_pushvalue(L, 1);
@@ -75,6 +72,7 @@ static int world_close(lua_State *L) {
         }
         return 0;
     }
+    /* The world is busy: raise the core's error for that. */
     RLUA_DO(world->state, L, rl_world_idle(world->core, "close the world"));
     return 0;
 }
@@ -86,7 +84,8 @@ static int world_gc(lua_State *L) {
     }
     rlua_loops_abandon(world, false);
     if (!world->core->closed && rl_is_busy(world->core)) {
-        /* Another finalizer has brought the world back into use, so it gets another turn. */
+        /* Another finalizer has brought the world back into use. Setting the metatable again makes
+         * Lua finalize it again later. */
         lua_getmetatable(L, 1);
         lua_setmetatable(L, 1);
     } else {
