@@ -1,21 +1,23 @@
-/* The host's calls on scripts and files. Each runs a function of relics.host, protected. */
+/* The host's calls that load, reload and watch scripts, and supply their files. Each runs a
+ * function of the Lua module relics.host in a protected call, so no Lua error reaches the host. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "bindings/host/host.h"
 
 #include <time.h>
 
+/* A call of relics.host[name]([world], path, ...), and its result. */
 typedef struct host_call host_call;
 struct host_call {
-    const char *name;                              /* of the function in relics.host */
-    void (*push)(lua_State *L, const host_call *); /* its further arguments; may be NULL */
-    relics_world *world;
+    const char *name;
+    void (*push)(lua_State *L, const host_call *); /* Pushes further arguments; may be NULL. */
+    relics_world *world;                           /* NULL if the function takes none. */
     const char *path;
-    const void *data;
+    const void *data; /* For `push`, with `size`. */
     size_t size;
-    relics_registry *registry;
-    lua_Integer count; /* its result, if a number */
-    const char *text;  /* or if a string, which the function keeps alive */
+    relics_registry *registry; /* Gets the error's message; NULL until it is known. */
+    lua_Integer count;         /* The result, if it is a number. */
+    const char *text;          /* The result, if it is a string. The Lua function keeps it alive. */
 };
 
 relics_status rlua_host_failure(lua_State *L, relics_registry *registry, int result) {
@@ -46,8 +48,8 @@ static int call_protected(lua_State *L) {
     return 0;
 }
 
-/* The limits are waived, except while a script's own code runs: a host can always unload a script
- * that has used up the memory. */
+/* The state's limits are bypassed except while a script's own code runs, so a host can always
+ * unload a script that has used up the memory. */
 static relics_status call_host(lua_State *L, host_call *call) {
     if (call->world) {
         call->registry = relics_world_registry(call->world);
@@ -56,6 +58,7 @@ static relics_status call_host(lua_State *L, host_call *call) {
     if (!lua_checkstack(L, 2)) {
         return call->registry ? rl_no_memory(call->registry) : RELICS_ERR_NO_MEMORY;
     }
+    /* Only a call from outside Lua renews the budget; otherwise a script could renew its own. */
     lua_Debug caller;
     if (!lua_getstack(L, 0, &caller)) {
         relics_lua_renew_budget(L);
@@ -71,17 +74,19 @@ static relics_status call_host(lua_State *L, host_call *call) {
     return status;
 }
 
-typedef struct temp_ref {
+/* A file's bytes, which belong to the host. They are copied in a protected call, so that they are
+ * released even if Lua runs out of memory. */
+typedef struct file_contents {
     const void *bytes;
     size_t size;
-} temp_ref;
+} file_contents;
 
-static void push_temp_ref(lua_State *L, void *argument) {
-    const temp_ref *lent = argument;
-    lua_pushlstring(L, lent->bytes, lent->size);
+static void push_contents(lua_State *L, void *argument) {
+    const file_contents *contents = argument;
+    lua_pushlstring(L, contents->bytes, contents->size);
 }
 
-static int refuse_file(lua_State *L, const char *verb, const char *path) {
+static int return_file_error(lua_State *L, const char *verb, const char *path) {
     lua_pushnil(L);
     lua_pushfstring(L, "the host cannot %s '%s'", verb, path);
     return 2;
@@ -91,13 +96,13 @@ static int refuse_file(lua_State *L, const char *verb, const char *path) {
 static int files_read(lua_State *L) {
     const relics_lua_files *files = lua_touserdata(L, lua_upvalueindex(1));
     const char *path = rlua_check_name(L, 1);
-    temp_ref lent = {0};
-    if (!files->read || !files->read(files->context, path, &lent.bytes, &lent.size)) {
-        return refuse_file(L, "read", path);
+    file_contents contents = {0};
+    if (!files->read || !files->read(files->context, path, &contents.bytes, &contents.size)) {
+        return return_file_error(L, "read", path);
     }
-    int result = rlua_protect(L, push_temp_ref, &lent, 0);
+    int result = rlua_protect(L, push_contents, &contents, 0);
     if (files->release) {
-        files->release(files->context, lent.bytes, lent.size);
+        files->release(files->context, contents.bytes, contents.size);
     }
     return result == LUA_OK ? 1 : lua_error(L);
 }
@@ -109,7 +114,7 @@ static int files_write(lua_State *L) {
     size_t size = 0;
     const char *bytes = luaL_checklstring(L, 2, &size);
     if (!files->write || !files->write(files->context, path, bytes, size)) {
-        return refuse_file(L, "write", path);
+        return return_file_error(L, "write", path);
     }
     lua_pushboolean(L, true);
     return 1;

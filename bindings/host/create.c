@@ -1,16 +1,18 @@
-/* relics_lua_create(): a state on a counting allocator, with its limits and its sandbox. */
+/* relics_lua_create(): makes a Lua state whose allocator counts its memory, and sets up its memory
+ * limit, instruction budget and sandbox. runtime/limits.c enforces the limits. */
 #include "bindings/host/host.h"
 
 #include <lualib.h>
 
 #define REGISTRY_LIMIT "relics.registryLimit"
 
-typedef struct creation {
+typedef struct state_setup {
     const relics_lua_desc *desc;
     relics_registry *registry;
-} creation;
+} state_setup;
 
-/* The state's globals become the scripts'. The library keeps the first ones. */
+/* Replaces the state's globals with the sandbox's, which scripts then get. The built-in modules
+ * keep the original ones. */
 static void enter_sandbox(lua_State *L, relics_names addons) {
     rlua_push_builtin(L, "relics.host.sandbox");
     lua_createtable(L, 0, 0);
@@ -32,7 +34,8 @@ static int lift_registry_limit(lua_State *L) {
     return 0;
 }
 
-/* Scripts fill the host's registry with types and strings, which no world's limit covers. */
+/* Scripts add types and strings to the host's registry, which no world's limit covers. So the
+ * registry may grow by only `limit` bytes until the state closes. */
 static void limit_registry(lua_State *L, relics_registry *registry, size_t limit) {
     relics_registry **held =
         (relics_registry **)rlua_new_closable(L, REGISTRY_LIMIT, sizeof *held, lift_registry_limit);
@@ -43,14 +46,16 @@ static void limit_registry(lua_State *L, relics_registry *registry, size_t limit
     luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
-static int furnish(lua_State *L) {
-    const creation *wanted = lua_touserdata(L, 1);
-    const relics_lua_desc *desc = wanted->desc;
+/* Opens the libraries and applies the options, in a protected call. Returns a relics_status to
+ * Lua. */
+static int set_up_protected(lua_State *L) {
+    const state_setup *setup = lua_touserdata(L, 1);
+    const relics_lua_desc *desc = setup->desc;
     luaL_openlibs(L);
     if (desc->sandbox && desc->instruction_budget) {
         rlua_meter_libraries(L);
     }
-    lua_pushinteger(L, relics_lua_open(L, wanted->registry));
+    lua_pushinteger(L, relics_lua_open(L, setup->registry));
     if (lua_tointeger(L, -1) != RELICS_OK) {
         return 1;
     }
@@ -67,39 +72,39 @@ static int furnish(lua_State *L) {
     return 1;
 }
 
-static relics_status fill_state(lua_State *L, creation *wanted) {
-    lua_pushcfunction(L, furnish);
-    lua_pushlightuserdata(L, wanted);
+static relics_status set_up_state(lua_State *L, state_setup *setup) {
+    lua_pushcfunction(L, set_up_protected);
+    lua_pushlightuserdata(L, setup);
     int result = lua_pcall(L, 1, 1, 0);
     relics_status status = result == LUA_OK ? (relics_status)lua_tointeger(L, -1)
-                                            : rlua_host_failure(L, wanted->registry, result);
+                                            : rlua_host_failure(L, setup->registry, result);
     lua_pop(L, 1);
     return status;
 }
 
 relics_status relics_lua_create(const relics_lua_desc *desc, lua_State **out) {
     static const relics_lua_desc defaults = {0};
-    creation wanted = {desc ? desc : &defaults, desc ? desc->registry : NULL};
-    rlua_limits *limits = rlua_limits_create(wanted.desc);
+    state_setup setup = {desc ? desc : &defaults, desc ? desc->registry : NULL};
+    rlua_limits *limits = rlua_limits_create(setup.desc);
     if (!limits) {
-        return wanted.registry ? rl_no_memory(wanted.registry) : RELICS_ERR_NO_MEMORY;
+        return setup.registry ? rl_no_memory(setup.registry) : RELICS_ERR_NO_MEMORY;
     }
     relics_status status = RELICS_OK;
-    if (wanted.registry) {
-        relics_registry_retain(wanted.registry);
+    if (setup.registry) {
+        relics_registry_retain(setup.registry);
     } else {
         relics_registry_desc own = {.alloc = rlua_limited_alloc, .alloc_context = limits};
-        status = relics_registry_create(&own, &wanted.registry);
+        status = relics_registry_create(&own, &setup.registry);
     }
     if (status == RELICS_OK) {
         lua_State *L = lua_newstate(rlua_charged_alloc, limits);
-        status = L ? fill_state(L, &wanted) : rl_no_memory(wanted.registry);
+        status = L ? set_up_state(L, &setup) : rl_no_memory(setup.registry);
         if (status == RELICS_OK) {
             *out = L;
         } else if (L) {
             lua_close(L);
         }
-        relics_registry_release(wanted.registry);
+        relics_registry_release(setup.registry);
     }
     rlua_limits_release(limits);
     return status;

@@ -1,8 +1,12 @@
-/* Lua's own functions that can run for very long, or out of reach of the hook that counts
- * instructions. Each wrapper has the original as its upvalue, and runs it in its own frame, so that
- * errors read as usual. */
+/* Makes Lua's standard library respect a sandbox's instruction budget.
+ *
+ * The count hook sees only Lua instructions. So C functions that can run for very long are charged
+ * in advance, and xpcall() and coroutines are kept from running a script out of the hook's reach.
+ * Each wrapper has the original as its upvalue, and runs it in the wrapper's own frame, so that
+ * error messages read as usual. */
 #include "bindings/host/host.h"
 
+/* In instructions: for each element that is sorted, and for each new coroutine. */
 enum { SORT_COST = 16, COROUTINE_COST = 128 };
 
 static int run_original(lua_State *L) {
@@ -20,9 +24,9 @@ static int charge_search(lua_State *L, rlua_pattern_search search, lua_Integer f
     size_t start = from ? (size_t)from - 1 : 0;
     int64_t left = rlua_budget_left(L);
     if (start <= length && left != INT64_MAX) {
-        int64_t most = (left > 0 ? left : 0) + RLUA_LEEWAY;
+        int64_t max_steps = (left > 0 ? left : 0) + RLUA_LEEWAY;
         rlua_charge(L, (uint64_t)rlua_search_cost(search, subject, length, start, pattern,
-                                                  pattern_length, most));
+                                                  pattern_length, max_steps));
     }
     return run_original(L);
 }
@@ -55,7 +59,7 @@ static void charge_range(lua_State *L, lua_Integer first, lua_Integer last) {
     rlua_charge(L, last > first ? (uint64_t)last - (uint64_t)first : 0);
 }
 
-/* Anything but empty strings is paid for by its memory. */
+/* The memory limit bounds the repeats of any string but the empty one. */
 static int string_rep(lua_State *L) {
     if (lua_type(L, 1) == LUA_TSTRING && lua_rawlen(L, 1) == 0) {
         charge_range(L, 0, luaL_checkinteger(L, 2));
@@ -68,8 +72,8 @@ static int fixed_length(lua_State *L) {
     return 1;
 }
 
-/* A __len of a script's could give the original another answer than it gives here, so such a table
- * is replaced by a proxy. */
+/* Returns the length of argument 1. A script's __len could give the original function another
+ * answer than it gives here, so a table that has one is replaced by a proxy of fixed length. */
 static lua_Integer list_length(lua_State *L) {
     int type = lua_type(L, 1);
     lua_Integer length = type == LUA_TTABLE || type == LUA_TUSERDATA ? luaL_len(L, 1) : 0;
@@ -121,9 +125,9 @@ static int table_sort(lua_State *L) {
     return run_original(L);
 }
 
-/* An error from a hook leaves hooks off until a pcall has caught it. So a message handler must not
- * run for one, and a coroutine must catch it before its variables are closed. */
-static int guarded_handler(lua_State *L) {
+/* An error raised by a hook leaves hooks off until a pcall has caught it, and code that runs
+ * meanwhile is not counted. So this skips a script's message handler once the budget is spent. */
+static int metered_handler(lua_State *L) {
     lua_settop(L, 1);
     if (rlua_budget_left(L) >= 0) {
         lua_pushvalue(L, lua_upvalueindex(1));
@@ -136,7 +140,7 @@ static int guarded_handler(lua_State *L) {
 static int base_xpcall(lua_State *L) {
     luaL_checktype(L, 2, LUA_TFUNCTION);
     lua_pushvalue(L, 2);
-    lua_pushcclosure(L, guarded_handler, 1);
+    lua_pushcclosure(L, metered_handler, 1);
     lua_replace(L, 2);
     return run_original(L);
 }
@@ -146,18 +150,21 @@ static int finish_body(lua_State *L, int status, lua_KContext context) {
     return status == LUA_OK || status == LUA_YIELD ? lua_gettop(L) : lua_error(L);
 }
 
-static int guarded_body(lua_State *L) {
+/* Runs a coroutine's function in a pcall. That catches the budget's error, and so turns the hook
+ * back on, before the coroutine's to-be-closed variables are closed. */
+static int metered_body(lua_State *L) {
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_insert(L, 1);
     return finish_body(L, lua_pcallk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, 0, finish_body), 0);
 }
 
-/* A new thread starts a new count, so a short one would never meet the hook. */
+/* A new thread starts a new count, so a short coroutine would never reach the hook. Each is charged
+ * a fixed cost instead. */
 static int coroutine_create(lua_State *L) {
     luaL_checktype(L, 1, LUA_TFUNCTION);
     rlua_charge(L, COROUTINE_COST);
     lua_settop(L, 1);
-    lua_pushcclosure(L, guarded_body, 1);
+    lua_pushcclosure(L, metered_body, 1);
     return run_original(L);
 }
 

@@ -1,33 +1,39 @@
-/* A pattern can backtrack for years, and no hook interrupts Lua's matcher. So a sandbox tries each
- * search here first, where it can stop counting. A malformed pattern ends the count early, at the
- * point where Lua raises. */
+/* Counts the steps of a Lua pattern search, with a backtracking matcher that mirrors Lua's own.
+ *
+ * A pattern can backtrack for years, and no hook interrupts Lua's matcher. So a sandbox runs each
+ * search here first, where it can be stopped at a limit. A malformed pattern ends the count early,
+ * at the point where Lua would raise. The matching functions return the end of the text that they
+ * matched, or NULL. */
 #include "bindings/host/host.h"
 
 #include <ctype.h>
 
-enum { MAX_DEPTH = 256, MAX_CAPTURES = 32 }; /* Lua raises before either is passed */
+enum { MAX_DEPTH = 256, MAX_CAPTURES = 32 }; /* Lua raises before either is passed. */
 
+/* `end` is NULL while the capture is open. `start` is NULL for a position capture. */
 typedef struct capture {
-    const char *start, *end; /* no end while it is open */
+    const char *start, *end;
 } capture;
 
-typedef struct trial {
-    const char *start, *end, *pattern_end;
-    int64_t steps, most;
-    bool over;
+/* The state of one search. */
+typedef struct matcher {
+    const char *start, *end; /* The subject. */
+    const char *pattern_end;
+    int64_t steps, max_steps;
+    bool stopped; /* The steps have passed the limit, or Lua would have raised. */
     int depth, capture_count;
     capture captures[MAX_CAPTURES];
-} trial;
+} matcher;
 
-static const char *give_up(trial *run) {
-    run->over = true;
+static const char *stop(matcher *m) {
+    m->stopped = true;
     return NULL;
 }
 
-static bool spend(trial *run, ptrdiff_t steps) {
-    run->steps += steps;
-    run->over |= run->steps > run->most;
-    return !run->over;
+static bool count_steps(matcher *m, ptrdiff_t steps) {
+    m->steps += steps;
+    m->stopped |= m->steps > m->max_steps;
+    return !m->stopped;
 }
 
 static bool in_class(int byte, int letter) {
@@ -61,21 +67,23 @@ static bool in_set(int byte, const char *set, const char *end) {
     return found != negated;
 }
 
-/* The end of the item that stands for one character, or NULL. */
-static const char *item_end(trial *run, const char *item) {
+/* Returns the end of a single-character item, such as `a`, `%d` or `[a-z]`; NULL if the search
+ * stops. */
+static const char *item_end(matcher *m, const char *item) {
     const char *at = item + 1 + (*item == '%');
     if (*item == '[') {
-        at += at < run->pattern_end && *at == '^';
-        for (const char *first = at; at < run->pattern_end && (at == first || *at != ']');) {
+        at += at < m->pattern_end && *at == '^';
+        for (const char *first = at; at < m->pattern_end && (at == first || *at != ']');) {
             at += 1 + (*at == '%');
         }
         at++;
     }
-    return at <= run->pattern_end && spend(run, at - item) ? at : give_up(run);
+    return at <= m->pattern_end && count_steps(m, at - item) ? at : stop(m);
 }
 
-static bool fits(trial *run, const char *text, const char *item, const char *end) {
-    if (text >= run->end || !spend(run, end - item)) {
+/* Whether the character at `text` matches the single-character item from `item` to `end`. */
+static bool match_char(matcher *m, const char *text, const char *item, const char *end) {
+    if (text >= m->end || !count_steps(m, end - item)) {
         return false;
     }
     int byte = (unsigned char)*text;
@@ -85,11 +93,11 @@ static bool fits(trial *run, const char *text, const char *item, const char *end
     return *item == '[' ? in_set(byte, item, end) : *item == '.' || *item == *text;
 }
 
-static const char *skip_balanced(trial *run, const char *text, char open, char close) {
-    if (text >= run->end || *text != open) {
+static const char *match_balanced(matcher *m, const char *text, char open, char close) {
+    if (text >= m->end || *text != open) {
         return NULL;
     }
-    for (size_t unclosed = 1; ++text < run->end && spend(run, 1);) {
+    for (size_t unclosed = 1; ++text < m->end && count_steps(m, 1);) {
         if (*text == close && --unclosed == 0) {
             return text + 1;
         }
@@ -98,120 +106,120 @@ static const char *skip_balanced(trial *run, const char *text, char open, char c
     return NULL;
 }
 
-static const char *skip_captured(trial *run, const char *text, int index) {
-    if (index < 0 || index >= run->capture_count || !run->captures[index].end) {
-        return give_up(run);
+static const char *match_back_reference(matcher *m, const char *text, int index) {
+    if (index < 0 || index >= m->capture_count || !m->captures[index].end) {
+        return stop(m);
     }
-    const capture *taken = &run->captures[index];
-    ptrdiff_t length = taken->start ? taken->end - taken->start : PTRDIFF_MAX;
-    bool same = length <= run->end - text && spend(run, length / 16) &&
-                memcmp(text, taken->start, (size_t)length) == 0;
+    const capture *captured = &m->captures[index];
+    ptrdiff_t length = captured->start ? captured->end - captured->start : PTRDIFF_MAX;
+    bool same = length <= m->end - text && count_steps(m, length / 16) &&
+                memcmp(text, captured->start, (size_t)length) == 0;
     return same ? text + length : NULL;
 }
 
-/* Passes %b, %f or a back-reference, moving `*pattern` past it. */
-static const char *skip_special(trial *run, const char *text, const char **pattern) {
+/* Matches %b, %f or a back-reference, and moves `*pattern` past it. */
+static const char *match_special(matcher *m, const char *text, const char **pattern) {
     const char *item = *pattern + 2;
     if (item[-1] == 'b') {
         *pattern = item + 2;
-        return run->pattern_end - item < 2 ? give_up(run)
-                                           : skip_balanced(run, text, item[0], item[1]);
+        return m->pattern_end - item < 2 ? stop(m) : match_balanced(m, text, item[0], item[1]);
     }
     if (item[-1] != 'f') {
         *pattern = item;
-        return skip_captured(run, text, item[-1] - '1');
+        return match_back_reference(m, text, item[-1] - '1');
     }
-    *pattern = *item == '[' ? item_end(run, item) : give_up(run);
-    int before = text > run->start ? (unsigned char)text[-1] : 0;
+    *pattern = *item == '[' ? item_end(m, item) : stop(m);
+    int before = text > m->start ? (unsigned char)text[-1] : 0;
     bool frontier =
         *pattern && !in_set(before, item, *pattern) && in_set((unsigned char)*text, item, *pattern);
     return frontier ? text : NULL;
 }
 
-static const char *match(trial *run, const char *text, const char *pattern);
+static const char *match(matcher *m, const char *text, const char *pattern);
 
-static const char *match_capture(trial *run, const char *text, const char *pattern) {
-    int index = run->capture_count;
+static const char *match_capture(matcher *m, const char *text, const char *pattern) {
+    int index = m->capture_count;
     if (*pattern == ')') {
-        while (--index >= 0 && run->captures[index].end) {
+        while (--index >= 0 && m->captures[index].end) {
         }
         if (index < 0) {
-            return give_up(run);
+            return stop(m);
         }
-        run->captures[index].end = text;
-        const char *end = match(run, text, pattern + 1);
-        run->captures[index].end = NULL;
+        m->captures[index].end = text;
+        const char *end = match(m, text, pattern + 1);
+        m->captures[index].end = NULL;
         return end;
     }
     if (index == MAX_CAPTURES) {
-        return give_up(run);
+        return stop(m);
     }
     bool position = pattern[1] == ')';
-    run->captures[run->capture_count++] = position ? (capture){NULL, text} : (capture){text, NULL};
-    const char *end = match(run, text, pattern + 1 + position);
-    run->capture_count--;
+    m->captures[m->capture_count++] = position ? (capture){NULL, text} : (capture){text, NULL};
+    const char *end = match(m, text, pattern + 1 + position);
+    m->capture_count--;
     return end;
 }
 
-/* The item has fitted at `text`, and its quantifier is at `end`. */
-static const char *match_repeats(trial *run, const char *text, const char *item, const char *end) {
+/* Matches an item under `*`, `+` or `-`, and the remainder of the pattern. The item is known to
+ * match once at `text`, and its quantifier is at `end`. */
+static const char *match_repeats(matcher *m, const char *text, const char *item, const char *end) {
     const char *found = NULL;
     if (*end == '-') {
-        while (!(found = match(run, text, end + 1)) && fits(run, text, item, end)) {
+        while (!(found = match(m, text, end + 1)) && match_char(m, text, item, end)) {
             text++;
         }
         return found;
     }
     ptrdiff_t count = 1;
-    while (fits(run, text + count, item, end)) {
+    while (match_char(m, text + count, item, end)) {
         count++;
     }
-    for (; !found && !run->over && count >= (*end == '+'); count--) {
-        found = match(run, text + count, end + 1);
+    for (; !found && !m->stopped && count >= (*end == '+'); count--) {
+        found = match(m, text + count, end + 1);
     }
     return found;
 }
 
-static const char *match_items(trial *run, const char *text, const char *pattern) {
-    while (text && spend(run, 1) && pattern < run->pattern_end) {
+static const char *match_items(matcher *m, const char *text, const char *pattern) {
+    while (text && count_steps(m, 1) && pattern < m->pattern_end) {
         if (*pattern == '(' || *pattern == ')') {
-            return match_capture(run, text, pattern);
+            return match_capture(m, text, pattern);
         }
-        if (*pattern == '$' && pattern + 1 == run->pattern_end) {
-            return text == run->end ? text : NULL;
+        if (*pattern == '$' && pattern + 1 == m->pattern_end) {
+            return text == m->end ? text : NULL;
         }
         if (*pattern == '%' && pattern[1] && strchr("bf0123456789", pattern[1])) {
-            text = skip_special(run, text, &pattern);
+            text = match_special(m, text, &pattern);
             continue;
         }
-        const char *end = item_end(run, pattern);
+        const char *end = item_end(m, pattern);
         if (!end) {
             break;
         }
-        bool fitted = fits(run, text, pattern, end);
+        bool matched = match_char(m, text, pattern, end);
         bool optional = *end == '*' || *end == '-' || *end == '?';
-        if (fitted && *end != '?' && (optional || *end == '+')) {
-            return match_repeats(run, text, pattern, end);
+        if (matched && *end != '?' && (optional || *end == '+')) {
+            return match_repeats(m, text, pattern, end);
         }
-        const char *found = fitted && optional ? match(run, text + 1, end + 1) : NULL;
-        if (found || !(fitted || optional)) {
+        const char *found = matched && optional ? match(m, text + 1, end + 1) : NULL;
+        if (found || !(matched || optional)) {
             return found;
         }
         text += !optional;
         pattern = end + optional;
     }
-    return run->over ? NULL : text;
+    return m->stopped ? NULL : text;
 }
 
-static const char *match(trial *run, const char *text, const char *pattern) {
-    const char *end = ++run->depth > MAX_DEPTH ? give_up(run) : match_items(run, text, pattern);
-    run->depth--;
+static const char *match(matcher *m, const char *text, const char *pattern) {
+    const char *end = ++m->depth > MAX_DEPTH ? stop(m) : match_items(m, text, pattern);
+    m->depth--;
     return end;
 }
 
-static void find_text(trial *run, const char *text, const char *wanted, size_t length) {
-    for (; length && (size_t)(run->end - text) >= length && spend(run, 1); text++) {
-        if (*text == *wanted && spend(run, (ptrdiff_t)length / 16) &&
+static void find_text(matcher *m, const char *text, const char *wanted, size_t length) {
+    for (; length && (size_t)(m->end - text) >= length && count_steps(m, 1); text++) {
+        if (*text == *wanted && count_steps(m, (ptrdiff_t)length / 16) &&
             memcmp(text, wanted, length) == 0) {
             return;
         }
@@ -219,19 +227,20 @@ static void find_text(trial *run, const char *text, const char *wanted, size_t l
 }
 
 int64_t rlua_search_cost(rlua_pattern_search search, const char *subject, size_t length,
-                         size_t start, const char *pattern, size_t pattern_length, int64_t most) {
-    trial run = {.start = subject,
+                         size_t start, const char *pattern, size_t pattern_length,
+                         int64_t max_steps) {
+    matcher m = {.start = subject,
                  .end = subject + length,
                  .pattern_end = pattern + pattern_length,
-                 .most = most};
+                 .max_steps = max_steps};
     if (search == RLUA_FIND_TEXT) {
-        find_text(&run, subject + start, pattern, pattern_length);
-        return run.steps;
+        find_text(&m, subject + start, pattern, pattern_length);
+        return m.steps;
     }
     bool anchored = search != RLUA_ITERATE && *pattern == '^';
     const char *previous = NULL;
-    for (const char *text = subject + start; text <= run.end && !run.over;) {
-        const char *end = match(&run, text, pattern + anchored);
+    for (const char *text = subject + start; text <= m.end && !m.stopped;) {
+        const char *end = match(&m, text, pattern + anchored);
         if (anchored || (end && search == RLUA_FIND)) {
             break;
         }
@@ -241,5 +250,5 @@ int64_t rlua_search_cost(rlua_pattern_search search, const char *subject, size_t
             text++;
         }
     }
-    return run.steps;
+    return m.steps;
 }

@@ -1,3 +1,5 @@
+/* The shared body of the entry points of relics.so. The build generates an RLUA_ENTRY() for each
+ * public module; see builtin/generate.c. */
 #include "bindings/module/module.h"
 
 #include <lauxlib.h>

@@ -4,9 +4,11 @@
 
 #include <relics_lua.h>
 
-/* Opens `relics`, which fills package.preload, and then the built-in module `name`. */
+/* Opens `relics`, which fills package.preload, and then pushes the built-in module `name`. Returns
+ * 1, as a luaopen_ function does. */
 int rlua_enter_module(lua_State *L, const char *name);
 
+/* Defines and exports `function`, the luaopen_ function of the module `name`. */
 #define RLUA_ENTRY(function, name)                                                                 \
     RELICS_API int function(lua_State *L);                                                         \
     int function(lua_State *L) {                                                                   \

@@ -1,11 +1,15 @@
-/* Ctrl-C. It normally raises an error in the running script, as in lua5.4, and a second one kills
- * the process. A game loop puts a gentler step in front: a request to stop after the tick. */
+/* Handles Ctrl-C. It normally raises an error in the running script, as in lua5.4, and a second one
+ * kills the process.
+ *
+ * After catchStop(), which a game loop calls, the first SIGINT or SIGTERM only asks the loop to
+ * stop after its tick. If the tick has not ended a second later, a message says so, and the next
+ * signal raises the error. */
 #include "bindings/standalone/standalone.h"
 
 #include <signal.h>
 #include <unistd.h>
 
-/* Signals belong to the process, so this state does too. */
+/* Signal handlers are global to the process, so these two variables must be too. */
 static lua_State *volatile running;
 static volatile sig_atomic_t stop_signal;
 
@@ -38,8 +42,8 @@ static void explain_wait(int number) {
 }
 
 static void request_stop(int number) {
-    /* timeout(1) and its like signal both a process and its group, so a repeat is no new wish
-     * until the wait has been explained. */
+    /* timeout(1) and similar tools signal both a process and its group. So repeated signals are
+     * ignored until explain_wait() has run. */
     if (!stop_signal) {
         stop_signal = number;
         alarm(1);

@@ -32,9 +32,9 @@ static void move_values(lua_State *L, lua_State *from, lua_State *to, int count)
     lua_xmove(from, to, count);
 }
 
-/* Calls the function and arguments that `cli` has yielded, `count` values in all. Gives it back
- * what pcall would, and returns how many values that is. */
-static int serve_call(lua_State *L, lua_State *cli, int count) {
+/* Calls the function and arguments that `cli` has yielded, `count` values in all. Pushes onto `cli`
+ * what pcall would return, and returns how many values that is. */
+static int call_for_cli(lua_State *L, lua_State *cli, int count) {
     lua_pushcfunction(L, describe_error);
     int handler = lua_gettop(L);
     move_values(L, cli, L, count);
@@ -50,7 +50,8 @@ static int serve_call(lua_State *L, lua_State *cli, int count) {
 }
 
 static int host_ignore_environment(lua_State *L) {
-    /* The package library reads its paths when it opens, and this flag then. */
+    /* The package library reads this flag and its paths only as it opens, so open it again and copy
+     * the paths from there. That replaces the global `require`, which is put back. */
     lua_pushboolean(L, 1);
     lua_setfield(L, LUA_REGISTRYINDEX, "LUA_NOENV");
     lua_pushcfunction(L, luaopen_package);
@@ -68,6 +69,7 @@ static int host_ignore_environment(lua_State *L) {
     return 0;
 }
 
+/* Pushes the table of C functions that relics.cli is given. */
 static void push_host(lua_State *L) {
     lua_newtable(L);
     luaL_setfuncs(L, rlua_terminal_functions, 0);
@@ -99,7 +101,7 @@ static int protected_main(lua_State *L) {
     int count = 2;
     int status;
     while ((status = lua_resume(cli, L, count, &count)) == LUA_YIELD) {
-        count = serve_call(L, cli, count);
+        count = call_for_cli(L, cli, count);
     }
     lua_xmove(cli, L, 1);
     return status == LUA_OK ? 1 : lua_error(L);

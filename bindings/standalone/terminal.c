@@ -1,4 +1,5 @@
-/* The terminal and the clock, as far as the command line needs them. */
+/* The terminal and the system's time, as far as the command line needs them. Lines are read with
+ * libedit if the build has it. */
 #include "bindings/standalone/standalone.h"
 
 #include <locale.h>
@@ -50,7 +51,8 @@ static int read_plain_line(lua_State *L, const char *prompt) {
 
 #if RLUA_EDITLINE
 static int read_edited_line(lua_State *L, const char *prompt) {
-    /* libedit drops what is not ASCII unless the locale allows it. Scripts keep their own. */
+    /* libedit drops characters outside ASCII unless the locale allows them. So the user's locale
+     * applies during this call, and scripts keep their own. */
     locale_t user = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
     locale_t previous = uselocale(user);
     char *line = readline(prompt);
