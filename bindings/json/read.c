@@ -1,9 +1,12 @@
 /* The passes before and after lua-cjson's parser that make it exact.
  *
  * cjson reads every number as a float, and gives the same table for [] and {}. So mark() moves the
- * n-th number or empty array into a list and leaves the mark n, which resolve() looks up. Where the
- * order of keys is wanted, the n-th key of an object gains a twin, "\xffN": KEY. No key in UTF-8
- * can be mistaken for one. */
+ * n-th number or empty array into a list and writes the number n, a "mark", in its place. After
+ * parsing, resolve() replaces each mark with its value.
+ *
+ * cjson also loses the order of keys. Where that is wanted, the n-th key of an object gains an
+ * "order key" before it, "\xffN": KEY. The byte 0xff is not UTF-8, so no real key looks like
+ * one. */
 #include "bindings/json/json.h"
 
 #include <float.h>
@@ -11,18 +14,21 @@
 #include <string.h>
 
 enum { SHORT_DIGITS = 18, LONGEST_NUMBER = 200 };
-enum { TEXT = 1, ORDER_DEPTH, MARKS }; /* the stack of mark() */
+enum { TEXT = 1, ORDER_DEPTH, MARKS }; /* The stack indices of mark(). */
 
+/* The state of mark(). */
 typedef struct scanner {
     lua_State *L;
-    luaL_Buffer out;
-    const char *at, *end;
-    const char *copied;   /* the text before this is in `out` */
-    const char *previous; /* the token before the one at hand */
-    const char *problem;
-    lua_Integer order_depth, marks, keys;
-    int depth;
-    lua_Integer members[RLUA_JSON_DEPTH + 1]; /* keys so far in each open object; -1 in an array */
+    luaL_Buffer out;         /* The marked text. */
+    const char *at, *end;    /* The input that is left. */
+    const char *copied;      /* The input before this has been copied to `out`, or replaced. */
+    const char *previous;    /* The start of the previous token. */
+    const char *problem;     /* Why the scan failed. */
+    lua_Integer order_depth; /* How many outer levels get order keys. */
+    lua_Integer marks, keys; /* How many of each there have been. */
+    int depth;               /* How many arrays and objects are open. */
+    /* By depth: the count of order keys in the open object, or -1 if it is not an object. */
+    lua_Integer members[RLUA_JSON_DEPTH + 1];
 } scanner;
 
 static bool is_digit(char c) {
@@ -37,7 +43,7 @@ static bool is_word(char c) {
            c == '+' || c == '-';
 }
 
-/* These two rely on the zero that ends every Lua string. */
+/* skip_spaces() and skip_digits() rely on the zero byte that ends every Lua string. */
 static const char *skip_spaces(const char *at) {
     while (is_space(*at)) {
         at++;
@@ -52,7 +58,7 @@ static const char *skip_digits(const char *at) {
     return at;
 }
 
-static bool refuse(scanner *s, const char *problem) {
+static bool fail(scanner *s, const char *problem) {
     s->problem = problem;
     return false;
 }
@@ -62,6 +68,7 @@ static void copy_up_to(scanner *s, const char *end) {
     s->copied = end;
 }
 
+/* Appends a positive integer in decimal. */
 static void add_count(luaL_Buffer *out, lua_Integer count) {
     char digits[24];
     size_t first = sizeof digits;
@@ -71,7 +78,7 @@ static void add_count(luaL_Buffer *out, lua_Integer count) {
     luaL_addlstring(out, digits + first, sizeof digits - first);
 }
 
-/* Pops a value into the list, and puts its mark in the place of the text up to `end`. */
+/* Pops a value into MARKS, and writes its mark instead of the input up to `end`. */
 static void mark_value(scanner *s, const char *end) {
     lua_rawseti(s->L, MARKS, ++s->marks);
     copy_up_to(s, s->at);
@@ -82,14 +89,17 @@ static void mark_value(scanner *s, const char *end) {
     s->copied = end;
 }
 
-/* Stores the nearest float to `digits` over a power of ten, if that can be had quickly. */
-static bool divide(uint64_t digits, uint64_t scale, double *out) {
-    if (digits < UINT64_C(1) << DBL_MANT_DIG) { /* both are exact as floats */
+/* Stores the float nearest to `digits / scale`, where `scale` is a power of ten. The first case is
+ * Clinger's fast path. Returns false if the other is needed and there is no 128-bit integer
+ * type. */
+static bool divide_exactly(uint64_t digits, uint64_t scale, double *out) {
+    if (digits < UINT64_C(1) << DBL_MANT_DIG) { /* Both are exact as floats. */
         *out = (double)digits / (double)scale;
         return true;
     }
 #ifdef __SIZEOF_INT128__
-    /* The quotient gets 63 bits or 64, and its last says whether anything was left over. */
+    /* The quotient has 63 or 64 bits. Its lowest is a sticky bit, set if there is a remainder, so
+     * that the conversion to a float rounds correctly. */
     __extension__ typedef unsigned __int128 wide;
     int shift = 63 + __builtin_clzll(digits) - __builtin_clzll(scale);
     wide dividend = (wide)digits << shift;
@@ -101,7 +111,8 @@ static bool divide(uint64_t digits, uint64_t scale, double *out) {
 #endif
 }
 
-/* Pushes a well-formed number that has few digits and no exponent. -0 is taken for a float. */
+/* Pushes a well-formed number that has at most SHORT_DIGITS digits and no exponent. For any other
+ * it pushes nothing and returns false. "-0" becomes a float, to keep its sign. */
 static bool push_short_number(lua_State *L, const char *at, const char *end) {
     bool negative = *at == '-', fraction = false;
     lua_Integer digits = 0, scale = 1;
@@ -119,7 +130,7 @@ static bool push_short_number(lua_State *L, const char *at, const char *end) {
     double number;
     if (!fraction && (digits || !negative)) {
         lua_pushinteger(L, negative ? -digits : digits);
-    } else if (divide((uint64_t)digits, (uint64_t)scale, &number)) {
+    } else if (divide_exactly((uint64_t)digits, (uint64_t)scale, &number)) {
         lua_pushnumber(L, negative ? -number : number);
     } else {
         return false;
@@ -139,7 +150,7 @@ static bool scan_number(scanner *s, const char *end) {
         at = is_digit(*exponent) ? skip_digits(exponent) : at;
     }
     if (at != end || whole_end == digits || (*digits == '0' && whole_end > digits + 1)) {
-        return refuse(s, "a malformed number");
+        return fail(s, "a malformed number");
     }
     bool integer = whole_end == end;
     if (!push_short_number(s->L, s->at, end)) {
@@ -149,10 +160,10 @@ static bool scan_number(scanner *s, const char *end) {
         token[length] = '\0';
         bool read = lua_stringtonumber(s->L, token) != 0;
         if (integer && !(read && lua_isinteger(s->L, -1))) {
-            return refuse(s, "an integer that does not fit in 64 bits");
+            return fail(s, "an integer that does not fit in 64 bits");
         }
         if (!read || isinf(lua_tonumber(s->L, -1))) {
-            return refuse(s, "a number that is too large or too long");
+            return fail(s, "a number that is too large or too long");
         }
     }
     mark_value(s, end);
@@ -181,20 +192,20 @@ static bool scan_word(scanner *s) {
     if (is_digit(*s->at) || strchr("+-.", *s->at)) {
         return scan_number(s, end);
     }
-    return refuse(s, end == s->at ? "a character that has no place in JSON"
-                                  : "a bare word; strings and keys need double quotes");
+    return fail(s, end == s->at ? "a character that has no place in JSON"
+                                : "a bare word; strings and keys need double quotes");
 }
 
 static bool scan_string(scanner *s) {
     const char *at = s->at + 1;
     while (*at != '"') {
         if (at == s->end || *at == '\n') {
-            return refuse(s, at == s->end ? "the text ends inside a string"
-                                          : "a string with no closing quote");
+            return fail(s, at == s->end ? "the text ends inside a string"
+                                        : "a string with no closing quote");
         }
         int length = *at & 0x80 ? rlua_utf8_length(at, s->end) : 1;
         if (!length || !*at) {
-            return refuse(s, length ? "a zero byte" : "a string that is not UTF-8");
+            return fail(s, length ? "a zero byte" : "a string that is not UTF-8");
         }
         at += length + (*at == '\\' && (at[1] == '"' || at[1] == '\\'));
     }
@@ -216,7 +227,7 @@ static bool scan_string(scanner *s) {
 
 static bool scan_opening(scanner *s) {
     if (s->depth == RLUA_JSON_DEPTH) {
-        return refuse(s, "arrays and objects nested more than 200 deep");
+        return fail(s, "arrays and objects nested more than 200 deep");
     }
     const char *next = skip_spaces(s->at + 1);
     if (*s->at == '[' && *next == ']') {
@@ -224,7 +235,7 @@ static bool scan_opening(scanner *s) {
         const char *inside = s->at;
         mark_value(s, next + 1);
         for (; inside < next; inside++) {
-            if (*inside == '\n') { /* cjson's errors must fall on the right line */
+            if (*inside == '\n') { /* Kept, so that cjson's errors fall on the right line. */
                 luaL_addchar(&s->out, '\n');
             }
         }
@@ -245,7 +256,7 @@ static bool scan_token(scanner *s) {
     case ']':
         if (*s->previous == ',') {
             s->at = s->previous;
-            return refuse(s, "a trailing comma, which JSON does not allow");
+            return fail(s, "a trailing comma, which JSON does not allow");
         }
         s->depth -= s->depth > 0;
         s->at++;
@@ -256,15 +267,14 @@ static bool scan_token(scanner *s) {
         return true;
     case '/':
     case '#':
-        return refuse(s, "a comment, which JSON does not allow");
+        return fail(s, "a comment, which JSON does not allow");
     case '\'':
-        return refuse(s, "a single quote; strings and keys need double quotes");
+        return fail(s, "a single quote; strings and keys need double quotes");
     default:
-        return *s->at ? scan_word(s) : refuse(s, "a zero byte");
+        return *s->at ? scan_word(s) : fail(s, "a zero byte");
     }
 }
 
-/* mark(text, orderDepth) -> marked text, marks, count of keys | nil, problem, position */
 int rlua_json_mark(lua_State *L) {
     size_t size;
     const char *text = luaL_checklstring(L, TEXT, &size);
@@ -291,9 +301,9 @@ int rlua_json_mark(lua_State *L) {
     return 3;
 }
 
-enum { PARSED = 1, MARKED, ORDERED_DEPTH, ORDERS, ARRAYS }; /* the arguments of resolve() */
+enum { PARSED = 1, MARKED, ORDERED_DEPTH, ORDERS, ARRAYS }; /* The arguments of resolve(). */
 
-/* Moves the twins of the object on top of the stack into a list of its keys. */
+/* Removes the order keys from the object on top of the stack, and lists their values in ORDERS. */
 static void collect_order(lua_State *L) {
     int object = lua_gettop(L);
     lua_pushvalue(L, object);
@@ -312,7 +322,7 @@ static void collect_order(lua_State *L) {
     lua_rawset(L, ORDERS);
 }
 
-/* Pushes the value that the mark at `index` stands for. */
+/* Pushes the value that the mark at `index` stands for. In the list, true means an empty array. */
 static void push_marked(lua_State *L, int index) {
     if (lua_rawgeti(L, MARKED, (lua_Integer)lua_tonumber(L, index)) == LUA_TBOOLEAN) {
         lua_newtable(L);
@@ -323,7 +333,8 @@ static void push_marked(lua_State *L, int index) {
     }
 }
 
-/* Resolves the marks in the table on top of the stack, and returns how many keys it holds. */
+/* Resolves the marks in the table on top of the stack and in those that it contains. Returns how
+ * many keys their objects have in all. */
 static lua_Integer resolve_table(lua_State *L, lua_Integer ordered_levels) {
     luaL_checkstack(L, 8, "nested JSON");
     int table = lua_gettop(L);
@@ -346,7 +357,6 @@ static lua_Integer resolve_table(lua_State *L, lua_Integer ordered_levels) {
     return keys;
 }
 
-/* resolve(parsed, marks, orderDepth, orders, arrays) -> value, count of keys */
 int rlua_json_resolve(lua_State *L) {
     luaL_checktype(L, MARKED, LUA_TTABLE);
     luaL_checktype(L, ORDERS, LUA_TTABLE);
@@ -362,13 +372,13 @@ int rlua_json_resolve(lua_State *L) {
     return 2;
 }
 
-/* The end of the value or key at `at`, or NULL if the text ends first. */
+/* Returns the end of the value, key or separator at `at`, or NULL if the text ends first. */
 static const char *skip_value(const char *at) {
-    static const bool matters[256] = {
+    static const bool is_structural[256] = {
         [0] = true, ['"'] = true, ['{'] = true, ['}'] = true, ['['] = true, [']'] = true};
     size_t depth = 0;
     do {
-        while (depth && !matters[(unsigned char)*at]) {
+        while (depth && !is_structural[(unsigned char)*at]) {
             at++;
         }
         if (*at == '"') {
@@ -391,9 +401,6 @@ static const char *skip_value(const char *at) {
     return at;
 }
 
-/* members(text, position, [stride]) -> the first and last position of each key and value in turn,
- * or of every stride-th, of the array or object that is next in the text; nothing if there is none,
- * or it does not end. */
 int rlua_json_members(lua_State *L) {
     size_t size;
     const char *text = luaL_checklstring(L, 1, &size);

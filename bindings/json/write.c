@@ -1,4 +1,6 @@
-/* Writes JSON with exact numbers and keys in a fixed order, in any locale. */
+/* Encodes Lua values as JSON, and opens the module relics.json.native. Equal values give equal text
+ * in any locale: keys come in a fixed order, and each number reads back with the same value and
+ * subtype. All memory is Lua's, so an error can be raised at any point without a leak. */
 #include "bindings/json/json.h"
 
 #include <float.h>
@@ -8,33 +10,40 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { VALUE = 1, OPTIONS, ORDERS, ARRAYS, RANKS, OUTPUT, KEYS, LOCKS }; /* the stack of encode() */
+/* The stack indices of encode() and rows(). RANKS maps the keys of the option `first` to their
+ * ranks. MEMBERS lists the keys and values of the open objects, which keeps them alive. */
+enum { VALUE = 1, OPTIONS, ORDERS, ARRAYS, RANKS, OUTPUT, KEYS, MEMBERS };
 enum { NUMBER_SIZE = 48, UNRANKED = 1 << 30 };
 
+/* A key of an object that is being written. Keys are sorted by rank, and then by their bytes. */
 typedef struct object_key {
     const char *text;
     size_t length;
-    lua_Integer rank;
-    lua_Integer lock; /* where PINS holds the key; its value comes next */
+    lua_Integer rank; /* Its position in the order that was asked for, or UNRANKED. */
+    lua_Integer held; /* Its index in MEMBERS. Its value is at the next index. */
 } object_key;
 
-/* A growing block, kept as a userdata at a fixed place on the stack. */
-typedef struct block {
+/* A growing array of bytes, kept in a userdata. Unlike luaL_Buffer, it need not be on top of the
+ * stack. */
+typedef struct buffer {
     char *bytes;
     size_t size, capacity;
-    int index;
-} block;
+    int index; /* The stack index of the userdata. */
+} buffer;
 
 typedef struct encoder {
     lua_State *L;
-    block out, keys;
-    lua_Integer spread; /* the levels that get a line for each member */
-    lua_Integer margin;
-    const char *comma, *colon;
-    bool lossy, bare;
+    buffer out;                /* The text so far. */
+    buffer keys;               /* A stack of object_key: the keys of all open objects. */
+    lua_Integer indent_levels; /* How many outer levels get a line for each member. */
+    lua_Integer margin;        /* Extra levels of indentation for each new line. */
+    const char *comma, *colon; /* The separators, with or without a space. */
+    bool lossy;                /* Bytes that are not UTF-8 become U+FFFD. */
+    bool bare;                 /* NaN and the infinities are written as words, not as null. */
 } encoder;
 
-static char *extend(lua_State *L, block *b, size_t size) {
+/* Adds `size` bytes to a buffer, and returns them for the caller to fill. The buffer may move. */
+static char *grow(lua_State *L, buffer *b, size_t size) {
     if (size > b->capacity - b->size) {
         size_t capacity = 2 * b->capacity + size + 256;
         char *bytes = lua_newuserdatauv(L, capacity, 0);
@@ -51,7 +60,7 @@ static char *extend(lua_State *L, block *b, size_t size) {
 
 static void put(encoder *e, const char *text, size_t length) {
     if (length) {
-        memcpy(extend(e->L, &e->out, length), text, length);
+        memcpy(grow(e->L, &e->out, length), text, length);
     }
 }
 
@@ -59,7 +68,7 @@ static void put_text(encoder *e, const char *text) {
     put(e, text, strlen(text));
 }
 
-static void put_whole(encoder *e, bool negative, uint64_t magnitude) {
+static void put_integer(encoder *e, bool negative, uint64_t magnitude) {
     char digits[NUMBER_SIZE];
     size_t first = sizeof digits;
     do {
@@ -71,30 +80,32 @@ static void put_whole(encoder *e, bool negative, uint64_t magnitude) {
     put(e, digits + first, sizeof digits - first);
 }
 
-/* The shortest decimal of a float from 2^-7 up to 2^53, whose fraction fits in 64 bits. Digits are
- * made until what is left is less than half the gap to the next float. */
-static void put_moderate(encoder *e, double number) {
+/* Writes the shortest decimal of zero, or of a float from 2^-7 up to 2^53, whose fraction fits in
+ * 64 bits. This is Steele and White's free-format algorithm in fixed point: digits are made until
+ * the error is less than half the gap to the next float. */
+static void put_float_fast(encoder *e, double number) {
     int exponent;
     uint64_t scaled = (uint64_t)ldexp(frexp(fabs(number), &exponent), DBL_MANT_DIG + 1);
     int shift = DBL_MANT_DIG + 1 - exponent;
     uint64_t one = (uint64_t)1 << shift;
-    uint64_t rest = scaled & (one - 1);
-    put_whole(e, signbit(number), scaled >> shift);
+    uint64_t fraction = scaled & (one - 1);
+    put_integer(e, signbit(number), scaled >> shift);
     char digits[NUMBER_SIZE] = ".";
     size_t count = 1;
     bool low = false, high = false;
-    for (uint64_t slack = 10; !low && !high; slack *= 10) {
-        rest *= 10;
-        int digit = (int)(rest >> shift);
-        rest &= one - 1;
-        low = rest < slack;
-        high = one - rest < slack;
-        digits[count++] = (char)('0' + digit + (high && (!low || 2 * rest > one)));
+    for (uint64_t half_gap = 10; !low && !high; half_gap *= 10) {
+        fraction *= 10;
+        int digit = (int)(fraction >> shift);
+        fraction &= one - 1;
+        low = fraction < half_gap;
+        high = one - fraction < half_gap;
+        digits[count++] = (char)('0' + digit + (high && (!low || 2 * fraction > one)));
     }
     put(e, digits, count);
 }
 
-static void put_extreme(encoder *e, double number) {
+/* Writes any finite float, trying more and more digits until the text reads back exactly. */
+static void put_float_slow(encoder *e, double number) {
     char text[NUMBER_SIZE];
     for (int digits = fabs(number) < DBL_MIN ? 1 : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
         (void)snprintf(text, sizeof text, "%.*g", digits, number);
@@ -104,7 +115,7 @@ static void put_extreme(encoder *e, double number) {
     }
     size_t whole = strspn(text, "-0123456789");
     put(e, text, whole);
-    if (text[whole] != 'e') { /* the locale's decimal point, or the end */
+    if (text[whole] != 'e') { /* It is the locale's decimal point, or the end. */
         const char *fraction = text + whole + strcspn(text + whole, "0123456789");
         put_text(e, ".");
         put_text(e, *fraction ? fraction : "0");
@@ -116,7 +127,7 @@ static void put_extreme(encoder *e, double number) {
 static void put_number(encoder *e) {
     if (lua_isinteger(e->L, -1)) {
         lua_Integer integer = lua_tointeger(e->L, -1);
-        put_whole(e, integer < 0, integer < 0 ? 0 - (uint64_t)integer : (uint64_t)integer);
+        put_integer(e, integer < 0, integer < 0 ? 0 - (uint64_t)integer : (uint64_t)integer);
         return;
     }
     double number = lua_tonumber(e->L, -1);
@@ -124,9 +135,9 @@ static void put_number(encoder *e) {
         const char *word = isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
         put_text(e, e->bare ? word : "null");
     } else if (number == 0 || (fabs(number) >= 0x1p-7 && fabs(number) < 0x1p53)) {
-        put_moderate(e, number);
+        put_float_fast(e, number);
     } else {
-        put_extreme(e, number);
+        put_float_slow(e, number);
     }
 }
 
@@ -164,17 +175,17 @@ static void put_string(encoder *e, const char *text, size_t size) {
     put(e, "\"", 1);
 }
 
-static void put_line(encoder *e, int level) {
+static void put_newline(encoder *e, int level) {
     size_t width = 2 * (size_t)(e->margin + level);
-    char *line = extend(e->L, &e->out, 1 + width);
+    char *line = grow(e->L, &e->out, 1 + width);
     line[0] = '\n';
     memset(line + 1, ' ', width);
 }
 
 static void begin_member(encoder *e, bool first, int level) {
-    if (level < e->spread) {
+    if (level < e->indent_levels) {
         put(e, ",", !first);
-        put_line(e, level + 1);
+        put_newline(e, level + 1);
     } else if (!first) {
         put_text(e, e->comma);
     }
@@ -199,7 +210,7 @@ static size_t key_count(const encoder *e) {
     return e->keys.size / sizeof(object_key);
 }
 
-/* Pushes a table from key to rank, for the list of keys on top of the stack, which it pops. */
+/* Replaces the list of keys on top of the stack with a Lua table from key to rank. */
 static void rank_keys(lua_State *L) {
     lua_newtable(L);
     for (lua_Integer i = (lua_Integer)lua_rawlen(L, -2); i > 0; i--) {
@@ -210,11 +221,13 @@ static void rank_keys(lua_State *L) {
     lua_remove(L, -2);
 }
 
+/* Appends the keys of the Lua table at `table` to the encoder's `keys`, and its keys and values to
+ * MEMBERS. */
 static void gather_keys(encoder *e, int table, int ranks) {
     lua_State *L = e->L;
     for (lua_pushnil(L); lua_next(L, table);) {
-        object_key key = {.lock = 2 * (lua_Integer)key_count(e) + 1};
-        lua_rawseti(L, LOCKS, key.lock + 1);
+        object_key key = {.held = 2 * (lua_Integer)key_count(e) + 1};
+        lua_rawseti(L, MEMBERS, key.held + 1);
         if (lua_type(L, -1) != LUA_TSTRING && !lua_isinteger(L, -1)) {
             rlua_error(L, RELICS_ERR_BAD_VALUE, "JSON cannot hold a table with a %s as a key",
                        luaL_typename(L, -1));
@@ -223,12 +236,12 @@ static void gather_keys(encoder *e, int table, int ranks) {
         key.rank = lua_rawget(L, ranks) == LUA_TNUMBER ? lua_tointeger(L, -1) : UNRANKED;
         lua_copy(L, -2, -1);
         key.text = lua_tolstring(L, -1, &key.length);
-        lua_rawseti(L, LOCKS, key.lock);
-        memcpy(extend(L, &e->keys, sizeof key), &key, sizeof key);
+        lua_rawseti(L, MEMBERS, key.held);
+        memcpy(grow(L, &e->keys, sizeof key), &key, sizeof key);
     }
 }
 
-/* Returns whether the object has members. */
+/* Writes an object's members in order, and returns whether it has any. */
 static bool put_members(encoder *e, int table, int level) {
     lua_State *L = e->L;
     size_t first = key_count(e);
@@ -248,14 +261,15 @@ static bool put_members(encoder *e, int table, int level) {
         begin_member(e, i == first, level);
         put_string(e, key.text, key.length);
         put_text(e, e->colon);
-        lua_rawgeti(L, LOCKS, key.lock + 1);
+        lua_rawgeti(L, MEMBERS, key.held + 1);
         put_value(e, level + 1);
     }
     e->keys.size = first * sizeof(object_key);
     return end > first;
 }
 
-/* Whether a table's keys are 1 to `length` and no others. An empty one must be marked. */
+/* Whether a Lua table's keys are exactly 1 to `length`. An empty table is an array only if it is in
+ * ARRAYS. */
 static bool is_array(lua_State *L, int table, lua_Integer length) {
     lua_Integer count = 0;
     for (lua_pushnil(L); lua_next(L, table); count++) {
@@ -291,8 +305,8 @@ static void put_table(encoder *e, int level) {
         lua_rawgeti(L, table, i);
         put_value(e, level + 1);
     }
-    if ((array ? length > 0 : put_members(e, table, level)) && level < e->spread) {
-        put_line(e, level);
+    if ((array ? length > 0 : put_members(e, table, level)) && level < e->indent_levels) {
+        put_newline(e, level);
     }
     put(e, array ? "]" : "}", 1);
 }
@@ -317,6 +331,7 @@ static void put_value(encoder *e, int level) {
     lua_pop(L, 1);
 }
 
+/* Reads an option as a count of levels: true means all of them, and false or nil means none. */
 static lua_Integer level_option(lua_State *L, const char *name) {
     lua_getfield(L, OPTIONS, name);
     lua_Integer level = lua_isinteger(L, -1)   ? lua_tointeger(L, -1)
@@ -326,7 +341,8 @@ static lua_Integer level_option(lua_State *L, const char *name) {
     return level < 0 ? 0 : level > RLUA_JSON_DEPTH ? RLUA_JSON_DEPTH : level;
 }
 
-static encoder begin(lua_State *L) {
+/* Reads the options, and sets the stack up as far as MEMBERS. */
+static encoder new_encoder(lua_State *L) {
     for (int i = OPTIONS; i <= ARRAYS; i++) {
         luaL_checktype(L, i, LUA_TTABLE);
     }
@@ -339,7 +355,7 @@ static encoder begin(lua_State *L) {
     lua_settop(L, KEYS);
     lua_newtable(L);
     encoder e = {.L = L, .out.index = OUTPUT, .keys.index = KEYS};
-    e.spread = level_option(L, "indent");
+    e.indent_levels = level_option(L, "indent");
     e.margin = level_option(L, "margin");
     e.lossy = level_option(L, "lossy");
     e.bare = level_option(L, "bare");
@@ -351,7 +367,7 @@ static encoder begin(lua_State *L) {
 
 /* encode(value, options, orders, arrays) -> text */
 static int json_encode(lua_State *L) {
-    encoder e = begin(L);
+    encoder e = new_encoder(L);
     lua_pushvalue(L, VALUE);
     put_value(&e, 0);
     lua_pushlstring(L, e.out.bytes, e.out.size);
@@ -363,7 +379,7 @@ static int json_rows(lua_State *L) {
     luaL_checktype(L, VALUE, LUA_TTABLE);
     lua_Integer count = luaL_checkinteger(L, ARRAYS + 1);
     lua_Integer length = (lua_Integer)lua_rawlen(L, VALUE);
-    encoder e = begin(L);
+    encoder e = new_encoder(L);
     int top = lua_gettop(L);
     for (lua_Integer row = 1; row <= count; row++) {
         for (lua_Integer i = 1; i <= length; i++, lua_settop(L, top)) {
@@ -397,7 +413,7 @@ static int json_single(lua_State *L) {
     return 1;
 }
 
-/* precedes(a, b) -> whether one key is written before another. Lua's `<` follows the locale. */
+/* precedes(a, b) -> whether key `a` sorts before `b` by bytes. Lua's `<` follows the locale. */
 static int json_precedes(lua_State *L) {
     object_key a = {0}, b = {0};
     a.text = luaL_checklstring(L, 1, &a.length);
@@ -406,6 +422,7 @@ static int json_precedes(lua_State *L) {
     return 1;
 }
 
+/* Raises unless argument 1 is nil, or a table of booleans with no keys but `keys`. */
 static int check_flags(lua_State *L, const char *what, const char *const *keys) {
     lua_settop(L, 1);
     relics_lua_check_options(L, 1, what, keys);

@@ -1,4 +1,6 @@
-/* The core's checkpoints, as relics.scripts sees them. A userdata owns each. */
+/* Lua's access to the core's checkpoints (src/migrate), which record a world's prefabs and the
+ * order of its systems and phases before a script runs. A userdata owns each checkpoint. keep() and
+ * restore() free it, and so does closing or collecting the userdata. */
 #include "bindings/reload/reload.h"
 #include "src/migrate/migrate.h"
 
@@ -16,7 +18,7 @@ static int checkpoint_create(lua_State *L) {
     return 1;
 }
 
-/* The checkpoint at 1, or NULL if the script has closed its world. */
+/* Returns the checkpoint at stack index 1, or NULL if it is freed or its world has been closed. */
 static const rl_checkpoint *open_checkpoint(lua_State *L) {
     const rl_checkpoint *point = luaL_checkudata(L, 1, CHECKPOINT);
     return point->world && !point->world->closed ? point : NULL;

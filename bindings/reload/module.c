@@ -1,3 +1,5 @@
+/* Opens relics.scripts.core, and has its small functions: running a script under the state's
+ * limits, reading source files, and the few changes to a world that only a reload may make. */
 #include "bindings/reload/reload.h"
 
 #include "bindings/api/api.h"
@@ -5,9 +7,13 @@
 #include <errno.h>
 #include <stdio.h>
 
-enum { MAX_SOURCE = 64 << 20, MAX_FRAMES = 12, MAX_LEVELS = 64 };
+enum {
+    MAX_SOURCE = 64 << 20, /* The size of the largest source file, in bytes. */
+    MAX_FRAMES = 12,       /* How many lines of scripts a traceback lists. */
+    MAX_LEVELS = 64        /* How many levels of the call stack are searched for them. */
+};
 
-static int core_call(lua_State *L);
+static int scripts_call(lua_State *L);
 
 static bool has_line_number(const char *message) {
     for (const char *colon = strchr(message, ':'); colon; colon = strchr(colon + 1, ':')) {
@@ -19,10 +25,12 @@ static bool has_line_number(const char *message) {
     return false;
 }
 
-/* Gives a message a line if it has none, and lists the lines of the scripts that led to it. */
-static int locate_error(lua_State *L) {
+/* The message handler of call(). It puts a script's file and line before a message that has none,
+ * and appends the lines of the scripts that led to the error. A message that already has a
+ * traceback is left alone. */
+static int add_traceback(lua_State *L) {
     const char *message = luaL_tolstring(L, 1, NULL);
-    /* Lua puts the caller's line in front, and that may be one of the library's own. */
+    /* Lua puts the caller's line in front. Drop it if it is a line of a built-in module. */
     if (strncmp(message, "[relics] ", strlen("[relics] ")) == 0 && strstr(message, ": ")) {
         message = lua_pushstring(L, strstr(message, ": ") + 2);
         lua_replace(L, 2);
@@ -33,7 +41,7 @@ static int locate_error(lua_State *L) {
     for (int level = 1, found = 0;
          level < MAX_LEVELS && found < MAX_FRAMES && lua_getstack(L, level, &frame); level++) {
         lua_getinfo(L, "Slf", &frame);
-        bool outermost = lua_tocfunction(L, -1) == core_call;
+        bool outermost = lua_tocfunction(L, -1) == scripts_call;
         lua_pop(L, 1);
         if (outermost) {
             break;
@@ -58,9 +66,9 @@ static int locate_error(lua_State *L) {
 
 /* call(fn, ...) -> true | false, message. Unlike pcall it lets nothing yield, and it applies the
  * state's limits. */
-static int core_call(lua_State *L) {
+static int scripts_call(lua_State *L) {
     luaL_checkany(L, 1);
-    lua_pushcfunction(L, locate_error);
+    lua_pushcfunction(L, add_traceback);
     lua_insert(L, 1);
     bool ok = rlua_pcall_limited(L, lua_gettop(L) - 2, 0, 1, true) == LUA_OK;
     lua_pushboolean(L, ok);
@@ -79,18 +87,18 @@ static void read_all(lua_State *L, void *file) {
     luaL_pushresult(&buffer);
 }
 
-static int unreadable(lua_State *L, const char *path, const char *why) {
+static int push_read_failure(lua_State *L, const char *path, const char *why) {
     lua_pushnil(L);
     lua_pushfstring(L, "cannot read '%s': %s", path, why);
     return 2;
 }
 
 /* readFile(path) -> content | nil, message. A host's state need not have `io`. */
-static int core_read_file(lua_State *L) {
+static int scripts_read_file(lua_State *L) {
     const char *path = rlua_check_name(L, 1);
     FILE *file = fopen(path, "rb");
     if (!file) {
-        return unreadable(L, path, strerror(errno));
+        return push_read_failure(L, path, strerror(errno));
     }
     int result = rlua_protect(L, read_all, file, 0);
     int error = ferror(file) ? errno : 0;
@@ -99,13 +107,13 @@ static int core_read_file(lua_State *L) {
         return lua_error(L);
     }
     if (error || lua_rawlen(L, -1) > MAX_SOURCE) {
-        return unreadable(L, path, error ? strerror(error) : "it is larger than 64 MiB");
+        return push_read_failure(L, path, error ? strerror(error) : "it is larger than 64 MiB");
     }
     return 1;
 }
 
 /* callerFile() -> the path of the innermost script or module that is running, if it is a file */
-static int core_caller_file(lua_State *L) {
+static int scripts_caller_file(lua_State *L) {
     lua_Debug frame;
     lua_pushstring(L,
                    rlua_find_script(L, &frame) && *frame.source == '@' ? frame.source + 1 : NULL);
@@ -118,28 +126,29 @@ static int return_all(lua_State *L, int status, lua_KContext context) {
     return lua_gettop(L);
 }
 
-/* forward(fn, ...) -> its results. Called from C, it puts no line of the library in its errors. */
-static int core_forward(lua_State *L) {
+/* forward(fn, ...) -> the results of fn. Because the caller of fn is then a C function, Lua puts no
+ * line of a built-in module in its errors. */
+static int scripts_forward(lua_State *L) {
     luaL_checkany(L, 1);
     lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
     return lua_gettop(L);
 }
 
 /* checkIdle(world, what) */
-static int core_check_idle(lua_State *L) {
+static int scripts_check_idle(lua_State *L) {
     const rlua_world *world = rlua_check_world(L, 1);
     RLUA_DO(world->state, L, rl_world_idle(world->core, lua_tostring(L, 2)));
     return 0;
 }
 
 /* describe(value) -> string */
-static int core_describe(lua_State *L) {
+static int scripts_describe(lua_State *L) {
     rlua_describe(L, 1);
     return 1;
 }
 
 /* raiseUnknown(what, name, validNames) */
-static int core_raise_unknown(lua_State *L) {
+static int scripts_raise_unknown(lua_State *L) {
     rl_nearest nearest = {.wrong = luaL_checkstring(L, 2)};
     for (lua_Integer i = 1; lua_geti(L, 3, i) == LUA_TSTRING; i++) {
         rl_nearest_offer(&nearest, lua_tostring(L, -1));
@@ -149,14 +158,14 @@ static int core_raise_unknown(lua_State *L) {
                              luaL_checkstring(L, 1), NULL, &nearest));
 }
 
-/* indexes(world) -> the world's own table of them, by name */
-static int core_indexes(lua_State *L) {
+/* indexes(world) -> the Lua table in which the world keeps its indexes by name, not a copy */
+static int scripts_indexes(lua_State *L) {
     rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_INDEXES);
     return 1;
 }
 
 /* mute(observer, muted) */
-static int core_mute(lua_State *L) {
+static int scripts_mute(lua_State *L) {
     relics_observer *observer = rlua_check_observer(L, 1);
     if (observer) {
         rl_observer_mute(observer, lua_toboolean(L, 2));
@@ -165,13 +174,13 @@ static int core_mute(lua_State *L) {
 }
 
 /* removePrefab(world, name) */
-static int core_remove_prefab(lua_State *L) {
+static int scripts_remove_prefab(lua_State *L) {
     relics_prefab_remove(rlua_check_world(L, 1)->core, rlua_check_name(L, 2));
     return 0;
 }
 
-/* removePhase(world, name) -> whether it is gone, which it is not while it has systems */
-static int core_remove_phase(lua_State *L) {
+/* removePhase(world, name) -> whether the phase is gone. A phase that has systems stays. */
+static int scripts_remove_phase(lua_State *L) {
     relics_world *core = rlua_check_world(L, 1)->core;
     lua_pushboolean(L, relics_phase_remove(core, rlua_check_name(L, 2)) != RELICS_ERR_CONFLICT);
     return 1;
@@ -179,17 +188,17 @@ static int core_remove_phase(lua_State *L) {
 
 int rlua_open_scripts(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"call", core_call},
-        {"callerFile", core_caller_file},
-        {"forward", core_forward},
-        {"readFile", core_read_file},
-        {"checkIdle", core_check_idle},
-        {"describe", core_describe},
-        {"raiseUnknown", core_raise_unknown},
-        {"indexes", core_indexes},
-        {"mute", core_mute},
-        {"removePrefab", core_remove_prefab},
-        {"removePhase", core_remove_phase},
+        {"call", scripts_call},
+        {"callerFile", scripts_caller_file},
+        {"forward", scripts_forward},
+        {"readFile", scripts_read_file},
+        {"checkIdle", scripts_check_idle},
+        {"describe", scripts_describe},
+        {"raiseUnknown", scripts_raise_unknown},
+        {"indexes", scripts_indexes},
+        {"mute", scripts_mute},
+        {"removePrefab", scripts_remove_prefab},
+        {"removePhase", scripts_remove_phase},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

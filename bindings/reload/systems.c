@@ -1,5 +1,6 @@
-/* Detached systems, as relics.scripts sees them. A reload detaches the old version's systems, and
- * then reattaches them if it fails or discards them if it works. A userdata owns each meanwhile. */
+/* Lua's access to detached systems. A reload detaches the systems of a script's old version. It
+ * reattaches them if the new version fails, and discards them if it works. Meanwhile a userdata
+ * owns each system, and frees it if it is collected. */
 #include "bindings/reload/reload.h"
 
 #define DETACHED "relics.detachedSystem"
@@ -8,7 +9,7 @@ typedef struct detached {
     relics_system *system; /* NULL once it is reattached or freed. Its world is retained. */
 } detached;
 
-/* Passes the system of the userdata at 1 to `dispose`, which frees it. */
+/* Passes the system of the userdata at stack index 1 to `dispose`, which must free it. */
 static int dispose_of(lua_State *L, void (*dispose)(relics_system *system)) {
     detached *owner = luaL_checkudata(L, 1, DETACHED);
     relics_system *system = owner->system;
@@ -25,7 +26,7 @@ static int detached_free(lua_State *L) {
     return dispose_of(L, rl_system_free);
 }
 
-/* detach(world, name) -> detached, or nothing if there is no such system to take */
+/* detach(world, name) -> detached, or nothing if no system of that name can be detached */
 static int system_detach(lua_State *L) {
     lua_settop(L, 2);
     detached *owner = rlua_new_closable(L, DETACHED, sizeof *owner, detached_free);
@@ -40,7 +41,7 @@ static int system_detach(lua_State *L) {
     return 1;
 }
 
-/* reattach(detached). The system goes last, until a checkpoint gives it back its position. */
+/* reattach(detached). The system goes last, until a checkpoint restores its position. */
 static int system_reattach(lua_State *L) {
     detached *owner = luaL_checkudata(L, 1, DETACHED);
     relics_world *world = owner->system->world;
