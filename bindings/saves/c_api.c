@@ -1,8 +1,11 @@
-/* The public C calls on a world that has scripts. They go through its Lua methods, because only
- * those know of resources, `any` values and handles. */
+/* Carries out the core's public snapshot, hash and restore calls for a world that has scripts. They
+ * go through the world's Lua methods, because only those save resources, `any` values and
+ * handles. */
 
 #include "bindings/saves/saves.h"
 
+/* The arguments of one public call. A snapshot or hash sets `snapshot` or `hash`; a restore sets
+ * the last three. */
 typedef struct request {
     rlua_world *world;
     relics_snapshot *snapshot;
@@ -12,7 +15,7 @@ typedef struct request {
     const relics_restore_desc *desc;
 } request;
 
-/* Pushes a method, and the world. */
+/* Pushes a method of the world, and then the world as its first argument. */
 static void push_method(lua_State *L, const rlua_world *world, const char *name) {
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
     lua_getfield(L, -1, name);
@@ -53,8 +56,8 @@ static void restore(lua_State *L, void *argument) {
     }
 }
 
-/* Runs a request, and turns a coded error back into its status. */
-static relics_status serve(rlua_body body, request *r) {
+/* Runs `body` protected. If it raises an error that has a code, returns the status of that code. */
+static relics_status run_request(rlua_body body, request *r) {
     rlua_state *state = r->world->state;
     relics_status result = rlua_callback(state, body, r, false);
     const char *text = NULL;
@@ -68,10 +71,11 @@ static relics_status serve(rlua_body body, request *r) {
 }
 
 relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *hash) {
-    return serve(take_snapshot, &(request){.world = world, .snapshot = out, .hash = hash});
+    return run_request(take_snapshot, &(request){.world = world, .snapshot = out, .hash = hash});
 }
 
 relics_status rlua_host_restore(void *world, const void *bytes, size_t size,
                                 const relics_restore_desc *desc) {
-    return serve(restore, &(request){.world = world, .bytes = bytes, .size = size, .desc = desc});
+    return run_request(restore,
+                       &(request){.world = world, .bytes = bytes, .size = size, .desc = desc});
 }

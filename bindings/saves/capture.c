@@ -1,12 +1,13 @@
-/* Takes a world's snapshot, in two steps so that Lua can encode its `any` values in between. */
+/* Takes a world's snapshot in two steps. capture() writes everything but the script section, and
+ * hands the `any` values to Lua, which encodes and packs them. seal() then completes the image. */
 #include "bindings/saves/saves.h"
 
 static void free_save(void *save) {
     rl_save_free(save);
 }
 
-/* Pushes a guard for a save of the world that is the first argument. Nothing may allocate in Lua
- * between this and the last use of its `any` references. */
+/* Saves the world at stack index 1, and pushes the guard that owns the result. The save only
+ * borrows its `any` references, so nothing may run a finalizer until their last use. */
 static rl_save *push_save(lua_State *L, const char *what) {
     rl_save *save = rlua_guard(L, rlua_state_of(L), sizeof *save, free_save);
     relics_status status = rl_save_world(save, rlua_check_idle_world(L, what)->core);
@@ -32,7 +33,8 @@ int rlua_saves_capture(lua_State *L) {
             lua_rawseti(L, CODECS, i + 1);
         }
     }
-    /* A template stands for a copy that has not been made yet. */
+    /* A template stands for a copy that has not been made yet, so each holder saves its own
+     * copy. */
     for (uint32_t i = 0; i < save->anys.count; i++) {
         if (save->anys.items[i].any & RL_ANY_TEMPLATE) {
             lua_rawgeti(L, VALUES, i + 1);

@@ -1,12 +1,13 @@
-/* Columns of a binary image as Lua lists, and back: the loops of the text formats that run for
- * every field of every entity. */
+/* Converts the columns of a binary image to Lua lists, and back. JSON and SQLite saves are
+ * translated in Lua, and these are the loops that run for every field of every entity. */
 #include "bindings/saves/saves.h"
 #include "src/type/number.h"
 
 #include <float.h>
 #include <math.h>
 
-/* Strings and `any` values are numbers in an image, as entities are. */
+/* Returns the kind in which an image stores the kind at `index`. Strings, `any` values and entities
+ * are stored as integers. */
 static relics_kind check_kind(lua_State *L, int index) {
     lua_Integer kind = luaL_checkinteger(L, index);
     luaL_argcheck(L, kind >= 0 && kind <= RELICS_ANY, index, "not a kind");
@@ -22,10 +23,11 @@ static int check_count(lua_State *L, int index) {
     return (int)count;
 }
 
-typedef union column {
+/* Aligned storage for one cell of any kind. */
+typedef union cell {
     uint64_t integer;
     double number;
-} column;
+} cell;
 
 int rlua_saves_read_column(lua_State *L) {
     size_t length;
@@ -38,7 +40,7 @@ int rlua_saves_read_column(lua_State *L) {
     bool finite = true;
     lua_createtable(L, count, 0);
     for (int i = 1; i <= count; i++, offset += size) {
-        column value = {0};
+        cell value = {0};
         rl_copy_little(&value, bytes + offset, size, 1);
         if (rl_kind_is_float(kind)) {
             lua_pushnumber(L, rl_load_float(kind, &value));
@@ -55,8 +57,9 @@ int rlua_saves_read_column(lua_State *L) {
     return 3;
 }
 
-/* Takes only what plainly fits: all else is for Lua to convert, or to refuse with a reason. */
-static bool to_column(lua_State *L, relics_kind kind, column *out) {
+/* Stores the value on top of the stack if it fits the kind as it is. Otherwise returns false, so
+ * that Lua can convert the value or refuse it with a reason. */
+static bool to_cell(lua_State *L, relics_kind kind, cell *out) {
     if (kind == RELICS_BOOL) {
         return lua_isboolean(L, -1) && rlua_to_plain(L, -1, kind, out);
     }
@@ -77,9 +80,9 @@ int rlua_saves_pack_column(lua_State *L) {
     luaL_Buffer buffer;
     char *bytes = luaL_buffinitsize(L, &buffer, size * (size_t)count);
     for (int i = 0; i < count; i++) {
-        column value = {0};
+        cell value = {0};
         lua_rawgeti(L, 1, i + 1);
-        if (!to_column(L, kind, &value)) {
+        if (!to_cell(L, kind, &value)) {
             return 0;
         }
         lua_pop(L, 1);
@@ -89,7 +92,7 @@ int rlua_saves_pack_column(lua_State *L) {
     return 1;
 }
 
-/* Whether the value on top of the stack is a table with no keys but those of the set `keys`. */
+/* Whether the value on top of the stack is a Lua table whose keys are all in the set at `keys`. */
 static bool has_only(lua_State *L, int keys) {
     int object = lua_gettop(L);
     bool known = lua_istable(L, object);
@@ -101,7 +104,7 @@ static bool has_only(lua_State *L, int keys) {
     return known;
 }
 
-int rlua_saves_find_stray(lua_State *L) {
+int rlua_saves_find_invalid(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
     luaL_checktype(L, 2, LUA_TTABLE);
     for (lua_Integer i = 1; lua_rawgeti(L, 1, i) != LUA_TNIL; i++) {

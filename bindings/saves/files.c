@@ -1,4 +1,8 @@
-/* The file system, for saves. Each function returns its result, or nil and the reason. */
+/* The private module relics.saves.disk: the file system, for saves. A function that fails returns
+ * nil, the reason, and whether the file was missing.
+ *
+ * Writes are atomic: the bytes go to a temporary file beside the target, which is synced and then
+ * renamed over it. A failure or a crash leaves the old file whole. */
 #define _DEFAULT_SOURCE /* flock() */
 
 #include "bindings/saves/saves.h"
@@ -12,9 +16,10 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { NOT_A_FILE = -1, MOST_WRITERS = 100, MOST_LINKS = 40 };
+enum { NOT_A_FILE = -1, MAX_WRITERS = 100, MAX_LINKS = 40 };
 
-static int outcome(lua_State *L, int error) {
+/* Pushes a function's results for `error`, which is zero, an errno or NOT_A_FILE. */
+static int push_result(lua_State *L, int error) {
     if (!error) {
         lua_pushboolean(L, true);
         return 1;
@@ -35,6 +40,7 @@ static void close_descriptor(void *block) {
     }
 }
 
+/* read(path) -> bytes */
 static int files_read(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
     int *file = rlua_guard(L, rlua_state_of(L), sizeof *file, close_descriptor);
@@ -53,20 +59,21 @@ static int files_read(lua_State *L) {
     }
     rlua_guard_end(file);
     luaL_pushresultsize(&buffer, done);
-    return error ? outcome(L, error) : 1;
+    return error ? push_result(L, error) : 1;
 }
 
-/* Up to and with the last slash. */
+/* The length of a path up to and including its last slash. */
 static size_t folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? (size_t)(slash - path) + 1 : 0;
 }
 
-/* Opens and locks the first temporary name beside `path` that no one else is writing to. What a
- * killed process left behind is thus used again, and does not pile up. */
+/* Opens and locks the first temporary file beside `path` that no other process is writing to, and
+ * stores its name in `temporary`. A file that a killed process left behind is thus reused, so they
+ * do not pile up. Returns the descriptor, or -1 with errno set. */
 static int open_temporary(const char *path, char *temporary) {
     int folder = (int)folder_length(path);
-    for (int attempt = 0; attempt < MOST_WRITERS; attempt++) {
+    for (int attempt = 0; attempt < MAX_WRITERS; attempt++) {
         if (snprintf(temporary, PATH_MAX, "%.*s.%.200s.%d.tmp", folder, path, path + folder,
                      attempt) >= PATH_MAX) {
             errno = ENAMETOOLONG;
@@ -105,11 +112,12 @@ static int write_all(int file, const char *bytes, size_t size) {
         }
         done += count > 0 ? (size_t)count : 0;
     }
-    return fsync(file) == 0 || errno == EINVAL ? 0 : errno; /* some file systems have no flush */
+    return fsync(file) == 0 || errno == EINVAL ? 0 : errno; /* Some file systems cannot sync. */
 }
 
-/* Makes a rename last through a power cut, where the file system can. It changes `path`. */
-static void flush_folder(char *path) {
+/* Syncs the folder of a file, where the file system can, so that a rename survives a power cut. It
+ * cuts the file's name off `path`. */
+static void sync_folder(char *path) {
     path[folder_length(path)] = '\0';
     int folder = open(*path ? path : ".", O_RDONLY | O_CLOEXEC);
     if (folder >= 0) {
@@ -118,11 +126,12 @@ static void flush_folder(char *path) {
     }
 }
 
-/* Follows symbolic links, so that they stay, even to a file that does not exist yet. */
+/* Stores in `out` the path that a chain of symbolic links ends at, even if no file is there yet.
+ * Replacing that file leaves the links in place. Returns zero or an errno. */
 static int follow_links(const char *path, char *out) {
     char target[PATH_MAX];
     size_t folder = 0;
-    for (int links = 0; links < MOST_LINKS; links++) {
+    for (int links = 0; links < MAX_LINKS; links++) {
         if ((size_t)snprintf(out + folder, PATH_MAX - folder, "%s", path) >= PATH_MAX - folder) {
             return ENAMETOOLONG;
         }
@@ -137,7 +146,8 @@ static int follow_links(const char *path, char *out) {
     return ELOOP;
 }
 
-/* Without `bytes`, it only finds out whether it could begin. */
+/* Replaces a file atomically, keeping its permissions. If `bytes` is NULL, it only checks that the
+ * file could be written. Returns zero, an errno or NOT_A_FILE. */
 static int replace_file(const char *given, const char *bytes, size_t size) {
     char path[PATH_MAX], temporary[PATH_MAX];
     struct stat old;
@@ -162,27 +172,31 @@ static int replace_file(const char *given, const char *bytes, size_t size) {
         unlink(temporary);
     }
     close(file);
-    flush_folder(temporary);
+    sync_folder(temporary);
     return error;
 }
 
+/* write(path, [bytes]) -> true */
 static int files_write(lua_State *L) {
     size_t size;
     const char *bytes = luaL_optlstring(L, 2, NULL, &size);
-    return outcome(L, replace_file(luaL_checkstring(L, 1), bytes, size));
+    return push_result(L, replace_file(luaL_checkstring(L, 1), bytes, size));
 }
 
+/* exists(path) -> true, for a regular file */
 static int files_exists(lua_State *L) {
     struct stat status;
-    return outcome(L, stat_file(luaL_checkstring(L, 1), &status));
+    return push_result(L, stat_file(luaL_checkstring(L, 1), &status));
 }
 
+/* remove(path) -> true */
 static int files_remove(lua_State *L) {
-    return outcome(L, unlink(luaL_checkstring(L, 1)) == 0 ? 0 : errno);
+    return push_result(L, unlink(luaL_checkstring(L, 1)) == 0 ? 0 : errno);
 }
 
+/* makeFolder(path) -> true, even if it exists */
 static int files_make_folder(lua_State *L) {
-    return outcome(L, mkdir(luaL_checkstring(L, 1), 0777) == 0 || errno == EEXIST ? 0 : errno);
+    return push_result(L, mkdir(luaL_checkstring(L, 1), 0777) == 0 || errno == EEXIST ? 0 : errno);
 }
 
 static void close_folder(void *block) {
@@ -191,13 +205,14 @@ static void close_folder(void *block) {
     }
 }
 
+/* list(path) -> the names in a folder, with "." and "..", in no fixed order */
 static int files_list(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
     DIR **folder = rlua_guard(L, rlua_state_of(L), sizeof *folder, close_folder);
     lua_newtable(L);
     *folder = opendir(path);
     if (!*folder) {
-        return outcome(L, errno);
+        return push_result(L, errno);
     }
     lua_Integer count = 0;
     for (const struct dirent *entry; (entry = readdir(*folder));) {
@@ -208,6 +223,7 @@ static int files_list(lua_State *L) {
     return 1;
 }
 
+/* now() -> the time in UTC as ISO 8601 text, to the microsecond */
 static int files_now(lua_State *L) {
     struct timespec now = {0};
     struct tm parts = {0};

@@ -1,8 +1,14 @@
-/* Entity handles across a load. Those of restored entities live again. A dead one stays in the
- * graveyard only if the restored history can never give its id to another entity. */
+/* Keeps entity handles valid across a load: a script that holds the handle of a restored entity
+ * finds it alive again.
+ *
+ * The world's weak table of dead handles, by id, is what makes that possible. After a load, a
+ * handle stays in that table only if the restored history can never give its id to another
+ * entity. */
 #include "bindings/saves/saves.h"
 
-static rlua_entity *push_known(lua_State *L, rlua_world *world, relics_entity id) {
+/* Pushes the handle for an id that is alive or among the dead handles; or else pushes nil and
+ * returns NULL. */
+static rlua_entity *push_existing_handle(lua_State *L, rlua_world *world, relics_entity id) {
     rlua_entity *handle = rlua_push_entity(L, world, id);
     if (!handle) {
         lua_pop(L, 1);
@@ -13,7 +19,7 @@ static rlua_entity *push_known(lua_State *L, rlua_world *world, relics_entity id
 
 void rlua_push_future_handle(lua_State *L, rlua_world *world, relics_entity id) {
     rlua_core(L, world);
-    if (!push_known(L, world, id)) {
+    if (!push_existing_handle(L, world, id)) {
         lua_pop(L, 1);
         rlua_new_handle(L, world, id);
         rlua_push_from(L, world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
@@ -30,7 +36,7 @@ void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, co
     if (prefab && *prefab) {
         rlua_ok(L, rl_prefab_id(core, prefab, &prefab_id));
     }
-    const rlua_entity *known = push_known(L, world, id);
+    const rlua_entity *known = push_existing_handle(L, world, id);
     if (!reuse || !known || known->prefab != prefab_id) {
         lua_pop(L, 1);
         rlua_new_handle(L, world, id)->prefab = prefab_id;
@@ -52,22 +58,21 @@ int rlua_saves_next_ids(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     lua_newtable(L);
     const rl_store *store = &rlua_core(L, world)->store;
-    for (uint32_t index = 1; index < store->records.count; index++) {
-        uint32_t state = store->records.items[index].state;
+    for (uint32_t slot = 1; slot < store->records.count; slot++) {
+        uint32_t state = store->records.items[slot].state;
         uint64_t generation = (state & RL_GENERATION) + ((state & RL_RECORD_USED) != 0);
-        lua_pushinteger(L,
-                        generation < RL_GENERATION ? (lua_Integer)(generation << 32 | index) : 0);
-        lua_rawseti(L, -2, index);
+        lua_pushinteger(L, generation < RL_GENERATION ? (lua_Integer)(generation << 32 | slot) : 0);
+        lua_rawseti(L, -2, slot);
     }
     return 1;
 }
 
-/* Whether the entity that has a handle in this slot of the world is also in the load. */
-static bool survives(const rl_load *load, uint32_t index) {
+/* Whether the entity in this slot of the world is also in the load. */
+static bool survives(const rl_load *load, uint32_t slot) {
     const uint32_t identity = RL_GENERATION | RL_RECORD_USED;
-    const rl_entity_record *record = &load->world->store.records.items[index];
-    return index < load->store.records.count &&
-           !((record->state ^ load->store.records.items[index].state) & identity);
+    const rl_entity_record *record = &load->world->store.records.items[slot];
+    return slot < load->store.records.count &&
+           !((record->state ^ load->store.records.items[slot].state) & identity);
 }
 
 void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) {
@@ -79,33 +84,36 @@ void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) 
         relics_entity id = (relics_entity)lua_tointeger(L, -2);
         if (rl_record_find(&load->store, id) &&
             lua_rawgeti(L, handles, relics_slot_of(id)) == LUA_TNIL) {
-            lua_pushboolean(L, false); /* makes the room; a slot's flag says if it has a handle */
+            /* Reserves the key. It is harmless, as RL_RECORD_HAS_HANDLE says which have handles. */
+            lua_pushboolean(L, false);
             lua_rawseti(L, handles, relics_slot_of(id));
         }
     }
-    for (uint32_t index = 1; index < old->records.count; index++) {
-        if ((old->records.items[index].state & RL_RECORD_HAS_HANDLE) &&
-            rl_id_is_past(&load->store, rl_entity_at(old, index))) {
-            lua_rawgeti(L, handles, index);
-            lua_rawseti(L, dead_handles, (lua_Integer)rl_entity_at(old, index));
+    for (uint32_t slot = 1; slot < old->records.count; slot++) {
+        if ((old->records.items[slot].state & RL_RECORD_HAS_HANDLE) &&
+            rl_id_is_past(&load->store, rl_entity_at(old, slot))) {
+            lua_rawgeti(L, handles, slot);
+            lua_rawseti(L, dead_handles, (lua_Integer)rl_entity_at(old, slot));
         }
     }
     lua_pop(L, 2);
 }
 
-static void carry_over(lua_State *L, int handles, rl_load *load, uint32_t index) {
+/* Gives the handle in a slot to the loaded entity if that is the same one, and otherwise kills
+ * it. */
+static void transfer_handle(lua_State *L, int handles, rl_load *load, uint32_t slot) {
     const rl_store *old = &load->world->store;
-    bool alive = survives(load, index);
+    bool alive = survives(load, slot);
     uint32_t prefab = 0;
     if (alive) {
-        rl_entity_record *record = &load->store.records.items[index];
+        rl_entity_record *record = &load->store.records.items[slot];
         rl_record_mark_handle(record);
         prefab = rl_table_of(&load->store, record)->prefab;
-        if (prefab == rl_table_of(old, &old->records.items[index])->prefab) {
+        if (prefab == rl_table_of(old, &old->records.items[slot])->prefab) {
             return;
         }
     }
-    lua_rawgeti(L, handles, index);
+    lua_rawgeti(L, handles, slot);
     rlua_entity *handle = lua_touserdata(L, -1);
     lua_pop(L, 1);
     if (alive) {
@@ -113,7 +121,7 @@ static void carry_over(lua_State *L, int handles, rl_load *load, uint32_t index)
     } else {
         handle->key = 0;
         lua_pushnil(L);
-        lua_rawseti(L, handles, index);
+        lua_rawseti(L, handles, slot);
     }
 }
 
@@ -122,9 +130,9 @@ void rlua_handles_apply(lua_State *L, rlua_world *world, rl_load *load) {
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
     int handles = lua_gettop(L) - 1, dead_handles = handles + 1;
-    for (uint32_t index = 1; index < old->records.count; index++) {
-        if (old->records.items[index].state & RL_RECORD_HAS_HANDLE) {
-            carry_over(L, handles, load, index);
+    for (uint32_t slot = 1; slot < old->records.count; slot++) {
+        if (old->records.items[slot].state & RL_RECORD_HAS_HANDLE) {
+            transfer_handle(L, handles, load, slot);
         }
     }
     for (lua_pushnil(L); lua_next(L, dead_handles); lua_settop(L, dead_handles + 1)) {

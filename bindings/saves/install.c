@@ -1,45 +1,51 @@
-/* Loads a snapshot into a world that has scripts. From the first byte read to the commit, nothing
- * here runs a finalizer, and all that can fail comes before the first change. */
+/* Loads an image into a world that has scripts, as a two-phase commit. The first phase builds the
+ * new store, and reserves the memory for handles and for the Lua tables whose content is replaced.
+ * The second makes the changes, and cannot fail. From the first byte read until the load is
+ * applied, nothing here runs a finalizer, which could change the world. */
 #include "bindings/saves/saves.h"
 
-/* The stack of the protected part. REFILLS holds pairs: a table, and its new content. */
-enum { WORLD = 1, BYTES, VALUES, OWNED, REFILLS, OPTIONS, REPORT, RESULT };
+/* Stack indices, both outside and inside the protected call. VALUES has the `any` values by number.
+ * OWNED has the names of the prefabs that scripts own. REPLACEMENTS lists pairs: a Lua table, and
+ * its new content. RESULT gathers a dry run's decoders, or a load's skipped type names. */
+enum { WORLD = 1, BYTES, VALUES, OWNED, REPLACEMENTS, OPTIONS, REPORT, RESULT };
 
-typedef struct installation {
+typedef struct load_job {
     lua_State *L;
     rlua_world *world;
     rl_load load;
     rl_load_options options;
     relics_status status;
-    bool locked;
-    bool paused; /* it has stopped the collector */
-} installation;
+    bool locked;     /* The job has locked the world, and must unlock it. */
+    bool stopped_gc; /* The job has stopped the collector, and must restart it. */
+} load_job;
+
+/* The next five functions are the callbacks of rl_load_options. */
 
 static bool owns_prefab(void *context, const char *name) {
-    lua_State *L = ((installation *)context)->L;
+    lua_State *L = ((load_job *)context)->L;
     bool owned = lua_getfield(L, OWNED, name) != LUA_TNIL;
     lua_pop(L, 1);
     return owned;
 }
 
-static relics_any hold_value(void *context, uint32_t number, const relics_type *type,
-                             uint32_t field) {
+static relics_any take_any(void *context, uint32_t number, const relics_type *type,
+                           uint32_t field) {
     (void)type;
     (void)field;
-    const installation *job = context;
+    const load_job *job = context;
     lua_rawgeti(job->L, VALUES, number);
     relics_any any = rlua_hold(job->L, job->world, -1);
     lua_pop(job->L, 1);
     return any;
 }
 
-static relics_any hold_column(void *context, relics_kind kind, const void *cell) {
-    installation *job = context;
+static relics_any make_any(void *context, relics_kind kind, const void *cell) {
+    load_job *job = context;
     lua_State *L = job->L;
     /* Making a string or a handle could run a finalizer. */
     if (kind > RELICS_BOOL && lua_gc(L, LUA_GCISRUNNING) > 0) {
         lua_gc(L, LUA_GCSTOP);
-        job->paused = true;
+        job->stopped_gc = true;
     }
     if (kind == RELICS_ENTITY && *(const relics_entity *)cell) {
         rlua_push_future_handle(L, job->world, *(const relics_entity *)cell);
@@ -51,8 +57,8 @@ static relics_any hold_column(void *context, relics_kind kind, const void *cell)
     return any;
 }
 
-static bool read_value(void *context, uint32_t number, relics_kind kind, void *cell) {
-    const installation *job = context;
+static bool read_any(void *context, uint32_t number, relics_kind kind, void *cell) {
+    const load_job *job = context;
     lua_State *L = job->L;
     int type = lua_rawgeti(L, VALUES, number);
     bool fits = false;
@@ -73,16 +79,18 @@ static bool read_value(void *context, uint32_t number, relics_kind kind, void *c
     return fits;
 }
 
-static relics_any note_codec(void *context, uint32_t number, const relics_type *type,
-                             uint32_t field) {
-    lua_State *L = ((installation *)context)->L;
+/* A dry run's take_any: it notes the value's decoder in RESULT, and leaves the field nil. */
+static relics_any collect_decoder(void *context, uint32_t number, const relics_type *type,
+                                  uint32_t field) {
+    lua_State *L = ((load_job *)context)->L;
     if (rlua_push_codec(L, type, field, "decode")) {
         lua_rawseti(L, RESULT, number);
     }
     return 0;
 }
 
-/* Stands for a value that is about to come, so that storing that needs no memory. */
+/* Its address is stored under each key that a Lua table is about to gain, so that storing the real
+ * value needs no memory. */
 static const char placeholder;
 
 static void reserve_keys(lua_State *L, int table, int content) {
@@ -96,6 +104,7 @@ static void reserve_keys(lua_State *L, int table, int content) {
     }
 }
 
+/* Undoes reserve_keys(), after a failure. */
 static void release_keys(lua_State *L, int table, int content) {
     for (lua_pushnil(L); lua_next(L, table); lua_settop(L, content + 1)) {
         if (lua_touserdata(L, -1) == &placeholder) {
@@ -106,7 +115,8 @@ static void release_keys(lua_State *L, int table, int content) {
     }
 }
 
-static void refill(lua_State *L, int table, int content) {
+/* Makes the Lua table at `table` equal to the one at `content`. It needs reserve_keys() first. */
+static void replace_content(lua_State *L, int table, int content) {
     for (lua_pushnil(L); lua_next(L, table); lua_settop(L, content + 1)) {
         lua_pushvalue(L, -2);
         lua_pushvalue(L, -1);
@@ -115,9 +125,9 @@ static void refill(lua_State *L, int table, int content) {
     }
 }
 
-static void each_refill(lua_State *L, void (*step)(lua_State *L, int table, int content)) {
-    for (lua_Integer i = 1; lua_rawgeti(L, REFILLS, i) == LUA_TTABLE; i += 2) {
-        if (lua_rawgeti(L, REFILLS, i + 1) == LUA_TTABLE) {
+static void each_replacement(lua_State *L, void (*step)(lua_State *L, int table, int content)) {
+    for (lua_Integer i = 1; lua_rawgeti(L, REPLACEMENTS, i) == LUA_TTABLE; i += 2) {
+        if (lua_rawgeti(L, REPLACEMENTS, i + 1) == LUA_TTABLE) {
             step(L, lua_gettop(L) - 1, lua_gettop(L));
         }
         lua_pop(L, 2);
@@ -126,18 +136,20 @@ static void each_refill(lua_State *L, void (*step)(lua_State *L, int table, int 
 }
 
 static void build(lua_State *L, void *argument) {
-    installation *job = argument;
+    load_job *job = argument;
     job->L = L;
     RLUA_CALL(job->status, job->world->state, L, rl_world_idle(job->world->core, "load"));
     if (job->status == RELICS_OK) {
-        rl_lock(job->world->core); /* raising an error can run a finalizer */
+        rl_lock(job->world->core); /* Raising an error can run a finalizer. */
         job->locked = true;
         job->status = rl_load_build(&job->load, job->world->core, lua_tostring(L, BYTES),
                                     lua_rawlen(L, BYTES), &job->options);
     }
 }
 
-/* Names are first made as keys, because lua_pushstring() can run a finalizer. */
+/* Stores the count of entities and the names of the skipped types in REPORT. Each name is first
+ * made as a key of RESULT, because lua_pushstring() can run a finalizer and lua_setfield()
+ * cannot. */
 static void fill_report(lua_State *L, const rl_load *load) {
     lua_pushinteger(L, load->store.live);
     lua_setfield(L, REPORT, "entities");
@@ -157,22 +169,24 @@ static void fill_report(lua_State *L, const rl_load *load) {
     lua_pop(L, 1);
 }
 
-static void build_and_commit(lua_State *L, void *argument) {
-    installation *job = argument;
+static void build_and_apply(lua_State *L, void *argument) {
+    load_job *job = argument;
     build(L, job);
     if (job->status != RELICS_OK) {
         return;
     }
     fill_report(L, &job->load);
     rlua_handles_prepare(L, job->world, &job->load);
-    each_refill(L, reserve_keys);
-    each_refill(L, refill);
+    each_replacement(L, reserve_keys);
+    each_replacement(L, replace_content);
     rlua_handles_apply(L, job->world, &job->load);
     rl_load_apply(&job->load);
     job->world->keeps_dead_handles = true;
 }
 
-static int run(lua_State *L, installation *job, rlua_body body) {
+/* Checks the arguments, runs `body` protected, and frees the load whatever happens. Returns the
+ * count of results for Lua. */
+static int run_load(lua_State *L, load_job *job, rlua_body body) {
     luaL_checktype(L, BYTES, LUA_TSTRING);
     for (int i = VALUES; i <= REPORT; i++) {
         luaL_checktype(L, i, LUA_TTABLE);
@@ -184,8 +198,8 @@ static int run(lua_State *L, installation *job, rlua_body body) {
     job->options.imports = rlua_flag_option(L, OPTIONS, "imports", false);
     job->options.context = job;
     job->options.owns_prefab = owns_prefab;
-    job->options.make_any = hold_column;
-    job->options.read_any = read_value;
+    job->options.make_any = make_any;
+    job->options.read_any = read_any;
     job->world = rlua_check_idle_world(L, "load");
     for (int i = WORLD; i <= RESULT; i++) {
         lua_pushvalue(L, i);
@@ -195,25 +209,25 @@ static int run(lua_State *L, installation *job, rlua_body body) {
     if (job->locked) {
         rl_unlock(job->world->core);
     }
-    if (job->paused) {
+    if (job->stopped_gc) {
         lua_gc(L, LUA_GCRESTART);
     }
     if (result != LUA_OK) {
-        each_refill(L, release_keys);
+        each_replacement(L, release_keys);
         return lua_error(L);
     }
     lua_settop(L, RESULT);
     return job->status == RELICS_OK ? 1 : rlua_push_failure(L, job->world->state, job->status);
 }
 
-int rlua_saves_survey(lua_State *L) {
-    installation job = {.options.take_any = note_codec};
-    int results = run(L, &job, build);
+int rlua_saves_dry_run(lua_State *L) {
+    load_job job = {.options.take_any = collect_decoder};
+    int results = run_load(L, &job, build);
     job.world->keeps_dead_handles |= job.status == RELICS_OK;
     return results;
 }
 
 int rlua_saves_install(lua_State *L) {
-    installation job = {.options.take_any = hold_value};
-    return run(L, &job, build_and_commit);
+    load_job job = {.options.take_any = take_any};
+    return run_load(L, &job, build_and_apply);
 }

@@ -1,4 +1,6 @@
-/* Opens relics.saves.native, and has its small functions. */
+/* Opens relics.saves.native, and has its small functions: checks of arguments, and look-ups of
+ * types and their codecs. A codec is the "encode" or "decode" function of an `any` field.
+ * lua/relics/saves/native.lua describes each function of the module. */
 #include "bindings/saves/saves.h"
 #include "src/type/type.h"
 
@@ -46,7 +48,7 @@ bool rlua_push_codec(lua_State *L, const relics_type *type, uint32_t field, cons
     return found;
 }
 
-static int saves_decodes(lua_State *L) {
+static int saves_has_decoders(lua_State *L) {
     const relics_registry *registry = rlua_state_of(L)->registry;
     bool found = false;
     for (uint32_t i = 0; i < registry->types.count && !found; i++) {
@@ -60,7 +62,7 @@ static int saves_decodes(lua_State *L) {
     return 1;
 }
 
-static int saves_idle(lua_State *L) {
+static int saves_check_idle(lua_State *L) {
     rlua_check_idle_world(L, luaL_checkstring(L, 2));
     return 0;
 }
@@ -71,6 +73,8 @@ static int saves_announce(lua_State *L) {
     return 0;
 }
 
+/* Completes the description of a field that is on top of the stack. `source` indexes the saved
+ * names at stack index 2, or is RL_NO_FIELD. */
 static void describe_field(lua_State *L, const relics_type *type, uint32_t index, int source) {
     lua_pushinteger(L, type->schema.fields[index].info.count);
     lua_setfield(L, -2, "count");
@@ -129,7 +133,7 @@ static int saves_nearest(lua_State *L) {
         lua_pop(L, 1);
     }
     lua_pushstring(L, nearest.best);
-    lua_pushinteger(L, (lua_Integer)(nearest.distance + 1) / 2); /* it counts half edits */
+    lua_pushinteger(L, (lua_Integer)(nearest.distance + 1) / 2); /* `distance` is in half edits. */
     return 2;
 }
 
@@ -150,13 +154,14 @@ static int saves_is_entity(lua_State *L) {
 int rlua_open_saves(lua_State *L) {
     static const luaL_Reg functions[] = {{"announce", saves_announce},
                                          {"capture", rlua_saves_capture},
+                                         {"checkIdle", saves_check_idle},
                                          {"checkOptions", saves_check_options},
-                                         {"decodes", saves_decodes},
                                          {"describe", saves_describe},
-                                         {"findStray", rlua_saves_find_stray},
+                                         {"dryRun", rlua_saves_dry_run},
+                                         {"findInvalid", rlua_saves_find_invalid},
                                          {"findType", saves_find_type},
                                          {"handle", rlua_saves_handle},
-                                         {"idle", saves_idle},
+                                         {"hasDecoders", saves_has_decoders},
                                          {"install", rlua_saves_install},
                                          {"isEntity", saves_is_entity},
                                          {"nearest", saves_nearest},
@@ -167,7 +172,6 @@ int rlua_open_saves(lua_State *L) {
                                          {"readColumn", rlua_saves_read_column},
                                          {"seal", rlua_saves_seal},
                                          {"sortedKeys", rlua_saves_sorted_keys},
-                                         {"survey", rlua_saves_survey},
                                          {"unpack", rlua_saves_unpack},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);

@@ -1,28 +1,32 @@
-/* Writes Lua values as a snapshot's script section. Tables are numbered as they are met and written
- * in turn, so sharing and cycles are kept and no depth is too great. Keys are sorted, so that equal
- * values give equal bytes. Nothing here runs a finalizer, which could change a table under way. */
+/* Writes Lua values as a snapshot's script section. The walk is breadth-first: each Lua table is
+ * numbered and queued when it is first met, so sharing and cycles are kept and depth is not
+ * limited. Keys are sorted, so that equal values give equal bytes. Nothing here runs a finalizer,
+ * which could change a table during the walk. */
 #include "bindings/saves/saves.h"
 
 #include <stdlib.h>
 
+/* A key of the Lua table that is being written. Keys are sorted by tag, text and then rank. */
 typedef struct key {
     rlua_saved_tag tag;
-    uint32_t held; /* its index in KEYS */
-    uint64_t rank; /* among the keys of its tag; of a string, its length */
-    const char *text;
+    uint32_t held;    /* Its index in KEYS. */
+    uint64_t rank;    /* Orders the keys of one tag. For a string it is the length. */
+    const char *text; /* NULL unless it is a string. */
 } key;
 
 typedef struct packer {
     lua_State *L;
     rlua_world *world;
-    rl_writer sizes, contents;
-    rl_map numbers; /* of tables and dead entities, by address */
-    uint32_t tables, dead;
-    RL_VEC(key) keys;
-    bool buries; /* the dead go into the graveyard, which was not kept until now */
+    rl_writer sizes, contents; /* The two halves of the section, which are joined at the end. */
+    rl_map numbers;            /* The number of each Lua table and dead handle, by its address. */
+    uint32_t tables, dead;     /* How many of each have been numbered. */
+    RL_VEC(key) keys;          /* The result of sort_keys(). */
+    /* The world has not kept its dead handles until this save, so those met are added to them. */
+    bool registers_dead;
 } packer;
 
-enum { WORLD = 1, FIRST, SECOND, KEYS, QUEUE }; /* the stack */
+/* Stack indices. KEYS holds the keys that are being sorted, and QUEUE the Lua tables by number. */
+enum { WORLD = 1, ONCE, VALUES, KEYS, QUEUE };
 
 static void free_packer(void *block) {
     packer *p = block;
@@ -34,8 +38,9 @@ static void free_packer(void *block) {
     }
 }
 
+/* Pushes KEYS, QUEUE and the guard that owns a new packer. */
 static packer *push_packer(lua_State *L) {
-    lua_settop(L, SECOND);
+    lua_settop(L, VALUES);
     lua_newtable(L);
     lua_newtable(L);
     packer *p = rlua_guard(L, rlua_check_world(L, WORLD)->state, sizeof *p, free_packer);
@@ -45,8 +50,9 @@ static packer *push_packer(lua_State *L) {
     return p;
 }
 
-static void need(packer *p, bool memory) {
-    if (!memory) {
+/* Frees the packer and raises, unless `ok`. */
+static void check_memory(packer *p, bool ok) {
+    if (!ok) {
         lua_State *L = p->L;
         rlua_guard_end(p);
         rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
@@ -76,6 +82,7 @@ static rlua_saved_tag tag_of(const packer *p, int index) {
     }
 }
 
+/* The number of the Lua table or dead handle at `index`, or zero if it has none yet. */
 static uint32_t number_of(const packer *p, int index) {
     return (uint32_t)rl_map_get(&p->numbers, (uintptr_t)lua_topointer(p->L, index));
 }
@@ -102,7 +109,8 @@ static uint64_t rank_of(const packer *p, int index, rlua_saved_tag tag) {
     }
 }
 
-/* Tells apart tables that have no number yet, by what they hold down to `depth`. */
+/* Hashes a value, looking `depth` levels into Lua tables. It orders the keys that are tables with
+ * no number yet, because their addresses differ between processes. */
 static uint64_t digest_of(const packer *p, int index, int depth) {
     lua_State *L = p->L;
     rlua_saved_tag tag = tag_of(p, index);
@@ -125,7 +133,8 @@ static int compare_keys(const void *left, const void *right) {
     return order ? order : (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-/* Sorts the keys of a table, but for 1 to `length`. */
+/* Fills the packer's `keys` with the sorted keys of a Lua table, except the integers 1 to
+ * `length`. */
 static void sort_keys(packer *p, int table, lua_Integer length) {
     lua_State *L = p->L;
     p->keys.count = 0;
@@ -141,7 +150,7 @@ static void sort_keys(packer *p, int table, lua_Integer length) {
         if (k.tag == RLUA_SAVED_TABLE && !k.rank) {
             k.rank = (rl_mix(digest_of(p, at, 2)) + digest_of(p, at + 1, 1)) | UINT64_C(1) << 63;
         }
-        need(p, RL_PUSH(p->sizes.heap, p->keys, k));
+        check_memory(p, RL_PUSH(p->sizes.heap, p->keys, k));
         lua_pushvalue(L, at);
         lua_rawseti(L, KEYS, k.held);
     }
@@ -150,16 +159,19 @@ static void sort_keys(packer *p, int table, lua_Integer length) {
     }
 }
 
-static void give_number(packer *p, uint32_t number) {
-    need(p, rl_map_put(p->sizes.heap, &p->numbers, (uintptr_t)lua_topointer(p->L, -1), number));
+static void assign_number(packer *p, uint32_t number) {
+    check_memory(
+        p, rl_map_put(p->sizes.heap, &p->numbers, (uintptr_t)lua_topointer(p->L, -1), number));
 }
 
-/* Pops a table into the queue of those to be written. */
+/* Numbers the Lua table on top of the stack, and pops it into QUEUE. */
 static void enqueue(packer *p) {
-    give_number(p, ++p->tables);
+    assign_number(p, ++p->tables);
     lua_rawseti(p->L, QUEUE, p->tables);
 }
 
+/* Writes the number of the dead handle on top of the stack, and the first time its id and
+ * prefab. */
 static void pack_dead(packer *p) {
     lua_State *L = p->L;
     uint32_t number = number_of(p, -1);
@@ -167,13 +179,13 @@ static void pack_dead(packer *p) {
     if (number) {
         return;
     }
-    give_number(p, p->dead);
+    assign_number(p, p->dead);
     const rlua_entity *entity = lua_touserdata(L, -1);
     const relics_string *prefab =
         entity->prefab ? p->world->core->prefabs.items[entity->prefab - 1].name : NULL;
     rl_put_u64(&p->contents, entity->id);
     rl_put_string(&p->contents, relics_string_text(prefab), relics_string_length(prefab));
-    if (p->buries) {
+    if (p->registers_dead) {
         rlua_push_from(L, p->world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
         lua_pushvalue(L, -2);
         lua_rawseti(L, -2, (lua_Integer)entity->id);
@@ -181,7 +193,7 @@ static void pack_dead(packer *p) {
     }
 }
 
-/* Writes and pops the value on top of the stack; false if it cannot be saved. */
+/* Writes and pops the value on top of the stack. Returns false if it cannot be saved. */
 static bool pack_value(packer *p) {
     lua_State *L = p->L;
     rlua_saved_tag tag = tag_of(p, -1);
@@ -238,19 +250,19 @@ static bool pack_table(packer *p, int table) {
 }
 
 int rlua_saves_pack(lua_State *L) {
-    bool lasting = lua_toboolean(L, SECOND + 1);
-    luaL_checktype(L, FIRST, LUA_TTABLE);
-    luaL_checktype(L, SECOND, LUA_TTABLE);
+    bool lasting = lua_toboolean(L, VALUES + 1);
+    luaL_checktype(L, ONCE, LUA_TTABLE);
+    luaL_checktype(L, VALUES, LUA_TTABLE);
     packer *p = push_packer(L);
     int guard = lua_gettop(L);
-    p->buries = lasting && !p->world->keeps_dead_handles;
+    p->registers_dead = lasting && !p->world->keeps_dead_handles;
     rlua_push_from(L, p->world->ref_stack, RLUA_WORLD_RESOURCES);
     enqueue(p);
-    for (int root = FIRST; root <= SECOND; root++) {
+    for (int root = ONCE; root <= VALUES; root++) {
         lua_pushvalue(L, root);
         enqueue(p);
     }
-    rl_put_u32(&p->sizes, 0);
+    rl_put_u32(&p->sizes, 0); /* The count of tables, which is set below. */
     for (uint32_t number = 1; number <= p->tables; number++) {
         lua_rawgeti(L, QUEUE, number);
         if (!pack_table(p, guard + 1)) {
@@ -264,18 +276,19 @@ int rlua_saves_pack(lua_State *L) {
         rl_history_begin(p->world->core);
     }
     rl_put_bytes(&p->sizes, p->contents.bytes, p->contents.size);
-    need(p, !p->sizes.failed && !p->contents.failed);
+    check_memory(p, !p->sizes.failed && !p->contents.failed);
     rl_set_u32(p->sizes.bytes, 0, p->tables);
-    /* With nothing to say the section is empty, as it is for a world that has no scripts. */
+    /* If there are no values the section is empty, as it is for a world that has no scripts. */
     lua_pushlstring(L, (const char *)p->sizes.bytes, p->contents.size ? p->sizes.size : 0);
     rlua_guard_end(p);
     return 1;
 }
 
 int rlua_saves_sorted_keys(lua_State *L) {
-    luaL_checktype(L, FIRST, LUA_TTABLE);
+    enum { TABLE = 2 };
+    luaL_checktype(L, TABLE, LUA_TTABLE);
     packer *p = push_packer(L);
-    sort_keys(p, FIRST, 0);
+    sort_keys(p, TABLE, 0);
     for (uint32_t i = 0; i < p->keys.count; i++) {
         lua_rawgeti(L, KEYS, p->keys.items[i].held);
         lua_rawseti(L, QUEUE, i + 1);

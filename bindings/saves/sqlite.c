@@ -1,15 +1,18 @@
-/* SQLite databases as bytes, so that they reach the disk as every other save does. A table is
- * { name, columns, cells }, with its cells row by row and false for NULL. */
+/* The private module relics.saves.sqlite, which converts between the bytes of a SQLite database and
+ * Lua lists. Databases are only opened in memory, so they reach the disk as every other save does.
+ * A database that is read is not trusted, and is checked before any row is taken from it. */
 #include "bindings/json/json.h"
 #include "bindings/saves/saves.h"
 
 #include <sqlite3.h>
 
+/* An open database and all that belongs to it. A guard owns it. */
 typedef struct database {
     sqlite3 *handle;
-    sqlite3_stmt *tables, *rows;
-    char *text; /* from sqlite3_malloc() */
-    const char *problem;
+    sqlite3_stmt *tables; /* Lists the names of the SQL tables. */
+    sqlite3_stmt *rows;   /* Whatever other statement is running. */
+    char *text;           /* SQL or a serialised database, from sqlite3_malloc(). */
+    const char *problem;  /* The reason for a failure, or NULL to use SQLite's message. */
 } database;
 
 static void close_database(void *block) {
@@ -31,14 +34,15 @@ static bool prepare(database *db, sqlite3_stmt **statement, const char *sql) {
     return sql && sqlite3_prepare_v2(db->handle, sql, -1, statement, NULL) == SQLITE_OK;
 }
 
-/* Returns the value on top of the stack, or nil and the reason. */
-static int finish(lua_State *L, database *db, bool worked) {
-    if (!worked) {
+/* Closes the database. The Lua function then returns the value on top of the stack, or nil and the
+ * reason for a failure. */
+static int finish(lua_State *L, database *db, bool ok) {
+    if (!ok) {
         lua_pushnil(L);
         lua_pushstring(L, db->problem ? db->problem : sqlite3_errmsg(db->handle));
     }
     rlua_guard_end(db);
-    return worked ? 1 : 2;
+    return ok ? 1 : 2;
 }
 
 static void push_cell(lua_State *L, sqlite3_stmt *rows, int column) {
@@ -59,6 +63,7 @@ static void push_cell(lua_State *L, sqlite3_stmt *rows, int column) {
     }
 }
 
+/* Pushes the SQL table that `db->tables` is at, in the form that read() returns. */
 static bool push_table(lua_State *L, database *db) {
     sqlite3_free(db->text);
     db->text =
@@ -87,18 +92,18 @@ static bool push_table(lua_State *L, database *db) {
     return result == SQLITE_DONE;
 }
 
-/* The check also finds pages that are used twice, which could make a small file read as a huge one.
- */
-static bool is_sound(database *db) {
+/* Besides damage, the check finds pages that are used twice, which could make a small file read as
+ * a huge one. */
+static bool passes_quick_check(database *db) {
     if (!prepare(db, &db->rows, "PRAGMA quick_check(1)") || sqlite3_step(db->rows) != SQLITE_ROW) {
         return false;
     }
-    const char *verdict = (const char *)sqlite3_column_text(db->rows, 0);
-    db->problem = verdict && strcmp(verdict, "ok") == 0 ? NULL : verdict;
-    return verdict && !db->problem;
+    const char *result_text = (const char *)sqlite3_column_text(db->rows, 0);
+    db->problem = result_text && strcmp(result_text, "ok") == 0 ? NULL : result_text;
+    return result_text && !db->problem;
 }
 
-static bool attach_bytes(database *db, const char *bytes, size_t size) {
+static bool deserialize(database *db, const char *bytes, size_t size) {
     enum { WAL_FLAGS = 18, HEADER = 100 };
     unsigned char *copy = size >= HEADER ? sqlite3_malloc64(size) : NULL;
     if (!copy) {
@@ -106,7 +111,7 @@ static bool attach_bytes(database *db, const char *bytes, size_t size) {
         return false;
     }
     memcpy(copy, bytes, size);
-    copy[WAL_FLAGS] = copy[WAL_FLAGS + 1] = 1; /* a database in memory cannot be in WAL mode */
+    copy[WAL_FLAGS] = copy[WAL_FLAGS + 1] = 1; /* A database in memory cannot be in WAL mode. */
     return sqlite3_deserialize(db->handle, "main", copy, (sqlite3_int64)size, (sqlite3_int64)size,
                                SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY) ==
                SQLITE_OK &&
@@ -118,8 +123,8 @@ static bool attach_bytes(database *db, const char *bytes, size_t size) {
                         NULL, NULL, NULL) == SQLITE_OK;
 }
 
-/* Whether every table is plain data, with no expression that reading it would evaluate. */
-static bool is_plain(database *db) {
+/* Reading a computed column would evaluate an expression from the file. */
+static bool has_no_computed_columns(database *db) {
     if (!prepare(db, &db->rows,
                  "SELECT 1 FROM sqlite_master AS m, pragma_table_xinfo(m.name) AS c "
                  "WHERE m.type = 'table' AND m.rootpage > 0 AND c.hidden")) {
@@ -130,24 +135,26 @@ static bool is_plain(database *db) {
     return result == SQLITE_DONE;
 }
 
+/* read(bytes) -> list of { name, columns, cells } | nil, reason. Cells come row by row, with false
+ * for NULL. */
 static int sqlite_read(lua_State *L) {
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
     database *db = rlua_guard(L, rlua_state_of(L), sizeof *db, close_database);
-    bool worked = open_database(db) && attach_bytes(db, bytes, size) && is_plain(db) &&
-                  is_sound(db) &&
-                  prepare(db, &db->tables,
-                          "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0");
+    bool ok = open_database(db) && deserialize(db, bytes, size) && has_no_computed_columns(db) &&
+              passes_quick_check(db) &&
+              prepare(db, &db->tables,
+                      "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0");
     int result = SQLITE_DONE;
     lua_newtable(L);
-    for (lua_Integer count = 1; worked && (result = sqlite3_step(db->tables)) == SQLITE_ROW;) {
-        worked = push_table(L, db);
+    for (lua_Integer count = 1; ok && (result = sqlite3_step(db->tables)) == SQLITE_ROW;) {
+        ok = push_table(L, db);
         lua_rawseti(L, 3, count++);
     }
-    return finish(L, db, worked && result == SQLITE_DONE);
+    return finish(L, db, ok && result == SQLITE_DONE);
 }
 
-/* Whether other tools could read it as TEXT. */
+/* Whether a string is UTF-8 with no zero byte, so that other tools can read it as TEXT. */
 static bool is_text(const char *at, size_t size) {
     const char *end = at + size;
     for (int length = 1; at < end && length; at += length) {
@@ -173,44 +180,45 @@ static int bind_cell(lua_State *L, sqlite3_stmt *rows, int column) {
     return sqlite3_bind_null(rows, column);
 }
 
-/* Runs a statement once for each row of the cells on top of the stack, or once if it takes none. */
+/* Runs a statement once for each row of the list of cells on top of the stack, or just once if it
+ * has no parameters. */
 static bool run_statement(lua_State *L, database *db, const char *sql) {
     if (!prepare(db, &db->rows, sql)) {
         return false;
     }
     int columns = sqlite3_bind_parameter_count(db->rows);
     lua_Integer rows = columns ? (lua_Integer)lua_rawlen(L, -1) / columns : 1;
-    bool worked = true;
-    for (lua_Integer row = 0; row < rows && worked; row++) {
-        for (int i = 1; i <= columns && worked; i++) {
+    bool ok = true;
+    for (lua_Integer row = 0; row < rows && ok; row++) {
+        for (int i = 1; i <= columns && ok; i++) {
             lua_rawgeti(L, -1, row * columns + i);
-            worked = bind_cell(L, db->rows, i) == SQLITE_OK;
+            ok = bind_cell(L, db->rows, i) == SQLITE_OK;
             lua_pop(L, 1);
         }
-        worked =
-            worked && sqlite3_step(db->rows) == SQLITE_DONE && sqlite3_reset(db->rows) == SQLITE_OK;
+        ok = ok && sqlite3_step(db->rows) == SQLITE_DONE && sqlite3_reset(db->rows) == SQLITE_OK;
     }
-    return worked;
+    return ok;
 }
 
+/* write(statements) -> bytes | nil, reason. The list has pairs: SQL text, and its cells. */
 static int sqlite_write(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
     database *db = rlua_guard(L, rlua_state_of(L), sizeof *db, close_database);
-    bool worked = open_database(db);
-    for (lua_Integer i = 1; worked && lua_rawgeti(L, 1, i) == LUA_TSTRING; i += 2) {
+    bool ok = open_database(db);
+    for (lua_Integer i = 1; ok && lua_rawgeti(L, 1, i) == LUA_TSTRING; i += 2) {
         lua_rawgeti(L, 1, i + 1);
         luaL_checktype(L, -1, LUA_TTABLE);
-        worked = run_statement(L, db, lua_tostring(L, -2));
+        ok = run_statement(L, db, lua_tostring(L, -2));
         lua_pop(L, 2);
     }
     sqlite3_int64 size = 0;
-    if (worked) {
+    if (ok) {
         db->text = (char *)sqlite3_serialize(db->handle, "main", &size, 0);
         db->problem = "there is no memory for it, or it is over 2 GB";
-        worked = db->text != NULL;
+        ok = db->text != NULL;
     }
-    lua_pushlstring(L, db->text, worked ? (size_t)size : 0);
-    return finish(L, db, worked);
+    lua_pushlstring(L, db->text, ok ? (size_t)size : 0);
+    return finish(L, db, ok);
 }
 
 int rlua_open_sqlite(lua_State *L) {

@@ -1,14 +1,18 @@
-/* Reads a snapshot's script section into Lua values. It makes only data and entity handles. */
+/* Reads a snapshot's script section into Lua values: the reverse of pack.c. All Lua tables are
+ * created first and filled afterwards, so sharing and cycles need no recursion. The bytes are not
+ * trusted, and can only produce plain data and entity handles. */
 #include "bindings/saves/saves.h"
 
-enum { WORLD = 1, BYTES, TABLES, DEAD, DEAD_IDS }; /* the stack */
+/* Stack indices. TABLES and DEAD list the Lua tables and the dead handles by their numbers in the
+ * section. DEAD_IDS is the set of the ids of those handles. */
+enum { WORLD = 1, BYTES, TABLES, DEAD, DEAD_IDS };
 
 typedef struct unpacker {
     lua_State *L;
     rlua_world *world;
     rl_image image;
-    rl_reader *in;
-    uint32_t tables, dead;
+    rl_reader *in;         /* The script section. */
+    uint32_t tables, dead; /* The lengths of TABLES and DEAD. */
 } unpacker;
 
 static relics_entity take_id(rl_reader *in) {
@@ -19,6 +23,7 @@ static relics_entity take_id(rl_reader *in) {
     return id;
 }
 
+/* Pushes a dead handle. Its id and prefab follow its number only the first time that it appears. */
 static void unpack_dead(unpacker *u) {
     lua_State *L = u->L;
     uint32_t number = rl_take_u32(u->in);
@@ -26,7 +31,8 @@ static void unpack_dead(unpacker *u) {
         relics_entity id = take_id(u->in);
         size_t length;
         const char *prefab = rl_take_string(u->in, &length);
-        /* Handles from different histories can have one id, and must stay apart. */
+        /* Dead handles from different histories can share an id. They must stay distinct, so only
+         * the first may reuse a handle that scripts hold. */
         bool first = lua_rawgeti(L, DEAD_IDS, (lua_Integer)id) == LUA_TNIL;
         lua_pop(L, 1);
         lua_pushboolean(L, true);
@@ -57,7 +63,7 @@ static void unpack_reference(unpacker *u) {
     }
 }
 
-/* Pushes one value, even if the input fails. */
+/* Pushes exactly one value, even if the input is damaged. */
 static void unpack_value(unpacker *u) {
     lua_State *L = u->L;
     rlua_saved_tag tag = rl_take_u8(u->in);
@@ -106,7 +112,7 @@ static void unpack_table(unpacker *u, uint32_t length, uint32_t pairs) {
     }
     for (uint32_t i = 0; i < pairs && u->in->status == RELICS_OK; i++) {
         unpack_value(u);
-        if (!lua_rawequal(L, -1, -1)) {
+        if (!lua_rawequal(L, -1, -1)) { /* Only NaN differs from itself. */
             rl_damaged(u->in, "a key is not a number");
         }
         unpack_value(u);
@@ -154,7 +160,7 @@ int rlua_saves_unpack(lua_State *L) {
     }
     u.in = &u.image.sections[RL_SCRIPT];
     if (status == RELICS_OK && u.in->at == u.in->end) {
-        return RLUA_SAVED_ROOTS; /* the three empty tables serve */
+        return RLUA_SAVED_ROOTS; /* The three empty tables on the stack are the result. */
     }
     if (status == RELICS_OK) {
         status = unpack_tables(&u);

@@ -1,4 +1,8 @@
---- The calls that save and load a world. Rollback needs only the binary form, so the rest is loaded on first use.
+--- The public calls that save and load a world, as an extension (see relics.extend). lua/definitions describes them.
+---
+--- Every format goes through one binary image: `saves.state` takes it from a world and installs it, `saves.export`
+--- turns it into the document of a JSON or SQLite save, and `saves.builder` makes one from a document. Rollback needs
+--- only the image, so the modules for the other formats are loaded on first use.
 local core = require "relics.saves.native"
 local files = require "relics.saves.files"
 local native = require "relics.native"
@@ -7,7 +11,7 @@ local state = require "relics.saves.state"
 ---@param options any
 ---@param key string
 ---@return boolean?
-local function flag(options, key)
+local function booleanOption(options, key)
   local value = options and options[key]
   if value ~= nil and type(value) ~= "boolean" then
     native.raise("bad_argument", ("the option '%s' must be a boolean, got %s"):format(key, type(value)))
@@ -15,19 +19,19 @@ local function flag(options, key)
   return value
 end
 
---- Checks that a world can be loaded into, and the options for that.
+--- Checks that a world can be loaded into, and turns the caller's options into a mode.
 ---@param world relics.World
----@param what string
+---@param what string The action, for messages.
 ---@param options? relics.LoadOptions
 ---@return relics.saves.Mode
-local function begin(world, what, options)
-  core.idle(world, what)
+local function prepareLoad(world, what, options)
+  core.checkIdle(world, what)
   core.checkOptions(options, what, "notify", "unknown")
   local unknown = options and options.unknown
   if unknown ~= nil and unknown ~= "skip" and unknown ~= "error" then
     native.raise("bad_argument", [[the option 'unknown' must be "skip" or "error"]])
   end
-  return { skip = unknown == "skip", notify = flag(options, "notify") }
+  return { skip = unknown == "skip", notify = booleanOption(options, "notify") }
 end
 
 ---@param world relics.World
@@ -46,29 +50,29 @@ function World.snapshot(world) return (state.capture(world, "snapshot")) end
 function World.hash(world) return (state.capture(world, "hash", true)) end
 
 function World.restore(world, bytes, options)
-  local mode = begin(world, "restore", options)
+  local mode = prepareLoad(world, "restore", options)
   if type(bytes) ~= "string" then native.raise("bad_argument", "a snapshot must be a string, got " .. type(bytes)) end
   mode.rewinds = true
   return (state.install(world, state.open(world, bytes, mode), mode))
 end
 
 function World.save(world, path)
-  core.idle(world, "save")
+  core.checkIdle(world, "save")
   files.checkPath(path, "the path")
   files.write(path, require("relics.saves.formats").encode(world, path))
 end
 
 function World.load(world, path, options)
-  local mode = begin(world, "load", options)
+  local mode = prepareLoad(world, "load", options)
   files.checkPath(path, "the path")
   return (loadFile(world, path, mode))
 end
 
 function World.saveRelic(world, name, dir, options)
-  core.idle(world, "save")
+  core.checkIdle(world, "save")
   core.checkOptions(options, "saveRelic", "overwrite")
   local path, existing = require("relics.saves.folder").locate(name, dir)
-  if not flag(options, "overwrite") and existing[1] then
+  if not booleanOption(options, "overwrite") and existing[1] then
     native.raise("exists", ("the relic '%s' exists in %s; pass { overwrite = true } to replace it"):format(name, dir))
   end
   local bytes = require("relics.saves.formats").encode(world, path, { relic_name = name, created_at = files.now() })
@@ -77,22 +81,23 @@ function World.saveRelic(world, name, dir, options)
 end
 
 function World.loadRelic(world, name, dir, options)
-  local mode = begin(world, "load", options)
+  local mode = prepareLoad(world, "load", options)
   return (loadFile(world, require("relics.saves.folder").find(name, dir), mode))
 end
 
 function World.savePrefabs(world, path)
-  core.idle(world, "save prefabs")
+  core.checkIdle(world, "save prefabs")
   files.checkPath(path, "the path")
   files.write(path, require("relics.saves.prefabs").encode(world))
 end
 
 function World.loadPrefabs(world, path)
-  native.methods.world.count(world) -- raises unless it is an open world
+  native.methods.world.count(world) -- Raises unless it is an open world.
   files.checkPath(path, "the path")
   require("relics.saves.prefabs").define(world, path, files.read(path))
 end
 
+--- Installs the world's methods, and the functions of `relics` for folders of relics.
 return function(relics)
   for name, method in pairs(World) do
     native.methods.world[name] = method

@@ -1,5 +1,6 @@
---- Builds a binary image from the parts of a document, in the terms of the declared types. The core then loads that
---- as it does any snapshot, so every format obeys the same rules.
+--- Builds a binary image from the parts of a document, converting each value to its declared type. The core then loads
+--- that image as it does any snapshot, so every format obeys the same rules. `saves.import` and `saves.python` walk
+--- their documents and call this; docs/formats.md describes the sections.
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
@@ -8,47 +9,55 @@ local state = require "relics.saves.state"
 
 local pack, concat, null, NAME = string.pack, table.concat, json.null, layout.NAME
 local NONE = {}
-local LARGEST_GROUP = 256 -- so that a large document can be let go of as it is read
+local MAX_GROUP_SIZE = 256 -- Entities are packed in batches, so that a large document can be freed as it is read.
 local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 
---- What differs between the formats.
+--- The callbacks that differ between this library's documents and those of Python Relics. An entity's "position" is its
+--- index in the document's order.
 ---@class relics.saves.Dialect
----@field savedType fun(name: string, relationship: boolean): relics.saves.SavedType, boolean? And if it was shared.
----@field entity fun(value: any, key: string): integer The id that an entity field's value stands for, or zero.
----@field any fun(value: any, key: string): any The value of an `any` field that is not null.
----@field tables? any[] The tables that such values refer to by number.
----@field locateComponent fun(name: string, place: integer) Moves the source to a component of the entity at a place.
----@field locateEdge fun(name: string, place: integer, index: integer) The same for the payload of one of its edges.
----@field findShared fun(binding: relics.saves.BoundType, value: any, place: integer): integer? Its number.
+--- Returns what the document says of a type, and whether the type was shared.
+---@field savedType fun(name: string, relationship: boolean): relics.saves.SavedType, boolean?
+---@field entity fun(value: any, key: string): integer Returns the id for an entity field's value, or zero.
+---@field any fun(value: any, key: string): any Returns the Lua value for an `any` field's value, which is not null.
+---@field tables? any[] The Lua tables that `any` values refer to by number.
+---@field locateComponent fun(name: string, position: integer) Moves the source to one component of an entity.
+--- Moves the source to the payload of one of an entity's edges.
+---@field locateEdge fun(name: string, position: integer, index: integer)
+--- Returns the number of the shared value that an entity's value stands for, or nil to add it as a new one.
+---@field findShared fun(binding: relics.saves.BoundType, value: any, position: integer): integer?
 
+--- A type that the image will have.
 ---@class relics.saves.BoundType: relics.saves.Binding
----@field number integer
+---@field number integer Its number in the image.
 ---@field key string Its name in the document.
----@field edges? table
+---@field edges? table A relationship's edges so far, as parallel lists.
 
+--- An image under construction. Its lists of strings hold items that are already packed.
 ---@class relics.saves.Builder
----@field source relics.saves.Source
----@field dialect relics.saves.Dialect
----@field skip? boolean
----@field bindings table<boolean, table<string, relics.saves.BoundType|false>> By role (is it an edge) and name.
----@field types relics.saves.BoundType[]
----@field skipped table<string, true>
----@field strings table<string|integer, integer|string> The packed list, and each text's number in it.
----@field values any[]
----@field valueCount integer
----@field waiting function[] Each fills in some of the values.
----@field decode fun(codec: function, value: any): any
----@field shared string[]
----@field sharedTypes relics.saves.BoundType[]
----@field prefabs string[]
----@field prefabNumbers table<string, integer>
----@field groups string[]
----@field lookers string[] The systems with `changed` queries.
----@field seen string[]
----@field group? table The entities that have come last, all alike.
+---@field source relics.saves.Source The document's source, for errors.
+---@field dialect relics.saves.Dialect The callbacks for the document's format.
+---@field skip? boolean Undeclared types are left out, instead of being an error.
+--- The results of `bind`, by its `relationship` and `name`.
+---@field bindings table<boolean, table<string, relics.saves.BoundType|false>>
+---@field types relics.saves.BoundType[] The image's types, by number.
+---@field skipped table<string, true> The names of the types that were left out.
+---@field strings table<string|integer, integer|string> The items of STRS, and also each text's number, by the text.
+---@field values any[] The values of `any` fields, by number. `finish` fills them in.
+---@field valueCount integer How many numbers have been given to such values.
+---@field deferred function[] The functions with which `finish` fills in `values`.
+---@field decode fun(codec: function, value: any): any Applies a field's decoder to a value.
+---@field shared string[] The items of SHRD: the shared values.
+---@field sharedTypes relics.saves.BoundType[] The type of each shared value.
+---@field prefabs string[] The items of PRFB.
+---@field prefabNumbers table<string, integer> Each prefab's number, by its name.
+---@field groups string[] The items of ROWS.
+---@field seenSystems string[] The first list of SEEN: the names of the systems with `changed` queries.
+---@field seen string[] The second list of SEEN: the rows whose changes those systems have seen.
+---@field group? table The latest entities, not yet packed. They have one prefab and the same components.
 local Builder = {}
 Builder.__index = Builder
 
+--- Starts an empty image.
 ---@param source relics.saves.Source
 ---@param dialect relics.saves.Dialect
 ---@param skip? boolean
@@ -64,14 +73,14 @@ function Builder.new(source, dialect, skip)
     strings = {},
     values = {},
     valueCount = 0,
-    waiting = {},
-    decode = state.coder(),
+    deferred = {},
+    decode = state.codecRunner(),
     shared = {},
     sharedTypes = {},
     prefabs = {},
     prefabNumbers = {},
     groups = {},
-    lookers = {},
+    seenSystems = {},
     seen = {},
   }, Builder)
 end
@@ -86,7 +95,8 @@ local function packColumn(kind, list) return assert(core.packColumn(list, layout
 ---@return string
 local function packList(items) return pack("<I4", #items) .. concat(items) end
 
---- The declared type for one of the document's; false if it is skipped. The source must be at its first use.
+--- Returns the declared type for a type of the document, and adds it to the image; false if it is skipped. The first
+--- call for a type can raise, so the source must be where the type is used.
 ---@param name string
 ---@param relationship boolean
 ---@return relics.saves.BoundType|false
@@ -105,11 +115,11 @@ function Builder:bind(name, relationship)
   return binding
 end
 
---- The lane for a field's Lua value, or for one element of an array's.
+--- Returns the cell that an image holds for a field's Lua value, or for one element of an array field.
 ---@param kind string
 ---@param value any
 ---@return number|boolean
-function Builder:lane(kind, value)
+function Builder:cell(kind, value)
   if kind == "bool" then return value or false end
   if layout.KINDS[kind].float then return (value or 0) * 1.0 end
   if value == nil or value == "" and kind == "string" then return 0 end
@@ -121,7 +131,7 @@ function Builder:lane(kind, value)
   return strings[value] --[[@as integer]]
 end
 
---- The Lua value of one field, given the document's.
+--- Converts the document's value for a field to its Lua value. A missing value gives the field's default.
 ---@param binding relics.saves.BoundType
 ---@param index integer
 ---@param value any
@@ -153,7 +163,8 @@ function Builder:fieldValue(binding, index, value, optional)
   return value
 end
 
---- Gives numbers to the values of an `any` field. They can refer to any entity, so they are read last of all.
+--- Numbers the values of an `any` field, and packs the numbers as a column. The values can refer to any entity, so
+--- converting them is deferred until `finish`.
 ---@param binding relics.saves.BoundType
 ---@param index integer
 ---@param column any[]
@@ -167,7 +178,7 @@ function Builder:packAnys(binding, index, column, count, locate, optional)
     numbers[row] = before + row
   end
   self.valueCount = before + count
-  self.waiting[#self.waiting + 1] = function()
+  self.deferred[#self.deferred + 1] = function()
     for row = 1, count do
       locate(row)
       self.values[before + row] = self:fieldValue(binding, index, column[row], optional)
@@ -176,7 +187,7 @@ function Builder:packAnys(binding, index, column, count, locate, optional)
   return packColumn("u32", numbers)
 end
 
---- The lanes of one field of some values.
+--- Packs one field of a list of objects: one column, or one for each element of an array field.
 ---@param binding relics.saves.BoundType
 ---@param index integer
 ---@param objects table[]
@@ -184,45 +195,45 @@ end
 ---@param optional? boolean
 ---@return string
 function Builder:packField(binding, index, objects, locate, optional)
-  local field, column = binding.fields[index], {}
+  local field, values = binding.fields[index], {}
   local kind, key = field.kind.name, field.key
   for row = 1, #objects do
-    column[row] = objects[row][key]
+    values[row] = objects[row][key]
   end
-  if kind == "any" then return self:packAnys(binding, index, column, #objects, locate, optional) end
+  if kind == "any" then return self:packAnys(binding, index, values, #objects, locate, optional) end
   local plain = field.count == 0 and not field.saved and kind ~= "string" and kind ~= "entity"
-  local packed = plain and core.packColumn(column, field.kind.code, #objects)
+  local packed = plain and core.packColumn(values, field.kind.code, #objects)
   if packed then return packed end
 
-  local lanes = {}
+  local columns = {}
   for element = 1, math.max(field.count, 1) do
-    lanes[element] = {}
+    columns[element] = {}
   end
   for row = 1, #objects do
     locate(row)
-    local value = self:fieldValue(binding, index, column[row], optional)
-    if field.count == 0 then lanes[1][row] = self:lane(kind, value) end
+    local value = self:fieldValue(binding, index, values[row], optional)
+    if field.count == 0 then columns[1][row] = self:cell(kind, value) end
     for element = 1, field.count do
-      lanes[element][row] = self:lane(kind, value[element])
+      columns[element][row] = self:cell(kind, value[element])
     end
   end
-  for element, lane in ipairs(lanes) do
-    lanes[element] = packColumn(kind, lane)
+  for element, column in ipairs(columns) do
+    columns[element] = packColumn(kind, column)
   end
-  return concat(lanes)
+  return concat(columns)
 end
 
---- Checks and packs some values of one type.
+--- Checks a list of objects of one type, and packs them as a block: the columns of each field in turn.
 ---@param binding relics.saves.BoundType
 ---@param objects any[]
----@param locate fun(row: integer) Moves the source to one of them.
+---@param locate fun(row: integer) Moves the source to one of the objects.
 ---@param optional? boolean
 ---@return string
 function Builder:packBlock(binding, objects, locate, optional)
-  local stray, parts = core.findStray(objects, binding.keys), {}
-  if stray then
-    locate(stray)
-    schema.checkKeys(self.source, binding, objects[stray])
+  local invalid, parts = core.findInvalid(objects, binding.keys), {}
+  if invalid then
+    locate(invalid)
+    schema.checkKeys(self.source, binding, objects[invalid])
   end
   for index = 1, #binding.fields do
     parts[index] = self:packField(binding, index, objects, locate, optional)
@@ -230,7 +241,7 @@ function Builder:packBlock(binding, objects, locate, optional)
   return concat(parts)
 end
 
---- Checks and packs the value at hand.
+--- Checks the source's current object, and packs it as a block of one row.
 ---@param binding relics.saves.BoundType
 ---@param object any
 ---@param optional? boolean
@@ -252,7 +263,7 @@ function Builder:addShared(binding, object, optional)
   return number
 end
 
---- One value of a prefab, for `addPrefab`.
+--- Packs one value of a prefab, for `addPrefab`.
 ---@param binding relics.saves.BoundType
 ---@param object table Its fields.
 ---@param shared integer? The number of its shared value, if it has one already.
@@ -269,7 +280,7 @@ function Builder:prefabValue(binding, object, shared, target, given)
   return pack("<I4i8", binding.number, target or 0) .. packColumn("u8", flags) .. body
 end
 
---- Defines a prefab, or without `values` only names one. All definitions come before the first entity.
+--- Defines a prefab, or without `values` only names one. Add all definitions before the first entity.
 ---@param name string
 ---@param values? string[]
 ---@return integer number
@@ -281,30 +292,32 @@ function Builder:addPrefab(name, values)
   return number
 end
 
+--- Packs one component of a group's entities: a block, or a column of the numbers of shared values.
 ---@param binding relics.saves.BoundType
 ---@param values any[]
----@param places integer[]
+---@param positions integer[]
 ---@return string
-function Builder:packComponents(binding, values, places)
+function Builder:packComponents(binding, values, positions)
   local dialect = self.dialect
-  local function locate(row) dialect.locateComponent(binding.key, places[row]) end
+  local function locate(row) dialect.locateComponent(binding.key, positions[row]) end
   if binding.role ~= "shared" then return self:packBlock(binding, values, locate) end
   for row = 1, #values do
     locate(row)
-    values[row] = dialect.findShared(binding, values[row], places[row]) or self:addShared(binding, values[row])
+    values[row] = dialect.findShared(binding, values[row], positions[row]) or self:addShared(binding, values[row])
   end
   return packColumn("u32", values)
 end
 
+--- Packs the open group, if there is one, as an item of ROWS.
 function Builder:closeGroup()
   local group, columns = self.group, {}
   if not group then return end
   for _, name in ipairs(group.names) do
-    self.dialect.locateComponent(name, group.places[1])
+    self.dialect.locateComponent(name, group.positions[1])
     local binding = self:bind(name, false)
     if binding then
       columns[#columns + 1] = pack("<I4", binding.number)
-        .. self:packComponents(binding, group.values[name], group.places)
+        .. self:packComponents(binding, group.values[name], group.positions)
     end
   end
   local number = group.prefab and (self.prefabNumbers[group.prefab] or self:addPrefab(group.prefab)) or 0
@@ -326,25 +339,26 @@ local function hasSameComponents(group, components)
   return count == #group.names
 end
 
---- Adds an entity after the others. Its components are read later, with those of its group, which moves the source.
----@param place integer By which the dialect knows it.
+--- Adds an entity after the others. Its components are only read when its group closes. This call may close the
+--- previous group, and so move the source.
+---@param position integer Its position in the document.
 ---@param slot integer
 ---@param prefab string?
 ---@param components table<string, any> By the document's type names.
-function Builder:addEntity(place, slot, prefab, components)
+function Builder:addEntity(position, slot, prefab, components)
   local group = self.group
   if
-    not (group and group.prefab == prefab and #group.slots < LARGEST_GROUP and hasSameComponents(group, components))
+    not (group and group.prefab == prefab and #group.slots < MAX_GROUP_SIZE and hasSameComponents(group, components))
   then
     self:closeGroup()
-    group = { prefab = prefab, slots = {}, places = {}, names = json.keys(components), values = {} }
+    group = { prefab = prefab, slots = {}, positions = {}, names = json.keys(components), values = {} }
     for _, name in ipairs(group.names) do
       group.values[name] = {}
     end
     self.group = group
   end
   local row, names, values = #group.slots + 1, group.names, group.values
-  group.slots[row], group.places[row] = slot, place
+  group.slots[row], group.positions[row] = slot, position
   for i = 1, #names do
     values[names[i]][row] = components[names[i]]
   end
@@ -354,31 +368,32 @@ end
 ---@return table
 local function edgesOf(binding)
   binding.edges = binding.edges
-    or { sources = {}, targets = {}, payloads = {}, places = {}, indices = {}, ranks = {}, latest = {} }
+    or { sources = {}, targets = {}, payloads = {}, positions = {}, indices = {}, ranks = {}, lastSource = {} }
   return binding.edges
 end
 
---- Adds the edge at hand. One source's edges of a type come together.
+--- Adds the edge that the source is at. One entity's edges of a type must be added one after another.
 ---@param binding relics.saves.BoundType
----@param place integer Of its source.
----@param index integer Among its source's edges.
----@param from integer A slot.
----@param to integer A slot.
+---@param position integer The position of its source entity.
+---@param index integer Its index among that entity's edges of this type.
+---@param from integer The source entity's slot.
+---@param to integer The target's slot.
 ---@param payload any
-function Builder:addEdge(binding, place, index, from, to, payload)
+function Builder:addEdge(binding, position, index, from, to, payload)
   local edges = edgesOf(binding)
   local row = #edges.sources + 1
-  if edges.latest[to] == from then self.source:fail("bad_file", "an edge to this target comes twice") end
-  edges.latest[to], edges.sources[row], edges.targets[row] = from, from, to
-  edges.places[row], edges.indices[row], edges.payloads[row] = place, index, payload == nil and NONE or payload
+  if edges.lastSource[to] == from then self.source:fail("bad_file", "an edge to this target comes twice") end
+  edges.lastSource[to], edges.sources[row], edges.targets[row] = from, from, to
+  edges.positions[row], edges.indices[row], edges.payloads[row] = position, index, payload == nil and NONE or payload
 end
 
---- Says in what order the edges to a target were linked. Sources that are left out come last.
+--- Sets the order in which the edges to a target were linked. Sources that are left out come last.
 ---@param binding relics.saves.BoundType
----@param to integer A slot.
----@param ranks table<integer, integer> By the source's slot.
+---@param to integer The target's slot.
+---@param ranks table<integer, integer> Each source's rank in that order, by its slot.
 function Builder.orderSources(binding, to, ranks) edgesOf(binding).ranks[to] = ranks end
 
+--- Packs one relationship's part of EDGE.
 ---@param binding relics.saves.BoundType
 ---@return string
 function Builder:packEdges(binding)
@@ -390,21 +405,22 @@ function Builder:packEdges(binding)
   end
   table.sort(ranked, function(a, b) return ranks[a] < ranks[b] end)
   table.move(ranked, 1, #ranked, #order + 1, order)
-  local function locate(row) self.dialect.locateEdge(binding.key, edges.places[row], edges.indices[row]) end
+  local function locate(row) self.dialect.locateEdge(binding.key, edges.positions[row], edges.indices[row]) end
   local ends = packColumn("u32", edges.sources) .. packColumn("u32", edges.targets)
   return pack("<I4", #order) .. ends .. packColumn("u32", order) .. self:packBlock(binding, edges.payloads, locate)
 end
 
---- Adds a system with a `changed` query, which has looked since those before it. All entities come first.
+--- Adds a system that has a `changed` query. Add all entities first, and then the systems in the order in which their
+--- queries last ran.
 ---@param name string
----@param slots table<string, integer[]> By type, those whose latest change it was the first to see.
+---@param slots table<string, integer[]> By type, the entities whose latest change this system was the first to see.
 function Builder:addSeen(name, slots)
   self:closeGroup()
-  self.lookers[#self.lookers + 1] = pack(NAME, name)
+  self.seenSystems[#self.seenSystems + 1] = pack(NAME, name)
   for key, list in pairs(slots) do
     local binding, rows = self.bindings[false][key], {}
     for i, slot in ipairs(list) do
-      rows[2 * i - 1], rows[2 * i] = slot, #self.lookers
+      rows[2 * i - 1], rows[2 * i] = slot, #self.seenSystems
     end
     if binding then self.seen[#self.seen + 1] = pack("<I4I4", binding.number, #list) .. packColumn("u32", rows) end
   end
@@ -420,10 +436,12 @@ local function packType(binding)
   return pack(NAME .. "B", binding.name, ROLE_CODES[binding.role]) .. packList(fields)
 end
 
+--- The content of the CLCK section.
 ---@class relics.saves.Clocks
----@field epoch integer
----@field backlog number
----@field random integer[]
+---@field epoch integer The number of ticks so far.
+---@field backlog number The seconds that no fixed step has used yet.
+---@field random integer[] The four words of the random generator's state.
+--- The timers of the systems that are waiting for their next run.
 ---@field systems { name: string, ticks: integer, elapsed: number, accrued: number }[]
 
 ---@param clocks relics.saves.Clocks
@@ -436,10 +454,10 @@ local function packClocks(clocks)
   return pack("<i8d", clocks.epoch, clocks.backlog) .. packColumn("i64", clocks.random) .. packList(systems)
 end
 
---- The image, which has no header or checksum to speak of, as it never leaves the process.
+--- Completes the image. Its header and checksum are left as zeros, because it never leaves the process.
 ---@param clocks relics.saves.Clocks
----@param slots integer[] The state of each.
----@param free integer[] Slots.
+---@param slots integer[] Each slot's state: its generation, plus `layout.LIVE` if it has an entity.
+---@param free integer[] The free slots, the next to be used first.
 ---@return relics.saves.Content
 function Builder:finish(clocks, slots, free)
   self:closeGroup()
@@ -448,7 +466,7 @@ function Builder:finish(clocks, slots, free)
     types[i] = packType(binding)
     if binding.role == "relationship" then edges[#edges + 1] = self:packEdges(binding) end
   end
-  for _, fill in ipairs(self.waiting) do
+  for _, fill in ipairs(self.deferred) do
     fill()
   end
   local sections = {
@@ -460,7 +478,7 @@ function Builder:finish(clocks, slots, free)
     EDGE = concat(edges),
     SHRD = packList(self.shared),
     STRS = packList(self.strings --[[@as string[] ]]),
-    SEEN = packList(self.lookers) .. packList(self.seen),
+    SEEN = packList(self.seenSystems) .. packList(self.seen),
     SCRP = "",
   }
   local parts = { ("\0"):rep(layout.HEADER_SIZE) }

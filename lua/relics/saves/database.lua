@@ -1,4 +1,5 @@
---- SQLite saves, ours and those of Python Relics, as the documents that their JSON forms would be.
+--- Converts between documents and SQLite saves. It reads the databases of Python Relics too, as the documents that
+--- their JSON saves would be. Here "table", "row", "column" and "cell" are SQL's. See docs/formats.md.
 local core = require "relics.saves.native"
 local export = require "relics.saves.export"
 local json = require "relics.json.exact"
@@ -10,10 +11,12 @@ local tags = require "relics.saves.tags"
 local database = {}
 
 local null, NONE = json.null, {}
-local LEADING = { component = { "entity" }, shared = { "entity", "shared" }, relationship = { "source", "target" } }
 
---- The C half, if this build has it.
----@param label string
+--- By role, the columns of a type's table that come before those of its fields.
+local KEY_COLUMNS = { component = { "entity" }, shared = { "entity", "shared" }, relationship = { "source", "target" } }
+
+--- Returns the C module relics.saves.sqlite, or raises `io` if this build lacks it.
+---@param label string The file's name, for the message.
 ---@return table<string, function>
 function database.sqlite(label)
   local name = "relics.saves.sqlite"
@@ -21,11 +24,11 @@ function database.sqlite(label)
   return (require(name))
 end
 
---- A name that is not yet taken. SQL ignores case.
+--- Returns `wanted`, with a suffix if that name is taken, and marks the result as taken. SQL ignores case.
 ---@param taken table<string, true>
 ---@param wanted string
 ---@return string
-local function claim(taken, wanted)
+local function uniqueName(taken, wanted)
   local name, number = wanted, 1
   while taken[name:lower()] do
     number = number + 1
@@ -71,8 +74,8 @@ local function toCell(kind, value)
   return kind == "string" and tags.toString(value) or value
 end
 
---- Makes a table for each type. Returns their layout, and by type a function that adds a row from a value, or
---- from one row of its columns.
+--- Makes a table for each type. Returns the save's `layout`, and for each type a function that adds a row. That takes
+--- the cells of the key columns, and then either an object of fields, or a list for each field and an index.
 ---@param statements any[]
 ---@param types table<string, table>
 ---@return table<string, table>, table<string, fun(first: integer, second: integer?, values: table?, row: integer?)>
@@ -81,15 +84,17 @@ local function addTypeTables(statements, types)
   for _, name in ipairs(json.keys(types)) do
     local role, kinds = types[name].role, types[name].fields
     local fields, columns, taken, byField = role == "shared" and {} or json.keys(kinds), {}, {}, {}
-    for i, column in ipairs(LEADING[role]) do
-      columns[i] = claim(taken, column)
+    for i, column in ipairs(KEY_COLUMNS[role]) do
+      columns[i] = uniqueName(taken, column)
     end
     for _, field in ipairs(fields) do
-      byField[field] = claim(taken, field)
+      byField[field] = uniqueName(taken, field)
       columns[#columns + 1] = byField[field]
     end
-    tables[name] =
-      { table = claim(tableNames, (role == "relationship" and "edge_" or "component_") .. name), columns = byField }
+    tables[name] = {
+      table = uniqueName(tableNames, (role == "relationship" and "edge_" or "component_") .. name),
+      columns = byField,
+    }
     local cells = addTable(statements, tables[name].table, columns)
     adders[name] = function(first, second, values, row)
       cells[#cells + 1] = first
@@ -104,7 +109,7 @@ local function addTypeTables(statements, types)
   return tables, adders
 end
 
---- The bytes of a database that holds a document.
+--- Returns the bytes of a database that holds a document. It modifies the document.
 ---@param document table
 ---@param label string
 ---@return string
@@ -140,12 +145,14 @@ end
 
 --- A database that is being read.
 ---@class relics.saves.Database
----@field source relics.saves.Source
----@field tables table<string|integer, { name: string, columns: string[], cells: any[] }> In order, and by name.
+---@field source relics.saves.Source The file, for errors.
+--- Its tables, in order and also by name.
+---@field tables table<string|integer, { name: string, columns: string[], cells: any[] }>
 local Database = {}
 Database.__index = Database
 
---- Iterates over a table's rows, each the same table from column to cell, having checked that it has these columns.
+--- Checks that a table has the named columns, and iterates over its rows. Each row maps column names to cells, and the
+--- same Lua table is reused for all of them.
 ---@param name any
 ---@param ... string
 ---@return fun(): table<string, any>?
@@ -185,16 +192,17 @@ function Database:json(cell, column)
   return value
 end
 
---- Stores a member that must not be there yet.
+--- Stores a member of an object, and raises if the object has that key already.
 ---@param object table
 ---@param key any
 ---@param value any
----@param column string Where the key comes from.
+---@param column string The column that the key comes from, for messages.
 function Database:put(object, key, value, column)
   if object[self.source:name(key, column)] ~= nil then self.source:fail("bad_file", "the row comes twice", column) end
   object[key] = value
 end
 
+--- Converts a cell to the value that a JSON save would have: the reverse of `toCell`.
 ---@param kind any
 ---@param cell any
 ---@param column string
@@ -205,23 +213,23 @@ function Database:fromCell(kind, cell, column)
   return cell or null
 end
 
---- Reads the table of one type of one of our saves into the entities.
+--- Reads one type's table in a save of this library, and adds its values to the document's entities.
 ---@param name string
----@param place any Its entry in the layout.
+---@param tableLayout any Its entry in the layout.
 ---@param savedType any
----@param byId table<integer, table>
-function Database:readType(name, place, savedType, byId)
+---@param byId table<integer, table> The document's entities.
+function Database:readType(name, tableLayout, savedType, byId)
   local source = self.source
   source:at("layout", name)
-  local leading = LEADING[source:object(savedType).role] or source:expected("a type with a role", savedType)
-  local kinds, columns = source:object(savedType.fields), source:object(source:object(place).columns, "columns")
-  local needed = table.move(leading, 1, 2, 1, {})
+  local keyColumns = KEY_COLUMNS[source:object(savedType).role] or source:expected("a type with a role", savedType)
+  local kinds, columns = source:object(savedType.fields), source:object(source:object(tableLayout).columns, "columns")
+  local needed = table.move(keyColumns, 1, 2, 1, {})
   for field, column in pairs(columns) do
     needed[#needed + 1] = source:name(column, field)
   end
-  for row in self:rows(place.table, table.unpack(needed, 1, math.min(#needed, 300))) do
-    local entity, value = byId[row[leading[1]]], {}
-    if not entity then source:expected("the id of a saved entity", row[leading[1]] or null, leading[1]) end
+  for row in self:rows(tableLayout.table, table.unpack(needed, 1, math.min(#needed, 300))) do
+    local entity, value = byId[row[keyColumns[1]]], {}
+    if not entity then source:expected("the id of a saved entity", row[keyColumns[1]] or null, keyColumns[1]) end
     for field, column in pairs(columns) do
       value[field] = self:fromCell(kinds[field], row[column], column)
     end
@@ -233,6 +241,7 @@ function Database:readType(name, place, savedType, byId)
   end
 end
 
+--- Reads a database that this library wrote.
 ---@param metadata table<string, any>
 ---@return table
 function Database:ownDocument(metadata)
@@ -243,7 +252,7 @@ function Database:ownDocument(metadata)
   end
   local tables, types = source:object(document.layout, "layout"), source:object(document.types, "types")
   document.entities, document.layout = {}, nil
-  if document.version ~= layout.VERSION then return document end -- the import says what is wrong with it
+  if document.version ~= layout.VERSION then return document end -- `saves.import` reports the version.
   for row in self:rows("entities", "id", "prefab", "incoming") do
     local incoming = row.incoming and self:json(row.incoming, "incoming") or nil
     byId[row.id] = { id = row.id or null, prefab = row.prefab or nil, components = {}, incoming = incoming }
@@ -255,7 +264,7 @@ function Database:ownDocument(metadata)
   return document
 end
 
---- What a cell of a Python save stands for. Only the declared kind can tell a boolean from a number, or text from JSON.
+--- Converts a cell of a Python save. Only the declared kind can tell a boolean from a number, or text from JSON.
 ---@param field relics.saves.Field? The declared field, if there is one.
 ---@param cell any
 ---@return any value
@@ -274,18 +283,18 @@ local function fromPythonCell(field, cell)
   return cell
 end
 
---- Calls `visit` with each row of a Python type's table, and the value that its other columns make.
+--- Calls `visit` with each row of a Python type's table, and an object of the cells that are not in key columns.
 ---@param tableName string
 ---@param typeName string
----@param leading string[]
+---@param keyColumns string[]
 ---@param visit fun(row: table, value: table)
-function Database:eachPythonValue(tableName, typeName, leading, visit)
-  local columns, declared, fields = self.tables[tableName].columns, core.findType(typeName, #leading == 2), {}
-  local names = table.move(columns, #leading + 1, #columns, 1, {})
+function Database:eachPythonValue(tableName, typeName, keyColumns, visit)
+  local columns, declared, fields = self.tables[tableName].columns, core.findType(typeName, #keyColumns == 2), {}
+  local names = table.move(columns, #keyColumns + 1, #columns, 1, {})
   for _, field in ipairs(declared and schema.describe(declared, names) or NONE) do
     if field.source then fields[field.source] = field end
   end
-  for row in self:rows(tableName, table.unpack(leading)) do
+  for row in self:rows(tableName, table.unpack(keyColumns)) do
     local value = {}
     for _, name in ipairs(names) do
       local member, problem = fromPythonCell(fields[name], row[name])
@@ -296,6 +305,7 @@ function Database:eachPythonValue(tableName, typeName, leading, visit)
   end
 end
 
+--- Reads a database that Python Relics wrote.
 ---@param metadata table<string, any>
 ---@return table
 function Database:pythonDocument(metadata)
@@ -337,7 +347,7 @@ end
 ---@return boolean
 function database.recognizes(bytes) return bytes:sub(1, 16) == "SQLite format 3\0" end
 
---- The document that a database holds.
+--- Returns the document that a database holds, or raises `bad_file`.
 ---@param source relics.saves.Source
 ---@param bytes string
 ---@return table

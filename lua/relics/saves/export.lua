@@ -1,4 +1,5 @@
---- Turns a binary image into the document that a JSON or SQLite save holds.
+--- Turns a binary image into a document, the Lua table that a JSON or SQLite save holds, and writes a document as JSON.
+--- Entities stay in columns until they are written, so no Lua table is made for each. See docs/formats.md.
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
@@ -10,18 +11,18 @@ local export = {}
 
 local unpack, null, NAME = string.unpack, json.null, layout.NAME
 
---- An image that this library has just written, so it is trusted.
+--- A reader of an image that this library has just written, so it checks nothing.
 ---@class relics.saves.Image
----@field bytes string
----@field position integer
----@field starts table<string, integer> Of each section.
----@field sizes table<string, integer>
----@field types table[]
----@field converters table<string, fun(lane: any): any> By kind.
+---@field bytes string The image.
+---@field position integer The next byte to read.
+---@field starts table<string, integer> The position of each section's content, by its tag.
+---@field sizes table<string, integer> The size of each section's content, by its tag.
+---@field types table[] The saved types by number, each with its `name`, `role` and `fields`.
+---@field converters table<string, fun(cell: any): any> By kind, the function that turns a cell into a value.
 local Image = {}
 Image.__index = Image
 
---- The next number or string.
+--- Reads one number or string in a format of `string.unpack`.
 ---@param format string
 ---@return any
 function Image:take(format)
@@ -30,7 +31,7 @@ function Image:take(format)
   return value
 end
 
---- The results of `read` for each of the items that follow a count.
+--- Reads a count, calls `read` that many times, and returns the results.
 ---@param read fun(): any
 ---@return any[]
 function Image:list(read)
@@ -41,6 +42,7 @@ function Image:list(read)
   return items
 end
 
+--- Reads a column of `count` cells.
 ---@param kind string
 ---@param count integer
 ---@return any[] column
@@ -51,6 +53,7 @@ function Image:column(kind, count)
   return column, finite
 end
 
+--- Reads a column, and passes each cell through the converter of its kind.
 ---@param kind string
 ---@param count integer
 ---@return any[]
@@ -64,7 +67,7 @@ function Image:convertedColumn(kind, count)
   return column
 end
 
---- The fields of `count` values: a column for each, by its name.
+--- Reads a block of `count` values, and returns a list for each field, by the field's name.
 ---@param savedType table
 ---@param count integer
 ---@return table<string, any[]>
@@ -95,8 +98,9 @@ local function objectAt(columns, row)
   return object
 end
 
+--- Opens an image, and reads its types and strings.
 ---@param bytes string
----@param converters table<string, function> For the kinds whose lanes are not their values. A string's gets its text.
+---@param converters table<string, function> By kind. That of "string" is required, and gets the text, not the cell.
 ---@return relics.saves.Image
 function export.open(bytes, converters)
   local image = setmetatable({ bytes = bytes, position = layout.HEADER_SIZE + 1, starts = {}, sizes = {} }, Image)
@@ -120,7 +124,7 @@ function export.open(bytes, converters)
   return image
 end
 
---- The shared values.
+--- Reads the shared values.
 ---@return { type: string, fields: table }[]
 function Image:sharedValues()
   self.position = self.starts.SHRD
@@ -130,6 +134,7 @@ function Image:sharedValues()
   end)
 end
 
+--- Reads one value of a prefab.
 ---@return table
 function Image:prefabValue()
   local savedType, target = self.types[self:take "<I4"], self:take "<i8"
@@ -146,7 +151,7 @@ function Image:prefabValue()
   return value
 end
 
---- The defined prefabs, and the names of all by their numbers.
+--- Reads the prefabs. Returns those that are defined, and the names of all by their numbers.
 ---@return { name: string, values: table[] }[], string[]
 function Image:prefabs()
   local defined = json.array {}
@@ -183,7 +188,7 @@ local function addClocks(image, document)
   document.clocks = { backlog = image:take "<d" }
   document.random = image:column("i64", 4)
   for i, word in ipairs(document.random) do
-    document.random[i] = ("%016x"):format(word) -- as text, which no JSON tool will round
+    document.random[i] = ("%016x"):format(word) -- As text, which no JSON tool will round.
   end
   document.clocks.systems = image:list(function()
     local name, ticks = image:take(NAME), image:take "<I4"
@@ -191,7 +196,7 @@ local function addClocks(image, document)
   end)
 end
 
---- Adds the id allocator, and returns the id that each slot has or will have next.
+--- Adds `slots` and `free` to the document, and returns the id that each slot has or will have next.
 ---@param image relics.saves.Image
 ---@param document table
 ---@return integer[]
@@ -208,33 +213,35 @@ end
 
 --- Entities of one prefab with the same components, in columns.
 ---@class relics.saves.Group
----@field prefab? string
----@field ids integer[]
+---@field prefab? string The name of their prefab.
+---@field ids integer[] The id of each row.
+--- Each component has its fields' `columns`, or else the number of each row's `shared` value.
 ---@field components { name: string, columns: table<string, any[]>?, shared: integer[]? }[]
----@field relationships table<integer, table<string, table[]>> By row, for those that have any.
----@field incoming table<integer, table<string, integer[]>> The same.
+---@field relationships table<integer, table<string, table[]>> The outgoing edges, by row and then by type.
+--- The ids of the sources of incoming edges, by row and then by type, where their order must be saved.
+---@field incoming table<integer, table<string, integer[]>>
 
---- Where each entity is, by its slot.
----@class relics.saves.Places
----@field ids integer[]
----@field groups relics.saves.Group[]
----@field rows integer[]
----@field ranks integer[] Among all entities.
+--- Where each entity is. Each field is indexed by slot.
+---@class relics.saves.Locations
+---@field ids integer[] The entity's id.
+---@field groups relics.saves.Group[] Its group.
+---@field rows integer[] Its row in that group.
+---@field ranks integer[] Its position among all the document's entities.
 
 ---@param image relics.saves.Image
----@param places relics.saves.Places It is filled in, if the image has edges.
+---@param locations relics.saves.Locations Its `groups`, `rows` and `ranks` are filled in if the image has edges.
 ---@param prefabNames string[]
 ---@return relics.saves.Group[]
-local function readGroups(image, places, prefabNames)
+local function readGroups(image, locations, prefabNames)
   local hasEdges, rank = image.sizes.EDGE > 0, 0
   image.position = image.starts.ROWS
   return image:list(function()
     local prefab, count = prefabNames[image:take "<I4"], image:take "<I4"
     local group = { prefab = prefab, ids = image:column("u32", count), relationships = {}, incoming = {} }
     for row, slot in ipairs(group.ids) do
-      group.ids[row], rank = places.ids[slot], rank + 1
+      group.ids[row], rank = locations.ids[slot], rank + 1
       if hasEdges then
-        places.groups[slot], places.rows[slot], places.ranks[slot] = group, row, rank
+        locations.groups[slot], locations.rows[slot], locations.ranks[slot] = group, row, rank
       end
     end
     group.components = image:list(function()
@@ -246,7 +253,7 @@ local function readGroups(image, places, prefabNames)
   end)
 end
 
---- Appends to the list `holder[key][name]`.
+--- Appends an item to the list `holder[key][name]`, making the tables that are missing.
 ---@param holder table
 ---@param key string|integer
 ---@param name string
@@ -259,9 +266,10 @@ end
 
 ---@param image relics.saves.Image
 ---@param savedType table
----@param places relics.saves.Places
-local function addEdges(image, savedType, places)
-  local count, name, ids, groups, rows = image:take "<I4", savedType.name, places.ids, places.groups, places.rows
+---@param locations relics.saves.Locations
+local function addEdges(image, savedType, locations)
+  local count, name, ids, groups, rows =
+    image:take "<I4", savedType.name, locations.ids, locations.groups, locations.rows
   local sources, targets, order = image:column("u32", count), image:column("u32", count), image:column("u32", count)
   local columns = image:block(savedType, count)
   for i, source in ipairs(sources) do
@@ -271,7 +279,7 @@ local function addEdges(image, savedType, places)
   -- A target lists its sources only if they were not linked in the order in which the document has them.
   local latest, disordered = {}, {}
   for _, index in ipairs(order) do
-    local rank, target = places.ranks[sources[index + 1]], targets[index + 1]
+    local rank, target = locations.ranks[sources[index + 1]], targets[index + 1]
     if rank < (latest[target] or 0) then disordered[target] = true end
     latest[target] = rank
   end
@@ -298,7 +306,7 @@ local function readSeen(image, ids)
   return systems
 end
 
---- The document of a world, from what `state.capture` gave. Its `entities` are a list of groups.
+--- Returns a world's document, given the results of `state.capture`. Its `entities` are a list of groups.
 ---@param world relics.World
 ---@param bytes string
 ---@param values any[]
@@ -318,13 +326,13 @@ function export.document(world, bytes, values, once)
   addClocks(image, document)
   document.prefabs, prefabNames = image:prefabs()
   document.shared = image:sharedValues()
-  local places = { ids = addSlots(image, document), groups = {}, rows = {}, ranks = {} }
-  document.entities = readGroups(image, places, prefabNames)
+  local locations = { ids = addSlots(image, document), groups = {}, rows = {}, ranks = {} }
+  document.entities = readGroups(image, locations, prefabNames)
   image.position = image.starts.EDGE
   for _, savedType in ipairs(image.types) do
-    if savedType.role == "relationship" then addEdges(image, savedType, places) end
+    if savedType.role == "relationship" then addEdges(image, savedType, locations) end
   end
-  document.seen = image.starts.SEEN and readSeen(image, places.ids)
+  document.seen = image.starts.SEEN and readSeen(image, locations.ids)
   document.resources, document.tables = finish()
   document.once = json.array {}
   for i, key in ipairs(core.sortedKeys(world, once)) do
@@ -333,7 +341,8 @@ function export.document(world, bytes, values, once)
   return document
 end
 
---- As `json.encode`. Values have been checked by now, but a name may not be UTF-8.
+--- As `json.encode`, with a clearer error for text that is not UTF-8. Values have been checked or tagged by now, so
+--- such text can only be a name.
 ---@param value any
 ---@param options? relics.json.exact.EncodeOptions
 ---@return string
@@ -345,9 +354,10 @@ function export.encode(value, options)
   return ok and text or error(text, 0)
 end
 
+--- The keys that are written before all others in an object.
 local FIRST = { "$dead", "id", "name", "type", "role", "target" }
 
---- The members of a document in the order in which they are written, and how many of their levels get a line each.
+--- A document's members in the order in which they are written. The number is the member's `indent` for `json.encode`.
 local MEMBERS = {
   { "format", 0 },
   { "version", 0 },
@@ -366,7 +376,7 @@ local MEMBERS = {
   { "once", 1 },
 }
 
---- The lines of a group's entities, each after a comma.
+--- Returns a line of JSON for each of a group's entities, each with a comma before it.
 ---@param group relics.saves.Group
 ---@return string
 local function groupText(group)
@@ -404,7 +414,7 @@ local function addEntityLines(parts, groups)
   parts[#parts + 1] = groups[1] and "\n  ]" or "]"
 end
 
---- A document as JSON, laid out so that a change to an entity changes one line.
+--- Writes a document as JSON, laid out so that a change to an entity changes one line.
 ---@param document table
 ---@return string
 function export.text(document)

@@ -1,8 +1,12 @@
---- All the file access of saves. A host that has file callbacks of its own gets every read and write.
+--- All the file access of saves. If the host has file callbacks, every read and write goes to them and not to the disk.
+--- A failure raises `io`, unless a function says otherwise.
 local disk = require "relics.saves.disk" --[[@as table<string, function>]]
 local native = require "relics.native"
 
-local files = { now = disk.now }
+local files = {}
+
+--- Returns the time in UTC, as ISO 8601 text.
+files.now = disk.now
 
 ---@param action string
 ---@param path string
@@ -15,7 +19,7 @@ local function needDisk(action, path)
   if native.hostFiles then fail(action, path, "this host can only read and write files") end
 end
 
---- Raises unless the value can name a file.
+--- Raises `bad_argument` unless the value can name a file.
 ---@param path any
 ---@param what string
 function files.checkPath(path, what)
@@ -24,11 +28,13 @@ function files.checkPath(path, what)
   end
 end
 
+--- Reads a whole file, or returns nil and the reason.
 ---@param path string
 ---@return string? bytes
 ---@return string? reason
 function files.tryRead(path) return (native.hostFiles or disk).read(path) end
 
+--- Reads a whole file.
 ---@param path string
 ---@return string
 function files.read(path)
@@ -37,7 +43,7 @@ function files.read(path)
   return bytes --[[@as string]]
 end
 
---- Replaces a file, or leaves it whole.
+--- Creates or replaces a file. On the disk that is atomic: a failure leaves the old file whole.
 ---@param path string
 ---@param bytes? string Without them it only checks that a file on the disk could be written.
 function files.write(path, bytes)
@@ -45,10 +51,12 @@ function files.write(path, bytes)
   if not done then fail("write", path, reason) end
 end
 
+--- Whether there is a file at that path. It does not raise for a missing one.
 ---@param path string
 ---@return boolean
 function files.exists(path) return (native.hostFiles and files.tryRead or disk.exists)(path) ~= nil end
 
+--- Deletes a file. A host with file callbacks cannot.
 ---@param path string
 function files.remove(path)
   needDisk("delete", path)
@@ -56,7 +64,7 @@ function files.remove(path)
   if not done then fail("delete", path, reason) end
 end
 
---- The names in a folder; none if it does not exist.
+--- The names in a folder; none if it does not exist. A host with file callbacks cannot list them.
 ---@param path string
 ---@return string[]
 function files.list(path)
@@ -66,7 +74,7 @@ function files.list(path)
   return names or {}
 end
 
---- Makes a folder and those above it, where they are missing.
+--- Makes a folder and those above it, where they are missing. It does nothing if the host has file callbacks.
 ---@param path string
 function files.makeFolder(path)
   if native.hostFiles then return end

@@ -1,4 +1,4 @@
---- A folder of relics: named saves, each in a file of its name.
+--- Finds, lists and deletes relics. A relic is a named save: the file NAME.json or NAME.db in a folder of such files.
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
 local database = require "relics.saves.database"
@@ -8,20 +8,20 @@ local native = require "relics.native"
 
 local folder = {}
 
-local ENDINGS = { ".json", ".db" } -- relics are written as the first; Python Relics writes either
-local LONGEST_NAME = 200
+local EXTENSIONS = { ".json", ".db" } -- Relics are written as JSON, but Python Relics writes either.
+local MAX_NAME_LENGTH = 200
 
 ---@param name any
 ---@return boolean
 local function isName(name)
   return type(name) == "string"
-    and #name <= LONGEST_NAME
+    and #name <= MAX_NAME_LENGTH
     and name:find "^[^.]" ~= nil
     and not name:find "[\0-\31\127/\\]"
     and utf8.len(name) ~= nil
 end
 
---- The file that a relic is saved to, and those that it has now.
+--- Checks a relic's name. Returns the path that it would be saved to, and the paths of its files that exist.
 ---@param name string
 ---@param dir string
 ---@return string, string[]
@@ -29,14 +29,17 @@ function folder.locate(name, dir)
   if not isName(name) then
     local rule =
       "a relic's name must be 1 to %d bytes of UTF-8, with no slash, control character or leading dot; got %s"
-    native.raise("bad_argument", rule:format(LONGEST_NAME, type(name) == "string" and Source.show(name) or type(name)))
+    native.raise(
+      "bad_argument",
+      rule:format(MAX_NAME_LENGTH, type(name) == "string" and Source.show(name) or type(name))
+    )
   end
   files.checkPath(dir, "the folder")
   local stem, existing = dir .. "/" .. name, {}
-  for _, ending in ipairs(ENDINGS) do
-    if files.exists(stem .. ending) then existing[#existing + 1] = stem .. ending end
+  for _, extension in ipairs(EXTENSIONS) do
+    if files.exists(stem .. extension) then existing[#existing + 1] = stem .. extension end
   end
-  return stem .. ENDINGS[1], existing
+  return stem .. EXTENSIONS[1], existing
 end
 
 --- A relic's metadata; nil if the file is something else, or cannot be read.
@@ -63,9 +66,9 @@ end
 function folder.list(dir)
   files.checkPath(dir, "the folder")
   local relics, names, seen = {}, files.list(dir), {}
-  for _, ending in ipairs(ENDINGS) do
+  for _, extension in ipairs(EXTENSIONS) do
     for _, file in ipairs(names) do
-      local name = file:sub(-#ending) == ending and file:sub(1, -#ending - 1)
+      local name = file:sub(-#extension) == extension and file:sub(1, -#extension - 1)
       local metadata = isName(name) and not seen[name] and readMetadata(dir .. "/" .. file)
       if name and metadata then
         seen[name] = true
@@ -82,7 +85,7 @@ end
 
 ---@param name string
 ---@param dir string
-local function unknown(name, dir)
+local function raiseUnknown(name, dir)
   local names = {}
   for i, relic in ipairs(native.hostFiles and {} or folder.list(dir)) do
     names[i] = relic.name
@@ -92,17 +95,17 @@ local function unknown(name, dir)
   native.raise("unknown_name", ("unknown relic '%s' in %s%s"):format(name, dir, hint))
 end
 
---- The file of a relic that exists.
+--- Returns the path of a relic's file, or raises `unknown_name`.
 ---@param name string
 ---@param dir string
 ---@return string
 function folder.find(name, dir)
   local _, existing = folder.locate(name, dir)
-  if not existing[1] then unknown(name, dir) end
+  if not existing[1] then raiseUnknown(name, dir) end
   return existing[1]
 end
 
---- Deletes a relic, even a damaged one, but not sound JSON of another kind.
+--- Deletes a relic, even if its JSON is damaged. A valid JSON file that is not a relic is left alone.
 ---@param name string
 ---@param dir string
 function folder.delete(name, dir)
@@ -114,7 +117,7 @@ function folder.delete(name, dir)
       deleted = true
     end
   end
-  if not deleted then unknown(name, dir) end
+  if not deleted then raiseUnknown(name, dir) end
 end
 
 return folder

@@ -11,29 +11,29 @@ local formats = {}
 
 ---@param path string
 ---@return string?
-local function endingOf(path) return path:lower():match "%.(%a+)$" end
+local function extensionOf(path) return path:lower():match "%.(%a+)$" end
 
 --- Raises if no save of this name could be made on the disk, whatever it held.
 ---@param path string
 function formats.checkWritable(path)
-  if endingOf(path) == "db" then database.sqlite(path) end
+  if extensionOf(path) == "db" then database.sqlite(path) end
   files.write(path, nil)
 end
 
---- The bytes of a save with this name.
+--- Returns the bytes of a world's save, in the format that the path's extension asks for.
 ---@param world relics.World
 ---@param path string
----@param relic? { relic_name: string, created_at: string }
+---@param relic? { relic_name: string, created_at: string } Extra metadata, for a save in a folder of relics.
 ---@return string
 function formats.encode(world, path, relic)
-  local ending = endingOf(path)
+  local extension = extensionOf(path)
   local bytes, values, once = state.capture(world, "save")
-  if ending ~= "json" and ending ~= "db" then return bytes end
+  if extension ~= "json" and extension ~= "db" then return bytes end
   local document = export.document(world, bytes, values, once)
   for key, value in pairs(relic or {}) do
     document.metadata[key] = value
   end
-  return ending == "json" and export.text(document) or database.encode(document, path)
+  return extension == "json" and export.text(document) or database.encode(document, path)
 end
 
 --- Whether a file starts as a snapshot does, or has bytes near its start that no text has. UTF-16 counts as text.
@@ -43,7 +43,7 @@ local function isBinary(bytes)
   return bytes == "" or bytes:sub(1, 1) == "\x89" or bytes:sub(1, 32):find("\0\0\0", 1, true) ~= nil
 end
 
---- Reads a save of any format. It sets `mode.imports` for one of Python Relics.
+--- Reads a save of any format. It sets `mode.imports` if the save was written by Python Relics.
 ---@param world relics.World
 ---@param bytes string
 ---@param mode relics.saves.Mode

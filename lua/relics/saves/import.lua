@@ -1,4 +1,5 @@
---- Reads the document of one of our own JSON or SQLite saves. People edit these, so it checks everything.
+--- Turns the document of one of this library's JSON or SQLite saves into an image, through `saves.builder`. People edit
+--- these saves, so it checks everything, and each error names the member at fault.
 local Builder = require "relics.saves.builder"
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
@@ -7,9 +8,10 @@ local layout = require "relics.saves.layout"
 local tags = require "relics.saves.tags"
 
 local LIVE, SLOT_BITS = layout.LIVE, layout.SLOT_BITS
-local MOST_UNLISTED_SLOTS = 1 << 20 -- so that a small file cannot ask for much memory
-local MOST_ELEMENTS = 1024
+local MAX_UNLISTED_SLOTS = 1 << 20 -- So that a small file cannot ask for much memory.
+local MAX_ELEMENTS = 1024
 
+-- The keys that each kind of object may have.
 local DOCUMENT = Source.keys [[
   format version metadata clocks random types prefabs shared entities slots free seen resources tables once
 ]]
@@ -25,17 +27,18 @@ local ENTITY = Source.keys "id prefab components relationships incoming"
 local SEEN = Source.keys "name components"
 local EDGE = Source.keys "target edge"
 
---- What the steps below share.
+--- The state of one import.
 ---@class relics.saves.Import
----@field source relics.saves.Source
----@field document table
----@field builder relics.saves.Builder
----@field slots integer[] The state of each.
----@field listed integer How many ids there have been.
----@field highest integer Their highest slot.
----@field highestList? string|integer Where that was.
----@field highestIndex? string|integer
----@field awaited table[] For each edge that came before its target: that id, and where it is.
+---@field source relics.saves.Source The file, for errors.
+---@field document table The document that is being read.
+---@field builder relics.saves.Builder The image that is being made.
+---@field slots integer[] Each slot's state: its generation, plus LIVE if it has an entity.
+---@field idCount integer How many ids have been read from `entities` and `free`.
+---@field highest integer The highest slot among those ids.
+---@field highestList? string|integer The list that had that id, for an error.
+---@field highestIndex? string|integer Its index in that list.
+--- The edges that came before their targets, to check later: { target, entity index, type, edge index }.
+---@field forwardEdges table[]
 ---@field shared table<integer, integer> The builder's number for each of the document's shared values.
 
 ---@param source relics.saves.Source
@@ -111,28 +114,28 @@ local function readTypes(source, document)
     for key, text in pairs(source:object(saved.fields)) do
       local kind, count = tostring(text):match "^(%w+)%[([1-9]%d?%d?%d?)%]$"
       fields[key] = { kind = type(text) == "string" and layout.KINDS[kind or text], count = tonumber(count) or 0 }
-      if not fields[key].kind or fields[key].count > MOST_ELEMENTS then source:expected("a field's kind", text, key) end
+      if not fields[key].kind or fields[key].count > MAX_ELEMENTS then source:expected("a field's kind", text, key) end
     end
     types[name] = { role = saved.role, names = json.keys(fields), droppable = fields, fields = fields }
   end
   return types
 end
 
---- The slot and the generation of the id at hand, or of its member `key`.
+--- Checks and counts an id that is the current object's member `key`. Returns its slot and its generation.
 ---@param job relics.saves.Import
 ---@param value any
 ---@param key string|integer
 ---@return integer, integer
 local function takeSlot(job, value, key)
   local id = job.source:id(value, key)
-  job.listed = job.listed + 1
+  job.idCount = job.idCount + 1
   if id & SLOT_BITS > job.highest then
     job.highest, job.highestList, job.highestIndex = id & SLOT_BITS, job.source.path[1], job.source.path[2] or key
   end
   return id & SLOT_BITS, id >> 32
 end
 
---- Gives the slots without an entity their states, and returns the free ones. One that the document does not name is
+--- Sets the state of each slot that has no entity, and returns the free ones. A slot that the document does not name is
 --- never used again.
 ---@param job relics.saves.Import
 ---@return integer[]
@@ -145,16 +148,17 @@ local function readFreeSlots(job)
       slots[slot], free[#free + 1] = generation, slot
     end
   end
-  local most = job.listed + MOST_UNLISTED_SLOTS
+  local maxSlot = job.idCount + MAX_UNLISTED_SLOTS
   source:at(job.highestList, job.highestIndex)
-  if job.highest > most then source:fail("bad_file", "the id is too high for a save of this size") end
+  if job.highest > maxSlot then source:fail("bad_file", "the id is too high for a save of this size") end
   source:at()
-  for slot = 1, math.max(job.highest, source:integer(job.document.slots or 0, "slots", 0, most)) do
+  for slot = 1, math.max(job.highest, source:integer(job.document.slots or 0, "slots", 0, maxSlot)) do
     slots[slot] = slots[slot] or layout.LAST_GENERATION
   end
   return free
 end
 
+--- Whether the id is that of an entity that has been read from the document.
 ---@param job relics.saves.Import
 ---@param id integer
 ---@return boolean
@@ -175,7 +179,7 @@ local function readShared(job)
   end
 end
 
---- The builder's number for the shared value that the document has as `value`; nil if that is not a number.
+--- Returns the builder's number for the document's shared value number `value`; nil if `value` is not a number.
 ---@param job relics.saves.Import
 ---@param binding relics.saves.BoundType
 ---@param value any
@@ -241,7 +245,7 @@ local function readEdges(job, index, slot, name, edges)
   for i, edge in ipairs(source:array(edges)) do
     source:at("entities", index, "relationships", name, i)
     local target = source:id(source:record(edge, EDGE).target, "target")
-    if not isListed(job, target) then job.awaited[#job.awaited + 1] = { target, index, name, i } end
+    if not isListed(job, target) then job.forwardEdges[#job.forwardEdges + 1] = { target, index, name, i } end
     job.builder:addEdge(binding, index, i, slot, target & SLOT_BITS, edge.edge)
   end
 end
@@ -277,12 +281,12 @@ end
 ---@param job relics.saves.Import
 ---@param entities any[]
 ---@param before integer How many have been read already.
-local function readSomeEntities(job, entities, before)
-  local source, builder, slots, stray = job.source, job.builder, job.slots, core.findStray(entities, ENTITY)
+local function readEntityBatch(job, entities, before)
+  local source, builder, slots, invalid = job.source, job.builder, job.slots, core.findInvalid(entities, ENTITY)
   for i = 1, #entities do
     local entity, index = entities[i], before + i
     source:at("entities", index)
-    if i == stray then source:record(entity, ENTITY) end
+    if i == invalid then source:record(entity, ENTITY) end
     local slot, generation = takeSlot(job, entity.id, "id")
     if slots[slot] then source:fail("bad_file", "another entity has this id, or its low 32 bits", "id") end
     slots[slot] = LIVE | generation
@@ -298,14 +302,14 @@ local function readEntities(job)
   local source, entities, count = job.source, job.document.entities, 0
   source:at "entities"
   if type(entities) == "function" then
-    for some in entities do
-      readSomeEntities(job, some, count)
-      count = count + #some
+    for batch in entities do
+      readEntityBatch(job, batch, count)
+      count = count + #batch
     end
   else
-    readSomeEntities(job, source:array(entities), 0)
+    readEntityBatch(job, source:array(entities), 0)
   end
-  for _, edge in ipairs(job.awaited) do
+  for _, edge in ipairs(job.forwardEdges) do
     local target, index, name, i = table.unpack(edge)
     source:at("entities", index, "relationships", name, i)
     if not isListed(job, target) then
@@ -314,7 +318,7 @@ local function readEntities(job)
   end
 end
 
---- An entity or a type that has been edited out of the document may still be named here.
+--- Reads `seen`. It may still name an entity or a type that has been edited out of the document; those are ignored.
 ---@param job relics.saves.Import
 local function readSeen(job)
   local source = job.source
@@ -349,7 +353,7 @@ end
 
 local UNDESCRIBED = { names = {}, droppable = {} }
 
---- Reads a document, which it uses up.
+--- Reads a document. It decodes Lua values in place, so the document cannot be read again.
 ---@param world relics.World
 ---@param source relics.saves.Source
 ---@param document table
@@ -358,7 +362,8 @@ local UNDESCRIBED = { names = {}, droppable = {} }
 return function(world, source, document, skip)
   checkVersion(source, document)
   local clocks, types = readClocks(source, document), readTypes(source, document)
-  local job = { source = source, document = document, slots = {}, listed = 0, highest = 0, awaited = {}, shared = {} }
+  local job =
+    { source = source, document = document, slots = {}, idCount = 0, highest = 0, forwardEdges = {}, shared = {} }
   source:at()
   local tables = source:array(document.tables, "tables")
   local decode
@@ -367,8 +372,8 @@ return function(world, source, document, skip)
     entity = function(value, key) return source:id(value, key) end,
     any = function(value, key) return decode(value, key) end,
     tables = tables,
-    locateComponent = function(name, place) source:at("entities", place, "components", name) end,
-    locateEdge = function(name, place, index) source:at("entities", place, "relationships", name, index, "edge") end,
+    locateComponent = function(name, position) source:at("entities", position, "components", name) end,
+    locateEdge = function(name, position, i) source:at("entities", position, "relationships", name, i, "edge") end,
     findShared = function(binding, value) return findShared(job, binding, value) end,
   }, skip)
   readShared(job)

@@ -1,38 +1,40 @@
---- The numbers of the binary format, for the modules that turn it into text and back. See docs/formats.md.
+--- The constants of the binary format, for the modules that turn an image into a document and back. They must agree
+--- with src/snapshot/format.h and docs/formats.md.
 local layout = {
   VERSION = 1,
   HEADER_SIZE = 20,
   CHECKSUM_SIZE = 8,
   SECTIONS = { "TYPE", "CLCK", "SLOT", "PRFB", "ROWS", "EDGE", "SHRD", "STRS", "SEEN", "SCRP" },
   ROLES = { [0] = "component", "shared", "relationship" },
-  LIVE = 1 << 31,
-  LAST_GENERATION = (1 << 21) - 1,
-  SLOT_BITS = (1 << 32) - 1,
-  NAME = "<s4x",
+  LIVE = 1 << 31, -- Set in a slot's state, above its generation, if its entity is alive.
+  LAST_GENERATION = (1 << 21) - 1, -- Also the mask of the generation in a slot's state.
+  SLOT_BITS = (1 << 32) - 1, -- The mask of the slot in an id.
+  NAME = "<s4x", -- The `string.pack` format of a name or string.
 }
 
 ---@alias relics.saves.Role "component"|"shared"|"relationship"
 
+--- A kind of field.
 ---@class relics.saves.Kind
----@field name string
----@field code integer
----@field float? boolean
----@field least? integer Of an integer kind.
----@field most? integer
+---@field name string Its name in `relics.field`.
+---@field code integer Its number in an image, which is its `relics_kind`.
+---@field float? boolean Whether it is `f32` or `f64`.
+---@field min? integer The lowest value of an integer kind.
+---@field max? integer The highest value of an integer kind.
 
---- By name and by code.
+--- Every kind, by its name and by its code.
 ---@type table<string|integer, relics.saves.Kind>
 layout.KINDS = {}
 for index, kind in ipairs {
   { name = "f64", float = true },
   { name = "f32", float = true },
-  { name = "i8", least = -0x80, most = 0x7f },
-  { name = "i16", least = -0x8000, most = 0x7fff },
-  { name = "i32", least = -0x80000000, most = 0x7fffffff },
-  { name = "i64", least = math.mininteger, most = math.maxinteger },
-  { name = "u8", least = 0, most = 0xff },
-  { name = "u16", least = 0, most = 0xffff },
-  { name = "u32", least = 0, most = 0xffffffff },
+  { name = "i8", min = -0x80, max = 0x7f },
+  { name = "i16", min = -0x8000, max = 0x7fff },
+  { name = "i32", min = -0x80000000, max = 0x7fffffff },
+  { name = "i64", min = math.mininteger, max = math.maxinteger },
+  { name = "u8", min = 0, max = 0xff },
+  { name = "u16", min = 0, max = 0xffff },
+  { name = "u32", min = 0, max = 0xffffffff },
   { name = "bool" },
   { name = "string" },
   { name = "entity" },

@@ -6,24 +6,25 @@ local native = {}
 
 --- Raises `busy` unless the world is between ticks and loops.
 ---@param world relics.World
----@param what string
-function native.idle(world, what) end
+---@param what string The action, for the message.
+function native.checkIdle(world, what) end
 
---- Takes a snapshot that still lacks its script section.
+--- Takes a snapshot that still lacks its script section. `seal` completes it.
 ---@param world relics.World
 ---@param what string
----@return any[] values Of its `any` fields, by the numbers that it gave them.
----@return table<integer, function> encoders By the same numbers.
+---@return any[] values The values of its `any` fields, by the numbers that the image has for them.
+---@return table<integer, function> encoders The `encode` function of each value that has one, by the same numbers.
 ---@return userdata image
 function native.capture(world, what) end
 
---- Whose value has that number in a snapshot: "Type.field", and the entity's id or zero.
+--- Finds where a snapshot's `any` value of that number is stored. Returns "Type.field" and the entity's id, which is
+--- zero for a prefab or a shared value.
 ---@param world relics.World
 ---@param number integer
 ---@return string?, integer?
 function native.owner(world, number) end
 
---- The script section; nil if something in it cannot be saved.
+--- Returns the script section for a world's resources, `once` keys and `any` values; nil if one cannot be saved.
 ---@param world relics.World
 ---@param once table
 ---@param values any[]
@@ -31,7 +32,7 @@ function native.owner(world, number) end
 ---@return string?
 function native.pack(world, once, values, lasting) end
 
---- Completes an image, and gives its bytes or only their checksum.
+--- Completes an image, and returns its bytes or only their checksum. The image cannot be used again.
 ---@param image userdata
 ---@param script string
 ---@param checksum? boolean
@@ -50,7 +51,8 @@ function native.sortedKeys(world, table) end
 ---@return table?, any, any
 function native.unpack(world, bytes) end
 
---- The handle that an entity will have once it is restored; or, given a prefab's name or "", one that stays dead.
+--- Returns the handle that an entity will have once it is restored. Given a prefab's name, or "" for none, it returns a
+--- handle that stays dead instead.
 ---@param world relics.World
 ---@param id integer
 ---@param prefab? string
@@ -63,53 +65,54 @@ function native.handle(world, id, prefab, reuse) end
 ---@return integer[]
 function native.nextIds(world) end
 
---- Loads a snapshot, without telling observers.
+--- Loads an image into a world, or changes nothing. It calls no observer.
 ---@param world relics.World
 ---@param bytes string
 ---@param values any[]
----@param ownedPrefabs table<string, any>
----@param refills table[] Pairs: a table, and what it is to hold.
+---@param ownedPrefabs table<string, any> Its keys name the prefabs that scripts own.
+---@param replacements table[] Pairs: a Lua table, and the content that it is to have.
 ---@param mode relics.saves.Mode
 ---@param report relics.LoadReport Gains the count of entities and the names of skipped types.
 ---@return table?, string, string
-function native.install(world, bytes, values, ownedPrefabs, refills, mode, report) end
+function native.install(world, bytes, values, ownedPrefabs, replacements, mode, report) end
 
---- As `install`, but it changes nothing, and gives the decoders of the values by their numbers.
-native.survey = native.install
+--- As `install`, but only checks that the image would load. Returns the values' decoders, by the values' numbers.
+native.dryRun = native.install
 
---- Tells observers of a load.
+--- Calls the `onRestore` observers after a load, and with `notify` also the observers of all that it brought.
 ---@param world relics.World
 ---@param notify? boolean
 function native.announce(world, notify) end
 
 --- Whether any field of any type has a decoder.
 ---@return boolean
-function native.decodes() end
+function native.hasDecoders() end
 
---- The declared type that continues a saved one.
+--- The declared type for a saved one: the type of that name, or the type that `was` it.
 ---@param name string
 ---@param relationship? boolean
 ---@return relics.Type?, string, string
 function native.findType(name, relationship) end
 
---- Adds `count`, `encode`, `decode` and `source`, one of `savedNames`, to each of a type's `fields`.
+--- Adds `count`, `encode`, `decode` and `source` to each of a type's `fields`, and returns the type's role. A field's
+--- `source` is the one of `savedNames` that it is loaded from.
 ---@param type relics.Type
 ---@param savedNames string[]
 ---@param fields table[]
 ---@return relics.saves.Role
 function native.describe(type, savedNames, fields) end
 
---- Reads lanes of one kind. Strings, entities and `any` values come as the numbers that they are saved as.
+--- Reads a column of `count` cells. Strings, entities and `any` values come as the numbers that they are saved as.
 ---@param bytes string
 ---@param position integer
 ---@param kind integer
 ---@param count integer
 ---@return any[] column
----@return integer position After it.
----@return boolean finite Whether every float is.
+---@return integer position The first position after the column.
+---@return boolean finite Whether every float in it is finite.
 function native.readColumn(bytes, position, kind, count) end
 
---- The reverse. It gives nil unless every value is of the kind's own subtype, and in its range.
+--- The reverse of `readColumn`. Returns nil unless every value has the kind's own Lua subtype, and is in its range.
 ---@param column any[]
 ---@param kind integer
 ---@param count integer
@@ -120,7 +123,7 @@ function native.packColumn(column, kind, count) end
 ---@param objects any[]
 ---@param keys table<string, true>
 ---@return integer?
-function native.findStray(objects, keys) end
+function native.findInvalid(objects, keys) end
 
 --- The name that is spelt most like `wrong`, and how many edits apart they are.
 ---@param wrong string
@@ -134,6 +137,7 @@ function native.nearest(wrong, names) end
 ---@param ... string
 function native.checkOptions(options, what, ...) end
 
+--- Whether a value is an entity's handle, alive or dead.
 ---@param value any
 ---@return boolean
 function native.isEntity(value) end

@@ -1,4 +1,4 @@
---- Prefab files, in the format of Python Relics: plain JSON, with no tags.
+--- Writes and reads prefab files. They have the format of Python Relics: plain JSON, without the tags of `saves.tags`.
 local Source = require "relics.saves.source"
 local checkpoints = require "relics.scripts.core"
 local core = require "relics.saves.native"
@@ -14,7 +14,7 @@ local tags = require "relics.saves.tags"
 local prefabs = {}
 
 local null = json.null
-local DEEPEST = 190
+local MAX_DEPTH = 190 -- Leaves room, within JSON's 200 levels, for those that enclose a field.
 
 ---@param path string
 ---@param what string
@@ -30,7 +30,7 @@ local function checkPlain(value, path, depth)
   local kind = type(value)
   if kind == "table" then
     if getmetatable(value) ~= nil then refuse(path, "a table with a metatable") end
-    if depth == DEEPEST then refuse(path, "part of a cycle, or nested too deep") end
+    if depth == MAX_DEPTH then refuse(path, "part of a cycle, or nested too deep") end
     if not tags.shapeOf(value, true) then refuse(path, "a table that is neither a list nor a map of names") end
     for key, member in pairs(value) do
       checkPlain(member, path .. state.showKey(key), depth + 1)
@@ -116,7 +116,7 @@ local function readValue(source, name, object)
   return value
 end
 
---- Defines the prefabs of a file: all of them, or none.
+--- Defines the prefabs in a file's text: all of them, or none if it raises.
 ---@param world relics.World
 ---@param label string
 ---@param text string

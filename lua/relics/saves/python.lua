@@ -1,4 +1,5 @@
---- Reads the saves of Python Relics. They hold no schemas, so what the fields were is judged from the values.
+--- Turns the document of a Python Relics save into an image, through `saves.builder`. Such a save has no schemas, so
+--- each type's fields are inferred from its values. Its ids are texts such as "ship_17", and each gets a new id.
 local Builder = require "relics.saves.builder"
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
@@ -13,25 +14,27 @@ local PREFAB = Source.keys "components"
 local ENTITY = Source.keys "prefab created_epoch"
 local EDGE = Source.keys "target edge"
 local SLOT_BITS = layout.SLOT_BITS
-local TYPO_DISTANCE = 2
-local EXACT = { bare = true, lossy = true }
+local TYPO_DISTANCE = 2 -- The most edits by which a key can differ from a field and count as a misspelling.
+local EXACT = { bare = true, lossy = true } -- How values are encoded to compare them as text.
 
 --- How many values of each type there are, and how many of them have each key.
----@alias relics.saves.Census table<string, { values: integer, keys: table<string, integer> }>
+---@alias relics.saves.KeyCounts table<string, { values: integer, keys: table<string, integer> }>
 
----@param census relics.saves.Census
+--- Counts one value of the type `name`, and its keys.
+---@param keyCounts relics.saves.KeyCounts
 ---@param name string
 ---@param value table<string, any>
-function python.tally(census, name, value)
-  local entry = census[name] or { values = 0, keys = {} }
+function python.countKeys(keyCounts, name, value)
+  local entry = keyCounts[name] or { values = 0, keys = {} }
   local keys = entry.keys
-  census[name], entry.values = entry, entry.values + 1
+  keyCounts[name], entry.values = entry, entry.values + 1
   for key in pairs(value) do
     keys[key] = (keys[key] or 0) + 1
   end
 end
 
---- Checks a map of prefabs, at `section` of the document or as the whole of it, and calls `visit` for each value.
+--- Checks a map of prefabs, calls `visit` for each of their values, and returns their names in the file's order. The
+--- map is the document's member `section`, or without that the whole document.
 ---@param source relics.saves.Source
 ---@param prefabs any
 ---@param section string?
@@ -69,12 +72,13 @@ local function resembles(key, names)
   return nearest ~= nil and distance <= math.min(TYPO_DISTANCE, #key // 2)
 end
 
---- Python writes every field of every value. So an undeclared key that all values have is a field that has since been
---- dropped, unless it resembles a declared field that none has. Any other is a slip.
+--- Infers a saved type from its values. Python writes every field of every value, so an undeclared key that all values
+--- have is a field that has since been dropped, unless it resembles a declared field that no value has. Any other
+--- undeclared key is a mistake, and will be an error.
 ---@param name string
 ---@param relationship boolean
 ---@param entry { values: integer, keys: table<string, integer> }
----@param skip? boolean What only resembles a field is dropped too.
+---@param skip? boolean A key that only resembles a field may be dropped too.
 ---@return relics.saves.SavedType
 local function inferType(name, relationship, entry, skip)
   local declared, absent, droppable = core.findType(name, relationship), {}, {}
@@ -87,16 +91,19 @@ local function inferType(name, relationship, entry, skip)
   return { names = json.keys(entry.keys), droppable = droppable }
 end
 
+--- The state of one import. An entity's "position" is its index in `names`.
 ---@class relics.saves.PythonImport
----@field source relics.saves.Source
----@field document table
----@field builder relics.saves.Builder
----@field names string[] Python's ids, in order.
----@field places table<string, integer> Of each in `names`.
----@field ids integer[] Ours, by place.
----@field prefabs string[] Of each entity.
----@field shared table<string, table<string, { text: string, number: integer }>> By prefab and type.
----@field census table<boolean, relics.saves.Census> By whether they are relationships.
+---@field source relics.saves.Source The file, for errors.
+---@field document table The document that is being read.
+---@field builder relics.saves.Builder The image that is being made.
+---@field names string[] Python's ids, in the document's order.
+---@field positions table<string, integer> The position of each of Python's ids.
+---@field ids integer[] The new id of each entity, by position.
+---@field prefabs string[] The name of each entity's prefab, by position.
+--- The prefabs' shared values, by prefab and type: each as JSON text, with its number in the builder.
+---@field shared table<string, table<string, { text: string, number: integer }>>
+--- Those of components under false, and of relationships under true.
+---@field keyCounts table<boolean, relics.saves.KeyCounts>
 
 ---@param source relics.saves.Source
 ---@param document table
@@ -120,25 +127,25 @@ end
 ---@param name any
 ---@param key? string
 ---@return integer
-local function placeOf(job, name, key)
-  return job.places[name]
+local function positionOf(job, name, key)
+  return job.positions[name]
     or job.source:fail("bad_file", ("entity %s is not in the save"):format(Source.show(name)), key)
 end
 
---- The components of each entity.
+--- Returns each entity's components, by position. The document groups them by type.
 ---@param job relics.saves.PythonImport
 ---@return table<string, table>[]
 local function gatherComponents(job)
   local source, components = job.source, {}
-  for place in ipairs(job.names) do
-    components[place] = {}
+  for position in ipairs(job.names) do
+    components[position] = {}
   end
   source:at "components"
   for name, values in pairs(source:object(job.document.components)) do
     source:at("components", name)
     for entity, value in pairs(source:object(values)) do
-      components[placeOf(job, entity, entity)][name] = source:object(value, entity)
-      python.tally(job.census[false], name, value)
+      components[positionOf(job, entity, entity)][name] = source:object(value, entity)
+      python.countKeys(job.keyCounts[false], name, value)
     end
   end
   return components
@@ -154,13 +161,13 @@ local function eachEdge(job, visit)
     local sources = {}
     source:at("relationships", name)
     for entity, edges in pairs(source:object(relationships[name])) do
-      if source:array(edges, entity)[1] ~= nil then sources[#sources + 1] = placeOf(job, entity, entity) end
+      if source:array(edges, entity)[1] ~= nil then sources[#sources + 1] = positionOf(job, entity, entity) end
     end
     table.sort(sources)
     for _, from in ipairs(sources) do
       for i, edge in ipairs(relationships[name][job.names[from]]) do
         source:at("relationships", name, job.names[from], i)
-        local to = placeOf(job, source:record(edge, EDGE).target, "target")
+        local to = positionOf(job, source:record(edge, EDGE).target, "target")
         visit(name, from, i, to, source:object(edge.edge, "edge"))
       end
     end
@@ -190,29 +197,30 @@ end
 ---@param components table<string, table>[]
 local function readEntities(job, components)
   local source = job.source
-  for place, name in ipairs(job.names) do
+  for position, name in ipairs(job.names) do
     source:at("entities", name)
     source:record(job.document.entities[name], ENTITY)
     local start = name:reverse():match "^%d+_()"
     if not start then source:expected("an id such as ship_17", name) end
     local prefab = name:sub(1, -start)
-    job.prefabs[place] = prefab
+    job.prefabs[position] = prefab
     job.builder:addEntity(
-      place,
-      job.ids[place] & SLOT_BITS,
+      position,
+      job.ids[position] & SLOT_BITS,
       prefab ~= "" and source:name(prefab) or nil,
-      components[place]
+      components[position]
     )
   end
 end
 
---- Ids that the world has never given out, so that no prefab or query of its own comes to name a loaded entity.
+--- Picks ids that the world has never given out, so that no prefab or query that it keeps comes to refer to a loaded
+--- entity by chance.
 ---@param world relics.World
 ---@param count integer
 ---@return integer[] ids
----@return integer[] slots The state of each.
+---@return integer[] slots The state of each slot.
 ---@return integer[] free
-local function allotIds(world, count)
+local function allocateIds(world, count)
   local unused, ids, slots, free = core.nextIds(world), {}, {}, {}
   while #ids < count or #slots < #unused do
     local slot = #slots + 1
@@ -228,19 +236,21 @@ local function allotIds(world, count)
   return ids, slots, free
 end
 
---- Python saves a copy of a shared value for each entity. One that equals its prefab's is shared again.
+--- Python saves a copy of a shared value for each entity. If a copy equals its prefab's value, this returns the number
+--- of that, so that it is shared again.
 ---@param job relics.saves.PythonImport
 ---@param binding relics.saves.BoundType
 ---@param value table
----@param place integer
+---@param position integer
 ---@return integer?
-local function findShared(job, binding, value, place)
-  local values = job.shared[job.prefabs[place]]
+local function findShared(job, binding, value, position)
+  local values = job.shared[job.prefabs[position]]
   local original = values and values[binding.key]
   return original and original.text == json.encode(value, EXACT) and original.number or nil
 end
 
---- The id for an entity field's value: an id's text, or its prefab and sequence. One that was removed gives zero.
+--- Returns the new id for an entity field's value, which is Python's id as text or as { prefab, sequence }. An entity
+--- that is not in the save gives zero.
 ---@param job relics.saves.PythonImport
 ---@param value any
 ---@param key string
@@ -249,10 +259,10 @@ local function entityField(job, value, key)
   local sequence = type(value) == "table" and type(value.prefab) == "string" and Source.toInteger(value.sequence)
   if sequence then value = value.prefab .. "_" .. sequence end
   if type(value) ~= "string" then job.source:expected("an entity's id", value, key) end
-  return job.ids[job.places[value]] or 0
+  return job.ids[job.positions[value]] or 0
 end
 
---- Reads a document.
+--- Reads the document of a Python Relics save.
 ---@param world relics.World
 ---@param source relics.saves.Source
 ---@param document table
@@ -261,24 +271,30 @@ end
 function python.import(world, source, document, skip)
   local epoch = readMetadata(source, document)
   source:at "entities"
-  local names, places, census = json.keys(source:object(document.entities)), {}, { [false] = {}, [true] = {} }
-  for place, name in ipairs(names) do
-    places[name] = place
+  local names, positions, keyCounts = json.keys(source:object(document.entities)), {}, { [false] = {}, [true] = {} }
+  for position, name in ipairs(names) do
+    positions[name] = position
   end
-  local ids, slots, free = allotIds(world, #names)
-  local job = { source = source, document = document, names = names, places = places, ids = ids, census = census }
+  local ids, slots, free = allocateIds(world, #names)
+  local job =
+    { source = source, document = document, names = names, positions = positions, ids = ids, keyCounts = keyCounts }
   job.prefabs, job.shared = {}, {}
   job.builder = Builder.new(source, {
-    savedType = function(name, relationship) return inferType(name, relationship, census[relationship][name], skip) end,
+    savedType = function(name, isEdge) return inferType(name, isEdge, keyCounts[isEdge][name], skip) end,
     entity = function(value, key) return entityField(job, value, key) end,
     any = function(value) return value end,
-    locateComponent = function(name, place) source:at("components", name, names[place]) end,
-    locateEdge = function(name, place, index) source:at("relationships", name, names[place], index, "edge") end,
-    findShared = function(binding, value, place) return findShared(job, binding, value, place) end,
+    locateComponent = function(name, position) source:at("components", name, names[position]) end,
+    locateEdge = function(name, position, i) source:at("relationships", name, names[position], i, "edge") end,
+    findShared = function(binding, value, position) return findShared(job, binding, value, position) end,
   }, skip)
   local components = gatherComponents(job)
-  python.eachPrefabValue(source, document.prefabs, "prefabs", function(_, ...) python.tally(census[false], ...) end)
-  eachEdge(job, function(name, _, _, _, payload) python.tally(census[true], name, payload) end)
+  python.eachPrefabValue(
+    source,
+    document.prefabs,
+    "prefabs",
+    function(_, ...) python.countKeys(keyCounts[false], ...) end
+  )
+  eachEdge(job, function(name, _, _, _, payload) python.countKeys(keyCounts[true], name, payload) end)
 
   readPrefabs(job)
   readEntities(job, components)
@@ -288,8 +304,8 @@ function python.import(world, source, document, skip)
   end)
   local content = job.builder:finish({ epoch = epoch, backlog = 0, random = { 1, 0, 0, 0 }, systems = {} }, slots, free)
   content.ids = {}
-  for place, name in ipairs(names) do
-    content.ids[name] = core.handle(world, ids[place])
+  for position, name in ipairs(names) do
+    content.ids[name] = core.handle(world, ids[position])
   end
   return content
 end

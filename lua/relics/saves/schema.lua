@@ -1,4 +1,6 @@
---- Matches the types of a document with the declared ones, and checks its values against them.
+--- Matches a document's types with the declared ones, and checks and converts its values. This is schema evolution for
+--- JSON and SQLite saves: a field may have been renamed, added, dropped or given another kind since the save, but a
+--- conversion that would lose a value is an error.
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
@@ -9,37 +11,39 @@ local schema = {}
 
 local mathType, null, toInteger = math.type, json.null, Source.toInteger
 local ANY, NONE = layout.KINDS.any, {}
-local F32_OVERFLOW = 0x1.ffffffp127 -- the least number that rounds to infinity
+local F32_OVERFLOW = 0x1.ffffffp127 -- The least number that rounds to infinity as an f32.
 
+--- A declared field, and how a document holds it.
 ---@class relics.saves.Field
----@field name string
----@field kind relics.saves.Kind
----@field count integer An array's length, or zero.
----@field default any
----@field required boolean
----@field encode? function
----@field decode? function
----@field source? string The saved field that it continues.
----@field key? string Its key in the document.
----@field saved? { kind: relics.saves.Kind, count: integer } What the document says that it was.
+---@field name string Its declared name.
+---@field kind relics.saves.Kind Its declared kind.
+---@field count integer Its length if it is an array, or else zero.
+---@field default any Its default value.
+---@field required boolean Whether it has no default.
+---@field encode? function Turns an `any` field's value into one that can be saved.
+---@field decode? function The reverse of `encode`.
+---@field source? string The name of the saved field that it is loaded from, if there is one.
+---@field key? string Its key in the document's values. Nil if another field is loaded from the key of its name.
+---@field saved? { kind: relics.saves.Kind, count: integer } Its saved kind and length, only if they differ from now.
 
---- A declared type, as one document has it.
+--- A declared type, matched with a type of one document.
 ---@class relics.saves.Binding
----@field type relics.Type
----@field name string
----@field role relics.saves.Role
----@field fields relics.saves.Field[]
----@field keys table<string, true> All that a value may have.
+---@field type relics.Type The declared type.
+---@field name string Its declared name.
+---@field role relics.saves.Role Its role.
+---@field fields relics.saves.Field[] Its declared fields, ordered by name.
+---@field keys table<string, true> The keys that a value in the document may have.
 
 --- What a document says of a type.
 ---@class relics.saves.SavedType
----@field names string[] Of its fields.
----@field droppable table<string, any> Those that may have been dropped since. Any other must be declared.
----@field fields? table<string, relics.saves.SavedField>
+---@field names string[] The names of its fields.
+---@field droppable table<string, any> Its keys are the fields that may be ignored if they are no longer declared.
+---@field fields? table<string, relics.saves.SavedField> The kind of each field, if the document records kinds.
 
+--- What a document says of a field.
 ---@class relics.saves.SavedField
----@field kind relics.saves.Kind
----@field count integer
+---@field kind relics.saves.Kind Its kind when it was saved.
+---@field count integer Its length if it was an array, or else zero.
 
 ---@param kind relics.saves.Kind
 ---@param count integer
@@ -58,9 +62,9 @@ end
 
 ---@param kind relics.saves.Kind
 ---@return boolean
-local function isNumeric(kind) return kind.float or kind.least ~= nil end
+local function isNumeric(kind) return kind.float or kind.min ~= nil end
 
---- A type's fields, each with the saved one that it continues, and its role.
+--- Returns a declared type's fields, each matched with one of `savedNames` where possible, and the type's role.
 ---@param declared relics.Type
 ---@param savedNames string[]
 ---@return relics.saves.Field[], relics.saves.Role
@@ -73,7 +77,8 @@ function schema.describe(declared, savedNames)
   return fields, role
 end
 
---- Finds the type that continues a saved one. With `skip` an undeclared one gives nil.
+--- Matches a saved type with a declared one. Raises if its role has changed, or if a field's kind has changed in a way
+--- that cannot be converted. An undeclared type raises too, or with `skip` gives nil.
 ---@param source relics.saves.Source
 ---@param name string
 ---@param relationship boolean
@@ -108,7 +113,7 @@ function schema.bind(source, name, relationship, saved, skip)
   return binding
 end
 
---- Checks that the value at hand is an object with only keys that its type knows.
+--- Checks that a value, the source's current object, has only keys that its type knows, and returns it.
 ---@param source relics.saves.Source
 ---@param binding relics.saves.Binding
 ---@param object any
@@ -137,7 +142,7 @@ local function toNumber(field, value)
   if oldKind and oldKind.name == "f32" then value = toSingle(value) end
   if not kind.float then
     local integer = oldKind and oldKind.float and math.tointeger(value) or toInteger(value)
-    return integer and integer >= kind.least and integer <= kind.most and integer or nil
+    return integer and integer >= kind.min and integer <= kind.max and integer or nil
   end
   if kind.name == "f32" then
     return (math.abs(value) < F32_OVERFLOW or value - value ~= 0) and toSingle(value) or nil
@@ -189,12 +194,12 @@ function schema.convert(source, binding, field, value)
   return converted
 end
 
---- For a field that was `any`: the document's value as the field's present kind would have it written.
+--- For a field that was `any`: rewrites the document's value in the form that the field's present kind is saved in.
 ---@param source relics.saves.Source
 ---@param binding relics.saves.Binding
 ---@param field relics.saves.Field
 ---@param value any
----@param tables any[] The document's list, whose dead entities may have been decoded.
+---@param tables any[] The document's `tables`, in which dead entities may already be handles.
 ---@return any
 function schema.fromAny(source, binding, field, value, tables)
   local tagged = type(value) == "table" and (tables[value["$table"]] or value) or NONE
@@ -209,7 +214,7 @@ function schema.fromAny(source, binding, field, value, tables)
   return tagged["$float"] or value
 end
 
---- For a field that has become `any`: the document's value as such a field would have it written.
+--- For a field that has become `any`: rewrites the document's value in the form that an `any` field is saved in.
 ---@param source relics.saves.Source
 ---@param binding relics.saves.Binding
 ---@param field relics.saves.Field

@@ -1,4 +1,6 @@
---- A document that is being read. It knows where the reading has got to, so that an error can name the line.
+--- The file behind a document that is being read, with checks for the document's values. A document is a decoded JSON
+--- or SQLite save. The source keeps the path to the "current object", so that an error can name the member and its
+--- line; a reader calls `at` before it checks each object. A check's `key` names a member of the current object.
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
 local native = require "relics.native"
@@ -8,40 +10,42 @@ local NONE, mathType = {}, math.type
 local LAST_ID, SLOT_BITS = (1 << 53) - 1, 0xffffffff
 
 ---@class relics.saves.Source
----@field label string
----@field text? string The JSON; a database has none.
----@field path (string|integer)[] From the document's top to the object at hand.
+---@field label string The file's name, for messages.
+---@field text? string The JSON text. A database has none.
+---@field path (string|integer)[] The keys that lead from the document's top to the current object.
 local Source = {}
 Source.__index = Source
 
+--- Makes a source whose current object is the document's top.
 ---@param label string
 ---@param text? string
 ---@return relics.saves.Source
 function Source.new(label, text) return setmetatable({ label = label, text = text, path = {} }, Source) end
 
---- Decodes the text. If its member `long` is an array, that becomes a function that gives a few items at a time.
+--- Decodes the text, or raises `bad_file`. If the member named `streamed` is an array, it becomes an iterator that
+--- returns a batch of items at a time.
 ---@param order integer How many outer levels keep the order of their keys.
----@param long? string
+---@param streamed? string
 ---@return any
-function Source:decode(order, long)
+function Source:decode(order, streamed)
   local function checked(value, problem)
     if problem then native.raise("bad_file", ("%s, %s"):format(self.label, problem)) end
     return value
   end
   local options = { order = order, unique = true }
-  if not long then return checked(json.decode(self.text, options)) end
-  local document, problem, nextItems = json.decodeInParts(self.text, long, options)
-  if nextItems then document[long] = function() return checked(nextItems()) end end
+  if not streamed then return checked(json.decode(self.text, options)) end
+  local document, problem, nextItems = json.decodeInParts(self.text, streamed, options)
+  if nextItems then document[streamed] = function() return checked(nextItems()) end end
   return checked(document, problem)
 end
 
---- Moves to the object that up to six keys lead to.
+--- Sets the current object, by a path of up to six keys.
 function Source:at(a, b, c, d, e, f)
   local path = self.path
   path[1], path[2], path[3], path[4], path[5], path[6] = a, b, c, d, e, f
 end
 
---- Raises an error about the object at hand, or its member `key`.
+--- Raises an error about the current object, or its member `key`.
 ---@param code string
 ---@param message string
 ---@param key? string|integer
@@ -54,12 +58,12 @@ function Source:fail(code, message, key)
   for i, step in ipairs(path) do
     shown[i] = state.showKey(step)
   end
-  local place = self.text and ("%s, line %d"):format(self.label, json.line(self.text, path)) or self.label
+  local location = self.text and ("%s, line %d"):format(self.label, json.line(self.text, path)) or self.label
   local member = table.concat(shown):gsub("^%.", "")
-  native.raise(code, ("%s: %s%s"):format(place, message, member == "" and "" or (" (at %s)"):format(member)))
+  native.raise(code, ("%s: %s%s"):format(location, message, member == "" and "" or (" (at %s)"):format(member)))
 end
 
---- A decoded value, for a message.
+--- Describes a decoded value for a message.
 ---@param value any
 ---@return string
 function Source.show(value)
@@ -88,8 +92,8 @@ function Source:unknown(code, what, key, valid)
   self:fail(code, ("unknown %s '%s'%s"):format(what, key:sub(1, 200), hint), key)
 end
 
---- Checks that the value at hand, or its member `key`, is an object. A missing one is empty. So is an empty array,
---- here and as an empty object is below, because many tools turn one into the other.
+--- Checks that a value is an object, and returns it. A missing value counts as an empty object. So does an empty array,
+--- because many tools turn one into the other.
 ---@param value any
 ---@param key? string|integer
 ---@return table<string, any>
@@ -98,6 +102,7 @@ function Source:object(value, key)
   return value or NONE
 end
 
+--- Checks that a value is an array, and returns it. A missing value and an empty object count as an empty array.
 ---@param value any
 ---@param key? string|integer
 ---@return any[]
@@ -108,7 +113,7 @@ function Source:array(value, key)
   return value or NONE
 end
 
---- Checks that the value at hand is an object with no keys but these.
+--- Checks that a value, the current object, has no keys but those in the set, and returns it.
 ---@param value any
 ---@param keys table<string, true>
 ---@return table<string, any>
@@ -131,7 +136,7 @@ function Source.keys(words)
   return set
 end
 
---- The integer that a decoded number stands for. Past 2^53 a float may have been rounded, so it stands for none.
+--- The integer that a decoded number stands for, or nil. A float from 2^53 up may have been rounded, so it gives nil.
 ---@param value any
 ---@return integer?
 function Source.toInteger(value)
@@ -139,19 +144,21 @@ function Source.toInteger(value)
   return subtype == "integer" and value or subtype and math.abs(value) < 2 ^ 53 and math.tointeger(value) or nil
 end
 
+--- Checks that a value is an integer from `min` to `max`, and returns it.
 ---@param value any
 ---@param key string|integer|nil
----@param least integer
----@param most integer
+---@param min integer
+---@param max integer
 ---@return integer
-function Source:integer(value, key, least, most)
+function Source:integer(value, key, min, max)
   local integer = Source.toInteger(value)
-  if not integer or integer < least or integer > most then
-    self:expected(("an integer from %d to %d"):format(least, most), value, key)
+  if not integer or integer < min or integer > max then
+    self:expected(("an integer from %d to %d"):format(min, max), value, key)
   end
   return integer --[[@as integer]]
 end
 
+--- Checks that a value has the form of an entity's id, and returns it.
 ---@param value any
 ---@param key? string|integer
 ---@return integer
@@ -161,6 +168,7 @@ function Source:id(value, key)
   return id --[[@as integer]]
 end
 
+--- Checks that a value is a string that is not empty and has no zero byte, and returns it.
 ---@param value any
 ---@param key? string|integer
 ---@return string

@@ -1,5 +1,5 @@
---- Takes a world's state out, and puts one in. Every format goes through here, as a binary image and the Lua values
---- that go with it.
+--- Captures a world's state, and installs a saved one. Every format goes through here, as a binary image and the Lua
+--- values that go with it. A codec is the `encode` or `decode` function of an `any` field.
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
 local native = require "relics.native"
@@ -7,11 +7,12 @@ local native = require "relics.native"
 local state = {}
 
 local NONE = {}
-local LONGEST_PATH = 24
+local MAX_PATH_STEPS = 24
 
---- Returns a function that applies a codec to a value. An object that several fields hold stays one object.
+--- Returns a function that applies a codec to a value. It memoises the results for tables and userdata, so that an
+--- object that several fields hold stays one object.
 ---@return fun(codec: function, value: any): any
-function state.coder()
+function state.codecRunner()
   local results = {}
   return function(codec, value)
     if value == nil then return nil end
@@ -27,7 +28,7 @@ end
 ---@param codecs table<integer, function>
 local function applyCodecs(values, codecs)
   if not next(codecs) then return end
-  local numbers, apply = {}, state.coder()
+  local numbers, apply = {}, state.codecRunner()
   for number in pairs(codecs) do
     numbers[#numbers + 1] = number
   end
@@ -37,7 +38,7 @@ local function applyCodecs(values, codecs)
   end
 end
 
---- A key as it is written after a table's name.
+--- Formats a key for a path in a message, as `.name` or `[key]`.
 ---@param key any
 ---@return string
 function state.showKey(key)
@@ -45,11 +46,11 @@ function state.showKey(key)
   return ("[%s]"):format((type(key) == "number" or type(key) == "boolean") and key or "a " .. type(key))
 end
 
---- What keeps a value from being saved, if anything does, leaving aside what it holds.
+--- Describes a value if it cannot be saved, and otherwise returns nil. It does not look inside a table.
 ---@param world relics.World
 ---@param value any
 ---@return string?
-local function obstacle(world, value)
+local function whyUnsavable(world, value)
   local kind = type(value)
   if core.isEntity(value) then return value:world() ~= world and "an entity of another world" or nil end
   if kind == "table" then return getmetatable(value) ~= nil and "a table with a metatable" or nil end
@@ -57,18 +58,19 @@ local function obstacle(world, value)
   return opaque and "a " .. kind or nil
 end
 
---- Raises `bad_value` with the path to something that cannot be saved.
+--- After `pack` has failed: searches breadth-first for a value that cannot be saved, and raises `bad_value` with its
+--- path.
 ---@param world relics.World
 ---@param once table
 ---@param values any[]
-local function refuse(world, once, values)
+local function raiseUnsavable(world, once, values)
   local queue, parents, keys = { world:resources(), values, once }, {}, {}
   local names = { [queue[1]] = "resources", [once] = "once" }
   local function pathTo(holder, key)
     local path, steps = "", 0
     while holder and holder ~= values do
       steps = steps + 1
-      path = (steps <= LONGEST_PATH and state.showKey(key) or steps == LONGEST_PATH + 1 and "[...]" or "") .. path
+      path = (steps <= MAX_PATH_STEPS and state.showKey(key) or steps == MAX_PATH_STEPS + 1 and "[...]" or "") .. path
       if names[holder] then return names[holder] .. path end
       holder, key = parents[holder], keys[holder]
     end
@@ -77,7 +79,7 @@ local function refuse(world, once, values)
   end
   local function visit(holder, key, value, role)
     if names[value] or parents[value] then return end
-    local what = obstacle(world, value)
+    local what = whyUnsavable(world, value)
     if what then native.raise("bad_value", ("cannot save %s: %s is %s"):format(pathTo(holder, key), role, what)) end
     if type(value) == "table" then
       queue[#queue + 1], parents[value], keys[value] = value, holder, key
@@ -92,38 +94,41 @@ local function refuse(world, once, values)
   native.raise("bad_value", "cannot save a value that changed while it was being saved")
 end
 
---- Takes a snapshot.
+--- Takes a snapshot of an idle world.
 ---@param world relics.World
 ---@param what "save"|"snapshot"|"hash"
 ---@param hashOnly? boolean Gives only its checksum.
 ---@return any bytes
----@return any[] values Of its `any` fields, as they were encoded.
+---@return any[] values The values of its `any` fields, after their encoders.
 ---@return table once
 function state.capture(world, what, hashOnly)
   local values, encoders, image = core.capture(world, what)
   applyCodecs(values, encoders)
   local once = native.private(world).once or NONE
   local script = core.pack(world, once, values, what ~= "hash")
-  if not script then refuse(world, once, values) end
+  if not script then raiseUnsavable(world, once, values) end
   return core.seal(image, script --[[@as string]], hashOnly), values, once
 end
 
+--- How a load is to be done.
 ---@class relics.saves.Mode
 ---@field label? string The file's name, for messages.
 ---@field skip? boolean Undeclared types are left out.
----@field notify? boolean
+---@field notify? boolean Observers are called for everything that the load removes and adds.
 ---@field rewinds? boolean It is a rollback: the shared values of a script's prefabs are restored too.
----@field imports? boolean It is a save of Python Relics: what it lacks is left alone.
+---@field imports? boolean It is a save of Python Relics. State that such a save cannot hold is left alone.
 
+--- A save that has been read, and is ready to install.
 ---@class relics.saves.Content
----@field bytes string An image.
----@field values any[]
+---@field bytes string A binary image.
+---@field values any[] The values of its `any` fields, by number.
 ---@field encoded? boolean The values have yet to pass through their fields' decoders.
----@field resources? table
----@field once? table
+---@field resources? table The new content of `world:resources()`. If nil, that and the `once` keys are kept.
+---@field once? table The set of the keys of `world:once`.
 ---@field skipped? table<string, any> The types that have already been left out.
 ---@field ids? table<string, relics.Entity> The entity that each id of a Python Relics save will be.
 
+--- Returns the results of a C function that reads a save, or raises its failure with the file's name.
 ---@param mode relics.saves.Mode
 ---@return any, any, any
 local function checked(mode, result, code, message)
@@ -131,7 +136,7 @@ local function checked(mode, result, code, message)
   return result, code, message
 end
 
---- Reads a binary snapshot.
+--- Verifies a binary snapshot, and reads its Lua values.
 ---@param world relics.World
 ---@param bytes string
 ---@param mode relics.saves.Mode
@@ -149,20 +154,21 @@ end
 function state.install(world, content, mode)
   local private, bytes, values = native.private(world), content.bytes, content.values
   local owned = private.scriptPrefabs or NONE
-  if mode.notify or content.encoded and next(values) and core.decodes() then
-    local decoders = checked(mode, core.survey(world, bytes, values, owned, NONE, mode, NONE))
+  if mode.notify or content.encoded and next(values) and core.hasDecoders() then
+    local decoders = checked(mode, core.dryRun(world, bytes, values, owned, NONE, mode, NONE))
     if content.encoded then applyCodecs(values, decoders) end
   end
   -- All that needs memory comes before the world changes.
   private.once = private.once or {}
-  local refills = content.resources and { world:resources(), content.resources, private.once, content.once } or NONE
+  local replacements = content.resources and { world:resources(), content.resources, private.once, content.once }
+    or NONE
   local report = { entities = 0, skipped = json.keys(content.skipped or NONE), ids = content.ids or {} }
-  -- An observer's error must not leave the world empty, so it waits until the end.
+  -- An observer's error must not leave the world empty, so it is raised only after the load.
   local cleared, problem = true, nil
   if mode.notify then
     cleared, problem = pcall(world.clear, world)
   end
-  checked(mode, core.install(world, bytes, values, owned, refills, mode, report))
+  checked(mode, core.install(world, bytes, values, owned, replacements, mode, report))
   core.announce(world, mode.notify)
   if not cleared then error(problem, 0) end
   return report

@@ -1,11 +1,13 @@
---- Lua values in JSON. What JSON cannot say is an object with a key that starts with "$".
+--- Encodes Lua values for JSON, and decodes them. A value that JSON has no form for becomes a tagged object, whose key
+--- starts with "$". A table that is referred to twice goes into the document's list of `tables`, so sharing and cycles
+--- are kept. docs/formats.md lists the tags.
 local core = require "relics.saves.native"
 local json = require "relics.json.exact"
 
 local tags = {}
 
 local null = json.null
-local DEEPEST = 40 -- a table below this many others goes into the list of tables, so that any depth can be saved
+local MAX_DEPTH = 40 -- A table that is nested deeper goes into the list of tables, so that any depth can be saved.
 local WORDS = { NaN = 0 / 0, Infinity = math.huge, ["-Infinity"] = -math.huge }
 local DOLLAR = ("$"):byte()
 
@@ -17,6 +19,7 @@ function tags.fromFloat(number)
   return number ~= number and "NaN" or number > 0 and "Infinity" or "-Infinity"
 end
 
+--- The float for a word from `fromFloat`; nil for any other value.
 ---@param word any
 ---@return number?
 function tags.toFloat(word) return WORDS[word] end
@@ -28,6 +31,7 @@ function tags.fromString(text)
   return utf8.len(text) and text or { ["$bytes"] = text:gsub(".", function(c) return ("%02x"):format(c:byte()) end) }
 end
 
+--- The reverse of `fromString`. Returns nil for a value that does not stand for a string.
 ---@param value any
 ---@return string?
 function tags.toString(value)
@@ -77,8 +81,8 @@ local function countReferences(roots)
   return counts
 end
 
---- Returns two functions: one that encodes any of `values`, which must be savable, and one that then gives the
---- encoded resources and the list of tables that are referred to by number.
+--- Returns two functions. The first encodes one of `values`, which must all be savable. The second, called last,
+--- returns the encoded resources and the list of the tables that are referred to by number.
 ---@param world relics.World
 ---@param values any[]
 ---@return fun(value: any): any
@@ -114,7 +118,7 @@ function tags.encoder(world, values)
     if kind == "boolean" or value == null then return value end
     if rawequal(value, resources) then return { ["$resources"] = true } end
     if kind == "userdata" and value:alive() then return { ["$entity"] = value:id() } end
-    if counts[value] == 1 and depth < DEEPEST then return encodeContent(value, depth + 1) end
+    if counts[value] == 1 and depth < MAX_DEPTH then return encodeContent(value, depth + 1) end
     if not numbers[value] then
       listed[#listed + 1], numbers[value] = value, #listed + 1
     end
@@ -135,7 +139,7 @@ function tags.encoder(world, values)
   return encodeField, finish
 end
 
---- The tag of the object at hand, if it has one.
+--- Returns the tag of the source's current object, if it has one. Raises if the tag is unknown, or is not alone.
 ---@param source relics.saves.Source
 ---@param object table<string, any>
 ---@param known table<string, any>
@@ -153,8 +157,8 @@ local function tagOf(source, object, known)
   return tag
 end
 
---- Returns a function that decodes a value in place, given its key in the source's object at hand. With `contentOnly`
---- the value must spell out a table.
+--- Returns a function that decodes a value in place, given its key in the source's current object. With `contentOnly`,
+--- the value must be a table's content, not a reference or another tag.
 ---@param world relics.World
 ---@param source relics.saves.Source
 ---@param tables any[] The document's list of tables, which this decodes first.
@@ -209,7 +213,8 @@ function tags.decoder(world, source, tables, isListed)
     return value
   end
 
-  -- Any table can refer to any other, so the dead come first, and each table keeps its identity.
+  -- Any entry can refer to any other. Tables are decoded in place and so keep their identity, but dead entities are
+  -- replaced by handles, so those are decoded first.
   source:at "tables"
   for i, entry in ipairs(tables) do
     if type(entry) == "table" and entry["$dead"] then tables[i] = decode(entry, i) end
