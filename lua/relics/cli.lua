@@ -1,19 +1,21 @@
---- The command line of relics-lua. It runs in a coroutine that bindings/standalone/main.c drives.
+--- The command line of relics-lua, which accepts that of `lua5.4`. It runs in a coroutine that
+--- bindings/standalone/main.c drives, and yields to have the user's code called on the main thread.
 local options = require "relics.cli.options"
 
--- Scripts are free to change the libraries.
+-- These are kept in locals because scripts are free to change the libraries.
 local getenv, unpack, yield = os.getenv, table.unpack, coroutine.yield
 local globals, stderr, stdout = _G, io.stderr, io.stdout
 
+--- What the command line needs from the process. All but `call` and `say` are provided by bindings/standalone.
 ---@class relics.cli.Host
----@field version string
+---@field version string The line that -v prints.
 ---@field ignoreEnvironment fun() Resets the module paths to Lua's defaults.
----@field isTerminal fun(stream: "stdin"|"stdout"|"stderr"): boolean
----@field readLine fun(prompt: string): string? Nil at the end of the input.
----@field now fun(): number Seconds on a steady clock.
----@field sleep fun(seconds: number) For less than a second. A signal ends it early.
+---@field isTerminal fun(stream: "stdin"|"stdout"|"stderr"): boolean Whether that stream is a terminal.
+---@field readLine fun(prompt: string): string? Prompts for a line. Returns nil at the end of the input.
+---@field now fun(): number Returns the seconds on a steady clock.
+---@field sleep fun(seconds: number) Sleeps for less than a second. A signal ends it early.
 ---@field catchStop fun() Until the current `call` ends, SIGINT and SIGTERM only ask for a stop.
----@field stopSignal fun(): integer? The signal that has asked for a stop.
+---@field stopSignal fun(): integer? Returns the signal that has asked for a stop, if any has.
 ---@field call fun(fn: function, ...): boolean, ... As `pcall`, but on the main thread and with a traceback.
 ---@field say fun(message: string) Writes a line to the standard error, under the program's name.
 
@@ -23,7 +25,7 @@ local globals, stderr, stdout = _G, io.stderr, io.stdout
 ---@param chunk function?
 ---@param message string?
 ---@return boolean ok
----@return any result The chunk's first.
+---@return any result The chunk's first result, or the error.
 local function runChunk(host, args, chunk, message)
   local ok, result = false, message or ""
   if chunk then
@@ -33,6 +35,7 @@ local function runChunk(host, args, chunk, message)
   return ok, result
 end
 
+--- Runs LUA_INIT_5_4 or LUA_INIT, if either is set.
 ---@param host relics.cli.Host
 ---@return boolean ok
 local function runInit(host)
@@ -97,6 +100,7 @@ local function runProgram(host, given)
   return 0
 end
 
+--- Runs the command line, and returns the process's exit status.
 ---@param host relics.cli.Host
 ---@param argv string[] With the program's name at 0.
 ---@return integer status

@@ -14,32 +14,34 @@ local extensions = {
   ["relics.scripts.methods"] = { world = { "use", "unuse", "reload", "once", "onUnload" } },
 }
 
---- Stands in for each function of an extension until the first of them is called.
+--- Installs a stub for each function of an extension. The first stub that is called loads the extension, which replaces
+--- them all.
 ---@param module string
 ---@param relics table
 ---@param native relics.Native
-local function defer(module, relics, native)
+local function installStubs(module, relics, native)
   local loaded = false
   for owner, names in pairs(extensions[module]) do
     local functions = owner == "relics" and relics or native.methods[owner]
     for _, name in ipairs(names) do
-      local function standIn(...)
+      local function stub(...)
         if not loaded then
           require(module)(relics, native)
           loaded = true
         end
-        assert(functions[name] ~= standIn, "an extension lacks a function that it lists")
+        assert(functions[name] ~= stub, "an extension lacks a function that it lists")
         return functions[name](...)
       end
-      functions[name] = standIn
+      functions[name] = stub
     end
   end
 end
 
+--- Installs the stubs of every extension.
 ---@param relics table
 ---@param native relics.Native
 return function(relics, native)
   for module in pairs(extensions) do
-    defer(module, relics, native)
+    installStubs(module, relics, native)
   end
 end

@@ -1,4 +1,5 @@
---- The Lua side of the host API in relics_lua/host.h. Each function gets a path, which may be nil.
+--- The Lua side of the host API in relics_lua/host.h. bindings/host calls these functions. It always passes a path,
+--- which may be nil, so some of them ignore an argument.
 local files = require "relics.scripts.files"
 local modules = require "relics.scripts.modules"
 local native = require "relics.native"
@@ -6,7 +7,7 @@ local scripts = require "relics.scripts"
 
 local host = { use = scripts.use, unuse = scripts.unuse }
 
---- Lets `require` find the host's files outside a script's load too.
+--- A searcher for `package.searchers`, so that `require` finds the host's files outside a script's load too.
 ---@param name string
 ---@return function|string
 ---@return string?
@@ -17,19 +18,21 @@ local function search(name)
   return files.compile(path, seen[path] --[[@as string]]), path
 end
 
-local searching = false
+local searcherInstalled = false
 
 local function installSearcher()
-  if package and not (searching or native.sandbox) then table.insert(package.searchers, 2, search) end
-  searching = true
+  if package and not (searcherInstalled or native.sandbox) then table.insert(package.searchers, 2, search) end
+  searcherInstalled = true
 end
 
+--- Sets the host's file callbacks, or with nil goes back to the disk.
 ---@param callbacks? table
 function host.setFiles(_, callbacks)
   installSearcher()
   native.hostFiles = callbacks
 end
 
+--- Gives a path a text that scripts and modules are read from instead of a file. A nil text removes it.
 ---@param path? string
 ---@param text? string
 function host.provide(path, text)
@@ -38,6 +41,7 @@ function host.provide(path, text)
   files.provided[files.key(path)] = text
 end
 
+--- As `world:reload`, but it raises if the reload fails.
 ---@param world relics.World
 ---@param path? string
 ---@return integer
@@ -46,15 +50,16 @@ function host.reload(world, path)
   return count or error(problem, 0)
 end
 
+--- Polls the files of a world's scripts once, and reloads those that have changed.
 ---@param world relics.World
----@param now fun(): number
----@return string? news The world keeps it alive until the next call.
+---@param now fun(): number A steady clock, in seconds.
+---@return string? messages What was reloaded, or why not. The world keeps the string alive until the next call.
 function host.watch(world, _, now)
   local private = native.private(world)
-  local function say(line) private.news = private.news and private.news .. "\n" .. line or line end
-  private.news, private.poll = nil, private.poll or require "relics.scripts.watch"(world, now, say)
+  local function say(line) private.messages = private.messages and private.messages .. "\n" .. line or line end
+  private.messages, private.poll = nil, private.poll or require "relics.scripts.watch"(world, now, say)
   private.poll()
-  return private.news
+  return private.messages
 end
 
 return host

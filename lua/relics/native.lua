@@ -1,15 +1,18 @@
 ---@meta relics.native
 
---- What the bindings lend to the library's own Lua modules. It is no part of the public API.
+--- What the bindings provide to the library's own Lua modules, and where those keep what belongs to the whole Lua
+--- state. It is no part of the public API.
 ---@class relics.Native
 ---@field methods table<string, table<string, function>> The method table of each kind of userdata.
----@field public private fun(world: relics.World): table A table that belongs to the world.
+--- Returns the table in which the built-in modules keep a world's state.
+---@field public private fun(world: relics.World): table
 ---@field raise fun(code: string, message: string) Raises a coded error at the line of the script's call.
 ---@field builtins table<string, boolean> Whether each built-in module is public.
----@field hostFiles? { read: function, write: function } The host's callbacks, which stand in for the disk.
+---@field hostFiles? { read: function, write: function } The host's file callbacks, which replace the disk.
 ---@field sandbox? table The globals, modules and search path of the state's scripts, if it is a sandbox.
----@field redeclarations? userdata[] While a script loads, it gains a record of each type that changes.
----@field [string] any
+--- While a script loads, the list to which the bindings add a record of each type that is declared anew.
+---@field redeclarations? userdata[]
+---@field [string] any The other functions that the bindings add, such as `validate` for tests.
 local native = {}
 
 return native

@@ -1,4 +1,7 @@
---- Scripts: files that return `function(world)`, own what they register, and can be replaced while the world lives.
+--- Loads, reloads and unloads scripts: files that return `function(world)`, own what they register, and can be replaced
+--- while the world lives. Each such call is one transaction (`scripts.transaction`), so if a script fails to load, all
+--- that was registered and declared before is back in place. `scripts.ownership` records what each script registers,
+--- and `scripts.modules` which files it depends on.
 local Transaction = require "relics.scripts.transaction"
 local core = require "relics.scripts.core"
 local files = require "relics.scripts.files"
@@ -24,30 +27,31 @@ local function checkFunction(value, what)
   end
 end
 
---- The world's book, for a call that is only allowed between ticks and outside any load.
+--- Returns the state of a world's scripts, after checking that the world is idle and that no transaction is open.
 ---@param world relics.World
 ---@param what string
----@return relics.scripts.Book
-local function idleBook(world, what)
+---@return relics.scripts.WorldState
+local function idleState(world, what)
   ownership.checkWorld(world, what)
   core.checkIdle(world, what)
-  local book = ownership.book(world)
-  if book.transaction then native.raise("busy", what .. " is not allowed while a script is loading or unloading") end
-  return book
+  local state = ownership.stateOf(world)
+  if state.transaction then native.raise("busy", what .. " is not allowed while a script is loading or unloading") end
+  return state
 end
 
----@param book relics.scripts.Book
+---@param state relics.scripts.WorldState
 ---@param path string
 ---@return relics.scripts.Script
-local function scriptAt(book, path)
+local function scriptAt(state, path)
   checkName(path, "a script's path")
   local paths = {}
-  for at, key in ipairs(book.keys) do
-    paths[at] = book.current[key].path
+  for at, key in ipairs(state.keys) do
+    paths[at] = state.current[key].path
   end
-  return book.current[files.key(path)] or core.raiseUnknown("script", path, paths)
+  return state.current[files.key(path)] or core.raiseUnknown("script", path, paths)
 end
 
+--- Runs and removes a script's `onUnload` functions, newest first. Their errors go into the transaction's `problems`.
 ---@param transaction relics.scripts.Transaction
 ---@param cleanups fun()[]
 local function cleanUp(transaction, cleanups)
@@ -65,7 +69,7 @@ local function runScript(transaction, script, old)
   local content = files.readOnce(transaction.seen, path)
   if not content then native.raise("io", select(2, files.read(path)) or ("cannot read '%s'"):format(path)) end
   script.sources[path] = content
-  if native.sandbox then native.sandbox.admit(path) end
+  if native.sandbox then native.sandbox.addScriptFolder(path) end
   transaction.loading, transaction.sources = script, script.sources
   local _ <close> = setmetatable({}, {
     __close = function()
@@ -84,34 +88,34 @@ end
 ---@param transaction relics.scripts.Transaction
 ---@param path string
 local function loadScript(transaction, path)
-  local book, key = ownership.book(transaction.world), files.key(path)
-  local old = book.current[key]
+  local state, key = ownership.stateOf(transaction.world), files.key(path)
+  local old = state.current[key]
   if old and old.transaction == transaction then
     if old.running then native.raise("cycle", ("%s uses itself"):format(path)) end
     return
   end
-  if old then ownership.suspend(transaction, old) end
-  if not old then transaction:append(book.keys, key) end
+  if old then ownership.detach(transaction, old) end
+  if not old then transaction:append(state.keys, key) end
   ---@type relics.scripts.Script
   local script = {
     key = key,
     path = old and old.path or path,
     transaction = transaction,
     running = true,
-    abandoned = false,
+    rolledBack = false,
     sources = {},
     systems = {},
     indexes = {},
     observers = {},
     cleanups = {},
     onces = {},
-    late = {},
+    lateModules = {},
     uses = {},
   }
-  table.insert(transaction.begun, script)
-  transaction:set(book.current, key, script)
+  table.insert(transaction.started, script)
+  transaction:set(state.current, key, script)
   transaction:record {
-    undo = function() script.abandoned = true end,
+    undo = function() script.rolledBack = true end,
     finish = function() script.transaction = nil end,
   }
   runScript(transaction, script, old)
@@ -119,20 +123,20 @@ local function loadScript(transaction, path)
   transaction:append(transaction.loaded, script)
 end
 
---- The keys of the scripts that the host uses, itself or through others.
----@param book relics.scripts.Book
----@param except? string One to take as gone.
+--- The keys of the scripts that the host uses, directly or through other scripts.
+---@param state relics.scripts.WorldState
+---@param except? string The key of a script to treat as unloaded.
 ---@return table<string, true>
-local function inUse(book, except)
+local function inUse(state, except)
   local used = {}
   local function visit(key)
-    if used[key] or key == except or not book.current[key] then return end
+    if used[key] or key == except or not state.current[key] then return end
     used[key] = true
-    for child in pairs(book.current[key].uses) do
+    for child in pairs(state.current[key].uses) do
       visit(child)
     end
   end
-  for key in pairs(book.direct) do
+  for key in pairs(state.direct) do
     visit(key)
   end
   return used
@@ -140,33 +144,32 @@ end
 
 --- Unloads the scripts that are no longer in use.
 ---@param transaction relics.scripts.Transaction
----@param book relics.scripts.Book
-local function dropUnused(transaction, book)
-  local used, kept = inUse(book), {}
-  for _, key in ipairs(book.keys) do
+---@param state relics.scripts.WorldState
+local function dropUnused(transaction, state)
+  local used, kept = inUse(state), {}
+  for _, key in ipairs(state.keys) do
     if used[key] then
       kept[#kept + 1] = key
-    elseif book.current[key] then
-      ownership.suspend(transaction, book.current[key])
-      transaction:set(book.current, key, nil)
+    elseif state.current[key] then
+      ownership.detach(transaction, state.current[key])
+      transaction:set(state.current, key, nil)
     end
   end
-  transaction:set(book, "keys", kept)
+  transaction:set(state, "keys", kept)
 end
 
---- Runs the clean-ups of the scripts that are about to go with nothing in their place, so all that they own is still
---- there.
+--- Runs the clean-ups of the scripts that are about to be unloaded and not replaced, while they still own everything.
 ---@param transaction relics.scripts.Transaction
----@param book relics.scripts.Book
----@param staying? table<string, true>
-local function cleanUpBeforeGoing(transaction, book, staying)
-  local outer = book.transaction
-  book.transaction = transaction
-  for at = #book.keys, 1, -1 do
-    local script = book.current[book.keys[at]]
+---@param state relics.scripts.WorldState
+---@param staying? table<string, true> The keys of the scripts that are not unloaded.
+local function cleanUpBeforeUnload(transaction, state, staying)
+  local outer = state.transaction
+  state.transaction = transaction
+  for at = #state.keys, 1, -1 do
+    local script = state.current[state.keys[at]]
     if script and not (staying and staying[script.key]) then cleanUp(transaction, script.cleanups) end
   end
-  book.transaction = outer
+  state.transaction = outer
 end
 
 --- Raises the problem of a call that failed, or else those of its clean-ups.
@@ -181,50 +184,52 @@ end
 local function cleanUpOnClosing(world)
   local private = native.private(world)
   if private.close then return end
-  local transaction, book = Transaction.new(world, {}), ownership.book(world)
+  local transaction, state = Transaction.new(world, {}), ownership.stateOf(world)
   function private.close()
-    cleanUpBeforeGoing(transaction, book)
+    cleanUpBeforeUnload(transaction, state)
     private.close = nil
     world:close()
     raiseProblems(transaction)
   end
 end
 
---- Runs `body` as a transaction, and then the clean-ups of whichever versions have lost.
+--- Runs `body` as a transaction. Then runs the clean-ups of the old versions if it worked, and of any new versions that
+--- were rolled back.
 ---@param transaction relics.scripts.Transaction
 ---@param body fun()
 ---@return boolean ok
 ---@return string? problem
 local function transact(transaction, body)
   local world = transaction.world
-  local book = ownership.book(world)
+  local state = ownership.stateOf(world)
   ownership.install()
   cleanUpOnClosing(world)
   local ok, problem
   do
     local _ <close> = modules.track(transaction)
-    local _ <close> = setmetatable({}, { __close = function() book.transaction = nil end })
-    book.transaction = transaction
+    local _ <close> = setmetatable({}, { __close = function() state.transaction = nil end })
+    state.transaction = transaction
     ok, problem = transaction:attempt(function()
       body()
-      dropUnused(transaction, book)
+      dropUnused(transaction, state)
     end)
   end
   if ok then
     transaction:finish()
     ownership.sweepPhases(world)
   end
-  for _, script in ipairs(transaction.begun) do
-    if script.abandoned then cleanUp(transaction, script.cleanups) end
+  for _, script in ipairs(transaction.started) do
+    if script.rolledBack then cleanUp(transaction, script.cleanups) end
   end
-  for at = #transaction.retired, 1, -1 do
-    cleanUp(transaction, transaction.retired[at].cleanups)
+  for at = #transaction.oldVersions, 1, -1 do
+    cleanUp(transaction, transaction.oldVersions[at].cleanups)
   end
   if ok then return true end
   return false, table.concat({ problem, table.unpack(transaction.problems) }, "\n")
 end
 
---- A key is taken while its function runs, and given back if that fails, so that a corrected script can try again.
+--- Runs a `once` function unless its key is set. The key is set while the function runs, and cleared if it fails, so
+--- that a corrected script can try again.
 ---@param world relics.World
 ---@param key string
 ---@param run fun(world: relics.World)
@@ -248,7 +253,7 @@ local function runOnces(transaction)
   end
 end
 
---- `world:use`. Within another script it joins that one's transaction.
+--- `world:use`. A call from a script that is loading joins that script's transaction.
 ---@param world relics.World
 ---@param path string
 ---@param beforeOnce? fun() Called when the script has loaded, before its `once` functions run.
@@ -256,78 +261,80 @@ function scripts.use(world, path, beforeOnce)
   ownership.checkWorld(world, "use")
   core.checkIdle(world, "use")
   checkName(path, "a script's path")
-  local book = ownership.book(world)
-  local outer = book.transaction
+  local state = ownership.stateOf(world)
+  local outer = state.transaction
   if outer and outer.loading then
     local ok, problem = outer:attempt(function() loadScript(outer, path) end)
     if not ok then error(problem, 0) end
     outer.loading.uses[files.key(path)] = true
     return
   end
-  idleBook(world, "use")
+  idleState(world, "use")
   local transaction = Transaction.new(world, {})
   local ok, problem = transact(transaction, function()
-    transaction:set(book.direct, files.key(path), true)
+    transaction:set(state.direct, files.key(path), true)
     loadScript(transaction, path)
   end)
   if ok and beforeOnce then beforeOnce() end
   raiseProblems(transaction, ok and select(2, core.call(runOnces, transaction)) or problem)
 end
 
+--- `world:unuse`. It also unloads the scripts that only this one used.
 ---@param world relics.World
 ---@param path string
 function scripts.unuse(world, path)
-  local book = idleBook(world, "unuse")
-  local script, transaction = scriptAt(book, path), Transaction.new(world, {})
-  cleanUpBeforeGoing(transaction, book, inUse(book, script.key))
+  local state = idleState(world, "unuse")
+  local script, transaction = scriptAt(state, path), Transaction.new(world, {})
+  cleanUpBeforeUnload(transaction, state, inUse(state, script.key))
   local _, problem = transact(transaction, function()
-    ownership.suspend(transaction, script)
-    transaction:set(book.current, script.key, nil)
-    transaction:set(book.direct, script.key, nil)
+    ownership.detach(transaction, script)
+    transaction:set(state.current, script.key, nil)
+    transaction:set(state.direct, script.key, nil)
   end)
   raiseProblems(transaction, problem)
 end
 
---- The scripts, in the order of their first use, of which some file has changed.
+--- Returns the scripts that depend on a file that has changed, in the order of their first use.
 ---@param world relics.World
----@param seen relics.scripts.Sources
+---@param seen relics.scripts.Sources Gains the files that are read.
 ---@return relics.scripts.Script[]
 function scripts.stale(world, seen)
-  local book, stale = ownership.book(world), {}
-  for _, key in ipairs(book.keys) do
-    if #files.changed(book.current[key].sources, seen) > 0 then stale[#stale + 1] = book.current[key] end
+  local state, stale = ownership.stateOf(world), {}
+  for _, key in ipairs(state.keys) do
+    if #files.changed(state.current[key].sources, seen) > 0 then stale[#stale + 1] = state.current[key] end
   end
   return stale
 end
 
----@param book relics.scripts.Book
+--- Whether any script that is not detached uses the script of that key.
+---@param state relics.scripts.WorldState
 ---@param key string
 ---@return boolean
-local function hasUser(book, key)
-  for _, script in pairs(book.current) do
-    if script.uses[key] and not script.suspended then return true end
+local function hasUser(state, key)
+  for _, script in pairs(state.current) do
+    if script.uses[key] and not script.detached then return true end
   end
   return false
 end
 
---- Replaces scripts, all or none.
+--- Reloads the `stale` scripts, all or none.
 ---@param world relics.World
 ---@param stale relics.scripts.Script[]
 ---@param seen relics.scripts.Sources Gains the files that are read.
----@return relics.scripts.Transaction transaction It has `loaded` scripts only if they now run.
+---@return relics.scripts.Transaction transaction Its `loaded` list is empty if the reload was rolled back.
 ---@return string? problem
 function scripts.replace(world, stale, seen)
-  local book, transaction = idleBook(world, "reload"), Transaction.new(world, seen)
+  local state, transaction = idleState(world, "reload"), Transaction.new(world, seen)
   local ok, problem = transact(transaction, function()
-    -- All go before any returns, so that a system can move from one file to another.
+    -- All are detached before any is loaded, so that a system can move from one file to another.
     for _, script in ipairs(stale) do
-      ownership.suspend(transaction, script)
+      ownership.detach(transaction, script)
     end
-    -- A script that only another uses waits for that one, which may have dropped it.
+    -- A script that only another script uses is loaded after that one, whose new version may no longer use it.
     repeat
       local before = #transaction.loaded
       for _, script in ipairs(stale) do
-        if book.direct[script.key] or hasUser(book, script.key) then loadScript(transaction, script.path) end
+        if state.direct[script.key] or hasUser(state, script.key) then loadScript(transaction, script.path) end
       end
     until #transaction.loaded == before
   end)
@@ -335,15 +342,15 @@ function scripts.replace(world, stale, seen)
   return transaction, problem
 end
 
---- `world:reload`. A clean-up that fails does not undo it: its message comes after the count.
+--- `world:reload`. A clean-up that fails does not undo the reload: its message is returned after the count.
 ---@param world relics.World
 ---@param path? string
 ---@return integer? count
 ---@return string? problem
 function scripts.reload(world, path)
-  local book, seen = idleBook(world, "reload"), {}
+  local state, seen = idleState(world, "reload"), {}
   local stale = path == nil and scripts.stale(world, seen) or {
-    scriptAt(book, path --[[@as string]]),
+    scriptAt(state, path --[[@as string]]),
   }
   if #stale == 0 then return 0 end
   local transaction, problem = scripts.replace(world, stale, seen)
@@ -357,10 +364,11 @@ end
 ---@return relics.scripts.Script?
 local function loadingScript(world, what)
   ownership.checkWorld(world, what)
-  local transaction = ownership.book(world).transaction
+  local transaction = ownership.stateOf(world).transaction
   return transaction and transaction.loading
 end
 
+--- `world:once`. While a script loads, the function is kept until the transaction has worked.
 ---@param world relics.World
 ---@param key string
 ---@param run fun(world: relics.World)
@@ -372,9 +380,10 @@ function scripts.once(world, key, run)
   table.insert(script.onces, { key = key, run = run })
 end
 
+--- `world:onUnload`.
 ---@param world relics.World
 ---@param cleanup fun()
----@return string? path That of the script that is loading. Outside a load the call does nothing.
+---@return string? path The path of the script that is loading. Outside a load the call does nothing.
 function scripts.onUnload(world, cleanup)
   local script = loadingScript(world, "onUnload")
   checkFunction(cleanup, "onUnload")

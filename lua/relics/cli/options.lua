@@ -1,6 +1,7 @@
---- Reads the interpreter's arguments.
+--- Parses the interpreter's arguments: those of `lua5.4`, and those that go with --run.
 local options = {}
 
+--- The text that --help prints.
 options.help = [=[
 usage: relics-lua [OPTION...] [SCRIPT [ARG...]]
        relics-lua [OPTION...] --run GAME [OPTION...] [-- ARG...]
@@ -31,43 +32,46 @@ To run a game, a script that returns function(world):
   --metrics [PORT]  serve Prometheus metrics on 127.0.0.1
 ]=]
 
+--- An -e, -l or -W. These are carried out in order, before any script.
 ---@class relics.cli.Action
----@field flag "e"|"l"|"W"
----@field value string
+---@field flag "e"|"l"|"W" The option's letter.
+---@field value string Its argument, which is empty for -W.
 
+--- A parsed command line.
 ---@class relics.cli.Options
----@field actions relics.cli.Action[] In the order given.
+---@field actions relics.cli.Action[] The -e, -l and -W options, in the order given.
 ---@field arg table<integer, string> The global `arg`.
----@field script? string
+---@field script? string The script's path.
 ---@field stdin? boolean The script is the standard input.
 ---@field evaluates? boolean There is an -e.
----@field interactive? boolean
----@field version? boolean
----@field ignoreEnvironment? boolean
----@field help? boolean
----@field run? string
----@field ticks? integer
----@field rate? number
----@field seed? integer
----@field watch? boolean
----@field load? string
----@field save? string
----@field profile? boolean
----@field inspect? integer|true
----@field metrics? integer|true
+---@field interactive? boolean There is an -i.
+---@field version? boolean There is a -v or --version.
+---@field ignoreEnvironment? boolean There is an -E.
+---@field help? boolean There is an -h or --help.
+---@field run? string The path of the game to run.
+---@field ticks? integer How many ticks to run, as fast as possible.
+---@field rate? number The ticks in a second of game time.
+---@field seed? integer The world's random seed.
+---@field watch? boolean Scripts are reloaded when their files change.
+---@field load? string The path of the save to start from.
+---@field save? string The path to save to on stopping.
+---@field profile? boolean The systems' times are printed on stopping.
+---@field inspect? integer|true The inspector's port, or true for its default.
+---@field metrics? integer|true The metrics server's port, or true for its default.
 
+--- How to read the value of an option.
 ---@class relics.cli.Value
 ---@field wants string What a valid value is, for messages.
----@field read fun(text: string): any Nil if the text is not valid.
----@field optional? boolean
+---@field read fun(text: string): any Returns the value, or nil if the text is not valid.
+---@field optional? boolean The value may be left out.
 
----@param least integer
----@param most integer
+---@param min integer
+---@param max integer
 ---@return fun(text: string): integer?
-local function integerBetween(least, most)
+local function integerBetween(min, max)
   return function(text)
     local number = math.tointeger(tonumber(text))
-    return number and number >= least and number <= most and number or nil
+    return number and number >= min and number <= max and number or nil
   end
 end
 
@@ -186,6 +190,7 @@ local function readOperands(given, argv, first, dashes)
   return nil
 end
 
+--- Parses a command line, or returns nil and what is wrong with it.
 ---@param argv string[] With the program's name at 0.
 ---@return relics.cli.Options?
 ---@return string? problem

@@ -1,4 +1,4 @@
---- The table that --profile prints.
+--- Formats the report that --profile prints: a line for each system, with its time and whether it compiled.
 local profile = {}
 
 local HEADINGS = { "system", "runs", "ms/run", "share", "rows", "ns/row", "exits", "mode", "reason" }

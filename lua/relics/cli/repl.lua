@@ -1,4 +1,4 @@
---- The read-eval-print loop.
+--- The read-eval-print loop, which behaves as that of `lua5.4`.
 local pack, unpack = table.pack, table.unpack
 local globals, stderr, stdout = _G, io.stderr, io.stdout
 
@@ -45,6 +45,7 @@ local function evaluate(host, chunk)
   return not ok and ("error calling 'print' (%s)"):format(problem) or nil
 end
 
+--- Runs the loop until the input ends.
 ---@param host relics.cli.Host
 return function(host)
   while true do

@@ -1,23 +1,25 @@
---- `relics-lua --run`: makes a world for a script and ticks it.
+--- `relics-lua --run`: makes a world for a script, and ticks it. A run is paced to real time, or with --ticks is a
+--- counted one that goes as fast as it can.
 local profile = require "relics.cli.profile"
 local relics = require "relics"
 local scripts = require "relics.scripts"
 
 local DEFAULT_RATE = 60
-local NAP = 0.02 -- The longest sleep, in seconds, so that a slow rate still answers files and sockets.
-local BACKLOG = 0.25 -- How many seconds a paced game may fall behind before it stops catching up.
+local MAX_SLEEP = 0.02 -- The longest sleep, in seconds, so that files and sockets are polled even at a slow rate.
+local MAX_LAG = 0.25 -- How many seconds a paced game may fall behind before it stops catching up.
 local PROGRESS_DELAY, PROGRESS_PERIOD = 1, 0.2
 local CLEAR_LINE = "\r\27[K"
 
+--- The state of one run.
 ---@class relics.cli.Game
----@field host relics.cli.Host
----@field given relics.cli.Options
----@field world relics.World
----@field dt number
----@field ticks integer How many have run.
----@field chores fun()[] What to do between ticks.
----@field servers table[] Each polls itself after a tick, and needs polling while there is none.
----@field inspector? table
+---@field host relics.cli.Host The process's services.
+---@field given relics.cli.Options The command line's options.
+---@field world relics.World The game's world.
+---@field dt number The seconds of game time in a tick.
+---@field ticks integer How many ticks have run.
+---@field tasks fun()[] The functions to call between ticks, and while waiting for one.
+---@field servers table[] The open servers. Each polls itself after a tick, so `idle` must poll them while no tick runs.
+---@field inspector? table The inspector's server, which can hold ticks back.
 ---@field showsProgress? boolean The progress line is on the screen.
 local Game = {}
 Game.__index = Game
@@ -35,7 +37,7 @@ function Game:say(message)
   self.host.say(text:match "^(.-)\n\t%[relics%] relics%.cli" or text)
 end
 
---- Returns a chore that keeps a line on the terminal, once the run has lasted long enough to need one.
+--- Returns a task that updates a progress line on the terminal, once the run has lasted long enough to need one.
 ---@return fun()
 function Game:progress()
   local now, total = self.host.now, self.given.ticks
@@ -53,39 +55,43 @@ function Game:progress()
   end
 end
 
+--- Whether a signal or `world:quit` has asked for a stop.
 ---@return boolean
 function Game:stopping() return self.host.stopSignal() ~= nil or self.world:quitting() ~= nil end
 
-function Game:doChores()
-  for _, chore in ipairs(self.chores) do
-    chore()
+function Game:runTasks()
+  for _, task in ipairs(self.tasks) do
+    task()
   end
 end
 
---- Lets some time go by without a tick.
+--- Sleeps for at most that long, and then polls the servers and runs the tasks.
 ---@param seconds number
 function Game:idle(seconds)
-  self.host.sleep(math.min(seconds, NAP))
+  self.host.sleep(math.min(seconds, MAX_SLEEP))
   for _, server in ipairs(self.servers) do
     server:poll()
   end
-  self:doChores()
+  self:runTasks()
 end
 
+--- Runs one tick, unless the inspector is holding the game.
 function Game:tick()
   if self.inspector and self.inspector:holding() then return self:idle(self.dt) end
   self.world:tick(self.dt)
   self.ticks = self.ticks + 1
-  self:doChores()
+  self:runTasks()
 end
 
+--- Runs the ticks that --ticks asks for, without waiting between them.
 function Game:runCounted()
-  if self.host.isTerminal "stderr" then table.insert(self.chores, self:progress()) end
+  if self.host.isTerminal "stderr" then table.insert(self.tasks, self:progress()) end
   while self.ticks < self.given.ticks and not self:stopping() do
     self:tick()
   end
 end
 
+--- Ticks in step with real time, until a stop is asked for.
 function Game:runPaced()
   local due = self.host.now()
   while not self:stopping() do
@@ -93,21 +99,23 @@ function Game:runPaced()
     if wait > 0 then
       self:idle(wait)
     else
-      due = (wait < -BACKLOG and due - wait or due) + self.dt
+      due = (wait < -MAX_LAG and due - wait or due) + self.dt
       self:tick()
       io.stdout:flush()
     end
   end
 end
 
+--- Loads the script, and then any save, before the script's `once` functions run.
 function Game:load()
   local given, world = self.given, self.world
   local function say(message) self:say(message) end
   if given.watch then world:onError(say) end
   scripts.use(world, given.run, given.load and function() world:load(given.load) end)
-  if given.watch then table.insert(self.chores, require "relics.scripts.watch"(world, self.host.now, say)) end
+  if given.watch then table.insert(self.tasks, require "relics.scripts.watch"(world, self.host.now, say)) end
 end
 
+--- Starts the servers of --inspect and --metrics.
 function Game:serve()
   local function listen(label, server)
     table.insert(self.servers, server)
@@ -123,6 +131,7 @@ function Game:serve()
   end
 end
 
+--- Carries out --save and --profile, and closes the servers.
 function Game:finish()
   self:clearProgress()
   if self.given.save then self.world:save(self.given.save) end
@@ -132,6 +141,7 @@ function Game:finish()
   end
 end
 
+--- The whole run, from making the world to the exit status.
 ---@return integer status
 function Game:play()
   -- Better to fail now than to lose a whole session later.
@@ -149,7 +159,7 @@ function Game:play()
   return self:status()
 end
 
---- Ctrl-C is the usual end of an endless run, but it leaves a counted one unfinished.
+--- Returns the exit status. Ctrl-C is the usual end of a paced run, but for a counted one it is a failure.
 ---@return integer
 function Game:status()
   local code, signal = self.world:quitting(), self.host.stopSignal()
@@ -175,12 +185,13 @@ function Game:attempt(step)
   return false, nil
 end
 
+--- Runs a game, and returns the process's exit status.
 ---@param host relics.cli.Host
 ---@param given relics.cli.Options
 ---@return integer status
 return function(host, given)
   local dt = 1 / (given.rate or DEFAULT_RATE)
-  local game = setmetatable({ host = host, given = given, dt = dt, ticks = 0, chores = {}, servers = {} }, Game)
+  local game = setmetatable({ host = host, given = given, dt = dt, ticks = 0, tasks = {}, servers = {} }, Game)
   local _, status = game:attempt(game.play)
   return game:attempt(game.close) and status or 1
 end

@@ -1,5 +1,6 @@
---- Builds the globals of a sandbox. They hold only what is listed here, and copies of Lua's libraries, so that nothing
---- a script does to them reaches the library's own code.
+--- Builds the globals of a sandbox from an allow-list. They hold copies of Lua's libraries, so that nothing a script
+--- does to them reaches this library's own code. It also disables, for the whole Lua state, `string.dump` and the
+--- functions of `relics` that reach files or make worlds.
 local modules = require "relics.scripts.modules"
 local native = require "relics.native"
 local relics = require "relics"
@@ -10,19 +11,20 @@ local BASICS = {
   "select", "tonumber", "tostring", "type", "xpcall",
 }
 local LIBRARIES = { "coroutine", "math", "string", "table", "utf8" }
-local BARRED_FUNCTIONS = { "deleteRelic", "listRelics", "newWorld" }
+local FORBIDDEN_FUNCTIONS = { "deleteRelic", "listRelics", "newWorld" }
 -- stylua: ignore
-local BARRED_METHODS = {
+local FORBIDDEN_METHODS = {
   "load", "loadPrefabs", "loadRelic", "reload", "save", "savePrefabs", "saveRelic", "unuse", "use",
 }
 
 ---@param what string
 local function refuse(what) native.raise("bad_argument", what .. " is not allowed in a sandbox") end
 
---- Puts a refusal in the place of each function. A lazy extension would put the function back, so those load first.
+--- Replaces each function with one that raises. Each is called once beforehand, to load its extension if it is a stub:
+--- an extension that loaded later would put the function back.
 ---@param owner table
 ---@param names string[]
-local function bar(owner, names)
+local function forbid(owner, names)
   for _, name in ipairs(names) do
     pcall(owner[name])
   end
@@ -41,9 +43,9 @@ local function copy(original)
   return result
 end
 
---- Adds narrower forms of the functions that could leave the sandbox, or run code where no hook counts it.
+--- Adds restricted forms of the functions that could leave the sandbox, or run code that no instruction hook counts.
 ---@param globals table
-local function addGuarded(globals)
+local function addRestricted(globals)
   function globals.load(chunk, name, _, ...)
     -- The name is the script's to choose, but must not pass for that of a file or a built-in module.
     name = type(name) == "string" and name:gsub("^[=@]+", "") or nil
@@ -79,6 +81,7 @@ local function makeRequire(loaded, addons)
   end
 end
 
+--- Makes the Lua state a sandbox in which scripts can require the named addons.
 ---@param addonNames string[]
 ---@return table globals
 return function(addonNames)
@@ -96,13 +99,13 @@ return function(addonNames)
     loaded[name] = globals[name]
   end
   globals._G, globals.require = globals, makeRequire(loaded, addons)
-  addGuarded(globals)
-  bar(relics, BARRED_FUNCTIONS)
-  bar(native.methods.world, BARRED_METHODS)
+  addRestricted(globals)
+  forbid(relics, FORBIDDEN_FUNCTIONS)
+  forbid(native.methods.world, FORBIDDEN_METHODS)
 
   local sandbox = { globals = globals, loaded = loaded, path = "" }
   --- Lets `require` look in the folder of a script that the host uses.
-  function sandbox.admit(script)
+  function sandbox.addScriptFolder(script)
     local patterns = (";%s?.lua;%s?/init.lua"):gsub("%%s", { ["%s"] = script:match "^[^;?]*/" or "" })
     if not sandbox.path:find(patterns, 1, true) then sandbox.path = sandbox.path .. patterns end
   end

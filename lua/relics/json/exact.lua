@@ -1,5 +1,5 @@
---- Exact JSON. lua-cjson parses; this layer keeps the digits and the subtype of every
---- number, tells `[]` from `{}`, remembers the order of keys, and says on which line a text goes wrong.
+--- Exact JSON, on top of lua-cjson's parser and bindings/json. It keeps the digits and the subtype of every number,
+--- tells `[]` from `{}`, remembers the order of keys, and says on which line a text goes wrong.
 local native = require "relics.json.native"
 local raise = require("relics.native").raise
 
@@ -9,13 +9,15 @@ local json = {}
 ---@type lightuserdata
 json.null = native.null
 
-local ALL_LEVELS, LARGEST_TEXT = 1000, 0x7fff0000
-local BATCH = 256
+local ALL_LEVELS, MAX_TEXT_SIZE = 1000, 0x7fff0000
+local BATCH = 256 -- How many items `decodeInParts` decodes at a time.
 local NO_OPTIONS = {}
+-- What a Lua table cannot say of itself: the order of an object's keys, and that an empty table is an array.
 local orders = setmetatable({}, { __mode = "k" }) ---@type table<table, string[]>
 local arrays = setmetatable({}, { __mode = "k" }) ---@type table<table, true>
 local parse ---@type fun(text: string): any
 
+--- Plain words for the names of tokens in lua-cjson's errors.
 local TOKENS = {
   T_OBJ_BEGIN = "'{'",
   T_OBJ_END = "'}'",
@@ -62,7 +64,7 @@ local function withoutByteOrderMark(text) return text:sub(1, 3) == "\xEF\xBB\xBF
 ---@param value any Decoded with the order of all keys.
 ---@param path (string|integer)[]
 ---@return (string|integer)[]?
-local function findRepeat(value, path)
+local function findDuplicateKey(value, path)
   if type(value) ~= "table" then return nil end
   local seen, last = {}, #path + 1
   for _, key in ipairs(orders[value] or NO_OPTIONS) do
@@ -72,12 +74,13 @@ local function findRepeat(value, path)
   end
   for key, member in pairs(value) do
     path[last] = key
-    if findRepeat(member, path) then return path end
+    if findDuplicateKey(member, path) then return path end
   end
   path[last] = nil
   return nil
 end
 
+--- The options of `json.decode`.
 ---@class relics.json.exact.DecodeOptions
 ---@field order? boolean|integer Remembers the order of keys for `json.keys`: everywhere, or in so many outer levels.
 ---@field unique? boolean Refuses an object that has a key twice. Otherwise the last one counts.
@@ -97,7 +100,7 @@ function json.decode(text, options)
   text = withoutByteOrderMark(text)
   local marked, marks, keys = native.mark(text, depth)
   if not marked then return failure(lineAt(text, keys), marks) end
-  if #marked > LARGEST_TEXT then return failure(1, "the text is too long: lua-cjson reads at most 2 GB") end
+  if #marked > MAX_TEXT_SIZE then return failure(1, "the text is too long: lua-cjson reads at most 2 GB") end
 
   parse = parse or loadParser()
   local ok, parsed = pcall(parse, marked)
@@ -111,12 +114,13 @@ function json.decode(text, options)
   end
   local value, kept = native.resolve(parsed, marks, depth, orders, arrays)
   if options.unique and kept ~= keys then
-    local path = assert(findRepeat(json.decode(text, { order = true }), {}))
+    local path = assert(findDuplicateKey(json.decode(text, { order = true }), {}))
     return failure(json.line(text, path), ("the key '%s' comes twice"):format(path[#path]))
   end
   return value
 end
 
+--- The options of `json.encode`.
 ---@class relics.json.exact.EncodeOptions
 ---@field indent? boolean|integer Gives each member a line: everywhere, or in so many outer levels.
 ---@field margin? integer Levels of indentation for every line but the first.
@@ -165,7 +169,7 @@ function json.ordered(object, keys)
   return object
 end
 
---- An object's keys: in the order of the text if that was remembered, and then sorted.
+--- An object's keys: first those whose order was remembered or set, and then the others, sorted by their bytes.
 ---@param object table<string, any>
 ---@return string[]
 function json.keys(object)
@@ -182,13 +186,13 @@ function json.keys(object)
   return table.move(others, 1, #others, #keys + 1, keys)
 end
 
---- Finds a member of the array or object at `position`.
+--- Finds a member of the array or object at `position`, without decoding it.
 ---@param text string
 ---@param position integer
 ---@param key string|integer
----@return integer? start Of its key, or else of its value.
----@return integer? first Of its value.
----@return integer? last
+---@return integer? start The first position of its key, or in an array of its value.
+---@return integer? first The first position of its value.
+---@return integer? last The last position of its value.
 local function findMember(text, position, key)
   local spans = native.members(text, position) or NO_OPTIONS
   if type(key) == "number" then return spans[2 * key - 1], spans[2 * key - 1], spans[2 * key] end
@@ -225,14 +229,14 @@ function json.member(text, key)
   return first and (json.decode(text:sub(first, last)))
 end
 
---- As `decode`, for an object with one long array. That is left empty, and its items come a few at a time, so that
---- they need not all be in memory at once.
+--- As `decode`, for an object with one long array. That array is left empty, and an iterator decodes its items in
+--- batches, so that they need not all be in memory at once.
 ---@param text string
----@param key string Of the array.
+---@param key string The array's key.
 ---@param options? relics.json.exact.DecodeOptions
 ---@return any value
 ---@return string? problem
----@return (fun(): any[]?, string?)? nextItems It gives nil at the end, or nil and a problem. Nil if there is no array.
+---@return (fun(): any[]?, string?)? nextItems Nil if there is no array. It ends with nil, or nil and a problem.
 function json.decodeInParts(text, key, options)
   text = withoutByteOrderMark(text)
   local _, first, last = findMember(text, 1, key)
@@ -247,7 +251,7 @@ function json.decodeInParts(text, key, options)
     nil,
     function()
       if not from then return nil end
-      -- A part ends with a comma, which a last item makes valid.
+      -- Every batch but the last ends with a comma. A dummy item after it makes the text valid, and is then removed.
       index = index + 2
       local following = spans[index]
       local items = json.decode(

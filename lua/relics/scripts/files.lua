@@ -24,7 +24,8 @@ function files.read(path)
   return core.readFile(path)
 end
 
---- Reads each file at most once, so that one reload sees one version of it.
+--- Returns a file's content, or false if it cannot be read. It is cached in `seen`, so that one reload sees one version
+--- of each file.
 ---@param seen relics.scripts.Sources
 ---@param path string
 ---@return string|false
@@ -46,7 +47,7 @@ function files.changed(sources, seen)
   return paths
 end
 
---- One spelling for the paths that differ only in `.`, `..` and doubled slashes.
+--- Normalises a path, so that paths that differ only in `.`, `..` and doubled slashes give the same key.
 ---@param path string
 ---@return string
 function files.key(path)

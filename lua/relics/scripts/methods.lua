@@ -1,5 +1,4 @@
---- Gives worlds the methods for scripts.
----@param native relics.Native
+--- The extension (see relics.extend) that gives worlds the methods of relics.scripts.
 return function(_, native)
   local scripts, world = require "relics.scripts", native.methods.world
   function world:use(path) return scripts.use(self, path) end

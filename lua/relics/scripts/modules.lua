@@ -1,5 +1,5 @@
---- The `require` of scripts. It notes which files each depends on, and at a reload runs a module again if its file, or
---- that of a module it required, has changed. Unchanged modules keep their state.
+--- The `require` of scripts. It records which files each script depends on. At a reload it runs a module again if its
+--- file has changed, or the file of a module that it required. Unchanged modules keep their state.
 local Transaction = require "relics.scripts.transaction"
 local core = require "relics.scripts.core"
 local files = require "relics.scripts.files"
@@ -12,19 +12,21 @@ local NO_PACKAGE = { path = "", loaded = {}, preload = {} } -- A host's state ne
 
 --- The modules that scripts have required, each with its own file and those of the modules that it required.
 ---@type table<string, { path: string, sources: relics.scripts.Sources }>
-local records = {}
+local knownModules = {}
 
---- By file, the modules that it has required since the last load, which need no second look.
+--- By file, the modules that it has required outside a load and that its scripts already know of. A load clears it.
 ---@type table<string, table<string, true>>
-local noted = {}
+local attributed = {}
 
-local trackers = setmetatable({}, { __mode = "k" }) ---@type table<function, true>
+--- The `require` functions that `install` has made.
+local wrappers = setmetatable({}, { __mode = "k" }) ---@type table<function, true>
+--- The transaction for which `require` is recording.
 local current ---@type relics.scripts.Transaction?
 
---- Where scripts' globals and modules are: a sandbox has its own.
+--- Returns the `package` table and the globals that scripts use. A sandbox has its own.
 ---@return { path: string, loaded: table } modules
 ---@return table globals
-local function home()
+local function environment()
   if native.sandbox then return native.sandbox, native.sandbox.globals end
   return package or NO_PACKAGE, _G
 end
@@ -35,7 +37,7 @@ end
 ---@param folder? string
 ---@return string? path
 function modules.find(name, seen, folder)
-  local search, stem = home().path, name:gsub("%.", "/")
+  local search, stem = environment().path, name:gsub("%.", "/")
   local candidates = {}
   if native.sandbox and not name:find "^[%w_][%w_.-]*$" then return nil end
   for pattern in (type(search) == "string" and search or ""):gmatch "[^;]+" do
@@ -54,45 +56,47 @@ end
 ---@param path string
 ---@param content string
 function modules.run(name, path, content)
-  local value, loaded = files.compile(path, content)(name, path), home().loaded
+  local value, loaded = files.compile(path, content)(name, path), environment().loaded
   if value == nil then value = rawget(loaded, name) end
   rawset(loaded, name, value == nil or value)
 end
 
+--- Runs a module as a step of a transaction. Returns the files that it depends on, its own included.
 ---@param transaction relics.scripts.Transaction
 ---@param name string
 ---@param path string
 ---@return relics.scripts.Sources
-local function load(transaction, name, path)
+local function loadModule(transaction, name, path)
   local sources, outer = { [path] = transaction.seen[path] }, transaction.sources
-  transaction:set(home().loaded, name, nil)
+  transaction:set(environment().loaded, name, nil)
   transaction.sources, transaction.requiring[name] = sources, path
   local _ <close> = setmetatable({}, {
     __close = function()
       transaction.sources, transaction.requiring[name] = outer, nil
     end,
   })
-  -- Noted first: a script that survives a broken module still depends on it.
+  -- Recorded before it runs: a script that catches a broken module's error still depends on its file.
   outer[path] = sources[path]
   modules.run(name, path, sources[path] --[[@as string]])
   return sources
 end
 
---- Whether a name is none of ours to load: a built-in module, or one of Lua's own libraries.
+--- Whether a name is left to Lua's own `require`: a built-in or preloaded module, or one of Lua's libraries.
 ---@param name any
 ---@return boolean
 local function isBuiltIn(name)
   if type(name) ~= "string" or name:find "^relics%f[.\0]" or (package or NO_PACKAGE).preload[name] then return true end
-  local value = rawget(home().loaded, name)
-  return not records[name] and value ~= nil and rawequal(value, rawget(select(2, home()), name))
+  local value = rawget(environment().loaded, name)
+  return not knownModules[name] and value ~= nil and rawequal(value, rawget(select(2, environment()), name))
 end
 
---- Makes a module current, and returns its path; or nil if it is not a Lua file.
+--- Runs a module if it is new or has changed, and adds its files to those of whatever required it. Returns its path, or
+--- nil if it is not a Lua file.
 ---@param transaction relics.scripts.Transaction
 ---@param name string
 ---@return string?
 local function refresh(transaction, name)
-  local known, value = records[name], rawget(home().loaded, name)
+  local known, value = knownModules[name], rawget(environment().loaded, name)
   local path = known and known.path ---@type string?
   local sources = known and known.sources
   if transaction.requiring[name] then
@@ -103,12 +107,12 @@ local function refresh(transaction, name)
   elseif not (known and value ~= nil and (transaction.late or #files.changed(sources, transaction.seen) == 0)) then
     path = modules.find(name, transaction.seen, transaction.loading.path:match "^.*/" or "")
     if not path then
-      if known then transaction:set(home().loaded, name, nil) end
+      if known then transaction:set(environment().loaded, name, nil) end
       return nil
     end
     -- A module that was required before any script asked for it is taken to be as its file is now.
-    sources = value ~= nil and not known and { [path] = transaction.seen[path] } or load(transaction, name, path)
-    transaction:set(records, name, { path = path, sources = sources })
+    sources = value ~= nil and not known and { [path] = transaction.seen[path] } or loadModule(transaction, name, path)
+    transaction:set(knownModules, name, { path = path, sources = sources })
   end
   for file, content in pairs(sources) do
     if not (transaction.late and transaction.sources[file]) then transaction.sources[file] = content end
@@ -118,18 +122,20 @@ end
 
 ---@param script relics.scripts.Script
 ---@param name string
-local function noteLate(script, name)
-  if script.late[name] then return end
-  script.late[#script.late + 1] = name
-  script.late[name] = true
+local function addLateModule(script, name)
+  if script.lateModules[name] then return end
+  script.lateModules[#script.lateModules + 1] = name
+  script.lateModules[name] = true
 end
 
---- Makes current the modules that the last version of the loading script came to require later.
+--- Refreshes the modules that a script's old version required after its load, and passes them on to the new version.
 ---@param transaction relics.scripts.Transaction
 ---@param old relics.scripts.Script
 function modules.inherit(transaction, old)
-  for _, name in ipairs(old.late) do
-    if rawget(home().loaded, name) ~= nil and refresh(transaction, name) then noteLate(transaction.loading, name) end
+  for _, name in ipairs(old.lateModules) do
+    if rawget(environment().loaded, name) ~= nil and refresh(transaction, name) then
+      addLateModule(transaction.loading, name)
+    end
   end
 end
 
@@ -140,9 +146,10 @@ end
 ---@return string? path
 local function requireLate(world, script, name)
   local transaction, outer, ok, result = Transaction.new(world, {}), current, false, nil
+  -- The inner pcall keeps `core.call` from adding a traceback to the error.
   local function attempt()
     ok, result = pcall(refresh, transaction, name)
-  end -- It keeps the error as it was raised.
+  end
   transaction.late, transaction.loading, transaction.sources = true, script, script.sources
   current = transaction
   local _, problem = core.call(attempt)
@@ -151,64 +158,64 @@ local function requireLate(world, script, name)
     transaction:undoTo(0)
     error(problem or result, 0)
   end
-  if records[name] then noteLate(script, name) end
+  if knownModules[name] then addLateModule(script, name) end
   return result
 end
 
---- Outside a load, a module belongs to the scripts that the calling file is part of.
+--- Outside a load, makes a module a dependency of every script that depends on the calling file.
 ---@param name string
----@return string? path That of the module, if this has run it.
-local function attribute(name)
-  local file, isNew = core.callerFile(), rawget(home().loaded, name) == nil
-  if not file or noted[file] and noted[file][name] and not isNew then return nil end
+---@return string? path The module's path, if this call has run it.
+local function requireOutsideLoad(name)
+  local file, isNew = core.callerFile(), rawget(environment().loaded, name) == nil
+  if not file or attributed[file] and attributed[file][name] and not isNew then return nil end
   local owners, path = {}, nil
-  for book, world in pairs(ownership.books) do
-    for _, script in pairs(book.current) do
+  for state, world in pairs(ownership.worlds) do
+    for _, script in pairs(state.current) do
       if script.sources[file] then owners[script] = world end
     end
   end
   for script, world in pairs(owners) do
     path = requireLate(world, script, name) or path
   end
-  noted[file] = noted[file] or {}
-  noted[file][name] = true
+  attributed[file] = attributed[file] or {}
+  attributed[file][name] = true
   return isNew and path or nil
 end
 
---- Puts a `require` that tracks modules in the place of the scripts' own.
+--- Replaces the scripts' `require` with one that tracks modules, unless that has been done.
 local function install()
-  local _, globals = home()
-  local plain = rawget(globals, "require")
-  if trackers[plain] or not plain then return end
-  local function tracking(...)
+  local _, globals = environment()
+  local original = rawget(globals, "require")
+  if wrappers[original] or not original then return end
+  local function trackingRequire(...)
     local name, path = ..., nil
     if not isBuiltIn(name) then
       if current and current.loading then
         path = refresh(current, name)
       else
-        path = attribute(name)
+        path = requireOutsideLoad(name)
       end
     end
-    if not path then return core.forward(plain, ...) end
-    return rawget(home().loaded, name), path
+    if not path then return core.forward(original, ...) end
+    return rawget(environment().loaded, name), path
   end
-  trackers[tracking] = true
-  rawset(globals, "require", tracking)
+  wrappers[trackingRequire] = true
+  rawset(globals, "require", trackingRequire)
 end
 
---- Has `require` serve a transaction, until the returned value is closed.
+--- Makes `require` record its modules in a transaction, until the returned value is closed.
 ---@param transaction relics.scripts.Transaction
 ---@return table
 function modules.track(transaction)
   install()
   local outer, afterwards = current, {}
-  local tracking = setmetatable({}, {
+  local closer = setmetatable({}, {
     __close = function()
-      current, noted = outer, afterwards
+      current, attributed = outer, afterwards
     end,
   })
   current = transaction
-  return tracking
+  return closer
 end
 
 return modules

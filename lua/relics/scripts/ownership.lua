@@ -1,44 +1,47 @@
---- Who owns a world's systems, phases, observers, prefabs and indexes. The methods that register them are wrapped, so
---- that a script also owns what the modules and addons that it calls register.
+--- Records which script owns each of a world's systems, phases, observers, prefabs and indexes, and detaches them for a
+--- reload. The methods that register them are wrapped, so that a script also owns what is registered by the modules and
+--- addons that it calls.
 local core = require "relics.scripts.core"
 local native = require "relics.native"
 
 --- One version of a script.
 ---@class relics.scripts.Script
----@field key string Its path in one spelling.
+---@field key string Its normalised path, from `files.key`.
 ---@field path string Its path as first given.
----@field sources relics.scripts.Sources
----@field systems table<string, relics.System>
----@field indexes table<string, relics.Index>
----@field observers relics.Observer[]
----@field cleanups fun()[]
----@field onces { key: string, run: fun(world: relics.World) }[]
----@field late table<string|integer, string|true> The modules that it required once it had loaded: a list and a set.
+---@field sources relics.scripts.Sources The content of its file, and of the files of the modules that it depends on.
+---@field systems table<string, relics.System> The systems that it registered, by name.
+---@field indexes table<string, relics.Index> The indexes that it created, by name.
+---@field observers relics.Observer[] The observers that it registered.
+---@field cleanups fun()[] Its `onUnload` functions that have not run yet.
+---@field onces { key: string, run: fun(world: relics.World) }[] Its `once` functions, to run after the load.
+--- The names of the modules that it required after its load had ended, as a list and also as a set.
+---@field lateModules table<string|integer, string|true>
 ---@field uses table<string, true> The keys of the scripts that it used.
----@field transaction? relics.scripts.Transaction The one that is loading it.
----@field running? boolean
----@field suspended? boolean
----@field abandoned boolean Its load was taken back.
+---@field transaction? relics.scripts.Transaction The transaction that is loading it, until that has finished.
+---@field running? boolean Its file or its main function is running.
+---@field detached? boolean It has been replaced or unloaded, or will be if the open transaction works.
+---@field rolledBack boolean Its load was undone.
 
---- What a world knows of its scripts.
----@class relics.scripts.Book
----@field keys string[] In the order of first use.
----@field current table<string, relics.scripts.Script>
----@field direct table<string, true> The scripts that were used from outside any script.
----@field phases table<string, relics.scripts.Script> Their owners.
----@field prefabs table<string, relics.scripts.Script>
----@field transaction? relics.scripts.Transaction
+--- The scripts of one world.
+---@class relics.scripts.WorldState
+---@field keys string[] The scripts' keys, in the order of first use.
+---@field current table<string, relics.scripts.Script> The current version of each script, by key.
+---@field direct table<string, true> The keys of the scripts that were used from outside any script.
+---@field phases table<string, relics.scripts.Script> The owner of each phase that a script added, by name.
+---@field prefabs table<string, relics.scripts.Script> The owner of each prefab that a script defined, by name.
+---@field transaction? relics.scripts.Transaction The open transaction, if there is one.
 
 local ownership = {}
 
---- The world of each book.
----@type table<relics.scripts.Book, relics.World>
-ownership.books = setmetatable({}, { __mode = "k" })
+--- Every world that has such a state, by that state.
+---@type table<relics.scripts.WorldState, relics.World>
+ownership.worlds = setmetatable({}, { __mode = "k" })
 
 --- The wrapper of each method, once they are installed.
 ---@type table<string, function>?
 local wrappers
 
+--- Raises unless the value that a method was called on is a world.
 ---@param value any
 ---@param method string
 function ownership.checkWorld(value, method)
@@ -46,23 +49,25 @@ function ownership.checkWorld(value, method)
   native.raise("bad_argument", ("'%s' must be called on a world, got %s"):format(method, core.describe(value)))
 end
 
+--- Returns the state of a world's scripts, which it creates on first use.
 ---@param world relics.World
----@return relics.scripts.Book
-function ownership.book(world)
+---@return relics.scripts.WorldState
+function ownership.stateOf(world)
   local private = native.private(world)
   if not private.scripts then
     private.scriptPrefabs = private.scriptPrefabs or {}
-    local book = { keys = {}, current = {}, direct = {}, phases = {}, prefabs = private.scriptPrefabs }
-    ownership.books[book] = world
-    private.scripts = book
+    local state = { keys = {}, current = {}, direct = {}, phases = {}, prefabs = private.scriptPrefabs }
+    ownership.worlds[state] = world
+    private.scripts = state
   end
   return private.scripts
 end
 
---- Takes the system of that name, if any, out of the schedule. Its successor gets its place and clock.
+--- Takes the system of that name, if any, out of the schedule. A new system of that name inherits its position and
+--- timer.
 ---@param transaction relics.scripts.Transaction
 ---@param name any
-local function setSystemAside(transaction, name)
+local function detachSystem(transaction, name)
   local detached
   transaction:record {
     undo = function() return detached and core.reattach(detached) end,
@@ -71,9 +76,10 @@ local function setSystemAside(transaction, name)
   detached = core.detach(transaction.world, name)
 end
 
+--- Frees an index's name. The index itself is removed only if the transaction works.
 ---@param transaction relics.scripts.Transaction
 ---@param name any
-local function setIndexAside(transaction, name)
+local function detachIndex(transaction, name)
   local indexes = core.indexes(transaction.world)
   local index = indexes[name]
   if not index then return end
@@ -87,99 +93,101 @@ local function setIndexAside(transaction, name)
   }
 end
 
+--- Mutes an observer. It is removed only if the transaction works.
 ---@param transaction relics.scripts.Transaction
 ---@param observer relics.Observer
-local function setObserverAside(transaction, observer)
+local function detachObserver(transaction, observer)
   transaction:record { undo = function() core.mute(observer, false) end, finish = function() observer:remove() end }
   core.mute(observer, true)
 end
 
---- Sets aside all that a script owns, so that its next version starts from what the first one found.
+--- Detaches all that a script owns but its phases, so that its next version finds the world as its first one did.
 ---@param transaction relics.scripts.Transaction
 ---@param script relics.scripts.Script
-function ownership.suspend(transaction, script)
-  if script.suspended then return end
-  local world, book = transaction.world, ownership.book(transaction.world)
-  transaction:set(script, "suspended", true)
-  transaction:append(transaction.retired, script)
+function ownership.detach(transaction, script)
+  if script.detached then return end
+  local world, state = transaction.world, ownership.stateOf(transaction.world)
+  transaction:set(script, "detached", true)
+  transaction:append(transaction.oldVersions, script)
   for name, system in pairs(script.systems) do
-    if world:system(name) == system then setSystemAside(transaction, name) end
+    if world:system(name) == system then detachSystem(transaction, name) end
   end
   for name, index in pairs(script.indexes) do
-    if core.indexes(world)[name] == index then setIndexAside(transaction, name) end
+    if core.indexes(world)[name] == index then detachIndex(transaction, name) end
   end
   for _, observer in ipairs(script.observers) do
-    setObserverAside(transaction, observer)
+    detachObserver(transaction, observer)
   end
-  for name, owner in pairs(book.prefabs) do
+  for name, owner in pairs(state.prefabs) do
     if owner == script then
-      transaction:set(book.prefabs, name, nil)
+      transaction:set(state.prefabs, name, nil)
       core.removePrefab(world, name)
     end
   end
 end
 
---- Removes the phases whose owners have gone. One that others' systems still run in goes when they have.
+--- Removes the phases whose owners are gone. A phase that still has other scripts' systems stays until a later sweep.
 ---@param world relics.World
 function ownership.sweepPhases(world)
-  local phases = ownership.book(world).phases
+  local phases = ownership.stateOf(world).phases
   for name, owner in pairs(phases) do
-    if owner.suspended and core.removePhase(world, name) then phases[name] = nil end
+    if owner.detached and core.removePhase(world, name) then phases[name] = nil end
   end
 end
 
---- Runs a registering method during a load. If it raises, what it would have replaced is still there.
+--- Calls a registering method during a load. If the method raises, what it would have replaced is put back.
 ---@param transaction relics.scripts.Transaction
----@param setAside? fun(transaction: relics.scripts.Transaction, name: any)
+---@param detachOld? fun(transaction: relics.scripts.Transaction, name: any) Detaches whatever has the name.
 ---@param method function
 ---@return any
-local function register(transaction, setAside, method, ...)
+local function register(transaction, detachOld, method, ...)
   local made
   local mark = #transaction.steps
   local _ <close> = setmetatable({}, { __close = function() return made or transaction:undoTo(mark) end })
-  if setAside then setAside(transaction, (select(2, ...))) end
+  if detachOld then detachOld(transaction, (select(2, ...))) end
   transaction:record { undo = function() return made and made:remove() end }
   made = method(...)
   return made
 end
 
---- What each method does while a script loads. `plain` is the method itself.
+--- What each wrapped method does while a script loads. `original` is the method itself.
 ---@type table<string, fun(transaction: relics.scripts.Transaction, plain: function, ...): ...>
-local owning = {}
+local duringLoad = {}
 
-function owning.system(transaction, plain, world, name, ...)
-  if ... == nil then return plain(world, name, ...) end
-  local system = register(transaction, setSystemAside, plain, world, name, ...)
+function duringLoad.system(transaction, original, world, name, ...)
+  if ... == nil then return original(world, name, ...) end
+  local system = register(transaction, detachSystem, original, world, name, ...)
   transaction.loading.systems[name] = system
   return system
 end
 
-function owning.createIndex(transaction, plain, world, name, ...)
-  local index = register(transaction, setIndexAside, plain, world, name, ...)
+function duringLoad.createIndex(transaction, original, world, name, ...)
+  local index = register(transaction, detachIndex, original, world, name, ...)
   transaction.loading.indexes[name] = index
   return index
 end
 
-function owning.observe(transaction, plain, ...)
-  local observer = register(transaction, nil, plain, ...)
+function duringLoad.observe(transaction, original, ...)
+  local observer = register(transaction, nil, original, ...)
   table.insert(transaction.loading.observers, observer)
   return observer
 end
 
-function owning.addPhase(transaction, plain, world, name, ...)
-  plain(world, name, ...)
-  transaction:set(ownership.book(world).phases, name, transaction.loading)
+function duringLoad.addPhase(transaction, original, world, name, ...)
+  original(world, name, ...)
+  transaction:set(ownership.stateOf(world).phases, name, transaction.loading)
 end
 
-function owning.prefab(transaction, plain, world, name, ...)
-  plain(world, name, ...)
-  transaction:set(ownership.book(world).prefabs, name, transaction.loading)
+function duringLoad.prefab(transaction, original, world, name, ...)
+  original(world, name, ...)
+  transaction:set(ownership.stateOf(world).prefabs, name, transaction.loading)
 end
 
---- Outside a load, defining a script's phase or prefab again takes it from the script.
-local RECLAIMS = { addPhase = "phases", prefab = "prefabs" }
+--- The field of the world's state that holds the owners, by method. Outside a load, defining a script's phase or prefab
+--- again ends the script's ownership.
+local OWNER_FIELDS = { addPhase = "phases", prefab = "prefabs" }
 
---- An error names a method, and counts its arguments, only if it is called as one.
+--- Lua's argument errors name a method, and do not count `self`, only if it is called with a colon.
 local CALLS = {
   addPhase = function(world, ...) return world:addPhase(...) end,
   createIndex = function(world, ...) return world:createIndex(...) end,
@@ -188,17 +196,17 @@ local CALLS = {
   system = function(world, ...) return world:system(...) end,
 }
 
---- Returns a function that makes such a call, with the method in its wrapper's place meanwhile.
+--- Returns a function that calls `method` through CALLS. For that call, the method replaces its own wrapper.
 ---@param name string
 ---@param method function
 ---@return function
 local function asMethod(name, method)
   local methods = native.methods.world
-  local putBack = setmetatable({}, {
+  local restoreWrapper = setmetatable({}, {
     __close = function() methods[name] = assert(wrappers)[name] end,
   })
   return function(...)
-    local _ <close> = putBack
+    local _ <close> = restoreWrapper
     methods[name] = method
     return CALLS[name](...)
   end
@@ -208,15 +216,15 @@ end
 ---@param method function
 ---@return function
 local function wrap(name, method)
-  local plain = asMethod(name, method)
+  local original = asMethod(name, method)
   return function(world, ...)
     ownership.checkWorld(world, name)
-    local book = native.private(world).scripts
-    local transaction = book and book.transaction
-    if transaction and transaction.loading then return owning[name](transaction, plain, world, ...) end
-    if not (book and RECLAIMS[name]) then return plain(world, ...) end
-    plain(world, ...)
-    book[RECLAIMS[name]][...] = nil
+    local state = native.private(world).scripts
+    local transaction = state and state.transaction
+    if transaction and transaction.loading then return duringLoad[name](transaction, original, world, ...) end
+    if not (state and OWNER_FIELDS[name]) then return original(world, ...) end
+    original(world, ...)
+    state[OWNER_FIELDS[name]][...] = nil
   end
 end
 
@@ -224,7 +232,7 @@ end
 function ownership.install()
   if wrappers then return end
   local methods, made = native.methods.world, {}
-  for name in pairs(owning) do
+  for name in pairs(duringLoad) do
     made[name] = wrap(name, methods[name])
   end
   wrappers = made

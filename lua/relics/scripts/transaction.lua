@@ -1,44 +1,47 @@
---- The record of one `use`, `reload` or `unuse`. Changes are made at once and listed with the way to take them back;
---- what they displace is set aside, and only discarded when the whole transaction has worked. A step is
---- listed before it is taken, and neither outcome needs memory, except to take a migration back.
+--- The undo log of one `use`, `reload` or `unuse`. Changes are made at once, and each is logged with a way to undo it.
+--- What they replace is detached, and only discarded when the whole transaction has worked. A step is logged before it
+--- is taken, so that neither finishing nor rolling back needs memory, except to revert a migration.
 local core = require "relics.scripts.core"
 local native = require "relics.native"
 
-local SPARE_CALLS = 12
+local SPARE_CALLS = 12 -- The call frames that `callBelow` reserves.
 
+--- An entry of the undo log.
 ---@class relics.scripts.Step
----@field undo? fun(): any
----@field finish? fun(): any What is left to do once it stands.
+---@field undo? fun(): any Undoes the step, if the transaction fails.
+---@field finish? fun(): any Completes the step, if the transaction works.
 
 ---@class relics.scripts.Transaction
----@field world relics.World
----@field steps relics.scripts.Step[]
+---@field world relics.World The world that it changes.
+---@field steps relics.scripts.Step[] The undo log, oldest first.
 ---@field seen relics.scripts.Sources Every file that it has tried to read.
 ---@field loading? relics.scripts.Script The innermost script that is running.
----@field sources relics.scripts.Sources Those of the script or module that is running.
+---@field sources relics.scripts.Sources The files that the running script or module depends on.
 ---@field requiring table<string, string> The paths of the modules that are running, by name.
----@field late? boolean It only requires a module for a script that has loaded, so it runs none again.
+---@field late? boolean It only requires a module for a script whose load has ended, so it reruns no module.
 ---@field loaded relics.scripts.Script[] The new versions, in the order in which they finished.
----@field retired relics.scripts.Script[] The versions that they replace.
----@field begun relics.scripts.Script[] All the new versions, even those that were taken back.
+---@field oldVersions relics.scripts.Script[] The versions that it replaces or unloads.
+---@field started relics.scripts.Script[] All the new versions, even those that were rolled back.
 ---@field migrated string[] The names of the types that changed.
----@field problems string[] What went wrong in clean-ups and in taking things back.
+---@field problems string[] The errors from clean-ups and from rolling back.
 local Transaction = {}
 Transaction.__index = Transaction
 
+--- Starts an empty transaction.
 ---@param world relics.World
----@param seen relics.scripts.Sources
+---@param seen relics.scripts.Sources The files that have been read already. It gains the others.
 ---@return relics.scripts.Transaction
 function Transaction.new(world, seen)
-  local fields = { world = world, seen = seen, steps = {}, sources = {}, requiring = {}, begun = {} }
-  fields.loaded, fields.retired, fields.migrated, fields.problems = {}, {}, {}, {}
+  local fields = { world = world, seen = seen, steps = {}, sources = {}, requiring = {}, started = {} }
+  fields.loaded, fields.oldVersions, fields.migrated, fields.problems = {}, {}, {}, {}
   return setmetatable(fields, Transaction)
 end
 
+--- Logs a step. Call it before making the change.
 ---@param step relics.scripts.Step
 function Transaction:record(step) self.steps[#self.steps + 1] = step end
 
---- Stores into a table until the transaction fails.
+--- Stores a value in a table, and logs the step that restores the previous one.
 ---@param owner table
 ---@param key any
 ---@param value any
@@ -48,11 +51,13 @@ function Transaction:set(owner, key, value)
   rawset(owner, key, value)
 end
 
+--- Appends to a list, and logs the step that removes the item.
 ---@param list any[]
 ---@param value any
 function Transaction:append(list, value) self:set(list, #list + 1, value) end
 
---- Takes the steps after `mark` off a list, newest first. One that fails does not hold up the others.
+--- Removes the items after `mark` from a list, newest first, and calls `take` on each. An error goes into `problems`,
+--- and does not stop the others.
 ---@generic T
 ---@param list T[]
 ---@param mark integer
@@ -71,12 +76,13 @@ local function undo(step)
   if step.undo then step.undo() end
 end
 
---- Takes back the steps after the first `mark`.
+--- Undoes all steps but the first `mark`.
 ---@param mark integer
 function Transaction:undoTo(mark) unwind(self.steps, mark, undo, self.problems) end
 
---- As `core.call`, from so many calls further down. Lua needs memory for a call that goes deeper than those before it,
---- and after an error it frees what is not in use. So this leaves room for the calls that conclude a transaction.
+--- As `core.call`, but from `depth` calls deeper. Lua allocates for a call that goes deeper than those before it, and
+--- after an error frees the frames that are not in use. These extra frames stay allocated, so the calls that conclude a
+--- transaction need no memory for theirs.
 ---@param depth integer
 ---@param body fun()
 ---@return boolean ok
@@ -87,7 +93,7 @@ local function callBelow(depth, body)
   return ok, problem
 end
 
---- Runs `body`. If it raises, all that it registered and declared is taken back.
+--- Runs `body`. If it raises, all that it registered and declared is rolled back. Attempts can nest, as savepoints do.
 ---@param body fun()
 ---@return boolean ok
 ---@return string? problem
@@ -107,7 +113,7 @@ function Transaction:attempt(body)
     core.keep(checkpoint)
     if not outer then unwind(redeclarations, 0, core.keepDeclaration, problems) end
   end
-  local function takeBack()
+  local function rollBack()
     core.clearPrefabs(checkpoint)
     unwind(redeclarations, declarations, core.revertDeclaration, problems)
     self:undoTo(steps)
@@ -117,12 +123,12 @@ function Transaction:attempt(body)
   native.redeclarations = redeclarations
   local ok, problem = callBelow(SPARE_CALLS, run)
   native.redeclarations = outer
-  local conclude = ok and keep or takeBack
+  local conclude = ok and keep or rollBack
   conclude()
   return ok, problem
 end
 
---- Discards what a successful transaction has set aside.
+--- Discards what a successful transaction has detached.
 function Transaction:finish()
   for at = #self.steps, 1, -1 do
     local finish = self.steps[at].finish
