@@ -1,6 +1,6 @@
 ---@meta _
 
---- A live entity has one such handle, so entities compare with `==` and serve as table keys.
+--- An entity's handle. A live entity has only one, so entities compare with `==` and serve as table keys.
 ---@class relics.Entity
 local Entity = {}
 
@@ -8,9 +8,11 @@ local Entity = {}
 ---@return integer
 function Entity:id() end
 
+--- Whether it still exists.
 ---@return boolean
 function Entity:alive() end
 
+--- The world that it belongs to.
 ---@return relics.World
 function Entity:world() end
 
@@ -46,7 +48,7 @@ function Entity:set(...) end
 ---@return relics.Entity self
 function Entity:patch(...) end
 
---- Without a target, any edge of a relationship counts.
+--- Whether it has a component or an edge. Without a target, any edge of a relationship counts.
 ---@param type relics.Component|relics.Relationship
 ---@param target? relics.Entity
 ---@return boolean
@@ -58,7 +60,7 @@ function Entity:has(type, target) end
 ---@return relics.Entity self
 function Entity:remove(type, ...) end
 
---- Does nothing to a dead entity.
+--- Removes it from the world. It does nothing to a dead entity.
 function Entity:despawn() end
 
 --- A new entity with the same components and outgoing edges.
@@ -69,6 +71,7 @@ function Entity:clone() end
 ---@return { id: integer, prefab: string?, components: table, relationships: table }
 function Entity:export() end
 
+--- The types of its components.
 ---@return relics.Component[]
 function Entity:components() end
 
@@ -77,18 +80,22 @@ function Entity:components() end
 ---@return relics.Entity?
 function Entity:target(relationship) end
 
+--- Its edges of that type.
 ---@param relationship relics.Relationship
 ---@return relics.Edge[]
 function Entity:outgoing(relationship) end
 
+--- The edges of that type whose target it is.
 ---@param relationship relics.Relationship
 ---@return relics.Edge[]
 function Entity:incoming(relationship) end
 
+--- The length of `outgoing`, without making the array.
 ---@param relationship relics.Relationship
 ---@return integer
 function Entity:countOutgoing(relationship) end
 
+--- The length of `incoming`, without making the array.
 ---@param relationship relics.Relationship
 ---@return integer
 function Entity:countIncoming(relationship) end

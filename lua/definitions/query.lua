@@ -24,12 +24,13 @@ function Query:without(...) end
 ---@return relics.Query
 function Query:any(...) end
 
---- Keeps the targets of such an edge.
+--- Keeps the entities that are the target of an edge of that type, from `source` if it is given.
 ---@param relationship relics.Relationship
 ---@param source? relics.Entity
 ---@return relics.Query
 function Query:withIncoming(relationship, source) end
 
+--- Keeps the entities that were spawned from that prefab.
 ---@param name string
 ---@return relics.Query
 function Query:fromPrefab(name) end
@@ -39,10 +40,12 @@ function Query:fromPrefab(name) end
 ---@return relics.Query
 function Query:where(predicate) end
 
+--- Keeps the entities that are in an index, or in an array.
 ---@param index relics.Index|relics.Entity[]
 ---@return relics.Query
 function Query:withIndex(index) end
 
+--- Keeps the entities that are not in an index, or not in an array.
 ---@param index relics.Index|relics.Entity[]
 ---@return relics.Query
 function Query:withoutIndex(index) end
@@ -57,6 +60,7 @@ function Query:changed(component) end
 ---@return relics.Query
 function Query:parentsFirst(relationship) end
 
+--- Visits the entities in the order of a field, as it is at the start of each loop. Ties keep their order.
 ---@param component relics.Component
 ---@param field string
 ---@param direction? "asc"|"desc"
@@ -72,6 +76,7 @@ function Query:iter() end
 ---@param ... any
 function Query:each(fn, ...) end
 
+--- How many entities match.
 ---@return integer
 function Query:count() end
 
@@ -80,9 +85,11 @@ function Query:count() end
 ---@return any ...
 function Query:first() end
 
+--- The matches, as an array.
 ---@return relics.Entity[]
 function Query:entities() end
 
+--- Whether an entity matches.
 ---@param entity relics.Entity
 ---@return boolean
 function Query:contains(entity) end
@@ -106,17 +113,21 @@ function Query:despawn() end
 ---@return relics.Column
 function Query:column(component, field, element) end
 
+--- One field of a query's matches, from `query:column`.
 ---@class relics.Column
 ---@field [integer] any
 ---@operator len: integer
 local Column = {}
 
+--- Stores one value for every match.
 ---@param value any
 function Column:fill(value) end
 
+--- Stores a value for each match.
 ---@param values any[]|relics.Column|string One for each match; a string is as `bytes` gives.
 function Column:assign(values) end
 
+--- The values, as an array.
 ---@return any[]
 function Column:toTable() end
 
@@ -124,12 +135,15 @@ function Column:toTable() end
 ---@return string
 function Column:bytes() end
 
+--- The sum of the values; 0 if there are none.
 ---@return number
 function Column:sum() end
 
+--- The lowest value; nil if there are none.
 ---@return number?
 function Column:min() end
 
+--- The highest value; nil if there are none.
 ---@return number?
 function Column:max() end
 
@@ -137,19 +151,24 @@ function Column:max() end
 ---@class relics.Index
 local Index = {}
 
+--- The name that it was created with.
 ---@return string
 function Index:name() end
 
+--- How many entities it has.
 ---@return integer
 function Index:count() end
 
+--- Whether it has that entity.
 ---@param entity relics.Entity
 ---@return boolean
 function Index:contains(entity) end
 
+--- As `query:iter`, for its entities.
 ---@return fun(): relics.Entity, ...: any
 function Index:iter() end
 
+--- Its entities, as an array.
 ---@return relics.Entity[]
 function Index:entities() end
 

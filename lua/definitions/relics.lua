@@ -4,17 +4,17 @@
 ---
 --- Errors are strings with a stable code: `game.lua:12: relics[dead_entity]: entity 42 was despawned`.
 ---@class relics
----@field version string
----@field field relics.FieldKinds
+---@field version string The library's version.
+---@field field relics.FieldKinds Makes a field of a given kind, for a declaration.
 ---@field ChildOf relics.Relationship The built-in hierarchy. Despawning a parent despawns its children.
 ---@field null lightuserdata A JSON null inside a loaded table.
 local relics = {}
 
 ---@class relics.ComponentOptions
 ---@field monitored? boolean Changes to fields reach `onChange` and `query:changed`.
----@field shared? boolean Entities of a prefab share its value. It excludes `monitored`.
+---@field shared? boolean Entities of a prefab share its value. It cannot be combined with `monitored`.
 ---@field transient? boolean Left out of saves.
----@field requires? relics.Component[] Added along with it, where missing.
+---@field requires? relics.Component[] Components that are added along with this one, where missing.
 ---@field args? string[] The fields that `C(a, b)` fills, in order.
 ---@field was? string Its former name, for reloads and old saves.
 
@@ -66,12 +66,13 @@ function relics.lookup(name) end
 function relics.types() end
 
 ---@class relics.WorldOptions
----@field seed? integer For `world:random`.
+---@field seed? integer The seed of `world:random`.
 ---@field threads? integer How many threads may share a kernel.
 ---@field fixedStep? number The seconds between runs of `fixedUpdate`; 1/60 by default.
----@field maxEntities? integer
----@field memoryLimit? integer In bytes.
+---@field maxEntities? integer A spawn past this many live entities raises `limit`.
+---@field memoryLimit? integer The most memory that the core may hold for the world, in bytes.
 
+--- Creates an empty world.
 ---@param options? relics.WorldOptions
 ---@return relics.World
 function relics.newWorld(options) end
@@ -98,6 +99,7 @@ function relics.via(relationship, component) end
 ---@return { name: string, epoch: integer, createdAt: string }[]
 function relics.listRelics(dir) end
 
+--- Deletes a named snapshot from a folder.
 ---@param name string
 ---@param dir string
 function relics.deleteRelic(name, dir) end

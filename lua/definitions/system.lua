@@ -1,7 +1,7 @@
 ---@meta _
 
 ---@class relics.SystemSpec
----@field query? relics.Query
+---@field query? relics.Query The entities that `each` is called for.
 ---@field each? fun(entity: relics.Entity, ...: any) Takes the entity, a view for each term of the query, and `dt`.
 ---@field run? fun(world: relics.World, dt: number, query: relics.Query) Called once a run, after `each`.
 ---@field phase? "preUpdate"|"fixedUpdate"|"update"|"postUpdate"|"render"|string `"update"` by default.
@@ -11,40 +11,50 @@
 ---@field interval? number It runs once in so many seconds.
 ---@field when? fun(world: relics.World): any It runs while this holds.
 ---@field group? string For `world:pause`; `"default"` by default.
----@field enabled? boolean
+---@field enabled? boolean True by default.
+--- Whether `each` becomes a vector kernel: where it can (the default), never, or else with a `not_compiled` error.
 ---@field compile? "auto"|"never"|"require"
 
 ---@class relics.SystemStats
 ---@field mode "compiled"|"interpreted" How the last run went.
----@field rows integer The entities of the last run.
+---@field rows integer How many entities the last run visited.
 ---@field exits integer How many of those a kernel handed to the interpreter.
----@field seconds number The time of the last run.
----@field runs integer
----@field totalSeconds number The time of all runs.
+---@field seconds number How long the last run took.
+---@field runs integer How many times it has run.
+---@field totalSeconds number How long all runs took.
 ---@field reason? string The first thing that did not compile.
----@field line? integer Where that is.
+---@field line? integer The line of the code that `reason` is about.
 
+--- A registered system, from `world:system`.
 ---@class relics.System
 local System = {}
 
+--- The name that it was registered with.
 ---@return string
 function System:name() end
 
+--- The phase that it runs in.
 ---@return string
 function System:phase() end
 
+--- Its group, for `world:pause`.
 ---@return string
 function System:group() end
 
+--- Lets it run again after `disable`.
 function System:enable() end
 
+--- Stops it from running, and keeps it registered.
 function System:disable() end
 
+--- Whether it is enabled.
 ---@return boolean
 function System:enabled() end
 
+--- Unregisters it.
 function System:remove() end
 
+--- Its counts and times, and whether it compiled.
 ---@return relics.SystemStats
 function System:stats() end
 
@@ -56,7 +66,9 @@ function System:stats() end
 ---@field onDespawn? fun(entity: relics.Entity) For a prefab or the world.
 ---@field onRestore? fun() For the world, after a load.
 
+--- A registered observer, from `world:observe`.
 ---@class relics.Observer
 local Observer = {}
 
+--- Unregisters it.
 function Observer:remove() end

@@ -10,11 +10,12 @@
 ---@field required? boolean It has no default, and must be given.
 ---@field was? string Its former name, for reloads and old saves.
 ---@field encode? fun(value: any): any Turns an `any` field into something that can be saved.
----@field decode? fun(saved: any): any Turns it back.
+---@field decode? fun(saved: any): any The reverse of `encode`, for loading.
 
 --- A list as the default makes the field a fixed array.
 ---@alias relics.NumericKind fun(default?: number|number[], options?: relics.FieldOptions): relics.Field
 
+--- The kinds of field. In a numeric kind, `f` is a float, `i` a signed and `u` an unsigned integer of that many bits.
 ---@class relics.FieldKinds
 ---@field f32 relics.NumericKind
 ---@field f64 relics.NumericKind
@@ -34,9 +35,11 @@
 ---@class relics.Type
 local Type = {}
 
+--- The name that it was declared with.
 ---@return string
 function Type:name() end
 
+--- Which of the three sorts of type it is.
 ---@return "component"|"relationship"|"event"
 function Type:role() end
 

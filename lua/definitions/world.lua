@@ -11,16 +11,16 @@ local World = {}
 function World:close() end
 
 ---@class relics.WorldStats
----@field entities integer
----@field archetypes integer
----@field edges integer
----@field bytes integer What the core holds for this world.
----@field systems integer
----@field observers integer
----@field notices integer The calls of observers so far.
----@field noticesByKind table<string, integer> The same, by kind.
----@field pending integer The notices that wait for a commit.
----@field tickSeconds number The time of the last tick.
+---@field entities integer The live entities.
+---@field archetypes integer The tables that hold them.
+---@field edges integer The edges of all relationships.
+---@field bytes integer The memory that the core holds for this world.
+---@field systems integer The registered systems.
+---@field observers integer The registered observers.
+---@field notices integer How many times observers have been called.
+---@field noticesByKind table<string, integer> `notices`, split by kind, such as `add` or `despawn`.
+---@field pending integer The events that are queued for observers until the next commit.
+---@field tickSeconds number How long the last tick took.
 
 --- Counts, memory and time.
 ---@return relics.WorldStats
@@ -42,7 +42,8 @@ function World:random(m, n) end
 
 -- Entities
 
---- Takes a prefab's name, if any, and then values, which override the prefab in the fields that they were given.
+--- Creates an entity from a prefab's name, if any, and then values. A value overrides the prefab's only in the fields
+--- that it was given.
 ---@param ... string|relics.Storable
 ---@return relics.Entity
 function World:spawn(...) end
@@ -57,9 +58,11 @@ function World:spawnMany(count, ...) end
 ---@param ... string|relics.Storable
 function World:prefab(name, ...) end
 
+--- The names of the prefabs.
 ---@return string[]
 function World:prefabs() end
 
+--- Copies of a prefab's values.
 ---@param name string
 ---@return relics.Value[]
 function World:getPrefab(name) end
@@ -69,6 +72,7 @@ function World:getPrefab(name) end
 ---@return relics.Entity?
 function World:entity(id) end
 
+--- How many entities are alive.
 ---@return integer
 function World:count() end
 
@@ -116,6 +120,7 @@ function World:commit() end
 
 -- The graph
 
+--- The entities that have an edge of that type to `target`.
 ---@param relationship relics.Relationship
 ---@param target relics.Entity|integer
 ---@return relics.Entity[]
@@ -133,7 +138,7 @@ function World:forEachRelationship(source, relationship, fn) end
 
 ---@class relics.TraverseOptions: relics.WalkOptions
 ---@field order? "breadth"|"depth" `"breadth"` by default.
----@field maxDepth? number
+---@field maxDepth? number Only entities within this many edges are visited.
 
 --- Yields each entity that `start` leads to, once, with its depth.
 ---@param start relics.Entity|integer
@@ -162,16 +167,18 @@ function World:path(from, to, relationship, options) end
 function World:query(...) end
 
 ---@class relics.IndexOptions
----@field materialized? boolean It keeps its members, and updates them as fields change.
+---@field materialized? boolean The index stores its members, and updates them as fields change.
 ---@field watches? (relics.Component|relics.Relationship)[] Further types that its query's predicates read.
 ---@field key? [relics.Component, string] The field that `find` looks up.
 
+--- Names a query's matches, in the place of any index of the same name.
 ---@param name string
 ---@param query relics.Query
 ---@param options? relics.IndexOptions
 ---@return relics.Index
 function World:createIndex(name, query, options) end
 
+--- The index of that name.
 ---@param name string
 ---@return relics.Index
 function World:index(name) end
@@ -202,6 +209,7 @@ function World:addPhase(name, place) end
 ---@param groups? { only: string[]?, except: string[]? }
 function World:tick(dt, groups) end
 
+--- Runs the systems of one phase.
 ---@param name string
 ---@param dt number
 function World:runPhase(name, dt) end
@@ -214,12 +222,15 @@ function World:epoch() end
 ---@return number
 function World:alpha() end
 
+--- Stops running the systems of a group.
 ---@param group string
 function World:pause(group) end
 
+--- Runs the systems of a paused group again.
 ---@param group string
 function World:resume(group) end
 
+--- Whether a group is paused.
 ---@param group string
 ---@return boolean
 function World:paused(group) end
@@ -281,11 +292,11 @@ function World:onUnload(fn) end
 -- Saving
 
 ---@class relics.LoadOptions
----@field notify? boolean Observers hear of every change, and not only `onRestore`.
+---@field notify? boolean Observers are called for every change, and not only `onRestore`.
 ---@field unknown? "error"|"skip" What to do about types that are not declared. The default is to fail.
 
 ---@class relics.LoadReport
----@field entities integer
+---@field entities integer How many entities were loaded.
 ---@field skipped string[] The names of the types that were left out.
 ---@field ids table<string, relics.Entity> For a save of Python Relics, the entity of each of its ids.
 
@@ -299,10 +310,11 @@ function World:save(path) end
 ---@return relics.LoadReport
 function World:load(path, options) end
 
---- The binary form, in memory.
+--- A save in the binary form, as a string.
 ---@return string
 function World:snapshot() end
 
+--- Replaces the world's content with a snapshot, or fails and changes nothing.
 ---@param bytes string
 ---@param options? relics.LoadOptions
 ---@return relics.LoadReport
@@ -314,15 +326,18 @@ function World:restore(bytes, options) end
 ---@param options? { overwrite: boolean? }
 function World:saveRelic(name, dir, options) end
 
+--- As `load`, for a named snapshot in a folder.
 ---@param name string
 ---@param dir string
 ---@param options? relics.LoadOptions
 ---@return relics.LoadReport
 function World:loadRelic(name, dir, options) end
 
+--- Writes all the prefabs to a JSON file.
 ---@param path string
 function World:savePrefabs(path) end
 
+--- Defines every prefab of a JSON file, or fails and defines none.
 ---@param path string
 function World:loadPrefabs(path) end
 
