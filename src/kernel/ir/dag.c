@@ -136,7 +136,7 @@ static bool inherit(const rl_dag *dag, rl_node *node) {
     unsigned flags = rl_op_infos[node->op].flags;
     bool constant = flags & RL_PURE;
     rl_word samples[RL_OPERANDS];
-    node->uniform = flags & RL_PURE || node->op == RL_OP_CONSTANT || node->op == RL_OP_INPUT;
+    node->uniform = flags & (RL_PURE | RL_UNIFORM);
     for (int k = 0; k < RL_OPERANDS; k++) {
         const rl_node *operand = &dag->nodes[node->in[k]];
         constant = constant && operand->op == RL_OP_CONSTANT;
@@ -147,7 +147,7 @@ static bool inherit(const rl_dag *dag, rl_node *node) {
     if (node->uniform && flags & RL_PURE) {
         node->sample = rl_evaluate(node->op, node->detail, samples);
     }
-    if (node->uniform || flags & (RL_LEAF | RL_EFFECT) || node->op == RL_OP_LOGIC) {
+    if (node->uniform || flags & RL_LEAF || !(flags & RL_NO_EFFECT) || node->op == RL_OP_LOGIC) {
         node->region = RL_ALWAYS;
     } else if (!node->region) {
         node->region = dag->region;
@@ -161,7 +161,7 @@ rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
     if (!node.ir_type) {
         node.ir_type = info->ir_type;
     }
-    if (info->flags & RL_SWAPS && node.in[0] > node.in[1]) {
+    if (info->flags & RL_COMMUTES && node.in[0] > node.in[1]) {
         rl_node_id first = node.in[0];
         node.in[0] = node.in[1];
         node.in[1] = first;
@@ -176,7 +176,7 @@ rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
     if (node.ir_type == RL_INTEGER && node.range.low == 0 && node.range.high == 0) {
         node.range = range_of(dag, &node);
     }
-    if (info->flags & RL_EFFECT || node.op == RL_OP_LOGIC) {
+    if (!(info->flags & RL_NO_EFFECT) || node.op == RL_OP_LOGIC) {
         return append(dag, node);
     }
     rl_node_id *bucket = bucket_of(dag, &node);
@@ -284,8 +284,7 @@ static bool serialise(rl_dag *dag, rl_node_id id, int depth) {
     if (!node->drawn || node->serial || node->op == RL_OP_DRAW) {
         return true;
     }
-    bool loads = node->op >= RL_OP_LOAD_F32 && node->op <= RL_OP_LOAD_U32;
-    if (depth == MAX_SERIAL_DEPTH || !(loads || rl_op_infos[node->op].flags & RL_PURE)) {
+    if (depth == MAX_SERIAL_DEPTH || !(rl_op_infos[node->op].flags & RL_ROW_BY_ROW)) {
         return false;
     }
     bool drawn = false;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INFO(name, ir_type, flags, cost) {ir_type, flags, cost},
+#define INFO(name, ir_type, flags, cost) {flags, ir_type, cost},
 const rl_op_info rl_op_infos[RL_OP_LIMIT] = {RL_ALL_OPS(INFO)};
 
 const rl_op_table *rl_choose_ops(void) {

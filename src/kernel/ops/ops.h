@@ -31,111 +31,165 @@ typedef struct rl_mask {
 /* What an operation gives. Strings and entities are integers: an address and an id. */
 typedef enum rl_ir_type { RL_NOTHING, RL_FLOAT, RL_INTEGER, RL_MASK } rl_ir_type;
 
+/* Flags that say what an operation is. Get these right: there is no cautious default. */
 enum {
-    RL_LEAF = 1,        /* Never executed: its slot is filled from outside. */
-    RL_PURE = 2,        /* Depends on its operands alone. */
-    RL_SWAPS = 4,       /* Its first two operands commute. */
-    RL_EFFECT = 8,      /* Kept even when nothing uses it. */
-    RL_WRITE_BACK = 16, /* Runs when rows are committed. */
+    /* It is never executed: its register is filled from outside. */
+    RL_LEAF = 1 << 0,
+    /* It is a leaf that has the same value in every row. */
+    RL_UNIFORM = 1 << 1,
+    /* It runs during write-back. Other operations must leave the world as it is while a block is
+     * only being computed. */
+    RL_WRITE_BACK = 1 << 2,
+    /* It stores operand 1, which must be copied first if that is a column that is also stored. */
+    RL_STORES_VALUE = 1 << 3,
+    /* Operand 0 is a column that it overwrites and does not read. */
+    RL_STORES_COLUMN = 1 << 4,
+};
+
+/* Flags that are promises, each of which allows an optimisation. Leaving one out costs only speed.
+ * An operation with none is never removed, merged, moved, run in place or run on threads, and is
+ * assumed to exit, to read other entities and to be invalidated by an exit. */
+enum {
+    /* It only gives a result, so it can be dropped if unused, merged with an equal node, and
+     * skipped outside its region. */
+    RL_NO_EFFECT = 1 << 5,
+    /* Its result depends on its operands alone, so rl_evaluate() can compute it ahead of the run
+     * from constants or uniforms. */
+    RL_PURE = 1 << 6,
+    /* Its first two operands commute. */
+    RL_COMMUTES = 1 << 7,
+    /* It never hands a row to the interpreter. */
+    RL_NEVER_EXITS = 1 << 8,
+    /* It reaches no cell of another entity, a sparse edge or a shared value. */
+    RL_OWN_CELLS = 1 << 9,
+    /* What it has computed for later rows still holds after a row has been interpreted, provided
+     * that the inputs and the world are unchanged. */
+    RL_SURVIVES_EXIT = 1 << 10,
+    /* Several threads may run it at once, on different rows and in any order. It writes only to
+     * its frame and to its own rows, and never calls Lua. */
+    RL_THREAD_SAFE = 1 << 11,
+    /* If its result is a number, it may write that straight into the column where it is to be
+     * stored, even if that column is one of its operands. */
+    RL_IN_PLACE = 1 << 12,
+    /* It uses no mask, so when it works in place it can take more than RL_BLOCK rows at once. */
+    RL_ANY_LENGTH = 1 << 13,
+    /* A random draw may depend on it. It may then be computed outside its region, and if one of
+     * its operands depends on an earlier draw, one row at a time by rl_evaluate(). */
+    RL_ROW_BY_ROW = 1 << 14,
+};
+
+/* The sets of flags that many operations share. */
+enum {
+    /* Never exits, reaches only its own row's cells, and keeps no state from row to row. */
+    RL_LOCAL = RL_NEVER_EXITS | RL_OWN_CELLS | RL_SURVIVES_EXIT,
+    /* A function of its operands. */
+    RL_MATHS = RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT | RL_PURE | RL_IN_PLACE | RL_ROW_BY_ROW,
+    /* A function from numbers to a number that is computed a vector at a time. */
+    RL_SIMD = RL_MATHS | RL_ANY_LENGTH,
+    /* Reads a column of the row's own table. */
+    RL_LOADS = RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT | RL_ROW_BY_ROW,
+    /* Writes a column of the row's own table. */
+    RL_STORES = RL_LOCAL | RL_WRITE_BACK | RL_STORES_VALUE | RL_STORES_COLUMN,
 };
 
 /* Built once for each instruction set: X(name, sort, flags, cost). */
 #define RL_VECTOR_OPS(X)                                                                           \
-    X(COPY, RL_INTEGER, 0, 1)                                                                      \
-    X(SELECT, RL_INTEGER, RL_PURE, 1) /* mask ? b : c */                                           \
-    X(FADD, RL_FLOAT, RL_PURE | RL_SWAPS, 1)                                                       \
-    X(FSUB, RL_FLOAT, RL_PURE, 1)                                                                  \
-    X(FMUL, RL_FLOAT, RL_PURE | RL_SWAPS, 1)                                                       \
-    X(FDIV, RL_FLOAT, RL_PURE, 3)                                                                  \
-    X(FMIN, RL_FLOAT, RL_PURE, 1) /* a < b ? a : b */                                              \
-    X(FMAX, RL_FLOAT, RL_PURE, 1) /* a > b ? a : b */                                              \
-    X(FNEG, RL_FLOAT, RL_PURE, 1)                                                                  \
-    X(FABS, RL_FLOAT, RL_PURE, 1)                                                                  \
-    X(SQRT, RL_FLOAT, RL_PURE, 5)                                                                  \
-    X(FLOOR, RL_FLOAT, RL_PURE, 1)                                                                 \
-    X(ROUND_F32, RL_FLOAT, RL_PURE, 1)                                                             \
-    X(MUL_ADD, RL_FLOAT, RL_PURE, 1) /* a * b + c, rounded twice like all of these */              \
-    X(MUL_SUB, RL_FLOAT, RL_PURE, 1) /* a * b - c */                                               \
-    X(SUB_MUL, RL_FLOAT, RL_PURE, 1) /* c - a * b */                                               \
-    X(MUL_MUL, RL_FLOAT, RL_PURE, 1) /* a * b * c */                                               \
-    X(DOT, RL_FLOAT, RL_PURE, 2)     /* a * b + c * d */                                           \
-    X(NORM, RL_FLOAT, RL_PURE, 5)    /* sqrt(a * b + c * d) */                                     \
-    X(CLAMP, RL_FLOAT, RL_PURE, 1)   /* FMAX(FMIN(a, b), c) */                                     \
-    X(IADD, RL_INTEGER, RL_PURE | RL_SWAPS, 1)                                                     \
-    X(ISUB, RL_INTEGER, RL_PURE, 1)                                                                \
-    X(IMUL, RL_INTEGER, RL_PURE | RL_SWAPS, 2)                                                     \
-    X(IMIN, RL_INTEGER, RL_PURE | RL_SWAPS, 1)                                                     \
-    X(IMAX, RL_INTEGER, RL_PURE | RL_SWAPS, 1)                                                     \
-    X(AND, RL_INTEGER, RL_PURE | RL_SWAPS, 1)                                                      \
-    X(OR, RL_INTEGER, RL_PURE | RL_SWAPS, 1)                                                       \
-    X(XOR, RL_INTEGER, RL_PURE | RL_SWAPS, 1)                                                      \
-    X(SHIFT, RL_INTEGER, RL_PURE, 2) /* Left; right, logically, for a negative count. */           \
-    X(TO_FLOAT, RL_FLOAT, RL_PURE, 1)                                                              \
-    X(TO_INTEGER, RL_INTEGER, RL_PURE, 1) /* Truncates; 0 when out of range. */                    \
-    X(FLT, RL_MASK, RL_PURE, 1)                                                                    \
-    X(FLE, RL_MASK, RL_PURE, 1)                                                                    \
-    X(FEQ, RL_MASK, RL_PURE | RL_SWAPS, 1)                                                         \
-    X(ILT, RL_MASK, RL_PURE, 1)                                                                    \
-    X(IEQ, RL_MASK, RL_PURE | RL_SWAPS, 1)                                                         \
-    X(LOAD_F32, RL_FLOAT, 0, 1)                                                                    \
-    X(LOAD_I8, RL_INTEGER, 0, 1)                                                                   \
-    X(LOAD_I16, RL_INTEGER, 0, 1)                                                                  \
-    X(LOAD_I32, RL_INTEGER, 0, 1)                                                                  \
-    X(LOAD_U8, RL_INTEGER, 0, 1)                                                                   \
-    X(LOAD_U16, RL_INTEGER, 0, 1)                                                                  \
-    X(LOAD_U32, RL_INTEGER, 0, 1)                                                                  \
-    X(STORE_F32, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1) /* lane, value, mask */                 \
-    X(STORE_8, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)                                           \
-    X(STORE_16, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)                                          \
-    X(STORE_32, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)                                          \
-    X(STORE_64, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 1)
+    X(COPY, RL_INTEGER, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 1)                               \
+    X(SELECT, RL_INTEGER, RL_MATHS, 1) /* mask ? b : c */                                          \
+    X(FADD, RL_FLOAT, RL_SIMD | RL_COMMUTES, 1)                                                    \
+    X(FSUB, RL_FLOAT, RL_SIMD, 1)                                                                  \
+    X(FMUL, RL_FLOAT, RL_SIMD | RL_COMMUTES, 1)                                                    \
+    X(FDIV, RL_FLOAT, RL_SIMD, 3)                                                                  \
+    X(FMIN, RL_FLOAT, RL_SIMD, 1) /* a < b ? a : b */                                              \
+    X(FMAX, RL_FLOAT, RL_SIMD, 1) /* a > b ? a : b */                                              \
+    X(FNEG, RL_FLOAT, RL_SIMD, 1)                                                                  \
+    X(FABS, RL_FLOAT, RL_SIMD, 1)                                                                  \
+    X(SQRT, RL_FLOAT, RL_SIMD, 5)                                                                  \
+    X(FLOOR, RL_FLOAT, RL_SIMD, 1)                                                                 \
+    X(ROUND_F32, RL_FLOAT, RL_SIMD, 1)                                                             \
+    X(MUL_ADD, RL_FLOAT, RL_SIMD, 1) /* a * b + c, rounded twice like all of these */              \
+    X(MUL_SUB, RL_FLOAT, RL_SIMD, 1) /* a * b - c */                                               \
+    X(SUB_MUL, RL_FLOAT, RL_SIMD, 1) /* c - a * b */                                               \
+    X(MUL_MUL, RL_FLOAT, RL_SIMD, 1) /* a * b * c */                                               \
+    X(DOT, RL_FLOAT, RL_SIMD, 2)     /* a * b + c * d */                                           \
+    X(NORM, RL_FLOAT, RL_SIMD, 5)    /* sqrt(a * b + c * d) */                                     \
+    X(CLAMP, RL_FLOAT, RL_SIMD, 1)   /* FMAX(FMIN(a, b), c) */                                     \
+    X(IADD, RL_INTEGER, RL_SIMD | RL_COMMUTES, 1)                                                  \
+    X(ISUB, RL_INTEGER, RL_SIMD, 1)                                                                \
+    X(IMUL, RL_INTEGER, RL_SIMD | RL_COMMUTES, 2)                                                  \
+    X(IMIN, RL_INTEGER, RL_SIMD | RL_COMMUTES, 1)                                                  \
+    X(IMAX, RL_INTEGER, RL_SIMD | RL_COMMUTES, 1)                                                  \
+    X(AND, RL_INTEGER, RL_SIMD | RL_COMMUTES, 1)                                                   \
+    X(OR, RL_INTEGER, RL_SIMD | RL_COMMUTES, 1)                                                    \
+    X(XOR, RL_INTEGER, RL_SIMD | RL_COMMUTES, 1)                                                   \
+    X(SHIFT, RL_INTEGER, RL_SIMD, 2) /* Left; right, logically, for a negative count. */           \
+    X(TO_FLOAT, RL_FLOAT, RL_SIMD, 1)                                                              \
+    X(TO_INTEGER, RL_INTEGER, RL_SIMD, 1) /* Truncates; 0 when out of range. */                    \
+    X(FLT, RL_MASK, RL_MATHS, 1)                                                                   \
+    X(FLE, RL_MASK, RL_MATHS, 1)                                                                   \
+    X(FEQ, RL_MASK, RL_MATHS | RL_COMMUTES, 1)                                                     \
+    X(ILT, RL_MASK, RL_MATHS, 1)                                                                   \
+    X(IEQ, RL_MASK, RL_MATHS | RL_COMMUTES, 1)                                                     \
+    X(LOAD_F32, RL_FLOAT, RL_LOADS, 1)                                                             \
+    X(LOAD_I8, RL_INTEGER, RL_LOADS, 1)                                                            \
+    X(LOAD_I16, RL_INTEGER, RL_LOADS, 1)                                                           \
+    X(LOAD_I32, RL_INTEGER, RL_LOADS, 1)                                                           \
+    X(LOAD_U8, RL_INTEGER, RL_LOADS, 1)                                                            \
+    X(LOAD_U16, RL_INTEGER, RL_LOADS, 1)                                                           \
+    X(LOAD_U32, RL_INTEGER, RL_LOADS, 1)                                                           \
+    X(STORE_F32, RL_NOTHING, RL_STORES | RL_THREAD_SAFE, 1) /* lane, value, mask */                \
+    X(STORE_8, RL_NOTHING, RL_STORES | RL_THREAD_SAFE, 1)                                          \
+    X(STORE_16, RL_NOTHING, RL_STORES | RL_THREAD_SAFE, 1)                                         \
+    X(STORE_32, RL_NOTHING, RL_STORES | RL_THREAD_SAFE, 1)                                         \
+    X(STORE_64, RL_NOTHING, RL_STORES | RL_THREAD_SAFE, 1)
 
 /* Pure, and the same on every instruction set. All but LOGIC go through their rows one by one. */
 #define RL_SCALAR_OPS(X)                                                                           \
-    X(LOGIC, RL_MASK, RL_PURE, 0) /* a and b, with the negations of RL_NOT_* */                    \
-    X(IDIV, RL_INTEGER, RL_PURE, 16)                                                               \
-    X(IMOD, RL_INTEGER, RL_PURE, 16)                                                               \
-    X(IREM, RL_INTEGER, RL_PURE, 16)                                                               \
-    X(RESIDUE, RL_FLOAT, RL_PURE, 8) /* What converting an integer to a float loses. */            \
-    X(FMOD, RL_FLOAT, RL_PURE, 16)                                                                 \
-    X(FREM, RL_FLOAT, RL_PURE, 16)                                                                 \
-    X(POW, RL_FLOAT, RL_PURE, 120)                                                                 \
-    X(SIN, RL_FLOAT, RL_PURE, 80)                                                                  \
-    X(COS, RL_FLOAT, RL_PURE, 80)                                                                  \
-    X(TAN, RL_FLOAT, RL_PURE, 80)                                                                  \
-    X(ASIN, RL_FLOAT, RL_PURE, 80)                                                                 \
-    X(ACOS, RL_FLOAT, RL_PURE, 80)                                                                 \
-    X(ATAN2, RL_FLOAT, RL_PURE, 120)                                                               \
-    X(EXP, RL_FLOAT, RL_PURE, 50)                                                                  \
-    X(LOG, RL_FLOAT, RL_PURE, 50)                                                                  \
-    X(LOG2, RL_FLOAT, RL_PURE, 50)                                                                 \
-    X(LOG10, RL_FLOAT, RL_PURE, 50)
+    X(LOGIC, RL_MASK, RL_MATHS, 0) /* a and b, with the negations of RL_NOT_* */                   \
+    X(IDIV, RL_INTEGER, RL_MATHS, 16)                                                              \
+    X(IMOD, RL_INTEGER, RL_MATHS, 16)                                                              \
+    X(IREM, RL_INTEGER, RL_MATHS, 16)                                                              \
+    X(RESIDUE, RL_FLOAT, RL_MATHS, 8) /* What converting an integer to a float loses. */           \
+    X(FMOD, RL_FLOAT, RL_MATHS, 16)                                                                \
+    X(FREM, RL_FLOAT, RL_MATHS, 16)                                                                \
+    X(POW, RL_FLOAT, RL_MATHS, 120)                                                                \
+    X(SIN, RL_FLOAT, RL_MATHS, 80)                                                                 \
+    X(COS, RL_FLOAT, RL_MATHS, 80)                                                                 \
+    X(TAN, RL_FLOAT, RL_MATHS, 80)                                                                 \
+    X(ASIN, RL_FLOAT, RL_MATHS, 80)                                                                \
+    X(ACOS, RL_FLOAT, RL_MATHS, 80)                                                                \
+    X(ATAN2, RL_FLOAT, RL_MATHS, 120)                                                              \
+    X(EXP, RL_FLOAT, RL_MATHS, 50)                                                                 \
+    X(LOG, RL_FLOAT, RL_MATHS, 50)                                                                 \
+    X(LOG2, RL_FLOAT, RL_MATHS, 50)                                                                \
+    X(LOG10, RL_FLOAT, RL_MATHS, 50)
 
 /* These reach beyond their operands; program.h describes them. */
 #define RL_FRAME_OPS(X)                                                                            \
-    X(EXIT, RL_NOTHING, RL_EFFECT, 0)                                                              \
-    X(TALLY, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 0)                                             \
-    X(ALIVE, RL_MASK, 0, 16)                                                                       \
-    X(LOCATE, RL_MASK, 0, 64)                                                                      \
-    X(FETCH, RL_INTEGER, 0, 16)                                                                    \
-    X(OVERTAKEN, RL_MASK, 0, 8)                                                                    \
-    X(SCATTER, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 64)                                          \
-    X(RETAIN, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 8)                                            \
-    X(STORE_STRING, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 16)                                     \
-    X(TOUCH, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 0)                                             \
-    X(STAMP, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 4)                                             \
-    X(PROBE, RL_MASK, 0, 16)                                                                       \
-    X(TAGGED, RL_MASK, 0, 0)                                                                       \
-    X(GATHER, RL_INTEGER, 0, 8)                                                                    \
-    X(DRAW, RL_INTEGER, RL_EFFECT, 32)                                                             \
-    X(BEATS, RL_MASK, 0, 16)                                                                       \
-    X(FOLD, RL_NOTHING, RL_EFFECT | RL_WRITE_BACK, 16)
+    X(EXIT, RL_NOTHING, RL_OWN_CELLS | RL_SURVIVES_EXIT, 0)                                        \
+    X(TALLY, RL_NOTHING, RL_LOCAL | RL_THREAD_SAFE | RL_WRITE_BACK, 0)                             \
+    X(ALIVE, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 16)                                \
+    X(LOCATE, RL_MASK, RL_NEVER_EXITS | RL_SURVIVES_EXIT | RL_THREAD_SAFE | RL_NO_EFFECT, 64)      \
+    X(FETCH, RL_INTEGER, RL_NEVER_EXITS | RL_SURVIVES_EXIT | RL_THREAD_SAFE | RL_NO_EFFECT, 16)    \
+    X(OVERTAKEN, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 8)                             \
+    X(SCATTER, RL_NOTHING, RL_NEVER_EXITS | RL_SURVIVES_EXIT | RL_WRITE_BACK | RL_STORES_VALUE,    \
+      64)                                                                                          \
+    X(RETAIN, RL_NOTHING, RL_LOCAL | RL_WRITE_BACK, 8)                                             \
+    X(STORE_STRING, RL_NOTHING, RL_STORES, 16)                                                     \
+    X(TOUCH, RL_NOTHING, RL_LOCAL | RL_THREAD_SAFE | RL_WRITE_BACK, 0)                             \
+    X(STAMP, RL_NOTHING, RL_LOCAL | RL_THREAD_SAFE | RL_WRITE_BACK, 4)                             \
+    X(PROBE, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 16)                            \
+    X(TAGGED, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 0)                            \
+    X(GATHER, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 8)                         \
+    X(DRAW, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS, 32)                                         \
+    X(BEATS, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 16)                            \
+    X(FOLD, RL_NOTHING, RL_LOCAL | RL_WRITE_BACK, 16)
 
 #define RL_LEAF_OPS(X)                                                                             \
-    X(CONSTANT, RL_INTEGER, RL_LEAF, 0)                                                            \
-    X(INPUT, RL_INTEGER, RL_LEAF, 0)                                                               \
-    X(COLUMN, RL_INTEGER, RL_LEAF, 0)                                                              \
-    X(PRESENT, RL_MASK, RL_LEAF, 0)
+    X(CONSTANT, RL_INTEGER, RL_LEAF | RL_NO_EFFECT | RL_UNIFORM, 0)                                \
+    X(INPUT, RL_INTEGER, RL_LEAF | RL_NO_EFFECT | RL_UNIFORM, 0)                                   \
+    X(COLUMN, RL_INTEGER, RL_LEAF | RL_NO_EFFECT, 0)                                               \
+    X(PRESENT, RL_MASK, RL_LEAF | RL_NO_EFFECT, 0)
 
 #define RL_ALL_OPS(X) RL_VECTOR_OPS(X) RL_SCALAR_OPS(X) RL_FRAME_OPS(X) RL_LEAF_OPS(X)
 
@@ -145,7 +199,8 @@ typedef enum rl_op { RL_ALL_OPS(RL_OP_NAME) RL_OP_LIMIT } rl_op;
 enum { RL_NOT_FIRST = 1, RL_NOT_SECOND = 2, RL_NOT_RESULT = 4 };
 
 typedef struct rl_op_info {
-    uint8_t ir_type, flags;
+    uint16_t flags;
+    uint8_t ir_type;
     uint8_t cost; /* For a group of rows, in additions. */
 } rl_op_info;
 

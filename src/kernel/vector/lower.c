@@ -34,23 +34,18 @@ static unsigned flags_of(const rl_node *node) {
     return rl_op_infos[node->op].flags;
 }
 
-static bool is_store(const rl_node *node) {
-    return (node->op >= RL_OP_STORE_F32 && node->op <= RL_OP_STORE_64) ||
-           node->op == RL_OP_STORE_STRING;
-}
-
 /* Stores run one after another, so one must not read a lane that another has just written. */
 static void copy_stored_columns(rl_dag *dag) {
     uint32_t count = dag->count;
     bool *stored = RL_TAKE(dag->arena, bool, count);
     for (rl_node_id id = 0; id < count; id++) {
-        if (is_store(&dag->nodes[id])) {
+        if (flags_of(&dag->nodes[id]) & RL_STORES_COLUMN) {
             stored[dag->nodes[id].in[0]] = true;
         }
     }
     for (rl_node_id id = 0; id < count; id++) {
         rl_node node = dag->nodes[id];
-        if ((is_store(&node) || node.op == RL_OP_SCATTER) && stored[node.in[1]]) {
+        if (flags_of(&node) & RL_STORES_VALUE && stored[node.in[1]]) {
             rl_node copy = {.op = RL_OP_COPY, .in = {node.in[1]}, .region = RL_ALWAYS};
             rl_node_id copied = rl_add_node(dag, copy);
             dag->nodes[id].in[1] = copied;
@@ -72,13 +67,13 @@ static void count_uses(lowering *l) {
         l->usages[dag->assumed[i]].uses++;
     }
     for (rl_node_id id = 0; id < dag->count; id++) {
-        if (flags_of(&dag->nodes[id]) & RL_EFFECT) {
+        if (!(flags_of(&dag->nodes[id]) & RL_NO_EFFECT)) {
             l->usages[id].uses++;
             use_operands(l, &dag->nodes[id]);
         }
     }
     for (rl_node_id id = dag->count; id-- > 0;) {
-        if (l->usages[id].uses && !(flags_of(&dag->nodes[id]) & RL_EFFECT)) {
+        if (l->usages[id].uses && flags_of(&dag->nodes[id]) & RL_NO_EFFECT) {
             use_operands(l, &dag->nodes[id]);
         }
     }
@@ -145,7 +140,7 @@ static void schedule(lowering *l, rl_node_id id) {
     l->usages[id].position = position;
     /* These are read again for each run of rows that is committed. */
     bool lasting = flags_of(node) & RL_WRITE_BACK;
-    for (int k = is_store(node) ? 1 : 0; k <= RL_OPERANDS; k++) {
+    for (int k = flags_of(node) & RL_STORES_COLUMN ? 1 : 0; k <= RL_OPERANDS; k++) {
         usage *operand = &l->usages[k < RL_OPERANDS ? node->in[k] : node->region];
         if (operand->last_read != FOR_EVER) {
             operand->last_read = lasting ? FOR_EVER : position;
@@ -176,7 +171,7 @@ static void order_nodes(lowering *l) {
 static bool can_go_home(const lowering *l, rl_node_id value, rl_node_id column) {
     const rl_node *node = &l->dag->nodes[value];
     const usage *use = &l->usages[value];
-    return !node->uniform && flags_of(node) & RL_PURE && node->region == RL_ALWAYS &&
+    return !node->uniform && flags_of(node) & RL_IN_PLACE && node->region == RL_ALWAYS &&
            !use->home_column && l->usages[column].last_read <= use->position;
 }
 
@@ -338,7 +333,8 @@ static void place_steps(lowering *l) {
         const rl_node *node = &l->dag->nodes[id];
         rl_step *step = &program->steps[position];
         *step = step_of(l, node);
-        step->needless = is_store(node) && l->usages[node->in[1]].home_column == node->in[0];
+        step->needless =
+            flags_of(node) & RL_STORES_COLUMN && l->usages[node->in[1]].home_column == node->in[0];
 
         /* The last slot freed is the first reused, which makes a SELECT work in place. */
         release(l, node->region, position);
@@ -363,27 +359,28 @@ static void find_shortcuts(const lowering *l) {
         if (program->steps[position].op == RL_OP_TOUCH && !program->steps[position].in[0]) {
             continue;
         }
-        program->in_place &= l->usages[id].home_column && l->dag->nodes[id].op != RL_OP_SELECT &&
-                             (*l->ops)[l->dag->nodes[id].op];
+        program->in_place &=
+            l->usages[id].home_column && flags_of(&l->dag->nodes[id]) & RL_ANY_LENGTH;
     }
     for (uint32_t i = 0; i < program->link_count; i++) {
         program->in_place &= !program->parts.sources[program->links[i].source].optional;
     }
 }
 
+/* A program makes only the promises that all of its steps make. */
 static void summarise(const lowering *l) {
     rl_program *program = l->program;
-    bool serial = false;
+    unsigned promises = ~0U;
     for (uint32_t position = 0; position < l->count; position++) {
         rl_op op = l->dag->nodes[l->order[position]].op;
+        promises &= rl_op_infos[op].flags;
         program->cost += rl_op_infos[op].cost;
-        program->may_exit |= op == RL_OP_EXIT;
         program->tallies |= op == RL_OP_TALLY;
-        program->reads_other_entities |= op == RL_OP_LOCATE;
-        program->invalidated_by_exit |= op == RL_OP_DRAW || op == RL_OP_BEATS || op == RL_OP_PROBE;
-        serial |= op == RL_OP_FOLD || op == RL_OP_STORE_STRING || op == RL_OP_SCATTER;
     }
-    program->thread_safe = !program->may_exit && !program->invalidated_by_exit && !serial;
+    program->may_exit = !(promises & RL_NEVER_EXITS);
+    program->reads_other_entities = !(promises & RL_OWN_CELLS);
+    program->invalidated_by_exit = !(promises & RL_SURVIVES_EXIT);
+    program->thread_safe = promises & RL_THREAD_SAFE && !program->may_exit;
 }
 
 rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
