@@ -1,3 +1,5 @@
+/* A bump allocator over chunks. A large piece gets a chunk of its own. A growing array doubles when
+ * its count reaches a power of two, and abandons its old copy. */
 #include "src/kernel/ir/arena.h"
 
 #include <string.h>

@@ -1,28 +1,35 @@
-/* Zeroed memory that is given out piecemeal and released all at once, by whoever supplied it. */
+/* An arena: zeroed memory that is given out piece by piece, and never freed by its users. Whoever
+ * supplies its chunks releases them all at once. */
 #ifndef RL_KERNEL_IR_ARENA_H
 #define RL_KERNEL_IR_ARENA_H
 
 #include <stddef.h>
 #include <stdint.h>
 
+/* To make an arena, set the first two fields and zero the rest. */
 typedef struct rl_arena {
-    /* Supplies `size` bytes that outlive the arena's users. It must not return on failure: nothing
-     * that builds a kernel holds any other resource, so it may be left by a long jump. */
+    /* Allocates `size` bytes that outlive the arena's users. On failure it must not return, but may
+     * leave by a long jump, since code that builds a kernel holds no other resource. */
     void *(*supply)(void *context, size_t size);
-    void *context;
-    char *next;
-    size_t left;
+    void *context; /* The first argument of that function. */
+    char *next;    /* The start of the unused part of the current chunk. */
+    size_t left;   /* The bytes in that part. */
 } rl_arena;
 
-/* Pieces of 64 bytes or more start on a cache line. */
+/* Returns `size` zeroed bytes, aligned to 8, or to a cache line if there are 64 or more. */
 void *rl_arena_take(rl_arena *arena, size_t size);
+
+/* Returns a copy of `size` bytes, aligned as by rl_arena_take(). */
 void *rl_arena_copy(rl_arena *arena, const void *bytes, size_t size);
 
-/* Returns `items`, or a copy of it with room for one more. Only valid for arrays that have grown
- * through this call alone, since their capacity follows from their count. */
+/* Returns `items`, an array of `count` elements of `size` bytes, or a copy, with room for one more.
+ * The array must have grown through this call alone, since its capacity follows from its count. */
 void *rl_arena_extend(rl_arena *arena, void *items, size_t count, size_t size);
 
+/* Returns a zeroed array of `count` elements of `type`. */
 #define RL_TAKE(arena, type, count) ((type *)rl_arena_take(arena, sizeof(type) * (size_t)(count)))
+
+/* Appends an element to an array, updating `items` and `count`, and returns its address. */
 #define RL_ADD(arena, items, count)                                                                \
     ((items) = rl_arena_extend(arena, items, (size_t)(count), sizeof *(items)), &(items)[(count)++])
 

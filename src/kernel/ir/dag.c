@@ -1,9 +1,13 @@
+/* Builds the IR, and optimises each node as it is added: constant folding, common subexpression
+ * elimination by hash-consing, range analysis of integers, and a few algebraic rules. Masks are
+ * compared by their formulas, so a combination of masks is not computed twice. */
 #include "src/kernel/ir/dag.h"
 
 #include <string.h>
 
-enum { MAX_SERIAL_DEPTH = 24 };
+enum { MAX_DRAW_OPERAND_DEPTH = 24 };
 
+/* A mask that is not a known combination of others becomes a new variable of the BDD. */
 static rl_node_id append(rl_dag *dag, rl_node node) {
     rl_node_id id = dag->count;
     if (node.ir_type == RL_MASK) {
@@ -11,9 +15,9 @@ static rl_node_id append(rl_dag *dag, rl_node node) {
             node.formula = RL_FORMULA_UNKNOWN;
         }
         if (node.formula == RL_FORMULA_UNKNOWN) {
-            node.formula = rl_logic_variable(&dag->logic);
+            node.formula = rl_bdd_variable(&dag->bdd);
         }
-        *rl_logic_owner(&dag->logic, node.formula) = id;
+        *rl_bdd_owner(&dag->bdd, node.formula) = id;
     }
     *RL_ADD(dag->arena, dag->nodes, dag->count) = node;
     return id;
@@ -23,7 +27,7 @@ rl_dag *rl_dag_create(rl_arena *arena) {
     rl_dag *dag = RL_TAKE(arena, rl_dag, 1);
     dag->arena = arena;
     dag->region = RL_ALWAYS;
-    rl_logic_init(&dag->logic, arena);
+    rl_bdd_init(&dag->bdd, arena);
     rl_node node = {.op = RL_OP_CONSTANT, .uniform = true, .region = RL_ALWAYS};
     append(dag, node);
     node.ir_type = RL_MASK;
@@ -119,6 +123,7 @@ static rl_node_id *bucket_of(rl_dag *dag, const rl_node *node) {
     return &dag->buckets[(hash >> 40) % RL_DAG_BUCKETS];
 }
 
+/* An equal node can be reused only if it is valid in all of the rows where `node` is needed. */
 static rl_node_id find_equal(rl_dag *dag, rl_node_id first, const rl_node *node) {
     for (rl_node_id id = first; id; id = dag->nodes[id].next) {
         const rl_node *old = &dag->nodes[id];
@@ -131,8 +136,9 @@ static rl_node_id find_equal(rl_dag *dag, rl_node_id first, const rl_node *node)
     return RL_NONE;
 }
 
-/* Works out what follows from a node's operands. Returns whether they are all constant. */
-static bool inherit(const rl_dag *dag, rl_node *node) {
+/* Fills in the fields that follow from a node's operands. Returns whether it can be folded to a
+ * constant. */
+static bool derive_from_operands(const rl_dag *dag, rl_node *node) {
     unsigned flags = rl_op_infos[node->op].flags;
     bool constant = flags & RL_PURE;
     rl_word samples[RL_OPERANDS];
@@ -166,7 +172,7 @@ rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
         node.in[0] = node.in[1];
         node.in[1] = first;
     }
-    if (inherit(dag, &node)) {
+    if (derive_from_operands(dag, &node)) {
         if (node.ir_type == RL_MASK) {
             return node.sample.i ? RL_ALWAYS : RL_NEVER;
         }
@@ -176,6 +182,7 @@ rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
     if (node.ir_type == RL_INTEGER && node.range.low == 0 && node.range.high == 0) {
         node.range = range_of(dag, &node);
     }
+    /* combine() has already looked for a LOGIC node with the same formula. */
     if (!(info->flags & RL_NO_EFFECT) || node.op == RL_OP_LOGIC) {
         return append(dag, node);
     }
@@ -278,29 +285,30 @@ rl_word rl_assume(rl_dag *dag, rl_node_id uniform) {
     return dag->nodes[uniform].sample;
 }
 
-/* What only stands in a branch that a draw decides leaves it, and comes before the draws. */
-static bool serialise(rl_dag *dag, rl_node_id id, int depth) {
+/* A node whose operands depend on a draw is computed among the draws. A node that depends on one
+ * only through its region is hoisted out of the region, and computed before the draws. */
+static bool prepare_draw_operand(rl_dag *dag, rl_node_id id, int depth) {
     rl_node *node = &dag->nodes[id];
-    if (!node->drawn || node->serial || node->op == RL_OP_DRAW) {
+    if (!node->drawn || node->among_draws || node->op == RL_OP_DRAW) {
         return true;
     }
-    if (depth == MAX_SERIAL_DEPTH || !(rl_op_infos[node->op].flags & RL_ROW_BY_ROW)) {
+    if (depth == MAX_DRAW_OPERAND_DEPTH || !(rl_op_infos[node->op].flags & RL_ROW_BY_ROW)) {
         return false;
     }
     bool drawn = false;
     for (int k = 0; k < RL_OPERANDS; k++) {
-        if (!serialise(dag, node->in[k], depth + 1)) {
+        if (!prepare_draw_operand(dag, node->in[k], depth + 1)) {
             return false;
         }
         drawn = drawn || dag->nodes[node->in[k]].drawn;
     }
-    node->drawn = node->serial = drawn;
+    node->drawn = node->among_draws = drawn;
     node->region = RL_ALWAYS;
     return true;
 }
 
 bool rl_serialise(rl_dag *dag, rl_node_id id) {
-    return serialise(dag, id, 0);
+    return prepare_draw_operand(dag, id, 0);
 }
 
 /* Masks. */
@@ -318,16 +326,16 @@ static rl_node_id combine(rl_dag *dag, rl_node_id a, rl_node_id b, uint32_t nega
             node.detail ^= negation;
         }
     }
-    node.formula = rl_logic_and(&dag->logic, sides[0], sides[1]);
+    node.formula = rl_bdd_and(&dag->bdd, sides[0], sides[1]);
     if (node.formula == RL_FORMULA_UNKNOWN) {
         return rl_add_node(dag, node);
     }
     node.formula ^= negations & RL_NOT_RESULT ? 1U : 0U;
-    rl_node_id same = *rl_logic_owner(&dag->logic, node.formula);
+    rl_node_id same = *rl_bdd_owner(&dag->bdd, node.formula);
     if (same) {
         return same;
     }
-    rl_node_id opposite = *rl_logic_owner(&dag->logic, node.formula ^ 1);
+    rl_node_id opposite = *rl_bdd_owner(&dag->bdd, node.formula ^ 1);
     if (opposite) {
         node.in[0] = opposite;
         node.in[1] = RL_ALWAYS;
@@ -353,11 +361,10 @@ rl_node_id rl_or(rl_dag *dag, rl_node_id a, rl_node_id b) {
 }
 
 bool rl_implies(rl_dag *dag, rl_node_id a, rl_node_id b) {
-    return rl_logic_and(&dag->logic, dag->nodes[a].formula, dag->nodes[b].formula ^ 1) ==
+    return rl_bdd_and(&dag->bdd, dag->nodes[a].formula, dag->nodes[b].formula ^ 1) ==
            RL_FORMULA_FALSE;
 }
 
 bool rl_excludes(rl_dag *dag, rl_node_id a, rl_node_id b) {
-    return rl_logic_and(&dag->logic, dag->nodes[a].formula, dag->nodes[b].formula) ==
-           RL_FORMULA_FALSE;
+    return rl_bdd_and(&dag->bdd, dag->nodes[a].formula, dag->nodes[b].formula) == RL_FORMULA_FALSE;
 }

@@ -1,5 +1,5 @@
 core_sources += files(
   'arena.c',
+  'bdd.c',
   'dag.c',
-  'logic.c',
 )

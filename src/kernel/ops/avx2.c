@@ -2,12 +2,11 @@
 #include "src/kernel/ops/ops.h"
 
 #ifdef RL_HAS_X86_OPS
+#include <immintrin.h>
+
 #define WIDTH 4
 #define TARGET __attribute__((target("avx2")))
 #define TABLE_NAME rl_avx2_ops
-#include "src/kernel/ops/vector_types.h"
-
-#include <immintrin.h>
 
 #define square_root _mm256_sqrt_pd
 #define round_down _mm256_floor_pd
@@ -20,10 +19,10 @@
 #define integer_less less
 #define integer_equal equal
 
-INLINE naturals blend(unsigned bits, naturals yes, naturals no) {
-    naturals signs = (naturals){bits, bits, bits, bits} << (naturals){63, 62, 61, 60};
-    return (naturals)_mm256_blendv_pd((floats)no, (floats)yes, (floats)signs);
-}
+/* The instruction selects by sign, so each row's bit is shifted into its sign bit. */
+#define blend(bits, yes, no)                                                                       \
+    ((naturals)_mm256_blendv_pd((floats)(no), (floats)(yes), (floats)SIGNS(bits)))
+#define SIGNS(bits) ((naturals){bits, bits, bits, bits} << (naturals){63, 62, 61, 60})
 
 #define WIDEN_F32 _mm256_cvtps_pd
 #define WIDEN_I8(a) _mm256_cvtepi8_epi64(_mm_cvtsi32_si128((int32_t)(a)))

@@ -2,12 +2,11 @@
 #include "src/kernel/ops/ops.h"
 
 #ifdef RL_HAS_X86_OPS
+#include <immintrin.h>
+
 #define WIDTH 8
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl")))
 #define TABLE_NAME rl_avx512_ops
-#include "src/kernel/ops/vector_types.h"
-
-#include <immintrin.h>
 
 #define square_root _mm512_sqrt_pd
 #define round_down _mm512_floor_pd

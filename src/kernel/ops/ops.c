@@ -1,4 +1,4 @@
-/* Facts about the operations, and the choice between their builds. */
+/* The tables of ops.h as data, the choice of an instruction set, and the evaluation of one row. */
 #include "src/kernel/ops/ops.h"
 
 #include <stdlib.h>
@@ -23,7 +23,7 @@ const rl_op_table *rl_choose_ops(void) {
     return &rl_portable_ops;
 }
 
-/* Constants and uniforms go through the very code that rows do, so the two cannot disagree. */
+/* Constants and uniforms run the same code as rows do, so the results cannot differ. */
 rl_word rl_evaluate(rl_op op, uint32_t detail, const rl_word operands[RL_OPERANDS]) {
     enum { OUT = RL_OPERANDS + 1, REGISTERS };
     _Alignas(RL_GROUP_BYTES) rl_word groups[REGISTERS][RL_GROUP];

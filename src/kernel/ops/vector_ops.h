@@ -1,15 +1,47 @@
-/* The vector operations, written once and built for each instruction set.
+/* A template for the code of RL_VECTOR_OPS, which is built once for each instruction set with the
+ * vector extensions of GCC and Clang. The including file first defines these macros, which may use
+ * the types below:
  *
- * After vector_types.h, the includer defines TABLE_NAME, the name of the result, and what C has no
- * operator for: square_root, round_down, round_to_f32, smaller and larger (as FMIN and FMAX); less,
- * less_equal, equal, integer_less and integer_equal, which give a bit a row; blend, which takes
- * such bits; and WIDEN_* for each narrow kind. With MASKED_STORES it defines store_* too. */
+ *   WIDTH                        The rows in a vector.
+ *   TARGET                       The attribute that enables the instructions.
+ *   TABLE_NAME                   The name of the rl_op_table to define.
+ *   square_root, round_down, round_to_f32, smaller, larger
+ *                                As SQRT, FLOOR, ROUND_F32, FMIN and FMAX.
+ *   less, less_equal, equal, integer_less, integer_equal
+ *                                Comparisons, which give one bit a row.
+ *   blend(bits, yes, no)         Selects each row by one of the low WIDTH bits.
+ *   WIDEN_*                      Converts a vector of each narrow kind to 64 bits a row.
+ *   MASKED_STORES, store_*       Optional: stores that write only the rows whose bits are set.
+ *
+ * Their arguments have no side effects, so they may be evaluated more than once. */
 #ifndef RL_KERNEL_OPS_VECTOR_OPS_H
 #define RL_KERNEL_OPS_VECTOR_OPS_H
 
+#include "src/kernel/ops/ops.h"
+
 #include <string.h>
 
-enum { PARTS = RL_GROUP / WIDTH };
+#define VECTOR(type) __attribute__((vector_size(WIDTH * sizeof(type)), may_alias)) type
+#define INLINE TARGET static inline __attribute__((always_inline))
+
+/* Vectors of WIDTH rows. Naturals are unsigned, and also stand for the bits of any type. */
+typedef VECTOR(double) floats;
+typedef VECTOR(int64_t) integers;
+typedef VECTOR(uint64_t) naturals;
+typedef VECTOR(float) floats32;
+typedef VECTOR(int8_t) integers8;
+typedef VECTOR(int16_t) integers16;
+typedef VECTOR(int32_t) integers32;
+typedef VECTOR(uint8_t) naturals8;
+typedef VECTOR(uint16_t) naturals16;
+typedef VECTOR(uint32_t) naturals32;
+
+/* As blend(), but `where` is the result of a C comparison: all ones or zero in each row. */
+INLINE naturals choose(integers where, naturals yes, naturals no) {
+    return ((naturals)where & yes) | (~(naturals)where & no);
+}
+
+enum { GROUP_VECTORS = RL_GROUP / WIDTH };
 
 /* Where the bits of a group are among the bytes of a mask. */
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
@@ -20,7 +52,8 @@ enum { PARTS = RL_GROUP / WIDTH };
 
 #define OPERATION(name) TARGET static void op_##name(const rl_step *step, rl_block *block)
 
-/* The compiler drops the operands that an operation does not mention. */
+/* Loops over a block's groups, with `at` pointing to the current group of each operand. The C
+ * compiler drops the operands that an operation does not use. */
 #define EACH_GROUP                                                                                 \
     const char *at[RL_OPERANDS];                                                                   \
     size_t stride[RL_OPERANDS];                                                                    \
@@ -31,29 +64,32 @@ enum { PARTS = RL_GROUP / WIDTH };
     for (size_t group = 0, groups = block->groups; group < groups;                                 \
          group++, at[0] += stride[0], at[1] += stride[1], at[2] += stride[2], at[3] += stride[3])
 
-#define EACH_PART for (size_t part = 0; part < PARTS; part++)
-#define OPERAND(type, k) (((const type *)at[k])[part])
+/* Loops over the vectors of a group. F(k), I(k) and U(k) are the current vector of operand k. */
+#define EACH_VECTOR for (size_t v = 0; v < GROUP_VECTORS; v++)
+#define OPERAND(type, k) (((const type *)at[k])[v])
 #define F(k) OPERAND(floats, k)
 #define I(k) OPERAND(integers, k)
 #define U(k) OPERAND(naturals, k)
 
+/* Defines an operation whose result is a number. */
 #define MAP(name, expression)                                                                      \
     OPERATION(name) {                                                                              \
         naturals *out = block->registers[step->out];                                               \
         EACH_GROUP {                                                                               \
-            EACH_PART {                                                                            \
-                out[group * PARTS + part] = (naturals)(expression);                                \
+            EACH_VECTOR {                                                                          \
+                out[group * GROUP_VECTORS + v] = (naturals)(expression);                           \
             }                                                                                      \
         }                                                                                          \
     }
 
+/* Defines an operation whose result is a mask. */
 #define TEST(name, expression)                                                                     \
     OPERATION(name) {                                                                              \
         uint8_t *out = block->registers[step->out];                                                \
         EACH_GROUP {                                                                               \
             unsigned bits = 0;                                                                     \
-            EACH_PART {                                                                            \
-                bits |= (unsigned)(expression) << part * WIDTH;                                    \
+            EACH_VECTOR {                                                                          \
+                bits |= (unsigned)(expression) << v * WIDTH;                                       \
             }                                                                                      \
             out[MASK_BYTE(group)] = (uint8_t)bits;                                                 \
         }                                                                                          \
@@ -62,12 +98,14 @@ enum { PARTS = RL_GROUP / WIDTH };
 #define CONVERT __builtin_convertvector
 #define SIGN_BIT (UINT64_C(1) << 63)
 
+/* Shifts as Lua does: to the right for a negative count, and to 0 from 64 bits on. */
 INLINE naturals shift(naturals value, naturals count) {
     naturals left = (value << (count & 63)) & (naturals)(count < 64);
     naturals right = (value >> (-count & 63)) & (naturals)(-count < 64);
     return left | right;
 }
 
+/* Truncates. Values that do not fit are made 0 first, since converting them is undefined. */
 INLINE integers to_integer(floats value) {
     integers fits = (integers)((value >= -0x1p63) & (value < 0x1p63));
     return CONVERT((floats)((integers)value & fits), integers);
@@ -118,33 +156,35 @@ MAP(LOAD_U8, WIDEN_U8(OPERAND(naturals8, 0)))
 MAP(LOAD_U16, WIDEN_U16(OPERAND(naturals16, 0)))
 MAP(LOAD_U32, WIDEN_U32(OPERAND(naturals32, 0)))
 
+/* When the result replaces operand c, a block in which no row selects b needs no work. */
 OPERATION(SELECT) {
     const uint8_t *mask = block->registers[step->in[0]];
     naturals *out = block->registers[step->out];
     bool in_place = out == block->registers[step->in[2]];
-    if (in_place && !rl_mask_meets((const rl_mask *)mask, &block->live)) {
+    if (in_place && !rl_mask_intersects((const rl_mask *)mask, &block->live)) {
         return;
     }
     EACH_GROUP {
         unsigned bits = mask[MASK_BYTE(group)];
-        EACH_PART {
-            out[group * PARTS + part] = blend(bits >> part * WIDTH, U(1), U(2));
+        EACH_VECTOR {
+            out[group * GROUP_VECTORS + v] = blend(bits >> v * WIDTH, U(1), U(2));
         }
     }
 }
 
-/* Rows outside the mask may be read and written back. Threads never share a group. */
+/* Defines a store. It may read rows outside the mask and store them again unchanged, which is safe
+ * because threads never share a group. */
 #define STORE(name, type, store)                                                                   \
     OPERATION(name) {                                                                              \
         rl_mask rows = rl_live_rows(block, step->in[2]);                                           \
-        if (!rl_mask_meets(&rows, &rows)) {                                                        \
+        if (!rl_mask_any(&rows)) {                                                                 \
             return;                                                                                \
         }                                                                                          \
         void *column = block->registers[step->in[0]];                                              \
         EACH_GROUP {                                                                               \
             unsigned bits = ((const uint8_t *)&rows)[MASK_BYTE(group)];                            \
-            EACH_PART {                                                                            \
-                store((type *)column + group * PARTS + part, bits >> part * WIDTH, U(1));          \
+            EACH_VECTOR {                                                                          \
+                store((type *)column + group * GROUP_VECTORS + v, bits >> v * WIDTH, U(1));        \
             }                                                                                      \
         }                                                                                          \
     }

@@ -1,5 +1,8 @@
-/* Random numbers. They are drawn through rows in order, and through a row's steps in order, just as
- * the interpreter would. What one draw decides about the next is worked out on the way. */
+/* Random draws. To get the numbers that the interpreter would, the draws of a block run row by row,
+ * and within a row step by step. The steps by which one draw decides the next run among them.
+ *
+ * A speculative block records the generator's state after each row, and then rewinds it. Write-back
+ * sets it to the state after the last row written, so a row that exits draws its numbers again. */
 #include "src/kernel/vector/program.h"
 
 static inline rl_word word_of(const rl_step *step, const rl_block *block, int k, uint32_t row) {
@@ -42,7 +45,8 @@ static inline void draw(const rl_step *step, rl_frame *frame, uint32_t row) {
     }
 }
 
-static inline void take_step(const rl_step *step, rl_frame *frame, uint32_t row) {
+/* The usual tests of a draw are written out here, since evaluate() is slow. */
+static inline void run_step_on_row(const rl_step *step, rl_frame *frame, uint32_t row) {
     const rl_block *block = &frame->block;
     if (step->op == RL_OP_DRAW) {
         if (bit_of(step, block, 0, row)) {
@@ -63,11 +67,11 @@ static inline void take_step(const rl_step *step, rl_frame *frame, uint32_t row)
     }
 }
 
-static rl_generators *generators_of(rl_frame *frame) {
-    return (rl_generators *)((char *)frame + frame->program->generators);
+static rl_random_states *random_states_of(rl_frame *frame) {
+    return (rl_random_states *)((char *)frame + frame->program->random_states_offset);
 }
 
-/* The first of the steps does the work of all. */
+/* Every step among the draws has this as its code. The first does the work of them all. */
 void rl_op_DRAW(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     uint64_t *state = frame->world->random;
@@ -79,13 +83,13 @@ void rl_op_DRAW(const rl_step *step, rl_block *block) {
     memcpy(before, state, sizeof before);
     RL_EACH_ROW(row, block->live) {
         for (const rl_step *next = step; next < end; next++) {
-            take_step(next, frame, row);
+            run_step_on_row(next, frame, row);
         }
-        for (size_t i = 0; frame->holding && i < RL_COUNT(before); i++) {
-            (*generators_of(frame))[row][i] = state[i];
+        for (size_t i = 0; frame->speculative && i < RL_COUNT(before); i++) {
+            (*random_states_of(frame))[row][i] = state[i];
         }
     }
-    if (frame->holding) {
+    if (frame->speculative) {
         memcpy(state, before, sizeof before);
     }
 }
@@ -95,7 +99,7 @@ void rl_write_back_draws(rl_frame *frame) {
         uint64_t rows = frame->block.live.words[w];
         if (rows) {
             memcpy(frame->world->random,
-                   (*generators_of(frame))[w * 64 + 63 - __builtin_clzll(rows)],
+                   (*random_states_of(frame))[w * 64 + 63 - __builtin_clzll(rows)],
                    sizeof frame->world->random);
             return;
         }

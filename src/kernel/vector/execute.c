@@ -1,17 +1,15 @@
-/* Runs a program over blocks of rows. */
+/* The executor: an interpreter that runs each step of a program on a whole block of rows before it
+ * goes on to the next step. It skips a step whose region has no live row. */
 #include "src/kernel/vector/program.h"
-
-#define ENTRY(name, ir_type, flags, cost) [RL_OP_##name] = rl_op_##name,
-rl_op_table rl_frame_ops = {RL_FRAME_OPS(ENTRY)};
 
 /* Uniforms. */
 
 static rl_word uniform_in(const rl_program *program, uint16_t reg) {
-    return program->homes[reg].uniform[0];
+    return program->locations[reg].uniform[0];
 }
 
-static void spread(rl_program *program, uint16_t reg, rl_word value) {
-    rl_word *group = program->homes[reg].uniform;
+static void set_uniform(rl_program *program, uint16_t reg, rl_word value) {
+    rl_word *group = program->locations[reg].uniform;
     for (int row = 0; row < RL_GROUP; row++) {
         group[row] = value;
     }
@@ -20,7 +18,7 @@ static void spread(rl_program *program, uint16_t reg, rl_word value) {
 void rl_program_set_input(rl_program *program, uint32_t input, rl_word value) {
     uint16_t reg = program->input_registers[input];
     if (reg && uniform_in(program, reg).u != value.u) {
-        spread(program, reg, value);
+        set_uniform(program, reg, value);
         program->stale = true;
         program->revision++;
     }
@@ -33,7 +31,7 @@ bool rl_program_prepare(rl_program *program) {
         for (int k = 0; k < RL_OPERANDS; k++) {
             operands[k] = uniform_in(program, step->in[k]);
         }
-        spread(program, step->out, rl_evaluate(step->op, step->detail, operands));
+        set_uniform(program, step->out, rl_evaluate(step->op, step->detail, operands));
     }
     program->stale = false;
     for (uint32_t i = 0; i < program->parts.lookup_count; i++) {
@@ -52,15 +50,17 @@ bool rl_program_prepare(rl_program *program) {
 
 rl_frame *rl_frame_init(void *memory, rl_program *program) {
     rl_frame *frame = memory;
-    void **registers = (void **)((char *)memory + program->registers);
+    void **registers = (void **)((char *)memory + program->registers_offset);
     *frame = (rl_frame){.block.registers = registers, .program = program, .exit_site = -1};
     for (uint32_t reg = 0; reg < program->register_count; reg++) {
-        const rl_home *home = &program->homes[reg];
-        registers[reg] = home->uniform ? (void *)home->uniform : (char *)memory + home->offset;
+        const rl_register_location *location = &program->locations[reg];
+        registers[reg] =
+            location->uniform ? (void *)location->uniform : (char *)memory + location->offset;
     }
     return frame;
 }
 
+/* Returns a source's first column in the span's table, or a negative number if it has none. */
 static inline int32_t first_column(const rl_source *source, const rl_span *span) {
     if (source->yield >= 0) {
         return span->columns[source->yield];
@@ -69,7 +69,7 @@ static inline int32_t first_column(const rl_source *source, const rl_span *span)
     return entry ? (int32_t)entry->column : RL_ABSENT;
 }
 
-static inline void link_registers(rl_frame *frame, const rl_span *span) {
+static inline void bind_table_registers(rl_frame *frame, const rl_span *span) {
     const rl_program *program = frame->program;
     const rl_table *table = span->table;
     const rl_source *sources = program->parts.sources;
@@ -77,19 +77,21 @@ static inline void link_registers(rl_frame *frame, const rl_span *span) {
     void **registers = frame->block.registers;
     uint32_t base = frame->base;
     bool direct = frame->direct;
-    for (const rl_link *link = program->links, *end = link + program->link_count; link < end;
-         link++) {
-        if (link->source == 0) {
-            registers[link->reg] = table->entities + base;
+    const rl_table_register *end = program->table_registers + program->table_register_count;
+    for (const rl_table_register *bound = program->table_registers; bound < end; bound++) {
+        if (bound->source == 0) {
+            registers[bound->reg] = table->entities + base;
             continue;
         }
-        int32_t first = first_column(&sources[link->source], span);
-        if (link->presence) {
-            memset(registers[link->reg], first < 0 ? 0 : 0xFF, sizeof(rl_mask));
-        } else if (first < 0 || (link->spare && !direct)) {
-            registers[link->reg] = (char *)frame + (link->spare ? link->spare : program->nowhere);
+        int32_t first = first_column(&sources[bound->source], span);
+        if (bound->presence) {
+            memset(registers[bound->reg], first < 0 ? 0 : 0xFF, sizeof(rl_mask));
+        } else if (first < 0 || (bound->scratch_offset && !direct)) {
+            registers[bound->reg] =
+                (char *)frame +
+                (bound->scratch_offset ? bound->scratch_offset : program->absent_column_offset);
         } else {
-            registers[link->reg] = rl_cell_at(&columns[(uint32_t)first + link->column], base);
+            registers[bound->reg] = rl_cell_at(&columns[(uint32_t)first + bound->column], base);
         }
     }
 }
@@ -99,11 +101,11 @@ static inline void open_block(rl_frame *frame, const rl_span *span) {
     frame->base = span->first - span->first % RL_GROUP;
     frame->block.groups = (span->end - frame->base + RL_GROUP - 1) / RL_GROUP;
     frame->block.live = rl_rows_between(span->first - frame->base, span->end - frame->base);
-    link_registers(frame, span);
+    bind_table_registers(frame, span);
 }
 
-RL_NOINLINE static void audit(rl_frame *frame, const rl_step *step) {
-    rl_mask rows = rl_live_rows(&frame->block, step->gate);
+RL_NOINLINE static void count_branch_work(rl_frame *frame, const rl_step *step) {
+    rl_mask rows = rl_live_rows(&frame->block, step->region);
     frame->branch_work += rl_mask_count(&rows);
 }
 
@@ -112,19 +114,19 @@ static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
     const rl_step *steps = frame->program->steps;
     bool direct = frame->direct;
     for (const rl_step *step = steps + first, *last = steps + end; step < last; step++) {
-        if (step->gate ? !rl_mask_meets(block->registers[step->gate], &block->live)
-                       : step->needless && direct) {
+        if (step->region ? !rl_mask_intersects(block->registers[step->region], &block->live)
+                         : step->skip_if_direct && direct) {
             continue;
         }
-        if (step->gate && frame->auditing) {
-            audit(frame, step);
+        if (step->region && frame->auditing) {
+            count_branch_work(frame, step);
         }
         step->run(step, block);
     }
 }
 
 void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
-    frame->holding = true;
+    frame->speculative = true;
     frame->direct = false;
     frame->exits = (rl_mask){0};
     open_block(frame, span);
@@ -151,30 +153,31 @@ void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end) {
         rl_write_back_draws(frame);
     }
     run_steps(frame, program->first_write_back, program->step_count);
-    frame->rows += program->tallies ? 0 : rl_mask_count(&block->live);
+    frame->rows += program->counts_rows ? 0 : rl_mask_count(&block->live);
 }
 
 void rl_frame_run(rl_frame *frame, const rl_span *span) {
     const rl_program *program = frame->program;
     rl_span block = *span;
-    frame->holding = false;
+    frame->speculative = false;
     for (; block.first < span->end; block.first = block.end) {
-        /* Whole groups are written, so the rest of the first and last must be nobody's. */
-        bool starts_well = block.first % RL_GROUP == 0;
-        bool ends_well = span->end % RL_GROUP == 0 || span->end == span->table->count;
-        bool at_once = program->in_place && starts_well && ends_well;
+        /* A direct block overwrites whole groups, so its first and last groups must hold no row of
+         * the table that is outside the span. */
+        bool starts_on_group = block.first % RL_GROUP == 0;
+        bool ends_on_group = span->end % RL_GROUP == 0 || span->end == span->table->count;
+        bool at_once = program->in_place && starts_on_group && ends_on_group;
         block.end = at_once ? span->end : rl_block_end(block.first, span->end);
-        frame->direct = starts_well && (ends_well || block.end < span->end);
+        frame->direct = starts_on_group && (ends_on_group || block.end < span->end);
         open_block(frame, &block);
         run_steps(frame, 0, frame->direct ? program->direct_count : program->step_count);
     }
-    frame->rows += program->tallies ? 0 : span->end - span->first;
+    frame->rows += program->counts_rows ? 0 : span->end - span->first;
 }
 
 void rl_op_EXIT(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     rl_mask rows = rl_live_rows(block, step->in[0]);
-    if (frame->exit_site < 0 && rl_mask_meets(&rows, &rows)) {
+    if (frame->exit_site < 0 && rl_mask_any(&rows)) {
         frame->exit_site = (int)step->detail;
     }
     for (int w = 0; w < RL_MASK_WORDS; w++) {

@@ -1,32 +1,33 @@
-/* Loads and stores that take more than a lane of numbers: those of the places that have been
- * located, of strings, and of change stamps. */
+/* The loads and stores that are more than a plain column of numbers: those through the component
+ * references that LOCATE has found, and those of strings and stamps. Stores are also reported to
+ * trackers here. */
 #include "src/kernel/vector/program.h"
 #include "src/type/number.h"
 
-static const rl_component_ref *place_at(const rl_row_refs *refs, uint32_t row) {
+static const rl_component_ref *ref_at(const rl_row_refs *refs, uint32_t row) {
     return &refs->of[refs->same ? 0 : row];
 }
 
 static inline rl_word load_column(const rl_component_ref *ref, uint32_t column,
-                                  rl_column_layout field) {
+                                  rl_column_layout layout) {
     rl_word word = {0};
-    const void *from = ref->box ? ref->box->data + field.offset
-                                : ref->columns[column].data + (size_t)ref->row * field.size;
-    if (RL_LIKELY(field.size == sizeof word)) {
+    const void *from = ref->box ? ref->box->data + layout.offset
+                                : ref->columns[column].data + (size_t)ref->row * layout.size;
+    if (RL_LIKELY(layout.size == sizeof word)) {
         memcpy(&word, from, sizeof word);
-    } else if (field.kind == RELICS_F32) {
+    } else if (layout.kind == RELICS_F32) {
         float single;
         memcpy(&single, from, sizeof single);
         word.f = single;
     } else { /* A string gets here if addresses have 32 bits. */
-        word.i = rl_load_integer(field.kind == RELICS_STRING ? RELICS_U32 : field.kind, from);
+        word.i = rl_load_integer(layout.kind == RELICS_STRING ? RELICS_U32 : layout.kind, from);
     }
     return word;
 }
 
-static inline rl_word load(const rl_component_ref *ref, uint32_t column, rl_column_layout field) {
+static inline rl_word load(const rl_component_ref *ref, uint32_t column, rl_column_layout layout) {
     return column == RL_TARGET_COLUMN ? (rl_word){.u = ref->target}
-                                      : load_column(ref, column, field);
+                                      : load_column(ref, column, layout);
 }
 
 static rl_mask found_rows(const rl_step *step, const rl_block *block, uint16_t wanted) {
@@ -39,26 +40,26 @@ void rl_op_FETCH(const rl_step *step, rl_block *block) {
     uint32_t column = step->detail & RL_TARGET_COLUMN;
     const rl_row_refs *refs = rl_row_refs_of(frame, source);
     const rl_schema *schema = &frame->program->parts.sources[source].type->schema;
-    rl_column_layout field =
+    rl_column_layout layout =
         column == RL_TARGET_COLUMN ? (rl_column_layout){0} : schema->columns[column];
     rl_word *out = block->registers[step->out];
-    rl_mask rows = found_rows(step, block, step->gate);
-    if (rl_mask_meets(&rows, &rows) && refs->same) {
-        rl_word word = load(refs->of, column, field);
+    rl_mask rows = found_rows(step, block, step->region);
+    if (rl_mask_any(&rows) && refs->same) {
+        rl_word word = load(refs->of, column, layout);
         for (uint32_t row = 0, end = block->groups * RL_GROUP; row < end; row++) {
             out[row] = word;
         }
         return;
     }
-    if (field.size == sizeof *out) {
-        rl_column_layout word = {.offset = field.offset, .size = sizeof *out};
+    if (layout.size == sizeof *out) {
+        rl_column_layout word = {.offset = layout.offset, .size = sizeof *out};
         RL_EACH_ROW(row, rows) {
             out[row] = load_column(&refs->of[row], column, word);
         }
         return;
     }
     RL_EACH_ROW(row, rows) {
-        out[row] = load(&refs->of[row], column, field);
+        out[row] = load(&refs->of[row], column, layout);
     }
 }
 
@@ -67,16 +68,16 @@ void rl_op_OVERTAKEN(const rl_step *step, rl_block *block) {
     const rl_row_refs *refs = rl_row_refs_of(frame, step->detail);
     const rl_table *table = frame->span.table;
     rl_mask rows = found_rows(step, block, 0);
-    rl_mask overtaken = {0};
+    rl_mask hazards = {0};
     RL_EACH_ROW(row, rows) {
-        const rl_component_ref *ref = place_at(refs, row);
+        const rl_component_ref *ref = ref_at(refs, row);
         uintptr_t offset = (uintptr_t)ref->columns - (uintptr_t)table->columns;
-        rl_mask_add(&overtaken, row,
+        rl_mask_add(&hazards, row,
                     !ref->box && offset < table->column_count * sizeof(rl_column) &&
                         ref->row >= frame->span.first && ref->row <= frame->base + row &&
                         rl_mask_has(&block->live, ref->row - frame->base));
     }
-    *(rl_mask *)block->registers[step->out] = overtaken;
+    *(rl_mask *)block->registers[step->out] = hazards;
 }
 
 static void store(relics_kind kind, void *to, rl_word value) {
@@ -96,15 +97,15 @@ void rl_op_SCATTER(const rl_step *step, rl_block *block) {
     rl_operand values = rl_operand_of(step, block, 1);
     rl_mask rows = found_rows(step, block, step->in[2]);
     RL_EACH_ROW(row, rows) {
-        const rl_component_ref *ref = place_at(refs, row);
+        const rl_component_ref *ref = ref_at(refs, row);
         store(ref->type->schema.columns[column].kind, rl_ref_cell(ref, column),
               rl_word_at(values, row));
         rl_touch_ref(frame->world, ref);
     }
 }
 
-/* A string that one store lets go of may be what another stores, so all the new references of a
- * commit are counted first. */
+/* One store may release the last reference to a string that another is about to store, so
+ * write-back retains all the new strings first. */
 void rl_op_RETAIN(const rl_step *step, rl_block *block) {
     rl_operand values = rl_operand_of(step, block, 0);
     rl_mask rows = rl_live_rows(block, step->in[1]);
@@ -135,21 +136,22 @@ static void touch_row(const rl_frame *frame, const relics_type *type, uint32_t r
                  &(rl_component_ref){.type = type, .entity = frame->span.table->entities[row]});
 }
 
-/* Marking a table is cheap, but makes its trackers read all of it again: after every exit, if the
- * exits ask them. So that is only for a table that is written whole and in one go. */
+/* Marking a whole table is cheap, but makes its trackers read all of it again, and an interpreted
+ * row could poll them after every exit. So a table is marked only if all of it is written without
+ * exits. A parallel run marks its tables at the end. */
 void rl_op_TOUCH(const rl_step *step, rl_block *block) {
     const rl_frame *frame = (rl_frame *)block;
     const rl_span *span = &frame->span;
     const relics_type *type = frame->program->parts.sources[step->detail].type;
-    if (!type->watchers || !frame->world->trackers.count || frame->split) {
+    if (!type->watchers || !frame->world->trackers.count || frame->parallel) {
         return;
     }
-    if (step->in[0] || frame->holding) {
+    if (step->in[0] || frame->speculative) {
         rl_mask rows = rl_live_rows(block, step->in[0]);
         RL_EACH_ROW(row, rows) {
             touch_row(frame, type, frame->base + row);
         }
-    } else if (span->whole) {
+    } else if (span->whole_table) {
         rl_touch_table(frame->world, span->table, type);
     } else {
         for (uint32_t row = span->first; row < span->end; row++) {

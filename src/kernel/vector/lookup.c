@@ -1,5 +1,7 @@
-/* Tables indexed by a row's value. The script's table is asked once for each distinct key, so the
- * cost follows the rows and never the size of the table. */
+/* Lua tables that are indexed by a row's value, memoised in a hash table with linear probing. The
+ * Lua table is read once for each distinct key, so the cost follows the number of rows and never
+ * the size of the table. A lookup that is over half full is cleared before the next block, so that
+ * a block's keys always fit. */
 #include "src/kernel/vector/program.h"
 
 static rl_lookup *lookup_of(const rl_step *step, const rl_block *block) {
@@ -11,15 +13,15 @@ static const rl_lookup_cache *cache_of(const rl_step *step, const rl_lookup *loo
 }
 
 void rl_lookup_clear(rl_lookup *lookup) {
-    lookup->era++;
-    lookup->filled = lookup->asked = 0;
-    lookup->forgetful = false;
+    lookup->epoch++;
+    lookup->filled = lookup->probes = 0;
+    lookup->uncached = false;
     for (uint32_t i = 0; i < lookup->cache_count; i++) {
-        lookup->caches[i].seen = 0;
+        lookup->caches[i].tags_seen = 0;
     }
 }
 
-/* Multiplying by the golden ratio spreads both runs of integers and aligned addresses. */
+/* Fibonacci hashing, which spreads both runs of integers and aligned addresses. */
 static inline uint32_t first_entry(int64_t a, int64_t b) {
     uint64_t mixed = ((uint64_t)a + (uint64_t)b * 0x9E3779B1U) * UINT64_C(0x9E3779B97F4A7C15);
     return (uint32_t)(mixed / (UINT64_MAX / RL_LOOKUP_SIZE + 1));
@@ -27,7 +29,7 @@ static inline uint32_t first_entry(int64_t a, int64_t b) {
 
 static inline bool holds(const rl_lookup *lookup, uint32_t entry, int64_t a, int64_t b) {
     return lookup->entries[entry].keys[0] == a && lookup->entries[entry].keys[1] == b &&
-           lookup->entries[entry].era == lookup->era;
+           lookup->entries[entry].epoch == lookup->epoch;
 }
 
 static void fill(const rl_step *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
@@ -35,14 +37,15 @@ static void fill(const rl_step *step, rl_frame *frame, const int64_t *keys, uint
     frame->resolve(frame->context, step->detail, keys, entry);
     frame->hops += lookup->cache_count;
     for (uint32_t i = 0; i < lookup->cache_count; i++) {
-        lookup->caches[i].seen |= 1U << lookup->caches[i].tags[entry];
+        lookup->caches[i].tags_seen |= 1U << lookup->caches[i].tags[entry];
     }
 }
 
-RL_NOINLINE static uint32_t search(const rl_step *step, rl_frame *frame, int64_t a, int64_t b) {
+RL_NOINLINE static uint32_t find_or_fill(const rl_step *step, rl_frame *frame, int64_t a,
+                                         int64_t b) {
     rl_lookup *lookup = lookup_of(step, &frame->block);
     uint32_t entry = first_entry(a, b);
-    for (; lookup->entries[entry].era == lookup->era; entry = (entry + 1) % RL_LOOKUP_SIZE) {
+    for (; lookup->entries[entry].epoch == lookup->epoch; entry = (entry + 1) % RL_LOOKUP_SIZE) {
         if (holds(lookup, entry, a, b)) {
             return entry;
         }
@@ -51,7 +54,7 @@ RL_NOINLINE static uint32_t search(const rl_step *step, rl_frame *frame, int64_t
     keys[0] = a;
     keys[1] = b;
     fill(step, frame, keys, entry);
-    lookup->entries[entry].era = lookup->era;
+    lookup->entries[entry].epoch = lookup->epoch;
     lookup->filled++;
     return entry;
 }
@@ -59,30 +62,30 @@ RL_NOINLINE static uint32_t search(const rl_step *step, rl_frame *frame, int64_t
 void rl_op_PROBE(const rl_step *step, rl_block *block) {
     rl_lookup *lookup = lookup_of(step, block);
     if (lookup->filled > RL_LOOKUP_SIZE / 2) {
-        bool forgetful = lookup->asked < 2 * lookup->filled;
+        bool uncached = lookup->probes < 2 * lookup->filled;
         rl_lookup_clear(lookup);
-        lookup->forgetful = forgetful;
+        lookup->uncached = uncached;
     }
     rl_operand first = rl_operand_of(step, block, 0);
     rl_operand second = rl_operand_of(step, block, 1);
     rl_mask rows = rl_live_rows(block, step->in[2]);
-    if (lookup->forgetful) {
+    if (lookup->uncached) {
         RL_EACH_ROW(row, rows) {
             int64_t keys[] = {rl_word_at(first, row).i, rl_word_at(second, row).i};
             fill(step, (rl_frame *)block, keys, row);
-            lookup->chosen[row] = (uint16_t)row;
+            lookup->row_entries[row] = (uint16_t)row;
         }
         return;
     }
-    lookup->asked += rl_mask_count(&rows);
+    lookup->probes += rl_mask_count(&rows);
     RL_EACH_ROW(row, rows) {
         int64_t a = rl_word_at(first, row).i;
         int64_t b = rl_word_at(second, row).i;
         uint32_t entry = first_entry(a, b);
         if (RL_UNLIKELY(!holds(lookup, entry, a, b))) {
-            entry = search(step, (rl_frame *)block, a, b);
+            entry = find_or_fill(step, (rl_frame *)block, a, b);
         }
-        lookup->chosen[row] = (uint16_t)entry;
+        lookup->row_entries[row] = (uint16_t)entry;
     }
 }
 
@@ -91,12 +94,12 @@ void rl_op_TAGGED(const rl_step *step, rl_block *block) {
     const rl_lookup_cache *cache = cache_of(step, lookup);
     unsigned wanted = step->detail >> 16;
     rl_mask tagged = {0};
-    if (!(cache->seen & ~wanted)) {
+    if (!(cache->tags_seen & ~wanted)) {
         memset(&tagged, 0xFF, sizeof tagged);
-    } else if (cache->seen & wanted) {
-        rl_mask rows = rl_live_rows(block, step->gate);
+    } else if (cache->tags_seen & wanted) {
+        rl_mask rows = rl_live_rows(block, step->region);
         RL_EACH_ROW(row, rows) {
-            rl_mask_add(&tagged, row, wanted >> cache->tags[lookup->chosen[row]] & 1);
+            rl_mask_add(&tagged, row, wanted >> cache->tags[lookup->row_entries[row]] & 1);
         }
     }
     *(rl_mask *)block->registers[step->out] = tagged;
@@ -105,11 +108,11 @@ void rl_op_TAGGED(const rl_step *step, rl_block *block) {
 void rl_op_GATHER(const rl_step *step, rl_block *block) {
     const rl_lookup *lookup = lookup_of(step, block);
     const rl_lookup_cache *cache = cache_of(step, lookup);
-    uint32_t half = step->detail >> 16;
+    uint32_t word = step->detail >> 16;
     rl_word *out = block->registers[step->out];
     for (size_t first = 0, end = block->groups * RL_GROUP; first < end; first += RL_GROUP) {
         for (size_t row = first; row < first + RL_GROUP; row++) {
-            out[row] = cache->values[lookup->chosen[row]][half];
+            out[row] = cache->values[lookup->row_entries[row]][word];
         }
     }
 }

@@ -1,21 +1,24 @@
-/* From a graph to a program: drops dead nodes, fuses chains, and shares out as few temporaries as
- * will do, so that a block's working set stays in the first-level cache. */
+/* Lowers the IR to a program. In order: dead code elimination, fusion of chains of arithmetic,
+ * scheduling, the choice of results to compute straight into their columns, and linear scan
+ * register allocation. Using few temporaries keeps a block's working set in the first-level
+ * cache. */
 #include "src/kernel/vector/program.h"
 
 enum {
-    /* The extra line keeps temporaries from all falling into the same cache sets. */
+    /* The extra cache line keeps temporaries from all falling into the same cache sets. */
     TEMPORARY_BYTES = RL_BLOCK * sizeof(rl_word) + RL_GROUP_BYTES,
     MASK_BYTES = RL_GROUP_BYTES,
     FOR_EVER = INT32_MAX,
 };
 
+/* What lowering knows about one node. */
 typedef struct usage {
-    uint32_t uses;
-    uint32_t position, last_read;
-    rl_node_id home_column; /* The lane that its value may go straight into. */
+    uint32_t uses;                /* 0 if the node is dead. */
+    uint32_t position, last_read; /* The indices of its step, and of the last step to read it. */
+    rl_node_id destination;       /* The COLUMN that its value may go straight into, or RL_NONE. */
     uint16_t reg;
-    uint16_t home_reg; /* Of a lane: the slot of such values. */
-    bool temporary;
+    uint16_t direct_reg; /* For a COLUMN, the register of the values whose destination it is. */
+    bool temporary;      /* It holds a register that is freed after its last read. */
 } usage;
 
 typedef struct lowering {
@@ -23,18 +26,22 @@ typedef struct lowering {
     rl_arena *arena;
     rl_program *program;
     const rl_op_table *ops;
-    usage *usages;
-    rl_node_id *order;
-    uint32_t count;
-    uint16_t *unused[2]; /* Free slots for numbers, and for masks. */
-    uint32_t unused_count[2];
+    usage *usages;               /* By node id. */
+    rl_node_id *order;           /* The node of each step. */
+    uint32_t count;              /* The length of `order`. */
+    uint16_t *free_registers[2]; /* Two stacks: registers for numbers, and for masks. */
+    uint32_t free_count[2];
 } lowering;
+
+#define ENTRY(name, ir_type, flags, cost) [RL_OP_##name] = rl_op_##name,
+static rl_op_table frame_ops = {RL_FRAME_OPS(ENTRY)};
 
 static unsigned flags_of(const rl_node *node) {
     return rl_op_infos[node->op].flags;
 }
 
-/* Stores run one after another, so one must not read a lane that another has just written. */
+/* Stores run one after another, so a store must not take its value from a column that an earlier
+ * store has overwritten. */
 static void copy_stored_columns(rl_dag *dag) {
     uint32_t count = dag->count;
     bool *stored = RL_TAKE(dag->arena, bool, count);
@@ -60,6 +67,7 @@ static void use_operands(lowering *l, const rl_node *node) {
     l->usages[node->region].uses++;
 }
 
+/* Only the nodes that an effect or an assumption needs get any uses. */
 static void count_uses(lowering *l) {
     const rl_dag *dag = l->dag;
     l->usages = RL_TAKE(dag->arena, usage, dag->count);
@@ -81,14 +89,15 @@ static void count_uses(lowering *l) {
 
 /* Fusion. */
 
-/* The operands of `ref`, if it is an `op` whose one user may as well compute it. */
+/* Returns the operands of node `id` if it is an `op` that can be fused into its only user, or else
+ * NULL. */
 static const rl_node_id *absorbable(const lowering *l, rl_node_id id, rl_op op) {
     const rl_node *node = &l->dag->nodes[id];
     return node->op == op && !node->uniform && l->usages[id].uses == 1 ? node->in : NULL;
 }
 
-static void become(rl_node *node, rl_op op, rl_node_id a, rl_node_id b, rl_node_id c,
-                   rl_node_id d) {
+static void rewrite(rl_node *node, rl_op op, rl_node_id a, rl_node_id b, rl_node_id c,
+                    rl_node_id d) {
     node->op = (uint8_t)op;
     memcpy(node->in, (rl_node_id[]){a, b, c, d}, sizeof node->in);
 }
@@ -100,37 +109,38 @@ static void fuse(const lowering *l, rl_node *node) {
     rl_node_id other = node->in[left ? 1 : 0];
     const rl_node_id *inner;
     if (node->op == RL_OP_FADD && left && right) {
-        become(node, RL_OP_DOT, left[0], left[1], right[0], right[1]);
+        rewrite(node, RL_OP_DOT, left[0], left[1], right[0], right[1]);
     } else if (node->op == RL_OP_FADD && product) {
-        become(node, RL_OP_MUL_ADD, product[0], product[1], other, RL_NONE);
+        rewrite(node, RL_OP_MUL_ADD, product[0], product[1], other, RL_NONE);
     } else if (node->op == RL_OP_FSUB && product) {
-        become(node, left ? RL_OP_MUL_SUB : RL_OP_SUB_MUL, product[0], product[1], other, RL_NONE);
+        rewrite(node, left ? RL_OP_MUL_SUB : RL_OP_SUB_MUL, product[0], product[1], other, RL_NONE);
     } else if (node->op == RL_OP_FMUL && product) {
-        become(node, RL_OP_MUL_MUL, product[0], product[1], other, RL_NONE);
+        rewrite(node, RL_OP_MUL_MUL, product[0], product[1], other, RL_NONE);
     } else if (node->op == RL_OP_SQRT && (inner = absorbable(l, node->in[0], RL_OP_DOT))) {
-        become(node, RL_OP_NORM, inner[0], inner[1], inner[2], inner[3]);
+        rewrite(node, RL_OP_NORM, inner[0], inner[1], inner[2], inner[3]);
     } else if (node->op == RL_OP_FMAX && (inner = absorbable(l, node->in[0], RL_OP_FMIN))) {
-        become(node, RL_OP_CLAMP, inner[0], inner[1], node->in[1], RL_NONE);
+        rewrite(node, RL_OP_CLAMP, inner[0], inner[1], node->in[1], RL_NONE);
     } else if (node->op == RL_OP_STORE_F32 &&
                (inner = absorbable(l, node->in[1], RL_OP_ROUND_F32)) &&
-               l->dag->nodes[inner[0]].op != RL_OP_COLUMN) { /* A lane may be overwritten first. */
+               l->dag->nodes[inner[0]].op != RL_OP_COLUMN) {
+        /* The store rounds anyway. It must not read a column, which may be overwritten first. */
         node->in[1] = inner[0];
     }
 }
 
-/* Order. */
+/* Scheduling. */
 
-/* All of a block's random numbers are drawn together, row by row, so everything that decides which
- * rows draw comes before them, or among them. */
-typedef enum stage { BEFORE_DRAWS, DRAWS, AFTER_DRAWS, COMMIT, STAGES } stage;
+/* The sections of a program, in order. All of a block's random numbers are drawn together, row by
+ * row, so everything that decides which rows draw comes before the draws, or among them. */
+typedef enum section { BEFORE_DRAWS, DRAWS, AFTER_DRAWS, WRITE_BACK, SECTIONS } section;
 
-static stage stage_of(const rl_node *node) {
+static section section_of(const rl_node *node) {
     if (flags_of(node) & RL_WRITE_BACK) {
-        return COMMIT;
+        return WRITE_BACK;
     }
-    return node->op == RL_OP_DRAW || node->serial ? DRAWS
-           : node->drawn                          ? AFTER_DRAWS
-                                                  : BEFORE_DRAWS;
+    return node->op == RL_OP_DRAW || node->among_draws ? DRAWS
+           : node->drawn                               ? AFTER_DRAWS
+                                                       : BEFORE_DRAWS;
 }
 
 static void schedule(lowering *l, rl_node_id id) {
@@ -138,12 +148,12 @@ static void schedule(lowering *l, rl_node_id id) {
     uint32_t position = l->count++;
     l->order[position] = id;
     l->usages[id].position = position;
-    /* These are read again for each run of rows that is committed. */
-    bool lasting = flags_of(node) & RL_WRITE_BACK;
+    /* Write-back runs once for each run of rows between exits, so its operands are never freed. */
+    bool written_back = flags_of(node) & RL_WRITE_BACK;
     for (int k = flags_of(node) & RL_STORES_COLUMN ? 1 : 0; k <= RL_OPERANDS; k++) {
         usage *operand = &l->usages[k < RL_OPERANDS ? node->in[k] : node->region];
         if (operand->last_read != FOR_EVER) {
-            operand->last_read = lasting ? FOR_EVER : position;
+            operand->last_read = written_back ? FOR_EVER : position;
         }
     }
 }
@@ -151,37 +161,38 @@ static void schedule(lowering *l, rl_node_id id) {
 static void order_nodes(lowering *l) {
     const rl_dag *dag = l->dag;
     l->order = RL_TAKE(dag->arena, rl_node_id, dag->count);
-    uint32_t starts[STAGES];
-    for (stage now = BEFORE_DRAWS; now < STAGES; now++) {
+    uint32_t starts[SECTIONS];
+    for (section now = BEFORE_DRAWS; now < SECTIONS; now++) {
         starts[now] = l->count;
         for (rl_node_id id = 0; id < dag->count; id++) {
             const rl_node *node = &dag->nodes[id];
             if (l->usages[id].uses && !node->uniform && !(flags_of(node) & RL_LEAF) &&
-                stage_of(node) == now) {
+                section_of(node) == now) {
                 schedule(l, id);
             }
         }
     }
     l->program->first_draw = starts[DRAWS];
     l->program->draw_count = starts[AFTER_DRAWS] - starts[DRAWS];
-    l->program->first_write_back = starts[COMMIT];
+    l->program->first_write_back = starts[WRITE_BACK];
 }
 
-/* Whether a value may overwrite a lane as soon as it is computed. */
-static bool can_go_home(const lowering *l, rl_node_id value, rl_node_id column) {
+/* Whether a value may overwrite a column as soon as it is computed. */
+static bool can_compute_in(const lowering *l, rl_node_id value, rl_node_id column) {
     const rl_node *node = &l->dag->nodes[value];
     const usage *use = &l->usages[value];
     return !node->uniform && flags_of(node) & RL_IN_PLACE && node->region == RL_ALWAYS &&
-           !use->home_column && l->usages[column].last_read <= use->position;
+           !use->destination && l->usages[column].last_read <= use->position;
 }
 
-/* A chain of conditional assignments all goes to the lane, where each changes only its own rows. */
-static void send_home(lowering *l, const rl_node *store) {
+/* Makes the column of a store the destination of its value. A chain of conditional assignments all
+ * goes to the column, where each SELECT then changes only its own rows. */
+static void compute_in_column(lowering *l, const rl_node *store) {
     rl_node_id column = store->in[0];
     rl_node_id value = store->in[1];
-    while (can_go_home(l, value, column)) {
+    while (can_compute_in(l, value, column)) {
         const rl_node *node = &l->dag->nodes[value];
-        l->usages[value].home_column = column;
+        l->usages[value].destination = column;
         if (node->op != RL_OP_SELECT ||
             l->usages[node->in[2]].last_read != l->usages[value].position) {
             break;
@@ -190,17 +201,18 @@ static void send_home(lowering *l, const rl_node *store) {
     }
 }
 
-/* Slots. */
+/* Registers. */
 
+/* Adds `size` bytes to the frame, and returns their offset. */
 static uint32_t reserve(rl_program *program, size_t size) {
     uint32_t offset = (uint32_t)program->frame_size;
     program->frame_size += (size + RL_GROUP_BYTES - 1) / RL_GROUP_BYTES * RL_GROUP_BYTES;
     return offset;
 }
 
-static uint16_t add_reg(lowering *l, rl_home home) {
+static uint16_t add_register(lowering *l, rl_register_location location) {
     rl_program *program = l->program;
-    *RL_ADD(l->arena, program->homes, program->register_count) = home;
+    *RL_ADD(l->arena, program->locations, program->register_count) = location;
     return (uint16_t)(program->register_count - 1);
 }
 
@@ -209,20 +221,22 @@ static uint16_t add_uniform(lowering *l, rl_word value) {
     for (int row = 0; row < RL_GROUP; row++) {
         group[row] = value;
     }
-    return add_reg(l, (rl_home){.uniform = group});
+    return add_register(l, (rl_register_location){.uniform = group});
 }
 
-static uint16_t add_link(lowering *l, const rl_node *leaf, bool result) {
+static uint16_t add_table_register(lowering *l, const rl_node *leaf, bool result) {
     rl_program *program = l->program;
     bool presence = leaf->op == RL_OP_PRESENT;
-    uint16_t reg = add_reg(l, (rl_home){.offset = presence ? reserve(program, MASK_BYTES) : 0});
-    *RL_ADD(l->arena, program->links, program->link_count) = (rl_link){
-        .reg = reg,
-        .source = (uint16_t)(leaf->detail >> RL_COLUMN_BITS),
-        .column = leaf->detail & RL_TARGET_COLUMN,
-        .spare = result ? reserve(program, TEMPORARY_BYTES) : 0,
-        .presence = presence,
-    };
+    uint16_t reg = add_register(
+        l, (rl_register_location){.offset = presence ? reserve(program, MASK_BYTES) : 0});
+    *RL_ADD(l->arena, program->table_registers, program->table_register_count) =
+        (rl_table_register){
+            .reg = reg,
+            .source = (uint16_t)(leaf->detail >> RL_COLUMN_BITS),
+            .column = leaf->detail & RL_TARGET_COLUMN,
+            .scratch_offset = result ? reserve(program, TEMPORARY_BYTES) : 0,
+            .presence = presence,
+        };
     return reg;
 }
 
@@ -230,33 +244,34 @@ static void release(lowering *l, rl_node_id id, uint32_t position) {
     usage *use = &l->usages[id];
     if (use->temporary && use->last_read == position) {
         int pool = l->dag->nodes[id].ir_type == RL_MASK;
-        l->unused[pool][l->unused_count[pool]++] = use->reg;
+        l->free_registers[pool][l->free_count[pool]++] = use->reg;
         use->temporary = false;
     }
 }
 
-static uint16_t result_reg(lowering *l, rl_node_id id) {
+static uint16_t allocate_result(lowering *l, rl_node_id id) {
     const rl_node *node = &l->dag->nodes[id];
     usage *use = &l->usages[id];
-    if (use->home_column) {
-        usage *column = &l->usages[use->home_column];
-        if (!column->home_reg) {
-            column->home_reg = add_link(l, &l->dag->nodes[use->home_column], true);
+    if (use->destination) {
+        usage *column = &l->usages[use->destination];
+        if (!column->direct_reg) {
+            column->direct_reg = add_table_register(l, &l->dag->nodes[use->destination], true);
         }
-        return column->home_reg;
+        return column->direct_reg;
     }
     int pool = node->ir_type == RL_MASK;
     use->temporary = true;
-    if (l->unused_count[pool]) {
-        return l->unused[pool][--l->unused_count[pool]];
+    if (l->free_count[pool]) {
+        return l->free_registers[pool][--l->free_count[pool]];
     }
     size_t size = pool ? MASK_BYTES : TEMPORARY_BYTES;
-    return add_reg(l, (rl_home){.offset = reserve(l->program, size)});
+    return add_register(l, (rl_register_location){.offset = reserve(l->program, size)});
 }
 
 /* Steps. */
 
-static uint8_t narrow_stride(rl_op op) {
+/* Returns the bytes in a group of an operand that is not uniform. */
+static uint8_t operand_stride(rl_op op) {
     switch (op) {
     case RL_OP_LOAD_I8:
     case RL_OP_LOAD_U8:
@@ -277,25 +292,25 @@ static rl_step step_of(const lowering *l, const rl_node *node) {
     rl_op_function *run = (*l->ops)[node->op];
     run = run ? run : rl_scalar_ops[node->op];
     rl_step step = {
-        .run = node->serial ? rl_op_DRAW
-               : run        ? run
-                            : rl_frame_ops[node->op],
+        .run = node->among_draws ? rl_op_DRAW
+               : run             ? run
+                                 : frame_ops[node->op],
         .op = node->op,
         .detail = node->detail,
-        .gate = l->usages[node->region].reg,
+        .region = l->usages[node->region].reg,
     };
     for (int k = 0; k < RL_OPERANDS; k++) {
         step.in[k] = l->usages[node->in[k]].reg;
-        step.stride[k] = l->dag->nodes[node->in[k]].uniform ? 0 : narrow_stride(node->op);
+        step.stride[k] = l->dag->nodes[node->in[k]].uniform ? 0 : operand_stride(node->op);
     }
     return step;
 }
 
-static void place_leaves_and_uniforms(lowering *l) {
+static void emit_leaves_and_uniforms(lowering *l) {
     const rl_dag *dag = l->dag;
     rl_program *program = l->program;
     program->input_registers = RL_TAKE(l->arena, uint16_t, program->parts.input_count);
-    add_uniform(l, dag->nodes[RL_ALWAYS].sample);
+    add_uniform(l, dag->nodes[RL_ALWAYS].sample); /* Register 0. */
     for (rl_node_id id = RL_NEVER; id < dag->count; id++) {
         const rl_node *node = &dag->nodes[id];
         usage *use = &l->usages[id];
@@ -305,7 +320,7 @@ static void place_leaves_and_uniforms(lowering *l) {
         if (node->uniform) {
             use->reg = add_uniform(l, node->sample);
         } else if (flags_of(node) & RL_LEAF) {
-            use->reg = add_link(l, node, false);
+            use->reg = add_table_register(l, node, false);
         }
         if (node->op == RL_OP_INPUT) {
             program->input_registers[node->detail] = use->reg;
@@ -322,60 +337,61 @@ static void place_leaves_and_uniforms(lowering *l) {
     }
 }
 
-static void place_steps(lowering *l) {
+static void emit_steps(lowering *l) {
     rl_program *program = l->program;
     program->step_count = l->count;
     program->steps = RL_TAKE(l->arena, rl_step, l->count + 1);
-    l->unused[0] = RL_TAKE(l->dag->arena, uint16_t, l->count);
-    l->unused[1] = RL_TAKE(l->dag->arena, uint16_t, l->count);
+    l->free_registers[0] = RL_TAKE(l->dag->arena, uint16_t, l->count);
+    l->free_registers[1] = RL_TAKE(l->dag->arena, uint16_t, l->count);
     for (uint32_t position = 0; position < l->count; position++) {
         rl_node_id id = l->order[position];
         const rl_node *node = &l->dag->nodes[id];
         rl_step *step = &program->steps[position];
         *step = step_of(l, node);
-        step->needless =
-            flags_of(node) & RL_STORES_COLUMN && l->usages[node->in[1]].home_column == node->in[0];
+        step->skip_if_direct =
+            flags_of(node) & RL_STORES_COLUMN && l->usages[node->in[1]].destination == node->in[0];
 
-        /* The last slot freed is the first reused, which makes a SELECT work in place. */
+        /* The last register freed is the first reused, which makes a SELECT work in place. */
         release(l, node->region, position);
         for (int k = 0; k < RL_OPERANDS; k++) {
             release(l, node->in[k], position);
         }
         if (node->ir_type != RL_NOTHING) {
-            step->out = l->usages[id].reg = result_reg(l, id);
+            step->out = l->usages[id].reg = allocate_result(l, id);
         }
     }
 }
 
-static void find_shortcuts(const lowering *l) {
+static void analyse_direct_blocks(const lowering *l) {
     rl_program *program = l->program;
     program->direct_count = program->step_count;
-    while (program->direct_count && program->steps[program->direct_count - 1].needless) {
+    while (program->direct_count && program->steps[program->direct_count - 1].skip_if_direct) {
         program->direct_count--;
     }
     program->in_place = true;
     for (uint32_t position = 0; position < program->direct_count; position++) {
         rl_node_id id = l->order[position];
+        /* A TOUCH of all rows reports the span, and reads no mask. */
         if (program->steps[position].op == RL_OP_TOUCH && !program->steps[position].in[0]) {
             continue;
         }
         program->in_place &=
-            l->usages[id].home_column && flags_of(&l->dag->nodes[id]) & RL_ANY_LENGTH;
+            l->usages[id].destination && flags_of(&l->dag->nodes[id]) & RL_ANY_LENGTH;
     }
-    for (uint32_t i = 0; i < program->link_count; i++) {
-        program->in_place &= !program->parts.sources[program->links[i].source].optional;
+    for (uint32_t i = 0; i < program->table_register_count; i++) {
+        program->in_place &= !program->parts.sources[program->table_registers[i].source].optional;
     }
 }
 
 /* A program makes only the promises that all of its steps make. */
-static void summarise(const lowering *l) {
+static void derive_properties(const lowering *l) {
     rl_program *program = l->program;
     unsigned promises = ~0U;
     for (uint32_t position = 0; position < l->count; position++) {
         rl_op op = l->dag->nodes[l->order[position]].op;
         promises &= rl_op_infos[op].flags;
         program->cost += rl_op_infos[op].cost;
-        program->tallies |= op == RL_OP_TALLY;
+        program->counts_rows |= op == RL_OP_TALLY;
     }
     program->may_exit = !(promises & RL_NEVER_EXITS);
     program->reads_other_entities = !(promises & RL_OWN_CELLS);
@@ -383,10 +399,10 @@ static void summarise(const lowering *l) {
     program->thread_safe = promises & RL_THREAD_SAFE && !program->may_exit;
 }
 
-rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
+rl_program *rl_lower(rl_dag *dag, rl_blueprint externals, rl_arena *arena) {
     rl_program *program = RL_TAKE(arena, rl_program, 1);
     lowering l = {.dag = dag, .arena = arena, .program = program, .ops = rl_choose_ops()};
-    program->parts = parts;
+    program->parts = externals;
 
     copy_stored_columns(dag);
     count_uses(&l);
@@ -397,26 +413,27 @@ rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena) {
     }
     count_uses(&l);
     order_nodes(&l);
-    summarise(&l);
+    derive_properties(&l);
     for (uint32_t position = program->first_write_back; position < l.count && !program->may_exit;
          position++) {
         const rl_node *node = &dag->nodes[l.order[position]];
         if (node->op == RL_OP_STORE_64 && node->in[2] == RL_ALWAYS) {
-            send_home(&l, node);
+            compute_in_column(&l, node);
         }
     }
 
     reserve(program, sizeof(rl_frame));
-    program->nowhere = reserve(program, TEMPORARY_BYTES);
-    program->generators = reserve(program, program->draw_count ? sizeof(rl_generators) : 0);
-    for (uint32_t i = 0; i < parts.source_count; i++) {
-        if (parts.sources[i].located) {
-            parts.sources[i].refs_offset = reserve(program, sizeof(rl_row_refs));
+    program->absent_column_offset = reserve(program, TEMPORARY_BYTES);
+    program->random_states_offset =
+        reserve(program, program->draw_count ? sizeof(rl_random_states) : 0);
+    for (uint32_t i = 0; i < externals.source_count; i++) {
+        if (externals.sources[i].located) {
+            externals.sources[i].refs_offset = reserve(program, sizeof(rl_row_refs));
         }
     }
-    place_leaves_and_uniforms(&l);
-    place_steps(&l);
-    find_shortcuts(&l);
-    program->registers = reserve(program, program->register_count * sizeof(void *));
+    emit_leaves_and_uniforms(&l);
+    emit_steps(&l);
+    analyse_direct_blocks(&l);
+    program->registers_offset = reserve(program, program->register_count * sizeof(void *));
     return program;
 }

@@ -1,67 +1,62 @@
-/* A kernel that is ready to run: its steps, and the frames in which they do.
+/* A program is a kernel's IR lowered to a list of steps. A frame is the memory in which one thread
+ * runs it.
  *
- * A block is first computed and then committed. Computing changes nothing and finds the rows that
- * must exit to the interpreter; committing stores the results for a run of rows that need not. A
- * program without exits may put results straight into their lanes instead.
+ * A block of rows is first computed and then written back. Computing changes nothing in the world,
+ * and finds the rows that must exit to the interpreter. Write-back stores the results for a run of
+ * rows that need not. When no row can exit, rl_frame_run() does both in one pass, and a block may
+ * be direct: its results go straight into their columns, with no store afterwards.
  *
- * The operations that reach beyond their operands, with those operands and their `detail`:
- *
- *   EXIT(mask) site            These rows need the interpreter.
- *   TALLY(mask)                Counts the rows that passed the query's predicates.
- *   ALIVE(id)                  Whether each entity lives.
- *   LOCATE(id, target) source  Finds each row's place in a located source; gives those with one.
- *   FETCH(found) lane          Reads one lane of those places.
- *   OVERTAKEN(found) source    Whether the place is a live row of this block that comes no later.
- *   SCATTER(found, value, mask) lane
- *   RETAIN(value, mask)        Counts the references that a STORE_STRING is about to make.
- *   STORE_STRING(lane, value, mask)
- *   TOUCH(mask) source         Tells the trackers that watch it which rows have been written.
- *   STAMP(lane, mask)          Marks rows of a monitored component as changed.
- *   PROBE(key, key, mask) lookup
- *   TAGGED(probe) column, tags Whether what each row found has one of these tags.
- *   GATHER(probe) column, half What each row found.
- *   DRAW(mask, low, high) ranged
- *   BEATS(real, integer, whole, mask) fold
- *                              Whether each row would replace a running minimum or maximum.
- *   FOLD(real, integer, whole, mask) fold */
+ * src/kernel/ops/ops.h lists the operations, with their operands. */
 #ifndef RL_KERNEL_VECTOR_PROGRAM_H
 #define RL_KERNEL_VECTOR_PROGRAM_H
 
 #include "src/kernel/ir/dag.h"
 #include "src/query/query.h"
 
-/* Sources. */
+/* Sources: locate.c and gather_scatter.c. */
 
-/* A component or edge that the kernel reaches. A located one has a place for each row; any other
- * is the row's own, in the lanes of its table. Source 0 is the table's entities. */
+/* A component or edge that a kernel reads or writes. Source 0 stands for the table's entity ids. */
 typedef struct rl_source {
-    const relics_type *type;
-    int yield; /* The query's term for it, or -1. */
-    bool located, written;
+    const relics_type *type; /* The component or relationship. */
+    int yield;               /* Which of the query's yielded terms it is, or -1 for none. */
+    /* LOCATE finds a component reference for each row. Otherwise the source is the row's own, in
+     * the columns of its table. */
+    bool located;
+    bool written;         /* The kernel stores to it. */
     bool optional;        /* Some tables may lack it. */
-    uint32_t refs_offset; /* Where in a frame's memory its places are. */
+    uint32_t refs_offset; /* If it is located, the offset of its rl_row_refs in a frame. */
 } rl_source;
 
+/* Where each row of a block has a located source. Only the rows that LOCATE found are valid. */
 typedef struct rl_row_refs {
-    bool same; /* Every row has the first place. */
-    rl_component_ref of[RL_BLOCK];
+    bool same;                     /* All rows share `of[0]`, and the rest is not filled in. */
+    rl_component_ref of[RL_BLOCK]; /* The reference for each row. */
 } rl_row_refs;
 
-enum { RL_COLUMN_BITS = 20, RL_TARGET_COLUMN = (1 << RL_COLUMN_BITS) - 1 /* An edge's target. */ };
+enum {
+    RL_COLUMN_BITS = 20, /* The low bits of an rl_column_detail(), which hold the column. */
+    /* The column number that stands for an edge's target. It is also the mask of those bits. */
+    RL_TARGET_COLUMN = (1 << RL_COLUMN_BITS) - 1,
+};
 
+/* Makes the `detail` of an operation on one column of a source. */
 static inline uint32_t rl_column_detail(uint32_t source, uint32_t column) {
     return source << RL_COLUMN_BITS | column;
 }
 
+/* Returns the string whose address a word holds, without retaining it. */
 static inline relics_string *rl_string_in(rl_word word) {
     return (relics_string *)(uintptr_t)word.u; // NOLINT(performance-no-int-to-ptr)
 }
 
-/* Lookups remember what a script's table holds under each key that rows have asked for. One that
- * is followed by further keys, as in `path[leg].x`, has a column for each. */
+/* Lookups: lookup.c. */
 
-enum { RL_LOOKUP_SIZE = 4 * RL_BLOCK, RL_LOOKUP_KEYS = 2 };
+enum {
+    RL_LOOKUP_SIZE = 4 * RL_BLOCK, /* The entries in a lookup. */
+    RL_LOOKUP_KEYS = 2,            /* The most keys that may vary by row, as in `grid[x][y]`. */
+};
 
+/* The type of a Lua value. */
 typedef enum rl_tag {
     RL_TAG_NIL,
     RL_TAG_FALSE,
@@ -71,246 +66,292 @@ typedef enum rl_tag {
     RL_TAG_STRING,
     RL_TAG_TABLE,
     RL_TAG_OTHER,
-    RL_TAG_FAILED /* It takes the interpreter to find out. */
+    RL_TAG_FAILED /* Only the interpreter can find the value. */
 } rl_tag;
 
+/* The values that one indexing step of a lookup has found, by entry. */
 typedef struct rl_lookup_cache {
-    rl_word values[RL_LOOKUP_SIZE][2]; /* A number as a float; an integer or string as itself. */
-    uint8_t tags[RL_LOOKUP_SIZE];
-    unsigned seen; /* A bit for each tag in use. */
+    /* Word 0 is any number, as a float. Word 1 is an integer, or the address of a string. */
+    rl_word values[RL_LOOKUP_SIZE][2];
+    uint8_t tags[RL_LOOKUP_SIZE]; /* The rl_tag of each value. */
+    unsigned tags_seen;           /* A bit for each tag found since the lookup was cleared. */
 } rl_lookup_cache;
 
+/* A hash table that remembers what a Lua table holds under each key that rows have asked for. It
+ * has a cache for each indexing step: `path[leg].x` has one for `path[leg]` and one for its `x`. */
 typedef struct rl_lookup {
+    /* The hash table, which is probed linearly. */
     struct {
-        int64_t keys[RL_LOOKUP_KEYS];
-        uint64_t era;
+        int64_t keys[RL_LOOKUP_KEYS]; /* Integers, entity ids or the addresses of strings. */
+        uint64_t epoch;               /* The entry is empty unless this is the lookup's epoch. */
     } entries[RL_LOOKUP_SIZE];
-    uint16_t chosen[RL_BLOCK]; /* The entry of each row. */
-    uint64_t era;              /* Entries of another are empty. */
-    uint32_t filled, asked;    /* Entries in use, and the rows that they have served. */
-    bool forgetful;            /* Keys recur too seldom to be worth remembering. */
-    uint32_t cache_count;
-    rl_lookup_cache *caches;
+    uint16_t row_entries[RL_BLOCK]; /* The entry that PROBE found for each row of the block. */
+    uint64_t epoch;                 /* Raising it empties every entry. */
+    uint32_t filled;                /* The number of entries in use. */
+    uint32_t probes;                /* The number of rows that those entries have served. */
+    bool uncached;                  /* Keys seldom recur, so each row asks the Lua table afresh. */
+    uint32_t cache_count;           /* The length of `caches`. */
+    rl_lookup_cache *caches;        /* One for each indexing step. */
 } rl_lookup;
 
-static inline uint32_t rl_cache_detail(uint32_t lookup, uint32_t cache, uint32_t more) {
-    return lookup | cache << 8 | more << 16;
+/* Makes the `detail` of an operation on one cache of a lookup. `argument` is the set of tags for
+ * TAGGED, or the index of the word for GATHER. */
+static inline uint32_t rl_cache_detail(uint32_t lookup, uint32_t cache, uint32_t argument) {
+    return lookup | cache << 8 | argument << 16;
 }
 
+/* Empties a lookup, and turns its caching back on. */
 void rl_lookup_clear(rl_lookup *lookup);
 
-/* Cells are a script's variables that rows take turns to update. */
+/* Reads a Lua table under `keys`, and fills entry `entry` of each of the lookup's caches. It may
+ * leave by a long jump. */
+typedef void rl_resolver(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
 
+/* Accumulators: reductions.c. */
+
+/* The current value of a script variable that rows update, one after another. */
 typedef struct rl_accumulator {
-    rl_tag tag; /* A number or a boolean. */
-    double real;
-    int64_t integer;
-    bool changed;
+    rl_tag tag;      /* The value's type: a number or a boolean. */
+    double real;     /* The value as a float, even if it is an integer. */
+    int64_t integer; /* The value, if it is an integer. */
+    bool changed;    /* A row has updated it. The caller clears this on storing the variable. */
 } rl_accumulator;
 
+/* How a row's number updates an accumulator. */
 typedef enum rl_fold {
     RL_FOLD_ADD,
     RL_FOLD_SUBTRACT,
     RL_FOLD_MULTIPLY,
-    RL_FOLD_BOOLEAN, /* Takes the row's bit of `whole`. */
-    /* Takes the row's number if it compares with the cell's in one of these ways. */
+    RL_FOLD_BOOLEAN, /* Assigns a boolean: the row's bit of the `is_integer` operand. */
+    /* These four can be combined. They assign the row's number if it compares with the
+     * accumulator's in one of these ways. */
     RL_FOLD_IF_LESS = 4,
     RL_FOLD_IF_EQUAL = 8,
     RL_FOLD_IF_GREATER = 16,
     RL_FOLD_IF_UNORDERED = 32,
-    RL_FOLD_REPLACE = 60
+    RL_FOLD_REPLACE = 60 /* All four, so it always assigns. */
 } rl_fold;
 
-static inline uint32_t rl_fold_detail(uint32_t accumulator, uint32_t fold) {
-    return accumulator << 8 | fold;
+/* Makes the `detail` of an operation on an accumulator. `reduction` is an rl_fold. */
+static inline uint32_t rl_fold_detail(uint32_t accumulator, uint32_t reduction) {
+    return accumulator << 8 | reduction;
 }
 
-/* The state of the world's generator after each row of a block that is held. */
-typedef uint64_t rl_generators[RL_BLOCK][RL_COUNT(((relics_world *)NULL)->random)];
+/* Programs: lower.c. */
 
-/* Programs. */
-
-/* What the details of a graph's nodes refer to. */
+/* What lies outside the IR, and is referred to by index in the `detail` of its nodes. */
 typedef struct rl_blueprint {
-    rl_source *sources;
-    rl_lookup *lookups;
-    rl_accumulator *accumulators;
-    uint32_t source_count, lookup_count, input_count;
+    rl_source *sources;                  /* The components and edges that the kernel uses. */
+    rl_lookup *lookups;                  /* The Lua tables that it indexes by a row's value. */
+    rl_accumulator *accumulators;        /* The script variables that it updates. */
+    uint32_t source_count, lookup_count; /* The lengths of `sources` and `lookups`. */
+    uint32_t input_count;                /* One more than the highest `detail` of an INPUT. */
 } rl_blueprint;
 
-/* A slot that points into a table, or says whether the table has a source. */
-typedef struct rl_link {
-    uint16_t reg;
-    uint16_t source;
-    uint32_t column;
-    uint32_t spare; /* For a result that may go straight to its lane: where else it goes. */
-    bool presence;
-} rl_link;
+/* A register that depends on the table, and so is set up again for each block. It points into a
+ * column, or is a mask that says whether the table has a source. */
+typedef struct rl_table_register {
+    uint16_t reg;    /* The register's number. */
+    uint16_t source; /* The index of the source. */
+    uint32_t column; /* The column, counted from the source's first. */
+    /* For a result that goes straight into its column, the offset in a frame where it goes instead
+     * when the block is not direct. Otherwise 0. */
+    uint32_t scratch_offset;
+    bool presence; /* It is the mask of a PRESENT. */
+} rl_table_register;
 
-/* A slot's home: a uniform, or else an offset in a frame's memory. */
-typedef struct rl_home {
-    rl_word *uniform;
-    uint32_t offset;
-} rl_home;
+/* Where a register's contents are. */
+typedef struct rl_register_location {
+    rl_word *uniform; /* A uniform's one group of rows, which all frames share, or NULL. */
+    uint32_t offset;  /* For any other register, its offset in a frame. */
+} rl_register_location;
 
+/* A uniform that the compiler treated as a constant. See rl_assume(). */
 typedef struct rl_assumption {
-    uint16_t reg;
-    rl_word value;
+    uint16_t reg;  /* The uniform's register. */
+    rl_word value; /* The program is valid only while the uniform has this value. */
 } rl_assumption;
 
+/* A kernel that is ready to run. */
 typedef struct rl_program {
-    rl_blueprint parts;
-    rl_step *setup; /* Computes the uniforms. */
-    rl_step *steps; /* Those from `late` on commit. */
-    rl_link *links;
-    rl_home *homes;
-    rl_assumption *assumptions;
-    uint16_t *input_registers; /* 0 for an input that nothing uses. */
-    uint32_t setup_count, step_count, first_write_back, link_count, register_count,
-        assumption_count;
-    uint32_t direct_count; /* The steps without the last few, which a direct block does not need. */
+    rl_blueprint parts; /* The sources, lookups and accumulators that its steps refer to. */
+    rl_step *setup;     /* The steps that compute uniforms from inputs. */
+    rl_step *steps;     /* The steps for each block, followed by a zeroed one. */
+    rl_table_register *table_registers; /* The registers to set up for each block. */
+    rl_register_location *locations;    /* Where each register is. */
+    rl_assumption *assumptions;         /* What rl_program_prepare() checks. */
+    uint16_t *input_registers;          /* The register of each input, or 0 if nothing uses it. */
+    uint32_t setup_count, step_count;   /* The lengths of `setup` and `steps`. */
+    uint32_t first_write_back; /* The steps before this one compute; the rest write back. */
+    /* The lengths of `table_registers`, `locations` and `assumptions`. */
+    uint32_t table_register_count, register_count, assumption_count;
+    uint32_t direct_count; /* The number of steps, less the final stores that direct blocks skip. */
     uint32_t first_draw, draw_count; /* The steps that go row by row to draw random numbers. */
-    size_t frame_size;
-    /* Offsets in a frame: of its slots, of a stand-in for absent lanes, and of rl_generators. */
-    uint32_t registers, nowhere, generators;
-    uint32_t cost;             /* Of a group of rows, in additions. */
-    uint64_t revision;         /* Rises when an input changes. */
-    bool stale;                /* An input has changed since the uniforms were computed. */
-    bool may_exit;             /* Some row may. */
-    bool tallies;              /* It counts its own rows. */
-    bool invalidated_by_exit;  /* What it has computed does not outlast an exit. */
-    bool reads_other_entities; /* It reads other entities or shared values. */
-    bool in_place;    /* It works in the lanes alone, so a direct block may be of any length. */
-    bool thread_safe; /* Threads may share its rows. */
+    size_t frame_size;               /* The bytes that a frame needs, the rl_frame included. */
+    uint32_t registers_offset;       /* The offset in a frame of the pointers to its registers. */
+    uint32_t absent_column_offset;   /* The offset of a stand-in for columns that a table lacks. */
+    uint32_t random_states_offset;   /* The offset of the rl_random_states. */
+    uint32_t cost;                   /* The time for a group of rows, in vector additions. */
+    uint64_t revision;               /* It rises whenever an input changes. */
+    bool stale;                      /* An input has changed since the uniforms were computed. */
+    bool may_exit;                   /* At least one step can hand a row to the interpreter. */
+    bool counts_rows;          /* A step adds to the frame's `rows`, so the executor does not. */
+    bool invalidated_by_exit;  /* After an exit, the rest of the block must be computed again. */
+    bool reads_other_entities; /* It reads other entities, sparse edges or shared values. */
+    bool in_place; /* It needs no memory but the columns, so a direct block can have any length. */
+    bool thread_safe; /* Its rows may be shared among threads. */
 } rl_program;
 
-enum { RL_MOST_NODES = 60000 }; /* That a program is made from: slot numbers have 16 bits. */
+/* The most nodes that rl_lower() may be given, because register numbers have 16 bits. */
+enum { RL_MOST_NODES = 60000 };
 
-/* Orders, fuses and allocates the nodes that matter. The program and all of `parts` must come from
- * `arena`; the graph is not needed afterwards. */
-rl_program *rl_lower(rl_dag *dag, rl_blueprint parts, rl_arena *arena);
+/* Lowers a graph to a program, which is allocated in `arena`. The arrays of `externals` must come
+ * from `arena` too. The graph is modified, and is not needed afterwards. */
+rl_program *rl_lower(rl_dag *dag, rl_blueprint externals, rl_arena *arena);
 
-void rl_program_set_input(rl_program *program, uint32_t input, rl_word value);
+/* Spans: spans.c. */
 
-/* Computes the uniforms if need be, and forgets all lookups. False if the uniforms are not what
- * the program assumes. */
-bool rl_program_prepare(rl_program *program);
-
-/* Frames. */
-
-/* Rows of one table, and where it has the query's terms. A program leaves out the rows that lack a
- * term that the query yields, so a span may be a whole table even if the query has `via` or sparse
- * terms. */
+/* A run of rows of one table. A program skips the rows that lack a term that the query yields, so a
+ * span may be a whole table even if the query has `via` or sparse terms. */
 typedef struct rl_span {
-    const rl_table *table;
-    const int32_t *columns;
-    uint32_t first, end;
-    bool whole;                       /* It is all of its table, or a piece of such a span. */
-    bool mixed;                       /* Some rows may not match. */
-    bool unfiltered;                  /* And the program cannot tell which. */
-    const struct rl_members *members; /* If it has gaps: the rows that are not. */
+    const rl_table *table;  /* The table that has the rows. */
+    const int32_t *columns; /* For each yielded term, its first column; negative if it has none. */
+    uint32_t first, end;    /* The first row, and the row after the last. */
+    bool whole_table;       /* It is all of its table, or a piece of a span that is. */
+    bool mixed;             /* Some of its rows may not match the query. */
+    bool unfiltered;        /* It is mixed, and the program alone cannot tell which rows match. */
+    const struct rl_members *members; /* If it has gaps, the rows that belong to it; else NULL. */
 } rl_span;
 
+/* The rows of a span that has gaps. Such a span is at most a block long. */
 typedef struct rl_members {
     uint32_t origin; /* The table's row for bit 0. */
-    rl_mask rows;
+    rl_mask rows;    /* A bit for each row that belongs to the span. */
 } rl_members;
 
+/* Returns whether a row between the ends of a span belongs to it, and is not in a gap. */
 static inline bool rl_span_has(const rl_span *span, uint32_t row) {
     return !span->members || rl_mask_has(&span->members->rows, row - span->members->origin);
 }
 
-uint32_t rl_members_between(const rl_members *members, uint32_t first, uint32_t end);
+/* Counts the rows of `subset` from `first` up to, but not including, `end`. */
+uint32_t rl_subset_count(const rl_members *subset, uint32_t first, uint32_t end);
 
-/* How many rows a part of a span has, without its gaps. */
+/* Counts the rows of a span from `first` up to `end`, leaving out its gaps. */
 static inline uint32_t rl_span_size(const rl_span *span, uint32_t first, uint32_t end) {
-    return span->members ? rl_members_between(span->members, first, end) : end - first;
+    return span->members ? rl_subset_count(span->members, first, end) : end - first;
 }
 
-/* Moves a loop on to its next span, which is a whole table wherever the loop follows tables. */
+/* Moves a loop on to its next span, and returns false at the end. Unless the loop follows a list of
+ * entities, the span is a whole table. */
 bool rl_next_span(rl_loop *loop, rl_span *span);
 
-/* At most how many rows a loop that has just begun has. */
+/* Returns an upper bound on the number of rows in a loop that has just begun. */
 uint64_t rl_loop_size(const rl_loop *loop);
 
-/* For a span just taken from a list: takes in the entities that follow it closely in its table, as
- * those of one depth or those that have changed do. It then has gaps, and `members`. */
-void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *members);
+/* Extends a span just taken from a list with the next entities of the list, while they follow
+ * closely in its table, as those of one depth or those that have changed tend to. If there are any,
+ * the span has gaps, and points to `subset`, which must outlive it. */
+void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *subset);
 
-/* What a loop has seen of the staged changes, which only grow while it runs. It starts zeroed. */
+/* How far a loop has read the stage, which only grows while the loop runs. It starts zeroed. */
 typedef struct rl_staged_cursor {
-    const rl_table *table;
-    uint32_t entities, pending_deletes; /* How many of each. */
-    uint32_t calm_from;                 /* The row after the last that they concern. */
+    const rl_table *table;              /* The table that the other fields are about. */
+    uint32_t entities, pending_deletes; /* How many items of these two lists it has read. */
+    uint32_t unaffected_from;           /* The row after the last that those items concern. */
 } rl_staged_cursor;
 
-/* For a loop that is not undisturbed: whether that may matter from `row` of its span on. An exit
- * mostly changes its own entity, which is behind. */
-bool rl_staged_ahead(rl_staged_cursor *staged_cursor, const rl_loop *loop, uint32_t row);
+/* Returns whether staged changes may affect the loop's span from `row` on. Ask this when
+ * rl_loop_undisturbed() is false: a row that exits mostly changes only its own entity, which the
+ * loop has passed. */
+bool rl_staged_ahead(rl_staged_cursor *cursor, const rl_loop *loop, uint32_t row);
 
-/* Fills one entry of each column of a lookup. It may leave by a long jump. */
-typedef void rl_resolver(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
+/* Returns whether a program can tell by itself which rows of the plan's tables match. */
+bool rl_programs_can_filter(const rl_plan *plan);
 
-typedef struct rl_frame {
-    rl_block block;
-    rl_program *program;
-    relics_world *world;
-    const rl_plan *plan;
-    rl_resolver *resolve;
-    void *context;
-    rl_span span;  /* What was last computed. */
-    uint32_t base; /* The table's row for bit 0 of a mask. */
-    bool holding;  /* The block may not be committed whole. */
-    bool direct;   /* Results go straight into their lanes. */
-    rl_mask computed, exits;
-    int exit_site; /* The first EXIT that took a row, or -1. */
-    uint64_t rows; /* Committed so far, without those that failed a predicate. */
-    bool split;    /* Other threads are running the program too. */
-    uint64_t hops; /* The entries of columns that lookups have had filled. */
-    bool auditing;
-    /* While auditing: steps inside branches, times the rows that took them. */
+typedef struct rl_frame rl_frame;
+
+/* Narrows the live rows of a block, as rl_frame_compute() describes. */
+void rl_filter_rows(rl_frame *frame, bool disturbed);
+
+/* Running: execute.c. */
+
+/* Sets the value of an input. Call rl_program_prepare() before the program next runs. */
+void rl_program_set_input(rl_program *program, uint32_t input, rl_word value);
+
+/* Computes the uniforms if an input has changed, and clears all lookups. Returns false if an
+ * assumption does not hold, in which case the program must not run. */
+bool rl_program_prepare(rl_program *program);
+
+/* One thread's state in a run of a program. The memory for its registers follows it. */
+struct rl_frame {
+    rl_block block;       /* It comes first, so that an operation can cast its block to a frame. */
+    rl_program *program;  /* The program that it runs. */
+    relics_world *world;  /* The world of the rows. The caller sets it. */
+    const rl_plan *plan;  /* The plan of the loop's query. The caller sets it. */
+    rl_resolver *resolve; /* Fills the entries of lookups. The caller sets it, if there are any. */
+    void *context;        /* The first argument of `resolve`. */
+    rl_span span;         /* The rows of the current block. */
+    uint32_t base;        /* The table's row for bit 0 of a mask: a multiple of RL_GROUP. */
+    bool speculative;     /* Some of the block's rows may never be written back. */
+    bool direct;          /* The block's results go straight into their columns. */
+    rl_mask computed;     /* The rows that rl_frame_compute() ran the steps on. */
+    rl_mask exits;        /* The rows that need the interpreter. */
+    int exit_site; /* The `detail` of the first EXIT to take a row. The caller resets it to -1. */
+    uint64_t rows; /* The number of rows written back, less those that failed a predicate. */
+    bool parallel; /* Other threads are running the program too. */
+    uint64_t hops; /* The number of values that `resolve` has put in lookup caches. */
+    bool auditing; /* Whether to keep `branch_work`, which takes time. */
+    /* The sum, over the steps run inside branches, of the rows that took the branch. */
     uint64_t branch_work;
-} rl_frame;
+};
 
+/* Returns the component references of a located source. */
 static inline rl_row_refs *rl_row_refs_of(rl_frame *frame, uint32_t source) {
     return (rl_row_refs *)((char *)frame + frame->program->parts.sources[source].refs_offset);
 }
 
-/* `memory` is `frame_size` bytes on a cache line. The caller sets the world and the plan. */
+/* Makes a frame in `memory`, which is the program's `frame_size` bytes and starts on a cache line.
+ * The caller then sets the world and the plan. */
 rl_frame *rl_frame_init(void *memory, rl_program *program);
 
-/* The end of the longest block that starts at `first`. */
+/* Returns the end of the longest block that starts at row `first` and does not pass `end`. */
 static inline uint32_t rl_block_end(uint32_t first, uint32_t end) {
     uint32_t base = first - first % RL_GROUP;
     return end - base > RL_BLOCK ? base + RL_BLOCK : end;
 }
 
-/* Computes a span that is at most a block. Rows that do not match are left out. If `disturbed`,
- * so are those that no longer do, and the others with staged changes exit. */
+/* Computes a span that is at most a block, leaving out the rows that do not match the query.
+ * `disturbed` says that staged changes may affect it. Rows that no longer match are then left out
+ * too, and any others with staged changes exit. */
 void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed);
 
-/* The part of that which narrows the live rows. */
-void rl_filter_rows(rl_frame *frame, bool disturbed);
-
-/* The first row from `row` on that must exit, or the end of the block. */
+/* Returns the first row of the table, from `row` on, that must exit, or the end of the block. */
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);
 
-/* Commits computed rows, none of which exits, in order. */
+/* Writes back the computed rows from `first` up to `end`, none of which may exit. The runs of a
+ * block must be written back in order. */
 void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end);
 
-/* Computes and commits an undisturbed, sifted span without gaps, for a program without exits. */
+/* Computes and writes back a span of any length. The program must have no exits, and the span must
+ * have no gaps, and be neither `unfiltered` nor affected by staged changes. */
 void rl_frame_run(rl_frame *frame, const rl_span *span);
 
-/* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's threads. False,
- * with nothing done, if that would not pay or cannot be set up. */
+/* Threads: parallel.c. */
+
+/* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's threads. Returns
+ * false, having run no row, if that is unsafe, would not pay or cannot be set up. */
 bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop);
 
-/* Whether a program tells by itself which rows of the plan's tables match. */
-bool rl_programs_can_filter(const rl_plan *plan);
+/* Random numbers: draws.c. */
 
-/* Takes the committed rows' random numbers from the world's generator. */
+/* The state of the world's generator after each row of a speculative block. */
+typedef uint64_t rl_random_states[RL_BLOCK][RL_COUNT(((relics_world *)NULL)->random)];
+
+/* Advances the world's generator past the numbers that the rows being written back have drawn. */
 void rl_write_back_draws(rl_frame *frame);
 
+/* Declares rl_op_NAME(), the code of each operation in RL_FRAME_OPS. */
 #define RL_DECLARE_OP(name, ir_type, flags, cost) rl_op_function rl_op_##name;
 RL_FRAME_OPS(RL_DECLARE_OP)
 

@@ -1,15 +1,17 @@
-/* Which rows a program is given: a loop's spans, less the rows that do not match. */
+/* Decides which rows a program is given. It takes spans from a loop, and filters out of each block
+ * the rows that do not match the query, or that have stopped matching because of staged changes.
+ * Cheap tests decide most rows, and the query's own matching is asked about the rest. */
 #include "src/kernel/vector/program.h"
 
-/* Whether neither a row's table nor the program tells if it meets the term. */
-static bool needs_sifting(const relics_term *term) {
+/* Whether a row may fail the term although its table matches and the program does not check it. */
+static bool needs_filter(const relics_term *term) {
     return term->op != RELICS_YIELD && term->op != RELICS_OPTIONAL &&
            (term->via || term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE));
 }
 
 bool rl_programs_can_filter(const rl_plan *plan) {
     for (uint32_t i = 0; i < plan->term_count; i++) {
-        if (needs_sifting(&plan->terms[i])) {
+        if (needs_filter(&plan->terms[i])) {
             return false;
         }
     }
@@ -26,7 +28,7 @@ uint64_t rl_loop_size(const rl_loop *loop) {
 }
 
 /* A small table takes less time to run than to fetch. */
-static void look_ahead(const rl_plan *plan, uint32_t at) {
+static void prefetch_tables(const rl_plan *plan, uint32_t at) {
     if (at + 2 < plan->matches.count) {
         __builtin_prefetch(plan->matches.items[at + 2].table);
         __builtin_prefetch(&plan->matches.items[at + 2].table->dying);
@@ -43,7 +45,7 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
         }
     } else if (loop->at < plan->matches.count) {
         const rl_match *match = &plan->matches.items[loop->at];
-        look_ahead(plan, loop->at);
+        prefetch_tables(plan, loop->at);
         loop->table = match->table;
         loop->first = 0;
         loop->count = match->table->count;
@@ -53,7 +55,7 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
     } else {
         return false;
     }
-    span->whole = !loop->listed;
+    span->whole_table = !loop->listed;
     span->members = NULL;
     span->table = loop->table;
     span->columns = loop->columns;
@@ -62,72 +64,72 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
     return true;
 }
 
-void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *members) {
+void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *subset) {
     enum { WIDEST_GAP = 2 * RL_GROUP };
     const rl_entity_record *records = loop->query->world->store.records.items;
-    *members = (rl_members){.origin = span->first - span->first % RL_GROUP};
+    *subset = (rl_members){.origin = span->first - span->first % RL_GROUP};
     uint32_t run_end = span->end;
     for (; !loop->recheck && loop->at < loop->list.count; loop->at++) {
         const rl_entity_record *next = &records[relics_slot_of(loop->list.items[loop->at])];
         if (next->table != span->table->index || next->row - span->end > WIDEST_GAP ||
-            next->row - members->origin >= RL_BLOCK) {
+            next->row - subset->origin >= RL_BLOCK) {
             break;
         }
-        rl_mask_add(&members->rows, next->row - members->origin, true);
+        rl_mask_add(&subset->rows, next->row - subset->origin, true);
         span->end = next->row + 1;
     }
     if (span->end > run_end) {
         for (uint32_t row = span->first; row < run_end; row++) {
-            rl_mask_add(&members->rows, row - members->origin, true);
+            rl_mask_add(&subset->rows, row - subset->origin, true);
         }
-        span->members = members;
+        span->members = subset;
         loop->count = span->end - span->first;
     }
 }
 
-uint32_t rl_members_between(const rl_members *members, uint32_t first, uint32_t end) {
-    rl_mask rows = rl_rows_between(first - members->origin, end - members->origin);
-    rows = rl_mask_and(rows, &members->rows);
+uint32_t rl_subset_count(const rl_members *subset, uint32_t first, uint32_t end) {
+    rl_mask rows = rl_rows_between(first - subset->origin, end - subset->origin);
+    rows = rl_mask_and(rows, &subset->rows);
     return rl_mask_count(&rows);
 }
 
 /* Staged changes. */
 
-static void note_staged(rl_staged_cursor *staged_cursor, const rl_store *store,
-                        const rl_table *table, uint32_t index) {
+static void note_staged(rl_staged_cursor *cursor, const rl_store *store, const rl_table *table,
+                        uint32_t index) {
     const rl_entity_record *record = &store->records.items[index];
-    if (index && record->table == table->index && record->row >= staged_cursor->calm_from) {
-        staged_cursor->calm_from = record->row + 1;
+    if (index && record->table == table->index && record->row >= cursor->unaffected_from) {
+        cursor->unaffected_from = record->row + 1;
     }
 }
 
-bool rl_staged_ahead(rl_staged_cursor *staged_cursor, const rl_loop *loop, uint32_t row) {
+bool rl_staged_ahead(rl_staged_cursor *cursor, const rl_loop *loop, uint32_t row) {
     const relics_world *world = loop->query->world;
     const rl_stage *stage = &world->stage;
-    if (staged_cursor->table != loop->table) {
-        *staged_cursor = (rl_staged_cursor){.table = loop->table};
+    if (cursor->table != loop->table) {
+        *cursor = (rl_staged_cursor){.table = loop->table};
     }
-    uint32_t news = stage->entities.count - staged_cursor->entities + stage->pending_deletes.count -
-                    staged_cursor->pending_deletes;
-    if (loop->query->plan->relational || news > loop->first + loop->count - row) {
+    uint32_t unread = stage->entities.count - cursor->entities + stage->pending_deletes.count -
+                      cursor->pending_deletes;
+    if (loop->query->plan->relational || unread > loop->first + loop->count - row) {
         return true;
     }
-    for (; staged_cursor->entities < stage->entities.count; staged_cursor->entities++) {
-        note_staged(staged_cursor, &world->store, loop->table,
-                    stage->entities.items[staged_cursor->entities].slot);
+    for (; cursor->entities < stage->entities.count; cursor->entities++) {
+        note_staged(cursor, &world->store, loop->table,
+                    stage->entities.items[cursor->entities].slot);
     }
-    for (; staged_cursor->pending_deletes < stage->pending_deletes.count;
-         staged_cursor->pending_deletes++) {
-        note_staged(staged_cursor, &world->store, loop->table,
-                    stage->pending_deletes.items[staged_cursor->pending_deletes].slot);
+    for (; cursor->pending_deletes < stage->pending_deletes.count; cursor->pending_deletes++) {
+        note_staged(cursor, &world->store, loop->table,
+                    stage->pending_deletes.items[cursor->pending_deletes].slot);
     }
-    return row < staged_cursor->calm_from;
+    return row < cursor->unaffected_from;
 }
 
-/* Sifting. */
+/* Filtering. */
 
-/* Whether nothing that is staged bears on the edges and targets that the query yields for a row. */
-static bool has_calm_edges(const rl_frame *frame, uint32_t slot) {
+/* Whether it is certain that no staged change affects the edges and targets that the query yields
+ * for an entity. */
+static bool edges_are_unaffected(const rl_frame *frame, uint32_t slot) {
     const rl_store *store = &frame->world->store;
     for (uint32_t i = 0; i < frame->plan->yield_count; i++) {
         const relics_term *term = rl_yield(frame->plan, i);
@@ -146,40 +148,40 @@ static bool has_calm_edges(const rl_frame *frame, uint32_t slot) {
     return true;
 }
 
-/* Drops the live rows whose first edge shows that they fail a term. Where it cannot tell, they stay
- * and are `doubtful`. */
-static void filter_by_edges(rl_frame *frame, const relics_term *term, rl_mask *doubtful) {
+/* Drops the live rows whose first edge shows that they fail a term. Rows for which that edge is not
+ * enough stay live, and are added to `undecided`. */
+static void filter_by_edges(rl_frame *frame, const relics_term *term, rl_mask *undecided) {
     const rl_graph *graph = &frame->world->store.graph;
     const relics_entity *entities = frame->span.table->entities + frame->base;
     relics_direction side = term->op == RELICS_INCOMING ? RELICS_IN : RELICS_OUT;
     bool wanted = term->op != RELICS_WITHOUT;
     if (term->via || term->op == RELICS_ONE_OF || term->op == RELICS_CHANGED) {
-        *doubtful = frame->block.live;
+        *undecided = frame->block.live;
         return;
     }
     rl_mask kept = {0};
     RL_EACH_ROW(row, frame->block.live) {
         uint32_t edge = rl_edge_first(graph, relics_slot_of(entities[row]), term->type, side);
-        bool doubt = edge && (term->other || graph->edges.items[edge].flags);
-        rl_mask_add(doubtful, row, doubt);
-        rl_mask_add(&kept, row, doubt || (edge != 0) == wanted);
+        bool unsure = edge && (term->other || graph->edges.items[edge].flags);
+        rl_mask_add(undecided, row, unsure);
+        rl_mask_add(&kept, row, unsure || (edge != 0) == wanted);
     }
     frame->block.live = kept;
 }
 
-/* The live rows that only the query itself can judge. */
+/* Applies the cheap tests. Returns the live rows that only the query's own matching can decide. */
 static rl_mask filter_by_terms(rl_frame *frame, bool disturbed) {
-    rl_mask doubtful = frame->span.table->dying ? frame->block.live : (rl_mask){0};
+    rl_mask undecided = frame->span.table->dying ? frame->block.live : (rl_mask){0};
     for (uint32_t i = 0; i < frame->plan->term_count; i++) {
         const relics_term *term = &frame->plan->terms[i];
         bool filters = term->op != RELICS_YIELD && term->op != RELICS_OPTIONAL;
         /* A dense edge stays in its table when its target's despawn is staged. */
-        if (needs_sifting(term) ||
+        if (needs_filter(term) ||
             (disturbed && filters && term->type->role == RELICS_RELATIONSHIP)) {
-            filter_by_edges(frame, term, &doubtful);
+            filter_by_edges(frame, term, &undecided);
         }
     }
-    return doubtful;
+    return undecided;
 }
 
 static void drop_gaps(rl_frame *frame) {
@@ -200,8 +202,8 @@ void rl_filter_rows(rl_frame *frame, bool disturbed) {
     const relics_world *world = frame->world;
     const rl_plan *plan = frame->plan;
     const relics_entity *entities = frame->span.table->entities + frame->base;
-    rl_mask doubtful = filter_by_terms(frame, disturbed);
-    if (!disturbed && !rl_mask_meets(&doubtful, &doubtful)) {
+    rl_mask undecided = filter_by_terms(frame, disturbed);
+    if (!disturbed && !rl_mask_any(&undecided)) {
         return;
     }
     rl_mask kept = {0};
@@ -209,11 +211,11 @@ void rl_filter_rows(rl_frame *frame, bool disturbed) {
         relics_entity entity = entities[row];
         const rl_entity_record *record = &world->store.records.items[relics_slot_of(entity)];
         bool staged = disturbed && (record->staged || record->state & RL_RECORD_PENDING_DELETE);
-        bool calm =
-            !staged && !rl_mask_has(&doubtful, row) &&
-            (!disturbed || !plan->relational || has_calm_edges(frame, relics_slot_of(entity)));
-        if (calm || ((!frame->span.mixed || rl_entity_matches(world, plan, entity)) &&
-                     (!disturbed || rl_still_matches(world, plan, entity)))) {
+        bool certain = !staged && !rl_mask_has(&undecided, row) &&
+                       (!disturbed || !plan->relational ||
+                        edges_are_unaffected(frame, relics_slot_of(entity)));
+        if (certain || ((!frame->span.mixed || rl_entity_matches(world, plan, entity)) &&
+                        (!disturbed || rl_still_matches(world, plan, entity)))) {
             rl_mask_add(staged ? &frame->exits : &kept, row, true);
         }
     }

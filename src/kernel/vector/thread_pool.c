@@ -1,3 +1,5 @@
+/* A fork-join thread pool on POSIX threads. It runs one batch of jobs at a time. One mutex guards
+ * the counters, and is released while a job runs. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "src/kernel/vector/thread_pool.h"
@@ -7,12 +9,12 @@
 
 struct rl_thread_pool {
     pthread_mutex_t lock;
-    pthread_cond_t work, done;
+    pthread_cond_t work, done; /* Signalled when a batch starts or the pool stops; when it ends. */
     void (*job)(void *argument, unsigned index);
     void *argument;
-    unsigned taken, finished, count;
+    unsigned taken, finished, count; /* Jobs of the current batch. */
     bool stopping;
-    unsigned capacity, started;
+    unsigned capacity, started; /* Threads asked for, and threads running. */
     pthread_t threads[];
 };
 

@@ -1,4 +1,5 @@
-/* Operations with no exact vector form. They visit only the rows whose results are used. */
+/* The operations that are the same on every instruction set: logic on masks, and arithmetic that
+ * has no exact vector form. The arithmetic visits only the live rows of its region, one by one. */
 #include "src/kernel/ops/ops.h"
 
 #include <math.h>
@@ -16,7 +17,7 @@ static void op_LOGIC(const rl_step *step, rl_block *block) {
     *(rl_mask *)block->registers[step->out] = result;
 }
 
-/* A divisor of 0 belongs to a row that exits; -1 would trap on the least integer. */
+/* A row whose divisor is 0 exits, so any result will do. INT64_MIN % -1 would trap. */
 static int64_t truncated_remainder(int64_t a, int64_t b) {
     return b == 0 || b == -1 ? 0 : a % b;
 }
@@ -33,13 +34,15 @@ static int64_t floored_quotient(int64_t a, int64_t b) {
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
-/* Both parts of the integer convert exactly, and so do the small differences. */
+/* Returns `value` minus its nearest float. The high 53 bits and the low 11 each convert exactly,
+ * and the differences are small enough to be exact too. */
 static double residue(int64_t value) {
     int64_t low = value & 0x7FF;
     return ((double)(value - low) - (double)value) + (double)low;
 }
 
-/* Wrapping an angle or a position rarely goes round twice, and one subtraction is then exact. */
+/* An angle or position that wraps is rarely twice the divisor, and below that a subtraction is
+ * exact, so fmod() is seldom needed. */
 static double float_remainder(double a, double b) {
     if (a >= 0 && a < b) {
         return a;
@@ -52,12 +55,12 @@ static double float_modulo(double a, double b) {
     return (rest > 0 && b < 0) || (rest < 0 && b > 0) ? rest + b : rest;
 }
 
-#define ROWWISE(name, member, expression)                                                          \
+#define SCALAR(name, member, expression)                                                           \
     static void op_##name(const rl_step *step, rl_block *block) {                                  \
         rl_operand first = rl_operand_of(step, block, 0);                                          \
         rl_operand second = rl_operand_of(step, block, 1);                                         \
         rl_word *out = block->registers[step->out];                                                \
-        rl_mask rows = rl_live_rows(block, step->gate);                                            \
+        rl_mask rows = rl_live_rows(block, step->region);                                          \
         RL_EACH_ROW(row, rows) {                                                                   \
             rl_word a = rl_word_at(first, row);                                                    \
             rl_word b = rl_word_at(second, row);                                                   \
@@ -66,23 +69,23 @@ static double float_modulo(double a, double b) {
         }                                                                                          \
     }
 
-ROWWISE(IDIV, i, floored_quotient(a.i, b.i))
-ROWWISE(IMOD, i, floored_remainder(a.i, b.i))
-ROWWISE(IREM, i, truncated_remainder(a.i, b.i))
-ROWWISE(RESIDUE, f, residue(a.i))
-ROWWISE(FMOD, f, float_modulo(a.f, b.f))
-ROWWISE(FREM, f, float_remainder(a.f, b.f))
-ROWWISE(POW, f, pow(a.f, b.f))
-ROWWISE(SIN, f, sin(a.f))
-ROWWISE(COS, f, cos(a.f))
-ROWWISE(TAN, f, tan(a.f))
-ROWWISE(ASIN, f, asin(a.f))
-ROWWISE(ACOS, f, acos(a.f))
-ROWWISE(ATAN2, f, atan2(a.f, b.f))
-ROWWISE(EXP, f, exp(a.f))
-ROWWISE(LOG, f, log(a.f))
-ROWWISE(LOG2, f, log2(a.f))
-ROWWISE(LOG10, f, log10(a.f))
+SCALAR(IDIV, i, floored_quotient(a.i, b.i))
+SCALAR(IMOD, i, floored_remainder(a.i, b.i))
+SCALAR(IREM, i, truncated_remainder(a.i, b.i))
+SCALAR(RESIDUE, f, residue(a.i))
+SCALAR(FMOD, f, float_modulo(a.f, b.f))
+SCALAR(FREM, f, float_remainder(a.f, b.f))
+SCALAR(POW, f, pow(a.f, b.f))
+SCALAR(SIN, f, sin(a.f))
+SCALAR(COS, f, cos(a.f))
+SCALAR(TAN, f, tan(a.f))
+SCALAR(ASIN, f, asin(a.f))
+SCALAR(ACOS, f, acos(a.f))
+SCALAR(ATAN2, f, atan2(a.f, b.f))
+SCALAR(EXP, f, exp(a.f))
+SCALAR(LOG, f, log(a.f))
+SCALAR(LOG2, f, log2(a.f))
+SCALAR(LOG10, f, log10(a.f))
 
 #define ENTRY(name, ir_type, flags, cost) [RL_OP_##name] = op_##name,
 rl_op_table rl_scalar_ops = {RL_SCALAR_OPS(ENTRY)};

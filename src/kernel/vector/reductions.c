@@ -1,10 +1,13 @@
-/* Accumulators. They go through rows in order, and through a row's steps in order, just as the
- * interpreter would. */
+/* Reductions of rows into accumulators: sums, products, minima, maxima and assignments. They go row
+ * by row, and within a row step by step, so that rounding and ties come out as in the
+ * interpreter. */
 #include "src/kernel/vector/program.h"
 
+/* A Lua number for each row: its value as a float, and as an integer in the rows where it is
+ * one. */
 typedef struct numbers {
     rl_operand real, integer;
-    const rl_mask *whole;
+    const rl_mask *is_integer;
 } numbers;
 
 static numbers numbers_of(const rl_step *step, const rl_block *block) {
@@ -13,7 +16,8 @@ static numbers numbers_of(const rl_step *step, const rl_block *block) {
 }
 
 static inline rl_accumulator number_at(const numbers *from, uint32_t row) {
-    return (rl_accumulator){.tag = rl_mask_has(from->whole, row) ? RL_TAG_INTEGER : RL_TAG_FLOAT,
+    return (rl_accumulator){.tag =
+                                rl_mask_has(from->is_integer, row) ? RL_TAG_INTEGER : RL_TAG_FLOAT,
                             .real = rl_word_at(from->real, row).f,
                             .integer = rl_word_at(from->integer, row).i,
                             .changed = true};
@@ -23,6 +27,7 @@ static rl_accumulator *accumulator_of(const rl_step *step, const rl_block *block
     return &((const rl_frame *)block)->program->parts.accumulators[step->detail >> 8];
 }
 
+/* Compares two Lua numbers exactly, and returns the one condition that holds, as an rl_fold. */
 static inline unsigned compare(const rl_accumulator *a, const rl_accumulator *b) {
     if (a->real != b->real) {
         return a->real < b->real   ? RL_FOLD_IF_LESS
@@ -32,7 +37,7 @@ static inline unsigned compare(const rl_accumulator *a, const rl_accumulator *b)
     if (a->tag == RL_TAG_FLOAT && b->tag == RL_TAG_FLOAT) {
         return RL_FOLD_IF_EQUAL;
     }
-    /* An integer may have been rounded into the tie. */
+    /* The floats may be equal only because an integer was rounded. */
     if (a->tag != b->tag && a->real == 0x1p63) {
         return a->tag == RL_TAG_FLOAT ? RL_FOLD_IF_GREATER : RL_FOLD_IF_LESS;
     }
@@ -41,7 +46,7 @@ static inline unsigned compare(const rl_accumulator *a, const rl_accumulator *b)
     return left < right ? RL_FOLD_IF_LESS : left > right ? RL_FOLD_IF_GREATER : RL_FOLD_IF_EQUAL;
 }
 
-static inline void fold(rl_accumulator *accumulator, unsigned how, rl_accumulator next) {
+static inline void reduce(rl_accumulator *accumulator, unsigned how, rl_accumulator next) {
     if (how == RL_FOLD_BOOLEAN) {
         accumulator->tag = next.tag == RL_TAG_INTEGER ? RL_TAG_TRUE : RL_TAG_FALSE;
     } else if (how > RL_FOLD_BOOLEAN) {
@@ -63,15 +68,16 @@ static inline void fold(rl_accumulator *accumulator, unsigned how, rl_accumulato
     }
 }
 
-static bool all_whole(const numbers *from, const rl_mask *rows) {
+static bool all_integers(const numbers *from, const rl_mask *rows) {
     uint64_t others = 0;
     for (int w = 0; w < RL_MASK_WORDS; w++) {
-        others |= rows->words[w] & ~from->whole->words[w];
+        others |= rows->words[w] & ~from->is_integer->words[w];
     }
     return others == 0;
 }
 
-/* The first of the rows that has the least or greatest number, of those that beat `best`. */
+/* Returns the first row with the least or greatest number, or RL_BLOCK if none is better than
+ * `best`. */
 static uint32_t find_extreme(double best, bool greatest, rl_operand real, rl_mask rows) {
     uint32_t winner = RL_BLOCK;
     double sign = greatest ? -1 : 1;
@@ -86,16 +92,17 @@ static uint32_t find_extreme(double best, bool greatest, rl_operand real, rl_mas
     return winner;
 }
 
-/* The usual accumulator has one step, and the usual step is a sum, a count or an extreme. */
-static void fold_alone(rl_accumulator *into, unsigned how, numbers from, rl_mask rows) {
+/* Most accumulators have one step, which is a sum, a count, a minimum or a maximum. These have fast
+ * paths. */
+static void reduce_single_step(rl_accumulator *into, unsigned how, numbers from, rl_mask rows) {
     rl_accumulator accumulator = *into;
     if (how == RL_FOLD_ADD && accumulator.tag == RL_TAG_FLOAT) {
         RL_EACH_ROW(row, rows) {
             accumulator.real += rl_word_at(from.real, row).f;
         }
-    } else if (how == RL_FOLD_ADD && all_whole(&from, &rows)) {
+    } else if (how == RL_FOLD_ADD && all_integers(&from, &rows)) {
         uint64_t sum = (uint64_t)accumulator.integer;
-        if (from.integer.keep) {
+        if (from.integer.index_mask) {
             RL_EACH_ROW(row, rows) {
                 sum += from.integer.words[row].u;
             }
@@ -105,7 +112,7 @@ static void fold_alone(rl_accumulator *into, unsigned how, numbers from, rl_mask
         accumulator.integer = (int64_t)sum;
         accumulator.real = (double)accumulator.integer;
     } else if ((how == RL_FOLD_IF_LESS || how == RL_FOLD_IF_GREATER) &&
-               !rl_mask_meets(from.whole, &rows) &&
+               !rl_mask_intersects(from.is_integer, &rows) &&
                (accumulator.tag == RL_TAG_FLOAT ||
                 accumulator.integer == (int32_t)accumulator.integer)) {
         uint32_t winner =
@@ -113,10 +120,10 @@ static void fold_alone(rl_accumulator *into, unsigned how, numbers from, rl_mask
         accumulator = winner < RL_BLOCK ? number_at(&from, winner) : accumulator;
     } else {
         RL_EACH_ROW(row, rows) {
-            fold(&accumulator, how, number_at(&from, row));
+            reduce(&accumulator, how, number_at(&from, row));
         }
     }
-    accumulator.changed = accumulator.changed || rl_mask_meets(&rows, &rows);
+    accumulator.changed = accumulator.changed || rl_mask_any(&rows);
     *into = accumulator;
 }
 
@@ -124,22 +131,22 @@ static bool same_accumulator(const rl_step *a, const rl_step *b) {
     return a->op == b->op && a->detail >> 8 == b->detail >> 8;
 }
 
-/* The steps of one cell are adjacent, and the first does the work of all. */
+/* The steps of one accumulator are adjacent, and the first does the work of them all. */
 void rl_op_FOLD(const rl_step *step, rl_block *block) {
     if (step > ((rl_frame *)block)->program->steps && same_accumulator(step, step - 1)) {
         return;
     }
     rl_accumulator *accumulator = accumulator_of(step, block);
     if (!same_accumulator(step, step + 1)) {
-        fold_alone(accumulator, step->detail & 0xFF, numbers_of(step, block),
-                   rl_live_rows(block, step->in[3]));
+        reduce_single_step(accumulator, step->detail & 0xFF, numbers_of(step, block),
+                           rl_live_rows(block, step->in[3]));
         return;
     }
     RL_EACH_ROW(row, block->live) {
         for (const rl_step *next = step; same_accumulator(step, next); next++) {
             if (rl_mask_has(block->registers[next->in[3]], row)) {
                 numbers from = numbers_of(next, block);
-                fold(accumulator, next->detail & 0xFF, number_at(&from, row));
+                reduce(accumulator, next->detail & 0xFF, number_at(&from, row));
                 accumulator->changed = true;
             }
         }
@@ -150,13 +157,13 @@ void rl_op_BEATS(const rl_step *step, rl_block *block) {
     rl_accumulator best = *accumulator_of(step, block);
     numbers from = numbers_of(step, block);
     rl_mask rows = rl_live_rows(block, step->in[3]);
-    rl_mask beats = {0};
+    rl_mask better = {0};
     RL_EACH_ROW(row, rows) {
         rl_accumulator next = number_at(&from, row);
         if (compare(&next, &best) & step->detail & 0xFF) {
             best = next;
-            rl_mask_add(&beats, row, true);
+            rl_mask_add(&better, row, true);
         }
     }
-    *(rl_mask *)block->registers[step->out] = beats;
+    *(rl_mask *)block->registers[step->out] = better;
 }

@@ -1,0 +1,145 @@
+/* Runs a loop on several threads, by fork and join. The tables are cut into pieces, which jobs take
+ * from a shared counter, each with a frame of its own. The rows of a thread-safe program cannot
+ * affect each other, so the result does not depend on which job takes which piece. */
+#include "src/kernel/vector/program.h"
+#include "src/kernel/vector/thread_pool.h"
+
+#include <stdatomic.h>
+
+/* Work is the number of rows times the program's cost. About 16,000 units take a microsecond. */
+enum {
+    WORK_PER_THREAD = 600000, /* Less work does not repay waking a thread. */
+    WORK_PER_PIECE = 100000,
+};
+
+/* What a world keeps, as its `kernels`, from one parallel run to the next. */
+typedef struct parallel_state {
+    rl_thread_pool *pool; /* It is not started if the host runs the jobs. */
+    RL_VEC(rl_span) pieces;
+    RL_VEC(char) memory; /* For the frames of all jobs but the first. */
+} parallel_state;
+
+/* What the jobs of one run share. */
+typedef struct parallel_run {
+    const parallel_state *state;
+    rl_frame *first;  /* The caller's frame, which job 0 uses. */
+    char *frames;     /* The frames of the other jobs. */
+    unsigned batch;   /* Pieces to take at once. */
+    atomic_uint next; /* The first piece that no job has taken. */
+} parallel_run;
+
+static void free_state(relics_world *world) {
+    parallel_state *state = world->kernels;
+    if (state->pool) {
+        rl_thread_pool_destroy(&world->heap, state->pool);
+    }
+    RL_VEC_FREE(&world->heap, state->pieces);
+    RL_VEC_FREE(&world->heap, state->memory);
+    rl_free(&world->heap, state, sizeof *state);
+    world->kernels = NULL;
+    world->free_kernels = NULL;
+}
+
+static parallel_state *state_of(relics_world *world) {
+    if (!world->kernels) {
+        world->kernels = rl_alloc_zeroed(&world->heap, sizeof(parallel_state));
+        world->free_kernels = world->kernels ? free_state : NULL;
+    }
+    parallel_state *state = world->kernels;
+    if (state && !state->pool && !world->jobs) {
+        state->pool = rl_thread_pool_create(&world->heap, world->threads - 1);
+    }
+    return state && (state->pool || world->jobs) ? state : NULL;
+}
+
+static rl_frame *frame_of(const parallel_run *run, unsigned job) {
+    size_t size = run->first->program->frame_size;
+    return job ? (rl_frame *)(run->frames + (job - 1) * size) : run->first;
+}
+
+static void run_job(void *argument, unsigned job) {
+    parallel_run *run = argument;
+    rl_frame *frame = frame_of(run, job);
+    uint32_t count = run->state->pieces.count;
+    for (unsigned first; (first = atomic_fetch_add(&run->next, run->batch)) < count;) {
+        for (unsigned i = first; i < count && i < first + run->batch; i++) {
+            rl_frame_run(frame, &run->state->pieces.items[i]);
+        }
+    }
+}
+
+/* Cuts whole tables at multiples of a block, so that no two pieces share a cache line. */
+static bool cut_into_pieces(parallel_state *state, relics_world *world, const rl_plan *plan,
+                            uint32_t size) {
+    state->pieces.count = 0;
+    for (uint32_t i = 0; i < plan->matches.count; i++) {
+        rl_span piece = {.table = plan->matches.items[i].table,
+                         .columns = plan->columns.items + (size_t)i * plan->yield_count};
+        for (uint32_t count = piece.table->count; piece.first < count; piece.first = piece.end) {
+            piece.end = count - piece.first > size ? piece.first + size : count;
+            if (!RL_PUSH(&world->heap, state->pieces, piece)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool takes_whole_tables(const rl_loop *loop) {
+    const rl_plan *plan = loop->query->plan;
+    bool whole = !loop->listed && rl_programs_can_filter(plan);
+    for (uint32_t i = 0; whole && i < plan->matches.count; i++) {
+        whole = !plan->matches.items[i].table->dying;
+    }
+    return whole;
+}
+
+/* Trackers are not thread-safe, so a parallel run skips TOUCH, and reports its tables here. */
+static void touch_tables(const rl_frame *frame) {
+    const rl_blueprint *externals = &frame->program->parts;
+    for (uint32_t i = 1; i < externals->source_count; i++) {
+        const rl_source *source = &externals->sources[i];
+        for (uint32_t k = 0; source->written && k < frame->plan->matches.count; k++) {
+            rl_touch_table(frame->world, frame->plan->matches.items[k].table, source->type);
+        }
+    }
+}
+
+bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
+    relics_world *world = frame->world;
+    rl_program *program = frame->program;
+    if (!program->thread_safe || world->stage.waiting) {
+        return false;
+    }
+    uint64_t work = rl_loop_size(loop) * program->cost;
+    uint64_t wanted = work / WORK_PER_THREAD;
+    unsigned jobs = wanted < world->threads ? (unsigned)wanted : world->threads;
+    parallel_state *state = jobs > 1 && takes_whole_tables(loop) ? state_of(world) : NULL;
+    if (!state || !RL_RESERVE(&world->heap, state->memory, jobs * program->frame_size) ||
+        !cut_into_pieces(state, world, frame->plan,
+                         (WORK_PER_PIECE / program->cost / RL_BLOCK + 1) * RL_BLOCK)) {
+        return false;
+    }
+
+    parallel_run run = {.state = state, .first = frame, .frames = state->memory.items};
+    run.frames += RL_GROUP_BYTES - (uintptr_t)run.frames % RL_GROUP_BYTES;
+    run.batch = (unsigned)(state->pieces.count / (work / WORK_PER_PIECE)) + 1;
+    for (unsigned job = 1; job < jobs; job++) {
+        rl_frame *other = rl_frame_init(frame_of(&run, job), program);
+        other->world = world;
+        other->plan = frame->plan;
+        other->parallel = true;
+    }
+    frame->parallel = true;
+    if (world->jobs) {
+        world->jobs(world->jobs_context, run_job, &run, jobs);
+    } else {
+        rl_thread_pool_run(state->pool, run_job, &run, jobs);
+    }
+    for (unsigned job = 1; job < jobs; job++) {
+        frame->rows += frame_of(&run, job)->rows;
+    }
+    frame->parallel = false;
+    touch_tables(frame);
+    return true;
+}
