@@ -1,4 +1,9 @@
-/* Lua 5.4 functions, as read from what lua_dump writes. */
+/* Lua functions, decoded once into instructions that belong to no version of Lua.
+ *
+ * The compilers read only this form. An instruction names every register that it uses, its operands
+ * are explicit, and its jumps are absolute. Lua's opcodes and register conventions stay in the
+ * lua54_ files of this folder; another version of Lua needs its own pair of them, and nothing else.
+ */
 #ifndef RLUA_COMPILER_BYTECODE_BYTECODE_H
 #define RLUA_COMPILER_BYTECODE_BYTECODE_H
 
@@ -7,101 +12,264 @@
 
 #include <stdbool.h>
 
-/* clang-format off */
-typedef enum rlua_opcode {
-    OP_MOVE, OP_LOADI, OP_LOADF, OP_LOADK, OP_LOADKX, OP_LOADFALSE, OP_LFALSESKIP, OP_LOADTRUE,
-    OP_LOADNIL, OP_GETUPVAL, OP_SETUPVAL, OP_GETTABUP, OP_GETTABLE, OP_GETI, OP_GETFIELD,
-    OP_SETTABUP, OP_SETTABLE, OP_SETI, OP_SETFIELD, OP_NEWTABLE, OP_SELF, OP_ADDI,
-    OP_ADDK, OP_SUBK, OP_MULK, OP_MODK, OP_POWK, OP_DIVK, OP_IDIVK, OP_BANDK, OP_BORK, OP_BXORK,
-    OP_SHRI, OP_SHLI,
-    OP_ADD, OP_SUB, OP_MUL, OP_MOD, OP_POW, OP_DIV, OP_IDIV, OP_BAND, OP_BOR, OP_BXOR, OP_SHL, OP_SHR,
-    OP_MMBIN, OP_MMBINI, OP_MMBINK, OP_UNM, OP_BNOT, OP_NOT, OP_LEN, OP_CONCAT, OP_CLOSE, OP_TBC,
-    OP_JMP, OP_EQ, OP_LT, OP_LE, OP_EQK, OP_EQI, OP_LTI, OP_LEI, OP_GTI, OP_GEI, OP_TEST, OP_TESTSET,
-    OP_CALL, OP_TAILCALL, OP_RETURN, OP_RETURN0, OP_RETURN1, OP_FORLOOP, OP_FORPREP, OP_TFORPREP,
-    OP_TFORCALL, OP_TFORLOOP, OP_SETLIST, OP_CLOSURE, OP_VARARG, OP_VARARGPREP, OP_EXTRAARG
-} rlua_opcode;
-/* clang-format on */
+/* Constants and operands. */
 
-/* An instruction under each reading of its operands; the opcode says which apply. */
-typedef struct rlua_instruction {
-    rlua_opcode op;
-    int a, b, c, signed_b, signed_c, bx, signed_bx, ax, jump;
-    bool k;
-} rlua_instruction;
-
-rlua_instruction rlua_decode(uint32_t word);
-
-/* The tags of a dump. */
-typedef enum rlua_constant_tag {
-    RLUA_CONSTANT_NIL = 0,
-    RLUA_CONSTANT_FALSE = 1,
-    RLUA_CONSTANT_TRUE = 17,
-    RLUA_CONSTANT_INTEGER = 3,
-    RLUA_CONSTANT_FLOAT = 19,
-    RLUA_CONSTANT_STRING = 4,
-    RLUA_CONSTANT_LONG_STRING = 20,
-} rlua_constant_tag;
-
+/* A string that may contain zero bytes. */
 typedef struct rlua_text {
-    const char *bytes; /* With a terminator. NULL for a name that was stripped. */
-    size_t length;
+    const char *bytes; /* Followed by a terminator. NULL for a name that was stripped. */
+    size_t length;     /* In bytes, without the terminator. */
 } rlua_text;
 
+typedef enum rlua_constant_tag {
+    RLUA_CONSTANT_NIL,
+    RLUA_CONSTANT_FALSE,
+    RLUA_CONSTANT_TRUE,
+    RLUA_CONSTANT_INTEGER,
+    RLUA_CONSTANT_FLOAT,
+    RLUA_CONSTANT_STRING,
+} rlua_constant_tag;
+
+/* A literal of the source. */
 typedef struct rlua_constant {
-    rlua_constant_tag tag; /* Never RLUA_CONSTANT_LONG_STRING. */
-    int64_t integer;
-    double number;
-    rlua_text string;
+    rlua_constant_tag tag; /* Its type, which says what member holds its value. */
+    union {
+        int64_t integer;  /* The value of an integer. */
+        double number;    /* The value of a float. */
+        rlua_text string; /* The value of a string. */
+    };                    /* Unused for nil and the booleans. */
 } rlua_constant;
 
-/* Where a new closure finds an upvalue: in a register of its maker, or among its upvalues. */
+typedef enum rlua_storage { RLUA_IN_REGISTER, RLUA_IN_CONSTANT, RLUA_IN_UPVALUE } rlua_storage;
+
+/* A value that an instruction reads. */
+typedef struct rlua_operand {
+    rlua_storage storage; /* Where the value is. */
+    int index;            /* Which register, constant or upvalue, counting from 0. */
+} rlua_operand;
+
+enum { RLUA_OPEN = -1 };
+
+/* Consecutive registers that hold a list of values.
+ *
+ * An open list is as long as the call or `...` that writes it makes it, and may run past the
+ * function's own registers. The next instruction reads it, as the end of an open list that may
+ * start at an earlier register. */
+typedef struct rlua_registers {
+    int first; /* The register of the first value. */
+    int count; /* The number of values, or RLUA_OPEN. */
+} rlua_registers;
+
+/* Lua's operators. There is no `>` or `>=`, as Lua defines `a > b` to be `b < a`. */
+typedef enum rlua_operator {
+    RLUA_ADD,
+    RLUA_SUBTRACT,
+    RLUA_MULTIPLY,
+    RLUA_MODULO,
+    RLUA_POWER,
+    RLUA_DIVIDE,
+    RLUA_FLOOR_DIVIDE,
+    RLUA_BIT_AND,
+    RLUA_BIT_OR,
+    RLUA_BIT_XOR,
+    RLUA_SHIFT_LEFT,
+    RLUA_SHIFT_RIGHT,
+    /* Unary. */
+    RLUA_NEGATE,
+    RLUA_BIT_NOT,
+    /* Comparisons. */
+    RLUA_EQUAL,
+    RLUA_LESS,
+    RLUA_LESS_EQUAL,
+} rlua_operator;
+
+/* An operator and its operands. */
+typedef struct rlua_expression {
+    rlua_operator op; /* The operator. */
+    /* Registers or constants. A unary operator has its operand in both, as its metamethod does. */
+    rlua_operand left, right;
+} rlua_expression;
+
+/* An arithmetic operation or a comparison, in the two forms that Lua gives it. They differ only
+ * where one operand is a literal number. */
+typedef struct rlua_operation {
+    /* As the source has it. This chooses a metamethod, and gives it its arguments. */
+    rlua_expression written;
+    /* What Lua computes when no metamethod is involved. That is not always the written result:
+     * `x - 0` may be computed as `x + 0`, which turns -0.0 into 0.0. */
+    rlua_expression primitive;
+} rlua_operation;
+
+/* Instructions. */
+
+/* The registers of a numeric `for`. Only the loop's own two instructions use the first three once
+ * it has started, so a compiler may keep the loop's state there in any form. */
+typedef struct rlua_numeric_for {
+    int counter, limit, step; /* On entry these hold the start, the limit and the step. */
+    int variable;             /* The script's copy of the counter. */
+} rlua_numeric_for;
+
+/* The registers of a generic `for`. */
+typedef struct rlua_generic_for {
+    int iterator, state, control, closing; /* On entry these hold the four values after `in`. */
+    rlua_registers variables;              /* The script's variables; never open. */
+} rlua_generic_for;
+
+/* What an instruction does, in terms of the members of rlua_instruction. Unless it jumps or
+ * returns, the next instruction follows. */
+typedef enum rlua_action {
+    RLUA_DO_NOTHING, /* Stands for the interpreter's own bookkeeping. */
+    RLUA_DO_UNKNOWN, /* Something that the decoder does not know; only Lua can run it. */
+
+    RLUA_DO_MOVE,        /* result = value */
+    RLUA_DO_NIL,         /* Sets each register of `list` to nil. */
+    RLUA_DO_SET_UPVALUE, /* Upvalue number `index` = value */
+    RLUA_DO_CLOSURE,     /* result = a new closure of nested function number `index` */
+    RLUA_DO_VARARG,      /* list = ... */
+
+    RLUA_DO_NEW_TABLE, /* result = {} */
+    RLUA_DO_GET,       /* result = access.object[access.key] */
+    RLUA_DO_METHOD,    /* As RLUA_DO_GET, and at the same time access.self = access.object */
+    RLUA_DO_SET,       /* access.object[access.key] = value */
+    RLUA_DO_SET_LIST,  /* Stores `list` in the new table `value`, under the keys from `index` on. */
+
+    RLUA_DO_ARITHMETIC, /* result = operation, which is arithmetic or bitwise */
+    RLUA_DO_NOT,        /* result = not value */
+    RLUA_DO_LENGTH,     /* result = #value */
+    RLUA_DO_CONCAT,     /* result = the values of `list`, joined */
+
+    RLUA_DO_JUMP,      /* Jumps to `target`. */
+    RLUA_DO_COMPARE,   /* Jumps to `target` if the outcome of `operation` is `jump_if`. */
+    RLUA_DO_TEST,      /* Jumps to `target` if the truth of `value` is `jump_if`. */
+    RLUA_DO_TEST_MOVE, /* As RLUA_DO_TEST, and result = value if it jumps. For `and` and `or`. */
+
+    RLUA_DO_CALL,      /* call.results = value(call.arguments) */
+    RLUA_DO_TAIL_CALL, /* return value(call.arguments) */
+    RLUA_DO_RETURN,    /* Returns `list`. Returning closes all registers, as RLUA_DO_CLOSE does. */
+
+    /* A numeric `for` is ENTER, the body, REPEAT. Both have the same `numeric_for`. */
+    RLUA_DO_FOR_ENTER,  /* Sets the variable; or, for no iterations, jumps to `target`, the end. */
+    RLUA_DO_FOR_REPEAT, /* Unless the loop is over, steps it and jumps to `target`, the body. */
+
+    /* A generic `for` is ENTER, the body, CALL, REPEAT. All have the same `generic_for`. */
+    RLUA_DO_FOR_IN_ENTER,  /* Marks `closing` to be closed, and jumps to `target`, the CALL. */
+    RLUA_DO_FOR_IN_CALL,   /* variables = iterator(state, control) */
+    RLUA_DO_FOR_IN_REPEAT, /* Unless the first variable is nil, copies it to `control` and jumps to
+                              `target`, the body. */
+
+    RLUA_DO_MARK_TO_CLOSE, /* Register number `index` is a to-be-closed variable. */
+    RLUA_DO_CLOSE,         /* The registers from number `index` on go out of scope: their upvalues
+                              and to-be-closed variables are closed. */
+} rlua_action;
+
+/* The operands of indexing. */
+typedef struct rlua_access {
+    rlua_operand object, key; /* What is indexed, and by what. */
+    int self;                 /* The register for a method's first argument. */
+} rlua_access;
+
+/* The lists of a call. */
+typedef struct rlua_call_lists {
+    rlua_registers arguments, results; /* Either may be open. They may overlap. */
+} rlua_call_lists;
+
+/* One decoded instruction. Its action says which of the members after `offset` apply. */
+typedef struct rlua_instruction {
+    rlua_action action; /* What it does. */
+    int line;           /* Its line in the source, or 0 in a stripped function. */
+    /* How many of Lua's own instructions it stands for, which may be none. Limits, costs and count
+     * hooks are measured in those. The first counts on arrival, and the rest once it has run; for
+     * a branch, only if it jumps. */
+    int weight;
+    int offset; /* The total weight of the instructions before it. */
+
+    int result;         /* The register that it writes. */
+    int target;         /* The index of the instruction that it may jump to. */
+    bool jump_if;       /* The outcome on which a branch jumps. */
+    rlua_operand value; /* The value that it copies, stores, tests or calls. */
+    int index;          /* The number of an upvalue, nested function or register, or a key. */
+    union {
+        rlua_registers list;          /* The values that it reads or writes. */
+        rlua_access access;           /* For indexing. */
+        rlua_operation operation;     /* For arithmetic and comparisons. */
+        rlua_call_lists call;         /* For calls. */
+        rlua_numeric_for numeric_for; /* For a numeric `for`. */
+        rlua_generic_for generic_for; /* For a generic `for`. */
+    };                                /* No action uses more than one of these. */
+} rlua_instruction;
+
+/* Functions. */
+
+/* Where a new closure finds one of its upvalues. */
 typedef struct rlua_capture {
-    bool in_register;
-    int index;
+    bool in_register; /* In a register of the enclosing function, not among its upvalues. */
+    int index;        /* Which register or upvalue, counting from 0. */
 } rlua_capture;
 
+/* A decoded function. It never changes, and lives in the arena that it was read into. */
 typedef struct rlua_code {
-    int parameter_count, register_count, code_count, upvalue_count;
-    bool reads_first; /* It may use its first argument. */
-    uint32_t *code;
-    int *lines; /* Of each instruction; zeros for a stripped function. */
-    rlua_constant *constants;
-    rlua_text *upvalue_names;
-    rlua_capture *captures;
-    struct rlua_code *nested;
+    int parameter_count;            /* Named parameters, which arrive in the first registers. */
+    int register_count;             /* Registers that it uses, not counting open lists. */
+    int upvalue_count;              /* The length of `upvalue_names` and of `captures`. */
+    int instruction_count;          /* The length of `instructions`. */
+    int constant_count;             /* The length of `constants`. */
+    int weight;                     /* The total weight of its instructions. */
+    bool reads_first;               /* It may use its first argument. */
+    rlua_instruction *instructions; /* It starts at the first, and never runs past the last. */
+    rlua_constant *constants;       /* What operands refer to. A value may appear twice. */
+    rlua_text *upvalue_names;       /* The name of each upvalue in the source. */
+    rlua_capture *captures;         /* Where each upvalue comes from, for a nested function. */
+    struct rlua_code *nested;       /* The functions that are defined directly inside it. */
 } rlua_code;
 
-/* NULL unless the dump is in the format of Lua 5.4 with 64-bit numbers. */
-const rlua_code *rlua_read_bytecode(rl_arena *arena, const char *dump, size_t size);
+/* lua54_dump.c */
 
-/* A userdata for all closures with the same bytecode. */
+/* Decodes what lua_dump() wrote, in linear time. Returns NULL unless the dump is in the format of
+ * Lua 5.4 with 64-bit numbers. The result does not refer to `dump`. */
+const rlua_code *rlua_read_lua54_dump(rl_arena *arena, const char *dump, size_t size);
+
+/* lua54_opcodes.c */
+
+/* Gives `code` its instructions, from `count` 32-bit words of Lua 5.4 and the line of each. The
+ * words need not be aligned. Immediate operands are appended to `code->constants`, which must have
+ * been grown by RL_ADD(). Sets `reads_first` if an instruction mentions the first register. Returns
+ * false if an instruction is cut short or a jump leads to none. */
+bool rlua_translate_lua54(rl_arena *arena, rlua_code *code, const char *words, const int *lines,
+                          int count);
+
+/* prototypes.c */
+
+/* A userdata that is shared by all closures with the same bytecode. */
 typedef struct rlua_prototype {
-    const rlua_code *code; /* NULL if it cannot be read. */
+    const rlua_code *code; /* The decoded function, or NULL if its format is unknown. */
 } rlua_prototype;
 
+/* A prototype's user values. */
 enum {
-    RLUA_PROTOTYPE_MEMORY = 1,
-    RLUA_PROTOTYPE_VARIANT_CACHES,
+    RLUA_PROTOTYPE_MEMORY = 1,     /* The list of userdata that holds its code. */
+    RLUA_PROTOTYPE_VARIANT_CACHES, /* A Lua table in which the driver keeps its kernels. */
     RLUA_PROTOTYPE_VALUES = RLUA_PROTOTYPE_VARIANT_CACHES
 };
 
-/* Pushes the routine of the Lua function at the absolute `index`. Returns whether the closure is
- * new to it: only then does it allocate, which lets finalizers run. */
+/* Pushes the prototype of the Lua function at the absolute `index`. Returns whether this closure
+ * has not been seen before: only then does it allocate, which lets finalizers run. */
 bool rlua_push_prototype(lua_State *L, int index);
 
-/* The name in Lua's own library of a C function, as in "math.sqrt"; NULL if it is not there. */
+/* Returns the name of a C function in Lua's own basic, math or table library, as in "math.sqrt",
+ * or NULL if it is not there. Raises if memory runs out. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function);
 
-/* Whether this Lua computes `x ^ 2` as `x * x`. */
+/* Returns whether this Lua computes `x ^ 2` as `x * x`. */
 bool rlua_squares_by_product(lua_State *L);
 
-/* An arena whose memory is a list of userdata, at the absolute `index`. */
+/* An arena whose memory is a list of userdata, so that the collector frees it even after an error.
+ * Taking memory from it can raise, and can run finalizers. */
 typedef struct rlua_arena {
-    rl_arena core;
-    lua_State *L;
-    int index;
+    rl_arena core; /* The arena to take from. It points to this struct, which must not move. */
+    lua_State *L;  /* The thread whose stack holds the list. */
+    int index;     /* The absolute stack index of the list. */
 } rlua_arena;
 
+/* Starts an arena that appends its memory to the Lua table at the absolute `index`. */
 void rlua_arena_init(rlua_arena *arena, lua_State *L, int index);
 
 #endif

@@ -115,7 +115,7 @@ static void push_new_prototype(lua_State *L, int index) {
     push_dump(L, index, false);
     size_t size;
     const char *dump = lua_tolstring(L, -1, &size);
-    prototype->code = rlua_read_bytecode(&arena.core, dump, size);
+    prototype->code = rlua_read_lua54_dump(&arena.core, dump, size);
     lua_pop(L, 1);
     lua_setiuservalue(L, -2, RLUA_PROTOTYPE_MEMORY);
 }

@@ -66,14 +66,16 @@ static bool build_on(rlua_compiler *c, rlua_symbol value, update wanted, rlua_sy
     return true;
 }
 
-bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b,
+bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b,
                                 rlua_symbol *result) {
-    if (op != OP_ADD && op != OP_SUB && op != OP_MUL) {
+    if (op != RLUA_ADD && op != RLUA_SUBTRACT && op != RLUA_MULTIPLY) {
         return false;
     }
-    uint32_t fold = op == OP_ADD ? RL_FOLD_ADD : op == OP_SUB ? RL_FOLD_SUBTRACT : RL_FOLD_MULTIPLY;
+    uint32_t fold = op == RLUA_ADD        ? RL_FOLD_ADD
+                    : op == RLUA_SUBTRACT ? RL_FOLD_SUBTRACT
+                                          : RL_FOLD_MULTIPLY;
     return build_on(c, a, (update){fold, b}, result) ||
-           (op != OP_SUB && build_on(c, b, (update){fold, a}, result));
+           (op != RLUA_SUBTRACT && build_on(c, b, (update){fold, a}, result));
 }
 
 /* math.min and math.max keep their first argument unless the second is strictly better. */
@@ -97,14 +99,14 @@ static bool is_current(rlua_compiler *c, const rlua_case *carried) {
 }
 
 /* Takes `if x > best` to go on `then best = x`. rlua_finish_accumulators() sees that it did. */
-rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b) {
+rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b) {
     const rlua_case *left = rlua_only(c, a, RLUA_IS_CARRIED);
     const rlua_case *carried = left ? left : rlua_only(c, b, RLUA_IS_CARRIED);
     if (!carried || carried->pending || !is_current(c, carried)) {
         return RL_NONE;
     }
     uint32_t fold = left ? RL_FOLD_IF_GREATER : RL_FOLD_IF_LESS;
-    fold |= op == OP_LE ? RL_FOLD_IF_EQUAL : 0;
+    fold |= op == RLUA_LESS_EQUAL ? RL_FOLD_IF_EQUAL : 0;
     rlua_number x = operand_of(c, left ? b : a);
     rl_node_id beats =
         rl_add_node(c->dag, (rl_node){

@@ -225,7 +225,7 @@ rl_node_id rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case
 bool rlua_is_overloaded(rlua_compiler *c, rlua_symbol value);
 
 /* Applies the metamethod for an arithmetic operator. One of the operands is overloaded. */
-rlua_symbol rlua_overload(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b);
+rlua_symbol rlua_overload(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b);
 
 /* temporaries.c */
 
@@ -250,11 +250,11 @@ void rlua_demote(rlua_compiler *c, int accumulator);
 
 /* These do nothing, and give false or no node, unless an accumulator is involved. */
 bool rlua_accumulate_read(rlua_compiler *c, int input, rlua_symbol *result);
-bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b,
+bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b,
                                 rlua_symbol *result);
 bool rlua_accumulate_extreme(rlua_compiler *c, bool greatest, rlua_symbol a, rlua_symbol b,
                              rlua_symbol *result);
-rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b);
+rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b);
 
 void rlua_finish_accumulators(rlua_compiler *c);
 
@@ -349,14 +349,6 @@ static inline rlua_symbol rlua_register(const rlua_activation *f, int r) {
     return f->now.registers[r].count ? f->now.registers[r] : rlua_nil();
 }
 
-static inline rlua_symbol rlua_constant_at(const rlua_activation *f, int index) {
-    return rlua_from_constant(f->c, &f->function.code->constants[index]);
-}
-
-static inline rlua_instruction rlua_next_instruction(const rlua_activation *f) {
-    return rlua_decode(f->function.code->code[f->pc + 1]);
-}
-
 /* closures.c */
 
 rlua_symbol rlua_make_closure(rlua_activation *f, int nested);
@@ -368,10 +360,12 @@ void rlua_close_registers(rlua_activation *f, int first);
 
 /* operators.c */
 
-/* For an arithmetic or bitwise instruction. */
-rlua_symbol rlua_compute(const rlua_activation *f, rlua_instruction in);
+rlua_symbol rlua_read_operand(const rlua_activation *f, rlua_operand operand);
 
-/* For a comparison or OP_TEST. */
-rl_node_id rlua_condition(const rlua_activation *f, rlua_instruction in);
+/* For an arithmetic or bitwise operation. */
+rlua_symbol rlua_compute(const rlua_activation *f, const rlua_operation *operation);
+
+/* For a comparison. */
+rl_node_id rlua_condition(const rlua_activation *f, const rlua_operation *comparison);
 
 #endif

@@ -425,7 +425,7 @@ static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol li
     }
     rlua_number wanted = rlua_from_integer(rl_integer(c->dag, field->column_count));
     rlua_number length = rlua_need_number(c, rlua_length(c, list));
-    rlua_exit_if(c, rl_not(c->dag, rlua_compare(c, OP_EQ, length, wanted)), reason);
+    rlua_exit_if(c, rl_not(c->dag, rlua_compare(c, RLUA_EQUAL, length, wanted)), reason);
     for (uint32_t i = 0; i < field->column_count && rlua_path(c) != RL_NEVER; i++) {
         rlua_symbol element = table < 0 ? rlua_get_index(c, list, rlua_whole(c, i + 1))
                                         : rlua_raw_field(c, table, rlua_anchor_integer(c, i + 1));

@@ -143,7 +143,7 @@ static rlua_list call_extreme(rlua_compiler *c, rlua_list arguments, int greates
             rlua_number old = rlua_need_number(c, best);
             rlua_number next = number_at(c, arguments, i);
             rl_node_id better =
-                rlua_compare(c, OP_LT, greatest ? old : next, greatest ? next : old);
+                rlua_compare(c, RLUA_LESS, greatest ? old : next, greatest ? next : old);
             best = rlua_numeric(c, rlua_select_number(c, better, next, old));
         }
     }

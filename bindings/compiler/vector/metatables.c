@@ -81,12 +81,13 @@ static rlua_symbol handler_of(rlua_compiler *c, rlua_symbol operand, const char 
     return rlua_each_case(c, operand, ~0U, name, handler_of_case, name);
 }
 
-rlua_symbol rlua_overload(rlua_compiler *c, rlua_opcode op, rlua_symbol a, rlua_symbol b) {
+rlua_symbol rlua_overload(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b) {
     static const char *const names[] = {
-        [OP_ADD] = "__add",   [OP_SUB] = "__sub", [OP_MUL] = "__mul",   [OP_MOD] = "__mod",
-        [OP_POW] = "__pow",   [OP_DIV] = "__div", [OP_IDIV] = "__idiv", [OP_BAND] = "__band",
-        [OP_BOR] = "__bor",   [OP_SHL] = "__shl", [OP_BXOR] = "__bxor", [OP_SHR] = "__shr",
-        [OP_BNOT] = "__bnot", [OP_UNM] = "__unm",
+        [RLUA_ADD] = "__add",           [RLUA_SUBTRACT] = "__sub", [RLUA_MULTIPLY] = "__mul",
+        [RLUA_MODULO] = "__mod",        [RLUA_POWER] = "__pow",    [RLUA_DIVIDE] = "__div",
+        [RLUA_FLOOR_DIVIDE] = "__idiv", [RLUA_BIT_AND] = "__band", [RLUA_BIT_OR] = "__bor",
+        [RLUA_SHIFT_LEFT] = "__shl",    [RLUA_BIT_XOR] = "__bxor", [RLUA_SHIFT_RIGHT] = "__shr",
+        [RLUA_BIT_NOT] = "__bnot",      [RLUA_NEGATE] = "__unm",
     };
     rlua_symbol handler = handler_of(c, a, names[op]);
     if (rlua_only(c, handler, RLUA_IS_NIL)) {

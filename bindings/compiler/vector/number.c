@@ -149,19 +149,19 @@ static rl_node_id power(rlua_compiler *c, rl_node_id base, rl_node_id exponent) 
     return rl_select(dag, square, rl_binary(dag, RL_OP_FMUL, base, base), general);
 }
 
-static rl_node_id bitwise(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b) {
+static rl_node_id bitwise(rlua_compiler *c, rlua_operator op, rlua_number a, rlua_number b) {
     static const char reason[] = "applies a bitwise operator to a number that is not whole";
     rl_dag *dag = c->dag;
     rl_node_id left = rlua_need_integer(c, a, reason);
-    rl_node_id right = op == OP_BNOT ? rl_integer(dag, -1) : rlua_need_integer(c, b, reason);
+    rl_node_id right = op == RLUA_BIT_NOT ? rl_integer(dag, -1) : rlua_need_integer(c, b, reason);
     switch (op) {
-    case OP_BAND:
+    case RLUA_BIT_AND:
         return rl_binary(dag, RL_OP_AND, left, right);
-    case OP_BOR:
+    case RLUA_BIT_OR:
         return rl_binary(dag, RL_OP_OR, left, right);
-    case OP_SHL:
+    case RLUA_SHIFT_LEFT:
         return rl_binary(dag, RL_OP_SHIFT, left, right);
-    case OP_SHR:
+    case RLUA_SHIFT_RIGHT:
         return rl_binary(dag, RL_OP_SHIFT, left,
                          rl_binary(dag, RL_OP_ISUB, rl_integer(dag, 0), right));
     default:
@@ -169,24 +169,24 @@ static rl_node_id bitwise(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_
     }
 }
 
-rlua_number rlua_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b) {
+rlua_number rlua_arithmetic(rlua_compiler *c, rlua_operator op, rlua_number a, rlua_number b) {
     switch (op) {
-    case OP_ADD:
+    case RLUA_ADD:
         return rlua_by_subtype(c, RL_OP_IADD, RL_OP_FADD, a, b);
-    case OP_SUB:
+    case RLUA_SUBTRACT:
         return rlua_by_subtype(c, RL_OP_ISUB, RL_OP_FSUB, a, b);
-    case OP_MUL:
+    case RLUA_MULTIPLY:
         return rlua_by_subtype(c, RL_OP_IMUL, RL_OP_FMUL, a, b);
-    case OP_MOD:
+    case RLUA_MODULO:
         return rlua_by_subtype(c, RL_OP_IMOD, RL_OP_FMOD, a, b);
-    case OP_IDIV:
+    case RLUA_FLOOR_DIVIDE:
         return rlua_by_subtype(c, RL_OP_IDIV, RL_OP_FLOOR, a, b);
-    case OP_UNM:
+    case RLUA_NEGATE:
         return rlua_by_subtype(c, RL_OP_ISUB, RL_OP_FNEG, rlua_from_integer(rl_integer(c->dag, 0)),
                                a);
-    case OP_DIV:
+    case RLUA_DIVIDE:
         return rlua_from_float(float_result(c, RL_OP_FDIV, a, b));
-    case OP_POW:
+    case RLUA_POWER:
         return rlua_from_float(power(c, rlua_real(c, a), rlua_real(c, b)));
     default:
         return rlua_from_integer(bitwise(c, op, a, b));
@@ -217,15 +217,15 @@ static rl_node_id residue(rlua_compiler *c, rlua_number number) {
     return rl_select(c->dag, number.whole, rl_unary(c->dag, RL_OP_RESIDUE, number.integer), zero);
 }
 
-rl_node_id rlua_compare(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b) {
+rl_node_id rlua_compare(rlua_compiler *c, rlua_operator op, rlua_number a, rlua_number b) {
     rl_dag *dag = c->dag;
     if (a.whole == RL_ALWAYS && b.whole == RL_ALWAYS) {
-        if (op == OP_LE) {
+        if (op == RLUA_LESS_EQUAL) {
             return rl_not(dag, rl_binary(dag, RL_OP_ILT, b.integer, a.integer));
         }
-        return rl_binary(dag, op == OP_LT ? RL_OP_ILT : RL_OP_IEQ, a.integer, b.integer);
+        return rl_binary(dag, op == RLUA_LESS ? RL_OP_ILT : RL_OP_IEQ, a.integer, b.integer);
     }
-    rl_op test = op == OP_LT ? RL_OP_FLT : op == OP_LE ? RL_OP_FLE : RL_OP_FEQ;
+    rl_op test = op == RLUA_LESS ? RL_OP_FLT : op == RLUA_LESS_EQUAL ? RL_OP_FLE : RL_OP_FEQ;
     rl_node_id left = rlua_real(c, a);
     rl_node_id right = rlua_real(c, b);
     rl_node_id rough = rl_binary(dag, test, left, right);

@@ -255,7 +255,7 @@ static rl_node_id equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_c
     case RLUA_IS_BOOLEAN:
         return rl_select(dag, a->node, b->node, rl_not(dag, b->node));
     case RLUA_IS_NUMBER:
-        return rlua_compare(c, OP_EQ, a->number, b->number);
+        return rlua_compare(c, RLUA_EQUAL, a->number, b->number);
     case RLUA_IS_STRING:
         if (a->text.bytes && b->text.bytes) {
             return same_text(a->text, b->text) ? RL_ALWAYS : RL_NEVER;

@@ -127,14 +127,14 @@ bool rlua_is_constant(rlua_compiler *c, rlua_number number);
 bool rlua_is_uniform(rlua_compiler *c, rlua_number number);
 rlua_number rlua_assume_number(rlua_compiler *c, rlua_number uniform);
 
-/* `op` is one of OP_ADD to OP_SHR, OP_UNM or OP_BNOT. */
-rlua_number rlua_arithmetic(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b);
+/* `op` is not a comparison. */
+rlua_number rlua_arithmetic(rlua_compiler *c, rlua_operator op, rlua_number a, rlua_number b);
 
 /* `integer_op` where both are whole, else `float_op`. A whole divisor of zero exits. */
 rlua_number rlua_by_subtype(rlua_compiler *c, rl_op integer_op, rl_op float_op, rlua_number a,
                             rlua_number b);
 
-/* `op` is OP_EQ, OP_LT or OP_LE. */
-rl_node_id rlua_compare(rlua_compiler *c, rlua_opcode op, rlua_number a, rlua_number b);
+/* `op` is RLUA_EQUAL, RLUA_LESS or RLUA_LESS_EQUAL. */
+rl_node_id rlua_compare(rlua_compiler *c, rlua_operator op, rlua_number a, rlua_number b);
 
 #endif

@@ -1,7 +1,23 @@
+/* Reads what Lua 5.4's lua_dump() writes (ldump.c in its sources), with or without debug
+ * information. The format is the same in all of 5.4's releases. Every read is checked against the
+ * end of the dump. The instructions are left to lua54_opcodes.c. */
 #include "bindings/compiler/bytecode/bytecode.h"
 
 #include <limits.h>
 #include <string.h>
+
+/* The types of constants. */
+enum {
+    TAG_NIL = 0,
+    TAG_FALSE = 1,
+    TAG_TRUE = 17,
+    TAG_INTEGER = 3,
+    TAG_FLOAT = 19,
+    TAG_SHORT_STRING = 4,
+    TAG_LONG_STRING = 20,
+};
+
+enum { WORD_SIZE = 4 }; /* The bytes of an instruction. */
 
 typedef struct reader {
     rl_arena *arena;
@@ -9,23 +25,6 @@ typedef struct reader {
     size_t left;
     bool failed; /* From then on everything reads as zero. */
 } reader;
-
-rlua_instruction rlua_decode(uint32_t word) {
-    rlua_instruction in = {
-        .op = (rlua_opcode)(word & 0x7F),
-        .a = (int)(word >> 7 & 0xFF),
-        .k = word >> 15 & 1,
-        .b = (int)(word >> 16 & 0xFF),
-        .c = (int)(word >> 24),
-        .bx = (int)(word >> 15),
-        .ax = (int)(word >> 7),
-    };
-    in.signed_b = in.b - 0x7F;
-    in.signed_c = in.c - 0x7F;
-    in.signed_bx = in.bx - 0xFFFF;
-    in.jump = in.ax - 0xFFFFFF;
-    return in;
-}
 
 static const char *skip(reader *from, size_t size) {
     if (from->failed || size > from->left) {
@@ -50,7 +49,7 @@ static int read_byte(reader *from) {
     return byte;
 }
 
-/* Seven bits a byte, most significant first; the high bit marks the last. */
+/* A varint: seven bits a byte, most significant first. The high bit marks the last byte. */
 static int read_int(reader *from) {
     int value = 0;
     while (!from->failed && value <= INT_MAX >> 7) {
@@ -64,13 +63,14 @@ static int read_int(reader *from) {
     return 0;
 }
 
-/* The length of a list whose items take a byte or more each. */
+/* Reads the length of a list. Items take at least a byte each, so a longer list cannot be real. */
 static int read_count(reader *from) {
     int count = read_int(from);
     from->failed = from->failed || (size_t)count > from->left;
     return from->failed ? 0 : count;
 }
 
+/* A string is stored with its length plus one; 0 is no string. */
 static rlua_text read_text(reader *from) {
     size_t size = (size_t)read_int(from);
     const char *bytes = size ? skip(from, size - 1) : NULL;
@@ -81,20 +81,26 @@ static rlua_text read_text(reader *from) {
 }
 
 static rlua_constant read_constant(reader *from) {
-    rlua_constant constant = {.tag = (rlua_constant_tag)read_byte(from)};
-    switch (constant.tag) {
-    case RLUA_CONSTANT_NIL:
-    case RLUA_CONSTANT_FALSE:
-    case RLUA_CONSTANT_TRUE:
+    rlua_constant constant = {.tag = RLUA_CONSTANT_NIL};
+    switch (read_byte(from)) {
+    case TAG_NIL:
         break;
-    case RLUA_CONSTANT_INTEGER:
+    case TAG_FALSE:
+        constant.tag = RLUA_CONSTANT_FALSE;
+        break;
+    case TAG_TRUE:
+        constant.tag = RLUA_CONSTANT_TRUE;
+        break;
+    case TAG_INTEGER:
+        constant.tag = RLUA_CONSTANT_INTEGER;
         read_bytes(from, &constant.integer, sizeof constant.integer);
         break;
-    case RLUA_CONSTANT_FLOAT:
+    case TAG_FLOAT:
+        constant.tag = RLUA_CONSTANT_FLOAT;
         read_bytes(from, &constant.number, sizeof constant.number);
         break;
-    case RLUA_CONSTANT_STRING:
-    case RLUA_CONSTANT_LONG_STRING:
+    case TAG_SHORT_STRING:
+    case TAG_LONG_STRING:
         constant.tag = RLUA_CONSTANT_STRING;
         constant.string = read_text(from);
         break;
@@ -104,26 +110,30 @@ static rlua_constant read_constant(reader *from) {
     return constant;
 }
 
-/* Each instruction has the difference from the line before, or -128 for an entry of its own. */
-static void read_lines(reader *from, rlua_code *function, int line) {
+/* Returns the line of each instruction, or zeros for a stripped function. The dump has a signed
+ * byte for each: the difference from the line before, or -128 for the next of a list of absolute
+ * lines. */
+static const int *read_lines(reader *from, int word_count, int line) {
     int count = read_count(from);
-    const char *steps = skip(from, (size_t)count);
+    const char *deltas = skip(from, (size_t)count);
     int absolute = read_count(from);
-    function->lines = RL_TAKE(from->arena, int, function->code_count);
-    for (int pc = 0; !from->failed && pc < count && pc < function->code_count; pc++) {
-        int step = ((unsigned char)steps[pc] ^ 0x80) - 0x80;
-        if (step == -128) {
-            read_int(from);
+    int *lines = RL_TAKE(from->arena, int, word_count);
+    for (int pc = 0; !from->failed && pc < count && pc < word_count; pc++) {
+        int delta = ((unsigned char)deltas[pc] ^ 0x80) - 0x80;
+        if (delta == -128) {
+            read_int(from); /* The instruction that the entry is for. */
             line = read_int(from);
             absolute--;
         } else {
-            line += step;
+            line += delta;
         }
-        function->lines[pc] = line;
+        lines[pc] = line;
     }
     from->failed = from->failed || absolute != 0;
+    return lines;
 }
 
+/* Skips the name and scope of each local, and keeps the names of upvalues. */
 static void read_names(reader *from, rlua_code *function) {
     for (int locals = read_count(from); locals > 0; locals--) {
         read_text(from);
@@ -135,19 +145,6 @@ static void read_names(reader *from, rlua_code *function) {
     for (int i = 0; i < named && i < function->upvalue_count; i++) {
         function->upvalue_names[i] = read_text(from);
     }
-}
-
-static bool mentions_first_register(rlua_instruction in) {
-    bool stores = in.op >= OP_SETTABUP && in.op <= OP_SETFIELD;
-    bool has_a =
-        in.op != OP_JMP && in.op != OP_EXTRAARG && in.op != OP_SETTABUP && in.op != OP_RETURN0;
-    bool has_b = in.op == OP_MOVE || (in.op >= OP_GETTABLE && in.op <= OP_GETFIELD) ||
-                 in.op == OP_SETTABLE || (in.op >= OP_SELF && in.op <= OP_MMBIN) ||
-                 (in.op >= OP_UNM && in.op <= OP_LEN) || (in.op >= OP_EQ && in.op <= OP_LE) ||
-                 in.op == OP_TESTSET;
-    bool has_c = in.op == OP_GETTABLE || (in.op >= OP_ADD && in.op <= OP_SHR) ||
-                 ((stores || in.op == OP_SELF) && !in.k);
-    return (has_a && in.a == 0) || (has_b && in.b == 0) || (has_c && in.c == 0);
 }
 
 static void read_function(reader *from, rlua_code *function);
@@ -174,33 +171,27 @@ static void read_nested(reader *from, rlua_code *function) {
 }
 
 static void read_function(reader *from, rlua_code *function) {
-    read_text(from); /* The source. */
+    read_text(from); /* The name of the source. */
     int first_line = read_int(from);
-    read_int(from);
+    read_int(from); /* The last line. */
     function->parameter_count = read_byte(from);
     function->reads_first = read_byte(from) != 0; /* It takes `...`. */
     function->register_count = read_byte(from);
 
-    function->code_count = read_count(from);
-    function->code = RL_TAKE(from->arena, uint32_t, function->code_count);
-    read_bytes(from, function->code, (size_t)function->code_count * sizeof *function->code);
-
-    for (int pc = 0; pc < function->code_count; pc++) {
-        function->reads_first |= mentions_first_register(rlua_decode(function->code[pc]));
-    }
-
-    int constants = read_count(from);
-    function->constants = RL_TAKE(from->arena, rlua_constant, constants);
-    for (int i = 0; i < constants; i++) {
-        function->constants[i] = read_constant(from);
+    int word_count = read_count(from);
+    const char *words = skip(from, (size_t)word_count * WORD_SIZE);
+    for (int constants = read_count(from); constants > 0; constants--) {
+        *RL_ADD(from->arena, function->constants, function->constant_count) = read_constant(from);
     }
     read_captures(from, function);
     read_nested(from, function);
-    read_lines(from, function, first_line);
+    const int *lines = read_lines(from, word_count, first_line);
     read_names(from, function);
+    from->failed =
+        from->failed || !rlua_translate_lua54(from->arena, function, words, lines, word_count);
 }
 
-const rlua_code *rlua_read_bytecode(rl_arena *arena, const char *dump, size_t size) {
+const rlua_code *rlua_read_lua54_dump(rl_arena *arena, const char *dump, size_t size) {
     /* The signature, version and format, a guard against text conversion, and three sizes. */
     static const char expected[] = "\x1bLua\x54\x00\x19\x93\r\n\x1a\n\x04\x08\x08";
     reader from = {.arena = arena, .at = dump, .left = size};
