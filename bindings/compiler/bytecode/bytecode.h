@@ -2,8 +2,7 @@
  *
  * The compilers read only this form. An instruction names every register that it uses, its operands
  * are explicit, and its jumps are absolute. Lua's opcodes and register conventions stay in the
- * lua54_ files of this folder; another version of Lua needs its own pair of them, and nothing else.
- */
+ * lua54_ files of this folder, so another version of Lua needs only another pair of those. */
 #ifndef RLUA_COMPILER_BYTECODE_BYTECODE_H
 #define RLUA_COMPILER_BYTECODE_BYTECODE_H
 
@@ -53,7 +52,7 @@ enum { RLUA_OPEN = -1 };
  *
  * An open list is as long as the call or `...` that writes it makes it, and may run past the
  * function's own registers. The next instruction reads it, as the end of an open list that may
- * start at an earlier register. */
+ * start at an earlier register. An unreachable return may read one that nothing has written. */
 typedef struct rlua_registers {
     int first; /* The register of the first value. */
     int count; /* The number of values, or RLUA_OPEN. */

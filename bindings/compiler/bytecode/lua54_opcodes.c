@@ -144,8 +144,7 @@ static int target_at(translator *t, int pc) {
 /* Operations. */
 
 /* Lua's compiler may swap the operands or negate a literal: `1 + x` is ADDI 1, `x - 1` is ADDI -1,
- * and `x << 1` is SHRI -1. The MMBIN that follows still has the event and operands of the source.
- */
+ * and `x << 1` is SHRI -1. The MMBIN that follows has the source's event and operands. */
 static rlua_operation binary_operation(translator *t, word w, word mmbin) {
     rlua_expression primitive = {.left = in_register(w.b)};
     if (w.op == OP_SHLI) {

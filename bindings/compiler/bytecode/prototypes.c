@@ -1,25 +1,38 @@
-/* Recognises functions: Lua's by their bytecode, and those of its library by their addresses. */
+/* Recognises functions: Lua functions by their bytecode, and those of Lua's library by their
+ * addresses.
+ *
+ * Closures with the same stripped bytecode share one prototype, so a function is decoded once,
+ * however many closures are made of it. The caches are weak Lua tables in the registry. This file
+ * also has the probe of how this Lua computes a square, and the arena that holds decoded code and
+ * kernels. */
 #include "bindings/compiler/bytecode/bytecode.h"
 
 #include <lualib.h>
 #include <math.h>
 
-enum { MAX_KNOWN = 96, NAME_SIZE = 32, RECENT = 32 };
-enum { BY_BYTECODE = 1, RECENTLY_MADE, KNOWLEDGE_VALUES = RECENTLY_MADE };
+enum { MAX_LIBRARY_FUNCTIONS = 96, NAME_SIZE = 32, MAX_RECENT = 32 };
 
-typedef struct knowledge {
+/* The user values of the shared state. */
+enum {
+    BY_BYTECODE = 1, /* A Lua table from stripped dumps to prototypes, with weak values. */
+    RECENTLY_MADE,   /* A ring of the latest prototypes, which keeps them alive. */
+    STATE_VALUES = RECENTLY_MADE
+};
+
+/* One userdata for each Lua state. */
+typedef struct shared_state {
     struct {
         lua_CFunction function;
         char name[NAME_SIZE];
-    } library[MAX_KNOWN];
-    int known;
+    } library[MAX_LIBRARY_FUNCTIONS];
+    int library_count; /* Zero until the library has been recorded. */
     enum { UNTRIED, BY_PRODUCT, BY_POW } squares;
-    unsigned made;
-} knowledge;
+    unsigned made_count; /* Prototypes made so far. */
+} shared_state;
 
-static const char knowledge_key = 0, prototypes_key = 0;
+static const char state_key = 0, prototypes_key = 0;
 
-static void *supply(void *context, size_t size) {
+static void *allocate_block(void *context, size_t size) {
     const rlua_arena *arena = context;
     void *block = lua_newuserdatauv(arena->L, size, 0);
     lua_rawseti(arena->L, arena->index, (lua_Integer)lua_rawlen(arena->L, arena->index) + 1);
@@ -27,7 +40,7 @@ static void *supply(void *context, size_t size) {
 }
 
 void rlua_arena_init(rlua_arena *arena, lua_State *L, int index) {
-    *arena = (rlua_arena){{.supply = supply, .context = arena}, L, index};
+    *arena = (rlua_arena){{.supply = allocate_block, .context = arena}, L, index};
 }
 
 static void push_weak_table(lua_State *L, const char *mode) {
@@ -38,27 +51,28 @@ static void push_weak_table(lua_State *L, const char *mode) {
     lua_setmetatable(L, -2);
 }
 
-static knowledge *push_knowledge(lua_State *L) {
-    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &knowledge_key) == LUA_TNIL) {
+static shared_state *push_state(lua_State *L) {
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &state_key) == LUA_TNIL) {
         lua_pop(L, 1);
-        memset(lua_newuserdatauv(L, sizeof(knowledge), KNOWLEDGE_VALUES), 0, sizeof(knowledge));
+        memset(lua_newuserdatauv(L, sizeof(shared_state), STATE_VALUES), 0, sizeof(shared_state));
 
         push_weak_table(L, "v");
         lua_setiuservalue(L, -2, BY_BYTECODE);
         lua_newtable(L);
         lua_setiuservalue(L, -2, RECENTLY_MADE);
         lua_pushvalue(L, -1);
-        lua_rawsetp(L, LUA_REGISTRYINDEX, &knowledge_key);
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &state_key);
     }
     return lua_touserdata(L, -1);
 }
 
-static knowledge *knowledge_of(lua_State *L) {
-    knowledge *all = push_knowledge(L);
+static shared_state *state_of(lua_State *L) {
+    shared_state *state = push_state(L);
     lua_pop(L, 1);
-    return all;
+    return state;
 }
 
+/* Pushes the Lua table from closures to their prototypes, which has weak keys. */
 static void push_prototypes(lua_State *L) {
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &prototypes_key) == LUA_TNIL) {
         lua_pop(L, 1);
@@ -68,15 +82,16 @@ static void push_prototypes(lua_State *L) {
     }
 }
 
-/* Lua's functions. */
+/* Lua functions. */
 
-typedef struct sink {
+typedef struct dump_buffer {
     char *bytes;
     size_t size, capacity;
-} sink;
+} dump_buffer;
 
-static int pour(lua_State *L, const void *bytes, size_t size, void *context) {
-    sink *into = context;
+/* A lua_Writer. It counts the bytes that do not fit, so a second try can have enough room. */
+static int write_dump(lua_State *L, const void *bytes, size_t size, void *context) {
+    dump_buffer *into = context;
     (void)L;
     if (size && into->size + size <= into->capacity) {
         memcpy(into->bytes + into->size, bytes, size);
@@ -85,22 +100,22 @@ static int pour(lua_State *L, const void *bytes, size_t size, void *context) {
     return 0;
 }
 
-static void dump_into(lua_State *L, int index, sink *into, bool strip) {
+static void dump_into(lua_State *L, int index, dump_buffer *into, bool strip) {
     lua_pushvalue(L, index);
-    lua_dump(L, pour, into, strip);
+    lua_dump(L, write_dump, into, strip);
     lua_pop(L, 1);
 }
 
 static void push_dump(lua_State *L, int index, bool strip) {
     char small[2048];
-    sink into = {small, 0, sizeof small};
+    dump_buffer into = {small, 0, sizeof small};
     dump_into(L, index, &into, strip);
     if (into.size <= sizeof small) {
         lua_pushlstring(L, small, into.size);
         return;
     }
     luaL_Buffer large;
-    into = (sink){luaL_buffinitsize(L, &large, into.size), 0, into.size};
+    into = (dump_buffer){luaL_buffinitsize(L, &large, into.size), 0, into.size};
     dump_into(L, index, &into, strip);
     luaL_pushresultsize(&large, into.size);
 }
@@ -120,10 +135,10 @@ static void push_new_prototype(lua_State *L, int index) {
     lua_setiuservalue(L, -2, RLUA_PROTOTYPE_MEMORY);
 }
 
-/* A fresh closure costs a dump, since Lua's API cannot tell which function it is of. */
+/* Each new closure costs a dump, since Lua's API cannot say which function it is a closure of. */
 static void push_prototype_by_bytecode(lua_State *L, int index) {
     luaL_checkstack(L, 12, NULL);
-    knowledge *all = push_knowledge(L);
+    shared_state *state = push_state(L);
     int first = lua_gettop(L);
     lua_getiuservalue(L, first, BY_BYTECODE);
     push_dump(L, index, true);
@@ -135,10 +150,11 @@ static void push_prototype_by_bytecode(lua_State *L, int index) {
         lua_pushvalue(L, -2);
         lua_rawset(L, first + 1);
 
-        /* Nothing else keeps the routine of a closure and a query that are both made per call. */
+        /* If the closure and the query are both made anew for each call, nothing else keeps the
+         * prototype alive. */
         lua_getiuservalue(L, first, RECENTLY_MADE);
         lua_pushvalue(L, -2);
-        lua_rawseti(L, -2, all->made++ % RECENT + 1);
+        lua_rawseti(L, -2, state->made_count++ % MAX_RECENT + 1);
         lua_pop(L, 1);
     }
     lua_replace(L, first);
@@ -160,73 +176,74 @@ bool rlua_push_prototype(lua_State *L, int index) {
     return fresh;
 }
 
-/* The library. */
+/* Lua's library. */
 
-static void learn_functions(lua_State *L, knowledge *all, const char *prefix) {
+static void record_functions(lua_State *L, shared_state *state, const char *prefix) {
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-        if (lua_iscfunction(L, -1) && all->known < MAX_KNOWN) {
-            all->library[all->known].function = lua_tocfunction(L, -1);
-            snprintf(all->library[all->known++].name, NAME_SIZE, "%s%s", prefix,
+        if (lua_iscfunction(L, -1) && state->library_count < MAX_LIBRARY_FUNCTIONS) {
+            state->library[state->library_count].function = lua_tocfunction(L, -1);
+            snprintf(state->library[state->library_count++].name, NAME_SIZE, "%s%s", prefix,
                      lua_tostring(L, -2));
         }
     }
 }
 
-static int learn_library(lua_State *L) {
-    knowledge *all = lua_touserdata(L, 1);
+static int record_library(lua_State *L) {
+    shared_state *state = lua_touserdata(L, 1);
     lua_pushcfunction(L, luaopen_math);
     lua_call(L, 0, 1);
-    learn_functions(L, all, "math.");
+    record_functions(L, state, "math.");
     lua_pushcfunction(L, luaopen_table);
     lua_call(L, 0, 1);
-    learn_functions(L, all, "table.");
+    record_functions(L, state, "table.");
     lua_pushcfunction(L, luaopen_base);
     lua_call(L, 0, 1);
-    learn_functions(L, all, "");
+    record_functions(L, state, "");
     return 0;
 }
 
 /* The script may have changed its own library tables, so the genuine ones come from a new state. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function) {
-    knowledge *all = knowledge_of(L);
-    if (!all->known) {
+    shared_state *state = state_of(L);
+    if (!state->library_count) {
         void *context;
         lua_Alloc alloc = lua_getallocf(L, &context);
         lua_State *fresh = lua_newstate(alloc, context);
-        bool learnt = false;
+        bool recorded = false;
         if (fresh) {
-            lua_pushcfunction(fresh, learn_library);
-            lua_pushlightuserdata(fresh, all);
-            learnt = lua_pcall(fresh, 1, 0, 0) == LUA_OK;
+            lua_pushcfunction(fresh, record_library);
+            lua_pushlightuserdata(fresh, state);
+            recorded = lua_pcall(fresh, 1, 0, 0) == LUA_OK;
             lua_close(fresh);
         }
-        if (!learnt) {
-            all->known = 0;
+        if (!recorded) {
+            state->library_count = 0;
             rlua_error(L, RELICS_ERR_NO_MEMORY, "there is no memory to compile a function");
         }
     }
-    for (int i = 0; i < all->known; i++) {
-        if (all->library[i].function == function) {
-            return all->library[i].name;
+    for (int i = 0; i < state->library_count; i++) {
+        if (state->library[i].function == function) {
+            return state->library[i].name;
         }
     }
     return NULL;
 }
 
-/* It does from 5.4.2 on, but only a number on which the two ways differ can show that. */
+/* Lua does from 5.4.2 on, but the library may not be the release of its headers. So this tries a
+ * number for which the two ways differ; if there is none, either will do. */
 bool rlua_squares_by_product(lua_State *L) {
-    knowledge *all = knowledge_of(L);
+    shared_state *state = state_of(L);
     volatile double two = 2;
-    for (int i = 1; all->squares == UNTRIED && i < 50000; i++) {
+    for (int i = 1; state->squares == UNTRIED && i < 50000; i++) {
         double x = 1 + i / 49999.0;
         if (pow(x, two) != x * x) {
             lua_pushnumber(L, x);
             lua_pushnumber(L, 2);
             lua_arith(L, LUA_OPPOW);
-            all->squares = lua_tonumber(L, -1) == x * x ? BY_PRODUCT : BY_POW;
+            state->squares = lua_tonumber(L, -1) == x * x ? BY_PRODUCT : BY_POW;
             lua_pop(L, 1);
         }
     }
-    all->squares = all->squares == UNTRIED ? BY_PRODUCT : all->squares;
-    return all->squares == BY_PRODUCT;
+    state->squares = state->squares == UNTRIED ? BY_PRODUCT : state->squares;
+    return state->squares == BY_PRODUCT;
 }

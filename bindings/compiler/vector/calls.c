@@ -1,14 +1,16 @@
-/* Calls: of Lua functions, which are inlined, and of the C functions that kernels know. */
+/* Calls. Lua functions and `__call` metamethods are inlined, the C functions that the compiler
+ * knows are replaced by IR, and calling anything else is an exit. Where rows differ in their
+ * callee, each callee is compiled under its own mask and the results are merged. */
 #include "bindings/compiler/vector/compiler.h"
 
-static const rlua_builtin_entry *const shelves[] = {rlua_maths, rlua_library, rlua_methods};
+static const rlua_builtin_entry *const libraries[] = {rlua_maths, rlua_library, rlua_methods};
 
 rlua_symbol rlua_builtin(rlua_compiler *c, const char *name) {
-    for (int shelf = 0; shelf < (int)RL_COUNT(shelves); shelf++) {
-        for (int i = 0; shelves[shelf][i].name; i++) {
-            if (strcmp(shelves[shelf][i].name, name) == 0) {
-                return rlua_single(c,
-                                   (rlua_case){.kind = RLUA_IS_BUILTIN, .index = i, .part = shelf});
+    for (int library = 0; library < (int)RL_COUNT(libraries); library++) {
+        for (int i = 0; libraries[library][i].name; i++) {
+            if (strcmp(libraries[library][i].name, name) == 0) {
+                return rlua_single(
+                    c, (rlua_case){.kind = RLUA_IS_BUILTIN, .index = i, .library = library});
             }
         }
     }
@@ -40,7 +42,7 @@ static rlua_list call_input(rlua_compiler *c, int index, const char *name, rlua_
         return rlua_inline(c, rlua_closure_of(c, index), name, arguments);
     }
     if (input->form == RLUA_FORM_TYPE) {
-        return rlua_one(c, rlua_make_value(c, index, arguments));
+        return rlua_one_value(c, rlua_make_value(c, index, arguments));
     }
     const char *known = input->function ? rlua_library_name(c->L, input->function) : NULL;
     rlua_symbol builtin = known ? rlua_builtin(c, known) : (rlua_symbol){0};
@@ -60,15 +62,15 @@ static rlua_list call_case(rlua_compiler *c, const rlua_case *callee, const char
     }
     switch (callee->kind) {
     case RLUA_IS_BUILTIN: {
-        const rlua_builtin_entry *entry = &shelves[callee->part][callee->index];
+        const rlua_builtin_entry *entry = &libraries[callee->library][callee->index];
         return entry->function(c, arguments, entry->detail);
     }
     case RLUA_IS_CLOSURE:
         return rlua_inline(c, c->pass->closures[callee->index], name, arguments);
     case RLUA_IS_UNIFORM:
         return call_input(c, callee->index, name, arguments);
-    case RLUA_IS_OPAQUE:
-        rlua_spread(c, callee->index);
+    case RLUA_IS_OPAQUE: /* It may be a function, which another pass could inline. */
+        rlua_enumerate_table(c, callee->index);
         return exit_at_call(c, name);
     default:
         return exit_at_call(c, name);
@@ -76,22 +78,23 @@ static rlua_list call_case(rlua_compiler *c, const rlua_case *callee, const char
 }
 
 rlua_list rlua_call(rlua_compiler *c, rlua_symbol callee, rlua_list arguments) {
-    callee = rlua_plain(c, callee);
+    callee = rlua_refine_and_demote(c, callee);
     rl_node_id path = rlua_path(c);
     rl_node_id returned = RL_NEVER;
     rlua_list results = {0};
     for (int i = 0; i < callee.count; i++) {
-        if (!rlua_follow(c, rl_and(c->dag, path, callee.cases[i].when))) {
+        if (!rlua_set_path(c, rl_and(c->dag, path, callee.cases[i].when))) {
             continue;
         }
-        rlua_list part = call_case(c, &callee.cases[i], callee.name, arguments);
+        rlua_list returned_here = call_case(c, &callee.cases[i], callee.name, arguments);
         rl_node_id rows = rlua_path(c);
         if (rows != RL_NEVER) {
-            rlua_follow(c, rl_or(c->dag, returned, rows));
-            results = returned == RL_NEVER ? part : rlua_merge_lists(c, rows, part, results);
+            rlua_set_path(c, rl_or(c->dag, returned, rows));
+            results = returned == RL_NEVER ? returned_here
+                                           : rlua_merge_lists(c, rows, returned_here, results);
             returned = rlua_path(c);
         }
     }
-    rlua_follow(c, returned);
+    rlua_set_path(c, returned);
     return results;
 }

@@ -1,4 +1,9 @@
-/* One compilation from start to end, and the exits that it records on the way. */
+/* One compilation from start to end: the passes over the function, the exit sites that they record,
+ * and lowering the last pass's IR to a program.
+ *
+ * A pass may find that a variable is an accumulator, that it cannot be one after all, or that a Lua
+ * table should be enumerated. The function is then executed again from the start, with that known,
+ * until a pass learns nothing new. Inputs are kept from one pass to the next. */
 #include "bindings/compiler/vector/compiler.h"
 
 #include <stdarg.h>
@@ -23,7 +28,7 @@ static const char *source_of(const rlua_compiler *c, int function) {
     return info.source;
 }
 
-/* The line is the innermost that is in the same file as the function itself. */
+/* Gives the line of the innermost inlined call that is in the compiled function's own file. */
 static rlua_site site_here(rlua_compiler *c, const char *reason) {
     const rlua_caller *inner = c->caller;
     if (!inner) {
@@ -44,7 +49,8 @@ static rlua_site site_here(rlua_compiler *c, const char *reason) {
     return (rlua_site){.line = shown->line, .reason = reason};
 }
 
-static void add_exit(rlua_compiler *c, rl_node_id mask, const char *reason, bool lack) {
+/* Adds no site if the rows have all exited before. */
+static void add_exit(rlua_compiler *c, rl_node_id mask, const char *reason, bool unsupported) {
     rlua_pass *pass = c->pass;
     rl_node_id rows = rl_and(c->dag, rlua_path(c), mask);
     if (!rl_implies(c->dag, rows, pass->exited)) {
@@ -54,12 +60,12 @@ static void add_exit(rlua_compiler *c, rl_node_id mask, const char *reason, bool
         *RL_ADD(c->scratch, pass->sites, pass->site_count) = site_here(c, reason);
         pass->exited = rl_or(c->dag, pass->exited, rows);
         pass->last_exit = pass->site_count;
-        if (lack && !pass->first_lack) {
-            pass->first_lack = pass->site_count;
+        if (unsupported && !pass->first_unsupported) {
+            pass->first_unsupported = pass->site_count;
         }
     }
     if (rows == rlua_path(c)) {
-        rlua_follow(c, RL_NEVER);
+        rlua_set_path(c, RL_NEVER);
     }
 }
 
@@ -73,7 +79,7 @@ void rlua_exit_if(rlua_compiler *c, rl_node_id mask, const char *reason) {
     }
 }
 
-void rlua_exit_overrun(rlua_compiler *c) {
+void rlua_exit_at_unroll_limit(rlua_compiler *c) {
     int site = c->pass->site_count;
     rlua_exit_if(c, RL_ALWAYS, "repeats a loop whose length depends on the row too often");
     if (site < c->pass->site_count) {
@@ -87,19 +93,21 @@ static rlua_symbol argument(rlua_compiler *c, int position) {
     return rlua_read_input(c, rlua_add_input(c, RLUA_FROM_STACK, 0, position));
 }
 
+/* Inlines the query's `where` predicates, and narrows the path to the rows that pass them. */
 static void apply_predicates(rlua_compiler *c, rlua_list row) {
     uint32_t count = c->ctx.query->where_count;
     for (uint32_t i = 1; i <= count; i++) {
-        rlua_symbol predicate = rlua_get_index(c, argument(c, c->ctx.extras + 1), rlua_whole(c, i));
+        rlua_symbol predicate =
+            rlua_get_index(c, argument(c, c->ctx.extras + 1), rlua_integer_symbol(c, i));
         predicate.name = "a where predicate";
-        rlua_enter(c, rlua_truth(c, rlua_item(rlua_call(c, predicate, row), 0)));
+        rlua_narrow_path(c, rlua_truth(c, rlua_item(rlua_call(c, predicate, row), 0)));
     }
     if (rlua_path(c) != RL_ALWAYS) {
         rl_add_node(c->dag, (rl_node){.op = RL_OP_TALLY, .in = {rlua_path(c)}});
     }
 }
 
-/* Returns whether any row that passes the predicates can get to the end. */
+/* Returns whether a row that passes the predicates might get to the end without an exit. */
 static bool run_pass(rlua_compiler *c) {
     c->dag = rl_dag_create(c->scratch);
     c->pass = RL_TAKE(c->scratch, rlua_pass, 1);
@@ -111,7 +119,7 @@ static bool run_pass(rlua_compiler *c) {
     }
 
     rlua_list arguments = rlua_row_arguments(c, c->ctx.extras);
-    c->pass->common = rlua_path(c);
+    c->pass->common_path = rlua_path(c);
     apply_predicates(c, arguments);
     rl_node_id matching = rlua_path(c);
     for (int i = 1; i <= c->ctx.extras; i++) {
@@ -119,10 +127,11 @@ static bool run_pass(rlua_compiler *c) {
     }
     rlua_inline(c, rlua_closure_of(c, 0), NULL, arguments);
 
-    rlua_follow(c, RL_ALWAYS);
-    rlua_finish_accumulators(c); /* First, as they may read lanes that are about to be stored. */
+    rlua_set_path(c, RL_ALWAYS);
+    /* Reductions come first, as they may read columns that are about to be stored. */
+    rlua_finish_accumulators(c);
     rlua_finish_fields(c);
-    if (c->dag->count > RL_MOST_NODES) { /* One instruction can make thousands. */
+    if (c->dag->count > RL_MOST_NODES) { /* One instruction can add thousands of nodes. */
         c->dag = rl_dag_create(c->scratch);
         c->pass->exited = RL_NEVER;
         rlua_exit(c, RLUA_TOO_LONG);
@@ -131,85 +140,86 @@ static bool run_pass(rlua_compiler *c) {
     return c->pass->exited == RL_NEVER || !rl_implies(c->dag, matching, c->pass->exited);
 }
 
-/* The kernel. */
+/* Copying what the kernel needs out of scratch memory. */
 
 static void keep_sites(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
-    kernel->sites = RL_TAKE(c->lasting, rlua_site, c->pass->site_count);
+    kernel->sites = RL_TAKE(c->persistent, rlua_site, c->pass->site_count);
     for (int i = 0; i < c->pass->site_count; i++) {
         rlua_site site = c->pass->sites[i];
-        site.reason = rl_arena_copy(c->lasting, site.reason, strlen(site.reason) + 1);
+        site.reason = rl_arena_copy(c->persistent, site.reason, strlen(site.reason) + 1);
         kernel->sites[i] = site;
     }
 }
 
 static void keep_types(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
-    kernel->types = RL_TAKE(c->lasting, rlua_type_use, c->pass->source_count);
+    kernel->types = RL_TAKE(c->persistent, rlua_type_use, c->pass->source_count);
     for (int i = 1; i < c->pass->source_count; i++) {
         const relics_type *type = c->pass->sources[i].type;
         kernel->types[kernel->type_count++] =
-            (rlua_type_use){type, type->version, c->pass->reaches[i].wanted,
+            (rlua_type_use){type, type->version, c->pass->source_states[i].write_attempted,
                             rlua_changes_observed(c->ctx.world->core, type)};
     }
 }
 
-static rl_blueprint keep_parts(rlua_compiler *c) {
+static rl_blueprint keep_externals(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
     rlua_pass *pass = c->pass;
     for (int i = 1; i < pass->source_count; i++) {
-        pass->sources[i].optional = pass->reaches[i].found != RL_ALWAYS;
+        pass->sources[i].optional = pass->source_states[i].found != RL_ALWAYS;
     }
-    rl_blueprint parts = {
-        .sources = rl_arena_copy(c->lasting, pass->sources,
+    rl_blueprint externals = {
+        .sources = rl_arena_copy(c->persistent, pass->sources,
                                  (size_t)pass->source_count * sizeof(rl_source)),
-        .lookups = RL_TAKE(c->lasting, rl_lookup, pass->lookup_count),
-        .accumulators = RL_TAKE(c->lasting, rl_accumulator, kernel->accumulator_count),
+        .lookups = RL_TAKE(c->persistent, rl_lookup, pass->lookup_count),
+        .accumulators = RL_TAKE(c->persistent, rl_accumulator, kernel->accumulator_count),
         .source_count = (uint32_t)pass->source_count,
         .lookup_count = (uint32_t)pass->lookup_count,
         .input_count = (uint32_t)kernel->input_count * RLUA_WORDS,
     };
-    kernel->routes = RL_TAKE(c->lasting, rlua_route, pass->lookup_count);
+    kernel->routes = RL_TAKE(c->persistent, rlua_route, pass->lookup_count);
     for (int i = 0; i < pass->lookup_count; i++) {
-        rlua_route route = pass->routes[i];
-        route.hops = rl_arena_copy(c->lasting, route.hops, route.hop_count * sizeof *route.hops);
+        rlua_route route = pass->access_paths[i];
+        route.hops = rl_arena_copy(c->persistent, route.hops, route.hop_count * sizeof *route.hops);
         kernel->routes[i] = route;
-        parts.lookups[i].cache_count = route.hop_count;
-        parts.lookups[i].caches = RL_TAKE(c->lasting, rl_lookup_cache, route.hop_count);
+        externals.lookups[i].cache_count = route.hop_count;
+        externals.lookups[i].caches = RL_TAKE(c->persistent, rl_lookup_cache, route.hop_count);
     }
-    return parts;
+    return externals;
 }
 
-static void finish_kernel(rlua_compiler *c, bool useful) {
+static void finish_kernel(rlua_compiler *c, bool runnable) {
     rlua_kernel *kernel = c->ctx.kernel;
     keep_sites(c);
     keep_types(c);
-    kernel->verdict = (useful ? c->pass->first_lack : c->pass->last_exit) - 1;
+    kernel->verdict = (runnable ? c->pass->first_unsupported : c->pass->last_exit) - 1;
     kernel->size = c->dag->count;
     kernel->accesses = c->pass->accesses;
     kernel->instructions = c->pass->instructions;
 
-    /* A kernel that is no use still has a program, to check the assumptions that made it so. */
-    kernel->program = rl_lower(c->dag, keep_parts(c), c->lasting);
-    if (useful) {
-        kernel->frame =
-            rl_frame_init(rl_arena_take(c->lasting, kernel->program->frame_size), kernel->program);
+    /* A kernel whose every row exits still has a program, to check the assumptions that led to
+     * that. */
+    kernel->program = rl_lower(c->dag, keep_externals(c), c->persistent);
+    if (runnable) {
+        kernel->frame = rl_frame_init(rl_arena_take(c->persistent, kernel->program->frame_size),
+                                      kernel->program);
     }
 }
 
-rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool lenient, int unroll_limit) {
+rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, int unroll_limit) {
     lua_State *L = ctx->L;
     luaL_checkstack(L, 3 * LUA_MINSTACK, NULL);
     rlua_kernel *kernel = lua_newuserdatauv(L, sizeof *kernel, 1);
     *kernel = (rlua_kernel){.unroll_limit = unroll_limit};
-    int own = lua_gettop(L);
+    int kernel_index = lua_gettop(L);
     rlua_arena scratch;
-    rlua_arena lasting;
+    rlua_arena persistent;
     rlua_compiler c = {.L = L,
                        .ctx = *ctx,
                        .scratch = &scratch.core,
-                       .lasting = &lasting.core,
-                       .lenient = lenient};
+                       .persistent = &persistent.core,
+                       .generalised = generalised};
     c.ctx.kernel = kernel;
 
     lua_newtable(L);
@@ -218,23 +228,24 @@ rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool lenient, int 
     rlua_arena_init(&scratch, L, lua_gettop(L));
     lua_newtable(L);
     c.ctx.anchors = lua_gettop(L);
-    rlua_arena_init(&lasting, L, c.ctx.anchors);
+    rlua_arena_init(&persistent, L, c.ctx.anchors);
     lua_pushvalue(L, -1);
-    lua_setiuservalue(L, own, 1);
+    lua_setiuservalue(L, kernel_index, 1);
+    /* RLUA_ANCHOR_INDEX and RLUA_ANCHOR_LENGTH, and then input 0: the function. */
     rlua_anchor_text(&c, (rlua_text){"__index", strlen("__index")});
     rlua_anchor_text(&c, (rlua_text){"__len", strlen("__len")});
     rlua_add_input(&c, RLUA_FROM_STACK, 0, 0);
 
-    /* Each further pass follows a table being spread, or an accumulator being made or demoted,
-     * none of which happens twice. */
-    bool useful = run_pass(&c);
-    while (c.pass->again) {
+    /* This ends, as each further pass follows a table being enumerated, or an accumulator being
+     * made or demoted, none of which happens twice. */
+    bool runnable = run_pass(&c);
+    while (c.pass->needs_another) {
         lua_newtable(L);
         lua_replace(L, scratch.index);
         rlua_arena_init(&scratch, L, scratch.index);
-        useful = run_pass(&c);
+        runnable = run_pass(&c);
     }
-    finish_kernel(&c, useful);
-    lua_settop(L, own);
+    finish_kernel(&c, runnable);
+    lua_settop(L, kernel_index);
     return kernel;
 }

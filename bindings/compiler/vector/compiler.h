@@ -1,371 +1,494 @@
-/* The state of one compilation, and the parts that share it.
+/* The vector compiler: turns a decoded Lua function into IR that runs it for a block of rows at
+ * once. This header has the state of one compilation, and the functions that its files share.
  *
- * The current path is the mask of the rows that have come this far. When nothing can be done for
- * them they exit, and the path is empty; what is asked of an empty path gets a harmless answer. */
+ * The method is symbolic execution with if-conversion; specialise.c has the main loop. The current
+ * path is the mask of the rows that reach the instruction being executed. Rows that need something
+ * which kernels cannot do exit to the interpreter. Compiling goes on after that, even if the path
+ * is empty: any function here may then be called, and returns a harmless placeholder. */
 #ifndef RLUA_COMPILER_VECTOR_COMPILER_H
 #define RLUA_COMPILER_VECTOR_COMPILER_H
 
 #include "bindings/compiler/inputs/inputs.h"
 #include "bindings/compiler/vector/symbol.h"
 
-/* A function that is being inlined. */
-typedef struct rlua_caller {
-    const struct rlua_caller *caller;
-    const char *name;
-    int function, line, depth;
-} rlua_caller;
-
-/* One lane of a source, as the function has left it so far. */
-typedef struct rlua_variable {
-    uint32_t source, column;
-    rl_node_id value; /* None until it is written. A mask, for a bool. */
-    rl_node_id written;
-} rlua_variable;
-
-/* What is known of a source beyond what the program needs. */
-typedef struct rlua_reach {
-    rl_node_id entity, target; /* None for an edge or `via` term of the query. */
-    rl_node_id region;         /* Where it was looked for. */
-    rl_node_id found;
-    rl_node_id written, changed;
-    bool writable;
-    bool wanted; /* The function tries to write it. */
-} rlua_reach;
-
-typedef struct rlua_turn {
-    uint32_t fold;
-    rl_node_id mask;
-    rlua_number operand;
-} rlua_turn;
-
-/* A variable of the script that the function assigns. It outlasts a pass. */
-typedef struct rlua_accumulator {
-    int input;
-    bool demoted; /* Its uses fit no pattern, so assigning it is an exit. */
-    bool read;
-    rlua_turn *turns;
-    int turn_count;
-    rlua_turn race; /* Its comparison with a row's number. */
-    int race_count;
-} rlua_accumulator;
-
-typedef struct rlua_key {
-    rl_node_id node;
-    rlua_by by;
-} rlua_key;
-
-/* What is known of a lookup beyond its route. */
-typedef struct rlua_search {
-    rlua_key keys[RL_LOOKUP_KEYS];
-    rl_node_id region, probe;
-} rlua_search;
-
-typedef struct rlua_temporary rlua_temporary;
-
-/* A Lua function that can be inlined: an input, or one that has been made inside that input. */
-typedef struct rlua_closure {
-    const rlua_code *code;
-    int input;
-    const struct rlua_upvalue *upvalues; /* NULL for the input itself. */
-} rlua_closure;
-
-enum { RLUA_MAX_SPREAD = 12 }; /* The keys of a table that is spread. */
-
+/* The limits of one kernel. */
 enum {
     RLUA_MAX_INPUTS = 2048,
     RLUA_MAX_ACCUMULATORS = 32,
     RLUA_MAX_SOURCES = 96,
-    RLUA_MAX_LOOKUPS = 32
+    RLUA_MAX_LOOKUPS = 32,
+    RLUA_MAX_ENUMERATED_KEYS = 12, /* In one Lua table; see lookups.c. */
 };
 
-/* What each pass starts afresh. */
+/* One entry of the stack of inlined calls, from which exits take their lines. */
+typedef struct rlua_caller {
+    const struct rlua_caller *caller; /* The entry below, or NULL for the outermost function. */
+    const char *name;                 /* What its caller calls the function, or NULL. */
+    int function;                     /* The input that is the function, or that made it. */
+    int line;                         /* The line being executed. */
+    int depth;                        /* The number of entries below. */
+} rlua_caller;
+
+/* One column of a source, as the function has left it so far. */
+typedef struct rlua_variable {
+    uint32_t source, column; /* Which source, and which column of its type. */
+    rl_node_id value;        /* Its new value; RL_NONE until written. A mask for a bool field. */
+    rl_node_id written;      /* The rows that have written it. */
+} rlua_variable;
+
+/* What the compiler knows of a source, besides the rl_source that the program needs. A source is a
+ * component or edge that each row uses, of its own entity or of another. */
+typedef struct rlua_source_state {
+    rl_node_id entity;    /* Whose it is; RL_NONE for an edge or `via` term of the query. */
+    rl_node_id target;    /* The target that the function asked for, or RL_NONE. */
+    rl_node_id region;    /* The rows for which it was looked up. */
+    rl_node_id found;     /* The rows that have it. */
+    rl_node_id written;   /* The rows that have written any of its fields. */
+    rl_node_id changed;   /* For a monitored type, the rows where a write changed a field. */
+    bool writable;        /* It is the row's own, and no other term of the query may alias it. */
+    bool write_attempted; /* The function assigns it, even if an observer makes that an exit. */
+} rlua_source_state;
+
+/* One update of an accumulator, which rows make in row order. */
+typedef struct rlua_update {
+    uint32_t reduction;  /* The operation, as an rl_fold. */
+    rl_node_id mask;     /* The rows that make it. */
+    rlua_number operand; /* Each row's operand. A boolean is in `is_integer`. */
+} rlua_update;
+
+/* A script variable that the function assigns. Only `input` and `demoted` outlast a pass. */
+typedef struct rlua_accumulator {
+    int input;            /* The input that it is. */
+    bool demoted;         /* Its uses are not a reduction, so assigning it is an exit. */
+    bool read;            /* The function reads it. */
+    rlua_update *updates; /* The function's updates of it, in order. */
+    int update_count;     /* The length of `updates`. */
+    /* After `if x > best`, the assignment `best = x`, which must be the only update. */
+    rlua_update expected_update;
+    int comparison_count; /* How many such comparisons the function makes. */
+} rlua_accumulator;
+
+/* A key of a lookup. */
+typedef struct rlua_key {
+    rl_node_id node;  /* Each row's key, or RL_NONE if the lookup lacks this key. */
+    rlua_by key_kind; /* Whether that is an integer, a string or an entity. */
+} rlua_key;
+
+/* What the compiler knows of a lookup, besides its access path. */
+typedef struct rlua_lookup_state {
+    rlua_key keys[RL_LOOKUP_KEYS]; /* Its keys, as in `grid[y][x]`, outermost first. */
+    rl_node_id region;             /* The rows for which it is made. */
+    rl_node_id probe;              /* The node that finds each row's entry in the lookup caches. */
+} rlua_lookup_state;
+
+typedef struct rlua_temporary rlua_temporary;
+
+/* A Lua function that can be inlined: an input, or a closure that the code of an input has made. */
+typedef struct rlua_closure {
+    const rlua_code *code;               /* Its instructions, or NULL if their format is unknown. */
+    int input;                           /* The input that is it, or that encloses it. */
+    const struct rlua_upvalue *upvalues; /* Where its upvalues are; NULL for the input itself. */
+} rlua_closure;
+
+/* The state of one pass over the function. Each pass starts afresh. */
 typedef struct rlua_pass {
-    rl_node_id exited;
-    rl_node_id self;
-    rlua_site *sites;
-    int site_count;
-    int first_lack, last_exit; /* Sites, plus one: of a thing not compiled; that left no row. */
-    rl_node_id common;         /* The path that every row takes. */
-    uint32_t accesses, instructions; /* On that path. */
-    int last_line;                   /* Of a read through another entity. */
-    int source_count, variable_count, lookup_count, temporary_count, closure_count;
-    rlua_closure *closures;
-    rlua_temporary *temporaries;
-    rl_source sources[RLUA_MAX_SOURCES];
-    rlua_reach reaches[RLUA_MAX_SOURCES];
-    rlua_variable *variables;
-    rlua_route routes[RLUA_MAX_LOOKUPS];
-    rlua_search searches[RLUA_MAX_LOOKUPS];
-    bool again; /* It has learnt something that it should have known from the start. */
+    rl_node_id self;    /* The id of each row's entity. */
+    rl_node_id exited;  /* The rows that have exited so far. */
+    bool needs_another; /* It has learnt something that it needed from the start. */
+
+    rlua_site *sites; /* The exit sites, by the number that an EXIT node carries. */
+    int site_count;   /* The length of `sites`. */
+    /* One more than the first site that is for something which kernels do not do, or zero. */
+    int first_unsupported;
+    int last_exit; /* One more than the latest site, or zero. */
+    int last_line; /* The line of the latest read of a located source, for hazard exits. */
+
+    rl_node_id common_path; /* The path of all the rows that have the query's terms. */
+    uint32_t accesses;      /* The field accesses on that path, for the cost model. */
+    uint32_t instructions;  /* The Lua instructions on that path, for costs and count hooks. */
+
+    rl_source sources[RLUA_MAX_SOURCES]; /* The sources. Number 0 is the column of entity ids. */
+    rlua_source_state source_states[RLUA_MAX_SOURCES]; /* The state of each source. */
+    int source_count;                                  /* The number of sources. */
+    rlua_variable *variables;                          /* The columns that have been used. */
+    int variable_count;                                /* The length of `variables`. */
+    rlua_route access_paths[RLUA_MAX_LOOKUPS];         /* The access path of each lookup. */
+    rlua_lookup_state lookup_states[RLUA_MAX_LOOKUPS]; /* The state of each lookup. */
+    int lookup_count;                                  /* The number of lookups. */
+    rlua_temporary *temporaries;                       /* The tables that the function builds. */
+    int temporary_count;                               /* The length of `temporaries`. */
+    rlua_closure *closures;                            /* The closures that the function makes. */
+    int closure_count;                                 /* The length of `closures`. */
 } rlua_pass;
 
+/* The state of one compilation. It owns only Lua memory, so any step may raise an error. */
 struct rlua_compiler {
-    lua_State *L;
-    rlua_run_context ctx;
-    rl_arena *scratch, *lasting;
-    int constants; /* The index of the table from constants to their anchors. */
-    bool lenient;
-    int spreads;
+    lua_State *L;         /* The thread whose stack holds the inputs and the arenas. */
+    rlua_run_context ctx; /* The run that wants the kernel; `ctx.kernel` is being built. */
+    rl_arena *scratch;    /* Memory that lasts until the end of the pass. */
+    rl_arena *persistent; /* Memory that lasts as long as the kernel. */
+    int constants;        /* The stack index of a Lua table from constants to their anchors. */
+    bool generalised;     /* Numeric inputs may be integers or floats, whichever they are now. */
+    int enumerated_count; /* How many Lua tables have been enumerated. */
+    /* The accumulators, of which there are `ctx.kernel->accumulator_count`. */
     rlua_accumulator accumulators[RLUA_MAX_ACCUMULATORS];
-    rl_dag *dag;
-    rlua_pass *pass;
-    const rlua_caller *caller;
-    int work;
+    rl_dag *dag;               /* The IR of this pass. Its region is the current path. */
+    rlua_pass *pass;           /* The rest of this pass's state. */
+    const rlua_caller *caller; /* The innermost inlined call, or NULL outside the function. */
+    int work; /* The effort of this pass, in Lua instructions. It limits the time to compile. */
 };
 
+/* The rows of one path through a function, and their registers. */
+typedef struct rlua_path_state {
+    rl_node_id mask;        /* The rows, or RL_NONE if there is no such path. */
+    int top;                /* The register after the last value of the latest open list. */
+    rlua_symbol *registers; /* A symbol for each; one with no cases is not in use. */
+} rlua_path_state;
+
+/* What an inlined call keeps for each instruction. */
+typedef struct rlua_program_point {
+    rlua_path_state waiting; /* The paths that are queued here, merged into one. */
+    rl_node_id last_mask;    /* For a jump backwards, the rows that last took it. */
+    int iterations;          /* For the end of a loop, its count towards the unroll limit. */
+} rlua_program_point;
+
+/* The activation record of one inlined call. */
+typedef struct rlua_activation {
+    rlua_compiler *c;           /* The compilation. */
+    rlua_closure function;      /* The function that is being executed. */
+    rlua_list varargs;          /* The values of `...`. */
+    rl_node_id returned;        /* The rows that have returned. */
+    rlua_list results;          /* What those rows have returned. */
+    rlua_program_point *points; /* One for each instruction. */
+    int earliest;               /* No path waits at an instruction before this one. */
+    int pc;                     /* The instruction that is being executed. */
+    rlua_path_state current;    /* The path that is executing it. */
+    int backward_jumps;         /* How many times loops other than `for` have repeated. */
+    /* How often each register has gone out of scope. NULL until the function makes a closure. */
+    int *close_counts;
+} rlua_activation;
+
+/* Returns the mask of the current path. */
 static inline rl_node_id rlua_path(const rlua_compiler *c) {
     return c->dag->region;
 }
 
-/* Returns whether the new path has any rows. */
-static inline bool rlua_follow(rlua_compiler *c, rl_node_id path) {
+/* Makes `path` the current path. Returns whether it may have any rows. */
+static inline bool rlua_set_path(rlua_compiler *c, rl_node_id path) {
     c->dag->region = path;
     return path != RL_NEVER;
 }
 
-/* Narrows the path, and returns what it was. */
-static inline rl_node_id rlua_enter(rlua_compiler *c, rl_node_id condition) {
+/* Narrows the current path to the rows of `condition`, and returns what it was. */
+static inline rl_node_id rlua_narrow_path(rlua_compiler *c, rl_node_id condition) {
     rl_node_id before = rlua_path(c);
-    rlua_follow(c, rl_and(c->dag, before, condition));
+    rlua_set_path(c, rl_and(c->dag, before, condition));
     return before;
 }
 
+/* Returns an input of the kernel. Adding another input may move it. */
 static inline const rlua_input *rlua_input_of(const rlua_compiler *c, int input) {
     return &c->ctx.kernel->inputs[input];
 }
 
+/* Returns a constant integer. */
+static inline rlua_symbol rlua_integer_symbol(rlua_compiler *c, int64_t value) {
+    return rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, value)));
+}
+
+/* Returns a list of one value. */
+static inline rlua_list rlua_one_value(rlua_compiler *c, rlua_symbol value) {
+    return rlua_list_of(c, &value, 1);
+}
+
+/* Returns what a register holds on the current path, or nil if it is not in use. */
+static inline rlua_symbol rlua_register(const rlua_activation *f, int r) {
+    return f->current.registers[r].count ? f->current.registers[r] : rlua_nil();
+}
+
 /* compile.c */
 
-/* Pushes a new kernel. A `lenient` one takes integers and floats alike wherever it takes either. */
-rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool lenient, int unroll_limit);
+/* Compiles the function of a run, and pushes the new kernel. It always makes one, though every row
+ * of it may exit. A `generalised` kernel takes integers and floats alike in its numeric inputs. */
+rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, int unroll_limit);
 
+/* Formats a string that lasts until the end of the pass. A long one is cut short. */
 const char *rlua_format(rlua_compiler *c, const char *format, ...) RELICS_PRINTF(2, 3);
 
+/* The reason for an exit at the limits on work and on IR nodes. */
 #define RLUA_TOO_LONG "is too long once its loops are unrolled and its calls inlined"
 
-/* Ends the path at something that kernels do not do. A reason reads on from "the function". */
+/* Makes every row of the current path exit, at something that kernels do not do, and leaves the
+ * path empty. A reason is worded to follow "the function". */
 void rlua_exit(rlua_compiler *c, const char *reason);
 
-/* Makes the rows of `mask` exit, as a rare case. They stay on the path, unless they are all. */
+/* Makes the path's rows that are in `mask` exit, as a case that should be rare. They stay on the
+ * path, where their results are ignored; but if they are the whole path, it becomes empty. */
 void rlua_exit_if(rlua_compiler *c, rl_node_id mask, const char *reason);
 
-/* Ends the path at a loop that has had all of the kernel's spins. */
-void rlua_exit_overrun(rlua_compiler *c);
+/* Makes the current path exit at a loop that has reached the kernel's unroll limit. */
+void rlua_exit_at_unroll_limit(rlua_compiler *c);
 
 /* specialise.c */
 
+/* Inlines a call for the current path, and returns its results. The path becomes the rows that
+ * return. `name` is for exit reasons, and may be NULL. */
 rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
                       rlua_list arguments);
 
+/* operators.c */
+
+/* Returns the value of an instruction's operand. */
+rlua_symbol rlua_read_operand(const rlua_activation *f, rlua_operand operand);
+
+/* Returns the result of an arithmetic or bitwise operation, which may inline a metamethod. */
+rlua_symbol rlua_compute(const rlua_activation *f, const rlua_operation *operation);
+
+/* Returns the mask of the rows where a comparison holds. */
+rl_node_id rlua_condition(const rlua_activation *f, const rlua_operation *comparison);
+
+/* closures.c */
+
+/* Returns a closure of the function's nested function number `nested`. */
+rlua_symbol rlua_make_closure(rlua_activation *f, int nested);
+
+/* Returns the value of an upvalue: an input, or a register of an enclosing inlined call. */
+rlua_symbol rlua_get_upvalue(const rlua_activation *f, int index);
+
+/* Assigns an upvalue for the rows of the current path. */
+void rlua_set_upvalue(const rlua_activation *f, int index, rlua_symbol value);
+
+/* Notes that the registers from `first` on go out of scope. */
+void rlua_close_registers(rlua_activation *f, int first);
+
 /* uniforms.c */
 
-/* Finds or loads an input. Past the limit the path exits, and it gives -1. */
+/* Returns the input with this origin, parent and key. A new one is loaded onto the Lua stack, and
+ * stays there. At the limit on inputs the path exits, and the result is -1. */
 int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key);
+
+/* Returns the symbol for an input, or nil for -1. */
 rlua_symbol rlua_read_input(rlua_compiler *c, int input);
+
+/* Returns the field of the input `table` whose key is `anchor`, ignoring the table's metatable. */
 rlua_symbol rlua_raw_field(rlua_compiler *c, int table, int anchor);
+
+/* Returns the node for one of an input's words, such as RLUA_WORD_MAIN. */
 rl_node_id rlua_input_word(rlua_compiler *c, int input, int word, rl_ir_type ir_type);
 
+/* Returns the anchor of a string: its positive index in the list of values that the kernel keeps.
+ * Equal strings have the same anchor. */
 int rlua_anchor_text(rlua_compiler *c, rlua_text text);
+
+/* As rlua_anchor_text(), but for an integer. */
 int rlua_anchor_integer(rlua_compiler *c, int64_t value);
+
+/* Returns the node for the interned address of a constant string, which becomes an input. */
 rl_node_id rlua_constant_string(rlua_compiler *c, rlua_text text);
+
+/* Returns the closure for an input that is a Lua function. */
 rlua_closure rlua_closure_of(const rlua_compiler *c, int function);
 
-/* A string in a variable as a constant, for a kernel that serves while the variable has it. Any
- * other value stays as it is. */
+/* Returns a string that is an input as a constant. The kernel is then valid only while the input
+ * keeps that text. Any other value is returned as it is. */
 rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value);
 
-/* The input that the value is, if it is one of that form; otherwise -1. */
+/* Returns the input that the value is, if that is an object of the given kind; otherwise -1. */
 int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_form form);
 
 /* tables.c */
 
+/* Returns `object[key]`. */
 rlua_symbol rlua_get_index(rlua_compiler *c, rlua_symbol object, rlua_symbol key);
+
+/* Returns `#object`. */
 rlua_symbol rlua_length(rlua_compiler *c, rlua_symbol object);
+
+/* Performs `object[key] = value` for the rows of the current path. */
 void rlua_assign(rlua_compiler *c, rlua_symbol object, rlua_symbol key, rlua_symbol value);
 
-/* The text of a string that is the same in all rows and runs; else NULL. */
+/* Returns the text of a constant string that has no zero byte, or NULL for any other value. */
 const char *rlua_constant_text(rlua_compiler *c, rlua_symbol value);
 
-/* The anchor of a key that is a constant string or integer; else 0. */
+/* Returns the anchor of a key that is a constant string or integer, or 0 for any other key. */
 int rlua_anchor_key(rlua_compiler *c, const rlua_case *key);
 
 /* lookups.c */
 
-/* `table` is an input or has been found. `key` is a number, string or entity. */
+/* Returns `table[key]` for a key that may differ by the row. `table` is an input or an
+ * RLUA_IS_FOUND_TABLE, and `key` is a number, string or entity. */
 rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key);
 
-/* Takes a further step from what a lookup has found. */
-rlua_symbol rlua_follow_hop(rlua_compiler *c, int lookup, rlua_hop hop);
+/* Adds a table read to a lookup's access path, and returns what it finds; nil if `lookup` is -1. */
+rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_hop hop);
 
-/* Asks for another pass, in which the table of a lookup is spread, if it is small enough. */
-void rlua_spread(rlua_compiler *c, int lookup);
+/* Asks for another pass in which the root table of a lookup is enumerated, if it has few keys. */
+void rlua_enumerate_table(rlua_compiler *c, int lookup);
 
-/* Reads, or with a `value` assigns, what each row asks of an input that is spread. */
-rlua_symbol rlua_use_spread(rlua_compiler *c, int table, rlua_symbol key, const rlua_symbol *value,
-                            const char *reason);
+/* Reads `table[key]`, or assigns it if `value` is not NULL, where `table` is an enumerated input.
+ * Rows whose key the table lacks exit, for `reason`, if they assign it or may inherit it. */
+rlua_symbol rlua_use_enumerated(rlua_compiler *c, int table, rlua_symbol key,
+                                const rlua_symbol *value, const char *reason);
 
 /* metatables.c */
 
-/* Whether the case is an input that is a table, or a temporary. The rest take only such cases. */
+/* Returns whether the case is a script table: an input that is a Lua table, or a temporary. Every
+ * case that is given to the other functions of this section must be one. */
 bool rlua_is_script_table(const rlua_compiler *c, const rlua_case *object);
 
-/* An input, or -1 if there is none. */
+/* Returns the input that is the table's metatable, or -1 if it has none. */
 int rlua_metatable_of(rlua_compiler *c, const rlua_case *table);
+
+/* Returns the field `name` of the table's metatable, or nil. */
 rlua_symbol rlua_metamethod(rlua_compiler *c, const rlua_case *table, const char *name);
+
+/* Returns whether the table's metatable has the field `name`. */
 bool rlua_has_metamethod(rlua_compiler *c, const rlua_case *table, const char *name);
 
-/* What a temporary gives under a key that it lacks. */
+/* Returns what a temporary's `__index` gives for a key that the temporary lacks. */
 rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol key);
 
-/* The `==` of two tables, for the rows of `mask`. */
+/* Returns the mask of the rows where two tables are the same one. Rows of `mask` that would call
+ * an `__eq` exit. */
 rl_node_id rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b,
                            rl_node_id mask);
 
-/* Whether the value is such a table in all rows of the path. */
+/* Returns whether the value is a script table in every row of the path. */
 bool rlua_is_overloaded(rlua_compiler *c, rlua_symbol value);
 
-/* Applies the metamethod for an arithmetic operator. One of the operands is overloaded. */
+/* Calls the metamethod of an arithmetic or bitwise operator. rlua_is_overloaded() must hold for at
+ * least one operand. */
 rlua_symbol rlua_overload(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b);
 
 /* temporaries.c */
 
+/* Returns a new, empty temporary. */
 rlua_symbol rlua_new_temporary(rlua_compiler *c);
+
+/* Returns `object[key]` of a temporary, following its `__index`. */
 rlua_symbol rlua_read_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol key);
+
+/* Performs `object[key] = value` on a temporary. The path exits unless the key is a constant. */
 void rlua_write_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol key,
                           rlua_symbol value);
+
+/* Returns `#object` of a temporary. Rows exit if it has holes or a metatable. */
 rlua_symbol rlua_temporary_length(rlua_compiler *c, const rlua_case *object);
 
-/* How many keys it has had, and what it holds under one of them; no cases if it is none. */
+/* Returns how many keys of a temporary have ever been assigned, in any row. */
 int rlua_temporary_size(const rlua_compiler *c, const rlua_case *object);
+
+/* Returns a temporary's own field `name`, or a symbol with no cases if it was never assigned. */
 rlua_symbol rlua_temporary_field(rlua_compiler *c, const rlua_case *object, const char *name);
 
-/* An input, or -1. */
+/* Returns the input that is a temporary's metatable, or -1 if it has none. */
 int rlua_temporary_metatable(const rlua_compiler *c, const rlua_case *object);
+
+/* Gives a temporary the input `metatable`. The path exits if the temporary has one already, or if
+ * the path lacks some of the rows that built it and have not exited. */
 void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int metatable);
 
 /* accumulators.c */
 
+/* Assigns the script variable that is `input`, as an update of an accumulator. If it cannot be one,
+ * or `input` is -1, the path exits for `reason`. */
 void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *reason);
+
+/* Turns an accumulator back into a plain input for good, and asks for another pass. */
 void rlua_demote(rlua_compiler *c, int accumulator);
 
-/* These do nothing, and give false or no node, unless an accumulator is involved. */
+/* If `input` is an accumulator, sets `result` to its value and returns true. */
 bool rlua_accumulate_read(rlua_compiler *c, int input, rlua_symbol *result);
+
+/* If the operation adds to, subtracts from or multiplies an accumulator's value, sets `result` to
+ * that value with a pending update, and returns true. */
 bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b,
                                 rlua_symbol *result);
+
+/* As rlua_accumulate_arithmetic(), but for math.max if `greatest`, and otherwise math.min. */
 bool rlua_accumulate_extreme(rlua_compiler *c, bool greatest, rlua_symbol a, rlua_symbol b,
                              rlua_symbol *result);
+
+/* If `a < b` or `a <= b` compares an accumulator with a number, as `if x > best then best = x end`
+ * does, returns the mask of the rows where it holds. Otherwise returns RL_NONE. */
 rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_operator op, rlua_symbol a, rlua_symbol b);
 
+/* Ends a pass: emits the reductions, and demotes the accumulators whose uses do not fit one. */
 void rlua_finish_accumulators(rlua_compiler *c);
 
 /* fields.c */
 
-/* The entity and what the query yields, in a list with room for `more`. The path narrows to the
- * rows that have it all. */
+/* Starts a pass: returns the row's entity and what the query yields, in a list with room for `more`
+ * values. The path narrows to the rows that have every required term. */
 rlua_list rlua_row_arguments(rlua_compiler *c, int more);
 
-/* The source for a component or edge of an entity, or -1 after an exit. `target` may be none. */
-int rlua_reach_for(rlua_compiler *c, rl_node_id entity, const relics_type *type, rl_node_id target);
+/* Returns the source for a component or edge of an entity, adding one if need be. `target` may be
+ * RL_NONE. At the limit on sources the path exits, and the result is -1. */
+int rlua_source_for(rlua_compiler *c, rl_node_id entity, const relics_type *type,
+                    rl_node_id target);
 
-/* As entity:get() gives it. */
+/* Returns a source as entity:get() gives it: a view, true for a tag, or nil in the rows that lack
+ * it. Returns nil for -1. */
 rlua_symbol rlua_source_symbol(rlua_compiler *c, int source);
+
+/* Returns the target of a source that is an edge. */
 rlua_symbol rlua_edge_target(rlua_compiler *c, int source);
+
+/* Returns the entity whose id is the node `id`. */
 rlua_symbol rlua_entity_symbol(rlua_compiler *c, rl_node_id id);
+
+/* Returns the mask of the rows where the entity `id` is alive. */
 rl_node_id rlua_alive(rlua_compiler *c, rl_node_id id);
 
-/* `view` is a view or an array. */
+/* Returns `view[key]`, where `view` is a view or an array field. */
 rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key);
+
+/* Performs `view[key] = value`, where `view` is a view or an array field. */
 void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, rlua_symbol value);
+
+/* Returns the number of elements of an array field, or 0 if the field is not an array. */
 uint32_t rlua_element_count(const rlua_compiler *c, const rlua_case *array);
 
-/* What a lane holds once the value is stored in it. Rows where it does not fit exit. */
+/* Returns what a column holds once the value is stored in it. Rows where it does not fit exit. */
 rl_node_id rlua_to_column(rlua_compiler *c, const relics_type *type, uint32_t column,
                           rlua_symbol value);
 
+/* Ends a pass: emits the write-back of every column that was written, and the exits for hazards. */
 void rlua_finish_fields(rlua_compiler *c);
 
-/* values.c */
+/* constructors.c */
 
-/* Calls the type that is an input. */
+/* Calls the input `type` as a constructor, as in `Position { x = 1 }`. */
 rlua_symbol rlua_make_value(rlua_compiler *c, int type, rlua_list arguments);
 
-/* The entity's method of that name, for the rows where it changes no structure. */
+/* The methods of entities that change components. */
 typedef enum rlua_change { RLUA_SET, RLUA_PATCH, RLUA_REMOVE } rlua_change;
+
+/* Compiles the method that `change`, an rlua_change, names. Rows exit unless it is called on their
+ * own entity, and neither adds nor removes a component. */
 rlua_list rlua_call_change(rlua_compiler *c, rlua_list arguments, int change);
 
 /* calls.c */
 
+/* Calls a value for the current path, and returns its results. The path becomes the rows that
+ * return. */
 rlua_list rlua_call(rlua_compiler *c, rlua_symbol callee, rlua_list arguments);
 
-/* The function of that name, as in "entity:has" or "math.sqrt". No cases if it is not known. */
+/* Returns the built-in function with a name such as "entity:has" or "math.sqrt", or a symbol with
+ * no cases if there is none. */
 rlua_symbol rlua_builtin(rlua_compiler *c, const char *name);
 
+/* Compiles a call of a built-in function, and returns its results. */
 typedef rlua_list rlua_builtin_function(rlua_compiler *c, rlua_list arguments, int detail);
 
+/* A C function that the compiler turns into IR, instead of calling it: an intrinsic. */
 typedef struct rlua_builtin_entry {
-    const char *name;
-    rlua_builtin_function *function;
-    int detail;
+    const char *name;                /* Its name for rlua_builtin(). */
+    rlua_builtin_function *function; /* What compiles a call of it. */
+    int detail;                      /* Passed to `function`, which may serve several entries. */
 } rlua_builtin_entry;
 
-/* From maths.c, library.c and methods.c. The last of each has no name. */
+/* The built-in functions of maths.c, library.c and methods.c. Each list ends with a NULL name. */
 extern const rlua_builtin_entry rlua_maths[], rlua_library[], rlua_methods[];
-
-static inline rlua_symbol rlua_whole(rlua_compiler *c, int64_t value) {
-    return rlua_numeric(c, rlua_from_integer(rl_integer(c->dag, value)));
-}
-
-static inline rlua_list rlua_one(rlua_compiler *c, rlua_symbol value) {
-    return rlua_list_of(c, &value, 1);
-}
-
-/* One inlined call, for the parts that follow its instructions. */
-
-typedef struct rlua_path_state {
-    rl_node_id mask;
-    int top; /* After a call or `...` that gives all of its values. */
-    rlua_symbol *registers;
-} rlua_path_state;
-
-typedef struct rlua_stop {
-    rlua_path_state waiting;
-    rl_node_id last_mask; /* Of a jump backwards. */
-    int iterations;
-} rlua_stop;
-
-typedef struct rlua_activation {
-    rlua_compiler *c;
-    rlua_closure function;
-    rlua_list extras, results;
-    rl_node_id returned;
-    rlua_stop *stops;
-    int *closings; /* How often each register has gone out of scope, once a closure is made. */
-    int earliest, pc;
-    int while_turns;
-    rlua_path_state now;
-} rlua_activation;
-
-static inline rlua_symbol rlua_register(const rlua_activation *f, int r) {
-    return f->now.registers[r].count ? f->now.registers[r] : rlua_nil();
-}
-
-/* closures.c */
-
-rlua_symbol rlua_make_closure(rlua_activation *f, int nested);
-rlua_symbol rlua_get_upvalue(const rlua_activation *f, int index);
-void rlua_set_upvalue(const rlua_activation *f, int index, rlua_symbol value);
-
-/* The registers from `first` on go out of scope. */
-void rlua_close_registers(rlua_activation *f, int first);
-
-/* operators.c */
-
-rlua_symbol rlua_read_operand(const rlua_activation *f, rlua_operand operand);
-
-/* For an arithmetic or bitwise operation. */
-rlua_symbol rlua_compute(const rlua_activation *f, const rlua_operation *operation);
-
-/* For a comparison. */
-rl_node_id rlua_condition(const rlua_activation *f, const rlua_operation *comparison);
 
 #endif

@@ -1,7 +1,8 @@
-/* Values that the function makes, and the calls that change a row's own components.
+/* Component values that the function makes, and the calls that change a row's own components.
  *
- * Setting a component that is there only writes its fields, and removing one that is not does
- * nothing. Rows where the call would change the entity's structure exit. */
+ * A value is never allocated: its fields are kept in a temporary. Setting a component that the
+ * entity has only writes its fields, and removing one that it lacks does nothing. Rows where the
+ * call would add or remove a component exit. */
 #include "bindings/compiler/vector/compiler.h"
 #include "src/type/number.h"
 
@@ -11,7 +12,9 @@ static const relics_type *type_in(const rlua_compiler *c, int input) {
     return rlua_input_of(c, input)->first.identity;
 }
 
-static bool is_plain(const relics_type *type) {
+/* Whether it is an unshared component whose fields are all single numbers, booleans or strings,
+ * none of them required. */
+static bool is_simple_component(const relics_type *type) {
     const rl_schema *schema = &type->schema;
     bool plain = type->role == RELICS_COMPONENT && !rl_type_is(type, RELICS_SHARED) &&
                  !schema->has_required && schema->field_count <= MAX_FIELDS;
@@ -25,12 +28,13 @@ rlua_symbol rlua_make_value(rlua_compiler *c, int type, rlua_list arguments) {
     const relics_type *core = type_in(c, type);
     const rlua_case *table = rlua_only(c, rlua_item(arguments, 0), RLUA_IS_TEMPORARY);
     const char *reason = rlua_format(c, "makes a value of %s", relics_type_name(core));
-    if (!table || arguments.count > 1 || !is_plain(core) ||
+    if (!table || arguments.count > 1 || !is_simple_component(core) ||
         rlua_temporary_metatable(c, table) >= 0) {
         rlua_exit(c, reason);
         return rlua_nil();
     }
-    rlua_reach_for(c, c->pass->self, core, RL_NONE); /* The kernel now rests on its fields. */
+    /* Having a source of the type makes the kernel check that the type is not redeclared. */
+    rlua_source_for(c, c->pass->self, core, RL_NONE);
     const rlua_case *copy = rlua_new_temporary(c).cases;
     for (uint32_t i = 0; i < core->schema.field_count; i++) {
         const rl_field *field = &core->schema.fields[i];
@@ -43,7 +47,8 @@ rlua_symbol rlua_make_value(rlua_compiler *c, int type, rlua_list arguments) {
     if (rlua_temporary_size(c, copy) != rlua_temporary_size(c, table)) {
         rlua_exit(c, reason);
     }
-    return rlua_single(c, (rlua_case){.kind = RLUA_IS_VALUE, .index = copy->index, .part = type});
+    return rlua_single(
+        c, (rlua_case){.kind = RLUA_IS_VALUE, .index = copy->index, .type_input = type});
 }
 
 static rlua_symbol default_of(rlua_compiler *c, const rl_schema *schema, const rl_field *field) {
@@ -61,10 +66,11 @@ static rlua_symbol default_of(rlua_compiler *c, const rl_schema *schema, const r
         return rlua_numeric(
             c, rlua_from_float(rl_float(c->dag, rl_load_float(field->info.kind, from))));
     }
-    return rlua_whole(c, rl_load_integer(field->info.kind, from));
+    return rlua_integer_symbol(c, rl_load_integer(field->info.kind, from));
 }
 
-/* `value` is NULL for a bare type. */
+/* Writes the fields that `value` gives, and unless `patch` the defaults of the rest. `value` is
+ * NULL for a bare type. */
 static void overwrite(rlua_compiler *c, int source, const rlua_case *value, bool patch) {
     const rl_schema *schema = &c->pass->sources[source].type->schema;
     const rlua_case view = {.kind = RLUA_IS_VIEW, .index = source};
@@ -79,27 +85,28 @@ static void overwrite(rlua_compiler *c, int source, const rlua_case *value, bool
     }
 }
 
-/* False if every row must exit. */
+/* Applies one argument of the call. Returns false if every row must exit. */
 static bool change_one(rlua_compiler *c, rlua_symbol argument, rlua_change change,
                        const char *reason) {
     const rlua_case *value = change == RLUA_REMOVE ? NULL : rlua_only(c, argument, RLUA_IS_VALUE);
-    int input = value ? value->part : rlua_uniform_of(c, argument, RLUA_FORM_TYPE);
+    int input = value ? value->type_input : rlua_uniform_of(c, argument, RLUA_FORM_TYPE);
     const relics_type *type = input < 0 ? NULL : type_in(c, input);
-    if (!type || (change == RLUA_REMOVE ? type->role != RELICS_COMPONENT : !is_plain(type))) {
+    if (!type ||
+        (change == RLUA_REMOVE ? type->role != RELICS_COMPONENT : !is_simple_component(type))) {
         return false;
     }
-    int source = rlua_reach_for(c, c->pass->self, type, RL_NONE);
+    int source = rlua_source_for(c, c->pass->self, type, RL_NONE);
     if (source < 0) {
         return false;
     }
-    rl_node_id found = c->pass->reaches[source].found;
+    rl_node_id found = c->pass->source_states[source].found;
     rl_node_id structural = change == RLUA_REMOVE ? found : rl_not(c->dag, found);
-    if (structural != RL_NEVER && rlua_path(c) == c->pass->common) {
-        return false; /* What a system does to every row is meant to change them. */
+    if (structural != RL_NEVER && rlua_path(c) == c->pass->common_path) {
+        return false; /* Made by every row, the call is surely meant to add or remove. */
     }
-    rl_node_id path = rlua_enter(c, structural);
+    rl_node_id path = rlua_narrow_path(c, structural);
     rlua_exit(c, reason);
-    if (rlua_follow(c, rl_and_not(c->dag, path, structural)) && change != RLUA_REMOVE) {
+    if (rlua_set_path(c, rl_and_not(c->dag, path, structural)) && change != RLUA_REMOVE) {
         overwrite(c, source, value, change == RLUA_PATCH);
     }
     return true;
@@ -118,5 +125,5 @@ rlua_list rlua_call_change(rlua_compiler *c, rlua_list arguments, int change) {
     if (!known) {
         rlua_exit(c, reasons[change]);
     }
-    return rlua_one(c, rlua_item(arguments, 0));
+    return rlua_one_value(c, rlua_item(arguments, 0));
 }

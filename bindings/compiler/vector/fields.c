@@ -1,12 +1,17 @@
-/* The fields of components and edges. Each lane that the function touches is a variable: it is
- * loaded once, assignments change it under the mask of their path, and it is stored at the end. */
+/* The fields of components and edges, by scalar promotion.
+ *
+ * Each column that the function uses is a variable: it is loaded once, assignments change it under
+ * the mask of their path, and it is stored once, at the end. A row that exits has stored
+ * nothing. Rows write only their own sources; a row that could read what an earlier row of its
+ * block has written exits. */
 #include "bindings/compiler/vector/compiler.h"
 
 enum {
-    MAX_LOCATED = 24,
-    MAX_CHOICES = 16, /* The longest array that a row may index as it likes. */
+    MAX_LOCATED = 24, /* Sources that are not in the columns of the row's own table. */
+    MAX_CHOICES = 16, /* The most elements that a row's index may choose among. */
 };
 
+/* How each kind of cell is loaded and stored, and the integers that it can hold. */
 static const struct {
     rl_op load, store;
     rl_range range;
@@ -41,7 +46,8 @@ static rl_node_id column_node(rlua_compiler *c, uint32_t source, uint32_t column
 
 /* Sources. */
 
-static int add_source(rlua_compiler *c, rl_source source, rlua_reach reach) {
+/* Returns the new source, or -1 after an exit. */
+static int add_source(rlua_compiler *c, rl_source source, rlua_source_state state) {
     rlua_pass *pass = c->pass;
     int located = 0;
     for (int i = 0; i < pass->source_count; i++) {
@@ -53,25 +59,25 @@ static int add_source(rlua_compiler *c, rl_source source, rlua_reach reach) {
     }
     uint32_t index = (uint32_t)pass->source_count++;
     rl_node found = {.op = RL_OP_PRESENT, .detail = rl_column_detail(index, 0)};
-    reach.region = RL_ALWAYS;
+    state.region = RL_ALWAYS;
     if (source.located) {
-        rl_node_id target = reach.target ? reach.target : rl_integer(c->dag, 0);
-        rl_node_id entity = reach.entity ? reach.entity : pass->self;
+        rl_node_id target = state.target ? state.target : rl_integer(c->dag, 0);
+        rl_node_id entity = state.entity ? state.entity : pass->self;
         found = (rl_node){.op = RL_OP_LOCATE, .in = {entity, target}, .detail = index};
-        reach.region = rlua_path(c);
+        state.region = rlua_path(c);
     }
-    reach.found = rl_and(c->dag, reach.region, rl_add_node(c->dag, found));
-    reach.written = reach.changed = RL_NEVER;
+    state.found = rl_and(c->dag, state.region, rl_add_node(c->dag, found));
+    state.written = state.changed = RL_NEVER;
     pass->sources[index] = source;
-    pass->reaches[index] = reach;
+    pass->source_states[index] = state;
     return (int)index;
 }
 
-int rlua_reach_for(rlua_compiler *c, rl_node_id entity, const relics_type *type,
-                   rl_node_id target) {
+int rlua_source_for(rlua_compiler *c, rl_node_id entity, const relics_type *type,
+                    rl_node_id target) {
     const rlua_pass *pass = c->pass;
     for (int i = 1; i < pass->source_count; i++) {
-        const rlua_reach *old = &pass->reaches[i];
+        const rlua_source_state *old = &pass->source_states[i];
         if (pass->sources[i].type == type && old->entity == entity && old->target == target &&
             rl_implies(c->dag, rlua_path(c), old->region)) {
             return i;
@@ -80,7 +86,7 @@ int rlua_reach_for(rlua_compiler *c, rl_node_id entity, const relics_type *type,
     bool own =
         entity == pass->self && type->role == RELICS_COMPONENT && !rl_type_is(type, RELICS_SHARED);
     return add_source(c, (rl_source){.type = type, .yield = -1, .located = !own},
-                      (rlua_reach){.entity = entity, .target = target, .writable = own});
+                      (rlua_source_state){.entity = entity, .target = target, .writable = own});
 }
 
 /* Two terms of one relationship may be the same edge in some rows and not in others. */
@@ -97,7 +103,7 @@ static int source_of_term(rlua_compiler *c, const rl_plan *plan, uint32_t yield)
     const relics_term *term = rl_yield(plan, yield);
     const relics_type *type = term->type;
     if (type->role == RELICS_COMPONENT && !term->via) {
-        int source = rlua_reach_for(c, c->pass->self, type, RL_NONE);
+        int source = rlua_source_for(c, c->pass->self, type, RL_NONE);
         if (source >= 0) {
             c->pass->sources[source].yield = (int)yield;
         }
@@ -106,9 +112,10 @@ static int source_of_term(rlua_compiler *c, const rl_plan *plan, uint32_t yield)
     bool located = term->via || rl_type_is(type, RELICS_SPARSE);
     return add_source(
         c, (rl_source){.type = type, .yield = (int)yield, .located = located},
-        (rlua_reach){.writable = !term->via && is_only_term_of_its_type(plan, yield)});
+        (rlua_source_state){.writable = !term->via && is_only_term_of_its_type(plan, yield)});
 }
 
+/* What a source is in the rows that have it. */
 static rlua_symbol present_source(rlua_compiler *c, int source) {
     const relics_type *type = c->pass->sources[source].type;
     if (rlua_is_tag(type)) {
@@ -122,7 +129,7 @@ rlua_symbol rlua_source_symbol(rlua_compiler *c, int source) {
         return rlua_nil();
     }
     rlua_symbol symbol =
-        rlua_merge(c, c->pass->reaches[source].found, present_source(c, source), rlua_nil());
+        rlua_merge(c, c->pass->source_states[source].found, present_source(c, source), rlua_nil());
     symbol.name = relics_type_name(c->pass->sources[source].type);
     return symbol;
 }
@@ -142,33 +149,34 @@ rlua_list rlua_row_arguments(rlua_compiler *c, int more) {
     list.values[list.count++] = rlua_entity_symbol(c, c->pass->self);
     for (uint32_t yield = 0; yield < plan->yield_count; yield++) {
         int source = source_of_term(c, plan, yield);
-        bool sure = source >= 0 && rl_yield(plan, yield)->op != RELICS_OPTIONAL;
-        if (sure && !c->pass->sources[source].located) {
-            c->pass->reaches[source].found = RL_ALWAYS;
+        bool required = source >= 0 && rl_yield(plan, yield)->op != RELICS_OPTIONAL;
+        if (required && !c->pass->sources[source].located) {
+            c->pass->source_states[source].found = RL_ALWAYS;
         }
-        list.values[list.count] = sure ? present_source(c, source) : rlua_source_symbol(c, source);
+        list.values[list.count] =
+            required ? present_source(c, source) : rlua_source_symbol(c, source);
         list.values[list.count++].name = relics_type_name(rl_yield(plan, yield)->type);
-        if (sure && !c->pass->reaches[source].entity) {
-            matching = rl_and(c->dag, matching, c->pass->reaches[source].found);
+        if (required && !c->pass->source_states[source].entity) {
+            matching = rl_and(c->dag, matching, c->pass->source_states[source].found);
         }
     }
-    rlua_enter(c, matching);
+    rlua_narrow_path(c, matching);
     return list;
 }
 
 rl_node_id rlua_alive(rlua_compiler *c, rl_node_id id) {
     if (id == c->pass->self) {
-        return RL_ALWAYS; /* A row with a staged despawn never gets to the kernel. */
+        return RL_ALWAYS; /* A row that is pending delete never gets to the kernel. */
     }
     return rl_add_node(c->dag, (rl_node){.op = RL_OP_ALIVE, .in = {id}});
 }
 
-/* Lanes. */
+/* Columns. */
 
 static rl_node_id fetch(rlua_compiler *c, uint32_t source, uint32_t column, relics_kind kind) {
     return rl_add_node(c->dag, (rl_node){.op = RL_OP_FETCH,
                                          .ir_type = rl_kind_is_float(kind) ? RL_FLOAT : RL_INTEGER,
-                                         .in = {c->pass->reaches[source].found},
+                                         .in = {c->pass->source_states[source].found},
                                          .detail = rl_column_detail(source, column),
                                          .range = kinds[kind].range});
 }
@@ -190,9 +198,10 @@ static rl_node_id load(rlua_compiler *c, uint32_t source, uint32_t column) {
     return kind == RELICS_BOOL ? rl_binary(c->dag, RL_OP_ILT, rl_integer(c->dag, 0), value) : value;
 }
 
+/* Finds or adds the variable for a column, and counts one access. */
 static rlua_variable *variable_of(rlua_compiler *c, uint32_t source, uint32_t column) {
     rlua_pass *pass = c->pass;
-    pass->accesses += rlua_path(c) == pass->common;
+    pass->accesses += rlua_path(c) == pass->common_path;
     c->work += pass->variable_count / 64;
     for (int i = 0; i < pass->variable_count; i++) {
         if (pass->variables[i].source == source && pass->variables[i].column == column) {
@@ -225,11 +234,12 @@ static rlua_symbol read_column(rlua_compiler *c, uint32_t source, uint32_t colum
     }
 }
 
+/* An entity field takes a live entity, or nil as the id 0. */
 static rl_node_id to_entity_column(rlua_compiler *c, rlua_symbol value, const char *reason) {
     rl_dag *dag = c->dag;
     rl_node_id id = rl_integer(dag, 0);
     rl_node_id fits = RL_NEVER;
-    value = rlua_plain(c, value);
+    value = rlua_refine_and_demote(c, value);
     for (int i = 0; i < value.count; i++) {
         const rlua_case *one = &value.cases[i];
         if (one->kind == RLUA_IS_ENTITY) {
@@ -256,7 +266,7 @@ rl_node_id rlua_to_column(rlua_compiler *c, const relics_type *type, uint32_t co
     rlua_kind wanted = kind == RELICS_BOOL     ? RLUA_IS_BOOLEAN
                        : kind == RELICS_STRING ? RLUA_IS_STRING
                                                : RLUA_IS_NUMBER;
-    const rlua_case *found = rlua_narrow(c, value, wanted, reason);
+    const rlua_case *found = rlua_need_kind(c, value, wanted, reason);
     if (!found || wanted != RLUA_IS_NUMBER) {
         return !found                     ? RL_NONE
                : wanted == RLUA_IS_STRING ? rlua_string_node(c, found)
@@ -264,8 +274,8 @@ rl_node_id rlua_to_column(rlua_compiler *c, const relics_type *type, uint32_t co
     }
     rlua_number number = rlua_need_number(c, rlua_numeric(c, found->number));
     if (rl_kind_is_float(kind)) {
-        rl_node_id real = rlua_real(c, number);
-        return kind == RELICS_F32 ? rl_unary(dag, RL_OP_ROUND_F32, real) : real;
+        rl_node_id as_float = rlua_as_float(c, number);
+        return kind == RELICS_F32 ? rl_unary(dag, RL_OP_ROUND_F32, as_float) : as_float;
     }
     rl_node_id integer = rlua_need_integer(c, number, reason);
     rl_node_id below = rl_binary(dag, RL_OP_ILT, integer, rl_integer(dag, kinds[kind].range.low));
@@ -274,7 +284,7 @@ rl_node_id rlua_to_column(rlua_compiler *c, const relics_type *type, uint32_t co
     return integer;
 }
 
-/* As rl_cell_same(), to which all NaNs are the same. */
+/* The rows where two cells are equal as rl_cell_same() has it: all NaNs are the same. */
 static rl_node_id same(rl_dag *dag, rl_node_id a, rl_node_id b) {
     switch (rl_node_of(dag, a)->ir_type) {
     case RL_MASK:
@@ -297,35 +307,36 @@ static void write_column(rlua_compiler *c, uint32_t source, uint32_t column, rlu
         return;
     }
     rlua_variable *variable = variable_of(c, source, column);
-    rlua_reach *reach = &c->pass->reaches[source];
+    rlua_source_state *state = &c->pass->source_states[source];
     if (rl_type_is(type, RELICS_MONITORED)) {
         rl_node_id unchanged = same(dag, current(c, variable), value);
-        reach->changed = rl_or(dag, reach->changed, rl_and_not(dag, path, unchanged));
+        state->changed = rl_or(dag, state->changed, rl_and_not(dag, path, unchanged));
     }
-    rlua_follow(c, RL_ALWAYS);
+    rlua_set_path(c, RL_ALWAYS);
     rl_node_id old = variable->value ? variable->value : load(c, source, column);
     variable->value = rl_select(dag, path, value, rl_within(dag, rl_not(dag, path), old));
     variable->written = rl_or(dag, variable->written, path);
-    reach->written = rl_or(dag, reach->written, path);
-    rlua_follow(c, path);
+    state->written = rl_or(dag, state->written, path);
+    rlua_set_path(c, path);
 }
 
 /* Fields and elements. */
 
 static const rl_field *field_of(const rlua_compiler *c, const rlua_case *array) {
-    return &c->pass->sources[array->index].type->schema.fields[array->part];
+    return &c->pass->sources[array->index].type->schema.fields[array->field];
 }
 
 uint32_t rlua_element_count(const rlua_compiler *c, const rlua_case *array) {
     return field_of(c, array)->info.count;
 }
 
-/* The field that a key names, as an array case whether it is one or not. False after an exit. */
+/* Sets `out` to the field that a key names, as an array case even if it is no array. Returns false
+ * after an exit. */
 static bool find_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, rlua_case *out) {
     const relics_type *type = c->pass->sources[view->index].type;
     const char *name = rlua_constant_text(c, key);
     int field = name ? relics_type_field_index(type, name) : -1;
-    *out = (rlua_case){.kind = RLUA_IS_ARRAY, .index = view->index, .part = field};
+    *out = (rlua_case){.kind = RLUA_IS_ARRAY, .index = view->index, .field = field};
     if (!name) {
         rlua_exit(c, rlua_format(c, "chooses a field of %s by the row", relics_type_name(type)));
     } else if (field < 0) {
@@ -338,9 +349,10 @@ static bool find_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key,
     return rlua_path(c) != RL_NEVER;
 }
 
-/* Reads, or with a `value` writes, the element that each row asks for. */
-static rlua_symbol use_element(rlua_compiler *c, const rlua_case *array, rlua_symbol key,
-                               const rlua_symbol *value) {
+/* Reads the element that each row asks for, or writes it if `value` is not NULL. Each element that
+ * the index could name is selected under its own mask. */
+static rlua_symbol access_element(rlua_compiler *c, const rlua_case *array, rlua_symbol key,
+                                  const rlua_symbol *value) {
     static const char reason[] = "indexes an array field outside its bounds";
     rl_dag *dag = c->dag;
     const rl_field *field = field_of(c, array);
@@ -365,9 +377,9 @@ static rlua_symbol use_element(rlua_compiler *c, const rlua_case *array, rlua_sy
         rl_node_id chosen = rl_binary(dag, RL_OP_IEQ, index, rl_integer(dag, element));
         uint32_t column = field->column + (uint32_t)element - 1;
         if (value) {
-            rlua_enter(c, chosen);
+            rlua_narrow_path(c, chosen);
             write_column(c, (uint32_t)array->index, column, *value);
-            rlua_follow(c, path);
+            rlua_set_path(c, path);
         } else {
             rlua_symbol read = read_column(c, (uint32_t)array->index, column);
             result = element == first ? read : rlua_merge(c, chosen, read, result);
@@ -377,10 +389,10 @@ static rlua_symbol use_element(rlua_compiler *c, const rlua_case *array, rlua_sy
 }
 
 rlua_symbol rlua_edge_target(rlua_compiler *c, int source) {
-    rl_source twin = c->pass->sources[source];
-    if (!twin.located) {
-        twin = (rl_source){.type = twin.type, .yield = twin.yield, .located = true};
-        source = add_source(c, twin, (rlua_reach){0});
+    rl_source edge = c->pass->sources[source];
+    if (!edge.located) { /* Targets are not in columns, so they take a located source. */
+        edge = (rl_source){.type = edge.type, .yield = edge.yield, .located = true};
+        source = add_source(c, edge, (rlua_source_state){0});
         if (source < 0) {
             return rlua_nil();
         }
@@ -390,7 +402,7 @@ rlua_symbol rlua_edge_target(rlua_compiler *c, int source) {
 
 rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key) {
     if (view->kind == RLUA_IS_ARRAY) {
-        return use_element(c, view, key, NULL);
+        return access_element(c, view, key, NULL);
     }
     const rl_source *source = &c->pass->sources[view->index];
     key = rlua_assume_text(c, key);
@@ -402,8 +414,8 @@ rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol
         const rl_plan *plan = c->ctx.query->core->plan;
         if (strcmp(name, "source") == 0 &&
             (source->yield < 0 || !rl_yield(plan, (uint32_t)source->yield)->via)) {
-            return rlua_entity_symbol(c, source->yield < 0 ? c->pass->reaches[view->index].entity
-                                                           : c->pass->self);
+            return rlua_entity_symbol(
+                c, source->yield < 0 ? c->pass->source_states[view->index].entity : c->pass->self);
         }
     }
     rlua_case field;
@@ -427,7 +439,7 @@ static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol li
     rlua_number length = rlua_need_number(c, rlua_length(c, list));
     rlua_exit_if(c, rl_not(c->dag, rlua_compare(c, RLUA_EQUAL, length, wanted)), reason);
     for (uint32_t i = 0; i < field->column_count && rlua_path(c) != RL_NEVER; i++) {
-        rlua_symbol element = table < 0 ? rlua_get_index(c, list, rlua_whole(c, i + 1))
+        rlua_symbol element = table < 0 ? rlua_get_index(c, list, rlua_integer_symbol(c, i + 1))
                                         : rlua_raw_field(c, table, rlua_anchor_integer(c, i + 1));
         write_column(c, (uint32_t)array->index, field->column + i, element);
     }
@@ -436,7 +448,7 @@ static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol li
 static bool may_write(rlua_compiler *c, int index) {
     rl_source *source = &c->pass->sources[index];
     const char *name = relics_type_name(source->type);
-    if (!c->pass->reaches[index].writable) {
+    if (!c->pass->source_states[index].writable) {
         bool shared = rl_type_is(source->type, RELICS_SHARED);
         rlua_exit(c, rlua_format(c,
                                  shared ? "writes to the shared component %s"
@@ -444,7 +456,7 @@ static bool may_write(rlua_compiler *c, int index) {
                                  name));
         return false;
     }
-    c->pass->reaches[index].wanted = true;
+    c->pass->source_states[index].write_attempted = true;
     if (rlua_changes_observed(c->ctx.world->core, source->type)) {
         rlua_exit(c, rlua_format(c, "writes to %s, which has an onChange observer", name));
         return false;
@@ -458,7 +470,7 @@ void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, 
         return;
     }
     if (view->kind == RLUA_IS_ARRAY) {
-        use_element(c, view, key, &value);
+        access_element(c, view, key, &value);
     } else if (!find_field(c, view, rlua_assume_text(c, key), &field)) {
         return;
     } else if (rlua_element_count(c, &field)) {
@@ -471,10 +483,11 @@ void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, 
     }
 }
 
-/* The end. */
+/* Write-back. */
 
-/* A row may read, through another entity, a lane that an earlier row of its block has written. */
-static void guard_readers(rlua_compiler *c, const rlua_variable *written) {
+/* A read-after-write hazard: a row may read, through another entity, a column that an earlier row
+ * of its block has written but not yet stored. Such rows exit. */
+static void guard_hazards(rlua_compiler *c, const rlua_variable *written) {
     const rlua_pass *pass = c->pass;
     const rl_source *source = &pass->sources[written->source];
     for (int i = 0; i < pass->variable_count; i++) {
@@ -483,12 +496,12 @@ static void guard_readers(rlua_compiler *c, const rlua_variable *written) {
             pass->sources[read->source].type != source->type) {
             continue;
         }
-        rl_node_id found = pass->reaches[read->source].found;
-        rl_node overtaken = {.op = RL_OP_OVERTAKEN, .in = {found}, .detail = read->source};
-        rlua_exit_if(c, source->located ? found : rl_add_node(c->dag, overtaken),
+        rl_node_id found = pass->source_states[read->source].found;
+        rl_node hazard = {.op = RL_OP_OVERTAKEN, .in = {found}, .detail = read->source};
+        rlua_exit_if(c, source->located ? found : rl_add_node(c->dag, hazard),
                      rlua_format(c, "reads another entity's %s, which it also writes",
                                  relics_type_name(source->type)));
-        rlua_follow(c, RL_ALWAYS);
+        rlua_set_path(c, RL_ALWAYS);
     }
 }
 
@@ -497,17 +510,18 @@ static void store(rlua_compiler *c, const rlua_variable *variable) {
     relics_kind kind = kind_of(c, variable->source, variable->column);
     rl_source *source = &c->pass->sources[variable->source];
     rl_node node = {.op = (uint8_t)kinds[kind].store};
-    /* Without exits the whole chain of assignments can work in the lane itself. */
-    bool whole = node.op == RL_OP_STORE_64 && !source->located && c->pass->exited == RL_NEVER &&
-                 c->pass->reaches[variable->source].found == RL_ALWAYS;
-    rl_node_id mask = whole ? RL_ALWAYS : variable->written;
+    /* If no row can exit, all rows are stored, which lets the assignments be computed in the column
+     * itself. */
+    bool unmasked = node.op == RL_OP_STORE_64 && !source->located && c->pass->exited == RL_NEVER &&
+                    c->pass->source_states[variable->source].found == RL_ALWAYS;
+    rl_node_id mask = unmasked ? RL_ALWAYS : variable->written;
     rl_node_id value = rl_within(dag, mask, variable->value);
     if (kind == RELICS_BOOL) {
         value = rl_select(dag, value, rl_integer(dag, 1), rl_integer(dag, 0));
     }
     if (source->located) {
         node.op = RL_OP_SCATTER;
-        node.in[0] = c->pass->reaches[variable->source].found;
+        node.in[0] = c->pass->source_states[variable->source].found;
         node.detail = rl_column_detail(variable->source, variable->column);
     } else {
         node.in[0] = column_node(c, variable->source, variable->column,
@@ -519,15 +533,16 @@ static void store(rlua_compiler *c, const rlua_variable *variable) {
     source->written = true;
 }
 
+/* Marks the written rows for trackers, and stamps those whose monitored fields changed. */
 static void report_writes(rlua_compiler *c, uint32_t index) {
-    const rlua_reach *reach = &c->pass->reaches[index];
+    const rlua_source_state *state = &c->pass->source_states[index];
     const rl_source *source = &c->pass->sources[index];
-    if (reach->written != RL_NEVER && !source->located) {
-        rl_add_node(c->dag, (rl_node){.op = RL_OP_TOUCH, .in = {reach->written}, .detail = index});
+    if (state->written != RL_NEVER && !source->located) {
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_TOUCH, .in = {state->written}, .detail = index});
     }
-    if (reach->changed != RL_NEVER) {
+    if (state->changed != RL_NEVER) {
         rl_node_id stamps = column_node(c, index, source->type->schema.column_count, RL_INTEGER);
-        rl_add_node(c->dag, (rl_node){.op = RL_OP_STAMP, .in = {stamps, reach->changed}});
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_STAMP, .in = {stamps, state->changed}});
     }
 }
 
@@ -538,7 +553,7 @@ void rlua_finish_fields(rlua_compiler *c) {
         if (!variable->value) {
             continue;
         }
-        guard_readers(c, variable);
+        guard_hazards(c, variable);
         if (kind_of(c, variable->source, variable->column) == RELICS_STRING) {
             rl_node_id value = rl_within(c->dag, variable->written, variable->value);
             rl_add_node(c->dag, (rl_node){.op = RL_OP_RETAIN, .in = {value, variable->written}});

@@ -1,19 +1,21 @@
-/* Tables that are indexed by a row's value.
+/* Lua tables that are indexed by a key that differs from row to row.
  *
- * A lookup asks the table for each key while the kernel runs, so it takes any size of table, but
- * finds only plain values. A small table can be spread instead: each of its keys is an input that
- * rows compare theirs with. That finds functions to inline, and fields to accumulate into. */
+ * A lookup reads the table for each key while the kernel runs, and caches what it finds. It takes a
+ * table of any size, but cannot call or assign what is in it. A small table can be enumerated
+ * instead: each of its keys is an input that rows compare their own key with. Its values are then
+ * inputs too, so functions among them can be inlined, and numbers can be accumulators. */
 #include "bindings/compiler/vector/compiler.h"
 
-enum { MAX_SPREADS = 8 };
+enum { MAX_ENUMERATED_TABLES = 8 };
 
 /* Lookups. */
 
+/* The rows whose value in a lookup cache has one of the bit set `tags`. */
 static rl_node_id tagged(rlua_compiler *c, int lookup, int cache, unsigned tags) {
     return rl_add_node(c->dag,
                        (rl_node){
                            .op = RL_OP_TAGGED,
-                           .in = {c->pass->searches[lookup].probe},
+                           .in = {c->pass->lookup_states[lookup].probe},
                            .detail = rl_cache_detail((uint32_t)lookup, (uint32_t)cache, tags),
                        });
 }
@@ -22,11 +24,12 @@ static rl_node_id gathered(rlua_compiler *c, int lookup, int cache, rl_ir_type i
     uint32_t detail = rl_cache_detail((uint32_t)lookup, (uint32_t)cache, ir_type == RL_INTEGER);
     return rl_add_node(c->dag, (rl_node){.op = RL_OP_GATHER,
                                          .ir_type = (uint8_t)ir_type,
-                                         .in = {c->pass->searches[lookup].probe},
+                                         .in = {c->pass->lookup_states[lookup].probe},
                                          .detail = detail});
 }
 
-/* A column may hold anything. The cases that the function has no use for cost nothing. */
+/* A lookup cache may hold any type of value. The nodes of cases that are never used are not
+ * lowered, so they cost nothing. */
 static rlua_symbol cache_symbol(rlua_compiler *c, int lookup, int cache) {
     rlua_exit_if(c, tagged(c, lookup, cache, 1U << RL_TAG_FAILED),
                  "looks up a value that takes a metamethod, or that the function also changes");
@@ -41,15 +44,16 @@ static rlua_symbol cache_symbol(rlua_compiler *c, int lookup, int cache) {
          .when = tagged(c, lookup, cache, 1U << RL_TAG_INTEGER | 1U << RL_TAG_FLOAT),
          .number = number},
         {RLUA_IS_STRING, .when = tagged(c, lookup, cache, 1U << RL_TAG_STRING), .node = integer},
-        {RLUA_IS_FOUND, .when = tagged(c, lookup, cache, 1U << RL_TAG_TABLE), .index = lookup,
-         .part = cache},
+        {RLUA_IS_FOUND_TABLE, .when = tagged(c, lookup, cache, 1U << RL_TAG_TABLE), .index = lookup,
+         .table_read = cache},
         {RLUA_IS_OPAQUE, .when = tagged(c, lookup, cache, 1U << RL_TAG_OTHER), .index = lookup},
     };
     return (rlua_symbol){RL_COUNT(cases), rl_arena_copy(c->scratch, cases, sizeof cases), NULL};
 }
 
-/* The column that a hop leads to, or -1 after an exit. */
-static int add_hop(rlua_compiler *c, rlua_route *route, rlua_hop hop) {
+/* Finds or adds a table read. Returns its index, which is also that of its cache, or -1 after an
+ * exit. */
+static int add_table_read(rlua_compiler *c, rlua_route *route, rlua_hop hop) {
     for (uint32_t i = 0; i < route->hop_count; i++) {
         const rlua_hop *old = &route->hops[i];
         if (old->parent == hop.parent && old->by == hop.by && old->key == hop.key) {
@@ -64,27 +68,30 @@ static int add_hop(rlua_compiler *c, rlua_route *route, rlua_hop hop) {
     return (int)route->hop_count - 1;
 }
 
-rlua_symbol rlua_follow_hop(rlua_compiler *c, int lookup, rlua_hop hop) {
-    int cache = lookup < 0 ? -1 : add_hop(c, &c->pass->routes[lookup], hop);
+rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_hop hop) {
+    int cache = lookup < 0 ? -1 : add_table_read(c, &c->pass->access_paths[lookup], hop);
     return cache < 0 ? rlua_nil() : cache_symbol(c, lookup, cache);
 }
 
-/* Gives `route` the hops that lead to a column of another. */
-static int copy_hops(rlua_compiler *c, rlua_route *route, const rlua_route *from, int cache) {
+/* Copies read number `cache` of another access path, with the reads that lead to it. Returns its
+ * index in the copy. */
+static int copy_table_reads(rlua_compiler *c, rlua_route *route, const rlua_route *from,
+                            int cache) {
     if (cache < 0) {
         return -1;
     }
     rlua_hop hop = from->hops[cache];
-    hop.parent = copy_hops(c, route, from, hop.parent);
-    return add_hop(c, route, hop);
+    hop.parent = copy_table_reads(c, route, from, hop.parent);
+    return add_table_read(c, route, hop);
 }
 
-/* One node can be a string in some rows and an integer in others, so keys match by kind as well. */
+/* Finds or adds a lookup; returns -1 after an exit. One node can be a string in some rows and an
+ * integer in others, so keys must match in kind as well. */
 static int lookup_for(rlua_compiler *c, int root, const rlua_key keys[RL_LOOKUP_KEYS]) {
     rlua_pass *pass = c->pass;
     for (int i = 0; i < pass->lookup_count; i++) {
-        const rlua_search *old = &pass->searches[i];
-        if (pass->routes[i].root == root && memcmp(old->keys, keys, sizeof old->keys) == 0 &&
+        const rlua_lookup_state *old = &pass->lookup_states[i];
+        if (pass->access_paths[i].root == root && memcmp(old->keys, keys, sizeof old->keys) == 0 &&
             rl_implies(c->dag, rlua_path(c), old->region)) {
             return i;
         }
@@ -93,14 +100,14 @@ static int lookup_for(rlua_compiler *c, int root, const rlua_key keys[RL_LOOKUP_
         rlua_exit(c, "looks up too many tables by a row's value");
         return -1;
     }
-    /* The key of a row that has exited may not even be an address. */
+    /* Rows that have exited are left out: a string key of theirs may not be a valid address. */
     rl_node_id rows = rl_and_not(c->dag, rlua_path(c), pass->exited);
     rl_node probe = {.op = RL_OP_PROBE,
                      .in = {keys[0].node, keys[1].node, rows},
                      .detail = (uint32_t)pass->lookup_count};
-    pass->routes[pass->lookup_count] = (rlua_route){.root = root};
-    pass->searches[pass->lookup_count] =
-        (rlua_search){{keys[0], keys[1]}, rlua_path(c), rl_add_node(c->dag, probe)};
+    pass->access_paths[pass->lookup_count] = (rlua_route){.root = root};
+    pass->lookup_states[pass->lookup_count] =
+        (rlua_lookup_state){{keys[0], keys[1]}, rlua_path(c), rl_add_node(c->dag, probe)};
     return pass->lookup_count++;
 }
 
@@ -113,50 +120,54 @@ static rlua_key key_of(rlua_compiler *c, const rlua_case *key) {
 }
 
 rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key) {
-    if (table->kind != RLUA_IS_FOUND) {
+    if (table->kind != RLUA_IS_FOUND_TABLE) {
         rlua_key keys[RL_LOOKUP_KEYS] = {key_of(c, key)};
-        return rlua_follow_hop(c, lookup_for(c, table->index, keys), (rlua_hop){-1, keys[0].by, 0});
+        return rlua_lookup_read(c, lookup_for(c, table->index, keys),
+                                (rlua_hop){-1, keys[0].key_kind, 0});
     }
-    const rlua_search *outer = &c->pass->searches[table->index];
-    const rlua_route *route = &c->pass->routes[table->index];
+    const rlua_lookup_state *outer = &c->pass->lookup_states[table->index];
+    const rlua_route *route = &c->pass->access_paths[table->index];
     if (outer->keys[1].node) {
         rlua_exit(c, "indexes a table by more than two of a row's values");
         return rlua_nil();
     }
     rlua_key keys[RL_LOOKUP_KEYS] = {outer->keys[0], key_of(c, key)};
     int lookup = lookup_for(c, route->root, keys);
-    int parent = lookup < 0 ? -1 : copy_hops(c, &c->pass->routes[lookup], route, table->part);
-    return rlua_follow_hop(c, lookup, (rlua_hop){parent, keys[1].by, 1});
+    int parent =
+        lookup < 0 ? -1
+                   : copy_table_reads(c, &c->pass->access_paths[lookup], route, table->table_read);
+    return rlua_lookup_read(c, lookup, (rlua_hop){parent, keys[1].key_kind, 1});
 }
 
-/* Spreading. */
+/* Enumerated tables. */
 
+/* Whether the table is small, is not empty, and has only strings and numbers as keys. */
 static bool has_few_plain_keys(lua_State *L, int table) {
     int top = lua_gettop(L);
     int count = 0;
     bool plain = true;
     for (lua_pushnil(L); plain && lua_next(L, table); lua_pop(L, 1)) {
-        plain = ++count <= RLUA_MAX_SPREAD && lua_isstring(L, -2);
+        plain = ++count <= RLUA_MAX_ENUMERATED_KEYS && lua_isstring(L, -2);
     }
     lua_settop(L, top);
     return plain && count > 0;
 }
 
-void rlua_spread(rlua_compiler *c, int lookup) {
-    int table = c->pass->routes[lookup].root;
-    if (c->spreads < MAX_SPREADS && !rlua_input_of(c, table)->spread &&
+void rlua_enumerate_table(rlua_compiler *c, int lookup) {
+    int table = c->pass->access_paths[lookup].root;
+    if (c->enumerated_count < MAX_ENUMERATED_TABLES && !rlua_input_of(c, table)->spread &&
         has_few_plain_keys(c->L, rlua_input_index(&c->ctx, table))) {
         c->ctx.kernel->inputs[table].spread = true;
-        c->spreads++;
-        c->pass->again = true;
+        c->enumerated_count++;
+        c->pass->needs_another = true;
     }
 }
 
-rlua_symbol rlua_use_spread(rlua_compiler *c, int table, rlua_symbol key, const rlua_symbol *value,
-                            const char *reason) {
+rlua_symbol rlua_use_enumerated(rlua_compiler *c, int table, rlua_symbol key,
+                                const rlua_symbol *value, const char *reason) {
     rl_dag *dag = c->dag;
     rl_node_id path = rlua_path(c);
-    rl_node_id rest = RL_ALWAYS;
+    rl_node_id unmatched = RL_ALWAYS;
     rlua_symbol result = rlua_nil();
     for (int at = rlua_add_input(c, RLUA_FROM_NEXT, table, 0); at >= 0;
          at = rlua_add_input(c, RLUA_FROM_NEXT, table, at)) {
@@ -165,20 +176,21 @@ rlua_symbol rlua_use_spread(rlua_compiler *c, int table, rlua_symbol key, const 
             break;
         }
         rlua_exit_if(c, form == RLUA_FORM_UNLOADABLE ? RL_ALWAYS : RL_NEVER, reason);
-        rl_node_id chosen = rl_and(dag, rest, rlua_equal(c, key, rlua_read_input(c, at)));
+        rl_node_id chosen = rl_and(dag, unmatched, rlua_equal(c, key, rlua_read_input(c, at)));
         int field = rlua_add_input(c, RLUA_FROM_FIELD, table, at);
         if (rlua_path(c) == RL_NEVER) {
             return result;
         }
-        rest = rl_and_not(dag, rest, chosen);
+        unmatched = rl_and_not(dag, unmatched, chosen);
         if (!value) {
             result = rlua_merge(c, chosen, rlua_read_input(c, field), result);
-        } else if (rlua_follow(c, rl_and(dag, path, chosen))) {
+        } else if (rlua_set_path(c, rl_and(dag, path, chosen))) {
             rlua_set_input(c, field, *value, reason);
         }
-        rlua_follow(c, path);
+        rlua_set_path(c, path);
     }
     rlua_case object = {.kind = RLUA_IS_UNIFORM, .index = table};
-    rlua_exit_if(c, value || rlua_has_metamethod(c, &object, "__index") ? rest : RL_NEVER, reason);
+    rlua_exit_if(c, value || rlua_has_metamethod(c, &object, "__index") ? unmatched : RL_NEVER,
+                 reason);
     return result;
 }

@@ -1,5 +1,5 @@
-/* Metatables, as vector types and classes use them. A metatable and its metamethods are inputs, so
- * a kernel serves only while they stay as they were. */
+/* Metatables, as scripts use them for vector types and classes. Metamethods are inlined. A
+ * metatable and its metamethods are inputs, so the kernel's guards notice when they change. */
 #include "bindings/compiler/vector/compiler.h"
 
 bool rlua_is_script_table(const rlua_compiler *c, const rlua_case *object) {
@@ -31,7 +31,8 @@ bool rlua_has_metamethod(rlua_compiler *c, const rlua_case *table, const char *n
     return !rlua_only(c, rlua_metamethod(c, table, name), RLUA_IS_NIL);
 }
 
-/* Only Lua functions are followed, as their depth is limited and that of the library's is not. */
+/* An `__index` is called only if it is a Lua function. The depth of inlining is limited, whereas a
+ * built-in function could recurse here without end. */
 rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol key) {
     rlua_symbol handler = rlua_metamethod(c, table, "__index");
     if (rlua_uniform_of(c, handler, RLUA_FORM_FUNCTION) >= 0) {
@@ -73,9 +74,10 @@ static rlua_symbol handler_of_case(rlua_compiler *c, const rlua_case *table, con
     return rlua_metamethod(c, table, name);
 }
 
+/* An operand's metamethod, or nil for a number. */
 static rlua_symbol handler_of(rlua_compiler *c, rlua_symbol operand, const char *name) {
     if (!rlua_is_overloaded(c, operand)) {
-        rlua_need_number(c, operand); /* Anything else may have a metamethod of its own. */
+        rlua_need_number(c, operand); /* Other types may have metamethods, so they exit. */
         return rlua_nil();
     }
     return rlua_each_case(c, operand, ~0U, name, handler_of_case, name);

@@ -1,18 +1,20 @@
-/* The methods of entities and worlds that kernels know. */
+/* The methods of entities and worlds that the compiler turns into IR. Each gives the results of the
+ * real method, and exits for arguments that it does not handle or that would raise. */
 #include "bindings/compiler/vector/compiler.h"
 
 enum { HAS, GET, TARGET, PARENT };
 enum { RESOURCES, EPOCH, ALPHA };
 
-static const char misuse[] = "calls a method with arguments that kernels do not take";
+static const char bad_arguments[] = "calls a method with arguments that kernels do not take";
 
-static rlua_list refuse(rlua_compiler *c) {
-    rlua_exit(c, misuse);
+static rlua_list exit_unsupported(rlua_compiler *c) {
+    rlua_exit(c, bad_arguments);
     return (rlua_list){0};
 }
 
 static rl_node_id entity_at(rlua_compiler *c, rlua_list arguments, int index) {
-    const rlua_case *entity = rlua_narrow(c, rlua_item(arguments, index), RLUA_IS_ENTITY, misuse);
+    const rlua_case *entity =
+        rlua_need_kind(c, rlua_item(arguments, index), RLUA_IS_ENTITY, bad_arguments);
     return entity ? entity->node : c->pass->self;
 }
 
@@ -21,6 +23,7 @@ static const relics_type *type_at(rlua_compiler *c, rlua_list arguments, int ind
     return input < 0 ? NULL : rlua_input_of(c, input)->first.identity;
 }
 
+/* entity:has, get, target and parent. */
 static rlua_list call_find(rlua_compiler *c, rlua_list arguments, int what) {
     rl_node_id entity = entity_at(c, arguments, 0);
     const relics_type *type =
@@ -29,39 +32,41 @@ static rlua_list call_find(rlua_compiler *c, rlua_list arguments, int what) {
     int most = what == PARENT ? 1 : edge && what != TARGET ? 3 : 2;
     if (!type || type->role == RELICS_EVENT || (what == TARGET && !edge) ||
         arguments.count > most) {
-        return refuse(c);
+        return exit_unsupported(c);
     }
-    int source = rlua_reach_for(c, entity, type,
-                                arguments.count == 3 ? entity_at(c, arguments, 2) : RL_NONE);
+    int source = rlua_source_for(c, entity, type,
+                                 arguments.count == 3 ? entity_at(c, arguments, 2) : RL_NONE);
     if (source < 0 || what == GET) {
-        return rlua_one(c, rlua_source_symbol(c, source));
+        return rlua_one_value(c, rlua_source_symbol(c, source));
     }
-    rl_node_id found = c->pass->reaches[source].found;
-    return rlua_one(c, what == HAS ? rlua_boolean(c, found)
-                                   : rlua_merge(c, found, rlua_edge_target(c, source), rlua_nil()));
+    rl_node_id found = c->pass->source_states[source].found;
+    return rlua_one_value(c, what == HAS
+                                 ? rlua_boolean(c, found)
+                                 : rlua_merge(c, found, rlua_edge_target(c, source), rlua_nil()));
 }
 
 static bool is_this_world(rlua_compiler *c, rlua_list arguments) {
     return rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_WORLD) >= 0;
 }
 
-/* The entity with an id, or nil. */
+/* The live entity with an id, or nil. */
 static rlua_symbol entity_with(rlua_compiler *c, rlua_symbol id) {
-    rl_node_id key = rlua_need_integer(c, rlua_need_number(c, id), misuse);
+    rl_node_id key = rlua_need_integer(c, rlua_need_number(c, id), bad_arguments);
     return rlua_merge(c, rlua_alive(c, key), rlua_entity_symbol(c, key), rlua_nil());
 }
 
 static rlua_list call_entity(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
     if (!is_this_world(c, arguments) || arguments.count != 2) {
-        return refuse(c);
+        return exit_unsupported(c);
     }
-    return rlua_one(c, entity_with(c, arguments.values[1]));
+    return rlua_one_value(c, entity_with(c, arguments.values[1]));
 }
 
+/* world:has and world:get, which take an entity or its id. */
 static rlua_list call_find_in_world(rlua_compiler *c, rlua_list arguments, int what) {
     if (!is_this_world(c, arguments) || arguments.count < 2) {
-        return refuse(c);
+        return exit_unsupported(c);
     }
     rlua_list rest = rlua_list_of(c, arguments.values + 1, arguments.count - 1);
     if (rlua_only(c, rest.values[0], RLUA_IS_NUMBER)) {
@@ -70,7 +75,8 @@ static rlua_list call_find_in_world(rlua_compiler *c, rlua_list arguments, int w
     return call_find(c, rest, what);
 }
 
-/* Only the last value given for a field is stored, which shows in a monitored component. */
+/* Whether entity:write may be given the same field twice. It stores only the last value, and
+ * storing each could mark a monitored component as changed when it is not. */
 static bool is_repeated(rlua_compiler *c, rlua_list pairs, int key) {
     for (int i = 2; i < key; i += 2) {
         if (rlua_equal(c, pairs.values[i], pairs.values[key]) != RL_NEVER) {
@@ -80,24 +86,25 @@ static bool is_repeated(rlua_compiler *c, rlua_list pairs, int key) {
     return false;
 }
 
+/* entity:read and entity:write. */
 static rlua_list call_access(rlua_compiler *c, rlua_list arguments, int writes) {
     rl_node_id entity = entity_at(c, arguments, 0);
     const relics_type *type = type_at(c, arguments, 1);
     if (!type || type->role != RELICS_COMPONENT || arguments.count < 3 ||
         (writes && arguments.count % 2)) {
-        return refuse(c);
+        return exit_unsupported(c);
     }
-    rlua_case view = {.kind = RLUA_IS_VIEW, .index = rlua_reach_for(c, entity, type, RL_NONE)};
+    rlua_case view = {.kind = RLUA_IS_VIEW, .index = rlua_source_for(c, entity, type, RL_NONE)};
     if (view.index < 0) {
         return (rlua_list){0};
     }
-    rlua_exit_if(c, rl_not(c->dag, c->pass->reaches[view.index].found),
+    rlua_exit_if(c, rl_not(c->dag, c->pass->source_states[view.index].found),
                  rlua_format(c, "uses a %s that an entity lacks", relics_type_name(type)));
     rlua_list results = {.values = RL_TAKE(c->scratch, rlua_symbol, arguments.count)};
     for (int i = 2; i < arguments.count; i += 1 + writes) {
         rlua_symbol field = rlua_read_field(c, &view, arguments.values[i]);
         if (rlua_only(c, field, RLUA_IS_ARRAY) || (writes && is_repeated(c, arguments, i))) {
-            return refuse(c);
+            return exit_unsupported(c);
         }
         if (writes) {
             rlua_write_field(c, &view, arguments.values[i], arguments.values[i + 1]);
@@ -105,7 +112,7 @@ static rlua_list call_access(rlua_compiler *c, rlua_list arguments, int writes) 
             results.values[results.count++] = field;
         }
     }
-    return writes ? rlua_one(c, arguments.values[0]) : results;
+    return writes ? rlua_one_value(c, arguments.values[0]) : results;
 }
 
 static rlua_list call_id(rlua_compiler *c, rlua_list arguments, int detail) {
@@ -113,46 +120,48 @@ static rlua_list call_id(rlua_compiler *c, rlua_list arguments, int detail) {
     rl_node_id id = entity_at(c, arguments, 0);
     rlua_exit_if(c, rl_binary(c->dag, RL_OP_ILT, id, rl_integer(c->dag, 0)),
                  "asks for the id of a dead entity");
-    return rlua_one(c, rlua_numeric(c, rlua_from_integer(id)));
+    return rlua_one_value(c, rlua_numeric(c, rlua_from_integer(id)));
 }
 
 static rlua_list call_alive(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    return rlua_one(c, rlua_boolean(c, rlua_alive(c, entity_at(c, arguments, 0))));
+    return rlua_one_value(c, rlua_boolean(c, rlua_alive(c, entity_at(c, arguments, 0))));
 }
 
 static rlua_list call_world(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
     entity_at(c, arguments, 0);
-    return rlua_one(c, rlua_read_input(c, rlua_add_input(c, RLUA_FROM_WORLD, 0, 0)));
+    return rlua_one_value(c, rlua_read_input(c, rlua_add_input(c, RLUA_FROM_WORLD, 0, 0)));
 }
 
+/* The result of such a method is the same for every row, so it is an input. */
 static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
     static const char *const names[] = {"resources", "epoch", "alpha"};
     int world = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_WORLD);
     if (world < 0 || arguments.count > 1) {
-        return refuse(c);
+        return exit_unsupported(c);
     }
     int name = rlua_anchor_text(c, (rlua_text){names[which], strlen(names[which])});
     rlua_symbol result = rlua_read_input(c, rlua_add_input(c, RLUA_FROM_METHOD, world, name));
     result.name = rlua_format(c, "world:%s()", names[which]);
-    return rlua_one(c, result);
+    return rlua_one_value(c, result);
 }
 
-/* What is drawn for a row that exits is never used. So a path that an earlier draw has thinned only
- * by exits can do with a mask from before that draw. */
+/* Returns the mask of the rows that draw a random number, if possible one that depends on no
+ * earlier draw. What is drawn for a row that exits is never used, so the mask may be the path plus
+ * any rows that have exited. */
 static rl_node_id drawing_rows(rlua_compiler *c) {
     rl_dag *dag = c->dag;
     rl_node_id path = rlua_path(c);
     if (!rl_node_of(dag, path)->drawn) {
         return path;
     }
-    rl_node_id most = rl_or(dag, path, c->pass->exited);
+    rl_node_id widest = rl_or(dag, path, c->pass->exited);
     c->work += (int)dag->count / 8;
     for (rl_node_id id = RL_ALWAYS; id < dag->count; id++) {
         const rl_node *node = rl_node_of(dag, id);
         if (node->ir_type == RL_MASK && !node->drawn && rl_implies(dag, path, id) &&
-            rl_implies(dag, id, most)) {
+            rl_implies(dag, id, widest)) {
             return id;
         }
     }
@@ -164,7 +173,7 @@ static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) 
     rl_dag *dag = c->dag;
     (void)detail;
     if (!is_this_world(c, arguments) || arguments.count > 3) {
-        return refuse(c);
+        return exit_unsupported(c);
     }
     bool ranged = arguments.count > 1;
     rl_node draw = {.op = RL_OP_DRAW, .ir_type = ranged ? RL_INTEGER : RL_FLOAT, .detail = ranged};
@@ -188,7 +197,8 @@ static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) 
         return (rlua_list){0};
     }
     rl_node_id drawn = rl_add_node(dag, draw);
-    return rlua_one(c, rlua_numeric(c, ranged ? rlua_from_integer(drawn) : rlua_from_float(drawn)));
+    return rlua_one_value(
+        c, rlua_numeric(c, ranged ? rlua_from_integer(drawn) : rlua_from_float(drawn)));
 }
 
 const rlua_builtin_entry rlua_methods[] = {

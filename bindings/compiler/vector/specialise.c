@@ -24,7 +24,7 @@ static void wait_at(rlua_activation *f, int pc, rlua_path_state arriving) {
     if (arriving.mask == RL_NEVER) {
         return;
     }
-    rlua_path_state *waiting = &f->stops[pc].waiting;
+    rlua_path_state *waiting = &f->points[pc].waiting;
     f->earliest = pc < f->earliest ? pc : f->earliest;
     if (!waiting->mask) {
         *waiting = arriving;
@@ -32,7 +32,7 @@ static void wait_at(rlua_activation *f, int pc, rlua_path_state arriving) {
     }
     rl_node_id before = rlua_path(c);
     waiting->mask = rl_or(c->dag, waiting->mask, arriving.mask);
-    rlua_follow(c, waiting->mask);
+    rlua_set_path(c, waiting->mask);
     for (int r = 0; r < f->function.code->register_count; r++) {
         rlua_symbol *kept = &waiting->registers[r];
         /* A register that one path never set is not in use. */
@@ -40,7 +40,7 @@ static void wait_at(rlua_activation *f, int pc, rlua_path_state arriving) {
         *kept =
             used ? rlua_merge(c, arriving.mask, arriving.registers[r], *kept) : (rlua_symbol){0};
     }
-    rlua_follow(c, before);
+    rlua_set_path(c, before);
 }
 
 /* Sends the rows that fail `condition` to the instruction `otherwise`, and stays with the rest. */
@@ -48,10 +48,10 @@ static void require(rlua_activation *f, rl_node_id condition, int otherwise) {
     rlua_compiler *c = f->c;
     /* Once a `while`, `repeat` or `goto` has looped twice, uniform conditions are assumed to keep
      * their values, so that a loop with a uniform bound is unrolled exactly. */
-    if (f->while_turns > 1 && rl_node_of(c->dag, condition)->uniform) {
+    if (f->backward_jumps > 1 && rl_node_of(c->dag, condition)->uniform) {
         condition = rl_assume(c->dag, condition).i ? RL_ALWAYS : RL_NEVER;
     }
-    rlua_path_state leaving = f->now;
+    rlua_path_state leaving = f->current;
     leaving.mask = rl_and_not(c->dag, rlua_path(c), condition);
     if (leaving.mask != RL_NEVER) {
         int count = f->function.code->register_count + SPARE_REGISTERS;
@@ -59,7 +59,7 @@ static void require(rlua_activation *f, rl_node_id condition, int otherwise) {
         c->work += count / 16;
         wait_at(f, otherwise, leaving);
     }
-    rlua_enter(c, condition);
+    rlua_narrow_path(c, condition);
 }
 
 /* Stays with the rows that take a branch, and sends the rest to the next instruction. */
@@ -69,19 +69,19 @@ static void take_branch(rlua_activation *f, const rlua_instruction *in, rl_node_
 
 /* Queues the current path at an instruction, which leaves no path current. */
 static void go_to(rlua_activation *f, int pc) {
-    f->now.mask = rlua_path(f->c);
-    wait_at(f, pc, f->now);
-    rlua_follow(f->c, RL_NEVER);
+    f->current.mask = rlua_path(f->c);
+    wait_at(f, pc, f->current);
+    rlua_set_path(f->c, RL_NEVER);
 }
 
 /* Unrolls one more iteration of the loop that `in` ends. Only iterations that some rows may have
  * left before count towards the unroll limit, and the counts of inner loops start again. */
 static void loop_back(rlua_activation *f, const rlua_instruction *in, bool depends_on_row) {
-    if (depends_on_row && ++f->stops[f->pc].iterations >= f->c->ctx.kernel->unroll_limit) {
-        rlua_exit_overrun(f->c);
+    if (depends_on_row && ++f->points[f->pc].iterations >= f->c->ctx.kernel->unroll_limit) {
+        rlua_exit_at_unroll_limit(f->c);
     }
     for (int pc = in->target; pc < f->pc; pc++) {
-        f->stops[pc].iterations = 0;
+        f->points[pc].iterations = 0;
     }
     int body_weight =
         in->offset + in->weight - 1 - f->function.code->instructions[in->target].offset;
@@ -94,18 +94,18 @@ static void jump(rlua_activation *f, const rlua_instruction *in) {
         go_to(f, in->target);
         return;
     }
-    rlua_stop *here = &f->stops[f->pc];
+    rlua_program_point *here = &f->points[f->pc];
     bool mask_changed = here->last_mask != rlua_path(f->c);
     here->last_mask = rlua_path(f->c);
-    f->while_turns++;
+    f->backward_jumps++;
     loop_back(f, in, mask_changed);
 }
 
 /* Lists of values. */
 
 static rlua_list read_list(const rlua_activation *f, rlua_registers from) {
-    int count = from.count == RLUA_OPEN ? f->now.top - from.first : from.count;
-    rlua_list list = rlua_list_of(f->c, f->now.registers + from.first, count);
+    int count = from.count == RLUA_OPEN ? f->current.top - from.first : from.count;
+    rlua_list list = rlua_list_of(f->c, f->current.registers + from.first, count);
     for (int i = 0; i < list.count; i++) {
         list.values[i] = rlua_register(f, from.first + i);
     }
@@ -114,16 +114,16 @@ static rlua_list read_list(const rlua_activation *f, rlua_registers from) {
 
 static void write_list(rlua_activation *f, rlua_registers to, rlua_list list) {
     if (to.count == RLUA_OPEN) {
-        if (list.ragged ||
+        if (list.variable_length ||
             to.first + list.count > f->function.code->register_count + SPARE_REGISTERS) {
             rlua_exit(f->c, "passes on a varying or very long list of values");
             return;
         }
         to.count = list.count;
-        f->now.top = to.first + list.count;
+        f->current.top = to.first + list.count;
     }
     for (int i = 0; i < to.count; i++) {
-        f->now.registers[to.first + i] = rlua_item(list, i);
+        f->current.registers[to.first + i] = rlua_item(list, i);
     }
 }
 
@@ -135,18 +135,18 @@ static void return_values(rlua_activation *f, rlua_list results) {
         return;
     }
     if (f->returned != RL_NEVER) {
-        rlua_follow(c, rl_or(c->dag, f->returned, mask));
+        rlua_set_path(c, rl_or(c->dag, f->returned, mask));
         results = rlua_merge_lists(c, mask, results, f->results);
     }
     f->results = results;
     f->returned = rlua_path(c);
-    rlua_follow(c, RL_NEVER);
+    rlua_set_path(c, RL_NEVER);
 }
 
 /* Numeric `for` loops. */
 
 static double sample_of(rlua_compiler *c, rlua_number constant) {
-    return rl_node_of(c->dag, rlua_real(c, constant))->sample.f;
+    return rl_node_of(c->dag, rlua_as_float(c, constant))->sample.f;
 }
 
 /* Stays with the rows for which `counter` is within the limit, and sends the rest to `after`.
@@ -159,7 +159,8 @@ static bool begin_iteration(rlua_activation *f, const rlua_numeric_for *loop, rl
     rl_node_id inside =
         rlua_compare(c, RLUA_LESS_EQUAL, rising ? counter : limit, rising ? limit : counter);
     require(f, inside, after);
-    f->now.registers[loop->counter] = f->now.registers[loop->variable] = rlua_numeric(c, counter);
+    f->current.registers[loop->counter] = f->current.registers[loop->variable] =
+        rlua_numeric(c, counter);
     return !rl_is_constant(c->dag, inside);
 }
 
@@ -179,12 +180,13 @@ static void enter_for(rlua_activation *f, const rlua_instruction *in) {
         start = rlua_assume_number(c, start);
         limit = rlua_is_uniform(c, limit) ? rlua_assume_number(c, limit) : limit;
     }
-    if (step.whole == RL_ALWAYS && start.integer) {
-        rlua_exit_if(c, rl_not(dag, start.whole), "starts a loop at a float in some rows only");
+    if (step.is_integer == RL_ALWAYS && start.integer) {
+        rlua_exit_if(c, rl_not(dag, start.is_integer),
+                     "starts a loop at a float in some rows only");
         start = rlua_from_integer(start.integer);
     } else {
-        start = rlua_from_float(rlua_real(c, start));
-        limit = rlua_from_float(rlua_real(c, limit));
+        start = rlua_from_float(rlua_as_float(c, start));
+        limit = rlua_from_float(rlua_as_float(c, limit));
     }
 
     /* Lua treats a NaN differently on entering a loop than on repeating it. */
@@ -197,8 +199,8 @@ static void enter_for(rlua_activation *f, const rlua_instruction *in) {
         (sample_of(c, limit) - sample_of(c, start)) / stride >= MAX_ITERATIONS) {
         rlua_exit(c, rlua_format(c, "has a loop of more than %d turns", MAX_ITERATIONS));
     }
-    f->now.registers[loop->limit] = rlua_numeric(c, limit);
-    f->now.registers[loop->step] = rlua_numeric(c, step);
+    f->current.registers[loop->limit] = rlua_numeric(c, limit);
+    f->current.registers[loop->step] = rlua_numeric(c, step);
     begin_iteration(f, loop, start, in->target);
 }
 
@@ -212,7 +214,7 @@ static void repeat_for(rlua_activation *f, const rlua_instruction *in) {
         return;
     }
     rlua_number next = rlua_arithmetic(c, RLUA_ADD, counter, step);
-    if (next.whole == RL_ALWAYS) { /* An integer loop ends rather than wrap around. */
+    if (next.is_integer == RL_ALWAYS) { /* An integer loop ends rather than wrap around. */
         rl_node_id fell = rlua_compare(c, RLUA_LESS, next, counter);
         require(f, sample_of(c, step) > 0 ? rl_not(c->dag, fell) : fell, f->pc + 1);
     }
@@ -225,7 +227,7 @@ static void repeat_for(rlua_activation *f, const rlua_instruction *in) {
  * still on the path jump to its target; otherwise they go on to the next instruction. */
 static bool execute(rlua_activation *f, const rlua_instruction *in) {
     rlua_compiler *c = f->c;
-    rlua_symbol *registers = f->now.registers;
+    rlua_symbol *registers = f->current.registers;
     switch (in->action) {
     case RLUA_DO_NOTHING:
         break;
@@ -246,7 +248,7 @@ static bool execute(rlua_activation *f, const rlua_instruction *in) {
         registers[in->result] = rlua_make_closure(f, in->index);
         break;
     case RLUA_DO_VARARG:
-        write_list(f, in->list, f->extras);
+        write_list(f, in->list, f->varargs);
         break;
 
     case RLUA_DO_NEW_TABLE:
@@ -271,7 +273,7 @@ static bool execute(rlua_activation *f, const rlua_instruction *in) {
         rlua_symbol table = rlua_read_operand(f, in->value);
         rlua_list items = read_list(f, in->list);
         for (int i = 0; i < items.count; i++) {
-            rlua_assign(c, table, rlua_whole(c, in->index + i), items.values[i]);
+            rlua_assign(c, table, rlua_integer_symbol(c, in->index + i), items.values[i]);
         }
         break;
     }
@@ -359,7 +361,7 @@ static bool execute(rlua_activation *f, const rlua_instruction *in) {
 /* Counts one of Lua's instructions for the current path. At a limit the path exits, and this
  * returns false. */
 static bool count_instruction(rlua_compiler *c) {
-    c->pass->instructions += rlua_path(c) == c->pass->common;
+    c->pass->instructions += rlua_path(c) == c->pass->common_path;
     if (++c->work > MAX_WORK || c->dag->count > MAX_NODES) {
         rlua_exit(c, RLUA_TOO_LONG);
         return false;
@@ -372,12 +374,12 @@ static void run_paths(rlua_activation *f, rlua_caller *frame) {
     rlua_compiler *c = f->c;
     while (f->earliest < f->function.code->instruction_count) {
         f->pc = f->earliest++;
-        f->now = f->stops[f->pc].waiting;
-        if (!f->now.mask) {
+        f->current = f->points[f->pc].waiting;
+        if (!f->current.mask) {
             continue;
         }
-        f->stops[f->pc].waiting.mask = RL_NONE;
-        rlua_follow(c, f->now.mask);
+        f->points[f->pc].waiting.mask = RL_NONE;
+        rlua_set_path(c, f->current.mask);
         const rlua_instruction *in = &f->function.code->instructions[f->pc];
         frame->line = in->line;
         if (in->weight > 0 && !count_instruction(c)) {
@@ -405,7 +407,7 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
     }
     rlua_activation *f = RL_TAKE(c->scratch, rlua_activation, 1); /* Closures may outlive it. */
     *f = (rlua_activation){.c = c, .function = function, .returned = RL_NEVER};
-    f->stops = RL_TAKE(c->scratch, rlua_stop, code->instruction_count + 1);
+    f->points = RL_TAKE(c->scratch, rlua_program_point, code->instruction_count + 1);
     c->work += (code->weight + code->register_count) / 16;
     rlua_path_state entry = {.mask = rlua_path(c)};
     entry.registers = RL_TAKE(c->scratch, rlua_symbol, code->register_count + SPARE_REGISTERS);
@@ -413,8 +415,8 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
         entry.registers[i] = rlua_item(arguments, i);
     }
     if (arguments.count > code->parameter_count) {
-        f->extras.values = arguments.values + code->parameter_count;
-        f->extras.count = arguments.count - code->parameter_count;
+        f->varargs.values = arguments.values + code->parameter_count;
+        f->varargs.count = arguments.count - code->parameter_count;
     }
 
     rlua_caller frame = {
@@ -424,6 +426,6 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
     run_paths(f, &frame);
     rlua_close_registers(f, 0);
     c->caller = frame.caller;
-    rlua_follow(c, f->returned);
+    rlua_set_path(c, f->returned);
     return f->results;
 }

@@ -1,8 +1,11 @@
+/* Making, merging and inspecting symbols, and Lua's rules for truth and equality. A merge joins the
+ * cases of one kind with a select where it can, and otherwise keeps each under its mask. */
 #include "bindings/compiler/vector/compiler.h"
 
 #include <string.h>
 
-enum { MAX_CASES = RLUA_MAX_SPREAD + 4 };
+/* A symbol with more cases becomes RLUA_IS_UNKNOWN. */
+enum { MAX_CASES = RLUA_MAX_ENUMERATED_KEYS + 4 };
 
 rlua_symbol rlua_nil(void) {
     static const rlua_case nil = {.kind = RLUA_IS_NIL, .when = RL_ALWAYS};
@@ -60,7 +63,7 @@ static bool same_text(rlua_text a, rlua_text b) {
     return a.bytes && b.bytes && a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
 }
 
-/* Makes `no` stand for `yes` too, in the rows of `mask`, if one case can. */
+/* Changes `no` to be `yes` in the rows of `mask`. Returns false if one case cannot hold both. */
 static bool merge_case(rlua_compiler *c, rl_node_id mask, const rlua_case *yes, rlua_case *no) {
     if (yes->kind != no->kind) {
         return false;
@@ -81,7 +84,8 @@ static bool merge_case(rlua_compiler *c, rl_node_id mask, const rlua_case *yes, 
         no->node = rl_select(c->dag, mask, yes->node, no->node);
         return true;
     default:
-        return yes->index == no->index && yes->part == no->part && yes->pending == no->pending;
+        return yes->index == no->index && yes->subindex == no->subindex &&
+               yes->pending == no->pending;
     }
 }
 
@@ -115,7 +119,7 @@ rlua_symbol rlua_merge(rlua_compiler *c, rl_node_id mask, rlua_symbol yes, rlua_
         }
     }
     if (count <= 1 || count > MAX_CASES) {
-        return rlua_single(c, count == 1 ? cases[0] : (rlua_case){.kind = RLUA_IS_TANGLED});
+        return rlua_single(c, count == 1 ? cases[0] : (rlua_case){.kind = RLUA_IS_UNKNOWN});
     }
     return (rlua_symbol){count, rl_arena_copy(c->scratch, cases, (size_t)count * sizeof *cases),
                          yes.name ? yes.name : no.name};
@@ -123,7 +127,8 @@ rlua_symbol rlua_merge(rlua_compiler *c, rl_node_id mask, rlua_symbol yes, rlua_
 
 rlua_list rlua_merge_lists(rlua_compiler *c, rl_node_id mask, rlua_list yes, rlua_list no) {
     rlua_list merged = {.count = yes.count > no.count ? yes.count : no.count,
-                        .ragged = yes.ragged || no.ragged || yes.count != no.count};
+                        .variable_length =
+                            yes.variable_length || no.variable_length || yes.count != no.count};
     merged.values = RL_TAKE(c->scratch, rlua_symbol, merged.count);
     for (int i = 0; i < merged.count; i++) {
         merged.values[i] = rlua_merge(c, mask, rlua_item(yes, i), rlua_item(no, i));
@@ -147,7 +152,7 @@ rlua_symbol rlua_refine(rlua_compiler *c, rlua_symbol value) {
         value = (rlua_symbol){count, cases, value.name};
     }
     for (int i = 0; i < value.count; i++) {
-        if (value.cases[i].kind == RLUA_IS_TANGLED) {
+        if (value.cases[i].kind == RLUA_IS_UNKNOWN) {
             rlua_exit_if(c, value.cases[i].when,
                          "uses a value that may be too many different things");
         }
@@ -155,10 +160,10 @@ rlua_symbol rlua_refine(rlua_compiler *c, rlua_symbol value) {
     return value;
 }
 
-rlua_symbol rlua_plain(rlua_compiler *c, rlua_symbol value) {
+rlua_symbol rlua_refine_and_demote(rlua_compiler *c, rlua_symbol value) {
     value = rlua_refine(c, value);
     for (int i = 0; i < value.count; i++) {
-        if (value.cases[i].kind == RLUA_IS_CARRIED) {
+        if (value.cases[i].kind == RLUA_IS_ACCUMULATOR) {
             rlua_demote(c, value.cases[i].index);
         }
     }
@@ -179,9 +184,9 @@ unsigned rlua_kinds(rlua_compiler *c, rlua_symbol value) {
     return kinds;
 }
 
-const rlua_case *rlua_narrow(rlua_compiler *c, rlua_symbol value, rlua_kind kind,
-                             const char *reason) {
-    value = rlua_plain(c, value);
+const rlua_case *rlua_need_kind(rlua_compiler *c, rlua_symbol value, rlua_kind kind,
+                                const char *reason) {
+    value = rlua_refine_and_demote(c, value);
     for (int i = 0; i < value.count; i++) {
         if (value.cases[i].kind == kind) {
             rlua_exit_if(c, rl_not(c->dag, value.cases[i].when), reason);
@@ -195,7 +200,8 @@ const rlua_case *rlua_narrow(rlua_compiler *c, rlua_symbol value, rlua_kind kind
 rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, const char *reason,
                            rlua_visitor *visit, const void *context) {
     rl_dag *dag = c->dag;
-    value = kinds & 1U << RLUA_IS_CARRIED ? rlua_refine(c, value) : rlua_plain(c, value);
+    value = kinds & 1U << RLUA_IS_ACCUMULATOR ? rlua_refine(c, value)
+                                              : rlua_refine_and_demote(c, value);
     rl_node_id wanted = RL_NEVER;
     for (int i = 0; i < value.count; i++) {
         if (kinds >> value.cases[i].kind & 1) {
@@ -208,16 +214,16 @@ rlua_symbol rlua_each_case(rlua_compiler *c, rlua_symbol value, unsigned kinds, 
     rlua_symbol result = {0};
     for (int i = 0; i < value.count; i++) {
         const rlua_case *subject = &value.cases[i];
-        if (!(kinds >> subject->kind & 1) || !rlua_follow(c, rl_and(dag, path, subject->when))) {
+        if (!(kinds >> subject->kind & 1) || !rlua_set_path(c, rl_and(dag, path, subject->when))) {
             continue;
         }
-        rlua_symbol part = visit(c, subject, context);
+        rlua_symbol visited = visit(c, subject, context);
         if (rlua_path(c) != RL_NEVER) {
-            rlua_follow(c, path);
-            result = result.count ? rlua_merge(c, subject->when, part, result) : part;
+            rlua_set_path(c, path);
+            result = result.count ? rlua_merge(c, subject->when, visited, result) : visited;
         }
     }
-    rlua_follow(c, result.count ? path : RL_NEVER);
+    rlua_set_path(c, result.count ? path : RL_NEVER);
     return result.count ? result : rlua_nil();
 }
 
@@ -236,6 +242,7 @@ rl_node_id rlua_truth(rlua_compiler *c, rlua_symbol value) {
     return truth;
 }
 
+/* The rows where two cases are equal. `both` is the rows that have both cases. */
 static rl_node_id equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_case *b,
                               rl_node_id both) {
     rl_dag *dag = c->dag;
@@ -249,7 +256,7 @@ static rl_node_id equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_c
         rlua_exit_if(c, both, "compares objects that are not entities or plain tables");
         return RL_NEVER;
     }
-    switch (a->kind == b->kind ? a->kind : RLUA_IS_TANGLED) {
+    switch (a->kind == b->kind ? a->kind : RLUA_IS_UNKNOWN) {
     case RLUA_IS_NIL:
         return RL_ALWAYS;
     case RLUA_IS_BOOLEAN:
@@ -268,10 +275,10 @@ static rl_node_id equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_c
 
 rl_node_id rlua_equal(rlua_compiler *c, rlua_symbol a, rlua_symbol b) {
     rl_dag *dag = c->dag;
-    /* An accumulator is known not to be nil, whatever its value. */
+    /* An accumulator is known not to be nil, so comparing it with nil need not demote it. */
     bool with_nil = rlua_only(c, a, RLUA_IS_NIL) || rlua_only(c, b, RLUA_IS_NIL);
-    a = with_nil ? rlua_refine(c, a) : rlua_plain(c, a);
-    b = with_nil ? rlua_refine(c, b) : rlua_plain(c, b);
+    a = with_nil ? rlua_refine(c, a) : rlua_refine_and_demote(c, a);
+    b = with_nil ? rlua_refine(c, b) : rlua_refine_and_demote(c, b);
     rl_node_id equal = RL_NEVER;
     for (int i = 0; i < a.count; i++) {
         for (int j = 0; j < b.count; j++) {

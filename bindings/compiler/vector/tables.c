@@ -1,15 +1,16 @@
-/* Indexing, length and assignment, for every kind of object. A script's table gives an input when
- * its key is the same for all rows, and a lookup when it is not. */
+/* Indexing, length and assignment: dispatch on the kind of object. Indexing a Lua table of the
+ * script gives an input if the key is a constant or an input, and otherwise a lookup. */
 #include "bindings/compiler/vector/compiler.h"
 
 #define INDEXABLE                                                                                  \
-    (1U << RLUA_IS_ENTITY | 1U << RLUA_IS_UNIFORM | 1U << RLUA_IS_FOUND | 1U << RLUA_IS_VIEW |     \
-     1U << RLUA_IS_ARRAY | 1U << RLUA_IS_TEMPORARY)
+    (1U << RLUA_IS_ENTITY | 1U << RLUA_IS_UNIFORM | 1U << RLUA_IS_FOUND_TABLE |                    \
+     1U << RLUA_IS_VIEW | 1U << RLUA_IS_ARRAY | 1U << RLUA_IS_TEMPORARY)
 
+/* One indexing or assignment, for the visitors of its cases. */
 typedef struct access {
-    const char *name;
+    const char *name; /* What exit reasons call the object. */
     rlua_symbol key, value;
-    const rlua_case *table;
+    const rlua_case *table; /* The case of the object, while the cases of the key are visited. */
 } access;
 
 static const char *name_of(rlua_symbol value) {
@@ -26,7 +27,7 @@ int rlua_anchor_key(rlua_compiler *c, const rlua_case *key) {
     if (key->kind == RLUA_IS_STRING) {
         return key->text.bytes ? rlua_anchor_text(c, key->text) : 0;
     }
-    if (key->number.whole == RL_ALWAYS && rl_is_constant(c->dag, key->number.integer)) {
+    if (key->number.is_integer == RL_ALWAYS && rl_is_constant(c->dag, key->number.integer)) {
         return rlua_anchor_integer(c, rl_node_of(c->dag, key->number.integer)->sample.i);
     }
     return 0;
@@ -42,20 +43,21 @@ static rlua_symbol read_input(rlua_compiler *c, int input, const char *name) {
 }
 
 static rlua_symbol index_by_case(rlua_compiler *c, const rlua_case *key, const void *context) {
-    const access *wanted = context;
-    const rlua_case *table = wanted->table;
+    const access *request = context;
+    const rlua_case *table = request->table;
     int anchor = rlua_anchor_key(c, key);
-    if (table->kind == RLUA_IS_FOUND && anchor) {
-        return rlua_follow_hop(c, table->index, (rlua_hop){table->part, RLUA_BY_ANCHOR, anchor});
+    if (table->kind == RLUA_IS_FOUND_TABLE && anchor) {
+        return rlua_lookup_read(c, table->index,
+                                (rlua_hop){table->table_read, RLUA_BY_ANCHOR, anchor});
     }
     if (table->kind == RLUA_IS_UNIFORM && (anchor || key->input)) {
         int input =
             rlua_add_input(c, RLUA_FROM_FIELD, table->index, anchor ? -anchor : key->input - 1);
-        return read_input(c, input, key->text.bytes ? key->text.bytes : wanted->name);
+        return read_input(c, input, key->text.bytes ? key->text.bytes : request->name);
     }
     if (table->kind == RLUA_IS_UNIFORM && rlua_input_of(c, table->index)->spread) {
-        return rlua_use_spread(c, table->index, rlua_single(c, *key), NULL,
-                               rlua_format(c, "reads what '%s' inherits", wanted->name));
+        return rlua_use_enumerated(c, table->index, rlua_single(c, *key), NULL,
+                                   rlua_format(c, "reads what '%s' inherits", request->name));
     }
     return rlua_look_up(c, table, key);
 }
@@ -71,48 +73,48 @@ static rlua_symbol method(rlua_compiler *c, const char *owner, rlua_symbol key) 
     return rlua_nil();
 }
 
-/* A view that the script holds is the same entity's component for every row. */
+/* A view that is an input names the same entity's component for every row. */
 static rlua_symbol index_held_view(rlua_compiler *c, int input, rlua_symbol key) {
     rl_node_id entity = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
-    int source = rlua_reach_for(c, entity, rlua_input_of(c, input)->first.identity, RL_NONE);
+    int source = rlua_source_for(c, entity, rlua_input_of(c, input)->first.identity, RL_NONE);
     if (source < 0) {
         return rlua_nil();
     }
-    rlua_exit_if(c, rl_not(c->dag, c->pass->reaches[source].found), "reads a stale view");
+    rlua_exit_if(c, rl_not(c->dag, c->pass->source_states[source].found), "reads a stale view");
     return rlua_read_field(c, &(rlua_case){.kind = RLUA_IS_VIEW, .index = source}, key);
 }
 
-static rlua_form form_of(const rlua_compiler *c, const rlua_case *object) {
-    return object->kind == RLUA_IS_UNIFORM ? rlua_input_of(c, object->index)->first.form
-           : object->kind == RLUA_IS_FOUND ? RLUA_FORM_TABLE
-                                           : RLUA_FORM_OTHER;
+static rlua_form input_kind_of(const rlua_compiler *c, const rlua_case *object) {
+    return object->kind == RLUA_IS_UNIFORM       ? rlua_input_of(c, object->index)->first.form
+           : object->kind == RLUA_IS_FOUND_TABLE ? RLUA_FORM_TABLE
+                                                 : RLUA_FORM_OTHER;
 }
 
 static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const void *context) {
-    access wanted = *(const access *)context;
-    rlua_form form = form_of(c, object);
-    const char *text = rlua_constant_text(c, wanted.key);
+    access request = *(const access *)context;
+    rlua_form form = input_kind_of(c, object);
+    const char *text = rlua_constant_text(c, request.key);
     if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
-        return rlua_read_field(c, object, wanted.key);
+        return rlua_read_field(c, object, request.key);
     }
     if (object->kind == RLUA_IS_TEMPORARY) {
-        return rlua_read_temporary(c, object, wanted.key);
+        return rlua_read_temporary(c, object, request.key);
     }
     if (object->kind == RLUA_IS_ENTITY || form == RLUA_FORM_WORLD) {
-        return method(c, form == RLUA_FORM_WORLD ? "world" : "entity", wanted.key);
+        return method(c, form == RLUA_FORM_WORLD ? "world" : "entity", request.key);
     }
     if (form == RLUA_FORM_VIEW) {
-        return index_held_view(c, object->index, wanted.key);
+        return index_held_view(c, object->index, request.key);
     }
     if (form == RLUA_FORM_TABLE || (form == RLUA_FORM_VALUE && text)) {
-        wanted.table = object;
+        request.table = object;
         return rlua_each_case(
-            c, wanted.key, 1U << RLUA_IS_NUMBER | 1U << RLUA_IS_STRING | 1U << RLUA_IS_ENTITY,
-            rlua_format(c, "indexes '%s' by what is no number, string or entity", wanted.name),
-            index_by_case, &wanted);
+            c, request.key, 1U << RLUA_IS_NUMBER | 1U << RLUA_IS_STRING | 1U << RLUA_IS_ENTITY,
+            rlua_format(c, "indexes '%s' by what is no number, string or entity", request.name),
+            index_by_case, &request);
     }
-    rlua_exit(c, text ? rlua_format(c, "uses '%s' of the object '%s'", text, wanted.name)
-                      : rlua_format(c, "indexes the object '%s'", wanted.name));
+    rlua_exit(c, text ? rlua_format(c, "uses '%s' of the object '%s'", text, request.name)
+                      : rlua_format(c, "indexes the object '%s'", request.name));
     return rlua_nil();
 }
 
@@ -125,9 +127,9 @@ static const char *not_indexable(rlua_compiler *c, rlua_symbol object) {
 }
 
 rlua_symbol rlua_get_index(rlua_compiler *c, rlua_symbol object, rlua_symbol key) {
-    access wanted = {.name = name_of(object), .key = key};
+    access request = {.name = name_of(object), .key = key};
     rlua_symbol result =
-        rlua_each_case(c, object, INDEXABLE, not_indexable(c, object), index_case, &wanted);
+        rlua_each_case(c, object, INDEXABLE, not_indexable(c, object), index_case, &request);
     const char *text = rlua_constant_text(c, key);
     if (!object.name) {
         result.name = text;
@@ -143,15 +145,16 @@ rlua_symbol rlua_get_index(rlua_compiler *c, rlua_symbol object, rlua_symbol key
 static rlua_symbol length_of_case(rlua_compiler *c, const rlua_case *object, const void *context) {
     const char *name = context;
     if (object->kind == RLUA_IS_ARRAY) {
-        return rlua_whole(c, rlua_element_count(c, object));
+        return rlua_integer_symbol(c, rlua_element_count(c, object));
     }
     if (object->kind == RLUA_IS_TEMPORARY) {
         return rlua_temporary_length(c, object);
     }
-    if (object->kind == RLUA_IS_FOUND) {
-        return rlua_follow_hop(c, object->index, (rlua_hop){object->part, RLUA_BY_LENGTH, 0});
+    if (object->kind == RLUA_IS_FOUND_TABLE) {
+        return rlua_lookup_read(c, object->index,
+                                (rlua_hop){object->table_read, RLUA_BY_LENGTH, 0});
     }
-    if (form_of(c, object) == RLUA_FORM_TABLE) {
+    if (input_kind_of(c, object) == RLUA_FORM_TABLE) {
         return read_input(c, rlua_add_input(c, RLUA_FROM_LENGTH, object->index, 0), name);
     }
     rlua_exit(c, rlua_format(c, "takes the length of the object '%s'", name));
@@ -165,48 +168,51 @@ rlua_symbol rlua_length(rlua_compiler *c, rlua_symbol object) {
 
 /* Writing. */
 
-/* For `t[key] = t[key] + x`. A table that is only written, or whose keys come and go, is a log. */
-static void spread_if_read(rlua_compiler *c, int table) {
-    for (int lookup = 0; lookup < c->pass->lookup_count && !c->lenient; lookup++) {
-        if (c->pass->routes[lookup].root == table) {
-            rlua_spread(c, lookup);
+/* Enumerates a table that is also looked up, as in `t[key] = t[key] + x`, so that its fields can be
+ * accumulators. A table that is only written is not worth it. Nor is any in a generalised kernel:
+ * the function has been recompiled often, perhaps because the keys come and go. */
+static void enumerate_if_read(rlua_compiler *c, int table) {
+    for (int lookup = 0; lookup < c->pass->lookup_count && !c->generalised; lookup++) {
+        if (c->pass->access_paths[lookup].root == table) {
+            rlua_enumerate_table(c, lookup);
         }
     }
 }
 
-static void assign_to_input(rlua_compiler *c, int table, const access *wanted, const char *reason) {
-    rlua_symbol key = rlua_plain(c, wanted->key);
+static void assign_to_input(rlua_compiler *c, int table, const access *request,
+                            const char *reason) {
+    rlua_symbol key = rlua_refine_and_demote(c, request->key);
     bool plain =
         key.count == 1 && (key.cases->kind == RLUA_IS_STRING || key.cases->kind == RLUA_IS_NUMBER);
     int anchor = plain ? rlua_anchor_key(c, key.cases) : 0;
     if (anchor || (plain && key.cases->input)) {
         int field =
             rlua_add_input(c, RLUA_FROM_FIELD, table, anchor ? -anchor : key.cases->input - 1);
-        rlua_set_input(c, field, wanted->value, reason);
+        rlua_set_input(c, field, request->value, reason);
     } else if (rlua_input_of(c, table)->spread) {
-        rlua_use_spread(c, table, key, &wanted->value, reason);
+        rlua_use_enumerated(c, table, key, &request->value, reason);
     } else {
-        spread_if_read(c, table);
+        enumerate_if_read(c, table);
         rlua_exit(c, reason);
     }
 }
 
 static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const void *context) {
-    const access *wanted = context;
+    const access *request = context;
     if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
-        rlua_write_field(c, object, wanted->key, wanted->value);
+        rlua_write_field(c, object, request->key, request->value);
         return rlua_nil();
     }
     if (object->kind == RLUA_IS_TEMPORARY) {
-        rlua_write_temporary(c, object, wanted->key, wanted->value);
+        rlua_write_temporary(c, object, request->key, request->value);
         return rlua_nil();
     }
-    const char *text = rlua_constant_text(c, wanted->key);
-    const char *reason = text && strcmp(wanted->name, "_ENV") == 0
+    const char *text = rlua_constant_text(c, request->key);
+    const char *reason = text && strcmp(request->name, "_ENV") == 0
                              ? rlua_format(c, "assigns the global '%s'", text)
-                             : rlua_format(c, "writes to '%s'", wanted->name);
-    if (object->kind == RLUA_IS_UNIFORM && form_of(c, object) == RLUA_FORM_TABLE) {
-        assign_to_input(c, object->index, wanted, reason);
+                             : rlua_format(c, "writes to '%s'", request->name);
+    if (object->kind == RLUA_IS_UNIFORM && input_kind_of(c, object) == RLUA_FORM_TABLE) {
+        assign_to_input(c, object->index, request, reason);
     } else {
         rlua_exit(c, reason);
     }
@@ -214,6 +220,6 @@ static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const 
 }
 
 void rlua_assign(rlua_compiler *c, rlua_symbol object, rlua_symbol key, rlua_symbol value) {
-    access wanted = {.name = name_of(object), .key = key, .value = value};
-    rlua_each_case(c, object, INDEXABLE, not_indexable(c, object), assign_case, &wanted);
+    access request = {.name = name_of(object), .key = key, .value = value};
+    rlua_each_case(c, object, INDEXABLE, not_indexable(c, object), assign_case, &request);
 }

@@ -1,26 +1,28 @@
-/* Tables that the function builds for its own use, as in `sprite.colour = { 255, 0, 0 }` or a
- * helper that returns `{ x = x, y = y }`. They are never made: each constant key is a variable.
- * Whatever would let one outlive its row is an exit already. */
+/* Scalar replacement of the Lua tables that the function builds for its own use, as in
+ * `sprite.colour = { 255, 0, 0 }` or a helper that returns `{ x = x, y = y }`.
+ *
+ * Such a temporary is never allocated: each constant key is a variable. No escape analysis is
+ * needed, because anything that would let a table outlive its row is an exit already. */
 #include "bindings/compiler/vector/compiler.h"
 
 enum { MAX_CHOICES = 32 }; /* The most keys that a row may choose among. */
 
 typedef struct entry {
-    int anchor; /* Of the key. */
+    int anchor; /* The anchor of the key, which identifies it. */
     rlua_symbol key, value;
 } entry;
 
 struct rlua_temporary {
-    rl_node_id born; /* The rows that built it. */
+    rl_node_id region; /* The rows that built it. */
     entry *entries;
     int count;
-    int metatable; /* An input, or -1. */
+    int metatable; /* The input that is its metatable, or -1. */
 };
 
 rlua_symbol rlua_new_temporary(rlua_compiler *c) {
     rlua_pass *pass = c->pass;
     *RL_ADD(c->scratch, pass->temporaries, pass->temporary_count) =
-        (rlua_temporary){.born = rlua_path(c), .metatable = -1};
+        (rlua_temporary){.region = rlua_path(c), .metatable = -1};
     return rlua_single(c,
                        (rlua_case){.kind = RLUA_IS_TEMPORARY, .index = pass->temporary_count - 1});
 }
@@ -37,7 +39,7 @@ static entry *find(rlua_compiler *c, const rlua_case *object, int anchor) {
 }
 
 static int anchor_of(rlua_compiler *c, rlua_symbol key) {
-    key = rlua_plain(c, key);
+    key = rlua_refine_and_demote(c, key);
     return key.count == 1 ? rlua_anchor_key(c, key.cases) : 0;
 }
 
@@ -65,9 +67,9 @@ rlua_symbol rlua_read_temporary(rlua_compiler *c, const rlua_case *object, rlua_
         return value;
     }
     rl_node_id absent = rlua_equal(c, value, rlua_nil());
-    rl_node_id path = rlua_enter(c, absent);
+    rl_node_id path = rlua_narrow_path(c, absent);
     rlua_symbol inherited = rlua_path(c) == RL_NEVER ? value : rlua_inherited(c, object, key);
-    rlua_follow(c, path);
+    rlua_set_path(c, path);
     return rlua_merge(c, absent, inherited, value);
 }
 
@@ -87,12 +89,12 @@ void rlua_write_temporary(rlua_compiler *c, const rlua_case *object, rlua_symbol
         found = RL_ADD(c->scratch, table->entries, table->count);
         *found = (entry){anchor, rlua_refine(c, key), rlua_nil()};
     }
-    rlua_follow(c, table->born);
+    rlua_set_path(c, table->region);
     found->value = rlua_merge(c, path, value, found->value);
-    rlua_follow(c, path);
+    rlua_set_path(c, path);
 }
 
-/* Only a list without holes has one length for certain. */
+/* Lua defines the length only of a list without holes. */
 rlua_symbol rlua_temporary_length(rlua_compiler *c, const rlua_case *object) {
     const rlua_temporary *table = &c->pass->temporaries[object->index];
     int length = 0;
@@ -106,7 +108,7 @@ rlua_symbol rlua_temporary_length(rlua_compiler *c, const rlua_case *object) {
                          "takes the length of a list that it has built with holes");
         }
     }
-    return rlua_whole(c, length);
+    return rlua_integer_symbol(c, length);
 }
 
 int rlua_temporary_metatable(const rlua_compiler *c, const rlua_case *object) {
@@ -115,7 +117,7 @@ int rlua_temporary_metatable(const rlua_compiler *c, const rlua_case *object) {
 
 void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int metatable) {
     rlua_temporary *table = &c->pass->temporaries[object->index];
-    rl_node_id remaining = rl_and_not(c->dag, table->born, c->pass->exited);
+    rl_node_id remaining = rl_and_not(c->dag, table->region, c->pass->exited);
     if (table->metatable >= 0 || !rl_implies(c->dag, remaining, rlua_path(c))) {
         rlua_exit(c, "gives a table a metatable twice, or in some rows only");
     } else if (rlua_path(c) != RL_NEVER) {

@@ -1,7 +1,8 @@
-/* Turns the script's variables into inputs, and inputs into symbolic values. */
+/* Turns the script's variables into inputs, and inputs into symbols. Each input is loaded once
+ * while compiling, and the kernel is specialised to the kind of value that it has then. */
 #include "bindings/compiler/vector/compiler.h"
 
-/* Keeps the value on top of the stack, which it pops, for as long as the kernel. */
+/* Pops a value, keeps it for as long as the kernel lives, and returns its anchor. */
 static int anchor(rlua_compiler *c) {
     lua_State *L = c->L;
     lua_pushvalue(L, -1);
@@ -29,9 +30,10 @@ int rlua_anchor_integer(rlua_compiler *c, int64_t value) {
     return anchor(c);
 }
 
-static unsigned forms_like(const rlua_compiler *c, rlua_form form) {
+/* The kinds of value that pass the guard of an input which now has the given kind. */
+static unsigned kinds_like(const rlua_compiler *c, rlua_form form) {
     unsigned forms = 1U << form;
-    if (forms & RLUA_NUMBER_FORMS && c->lenient) {
+    if (forms & RLUA_NUMBER_FORMS && c->generalised) {
         return forms | 1U << RLUA_FORM_SMALL | 1U << RLUA_FORM_FLOAT;
     }
     return form == RLUA_FORM_INTEGER ? forms | 1U << RLUA_FORM_SMALL : forms;
@@ -49,11 +51,12 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
         rlua_exit(c, "reads too many variables and table fields");
         return -1;
     }
-    rlua_input *input = RL_ADD(c->lasting, kernel->inputs, kernel->input_count);
+    rlua_input *input = RL_ADD(c->persistent, kernel->inputs, kernel->input_count);
     *input = (rlua_input){.origin = origin, .parent = parent, .key = key};
     input->first = rlua_fetch(&c->ctx, input);
-    input->forms = forms_like(c, input->first.form);
+    input->forms = kinds_like(c, input->first.form);
     if (input->first.form == RLUA_FORM_FUNCTION && kernel->input_count > 1) {
+        /* The guard compares the prototype's address, which must not be reused. */
         rlua_push_prototype(c->L, lua_gettop(c->L));
         anchor(c);
     }
@@ -75,14 +78,14 @@ rl_node_id rlua_input_word(rlua_compiler *c, int input, int word, rl_ir_type ir_
 
 static rlua_number input_number(rlua_compiler *c, int input) {
     unsigned forms = rlua_input_of(c, input)->forms;
-    rlua_number number = {.whole = RL_ALWAYS,
-                          .real = rlua_input_word(c, input, RLUA_WORD_REAL, RL_FLOAT)};
+    rlua_number number = {.is_integer = RL_ALWAYS,
+                          .as_float = rlua_input_word(c, input, RLUA_WORD_REAL, RL_FLOAT)};
     if (forms == 1U << RLUA_FORM_FLOAT) {
-        return rlua_from_float(number.real);
+        return rlua_from_float(number.as_float);
     }
     number.integer = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
     if (forms & 1U << RLUA_FORM_FLOAT) {
-        number.whole = rlua_input_word(c, input, RLUA_WORD_WHOLE, RL_MASK);
+        number.is_integer = rlua_input_word(c, input, RLUA_WORD_WHOLE, RL_MASK);
     }
     return number;
 }
