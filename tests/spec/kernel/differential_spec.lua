@@ -1,3 +1,4 @@
+-- Differential testing: generated functions give the same results compiled and interpreted, on each instruction set.
 local shell = require "tests.support.shell"
 
 local COUNT = 400

@@ -1,4 +1,4 @@
--- Rows that leave a kernel, functions that cannot be one, and what the user is told of both.
+-- Rows that leave a kernel, functions that cannot be one, and how both are reported.
 local expect = require "tests.support.expect"
 local relics = require "relics"
 local support = require "tests.spec.kernel.support"
@@ -116,7 +116,7 @@ describe("an exit", function()
     assert.same({ 0, 0, -64 }, { ys[254], ys[255], ys[256] })
   end)
 
-  it("is taken for a write that an observer wants to hear of", function()
+  it("is taken for a write that has an onChange observer", function()
     local Heard = relics.component("KernelHeard", { value = 0 }, { monitored = true })
     local world <close> = support.world(300)
     world:query(Body):set(Heard)

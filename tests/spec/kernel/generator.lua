@@ -13,7 +13,7 @@ local function chance(percent) return random(100) <= percent end
 
 local function newWriter(terms)
   local rules = setmetatable(
-    { reach = { "$float" }, write = { "a.y = $number" }, outreach = { "note()" } },
+    { termRead = { "$float" }, write = { "a.y = $number" }, termEffect = { "note()" } },
     { __index = grammar.RULES }
   )
   for _, term in ipairs(terms) do

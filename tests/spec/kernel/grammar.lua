@@ -60,7 +60,7 @@ grammar.RULES = {
     "e:read(A, 'y')",
     "(e:has(Extra) and e:get(Extra).x or $float)",
     "(a.other and a.other:get(A).$xy or $float)",
-    "$reach",
+    "$termRead",
   },
   xy = { "x", "y", "f" },
   unary = { "sin", "cos", "tan", "asin", "acos", "atan", "exp", "log", "deg", "rad" },
@@ -219,36 +219,36 @@ grammar.RULES = {
     "enabled = not enabled note()",
     "mode = mode .. 'x'",
     "PATH[2].x = $number note()",
-    "victim():write(A, 'x', $float, 'u8', 3)",
-    "victim():despawn()",
+    "anyEntity():write(A, 'x', $float, 'u8', 3)",
+    "anyEntity():despawn()",
     "e:despawn()",
-    "victim():set(Tag)",
-    "victim():remove(M)",
+    "anyEntity():set(Tag)",
+    "anyEntity():remove(M)",
     "e:remove(Optional)",
-    "victim():set(Optional { x = 4 })",
-    "victim():set(Extra)",
+    "anyEntity():set(Optional { x = 4 })",
+    "anyEntity():set(Extra)",
     "world:emit(Ping { value = $float })",
     "note(world:random(100))",
     "world:spawn(A, M)",
     "a.y = 7 note()",
     "turns = turns % 3 + 1 note()",
-    "victim():remove(Bond)",
-    "victim():remove(Link)",
+    "anyEntity():remove(Bond)",
+    "anyEntity():remove(Link)",
     "e:set(Bond(chief))",
-    "victim():set(Link(e))",
+    "anyEntity():set(Link(e))",
     "helper1, helper2 = helper2, helper1",
     "held.x = $float",
     "watch()",
     "note(changes())",
     "if $rare then error('at ' .. a.u16) end",
     "total = 0 note()",
-    "$outreach",
+    "$termEffect",
     "note(t.x, t.y)",
     "EASE.rest, EASE.run = EASE.run, nil",
     "axis = axis == 'x' and 'f' or 'x'",
     "Vector.__add, Vector.__sub = Vector.__sub, Vector.__add",
     "Vector.__eq = first",
-    "RANK[victim()] = $number",
+    "RANK[anyEntity()] = $number",
     "setmetatable(config.deep, { __pairs = function() return next, SPEED end })",
     "note(tally[1], tally[2], tally.idle, tally.run)",
   },
@@ -331,23 +331,23 @@ grammar.RULES = {
 --- What each further term of the query lets a function read, write, and do at an exit.
 grammar.TERMS = {
   optional = {
-    reach = { "(o and o.x or $float)", "(o ~= nil and o.x * $number or 0.5)" },
+    termRead = { "(o and o.x or $float)", "(o ~= nil and o.x * $number or 0.5)" },
     write = { "if o then o.x, o.n = $number, $int end", "if not o then return end" },
   },
-  shared = { reach = { "s.x" }, outreach = { "s.x = $number" } },
-  dense = { reach = { "link.w", "link.target:read(A, 'f')" }, write = { "link.w = $number" } },
-  sparse = { reach = { "bond.w" }, write = { "bond.w = $number", "a.other = bond.target" } },
+  shared = { termRead = { "s.x" }, termEffect = { "s.x = $number" } },
+  dense = { termRead = { "link.w", "link.target:read(A, 'f')" }, write = { "link.w = $number" } },
+  sparse = { termRead = { "bond.w" }, write = { "bond.w = $number", "a.other = bond.target" } },
   denseVia = {
-    reach = { "far.x", "far.f", "far.u16 / 2" },
+    termRead = { "far.x", "far.f", "far.u16 / 2" },
     write = { "a.label = far.state" },
-    outreach = { "far.x = $number" },
+    termEffect = { "far.x = $number" },
   },
-  via = { reach = { "up.x", "up.y", "up.list[2]", "up.i16 * 1.0" }, outreach = { "up.x = $number" } },
+  via = { termRead = { "up.x", "up.y", "up.list[2]", "up.i16 * 1.0" }, termEffect = { "up.x = $number" } },
 }
 grammar.PARAMETERS = { optional = "o", shared = "s", dense = "link", sparse = "bond", via = "up", denseVia = "far" }
 
 grammar.PRELUDE = [[
-local world, chief, held, victim, note, watch, changes, types = ...
+local world, chief, held, anyEntity, note, watch, changes, types = ...
 local math, type, ipairs, error, assert = math, type, ipairs, error, assert
 local A, M, Tag, Extra, Optional, Link, Bond, Ping =
   types.A, types.M, types.Tag, types.Extra, types.Optional, types.Link, types.Bond, types.Ping
@@ -387,11 +387,11 @@ local helper1, helper2
 ]]
 
 grammar.REPORT = [[
-local function shake(tick)
+local function changeVariables(tick)
   scale, shifty, config.gravity = tick % 2 == 0 and tick or tick / 4, MIXED[tick % 4], tick % 3 == 0 and 1 << 60 or -0.5
   turns, config.deep.limit, enabled = tick % 3 + 1, tick, not enabled
 end
-return each, predicate, shake, function()
+return each, predicate, changeVariables, function()
   return scale, turns, shifty, enabled, mode, total, count, best, last, seen, config.gravity, stats.sum, PATH[2].x,
     PATH[1].x, COLOUR[2], tally.idle, tally.run, tally.rest, tally[""], tally["zero\0byte"], table.unpack(tally)
 end

@@ -1,4 +1,4 @@
---- Worlds of awkward data for generated functions to run in, and a way to write down all that they did.
+--- Runs a generated function in a world of edge-case data, and logs everything that it did.
 local relics = require "relics"
 
 local scene = {}
@@ -159,7 +159,7 @@ local function populate(world, terms)
   return entities
 end
 
---- Tells apart all values that a script can, except NaNs.
+--- Formats a value so that any two which a script can tell apart differ, except NaNs.
 local function show(value)
   if math.type(value) == "float" then return value ~= value and "nan" or ("%a"):format(value) end
   return type(value) == "userdata" and "#" .. value:id() or tostring(value)
@@ -197,7 +197,7 @@ local function showEntity(entity)
   return table.concat(out, " ")
 end
 
---- The functions that a program gets. Each writes to `log`, or is out of the compiler's reach in some other way.
+--- The functions that a program gets. Each writes to `log`, or has some other effect that makes a row exit.
 local function effects(world, entities, log)
   local function note(...)
     local shown = {}
@@ -206,7 +206,7 @@ local function effects(world, entities, log)
     end
     log[#log + 1] = table.concat(shown, " ")
   end
-  local function victim()
+  local function anyEntity()
     local entity = entities[#log * 7 % #entities + 1]
     note(entity)
     return entity:alive() and entity or world:spawn(types.A)
@@ -224,18 +224,18 @@ local function effects(world, entities, log)
     return table.concat(ids, ",") .. " of " .. index:count()
   end
   world:observe(types.Ping, function(event) note(event.value) end)
-  return victim, note, watch, changes
+  return anyEntity, note, watch, changes
 end
 
---- Runs a generated program for a few ticks. Returns a list of lines that tell all that came of it, and its stats.
+--- Runs a generated program for a few ticks. Returns a log of every observable result, and the first tick's stats.
 function scene.run(seed, source, terms, compile)
   math.randomseed(seed)
   local world <close> = relics.newWorld { seed = seed }
   local entities, log = populate(world, terms), {}
-  local victim, note, watch, changes = effects(world, entities, log)
+  local anyEntity, note, watch, changes = effects(world, entities, log)
   local chunk = assert(load(source, "=program"))
-  local each, predicate, shake, report =
-    chunk(world, entities[2], entities[1]:get(types.A), victim, note, watch, changes, types)
+  local each, predicate, changeVariables, report =
+    chunk(world, entities[2], entities[1]:get(types.A), anyEntity, note, watch, changes, types)
 
   local yields = { types.A, types.M }
   for _, term in ipairs(terms) do
@@ -249,7 +249,7 @@ function scene.run(seed, source, terms, compile)
   local stats
   changes()
   for tick = 1, seed % 5 == 0 and 7 or 2 do
-    if tick > 2 then shake(tick) end
+    if tick > 2 then changeVariables(tick) end
     local ok, message = pcall(world.tick, world, tick / 4)
     note(ok or message:match("[^\n]*"):gsub("%-nan", "nan"), changes(), report())
     note(ok and system:stats().rows)

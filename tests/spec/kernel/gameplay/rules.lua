@@ -336,7 +336,7 @@ function systems.census(world)
   }
 end
 
--- In the rest, a few rows have an effect.
+-- In the systems below, a few rows have an effect, and so exit.
 
 function systems.nearest(world)
   local found = world:resources()
