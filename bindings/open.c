@@ -24,7 +24,7 @@ static void close_library(rlua_state *state) {
         }
         core->binding = NULL;
     }
-    registry->anys.forget = NULL;
+    registry->anys.on_free = NULL;
     registry->anys.context = NULL;
     state->registry = NULL;
     relics_registry_release(registry);
@@ -84,7 +84,7 @@ static void attach_registry(lua_State *L, rlua_state *state, relics_registry *re
         }
     }
     state->registry = registry;
-    registry->anys.forget = forget_default;
+    registry->anys.on_free = forget_default;
     registry->anys.context = state;
 }
 

@@ -6,10 +6,12 @@ const relics_entity *rlua_push_neighbours(lua_State *L, const rlua_entity *entit
                                           const relics_type *type, relics_direction direction,
                                           size_t *count) {
     rlua_world *world = entity->world;
-    size_t capacity = relics_neighbours(rlua_core(L, world), entity->key, type, direction, NULL, 0);
+    size_t capacity =
+        relics_neighbours(rlua_core(L, world), entity->live_id, type, direction, NULL, 0);
     relics_entity *ends = lua_newuserdatauv(L, capacity * sizeof *ends, 0);
     /* Allocating may have run a finalizer that changed the edges. */
-    *count = relics_neighbours(rlua_core(L, world), entity->key, type, direction, ends, capacity);
+    *count =
+        relics_neighbours(rlua_core(L, world), entity->live_id, type, direction, ends, capacity);
     *count = *count < capacity ? *count : capacity;
     return ends;
 }
@@ -25,7 +27,7 @@ static const relics_type *child_of(lua_State *L, const rlua_entity *entity) {
 static int return_target(lua_State *L, const rlua_entity *entity, const relics_type *type) {
     rlua_world *world = entity->world;
     const relics_world *core = rlua_core(L, world);
-    rlua_push_entity(L, world, relics_target(core, entity->key, type));
+    rlua_push_entity(L, world, relics_target(core, entity->live_id, type));
     return 1;
 }
 
@@ -93,7 +95,8 @@ static int return_count(lua_State *L, relics_direction direction) {
     const rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
     const relics_type *type = check_relationship(L, 2);
     const relics_world *core = rlua_core(L, entity->world);
-    lua_pushinteger(L, (lua_Integer)relics_neighbours(core, entity->key, type, direction, NULL, 0));
+    lua_pushinteger(
+        L, (lua_Integer)relics_neighbours(core, entity->live_id, type, direction, NULL, 0));
     return 1;
 }
 
@@ -117,9 +120,9 @@ static int world_for_each(lua_State *L) {
     const relics_entity *targets = rlua_push_neighbours(L, source, type, RELICS_OUT, &count);
     for (size_t i = 0; i < count; i++) {
         const relics_world *core = rlua_core(L, world);
-        if (relics_has_edge(core, source->key, type, targets[i])) {
+        if (relics_has_edge(core, source->live_id, type, targets[i])) {
             lua_pushvalue(L, 4);
-            rlua_push_view(L, world, type, source->key, targets[i], RL_SEE_PENDING_DELETE);
+            rlua_push_view(L, world, type, source->live_id, targets[i], RL_SEE_PENDING_DELETE);
             lua_call(L, 1, 0);
         }
     }

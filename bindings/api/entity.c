@@ -18,7 +18,7 @@ static int entity_id(lua_State *L) {
 }
 
 static bool is_alive(const rlua_entity *entity) {
-    return entity->world->core && relics_alive(entity->world->core, entity->key);
+    return entity->world->core && relics_alive(entity->world->core, entity->live_id);
 }
 
 /* entity:alive() -> boolean */
@@ -72,12 +72,12 @@ static bool find_from_arguments(lua_State *L, const rlua_entity *entity, rl_comp
                        "%s is a component, so nothing may follow it; got %s", type->name->text,
                        rlua_describe(L, 3));
         }
-        target = rlua_check_entity_of(L, 3, entity->world)->key;
+        target = rlua_check_entity_of(L, 3, entity->world)->live_id;
         if (!target) {
             return false;
         }
     }
-    return rl_locate(core, entity->key, type, target, RL_SEE_CURRENT, ref);
+    return rl_locate(core, entity->live_id, type, target, RL_SEE_CURRENT, ref);
 }
 
 /* entity:has(type, [target]) -> boolean */
@@ -85,9 +85,9 @@ static int entity_has(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     const relics_type *type = rlua_check_storable(L, 2)->core;
     const rl_store *store = &rlua_core(L, entity->world)->store;
-    const rl_entity_record *record = rl_record_find(store, entity->key);
+    const rl_entity_record *record = rl_record_find(store, entity->live_id);
     rl_component_ref ref;
-    if (RL_LIKELY(record && rl_table_tells(record, type) && lua_gettop(L) == 2)) {
+    if (RL_LIKELY(record && rl_signature_suffices(record, type) && lua_gettop(L) == 2)) {
         lua_pushboolean(L, rl_signature_find(rl_table_of(store, record), type, 0) != NULL);
     } else {
         lua_pushboolean(L, find_from_arguments(L, entity, &ref));
@@ -115,13 +115,13 @@ static int entity_get(lua_State *L) {
 static inline void check_component(lua_State *L, const rlua_entity *entity, const rlua_type *type,
                                    rl_component_ref *ref) {
     const relics_world *core = rlua_core(L, entity->world);
-    if (RL_LIKELY(rl_locate(core, entity->key, type->core, 0, RL_SEE_PENDING_DELETE, ref))) {
+    if (RL_LIKELY(rl_locate(core, entity->live_id, type->core, 0, RL_SEE_PENDING_DELETE, ref))) {
         return;
     }
-    if (!entity->key) {
-        rlua_dead(L, entity);
+    if (!entity->live_id) {
+        rlua_raise_dead(L, entity);
     }
-    rlua_raise(L, rl_missing(core, entity->key, type->core));
+    rlua_raise(L, rl_missing(core, entity->live_id, type->core));
 }
 
 /* entity:read(type, field...) -> value... */
@@ -136,12 +136,12 @@ static int entity_read(lua_State *L) {
     check_component(L, entity, type, &ref);
     for (int key = 3; key <= top; key++) {
         const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, key));
-        if (field && rlua_is_plain(field)) {
-            rlua_push_plain(L, field->kind, rl_ref_cell(&ref, field->column));
+        if (field && rlua_is_scalar(field)) {
+            rlua_push_scalar(L, field->kind, rl_ref_cell(&ref, field->column));
             continue;
         }
-        if (field || !rlua_push_edge_end(L, entity->world, type, &ref, key)) {
-            rlua_push_whole(L, entity->world, &ref, rlua_check_field(L, type->shape, key));
+        if (field || !rlua_push_endpoint(L, entity->world, type, &ref, key)) {
+            rlua_push_stored_field(L, entity->world, &ref, rlua_check_field(L, type->shape, key));
         }
         if (key < top) {
             /* Pushing may have run a finalizer that moved the row. */
@@ -179,9 +179,9 @@ static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity
     rlua_core(L, world);
     uint32_t temp_refs = rlua_temp_refs_begin(world);
     for (int i = 0; i < count; i++) {
-        rlua_edge_end(L, type, 3 + 2 * i, true);
+        rlua_edge_endpoint(L, type, 3 + 2 * i, true);
         fields[i] = rlua_check_field(L, type->shape, 3 + 2 * i);
-        rlua_check_whole(L, 4 + 2 * i, world, type->core->name->text, fields[i],
+        rlua_check_cells(L, 4 + 2 * i, world, type->core->name->text, fields[i],
                          data + fields[i]->offset);
     }
     rl_component_ref ref;
@@ -201,13 +201,13 @@ static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
     rl_number values[FEW_FIELDS];
     rl_component_ref ref;
     if (top % 2 || count > FEW_FIELDS || type->core->watchers ||
-        !rl_locate(core, entity->key, type->core, 0, RL_SEE_PENDING_DELETE, &ref)) {
+        !rl_locate(core, entity->live_id, type->core, 0, RL_SEE_PENDING_DELETE, &ref)) {
         return false;
     }
     for (int i = 0; i < count; i++) {
         fields[i] = rlua_field_by_key(type->shape, lua_topointer(L, 3 + 2 * i));
         if (!fields[i] || fields[i]->count ||
-            !rlua_to_plain(L, 4 + 2 * i, fields[i]->kind, &values[i])) {
+            !rlua_to_scalar(L, 4 + 2 * i, fields[i]->kind, &values[i])) {
             return false;
         }
     }
@@ -233,9 +233,9 @@ static int store_values(lua_State *L, bool patch) {
     rlua_world *world = entity->world;
     rlua_value_args values;
     rlua_check_value_args(L, world, 2, lua_gettop(L), false, &values);
-    relics_entity key = entity->key;
+    relics_entity key = entity->live_id;
     if (!key) {
-        rlua_dead(L, entity);
+        rlua_raise_dead(L, entity);
     }
     RLUA_DO_WITH_TEMP_REFS(world, L, values.temp_refs,
                            rl_set_many(world->core, &key, 1, values.items, values.count, patch));
@@ -259,7 +259,7 @@ static int entity_remove(lua_State *L) {
     rlua_world *world = entity->world;
     rlua_value_args removals;
     rlua_check_removals(L, world, 2, lua_gettop(L), &removals);
-    relics_entity key = entity->key;
+    relics_entity key = entity->live_id;
     RLUA_DO(world->state, L, rl_remove_many(world->core, &key, 1, removals.items, removals.count));
     lua_settop(L, 1);
     return 1;
@@ -269,7 +269,7 @@ static int entity_remove(lua_State *L) {
 static int entity_despawn(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     relics_world *core = rlua_core(L, entity->world);
-    RLUA_DO(entity->world->state, L, relics_despawn(core, entity->key));
+    RLUA_DO(entity->world->state, L, relics_despawn(core, entity->live_id));
     return 0;
 }
 

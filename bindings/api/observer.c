@@ -40,8 +40,8 @@ static void push_event(lua_State *L, rlua_world *world, const relics_notice *not
 static bool push_change(lua_State *L, rlua_world *world, const relics_notice *notice) {
     const rlua_field *field = &rlua_type_of(L, notice->type)->shape->fields[notice->field];
     lua_pushstring(L, field->name);
-    rlua_push_copy(L, world, field, notice->before);
-    rlua_push_copy(L, world, field, notice->after);
+    rlua_push_struct_field(L, world, field, notice->before);
+    rlua_push_struct_field(L, world, field, notice->after);
     return field->kind != RELICS_ANY || !lua_rawequal(L, -1, -2);
 }
 
@@ -59,7 +59,7 @@ static void push_component(lua_State *L, rlua_world *world, const relics_notice 
     } else {
         rlua_push_value(L, world, notice->type, notice->value);
         if (notice->target) {
-            rlua_set_ends(L, world, notice->entity, notice->target);
+            rlua_set_endpoints(L, world, notice->entity, notice->target);
         }
         lua_pushboolean(L, notice->despawning);
     }

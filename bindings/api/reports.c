@@ -96,11 +96,11 @@ static int compare_type_names(const void *a, const void *b) {
 }
 
 const relics_type **rlua_push_types_of(lua_State *L, const rlua_entity *entity, size_t *count) {
-    size_t capacity = relics_types_of(rlua_core(L, entity->world), entity->key, NULL, 0);
+    size_t capacity = relics_types_of(rlua_core(L, entity->world), entity->live_id, NULL, 0);
     const relics_type **types =
         (const relics_type **)lua_newuserdatauv(L, capacity * sizeof(void *), 0);
     /* Allocating may have run a finalizer that changed the entity. */
-    *count = relics_types_of(rlua_core(L, entity->world), entity->key, types, capacity);
+    *count = relics_types_of(rlua_core(L, entity->world), entity->live_id, types, capacity);
     *count = *count < capacity ? *count : capacity;
     qsort((void *)types, *count, sizeof(void *), compare_type_names);
     return types;
@@ -126,8 +126,8 @@ static void push_fields(lua_State *L, const rlua_entity *entity, const relics_ty
                         relics_entity target) {
     rl_component_ref ref;
     lua_newtable(L);
-    if (!rl_locate(rlua_core(L, entity->world), entity->key, type, target, RL_SEE_PENDING_DELETE,
-                   &ref)) {
+    if (!rl_locate(rlua_core(L, entity->world), entity->live_id, type, target,
+                   RL_SEE_PENDING_DELETE, &ref)) {
         return;
     }
     const rlua_shape *shape = rlua_push_value_at(L, entity->world, &ref)->shape;
@@ -162,15 +162,15 @@ static void push_edges(lua_State *L, const rlua_entity *entity, const relics_typ
 static int entity_export(lua_State *L) {
     const rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
     const rl_entity_record *record =
-        rl_record_find(&rlua_core(L, entity->world)->store, entity->key);
+        rl_record_find(&rlua_core(L, entity->world)->store, entity->live_id);
     if (!record || !rl_record_is_readable(record)) {
-        rlua_dead(L, entity);
+        rlua_raise_dead(L, entity);
     }
     size_t count;
     const relics_type **types = rlua_push_types_of(L, entity, &count);
     lua_createtable(L, 0, 4);
     rlua_set_integer(L, "id", entity->id);
-    lua_pushstring(L, relics_prefab_of(rlua_core(L, entity->world), entity->key));
+    lua_pushstring(L, relics_prefab_of(rlua_core(L, entity->world), entity->live_id));
     lua_setfield(L, -2, "prefab");
     lua_newtable(L);
     lua_newtable(L);

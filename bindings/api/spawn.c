@@ -62,7 +62,7 @@ static int world_spawn(lua_State *L) {
     lua_settop(L, handle);
     check_spawned(L, world, status);
     rlua_assign_handle(L, world, id);
-    rlua_finish(L, world, LUA_OK);
+    rlua_flush_and_raise(L, world, LUA_OK);
     return 1;
 }
 
@@ -117,7 +117,7 @@ static int world_spawn_many(lua_State *L) {
     rlua_temp_refs_end(world, values.temp_refs);
     if (staged) {
         status = status == RELICS_OK ? rl_stage_reserve_rows(core) : status;
-        rl_scope_end(core); /* This does not commit; rlua_finish() does. */
+        rl_scope_end(core); /* This does not commit; rlua_flush_and_raise() does. */
     }
     check_spawned(L, world, status);
 
@@ -126,7 +126,7 @@ static int world_spawn_many(lua_State *L) {
         rl_scope_begin(core);
         int result = rlua_protect(L, run_init, &(spawned_batch){world, ids, count}, 1);
         rl_scope_end(core);
-        rlua_finish(L, world, result);
+        rlua_flush_and_raise(L, world, result);
     }
     return 0;
 }
@@ -140,12 +140,12 @@ static void copy_lua_tables(lua_State *L, const rlua_entity *clone, const relics
     for (uint32_t column = 0; column < type->schema.column_count; column++) {
         rl_component_ref ref;
         if (type->schema.columns[column].kind != RELICS_ANY ||
-            !rl_locate(world->core, clone->key, type, target, RL_SEE_PENDING_DELETE, &ref) ||
+            !rl_locate(world->core, clone->live_id, type, target, RL_SEE_PENDING_DELETE, &ref) ||
             (ref.box && ref.box->refs > 1)) {
             continue;
         }
         if (!(rl_any_in(rl_ref_cell(&ref, column)) & RL_ANY_TEMPLATE)) {
-            rlua_own_copy(L, world, &ref, column);
+            rlua_unshare_cell(L, world, &ref, column);
             lua_pop(L, 1);
         }
     }
@@ -181,7 +181,7 @@ static void make_clone(lua_State *L, void *argument) {
     if (!rl_despawn_reserve(core, 1)) {
         rlua_raise(L, rl_no_memory(core->registry));
     }
-    RLUA_DO(world->state, L, relics_clone(core, original->key, &id));
+    RLUA_DO(world->state, L, relics_clone(core, original->live_id, &id));
     if (rlua_protect(L, copy_all_lua_tables, rlua_assign_handle(L, world, id), 0) != LUA_OK) {
         relics_despawn(core, id);
         lua_error(L);
@@ -191,8 +191,8 @@ static void make_clone(lua_State *L, void *argument) {
 /* entity:clone() -> entity */
 static int entity_clone(lua_State *L) {
     rlua_entity *entity = rlua_check(L, 1, RLUA_ENTITY);
-    if (!relics_alive(rlua_core(L, entity->world), entity->key)) {
-        rlua_dead(L, entity);
+    if (!relics_alive(rlua_core(L, entity->world), entity->live_id)) {
+        rlua_raise_dead(L, entity);
     }
     rlua_run_locked(L, entity->world, make_clone, entity, 0);
     return 1;
@@ -252,7 +252,7 @@ static void list_values(lua_State *L, void *argument) {
         rlua_value *value = rlua_push_value(L, world, stored.box->type, stored.box->data);
         memcpy(rlua_given(value), given, fields * sizeof(bool));
         if (stored.target) {
-            rlua_set_ends(L, world, 0, stored.target);
+            rlua_set_endpoints(L, world, 0, stored.target);
         }
         lua_rawseti(L, 2, (lua_Integer)i + 1);
     }
@@ -268,7 +268,7 @@ static int world_get_prefab(lua_State *L) {
     int result = rlua_protect(L, list_values, &retained, 1);
     rl_box_release(retained.core, retained.box);
     rl_unlock(retained.core);
-    rlua_finish(L, world, result);
+    rlua_flush_and_raise(L, world, result);
     return 1;
 }
 

@@ -65,7 +65,7 @@ static bool can_skip_each(const rlua_system *system, relics_world *core) {
     rl_plan *plan = system->query->core->plan;
     /* A save records when a `changed` query last ran, so such a query is never skipped. */
     return !plan->has_changed && rl_plan_refresh(core, plan) == RELICS_OK && !plan->driving_term &&
-           !plan->matches.count;
+           !plan->tables.count;
 }
 
 static relics_status run_system(void *context, relics_world *core, double dt) {

@@ -109,10 +109,10 @@ static walk_call *push_call(lua_State *L, rlua_world *world, int index, const ch
 }
 
 static relics_entity check_exists(lua_State *L, const rlua_entity *entity) {
-    if (!entity->key) {
-        rlua_dead(L, entity);
+    if (!entity->live_id) {
+        rlua_raise_dead(L, entity);
     }
-    return entity->key;
+    return entity->live_id;
 }
 
 /* Finds a path to `goal`, or if that is NULL, every entity that can be reached. */

@@ -73,7 +73,7 @@ static int world_close(lua_State *L) {
         return 0;
     }
     /* The world is busy: raise the core's error for that. */
-    RLUA_DO(world->state, L, rl_world_idle(world->core, "close the world"));
+    RLUA_DO(world->state, L, rl_world_require_idle(world->core, "close the world"));
     return 0;
 }
 
@@ -160,7 +160,7 @@ static int world_defer(lua_State *L) {
     rl_scope_begin(core);
     int result = rlua_protect(L, call_deferred, NULL, lua_gettop(L) - 1);
     rl_scope_end(core);
-    rlua_finish(L, world, result);
+    rlua_flush_and_raise(L, world, result);
     return lua_gettop(L) - 1;
 }
 

@@ -16,7 +16,7 @@ static void run_search(lua_State *L, void *argument) {
     search *call = argument;
     rlua_loop *loop = &call->loop;
     rlua_loop_begin_unseen(L, loop, 1);
-    if (loop->tests) {
+    if (loop->has_predicates) {
         lua_getiuservalue(L, 1, RLUA_QUERY_WHERE);
         rlua_loop_push_cursors(L, loop, 0);
     }
@@ -25,7 +25,7 @@ static void run_search(lua_State *L, void *argument) {
         for (uint32_t row = loop->core.first;
              !call->first && row < loop->core.first + loop->core.count; row++) {
             if ((!rlua_loop_seek(loop, row) && call->current) ||
-                (loop->tests && !rlua_loop_passes(L, loop, 2, 3))) {
+                (loop->has_predicates && !rlua_loop_passes(L, loop, 2, 3))) {
                 continue;
             }
             if (!call->found) {
@@ -41,7 +41,7 @@ static void run_search(lua_State *L, void *argument) {
 static void search_matches(lua_State *L, int index, search *call) {
     rlua_world *world = rlua_check_query(L, index)->world;
     lua_pushvalue(L, index);
-    rlua_loop_drive(L, world, &call->loop, run_search, 1);
+    rlua_loop_run_locked(L, world, &call->loop, run_search, 1);
 }
 
 rl_entities *rlua_push_matches(lua_State *L, int index, bool current) {
@@ -95,7 +95,7 @@ static int query_first(lua_State *L) {
 /* query:contains(entity) -> boolean */
 static int query_contains(lua_State *L) {
     const rlua_query *query = rlua_check_query(L, 1);
-    relics_entity entity = rlua_check_entity_of(L, 2, query->world)->key;
+    relics_entity entity = rlua_check_entity_of(L, 2, query->world)->live_id;
     bool contains = false;
     RLUA_DO(query->world->state, L, relics_query_contains(query->core, entity, &contains));
     lua_pushboolean(L, contains);

@@ -97,7 +97,7 @@ uint32_t rlua_column_position(lua_State *L, const rlua_column *column) {
 
 static void push_value(lua_State *L, rlua_column *column, uint32_t at) {
     rlua_column_run run = rlua_check_run(L, column, at, 1);
-    rlua_push_stored(L, column->world, &run.ref, column->field->column + column->element);
+    rlua_push_stored_cell(L, column->world, &run.ref, column->field->column + column->element);
 }
 
 /* __index: a number reads a value, and any other key finds a method in the upvalue, a Lua table. */
@@ -153,7 +153,7 @@ int rlua_column_to_table(lua_State *L) {
         }
         rlua_column_run run = rlua_check_run(L, column, at, column->count - at);
         for (size_t i = 0; i < run.count; i++) {
-            rlua_push_plain(L, column->field->kind, run.data + i * column->field->size);
+            rlua_push_scalar(L, column->field->kind, run.data + i * column->field->size);
             lua_rawseti(L, -2, ++at);
         }
     }

@@ -65,13 +65,13 @@ static int cursor_index(lua_State *L) {
     if (!column) {
         return read_uncached(L, cursor, key);
     }
-    rlua_push_plain(L, column->kind, rl_cell_at(column, cursor->loop->row));
+    rlua_push_scalar(L, column->kind, rl_cell_at(column, cursor->loop->row));
     return 1;
 }
 
 static RL_NOINLINE const rl_column *uncached_column(const rlua_cursor *cursor, const void *key) {
     const rlua_field *field = bound_field(cursor, key);
-    return field && rlua_is_plain(field) ? &cursor->columns[field->column] : NULL;
+    return field && rlua_is_scalar(field) ? &cursor->columns[field->column] : NULL;
 }
 
 static int cursor_newindex(lua_State *L) {
@@ -81,7 +81,7 @@ static int cursor_newindex(lua_State *L) {
     rlua_loop *loop = cursor->loop;
     column = column ? column : uncached_column(cursor, key);
     rl_number value;
-    if (!column || cursor->type->core->watchers || !rlua_to_plain(L, 3, column->kind, &value)) {
+    if (!column || cursor->type->core->watchers || !rlua_to_scalar(L, 3, column->kind, &value)) {
         return rlua_view_newindex(L, cursor->type);
     }
     rl_write_unwatched(loop->world->core, rl_cell_at(column, loop->row), &value, column->size);

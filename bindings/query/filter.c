@@ -32,7 +32,7 @@ relics_entity rlua_member_at(lua_State *L, int index, lua_Integer n, const rlua_
                    rlua_describe(L, -1));
     }
     lua_pop(L, 1);
-    return entity->key;
+    return entity->live_id;
 }
 
 /* Replaces the index or array on top of the stack with a list of its members. */

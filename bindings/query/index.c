@@ -100,7 +100,7 @@ static int index_count(lua_State *L) {
 /* index:contains(entity) -> boolean */
 static int index_contains(lua_State *L) {
     const rlua_entity *entity = rlua_check_entity_of(L, 2, check_index(L, 1)->world);
-    lua_pushboolean(L, entity->key && rlua_index_contains(L, 1, entity->key));
+    lua_pushboolean(L, entity->live_id && rlua_index_contains(L, 1, entity->live_id));
     return 1;
 }
 
@@ -137,10 +137,10 @@ static const rlua_field *key_field(lua_State *L, const rlua_index *index) {
 static bool check_key(lua_State *L, const rlua_index *index, void *key) {
     const rlua_field *field = key_field(L, index);
     if (rl_kind_is_number(field->kind) && lua_type(L, 2) == LUA_TNUMBER) {
-        return rlua_to_plain(L, 2, field->kind, key);
+        return rlua_to_scalar(L, 2, field->kind, key);
     }
     if (field->kind == RELICS_ENTITY && rlua_test(L, 2, RLUA_ENTITY)) {
-        relics_entity entity = rlua_check_entity_of(L, 2, index->world)->key;
+        relics_entity entity = rlua_check_entity_of(L, 2, index->world)->live_id;
         memcpy(key, &entity, sizeof entity);
         return entity != 0;
     }
@@ -319,8 +319,8 @@ static int world_index(lua_State *L) {
     for (; lua_next(L, 3); lua_pop(L, 1)) {
         rl_nearest_offer(&nearest, lua_tostring(L, -2));
     }
-    rlua_raise(L,
-               rl_unknown(world->core->registry, RELICS_ERR_UNKNOWN_NAME, "index", NULL, &nearest));
+    rlua_raise(L, rl_fail_unknown(world->core->registry, RELICS_ERR_UNKNOWN_NAME, "index", NULL,
+                                  &nearest));
 }
 
 void rlua_open_indexes(lua_State *L, rlua_state *state) {

@@ -198,7 +198,7 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
         if (!rlua_loop_seek(loop, loop->next++)) {
             continue;
         }
-        if (!loop->tests) {
+        if (!loop->has_predicates) {
             return true;
         }
         luaL_checkstack(L, RELICS_MAX_YIELDS + LUA_MINSTACK, NULL);

@@ -19,7 +19,7 @@ void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list)
 
 void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index) {
     rlua_query *query = rlua_check_query(L, index);
-    loop->tests = query->where_count != 0;
+    loop->has_predicates = query->where_count != 0;
     if (!query->has_sets) {
         rlua_ok(L, rl_loop_begin(&loop->core, query->core));
         attach_query(loop, query);
@@ -47,7 +47,7 @@ static void bind_cursor(rlua_cursor *cursor, const rl_column *columns) {
     uint32_t count = 0;
     for (uint32_t i = 0; columns && i < shape->field_count && count < RLUA_CACHED_FIELDS; i++) {
         const rlua_field *field = &shape->fields[i];
-        if (rlua_is_plain(field)) {
+        if (rlua_is_scalar(field)) {
             cursor->cached[count++] = (rlua_cached_field){field->key, columns[field->column]};
         }
     }
@@ -58,12 +58,12 @@ static void bind_cursor(rlua_cursor *cursor, const rl_column *columns) {
 
 void rlua_loop_bind_cursors(rlua_loop *loop) {
     const rl_loop *core = &loop->core;
-    loop->plain = true;
+    loop->yields_only_cursors = true;
     for (uint32_t i = 0; i < loop->yield_count; i++) {
         rlua_cursor *cursor = loop->cursors[i];
         bool in_columns = core->columns[i] >= 0;
-        loop->plain =
-            loop->plain && in_columns && !rlua_is_tag(rl_yield(core->query->plan, i)->type);
+        loop->yields_only_cursors = loop->yields_only_cursors && in_columns &&
+                                    !rlua_is_tag(rl_yield(core->query->plan, i)->type);
         if (loop->has_cursors) {
             bind_cursor(cursor, in_columns && loop->locked ? core->table->columns + core->columns[i]
                                                            : NULL);
@@ -110,7 +110,7 @@ void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
         }
     }
     if (count && !owner) {
-        loop->anchor = rlua_hold_always(L, loop->world, -1);
+        loop->anchor = rlua_hold_unlimited(L, loop->world, -1);
     }
     for (int i = 0; i < count; i++) {
         loop->cursors[i]->loop = loop;
@@ -172,12 +172,13 @@ void rlua_loop_end(rlua_loop *loop) {
     }
 }
 
-void rlua_loop_drive(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body, int count) {
+void rlua_loop_run_locked(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body,
+                          int count) {
     relics_world *core = rlua_core(L, world);
     rl_lock(core);
     loop->locked = true;
     int result = rlua_protect(L, body, loop, count);
     rlua_loop_end(loop);
     rl_unlock(core);
-    rlua_finish(L, world, result);
+    rlua_flush_and_raise(L, world, result);
 }

@@ -99,7 +99,7 @@ rlua_world *rlua_index_world(lua_State *L, int index);
 /* ---- loop.c ---- */
 
 /* A script's loop: a core loop, its current row, and the cursors that follow that row. It is a
- * userdata for `iter`, and lives on the C stack for rlua_loop_drive(). */
+ * userdata for `iter`, and lives on the C stack for rlua_loop_run_locked(). */
 struct rlua_loop {
     uint64_t tag;         /* RLUA_TAG(RLUA_LOOP), if it is a userdata. */
     uint32_t row;         /* The current row, in the span's table. */
@@ -115,17 +115,18 @@ struct rlua_loop {
     bool begun;        /* `core` has begun, and holds a reference to its query until the end. */
     bool ended;        /* rlua_loop_end() has run. */
     bool locked;       /* It holds a lock, so its span and its cursors' columns stay valid. */
-    bool plain;        /* In this span every yielded term is in table columns, and none is a tag. */
-    bool has_cursors;  /* `cursors` is filled in, and Lua keeps them alive. */
-    uint32_t yield_count;                    /* How many values a row yields after its entity. */
+    bool yields_only_cursors; /* In this span every yielded term is in table columns, and none is a
+                                 tag. */
+    bool has_cursors;         /* `cursors` is filled in, and Lua keeps them alive. */
+    uint32_t yield_count;     /* How many values a row yields after its entity. */
     rlua_cursor *cursors[RELICS_MAX_YIELDS]; /* One for each yielded term. */
     /* If the loop is not a userdata, a reference that keeps the cursors alive until it ends. */
     relics_any anchor;
-    bool has_stepped;  /* For `iter`: its function has been called. */
-    bool in_for;       /* A `for` will close the loop, so it may hold a lock between steps. */
-    bool suspended;    /* It gave up its lock because its coroutine stopped. */
-    bool tests;        /* Each row must pass the query's predicates. */
-    lua_State *thread; /* The coroutine that runs the `for`; NULL for the main thread or none. */
+    bool has_stepped;    /* For `iter`: its function has been called. */
+    bool in_for;         /* A `for` will close the loop, so it may hold a lock between steps. */
+    bool suspended;      /* It gave up its lock because its coroutine stopped. */
+    bool has_predicates; /* Each row must pass the query's predicates. */
+    lua_State *thread;   /* The coroutine that runs the `for`; NULL for the main thread or none. */
     rlua_loop *next_coroutine_loop; /* The next in the world's `coroutine_loops`. */
 };
 
@@ -167,7 +168,7 @@ static inline void rlua_loop_push_row(lua_State *L, const rlua_loop *loop, int h
         lua_pop(L, 1);
         rlua_push_handle(L, loop->world, loop->entity);
     }
-    if (RL_LIKELY(loop->plain)) {
+    if (RL_LIKELY(loop->yields_only_cursors)) {
         int step = cursors < LUA_REGISTRYINDEX ? -1 : 1;
         for (uint32_t i = 0; i < loop->yield_count; i++, cursors += step) {
             lua_pushvalue(L, cursors);
@@ -185,7 +186,7 @@ bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors);
 static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
     loop->row = row;
     loop->entity = loop->core.table->entities[row];
-    return rl_loop_undisturbed(&loop->core) ||
+    return rl_loop_span_unchanged(&loop->core) ||
            rl_still_matches(loop->world->core, loop->core.query->plan, loop->entity);
 }
 
@@ -195,7 +196,8 @@ void rlua_loop_end(rlua_loop *loop);
 
 /* As rlua_run_locked(), with `loop` as the argument of `body`. The loop is zeroed C memory. The
  * body begins it, and this ends it, even if the body raises. */
-void rlua_loop_drive(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body, int count);
+void rlua_loop_run_locked(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body,
+                          int count);
 
 /* ---- iter.c ---- */
 

@@ -15,7 +15,7 @@ static rlua_term read_term(lua_State *L, int index) {
 }
 
 relics_entity rlua_term_other(lua_State *L, const rlua_entity *entity) {
-    return rlua_may_live(L, entity) ? entity->id : entity->id | RL_DEAD_TARGET;
+    return rlua_exists_or_revivable(L, entity) ? entity->id : entity->id | RL_DEAD_TARGET;
 }
 
 relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world) {

@@ -137,7 +137,7 @@ static int scripts_forward(lua_State *L) {
 /* checkIdle(world, what) */
 static int scripts_check_idle(lua_State *L) {
     const rlua_world *world = rlua_check_world(L, 1);
-    RLUA_DO(world->state, L, rl_world_idle(world->core, lua_tostring(L, 2)));
+    RLUA_DO(world->state, L, rl_world_require_idle(world->core, lua_tostring(L, 2)));
     return 0;
 }
 
@@ -154,8 +154,8 @@ static int scripts_raise_unknown(lua_State *L) {
         rl_nearest_offer(&nearest, lua_tostring(L, -1));
         lua_pop(L, 1);
     }
-    rlua_raise(L, rl_unknown(rlua_state_of(L)->registry, RELICS_ERR_UNKNOWN_NAME,
-                             luaL_checkstring(L, 1), NULL, &nearest));
+    rlua_raise(L, rl_fail_unknown(rlua_state_of(L)->registry, RELICS_ERR_UNKNOWN_NAME,
+                                  luaL_checkstring(L, 1), NULL, &nearest));
 }
 
 /* indexes(world) -> the Lua table in which the world keeps its indexes by name, not a copy */

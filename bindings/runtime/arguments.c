@@ -51,8 +51,8 @@ static _Noreturn void raise_unknown(lua_State *L, const char *kind, const char *
     for (; *names; names++) {
         rl_nearest_offer(&nearest, *names);
     }
-    rlua_raise(
-        L, rl_unknown(rlua_state_of(L)->registry, RELICS_ERR_BAD_ARGUMENT, kind, owner, &nearest));
+    rlua_raise(L, rl_fail_unknown(rlua_state_of(L)->registry, RELICS_ERR_BAD_ARGUMENT, kind, owner,
+                                  &nearest));
 }
 
 /* The index among `names` of the string on top of the stack, or -1. */

@@ -57,7 +57,7 @@ rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity e
         lua_pushvalue(L, -2);
         lua_rawseti(L, -2, relics_slot_of(entity));
         lua_pop(L, 1);
-        handle->key = entity;
+        handle->live_id = entity;
         handle->prefab = rl_prefab_of(world->core, record);
         rl_record_mark_handle(record);
     }
@@ -74,7 +74,7 @@ rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity ent
     rlua_new_handle(L, world, entity);
     /* A finalizer may just have despawned the entity, or made a handle for it. */
     rlua_entity *handle = rlua_assign_handle(L, world, entity);
-    if (handle->key) {
+    if (handle->live_id) {
         return handle;
     }
     lua_pop(L, 1);
@@ -143,7 +143,7 @@ void rlua_check_target(lua_State *L, const rlua_entity *target, const rlua_world
     }
 }
 
-_Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity) {
+_Noreturn void rlua_raise_dead(lua_State *L, const rlua_entity *entity) {
     rlua_error(L, RELICS_ERR_DEAD_ENTITY, "entity %I was despawned", (lua_Integer)entity->id);
 }
 
@@ -154,10 +154,10 @@ rlua_entity *rlua_push_revivable(lua_State *L, const rlua_world *world, relics_e
     return lua_touserdata(L, -1);
 }
 
-bool rlua_may_live(lua_State *L, const rlua_entity *handle) {
+bool rlua_exists_or_revivable(lua_State *L, const rlua_entity *handle) {
     bool revivable = rlua_push_revivable(L, handle->world, handle->id) == handle;
     lua_pop(L, 1);
-    return handle->key || revivable;
+    return handle->live_id || revivable;
 }
 
 /* Stores the handle at stack index 2 in the Lua table at 1, under its id. */
@@ -171,7 +171,7 @@ void rlua_entity_died(void *world, uint32_t slot) {
     lua_State *ref_stack = owner->ref_stack;
     int top = lua_gettop(ref_stack);
     if (lua_rawgeti(ref_stack, RLUA_WORLD_HANDLES, slot) == LUA_TUSERDATA) {
-        ((rlua_entity *)lua_touserdata(ref_stack, -1))->key = 0;
+        ((rlua_entity *)lua_touserdata(ref_stack, -1))->live_id = 0;
         lua_pushnil(ref_stack);
         lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, slot);
         /* A memory error is ignored: the handle then stays dead after a load. */
@@ -200,5 +200,5 @@ void relics_lua_push_entities(lua_State *L, relics_world *world, const relics_en
 
 relics_entity relics_lua_check_entity(lua_State *L, int index, relics_world *world) {
     rlua_core(L, ((rlua_entity *)rlua_check(L, index, RLUA_ENTITY))->world);
-    return rlua_check_entity_of(L, index, world->binding.context)->key;
+    return rlua_check_entity_of(L, index, world->binding.context)->live_id;
 }

@@ -125,7 +125,7 @@ relics_status rlua_flush(lua_State *L, rlua_world *world) {
     return status;
 }
 
-void rlua_finish(lua_State *L, rlua_world *world, int result) {
+void rlua_flush_and_raise(lua_State *L, rlua_world *world, int result) {
     relics_status status = rlua_flush(L, world);
     if (result != LUA_OK) {
         lua_error(L);
@@ -138,7 +138,7 @@ void rlua_run_locked(lua_State *L, rlua_world *world, rlua_body body, void *argu
     rl_lock(core);
     int result = rlua_protect(L, body, argument, count);
     rl_unlock(core);
-    rlua_finish(L, world, result);
+    rlua_flush_and_raise(L, world, result);
 }
 
 typedef struct guard {

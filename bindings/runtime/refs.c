@@ -33,7 +33,7 @@ relics_any rlua_hold(lua_State *L, rlua_world *world, int index) {
     return rlua_hold_in(L, &core->heap, &core->anys, index);
 }
 
-relics_any rlua_hold_always(lua_State *L, rlua_world *world, int index) {
+relics_any rlua_hold_unlimited(lua_State *L, rlua_world *world, int index) {
     index = lua_absindex(L, index);
     relics_world *core = open_core(L, world);
     /* A copy of the heap is used, because a limit bypass would stay in force after an error. */

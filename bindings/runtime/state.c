@@ -32,7 +32,7 @@ void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const 
     lua_pop(L, 1);
 }
 
-_Noreturn void rlua_closing(lua_State *L) {
+_Noreturn void rlua_raise_closing(lua_State *L) {
     rlua_error(L, RELICS_ERR_CLOSED, "the Lua state is closing");
 }
 
@@ -44,7 +44,7 @@ rlua_state *rlua_state_of(lua_State *L) {
         state = rlua_state_find(L);
     }
     if (!state || !state->registry) {
-        rlua_closing(L);
+        rlua_raise_closing(L);
     }
     return state;
 }

@@ -97,7 +97,7 @@ static inline void rlua_set_integer(lua_State *L, const char *key, uint64_t valu
 void rlua_add_functions(lua_State *L, const rlua_state *state, int table, const luaL_Reg *list);
 
 /* Raises the `closed` error for a Lua state that is closing. */
-_Noreturn void rlua_closing(lua_State *L);
+_Noreturn void rlua_raise_closing(lua_State *L);
 
 /* errors.c: coded errors, which read "FILE:LINE: relics[CODE]: MESSAGE". */
 

@@ -39,7 +39,7 @@ static void on_closed(void *context) {
     rlua_loops_abandon(world, true);
     release_anchor(world);
     for (lua_pushnil(ref_stack); lua_next(ref_stack, RLUA_WORLD_HANDLES);) {
-        ((rlua_entity *)lua_touserdata(ref_stack, -1))->key = 0;
+        ((rlua_entity *)lua_touserdata(ref_stack, -1))->live_id = 0;
         lua_pop(ref_stack, 1);
         lua_pushnil(ref_stack);
         lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, lua_tointeger(ref_stack, -2));
@@ -77,7 +77,7 @@ void rlua_world_attach(rlua_world *world, relics_world *core) {
                                  .closed = on_closed,
                                  .snapshot = rlua_host_snapshot,
                                  .restore = rlua_host_restore};
-    core->anys.forget = forget_held;
+    core->anys.on_free = forget_held;
     core->anys.context = world;
     world->next = world->state->worlds;
     if (world->next) {
@@ -93,7 +93,7 @@ void rlua_world_detach(rlua_world *world) {
     rl_map_free(&core->heap, &world->suspended);
     release_anchor(world);
     core->binding = (rl_binding){0};
-    core->anys.forget = NULL;
+    core->anys.on_free = NULL;
     *(world->previous ? &world->previous->next : &world->state->worlds) = world->next;
     if (world->next) {
         world->next->previous = world->previous;

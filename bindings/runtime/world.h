@@ -99,7 +99,7 @@ typedef struct rlua_entity {
     rlua_world *world; /* The world that the entity is or was in. */
     /* The id while the entity exists, and zero once it is gone. Give the core this and not `id`,
      * which a load can reuse for another entity. */
-    relics_entity key;
+    relics_entity live_id;
     relics_entity id; /* The id that scripts and messages show, even once the entity is gone. */
     uint32_t prefab;  /* The number of the entity's prefab, from 1; zero for none. */
 } rlua_entity;
@@ -137,14 +137,14 @@ rlua_entity *rlua_check_entity_or_id(lua_State *L, int index, rlua_world *world)
 void rlua_check_target(lua_State *L, const rlua_entity *target, const rlua_world *world);
 
 /* Raises dead_entity for a handle. */
-_Noreturn void rlua_dead(lua_State *L, const rlua_entity *entity);
+_Noreturn void rlua_raise_dead(lua_State *L, const rlua_entity *entity);
 
 /* Pushes the dead handle that loading `id` would revive, or pushes nil and returns NULL. */
 rlua_entity *rlua_push_revivable(lua_State *L, const rlua_world *world, relics_entity id);
 
 /* Whether a handle's entity exists or a load can revive it. If neither, its id may now belong to
  * another entity. */
-bool rlua_may_live(lua_State *L, const rlua_entity *handle);
+bool rlua_exists_or_revivable(lua_State *L, const rlua_entity *handle);
 
 /* The core's `died` hook: marks the handle of the entity in `slot` as dead. It never raises. */
 void rlua_entity_died(void *world, uint32_t slot);
@@ -157,7 +157,7 @@ relics_any rlua_hold(lua_State *L, rlua_world *world, int index);
 
 /* As rlua_hold(), but ignores the world's memory limit, so that reading a full world still works.
  * The value must not be nil. */
-relics_any rlua_hold_always(lua_State *L, rlua_world *world, int index);
+relics_any rlua_hold_unlimited(lua_State *L, rlua_world *world, int index);
 
 /* Holds the value at `index` in `pool`, and returns its index there. The pool's values are in the
  * Lua table on top of the stack, which it pops. */
@@ -199,7 +199,8 @@ void rlua_temp_refs_end(rlua_world *world, uint32_t mark);
 
 /* protect.c: running Lua code with a world locked. */
 
-/* Runs `body` as rlua_protect() does, with the world locked, and then calls rlua_finish(). */
+/* Runs `body` as rlua_protect() does, with the world locked, and then calls rlua_flush_and_raise().
+ */
 void rlua_run_locked(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count);
 
 /* Commits the stage, unless a scope is open or the world has been closed. It never raises. */
@@ -207,6 +208,6 @@ relics_status rlua_flush(lua_State *L, rlua_world *world);
 
 /* Flushes after a protected call whose Lua status was `result`. It then raises the call's error,
  * which is on top of the stack, or else the commit's. */
-void rlua_finish(lua_State *L, rlua_world *world, int result);
+void rlua_flush_and_raise(lua_State *L, rlua_world *world, int result);
 
 #endif

@@ -61,7 +61,7 @@ int rlua_saves_read_column(lua_State *L) {
  * that Lua can convert the value or refuse it with a reason. */
 static bool to_cell(lua_State *L, relics_kind kind, cell *out) {
     if (kind == RELICS_BOOL) {
-        return lua_isboolean(L, -1) && rlua_to_plain(L, -1, kind, out);
+        return lua_isboolean(L, -1) && rlua_to_scalar(L, -1, kind, out);
     }
     if (!rl_kind_is_float(kind)) {
         return lua_isinteger(L, -1) && rl_store_integer(kind, out, lua_tointeger(L, -1));

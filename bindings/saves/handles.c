@@ -119,7 +119,7 @@ static void transfer_handle(lua_State *L, int handles, rl_load *load, uint32_t s
     if (alive) {
         handle->prefab = prefab;
     } else {
-        handle->key = 0;
+        handle->live_id = 0;
         lua_pushnil(L);
         lua_rawseti(L, handles, slot);
     }
@@ -140,7 +140,7 @@ void rlua_handles_apply(lua_State *L, rlua_world *world, rl_load *load) {
         rl_entity_record *record = rl_record_find(&load->store, handle->id);
         if (record && !(record->state & RL_RECORD_HAS_HANDLE)) {
             rl_record_mark_handle(record);
-            handle->key = handle->id;
+            handle->live_id = handle->id;
             handle->prefab = rl_table_of(&load->store, record)->prefab;
             lua_rawseti(L, handles, relics_slot_of(handle->id));
         }

@@ -65,11 +65,11 @@ static bool read_any(void *context, uint32_t number, relics_kind kind, void *cel
     if (kind == RELICS_ENTITY) {
         const rlua_entity *entity = rlua_test(L, -1, RLUA_ENTITY);
         fits = entity || type == LUA_TNIL;
-        *(relics_entity *)cell = entity && rlua_may_live(L, entity) ? entity->id : 0;
+        *(relics_entity *)cell = entity && rlua_exists_or_revivable(L, entity) ? entity->id : 0;
     } else if (type == LUA_TNUMBER) {
         fits = rlua_convert_number(L, -1, kind, cell);
     } else if (kind != RELICS_STRING) {
-        fits = rlua_to_plain(L, -1, kind, cell);
+        fits = rlua_to_scalar(L, -1, kind, cell);
     } else if (type == LUA_TSTRING) {
         rlua_ok(L, relics_string_create(job->world->state->registry, lua_tostring(L, -1),
                                         lua_rawlen(L, -1), (relics_string **)cell));
@@ -138,7 +138,7 @@ static void each_replacement(lua_State *L, void (*step)(lua_State *L, int table,
 static void build(lua_State *L, void *argument) {
     load_job *job = argument;
     job->L = L;
-    RLUA_CALL(job->status, job->world->state, L, rl_world_idle(job->world->core, "load"));
+    RLUA_CALL(job->status, job->world->state, L, rl_world_require_idle(job->world->core, "load"));
     if (job->status == RELICS_OK) {
         rl_lock(job->world->core); /* Raising an error can run a finalizer. */
         job->locked = true;

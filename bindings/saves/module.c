@@ -10,7 +10,7 @@ rlua_world *rlua_check_idle_world(lua_State *L, const char *what) {
                    what, rlua_describe(L, 1));
     }
     rlua_world *world = rlua_check_world(L, 1);
-    RLUA_DO(world->state, L, rl_world_idle(world->core, what));
+    RLUA_DO(world->state, L, rl_world_require_idle(world->core, what));
     return world;
 }
 

@@ -77,7 +77,7 @@ static rlua_saved_tag tag_of(const packer *p, int index) {
         if (!entity || entity->world != p->world) {
             return RLUA_UNSAVABLE;
         }
-        return entity->key ? RLUA_SAVED_ENTITY : RLUA_SAVED_DEAD;
+        return entity->live_id ? RLUA_SAVED_ENTITY : RLUA_SAVED_DEAD;
     }
     }
 }

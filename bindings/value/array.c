@@ -48,14 +48,14 @@ void rlua_array_push(lua_State *L, int index, uint32_t element) {
     const rlua_array *array = lua_touserdata(L, index);
     const rlua_field *field = array->field;
     if (array->value) {
-        rlua_push_plain(L, field->kind, element_of_value(array, element));
+        rlua_push_scalar(L, field->kind, element_of_value(array, element));
         return;
     }
     rl_component_ref ref;
     push_view(L, index, array);
     rlua_view_ref(L, -1, &ref);
     lua_pop(L, 1);
-    rlua_push_plain(L, field->kind, rl_ref_cell(&ref, field->column + element));
+    rlua_push_scalar(L, field->kind, rl_ref_cell(&ref, field->column + element));
 }
 
 /* The element that the key at stack index 2 names, from 1; zero if there is none. */
@@ -82,7 +82,7 @@ static int array_newindex(lua_State *L) {
     uint32_t element = element_at(L, array);
     lua_settop(L, 3);
     if (!type) {
-        rlua_closing(L);
+        rlua_raise_closing(L);
     }
     if (!element) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "an index into %s.%s must be from 1 to %d, got %s",

@@ -23,7 +23,7 @@ static void call_validator(lua_State *L, void *argument) {
     rlua_push_entity(L, world, call->source);
     rlua_push_entity(L, world, call->edge->target);
     rlua_push_value(L, world, call->edge->type, call->edge->data);
-    rlua_set_ends(L, world, call->source, call->edge->target);
+    rlua_set_endpoints(L, world, call->source, call->edge->target);
     lua_call(L, 3, 2);
     bool has_reason = !lua_isnil(L, -1);
     if (lua_toboolean(L, -2) || (lua_isnil(L, -2) && !has_reason)) {

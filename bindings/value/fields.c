@@ -54,7 +54,7 @@ static uint32_t check_default(lua_State *L, relics_kind kind) {
         }
         field.count = (uint32_t)lua_rawlen(L, 1);
     }
-    rlua_check_whole(L, 1, NULL, "field", &field, cells);
+    rlua_check_cells(L, 1, NULL, "field", &field, cells);
     return field.count;
 }
 

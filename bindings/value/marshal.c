@@ -5,7 +5,7 @@
 
 void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const void *cell) {
     if (kind <= RELICS_BOOL) {
-        rlua_push_plain(L, kind, cell);
+        rlua_push_scalar(L, kind, cell);
     } else if (kind == RELICS_STRING) {
         const relics_string *string;
         memcpy((void *)&string, cell, sizeof(void *));
@@ -19,7 +19,8 @@ void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const voi
     }
 }
 
-void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from) {
+void rlua_push_struct_field(lua_State *L, rlua_world *world, const rlua_field *field,
+                            const void *from) {
     if (!field->count) {
         bool is_template = field->kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE);
         rlua_push_cell(L, world, field->kind, from);
@@ -41,7 +42,8 @@ bool rlua_relocate(const rlua_world *world, rl_component_ref *ref) {
            rl_locate(world->core, ref->entity, ref->type, ref->target, RL_SEE_PENDING_REMOVE, ref);
 }
 
-void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref, uint32_t column) {
+void rlua_unshare_cell(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                       uint32_t column) {
     rl_component_ref current = *ref;
     relics_any before = rl_any_in(rl_ref_cell(ref, column));
     rlua_push_held(L, world, before);
@@ -51,27 +53,27 @@ void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref,
     rlua_deep_copy(L);
     /* Copying can run a finalizer, which may have moved, removed or overwritten the cell. */
     if (rlua_relocate(world, &current) && rl_any_in(rl_ref_cell(&current, column)) == before) {
-        relics_any copy = rlua_hold_always(L, world, -1);
+        relics_any copy = rlua_hold_unlimited(L, world, -1);
         memcpy(rl_ref_cell(&current, column), &copy, sizeof copy);
         rl_any_release(world->core, before);
     }
 }
 
-void rlua_push_stored(lua_State *L, rlua_world *world, const rl_component_ref *ref,
-                      uint32_t column) {
+void rlua_push_stored_cell(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                           uint32_t column) {
     relics_kind kind = ref->type->schema.columns[column].kind;
     const void *from = rl_ref_cell(ref, column);
     if (kind == RELICS_ANY && (rl_any_in(from) & RL_ANY_TEMPLATE)) {
-        rlua_own_copy(L, world, ref, column);
+        rlua_unshare_cell(L, world, ref, column);
     } else {
         rlua_push_cell(L, world, kind, from);
     }
 }
 
-void rlua_push_whole(lua_State *L, rlua_world *world, const rl_component_ref *ref,
-                     const rlua_field *field) {
+void rlua_push_stored_field(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                            const rlua_field *field) {
     if (!field->count) {
-        rlua_push_stored(L, world, ref, field->column);
+        rlua_push_stored_cell(L, world, ref, field->column);
         return;
     }
     unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
@@ -79,7 +81,7 @@ void rlua_push_whole(lua_State *L, rlua_world *world, const rl_component_ref *re
     for (uint32_t i = 0; i < field->count; i++) {
         rl_cell_copy(elements + (size_t)i * size, rl_ref_cell(ref, field->column + i), size);
     }
-    rlua_push_copy(L, world, field, elements);
+    rlua_push_struct_field(L, world, field, elements);
 }
 
 _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const rlua_field *field) {
@@ -105,7 +107,7 @@ _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const 
 void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *owner,
                      const rlua_field *field, void *cell) {
     if (field->kind <= RELICS_BOOL) {
-        if (rlua_to_plain(L, index, field->kind, cell)) {
+        if (rlua_to_scalar(L, index, field->kind, cell)) {
             return;
         }
     } else if (field->kind == RELICS_ANY) {
@@ -115,7 +117,7 @@ void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *own
     } else if (field->kind == RELICS_ENTITY) {
         const rlua_entity *entity = rlua_test(L, index, RLUA_ENTITY);
         if (entity ? entity->world == world : lua_isnil(L, index)) {
-            relics_entity key = entity ? entity->key : 0;
+            relics_entity key = entity ? entity->live_id : 0;
             memcpy(cell, &key, sizeof key);
             return;
         }
@@ -127,7 +129,7 @@ void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *own
     rlua_bad_value(L, index, owner, field);
 }
 
-void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *owner,
+void rlua_check_cells(lua_State *L, int index, rlua_world *world, const char *owner,
                       const rlua_field *field, void *out) {
     if (!field->count) {
         rlua_check_cell(L, index, world, owner, field, out);

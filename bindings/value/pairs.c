@@ -8,7 +8,7 @@ static const rlua_shape *check_shape(lua_State *L) {
         rlua_wrong_argument(L, 1, "a value or a view");
     }
     if (!type->core) {
-        rlua_closing(L);
+        rlua_raise_closing(L);
     }
     return value ? value->shape : type->shape;
 }

@@ -96,7 +96,7 @@ static void store_default(lua_State *L, rlua_state *state, relics_type *type,
         memcpy(to, &any, sizeof any);
     } else {
         rlua_field field = {.name = info->name, .kind = info->kind, .count = info->count};
-        rlua_check_whole(L, -1, NULL, type->name->text, &field, to);
+        rlua_check_cells(L, -1, NULL, type->name->text, &field, to);
     }
 }
 

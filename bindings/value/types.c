@@ -150,7 +150,7 @@ const rlua_field *rlua_field_named(const rlua_shape *shape, const char *name) {
 const rlua_field *rlua_field_by_text(lua_State *L, const rlua_shape *shape, int index) {
     const relics_type *core = shape->type->core;
     if (!core) {
-        rlua_closing(L);
+        rlua_raise_closing(L);
     }
     if (lua_type(L, index) != LUA_TSTRING) {
         rlua_error(L, RELICS_ERR_UNKNOWN_FIELD, "the fields of %s have names, got %s",
@@ -168,8 +168,8 @@ const rlua_field *rlua_field_by_text(lua_State *L, const rlua_shape *shape, int 
         rl_nearest_offer(&nearest, "source");
         rl_nearest_offer(&nearest, "target");
     }
-    rlua_raise(L, rl_unknown(core->registry, RELICS_ERR_UNKNOWN_FIELD, "field", core->name->text,
-                             &nearest));
+    rlua_raise(L, rl_fail_unknown(core->registry, RELICS_ERR_UNKNOWN_FIELD, "field",
+                                  core->name->text, &nearest));
 }
 
 /* type:name() -> string */

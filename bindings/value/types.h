@@ -75,7 +75,7 @@ const char *rlua_role_name(relics_role role);
 static inline rlua_type *rlua_check_type(lua_State *L, int index) {
     rlua_type *type = rlua_check(L, index, RLUA_TYPE);
     if (RL_UNLIKELY(!type->core)) {
-        rlua_closing(L);
+        rlua_raise_closing(L);
     }
     return type;
 }
@@ -136,7 +136,7 @@ static inline const rlua_field *rlua_check_field(lua_State *L, const rlua_shape 
 }
 
 /* Whether a field is a scalar: one number or bool, which converts without allocating. */
-static inline bool rlua_is_plain(const rlua_field *field) {
+static inline bool rlua_is_scalar(const rlua_field *field) {
     return field->kind <= RELICS_BOOL && !field->count;
 }
 

@@ -6,7 +6,7 @@
 
 static const char *checked_type_name(lua_State *L, const rlua_shape *shape) {
     if (!shape->type->core) {
-        rlua_closing(L);
+        rlua_raise_closing(L);
     }
     return shape->type->core->name->text;
 }
@@ -34,7 +34,7 @@ rlua_value *rlua_push_value(lua_State *L, rlua_world *world, const relics_type *
     for (uint32_t i = 0; shape->has_user_values && i < shape->field_count; i++) {
         const rlua_field *field = &shape->fields[i];
         if (field->user_value) {
-            rlua_push_copy(L, world, field, (const unsigned char *)data + field->offset);
+            rlua_push_struct_field(L, world, field, (const unsigned char *)data + field->offset);
             lua_setiuservalue(L, -2, field->user_value);
         }
     }
@@ -52,14 +52,15 @@ rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_compone
         const rlua_field *field = &shape->fields[i];
         rlua_given(value)[i] = !field->user_value || rlua_relocate(world, &current);
         if (field->user_value && rlua_given(value)[i]) {
-            rlua_push_stored(L, world, &current, field->column);
+            rlua_push_stored_cell(L, world, &current, field->column);
             lua_setiuservalue(L, -2, field->user_value);
         }
     }
     return value;
 }
 
-void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics_entity target) {
+void rlua_set_endpoints(lua_State *L, rlua_world *world, relics_entity source,
+                        relics_entity target) {
     rlua_value *value = lua_touserdata(L, -1);
     value->target = rlua_push_handle(L, world, target);
     lua_setiuservalue(L, -2, RLUA_VALUE_TARGET);
@@ -83,7 +84,7 @@ void rlua_value_export(lua_State *L, int index, const rlua_field *field) {
     index = lua_absindex(L, index);
     rlua_value *value = lua_touserdata(L, index);
     if (!field->user_value) {
-        rlua_push_copy(L, NULL, field, value->data + field->offset);
+        rlua_push_struct_field(L, NULL, field, value->data + field->offset);
     } else if (rlua_given(value)[field->index]) {
         lua_getiuservalue(L, index, field->user_value);
     } else {
@@ -107,7 +108,7 @@ void rlua_value_get(lua_State *L, int index, const rlua_field *field) {
     const rlua_entity *entity = field->kind == RELICS_ENTITY ? lua_touserdata(L, -1) : NULL;
     const relics_type *type = shape->type->core;
     if (entity && type && type->role != RELICS_EVENT &&
-        !(entity->world->core && relics_alive(entity->world->core, entity->key))) {
+        !(entity->world->core && relics_alive(entity->world->core, entity->live_id))) {
         lua_pop(L, 1);
         lua_pushnil(L);
     }
@@ -115,7 +116,7 @@ void rlua_value_get(lua_State *L, int index, const rlua_field *field) {
 
 static void put_array(lua_State *L, rlua_value *value, const rlua_field *field) {
     unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
-    rlua_check_whole(L, -1, NULL, checked_type_name(L, value->shape), field, elements);
+    rlua_check_cells(L, -1, NULL, checked_type_name(L, value->shape), field, elements);
     memcpy(value->data + field->offset, elements, field->count * relics_kind_size(field->kind));
 }
 
@@ -125,7 +126,7 @@ static inline void put_field(lua_State *L, int index, rlua_value *value, const r
     if (field->count) {
         put_array(L, value, field);
     } else if (!field->user_value) {
-        fits = rlua_to_plain(L, -1, field->kind, value->data + field->offset);
+        fits = rlua_to_scalar(L, -1, field->kind, value->data + field->offset);
     } else if (field->kind == RELICS_STRING) {
         fits = lua_type(L, -1) == LUA_TSTRING;
     } else if (field->kind == RELICS_ENTITY) {
@@ -168,7 +169,7 @@ rlua_value *rlua_copy_value(lua_State *L, int index) {
         rlua_world *world = rlua_view_ref(L, index, &ref);
         rlua_value *value = rlua_push_value_at(L, world, &ref);
         if (ref.target) {
-            rlua_set_ends(L, world, ref.entity, ref.target);
+            rlua_set_endpoints(L, world, ref.entity, ref.target);
         }
         return value;
     }
@@ -278,7 +279,7 @@ static int type_of(lua_State *L) {
 static int value_index(lua_State *L) {
     const rlua_shape *shape = ((rlua_value *)rlua_check(L, 1, RLUA_VALUE))->shape;
     const rlua_field *field = rlua_field_by_key(shape, lua_topointer(L, 2));
-    int endpoint = field ? -1 : rlua_edge_end(L, shape->type, 2, false);
+    int endpoint = field ? -1 : rlua_edge_endpoint(L, shape->type, 2, false);
     if (endpoint >= 0) {
         lua_getiuservalue(L, 1, endpoint == RELICS_OUT ? RLUA_VALUE_SOURCE : RLUA_VALUE_TARGET);
     } else {
@@ -290,7 +291,7 @@ static int value_index(lua_State *L) {
 static int value_newindex(lua_State *L) {
     rlua_value *value = rlua_check(L, 1, RLUA_VALUE);
     lua_settop(L, 3);
-    rlua_edge_end(L, value->shape->type, 2, true);
+    rlua_edge_endpoint(L, value->shape->type, 2, true);
     put_field(L, 1, value, rlua_check_field(L, value->shape, 2));
     return 0;
 }

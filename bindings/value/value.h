@@ -15,7 +15,7 @@
 /* marshal.c: converting one cell or one field. */
 
 /* Pushes a cell that holds a number or a bool. It does not allocate. */
-static inline void rlua_push_plain(lua_State *L, relics_kind kind, const void *cell) {
+static inline void rlua_push_scalar(lua_State *L, relics_kind kind, const void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
         lua_pushnumber(L, rl_load_float(kind, cell));
     } else if (kind == RELICS_BOOL) {
@@ -31,19 +31,22 @@ void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const voi
 
 /* Pushes the field at the address `from` in a struct. An array becomes a new Lua table, and a
  * template is copied. */
-void rlua_push_copy(lua_State *L, rlua_world *world, const rlua_field *field, const void *from);
+void rlua_push_struct_field(lua_State *L, rlua_world *world, const rlua_field *field,
+                            const void *from);
 
-/* Pushes one cell of a stored component. A template there is first replaced by rlua_own_copy(). */
-void rlua_push_stored(lua_State *L, rlua_world *world, const rl_component_ref *ref,
-                      uint32_t column);
+/* Pushes one cell of a stored component. A template there is first replaced by rlua_unshare_cell().
+ */
+void rlua_push_stored_cell(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                           uint32_t column);
 
-/* As rlua_push_stored(), but for a field. An array becomes a new Lua table. */
-void rlua_push_whole(lua_State *L, rlua_world *world, const rl_component_ref *ref,
-                     const rlua_field *field);
+/* As rlua_push_stored_cell(), but for a field. An array becomes a new Lua table. */
+void rlua_push_stored_field(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                            const rlua_field *field);
 
 /* Pushes the value in an `any` cell, after replacing it with a deep copy if it is a plain table.
  * This does not count as a write: no tracker, observer or clock sees it. */
-void rlua_own_copy(lua_State *L, rlua_world *world, const rl_component_ref *ref, uint32_t column);
+void rlua_unshare_cell(lua_State *L, rlua_world *world, const rl_component_ref *ref,
+                       uint32_t column);
 
 /* Looks a component reference up again after an allocation, which may have run a finalizer. Returns
  * false if the component is gone. */
@@ -51,7 +54,7 @@ bool rlua_relocate(const rlua_world *world, rl_component_ref *ref);
 
 /* Converts the value at `index` into a cell that holds a number or a bool. If the value does not
  * fit `kind`, or `kind` is not a scalar kind, it returns false and stores nothing. */
-static inline bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void *cell) {
+static inline bool rlua_to_scalar(lua_State *L, int index, relics_kind kind, void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
         return lua_type(L, index) == LUA_TNUMBER &&
                rl_store_float(kind, cell, lua_tonumber(L, index));
@@ -67,7 +70,7 @@ static inline bool rlua_to_plain(lua_State *L, int index, relics_kind kind, void
 }
 
 /* Converts the number at `index`, which an `any` field held, for a migration. Unlike
- * rlua_to_plain(), it returns false rather than lose an integer's digits or overflow. */
+ * rlua_to_scalar(), it returns false rather than lose an integer's digits or overflow. */
 static inline bool rlua_convert_number(lua_State *L, int index, relics_kind kind, void *cell) {
     return lua_isinteger(L, index)
                ? rl_cell_convert(kind, cell, RELICS_I64, &(int64_t){lua_tointeger(L, index)})
@@ -82,7 +85,7 @@ void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *own
 
 /* As rlua_check_cell(), but fills every cell of the field at `out`. An array field takes a list or
  * an array proxy of the same length. */
-void rlua_check_whole(lua_State *L, int index, rlua_world *world, const char *owner,
+void rlua_check_cells(lua_State *L, int index, rlua_world *world, const char *owner,
                       const rlua_field *field, void *out);
 
 /* Raises bad_value because the value at `index` does not fit a field of the type called `owner`. */
@@ -128,7 +131,8 @@ rlua_value *rlua_push_value_at(lua_State *L, rlua_world *world, const rl_compone
 rlua_value *rlua_copy_value(lua_State *L, int index);
 
 /* Sets the target of the edge value on top of the stack, and its source unless `source` is zero. */
-void rlua_set_ends(lua_State *L, rlua_world *world, relics_entity source, relics_entity target);
+void rlua_set_endpoints(lua_State *L, rlua_world *world, relics_entity source,
+                        relics_entity target);
 
 /* Pushes a field of the value at `index` as a script reads it. An array becomes a proxy, and an
  * entity that is not alive becomes nil, except in an event. */
@@ -255,11 +259,11 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
 
 /* Returns which endpoint of an edge the key at `index` names: RELICS_OUT for "source", RELICS_IN
  * for "target", or -1 for neither. Endpoints are read-only, so with `store`, naming one raises. */
-int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store);
+int rlua_edge_endpoint(lua_State *L, const rlua_type *type, int index, bool store);
 
 /* Pushes the endpoint of the edge at `ref` that the key at `index` names. If the key names neither,
  * it pushes nothing and returns false. */
-bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
+bool rlua_push_endpoint(lua_State *L, rlua_world *world, const rlua_type *type,
                         const rl_component_ref *ref, int index);
 
 /* Defines the class of views. */

@@ -69,10 +69,10 @@ static void convert_fields(lua_State *L, int index, rlua_world *world, bool temp
 static relics_entity check_live_target(lua_State *L, const rlua_world *world,
                                        const rlua_entity *target) {
     rlua_check_target(L, target, world);
-    if (!target->key) {
-        rlua_dead(L, target);
+    if (!target->live_id) {
+        rlua_raise_dead(L, target);
     }
-    return target->key;
+    return target->live_id;
 }
 
 /* Points `out->items` at space for `count` values, and returns `extra` bytes that follow them. */
@@ -127,7 +127,7 @@ void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
         if (is_edge && index < last && lua_isnil(L, index + 1)) {
             index++;
         } else if (is_edge && index < last && !rlua_test(L, index + 1, RLUA_TYPE)) {
-            what.target = rlua_check_entity_of(L, ++index, world)->key;
+            what.target = rlua_check_entity_of(L, ++index, world)->live_id;
             if (!what.target) {
                 continue; /* A dead target has no edge to remove. */
             }

@@ -44,9 +44,9 @@ const rlua_type *rlua_view_type(lua_State *L, int index) {
 
 static bool locate_view(const rlua_view *view, rl_component_ref *out) {
     const rlua_entity *target = view->target;
-    return (!target || target->key) &&
-           rl_locate(view->entity->world->core, view->entity->key, view->type->core,
-                     target ? target->key : 0, view->visibility, out);
+    return (!target || target->live_id) &&
+           rl_locate(view->entity->world->core, view->entity->live_id, view->type->core,
+                     target ? target->live_id : 0, view->visibility, out);
 }
 
 static bool locate_cursor(const rlua_cursor *cursor, rl_component_ref *out) {
@@ -94,21 +94,21 @@ rlua_world *rlua_view_ref(lua_State *L, int index, rl_component_ref *out) {
     }
     const rlua_type *type = rlua_view_type(L, index);
     if (!type->core) {
-        rlua_closing(L);
+        rlua_raise_closing(L);
     }
     const rlua_view *view = rlua_test(L, index, RLUA_VIEW);
     const char *name = type->core->name->text;
     if (view) {
         rlua_error(L, RELICS_ERR_STALE_VIEW,
-                   view->entity->key ? "the %s of entity %I has gone"
-                                     : "the %s of entity %I went when it was despawned",
+                   view->entity->live_id ? "the %s of entity %I has gone"
+                                         : "the %s of entity %I went when it was despawned",
                    name, (lua_Integer)view->entity->id);
     }
     rlua_error(L, RELICS_ERR_STALE_VIEW,
                "a view from a loop is valid for one step; keep entity:get(%s) instead", name);
 }
 
-int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
+int rlua_edge_endpoint(lua_State *L, const rlua_type *type, int index, bool store) {
     if (!type->core || type->core->role != RELICS_RELATIONSHIP ||
         lua_type(L, index) != LUA_TSTRING || lua_rawlen(L, index) != 6) {
         return -1;
@@ -126,9 +126,9 @@ int rlua_edge_end(lua_State *L, const rlua_type *type, int index, bool store) {
     return is_source ? RELICS_OUT : RELICS_IN;
 }
 
-bool rlua_push_edge_end(lua_State *L, rlua_world *world, const rlua_type *type,
+bool rlua_push_endpoint(lua_State *L, rlua_world *world, const rlua_type *type,
                         const rl_component_ref *ref, int index) {
-    int endpoint = rlua_edge_end(L, type, index, false);
+    int endpoint = rlua_edge_endpoint(L, type, index, false);
     if (endpoint >= 0) {
         rlua_push_entity(L, world, endpoint == RELICS_OUT ? ref->entity : ref->target);
     }
@@ -159,7 +159,7 @@ static RL_NOINLINE void store_array(lua_State *L, int index, const rlua_field *f
     unsigned char elements[RELICS_MAX_ELEMENTS * sizeof(uint64_t)];
     rl_component_ref ref;
     rlua_view_ref(L, index, &ref);
-    rlua_check_whole(L, value, NULL, ref.type->name->text, field, elements);
+    rlua_check_cells(L, value, NULL, ref.type->name->text, field, elements);
     /* Looked up again, because reading from another proxy can commit and move the row. */
     rlua_world *world = rlua_view_ref(L, index, &ref);
     RLUA_DO(world->state, L, store_and_flush(world, &ref, field, 0, field->count, elements));
@@ -175,7 +175,7 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
     uint64_t cell;
     rlua_world *world = rlua_view_ref(L, index, &ref);
     uint32_t first = element ? element - 1 : 0;
-    if (!ref.type->watchers && rlua_to_plain(L, value, field->kind, &cell)) {
+    if (!ref.type->watchers && rlua_to_scalar(L, value, field->kind, &cell)) {
         rl_write_unwatched(world->core, rl_ref_cell(&ref, field->column + first), &cell,
                            field->size);
         return;
@@ -195,16 +195,16 @@ int rlua_view_index(lua_State *L, const rlua_type *type) {
     rl_component_ref ref;
     rlua_world *world = rlua_view_ref(L, 1, &ref);
     const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
-    if (!field && rlua_push_edge_end(L, world, type, &ref, 2)) {
+    if (!field && rlua_push_endpoint(L, world, type, &ref, 2)) {
         return 1;
     }
     field = field ? field : rlua_field_by_text(L, type->shape, 2);
-    if (rlua_is_plain(field)) {
-        rlua_push_plain(L, field->kind, rl_ref_cell(&ref, field->column));
+    if (rlua_is_scalar(field)) {
+        rlua_push_scalar(L, field->kind, rl_ref_cell(&ref, field->column));
     } else if (field->count) {
         rlua_push_array(L, 1, type->shape, field);
     } else {
-        rlua_push_stored(L, world, &ref, field->column);
+        rlua_push_stored_cell(L, world, &ref, field->column);
     }
     return 1;
 }
@@ -212,7 +212,7 @@ int rlua_view_index(lua_State *L, const rlua_type *type) {
 int rlua_view_newindex(lua_State *L, const rlua_type *type) {
     const rlua_field *field = rlua_field_by_key(type->shape, lua_topointer(L, 2));
     if (!field) {
-        rlua_edge_end(L, type, 2, true);
+        rlua_edge_endpoint(L, type, 2, true);
         field = rlua_field_by_text(L, type->shape, 2);
     }
     lua_settop(L, 3);

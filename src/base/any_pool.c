@@ -22,7 +22,7 @@ void rl_any_pool_release(rl_any_pool *pool, uint32_t index) {
     }
     pool->counts.items[index] = pool->free;
     pool->free = index;
-    if (pool->forget) {
-        pool->forget(pool->context, index);
+    if (pool->on_free) {
+        pool->on_free(pool->context, index);
     }
 }

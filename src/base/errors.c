@@ -85,8 +85,8 @@ void rl_nearest_offer(rl_nearest *nearest, const char *name) {
     }
 }
 
-relics_status rl_unknown(relics_registry *registry, relics_status status, const char *what,
-                         const char *owner, const rl_nearest *nearest) {
+relics_status rl_fail_unknown(relics_registry *registry, relics_status status, const char *what,
+                              const char *owner, const rl_nearest *nearest) {
     relics_fail(registry, status, "unknown %s '%.200s'%s%.200s", what, nearest->wrong,
                 owner ? " in " : "", owner ? owner : "");
     if (!nearest->best) {

@@ -36,7 +36,7 @@ typedef struct rl_any_pool {
     uint32_t free;  /* The first free index, or zero. */
     /* Called when an index loses its last reference, so that the bindings drop the value. It never
      * calls back and never allocates. It may be NULL. */
-    void (*forget)(void *context, uint32_t index);
+    void (*on_free)(void *context, uint32_t index);
     void *context; /* Passed to that callback. */
 } rl_any_pool;
 
@@ -75,8 +75,8 @@ void rl_nearest_offer(rl_nearest *nearest, const char *name);
 
 /* Fails with `status` and "unknown WHAT 'wrong' in OWNER; did you mean 'best'?". `owner` may be
  * NULL. */
-relics_status rl_unknown(relics_registry *registry, relics_status status, const char *what,
-                         const char *owner, const rl_nearest *nearest);
+relics_status rl_fail_unknown(relics_registry *registry, relics_status status, const char *what,
+                              const char *owner, const rl_nearest *nearest);
 
 /* strings.c */
 

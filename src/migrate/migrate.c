@@ -35,7 +35,7 @@ static relics_status check_pending(const relics_type *type, const relics_type *p
 static relics_status flush_worlds(relics_registry *registry) {
     for (relics_world *world = registry->worlds; world;) {
         bool had_work = world->stage.waiting || world->binding.coroutine_loops;
-        RL_TRY(rl_world_idle(world, "change a type"));
+        RL_TRY(rl_world_require_idle(world, "change a type"));
         world = had_work ? registry->worlds : world->next;
     }
     return RELICS_OK;

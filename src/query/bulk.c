@@ -43,8 +43,8 @@ static bool matches_whole_tables(relics_query *query) {
     const rl_plan *plan = query->plan;
     bool whole = rl_plan_refresh(query->world, query->plan) == RELICS_OK && !query->filter &&
                  rl_query_by_tables(query);
-    for (uint32_t i = 0; whole && i < plan->matches.count; i++) {
-        whole = !plan->matches.items[i].by_row;
+    for (uint32_t i = 0; whole && i < plan->tables.count; i++) {
+        whole = !plan->tables.items[i].by_row;
     }
     return whole;
 }
@@ -57,18 +57,18 @@ static bool shift_tables(relics_query *query, const relics_value *value, bool ad
     const rl_plan *plan = query->plan;
     bool possible = (adds ? rl_direct_can_add : rl_direct_can_remove)(world, type) &&
                     matches_whole_tables(query);
-    for (uint32_t i = 0; possible && i < plan->matches.count; i++) {
-        const rl_table *table = plan->matches.items[i].table;
+    for (uint32_t i = 0; possible && i < plan->tables.count; i++) {
+        const rl_table *table = plan->tables.items[i].table;
         if (adds == !rl_signature_find(table, type, 0)) {
-            possible = rl_direct_prepare_shift(world, table, type, adds);
+            possible = rl_direct_reserve_move_all(world, table, type, adds);
         } else {
             possible = !adds || !type->schema.field_count; /* Fields would need overwriting. */
         }
     }
-    for (uint32_t i = 0; possible && i < plan->matches.count; i++) {
-        rl_table *table = plan->matches.items[i].table;
+    for (uint32_t i = 0; possible && i < plan->tables.count; i++) {
+        rl_table *table = plan->tables.items[i].table;
         if (adds == !rl_signature_find(table, type, 0)) {
-            rl_direct_shift(world, table, value, adds);
+            rl_direct_move_all(world, table, value, adds);
         }
     }
     if (rl_is_flushed(world)) {
@@ -103,14 +103,14 @@ relics_status relics_query_despawn(relics_query *query) {
     const rl_plan *plan = query->plan;
     RL_TRY(rl_world_ready(world));
     bool whole_tables = matches_whole_tables(query);
-    for (uint32_t i = 0; whole_tables && i < plan->matches.count; i++) {
-        whole_tables = rl_direct_can_clear(world, plan->matches.items[i].table);
+    for (uint32_t i = 0; whole_tables && i < plan->tables.count; i++) {
+        whole_tables = rl_direct_can_clear(world, plan->tables.items[i].table);
     }
     if (!whole_tables) {
         return change_matches(query, DESPAWN, NULL, 0);
     }
-    for (uint32_t i = 0; i < plan->matches.count; i++) {
-        rl_direct_clear(world, plan->matches.items[i].table);
+    for (uint32_t i = 0; i < plan->tables.count; i++) {
+        rl_direct_clear(world, plan->tables.items[i].table);
     }
     return RELICS_OK;
 }

@@ -87,7 +87,7 @@ static uint32_t take_run(iter_state *state) {
     for (uint32_t i = 0; i < loop->query->plan->yield_count; i++) {
         end = loop->columns[i] == RL_BY_ROW ? state->first + 1 : end;
     }
-    if (!loop->query->filter && rl_loop_undisturbed(loop)) {
+    if (!loop->query->filter && rl_loop_span_unchanged(loop)) {
         state->next = end;
     }
     while (state->next < end) {

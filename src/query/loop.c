@@ -14,8 +14,8 @@ static void init_loop(rl_loop *loop, relics_query *query) {
 static bool next_in_tables(rl_loop *loop) {
     const relics_world *world = loop->query->world;
     const rl_plan *plan = loop->query->plan;
-    for (; loop->at < plan->matches.count; loop->at++, loop->row = 0) {
-        const rl_match *match = &plan->matches.items[loop->at];
+    for (; loop->at < plan->tables.count; loop->at++, loop->row = 0) {
+        const rl_matched_table *match = &plan->tables.items[loop->at];
         rl_table *table = match->table;
         uint32_t first = loop->row;
         uint32_t end = table->count;

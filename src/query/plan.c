@@ -41,7 +41,7 @@ static bool requires_edge_with_other(const relics_term *term) {
  * cache. */
 static void analyse(const relics_world *world, rl_plan *plan) {
     plan->schema_version = world->registry->schema_version;
-    plan->matches.count = plan->columns.count = 0;
+    plan->tables.count = plan->columns.count = 0;
     plan->activations = 0;
     plan->table_moves = world->table_moves - 1; /* Forces a refresh. */
     plan->driving_term = NULL;
@@ -103,7 +103,7 @@ void rl_plan_release(relics_world *world, rl_plan *plan) {
         }
         previous->same_hash = plan->same_hash;
     }
-    RL_VEC_FREE(&world->heap, plan->matches);
+    RL_VEC_FREE(&world->heap, plan->tables);
     RL_VEC_FREE(&world->heap, plan->columns);
     rl_free(&world->heap, plan, plan_size(plan->term_count));
 }
@@ -126,8 +126,8 @@ void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store) {
 static void drop_emptied(const rl_store *store, rl_plan *plan) {
     size_t width = plan->yield_count;
     uint32_t kept = 0;
-    for (uint32_t i = 0; i < plan->matches.count; i++) {
-        rl_match match = plan->matches.items[i];
+    for (uint32_t i = 0; i < plan->tables.count; i++) {
+        rl_matched_table match = plan->tables.items[i];
         const rl_table *table =
             match.index < store->tables.count ? store->tables.items[match.index] : NULL;
         if (!table || table->activation != match.activation) {
@@ -137,9 +137,9 @@ static void drop_emptied(const rl_store *store, rl_plan *plan) {
             memcpy(plan->columns.items + kept * width, plan->columns.items + i * width,
                    width * sizeof(int32_t));
         }
-        plan->matches.items[kept++] = match;
+        plan->tables.items[kept++] = match;
     }
-    plan->matches.count = kept;
+    plan->tables.count = kept;
     plan->columns.count = kept * plan->yield_count;
 }
 
@@ -149,12 +149,12 @@ static bool consider_table(relics_world *world, rl_plan *plan, rl_table *table) 
     rl_match_result result = rl_table_matches(plan, table);
     if (result != RL_NO) {
         /* The spare entry keeps the array from being NULL for a plan that yields nothing. */
-        if (!RL_RESERVE(&world->heap, plan->matches, 1) ||
+        if (!RL_RESERVE(&world->heap, plan->tables, 1) ||
             !RL_RESERVE(&world->heap, plan->columns, plan->yield_count + 1)) {
             return false;
         }
-        RL_APPEND(plan->matches,
-                  (rl_match){table, table->activation, table->index, result == RL_SOME});
+        RL_APPEND(plan->tables,
+                  (rl_matched_table){table, table->activation, table->index, result == RL_SOME});
         rl_table_yield_columns(plan, table, plan->columns.items + plan->columns.count);
         plan->columns.count += plan->yield_count;
     }

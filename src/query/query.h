@@ -18,22 +18,22 @@ enum {
 };
 
 /* A table in a plan's cache. */
-typedef struct rl_match {
+typedef struct rl_matched_table {
     rl_table *table;     /* It may have been freed, unless the plan is up to date. */
     uint64_t activation; /* While the table at `index` has this activation, the entry is valid. */
     uint32_t index;      /* The table's index in the store. */
     bool by_row;         /* Some rows may not match, so each must be tested. */
-} rl_match;
+} rl_matched_table;
 
 typedef struct rl_plan rl_plan;
 
 /* A list of terms, and the cache of the tables that can match them. */
 struct rl_plan {
-    size_t refs;              /* How many references there are to the plan. */
-    uint64_t hash;            /* Of the terms and the prefab: the key in the world's `plans`. */
-    rl_plan *same_hash;       /* The next plan with that hash, or NULL. */
-    uint32_t prefab;          /* The id of the prefab that matches must come from, or zero. */
-    RL_VEC(rl_match) matches; /* The cached tables, in loop order. */
+    size_t refs;        /* How many references there are to the plan. */
+    uint64_t hash;      /* Of the terms and the prefab: the key in the world's `plans`. */
+    rl_plan *same_hash; /* The next plan with that hash, or NULL. */
+    uint32_t prefab;    /* The id of the prefab that matches must come from, or zero. */
+    RL_VEC(rl_matched_table) tables; /* The cached tables, in loop order. */
     /* For each cached table, the `yield_count` results of rl_table_yield_columns(). */
     RL_VEC(int32_t) columns;
     uint64_t table_moves;    /* The world's `table_moves` when the cache was last up to date. */
@@ -182,8 +182,8 @@ bool rl_loop_next_slow(rl_loop *loop);
 /* Moves to the next span; false at the end. */
 static inline bool rl_loop_next(rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
-    if (!loop->listed && loop->at < plan->matches.count) {
-        const rl_match *match = &plan->matches.items[loop->at];
+    if (!loop->listed && loop->at < plan->tables.count) {
+        const rl_matched_table *match = &plan->tables.items[loop->at];
         if (!match->by_row && !match->table->dying) {
             loop->table = match->table;
             loop->first = 0;
@@ -204,7 +204,7 @@ void rl_loop_end(rl_loop *loop);
 
 /* Whether no staged change can have ended the match of a row of the span. If this is false, ask
  * rl_still_matches() for each row. */
-static inline bool rl_loop_undisturbed(const rl_loop *loop) {
+static inline bool rl_loop_span_unchanged(const rl_loop *loop) {
     const rl_stage *stage = &loop->query->world->stage;
     return !stage->waiting ||
            (loop->table->staged_round != stage->round && !loop->query->plan->relational);

@@ -79,7 +79,7 @@ static bool push_side(walker *walk, uint32_t from, relics_direction side) {
     for (; at; at = store->graph.edges.items[at].next[side]) {
         const rl_edge *edge = &store->graph.edges.items[at];
         hop next = {rl_entity_at(store, edge->ends[!side]), from, side};
-        if (rl_edge_shows(edge, &store->records.items[slot]) &&
+        if (rl_edge_visible_from(edge, &store->records.items[slot]) &&
             !RL_PUSH(&walk->world->heap, walk->hops, next)) {
             return false;
         }
@@ -109,8 +109,8 @@ static relics_status hop_cost(walker *walk, hop next, double *cost) {
     relics_entity target = next.side == RELICS_OUT ? next.to : here;
     uint32_t at =
         rl_edge_find(&store->graph, relics_slot_of(source), desc->type, relics_slot_of(target));
-    if (!at || !rl_edge_shows(&store->graph.edges.items[at],
-                              &store->records.items[relics_slot_of(here)])) {
+    if (!at || !rl_edge_visible_from(&store->graph.edges.items[at],
+                                     &store->records.items[relics_slot_of(here)])) {
         *cost = INFINITY;
         return RELICS_OK;
     }

@@ -38,7 +38,7 @@ relics_status rl_phase_named(const relics_world *world, const char *name, uint32
     for (uint32_t i = 0; i < world->schedule.phases.count; i++) {
         rl_nearest_offer(&nearest, relics_phase_at(world, i));
     }
-    return rl_unknown(world->registry, RELICS_ERR_UNKNOWN_NAME, "phase", NULL, &nearest);
+    return rl_fail_unknown(world->registry, RELICS_ERR_UNKNOWN_NAME, "phase", NULL, &nearest);
 }
 
 static void remove_phase(rl_schedule *schedule, uint32_t index) {

@@ -206,7 +206,7 @@ static relics_status run_post_tick(relics_world *world) {
 }
 
 static relics_status check_can_run(relics_world *world, const char *what, double dt) {
-    RL_TRY(rl_world_idle(world, what));
+    RL_TRY(rl_world_require_idle(world, what));
     if (!isfinite(dt) || dt < 0) {
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
                            "dt must be finite and not negative, got %g", dt);

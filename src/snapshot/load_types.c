@@ -24,7 +24,7 @@ relics_status rl_unknown_type(relics_registry *registry, const char *name) {
             rl_nearest_offer(&nearest, registry->types.items[i]->name->text);
         }
     }
-    return rl_unknown(registry, RELICS_ERR_UNKNOWN_NAME, "type", NULL, &nearest);
+    return rl_fail_unknown(registry, RELICS_ERR_UNKNOWN_NAME, "type", NULL, &nearest);
 }
 
 static relics_status match_fields(rl_load *load, rl_saved_type *saved, const char *const *names,

@@ -16,7 +16,7 @@ static bool move_bytes(rl_writer *writer, relics_snapshot *out) {
 /* Saves a world into `out` and its checksum into `hash`. `out` is NULL if only the hash is
  * wanted. */
 static relics_status take_snapshot(relics_world *world, relics_snapshot *out, uint64_t *hash) {
-    RL_TRY(rl_world_idle(world, out ? "take a snapshot" : "hash a world"));
+    RL_TRY(rl_world_require_idle(world, out ? "take a snapshot" : "hash a world"));
     if (world->binding.snapshot) {
         return world->binding.snapshot(world->binding.context, out, hash);
     }
@@ -56,7 +56,7 @@ relics_status relics_world_hash(relics_world *world, uint64_t *out) {
  * work. */
 static relics_status read_snapshot(relics_world *world, const void *bytes, size_t size,
                                    const relics_restore_desc *desc, bool apply) {
-    RL_TRY(rl_world_idle(world, "restore"));
+    RL_TRY(rl_world_require_idle(world, "restore"));
     rl_load load;
     rl_load_options options = {.skip_unknown = desc->skip_unknown};
     relics_status status = rl_load_build(&load, world, bytes, size, &options);
@@ -75,7 +75,7 @@ static relics_status read_snapshot(relics_world *world, const void *bytes, size_
 relics_status relics_world_restore(relics_world *world, const void *bytes, size_t size,
                                    const relics_restore_desc *desc) {
     relics_restore_desc options = desc ? *desc : (relics_restore_desc){0};
-    RL_TRY(rl_world_idle(world, "restore"));
+    RL_TRY(rl_world_require_idle(world, "restore"));
     if (world->binding.restore) {
         return world->binding.restore(world->binding.context, bytes, size, &options);
     }

@@ -240,8 +240,8 @@ rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_signature_entr
 
 /* Returns the existing table that is `from` with one component added, or removed if `added` is
  * false; NULL if there is no such table. */
-rl_table *rl_table_beside(const rl_store *store, const rl_table *from, const relics_type *type,
-                          bool added);
+rl_table *rl_table_neighbour(const rl_store *store, const rl_table *from, const relics_type *type,
+                             bool added);
 
 /* Makes room for `extra` rows beyond those in use and reserved; false if there is no memory. It can
  * move the cells and `entities`. */

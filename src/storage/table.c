@@ -196,8 +196,8 @@ static bool differ_by(const rl_table *with, const rl_table *without, const relic
     return true;
 }
 
-rl_table *rl_table_beside(const rl_store *store, const rl_table *from, const relics_type *type,
-                          bool added) {
+rl_table *rl_table_neighbour(const rl_store *store, const rl_table *from, const relics_type *type,
+                             bool added) {
     uint64_t step = entry_hash(type->id, 0);
     rl_table *table =
         rl_map_get_pointer(&store->signatures, added ? from->hash + step : from->hash - step);

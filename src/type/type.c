@@ -424,6 +424,6 @@ relics_status rl_field_named(const relics_type *type, const char *name, const rl
     for (uint32_t i = 0; i < type->schema.field_count; i++) {
         rl_nearest_offer(&nearest, type->schema.fields[i].info.name);
     }
-    rl_unknown(type->registry, RELICS_ERR_UNKNOWN_FIELD, "field", type->name->text, &nearest);
+    rl_fail_unknown(type->registry, RELICS_ERR_UNKNOWN_FIELD, "field", type->name->text, &nearest);
     return RELICS_ERR_UNKNOWN_FIELD;
 }

@@ -27,7 +27,7 @@ bool rl_edge_ref(const rl_store *store, const rl_edge *edge, rl_component_ref *o
 static bool can_see_edge(const rl_edge *edge, const rl_entity_record *source,
                          rl_visibility visibility) {
     if (visibility == RL_SEE_CURRENT) {
-        return rl_edge_shows(edge, source);
+        return rl_edge_visible_from(edge, source);
     }
     return visibility == RL_SEE_PENDING_REMOVE || !(edge->flags & RL_EDGE_REMOVED);
 }

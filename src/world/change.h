@@ -99,15 +99,15 @@ bool rl_direct_can_add(const relics_world *world, const relics_type *type);
 /* Whether a component of this type may be removed without the stage now. */
 bool rl_direct_can_remove(const relics_world *world, const relics_type *type);
 
-/* Gets the table and rows that rl_direct_shift() will need. They last until the next
+/* Gets the table and rows that rl_direct_move_all() will need. They last until the next
  * rl_tables_sweep(). */
-bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const relics_type *type,
-                             bool adds);
+bool rl_direct_reserve_move_all(relics_world *world, const rl_table *from, const relics_type *type,
+                                bool adds);
 
 /* Adds a component to all the rows of a table that lacks it, or removes it from all the rows of a
  * table that has it. The caller checks rl_direct_can_add() or rl_direct_can_remove() before, and
  * sweeps the tables after. */
-void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *value, bool adds);
+void rl_direct_move_all(relics_world *world, rl_table *from, const relics_value *value, bool adds);
 
 /* Whether all of a table's entities may be despawned without the stage now. */
 bool rl_direct_can_clear(const relics_world *world, const rl_table *table);

@@ -139,7 +139,7 @@ bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
 static rl_table *move_to_neighbour(relics_world *world, rl_entity_record *record,
                                    const relics_type *type, bool added) {
     rl_store *store = &world->store;
-    rl_table *to = rl_table_beside(store, rl_table_of(store, record), type, added);
+    rl_table *to = rl_table_neighbour(store, rl_table_of(store, record), type, added);
     if (!to || (to->count == to->capacity && !rl_table_reserve(store, to, 1))) {
         return NULL;
     }
@@ -193,8 +193,8 @@ bool rl_direct_remove(relics_world *world, rl_entity_record *record, const relic
     return true;
 }
 
-bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const relics_type *type,
-                             bool adds) {
+bool rl_direct_reserve_move_all(relics_world *world, const rl_table *from, const relics_type *type,
+                                bool adds) {
     rl_stage *stage = &world->stage;
     stage->signature.count = 0;
     if (!RL_RESERVE(&world->heap, stage->signature, from->signature_length + 1)) {
@@ -214,9 +214,9 @@ bool rl_direct_prepare_shift(relics_world *world, const rl_table *from, const re
     return to && rl_table_reserve(&world->store, to, from->count);
 }
 
-void rl_direct_shift(relics_world *world, rl_table *from, const relics_value *value, bool adds) {
+void rl_direct_move_all(relics_world *world, rl_table *from, const relics_value *value, bool adds) {
     const relics_type *type = value->type;
-    rl_table *to = rl_table_beside(&world->store, from, type, adds);
+    rl_table *to = rl_table_neighbour(&world->store, from, type, adds);
     uint32_t first = to->count;
     rl_rows_move(&world->store, from, to);
     for (uint32_t row = first; world->trackers.count && row < to->count; row++) {

@@ -40,7 +40,7 @@ size_t relics_neighbours(const relics_world *world, relics_entity entity, const 
                       : adjacency->first[direction];
     while (at && (dying || count < capacity)) {
         const rl_edge *edge = &store->graph.edges.items[at];
-        if (rl_edge_shows(edge, record) && count++ < capacity) {
+        if (rl_edge_visible_from(edge, record) && count++ < capacity) {
             out[count - 1] = rl_entity_at(store, edge->ends[direction == RELICS_OUT]);
         }
         at = edge->next[direction];

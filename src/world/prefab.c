@@ -42,7 +42,7 @@ relics_status rl_prefab_named(const relics_world *world, const char *name, const
     for (size_t i = 0; i < world->prefab_order.count; i++) {
         rl_nearest_offer(&nearest, relics_prefab_at(world, i));
     }
-    rl_unknown(world->registry, RELICS_ERR_UNKNOWN_NAME, "prefab", NULL, &nearest);
+    rl_fail_unknown(world->registry, RELICS_ERR_UNKNOWN_NAME, "prefab", NULL, &nearest);
     return RELICS_ERR_UNKNOWN_NAME;
 }
 

@@ -94,7 +94,7 @@ relics_status relics_world_destroy(relics_world *world) {
         rl_world_ready_slow(world); /* A failure to commit no longer matters. */
     }
     if (!world->closed && rl_is_busy(world)) {
-        return rl_world_idle(world, "close");
+        return rl_world_require_idle(world, "close");
     }
     rl_world_close(world);
     relics_world_release(world);
@@ -158,7 +158,7 @@ relics_status rl_world_ready_slow(relics_world *world) {
     return world->binding.suspend_loops(world->binding.context);
 }
 
-relics_status rl_world_idle(relics_world *world, const char *what) {
+relics_status rl_world_require_idle(relics_world *world, const char *what) {
     RL_TRY(rl_world_ready(world));
     if (rl_is_busy(world)) {
         return relics_fail(world->registry, RELICS_ERR_BUSY,

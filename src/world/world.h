@@ -227,7 +227,7 @@ static inline relics_status rl_world_ready(relics_world *world) {
 
 /* As rl_world_ready(), but fails with RELICS_ERR_BUSY ("cannot `what` inside...") if rl_is_busy().
  * It then flushes, so success leaves nothing staged. */
-relics_status rl_world_idle(relics_world *world, const char *what);
+relics_status rl_world_require_idle(relics_world *world, const char *what);
 
 /* Frees the world's contents, even if it is busy. Closing it again does nothing. */
 void rl_world_close(relics_world *world);
@@ -356,14 +356,14 @@ static inline bool rl_record_is_readable(const rl_entity_record *record) {
 
 /* Whether an edge is visible from the end whose record is given. A dying entity still sees its
  * committed edges, so that its observers can read them. */
-static inline bool rl_edge_shows(const rl_edge *edge, const rl_entity_record *record) {
+static inline bool rl_edge_visible_from(const rl_edge *edge, const rl_entity_record *record) {
     return record->state & RL_RECORD_DYING ? !(edge->flags & (RL_EDGE_REMOVED | RL_EDGE_ADDED))
                                            : rl_edge_visible(edge);
 }
 
 /* Whether the signature of an entity's table is enough to say if the entity has the type: the type
  * is a component, and nothing is staged for the entity. */
-static inline bool rl_table_tells(const rl_entity_record *record, const relics_type *type) {
+static inline bool rl_signature_suffices(const rl_entity_record *record, const relics_type *type) {
     return !record->staged && !(record->state & RL_RECORD_PENDING_DELETE) &&
            type->role == RELICS_COMPONENT;
 }
@@ -381,7 +381,7 @@ static inline bool rl_locate(const relics_world *world, relics_entity entity,
     if (!record) {
         return false;
     }
-    if (!rl_table_tells(record, type)) {
+    if (!rl_signature_suffices(record, type)) {
         return rl_locate_slow(world, entity, type, target, visibility, out);
     }
     const rl_table *table = rl_table_of(&world->store, record);

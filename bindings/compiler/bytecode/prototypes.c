@@ -40,7 +40,7 @@ static void *allocate_block(void *context, size_t size) {
 }
 
 void rlua_arena_init(rlua_arena *arena, lua_State *L, int index) {
-    *arena = (rlua_arena){{.supply = allocate_block, .context = arena}, L, index};
+    *arena = (rlua_arena){{.allocate = allocate_block, .context = arena}, L, index};
 }
 
 static void push_weak_table(lua_State *L, const char *mode) {

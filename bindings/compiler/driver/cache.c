@@ -200,7 +200,7 @@ void rlua_amortise_compilation(rlua_profile *profile, uint64_t compiled, uint64_
 }
 
 bool rlua_count_unroll_exit(rlua_profile *profile, rlua_kernel *kernel) {
-    if (kernel->unroll_limit >= MAX_UNROLL_LIMIT || kernel->size > MAX_NODES_TO_UNROLL ||
+    if (kernel->unroll_limit >= MAX_UNROLL_LIMIT || kernel->node_count > MAX_NODES_TO_UNROLL ||
         ++kernel->unroll_exits < EXITS_TO_UNROLL) {
         return false;
     }

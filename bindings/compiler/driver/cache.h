@@ -44,7 +44,7 @@ static inline int64_t rlua_load_cost(const rlua_kernel *kernel) {
 
 /* What a kernel cost to compile. */
 static inline int64_t rlua_compile_cost(const rlua_kernel *kernel) {
-    return RLUA_KERNEL_COST + RLUA_NODE_COST * (int64_t)kernel->size;
+    return RLUA_KERNEL_COST + RLUA_NODE_COST * (int64_t)kernel->node_count;
 }
 
 /* The kernels compiled from one prototype for one kind of query and call; see cache.c. */

@@ -33,11 +33,11 @@ void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uin
     luaL_checkstack(L, count + LUA_MINSTACK, NULL);
     for (uint32_t row = first; row < end; row++) {
         if (!rlua_loop_seek(loop, row) ||
-            (loop->tests && !rlua_loop_passes(L, loop, call->where, cursors))) {
+            (loop->has_predicates && !rlua_loop_passes(L, loop, call->where, cursors))) {
             continue;
         }
         lua_pushvalue(L, EACH_FUNCTION);
-        if (call->ignores_entity && loop->plain) {
+        if (call->ignores_entity && loop->yields_only_cursors) {
             lua_pushnil(L);
             for (int i = 0; i < yields; i++) {
                 lua_pushvalue(L, cursors + i);
@@ -118,7 +118,7 @@ static int query_each(lua_State *L) {
     rlua_each_call call = new_call(&each);
     lua_pushvalue(L, 1); /* The query is also the owner. */
     lua_insert(L, EACH_OWNER);
-    rlua_loop_drive(L, world, &call.loop, run_loop, lua_gettop(L));
+    rlua_loop_run_locked(L, world, &call.loop, run_loop, lua_gettop(L));
     return 0;
 }
 

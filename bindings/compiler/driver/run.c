@@ -84,7 +84,7 @@ static bool has_credit(runner *r) {
         profile->failures = 0;
     }
     /* Counting the work in branches takes time, so it is done only while the credit is low. */
-    r->frame->auditing =
+    r->frame->counts_branch_work =
         profile->credit <
         RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
     return profile->credit >= 0;
@@ -97,8 +97,8 @@ static void charge_for_compute(runner *r, uint32_t rows) {
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
     charge(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
                   RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
-    charge(r, RLUA_TABLE_READ_COST * (int64_t)frame->hops);
-    frame->branch_work = frame->hops = 0;
+    charge(r, RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills);
+    frame->branch_work = frame->cache_fills = 0;
 }
 
 /* Drops the kernel, with its inputs and the strings that were interned for it. */
@@ -160,7 +160,7 @@ static void bind_frame(runner *r) {
 static void give_up_uncompilable(runner *r) {
     rlua_profile *profile = r->profile;
     const rlua_kernel *kernel = r->ctx.kernel;
-    set_site_reason(r, kernel->verdict);
+    set_site_reason(r, kernel->reported_site);
     if (r->call->each->compile == RLUA_COMPILE_REQUIRE && !r->kernel_rows) {
         rlua_error(r->ctx.L, RELICS_ERR_NOT_COMPILED,
                    "the function cannot be a kernel: at line %d it %s", r->stats->line,
@@ -200,7 +200,7 @@ static void load_kernel(runner *r) {
         bind_frame(r);
         r->profile->uncompilable_runs = 0;
         if (!r->stats->exits) {
-            set_site_reason(r, r->ctx.kernel->verdict);
+            set_site_reason(r, r->ctx.kernel->reported_site);
         }
         if (r->call->each->compile != RLUA_COMPILE_REQUIRE) {
             charge(r, rlua_load_cost(r->ctx.kernel));
@@ -267,14 +267,14 @@ static void interpret(runner *r, const rl_span *span, uint32_t first, uint32_t e
         rlua_loop_bind_cursors(&r->call->loop);
         r->cursors_bound = true;
     }
-    if (!span->mixed && !span->members) {
+    if (!span->mixed && !span->subset) {
         rlua_interpret_rows(r->ctx.L, r->call, first, end);
         return;
     }
     for (uint32_t row = first; row < end; row++) {
-        if (span->members ? rl_span_has(span, row)
-                          : rl_entity_matches(r->world, r->ctx.query->core->plan,
-                                              span->table->entities[row])) {
+        if (span->subset ? rl_span_has(span, row)
+                         : rl_entity_matches(r->world, r->ctx.query->core->plan,
+                                             span->table->entities[row])) {
             rlua_interpret_rows(r->ctx.L, r->call, row, row + 1);
         }
     }
@@ -317,7 +317,7 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
     }
     bool reads_other_rows = program->reads_other_entities || r->frame->plan->relational;
     bool at_unroll_limit =
-        r->frame->exit_site >= 0 && r->ctx.kernel->sites[r->frame->exit_site].overrun;
+        r->frame->exit_site >= 0 && r->ctx.kernel->sites[r->frame->exit_site].at_unroll_limit;
     uint64_t clock = rl_clock(r->world);
     uint64_t stores = loop->stores;
     r->kernel_rows++;
@@ -390,7 +390,7 @@ static inline uint32_t run_without_exits(runner *r, const rl_span *span, uint32_
 /* Whether staged changes may concern an entity of the span from `row` on. */
 static inline bool is_disturbed(runner *r, uint32_t row) {
     const rl_loop *loop = &r->call->loop.core;
-    return rl_has_staged_entities(r->world) && !rl_loop_undisturbed(loop) &&
+    return rl_has_staged_entities(r->world) && !rl_loop_span_unchanged(loop) &&
            rl_staged_ahead(&r->staged_cursor, loop, row);
 }
 
@@ -405,7 +405,7 @@ static void run_span(runner *r, const rl_span *span) {
         } else if (r->frame) {
             bool disturbed = is_disturbed(r, row);
             bool by_block =
-                disturbed || span->unfiltered || span->members || r->frame->program->may_exit;
+                disturbed || span->unfiltered || span->subset || r->frame->program->may_exit;
             row = by_block ? run_block(r, span, row, disturbed) : run_without_exits(r, span, row);
         } else if (r->given_up || r->profile->backoff) {
             row = run_backoff(r, span, row);
@@ -418,12 +418,12 @@ static void run_span(runner *r, const rl_span *span) {
 /* Runs the loop on the world's threads if the kernel allows it, and otherwise span by span. */
 static void run_loop(runner *r) {
     rl_loop *loop = &r->call->loop.core;
-    if (r->frame && r->world->threads > 1 && rl_frame_run_split(r->frame, loop)) {
+    if (r->frame && r->world->threads > 1 && rl_frame_run_parallel(r->frame, loop)) {
         finish_rows(r, (uint32_t)r->frame->rows);
         poll_hook(r);
         return;
     }
-    rl_members members;
+    rl_row_subset members;
     for (rl_span span; rl_next_span(loop, &span);) {
         if (loop->listed && r->frame) {
             rl_join_spans(loop, &span, &members);

@@ -61,7 +61,7 @@ static bool may_be_metamethod(const rlua_run_context *ctx, const rlua_input *inp
     return reserved;
 }
 
-bool rlua_accumulators_hold(const rlua_run_context *ctx) {
+bool rlua_accumulators_unaliased(const rlua_run_context *ctx) {
     const rlua_kernel *kernel = ctx->kernel;
     for (int accumulator = 0; accumulator < kernel->accumulator_count; accumulator++) {
         int variable = kernel->accumulators[accumulator];
@@ -86,7 +86,7 @@ void rlua_write_back_accumulators(const rlua_run_context *ctx) {
     lua_State *L = ctx->L;
     const rlua_kernel *kernel = ctx->kernel;
     for (int i = 0; i < kernel->accumulator_count; i++) {
-        rl_accumulator *accumulator = &kernel->program->parts.accumulators[i];
+        rl_accumulator *accumulator = &kernel->program->externals.accumulators[i];
         if (!accumulator->changed) {
             continue;
         }

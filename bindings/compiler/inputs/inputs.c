@@ -60,7 +60,7 @@ static rlua_read_result push_field(const rlua_run_context *ctx, const rlua_input
     lua_State *L = ctx->L;
     int parent = rlua_input_index(ctx, input->parent);
     rlua_push_key(ctx, input->key);
-    if (ctx->kernel->inputs[input->parent].first.form == RLUA_FORM_VALUE) {
+    if (ctx->kernel->inputs[input->parent].expected.kind == RLUA_INPUT_VALUE) {
         const rlua_value *value = lua_touserdata(L, parent);
         const rlua_field *field = rlua_field_by_key(value->shape, lua_topointer(L, -1));
         if (!field || field->count || field->kind > RELICS_BOOL) {
@@ -148,34 +148,34 @@ static rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input
 
 /* Classifying. Each function describes the value on top of the stack. */
 
-static void classify_number(lua_State *L, rlua_sample *loaded) {
+static void classify_number(lua_State *L, rlua_input_value *loaded) {
     rl_word *words = loaded->words;
     if (lua_isinteger(L, -1)) {
         int64_t integer = lua_tointeger(L, -1);
-        loaded->form = integer == (int32_t)integer ? RLUA_FORM_SMALL : RLUA_FORM_INTEGER;
+        loaded->kind = integer == (int32_t)integer ? RLUA_INPUT_INT32 : RLUA_INPUT_INTEGER;
         words[RLUA_WORD_MAIN].i = integer;
         words[RLUA_WORD_REAL].f = (double)integer;
-        words[RLUA_WORD_WHOLE].i = -1;
+        words[RLUA_WORD_IS_INTEGER].i = -1;
     } else {
-        loaded->form = RLUA_FORM_FLOAT;
+        loaded->kind = RLUA_INPUT_FLOAT;
         words[RLUA_WORD_REAL].f = lua_tonumber(L, -1);
     }
 }
 
 /* An entity's id. A dead handle gets a number that equals no id and no other handle's number. */
 static uint64_t entity_word(const rlua_entity *entity) {
-    return entity->key ? entity->key : UINT64_C(1) << 63 | (uintptr_t)entity;
+    return entity->live_id ? entity->live_id : UINT64_C(1) << 63 | (uintptr_t)entity;
 }
 
-static void classify_view(rlua_sample *loaded, const rlua_type *type, uint64_t entity) {
+static void classify_view(rlua_input_value *loaded, const rlua_type *type, uint64_t entity) {
     if (type->core && type->core->role == RELICS_COMPONENT) {
-        loaded->form = RLUA_FORM_VIEW;
+        loaded->kind = RLUA_INPUT_VIEW;
         loaded->identity = type->core;
         loaded->words[RLUA_WORD_MAIN].u = entity;
     }
 }
 
-static void classify_userdata(const rlua_run_context *ctx, rlua_sample *loaded) {
+static void classify_userdata(const rlua_run_context *ctx, rlua_input_value *loaded) {
     lua_State *L = ctx->L;
     const void *object = lua_touserdata(L, -1);
     uint64_t tag = lua_rawlen(L, -1) >= sizeof tag ? *(const uint64_t *)object : 0;
@@ -183,14 +183,14 @@ static void classify_userdata(const rlua_run_context *ctx, rlua_sample *loaded) 
     const rlua_view *view = object;
     const rlua_cursor *cursor = object;
     if (object == ctx->world) {
-        loaded->form = RLUA_FORM_WORLD;
+        loaded->kind = RLUA_INPUT_WORLD;
     } else if (tag == RLUA_TAG(RLUA_TYPE) && ((const rlua_type *)object)->core) {
-        loaded->form = RLUA_FORM_TYPE;
+        loaded->kind = RLUA_INPUT_TYPE;
         loaded->identity = ((const rlua_type *)object)->core;
     } else if (tag == RLUA_TAG(RLUA_VALUE)) {
-        loaded->form = RLUA_FORM_VALUE;
+        loaded->kind = RLUA_INPUT_VALUE;
     } else if (tag == RLUA_TAG(RLUA_ENTITY) && entity->world == ctx->world) {
-        loaded->form = RLUA_FORM_ENTITY;
+        loaded->kind = RLUA_INPUT_ENTITY;
         loaded->words[RLUA_WORD_MAIN].u = entity_word(entity);
     } else if (tag == RLUA_TAG(RLUA_VIEW) && view->entity->world == ctx->world) {
         classify_view(loaded, view->type, entity_word(view->entity));
@@ -206,34 +206,34 @@ uint64_t rlua_intern_string(const rlua_run_context *ctx) {
     return (uintptr_t)rlua_temp_string(ctx->L, ctx->world, lua_gettop(ctx->L));
 }
 
-rlua_sample rlua_fetch(const rlua_run_context *ctx, rlua_input *input) {
+rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input) {
     lua_State *L = ctx->L;
     rlua_read_result result = push_input(ctx, input);
-    rlua_sample loaded = {.form =
-                              result == RLUA_READ_FAILED ? RLUA_FORM_UNLOADABLE : RLUA_FORM_OTHER};
+    rlua_input_value loaded = {.kind = result == RLUA_READ_FAILED ? RLUA_INPUT_UNLOADABLE
+                                                                  : RLUA_INPUT_OTHER};
     input->inherited = result != RLUA_READ_OWN;
     switch (result == RLUA_READ_FAILED ? LUA_TNONE : lua_type(L, -1)) {
     case LUA_TNIL:
-        loaded.form = RLUA_FORM_NIL;
+        loaded.kind = RLUA_INPUT_NIL;
         break;
     case LUA_TBOOLEAN:
-        loaded.form = RLUA_FORM_BOOLEAN;
+        loaded.kind = RLUA_INPUT_BOOLEAN;
         loaded.words[RLUA_WORD_MAIN].i = -lua_toboolean(L, -1);
         break;
     case LUA_TNUMBER:
         classify_number(L, &loaded);
         break;
     case LUA_TSTRING:
-        loaded.form = RLUA_FORM_STRING;
+        loaded.kind = RLUA_INPUT_STRING;
         loaded.words[RLUA_WORD_MAIN].u = rlua_intern_string(ctx);
         break;
     case LUA_TTABLE:
-        loaded.form = RLUA_FORM_TABLE;
+        loaded.kind = RLUA_INPUT_TABLE;
         loaded.words[RLUA_WORD_MAIN].u = (uintptr_t)lua_topointer(L, -1);
         break;
     case LUA_TFUNCTION:
         loaded.function = lua_tocfunction(L, -1);
-        loaded.form = loaded.function ? RLUA_FORM_C_FUNCTION : RLUA_FORM_FUNCTION;
+        loaded.kind = loaded.function ? RLUA_INPUT_C_FUNCTION : RLUA_INPUT_FUNCTION;
         if (!loaded.function) {
             loaded.allocated = rlua_push_prototype(L, lua_gettop(L));
             loaded.identity = lua_touserdata(L, -1);
@@ -253,7 +253,7 @@ rlua_sample rlua_fetch(const rlua_run_context *ctx, rlua_input *input) {
 
 static bool types_unchanged(const rlua_kernel *kernel, const relics_world *world) {
     for (int i = 0; i < kernel->type_count; i++) {
-        const rlua_type_use *use = &kernel->types[i];
+        const rlua_type_guard *use = &kernel->types[i];
         if (use->type->version != use->version ||
             (use->written && use->observed != rlua_changes_observed(world, use->type))) {
             return false;
@@ -264,10 +264,10 @@ static bool types_unchanged(const rlua_kernel *kernel, const relics_world *world
 
 /* Gives the program the value of input number `index`. */
 static void set_program_input(rl_program *program, int index, const rlua_input *input,
-                              const rlua_sample *loaded) {
+                              const rlua_input_value *loaded) {
     if (input->accumulator) {
-        program->parts.accumulators[input->accumulator - 1] = (rl_accumulator){
-            .tag = loaded->form == RLUA_FORM_FLOAT ? RL_TAG_FLOAT : RL_TAG_INTEGER,
+        program->externals.accumulators[input->accumulator - 1] = (rl_accumulator){
+            .tag = loaded->kind == RLUA_INPUT_FLOAT ? RL_TAG_FLOAT : RL_TAG_INTEGER,
             .real = loaded->words[RLUA_WORD_REAL].f,
             .integer = loaded->words[RLUA_WORD_MAIN].i,
         };
@@ -294,10 +294,10 @@ static load_result load_once(const rlua_run_context *ctx) {
     lua_pushvalue(ctx->L, ctx->function);
     for (int i = 1; i < kernel->input_count; i++) {
         rlua_input *input = &kernel->inputs[i];
-        rlua_sample loaded = rlua_fetch(ctx, input);
-        if (!(input->forms >> loaded.form & 1) ||
-            (!input->accumulator && (loaded.identity != input->first.identity ||
-                                     loaded.function != input->first.function))) {
+        rlua_input_value loaded = rlua_load_input(ctx, input);
+        if (!(input->allowed_kinds >> loaded.kind & 1) ||
+            (!input->accumulator && (loaded.identity != input->expected.identity ||
+                                     loaded.function != input->expected.function))) {
             return GUARD_FAILED;
         }
         set_program_input(kernel->program, i, input, &loaded);
@@ -308,7 +308,7 @@ static load_result load_once(const rlua_run_context *ctx) {
 
 bool rlua_load_inputs(const rlua_run_context *ctx) {
     rlua_kernel *kernel = ctx->kernel;
-    if (!lua_checkstack(ctx->L, kernel->input_count + RLUA_MAX_HOPS + LUA_MINSTACK)) {
+    if (!lua_checkstack(ctx->L, kernel->input_count + RLUA_MAX_TABLE_READS + LUA_MINSTACK)) {
         return false;
     }
     uint64_t this_load = ++kernel->load_count;
@@ -320,6 +320,6 @@ bool rlua_load_inputs(const rlua_run_context *ctx) {
         result = load_once(ctx);
     }
     return result == LOADED && this_load == kernel->load_count &&
-           (!kernel->accumulator_count || rlua_accumulators_hold(ctx)) &&
+           (!kernel->accumulator_count || rlua_accumulators_unaliased(ctx)) &&
            rl_program_prepare(kernel->program);
 }

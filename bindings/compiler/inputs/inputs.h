@@ -29,103 +29,105 @@ typedef enum rlua_origin {
 } rlua_origin;
 
 /* The kinds of Lua value that guards tell apart. */
-typedef enum rlua_form {
-    RLUA_FORM_NIL,
-    RLUA_FORM_BOOLEAN,
-    RLUA_FORM_SMALL,   /* An integer of 32 bits, so its sums and products cannot wrap. */
-    RLUA_FORM_INTEGER, /* Any other integer. */
-    RLUA_FORM_FLOAT,
-    RLUA_FORM_STRING,
-    RLUA_FORM_TABLE,
-    RLUA_FORM_FUNCTION, /* A Lua function. Its identity is its rlua_prototype. */
-    RLUA_FORM_C_FUNCTION,
-    RLUA_FORM_TYPE,       /* A declared type. Its identity is the relics_type. */
-    RLUA_FORM_ENTITY,     /* An entity of the running world. */
-    RLUA_FORM_WORLD,      /* The running world. */
-    RLUA_FORM_VIEW,       /* A component's view in this world. Its identity is the relics_type. */
-    RLUA_FORM_VALUE,      /* A detached component. */
-    RLUA_FORM_OTHER,      /* Any value that kernels cannot use. */
-    RLUA_FORM_UNLOADABLE, /* Reading it could run a metamethod or raise an error. */
-} rlua_form;
+typedef enum rlua_input_kind {
+    RLUA_INPUT_NIL,
+    RLUA_INPUT_BOOLEAN,
+    RLUA_INPUT_INT32,   /* An integer of 32 bits, so its sums and products cannot wrap. */
+    RLUA_INPUT_INTEGER, /* Any other integer. */
+    RLUA_INPUT_FLOAT,
+    RLUA_INPUT_STRING,
+    RLUA_INPUT_TABLE,
+    RLUA_INPUT_FUNCTION, /* A Lua function. Its identity is its rlua_prototype. */
+    RLUA_INPUT_C_FUNCTION,
+    RLUA_INPUT_TYPE,       /* A declared type. Its identity is the relics_type. */
+    RLUA_INPUT_ENTITY,     /* An entity of the running world. */
+    RLUA_INPUT_WORLD,      /* The running world. */
+    RLUA_INPUT_VIEW,       /* A component's view in this world. Its identity is the relics_type. */
+    RLUA_INPUT_VALUE,      /* A detached component. */
+    RLUA_INPUT_OTHER,      /* Any value that kernels cannot use. */
+    RLUA_INPUT_UNLOADABLE, /* Reading it could run a metamethod or raise an error. */
+} rlua_input_kind;
 
 /* The three kinds of number, as a set of bits. */
-#define RLUA_NUMBER_FORMS (1U << RLUA_FORM_SMALL | 1U << RLUA_FORM_INTEGER | 1U << RLUA_FORM_FLOAT)
+#define RLUA_NUMBER_INPUTS                                                                         \
+    (1U << RLUA_INPUT_INT32 | 1U << RLUA_INPUT_INTEGER | 1U << RLUA_INPUT_FLOAT)
 
 /* The words in which an input reaches the program. Word w of input i is the program's input
  * i * RLUA_WORDS + w. */
 enum {
-    RLUA_WORD_MAIN,  /* An integer, a boolean mask, an entity's id, or an address. */
-    RLUA_WORD_REAL,  /* A number of either subtype, as a float. */
-    RLUA_WORD_WHOLE, /* A mask that is set if the number is an integer. */
+    RLUA_WORD_MAIN,       /* An integer, a boolean mask, an entity's id, or an address. */
+    RLUA_WORD_REAL,       /* A number of either subtype, as a float. */
+    RLUA_WORD_IS_INTEGER, /* A mask that is set if the number is an integer. */
     RLUA_WORDS
 };
 
 /* What one load of an input found. */
-typedef struct rlua_sample {
-    rlua_form form;            /* The kind of value. */
+typedef struct rlua_input_value {
+    rlua_input_kind kind;      /* The kind of value. */
     bool allocated;            /* Loading it allocated Lua memory, so a finalizer may have run. */
     const void *identity;      /* What guards compare besides the kind, or NULL; see the kinds. */
     lua_CFunction function;    /* The function, if it is a C function. Guards compare it too. */
     rl_word words[RLUA_WORDS]; /* The value as the program gets it. */
-} rlua_sample;
+} rlua_input_value;
 
 /* How to load one input, and its guard. Input 0 is the function itself. */
 typedef struct rlua_input {
     rlua_origin origin; /* Where the value is read from. */
     int parent;         /* The earlier input that holds this one, if the origin needs one. */
     int key;            /* Which part of the parent; its meaning depends on the origin. */
-    rlua_sample first;  /* What the compiler found. Later loads must have the same identity. */
-    unsigned forms;     /* A bit for each kind of value that passes the guard. */
-    int accumulator;    /* One more than the index of the accumulator that it is, or zero. */
-    bool inherited;     /* The last load did not find it among a Lua table's own fields. */
+    rlua_input_value
+        expected;           /* What the compiler found. Later loads must have the same identity. */
+    unsigned allowed_kinds; /* A bit for each kind of value that passes the guard. */
+    int accumulator;        /* One more than the index of the accumulator that it is, or zero. */
+    bool inherited;         /* The last load did not find it among a Lua table's own fields. */
     /* It is a small Lua table whose keys are inputs too. Rows index it by comparing their key with
      * each of those, and not through a lookup. */
-    bool spread;
+    bool enumerated;
 } rlua_input;
 
 /* Lookups: reads of Lua tables whose keys differ from row to row. */
 
 /* What a table read uses as its key. */
-typedef enum rlua_by {
+typedef enum rlua_key_kind {
     RLUA_BY_ANCHOR,  /* A constant. */
     RLUA_BY_INTEGER, /* A row's integer. */
     RLUA_BY_STRING,  /* A row's string. */
     RLUA_BY_ENTITY,  /* The handle of a row's entity. */
     RLUA_BY_LENGTH   /* No key: it reads the table's length. */
-} rlua_by;
+} rlua_key_kind;
 
 /* One read of a Lua table. `path[leg].x` has two: `[leg]` and `.x`. */
-typedef struct rlua_hop {
+typedef struct rlua_table_read {
     int parent; /* The earlier read that gives the table, or -1 for the access path's root. */
-    rlua_by by; /* The kind of key. */
-    int key;    /* The anchor of a constant key; otherwise, which of the lookup's keys to use. */
-} rlua_hop;
+    rlua_key_kind key_kind; /* The kind of key. */
+    int key; /* The anchor of a constant key; otherwise, which of the lookup's keys to use. */
+} rlua_table_read;
 
-enum { RLUA_MAX_HOPS = 24 }; /* In one access path. */
+enum { RLUA_MAX_TABLE_READS = 24 }; /* In one access path. */
 
 /* The access path of a lookup: a tree of table reads. Read i fills the lookup's cache i. */
-typedef struct rlua_route {
-    int root;           /* The input that is the outermost Lua table. */
-    rlua_hop *hops;     /* The reads, each after its parent. */
-    uint32_t hop_count; /* How many reads there are. */
-} rlua_route;
+typedef struct rlua_access_path {
+    int root;               /* The input that is the outermost Lua table. */
+    rlua_table_read *reads; /* The reads, each after its parent. */
+    uint32_t read_count;    /* How many reads there are. */
+} rlua_access_path;
 
 /* Kernels. */
 
 /* A point in the function at which rows can exit to the interpreter. */
-typedef struct rlua_site {
-    int line;           /* The line in the function's source, or zero if that is unknown. */
-    const char *reason; /* What the function does there, worded to follow "it". */
-    bool overrun;       /* With a higher unroll limit, rows would not have to exit here. */
-} rlua_site;
+typedef struct rlua_exit_site {
+    int line;             /* The line in the function's source, or zero if that is unknown. */
+    const char *reason;   /* What the function does there, worded to follow "it". */
+    bool at_unroll_limit; /* With a higher unroll limit, rows would not have to exit here. */
+} rlua_exit_site;
 
 /* The guard on a component or relationship type that a kernel uses. */
-typedef struct rlua_type_use {
+typedef struct rlua_type_guard {
     const relics_type *type; /* The type. */
     uint32_t version;        /* Its version when compiled. A redeclaration fails the guard. */
     bool written;            /* The function assigns to it, so `observed` must not change. */
     bool observed;           /* It had an onChange observer when the kernel was compiled. */
-} rlua_type_use;
+} rlua_type_guard;
 
 /* Whether the world has an onChange observer of the type. */
 static inline bool rlua_changes_observed(const relics_world *world, const relics_type *type) {
@@ -136,23 +138,23 @@ static inline bool rlua_changes_observed(const relics_world *world, const relics
  * constants, prototypes and blocks of memory that must live as long as it does. All of the arrays
  * below are in those blocks. */
 typedef struct rlua_kernel {
-    rl_program *program;   /* The lowered steps. Never NULL, as it also checks assumed values. */
-    rl_frame *frame;       /* Where the program runs; NULL if every row would exit. */
-    rlua_input *inputs;    /* The inputs, in the order of loading. */
-    int *accumulators;     /* The input that each accumulator is, or -1 if it is not in use. */
-    rlua_route *routes;    /* The access path of each of the program's lookups. */
-    rlua_site *sites;      /* The exit sites, by the number that an EXIT operation carries. */
-    rlua_type_use *types;  /* The guards on types. */
-    int input_count;       /* The length of `inputs`. */
-    int accumulator_count; /* The length of `accumulators`. */
-    int type_count;        /* The length of `types`. */
-    int verdict;           /* The exit site that stats report while no row has exited, or -1. */
-    uint32_t accesses;     /* The field accesses that interpreting any row would make. */
-    uint32_t instructions; /* The Lua instructions that interpreting any row would run. */
-    uint32_t size;         /* The number of IR nodes that it was lowered from. */
-    int unroll_limit;      /* The most iterations compiled of a loop whose length varies by row. */
-    int unroll_exits;      /* How many rows have exited at that limit. */
-    uint64_t load_count;   /* Loads of its inputs so far. A run notices a nested run by this. */
+    rl_program *program; /* The lowered steps. Never NULL, as it also checks assumed values. */
+    rl_frame *frame;     /* Where the program runs; NULL if every row would exit. */
+    rlua_input *inputs;  /* The inputs, in the order of loading. */
+    int *accumulators;   /* The input that each accumulator is, or -1 if it is not in use. */
+    rlua_access_path *access_paths; /* The access path of each of the program's lookups. */
+    rlua_exit_site *sites;  /* The exit sites, by the number that an EXIT operation carries. */
+    rlua_type_guard *types; /* The guards on types. */
+    int input_count;        /* The length of `inputs`. */
+    int accumulator_count;  /* The length of `accumulators`. */
+    int type_count;         /* The length of `types`. */
+    int reported_site;      /* The exit site that stats report while no row has exited, or -1. */
+    uint32_t accesses;      /* The field accesses that interpreting any row would make. */
+    uint32_t instructions;  /* The Lua instructions that interpreting any row would run. */
+    uint32_t node_count;    /* The number of IR nodes that it was lowered from. */
+    int unroll_limit;       /* The most iterations compiled of a loop whose length varies by row. */
+    int unroll_exits;       /* How many rows have exited at that limit. */
+    uint64_t load_count;    /* Loads of its inputs so far. A run notices a nested run by this. */
 } rlua_kernel;
 
 /* The first two anchors of every kernel: the strings "__index" and "__len". */
@@ -191,7 +193,7 @@ static inline void rlua_push_key(const rlua_run_context *ctx, int key) {
 
 /* Pushes one input and describes it. The inputs before it must be the top of the stack. It pushes
  * exactly one value, which is only a placeholder if the input is unloadable. */
-rlua_sample rlua_fetch(const rlua_run_context *ctx, rlua_input *input);
+rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input);
 
 /* Pushes all of the kernel's inputs above its anchors, checks their guards, and gives their values
  * to its program. Returns false if the kernel must not run; the caller then resets the stack. */
@@ -228,7 +230,7 @@ bool rlua_same_variable(const rlua_run_context *ctx, int a, int b);
 
 /* The aliasing guard: whether each accumulator is reached through just those loaded inputs that are
  * marked as being it, and none could be a metamethod. */
-bool rlua_accumulators_hold(const rlua_run_context *ctx);
+bool rlua_accumulators_unaliased(const rlua_run_context *ctx);
 
 /* Stores the accumulators that have changed in the script's variables. */
 void rlua_write_back_accumulators(const rlua_run_context *ctx);

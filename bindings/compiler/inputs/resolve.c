@@ -21,11 +21,12 @@ static int read_by_string(const rlua_run_context *ctx, int table, relics_string 
 
 /* An entity that has no handle yet cannot be a key of any Lua table. Nil is pushed for it, which
  * finds nothing either. */
-static void push_key(const rlua_run_context *ctx, const rlua_hop *read, const int64_t *keys) {
+static void push_key(const rlua_run_context *ctx, const rlua_table_read *read,
+                     const int64_t *keys) {
     lua_State *L = ctx->L;
-    if (read->by == RLUA_BY_INTEGER) {
+    if (read->key_kind == RLUA_BY_INTEGER) {
         lua_pushinteger(L, keys[read->key]);
-    } else if (read->by == RLUA_BY_ENTITY) {
+    } else if (read->key_kind == RLUA_BY_ENTITY) {
         lua_State *ref_stack = ctx->world->ref_stack;
         lua_rawgeti(ref_stack, RLUA_WORLD_HANDLES, relics_slot_of((relics_entity)keys[read->key]));
         lua_xmove(ref_stack, L, 1);
@@ -36,25 +37,25 @@ static void push_key(const rlua_run_context *ctx, const rlua_hop *read, const in
 
 /* Pushes the result of one read from the Lua table at `table`, and returns its Lua type. After
  * FAILED, the caller must reset the stack. */
-static int read_table(const rlua_run_context *ctx, int table, const rlua_hop *read,
+static int read_table(const rlua_run_context *ctx, int table, const rlua_table_read *read,
                       const int64_t *keys) {
     lua_State *L = ctx->L;
     int type;
-    if (read->by == RLUA_BY_LENGTH) {
+    if (read->key_kind == RLUA_BY_LENGTH) {
         return rlua_push_length(ctx, table) == RLUA_READ_OWN ? LUA_TNUMBER : FAILED;
     }
     /* An accumulator's field is stale while the kernel runs. */
     if (ctx->kernel->accumulator_count && rlua_has_accumulators(ctx, table)) {
         return FAILED;
     }
-    if (read->by == RLUA_BY_STRING) {
+    if (read->key_kind == RLUA_BY_STRING) {
         return read_by_string(ctx, table, rl_string_in((rl_word){.i = keys[read->key]}));
     }
-    if (read->by == RLUA_BY_ENTITY &&
+    if (read->key_kind == RLUA_BY_ENTITY &&
         !rl_record_find(&ctx->world->core->store, (relics_entity)keys[read->key])) {
         return FAILED;
     }
-    if (read->by == RLUA_BY_INTEGER) {
+    if (read->key_kind == RLUA_BY_INTEGER) {
         type = lua_rawgeti(L, table, keys[read->key]);
     } else {
         push_key(ctx, read, keys);
@@ -107,14 +108,14 @@ static void retain_key(const rlua_run_context *ctx, relics_string *key) {
 
 void rlua_resolve(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry) {
     const rlua_run_context *ctx = context;
-    const rlua_route *path = &ctx->kernel->routes[lookup];
-    rl_lookup_cache *caches = ctx->kernel->program->parts.lookups[lookup].caches;
+    const rlua_access_path *path = &ctx->kernel->access_paths[lookup];
+    rl_lookup_cache *caches = ctx->kernel->program->externals.lookups[lookup].caches;
     /* The result of read i is left at stack index `base + 1 + i`, for the reads that start from
      * it. */
     int base = lua_gettop(ctx->L);
-    for (uint32_t i = 0; i < path->hop_count; i++) {
-        const rlua_hop *read = &path->hops[i];
-        if (read->by == RLUA_BY_STRING && keys[read->key]) {
+    for (uint32_t i = 0; i < path->read_count; i++) {
+        const rlua_table_read *read = &path->reads[i];
+        if (read->key_kind == RLUA_BY_STRING && keys[read->key]) {
             retain_key(ctx, rl_string_in((rl_word){.i = keys[read->key]}));
         }
         int type = FAILED;

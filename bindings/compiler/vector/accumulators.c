@@ -26,7 +26,7 @@ bool rlua_accumulate_read(rlua_compiler *c, int input, rlua_symbol *result) {
     if (which < 0 || c->accumulators[which].demoted) {
         return false;
     }
-    if (!(RLUA_NUMBER_FORMS >> rlua_input_of(c, input)->first.form & 1)) {
+    if (!(RLUA_NUMBER_INPUTS >> rlua_input_of(c, input)->expected.kind & 1)) {
         rlua_demote(c, which);
         return false;
     }
@@ -75,9 +75,9 @@ bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_operator op, rlua_symbol 
     if (op != RLUA_ADD && op != RLUA_SUBTRACT && op != RLUA_MULTIPLY) {
         return false;
     }
-    uint32_t reduction = op == RLUA_ADD        ? RL_FOLD_ADD
-                         : op == RLUA_SUBTRACT ? RL_FOLD_SUBTRACT
-                                               : RL_FOLD_MULTIPLY;
+    uint32_t reduction = op == RLUA_ADD        ? RL_REDUCE_ADD
+                         : op == RLUA_SUBTRACT ? RL_REDUCE_SUBTRACT
+                                               : RL_REDUCE_MULTIPLY;
     return add_pending(c, a, (request){reduction, b}, result) ||
            (op != RLUA_SUBTRACT && add_pending(c, b, (request){reduction, a}, result));
 }
@@ -85,10 +85,10 @@ bool rlua_accumulate_arithmetic(rlua_compiler *c, rlua_operator op, rlua_symbol 
 /* math.min and math.max keep their first argument unless the second is strictly better. */
 bool rlua_accumulate_extreme(rlua_compiler *c, bool greatest, rlua_symbol a, rlua_symbol b,
                              rlua_symbol *result) {
-    uint32_t better = greatest ? RL_FOLD_IF_GREATER : RL_FOLD_IF_LESS;
-    uint32_t worse = greatest ? RL_FOLD_IF_LESS : RL_FOLD_IF_GREATER;
+    uint32_t better = greatest ? RL_REDUCE_IF_GREATER : RL_REDUCE_IF_LESS;
+    uint32_t worse = greatest ? RL_REDUCE_IF_LESS : RL_REDUCE_IF_GREATER;
     return add_pending(c, a, (request){better, b}, result) ||
-           add_pending(c, b, (request){RL_FOLD_REPLACE & ~worse, a}, result);
+           add_pending(c, b, (request){RL_REDUCE_REPLACE & ~worse, a}, result);
 }
 
 /* Whether the accumulator has had no update on this path since the value was read from it. */
@@ -109,18 +109,18 @@ rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_operator op, rlua_symbol
     if (!subject || subject->pending || !is_current(c, subject)) {
         return RL_NONE;
     }
-    uint32_t reduction = left ? RL_FOLD_IF_GREATER : RL_FOLD_IF_LESS;
-    reduction |= op == RLUA_LESS_EQUAL ? RL_FOLD_IF_EQUAL : 0;
+    uint32_t reduction = left ? RL_REDUCE_IF_GREATER : RL_REDUCE_IF_LESS;
+    reduction |= op == RLUA_LESS_EQUAL ? RL_REDUCE_IF_EQUAL : 0;
     rlua_number x = operand_of(c, left ? b : a);
     rl_node_id beats =
         rl_add_node(c->dag, (rl_node){
-                                .op = RL_OP_BEATS,
+                                .op = RL_OP_IS_NEW_BEST,
                                 .in = {x.as_float, x.integer, x.is_integer, rlua_path(c)},
-                                .detail = rl_fold_detail((uint32_t)subject->index, reduction),
+                                .detail = rl_reduce_detail((uint32_t)subject->index, reduction),
                             });
     rlua_accumulator *accumulator = &c->accumulators[subject->index];
     accumulator->expected_update =
-        (rlua_update){RL_FOLD_REPLACE, rl_and(c->dag, rlua_path(c), beats), x};
+        (rlua_update){RL_REDUCE_REPLACE, rl_and(c->dag, rlua_path(c), beats), x};
     accumulator->comparison_count++;
     return beats;
 }
@@ -149,9 +149,9 @@ static void store_pending(rlua_compiler *c, int which, const rlua_pending_update
 
 static void store_case(rlua_compiler *c, int which, const rlua_case *value, const char *reason) {
     if (value->kind == RLUA_IS_NUMBER) {
-        add_update(c, which, RL_FOLD_REPLACE, operand_of(c, rlua_numeric(c, value->number)));
+        add_update(c, which, RL_REDUCE_REPLACE, operand_of(c, rlua_numeric(c, value->number)));
     } else if (value->kind == RLUA_IS_BOOLEAN) {
-        add_update(c, which, RL_FOLD_BOOLEAN, (rlua_number){.is_integer = value->node});
+        add_update(c, which, RL_REDUCE_BOOLEAN, (rlua_number){.is_integer = value->node});
     } else if (value->kind != RLUA_IS_ACCUMULATOR) {
         rlua_exit(c, reason);
     } else if (value->index == which && is_current(c, value)) {
@@ -166,7 +166,7 @@ static void store_case(rlua_compiler *c, int which, const rlua_case *value, cons
 static bool can_accumulate(rlua_compiler *c, int index, rlua_symbol value) {
     const rlua_input *input = rlua_input_of(c, index);
     if (input->origin == RLUA_FROM_FIELD &&
-        (input->inherited || input->first.form == RLUA_FORM_NIL)) {
+        (input->inherited || input->expected.kind == RLUA_INPUT_NIL)) {
         return false;
     }
     for (int i = 0; i < value.count; i++) {
@@ -207,7 +207,7 @@ void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *
 static bool fits_pattern(const rlua_accumulator *accumulator) {
     const rlua_update *updates = accumulator->updates;
     for (int i = 0; i < accumulator->update_count; i++) {
-        if (updates[i].reduction == RL_FOLD_BOOLEAN && accumulator->read) {
+        if (updates[i].reduction == RL_REDUCE_BOOLEAN && accumulator->read) {
             return false;
         }
     }
@@ -247,9 +247,9 @@ static void widen_guards(rlua_compiler *c) {
     for (int i = 0; i < kernel->input_count; i++) {
         rlua_input *input = &kernel->inputs[i];
         if (input->accumulator && c->accumulators[input->accumulator - 1].read) {
-            input->forms = RLUA_NUMBER_FORMS;
+            input->allowed_kinds = RLUA_NUMBER_INPUTS;
         } else if (input->accumulator) {
-            input->forms = input->origin == RLUA_FROM_FIELD ? ~(1U << RLUA_FORM_NIL) : ~0U;
+            input->allowed_kinds = input->origin == RLUA_FROM_FIELD ? ~(1U << RLUA_INPUT_NIL) : ~0U;
         }
     }
 }
@@ -257,7 +257,7 @@ static void widen_guards(rlua_compiler *c) {
 void rlua_finish_accumulators(rlua_compiler *c) {
     int count = c->ctx.kernel->accumulator_count;
     mark_accumulator_inputs(c);
-    bool distinct = rlua_accumulators_hold(&c->ctx);
+    bool distinct = rlua_accumulators_unaliased(&c->ctx);
     for (int which = 0; which < count; which++) {
         const rlua_accumulator *accumulator = &c->accumulators[which];
         if (!accumulator->demoted &&
@@ -268,9 +268,9 @@ void rlua_finish_accumulators(rlua_compiler *c) {
             const rlua_update *update = &accumulator->updates[i];
             rlua_number x = update->operand;
             rl_add_node(c->dag,
-                        (rl_node){.op = RL_OP_FOLD,
+                        (rl_node){.op = RL_OP_REDUCE,
                                   .in = {x.as_float, x.integer, x.is_integer, update->mask},
-                                  .detail = rl_fold_detail((uint32_t)which, update->reduction)});
+                                  .detail = rl_reduce_detail((uint32_t)which, update->reduction)});
         }
     }
     if (!c->pass->needs_another) {

@@ -24,7 +24,7 @@ static rlua_list exit_at_call(rlua_compiler *c, const char *name) {
 
 static rlua_list call_table(rlua_compiler *c, const rlua_case *table, const char *name,
                             rlua_list arguments) {
-    int handler = rlua_uniform_of(c, rlua_metamethod(c, table, "__call"), RLUA_FORM_FUNCTION);
+    int handler = rlua_uniform_of(c, rlua_metamethod(c, table, "__call"), RLUA_INPUT_FUNCTION);
     if (handler < 0) {
         return exit_at_call(c, name);
     }
@@ -37,11 +37,11 @@ static rlua_list call_table(rlua_compiler *c, const rlua_case *table, const char
 }
 
 static rlua_list call_input(rlua_compiler *c, int index, const char *name, rlua_list arguments) {
-    const rlua_sample *input = &rlua_input_of(c, index)->first;
-    if (input->form == RLUA_FORM_FUNCTION) {
+    const rlua_input_value *input = &rlua_input_of(c, index)->expected;
+    if (input->kind == RLUA_INPUT_FUNCTION) {
         return rlua_inline(c, rlua_closure_of(c, index), name, arguments);
     }
-    if (input->form == RLUA_FORM_TYPE) {
+    if (input->kind == RLUA_INPUT_TYPE) {
         return rlua_one_value(c, rlua_make_value(c, index, arguments));
     }
     const char *known = input->function ? rlua_library_name(c->L, input->function) : NULL;

@@ -29,10 +29,10 @@ static const char *source_of(const rlua_compiler *c, int function) {
 }
 
 /* Gives the line of the innermost inlined call that is in the compiled function's own file. */
-static rlua_site site_here(rlua_compiler *c, const char *reason) {
+static rlua_exit_site site_here(rlua_compiler *c, const char *reason) {
     const rlua_caller *inner = c->caller;
     if (!inner) {
-        return (rlua_site){.line = c->pass->last_line, .reason = reason};
+        return (rlua_exit_site){.line = c->pass->last_line, .reason = reason};
     }
     const rlua_caller *outer = inner;
     while (outer->caller) {
@@ -46,7 +46,7 @@ static rlua_site site_here(rlua_compiler *c, const char *reason) {
         reason = rlua_format(c, "%s (in %s, called at line %d)", reason,
                              inner->name ? inner->name : "a function", outer->line);
     }
-    return (rlua_site){.line = shown->line, .reason = reason};
+    return (rlua_exit_site){.line = shown->line, .reason = reason};
 }
 
 /* Adds no site if the rows have all exited before. */
@@ -83,7 +83,7 @@ void rlua_exit_at_unroll_limit(rlua_compiler *c) {
     int site = c->pass->site_count;
     rlua_exit_if(c, RL_ALWAYS, "repeats a loop whose length depends on the row too often");
     if (site < c->pass->site_count) {
-        c->pass->sites[site].overrun = true;
+        c->pass->sites[site].at_unroll_limit = true;
     }
 }
 
@@ -103,7 +103,7 @@ static void apply_predicates(rlua_compiler *c, rlua_list row) {
         rlua_narrow_path(c, rlua_truth(c, rlua_item(rlua_call(c, predicate, row), 0)));
     }
     if (rlua_path(c) != RL_ALWAYS) {
-        rl_add_node(c->dag, (rl_node){.op = RL_OP_TALLY, .in = {rlua_path(c)}});
+        rl_add_node(c->dag, (rl_node){.op = RL_OP_COUNT_ROWS, .in = {rlua_path(c)}});
     }
 }
 
@@ -131,7 +131,7 @@ static bool run_pass(rlua_compiler *c) {
     /* Reductions come first, as they may read columns that are about to be stored. */
     rlua_finish_accumulators(c);
     rlua_finish_fields(c);
-    if (c->dag->count > RL_MOST_NODES) { /* One instruction can add thousands of nodes. */
+    if (c->dag->count > RL_MAX_NODES) { /* One instruction can add thousands of nodes. */
         c->dag = rl_dag_create(c->scratch);
         c->pass->exited = RL_NEVER;
         rlua_exit(c, RLUA_TOO_LONG);
@@ -144,9 +144,9 @@ static bool run_pass(rlua_compiler *c) {
 
 static void keep_sites(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
-    kernel->sites = RL_TAKE(c->persistent, rlua_site, c->pass->site_count);
+    kernel->sites = RL_TAKE(c->persistent, rlua_exit_site, c->pass->site_count);
     for (int i = 0; i < c->pass->site_count; i++) {
-        rlua_site site = c->pass->sites[i];
+        rlua_exit_site site = c->pass->sites[i];
         site.reason = rl_arena_copy(c->persistent, site.reason, strlen(site.reason) + 1);
         kernel->sites[i] = site;
     }
@@ -154,22 +154,22 @@ static void keep_sites(rlua_compiler *c) {
 
 static void keep_types(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
-    kernel->types = RL_TAKE(c->persistent, rlua_type_use, c->pass->source_count);
+    kernel->types = RL_TAKE(c->persistent, rlua_type_guard, c->pass->source_count);
     for (int i = 1; i < c->pass->source_count; i++) {
         const relics_type *type = c->pass->sources[i].type;
         kernel->types[kernel->type_count++] =
-            (rlua_type_use){type, type->version, c->pass->source_states[i].write_attempted,
-                            rlua_changes_observed(c->ctx.world->core, type)};
+            (rlua_type_guard){type, type->version, c->pass->source_states[i].write_attempted,
+                              rlua_changes_observed(c->ctx.world->core, type)};
     }
 }
 
-static rl_blueprint keep_externals(rlua_compiler *c) {
+static rl_externals keep_externals(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
     rlua_pass *pass = c->pass;
     for (int i = 1; i < pass->source_count; i++) {
         pass->sources[i].optional = pass->source_states[i].found != RL_ALWAYS;
     }
-    rl_blueprint externals = {
+    rl_externals externals = {
         .sources = rl_arena_copy(c->persistent, pass->sources,
                                  (size_t)pass->source_count * sizeof(rl_source)),
         .lookups = RL_TAKE(c->persistent, rl_lookup, pass->lookup_count),
@@ -178,13 +178,15 @@ static rl_blueprint keep_externals(rlua_compiler *c) {
         .lookup_count = (uint32_t)pass->lookup_count,
         .input_count = (uint32_t)kernel->input_count * RLUA_WORDS,
     };
-    kernel->routes = RL_TAKE(c->persistent, rlua_route, pass->lookup_count);
+    kernel->access_paths = RL_TAKE(c->persistent, rlua_access_path, pass->lookup_count);
     for (int i = 0; i < pass->lookup_count; i++) {
-        rlua_route route = pass->access_paths[i];
-        route.hops = rl_arena_copy(c->persistent, route.hops, route.hop_count * sizeof *route.hops);
-        kernel->routes[i] = route;
-        externals.lookups[i].cache_count = route.hop_count;
-        externals.lookups[i].caches = RL_TAKE(c->persistent, rl_lookup_cache, route.hop_count);
+        rlua_access_path access_path = pass->access_paths[i];
+        access_path.reads = rl_arena_copy(c->persistent, access_path.reads,
+                                          access_path.read_count * sizeof *access_path.reads);
+        kernel->access_paths[i] = access_path;
+        externals.lookups[i].cache_count = access_path.read_count;
+        externals.lookups[i].caches =
+            RL_TAKE(c->persistent, rl_lookup_cache, access_path.read_count);
     }
     return externals;
 }
@@ -193,8 +195,8 @@ static void finish_kernel(rlua_compiler *c, bool runnable) {
     rlua_kernel *kernel = c->ctx.kernel;
     keep_sites(c);
     keep_types(c);
-    kernel->verdict = (runnable ? c->pass->first_unsupported : c->pass->last_exit) - 1;
-    kernel->size = c->dag->count;
+    kernel->reported_site = (runnable ? c->pass->first_unsupported : c->pass->last_exit) - 1;
+    kernel->node_count = c->dag->count;
     kernel->accesses = c->pass->accesses;
     kernel->instructions = c->pass->instructions;
 

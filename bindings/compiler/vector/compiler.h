@@ -51,7 +51,7 @@ typedef struct rlua_source_state {
 
 /* One update of an accumulator, which rows make in row order. */
 typedef struct rlua_update {
-    uint32_t reduction;  /* The operation, as an rl_fold. */
+    uint32_t reduction;  /* The operation, as an rl_reduction. */
     rl_node_id mask;     /* The rows that make it. */
     rlua_number operand; /* Each row's operand. A boolean is in `is_integer`. */
 } rlua_update;
@@ -70,8 +70,8 @@ typedef struct rlua_accumulator {
 
 /* A key of a lookup. */
 typedef struct rlua_key {
-    rl_node_id node;  /* Each row's key, or RL_NONE if the lookup lacks this key. */
-    rlua_by key_kind; /* Whether that is an integer, a string or an entity. */
+    rl_node_id node;        /* Each row's key, or RL_NONE if the lookup lacks this key. */
+    rlua_key_kind key_kind; /* Whether that is an integer, a string or an entity. */
 } rlua_key;
 
 /* What the compiler knows of a lookup, besides its access path. */
@@ -96,8 +96,8 @@ typedef struct rlua_pass {
     rl_node_id exited;  /* The rows that have exited so far. */
     bool needs_another; /* It has learnt something that it needed from the start. */
 
-    rlua_site *sites; /* The exit sites, by the number that an EXIT node carries. */
-    int site_count;   /* The length of `sites`. */
+    rlua_exit_site *sites; /* The exit sites, by the number that an EXIT node carries. */
+    int site_count;        /* The length of `sites`. */
     /* One more than the first site that is for something which kernels do not do, or zero. */
     int first_unsupported;
     int last_exit; /* One more than the latest site, or zero. */
@@ -112,7 +112,7 @@ typedef struct rlua_pass {
     int source_count;                                  /* The number of sources. */
     rlua_variable *variables;                          /* The columns that have been used. */
     int variable_count;                                /* The length of `variables`. */
-    rlua_route access_paths[RLUA_MAX_LOOKUPS];         /* The access path of each lookup. */
+    rlua_access_path access_paths[RLUA_MAX_LOOKUPS];   /* The access path of each lookup. */
     rlua_lookup_state lookup_states[RLUA_MAX_LOOKUPS]; /* The state of each lookup. */
     int lookup_count;                                  /* The number of lookups. */
     rlua_temporary *temporaries;                       /* The tables that the function builds. */
@@ -294,7 +294,7 @@ rlua_closure rlua_closure_of(const rlua_compiler *c, int function);
 rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value);
 
 /* Returns the input that the value is, if that is an object of the given kind; otherwise -1. */
-int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_form form);
+int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_input_kind input_kind);
 
 /* tables.c */
 
@@ -320,7 +320,7 @@ int rlua_anchor_key(rlua_compiler *c, const rlua_case *key);
 rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key);
 
 /* Adds a table read to a lookup's access path, and returns what it finds; nil if `lookup` is -1. */
-rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_hop hop);
+rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_table_read read);
 
 /* Asks for another pass in which the root table of a lookup is enumerated, if it has few keys. */
 void rlua_enumerate_table(rlua_compiler *c, int lookup);

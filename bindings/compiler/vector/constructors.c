@@ -9,7 +9,7 @@
 enum { MAX_FIELDS = 32 };
 
 static const relics_type *type_in(const rlua_compiler *c, int input) {
-    return rlua_input_of(c, input)->first.identity;
+    return rlua_input_of(c, input)->expected.identity;
 }
 
 /* Whether it is an unshared component whose fields are all single numbers, booleans or strings,
@@ -89,7 +89,7 @@ static void overwrite(rlua_compiler *c, int source, const rlua_case *value, bool
 static bool change_one(rlua_compiler *c, rlua_symbol argument, rlua_change change,
                        const char *reason) {
     const rlua_case *value = change == RLUA_REMOVE ? NULL : rlua_only(c, argument, RLUA_IS_VALUE);
-    int input = value ? value->type_input : rlua_uniform_of(c, argument, RLUA_FORM_TYPE);
+    int input = value ? value->type_input : rlua_uniform_of(c, argument, RLUA_INPUT_TYPE);
     const relics_type *type = input < 0 ? NULL : type_in(c, input);
     if (!type ||
         (change == RLUA_REMOVE ? type->role != RELICS_COMPONENT : !is_simple_component(type))) {

@@ -430,7 +430,7 @@ rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol
 static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol list) {
     static const char reason[] = "assigns an array field something other than a list of its length";
     const rl_field *field = field_of(c, array);
-    int table = rlua_uniform_of(c, list, RLUA_FORM_TABLE);
+    int table = rlua_uniform_of(c, list, RLUA_INPUT_TABLE);
     if (table < 0 && !rlua_only(c, list, RLUA_IS_ARRAY) && !rlua_only(c, list, RLUA_IS_TEMPORARY)) {
         rlua_exit(c, reason);
         return;
@@ -497,7 +497,7 @@ static void guard_hazards(rlua_compiler *c, const rlua_variable *written) {
             continue;
         }
         rl_node_id found = pass->source_states[read->source].found;
-        rl_node hazard = {.op = RL_OP_OVERTAKEN, .in = {found}, .detail = read->source};
+        rl_node hazard = {.op = RL_OP_HAZARD, .in = {found}, .detail = read->source};
         rlua_exit_if(c, source->located ? found : rl_add_node(c->dag, hazard),
                      rlua_format(c, "reads another entity's %s, which it also writes",
                                  relics_type_name(source->type)));

@@ -36,9 +36,9 @@ static rlua_symbol type_of_case(rlua_compiler *c, const rlua_case *subject, cons
     };
     const char *name = names[subject->kind];
     if (subject->kind == RLUA_IS_UNIFORM) {
-        rlua_form form = rlua_input_of(c, subject->index)->first.form;
-        bool function = form == RLUA_FORM_FUNCTION || form == RLUA_FORM_C_FUNCTION;
-        name = form == RLUA_FORM_TABLE ? "table" : function ? "function" : NULL;
+        rlua_input_kind input_kind = rlua_input_of(c, subject->index)->expected.kind;
+        bool function = input_kind == RLUA_INPUT_FUNCTION || input_kind == RLUA_INPUT_C_FUNCTION;
+        name = input_kind == RLUA_INPUT_TABLE ? "table" : function ? "function" : NULL;
     }
     rlua_exit_if(c, name ? RL_NEVER : RL_ALWAYS, context);
     return name ? rlua_string(c, name) : rlua_nil();
@@ -84,7 +84,7 @@ static rlua_list call_ipairs_step(rlua_compiler *c, rlua_list arguments, int det
 static rlua_list call_pairs(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
     rlua_symbol table = rlua_refine(c, rlua_item(arguments, 0));
-    if (rlua_uniform_of(c, table, RLUA_FORM_TABLE) < 0 ||
+    if (rlua_uniform_of(c, table, RLUA_INPUT_TABLE) < 0 ||
         rlua_has_metamethod(c, table.cases, "__pairs")) {
         rlua_exit(c, "calls pairs on something other than a plain table in a variable");
         return (rlua_list){0};
@@ -96,7 +96,7 @@ static rlua_list call_pairs(rlua_compiler *c, rlua_list arguments, int detail) {
 /* Each key is an input, so every run follows the order that the table has at the time. */
 static rlua_list call_next(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    int table = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_TABLE);
+    int table = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_INPUT_TABLE);
     rlua_symbol last = rlua_refine_and_demote(c, rlua_item(arguments, 1));
     bool first = last.cases->kind == RLUA_IS_NIL;
     int after = first ? 0 : last.cases->input - 1;
@@ -105,10 +105,10 @@ static rlua_list call_next(rlua_compiler *c, rlua_list arguments, int detail) {
         return exit_unsupported(c);
     }
     int key = rlua_add_input(c, RLUA_FROM_NEXT, table, after);
-    if (key < 0 || rlua_input_of(c, key)->first.form == RLUA_FORM_UNLOADABLE) {
+    if (key < 0 || rlua_input_of(c, key)->expected.kind == RLUA_INPUT_UNLOADABLE) {
         return exit_unsupported(c);
     }
-    if (rlua_input_of(c, key)->first.form == RLUA_FORM_NIL) {
+    if (rlua_input_of(c, key)->expected.kind == RLUA_INPUT_NIL) {
         return rlua_one_value(c, rlua_nil());
     }
     rlua_symbol results[] = {rlua_read_input(c, key), rlua_nil()};
@@ -179,7 +179,7 @@ static rlua_list call_tonumber(rlua_compiler *c, rlua_list arguments, int detail
 static rlua_list call_setmetatable(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
     const rlua_case *table = rlua_only(c, rlua_item(arguments, 0), RLUA_IS_TEMPORARY);
-    int metatable = rlua_uniform_of(c, rlua_item(arguments, 1), RLUA_FORM_TABLE);
+    int metatable = rlua_uniform_of(c, rlua_item(arguments, 1), RLUA_INPUT_TABLE);
     if (!table || metatable < 0) {
         return exit_unsupported(c);
     }

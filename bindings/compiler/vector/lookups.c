@@ -53,36 +53,36 @@ static rlua_symbol cache_symbol(rlua_compiler *c, int lookup, int cache) {
 
 /* Finds or adds a table read. Returns its index, which is also that of its cache, or -1 after an
  * exit. */
-static int add_table_read(rlua_compiler *c, rlua_route *route, rlua_hop hop) {
-    for (uint32_t i = 0; i < route->hop_count; i++) {
-        const rlua_hop *old = &route->hops[i];
-        if (old->parent == hop.parent && old->by == hop.by && old->key == hop.key) {
+static int add_table_read(rlua_compiler *c, rlua_access_path *access_path, rlua_table_read read) {
+    for (uint32_t i = 0; i < access_path->read_count; i++) {
+        const rlua_table_read *old = &access_path->reads[i];
+        if (old->parent == read.parent && old->key_kind == read.key_kind && old->key == read.key) {
             return (int)i;
         }
     }
-    if (route->hop_count == RLUA_MAX_HOPS) {
+    if (access_path->read_count == RLUA_MAX_TABLE_READS) {
         rlua_exit(c, "reads too many fields of a table that it has looked up");
         return -1;
     }
-    *RL_ADD(c->scratch, route->hops, route->hop_count) = hop;
-    return (int)route->hop_count - 1;
+    *RL_ADD(c->scratch, access_path->reads, access_path->read_count) = read;
+    return (int)access_path->read_count - 1;
 }
 
-rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_hop hop) {
-    int cache = lookup < 0 ? -1 : add_table_read(c, &c->pass->access_paths[lookup], hop);
+rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_table_read read) {
+    int cache = lookup < 0 ? -1 : add_table_read(c, &c->pass->access_paths[lookup], read);
     return cache < 0 ? rlua_nil() : cache_symbol(c, lookup, cache);
 }
 
 /* Copies read number `cache` of another access path, with the reads that lead to it. Returns its
  * index in the copy. */
-static int copy_table_reads(rlua_compiler *c, rlua_route *route, const rlua_route *from,
-                            int cache) {
+static int copy_table_reads(rlua_compiler *c, rlua_access_path *access_path,
+                            const rlua_access_path *from, int cache) {
     if (cache < 0) {
         return -1;
     }
-    rlua_hop hop = from->hops[cache];
-    hop.parent = copy_table_reads(c, route, from, hop.parent);
-    return add_table_read(c, route, hop);
+    rlua_table_read read = from->reads[cache];
+    read.parent = copy_table_reads(c, access_path, from, read.parent);
+    return add_table_read(c, access_path, read);
 }
 
 /* Finds or adds a lookup; returns -1 after an exit. One node can be a string in some rows and an
@@ -105,7 +105,7 @@ static int lookup_for(rlua_compiler *c, int root, const rlua_key keys[RL_LOOKUP_
     rl_node probe = {.op = RL_OP_PROBE,
                      .in = {keys[0].node, keys[1].node, rows},
                      .detail = (uint32_t)pass->lookup_count};
-    pass->access_paths[pass->lookup_count] = (rlua_route){.root = root};
+    pass->access_paths[pass->lookup_count] = (rlua_access_path){.root = root};
     pass->lookup_states[pass->lookup_count] =
         (rlua_lookup_state){{keys[0], keys[1]}, rlua_path(c), rl_add_node(c->dag, probe)};
     return pass->lookup_count++;
@@ -123,20 +123,20 @@ rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_ca
     if (table->kind != RLUA_IS_FOUND_TABLE) {
         rlua_key keys[RL_LOOKUP_KEYS] = {key_of(c, key)};
         return rlua_lookup_read(c, lookup_for(c, table->index, keys),
-                                (rlua_hop){-1, keys[0].key_kind, 0});
+                                (rlua_table_read){-1, keys[0].key_kind, 0});
     }
     const rlua_lookup_state *outer = &c->pass->lookup_states[table->index];
-    const rlua_route *route = &c->pass->access_paths[table->index];
+    const rlua_access_path *access_path = &c->pass->access_paths[table->index];
     if (outer->keys[1].node) {
         rlua_exit(c, "indexes a table by more than two of a row's values");
         return rlua_nil();
     }
     rlua_key keys[RL_LOOKUP_KEYS] = {outer->keys[0], key_of(c, key)};
-    int lookup = lookup_for(c, route->root, keys);
-    int parent =
-        lookup < 0 ? -1
-                   : copy_table_reads(c, &c->pass->access_paths[lookup], route, table->table_read);
-    return rlua_lookup_read(c, lookup, (rlua_hop){parent, keys[1].key_kind, 1});
+    int lookup = lookup_for(c, access_path->root, keys);
+    int parent = lookup < 0 ? -1
+                            : copy_table_reads(c, &c->pass->access_paths[lookup], access_path,
+                                               table->table_read);
+    return rlua_lookup_read(c, lookup, (rlua_table_read){parent, keys[1].key_kind, 1});
 }
 
 /* Enumerated tables. */
@@ -155,9 +155,9 @@ static bool has_few_plain_keys(lua_State *L, int table) {
 
 void rlua_enumerate_table(rlua_compiler *c, int lookup) {
     int table = c->pass->access_paths[lookup].root;
-    if (c->enumerated_count < MAX_ENUMERATED_TABLES && !rlua_input_of(c, table)->spread &&
+    if (c->enumerated_count < MAX_ENUMERATED_TABLES && !rlua_input_of(c, table)->enumerated &&
         has_few_plain_keys(c->L, rlua_input_index(&c->ctx, table))) {
-        c->ctx.kernel->inputs[table].spread = true;
+        c->ctx.kernel->inputs[table].enumerated = true;
         c->enumerated_count++;
         c->pass->needs_another = true;
     }
@@ -171,11 +171,11 @@ rlua_symbol rlua_use_enumerated(rlua_compiler *c, int table, rlua_symbol key,
     rlua_symbol result = rlua_nil();
     for (int at = rlua_add_input(c, RLUA_FROM_NEXT, table, 0); at >= 0;
          at = rlua_add_input(c, RLUA_FROM_NEXT, table, at)) {
-        rlua_form form = rlua_input_of(c, at)->first.form;
-        if (form == RLUA_FORM_NIL) {
+        rlua_input_kind input_kind = rlua_input_of(c, at)->expected.kind;
+        if (input_kind == RLUA_INPUT_NIL) {
             break;
         }
-        rlua_exit_if(c, form == RLUA_FORM_UNLOADABLE ? RL_ALWAYS : RL_NEVER, reason);
+        rlua_exit_if(c, input_kind == RLUA_INPUT_UNLOADABLE ? RL_ALWAYS : RL_NEVER, reason);
         rl_node_id chosen = rl_and(dag, unmatched, rlua_equal(c, key, rlua_read_input(c, at)));
         int field = rlua_add_input(c, RLUA_FROM_FIELD, table, at);
         if (rlua_path(c) == RL_NEVER) {

@@ -5,7 +5,7 @@
 bool rlua_is_script_table(const rlua_compiler *c, const rlua_case *object) {
     return object->kind == RLUA_IS_TEMPORARY ||
            (object->kind == RLUA_IS_UNIFORM &&
-            rlua_input_of(c, object->index)->first.form == RLUA_FORM_TABLE);
+            rlua_input_of(c, object->index)->expected.kind == RLUA_INPUT_TABLE);
 }
 
 int rlua_metatable_of(rlua_compiler *c, const rlua_case *table) {
@@ -13,7 +13,7 @@ int rlua_metatable_of(rlua_compiler *c, const rlua_case *table) {
         return rlua_temporary_metatable(c, table);
     }
     int input = rlua_add_input(c, RLUA_FROM_METATABLE, table->index, 0);
-    return input >= 0 && rlua_input_of(c, input)->first.form == RLUA_FORM_TABLE ? input : -1;
+    return input >= 0 && rlua_input_of(c, input)->expected.kind == RLUA_INPUT_TABLE ? input : -1;
 }
 
 rlua_symbol rlua_metamethod(rlua_compiler *c, const rlua_case *table, const char *name) {
@@ -35,7 +35,7 @@ bool rlua_has_metamethod(rlua_compiler *c, const rlua_case *table, const char *n
  * built-in function could recurse here without end. */
 rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol key) {
     rlua_symbol handler = rlua_metamethod(c, table, "__index");
-    if (rlua_uniform_of(c, handler, RLUA_FORM_FUNCTION) >= 0) {
+    if (rlua_uniform_of(c, handler, RLUA_INPUT_FUNCTION) >= 0) {
         rlua_symbol arguments[] = {rlua_single(c, *table), key};
         return rlua_item(rlua_call(c, handler, rlua_list_of(c, arguments, 2)), 0);
     }

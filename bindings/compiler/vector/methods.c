@@ -19,8 +19,8 @@ static rl_node_id entity_at(rlua_compiler *c, rlua_list arguments, int index) {
 }
 
 static const relics_type *type_at(rlua_compiler *c, rlua_list arguments, int index) {
-    int input = rlua_uniform_of(c, rlua_item(arguments, index), RLUA_FORM_TYPE);
-    return input < 0 ? NULL : rlua_input_of(c, input)->first.identity;
+    int input = rlua_uniform_of(c, rlua_item(arguments, index), RLUA_INPUT_TYPE);
+    return input < 0 ? NULL : rlua_input_of(c, input)->expected.identity;
 }
 
 /* entity:has, get, target and parent. */
@@ -46,7 +46,7 @@ static rlua_list call_find(rlua_compiler *c, rlua_list arguments, int what) {
 }
 
 static bool is_this_world(rlua_compiler *c, rlua_list arguments) {
-    return rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_WORLD) >= 0;
+    return rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_INPUT_WORLD) >= 0;
 }
 
 /* The live entity with an id, or nil. */
@@ -137,7 +137,7 @@ static rlua_list call_world(rlua_compiler *c, rlua_list arguments, int detail) {
 /* The result of such a method is the same for every row, so it is an input. */
 static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
     static const char *const names[] = {"resources", "epoch", "alpha"};
-    int world = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_FORM_WORLD);
+    int world = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_INPUT_WORLD);
     if (world < 0 || arguments.count > 1) {
         return exit_unsupported(c);
     }
@@ -153,14 +153,14 @@ static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
 static rl_node_id drawing_rows(rlua_compiler *c) {
     rl_dag *dag = c->dag;
     rl_node_id path = rlua_path(c);
-    if (!rl_node_of(dag, path)->drawn) {
+    if (!rl_node_of(dag, path)->depends_on_draw) {
         return path;
     }
     rl_node_id widest = rl_or(dag, path, c->pass->exited);
     c->work += (int)dag->count / 8;
     for (rl_node_id id = RL_ALWAYS; id < dag->count; id++) {
         const rl_node *node = rl_node_of(dag, id);
-        if (node->ir_type == RL_MASK && !node->drawn && rl_implies(dag, path, id) &&
+        if (node->ir_type == RL_MASK && !node->depends_on_draw && rl_implies(dag, path, id) &&
             rl_implies(dag, id, widest)) {
             return id;
         }
@@ -189,7 +189,7 @@ static rlua_list call_random(rlua_compiler *c, rlua_list arguments, int detail) 
     }
     draw.in[0] = drawing_rows(c);
     for (int k = 0; k < RL_OPERANDS; k++) {
-        if (!rl_serialise(dag, draw.in[k])) {
+        if (!rl_prepare_draw_operand(dag, draw.in[k])) {
             rlua_exit(c, "draws a random number that depends on what an earlier one led to");
         }
     }

@@ -24,7 +24,7 @@ typedef struct rlua_number {
  * accumulator if the result is stored back. */
 typedef struct rlua_pending_update {
     const struct rlua_pending_update *earlier; /* The operation before this one, or NULL. */
-    uint32_t reduction;                        /* The operation, as an rl_fold. */
+    uint32_t reduction;                        /* The operation, as an rl_reduction. */
     rlua_number operand;                       /* Its other operand. */
 } rlua_pending_update;
 

@@ -36,7 +36,7 @@ int rlua_anchor_key(rlua_compiler *c, const rlua_case *key) {
 /* Reading. */
 
 static rlua_symbol read_input(rlua_compiler *c, int input, const char *name) {
-    if (input >= 0 && rlua_input_of(c, input)->first.form == RLUA_FORM_UNLOADABLE) {
+    if (input >= 0 && rlua_input_of(c, input)->expected.kind == RLUA_INPUT_UNLOADABLE) {
         rlua_exit(c, rlua_format(c, "reads '%s' through a metamethod", name));
     }
     return rlua_read_input(c, input);
@@ -48,14 +48,14 @@ static rlua_symbol index_by_case(rlua_compiler *c, const rlua_case *key, const v
     int anchor = rlua_anchor_key(c, key);
     if (table->kind == RLUA_IS_FOUND_TABLE && anchor) {
         return rlua_lookup_read(c, table->index,
-                                (rlua_hop){table->table_read, RLUA_BY_ANCHOR, anchor});
+                                (rlua_table_read){table->table_read, RLUA_BY_ANCHOR, anchor});
     }
     if (table->kind == RLUA_IS_UNIFORM && (anchor || key->input)) {
         int input =
             rlua_add_input(c, RLUA_FROM_FIELD, table->index, anchor ? -anchor : key->input - 1);
         return read_input(c, input, key->text.bytes ? key->text.bytes : request->name);
     }
-    if (table->kind == RLUA_IS_UNIFORM && rlua_input_of(c, table->index)->spread) {
+    if (table->kind == RLUA_IS_UNIFORM && rlua_input_of(c, table->index)->enumerated) {
         return rlua_use_enumerated(c, table->index, rlua_single(c, *key), NULL,
                                    rlua_format(c, "reads what '%s' inherits", request->name));
     }
@@ -76,7 +76,7 @@ static rlua_symbol method(rlua_compiler *c, const char *owner, rlua_symbol key) 
 /* A view that is an input names the same entity's component for every row. */
 static rlua_symbol index_held_view(rlua_compiler *c, int input, rlua_symbol key) {
     rl_node_id entity = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
-    int source = rlua_source_for(c, entity, rlua_input_of(c, input)->first.identity, RL_NONE);
+    int source = rlua_source_for(c, entity, rlua_input_of(c, input)->expected.identity, RL_NONE);
     if (source < 0) {
         return rlua_nil();
     }
@@ -84,15 +84,15 @@ static rlua_symbol index_held_view(rlua_compiler *c, int input, rlua_symbol key)
     return rlua_read_field(c, &(rlua_case){.kind = RLUA_IS_VIEW, .index = source}, key);
 }
 
-static rlua_form input_kind_of(const rlua_compiler *c, const rlua_case *object) {
-    return object->kind == RLUA_IS_UNIFORM       ? rlua_input_of(c, object->index)->first.form
-           : object->kind == RLUA_IS_FOUND_TABLE ? RLUA_FORM_TABLE
-                                                 : RLUA_FORM_OTHER;
+static rlua_input_kind input_kind_of(const rlua_compiler *c, const rlua_case *object) {
+    return object->kind == RLUA_IS_UNIFORM       ? rlua_input_of(c, object->index)->expected.kind
+           : object->kind == RLUA_IS_FOUND_TABLE ? RLUA_INPUT_TABLE
+                                                 : RLUA_INPUT_OTHER;
 }
 
 static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const void *context) {
     access request = *(const access *)context;
-    rlua_form form = input_kind_of(c, object);
+    rlua_input_kind input_kind = input_kind_of(c, object);
     const char *text = rlua_constant_text(c, request.key);
     if (object->kind == RLUA_IS_VIEW || object->kind == RLUA_IS_ARRAY) {
         return rlua_read_field(c, object, request.key);
@@ -100,13 +100,13 @@ static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const v
     if (object->kind == RLUA_IS_TEMPORARY) {
         return rlua_read_temporary(c, object, request.key);
     }
-    if (object->kind == RLUA_IS_ENTITY || form == RLUA_FORM_WORLD) {
-        return method(c, form == RLUA_FORM_WORLD ? "world" : "entity", request.key);
+    if (object->kind == RLUA_IS_ENTITY || input_kind == RLUA_INPUT_WORLD) {
+        return method(c, input_kind == RLUA_INPUT_WORLD ? "world" : "entity", request.key);
     }
-    if (form == RLUA_FORM_VIEW) {
+    if (input_kind == RLUA_INPUT_VIEW) {
         return index_held_view(c, object->index, request.key);
     }
-    if (form == RLUA_FORM_TABLE || (form == RLUA_FORM_VALUE && text)) {
+    if (input_kind == RLUA_INPUT_TABLE || (input_kind == RLUA_INPUT_VALUE && text)) {
         request.table = object;
         return rlua_each_case(
             c, request.key, 1U << RLUA_IS_NUMBER | 1U << RLUA_IS_STRING | 1U << RLUA_IS_ENTITY,
@@ -152,9 +152,9 @@ static rlua_symbol length_of_case(rlua_compiler *c, const rlua_case *object, con
     }
     if (object->kind == RLUA_IS_FOUND_TABLE) {
         return rlua_lookup_read(c, object->index,
-                                (rlua_hop){object->table_read, RLUA_BY_LENGTH, 0});
+                                (rlua_table_read){object->table_read, RLUA_BY_LENGTH, 0});
     }
-    if (input_kind_of(c, object) == RLUA_FORM_TABLE) {
+    if (input_kind_of(c, object) == RLUA_INPUT_TABLE) {
         return read_input(c, rlua_add_input(c, RLUA_FROM_LENGTH, object->index, 0), name);
     }
     rlua_exit(c, rlua_format(c, "takes the length of the object '%s'", name));
@@ -189,7 +189,7 @@ static void assign_to_input(rlua_compiler *c, int table, const access *request,
         int field =
             rlua_add_input(c, RLUA_FROM_FIELD, table, anchor ? -anchor : key.cases->input - 1);
         rlua_set_input(c, field, request->value, reason);
-    } else if (rlua_input_of(c, table)->spread) {
+    } else if (rlua_input_of(c, table)->enumerated) {
         rlua_use_enumerated(c, table, key, &request->value, reason);
     } else {
         enumerate_if_read(c, table);
@@ -211,7 +211,7 @@ static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const 
     const char *reason = text && strcmp(request->name, "_ENV") == 0
                              ? rlua_format(c, "assigns the global '%s'", text)
                              : rlua_format(c, "writes to '%s'", request->name);
-    if (object->kind == RLUA_IS_UNIFORM && input_kind_of(c, object) == RLUA_FORM_TABLE) {
+    if (object->kind == RLUA_IS_UNIFORM && input_kind_of(c, object) == RLUA_INPUT_TABLE) {
         assign_to_input(c, object->index, request, reason);
     } else {
         rlua_exit(c, reason);

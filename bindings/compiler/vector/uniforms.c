@@ -31,12 +31,13 @@ int rlua_anchor_integer(rlua_compiler *c, int64_t value) {
 }
 
 /* The kinds of value that pass the guard of an input which now has the given kind. */
-static unsigned kinds_like(const rlua_compiler *c, rlua_form form) {
-    unsigned forms = 1U << form;
-    if (forms & RLUA_NUMBER_FORMS && c->generalised) {
-        return forms | 1U << RLUA_FORM_SMALL | 1U << RLUA_FORM_FLOAT;
+static unsigned kinds_like(const rlua_compiler *c, rlua_input_kind input_kind) {
+    unsigned allowed_kinds = 1U << input_kind;
+    if (allowed_kinds & RLUA_NUMBER_INPUTS && c->generalised) {
+        return allowed_kinds | 1U << RLUA_INPUT_INT32 | 1U << RLUA_INPUT_FLOAT;
     }
-    return form == RLUA_FORM_INTEGER ? forms | 1U << RLUA_FORM_SMALL : forms;
+    return input_kind == RLUA_INPUT_INTEGER ? allowed_kinds | 1U << RLUA_INPUT_INT32
+                                            : allowed_kinds;
 }
 
 int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
@@ -53,9 +54,9 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     }
     rlua_input *input = RL_ADD(c->persistent, kernel->inputs, kernel->input_count);
     *input = (rlua_input){.origin = origin, .parent = parent, .key = key};
-    input->first = rlua_fetch(&c->ctx, input);
-    input->forms = kinds_like(c, input->first.form);
-    if (input->first.form == RLUA_FORM_FUNCTION && kernel->input_count > 1) {
+    input->expected = rlua_load_input(&c->ctx, input);
+    input->allowed_kinds = kinds_like(c, input->expected.kind);
+    if (input->expected.kind == RLUA_INPUT_FUNCTION && kernel->input_count > 1) {
         /* The guard compares the prototype's address, which must not be reused. */
         rlua_push_prototype(c->L, lua_gettop(c->L));
         anchor(c);
@@ -65,27 +66,28 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
 
 rl_node_id rlua_input_word(rlua_compiler *c, int input, int word, rl_ir_type ir_type) {
     const rlua_input *from = rlua_input_of(c, input);
-    bool small = from->forms & 1U << RLUA_FORM_SMALL && !(from->forms & 1U << RLUA_FORM_INTEGER);
+    bool small = from->allowed_kinds & 1U << RLUA_INPUT_INT32 &&
+                 !(from->allowed_kinds & 1U << RLUA_INPUT_INTEGER);
     return rl_add_node(c->dag,
                        (rl_node){
                            .op = RL_OP_INPUT,
                            .ir_type = (uint8_t)ir_type,
                            .detail = (uint32_t)(input * RLUA_WORDS + word),
-                           .sample = from->first.words[word],
+                           .sample = from->expected.words[word],
                            .range = small ? (rl_range){INT32_MIN, INT32_MAX} : RL_ANY_INTEGER,
                        });
 }
 
 static rlua_number input_number(rlua_compiler *c, int input) {
-    unsigned forms = rlua_input_of(c, input)->forms;
+    unsigned allowed_kinds = rlua_input_of(c, input)->allowed_kinds;
     rlua_number number = {.is_integer = RL_ALWAYS,
                           .as_float = rlua_input_word(c, input, RLUA_WORD_REAL, RL_FLOAT)};
-    if (forms == 1U << RLUA_FORM_FLOAT) {
+    if (allowed_kinds == 1U << RLUA_INPUT_FLOAT) {
         return rlua_from_float(number.as_float);
     }
     number.integer = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
-    if (forms & 1U << RLUA_FORM_FLOAT) {
-        number.is_integer = rlua_input_word(c, input, RLUA_WORD_WHOLE, RL_MASK);
+    if (allowed_kinds & 1U << RLUA_INPUT_FLOAT) {
+        number.is_integer = rlua_input_word(c, input, RLUA_WORD_IS_INTEGER, RL_MASK);
     }
     return number;
 }
@@ -96,22 +98,22 @@ rlua_symbol rlua_read_input(rlua_compiler *c, int input) {
         return result;
     }
     rlua_case only = {.kind = RLUA_IS_UNIFORM, .index = input, .input = input + 1};
-    switch (rlua_input_of(c, input)->first.form) {
-    case RLUA_FORM_NIL:
+    switch (rlua_input_of(c, input)->expected.kind) {
+    case RLUA_INPUT_NIL:
         return result;
-    case RLUA_FORM_BOOLEAN:
+    case RLUA_INPUT_BOOLEAN:
         return rlua_boolean(c, rlua_input_word(c, input, RLUA_WORD_MAIN, RL_MASK));
-    case RLUA_FORM_SMALL:
-    case RLUA_FORM_INTEGER:
-    case RLUA_FORM_FLOAT:
+    case RLUA_INPUT_INT32:
+    case RLUA_INPUT_INTEGER:
+    case RLUA_INPUT_FLOAT:
         only.kind = RLUA_IS_NUMBER;
         only.number = input_number(c, input);
         break;
-    case RLUA_FORM_STRING:
+    case RLUA_INPUT_STRING:
         only.kind = RLUA_IS_STRING;
         only.node = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
         break;
-    case RLUA_FORM_ENTITY:
+    case RLUA_INPUT_ENTITY:
         return rlua_entity_symbol(c, rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER));
     default:
         break;
@@ -130,7 +132,7 @@ rl_node_id rlua_constant_string(rlua_compiler *c, rlua_text text) {
 }
 
 rlua_closure rlua_closure_of(const rlua_compiler *c, int function) {
-    const rlua_prototype *prototype = rlua_input_of(c, function)->first.identity;
+    const rlua_prototype *prototype = rlua_input_of(c, function)->expected.identity;
     return (rlua_closure){.code = prototype->code, .input = function};
 }
 
@@ -146,7 +148,7 @@ rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value) {
     return rl_node_of(c->dag, same)->uniform && rl_assume(c->dag, same).i ? constant : value;
 }
 
-int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_form form) {
+int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_input_kind input_kind) {
     const rlua_case *only = rlua_only(c, value, RLUA_IS_UNIFORM);
-    return only && rlua_input_of(c, only->index)->first.form == form ? only->index : -1;
+    return only && rlua_input_of(c, only->index)->expected.kind == input_kind ? only->index : -1;
 }

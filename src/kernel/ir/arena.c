@@ -11,10 +11,10 @@ void *rl_arena_take(rl_arena *arena, size_t size) {
     size_t padded = size + alignment;
     char *start = arena->next;
     if (padded > CHUNK / 2) {
-        start = arena->supply(arena->context, padded);
+        start = arena->allocate(arena->context, padded);
     } else {
         if (padded > arena->left) {
-            start = arena->supply(arena->context, CHUNK);
+            start = arena->allocate(arena->context, CHUNK);
             arena->left = CHUNK;
         }
         arena->next = start + padded;

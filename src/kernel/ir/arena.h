@@ -10,7 +10,7 @@
 typedef struct rl_arena {
     /* Allocates `size` bytes that outlive the arena's users. On failure it must not return, but may
      * leave by a long jump, since code that builds a kernel holds no other resource. */
-    void *(*supply)(void *context, size_t size);
+    void *(*allocate)(void *context, size_t size);
     void *context; /* The first argument of that function. */
     char *next;    /* The start of the unused part of the current chunk. */
     size_t left;   /* The bytes in that part. */

@@ -147,7 +147,7 @@ static bool derive_from_operands(const rl_dag *dag, rl_node *node) {
         const rl_node *operand = &dag->nodes[node->in[k]];
         constant = constant && operand->op == RL_OP_CONSTANT;
         node->uniform = node->uniform && operand->uniform;
-        node->drawn = node->drawn || operand->drawn;
+        node->depends_on_draw = node->depends_on_draw || operand->depends_on_draw;
         samples[k] = operand->sample;
     }
     if (node->uniform && flags & RL_PURE) {
@@ -158,7 +158,8 @@ static bool derive_from_operands(const rl_dag *dag, rl_node *node) {
     } else if (!node->region) {
         node->region = dag->region;
     }
-    node->drawn = node->drawn || dag->nodes[node->region].drawn || node->op == RL_OP_DRAW;
+    node->depends_on_draw =
+        node->depends_on_draw || dag->nodes[node->region].depends_on_draw || node->op == RL_OP_DRAW;
     return constant;
 }
 
@@ -289,7 +290,7 @@ rl_word rl_assume(rl_dag *dag, rl_node_id uniform) {
  * only through its region is hoisted out of the region, and computed before the draws. */
 static bool prepare_draw_operand(rl_dag *dag, rl_node_id id, int depth) {
     rl_node *node = &dag->nodes[id];
-    if (!node->drawn || node->among_draws || node->op == RL_OP_DRAW) {
+    if (!node->depends_on_draw || node->among_draws || node->op == RL_OP_DRAW) {
         return true;
     }
     if (depth == MAX_DRAW_OPERAND_DEPTH || !(rl_op_infos[node->op].flags & RL_ROW_BY_ROW)) {
@@ -300,14 +301,14 @@ static bool prepare_draw_operand(rl_dag *dag, rl_node_id id, int depth) {
         if (!prepare_draw_operand(dag, node->in[k], depth + 1)) {
             return false;
         }
-        drawn = drawn || dag->nodes[node->in[k]].drawn;
+        drawn = drawn || dag->nodes[node->in[k]].depends_on_draw;
     }
-    node->drawn = node->among_draws = drawn;
+    node->depends_on_draw = node->among_draws = drawn;
     node->region = RL_ALWAYS;
     return true;
 }
 
-bool rl_serialise(rl_dag *dag, rl_node_id id) {
+bool rl_prepare_draw_operand(rl_dag *dag, rl_node_id id) {
     return prepare_draw_operand(dag, id, 0);
 }
 

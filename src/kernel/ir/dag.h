@@ -81,7 +81,7 @@ typedef struct rl_range {
 typedef struct rl_node {
     uint8_t op, ir_type;        /* An rl_op, and the rl_ir_type of its result. */
     bool uniform;               /* Its value is the same for all rows. */
-    bool drawn;                 /* It is a random draw, or its operands or region depend on one. */
+    bool depends_on_draw;       /* It is a random draw, or its operands or region depend on one. */
     bool among_draws;           /* It depends on one draw and another depends on it; see draws.c. */
     uint32_t detail;            /* An immediate operand, whose meaning depends on the operation. */
     rl_node_id in[RL_OPERANDS]; /* The operands. Those that are not used are RL_NONE. */
@@ -149,7 +149,7 @@ rl_word rl_assume(rl_dag *dag, rl_node_id uniform);
 
 /* Arranges for a node to be computed in time to be an operand of a DRAW. Returns false if it
  * depends on an earlier draw through too long a chain, or an operation without RL_ROW_BY_ROW. */
-bool rl_serialise(rl_dag *dag, rl_node_id id);
+bool rl_prepare_draw_operand(rl_dag *dag, rl_node_id id);
 
 /* Returns the mask of the rows that are not in `a`. */
 rl_node_id rl_not(rl_dag *dag, rl_node_id a);

@@ -3,5 +3,5 @@ core_sources += files(
   'avx512.c',
   'ops.c',
   'portable.c',
-  'scalar.c',
+  'rowwise.c',
 )

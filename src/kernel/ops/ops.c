@@ -37,7 +37,7 @@ rl_word rl_evaluate(rl_op op, uint32_t detail, const rl_word operands[RL_OPERAND
     }
     rl_step step = {.out = OUT, .in = {1, 2, 3, 4}, .detail = detail};
     rl_block block = {.live = {{1}}, .registers = registers, .groups = 1};
-    (rl_portable_ops[op] ? rl_portable_ops[op] : rl_scalar_ops[op])(&step, &block);
+    (rl_portable_ops[op] ? rl_portable_ops[op] : rl_rowwise_ops[op])(&step, &block);
     rl_word result = groups[OUT][0];
     return rl_op_infos[op].ir_type == RL_MASK ? (rl_word){.i = -(result.i & 1)} : result;
 }

@@ -158,8 +158,8 @@ enum {
     X(STORE_32, RL_NOTHING, RL_STORES | RL_THREAD_SAFE, 1)                                         \
     X(STORE_64, RL_NOTHING, RL_STORES | RL_THREAD_SAFE, 1)
 
-/* Operations that are written in scalar.c, and are the same on every instruction set. */
-#define RL_SCALAR_OPS(X)                                                                           \
+/* Operations that are written in rowwise.c, and are the same on every instruction set. */
+#define RL_ROWWISE_OPS(X)                                                                          \
     X(LOGIC, RL_MASK, RL_MATHS, 0)    /* a and b, negated as the RL_NOT_* bits of `detail` say */  \
     X(IDIV, RL_INTEGER, RL_MATHS, 16) /* Lua's a // b, which rounds down */                        \
     X(IMOD, RL_INTEGER, RL_MATHS, 16) /* Lua's a % b, with the sign of b */                        \
@@ -186,7 +186,7 @@ enum {
     /* (mask) [site]: Hands these rows to the interpreter. */                                      \
     X(EXIT, RL_NOTHING, RL_OWN_CELLS | RL_SURVIVES_EXIT, 0)                                        \
     /* (mask): Counts these rows, which are those that passed the query's predicates. */           \
-    X(TALLY, RL_NOTHING, RL_LOCAL | RL_THREAD_SAFE | RL_WRITE_BACK, 0)                             \
+    X(COUNT_ROWS, RL_NOTHING, RL_LOCAL | RL_THREAD_SAFE | RL_WRITE_BACK, 0)                        \
     /* (id): Whether each entity exists and is not pending delete. */                              \
     X(ALIVE, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 16)                                \
     /* (id, target) [source]: Finds each row's component reference in a located source. */         \
@@ -196,7 +196,7 @@ enum {
     X(FETCH, RL_INTEGER, RL_NEVER_EXITS | RL_SURVIVES_EXIT | RL_THREAD_SAFE | RL_NO_EFFECT, 16)    \
     /* (found) [source]: Whether a reference is to this row or an earlier live one of the */       \
     /* block, whose stores have not been written back yet: a read-after-write hazard. */           \
-    X(OVERTAKEN, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 8)                             \
+    X(HAZARD, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 8)                                \
     /* (found, value, mask) [rl_column_detail]: Writes one column through the references. */       \
     X(SCATTER, RL_NOTHING, RL_NEVER_EXITS | RL_SURVIVES_EXIT | RL_WRITE_BACK | RL_STORES_VALUE,    \
       64)                                                                                          \
@@ -218,12 +218,12 @@ enum {
     /* (mask, low, high) [ranged]: Draws from the world's generator an integer from low to */      \
     /* high, or a float in [0, 1) if `ranged` is 0. */                                             \
     X(DRAW, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS, 32)                                         \
-    /* (real, integer, is_integer, mask) [rl_fold_detail]: Whether each row's number */            \
+    /* (real, integer, is_integer, mask) [rl_reduce_detail]: Whether each row's number */          \
     /* would replace an accumulator's running minimum or maximum. */                               \
-    X(BEATS, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 16)                            \
-    /* (real, integer, is_integer, mask) [rl_fold_detail]: Updates an accumulator with */          \
+    X(IS_NEW_BEST, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 16)                      \
+    /* (real, integer, is_integer, mask) [rl_reduce_detail]: Updates an accumulator with */        \
     /* each row's number. */                                                                       \
-    X(FOLD, RL_NOTHING, RL_LOCAL | RL_WRITE_BACK, 16)
+    X(REDUCE, RL_NOTHING, RL_LOCAL | RL_WRITE_BACK, 16)
 
 /* Leaves, which have no code and no operands. */
 #define RL_LEAF_OPS(X)                                                                             \
@@ -236,7 +236,7 @@ enum {
     /* All rows if the table has the source that an rl_column_detail() names, or else none. */     \
     X(PRESENT, RL_MASK, RL_LEAF | RL_NO_EFFECT, 0)
 
-#define RL_ALL_OPS(X) RL_VECTOR_OPS(X) RL_SCALAR_OPS(X) RL_FRAME_OPS(X) RL_LEAF_OPS(X)
+#define RL_ALL_OPS(X) RL_VECTOR_OPS(X) RL_ROWWISE_OPS(X) RL_FRAME_OPS(X) RL_LEAF_OPS(X)
 
 /* An operation. The entry X(FADD, ...) gives RL_OP_FADD. */
 #define RL_OP_NAME(name, ir_type, flags, cost) RL_OP_##name,
@@ -283,8 +283,8 @@ struct rl_step {
 /* The code of some of the operations, by rl_op, with NULL for the rest. */
 typedef rl_op_function *const rl_op_table[RL_OP_LIMIT];
 
-/* The code of RL_VECTOR_OPS for any processor, and of RL_SCALAR_OPS. */
-extern rl_op_table rl_portable_ops, rl_scalar_ops;
+/* The code of RL_VECTOR_OPS for any processor, and of RL_ROWWISE_OPS. */
+extern rl_op_table rl_portable_ops, rl_rowwise_ops;
 
 #if defined(__x86_64__) && !defined(_WIN32)
 #define RL_HAS_X86_OPS 1 /* Compilers for Windows do not align the stack for wide vectors. */

@@ -34,8 +34,8 @@ bool rl_program_prepare(rl_program *program) {
         set_uniform(program, step->out, rl_evaluate(step->op, step->detail, operands));
     }
     program->stale = false;
-    for (uint32_t i = 0; i < program->parts.lookup_count; i++) {
-        rl_lookup_clear(&program->parts.lookups[i]);
+    for (uint32_t i = 0; i < program->externals.lookup_count; i++) {
+        rl_lookup_clear(&program->externals.lookups[i]);
     }
     for (uint32_t i = 0; i < program->assumption_count; i++) {
         const rl_assumption *assumed = &program->assumptions[i];
@@ -72,7 +72,7 @@ static inline int32_t first_column(const rl_source *source, const rl_span *span)
 static inline void bind_table_registers(rl_frame *frame, const rl_span *span) {
     const rl_program *program = frame->program;
     const rl_table *table = span->table;
-    const rl_source *sources = program->parts.sources;
+    const rl_source *sources = program->externals.sources;
     const rl_column *columns = table->columns;
     void **registers = frame->block.registers;
     uint32_t base = frame->base;
@@ -118,7 +118,7 @@ static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
                          : step->skip_if_direct && direct) {
             continue;
         }
-        if (step->region && frame->auditing) {
+        if (step->region && frame->counts_branch_work) {
             count_branch_work(frame, step);
         }
         step->run(step, block);
@@ -130,7 +130,7 @@ void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
     frame->direct = false;
     frame->exits = (rl_mask){0};
     open_block(frame, span);
-    if (disturbed || span->unfiltered || span->members) {
+    if (disturbed || span->unfiltered || span->subset) {
         rl_filter_rows(frame, disturbed);
     }
     frame->computed = frame->block.live;
@@ -185,7 +185,7 @@ void rl_op_EXIT(const rl_step *step, rl_block *block) {
     }
 }
 
-void rl_op_TALLY(const rl_step *step, rl_block *block) {
+void rl_op_COUNT_ROWS(const rl_step *step, rl_block *block) {
     rl_mask rows = rl_live_rows(block, step->in[0]);
     ((rl_frame *)block)->rows += rl_mask_count(&rows);
 }

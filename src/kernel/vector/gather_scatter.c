@@ -39,7 +39,7 @@ void rl_op_FETCH(const rl_step *step, rl_block *block) {
     uint32_t source = step->detail >> RL_COLUMN_BITS;
     uint32_t column = step->detail & RL_TARGET_COLUMN;
     const rl_row_refs *refs = rl_row_refs_of(frame, source);
-    const rl_schema *schema = &frame->program->parts.sources[source].type->schema;
+    const rl_schema *schema = &frame->program->externals.sources[source].type->schema;
     rl_column_layout layout =
         column == RL_TARGET_COLUMN ? (rl_column_layout){0} : schema->columns[column];
     rl_word *out = block->registers[step->out];
@@ -63,7 +63,7 @@ void rl_op_FETCH(const rl_step *step, rl_block *block) {
     }
 }
 
-void rl_op_OVERTAKEN(const rl_step *step, rl_block *block) {
+void rl_op_HAZARD(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     const rl_row_refs *refs = rl_row_refs_of(frame, step->detail);
     const rl_table *table = frame->span.table;
@@ -142,7 +142,7 @@ static void touch_row(const rl_frame *frame, const relics_type *type, uint32_t r
 void rl_op_TOUCH(const rl_step *step, rl_block *block) {
     const rl_frame *frame = (rl_frame *)block;
     const rl_span *span = &frame->span;
-    const relics_type *type = frame->program->parts.sources[step->detail].type;
+    const relics_type *type = frame->program->externals.sources[step->detail].type;
     if (!type->watchers || !frame->world->trackers.count || frame->parallel) {
         return;
     }

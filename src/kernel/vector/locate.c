@@ -120,7 +120,7 @@ static rl_mask find_components(const rl_frame *frame, const relics_type *type, r
         relics_entity entity = rl_word_at(ids, row).u;
         const rl_entity_record *record = rl_record_find(f.store, entity);
         drop_unless(&found, row,
-                    record && RL_LIKELY(rl_table_tells(record, type))
+                    record && RL_LIKELY(rl_signature_suffices(record, type))
                         ? find_component(&f, record, &refs[row])
                         : rl_locate(frame->world, entity, type, 0, RL_SEE_CURRENT, &refs[row]));
     }
@@ -133,7 +133,7 @@ static bool locate_row(const rl_step *step, const rl_frame *frame, const relics_
     if (term) {
         return rl_term_ref(frame->world, term, entity, out);
     }
-    return rl_locate(frame->world, entity, frame->program->parts.sources[step->detail].type,
+    return rl_locate(frame->world, entity, frame->program->externals.sources[step->detail].type,
                      rl_word_at(rl_operand_of(step, &frame->block, 1), row).u, RL_SEE_CURRENT, out);
 }
 
@@ -162,7 +162,7 @@ static bool share_one_ref(const rl_step *step, const rl_block *block, const reli
 
 static rl_mask locate_each(const rl_step *step, const rl_frame *frame, const relics_term *term,
                            rl_mask rows, rl_component_ref *refs) {
-    const relics_type *type = frame->program->parts.sources[step->detail].type;
+    const relics_type *type = frame->program->externals.sources[step->detail].type;
     if (type->role == RELICS_COMPONENT && type->schema.column_count) {
         return !term
                    ? find_components(frame, type, rl_operand_of(step, &frame->block, 0), rows, refs)
@@ -181,7 +181,7 @@ static rl_mask locate_each(const rl_step *step, const rl_frame *frame, const rel
 
 void rl_op_LOCATE(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
-    int yield = frame->program->parts.sources[step->detail].yield;
+    int yield = frame->program->externals.sources[step->detail].yield;
     const relics_term *term = yield < 0 ? NULL : rl_yield(frame->plan, (uint32_t)yield);
     rl_row_refs *refs = rl_row_refs_of(frame, step->detail);
     rl_mask rows = rl_live_rows(block, step->region);

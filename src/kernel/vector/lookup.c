@@ -5,7 +5,7 @@
 #include "src/kernel/vector/program.h"
 
 static rl_lookup *lookup_of(const rl_step *step, const rl_block *block) {
-    return &((const rl_frame *)block)->program->parts.lookups[step->detail & 0xFF];
+    return &((const rl_frame *)block)->program->externals.lookups[step->detail & 0xFF];
 }
 
 static const rl_lookup_cache *cache_of(const rl_step *step, const rl_lookup *lookup) {
@@ -35,7 +35,7 @@ static inline bool holds(const rl_lookup *lookup, uint32_t entry, int64_t a, int
 static void fill(const rl_step *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
     rl_lookup *lookup = lookup_of(step, &frame->block);
     frame->resolve(frame->context, step->detail, keys, entry);
-    frame->hops += lookup->cache_count;
+    frame->cache_fills += lookup->cache_count;
     for (uint32_t i = 0; i < lookup->cache_count; i++) {
         lookup->caches[i].tags_seen |= 1U << lookup->caches[i].tags[entry];
     }

@@ -139,7 +139,7 @@ static section section_of(const rl_node *node) {
         return WRITE_BACK;
     }
     return node->op == RL_OP_DRAW || node->among_draws ? DRAWS
-           : node->drawn                               ? AFTER_DRAWS
+           : node->depends_on_draw                     ? AFTER_DRAWS
                                                        : BEFORE_DRAWS;
 }
 
@@ -290,7 +290,7 @@ static uint8_t operand_stride(rl_op op) {
 
 static rl_step step_of(const lowering *l, const rl_node *node) {
     rl_op_function *run = (*l->ops)[node->op];
-    run = run ? run : rl_scalar_ops[node->op];
+    run = run ? run : rl_rowwise_ops[node->op];
     rl_step step = {
         .run = node->among_draws ? rl_op_DRAW
                : run             ? run
@@ -309,7 +309,7 @@ static rl_step step_of(const lowering *l, const rl_node *node) {
 static void emit_leaves_and_uniforms(lowering *l) {
     const rl_dag *dag = l->dag;
     rl_program *program = l->program;
-    program->input_registers = RL_TAKE(l->arena, uint16_t, program->parts.input_count);
+    program->input_registers = RL_TAKE(l->arena, uint16_t, program->externals.input_count);
     add_uniform(l, dag->nodes[RL_ALWAYS].sample); /* Register 0. */
     for (rl_node_id id = RL_NEVER; id < dag->count; id++) {
         const rl_node *node = &dag->nodes[id];
@@ -379,7 +379,8 @@ static void analyse_direct_blocks(const lowering *l) {
             l->usages[id].destination && flags_of(&l->dag->nodes[id]) & RL_ANY_LENGTH;
     }
     for (uint32_t i = 0; i < program->table_register_count; i++) {
-        program->in_place &= !program->parts.sources[program->table_registers[i].source].optional;
+        program->in_place &=
+            !program->externals.sources[program->table_registers[i].source].optional;
     }
 }
 
@@ -391,7 +392,7 @@ static void derive_properties(const lowering *l) {
         rl_op op = l->dag->nodes[l->order[position]].op;
         promises &= rl_op_infos[op].flags;
         program->cost += rl_op_infos[op].cost;
-        program->counts_rows |= op == RL_OP_TALLY;
+        program->counts_rows |= op == RL_OP_COUNT_ROWS;
     }
     program->may_exit = !(promises & RL_NEVER_EXITS);
     program->reads_other_entities = !(promises & RL_OWN_CELLS);
@@ -399,10 +400,10 @@ static void derive_properties(const lowering *l) {
     program->thread_safe = promises & RL_THREAD_SAFE && !program->may_exit;
 }
 
-rl_program *rl_lower(rl_dag *dag, rl_blueprint externals, rl_arena *arena) {
+rl_program *rl_lower(rl_dag *dag, rl_externals externals, rl_arena *arena) {
     rl_program *program = RL_TAKE(arena, rl_program, 1);
     lowering l = {.dag = dag, .arena = arena, .program = program, .ops = rl_choose_ops()};
-    program->parts = externals;
+    program->externals = externals;
 
     copy_stored_columns(dag);
     count_uses(&l);

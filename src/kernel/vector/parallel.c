@@ -72,8 +72,8 @@ static void run_job(void *argument, unsigned job) {
 static bool cut_into_pieces(parallel_state *state, relics_world *world, const rl_plan *plan,
                             uint32_t size) {
     state->pieces.count = 0;
-    for (uint32_t i = 0; i < plan->matches.count; i++) {
-        rl_span piece = {.table = plan->matches.items[i].table,
+    for (uint32_t i = 0; i < plan->tables.count; i++) {
+        rl_span piece = {.table = plan->tables.items[i].table,
                          .columns = plan->columns.items + (size_t)i * plan->yield_count};
         for (uint32_t count = piece.table->count; piece.first < count; piece.first = piece.end) {
             piece.end = count - piece.first > size ? piece.first + size : count;
@@ -88,24 +88,24 @@ static bool cut_into_pieces(parallel_state *state, relics_world *world, const rl
 static bool takes_whole_tables(const rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
     bool whole = !loop->listed && rl_programs_can_filter(plan);
-    for (uint32_t i = 0; whole && i < plan->matches.count; i++) {
-        whole = !plan->matches.items[i].table->dying;
+    for (uint32_t i = 0; whole && i < plan->tables.count; i++) {
+        whole = !plan->tables.items[i].table->dying;
     }
     return whole;
 }
 
 /* Trackers are not thread-safe, so a parallel run skips TOUCH, and reports its tables here. */
 static void touch_tables(const rl_frame *frame) {
-    const rl_blueprint *externals = &frame->program->parts;
+    const rl_externals *externals = &frame->program->externals;
     for (uint32_t i = 1; i < externals->source_count; i++) {
         const rl_source *source = &externals->sources[i];
-        for (uint32_t k = 0; source->written && k < frame->plan->matches.count; k++) {
-            rl_touch_table(frame->world, frame->plan->matches.items[k].table, source->type);
+        for (uint32_t k = 0; source->written && k < frame->plan->tables.count; k++) {
+            rl_touch_table(frame->world, frame->plan->tables.items[k].table, source->type);
         }
     }
 }
 
-bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop) {
+bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop) {
     relics_world *world = frame->world;
     rl_program *program = frame->program;
     if (!program->thread_safe || world->stage.waiting) {

@@ -118,35 +118,35 @@ typedef struct rl_accumulator {
 } rl_accumulator;
 
 /* How a row's number updates an accumulator. */
-typedef enum rl_fold {
-    RL_FOLD_ADD,
-    RL_FOLD_SUBTRACT,
-    RL_FOLD_MULTIPLY,
-    RL_FOLD_BOOLEAN, /* Assigns a boolean: the row's bit of the `is_integer` operand. */
+typedef enum rl_reduction {
+    RL_REDUCE_ADD,
+    RL_REDUCE_SUBTRACT,
+    RL_REDUCE_MULTIPLY,
+    RL_REDUCE_BOOLEAN, /* Assigns a boolean: the row's bit of the `is_integer` operand. */
     /* These four can be combined. They assign the row's number if it compares with the
      * accumulator's in one of these ways. */
-    RL_FOLD_IF_LESS = 4,
-    RL_FOLD_IF_EQUAL = 8,
-    RL_FOLD_IF_GREATER = 16,
-    RL_FOLD_IF_UNORDERED = 32,
-    RL_FOLD_REPLACE = 60 /* All four, so it always assigns. */
-} rl_fold;
+    RL_REDUCE_IF_LESS = 4,
+    RL_REDUCE_IF_EQUAL = 8,
+    RL_REDUCE_IF_GREATER = 16,
+    RL_REDUCE_IF_UNORDERED = 32,
+    RL_REDUCE_REPLACE = 60 /* All four, so it always assigns. */
+} rl_reduction;
 
-/* Makes the `detail` of an operation on an accumulator. `reduction` is an rl_fold. */
-static inline uint32_t rl_fold_detail(uint32_t accumulator, uint32_t reduction) {
+/* Makes the `detail` of an operation on an accumulator. `reduction` is an rl_reduction. */
+static inline uint32_t rl_reduce_detail(uint32_t accumulator, uint32_t reduction) {
     return accumulator << 8 | reduction;
 }
 
 /* Programs: lower.c. */
 
 /* What lies outside the IR, and is referred to by index in the `detail` of its nodes. */
-typedef struct rl_blueprint {
+typedef struct rl_externals {
     rl_source *sources;                  /* The components and edges that the kernel uses. */
     rl_lookup *lookups;                  /* The Lua tables that it indexes by a row's value. */
     rl_accumulator *accumulators;        /* The script variables that it updates. */
     uint32_t source_count, lookup_count; /* The lengths of `sources` and `lookups`. */
     uint32_t input_count;                /* One more than the highest `detail` of an INPUT. */
-} rl_blueprint;
+} rl_externals;
 
 /* A register that depends on the table, and so is set up again for each block. It points into a
  * column, or is a mask that says whether the table has a source. */
@@ -174,9 +174,9 @@ typedef struct rl_assumption {
 
 /* A kernel that is ready to run. */
 typedef struct rl_program {
-    rl_blueprint parts; /* The sources, lookups and accumulators that its steps refer to. */
-    rl_step *setup;     /* The steps that compute uniforms from inputs. */
-    rl_step *steps;     /* The steps for each block, followed by a zeroed one. */
+    rl_externals externals; /* The sources, lookups and accumulators that its steps refer to. */
+    rl_step *setup;         /* The steps that compute uniforms from inputs. */
+    rl_step *steps;         /* The steps for each block, followed by a zeroed one. */
     rl_table_register *table_registers; /* The registers to set up for each block. */
     rl_register_location *locations;    /* Where each register is. */
     rl_assumption *assumptions;         /* What rl_program_prepare() checks. */
@@ -203,11 +203,11 @@ typedef struct rl_program {
 } rl_program;
 
 /* The most nodes that rl_lower() may be given, because register numbers have 16 bits. */
-enum { RL_MOST_NODES = 60000 };
+enum { RL_MAX_NODES = 60000 };
 
 /* Lowers a graph to a program, which is allocated in `arena`. The arrays of `externals` must come
  * from `arena` too. The graph is modified, and is not needed afterwards. */
-rl_program *rl_lower(rl_dag *dag, rl_blueprint externals, rl_arena *arena);
+rl_program *rl_lower(rl_dag *dag, rl_externals externals, rl_arena *arena);
 
 /* Spans: spans.c. */
 
@@ -220,26 +220,26 @@ typedef struct rl_span {
     bool whole_table;       /* It is all of its table, or a piece of a span that is. */
     bool mixed;             /* Some of its rows may not match the query. */
     bool unfiltered;        /* It is mixed, and the program alone cannot tell which rows match. */
-    const struct rl_members *members; /* If it has gaps, the rows that belong to it; else NULL. */
+    const struct rl_row_subset *subset; /* If it has gaps, the rows that belong to it; else NULL. */
 } rl_span;
 
 /* The rows of a span that has gaps. Such a span is at most a block long. */
-typedef struct rl_members {
+typedef struct rl_row_subset {
     uint32_t origin; /* The table's row for bit 0. */
     rl_mask rows;    /* A bit for each row that belongs to the span. */
-} rl_members;
+} rl_row_subset;
 
 /* Returns whether a row between the ends of a span belongs to it, and is not in a gap. */
 static inline bool rl_span_has(const rl_span *span, uint32_t row) {
-    return !span->members || rl_mask_has(&span->members->rows, row - span->members->origin);
+    return !span->subset || rl_mask_has(&span->subset->rows, row - span->subset->origin);
 }
 
 /* Counts the rows of `subset` from `first` up to, but not including, `end`. */
-uint32_t rl_subset_count(const rl_members *subset, uint32_t first, uint32_t end);
+uint32_t rl_subset_count(const rl_row_subset *subset, uint32_t first, uint32_t end);
 
 /* Counts the rows of a span from `first` up to `end`, leaving out its gaps. */
 static inline uint32_t rl_span_size(const rl_span *span, uint32_t first, uint32_t end) {
-    return span->members ? rl_subset_count(span->members, first, end) : end - first;
+    return span->subset ? rl_subset_count(span->subset, first, end) : end - first;
 }
 
 /* Moves a loop on to its next span, and returns false at the end. Unless the loop follows a list of
@@ -252,7 +252,7 @@ uint64_t rl_loop_size(const rl_loop *loop);
 /* Extends a span just taken from a list with the next entities of the list, while they follow
  * closely in its table, as those of one depth or those that have changed tend to. If there are any,
  * the span has gaps, and points to `subset`, which must outlive it. */
-void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *subset);
+void rl_join_spans(rl_loop *loop, rl_span *span, rl_row_subset *subset);
 
 /* How far a loop has read the stage, which only grows while the loop runs. It starts zeroed. */
 typedef struct rl_staged_cursor {
@@ -262,7 +262,7 @@ typedef struct rl_staged_cursor {
 } rl_staged_cursor;
 
 /* Returns whether staged changes may affect the loop's span from `row` on. Ask this when
- * rl_loop_undisturbed() is false: a row that exits mostly changes only its own entity, which the
+ * rl_loop_span_unchanged() is false: a row that exits mostly changes only its own entity, which the
  * loop has passed. */
 bool rl_staged_ahead(rl_staged_cursor *cursor, const rl_loop *loop, uint32_t row);
 
@@ -300,15 +300,15 @@ struct rl_frame {
     int exit_site; /* The `detail` of the first EXIT to take a row. The caller resets it to -1. */
     uint64_t rows; /* The number of rows written back, less those that failed a predicate. */
     bool parallel; /* Other threads are running the program too. */
-    uint64_t hops; /* The number of values that `resolve` has put in lookup caches. */
-    bool auditing; /* Whether to keep `branch_work`, which takes time. */
+    uint64_t cache_fills;    /* The number of values that `resolve` has put in lookup caches. */
+    bool counts_branch_work; /* Whether to keep `branch_work`, which takes time. */
     /* The sum, over the steps run inside branches, of the rows that took the branch. */
     uint64_t branch_work;
 };
 
 /* Returns the component references of a located source. */
 static inline rl_row_refs *rl_row_refs_of(rl_frame *frame, uint32_t source) {
-    return (rl_row_refs *)((char *)frame + frame->program->parts.sources[source].refs_offset);
+    return (rl_row_refs *)((char *)frame + frame->program->externals.sources[source].refs_offset);
 }
 
 /* Makes a frame in `memory`, which is the program's `frame_size` bytes and starts on a cache line.
@@ -341,7 +341,7 @@ void rl_frame_run(rl_frame *frame, const rl_span *span);
 
 /* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's threads. Returns
  * false, having run no row, if that is unsafe, would not pay or cannot be set up. */
-bool rl_frame_run_split(rl_frame *frame, const rl_loop *loop);
+bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop);
 
 /* Random numbers: draws.c. */
 

@@ -24,47 +24,52 @@ static inline rl_accumulator number_at(const numbers *from, uint32_t row) {
 }
 
 static rl_accumulator *accumulator_of(const rl_step *step, const rl_block *block) {
-    return &((const rl_frame *)block)->program->parts.accumulators[step->detail >> 8];
+    return &((const rl_frame *)block)->program->externals.accumulators[step->detail >> 8];
 }
 
-/* Compares two Lua numbers exactly, and returns the one condition that holds, as an rl_fold. */
+/* Compares two Lua numbers exactly, and returns the one condition that holds, as an rl_reduction.
+ */
 static inline unsigned compare(const rl_accumulator *a, const rl_accumulator *b) {
     if (a->real != b->real) {
-        return a->real < b->real   ? RL_FOLD_IF_LESS
-               : a->real > b->real ? RL_FOLD_IF_GREATER
-                                   : RL_FOLD_IF_UNORDERED;
+        return a->real < b->real   ? RL_REDUCE_IF_LESS
+               : a->real > b->real ? RL_REDUCE_IF_GREATER
+                                   : RL_REDUCE_IF_UNORDERED;
     }
     if (a->tag == RL_TAG_FLOAT && b->tag == RL_TAG_FLOAT) {
-        return RL_FOLD_IF_EQUAL;
+        return RL_REDUCE_IF_EQUAL;
     }
     /* The floats may be equal only because an integer was rounded. */
     if (a->tag != b->tag && a->real == 0x1p63) {
-        return a->tag == RL_TAG_FLOAT ? RL_FOLD_IF_GREATER : RL_FOLD_IF_LESS;
+        return a->tag == RL_TAG_FLOAT ? RL_REDUCE_IF_GREATER : RL_REDUCE_IF_LESS;
     }
     int64_t left = a->tag == RL_TAG_FLOAT ? (int64_t)a->real : a->integer;
     int64_t right = b->tag == RL_TAG_FLOAT ? (int64_t)b->real : b->integer;
-    return left < right ? RL_FOLD_IF_LESS : left > right ? RL_FOLD_IF_GREATER : RL_FOLD_IF_EQUAL;
+    return left < right   ? RL_REDUCE_IF_LESS
+           : left > right ? RL_REDUCE_IF_GREATER
+                          : RL_REDUCE_IF_EQUAL;
 }
 
 static inline void reduce(rl_accumulator *accumulator, unsigned how, rl_accumulator next) {
-    if (how == RL_FOLD_BOOLEAN) {
+    if (how == RL_REDUCE_BOOLEAN) {
         accumulator->tag = next.tag == RL_TAG_INTEGER ? RL_TAG_TRUE : RL_TAG_FALSE;
-    } else if (how > RL_FOLD_BOOLEAN) {
-        if (how == RL_FOLD_REPLACE || compare(&next, accumulator) & how) {
+    } else if (how > RL_REDUCE_BOOLEAN) {
+        if (how == RL_REDUCE_REPLACE || compare(&next, accumulator) & how) {
             *accumulator = next;
         }
     } else if (accumulator->tag == RL_TAG_INTEGER && next.tag == RL_TAG_INTEGER) {
         uint64_t a = (uint64_t)accumulator->integer;
         uint64_t b = (uint64_t)next.integer;
-        accumulator->integer = (int64_t)(how == RL_FOLD_ADD        ? a + b
-                                         : how == RL_FOLD_SUBTRACT ? a - b
-                                                                   : a * b);
+        accumulator->integer = (int64_t)(how == RL_REDUCE_ADD        ? a + b
+                                         : how == RL_REDUCE_SUBTRACT ? a - b
+                                                                     : a * b);
         accumulator->real = (double)accumulator->integer;
     } else {
         double a = accumulator->real;
         double b = next.real;
         accumulator->tag = RL_TAG_FLOAT;
-        accumulator->real = how == RL_FOLD_ADD ? a + b : how == RL_FOLD_SUBTRACT ? a - b : a * b;
+        accumulator->real = how == RL_REDUCE_ADD        ? a + b
+                            : how == RL_REDUCE_SUBTRACT ? a - b
+                                                        : a * b;
     }
 }
 
@@ -96,11 +101,11 @@ static uint32_t find_extreme(double best, bool greatest, rl_operand real, rl_mas
  * paths. */
 static void reduce_single_step(rl_accumulator *into, unsigned how, numbers from, rl_mask rows) {
     rl_accumulator accumulator = *into;
-    if (how == RL_FOLD_ADD && accumulator.tag == RL_TAG_FLOAT) {
+    if (how == RL_REDUCE_ADD && accumulator.tag == RL_TAG_FLOAT) {
         RL_EACH_ROW(row, rows) {
             accumulator.real += rl_word_at(from.real, row).f;
         }
-    } else if (how == RL_FOLD_ADD && all_integers(&from, &rows)) {
+    } else if (how == RL_REDUCE_ADD && all_integers(&from, &rows)) {
         uint64_t sum = (uint64_t)accumulator.integer;
         if (from.integer.index_mask) {
             RL_EACH_ROW(row, rows) {
@@ -111,12 +116,12 @@ static void reduce_single_step(rl_accumulator *into, unsigned how, numbers from,
         }
         accumulator.integer = (int64_t)sum;
         accumulator.real = (double)accumulator.integer;
-    } else if ((how == RL_FOLD_IF_LESS || how == RL_FOLD_IF_GREATER) &&
+    } else if ((how == RL_REDUCE_IF_LESS || how == RL_REDUCE_IF_GREATER) &&
                !rl_mask_intersects(from.is_integer, &rows) &&
                (accumulator.tag == RL_TAG_FLOAT ||
                 accumulator.integer == (int32_t)accumulator.integer)) {
         uint32_t winner =
-            find_extreme(accumulator.real, how == RL_FOLD_IF_GREATER, from.real, rows);
+            find_extreme(accumulator.real, how == RL_REDUCE_IF_GREATER, from.real, rows);
         accumulator = winner < RL_BLOCK ? number_at(&from, winner) : accumulator;
     } else {
         RL_EACH_ROW(row, rows) {
@@ -132,7 +137,7 @@ static bool same_accumulator(const rl_step *a, const rl_step *b) {
 }
 
 /* The steps of one accumulator are adjacent, and the first does the work of them all. */
-void rl_op_FOLD(const rl_step *step, rl_block *block) {
+void rl_op_REDUCE(const rl_step *step, rl_block *block) {
     if (step > ((rl_frame *)block)->program->steps && same_accumulator(step, step - 1)) {
         return;
     }
@@ -153,7 +158,7 @@ void rl_op_FOLD(const rl_step *step, rl_block *block) {
     }
 }
 
-void rl_op_BEATS(const rl_step *step, rl_block *block) {
+void rl_op_IS_NEW_BEST(const rl_step *step, rl_block *block) {
     rl_accumulator best = *accumulator_of(step, block);
     numbers from = numbers_of(step, block);
     rl_mask rows = rl_live_rows(block, step->in[3]);

@@ -21,18 +21,18 @@ bool rl_programs_can_filter(const rl_plan *plan) {
 uint64_t rl_loop_size(const rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
     uint64_t rows = loop->list.count;
-    for (uint32_t i = 0; !loop->listed && i < plan->matches.count; i++) {
-        rows += plan->matches.items[i].table->count;
+    for (uint32_t i = 0; !loop->listed && i < plan->tables.count; i++) {
+        rows += plan->tables.items[i].table->count;
     }
     return rows;
 }
 
 /* A small table takes less time to run than to fetch. */
 static void prefetch_tables(const rl_plan *plan, uint32_t at) {
-    if (at + 2 < plan->matches.count) {
-        __builtin_prefetch(plan->matches.items[at + 2].table);
-        __builtin_prefetch(&plan->matches.items[at + 2].table->dying);
-        __builtin_prefetch(plan->matches.items[at + 1].table->columns);
+    if (at + 2 < plan->tables.count) {
+        __builtin_prefetch(plan->tables.items[at + 2].table);
+        __builtin_prefetch(&plan->tables.items[at + 2].table->dying);
+        __builtin_prefetch(plan->tables.items[at + 1].table->columns);
     }
 }
 
@@ -43,8 +43,8 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
         if (!rl_loop_next(loop)) {
             return false;
         }
-    } else if (loop->at < plan->matches.count) {
-        const rl_match *match = &plan->matches.items[loop->at];
+    } else if (loop->at < plan->tables.count) {
+        const rl_matched_table *match = &plan->tables.items[loop->at];
         prefetch_tables(plan, loop->at);
         loop->table = match->table;
         loop->first = 0;
@@ -56,7 +56,7 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
         return false;
     }
     span->whole_table = !loop->listed;
-    span->members = NULL;
+    span->subset = NULL;
     span->table = loop->table;
     span->columns = loop->columns;
     span->first = loop->first;
@@ -64,10 +64,10 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
     return true;
 }
 
-void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *subset) {
+void rl_join_spans(rl_loop *loop, rl_span *span, rl_row_subset *subset) {
     enum { WIDEST_GAP = 2 * RL_GROUP };
     const rl_entity_record *records = loop->query->world->store.records.items;
-    *subset = (rl_members){.origin = span->first - span->first % RL_GROUP};
+    *subset = (rl_row_subset){.origin = span->first - span->first % RL_GROUP};
     uint32_t run_end = span->end;
     for (; !loop->recheck && loop->at < loop->list.count; loop->at++) {
         const rl_entity_record *next = &records[relics_slot_of(loop->list.items[loop->at])];
@@ -82,12 +82,12 @@ void rl_join_spans(rl_loop *loop, rl_span *span, rl_members *subset) {
         for (uint32_t row = span->first; row < run_end; row++) {
             rl_mask_add(&subset->rows, row - subset->origin, true);
         }
-        span->members = subset;
+        span->subset = subset;
         loop->count = span->end - span->first;
     }
 }
 
-uint32_t rl_subset_count(const rl_members *subset, uint32_t first, uint32_t end) {
+uint32_t rl_subset_count(const rl_row_subset *subset, uint32_t first, uint32_t end) {
     rl_mask rows = rl_rows_between(first - subset->origin, end - subset->origin);
     rows = rl_mask_and(rows, &subset->rows);
     return rl_mask_count(&rows);
@@ -193,7 +193,7 @@ static void drop_gaps(rl_frame *frame) {
 }
 
 void rl_filter_rows(rl_frame *frame, bool disturbed) {
-    if (frame->span.members) {
+    if (frame->span.subset) {
         drop_gaps(frame);
     }
     if (!disturbed && !frame->span.unfiltered) {

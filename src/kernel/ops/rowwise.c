@@ -55,7 +55,7 @@ static double float_modulo(double a, double b) {
     return (rest > 0 && b < 0) || (rest < 0 && b > 0) ? rest + b : rest;
 }
 
-#define SCALAR(name, member, expression)                                                           \
+#define ROWWISE(name, member, expression)                                                          \
     static void op_##name(const rl_step *step, rl_block *block) {                                  \
         rl_operand first = rl_operand_of(step, block, 0);                                          \
         rl_operand second = rl_operand_of(step, block, 1);                                         \
@@ -69,23 +69,23 @@ static double float_modulo(double a, double b) {
         }                                                                                          \
     }
 
-SCALAR(IDIV, i, floored_quotient(a.i, b.i))
-SCALAR(IMOD, i, floored_remainder(a.i, b.i))
-SCALAR(IREM, i, truncated_remainder(a.i, b.i))
-SCALAR(RESIDUE, f, residue(a.i))
-SCALAR(FMOD, f, float_modulo(a.f, b.f))
-SCALAR(FREM, f, float_remainder(a.f, b.f))
-SCALAR(POW, f, pow(a.f, b.f))
-SCALAR(SIN, f, sin(a.f))
-SCALAR(COS, f, cos(a.f))
-SCALAR(TAN, f, tan(a.f))
-SCALAR(ASIN, f, asin(a.f))
-SCALAR(ACOS, f, acos(a.f))
-SCALAR(ATAN2, f, atan2(a.f, b.f))
-SCALAR(EXP, f, exp(a.f))
-SCALAR(LOG, f, log(a.f))
-SCALAR(LOG2, f, log2(a.f))
-SCALAR(LOG10, f, log10(a.f))
+ROWWISE(IDIV, i, floored_quotient(a.i, b.i))
+ROWWISE(IMOD, i, floored_remainder(a.i, b.i))
+ROWWISE(IREM, i, truncated_remainder(a.i, b.i))
+ROWWISE(RESIDUE, f, residue(a.i))
+ROWWISE(FMOD, f, float_modulo(a.f, b.f))
+ROWWISE(FREM, f, float_remainder(a.f, b.f))
+ROWWISE(POW, f, pow(a.f, b.f))
+ROWWISE(SIN, f, sin(a.f))
+ROWWISE(COS, f, cos(a.f))
+ROWWISE(TAN, f, tan(a.f))
+ROWWISE(ASIN, f, asin(a.f))
+ROWWISE(ACOS, f, acos(a.f))
+ROWWISE(ATAN2, f, atan2(a.f, b.f))
+ROWWISE(EXP, f, exp(a.f))
+ROWWISE(LOG, f, log(a.f))
+ROWWISE(LOG2, f, log2(a.f))
+ROWWISE(LOG10, f, log10(a.f))
 
 #define ENTRY(name, ir_type, flags, cost) [RL_OP_##name] = op_##name,
-rl_op_table rl_scalar_ops = {RL_SCALAR_OPS(ENTRY)};
+rl_op_table rl_rowwise_ops = {RL_ROWWISE_OPS(ENTRY)};
