@@ -23,7 +23,7 @@ local POLICY = "default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s';
 local History = {}
 History.__index = History
 
-function History:record(name, seconds)
+function History:add(name, seconds)
   local ring = self.rings[name] or { first = self.ticks }
   self.rings[name], ring.last, ring[self.ticks % RECENT_TICKS] = ring, self.ticks, seconds * 1e7 // 1 / 10
 end
@@ -55,8 +55,8 @@ end
 ---@field history relics.inspector.History
 ---@field paused boolean
 ---@field steps integer Ticks that may still run while it is paused.
----@field obeyed? boolean The host asks `holding()` before it ticks.
----@field frozen table<string, true> The groups that it has paused, for a host that does not.
+---@field hostCooperates? boolean The host asks `holding()` before it ticks.
+---@field pausedGroups table<string, true> The groups that it has paused, for a host that does not.
 local State = {}
 State.__index = State
 
@@ -101,7 +101,7 @@ function State:call(route, body)
     if type(request) ~= "table" then error(problem or "the request is no JSON object", 0) end
     return route(self, request)
   end)
-  self:freeze()
+  self:applyPause()
   if ok and type(result) == "string" then return 200, result, { ["Content-Type"] = "application/octet-stream" } end
   if not ok then result = { error = endpoint.cause(result) } end
   return ok and 200 or 400, json.encode(result or {}, { lossy = true }), { ["Content-Type"] = "application/json" }
@@ -126,28 +126,28 @@ function State:answer(request)
 end
 
 --- A host that ticks regardless is paused by pausing its groups of systems, but not those that the game has paused.
-function State:freeze()
+function State:applyPause()
   local world = self.world
-  if self.paused and self.steps == 0 and not self.obeyed then
+  if self.paused and self.steps == 0 and not self.hostCooperates then
     for _, system in ipairs(world:systems()) do
       local group = system:group()
       if not world:paused(group) then
-        self.frozen[group] = true
+        self.pausedGroups[group] = true
         world:pause(group)
       end
     end
-  elseif next(self.frozen) then
-    for group in pairs(self.frozen) do
+  elseif next(self.pausedGroups) then
+    for group in pairs(self.pausedGroups) do
       world:resume(group)
     end
-    self.frozen = {}
+    self.pausedGroups = {}
   end
 end
 
 function State:close()
   self.server:close()
   self.paused = false
-  if endpoint.isOpen(self.world) then self:freeze() end
+  if endpoint.isOpen(self.world) then self:applyPause() end
 end
 
 ---@class relics.inspector.Server
@@ -171,8 +171,8 @@ end
 ---@return boolean
 function Server:holding()
   local state = states[self]
-  state.obeyed = true
-  state:freeze()
+  state.hostCooperates = true
+  state:applyPause()
   if not state.paused or state.steps == 0 then return state.paused end
   state.steps = state.steps - 1
   return false
@@ -188,19 +188,19 @@ function Server:close() states[self]:close() end
 function inspector.serve(world, given)
   support.checkWorld(world)
   local checked = options.check(given, "inspector.serve", OPTIONS)
-  local self = setmetatable({ world = world, host = checked.host, folder = checked.relics, frozen = {} }, State)
+  local self = setmetatable({ world = world, host = checked.host, folder = checked.relics, pausedGroups = {} }, State)
   self.token, self.paused, self.steps = endpoint.sockets().token(), false, 0
   self.history = setmetatable({ rings = {}, ticks = 0 }, History)
-  local sample = sampler.new(world, function(name, _, _, seconds) self.history:record(name, seconds) end)
+  local sample = sampler.new(world, function(name, _, _, seconds) self.history:add(name, seconds) end)
   -- This comes before the server's own poll, so that a step is counted against the tick that follows it.
   endpoint.everyTick(world, function()
     if not self.server or self.server.closed then return true end
-    if not next(self.frozen) then
+    if not next(self.pausedGroups) then
       self.history:advance()
       sample()
-      if not self.obeyed then self.steps = math.max(self.steps - 1, 0) end
+      if not self.hostCooperates then self.steps = math.max(self.steps - 1, 0) end
     end
-    self:freeze()
+    self:applyPause()
   end)
   local function answer(request) return self:answer(request) end
   self.server = http.serve(world, checked.host, checked.port, answer, function() self:close() end)

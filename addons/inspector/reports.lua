@@ -78,7 +78,7 @@ end
 ---@param T any
 ---@param target? relics.Entity
 ---@return table
-local function describePart(entity, T, target)
+local function describeComponentOrEdge(entity, T, target)
   local layout, described = T:fields(), json.array {}
   local values = fields.copy(target and entity:get(T, target) or entity:get(T), layout)
   for i, field in ipairs(layout) do
@@ -199,13 +199,13 @@ end
 function routes.entity(state, request)
   local entity, parts, moreEdges = reports.entityOf(state.world, request.id), json.array {}, 0
   for _, C in ipairs(entity:components()) do
-    parts[#parts + 1] = describePart(entity, C)
+    parts[#parts + 1] = describeComponentOrEdge(entity, C)
   end
   for _, R in ipairs(typesOf "relationship") do
     local targets, total = scan.neighbours(state.world, entity, R, false, 0, MAX_EDGES)
     moreEdges = moreEdges + total - #targets
     for _, target in ipairs(targets) do
-      parts[#parts + 1] = describePart(entity, R, target)
+      parts[#parts + 1] = describeComponentOrEdge(entity, R, target)
     end
   end
   return { summary = summary(entity), parts = parts, moreEdges = moreEdges, graph = graph(state.world, entity) }

@@ -93,12 +93,12 @@ static int scan_neighbours(lua_State *L) {
     relics_world *world = relics_lua_check_world(L, 1);
     relics_entity entity = relics_lua_check_entity(L, 2, world);
     size_t total = relics_neighbours(world, entity, type, direction, NULL, 0);
-    size_t room = offset + limit < total ? offset + limit : total;
-    relics_entity *found = lua_newuserdatauv(L, room * sizeof *found, 0);
-    total = relics_neighbours(world, entity, type, direction, found, room);
-    room = room < total ? room : total;
-    offset = offset < room ? offset : room;
-    relics_lua_push_entities(L, world, found + offset, room - offset);
+    size_t capacity = offset + limit < total ? offset + limit : total;
+    relics_entity *found = lua_newuserdatauv(L, capacity * sizeof *found, 0);
+    total = relics_neighbours(world, entity, type, direction, found, capacity);
+    capacity = capacity < total ? capacity : total;
+    offset = offset < capacity ? offset : capacity;
+    relics_lua_push_entities(L, world, found + offset, capacity - offset);
     lua_pushinteger(L, (lua_Integer)total);
     return 2;
 }

@@ -67,7 +67,7 @@ static inline void net_free(const net_heap *heap, net_buffer *buffer) {
 }
 
 /* For a queue that is read from `*start`: drops what has been read, once that is at least half. */
-static inline void net_drop(const net_heap *heap, net_buffer *queue, size_t *start) {
+static inline void net_compact(const net_heap *heap, net_buffer *queue, size_t *start) {
     size_t left = queue->size - *start;
     if (!left && queue->capacity > NET_KEPT_BYTES) {
         net_free(heap, queue);

@@ -9,7 +9,7 @@ local REMEMBERED_PROBLEMS = 100
 ---@return relics.net.Sockets
 function endpoint.sockets()
   local found, sockets = pcall(require, "relics.addons.net.sockets")
-  if not found and endpoint.lacksMemory(sockets) then error(sockets, 0) end
+  if not found and endpoint.isOutOfMemory(sockets) then error(sockets, 0) end
   if not found then support.raise("io", "this build of relics has no network: it was made without libwebsockets") end
   return sockets
 end
@@ -18,7 +18,7 @@ end
 ---@return boolean
 function endpoint.isOpen(world)
   local open, problem = pcall(support.checkWorld, world)
-  return open or endpoint.lacksMemory(problem)
+  return open or endpoint.isOutOfMemory(problem)
 end
 
 --- Calls `step` after each tick, until it returns true.
@@ -32,11 +32,11 @@ function endpoint.everyTick(world, step)
     task.done = step() or false
   end
   -- Only the world's queue holds `run`, and so `task`. If there is no memory to stay in it, the collector finds out.
-  function watchdog.__gc(lost)
-    if lost.done then return end
-    setmetatable(lost, watchdog)
+  function watchdog.__gc(collected)
+    if collected.done then return end
+    setmetatable(collected, watchdog)
     local queued, problem = pcall(world.afterTick, world, run)
-    lost.done = not (queued or endpoint.lacksMemory(problem))
+    collected.done = not (queued or endpoint.isOutOfMemory(problem))
   end
   world:afterTick(run)
   setmetatable(task, watchdog)
@@ -73,7 +73,7 @@ end
 --- Whether an error says that memory ran out. Lua words that in two ways of its own.
 ---@param problem any
 ---@return boolean
-function endpoint.lacksMemory(problem)
+function endpoint.isOutOfMemory(problem)
   return type(problem) == "string"
     and (problem:find "not enough memory" or problem:find "stack overflow" or problem:find "relics%[no_memory%]")
       ~= nil
@@ -98,9 +98,9 @@ function endpoint.resolve(host)
 end
 
 ---@param hubOptions relics.net.HubOptions
----@param doing string
+---@param action string
 ---@return relics.net.Hub
-function endpoint.open(hubOptions, doing)
+function endpoint.open(hubOptions, action)
   for _, name in ipairs { "certificate", "key", "authority" } do
     if hubOptions[name] then
       local file <close>, problem = io.open(hubOptions[name])
@@ -108,7 +108,7 @@ function endpoint.open(hubOptions, doing)
     end
   end
   local hub, problem = endpoint.sockets().open(hubOptions)
-  if not hub then support.raise("io", ("cannot %s: %s"):format(doing, problem)) end
+  if not hub then support.raise("io", ("cannot %s: %s"):format(action, problem)) end
   return hub --[[@as relics.net.Hub]]
 end
 
@@ -118,11 +118,11 @@ end
 ---@field port integer
 ---@field options relics.net.HubOptions
 ---@field world relics.World
----@field abandon fun() Closes its server.
+---@field closeServer fun() Closes its server.
 ---@field script? string The path of the script that made it.
 ---@field hub? relics.net.Hub
----@field rival? relics.net.Listener
----@field ready? fun(hub: relics.net.Hub)
+---@field predecessor? relics.net.Listener
+---@field onOpen? fun(hub: relics.net.Hub)
 local Listener = {}
 Listener.__index = Listener
 
@@ -132,10 +132,10 @@ local listening = setmetatable({}, { __mode = "k" })
 --- The hub, unless the port is still another's.
 ---@return relics.net.Hub?
 function Listener:open()
-  if not self.hub and not (self.rival and self.rival.hub) then
+  if not self.hub and not (self.predecessor and self.predecessor.hub) then
     self.hub = endpoint.open(self.options, ("listen on %s:%d"):format(self.options.address, self.port))
-    self.port, self.rival, listening[self] = self.hub:port(), nil, true
-    if self.ready then self.ready(self.hub) end
+    self.port, self.predecessor, listening[self] = self.hub:port(), nil, true
+    if self.onOpen then self.onOpen(self.hub) end
   end
   return self.hub
 end
@@ -157,25 +157,25 @@ end
 ---@param world relics.World
 ---@param hubOptions relics.net.HubOptions
 ---@param close fun()
----@param ready? fun(hub: relics.net.Hub, port: integer) Called when the port opens.
+---@param onOpen? fun(hub: relics.net.Hub, port: integer) Called when the port opens.
 ---@return relics.net.Listener
-function endpoint.listen(world, hubOptions, close, ready)
+function endpoint.listen(world, hubOptions, close, onOpen)
   local self = setmetatable({ options = hubOptions, port = math.tointeger(hubOptions.port) }, Listener)
-  local made = false
+  local opened = false
   self.script = world:onUnload(function()
-    if made then close() end
+    if opened then close() end
   end)
-  self.ready = ready and function(hub) ready(hub, self.port) end
+  self.onOpen = onOpen and function(hub) onOpen(hub, self.port) end
   for other in pairs(listening) do
     if not endpoint.isOpen(other.world) then
-      other.abandon()
+      other.closeServer()
     elseif self.script and other.script == self.script and other.port == self.port and other.world == world then
-      self.rival = other
+      self.predecessor = other
     end
   end
-  self.world, self.abandon = world, close
+  self.world, self.closeServer = world, close
   self:open()
-  made = true
+  opened = true
   return self
 end
 

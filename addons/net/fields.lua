@@ -16,7 +16,7 @@ local MAX_DEPTH, MAX_VALUES = 64, 100000
 function fields.isLiveEntity(value, world)
   if type(value) ~= "userdata" then return false end
   local isEntity, alive = pcall(support.isAlive, value, world)
-  if not isEntity and endpoint.lacksMemory(alive) then error(alive, 0) end
+  if not isEntity and endpoint.isOutOfMemory(alive) then error(alive, 0) end
   return isEntity and alive
 end
 
@@ -56,12 +56,12 @@ end
 ---@return any
 ---@return boolean exact Nothing was replaced.
 function fields.toJson(value, name)
-  local open, left, exact = {}, MAX_VALUES, true
+  local ancestors, left, exact = {}, MAX_VALUES, true
   local function convert(item, depth)
     local kind = type(item)
     if kind == "number" or kind == "boolean" or kind == "string" then return item end
     if item == nil or item == json.null then return json.null end
-    if kind ~= "table" or open[item] or depth > MAX_DEPTH or left <= 0 then
+    if kind ~= "table" or ancestors[item] or depth > MAX_DEPTH or left <= 0 then
       exact = false
       return kind == "userdata" and name(item) or json.null
     end
@@ -70,12 +70,12 @@ function fields.toJson(value, name)
       count = count + 1
     end
     local isList = count == rawlen(item) and json.isArray(item)
-    open[item], left = true, left - count
+    ancestors[item], left = true, left - count
     for key, member in next, item do
       isList = isList and math.type(key) == "integer" and key >= 1 and key <= count
       copy[key] = convert(member, depth + 1)
     end
-    open[item] = nil
+    ancestors[item] = nil
     if isList then return json.array(copy) end
     local object = {}
     for key, member in next, copy do

@@ -22,7 +22,7 @@ enum {
 
 int addon_open_sockets(lua_State *L);
 
-static int refuse(lua_State *L, const char *reason) {
+static int push_failure(lua_State *L, const char *reason) {
     lua_pushnil(L);
     lua_pushstring(L, reason);
     return 2;
@@ -30,46 +30,46 @@ static int refuse(lua_State *L, const char *reason) {
 
 /* OpenSSL writes without MSG_NOSIGNAL, and the handling of SIGPIPE belongs to the host. So the
  * signal is blocked around the library's calls, and one that they caused is taken back. */
-typedef struct pipe_guard {
-    bool blocks;
-    sigset_t pipe;
-} pipe_guard;
+typedef struct sigpipe_state {
+    bool must_unblock;
+    sigset_t set;
+} sigpipe_state;
 
-static pipe_guard block_pipe(const net_hub *hub) {
-    pipe_guard guard = {0};
+static sigpipe_state block_sigpipe(const net_hub *hub) {
+    sigpipe_state sigpipe = {0};
     if (hub->secure) {
         sigset_t before;
-        sigemptyset(&guard.pipe);
-        sigaddset(&guard.pipe, SIGPIPE);
-        pthread_sigmask(SIG_BLOCK, &guard.pipe, &before);
-        guard.blocks = !sigismember(&before, SIGPIPE);
+        sigemptyset(&sigpipe.set);
+        sigaddset(&sigpipe.set, SIGPIPE);
+        pthread_sigmask(SIG_BLOCK, &sigpipe.set, &before);
+        sigpipe.must_unblock = !sigismember(&before, SIGPIPE);
     }
-    return guard;
+    return sigpipe;
 }
 
-static void unblock_pipe(const pipe_guard *guard) {
-    if (guard->blocks) {
+static void unblock_sigpipe(const sigpipe_state *sigpipe) {
+    if (sigpipe->must_unblock) {
         sigset_t pending;
         int taken;
         if (!sigpending(&pending) && sigismember(&pending, SIGPIPE)) {
-            sigwait(&guard->pipe, &taken);
+            sigwait(&sigpipe->set, &taken);
         }
-        pthread_sigmask(SIG_UNBLOCK, &guard->pipe, NULL);
+        pthread_sigmask(SIG_UNBLOCK, &sigpipe->set, NULL);
     }
 }
 
 static int hub_close(lua_State *L) {
     net_hub *hub = net_check_object(L, 1, HUB);
     if (hub->context) {
-        pipe_guard guard = block_pipe(hub);
+        sigpipe_state sigpipe = block_sigpipe(hub);
         lws_context_destroy(hub->context);
-        unblock_pipe(&guard);
+        unblock_sigpipe(&sigpipe);
         hub->context = NULL;
         hub->host = NULL;
     }
-    for (size_t slot = 0; slot < hub->capacity; slot++) {
-        if (hub->peers[slot].id) {
-            net_peer_remove(hub, &hub->peers[slot]);
+    for (size_t index = 0; index < hub->capacity; index++) {
+        if (hub->peers[index].id) {
+            net_peer_remove(hub, &hub->peers[index]);
         }
     }
     net_free(&hub->heap, &hub->origins);
@@ -96,11 +96,11 @@ static bool flag_option(lua_State *L, const char *name) {
 
 /* The library does not say why it could not listen, so this asks the system again. */
 static const char *listen_problem(const char *address, int port) {
-    struct sockaddr_in place = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
     int on = 1, probe = socket(AF_INET, SOCK_STREAM, 0);
-    inet_pton(AF_INET, address, &place.sin_addr);
+    inet_pton(AF_INET, address, &ipv4.sin_addr);
     bool failed = probe < 0 || setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
-                  bind(probe, (struct sockaddr *)&place, sizeof place);
+                  bind(probe, (struct sockaddr *)&ipv4, sizeof ipv4);
     const char *problem = failed ? strerror(errno) : NULL;
     if (probe >= 0) {
         close(probe);
@@ -108,7 +108,7 @@ static const char *listen_problem(const char *address, int port) {
     return problem;
 }
 
-static void start(net_hub *hub, struct lws_context_creation_info *info) {
+static void create_context(net_hub *hub, struct lws_context_creation_info *info) {
     /* The protocols above have heartbeats of their own, with limits that the user sets. */
     static const lws_retry_bo_t no_idle_checks = {0};
     info->user = hub;
@@ -125,15 +125,15 @@ static void start(net_hub *hub, struct lws_context_creation_info *info) {
     info->options |= LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_VALIDATE_UTF8 |
                      LWS_SERVER_OPTION_DISABLE_IPV6 | LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
                      LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME;
-    struct sigaction hosts_own;
-    sigaction(SIGPIPE, NULL, &hosts_own);
+    struct sigaction host_action;
+    sigaction(SIGPIPE, NULL, &host_action);
     lws_set_log_level(0, NULL);
     hub->context = lws_create_context(info);
     /* OpenSSL starts itself. Given to a context, this option would renumber the slots in which
      * every other context keeps its TLS state, and so lose that. */
     info->options |= hub->secure ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0;
     hub->host = hub->context ? lws_create_vhost(hub->context, info) : NULL;
-    sigaction(SIGPIPE, &hosts_own, NULL);
+    sigaction(SIGPIPE, &host_action, NULL);
 }
 
 static int sockets_open(lua_State *L) {
@@ -163,12 +163,13 @@ static int sockets_open(lua_State *L) {
     luaL_setmetatable(L, HUB);
     const char *problem = address ? listen_problem(address, info.port) : NULL;
     if (problem) {
-        return refuse(L, problem);
+        return push_failure(L, problem);
     }
-    start(hub, &info);
+    create_context(hub, &info);
     if (!hub->host) {
-        return refuse(L, secure ? "the TLS files are not a usable certificate and key in PEM form"
-                                : "libwebsockets could not start");
+        return push_failure(
+            L, secure ? "the TLS files are not a usable certificate and key in PEM form"
+                      : "libwebsockets could not start");
     }
     return 1;
 }
@@ -177,13 +178,13 @@ static int sockets_resolve(lua_State *L) {
     struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found;
     int failure = getaddrinfo(net_check_text(L, 1, NULL), NULL, &hints, &found);
     if (failure) {
-        return refuse(L, gai_strerror(failure));
+        return push_failure(L, gai_strerror(failure));
     }
-    struct sockaddr_in place;
+    struct sockaddr_in ipv4;
     char text[INET_ADDRSTRLEN];
-    memcpy(&place, found->ai_addr, sizeof place);
+    memcpy(&ipv4, found->ai_addr, sizeof ipv4);
     freeaddrinfo(found);
-    lua_pushstring(L, inet_ntop(AF_INET, &place.sin_addr, text, sizeof text));
+    lua_pushstring(L, inet_ntop(AF_INET, &ipv4.sin_addr, text, sizeof text));
     return 1;
 }
 
@@ -257,9 +258,9 @@ static int hub_dial(lua_State *L) {
     }
     lua_Integer id = peer->id;
     info.opaque_user_data = peer;
-    pipe_guard guard = block_pipe(hub);
+    sigpipe_state sigpipe = block_sigpipe(hub);
     peer->socket = lws_client_connect_via_info(&info);
-    unblock_pipe(&guard);
+    unblock_sigpipe(&sigpipe);
     if (!peer->socket && peer->id) {
         net_peer_remove(hub, peer);
     }
@@ -268,10 +269,10 @@ static int hub_dial(lua_State *L) {
 }
 
 static void report_closes(net_hub *hub) {
-    hub->owes_closes = false;
-    for (size_t slot = 0; slot < hub->capacity; slot++) {
-        if (hub->peers[slot].id && !hub->peers[slot].socket) {
-            net_peer_remove(hub, &hub->peers[slot]);
+    hub->has_unreported_closes = false;
+    for (size_t index = 0; index < hub->capacity; index++) {
+        if (hub->peers[index].id && !hub->peers[index].socket) {
+            net_peer_remove(hub, &hub->peers[index]);
         }
     }
 }
@@ -282,11 +283,11 @@ static int hub_service(lua_State *L) {
     net_hub *hub = check_hub(L);
     net_expect(L, lua_type(L, 2) == LUA_TNUMBER, "seconds");
     double deadline = net_now() + lua_tonumber(L, 2);
-    net_drop(&hub->heap, &hub->inbox, &hub->inbox_start);
-    if (hub->owes_closes && hub->context) {
+    net_compact(&hub->heap, &hub->inbox, &hub->inbox_start);
+    if (hub->has_unreported_closes && hub->context) {
         report_closes(hub);
     }
-    pipe_guard guard = block_pipe(hub);
+    sigpipe_state sigpipe = block_sigpipe(hub);
     for (int quiet = 0; hub->context && quiet < 2 && hub->inbox.size < INBOX_PAUSE;) {
         hub->active = false;
         lws_service(hub->context, -1);
@@ -295,7 +296,7 @@ static int hub_service(lua_State *L) {
             break;
         }
     }
-    unblock_pipe(&guard);
+    unblock_sigpipe(&sigpipe);
     return 0;
 }
 
@@ -345,14 +346,14 @@ static int hub_send(lua_State *L) {
 
 static int hub_silence(lua_State *L) {
     const net_peer *peer = check_peer(L);
-    lua_pushnumber(L, peer ? net_now() - peer->heard : 0);
+    lua_pushnumber(L, peer ? net_now() - peer->received_at : 0);
     return 1;
 }
 
 static int hub_ping(lua_State *L) {
     net_peer *peer = check_peer(L);
     if (peer && !peer->closing) {
-        peer->pinging = true;
+        peer->ping_pending = true;
         lws_callback_on_writable(peer->socket);
     }
     return 0;

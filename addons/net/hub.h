@@ -31,18 +31,18 @@ typedef struct net_peer {
     lua_Integer id; /* zero while the slot is free */
     struct lws *socket;
     bool http;
-    bool closing; /* nothing more is read, and it ends once its queue is written */
-    bool killed;  /* it ends without that */
-    bool pinging; /* a ping is to be written */
-    int code;     /* of the close, with `reason` */
+    bool closing;      /* nothing more is read, and it ends once its queue is written */
+    bool killed;       /* it ends without that */
+    bool ping_pending; /* a ping is to be written */
+    int code;          /* of the close, with `reason` */
     char reason[NET_REASON];
-    double heard;                   /* when it last sent anything */
-    int closing_turns, quiet_turns; /* that it has waited to close: in all, and since then */
-    net_buffer incoming;            /* the message or request so far */
-    size_t head_size;               /* of a request, without its body */
-    net_buffer queue;               /* a net_event and its bytes for each message to write */
-    size_t queue_start;             /* of the first that is not wholly written */
-    size_t written;                 /* of that one's bytes */
+    double received_at;               /* when it last sent anything */
+    int closing_checks, quiet_checks; /* that it has waited to close: in all, and since then */
+    net_buffer incoming;              /* the message or request so far */
+    size_t head_size;                 /* of a request, without its body */
+    net_buffer queue;                 /* a net_event and its bytes for each message to write */
+    size_t queue_start;               /* of the first that is not wholly written */
+    size_t written;                   /* of that one's bytes */
 } net_peer;
 
 typedef struct net_hub {
@@ -50,9 +50,9 @@ typedef struct net_hub {
     struct lws_context *context;
     struct lws_vhost *host;
     bool secure;
-    bool serves_http; /* and refuses WebSockets; otherwise the reverse */
-    bool active;      /* a callback has made progress */
-    bool owes_closes; /* there was no memory to report some */
+    bool serves_http;           /* and refuses WebSockets; otherwise the reverse */
+    bool active;                /* a callback has made progress */
+    bool has_unreported_closes; /* there was no memory to report some */
     size_t max_message;
     net_buffer origins; /* those allowed, each ended by a zero */
     net_buffer inbox;

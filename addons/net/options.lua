@@ -5,15 +5,15 @@ local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 local options = {}
 
 ---@class relics.net.Rule
----@field wants string What the value must be, for the message.
+---@field expected string What the value must be, for the message.
 ---@field accepts fun(value: any): any
 ---@field default any
 
----@param wants string
+---@param expected string
 ---@param accepts fun(value: any): any
 ---@return fun(default?: any): relics.net.Rule
-local function rule(wants, accepts)
-  return function(default) return { wants = wants, accepts = accepts, default = default } end
+local function rule(expected, accepts)
+  return function(default) return { expected = expected, accepts = accepts, default = default } end
 end
 
 local function isText(value) return type(value) == "string" and value:find "^%Z+$" and utf8.len(value) end
@@ -33,7 +33,7 @@ end
 --- A copy without the metatable, which the caller cannot change afterwards.
 ---@param value any
 ---@return any
-local function detach(value)
+local function shallowCopy(value)
   if type(value) ~= "table" then return value end
   local copy = {}
   for key, item in next, value do
@@ -87,9 +87,9 @@ function options.check(given, what, rules)
     if value == nil then
       value = rules[key].default
     elseif not rules[key].accepts(value) then
-      support.raise("bad_argument", ("%s: '%s' must be %s"):format(what, key, rules[key].wants))
+      support.raise("bad_argument", ("%s: '%s' must be %s"):format(what, key, rules[key].expected))
     end
-    checked[key] = detach(value)
+    checked[key] = shallowCopy(value)
   end
   return checked
 end

@@ -8,12 +8,12 @@
 
 enum {
     LINGER_SECONDS = 5,
-    TURN_MICROSECONDS = 20000,
-    LULL_TURNS = 3,
-    MOST_CLOSING_TURNS = 30,
+    CHECK_MICROSECONDS = 20000,
+    QUIET_CHECKS = 3,
+    MAX_CLOSING_CHECKS = 30,
     HTTP_SECONDS = 30,
     HEADER_SIZE = 2048,
-    WRITES_IN_TURN = 64,
+    WRITES_PER_CALLBACK = 64,
     CLOSE_ABNORMAL = 1006
 };
 
@@ -23,8 +23,8 @@ double net_now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static bool post(net_hub *hub, const net_peer *peer, net_event_kind kind, int code,
-                 const void *bytes, size_t size) {
+static bool post_event(net_hub *hub, const net_peer *peer, net_event_kind kind, int code,
+                       const void *bytes, size_t size) {
     net_event event = {kind, code, peer->id, size};
     if (!net_reserve(&hub->heap, &hub->inbox, sizeof event + size)) {
         return false;
@@ -35,7 +35,7 @@ static bool post(net_hub *hub, const net_peer *peer, net_event_kind kind, int co
 }
 
 /* The first cause of a close is the one that is reported. */
-static void explain(net_peer *peer, int code, const char *reason, size_t length) {
+static void set_close_cause(net_peer *peer, int code, const char *reason, size_t length) {
     if (!peer->code) {
         peer->code = code;
         snprintf(peer->reason, sizeof peer->reason, "%.*s", (int)length, reason);
@@ -43,11 +43,11 @@ static void explain(net_peer *peer, int code, const char *reason, size_t length)
 }
 
 net_peer *net_peer_add(net_hub *hub, struct lws *socket) {
-    for (size_t slot = 0; slot < hub->capacity; slot++) {
-        net_peer *peer = &hub->peers[slot];
+    for (size_t index = 0; index < hub->capacity; index++) {
+        net_peer *peer = &hub->peers[index];
         if (!peer->id) {
-            lua_Integer id = ++hub->serial * (lua_Integer)hub->capacity + (lua_Integer)slot;
-            *peer = (net_peer){.id = id, .socket = socket, .heard = net_now()};
+            lua_Integer id = ++hub->serial * (lua_Integer)hub->capacity + (lua_Integer)index;
+            *peer = (net_peer){.id = id, .socket = socket, .received_at = net_now()};
             if (socket) {
                 lws_set_opaque_user_data(socket, peer);
             }
@@ -59,22 +59,23 @@ net_peer *net_peer_add(net_hub *hub, struct lws *socket) {
 
 void net_peer_remove(net_hub *hub, net_peer *peer) {
     static const char lost[] = "the connection was lost";
-    explain(peer, CLOSE_ABNORMAL, lost, sizeof lost - 1);
+    set_close_cause(peer, CLOSE_ABNORMAL, lost, sizeof lost - 1);
     net_free(&hub->heap, &peer->incoming);
     net_free(&hub->heap, &peer->queue);
     peer->socket = NULL;
     peer->killed = true;
-    if (peer->http || post(hub, peer, NET_CLOSE, peer->code, peer->reason, strlen(peer->reason))) {
+    if (peer->http ||
+        post_event(hub, peer, NET_CLOSE, peer->code, peer->reason, strlen(peer->reason))) {
         peer->id = 0;
     } else {
-        hub->owes_closes = true;
+        hub->has_unreported_closes = true;
     }
 }
 
 void net_peer_close(net_peer *peer, int code, const char *reason) {
     if (!peer->closing) {
         peer->closing = true;
-        explain(peer, code, reason, strlen(reason));
+        set_close_cause(peer, code, reason, strlen(reason));
         lws_set_timeout(peer->socket, PENDING_TIMEOUT_USER_OK,
                         peer->http ? HTTP_SECONDS : LINGER_SECONDS);
         lws_callback_on_writable(peer->socket);
@@ -83,7 +84,7 @@ void net_peer_close(net_peer *peer, int code, const char *reason) {
 
 /* A peer that does not read never becomes writable, so only a timeout can end it. */
 void net_peer_kill(net_hub *hub, net_peer *peer, const char *reason) {
-    explain(peer, CLOSE_ABNORMAL, reason, strlen(reason));
+    set_close_cause(peer, CLOSE_ABNORMAL, reason, strlen(reason));
     peer->closing = peer->killed = true;
     net_free(&hub->heap, &peer->queue);
     peer->queue_start = peer->written = 0;
@@ -128,22 +129,22 @@ static int confirm_upgrade(net_hub *hub, struct lws *socket, const char *protoco
     return refuse(hub, socket, "403 Forbidden");
 }
 
-static void add_word(net_hub *hub, net_peer *peer, const char *word) {
-    net_append(&hub->heap, &peer->incoming, word, strlen(word) + 1);
+static void append_string(net_hub *hub, net_peer *peer, const char *string) {
+    net_append(&hub->heap, &peer->incoming, string, strlen(string) + 1);
 }
 
-static void add_arguments(net_hub *hub, net_peer *peer) {
+static void append_query_arguments(net_hub *hub, net_peer *peer) {
     char text[HEADER_SIZE];
     for (int i = 0;
          lws_hdr_copy_fragment(peer->socket, text, sizeof text, WSI_TOKEN_HTTP_URI_ARGS, i) > 0;
          i++) {
-        add_word(hub, peer, text);
+        append_string(hub, peer, text);
     }
 }
 
-static int deliver(net_hub *hub, net_peer *peer, net_event_kind kind, int code) {
+static int post_incoming(net_hub *hub, net_peer *peer, net_event_kind kind, int code) {
     bool posted = !peer->incoming.failed &&
-                  post(hub, peer, kind, code, peer->incoming.data, peer->incoming.size);
+                  post_event(hub, peer, kind, code, peer->incoming.data, peer->incoming.size);
     net_clear(&peer->incoming);
     if (peer->incoming.capacity > NET_KEPT_BYTES) {
         net_free(&hub->heap, &peer->incoming);
@@ -158,17 +159,17 @@ static int open_socket(net_hub *hub, net_peer *peer, struct lws *socket) {
     if (!peer) {
         return -1;
     }
-    peer->heard = net_now();
+    peer->received_at = net_now();
     lws_get_peer_simple(socket, address, sizeof address);
-    add_word(hub, peer, address);
-    add_arguments(hub, peer);
-    return deliver(hub, peer, NET_OPEN, 0);
+    append_string(hub, peer, address);
+    append_query_arguments(hub, peer);
+    return post_incoming(hub, peer, NET_OPEN, 0);
 }
 
 static int receive(net_hub *hub, net_peer *peer, const void *bytes, size_t size) {
-    peer->heard = net_now();
+    peer->received_at = net_now();
     if (peer->closing) {
-        peer->quiet_turns = 0;
+        peer->quiet_checks = 0;
         return 0;
     }
     size_t announced = lws_remaining_packet_payload(peer->socket);
@@ -184,7 +185,7 @@ static int receive(net_hub *hub, net_peer *peer, const void *bytes, size_t size)
     if (announced || !lws_is_final_fragment(peer->socket)) {
         return 0;
     }
-    return deliver(hub, peer, lws_frame_is_binary(peer->socket) ? NET_BINARY : NET_TEXT, 0);
+    return post_incoming(hub, peer, lws_frame_is_binary(peer->socket) ? NET_BINARY : NET_TEXT, 0);
 }
 
 /* A request is its method, path, three headers and query arguments, each ended by a zero, and
@@ -199,27 +200,27 @@ static int begin_request(net_hub *hub, struct lws *socket, const char *path) {
                       hub->serves_http ? "503 Service Unavailable" : "426 Upgrade Required");
     }
     peer->http = true;
-    bool posts = lws_hdr_total_length(socket, WSI_TOKEN_POST_URI) > 0;
-    add_word(hub, peer,
-             posts                                              ? "POST"
-             : lws_hdr_total_length(socket, WSI_TOKEN_GET_URI)  ? "GET"
-             : lws_hdr_total_length(socket, WSI_TOKEN_HEAD_URI) ? "HEAD"
-                                                                : "OTHER");
-    add_word(hub, peer, path);
+    bool is_post = lws_hdr_total_length(socket, WSI_TOKEN_POST_URI) > 0;
+    append_string(hub, peer,
+                  is_post                                            ? "POST"
+                  : lws_hdr_total_length(socket, WSI_TOKEN_GET_URI)  ? "GET"
+                  : lws_hdr_total_length(socket, WSI_TOKEN_HEAD_URI) ? "HEAD"
+                                                                     : "OTHER");
+    append_string(hub, peer, path);
     for (size_t i = 0; i < sizeof headers / sizeof *headers; i++) {
         if (!copy_header(socket, headers[i], text)) {
             return -1;
         }
-        add_word(hub, peer, text);
+        append_string(hub, peer, text);
     }
-    add_arguments(hub, peer);
+    append_query_arguments(hub, peer);
     peer->head_size = peer->incoming.size;
     copy_header(socket, WSI_TOKEN_HTTP_CONTENT_LENGTH, text);
-    if (posts && text[strspn(text, "0")]) {
+    if (is_post && text[strspn(text, "0")]) {
         return 0;
     }
     lws_set_timeout(socket, PENDING_TIMEOUT_USER_OK, HTTP_SECONDS);
-    return deliver(hub, peer, NET_REQUEST, (int)peer->head_size);
+    return post_incoming(hub, peer, NET_REQUEST, (int)peer->head_size);
 }
 
 /* A request that has been delivered leaves nothing in `incoming`, so further bytes are ignored. */
@@ -254,24 +255,24 @@ static bool write_piece(net_hub *hub, net_peer *peer) {
 /* Closing on a peer that is still sending resets the connection, and it never learns why. So one
  * that has broken a limit gets a while to fall silent. The wait is counted in turns, since time in
  * which the hub was not serviced says nothing about the peer. */
-static bool awaits_lull(net_peer *peer) {
+static bool waits_for_silence(net_peer *peer) {
     return (peer->code == LWS_CLOSE_STATUS_POLICY_VIOLATION ||
             peer->code == LWS_CLOSE_STATUS_MESSAGE_TOO_LARGE) &&
-           peer->quiet_turns++ < LULL_TURNS && peer->closing_turns++ < MOST_CLOSING_TURNS;
+           peer->quiet_checks++ < QUIET_CHECKS && peer->closing_checks++ < MAX_CLOSING_CHECKS;
 }
 
 static int write_queue(net_hub *hub, net_peer *peer) {
     if (peer->killed) {
         return -1;
     }
-    if (peer->pinging) {
-        peer->pinging = false;
+    if (peer->ping_pending) {
+        peer->ping_pending = false;
         lws_callback_on_writable(peer->socket);
         return lws_write(peer->socket, hub->piece + LWS_PRE, 0, LWS_WRITE_PING) < 0 ? -1 : 0;
     }
     if (peer->queue_start == peer->queue.size) {
-        if (peer->closing && awaits_lull(peer)) {
-            lws_set_timer_usecs(peer->socket, TURN_MICROSECONDS);
+        if (peer->closing && waits_for_silence(peer)) {
+            lws_set_timer_usecs(peer->socket, CHECK_MICROSECONDS);
             return 0;
         }
         if (peer->closing && !peer->http) {
@@ -280,34 +281,36 @@ static int write_queue(net_hub *hub, net_peer *peer) {
         }
         return peer->closing ? -1 : 0;
     }
-    int turns = WRITES_IN_TURN;
+    int writes_left = WRITES_PER_CALLBACK;
     do {
         if (!write_piece(hub, peer)) {
             return -1;
         }
-    } while (--turns && !peer->written && peer->queue_start < peer->queue.size &&
+    } while (--writes_left && !peer->written && peer->queue_start < peer->queue.size &&
              !lws_send_pipe_choked(peer->socket));
-    net_drop(&hub->heap, &peer->queue, &peer->queue_start);
+    net_compact(&hub->heap, &peer->queue, &peer->queue_start);
     if (peer->queue.size || peer->closing) {
         lws_callback_on_writable(peer->socket);
     }
     return 0;
 }
 
-static int serve_peer(net_hub *hub, net_peer *peer, struct lws *socket,
-                      enum lws_callback_reasons reason, const unsigned char *in, size_t size) {
+static int on_peer_callback(net_hub *hub, net_peer *peer, struct lws *socket,
+                            enum lws_callback_reasons reason, const unsigned char *in,
+                            size_t size) {
     switch (reason) {
     case LWS_CALLBACK_RECEIVE:
     case LWS_CALLBACK_CLIENT_RECEIVE:
         return receive(hub, peer, in, size);
     case LWS_CALLBACK_RECEIVE_PONG:
     case LWS_CALLBACK_CLIENT_RECEIVE_PONG:
-        peer->heard = net_now();
+        peer->received_at = net_now();
         return 0;
     case LWS_CALLBACK_HTTP_BODY:
         return continue_request(hub, peer, in, size);
     case LWS_CALLBACK_HTTP_BODY_COMPLETION:
-        return peer->incoming.size ? deliver(hub, peer, NET_REQUEST, (int)peer->head_size) : 0;
+        return peer->incoming.size ? post_incoming(hub, peer, NET_REQUEST, (int)peer->head_size)
+                                   : 0;
     case LWS_CALLBACK_SERVER_WRITEABLE:
     case LWS_CALLBACK_CLIENT_WRITEABLE:
     case LWS_CALLBACK_HTTP_WRITEABLE:
@@ -317,18 +320,18 @@ static int serve_peer(net_hub *hub, net_peer *peer, struct lws *socket,
         return 0;
     case LWS_CALLBACK_WS_PEER_INITIATED_CLOSE:
         if (size >= 2) {
-            explain(peer, in[0] << 8 | in[1], (const char *)in + 2, size - 2);
+            set_close_cause(peer, in[0] << 8 | in[1], (const char *)in + 2, size - 2);
         }
         return 0;
     case LWS_CALLBACK_OPENSSL_PERFORM_SERVER_CERT_VERIFICATION:
         if (!size) { /* OpenSSL's verdict, which this only puts into words. */
-            static const char doubt[] = "the server's certificate is not trusted for its name";
-            explain(peer, CLOSE_ABNORMAL, doubt, sizeof doubt - 1);
+            static const char untrusted[] = "the server's certificate is not trusted for its name";
+            set_close_cause(peer, CLOSE_ABNORMAL, untrusted, sizeof untrusted - 1);
         }
         return 0;
     case LWS_CALLBACK_CLIENT_CONNECTION_ERROR:
         if (in) {
-            explain(peer, CLOSE_ABNORMAL, (const char *)in, strlen((const char *)in));
+            set_close_cause(peer, CLOSE_ABNORMAL, (const char *)in, strlen((const char *)in));
         }
         /* fall through */
     case LWS_CALLBACK_CLOSED:
@@ -343,8 +346,8 @@ static int serve_peer(net_hub *hub, net_peer *peer, struct lws *socket,
     }
 }
 
-static int serve(struct lws *socket, enum lws_callback_reasons reason, void *user, void *in,
-                 size_t size) {
+static int on_callback(struct lws *socket, enum lws_callback_reasons reason, void *user, void *in,
+                       size_t size) {
     (void)user;
     if (!socket || reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_CLIENT_VERIFY_CERTS ||
         reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS ||
@@ -366,13 +369,13 @@ static int serve(struct lws *socket, enum lws_callback_reasons reason, void *use
         return open_socket(hub, lws_get_opaque_user_data(socket), socket);
     default: {
         net_peer *peer = lws_get_opaque_user_data(socket);
-        return peer && peer->id ? serve_peer(hub, peer, socket, reason, in, size) : 0;
+        return peer && peer->id ? on_peer_callback(hub, peer, socket, reason, in, size) : 0;
     }
     }
 }
 
 /* Connections that name no subprotocol go to the first entry, and so does HTTP. */
 const struct lws_protocols net_protocols[] = {
-    {.name = "relics", .callback = serve, .rx_buffer_size = NET_PIECE},
+    {.name = "relics", .callback = on_callback, .rx_buffer_size = NET_PIECE},
     {0},
 };

@@ -64,7 +64,7 @@ end
 
 --- A system that runs several times in a tick counts each time as it did the last.
 ---@param values table<string, any>
-local function recordSystem(values, name, stats, runs, seconds)
+local function addSystemSample(values, name, stats, runs, seconds)
   if runs == 0 then return end
   local times, compiled = values.relics_system_execution_seconds, stats.mode == "compiled"
   times[name] = times[name] or exposition.histogram(SYSTEM_BOUNDS)
@@ -199,7 +199,7 @@ function prometheus.new(world, given)
   end
   values.relics_world_info["1.0"], values.relics_tick_duration_seconds = 1, exposition.histogram(TICK_BOUNDS)
   local self = { world = world, label = exposition.label("world_id", worldId), values = values, servers = {} }
-  local sample = sampler.new(world, function(...) recordSystem(values, ...) end)
+  local sample = sampler.new(world, function(...) addSystemSample(values, ...) end)
   local handle = handles.new(Metrics, self)
   endpoint.everyTick(world, function()
     if self.closed then return true end

@@ -3,14 +3,14 @@
 
 #include <stdlib.h>
 
-typedef struct address {
+typedef struct type_address {
     uintptr_t type;
     int position;
-} address;
+} type_address;
 
 int ws_catalog_find(const ws_catalog *catalog, const relics_type *type) {
-    const address *addresses = WS_ITEMS(address, catalog->addresses);
-    size_t low = 0, high = WS_COUNT(address, catalog->addresses);
+    const type_address *addresses = WS_ARRAY(type_address, catalog->addresses);
+    size_t low = 0, high = WS_COUNT(type_address, catalog->addresses);
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (addresses[middle].type == (uintptr_t)type) {
@@ -25,8 +25,8 @@ int ws_catalog_find(const ws_catalog *catalog, const relics_type *type) {
     return -1;
 }
 
-static void pack_scripted(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
-                          relics_entity entity, relics_entity target) {
+static void pack_in_lua(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
+                        relics_entity entity, relics_entity target) {
     size_t size;
     lua_pushvalue(L, packer);
     relics_lua_push_entity(L, catalog->world, entity);
@@ -42,7 +42,7 @@ static void pack_fields(ws_catalog *catalog, const ws_type *entry, ws_refer_fn r
                         void *context) {
     const net_heap *heap = &catalog->heap;
     for (size_t i = 0; i < entry->field_count; i++) {
-        const ws_field *field = WS_ITEMS(ws_field, catalog->fields) + entry->first_field + i;
+        const ws_field *field = WS_ARRAY(ws_field, catalog->fields) + entry->first_field + i;
         const unsigned char *from = catalog->value.data + field->offset;
         if (field->kind == RELICS_STRING) {
             const relics_string *string;
@@ -63,22 +63,22 @@ static void pack_fields(ws_catalog *catalog, const ws_type *entry, ws_refer_fn r
 }
 
 bool ws_pack(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
-             relics_entity entity, ws_refer_fn refer, void *context, ws_part *part) {
+             relics_entity entity, ws_refer_fn refer, void *context, ws_item *item) {
     ws_check_version(L, entry);
     void *value = catalog->value.data;
-    if ((part->target ? relics_get_edge(catalog->world, entity, entry->type, part->target, value)
+    if ((item->target ? relics_get_edge(catalog->world, entity, entry->type, item->target, value)
                       : relics_get(catalog->world, entity, entry->type, value)) != RELICS_OK) {
         return false;
     }
     net_clear(&catalog->packed);
-    if (entry->scripted) {
-        pack_scripted(L, catalog, packer, entry, entity, part->target);
+    if (entry->has_any_fields) {
+        pack_in_lua(L, catalog, packer, entry, entity, item->target);
     } else {
         pack_fields(catalog, entry, refer, context);
     }
     ws_check_memory(L, catalog->packed.failed);
-    part->bytes = catalog->packed.data;
-    part->size = catalog->packed.size;
+    item->bytes = catalog->packed.data;
+    item->size = catalog->packed.size;
     return true;
 }
 
@@ -91,12 +91,12 @@ static int pack_component(lua_State *L) {
     relics_entity entity = relics_lua_check_entity(L, 2, catalog->world);
     const relics_type *type = relics_lua_check_type(L, 3);
     int position = ws_catalog_find(catalog, type);
-    ws_part part = {0};
+    ws_item item = {0};
     lua_getiuservalue(L, 1, 1);
     if (position >= 0 && relics_has(catalog->world, entity, type) &&
-        ws_pack(L, catalog, lua_gettop(L), WS_ITEMS(ws_type, catalog->types) + position, entity,
-                if_alive, catalog->world, &part)) {
-        lua_pushlstring(L, (const char *)part.bytes, part.size);
+        ws_pack(L, catalog, lua_gettop(L), WS_ARRAY(ws_type, catalog->types) + position, entity,
+                if_alive, catalog->world, &item)) {
+        lua_pushlstring(L, (const char *)item.bytes, item.size);
     } else {
         lua_pushnil(L);
     }
@@ -130,7 +130,7 @@ static int catalog_changed(lua_State *L) {
     ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
     size_t index = (size_t)net_check_integer(L, 2) - 1;
     net_expect(L, index < WS_COUNT(uint32_t, catalog->changed), "the number of a change");
-    uint32_t slot = WS_ITEMS(uint32_t, catalog->changed)[index];
+    uint32_t slot = WS_ARRAY(uint32_t, catalog->changed)[index];
     relics_lua_push_entity(L, catalog->world, relics_entity_in(catalog->world, slot));
     return 1;
 }
@@ -155,7 +155,7 @@ static void add_type(ws_catalog *catalog, const relics_type *type) {
     const unsigned ordered = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX;
     const net_heap *heap = &catalog->heap;
     size_t position = WS_COUNT(ws_type, catalog->types);
-    address place = {(uintptr_t)type, (int)position};
+    type_address address = {(uintptr_t)type, (int)position};
     ws_type entry = {
         .type = type,
         .version = relics_type_version(type),
@@ -167,20 +167,20 @@ static void add_type(ws_catalog *catalog, const relics_type *type) {
         const relics_field *from = relics_type_field(type, (int)i);
         size_t size = relics_kind_size(from->kind) * (from->count ? from->count : 1);
         ws_field field = {from->kind, from->offset, (uint32_t)size, (int)i};
-        entry.scripted |= from->kind == RELICS_ANY;
+        entry.has_any_fields |= from->kind == RELICS_ANY;
         net_append(heap, &catalog->fields, &field, sizeof field);
     }
     if ((relics_type_flags(type) & ordered) == ordered) {
         net_append(heap, &catalog->ordered, &position, sizeof position);
     }
     net_append(heap, &catalog->types, &entry, sizeof entry);
-    net_append(heap, &catalog->addresses, &place, sizeof place);
+    net_append(heap, &catalog->addresses, &address, sizeof address);
     net_append(heap, &catalog->changed, &type, sizeof type);
     net_reserve(heap, &catalog->value, relics_type_size(type));
 }
 
 static int compare_addresses(const void *a, const void *b) {
-    uintptr_t first = ((const address *)a)->type, second = ((const address *)b)->type;
+    uintptr_t first = ((const type_address *)a)->type, second = ((const type_address *)b)->type;
     return (first > second) - (first < second);
 }
 
@@ -213,10 +213,10 @@ int ws_new_catalog(lua_State *L) {
                            catalog->ordered.failed || catalog->value.failed ||
                            catalog->packed.failed);
     if (count) {
-        qsort(catalog->addresses.data, count, sizeof(address), compare_addresses);
+        qsort(catalog->addresses.data, count, sizeof(type_address), compare_addresses);
     }
     relics_status status =
-        relics_tracker_create(catalog->world, NULL, WS_ITEMS(const relics_type *, catalog->changed),
+        relics_tracker_create(catalog->world, NULL, WS_ARRAY(const relics_type *, catalog->changed),
                               count, &catalog->tracker);
     net_clear(&catalog->changed);
     return status == RELICS_OK ? 1 : relics_lua_raise(L, status);

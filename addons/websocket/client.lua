@@ -10,7 +10,7 @@ local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 local CLOSE = protocol.CLOSE
 
 --- What a server that does not state its limits is taken to allow.
-local USUAL_RATE, USUAL_MESSAGE = 1000, 1024 * 1024
+local DEFAULT_RATE, DEFAULT_MESSAGE = 1000, 1024 * 1024
 
 --- How many entities of a sync_full are applied, or old copies removed, between looks at the clock.
 local STRIDE = 64
@@ -20,7 +20,7 @@ local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 
 ---@alias relics.websocket.State "connecting"|"connected"|"syncing"|"ready"|"reconnecting"|"disconnected"
 
----@class relics.websocket.Link
+---@class relics.websocket.ClientImpl
 ---@field world relics.World
 ---@field options table
 ---@field limits table
@@ -31,22 +31,22 @@ local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 ---@field granted relics.Component[]
 ---@field state relics.websocket.State
 ---@field problem? string Why the last connection ended.
----@field explanation? string The server's last error or goodbye.
+---@field serverReason? string The server's last error or goodbye.
 ---@field socket? integer
----@field due number When to dial next.
----@field failures integer In a row.
----@field spoke number When it last sent anything.
----@field probed? number When it sent a heartbeat, if the server has been silent since.
+---@field dialAt number When to dial next.
+---@field failedAttempts integer In a row.
+---@field sentAt number When it last sent anything.
+---@field pingedAt? number When it sent a heartbeat, if the server has been silent since.
 ---@field sequence integer
 ---@field batches? boolean
 ---@field rate number
 ---@field maxMessage number
 ---@field generation? integer Of the local types, when it last asked for a snapshot.
 ---@field pieces string[] Of the batch that is arriving.
----@field gathered integer Their bytes.
+---@field pieceBytes integer Their bytes.
 ---@field partSize integer How many records it last asked for in a part.
 ---@field deadline number When this poll stops working on a snapshot.
----@field resting? boolean This poll has had its share of parts.
+---@field budgetSpent? boolean This poll has had its share of parts.
 ---@field report fun(problem: any)
 ---@field now fun(): number
 ---@field wantsSync? boolean A snapshot was asked for in the middle of a poll.
@@ -57,24 +57,24 @@ local Client = {}
 Client.__index = Client
 
 ---@param name string
-function Client:tell(name, ...)
+function Client:callHook(name, ...)
   if not self.options[name] then return end
   local ok, problem = pcall(self.options[name], ...)
   if not ok then self.report(("%s failed: %s"):format(name, problem)) end
 end
 
 ---@param state relics.websocket.State
-function Client:become(state)
+function Client:setState(state)
   if state == self.state then return end
   self.state = state
-  self:tell("onState", state, self.problem)
+  self:callHook("onState", state, self.problem)
 end
 
 ---@param bytes string
 ---@param binary? boolean
 function Client:send(bytes, binary)
   local socket = self.socket
-  self.spoke = self.now()
+  self.sentAt = self.now()
   if socket and self.hub:send(socket, bytes, binary) > self.limits.queue then
     self.hub:kill(socket, "the server does not read")
   end
@@ -84,31 +84,32 @@ end
 ---@param payload table|string
 ---@param extensions? table
 ---@return integer sequence
-function Client:say(name, payload, extensions)
+function Client:sendMessage(name, payload, extensions)
   self.sequence = self.sequence + 1
   self:send(protocol.encode(name, self.sequence, payload, extensions))
   return self.sequence
 end
 
-function Client:release()
+function Client:resetConnection()
   if self.writer then self.writer:close() end
   if self.mirror then self.mirror:reset() end
-  self.socket, self.writer, self.probed, self.pieces, self.gathered = nil, nil, nil, {}, 0
+  self.socket, self.writer, self.pingedAt, self.pieces, self.pieceBytes = nil, nil, nil, {}, 0
 end
 
 --- Ends a connection, and plans the next: each wait is twice the last, less up to a quarter so that clients spread out.
 ---@param problem string
 ---@param final? boolean The server would refuse again.
-function Client:lose(problem, final)
+function Client:dropConnection(problem, final)
   if self.socket then self.hub:kill(self.socket, problem) end
-  self:release()
+  self:resetConnection()
   self.failure = false
-  local plan = self.options.reconnect
-  self.problem, self.explanation, self.failures = self.explanation or problem, nil, self.failures + 1
-  if final or self.failures > plan.attempts then return self:become "disconnected" end
-  local chance = tonumber(endpoint.sockets().token():sub(1, 2), 16) / 256
-  self.due = self.now() + math.min(plan.delay * 2 ^ (self.failures - 1), plan.maxDelay) * (1 - chance / 4)
-  self:become "reconnecting"
+  local reconnect = self.options.reconnect
+  self.problem, self.serverReason, self.failedAttempts = self.serverReason or problem, nil, self.failedAttempts + 1
+  if final or self.failedAttempts > reconnect.attempts then return self:setState "disconnected" end
+  local jitter = tonumber(endpoint.sockets().token():sub(1, 2), 16) / 256
+  self.dialAt = self.now()
+    + math.min(reconnect.delay * 2 ^ (self.failedAttempts - 1), reconnect.maxDelay) * (1 - jitter / 4)
+  self:setState "reconnecting"
 end
 
 --- Asks for a snapshot. Edits that have not been sent are lost to it.
@@ -118,12 +119,12 @@ function Client:sync()
   if self.writer then self.writer:close() end
   self.generation, self.writer = native.generation(), Writer.new(self, self.granted)
   self.mirror:reset()
-  self:say("sync_request", { since_epoch = 0 })
-  self:become "syncing"
+  self:sendMessage("sync_request", { since_epoch = 0 })
+  self:setState "syncing"
 end
 
 --- What it has learnt of the server's types holds only as long as its own stay the same.
-function Client:followTypes()
+function Client:syncIfTypesChanged()
   if self.writer and self.generation ~= native.generation() then self:sync() end
 end
 
@@ -134,7 +135,7 @@ function Client:hello()
   end
   local payload = { client_id = options.clientId, protocol_version = protocol.VERSION, requested_whitelist = names }
   self.sequence, self.partSize = 0, protocol.FIRST_PART
-  self:say("hello", payload, { extensions = { protocol.BATCHES }, token = options.token })
+  self:sendMessage("hello", payload, { extensions = { protocol.BATCHES }, token = options.token })
 end
 
 --- Makes one of the server's changes, then lets the observers run.
@@ -142,10 +143,10 @@ end
 ---@return any
 function Client:apply(change, ...)
   local writer, arguments, result = self.writer, table.pack(...), nil
-  writer:collect()
+  writer:collectEdits()
   local ok, problem = pcall(self.world.defer, self.world, function()
     result = change(self.mirror, table.unpack(arguments, 1, arguments.n))
-    writer:agree()
+    writer:acceptServerValues()
   end)
   if not ok then self.report(problem) end
   if self.failure then error(self.failure, 0) end
@@ -155,24 +156,24 @@ end
 --- Does what is left of a snapshot that has all arrived, for as long as the poll has time.
 function Client:finishSnapshot()
   local mirror = self.mirror
-  while mirror.backlog or mirror.doomed do
-    local step = mirror.backlog and Mirror.continueBacklog or Mirror.removeDoomed
+  while mirror.backlog or mirror.obsolete do
+    local step = mirror.backlog and Mirror.continueBacklog or Mirror.removeObsolete
     self:apply(step, STRIDE)
-    if not (mirror.backlog or mirror.doomed) then
-      self.failures, self.problem = 0, nil
-      self:become "ready"
+    if not (mirror.backlog or mirror.obsolete) then
+      self.failedAttempts, self.problem = 0, nil
+      self:setState "ready"
     elseif self.closed or not endpoint.isOpen(self.world) or self.now() > self.deadline then
-      return self:become "syncing"
+      return self:setState "syncing"
     end
   end
 end
 
 ---@param value any
----@param usual number
+---@param default number
 ---@return number
-local function limit(value, usual) return math.type(value) and value > 0 and value or usual end
+local function limit(value, default) return math.type(value) and value > 0 and value or default end
 
----@type table<string, fun(client: relics.websocket.Link, payload: table, message: relics.websocket.Message)>
+---@type table<string, fun(client: relics.websocket.ClientImpl, payload: table, message: relics.websocket.Message)>
 local handlers = {}
 
 function handlers.welcome(client, payload, message)
@@ -187,21 +188,21 @@ function handlers.welcome(client, payload, message)
     names[C:name()] = nil
   end
   client.batches = protocol.namesBatches(message)
-  client.rate, client.maxMessage = limit(message.rate, USUAL_RATE), limit(message.message, USUAL_MESSAGE)
-  client:become "connected"
+  client.rate, client.maxMessage = limit(message.rate, DEFAULT_RATE), limit(message.message, DEFAULT_MESSAGE)
+  client:setState "connected"
   client:sync()
 end
 
-function handlers.heartbeat(client, payload) client:say("heartbeat_ack", payload) end
+function handlers.heartbeat(client, payload) client:sendMessage("heartbeat_ack", payload) end
 
 function handlers.error(client, payload)
   local problem = ("%s: %s"):format(protocol.quote(payload.code), protocol.quote(payload.message))
   if client.writer then return client.report("the server says " .. problem) end
-  client.explanation = problem
+  client.serverReason = problem
 end
 
 function handlers.goodbye(client, payload)
-  client.explanation = "the server said goodbye: " .. protocol.quote(payload.reason or "")
+  client.serverReason = "the server said goodbye: " .. protocol.quote(payload.reason or "")
   -- Our own server follows with a close code that says whether to come back. Python's may not close at all.
   if not client.batches then client.hub:finish(client.socket, CLOSE.normal) end
 end
@@ -209,7 +210,7 @@ end
 function handlers.rejected(client, payload)
   local write = client.writer and client.writer:reject(payload.original_sequence)
   if not write then return end
-  client:tell("onRejected", client.mirror.entities[write.id], write.C, payload.reason)
+  client:callHook("onRejected", client.mirror.entities[write.id], write.C, payload.reason)
   if not client.batches then client:sync() end
 end
 
@@ -257,24 +258,24 @@ end
 --- Until the snapshot that it asked for has begun, the client has no schema and drops the batches before it.
 ---@param batch string
 function Client:receiveBatch(batch)
-  local place, settles, schema, start = protocol.BATCH_HEADER:unpack(batch)
+  local batchKind, ack, schema, start = protocol.BATCH_HEADER:unpack(batch)
   local began, records = self.now(), 0
-  if place > protocol.LAST_PART or schema ~= "" and place == protocol.CHANGES then
+  if batchKind > protocol.LAST_PART or schema ~= "" and batchKind == protocol.CHANGES then
     error("an unknown kind of batch", 0)
   end
   if schema ~= "" then
-    self.writer:collect()
+    self.writer:collectEdits()
     self.mirror:adoptSchema(schema)
-    if place == protocol.PART then self:become "syncing" end
+    if batchKind == protocol.PART then self:setState "syncing" end
   end
   if self.mirror.replica then
-    if settles > 0 then self.writer:settle(settles) end
-    records = self:apply(Mirror.applyBatch, batch:sub(start), place) or error("a batch failed", 0)
+    if ack > 0 then self.writer:acknowledge(ack) end
+    records = self:apply(Mirror.applyBatch, batch:sub(start), batchKind) or error("a batch failed", 0)
   end
-  if place == protocol.CHANGES then return end
+  if batchKind == protocol.CHANGES then return end
   self:sendReceipt(records, self.now() - began)
   self:finishSnapshot()
-  self.resting = self.now() > self.deadline - self.limits.budget / 2
+  self.budgetSpent = self.now() > self.deadline - self.limits.budget / 2
 end
 
 ---@param bytes string
@@ -282,11 +283,11 @@ function Client:receiveBinary(bytes)
   local kind = self.batches and self.writer and bytes:sub(1, 1)
   if kind == protocol.EVENTS then return self:apply(Mirror.emit, bytes) end
   if kind ~= protocol.PIECE and kind ~= protocol.LAST_PIECE then error("an unknown binary message", 0) end
-  self.pieces[#self.pieces + 1], self.gathered = bytes:sub(2), self.gathered + #bytes
-  if self.gathered > self.limits.message then error(("a batch over %d bytes"):format(self.limits.message), 0) end
+  self.pieces[#self.pieces + 1], self.pieceBytes = bytes:sub(2), self.pieceBytes + #bytes
+  if self.pieceBytes > self.limits.message then error(("a batch over %d bytes"):format(self.limits.message), 0) end
   if kind == protocol.PIECE then return end
   local batch = table.concat(self.pieces)
-  self.pieces, self.gathered = {}, 0
+  self.pieces, self.pieceBytes = {}, 0
   self:receiveBatch(batch)
 end
 
@@ -297,25 +298,25 @@ function Client:receive(kind, bytes, code)
   if kind == "open" then
     self:hello()
   elseif kind == "close" then
-    self:lose(bytes ~= "" and bytes or "the server closed the connection", code == CLOSE.policy)
+    self:dropConnection(bytes ~= "" and bytes or "the server closed the connection", code == CLOSE.policy)
   elseif kind == "text" then
     self:receiveText(bytes)
   else
     local ok, problem = pcall(self.receiveBinary, self, bytes)
-    if not ok then self:lose("cannot use what the server sent: " .. endpoint.cause(problem)) end
+    if not ok then self:dropConnection("cannot use what the server sent: " .. endpoint.cause(problem)) end
   end
 end
 
 --- Changes are all applied, or the copy would fall ever further behind. Only a snapshot makes what follows it wait.
 function Client:readAll()
   local mirror = self.mirror
-  self.deadline, self.resting = self.now() + self.limits.budget, false
-  self:followTypes()
+  self.deadline, self.budgetSpent = self.now() + self.limits.budget, false
+  self:syncIfTypesChanged()
   if self.writer then self:finishSnapshot() end
-  while not (self.closed or self.resting or mirror.backlog) do
+  while not (self.closed or self.budgetSpent or mirror.backlog) do
     local kind, socket, bytes, code = self.hub:next()
     if not kind then return end
-    self:followTypes()
+    self:syncIfTypesChanged()
     if socket == self.socket then self:receive(kind, bytes, code) end
   end
 end
@@ -324,41 +325,41 @@ function Client:dial()
   local target = self.target
   self.mirror = self.mirror or Mirror.claim(self)
   self.mirror:removeUnlisted()
-  self.socket, self.probed = self.hub:dial(target.address, target.port, target.host, target.path), self.now()
-  self.spoke = self.now()
+  self.socket, self.pingedAt = self.hub:dial(target.address, target.port, target.host, target.path), self.now()
+  self.sentAt = self.now()
 end
 
 --- The timeout runs from a heartbeat, so that time in which the client did not poll is not held against the server.
 function Client:supervise()
   local now, limits, silence = self.now(), self.limits, self.hub:silence(self.socket)
-  if self.writer and self.probed and silence < now - self.probed then self.probed = nil end
-  if self.probed and now - self.probed > limits.timeout then
-    return self:lose(("the server did not answer in %g seconds"):format(limits.timeout))
+  if self.writer and self.pingedAt and silence < now - self.pingedAt then self.pingedAt = nil end
+  if self.pingedAt and now - self.pingedAt > limits.timeout then
+    return self:dropConnection(("the server did not answer in %g seconds"):format(limits.timeout))
   end
-  if self.writer and (now - self.spoke > limits.heartbeat or not self.probed and silence > limits.heartbeat) then
-    self.probed = self.probed or now
-    self:say("heartbeat", { ping_id = self.sequence + 1 })
+  if self.writer and (now - self.sentAt > limits.heartbeat or not self.pingedAt and silence > limits.heartbeat) then
+    self.pingedAt = self.pingedAt or now
+    self:sendMessage("heartbeat", { ping_id = self.sequence + 1 })
   end
 end
 
-function Client:recover() self:lose(endpoint.cause(self.failure)) end
+function Client:recover() self:dropConnection(endpoint.cause(self.failure)) end
 
 function Client:step()
   if self.failure then return self:recover() end
-  if not self.socket and self.now() >= self.due then self:dial() end
+  if not self.socket and self.now() >= self.dialAt then self:dial() end
   if not self.mirror then return end -- The first dial lacked memory, and the next is not due.
-  local spoke = self.spoke
+  local sentAt = self.sentAt
   self.hub:service(self.limits.budget)
   self:readAll()
   if self.closed or not self.socket then return end
-  self:followTypes()
+  self:syncIfTypesChanged()
   if self.writer and self.wantsSync then self:sync() end
   if self.state == "ready" then
-    self.writer:collect()
-    self.writer:flush()
+    self.writer:collectEdits()
+    self.writer:sendEdits()
   end
   self:supervise()
-  if self.spoke ~= spoke then self.hub:service(self.limits.budget) end
+  if self.sentAt ~= sentAt then self.hub:service(self.limits.budget) end
 end
 
 function Client:poll()
@@ -376,18 +377,18 @@ end
 
 function Client:shutDown()
   if self.state == "ready" and not self.failure and endpoint.isOpen(self.world) then
-    self.writer:collect()
-    self.writer:flush()
+    self.writer:collectEdits()
+    self.writer:sendEdits()
   end
   if self.writer then
-    self:say("goodbye", { reason = "client disconnect" })
+    self:sendMessage("goodbye", { reason = "client disconnect" })
     self.hub:finish(self.socket, CLOSE.normal)
     self.hub:service(self.limits.budget)
   end
   self.hub:close()
-  self:release()
+  self:resetConnection()
   self.problem = nil
-  self:become "disconnected"
+  self:setState "disconnected"
 end
 
 --- A hook or an observer may close the client, which then ends with the poll.
@@ -413,18 +414,18 @@ end
 --- It first dials when it is polled. By then a reload has closed the client that it replaces.
 ---@param world relics.World
 ---@param options table Checked, with the defaults filled in.
----@return relics.websocket.Link
+---@return relics.websocket.ClientImpl
 function Client.new(world, options)
   local self = setmetatable({ world = world, options = options, limits = options.limits }, Client)
   local target, secure = parseUrl(options.url)
-  self.target, self.state, self.due, self.failures, self.sequence = target, "connecting", 0, 0, 0
+  self.target, self.state, self.dialAt, self.failedAttempts, self.sequence = target, "connecting", 0, 0, 0
   self.now, self.failure = endpoint.sockets().now, false
   local report = endpoint.reporter("websocket client", options.onError)
   function self.report(problem)
-    if endpoint.lacksMemory(problem) then self.failure = problem end
+    if endpoint.isOutOfMemory(problem) then self.failure = problem end
     report(problem)
   end
-  self:release()
+  self:resetConnection()
   local authority = options.tls and options.tls.authority
   if authority and not secure then support.raise("bad_argument", "websocket.connect: 'tls' needs a wss:// URL") end
   local hubOptions = { secure = secure, authority = authority, maxMessage = self.limits.message, maxPeers = 4 }

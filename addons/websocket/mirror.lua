@@ -9,14 +9,14 @@ local relics = require "relics"
 
 ---@class relics.websocket.Mirror
 ---@field world relics.World
----@field client relics.websocket.Link The one that fills it now.
+---@field client relics.websocket.ClientImpl The one that fills it now.
 ---@field entities table<any, relics.Entity> By the server's id: an integer, or a name in protocol 1.0.
 ---@field ids table<relics.Entity, any> The reverse.
 ---@field spawning [integer] The local id of a copy that those two have yet to list, or 0.
 ---@field departed table<any, relics.Entity> Those that the last batch removed, for the events that follow it.
 ---@field layouts table<relics.Type, relics.net.Layout>
 ---@field seen? table<any, true> While a snapshot replaces older copies, the ids that it has confirmed.
----@field doomed? any[] Once it has all come, the ids that it has not.
+---@field obsolete? any[] Once it has all come, the ids that it has not.
 ---@field backlog? { entities: table, ids: string[], next: integer, listed: integer } What is left of a sync_full.
 ---@field unresolved? boolean A field has named an entity that is not there.
 ---@field replica? relics.websocket.Replica
@@ -28,7 +28,7 @@ Mirror.__index = Mirror
 local mirrors = setmetatable({}, { __mode = "k" })
 
 --- The mirror that the last client of this URL left, or else a new one.
----@param client relics.websocket.Link
+---@param client relics.websocket.ClientImpl
 ---@return relics.websocket.Mirror
 function Mirror.claim(client)
   local world, url = client.world, client.options.url
@@ -45,7 +45,7 @@ end
 function Mirror:reset()
   if self.replica then self.replica:close() end
   self.replica, self.layouts = nil, protocol.layouts()
-  self.seen, self.doomed, self.backlog = next(self.entities) and {}, nil, nil
+  self.seen, self.obsolete, self.backlog = next(self.entities) and {}, nil, nil
 end
 
 --- Removes a copy that there was no memory to list.
@@ -81,25 +81,25 @@ function Mirror:remove(id)
 end
 
 --- Lists the copies that a complete snapshot has left out.
-function Mirror:listDoomed()
-  local doomed, seen = {}, self.seen
-  self.doomed = doomed
+function Mirror:listObsolete()
+  local obsolete, seen = {}, self.seen
+  self.obsolete = obsolete
   if not seen then return end
   for id in pairs(self.entities) do
-    if not seen[id] then doomed[#doomed + 1] = id end
+    if not seen[id] then obsolete[#obsolete + 1] = id end
   end
 end
 
---- Removes some of those, unless they have come since. After the last, `doomed` is nil.
+--- Removes some of those, unless they have come since. After the last, `obsolete` is nil.
 ---@param count integer
-function Mirror:removeDoomed(count)
-  local doomed = self.doomed --[[@as table]]
-  for _ = 1, math.min(count, #doomed) do
-    local id = table.remove(doomed)
+function Mirror:removeObsolete(count)
+  local obsolete = self.obsolete --[[@as table]]
+  for _ = 1, math.min(count, #obsolete) do
+    local id = table.remove(obsolete)
     if not self.seen[id] then self:remove(id) end
   end
-  if not doomed[1] then
-    self.seen, self.doomed = nil, nil
+  if not obsolete[1] then
+    self.seen, self.obsolete = nil, nil
   end
 end
 
@@ -115,13 +115,13 @@ end
 --- Reports the fields that both ends have but that cannot be copied.
 ---@param T relics.Type
 ---@param layout any[]
-function Mirror:compare(T, layout)
-  local own, places = native.layout(T), {}
+function Mirror:reportMismatches(T, layout)
+  local own, indexOf = native.layout(T), {}
   for i = 1, #own, 3 do
-    places[own[i]] = i
+    indexOf[own[i]] = i
   end
   for i = 1, #layout, 3 do
-    local at = places[layout[i]]
+    local at = indexOf[layout[i]]
     if at and (own[at + 1] ~= layout[i + 1] or own[at + 2] ~= layout[i + 2]) then
       self.client.report(("%s.%s is of another kind on the server, and is not copied"):format(T:name(), layout[i]))
     end
@@ -135,7 +135,7 @@ function Mirror:adoptSchema(bytes)
     local T = entry.role ~= "event" and lookup(entry.name, entry.role) or nil
     local granted = self.client.writer.held[T] ~= nil
     types[i] = { type = T, relationship = entry.role == "relationship", layout = entry.layout, granted = granted }
-    if T then self:compare(T, entry.layout) end
+    if T then self:reportMismatches(T, entry.layout) end
   end
   self:reset()
   self.replica = native.replica(self.world, types)
@@ -166,9 +166,9 @@ function Mirror:attempt(change, ...)
 end
 
 ---@param body string
----@param place integer
+---@param batchKind integer
 ---@return integer? records Nil if it is malformed.
-function Mirror:applyBatch(body, place)
+function Mirror:applyBatch(body, batchKind)
   local writer, entities = self.client.writer, self.entities
   local function find(id) return entities[id] end
   local function store(entity, T, target, bytes) entity:set(self:value(T, (packer.unpack(bytes, find)), target)) end
@@ -177,8 +177,8 @@ function Mirror:applyBatch(body, place)
     source:remove(R, target)
     source:set(edge)
   end
-  if body ~= "" and place == protocol.CHANGES then self.departed = {} end
-  local records, fault = self.replica:apply(
+  if body ~= "" and batchKind == protocol.CHANGES then self.departed = {} end
+  local records, refusal = self.replica:apply(
     body,
     entities,
     self.ids,
@@ -189,8 +189,8 @@ function Mirror:applyBatch(body, place)
     function(id) self:forget(id) end,
     function(...) self:attempt(relink, ...) end
   )
-  if fault then self.client.report(fault) end
-  if records and place == protocol.LAST_PART then self:listDoomed() end
+  if refusal then self.client.report(refusal) end
+  if records and batchKind == protocol.LAST_PART then self:listObsolete() end
   return records
 end
 
@@ -281,7 +281,7 @@ function Mirror:continueBacklog(count)
     local id = ids[backlog.next]
     if not id then
       self.backlog = nil
-      return self:listDoomed()
+      return self:listObsolete()
     end
     local entity = backlog.entities[id]
     backlog.next, self.unresolved = backlog.next + 1, false

@@ -16,9 +16,9 @@ void ws_check_version(lua_State *L, const ws_type *entry) {
     }
 }
 
-static void release(ws_object *object) {
+static void close_when_idle(ws_object *object) {
     if (object->busy) {
-        object->doomed = true;
+        object->close_pending = true;
     } else if (object->free) {
         object->free(object);
         object->free = NULL;
@@ -26,14 +26,14 @@ static void release(ws_object *object) {
 }
 
 static int close_object(lua_State *L) {
-    release(net_check_object(L, 1, lua_tostring(L, lua_upvalueindex(1))));
+    close_when_idle(net_check_object(L, 1, lua_tostring(L, lua_upvalueindex(1))));
     return 0;
 }
 
-static void leave(ws_object *object, bool failed) {
+static void end_work(ws_object *object, bool failed) {
     object->busy = false;
-    if (failed || object->doomed) {
-        release(object);
+    if (failed || object->close_pending) {
+        close_when_idle(object);
     }
 }
 
@@ -47,8 +47,8 @@ int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second
     second = second ? second : first;
     first->busy = second->busy = true;
     bool failed = lua_pcall(L, count, LUA_MULTRET, 0) != LUA_OK;
-    leave(first, failed);
-    leave(second, failed);
+    end_work(first, failed);
+    end_work(second, failed);
     return failed ? lua_error(L) : lua_gettop(L) - count;
 }
 
@@ -101,9 +101,10 @@ void ws_list_slots(const net_heap *heap, const relics_world *world, net_buffer *
 size_t ws_list_types(const net_heap *heap, const relics_world *world, relics_entity entity,
                      net_buffer *out) {
     for (;;) {
-        size_t room = out->capacity / sizeof(relics_type *);
-        size_t count = relics_types_of(world, entity, WS_ITEMS(const relics_type *, *out), room);
-        if (count <= room) {
+        size_t capacity = out->capacity / sizeof(relics_type *);
+        size_t count =
+            relics_types_of(world, entity, WS_ARRAY(const relics_type *, *out), capacity);
+        if (count <= capacity) {
             return count;
         }
         if (!net_reserve(heap, out, count * sizeof(relics_type *))) {
@@ -115,10 +116,10 @@ size_t ws_list_types(const net_heap *heap, const relics_world *world, relics_ent
 size_t ws_list_neighbours(const net_heap *heap, const relics_world *world, relics_entity entity,
                           const relics_type *type, relics_direction direction, net_buffer *out) {
     for (;;) {
-        size_t room = out->capacity / sizeof entity;
-        size_t count =
-            relics_neighbours(world, entity, type, direction, WS_ITEMS(relics_entity, *out), room);
-        if (count <= room) {
+        size_t capacity = out->capacity / sizeof entity;
+        size_t count = relics_neighbours(world, entity, type, direction,
+                                         WS_ARRAY(relics_entity, *out), capacity);
+        if (count <= capacity) {
             return count;
         }
         if (!net_reserve(heap, out, count * sizeof entity)) {
@@ -156,9 +157,8 @@ static int native_layout(lua_State *L) {
 
 int addon_open_websocket(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"catalog", ws_new_catalog}, {"generation", native_generation},
-        {"layout", native_layout},   {"replica", ws_new_replica},
-        {"view", ws_new_view},       {NULL, NULL},
+        {"catalog", ws_new_catalog}, {"generation", native_generation},  {"layout", native_layout},
+        {"replica", ws_new_replica}, {"clientView", ws_new_client_view}, {NULL, NULL},
     };
     luaL_newlib(L, functions);
     return 1;

@@ -9,36 +9,36 @@
 ---@field close fun(self)
 
 --- What a client, or all unfiltered clients, were last told. It serves one catalog, and an error closes both.
----@class relics.websocket.View
+---@class relics.websocket.ClientView
 ---@field restate fun(self, catalog: relics.websocket.Catalog, id: integer, C: relics.Type): string
 ---@field has fun(self, id: integer): boolean
 ---@field refer fun(self, id: integer): boolean As `has`, noting that the entity being packed refers to it.
 ---@field ids fun(self): integer[]
 ---@field close fun(self)
-local View = {}
+local ClientView = {}
 
 --- Takes further steps, two for each entity, towards having them all. Returns whether it has.
 ---@param catalog relics.websocket.Catalog
 ---@param filter? fun(entity: relics.Entity): any
 ---@param steps integer
 ---@return boolean
-function View:fill(catalog, filter, steps) end
+function ClientView:fill(catalog, filter, steps) end
 
 --- The body of a part of a snapshot, and the place of the next part if there is one.
 ---@param catalog relics.websocket.Catalog
----@param place integer 0 for the first.
+---@param position integer 0 for the first.
 ---@param records? integer At most this many. Without it, all in one part.
 ---@return string
 ---@return integer?
-function View:snapshot(catalog, place, records) end
+function ClientView:snapshot(catalog, position, records) end
 
 --- Catches up with the catalog's last poll. Once the view is full, the result is the body of a batch.
 ---@param catalog relics.websocket.Catalog
 ---@param filter? fun(entity: relics.Entity): any
----@param thorough? boolean Look again at every entity.
+---@param fullScan? boolean Look again at every entity.
 ---@param log? integer[] Gets pairs: an id, then 0 if it is new, -1 if it is gone, or the position of a changed type.
 ---@return string
-function View:update(catalog, filter, thorough, log) end
+function ClientView:update(catalog, filter, fullScan, log) end
 
 ---@class relics.websocket.Replica
 ---@field close fun(self)
@@ -60,7 +60,7 @@ function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone,
 
 ---@class relics.websocket.Native
 ---@field catalog fun(world: relics.World, types: relics.Type[], pack: function): relics.websocket.Catalog
----@field view fun(): relics.websocket.View
+---@field clientView fun(): relics.websocket.ClientView
 ---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica
 ---@field layout fun(T: relics.Type): (string|integer)[] The name, kind and length of each field, in a row.
 ---@field generation fun(): integer Rises when a type is declared, or declared anew.

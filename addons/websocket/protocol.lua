@@ -134,7 +134,7 @@ end
 ---@return string? problem
 function protocol.decode(text)
   local ok, message, problem = pcall(json.decode, text)
-  if not ok and endpoint.lacksMemory(message) then error(message, 0) end
+  if not ok and endpoint.isOutOfMemory(message) then error(message, 0) end
   if not ok or message == nil then return nil, "Invalid JSON: " .. protocol.quote(tostring(problem or message)) end
   if not isObject(message) then return nil, "A message must be a JSON object" end
   if type(message.type) ~= "string" then return nil, "A message needs a type, as a string" end

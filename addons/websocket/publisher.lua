@@ -1,5 +1,5 @@
 --- Sends a server's world to its clients: a snapshot to each that needs one, and a batch of changes to the rest.
-local Narrator = require "relics.addons.websocket.narrator" --[[@as relics.websocket.Narrator]]
+local JsonPublisher = require "relics.addons.websocket.json_publisher" --[[@as relics.websocket.JsonPublisher]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
@@ -20,43 +20,43 @@ local WINDOW, MAX_PART = 4, 1 << 20
 local FILL_STEPS = 128
 
 --- A world that is replaced again and again would never be sent in parts. After this many tries it goes in one.
-local MAX_SETBACKS = 3
+local MAX_RESTARTS = 3
 
 --- A view and its clients: all of them, or with a filter just one.
 ---@class relics.websocket.Feed
----@field view relics.websocket.View
+---@field clientView relics.websocket.ClientView
 ---@field peers relics.websocket.Peer[]
 ---@field filter? fun(entity: relics.Entity): any
----@field thorough? boolean
+---@field fullScan? boolean
 ---@field full? boolean The view has all of its entities, and so can be sent.
 
 ---@class relics.websocket.Publisher
----@field server relics.websocket.Hub
+---@field server relics.websocket.ServerImpl
 ---@field world relics.World
 ---@field feeds relics.websocket.Feed[]
 ---@field events { name: string, fields: table, entities: table<relics.Entity, integer> }[] Since the last batch.
 ---@field catalog? relics.websocket.Catalog There is none without clients, and so no cost.
 ---@field generation? integer Of the types in the catalog.
 ---@field types relics.Type[] Those that are replicated.
----@field quoted table<relics.Type, string> Their names in JSON.
+---@field quotedNames table<relics.Type, string> Their names in JSON.
 ---@field layouts table<relics.Type, relics.net.Layout>
 ---@field schema string
----@field narrators integer How many clients speak JSON, and share the time for it.
+---@field jsonClients integer How many clients speak JSON, and share the time for it.
 ---@field feed relics.websocket.Feed The one that is being packed.
 ---@field damaged boolean Memory ran out while it served the clients.
----@field spare number The seconds that this poll can still give to filling views and sending snapshots.
+---@field timeLeft number The seconds that this poll can still give to filling views and sending snapshots.
 ---@field refer fun(userdata: any): integer?
 local Publisher = {}
 Publisher.__index = Publisher
 
----@param server relics.websocket.Hub
+---@param server relics.websocket.ServerImpl
 ---@return relics.websocket.Publisher
 function Publisher.new(server)
   local self = setmetatable({ server = server, world = server.world, feeds = {}, events = {} }, Publisher)
   self.damaged = false
   function self.refer(value)
     local id = fields.isLiveEntity(value, self.world) and value:id()
-    return id and self.feed.view:refer(id) and id or nil
+    return id and self.feed.clientView:refer(id) and id or nil
   end
   return self
 end
@@ -65,30 +65,30 @@ end
 ---@param peer relics.websocket.Peer
 ---@param id integer
 ---@return boolean
-function Publisher:shows(peer, id)
+function Publisher:isVisible(peer, id)
   if not self.server.options.visible then return true end
-  return peer.feed ~= nil and peer.feed.view:has(id)
+  return peer.feed ~= nil and peer.feed.clientView:has(id)
 end
 
 ---@param peer relics.websocket.Peer
 function Publisher:subscribe(peer)
-  peer.asked = true
+  peer.wantsSnapshot = true
   if peer.feed then return end
   local server = self.server
   local feed = not server.options.visible and self.feeds[1]
   if not feed then
-    feed = { view = native.view(), peers = {} }
-    feed.filter = server.options.visible and function(entity) return server:ask("visible", peer.id, entity) end
+    feed = { clientView = native.clientView(), peers = {} }
+    feed.filter = server.options.visible and function(entity) return server:callHook("visible", peer.id, entity) end
     table.insert(self.feeds, feed)
   end
   table.insert(feed.peers, peer)
-  peer.feed, peer.narrator = feed, not peer.batches and Narrator.new(self, peer) or nil
+  peer.feed, peer.jsonPublisher = feed, not peer.batches and JsonPublisher.new(self, peer) or nil
 end
 
 --- Queues an event for the next batch.
 ---@param E relics.Event
 ---@param event relics.Value
-function Publisher:record(E, event)
+function Publisher:queueEvent(E, event)
   if not self.feeds[1] then return end
   local layout, entities = E:fields(), {}
   local copy = fields.copy(event, layout)
@@ -109,12 +109,12 @@ function Publisher:makeCatalog()
     excluded[T] = true
   end
   self:dropCatalog()
-  self.types, self.quoted, self.layouts = {}, {}, protocol.layouts()
+  self.types, self.quotedNames, self.layouts = {}, {}, protocol.layouts()
   for _, T in ipairs(relics.types()) do
     if T:role() ~= "event" and not excluded[T] then
       table.insert(self.types, T)
       table.insert(schema, { name = T:name(), role = T:role(), layout = native.layout(T) })
-      self.quoted[T] = protocol.json(T:name())
+      self.quotedNames[T] = protocol.json(T:name())
     end
   end
   self.schema = packer.pack(schema, self.refer)
@@ -142,13 +142,13 @@ function Publisher:pack(owner, value, refer)
   return bytes
 end
 
----@param place integer
+---@param batchKind integer
 ---@param body string
 ---@param schema? string
----@param settles? integer
+---@param ack? integer
 ---@return string[]
-local function pieces(place, body, schema, settles)
-  local header, list = protocol.BATCH_HEADER:pack(place, settles or 0, schema or ""), {}
+local function splitBatch(batchKind, body, schema, ack)
+  local header, list = protocol.BATCH_HEADER:pack(batchKind, ack or 0, schema or ""), {}
   for first = 1, math.max(#body, 1), PIECE_SIZE do
     local last = first + PIECE_SIZE - 1
     list[#list + 1] = (last < #body and protocol.PIECE or protocol.LAST_PIECE) .. header .. body:sub(first, last)
@@ -167,12 +167,12 @@ end
 
 --- Which events name only entities that a view has. One that dies with its event was there before the update, and one
 --- that is born with it is there after, so this is asked twice.
----@param view relics.websocket.View
+---@param clientView relics.websocket.ClientView
 ---@param seen table<integer, true>
-function Publisher:markSeen(view, seen)
+function Publisher:markSeen(clientView, seen)
   for _, event in ipairs(self.events) do
     for _, id in pairs(event.entities) do
-      seen[id] = seen[id] or view:has(id) or nil
+      seen[id] = seen[id] or clientView:has(id) or nil
     end
   end
 end
@@ -200,7 +200,13 @@ end
 ---@param peer relics.websocket.Peer
 ---@return boolean
 function Publisher:snapshotIsDue(peer)
-  if not (peer.asked or peer.stale) or peer.place or peer.narrator and peer.narrator.snapshot then return false end
+  if
+    not (peer.wantsSnapshot or peer.stale)
+    or peer.snapshotPosition
+    or peer.jsonPublisher and peer.jsonPublisher.snapshot
+  then
+    return false
+  end
   if peer.stale then return true end
   local now = self.server.now()
   if peer.snapshotTime > now then return false end
@@ -210,97 +216,99 @@ end
 
 --- After its batch, a client hears how each component that it wrote stands, whether the write was taken or not.
 ---@param peer relics.websocket.Peer
-function Publisher:settle(peer)
+function Publisher:acknowledge(peer)
   local records = {}
-  for C, ids in pairs(peer.unsettled) do
+  for C, ids in pairs(peer.unacked) do
     for id in pairs(ids) do
-      records[#records + 1] = peer.feed.view:restate(self.catalog, id, C)
+      records[#records + 1] = peer.feed.clientView:restate(self.catalog, id, C)
     end
   end
-  self:send(peer, pieces(protocol.CHANGES, table.concat(records), nil, peer.settles))
-  peer.unsettled, peer.settles = {}, nil
+  self:send(peer, splitBatch(protocol.CHANGES, table.concat(records), nil, peer.ack))
+  peer.unacked, peer.ack = {}, nil
 end
 
 --- Whether a client has waited in vain too often, through no fault of its own.
 ---@param peer relics.websocket.Peer
 ---@return boolean
-local function isStarved(peer) return peer.setbacks >= MAX_SETBACKS and #peer.parts < WINDOW end
+local function isStarved(peer) return peer.restarts >= MAX_RESTARTS and #peer.partsInFlight < WINDOW end
 
 --- Takes a binary message if it is a receipt that is due. Those cost a client nothing.
 ---@param peer relics.websocket.Peer
 ---@param bytes string
 ---@return boolean
 function Publisher.takeReceipt(peer, bytes)
-  if not peer.parts[1] or #bytes ~= protocol.RECEIPT_FORMAT:packsize() then return false end
+  if not peer.partsInFlight[1] or #bytes ~= protocol.RECEIPT_FORMAT:packsize() then return false end
   local kind, wanted = protocol.RECEIPT_FORMAT:unpack(bytes)
   if kind ~= protocol.RECEIPT then return false end
-  peer.partBytes, peer.partSize = peer.partBytes - table.remove(peer.parts, 1), math.max(1, math.min(wanted, MAX_PART))
+  peer.partBytes, peer.partSize =
+    peer.partBytes - table.remove(peer.partsInFlight, 1), math.max(1, math.min(wanted, MAX_PART))
   return true
 end
 
 --- Repeats `step` until it returns true or the poll has no time to spare. It always runs once.
 ---@param step fun(): boolean?
-function Publisher:spend(step)
+function Publisher:runWithinBudget(step)
   local now = self.server.now
-  local deadline = now() + self.spare
+  local deadline = now() + self.timeLeft
   repeat
   until step() or now() > deadline
-  self.spare = deadline - now()
+  self.timeLeft = deadline - now()
 end
 
 --- Sends the next part of a snapshot, with its entities as they are now. Later batches keep them current.
 ---@param peer relics.websocket.Peer
 function Publisher:sendPart(peer)
-  local schema = peer.place == 0 and self.schema or ""
-  local body, place = peer.feed.view:snapshot(self.catalog, peer.place, not isStarved(peer) and peer.partSize or nil)
-  local messages = pieces(place and protocol.PART or protocol.LAST_PART, body, schema)
+  local schema = peer.snapshotPosition == 0 and self.schema or ""
+  local body, nextPosition =
+    peer.feed.clientView:snapshot(self.catalog, peer.snapshotPosition, not isStarved(peer) and peer.partSize or nil)
+  local messages = splitBatch(nextPosition and protocol.PART or protocol.LAST_PART, body, schema)
   local size = #schema + #body + #messages * FRAMING
-  table.insert(peer.parts, size)
-  peer.place, peer.partBytes = place, peer.partBytes + size
-  if not place then peer.setbacks = 0 end
+  table.insert(peer.partsInFlight, size)
+  peer.snapshotPosition, peer.partBytes = nextPosition, peer.partBytes + size
+  if not nextPosition then peer.restarts = 0 end
   self:send(peer, messages)
 end
 
 ---@param peer relics.websocket.Peer
----@param news { body: string, batch: string[]? }
-function Publisher:serveBatches(peer, news)
-  if #peer.parts < WINDOW and self:snapshotIsDue(peer) then
-    peer.asked, peer.stale, peer.current, peer.place = false, false, true, 0
-  elseif peer.current and not peer.stale and news.body ~= "" then
-    news.batch = news.batch or pieces(protocol.CHANGES, news.body)
-    self:send(peer, news.batch)
+---@param changes { body: string, batch: string[]? }
+function Publisher:serveBatches(peer, changes)
+  if #peer.partsInFlight < WINDOW and self:snapshotIsDue(peer) then
+    peer.wantsSnapshot, peer.stale, peer.hasSnapshot, peer.snapshotPosition = false, false, true, 0
+  elseif peer.hasSnapshot and not peer.stale and changes.body ~= "" then
+    changes.batch = changes.batch or splitBatch(protocol.CHANGES, changes.body)
+    self:send(peer, changes.batch)
   end
-  if peer.place and #peer.parts < WINDOW then
-    self:spend(function()
+  if peer.snapshotPosition and #peer.partsInFlight < WINDOW then
+    self:runWithinBudget(function()
       self:sendPart(peer)
-      return not peer.place or #peer.parts >= WINDOW
+      return not peer.snapshotPosition or #peer.partsInFlight >= WINDOW
     end)
   end
-  if peer.settles and peer.current and not peer.stale then self:settle(peer) end
+  if peer.ack and peer.hasSnapshot and not peer.stale then self:acknowledge(peer) end
 end
 
 ---@param peer relics.websocket.Peer
 ---@param log integer[]
 function Publisher:serveJson(peer, log)
-  local narrator = peer.narrator --[[@as relics.websocket.Narrator]]
-  if peer.stale then narrator:restart() end
-  if peer.current then narrator:note(log) end
-  peer.stale, peer.setbacks = false, 0
+  local jsonPublisher = peer.jsonPublisher --[[@as relics.websocket.JsonPublisher]]
+  if peer.stale then jsonPublisher:restart() end
+  if peer.hasSnapshot then jsonPublisher:markLogged(log) end
+  peer.stale, peer.restarts = false, 0
   if self:snapshotIsDue(peer) then
-    peer.asked, peer.current = false, true
-    narrator:beginSnapshot()
+    peer.wantsSnapshot, peer.hasSnapshot = false, true
+    jsonPublisher:beginSnapshot()
   end
-  narrator:tell(self.server.limits.budget / self.narrators)
+  jsonPublisher:publish(self.server.limits.budget / self.jsonClients)
 end
 
 --- Starts a feed afresh, as after a load.
 ---@param feed relics.websocket.Feed
 local function restart(feed)
-  feed.view:close()
-  feed.view, feed.full = native.view(), false
+  feed.clientView:close()
+  feed.clientView, feed.full = native.clientView(), false
   for _, peer in ipairs(feed.peers) do
-    if peer.asked or peer.stale or peer.place then peer.setbacks = peer.setbacks + 1 end
-    peer.stale, peer.place = peer.current, nil
+    if peer.wantsSnapshot or peer.stale or peer.snapshotPosition then peer.restarts = peer.restarts + 1 end
+    peer.stale, peer.snapshotPosition = peer.hasSnapshot, nil
   end
 end
 
@@ -310,8 +318,8 @@ function Publisher:fill(feed)
   for _, peer in ipairs(feed.peers) do
     if isStarved(peer) then steps = 0xFFFFFFFF end
   end
-  self:spend(function()
-    feed.full = feed.view:fill(self.catalog, feed.filter, steps)
+  self:runWithinBudget(function()
+    feed.full = feed.clientView:fill(self.catalog, feed.filter, steps)
     return feed.full
   end)
 end
@@ -321,39 +329,39 @@ end
 function Publisher:serve(feed, restarted)
   local log, seen = nil, {}
   self.feed = feed
-  self:markSeen(feed.view, seen)
+  self:markSeen(feed.clientView, seen)
   if restarted then restart(feed) end
   for _, peer in ipairs(feed.peers) do
-    log = log or peer.narrator and {}
+    log = log or peer.jsonPublisher and {}
   end
-  local news = { body = feed.view:update(self.catalog, feed.filter, feed.thorough, log) }
-  feed.thorough = false
+  local changes = { body = feed.clientView:update(self.catalog, feed.filter, feed.fullScan, log) }
+  feed.fullScan = false
   if not feed.full then self:fill(feed) end
-  self:markSeen(feed.view, seen)
+  self:markSeen(feed.clientView, seen)
   local events = self:packEvents(feed, seen)
   for _, peer in ipairs(feed.peers) do
-    if feed.full and peer.narrator then
+    if feed.full and peer.jsonPublisher then
       self:serveJson(peer, log --[[@as table]])
     elseif feed.full then
-      self:serveBatches(peer, news)
+      self:serveBatches(peer, changes)
     end
-    if peer.batches and peer.current then self:send(peer, events) end
+    if peer.batches and peer.hasSnapshot then self:send(peer, events) end
   end
 end
 
 --- Forgets the clients that have left. Hooks can make them leave at any time, so this waits for a safe one.
 function Publisher:prune()
-  self.narrators = 0
+  self.jsonClients = 0
   for at = #self.feeds, 1, -1 do
     local feed = self.feeds[at]
     for i = #feed.peers, 1, -1 do
       if feed.peers[i].left then
         table.remove(feed.peers, i)
-      elseif feed.peers[i].narrator then
-        self.narrators = self.narrators + 1
+      elseif feed.peers[i].jsonPublisher then
+        self.jsonClients = self.jsonClients + 1
       end
     end
-    if not feed.peers[1] then table.remove(self.feeds, at).view:close() end
+    if not feed.peers[1] then table.remove(self.feeds, at).clientView:close() end
   end
   if not self.feeds[1] then self:dropCatalog() end
 end
@@ -361,7 +369,7 @@ end
 function Publisher:serveAll()
   if self.generation ~= native.generation() then self:makeCatalog() end
   local restarted = self.catalog:poll()
-  self.spare = self.server.limits.budget
+  self.timeLeft = self.server.limits.budget
   for _, feed in ipairs(self.feeds) do
     self:serve(feed, restarted)
   end
@@ -372,7 +380,7 @@ function Publisher:publish()
   if self.feeds[1] then
     local ok, problem = pcall(self.serveAll, self)
     if not ok then
-      self.damaged = endpoint.lacksMemory(problem)
+      self.damaged = endpoint.isOutOfMemory(problem)
       self:dropCatalog() -- The views are in doubt; a new catalog starts them afresh.
       self.server.report(problem)
     end

@@ -17,7 +17,7 @@ enum {
     AT_GONE,
     AT_RELINK,
     AT_PREFABS,
-    AT_FAULT
+    AT_REFUSAL
 };
 
 typedef struct replica {
@@ -26,48 +26,48 @@ typedef struct replica {
     relics_world *world; /* retained */
     net_buffer types;    /* the server's, in its order; `type` is NULL for one that is unknown */
     net_buffer fields;
-    net_buffer parts; /* of the record at hand */
+    net_buffer items; /* of the record at hand */
     net_buffer value, strings, present, neighbours;
 } replica;
 
-typedef struct record {
+typedef struct batch_record {
     relics_entity id;
     ws_record_kind kind;
     const char *prefab;
     size_t prefab_length;
-    const ws_part *parts;
+    const ws_item *items;
     size_t count;
-} record;
+} batch_record;
 
-static const ws_type *entry_of(const replica *self, const ws_part *part) {
-    return WS_ITEMS(ws_type, self->types) + ws_position(part->tag);
+static const ws_type *entry_of(const replica *self, const ws_item *item) {
+    return WS_ARRAY(ws_type, self->types) + ws_position(item->tag);
 }
 
-static bool read_record(replica *self, ws_reader *in, record *out) {
+static bool read_record(replica *self, ws_reader *in, batch_record *out) {
     uint32_t low = (uint32_t)ws_get(in);
     uint64_t high = ws_get(in);
-    *out = (record){.id = (high >> WS_KIND_BITS) << 32 | low,
-                    .kind = (ws_record_kind)(high & ((1 << WS_KIND_BITS) - 1))};
+    *out = (batch_record){.id = (high >> WS_KIND_BITS) << 32 | low,
+                          .kind = (ws_record_kind)(high & ((1 << WS_KIND_BITS) - 1))};
     if (out->kind == WS_NEW) {
         out->prefab_length = (size_t)ws_get(in);
         out->prefab = (const char *)ws_get_bytes(in, out->prefab_length);
     }
-    net_clear(&self->parts);
-    ws_part part;
-    for (uint64_t last = 0; out->kind != WS_GONE && (part.tag = ws_get(in)); last = part.tag) {
-        if (part.tag < last || ws_position(part.tag) >= WS_COUNT(ws_type, self->types)) {
+    net_clear(&self->items);
+    ws_item item;
+    for (uint64_t last = 0; out->kind != WS_GONE && (item.tag = ws_get(in)); last = item.tag) {
+        if (item.tag < last || ws_position(item.tag) >= WS_COUNT(ws_type, self->types)) {
             return false;
         }
-        ws_get_part(in, entry_of(self, &part)->relationship, &part);
-        net_append(&self->heap, &self->parts, &part, sizeof part);
+        ws_get_item(in, entry_of(self, &item)->relationship, &item);
+        net_append(&self->heap, &self->items, &item, sizeof item);
     }
-    out->parts = WS_ITEMS(ws_part, self->parts);
-    out->count = WS_COUNT(ws_part, self->parts);
-    return !in->failed && !self->parts.failed;
+    out->items = WS_ARRAY(ws_item, self->items);
+    out->count = WS_COUNT(ws_item, self->items);
+    return !in->failed && !self->items.failed;
 }
 
 /* The local entity for one of the server's ids, or zero. */
-static relics_entity local(lua_State *L, const replica *self, relics_entity id) {
+static relics_entity local_entity(lua_State *L, const replica *self, relics_entity id) {
     bool known = lua_rawgeti(L, AT_ENTITIES, (lua_Integer)id) != LUA_TNIL;
     relics_entity entity = known ? relics_lua_check_entity(L, -1, self->world) : 0;
     lua_pop(L, 1);
@@ -88,41 +88,41 @@ static bool is_resyncing(lua_State *L) {
 
 /* A change that the local world refuses is skipped, and the first refusal reported. An edge that
  * closes a loop with outdated ones is no fault: the snapshot brings it again. */
-static void attempt(lua_State *L, const replica *self, relics_status status) {
+static void check_status(lua_State *L, const replica *self, relics_status status) {
     if (status == RELICS_ERR_NO_MEMORY) {
         relics_lua_raise(L, status);
     }
-    if (status != RELICS_OK && lua_isnil(L, AT_FAULT) &&
+    if (status != RELICS_OK && lua_isnil(L, AT_REFUSAL) &&
         !(status == RELICS_ERR_CYCLE && is_resyncing(L))) {
         lua_pushfstring(L, "relics[%s]: %s", relics_status_code(status),
                         relics_registry_error(relics_world_registry(self->world)));
-        lua_replace(L, AT_FAULT);
+        lua_replace(L, AT_REFUSAL);
     }
 }
 
 /* Keeps a despawn from cascading over outdated edges. The server says which copies go with it. */
-static void spare_sources(lua_State *L, replica *self, relics_entity entity) {
+static void prevent_cascade(lua_State *L, replica *self, relics_entity entity) {
     for (size_t i = 0; i < WS_COUNT(ws_type, self->types); i++) {
-        const relics_type *type = WS_ITEMS(ws_type, self->types)[i].type;
+        const relics_type *type = WS_ARRAY(ws_type, self->types)[i].type;
         size_t count = type && relics_type_flags(type) & RELICS_CASCADE_DELETE
                            ? ws_list_neighbours(&self->heap, self->world, entity, type, RELICS_IN,
                                                 &self->neighbours)
                            : 0;
         for (size_t n = 0; n < count; n++) {
-            relics_entity source = WS_ITEMS(relics_entity, self->neighbours)[n];
+            relics_entity source = WS_ARRAY(relics_entity, self->neighbours)[n];
             if (is_replicated(L, self, source)) {
-                attempt(L, self, relics_remove_edge(self->world, source, type, entity));
+                check_status(L, self, relics_remove_edge(self->world, source, type, entity));
             }
         }
     }
 }
 
-static void discard(lua_State *L, replica *self, relics_entity id) {
-    relics_entity entity = local(L, self, id);
+static void despawn_copy(lua_State *L, replica *self, relics_entity id) {
+    relics_entity entity = local_entity(L, self, id);
     if (entity && is_resyncing(L)) {
-        spare_sources(L, self, entity);
+        prevent_cascade(L, self, entity);
     }
-    attempt(L, self, relics_despawn(self->world, entity));
+    check_status(L, self, relics_despawn(self->world, entity));
     lua_pushvalue(L, AT_GONE);
     lua_pushinteger(L, (lua_Integer)id);
     lua_call(L, 1, 0);
@@ -138,7 +138,7 @@ static relics_entity spawn(lua_State *L, const replica *self, const char *prefab
         status = relics_prefab_define(self->world, prefab, NULL, NULL, 0);
         status = status ? status : relics_spawn(self->world, prefab, NULL, 0, &entity);
     }
-    attempt(L, self, status);
+    check_status(L, self, status);
     return status == RELICS_OK ? entity : 0;
 }
 
@@ -148,30 +148,30 @@ static void note_spawning(lua_State *L, relics_entity entity) {
     lua_rawseti(L, AT_SPAWNING, 1);
 }
 
-static void spawn_pass(lua_State *L, replica *self, const record *at) {
-    if (at->kind != WS_NEW) {
+static void spawn_pass(lua_State *L, replica *self, const batch_record *record) {
+    if (record->kind != WS_NEW) {
         return;
     }
     if (is_resyncing(L)) {
         lua_pushboolean(L, true);
-        lua_rawseti(L, AT_SEEN, (lua_Integer)at->id);
+        lua_rawseti(L, AT_SEEN, (lua_Integer)record->id);
     }
-    const char *prefab = lua_pushlstring(L, at->prefab, at->prefab_length);
-    relics_entity entity = local(L, self, at->id);
+    const char *prefab = lua_pushlstring(L, record->prefab, record->prefab_length);
+    relics_entity entity = local_entity(L, self, record->id);
     const char *had = relics_prefab_of(self->world, entity);
     if (!relics_alive(self->world, entity) || strcmp(had ? had : "", prefab) != 0) {
         if (entity) {
-            discard(L, self, at->id);
+            despawn_copy(L, self, record->id);
         }
         entity = spawn(L, self, *prefab ? prefab : NULL);
         note_spawning(L, entity);
         relics_lua_push_entity(L, self->world, entity);
         if (!lua_isnil(L, -1)) {
             lua_pushvalue(L, -1);
-            lua_pushinteger(L, (lua_Integer)at->id);
+            lua_pushinteger(L, (lua_Integer)record->id);
             lua_rawset(L, AT_IDS);
         }
-        lua_rawseti(L, AT_ENTITIES, (lua_Integer)at->id);
+        lua_rawseti(L, AT_ENTITIES, (lua_Integer)record->id);
         note_spawning(L, 0);
     }
     lua_pop(L, 1);
@@ -180,7 +180,7 @@ static void spawn_pass(lua_State *L, replica *self, const record *at) {
 /* The position of a local type among the server's, or -1. */
 static ptrdiff_t position_of(const replica *self, const relics_type *type) {
     for (size_t i = 0; i < WS_COUNT(ws_type, self->types); i++) {
-        if (WS_ITEMS(ws_type, self->types)[i].type == type) {
+        if (WS_ARRAY(ws_type, self->types)[i].type == type) {
             return (ptrdiff_t)i;
         }
     }
@@ -188,10 +188,10 @@ static ptrdiff_t position_of(const replica *self, const relics_type *type) {
 }
 
 /* The first part of a record with the type, or its count. */
-static size_t first_part(const replica *self, const record *at, const relics_type *type) {
+static size_t first_item(const replica *self, const batch_record *record, const relics_type *type) {
     size_t i = 0;
-    while (i < at->count &&
-           (entry_of(self, &at->parts[i])->type != type || ws_lists_sources(at->parts[i].tag))) {
+    while (i < record->count && (entry_of(self, &record->items[i])->type != type ||
+                                 ws_lists_sources(record->items[i].tag))) {
         i++;
     }
     return i;
@@ -199,28 +199,28 @@ static size_t first_part(const replica *self, const record *at, const relics_typ
 
 /* Keeps the edges that the record lists in the order that they already have. The server sends the
  * bytes of all the others. Edges to the client's own entities stay. */
-static void unlink_edges(lua_State *L, replica *self, const record *at, relics_entity entity,
-                         const relics_type *type) {
-    size_t next = first_part(self, at, type);
-    uint64_t tag = next < at->count ? at->parts[next].tag : 0;
+static void unlink_edges(lua_State *L, replica *self, const batch_record *record,
+                         relics_entity entity, const relics_type *type) {
+    size_t next = first_item(self, record, type);
+    uint64_t tag = next < record->count ? record->items[next].tag : 0;
     size_t count =
         ws_list_neighbours(&self->heap, self->world, entity, type, RELICS_OUT, &self->neighbours);
     for (size_t i = 0; i < count; i++) {
-        relics_entity target = WS_ITEMS(relics_entity, self->neighbours)[i], listed = 0;
-        while (next < at->count && at->parts[next].tag == tag &&
-               !(listed = local(L, self, at->parts[next].target))) {
+        relics_entity target = WS_ARRAY(relics_entity, self->neighbours)[i], listed = 0;
+        while (next < record->count && record->items[next].tag == tag &&
+               !(listed = local_entity(L, self, record->items[next].target))) {
             next++;
         }
         if (listed == target) {
             next++;
         } else if (is_replicated(L, self, target)) {
-            attempt(L, self, relics_remove_edge(self->world, entity, type, target));
+            check_status(L, self, relics_remove_edge(self->world, entity, type, target));
         }
     }
 }
 
 /* Whether the client has a write of its own under way, which is newer than the server's word. */
-static bool holds(lua_State *L, const ws_type *entry, relics_entity id) {
+static bool is_held(lua_State *L, const ws_type *entry, relics_entity id) {
     if (!entry->granted) {
         return false;
     }
@@ -234,27 +234,29 @@ static bool holds(lua_State *L, const ws_type *entry, relics_entity id) {
 }
 
 /* Removes the components, or the edges, that a complete record leaves out. */
-static void prune(lua_State *L, replica *self, const record *at, relics_role role) {
-    relics_entity entity =
-        at->kind == WS_NEW || at->kind == WS_RESHAPED ? local(L, self, at->id) : 0;
+static void prune(lua_State *L, replica *self, const batch_record *record, relics_role role) {
+    relics_entity entity = record->kind == WS_NEW || record->kind == WS_RESHAPED
+                               ? local_entity(L, self, record->id)
+                               : 0;
     size_t count = entity ? ws_list_types(&self->heap, self->world, entity, &self->present) : 0;
     for (size_t i = 0; i < count; i++) {
-        const relics_type *type = WS_ITEMS(const relics_type *, self->present)[i];
+        const relics_type *type = WS_ARRAY(const relics_type *, self->present)[i];
         if (relics_type_role(type) != role ||
-            (role == RELICS_COMPONENT && first_part(self, at, type) < at->count)) {
+            (role == RELICS_COMPONENT && first_item(self, record, type) < record->count)) {
             continue;
         }
         ptrdiff_t position = position_of(self, type);
         if (position >= 0 && role == RELICS_RELATIONSHIP) {
-            unlink_edges(L, self, at, entity, type);
-        } else if (position >= 0 && !holds(L, WS_ITEMS(ws_type, self->types) + position, at->id)) {
-            attempt(L, self, relics_remove(self->world, entity, type));
+            unlink_edges(L, self, record, entity, type);
+        } else if (position >= 0 &&
+                   !is_held(L, WS_ARRAY(ws_type, self->types) + position, record->id)) {
+            check_status(L, self, relics_remove(self->world, entity, type));
         }
     }
 }
 
-static void unlink_pass(lua_State *L, replica *self, const record *at) {
-    prune(L, self, at, RELICS_RELATIONSHIP);
+static void unlink_pass(lua_State *L, replica *self, const batch_record *record) {
+    prune(L, self, record, RELICS_RELATIONSHIP);
 }
 
 static relics_status unpack_string(replica *self, ws_reader *in, unsigned char *to) {
@@ -273,16 +275,16 @@ static relics_status unpack_string(replica *self, ws_reader *in, unsigned char *
 
 /* Fills `value` from a part's bytes, and `given` with the local fields that they had. */
 static relics_status unpack_fields(lua_State *L, replica *self, const ws_type *entry,
-                                   const ws_part *part, bool *given) {
-    ws_reader in = ws_read(part->bytes, part->size);
+                                   const ws_item *item, bool *given) {
+    ws_reader in = ws_read(item->bytes, item->size);
     relics_status status = RELICS_OK;
     for (size_t i = 0; i < entry->field_count && status == RELICS_OK; i++) {
-        const ws_field *field = WS_ITEMS(ws_field, self->fields) + entry->first_field + i;
+        const ws_field *field = WS_ARRAY(ws_field, self->fields) + entry->first_field + i;
         unsigned char *to = field->index >= 0 ? self->value.data + field->offset : NULL;
         if (field->kind == RELICS_STRING) {
             status = unpack_string(self, &in, to);
         } else if (field->kind == RELICS_ENTITY) {
-            relics_entity other = local(L, self, ws_get_id(&in));
+            relics_entity other = local_entity(L, self, ws_get_id(&in));
             if (to) {
                 memcpy(to, &other, sizeof other);
             }
@@ -303,22 +305,22 @@ static relics_status unpack_fields(lua_State *L, replica *self, const ws_type *e
                : status;
 }
 
-static void store(lua_State *L, replica *self, const ws_part *part, relics_entity entity,
+static void store(lua_State *L, replica *self, const ws_item *item, relics_entity entity,
                   relics_entity target) {
-    const ws_type *entry = entry_of(self, part);
-    if (entry->scripted) {
+    const ws_type *entry = entry_of(self, item);
+    if (entry->has_any_fields) {
         lua_pushvalue(L, AT_UNPACK);
         relics_lua_push_entity(L, self->world, entity);
         relics_lua_push_type(L, entry->type);
         relics_lua_push_entity(L, self->world, target);
-        lua_pushlstring(L, (const char *)part->bytes, part->size);
+        lua_pushlstring(L, (const char *)item->bytes, item->size);
         lua_call(L, 4, 0);
         return;
     }
     bool given[RELICS_MAX_FIELDS];
     ws_check_version(L, entry);
     memset(given, 0, relics_type_field_count(entry->type));
-    relics_status status = unpack_fields(L, self, entry, part, given);
+    relics_status status = unpack_fields(L, self, entry, item, given);
     relics_value value = {entry->type, self->value.data, target, given};
     if (status == RELICS_OK) {
         /* A patch spares fields that only the client has, but would write through to a prefab. */
@@ -327,43 +329,43 @@ static void store(lua_State *L, replica *self, const ws_part *part, relics_entit
     }
     for (size_t i = 0; i < WS_COUNT(relics_string *, self->strings); i++) {
         relics_string_release(relics_world_registry(self->world),
-                              WS_ITEMS(relics_string *, self->strings)[i]);
+                              WS_ARRAY(relics_string *, self->strings)[i]);
     }
     net_clear(&self->strings);
-    attempt(L, self, status);
+    check_status(L, self, status);
 }
 
-static void store_pass(lua_State *L, replica *self, const record *at) {
-    relics_entity entity = at->count ? local(L, self, at->id) : 0;
-    for (size_t i = 0; entity && i < at->count; i++) {
-        const ws_part *part = &at->parts[i];
-        const ws_type *entry = entry_of(self, part);
-        if (!entry->type || ws_lists_sources(part->tag) || (!part->bytes && at->kind != WS_PATCH) ||
-            holds(L, entry, at->id)) {
+static void store_pass(lua_State *L, replica *self, const batch_record *record) {
+    relics_entity entity = record->count ? local_entity(L, self, record->id) : 0;
+    for (size_t i = 0; entity && i < record->count; i++) {
+        const ws_item *item = &record->items[i];
+        const ws_type *entry = entry_of(self, item);
+        if (!entry->type || ws_lists_sources(item->tag) ||
+            (!item->bytes && record->kind != WS_PATCH) || is_held(L, entry, record->id)) {
             continue;
         }
-        relics_entity target = entry->relationship ? local(L, self, part->target) : 0;
-        if (!part->bytes) {
-            attempt(L, self, relics_remove(self->world, entity, entry->type));
+        relics_entity target = entry->relationship ? local_entity(L, self, item->target) : 0;
+        if (!item->bytes) {
+            check_status(L, self, relics_remove(self->world, entity, entry->type));
         } else if (target || !entry->relationship) {
-            store(L, self, part, entity, target);
+            store(L, self, item, entity, target);
         }
     }
-    prune(L, self, at, RELICS_COMPONENT);
+    prune(L, self, record, RELICS_COMPONENT);
 }
 
 /* Links sources again, from the first that is out of place. */
-static void order_sources(lua_State *L, replica *self, const ws_part *part, relics_entity target) {
-    const ws_type *entry = entry_of(self, part);
+static void order_sources(lua_State *L, replica *self, const ws_item *item, relics_entity target) {
+    const ws_type *entry = entry_of(self, item);
     size_t count = ws_list_neighbours(&self->heap, self->world, target, entry->type, RELICS_IN,
                                       &self->neighbours);
-    ws_reader in = ws_read(part->bytes, part->size);
+    ws_reader in = ws_read(item->bytes, item->size);
     for (size_t next = 0; in.at < in.end && !in.failed;) {
-        relics_entity source = local(L, self, ws_get_id(&in));
+        relics_entity source = local_entity(L, self, ws_get_id(&in));
         if (!source || !relics_has_edge(self->world, source, entry->type, target)) {
             continue;
         }
-        while (next < count && WS_ITEMS(relics_entity, self->neighbours)[next] != source) {
+        while (next < count && WS_ARRAY(relics_entity, self->neighbours)[next] != source) {
             next++;
         }
         if (next < count) {
@@ -378,24 +380,24 @@ static void order_sources(lua_State *L, replica *self, const ws_part *part, reli
     }
 }
 
-static void finish_pass(lua_State *L, replica *self, const record *at) {
-    if (at->kind == WS_GONE) {
-        discard(L, self, at->id);
+static void finish_pass(lua_State *L, replica *self, const batch_record *record) {
+    if (record->kind == WS_GONE) {
+        despawn_copy(L, self, record->id);
     }
-    for (size_t i = 0; i < at->count; i++) {
-        const ws_part *part = &at->parts[i];
-        const ws_type *entry = entry_of(self, part);
-        if (ws_lists_sources(part->tag) && part->bytes && entry->type && entry->relationship) {
-            order_sources(L, self, part, local(L, self, at->id));
+    for (size_t i = 0; i < record->count; i++) {
+        const ws_item *item = &record->items[i];
+        const ws_type *entry = entry_of(self, item);
+        if (ws_lists_sources(item->tag) && item->bytes && entry->type && entry->relationship) {
+            order_sources(L, self, item, local_entity(L, self, record->id));
         }
     }
 }
 
 static void run_pass(lua_State *L, replica *self, ws_reader in,
-                     void (*pass)(lua_State *, replica *, const record *)) {
-    record at;
-    while (in.at < in.end && read_record(self, &in, &at)) {
-        pass(L, self, &at);
+                     void (*pass)(lua_State *, replica *, const batch_record *)) {
+    batch_record record;
+    while (in.at < in.end && read_record(self, &in, &record)) {
+        pass(L, self, &record);
     }
 }
 
@@ -416,13 +418,13 @@ static int apply(lua_State *L) {
     bool reshapes = false;
     lua_Integer count = 0;
     for (ws_reader in = ws_read(body, size); in.at < in.end; count++) {
-        record at;
-        if (!read_record(self, &in, &at)) {
+        batch_record record;
+        if (!read_record(self, &in, &record)) {
             return 0;
         }
-        reshapes |= at.kind != WS_PATCH;
-        for (size_t i = 0; i < at.count; i++) {
-            reshapes |= ws_lists_sources(at.parts[i].tag);
+        reshapes |= record.kind != WS_PATCH;
+        for (size_t i = 0; i < record.count; i++) {
+            reshapes |= ws_lists_sources(record.items[i].tag);
         }
     }
     if (reshapes) {
@@ -438,7 +440,7 @@ static int apply(lua_State *L) {
     }
     ws_check_memory(L, self->present.failed || self->neighbours.failed);
     lua_pushinteger(L, count);
-    lua_pushvalue(L, AT_FAULT);
+    lua_pushvalue(L, AT_REFUSAL);
     return 2;
 }
 
@@ -451,7 +453,7 @@ static void free_replica(void *object) {
     if (self->world) {
         relics_world_release(self->world);
     }
-    net_buffer *buffers[] = {&self->types,   &self->fields,  &self->parts,     &self->value,
+    net_buffer *buffers[] = {&self->types,   &self->fields,  &self->items,     &self->value,
                              &self->strings, &self->present, &self->neighbours};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
         net_free(&self->heap, buffers[i]);
@@ -502,7 +504,7 @@ static void add_type(lua_State *L, replica *self) {
     net_expect(L, entry.field_count <= RELICS_MAX_FIELDS, "fewer fields");
     for (size_t i = 0; i < entry.field_count; i++) {
         ws_field field = read_field(L, entry.type, 3 * (lua_Integer)i + 1);
-        entry.scripted |= field.kind == RELICS_ANY;
+        entry.has_any_fields |= field.kind == RELICS_ANY;
         net_append(&self->heap, &self->fields, &field, sizeof field);
     }
     net_append(&self->heap, &self->types, &entry, sizeof entry);

@@ -15,29 +15,29 @@ local SPARE_PEERS = 32
 ---@class relics.websocket.Peer
 ---@field socket integer
 ---@field address string
----@field opened number
+---@field openedAt number
 ---@field token? string From the URL.
----@field credit number What it may still send, in messages.
----@field probed? number When it was sent a heartbeat, if it has been silent since.
----@field parts integer[] The sizes of the parts of snapshots that it has sent no receipt for.
+---@field allowance number What it may still send, in messages.
+---@field pingedAt? number When it was sent a heartbeat, if it has been silent since.
+---@field partsInFlight integer[] The sizes of the parts of snapshots that it has sent no receipt for.
 ---@field partBytes integer Their sum, which its queue may hold beyond the limit.
 ---@field partSize integer How many records it wants in a part.
----@field unsettled table<relics.Type, table<integer, true>> What it has written since its last batch.
+---@field unacked table<relics.Type, table<integer, true>> What it has written since its last batch.
 ---@field id? string Once it has been welcomed.
 ---@field granted table<string, relics.Component>
 ---@field batches? boolean It takes binary batches.
----@field settles? integer The sequence number of the last of those writes.
+---@field ack? integer The sequence number of the last of those writes.
 ---@field left? boolean
 ---@field feed? relics.websocket.Feed Once it has asked for a snapshot.
----@field narrator? relics.websocket.Narrator
+---@field jsonPublisher? relics.websocket.JsonPublisher
 ---@field snapshotTime number When it may next ask for a snapshot.
----@field asked? boolean It waits for a snapshot.
----@field current? boolean It has had one, or the start of one.
----@field place? integer Where its snapshot goes on, if one is under way.
----@field setbacks integer How often in a row the world was replaced before it had caught up.
+---@field wantsSnapshot? boolean It waits for a snapshot.
+---@field hasSnapshot? boolean It has had one, or the start of one.
+---@field snapshotPosition? integer Where its snapshot goes on, if one is under way.
+---@field restarts integer How often in a row the world was replaced before it had caught up.
 ---@field stale? boolean Batches no longer follow from that one.
 
----@class relics.websocket.Hub
+---@class relics.websocket.ServerImpl
 ---@field world relics.World
 ---@field options table
 ---@field limits table
@@ -46,11 +46,11 @@ local SPARE_PEERS = 32
 ---@field publisher relics.websocket.Publisher
 ---@field peers table<integer, relics.websocket.Peer> By socket.
 ---@field clients relics.websocket.Peer[] Those that were welcomed, in that order.
----@field leavers { id: string, reason: string }[] Whom `onLeave` has yet to hear of.
+---@field departures { id: string, reason: string }[] Whom `onLeave` has yet to hear of.
 ---@field observers relics.Observer[]
 ---@field report fun(problem: any)
 ---@field now fun(): number
----@field polled number
+---@field polledAt number
 ---@field sequence integer
 ---@field counts table<string, integer>
 ---@field handling integer|false The socket whose message is being handled, or was when an error cut that short.
@@ -62,7 +62,7 @@ Server.__index = Server
 --- Calls a hook. One that raises is reported, and counts as a no.
 ---@param name string
 ---@return any, any
-function Server:ask(name, ...)
+function Server:callHook(name, ...)
   local ok, answer, reason = pcall(self.options[name], ...)
   if ok then return answer, reason end
   self.report(("%s failed: %s"):format(name, answer))
@@ -71,10 +71,10 @@ end
 
 ---@param peer relics.websocket.Peer
 ---@param reason string
-function Server:forget(peer, reason)
+function Server:removePeer(peer, reason)
   for i, client in ipairs(self.clients) do
     if client == peer then
-      self.leavers[#self.leavers + 1] = { id = peer.id, reason = reason }
+      self.departures[#self.departures + 1] = { id = peer.id, reason = reason }
       table.remove(self.clients, i)
     end
   end
@@ -86,13 +86,13 @@ end
 ---@param peer relics.websocket.Peer
 ---@param code integer?
 ---@param reason string
-function Server:dismiss(peer, code, reason)
+function Server:disconnect(peer, code, reason)
   if code then
     self.hub:finish(peer.socket, code, reason)
   else
     self.hub:kill(peer.socket, reason)
   end
-  self:forget(peer, reason)
+  self:removePeer(peer, reason)
 end
 
 ---@param peer relics.websocket.Peer
@@ -103,7 +103,7 @@ function Server:send(peer, bytes, binary)
   local counts = self.counts
   counts.messagesSent, counts.bytesSent = counts.messagesSent + 1, counts.bytesSent + #bytes
   if self.hub:send(peer.socket, bytes, binary) > self.limits.queue + peer.partBytes then
-    self:dismiss(peer, nil, ("it fell more than %d bytes behind"):format(self.limits.queue))
+    self:disconnect(peer, nil, ("it fell more than %d bytes behind"):format(self.limits.queue))
   end
 end
 
@@ -111,7 +111,7 @@ end
 ---@param name string
 ---@param payload table|string
 ---@param extensions? table
-function Server:say(peer, name, payload, extensions)
+function Server:sendMessage(peer, name, payload, extensions)
   self.sequence = self.sequence + 1
   self:send(peer, protocol.encode(name, self.sequence, payload, extensions))
 end
@@ -121,9 +121,9 @@ end
 ---@param code string
 ---@param message string
 ---@param closeCode? integer
-function Server:fault(peer, code, message, closeCode)
-  self:say(peer, "error", { code = code, message = message })
-  if closeCode or not peer.id then self:dismiss(peer, closeCode or CLOSE.protocol, code) end
+function Server:sendError(peer, code, message, closeCode)
+  self:sendMessage(peer, "error", { code = code, message = message })
+  if closeCode or not peer.id then self:disconnect(peer, closeCode or CLOSE.protocol, code) end
 end
 
 ---@param id string
@@ -140,13 +140,13 @@ function Server:welcome(peer, hello)
   local id, options = hello.payload.client_id, self.options
   local token = type(hello.token) == "string" and hello.token or peer.token
   if id == "" or #id > MAX_ID_LENGTH then
-    return self:fault(peer, "PROTOCOL_ERROR", ("A client_id has 1 to %d bytes"):format(MAX_ID_LENGTH))
-  elseif options.authenticate and not self:ask("authenticate", id, token, peer.address) then
-    return self:fault(peer, "UNAUTHORIZED", "The token was refused", CLOSE.policy)
+    return self:sendError(peer, "PROTOCOL_ERROR", ("A client_id has 1 to %d bytes"):format(MAX_ID_LENGTH))
+  elseif options.authenticate and not self:callHook("authenticate", id, token, peer.address) then
+    return self:sendError(peer, "UNAUTHORIZED", "The token was refused", CLOSE.policy)
   elseif self:client(id) then
-    return self:fault(peer, "DUPLICATE_CLIENT_ID", ("Client ID %s is already connected"):format(id), CLOSE.normal)
+    return self:sendError(peer, "DUPLICATE_CLIENT_ID", ("Client ID %s is already connected"):format(id), CLOSE.normal)
   elseif #self.clients >= self.limits.clients then
-    return self:fault(peer, "SERVER_FULL", ("The server takes %d clients"):format(self.limits.clients), CLOSE.full)
+    return self:sendError(peer, "SERVER_FULL", ("The server takes %d clients"):format(self.limits.clients), CLOSE.full)
   end
   local requested, names = {}, json.array {}
   for _, name in ipairs(hello.payload.requested_whitelist or {}) do
@@ -160,9 +160,9 @@ function Server:welcome(peer, hello)
   peer.id, peer.batches = id, protocol.namesBatches(hello)
   table.insert(self.clients, peer)
   local payload = { server_id = options.serverId, protocol_version = protocol.VERSION, component_whitelist = names }
-  local terms = { extensions = { protocol.BATCHES }, rate = self.limits.rate, message = self.limits.message }
-  self:say(peer, "welcome", payload, peer.batches and terms or nil)
-  if options.onJoin then self:ask("onJoin", id) end
+  local envelope = { extensions = { protocol.BATCHES }, rate = self.limits.rate, message = self.limits.message }
+  self:sendMessage(peer, "welcome", payload, peer.batches and envelope or nil)
+  if options.onJoin then self:callHook("onJoin", id) end
 end
 
 --- The entity of a name, if the client may see it.
@@ -171,7 +171,7 @@ end
 ---@return relics.Entity?
 function Server:find(peer, name)
   local id = type(name) == "string" and math.tointeger(tonumber(name:sub(-20):match "_(%d+)$"))
-  local entity = id and id > 0 and id < 1 << 53 and self.publisher:shows(peer, id) and self.world:entity(id)
+  local entity = id and id > 0 and id < 1 << 53 and self.publisher:isVisible(peer, id) and self.world:entity(id)
   return entity and protocol.name(entity, id --[[@as integer]]) == name and entity or nil
 end
 
@@ -194,37 +194,37 @@ function Server:write(peer, entity, payload)
     return (had and "Invalid value: " or "Failed to create component: ") .. endpoint.cause(value):sub(1, 300)
   end
   if self.options.owns then
-    local owns, reason = self:ask("owns", peer.id, entity, C, value)
+    local owns, reason = self:callHook("owns", peer.id, entity, C, value)
     if not owns then return type(reason) == "string" and reason or refusal end
   end
   local stored, problem = pcall(entity.set, entity, value)
   if not stored then self.report(problem) end
-  if peer.narrator and peer.current then peer.narrator:wrote(entity, C) end
+  if peer.jsonPublisher and peer.hasSnapshot then peer.jsonPublisher:suppressEcho(entity, C) end
 end
 
----@type table<string, fun(server: relics.websocket.Hub, peer: relics.websocket.Peer, message: table)>
+---@type table<string, fun(server: relics.websocket.ServerImpl, peer: relics.websocket.Peer, message: table)>
 local handlers = {}
 
 function handlers.sync_request(server, peer) server.publisher:subscribe(peer) end
 
-function handlers.heartbeat(server, peer, message) server:say(peer, "heartbeat_ack", message.payload) end
+function handlers.heartbeat(server, peer, message) server:sendMessage(peer, "heartbeat_ack", message.payload) end
 
-function handlers.goodbye(server, peer) server:dismiss(peer, CLOSE.normal, "it said goodbye") end
+function handlers.goodbye(server, peer) server:disconnect(peer, CLOSE.normal, "it said goodbye") end
 
 function handlers.component_changed(server, peer, message)
   local payload = message.payload
   local entity, C = server:find(peer, payload.entity_id), relics.lookup(payload.component_type)
   if peer.batches and peer.feed then
-    peer.settles = message.sequence
+    peer.ack = message.sequence
     if entity and C and C:role() == "component" then
-      peer.unsettled[C] = peer.unsettled[C] or {}
-      peer.unsettled[C][entity:id()] = true
+      peer.unacked[C] = peer.unacked[C] or {}
+      peer.unacked[C][entity:id()] = true
     end
   end
   local reason = server:write(peer, entity, payload)
   if reason then
     server.counts.rejected = server.counts.rejected + 1
-    server:say(peer, "rejected", { original_sequence = message.sequence, reason = reason })
+    server:sendMessage(peer, "rejected", { original_sequence = message.sequence, reason = reason })
   end
 end
 
@@ -235,41 +235,41 @@ function Server:receive(peer, bytes, binary)
   local counts = self.counts
   counts.messagesReceived, counts.bytesReceived = counts.messagesReceived + 1, counts.bytesReceived + #bytes
   if binary and Publisher.takeReceipt(peer, bytes) then return end
-  if peer.credit <= 0 then
+  if peer.allowance <= 0 then
     local problem = ("Too many messages: the limit is %g a second"):format(self.limits.rate)
-    return self:fault(peer, "PROTOCOL_ERROR", problem, CLOSE.policy)
+    return self:sendError(peer, "PROTOCOL_ERROR", problem, CLOSE.policy)
   end
-  peer.credit = peer.credit - protocol.cost(bytes)
-  if binary then return self:fault(peer, "PROTOCOL_ERROR", "A message must be text") end
+  peer.allowance = peer.allowance - protocol.cost(bytes)
+  if binary then return self:sendError(peer, "PROTOCOL_ERROR", "A message must be text") end
   local message, problem = protocol.decode(bytes)
   if not message then
-    return self:fault(peer, "PROTOCOL_ERROR", problem --[[@as string]])
+    return self:sendError(peer, "PROTOCOL_ERROR", problem --[[@as string]])
   end
   if peer.id then
     if handlers[message.type] then handlers[message.type](self, peer, message) end
   elseif message.type == "hello" then
     self:welcome(peer, message)
   else
-    self:fault(peer, "PROTOCOL_ERROR", "The first message must be hello")
+    self:sendError(peer, "PROTOCOL_ERROR", "The first message must be hello")
   end
 end
 
 ---@param socket integer
----@param words string
-function Server:accept(socket, words)
+---@param strings string
+function Server:accept(socket, strings)
   self.peers[socket] = {
     socket = socket,
-    address = words:match "%Z*",
-    token = words:match "%ztoken=(%Z*)",
-    opened = self.now(),
-    credit = self.limits.rate * BURST_SECONDS,
-    parts = {},
+    address = strings:match "%Z*",
+    token = strings:match "%ztoken=(%Z*)",
+    openedAt = self.now(),
+    allowance = self.limits.rate * BURST_SECONDS,
+    partsInFlight = {},
     partBytes = 0,
     partSize = protocol.FIRST_PART,
-    setbacks = 0,
+    restarts = 0,
     snapshotTime = -math.huge,
     granted = {},
-    unsettled = {},
+    unacked = {},
   }
 end
 
@@ -282,7 +282,7 @@ function Server:readAll()
     if kind == "open" then
       self:accept(socket, bytes)
     elseif peer and kind == "close" then
-      self:forget(peer, bytes ~= "" and bytes or "it closed the connection")
+      self:removePeer(peer, bytes ~= "" and bytes or "it closed the connection")
     elseif peer then
       self:receive(peer, bytes, kind == "binary")
     end
@@ -296,27 +296,29 @@ end
 function Server:supervise(peer, now)
   local limits, hub = self.limits, self.hub
   -- Time in which the server did not poll counts in full: the messages of that time arrive all at once.
-  local earned = (now - self.polled) * limits.rate
-  peer.credit = math.max(peer.credit, math.min(peer.credit + earned, limits.rate * BURST_SECONDS + earned))
+  local earned = (now - self.polledAt) * limits.rate
+  peer.allowance = math.max(peer.allowance, math.min(peer.allowance + earned, limits.rate * BURST_SECONDS + earned))
   local silence = hub:silence(peer.socket)
-  if peer.probed and silence < now - peer.probed then peer.probed = nil end
+  if peer.pingedAt and silence < now - peer.pingedAt then peer.pingedAt = nil end
   if not peer.id then
-    if now - peer.opened > limits.hello then self:fault(peer, "PROTOCOL_ERROR", "No hello came in time") end
-  elseif not peer.probed and silence > limits.heartbeat then
-    peer.probed = now
+    if now - peer.openedAt > limits.hello then self:sendError(peer, "PROTOCOL_ERROR", "No hello came in time") end
+  elseif not peer.pingedAt and silence > limits.heartbeat then
+    peer.pingedAt = now
     hub:ping(peer.socket)
     -- Python's client takes anything between its request and the snapshot for a failure.
-    local waits = peer.asked or not peer.current or peer.narrator and peer.narrator.snapshot
-    if not waits then self:say(peer, "heartbeat", { ping_id = self.sequence + 1 }) end
-  elseif peer.probed and now - peer.probed > limits.timeout then
-    self:dismiss(peer, nil, ("it did not answer a heartbeat in %g seconds"):format(limits.timeout))
+    local waits = peer.wantsSnapshot or not peer.hasSnapshot or peer.jsonPublisher and peer.jsonPublisher.snapshot
+    if not waits then self:sendMessage(peer, "heartbeat", { ping_id = self.sequence + 1 }) end
+  elseif peer.pingedAt and now - peer.pingedAt > limits.timeout then
+    self:disconnect(peer, nil, ("it did not answer a heartbeat in %g seconds"):format(limits.timeout))
   end
 end
 
-function Server:tellLeavers()
-  while self.leavers[1] do
-    local leaver = table.remove(self.leavers, 1)
-    if self.options.onLeave and endpoint.isOpen(self.world) then self:ask("onLeave", leaver.id, leaver.reason) end
+function Server:reportDepartures()
+  while self.departures[1] do
+    local departure = table.remove(self.departures, 1)
+    if self.options.onLeave and endpoint.isOpen(self.world) then
+      self:callHook("onLeave", departure.id, departure.reason)
+    end
   end
 end
 
@@ -325,7 +327,7 @@ function Server:recover()
   local reason = "the server could not go on serving it"
   if self.handling then self.hub:kill(self.handling, reason) end
   for socket, peer in pairs(self.peers) do
-    if socket == self.handling or self.publisher.damaged then self:dismiss(peer, nil, reason) end
+    if socket == self.handling or self.publisher.damaged then self:disconnect(peer, nil, reason) end
   end
   self.handling, self.publisher.damaged = false, false
 end
@@ -338,9 +340,9 @@ function Server:step()
   for _, peer in pairs(self.peers) do
     self:supervise(peer, now)
   end
-  self.polled = now
+  self.polledAt = now
   self:readAll()
-  self:tellLeavers()
+  self:reportDepartures()
   self.publisher:publish()
   if self.counts.messagesSent > sent then hub:service(self.limits.budget) end
 end
@@ -358,15 +360,15 @@ end
 ---@param peer relics.websocket.Peer
 ---@param code integer
 ---@param reason string
-function Server:farewell(peer, code, reason)
-  self:say(peer, "goodbye", { reason = reason })
+function Server:sendGoodbye(peer, code, reason)
+  self:sendMessage(peer, "goodbye", { reason = reason })
   self.hub:finish(peer.socket, code)
-  self:forget(peer, reason)
+  self:removePeer(peer, reason)
 end
 
 function Server:shutDown()
   for _, peer in pairs(self.peers) do
-    self:farewell(peer, CLOSE.goingAway, "server shutdown")
+    self:sendGoodbye(peer, CLOSE.goingAway, "server shutdown")
   end
   if self.listener.hub then self.hub:service(self.limits.budget) end
   self.listener:close()
@@ -374,7 +376,7 @@ function Server:shutDown()
   for _, observer in ipairs(endpoint.isOpen(self.world) and self.observers or {}) do
     observer:remove()
   end
-  self:tellLeavers()
+  self:reportDepartures()
 end
 
 --- A hook may close the server, which then ends with the poll.
@@ -410,16 +412,16 @@ end
 
 ---@param world relics.World
 ---@param options table Checked, with the defaults filled in.
----@return relics.websocket.Hub
+---@return relics.websocket.ServerImpl
 function Server.new(world, options)
   local self = setmetatable({ world = world, options = options, limits = options.limits, sequence = 0 }, Server)
-  self.peers, self.clients, self.leavers, self.observers, self.handling = {}, {}, {}, {}, false
+  self.peers, self.clients, self.departures, self.observers, self.handling = {}, {}, {}, {}, false
   self.counts = { bytesSent = 0, bytesReceived = 0, messagesSent = 0, messagesReceived = 0, rejected = 0 }
   self.now, self.report = endpoint.sockets().now, endpoint.reporter("websocket server", options.onError)
-  self.polled, self.publisher = self.now(), Publisher.new(self)
+  self.polledAt, self.publisher = self.now(), Publisher.new(self)
   self:listen()
   for i, E in ipairs(options.events) do
-    self.observers[i] = world:observe(E, function(event) self.publisher:record(E, event) end)
+    self.observers[i] = world:observe(E, function(event) self.publisher:queueEvent(E, event) end)
   end
   return self
 end

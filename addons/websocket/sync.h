@@ -14,15 +14,15 @@
 typedef struct ws_object {
     void (*free)(void *object); /* NULL once it is closed */
     bool busy;
-    bool doomed; /* it was closed while busy */
+    bool close_pending; /* it was closed while busy */
 } ws_object;
 
 typedef struct ws_type {
     const relics_type *type;
     uint32_t version;
     bool relationship;
-    bool scripted; /* it has `any` fields, so Lua packs it */
-    bool granted;  /* in a replica: the client may write it */
+    bool has_any_fields; /* it has `any` fields, so Lua packs it */
+    bool granted;        /* in a replica: the client may write it */
     size_t first_field, field_count;
 } ws_type;
 
@@ -50,7 +50,7 @@ typedef struct ws_catalog {
 typedef relics_entity (*ws_refer_fn)(void *context, relics_entity entity);
 
 /* A buffer as an array. */
-#define WS_ITEMS(type, buffer) ((type *)(void *)(buffer).data)
+#define WS_ARRAY(type, buffer) ((type *)(void *)(buffer).data)
 #define WS_COUNT(type, buffer) ((buffer).size / sizeof(type))
 
 /* The position of a type in the catalog, or -1. */
@@ -59,7 +59,7 @@ int ws_catalog_find(const ws_catalog *catalog, const relics_type *type);
 /* Gives `part` the bytes of a component, or of the edge to its target; false if that is absent.
  * They last until the next call. `packer` is the stack index of the catalog's user value. */
 bool ws_pack(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
-             relics_entity entity, ws_refer_fn refer, void *context, ws_part *part);
+             relics_entity entity, ws_refer_fn refer, void *context, ws_item *item);
 
 /* Replaces `slots` with those of all the world's entities. */
 void ws_list_slots(const net_heap *heap, const relics_world *world, net_buffer *slots);
@@ -86,7 +86,7 @@ void *ws_check_object(lua_State *L, int index, const char *name);
 int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second);
 
 int ws_new_catalog(lua_State *L);
-int ws_new_view(lua_State *L);
+int ws_new_client_view(lua_State *L);
 int ws_new_replica(lua_State *L);
 
 #endif

@@ -1,6 +1,6 @@
 --- Keeps copies of a world in other processes, over WebSockets. docs/websocket.md is the manual.
-local Client = require "relics.addons.websocket.client" --[[@as relics.websocket.Link]]
-local Server = require "relics.addons.websocket.server" --[[@as relics.websocket.Hub]]
+local Client = require "relics.addons.websocket.client" --[[@as relics.websocket.ClientImpl]]
+local Server = require "relics.addons.websocket.server" --[[@as relics.websocket.ServerImpl]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local options = require "relics.addons.net.options" --[[@as relics.net.Options]]
@@ -62,7 +62,7 @@ local CLIENT_LIMITS = {
 local RECONNECT =
   { attempts = options.count(math.huge), delay = options.positive(0.25), maxDelay = options.positive(10) }
 
----@param object relics.websocket.Hub|relics.websocket.Link
+---@param object relics.websocket.ServerImpl|relics.websocket.ClientImpl
 ---@return table object
 local function autoPoll(object)
   if object.options.autoPoll then endpoint.pollEachTick(object) end
@@ -114,7 +114,7 @@ function ServerHandle:kick(clientId, reason)
   checkText("a client's id", clientId)
   if reason ~= nil then checkText("the reason", reason) end
   local peer = server:client(clientId)
-  if peer then server:farewell(peer, protocol.CLOSE.policy, reason or "kicked") end
+  if peer then server:sendGoodbye(peer, protocol.CLOSE.policy, reason or "kicked") end
 end
 
 --- Makes the next poll look again at every entity, for one client or for all.
@@ -123,7 +123,7 @@ function ServerHandle:refresh(clientId)
   local server = servers[self]
   if clientId ~= nil then checkText("a client's id", clientId) end
   for _, peer in ipairs(server.clients) do
-    if peer.feed and (clientId or peer.id) == peer.id then peer.feed.thorough = true end
+    if peer.feed and (clientId or peer.id) == peer.id then peer.feed.fullScan = true end
   end
 end
 

@@ -20,12 +20,12 @@ typedef struct ws_reader {
     bool failed;
 } ws_reader;
 
-typedef struct ws_part {
+typedef struct ws_item {
     uint64_t tag;
     relics_entity target;
     const unsigned char *bytes; /* NULL if it has none */
     size_t size;
-} ws_part;
+} ws_item;
 
 static inline uint64_t ws_tag(size_t position, bool sources) {
     return (position + 1) * 2 + sources;
@@ -67,14 +67,14 @@ static inline void ws_put_text(const net_heap *heap, net_buffer *out, const char
     net_append(heap, out, text, length);
 }
 
-static inline void ws_put_part(const net_heap *heap, net_buffer *out, const ws_part *part) {
-    ws_put(heap, out, part->tag);
-    if (part->target) {
-        ws_put_id(heap, out, part->target);
+static inline void ws_put_item(const net_heap *heap, net_buffer *out, const ws_item *item) {
+    ws_put(heap, out, item->tag);
+    if (item->target) {
+        ws_put_id(heap, out, item->target);
     }
-    ws_put(heap, out, part->bytes ? part->size + 1 : 0);
-    if (part->bytes) {
-        net_append(heap, out, part->bytes, part->size);
+    ws_put(heap, out, item->bytes ? item->size + 1 : 0);
+    if (item->bytes) {
+        net_append(heap, out, item->bytes, item->size);
     }
 }
 
@@ -111,11 +111,11 @@ static inline relics_entity ws_get_id(ws_reader *in) {
 }
 
 /* Reads what follows a part's tag. */
-static inline void ws_get_part(ws_reader *in, bool of_relationship, ws_part *part) {
-    part->target = of_relationship && !ws_lists_sources(part->tag) ? ws_get_id(in) : 0;
+static inline void ws_get_item(ws_reader *in, bool of_relationship, ws_item *item) {
+    item->target = of_relationship && !ws_lists_sources(item->tag) ? ws_get_id(in) : 0;
     uint64_t length = ws_get(in);
-    part->bytes = length ? ws_get_bytes(in, length - 1) : NULL;
-    part->size = part->bytes ? (size_t)length - 1 : 0;
+    item->bytes = length ? ws_get_bytes(in, length - 1) : NULL;
+    item->size = item->bytes ? (size_t)length - 1 : 0;
 }
 
 #endif

@@ -9,7 +9,7 @@ local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 
 --- The part of the server's rate that writes may use.
-local SHARE = 0.9
+local RATE_SHARE = 0.9
 
 --- How long a write is kept for a server that may reject it but never settles it, in messages.
 local REMEMBERED_WRITES = 1024
@@ -19,30 +19,30 @@ local NONE = {}
 ---@alias relics.websocket.Write { C: relics.Component, id: any, sequence: integer? }
 
 ---@class relics.websocket.Writer
----@field client relics.websocket.Link
+---@field client relics.websocket.ClientImpl
 ---@field mirror relics.websocket.Mirror
 ---@field granted relics.Component[]
 ---@field catalog relics.websocket.Catalog
 ---@field layouts table<relics.Type, relics.net.Layout>
----@field agreed table<relics.Type, table<any, string>> By id, each component's bytes when they were last looked at.
+---@field lastBytes table<relics.Type, table<any, string>> By id, each component's bytes when they were last looked at.
 ---@field held table<relics.Type, table<any, relics.websocket.Write>> By id, the newest write that is not settled.
 ---@field unsent relics.websocket.Write[]
 ---@field sent table<integer, relics.websocket.Write> By sequence number, those that are not settled.
 ---@field touched any[] Pairs of an id and a component, which the server is changing.
----@field credit number
----@field flushed number
+---@field allowance number
+---@field refilledAt number
 local Writer = {}
 Writer.__index = Writer
 
----@param client relics.websocket.Link
+---@param client relics.websocket.ClientImpl
 ---@param granted relics.Component[]
 ---@return relics.websocket.Writer
 function Writer.new(client, granted)
   local self = { client = client, mirror = client.mirror, granted = granted, layouts = protocol.layouts() }
-  self.agreed, self.held, self.unsent, self.sent, self.touched = {}, {}, {}, {}, {}
-  self.credit, self.flushed = client.rate * SHARE, client.now()
+  self.lastBytes, self.held, self.unsent, self.sent, self.touched = {}, {}, {}, {}, {}
+  self.allowance, self.refilledAt = client.rate * RATE_SHARE, client.now()
   for _, C in ipairs(granted) do
-    self.agreed[C], self.held[C] = {}, {}
+    self.lastBytes[C], self.held[C] = {}, {}
   end
   local function refer(value) return fields.isLiveEntity(value, client.world) and value:id() or nil end
   local function pack(entity, C) return (packer.pack(fields.copy(entity:get(C), self.layouts[C]), refer)) end
@@ -56,23 +56,23 @@ function Writer:close()
 end
 
 --- Holds what has been edited since the last call, but not on copies that a snapshot has yet to replace.
-function Writer:collect()
+function Writer:collectEdits()
   local catalog, ids, seen = self.catalog, self.mirror.ids, self.mirror.seen
   for i = 1, catalog and select(2, catalog:poll()) or 0 do
     local entity = catalog:changed(i)
     local id = ids[entity]
     for _, C in ipairs(id and (not seen or seen[id]) and self.granted or NONE) do
       local bytes, write = catalog:pack(entity --[[@as relics.Entity]], C), self.held[C][id]
-      if bytes and bytes ~= self.agreed[C][id] and (not write or write.sequence) then
+      if bytes and bytes ~= self.lastBytes[C][id] and (not write or write.sequence) then
         self.held[C][id] = { C = C, id = id }
         table.insert(self.unsent, self.held[C][id])
       end
-      self.agreed[C][id] = bytes
+      self.lastBytes[C][id] = bytes
     end
   end
 end
 
---- Whether the server's word on a component is to be ignored. If not, `agree` will take its new value as read.
+--- Whether the server's word on a component is to be ignored. If not, `acceptServerValues` will take its new value as read.
 --- An edit made during a snapshot yields, for it may have been made on a value whose references had yet to come.
 ---@param id any
 ---@param C relics.Type
@@ -89,11 +89,11 @@ function Writer:holds(id, C)
 end
 
 --- Called after the server's changes and before their observers, whose own writes are edits like any other.
-function Writer:agree()
+function Writer:acceptServerValues()
   local touched, entities = self.touched, self.mirror.entities
   for i = 1, #touched, 2 do
     local id, C = touched[i], touched[i + 1]
-    self.agreed[C][id] = entities[id] and self.catalog:pack(entities[id], C)
+    self.lastBytes[C][id] = entities[id] and self.catalog:pack(entities[id], C)
   end
   self.touched = {}
 end
@@ -101,12 +101,12 @@ end
 ---@param id any
 function Writer:forget(id)
   for _, C in ipairs(self.granted) do
-    self.agreed[C][id], self.held[C][id] = nil, nil
+    self.lastBytes[C][id], self.held[C][id] = nil, nil
   end
 end
 
 ---@param last integer The sequence number of the last write that the server has dealt with.
-function Writer:settle(last)
+function Writer:acknowledge(last)
   for sequence, write in pairs(self.sent) do
     if sequence <= last then
       self.sent[sequence] = nil
@@ -142,8 +142,8 @@ function Writer:send(write, entity)
     client.wantsSync = true
     return
   end
-  self.credit = self.credit - protocol.cost(payload)
-  write.sequence = client:say("component_changed", payload)
+  self.allowance = self.allowance - protocol.cost(payload)
+  write.sequence = client:sendMessage("component_changed", payload)
   self.sent[write.sequence] = write
   -- A server of protocol 1.0 settles nothing, so its word counts again at once.
   if not client.batches then
@@ -153,11 +153,11 @@ function Writer:send(write, entity)
 end
 
 --- Sends the oldest edits. Those that must wait go later, with the values that they have then.
-function Writer:flush()
-  local now, rate, unsent = self.client.now(), self.client.rate * SHARE, self.unsent
-  self.credit, self.flushed = math.min(self.credit + (now - self.flushed) * rate, rate), now
+function Writer:sendEdits()
+  local now, rate, unsent = self.client.now(), self.client.rate * RATE_SHARE, self.unsent
+  self.allowance, self.refilledAt = math.min(self.allowance + (now - self.refilledAt) * rate, rate), now
   local count = 0
-  while unsent[count + 1] and self.credit > 0 do
+  while unsent[count + 1] and self.allowance > 0 do
     count = count + 1
     local write = unsent[count]
     local entity = self.held[write.C][write.id] == write and self.mirror.entities[write.id]

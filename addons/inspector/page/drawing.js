@@ -51,27 +51,27 @@ function sparkline(values) {
 
 // Puts the entity in the middle and its neighbours on two rings. Each gets an arc as wide as its own neighbours need.
 function layOut({ nodes, links }, width, height) {
-  const places = new Map(nodes.map((node) => [node.id, { node, outer: [], x: width / 2, y: height / 2 }]));
-  const inner = nodes.filter((node) => node.depth === 1).map((node) => places.get(node.id));
+  const positions = new Map(nodes.map((node) => [node.id, { node, outer: [], x: width / 2, y: height / 2 }]));
+  const inner = nodes.filter((node) => node.depth === 1).map((node) => positions.get(node.id));
   for (const node of nodes.filter((node) => node.depth === 2)) {
     const link = links.find((link) => link.from === node.id || link.to === node.id);
-    places.get(link.from === node.id ? link.to : link.from).outer.push(places.get(node.id));
+    positions.get(link.from === node.id ? link.to : link.from).outer.push(positions.get(node.id));
   }
-  const arcs = inner.reduce((sum, place) => sum + Math.max(place.outer.length, 1), 0);
+  const arcs = inner.reduce((sum, position) => sum + Math.max(position.outer.length, 1), 0);
   const reach = nodes.length > inner.length + 1 ? 0.55 : 0.9;
-  const put = (place, arc, radius) => {
+  const put = (position, arc, radius) => {
     const angle = (arc / arcs) * 2 * Math.PI - 2;
-    place.x += Math.cos(angle) * radius * (width / 2 - 40);
-    place.y += Math.sin(angle) * radius * (height / 2 - 28);
+    position.x += Math.cos(angle) * radius * (width / 2 - 40);
+    position.y += Math.sin(angle) * radius * (height / 2 - 28);
   };
   let used = 0;
-  for (const place of inner) {
-    const span = Math.max(place.outer.length, 1);
-    put(place, used + span / 2, reach);
-    place.outer.forEach((child, i) => put(child, used + i + 0.5, 1));
+  for (const position of inner) {
+    const span = Math.max(position.outer.length, 1);
+    put(position, used + span / 2, reach);
+    position.outer.forEach((child, i) => put(child, used + i + 0.5, 1));
     used += span;
   }
-  return places;
+  return positions;
 }
 
 // Edges between the same two entities bend apart, each further than the last.
@@ -98,7 +98,7 @@ function drawLink(link, from, to, bend, style) {
 function drawGraph(canvas, graph) {
   const { width, height } = canvas.getBoundingClientRect();
   if (!graph) return morph(canvas, []);
-  const places = layOut(graph, width, height);
+  const positions = layOut(graph, width, height);
   const pairOf = (link) => [link.from, link.to].sort().join();
   const types = [...new Set(graph.links.map((link) => link.type))].sort();
   const styleOf = (type) => `hue${types.indexOf(type) % 4} dash${types.indexOf(type) % 3}`;
@@ -115,13 +115,13 @@ function drawGraph(canvas, graph) {
     const before = graph.links.slice(0, i).filter((other) => other.from === link.from && other.to === link.to);
     return drawLink(
       link,
-      places.get(link.from),
-      places.get(link.to),
+      positions.get(link.from),
+      positions.get(link.to),
       parallel.length > 1 ? 26 * (before.length + 1) : 0,
       styleOf(link.type),
     );
   });
-  const nodes = [...places.values()].map(({ node, x, y }) =>
+  const nodes = [...positions.values()].map(({ node, x, y }) =>
     svg(
       "g",
       { class: node.depth ? "node" : "node centre", "data-id": node.id, transform: `translate(${x},${y})` },
@@ -173,10 +173,10 @@ class Plot {
 
   draw(points, selected, found) {
     const { width, height } = this.canvas.getBoundingClientRect();
-    const pen = this.canvas.getContext("2d");
+    const context = this.canvas.getContext("2d");
     this.canvas.width = width * devicePixelRatio;
     this.canvas.height = height * devicePixelRatio;
-    pen.scale(devicePixelRatio, devicePixelRatio);
+    context.scale(devicePixelRatio, devicePixelRatio);
     this.points = points;
     this.reframe();
     if (!this.frame) return;
@@ -186,25 +186,25 @@ class Plot {
     this.toY = (y) => height / 2 - (y - (bottom + top) / 2) * scale;
     const colour = (name) => getComputedStyle(this.canvas).getPropertyValue(name);
     const corner = (x, y) => `${+x.toPrecision(4)}, ${+y.toPrecision(4)}`;
-    pen.strokeStyle = colour("--line");
-    pen.strokeRect(this.toX(left), this.toY(top), (right - left) * scale, (top - bottom) * scale);
-    pen.font = "11px system-ui, sans-serif";
-    pen.fillStyle = colour("--quiet");
-    pen.fillText(corner(left, bottom), this.toX(left), this.toY(bottom) + 13);
-    pen.textAlign = "right";
-    pen.fillText(corner(right, top), this.toX(right), this.toY(top) - 5);
+    context.strokeStyle = colour("--line");
+    context.strokeRect(this.toX(left), this.toY(top), (right - left) * scale, (top - bottom) * scale);
+    context.font = "11px system-ui, sans-serif";
+    context.fillStyle = colour("--quiet");
+    context.fillText(corner(left, bottom), this.toX(left), this.toY(bottom) + 13);
+    context.textAlign = "right";
+    context.fillText(corner(right, top), this.toX(right), this.toY(top) - 5);
 
     const size = points.length > 9000 ? 1.2 : points.length > 900 ? 2.5 : 5;
-    pen.fillStyle = colour("--accent");
-    pen.globalAlpha = found.size ? 0.35 : 1;
-    this.each((_, x, y) => pen.fillRect(this.toX(x) - size / 2, this.toY(y) - size / 2, size, size));
-    pen.globalAlpha = 1;
-    this.each((id, x, y) => found.has(id) && pen.fillRect(this.toX(x) - 3, this.toY(y) - 3, 6, 6));
+    context.fillStyle = colour("--accent");
+    context.globalAlpha = found.size ? 0.35 : 1;
+    this.each((_, x, y) => context.fillRect(this.toX(x) - size / 2, this.toY(y) - size / 2, size, size));
+    context.globalAlpha = 1;
+    this.each((id, x, y) => found.has(id) && context.fillRect(this.toX(x) - 3, this.toY(y) - 3, 6, 6));
     if (!selected) return;
-    pen.strokeStyle = colour("--warm");
-    pen.lineWidth = 2.5;
-    pen.arc(this.toX(selected[0]), this.toY(selected[1]), 8, 0, 2 * Math.PI);
-    pen.stroke();
+    context.strokeStyle = colour("--warm");
+    context.lineWidth = 2.5;
+    context.arc(this.toX(selected[0]), this.toY(selected[1]), 8, 0, 2 * Math.PI);
+    context.stroke();
   }
 
   // The id of the point nearest to a click, if one is within 12 pixels.

@@ -4,7 +4,7 @@ const token = new URLSearchParams(location.search).get("token");
 const plot = new Plot($("plot"));
 
 // `open` maps each unfolded parent to the offset of its page of children. `found` has the ids that a search lists.
-const view = { tree: false, offset: 0, pageSize: 50, open: new Map(), found: new Set() };
+const ui = { tree: false, offset: 0, pageSize: 50, open: new Map(), found: new Set() };
 
 // The game understood a request and declined it.
 class Refusal extends Error {}
@@ -58,8 +58,8 @@ function setOptions(select, options) {
 function systemRow(system) {
   const mean = system.history.reduce((sum, time) => sum + time, 0) / (system.history.length || 1);
   const mode = system.enabled ? system.mode : "disabled";
-  const place = system.line ? `line ${system.line}` : "";
-  const lead = system.mode === "compiled" ? ` but exits${place && ` at ${place}`}:` : place && ` ${place}:`;
+  const where = system.line ? `line ${system.line}` : "";
+  const lead = system.mode === "compiled" ? ` but exits${where && ` at ${where}`}:` : where && ` ${where}:`;
   const reason = system.reason && `${lead} ${system.reason}`;
   // Without a reason, an interpreted system has nothing that could be compiled.
   const style = mode === "interpreted" && !reason ? "quiet" : mode;
@@ -76,7 +76,7 @@ function systemRow(system) {
 }
 
 async function showOverview() {
-  const world = (view.overview = await call("overview"));
+  const world = (ui.overview = await call("overview"));
   const figures = {
     Tick: formatCount(world.epoch),
     "Tick time": formatTime(world.tickSeconds * 1e6),
@@ -104,7 +104,7 @@ async function showOverview() {
 const indent = (depth) => Array.from({ length: depth }, () => html("span", { class: "twisty" }));
 
 function entityRow(entity, depth, folds) {
-  const open = view.open.has(entity.id);
+  const open = ui.open.has(entity.id);
   const twisty = entity.children
     ? html(
         "button",
@@ -122,7 +122,7 @@ function entityRow(entity, depth, folds) {
   );
   return html(
     "div",
-    { class: entity.id === view.selected ? "row chosen" : "row" },
+    { class: entity.id === ui.selected ? "row chosen" : "row" },
     ...indent(depth),
     folds && twisty,
     name,
@@ -134,7 +134,7 @@ async function entityRows(entities, depth, folds) {
   const rows = [];
   for (const entity of entities) {
     rows.push(entityRow(entity, depth, folds));
-    const offset = folds ? view.open.get(entity.id) : undefined;
+    const offset = folds ? ui.open.get(entity.id) : undefined;
     const page = offset !== undefined && (await unlessRefused(call("entities", { parent: entity.id, offset })));
     if (!page) continue;
     const turn = (to, text) =>
@@ -154,13 +154,13 @@ async function entityRows(entities, depth, folds) {
 
 async function showEntities() {
   const search = $("search").value.trim(),
-    offset = view.offset,
-    folds = view.tree;
+    offset = ui.offset,
+    folds = ui.tree;
   const page = await call("entities", { search, offset, roots: folds && !search });
-  view.pageSize = page.size;
-  view.found = new Set(search ? page.rows.map((entity) => entity.id) : []);
+  ui.pageSize = page.size;
+  ui.found = new Set(search ? page.rows.map((entity) => entity.id) : []);
   if (offset && offset >= page.total) {
-    view.offset = Math.max(0, Math.ceil(page.total / page.size) - 1) * page.size;
+    ui.offset = Math.max(0, Math.ceil(page.total / page.size) - 1) * page.size;
     return showEntities();
   }
   const rows = await entityRows(page.rows, 0, folds);
@@ -240,9 +240,9 @@ function showParts(id, parts, note) {
 }
 
 async function showEntity() {
-  const id = view.selected;
+  const id = ui.selected;
   const entity = id && (await unlessRefused(call("entity", { id })));
-  view.parts = entity?.parts;
+  ui.parts = entity?.parts;
   $("actions").hidden = !entity;
   $("selected").textContent = entity ? `${id} ${captionOf(entity.summary)}` : id ? `${id}` : "No entity";
   $("graph-note").textContent = entity?.graph.cut
@@ -254,13 +254,13 @@ async function showEntity() {
   if (!entity)
     return showParts(id, [], id ? "This entity has been despawned." : "Choose one from the list or the plot.");
   showParts(id, entity.parts, entity.moreEdges && `and ${formatCount(entity.moreEdges)} more edges`);
-  const missing = view.overview.components.filter((name) => !entity.summary.components.includes(name));
+  const missing = ui.overview.components.filter((name) => !entity.summary.components.includes(name));
   setOptions($("add"), [["", "Add…"], ...missing.sort().map((name) => [name, name])]);
 }
 
 // Where the selected entity is. It comes from its fields, since the sample may leave it out.
 function selectedPoint({ type, x, y }) {
-  const part = view.parts?.find((part) => part.type === type);
+  const part = ui.parts?.find((part) => part.type === type);
   const numbers = (name) => part?.fields.find((field) => field.name === name)?.text.match(/[^[\],]+/g) ?? [];
   return [Number(numbers(x)[0]), Number(numbers(y)[x === y ? 1 : 0])];
 }
@@ -275,7 +275,7 @@ async function showPlot(entityShown) {
     : points.length / 3 < data[0]
       ? `${shown} of ${formatCount(data[0])}`
       : shown;
-  plot.draw(points, data && selectedPoint(axes), view.found);
+  plot.draw(points, data && selectedPoint(axes), ui.found);
 }
 
 async function showStorage() {
@@ -304,17 +304,17 @@ async function showStorage() {
 
 // One round runs at a time, so answers cannot overtake each other. The dearer reports come in every fifth, and after
 // anything that the user does.
-let round = 0,
+let refreshCount = 0,
   running = false,
   again = false,
   timer;
-async function refresh(routine) {
+async function refresh(periodic) {
   if (running) return void (again = true);
   running = true;
   clearTimeout(timer);
   try {
-    const full = routine !== true || round++ % 5 === 0;
-    if (!(routine === true && document.hidden)) {
+    const full = periodic !== true || refreshCount++ % 5 === 0;
+    if (!(periodic === true && document.hidden)) {
       await showOverview();
       await Promise.all([showPlot(showEntity()), full && showEntities(), full && showStorage()]);
     }
@@ -329,33 +329,33 @@ async function refresh(routine) {
 }
 
 function update(changes) {
-  Object.assign(view, changes);
+  Object.assign(ui, changes);
   if ("offset" in changes) $("entities").scrollTop = 0;
-  $("as-list").setAttribute("aria-pressed", !view.tree);
-  $("as-tree").setAttribute("aria-pressed", view.tree);
+  $("as-list").setAttribute("aria-pressed", !ui.tree);
+  $("as-tree").setAttribute("aria-pressed", ui.tree);
   refresh();
 }
 
 $("parts").onclick = (event) => event.target.dataset.id && update({ selected: +event.target.dataset.id });
 $("entities").onclick = $("graph").onclick = (event) => {
   const { id, fold, parent, offset } = event.target.closest("[data-id], [data-fold], [data-parent]")?.dataset ?? {};
-  if (fold && !view.open.delete(+fold)) view.open.set(+fold, 0);
-  if (parent) view.open.set(+parent, +offset);
+  if (fold && !ui.open.delete(+fold)) ui.open.set(+fold, 0);
+  if (parent) ui.open.set(+parent, +offset);
   update(id ? { selected: +id } : {});
 };
-$("plot").onclick = (event) => update({ selected: plot.pick(event.offsetX, event.offsetY) ?? view.selected });
+$("plot").onclick = (event) => update({ selected: plot.pick(event.offsetX, event.offsetY) ?? ui.selected });
 $("plotted").onchange = () => update({});
 $("search").oninput = () => update({ offset: 0 });
 $("as-list").onclick = () => update({ tree: false, offset: 0 });
 $("as-tree").onclick = () => update({ tree: true, offset: 0 });
-$("previous").onclick = () => update({ offset: Math.max(0, view.offset - view.pageSize) });
-$("next").onclick = () => update({ offset: view.offset + view.pageSize });
-$("pause").onclick = () => command("pause", { paused: !view.overview?.paused });
+$("previous").onclick = () => update({ offset: Math.max(0, ui.offset - ui.pageSize) });
+$("next").onclick = () => update({ offset: ui.offset + ui.pageSize });
+$("pause").onclick = () => command("pause", { paused: !ui.overview?.paused });
 $("step").onclick = () => command("step");
 $("load").onclick = () => command("load", { name: $("relics").value }, `Loaded ${$("relics").value}`);
-$("despawn").onclick = () => command("despawn", { id: view.selected }, `Despawned ${view.selected}`);
+$("despawn").onclick = () => command("despawn", { id: ui.selected }, `Despawned ${ui.selected}`);
 $("add").onchange = () => {
-  command("add", { id: view.selected, type: $("add").value });
+  command("add", { id: ui.selected, type: $("add").value });
   $("add").value = "";
 };
 $("save-form").onsubmit = (event) => {

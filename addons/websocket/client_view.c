@@ -1,0 +1,532 @@
+/* Views. A view keeps the packed parts of each entity that its clients have, so a batch holds only
+ * what differs, and a snapshot is a copy.
+ *
+ * A new view is filled a little at a time: it admits every entity, so that any can be referred to,
+ * and then packs them in the order of their slots. Updates keep current what it has so far. */
+#include "sync.h"
+
+#define CLIENT_VIEW "relics.addons.websocket.View"
+
+/* No tracker sees a table change in place, or a filter change its mind. So each update looks again
+ * at this many slots, in turn. */
+enum { SWEEP_SLOTS = 64 };
+
+enum {
+    REFERS = 1 << 0,        /* to other entities, by a field or an edge */
+    LISTS_SOURCES = 1 << 1, /* its sources */
+    DANGLING = 1 << 2,      /* it does either to one that lives but is not in the view */
+    HAS_ANY_FIELDS = 1 << 3
+};
+
+/* A part of a snapshot ends with the record that takes it past this many bytes. */
+enum { SNAPSHOT_PART_BYTES = 256 * 1024 };
+
+/* The arguments of view:update(), and the catalog's packer after them. view:fill() has a count in
+ * the place of AT_THOROUGH, and no log. */
+enum { AT_CATALOG = 2, AT_FILTER, AT_FULL_SCAN, AT_LOG, AT_PACKER };
+
+typedef enum fill_state { EMPTY, ADMITTING, PACKING, FULL } fill_state;
+
+typedef struct sent_entity {
+    relics_entity entity; /* zero if the clients have none from this slot */
+    unsigned char *items; /* NULL until it has been packed */
+    size_t size;
+    unsigned flags;
+} sent_entity;
+
+/* Its user value is the catalog that it serves. */
+typedef struct client_view {
+    ws_object object;
+    net_heap heap;
+    net_buffer entities; /* by slot */
+    net_buffer work;     /* the slots to pack in this update */
+    net_buffer items, sources, types, neighbours, out;
+    fill_state state;
+    net_buffer to_admit; /* the slots to admit */
+    size_t filled;       /* how far the stage has got, in the roster or the shadows */
+    size_t sweep_slot;   /* of the sweep */
+    size_t dangling;     /* how many shadows are */
+    ws_catalog *catalog;
+    /* The rest is about the update that is running. */
+    unsigned flags;   /* of the entity being packed */
+    unsigned recheck; /* entities with these flags may refer to one that came or went */
+    lua_Integer logged;
+} client_view;
+
+static sent_entity *find_sent(const client_view *self, relics_entity entity) {
+    uint32_t slot = relics_slot_of(entity);
+    sent_entity *found = slot < WS_COUNT(sent_entity, self->entities)
+                             ? WS_ARRAY(sent_entity, self->entities) + slot
+                             : NULL;
+    return entity && found && found->entity == entity ? found : NULL;
+}
+
+static void set_flags(client_view *self, sent_entity *sent, unsigned flags) {
+    self->dangling += (size_t)((flags & DANGLING) != 0) - (size_t)((sent->flags & DANGLING) != 0);
+    sent->flags = flags;
+}
+
+static void clear_sent(client_view *self, sent_entity *sent) {
+    set_flags(self, sent, 0);
+    net_resize(&self->heap, sent->items, sent->size, 0);
+    *sent = (sent_entity){0};
+}
+
+/* Clients never learn the id of an entity that they cannot see. */
+static relics_entity note_reference(client_view *self, relics_entity entity, unsigned flag) {
+    if (find_sent(self, entity)) {
+        self->flags |= flag;
+        return entity;
+    }
+    if (entity && relics_alive(self->catalog->world, entity)) {
+        self->flags |= DANGLING;
+    }
+    return 0;
+}
+
+static relics_entity refer(void *context, relics_entity entity) {
+    return note_reference(context, entity, REFERS);
+}
+
+static void log_change(lua_State *L, client_view *self, relics_entity entity, lua_Integer what) {
+    if (lua_istable(L, AT_LOG)) {
+        lua_pushinteger(L, (lua_Integer)entity);
+        lua_rawseti(L, AT_LOG, ++self->logged);
+        lua_pushinteger(L, what);
+        lua_rawseti(L, AT_LOG, ++self->logged);
+    }
+}
+
+static bool passes_filter(lua_State *L, const client_view *self, relics_entity entity) {
+    if (!lua_isfunction(L, AT_FILTER)) {
+        return true;
+    }
+    lua_pushvalue(L, AT_FILTER);
+    relics_lua_push_entity(L, self->catalog->world, entity);
+    lua_call(L, 1, 1);
+    bool visible = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    return visible;
+}
+
+/* Decides whether the clients have the entity in a slot, and whether to pack it. */
+static void admit(lua_State *L, client_view *self, uint32_t slot, bool changed) {
+    const relics_world *world = self->catalog->world;
+    size_t needed = ((size_t)slot + 1) * sizeof(sent_entity);
+    if (needed > self->entities.size) {
+        unsigned char *fresh =
+            net_reserve(&self->heap, &self->entities, needed - self->entities.size);
+        if (!fresh) {
+            ws_check_memory(L, true);
+            return;
+        }
+        memset(fresh, 0, needed - self->entities.size);
+        self->entities.size = needed;
+    }
+    relics_entity entity = relics_entity_in(world, slot);
+    if (entity && !(relics_alive(world, entity) && passes_filter(L, self, entity))) {
+        entity = 0;
+    }
+    sent_entity *sent = WS_ARRAY(sent_entity, self->entities) + slot;
+    if (sent->entity != entity) {
+        if (sent->items) {
+            ws_put_record(&self->heap, &self->out, sent->entity, WS_GONE);
+            log_change(L, self, sent->entity, -1);
+        }
+        self->recheck |=
+            sent->entity && relics_alive(world, sent->entity) ? REFERS | LISTS_SOURCES : 0;
+        clear_sent(self, sent);
+        sent->entity = entity;
+        self->recheck |= entity && self->dangling ? DANGLING : 0;
+        changed = true;
+    }
+    if (entity && (changed || sent->flags & HAS_ANY_FIELDS)) {
+        net_append(&self->heap, &self->work, &slot, sizeof slot);
+    }
+}
+
+static void pack_item(lua_State *L, client_view *self, size_t position, relics_entity entity,
+                      relics_entity target) {
+    const ws_type *entry = WS_ARRAY(ws_type, self->catalog->types) + position;
+    ws_item item = {.tag = ws_tag(position, false), .target = target};
+    self->flags |= entry->has_any_fields ? HAS_ANY_FIELDS : 0;
+    if (ws_pack(L, self->catalog, AT_PACKER, entry, entity, refer, self, &item)) {
+        ws_put_item(&self->heap, &self->items, &item);
+    }
+}
+
+static void pack_edges(lua_State *L, client_view *self, size_t position, relics_entity entity) {
+    const ws_type *entry = WS_ARRAY(ws_type, self->catalog->types) + position;
+    size_t count = ws_list_neighbours(&self->heap, self->catalog->world, entity, entry->type,
+                                      RELICS_OUT, &self->neighbours);
+    for (size_t i = 0; i < count; i++) {
+        relics_entity target = refer(self, WS_ARRAY(relics_entity, self->neighbours)[i]);
+        if (target) {
+            pack_item(L, self, position, entity, target);
+        }
+    }
+}
+
+static void pack_sources(client_view *self, size_t position, relics_entity entity) {
+    const ws_type *entry = WS_ARRAY(ws_type, self->catalog->types) + position;
+    size_t count = ws_list_neighbours(&self->heap, self->catalog->world, entity, entry->type,
+                                      RELICS_IN, &self->neighbours);
+    if (count < 2) {
+        return;
+    }
+    self->sources.size = 0;
+    for (size_t i = 0; i < count; i++) {
+        relics_entity source =
+            note_reference(self, WS_ARRAY(relics_entity, self->neighbours)[i], LISTS_SOURCES);
+        if (source) {
+            ws_put_id(&self->heap, &self->sources, source);
+        }
+    }
+    if (self->sources.size) {
+        ws_item item = {ws_tag(position, true), 0, self->sources.data, self->sources.size};
+        ws_put_item(&self->heap, &self->items, &item);
+    }
+}
+
+/* Leaves in `types` the positions of the entity's replicated types, in order. They take the place
+ * of the addresses that they are found by. */
+static size_t list_positions(client_view *self, relics_entity entity) {
+    size_t found = ws_list_types(&self->heap, self->catalog->world, entity, &self->types),
+           count = 0;
+    uintptr_t *positions = WS_ARRAY(uintptr_t, self->types);
+    for (size_t i = 0; i < found; i++) {
+        const relics_type *type;
+        memcpy(&type, self->types.data + i * sizeof type, sizeof type);
+        int position = ws_catalog_find(self->catalog, type);
+        if (position >= 0) {
+            size_t at = count++;
+            for (; at && positions[at - 1] > (uintptr_t)position; at--) {
+                positions[at] = positions[at - 1];
+            }
+            positions[at] = (uintptr_t)position;
+        }
+    }
+    return count;
+}
+
+/* Packs all of an entity into `parts`, in the order of their tags. */
+static void pack_entity(lua_State *L, client_view *self, relics_entity entity) {
+    const ws_type *types = WS_ARRAY(ws_type, self->catalog->types);
+    const size_t *ordered = WS_ARRAY(size_t, self->catalog->ordered);
+    size_t ordered_count = WS_COUNT(size_t, self->catalog->ordered), next = 0;
+    size_t count = list_positions(self, entity);
+    self->items.size = 0;
+    self->flags = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t position = WS_ARRAY(uintptr_t, self->types)[i];
+        while (next < ordered_count && ordered[next] < position) {
+            pack_sources(self, ordered[next++], entity);
+        }
+        if (types[position].relationship) {
+            pack_edges(L, self, position, entity);
+        } else {
+            pack_item(L, self, position, entity, 0);
+        }
+    }
+    while (next < ordered_count) {
+        pack_sources(self, ordered[next++], entity);
+    }
+    ws_put(&self->heap, &self->items, 0);
+    ws_check_memory(L, self->items.failed || self->sources.failed || self->types.failed ||
+                           self->neighbours.failed);
+}
+
+static bool next_item(const ws_catalog *catalog, ws_reader *in, ws_item *item) {
+    item->tag = ws_get(in);
+    if (item->tag) {
+        ws_get_item(in, WS_ARRAY(ws_type, catalog->types)[ws_position(item->tag)].relationship,
+                    item);
+    }
+    return item->tag;
+}
+
+static bool same_bytes(const ws_item *a, const ws_item *b) {
+    return a->bytes && b->bytes && a->size == b->size && !memcmp(a->bytes, b->bytes, a->size);
+}
+
+/* Writes a record of how `parts` differs from the shadow. It fails, as a patch, at the first sign
+ * that parts have come, gone or changed places. */
+static bool put_difference(lua_State *L, client_view *self, const sent_entity *sent,
+                           ws_record_kind kind) {
+    ws_reader old_items = ws_read(sent->items, sent->size);
+    ws_reader new_items = ws_read(self->items.data, self->items.size);
+    ws_item old = {0}, item = {0};
+    ws_put_record(&self->heap, &self->out, sent->entity, kind);
+    next_item(self->catalog, &old_items, &old);
+    while (next_item(self->catalog, &new_items, &item)) {
+        while (kind != WS_PATCH && old.tag &&
+               (old.tag < item.tag || (old.tag == item.tag && old.target != item.target))) {
+            next_item(self->catalog, &old_items, &old);
+        }
+        bool known = old.tag == item.tag && old.target == item.target;
+        if (kind == WS_PATCH && !known) {
+            return false;
+        }
+        if (!known || !same_bytes(&old, &item)) {
+            ws_put_item(&self->heap, &self->out, &item);
+            log_change(L, self, sent->entity, (lua_Integer)ws_position(item.tag) + 1);
+        } else if (kind != WS_PATCH) {
+            ws_put_item(&self->heap, &self->out, &(ws_item){item.tag, item.target, NULL, 0});
+        }
+        if (known) {
+            next_item(self->catalog, &old_items, &old);
+        }
+    }
+    ws_put(&self->heap, &self->out, 0);
+    return kind != WS_PATCH || !old.tag;
+}
+
+static void put_new(client_view *self, const relics_world *world, const sent_entity *sent) {
+    const char *prefab = relics_prefab_of(world, sent->entity);
+    ws_put_record(&self->heap, &self->out, sent->entity, WS_NEW);
+    ws_put_text(&self->heap, &self->out, prefab, prefab ? strlen(prefab) : 0);
+    net_append(&self->heap, &self->out, sent->items, sent->size);
+}
+
+static void publish_entity(lua_State *L, client_view *self, sent_entity *sent) {
+    pack_entity(L, self, sent->entity);
+    set_flags(self, sent, self->flags);
+    size_t size = self->items.size, start = self->out.size;
+    bool is_new = !sent->items;
+    if (!is_new && size == sent->size && !memcmp(sent->items, self->items.data, size)) {
+        return;
+    }
+    if (!is_new && !put_difference(L, self, sent, WS_PATCH)) {
+        self->out.size = start;
+        put_difference(L, self, sent, WS_RESHAPED);
+    }
+    unsigned char *items =
+        size == sent->size ? sent->items : net_resize(&self->heap, sent->items, sent->size, size);
+    if (!items) {
+        ws_check_memory(L, true);
+        return;
+    }
+    sent->items = memcpy(items, self->items.data, size);
+    sent->size = size;
+    if (is_new && self->state == FULL) {
+        put_new(self, self->catalog->world, sent);
+        log_change(L, self, sent->entity, 0);
+    }
+}
+
+static void collect_work(lua_State *L, client_view *self) {
+    const net_buffer *slots = &self->catalog->changed;
+    for (size_t i = 0; i < WS_COUNT(uint32_t, *slots); i++) {
+        admit(L, self, WS_ARRAY(uint32_t, *slots)[i], true);
+    }
+    size_t count = WS_COUNT(sent_entity, self->entities);
+    size_t remaining = lua_toboolean(L, AT_FULL_SCAN) || count < SWEEP_SLOTS ? count : SWEEP_SLOTS;
+    bool filters = lua_isfunction(L, AT_FILTER);
+    while (remaining--) {
+        self->sweep_slot = self->sweep_slot + 1 < count ? self->sweep_slot + 1 : 0;
+        if (filters ||
+            WS_ARRAY(sent_entity, self->entities)[self->sweep_slot].flags & HAS_ANY_FIELDS) {
+            admit(L, self, (uint32_t)self->sweep_slot, false);
+        }
+    }
+    for (uint32_t slot = 0; self->recheck && slot < count; slot++) {
+        if (WS_ARRAY(sent_entity, self->entities)[slot].flags & self->recheck) {
+            net_append(&self->heap, &self->work, &slot, sizeof slot);
+        }
+    }
+}
+
+/* Runs a method whose second argument is the catalog. */
+static int run_method(lua_State *L, lua_CFunction work) {
+    client_view *self = ws_check_object(L, 1, CLIENT_VIEW);
+    ws_catalog *catalog = ws_check_object(L, AT_CATALOG, WS_CATALOG);
+    net_expect(L, !self->catalog || self->catalog == catalog, "the view's own catalog");
+    lua_pushvalue(L, AT_CATALOG);
+    lua_setiuservalue(L, 1, 1);
+    self->catalog = catalog;
+    net_clear(&self->out);
+    return ws_run(L, work, &self->object, &catalog->object);
+}
+
+static int push_records(lua_State *L, const client_view *self) {
+    ws_check_memory(L, self->out.failed);
+    lua_pushlstring(L, (const char *)self->out.data, self->out.size);
+    return 1;
+}
+
+static client_view *begin_packing(lua_State *L) {
+    client_view *self = lua_touserdata(L, 1);
+    lua_settop(L, AT_LOG);
+    lua_getiuservalue(L, AT_CATALOG, 1);
+    net_clear(&self->work);
+    self->recheck = 0;
+    self->logged = 0;
+    return self;
+}
+
+static void publish_slot(lua_State *L, client_view *self, size_t slot) {
+    sent_entity *sent = WS_ARRAY(sent_entity, self->entities) + slot;
+    if (sent->entity) {
+        publish_entity(L, self, sent);
+    }
+}
+
+static int update(lua_State *L) {
+    client_view *self = begin_packing(L);
+    if (self->state != EMPTY) {
+        collect_work(L, self);
+    }
+    ws_check_memory(L, self->work.failed);
+    size_t packed = self->state == FULL ? SIZE_MAX : self->state == PACKING ? self->filled : 0;
+    for (size_t i = 0; i < WS_COUNT(uint32_t, self->work); i++) {
+        uint32_t slot = WS_ARRAY(uint32_t, self->work)[i];
+        if (slot < packed) {
+            publish_slot(L, self, slot);
+        }
+    }
+    return push_records(L, self);
+}
+
+static int fill(lua_State *L) {
+    size_t left = net_check_size(L, AT_FULL_SCAN, UINT32_MAX);
+    client_view *self = begin_packing(L);
+    if (self->state == EMPTY) {
+        ws_list_slots(&self->heap, self->catalog->world, &self->to_admit);
+        ws_check_memory(L, self->to_admit.failed);
+        self->state = ADMITTING;
+    }
+    while (left && self->state == ADMITTING) {
+        if (self->filled < WS_COUNT(uint32_t, self->to_admit)) {
+            admit(L, self, WS_ARRAY(uint32_t, self->to_admit)[self->filled++], false);
+            left--;
+        } else {
+            net_free(&self->heap, &self->to_admit);
+            self->state = PACKING;
+            self->filled = 0;
+        }
+    }
+    while (left && self->state == PACKING) {
+        if (self->filled < WS_COUNT(sent_entity, self->entities)) {
+            publish_slot(L, self, self->filled++);
+            left--;
+        } else {
+            self->state = FULL;
+        }
+    }
+    lua_pushboolean(L, self->state == FULL);
+    return 1;
+}
+
+/* A client cannot resolve a reference to an entity of a later part. So a snapshot of several parts
+ * has three rounds: every entity, again those that refer to others, and again those that put the
+ * edges to them in order. A place is a round above a 32-bit slot. */
+static int snapshot(lua_State *L) {
+    static const unsigned passes[] = {0, REFERS, LISTS_SOURCES};
+    client_view *self = lua_touserdata(L, 1);
+    size_t count = WS_COUNT(sent_entity, self->entities);
+    uint64_t start = (uint64_t)net_check_integer(L, 3), slot = (uint32_t)start;
+    bool whole = lua_isnoneornil(L, 4);
+    size_t left = whole ? SIZE_MAX : net_check_size(L, 4, UINT32_MAX);
+    for (uint64_t pass = start >> 32; pass < sizeof passes / sizeof *passes; pass++, slot = 0) {
+        for (; slot < count; slot++) {
+            const sent_entity *sent = WS_ARRAY(sent_entity, self->entities) + slot;
+            if (!sent->items || (pass && !(sent->flags & passes[pass]))) {
+                continue;
+            }
+            if (!left-- || (!whole && self->out.size >= SNAPSHOT_PART_BYTES)) {
+                push_records(L, self);
+                lua_pushinteger(L, (lua_Integer)(pass << 32 | slot));
+                return 2;
+            }
+            put_new(self, self->catalog->world, sent);
+        }
+        if (!start) {
+            break;
+        }
+    }
+    return push_records(L, self);
+}
+
+static int restate(lua_State *L) {
+    client_view *self = lua_touserdata(L, 1);
+    const sent_entity *sent = find_sent(self, (relics_entity)net_check_integer(L, 3));
+    int position = ws_catalog_find(self->catalog, relics_lua_check_type(L, 4));
+    if (sent && sent->items && position >= 0) {
+        ws_reader in = ws_read(sent->items, sent->size);
+        ws_item item = {0}, absent = {.tag = ws_tag((size_t)position, false)};
+        while (next_item(self->catalog, &in, &item) && item.tag != absent.tag) {
+        }
+        ws_put_record(&self->heap, &self->out, sent->entity, WS_PATCH);
+        ws_put_item(&self->heap, &self->out, item.tag ? &item : &absent);
+        ws_put(&self->heap, &self->out, 0);
+    }
+    return push_records(L, self);
+}
+
+static int view_update(lua_State *L) {
+    return run_method(L, update);
+}
+
+static int view_fill(lua_State *L) {
+    return run_method(L, fill);
+}
+
+static int view_snapshot(lua_State *L) {
+    return run_method(L, snapshot);
+}
+
+static int view_restate(lua_State *L) {
+    return run_method(L, restate);
+}
+
+static int view_refer(lua_State *L) {
+    client_view *self = net_check_object(L, 1, CLIENT_VIEW);
+    relics_entity entity = (relics_entity)net_check_integer(L, 2);
+    lua_pushboolean(L,
+                    self->object.busy ? refer(self, entity) != 0 : find_sent(self, entity) != NULL);
+    return 1;
+}
+
+static int view_has(lua_State *L) {
+    const client_view *self = net_check_object(L, 1, CLIENT_VIEW);
+    lua_pushboolean(L, find_sent(self, (relics_entity)net_check_integer(L, 2)) != NULL);
+    return 1;
+}
+
+static int view_ids(lua_State *L) {
+    const client_view *self = net_check_object(L, 1, CLIENT_VIEW);
+    lua_Integer count = 0;
+    lua_newtable(L);
+    for (size_t slot = 0; slot < WS_COUNT(sent_entity, self->entities); slot++) {
+        relics_entity entity = WS_ARRAY(sent_entity, self->entities)[slot].entity;
+        if (entity) {
+            lua_pushinteger(L, (lua_Integer)entity);
+            lua_rawseti(L, -2, ++count);
+        }
+    }
+    return 1;
+}
+
+static void free_view(void *object) {
+    client_view *self = object;
+    for (size_t slot = 0; slot < WS_COUNT(sent_entity, self->entities); slot++) {
+        clear_sent(self, WS_ARRAY(sent_entity, self->entities) + slot);
+    }
+    net_buffer *buffers[] = {&self->entities, &self->work,       &self->items, &self->sources,
+                             &self->types,    &self->neighbours, &self->out,   &self->to_admit};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
+        net_free(&self->heap, buffers[i]);
+    }
+}
+
+int ws_new_client_view(lua_State *L) {
+    static const luaL_Reg methods[] = {
+        {"fill", view_fill},         {"refer", view_refer},
+        {"has", view_has},           {"ids", view_ids},
+        {"restate", view_restate},   {"update", view_update},
+        {"snapshot", view_snapshot}, {NULL, NULL},
+    };
+    client_view *self = ws_new_object(L, sizeof *self, CLIENT_VIEW, methods, free_view);
+    self->heap = net_heap_of(L);
+    return 1;
+}
