@@ -1,4 +1,5 @@
---- What the page can do to a world. Values arrive as text, which is read as JSON and never as code.
+--- The inspector's routes that change something, each served at /api/NAME. A command takes the inspector's state and
+--- the request's decoded body, and raises to refuse it. Values arrive as text, which is read as JSON and never as code.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local reports = require "relics.addons.inspector.reports" --[[@as relics.inspector.Reports]]
@@ -6,6 +7,7 @@ local reports = require "relics.addons.inspector.reports" --[[@as relics.inspect
 ---@type table<string, fun(state: relics.inspector.State, request: table)>
 local commands = {}
 
+--- Reads the text of an input as a value for a field of this kind.
 ---@param kind string?
 ---@param text string
 ---@return any
@@ -17,6 +19,7 @@ local function parse(kind, text)
   return value
 end
 
+--- Sets one field of a component, or of the edge to `request.target`.
 function commands.edit(state, request)
   local entity, T = reports.entityOf(state.world, request.id), reports.typeOf(request.type)
   local target = request.target and reports.entityOf(state.world, request.target)
@@ -35,11 +38,13 @@ function commands.edit(state, request)
   entity:patch(fields.fromJson(T, layout, given, find, target))
 end
 
+--- Adds a component with its defaults, unless the entity has it.
 function commands.add(state, request)
   local entity, C = reports.entityOf(state.world, request.id), reports.typeOf(request.type)
   if not entity:has(C) then entity:set(C) end
 end
 
+--- Removes a component, or the edge to `request.target`.
 function commands.remove(state, request)
   local entity, T = reports.entityOf(state.world, request.id), reports.typeOf(request.type)
   if request.target then
@@ -49,20 +54,25 @@ function commands.remove(state, request)
   end
 end
 
+--- Despawns an entity.
 function commands.despawn(state, request) reports.entityOf(state.world, request.id):despawn() end
 
+--- Pauses or resumes the game.
 function commands.pause(state, request)
   state.paused, state.steps = request.paused == true, 0
 end
 
+--- Pauses the game, and lets it run one more tick.
 function commands.step(state)
   state.paused, state.steps = true, state.steps + 1
 end
 
+--- Saves the world as a relic in the inspector's folder.
 function commands.save(state, request)
   state.world:saveRelic(request.name, state.folder, { overwrite = request.overwrite == true })
 end
 
+--- Loads a relic from the inspector's folder.
 function commands.load(state, request) state.world:loadRelic(request.name, state.folder) end
 
 return commands

@@ -1,4 +1,6 @@
---- A page that shows and edits a running world. docs/inspector.md is the manual.
+--- Serves a web page that shows and edits a running world. docs/inspector.md is the manual. This file checks and routes
+--- requests, and pauses the game; reports.lua and commands.lua have the routes. No request is served unless it has the
+--- secret token, names this machine as its host, and comes from no other origin.
 local commands = require "relics.addons.inspector.commands" --[[@as table<string, function>]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
@@ -16,19 +18,21 @@ local OPTIONS = { host = options.text "127.0.0.1", port = options.port(7878), re
 local POLICY = "default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; connect-src 'self'; img-src data:; "
   .. "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
---- Each system's microseconds in recent ticks, as rings.
+--- The microseconds that each system took in recent ticks.
 ---@class relics.inspector.History
+--- A ring buffer for each system's name, with the `first` and `last` ticks that it has seen.
 ---@field rings table<string, table>
----@field ticks integer
+---@field ticks integer The number of the tick being recorded.
 local History = {}
 History.__index = History
 
+--- Stores a system's time in this tick, rounded down to a tenth of a microsecond.
 function History:add(name, seconds)
   local ring = self.rings[name] or { first = self.ticks }
   self.rings[name], ring.last, ring[self.ticks % RECENT_TICKS] = ring, self.ticks, seconds * 1e7 // 1 / 10
 end
 
---- Starts a tick, and forgets the systems that the last one lacked.
+--- Starts a tick, and forgets the systems that had no entry in the last one.
 function History:advance()
   for name, ring in pairs(self.rings) do
     if ring.last < self.ticks then self.rings[name] = nil end
@@ -36,6 +40,7 @@ function History:advance()
   self.ticks = self.ticks + 1
 end
 
+--- Returns a system's recent times.
 ---@param name string
 ---@return number[] # The oldest first.
 function History:of(name)
@@ -46,21 +51,22 @@ function History:of(name)
   return list
 end
 
+--- The object behind an inspector's handle.
 ---@class relics.inspector.State
----@field world relics.World
----@field host string
----@field folder string Of its relics.
----@field token string
----@field server relics.net.HttpServer
----@field history relics.inspector.History
----@field paused boolean
+---@field world relics.World The world that is inspected.
+---@field host string The `host` option, as it was given.
+---@field folder string The folder in which the page saves and loads relics.
+---@field token string The secret that every request must have.
+---@field server relics.net.HttpServer Serves the page and its requests.
+---@field history relics.inspector.History The systems' recent times.
+---@field paused boolean The page has paused the game.
 ---@field steps integer Ticks that may still run while it is paused.
----@field hostCooperates? boolean The host asks `holding()` before it ticks.
----@field pausedGroups table<string, true> The groups that it has paused, for a host that does not.
+---@field hostCooperates? boolean The host program has called `holding()`, and so skips ticks itself.
+---@field pausedGroups table<string, true> The groups of systems that the inspector has paused, for any other host.
 local State = {}
 State.__index = State
 
---- The time that this takes says nothing about where a guess goes wrong.
+--- Compares in constant time, so that the timing does not reveal where a guess goes wrong.
 ---@param guess string?
 ---@return boolean
 function State:isToken(guess)
@@ -72,7 +78,8 @@ function State:isToken(guess)
   return difference == 0
 end
 
---- A name that an attacker controls could be pointed at this machine, so only ours and its addresses will do.
+--- Whether a Host header names this machine. This prevents DNS rebinding, in which an attacker's name is pointed here,
+--- so only localhost, the `host` option and numeric addresses of the server are accepted.
 ---@param header string
 ---@return boolean
 function State:isOwnHost(header)
@@ -81,6 +88,7 @@ function State:isOwnHost(header)
   return address == "0.0.0.0" and name ~= nil and name:find "^%d+%.%d+%.%d+%.%d+$" ~= nil
 end
 
+--- Answers with the page, its style and scripts inlined under a fresh nonce.
 ---@return integer, string, table<string, string>
 local function page()
   local nonce = endpoint.sockets().token()
@@ -92,6 +100,8 @@ local function page()
   return 200, html, headers
 end
 
+--- Runs a route on a request's JSON body. A string result is sent as bytes, any other as JSON, and an error as status
+--- 400.
 ---@param route function
 ---@param body string
 ---@return integer, string, table<string, string>
@@ -107,6 +117,7 @@ function State:call(route, body)
   return ok and 200 or 400, json.encode(result or {}, { lossy = true }), { ["Content-Type"] = "application/json" }
 end
 
+--- Checks a request's host, origin and token, and then routes it.
 ---@param request relics.net.Request
 ---@return integer, string, table<string, string>?
 function State:answer(request)
@@ -125,7 +136,8 @@ function State:answer(request)
   return page()
 end
 
---- A host that ticks regardless is paused by pausing its groups of systems, but not those that the game has paused.
+--- Pauses or resumes groups of systems to match `paused` and `steps`, for a host that ticks regardless. Groups that the
+--- game paused itself are left alone.
 function State:applyPause()
   local world = self.world
   if self.paused and self.steps == 0 and not self.hostCooperates then
@@ -144,6 +156,7 @@ function State:applyPause()
   end
 end
 
+--- Closes the server, and resumes the groups that the inspector paused.
 function State:close()
   self.server:close()
   self.paused = false
@@ -157,6 +170,7 @@ local states = handles.class(Server, "inspector server", function(self) return "
 --- Answers the page. It is called after each tick, so only a loop that stops ticking needs it.
 function Server:poll() states[self].server:poll() end
 
+--- The port that the inspector listens on.
 ---@return integer
 function Server:port() return states[self].server.listener.port end
 

@@ -1,5 +1,6 @@
---- What the page can ask about a world. Each report takes the inspector and the request's decoded body, and returns
---- something for JSON. Every list is cut to a size that a frame can afford.
+--- The inspector's read-only routes, each served at /api/NAME. A report takes the inspector's state and the request's
+--- decoded body, and returns a value for JSON. Lists that grow with the world are cut to a size that a frame can
+--- afford.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local relics = require "relics"
@@ -38,7 +39,7 @@ local function typesOf(role)
   return found
 end
 
---- An entity in a line: its title is a string field called `name`, or else its first string.
+--- Describes an entity for one line of a list. Its title is a string field called `name`, or else its first string.
 ---@param entity relics.Entity
 ---@return table
 local function summary(entity)
@@ -74,6 +75,7 @@ local function describeField(world, field, value)
   return { name = field.name, kind = field.kind, length = length, text = text:sub(1, MAX_TEXT), locked = not exact }
 end
 
+--- Describes the fields of a component, or of the edge to `target`.
 ---@param entity relics.Entity
 ---@param T any
 ---@param target? relics.Entity
@@ -87,7 +89,8 @@ local function describeComponentOrEdge(entity, T, target)
   return { type = T:name(), target = target and target:id(), fields = described }
 end
 
---- The pairs of numbers that look like a position, and that some entity has: fields x and y, or the start of an array.
+--- Lists what can be plotted: in each component that some entity has, the fields x and y, x and z, or the start of an
+--- array of two or three floats.
 ---@param world relics.World
 ---@return table[]
 local function plots(world)
@@ -110,10 +113,12 @@ local function plots(world)
   return found
 end
 
+--- The reports, by name.
 ---@type table<string, fun(state: relics.inspector.State, request: table): any>
 reports.routes = {}
 local routes = reports.routes
 
+--- The world's totals, its systems with their recent times, the component types, and what can be plotted.
 function routes.overview(state)
   local world, systems, components = state.world, json.array {}, json.array {}
   for i, system in ipairs(world:systems()) do
@@ -149,6 +154,7 @@ function routes.overview(state)
   }
 end
 
+--- A page of the children of `request.parent`, or else of the entities that match `request.search`.
 function routes.entities(state, request)
   local offset = request.offset or 0
   local page, total
@@ -165,7 +171,8 @@ function routes.entities(state, request)
   return { rows = rows, total = total, size = PAGE }
 end
 
---- The entities around one, breadth first, and the edges among them.
+--- The entities within two edges of `start`, found breadth first, and the edges that were followed. `cut` says that
+--- some were left out.
 ---@param world relics.World
 ---@param start relics.Entity
 ---@return table
@@ -196,6 +203,7 @@ local function graph(world, start)
   return { nodes = nodes, links = links, cut = cut }
 end
 
+--- One entity's components and edges, which the page calls its `parts`, and the graph around it.
 function routes.entity(state, request)
   local entity, parts, moreEdges = reports.entityOf(state.world, request.id), json.array {}, 0
   for _, C in ipairs(entity:components()) do
@@ -211,13 +219,15 @@ function routes.entity(state, request)
   return { summary = summary(entity), parts = parts, moreEdges = moreEdges, graph = graph(state.world, entity) }
 end
 
---- It answers with doubles, not JSON: the number of holders, then an id, x and y for each of a sample.
+--- The points of a plot, as doubles instead of JSON: the number of entities with the component, then an id, x and y for
+--- each of a sample.
 function routes.points(state, request)
   local C, second = reports.typeOf(request.type), request.x == request.y and 1 or 0
   local points, total = scan.points(state.world, C, request.x, 0, request.y, second, MAX_POINTS)
   return ("d"):pack(total) .. points
 end
 
+--- The archetype tables that use the most memory, largest first.
 function routes.archetypes(state)
   local all, rows = state.world:archetypes(), json.array {}
   for _, archetype in ipairs(all) do
@@ -235,6 +245,7 @@ function routes.archetypes(state)
   return { rows = rows, total = #all }
 end
 
+--- The relics in the inspector's folder, or none if it cannot be read.
 function routes.relics(state)
   local found, list = pcall(relics.listRelics, state.folder)
   return json.array(found and list or {})

@@ -1,5 +1,6 @@
-/* The module relics.addons.inspector.scan: the inspector's passes over a whole world, which would
- * be too slow in Lua and would make a handle for every entity. scan.lua describes them. */
+/* The Lua module relics.addons.inspector.scan: the inspector's searches and samples of a whole
+ * world. In Lua they would be too slow, and would make a handle for every entity. scan.lua
+ * describes each function. */
 #include "../net/checks.h"
 #include "../support/number.h"
 
@@ -13,6 +14,7 @@ static int lower(char c) {
     return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }
 
+/* Whether `text` contains `word`, ignoring the case of ASCII letters. */
 static bool contains(const char *text, size_t length, const char *word) {
     size_t size = strlen(word);
     for (size_t start = 0; start + size <= length; start++) {
@@ -40,6 +42,8 @@ static bool has_text(relics_world *world, relics_entity entity, const relics_typ
     return false;
 }
 
+/* Whether `word` is in the name of an entity's prefab or of one of its types, or in a string field
+ * of one of its components. */
 static bool mentions(relics_world *world, relics_entity entity, const char *word) {
     const char *prefab = relics_prefab_of(world, entity);
     if (prefab && contains(prefab, strlen(prefab), word)) {
@@ -103,6 +107,7 @@ static int scan_neighbours(lua_State *L) {
     return 2;
 }
 
+/* The number that one axis of the plot shows: a field, or an element of an array field. */
 typedef struct axis {
     int field;
     uint32_t element;
@@ -138,6 +143,7 @@ static int scan_points(lua_State *L) {
     }
     relics_query_count(query, &total);
     size_t stride = limit && total > limit ? (total + limit - 1) / limit : 1, row = 0;
+    /* Every `stride`-th row is sampled. `row` carries over from one span to the next. */
     relics_iter it;
     relics_iter_begin(query, &it);
     for (; relics_iter_next(&it); row -= it.count) {

@@ -1,4 +1,5 @@
 ---@meta relics.addons.inspector.scan
+-- Annotations for the C module in scan.c. This file is never loaded.
 -- luacheck: no unused
 
 ---@class relics.inspector.Scan
@@ -25,7 +26,8 @@ function scan.find(world, word, roots, offset, limit) end
 ---@return integer total
 function scan.neighbours(world, entity, R, incoming, offset, limit) end
 
---- An even sample of a component's holders. Each axis is a field and an element of it, counted from zero.
+--- An evenly spaced sample of the entities with a component. Each axis is a field and an element of it, counted from
+--- zero.
 ---@param world relics.World
 ---@param C relics.Type
 ---@param x string

@@ -1,11 +1,14 @@
---- What servers and clients have in common: their place in the game loop, their port, and how they report trouble.
+--- What the network addons' servers and clients share: polling after each tick, opening ports and handing them over on
+--- a reload, and reporting errors.
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 
 ---@class relics.net.Endpoint
 local endpoint = {}
 
+--- A reporter writes at most this many distinct messages to the standard error.
 local REMEMBERED_PROBLEMS = 100
 
+--- Returns the C module for sockets. Raises if this build has none.
 ---@return relics.net.Sockets
 function endpoint.sockets()
   local found, sockets = pcall(require, "relics.addons.net.sockets")
@@ -14,6 +17,7 @@ function endpoint.sockets()
   return sockets
 end
 
+--- Whether a world is still open. A check that fails for lack of memory counts as open.
 ---@param world relics.World
 ---@return boolean
 function endpoint.isOpen(world)
@@ -31,7 +35,8 @@ function endpoint.everyTick(world, step)
     world:afterTick(run) -- First, because `step` may raise.
     task.done = step() or false
   end
-  -- Only the world's queue holds `run`, and so `task`. If there is no memory to stay in it, the collector finds out.
+  -- Only the world's list of post-tick callbacks refers to `run`, and so to `task`. If there was no memory to register
+  -- `run` again, `task` becomes garbage, and this finalizer registers it.
   function watchdog.__gc(collected)
     if collected.done then return end
     setmetatable(collected, watchdog)
@@ -51,7 +56,8 @@ function endpoint.pollEachTick(object)
   end)
 end
 
---- Makes a function that passes each problem to `onError`, or else writes each distinct one to the standard error.
+--- Makes a function that passes each problem to `onError`. Without `onError`, or if that raises, each distinct message
+--- is written once to the standard error, after `name`.
 ---@param name string
 ---@param onError? fun(message: string)
 ---@return fun(problem: any)
@@ -70,7 +76,7 @@ function endpoint.reporter(name, onError)
   end
 end
 
---- Whether an error says that memory ran out. Lua words that in two ways of its own.
+--- Whether an error says that memory ran out, in the library's wording or in either of Lua's.
 ---@param problem any
 ---@return boolean
 function endpoint.isOutOfMemory(problem)
@@ -79,7 +85,7 @@ function endpoint.isOutOfMemory(problem)
       ~= nil
 end
 
---- An error's text without its place in a script, which is no business of a peer's.
+--- The first line of an error without its code and its position in a script, which a peer should not see.
 ---@param problem any
 ---@return string
 function endpoint.cause(problem)
@@ -87,7 +93,7 @@ function endpoint.cause(problem)
   return first:match "relics%[[%l_]+%]: (.*)" or first:match "^.-:%d+: (.*)" or first
 end
 
---- The IPv4 address of a host. It blocks while a name other than localhost is looked up.
+--- Returns the IPv4 address of a host, or raises. It blocks while a name other than localhost is looked up.
 ---@param host string
 ---@return string
 function endpoint.resolve(host)
@@ -97,6 +103,7 @@ function endpoint.resolve(host)
   return address --[[@as string]]
 end
 
+--- Opens a hub, or raises "cannot `action`" with the reason.
 ---@param hubOptions relics.net.HubOptions
 ---@param action string
 ---@return relics.net.Hub
@@ -112,24 +119,25 @@ function endpoint.open(hubOptions, action)
   return hub --[[@as relics.net.Hub]]
 end
 
---- A port. A script that is reloaded asks for its port again while its old server still has it, so the new listener
---- waits until the reload has closed one of the two.
+--- A server's listening port. A reloaded script asks for its port again while its old server still has it, so the new
+--- listener puts off opening until the reload has closed one of the two servers.
 ---@class relics.net.Listener
----@field port integer
----@field options relics.net.HubOptions
----@field world relics.World
----@field closeServer fun() Closes its server.
+---@field port integer The port that was asked for, or once it is open the actual one.
+---@field options relics.net.HubOptions What the hub is opened with.
+---@field world relics.World The world that its server serves.
+---@field closeServer fun() Closes the server that owns the listener.
 ---@field script? string The path of the script that made it.
----@field hub? relics.net.Hub
----@field predecessor? relics.net.Listener
----@field onOpen? fun(hub: relics.net.Hub)
+---@field hub? relics.net.Hub The hub, while the port is open.
+---@field predecessor? relics.net.Listener The listener of the same script that had the port before a reload.
+---@field onOpen? fun(hub: relics.net.Hub) Called when the port opens.
 local Listener = {}
 Listener.__index = Listener
 
+--- The listeners whose ports are open.
 ---@type table<relics.net.Listener, true>
 local listening = setmetatable({}, { __mode = "k" })
 
---- The hub, unless the port is still another's.
+--- Returns the hub, opening the port if need be. Returns nil while the predecessor still has the port.
 ---@return relics.net.Hub?
 function Listener:open()
   if not self.hub and not (self.predecessor and self.predecessor.hub) then
@@ -140,6 +148,7 @@ function Listener:open()
   return self.hub
 end
 
+--- Frees the port and drops its connections.
 function Listener:close()
   if self.hub then self.hub:close() end
   self.hub, listening[self] = nil, nil
@@ -152,8 +161,8 @@ function Listener:authority()
   return ("%s:%d"):format(address == "0.0.0.0" and "127.0.0.1" or address, self.port)
 end
 
---- Listens, and has `close` called if the script that is loading is unloaded. A world tells only its scripts when it
---- closes, so other servers that have outlived theirs give up their ports here.
+--- Makes a listener, and arranges for `close` to be called when the script that is loading is unloaded. A closing world
+--- notifies only its scripts, so this also closes any other server whose world has been closed, to free its port.
 ---@param world relics.World
 ---@param hubOptions relics.net.HubOptions
 ---@param close fun()

@@ -1,4 +1,4 @@
---- The fields of components, edges and events as plain tables and as JSON.
+--- Converts the fields of components, edges and events to plain Lua tables, and to and from values that JSON can hold.
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local json = require "relics.json"
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
@@ -8,8 +8,10 @@ local fields = {}
 
 local MAX_DEPTH, MAX_VALUES = 64, 100000
 
+--- The fields of a type, as `T:fields()` lists them.
 ---@alias relics.net.Layout { name: string, kind: string, default: any }[]
 
+--- Whether `value` is the handle of a living entity of `world`. It raises only if memory runs out.
 ---@param value any
 ---@param world relics.World
 ---@return boolean
@@ -20,7 +22,7 @@ function fields.isLiveEntity(value, world)
   return isEntity and alive
 end
 
---- Copies a view or value. Fixed arrays become lists; tables in `any` fields stay the ones they are.
+--- Copies a view or value into a Lua table. Fixed arrays become lists; tables in `any` fields are shared, not copied.
 ---@param source any
 ---@param layout relics.net.Layout
 ---@return table<string, any>
@@ -36,7 +38,7 @@ function fields.copy(source, layout)
   return copy
 end
 
---- Fills the gaps in decoded JSON from the component that an entity has, if it has it.
+--- Adds the fields that `given`, which is decoded JSON, leaves out, from the entity's component if it has one.
 ---@param given table<string, any>
 ---@param entity relics.Entity
 ---@param C relics.Component
@@ -50,7 +52,7 @@ function fields.complete(given, entity, C, layout)
   end
 end
 
---- The nearest thing to `value` that JSON can hold. Whatever it cannot, a cycle too, becomes null.
+--- Converts `value` to what JSON can hold. Anything else becomes null, as do a cycle and a table past the limits.
 ---@param value any
 ---@param name fun(userdata: any): any What stands for an entity or another userdata.
 ---@return any
@@ -87,7 +89,8 @@ function fields.toJson(value, name)
   return convert(value, 1), exact
 end
 
---- Makes a checked value of a type from decoded JSON, in which only the given fields count. It raises if it cannot.
+--- Makes a value of a type from decoded JSON, or raises if the fields do not fit. Only the fields in `given` count as
+--- given, so the result suits `patch`. `find` resolves what JSON has for an entity field.
 ---@param T any A component, or a relationship if there is a `target`.
 ---@param layout relics.net.Layout
 ---@param given table<string, any>

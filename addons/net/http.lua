@@ -1,9 +1,10 @@
---- A small HTTP server that answers from the game loop, one request to a connection.
+--- A small HTTP server for the metrics and the inspector. It answers from the game loop, one request to a connection.
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 
 ---@class relics.net.Http
 local http = {}
 
+--- BUDGET is the seconds that a poll gives to each of reading, answering and writing.
 local MAX_CONNECTIONS, MAX_BODY, BUDGET = 64, 1024 * 1024, 0.002
 
 local REASONS = {
@@ -15,26 +16,29 @@ local REASONS = {
   [500] = "Internal Server Error",
 }
 
+--- A parsed HTTP request. A header that is absent is an empty string.
 ---@class relics.net.Request
----@field method "GET"|"HEAD"|"POST"|"OTHER"
----@field path string
----@field host string A header that is absent is empty.
----@field origin string
----@field authorization string
----@field arguments table<string, string[]> Of the query.
----@field body string
+---@field method "GET"|"HEAD"|"POST"|"OTHER" Any other method is "OTHER".
+---@field path string The URL's path, without the query.
+---@field host string The Host header.
+---@field origin string The Origin header.
+---@field authorization string The Authorization header.
+---@field arguments table<string, string[]> The values of each name in the query.
+---@field body string The body of a POST; otherwise empty.
 
+--- Answers a request with a status, a body and any further headers.
 ---@alias relics.net.Handler fun(request: relics.net.Request): integer, string, table<string, string>?
 
 ---@class relics.net.HttpServer
----@field world relics.World
----@field listener relics.net.Listener
----@field handler relics.net.Handler Gives the status, the body and further headers.
----@field closed? boolean
----@field polling? boolean
+---@field world relics.World The world whose ticks poll the server.
+---@field listener relics.net.Listener The server's port.
+---@field handler relics.net.Handler Answers each request.
+---@field closed? boolean The server has been closed.
+---@field polling? boolean A poll is running, so a nested one does nothing.
 local Server = {}
 Server.__index = Server
 
+--- Splits a request event as `begin_request` in peers.c lays it out.
 ---@param bytes string
 ---@param headSize integer
 ---@return relics.net.Request
@@ -57,6 +61,7 @@ local function parse(bytes, headSize)
   }
 end
 
+--- Returns the whole HTTP response. A handler that raises gives status 500.
 ---@param request relics.net.Request
 ---@return string
 function Server:answer(request)
@@ -79,6 +84,7 @@ function Server:answer(request)
   return table.concat(lines, "\r\n") .. "\r\n\r\n" .. (request.method == "HEAD" and "" or body)
 end
 
+--- Does the work of one poll. Requests that there is no time for wait for the next.
 ---@param hub relics.net.Hub
 function Server:step(hub)
   hub:service(BUDGET)
@@ -93,6 +99,7 @@ function Server:step(hub)
   if answered then hub:service(BUDGET) end
 end
 
+--- Answers the requests that are waiting, or closes the server if its world has been closed.
 function Server:poll()
   if not endpoint.isOpen(self.world) then self:close() end
   local hub = not self.closed and not self.polling and self.listener:open()
@@ -103,6 +110,7 @@ function Server:poll()
   if not ok then error(problem, 0) end
 end
 
+--- Frees the port and drops the connections.
 function Server:close()
   self.closed = true
   self.listener:close()

@@ -1,4 +1,6 @@
-/* The module relics.addons.net.sockets: hubs as Lua sees them. sockets.lua describes each call. */
+/* The Lua module relics.addons.net.sockets, which opens hubs and gives them their methods.
+ * sockets.lua describes each call, and peers.c has the callbacks of libwebsockets. Input and output
+ * are non-blocking and run on the caller's thread; only looking up a name can block. */
 #define _POSIX_C_SOURCE 200809L
 #include "hub.h"
 #include "checks.h"
@@ -14,9 +16,9 @@
 #define HUB "relics.addons.net.Hub"
 
 enum {
-    SPARE_SOCKETS = 64, /* for connections that have not finished their HTTP headers */
+    SPARE_SOCKETS = 64, /* For connections that have not finished their HTTP headers. */
     HANDSHAKE_SECONDS = 10,
-    INBOX_PAUSE = 8 * 1024 * 1024, /* reading stops until Lua has taken this much */
+    INBOX_PAUSE = 8 * 1024 * 1024, /* Servicing stops while the inbox is this large. */
     TOKEN_BYTES = 16
 };
 
@@ -28,8 +30,8 @@ static int push_failure(lua_State *L, const char *reason) {
     return 2;
 }
 
-/* OpenSSL writes without MSG_NOSIGNAL, and the handling of SIGPIPE belongs to the host. So the
- * signal is blocked around the library's calls, and one that they caused is taken back. */
+/* OpenSSL writes without MSG_NOSIGNAL, and the handling of SIGPIPE belongs to the host program. So
+ * the signal is blocked around the library's calls, and consumed if they raised it. */
 typedef struct sigpipe_state {
     bool must_unblock;
     sigset_t set;
@@ -78,7 +80,7 @@ static int hub_close(lua_State *L) {
     return 0;
 }
 
-/* These leave the field on the stack, which keeps a string alive. */
+/* The option readers leave the field on the Lua stack, which keeps a string alive. */
 static const char *text_option(lua_State *L, const char *name) {
     lua_getfield(L, 1, name);
     return lua_tostring(L, -1);
@@ -94,7 +96,8 @@ static bool flag_option(lua_State *L, const char *name) {
     return lua_toboolean(L, -1);
 }
 
-/* The library does not say why it could not listen, so this asks the system again. */
+/* Returns why a port cannot be bound, or NULL if it can. The library gives no reason when it fails
+ * to listen, so this tries with a socket of its own. */
 static const char *listen_problem(const char *address, int port) {
     struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
     int on = 1, probe = socket(AF_INET, SOCK_STREAM, 0);
@@ -109,28 +112,30 @@ static const char *listen_problem(const char *address, int port) {
 }
 
 static void create_context(net_hub *hub, struct lws_context_creation_info *info) {
-    /* The protocols above have heartbeats of their own, with limits that the user sets. */
+    /* The Lua side sends its own heartbeats, with limits that the user sets. */
     static const lws_retry_bo_t no_idle_checks = {0};
     info->user = hub;
     info->protocols = net_protocols;
     info->gid = info->uid = -1;
     info->alpn = "http/1.1";
-    info->http_proxy_address = ""; /* or else it obeys http_proxy, even for 127.0.0.1 */
+    info->http_proxy_address = ""; /* Otherwise it obeys $http_proxy, even for 127.0.0.1. */
     info->pt_serv_buf_size = NET_PIECE;
     info->timeout_secs = HANDSHAKE_SECONDS;
     info->retry_and_idle_policy = &no_idle_checks;
     info->fd_limit_per_thread = (unsigned)hub->capacity + SPARE_SOCKETS;
     info->max_http_header_pool2 = info->fd_limit_per_thread;
-    info->max_http_header_data2 = 16 * 1024; /* a browser sends the cookies of every local port */
+    info->max_http_header_data2 = 16 * 1024; /* A browser sends the cookies of every local port. */
     info->options |= LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_VALIDATE_UTF8 |
                      LWS_SERVER_OPTION_DISABLE_IPV6 | LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
                      LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME;
+    /* The library changes the action for SIGPIPE, so the host program's is put back. */
     struct sigaction host_action;
     sigaction(SIGPIPE, NULL, &host_action);
     lws_set_log_level(0, NULL);
     hub->context = lws_create_context(info);
-    /* OpenSSL starts itself. Given to a context, this option would renumber the slots in which
-     * every other context keeps its TLS state, and so lose that. */
+    /* OpenSSL initialises itself, so only the virtual host gets this option. Given to a context, it
+     * would renumber the indices at which every other context keeps its TLS state, and that state
+     * would be lost. */
     info->options |= hub->secure ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0;
     hub->host = hub->context ? lws_create_vhost(hub->context, info) : NULL;
     sigaction(SIGPIPE, &host_action, NULL);
@@ -144,7 +149,7 @@ static int sockets_open(lua_State *L) {
     info.iface = address && strcmp(address, "0.0.0.0") != 0 ? address : NULL;
     info.ssl_cert_filepath = text_option(L, "certificate");
     info.ssl_private_key_filepath = text_option(L, "key");
-    info.ssl_private_key_password = ""; /* or else OpenSSL asks for one on the terminal */
+    info.ssl_private_key_password = ""; /* Otherwise OpenSSL asks for one on the terminal. */
     info.client_ssl_ca_filepath = text_option(L, "authority");
     info.options =
         address || info.client_ssl_ca_filepath ? LWS_SERVER_OPTION_DISABLE_OS_CA_CERTS : 0;
@@ -220,7 +225,7 @@ static net_peer *find_peer(net_hub *hub, lua_Integer id) {
     return id && peer->id == id && !peer->killed ? peer : NULL;
 }
 
-/* The peer of the second argument; NULL if it has gone. */
+/* Returns the peer that the second argument names, or NULL if it has gone. */
 static net_peer *check_peer(lua_State *L) {
     return find_peer(check_hub(L), net_check_integer(L, 2));
 }
@@ -277,8 +282,9 @@ static void report_closes(net_hub *hub) {
     }
 }
 
-/* One call of the library does about one read or write on each connection, and only a negative
- * timeout keeps it from sleeping. A quiet call can still make the next one busy. */
+/* One call of lws_service() does about one read or write on each connection, and only a negative
+ * timeout keeps it from sleeping. A call that runs no callback can still leave work for the next,
+ * so the loop ends after two such calls in a row. */
 static int hub_service(lua_State *L) {
     net_hub *hub = check_hub(L);
     net_expect(L, lua_type(L, 2) == LUA_TNUMBER, "seconds");
@@ -309,13 +315,15 @@ static int hub_next(lua_State *L) {
     net_event event;
     size_t start = hub->inbox_start, size = hub->inbox.size;
     memcpy(&event, hub->inbox.data + start, sizeof event);
-    /* The bytes go first: Lua copies them before it lets a finalizer close the hub. */
+    /* The bytes are pushed first. Any push can run a finalizer that closes the hub, but Lua copies
+     * a string before it runs one. */
     lua_pushlstring(L, (const char *)hub->inbox.data + start + sizeof event, event.size);
     lua_pushinteger(L, event.code);
     lua_pushstring(L, kinds[event.kind]);
     lua_pushinteger(L, event.peer);
     lua_rotate(L, -4, 2);
-    /* The event is taken last, so that it is not lost if memory runs out. */
+    /* The event leaves the inbox last, so that it is not lost if memory runs out. The test fails if
+     * a finalizer has changed the inbox. */
     if (hub->inbox_start == start && hub->inbox.size == size) {
         hub->inbox_start += sizeof event + event.size;
     }

@@ -9,73 +9,92 @@
 
 #include <libwebsockets.h>
 
-enum { NET_PIECE = 64 * 1024, NET_REASON = 120 };
+enum {
+    NET_PIECE = 64 * 1024, /* The most bytes in one read or write. */
+    NET_REASON = 120       /* The size of a close reason, with its terminating zero. */
+};
 
+/* What an event reports. hub_next() in hub.c has the names in the same order. */
 typedef enum net_event_kind {
-    NET_OPEN,
-    NET_TEXT,
-    NET_BINARY,
-    NET_REQUEST,
-    NET_CLOSE
+    NET_OPEN,    /* A WebSocket has opened. */
+    NET_TEXT,    /* A whole text message has arrived. */
+    NET_BINARY,  /* A whole binary message has arrived. */
+    NET_REQUEST, /* A whole HTTP request has arrived. */
+    NET_CLOSE    /* A WebSocket has closed, or could not connect. */
 } net_event_kind;
 
-/* In the inbox, `size` bytes follow each event. */
+/* The header of an event in a hub's inbox, or of an outgoing message in a peer's queue. It may be
+ * unaligned there, so it is copied in and out. */
 typedef struct net_event {
-    net_event_kind kind;
-    int code;
-    lua_Integer peer;
-    size_t size;
+    net_event_kind kind; /* For an outgoing message, NET_TEXT or NET_BINARY. */
+    int code;            /* The close code, or the offset of a request's body; otherwise zero. */
+    lua_Integer peer;    /* The id of the peer. An outgoing message leaves it zero. */
+    size_t size;         /* How many bytes follow the header. */
 } net_event;
 
+/* One connection of a hub. */
 typedef struct net_peer {
-    lua_Integer id; /* zero while the slot is free */
-    struct lws *socket;
-    bool http;
-    bool closing;      /* nothing more is read, and it ends once its queue is written */
-    bool killed;       /* it ends without that */
-    bool ping_pending; /* a ping is to be written */
-    int code;          /* of the close, with `reason` */
-    char reason[NET_REASON];
-    double received_at;               /* when it last sent anything */
-    int closing_checks, quiet_checks; /* that it has waited to close: in all, and since then */
-    net_buffer incoming;              /* the message or request so far */
-    size_t head_size;                 /* of a request, without its body */
-    net_buffer queue;                 /* a net_event and its bytes for each message to write */
-    size_t queue_start;               /* of the first that is not wholly written */
-    size_t written;                   /* of that one's bytes */
+    /* Zero while this entry is free. An id is never reused, and modulo the hub's capacity it is
+     * the entry's index. */
+    lua_Integer id;
+    struct lws *socket; /* The library's connection, or NULL once that has ended. */
+    bool http;          /* The connection carries an HTTP request, not a WebSocket. */
+    bool closing;       /* Incoming messages are dropped, and it closes once `queue` is written. */
+    bool killed;        /* It closes without writing `queue`, and Lua can no longer find it. */
+    bool ping_pending;  /* A ping is waiting to be written. */
+    int code;           /* The close code, or zero until there is a cause to close. */
+    char reason[NET_REASON]; /* The text that goes with `code`. */
+    double received_at;      /* When the peer last sent anything, by net_now(). */
+    /* How often the close has waited for the peer to stop sending: in all, and since its last data.
+     * See waits_for_silence() in peers.c. */
+    int closing_checks, quiet_checks;
+    net_buffer incoming; /* What has arrived of the current message or request. */
+    size_t head_size;    /* The bytes in `incoming` that come before a request's body. */
+    net_buffer queue;    /* The messages to write, each a net_event and its bytes. */
+    size_t queue_start;  /* The offset of the first message that is not wholly written. */
+    size_t written;      /* How many bytes of that message have been written. */
 } net_peer;
 
+/* A hub. It is a Lua userdata, which also holds its peers. */
 typedef struct net_hub {
-    net_heap heap;
-    struct lws_context *context;
-    struct lws_vhost *host;
-    bool secure;
-    bool serves_http;           /* and refuses WebSockets; otherwise the reverse */
-    bool active;                /* a callback has made progress */
-    bool has_unreported_closes; /* there was no memory to report some */
-    size_t max_message;
-    net_buffer origins; /* those allowed, each ended by a zero */
-    net_buffer inbox;
-    size_t inbox_start;
-    lua_Integer serial;
+    net_heap heap;               /* The allocator of all its buffers. */
+    struct lws_context *context; /* The library's context, or NULL once the hub is closed. */
+    struct lws_vhost *host;      /* The context's only virtual host, or NULL if there is none. */
+    bool secure;                 /* Connections use TLS. */
+    bool serves_http;            /* It accepts only HTTP requests; otherwise only WebSockets. */
+    bool active;                 /* A callback has run since hub_service() last reset this. */
+    bool has_unreported_closes;  /* There was no memory to post some peer's NET_CLOSE. */
+    size_t max_message;          /* The most bytes in an incoming message or request body. */
+    net_buffer origins;          /* The origins that may open WebSockets, each ended by a zero. */
+    net_buffer inbox;            /* The events for Lua, each a net_event and its bytes. */
+    size_t inbox_start;          /* The offset of the first event that Lua has not taken. */
+    lua_Integer serial;          /* How many peers have ever been added; it makes ids unique. */
+    /* Scratch space for one write, after the padding that the library needs. */
     unsigned char piece[LWS_PRE + NET_PIECE];
-    size_t capacity;
-    net_peer peers[];
+    size_t capacity;  /* The length of `peers`. */
+    net_peer peers[]; /* The connections, and free entries. */
 } net_hub;
 
+/* peers.c */
+
+/* The protocol list for libwebsockets, which names the callback of every connection. */
 extern const struct lws_protocols net_protocols[];
 
-/* Seconds on a clock that never goes back. */
+/* Returns the seconds on a monotonic clock. */
 double net_now(void);
 
-/* Takes a free slot; NULL if there is none. */
+/* Adds a peer with a new id, or returns NULL if the hub is full. `socket` is NULL for an outgoing
+ * connection that has yet to be made. */
 net_peer *net_peer_add(net_hub *hub, struct lws *socket);
 
-/* Reports the close and frees the slot. Without memory for that, the peer stays with no socket. */
+/* Frees a peer whose connection has ended, and posts NET_CLOSE unless it carried HTTP. If there is
+ * no memory for the event, the peer stays without a socket, and hub_service() tries again. */
 void net_peer_remove(net_hub *hub, net_peer *peer);
 
-/* Closes once the queue is written, or after a moment if the peer does not read it. */
+/* Closes a connection once its queue is written, or after a timeout if the peer does not read. */
 void net_peer_close(net_peer *peer, int code, const char *reason);
+
+/* Discards a peer's queue, and has the library drop the connection without a closing handshake. */
 void net_peer_kill(net_hub *hub, net_peer *peer, const char *reason);
 
 #endif

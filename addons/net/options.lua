@@ -1,13 +1,15 @@
---- Checks tables of options.
+--- Checks the tables of options that the network addons take. A caller describes each option with a rule, such as
+--- `options.port(8000)`, and passes the rules to `options.check`.
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 
 ---@class relics.net.Options
 local options = {}
 
+--- What one option accepts.
 ---@class relics.net.Rule
----@field expected string What the value must be, for the message.
----@field accepts fun(value: any): any
----@field default any
+---@field expected string What the value must be, in the words of the error message.
+---@field accepts fun(value: any): any Returns a true value if the option may have this value.
+---@field default any The value of an option that is left out.
 
 ---@param expected string
 ---@param accepts fun(value: any): any
@@ -30,7 +32,7 @@ local function isListOf(accepts)
   end
 end
 
---- A copy without the metatable, which the caller cannot change afterwards.
+--- Copies a table without its metatable, so that the caller cannot change an option after it has been checked.
 ---@param value any
 ---@return any
 local function shallowCopy(value)
@@ -56,6 +58,7 @@ local function isBetween(low, high)
   return function(value) return math.type(value) and value % 1 == 0 and value >= low and value <= high end
 end
 
+-- Each of these takes the default, if there is one, and returns a rule.
 options.text = rule("a UTF-8 string that is not empty", isText)
 options.texts = rule("a list of strings", isListOf(isText))
 options.flag = rule("true or false", function(value) return type(value) == "boolean" end)
@@ -70,7 +73,7 @@ options.components = rule("a list of component types", isListOf(hasRole "compone
 options.stored = rule("a list of component or relationship types", isListOf(hasRole("component", "relationship")))
 options.events = rule("a list of event types", isListOf(hasRole "event"))
 
---- Returns a copy of `given` with the defaults filled in.
+--- Returns a copy of `given` with the defaults filled in. Raises for an unknown key or a value that breaks its rule.
 ---@param given any
 ---@param what string Names the call in messages.
 ---@param rules table<string, relics.net.Rule>

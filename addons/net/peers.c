@@ -1,4 +1,7 @@
-/* The life of a connection, as libwebsockets reports it. */
+/* The libwebsockets callback, which follows each connection from its handshake to its close. It
+ * assembles whole messages and HTTP requests for the hub's inbox, and writes each peer's queue. It
+ * never calls Lua. A handler that returns an int returns -1 to make the library close the
+ * connection, and otherwise 0. */
 #define _POSIX_C_SOURCE 200809L
 #include "hub.h"
 
@@ -7,11 +10,11 @@
 #include <time.h>
 
 enum {
-    LINGER_SECONDS = 5,
-    CHECK_MICROSECONDS = 20000,
-    QUIET_CHECKS = 3,
-    MAX_CLOSING_CHECKS = 30,
-    HTTP_SECONDS = 30,
+    LINGER_SECONDS = 5,         /* The time that a closing WebSocket has to take its queue. */
+    CHECK_MICROSECONDS = 20000, /* The interval between calls of waits_for_silence(). */
+    QUIET_CHECKS = 3,           /* A peer is silent after this many in a row without data. */
+    MAX_CLOSING_CHECKS = 30,    /* After this many it is closed anyway. */
+    HTTP_SECONDS = 30, /* The time for Lua to answer a request, and for the peer to read that. */
     HEADER_SIZE = 2048,
     WRITES_PER_CALLBACK = 64,
     CLOSE_ABNORMAL = 1006
@@ -23,6 +26,7 @@ double net_now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+/* Appends a whole event to the inbox, or nothing if memory runs out. */
 static bool post_event(net_hub *hub, const net_peer *peer, net_event_kind kind, int code,
                        const void *bytes, size_t size) {
     net_event event = {kind, code, peer->id, size};
@@ -34,7 +38,7 @@ static bool post_event(net_hub *hub, const net_peer *peer, net_event_kind kind, 
     return true;
 }
 
-/* The first cause of a close is the one that is reported. */
+/* Only the first cause of a close is kept and reported. */
 static void set_close_cause(net_peer *peer, int code, const char *reason, size_t length) {
     if (!peer->code) {
         peer->code = code;
@@ -82,7 +86,7 @@ void net_peer_close(net_peer *peer, int code, const char *reason) {
     }
 }
 
-/* A peer that does not read never becomes writable, so only a timeout can end it. */
+/* A peer that does not read never becomes writable, so only a timeout can end its connection. */
 void net_peer_kill(net_hub *hub, net_peer *peer, const char *reason) {
     set_close_cause(peer, CLOSE_ABNORMAL, reason, strlen(reason));
     peer->closing = peer->killed = true;
@@ -91,13 +95,13 @@ void net_peer_kill(net_hub *hub, net_peer *peer, const char *reason) {
     lws_set_timeout(peer->socket, PENDING_TIMEOUT_USER_OK, LWS_TO_KILL_ASYNC);
 }
 
-/* False if the header is too long. One that is absent is empty. */
+/* Returns false if the header is too long. An absent header is copied as an empty string. */
 static bool copy_header(struct lws *socket, enum lws_token_indexes token, char *out) {
     out[0] = 0;
     return lws_hdr_copy(socket, out, HEADER_SIZE, token) >= 0;
 }
 
-/* Browsers name the page that connects; other programs name none. */
+/* Browsers send the origin of the page that connects. Other programs send none, and are allowed. */
 static bool allows_origin(const net_hub *hub, struct lws *socket) {
     char origin[HEADER_SIZE];
     if (!copy_header(socket, WSI_TOKEN_ORIGIN, origin)) {
@@ -113,7 +117,8 @@ static bool allows_origin(const net_hub *hub, struct lws *socket) {
     return !origin[0];
 }
 
-/* The library's own refusal is in HTTP/1.0 at this stage, which WebSocket clients cannot read. */
+/* Answers with an HTTP error and closes. The library's own refusal would use HTTP/1.0 at this
+ * point, which WebSocket clients cannot read. */
 static int refuse(net_hub *hub, struct lws *socket, const char *status) {
     unsigned char *text = hub->piece + LWS_PRE;
     int size = snprintf((char *)text, NET_PIECE,
@@ -142,6 +147,7 @@ static void append_query_arguments(net_hub *hub, net_peer *peer) {
     }
 }
 
+/* Moves the contents of `incoming` into the inbox, as one event. */
 static int post_incoming(net_hub *hub, net_peer *peer, net_event_kind kind, int code) {
     bool posted = !peer->incoming.failed &&
                   post_event(hub, peer, kind, code, peer->incoming.data, peer->incoming.size);
@@ -188,8 +194,8 @@ static int receive(net_hub *hub, net_peer *peer, const void *bytes, size_t size)
     return post_incoming(hub, peer, lws_frame_is_binary(peer->socket) ? NET_BINARY : NET_TEXT, 0);
 }
 
-/* A request is its method, path, three headers and query arguments, each ended by a zero, and
- * then its body. The event's code is where the body starts. */
+/* The bytes of a NET_REQUEST are the method, path, three headers and query arguments, each ended by
+ * a zero, and then the body. Its code is the offset of the body. */
 static int begin_request(net_hub *hub, struct lws *socket, const char *path) {
     static const enum lws_token_indexes headers[] = {WSI_TOKEN_HOST, WSI_TOKEN_ORIGIN,
                                                      WSI_TOKEN_HTTP_AUTHORIZATION};
@@ -223,7 +229,8 @@ static int begin_request(net_hub *hub, struct lws *socket, const char *path) {
     return post_incoming(hub, peer, NET_REQUEST, (int)peer->head_size);
 }
 
-/* A request that has been delivered leaves nothing in `incoming`, so further bytes are ignored. */
+/* Adds bytes to a request's body. `incoming` is empty once the request has been posted, and further
+ * bytes are then ignored. */
 static int continue_request(net_hub *hub, net_peer *peer, const void *bytes, size_t size) {
     if (peer->incoming.size && peer->incoming.size - peer->head_size + size > hub->max_message) {
         return refuse(hub, peer->socket, "413 Content Too Large");
@@ -232,8 +239,8 @@ static int continue_request(net_hub *hub, net_peer *peer, const void *bytes, siz
     return 0;
 }
 
-/* Writes the next piece of the first queued message. The copy leaves the library the room that it
- * needs in front, and lets it mask in place. */
+/* Writes the next piece of the first queued message. The piece is copied because the library needs
+ * padding in front of it, and masks it in place. */
 static bool write_piece(net_hub *hub, net_peer *peer) {
     net_event message;
     const unsigned char *start = peer->queue.data + peer->queue_start;
@@ -252,9 +259,10 @@ static bool write_piece(net_hub *hub, net_peer *peer) {
     return lws_write(peer->socket, hub->piece + LWS_PRE, size, (enum lws_write_protocol)mode) >= 0;
 }
 
-/* Closing on a peer that is still sending resets the connection, and it never learns why. So one
- * that has broken a limit gets a while to fall silent. The wait is counted in turns, since time in
- * which the hub was not serviced says nothing about the peer. */
+/* Whether to put off a close. Closing while the peer is still sending resets the connection, and
+ * the peer never gets the reason. So a peer that has broken a limit gets time to stop sending. The
+ * wait is counted in checks, not seconds, because time in which the hub was not serviced says
+ * nothing about the peer. */
 static bool waits_for_silence(net_peer *peer) {
     return (peer->code == LWS_CLOSE_STATUS_POLICY_VIOLATION ||
             peer->code == LWS_CLOSE_STATUS_MESSAGE_TOO_LARGE) &&
@@ -324,7 +332,7 @@ static int on_peer_callback(net_hub *hub, net_peer *peer, struct lws *socket,
         }
         return 0;
     case LWS_CALLBACK_OPENSSL_PERFORM_SERVER_CERT_VERIFICATION:
-        if (!size) { /* OpenSSL's verdict, which this only puts into words. */
+        if (!size) { /* `size` is OpenSSL's verdict; this only records the reason. */
             static const char untrusted[] = "the server's certificate is not trusted for its name";
             set_close_cause(peer, CLOSE_ABNORMAL, untrusted, sizeof untrusted - 1);
         }
@@ -352,7 +360,7 @@ static int on_callback(struct lws *socket, enum lws_callback_reasons reason, voi
     if (!socket || reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_CLIENT_VERIFY_CERTS ||
         reason == LWS_CALLBACK_OPENSSL_LOAD_EXTRA_SERVER_VERIFY_CERTS ||
         reason == LWS_CALLBACK_GET_THREAD_ID) {
-        return 0; /* These come with a stand-in for a connection. */
+        return 0; /* These callbacks have no real connection. */
     }
     net_hub *hub = lws_context_user(lws_get_context(socket));
     hub->active = true;
@@ -374,7 +382,7 @@ static int on_callback(struct lws *socket, enum lws_callback_reasons reason, voi
     }
 }
 
-/* Connections that name no subprotocol go to the first entry, and so does HTTP. */
+/* The first entry gets HTTP requests, and WebSockets that name no subprotocol. */
 const struct lws_protocols net_protocols[] = {
     {.name = "relics", .callback = on_callback, .rx_buffer_size = NET_PIECE},
     {0},

@@ -1,4 +1,5 @@
 --- Measures a running game: what each system did in a tick, and the memory of its scripts.
+
 ---@class relics.net.Sampler
 local sampler = {}
 

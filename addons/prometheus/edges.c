@@ -1,5 +1,5 @@
-/* The module relics.addons.prometheus.edges, which is a function(world, R) that counts the edges of
- * a relationship without making a handle for each source. */
+/* The Lua module relics.addons.prometheus.edges: a function(world, R) that counts the edges of a
+ * relationship. It is in C so that counting makes no handle for each source. */
 #include <relics_lua.h>
 
 int addon_open_edge_count(lua_State *L);
@@ -15,7 +15,7 @@ static int count_edges(lua_State *L) {
     }
     size_t count = 0;
     if (relics_type_flags(term.type) & RELICS_EXCLUSIVE) {
-        status = relics_query_count(query, &count);
+        status = relics_query_count(query, &count); /* Each source has exactly one edge. */
     } else {
         relics_iter it;
         relics_iter_begin(query, &it);

@@ -1,4 +1,4 @@
---- Prometheus' text format, version 0.0.4.
+--- Writes metrics in Prometheus' text exposition format, version 0.0.4, and keeps histograms for it.
 local json = require "relics.json"
 
 ---@class relics.prometheus.Exposition
@@ -7,7 +7,8 @@ local exposition = {}
 local ESCAPES = { ["\\"] = "\\\\", ['"'] = '\\"', ["\n"] = "\\n" }
 local BARE = { bare = true }
 
---- A label must be UTF-8. Other bytes are spelled out, so that distinct names stay distinct.
+--- Returns `name="value"`, escaped. A label must be UTF-8; if it is not, its high bytes are spelled in hexadecimal, so
+--- that distinct values stay distinct.
 ---@param name string
 ---@param value string
 ---@return string
@@ -19,10 +20,11 @@ function exposition.label(name, value)
 end
 
 ---@class relics.prometheus.Histogram
----@field bounds number[]
----@field counts integer[] For each bound, and then for all that is above the last.
----@field sum number
+---@field bounds number[] The upper bounds of the buckets, ascending.
+---@field counts integer[] The observations in each bucket, not cumulative. An extra bucket has those above all bounds.
+---@field sum number The sum of all observations.
 
+--- Makes an empty histogram.
 ---@param bounds number[]
 ---@return relics.prometheus.Histogram
 function exposition.histogram(bounds)
@@ -45,28 +47,31 @@ function exposition.observe(histogram, total, count)
   histogram.counts[bucket], histogram.sum = histogram.counts[bucket] + count, histogram.sum + total
 end
 
---- A page that is being written.
+--- The text of one scrape, while it is being written.
 ---@class relics.prometheus.Page
----@field lines string[]
+---@field lines string[] The lines so far, each with its newline.
 ---@field common string The label that every sample has.
 ---@field wanted? table<string, true> The only sample names to write.
 local Page = {}
 Page.__index = Page
 
+--- Makes an empty page.
 ---@param common string
 ---@param wanted? table<string, true>
 ---@return relics.prometheus.Page
 function exposition.page(common, wanted) return setmetatable({ lines = {}, common = common, wanted = wanted }, Page) end
 
---- JSON's numbers are the shortest that read back the same, and have a point in any locale.
+--- Writes one sample, if it is wanted. The JSON encoder formats the number, because it gives the shortest text that
+--- reads back the same, with a decimal point in any locale.
 ---@param name string
----@param labels string Each followed by a comma.
+---@param labels string Further labels, each followed by a comma.
 ---@param value number
 function Page:sample(name, labels, value)
   if self.wanted and not self.wanted[name] then return end
   table.insert(self.lines, ("%s{%s%s} %s\n"):format(name, labels, self.common, json.encode(value, BARE)))
 end
 
+--- Writes a histogram's samples: its cumulative buckets, its count and its sum.
 ---@param name string
 ---@param labels string
 ---@param histogram relics.prometheus.Histogram
@@ -81,7 +86,7 @@ function Page:buckets(name, labels, histogram)
   self:sample(name .. "_sum", labels, histogram.sum)
 end
 
---- Writes a metric: one value, or with a `label` a table from that label's values to theirs.
+--- Writes a metric with its help and type. With a `label`, `value` is a table from each value of the label to a sample.
 ---@param name string
 ---@param kind "gauge"|"counter"|"histogram"
 ---@param help string

@@ -1,4 +1,5 @@
---- A world's metrics, for Prometheus. docs/prometheus.md is the manual.
+--- A world's metrics, for Prometheus. docs/prometheus.md is the manual. The metrics of ticks and systems are
+--- accumulated after each tick; the others are read from the world at each scrape.
 local countEdges = require "relics.addons.prometheus.edges" --[[@as fun(world: relics.World, R: relics.Type): integer]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local exposition = require "relics.addons.prometheus.exposition" --[[@as relics.prometheus.Exposition]]
@@ -46,12 +47,13 @@ local METRICS = {
   { "relics_lua_memory_bytes", "gauge", "Memory of the whole Lua state." },
 }
 
+--- The object behind the handle that `prometheus.new` returns.
 ---@class relics.prometheus.Collector
----@field world relics.World
----@field label string
----@field values table<string, any> By metric. A labelled one is a table, whose keys stay once they have appeared.
----@field servers relics.net.HttpServer[]
----@field closed? boolean
+---@field world relics.World The world that is measured.
+---@field label string The `world_id` label that every sample has.
+---@field values table<string, any> The values by metric. A labelled metric has a table, whose keys are never removed.
+---@field servers relics.net.HttpServer[] The servers that `metrics:serve` has started.
+---@field closed? boolean The metrics have been closed.
 
 local function add(counts, key, amount) counts[key] = (counts[key] or 0) + amount end
 
@@ -62,7 +64,8 @@ local function zero(counts)
   return counts
 end
 
---- A system that runs several times in a tick counts each time as it did the last.
+--- Adds a tick's runs of one system. Its stats describe only its last run, so each run is counted as if it were that
+--- one.
 ---@param values table<string, any>
 local function addSystemSample(values, name, stats, runs, seconds)
   if runs == 0 then return end
@@ -75,6 +78,7 @@ local function addSystemSample(values, name, stats, runs, seconds)
   add(values.relics_system_exits_total, name, stats.exits * runs)
 end
 
+--- Counts the component types, the edges of each relationship, and the entities of each prefab and component.
 ---@param world relics.World
 ---@param values table<string, any>
 local function countTypes(world, values)
@@ -101,6 +105,7 @@ local function countTypes(world, values)
   end
 end
 
+--- Updates the metrics that are read at each scrape.
 ---@param world relics.World
 ---@param values table<string, any>
 local function collect(world, values)
@@ -118,6 +123,7 @@ local function collect(world, values)
   values.relics_lua_memory_bytes = sampler.luaBytes() or values.relics_lua_memory_bytes
 end
 
+--- Returns the text of a scrape: every sample, or only those with the given names.
 ---@param self relics.prometheus.Collector
 ---@param names? string[]
 ---@return string
@@ -142,11 +148,14 @@ local servers = handles.class(Server, "metrics server", function(self) return "a
 --- Answers the scrapes that are waiting. It is called after each tick, so only a loop that stops ticking needs it.
 function Server:poll() servers[self]:poll() end
 
+--- Frees the port. The metrics go on being collected.
 function Server:close() servers[self]:close() end
 
+--- The port that the server listens on.
 ---@return integer
 function Server:port() return servers[self].listener.port end
 
+--- The URL to scrape.
 ---@return string
 function Server:url() return ("http://%s/metrics"):format(servers[self].listener:authority()) end
 
@@ -162,7 +171,7 @@ local collectors = handles.class(
 ---@return string
 function Metrics:text() return render(collectors[self]) end
 
---- Serves them over HTTP, on any path.
+--- Serves the metrics over HTTP, on any path.
 ---@param given? { host: string?, port: integer? }
 ---@return relics.prometheus.Server
 function Metrics:serve(given)
@@ -178,7 +187,7 @@ function Metrics:serve(given)
   return handles.new(Server, server)
 end
 
---- Stops collecting, and closes its servers.
+--- Stops collecting, and closes the servers of these metrics.
 function Metrics:close()
   collectors[self].closed = true
   for _, server in ipairs(collectors[self].servers) do

@@ -1,4 +1,6 @@
-/* Catalogs: the types that are replicated, their packing, and the tracker of their changes. */
+/* Catalogs. A catalog lists the replicated types of a world, packs their values as the protocol
+ * wants them, and polls a tracker for the entities that have changed. The server makes one for all
+ * that it replicates, and a client makes one for the components that it may write. */
 #include "sync.h"
 
 #include <stdlib.h>
@@ -54,7 +56,7 @@ static void pack_fields(ws_catalog *catalog, const ws_type *entry, ws_refer_fn r
             memcpy(&other, from, sizeof other);
             ws_put_id(heap, &catalog->packed, refer(context, other));
         } else if (field->size == sizeof(double)) {
-            /* The usual size, as a constant, spares a call of memcpy. */
+            /* With the commonest size as a constant, the compiler inlines the memcpy(). */
             net_append(heap, &catalog->packed, from, sizeof(double));
         } else {
             net_append(heap, &catalog->packed, from, field->size);
@@ -151,6 +153,7 @@ static void free_catalog(void *object) {
     }
 }
 
+/* Appends a type to the catalog. The caller checks the buffers for failure. */
 static void add_type(ws_catalog *catalog, const relics_type *type) {
     const unsigned ordered = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX;
     const net_heap *heap = &catalog->heap;
@@ -207,7 +210,8 @@ int ws_new_catalog(lua_State *L) {
         add_type(catalog, relics_lua_check_type(L, -1));
         lua_pop(L, 1);
     }
-    net_reserve(&catalog->heap, &catalog->packed, 1); /* so that a tag's bytes are not NULL */
+    /* A type without fields packs to no bytes. They must not be NULL, which means absent. */
+    net_reserve(&catalog->heap, &catalog->packed, 1);
     ws_check_memory(L, catalog->types.failed || catalog->fields.failed ||
                            catalog->addresses.failed || catalog->changed.failed ||
                            catalog->ordered.failed || catalog->value.failed ||

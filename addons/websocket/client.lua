@@ -1,4 +1,6 @@
---- The client's connection: its handshake, heartbeats and reconnection.
+--- The client's side of the connection: the handshake, heartbeats, reconnection with exponential back-off, and decoding
+--- what the server sends. mirror.lua applies the server's changes, and writer.lua sends the client's edits. An error
+--- that may have left the copy incomplete ends the connection, and the next one starts with a snapshot.
 local Mirror = require "relics.addons.websocket.mirror" --[[@as relics.websocket.Mirror]]
 local Writer = require "relics.addons.websocket.writer" --[[@as relics.websocket.Writer]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
@@ -12,50 +14,52 @@ local CLOSE = protocol.CLOSE
 --- What a server that does not state its limits is taken to allow.
 local DEFAULT_RATE, DEFAULT_MESSAGE = 1000, 1024 * 1024
 
---- How many entities of a sync_full are applied, or old copies removed, between looks at the clock.
+--- How many entities of a sync_full are applied, or obsolete copies removed, between looks at the time.
 local STRIDE = 64
 
---- The least and the most records that it asks for in a part.
+--- The fewest and the most batch records that the client asks for in a part of a snapshot.
 local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 
 ---@alias relics.websocket.State "connecting"|"connected"|"syncing"|"ready"|"reconnecting"|"disconnected"
 
+--- The object behind a client's handle.
 ---@class relics.websocket.ClientImpl
----@field world relics.World
----@field options table
----@field limits table
----@field target { address: string, port: integer, host: string, path: string }
----@field hub relics.net.Hub
----@field mirror relics.websocket.Mirror
----@field writer relics.websocket.Writer Once it has been welcomed.
----@field granted relics.Component[]
----@field state relics.websocket.State
+---@field world relics.World The local world, which holds the copies.
+---@field options table The checked options of `websocket.connect`.
+---@field limits table The same table as `options.limits`.
+---@field target { address: string, port: integer, host: string, path: string } The server's URL, parsed and resolved.
+---@field hub relics.net.Hub Makes the connections.
+---@field mirror relics.websocket.Mirror The copies. It is nil until the first dial.
+---@field writer relics.websocket.Writer Sends the edits. It is nil except from a welcome to the end of its connection.
+---@field granted relics.Component[] The components that the server lets the client write.
+---@field state relics.websocket.State What `client:state()` returns.
 ---@field problem? string Why the last connection ended.
----@field serverReason? string The server's last error or goodbye.
----@field socket? integer
+---@field serverReason? string The server's last error or goodbye, which becomes `problem` if the connection ends.
+---@field socket? integer The hub's id for the connection, if there is one.
 ---@field dialAt number When to dial next.
----@field failedAttempts integer In a row.
----@field sentAt number When it last sent anything.
----@field pingedAt? number When it sent a heartbeat, if the server has been silent since.
----@field sequence integer
----@field batches? boolean
----@field rate number
----@field maxMessage number
----@field generation? integer Of the local types, when it last asked for a snapshot.
----@field pieces string[] Of the batch that is arriving.
----@field pieceBytes integer Their bytes.
----@field partSize integer How many records it last asked for in a part.
+---@field failedAttempts integer How many connections have ended since the client was last ready.
+---@field sentAt number When it last dialled or sent anything.
+---@field pingedAt? number When it dialled or sent a heartbeat, while it waits for the answer.
+---@field sequence integer The sequence number of the last JSON message that it sent.
+---@field batches? boolean The server has agreed to send binary batches.
+---@field rate number The server's limit on messages a second.
+---@field maxMessage number The server's limit on the bytes in a message.
+---@field generation? integer What `native.generation()` was when it last asked for a snapshot.
+---@field pieces string[] The pieces so far of the batch that is arriving.
+---@field pieceBytes integer Their total size.
+---@field partSize integer How many batch records it last asked for in a part of a snapshot.
 ---@field deadline number When this poll stops working on a snapshot.
----@field budgetSpent? boolean This poll has had its share of parts.
----@field report fun(problem: any)
----@field now fun(): number
----@field wantsSync? boolean A snapshot was asked for in the middle of a poll.
----@field failure any An error after which the copy is in doubt, until the connection has been ended for it; or false.
----@field polling? boolean
----@field closed? boolean
+---@field budgetSpent? boolean This poll has too little time left for another part, so it stops reading.
+---@field report fun(problem: any) Passes a problem to `onError` or the standard error. Lack of memory sets `failure`.
+---@field now fun(): number Returns monotonic seconds, in which all times here are kept.
+---@field wantsSync? boolean A snapshot is to be asked for later in this poll, or in the next.
+---@field failure any An error that may have left the copy incomplete, until the connection is dropped; or false.
+---@field polling? boolean A poll is running.
+---@field closed? boolean The client has been closed, or will be when this poll ends.
 local Client = {}
 Client.__index = Client
 
+--- Calls a hook, if the options have it, and reports its error.
 ---@param name string
 function Client:callHook(name, ...)
   if not self.options[name] then return end
@@ -63,6 +67,7 @@ function Client:callHook(name, ...)
   if not ok then self.report(("%s failed: %s"):format(name, problem)) end
 end
 
+--- Changes the state, and calls `onState` if it differs.
 ---@param state relics.websocket.State
 function Client:setState(state)
   if state == self.state then return end
@@ -70,6 +75,7 @@ function Client:setState(state)
   self:callHook("onState", state, self.problem)
 end
 
+--- Queues a message, and kills the connection if the queue is then over the limit.
 ---@param bytes string
 ---@param binary? boolean
 function Client:send(bytes, binary)
@@ -80,6 +86,7 @@ function Client:send(bytes, binary)
   end
 end
 
+--- Sends a JSON message whose type is `name`.
 ---@param name string
 ---@param payload table|string
 ---@param extensions? table
@@ -90,15 +97,17 @@ function Client:sendMessage(name, payload, extensions)
   return self.sequence
 end
 
+--- Discards everything that belongs to one connection. The copies stay.
 function Client:resetConnection()
   if self.writer then self.writer:close() end
   if self.mirror then self.mirror:reset() end
   self.socket, self.writer, self.pingedAt, self.pieces, self.pieceBytes = nil, nil, nil, {}, 0
 end
 
---- Ends a connection, and plans the next: each wait is twice the last, less up to a quarter so that clients spread out.
+--- Ends the connection and schedules the next. Each wait is twice the last, less a random share of up to a quarter, so
+--- that clients do not all return at once.
 ---@param problem string
----@param final? boolean The server would refuse again.
+---@param final? boolean Do not reconnect, because the server would refuse again.
 function Client:dropConnection(problem, final)
   if self.socket then self.hub:kill(self.socket, problem) end
   self:resetConnection()
@@ -123,11 +132,12 @@ function Client:sync()
   self:setState "syncing"
 end
 
---- What it has learnt of the server's types holds only as long as its own stay the same.
+--- Asks for a snapshot if a local type has been declared, since the server's schema must then be matched again.
 function Client:syncIfTypesChanged()
   if self.writer and self.generation ~= native.generation() then self:sync() end
 end
 
+--- Starts the handshake on a connection that has just opened.
 function Client:hello()
   local options, names = self.options, json.array {}
   for i, C in ipairs(options.writable) do
@@ -138,7 +148,8 @@ function Client:hello()
   self:sendMessage("hello", payload, { extensions = { protocol.BATCHES }, token = options.token })
 end
 
---- Makes one of the server's changes, then lets the observers run.
+--- Calls `change(mirror, ...)` inside `world:defer`, so that observers run after it, and returns its result. The
+--- client's own edits are collected first, so that the change does not overwrite them.
 ---@param change function
 ---@return any
 function Client:apply(change, ...)
@@ -173,6 +184,7 @@ end
 ---@return number
 local function limit(value, default) return math.type(value) and value > 0 and value or default end
 
+--- What the client does with each type of JSON message, apart from those in `changes`.
 ---@type table<string, fun(client: relics.websocket.ClientImpl, payload: table, message: relics.websocket.Message)>
 local handlers = {}
 
@@ -203,7 +215,7 @@ end
 
 function handlers.goodbye(client, payload)
   client.serverReason = "the server said goodbye: " .. protocol.quote(payload.reason or "")
-  -- Our own server follows with a close code that says whether to come back. Python's may not close at all.
+  -- A relics-lua server follows with a close code that says whether to reconnect. Python's may not close at all.
   if not client.batches then client.hub:finish(client.socket, CLOSE.normal) end
 end
 
@@ -233,6 +245,7 @@ local changes = {
   end,
 }
 
+--- Decodes and handles a JSON message. A malformed one is reported and skipped.
 ---@param text string
 function Client:receiveText(text)
   local message, problem = protocol.decode(text)
@@ -244,7 +257,8 @@ function Client:receiveText(text)
   end
 end
 
---- Asks for parts that take the budget to apply, judging by the last one.
+--- Sends the receipt for a part of a snapshot. From the time that this part took, it asks for parts that take one
+--- budget to apply.
 ---@param records integer
 ---@param seconds number
 function Client:sendReceipt(records, seconds)
@@ -255,7 +269,7 @@ function Client:sendReceipt(records, seconds)
   self:send(protocol.RECEIPT_FORMAT:pack(protocol.RECEIPT, self.partSize), true)
 end
 
---- Until the snapshot that it asked for has begun, the client has no schema and drops the batches before it.
+--- Applies a whole batch. Until the snapshot that it asked for has begun, the client has no schema and drops batches.
 ---@param batch string
 function Client:receiveBatch(batch)
   local batchKind, ack, schema, start = protocol.BATCH_HEADER:unpack(batch)
@@ -278,6 +292,7 @@ function Client:receiveBatch(batch)
   self.budgetSpent = self.now() > self.deadline - self.limits.budget / 2
 end
 
+--- Emits events, or collects the pieces of a batch. Raises if the message is malformed.
 ---@param bytes string
 function Client:receiveBinary(bytes)
   local kind = self.batches and self.writer and bytes:sub(1, 1)
@@ -291,6 +306,7 @@ function Client:receiveBinary(bytes)
   self:receiveBatch(batch)
 end
 
+--- Handles one event of the hub.
 ---@param kind string
 ---@param bytes string
 ---@param code integer
@@ -307,7 +323,8 @@ function Client:receive(kind, bytes, code)
   end
 end
 
---- Changes are all applied, or the copy would fall ever further behind. Only a snapshot makes what follows it wait.
+--- Handles what has arrived. Changes are applied whatever the time, or the copy would fall ever further behind. Only a
+--- snapshot is limited by the budget, and then the messages after it wait too.
 function Client:readAll()
   local mirror = self.mirror
   self.deadline, self.budgetSpent = self.now() + self.limits.budget, false
@@ -321,6 +338,7 @@ function Client:readAll()
   end
 end
 
+--- Starts to connect.
 function Client:dial()
   local target = self.target
   self.mirror = self.mirror or Mirror.claim(self)
@@ -329,7 +347,8 @@ function Client:dial()
   self.sentAt = self.now()
 end
 
---- The timeout runs from a heartbeat, so that time in which the client did not poll is not held against the server.
+--- Sends heartbeats, and drops a connection that does not answer. The timeout runs from a heartbeat, so that time in
+--- which the client did not poll is not held against the server.
 function Client:supervise()
   local now, limits, silence = self.now(), self.limits, self.hub:silence(self.socket)
   if self.writer and self.pingedAt and silence < now - self.pingedAt then self.pingedAt = nil end
@@ -342,8 +361,10 @@ function Client:supervise()
   end
 end
 
+--- Drops the connection because of `failure`.
 function Client:recover() self:dropConnection(endpoint.cause(self.failure)) end
 
+--- Does the work of one poll: dials if that is due, reads, sends the edits and supervises.
 function Client:step()
   if self.failure then return self:recover() end
   if not self.socket and self.now() >= self.dialAt then self:dial() end
@@ -362,6 +383,7 @@ function Client:step()
   if self.sentAt ~= sentAt then self.hub:service(self.limits.budget) end
 end
 
+--- Runs `step`, and drops the connection if that raises. Closes the client if its world has been closed.
 function Client:poll()
   if not endpoint.isOpen(self.world) then self:close() end
   if self.closed or self.polling or self.state == "disconnected" then return end
@@ -375,6 +397,7 @@ function Client:poll()
   if self.closed then self:shutDown() end
 end
 
+--- Sends the last edits and a goodbye if it can, and closes the hub.
 function Client:shutDown()
   if self.state == "ready" and not self.failure and endpoint.isOpen(self.world) then
     self.writer:collectEdits()
@@ -391,7 +414,7 @@ function Client:shutDown()
   self:setState "disconnected"
 end
 
---- A hook or an observer may close the client, which then ends with the poll.
+--- Shuts the client down: at once, or at the end of the poll if a hook or an observer calls this.
 function Client:close()
   if self.closed then return end
   self.closed = true
@@ -411,7 +434,7 @@ local function parseUrl(url)
   return { address = endpoint.resolve(host), port = number, host = host .. port, path = path }, scheme == "wss"
 end
 
---- It first dials when it is polled. By then a reload has closed the client that it replaces.
+--- Makes a client. It does not dial until its first poll, by when a reload has closed the client that it replaces.
 ---@param world relics.World
 ---@param options table Checked, with the defaults filled in.
 ---@return relics.websocket.ClientImpl

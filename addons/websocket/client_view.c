@@ -1,56 +1,64 @@
-/* Views. A view keeps the packed parts of each entity that its clients have, so a batch holds only
- * what differs, and a snapshot is a copy.
+/* Client views: delta encoding against the last state sent. A client view keeps the packed items of
+ * every entity that its clients have. An update packs the changed entities again and writes only
+ * the items that differ, and a snapshot copies the kept bytes. A reference to an entity outside the
+ * client view is sent as none, so clients never learn a hidden entity's id.
  *
- * A new view is filled a little at a time: it admits every entity, so that any can be referred to,
- * and then packs them in the order of their slots. Updates keep current what it has so far. */
+ * A new client view is filled incrementally. It first admits every visible entity, so that any can
+ * be referred to, and then packs them in the order of their slots. Meanwhile, updates keep current
+ * what has been filled so far. */
 #include "sync.h"
 
+/* The name of its metatable, which appears in error messages. */
 #define CLIENT_VIEW "relics.addons.websocket.View"
 
-/* No tracker sees a table change in place, or a filter change its mind. So each update looks again
- * at this many slots, in turn. */
+/* No tracker notices a Lua table that is changed in place, or a filter whose answer changes. So
+ * each update also sweeps this many slots, round robin. */
 enum { SWEEP_SLOTS = 64 };
 
+/* The flags of a sent_entity. */
 enum {
-    REFERS = 1 << 0,        /* to other entities, by a field or an edge */
-    LISTS_SOURCES = 1 << 1, /* its sources */
-    DANGLING = 1 << 2,      /* it does either to one that lives but is not in the view */
-    HAS_ANY_FIELDS = 1 << 3
+    REFERS = 1 << 0,        /* A field or an edge refers to an entity in the client view. */
+    LISTS_SOURCES = 1 << 1, /* It has a list of sources. */
+    DANGLING = 1 << 2,      /* A reference or source was left out, being alive but not visible. */
+    HAS_ANY_FIELDS = 1 << 3 /* It has a type with `any` fields, which can change unnoticed. */
 };
 
-/* A part of a snapshot ends with the record that takes it past this many bytes. */
+/* A part of a snapshot ends with the batch record that takes it past this many bytes. */
 enum { SNAPSHOT_PART_BYTES = 256 * 1024 };
 
-/* The arguments of view:update(), and the catalog's packer after them. view:fill() has a count in
- * the place of AT_THOROUGH, and no log. */
+/* The stack indices of update()'s arguments, followed by the catalog's packing function. fill() has
+ * its number of steps at AT_FULL_SCAN, and no log. */
 enum { AT_CATALOG = 2, AT_FILTER, AT_FULL_SCAN, AT_LOG, AT_PACKER };
 
+/* How far the client view has been filled. */
 typedef enum fill_state { EMPTY, ADMITTING, PACKING, FULL } fill_state;
 
+/* One entity as the clients have it. */
 typedef struct sent_entity {
-    relics_entity entity; /* zero if the clients have none from this slot */
-    unsigned char *items; /* NULL until it has been packed */
-    size_t size;
+    relics_entity entity; /* Zero if the clients have no entity from this slot. */
+    unsigned char *items; /* Its encoded items and their final zero; NULL until it is packed. */
+    size_t size;          /* The length of `items`. */
     unsigned flags;
 } sent_entity;
 
-/* Its user value is the catalog that it serves. */
+/* Its user value keeps `catalog` alive. */
 typedef struct client_view {
     ws_object object;
     net_heap heap;
-    net_buffer entities; /* by slot */
-    net_buffer work;     /* the slots to pack in this update */
-    net_buffer items, sources, types, neighbours, out;
+    net_buffer entities;                          /* A sent_entity for each slot. */
+    net_buffer work;                              /* The slots to pack in this update. */
+    net_buffer items, sources, types, neighbours; /* Scratch space for packing one entity. */
+    net_buffer out; /* The batch records that the running method will return. */
     fill_state state;
-    net_buffer to_admit; /* the slots to admit */
-    size_t filled;       /* how far the stage has got, in the roster or the shadows */
-    size_t sweep_slot;   /* of the sweep */
-    size_t dangling;     /* how many shadows are */
-    ws_catalog *catalog;
+    net_buffer to_admit; /* While ADMITTING, the slots that were in use when filling began. */
+    size_t filled; /* The next index: in `to_admit` while ADMITTING, in `entities` while PACKING. */
+    size_t sweep_slot;   /* The last slot that the sweep visited. */
+    size_t dangling;     /* How many of `entities` are DANGLING. */
+    ws_catalog *catalog; /* Set by the first method that is given one, and never changed. */
     /* The rest is about the update that is running. */
-    unsigned flags;   /* of the entity being packed */
-    unsigned recheck; /* entities with these flags may refer to one that came or went */
-    lua_Integer logged;
+    unsigned flags;     /* The flags found so far for the entity being packed. */
+    unsigned recheck;   /* Entities with these flags may refer to one that came or went. */
+    lua_Integer logged; /* The length of the log. */
 } client_view;
 
 static sent_entity *find_sent(const client_view *self, relics_entity entity) {
@@ -72,7 +80,8 @@ static void clear_sent(client_view *self, sent_entity *sent) {
     *sent = (sent_entity){0};
 }
 
-/* Clients never learn the id of an entity that they cannot see. */
+/* Returns `entity` if the clients have it, and otherwise zero. It also flags the entity being
+ * packed: with `flag` in the first case, and as DANGLING if `entity` is alive but hidden. */
 static relics_entity note_reference(client_view *self, relics_entity entity, unsigned flag) {
     if (find_sent(self, entity)) {
         self->flags |= flag;
@@ -88,6 +97,7 @@ static relics_entity refer(void *context, relics_entity entity) {
     return note_reference(context, entity, REFERS);
 }
 
+/* Adds an entry to update()'s log, if it was given one. native.lua says what `what` means. */
 static void log_change(lua_State *L, client_view *self, relics_entity entity, lua_Integer what) {
     if (lua_istable(L, AT_LOG)) {
         lua_pushinteger(L, (lua_Integer)entity);
@@ -109,7 +119,8 @@ static bool passes_filter(lua_State *L, const client_view *self, relics_entity e
     return visible;
 }
 
-/* Decides whether the clients have the entity in a slot, and whether to pack it. */
+/* Decides whether the clients have the entity in a slot, and adds the slot to `work` if it needs
+ * packing. An entity that they had and no longer have is written as WS_GONE. */
 static void admit(lua_State *L, client_view *self, uint32_t slot, bool changed) {
     const relics_world *world = self->catalog->world;
     size_t needed = ((size_t)slot + 1) * sizeof(sent_entity);
@@ -167,6 +178,7 @@ static void pack_edges(lua_State *L, client_view *self, size_t position, relics_
     }
 }
 
+/* Packs the order of an entity's sources, if it has two or more. */
 static void pack_sources(client_view *self, size_t position, relics_entity entity) {
     const ws_type *entry = WS_ARRAY(ws_type, self->catalog->types) + position;
     size_t count = ws_list_neighbours(&self->heap, self->catalog->world, entity, entry->type,
@@ -188,8 +200,8 @@ static void pack_sources(client_view *self, size_t position, relics_entity entit
     }
 }
 
-/* Leaves in `types` the positions of the entity's replicated types, in order. They take the place
- * of the addresses that they are found by. */
+/* Leaves in `types` the catalog positions of the entity's replicated types, and returns their
+ * number. An insertion sort writes them over the type pointers that it has already read. */
 static size_t list_positions(client_view *self, relics_entity entity) {
     size_t found = ws_list_types(&self->heap, self->catalog->world, entity, &self->types),
            count = 0;
@@ -209,7 +221,7 @@ static size_t list_positions(client_view *self, relics_entity entity) {
     return count;
 }
 
-/* Packs all of an entity into `parts`, in the order of their tags. */
+/* Packs all of an entity into `items`, in the order of their tags, and finds its `flags`. */
 static void pack_entity(lua_State *L, client_view *self, relics_entity entity) {
     const ws_type *types = WS_ARRAY(ws_type, self->catalog->types);
     const size_t *ordered = WS_ARRAY(size_t, self->catalog->ordered);
@@ -249,8 +261,9 @@ static bool same_bytes(const ws_item *a, const ws_item *b) {
     return a->bytes && b->bytes && a->size == b->size && !memcmp(a->bytes, b->bytes, a->size);
 }
 
-/* Writes a record of how `parts` differs from the shadow. It fails, as a patch, at the first sign
- * that parts have come, gone or changed places. */
+/* Writes a batch record of how `self->items` differs from what was sent, by merging the two lists.
+ * A WS_PATCH can only change values here, so for that kind it returns false as soon as it finds
+ * that items were added, removed or reordered. The caller then discards the output. */
 static bool put_difference(lua_State *L, client_view *self, const sent_entity *sent,
                            ws_record_kind kind) {
     ws_reader old_items = ws_read(sent->items, sent->size);
@@ -288,6 +301,8 @@ static void put_new(client_view *self, const relics_world *world, const sent_ent
     net_append(&self->heap, &self->out, sent->items, sent->size);
 }
 
+/* Packs an entity, writes a batch record if it differs from what was sent, and keeps the new bytes.
+ * A new entity gets no batch record during filling, because a snapshot will carry it. */
 static void publish_entity(lua_State *L, client_view *self, sent_entity *sent) {
     pack_entity(L, self, sent->entity);
     set_flags(self, sent, self->flags);
@@ -314,6 +329,8 @@ static void publish_entity(lua_State *L, client_view *self, sent_entity *sent) {
     }
 }
 
+/* Fills `work` from the catalog's changes, the sweep, and the entities whose references may have
+ * been hidden or revealed by those. */
 static void collect_work(lua_State *L, client_view *self) {
     const net_buffer *slots = &self->catalog->changed;
     for (size_t i = 0; i < WS_COUNT(uint32_t, *slots); i++) {
@@ -336,7 +353,7 @@ static void collect_work(lua_State *L, client_view *self) {
     }
 }
 
-/* Runs a method whose second argument is the catalog. */
+/* Runs a method whose second argument is the catalog, with both objects busy. */
 static int run_method(lua_State *L, lua_CFunction work) {
     client_view *self = ws_check_object(L, 1, CLIENT_VIEW);
     ws_catalog *catalog = ws_check_object(L, AT_CATALOG, WS_CATALOG);
@@ -417,9 +434,10 @@ static int fill(lua_State *L) {
     return 1;
 }
 
-/* A client cannot resolve a reference to an entity of a later part. So a snapshot of several parts
- * has three rounds: every entity, again those that refer to others, and again those that put the
- * edges to them in order. A place is a round above a 32-bit slot. */
+/* Writes one part of a snapshot. A client cannot resolve a reference to an entity of a later part,
+ * so a snapshot of several parts makes three passes: every entity, again those that refer to
+ * others, and again those that list their sources. A snapshot that fits in one part needs only the
+ * first. A position in the snapshot is the pass, above a 32-bit slot. */
 static int snapshot(lua_State *L) {
     static const unsigned passes[] = {0, REFERS, LISTS_SOURCES};
     client_view *self = lua_touserdata(L, 1);
@@ -447,6 +465,8 @@ static int snapshot(lua_State *L) {
     return push_records(L, self);
 }
 
+/* Writes a patch that repeats one component as it was last sent, or that removes it if the entity
+ * has none. */
 static int restate(lua_State *L) {
     client_view *self = lua_touserdata(L, 1);
     const sent_entity *sent = find_sent(self, (relics_entity)net_check_integer(L, 3));

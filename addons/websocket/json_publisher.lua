@@ -1,5 +1,6 @@
---- Tells one client of protocol 1.0 about the world, a JSON message for each change. That is slow, so it keeps a list
---- of the entities that it owes news of, and tells as many as there is time for, as they are by then.
+--- The JSON publisher, which sends the world to one client of protocol 1.0, as a JSON message for each change. Encoding
+--- JSON is slow, so it keeps a queue of dirty entities and sends as many as each poll has time for. An entity is read
+--- when its turn comes, so the changes made while it waited are merged.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 
@@ -7,21 +8,23 @@ local protocol = require "relics.addons.websocket.protocol" --[[@as relics.webso
 local MAX_PAYLOAD = 1024 * 1024 - 1024
 
 ---@class relics.websocket.JsonPublisher
----@field publisher relics.websocket.Publisher
----@field peer relics.websocket.Peer
----@field names table<integer, string> By id, the entities that the client has been told of.
+---@field publisher relics.websocket.Publisher The server's publisher, which drives this one.
+---@field peer relics.websocket.Peer The client.
+---@field names table<integer, string> By id, the name in JSON of each entity that the client has been sent.
 ---@field dirty table<integer, table<relics.Type, true>|true> By id, the types that have changed, or true for all.
----@field queue integer[] The keys of `dirty`, from `first` to `last`.
----@field first integer
----@field last integer
----@field written table<integer, table<relics.Type, string>> What the client itself has just stored.
+---@field queue integer[] The keys of `dirty`, oldest first.
+---@field first integer The index of the head of `queue`.
+---@field last integer The index of its tail.
+---@field written table<integer, table<relics.Type, string>> By id, the JSON of what the client itself just wrote.
+--- The sync_full being built: the ids to visit, the index of the next, and the entities' JSON with its total size.
 ---@field snapshot? { ids: integer[], next: integer, pieces: string[], size: integer }
----@field rescan? integer[]
----@field rescanned integer
----@field nameOf fun(userdata: any): string?
+---@field rescan? integer[] After a restart, the ids to mark dirty.
+---@field rescanned integer How many of those have been marked.
+---@field nameOf fun(userdata: any): string? An entity's name, or nil if the client may not see it.
 local JsonPublisher = {}
 JsonPublisher.__index = JsonPublisher
 
+--- Makes the JSON publisher of one client.
 ---@param publisher relics.websocket.Publisher
 ---@param peer relics.websocket.Peer
 ---@return relics.websocket.JsonPublisher
@@ -35,8 +38,9 @@ function JsonPublisher.new(publisher, peer)
   return setmetatable(self, JsonPublisher)
 end
 
+--- Notes that a type of an entity has changed, and queues the entity unless it is queued already.
 ---@param id integer
----@param T? relics.Type Without one, all of the entity.
+---@param T? relics.Type Without it, the whole entity is dirty.
 function JsonPublisher:markDirty(id, T)
   local types = self.dirty[id]
   if not types then
@@ -50,6 +54,7 @@ function JsonPublisher:markDirty(id, T)
   end
 end
 
+--- Marks dirty every change in an update's log.
 ---@param log integer[] As `ClientView:update` fills it.
 function JsonPublisher:markLogged(log)
   local types = self.publisher.types
@@ -58,7 +63,8 @@ function JsonPublisher:markLogged(log)
   end
 end
 
---- Owes everything, as after a load. Even to list that takes time, so `rescan` holds the ids meanwhile.
+--- Starts to mark dirty every entity that the client has or should have, as after a load. Even the marking takes time,
+--- so it is spread over polls.
 function JsonPublisher:restart()
   local ids = self.peer.feed.clientView:ids()
   for id in pairs(self.names) do
@@ -67,6 +73,7 @@ function JsonPublisher:restart()
   self.rescan, self.rescanned = ids, 0
 end
 
+--- Marks the next entity of `rescan` dirty.
 function JsonPublisher:continueRescan()
   self.rescanned = self.rescanned + 1
   local id = self.rescan[self.rescanned]
@@ -74,11 +81,13 @@ function JsonPublisher:continueRescan()
   self.rescan = nil
 end
 
+--- Starts a sync_full, which `publish` builds and sends.
 function JsonPublisher:beginSnapshot()
   local ids = self.peer.feed.clientView:ids()
   self.snapshot = { ids = ids, next = 1, pieces = {}, size = 0 }
 end
 
+--- Returns a component's fields as a JSON object.
 ---@param entity relics.Entity
 ---@param C relics.Component
 ---@return string
@@ -86,7 +95,7 @@ function JsonPublisher:encodeComponent(entity, C)
   return protocol.json(protocol.fields(entity, C, self.publisher.layouts[C], self.nameOf))
 end
 
---- Spares the client the echo of its own write.
+--- Remembers a value that the client has just written, so that it is not sent back unless it changes again.
 ---@param entity relics.Entity
 ---@param C relics.Component
 function JsonPublisher:suppressEcho(entity, C)
@@ -97,7 +106,7 @@ function JsonPublisher:suppressEcho(entity, C)
   self:markDirty(id, C)
 end
 
---- The members of an entity's JSON object.
+--- Returns the members of an entity's JSON object, without the braces.
 ---@param entity relics.Entity
 ---@return string
 function JsonPublisher:encodeEntity(entity)
@@ -110,12 +119,14 @@ function JsonPublisher:encodeEntity(entity)
   return ('"prefab":%s,"components":{%s}'):format(protocol.json(protocol.prefab(entity)), table.concat(components, ","))
 end
 
+--- The entity with an id, if it is alive and the client may see it.
 ---@param id integer
 ---@return relics.Entity?
 function JsonPublisher:find(id)
   return self.publisher:isVisible(self.peer, id) and self.publisher.world:entity(id) or nil
 end
 
+--- Sends a message to the client, or reports that it is too large.
 ---@param name string
 ---@param payload string
 function JsonPublisher:sendMessage(name, payload)
@@ -124,8 +135,8 @@ function JsonPublisher:sendMessage(name, payload)
   server.report(("an %s message over 1 MiB cannot go to a client of protocol 1.0"):format(name))
 end
 
---- Adds the next entity to the snapshot, and sends it after the last. Python's client creates nothing from a snapshot,
---- so each entity that is new to it is owed afterwards, and so is each that does not fit.
+--- Adds the next entity to the snapshot, and sends the snapshot after the last. Python's client creates no entities
+--- from a snapshot, so each entity that is new to the client is also marked dirty, and so is each that does not fit.
 function JsonPublisher:continueSnapshot()
   local snapshot = self.snapshot --[[@as table]]
   local id = snapshot.ids[snapshot.next]
@@ -145,6 +156,7 @@ function JsonPublisher:continueSnapshot()
   if not self.names[id] or snapshot.size > MAX_PAYLOAD then self:markDirty(id) end
 end
 
+--- Sends a component_changed for each dirty component of an entity that the client already has.
 ---@param id integer
 ---@param entity relics.Entity
 ---@param types table<relics.Type, true>|true
@@ -162,6 +174,7 @@ function JsonPublisher:sendChanges(id, entity, types)
   end
 end
 
+--- Takes the oldest dirty entity from the queue, and sends its destruction, its creation or its changes.
 function JsonPublisher:publishNext()
   local id = self.queue[self.first]
   local types, entity = self.dirty[id], self:find(id)
@@ -177,7 +190,7 @@ function JsonPublisher:publishNext()
   self.written[id] = nil
 end
 
---- Works until nothing is owed or the time is up.
+--- Works on the snapshot, then the rescan, then the queue, until nothing is left or the time is up.
 ---@param seconds number
 function JsonPublisher:publish(seconds)
   local now = self.publisher.server.now

@@ -1,5 +1,7 @@
---- A client's copy of the server's entities, and the changes to it: batches from our own server, or JSON messages from
---- one of protocol 1.0. The caller defers the world, so observers see each as a whole.
+--- A client's copies of the server's entities, and the changes to them: batches from a relics-lua server, or JSON
+--- messages from a server of protocol 1.0. The client makes each change inside `world:defer`, so observers see it as a
+--- whole. A new snapshot updates the existing copies by mark and sweep: it marks those that it names, and the rest are
+--- then despawned.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
@@ -8,26 +10,29 @@ local protocol = require "relics.addons.websocket.protocol" --[[@as relics.webso
 local relics = require "relics"
 
 ---@class relics.websocket.Mirror
----@field world relics.World
----@field client relics.websocket.ClientImpl The one that fills it now.
----@field entities table<any, relics.Entity> By the server's id: an integer, or a name in protocol 1.0.
----@field ids table<relics.Entity, any> The reverse.
----@field spawning [integer] The local id of a copy that those two have yet to list, or 0.
----@field departed table<any, relics.Entity> Those that the last batch removed, for the events that follow it.
----@field layouts table<relics.Type, relics.net.Layout>
+---@field world relics.World The local world.
+---@field client relics.websocket.ClientImpl The client that uses the mirror, or that last did.
+---@field entities table<any, relics.Entity> The copies, by the server's id: an integer, or a name in protocol 1.0.
+---@field ids table<relics.Entity, any> The server's ids, by copy.
+---@field spawning [integer] The local id of a new copy that is not yet in both `entities` and `ids`, or 0.
+---@field departed table<any, relics.Entity> The copies that the last batch removed, for the events that follow it.
+---@field layouts table<relics.Type, relics.net.Layout> The fields of the local types.
 ---@field seen? table<any, true> While a snapshot replaces older copies, the ids that it has confirmed.
----@field obsolete? any[] Once it has all come, the ids that it has not.
----@field backlog? { entities: table, ids: string[], next: integer, listed: integer } What is left of a sync_full.
----@field unresolved? boolean A field has named an entity that is not there.
----@field replica? relics.websocket.Replica
+---@field obsolete? any[] Once a snapshot has all arrived, the ids of the copies still to be removed.
+--- A sync_full that is being applied: its entities, their ids, the index of the next, and how many ids there were
+--- before any was repeated.
+---@field backlog? { entities: table, ids: string[], next: integer, listed: integer }
+---@field unresolved? boolean A field of the entity being applied has named an entity that has no copy yet.
+---@field replica? relics.websocket.Replica Applies batches, once a schema has arrived.
 local Mirror = {}
 Mirror.__index = Mirror
 
---- By world and URL. A mirror outlives its client, so that the next one finds its entities instead of doubling them.
+--- The mirrors, by world and URL. A mirror outlives its client, so that the next client of that URL takes over the
+--- copies instead of duplicating them.
 ---@type table<relics.World, table<string, relics.websocket.Mirror>>
 local mirrors = setmetatable({}, { __mode = "k" })
 
---- The mirror that the last client of this URL left, or else a new one.
+--- Returns the mirror that a closed client of the same world and URL left, or else a new one.
 ---@param client relics.websocket.ClientImpl
 ---@return relics.websocket.Mirror
 function Mirror.claim(client)
@@ -41,14 +46,14 @@ function Mirror.claim(client)
   return self
 end
 
---- Makes ready for a snapshot.
+--- Drops the schema and any snapshot under way, and prepares for a new snapshot.
 function Mirror:reset()
   if self.replica then self.replica:close() end
   self.replica, self.layouts = nil, protocol.layouts()
   self.seen, self.obsolete, self.backlog = next(self.entities) and {}, nil, nil
 end
 
---- Removes a copy that there was no memory to list.
+--- Despawns a copy that was spawned just before memory ran out, and so never entered `entities` and `ids`.
 function Mirror:removeUnlisted()
   local entity = self.spawning[1] ~= 0 and self.world:entity(self.spawning[1])
   if entity then
@@ -66,6 +71,7 @@ function Mirror:nameOf(entity)
   return math.type(id) and protocol.name(entity, id) or id
 end
 
+--- Stops treating an entity as a copy, without despawning it.
 ---@param id any
 function Mirror:forget(id)
   local entity = self.entities[id]
@@ -74,6 +80,7 @@ function Mirror:forget(id)
   self.client.writer:forget(id)
 end
 
+--- Despawns and forgets a copy.
 ---@param id any
 function Mirror:remove(id)
   if self.entities[id] then self.entities[id]:despawn() end
@@ -90,7 +97,8 @@ function Mirror:listObsolete()
   end
 end
 
---- Removes some of those, unless they have come since. After the last, `obsolete` is nil.
+--- Removes up to `count` obsolete copies, except those that the server has sent since. After the last, `obsolete` is
+--- nil.
 ---@param count integer
 function Mirror:removeObsolete(count)
   local obsolete = self.obsolete --[[@as table]]
@@ -128,6 +136,7 @@ function Mirror:reportMismatches(T, layout)
   end
 end
 
+--- Starts a snapshot: matches the server's packed schema to the local types by name, and makes a replica for it.
 ---@param bytes string
 function Mirror:adoptSchema(bytes)
   local types = {}
@@ -141,7 +150,8 @@ function Mirror:adoptSchema(bytes)
   self.replica = native.replica(self.world, types)
 end
 
---- A value of a local type from the server's fields. Those that it lacks are left out, and nil stays nil.
+--- Makes a value of a local type from the server's fields, skipping those that the type lacks. An `any` field that was
+--- not sent is nil, not its default.
 ---@param T any
 ---@param given table
 ---@param target? relics.Entity
@@ -161,10 +171,11 @@ end
 --- Runs a change. If the local world refuses it, that is reported and the others go on.
 function Mirror:attempt(change, ...)
   local ok, problem = pcall(change, ...)
-  -- An edge that closes a loop with outdated ones is no fault: the snapshot brings it again.
+  -- An edge that forms a cycle with outdated edges is not reported, because the snapshot sends it again.
   if not (ok or self.seen and tostring(problem):find "relics%[cycle%]") then self.client.report(problem) end
 end
 
+--- Applies the body of a batch, and returns its number of batch records.
 ---@param body string
 ---@param batchKind integer
 ---@return integer? records Nil if it is malformed.
@@ -194,6 +205,7 @@ function Mirror:applyBatch(body, batchKind)
   return records
 end
 
+--- Emits the events of a binary message, skipping those whose type the client lacks.
 ---@param message string
 function Mirror:emit(message)
   local function find(id) return self.entities[id] or self.departed[id] end
@@ -206,7 +218,7 @@ function Mirror:emit(message)
   end
 end
 
---- Stores fields from JSON. Names that the local type lacks are skipped.
+--- Stores a component from JSON, unless the client's own edit is held. Fields that the local type lacks are skipped.
 ---@param id string
 ---@param name string
 ---@param given table
@@ -228,6 +240,7 @@ function Mirror:change(id, name, given)
   end)
 end
 
+--- Makes sure that an entity of protocol 1.0 has a copy. An unknown prefab is defined as empty.
 ---@param id string
 ---@param prefab string
 function Mirror:spawn(id, prefab)
@@ -244,7 +257,7 @@ function Mirror:spawn(id, prefab)
   self.spawning[1] = 0
 end
 
---- Gives an entity exactly these components. Its transient ones stay, as the client's own.
+--- Gives a copy exactly these components. Its transient components stay, as the client's own, and so do held edits.
 ---@param id string
 ---@param components? table<string, table>
 function Mirror:fill(id, components)
@@ -259,20 +272,22 @@ function Mirror:fill(id, components)
   end
 end
 
----@param payload table Of an entity_created.
+--- Spawns or updates the copy of a whole entity from JSON.
+---@param payload table The payload of an entity_created.
 function Mirror:create(payload)
   self:attempt(self.spawn, self, payload.entity_id, payload.prefab)
   self:fill(payload.entity_id, payload.components)
 end
 
----@param entities table Of a sync_full.
+--- Starts to apply a sync_full, which `continueBacklog` spreads over polls.
+---@param entities table The entities of a sync_full.
 function Mirror:beginBacklog(entities)
   local ids = json.keys(entities)
   self:reset()
   self.backlog = { entities = entities, ids = ids, next = 1, listed = #ids }
 end
 
---- Applies some entities of a sync_full. One that names a later one goes to the end of the list, once.
+--- Applies up to `count` entities of a sync_full. An entity that refers to a later one is applied once more at the end.
 ---@param count integer
 function Mirror:continueBacklog(count)
   local backlog = self.backlog --[[@as table]]

@@ -1,4 +1,5 @@
-/* The module relics.addons.websocket.native, and what its objects share. */
+/* The Lua module relics.addons.websocket.native, and what its three kinds of userdata share: their
+ * lifetime, their protection against re-entry, and helpers that list entities and types. */
 #include "sync.h"
 
 int addon_open_websocket(lua_State *L);
@@ -68,7 +69,7 @@ void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg 
         lua_setfield(L, -4, "__gc");
         lua_setfield(L, -2, "close");
         lua_setfield(L, -2, "__index");
-        /* It is registered last, in case memory runs out before it is whole. */
+        /* The metatable is registered last, in case memory runs out before it is complete. */
         lua_pushvalue(L, -1);
         lua_setfield(L, LUA_REGISTRYINDEX, name);
     }
@@ -142,7 +143,7 @@ static int native_generation(lua_State *L) {
 static int native_layout(lua_State *L) {
     const relics_type *type = relics_lua_check_type(L, 1);
     lua_newtable(L);
-    /* The count is asked each time, because a finalizer can declare the type anew. */
+    /* The count is read each time, because a finalizer can declare the type anew. */
     for (int i = 0; (size_t)i < relics_type_field_count(type); i++) {
         relics_field field = *relics_type_field(type, i);
         lua_pushstring(L, field.name);

@@ -1,68 +1,77 @@
 ---@meta relics.addons.websocket.native
+-- Annotations for the C module in native.c. This file is never loaded.
 -- luacheck: no unused
 
---- Packs the components and edges of a world, and learns which entities have changed.
+--- Packs the components and edges of a world, and tracks which entities have changed.
 ---@class relics.websocket.Catalog
----@field poll fun(self): boolean, integer Takes the changes: whether all is to be started afresh, and how many.
----@field changed fun(self, index: integer): relics.Entity? One of those that the last poll found, if it lives.
----@field pack fun(self, entity: relics.Entity, C: relics.Type): string?
----@field close fun(self)
+--- Takes the changes since the last poll. Returns whether everything must be started afresh, and how many entities
+--- changed.
+---@field poll fun(self): boolean, integer
+---@field changed fun(self, index: integer): relics.Entity? The nth entity that the last poll found, if it is alive.
+---@field pack fun(self, entity: relics.Entity, C: relics.Type): string? The bytes of a component, if the entity has it.
+---@field close fun(self) Frees the catalog and its tracker.
 
---- What a client, or all unfiltered clients, were last told. It serves one catalog, and an error closes both.
+--- The entities that one client, or all unfiltered clients, were last sent. It is used with a single catalog, and an
+--- error in a method that takes the catalog closes both.
 ---@class relics.websocket.ClientView
+--- Returns a batch record that repeats one component as it was last sent, or removes it if the entity has none.
 ---@field restate fun(self, catalog: relics.websocket.Catalog, id: integer, C: relics.Type): string
----@field has fun(self, id: integer): boolean
----@field refer fun(self, id: integer): boolean As `has`, noting that the entity being packed refers to it.
----@field ids fun(self): integer[]
----@field close fun(self)
+---@field has fun(self, id: integer): boolean Whether the clients may see the entity with this id.
+---@field refer fun(self, id: integer): boolean As `has`, but notes that the entity being packed refers to it.
+---@field ids fun(self): integer[] The ids of all its entities.
+---@field close fun(self) Frees the client view.
 local ClientView = {}
 
---- Takes further steps, two for each entity, towards having them all. Returns whether it has.
+--- Goes on filling a new client view for at most `steps` steps, of which an entity takes two. Returns whether it is
+--- full.
 ---@param catalog relics.websocket.Catalog
 ---@param filter? fun(entity: relics.Entity): any
 ---@param steps integer
 ---@return boolean
 function ClientView:fill(catalog, filter, steps) end
 
---- The body of a part of a snapshot, and the place of the next part if there is one.
+--- Returns the body of one part of a snapshot, and the position of the next part if there is one.
 ---@param catalog relics.websocket.Catalog
----@param position integer 0 for the first.
----@param records? integer At most this many. Without it, all in one part.
+---@param position integer 0 for the first part.
+---@param records? integer The most batch records in the part. Without it, the whole snapshot is one part.
 ---@return string
 ---@return integer?
 function ClientView:snapshot(catalog, position, records) end
 
---- Catches up with the catalog's last poll. Once the view is full, the result is the body of a batch.
+--- Catches up with the catalog's last poll. Once the client view is full, the result is the body of a batch.
 ---@param catalog relics.websocket.Catalog
 ---@param filter? fun(entity: relics.Entity): any
----@param fullScan? boolean Look again at every entity.
+---@param fullScan? boolean Sweep every slot, not only the next few.
 ---@param log? integer[] Gets pairs: an id, then 0 if it is new, -1 if it is gone, or the position of a changed type.
 ---@return string
 function ClientView:update(catalog, filter, fullScan, log) end
 
+--- Applies the server's batches to a client's world.
 ---@class relics.websocket.Replica
----@field close fun(self)
+---@field close fun(self) Frees the replica. The copies stay.
 local Replica = {}
 
---- Applies the body of a batch. The caller defers the world.
+--- Applies the body of a batch. Call it inside `world:defer`, so that observers run only after the whole batch.
 ---@param body string
----@param entities table<integer, relics.Entity> By the server's id.
----@param ids table<relics.Entity, integer> The reverse.
----@param spawning [integer] Holds the local id of a new entity until those two have it, and otherwise 0.
----@param seen table<integer, true>? While older copies remain, it gets the id of each entity that the batch has whole.
----@param unpack fun(entity: relics.Entity, T: relics.Type, target: relics.Entity?, bytes: string)
----@param holds fun(id: integer, C: relics.Type): boolean Asked before a granted component is changed.
----@param gone fun(id: integer)
----@param relink fun(source: relics.Entity, R: relics.Type, target: relics.Entity)
----@return integer? records How many it had; nil if it is malformed, and then nothing has changed.
----@return string? fault The first change that the world refused.
+---@param entities table<integer, relics.Entity> The local copies, by the server's id.
+---@param ids table<relics.Entity, integer> The server's ids, by local copy.
+---@param spawning [integer] Holds the local id of a new entity until both of those tables have it, and otherwise 0.
+---@param seen table<integer, true>? While older copies remain, it gets the id of each entity that is sent as new.
+---@param unpack fun(entity: relics.Entity, T: relics.Type, target: relics.Entity?, bytes: string) Stores `any` fields.
+---@param holds fun(id: integer, C: relics.Type): boolean Whether to keep the client's value of a granted component.
+---@param gone fun(id: integer) Called when a copy is despawned.
+---@param relink fun(source: relics.Entity, R: relics.Type, target: relics.Entity) Unlinks an edge and links it again.
+---@return integer? records How many batch records it had. Nil if it is malformed, and then nothing has changed.
+---@return string? refusal The first change that the world refused.
 function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone, relink) end
 
 ---@class relics.websocket.Native
+--- Makes a catalog. `pack(entity, T, target)` returns the bytes of a value whose type has `any` fields.
 ---@field catalog fun(world: relics.World, types: relics.Type[], pack: function): relics.websocket.Catalog
----@field clientView fun(): relics.websocket.ClientView
+---@field clientView fun(): relics.websocket.ClientView Makes an empty client view.
+--- Makes a replica. `types` has `{ type?, relationship, granted, layout }` for each entry of the server's schema.
 ---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica
----@field layout fun(T: relics.Type): (string|integer)[] The name, kind and length of each field, in a row.
+---@field layout fun(T: relics.Type): (string|integer)[] A flat list of each field's name, kind and array length.
 ---@field generation fun(): integer Rises when a type is declared, or declared anew.
 local native = {}
 

@@ -1,5 +1,6 @@
---- Lua values as bytes, for `any` fields, events and the schema. It keeps number subtypes, any keys, entities, shared
---- references and cycles. Metatables are dropped, and what cannot travel becomes nil.
+--- Serialises Lua values as the protocol's binary values, for `any` fields, events and the schema. It keeps integers
+--- and floats apart, and preserves keys of any type, entities, shared references and cycles. Metatables are dropped,
+--- and a value that cannot be sent becomes nil.
 local json = require "relics.json"
 
 ---@class relics.websocket.Packer
@@ -8,10 +9,11 @@ local packer = {}
 local MAX_DEPTH = 100
 local pack, unpack = string.pack, string.unpack
 
+--- Returns the bytes of a value.
 ---@param value any
----@param refer fun(userdata: any): integer? The id under which an entity travels.
+---@param refer fun(userdata: any): integer? Gives the id to send for an entity, or nil to send none.
 ---@return string bytes
----@return string? lost What could not travel, if anything.
+---@return string? lost Describes a value that could not be sent, if there was one.
 function packer.pack(value, refer)
   local pieces, tables, count, lost = {}, {}, 0, nil
   local function put(item, depth)
@@ -50,7 +52,8 @@ end
 local FORMATS = { i = "<i8", f = "<d", s = "<s4", e = "<i8", r = "<I4" }
 local CONSTANTS = { ["0"] = false, ["1"] = true, z = json.null }
 
---- Raises if the bytes are malformed.
+--- Reads the value that starts at byte `at`, or 1, and returns it with the position after it. `find` turns the server's
+--- ids into entities. Raises if the bytes are malformed.
 ---@param bytes string
 ---@param find fun(id: integer): relics.Entity?
 ---@param at? integer
@@ -73,7 +76,7 @@ function packer.unpack(bytes, find, at)
     if tag ~= "{" or depth > MAX_DEPTH then error("a malformed value", 0) end
     item = {}
     tables[#tables + 1] = item
-    while bytes:byte(at) ~= 125 do
+    while bytes:byte(at) ~= 125 do -- 125 is "}".
       local key, member = get(depth + 1), get(depth + 1)
       if key ~= nil and key == key then item[key] = member end
     end

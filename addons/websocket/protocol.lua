@@ -1,4 +1,5 @@
---- Protocol 1.0, which is JSON, and the framing of the binary batches that two of our own ends agree to use instead.
+--- What both ends know of the protocol in docs/websocket-protocol.md. It encodes and checks the JSON messages of
+--- protocol 1.0, and has the framing of the binary batches that two relics-lua ends agree to use for the world's state.
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
@@ -8,25 +9,28 @@ local protocol = {}
 
 protocol.VERSION = "1.0"
 
---- Batches hold numbers as they are in memory, so ends of different byte orders stay with JSON.
+--- The name of the batches extension. Batches hold numbers as they are in memory, so the name includes the byte order,
+--- and ends that differ in it stay with JSON.
 protocol.BATCHES = ("=I2"):pack(1) == "\1\0" and "batches-1-le" or "batches-1-be"
 
 --- The first byte of a binary message: a piece of a batch, its last piece, or events.
 protocol.PIECE, protocol.LAST_PIECE, protocol.EVENTS = "p", "l", "e"
 
---- What a batch starts with: its place, the last write of the client's that it settles, and perhaps the schema.
+--- The header of a batch: its kind, the sequence number of the client's last write that it acknowledges (or 0), and the
+--- schema (or an empty string).
 protocol.BATCH_HEADER = "<Bi8s4"
 
---- The place of a batch: between snapshots' parts, one of them, or the last.
+--- The kinds of batch: changes, a part of a snapshot, and the last part of a snapshot.
 protocol.CHANGES, protocol.PART, protocol.LAST_PART = 0, 1, 2
 
---- A client's receipt for a part: this byte, and how many records it wants in a part from now on.
+--- A client's receipt for a part of a snapshot: this byte, and how many batch records it wants in later parts.
 protocol.RECEIPT, protocol.RECEIPT_FORMAT = "r", "<c1I4"
 
---- How many records a part has until a receipt says otherwise.
+--- How many batch records a part of a snapshot has until a receipt says otherwise.
 protocol.FIRST_PART = 500
 
-protocol.CLOSE = { normal = 1000, goingAway = 1001, protocol = 1002, policy = 1008, internal = 1011, full = 1013 }
+--- WebSocket close codes.
+protocol.CLOSE = { normal = 1000, goingAway = 1001, protocol = 1002, policy = 1008, full = 1013 }
 
 local NO_PREFAB, LONGEST_QUOTE = "entity", 100
 local ENCODING = { bare = true, lossy = true }
@@ -91,7 +95,7 @@ local PAYLOADS = {
   goodbye = { reason = "string?" },
 }
 
---- A peer's words, short enough to be sent back or logged.
+--- Shortens text from a peer, so that it can be sent back or logged.
 ---@param text string
 ---@return string
 function protocol.quote(text) return #text > LONGEST_QUOTE and text:sub(1, LONGEST_QUOTE) .. "..." or text end
@@ -124,11 +128,12 @@ local function checkPayload(name, payload)
 end
 
 ---@class relics.websocket.Message
----@field type string
----@field payload table
----@field sequence integer
----@field [string] any Extensions.
+---@field type string The type of message, in lower case.
+---@field payload table Its keys have been checked against PAYLOADS.
+---@field sequence integer The sender's number for the message, or 0 if it gave none.
+---@field [string] any Further keys of the envelope, which extensions use.
 
+--- Parses and checks a text message. Returns nil and the reason if it is malformed, and raises if memory runs out.
 ---@param text string
 ---@return relics.websocket.Message?
 ---@return string? problem
@@ -148,10 +153,12 @@ function protocol.decode(text)
   return message
 end
 
+--- Encodes a value as the protocol's JSON, in which NaN and the infinities are bare words.
 ---@param value any
 ---@return string
 function protocol.json(value) return json.encode(value, ENCODING) end
 
+--- Returns the text of a message whose type is `name`.
 ---@param name string
 ---@param sequence integer
 ---@param payload table|string A table, or its JSON.
@@ -168,6 +175,7 @@ end
 ---@return integer
 function protocol.cost(text) return 1 + #text // 1024 end
 
+--- The name of an entity's prefab in protocol 1.0, which wants one for every entity.
 ---@param entity relics.Entity
 ---@return string
 function protocol.prefab(entity) return entity:prefab() or NO_PREFAB end
@@ -178,7 +186,7 @@ function protocol.prefab(entity) return entity:prefab() or NO_PREFAB end
 ---@return string
 function protocol.name(entity, id) return protocol.prefab(entity) .. "_" .. id end
 
---- A component's fields, ready for JSON.
+--- Returns a component's fields, ready for JSON. `name` gives what to send for an entity.
 ---@param entity relics.Entity
 ---@param C relics.Component
 ---@param layout relics.net.Layout
@@ -189,7 +197,7 @@ function protocol.fields(entity, C, layout, name)
   for _, field in ipairs(layout) do
     if field.kind == "entity" or field.kind == "any" then
       local value = fields.toJson(copy[field.name], name)
-      -- An empty table could be either; its default says which the other end expects.
+      -- An empty table could be a list or an object; the field's default says which the other end expects.
       if type(value) == "table" and not next(value) and json.isArray(field.default) then json.array(value) end
       copy[field.name] = value
     end
@@ -197,7 +205,7 @@ function protocol.fields(entity, C, layout, name)
   return copy
 end
 
---- Makes a table from each type to its fields, which fills itself.
+--- Makes a cache of `T:fields()` by type, which fills itself when it is indexed.
 ---@return table<relics.Type, relics.net.Layout>
 function protocol.layouts()
   return setmetatable({}, {

@@ -1,4 +1,6 @@
 --- Sends a server's world to its clients: a snapshot to each that needs one, and a batch of changes to the rest.
+--- Without a `visible` filter all clients share one feed, so a batch is encoded once. Snapshots go in parts, with a
+--- sliding window of receipts for flow control. Clients without batches are served by json_publisher.lua.
 local JsonPublisher = require "relics.addons.websocket.json_publisher" --[[@as relics.websocket.JsonPublisher]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
@@ -7,48 +9,51 @@ local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local relics = require "relics"
 
---- The most of a batch that one message holds, and more than a message takes up in a queue besides.
+--- The most bytes of a batch in one message, and an upper bound on what else a message adds to a peer's queue.
 local PIECE_SIZE, FRAMING = 256 * 1024, 128
 
 --- A client gets this many snapshots at once, and then one a second.
 local SNAPSHOT_BURST = 5
 
---- How many parts of a snapshot can be on their way to a client, and the most records that one may be asked to have.
+--- How many parts of a snapshot can await a client's receipt, and the most batch records that it may ask for in a part.
 local WINDOW, MAX_PART = 4, 1 << 20
 
---- How much of a view is filled between looks at the clock.
+--- How many steps of filling a client view are taken between looks at the time.
 local FILL_STEPS = 128
 
---- A world that is replaced again and again would never be sent in parts. After this many tries it goes in one.
+--- A snapshot in parts would never finish if the world kept being replaced. After this many restarts it goes in one
+--- part.
 local MAX_RESTARTS = 3
 
---- A view and its clients: all of them, or with a filter just one.
+--- A client view and the clients that share it: all of them, or just one if the server has a `visible` filter.
 ---@class relics.websocket.Feed
----@field clientView relics.websocket.ClientView
----@field peers relics.websocket.Peer[]
----@field filter? fun(entity: relics.Entity): any
----@field fullScan? boolean
----@field full? boolean The view has all of its entities, and so can be sent.
+---@field clientView relics.websocket.ClientView What the clients were last sent.
+---@field peers relics.websocket.Peer[] The clients.
+---@field filter? fun(entity: relics.Entity): any Asks the `visible` hook about the feed's one client.
+---@field fullScan? boolean The next update sweeps every entity, as `server:refresh` asks.
+---@field full? boolean The client view has all of its entities, and so can be sent.
 
 ---@class relics.websocket.Publisher
----@field server relics.websocket.ServerImpl
----@field world relics.World
----@field feeds relics.websocket.Feed[]
----@field events { name: string, fields: table, entities: table<relics.Entity, integer> }[] Since the last batch.
----@field catalog? relics.websocket.Catalog There is none without clients, and so no cost.
----@field generation? integer Of the types in the catalog.
----@field types relics.Type[] Those that are replicated.
----@field quotedNames table<relics.Type, string> Their names in JSON.
----@field layouts table<relics.Type, relics.net.Layout>
----@field schema string
----@field jsonClients integer How many clients speak JSON, and share the time for it.
----@field feed relics.websocket.Feed The one that is being packed.
----@field damaged boolean Memory ran out while it served the clients.
----@field timeLeft number The seconds that this poll can still give to filling views and sending snapshots.
----@field refer fun(userdata: any): integer?
+---@field server relics.websocket.ServerImpl The server that owns the publisher.
+---@field world relics.World The world that is served.
+---@field feeds relics.websocket.Feed[] The feeds of the clients that have asked for a snapshot.
+--- The events since the last batch, each with the ids of the entities that its fields name.
+---@field events { name: string, fields: table, entities: table<relics.Entity, integer> }[]
+---@field catalog? relics.websocket.Catalog Nil while there are no feeds, so that nothing is tracked.
+---@field generation? integer What `native.generation()` was when the catalog was made.
+---@field types relics.Type[] The replicated types, in the catalog's order.
+---@field quotedNames table<relics.Type, string> Their names as JSON strings.
+---@field layouts table<relics.Type, relics.net.Layout> Their fields.
+---@field schema string Their packed description, which a snapshot starts with.
+---@field jsonClients integer How many clients take JSON. They share one time budget.
+---@field feed relics.websocket.Feed The feed that is being packed.
+---@field damaged boolean Memory ran out while publishing, so the server must drop its clients.
+---@field timeLeft number The seconds that this poll can still give to filling client views and sending snapshots.
+---@field refer fun(userdata: any): integer? The id to send for an entity, or nil if `feed` does not have it.
 local Publisher = {}
 Publisher.__index = Publisher
 
+--- Makes the publisher of a server.
 ---@param server relics.websocket.ServerImpl
 ---@return relics.websocket.Publisher
 function Publisher.new(server)
@@ -70,6 +75,7 @@ function Publisher:isVisible(peer, id)
   return peer.feed ~= nil and peer.feed.clientView:has(id)
 end
 
+--- Notes that a client wants a snapshot, and adds it to a feed if it has none.
 ---@param peer relics.websocket.Peer
 function Publisher:subscribe(peer)
   peer.wantsSnapshot = true
@@ -98,11 +104,13 @@ function Publisher:queueEvent(E, event)
   table.insert(self.events, { name = E:name(), fields = copy, entities = entities })
 end
 
+--- Closes the catalog, if there is one.
 function Publisher:dropCatalog()
   if self.catalog then self.catalog:close() end
   self.catalog, self.generation = nil, nil
 end
 
+--- Makes the catalog and the schema from the types that are declared now. The catalog's first poll restarts every feed.
 function Publisher:makeCatalog()
   local excluded, schema = {}, {}
   for _, T in ipairs(self.server.options.exclude) do
@@ -132,6 +140,7 @@ function Publisher:makeCatalog()
   self.generation = native.generation()
 end
 
+--- Packs a value, and reports anything in it that cannot be sent. `owner` names its type in that report.
 ---@param owner string
 ---@param value table
 ---@param refer fun(userdata: any): integer?
@@ -142,6 +151,7 @@ function Publisher:pack(owner, value, refer)
   return bytes
 end
 
+--- Adds the header to a batch, and cuts it into binary messages.
 ---@param batchKind integer
 ---@param body string
 ---@param schema? string
@@ -157,6 +167,7 @@ local function splitBatch(batchKind, body, schema, ack)
   return list
 end
 
+--- Sends binary messages to a client.
 ---@param peer relics.websocket.Peer
 ---@param messages string[]
 function Publisher:send(peer, messages)
@@ -165,8 +176,8 @@ function Publisher:send(peer, messages)
   end
 end
 
---- Which events name only entities that a view has. One that dies with its event was there before the update, and one
---- that is born with it is there after, so this is asked twice.
+--- Adds to `seen` the entities that queued events name and that a client view has. It is called both before and after
+--- an update: an entity that died with its event is only there before, and one that was born with it only after.
 ---@param clientView relics.websocket.ClientView
 ---@param seen table<integer, true>
 function Publisher:markSeen(clientView, seen)
@@ -177,6 +188,8 @@ function Publisher:markSeen(clientView, seen)
   end
 end
 
+--- Returns a list with the message of the queued events, or an empty list. A filtered feed gets only the events whose
+--- entities are all in `seen`.
 ---@param feed relics.websocket.Feed
 ---@param seen table<integer, true>
 ---@return string[]
@@ -195,8 +208,8 @@ function Publisher:packEvents(feed, seen)
   return { packed[1] and protocol.EVENTS .. table.concat(packed) }
 end
 
---- Whether a client that asked for a snapshot, or whose world is out of date, gets one now. One that is under way is
---- finished first.
+--- Whether a client that asked for a snapshot, or whose world is out of date, gets one now. A snapshot under way is
+--- finished first. One that was asked for counts against the client's limit.
 ---@param peer relics.websocket.Peer
 ---@return boolean
 function Publisher:snapshotIsDue(peer)
@@ -214,7 +227,8 @@ function Publisher:snapshotIsDue(peer)
   return true
 end
 
---- After its batch, a client hears how each component that it wrote stands, whether the write was taken or not.
+--- Sends a batch that acknowledges a client's writes. It has the server's value of each component written, whether the
+--- write was accepted or not.
 ---@param peer relics.websocket.Peer
 function Publisher:acknowledge(peer)
   local records = {}
@@ -227,12 +241,13 @@ function Publisher:acknowledge(peer)
   peer.unacked, peer.ack = {}, nil
 end
 
---- Whether a client has waited in vain too often, through no fault of its own.
+--- Whether a client's snapshot has been restarted too often, although the client keeps up with its receipts.
 ---@param peer relics.websocket.Peer
 ---@return boolean
 local function isStarved(peer) return peer.restarts >= MAX_RESTARTS and #peer.partsInFlight < WINDOW end
 
---- Takes a binary message if it is a receipt that is due. Those cost a client nothing.
+--- Handles a binary message and returns true, if it is a receipt that is due. Those do not count against the rate
+--- limit.
 ---@param peer relics.websocket.Peer
 ---@param bytes string
 ---@return boolean
@@ -245,7 +260,7 @@ function Publisher.takeReceipt(peer, bytes)
   return true
 end
 
---- Repeats `step` until it returns true or the poll has no time to spare. It always runs once.
+--- Repeats `step` until it returns true or `timeLeft` is used up. It always runs at least once.
 ---@param step fun(): boolean?
 function Publisher:runWithinBudget(step)
   local now = self.server.now
@@ -269,6 +284,8 @@ function Publisher:sendPart(peer)
   self:send(peer, messages)
 end
 
+--- Sends a client that takes batches this poll's changes, parts of its snapshot, and the acknowledgement of its writes.
+--- `changes.batch` caches the messages for the feed's other clients.
 ---@param peer relics.websocket.Peer
 ---@param changes { body: string, batch: string[]? }
 function Publisher:serveBatches(peer, changes)
@@ -287,6 +304,7 @@ function Publisher:serveBatches(peer, changes)
   if peer.ack and peer.hasSnapshot and not peer.stale then self:acknowledge(peer) end
 end
 
+--- Passes this poll's changes to a client's JSON publisher, and runs that for its share of the time.
 ---@param peer relics.websocket.Peer
 ---@param log integer[]
 function Publisher:serveJson(peer, log)
@@ -301,7 +319,7 @@ function Publisher:serveJson(peer, log)
   jsonPublisher:publish(self.server.limits.budget / self.jsonClients)
 end
 
---- Starts a feed afresh, as after a load.
+--- Gives a feed an empty client view, as after a load. The clients that had a snapshot become stale.
 ---@param feed relics.websocket.Feed
 local function restart(feed)
   feed.clientView:close()
@@ -312,6 +330,7 @@ local function restart(feed)
   end
 end
 
+--- Goes on filling a feed's client view. If a client is starved, it finishes regardless of the time.
 ---@param feed relics.websocket.Feed
 function Publisher:fill(feed)
   local steps = FILL_STEPS
@@ -324,6 +343,7 @@ function Publisher:fill(feed)
   end)
 end
 
+--- Updates a feed's client view, and sends the changes and events to its clients.
 ---@param feed relics.websocket.Feed
 ---@param restarted boolean
 function Publisher:serve(feed, restarted)
@@ -349,7 +369,8 @@ function Publisher:serve(feed, restarted)
   end
 end
 
---- Forgets the clients that have left. Hooks can make them leave at any time, so this waits for a safe one.
+--- Removes from the feeds the clients that have left, and then the empty feeds. A hook can make a client leave in the
+--- middle of a loop over a feed, so the removal is put off until here.
 function Publisher:prune()
   self.jsonClients = 0
   for at = #self.feeds, 1, -1 do
@@ -366,6 +387,7 @@ function Publisher:prune()
   if not self.feeds[1] then self:dropCatalog() end
 end
 
+--- Polls the catalog, making it anew if types have been declared, and serves every feed.
 function Publisher:serveAll()
   if self.generation ~= native.generation() then self:makeCatalog() end
   local restarted = self.catalog:poll()
@@ -375,13 +397,14 @@ function Publisher:serveAll()
   end
 end
 
+--- Does one poll's publishing. An error while serving the feeds is reported, not raised.
 function Publisher:publish()
   self:prune()
   if self.feeds[1] then
     local ok, problem = pcall(self.serveAll, self)
     if not ok then
       self.damaged = endpoint.isOutOfMemory(problem)
-      self:dropCatalog() -- The views are in doubt; a new catalog starts them afresh.
+      self:dropCatalog() -- The client views may be half updated; a new catalog restarts them.
       self.server.report(problem)
     end
   end

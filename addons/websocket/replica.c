@@ -1,11 +1,17 @@
-/* Replicas. A batch is checked whole, and then applied in passes: entities come first so that
- * anything can refer to them, old edges go before new ones so that no loop closes by accident, and
- * despawns come last so that nothing is caught in a cascade that it has left. */
+/* Replicas, which apply the server's batches to a client's world. The structure of a whole batch is
+ * checked before anything changes. It is then applied in four passes:
+ *
+ * 1. spawn_pass() creates the entities first, so that anything can refer to them.
+ * 2. unlink_pass() removes old edges before new ones come, so that no cycle forms by accident.
+ * 3. store_pass() stores components and edges, and removes components.
+ * 4. finish_pass() orders sources and despawns. Despawns come last, so that no entity is caught in
+ *    a cascade over an edge that it no longer has. */
 #include "sync.h"
 
 #define REPLICA "relics.addons.websocket.Replica"
 
-/* The arguments of replica:apply(), and a table after them of the prefabs that it has made up. */
+/* The stack indices of apply()'s arguments. After them come the set of prefab names that it has
+ * defined temporarily, and the message of the first change that the world refused. */
 enum {
     AT_BODY = 2,
     AT_ENTITIES,
@@ -23,17 +29,20 @@ enum {
 typedef struct replica {
     ws_object object;
     net_heap heap;
-    relics_world *world; /* retained */
-    net_buffer types;    /* the server's, in its order; `type` is NULL for one that is unknown */
-    net_buffer fields;
-    net_buffer items; /* of the record at hand */
-    net_buffer value, strings, present, neighbours;
+    relics_world *world; /* The local world, which the replica retains. */
+    net_buffer types;    /* A ws_type for each of the server's types, in the schema's order. */
+    net_buffer fields;   /* The ws_field entries of those types. */
+    net_buffer items;    /* The items of the batch record that was read last. */
+    net_buffer value;    /* Scratch space that fits the struct of any of the local types. */
+    net_buffer strings;  /* The strings in `value`, to release once it has been stored. */
+    net_buffer present, neighbours; /* Scratch lists of one entity's types and neighbours. */
 } replica;
 
+/* A decoded batch record. It is valid until the next read_record(). */
 typedef struct batch_record {
-    relics_entity id;
+    relics_entity id; /* The server's id of the entity. */
     ws_record_kind kind;
-    const char *prefab;
+    const char *prefab; /* Only for WS_NEW. It is not terminated. */
     size_t prefab_length;
     const ws_item *items;
     size_t count;
@@ -43,6 +52,7 @@ static const ws_type *entry_of(const replica *self, const ws_item *item) {
     return WS_ARRAY(ws_type, self->types) + ws_position(item->tag);
 }
 
+/* Decodes the next batch record. Returns false if it is malformed or memory runs out. */
 static bool read_record(replica *self, ws_reader *in, batch_record *out) {
     uint32_t low = (uint32_t)ws_get(in);
     uint64_t high = ws_get(in);
@@ -66,7 +76,7 @@ static bool read_record(replica *self, ws_reader *in, batch_record *out) {
     return !in->failed && !self->items.failed;
 }
 
-/* The local entity for one of the server's ids, or zero. */
+/* Returns the local copy of the entity with one of the server's ids, or zero. */
 static relics_entity local_entity(lua_State *L, const replica *self, relics_entity id) {
     bool known = lua_rawgeti(L, AT_ENTITIES, (lua_Integer)id) != LUA_TNIL;
     relics_entity entity = known ? relics_lua_check_entity(L, -1, self->world) : 0;
@@ -74,6 +84,7 @@ static relics_entity local_entity(lua_State *L, const replica *self, relics_enti
     return entity;
 }
 
+/* Whether a local entity is a copy, and not one of the client's own. */
 static bool is_replicated(lua_State *L, const replica *self, relics_entity entity) {
     relics_lua_push_entity(L, self->world, entity);
     bool replicated = lua_rawget(L, AT_IDS) != LUA_TNIL;
@@ -86,8 +97,9 @@ static bool is_resyncing(lua_State *L) {
     return lua_istable(L, AT_SEEN);
 }
 
-/* A change that the local world refuses is skipped, and the first refusal reported. An edge that
- * closes a loop with outdated ones is no fault: the snapshot brings it again. */
+/* Raises if memory ran out. Any other change that the local world refuses is skipped, and the first
+ * refusal is kept for the caller. An edge that forms a cycle with outdated edges is not reported,
+ * because the snapshot sends it again. */
 static void check_status(lua_State *L, const replica *self, relics_status status) {
     if (status == RELICS_ERR_NO_MEMORY) {
         relics_lua_raise(L, status);
@@ -100,7 +112,8 @@ static void check_status(lua_State *L, const replica *self, relics_status status
     }
 }
 
-/* Keeps a despawn from cascading over outdated edges. The server says which copies go with it. */
+/* Unlinks the copies that would be despawned along with `entity`. Their edges may be outdated, and
+ * the server says itself which copies go. */
 static void prevent_cascade(lua_State *L, replica *self, relics_entity entity) {
     for (size_t i = 0; i < WS_COUNT(ws_type, self->types); i++) {
         const relics_type *type = WS_ARRAY(ws_type, self->types)[i].type;
@@ -128,7 +141,8 @@ static void despawn_copy(lua_State *L, replica *self, relics_entity id) {
     lua_call(L, 1, 0);
 }
 
-/* An entity keeps the name of its prefab even where no such prefab is defined. */
+/* A copy keeps the name of its prefab even if the client has no such prefab. An empty prefab is
+ * then defined, which apply() removes again after the pass. */
 static relics_entity spawn(lua_State *L, const replica *self, const char *prefab) {
     relics_entity entity = 0;
     relics_status status = relics_spawn(self->world, prefab, NULL, 0, &entity);
@@ -142,7 +156,8 @@ static relics_entity spawn(lua_State *L, const replica *self, const char *prefab
     return status == RELICS_OK ? entity : 0;
 }
 
-/* Listing a new entity takes memory. Until that is done, Lua could find it by this alone. */
+/* Entering a new copy in the Lua tables can run out of memory. Until it is entered, its id is kept
+ * in the `spawning` argument, so that Mirror:removeUnlisted() can despawn it. */
 static void note_spawning(lua_State *L, relics_entity entity) {
     lua_pushinteger(L, (lua_Integer)entity);
     lua_rawseti(L, AT_SPAWNING, 1);
@@ -177,7 +192,7 @@ static void spawn_pass(lua_State *L, replica *self, const batch_record *record) 
     lua_pop(L, 1);
 }
 
-/* The position of a local type among the server's, or -1. */
+/* Returns the position of a local type in the server's schema, or -1. */
 static ptrdiff_t position_of(const replica *self, const relics_type *type) {
     for (size_t i = 0; i < WS_COUNT(ws_type, self->types); i++) {
         if (WS_ARRAY(ws_type, self->types)[i].type == type) {
@@ -187,7 +202,8 @@ static ptrdiff_t position_of(const replica *self, const relics_type *type) {
     return -1;
 }
 
-/* The first part of a record with the type, or its count. */
+/* Returns the index of a batch record's first component or edge of a type, or `record->count` if it
+ * has none. */
 static size_t first_item(const replica *self, const batch_record *record, const relics_type *type) {
     size_t i = 0;
     while (i < record->count && (entry_of(self, &record->items[i])->type != type ||
@@ -197,8 +213,9 @@ static size_t first_item(const replica *self, const batch_record *record, const 
     return i;
 }
 
-/* Keeps the edges that the record lists in the order that they already have. The server sends the
- * bytes of all the others. Edges to the client's own entities stay. */
+/* Removes an entity's edges of one relationship, except those that the batch record lists in the
+ * order that they already have. The server sends the payloads of all the others, so store_pass()
+ * links them again in order. Edges to the client's own entities stay. */
 static void unlink_edges(lua_State *L, replica *self, const batch_record *record,
                          relics_entity entity, const relics_type *type) {
     size_t next = first_item(self, record, type);
@@ -219,7 +236,8 @@ static void unlink_edges(lua_State *L, replica *self, const batch_record *record
     }
 }
 
-/* Whether the client has a write of its own under way, which is newer than the server's word. */
+/* Whether the client has an unacknowledged write of a component, which is newer than the server's
+ * value. */
 static bool is_held(lua_State *L, const ws_type *entry, relics_entity id) {
     if (!entry->granted) {
         return false;
@@ -233,7 +251,7 @@ static bool is_held(lua_State *L, const ws_type *entry, relics_entity id) {
     return held;
 }
 
-/* Removes the components, or the edges, that a complete record leaves out. */
+/* Removes the components, or the edges, that a WS_NEW or WS_RESHAPED batch record leaves out. */
 static void prune(lua_State *L, replica *self, const batch_record *record, relics_role role) {
     relics_entity entity = record->kind == WS_NEW || record->kind == WS_RESHAPED
                                ? local_entity(L, self, record->id)
@@ -273,7 +291,7 @@ static relics_status unpack_string(replica *self, ws_reader *in, unsigned char *
     return status;
 }
 
-/* Fills `value` from a part's bytes, and `given` with the local fields that they had. */
+/* Fills `self->value` from an item's bytes, and marks in `given` the local fields that it set. */
 static relics_status unpack_fields(lua_State *L, replica *self, const ws_type *entry,
                                    const ws_item *item, bool *given) {
     ws_reader in = ws_read(item->bytes, item->size);
@@ -323,7 +341,8 @@ static void store(lua_State *L, replica *self, const ws_item *item, relics_entit
     relics_status status = unpack_fields(L, self, entry, item, given);
     relics_value value = {entry->type, self->value.data, target, given};
     if (status == RELICS_OK) {
-        /* A patch spares fields that only the client has, but would write through to a prefab. */
+        /* A patch keeps the fields that only the client has, but it would write a shared component
+         * through to the prefab. */
         bool shared = relics_type_flags(entry->type) & RELICS_SHARED;
         status = (shared ? relics_set : relics_patch)(self->world, entity, &value, 1);
     }
@@ -354,7 +373,8 @@ static void store_pass(lua_State *L, replica *self, const batch_record *record) 
     prune(L, self, record, RELICS_COMPONENT);
 }
 
-/* Links sources again, from the first that is out of place. */
+/* Puts a target's sources in the server's order, by unlinking and linking again each source from
+ * the first that is out of order. */
 static void order_sources(lua_State *L, replica *self, const ws_item *item, relics_entity target) {
     const ws_type *entry = entry_of(self, item);
     size_t count = ws_list_neighbours(&self->heap, self->world, target, entry->type, RELICS_IN,
@@ -470,8 +490,8 @@ static relics_kind check_kind(lua_State *L, int index) {
     return kind;
 }
 
-/* Reads one field of the layout on top of the stack. It has a local place only if the local type
- * has a field of the same name, kind and length. */
+/* Reads one field of the server's layout, which is on top of the stack. The field is copied only if
+ * the local type has one of the same name, kind and length. */
 static ws_field read_field(lua_State *L, const relics_type *type, lua_Integer first) {
     lua_rawgeti(L, -1, first);
     lua_rawgeti(L, -2, first + 1);
@@ -490,7 +510,7 @@ static ws_field read_field(lua_State *L, const relics_type *type, lua_Integer fi
     return field;
 }
 
-/* Reads the table on top of the stack. */
+/* Appends the server's type that the Lua table on top of the stack describes. */
 static void add_type(lua_State *L, replica *self) {
     ws_type entry = {.first_field = WS_COUNT(ws_field, self->fields)};
     lua_getfield(L, -1, "relationship");

@@ -1,4 +1,6 @@
---- The server's connections: handshakes, limits, heartbeats, and the writes of clients.
+--- The server's side of each connection: the handshake, limits, heartbeats, and checking and storing what clients
+--- write. The rate limit is a token bucket. publisher.lua sends the world. Hooks can close the server or kick a client
+--- at any point, so a poll is never re-entered, and a close during one takes effect at its end.
 local Publisher = require "relics.addons.websocket.publisher" --[[@as relics.websocket.Publisher]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
@@ -12,54 +14,56 @@ local MAX_ID_LENGTH, BURST_SECONDS = 256, 2
 --- Room for connections that have yet to say hello, beyond the limit on clients.
 local SPARE_PEERS = 32
 
+--- One connection. It counts as a client once its hello has been welcomed.
 ---@class relics.websocket.Peer
----@field socket integer
----@field address string
----@field openedAt number
----@field token? string From the URL.
----@field allowance number What it may still send, in messages.
+---@field socket integer The hub's id for the connection.
+---@field address string The peer's IP address.
+---@field openedAt number When the connection opened.
+---@field token? string The token in its URL.
+---@field allowance number How many messages it may still send, as `protocol.cost` counts them.
 ---@field pingedAt? number When it was sent a heartbeat, if it has been silent since.
 ---@field partsInFlight integer[] The sizes of the parts of snapshots that it has sent no receipt for.
 ---@field partBytes integer Their sum, which its queue may hold beyond the limit.
----@field partSize integer How many records it wants in a part.
----@field unacked table<relics.Type, table<integer, true>> What it has written since its last batch.
----@field id? string Once it has been welcomed.
----@field granted table<string, relics.Component>
+---@field partSize integer How many batch records it wants in a part of a snapshot.
+---@field unacked table<relics.Type, table<integer, true>> By component, the ids written since the last acknowledgement.
+---@field id? string The client's id, once it has been welcomed.
+---@field granted table<string, relics.Component> The components that it may write, by name.
 ---@field batches? boolean It takes binary batches.
----@field ack? integer The sequence number of the last of those writes.
----@field left? boolean
----@field feed? relics.websocket.Feed Once it has asked for a snapshot.
----@field jsonPublisher? relics.websocket.JsonPublisher
----@field snapshotTime number When it may next ask for a snapshot.
----@field wantsSnapshot? boolean It waits for a snapshot.
----@field hasSnapshot? boolean It has had one, or the start of one.
----@field snapshotPosition? integer Where its snapshot goes on, if one is under way.
----@field restarts integer How often in a row the world was replaced before it had caught up.
----@field stale? boolean Batches no longer follow from that one.
+---@field ack? integer The sequence number of its last write, until that has been acknowledged.
+---@field left? boolean It has been removed from the server, and is sent nothing more.
+---@field feed? relics.websocket.Feed Its feed, once it has asked for a snapshot.
+---@field jsonPublisher? relics.websocket.JsonPublisher Set with `feed`, unless it takes batches.
+---@field snapshotTime number The earliest time at which it can have another snapshot that it asks for.
+---@field wantsSnapshot? boolean It has asked for a snapshot that has not begun.
+---@field hasSnapshot? boolean A snapshot has at least begun, so it is sent changes.
+---@field snapshotPosition? integer Where the next part starts, while a snapshot is under way.
+---@field restarts integer How often in a row the world was replaced before its snapshot was complete.
+---@field stale? boolean Its feed has restarted, so it needs a new snapshot before any more changes.
 
+--- The object behind a server's handle.
 ---@class relics.websocket.ServerImpl
----@field world relics.World
----@field options table
----@field limits table
----@field listener relics.net.Listener
----@field hub relics.net.Hub
----@field publisher relics.websocket.Publisher
----@field peers table<integer, relics.websocket.Peer> By socket.
----@field clients relics.websocket.Peer[] Those that were welcomed, in that order.
----@field departures { id: string, reason: string }[] Whom `onLeave` has yet to hear of.
----@field observers relics.Observer[]
----@field report fun(problem: any)
----@field now fun(): number
----@field polledAt number
----@field sequence integer
----@field counts table<string, integer>
+---@field world relics.World The world that is served.
+---@field options table The checked options of `websocket.serve`.
+---@field limits table The same table as `options.limits`.
+---@field listener relics.net.Listener The server's port.
+---@field hub relics.net.Hub The listener's hub, once the port has opened.
+---@field publisher relics.websocket.Publisher Sends the world to the clients.
+---@field peers table<integer, relics.websocket.Peer> Every connection, by socket.
+---@field clients relics.websocket.Peer[] The peers that were welcomed, in that order.
+---@field departures { id: string, reason: string }[] The clients that have left, until `onLeave` is called.
+---@field observers relics.Observer[] The observers of the events that are sent to clients.
+---@field report fun(problem: any) Passes a problem to `onError` or the standard error.
+---@field now fun(): number Returns monotonic seconds, in which all times here are kept.
+---@field polledAt number When the last poll refilled the allowances.
+---@field sequence integer The sequence number of the last JSON message, to any peer.
+---@field counts table<string, integer> The counters of `server:stats()`.
 ---@field handling integer|false The socket whose message is being handled, or was when an error cut that short.
----@field polling? boolean
----@field closed? boolean
+---@field polling? boolean A poll is running.
+---@field closed? boolean The server has been closed, or will be when this poll ends.
 local Server = {}
 Server.__index = Server
 
---- Calls a hook. One that raises is reported, and counts as a no.
+--- Calls a hook and returns its first two results. A hook that raises is reported, and counts as returning false.
 ---@param name string
 ---@return any, any
 function Server:callHook(name, ...)
@@ -69,6 +73,7 @@ function Server:callHook(name, ...)
   return false, nil
 end
 
+--- Removes a peer from the server's lists, and queues the call of `onLeave` if it was a client.
 ---@param peer relics.websocket.Peer
 ---@param reason string
 function Server:removePeer(peer, reason)
@@ -82,7 +87,7 @@ function Server:removePeer(peer, reason)
   self.peers[peer.socket] = nil -- Last, so that it is found again if memory runs out above.
 end
 
---- Closes a connection once its queue is written, or without a code at once.
+--- Closes a connection with a close code once its queue is written. Without a code it is dropped at once.
 ---@param peer relics.websocket.Peer
 ---@param code integer?
 ---@param reason string
@@ -95,6 +100,7 @@ function Server:disconnect(peer, code, reason)
   self:removePeer(peer, reason)
 end
 
+--- Queues a message, and drops the peer if its queue is then over the limit.
 ---@param peer relics.websocket.Peer
 ---@param bytes string
 ---@param binary? boolean
@@ -107,6 +113,7 @@ function Server:send(peer, bytes, binary)
   end
 end
 
+--- Sends a JSON message whose type is `name`.
 ---@param peer relics.websocket.Peer
 ---@param name string
 ---@param payload table|string
@@ -116,7 +123,7 @@ function Server:sendMessage(peer, name, payload, extensions)
   self:send(peer, protocol.encode(name, self.sequence, payload, extensions))
 end
 
---- Sends an error. Before the welcome it ends the connection too.
+--- Sends an error message. With a `closeCode`, or before the welcome, it also ends the connection.
 ---@param peer relics.websocket.Peer
 ---@param code string
 ---@param message string
@@ -126,6 +133,7 @@ function Server:sendError(peer, code, message, closeCode)
   if closeCode or not peer.id then self:disconnect(peer, closeCode or CLOSE.protocol, code) end
 end
 
+--- The client with an id, if it is connected.
 ---@param id string
 ---@return relics.websocket.Peer?
 function Server:client(id)
@@ -134,6 +142,7 @@ function Server:client(id)
   end
 end
 
+--- Answers a hello: refuses the peer, or makes it a client and grants the writable components that it asked for.
 ---@param peer relics.websocket.Peer
 ---@param hello relics.websocket.Message
 function Server:welcome(peer, hello)
@@ -165,7 +174,7 @@ function Server:welcome(peer, hello)
   if options.onJoin then self:callHook("onJoin", id) end
 end
 
---- The entity of a name, if the client may see it.
+--- The entity with a protocol 1.0 name, if the client may see it.
 ---@param peer relics.websocket.Peer
 ---@param name any
 ---@return relics.Entity?
@@ -175,7 +184,7 @@ function Server:find(peer, name)
   return entity and protocol.name(entity, id --[[@as integer]]) == name and entity or nil
 end
 
---- Stores a client's value, unless there is a reason not to.
+--- Checks and stores a client's write. Returns the reason if it is rejected.
 ---@param peer relics.websocket.Peer
 ---@param entity relics.Entity?
 ---@param payload table
@@ -187,7 +196,7 @@ function Server:write(peer, entity, payload)
   if not entity then return "Unknown entity: " .. quote(payload.entity_id) end
   local had, layout, given = entity:has(C), C:fields(), payload.new_value
   local function find(name) return fields.isLiveEntity(name, self.world) and name or self:find(peer, name) end
-  -- The value is made whole, so that the hook sees all of it, and a shared component becomes the entity's own.
+  -- The value gets all its fields, so that the hook sees them all, and a shared component becomes the entity's own.
   fields.complete(given, entity, C, layout)
   local ok, value = pcall(fields.fromJson, C, layout, given, find)
   if not ok then
@@ -202,6 +211,7 @@ function Server:write(peer, entity, payload)
   if peer.jsonPublisher and peer.hasSnapshot then peer.jsonPublisher:suppressEcho(entity, C) end
 end
 
+--- What the server does with each type of message from a client. Other types are ignored.
 ---@type table<string, fun(server: relics.websocket.ServerImpl, peer: relics.websocket.Peer, message: table)>
 local handlers = {}
 
@@ -228,6 +238,7 @@ function handlers.component_changed(server, peer, message)
   end
 end
 
+--- Charges a message to the peer's allowance, then decodes and handles it.
 ---@param peer relics.websocket.Peer
 ---@param bytes string
 ---@param binary boolean
@@ -254,6 +265,7 @@ function Server:receive(peer, bytes, binary)
   end
 end
 
+--- Adds the peer of a new connection. `strings` has its address and the URL's query arguments, each ended by a zero.
 ---@param socket integer
 ---@param strings string
 function Server:accept(socket, strings)
@@ -291,6 +303,7 @@ function Server:readAll()
   end
 end
 
+--- Refills a peer's allowance, sends a heartbeat if it is silent, and drops it if its hello or answer is overdue.
 ---@param peer relics.websocket.Peer
 ---@param now number
 function Server:supervise(peer, now)
@@ -305,7 +318,7 @@ function Server:supervise(peer, now)
   elseif not peer.pingedAt and silence > limits.heartbeat then
     peer.pingedAt = now
     hub:ping(peer.socket)
-    -- Python's client takes anything between its request and the snapshot for a failure.
+    -- Python's client treats any message between its request and the snapshot as a failure.
     local waits = peer.wantsSnapshot or not peer.hasSnapshot or peer.jsonPublisher and peer.jsonPublisher.snapshot
     if not waits then self:sendMessage(peer, "heartbeat", { ping_id = self.sequence + 1 }) end
   elseif peer.pingedAt and now - peer.pingedAt > limits.timeout then
@@ -313,6 +326,7 @@ function Server:supervise(peer, now)
   end
 end
 
+--- Calls `onLeave` for each client that has left.
 function Server:reportDepartures()
   while self.departures[1] do
     local departure = table.remove(self.departures, 1)
@@ -322,7 +336,7 @@ function Server:reportDepartures()
   end
 end
 
---- Drops the clients that an error may have left with half of something. They come back for a fresh snapshot.
+--- Drops the peers whose state an error may have left incomplete. Clients reconnect and get a fresh snapshot.
 function Server:recover()
   local reason = "the server could not go on serving it"
   if self.handling then self.hub:kill(self.handling, reason) end
@@ -332,6 +346,7 @@ function Server:recover()
   self.handling, self.publisher.damaged = false, false
 end
 
+--- Does the work of one poll: reads, supervises, handles messages, publishes and writes.
 function Server:step()
   local hub, sent = self.hub, self.counts.messagesSent
   if self.handling or self.publisher.damaged then self:recover() end
@@ -347,6 +362,7 @@ function Server:step()
   if self.counts.messagesSent > sent then hub:service(self.limits.budget) end
 end
 
+--- Runs `step` and reports its errors, or closes the server if its world has been closed.
 function Server:poll()
   if not endpoint.isOpen(self.world) then self:close() end
   if self.closed or self.polling or not self.listener:open() then return end
@@ -357,6 +373,7 @@ function Server:poll()
   if not ok then self.report(problem) end
 end
 
+--- Sends a goodbye message, and closes the connection with `code`.
 ---@param peer relics.websocket.Peer
 ---@param code integer
 ---@param reason string
@@ -366,6 +383,7 @@ function Server:sendGoodbye(peer, code, reason)
   self:removePeer(peer, reason)
 end
 
+--- Disconnects every peer, and frees the port, the feeds and the observers.
 function Server:shutDown()
   for _, peer in pairs(self.peers) do
     self:sendGoodbye(peer, CLOSE.goingAway, "server shutdown")
@@ -379,13 +397,14 @@ function Server:shutDown()
   self:reportDepartures()
 end
 
---- A hook may close the server, which then ends with the poll.
+--- Shuts the server down: at once, or at the end of the poll if a hook calls this.
 function Server:close()
   if self.closed then return end
   self.closed = true
   if not self.polling then self:shutDown() end
 end
 
+--- Makes the listener, which sets `hub` and the allowed origins when the port opens.
 function Server:listen()
   local options, tls = self.options, self.options.tls
   local address, scheme = endpoint.resolve(options.host), tls and "https" or "http"
@@ -400,7 +419,7 @@ function Server:listen()
   }
   self.listener = endpoint.listen(self.world, hubOptions, function() self:close() end, function(hub, port)
     self.hub = hub
-    -- Some libraries name the server itself as the origin. No page can come from there.
+    -- Some client libraries send the server's own address as their origin. That is safe: it serves no pages.
     for _, host in ipairs { "localhost", "127.0.0.1", address } do
       hub:allow(("%s://%s:%d"):format(scheme, host, port))
     end
@@ -410,6 +429,7 @@ function Server:listen()
   end)
 end
 
+--- Starts a server. The caller arranges for it to be polled.
 ---@param world relics.World
 ---@param options table Checked, with the defaults filled in.
 ---@return relics.websocket.ServerImpl

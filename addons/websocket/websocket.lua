@@ -1,4 +1,7 @@
 --- Keeps copies of a world in other processes, over WebSockets. docs/websocket.md is the manual.
+---
+--- This file is the public API: it checks options and makes the handles. The work is done by server.lua, publisher.lua
+--- and json_publisher.lua on a server, and by client.lua, mirror.lua and writer.lua on a client.
 local Client = require "relics.addons.websocket.client" --[[@as relics.websocket.ClientImpl]]
 local Server = require "relics.addons.websocket.server" --[[@as relics.websocket.ServerImpl]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
@@ -87,9 +90,11 @@ function ServerHandle:poll() servers[self]:poll() end
 --- Says goodbye to the clients and frees the port.
 function ServerHandle:close() servers[self]:close() end
 
+--- The port that the server listens on.
 ---@return integer
 function ServerHandle:port() return servers[self].listener.port end
 
+--- The URL that clients connect to.
 ---@return string
 function ServerHandle:url()
   local server = servers[self]
@@ -127,6 +132,7 @@ function ServerHandle:refresh(clientId)
   end
 end
 
+--- The number of clients, and counts of traffic and rejected writes since the server started.
 ---@return { clients: integer, bytesSent: integer, bytesReceived: integer, messagesSent: integer,
 ---messagesReceived: integer, rejected: integer }
 function ServerHandle:stats()
@@ -147,10 +153,12 @@ function ClientHandle:poll() clients[self]:poll() end
 --- Says goodbye. The replicated entities stay.
 function ClientHandle:close() clients[self]:close() end
 
+--- The state of the connection.
 ---@return relics.websocket.State
 ---@return string? problem Why the last connection ended, until the next is ready.
 function ClientHandle:state() return clients[self].state, clients[self].problem end
 
+--- The id that the client gives the server.
 ---@return string
 function ClientHandle:id() return clients[self].options.clientId end
 

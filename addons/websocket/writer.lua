@@ -1,39 +1,43 @@
---- Finds a client's own edits of writable components, and sends them within the server's rate.
+--- Finds a client's own edits of writable components, and sends them within the server's rate, using a token bucket. An
+--- edit is a component whose packed bytes differ from those last seen.
 ---
---- An edited component is held: what the server says of it is older than the edit, and is ignored until the server has
---- settled the write.
+--- An edited component is held: the server's values for it are older than the edit, and are ignored until the server
+--- has acknowledged the write.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
 local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 
---- The part of the server's rate that writes may use.
+--- The fraction of the server's rate limit that writes may use.
 local RATE_SHARE = 0.9
 
---- How long a write is kept for a server that may reject it but never settles it, in messages.
+--- A server of protocol 1.0 may reject a write but never acknowledges one, so a write is kept for this many messages.
 local REMEMBERED_WRITES = 1024
 
 local NONE = {}
 
+--- An edit of one component of the copy with the server's `id`. It has a `sequence` once it has been sent.
 ---@alias relics.websocket.Write { C: relics.Component, id: any, sequence: integer? }
 
 ---@class relics.websocket.Writer
----@field client relics.websocket.ClientImpl
----@field mirror relics.websocket.Mirror
----@field granted relics.Component[]
----@field catalog relics.websocket.Catalog
----@field layouts table<relics.Type, relics.net.Layout>
----@field lastBytes table<relics.Type, table<any, string>> By id, each component's bytes when they were last looked at.
----@field held table<relics.Type, table<any, relics.websocket.Write>> By id, the newest write that is not settled.
----@field unsent relics.websocket.Write[]
----@field sent table<integer, relics.websocket.Write> By sequence number, those that are not settled.
----@field touched any[] Pairs of an id and a component, which the server is changing.
----@field allowance number
----@field refilledAt number
+---@field client relics.websocket.ClientImpl The client that owns the writer.
+---@field mirror relics.websocket.Mirror That client's copies.
+---@field granted relics.Component[] The components that the client may write.
+---@field catalog relics.websocket.Catalog Tracks and packs those components. It is nil if there are none.
+---@field layouts table<relics.Type, relics.net.Layout> Their fields.
+---@field lastBytes table<relics.Type, table<any, string>> By component and id, the packed bytes that were last seen.
+--- By component and id, the newest unacknowledged write.
+---@field held table<relics.Type, table<any, relics.websocket.Write>>
+---@field unsent relics.websocket.Write[] The writes that wait to be sent, oldest first.
+---@field sent table<integer, relics.websocket.Write> The unacknowledged writes, by sequence number.
+---@field touched any[] A flat list of ids and components that the server is changing, for `acceptServerValues`.
+---@field allowance number How many messages it may still send, as `protocol.cost` counts them.
+---@field refilledAt number When `allowance` was last refilled.
 local Writer = {}
 Writer.__index = Writer
 
+--- Makes a writer that watches for edits from now on.
 ---@param client relics.websocket.ClientImpl
 ---@param granted relics.Component[]
 ---@return relics.websocket.Writer
@@ -51,11 +55,12 @@ function Writer.new(client, granted)
   return setmetatable(self, Writer)
 end
 
+--- Stops watching for edits.
 function Writer:close()
   if self.catalog then self.catalog:close() end
 end
 
---- Holds what has been edited since the last call, but not on copies that a snapshot has yet to replace.
+--- Holds and queues what has been edited since the last call, but not on copies that a snapshot has yet to replace.
 function Writer:collectEdits()
   local catalog, ids, seen = self.catalog, self.mirror.ids, self.mirror.seen
   for i = 1, catalog and select(2, catalog:poll()) or 0 do
@@ -72,8 +77,8 @@ function Writer:collectEdits()
   end
 end
 
---- Whether the server's word on a component is to be ignored. If not, `acceptServerValues` will take its new value as read.
---- An edit made during a snapshot yields, for it may have been made on a value whose references had yet to come.
+--- Whether to ignore the server's value of a component. If not, the component is noted for `acceptServerValues`. An
+--- unsent edit is dropped during a snapshot, because it may be based on a value whose references had yet to arrive.
 ---@param id any
 ---@param C relics.Type
 ---@return boolean
@@ -88,7 +93,8 @@ function Writer:holds(id, C)
   return false
 end
 
---- Called after the server's changes and before their observers, whose own writes are edits like any other.
+--- Stores the bytes of the components that the server has just changed, so that they do not look like edits. It runs
+--- before those changes' observers, whose own writes are edits like any other.
 function Writer:acceptServerValues()
   local touched, entities = self.touched, self.mirror.entities
   for i = 1, #touched, 2 do
@@ -98,6 +104,7 @@ function Writer:acceptServerValues()
   self.touched = {}
 end
 
+--- Drops what is known about a copy that has been removed.
 ---@param id any
 function Writer:forget(id)
   for _, C in ipairs(self.granted) do
@@ -105,6 +112,7 @@ function Writer:forget(id)
   end
 end
 
+--- Stops holding the components whose newest writes the server has dealt with.
 ---@param last integer The sequence number of the last write that the server has dealt with.
 function Writer:acknowledge(last)
   for sequence, write in pairs(self.sent) do
@@ -115,7 +123,7 @@ function Writer:acknowledge(last)
   end
 end
 
---- Gives up a refused write, and any later edit that built on it.
+--- Gives up a rejected write, and any later edit that built on it. Returns the write, if it is known.
 ---@param sequence integer
 ---@return relics.websocket.Write?
 function Writer:reject(sequence)
@@ -124,6 +132,7 @@ function Writer:reject(sequence)
   return write
 end
 
+--- Sends a component's current value. If that is too large, the edit is reported and a snapshot will undo it.
 ---@param write relics.websocket.Write
 ---@param entity relics.Entity
 function Writer:send(write, entity)
@@ -145,14 +154,14 @@ function Writer:send(write, entity)
   self.allowance = self.allowance - protocol.cost(payload)
   write.sequence = client:sendMessage("component_changed", payload)
   self.sent[write.sequence] = write
-  -- A server of protocol 1.0 settles nothing, so its word counts again at once.
+  -- A server of protocol 1.0 acknowledges nothing, so its values count again at once.
   if not client.batches then
     self.held[C][write.id] = nil
     self.sent[write.sequence - REMEMBERED_WRITES] = nil
   end
 end
 
---- Sends the oldest edits. Those that must wait go later, with the values that they have then.
+--- Sends the oldest edits, as far as the allowance goes. The others go later, with the values that they have then.
 function Writer:sendEdits()
   local now, rate, unsent = self.client.now(), self.client.rate * RATE_SHARE, self.unsent
   self.allowance, self.refilledAt = math.min(self.allowance + (now - self.refilledAt) * rate, rate), now

@@ -1,8 +1,10 @@
-// Builds elements, the graph and the plot. Text from the game only ever becomes text nodes.
+// The inspector page's drawing code: DOM helpers, number formats, the relationship graph and the scatter plot. Text
+// from the game only ever becomes text nodes, never markup. inspector.lua joins this file and page.js into one script.
 "use strict";
 
 const SVG = "http://www.w3.org/2000/svg";
 
+// Gives a new element its attributes and children, skipping those that are false or undefined.
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value !== false && value !== undefined) node.setAttribute(name, value === true ? "" : value);
@@ -13,7 +15,8 @@ function fill(node, attributes, children) {
 const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS(SVG, tag), attributes, children);
 
-// Makes `parent` hold `fresh`, changing what is there in place, so that focus and clicks survive a refresh.
+// Makes the children of `parent` equal to `fresh`. It patches the existing nodes (DOM diffing), so that focus and
+// clicks survive a refresh.
 function morph(parent, fresh) {
   fresh.forEach((node, i) => {
     const old = parent.childNodes[i];
@@ -41,6 +44,7 @@ function formatTime(microseconds) {
   return microseconds < 1000 ? `${microseconds.toFixed(1)} µs` : `${(microseconds / 1000).toFixed(2)} ms`;
 }
 
+// Draws a system's times in the last 120 ticks, the newest on the right.
 function sparkline(values) {
   const peak = Math.max(...values, 0.1);
   const start = 120 - values.length;
@@ -49,7 +53,8 @@ function sparkline(values) {
   return svg("svg", { class: "spark", viewBox: "0 0 120 20" }, title, svg("path", { d: `M${start},21${line}V21` }));
 }
 
-// Puts the entity in the middle and its neighbours on two rings. Each gets an arc as wide as its own neighbours need.
+// A radial layout: the selected entity is in the middle, and its neighbours are on two rings. Each inner node gets an
+// arc in proportion to its outer neighbours. Returns the positions by id.
 function layOut({ nodes, links }, width, height) {
   const positions = new Map(nodes.map((node) => [node.id, { node, outer: [], x: width / 2, y: height / 2 }]));
   const inner = nodes.filter((node) => node.depth === 1).map((node) => positions.get(node.id));
@@ -74,7 +79,7 @@ function layOut({ nodes, links }, width, height) {
   return positions;
 }
 
-// Edges between the same two entities bend apart, each further than the last.
+// Draws one edge as an arrow, curved by `bend` so that edges between the same two entities stay apart.
 function drawLink(link, from, to, bend, style) {
   const name = svg("title", {}, link.type);
   if (from === to) {
@@ -95,6 +100,7 @@ function drawLink(link, from, to, bend, style) {
   return svg("g", { class: `link ${style}` }, name, line, head);
 }
 
+// Draws the graph of the `entity` report with a legend, or clears the canvas if there is none.
 function drawGraph(canvas, graph) {
   const { width, height } = canvas.getBoundingClientRect();
   if (!graph) return morph(canvas, []);
@@ -140,6 +146,7 @@ class Plot {
     this.points = new Float64Array();
   }
 
+  // Fits the frame around the points, unless the old frame still suits them.
   reframe() {
     const box = { left: Infinity, right: -Infinity, bottom: Infinity, top: -Infinity };
     this.each((_, x, y) => {
@@ -163,6 +170,7 @@ class Plot {
     };
   }
 
+  // Calls `visit(id, x, y)` for each finite point.
   each(visit) {
     for (let i = 0; i < this.points.length; i += 3) {
       const x = this.points[i + 1],
@@ -171,6 +179,7 @@ class Plot {
     }
   }
 
+  // Draws `points`, a flat list of id, x and y. It rings the `selected` position, and stresses the ids in `found`.
   draw(points, selected, found) {
     const { width, height } = this.canvas.getBoundingClientRect();
     const context = this.canvas.getContext("2d");

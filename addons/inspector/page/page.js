@@ -1,14 +1,17 @@
-// Asks the game about its world a few times a second, and sends it the user's commands.
+// The inspector page's logic. It polls the game's reports a few times a second, shows them, and sends the user's
+// commands. It uses the helpers of drawing.js, which comes before it in the same script.
 const $ = (id) => document.getElementById(id);
 const token = new URLSearchParams(location.search).get("token");
 const plot = new Plot($("plot"));
 
-// `open` maps each unfolded parent to the offset of its page of children. `found` has the ids that a search lists.
+// The state of the page. `open` maps each unfolded parent to the offset of its page of children, and `found` has the
+// ids that a search lists. `selected` is the chosen entity's id; `overview` and `parts` come from the latest reports.
 const ui = { tree: false, offset: 0, pageSize: 50, open: new Map(), found: new Set() };
 
 // The game understood a request and declined it.
 class Refusal extends Error {}
 
+// Posts a request to a route and returns the decoded answer. It throws a Refusal for status 400.
 async function call(route, request = {}) {
   const response = await fetch(`/api/${route}`, {
     method: "POST",
@@ -26,12 +29,14 @@ const unlessRefused = (promise) =>
   promise.catch((error) => (error instanceof Refusal ? undefined : Promise.reject(error)));
 
 let noticeTimer;
+// Shows a message for a few seconds.
 function notify(text, failed) {
   Object.assign($("notice"), { textContent: text, hidden: false, className: failed ? "failed" : "" });
   clearTimeout(noticeTimer);
   noticeTimer = setTimeout(() => ($("notice").hidden = true), failed ? 8000 : 3000);
 }
 
+// Sends a command, shows its outcome and refreshes the page. Returns whether it succeeded.
 async function command(route, request, success) {
   try {
     await call(route, request);
@@ -46,6 +51,7 @@ async function command(route, request, success) {
   }
 }
 
+// Gives a <select> these [value, text] options, keeping the user's choice. It does nothing if they are unchanged.
 function setOptions(select, options) {
   const key = JSON.stringify(options),
     chosen = select.value;
@@ -178,6 +184,7 @@ async function showEntities() {
 
 const inputKind = (field) => (field.kind === "bool" ? "checkbox" : field.text.includes("\n") ? "textarea" : "text");
 
+// Makes the input for one field. A change sends an edit, and Escape restores the game's value.
 function fieldEditor(address, field) {
   const kind = inputKind(field);
   const input = kind === "textarea" ? html("textarea") : html("input", { type: kind, spellcheck: "false" });
@@ -204,6 +211,7 @@ function fieldEditor(address, field) {
   );
 }
 
+// Makes the editor of one of the entity's `parts`: a component or an edge.
 function partEditor(id, part) {
   const address = { id, type: part.type, target: part.target };
   const remove = html("button", { title: `Remove ${part.type}`, "aria-label": `Remove ${part.type}` }, "×");
@@ -213,7 +221,8 @@ function partEditor(id, part) {
   return html("div", { class: "part" }, title, ...part.fields.map((field) => fieldEditor(address, field)));
 }
 
-// An editor lasts as long as its component, and leaves alone a field that is being typed in.
+// Shows the editors of an entity's components and edges. An editor is reused while its component keeps the same fields,
+// and a field that is being typed in is left alone.
 function showParts(id, parts, note) {
   const kept = new Map([...$("parts").children].map((editor) => [editor.key, editor]));
   const editors = parts.map((part) => {
@@ -258,7 +267,7 @@ async function showEntity() {
   setOptions($("add"), [["", "Add…"], ...missing.sort().map((name) => [name, name])]);
 }
 
-// Where the selected entity is. It comes from its fields, since the sample may leave it out.
+// The selected entity's position in the plot. It is read from its fields, since the sample may leave the entity out.
 function selectedPoint({ type, x, y }) {
   const part = ui.parts?.find((part) => part.type === type);
   const numbers = (name) => part?.fields.find((field) => field.name === name)?.text.match(/[^[\],]+/g) ?? [];
@@ -302,8 +311,8 @@ async function showStorage() {
   $("load").disabled = !relics.length;
 }
 
-// One round runs at a time, so answers cannot overtake each other. The dearer reports come in every fifth, and after
-// anything that the user does.
+// One refresh runs at a time, so answers cannot overtake each other. The costlier reports are fetched in every fifth
+// periodic refresh, and after anything that the user does.
 let refreshCount = 0,
   running = false,
   again = false,
@@ -328,6 +337,7 @@ async function refresh(periodic) {
   again = false;
 }
 
+// Changes the state of the page, and refreshes it.
 function update(changes) {
   Object.assign(ui, changes);
   if ("offset" in changes) $("entities").scrollTop = 0;
