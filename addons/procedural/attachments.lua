@@ -1,20 +1,25 @@
 ---@meta relics.addons.procedural.attachments
---- The edges from a holder to what is attached to it. Two more run the other way, and are saved like any others:
---- `HeldBy` keeps the order of attachments across edge types, and `DiesWith` is what cascades.
+--- The edges from a holder to the entities attached to it. An edge's `slot` field names an attachment slot, such as
+--- "hand", and has nothing to do with entity slots.
+---
+--- Two private relationships run from the child back to the holder, and are saved like any others. `HeldBy` names the
+--- type of the attaching edge, and keeps the order of attachments across edge types. `DiesWith` cascades the holder's
+--- despawn to the child.
 local relics = require "relics"
 
 local attachments = {}
 
-local function slotted(name)
+local function declareWithSlot(name)
   return relics.relationship(
     name,
     { sparse = true, reverseIndex = true, fields = { slot = "default" }, args = { "slot" } }
   )
 end
 
-attachments.HasEquipped = slotted "HasEquipped"
-attachments.IsWearing = slotted "IsWearing"
-attachments.HasAttached = slotted "HasAttached"
+--- The built-in edge types. They differ only in name.
+attachments.HasEquipped = declareWithSlot "HasEquipped"
+attachments.IsWearing = declareWithSlot "IsWearing"
+attachments.HasAttached = declareWithSlot "HasAttached"
 attachments.BUILT_IN = { attachments.HasEquipped, attachments.IsWearing, attachments.HasAttached }
 
 local HeldBy = relics.relationship(
@@ -24,10 +29,10 @@ local HeldBy = relics.relationship(
 local DiesWith =
   relics.relationship("DiesWith", { exclusive = true, reverseIndex = true, sparse = true, cascadeDelete = true })
 
---- The edge by which `child` was attached, if it still stands.
+--- Returns the edge that the child's `HeldBy` refers to, if it still exists, and that edge's type.
 ---@param child relics.Entity
 ---@return relics.Edge?, relics.Relationship?
-local function recordedEdge(child)
+local function attachingEdge(child)
   local link = child:get(HeldBy) --[[@as relics.Edge?]]
   local edgeType = link and relics.lookup(link.edge) --[[@as relics.Relationship?]]
   if not (link and edgeType) then return nil end
@@ -35,12 +40,13 @@ local function recordedEdge(child)
     edgeType
 end
 
---- The edge that holds `child`, and its type.
+--- Returns the edge that holds `child`, and its type. It prefers the edge that `child` was attached by to one that was
+--- set directly. `only` restricts the search to one type.
 ---@param child relics.Entity
 ---@param only? relics.Relationship
 ---@return relics.Edge?, relics.Relationship?
 function attachments.holding(child, only)
-  local edge, edgeType = recordedEdge(child)
+  local edge, edgeType = attachingEdge(child)
   if edge and (not only or edgeType == only) then return edge, edgeType end
   for _, candidate in ipairs(only and { only } or attachments.BUILT_IN) do
     edge = child:incoming(candidate)[1]
@@ -49,7 +55,8 @@ function attachments.holding(child, only)
   return nil
 end
 
---- The edges from `holder` in the order of their attaching, and then those of built-in types that were set directly.
+--- Returns the edges from `holder` in the order in which they were attached, and then any edges of built-in types that
+--- were set directly. With `only`, it returns all edges of that type instead.
 ---@param holder relics.Entity
 ---@param only? relics.Relationship
 ---@return relics.Edge[]
@@ -57,7 +64,7 @@ function attachments.from(holder, only)
   if only then return holder:outgoing(only) end
   local edges, listed = {}, {}
   for _, child in ipairs(holder:world():relationshipSources(HeldBy, holder)) do
-    local edge, edgeType = recordedEdge(child)
+    local edge, edgeType = attachingEdge(child)
     if edge then
       edges[#edges + 1], listed[child] = edge, edgeType
     end
@@ -70,14 +77,15 @@ function attachments.from(holder, only)
   return edges
 end
 
---- Sets an edge, in place of the one that `child` was attached by.
+--- Attaches `child` to `holder`, and removes the edge by which it was attached before. With `cascades`, despawning the
+--- holder will despawn the child.
 ---@param holder relics.Entity
 ---@param child relics.Entity
 ---@param edgeType relics.Relationship
 ---@param fields table?
 ---@param cascades boolean
 function attachments.link(holder, child, edgeType, fields, cascades)
-  local old, oldType = recordedEdge(child)
+  local old, oldType = attachingEdge(child)
   local oldHolder = old and old.source
   holder:set(edgeType(child, fields))
   if oldHolder and oldType and (oldHolder ~= holder or oldType ~= edgeType) then oldHolder:remove(oldType, child) end
@@ -88,13 +96,13 @@ function attachments.link(holder, child, edgeType, fields, cascades)
   end
 end
 
---- Frees `child` from its holder's fate, once the edge that it was attached by has gone.
+--- Removes the child's `HeldBy` and `DiesWith`, if the edge that it was attached by is gone.
 ---@param child relics.Entity
 function attachments.release(child)
-  if child:alive() and child:has(HeldBy) and not recordedEdge(child) then child:remove(HeldBy, DiesWith) end
+  if child:alive() and child:has(HeldBy) and not attachingEdge(child) then child:remove(HeldBy, DiesWith) end
 end
 
---- Lets what an entity holds outlive it.
+--- Stops the holder's despawn from cascading to the entities attached to it.
 ---@param holder relics.Entity
 function attachments.spareChildren(holder)
   for _, child in ipairs(holder:world():relationshipSources(DiesWith, holder)) do
@@ -102,7 +110,7 @@ function attachments.spareChildren(holder)
   end
 end
 
---- Whether `entity` is `child`, or is attached below it.
+--- Returns whether `entity` is `child`, or is attached below it at any depth.
 ---@param entity relics.Entity?
 ---@param child relics.Entity
 ---@return boolean
@@ -113,7 +121,7 @@ function attachments.isWithin(entity, child)
   return entity ~= nil
 end
 
---- The fields of an edge in a slot; or nil and why its type cannot have one.
+--- Returns the fields for an edge in an attachment slot, or nil and a message if the edge type cannot store that name.
 ---@param edgeType relics.Relationship
 ---@param slot string
 ---@return table?, string?

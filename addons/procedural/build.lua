@@ -1,21 +1,24 @@
 ---@meta relics.addons.procedural.build
---- Spawns what a plan has worked out. The world can still refuse a part of it, and then all is taken back.
+--- Spawns the tree of blueprints that plan.lua has worked out. The world can still refuse a step, and then the entities
+--- and prefabs that were made so far are removed again.
 local plan = require "relics.addons.procedural.plan"
 local support = require "relics.addons.support"
 
 local build = {}
 
+--- Attaches a child to its holder by an edge of type `R`, with the fields in `edge`.
 ---@alias relics.procedural.Link fun(holder: relics.Entity, child: relics.Entity, R: relics.Relationship, edge?: table)
 
---- What one spawn has done to the world.
+--- The state of one spawn, including what must be undone if it fails.
 ---@class relics.procedural.Job
----@field world relics.World
----@field based table<string, true> The world's prefabs that have been built on others.
----@field link relics.procedural.Link
----@field spawned (relics.Entity|false)[]
----@field prepared table<string, boolean> For each prefab that is ready, whether the world lacked it.
----@field part? relics.procedural.Part What is being built, for errors.
+---@field world relics.World The world to spawn in.
+---@field hasBase table<string, true> The names of the world's prefabs to which the registry has given a base prefab.
+---@field link relics.procedural.Link Makes each attachment's edge.
+---@field spawned (relics.Entity|false)[] The entities so far, the root first. False stands for a failed spawn.
+---@field prepared table<string, boolean> For each prefab that has been prepared, whether this spawn created it.
+---@field node? relics.procedural.Node The definition or attachment that is being built, for error messages.
 
+--- Returns whether the world has a prefab of that name.
 ---@param world relics.World
 ---@param name string
 ---@return boolean
@@ -26,19 +29,20 @@ function build.isPrefab(world, name)
   return ok
 end
 
---- An entity's prefab is its definition's name, so the world needs a prefab of that name.
+--- Makes sure that the world has a prefab with the definition's name and base, because an entity reports that name as
+--- its prefab.
 ---@param job relics.procedural.Job
 ---@param blueprint relics.procedural.Blueprint
 local function preparePrefab(job, blueprint)
-  local world, based, name, base = job.world, job.based, blueprint.name, blueprint.base
+  local world, hasBase, name, base = job.world, job.hasBase, blueprint.name, blueprint.base
   if job.prepared[name] ~= nil or not blueprint.definition then return end
   job.prepared[name] = not build.isPrefab(world, name)
   if base and base ~= name then
     world:prefab(name, base)
-    based[name] = true
-  elseif based[name] or job.prepared[name] then
+    hasBase[name] = true
+  elseif hasBase[name] or job.prepared[name] then
     world:prefab(name)
-    based[name] = nil
+    hasBase[name] = nil
   end
 end
 
@@ -46,15 +50,15 @@ end
 ---@param blueprint relics.procedural.Blueprint
 ---@return relics.Entity
 local function spawn(job, blueprint)
-  job.part = blueprint.definition or blueprint.attachment
+  job.node = blueprint.definition or blueprint.attachment
   preparePrefab(job, blueprint)
-  local place = #job.spawned + 1
-  job.spawned[place] = false -- Makes the room first, as that can fail.
+  local index = #job.spawned + 1
+  job.spawned[index] = false -- Growing the array can fail, so do it before there is an entity to lose.
   local entity = job.world:spawn(blueprint.name, table.unpack(blueprint.values))
-  job.spawned[place] = entity
+  job.spawned[index] = entity
   for _, each in ipairs(blueprint.children) do
     local child = spawn(job, each)
-    job.part = each.attachment
+    job.node = each.attachment
     job.link(entity, child, each.edgeType, each.edgeFields)
   end
   return entity
@@ -70,15 +74,16 @@ local function undo(job)
   end
 end
 
---- Changes are staged meanwhile, so that no observer sees a part of the tree.
+--- Spawns a blueprint and all its children. The changes are staged until the end, so that no observer sees an
+--- incomplete tree.
 ---@param world relics.World
----@param based table<string, true>
+---@param hasBase table<string, true> See `Job.hasBase`. It is updated.
 ---@param blueprint relics.procedural.Blueprint
 ---@param link relics.procedural.Link
 ---@param finish fun() The last step, before the commit.
 ---@return relics.Entity root
-function build.tree(world, based, blueprint, link, finish)
-  local job = { world = world, based = based, link = link, spawned = {}, prepared = {} }
+function build.tree(world, hasBase, blueprint, link, finish)
+  local job = { world = world, hasBase = hasBase, link = link, spawned = {}, prepared = {} }
   local function steps()
     spawn(job, blueprint)
     finish()
@@ -89,7 +94,7 @@ function build.tree(world, based, blueprint, link, finish)
     isBuilt, cause = pcall(steps)
     if isBuilt then return end
     undo(job)
-    plan.blame(job.part, cause)
+    plan.reraiseAt(job.node, cause)
   end)
   if not ok then
     -- A commit that runs out of memory keeps some of its changes. An observer's error leaves the tree whole.

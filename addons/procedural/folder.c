@@ -1,4 +1,5 @@
-/* Listing a folder, which Lua's own library cannot do. */
+/* The module relics.addons.procedural.folder: one function that lists a folder, which Lua's own
+ * library cannot do. A to-be-closed userdata holds the stream, so an error cannot leak it. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "../support/object.h"

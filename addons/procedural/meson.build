@@ -1,7 +1,7 @@
 addon_sources += files('folder.c')
 c_modules += {'relics.addons.procedural.folder': 'addon_open_folder'}
 lua_modules += {'relics.addons.procedural': files('procedural.lua')}
-foreach part : [
+foreach module : [
   'attachments',
   'build',
   'definition',
@@ -12,5 +12,5 @@ foreach part : [
   'values',
   'yaml',
 ]
-  lua_modules += {'relics.addons.procedural.' + part: files(part + '.lua')}
+  lua_modules += {'relics.addons.procedural.' + module: files(module + '.lua')}
 endforeach

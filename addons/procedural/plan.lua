@@ -1,5 +1,8 @@
 ---@meta relics.addons.procedural.plan
---- Works out all that a spawn will make, without touching the world, so that a failure leaves nothing behind.
+--- Expands a definition and its parameters into a tree of blueprints, which build.lua then spawns. It changes no
+--- entity, so a failure here leaves nothing behind. Limits on entities, depth and steps bound the work.
+---
+--- Throughout, `env` maps the names of one entity's parameters and derived values to what `@name` stands for.
 local attachments = require "relics.addons.procedural.attachments"
 local definition = require "relics.addons.procedural.definition"
 local json = require "relics.json"
@@ -11,60 +14,62 @@ local MAX_ENTITIES, MAX_DEPTH, MAX_STEPS = 20000, 64, 2000000
 
 --- One entity to be spawned.
 ---@class relics.procedural.Blueprint
----@field name string Of its prefab.
----@field definition? relics.procedural.Part Nil for a prefab of the world.
+---@field name string The name of its prefab.
+---@field definition? relics.procedural.Node Its definition, or nil if it is just a prefab of the world.
 ---@field base? string The prefab of the world that it builds on.
----@field values relics.Value[]
----@field children relics.procedural.Blueprint[]
----@field attachment? relics.procedural.Part
----@field edgeType? relics.Relationship
----@field edgeFields? table
+---@field values relics.Value[] Its components.
+---@field children relics.procedural.Blueprint[] What is attached to it, in order.
+---@field attachment? relics.procedural.Node The attachment that asked for it. The root has none.
+---@field edgeType? relics.Relationship The type of the edge from its holder.
+---@field edgeFields? table The fields of that edge.
 
---- What a plan draws on.
+--- What the planner needs from the registry.
 ---@class relics.procedural.Library
----@field definitions table<string, relics.procedural.Part>
----@field lists table<string, string[]>
----@field isPrefab fun(name: string): boolean Whether the world has a prefab of that name.
----@field pick fun(count: integer): integer
+---@field definitions table<string, relics.procedural.Node> The checked definitions, by name.
+---@field lists table<string, string[]> The registered lists of prefab names, by name.
+---@field isPrefab fun(name: string): boolean Returns whether the world has a prefab of that name.
+---@field pick fun(count: integer): integer Returns a random number from 1 to `count`.
 
+--- The state of one expansion.
 ---@class relics.procedural.Planner: relics.procedural.Library
----@field budget relics.procedural.Budget
----@field chain string[] The definitions being spawned, from the root down.
----@field entities integer
----@field part? relics.procedural.Part What is being worked on, for errors.
+---@field budget relics.procedural.Budget The steps that are left.
+---@field chain string[] The names of the definitions being expanded, from the root down, to detect cycles.
+---@field entities integer The number of blueprints so far.
+---@field node? relics.procedural.Node The node that is being worked on, for error messages.
 local Planner = {}
 Planner.__index = Planner
 
 local plan = {}
 
---- Raises an error that names a part of a definition, if one is given.
----@param part relics.procedural.Part?
+--- Raises an error, prefixed with the location of `node` if there is one.
+---@param node relics.procedural.Node?
 ---@param code string
 ---@param problem string
-local function failAt(part, code, problem)
-  support.raise(code, part and part.source:describe(part.path, problem) or problem)
+local function failAt(node, code, problem)
+  support.raise(code, node and node.source:describe(node.path, problem) or problem)
 end
 
---- Raises an error of the library again, naming the part that caused it.
----@param part relics.procedural.Part?
+--- Raises a caught error again. A library error gains the location of the node that caused it.
+---@param node relics.procedural.Node?
 ---@param problem any
-function plan.blame(part, problem)
+function plan.reraiseAt(node, problem)
   local code, cause = tostring(problem):match "relics%[([%l_]+)%]: (.*)"
   if not code then error(problem, 0) end
-  failAt(part, code, cause)
+  failAt(node, code, cause)
 end
 
 ---@param code string
 ---@param format string
-function Planner:fail(code, format, ...) failAt(self.part, code, format:format(...)) end
+function Planner:fail(code, format, ...) failAt(self.node, code, format:format(...)) end
 
----@param part relics.procedural.Part
-function Planner:enter(part)
-  self.part = part
+--- Makes errors refer to `node`, and spends one step.
+---@param node relics.procedural.Node
+function Planner:enter(node)
+  self.node = node
   values.spend(self.budget, 1)
 end
 
---- A value for a message.
+--- Formats a value for a message, shortened to about 200 bytes.
 ---@param value any
 ---@return string
 function Planner:show(value)
@@ -76,24 +81,31 @@ end
 ---@param name string
 ---@param known table<string, any>
 function Planner:failUnknown(what, name, known)
-  local meant = definition.meant(name, json.keys(known))
-  self:fail("unknown_name", "there is no %s '%s'%s", what, name, meant and ("; did you mean '%s'?"):format(meant) or "")
+  local suggestion = definition.suggest(name, json.keys(known))
+  self:fail(
+    "unknown_name",
+    "there is no %s '%s'%s",
+    what,
+    name,
+    suggestion and ("; did you mean '%s'?"):format(suggestion) or ""
+  )
 end
 
----@param scope table<string, any>
+---@param env table<string, any>
 ---@return table<string, any>
-function Planner:copyOf(scope)
+function Planner:copyOf(env)
   local copy = {}
-  for name, value in pairs(scope) do
+  for name, value in pairs(env) do
     values.spend(self.budget, 1)
     copy[name] = value
   end
   return copy
 end
 
---- A definition and those that it builds on, the most basic first, and the world's prefab under them all.
----@param last relics.procedural.Part
----@return relics.procedural.Part[], string?
+--- Returns a definition's lineage: the chain of definitions that it builds on, the most basic first and itself last.
+--- Also returns the name of the world's prefab that the most basic one builds on, if any.
+---@param last relics.procedural.Node
+---@return relics.procedural.Node[], string?
 function Planner:lineage(last)
   local lineage, names = { last }, { last.name }
   while true do
@@ -110,22 +122,23 @@ function Planner:lineage(last)
   end
 end
 
---- One section of each graph in a lineage, joined.
----@param lineage relics.procedural.Part[]
+--- Concatenates one section, such as "attachments", of the graph of each definition in a lineage.
+---@param lineage relics.procedural.Node[]
 ---@param section string
----@return relics.procedural.Part[]
+---@return relics.procedural.Node[]
 local function gather(lineage, section)
   if #lineage == 1 then return lineage[1].graph[section] end
-  local parts = {}
+  local nodes = {}
   for _, each in ipairs(lineage) do
-    table.move(each.graph[section], 1, #each.graph[section], #parts + 1, parts)
+    table.move(each.graph[section], 1, #each.graph[section], #nodes + 1, nodes)
   end
-  return parts
+  return nodes
 end
 
 -- Parameters
 
----@param param relics.procedural.Part
+--- Checks a value against a parameter's declaration, and returns it, or the default if it is null or absent.
+---@param param relics.procedural.Node
 ---@param value any
 ---@return any
 function Planner:checkParameter(param, value)
@@ -146,43 +159,45 @@ function Planner:checkParameter(param, value)
   self:fail("bad_argument", "the parameter '%s' must be one of %s, got %s", param.name, choices, self:show(value))
 end
 
---- Validates parameters and fills in defaults, in place. A declaration overrides that of a base.
----@param lineage relics.procedural.Part[]
----@param scope table<string, any>
-function Planner:bind(lineage, scope)
-  local declarer = {}
+--- Checks the parameters in `env` and fills in their defaults. A declaration overrides that of a base definition.
+---@param lineage relics.procedural.Node[]
+---@param env table<string, any>
+function Planner:bind(lineage, env)
+  local declaredAt = {}
   for level = #lineage, 1, -1 do
     for _, param in ipairs(lineage[level].params) do
       values.spend(self.budget, 1)
-      declarer[param.name] = declarer[param.name] or level
-      if declarer[param.name] == level then scope[param.name] = self:checkParameter(param, scope[param.name]) end
+      declaredAt[param.name] = declaredAt[param.name] or level
+      if declaredAt[param.name] == level then env[param.name] = self:checkParameter(param, env[param.name]) end
     end
   end
 end
 
 -- Components
 
----@param part relics.procedural.Part
----@param scope table<string, any>
+--- Returns whether every value in the node's `when` equals the value of that name in `env`.
+---@param node relics.procedural.Node
+---@param env table<string, any>
 ---@return boolean
-function Planner:matches(part, scope)
-  self:enter(part)
-  for name, wanted in pairs(part.when) do
-    if not values.equal(scope[name], values.resolve(wanted, scope, self.budget), self.budget) then return false end
+function Planner:matches(node, env)
+  self:enter(node)
+  for name, wanted in pairs(node.when) do
+    if not values.equal(env[name], values.resolve(wanted, env, self.budget), self.budget) then return false end
   end
   return true
 end
 
---- The first variant of each type that matches, or else its last fallback, in the order of the file.
----@param variants relics.procedural.Part[]
----@param scope table<string, any>
----@return relics.procedural.Part[]
-function Planner:choose(variants, scope)
+--- Chooses one variant for each component type: the first whose `when` matches, or else the last that has no `when`.
+--- Returns them in the order of the file.
+---@param variants relics.procedural.Node[]
+---@param env table<string, any>
+---@return relics.procedural.Node[]
+function Planner:choose(variants, env)
   local best, chosen = {}, {}
   for _, variant in ipairs(variants) do
     self:enter(variant)
-    local leader = best[variant.type]
-    if not (leader and leader.when) and (not variant.when or self:matches(variant, scope)) then
+    local current = best[variant.type]
+    if not (current and current.when) and (not variant.when or self:matches(variant, env)) then
       best[variant.type] = variant
     end
   end
@@ -192,44 +207,46 @@ function Planner:choose(variants, scope)
   return chosen
 end
 
---- Components in order, and by the name of their type.
----@alias relics.procedural.Drafts table<string|integer, { part: relics.procedural.Part, fields: table }>
+--- The fields chosen so far for an entity's components. Each is stored twice: in order, and by the name of its type.
+---@alias relics.procedural.ComponentSpecs table<string|integer, { node: relics.procedural.Node, fields: table }>
 
----@param drafts relics.procedural.Drafts
----@param part relics.procedural.Part
----@param scope table<string, any>
----@param merges boolean Whether fields that the part does not give keep what a base gave them.
-function Planner:draft(drafts, part, scope, merges)
-  self:enter(part)
-  local fields, draft = values.resolve(part.fields, scope, self.budget), drafts[part.type]
-  if not draft then
-    draft = { fields = fields }
-    drafts[part.type], drafts[#drafts + 1] = draft, draft
+--- Resolves the fields of a component's node, and adds them to `specs`.
+---@param specs relics.procedural.ComponentSpecs
+---@param node relics.procedural.Node
+---@param env table<string, any>
+---@param merges boolean Whether fields that the node leaves out keep the values that a base definition gave them.
+function Planner:addSpec(specs, node, env, merges)
+  self:enter(node)
+  local fields, spec = values.resolve(node.fields, env, self.budget), specs[node.type]
+  if not spec then
+    spec = { fields = fields }
+    specs[node.type], specs[#specs + 1] = spec, spec
   elseif merges then
     for name, value in pairs(fields) do
-      draft.fields[name] = value
+      spec.fields[name] = value
     end
   else
-    draft.fields = fields
+    spec.fields = fields
   end
-  draft.part = part
+  spec.node = node
 end
 
----@param step relics.procedural.Part
+--- Applies one step of a conditional's `derive`, and stores the result in both `derived` and `env`.
+---@param step relics.procedural.Node
 ---@param derived table<string, any>
----@param scope table<string, any>
-function Planner:derive(step, derived, scope)
+---@param env table<string, any>
+function Planner:derive(step, derived, env)
   self:enter(step)
-  local current, operand = derived[step.target], values.resolve(step.value, scope, self.budget)
+  local current, operand = derived[step.target], values.resolve(step.value, env, self.budget)
   local result = values.operations[step.operation](current, operand, self.budget)
   if result == nil then
     local target = current == nil and "" or ", which is " .. self:show(current)
     self:fail("bad_value", "cannot %s %s on '%s'%s", step.operation, self:show(operand), step.target, target)
   end
-  derived[step.target], scope[step.target] = result, result
+  derived[step.target], env[step.target] = result, result
 end
 
---- Gives a value its fields. Only those that can be nil take a null.
+--- Makes a component value. A null is assigned afterwards as nil, which raises unless the field can be nil.
 ---@param component relics.Component
 ---@param fields table<string, any>
 ---@return relics.Value
@@ -258,34 +275,34 @@ function Planner:findType(name, role)
   return found
 end
 
---- The values of an entity's components. It adds what is derived to `scope`.
----@param lineage relics.procedural.Part[]
----@param scope table<string, any>
+--- Returns the values of an entity's components. Derived values are added to `env`.
+---@param lineage relics.procedural.Node[]
+---@param env table<string, any>
 ---@return relics.Value[]
-function Planner:components(lineage, scope)
-  local drafts, applying, derived, made = {}, {}, {}, {}
+function Planner:components(lineage, env)
+  local specs, applying, derived, made = {}, {}, {}, {}
   for _, each in ipairs(lineage) do
-    for _, variant in ipairs(self:choose(each.graph.components, scope)) do
-      self:draft(drafts, variant, scope, true)
+    for _, variant in ipairs(self:choose(each.graph.components, env)) do
+      self:addSpec(specs, variant, env, true)
     end
   end
-  -- All are tested before any applies, so that one cannot trigger another.
+  -- All conditionals are tested before any is applied, so that one cannot trigger another.
   for _, conditional in ipairs(gather(lineage, "conditionals")) do
-    if self:matches(conditional, scope) then applying[#applying + 1] = conditional end
+    if self:matches(conditional, env) then applying[#applying + 1] = conditional end
   end
   for _, conditional in ipairs(applying) do
     for _, step in ipairs(conditional.derive) do
-      self:derive(step, derived, scope)
+      self:derive(step, derived, env)
     end
-    for _, part in ipairs(conditional.add) do
-      self:draft(drafts, part, scope, false)
+    for _, node in ipairs(conditional.add) do
+      self:addSpec(specs, node, env, false)
     end
   end
 
-  for i, draft in ipairs(drafts) do
-    self:enter(draft.part)
-    local ok, value = pcall(makeValue, self:findType(draft.part.type, "component"), draft.fields)
-    if not ok then plan.blame(draft.part, value) end
+  for i, spec in ipairs(specs) do
+    self:enter(spec.node)
+    local ok, value = pcall(makeValue, self:findType(spec.node.type, "component"), spec.fields)
+    if not ok then plan.reraiseAt(spec.node, value) end
     made[i] = value
   end
   return made
@@ -293,14 +310,14 @@ end
 
 -- Attachments
 
---- The name of the prefab that an attachment asks for, or nil and why there is none.
----@param attachment relics.procedural.Part
----@param lineage relics.procedural.Part[]
----@param scope table<string, any>
+--- Returns the name of the prefab that an attachment asks for, or nil and the reason why there is none.
+---@param attachment relics.procedural.Node
+---@param lineage relics.procedural.Node[]
+---@param env table<string, any>
 ---@return string?, string?
-function Planner:select(attachment, lineage, scope)
+function Planner:select(attachment, lineage, env)
   local text = attachment.prefab or attachment.from_list
-  local name = values.resolve(text, scope, self.budget)
+  local name = values.resolve(text, env, self.budget)
   if name == json.null then return nil, ("'%s' is null"):format(text) end
   if type(name) ~= "string" then self:fail("bad_value", "'%s' must be a name, but is %s", text, self:show(name)) end
   if attachment.prefab then return name end
@@ -320,29 +337,31 @@ function Planner:select(attachment, lineage, scope)
   return list[self.pick(#list)]
 end
 
----@param attachment relics.procedural.Part
----@param scope table<string, any>
+--- Returns an attached entity's parameters: all of `env` or just `inherit_params`, and then `override_params`.
+---@param attachment relics.procedural.Node
+---@param env table<string, any>
 ---@return table<string, any>
-function Planner:inherit(attachment, scope)
-  local params = attachment.inherit_params and {} or self:copyOf(scope)
+function Planner:inherit(attachment, env)
+  local params = attachment.inherit_params and {} or self:copyOf(env)
   for _, name in ipairs(attachment.inherit_params or {}) do
     values.spend(self.budget, 1)
-    params[name] = scope[name]
+    params[name] = env[name]
   end
-  for name, value in pairs(values.resolve(attachment.override_params, scope, self.budget)) do
+  for name, value in pairs(values.resolve(attachment.override_params, env, self.budget)) do
     params[name] = value
   end
   return params
 end
 
----@param attachment relics.procedural.Part
----@param lineage relics.procedural.Part[]
----@param scope table<string, any>
+--- Returns the blueprint for an attachment, or nil if it is skipped, or is optional and has no prefab.
+---@param attachment relics.procedural.Node
+---@param lineage relics.procedural.Node[]
+---@param env table<string, any>
 ---@return relics.procedural.Blueprint?
-function Planner:attach(attachment, lineage, scope)
+function Planner:attach(attachment, lineage, env)
   self:enter(attachment)
   if attachment.skip then return nil end
-  local name, reason = self:select(attachment, lineage, scope)
+  local name, reason = self:select(attachment, lineage, env)
   if not name then
     if not attachment.optional then
       self:fail("bad_value", "nothing fills the slot '%s': %s", attachment.slot, reason)
@@ -353,42 +372,44 @@ function Planner:attach(attachment, lineage, scope)
   local edgeFields, problem = attachments.fieldsFor(edgeType, attachment.slot)
   if not edgeFields then self:fail("unknown_field", "%s", problem) end
 
-  local child = self:expand(name, self:inherit(attachment, scope))
+  local child = self:expand(name, self:inherit(attachment, env))
   child.attachment, child.edgeType, child.edgeFields = attachment, edgeType, edgeFields
   return child
 end
 
+--- Returns the blueprint for a definition, with its attachments. An attachment may also name a prefab of the world.
 ---@param name string
----@param scope table<string, any> The parameters. It is changed.
+---@param env table<string, any> The parameters. Defaults and derived values are added to this table.
 ---@return relics.procedural.Blueprint
-function Planner:expand(name, scope)
-  local found, chain, asker = self.definitions[name], self.chain, self.part
+function Planner:expand(name, env)
+  local found, chain, requester = self.definitions[name], self.chain, self.node
   self.entities = self.entities + 1
   if self.entities > MAX_ENTITIES then self:fail("limit", "one spawn makes at most %d entities", MAX_ENTITIES) end
   if not found then
-    if not (asker and self.isPrefab(name)) then self:failUnknown("procedural prefab", name, self.definitions) end
+    if not (requester and self.isPrefab(name)) then self:failUnknown("procedural prefab", name, self.definitions) end
     return { name = name, values = {}, children = {} }
   end
 
   local lineage, base = self:lineage(found)
-  self:bind(lineage, scope)
-  self.part = asker
+  self:bind(lineage, env)
+  self.node = requester
   for _, ancestor in ipairs(chain) do
     if ancestor == name then self:fail("cycle", "attachments loop: %s -> %s", table.concat(chain, " -> "), name) end
   end
   if #chain == MAX_DEPTH then self:fail("limit", "attachments nest more than %d deep", MAX_DEPTH) end
 
-  local made, children = self:components(lineage, scope), {}
+  local made, children = self:components(lineage, env), {}
   chain[#chain + 1] = name
   for _, attachment in ipairs(gather(lineage, "attachments")) do
-    local child = self:attach(attachment, lineage, scope)
+    local child = self:attach(attachment, lineage, env)
     children[#children + 1] = child
   end
   chain[#chain] = nil
   return { name = name, definition = found, base = base, values = made, children = children }
 end
 
----@param library relics.procedural.Library It becomes the planner.
+--- Returns the tree of blueprints for a spawn of the definition `name`.
+---@param library relics.procedural.Library This table is turned into the planner, so it cannot be reused.
 ---@param name string
 ---@param params table<string, any>
 ---@return relics.procedural.Blueprint
@@ -397,8 +418,8 @@ function plan.make(library, name, params)
   planner.chain, planner.entities = {}, 0
   planner.budget = {
     left = MAX_STEPS,
-    excess = ("one spawn takes at most %d steps"):format(MAX_STEPS),
-    fail = function(code, problem) failAt(planner.part, code, problem) end,
+    limitMessage = ("one spawn takes at most %d steps"):format(MAX_STEPS),
+    fail = function(code, problem) failAt(planner.node, code, problem) end,
   }
   return planner:expand(name, values.copy(params, planner.budget))
 end

@@ -1,5 +1,8 @@
 ---@meta relics.addons.procedural
---- Prefabs with parameters, conditions and attachments, from JSON or YAML files.
+--- Prefabs with parameters, conditions and attachments, from JSON or YAML files. This file is the public registry.
+---
+--- Loading reads a document (source.lua) and validates it (definition.lua). Spawning first expands a definition into
+--- blueprints (plan.lua), and only then changes the world (build.lua), so it makes the whole tree or nothing.
 local Picker = require "relics.addons.procedural.picker"
 local Source = require "relics.addons.procedural.source"
 local attachments = require "relics.addons.procedural.attachments"
@@ -21,18 +24,21 @@ local procedural = {
   HasAttached = attachments.HasAttached,
 }
 
+--- The options of `procedural.new`.
 ---@class relics.procedural.Options
----@field seed? integer Default: one from the world's generator.
+---@field seed? integer Seeds the picks from lists. Default: a seed from the world's generator.
 ---@field lists? table<string, string[]> Lists of prefab names for `from_list`.
 ---@field cascade? boolean|relics.Relationship[] The edge types whose targets die with their holder. Default: all.
 
+--- The definitions and lists that can be spawned in one world.
 ---@class relics.procedural.Registry: relics.addons.State
----@field package definitions table<string, relics.procedural.Part>
----@field package lists table<string, string[]>
----@field package cascade true|table<relics.Relationship, true>
+---@field package definitions table<string, relics.procedural.Node> The checked definitions, by name.
+---@field package lists table<string, string[]> The registered lists of prefab names, by name.
+---@field package cascade true|table<relics.Relationship, true> The edge types that cascade despawns, or true for all.
+--- The observer that `watch` made for each edge type.
 ---@field package observers table<relics.Relationship, relics.Observer>
----@field package based table<string, true> The world's prefabs that it has built on others.
----@field package picker relics.procedural.Picker
+---@field package hasBase table<string, true> The names of the world's prefabs that it has given a base prefab.
+---@field package picker relics.procedural.Picker Makes the random picks for `from_list`.
 local Registry = {}
 
 ---@param value any
@@ -53,7 +59,7 @@ end
 ---@return integer
 local function checkSeed(seed) return support.checkInteger(seed, "a seed", math.mininteger, math.maxinteger) end
 
---- A sandboxed script may touch no files, so it has only `register`.
+--- Checks a path, and raises in a sandbox: a sandboxed script may read no files, and must use `register`.
 ---@param path any
 ---@param what string
 local function checkPath(path, what)
@@ -61,7 +67,7 @@ local function checkPath(path, what)
   checkString(path, what)
 end
 
---- Sees to it that a child whose edge of this type is removed no longer dies with its holder.
+--- Observes an edge type, so that a child no longer dies with its holder once their edge is removed.
 ---@param registry relics.procedural.Registry
 ---@param edgeType relics.Relationship
 local function watch(registry, edgeType)
@@ -80,15 +86,15 @@ function Registry:close()
   end
 end
 
---- Starts the picks afresh, as Python's `random.Random(seed)` would make them.
+--- Restarts the random picks, which then match those of Python's `random.Random(seed)`.
 ---@param seed integer
 function Registry:setSeed(seed) self.picker:restart(checkSeed(seed)) end
 
 -- Definitions and lists
 
 ---@param registry relics.procedural.Registry
----@param checked relics.procedural.Part
-local function admit(registry, checked)
+---@param checked relics.procedural.Node
+local function addDefinition(registry, checked)
   registry.definitions[checked.name] = checked
   for _, attachment in ipairs(checked.graph.attachments) do
     local edgeType = relics.lookup(attachment.edge_type) --[[@as relics.Relationship?]]
@@ -111,13 +117,13 @@ end
 local function define(registry, source)
   local notes = {}
   local checked = definition.check(source, notes)
-  admit(registry, checked)
+  addDefinition(registry, checked)
   return checked.name, warnOf(notes)
 end
 
---- Loads one file, in place of any definition of the same name.
+--- Loads the definition in one file, replacing any definition of the same name.
 ---@param path string
----@return string name, string[] notes About the keys and types that were ignored.
+---@return string name, string[] notes Warnings about the keys and types that were ignored.
 function Registry:load(path)
   checkPath(path, "the path")
   return define(self, Source.read(path))
@@ -131,7 +137,7 @@ function Registry:register(document)
   return define(self, Source.of(name and ("definition '%s'"):format(name) or "definition", document))
 end
 
---- Loads every *.procprefab.json, .yaml and .yml in a folder, by name: all of them or none.
+--- Loads every *.procprefab.json, .yaml and .yml in a folder, in order of file name. If one fails, none is registered.
 ---@param folder string
 ---@return integer count, string[] notes
 function Registry:loadDirectory(folder)
@@ -155,16 +161,17 @@ function Registry:loadDirectory(folder)
     end
   end
   for _, checked in ipairs(loaded) do
-    admit(self, checked)
+    addDefinition(self, checked)
   end
   return #loaded, warnOf(notes)
 end
 
+--- Returns whether there is a definition of that name.
 ---@param name string
 ---@return boolean
 function Registry:has(name) return self.definitions[name] ~= nil end
 
---- A copy of a definition as it was written, if there is one.
+--- Returns a copy of a definition as it was written, or nil.
 ---@param name string
 ---@return table?
 function Registry:get(name)
@@ -172,7 +179,7 @@ function Registry:get(name)
   return found and found.source:copy()
 end
 
---- The names of the definitions, sorted.
+--- Returns the names of the definitions, sorted.
 ---@return string[]
 function Registry:listPrefabs() return json.keys(self.definitions) end
 
@@ -195,7 +202,7 @@ end
 ---@param entries string[]
 function Registry:registerList(name, entries) self.lists[name] = checkList(name, entries) end
 
---- A copy of a registered list, if there is one.
+--- Returns a copy of a registered list, or nil.
 ---@param name string
 ---@return string[]?
 function Registry:getList(name)
@@ -203,7 +210,7 @@ function Registry:getList(name)
   return list and table.move(list, 1, #list, 1, {})
 end
 
---- The names of the registered lists, sorted.
+--- Returns the names of the registered lists, sorted.
 ---@return string[]
 function Registry:listPrefabLists() return json.keys(self.lists) end
 
@@ -232,7 +239,7 @@ function Registry:spawn(name, params)
   local function isPrefab(prefab) return build.isPrefab(world, prefab) end
   local library = { definitions = self.definitions, lists = self.lists, isPrefab = isPrefab, pick = pick }
   local blueprint = plan.make(library, name, params or {})
-  return build.tree(world, self.based, blueprint, function(...) link(self, ...) end, keepPicks)
+  return build.tree(world, self.hasBase, blueprint, function(...) link(self, ...) end, keepPicks)
 end
 
 -- Holders and what they hold
@@ -240,21 +247,21 @@ end
 ---@param registry relics.procedural.Registry
 ---@param entity relics.Entity
 ---@param edgeType relics.Relationship?
-local function checkSubject(registry, entity, edgeType)
+local function checkEntity(registry, entity, edgeType)
   support.checkAlive(entity, registry.world)
   if edgeType ~= nil then checkEdgeType(edgeType) end
 end
 
---- The edges to what an entity holds, in the order of their creation.
+--- Returns the edges to the entities that an entity holds, in the order of their creation.
 ---@param entity relics.Entity
 ---@param edgeType? relics.Relationship
 ---@return relics.Edge[]
 function Registry:attachments(entity, edgeType)
-  checkSubject(self, entity, edgeType)
+  checkEntity(self, entity, edgeType)
   return attachments.from(entity, edgeType)
 end
 
---- What an entity holds.
+--- Returns the entities that an entity holds directly.
 ---@param entity relics.Entity
 ---@param edgeType? relics.Relationship
 ---@return relics.Entity[]
@@ -266,12 +273,12 @@ function Registry:children(entity, edgeType)
   return children
 end
 
---- All that an entity holds at any depth, each once and before what it holds.
+--- Returns the entities that an entity holds at any depth, depth first: each once, and before those that it holds.
 ---@param entity relics.Entity
 ---@param edgeType? relics.Relationship
 ---@return relics.Entity[]
 function Registry:descendants(entity, edgeType)
-  checkSubject(self, entity, edgeType)
+  checkEntity(self, entity, edgeType)
   local found, seen, stack = {}, {}, { entity }
   while #stack > 0 do
     local holder = table.remove(stack)
@@ -287,22 +294,22 @@ function Registry:descendants(entity, edgeType)
   return found
 end
 
---- What holds an entity, and the type of its edge.
+--- Returns the entity's holder and the type of the edge between them, or nil.
 ---@param entity relics.Entity
 ---@param edgeType? relics.Relationship
 ---@return relics.Entity?, relics.Relationship?
 function Registry:holder(entity, edgeType)
-  checkSubject(self, entity, edgeType)
+  checkEntity(self, entity, edgeType)
   local edge, found = attachments.holding(entity, edgeType)
   return edge and edge.source, found
 end
 
---- The topmost holder, or the entity itself.
+--- Returns the entity's topmost holder, or the entity itself if nothing holds it.
 ---@param entity relics.Entity
 ---@param edgeType? relics.Relationship
 ---@return relics.Entity
 function Registry:root(entity, edgeType)
-  checkSubject(self, entity, edgeType)
+  checkEntity(self, entity, edgeType)
   local seen = {}
   while not seen[entity] do
     seen[entity] = true
@@ -311,11 +318,11 @@ function Registry:root(entity, edgeType)
   return entity
 end
 
---- The slot that an entity is held in.
+--- Returns the name of the attachment slot that an entity is held in, or nil if nothing holds it.
 ---@param entity relics.Entity
 ---@return string?
 function Registry:slot(entity)
-  checkSubject(self, entity)
+  checkEntity(self, entity)
   local edge, edgeType = attachments.holding(entity)
   if not (edge and edgeType) then return nil end
   return attachments.fieldsFor(edgeType, "default").slot and edge.slot or "default"
@@ -327,8 +334,8 @@ end
 ---@param edgeType? relics.Relationship Default: `HasAttached`.
 ---@param slot? string
 function Registry:attach(holder, child, edgeType, slot)
-  checkSubject(self, holder, edgeType)
-  checkSubject(self, child)
+  checkEntity(self, holder, edgeType)
+  checkEntity(self, child)
   if slot ~= nil then checkString(slot, "a slot") end
   edgeType = edgeType or attachments.HasAttached
   local fields, problem = attachments.fieldsFor(edgeType, slot or "default")
@@ -339,7 +346,7 @@ function Registry:attach(holder, child, edgeType, slot)
   self.world:defer(function() link(self, holder, child, edgeType, fields) end)
 end
 
---- Takes an entity from its holder, which it then outlives.
+--- Detaches an entity from its holder, so that it no longer dies with the holder. Returns the former holder, or nil.
 ---@param entity relics.Entity
 ---@param edgeType? relics.Relationship
 ---@return relics.Entity? holder
@@ -353,19 +360,20 @@ function Registry:detach(entity, edgeType)
   return holder
 end
 
---- Despawns an entity and all that it holds, whatever `cascade` says. Unless `recursive`, what those hold lives on.
+--- Despawns an entity and all that it holds at any depth, whatever `cascade` says. If `recursive` is false, it despawns
+--- the entity and those that it holds directly, and anything deeper survives.
 ---@param entity relics.Entity
 ---@param recursive? boolean Default true.
----@return integer count The entity included.
+---@return integer count How many entities were despawned, including `entity`.
 function Registry:destroy(entity, recursive)
   if recursive ~= nil and type(recursive) ~= "boolean" then raise("bad_argument", "recursive must be a boolean") end
-  local doomed, count = recursive == false and self:children(entity) or self:descendants(entity), 0
-  table.insert(doomed, 1, entity)
+  local entities, count = recursive == false and self:children(entity) or self:descendants(entity), 0
+  table.insert(entities, 1, entity)
   self.world:defer(function()
-    for i = #doomed, 1, -1 do
-      if doomed[i]:alive() then
-        if recursive == false and i > 1 then attachments.spareChildren(doomed[i]) end
-        doomed[i]:despawn()
+    for i = #entities, 1, -1 do
+      if entities[i]:alive() then
+        if recursive == false and i > 1 then attachments.spareChildren(entities[i]) end
+        entities[i]:despawn()
         count = count + 1
       end
     end
@@ -392,6 +400,7 @@ local function cascadingTypes(cascade)
   return types
 end
 
+--- Makes a registry for a world. It starts with no definitions.
 ---@param world relics.World
 ---@param options? relics.procedural.Options
 ---@return relics.procedural.Registry
@@ -399,7 +408,7 @@ function procedural.new(world, options)
   support.checkWorld(world)
   support.checkOptions(options, "procedural.new", "seed", "lists", "cascade")
   options = options or {}
-  local registry = { world = world, definitions = {}, lists = {}, observers = {}, based = {} }
+  local registry = { world = world, definitions = {}, lists = {}, observers = {}, hasBase = {} }
   registry.cascade, registry.picker = cascadingTypes(options.cascade), Picker.new(world)
   if type(options.lists or {}) ~= "table" then raise("bad_argument", "lists must be a table of lists, by name") end
   for name, list in pairs(options.lists or {}) do

@@ -1,16 +1,18 @@
 ---@meta relics.addons.procedural.random
---- MT19937, seeded and consumed as Python's `random.Random(seed).choice` does, so that both make the same picks.
---- No state is ever changed in place, so keeping one is enough to go back to it.
+--- The Mersenne Twister (MT19937), seeded and consumed as Python's `random.Random(seed).choice` does, so that both make
+--- the same picks. States are immutable, so going back to an earlier one needs no copy.
 local random = {}
 
 local WORDS, MIDDLE, MASK = 624, 397, 0xffffffff
 
----@class relics.procedural.Dice
----@field words integer[]
+--- A state of the generator. Saves hold it as it is, so its keys are part of the file format.
+---@class relics.procedural.GeneratorState
+---@field words integer[] The 624 words of 32 bits.
 ---@field used integer How many of the words have been drawn.
 
+--- Returns the initial state for a seed, as the reference implementation's `init_by_array` computes it.
 ---@param seed integer
----@return relics.procedural.Dice
+---@return relics.procedural.GeneratorState
 function random.seeded(seed)
   local size = math.abs(seed)
   local key = { size & MASK, size >> 32 ~= 0 and size >> 32 or nil }
@@ -20,7 +22,7 @@ function random.seeded(seed)
   end
 
   local at = 2
-  local function stir(factor, addend)
+  local function mix(factor, addend)
     words[at] = ((words[at] ~ (words[at - 1] ~ words[at - 1] >> 30) * factor) + addend) & MASK
     at = at + 1
     if at > WORDS then
@@ -28,15 +30,16 @@ function random.seeded(seed)
     end
   end
   for step = 0, WORDS - 1 do
-    stir(1664525, key[step % #key + 1] + step % #key)
+    mix(1664525, key[step % #key + 1] + step % #key)
   end
   for _ = 1, WORDS - 1 do
-    stir(1566083941, 1 - at)
+    mix(1566083941, 1 - at)
   end
   words[1] = 0x80000000
   return { words = words, used = WORDS }
 end
 
+--- Returns the next 624 words.
 ---@param old integer[]
 ---@return integer[]
 local function twisted(old)
@@ -48,16 +51,16 @@ local function twisted(old)
   return words
 end
 
---- Picks a number from 1 to `count`.
----@param dice relics.procedural.Dice
+--- Picks a number from 1 to `count` by rejection sampling, and returns it with the next state.
+---@param state relics.procedural.GeneratorState
 ---@param count integer
----@return integer pick, relics.procedural.Dice after
-function random.pick(dice, count)
-  local words, used, shift = dice.words, dice.used, 32
+---@return integer pick, relics.procedural.GeneratorState after
+function random.pick(state, count)
+  local words, used, shift = state.words, state.used, 32
   while count >> 32 - shift ~= 0 do
     shift = shift - 1
   end
-  -- Half of all draws fit, so only a state that was made up can run out of tries.
+  -- At least half of all draws are accepted, so only a forged state can run out of tries.
   for _ = 1, WORDS do
     if used == WORDS then
       words, used = twisted(words), 0
@@ -73,15 +76,15 @@ function random.pick(dice, count)
   return count, { words = words, used = used }
 end
 
---- Whether a value from a save is a generator's state.
----@param dice any
+--- Returns whether a value from a save is a valid generator state.
+---@param state any
 ---@return boolean
-function random.isDice(dice)
-  if type(dice) ~= "table" or type(dice.words) ~= "table" or math.type(dice.used) ~= "integer" then return false end
+function random.isState(state)
+  if type(state) ~= "table" or type(state.words) ~= "table" or math.type(state.used) ~= "integer" then return false end
   for i = 1, WORDS do
-    if math.type(dice.words[i]) ~= "integer" or dice.words[i] >> 32 ~= 0 then return false end
+    if math.type(state.words[i]) ~= "integer" or state.words[i] >> 32 ~= 0 then return false end
   end
-  return dice.used >= 0 and dice.used <= WORDS
+  return state.used >= 0 and state.used <= WORDS
 end
 
 return random

@@ -1,6 +1,7 @@
 ---@meta relics.addons.procedural.values
---- The data of definitions and parameters: JSON's kinds, compared, combined and written as Python does it.
---- Anything else that a script passes, such as an entity, is carried along unopened.
+--- The data in definitions and parameters. It has JSON's kinds, and is compared, combined and formatted as Python does
+--- it. Anything else that a script passes, such as an entity, is opaque and is passed through. Every walk over data
+--- spends from a budget, which bounds the work that a file can cause.
 local json = require "relics.json"
 
 local null = json.null
@@ -9,20 +10,22 @@ local values = {}
 values.MAX_DEPTH = 64
 local MAX_TEXT = 1 << 20
 
---- What a piece of work may still spend, in values handled, and how it fails.
+--- A limit on a piece of work, counted in values handled.
 ---@class relics.procedural.Budget
----@field left integer
----@field excess string The message once nothing is left.
----@field fail fun(code: string, problem: string)
+---@field left integer How much may still be spent.
+---@field limitMessage string The error message for when nothing is left.
+---@field fail fun(code: string, problem: string) Raises an error that says where the work had got to.
 
+--- Takes `amount` from the budget, and raises `limit` if that overdraws it.
 ---@param budget relics.procedural.Budget
 ---@param amount integer
 function values.spend(budget, amount)
   budget.left = budget.left - amount
-  if budget.left < 0 then budget.fail("limit", budget.excess) end
+  if budget.left < 0 then budget.fail("limit", budget.limitMessage) end
 end
 local spend = values.spend
 
+--- Returns a value's JSON kind. Nil is "null", and a table that has a metatable is "other".
 ---@param value any
 ---@return string kind "null", "list", "object", "number", "string", "boolean" or "other".
 function values.kind(value)
@@ -34,7 +37,7 @@ function values.kind(value)
 end
 local kindOf = values.kind
 
---- Whether a value is a list or an empty table, which is how Lua writes `[]`.
+--- Returns whether a value is a list or an empty table, which is how Lua writes `[]`.
 ---@param value any
 ---@return boolean
 function values.isList(value) return kindOf(value) == "list" or kindOf(value) == "object" and next(value) == nil end
@@ -48,7 +51,7 @@ values.TYPES = {
   list = values.isList,
 }
 
---- Copies a value, and passes each string in it through `convert`, if that is given.
+--- Returns a deep copy of a value, with each string in it passed through `convert` if that is given.
 ---@param value any
 ---@param budget relics.procedural.Budget
 ---@param convert? fun(text: string, depth: integer): any
@@ -80,7 +83,7 @@ end
 ---@return any
 local function asNumber(value) return value == true and 1 or value == false and 0 or value end
 
---- Deep equality, in which 1, 1.0 and true are equal, and so are null and nothing.
+--- Returns whether two values are deeply equal. 1, 1.0 and true are equal, and so are null and nil.
 ---@param budget relics.procedural.Budget
 ---@return boolean
 function values.equal(a, b, budget)
@@ -100,6 +103,7 @@ end
 
 -- Text
 
+--- Formats a float as Python's `repr` does, with the fewest digits that read back as the same number.
 ---@param number number
 ---@return string
 local function floatText(number)
@@ -140,7 +144,7 @@ local function spendText(length, budget)
   spend(budget, length // 16)
 end
 
---- A value as Python's `repr` writes it.
+--- Formats a value as Python's `repr` does.
 ---@param value any
 ---@param budget relics.procedural.Budget
 ---@return string
@@ -156,19 +160,19 @@ function values.show(value, budget)
     return quoted(value)
   end
 
-  local parts = {}
+  local texts = {}
   for i, item in ipairs(kind == "list" and value or json.keys(value)) do
-    parts[i] = values.show(item, budget) .. (kind == "object" and ": " .. values.show(value[item], budget) or "")
+    texts[i] = values.show(item, budget) .. (kind == "object" and ": " .. values.show(value[item], budget) or "")
   end
-  local text = table.concat(parts, ", ")
+  local text = table.concat(texts, ", ")
   spendText(#text, budget)
   return kind == "list" and "[" .. text .. "]" or "{" .. text .. "}"
 end
 
 -- References
 
--- Lua has no Unicode tables. These are the blocks of punctuation, symbols and marks, as first and last code points;
--- any other character beyond ASCII counts as a letter.
+-- Lua has no Unicode tables. These are the ranges of punctuation, symbols and marks, as first and last code points; any
+-- other character beyond ASCII counts as a letter.
 local NOT_LETTERS = {
   { 0x80, 0xa9 },
   { 0xab, 0xb1 },
@@ -194,7 +198,7 @@ local NOT_LETTERS = {
   { 0x1f000, 0x1faff },
 }
 
---- Splits a run of ASCII word characters and other characters where the name in it ends.
+--- Splits the text that `REFERENCE` captured at its first character in `NOT_LETTERS`, which ends the name.
 ---@param run string
 ---@return string name, string rest
 local function splitName(run)
@@ -210,25 +214,26 @@ end
 
 local REFERENCE = "@([A-Za-z0-9_\128-\255]+)"
 
---- Copies a value, with each `@name` in its strings replaced from `scope`.
+--- Returns a copy of a value, with each `@name` in its strings replaced from `env`. A string that is just one reference
+--- becomes the value itself, of whatever kind. Inside longer text, a reference to null or nil is left as it is.
 ---@param value any
----@param scope table<string, any>
+---@param env table<string, any>
 ---@param budget relics.procedural.Budget
 ---@return any
-function values.resolve(value, scope, budget)
+function values.resolve(value, env, budget)
   return values.copy(value, budget, function(text, depth)
     spend(budget, #text // 16)
     if not text:find("@", 1, true) then return text end
     local whole = text:match("^" .. REFERENCE .. "$")
     if whole and splitName(whole) == whole then
-      return scope[whole] == nil and null or values.copy(scope[whole], budget, nil, depth)
+      return env[whole] == nil and null or values.copy(env[whole], budget, nil, depth)
     end
 
     local length = #text
     local result = text:gsub(REFERENCE, function(run)
       spend(budget, 1)
       local name, rest = splitName(run)
-      local found = scope[name]
+      local found = env[name]
       if name == "" or kindOf(found) == "null" then return nil end
       found = type(found) == "string" and found or values.show(found, budget)
       length = length + #found - #name - 1
@@ -242,18 +247,19 @@ end
 
 -- Derive operations
 
---- Python's integers have no limit; here one that would wrap becomes a float.
+--- Chooses between an operation's result and the same result computed in floats. Python's integers have no limit; here
+--- an integer that would wrap becomes a float.
 ---@param wrapped number
 ---@param float number
-local function unwrapped(wrapped, float) return math.abs(float) >= 2 ^ 63 and float or wrapped end
+local function floatOnOverflow(wrapped, float) return math.abs(float) >= 2 ^ 63 and float or wrapped end
 
----@param parts any[][] Lists.
+---@param lists any[][]
 ---@param budget relics.procedural.Budget
-local function joined(parts, budget)
+local function joined(lists, budget)
   local list = json.array {}
-  for _, part in ipairs(parts) do
-    spend(budget, #part)
-    table.move(part, 1, #part, #list + 1, list)
+  for _, source in ipairs(lists) do
+    spend(budget, #source)
+    table.move(source, 1, #source, #list + 1, list)
   end
   return list
 end
@@ -268,27 +274,31 @@ local function repeated(value, times, budget)
     return value:rep(times)
   end
   spend(budget, times)
-  local parts = {}
+  local lists = {}
   for i = 1, times do
-    parts[i] = value
+    lists[i] = value
   end
-  return joined(parts, budget)
+  return joined(lists, budget)
 end
 
---- Each takes the derived value so far, which is nil at first, and gives the next, or nil if the kinds do not fit.
+--- The operations of `derive`. Each takes the derived value so far, which is nil at first, and returns the next, or nil
+--- if the operation does not apply to those kinds.
 ---@type table<string, fun(current: any, operand: any, budget: relics.procedural.Budget): any>
 values.operations = {}
 
+--- Replaces the value.
 function values.operations.set(_, operand) return operand end
 
+--- Adds the operand to the end of a list, which starts empty.
 function values.operations.append(current, operand, budget)
   if current == nil or kindOf(current) == "list" then return joined({ current or {}, { operand } }, budget) end
 end
 
+--- Adds numbers, starting from 0, or concatenates two lists or two strings.
 function values.operations.add(current, operand, budget)
   local a, b = current == nil and 0 or asNumber(current), asNumber(operand)
   local kind = kindOf(a) == kindOf(b) and kindOf(a)
-  if kind == "number" then return unwrapped(a + b, a + 0.0 + b) end
+  if kind == "number" then return floatOnOverflow(a + b, a + 0.0 + b) end
   if kind == "list" then return joined({ a, b }, budget) end
   if kind == "string" then
     spendText(#a + #b, budget)
@@ -296,9 +306,10 @@ function values.operations.add(current, operand, budget)
   end
 end
 
+--- Multiplies numbers, starting from 1, or repeats a list or a string.
 function values.operations.multiply(current, operand, budget)
   local a, b = current == nil and 1 or asNumber(current), asNumber(operand)
-  if type(a) == "number" and type(b) == "number" then return unwrapped(a * b, a * 1.0 * b) end
+  if type(a) == "number" and type(b) == "number" then return floatOnOverflow(a * b, a * 1.0 * b) end
   if type(a) == "number" then
     a, b = b, a
   end

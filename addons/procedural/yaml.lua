@@ -1,6 +1,7 @@
 ---@meta relics.addons.procedural.yaml
---- Reads YAML into the values that JSON has. It works from lyaml's events rather than its loader, which bounds
---- neither nesting nor merges, turns keys into numbers and booleans, and forgets lines.
+--- Reads YAML into the same kinds of value that JSON has, by recursive descent over lyaml's parser events. It avoids
+--- lyaml's loader, which bounds neither nesting nor merges, turns keys into numbers and booleans, and drops line
+--- numbers.
 local json = require "relics.json"
 local values = require "relics.addons.procedural.values"
 
@@ -8,14 +9,15 @@ local yaml = {}
 
 local STANDARD_TAG = "tag:yaml.org,2002:"
 
+--- The state of reading one document.
 ---@class relics.procedural.YamlReader
----@field next fun(): table
----@field implicit table<string, fun(text: string): any> lyaml's rules for plain scalars.
----@field budget relics.procedural.Budget
----@field anchors table<string, any>
----@field lines table<table, table<string|integer, integer>> Of each member of each collection.
+---@field next fun(): table Returns the next parser event, and raises on a syntax error.
+---@field implicit table<string, fun(text: string): any> The rules that lyaml has for plain scalars.
+---@field budget relics.procedural.Budget Limits the number of values. Its `fail` adds the current line.
+---@field anchors table<string, any> The finished value of each YAML anchor.
+---@field lines table<table, table<string|integer, integer>> For each list or mapping, the line of each member.
 
---- Numbers are as in YAML 1.2, so 010 is ten and 12:30 is text.
+--- Returns the number that a scalar spells, or nil. Numbers are as in YAML 1.2, so 010 is ten and 12:30 is text.
 ---@param text string
 ---@param budget relics.procedural.Budget
 ---@return number?
@@ -126,9 +128,10 @@ function readNode(reader, event, depth)
   return value
 end
 
---- Reads one document. Aliases share their value, so it must be copied under a budget before it is walked.
+--- Reads one document. An alias shares its anchor's value, so a small text can expand enormously: copy the result under
+--- a budget before walking it.
 ---@param text string
----@param most integer Values, before aliases are expanded.
+---@param most integer The limit on values, counted before aliases are expanded.
 ---@param fail fun(code: string, problem: string, line?: integer)
 ---@return any document
 ---@return fun(path: (string|integer)[]): integer lineOf
@@ -141,7 +144,7 @@ function yaml.decode(text, most, fail)
   if text:find("\0", 1, true) then fail("bad_file", "the text is UTF-16 or binary; save it as UTF-8") end
 
   local parse, line = binding.parser(text), 1
-  local budget = { left = most, excess = ("it holds more than %d values"):format(most) }
+  local budget = { left = most, limitMessage = ("it holds more than %d values"):format(most) }
   function budget.fail(code, problem) fail(code, problem, line) end
   local reader = { implicit = require "lyaml.implicit", budget = budget, anchors = {}, lines = {} }
   function reader.next()
