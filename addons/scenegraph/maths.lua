@@ -6,10 +6,11 @@ local support = require "relics.addons.support"
 local TINY = 1e-10
 local checkNumbers, raise = support.checkNumbers, support.raise
 
+--- A vector in three dimensions.
 ---@class relics.Vec3: { [integer]: number }
----@field x number
----@field y number
----@field z number
+---@field x number Element 1.
+---@field y number Element 2.
+---@field z number Element 3.
 ---@operator add(number[]): relics.Vec3
 ---@operator sub(number[]): relics.Vec3
 ---@operator mul(number): relics.Vec3
@@ -17,23 +18,24 @@ local checkNumbers, raise = support.checkNumbers, support.raise
 ---@overload fun(x?: number|number[], y?: number, z?: number): relics.Vec3
 local Vec3 = {}
 
---- In the order x, y, z, w. `a * b` applies b first.
+--- A quaternion, stored in the order x, y, z, w. The rotation `a * b` applies b first.
 ---@class relics.Quat: { [integer]: number }
----@field x number
----@field y number
----@field z number
----@field w number
+---@field x number Element 1.
+---@field y number Element 2.
+---@field z number Element 3.
+---@field w number Element 4, the scalar term.
 ---@operator mul(number[]): relics.Quat
 ---@overload fun(x?: number|number[], y?: number, z?: number, w?: number): relics.Quat
 local Quat = {}
 
---- Row-major, acting on column vectors.
+--- A 4 by 4 matrix, stored row-major, that acts on column vectors.
 ---@class relics.Mat4: { [integer]: number }
 ---@operator mul(number[]): relics.Mat4
 ---@overload fun(numbers?: number[]): relics.Mat4
 local Mat4 = {}
 
---- Makes a class callable, with numbers, an array of them or nothing, and returns its instances' metatable.
+--- Makes a class callable as a constructor, which takes numbers, an array of them, or nothing for `default`. Returns
+--- the metatable of its instances. `axes` maps names such as "x" to element indices.
 ---@param class any
 ---@param name string
 ---@param default number[]
@@ -82,7 +84,7 @@ local function xyz(vector) return checkNumbers(vector, 3, "a vector") end
 local function xyzw(rotation) return checkNumbers(rotation, 4, "a quaternion") end
 
 ---@type fun(matrix: any): number[]
-local function cellsOf(matrix) return { checkNumbers(matrix, 16, "a matrix") } end
+local function elementsOf(matrix) return { checkNumbers(matrix, 16, "a matrix") } end
 
 -- Vec3
 
@@ -109,12 +111,22 @@ end
 
 function vec3Meta.__unm(v) return vec3Meta.__mul(v, -1) end
 
+--- Returns (0, 0, 0).
 function Vec3.zero() return vec3(0.0, 0.0, 0.0) end
+
+--- Returns (1, 1, 1).
 function Vec3.one() return vec3(1.0, 1.0, 1.0) end
+
+--- Returns (1, 0, 0).
 function Vec3.unitX() return vec3(1.0, 0.0, 0.0) end
+
+--- Returns (0, 1, 0).
 function Vec3.unitY() return vec3(0.0, 1.0, 0.0) end
+
+--- Returns (0, 0, 1).
 function Vec3.unitZ() return vec3(0.0, 0.0, 1.0) end
 
+--- Returns the dot product.
 ---@param v number[]
 ---@return number
 function Vec3:dot(v)
@@ -126,13 +138,14 @@ end
 ---@type fun(ax: number, ay: number, az: number, bx: number, by: number, bz: number): number, number, number
 local function cross(ax, ay, az, bx, by, bz) return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx end
 
+--- Returns the cross product.
 ---@param v number[]
 function Vec3:cross(v)
   local x, y, z = xyz(self)
   return vec3(cross(x, y, z, xyz(v)))
 end
 
---- The product on each axis.
+--- Returns the element-wise product.
 ---@param v number[]
 function Vec3:hadamard(v)
   local ax, ay, az = xyz(self)
@@ -140,15 +153,17 @@ function Vec3:hadamard(v)
   return vec3(ax * bx, ay * by, az * bz)
 end
 
+--- Returns the square of the length.
 ---@return number
 function Vec3:lengthSquared()
   local x, y, z = xyz(self)
   return x * x + y * y + z * z
 end
 
+--- Returns the Euclidean length.
 function Vec3:length() return math.sqrt(Vec3.lengthSquared(self)) end
 
---- Of length 1, or zero if it is too short to have a direction.
+--- Returns the vector scaled to length 1, or the zero vector if it is too short to have a direction.
 function Vec3:normalized()
   local length, x, y, z = Vec3.length(self), xyz(self)
   return length < TINY and Vec3.zero() or vec3(x / length, y / length, z / length)
@@ -167,9 +182,10 @@ function quatMeta.__mul(p, q)
   )
 end
 
+--- Returns the rotation that changes nothing.
 function Quat.identity() return quat(0.0, 0.0, 0.0, 1.0) end
 
---- A right-handed turn about an axis of length 1.
+--- Returns a right-handed rotation about an axis, which must have length 1.
 ---@param axis number[]
 ---@param radians number
 function Quat.fromAxisAngle(axis, radians)
@@ -178,7 +194,7 @@ function Quat.fromAxisAngle(axis, radians)
   return quat(x * sine, y * sine, z * sine, math.cos(radians / 2))
 end
 
---- Turns about X, then Y, then Z, in radians.
+--- Returns the rotation about X, then Y, then Z, by angles in radians.
 ---@type fun(x: number, y: number, z: number): relics.Quat
 function Quat.fromEuler(x, y, z)
   return Quat.fromAxisAngle({ 0, 0, 1 }, z) * Quat.fromAxisAngle({ 0, 1, 0 }, y) * Quat.fromAxisAngle({ 1, 0, 0 }, x)
@@ -198,14 +214,19 @@ local function divided(q, divisor)
   return quat(x / divisor, y / divisor, z / divisor, w / divisor)
 end
 
+--- Returns the conjugate, which for a unit quaternion is the opposite rotation.
 function Quat:conjugate()
   local x, y, z, w = xyzw(self)
   return quat(-x, -y, -z, w)
 end
 
+--- Returns the inverse, or the identity if the quaternion is nearly zero.
 function Quat:inverse() return divided(Quat.conjugate(self), squaredNorm(self)) end
+
+--- Returns the quaternion scaled to length 1, or the identity if it is nearly zero.
 function Quat:normalized() return divided(self, math.sqrt(squaredNorm(self))) end
 
+--- Returns the vector rotated by this quaternion, which should have length 1.
 ---@param v number[]
 ---@return relics.Vec3
 function Quat:rotateVector(v)
@@ -219,7 +240,7 @@ end
 -- Mat4
 
 function mat4Meta.__mul(left, right)
-  local a, b, product = cellsOf(left), cellsOf(right), {}
+  local a, b, product = elementsOf(left), elementsOf(right), {}
   for row = 0, 12, 4 do
     for column = 1, 4 do
       local sum = 0.0
@@ -232,49 +253,56 @@ function mat4Meta.__mul(left, right)
   return setmetatable(product, mat4Meta)
 end
 
+--- Returns the identity matrix.
 function Mat4.identity() return Mat4() end
 
+--- Makes a matrix from four rows of four numbers.
 ---@param rows number[][]
 function Mat4.fromRows(rows)
   if type(rows) ~= "table" or rawlen(rows) ~= 4 then raise("bad_argument", "a Mat4 needs 4 rows") end
-  local cells = {}
+  local elements = {}
   for i = 1, 4 do
-    table.move({ checkNumbers(rows[i], 4, "each row of a Mat4") }, 1, 4, #cells + 1, cells)
+    table.move({ checkNumbers(rows[i], 4, "each row of a Mat4") }, 1, 4, #elements + 1, elements)
   end
-  return setmetatable(cells, mat4Meta)
+  return setmetatable(elements, mat4Meta)
 end
 
---- Scales, then rotates, then translates.
+--- Returns the matrix that scales, then rotates, then translates.
 ---@type fun(position: number[], rotation: number[], scale: number[]): relics.Mat4
 function Mat4.fromTrs(position, rotation, scale)
-  local turn, px, py, pz = quat(xyzw(rotation)), xyz(position)
+  local quaternion, px, py, pz = quat(xyzw(rotation)), xyz(position)
   local sx, sy, sz = xyz(scale)
-  local x, y, z = turn:rotateVector { sx, 0, 0 }, turn:rotateVector { 0, sy, 0 }, turn:rotateVector { 0, 0, sz }
+  local x, y, z =
+    quaternion:rotateVector { sx, 0, 0 }, quaternion:rotateVector { 0, sy, 0 }, quaternion:rotateVector { 0, 0, sz }
   return Mat4 { x[1], y[1], z[1], px, x[2], y[2], z[2], py, x[3], y[3], z[3], pz, 0, 0, 0, 1 }
 end
 
+--- Returns a matrix that only translates.
 ---@param position number[]
 function Mat4.fromTranslation(position) return Mat4.fromTrs(position, Quat.identity(), Vec3.one()) end
 
+--- Returns a matrix that only rotates, by a quaternion.
 ---@param rotation number[]
 function Mat4.fromRotation(rotation) return Mat4.fromTrs(Vec3.zero(), rotation, Vec3.one()) end
 
+--- Returns a matrix that only scales.
 ---@param scale number[]
 function Mat4.fromScale(scale) return Mat4.fromTrs(Vec3.zero(), Quat.identity(), scale) end
 
+--- Returns one element.
 ---@param row integer From 1 to 4.
 ---@param column integer From 1 to 4.
 ---@return number
 function Mat4:get(row, column)
   row, column = support.checkInteger(row, "a row", 1, 4), support.checkInteger(column, "a column", 1, 4)
-  return cellsOf(self)[4 * (row - 1) + column]
+  return elementsOf(self)[4 * (row - 1) + column]
 end
 
 ---@param matrix relics.Mat4
 ---@param v number[]
 ---@param isPoint boolean
 local function transform(matrix, v, isPoint)
-  local m, x, y, z = cellsOf(matrix), xyz(v)
+  local m, x, y, z = elementsOf(matrix), xyz(v)
   local function row(at) return m[at] * x + m[at + 1] * y + m[at + 2] * z + (isPoint and m[at + 3] or 0) end
   return vec3(row(1), row(5), row(9))
 end

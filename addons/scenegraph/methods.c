@@ -1,8 +1,10 @@
-/* The scene graph's types, and the calls that scenegraph.lua builds on. */
+/* The module relics.addons.scenegraph.native: declares the scene graph's types, and exposes the
+ * mirror to scenegraph.lua, which builds the public API on it. */
 #include "scene.h"
 
 #include <string.h>
 
+/* Describes an array field of `length` doubles that begins `start` doubles into its struct. */
 #define NUMBERS(member, length, start)                                                             \
     { .name = #member, .kind = RELICS_F64, .count = (length), .offset = (start) * sizeof(double) }
 
@@ -19,13 +21,14 @@ static const relics_type *declare(lua_State *L, relics_type_desc desc) {
     return type;
 }
 
-/* Declared in C, their layout is one that no script can change. */
+/* Declares the types. They are declared in C so that no script can change their layout, which must
+ * match the structs in scene.h. */
 static scene_types declare_types(lua_State *L) {
     static const relics_field numbers[] = {NUMBERS(position, 3, 0), NUMBERS(rotation, 4, 3),
                                            NUMBERS(scale, 3, 7), NUMBERS(matrix, 16, 10)};
     static const relics_field name = {.name = "name", .kind = RELICS_STRING};
-    static const scene_placement identity = {SCENE_IDENTITY,
-                                             {[0] = 1, [5] = 1, [10] = 1, [15] = 1}};
+    static const scene_world_data identity = {SCENE_IDENTITY,
+                                              {[0] = 1, [5] = 1, [10] = 1, [15] = 1}};
     scene_types types = {.child_of = relics_child_of(relics_lua_registry(L))};
     relics_type_desc transform = {.name = "LocalTransform",
                                   .flags = RELICS_MONITORED,
@@ -36,12 +39,12 @@ static scene_types declare_types(lua_State *L) {
     types.local = declare(L, transform);
     transform.name = "LocalOffset";
     types.offset = declare(L, transform);
-    types.placement = declare(L, (relics_type_desc){.name = "WorldTransform",
-                                                    .fields = numbers,
-                                                    .field_count = 4,
-                                                    .size = sizeof identity,
-                                                    .defaults = &identity});
-    const relics_type *needs[] = {types.placement, types.local};
+    types.world_transform = declare(L, (relics_type_desc){.name = "WorldTransform",
+                                                          .fields = numbers,
+                                                          .field_count = 4,
+                                                          .size = sizeof identity,
+                                                          .defaults = &identity});
+    const relics_type *needs[] = {types.world_transform, types.local};
     types.name = declare(L, (relics_type_desc){.name = "NodeName",
                                                .flags = RELICS_MONITORED,
                                                .fields = &name,
@@ -62,7 +65,8 @@ static scene *check_scene(lua_State *L) {
     return addon_check(L, 1, &scene_class);
 }
 
-/* Checks the scene and the optional entity after it, and catches up with both. */
+/* Checks the mirror in argument 1 and the optional entity in argument 2, then calls
+ * scene_catch_up() with them. */
 static scene *check_current(lua_State *L, relics_entity *entity) {
     scene *graph = check_scene(L);
     *entity = lua_isnoneornil(L, 2) ? 0 : relics_lua_check_entity(L, 2, graph->object.world);
@@ -71,14 +75,15 @@ static scene *check_current(lua_State *L, relics_entity *entity) {
     return graph;
 }
 
-/* mirror:read([entity]) takes note of an entity whose changes may be staged. */
+/* mirror:read([entity]) catches up with the world, and with the entity's staged changes. */
 static int mirror_read(lua_State *L) {
     relics_entity entity;
     check_current(L, &entity);
     return 0;
 }
 
-/* mirror:find(from, path) -> the node at "a/b/c" below `from`, or below the top for nil */
+/* mirror:find(from, path) -> the node at "a/b/c" below `from`, or nil. If `from` is nil, the path
+ * starts among the roots. */
 static int mirror_find(lua_State *L) {
     size_t length;
     addon_check_type(L, 3, "a path", LUA_TSTRING);
@@ -97,17 +102,17 @@ static int mirror_find(lua_State *L) {
     return 1;
 }
 
-/* mirror:nextRoot([root]) -> the next, in no promised order, or nil */
+/* mirror:nextRoot([root]) -> the next root, in no particular order, or nil */
 static int mirror_next_root(lua_State *L) {
     relics_entity root;
     const scene *graph = check_current(L, &root);
-    const scene_record *records = graph->records.items;
-    uint32_t index = scene_record_of(graph, root);
-    uint32_t next = index ? records[index].next : lua_isnoneornil(L, 2) ? records[0].child : 0;
-    while (next && !relics_alive(graph->object.world, records[next].entity)) {
-        next = records[next].next;
+    const scene_entry *entries = graph->entries.items;
+    uint32_t index = scene_entry_of(graph, root);
+    uint32_t next = index ? entries[index].next : lua_isnoneornil(L, 2) ? entries[0].child : 0;
+    while (next && !relics_alive(graph->object.world, entries[next].entity)) {
+        next = entries[next].next;
     }
-    relics_lua_push_entity(L, graph->object.world, records[next].entity);
+    relics_lua_push_entity(L, graph->object.world, entries[next].entity);
     return 1;
 }
 
@@ -126,7 +131,7 @@ static int push_transform(lua_State *L, const scene_transform *transform) {
     return 3;
 }
 
-/* The entity after the scene, which must exist. */
+/* Returns the entity in argument 2. Raises if it has been despawned. */
 static relics_entity check_entity(lua_State *L, const scene *graph) {
     addon_expect(L, 2, "an entity");
     relics_entity entity = relics_lua_check_entity(L, 2, graph->object.world);
@@ -140,13 +145,13 @@ static relics_entity check_entity(lua_State *L, const scene *graph) {
 static int mirror_world_transform(lua_State *L) {
     scene *graph = check_scene(L);
     relics_entity entity = check_entity(L, graph), anchor;
-    scene_placement placement;
+    scene_world_data data;
     addon_enter(&graph->object);
     addon_leave(L, &graph->object,
                 scene_role_of(graph, entity, &anchor) == SCENE_NONE
-                    ? relics_get(graph->object.world, entity, graph->types.placement, &placement)
-                    : scene_world_transform(graph, entity, &placement.transform));
-    return push_transform(L, &placement.transform);
+                    ? relics_get(graph->object.world, entity, graph->types.world_transform, &data)
+                    : scene_world_transform(graph, entity, &data.transform));
+    return push_transform(L, &data.transform);
 }
 
 /* mirror:localTransform(entity) -> position, rotation, scale */

@@ -1,5 +1,7 @@
 ---@meta relics.addons.scenegraph
---- Named nodes with transforms, on `ChildOf`. Everything lives in components and edges, so it is saved with the world.
+--- A scene graph: named nodes with transforms, arranged by `ChildOf`. All its state is in components and edges, so it
+--- is saved with the world. This file checks arguments and edits the world; a native mirror of the hierarchy (scene.h)
+--- finds nodes by path and computes world transforms.
 local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local maths = require "relics.addons.scenegraph.maths"
 local newMirror = require "relics.addons.scenegraph.native" --[[@as fun(world: relics.World): relics.scenegraph.Mirror]]
@@ -25,23 +27,30 @@ local scenegraph = {
   Mat4 = maths.Mat4,
 }
 
+--- A transform relative to a parent node. Any field may be left out.
 ---@class relics.scenegraph.Transform
----@field position? number[]
+---@field position? number[] A translation: x, y, z.
 ---@field rotation? number[] A quaternion: x, y, z, w.
----@field scale? number[]
+---@field scale? number[] A factor for each of x, y and z.
 
+--- The native mirror, from methods.c.
 ---@class relics.scenegraph.Mirror
----@field read fun(self: self, entity?: relics.Entity)
+---@field read fun(self: self, entity?: relics.Entity) Catches up with the world, and with the entity's staged changes.
+--- Returns the node at a path such as "a/b" below `from`, or starting among the roots if `from` is nil.
 ---@field find fun(self: self, from?: relics.Entity, path: string): relics.Entity?
+--- Iterates over the roots, in no particular order.
 ---@field nextRoot fun(self: self, root?: relics.Entity): relics.Entity?
+--- Returns the entity's current position, rotation and scale in the world.
 ---@field worldTransform fun(self: self, entity: relics.Entity): number[], number[], number[]
+--- Returns the position, rotation and scale of a node's local transform, or of another entity's offset.
 ---@field localTransform fun(self: self, entity: relics.Entity): number[], number[], number[]
----@field update fun(self: self)
----@field close fun(self: self)
+---@field update fun(self: self) Brings every `WorldTransform` up to date.
+---@field close fun(self: self) Frees the mirror.
 
+--- A world's scene graph.
 ---@class relics.scenegraph.Scene: relics.addons.State
----@field package mirror relics.scenegraph.Mirror
----@field package system relics.System
+---@field package mirror relics.scenegraph.Mirror The native copy of the hierarchy.
+---@field package system relics.System The system that updates `WorldTransform` on each tick.
 local Scene = {}
 
 --- Stops the system and frees the scene's memory. The nodes stay.
@@ -86,10 +95,13 @@ local function checkName(scene, node, name, parent)
   if name == "" or name:find("/", 1, true) then
     raise("bad_argument", ("a node's name cannot be empty or hold a '/', got '%s'"):format(name))
   end
-  local holder = scene.mirror:find(parent, name)
-  if holder and holder ~= node then raise("exists", ("there is already a node at '%s'"):format(scene:path(holder))) end
+  local existing = scene.mirror:find(parent, name)
+  if existing and existing ~= node then
+    raise("exists", ("there is already a node at '%s'"):format(scene:path(existing)))
+  end
 end
 
+--- Returns a value of `component` with the transform's fields, or the component itself, meaning its defaults, for nil.
 ---@param component relics.Component
 ---@param transform relics.scenegraph.Transform?
 ---@return relics.Storable
@@ -107,18 +119,18 @@ end
 function Scene:node(name, parent, transform)
   if parent ~= nil then checkNode(self, parent) end
   checkName(self, nil, name, parent)
-  local label, placement = NodeName { name = name }, valueOf(LocalTransform, transform)
+  local nameValue, transformValue = NodeName { name = name }, valueOf(LocalTransform, transform)
   local node
   if parent then
-    node = self.world:spawn(label, placement, ChildOf(parent))
+    node = self.world:spawn(nameValue, transformValue, ChildOf(parent))
   else
-    node = self.world:spawn(label, placement)
+    node = self.world:spawn(nameValue, transformValue)
   end
   self.mirror:read(node)
   return node
 end
 
---- The node at a path such as "/ship/deck".
+--- Returns the node at a path such as "/ship/deck", or nil.
 ---@param path string
 ---@return relics.Entity?
 function Scene:find(path)
@@ -126,11 +138,12 @@ function Scene:find(path)
   return path:sub(1, 1) == "/" and self.mirror:find(nil, path:sub(2)) or nil
 end
 
+--- Returns whether the entity is alive and is a node.
 ---@param entity relics.Entity
 ---@return boolean
 function Scene:isNode(entity) return support.isAlive(entity, self.world) and entity:has(NodeName) end
 
---- A node's path; nil for any other entity.
+--- Returns a node's path, or nil for any other entity.
 ---@param node relics.Entity
 ---@return string?
 function Scene:path(node)
@@ -143,7 +156,7 @@ function Scene:path(node)
   return table.concat(names, "/")
 end
 
---- Whether `parent` is the node itself or below it.
+--- Returns whether `parent` is the node itself or below it.
 ---@param node relics.Entity
 ---@param parent relics.Entity
 ---@return boolean
@@ -176,6 +189,7 @@ function Scene:reparent(node, parent)
   self.mirror:read(node)
 end
 
+--- Gives a node a new name, which none of its siblings may have.
 ---@param node relics.Entity
 ---@param name string
 function Scene:rename(node, name)
@@ -185,7 +199,7 @@ function Scene:rename(node, name)
   self.mirror:read(node)
 end
 
---- Changes the given parts of a node's local transform, or of an attached entity's offset.
+--- Changes the given fields of a node's local transform, or of an attached entity's offset.
 ---@param entity relics.Entity
 ---@param transform relics.scenegraph.Transform
 function Scene:setLocal(entity, transform)
@@ -196,17 +210,17 @@ function Scene:setLocal(entity, transform)
   entity:patch(valueOf(isOffset and LocalOffset or LocalTransform, transform))
 end
 
---- A node's local transform, or an attached entity's offset.
+--- Returns a node's local transform, or an attached entity's offset.
 ---@param entity relics.Entity
 ---@return number[] position, number[] rotation, number[] scale
 function Scene:localTransform(entity) return self.mirror:localTransform(entity) end
 
---- Where a node or an attached entity is now, even if no tick has run since it moved.
+--- Returns where a node or an attached entity is now, even if no tick has run since it moved.
 ---@param entity relics.Entity
 ---@return number[] position, number[] rotation, number[] scale
 function Scene:worldTransform(entity) return self.mirror:worldTransform(entity) end
 
---- The same, as a matrix.
+--- As `worldTransform`, but returns a matrix.
 ---@param entity relics.Entity
 ---@return relics.Mat4
 function Scene:worldMatrix(entity) return maths.Mat4.fromTrs(self.mirror:worldTransform(entity)) end
@@ -214,7 +228,7 @@ function Scene:worldMatrix(entity) return maths.Mat4.fromTrs(self.mirror:worldTr
 --- Brings every `WorldTransform` up to date without waiting for the system.
 function Scene:update() self.mirror:update() end
 
---- Makes an entity that is not a node follow one.
+--- Makes an entity that is not a node follow `node`, at an optional offset.
 ---@param entity relics.Entity
 ---@param node relics.Entity
 ---@param offset? relics.scenegraph.Transform
@@ -227,7 +241,7 @@ function Scene:attach(entity, node, offset)
   entity:set(AttachedTo(node), valueOf(LocalOffset, offset))
 end
 
---- Leaves an attached entity where it is.
+--- Stops an attached entity following its node. It keeps its current world transform.
 ---@param entity relics.Entity
 function Scene:detach(entity)
   if not self:nodeOf(entity) then return end
@@ -237,7 +251,7 @@ function Scene:detach(entity)
   entity:remove(AttachedTo, LocalOffset)
 end
 
---- The node that an entity is attached to.
+--- Returns the node that an entity is attached to, or nil.
 ---@param entity relics.Entity
 ---@return relics.Entity?
 function Scene:nodeOf(entity)
@@ -245,7 +259,7 @@ function Scene:nodeOf(entity)
   return entity:target(AttachedTo)
 end
 
---- The entities attached to a node, in the order of their attaching.
+--- Returns the entities attached to a node, in the order in which they were attached.
 ---@param node relics.Entity
 ---@return relics.Entity[]
 function Scene:attached(node)
@@ -253,6 +267,7 @@ function Scene:attached(node)
   return self.world:relationshipSources(AttachedTo, node)
 end
 
+--- Returns a node's parent, or nil if it has none or the parent is not a node.
 ---@param node relics.Entity
 ---@return relics.Entity?
 function Scene:parent(node)
@@ -260,7 +275,7 @@ function Scene:parent(node)
   return parentOf(node)
 end
 
---- The nodes just below one, in the order they were put there.
+--- Returns a node's child nodes, in the order in which they became its children.
 ---@param node relics.Entity
 ---@return relics.Entity[]
 function Scene:children(node)
@@ -272,7 +287,7 @@ function Scene:children(node)
   return nodes
 end
 
---- The nodes above one, nearest first.
+--- Returns the nodes above a node, nearest first.
 ---@param node relics.Entity
 ---@return relics.Entity[]
 function Scene:ancestors(node)
@@ -280,7 +295,7 @@ function Scene:ancestors(node)
   return ancestorsOf(node)
 end
 
---- The nodes below one, depth first, each before its children.
+--- Returns the nodes below a node, depth first, each before its children.
 ---@param node relics.Entity
 ---@return relics.Entity[]
 function Scene:descendants(node)
@@ -293,7 +308,7 @@ function Scene:descendants(node)
   return nodes
 end
 
---- The nodes that have no node as their parent, by id.
+--- Returns the nodes that have no node as their parent, sorted by id.
 ---@return relics.Entity[]
 function Scene:roots()
   local roots = {}
@@ -306,7 +321,8 @@ end
 
 local newScene = handles.checkedClass("scene graph", Scene)
 
---- Each scene of a world has a system of its own, so that one can end without another.
+--- Returns a system name that is not in use. Each scene of a world has a system of its own, so that closing one scene
+--- does not stop another.
 ---@param world relics.World
 ---@return string
 local function freeSystemName(world)
