@@ -1,68 +1,74 @@
-/* Building the tree. One counting sort lays a run of points along a Z-curve over a grid that is
- * fitted to them, and the curve's bits then split it into nodes. A crowded cell gets a grid of its
- * own, so clusters and far-off points cost one more pass over the points concerned. Points that
- * are spread over too many scales for that are split at their median. */
+/* Builds the tree top-down, as a linear BVH. A counting sort puts a range of points in Morton order
+ * (Z-order) over a grid that is fitted to them, and the highest bit in which their keys differ then
+ * splits the range between two children.
+ *
+ * A crowded grid cell gets a grid of its own, so clusters and outliers cost one more pass over the
+ * points concerned. Points that are spread over too many scales for that are split at their
+ * median. */
 #include "tree.h"
 
 #include <float.h>
 #include <string.h>
 
-#define LEAF_POINTS 32
+#define LEAF_POINTS 32 /* The most points in a leaf. */
 #define MAX_KEY_BITS 16
 #define MAX_AXIS_BITS 8
-#define SAMPLES 32  /* that tell where most of a run lies */
-#define STRAYS 2    /* of them at each end of an axis, which are left out */
-#define MAX_GRIDS 5 /* one within another. With halving below them, this bounds the depth */
+#define SAMPLES 32 /* Points sampled to estimate where most of a range lies. */
+#define OUTLIERS 2 /* Samples that are ignored at each end of an axis. */
+/* The most grids that can nest. Median splits take over below that, which bounds the tree's
+ * depth. */
+#define MAX_GRIDS 5
 
-typedef struct builder {
-    spatial_tree *tree;
-    relics_world *world;
-} builder;
-
-/* A point's key is the sum of one entry of `spread` for each axis. */
+/* A uniform grid over a range of points. A point's Morton key is the sum of one entry of `spread`
+ * for each axis. */
 typedef struct grid {
-    double origin[SPATIAL_AXES], scale[SPATIAL_AXES], last[SPATIAL_AXES];
+    double origin[SPATIAL_AXES]; /* The grid's lowest corner, halved. */
+    double scale[SPATIAL_AXES];  /* Grid cells per unit of a halved coordinate. */
+    double last[SPATIAL_AXES];   /* The highest grid coordinate. */
+    /* For each grid coordinate, its bits moved to their positions in the key. */
     uint16_t spread[SPATIAL_AXES][1 << MAX_AXIS_BITS];
-    uint32_t cells;
+    uint32_t key_count; /* The number of grid cells, a power of two. */
 } grid;
 
-static double lesser(double a, double b) {
+static double min_of(double a, double b) {
     return a < b ? a : b;
 }
-static double greater(double a, double b) {
+static double max_of(double a, double b) {
     return a > b ? a : b;
 }
 
-static void enclose(spatial_box *box, const double *low, const double *high) {
+static void enclose(spatial_aabb *bounds, const double *low, const double *high) {
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        box->low[axis] = lesser(box->low[axis], low[axis]);
-        box->high[axis] = greater(box->high[axis], high[axis]);
+        bounds->low[axis] = min_of(bounds->low[axis], low[axis]);
+        bounds->high[axis] = max_of(bounds->high[axis], high[axis]);
     }
 }
 
-static spatial_box bounds_of(const spatial_point *points, uint32_t count) {
-    spatial_box box = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
+static spatial_aabb bounds_of(const spatial_point *points, uint32_t count) {
+    spatial_aabb bounds = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
     for (uint32_t i = 0; i < count; i++) {
-        enclose(&box, points[i].at, points[i].at);
+        enclose(&bounds, points[i].at, points[i].at);
     }
-    return box;
+    return bounds;
 }
 
-static double longest_side(const spatial_box *box, int *axis) {
+/* Returns the length of the longest side and stores its axis, unless every side is zero. */
+static double longest_side(const spatial_aabb *bounds, int *axis) {
     double longest = 0;
     for (int other = 0; other < SPATIAL_AXES; other++) {
-        if (box->high[other] - box->low[other] > longest) {
-            longest = box->high[other] - box->low[other];
+        if (bounds->high[other] - bounds->low[other] > longest) {
+            longest = bounds->high[other] - bounds->low[other];
             *axis = other;
         }
     }
     return longest;
 }
 
-/* The box to fit a grid to. Where a few points lie far from the rest, a grid around them all would
- * have the rest in one cell, so they are left outside, and fall into the cells at its edge. */
-static spatial_box core_of(const spatial_point *points, uint32_t count) {
-    spatial_box whole = bounds_of(points, count), core;
+/* Returns the bounds to fit a grid to. If a few points lie far from the rest, a grid around them
+ * all would put the rest in one grid cell. Such outliers are left outside the bounds, and fall into
+ * the grid cells at the edge. */
+static spatial_aabb trimmed_bounds(const spatial_point *points, uint32_t count) {
+    spatial_aabb whole = bounds_of(points, count), trimmed;
     if (count < SAMPLES * SAMPLES / 4) {
         return whole;
     }
@@ -70,28 +76,30 @@ static spatial_box core_of(const spatial_point *points, uint32_t count) {
         double sorted[SAMPLES];
         for (size_t i = 0; i < SAMPLES; i++) {
             double at = points[i * count / SAMPLES].at[axis];
-            size_t place = i;
-            for (; place && sorted[place - 1] > at; place--) {
-                sorted[place] = sorted[place - 1];
+            size_t hole = i;
+            for (; hole && sorted[hole - 1] > at; hole--) {
+                sorted[hole] = sorted[hole - 1];
             }
-            sorted[place] = at;
+            sorted[hole] = at;
         }
-        core.low[axis] = sorted[STRAYS];
-        core.high[axis] = sorted[SAMPLES - 1 - STRAYS];
+        trimmed.low[axis] = sorted[OUTLIERS];
+        trimmed.high[axis] = sorted[SAMPLES - 1 - OUTLIERS];
     }
     int axis;
-    double side = longest_side(&core, &axis);
-    return side > DBL_MIN * SAMPLES && side * SAMPLES < longest_side(&whole, &axis) ? core : whole;
+    double side = longest_side(&trimmed, &axis);
+    return side > DBL_MIN * SAMPLES && side * SAMPLES < longest_side(&whole, &axis) ? trimmed
+                                                                                    : whole;
 }
 
-/* Each bit of the key halves the axis along which cells are then longest. Coordinates are halved
+/* Fits a zeroed grid of at most `count` grid cells to `bounds`. Each bit of the key, from the
+ * highest down, halves the axis along which grid cells are then longest. Coordinates are halved
  * throughout, so that no extent overflows. */
-static void fit_grid(grid *fitted, const spatial_box *box, uint32_t count) {
+static void fit_grid(grid *fitted, const spatial_aabb *bounds, uint32_t count) {
     double extent[SPATIAL_AXES], side[SPATIAL_AXES];
     int bits[SPATIAL_AXES] = {0}, axis_of[MAX_KEY_BITS], total = 0;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        fitted->origin[axis] = greater(box->low[axis], -DBL_MAX) / 2;
-        extent[axis] = lesser(box->high[axis], DBL_MAX) / 2 - fitted->origin[axis];
+        fitted->origin[axis] = max_of(bounds->low[axis], -DBL_MAX) / 2;
+        extent[axis] = min_of(bounds->high[axis], DBL_MAX) / 2 - fitted->origin[axis];
         side[axis] = extent[axis];
     }
     while (total < MAX_KEY_BITS && count >> total > 1) {
@@ -118,46 +126,49 @@ static void fit_grid(grid *fitted, const spatial_box *box, uint32_t count) {
         }
         filled[axis] *= 2;
     }
-    fitted->cells = 1U << total;
+    fitted->key_count = 1U << total;
 }
 
-static uint16_t key_of(const grid *fitted, const spatial_point *point) {
+static uint16_t morton_key(const grid *fitted, const spatial_point *point) {
     unsigned key = 0;
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        double cell = (point->at[axis] / 2 - fitted->origin[axis]) * fitted->scale[axis];
-        key += fitted->spread[axis][(int)lesser(greater(cell, 0), fitted->last[axis])];
+        double coordinate = (point->at[axis] / 2 - fitted->origin[axis]) * fitted->scale[axis];
+        key += fitted->spread[axis][(int)min_of(max_of(coordinate, 0), fitted->last[axis])];
     }
     return (uint16_t)key;
 }
 
-static void sort_run(spatial_tree *tree, uint32_t first, uint32_t count) {
+/* Counting-sorts a range of points by their keys in a new grid, and fills the same range of
+ * `sorted_keys`. */
+static void morton_sort(spatial_tree *tree, uint32_t first, uint32_t count) {
     spatial_point *points = tree->points.items + first, *spare = tree->spare.items;
     uint16_t *keys = tree->keys.items, *sorted_keys = tree->sorted_keys.items + first;
-    uint32_t *cells = tree->cells.items;
-    spatial_box box = core_of(points, count);
+    uint32_t *histogram = tree->histogram.items;
+    spatial_aabb bounds = trimmed_bounds(points, count);
     grid fitted = {0};
-    fit_grid(&fitted, &box, count);
+    fit_grid(&fitted, &bounds, count);
 
-    memset(cells, 0, fitted.cells * sizeof *cells);
+    memset(histogram, 0, fitted.key_count * sizeof *histogram);
     for (uint32_t i = 0; i < count; i++) {
-        keys[i] = key_of(&fitted, &points[i]);
-        cells[keys[i]]++;
+        keys[i] = morton_key(&fitted, &points[i]);
+        histogram[keys[i]]++;
     }
-    for (uint32_t cell = 0, start = 0; cell < fitted.cells; cell++) {
-        uint32_t size = cells[cell];
-        cells[cell] = start;
+    for (uint32_t key = 0, start = 0; key < fitted.key_count; key++) {
+        uint32_t size = histogram[key];
+        histogram[key] = start;
         start += size;
     }
     memcpy(spare, points, count * sizeof *points);
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t place = cells[keys[i]]++;
-        points[place] = spare[i];
-        sorted_keys[place] = keys[i];
+        uint32_t to = histogram[keys[i]]++;
+        points[to] = spare[i];
+        sorted_keys[to] = keys[i];
     }
 }
 
-/* How many of these sorted keys lack the highest bit in which they differ. */
-static uint32_t count_lower(const uint16_t *keys, uint32_t count) {
+/* Returns how many of the sorted keys lack the highest bit in which they differ, by binary search.
+ * The keys must not all be equal. */
+static uint32_t find_split(const uint16_t *keys, uint32_t count) {
     unsigned below = keys[0] ^ keys[count - 1];
     for (int shift = 1; shift < MAX_KEY_BITS; shift *= 2) {
         below |= below >> shift;
@@ -170,15 +181,16 @@ static uint32_t count_lower(const uint16_t *keys, uint32_t count) {
     return last + 1;
 }
 
-/* Puts the lower half of the points, along their longest axis, before the upper half. */
+/* Puts the lower half of the points, along their longest axis, before the upper half. This is
+ * quickselect, with pivots from a fixed pseudo-random sequence so that builds are repeatable. */
 static void split_at_median(spatial_point *points, uint32_t count) {
-    spatial_box box = bounds_of(points, count);
+    spatial_aabb bounds = bounds_of(points, count);
     int axis = 0;
-    double longest = longest_side(&box, &axis);
-    uint64_t dice = count;
+    double longest = longest_side(&bounds, &axis);
+    uint64_t random_state = count;
     for (int64_t first = 0, last = count - 1, middle = count / 2; longest > 0 && first < last;) {
-        dice = dice * 6364136223846793005U + 1;
-        double pivot = points[first + (int64_t)(dice >> 33) % (last - first + 1)].at[axis];
+        random_state = random_state * 6364136223846793005U + 1;
+        double pivot = points[first + (int64_t)(random_state >> 33) % (last - first + 1)].at[axis];
         int64_t up = first, down = last;
         while (up <= down) {
             if (points[up].at[axis] < pivot) {
@@ -196,53 +208,55 @@ static void split_at_median(spatial_point *points, uint32_t count) {
     }
 }
 
-/* Orders a run for splitting, and returns the size of its first part. */
-static uint32_t split_run(spatial_tree *tree, uint32_t first, uint32_t count, int *grids) {
+/* Reorders a range for splitting, and returns how many points go to the first child. `*grids`
+ * counts the grids that the range is nested in, and rises if this adds one. */
+static uint32_t split_range(spatial_tree *tree, uint32_t first, uint32_t count, int *grids) {
     const uint16_t *keys = tree->sorted_keys.items + first;
     if (keys[0] == keys[count - 1] && *grids < MAX_GRIDS) {
-        sort_run(tree, first, count);
+        morton_sort(tree, first, count);
         *grids = keys[0] == keys[count - 1] ? MAX_GRIDS : *grids + 1;
     }
     if (keys[0] != keys[count - 1]) {
-        return count_lower(keys, count);
+        return find_split(keys, count);
     }
     split_at_median(tree->points.items + first, count);
     return count / 2;
 }
 
 static void fill_leaf(spatial_node *leaf, const spatial_point *points, uint32_t count) {
-    leaf->box = bounds_of(points, count);
-    leaf->least = points[0].id;
+    leaf->bounds = bounds_of(points, count);
+    leaf->min_id = points[0].id;
     for (uint32_t i = 1; i < count; i++) {
-        leaf->least = points[i].id < leaf->least ? points[i].id : leaf->least;
+        leaf->min_id = points[i].id < leaf->min_id ? points[i].id : leaf->min_id;
     }
 }
 
 static void fill_branch(spatial_node *branch, const spatial_node *a, const spatial_node *b) {
-    branch->box = a->box;
-    enclose(&branch->box, b->box.low, b->box.high);
-    branch->least = a->least < b->least ? a->least : b->least;
+    branch->bounds = a->bounds;
+    enclose(&branch->bounds, b->bounds.low, b->bounds.high);
+    branch->min_id = a->min_id < b->min_id ? a->min_id : b->min_id;
 }
 
-static bool add_node(const builder *build, uint32_t first, uint32_t count, int grids) {
-    spatial_tree *tree = build->tree;
-    if (!ADDON_RESERVE(build->world, tree->nodes, (size_t)tree->nodes.count + 2)) {
+/* Appends the nodes for a range of points, in preorder. Returns false if memory runs out. */
+static bool build_subtree(spatial_tree *tree, relics_world *world, uint32_t first, uint32_t count,
+                          int grids) {
+    if (!ADDON_RESERVE(world, tree->nodes, (size_t)tree->nodes.count + 2)) {
         return false;
     }
     uint32_t node = tree->nodes.count++;
     if (count <= LEAF_POINTS) {
         fill_leaf(&tree->nodes.items[node], tree->points.items + first, count);
     } else {
-        uint32_t lower = split_run(tree, first, count, &grids);
-        if (!add_node(build, first, lower, grids) ||
-            !add_node(build, first + lower, count - lower, grids)) {
+        uint32_t lower = split_range(tree, first, count, &grids);
+        if (!build_subtree(tree, world, first, lower, grids) ||
+            !build_subtree(tree, world, first + lower, count - lower, grids)) {
             return false;
         }
         spatial_node *nodes = tree->nodes.items;
-        fill_branch(&nodes[node], &nodes[node + 1], &nodes[nodes[node + 1].next]);
+        fill_branch(&nodes[node], &nodes[node + 1], &nodes[nodes[node + 1].skip]);
     }
     tree->nodes.items[node].first = first;
-    tree->nodes.items[node].next = tree->nodes.count;
+    tree->nodes.items[node].skip = tree->nodes.count;
     return true;
 }
 
@@ -262,19 +276,20 @@ static uint32_t set_aside_nans(spatial_point *points, uint32_t count) {
 
 bool spatial_build(spatial_tree *tree, relics_world *world) {
     uint32_t count = set_aside_nans(tree->points.items, tree->points.count);
-    uint32_t cells = count < 1U << MAX_KEY_BITS ? count : 1U << MAX_KEY_BITS;
-    tree->loose = tree->points.count;
+    uint32_t key_count = count < 1U << MAX_KEY_BITS ? count : 1U << MAX_KEY_BITS;
+    tree->first_loose = tree->points.count;
     tree->nodes.count = 0;
     if (count == 0) {
         return true;
     }
     if (!ADDON_RESERVE(world, tree->spare, count) || !ADDON_RESERVE(world, tree->keys, count) ||
         !ADDON_RESERVE(world, tree->sorted_keys, count) ||
-        !ADDON_RESERVE(world, tree->cells, cells)) {
+        !ADDON_RESERVE(world, tree->histogram, key_count)) {
         return false;
     }
-    tree->sorted_keys.items[0] = tree->sorted_keys.items[count - 1] = 0; /* as if in one cell */
-    if (!add_node(&(builder){tree, world}, 0, count, 0)) {
+    /* Equal first and last keys make split_range() fit the first grid. */
+    tree->sorted_keys.items[0] = tree->sorted_keys.items[count - 1] = 0;
+    if (!build_subtree(tree, world, 0, count, 0)) {
         return false;
     }
     tree->nodes.items[tree->nodes.count].first = count;
@@ -287,5 +302,5 @@ void spatial_tree_free(spatial_tree *tree, relics_world *world) {
     ADDON_FREE(world, tree->spare);
     ADDON_FREE(world, tree->keys);
     ADDON_FREE(world, tree->sorted_keys);
-    ADDON_FREE(world, tree->cells);
+    ADDON_FREE(world, tree->histogram);
 }

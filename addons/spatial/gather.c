@@ -1,25 +1,31 @@
-/* Sums over each member's neighbours, stored in a component. This does in C the part of flocking,
- * crowding or fluid code that a kernel cannot: one row reading others. */
+/* index:gather(): sums fields over each member's neighbours, and stores the totals in a component.
+ * Flocking, crowding and fluid code needs each row to read its neighbours, which a kernel cannot
+ * do.
+ *
+ * Fields are copied into a matrix, each close pair adds to a second matrix, and that is copied out.
+ * The tree is canonical, so the order of the additions depends only on the world's state. */
 #include "../support/number.h"
 #include "index.h"
 
 #include <string.h>
 
-/* Two matrices, with a row for each point and a column for each sum. */
-typedef struct ledger {
-    double *values, *totals;
+/* Two matrices, in which each point has `width` consecutive numbers, one for each sum. */
+typedef struct sum_matrices {
+    double *values; /* What each point adds to its neighbours. */
+    double *totals; /* What each point has received. */
     size_t width;
-} ledger;
+} sum_matrices;
 
 static void add_pair(void *context, uint32_t a, uint32_t b) {
-    const ledger *book = context;
-    size_t width = book->width;
+    const sum_matrices *matrices = context;
+    size_t width = matrices->width;
     for (size_t i = 0; i < width; i++) {
-        book->totals[a * width + i] += book->values[b * width + i];
-        book->totals[b * width + i] += book->values[a * width + i];
+        matrices->totals[a * width + i] += matrices->values[b * width + i];
+        matrices->totals[b * width + i] += matrices->values[a * width + i];
     }
 }
 
+/* Resolves a sum's fields, and checks that the target's kind can hold any total. */
 static relics_status find_sum(relics_world *world, spatial_sum *sum) {
     relics_status status = spatial_field_find(world, &sum->to);
     if (status == RELICS_OK && sum->from.type) {
@@ -48,13 +54,14 @@ static void store(void *column, relics_kind kind, size_t row, double total) {
     }
 }
 
-typedef enum errand { READ, MARK, WRITE } errand;
+typedef enum transfer_mode { READ, COUNT, WRITE } transfer_mode;
 
-/* For each member with the field's component, reads the field into a matrix's column, marks that
- * with a one, or writes it to the field. Being a loop, it passes over the despawned. */
-static relics_status transfer(spatial_index *index, const spatial_field *field, errand task,
-                              double *cells, size_t width) {
-    relics_term term = {.type = field->type, .writes = task == WRITE};
+/* Copies between a field and one column of a matrix, which starts at `matrix`, for each member that
+ * has the field's component. READ copies the field into the matrix, COUNT puts 1 there instead, and
+ * WRITE copies the matrix into the field. It uses a query loop, which skips despawned entities. */
+static relics_status transfer(spatial_index *index, const spatial_field *field, transfer_mode mode,
+                              double *matrix, size_t width) {
+    relics_term term = {.type = field->type, .writes = mode == WRITE};
     relics_query_desc desc = {.terms = &term, .term_count = 1};
     relics_query *query;
     relics_status status = relics_query_create(index->set.object.world, &desc, &query);
@@ -70,11 +77,11 @@ static relics_status transfer(spatial_index *index, const spatial_field *field, 
             if (!point) {
                 continue;
             }
-            double *cell = &cells[(size_t)(point - index->set.tree.points.items) * width];
-            if (task == WRITE) {
-                store(column, field->kind, row, *cell);
+            double *element = &matrix[(size_t)(point - index->set.tree.points.items) * width];
+            if (mode == WRITE) {
+                store(column, field->kind, row, *element);
             } else {
-                *cell = task == MARK ? 1 : addon_number(column, field->kind, row);
+                *element = mode == COUNT ? 1 : addon_number(column, field->kind, row);
             }
         }
     }
@@ -90,27 +97,28 @@ relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *s
         status = find_sum(world, &sums[i]);
     }
     if (status == RELICS_OK) {
-        status = spatial_fill_places(index);
+        status = spatial_fill_slot_map(index);
     }
-    size_t cells = index->set.tree.points.count * count;
-    if (status != RELICS_OK || cells == 0) {
+    size_t elements = index->set.tree.points.count * count;
+    if (status != RELICS_OK || elements == 0) {
         return status;
     }
-    if (!ADDON_RESERVE(world, index->scratch, 2 * cells)) {
+    if (!ADDON_RESERVE(world, index->scratch, 2 * elements)) {
         return addon_no_memory(world);
     }
 
-    ledger book = {index->scratch.items, index->scratch.items + cells, count};
-    memset(book.values, 0, 2 * cells * sizeof *book.values);
+    sum_matrices matrices = {index->scratch.items, index->scratch.items + elements, count};
+    memset(matrices.values, 0, 2 * elements * sizeof *matrices.values);
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
-        status = sums[i].from.type ? transfer(index, &sums[i].from, READ, book.values + i, count)
-                                   : transfer(index, index->fields, MARK, book.values + i, count);
+        status = sums[i].from.type
+                     ? transfer(index, &sums[i].from, READ, matrices.values + i, count)
+                     : transfer(index, index->fields, COUNT, matrices.values + i, count);
     }
     if (status == RELICS_OK) {
-        spatial_pairs(&index->set.tree, radius, add_pair, &book);
+        spatial_pairs(&index->set.tree, radius, add_pair, &matrices);
     }
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
-        status = transfer(index, &sums[i].to, WRITE, book.totals + i, count);
+        status = transfer(index, &sums[i].to, WRITE, matrices.totals + i, count);
     }
     return status;
 }

@@ -1,4 +1,7 @@
-/* Keeping a tree in step with its world. */
+/* Keeps an index's tree in step with its world. A tracker reports the slots that may have changed,
+ * and each search first either updates those points or rebuilds the tree, whichever is cheaper.
+ *
+ * After a failure the tracker is reset, so that the next search rebuilds from scratch. */
 #include "index.h"
 #include "../support/number.h"
 
@@ -33,7 +36,7 @@ static relics_status find_fields(spatial_index *index) {
     for (int axis = 0; axis < index->set.axes && status == RELICS_OK; axis++) {
         status = spatial_field_find(index->set.object.world, &index->fields[axis]);
     }
-    index->version = relics_type_version(index->fields[0].type);
+    index->type_version = relics_type_version(index->fields[0].type);
     return status;
 }
 
@@ -47,7 +50,7 @@ relics_status spatial_index_start(spatial_index *index, const relics_type *const
         status = relics_query_create(world, &desc, &index->positions);
     }
     if (status == RELICS_OK) {
-        status = relics_tracker_create(world, index->narrowing, watches, count, &index->tracker);
+        status = relics_tracker_create(world, index->member_query, watches, count, &index->tracker);
     }
     return status;
 }
@@ -61,58 +64,60 @@ void spatial_index_free(void *object) {
     if (index->positions) {
         relics_query_release(index->positions);
     }
-    if (index->narrowing) {
-        relics_query_release(index->narrowing);
+    if (index->member_query) {
+        relics_query_release(index->member_query);
     }
     spatial_tree_free(&index->set.tree, world);
-    ADDON_FREE(world, index->places);
+    ADDON_FREE(world, index->slot_map);
     ADDON_FREE(world, index->scratch);
 }
 
-static void clear_places(spatial_index *index) {
-    if (index->places.items) {
-        memset(index->places.items, 0, index->places.capacity * sizeof *index->places.items);
+static void clear_slot_map(spatial_index *index) {
+    if (index->slot_map.items) {
+        memset(index->slot_map.items, 0, index->slot_map.capacity * sizeof *index->slot_map.items);
     }
 }
 
-static bool set_place(spatial_index *index, relics_entity entity, uint32_t place) {
+static bool map_slot(spatial_index *index, relics_entity entity, uint32_t number) {
     uint32_t slot = relics_slot_of(entity);
-    if (!ADDON_RESERVE(index->set.object.world, index->places, (size_t)slot + 1)) {
+    if (!ADDON_RESERVE(index->set.object.world, index->slot_map, (size_t)slot + 1)) {
         return false;
     }
-    index->places.items[slot] = place;
+    index->slot_map.items[slot] = number;
     return true;
 }
 
-relics_status spatial_fill_places(spatial_index *index) {
-    if (!index->has_places) {
-        clear_places(index);
+relics_status spatial_fill_slot_map(spatial_index *index) {
+    if (!index->has_slot_map) {
+        clear_slot_map(index);
         for (uint32_t i = 0; i < index->set.tree.points.count; i++) {
-            if (!set_place(index, index->set.tree.points.items[i].id, i + 1)) {
+            if (!map_slot(index, index->set.tree.points.items[i].id, i + 1)) {
                 return addon_no_memory(index->set.object.world);
             }
         }
-        index->has_places = true;
+        index->has_slot_map = true;
     }
     return RELICS_OK;
 }
 
-/* Borrows the places, to flag the slots that the narrowing query matches. */
+/* Flags the slots that `member_query` matches. The flags overwrite the slot map, which a rebuild
+ * invalidates anyway. */
 static relics_status flag_matches(spatial_index *index) {
-    bool fits = true;
-    clear_places(index);
+    bool ok = true;
+    clear_slot_map(index);
     relics_iter it;
-    relics_iter_begin(index->narrowing, &it);
-    while (fits && relics_iter_next(&it)) {
-        for (size_t row = 0; fits && row < it.count; row++) {
-            fits = set_place(index, it.entities[row], 1);
+    relics_iter_begin(index->member_query, &it);
+    while (ok && relics_iter_next(&it)) {
+        for (size_t row = 0; ok && row < it.count; row++) {
+            ok = map_slot(index, it.entities[row], 1);
         }
     }
     relics_status status = relics_iter_end(&it);
-    return status != RELICS_OK || fits ? status : addon_no_memory(index->set.object.world);
+    return status != RELICS_OK || ok ? status : addon_no_memory(index->set.object.world);
 }
 
-static void read_run(spatial_index *index, const relics_iter *it) {
+/* Appends a point for each member among the iterator's current rows. Room must be reserved. */
+static void append_points(spatial_index *index, const relics_iter *it) {
     spatial_point *points = index->set.tree.points.items + index->set.tree.points.count;
     const void *columns[SPATIAL_AXES] = {0};
     relics_kind kinds[SPATIAL_AXES] = {0};
@@ -123,7 +128,8 @@ static void read_run(spatial_index *index, const relics_iter *it) {
     uint32_t count = 0;
     for (size_t row = 0; row < it->count; row++) {
         uint32_t slot = relics_slot_of(it->entities[row]);
-        if (!index->narrowing || (slot < index->places.capacity && index->places.items[slot])) {
+        if (!index->member_query ||
+            (slot < index->slot_map.capacity && index->slot_map.items[slot])) {
             for (int axis = 0; axis < SPATIAL_AXES; axis++) {
                 points[count].at[axis] =
                     columns[axis] ? addon_number(columns[axis], kinds[axis], row) : 0;
@@ -138,9 +144,9 @@ static void read_run(spatial_index *index, const relics_iter *it) {
 static relics_status rebuild(spatial_index *index) {
     relics_world *world = index->set.object.world;
     spatial_tree *tree = &index->set.tree;
-    index->has_places = false;
-    index->set.edition++;
-    relics_status status = index->narrowing ? flag_matches(index) : RELICS_OK;
+    index->has_slot_map = false;
+    index->set.revision++;
+    relics_status status = index->member_query ? flag_matches(index) : RELICS_OK;
     if (status == RELICS_OK) {
         status = find_fields(index);
     }
@@ -148,42 +154,44 @@ static relics_status rebuild(spatial_index *index) {
         return status;
     }
 
-    bool fits = true;
+    bool ok = true;
     tree->points.count = index->scanned = 0;
     relics_iter it;
     relics_iter_begin(index->positions, &it);
-    while (fits && relics_iter_next(&it)) {
-        fits = ADDON_RESERVE(world, tree->points, tree->points.count + it.count);
-        if (fits) {
-            read_run(index, &it);
+    while (ok && relics_iter_next(&it)) {
+        ok = ADDON_RESERVE(world, tree->points, tree->points.count + it.count);
+        if (ok) {
+            append_points(index, &it);
         }
     }
     status = relics_iter_end(&it);
     if (status != RELICS_OK) {
         return status;
     }
-    return fits && spatial_set_build(&index->set) ? RELICS_OK : addon_no_memory(world);
+    return ok && spatial_set_build(&index->set) ? RELICS_OK : addon_no_memory(world);
 }
 
-/* Leaves `point` without an id if the slot holds no member. */
+/* Reads the position of the entity in a slot. Sets `point->id` to zero if the slot holds no
+ * member. */
 static relics_status read_point(spatial_index *index, uint32_t slot, spatial_point *point) {
     relics_world *world = index->set.object.world;
     relics_entity entity = relics_entity_in(world, slot);
     bool member = entity && relics_has(world, entity, index->fields[0].type);
     relics_status status = RELICS_OK;
-    if (member && index->narrowing) {
-        status = relics_query_contains(index->narrowing, entity, &member);
-        member = member && relics_has(world, entity, index->fields[0].type); /* a filter ran */
+    if (member && index->member_query) {
+        status = relics_query_contains(index->member_query, entity, &member);
+        /* The query's filter may be a script, which can remove the component. */
+        member = member && relics_has(world, entity, index->fields[0].type);
     }
-    if (status == RELICS_OK && index->version != relics_type_version(index->fields[0].type)) {
+    if (status == RELICS_OK && index->type_version != relics_type_version(index->fields[0].type)) {
         status = find_fields(index);
     }
     for (int axis = 0; member && status == RELICS_OK && axis < index->set.axes; axis++) {
         const spatial_field *field = &index->fields[axis];
-        addon_numbers room; /* an array is read whole */
+        addon_numbers buffer; /* relics_read() copies the whole of an array field. */
         size_t element = field->element ? field->element - 1 : 0;
-        status = relics_read(world, entity, field->type, field->index, &room);
-        point->at[axis] = status == RELICS_OK ? addon_number(&room, field->kind, element) : 0;
+        status = relics_read(world, entity, field->type, field->index, &buffer);
+        point->at[axis] = status == RELICS_OK ? addon_number(&buffer, field->kind, element) : 0;
     }
     point->id = member ? entity : 0;
     return status;
@@ -193,34 +201,36 @@ static relics_status update_slot(spatial_index *index, uint32_t slot) {
     spatial_point point = {0}, *old = spatial_point_in(index, slot);
     relics_status status = read_point(index, slot, &point);
     if (status == RELICS_OK && point.id) {
-        uint32_t place = spatial_set_put(&index->set, old, point);
-        if (!place || !set_place(index, point.id, place)) {
+        uint32_t number = spatial_set_put(&index->set, old, point);
+        if (!number || !map_slot(index, point.id, number)) {
             return addon_no_memory(index->set.object.world);
         }
     } else if (status == RELICS_OK && old) {
-        spatial_set_drop(&index->set, old);
-        index->places.items[slot] = 0;
+        spatial_set_remove(&index->set, old);
+        index->slot_map.items[slot] = 0;
     }
     return status;
 }
 
 static relics_status update_slots(spatial_index *index, relics_changes changes) {
-    relics_status status = changes.count ? spatial_fill_places(index) : RELICS_OK;
+    relics_status status = changes.count ? spatial_fill_slot_map(index) : RELICS_OK;
     for (size_t i = 0; i < changes.count && status == RELICS_OK; i++) {
         status = update_slot(index, changes.slots[i]);
     }
-    /* An entity that has changed tables is read in another order, though its point is the same. */
-    index->set.pristine &= changes.count == 0;
+    /* A rebuild would read an entity that has changed tables in another order, so the tree stops
+     * being canonical even if no point has moved. */
+    index->set.canonical &= changes.count == 0;
     return status;
 }
 
-relics_status spatial_index_catch_up(spatial_set *set, bool pristine) {
+relics_status spatial_index_catch_up(spatial_set *set, bool canonical) {
     spatial_index *index = (spatial_index *)set;
     relics_changes changes = relics_tracker_poll(index->tracker);
-    bool afresh = changes.everything || (pristine && (changes.count || !set->pristine)) ||
-                  spatial_set_is_due(set, (uint64_t)index->scanned * SPATIAL_COST_TO_READ,
-                                     (uint64_t)changes.count * SPATIAL_COST_TO_UPDATE);
-    relics_status status = afresh ? rebuild(index) : update_slots(index, changes);
+    bool must_rebuild =
+        changes.everything || (canonical && (changes.count || !set->canonical)) ||
+        spatial_set_rebuild_due(set, (uint64_t)index->scanned * SPATIAL_COST_TO_READ,
+                                (uint64_t)changes.count * SPATIAL_COST_TO_UPDATE);
+    relics_status status = must_rebuild ? rebuild(index) : update_slots(index, changes);
     if (status != RELICS_OK) {
         relics_tracker_reset(index->tracker);
     }

@@ -1,63 +1,83 @@
-/* A spatial index: a tree that follows one component of a world. */
+/* A spatial index: a spatial set whose members are the entities that have a position component.
+ * Writes to positions cost it no callback: it catches up from a tracker before each search. */
 #ifndef SPATIAL_INDEX_H
 #define SPATIAL_INDEX_H
 
 #include "set.h"
 
-#define SPATIAL_MAX_SUMS 16 /* in one gather */
+#define SPATIAL_MAX_SUMS 16 /* The most sums in one call of gather. */
 
-/* A numeric field. A reload can renumber fields, so it is found again by name. */
+/* A numeric field, or an element of one. A reload can renumber fields, so the name is kept, and
+ * spatial_field_find() resolves it again. */
 typedef struct spatial_field {
-    const relics_type *type;
-    const char *name;
-    uint32_t element; /* of an array field, from 1; or zero */
-    int index;
-    relics_kind kind;
+    const relics_type *type; /* The component. */
+    const char *name;        /* The field's name. Lua owns the text. */
+    uint32_t element;        /* The element of an array field, from 1, or zero for a scalar. */
+    int index;               /* The field's index in the type, once resolved. */
+    relics_kind kind;        /* The field's kind, once resolved. */
 } spatial_field;
 
+/* The userdata behind spatial.index2d() and spatial.index3d(). */
 typedef struct spatial_index {
-    spatial_set set;
-    spatial_field fields[SPATIAL_AXES]; /* user values keep their names */
-    uint32_t version;                   /* of their type, when they were found */
-    relics_query *positions;
-    relics_query *narrowing; /* or NULL; a user value keeps its filter */
-    relics_tracker *tracker;
-    uint32_t scanned; /* positions that the last build read, members or not */
+    spatial_set set; /* Its ids are entities. */
+    /* The coordinates, all in one component. User values keep their names alive. */
+    spatial_field fields[SPATIAL_AXES];
+    uint32_t type_version;   /* That component's version when `fields` were last resolved. */
+    relics_query *positions; /* Matches every entity that has the component. */
+    /* A query that members must also match, or NULL. A user value keeps its filter alive. */
+    relics_query *member_query;
+    relics_tracker *tracker; /* Reports the slots whose position or membership may have changed. */
+    uint32_t scanned;        /* The rows that the last build read, whether members or not. */
 
-    ADDON_VEC(uint32_t) places; /* by slot: one more than the index of its point, or zero */
-    bool has_places;            /* they are filled in when first needed after a build */
-    ADDON_VEC(double) scratch;
+    /* For each slot below its capacity, the point number of the member there, or zero. */
+    ADDON_VEC(uint32_t) slot_map;
+    bool has_slot_map;         /* False after a build, until spatial_fill_slot_map() is called. */
+    ADDON_VEC(double) scratch; /* The matrices of spatial_gather(), kept between calls. */
 } spatial_index;
 
-/* Finds a field by name, and checks that it, or its element, is a number. */
+/* index.c */
+
+/* Sets `index` and `kind` from the field's type and name. Fails unless the type is a component and
+ * the field, or its chosen element, is a single number. */
 relics_status spatial_field_find(relics_world *world, spatial_field *field);
 
-/* A found field's column in a run of a loop whose first term yields its component. */
+/* Returns a resolved field's column for the iterator's current rows. The query's first term must be
+ * the field's component. */
 static inline void *spatial_field_column(const spatial_field *field, const relics_iter *it) {
     return relics_iter_element(it, 0, field->index, field->element ? field->element - 1 : 0);
 }
 
-/* Starts an index whose axes, fields and narrowing are set. */
+/* Finishes a new index whose `axes`, `fields` and `member_query` are set. Its tracker watches the
+ * `count` types in `watches`, which must include the position component. */
 relics_status spatial_index_start(spatial_index *index, const relics_type *const *watches,
                                   size_t count);
+
+/* Frees what an index owns, even if it was never started. This is its addon_class.free. */
 void spatial_index_free(void *object);
 
-/* Catches up with the world; with `pristine`, to a tree that depends on nothing but its state. */
-relics_status spatial_index_catch_up(spatial_set *set, bool pristine);
+/* Brings the tree up to date with the world. With `canonical`, the tree then depends only on the
+ * world's state, and not on the index's history. It may run the filter of `member_query`. */
+relics_status spatial_index_catch_up(spatial_set *set, bool canonical);
 
-relics_status spatial_fill_places(spatial_index *index);
+/* Fills `slot_map`, if a build has invalidated it. */
+relics_status spatial_fill_slot_map(spatial_index *index);
 
-/* The point in an entity's slot, or NULL. It needs the places filled. */
+/* Returns the point of the member in a slot, or NULL. The slot map must have been filled. */
 static inline spatial_point *spatial_point_in(const spatial_index *index, uint32_t slot) {
-    uint32_t place = slot < index->places.capacity ? index->places.items[slot] : 0;
-    return place ? &index->set.tree.points.items[place - 1] : NULL;
+    uint32_t number = slot < index->slot_map.capacity ? index->slot_map.items[slot] : 0;
+    return number ? &index->set.tree.points.items[number - 1] : NULL;
 }
 
-/* Adds up `from` over each member's neighbours into `to`. With no type, `from` counts them. */
+/* gather.c */
+
+/* One total that spatial_gather() computes for each member. */
 typedef struct spatial_sum {
-    spatial_field from, to;
+    spatial_field from; /* The neighbours' field to add up. If its type is NULL, each adds 1. */
+    spatial_field to;   /* The member's field that receives the total. */
 } spatial_sum;
 
+/* Catches up, then computes and stores each of `count` sums for each member, over the other members
+ * within `radius`. It resolves the sums' fields itself. */
 relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *sums, size_t count);
 
 #endif

@@ -1,4 +1,8 @@
-/* The searches, as methods of an index and of a point set. */
+/* The search methods that a spatial index and a point set share, and the native module's entry
+ * point.
+ *
+ * Any Lua allocation can run a finalizer that changes or closes the set, so the receiver is checked
+ * again after each one before the tree is read. */
 #include "lookups.h"
 
 #include <string.h>
@@ -7,7 +11,7 @@
 
 int addon_open_spatial(lua_State *L);
 
-/* The receiver of a method, whose upvalue is its class. */
+/* Checks and returns the receiver of a method. The method's upvalue is the expected class. */
 static spatial_set *check_set(lua_State *L) {
     return addon_check(L, 1, lua_touserdata(L, lua_upvalueindex(1)));
 }
@@ -40,7 +44,7 @@ double spatial_check_distance(lua_State *L, int argument) {
 static int find_ball(lua_State *L, int axes) {
     spatial_set *set = check_axes(L, axes);
     spatial_region ball = {0};
-    spatial_check_point(L, 2, axes, ball.box.low);
+    spatial_check_point(L, 2, axes, ball.bounds.low);
     ball.radius = spatial_check_distance(L, 2 + axes);
     spatial_push_region(L, set, &ball);
     return 1;
@@ -48,10 +52,10 @@ static int find_ball(lua_State *L, int axes) {
 
 static int find_box(lua_State *L, int axes) {
     spatial_set *set = check_axes(L, axes);
-    spatial_region box = {.radius = -1};
-    spatial_check_point(L, 2, axes, box.box.low);
-    spatial_check_point(L, 2 + axes, axes, box.box.high);
-    spatial_push_region(L, set, &box);
+    spatial_region region = {.radius = -1}; /* A negative radius selects the bounding box. */
+    spatial_check_point(L, 2, axes, region.bounds.low);
+    spatial_check_point(L, 2 + axes, axes, region.bounds.high);
+    spatial_push_region(L, set, &region);
     return 1;
 }
 
@@ -81,7 +85,7 @@ static size_t check_count(lua_State *L, int argument) {
 static int set_nearest(lua_State *L) {
     spatial_set *set = check_set(L);
     spatial_region ball = {.radius = INFINITY};
-    spatial_check_point(L, 2, set->axes, ball.box.low);
+    spatial_check_point(L, 2, set->axes, ball.bounds.low);
     size_t wanted = check_count(L, 2 + set->axes), count;
     if (!lua_isnoneornil(L, 3 + set->axes)) {
         ball.radius = spatial_check_distance(L, 3 + set->axes);
@@ -97,9 +101,10 @@ static int set_nearest(lua_State *L) {
         spatial_recheck(L, set);
         spatial_catch_up(L, set, false);
     }
-    /* Only a search that has met the dead asks after each candidate. */
-    for (const relics_world *judge = NULL;; judge = set->object.world) {
-        count = spatial_nearest(&set->tree, judge, &ball, found, wanted);
+    /* The first search assumes that all members are alive. If it returns a dead one, the search is
+     * repeated with a check on each candidate. */
+    for (const relics_world *alive_in = NULL;; alive_in = set->object.world) {
+        count = spatial_nearest(&set->tree, alive_in, &ball, found, wanted);
         for (size_t i = 0; i < count; i++) {
             ids[i] = found[i].id;
         }
@@ -116,11 +121,11 @@ static int set_nearest(lua_State *L) {
     return 2;
 }
 
-/* Pairs. The set, the distance and the function are at 1, 2 and 3 on the stack. */
+/* Pairs. The set, the distance and the callback are at stack indices 1, 2 and 3. */
 
 typedef struct pair_call {
     lua_State *L;
-    relics_world *world; /* NULL unless the ids are entities */
+    relics_world *world; /* NULL unless the ids are entities. */
     const spatial_point *points;
 } pair_call;
 
@@ -145,16 +150,16 @@ static void call_with_pair(void *context, uint32_t first, uint32_t second) {
     lua_call(L, 3, 0);
 }
 
-/* Runs under world:defer(), which keeps the world open. It walks a copy of the tree, so that the
- * script's function can move members and search. */
+/* The body of set:pairs(). It runs under world:defer(), which keeps the world open, and walks a
+ * copy of the tree, so that the callback can move members and search. */
 static int visit_pairs(lua_State *L) {
     lua_settop(L, 0);
     for (int i = 1; i <= 3; i++) {
         lua_pushvalue(L, lua_upvalueindex(i));
     }
     spatial_set *set = lua_touserdata(L, 1);
-    size_t point_bytes, node_bytes, room = 0;
-    unsigned char *block = NULL;
+    size_t point_bytes, node_bytes, capacity = 0;
+    unsigned char *buffer = NULL;
     for (;;) {
         spatial_recheck(L, set);
         spatial_catch_up(L, set, true);
@@ -163,16 +168,16 @@ static int visit_pairs(lua_State *L) {
         }
         point_bytes = set->tree.points.count * sizeof(spatial_point);
         node_bytes = ((size_t)set->tree.nodes.count + 1) * sizeof(spatial_node);
-        if (block && point_bytes + node_bytes <= room) {
+        if (buffer && point_bytes + node_bytes <= capacity) {
             break;
         }
-        room = point_bytes + node_bytes + node_bytes / 4;
+        capacity = point_bytes + node_bytes + node_bytes / 4;
         lua_settop(L, 3);
-        block = lua_newuserdatauv(L, room, 0);
+        buffer = lua_newuserdatauv(L, capacity, 0);
     }
     spatial_tree copy = {.nodes.count = set->tree.nodes.count};
-    copy.points.items = memcpy(block, set->tree.points.items, point_bytes);
-    copy.nodes.items = memcpy(block + point_bytes, set->tree.nodes.items, node_bytes);
+    copy.points.items = memcpy(buffer, set->tree.points.items, point_bytes);
+    copy.nodes.items = memcpy(buffer + point_bytes, set->tree.nodes.items, node_bytes);
     pair_call call = {L, spatial_class_of(set)->of_entities ? set->object.world : NULL,
                       copy.points.items};
     spatial_pairs(&copy, fabs(lua_tonumber(L, 2)), call_with_pair, &call);
@@ -185,7 +190,7 @@ static int set_pairs(lua_State *L) {
     spatial_check_distance(L, 2);
     addon_check_type(L, 3, "the visitor of pairs", LUA_TFUNCTION);
     lua_settop(L, 3);
-    lua_getiuservalue(L, 1, ADDON_KEPT_WORLD);
+    lua_getiuservalue(L, 1, ADDON_USER_VALUE_WORLD);
     lua_getfield(L, -1, "defer");
     lua_insert(L, 1);
     lua_insert(L, 2);
@@ -194,7 +199,8 @@ static int set_pairs(lua_State *L) {
     return 0;
 }
 
-/* Custom regions. The region and its two methods are at 2, 3 and 4 on the stack. */
+/* Custom regions. The region, containsPoint and intersectsBounds are at stack indices 2, 3 and
+ * 4. */
 
 static void push_corner(lua_State *L, const double *at, int axes) {
     lua_createtable(L, axes, 0);
@@ -204,44 +210,46 @@ static void push_corner(lua_State *L, const double *at, int axes) {
     }
 }
 
-static bool ask_region(lua_State *L, int arguments, uint64_t edition) {
+/* Calls the method that is on the stack below its arguments, and returns its answer. Raises if the
+ * set is no longer at `revision`. */
+static bool call_region_method(lua_State *L, int arguments, uint64_t revision) {
     lua_call(L, arguments, 1);
     bool answer = lua_toboolean(L, -1);
     lua_pop(L, 1);
-    if (check_set(L)->edition != edition) {
+    if (check_set(L)->revision != revision) {
         relics_lua_error(L, RELICS_ERR_BUSY, "a region must not change what it searches");
     }
     return answer;
 }
 
-static bool region_reaches(lua_State *L, const spatial_set *set, spatial_box box) {
-    uint64_t edition = set->edition;
+static bool custom_region_reaches(lua_State *L, const spatial_set *set, spatial_aabb bounds) {
+    uint64_t revision = set->revision;
     if (lua_isnil(L, 4)) {
         return true;
     }
     lua_pushvalue(L, 4);
     lua_pushvalue(L, 2);
-    push_corner(L, box.low, set->axes);
-    push_corner(L, box.high, set->axes);
-    return ask_region(L, 3, edition);
+    push_corner(L, bounds.low, set->axes);
+    push_corner(L, bounds.high, set->axes);
+    return call_region_method(L, 3, revision);
 }
 
-/* Appends the ids that the region contains to a buffer. */
+/* Calls containsPoint for points `i` up to `end`, and appends the ids that it accepts to `ids`. */
 static void test_points(luaL_Buffer *ids, const spatial_set *set, uint32_t i, uint32_t end) {
     lua_State *L = ids->L;
-    for (uint64_t edition = set->edition; i < end; i++) {
+    for (uint64_t revision = set->revision; i < end; i++) {
         spatial_point point = set->tree.points.items[i];
         if (spatial_has_nan(point.at)) {
             continue;
         }
-        char *room = luaL_prepbuffsize(ids, sizeof point.id);
+        char *tail = luaL_prepbuffsize(ids, sizeof point.id);
         lua_pushvalue(L, 3);
         lua_pushvalue(L, 2);
         for (int axis = 0; axis < SPATIAL_AXES; axis++) {
             lua_pushnumber(L, point.at[axis]);
         }
-        if (ask_region(L, 1 + SPATIAL_AXES, edition)) {
-            memcpy(room, &point.id, sizeof point.id);
+        if (call_region_method(L, 1 + SPATIAL_AXES, revision)) {
+            memcpy(tail, &point.id, sizeof point.id);
             luaL_addsize(ids, sizeof point.id);
         }
     }
@@ -266,16 +274,16 @@ static int set_region(lua_State *L) {
     spatial_catch_up(L, set, false);
     const spatial_tree *tree = &set->tree;
     for (uint32_t i = 0; i < tree->nodes.count;) {
-        if (!region_reaches(L, set, tree->nodes.items[i].box)) {
-            i = tree->nodes.items[i].next;
+        if (!custom_region_reaches(L, set, tree->nodes.items[i].bounds)) {
+            i = tree->nodes.items[i].skip;
             continue;
         }
         if (spatial_is_leaf(tree, i)) {
-            test_points(&ids, set, tree->nodes.items[i].first, spatial_end(tree, i));
+            test_points(&ids, set, tree->nodes.items[i].first, spatial_points_end(tree, i));
         }
         i++;
     }
-    test_points(&ids, set, tree->loose, tree->points.count);
+    test_points(&ids, set, tree->first_loose, tree->points.count);
 
     size_t bytes = luaL_bufflen(&ids);
     spatial_id *found = memcpy(lua_newuserdatauv(L, 2 * bytes, 0), luaL_buffaddr(&ids), bytes);

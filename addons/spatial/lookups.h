@@ -1,37 +1,55 @@
-/* What the Lua faces of an index and a point set share. Their receiver is at 1 on the stack. */
+/* What the Lua methods of a spatial index and of a point set share. A function here that takes a
+ * set expects that set's userdata, the method's receiver, at stack index 1. */
 #ifndef SPATIAL_LOOKUPS_H
 #define SPATIAL_LOOKUPS_H
 
 #include "set.h"
 
-/* As addon_define(), with the searches and `count` besides `methods`. It pushes nothing. */
+/* lookups.c */
+
+/* As addon_define(), but adds the searches and `count` to `methods`, and pushes nothing. */
 void spatial_define(lua_State *L, const spatial_class *class, const luaL_Reg *methods);
 
+/* Reads `axes` coordinates into `at`, starting at stack index `first`. Raises on a non-number. */
 void spatial_check_point(lua_State *L, int first, int axes, double *at);
+
+/* Returns the absolute value of the number in an argument. Raises on NaN or a non-number. */
 double spatial_check_distance(lua_State *L, int argument);
 
-/* Checks the receiver again, once Lua has allocated or run. */
+/* Raises if the receiver or its world has been closed. Call it after Lua has allocated or run. */
 static inline void spatial_recheck(lua_State *L, const spatial_set *set) {
     addon_check(L, 1, set->object.class);
 }
 
-/* Catches up, raising on failure. The set is sound until Lua next allocates or runs. */
-static inline void spatial_catch_up(lua_State *L, spatial_set *set, bool pristine) {
+/* Calls the class's `catch_up`, and raises on failure. The set then stays open and up to date until
+ * Lua next allocates or runs. */
+static inline void spatial_catch_up(lua_State *L, spatial_set *set, bool canonical) {
     addon_enter(&set->object);
-    addon_leave(L, &set->object, spatial_class_of(set)->catch_up(set, pristine));
+    addon_leave(L, &set->object, spatial_class_of(set)->catch_up(set, canonical));
 }
 
-/* Pushes an array of members, or nothing and false if one of them is dead. */
+/* results.c */
+
+/* Pushes an array of the members in `ids`, in that order. If any is a dead entity, it pushes
+ * nothing and returns false. */
 bool spatial_push_living(lua_State *L, const spatial_set *set, const spatial_id *ids, size_t count);
 
-/* Pushes an array of those that are alive, by id. `ids` has room for twice their number. */
+/* Pushes an array of the living members in `ids`, sorted by id. It overwrites `ids`, which must
+ * have room for 2 * `count`. */
 void spatial_push_sorted(lua_State *L, const spatial_set *set, spatial_id *ids, size_t count);
 
-/* Catches up, and pushes an array of the members in a region, or of all if it is NULL, by id. */
+/* Catches up, and pushes an array of the members in `region`, or of all members if it is NULL,
+ * sorted by id. It may replace whatever is on the stack above the receiver. */
 void spatial_push_region(lua_State *L, spatial_set *set, const spatial_region *region);
 
-/* Each defines a class, and pushes its constructor. */
+/* methods.c */
+
+/* Defines the class of spatial indexes, and pushes its constructor. */
 void spatial_open_index(lua_State *L);
+
+/* points.c */
+
+/* Defines the class of point sets, and pushes its constructor. */
 void spatial_open_points(lua_State *L);
 
 #endif

@@ -1,4 +1,5 @@
-/* Making an index from Lua, and the methods that a point set lacks. */
+/* The Lua constructor of a spatial index, and the methods that it does not share with a point set.
+ * lookups.c has the shared ones. */
 #include "index.h"
 #include "lookups.h"
 
@@ -6,8 +7,12 @@
 
 #define MAX_WATCHES 32
 
-/* An index's user values. The names of its fields follow each other. */
-enum { KEPT_QUERY = SPATIAL_KEPT_HANDLES + 1, KEPT_NAMES, KEPT_END = KEPT_NAMES + SPATIAL_AXES };
+/* An index's further user values: its Lua query, then the name of the field for each axis. */
+enum {
+    USER_VALUE_QUERY = SPATIAL_USER_VALUE_HANDLES + 1,
+    USER_VALUE_NAMES,
+    USER_VALUE_END = USER_VALUE_NAMES + SPATIAL_AXES
+};
 
 static const spatial_class index_class = {
     {"spatial index", sizeof(spatial_index), spatial_index_free}, true, spatial_index_catch_up};
@@ -25,7 +30,7 @@ static int index_contains(lua_State *L) {
     spatial_index *index = check_index(L);
     spatial_catch_up(L, &index->set, false);
     relics_entity entity = relics_lua_check_entity(L, 2, index->set.object.world);
-    relics_status status = spatial_fill_places(index);
+    relics_status status = spatial_fill_slot_map(index);
     if (status != RELICS_OK) {
         return relics_lua_raise(L, status);
     }
@@ -44,8 +49,9 @@ static const relics_type *check_component(lua_State *L, int argument) {
     return relics_lua_check_type(L, argument);
 }
 
-/* Reads a field's name, and its element if there is one, from `first` on in the table at `list`.
- * It pushes the name, which stays valid while Lua holds it. */
+/* Reads a field's name from key `first` of the Lua table at stack index `list`, and its optional
+ * element from the next key. Pushes the name, because `field->name` is valid only while Lua holds
+ * it. */
 static void check_field(lua_State *L, int list, int first, spatial_field *field) {
     if (lua_rawgeti(L, list, first + 1) != LUA_TNIL) {
         field->element = (uint32_t)addon_check_integer(L, -1, "an element", 1, RELICS_MAX_ELEMENTS);
@@ -55,8 +61,8 @@ static void check_field(lua_State *L, int list, int first, spatial_field *field)
     field->name = addon_check_name(L, -1, "a field's name");
 }
 
-/* Reads a key and value of gather's table from the top of the stack, and leaves the names there
- * with the key on top. */
+/* Reads one key and value of gather's `sums` from the top of the stack. It leaves the names on the
+ * stack to keep them alive, and a copy of the key on top for lua_next(). */
 static void check_sum(lua_State *L, spatial_sum *sum) {
     int source = lua_gettop(L);
     luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -95,10 +101,10 @@ static int index_gather(lua_State *L) {
     return 0;
 }
 
-/* The arguments of newIndex, and the index after them. */
+/* The stack indices of newIndex's arguments, and of the new spatial index after them. */
 enum { WORLD = 1, AXES, COMPONENT, FIELDS, QUERY, WATCHES, INDEX };
 
-static void take_fields(lua_State *L, spatial_index *index, const relics_type *type) {
+static void set_fields(lua_State *L, spatial_index *index, const relics_type *type) {
     int axes = index->set.axes;
     if (!lua_istable(L, FIELDS) || lua_rawlen(L, FIELDS) != (lua_Unsigned)axes) {
         relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "fields must be a list of %d names", axes);
@@ -111,23 +117,23 @@ static void take_fields(lua_State *L, spatial_index *index, const relics_type *t
         } else {
             field->name = addon_check_name(L, -1, "a field's name");
         }
-        lua_setiuservalue(L, INDEX, KEPT_NAMES + axis);
+        lua_setiuservalue(L, INDEX, USER_VALUE_NAMES + axis);
         lua_settop(L, INDEX);
     }
 }
 
-static void take_query(lua_State *L, spatial_index *index) {
+static void set_member_query(lua_State *L, spatial_index *index) {
     addon_expect(L, QUERY, "a query");
-    index->narrowing = relics_lua_check_query(L, QUERY);
-    relics_query_retain(index->narrowing);
+    index->member_query = relics_lua_check_query(L, QUERY);
+    relics_query_retain(index->member_query);
     lua_pushvalue(L, QUERY);
-    lua_setiuservalue(L, INDEX, KEPT_QUERY);
-    if (relics_query_world(index->narrowing) != index->set.object.world) {
+    lua_setiuservalue(L, INDEX, USER_VALUE_QUERY);
+    if (relics_query_world(index->member_query) != index->set.object.world) {
         relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "the query is of another world");
     }
 }
 
-/* Stores the components of the list in `watches`, and returns how many they are. */
+/* Stores the components of the `watches` argument in `watches`, and returns their number. */
 static size_t check_watches(lua_State *L, const relics_type **watches) {
     addon_check_type(L, WATCHES, "watches", LUA_TTABLE);
     size_t count = lua_rawlen(L, WATCHES);
@@ -149,11 +155,12 @@ static int index_new(lua_State *L) {
     int axes = (int)addon_check_integer(L, AXES, "the number of axes", 2, SPATIAL_AXES);
     const relics_type *watches[1 + MAX_WATCHES] = {check_component(L, COMPONENT)};
     size_t count = 1 + check_watches(L, watches + 1);
-    spatial_index *index = addon_new(L, &index_class.base, WORLD, KEPT_END - SPATIAL_KEPT_HANDLES);
+    spatial_index *index =
+        addon_new(L, &index_class.base, WORLD, USER_VALUE_END - SPATIAL_USER_VALUE_HANDLES);
     index->set.axes = axes;
-    take_fields(L, index, watches[0]);
+    set_fields(L, index, watches[0]);
     if (!lua_isnil(L, QUERY)) {
-        take_query(L, index);
+        set_member_query(L, index);
     }
     addon_enter(&index->set.object);
     addon_leave(L, &index->set.object, spatial_index_start(index, watches, count));

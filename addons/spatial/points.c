@@ -1,26 +1,29 @@
-/* A point set: a tree that a script fills itself, with integers of its own as ids. */
+/* A point set: a spatial set that a script fills itself, with positive integers of its choice as
+ * ids. A hash table with linear probing finds a point by id, and always has an empty entry. */
 #include "lookups.h"
 
 #include <string.h>
 
-#define FIRST_PLACES 16
-#define SPARE_BLANKS 64 /* beyond one for each member, before they are cleared away */
+#define FIRST_MAP_SIZE 16
+/* Tombstones allowed beyond one for each member, before a rebuild clears them. */
+#define SPARE_TOMBSTONES 64
 
 typedef struct point_set {
     spatial_set set;
-    /* A hash table by id, with linear probing, of one more than the index of each point. The entry
-     * of a blank stays, and matches no id. `count` is a power of two. */
-    ADDON_VEC(uint32_t) places;
-    bool has_places; /* they are filled in when first needed after a build */
+    /* The hash table from id to point number, with zero in an empty entry. The entry of a tombstone
+     * stays, and matches no id. `count` is a power of two. */
+    ADDON_VEC(uint32_t) id_map;
+    bool has_id_map; /* False after a build, until the hash table is next needed. */
 } point_set;
 
 static void free_points(void *object) {
     point_set *points = object;
     spatial_tree_free(&points->set.tree, points->set.object.world);
-    ADDON_FREE(points->set.object.world, points->places);
+    ADDON_FREE(points->set.object.world, points->id_map);
 }
 
-/* If memory runs out, every point is left loose, which costs only time. */
+/* Drops the tombstones and builds the tree. If memory runs out, every point is left loose, which
+ * only slows searches. */
 static void rebuild(point_set *points) {
     spatial_tree *tree = &points->set.tree;
     uint32_t kept = 0;
@@ -29,72 +32,72 @@ static void rebuild(point_set *points) {
         kept += tree->points.items[i].id != 0;
     }
     tree->points.count = kept;
-    points->has_places = false;
+    points->has_id_map = false;
     spatial_set_build(&points->set);
 }
 
-static relics_status catch_up(spatial_set *set, bool pristine) {
-    if (spatial_set_is_due(set, 0, 0) || (pristine && !set->pristine)) {
+static relics_status catch_up(spatial_set *set, bool canonical) {
+    if (spatial_set_rebuild_due(set, 0, 0) || (canonical && !set->canonical)) {
         rebuild((point_set *)set);
     }
-    return pristine && !set->pristine ? addon_no_memory(set->object.world) : RELICS_OK;
+    return canonical && !set->canonical ? addon_no_memory(set->object.world) : RELICS_OK;
 }
 
 static const spatial_class points_class = {
     {"point set", sizeof(point_set), free_points}, false, catch_up};
 
-/* The entry of an id, or the empty one where it would go. */
+/* Returns the hash table's entry for an id, or the empty entry where the id would go. */
 static uint32_t *entry_of(const point_set *points, spatial_id id) {
     uint64_t hash = (id ^ id >> 32) * 0x9e3779b97f4a7c15U;
     for (uint32_t at = (uint32_t)(hash >> 32);; at++) {
-        uint32_t *entry = &points->places.items[at & (points->places.count - 1)];
+        uint32_t *entry = &points->id_map.items[at & (points->id_map.count - 1)];
         if (!*entry || points->set.tree.points.items[*entry - 1].id == id) {
             return entry;
         }
     }
 }
 
-/* Fills the table, and makes it larger if it is half full and there is the memory. It is false if
- * one more point would leave no entry empty. */
-static bool fill_places(point_set *points) {
+/* Refills the hash table if it is out of date. If it is half full, and memory allows, it is doubled
+ * first. Returns false if one more point would leave no entry empty. */
+static bool fill_id_map(point_set *points) {
     const spatial_tree *tree = &points->set.tree;
-    size_t count = points->places.count ? 2 * (size_t)points->places.count : FIRST_PLACES;
-    if (tree->points.count >= points->places.count / 2 &&
-        ADDON_RESERVE(points->set.object.world, points->places, count)) {
-        points->places.count = (uint32_t)count;
-        points->has_places = false;
+    size_t count = points->id_map.count ? 2 * (size_t)points->id_map.count : FIRST_MAP_SIZE;
+    if (tree->points.count >= points->id_map.count / 2 &&
+        ADDON_RESERVE(points->set.object.world, points->id_map, count)) {
+        points->id_map.count = (uint32_t)count;
+        points->has_id_map = false;
     }
-    if (!points->has_places && points->places.count) {
-        memset(points->places.items, 0, points->places.count * sizeof *points->places.items);
+    if (!points->has_id_map && points->id_map.count) {
+        memset(points->id_map.items, 0, points->id_map.count * sizeof *points->id_map.items);
         for (uint32_t i = 0; i < tree->points.count; i++) {
             if (tree->points.items[i].id) {
                 *entry_of(points, tree->points.items[i].id) = i + 1;
             }
         }
-        points->has_places = true;
+        points->has_id_map = true;
     }
-    return (size_t)tree->points.count + 1 < points->places.count;
+    return (size_t)tree->points.count + 1 < points->id_map.count;
 }
 
-typedef struct member {
+typedef struct id_lookup {
     point_set *points;
     spatial_id id;
-    bool has_room;        /* for one more point */
-    uint32_t *entry;      /* NULL if there is no table yet */
-    spatial_point *point; /* NULL if the set lacks the id */
-} member;
+    bool has_room;        /* The hash table can take one more point. */
+    uint32_t *entry;      /* The result of entry_of(), or NULL if there is no hash table yet. */
+    spatial_point *point; /* The id's point, or NULL if the id is not a member. */
+} id_lookup;
 
-/* Checks a set and the id after it, and looks that up. */
-static member check_member(lua_State *L) {
-    member found = {.points = addon_check(L, 1, &points_class.base)};
+/* Checks the point set in argument 1 and the id in argument 2, and looks the id up. */
+static id_lookup check_id(lua_State *L) {
+    id_lookup found = {.points = addon_check(L, 1, &points_class.base)};
     spatial_set *set = &found.points->set;
     found.id = (spatial_id)addon_check_integer(L, 2, "an id", 1, LUA_MAXINTEGER);
     /* Without this, a set that is changed and never searched would grow for ever. */
-    if (set->tree.points.count - set->members > (size_t)set->members + SPARE_BLANKS) {
+    if (set->tree.points.count - set->members > (size_t)set->members + SPARE_TOMBSTONES) {
         rebuild(found.points);
     }
-    found.has_room = fill_places(found.points);
-    if (found.points->has_places) {
+    found.has_room = fill_id_map(found.points);
+    if (found.points->has_id_map) {
         found.entry = entry_of(found.points, found.id);
         found.point = *found.entry ? &set->tree.points.items[*found.entry - 1] : NULL;
     }
@@ -103,36 +106,36 @@ static member check_member(lua_State *L) {
 
 /* points:set(id, x, y, [z]) */
 static int points_set(lua_State *L) {
-    member found = check_member(L);
+    id_lookup found = check_id(L);
     spatial_set *set = &found.points->set;
     spatial_point point = {.id = found.id};
     spatial_check_point(L, 3, set->axes, point.at);
-    uint32_t place = found.has_room ? spatial_set_put(set, found.point, point) : 0;
-    if (!place) {
+    uint32_t number = found.has_room ? spatial_set_put(set, found.point, point) : 0;
+    if (!number) {
         return relics_lua_raise(L, addon_no_memory(set->object.world));
     }
-    *found.entry = place;
+    *found.entry = number;
     return 0;
 }
 
-/* points:remove(id) -> whether it was there */
+/* points:remove(id) -> whether the id was a member */
 static int points_remove(lua_State *L) {
-    member found = check_member(L);
+    id_lookup found = check_id(L);
     if (found.point) {
-        spatial_set_drop(&found.points->set, found.point);
+        spatial_set_remove(&found.points->set, found.point);
     }
     lua_pushboolean(L, found.point != NULL);
     return 1;
 }
 
 static int points_contains(lua_State *L) {
-    lua_pushboolean(L, check_member(L).point != NULL);
+    lua_pushboolean(L, check_id(L).point != NULL);
     return 1;
 }
 
 /* points:position(id) -> x, y, [z]; or nil */
 static int points_position(lua_State *L) {
-    member found = check_member(L);
+    id_lookup found = check_id(L);
     if (!found.point) {
         lua_pushnil(L);
         return 1;

@@ -1,15 +1,17 @@
 ---@meta relics.addons.spatial.regions
---- Shapes as objects, for `index:region` and for tests of your own. Their borders count.
+--- Circles, spheres, rectangles and 3D boxes as region objects, for `index:region` and for a script's own tests. A
+--- shape includes its border.
 local support = require "relics.addons.support"
 
 local checkNumbers = support.checkNumbers
 
+--- A region that has both `containsPoint` and `intersectsBounds`.
 ---@class relics.spatial.Shape: relics.spatial.Region
 local Shape = {}
 local meta = { __name = "shape", __metatable = "shape", __index = Shape }
 
---- Each shape is all that lies within `radius` of the box from `low` to `high`. A flat one has no extent along z: it
---- holds a point whatever its z is.
+--- The private geometry of each shape: all points within `radius` of the bounding box from `low` to `high`. A 2D shape
+--- has no z bounds, so it contains a point whatever its z is.
 ---@type table<relics.spatial.Shape, { low: number[], high: number[], radius: number }>
 local extents = setmetatable({}, { __mode = "k" })
 
@@ -19,6 +21,7 @@ local function checkCorner(corner)
   return { checkNumbers(corner, type(corner) == "table" and rawlen(corner) == 2 and 2 or 3, "a point") }
 end
 
+--- Returns whether the shape touches the bounding box with these corners.
 ---@param min number[]
 ---@param max number[]
 ---@return boolean
@@ -37,6 +40,7 @@ function Shape:intersectsBounds(min, max)
   return square <= extent.radius * extent.radius
 end
 
+--- Returns whether the point is inside the shape or on its border.
 ---@param x number
 ---@param y number
 ---@param z? number
@@ -46,7 +50,7 @@ function Shape:containsPoint(x, y, z)
   return Shape.intersectsBounds(self, point, point)
 end
 
---- Makes the constructor of a ball, from its centre and radius, or of a box, from its two corners.
+--- Returns a constructor that takes a centre and a radius if `isBall`, or else two corners.
 ---@param name string
 ---@param axes integer
 ---@param isBall boolean
@@ -62,6 +66,8 @@ local function constructor(name, axes, isBall)
   end
 end
 
+--- The constructors. `Circle` and `Sphere` take a centre and a radius; `Rectangle` and `Box` take the lowest corner and
+--- then the highest.
 ---@class relics.spatial.Shapes
 local regions = {
   Circle = constructor("Circle", 2, true),

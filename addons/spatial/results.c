@@ -1,18 +1,21 @@
-/* Turning what a search has found into a Lua array. Whenever Lua allocates, a finalizer can change
- * the tree, so hits are copied to the C stack or to a userdata before any is pushed. */
+/* Turns the hits of a search into a Lua array, sorted by id and without dead entities.
+ *
+ * Whenever Lua allocates, a finalizer can change the tree, so hits are copied to the C stack or to
+ * a userdata before any is pushed. */
 #include "lookups.h"
 
-#define HIT_BITS 9 /* an entity's id leaves room for them */
+#define HIT_BITS 9 /* An entity id can be shifted left by this much without loss. */
 #define STACK_HITS (1 << HIT_BITS)
-#define HITS_TO_KEEP_HANDLES 2 /* for each member, since the last build */
+/* Hits for each member, since the last build, after which handles are cached. */
+#define HITS_BEFORE_CACHING 2
 
 /* Whether an id is that of an entity whose despawn is staged, or has happened since the search. */
 static bool is_dead(const spatial_set *set, spatial_id id) {
     return spatial_class_of(set)->of_entities && !relics_alive(set->object.world, id);
 }
 
-/* Few are ever dead, and asking first would wait on cache misses that overlap with others while
- * the entities are pushed. */
+/* Liveness is checked after pushing. Few entities are ever dead, and checking first would wait for
+ * each cache miss in turn, whereas the misses overlap while entities are pushed. */
 bool spatial_push_living(lua_State *L, const spatial_set *set, const spatial_id *ids,
                          size_t count) {
     if (!spatial_class_of(set)->of_entities) {
@@ -46,37 +49,41 @@ void spatial_push_sorted(lua_State *L, const spatial_set *set, spatial_id *ids, 
     }
 }
 
-/* Neighbours in space are scattered over the world's tables of slots and handles, and a hit costs a
- * cache miss in each. So a tree that is searched a lot keeps its entities' handles in its own
- * order, as they are first found. This pushes that table, unless the set changes in the making of
- * it. */
-static bool push_handles(lua_State *L, spatial_set *set) {
-    if (!set->has_handles) {
-        uint64_t edition = set->edition;
-        lua_createtable(L, set->tree.loose < INT32_MAX ? (int)set->tree.loose : 0, 0);
+/* Pushes the handle cache: a Lua table from point number to entity handle, filled as entities are
+ * first found. Returns false, and pushes nothing, if a finalizer changed the set while the Lua
+ * table was being made.
+ *
+ * Neighbours in space are scattered over the world's entity records and handles, so a hit costs a
+ * cache miss in each. A tree that is searched a lot avoids both by keeping handles in its own
+ * order. */
+static bool push_handle_cache(lua_State *L, spatial_set *set) {
+    if (!set->has_handle_cache) {
+        uint64_t revision = set->revision;
+        lua_createtable(L, set->tree.first_loose < INT32_MAX ? (int)set->tree.first_loose : 0, 0);
         spatial_recheck(L, set);
-        if (set->edition != edition) {
+        if (set->revision != revision) {
             lua_pop(L, 1);
             return false;
         }
-        lua_setiuservalue(L, 1, SPATIAL_KEPT_HANDLES);
-        set->has_handles = true;
+        lua_setiuservalue(L, 1, SPATIAL_USER_VALUE_HANDLES);
+        set->has_handle_cache = true;
     }
-    lua_getiuservalue(L, 1, SPATIAL_KEPT_HANDLES);
+    lua_getiuservalue(L, 1, SPATIAL_USER_VALUE_HANDLES);
     return true;
 }
 
-/* As spatial_push_sorted(), for up to STACK_HITS entities at these indices, with the table of
- * handles on top of the stack. Only a loose point can change its entity before the next build. */
-static void push_recalled(lua_State *L, const spatial_set *set, const uint32_t *indices,
-                          spatial_id *ids, size_t count) {
+/* As spatial_push_sorted(), but for up to STACK_HITS entities whose points are at `indices`, with
+ * the handle cache on top of the stack. Loose points are not cached, as only they can change their
+ * entity before the next build. */
+static void push_cached(lua_State *L, const spatial_set *set, const uint32_t *indices,
+                        spatial_id *ids, size_t count) {
     relics_world *world = set->object.world;
     bool all_alive = !relics_world_despawning(world);
-    uint32_t loose = set->tree.loose;
+    uint32_t first_loose = set->tree.first_loose;
     size_t alive = 0;
     for (size_t i = 0; i < count; i++) {
         spatial_id id = ids[i];
-        ids[alive] = id << HIT_BITS | i;
+        ids[alive] = id << HIT_BITS | i; /* The low bits find the hit again after sorting. */
         alive += all_alive || relics_alive(world, id);
     }
     spatial_sort(ids, ids + alive, alive);
@@ -93,7 +100,7 @@ static void push_recalled(lua_State *L, const spatial_set *set, const uint32_t *
                 lua_pop(L, 1);
                 continue;
             }
-            if (key <= loose) {
+            if (key <= first_loose) {
                 lua_pushvalue(L, -1);
                 lua_rawseti(L, handles, key);
             }
@@ -102,21 +109,23 @@ static void push_recalled(lua_State *L, const spatial_set *set, const uint32_t *
     }
 }
 
+/* Pushes the array for the points at `indices`. `ids` is scratch space for 2 * `count` ids. */
 static void push_hits(lua_State *L, spatial_set *set, const uint32_t *indices, spatial_id *ids,
                       size_t count) {
     for (size_t i = 0; i < count; i++) {
         ids[i] = set->tree.points.items[indices[i]].id;
     }
-    bool can_recall = spatial_class_of(set)->of_entities && count <= STACK_HITS;
-    set->served += can_recall ? count : 0;
-    if (can_recall && set->served > (uint64_t)set->members * HITS_TO_KEEP_HANDLES &&
-        push_handles(L, set)) {
-        push_recalled(L, set, indices, ids, count);
+    bool can_cache = spatial_class_of(set)->of_entities && count <= STACK_HITS;
+    set->hit_count += can_cache ? count : 0;
+    if (can_cache && set->hit_count > (uint64_t)set->members * HITS_BEFORE_CACHING &&
+        push_handle_cache(L, set)) {
+        push_cached(L, set, indices, ids, count);
     } else {
         spatial_push_sorted(L, set, ids, count);
     }
 }
 
+/* As spatial_find(), but lists every member. */
 static size_t list_members(const spatial_set *set, uint32_t *indices, size_t capacity) {
     size_t count = 0;
     for (uint32_t i = 0; i < set->tree.points.count && count < capacity; i++) {

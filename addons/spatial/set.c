@@ -1,54 +1,57 @@
-/* Changing a tree between builds, and knowing when to build it again. */
+/* Changes to a tree between builds, and the rule for when to rebuild it: once the time lost to
+ * loose points and tombstones exceeds the cost of a build (the ski-rental rule). */
 #include "set.h"
 
-static void touch(spatial_set *set) {
-    set->pristine = false;
-    set->edition++;
+static void mark_changed(spatial_set *set) {
+    set->canonical = false;
+    set->revision++;
 }
 
-void spatial_set_drop(spatial_set *set, spatial_point *member) {
+void spatial_set_remove(spatial_set *set, spatial_point *member) {
     *member = (spatial_point){{NAN, NAN, NAN}, 0};
     set->members--;
-    touch(set);
+    mark_changed(set);
 }
 
 uint32_t spatial_set_put(spatial_set *set, spatial_point *old, spatial_point point) {
     spatial_tree *tree = &set->tree;
-    uint32_t place = old ? (uint32_t)(old - tree->points.items) + 1 : 0;
+    uint32_t number = old ? (uint32_t)(old - tree->points.items) + 1 : 0;
     if (old && old->id == point.id && old->at[0] == point.at[0] && old->at[1] == point.at[1] &&
         old->at[2] == point.at[2]) {
-        return place;
+        return number;
     }
-    touch(set);
-    if (place > tree->loose) {
+    mark_changed(set);
+    if (number > tree->first_loose) { /* A loose point is in no leaf, so it can move freely. */
         *old = point;
-        return place;
+        return number;
     }
     if (!ADDON_PUSH(set->object.world, tree->points, point)) {
         return 0;
     }
     set->members++;
-    if (place) {
-        spatial_set_drop(set, &tree->points.items[place - 1]);
+    if (number) {
+        spatial_set_remove(set, &tree->points.items[number - 1]);
     }
     return tree->points.count;
 }
 
-bool spatial_set_is_due(spatial_set *set, uint64_t surcharge, uint64_t alternative) {
+bool spatial_set_rebuild_due(spatial_set *set, uint64_t extra_build_cost, uint64_t update_cost) {
     const spatial_tree *tree = &set->tree;
-    set->debt += (tree->points.count - tree->loose) + (tree->points.count - set->members);
-    return set->debt + alternative > (uint64_t)set->members * SPATIAL_COST_TO_BUILD + surcharge;
+    set->scan_cost +=
+        (tree->points.count - tree->first_loose) + (tree->points.count - set->members);
+    return set->scan_cost + update_cost >
+           (uint64_t)set->members * SPATIAL_COST_TO_BUILD + extra_build_cost;
 }
 
 bool spatial_set_build(spatial_set *set) {
     spatial_tree *tree = &set->tree;
-    touch(set);
+    mark_changed(set);
     set->members = tree->points.count;
-    set->debt = set->served = 0;
-    set->has_handles = false;
-    set->pristine = spatial_build(tree, set->object.world);
-    if (!set->pristine) {
-        tree->nodes.count = tree->loose = 0;
+    set->scan_cost = set->hit_count = 0;
+    set->has_handle_cache = false;
+    set->canonical = spatial_build(tree, set->object.world);
+    if (!set->canonical) {
+        tree->nodes.count = tree->first_loose = 0;
     }
-    return set->pristine;
+    return set->canonical;
 }

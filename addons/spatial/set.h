@@ -1,50 +1,60 @@
-/* A set of points that can change and be searched: what an index and a point set have in common. */
+/* A spatial set: a tree whose members can be added, moved and removed between searches. It is the
+ * common base of a spatial index (index.h) and a point set (points.c). */
 #ifndef SPATIAL_SET_H
 #define SPATIAL_SET_H
 
 #include "tree.h"
 
-/* Rough costs, where testing one point in a search is 1. */
-#define SPATIAL_COST_TO_READ 2
-#define SPATIAL_COST_TO_BUILD 20
-#define SPATIAL_COST_TO_UPDATE 60
+/* Rough costs for each point, where testing one point in a search costs 1. */
+#define SPATIAL_COST_TO_READ 2    /* Reading its position from a column. */
+#define SPATIAL_COST_TO_BUILD 20  /* Its share of a build. */
+#define SPATIAL_COST_TO_UPDATE 60 /* Reading and moving it on its own. */
 
 /* The first member of both kinds of userdata. */
 typedef struct spatial_set {
-    addon_object object;
-    int axes;
-    spatial_tree tree;
-    uint32_t members;
-    uint64_t debt;    /* loose and blank points that searches have met since the last build */
-    uint64_t served;  /* hits that they have given since then */
-    uint64_t edition; /* rises whenever the tree changes */
-    bool pristine;    /* the tree is exactly what a build would give */
-    bool has_handles; /* the user value SPATIAL_KEPT_HANDLES is that of the last build */
+    addon_object object; /* Its class is the `base` of a spatial_class. */
+    int axes;            /* The number of dimensions: 2 or 3. */
+    spatial_tree tree;   /* Holds one point for each member, and the tombstones. */
+    uint32_t members;    /* The number of points that are not tombstones. */
+    uint64_t scan_cost;  /* Loose points and tombstones charged to searches since the last build. */
+    uint64_t hit_count;  /* Results since the last build that a handle cache could have served. */
+    uint64_t revision;   /* Rises whenever the tree changes. */
+    /* The tree is exactly what a build would give now, so it has no loose points or tombstones. */
+    bool canonical;
+    bool has_handle_cache; /* SPATIAL_USER_VALUE_HANDLES was made since the last build. */
 } spatial_set;
 
-enum { SPATIAL_KEPT_HANDLES = ADDON_KEPT_WORLD + 1 }; /* only a set of entities has it */
+/* The user value that holds the handle cache (see results.c). Only a set of entities has it. */
+enum { SPATIAL_USER_VALUE_HANDLES = ADDON_USER_VALUE_WORLD + 1 };
 
+/* What differs between a spatial index and a point set. */
 typedef struct spatial_class {
-    addon_class base;
-    bool of_entities; /* otherwise ids are the script's own integers */
-    /* Readies the tree for a search; with `pristine`, leaves it no loose or blank points. */
-    relics_status (*catch_up)(spatial_set *set, bool pristine);
+    addon_class base; /* It comes first, so that spatial_class_of() can cast. */
+    bool of_entities; /* Ids are entities, rather than integers that the script chose. */
+    /* Readies the tree for a search. With `canonical`, success leaves the set canonical. */
+    relics_status (*catch_up)(spatial_set *set, bool canonical);
 } spatial_class;
 
+/* Returns the class of a set. */
 static inline const spatial_class *spatial_class_of(const spatial_set *set) {
     return (const spatial_class *)set->object.class;
 }
 
-/* Moves the member at `old`, or adds one if that is NULL. It returns one more than the index of its
- * point; or zero, with nothing changed, if memory runs out. */
+/* Replaces the member at `old` with `point`, or adds a member if `old` is NULL. Returns its point
+ * number, or zero, with the points unchanged, if memory runs out. Pointers to points may dangle
+ * afterwards. */
 uint32_t spatial_set_put(spatial_set *set, spatial_point *old, spatial_point point);
-void spatial_set_drop(spatial_set *set, spatial_point *member);
 
-/* Counts one more search, and says whether going without a build has now cost as much as one does.
- * `surcharge` adds to the price of a build, and `alternative` to that of going without. */
-bool spatial_set_is_due(spatial_set *set, uint64_t surcharge, uint64_t alternative);
+/* Removes a member, by turning its point into a tombstone. */
+void spatial_set_remove(spatial_set *set, spatial_point *member);
 
-/* Builds the tree over points that have no blank among them. Without the memory, all are loose. */
+/* Adds one more search to `scan_cost`, and returns whether not rebuilding has now cost more than a
+ * build does. `extra_build_cost` is added to the cost of a build, and `update_cost` to the cost of
+ * not rebuilding. */
+bool spatial_set_rebuild_due(spatial_set *set, uint64_t extra_build_cost, uint64_t update_cost);
+
+/* Builds the tree over its points, among which there must be no tombstone. If memory runs out it
+ * returns false and leaves every point loose, which range and nearest searches still handle. */
 bool spatial_set_build(spatial_set *set);
 
 #endif

@@ -1,69 +1,97 @@
 ---@meta relics.addons.spatial
---- Indexes of entities by position, and sets of other points, in two or three dimensions.
+--- Indexes of entities by position, and sets of other points, in two or three dimensions. This file has the
+--- constructors and the type annotations. The searches are in C, on a bounding volume hierarchy: start at tree.h.
 local native = require "relics.addons.spatial.native" --[[@as { newIndex: function, newPoints: function }]]
 local regions = require "relics.addons.spatial.regions"
 local relics = require "relics"
 local support = require "relics.addons.support"
 
+--- The options of `index2d` and `index3d`.
 ---@class relics.spatial.Options
----@field component? relics.Component Default: `Position2D` or `Position3D`.
+---@field component? relics.Component Holds the positions. Default: `Position2D` or `Position3D`.
 ---@field fields? (string|[string, integer])[] The coordinates: fields, or elements of arrays. Default: x, y, z.
----@field query? relics.Query Only its matches are indexed.
+---@field query? relics.Query If given, only the entities that it matches are indexed.
 ---@field watches? relics.Component[] Further components that the query's `where` reads.
 
+--- A custom shape to search. Its methods must not change the index.
 ---@class relics.spatial.Region
----@field containsPoint fun(self: any, x: number, y: number, z: number): boolean
----@field intersectsBounds? fun(self: any, min: number[], max: number[]): boolean False skips all in that box.
+---@field containsPoint fun(self: any, x: number, y: number, z: number): boolean Tests one point; z is 0 in 2D.
+--- Tests a bounding box. If it returns false, every point in that bounding box is skipped.
+---@field intersectsBounds? fun(self: any, min: number[], max: number[]): boolean
 
+--- Maps each field that receives a total to its source: "count", or a component, a field and an optional element.
 ---@alias relics.spatial.Sums table<string, "count"|[relics.Component, string, integer?]>
 
+--- The entities that have a position. It catches up with the world before each search, and arrays of entities are
+--- sorted by id unless stated otherwise.
 ---@class relics.spatial.Index
----@field region fun(self: self, region: relics.spatial.Region): relics.Entity[]
+---@field region fun(self: self, region: relics.spatial.Region): relics.Entity[] Returns the members in a region.
+--- Calls `fn` once for each two members at most `distance` apart, with the lower id first.
 ---@field pairs fun(self: self, distance: number, fn: fun(a: relics.Entity, b: relics.Entity, distance: number))
+--- For each member, adds up fields of the other members within `distance`, and stores the totals in `into`.
 ---@field gather fun(self: self, distance: number, into: relics.Component, sums: relics.spatial.Sums)
----@field count fun(self: self): integer
----@field contains fun(self: self, entity: relics.Entity): boolean
----@field entities fun(self: self): relics.Entity[]
----@field invalidate fun(self: self)
----@field close fun(self: self)
+---@field count fun(self: self): integer Returns the number of members.
+---@field contains fun(self: self, entity: relics.Entity): boolean Returns whether the entity is a member.
+---@field entities fun(self: self): relics.Entity[] Returns all members.
+---@field invalidate fun(self: self) Makes the next search read every entity again.
+---@field close fun(self: self) Frees the index.
 
+--- An index in two dimensions.
 ---@class relics.spatial.Index2D: relics.spatial.Index
+--- Returns the members within `radius` of a point.
 ---@field circle fun(self: self, x: number, y: number, radius: number): relics.Entity[]
+--- Returns the members between a lowest and a highest corner.
 ---@field rect fun(self: self, x0: number, y0: number, x1: number, y1: number): relics.Entity[]
+--- Returns up to `count` members, nearest first and then by id, and their distances.
 ---@field nearest fun(self: self, x: number, y: number, count: integer, within?: number): relics.Entity[], number[]
 
+--- An index in three dimensions.
 ---@class relics.spatial.Index3D: relics.spatial.Index
+--- Returns the members within `radius` of a point.
 ---@field sphere fun(self: self, x: number, y: number, z: number, radius: number): relics.Entity[]
+--- Returns the members between a lowest and a highest corner.
 ---@field box fun(self: self, x0: number, y0: number, z0: number, x1: number, y1: number, z1: number): relics.Entity[]
+--- Returns up to `k` members, nearest first and then by id, and their distances.
 ---@field nearest fun(self: self, x: number, y: number, z: number, k: integer, max?: number): relics.Entity[], number[]
 
---- Points that are not entities. Ids are positive integers of your choice.
+--- A set of points that are not entities. Ids are positive integers of your choice, and arrays of them are sorted
+--- unless stated otherwise.
 ---@class relics.spatial.Points
----@field remove fun(self: self, id: integer): boolean
----@field region fun(self: self, region: relics.spatial.Region): integer[]
+---@field remove fun(self: self, id: integer): boolean Removes a point, and returns whether it was there.
+---@field region fun(self: self, region: relics.spatial.Region): integer[] Returns the ids in a region.
+--- Calls `fn` once for each two points at most `distance` apart, with the lower id first.
 ---@field pairs fun(self: self, distance: number, fn: fun(a: integer, b: integer, distance: number))
----@field count fun(self: self): integer
----@field contains fun(self: self, id: integer): boolean
----@field ids fun(self: self): integer[]
----@field clear fun(self: self)
----@field close fun(self: self)
+---@field count fun(self: self): integer Returns the number of points.
+---@field contains fun(self: self, id: integer): boolean Returns whether the set has a point with that id.
+---@field ids fun(self: self): integer[] Returns all ids.
+---@field clear fun(self: self) Removes all points.
+---@field close fun(self: self) Frees the set.
 
+--- A set of points in two dimensions.
 ---@class relics.spatial.Points2D: relics.spatial.Points
----@field set fun(self: self, id: integer, x: number, y: number)
----@field position fun(self: self, id: integer): number?, number?
+---@field set fun(self: self, id: integer, x: number, y: number) Adds a point, or moves it.
+---@field position fun(self: self, id: integer): number?, number? Returns a point's coordinates, or nil.
+--- Returns the ids within `radius` of a point.
 ---@field circle fun(self: self, x: number, y: number, radius: number): integer[]
+--- Returns the ids between a lowest and a highest corner.
 ---@field rect fun(self: self, x0: number, y0: number, x1: number, y1: number): integer[]
+--- Returns up to `count` ids, nearest first and then by id, and their distances.
 ---@field nearest fun(self: self, x: number, y: number, count: integer, within?: number): integer[], number[]
 
+--- A set of points in three dimensions.
 ---@class relics.spatial.Points3D: relics.spatial.Points
----@field set fun(self: self, id: integer, x: number, y: number, z: number)
----@field position fun(self: self, id: integer): number?, number?, number?
+---@field set fun(self: self, id: integer, x: number, y: number, z: number) Adds a point, or moves it.
+---@field position fun(self: self, id: integer): number?, number?, number? Returns a point's coordinates, or nil.
+--- Returns the ids within `radius` of a point.
 ---@field sphere fun(self: self, x: number, y: number, z: number, radius: number): integer[]
+--- Returns the ids between a lowest and a highest corner.
 ---@field box fun(self: self, x0: number, y0: number, z0: number, x1: number, y1: number, z1: number): integer[]
+--- Returns up to `k` ids, nearest first and then by id, and their distances.
 ---@field nearest fun(self: self, x: number, y: number, z: number, k: integer, max?: number): integer[], number[]
 
 local spatial = {}
 
+--- The components that an index follows by default.
 spatial.Position2D = relics.component("Position2D", { x = 0, y = 0 }, { monitored = true, args = { "x", "y" } })
 spatial.Position3D = relics.component(
   "Position3D",
@@ -71,7 +99,8 @@ spatial.Position3D = relics.component(
   { monitored = true, args = { "x", "y", "z" } }
 )
 
---- Fields in camelCase that load from the saves of Python Relics, where they have these names.
+--- Declares `f64` fields in camelCase from their snake_case names, which they keep as former names so that the saves of
+--- Python Relics load.
 ---@param ... string
 local function extents(...)
   local fields = {}
@@ -81,7 +110,7 @@ local function extents(...)
   return fields
 end
 
---- Extents, for the game's own use: an index reads only points.
+--- Bounding boxes, for the game's own use: an index reads only points.
 spatial.Bounds2D =
   relics.component("Bounds2D", extents("center_x", "center_y", "half_width", "half_height"), { monitored = true })
 spatial.AABB = relics.component(
@@ -93,9 +122,9 @@ spatial.AABB = relics.component(
 spatial.Circle, spatial.Sphere = regions.Circle, regions.Sphere
 spatial.Rectangle, spatial.Box = regions.Rectangle, regions.Box
 
---- Ties an object's life to that of the script that is loading.
+--- Closes the object when the script that is now loading is unloaded, and returns the object.
 ---@param world relics.World
-local function owned(world, object)
+local function closeOnUnload(world, object)
   world:onUnload(function() object:close() end)
   return object
 end
@@ -108,10 +137,13 @@ local function newIndex(world, options, component, axes)
   support.checkOptions(options, ("spatial.index%dd"):format(#axes), "component", "fields", "query", "watches")
   options = options or {}
   local fields, watches = options.fields or axes, options.watches or {}
-  return owned(world, native.newIndex(world, #axes, options.component or component, fields, options.query, watches))
+  return closeOnUnload(
+    world,
+    native.newIndex(world, #axes, options.component or component, fields, options.query, watches)
+  )
 end
 
---- Makes an index that keeps itself current.
+--- Makes a 2D index, which keeps itself up to date with the world.
 ---@param world relics.World
 ---@param options? relics.spatial.Options
 ---@return relics.spatial.Index2D
@@ -126,14 +158,15 @@ function spatial.index3d(world, options) return newIndex(world, options, spatial
 --- Makes an empty set of points, in the world's memory.
 ---@param world relics.World
 ---@return relics.spatial.Points2D
-function spatial.points2d(world) return owned(world, native.newPoints(world, 2)) end
+function spatial.points2d(world) return closeOnUnload(world, native.newPoints(world, 2)) end
 
 --- As `points2d`, in three dimensions.
 ---@param world relics.World
 ---@return relics.spatial.Points3D
-function spatial.points3d(world) return owned(world, native.newPoints(world, 3)) end
+function spatial.points3d(world) return closeOnUnload(world, native.newPoints(world, 3)) end
 
---- In plain Lua, as are the functions below, so that a kernel can take them in.
+--- Returns the squared difference of two coordinates. It and the functions below are plain Lua so that the kernel
+--- compiler can inline them.
 ---@return number
 local function gapSquared(from, to)
   if type(from) ~= "number" or type(to) ~= "number" then
@@ -142,17 +175,21 @@ local function gapSquared(from, to)
   return (to - from) ^ 2
 end
 
+--- Returns the squared distance between two points in 2D.
 ---@type fun(x1: number, y1: number, x2: number, y2: number): number
 function spatial.distanceSquared2d(x1, y1, x2, y2) return gapSquared(x1, x2) + gapSquared(y1, y2) end
 
+--- Returns the squared distance between two points in 3D.
 ---@type fun(x1: number, y1: number, z1: number, x2: number, y2: number, z2: number): number
 function spatial.distanceSquared3d(x1, y1, z1, x2, y2, z2)
   return gapSquared(x1, x2) + gapSquared(y1, y2) + gapSquared(z1, z2)
 end
 
+--- Returns the distance between two points in 2D.
 ---@type fun(x1: number, y1: number, x2: number, y2: number): number
 function spatial.distance2d(x1, y1, x2, y2) return math.sqrt(spatial.distanceSquared2d(x1, y1, x2, y2)) end
 
+--- Returns the distance between two points in 3D.
 ---@type fun(x1: number, y1: number, z1: number, x2: number, y2: number, z2: number): number
 function spatial.distance3d(x1, y1, z1, x2, y2, z2)
   local square = spatial.distanceSquared3d(x1, y1, z1, x2, y2, z2)

@@ -1,7 +1,8 @@
-/* A tree of bounding boxes over points in three dimensions; a 2D index has z = 0.
+/* A bounding volume hierarchy (BVH) over points in three dimensions. In 2D, z is zero.
  *
- * It is cheap enough to build afresh whenever most points have moved. Between builds, a point that
- * moves is blanked in its leaf and joins a loose tail that every search scans. */
+ * The tree is cheap enough to rebuild whenever most points have moved, so its nodes are never
+ * refitted. Between builds, a point that moves leaves a tombstone in its leaf and becomes a *loose*
+ * point: one of a list after the leaves, which every search scans. */
 #ifndef SPATIAL_TREE_H
 #define SPATIAL_TREE_H
 
@@ -11,84 +12,105 @@
 
 #define SPATIAL_AXES 3
 
-/* An entity, or in a point set an integer of the script's. It is never zero. */
+/* A member's id: an entity, or in a point set an integer that the script chose. Never zero. */
 typedef relics_entity spatial_id;
 
-/* A blank has no id, and NaN coordinates so that no search finds it. */
+/* A member's position, or a tombstone. A *point number* is a point's index in the tree plus one, so
+ * that zero can mean none. */
 typedef struct spatial_point {
-    double at[SPATIAL_AXES];
-    spatial_id id;
+    double at[SPATIAL_AXES]; /* The coordinates; NaN in a tombstone, so that no search finds it. */
+    spatial_id id;           /* The member, or zero in a tombstone. */
 } spatial_point;
 
-typedef struct spatial_box {
-    double low[SPATIAL_AXES], high[SPATIAL_AXES];
-} spatial_box;
+/* An axis-aligned bounding box. */
+typedef struct spatial_aabb {
+    double low[SPATIAL_AXES], high[SPATIAL_AXES]; /* Its lowest and highest corners, inclusive. */
+} spatial_aabb;
 
-/* Nodes lie in depth-first order, followed by one that marks the end. A branch has two children:
- * the node after it, and that one's `next`. */
+/* A node of the tree. Nodes are stored in preorder, followed by a sentinel that has only `first`. A
+ * branch has two children: the node after it, and that child's `skip`. */
 typedef struct spatial_node {
-    spatial_box box;
-    spatial_id least; /* the lowest id below it, which prunes ties among coincident points */
-    uint32_t first;   /* its points run from here to the first of `next` */
-    uint32_t next;    /* the node after its subtree */
+    spatial_aabb bounds; /* Encloses the points of its subtree. */
+    spatial_id min_id;   /* The subtree's lowest id, which prunes ties among coincident points. */
+    uint32_t first;      /* The index of its first point. They end at the `first` of `skip`. */
+    uint32_t skip;       /* The index of the node after its subtree. */
 } spatial_node;
 
+/* The points, and the nodes over them. All zeros is an empty tree. */
 typedef struct spatial_tree {
-    ADDON_VEC(spatial_point) points; /* those in leaves, those with a NaN, then the loose ones */
-    uint32_t loose;                  /* where the loose ones start */
-    ADDON_VEC(spatial_node) nodes;   /* `count` leaves out the end marker */
-    ADDON_VEC(spatial_point) spare;  /* this and the rest are scratch for building */
+    /* The points in leaves, then those that had a NaN at the last build, then the loose ones. */
+    ADDON_VEC(spatial_point) points;
+    uint32_t first_loose;           /* The index of the first loose point. */
+    ADDON_VEC(spatial_node) nodes;  /* The root is first. `count` leaves out the sentinel. */
+    ADDON_VEC(spatial_point) spare; /* Scratch for a build: a copy of the range being sorted. */
+    /* Scratch for a build: Morton keys, before and after sorting. */
     ADDON_VEC(uint16_t) keys, sorted_keys;
-    ADDON_VEC(uint32_t) cells;
+    ADDON_VEC(uint32_t) histogram; /* Scratch for a build: a counter for each key. */
 } spatial_tree;
 
+/* Returns whether any of three coordinates is NaN. */
 static inline bool spatial_has_nan(const double *at) {
     return isnan(at[0]) || isnan(at[1]) || isnan(at[2]);
 }
 
+/* Returns whether a node has no children. */
 static inline bool spatial_is_leaf(const spatial_tree *tree, uint32_t node) {
-    return tree->nodes.items[node].next == node + 1;
+    return tree->nodes.items[node].skip == node + 1;
 }
 
-/* Where a node's points end. */
-static inline uint32_t spatial_end(const spatial_tree *tree, uint32_t node) {
-    return tree->nodes.items[tree->nodes.items[node].next].first;
+/* Returns the index after the last point of a node's subtree. */
+static inline uint32_t spatial_points_end(const spatial_tree *tree, uint32_t node) {
+    return tree->nodes.items[tree->nodes.items[node].skip].first;
 }
 
-/* Reorders `points` and builds the nodes over them. It is false if memory runs out. */
+/* build.c */
+
+/* Reorders `points` and builds the nodes over them, leaving none loose. Returns false if memory
+ * runs out, which keeps every point but leaves the nodes unusable. */
 bool spatial_build(spatial_tree *tree, relics_world *world);
+
+/* Frees the tree's arrays, which are in the memory of `world`. */
 void spatial_tree_free(spatial_tree *tree, relics_world *world);
 
-/* A ball around `box.low` if it has a radius that is not negative, or else the box. */
+/* search.c */
+
+/* The area to search: a ball or a bounding box. Its border is included. */
 typedef struct spatial_region {
-    spatial_box box;
-    double radius;
+    spatial_aabb bounds; /* The bounding box. For a ball, `low` is the centre. */
+    double radius;       /* The ball's radius, or negative for a bounding box. */
 } spatial_region;
 
-/* Stores the indices of up to `capacity` of the points in a region, and returns how many there
- * are. */
+/* Stores the indices of up to `capacity` of the points in a region. Returns how many the region
+ * holds, which may be more than were stored. */
 size_t spatial_find(const spatial_tree *tree, const spatial_region *region, uint32_t *out,
                     size_t capacity);
 
+/* One result of spatial_nearest(). */
 typedef struct spatial_neighbour {
-    double square;   /* of the distance */
-    double distance; /* during the search, set only where the square has overflowed */
-    spatial_id id;
+    double square;   /* The squared distance, which may overflow to infinity. */
+    double distance; /* The distance. During the search it is zero unless `square` overflowed. */
+    spatial_id id;   /* The member. */
 } spatial_neighbour;
 
-/* Stores the `count` points nearest to a ball's centre and within it, nearest first and then by
- * id, and returns how many it found. Unless `world` is NULL, it passes over the dead. */
+/* Stores up to `count` points that are within a ball and nearest to its centre, ordered by distance
+ * and then by id, and returns how many it stored. Unless `world` is NULL, it skips entities that
+ * are not alive in that world. */
 size_t spatial_nearest(const spatial_tree *tree, const relics_world *world,
                        const spatial_region *ball, spatial_neighbour *out, size_t count);
 
-/* Visits each pair of points at most `radius` apart, once, in a tree with no loose points. It holds
- * nothing, so `visit` may raise. */
+/* Receives the indices of two points. */
 typedef void (*spatial_pair_fn)(void *context, uint32_t a, uint32_t b);
+
+/* Calls `visit` once for each pair of points at most `radius` apart. The tree must have no loose
+ * points. The search owns no resources, so `visit` may raise a Lua error. */
 void spatial_pairs(const spatial_tree *tree, double radius, spatial_pair_fn visit, void *context);
 
+/* Returns the Euclidean distance between two points, even if its square overflows. */
 double spatial_distance(const double *a, const double *b);
 
-/* Sorts distinct ids, with as much room again in `spare`. */
+/* sort.c */
+
+/* Sorts distinct ids into ascending order. `spare` is scratch space for `count` ids. */
 void spatial_sort(spatial_id *ids, spatial_id *spare, size_t count);
 
 #endif

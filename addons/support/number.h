@@ -1,16 +1,16 @@
-/* Numbers in the columns of a loop. */
+/* Reads a numeric field of any kind as a double. */
 #ifndef ADDON_NUMBER_H
 #define ADDON_NUMBER_H
 
 #include <relics.h>
 
-/* Room for a numeric field of any kind and length. */
+/* A buffer for relics_read() that is large enough for a numeric field of any kind and length. */
 typedef union addon_numbers {
-    double f64[RELICS_MAX_ELEMENTS];
-    int64_t i64[RELICS_MAX_ELEMENTS];
+    double f64[RELICS_MAX_ELEMENTS];  /* Sizes and aligns the buffer for floats. */
+    int64_t i64[RELICS_MAX_ELEMENTS]; /* Sizes and aligns the buffer for integers. */
 } addon_numbers;
 
-/* Reads one of a column of numbers of any kind. */
+/* Returns the number at `row` of a column, or of a C array. `kind` must be numeric. */
 static inline double addon_number(const void *column, relics_kind kind, size_t row) {
     switch (kind) {
     case RELICS_F64:

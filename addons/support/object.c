@@ -1,7 +1,13 @@
+/* The lifetime of the addons' userdata, argument checks, and growable arrays; see object.h.
+ *
+ * An object is freed at most once, and never while it is busy: a close that comes then is put off
+ * until addon_leave(). */
 #include "object.h"
 
 #include <string.h>
 
+/* Returns the object at `index`, open or closed, or raises. The size is compared first, so that a
+ * foreign userdata is never read past its end. */
 static addon_object *check_class(lua_State *L, int index, const addon_class *class) {
     addon_object *object = lua_touserdata(L, index);
     if (!object || lua_rawlen(L, index) != class->size || object->class != class) {
@@ -12,9 +18,10 @@ static addon_object *check_class(lua_State *L, int index, const addon_class *cla
     return object;
 }
 
-static void release(addon_object *object) {
+/* Frees what the object owns and releases its world, or defers that if the object is busy. */
+static void close_object(addon_object *object) {
     if (object->busy) {
-        object->doomed = true;
+        object->close_pending = true;
     } else if (object->world) {
         object->class->free(object);
         relics_world_release(object->world);
@@ -22,8 +29,9 @@ static void release(addon_object *object) {
     }
 }
 
+/* object:close(), which is also __gc and __close. Its upvalue is the class. */
 static int object_close(lua_State *L) {
-    release(check_class(L, 1, lua_touserdata(L, lua_upvalueindex(1))));
+    close_object(check_class(L, 1, lua_touserdata(L, lua_upvalueindex(1))));
     return 0;
 }
 
@@ -53,9 +61,9 @@ void *addon_new(lua_State *L, const addon_class *class, int world, int extras) {
     object->class = class;
     luaL_setmetatable(L, class->name);
     lua_pushvalue(L, world);
-    lua_setiuservalue(L, -2, ADDON_KEPT_WORLD);
+    lua_setiuservalue(L, -2, ADDON_USER_VALUE_WORLD);
 
-    /* Fetched last: allocating can run a finalizer that closes the world. */
+    /* The world is fetched last: allocating can run a finalizer that closes it. */
     object->world = relics_lua_check_world(L, world);
     relics_world_retain(object->world);
     return object;
@@ -69,7 +77,7 @@ static void check_open(lua_State *L, const addon_object *object) {
 
 void *addon_check(lua_State *L, int index, const addon_class *class) {
     addon_object *object = check_class(L, index, class);
-    lua_getiuservalue(L, index, ADDON_KEPT_WORLD);
+    lua_getiuservalue(L, index, ADDON_USER_VALUE_WORLD);
     relics_lua_check_world(L, lua_gettop(L));
     lua_pop(L, 1);
     check_open(L, object);
@@ -82,8 +90,8 @@ void *addon_check(lua_State *L, int index, const addon_class *class) {
 
 void addon_leave(lua_State *L, addon_object *object, relics_status status) {
     object->busy = false;
-    if (object->doomed || relics_world_closed(object->world)) {
-        release(object);
+    if (object->close_pending || relics_world_closed(object->world)) {
+        close_object(object);
     }
     if (status != RELICS_OK) {
         relics_lua_raise(L, status);
@@ -137,21 +145,21 @@ bool addon_grow(relics_world *world, void *items, uint32_t *capacity, size_t wan
     if (grown > UINT32_MAX || grown > SIZE_MAX / size) {
         return false;
     }
-    unsigned char *block;
-    memcpy(&block, items, sizeof block);
-    block = relics_world_realloc(world, block, *capacity * size, grown * size);
-    if (!block) {
+    unsigned char *memory;
+    memcpy(&memory, items, sizeof memory);
+    memory = relics_world_realloc(world, memory, *capacity * size, grown * size);
+    if (!memory) {
         return false;
     }
-    memset(block + *capacity * size, 0, (grown - *capacity) * size);
-    memcpy(items, &block, sizeof block);
+    memset(memory + *capacity * size, 0, (grown - *capacity) * size);
+    memcpy(items, &memory, sizeof memory);
     *capacity = (uint32_t)grown;
     return true;
 }
 
-void addon_free(relics_world *world, void *block, size_t size) {
-    if (block) {
-        relics_world_realloc(world, block, size, 0);
+void addon_free(relics_world *world, void *memory, size_t size) {
+    if (memory) {
+        relics_world_realloc(world, memory, size, 0);
     }
 }
 

@@ -1,4 +1,5 @@
-/* The checks and errors of relics_lua.h, for the parts of addons that are written in Lua. */
+/* The module relics.addons.support: the checks and errors of relics_lua.h, for addon code that is
+ * written in Lua. definitions.lua documents each function. */
 #include "object.h"
 
 #include <relics_lua/host.h>
@@ -6,7 +7,7 @@
 #include <string.h>
 
 #define MAX_OPTIONS 31
-#define MAX_NUMBERS 16 /* they fit the stack that every C function is given */
+#define MAX_NUMBERS 16 /* This many fit in the Lua stack that every C function is given. */
 
 int addon_open_support(lua_State *L);
 
@@ -38,20 +39,21 @@ static int support_check_integer(lua_State *L) {
     return 1;
 }
 
-/* checkNumbers(array, count, what) -> its numbers, as floats. An array field will do. */
+/* checkNumbers(array, count, what) -> the array's numbers, as floats. The array may be a Lua table
+ * or a component's array field. */
 static int support_check_numbers(lua_State *L) {
     int count = (int)addon_check_integer(L, 2, "the count", 0, MAX_NUMBERS);
-    bool fits = lua_istable(L, 1) && lua_rawlen(L, 1) == (lua_Unsigned)count;
+    bool valid = lua_istable(L, 1) && lua_rawlen(L, 1) == (lua_Unsigned)count;
     if (lua_type(L, 1) == LUA_TUSERDATA && luaL_callmeta(L, 1, "__len")) {
-        fits = lua_tointeger(L, -1) == count && luaL_getmetafield(L, 1, "__index") != LUA_TNIL;
+        valid = lua_tointeger(L, -1) == count && luaL_getmetafield(L, 1, "__index") != LUA_TNIL;
     }
     lua_settop(L, 3);
-    for (int i = 1; fits && i <= count; i++) {
-        fits = lua_geti(L, 1, i) == LUA_TNUMBER;
+    for (int i = 1; valid && i <= count; i++) {
+        valid = lua_geti(L, 1, i) == LUA_TNUMBER;
         lua_pushnumber(L, lua_tonumber(L, -1));
         lua_replace(L, -2);
     }
-    if (!fits) {
+    if (!valid) {
         return relics_lua_error(L, RELICS_ERR_BAD_ARGUMENT, "%s needs %d numbers",
                                 addon_check_name(L, 3, "the array's name"), count);
     }
@@ -65,7 +67,7 @@ static int support_check_world(lua_State *L) {
     return 0;
 }
 
-/* Whether the first argument, an entity of the second, is alive. */
+/* Returns whether argument 1 is alive. Raises unless it is an entity of the world in argument 2. */
 static bool is_alive(lua_State *L) {
     addon_expect(L, 1, "an entity");
     relics_world *world = relics_lua_check_world(L, 2);

@@ -1,4 +1,7 @@
-/* Blocks for Lua. They hold no pointers and no world, so they need no finalizer. */
+/* The module relics.addons.tilegrid.block; definitions.lua documents each function.
+ *
+ * A tile block owns no memory outside its userdata and retains no world, so it needs no finalizer.
+ * Its doubles are always finite. */
 #include "block.h"
 
 #include <math.h>
@@ -70,7 +73,7 @@ static tile_block *push_block(lua_State *L, bool holds_tiles, lua_Integer count)
     return block;
 }
 
-/* new(holdsTiles, count, one value or an array of them) -> block */
+/* new(holdsTiles, count, one value or an array of them) -> tile block */
 static int block_new(lua_State *L) {
     lua_settop(L, 3);
     lua_Integer count = addon_check_integer(L, 2, "the count", 0, LUA_MAXINTEGER);
@@ -100,7 +103,7 @@ static uint32_t check_cell(lua_State *L, const tile_block *block) {
     return (uint32_t)addon_check_integer(L, 2, "a cell", 0, (lua_Integer)block->count - 1);
 }
 
-/* get(block, cell) -> value. Cells count from zero. */
+/* get(block, cell) -> value. Tile cells count from zero. */
 static int block_get(lua_State *L) {
     const tile_block *block = check_block(L);
     tile_block_push_cell(L, block, check_cell(L, block));
@@ -114,7 +117,7 @@ static int block_set(lua_State *L) {
     return 1;
 }
 
-/* count(value) -> the cells of a block, or nil for anything else */
+/* count(value) -> the number of tile cells, or nil if the value is not a tile block */
 static int block_count(lua_State *L) {
     const tile_block *block = tile_block_test(L, 1);
     if (block) {
@@ -133,7 +136,8 @@ static int block_to_table(lua_State *L) {
     return 1;
 }
 
-/* Copies cells between this machine's byte order and little-endian, either way. */
+/* Copies `count` values of `size` bytes between this machine's byte order and little-endian, in
+ * either direction. */
 static void copy_little_endian(void *to, const void *from, size_t count, size_t size) {
     const uint16_t one = 1;
     if (*(const unsigned char *)&one) {
@@ -150,8 +154,8 @@ static int block_to_bytes(lua_State *L) {
     const tile_block *block = check_block(L);
     size_t size = cell_size(block->holds_tiles);
     luaL_Buffer bytes;
-    char *room = luaL_buffinitsize(L, &bytes, block->count * size);
-    copy_little_endian(room, block->cells, block->count, size);
+    char *buffer = luaL_buffinitsize(L, &bytes, block->count * size);
+    copy_little_endian(buffer, block->cells, block->count, size);
     luaL_pushresultsize(&bytes, block->count * size);
     return 1;
 }
@@ -160,18 +164,19 @@ static int block_to_bytes(lua_State *L) {
 static int block_from_bytes(lua_State *L) {
     bool holds_tiles = lua_toboolean(L, 2);
     size_t size = cell_size(holds_tiles), length = lua_rawlen(L, 1);
-    bool is_sound = lua_type(L, 1) == LUA_TSTRING && length && length % size == 0;
-    if (is_sound) {
+    bool valid = lua_type(L, 1) == LUA_TSTRING && length && length % size == 0;
+    if (valid) {
         tile_block *block = push_block(L, holds_tiles, (lua_Integer)(length / size));
         copy_little_endian(block->cells, lua_tostring(L, 1), block->count, size);
         for (uint32_t cell = 0; !holds_tiles && cell < block->count; cell++) {
-            is_sound &= isfinite(block->cells[cell]) != 0;
+            valid &= isfinite(block->cells[cell]) != 0;
         }
     }
-    return is_sound ? 1 : relics_lua_error(L, RELICS_ERR_BAD_FILE, "a saved layer is damaged");
+    return valid ? 1 : relics_lua_error(L, RELICS_ERR_BAD_FILE, "a saved layer is damaged");
 }
 
-/* claim(block, layers, chunk id) -> the block, or a copy if other layers have it, as in a clone */
+/* claim(block, layers, chunk id) -> the tile block, now owned by `layers`. If another Lua table of
+ * layers already owns it, as after a clone, the result is a copy. */
 static int block_claim(lua_State *L) {
     tile_block *block = check_block(L);
     lua_settop(L, 3);

@@ -1,28 +1,32 @@
-/* One layer of one chunk: a userdata that is a flat array of tile numbers or of doubles. Its
- * user value is the table of layers that has claimed it. */
+/* A tile block: one layer of one chunk, as a userdata that holds a flat array with a *tile cell*
+ * for each position. A visual layer holds 32-bit tile numbers, and a surface holds doubles.
+ *
+ * Its one user value is its owner: the chunk's Lua table of layers, which has claimed it. */
 #ifndef TILE_BLOCK_H
 #define TILE_BLOCK_H
 
 #include "../support/object.h"
 
-#define TILE_MAX_CELLS (1 << 24) /* in one chunk */
+#define TILE_MAX_CELLS (1 << 24) /* The most tile cells in one tile block. */
 
+/* The userdata. It has no metatable. */
 typedef struct tile_block {
-    const void *tag;
-    relics_entity chunk; /* the last to claim it */
-    uint32_t count;
-    bool holds_tiles;
-    double cells[]; /* int32_t, if it holds tiles */
+    const void *tag;     /* A private address that tells it from other userdata. */
+    relics_entity chunk; /* The chunk that claimed it last, or zero. */
+    uint32_t count;      /* The number of tile cells, at least one. */
+    bool holds_tiles;    /* True for a visual layer, and false for a surface. */
+    double cells[];      /* The tile cells. With `holds_tiles` they are packed int32_t instead. */
 } tile_block;
 
-/* The block at `index`, or NULL. */
+/* Returns the tile block at stack index `index`, or NULL if the value is anything else. */
 tile_block *tile_block_test(lua_State *L, int index);
 
-/* Pushes a cell that is in range. */
+/* Pushes the value of a tile cell. `cell` must be below `count`. */
 void tile_block_push_cell(lua_State *L, const tile_block *block, uint32_t cell);
 
-/* Stores the value at `index` in a cell that is in range, and returns whether that changed it. It
- * raises if the value does not fit. */
+/* Stores the value at stack index `index` in a tile cell, and returns whether that changed it.
+ * `cell` must be below `count`. Raises unless the value is a 32-bit integer, for a visual layer, or
+ * a finite number, for a surface. */
 bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index);
 
 #endif

@@ -1,31 +1,35 @@
 ---@meta relics.addons.tilegrid.components
---- What a chunk is made of, and how its layers are saved.
-local blocks = require "relics.addons.tilegrid.block"
+--- The two components of a chunk entity, and how its layers are saved. `ChunkMetadata` says where the chunk is, and
+--- `ChunkLayers` holds its tile blocks.
+local tileBlocks = require "relics.addons.tilegrid.block"
 local relics = require "relics"
 local support = require "relics.addons.support"
 
 local field = relics.field
 local components = {}
 
+--- How a renderer should draw a visual layer. The grid only stores it, and sorts layers by `zOrder`.
 ---@class relics.tilegrid.Style
----@field zOrder integer
----@field affectedByElevation boolean
+---@field zOrder integer Layers with lower numbers are drawn first.
+---@field affectedByElevation boolean Whether the chunk's elevation applies to the layer.
 
---- The value of `ChunkLayers.layers`. In a save, each block is its little-endian bytes.
+--- The value of `ChunkLayers.layers`. A save holds each tile block as its little-endian bytes.
 ---@class relics.tilegrid.Layers
----@field tiles table<string, relics.tilegrid.Block> The visual layers, by name.
----@field styles table<string, relics.tilegrid.Style>
----@field surfaces table<string, relics.tilegrid.Block> "elevation" and "collision".
----@field cleanIn? integer The id of the chunk in which a renderer has seen them as they are. It is never saved, so
----drawing changes neither a world's hash nor its replay, and a clone starts dirty.
+---@field tiles table<string, relics.tilegrid.TileBlock> The visual layers, by name.
+---@field styles table<string, relics.tilegrid.Style> The styles of visual layers, by name. One may be absent.
+---@field surfaces table<string, relics.tilegrid.TileBlock> The optional "elevation" and "collision" surfaces.
+--- The chunk's id, set by `markClean` and cleared by any change. The chunk is dirty unless this is its own id, so a
+--- clone starts dirty. It is never saved, so drawing changes neither a world's hash nor its replay.
+---@field cleanIn? integer
 
---- What the cells of each surface hold until they are set.
+--- What the tile cells of each surface hold until they are set.
 components.SURFACE_DEFAULTS = { elevation = 0.0, collision = 1.0 }
 
+--- Returns whether `group` is a table whose entries all pass the test.
 ---@param group any
 ---@param test fun(name: any, member: any): any
 ---@return boolean
-local function holdsOnly(group, test)
+local function allPass(group, test)
   if type(group) ~= "table" then return false end
   for name, member in next, group do
     if not test(name, member) then return false end
@@ -41,17 +45,18 @@ local function isStyle(_, style)
     and type(style.affectedByElevation) == "boolean"
 end
 
---- Whether a value has the form of layers, whatever is in the place of its blocks.
+--- Returns whether a value has the structure of `Layers`. The tile blocks are not checked, so they may still be bytes.
 ---@param layers any
 ---@return boolean
 function components.areLayers(layers)
   return type(layers) == "table"
-    and holdsOnly(layers.tiles, isLayer)
-    and holdsOnly(layers.styles, isStyle)
-    and holdsOnly(layers.surfaces, isSurface)
+    and allPass(layers.tiles, isLayer)
+    and allPass(layers.styles, isStyle)
+    and allPass(layers.surfaces, isSurface)
 end
 
----@param code string Of the error if they are malformed.
+--- Returns a function that copies layers, passing each tile block through `convert`. It serves to encode and decode.
+---@param code string The error code to raise if the layers are malformed.
 ---@param convert fun(block: any, holdsTiles: boolean): any
 local function converter(code, convert)
   return function(layers)
@@ -69,7 +74,7 @@ end
 components.ChunkLayers = relics.component("ChunkLayers", {
   layers = field.any(
     { tiles = {}, styles = {}, surfaces = {} },
-    { encode = converter("bad_value", blocks.toBytes), decode = converter("bad_file", blocks.fromBytes) }
+    { encode = converter("bad_value", tileBlocks.toBytes), decode = converter("bad_file", tileBlocks.fromBytes) }
   ),
 })
 

@@ -1,29 +1,35 @@
-/* The part of a grid that must be quick or needs a tracker: finding the cell of a position,
- * reporting the chunks that have changed, and the common case of reading and writing a cell. */
+/* The locator, which is the native half of a tile grid. It turns world positions into chunk
+ * coordinates and tile cells, reports changed chunks to chunkmap.lua, and has the fast paths for
+ * reading and writing one tile cell.
+ *
+ * A fast path reads the chunk map's Lua tables only while no change to a chunk is pending. In any
+ * unusual case it calls the Lua method that it stands in for. */
 #include "block.h"
 
 #include <math.h>
 
 #define AXES 3
-#define MAX_SIDE 4096 /* of a chunk, in tiles */
+#define MAX_SIDE 4096 /* The most tiles along a chunk's side. */
 
-enum { KEPT_SLOTS = ADDON_KEPT_WORLD + 1 }; /* a table that cells.lua maintains */
+/* A locator's second user value is the chunk map's `bySlot`, which chunkmap.lua maintains. */
+enum { USER_VALUE_SLOTS = ADDON_USER_VALUE_WORLD + 1 };
 
 int addon_open_tilegrid(lua_State *L);
 
 typedef struct locator {
     addon_object object;
-    const relics_type *metadata;
-    relics_tracker *tracker;
-    relics_changes changes; /* those still to be reported */
-    double tile_size;
-    int32_t sizes[AXES]; /* of a chunk */
+    const relics_type *metadata; /* ChunkMetadata. */
+    relics_tracker *tracker;     /* Watches ChunkMetadata and ChunkLayers. */
+    relics_changes changes;      /* Changes that have been polled but not yet reported. */
+    double tile_size;            /* World units along a tile's side. */
+    int32_t sizes[AXES];         /* A chunk's size along each axis, in tiles. */
 } locator;
 
-typedef struct spot {
-    int32_t chunk[AXES], tile[AXES];
-    uint32_t cell;
-} spot;
+typedef struct tile_address {
+    int32_t chunk[AXES]; /* The chunk's coordinates. */
+    int32_t tile[AXES];  /* The tile's coordinates within the chunk. */
+    uint32_t cell;       /* The tile's index in a tile block: x varies fastest. */
+} tile_address;
 
 static void locator_free(void *object) {
     const locator *grid = object;
@@ -34,11 +40,12 @@ static void locator_free(void *object) {
 
 static const addon_class locator_class = {"tile grid", sizeof(locator), locator_free};
 
-/* Finds the position that starts at argument 2. It is false beyond the range of chunks. */
-static inline bool find_spot(lua_State *L, const locator *grid, int axes, spot *found) {
+/* Converts the world position that starts at argument 2. Returns false if its chunk coordinates do
+ * not fit 32 bits, and raises if it is not finite. */
+static inline bool find_address(lua_State *L, const locator *grid, int axes, tile_address *found) {
     static const char *const names[AXES] = {"x", "y", "z"};
     bool in_range = true;
-    *found = (spot){0};
+    *found = (tile_address){0};
     for (int axis = axes - 1; axis >= 0; axis--) {
         double at = addon_check_number(L, 2 + axis, names[axis]), tiles = at / grid->tile_size;
         int64_t size = grid->sizes[axis], reach = size << 31;
@@ -50,7 +57,7 @@ static inline bool find_spot(lua_State *L, const locator *grid, int axes, spot *
             in_range = false;
             continue;
         }
-        /* It rounds down without a branch, even where a negative quotient has underflowed. */
+        /* Round down without a branch, even where a negative quotient has underflowed to zero. */
         int64_t whole = (int64_t)tiles;
         whole -= (tiles < (double)whole) | ((at < 0) & (tiles == 0));
         found->chunk[axis] = (int32_t)((whole + reach) / size + INT32_MIN);
@@ -60,7 +67,8 @@ static inline bool find_spot(lua_State *L, const locator *grid, int axes, spot *
     return in_range;
 }
 
-/* The key of a 3D chunk is a string, so pushing it can run a finalizer. */
+/* Pushes the key of a chunk in the chunk map: an integer in 2D and a string in 3D. Pushing a string
+ * can run a finalizer. */
 static inline void push_key(lua_State *L, const int32_t *chunk, int axes) {
     if (axes == 2) {
         /* An odd factor keeps keys distinct, and spreads them over a Lua table's hash. */
@@ -82,12 +90,13 @@ static int locator_key(lua_State *L) {
     return 1;
 }
 
-/* locator:locate(x, y, [z]) -> cell, chunk x, y, z, tile x, y, z; or nil beyond the range */
+/* locator:locate(x, y, [z]) -> tile cell, chunk x, y, z, tile x, y, z; or nil if no chunk can hold
+ * the position */
 static int locator_locate(lua_State *L) {
     const locator *grid = addon_check(L, 1, &locator_class);
     int axes = lua_isnoneornil(L, 4) ? 2 : 3;
-    spot found;
-    if (!find_spot(L, grid, axes, &found)) {
+    tile_address found;
+    if (!find_address(L, grid, axes, &found)) {
         return 0;
     }
     lua_pushinteger(L, found.cell);
@@ -101,7 +110,8 @@ static int locator_locate(lua_State *L) {
     return 1 + 2 * AXES;
 }
 
-/* Skips the changes that concern no chunk, and returns whether any are left. */
+/* Skips the changes that concern no chunk, polling the tracker as needed, and returns whether any
+ * are left. The locator is at stack index `index`. */
 static bool has_changes(lua_State *L, int index, locator *grid) {
     const relics_world *world = grid->object.world;
     for (relics_changes *left = &grid->changes; !left->everything; left->slots++, left->count--) {
@@ -111,7 +121,7 @@ static bool has_changes(lua_State *L, int index, locator *grid) {
                 return left->everything;
             }
         }
-        lua_getiuservalue(L, index, KEPT_SLOTS);
+        lua_getiuservalue(L, index, USER_VALUE_SLOTS);
         bool was_chunk = lua_rawgeti(L, -1, left->slots[0]) != LUA_TNIL;
         lua_pop(L, 2);
         if (was_chunk ||
@@ -122,7 +132,8 @@ static bool has_changes(lua_State *L, int index, locator *grid) {
     return true;
 }
 
-/* locator:nextChange() -> true for everything; or a slot and its entity, if any; or nil */
+/* locator:nextChange() -> true if everything may have changed; or a changed slot and the entity in
+ * it, if any; or nil if no change is left */
 static int locator_next_change(lua_State *L) {
     locator *grid = addon_check(L, 1, &locator_class);
     if (!has_changes(L, 1, grid)) {
@@ -140,7 +151,7 @@ static int locator_next_change(lua_State *L) {
     return 2;
 }
 
-/* locator:reset() makes the next change be everything. */
+/* locator:reset() makes nextChange() report that everything has changed. */
 static int locator_reset(lua_State *L) {
     locator *grid = addon_check(L, 1, &locator_class);
     grid->changes = (relics_changes){.everything = true};
@@ -154,25 +165,38 @@ static int locator_slot_of(lua_State *L) {
     return 1;
 }
 
-/* A grid's own methods for single cells deal with the ordinary case, and leave any other to the
- * general method. They take a position, a layer's name unless they are for a surface, and then a
- * value to write or a fallback. Their upvalues spare them from checking and fetching the rest. */
-enum { UP_LOCATOR = 1, UP_GRID, UP_GENERAL, UP_GROUPS, UP_IDS, UP_SURFACE, UP_DEFAULT, UP_WORLD };
+/* The fast paths take a position, a layer's name unless they are for a surface, and then a value to
+ * write or a fallback. All else is in these upvalues, and needs no check or look-up on each call.
+ * All but the last are the arguments of locator:specialise(), in order. */
+enum {
+    UP_LOCATOR = 1,
+    UP_GRID,      /* The grid's handle, which must be the receiver. */
+    UP_SLOW_PATH, /* The general method, in tilegrid.lua. */
+    UP_GROUPS,    /* The chunk map's `tiles` or `surfaces`. */
+    UP_IDS,       /* The chunk map's `ids`. */
+    UP_SURFACE,   /* The surface's name, or nil for visual layers. */
+    UP_DEFAULT,   /* The surface's value in a chunk that lacks it. */
+    UP_WORLD
+};
 
-typedef struct visit {
-    const addon_object *owner;
-    spot at;
-    int name;          /* where that of the layer or surface is */
-    int group;         /* the type of the chunk's entry in the groups: nil if there is no chunk */
-    tile_block *block; /* NULL if the chunk lacks it */
-} visit;
+typedef struct cell_access {
+    const addon_object *owner; /* The locator. */
+    tile_address at;
+    int name_index; /* The stack index of the layer's or surface's name. */
+    /* The Lua type of the chunk's entry in UP_GROUPS: nil if there is no chunk, and boolean if the
+     * chunk is unusable. */
+    int group_type;
+    tile_block *block; /* NULL if there is no chunk, or it lacks the layer or surface. */
+} cell_access;
 
-/* Finds the block at a position, and leaves it on top of the stack. */
-static inline bool begin_visit(lua_State *L, int axes, bool tiles, visit *found) {
+/* Finds the tile block at the position in the arguments, and leaves it, or nil, on top of the
+ * stack. Returns false if the call must take the slow path. */
+static inline bool find_cell(lua_State *L, int axes, bool tiles, cell_access *found) {
     locator *grid = lua_touserdata(L, lua_upvalueindex(UP_LOCATOR));
-    *found = (visit){&grid->object, .name = tiles ? 2 + axes : lua_upvalueindex(UP_SURFACE)};
-    if (!lua_rawequal(L, 1, lua_upvalueindex(UP_GRID)) || lua_type(L, found->name) != LUA_TSTRING ||
-        !find_spot(L, grid, axes, &found->at)) {
+    *found =
+        (cell_access){&grid->object, .name_index = tiles ? 2 + axes : lua_upvalueindex(UP_SURFACE)};
+    if (!lua_rawequal(L, 1, lua_upvalueindex(UP_GRID)) ||
+        lua_type(L, found->name_index) != LUA_TSTRING || !find_address(L, grid, axes, &found->at)) {
         return false;
     }
     push_key(L, found->at.chunk, axes);
@@ -180,21 +204,21 @@ static inline bool begin_visit(lua_State *L, int axes, bool tiles, visit *found)
     if (!grid->object.world || has_changes(L, lua_upvalueindex(UP_LOCATOR), grid)) {
         return false;
     }
-    found->group = lua_rawget(L, lua_upvalueindex(UP_GROUPS));
-    if (found->group != LUA_TTABLE) {
-        return found->group == LUA_TNIL && lua_rawlen(L, found->name);
+    found->group_type = lua_rawget(L, lua_upvalueindex(UP_GROUPS));
+    if (found->group_type != LUA_TTABLE) {
+        return found->group_type == LUA_TNIL && lua_rawlen(L, found->name_index);
     }
-    lua_pushvalue(L, found->name);
+    lua_pushvalue(L, found->name_index);
     if (lua_rawget(L, -2) == LUA_TNIL) {
-        return lua_rawlen(L, found->name);
+        return lua_rawlen(L, found->name_index);
     }
     tile_block *block = found->block = tile_block_test(L, -1);
     return block && found->at.cell < block->count && relics_alive(world, block->chunk);
 }
 
-static int call_general(lua_State *L, int arguments) {
+static int call_slow_path(lua_State *L, int arguments) {
     lua_settop(L, arguments);
-    lua_pushvalue(L, lua_upvalueindex(UP_GENERAL));
+    lua_pushvalue(L, lua_upvalueindex(UP_SLOW_PATH));
     lua_insert(L, 1);
     lua_call(L, arguments, LUA_MULTRET);
     return lua_gettop(L);
@@ -202,24 +226,24 @@ static int call_general(lua_State *L, int arguments) {
 
 static inline int read_cell(lua_State *L, int axes, bool tiles) {
     int arguments = lua_gettop(L), fallback = tiles ? 3 + axes : lua_upvalueindex(UP_DEFAULT);
-    visit found;
-    if (!begin_visit(L, axes, tiles, &found)) {
-        return call_general(L, arguments);
+    cell_access found;
+    if (!find_cell(L, axes, tiles, &found)) {
+        return call_slow_path(L, arguments);
     }
     if (found.block) {
         tile_block_push_cell(L, found.block, found.at.cell);
         return 1;
     }
     bool has_fallback = !tiles || (arguments >= fallback && !lua_isnil(L, fallback));
-    if (found.group == LUA_TTABLE) {
+    if (found.group_type == LUA_TTABLE) {
         push_key(L, found.at.chunk, axes);
         lua_rawget(L, lua_upvalueindex(UP_IDS));
         if (!has_fallback || !found.owner->world ||
             !relics_alive(found.owner->world, (relics_entity)lua_tointeger(L, -1))) {
-            return call_general(L, arguments);
+            return call_slow_path(L, arguments);
         }
     } else if (!tiles || !has_fallback) {
-        return 1; /* the nil that stands for no chunk */
+        return 1; /* There is no chunk: return the nil that find_cell() left. */
     }
     lua_pushvalue(L, fallback);
     return 1;
@@ -227,10 +251,11 @@ static inline int read_cell(lua_State *L, int axes, bool tiles) {
 
 static inline int write_cell(lua_State *L, int axes, bool tiles) {
     int arguments = lua_gettop(L), value = 2 + axes + tiles;
-    visit found;
-    if (arguments < value || !begin_visit(L, axes, tiles, &found) || !found.block) {
-        return call_general(L, arguments);
+    cell_access found;
+    if (arguments < value || !find_cell(L, axes, tiles, &found) || !found.block) {
+        return call_slow_path(L, arguments);
     }
+    /* A change marks the chunk dirty, through the Lua table of layers that owns the tile block. */
     if (tile_block_store(L, found.block, found.at.cell, value) &&
         lua_getiuservalue(L, -1, 1) == LUA_TTABLE) {
         lua_pushnil(L);
@@ -239,33 +264,34 @@ static inline int write_cell(lua_State *L, int axes, bool tiles) {
     return 0;
 }
 
-#define QUICK(verb, axes, tiles)                                                                   \
+/* Wraps read_cell() or write_cell() for constant `axes` and `tiles`, as read_2_0() and so on. */
+#define FAST_PATH(verb, axes, tiles)                                                               \
     static int verb##_##axes##_##tiles(lua_State *L) {                                             \
         return verb##_cell(L, axes, tiles);                                                        \
     }
-QUICK(read, 2, 0)
-QUICK(read, 3, 0)
-QUICK(read, 2, 1)
-QUICK(read, 3, 1)
-QUICK(write, 2, 0)
-QUICK(write, 3, 0)
-QUICK(write, 2, 1)
-QUICK(write, 3, 1)
+FAST_PATH(read, 2, 0)
+FAST_PATH(read, 3, 0)
+FAST_PATH(read, 2, 1)
+FAST_PATH(read, 3, 1)
+FAST_PATH(write, 2, 0)
+FAST_PATH(write, 3, 0)
+FAST_PATH(write, 2, 1)
+FAST_PATH(write, 3, 1)
 
-/* locator:quicken(grid, method, groups, ids, surface, default, axes, writes) -> a function that
- * does what the method does for that grid, faster. Without a surface it is for tiles. */
-static int locator_quicken(lua_State *L) {
+/* locator:specialise(grid, method, groups, ids, surface, default, axes, writes) -> the fast path of
+ * `method` for that grid. If `surface` is nil, it is for visual layers. */
+static int locator_specialise(lua_State *L) {
     static const lua_CFunction functions[2][2][2] = {
         {{read_2_0, read_3_0}, {read_2_1, read_3_1}},
         {{write_2_0, write_3_0}, {write_2_1, write_3_1}}};
     addon_check(L, 1, &locator_class);
-    addon_check_type(L, UP_GENERAL, "the method", LUA_TFUNCTION);
+    addon_check_type(L, UP_SLOW_PATH, "the method", LUA_TFUNCTION);
     addon_check_type(L, UP_GROUPS, "the groups", LUA_TTABLE);
     addon_check_type(L, UP_IDS, "the ids", LUA_TTABLE);
     lua_Integer axes = addon_check_integer(L, UP_DEFAULT + 1, "the number of axes", 2, AXES);
     int writes = lua_toboolean(L, UP_DEFAULT + 2);
     lua_settop(L, UP_DEFAULT);
-    lua_getiuservalue(L, 1, ADDON_KEPT_WORLD);
+    lua_getiuservalue(L, 1, ADDON_USER_VALUE_WORLD);
     lua_pushcclosure(L, functions[writes][lua_isnil(L, UP_SURFACE)][axes - 2], UP_WORLD);
     return 1;
 }
@@ -287,7 +313,7 @@ static int tilegrid_new(lua_State *L) {
     grid->sizes[2] = depth;
     grid->tile_size = tile_size;
     lua_pushvalue(L, 7);
-    lua_setiuservalue(L, -2, KEPT_SLOTS);
+    lua_setiuservalue(L, -2, USER_VALUE_SLOTS);
     relics_status status =
         relics_tracker_create(grid->object.world, NULL, watches, 2, &grid->tracker);
     return status == RELICS_OK ? 1 : relics_lua_raise(L, status);
@@ -299,7 +325,7 @@ int addon_open_tilegrid(lua_State *L) {
                                        {"nextChange", locator_next_change},
                                        {"reset", locator_reset},
                                        {"slotOf", locator_slot_of},
-                                       {"quicken", locator_quicken},
+                                       {"specialise", locator_specialise},
                                        {NULL, NULL}};
     addon_define(L, &locator_class, methods);
     lua_pushcfunction(L, tilegrid_new);

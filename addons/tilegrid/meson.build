@@ -5,6 +5,6 @@ c_modules += {
 }
 lua_modules += {
   'relics.addons.tilegrid': files('tilegrid.lua'),
-  'relics.addons.tilegrid.cells': files('cells.lua'),
+  'relics.addons.tilegrid.chunkmap': files('chunkmap.lua'),
   'relics.addons.tilegrid.components': files('components.lua'),
 }
