@@ -127,17 +127,17 @@ static void drop_emptied(const rl_store *store, rl_plan *plan) {
     size_t width = plan->yield_count;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < plan->tables.count; i++) {
-        rl_matched_table match = plan->tables.items[i];
+        rl_matched_table cached = plan->tables.items[i];
         const rl_table *table =
-            match.index < store->tables.count ? store->tables.items[match.index] : NULL;
-        if (!table || table->activation != match.activation) {
+            cached.index < store->tables.count ? store->tables.items[cached.index] : NULL;
+        if (!table || table->activation != cached.activation) {
             continue;
         }
         if (kept != i && width) {
             memcpy(plan->columns.items + kept * width, plan->columns.items + i * width,
                    width * sizeof(int32_t));
         }
-        plan->tables.items[kept++] = match;
+        plan->tables.items[kept++] = cached;
     }
     plan->tables.count = kept;
     plan->columns.count = kept * plan->yield_count;
@@ -160,18 +160,6 @@ static bool consider_table(relics_world *world, rl_plan *plan, rl_table *table) 
     }
     plan->activations = table->activation;
     return true;
-}
-
-static bool consider_newer_tables(relics_world *world, rl_plan *plan) {
-    rl_table *first = NULL;
-    for (rl_table *table = world->store.active.last; table && table->activation > plan->activations;
-         table = table->previous) {
-        first = table;
-    }
-    while (first && consider_table(world, plan, first)) {
-        first = first->next;
-    }
-    return !first;
 }
 
 static int by_activation(const void *left, const void *right) {
@@ -209,6 +197,7 @@ static bool consider_source_tables(relics_world *world, rl_plan *plan, const rel
     return ok;
 }
 
+/* Brings the cache up to date; false if there is no memory. */
 static bool catch_up(relics_world *world, rl_plan *plan) {
     drop_emptied(&world->store, plan);
     for (uint32_t i = 0; !plan->activations && i < plan->term_count; i++) {
@@ -217,7 +206,16 @@ static bool catch_up(relics_world *world, rl_plan *plan) {
             return false;
         }
     }
-    return consider_newer_tables(world, plan);
+    /* The active list is in order of activation, so the tables not yet considered are its tail. */
+    rl_table *unseen = NULL;
+    for (rl_table *table = world->store.active.last; table && table->activation > plan->activations;
+         table = table->previous) {
+        unseen = table;
+    }
+    while (unseen && consider_table(world, plan, unseen)) {
+        unseen = unseen->next;
+    }
+    return !unseen;
 }
 
 relics_status rl_plan_refresh(relics_world *world, rl_plan *plan) {

@@ -153,10 +153,9 @@ static relics_status spawn_staged(relics_world *world, const spawn_call *call,
                                   const value_list *to_validate) {
     bool was_flushed = rl_is_flushed(world);
     uint32_t first = world->stage.entities.count;
-    /* Undoing a spawn stages a despawn, which must not fail in its turn. */
+    /* Undoing a spawn stages a despawn, which must not fail too. */
     bool undoable = was_flushed || to_validate->count;
-    if ((undoable && !RL_RESERVE(&world->heap, world->stage.pending_deletes, call->entities)) ||
-        !reserve_spawns(world, call)) {
+    if ((undoable && !rl_despawn_reserve(world, call->entities)) || !reserve_spawns(world, call)) {
         rl_set_steps_clear(world);
         if (was_flushed) {
             rl_stage_trim(world);

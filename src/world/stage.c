@@ -156,23 +156,19 @@ void rl_stage_cancel_despawns(relics_world *world) {
     }
 }
 
-static void discard_edge(relics_world *world, uint32_t edge) {
-    rl_graph *graph = &world->store.graph;
-    rl_edge *entry = &graph->edges.items[edge];
-    if (entry->flags & RL_EDGE_ADDED) {
-        rl_edge_free(world, graph, edge);
-    } else if (!(entry->flags & RL_EDGE_DYING)) {
-        rl_edge_set_flags(graph, entry, entry->flags & RL_EDGE_PENDING_DELETE);
-    }
-}
-
 void rl_stage_discard(relics_world *world, rl_staged_entity *staged) {
+    rl_graph *graph = &world->store.graph;
     const rl_change *changes = world->stage.changes.items;
     for (uint32_t at = staged->components; at; at = changes[at - 1].next) {
         rl_box_release(world, changes[at - 1].box);
     }
     for (uint32_t at = staged->edges; at; at = changes[at - 1].next) {
-        discard_edge(world, changes[at - 1].edge);
+        rl_edge *edge = &graph->edges.items[changes[at - 1].edge];
+        if (edge->flags & RL_EDGE_ADDED) {
+            rl_edge_free(world, graph, changes[at - 1].edge);
+        } else if (!(edge->flags & RL_EDGE_DYING)) {
+            rl_edge_set_flags(graph, edge, edge->flags & RL_EDGE_PENDING_DELETE);
+        }
     }
     staged->components = staged->edges = 0;
 }
