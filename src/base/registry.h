@@ -37,7 +37,7 @@ typedef struct rl_any_pool {
     /* Called when an index loses its last reference, so that the bindings drop the value. It never
      * calls back and never allocates. It may be NULL. */
     void (*on_free)(void *context, uint32_t index);
-    void *context; /* Passed to that callback. */
+    void *context; /* Passed to `on_free`. */
 } rl_any_pool;
 
 /* What worlds share. Each world holds a reference to its registry. */
@@ -62,8 +62,8 @@ struct relics_registry {
 /* Fails with RELICS_ERR_NO_MEMORY. */
 relics_status rl_no_memory(relics_registry *registry);
 
-/* A search for the valid name that is nearest to a wrong one. Set `wrong`, zero the rest, and pass
- * each valid name to rl_nearest_offer(). */
+/* A search for the valid name that is nearest to a wrong one. Set `wrong`, zero the other fields,
+ * and pass each valid name to rl_nearest_offer(). */
 typedef struct rl_nearest {
     const char *wrong; /* The name that was not found. */
     const char *best;  /* The nearest name so far, borrowed; NULL if there is none. */

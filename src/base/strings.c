@@ -12,11 +12,11 @@ static uint32_t hash_text(const relics_registry *registry, const char *text, siz
         memcpy(&word, text, 8);
         hash = rl_mix(hash ^ word);
     }
-    uint64_t rest = 0;
+    uint64_t tail = 0;
     for (size_t i = 0; i < length; i++) {
-        rest = rest << 8 | (unsigned char)text[i];
+        tail = tail << 8 | (unsigned char)text[i];
     }
-    return (uint32_t)rl_mix(hash ^ rest);
+    return (uint32_t)rl_mix(hash ^ tail);
 }
 
 static size_t size_of(size_t length) {
@@ -80,8 +80,8 @@ relics_status relics_string_create(relics_registry *registry, const char *text, 
     uint32_t hash = hash_text(registry, text, length);
     relics_string *string = find(registry, text, length, hash);
     if (!string) {
-        bool has_room = registry->string_count < registry->string_buckets || grow_table(registry);
-        string = has_room ? rl_alloc(&registry->heap, size_of(length)) : NULL;
+        bool ok = registry->string_count < registry->string_buckets || grow_table(registry);
+        string = ok ? rl_alloc(&registry->heap, size_of(length)) : NULL;
         if (!string) {
             return rl_no_memory(registry);
         }

@@ -51,7 +51,7 @@ static bool matches_whole_tables(relics_query *query) {
 
 /* Adds or removes a component a table at a time, reserving the memory for all tables first. False,
  * having changed no entity, if it cannot. */
-static bool shift_tables(relics_query *query, const relics_value *value, bool adds) {
+static bool move_tables(relics_query *query, const relics_value *value, bool adds) {
     relics_world *world = query->world;
     const relics_type *type = value->type;
     const rl_plan *plan = query->plan;
@@ -80,7 +80,7 @@ static bool shift_tables(relics_query *query, const relics_value *value, bool ad
 relics_status relics_query_set(relics_query *query, const relics_value *values, size_t count) {
     RL_TRY(rl_world_ready(query->world));
     RL_TRY(rl_check_values(query->world, values, count));
-    return count == 1 && shift_tables(query, values, true)
+    return count == 1 && move_tables(query, values, true)
                ? RELICS_OK
                : change_matches(query, SET, values, count);
 }
@@ -88,7 +88,7 @@ relics_status relics_query_set(relics_query *query, const relics_value *values, 
 relics_status rl_query_remove(relics_query *query, const relics_value *values, size_t count) {
     RL_TRY(rl_world_ready(query->world));
     RL_TRY(count ? rl_check_type(query->world, values->type) : RELICS_OK);
-    return count == 1 && shift_tables(query, values, false)
+    return count == 1 && move_tables(query, values, false)
                ? RELICS_OK
                : change_matches(query, REMOVE, values, count);
 }

@@ -15,11 +15,11 @@ static bool next_in_tables(rl_loop *loop) {
     const relics_world *world = loop->query->world;
     const rl_plan *plan = loop->query->plan;
     for (; loop->at < plan->tables.count; loop->at++, loop->row = 0) {
-        const rl_matched_table *match = &plan->tables.items[loop->at];
-        rl_table *table = match->table;
+        const rl_matched_table *cached = &plan->tables.items[loop->at];
+        rl_table *table = cached->table;
         uint32_t first = loop->row;
         uint32_t end = table->count;
-        if (match->by_row || table->dying) {
+        if (cached->by_row || table->dying) {
             while (first < end && !rl_entity_matches(world, plan, table->entities[first])) {
                 first++;
             }

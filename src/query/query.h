@@ -11,7 +11,7 @@
 
 /* ---- plan.c ---- */
 
-/* What stands in for the index of a yielded term's first column, in a table that has none. */
+/* Used for the index of a yielded term's first column, where a loop cannot use the columns. */
 enum {
     RL_ABSENT = -1, /* The term is optional, and the table lacks it. */
     RL_BY_ROW = -2  /* The term is shared, sparse or `via`: ask rl_term_ref() for each row. */
@@ -86,14 +86,13 @@ struct relics_query {
     relics_filter_fn filter;          /* A further test of each match, or NULL. */
     void *filter_context;             /* The first argument of `filter`. */
     rl_entities hierarchy; /* The matches, cached if `parents_first` alone orders them. */
-    /* One more than the world's `structure` when `hierarchy` was filled; zero if it is not
-     * valid. */
+    /* One plus the world's `structure` when `hierarchy` was filled; zero if it is not valid. */
     uint64_t structure;
 };
 
 /* As rl_query_collect_unfiltered(), but runs the query's filter, for which the world must be
- * locked. With `current`, it also leaves out the entities whose staged changes end their match, as
- * a loop does. */
+ * locked. With `current`, it also leaves out the entities that no longer match because of staged
+ * changes, as a loop does. */
 relics_status rl_query_collect(relics_query *query, bool current, rl_entities *out);
 
 /* Whether a loop can go through the plan's tables in order, with no list of entities. The plan must
@@ -183,11 +182,11 @@ bool rl_loop_next_slow(rl_loop *loop);
 static inline bool rl_loop_next(rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
     if (!loop->listed && loop->at < plan->tables.count) {
-        const rl_matched_table *match = &plan->tables.items[loop->at];
-        if (!match->by_row && !match->table->dying) {
-            loop->table = match->table;
+        const rl_matched_table *cached = &plan->tables.items[loop->at];
+        if (!cached->by_row && !cached->table->dying) {
+            loop->table = cached->table;
             loop->first = 0;
-            loop->count = match->table->count;
+            loop->count = cached->table->count;
             loop->columns = plan->columns.items + (size_t)loop->at++ * plan->yield_count;
             return true;
         }
@@ -195,15 +194,15 @@ static inline bool rl_loop_next(rl_loop *loop) {
     return rl_loop_next_slow(loop);
 }
 
-/* Turns the rest of a loop, from `row` of its span's table on, into a list that survives commits.
- * If memory runs out, the loop is still valid but lacks some entities. */
+/* Turns the remainder of a loop, from `row` of its span's table on, into a list that survives
+ * commits. If memory runs out, the loop is still valid but lacks some entities. */
 relics_status rl_loop_detach(rl_loop *loop, uint32_t row);
 
 /* Frees the loop's list, if it has one. */
 void rl_loop_end(rl_loop *loop);
 
-/* Whether no staged change can have ended the match of a row of the span. If this is false, ask
- * rl_still_matches() for each row. */
+/* Whether all rows of the span are sure to match still, despite any staged changes. If this is
+ * false, ask rl_still_matches() for each row. */
 static inline bool rl_loop_span_unchanged(const rl_loop *loop) {
     const rl_stage *stage = &loop->query->world->stage;
     return !stage->waiting ||

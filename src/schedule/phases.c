@@ -60,7 +60,8 @@ static void insert_phase(rl_schedule *schedule, rl_phase phase) {
             at++;
         }
     }
-    /* Phases that follow the same one keep the order in which they were added. */
+    /* Skip the phases that were added with only an `after`, so that those with the same anchor stay
+     * in the order in which they were added. */
     if (!phase.before && phase.after) {
         do {
             at++;

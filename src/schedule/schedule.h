@@ -24,7 +24,7 @@ static inline bool rl_names_have(const rl_names *names, const relics_string *nam
 
 /* How long a system with `every` or `interval` has waited. Saves keep it by the system's name. */
 typedef struct rl_system_clock {
-    uint32_t ticks; /* For `every`, how many turns it has skipped since its last run. */
+    uint32_t ticks; /* For `every`, how many passes it has skipped since its last run. */
     double elapsed; /* The seconds since its last run, which become the `dt` of its next. */
     double accrued; /* For `interval`, the seconds towards its next run. */
 } rl_system_clock;
@@ -64,16 +64,16 @@ struct relics_system {
     rl_names after, before;              /* The systems that it runs after and before, or "*". */
     rl_system_clock clock;               /* Its progress towards `every` or `interval`. */
     relics_system_stats stats;           /* How often it has run, and for how long. */
-    uint64_t pass;                       /* The last pass in which it had its turn. */
-    bool running;                        /* Whether it is having its turn, so cannot be freed. */
-    bool removed;                        /* Whether it has been removed, replaced or detached. */
-    RL_VEC(rl_rule) rules;               /* Storage for one rule per name in `after`, `before`. */
-    rl_order_node node;                  /* Its node in the ordering graph. */
+    uint64_t pass;                       /* The last pass that reached it, whether or not it ran. */
+    bool running;          /* Whether run_system() is using it, so it cannot be freed. */
+    bool removed;          /* Whether it has been removed, replaced or detached. */
+    RL_VEC(rl_rule) rules; /* Storage for one rule per name in `after`, `before`. */
+    rl_order_node node;    /* Its node in the ordering graph. */
 };
 
 typedef RL_VEC(relics_system *) rl_systems;
 
-/* A named part of a tick. */
+/* A named division of a tick, in which systems run. */
 typedef struct rl_phase {
     relics_string *name; /* Its name, to which it holds a reference. */
     bool built_in;       /* Whether it is one of the five that cannot be moved or removed. */
@@ -153,7 +153,7 @@ void rl_system_claim_clock(relics_system *system);
 /* Releases the names in a list of clocks, and leaves the list empty. */
 void rl_named_clocks_free(relics_world *world, rl_named_clocks *clocks);
 
-/* Takes a system out of the schedule but keeps it whole, with its clock, so that a failed reload
+/* Takes a system out of the schedule without freeing it or its clock, so that a failed reload
  * can put it back. The caller then owns it, and must retain its world. False if it is running. */
 bool rl_system_detach(relics_system *system);
 

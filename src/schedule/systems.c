@@ -39,7 +39,7 @@ void rl_system_free(relics_system *system) {
     rl_free(&world->heap, system, sizeof *system);
 }
 
-/* Checks and copies the rest of the descriptor, and reserves the memory to order the system. */
+/* Checks and copies the names and the query, and reserves the memory to order the system. */
 static relics_status init_system(relics_system *system, const relics_system_desc *desc) {
     relics_world *world = system->world;
     uint32_t phase;

@@ -6,8 +6,8 @@
  * changes. A failure ends the tick, unless the error handler accepts it; the system is then
  * disabled.
  *
- * Systems may add, remove and reorder systems and phases. The loops notice that from the schedule's
- * `version`, and no system runs twice in one pass, nor any phase in two places in one tick. */
+ * Systems may add, remove and reorder systems and phases. The loops detect that from the schedule's
+ * `version`, and no system runs twice in one pass, nor a moved phase twice in one tick. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "src/world/change.h"
@@ -88,9 +88,8 @@ static relics_status call_system(relics_system *system, double dt, bool *ran) {
     return *ran ? desc->run(desc->context, system->world, dt) : RELICS_OK;
 }
 
-/* Gives a system its turn: calls it in a scope, flushes, and reports a failure. `*last_time` is
- * when the previous system ended, and becomes when this one did, so the time is read once per
- * system. */
+/* Calls a system in a scope, flushes, and reports a failure. `*last_time` is when the previous
+ * system ended, and becomes when this one did, so the time is read once per system. */
 static relics_status run_system(relics_system *system, double dt, double *last_time) {
     relics_world *world = system->world;
     double start = *last_time;
@@ -159,14 +158,12 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
             continue;
         }
         uint64_t version = schedule->version;
-        /* `phase` is a copy, so its `tick` says whether it has already run and then been moved
-         * here. */
+        /* `phase` is a copy, so its `tick` says whether it ran before being moved here. */
         for (int run = phase.fixed ? steps : 1; run && phase.tick != tick; run--) {
             RL_TRY(run_phase(world, phase.name, phase.fixed ? schedule->fixed_step : dt, groups,
                              last_time));
         }
-        /* Go on from where the phase is now or, if it is gone, from the phase that took its
-         * index. */
+        /* Go on after the phase's new index or, if it is gone, with the phase that followed it. */
         if (schedule->version != version) {
             uint32_t moved = rl_phase_index(schedule, phase.name);
             at = moved < schedule->phases.count ? moved : at - 1;

@@ -14,12 +14,13 @@ typedef struct rl_box rl_box;
 
 /* The flags of an edge. A committed edge with nothing staged has none. */
 enum {
-    RL_EDGE_ADDED = 1 << 0,          /* It was added since the last commit. */
-    RL_EDGE_REMOVED = 1 << 1,        /* It was removed since the last commit. */
-    RL_EDGE_PENDING_DELETE = 1 << 2, /* One of its ends is pending delete. */
-    RL_EDGE_DYING = 1 << 3,          /* One of its ends is dying. */
-    /* It is in no list and only waits to be freed, as when it was added and removed in one
-     * scope. */
+    RL_EDGE_ADDED = 1 << 0,   /* It was added since the last commit. */
+    RL_EDGE_REMOVED = 1 << 1, /* It was removed since the last commit. */
+    /* One of its ends is pending delete. A spawn also sets this to hide an edge until the edge has
+     * been validated. */
+    RL_EDGE_PENDING_DELETE = 1 << 2,
+    RL_EDGE_DYING = 1 << 3, /* One of its ends is dying. */
+    /* It is in no adjacency and waits to be freed, as after being added and removed in a scope. */
     RL_EDGE_UNLINKED = 1 << 4,
     RL_EDGE_LISTED = 1 << 5 /* It is in its source's list of staged changes. */
 };
@@ -91,7 +92,7 @@ static inline rl_adjacency *rl_adjacency_find(const rl_graph *graph, uint32_t sl
 }
 
 /* Returns the first of an entity's edges on one side, whatever its flags, or zero. Follow
- * `next[side]` for the rest. */
+ * `next[side]` for the others. */
 static inline uint32_t rl_edge_first(const rl_graph *graph, uint32_t slot, const relics_type *type,
                                      relics_direction side) {
     const rl_adjacency *adjacency = rl_adjacency_find(graph, slot, type);
@@ -106,7 +107,7 @@ uint32_t rl_edge_first_visible(const rl_graph *graph, rl_adjacency *adjacency);
 uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type *type,
                       uint32_t target);
 
-/* Makes room for `count` more edges whose ends are below the slot `slots`; false if there is no
+/* Makes room for `count` more edges whose ends have slots less than `slots`; false if there is no
  * memory. It can move the edges and adjacencies. */
 bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slots);
 

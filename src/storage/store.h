@@ -1,7 +1,7 @@
 /* The store: a world's entity records, archetype tables and edge graph, and the boxes and
- * references through which their values are reached. It only holds data; the rules of changing it,
- * such as staging, cascades and observers, are in src/world. A load builds a second store and
- * exchanges it for the first.
+ * component references through which their values are reached. It only holds data; the rules of
+ * changing it, such as staging, cascades and observers, are in src/world. A load builds a second
+ * store and exchanges it for the first.
  *
  * Loops visit tables in the order in which they last became non-empty, so appending entities in
  * loop order to a new store reproduces that order. */
@@ -68,6 +68,7 @@ typedef struct rl_signature_entry {
     uint32_t column;  /* The index of its first column in the table. */
 } rl_signature_entry;
 
+/* The length of a table's `hints`. */
 enum { RL_SIGNATURE_HINTS = 64 };
 
 typedef struct rl_table rl_table;
@@ -90,7 +91,7 @@ struct rl_table {
     uint32_t reserved; /* Rows set aside for entities that the current commit will move here. */
     uint32_t index;    /* Its index in the store's `tables`. */
     uint32_t prefab;   /* The id of its entities' prefab; zero for none. */
-    /* Whether some column holds references, and whether some signature entry is an edge. */
+    /* Whether some column holds counted references, and whether some signature entry is an edge. */
     bool has_refs, has_targets;
     uint64_t hash;             /* The hash of its signature and prefab. */
     rl_table *same_hash;       /* The next table with that hash. */
@@ -268,7 +269,7 @@ void rl_tables_free(rl_store *store);
 uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity);
 
 /* Moves an entity to another table. It keeps the values that both tables have, and releases the
- * rest. */
+ * others. */
 void rl_row_move(rl_store *store, rl_entity_record *record, rl_table *to);
 
 /* As rl_row_move(), for all the rows of a non-empty table, in their order. */
@@ -341,7 +342,7 @@ void rl_box_release(relics_world *world, rl_box *box);
 void rl_unbox(relics_world *world, const relics_type *type, const rl_column *columns, uint32_t row,
               rl_box *box);
 
-/* Returns a reference to the value of one signature entry in one row. */
+/* Returns a component reference to the value of one signature entry in one row. */
 static inline rl_component_ref rl_ref_in_table(const rl_table *table,
                                                const rl_signature_entry *entry, uint32_t row) {
     rl_component_ref ref = {entry->type, table->entities[row],           entry->target,
@@ -352,7 +353,7 @@ static inline rl_component_ref rl_ref_in_table(const rl_table *table,
     return ref;
 }
 
-/* Returns a reference to the value in a box, with no entity. */
+/* Returns a component reference to the value in a box, with no entity. */
 static inline rl_component_ref rl_ref_to_box(rl_box *box) {
     return (rl_component_ref){.type = box->type, .box = box};
 }

@@ -135,7 +135,7 @@ static rl_table *create_table(rl_store *store, uint32_t prefab, const rl_signatu
     for (uint32_t i = 0; i < count; i++) {
         columns += rl_table_columns_for(signature[i].type);
     }
-    /* Freeing a table must not need memory, so its place in the free list is reserved now. */
+    /* Freeing a table must not need memory, so its entry in `free_tables` is reserved now. */
     bool ok = columns <= INT32_MAX && RL_RESERVE(heap, store->tables, 1) &&
               RL_RESERVE(heap, store->free_tables, store->active.count + store->idle.count + 1) &&
               rl_map_reserve(heap, &store->signatures, 1);

@@ -100,8 +100,8 @@ static inline bool rl_store_float(relics_kind kind, void *to, double value) {
         rl_store_rounded(kind, to, value);
         return true;
     }
-    bool whole = value >= -0x1p63 && value < 0x1p63 && floor(value) == value;
-    return whole && rl_store_integer(kind, to, (int64_t)value);
+    bool integral = value >= -0x1p63 && value < 0x1p63 && floor(value) == value;
+    return integral && rl_store_integer(kind, to, (int64_t)value);
 }
 
 /* Whether two cells of any one kind hold the same value. All NaNs are the same, and so are the two

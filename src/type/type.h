@@ -92,7 +92,7 @@ relics_status rl_type_register(relics_type *pending);
 bool rl_schema_same(const rl_schema *a, const rl_schema *b);
 
 /* Exchanges the validator functions and `was` names of two schemas for which rl_schema_same() is
- * true. */
+ * true. They must also have the same offsets, because the fields are exchanged with their names. */
 void rl_schema_exchange_extras(rl_schema *schema, rl_schema *other);
 
 /* Finds a field by name, or fails with RELICS_ERR_UNKNOWN_FIELD and suggests the nearest name. */
@@ -100,7 +100,7 @@ relics_status rl_field_named(const relics_type *type, const char *name, const rl
 
 /* convert.c */
 
-/* In the place of a field's index: there is no such field. */
+/* The field index that means there is no such field. */
 enum { RL_NO_FIELD = -1 };
 
 /* Stores into `sources`, for each field of `schema`, the index among `old_names` of the old field

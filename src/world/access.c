@@ -187,13 +187,13 @@ static void repeat(unsigned char *to, size_t total, const unsigned char *value, 
     }
 }
 
-void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole,
+void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole_table,
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride) {
     const relics_type *type = first->type;
     /* Numbers and bools are copied in bulk, unless something must know about each row. */
     if (field->info.kind <= RELICS_BOOL &&
-        (!type->watchers || (whole && !rl_type_is(type, RELICS_MONITORED)))) {
+        (!type->watchers || (whole_table && !rl_type_is(type, RELICS_MONITORED)))) {
         unsigned char *to = rl_ref_cell(first, field->column + element);
         size_t total = (size_t)count * field->size;
         if (stride) {
@@ -202,7 +202,7 @@ void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_
             repeat(to, total, values, field->size);
         }
         world->clock++;
-        rl_touch_table(world, whole, type);
+        rl_touch_table(world, whole_table, type);
         return;
     }
     const rl_table *table =

@@ -1,6 +1,6 @@
 /* Checks whether a new edge would close a cycle, by bidirectional search. The search goes forward
- * from the target and back from the source, one edge at a time by turns, so its cost is bounded by
- * the smaller side. */
+ * from the target and back from the source, one edge on each side alternately, so its cost is
+ * bounded by the smaller side. */
 #include "src/world/change.h"
 
 #include <inttypes.h>
@@ -28,13 +28,13 @@ static relics_status search(relics_world *world, const relics_type *type, uint32
     rl_heap *heap = &world->heap;
     frontier fronts[] = {{.side = RELICS_OUT}, {.side = RELICS_IN}};
     bool ok = reach(heap, &fronts[0], from) && reach(heap, &fronts[1], to);
-    for (int turn = 0; ok && !*met; turn = !turn) {
-        frontier *front = &fronts[turn];
+    for (int active = 0; ok && !*met; active = !active) {
+        frontier *front = &fronts[active];
         if (front->edge) {
             const rl_edge *edge = &graph->edges.items[front->edge];
             front->edge = edge->next[front->side];
             if (rl_edge_visible(edge)) {
-                *met = rl_map_get(&fronts[!turn].reached, edge->ends[!front->side]);
+                *met = rl_map_get(&fronts[!active].reached, edge->ends[!front->side]);
                 ok = reach(heap, front, edge->ends[!front->side]);
             }
         } else if (front->slots.count) {

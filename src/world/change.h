@@ -41,7 +41,7 @@ typedef struct rl_set_step {
     relics_entity entity;      /* The entity to change. */
     const relics_type *type;   /* The component or relationship. */
     const relics_value *value; /* The caller's value; NULL for a component that another needs. */
-    rl_box *box;               /* An owned box, made ahead in case the step needs one, or NULL. */
+    rl_box *box;               /* An owned box, made early in case the step needs one, or NULL. */
     bool adds;                 /* Whether the entity lacks the component or edge. */
 } rl_set_step;
 
@@ -76,8 +76,8 @@ void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
 rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
                           const relics_value *values, size_t count);
 
-/* Changes that skip the stage (direct.c). The first four return false, with no entity changed, if
- * the change must be staged after all. */
+/* Changes that skip the stage (direct.c). The functions that change or spawn entities and return a
+ * bool return false, with no entity changed, if the change must be staged after all. */
 
 /* Spawns `entities` entities from the spawn list, in slots that the caller has reserved. Their ids
  * go to `out`, which may be NULL. */
@@ -99,8 +99,8 @@ bool rl_direct_can_add(const relics_world *world, const relics_type *type);
 /* Whether a component of this type may be removed without the stage now. */
 bool rl_direct_can_remove(const relics_world *world, const relics_type *type);
 
-/* Gets the table and rows that rl_direct_move_all() will need. They last until the next
- * rl_tables_sweep(). */
+/* Finds or creates the table that rl_direct_move_all() will fill, and reserves its rows. If it is
+ * empty, the next rl_tables_sweep() may free it. */
 bool rl_direct_reserve_move_all(relics_world *world, const rl_table *from, const relics_type *type,
                                 bool adds);
 
@@ -175,7 +175,7 @@ void rl_stage_trim(relics_world *world);
 /* Discards all staged changes and queued events, and frees their arrays. */
 void rl_stage_free(relics_world *world);
 
-/* The despawns of one round of a commit (despawn.c), in the order in which it calls them. */
+/* Despawning in one round of a commit (despawn.c). The functions are in the order of their use. */
 
 /* One level of the depth-first search for the entities that a despawn cascades to. */
 typedef struct rl_cascade_frame {
@@ -191,13 +191,14 @@ bool rl_despawns_begin(relics_world *world);
 /* Undoes the marks of rl_despawns_begin(). The caller drops the queued events. */
 void rl_despawns_undo(relics_world *world);
 
-/* Makes the despawns final. The dying stop counting as live, but keep their rows for observers. */
+/* Makes the despawns final. Dying entities stop counting as live, but keep their rows. */
 void rl_despawns_confirm(relics_world *world);
 
-/* Frees the rows, edges and slots of the dying, once the observers have run. */
+/* Frees the rows, edges and slots of the dying entities, once the observers have run. */
 void rl_despawns_end(relics_world *world);
 
-/* Frees the slot of an entity that has left its table and has no edges, and tells the bindings. */
+/* Frees the slot of an entity that has left its table and has no edges, and calls the
+ * bindings' `died` hook if the entity has a handle. */
 void rl_entity_release(relics_world *world, uint32_t slot);
 
 /* Failures of callbacks (failure.c). */
@@ -247,7 +248,7 @@ bool rl_queue_unmatched(relics_world *world, const rl_despawn *despawn);
 /* Queues an event for each entity that has started or stopped matching an observed query. */
 bool rl_queue_match_changes(relics_world *world);
 
-/* Makes the observers of queries take the present matches as known, without any event. */
+/* Resets the `members` of each observer of a query to the present matches, without any event. */
 void rl_observers_resync(relics_world *world);
 
 /* Frees the observers that were removed during a delivery. */

@@ -189,7 +189,7 @@ static bool only_removes(relics_world *world, const rl_staged_entity *staged) {
 /* Reserves each staged entity's row and, if `with_events`, queues its events. It returns false if
  * it has marked any entity as failed. */
 static bool prepare_entities(relics_world *world, bool with_events) {
-    bool all = true;
+    bool ok = true;
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
         rl_staged_entity *staged = &world->stage.entities.items[i];
         if (is_pending_delete(world, staged)) {
@@ -201,9 +201,9 @@ static bool prepare_entities(relics_world *world, bool with_events) {
         staged->failed =
             !reserve_destination(world, staged) || (with_events && !queue_events(world, staged));
         world->heap.limit_bypasses -= bypassed;
-        all = all && !staged->failed;
+        ok = ok && !staged->failed;
     }
-    return all;
+    return ok;
 }
 
 /* Discards the changes of the entities that failed, or of all. A staged spawn is despawned instead,
@@ -358,8 +358,7 @@ relics_status rl_commit(relics_world *world) {
         if (has_events && round <= RELICS_MAX_ROUNDS) {
             rl_events_deliver(world, &failure);
         } else if (has_events) {
-            /* The changes stand, but their events are dropped, which ends the chain of
-             * observers. */
+            /* The changes stay applied, but their events are dropped, so observers stop running. */
             rl_events_truncate(world, 0);
             if (round == RELICS_MAX_ROUNDS + 1) {
                 rl_failure_keep(world, &failure, fail_too_many_rounds(world));

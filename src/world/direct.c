@@ -2,11 +2,11 @@
  *
  * Invariant: the result is the same as staging the change and committing it, down to the order of
  * rows and ids. So this path applies only when the world is flushed and no observer would get an
- * event. It declines whatever a cascade, a dense edge or a lack of memory would complicate, and the
- * caller then stages the change. Callers have already checked their arguments. */
+ * event. It also returns false where a cascade or a dense edge could be involved, or memory is
+ * short, and the caller then stages the change. Callers have already checked their arguments. */
 #include "src/world/change.h"
 
-/* Does what the end of a commit would: invalidates cached row positions, and frees empty tables. */
+/* Does what the end of a commit would: invalidates cached row positions, and sweeps idle tables. */
 static void finish_change(relics_world *world) {
     world->structure++;
     if (world->store.idle.first) {
@@ -50,7 +50,7 @@ static void replicate_row(relics_world *world, const rl_column *columns, uint32_
 }
 
 /* Whether an edge is only a link in the graph: it has no column, payload or validator. */
-static bool is_plain_edge(const relics_type *type) {
+static bool is_link_only(const relics_type *type) {
     return rl_type_is(type, RELICS_SPARSE) && !type->schema.column_count && !type->schema.validate;
 }
 
@@ -69,7 +69,7 @@ static rl_table *table_for_spawn_list(relics_world *world, uint32_t prefab, size
         const relics_type *type = entry->type;
         bool own_box = rl_type_is(type, RELICS_SHARED) &&
                        (!entry->base || entry->first_override != value_count);
-        if ((entry->target && !is_plain_edge(type)) || own_box ||
+        if ((entry->target && !is_link_only(type)) || own_box ||
             rl_observed(&world->observers, type, RELICS_ON_ADD)) {
             return NULL;
         }

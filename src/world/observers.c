@@ -60,7 +60,7 @@ static int lists_of(const relics_observer *observer, rl_observer_list *out[2]) {
     return count;
 }
 
-/* Takes the present matches of an observer's query as known; false if out of memory. */
+/* Resets an observer's `members` to its query's present matches; false if out of memory. */
 static bool resync(relics_observer *observer) {
     relics_world *world = observer->world;
     observer->members.count = 0;
@@ -255,7 +255,7 @@ static bool update_match(relics_observer *observer, uint32_t slot) {
 }
 
 bool rl_queue_match_changes(relics_world *world) {
-    bool all = true;
+    bool ok = true;
     world->heap.limit_bypasses++;
     for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
         relics_observer *observer = world->observers.of_queries.list.items[i];
@@ -264,10 +264,10 @@ bool rl_queue_match_changes(relics_world *world) {
         for (uint32_t at = 0; at < count; at++) {
             if (!update_match(observer, changes.everything ? at : changes.slots[at])) {
                 relics_tracker_reset(observer->tracker); /* The next commit tests every slot. */
-                all = false;
+                ok = false;
             }
         }
     }
     world->heap.limit_bypasses--;
-    return all;
+    return ok;
 }

@@ -1,6 +1,6 @@
 /* Setting and patching components and edges on entities that exist. Start at rl_set_many().
  *
- * Adding one plain component to one entity can skip the stage (direct.c). Any other call goes in
+ * Adding a single component to one entity can skip the stage (direct.c). Any other call goes in
  * this order, so that only the flush can fail once a field has been written:
  * 1. Run the validators of the edges.
  * 2. List one step for each entity and value, and get all the memory that the steps need.
@@ -73,7 +73,7 @@ static relics_status prepare_step(relics_world *world, relics_entity entity,
     rl_set_step step = {entity, type, value, NULL,
                         !rl_locate(world, entity, type, target, RL_SEE_PENDING_DELETE, &ref)};
     if (step.adds && target && !relics_alive(world, entity)) {
-        return RELICS_OK; /* A new edge from a pending delete would have no lasting effect. */
+        return RELICS_OK; /* The source is pending delete, so a new edge would not last. */
     }
     if (step.adds || !patch) {
         RL_TRY(rl_check_required(type, value));
@@ -140,7 +140,8 @@ static relics_status prepare_steps(relics_world *world, const set_call *call, bo
         observed += rl_observed(&world->observers, step->type, RELICS_ON_CHANGE);
         *overwrites |= !step->adds;
     }
-    /* Reservations do not add up, but room for that many of each type is room for any mix. */
+    /* Reservations do not add up, so reserve as if all the observed steps had one type, for each
+     * type. The largest of those reservations covers any mix. */
     for (uint32_t i = 0; observed && i < world->set_steps.count; i++) {
         RL_TRY(rl_write_reserve(world, world->set_steps.items[i].type, observed));
     }

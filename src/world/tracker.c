@@ -14,8 +14,8 @@ typedef struct dirty_set {
 } dirty_set;
 
 struct relics_tracker {
-    relics_world *world;           /* Retained, so that the tracker can outlive its closing. */
-    relics_query *query;           /* The retained query whose `via` terms it follows, or NULL. */
+    relics_world *world; /* Retained, so the tracker stays valid after the world closes. */
+    relics_query *query; /* The retained query whose `via` terms it follows, or NULL. */
     RL_VEC(relics_type *) watches; /* The types whose stores it reports. */
     dirty_set slots, tables;       /* The entities, and whole tables, marked since the last poll. */
     rl_u32s polled;                /* The slots that the last poll returned. */

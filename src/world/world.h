@@ -67,7 +67,7 @@ struct relics_observer {
     relics_observer_desc desc;     /* A copy of its descriptor, with `name` and `prefab` NULL. */
     relics_string *name;           /* Its name in error messages, or NULL. */
     uint32_t prefab;               /* The id of the only prefab that it observes, or zero. */
-    uint64_t registered_in;        /* `deliveries` when it was registered; it skips that one. */
+    uint64_t registered_in;        /* It skips this delivery: the last begun before it existed. */
     bool removed;                  /* Whether it has been removed and only waits to be freed. */
     bool muted;                    /* Whether it is skipped while its script is being replaced. */
     relics_observer *next_removed; /* The next observer in the list rl_observers.removed. */
@@ -194,7 +194,7 @@ struct relics_world {
     RL_VEC(rl_prefab) prefabs;        /* Every prefab name that has been used, by id minus one. */
     rl_u32s prefab_order;             /* The ids of the defined prefabs, in order of definition. */
     rl_map prefab_ids;                /* Maps an interned name to its prefab id. */
-    RL_VEC(rl_prefab) prefab_backups; /* Nameless, undefined copies that checkpoints have made. */
+    RL_VEC(rl_prefab) prefab_backups; /* Copies that a reload's checkpoints can restore. */
     uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
     RL_VEC(struct rl_spawn_entry) spawn_list; /* Scratch space of a spawn or prefab definition. */
     RL_VEC(struct rl_set_step) set_steps;     /* Scratch space of a `set` or staged spawn. */
@@ -207,7 +207,7 @@ struct relics_world {
     uint64_t random[4];                       /* The state of the xoshiro256** generator. */
     size_t max_entities;                      /* The most entities that may exist at once. */
     unsigned threads;                         /* How many threads a kernel may use; at least 1. */
-    relics_jobs_fn jobs; /* The host's job system, or NULL to use threads of our own. */
+    relics_jobs_fn jobs; /* The host's job system, or NULL to use the world's own threads. */
     void *jobs_context;  /* The context of `jobs`. */
     void *kernels;       /* The kernel executor's scratch space and threads; NULL until needed. */
     void (*free_kernels)(relics_world *world); /* Frees `kernels`, which a higher layer made. */
@@ -322,7 +322,7 @@ relics_status rl_unlock_and_flush(relics_world *world, relics_status status);
  * changes and despawns the staged spawns. A call outside any scope uses it to be all or nothing. */
 relics_status rl_stage_reserve_rows(relics_world *world);
 
-/* Changing many entities at once (set.c, remove.c). The three changes end with a flush. */
+/* Changing many entities at once (set.c, remove.c). Each _many function ends with a flush. */
 
 /* As relics_set(), or relics_patch() if `patch`, on all of the entities or none. */
 relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
@@ -343,12 +343,12 @@ bool rl_despawn_reserve(relics_world *world, size_t count);
 
 /* What a look-up can see. Each level sees staged additions, and all that the one before it sees. */
 typedef enum rl_visibility {
-    RL_SEE_CURRENT,        /* For `get` and `has`: nothing of an entity that is pending delete. */
-    RL_SEE_PENDING_DELETE, /* For `read` and views: entities that are pending delete too. */
+    RL_SEE_CURRENT,        /* For `has` and Lua's `get`: nothing of a pending delete. */
+    RL_SEE_PENDING_DELETE, /* For `read`, views and relics_get(): pending deletes too. */
     RL_SEE_PENDING_REMOVE  /* For cursors: even components and edges whose removal is staged. */
 } rl_visibility;
 
-/* Whether `get` and `has` still answer for an entity: it is alive, or dying. */
+/* Whether RL_SEE_CURRENT sees an entity: it is alive, or dying. */
 static inline bool rl_record_is_readable(const rl_entity_record *record) {
     return (record->state & (RL_RECORD_PENDING_DELETE | RL_RECORD_DYING)) !=
            RL_RECORD_PENDING_DELETE;
@@ -420,9 +420,9 @@ static inline void rl_write_unwatched(relics_world *world, void *cell, const voi
 }
 
 /* Stores one element of a field into `count` adjacent rows from `first` on. `stride` is the size of
- * an element, or zero to repeat one value. `whole` is the rows' table if they are all of it, or
- * else NULL. It needs rl_write_reserve() before, and rl_flush() after. */
-void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole,
+ * an element, or zero to repeat one value. `whole_table` is their table if they are all of its
+ * rows, or else NULL. It needs rl_write_reserve() before, and rl_flush() after. */
+void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole_table,
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride);
 
@@ -431,10 +431,10 @@ static inline void rl_touch_world(relics_world *world) {
     world->clock++;
 }
 
-/* Tells the trackers that any row of a table may have had a store into `type`. */
+/* Reports to the trackers that any row of a table may have had a store into `type`. */
 void rl_touch_table(relics_world *world, const rl_table *table, const relics_type *type);
 
-/* Tells the trackers that the caller has stored into one component or edge payload. */
+/* Reports to the trackers that the caller has stored into one component or edge payload. */
 void rl_touch_ref(relics_world *world, const rl_component_ref *ref);
 
 /* The stamps, by row, of a monitored type whose first column in a table is `columns`. */

@@ -54,8 +54,9 @@ RELICS_API bool relics_has(const relics_world *world, relics_entity entity,
                            const relics_type *type);
 
 /* Copies a component, or the payload of a relationship's first edge, into `out`, which is the
- * type's struct. Its strings are borrowed until the world next changes. It fails with
- * RELICS_ERR_DEAD_ENTITY or RELICS_ERR_MISSING_COMPONENT if there is nothing to copy. */
+ * type's struct. Its strings are borrowed until the world next changes. A despawned entity can be
+ * read until its despawn has been committed. It fails with RELICS_ERR_DEAD_ENTITY or
+ * RELICS_ERR_MISSING_COMPONENT if there is nothing to copy. */
 RELICS_API relics_status relics_get(relics_world *world, relics_entity entity,
                                     const relics_type *type, void *out);
 

@@ -129,8 +129,8 @@ RELICS_API uint64_t relics_world_epoch(const relics_world *world);
 RELICS_API double relics_world_alpha(const relics_world *world);
 
 /* Queues `call(context, world)` to run once, when the current tick, or else the next, has ended.
- * `release` may be NULL; otherwise it is called afterwards, or when the world is destroyed
- * first. */
+ * A tick that fails leaves the call queued. `release` may be NULL; otherwise it is called after
+ * `call`, or when the world is destroyed if that comes first. */
 RELICS_API relics_status relics_world_after_tick(relics_world *world,
                                                  relics_status (*call)(void *, relics_world *),
                                                  void *context, relics_release_fn release);
