@@ -63,7 +63,7 @@ static int read_int(reader *from) {
     return 0;
 }
 
-/* Reads the length of a list. Items take at least a byte each, so a longer list cannot be real. */
+/* Reads the length of a list. Items take at least a byte each, so a longer list is corrupt. */
 static int read_count(reader *from) {
     int count = read_int(from);
     from->failed = from->failed || (size_t)count > from->left;

@@ -15,8 +15,8 @@ enum {
     MAX_PROFILES = 16,       /* Profiles in one query. One more makes it forget them all. */
     STRICT_COMPILATIONS = 3, /* Later kernels accept both integers and floats as an input. */
     FREE_COMPILATIONS = 24,  /* Compilations that need not wait for amortisation. */
-    /* Takes the place of FREE_COMPILATIONS while kernels assume values, which may never recur. */
-    FREE_SPECULATIVE_COMPILATIONS = 4,
+    /* Replaces FREE_COMPILATIONS while kernels assume values, which may never recur. */
+    FREE_ASSUMING_COMPILATIONS = 4,
     FIRST_UNROLL_LIMIT = 8,
     MAX_UNROLL_LIMIT = 64,
     EXITS_TO_UNROLL = 8,        /* This many exits at the unroll limit double the limit. */
@@ -34,7 +34,7 @@ struct rlua_variant_cache {
     int extras;            /* How many extra arguments its kernels take. */
     int unroll_limit;      /* Kernels that were compiled with another limit are out of date. */
     uint32_t compilations; /* How many kernels have been compiled for it. */
-    bool speculative;      /* The latest kernel assumes the value of an input, not only its kind. */
+    bool assumes_values;   /* The latest kernel assumes an input's value, not only its kind. */
     int64_t unamortised;   /* What is left to amortise of the latest kernel's compile cost. */
     int64_t row_cost;      /* The latest kernel's rlua_row_cost(). */
 };
@@ -170,14 +170,14 @@ bool rlua_select_kernel(rlua_run_context *ctx, int index, bool force) {
         }
     }
 
-    uint32_t free_count = cache->speculative ? FREE_SPECULATIVE_COMPILATIONS : FREE_COMPILATIONS;
+    uint32_t free_count = cache->assumes_values ? FREE_ASSUMING_COMPILATIONS : FREE_COMPILATIONS;
     if (force || profile->free_compilation || cache->compilations < free_count ||
         cache->unamortised == 0) {
         const rlua_kernel *kernel = rlua_compile_kernel(
             ctx, cache->compilations >= STRICT_COMPILATIONS, cache->unroll_limit);
         profile->variant = (int)(cache->compilations++ % MAX_VARIANTS);
         profile->free_compilation = false;
-        cache->speculative = kernel->program->assumption_count > 0;
+        cache->assumes_values = kernel->program->assumption_count > 0;
         cache->unamortised = rlua_compile_cost(kernel);
         cache->row_cost = rlua_row_cost(kernel);
         lua_pushvalue(L, -1);

@@ -59,8 +59,8 @@ typedef struct rlua_profile {
     rlua_variant_cache *variant_cache; /* The function's kernels, which other profiles may share. */
     bool reads_entity;                 /* The function may use its first argument. */
     int variant;                       /* The variant that was used last, and is tried first. */
-    /* The next miss compiles, even if the variant cache is over its budget. A new system starts so,
-     * to get a kernel however many other systems have had. */
+    /* The next miss compiles, even if the variant cache is over its budget. It is set for a new
+     * system, so that it gets a kernel even if other systems have used up the budget. */
     bool free_compilation;
 
     int uncompilable_runs; /* Consecutive runs that found a kernel from which every row exits. */

@@ -38,7 +38,7 @@ typedef struct rlua_each_call {
     const rlua_each *each; /* What to run. */
     int owner;             /* The stack index of the owner. */
     int function;          /* The stack index of the function. The extra arguments follow it. */
-    int where;             /* The next stack index: the list of the query's predicates, or nil. */
+    int where;             /* The stack index of the list of the query's predicates, or of a nil. */
     bool ignores_entity;   /* The function never reads its entity, so rows need no handles. */
 } rlua_each_call;
 

@@ -9,7 +9,7 @@
  * of handles, and a cursor for each yielded term. */
 enum { EACH_OWNER = 1, EACH_QUERY, EACH_FUNCTION, EACH_EXTRAS };
 
-/* Puts the handles and the cursors in their places on the stack. That waits for the first
+/* Puts the handles and the cursors at their stack indices. That waits for the first
  * interpreted row, because a run that stays in its kernel needs neither. */
 static void create_cursors(lua_State *L, rlua_each_call *call) {
     int count = (int)call->loop.yield_count;
@@ -66,7 +66,7 @@ static void run_loop(lua_State *L, void *argument) {
     rlua_loop_begin(L, loop, EACH_QUERY);
     luaL_checkstack(L, (int)loop->yield_count + 2 * LUA_MINSTACK, NULL);
     lua_getiuservalue(L, EACH_QUERY, RLUA_QUERY_WHERE);
-    /* Reserves the places that create_cursors() fills. */
+    /* Reserves the stack indices that create_cursors() fills. */
     lua_settop(L, call->where + 1 + (int)loop->yield_count);
     if (!rlua_run_compiled(L, call)) {
         while (rlua_loop_next_span(loop)) {

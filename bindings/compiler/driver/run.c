@@ -20,8 +20,8 @@ enum {
     MAX_UNCOMPILABLE_RUNS = 64, /* After this many, an uncompilable function backs off too. */
     MISS_BACKOFF = 500,         /* Rows to interpret after a miss that could not compile. */
     TRIAL_CREDIT = 4000,        /* The credit that a kernel starts with after a back-off. */
-    BACKOFF_RATIO = 25,         /* The time spent in a back-off, to the time that the trial lost. */
-    MAX_FAILURES = 4,           /* The n-th back-off in a row is n times as long, up to this n. */
+    BACKOFF_RATIO = 25,         /* A back-off lasts this many times as long as its trial lost. */
+    MAX_FAILURES = 4,           /* Consecutive back-off n is n times as long, up to this n. */
 };
 
 /* The state of one run. */
@@ -75,9 +75,9 @@ static void charge(runner *r, int64_t cost) {
     r->profile->credit -= cost;
 }
 
-/* Whether the kernel still has credit; called between blocks. Credit is capped, so a kernel that
- * starts losing is dropped soon. */
-static bool has_credit(runner *r) {
+/* Caps the credit between blocks, so that a kernel that starts losing is dropped soon. Returns
+ * false if the credit has run out. */
+static bool check_credit(runner *r) {
     rlua_profile *profile = r->profile;
     if (profile->credit >= RLUA_FULL_CREDIT) {
         profile->credit = RLUA_FULL_CREDIT;
@@ -156,7 +156,7 @@ static void bind_frame(runner *r) {
 }
 
 /* Gives up on a kernel from which every row would exit. Its guards are still checked at each run,
- * as other inputs may compile; once that has long been in vain, they are checked less often. */
+ * as other inputs may compile; after MAX_UNCOMPILABLE_RUNS runs, they are checked less often. */
 static void give_up_uncompilable(runner *r) {
     rlua_profile *profile = r->profile;
     const rlua_kernel *kernel = r->ctx.kernel;
@@ -346,14 +346,14 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
 
 /* Computes one block from `row`, then writes rows back and takes exits in row order. It stops early
  * if an exit invalidates the block or uses up the credit. Returns the next row. */
-static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool disturbed) {
+static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool check_staged) {
     rl_frame *frame = r->frame;
     rl_span block = *span;
     block.first = row;
     block.end = rl_block_end(row, span->end - row > r->window ? row + r->window : span->end);
     r->window = r->window < RL_BLOCK / 2 ? 2 * r->window : RL_BLOCK;
     frame->exit_site = -1;
-    rl_frame_compute(frame, &block, disturbed);
+    rl_frame_compute(frame, &block, check_staged);
     charge_for_compute(r, block.end - row);
     while (row < block.end) {
         uint32_t exit = rl_frame_next_exit(frame, row);
@@ -367,7 +367,7 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool dis
         row = exit + 1;
         /* The cost of having computed the remaining rows, if they are now thrown away. */
         int64_t wasted =
-            (int64_t)(block.end - row) * (frame->program->cost + (disturbed ? 32 : 0)) / 16;
+            (int64_t)(block.end - row) * (frame->program->cost + (check_staged ? 32 : 0)) / 16;
         if (!take_exit(r, span, exit) || r->profile->credit < 0) {
             charge(r, wasted);
             break;
@@ -388,25 +388,26 @@ static inline uint32_t run_without_exits(runner *r, const rl_span *span, uint32_
 }
 
 /* Whether staged changes may concern an entity of the span from `row` on. */
-static inline bool is_disturbed(runner *r, uint32_t row) {
+static inline bool may_have_staged_changes(runner *r, uint32_t row) {
     const rl_loop *loop = &r->call->loop.core;
     return rl_has_staged_entities(r->world) && !rl_loop_span_unchanged(loop) &&
            rl_staged_ahead(&r->staged_cursor, loop, row);
 }
 
-/* Each turn of the loop runs some rows, or loads, checks or drops a kernel. */
+/* Each iteration runs some rows, or loads, checks or drops a kernel. */
 static void run_span(runner *r, const rl_span *span) {
     r->cursors_bound = false;
     for (uint32_t row = span->first; row < span->end;) {
-        if (r->frame && !has_credit(r)) {
+        if (r->frame && !check_credit(r)) {
             back_off(r);
         } else if (r->frame && r->since_poll >= POLL_INTERVAL) {
             poll_hook(r);
         } else if (r->frame) {
-            bool disturbed = is_disturbed(r, row);
+            bool check_staged = may_have_staged_changes(r, row);
             bool by_block =
-                disturbed || span->unfiltered || span->subset || r->frame->program->may_exit;
-            row = by_block ? run_block(r, span, row, disturbed) : run_without_exits(r, span, row);
+                check_staged || span->unfiltered || span->subset || r->frame->program->may_exit;
+            row =
+                by_block ? run_block(r, span, row, check_staged) : run_without_exits(r, span, row);
         } else if (r->given_up || r->profile->backoff) {
             row = run_backoff(r, span, row);
         } else {
@@ -416,17 +417,17 @@ static void run_span(runner *r, const rl_span *span) {
 }
 
 /* Runs the loop on the world's threads if the kernel allows it, and otherwise span by span. */
-static void run_loop(runner *r) {
+static void run_spans(runner *r) {
     rl_loop *loop = &r->call->loop.core;
     if (r->frame && r->world->threads > 1 && rl_frame_run_parallel(r->frame, loop)) {
         finish_rows(r, (uint32_t)r->frame->rows);
         poll_hook(r);
         return;
     }
-    rl_row_subset members;
+    rl_row_subset subset;
     for (rl_span span; rl_next_span(loop, &span);) {
         if (loop->listed && r->frame) {
-            rl_join_spans(loop, &span, &members);
+            rl_join_spans(loop, &span, &subset);
         }
         run_span(r, &span);
     }
@@ -508,7 +509,7 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
         load_kernel(&r);
     }
     r.stats->compiled = r.frame != NULL;
-    run_loop(&r);
+    run_spans(&r);
     finish_run(&r);
     return true;
 }

@@ -48,8 +48,8 @@ bool rlua_has_accumulators(const rlua_run_context *ctx, int index) {
     return false;
 }
 
-/* Metamethods are read without an input, so the alias check would miss an accumulator that is
- * one. */
+/* Loading reads metamethods without making them inputs, so the alias check would miss an
+ * accumulator that is a metamethod. */
 static bool may_be_metamethod(const rlua_run_context *ctx, const rlua_input *input) {
     if (!is_field(input)) {
         return false;
@@ -98,7 +98,7 @@ void rlua_write_back_accumulators(const rlua_run_context *ctx) {
         if (accumulator->tag == RL_TAG_INTEGER) {
             lua_pushinteger(L, accumulator->integer);
         } else if (accumulator->tag == RL_TAG_FLOAT) {
-            lua_pushnumber(L, accumulator->real);
+            lua_pushnumber(L, accumulator->as_float);
         } else {
             lua_pushboolean(L, accumulator->tag == RL_TAG_TRUE);
         }

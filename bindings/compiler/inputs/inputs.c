@@ -85,7 +85,7 @@ rlua_read_result rlua_push_length(const rlua_run_context *ctx, int index) {
     return RLUA_READ_OWN;
 }
 
-/* It checks that the table has the previous key, as lua_next() could raise otherwise. */
+/* Fails if the table lacks the previous key, for which lua_next() could raise. */
 static rlua_read_result push_next(const rlua_run_context *ctx, const rlua_input *input) {
     lua_State *L = ctx->L;
     int parent = rlua_input_index(ctx, input->parent);
@@ -154,11 +154,11 @@ static void classify_number(lua_State *L, rlua_input_value *loaded) {
         int64_t integer = lua_tointeger(L, -1);
         loaded->kind = integer == (int32_t)integer ? RLUA_INPUT_INT32 : RLUA_INPUT_INTEGER;
         words[RLUA_WORD_MAIN].i = integer;
-        words[RLUA_WORD_REAL].f = (double)integer;
+        words[RLUA_WORD_AS_FLOAT].f = (double)integer;
         words[RLUA_WORD_IS_INTEGER].i = -1;
     } else {
         loaded->kind = RLUA_INPUT_FLOAT;
-        words[RLUA_WORD_REAL].f = lua_tonumber(L, -1);
+        words[RLUA_WORD_AS_FLOAT].f = lua_tonumber(L, -1);
     }
 }
 
@@ -253,9 +253,9 @@ rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input)
 
 static bool types_unchanged(const rlua_kernel *kernel, const relics_world *world) {
     for (int i = 0; i < kernel->type_count; i++) {
-        const rlua_type_guard *use = &kernel->types[i];
-        if (use->type->version != use->version ||
-            (use->written && use->observed != rlua_changes_observed(world, use->type))) {
+        const rlua_type_guard *guard = &kernel->types[i];
+        if (guard->type->version != guard->version ||
+            (guard->written && guard->observed != rlua_changes_observed(world, guard->type))) {
             return false;
         }
     }
@@ -268,7 +268,7 @@ static void set_program_input(rl_program *program, int index, const rlua_input *
     if (input->accumulator) {
         program->externals.accumulators[input->accumulator - 1] = (rl_accumulator){
             .tag = loaded->kind == RLUA_INPUT_FLOAT ? RL_TAG_FLOAT : RL_TAG_INTEGER,
-            .real = loaded->words[RLUA_WORD_REAL].f,
+            .as_float = loaded->words[RLUA_WORD_AS_FLOAT].f,
             .integer = loaded->words[RLUA_WORD_MAIN].i,
         };
         return;

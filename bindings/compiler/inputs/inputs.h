@@ -16,7 +16,7 @@
 /* Where an input is read from, in terms of the `parent` and `key` of its rlua_input. An anchor is
  * an entry of the kernel's list of constants; see rlua_kernel. */
 typedef enum rlua_origin {
-    RLUA_FROM_STACK,     /* The value `key` places above the function on the Lua stack. */
+    RLUA_FROM_STACK,     /* The value at the function's stack index plus `key`. */
     RLUA_FROM_CONSTANT,  /* Anchor `key`. */
     RLUA_FROM_WORLD,     /* The world's userdata. */
     RLUA_FROM_UPVALUE,   /* Upvalue number `key` of `parent`. */
@@ -56,7 +56,7 @@ typedef enum rlua_input_kind {
  * i * RLUA_WORDS + w. */
 enum {
     RLUA_WORD_MAIN,       /* An integer, a boolean mask, an entity's id, or an address. */
-    RLUA_WORD_REAL,       /* A number of either subtype, as a float. */
+    RLUA_WORD_AS_FLOAT,   /* A number of either subtype, as a float. */
     RLUA_WORD_IS_INTEGER, /* A mask that is set if the number is an integer. */
     RLUA_WORDS
 };
@@ -74,9 +74,9 @@ typedef struct rlua_input_value {
 typedef struct rlua_input {
     rlua_origin origin; /* Where the value is read from. */
     int parent;         /* The earlier input that holds this one, if the origin needs one. */
-    int key;            /* Which part of the parent; its meaning depends on the origin. */
-    rlua_input_value
-        expected;           /* What the compiler found. Later loads must have the same identity. */
+    int key;            /* Which value to read; its meaning depends on the origin. */
+    /* What the compiler found. Later loads must have the same identity. */
+    rlua_input_value expected;
     unsigned allowed_kinds; /* A bit for each kind of value that passes the guard. */
     int accumulator;        /* One more than the index of the accumulator that it is, or zero. */
     bool inherited;         /* The last load did not find it among a Lua table's own fields. */
@@ -141,7 +141,7 @@ typedef struct rlua_kernel {
     rl_program *program; /* The lowered steps. Never NULL, as it also checks assumed values. */
     rl_frame *frame;     /* Where the program runs; NULL if every row would exit. */
     rlua_input *inputs;  /* The inputs, in the order of loading. */
-    int *accumulators;   /* The input that each accumulator is, or -1 if it is not in use. */
+    int *accumulators;   /* The input that each accumulator is, or -1 if it was demoted. */
     rlua_access_path *access_paths; /* The access path of each of the program's lookups. */
     rlua_exit_site *sites;  /* The exit sites, by the number that an EXIT operation carries. */
     rlua_type_guard *types; /* The guards on types. */
@@ -154,7 +154,7 @@ typedef struct rlua_kernel {
     uint32_t node_count;    /* The number of IR nodes that it was lowered from. */
     int unroll_limit;       /* The most iterations compiled of a loop whose length varies by row. */
     int unroll_exits;       /* How many rows have exited at that limit. */
-    uint64_t load_count;    /* Loads of its inputs so far. A run notices a nested run by this. */
+    uint64_t load_count;    /* Loads of its inputs so far, by which a run detects a nested run. */
 } rlua_kernel;
 
 /* The first two anchors of every kernel: the strings "__index" and "__len". */
@@ -208,7 +208,8 @@ typedef enum rlua_read_result {
 
 /* Given a key on top of the stack that the Lua table at `index` lacks, follows the chain of
  * `__index` tables and replaces the key with the value. It fails, leaving the key, at an `__index`
- * that is not a table, and unless `past_accumulators` at one that holds an accumulator. */
+ * that is not a table, on a very long chain, and unless `past_accumulators` at a table that holds
+ * an accumulator. */
 rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index,
                                      bool past_accumulators);
 

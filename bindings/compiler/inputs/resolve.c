@@ -5,7 +5,7 @@
  * the rows that use it exit. */
 #include "bindings/compiler/inputs/inputs.h"
 
-/* Stands in place of a Lua type when only the interpreter can do a read. */
+/* Returned instead of a Lua type when only the interpreter can do a read. */
 enum { FAILED = LUA_TNONE };
 
 /* lua_pushstring() would let the collector run, so this uses lua_getfield(). That is a raw read
@@ -110,8 +110,7 @@ void rlua_resolve(void *context, uint32_t lookup, const int64_t *keys, uint32_t 
     const rlua_run_context *ctx = context;
     const rlua_access_path *path = &ctx->kernel->access_paths[lookup];
     rl_lookup_cache *caches = ctx->kernel->program->externals.lookups[lookup].caches;
-    /* The result of read i is left at stack index `base + 1 + i`, for the reads that start from
-     * it. */
+    /* The result of read i stays at stack index `base + 1 + i`, for later reads to index. */
     int base = lua_gettop(ctx->L);
     for (uint32_t i = 0; i < path->read_count; i++) {
         const rlua_table_read *read = &path->reads[i];

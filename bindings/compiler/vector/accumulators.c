@@ -3,7 +3,7 @@
  * A pass that meets such an assignment makes the variable an accumulator, and asks for another
  * pass. Reading the variable then gives a value that can only be operated on and stored back. Each
  * store becomes an update, which rows make in row order, so even a float sum is the interpreter's.
- * Any other use demotes the variable to a plain input, whose assignment is an exit. */
+ * Any other use demotes the variable to an ordinary input, whose assignment is an exit. */
 #include "bindings/compiler/vector/compiler.h"
 
 /* The accumulator that is the same variable as `input`, or -1. */
@@ -112,7 +112,7 @@ rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_operator op, rlua_symbol
     uint32_t reduction = left ? RL_REDUCE_IF_GREATER : RL_REDUCE_IF_LESS;
     reduction |= op == RLUA_LESS_EQUAL ? RL_REDUCE_IF_EQUAL : 0;
     rlua_number x = operand_of(c, left ? b : a);
-    rl_node_id beats =
+    rl_node_id is_new_best =
         rl_add_node(c->dag, (rl_node){
                                 .op = RL_OP_IS_NEW_BEST,
                                 .in = {x.as_float, x.integer, x.is_integer, rlua_path(c)},
@@ -120,9 +120,9 @@ rl_node_id rlua_accumulate_order(rlua_compiler *c, rlua_operator op, rlua_symbol
                             });
     rlua_accumulator *accumulator = &c->accumulators[subject->index];
     accumulator->expected_update =
-        (rlua_update){RL_REDUCE_REPLACE, rl_and(c->dag, rlua_path(c), beats), x};
+        (rlua_update){RL_REDUCE_REPLACE, rl_and(c->dag, rlua_path(c), is_new_best), x};
     accumulator->comparison_count++;
-    return beats;
+    return is_new_best;
 }
 
 static void add_update(rlua_compiler *c, int which, uint32_t reduction, rlua_number operand) {
@@ -203,7 +203,8 @@ void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *
     }
 }
 
-/* A flag must never be read, and a comparison must be followed by exactly the update it assumed. */
+/* An accumulator that is assigned a boolean must never be read, and a comparison must be followed
+ * by exactly the update that it assumed. */
 static bool fits_pattern(const rlua_accumulator *accumulator) {
     const rlua_update *updates = accumulator->updates;
     for (int i = 0; i < accumulator->update_count; i++) {
@@ -257,11 +258,11 @@ static void widen_guards(rlua_compiler *c) {
 void rlua_finish_accumulators(rlua_compiler *c) {
     int count = c->ctx.kernel->accumulator_count;
     mark_accumulator_inputs(c);
-    bool distinct = rlua_accumulators_unaliased(&c->ctx);
+    bool unaliased = rlua_accumulators_unaliased(&c->ctx);
     for (int which = 0; which < count; which++) {
         const rlua_accumulator *accumulator = &c->accumulators[which];
-        if (!accumulator->demoted &&
-            (!distinct || !fits_pattern(accumulator) || is_parent_of_input(c->ctx.kernel, which))) {
+        if (!accumulator->demoted && (!unaliased || !fits_pattern(accumulator) ||
+                                      is_parent_of_input(c->ctx.kernel, which))) {
             rlua_demote(c, which);
         }
         for (int i = 0; i < accumulator->update_count; i++) {

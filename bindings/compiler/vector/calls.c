@@ -24,7 +24,7 @@ static rlua_list exit_at_call(rlua_compiler *c, const char *name) {
 
 static rlua_list call_table(rlua_compiler *c, const rlua_case *table, const char *name,
                             rlua_list arguments) {
-    int handler = rlua_uniform_of(c, rlua_metamethod(c, table, "__call"), RLUA_INPUT_FUNCTION);
+    int handler = rlua_object_input(c, rlua_metamethod(c, table, "__call"), RLUA_INPUT_FUNCTION);
     if (handler < 0) {
         return exit_at_call(c, name);
     }
@@ -67,7 +67,7 @@ static rlua_list call_case(rlua_compiler *c, const rlua_case *callee, const char
     }
     case RLUA_IS_CLOSURE:
         return rlua_inline(c, c->pass->closures[callee->index], name, arguments);
-    case RLUA_IS_UNIFORM:
+    case RLUA_IS_OBJECT_INPUT:
         return call_input(c, callee->index, name, arguments);
     case RLUA_IS_OPAQUE: /* It may be a function, which another pass could inline. */
         rlua_enumerate_table(c, callee->index);

@@ -200,8 +200,7 @@ static void finish_kernel(rlua_compiler *c, bool runnable) {
     kernel->accesses = c->pass->accesses;
     kernel->instructions = c->pass->instructions;
 
-    /* A kernel whose every row exits still has a program, to check the assumptions that led to
-     * that. */
+    /* Even if every row exits, a program must check the assumptions that led to those exits. */
     kernel->program = rl_lower(c->dag, keep_externals(c), c->persistent);
     if (runnable) {
         kernel->frame = rl_frame_init(rl_arena_take(c->persistent, kernel->program->frame_size),

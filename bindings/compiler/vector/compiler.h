@@ -39,7 +39,7 @@ typedef struct rlua_variable {
 /* What the compiler knows of a source, besides the rl_source that the program needs. A source is a
  * component or edge that each row uses, of its own entity or of another. */
 typedef struct rlua_source_state {
-    rl_node_id entity;    /* Whose it is; RL_NONE for an edge or `via` term of the query. */
+    rl_node_id entity;    /* Its entity; RL_NONE for an edge or `via` term of the query. */
     rl_node_id target;    /* The target that the function asked for, or RL_NONE. */
     rl_node_id region;    /* The rows for which it was looked up. */
     rl_node_id found;     /* The rows that have it. */
@@ -86,7 +86,7 @@ typedef struct rlua_temporary rlua_temporary;
 /* A Lua function that can be inlined: an input, or a closure that the code of an input has made. */
 typedef struct rlua_closure {
     const rlua_code *code;               /* Its instructions, or NULL if their format is unknown. */
-    int input;                           /* The input that is it, or that encloses it. */
+    int input;                           /* The input that is the function, or that made it. */
     const struct rlua_upvalue *upvalues; /* Where its upvalues are; NULL for the input itself. */
 } rlua_closure;
 
@@ -94,7 +94,7 @@ typedef struct rlua_closure {
 typedef struct rlua_pass {
     rl_node_id self;    /* The id of each row's entity. */
     rl_node_id exited;  /* The rows that have exited so far. */
-    bool needs_another; /* It has learnt something that it needed from the start. */
+    bool needs_another; /* Another pass must run, with what this one has learnt. */
 
     rlua_exit_site *sites; /* The exit sites, by the number that an EXIT node carries. */
     int site_count;        /* The length of `sites`. */
@@ -133,7 +133,7 @@ struct rlua_compiler {
     /* The accumulators, of which there are `ctx.kernel->accumulator_count`. */
     rlua_accumulator accumulators[RLUA_MAX_ACCUMULATORS];
     rl_dag *dag;               /* The IR of this pass. Its region is the current path. */
-    rlua_pass *pass;           /* The rest of this pass's state. */
+    rlua_pass *pass;           /* The other state of this pass. */
     const rlua_caller *caller; /* The innermost inlined call, or NULL outside the function. */
     int work; /* The effort of this pass, in Lua instructions. It limits the time to compile. */
 };
@@ -261,7 +261,7 @@ void rlua_set_upvalue(const rlua_activation *f, int index, rlua_symbol value);
 /* Notes that the registers from `first` on go out of scope. */
 void rlua_close_registers(rlua_activation *f, int first);
 
-/* uniforms.c */
+/* input_symbols.c */
 
 /* Returns the input with this origin, parent and key. A new one is loaded onto the Lua stack, and
  * stays there. At the limit on inputs the path exits, and the result is -1. */
@@ -294,7 +294,7 @@ rlua_closure rlua_closure_of(const rlua_compiler *c, int function);
 rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value);
 
 /* Returns the input that the value is, if that is an object of the given kind; otherwise -1. */
-int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_input_kind input_kind);
+int rlua_object_input(rlua_compiler *c, rlua_symbol value, rlua_input_kind input_kind);
 
 /* tables.c */
 
@@ -394,7 +394,7 @@ void rlua_set_temporary_metatable(rlua_compiler *c, const rlua_case *object, int
  * or `input` is -1, the path exits for `reason`. */
 void rlua_set_input(rlua_compiler *c, int input, rlua_symbol value, const char *reason);
 
-/* Turns an accumulator back into a plain input for good, and asks for another pass. */
+/* Turns an accumulator back into an ordinary input for good, and asks for another pass. */
 void rlua_demote(rlua_compiler *c, int accumulator);
 
 /* If `input` is an accumulator, sets `result` to its value and returns true. */
@@ -481,7 +481,7 @@ rlua_symbol rlua_builtin(rlua_compiler *c, const char *name);
 /* Compiles a call of a built-in function, and returns its results. */
 typedef rlua_list rlua_builtin_function(rlua_compiler *c, rlua_list arguments, int detail);
 
-/* A C function that the compiler turns into IR, instead of calling it: an intrinsic. */
+/* A built-in function, or intrinsic: a C function whose calls the compiler turns into IR. */
 typedef struct rlua_builtin_entry {
     const char *name;                /* Its name for rlua_builtin(). */
     rlua_builtin_function *function; /* What compiles a call of it. */

@@ -16,12 +16,12 @@ static const relics_type *type_in(const rlua_compiler *c, int input) {
  * none of them required. */
 static bool is_simple_component(const relics_type *type) {
     const rl_schema *schema = &type->schema;
-    bool plain = type->role == RELICS_COMPONENT && !rl_type_is(type, RELICS_SHARED) &&
-                 !schema->has_required && schema->field_count <= MAX_FIELDS;
-    for (uint32_t i = 0; plain && i < schema->field_count; i++) {
-        plain = !schema->fields[i].info.count && schema->fields[i].info.kind <= RELICS_STRING;
+    bool simple = type->role == RELICS_COMPONENT && !rl_type_is(type, RELICS_SHARED) &&
+                  !schema->has_required && schema->field_count <= MAX_FIELDS;
+    for (uint32_t i = 0; simple && i < schema->field_count; i++) {
+        simple = !schema->fields[i].info.count && schema->fields[i].info.kind <= RELICS_STRING;
     }
-    return plain;
+    return simple;
 }
 
 rlua_symbol rlua_make_value(rlua_compiler *c, int type, rlua_list arguments) {
@@ -89,7 +89,7 @@ static void overwrite(rlua_compiler *c, int source, const rlua_case *value, bool
 static bool change_one(rlua_compiler *c, rlua_symbol argument, rlua_change change,
                        const char *reason) {
     const rlua_case *value = change == RLUA_REMOVE ? NULL : rlua_only(c, argument, RLUA_IS_VALUE);
-    int input = value ? value->type_input : rlua_uniform_of(c, argument, RLUA_INPUT_TYPE);
+    int input = value ? value->type_input : rlua_object_input(c, argument, RLUA_INPUT_TYPE);
     const relics_type *type = input < 0 ? NULL : type_in(c, input);
     if (!type ||
         (change == RLUA_REMOVE ? type->role != RELICS_COMPONENT : !is_simple_component(type))) {
@@ -102,7 +102,7 @@ static bool change_one(rlua_compiler *c, rlua_symbol argument, rlua_change chang
     rl_node_id found = c->pass->source_states[source].found;
     rl_node_id structural = change == RLUA_REMOVE ? found : rl_not(c->dag, found);
     if (structural != RL_NEVER && rlua_path(c) == c->pass->common_path) {
-        return false; /* Made by every row, the call is surely meant to add or remove. */
+        return false; /* A call that every row makes is surely meant to add or remove. */
     }
     rl_node_id path = rlua_narrow_path(c, structural);
     rlua_exit(c, reason);

@@ -430,7 +430,7 @@ rlua_symbol rlua_read_field(rlua_compiler *c, const rlua_case *view, rlua_symbol
 static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol list) {
     static const char reason[] = "assigns an array field something other than a list of its length";
     const rl_field *field = field_of(c, array);
-    int table = rlua_uniform_of(c, list, RLUA_INPUT_TABLE);
+    int table = rlua_object_input(c, list, RLUA_INPUT_TABLE);
     if (table < 0 && !rlua_only(c, list, RLUA_IS_ARRAY) && !rlua_only(c, list, RLUA_IS_TEMPORARY)) {
         rlua_exit(c, reason);
         return;
@@ -487,7 +487,7 @@ void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, 
 
 /* A read-after-write hazard: a row may read, through another entity, a column that an earlier row
  * of its block has written but not yet stored. Such rows exit. */
-static void guard_hazards(rlua_compiler *c, const rlua_variable *written) {
+static void exit_on_hazards(rlua_compiler *c, const rlua_variable *written) {
     const rlua_pass *pass = c->pass;
     const rl_source *source = &pass->sources[written->source];
     for (int i = 0; i < pass->variable_count; i++) {
@@ -553,7 +553,7 @@ void rlua_finish_fields(rlua_compiler *c) {
         if (!variable->value) {
             continue;
         }
-        guard_hazards(c, variable);
+        exit_on_hazards(c, variable);
         if (kind_of(c, variable->source, variable->column) == RELICS_STRING) {
             rl_node_id value = rl_within(c->dag, variable->written, variable->value);
             rl_add_node(c->dag, (rl_node){.op = RL_OP_RETAIN, .in = {value, variable->written}});

@@ -35,7 +35,7 @@ static rlua_symbol type_of_case(rlua_compiler *c, const rlua_case *subject, cons
         [RLUA_IS_CLOSURE] = "function",
     };
     const char *name = names[subject->kind];
-    if (subject->kind == RLUA_IS_UNIFORM) {
+    if (subject->kind == RLUA_IS_OBJECT_INPUT) {
         rlua_input_kind input_kind = rlua_input_of(c, subject->index)->expected.kind;
         bool function = input_kind == RLUA_INPUT_FUNCTION || input_kind == RLUA_INPUT_C_FUNCTION;
         name = input_kind == RLUA_INPUT_TABLE ? "table" : function ? "function" : NULL;
@@ -84,7 +84,7 @@ static rlua_list call_ipairs_step(rlua_compiler *c, rlua_list arguments, int det
 static rlua_list call_pairs(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
     rlua_symbol table = rlua_refine(c, rlua_item(arguments, 0));
-    if (rlua_uniform_of(c, table, RLUA_INPUT_TABLE) < 0 ||
+    if (rlua_object_input(c, table, RLUA_INPUT_TABLE) < 0 ||
         rlua_has_metamethod(c, table.cases, "__pairs")) {
         rlua_exit(c, "calls pairs on something other than a plain table in a variable");
         return (rlua_list){0};
@@ -96,7 +96,7 @@ static rlua_list call_pairs(rlua_compiler *c, rlua_list arguments, int detail) {
 /* Each key is an input, so every run follows the order that the table has at the time. */
 static rlua_list call_next(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
-    int table = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_INPUT_TABLE);
+    int table = rlua_object_input(c, rlua_item(arguments, 0), RLUA_INPUT_TABLE);
     rlua_symbol last = rlua_refine_and_demote(c, rlua_item(arguments, 1));
     bool first = last.cases->kind == RLUA_IS_NIL;
     int after = first ? 0 : last.cases->input - 1;
@@ -142,7 +142,7 @@ static rlua_list call_unpack(rlua_compiler *c, rlua_list arguments, int detail) 
     const rl_node *node = rl_node_of(dag, length);
     int64_t most = node->uniform ? MAX_UNPACKED : MAX_UNPACKED_BY_ROW;
     /* A list that is too long now may be of any length in a later run. */
-    rlua_list results = {.variable_length = !node->uniform || node->sample.i > most};
+    rlua_list results = {.variable_length = !node->uniform || node->known_value.i > most};
     if (!results.variable_length) {
         most = rl_assume(dag, length).i;
         length = rl_integer(dag, most);
@@ -179,7 +179,7 @@ static rlua_list call_tonumber(rlua_compiler *c, rlua_list arguments, int detail
 static rlua_list call_setmetatable(rlua_compiler *c, rlua_list arguments, int detail) {
     (void)detail;
     const rlua_case *table = rlua_only(c, rlua_item(arguments, 0), RLUA_IS_TEMPORARY);
-    int metatable = rlua_uniform_of(c, rlua_item(arguments, 1), RLUA_INPUT_TABLE);
+    int metatable = rlua_object_input(c, rlua_item(arguments, 1), RLUA_INPUT_TABLE);
     if (!table || metatable < 0) {
         return exit_unsupported(c);
     }

@@ -142,21 +142,21 @@ rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_ca
 /* Enumerated tables. */
 
 /* Whether the table is small, is not empty, and has only strings and numbers as keys. */
-static bool has_few_plain_keys(lua_State *L, int table) {
+static bool can_enumerate(lua_State *L, int table) {
     int top = lua_gettop(L);
     int count = 0;
-    bool plain = true;
-    for (lua_pushnil(L); plain && lua_next(L, table); lua_pop(L, 1)) {
-        plain = ++count <= RLUA_MAX_ENUMERATED_KEYS && lua_isstring(L, -2);
+    bool suitable = true;
+    for (lua_pushnil(L); suitable && lua_next(L, table); lua_pop(L, 1)) {
+        suitable = ++count <= RLUA_MAX_ENUMERATED_KEYS && lua_isstring(L, -2);
     }
     lua_settop(L, top);
-    return plain && count > 0;
+    return suitable && count > 0;
 }
 
 void rlua_enumerate_table(rlua_compiler *c, int lookup) {
     int table = c->pass->access_paths[lookup].root;
     if (c->enumerated_count < MAX_ENUMERATED_TABLES && !rlua_input_of(c, table)->enumerated &&
-        has_few_plain_keys(c->L, rlua_input_index(&c->ctx, table))) {
+        can_enumerate(c->L, rlua_input_index(&c->ctx, table))) {
         c->ctx.kernel->inputs[table].enumerated = true;
         c->enumerated_count++;
         c->pass->needs_another = true;
@@ -189,7 +189,7 @@ rlua_symbol rlua_use_enumerated(rlua_compiler *c, int table, rlua_symbol key,
         }
         rlua_set_path(c, path);
     }
-    rlua_case object = {.kind = RLUA_IS_UNIFORM, .index = table};
+    rlua_case object = {.kind = RLUA_IS_OBJECT_INPUT, .index = table};
     rlua_exit_if(c, value || rlua_has_metamethod(c, &object, "__index") ? unmatched : RL_NEVER,
                  reason);
     return result;

@@ -122,9 +122,10 @@ static rlua_list call_modf(rlua_compiler *c, rlua_list arguments, int detail) {
     rl_node_id up = round_float(dag, as_float, true);
     rl_node_id integral = rl_select(dag, negative, up, round_float(dag, as_float, false));
     rl_node_id exact = rl_binary(dag, RL_OP_FEQ, as_float, integral);
-    rl_node_id rest = rl_select(dag, exact, zero, rl_binary(dag, RL_OP_FSUB, as_float, integral));
+    rl_node_id fraction =
+        rl_select(dag, exact, zero, rl_binary(dag, RL_OP_FSUB, as_float, integral));
     rlua_symbol results[] = {rlua_numeric(c, integer_if_fitting(c, x, integral)),
-                             rlua_numeric(c, rlua_from_float(rest))};
+                             rlua_numeric(c, rlua_from_float(fraction))};
     return rlua_list_of(c, results, 2);
 }
 

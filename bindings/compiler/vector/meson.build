@@ -5,6 +5,7 @@ bindings_sources += files(
   'compile.c',
   'constructors.c',
   'fields.c',
+  'input_symbols.c',
   'library.c',
   'lookups.c',
   'maths.c',
@@ -16,5 +17,4 @@ bindings_sources += files(
   'symbol.c',
   'tables.c',
   'temporaries.c',
-  'uniforms.c',
 )

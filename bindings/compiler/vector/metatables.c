@@ -4,7 +4,7 @@
 
 bool rlua_is_script_table(const rlua_compiler *c, const rlua_case *object) {
     return object->kind == RLUA_IS_TEMPORARY ||
-           (object->kind == RLUA_IS_UNIFORM &&
+           (object->kind == RLUA_IS_OBJECT_INPUT &&
             rlua_input_of(c, object->index)->expected.kind == RLUA_INPUT_TABLE);
 }
 
@@ -35,7 +35,7 @@ bool rlua_has_metamethod(rlua_compiler *c, const rlua_case *table, const char *n
  * built-in function could recurse here without end. */
 rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol key) {
     rlua_symbol handler = rlua_metamethod(c, table, "__index");
-    if (rlua_uniform_of(c, handler, RLUA_INPUT_FUNCTION) >= 0) {
+    if (rlua_object_input(c, handler, RLUA_INPUT_FUNCTION) >= 0) {
         rlua_symbol arguments[] = {rlua_single(c, *table), key};
         return rlua_item(rlua_call(c, handler, rlua_list_of(c, arguments, 2)), 0);
     }
@@ -45,7 +45,7 @@ rlua_symbol rlua_inherited(rlua_compiler *c, const rlua_case *table, rlua_symbol
 rl_node_id rlua_same_table(rlua_compiler *c, const rlua_case *a, const rlua_case *b,
                            rl_node_id mask) {
     rl_node_id same = a->kind == b->kind && a->index == b->index ? RL_ALWAYS : RL_NEVER;
-    if (a->kind == RLUA_IS_UNIFORM && b->kind == RLUA_IS_UNIFORM) {
+    if (a->kind == RLUA_IS_OBJECT_INPUT && b->kind == RLUA_IS_OBJECT_INPUT) {
         rl_node_id address = rlua_input_word(c, a->index, RLUA_WORD_MAIN, RL_INTEGER);
         same = rl_binary(c->dag, RL_OP_IEQ, address,
                          rlua_input_word(c, b->index, RLUA_WORD_MAIN, RL_INTEGER));

@@ -1,5 +1,5 @@
 /* The methods of entities and worlds that the compiler turns into IR. Each gives the results of the
- * real method, and exits for arguments that it does not handle or that would raise. */
+ * original, and exits for arguments that it does not handle or that would raise. */
 #include "bindings/compiler/vector/compiler.h"
 
 enum { HAS, GET, TARGET, PARENT };
@@ -19,7 +19,7 @@ static rl_node_id entity_at(rlua_compiler *c, rlua_list arguments, int index) {
 }
 
 static const relics_type *type_at(rlua_compiler *c, rlua_list arguments, int index) {
-    int input = rlua_uniform_of(c, rlua_item(arguments, index), RLUA_INPUT_TYPE);
+    int input = rlua_object_input(c, rlua_item(arguments, index), RLUA_INPUT_TYPE);
     return input < 0 ? NULL : rlua_input_of(c, input)->expected.identity;
 }
 
@@ -46,7 +46,7 @@ static rlua_list call_find(rlua_compiler *c, rlua_list arguments, int what) {
 }
 
 static bool is_this_world(rlua_compiler *c, rlua_list arguments) {
-    return rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_INPUT_WORLD) >= 0;
+    return rlua_object_input(c, rlua_item(arguments, 0), RLUA_INPUT_WORLD) >= 0;
 }
 
 /* The live entity with an id, or nil. */
@@ -68,11 +68,11 @@ static rlua_list call_find_in_world(rlua_compiler *c, rlua_list arguments, int w
     if (!is_this_world(c, arguments) || arguments.count < 2) {
         return exit_unsupported(c);
     }
-    rlua_list rest = rlua_list_of(c, arguments.values + 1, arguments.count - 1);
-    if (rlua_only(c, rest.values[0], RLUA_IS_NUMBER)) {
-        rest.values[0] = entity_with(c, rest.values[0]);
+    rlua_list shifted = rlua_list_of(c, arguments.values + 1, arguments.count - 1);
+    if (rlua_only(c, shifted.values[0], RLUA_IS_NUMBER)) {
+        shifted.values[0] = entity_with(c, shifted.values[0]);
     }
-    return call_find(c, rest, what);
+    return call_find(c, shifted, what);
 }
 
 /* Whether entity:write may be given the same field twice. It stores only the last value, and
@@ -137,7 +137,7 @@ static rlua_list call_world(rlua_compiler *c, rlua_list arguments, int detail) {
 /* The result of such a method is the same for every row, so it is an input. */
 static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
     static const char *const names[] = {"resources", "epoch", "alpha"};
-    int world = rlua_uniform_of(c, rlua_item(arguments, 0), RLUA_INPUT_WORLD);
+    int world = rlua_object_input(c, rlua_item(arguments, 0), RLUA_INPUT_WORLD);
     if (world < 0 || arguments.count > 1) {
         return exit_unsupported(c);
     }

@@ -97,9 +97,9 @@ static rl_node_id float_remainder(rlua_compiler *c, rl_op op, rl_node_id a, rl_n
     rl_node_id within = rl_and(dag, rl_binary(dag, RL_OP_FLE, rl_float(dag, 0), a),
                                rl_binary(dag, RL_OP_FLT, a, b));
     rl_node_id path = rlua_narrow_path(c, rl_not(dag, within));
-    rl_node_id rest = rl_binary(dag, op, a, b);
+    rl_node_id rem = rl_binary(dag, op, a, b);
     rlua_set_path(c, path);
-    return rl_select(dag, within, a, rest);
+    return rl_select(dag, within, a, rem);
 }
 
 static rl_node_id float_result(rlua_compiler *c, rl_op op, rlua_number a, rlua_number b) {
@@ -211,7 +211,7 @@ static bool compares_exactly(const rl_dag *dag, rlua_number number) {
     }
     return number.is_integer == RL_ALWAYS ||
            (rl_is_constant(dag, number.as_float) &&
-            fabs(rl_node_of(dag, number.as_float)->sample.f) < (double)EXACT_LIMIT);
+            fabs(rl_node_of(dag, number.as_float)->known_value.f) < (double)EXACT_LIMIT);
 }
 
 static rl_node_id residue(rlua_compiler *c, rlua_number number) {

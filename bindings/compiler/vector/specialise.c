@@ -43,8 +43,8 @@ static void wait_at(rlua_activation *f, int pc, rlua_path_state arriving) {
     rlua_set_path(c, before);
 }
 
-/* Sends the rows that fail `condition` to the instruction `otherwise`, and stays with the rest. */
-static void require(rlua_activation *f, rl_node_id condition, int otherwise) {
+/* Sends the rows that fail `condition` to the instruction `otherwise`, and keeps the others. */
+static void split_path(rlua_activation *f, rl_node_id condition, int otherwise) {
     rlua_compiler *c = f->c;
     /* Once a `while`, `repeat` or `goto` has looped twice, uniform conditions are assumed to keep
      * their values, so that a loop with a uniform bound is unrolled exactly. */
@@ -62,9 +62,9 @@ static void require(rlua_activation *f, rl_node_id condition, int otherwise) {
     rlua_narrow_path(c, condition);
 }
 
-/* Stays with the rows that take a branch, and sends the rest to the next instruction. */
+/* Keeps the rows that take a branch on the path, and sends the others to the next instruction. */
 static void take_branch(rlua_activation *f, const rlua_instruction *in, rl_node_id outcome) {
-    require(f, in->jump_if ? outcome : rl_not(f->c->dag, outcome), f->pc + 1);
+    split_path(f, in->jump_if ? outcome : rl_not(f->c->dag, outcome), f->pc + 1);
 }
 
 /* Queues the current path at an instruction, which leaves no path current. */
@@ -74,8 +74,8 @@ static void go_to(rlua_activation *f, int pc) {
     rlua_set_path(f->c, RL_NEVER);
 }
 
-/* Unrolls one more iteration of the loop that `in` ends. Only iterations that some rows may have
- * left before count towards the unroll limit, and the counts of inner loops start again. */
+/* Unrolls one more iteration of the loop that `in` ends. It counts towards the unroll limit only
+ * if some rows may have left the loop. The counts of inner loops start again. */
 static void loop_back(rlua_activation *f, const rlua_instruction *in, bool depends_on_row) {
     if (depends_on_row && ++f->points[f->pc].iterations >= f->c->ctx.kernel->unroll_limit) {
         rlua_exit_at_unroll_limit(f->c);
@@ -145,20 +145,20 @@ static void return_values(rlua_activation *f, rlua_list results) {
 
 /* Numeric `for` loops. */
 
-static double sample_of(rlua_compiler *c, rlua_number constant) {
-    return rl_node_of(c->dag, rlua_as_float(c, constant))->sample.f;
+static double constant_value(rlua_compiler *c, rlua_number constant) {
+    return rl_node_of(c->dag, rlua_as_float(c, constant))->known_value.f;
 }
 
-/* Stays with the rows for which `counter` is within the limit, and sends the rest to `after`.
+/* Keeps the rows whose `counter` is within the limit on the path, and sends the others to `after`.
  * Returns whether that is only decided when the kernel runs. */
 static bool begin_iteration(rlua_activation *f, const rlua_numeric_for *loop, rlua_number counter,
                             int after) {
     rlua_compiler *c = f->c;
     rlua_number limit = rlua_need_number(c, rlua_register(f, loop->limit));
-    bool rising = sample_of(c, rlua_need_number(c, rlua_register(f, loop->step))) > 0;
+    bool rising = constant_value(c, rlua_need_number(c, rlua_register(f, loop->step))) > 0;
     rl_node_id inside =
         rlua_compare(c, RLUA_LESS_EQUAL, rising ? counter : limit, rising ? limit : counter);
-    require(f, inside, after);
+    split_path(f, inside, after);
     f->current.registers[loop->counter] = f->current.registers[loop->variable] =
         rlua_numeric(c, counter);
     return !rl_is_constant(c->dag, inside);
@@ -192,11 +192,11 @@ static void enter_for(rlua_activation *f, const rlua_instruction *in) {
     /* Lua treats a NaN differently on entering a loop than on repeating it. */
     rl_node_id no_nan = rl_and(dag, rlua_compare(c, RLUA_EQUAL, start, start),
                                rlua_compare(c, RLUA_EQUAL, limit, limit));
-    double stride = sample_of(c, step);
+    double stride = constant_value(c, step);
     rlua_exit_if(c, stride > 0 || stride < 0 ? rl_not(dag, no_nan) : RL_ALWAYS,
                  "has a loop with a step of zero or a NaN among its bounds");
     if (rlua_is_constant(c, start) && rlua_is_constant(c, limit) &&
-        (sample_of(c, limit) - sample_of(c, start)) / stride >= MAX_ITERATIONS) {
+        (constant_value(c, limit) - constant_value(c, start)) / stride >= MAX_ITERATIONS) {
         rlua_exit(c, rlua_format(c, "has a loop of more than %d turns", MAX_ITERATIONS));
     }
     f->current.registers[loop->limit] = rlua_numeric(c, limit);
@@ -216,7 +216,7 @@ static void repeat_for(rlua_activation *f, const rlua_instruction *in) {
     rlua_number next = rlua_arithmetic(c, RLUA_ADD, counter, step);
     if (next.is_integer == RL_ALWAYS) { /* An integer loop ends rather than wrap around. */
         rl_node_id fell = rlua_compare(c, RLUA_LESS, next, counter);
-        require(f, sample_of(c, step) > 0 ? rl_not(c->dag, fell) : fell, f->pc + 1);
+        split_path(f, constant_value(c, step) > 0 ? rl_not(c->dag, fell) : fell, f->pc + 1);
     }
     loop_back(f, in, begin_iteration(f, loop, next, f->pc + 1));
 }
@@ -342,7 +342,7 @@ static bool execute(rlua_activation *f, const rlua_instruction *in) {
     case RLUA_DO_FOR_IN_REPEAT: {
         rlua_symbol first = rlua_register(f, in->generic_for.variables.first);
         rl_node_id more = rl_not(c->dag, rlua_equal(c, first, rlua_nil()));
-        require(f, more, f->pc + 1);
+        split_path(f, more, f->pc + 1);
         registers[in->generic_for.control] = first;
         loop_back(f, in, more != RL_ALWAYS);
         break;
@@ -370,7 +370,7 @@ static bool count_instruction(rlua_compiler *c) {
 }
 
 /* A worklist, ordered by instruction. It ends when every path has returned or exited. */
-static void run_paths(rlua_activation *f, rlua_caller *frame) {
+static void run_paths(rlua_activation *f, rlua_caller *caller) {
     rlua_compiler *c = f->c;
     while (f->earliest < f->function.code->instruction_count) {
         f->pc = f->earliest++;
@@ -381,7 +381,7 @@ static void run_paths(rlua_activation *f, rlua_caller *frame) {
         f->points[f->pc].waiting.mask = RL_NONE;
         rlua_set_path(c, f->current.mask);
         const rlua_instruction *in = &f->function.code->instructions[f->pc];
-        frame->line = in->line;
+        caller->line = in->line;
         if (in->weight > 0 && !count_instruction(c)) {
             continue;
         }
@@ -419,13 +419,13 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
         f->varargs.count = arguments.count - code->parameter_count;
     }
 
-    rlua_caller frame = {
+    rlua_caller caller = {
         .caller = c->caller, .function = function.input, .name = name, .depth = depth};
-    c->caller = &frame;
+    c->caller = &caller;
     wait_at(f, 0, entry);
-    run_paths(f, &frame);
+    run_paths(f, &caller);
     rlua_close_registers(f, 0);
-    c->caller = frame.caller;
+    c->caller = caller.caller;
     rlua_set_path(c, f->returned);
     return f->results;
 }

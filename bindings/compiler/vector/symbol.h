@@ -36,20 +36,21 @@ typedef enum rlua_kind {
     RLUA_IS_STRING,      /* `node` is its interned address; a constant has `text` instead. */
     RLUA_IS_ACCUMULATOR, /* Accumulator `index` after `update_count` updates, then `pending`. */
     RLUA_IS_UNKNOWN,     /* A merge gave too many cases to track. Rows that use it exit. */
-    /* The rest are objects, and must come last. */
-    RLUA_IS_ENTITY,      /* `node` is its id. */
-    RLUA_IS_UNIFORM,     /* Input `index`: a table, function, type, world or something opaque. */
-    RLUA_IS_CLOSURE,     /* Closure `index` of those that the function has made. */
-    RLUA_IS_BUILTIN,     /* Entry `index` of `library`: a C function that the compiler knows. */
-    RLUA_IS_FOUND_TABLE, /* The Lua table that `table_read` of lookup `index` found. */
-    RLUA_IS_TEMPORARY,   /* Temporary `index`: a Lua table that the function has built. */
-    RLUA_IS_VALUE,       /* A value of `type_input`; temporary `index` has the fields given. */
-    RLUA_IS_OPAQUE,      /* Some other object that lookup `index` found. */
-    RLUA_IS_VIEW,        /* A view of source `index`. */
-    RLUA_IS_ARRAY,       /* The array `field` of source `index`. */
+
+    /* Objects, which must come last. */
+    RLUA_IS_ENTITY,       /* `node` is its id. */
+    RLUA_IS_OBJECT_INPUT, /* Input `index`: a Lua table, function or other object. */
+    RLUA_IS_CLOSURE,      /* Closure `index` of those that the function has made. */
+    RLUA_IS_BUILTIN,      /* Entry `index` of `library`: a C function that the compiler knows. */
+    RLUA_IS_FOUND_TABLE,  /* The Lua table that `table_read` of lookup `index` found. */
+    RLUA_IS_TEMPORARY,    /* Temporary `index`: a Lua table that the function has built. */
+    RLUA_IS_VALUE,        /* A value of `type_input`; its fields are in temporary `index`. */
+    RLUA_IS_OPAQUE,       /* Some other object that lookup `index` found. */
+    RLUA_IS_VIEW,         /* A view of source `index`. */
+    RLUA_IS_ARRAY,        /* The array `field` of source `index`. */
 } rlua_kind;
 
-/* What a symbol is in some of the rows. Members that its kind does not use are zero. */
+/* What a symbol is in some of the rows. Unused members other than `index` are zero. */
 typedef struct rlua_case {
     rlua_kind kind;     /* Says which other members apply. */
     rl_node_id when;    /* The mask of its rows. */
@@ -57,14 +58,16 @@ typedef struct rlua_case {
     rlua_number number; /* The value of a number. */
     int index;          /* Which accumulator, input, closure, lookup, temporary or source. */
     union {
-        int subindex;                   /* Any of the following, for comparing cases. */
-        int update_count;               /* How many updates the accumulator had when it was read. */
-        int library;                    /* Which list of built-in functions; see calls.c. */
-        int table_read;                 /* Which read of the lookup's access path. */
-        int type_input;                 /* The input that is the value's type. */
-        int field;                      /* The index of the field in its type. */
-    };                                  /* What some kinds need besides `index`. */
-    int input;                          /* One more than the input that it is, or zero. */
+        int subindex;     /* Any of the following, for comparing cases. */
+        int update_count; /* How many updates the accumulator had when it was read. */
+        int library;      /* Which list of built-in functions; see calls.c. */
+        int table_read;   /* Which read of the lookup's access path. */
+        int type_input;   /* The input that is the value's type. */
+        int field;        /* The index of the field in its type. */
+    };                    /* What some kinds need besides `index`. */
+    /* One more than the input that it is, or zero. Only numbers, strings and
+     * RLUA_IS_OBJECT_INPUT keep this. */
+    int input;
     rlua_text text;                     /* The text of a constant string; else NULL bytes. */
     const rlua_pending_update *pending; /* The last operation on an accumulator, or NULL. */
 } rlua_case;

@@ -3,7 +3,7 @@
 #include "bindings/compiler/vector/compiler.h"
 
 #define INDEXABLE                                                                                  \
-    (1U << RLUA_IS_ENTITY | 1U << RLUA_IS_UNIFORM | 1U << RLUA_IS_FOUND_TABLE |                    \
+    (1U << RLUA_IS_ENTITY | 1U << RLUA_IS_OBJECT_INPUT | 1U << RLUA_IS_FOUND_TABLE |               \
      1U << RLUA_IS_VIEW | 1U << RLUA_IS_ARRAY | 1U << RLUA_IS_TEMPORARY)
 
 /* One indexing or assignment, for the visitors of its cases. */
@@ -28,7 +28,7 @@ int rlua_anchor_key(rlua_compiler *c, const rlua_case *key) {
         return key->text.bytes ? rlua_anchor_text(c, key->text) : 0;
     }
     if (key->number.is_integer == RL_ALWAYS && rl_is_constant(c->dag, key->number.integer)) {
-        return rlua_anchor_integer(c, rl_node_of(c->dag, key->number.integer)->sample.i);
+        return rlua_anchor_integer(c, rl_node_of(c->dag, key->number.integer)->known_value.i);
     }
     return 0;
 }
@@ -50,19 +50,19 @@ static rlua_symbol index_by_case(rlua_compiler *c, const rlua_case *key, const v
         return rlua_lookup_read(c, table->index,
                                 (rlua_table_read){table->table_read, RLUA_BY_ANCHOR, anchor});
     }
-    if (table->kind == RLUA_IS_UNIFORM && (anchor || key->input)) {
+    if (table->kind == RLUA_IS_OBJECT_INPUT && (anchor || key->input)) {
         int input =
             rlua_add_input(c, RLUA_FROM_FIELD, table->index, anchor ? -anchor : key->input - 1);
         return read_input(c, input, key->text.bytes ? key->text.bytes : request->name);
     }
-    if (table->kind == RLUA_IS_UNIFORM && rlua_input_of(c, table->index)->enumerated) {
+    if (table->kind == RLUA_IS_OBJECT_INPUT && rlua_input_of(c, table->index)->enumerated) {
         return rlua_use_enumerated(c, table->index, rlua_single(c, *key), NULL,
                                    rlua_format(c, "reads what '%s' inherits", request->name));
     }
     return rlua_look_up(c, table, key);
 }
 
-static rlua_symbol method(rlua_compiler *c, const char *owner, rlua_symbol key) {
+static rlua_symbol builtin_method(rlua_compiler *c, const char *owner, rlua_symbol key) {
     const char *text = rlua_constant_text(c, key);
     const char *name = rlua_format(c, "%s:%s", owner, text ? text : "?");
     rlua_symbol known = rlua_builtin(c, name);
@@ -74,7 +74,7 @@ static rlua_symbol method(rlua_compiler *c, const char *owner, rlua_symbol key) 
 }
 
 /* A view that is an input names the same entity's component for every row. */
-static rlua_symbol index_held_view(rlua_compiler *c, int input, rlua_symbol key) {
+static rlua_symbol index_input_view(rlua_compiler *c, int input, rlua_symbol key) {
     rl_node_id entity = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
     int source = rlua_source_for(c, entity, rlua_input_of(c, input)->expected.identity, RL_NONE);
     if (source < 0) {
@@ -85,7 +85,7 @@ static rlua_symbol index_held_view(rlua_compiler *c, int input, rlua_symbol key)
 }
 
 static rlua_input_kind input_kind_of(const rlua_compiler *c, const rlua_case *object) {
-    return object->kind == RLUA_IS_UNIFORM       ? rlua_input_of(c, object->index)->expected.kind
+    return object->kind == RLUA_IS_OBJECT_INPUT  ? rlua_input_of(c, object->index)->expected.kind
            : object->kind == RLUA_IS_FOUND_TABLE ? RLUA_INPUT_TABLE
                                                  : RLUA_INPUT_OTHER;
 }
@@ -101,10 +101,10 @@ static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const v
         return rlua_read_temporary(c, object, request.key);
     }
     if (object->kind == RLUA_IS_ENTITY || input_kind == RLUA_INPUT_WORLD) {
-        return method(c, input_kind == RLUA_INPUT_WORLD ? "world" : "entity", request.key);
+        return builtin_method(c, input_kind == RLUA_INPUT_WORLD ? "world" : "entity", request.key);
     }
     if (input_kind == RLUA_INPUT_VIEW) {
-        return index_held_view(c, object->index, request.key);
+        return index_input_view(c, object->index, request.key);
     }
     if (input_kind == RLUA_INPUT_TABLE || (input_kind == RLUA_INPUT_VALUE && text)) {
         request.table = object;
@@ -182,10 +182,10 @@ static void enumerate_if_read(rlua_compiler *c, int table) {
 static void assign_to_input(rlua_compiler *c, int table, const access *request,
                             const char *reason) {
     rlua_symbol key = rlua_refine_and_demote(c, request->key);
-    bool plain =
+    bool one_key =
         key.count == 1 && (key.cases->kind == RLUA_IS_STRING || key.cases->kind == RLUA_IS_NUMBER);
-    int anchor = plain ? rlua_anchor_key(c, key.cases) : 0;
-    if (anchor || (plain && key.cases->input)) {
+    int anchor = one_key ? rlua_anchor_key(c, key.cases) : 0;
+    if (anchor || (one_key && key.cases->input)) {
         int field =
             rlua_add_input(c, RLUA_FROM_FIELD, table, anchor ? -anchor : key.cases->input - 1);
         rlua_set_input(c, field, request->value, reason);
@@ -211,7 +211,7 @@ static rlua_symbol assign_case(rlua_compiler *c, const rlua_case *object, const 
     const char *reason = text && strcmp(request->name, "_ENV") == 0
                              ? rlua_format(c, "assigns the global '%s'", text)
                              : rlua_format(c, "writes to '%s'", request->name);
-    if (object->kind == RLUA_IS_UNIFORM && input_kind_of(c, object) == RLUA_INPUT_TABLE) {
+    if (object->kind == RLUA_IS_OBJECT_INPUT && input_kind_of(c, object) == RLUA_INPUT_TABLE) {
         assign_to_input(c, object->index, request, reason);
     } else {
         rlua_exit(c, reason);

@@ -33,7 +33,7 @@ rl_dag *rl_dag_create(rl_arena *arena) {
     node.ir_type = RL_MASK;
     append(dag, node);
     node.formula = RL_FORMULA_TRUE;
-    node.sample.i = -1;
+    node.known_value.i = -1;
     append(dag, node);
     return dag;
 }
@@ -78,7 +78,7 @@ static rl_range range_of(const rl_dag *dag, const rl_node *node) {
     rl_range result;
     switch (node->op) {
     case RL_OP_CONSTANT:
-        return (rl_range){node->sample.i, node->sample.i};
+        return (rl_range){node->known_value.i, node->known_value.i};
     case RL_OP_SELECT:
         return (rl_range){least(b.low, c.low), greatest(b.high, c.high)};
     case RL_OP_IMIN:
@@ -118,7 +118,7 @@ static rl_node_id *bucket_of(rl_dag *dag, const rl_node *node) {
         hash = (hash ^ node->in[k]) * UINT64_C(0x9E3779B97F4A7C15);
     }
     if (node->op == RL_OP_CONSTANT) {
-        hash = (node->sample.u ^ node->sample.u >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+        hash = (node->known_value.u ^ node->known_value.u >> 32) * UINT64_C(0x9E3779B97F4A7C15);
     }
     return &dag->buckets[(hash >> 40) % RL_DAG_BUCKETS];
 }
@@ -128,7 +128,8 @@ static rl_node_id find_equal(rl_dag *dag, rl_node_id first, const rl_node *node)
     for (rl_node_id id = first; id; id = dag->nodes[id].next) {
         const rl_node *old = &dag->nodes[id];
         if (old->op == node->op && old->ir_type == node->ir_type && old->detail == node->detail &&
-            old->sample.u == node->sample.u && memcmp(old->in, node->in, sizeof old->in) == 0 &&
+            old->known_value.u == node->known_value.u &&
+            memcmp(old->in, node->in, sizeof old->in) == 0 &&
             rl_implies(dag, node->region, old->region)) {
             return id;
         }
@@ -141,17 +142,17 @@ static rl_node_id find_equal(rl_dag *dag, rl_node_id first, const rl_node *node)
 static bool derive_from_operands(const rl_dag *dag, rl_node *node) {
     unsigned flags = rl_op_infos[node->op].flags;
     bool constant = flags & RL_PURE;
-    rl_word samples[RL_OPERANDS];
+    rl_word operands[RL_OPERANDS];
     node->uniform = flags & (RL_PURE | RL_UNIFORM);
     for (int k = 0; k < RL_OPERANDS; k++) {
         const rl_node *operand = &dag->nodes[node->in[k]];
         constant = constant && operand->op == RL_OP_CONSTANT;
         node->uniform = node->uniform && operand->uniform;
         node->depends_on_draw = node->depends_on_draw || operand->depends_on_draw;
-        samples[k] = operand->sample;
+        operands[k] = operand->known_value;
     }
     if (node->uniform && flags & RL_PURE) {
-        node->sample = rl_evaluate(node->op, node->detail, samples);
+        node->known_value = rl_evaluate(node->op, node->detail, operands);
     }
     if (node->uniform || flags & RL_LEAF || !(flags & RL_NO_EFFECT) || node->op == RL_OP_LOGIC) {
         node->region = RL_ALWAYS;
@@ -175,10 +176,11 @@ rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
     }
     if (derive_from_operands(dag, &node)) {
         if (node.ir_type == RL_MASK) {
-            return node.sample.i ? RL_ALWAYS : RL_NEVER;
+            return node.known_value.i ? RL_ALWAYS : RL_NEVER;
         }
-        return rl_add_node(
-            dag, (rl_node){.op = RL_OP_CONSTANT, .ir_type = node.ir_type, .sample = node.sample});
+        return rl_add_node(dag, (rl_node){.op = RL_OP_CONSTANT,
+                                          .ir_type = node.ir_type,
+                                          .known_value = node.known_value});
     }
     if (node.ir_type == RL_INTEGER && node.range.low == 0 && node.range.high == 0) {
         node.range = range_of(dag, &node);
@@ -198,12 +200,12 @@ rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
 }
 
 rl_node_id rl_float(rl_dag *dag, double value) {
-    return rl_add_node(dag,
-                       (rl_node){.op = RL_OP_CONSTANT, .ir_type = RL_FLOAT, .sample.f = value});
+    return rl_add_node(
+        dag, (rl_node){.op = RL_OP_CONSTANT, .ir_type = RL_FLOAT, .known_value.f = value});
 }
 
 rl_node_id rl_integer(rl_dag *dag, int64_t value) {
-    return rl_add_node(dag, (rl_node){.op = RL_OP_CONSTANT, .sample.i = value});
+    return rl_add_node(dag, (rl_node){.op = RL_OP_CONSTANT, .known_value.i = value});
 }
 
 rl_node_id rl_unary(rl_dag *dag, rl_op op, rl_node_id a) {
@@ -283,7 +285,7 @@ rl_word rl_assume(rl_dag *dag, rl_node_id uniform) {
     if (!rl_is_constant(dag, uniform)) {
         *RL_ADD(dag->arena, dag->assumed, dag->assumed_count) = uniform;
     }
-    return dag->nodes[uniform].sample;
+    return dag->nodes[uniform].known_value;
 }
 
 /* A node whose operands depend on a draw is computed among the draws. A node that depends on one

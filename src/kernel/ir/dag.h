@@ -89,7 +89,7 @@ typedef struct rl_node {
     rl_node_id next;            /* The next node in its hash bucket, or RL_NONE. */
     rl_formula formula;         /* For a mask, what it computes from other masks. */
     rl_range range;             /* For an integer, the values that it can have. */
-    rl_word sample;             /* A constant's value, or a uniform's at the time of compiling. */
+    rl_word known_value;        /* A constant's value, or a uniform's when it was compiled. */
 } rl_node;
 
 enum { RL_DAG_BUCKETS = 1024 };
@@ -114,14 +114,14 @@ static inline const rl_node *rl_node_of(const rl_dag *dag, rl_node_id id) {
     return &dag->nodes[id];
 }
 
-/* Returns whether a node is a constant, whose value is then its `sample`. */
+/* Returns whether a node is a constant, whose value is then its `known_value`. */
 static inline bool rl_is_constant(const rl_dag *dag, rl_node_id id) {
     return dag->nodes[id].op == RL_OP_CONSTANT;
 }
 
 /* Adds the node that `op`, `in` and `detail` describe, or returns a constant or an existing node
  * that has its value. An `ir_type`, `range` or `region` left zero is worked out. The caller gives
- * the `sample` of an INPUT. */
+ * the `known_value` of an INPUT. */
 rl_node_id rl_add_node(rl_dag *dag, rl_node node);
 
 /* Returns the node of a float constant. */

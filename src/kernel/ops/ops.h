@@ -218,16 +218,16 @@ enum {
     /* (mask, low, high) [ranged]: Draws from the world's generator an integer from low to */      \
     /* high, or a float in [0, 1) if `ranged` is 0. */                                             \
     X(DRAW, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS, 32)                                         \
-    /* (real, integer, is_integer, mask) [rl_reduce_detail]: Whether each row's number */          \
+    /* (as_float, integer, is_integer, mask) [rl_reduce_detail]: Whether each row's number */      \
     /* would replace an accumulator's running minimum or maximum. */                               \
     X(IS_NEW_BEST, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 16)                      \
-    /* (real, integer, is_integer, mask) [rl_reduce_detail]: Updates an accumulator with */        \
+    /* (as_float, integer, is_integer, mask) [rl_reduce_detail]: Updates an accumulator with */    \
     /* each row's number. */                                                                       \
     X(REDUCE, RL_NOTHING, RL_LOCAL | RL_WRITE_BACK, 16)
 
 /* Leaves, which have no code and no operands. */
 #define RL_LEAF_OPS(X)                                                                             \
-    /* The node's `sample`. */                                                                     \
+    /* The node's `known_value`. */                                                                \
     X(CONSTANT, RL_INTEGER, RL_LEAF | RL_NO_EFFECT | RL_UNIFORM, 0)                                \
     /* The input whose index is `detail`. */                                                       \
     X(INPUT, RL_INTEGER, RL_LEAF | RL_NO_EFFECT | RL_UNIFORM, 0)                                   \

@@ -23,8 +23,8 @@ static int64_t truncated_remainder(int64_t a, int64_t b) {
 }
 
 static int64_t floored_remainder(int64_t a, int64_t b) {
-    int64_t rest = truncated_remainder(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    int64_t rem = truncated_remainder(a, b);
+    return rem != 0 && (rem < 0) != (b < 0) ? rem + b : rem;
 }
 
 static int64_t floored_quotient(int64_t a, int64_t b) {
@@ -51,8 +51,8 @@ static double float_remainder(double a, double b) {
 }
 
 static double float_modulo(double a, double b) {
-    double rest = float_remainder(a, b);
-    return (rest > 0 && b < 0) || (rest < 0 && b > 0) ? rest + b : rest;
+    double rem = float_remainder(a, b);
+    return (rem > 0 && b < 0) || (rem < 0 && b > 0) ? rem + b : rem;
 }
 
 #define ROWWISE(name, member, expression)                                                          \

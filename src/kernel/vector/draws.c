@@ -1,5 +1,6 @@
 /* Random draws. To get the numbers that the interpreter would, the draws of a block run row by row,
- * and within a row step by step. The steps by which one draw decides the next run among them.
+ * and within a row step by step. Steps that compute an operand of one draw from an earlier draw
+ * run among the draws, in the same way.
  *
  * A speculative block records the generator's state after each row, and then rewinds it. Write-back
  * sets it to the state after the last row written, so a row that exits draws its numbers again. */

@@ -1,5 +1,5 @@
-/* The executor: an interpreter that runs each step of a program on a whole block of rows before it
- * goes on to the next step. It skips a step whose region has no live row. */
+/* The executor, which runs each step of a program on a whole block of rows before it goes on to
+ * the next step (vectorised execution). It skips a step whose region has no live row. */
 #include "src/kernel/vector/program.h"
 
 /* Uniforms. */
@@ -125,13 +125,13 @@ static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
     }
 }
 
-void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed) {
+void rl_frame_compute(rl_frame *frame, const rl_span *span, bool check_staged) {
     frame->speculative = true;
     frame->direct = false;
     frame->exits = (rl_mask){0};
     open_block(frame, span);
-    if (disturbed || span->unfiltered || span->subset) {
-        rl_filter_rows(frame, disturbed);
+    if (check_staged || span->unfiltered || span->subset) {
+        rl_filter_rows(frame, check_staged);
     }
     frame->computed = frame->block.live;
     run_steps(frame, 0, frame->program->first_write_back);

@@ -1,6 +1,5 @@
-/* The loads and stores that are more than a plain column of numbers: those through the component
- * references that LOCATE has found, and those of strings and stamps. Stores are also reported to
- * trackers here. */
+/* The loads and stores that vector_ops.h cannot do: those through the component references that
+ * LOCATE has found, and those of strings and stamps. Stores are also reported to trackers here. */
 #include "src/kernel/vector/program.h"
 #include "src/type/number.h"
 

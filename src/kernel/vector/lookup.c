@@ -27,7 +27,7 @@ static inline uint32_t first_entry(int64_t a, int64_t b) {
     return (uint32_t)(mixed / (UINT64_MAX / RL_LOOKUP_SIZE + 1));
 }
 
-static inline bool holds(const rl_lookup *lookup, uint32_t entry, int64_t a, int64_t b) {
+static inline bool has_keys(const rl_lookup *lookup, uint32_t entry, int64_t a, int64_t b) {
     return lookup->entries[entry].keys[0] == a && lookup->entries[entry].keys[1] == b &&
            lookup->entries[entry].epoch == lookup->epoch;
 }
@@ -46,7 +46,7 @@ RL_NOINLINE static uint32_t find_or_fill(const rl_step *step, rl_frame *frame, i
     rl_lookup *lookup = lookup_of(step, &frame->block);
     uint32_t entry = first_entry(a, b);
     for (; lookup->entries[entry].epoch == lookup->epoch; entry = (entry + 1) % RL_LOOKUP_SIZE) {
-        if (holds(lookup, entry, a, b)) {
+        if (has_keys(lookup, entry, a, b)) {
             return entry;
         }
     }
@@ -82,7 +82,7 @@ void rl_op_PROBE(const rl_step *step, rl_block *block) {
         int64_t a = rl_word_at(first, row).i;
         int64_t b = rl_word_at(second, row).i;
         uint32_t entry = first_entry(a, b);
-        if (RL_UNLIKELY(!holds(lookup, entry, a, b))) {
+        if (RL_UNLIKELY(!has_keys(lookup, entry, a, b))) {
             entry = find_or_fill(step, (rl_frame *)block, a, b);
         }
         lookup->row_entries[row] = (uint16_t)entry;

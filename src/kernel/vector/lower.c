@@ -1,12 +1,11 @@
 /* Lowers the IR to a program. In order: dead code elimination, fusion of chains of arithmetic,
  * scheduling, the choice of results to compute straight into their columns, and linear scan
- * register allocation. Using few temporaries keeps a block's working set in the first-level
- * cache. */
+ * register allocation. Using few registers keeps a block's working set in the first-level cache. */
 #include "src/kernel/vector/program.h"
 
 enum {
-    /* The extra cache line keeps temporaries from all falling into the same cache sets. */
-    TEMPORARY_BYTES = RL_BLOCK * sizeof(rl_word) + RL_GROUP_BYTES,
+    /* A register of numbers. The extra cache line spreads registers over the cache sets. */
+    NUMBERS_BYTES = RL_BLOCK * sizeof(rl_word) + RL_GROUP_BYTES,
     MASK_BYTES = RL_GROUP_BYTES,
     FOR_EVER = INT32_MAX,
 };
@@ -18,7 +17,7 @@ typedef struct usage {
     rl_node_id destination;       /* The COLUMN that its value may go straight into, or RL_NONE. */
     uint16_t reg;
     uint16_t direct_reg; /* For a COLUMN, the register of the values whose destination it is. */
-    bool temporary;      /* It holds a register that is freed after its last read. */
+    bool holds_register; /* Its register is freed after its last read. */
 } usage;
 
 typedef struct lowering {
@@ -234,7 +233,7 @@ static uint16_t add_table_register(lowering *l, const rl_node *leaf, bool result
             .reg = reg,
             .source = (uint16_t)(leaf->detail >> RL_COLUMN_BITS),
             .column = leaf->detail & RL_TARGET_COLUMN,
-            .scratch_offset = result ? reserve(program, TEMPORARY_BYTES) : 0,
+            .scratch_offset = result ? reserve(program, NUMBERS_BYTES) : 0,
             .presence = presence,
         };
     return reg;
@@ -242,10 +241,10 @@ static uint16_t add_table_register(lowering *l, const rl_node *leaf, bool result
 
 static void release(lowering *l, rl_node_id id, uint32_t position) {
     usage *use = &l->usages[id];
-    if (use->temporary && use->last_read == position) {
+    if (use->holds_register && use->last_read == position) {
         int pool = l->dag->nodes[id].ir_type == RL_MASK;
         l->free_registers[pool][l->free_count[pool]++] = use->reg;
-        use->temporary = false;
+        use->holds_register = false;
     }
 }
 
@@ -260,11 +259,11 @@ static uint16_t allocate_result(lowering *l, rl_node_id id) {
         return column->direct_reg;
     }
     int pool = node->ir_type == RL_MASK;
-    use->temporary = true;
+    use->holds_register = true;
     if (l->free_count[pool]) {
         return l->free_registers[pool][--l->free_count[pool]];
     }
-    size_t size = pool ? MASK_BYTES : TEMPORARY_BYTES;
+    size_t size = pool ? MASK_BYTES : NUMBERS_BYTES;
     return add_register(l, (rl_register_location){.offset = reserve(l->program, size)});
 }
 
@@ -310,7 +309,7 @@ static void emit_leaves_and_uniforms(lowering *l) {
     const rl_dag *dag = l->dag;
     rl_program *program = l->program;
     program->input_registers = RL_TAKE(l->arena, uint16_t, program->externals.input_count);
-    add_uniform(l, dag->nodes[RL_ALWAYS].sample); /* Register 0. */
+    add_uniform(l, dag->nodes[RL_ALWAYS].known_value); /* Register 0. */
     for (rl_node_id id = RL_NEVER; id < dag->count; id++) {
         const rl_node *node = &dag->nodes[id];
         usage *use = &l->usages[id];
@@ -318,7 +317,7 @@ static void emit_leaves_and_uniforms(lowering *l) {
             continue;
         }
         if (node->uniform) {
-            use->reg = add_uniform(l, node->sample);
+            use->reg = add_uniform(l, node->known_value);
         } else if (flags_of(node) & RL_LEAF) {
             use->reg = add_table_register(l, node, false);
         }
@@ -333,7 +332,7 @@ static void emit_leaves_and_uniforms(lowering *l) {
     for (uint32_t i = 0; i < dag->assumed_count; i++) {
         rl_node_id id = dag->assumed[i];
         *RL_ADD(l->arena, program->assumptions, program->assumption_count) =
-            (rl_assumption){l->usages[id].reg, dag->nodes[id].sample};
+            (rl_assumption){l->usages[id].reg, dag->nodes[id].known_value};
     }
 }
 
@@ -424,7 +423,7 @@ rl_program *rl_lower(rl_dag *dag, rl_externals externals, rl_arena *arena) {
     }
 
     reserve(program, sizeof(rl_frame));
-    program->absent_column_offset = reserve(program, TEMPORARY_BYTES);
+    program->absent_column_offset = reserve(program, NUMBERS_BYTES);
     program->random_states_offset =
         reserve(program, program->draw_count ? sizeof(rl_random_states) : 0);
     for (uint32_t i = 0; i < externals.source_count; i++) {

@@ -27,7 +27,7 @@ typedef struct rl_source {
     uint32_t refs_offset; /* If it is located, the offset of its rl_row_refs in a frame. */
 } rl_source;
 
-/* Where each row of a block has a located source. Only the rows that LOCATE found are valid. */
+/* Each row's component reference in a located source. Only the rows that LOCATE found are valid. */
 typedef struct rl_row_refs {
     bool same;                     /* All rows share `of[0]`, and the rest is not filled in. */
     rl_component_ref of[RL_BLOCK]; /* The reference for each row. */
@@ -69,7 +69,7 @@ typedef enum rl_tag {
     RL_TAG_FAILED /* Only the interpreter can find the value. */
 } rl_tag;
 
-/* The values that one indexing step of a lookup has found, by entry. */
+/* The values that one table read of a lookup has found, by entry. */
 typedef struct rl_lookup_cache {
     /* Word 0 is any number, as a float. Word 1 is an integer, or the address of a string. */
     rl_word values[RL_LOOKUP_SIZE][2];
@@ -78,7 +78,7 @@ typedef struct rl_lookup_cache {
 } rl_lookup_cache;
 
 /* A hash table that remembers what a Lua table holds under each key that rows have asked for. It
- * has a cache for each indexing step: `path[leg].x` has one for `path[leg]` and one for its `x`. */
+ * has a cache for each table read: `path[leg].x` has one for `path[leg]` and one for its `x`. */
 typedef struct rl_lookup {
     /* The hash table, which is probed linearly. */
     struct {
@@ -91,7 +91,7 @@ typedef struct rl_lookup {
     uint32_t probes;                /* The number of rows that those entries have served. */
     bool uncached;                  /* Keys seldom recur, so each row asks the Lua table afresh. */
     uint32_t cache_count;           /* The length of `caches`. */
-    rl_lookup_cache *caches;        /* One for each indexing step. */
+    rl_lookup_cache *caches;        /* One for each table read. */
 } rl_lookup;
 
 /* Makes the `detail` of an operation on one cache of a lookup. `argument` is the set of tags for
@@ -112,7 +112,7 @@ typedef void rl_resolver(void *context, uint32_t lookup, const int64_t *keys, ui
 /* The current value of a script variable that rows update, one after another. */
 typedef struct rl_accumulator {
     rl_tag tag;      /* The value's type: a number or a boolean. */
-    double real;     /* The value as a float, even if it is an integer. */
+    double as_float; /* The value as a float, even if it is an integer. */
     int64_t integer; /* The value, if it is an integer. */
     bool changed;    /* A row has updated it. The caller clears this on storing the variable. */
 } rl_accumulator;
@@ -272,7 +272,7 @@ bool rl_programs_can_filter(const rl_plan *plan);
 typedef struct rl_frame rl_frame;
 
 /* Narrows the live rows of a block, as rl_frame_compute() describes. */
-void rl_filter_rows(rl_frame *frame, bool disturbed);
+void rl_filter_rows(rl_frame *frame, bool check_staged);
 
 /* Running: execute.c. */
 
@@ -322,9 +322,9 @@ static inline uint32_t rl_block_end(uint32_t first, uint32_t end) {
 }
 
 /* Computes a span that is at most a block, leaving out the rows that do not match the query.
- * `disturbed` says that staged changes may affect it. Rows that no longer match are then left out
+ * Set `check_staged` if staged changes may affect it. Rows that no longer match are then left out
  * too, and any others with staged changes exit. */
-void rl_frame_compute(rl_frame *frame, const rl_span *span, bool disturbed);
+void rl_frame_compute(rl_frame *frame, const rl_span *span, bool check_staged);
 
 /* Returns the first row of the table, from `row` on, that must exit, or the end of the block. */
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);

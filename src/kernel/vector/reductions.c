@@ -3,10 +3,9 @@
  * interpreter. */
 #include "src/kernel/vector/program.h"
 
-/* A Lua number for each row: its value as a float, and as an integer in the rows where it is
- * one. */
+/* Each row's Lua number: as a float, and also as an integer in the rows of `is_integer`. */
 typedef struct numbers {
-    rl_operand real, integer;
+    rl_operand as_float, integer;
     const rl_mask *is_integer;
 } numbers;
 
@@ -18,7 +17,7 @@ static numbers numbers_of(const rl_step *step, const rl_block *block) {
 static inline rl_accumulator number_at(const numbers *from, uint32_t row) {
     return (rl_accumulator){.tag =
                                 rl_mask_has(from->is_integer, row) ? RL_TAG_INTEGER : RL_TAG_FLOAT,
-                            .real = rl_word_at(from->real, row).f,
+                            .as_float = rl_word_at(from->as_float, row).f,
                             .integer = rl_word_at(from->integer, row).i,
                             .changed = true};
 }
@@ -27,49 +26,48 @@ static rl_accumulator *accumulator_of(const rl_step *step, const rl_block *block
     return &((const rl_frame *)block)->program->externals.accumulators[step->detail >> 8];
 }
 
-/* Compares two Lua numbers exactly, and returns the one condition that holds, as an rl_reduction.
- */
+/* Compares two Lua numbers exactly, and returns the one RL_REDUCE_IF_* that holds. */
 static inline unsigned compare(const rl_accumulator *a, const rl_accumulator *b) {
-    if (a->real != b->real) {
-        return a->real < b->real   ? RL_REDUCE_IF_LESS
-               : a->real > b->real ? RL_REDUCE_IF_GREATER
-                                   : RL_REDUCE_IF_UNORDERED;
+    if (a->as_float != b->as_float) {
+        return a->as_float < b->as_float   ? RL_REDUCE_IF_LESS
+               : a->as_float > b->as_float ? RL_REDUCE_IF_GREATER
+                                           : RL_REDUCE_IF_UNORDERED;
     }
     if (a->tag == RL_TAG_FLOAT && b->tag == RL_TAG_FLOAT) {
         return RL_REDUCE_IF_EQUAL;
     }
     /* The floats may be equal only because an integer was rounded. */
-    if (a->tag != b->tag && a->real == 0x1p63) {
+    if (a->tag != b->tag && a->as_float == 0x1p63) {
         return a->tag == RL_TAG_FLOAT ? RL_REDUCE_IF_GREATER : RL_REDUCE_IF_LESS;
     }
-    int64_t left = a->tag == RL_TAG_FLOAT ? (int64_t)a->real : a->integer;
-    int64_t right = b->tag == RL_TAG_FLOAT ? (int64_t)b->real : b->integer;
+    int64_t left = a->tag == RL_TAG_FLOAT ? (int64_t)a->as_float : a->integer;
+    int64_t right = b->tag == RL_TAG_FLOAT ? (int64_t)b->as_float : b->integer;
     return left < right   ? RL_REDUCE_IF_LESS
            : left > right ? RL_REDUCE_IF_GREATER
                           : RL_REDUCE_IF_EQUAL;
 }
 
-static inline void reduce(rl_accumulator *accumulator, unsigned how, rl_accumulator next) {
-    if (how == RL_REDUCE_BOOLEAN) {
+static inline void reduce(rl_accumulator *accumulator, unsigned reduction, rl_accumulator next) {
+    if (reduction == RL_REDUCE_BOOLEAN) {
         accumulator->tag = next.tag == RL_TAG_INTEGER ? RL_TAG_TRUE : RL_TAG_FALSE;
-    } else if (how > RL_REDUCE_BOOLEAN) {
-        if (how == RL_REDUCE_REPLACE || compare(&next, accumulator) & how) {
+    } else if (reduction > RL_REDUCE_BOOLEAN) {
+        if (reduction == RL_REDUCE_REPLACE || compare(&next, accumulator) & reduction) {
             *accumulator = next;
         }
     } else if (accumulator->tag == RL_TAG_INTEGER && next.tag == RL_TAG_INTEGER) {
         uint64_t a = (uint64_t)accumulator->integer;
         uint64_t b = (uint64_t)next.integer;
-        accumulator->integer = (int64_t)(how == RL_REDUCE_ADD        ? a + b
-                                         : how == RL_REDUCE_SUBTRACT ? a - b
-                                                                     : a * b);
-        accumulator->real = (double)accumulator->integer;
+        accumulator->integer = (int64_t)(reduction == RL_REDUCE_ADD        ? a + b
+                                         : reduction == RL_REDUCE_SUBTRACT ? a - b
+                                                                           : a * b);
+        accumulator->as_float = (double)accumulator->integer;
     } else {
-        double a = accumulator->real;
-        double b = next.real;
+        double a = accumulator->as_float;
+        double b = next.as_float;
         accumulator->tag = RL_TAG_FLOAT;
-        accumulator->real = how == RL_REDUCE_ADD        ? a + b
-                            : how == RL_REDUCE_SUBTRACT ? a - b
-                                                        : a * b;
+        accumulator->as_float = reduction == RL_REDUCE_ADD        ? a + b
+                                : reduction == RL_REDUCE_SUBTRACT ? a - b
+                                                                  : a * b;
     }
 }
 
@@ -83,12 +81,12 @@ static bool all_integers(const numbers *from, const rl_mask *rows) {
 
 /* Returns the first row with the least or greatest number, or RL_BLOCK if none is better than
  * `best`. */
-static uint32_t find_extreme(double best, bool greatest, rl_operand real, rl_mask rows) {
+static uint32_t find_extreme(double best, bool greatest, rl_operand as_float, rl_mask rows) {
     uint32_t winner = RL_BLOCK;
     double sign = greatest ? -1 : 1;
     best *= sign;
     RL_EACH_ROW(row, rows) {
-        double next = rl_word_at(real, row).f * sign;
+        double next = rl_word_at(as_float, row).f * sign;
         if (RL_UNLIKELY(next < best)) {
             best = next;
             winner = row;
@@ -99,13 +97,14 @@ static uint32_t find_extreme(double best, bool greatest, rl_operand real, rl_mas
 
 /* Most accumulators have one step, which is a sum, a count, a minimum or a maximum. These have fast
  * paths. */
-static void reduce_single_step(rl_accumulator *into, unsigned how, numbers from, rl_mask rows) {
+static void reduce_single_step(rl_accumulator *into, unsigned reduction, numbers from,
+                               rl_mask rows) {
     rl_accumulator accumulator = *into;
-    if (how == RL_REDUCE_ADD && accumulator.tag == RL_TAG_FLOAT) {
+    if (reduction == RL_REDUCE_ADD && accumulator.tag == RL_TAG_FLOAT) {
         RL_EACH_ROW(row, rows) {
-            accumulator.real += rl_word_at(from.real, row).f;
+            accumulator.as_float += rl_word_at(from.as_float, row).f;
         }
-    } else if (how == RL_REDUCE_ADD && all_integers(&from, &rows)) {
+    } else if (reduction == RL_REDUCE_ADD && all_integers(&from, &rows)) {
         uint64_t sum = (uint64_t)accumulator.integer;
         if (from.integer.index_mask) {
             RL_EACH_ROW(row, rows) {
@@ -115,17 +114,17 @@ static void reduce_single_step(rl_accumulator *into, unsigned how, numbers from,
             sum += from.integer.words[0].u * rl_mask_count(&rows);
         }
         accumulator.integer = (int64_t)sum;
-        accumulator.real = (double)accumulator.integer;
-    } else if ((how == RL_REDUCE_IF_LESS || how == RL_REDUCE_IF_GREATER) &&
+        accumulator.as_float = (double)accumulator.integer;
+    } else if ((reduction == RL_REDUCE_IF_LESS || reduction == RL_REDUCE_IF_GREATER) &&
                !rl_mask_intersects(from.is_integer, &rows) &&
                (accumulator.tag == RL_TAG_FLOAT ||
                 accumulator.integer == (int32_t)accumulator.integer)) {
-        uint32_t winner =
-            find_extreme(accumulator.real, how == RL_REDUCE_IF_GREATER, from.real, rows);
+        uint32_t winner = find_extreme(accumulator.as_float, reduction == RL_REDUCE_IF_GREATER,
+                                       from.as_float, rows);
         accumulator = winner < RL_BLOCK ? number_at(&from, winner) : accumulator;
     } else {
         RL_EACH_ROW(row, rows) {
-            reduce(&accumulator, how, number_at(&from, row));
+            reduce(&accumulator, reduction, number_at(&from, row));
         }
     }
     accumulator.changed = accumulator.changed || rl_mask_any(&rows);

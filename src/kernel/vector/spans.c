@@ -27,7 +27,7 @@ uint64_t rl_loop_size(const rl_loop *loop) {
     return rows;
 }
 
-/* A small table takes less time to run than to fetch. */
+/* A small table takes less time to run than to fetch from memory. */
 static void prefetch_tables(const rl_plan *plan, uint32_t at) {
     if (at + 2 < plan->tables.count) {
         __builtin_prefetch(plan->tables.items[at + 2].table);
@@ -44,14 +44,14 @@ bool rl_next_span(rl_loop *loop, rl_span *span) {
             return false;
         }
     } else if (loop->at < plan->tables.count) {
-        const rl_matched_table *match = &plan->tables.items[loop->at];
+        const rl_matched_table *matched = &plan->tables.items[loop->at];
         prefetch_tables(plan, loop->at);
-        loop->table = match->table;
+        loop->table = matched->table;
         loop->first = 0;
-        loop->count = match->table->count;
+        loop->count = matched->table->count;
         loop->columns = plan->columns.items + (size_t)loop->at++ * plan->yield_count;
-        span->mixed = match->by_row || match->table->dying;
-        span->unfiltered = span->mixed && (match->table->dying || !rl_programs_can_filter(plan));
+        span->mixed = matched->by_row || matched->table->dying;
+        span->unfiltered = span->mixed && (matched->table->dying || !rl_programs_can_filter(plan));
     } else {
         return false;
     }
@@ -96,9 +96,9 @@ uint32_t rl_subset_count(const rl_row_subset *subset, uint32_t first, uint32_t e
 /* Staged changes. */
 
 static void note_staged(rl_staged_cursor *cursor, const rl_store *store, const rl_table *table,
-                        uint32_t index) {
-    const rl_entity_record *record = &store->records.items[index];
-    if (index && record->table == table->index && record->row >= cursor->unaffected_from) {
+                        uint32_t slot) {
+    const rl_entity_record *record = &store->records.items[slot];
+    if (slot && record->table == table->index && record->row >= cursor->unaffected_from) {
         cursor->unaffected_from = record->row + 1;
     }
 }
@@ -170,14 +170,14 @@ static void filter_by_edges(rl_frame *frame, const relics_term *term, rl_mask *u
 }
 
 /* Applies the cheap tests. Returns the live rows that only the query's own matching can decide. */
-static rl_mask filter_by_terms(rl_frame *frame, bool disturbed) {
+static rl_mask filter_by_terms(rl_frame *frame, bool check_staged) {
     rl_mask undecided = frame->span.table->dying ? frame->block.live : (rl_mask){0};
     for (uint32_t i = 0; i < frame->plan->term_count; i++) {
         const relics_term *term = &frame->plan->terms[i];
         bool filters = term->op != RELICS_YIELD && term->op != RELICS_OPTIONAL;
         /* A dense edge stays in its table when its target's despawn is staged. */
         if (needs_filter(term) ||
-            (disturbed && filters && term->type->role == RELICS_RELATIONSHIP)) {
+            (check_staged && filters && term->type->role == RELICS_RELATIONSHIP)) {
             filter_by_edges(frame, term, &undecided);
         }
     }
@@ -192,30 +192,30 @@ static void drop_gaps(rl_frame *frame) {
     frame->block.live = kept;
 }
 
-void rl_filter_rows(rl_frame *frame, bool disturbed) {
+void rl_filter_rows(rl_frame *frame, bool check_staged) {
     if (frame->span.subset) {
         drop_gaps(frame);
     }
-    if (!disturbed && !frame->span.unfiltered) {
+    if (!check_staged && !frame->span.unfiltered) {
         return;
     }
     const relics_world *world = frame->world;
     const rl_plan *plan = frame->plan;
     const relics_entity *entities = frame->span.table->entities + frame->base;
-    rl_mask undecided = filter_by_terms(frame, disturbed);
-    if (!disturbed && !rl_mask_any(&undecided)) {
+    rl_mask undecided = filter_by_terms(frame, check_staged);
+    if (!check_staged && !rl_mask_any(&undecided)) {
         return;
     }
     rl_mask kept = {0};
     RL_EACH_ROW(row, frame->block.live) {
         relics_entity entity = entities[row];
         const rl_entity_record *record = &world->store.records.items[relics_slot_of(entity)];
-        bool staged = disturbed && (record->staged || record->state & RL_RECORD_PENDING_DELETE);
+        bool staged = check_staged && (record->staged || record->state & RL_RECORD_PENDING_DELETE);
         bool certain = !staged && !rl_mask_has(&undecided, row) &&
-                       (!disturbed || !plan->relational ||
+                       (!check_staged || !plan->relational ||
                         edges_are_unaffected(frame, relics_slot_of(entity)));
         if (certain || ((!frame->span.mixed || rl_entity_matches(world, plan, entity)) &&
-                        (!disturbed || rl_still_matches(world, plan, entity)))) {
+                        (!check_staged || rl_still_matches(world, plan, entity)))) {
             rl_mask_add(staged ? &frame->exits : &kept, row, true);
         }
     }

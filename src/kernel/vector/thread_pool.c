@@ -9,7 +9,8 @@
 
 struct rl_thread_pool {
     pthread_mutex_t lock;
-    pthread_cond_t work, done; /* Signalled when a batch starts or the pool stops; when it ends. */
+    pthread_cond_t work; /* Signalled when a batch starts, or the pool stops. */
+    pthread_cond_t done; /* Signalled when a batch ends. */
     void (*job)(void *argument, unsigned index);
     void *argument;
     unsigned taken, finished, count; /* Jobs of the current batch. */
@@ -51,7 +52,7 @@ rl_thread_pool *rl_thread_pool_create(rl_heap *heap, unsigned workers) {
                              .done = PTHREAD_COND_INITIALIZER,
                              .capacity = workers};
 
-    /* Signals are the host's business, so workers start with all of them blocked. */
+    /* Only the host's threads may receive signals, so workers start with all blocked. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);

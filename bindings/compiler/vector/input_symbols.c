@@ -66,22 +66,22 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
 
 rl_node_id rlua_input_word(rlua_compiler *c, int input, int word, rl_ir_type ir_type) {
     const rlua_input *from = rlua_input_of(c, input);
-    bool small = from->allowed_kinds & 1U << RLUA_INPUT_INT32 &&
-                 !(from->allowed_kinds & 1U << RLUA_INPUT_INTEGER);
+    bool is_int32 = from->allowed_kinds & 1U << RLUA_INPUT_INT32 &&
+                    !(from->allowed_kinds & 1U << RLUA_INPUT_INTEGER);
     return rl_add_node(c->dag,
                        (rl_node){
                            .op = RL_OP_INPUT,
                            .ir_type = (uint8_t)ir_type,
                            .detail = (uint32_t)(input * RLUA_WORDS + word),
-                           .sample = from->expected.words[word],
-                           .range = small ? (rl_range){INT32_MIN, INT32_MAX} : RL_ANY_INTEGER,
+                           .known_value = from->expected.words[word],
+                           .range = is_int32 ? (rl_range){INT32_MIN, INT32_MAX} : RL_ANY_INTEGER,
                        });
 }
 
 static rlua_number input_number(rlua_compiler *c, int input) {
     unsigned allowed_kinds = rlua_input_of(c, input)->allowed_kinds;
     rlua_number number = {.is_integer = RL_ALWAYS,
-                          .as_float = rlua_input_word(c, input, RLUA_WORD_REAL, RL_FLOAT)};
+                          .as_float = rlua_input_word(c, input, RLUA_WORD_AS_FLOAT, RL_FLOAT)};
     if (allowed_kinds == 1U << RLUA_INPUT_FLOAT) {
         return rlua_from_float(number.as_float);
     }
@@ -97,7 +97,7 @@ rlua_symbol rlua_read_input(rlua_compiler *c, int input) {
     if (input < 0 || rlua_accumulate_read(c, input, &result)) {
         return result;
     }
-    rlua_case only = {.kind = RLUA_IS_UNIFORM, .index = input, .input = input + 1};
+    rlua_case only = {.kind = RLUA_IS_OBJECT_INPUT, .index = input, .input = input + 1};
     switch (rlua_input_of(c, input)->expected.kind) {
     case RLUA_INPUT_NIL:
         return result;
@@ -148,7 +148,7 @@ rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value) {
     return rl_node_of(c->dag, same)->uniform && rl_assume(c->dag, same).i ? constant : value;
 }
 
-int rlua_uniform_of(rlua_compiler *c, rlua_symbol value, rlua_input_kind input_kind) {
-    const rlua_case *only = rlua_only(c, value, RLUA_IS_UNIFORM);
+int rlua_object_input(rlua_compiler *c, rlua_symbol value, rlua_input_kind input_kind) {
+    const rlua_case *only = rlua_only(c, value, RLUA_IS_OBJECT_INPUT);
     return only && rlua_input_of(c, only->index)->expected.kind == input_kind ? only->index : -1;
 }
