@@ -133,43 +133,6 @@ static const int *read_lines(reader *from, int word_count, int line) {
     return lines;
 }
 
-/* Skips the name and scope of each local, and keeps the names of upvalues. */
-static void read_names(reader *from, rlua_code *function) {
-    for (int locals = read_count(from); locals > 0; locals--) {
-        read_text(from);
-        read_int(from);
-        read_int(from);
-    }
-    function->upvalue_names = RL_TAKE(from->arena, rlua_text, function->upvalue_count);
-    int named = read_count(from);
-    for (int i = 0; i < named && i < function->upvalue_count; i++) {
-        function->upvalue_names[i] = read_text(from);
-    }
-}
-
-static void read_function(reader *from, rlua_code *function);
-
-static void read_captures(reader *from, rlua_code *function) {
-    function->upvalue_count = read_count(from);
-    function->captures = RL_TAKE(from->arena, rlua_capture, function->upvalue_count);
-    for (int i = 0; i < function->upvalue_count; i++) {
-        function->captures[i].in_register = read_byte(from) != 0;
-        function->captures[i].index = read_byte(from);
-        read_byte(from); /* Its kind. */
-    }
-}
-
-static void read_nested(reader *from, rlua_code *function) {
-    int count = read_count(from);
-    function->nested = RL_TAKE(from->arena, rlua_code, count);
-    for (rlua_code *inner = function->nested; inner < function->nested + count; inner++) {
-        read_function(from, inner);
-        for (int i = 0; i < inner->upvalue_count; i++) {
-            function->reads_first |= inner->captures[i].in_register && !inner->captures[i].index;
-        }
-    }
-}
-
 static void read_function(reader *from, rlua_code *function) {
     read_text(from); /* The name of the source. */
     int first_line = read_int(from);
@@ -183,10 +146,37 @@ static void read_function(reader *from, rlua_code *function) {
     for (int constants = read_count(from); constants > 0; constants--) {
         *RL_ADD(from->arena, function->constants, function->constant_count) = read_constant(from);
     }
-    read_captures(from, function);
-    read_nested(from, function);
+
+    function->upvalue_count = read_count(from);
+    function->captures = RL_TAKE(from->arena, rlua_capture, function->upvalue_count);
+    for (int i = 0; i < function->upvalue_count; i++) {
+        function->captures[i].in_register = read_byte(from) != 0;
+        function->captures[i].index = read_byte(from);
+        read_byte(from); /* Its kind. */
+    }
+
+    int nested_count = read_count(from);
+    function->nested = RL_TAKE(from->arena, rlua_code, nested_count);
+    for (rlua_code *inner = function->nested; inner < function->nested + nested_count; inner++) {
+        read_function(from, inner);
+        for (int i = 0; i < inner->upvalue_count; i++) {
+            function->reads_first |= inner->captures[i].in_register && !inner->captures[i].index;
+        }
+    }
+
+    /* Debug information. */
     const int *lines = read_lines(from, word_count, first_line);
-    read_names(from, function);
+    for (int locals = read_count(from); locals > 0; locals--) {
+        read_text(from); /* The local's name, and then the two ends of its scope. */
+        read_int(from);
+        read_int(from);
+    }
+    function->upvalue_names = RL_TAKE(from->arena, rlua_text, function->upvalue_count);
+    int named = read_count(from);
+    for (int i = 0; i < named && i < function->upvalue_count; i++) {
+        function->upvalue_names[i] = read_text(from);
+    }
+
     from->failed =
         from->failed || !rlua_translate_lua54(from->arena, function, words, lines, word_count);
 }

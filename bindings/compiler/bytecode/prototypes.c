@@ -72,16 +72,6 @@ static shared_state *state_of(lua_State *L) {
     return state;
 }
 
-/* Pushes the Lua table from closures to their prototypes, which has weak keys. */
-static void push_prototypes(lua_State *L) {
-    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &prototypes_key) == LUA_TNIL) {
-        lua_pop(L, 1);
-        push_weak_table(L, "k");
-        lua_pushvalue(L, -1);
-        lua_rawsetp(L, LUA_REGISTRYINDEX, &prototypes_key);
-    }
-}
-
 /* Lua functions. */
 
 typedef struct dump_buffer {
@@ -162,7 +152,13 @@ static void push_prototype_by_bytecode(lua_State *L, int index) {
 }
 
 bool rlua_push_prototype(lua_State *L, int index) {
-    push_prototypes(L);
+    /* The Lua table from closures to their prototypes. */
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &prototypes_key) == LUA_TNIL) {
+        lua_pop(L, 1);
+        push_weak_table(L, "k");
+        lua_pushvalue(L, -1);
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &prototypes_key);
+    }
     lua_pushvalue(L, index);
     bool fresh = lua_rawget(L, -2) == LUA_TNIL;
     if (fresh) {

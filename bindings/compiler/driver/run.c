@@ -452,35 +452,17 @@ static void finish_run(runner *r) {
     }
 }
 
-static bool is_compilable(lua_State *L, const rlua_each_call *call) {
-    if (lua_isfunction(L, call->function) && !lua_iscfunction(L, call->function)) {
-        return true;
-    }
-    if (call->each->compile == RLUA_COMPILE_REQUIRE) {
-        rlua_error(L, RELICS_ERR_NOT_COMPILED, "only a Lua function can be a kernel");
-    }
-    snprintf(call->each->stats->reason, sizeof call->each->stats->reason, "is not written in Lua");
-    return false;
-}
-
-/* If the whole run falls within a back-off, counts its rows off and returns true. The run then
- * costs no more than plain interpreting. */
-static bool skip_for_backoff(rlua_profile *profile, const rlua_each_call *call) {
-    uint64_t rows = profile->backoff ? rl_loop_size(&call->loop.core) : 0;
-    if (rows >= profile->backoff) {
-        return false;
-    }
-    profile->backoff -= rows;
-    rlua_amortise_compilation(profile, 0, rows);
-    set_backoff_reason(call->each->stats, profile);
-    return true;
-}
-
 bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
     rlua_loop *loop = &call->loop;
-    if (!is_compilable(L, call)) {
+    rlua_each_stats *stats = call->each->stats;
+    if (!lua_isfunction(L, call->function) || lua_iscfunction(L, call->function)) {
+        if (call->each->compile == RLUA_COMPILE_REQUIRE) {
+            rlua_error(L, RELICS_ERR_NOT_COMPILED, "only a Lua function can be a kernel");
+        }
+        snprintf(stats->reason, sizeof stats->reason, "is not written in Lua");
         return false;
     }
+
     rlua_run_context ctx = {.L = L,
                             .world = loop->world,
                             .query = loop->query,
@@ -489,13 +471,23 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
                             .extras = call->each->extras};
     rlua_profile *profile = rlua_push_profile(&ctx, call->owner, call->each->profile_value);
     call->ignores_entity = !profile->reads_entity && !lua_gethookmask(L);
-    if (call->each->compile == RLUA_COMPILE_NEVER || skip_for_backoff(profile, call)) {
+    if (call->each->compile == RLUA_COMPILE_NEVER) {
+        return false;
+    }
+
+    /* A run that falls entirely within a back-off only counts its rows off, so that it costs no
+     * more than interpreting does. */
+    uint64_t rows = profile->backoff ? rl_loop_size(&loop->core) : 0;
+    if (rows < profile->backoff) {
+        profile->backoff -= rows;
+        rlua_amortise_compilation(profile, 0, rows);
+        set_backoff_reason(stats, profile);
         return false;
     }
 
     runner r = {
         .call = call,
-        .stats = call->each->stats,
+        .stats = stats,
         .world = loop->world->core,
         .ctx = ctx,
         .profile = profile,
@@ -508,7 +500,7 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
     if (!profile->backoff) {
         load_kernel(&r);
     }
-    r.stats->compiled = r.frame != NULL;
+    stats->compiled = r.frame != NULL;
     run_spans(&r);
     finish_run(&r);
     return true;

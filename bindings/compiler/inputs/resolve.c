@@ -8,17 +8,6 @@
 /* Returned instead of a Lua type when only the interpreter can do a read. */
 enum { FAILED = LUA_TNONE };
 
-/* lua_pushstring() would let the collector run, so this uses lua_getfield(). That is a raw read
- * only if the table has no `__index`, and it cannot take a key with a zero byte. */
-static int read_by_string(const rlua_run_context *ctx, int table, relics_string *key) {
-    const char *text = relics_string_text(key);
-    if (rlua_push_metamethod(ctx, table, RLUA_ANCHOR_INDEX) != LUA_TNIL ||
-        strlen(text) != relics_string_length(key)) {
-        return FAILED;
-    }
-    return lua_getfield(ctx->L, table, text);
-}
-
 /* An entity that has no handle yet cannot be a key of any Lua table. Nil is pushed for it, which
  * finds nothing either. */
 static void push_key(const rlua_run_context *ctx, const rlua_table_read *read,
@@ -49,7 +38,15 @@ static int read_table(const rlua_run_context *ctx, int table, const rlua_table_r
         return FAILED;
     }
     if (read->key_kind == RLUA_BY_STRING) {
-        return read_by_string(ctx, table, rl_string_in((rl_word){.i = keys[read->key]}));
+        /* lua_pushstring() would let the collector run, so this uses lua_getfield(). That is a raw
+         * read only if the table has no `__index`, and it cannot take a key with a zero byte. */
+        relics_string *key = rl_string_in((rl_word){.i = keys[read->key]});
+        const char *text = relics_string_text(key);
+        if (rlua_push_metamethod(ctx, table, RLUA_ANCHOR_INDEX) != LUA_TNIL ||
+            strlen(text) != relics_string_length(key)) {
+            return FAILED;
+        }
+        return lua_getfield(L, table, text);
     }
     if (read->key_kind == RLUA_BY_ENTITY &&
         !rl_record_find(&ctx->world->core->store, (relics_entity)keys[read->key])) {

@@ -16,8 +16,8 @@ static int accumulator_of(rlua_compiler *c, int input) {
     return -1;
 }
 
-void rlua_demote(rlua_compiler *c, int which) {
-    c->accumulators[which].demoted = true;
+void rlua_demote(rlua_compiler *c, int accumulator) {
+    c->accumulators[accumulator].demoted = true;
     c->pass->needs_another = true;
 }
 
@@ -132,21 +132,6 @@ static void add_update(rlua_compiler *c, int which, uint32_t reduction, rlua_num
     c->work++;
 }
 
-/* Turns pending operations into updates. They are linked from last to first, so this makes room for
- * all of them and then fills it backwards. */
-static void store_pending(rlua_compiler *c, int which, const rlua_pending_update *last) {
-    int count = 0;
-    for (const rlua_pending_update *pending = last; pending; pending = pending->earlier) {
-        add_update(c, which, 0, pending->operand);
-        count++;
-    }
-    rlua_accumulator *accumulator = &c->accumulators[which];
-    for (int i = 1; i <= count; i++, last = last->earlier) {
-        accumulator->updates[accumulator->update_count - i] =
-            (rlua_update){last->reduction, rlua_path(c), last->operand};
-    }
-}
-
 static void store_case(rlua_compiler *c, int which, const rlua_case *value, const char *reason) {
     if (value->kind == RLUA_IS_NUMBER) {
         add_update(c, which, RL_REDUCE_REPLACE, operand_of(c, rlua_numeric(c, value->number)));
@@ -155,7 +140,19 @@ static void store_case(rlua_compiler *c, int which, const rlua_case *value, cons
     } else if (value->kind != RLUA_IS_ACCUMULATOR) {
         rlua_exit(c, reason);
     } else if (value->index == which && is_current(c, value)) {
-        store_pending(c, which, value->pending);
+        /* Pending operations become updates. They are linked from last to first, so this appends
+         * an update for each, and then fills those in backwards. */
+        const rlua_pending_update *last = value->pending;
+        int count = 0;
+        for (const rlua_pending_update *pending = last; pending; pending = pending->earlier) {
+            add_update(c, which, 0, pending->operand);
+            count++;
+        }
+        rlua_accumulator *accumulator = &c->accumulators[which];
+        for (int i = 1; i <= count; i++, last = last->earlier) {
+            accumulator->updates[accumulator->update_count - i] =
+                (rlua_update){last->reduction, rlua_path(c), last->operand};
+        }
     } else {
         rlua_demote(c, value->index);
     }
@@ -227,10 +224,11 @@ static bool is_parent_of_input(const rlua_kernel *kernel, int which) {
     return false;
 }
 
-static void mark_accumulator_inputs(rlua_compiler *c) {
+void rlua_finish_accumulators(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
-    kernel->accumulators = RL_TAKE(c->persistent, int, kernel->accumulator_count);
-    for (int which = 0; which < kernel->accumulator_count; which++) {
+    int count = kernel->accumulator_count;
+    kernel->accumulators = RL_TAKE(c->persistent, int, count);
+    for (int which = 0; which < count; which++) {
         kernel->accumulators[which] =
             c->accumulators[which].demoted ? -1 : c->accumulators[which].input;
     }
@@ -239,30 +237,12 @@ static void mark_accumulator_inputs(rlua_compiler *c) {
         kernel->inputs[i].accumulator =
             which >= 0 && !c->accumulators[which].demoted ? which + 1 : 0;
     }
-}
 
-/* An accumulator may change between integer and float, and one that is never read may start as
- * anything. */
-static void widen_guards(rlua_compiler *c) {
-    rlua_kernel *kernel = c->ctx.kernel;
-    for (int i = 0; i < kernel->input_count; i++) {
-        rlua_input *input = &kernel->inputs[i];
-        if (input->accumulator && c->accumulators[input->accumulator - 1].read) {
-            input->allowed_kinds = RLUA_NUMBER_INPUTS;
-        } else if (input->accumulator) {
-            input->allowed_kinds = input->origin == RLUA_FROM_FIELD ? ~(1U << RLUA_INPUT_NIL) : ~0U;
-        }
-    }
-}
-
-void rlua_finish_accumulators(rlua_compiler *c) {
-    int count = c->ctx.kernel->accumulator_count;
-    mark_accumulator_inputs(c);
     bool unaliased = rlua_accumulators_unaliased(&c->ctx);
     for (int which = 0; which < count; which++) {
         const rlua_accumulator *accumulator = &c->accumulators[which];
-        if (!accumulator->demoted && (!unaliased || !fits_pattern(accumulator) ||
-                                      is_parent_of_input(c->ctx.kernel, which))) {
+        if (!accumulator->demoted &&
+            (!unaliased || !fits_pattern(accumulator) || is_parent_of_input(kernel, which))) {
             rlua_demote(c, which);
         }
         for (int i = 0; i < accumulator->update_count; i++) {
@@ -274,7 +254,18 @@ void rlua_finish_accumulators(rlua_compiler *c) {
                                   .detail = rl_reduce_detail((uint32_t)which, update->reduction)});
         }
     }
-    if (!c->pass->needs_another) {
-        widen_guards(c);
+    if (c->pass->needs_another) {
+        return;
+    }
+
+    /* Widens the guards: an accumulator may change between integer and float, and one that is never
+     * read may start as anything. */
+    for (int i = 0; i < kernel->input_count; i++) {
+        rlua_input *input = &kernel->inputs[i];
+        if (input->accumulator && c->accumulators[input->accumulator - 1].read) {
+            input->allowed_kinds = RLUA_NUMBER_INPUTS;
+        } else if (input->accumulator) {
+            input->allowed_kinds = input->origin == RLUA_FROM_FIELD ? ~(1U << RLUA_INPUT_NIL) : ~0U;
+        }
     }
 }

@@ -142,27 +142,6 @@ static bool run_pass(rlua_compiler *c) {
 
 /* Copying what the kernel needs out of scratch memory. */
 
-static void keep_sites(rlua_compiler *c) {
-    rlua_kernel *kernel = c->ctx.kernel;
-    kernel->sites = RL_TAKE(c->persistent, rlua_exit_site, c->pass->site_count);
-    for (int i = 0; i < c->pass->site_count; i++) {
-        rlua_exit_site site = c->pass->sites[i];
-        site.reason = rl_arena_copy(c->persistent, site.reason, strlen(site.reason) + 1);
-        kernel->sites[i] = site;
-    }
-}
-
-static void keep_types(rlua_compiler *c) {
-    rlua_kernel *kernel = c->ctx.kernel;
-    kernel->types = RL_TAKE(c->persistent, rlua_type_guard, c->pass->source_count);
-    for (int i = 1; i < c->pass->source_count; i++) {
-        const relics_type *type = c->pass->sources[i].type;
-        kernel->types[kernel->type_count++] =
-            (rlua_type_guard){type, type->version, c->pass->source_states[i].write_attempted,
-                              rlua_changes_observed(c->ctx.world->core, type)};
-    }
-}
-
 static rl_externals keep_externals(rlua_compiler *c) {
     rlua_kernel *kernel = c->ctx.kernel;
     rlua_pass *pass = c->pass;
@@ -193,8 +172,21 @@ static rl_externals keep_externals(rlua_compiler *c) {
 
 static void finish_kernel(rlua_compiler *c, bool runnable) {
     rlua_kernel *kernel = c->ctx.kernel;
-    keep_sites(c);
-    keep_types(c);
+    kernel->sites = RL_TAKE(c->persistent, rlua_exit_site, c->pass->site_count);
+    for (int i = 0; i < c->pass->site_count; i++) {
+        rlua_exit_site site = c->pass->sites[i];
+        site.reason = rl_arena_copy(c->persistent, site.reason, strlen(site.reason) + 1);
+        kernel->sites[i] = site;
+    }
+
+    kernel->types = RL_TAKE(c->persistent, rlua_type_guard, c->pass->source_count);
+    for (int i = 1; i < c->pass->source_count; i++) {
+        const relics_type *type = c->pass->sources[i].type;
+        kernel->types[kernel->type_count++] =
+            (rlua_type_guard){type, type->version, c->pass->source_states[i].write_attempted,
+                              rlua_changes_observed(c->ctx.world->core, type)};
+    }
+
     kernel->reported_site = (runnable ? c->pass->first_unsupported : c->pass->last_exit) - 1;
     kernel->node_count = c->dag->count;
     kernel->accesses = c->pass->accesses;

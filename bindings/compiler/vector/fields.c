@@ -533,19 +533,6 @@ static void store(rlua_compiler *c, const rlua_variable *variable) {
     source->written = true;
 }
 
-/* Marks the written rows for trackers, and stamps those whose monitored fields changed. */
-static void report_writes(rlua_compiler *c, uint32_t index) {
-    const rlua_source_state *state = &c->pass->source_states[index];
-    const rl_source *source = &c->pass->sources[index];
-    if (state->written != RL_NEVER && !source->located) {
-        rl_add_node(c->dag, (rl_node){.op = RL_OP_TOUCH, .in = {state->written}, .detail = index});
-    }
-    if (state->changed != RL_NEVER) {
-        rl_node_id stamps = column_node(c, index, source->type->schema.column_count, RL_INTEGER);
-        rl_add_node(c->dag, (rl_node){.op = RL_OP_STAMP, .in = {stamps, state->changed}});
-    }
-}
-
 void rlua_finish_fields(rlua_compiler *c) {
     rlua_pass *pass = c->pass;
     for (int i = 0; i < pass->variable_count; i++) {
@@ -559,9 +546,20 @@ void rlua_finish_fields(rlua_compiler *c) {
             rl_add_node(c->dag, (rl_node){.op = RL_OP_RETAIN, .in = {value, variable->written}});
         }
     }
+
+    /* Marks the written rows for trackers, and stamps those whose monitored fields changed. */
     for (uint32_t i = 1; i < (uint32_t)pass->source_count; i++) {
-        report_writes(c, i);
+        const rlua_source_state *state = &pass->source_states[i];
+        const rl_source *source = &pass->sources[i];
+        if (state->written != RL_NEVER && !source->located) {
+            rl_add_node(c->dag, (rl_node){.op = RL_OP_TOUCH, .in = {state->written}, .detail = i});
+        }
+        if (state->changed != RL_NEVER) {
+            rl_node_id stamps = column_node(c, i, source->type->schema.column_count, RL_INTEGER);
+            rl_add_node(c->dag, (rl_node){.op = RL_OP_STAMP, .in = {stamps, state->changed}});
+        }
     }
+
     for (int i = 0; i < pass->variable_count; i++) {
         if (pass->variables[i].value) {
             store(c, &pass->variables[i]);

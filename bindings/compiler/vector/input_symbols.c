@@ -30,16 +30,6 @@ int rlua_anchor_integer(rlua_compiler *c, int64_t value) {
     return anchor(c);
 }
 
-/* The kinds of value that pass the guard of an input which now has the given kind. */
-static unsigned kinds_like(const rlua_compiler *c, rlua_input_kind input_kind) {
-    unsigned allowed_kinds = 1U << input_kind;
-    if (allowed_kinds & RLUA_NUMBER_INPUTS && c->generalised) {
-        return allowed_kinds | 1U << RLUA_INPUT_INT32 | 1U << RLUA_INPUT_FLOAT;
-    }
-    return input_kind == RLUA_INPUT_INTEGER ? allowed_kinds | 1U << RLUA_INPUT_INT32
-                                            : allowed_kinds;
-}
-
 int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     rlua_kernel *kernel = c->ctx.kernel;
     for (int i = kernel->input_count - 1; i >= 0; i--) {
@@ -55,7 +45,12 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     rlua_input *input = RL_ADD(c->persistent, kernel->inputs, kernel->input_count);
     *input = (rlua_input){.origin = origin, .parent = parent, .key = key};
     input->expected = rlua_load_input(&c->ctx, input);
-    input->allowed_kinds = kinds_like(c, input->expected.kind);
+    input->allowed_kinds = 1U << input->expected.kind;
+    if (input->allowed_kinds & RLUA_NUMBER_INPUTS && c->generalised) {
+        input->allowed_kinds |= 1U << RLUA_INPUT_INT32 | 1U << RLUA_INPUT_FLOAT;
+    } else if (input->expected.kind == RLUA_INPUT_INTEGER) {
+        input->allowed_kinds |= 1U << RLUA_INPUT_INT32;
+    }
     if (input->expected.kind == RLUA_INPUT_FUNCTION && kernel->input_count > 1) {
         /* The guard compares the prototype's address, which must not be reused. */
         rlua_push_prototype(c->L, lua_gettop(c->L));

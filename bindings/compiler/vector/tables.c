@@ -168,17 +168,6 @@ rlua_symbol rlua_length(rlua_compiler *c, rlua_symbol object) {
 
 /* Writing. */
 
-/* Enumerates a table that is also looked up, as in `t[key] = t[key] + x`, so that its fields can be
- * accumulators. A table that is only written is not worth it. Nor is any in a generalised kernel:
- * the function has been recompiled often, perhaps because the keys come and go. */
-static void enumerate_if_read(rlua_compiler *c, int table) {
-    for (int lookup = 0; lookup < c->pass->lookup_count && !c->generalised; lookup++) {
-        if (c->pass->access_paths[lookup].root == table) {
-            rlua_enumerate_table(c, lookup);
-        }
-    }
-}
-
 static void assign_to_input(rlua_compiler *c, int table, const access *request,
                             const char *reason) {
     rlua_symbol key = rlua_refine_and_demote(c, request->key);
@@ -192,7 +181,15 @@ static void assign_to_input(rlua_compiler *c, int table, const access *request,
     } else if (rlua_input_of(c, table)->enumerated) {
         rlua_use_enumerated(c, table, key, &request->value, reason);
     } else {
-        enumerate_if_read(c, table);
+        /* Enumerates a table that is also looked up, as in `t[key] = t[key] + x`, so that its
+         * fields can be accumulators. A table that is only written is not worth it. Nor is any in a
+         * generalised kernel: the function has been recompiled often, perhaps because the keys come
+         * and go. */
+        for (int lookup = 0; lookup < c->pass->lookup_count && !c->generalised; lookup++) {
+            if (c->pass->access_paths[lookup].root == table) {
+                rlua_enumerate_table(c, lookup);
+            }
+        }
         rlua_exit(c, reason);
     }
 }

@@ -184,19 +184,29 @@ static bool can_compute_in(const lowering *l, rl_node_id value, rl_node_id colum
            !use->destination && l->usages[column].last_read <= use->position;
 }
 
-/* Makes the column of a store the destination of its value. A chain of conditional assignments all
- * goes to the column, where each SELECT then changes only its own rows. */
-static void compute_in_column(lowering *l, const rl_node *store) {
-    rl_node_id column = store->in[0];
-    rl_node_id value = store->in[1];
-    while (can_compute_in(l, value, column)) {
-        const rl_node *node = &l->dag->nodes[value];
-        l->usages[value].destination = column;
-        if (node->op != RL_OP_SELECT ||
-            l->usages[node->in[2]].last_read != l->usages[value].position) {
-            break;
+/* Makes the column of each unmasked store the destination of its value, unless a row may exit. A
+ * chain of conditional assignments all goes to the column, where each SELECT then changes only its
+ * own rows. */
+static void choose_destinations(lowering *l) {
+    if (l->program->may_exit) {
+        return;
+    }
+    for (uint32_t position = l->program->first_write_back; position < l->count; position++) {
+        const rl_node *store = &l->dag->nodes[l->order[position]];
+        if (store->op != RL_OP_STORE_64 || store->in[2] != RL_ALWAYS) {
+            continue;
         }
-        value = node->in[2];
+        rl_node_id column = store->in[0];
+        rl_node_id value = store->in[1];
+        while (can_compute_in(l, value, column)) {
+            const rl_node *node = &l->dag->nodes[value];
+            l->usages[value].destination = column;
+            if (node->op != RL_OP_SELECT ||
+                l->usages[node->in[2]].last_read != l->usages[value].position) {
+                break;
+            }
+            value = node->in[2];
+        }
     }
 }
 
@@ -414,13 +424,7 @@ rl_program *rl_lower(rl_dag *dag, rl_externals externals, rl_arena *arena) {
     count_uses(&l);
     order_nodes(&l);
     derive_properties(&l);
-    for (uint32_t position = program->first_write_back; position < l.count && !program->may_exit;
-         position++) {
-        const rl_node *node = &dag->nodes[l.order[position]];
-        if (node->op == RL_OP_STORE_64 && node->in[2] == RL_ALWAYS) {
-            compute_in_column(&l, node);
-        }
-    }
+    choose_destinations(&l);
 
     reserve(program, sizeof(rl_frame));
     program->absent_column_offset = reserve(program, NUMBERS_BYTES);

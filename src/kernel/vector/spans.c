@@ -184,17 +184,13 @@ static rl_mask filter_by_terms(rl_frame *frame, bool check_staged) {
     return undecided;
 }
 
-static void drop_gaps(rl_frame *frame) {
-    rl_mask kept = {0};
-    RL_EACH_ROW(row, frame->block.live) {
-        rl_mask_add(&kept, row, rl_span_has(&frame->span, frame->base + row));
-    }
-    frame->block.live = kept;
-}
-
 void rl_filter_rows(rl_frame *frame, bool check_staged) {
     if (frame->span.subset) {
-        drop_gaps(frame);
+        rl_mask in_span = {0};
+        RL_EACH_ROW(row, frame->block.live) {
+            rl_mask_add(&in_span, row, rl_span_has(&frame->span, frame->base + row));
+        }
+        frame->block.live = in_span;
     }
     if (!check_staged && !frame->span.unfiltered) {
         return;
