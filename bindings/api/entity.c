@@ -151,9 +151,9 @@ static int entity_read(lua_State *L) {
     return top - 2;
 }
 
-static relics_status write_fields(relics_world *core, const rl_component_ref *ref,
-                                  const rlua_field *const *fields, int count,
-                                  const unsigned char *data) {
+static relics_status write_and_flush(relics_world *core, const rl_component_ref *ref,
+                                     const rlua_field *const *fields, int count,
+                                     const unsigned char *data) {
     RL_TRY(rl_write_reserve(core, ref->type, (size_t)count));
     for (int i = 0; i < count; i++) {
         const rl_field *field = &ref->type->schema.fields[fields[i]->index];
@@ -164,8 +164,8 @@ static relics_status write_fields(relics_world *core, const rl_component_ref *re
 
 /* The general path of entity:write(). It converts every value before it stores any, so a bad
  * argument changes nothing. */
-static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity,
-                                         const rlua_type *type) {
+static RL_NOINLINE void write_general(lua_State *L, const rlua_entity *entity,
+                                      const rlua_type *type) {
     rlua_world *world = entity->world;
     int count = (lua_gettop(L) - 2) / 2;
     if (lua_gettop(L) % 2 || count > RELICS_MAX_FIELDS) {
@@ -187,13 +187,13 @@ static RL_NOINLINE void write_any_fields(lua_State *L, const rlua_entity *entity
     rl_component_ref ref;
     check_component(L, entity, type, &ref);
     RLUA_DO_WITH_TEMP_REFS(world, L, temp_refs,
-                           write_fields(world->core, &ref, fields, count, data));
+                           write_and_flush(world->core, &ref, fields, count, data));
 }
 
-/* The fast path of entity:write(): a few numbers or booleans, into a type that has no watchers. For
- * any other write it returns false, having stored nothing. */
-static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
-                                      const rlua_type *type) {
+/* The fast path of entity:write(): a few scalars, into a type that has no watchers. For any other
+ * write it returns false, having stored nothing. */
+static inline bool write_scalar_fields(lua_State *L, const rlua_entity *entity,
+                                       const rlua_type *type) {
     relics_world *core = rlua_core(L, entity->world);
     int top = lua_gettop(L);
     int count = (top - 2) / 2;
@@ -221,8 +221,8 @@ static inline bool write_plain_fields(lua_State *L, const rlua_entity *entity,
 static int entity_write(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
     const rlua_type *type = rlua_check_storable(L, 2);
-    if (!write_plain_fields(L, entity, type)) {
-        write_any_fields(L, entity, type);
+    if (!write_scalar_fields(L, entity, type)) {
+        write_general(L, entity, type);
     }
     lua_settop(L, 1);
     return 1;
@@ -233,12 +233,12 @@ static int store_values(lua_State *L, bool patch) {
     rlua_world *world = entity->world;
     rlua_value_args values;
     rlua_check_value_args(L, world, 2, lua_gettop(L), false, &values);
-    relics_entity key = entity->live_id;
-    if (!key) {
+    relics_entity id = entity->live_id;
+    if (!id) {
         rlua_raise_dead(L, entity);
     }
     RLUA_DO_WITH_TEMP_REFS(world, L, values.temp_refs,
-                           rl_set_many(world->core, &key, 1, values.items, values.count, patch));
+                           rl_set_many(world->core, &id, 1, values.items, values.count, patch));
     lua_settop(L, 1);
     return 1;
 }
@@ -259,8 +259,8 @@ static int entity_remove(lua_State *L) {
     rlua_world *world = entity->world;
     rlua_value_args removals;
     rlua_check_removals(L, world, 2, lua_gettop(L), &removals);
-    relics_entity key = entity->live_id;
-    RLUA_DO(world->state, L, rl_remove_many(world->core, &key, 1, removals.items, removals.count));
+    relics_entity id = entity->live_id;
+    RLUA_DO(world->state, L, rl_remove_many(world->core, &id, 1, removals.items, removals.count));
     lua_settop(L, 1);
     return 1;
 }

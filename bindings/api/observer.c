@@ -1,6 +1,6 @@
-/* Observers written in Lua, and world:emit(). The core calls notify() during a commit, which turns
- * its relics_notice into the arguments of a Lua handler. The world keeps an observer's userdata
- * alive until the core releases the observer. */
+/* Observers written in Lua, and world:emit(). During a commit the core calls notify(), which turns
+ * a relics_notice into the arguments of a Lua handler. The world keeps an observer's userdata alive
+ * until the core releases the observer. */
 #include "bindings/api/api.h"
 
 /* The user values of an observer. The handler for the kind `1 << i` is number i + 1; the last of
@@ -141,8 +141,7 @@ static const char *const *read_subject(lua_State *L, rlua_world *world,
     return handler_names + 3; /* onSpawn, onDespawn and onRestore. */
 }
 
-/* Copies the handlers in argument 3 to the observer at stack index `observer`. Returns their
- * kinds. */
+/* Copies the handlers in argument 3 to the userdata at `observer`, and returns their kinds. */
 static unsigned read_handlers(lua_State *L, int observer, const char *const *keys) {
     unsigned kinds = 0;
     if (!lua_istable(L, 3)) {

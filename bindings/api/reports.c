@@ -30,8 +30,7 @@ static int world_stats(lua_State *L) {
     return 1;
 }
 
-/* Runs with the world locked, so that a finalizer cannot change the tables while they are
- * listed. */
+/* Runs with the world locked, so that no finalizer changes the tables while they are listed. */
 static void list_archetypes(lua_State *L, void *argument) {
     const relics_world *core = argument;
     lua_Integer count = 0;

@@ -1,8 +1,8 @@
 /* The system class, and the callbacks through which the core's schedule runs a system written in
- * Lua. An `each` function goes on to compiler/driver.
+ * Lua. compiler/driver runs its `each` function.
  *
  * The world keeps a Lua system's userdata alive until the core releases the system. A host's system
- * gets a new userdata whenever a script asks for it, which finds the system by name. */
+ * gets a new userdata whenever a script asks for it, and that userdata finds the system by name. */
 #include "bindings/api/api.h"
 
 /* The user values of a system. */

@@ -12,7 +12,7 @@ typedef struct walk_call {
     rlua_world *world;
     lua_State *L;
     int filter, weight; /* The stack indices of those options. */
-    bool failed;        /* One of them has raised the error that is on top of the stack. */
+    bool failed;        /* The filter or weight has raised the error on top of the stack. */
 } walk_call;
 
 /* One edge that the search asks about, and its cost. */

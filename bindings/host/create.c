@@ -46,8 +46,7 @@ static void limit_registry(lua_State *L, relics_registry *registry, size_t limit
     luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
-/* Opens the libraries and applies the options, in a protected call. Returns a relics_status to
- * Lua. */
+/* Runs protected. Opens the libraries, applies the options, and pushes a relics_status. */
 static int set_up_protected(lua_State *L) {
     const state_setup *setup = lua_touserdata(L, 1);
     const relics_lua_desc *desc = setup->desc;

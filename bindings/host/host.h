@@ -22,7 +22,7 @@ void rlua_meter_libraries(lua_State *L);
 
 /* The ways in which Lua's string library searches. */
 typedef enum rlua_pattern_search {
-    RLUA_FIND_TEXT, /* string.find() for plain text. */
+    RLUA_FIND_TEXT, /* string.find() for literal text. */
     RLUA_FIND,      /* string.find() and string.match(): the first match of a pattern. */
     RLUA_REPLACE,   /* string.gsub(): all matches. */
     RLUA_ITERATE    /* string.gmatch(): all matches, and `^` is no anchor. */

@@ -39,8 +39,8 @@ static int string_find(lua_State *L) {
     for (size_t i = 0; i < length && !special; i++) {
         special = memchr(specials, pattern[i], sizeof specials - 1) != NULL;
     }
-    bool plain = !special || lua_toboolean(L, 4);
-    return charge_search(L, plain ? RLUA_FIND_TEXT : RLUA_FIND, luaL_optinteger(L, 3, 1));
+    bool literal = !special || lua_toboolean(L, 4);
+    return charge_search(L, literal ? RLUA_FIND_TEXT : RLUA_FIND, luaL_optinteger(L, 3, 1));
 }
 
 static int string_match(lua_State *L) {

@@ -1,6 +1,6 @@
 /* The query methods that need no loop in the script: counting, listing, testing and changing
- * matches. The core does the work unless the query has predicates or sets. None of these marks the
- * query's changes as seen. */
+ * matches. first() runs a loop here, as does listing the matches of a query with predicates or
+ * sets; the core does the rest. None of these marks the query's changes as seen. */
 #include "bindings/query/query.h"
 
 typedef struct search {

@@ -1,6 +1,6 @@
-/* Making and reading column userdata. One stays usable for as long as its query has the same
- * matches in the same order, which is checked again whenever the world's `structure` has changed. A
- * finalizer can change the world, so each method checks again after it allocates. */
+/* Making and reading column userdata. A column userdata stays usable for as long as its query has
+ * the same matches in the same order, which is checked again whenever the world's `structure` has
+ * changed. A finalizer can change the world, so each method checks again after it allocates. */
 #include "bindings/query/column.h"
 
 enum { COLUMN_QUERY = 1, COLUMN_SHAPE, COLUMN_VALUES = COLUMN_SHAPE };
@@ -145,7 +145,7 @@ int rlua_column_to_table(lua_State *L) {
     lua_createtable(L, (int)rlua_check_column(L)->count, 0);
     rlua_column *column = rlua_check_column(L);
     for (uint32_t at = 0; at < column->count;) {
-        if (!rlua_column_is_plain(column)) {
+        if (!rlua_column_is_scalar(column)) {
             /* Pushing such a value can run a finalizer, so check the column each time. */
             push_value(L, rlua_check_column(L), at);
             lua_rawseti(L, -2, ++at);

@@ -30,8 +30,8 @@ typedef struct rlua_column_run {
     uint32_t count;        /* How many entities there are; at least one. */
 } rlua_column_run;
 
-/* Whether the values are numbers or booleans, which Lua can push without allocating. */
-static inline bool rlua_column_is_plain(const rlua_column *column) {
+/* Whether the values are scalars, which Lua can push without allocating. */
+static inline bool rlua_column_is_scalar(const rlua_column *column) {
     return column->field->kind <= RELICS_BOOL;
 }
 
@@ -55,7 +55,7 @@ uint32_t rlua_column_position(lua_State *L, const rlua_column *column);
 /* column:toTable() returns the values as a Lua array. */
 int rlua_column_to_table(lua_State *L);
 
-/* column:bytes() returns the cells of a number or bool field, packed in a string. */
+/* column:bytes() returns the cells of a scalar field, packed in a string. */
 int rlua_column_bytes(lua_State *L);
 
 /* ---- column_store.c ---- */

@@ -1,5 +1,5 @@
 /* The sum, minimum and maximum of a column userdata. Values are widened a batch at a time and
- * folded in order, so the result is what a Lua loop with `+`, math.min or math.max would give. */
+ * combined in order, so the result is what a Lua loop with `+`, math.min or math.max would give. */
 #include "bindings/query/column.h"
 
 enum { BATCH = 256 }; /* How many values are widened at a time. */
@@ -35,7 +35,7 @@ static void widen(relics_kind kind, const unsigned char *from, size_t count, num
 #undef WIDEN
 }
 
-static double fold_reals(reduction op, double result, const number *values, size_t count) {
+static double reduce_reals(reduction op, double result, const number *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         double value = values[i].real;
         if (op == SUM) {
@@ -47,7 +47,7 @@ static double fold_reals(reduction op, double result, const number *values, size
     return result;
 }
 
-static int64_t fold_integers(reduction op, int64_t result, const number *values, size_t count) {
+static int64_t reduce_integers(reduction op, int64_t result, const number *values, size_t count) {
     for (size_t i = 0; i < count; i++) {
         int64_t value = values[i].integer;
         if (op == SUM) {
@@ -71,9 +71,9 @@ static int reduce(lua_State *L, reduction op, const char *what) {
             result = batch[0];
         }
         if (real) {
-            result.real = fold_reals(op, result.real, batch, run.count);
+            result.real = reduce_reals(op, result.real, batch, run.count);
         } else {
-            result.integer = fold_integers(op, result.integer, batch, run.count);
+            result.integer = reduce_integers(op, result.integer, batch, run.count);
         }
         at += run.count;
     }

@@ -2,8 +2,8 @@
  * first is written, so a store that raises for a bad value changes nothing. */
 #include "bindings/query/column.h"
 
-/* Converted values for the positions from `first` to before `end`. They are `stride` bytes apart,
- * so zero repeats one value. */
+/* Converted values for the positions from `first` to before `end`. They are `stride` bytes apart; a
+ * stride of zero repeats one value. */
 typedef struct column_store {
     uint32_t first, end;
     const unsigned char *values;
@@ -30,8 +30,8 @@ static int store_values(lua_State *L, rlua_column *column, column_store store, u
     return 0;
 }
 
-/* Converts a Lua value to a cell. It runs no script, which could end the temporary references of
- * the values converted before. */
+/* Converts a Lua value to a cell. It must run no script, because that could release the temporary
+ * references of the values already converted. */
 static void check_value(lua_State *L, const rlua_column *column, int index, void *out) {
     rlua_check_cell(L, index, column->world, relics_type_name(column->type), column->field, out);
 }
@@ -100,7 +100,7 @@ int rlua_column_assign(lua_State *L) {
     }
     if (other) {
         /* Copy the source out first, since the two may cover the same cells. */
-        bool same_kind = rlua_column_is_plain(column) && other->field->kind == column->field->kind;
+        bool same_kind = rlua_column_is_scalar(column) && other->field->kind == column->field->kind;
         lua_pushcfunction(L, same_kind ? rlua_column_bytes : rlua_column_to_table);
         lua_pushvalue(L, 2);
         lua_call(L, 1, 1);

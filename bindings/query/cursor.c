@@ -1,6 +1,6 @@
 /* The metamethods of cursors: the views that follow a loop's current row. Interpreted systems spend
- * their time here, so there are three paths, fastest first: the few number and bool fields that the
- * cursor has cached, any other field in the span's table columns, and the general path of
+ * their time here, so there are three paths, fastest first: the few scalar fields that the cursor
+ * has cached, any other field in the span's table columns, and the general path of
  * bindings/value/view.c. Keys are compared by the address of their interned string. */
 #include "bindings/query/query.h"
 

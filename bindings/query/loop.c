@@ -40,8 +40,7 @@ void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index) {
     rl_query_restore_seen(loop->core.query, seen);
 }
 
-/* Points a cursor at its component's table columns, and caches the first few number and bool
- * fields. NULL unbinds it. */
+/* Points a cursor at its table columns, and caches its first scalar fields. NULL unbinds it. */
 static void bind_cursor(rlua_cursor *cursor, const rl_column *columns) {
     const rlua_shape *shape = cursor->type->shape;
     uint32_t count = 0;

@@ -157,7 +157,7 @@ static int query_any(lua_State *L) {
 
 /* query:changed(C...) -> query */
 static int query_changed(lua_State *L) {
-    rlua_check_term(L, 2, rlua_check_query(L, 1)->world);
+    rlua_check_term(L, 2, rlua_check_query(L, 1)->world); /* At least one term is required. */
     return with_terms(L, RELICS_CHANGED);
 }
 

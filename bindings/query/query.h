@@ -17,8 +17,8 @@ typedef struct rlua_term {
     const rlua_entity *target; /* The target's handle, which the user value keeps alive; or NULL. */
 } rlua_term;
 
-/* The `other` of a term that names an entity: its id, with RL_DEAD_TARGET if it is gone for
- * good. */
+/* The `other` of a term that names `entity`: its id, with RL_DEAD_TARGET if it is dead and no load
+ * can revive it. */
 relics_entity rlua_term_other(lua_State *L, const rlua_entity *entity);
 
 /* Reads the type or term at `index`. It raises if the term's target is not an entity of `world`. */
@@ -29,14 +29,13 @@ void rlua_push_term_text(lua_State *L, const relics_term *term);
 
 /* ---- query.c ---- */
 
-/* The user values of a query. Each list is a Lua array that never changes, or nil if it is
- * empty. */
+/* The user values of a query. Each list is a Lua array that never changes; nil if empty. */
 enum {
     RLUA_QUERY_WORLD = 1, /* The world's userdata. */
     RLUA_QUERY_WHERE,     /* The list of predicates. */
     RLUA_QUERY_WITHIN,    /* The list of sets that a match must be in. */
     RLUA_QUERY_OUTSIDE,   /* The list of sets that a match must not be in. */
-    RLUA_QUERY_KERNELS,   /* The compiler's cache for query:each(). */
+    RLUA_QUERY_KERNELS,   /* Where query:each() keeps its function's profile. */
     RLUA_QUERY_VALUES = RLUA_QUERY_KERNELS
 };
 
@@ -47,7 +46,7 @@ typedef struct rlua_query {
     relics_query *core;   /* Owns one reference; NULL once the userdata is finalized. */
     uint32_t where_count; /* How many predicates it has. */
     bool has_sets;        /* It has a withIndex or withoutIndex refinement. */
-    int for_hint;         /* The local in which the last `for` over it kept its loop, or zero. */
+    int for_hint;         /* The number of the local that held its last `for` loop, or zero. */
 } rlua_query;
 
 /* The query at `index`. It raises if the query is finalized or its world is closed. */
@@ -106,8 +105,7 @@ struct rlua_loop {
     uint32_t next;        /* The row that `iter` tries next. */
     relics_entity entity; /* The entity in `row`. */
     /* How often its cursors have advanced the world's clock by a fast store. After an exit, the
-     * kernel's driver compares this with the clock to learn whether the row changed anything
-     * else. */
+     * driver compares this with the clock to learn whether the row changed anything else. */
     uint64_t stores;
     rlua_world *world; /* The query's world. */
     rlua_query *query; /* The query's userdata, which the loop's owner keeps alive. */
@@ -115,10 +113,10 @@ struct rlua_loop {
     bool begun;        /* `core` has begun, and holds a reference to its query until the end. */
     bool ended;        /* rlua_loop_end() has run. */
     bool locked;       /* It holds a lock, so its span and its cursors' columns stay valid. */
-    bool yields_only_cursors; /* In this span every yielded term is in table columns, and none is a
-                                 tag. */
-    bool has_cursors;         /* `cursors` is filled in, and Lua keeps them alive. */
-    uint32_t yield_count;     /* How many values a row yields after its entity. */
+    /* In this span, every yielded term is in table columns and none is a tag. */
+    bool yields_only_cursors;
+    bool has_cursors;                        /* `cursors` is filled in, and Lua keeps them alive. */
+    uint32_t yield_count;                    /* How many values a row yields after its entity. */
     rlua_cursor *cursors[RELICS_MAX_YIELDS]; /* One for each yielded term. */
     /* If the loop is not a userdata, a reference that keeps the cursors alive until it ends. */
     relics_any anchor;
@@ -219,7 +217,7 @@ void rlua_loops_abandon(rlua_world *world, bool all);
  * not NULL, the loop goes over that, as with rlua_loop_begin_list(). */
 int rlua_push_iterator(lua_State *L, int index, rl_entities *list);
 
-/* ---- Each file's part in opening the library. ---- */
+/* ---- Called as the library opens. ---- */
 
 /* Defines the class of cursors. */
 void rlua_open_cursors(lua_State *L, rlua_state *state);
@@ -227,7 +225,7 @@ void rlua_open_cursors(lua_State *L, rlua_state *state);
 /* Defines the class of terms, and relics.optional, relics.targeting and relics.via. */
 void rlua_open_terms(lua_State *L, rlua_state *state);
 
-/* Defines the class of queries, and world:query(). It must precede those that add query methods. */
+/* Defines the class of queries, and world:query(). */
 void rlua_open_queries(lua_State *L, rlua_state *state);
 
 /* Adds the query methods that count, list and change matches. */

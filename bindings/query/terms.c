@@ -83,7 +83,7 @@ void rlua_push_term_text(lua_State *L, const relics_term *term) {
 
 static int term_tostring(lua_State *L) {
     const rlua_term *term = rlua_check(L, 1, RLUA_TERM);
-    rlua_state_of(L);
+    rlua_state_of(L); /* Raises if the state is closing. */
     rlua_push_term_text(L, &term->term);
     return 1;
 }

@@ -1,7 +1,7 @@
 /* The memory limit and the instruction budget of a state from relics_lua_create(). A counting
  * allocator enforces the first, and a count hook the second. Allocations and long work in C are
- * charged to the budget too. It is renewed when a host-owned world ticks, but never by a tick that
- * a script began. */
+ * charged to the budget too. The budget is renewed when a host-owned world ticks, but never by a
+ * tick that a script began. */
 #include "bindings/runtime/world.h"
 
 enum {
@@ -126,8 +126,8 @@ static void renew_if_due(rlua_limits *limits) {
 
 static void count_instructions(lua_State *L, lua_Debug *event);
 
-/* Also makes the hook raise at every further instruction of the thread, so that a script cannot
- * catch the error with pcall and carry on. */
+/* Raises `limit`, and makes the hook raise again at every further instruction of the thread, so
+ * that a script cannot catch the error with pcall and carry on. */
 static _Noreturn void raise_overrun(lua_State *L, rlua_limits *limits) {
     if (!limits->exhausted) {
         limits->exhausted = true;

@@ -1,8 +1,8 @@
 /* What the bindings keep for each Lua state, and the tools that every binding uses: errors,
  * userdata classes, argument checks, protected calls and resource limits.
  *
- * Any Lua call that allocates can run a finalizer, which can change or close a world and redeclare
- * a type. So a binding either allocates first and fetches component references last, or locks the
+ * Any Lua call that allocates can run a finalizer, which can change or close a world and declare a
+ * type. So a binding either allocates first and fetches component references last, or locks the
  * world while it works. In these headers, a parameter called `index` is a stack index. */
 #ifndef RLUA_RUNTIME_STATE_H
 #define RLUA_RUNTIME_STATE_H
@@ -75,7 +75,7 @@ rlua_state *rlua_state_of(lua_State *L);
 rlua_state *rlua_state_find(lua_State *L);
 
 /* Pushes a reference stack: a Lua thread that never runs, and holds values for C at fixed stack
- * indices. It has room for those values and for a protected call. */
+ * indices. It has space for those values and for a protected call. */
 lua_State *rlua_new_ref_stack(lua_State *L);
 
 /* Pushes a copy of the value at `index` of a reference stack onto `L`. */
@@ -283,8 +283,8 @@ typedef struct rlua_limits {
     uint64_t exhausted_in;  /* The state's `outer_callbacks` when the budget ran out. */
     bool sandbox;           /* The state is a sandbox. */
     bool exhausted;         /* The budget has run out and raised, and has not been refilled. */
-    /* Neither limit applies to the library's work on scripts, but both apply to callbacks that the
-     * work causes. This is one more than `callback_depth` when such work began; otherwise zero. */
+    /* During a limit bypass, one more than `callback_depth` when it began; otherwise zero. A bypass
+     * exempts the library's own work on scripts, but not the callbacks that it causes. */
     int limit_bypass;
 } rlua_limits;
 

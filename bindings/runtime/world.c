@@ -1,5 +1,5 @@
-/* Making a world's userdata, and tying it to the core's world and untying it. While they are tied,
- * each points at the other and the userdata retains the core. A host-owned world's userdata is also
+/* Making a world's userdata, and attaching it to the core's world. While they are attached, each
+ * points at the other and the userdata retains the core. A host-owned world's userdata is also
  * anchored in the Lua registry until the host closes the world. api/world.c has the methods. */
 #include "bindings/runtime/world.h"
 #include "bindings/query/query.h"

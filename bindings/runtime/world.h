@@ -51,7 +51,7 @@ struct rlua_world {
 /* Pushes a world's userdata that has no core yet. */
 rlua_world *rlua_new_world(lua_State *L, rlua_state *state);
 
-/* Ties a userdata to a core world, installs its hooks there, and takes over one reference to it. */
+/* Attaches a userdata to a core world: installs its hooks, and takes over one reference to it. */
 void rlua_world_attach(rlua_world *world, relics_world *core);
 
 /* Undoes rlua_world_attach(), and releases the reference. */
@@ -199,8 +199,7 @@ void rlua_temp_refs_end(rlua_world *world, uint32_t mark);
 
 /* protect.c: running Lua code with a world locked. */
 
-/* Runs `body` as rlua_protect() does, with the world locked, and then calls rlua_flush_and_raise().
- */
+/* As rlua_protect(), but with the world locked, and followed by rlua_flush_and_raise(). */
 void rlua_run_locked(lua_State *L, rlua_world *world, rlua_body body, void *argument, int count);
 
 /* Commits the stage, unless a scope is open or the world has been closed. It never raises. */

@@ -33,7 +33,7 @@ static int host_sleep(lua_State *L) {
     return 0;
 }
 
-static int read_plain_line(lua_State *L, const char *prompt) {
+static int read_unedited_line(lua_State *L, const char *prompt) {
     fputs(prompt, stdout);
     fflush(stdout);
     int byte = getchar();
@@ -76,7 +76,7 @@ static int host_read_line(lua_State *L) {
         return read_edited_line(L, prompt);
     }
 #endif
-    return read_plain_line(L, prompt);
+    return read_unedited_line(L, prompt);
 }
 
 const luaL_Reg rlua_terminal_functions[] = {

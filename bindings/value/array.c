@@ -21,7 +21,7 @@ void rlua_push_array(lua_State *L, int index, const rlua_shape *shape, const rlu
     array->value = rlua_test(L, index, RLUA_VALUE);
     lua_pushvalue(L, index);
     lua_setiuservalue(L, -2, ARRAY_OWNER);
-    lua_rawgeti(L, LUA_REGISTRYINDEX, shape->type->metatable); /* It refers to the shape. */
+    lua_rawgeti(L, LUA_REGISTRYINDEX, shape->type->metatable); /* The metatable keeps the shape. */
     lua_setiuservalue(L, -2, ARRAY_SHAPE);
 }
 

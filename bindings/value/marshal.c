@@ -1,6 +1,6 @@
 /* Converts one cell or one field between its C form and a Lua value, in both directions. Values,
- * views, columns and saves all use it; it defines no userdata of its own. Numbers and bools have
- * inline fast paths in value.h. */
+ * views, columns and saves all use it; it defines no userdata of its own. Scalars have inline fast
+ * paths in value.h. */
 #include "bindings/value/value.h"
 
 void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const void *cell) {
@@ -117,8 +117,8 @@ void rlua_check_cell(lua_State *L, int index, rlua_world *world, const char *own
     } else if (field->kind == RELICS_ENTITY) {
         const rlua_entity *entity = rlua_test(L, index, RLUA_ENTITY);
         if (entity ? entity->world == world : lua_isnil(L, index)) {
-            relics_entity key = entity ? entity->live_id : 0;
-            memcpy(cell, &key, sizeof key);
+            relics_entity id = entity ? entity->live_id : 0;
+            memcpy(cell, &id, sizeof id);
             return;
         }
     } else if (lua_type(L, index) == LUA_TSTRING) {

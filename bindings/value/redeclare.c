@@ -1,20 +1,20 @@
 /* Changes a type that is declared again, and reverts the change when a reload fails. The core's
  * migration converts the stored data; this file swaps the shape, and converts the cells that go to
- * or from `any`. While a script loads, `native.redeclarations` is an undo log that gains a record
- * of each change. At any other time a change is final at once. */
+ * or from `any`. While a script loads, `native.redeclarations` is an undo log that gains an entry
+ * for each change. At any other time a change is final at once. */
 #include "bindings/value/value.h"
 #include "src/migrate/migrate.h"
 
 #define REDECLARATION "relics.redeclaration"
 
-/* A record of the undo log. Its user value is what the type had before: the shape if it migrated,
+/* An entry of the undo log. Its user value is what the type had before: the shape if it migrated,
  * and otherwise the RLUA_SHAPE_INFO. */
 typedef struct redeclaration {
     rlua_type *type;
-    rl_migration
-        migration; /* The record owns its pending type, and retains that type's registry. */
-    bool applied;  /* The change is in effect, and not yet kept or reverted. */
-    bool migrated; /* The change needs a migration, as the schema or the name differs. */
+    /* The entry owns the migration's pending type, and retains that type's registry. */
+    rl_migration migration;
+    bool applied;           /* The change is in effect, and not yet kept or reverted. */
+    bool migrated;          /* The change needs a migration, as the schema or the name differs. */
     rlua_world *temp_world; /* The world with the last converted cell's temporary reference. */
     uint32_t temp_refs;     /* The mark for releasing that reference. */
 } redeclaration;
@@ -114,13 +114,13 @@ static void end_change(redeclaration *change) {
     }
 }
 
-/* keepDeclaration(record) */
+/* keepDeclaration(entry) */
 static int keep_declaration(lua_State *L) {
     end_change(luaL_checkudata(L, 1, REDECLARATION));
     return 0;
 }
 
-/* Appends the record on top of the stack to the undo log. Returns false if no script is loading. */
+/* Appends the entry on top of the stack to the undo log. Returns false if no script is loading. */
 static bool add_to_undo_log(lua_State *L, const rlua_state *state) {
     rlua_push_from(L, state->ref_stack, RLUA_STATE_NATIVE);
     bool loading = lua_getfield(L, -1, "redeclarations") == LUA_TTABLE;
@@ -169,7 +169,7 @@ void rlua_redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pending,
     }
 }
 
-/* revertDeclaration(record) */
+/* revertDeclaration(entry) */
 static int revert_declaration(lua_State *L) {
     redeclaration *change = luaL_checkudata(L, 1, REDECLARATION);
     lua_getiuservalue(L, 1, 1);
@@ -184,7 +184,7 @@ static int revert_declaration(lua_State *L) {
     return 0;
 }
 
-/* migratedName(record) -> the type's name, or nil if it did not migrate */
+/* migratedName(entry) -> the type's name, or nil if it did not migrate */
 static int migrated_name(lua_State *L) {
     const redeclaration *change = luaL_checkudata(L, 1, REDECLARATION);
     lua_pushstring(L, change->applied && change->migrated ? change->type->core->name->text : NULL);

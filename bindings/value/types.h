@@ -204,10 +204,11 @@ void rlua_open_declarations(lua_State *L, rlua_state *state);
 
 /* Applies a pending schema to `type`, and takes over `pending->type`. With `changed`, every world
  * migrates and the type gets a new shape; without, only its functions and former names change. If a
- * script is loading, the change is recorded so that a failure can revert it. Pushes that record. */
+ * script is loading, the change joins the undo log, so that a failure can revert it. Pushes the log
+ * entry either way. */
 void rlua_redeclare(lua_State *L, rlua_type *type, rlua_pending_schema *pending, bool changed);
 
-/* The functions with which a reload keeps or reverts a recorded redeclaration. */
+/* The functions with which a reload keeps or reverts an entry of that undo log. */
 extern const luaL_Reg rlua_redeclaration_functions[];
 
 #endif

@@ -14,7 +14,7 @@
 
 /* marshal.c: converting one cell or one field. */
 
-/* Pushes a cell that holds a number or a bool. It does not allocate. */
+/* Pushes a scalar cell: a number or a bool. It does not allocate. */
 static inline void rlua_push_scalar(lua_State *L, relics_kind kind, const void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
         lua_pushnumber(L, rl_load_float(kind, cell));
@@ -34,8 +34,7 @@ void rlua_push_cell(lua_State *L, rlua_world *world, relics_kind kind, const voi
 void rlua_push_struct_field(lua_State *L, rlua_world *world, const rlua_field *field,
                             const void *from);
 
-/* Pushes one cell of a stored component. A template there is first replaced by rlua_unshare_cell().
- */
+/* Pushes one cell of a stored component. A template goes through rlua_unshare_cell(). */
 void rlua_push_stored_cell(lua_State *L, rlua_world *world, const rl_component_ref *ref,
                            uint32_t column);
 
@@ -52,8 +51,8 @@ void rlua_unshare_cell(lua_State *L, rlua_world *world, const rl_component_ref *
  * false if the component is gone. */
 bool rlua_relocate(const rlua_world *world, rl_component_ref *ref);
 
-/* Converts the value at `index` into a cell that holds a number or a bool. If the value does not
- * fit `kind`, or `kind` is not a scalar kind, it returns false and stores nothing. */
+/* Converts the value at `index` into a scalar cell. If the value does not fit `kind`, or `kind` is
+ * not a scalar kind, it returns false and stores nothing. */
 static inline bool rlua_to_scalar(lua_State *L, int index, relics_kind kind, void *cell) {
     if (RL_LIKELY(rl_kind_is_float(kind))) {
         return lua_type(L, index) == LUA_TNUMBER &&
@@ -165,7 +164,7 @@ typedef struct rlua_value_args {
     relics_value *items;               /* The list, in `few` or in a userdata on the stack. */
     size_t count;                      /* The length of `items`. */
     uint32_t temp_refs;                /* The mark to give to rlua_temp_refs_end(). */
-    relics_value few[RLUA_FEW_VALUES]; /* Space that saves a short list an allocation. */
+    relics_value few[RLUA_FEW_VALUES]; /* Holds a short list, which then needs no allocation. */
 } rlua_value_args;
 
 /* Converts the types, values and views at the stack indices `first` to `last`, and may replace them
@@ -253,8 +252,8 @@ int rlua_view_index(lua_State *L, const rlua_type *type);
 int rlua_view_newindex(lua_State *L, const rlua_type *type);
 
 /* Stores the Lua value at the stack index `value` into a field of the view or cursor at `index`.
- * `element` is an array element, counted from 1, or zero for all of the field. If anything watches
- * the type, the store can flush and run observers. */
+ * `element` is an array element, counted from 1, or zero for all of the field. It flushes, and so
+ * can run observers, unless it stores one scalar into a type that has no watchers. */
 void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t element, int value);
 
 /* Returns which endpoint of an edge the key at `index` names: RELICS_OUT for "source", RELICS_IN

@@ -117,7 +117,7 @@ void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last,
 void rlua_check_removals(lua_State *L, rlua_world *world, int first, int last,
                          rlua_value_args *out) {
     if (last < first) {
-        rlua_check_storable(L, first);
+        rlua_check_storable(L, first); /* Raises for the missing argument. */
     }
     reserve_items(L, out, last - first + 1, 0);
     rlua_core(L, world);
