@@ -45,24 +45,6 @@ static void unpack_dead(unpacker *u) {
     }
 }
 
-static void unpack_entity(unpacker *u) {
-    relics_entity id = take_id(u->in);
-    if (rl_image_has(&u->image, id)) {
-        rlua_push_future_handle(u->L, u->world, id);
-    } else {
-        rlua_push_dead_handle(u->L, u->world, id, NULL, false);
-    }
-}
-
-static void unpack_reference(unpacker *u) {
-    uint32_t number = rl_take_u32(u->in);
-    if (number == 1) {
-        rlua_push_from(u->L, u->world->ref_stack, RLUA_WORLD_RESOURCES);
-    } else if (lua_rawgeti(u->L, TABLES, number) == LUA_TNIL || number <= RLUA_SAVED_ROOTS) {
-        rl_damaged(u->in, "a table is not in the list of tables");
-    }
-}
-
 /* Pushes exactly one value, even if the input is damaged. */
 static void unpack_value(unpacker *u) {
     lua_State *L = u->L;
@@ -87,15 +69,28 @@ static void unpack_value(unpacker *u) {
     case RLUA_SAVED_NULL:
         lua_pushlightuserdata(L, NULL);
         break;
-    case RLUA_SAVED_ENTITY:
-        unpack_entity(u);
+    case RLUA_SAVED_ENTITY: {
+        relics_entity id = take_id(u->in);
+        if (rl_image_has(&u->image, id)) {
+            rlua_push_future_handle(L, u->world, id);
+        } else {
+            rlua_push_dead_handle(L, u->world, id, NULL, false);
+        }
         break;
+    }
     case RLUA_SAVED_DEAD:
         unpack_dead(u);
         break;
-    case RLUA_SAVED_TABLE:
-        unpack_reference(u);
+    case RLUA_SAVED_TABLE: {
+        /* Table 1 is the resources, the only root that a value can refer to. */
+        uint32_t number = rl_take_u32(u->in);
+        if (number == 1) {
+            rlua_push_from(L, u->world->ref_stack, RLUA_WORLD_RESOURCES);
+        } else if (lua_rawgeti(L, TABLES, number) == LUA_TNIL || number <= RLUA_SAVED_ROOTS) {
+            rl_damaged(u->in, "a table is not in the list of tables");
+        }
         break;
+    }
     default:
         rl_damaged(u->in, "a value is of an unknown kind");
         lua_pushnil(L);
