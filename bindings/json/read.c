@@ -89,9 +89,9 @@ static void mark_value(scanner *s, const char *end) {
     s->copied = end;
 }
 
-/* Stores the float nearest to `digits / scale`, where `scale` is a power of ten. The first case is
- * Clinger's fast path. Returns false if the other is needed and there is no 128-bit integer
- * type. */
+/* Stores the float nearest to `digits / scale`, where `scale` is a power of ten. Small `digits`
+ * take Clinger's fast path. Larger ones need a 128-bit integer type, and without one it returns
+ * false. */
 static bool divide_exactly(uint64_t digits, uint64_t scale, double *out) {
     if (digits < UINT64_C(1) << DBL_MANT_DIG) { /* Both are exact as floats. */
         *out = (double)digits / (double)scale;

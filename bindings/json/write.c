@@ -80,9 +80,10 @@ static void put_integer(encoder *e, bool negative, uint64_t magnitude) {
     put(e, digits + first, sizeof digits - first);
 }
 
-/* Writes the shortest decimal of zero, or of a float from 2^-7 up to 2^53, whose fraction fits in
- * 64 bits. This is Steele and White's free-format algorithm in fixed point: digits are made until
- * the error is less than half the gap to the next float. */
+/* Writes the shortest decimal that reads back as `number`. Its magnitude must be zero, or from 2^-7
+ * up to 2^53, so that its fraction fits in 64 bits. This is Steele and White's free-format
+ * algorithm in fixed point: digits are made until the error is less than half the gap to the next
+ * float. */
 static void put_float_fast(encoder *e, double number) {
     int exponent;
     uint64_t scaled = (uint64_t)ldexp(frexp(fabs(number), &exponent), DBL_MANT_DIG + 1);
@@ -142,11 +143,11 @@ static void put_number(encoder *e) {
 }
 
 static void put_escape(encoder *e, char c) {
-    static const char plain[] = "\"\\\n\r\t";
-    const char *found = c ? strchr(plain, c) : NULL;
+    static const char escaped[] = "\"\\\n\r\t";
+    const char *found = c ? strchr(escaped, c) : NULL;
     char text[8] = {'\\'};
     if (found) {
-        text[1] = "\"\\nrt"[found - plain];
+        text[1] = "\"\\nrt"[found - escaped];
     } else if (!(c & 0x80)) {
         (void)snprintf(text, sizeof text, "\\u%04x", (unsigned)c);
     } else if (e->lossy) {

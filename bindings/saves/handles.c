@@ -84,7 +84,8 @@ void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) 
         relics_entity id = (relics_entity)lua_tointeger(L, -2);
         if (rl_record_find(&load->store, id) &&
             lua_rawgeti(L, handles, relics_slot_of(id)) == LUA_TNIL) {
-            /* Reserves the key. It is harmless, as RL_RECORD_HAS_HANDLE says which have handles. */
+            /* Reserves the key. The placeholder is harmless, because RL_RECORD_HAS_HANDLE, not this
+             * Lua table, says which entities have handles. */
             lua_pushboolean(L, false);
             lua_rawseti(L, handles, relics_slot_of(id));
         }

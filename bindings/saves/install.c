@@ -178,6 +178,8 @@ static void build_and_apply(lua_State *L, void *argument) {
     fill_report(L, &job->load);
     rlua_handles_prepare(L, job->world, &job->load);
     each_replacement(L, reserve_keys);
+
+    /* The second phase: nothing from here on can fail. */
     each_replacement(L, replace_content);
     rlua_handles_apply(L, job->world, &job->load);
     rl_load_apply(&job->load);
@@ -223,6 +225,7 @@ static int run_load(lua_State *L, load_job *job, rlua_body body) {
 int rlua_saves_dry_run(lua_State *L) {
     load_job job = {.options.take_any = collect_decoder};
     int results = run_load(L, &job, build);
+    /* A load with `notify` despawns every entity next, and must be able to revive the handles. */
     job.world->keeps_dead_handles |= job.status == RELICS_OK;
     return results;
 }

@@ -21,7 +21,8 @@ typedef struct packer {
     rl_map numbers;            /* The number of each Lua table and dead handle, by its address. */
     uint32_t tables, dead;     /* How many of each have been numbered. */
     RL_VEC(key) keys;          /* The result of sort_keys(). */
-    /* The world has not kept its dead handles until this save, so those met are added to them. */
+    /* The world only starts to keep dead handles with this save, so each that is met is added to
+     * its RLUA_WORLD_DEAD_HANDLES. */
     bool registers_dead;
 } packer;
 

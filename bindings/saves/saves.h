@@ -32,8 +32,8 @@ enum { RLUA_SAVED_ROOTS = 3 };
 /* Pushes the module relics.saves.native. */
 int rlua_open_saves(lua_State *L);
 
-/* Returns the world at stack index 1. Raises if that is not an open world, or if anything is
- * running or staged in it. `what` names the refused action in the message. */
+/* Returns the world at stack index 1, after flushing it. Raises if that is not an open world, or if
+ * it is busy. `what` names the refused action in the message. */
 rlua_world *rlua_check_idle_world(lua_State *L, const char *what);
 
 /* Pushes nil, the status's code and the registry's error message, and returns 3. The Lua caller

@@ -39,7 +39,7 @@ local Type = {}
 ---@return string
 function Type:name() end
 
---- Which of the three sorts of type it is.
+--- Whether it is a component, a relationship or an event.
 ---@return "component"|"relationship"|"event"
 function Type:role() end
 

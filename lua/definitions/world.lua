@@ -26,7 +26,7 @@ function World:close() end
 ---@return relics.WorldStats
 function World:stats() end
 
---- The tables that hold the entities, one for each set of components.
+--- The tables that hold the entities. Those of one table have the same prefab, components and dense edges.
 ---@return { components: string[], prefab: string?, entities: integer, bytes: integer }[]
 function World:archetypes() end
 

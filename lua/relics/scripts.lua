@@ -114,7 +114,7 @@ local function loadScript(transaction, path)
   }
   table.insert(transaction.started, script)
   transaction:set(state.current, key, script)
-  transaction:record {
+  transaction:log {
     undo = function() script.rolledBack = true end,
     finish = function() script.transaction = nil end,
   }

@@ -30,8 +30,8 @@ static relics_status check_pending(const relics_type *type, const relics_type *p
     return RELICS_OK;
 }
 
-/* Fails if any world is busy. A flush can run observers, which can close any world, so after one
- * the walk of the list starts again. */
+/* Fails if any world is busy. A flush can run observers, which can close any world, so the walk
+ * of the list starts again after each flush that had work to do. */
 static relics_status flush_worlds(relics_registry *registry) {
     for (relics_world *world = registry->worlds; world;) {
         bool had_work = world->stage.waiting || world->binding.coroutine_loops;

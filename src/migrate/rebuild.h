@@ -1,4 +1,4 @@
-/* One world's part in a migration, private to this folder. A rebuild copies the store, and the
+/* The migration of one world, private to this folder. A rebuild copies the store, and the
  * type's values in prefabs and prefab backups, with the pending type in place of the migrated one.
  * The world's own data is untouched until nothing more can fail. */
 #ifndef RL_MIGRATE_REBUILD_H

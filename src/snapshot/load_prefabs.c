@@ -49,10 +49,10 @@ static rl_prefab_value *add_value(rl_load *load, rl_prefab_values *values, const
 
 /* One value of a prefab, as the save has it. */
 typedef struct saved_value {
-    rl_saved_block block;
-    relics_entity target;
-    const unsigned char *given;
-    rl_saved_shared *shared;
+    rl_saved_block block;       /* Its fields, as one row. */
+    relics_entity target;       /* An edge's target, or zero. */
+    const unsigned char *given; /* By saved field: whether the prefab gives it. */
+    rl_saved_shared *shared;    /* NULL unless the type was saved as shared. */
 } saved_value;
 
 static relics_status take_value(rl_load *load, saved_value *out) {
@@ -74,7 +74,7 @@ static relics_status take_value(rl_load *load, saved_value *out) {
     return in->status;
 }
 
-/* A hash that is equal for two values that one prefab cannot both have. */
+/* A value's key in `load->visited`. Two values that one prefab cannot both have get equal keys. */
 static uint64_t value_key(const rl_saved_prefab *prefab, const relics_type *type,
                           relics_entity target) {
     return rl_mix((uint64_t)prefab->id << 32 | type->id) +

@@ -51,7 +51,8 @@ relics_status rl_load_slots(rl_load *load) {
 
 /* Saved entities with the same prefab and components. Their values are in `load->components`. */
 typedef struct group {
-    uint32_t prefab, count; /* The world's id for the prefab or zero, and the number of entities. */
+    uint32_t prefab;            /* The world's id for their prefab, or zero. */
+    uint32_t count;             /* The number of entities. */
     const unsigned char *slots; /* The entities' slots, in the snapshot. */
 } group;
 

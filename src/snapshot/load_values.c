@@ -141,11 +141,11 @@ static relics_status load_column(rl_load *load, const transfer *t) {
 static void fill_default(rl_load *load, const rl_component_ref *ref, uint32_t column,
                          size_t count) {
     const rl_schema *schema = &ref->type->schema;
-    const rl_column_layout *info = &schema->columns[column];
+    const rl_column_layout *layout = &schema->columns[column];
     unsigned char *to = rl_ref_cell(ref, column);
     for (size_t i = 0; i < count; i++) {
-        rl_cell_assign(load->world, info->kind, to + i * info->size,
-                       schema->defaults + info->offset);
+        rl_cell_assign(load->world, layout->kind, to + i * layout->size,
+                       schema->defaults + layout->offset);
     }
 }
 

@@ -41,7 +41,7 @@ static void number_types(rl_save *save) {
     }
 }
 
-static void put_name(rl_save *save, const relics_string *name) {
+static void put_interned(rl_save *save, const relics_string *name) {
     rl_put_string(&save->out, name->text, name->length);
 }
 
@@ -50,14 +50,14 @@ static void save_types(rl_save *save) {
     rl_put_u32(&save->out, save->types.count);
     for (uint32_t i = 0; i < save->types.count; i++) {
         const relics_type *type = save->types.items[i];
-        put_name(save, type->name);
+        put_interned(save, type->name);
         rl_put_u8(&save->out, type->role == RELICS_RELATIONSHIP ? RL_SAVED_RELATIONSHIP
                               : rl_type_is(type, RELICS_SHARED) ? RL_SAVED_SHARED
                                                                 : RL_SAVED_COMPONENT);
         rl_put_u32(&save->out, type->schema.field_count);
         for (uint32_t j = 0; j < type->schema.field_count; j++) {
             const rl_field *field = &type->schema.fields[j];
-            put_name(save, field->name);
+            put_interned(save, field->name);
             rl_put_u8(&save->out, (uint8_t)field->info.kind);
             rl_put_u32(&save->out, field->info.count);
         }
@@ -107,7 +107,7 @@ static void save_clocks(rl_save *save) {
     for (uint32_t i = 0; i < save->clocks.count; i++) {
         const rl_named_clock *named = &save->clocks.items[i];
         if (is_waiting(&named->clock)) {
-            put_name(save, named->name);
+            put_interned(save, named->name);
             rl_put_u32(&save->out, named->clock.ticks);
             rl_put_f64(&save->out, named->clock.elapsed);
             rl_put_f64(&save->out, named->clock.accrued);
@@ -159,7 +159,7 @@ static void save_prefabs(rl_save *save) {
     rl_put_u32(&save->out, save->scratch.count);
     for (uint32_t i = 0; i < save->scratch.count; i++) {
         const rl_prefab *prefab = &world->prefabs.items[save->scratch.items[i] - 1];
-        put_name(save, prefab->name);
+        put_interned(save, prefab->name);
         rl_put_u8(&save->out, prefab->defined);
         if (prefab->defined) {
             save_prefab_values(save, &prefab->values);
@@ -178,7 +178,7 @@ static void save_shared(rl_save *save) {
 static void save_strings(rl_save *save) {
     rl_put_u32(&save->out, save->strings.count);
     for (uint32_t i = 0; i < save->strings.count; i++) {
-        put_name(save, save->strings.items[i]);
+        put_interned(save, save->strings.items[i]);
     }
 }
 

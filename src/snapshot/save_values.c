@@ -88,9 +88,9 @@ static void save_anys(rl_save *save, unsigned char *to, const unsigned char *fro
 
 void rl_save_column(rl_save *save, unsigned char *to, const rl_component_ref *ref, uint32_t column,
                     const relics_entity *owners, uint32_t count) {
-    const rl_column_layout *info = &ref->type->schema.columns[column];
+    const rl_column_layout *layout = &ref->type->schema.columns[column];
     const unsigned char *from = rl_ref_cell(ref, column);
-    switch (info->kind) {
+    switch (layout->kind) {
     case RELICS_F64:
         save_doubles(to, from, count);
         break;
@@ -104,10 +104,10 @@ void rl_save_column(rl_save *save, unsigned char *to, const rl_component_ref *re
         save_entities(&save->world->store, to, from, count);
         break;
     case RELICS_ANY:
-        save_anys(save, to, from, count, (rl_saved_any){0, info->field, ref->type, 0}, owners);
+        save_anys(save, to, from, count, (rl_saved_any){0, layout->field, ref->type, 0}, owners);
         break;
     default:
-        rl_copy_little(to, from, info->size, count);
+        rl_copy_little(to, from, layout->size, count);
     }
 }
 

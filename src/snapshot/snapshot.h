@@ -114,7 +114,7 @@ typedef struct rl_image {
     rl_reader sections[RL_SECTIONS]; /* A reader for the content of each section. */
 } rl_image;
 
-/* How to load. The callbacks are the bindings' part, and may be NULL. They may raise a Lua error,
+/* How to load. The bindings supply the callbacks, which may be NULL. They may raise a Lua error,
  * because all that a load holds is in its rl_load, where rl_load_free() finds it. */
 typedef struct rl_load_options {
     bool skip_unknown; /* Leave out undeclared types instead of failing. */
@@ -262,8 +262,8 @@ void rl_load_apply(rl_load *load);
 void rl_load_free(rl_load *load);
 
 /* Notes that a world has been saved or loaded. Prefabs that were defined before the first such time
- * count as part of the program, and survive every load; a later prefab is removed by loading a save
- * that lacks it. */
+ * count as part of the program, and stay defined after every load. A later prefab is removed by
+ * loading a save that lacks it, unless a script defines it. */
 void rl_history_begin(relics_world *world);
 
 /* Reads a system's name, and finds or adds its entry in `load->clocks`. `*out` is valid until the

@@ -1,5 +1,5 @@
---- `relics-lua --run`: makes a world for a script, and ticks it. A run is paced to real time, or with --ticks is a
---- counted one that goes as fast as it can.
+--- `relics-lua --run`: makes a world for a script, and ticks it. A "paced" run keeps to real time. A "counted" run,
+--- with --ticks, goes as fast as it can.
 local profile = require "relics.cli.profile"
 local relics = require "relics"
 local scripts = require "relics.scripts"

@@ -11,7 +11,7 @@ json.null = native.null
 
 local ALL_LEVELS, MAX_TEXT_SIZE = 1000, 0x7fff0000
 local BATCH = 256 -- How many items `decodeInParts` decodes at a time.
-local NO_OPTIONS = {}
+local NO_OPTIONS, NONE = {}, {}
 -- What a Lua table cannot say of itself: the order of an object's keys, and that an empty table is an array.
 local orders = setmetatable({}, { __mode = "k" }) ---@type table<table, string[]>
 local arrays = setmetatable({}, { __mode = "k" }) ---@type table<table, true>
@@ -67,7 +67,7 @@ local function withoutByteOrderMark(text) return text:sub(1, 3) == "\xEF\xBB\xBF
 local function findDuplicateKey(value, path)
   if type(value) ~= "table" then return nil end
   local seen, last = {}, #path + 1
-  for _, key in ipairs(orders[value] or NO_OPTIONS) do
+  for _, key in ipairs(orders[value] or NONE) do
     path[last] = key
     if seen[key] then return path end
     seen[key] = true
@@ -174,7 +174,7 @@ end
 ---@return string[]
 function json.keys(object)
   local keys, seen, others = {}, {}, {}
-  for _, key in ipairs(orders[object] or NO_OPTIONS) do
+  for _, key in ipairs(orders[object] or NONE) do
     if object[key] ~= nil and not seen[key] then
       keys[#keys + 1], seen[key] = key, true
     end
@@ -194,7 +194,7 @@ end
 ---@return integer? first The first position of its value.
 ---@return integer? last The last position of its value.
 local function findMember(text, position, key)
-  local spans = native.members(text, position) or NO_OPTIONS
+  local spans = native.members(text, position) or NONE
   if type(key) == "number" then return spans[2 * key - 1], spans[2 * key - 1], spans[2 * key] end
   for i = #spans - 3, 1, -4 do
     local token = text:sub(spans[i], spans[i + 1])

@@ -96,7 +96,7 @@ local function packColumn(kind, list) return assert(core.packColumn(list, layout
 local function packList(items) return pack("<I4", #items) .. concat(items) end
 
 --- Returns the declared type for a type of the document, and adds it to the image; false if it is skipped. The first
---- call for a type can raise, so the source must be where the type is used.
+--- call for a type can raise, so the source's current object must be one that uses the type.
 ---@param name string
 ---@param relationship boolean
 ---@return relics.saves.BoundType|false
@@ -201,8 +201,8 @@ function Builder:packField(binding, index, objects, locate, optional)
     values[row] = objects[row][key]
   end
   if kind == "any" then return self:packAnys(binding, index, values, #objects, locate, optional) end
-  local plain = field.count == 0 and not field.saved and kind ~= "string" and kind ~= "entity"
-  local packed = plain and core.packColumn(values, field.kind.code, #objects)
+  local needsNoConversion = field.count == 0 and not field.saved and kind ~= "string" and kind ~= "entity"
+  local packed = needsNoConversion and core.packColumn(values, field.kind.code, #objects)
   if packed then return packed end
 
   local columns = {}
@@ -372,7 +372,7 @@ local function edgesOf(binding)
   return binding.edges
 end
 
---- Adds the edge that the source is at. One entity's edges of a type must be added one after another.
+--- Adds the edge that is the document's current object. One entity's edges of a type must be added one after another.
 ---@param binding relics.saves.BoundType
 ---@param position integer The position of its source entity.
 ---@param index integer Its index among that entity's edges of this type.

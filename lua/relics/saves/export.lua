@@ -100,7 +100,7 @@ end
 
 --- Opens an image, and reads its types and strings.
 ---@param bytes string
----@param converters table<string, function> By kind. That of "string" is required, and gets the text, not the cell.
+---@param converters table<string, function> By kind. "string" is required, and gets the text, not the cell.
 ---@return relics.saves.Image
 function export.open(bytes, converters)
   local image = setmetatable({ bytes = bytes, position = layout.HEADER_SIZE + 1, starts = {}, sizes = {} }, Image)

@@ -24,7 +24,7 @@ local EXACT = { bare = true, lossy = true } -- How values are encoded to compare
 ---@param keyCounts relics.saves.KeyCounts
 ---@param name string
 ---@param value table<string, any>
-function python.countKeys(keyCounts, name, value)
+local function countKeys(keyCounts, name, value)
   local entry = keyCounts[name] or { values = 0, keys = {} }
   local keys = entry.keys
   keyCounts[name], entry.values = entry, entry.values + 1
@@ -102,7 +102,7 @@ end
 ---@field prefabs string[] The name of each entity's prefab, by position.
 --- The prefabs' shared values, by prefab and type: each as JSON text, with its number in the builder.
 ---@field shared table<string, table<string, { text: string, number: integer }>>
---- Those of components under false, and of relationships under true.
+--- The key counts of components under false, and those of relationships under true.
 ---@field keyCounts table<boolean, relics.saves.KeyCounts>
 
 ---@param source relics.saves.Source
@@ -145,13 +145,13 @@ local function gatherComponents(job)
     source:at("components", name)
     for entity, value in pairs(source:object(values)) do
       components[positionOf(job, entity, entity)][name] = source:object(value, entity)
-      python.countKeys(job.keyCounts[false], name, value)
+      countKeys(job.keyCounts[false], name, value)
     end
   end
   return components
 end
 
---- Checks every edge, and calls `visit` with the source at it.
+--- Checks every edge, and calls `visit` while that edge is the source's current object.
 ---@param job relics.saves.PythonImport
 ---@param visit fun(name: string, from: integer, index: integer, to: integer, payload: table<string, any>)
 local function eachEdge(job, visit)
@@ -236,8 +236,8 @@ local function allocateIds(world, count)
   return ids, slots, free
 end
 
---- Python saves a copy of a shared value for each entity. If a copy equals its prefab's value, this returns the number
---- of that, so that it is shared again.
+--- Python saves a copy of a shared value for each entity. If a copy equals its prefab's value, this returns that
+--- value's number, so that it is shared again.
 ---@param job relics.saves.PythonImport
 ---@param binding relics.saves.BoundType
 ---@param value table
@@ -288,13 +288,8 @@ function python.import(world, source, document, skip)
     findShared = function(binding, value, position) return findShared(job, binding, value, position) end,
   }, skip)
   local components = gatherComponents(job)
-  python.eachPrefabValue(
-    source,
-    document.prefabs,
-    "prefabs",
-    function(_, ...) python.countKeys(keyCounts[false], ...) end
-  )
-  eachEdge(job, function(name, _, _, _, payload) python.countKeys(keyCounts[true], name, payload) end)
+  python.eachPrefabValue(source, document.prefabs, "prefabs", function(_, ...) countKeys(keyCounts[false], ...) end)
+  eachEdge(job, function(name, _, _, _, payload) countKeys(keyCounts[true], name, payload) end)
 
   readPrefabs(job)
   readEntities(job, components)

@@ -23,7 +23,7 @@ local F32_OVERFLOW = 0x1.ffffffp127 -- The least number that rounds to infinity 
 ---@field encode? function Turns an `any` field's value into one that can be saved.
 ---@field decode? function The reverse of `encode`.
 ---@field source? string The name of the saved field that it is loaded from, if there is one.
----@field key? string Its key in the document's values. Nil if another field is loaded from the key of its name.
+---@field key? string Its key in the document's values. Nil if it has no `source` and its name is another's `source`.
 ---@field saved? { kind: relics.saves.Kind, count: integer } Its saved kind and length, only if they differ from now.
 
 --- A declared type, matched with a type of one document.

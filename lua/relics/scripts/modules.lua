@@ -14,7 +14,8 @@ local NO_PACKAGE = { path = "", loaded = {}, preload = {} } -- A host's state ne
 ---@type table<string, { path: string, sources: relics.scripts.Sources }>
 local knownModules = {}
 
---- By file, the modules that it has required outside a load and that its scripts already know of. A load clears it.
+--- By file, the modules that it has required outside a load, and that are already dependencies of the scripts that
+--- depend on that file. Each transaction empties it when it ends.
 ---@type table<string, table<string, true>>
 local attributed = {}
 

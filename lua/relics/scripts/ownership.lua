@@ -33,7 +33,7 @@ local native = require "relics.native"
 
 local ownership = {}
 
---- Every world that has such a state, by that state.
+--- Every world that has a state from `stateOf`, by that state.
 ---@type table<relics.scripts.WorldState, relics.World>
 ownership.worlds = setmetatable({}, { __mode = "k" })
 
@@ -69,7 +69,7 @@ end
 ---@param name any
 local function detachSystem(transaction, name)
   local detached
-  transaction:record {
+  transaction:log {
     undo = function() return detached and core.reattach(detached) end,
     finish = function() return detached and core.discard(detached) end,
   }
@@ -84,7 +84,7 @@ local function detachIndex(transaction, name)
   local index = indexes[name]
   if not index then return end
   transaction:set(indexes, name, nil)
-  transaction:record {
+  transaction:log {
     finish = function()
       local successor = indexes[name]
       index:remove()
@@ -97,7 +97,7 @@ end
 ---@param transaction relics.scripts.Transaction
 ---@param observer relics.Observer
 local function detachObserver(transaction, observer)
-  transaction:record { undo = function() core.mute(observer, false) end, finish = function() observer:remove() end }
+  transaction:log { undo = function() core.mute(observer, false) end, finish = function() observer:remove() end }
   core.mute(observer, true)
 end
 
@@ -145,13 +145,13 @@ local function register(transaction, detachOld, method, ...)
   local mark = #transaction.steps
   local _ <close> = setmetatable({}, { __close = function() return made or transaction:undoTo(mark) end })
   if detachOld then detachOld(transaction, (select(2, ...))) end
-  transaction:record { undo = function() return made and made:remove() end }
+  transaction:log { undo = function() return made and made:remove() end }
   made = method(...)
   return made
 end
 
 --- What each wrapped method does while a script loads. `original` is the method itself.
----@type table<string, fun(transaction: relics.scripts.Transaction, plain: function, ...): ...>
+---@type table<string, fun(transaction: relics.scripts.Transaction, original: function, ...): ...>
 local duringLoad = {}
 
 function duringLoad.system(transaction, original, world, name, ...)

@@ -39,7 +39,7 @@ end
 
 --- Logs a step. Call it before making the change.
 ---@param step relics.scripts.Step
-function Transaction:record(step) self.steps[#self.steps + 1] = step end
+function Transaction:log(step) self.steps[#self.steps + 1] = step end
 
 --- Stores a value in a table, and logs the step that restores the previous one.
 ---@param owner table
@@ -47,7 +47,7 @@ function Transaction:record(step) self.steps[#self.steps + 1] = step end
 ---@param value any
 function Transaction:set(owner, key, value)
   local previous = rawget(owner, key)
-  self:record { undo = function() rawset(owner, key, previous) end }
+  self:log { undo = function() rawset(owner, key, previous) end }
   rawset(owner, key, value)
 end
 
@@ -82,7 +82,7 @@ function Transaction:undoTo(mark) unwind(self.steps, mark, undo, self.problems) 
 
 --- As `core.call`, but from `depth` calls deeper. Lua allocates for a call that goes deeper than those before it, and
 --- after an error frees the frames that are not in use. These extra frames stay allocated, so the calls that conclude a
---- transaction need no memory for theirs.
+--- transaction need no memory for frames.
 ---@param depth integer
 ---@param body fun()
 ---@return boolean ok
