@@ -74,7 +74,7 @@ static int scan_find(lua_State *L) {
     size_t left = relics_world_count(world), found = 0, count = 0;
     for (uint32_t slot = 0; left && slot < UINT32_MAX; slot++) {
         if (!*word && !roots && count == limit) {
-            found += left;
+            found += left; /* With no filter, all that remain match. */
             break;
         }
         relics_entity entity = relics_entity_in(world, slot);

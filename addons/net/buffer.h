@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* A buffer whose capacity has grown beyond this is freed when it is next empty. */
+/* A queue or a peer's `incoming` whose capacity is beyond this is freed when it is next empty. */
 enum { NET_KEPT_BYTES = 1024 * 1024 };
 
 /* A Lua state's allocator, usable where there is no lua_State. */

@@ -98,19 +98,19 @@ end
 ---@param target? relics.Entity
 ---@return relics.Value
 function fields.fromJson(T, layout, given, find, target)
-  local plain, cleared = {}, {}
+  local converted, cleared = {}, {}
   for name, value in pairs(given) do
-    plain[name] = value
+    converted[name] = value
   end
   for _, field in ipairs(layout) do
-    local value = plain[field.name]
+    local value = converted[field.name]
     if value == json.null and (field.kind == "entity" or field.kind == "any") then
-      plain[field.name], cleared[#cleared + 1] = nil, field.name
+      converted[field.name], cleared[#cleared + 1] = nil, field.name
     elseif value ~= nil and field.kind == "entity" then
-      plain[field.name] = find(value) or error(("field '%s' names no known entity"):format(field.name), 0)
+      converted[field.name] = find(value) or error(("field '%s' names no known entity"):format(field.name), 0)
     end
   end
-  local value = target and T(target, plain) or T(plain)
+  local value = target and T(target, converted) or T(converted)
   for _, name in ipairs(cleared) do
     value[name] = nil
   end

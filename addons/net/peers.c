@@ -10,10 +10,10 @@
 #include <time.h>
 
 enum {
-    LINGER_SECONDS = 5,         /* The time that a closing WebSocket has to take its queue. */
+    LINGER_SECONDS = 5,         /* The time for a closing peer to read what is queued. */
     CHECK_MICROSECONDS = 20000, /* The interval between calls of waits_for_silence(). */
-    QUIET_CHECKS = 3,           /* A peer is silent after this many in a row without data. */
-    MAX_CLOSING_CHECKS = 30,    /* After this many it is closed anyway. */
+    QUIET_CHECKS = 3,           /* A peer is silent after this many calls with no data between. */
+    MAX_CLOSING_CHECKS = 30,    /* After this many calls the connection is closed anyway. */
     HTTP_SECONDS = 30, /* The time for Lua to answer a request, and for the peer to read that. */
     HEADER_SIZE = 2048,
     WRITES_PER_CALLBACK = 64,
@@ -38,7 +38,7 @@ static bool post_event(net_hub *hub, const net_peer *peer, net_event_kind kind, 
     return true;
 }
 
-/* Only the first cause of a close is kept and reported. */
+/* Records why a connection closes. Only the first cause is kept and reported. */
 static void set_close_cause(net_peer *peer, int code, const char *reason, size_t length) {
     if (!peer->code) {
         peer->code = code;
@@ -158,7 +158,8 @@ static int post_incoming(net_hub *hub, net_peer *peer, net_event_kind kind, int 
     return posted ? 0 : -1;
 }
 
-/* The event's bytes are the peer's address and the URL's query arguments, each ended by a zero. */
+/* Posts NET_OPEN, adding the peer if it is incoming. The event's bytes are the peer's address and
+ * the URL's query arguments, each ended by a zero. */
 static int open_socket(net_hub *hub, net_peer *peer, struct lws *socket) {
     char address[64] = "";
     peer = peer ? peer : net_peer_add(hub, socket);
@@ -179,8 +180,8 @@ static int receive(net_hub *hub, net_peer *peer, const void *bytes, size_t size)
         return 0;
     }
     size_t announced = lws_remaining_packet_payload(peer->socket);
-    size_t room = hub->max_message - peer->incoming.size;
-    if (size > room || announced > room - size) {
+    size_t bytes_left = hub->max_message - peer->incoming.size;
+    if (size > bytes_left || announced > bytes_left - size) {
         char reason[NET_REASON];
         snprintf(reason, sizeof reason, "a message is limited to %zu bytes", hub->max_message);
         net_free(&hub->heap, &peer->incoming);

@@ -36,8 +36,8 @@ local function attachingEdge(child)
   local link = child:get(HeldBy) --[[@as relics.Edge?]]
   local edgeType = link and relics.lookup(link.edge) --[[@as relics.Relationship?]]
   if not (link and edgeType) then return nil end
-  return link.target:get(edgeType, child), --[[@as relics.Edge?]]
-    edgeType
+  local edge = link.target:get(edgeType, child) --[[@as relics.Edge?]]
+  return edge, edgeType
 end
 
 --- Returns the edge that holds `child`, and its type. It prefers the edge that `child` was attached by to one that was

@@ -224,9 +224,9 @@ function values.resolve(value, env, budget)
   return values.copy(value, budget, function(text, depth)
     spend(budget, #text // 16)
     if not text:find("@", 1, true) then return text end
-    local whole = text:match("^" .. REFERENCE .. "$")
-    if whole and splitName(whole) == whole then
-      return env[whole] == nil and null or values.copy(env[whole], budget, nil, depth)
+    local soleName = text:match("^" .. REFERENCE .. "$")
+    if soleName and splitName(soleName) == soleName then
+      return env[soleName] == nil and null or values.copy(env[soleName], budget, nil, depth)
     end
 
     local length = #text

@@ -1,8 +1,8 @@
 /* Keeps the mirror's links and names in step with the world.
  *
- * A tracker reports the entities that may have changed. Syncing one can affect those that it
- * follows or that follow it, and these go on a worklist. Names are in a chained hash table, keyed
- * by parent and name. After a failure the tracker is reset, so the next catch-up starts from
+ * A tracker reports the entities that may have changed. Syncing an entity can affect its anchor
+ * and the entities anchored to it, which then go on a worklist. Names are in a chained hash table,
+ * keyed by parent and name. After a failure the tracker is reset, so the next catch-up starts from
  * scratch. */
 #include "scene.h"
 
@@ -232,8 +232,8 @@ static bool queue_sources(scene *graph, relics_entity node, const relics_type *t
     return true;
 }
 
-/* Adds an entry as a root and, for a node, puts its followers on the worklist. Returns the entry's
- * index, or zero if memory runs out. */
+/* Adds an entry as a root and, for a node, puts its children and attached entities on the worklist.
+ * Returns the entry's index, or zero if memory runs out. */
 static uint32_t add_entry(scene *graph, relics_entity entity, scene_role role) {
     uint32_t slot = relics_slot_of(entity);
     if (!ADDON_RESERVE(graph->object.world, graph->by_slot, (size_t)slot + 1) ||

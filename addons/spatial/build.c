@@ -68,9 +68,9 @@ static double longest_side(const spatial_aabb *bounds, int *axis) {
  * all would put the rest in one grid cell. Such outliers are left outside the bounds, and fall into
  * the grid cells at the edge. */
 static spatial_aabb trimmed_bounds(const spatial_point *points, uint32_t count) {
-    spatial_aabb whole = bounds_of(points, count), trimmed;
+    spatial_aabb all = bounds_of(points, count), trimmed;
     if (count < SAMPLES * SAMPLES / 4) {
-        return whole;
+        return all;
     }
     for (int axis = 0; axis < SPATIAL_AXES; axis++) {
         double sorted[SAMPLES];
@@ -87,8 +87,7 @@ static spatial_aabb trimmed_bounds(const spatial_point *points, uint32_t count) 
     }
     int axis;
     double side = longest_side(&trimmed, &axis);
-    return side > DBL_MIN * SAMPLES && side * SAMPLES < longest_side(&whole, &axis) ? trimmed
-                                                                                    : whole;
+    return side > DBL_MIN * SAMPLES && side * SAMPLES < longest_side(&all, &axis) ? trimmed : all;
 }
 
 /* Fits a zeroed grid of at most `count` grid cells to `bounds`. Each bit of the key, from the

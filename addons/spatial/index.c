@@ -217,8 +217,8 @@ static relics_status update_slots(spatial_index *index, relics_changes changes) 
     for (size_t i = 0; i < changes.count && status == RELICS_OK; i++) {
         status = update_slot(index, changes.slots[i]);
     }
-    /* A rebuild would read an entity that has changed tables in another order, so the tree stops
-     * being canonical even if no point has moved. */
+    /* A change of table alters the order in which a rebuild would read the entities, so the tree
+     * stops being canonical even if no point has moved. */
     index->set.canonical &= changes.count == 0;
     return status;
 }

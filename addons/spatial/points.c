@@ -82,7 +82,7 @@ static bool fill_id_map(point_set *points) {
 typedef struct id_lookup {
     point_set *points;
     spatial_id id;
-    bool has_room;        /* The hash table can take one more point. */
+    bool can_add;         /* The hash table can take one more point. */
     uint32_t *entry;      /* The result of entry_of(), or NULL if there is no hash table yet. */
     spatial_point *point; /* The id's point, or NULL if the id is not a member. */
 } id_lookup;
@@ -96,7 +96,7 @@ static id_lookup check_id(lua_State *L) {
     if (set->tree.points.count - set->members > (size_t)set->members + SPARE_TOMBSTONES) {
         rebuild(found.points);
     }
-    found.has_room = fill_id_map(found.points);
+    found.can_add = fill_id_map(found.points);
     if (found.points->has_id_map) {
         found.entry = entry_of(found.points, found.id);
         found.point = *found.entry ? &set->tree.points.items[*found.entry - 1] : NULL;
@@ -110,7 +110,7 @@ static int points_set(lua_State *L) {
     spatial_set *set = &found.points->set;
     spatial_point point = {.id = found.id};
     spatial_check_point(L, 3, set->axes, point.at);
-    uint32_t number = found.has_room ? spatial_set_put(set, found.point, point) : 0;
+    uint32_t number = found.can_add ? spatial_set_put(set, found.point, point) : 0;
     if (!number) {
         return relics_lua_raise(L, addon_no_memory(set->object.world));
     }

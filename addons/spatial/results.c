@@ -73,8 +73,8 @@ static bool push_handle_cache(lua_State *L, spatial_set *set) {
 }
 
 /* As spatial_push_sorted(), but for up to STACK_HITS entities whose points are at `indices`, with
- * the handle cache on top of the stack. Loose points are not cached, as only they can change their
- * entity before the next build. */
+ * the handle cache on top of the stack. Loose points are not cached, because a loose point's number
+ * can pass to another entity before the next build. */
 static void push_cached(lua_State *L, const spatial_set *set, const uint32_t *indices,
                         spatial_id *ids, size_t count) {
     relics_world *world = set->object.world;

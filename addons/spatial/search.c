@@ -208,8 +208,8 @@ static void search_node(nearest_search *search, uint32_t node) {
     double gaps[2] = {square_gap(&a->bounds, search->centre, search->centre),
                       square_gap(&b->bounds, search->centre, search->centre)};
     int nearer = gaps[0] == gaps[1] ? b->min_id < a->min_id : gaps[1] < gaps[0];
-    for (int turn = 0; turn < 2; turn++) {
-        int side = nearer ^ turn;
+    for (int i = 0; i < 2; i++) {
+        int side = nearer ^ i;
         if (may_hold_candidate(search, &nodes[children[side]], gaps[side])) {
             search_node(search, children[side]);
         }

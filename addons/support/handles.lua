@@ -1,6 +1,6 @@
---- Opaque handles for addon objects that are written in Lua; they are unrelated to entity handles. Each is an empty
---- table, and a private weak table maps it to the real object. A script cannot reach that object, so it can neither
---- damage it nor use it to escape a sandbox.
+--- Opaque handles for addon objects that are written in Lua; they are unrelated to entity handles. Each is a Lua
+--- table that starts empty, and a private weak table maps it to the real object. A script cannot reach that object, so
+--- it can neither damage it nor use it to escape a sandbox.
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 
 ---@class relics.addons.Handles

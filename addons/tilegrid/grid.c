@@ -58,10 +58,10 @@ static inline bool find_address(lua_State *L, const locator *grid, int axes, til
             continue;
         }
         /* Round down without a branch, even where a negative quotient has underflowed to zero. */
-        int64_t whole = (int64_t)tiles;
-        whole -= (tiles < (double)whole) | ((at < 0) & (tiles == 0));
-        found->chunk[axis] = (int32_t)((whole + reach) / size + INT32_MIN);
-        found->tile[axis] = (int32_t)((whole + reach) % size);
+        int64_t floored = (int64_t)tiles;
+        floored -= (tiles < (double)floored) | ((at < 0) & (tiles == 0));
+        found->chunk[axis] = (int32_t)((floored + reach) / size + INT32_MIN);
+        found->tile[axis] = (int32_t)((floored + reach) % size);
         found->cell = found->cell * (uint32_t)size + (uint32_t)found->tile[axis];
     }
     return in_range;
@@ -176,7 +176,7 @@ enum {
     UP_IDS,       /* The chunk map's `ids`. */
     UP_SURFACE,   /* The surface's name, or nil for visual layers. */
     UP_DEFAULT,   /* The surface's value in a chunk that lacks it. */
-    UP_WORLD
+    UP_WORLD      /* The world's userdata. */
 };
 
 typedef struct cell_access {

@@ -2,8 +2,8 @@
 --- Tile maps without bounds. A chunk is an entity, and each of its layers is a tile block: a flat C array with a tile
 --- cell for each position. chunkmap.lua finds chunks by their coordinates.
 ---
---- The methods on single tile cells here are the general versions. `tilegrid.new` covers each with a fast path from
---- grid.c, which calls the general version in any unusual case.
+--- The methods here that read or write one tile cell are the general versions. `tilegrid.new` overrides each with a
+--- fast path from grid.c, which calls the general version in any unusual case.
 local ChunkMap = require "relics.addons.tilegrid.chunkmap"
 local tileBlocks = require "relics.addons.tilegrid.block"
 local components = require "relics.addons.tilegrid.components"

@@ -14,7 +14,7 @@ local CLOSE = protocol.CLOSE
 --- What a server that does not state its limits is taken to allow.
 local DEFAULT_RATE, DEFAULT_MESSAGE = 1000, 1024 * 1024
 
---- How many entities of a sync_full are applied, or obsolete copies removed, between looks at the time.
+--- How many entities of a sync_full are applied, or obsolete copies removed, between checks of the deadline.
 local STRIDE = 64
 
 --- The fewest and the most batch records that the client asks for in a part of a snapshot.
@@ -164,7 +164,7 @@ function Client:apply(change, ...)
   return result
 end
 
---- Does what is left of a snapshot that has all arrived, for as long as the poll has time.
+--- Once a snapshot has all arrived, applies its backlog and removes obsolete copies, until the poll's deadline.
 function Client:finishSnapshot()
   local mirror = self.mirror
   while mirror.backlog or mirror.obsolete do
@@ -257,8 +257,8 @@ function Client:receiveText(text)
   end
 end
 
---- Sends the receipt for a part of a snapshot. From the time that this part took, it asks for parts that take one
---- budget to apply.
+--- Sends the receipt for a part of a snapshot. It uses the time that this part took to ask for parts that take
+--- `limits.budget` seconds to apply.
 ---@param records integer
 ---@param seconds number
 function Client:sendReceipt(records, seconds)

@@ -11,7 +11,7 @@
 /* The name of its metatable, which appears in error messages. */
 #define CLIENT_VIEW "relics.addons.websocket.View"
 
-/* No tracker notices a Lua table that is changed in place, or a filter whose answer changes. So
+/* No tracker detects a Lua table that is changed in place, or a filter whose answer changes. So
  * each update also sweeps this many slots, round robin. */
 enum { SWEEP_SLOTS = 64 };
 
@@ -26,9 +26,9 @@ enum {
 /* A part of a snapshot ends with the batch record that takes it past this many bytes. */
 enum { SNAPSHOT_PART_BYTES = 256 * 1024 };
 
-/* The stack indices of update()'s arguments, followed by the catalog's packing function. fill() has
- * its number of steps at AT_FULL_SCAN, and no log. */
-enum { AT_CATALOG = 2, AT_FILTER, AT_FULL_SCAN, AT_LOG, AT_PACKER };
+/* The stack indices of update()'s arguments, followed by the catalog's packing function. fill()
+ * takes a number of steps instead of `fullScan`, and no log. */
+enum { AT_CATALOG = 2, AT_FILTER, AT_FULL_SCAN, AT_LOG, AT_PACKER, AT_STEPS = AT_FULL_SCAN };
 
 /* How far the client view has been filled. */
 typedef enum fill_state { EMPTY, ADMITTING, PACKING, FULL } fill_state;
@@ -41,7 +41,7 @@ typedef struct sent_entity {
     unsigned flags;
 } sent_entity;
 
-/* Its user value keeps `catalog` alive. */
+/* The userdata. Its user value keeps `catalog` alive. */
 typedef struct client_view {
     ws_object object;
     net_heap heap;
@@ -55,9 +55,9 @@ typedef struct client_view {
     size_t sweep_slot;   /* The last slot that the sweep visited. */
     size_t dangling;     /* How many of `entities` are DANGLING. */
     ws_catalog *catalog; /* Set by the first method that is given one, and never changed. */
-    /* The rest is about the update that is running. */
+    /* The fields below belong to the update that is running. */
     unsigned flags;     /* The flags found so far for the entity being packed. */
-    unsigned recheck;   /* Entities with these flags may refer to one that came or went. */
+    unsigned recheck;   /* Entities with these flags are packed again: a target came or went. */
     lua_Integer logged; /* The length of the log. */
 } client_view;
 
@@ -405,7 +405,7 @@ static int update(lua_State *L) {
 }
 
 static int fill(lua_State *L) {
-    size_t left = net_check_size(L, AT_FULL_SCAN, UINT32_MAX);
+    size_t left = net_check_size(L, AT_STEPS, UINT32_MAX);
     client_view *self = begin_packing(L);
     if (self->state == EMPTY) {
         ws_list_slots(&self->heap, self->catalog->world, &self->to_admit);
@@ -443,15 +443,15 @@ static int snapshot(lua_State *L) {
     client_view *self = lua_touserdata(L, 1);
     size_t count = WS_COUNT(sent_entity, self->entities);
     uint64_t start = (uint64_t)net_check_integer(L, 3), slot = (uint32_t)start;
-    bool whole = lua_isnoneornil(L, 4);
-    size_t left = whole ? SIZE_MAX : net_check_size(L, 4, UINT32_MAX);
+    bool single_part = lua_isnoneornil(L, 4);
+    size_t left = single_part ? SIZE_MAX : net_check_size(L, 4, UINT32_MAX);
     for (uint64_t pass = start >> 32; pass < sizeof passes / sizeof *passes; pass++, slot = 0) {
         for (; slot < count; slot++) {
             const sent_entity *sent = WS_ARRAY(sent_entity, self->entities) + slot;
             if (!sent->items || (pass && !(sent->flags & passes[pass]))) {
                 continue;
             }
-            if (!left-- || (!whole && self->out.size >= SNAPSHOT_PART_BYTES)) {
+            if (!left-- || (!single_part && self->out.size >= SNAPSHOT_PART_BYTES)) {
                 push_records(L, self);
                 lua_pushinteger(L, (lua_Integer)(pass << 32 | slot));
                 return 2;

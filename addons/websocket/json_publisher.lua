@@ -1,6 +1,6 @@
 --- The JSON publisher, which sends the world to one client of protocol 1.0, as a JSON message for each change. Encoding
 --- JSON is slow, so it keeps a queue of dirty entities and sends as many as each poll has time for. An entity is read
---- when its turn comes, so the changes made while it waited are merged.
+--- only when it leaves the queue, so the changes made while it waited are merged.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 

@@ -4,8 +4,8 @@
 
 --- Packs the components and edges of a world, and tracks which entities have changed.
 ---@class relics.websocket.Catalog
---- Takes the changes since the last poll. Returns whether everything must be started afresh, and how many entities
---- changed.
+--- Takes the changes since the last poll. Returns whether every entity counts as changed, as at the first poll or after
+--- a load, and how many entities changed.
 ---@field poll fun(self): boolean, integer
 ---@field changed fun(self, index: integer): relics.Entity? The nth entity that the last poll found, if it is alive.
 ---@field pack fun(self, entity: relics.Entity, C: relics.Type): string? The bytes of a component, if the entity has it.

@@ -119,7 +119,7 @@ local function checkPayload(name, payload)
     if not keys[key] then return ("Invalid payload for %s: unknown key %s"):format(name, protocol.quote(key)) end
   end
   for key, kind in pairs(keys) do
-    local optional = kind:byte(-1) == 63
+    local optional = kind:byte(-1) == 63 -- 63 is "?".
     kind = optional and kind:sub(1, -2) or kind
     if not (optional and payload[key] == nil or KINDS[kind](payload[key])) then
       return ("Invalid payload for %s: %s is no %s"):format(name, key, kind)

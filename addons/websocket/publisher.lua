@@ -18,7 +18,7 @@ local SNAPSHOT_BURST = 5
 --- How many parts of a snapshot can await a client's receipt, and the most batch records that it may ask for in a part.
 local WINDOW, MAX_PART = 4, 1 << 20
 
---- How many steps of filling a client view are taken between looks at the time.
+--- How many steps of filling a client view are taken between checks of the deadline.
 local FILL_STEPS = 128
 
 --- A snapshot in parts would never finish if the world kept being replaced. After this many restarts it goes in one
@@ -209,7 +209,7 @@ function Publisher:packEvents(feed, seen)
 end
 
 --- Whether a client that asked for a snapshot, or whose world is out of date, gets one now. A snapshot under way is
---- finished first. One that was asked for counts against the client's limit.
+--- finished first. A snapshot that the client asked for counts against SNAPSHOT_BURST.
 ---@param peer relics.websocket.Peer
 ---@return boolean
 function Publisher:snapshotIsDue(peer)
@@ -246,8 +246,8 @@ end
 ---@return boolean
 local function isStarved(peer) return peer.restarts >= MAX_RESTARTS and #peer.partsInFlight < WINDOW end
 
---- Handles a binary message and returns true, if it is a receipt that is due. Those do not count against the rate
---- limit.
+--- If a binary message is the receipt for a part in flight, handles it and returns true. Such receipts do not count
+--- against the rate limit.
 ---@param peer relics.websocket.Peer
 ---@param bytes string
 ---@return boolean

@@ -341,8 +341,8 @@ static void store(lua_State *L, replica *self, const ws_item *item, relics_entit
     relics_status status = unpack_fields(L, self, entry, item, given);
     relics_value value = {entry->type, self->value.data, target, given};
     if (status == RELICS_OK) {
-        /* A patch keeps the fields that only the client has, but it would write a shared component
-         * through to the prefab. */
+        /* relics_patch() keeps the fields that only the client has, but it would write a shared
+         * component through to the prefab. */
         bool shared = relics_type_flags(entry->type) & RELICS_SHARED;
         status = (shared ? relics_set : relics_patch)(self->world, entity, &value, 1);
     }

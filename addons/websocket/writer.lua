@@ -145,7 +145,7 @@ function Writer:send(write, entity)
     old_value = json.null,
     epoch = client.world:epoch(),
   }
-  if #payload > client.maxMessage - 128 then
+  if #payload > client.maxMessage - 128 then -- The 128 bytes are for the message's envelope.
     self.held[C][write.id] = nil
     client.report(("a write of %s is over the server's limit of %d bytes"):format(C:name(), client.maxMessage))
     client.wantsSync = true

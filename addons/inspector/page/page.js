@@ -143,7 +143,7 @@ async function entityRows(entities, depth, folds) {
     const offset = folds ? ui.open.get(entity.id) : undefined;
     const page = offset !== undefined && (await unlessRefused(call("entities", { parent: entity.id, offset })));
     if (!page) continue;
-    const turn = (to, text) =>
+    const pageLink = (to, text) =>
       html(
         "div",
         { class: "row" },
@@ -151,9 +151,9 @@ async function entityRows(entities, depth, folds) {
         html("button", { class: "name quiet", "data-parent": entity.id, "data-offset": to }, text),
       );
     const after = page.total - offset - page.size;
-    if (offset) rows.push(turn(offset - page.size, `${formatCount(offset)} earlier…`));
+    if (offset) rows.push(pageLink(offset - page.size, `${formatCount(offset)} earlier…`));
     rows.push(...(await entityRows(page.rows, depth + 1, folds)));
-    if (after > 0) rows.push(turn(offset + page.size, `${formatCount(after)} more…`));
+    if (after > 0) rows.push(pageLink(offset + page.size, `${formatCount(after)} more…`));
   }
   return rows;
 }
