@@ -220,14 +220,12 @@ static net_hub *check_hub(lua_State *L) {
     return net_check_object(L, 1, HUB);
 }
 
-static net_peer *find_peer(net_hub *hub, lua_Integer id) {
-    net_peer *peer = &hub->peers[(lua_Unsigned)id % hub->capacity];
-    return id && peer->id == id && !peer->killed ? peer : NULL;
-}
-
 /* Returns the peer that the second argument names, or NULL if it has gone. */
 static net_peer *check_peer(lua_State *L) {
-    return find_peer(check_hub(L), net_check_integer(L, 2));
+    lua_Integer id = net_check_integer(L, 2);
+    net_hub *hub = check_hub(L);
+    net_peer *peer = &hub->peers[(lua_Unsigned)id % hub->capacity];
+    return id && peer->id == id && !peer->killed ? peer : NULL;
 }
 
 static int hub_port(lua_State *L) {
@@ -330,10 +328,6 @@ static int hub_next(lua_State *L) {
     return 4;
 }
 
-static size_t queued(const net_peer *peer) {
-    return peer ? peer->queue.size - peer->queue_start - peer->written : 0;
-}
-
 static int hub_send(lua_State *L) {
     net_event message = {.kind = lua_toboolean(L, 4) ? NET_BINARY : NET_TEXT};
     const char *bytes = net_check_text(L, 3, &message.size);
@@ -348,7 +342,8 @@ static int hub_send(lua_State *L) {
             lws_callback_on_writable(peer->socket);
         }
     }
-    lua_pushinteger(L, (lua_Integer)queued(peer));
+    size_t queued = peer ? peer->queue.size - peer->queue_start - peer->written : 0;
+    lua_pushinteger(L, (lua_Integer)queued);
     return 1;
 }
 

@@ -116,18 +116,10 @@ static int mirror_next_root(lua_State *L) {
     return 1;
 }
 
-static void push_numbers(lua_State *L, const double *numbers, int count) {
-    lua_createtable(L, count, 0);
-    for (int i = 0; i < count; i++) {
-        lua_pushnumber(L, numbers[i]);
-        lua_rawseti(L, -2, i + 1);
-    }
-}
-
 static int push_transform(lua_State *L, const scene_transform *transform) {
-    push_numbers(L, transform->position, 3);
-    push_numbers(L, transform->rotation, 4);
-    push_numbers(L, transform->scale, 3);
+    addon_push_numbers(L, transform->position, 3);
+    addon_push_numbers(L, transform->rotation, 4);
+    addon_push_numbers(L, transform->scale, 3);
     return 3;
 }
 

@@ -202,14 +202,6 @@ static int set_pairs(lua_State *L) {
 /* Custom regions. The region, containsPoint and intersectsBounds are at stack indices 2, 3 and
  * 4. */
 
-static void push_corner(lua_State *L, const double *at, int axes) {
-    lua_createtable(L, axes, 0);
-    for (int axis = 0; axis < axes; axis++) {
-        lua_pushnumber(L, at[axis]);
-        lua_rawseti(L, -2, axis + 1);
-    }
-}
-
 /* Calls the method that is on the stack below its arguments, and returns its answer. Raises if the
  * set is no longer at `revision`. */
 static bool call_region_method(lua_State *L, int arguments, uint64_t revision) {
@@ -229,8 +221,8 @@ static bool custom_region_reaches(lua_State *L, const spatial_set *set, spatial_
     }
     lua_pushvalue(L, 4);
     lua_pushvalue(L, 2);
-    push_corner(L, bounds.low, set->axes);
-    push_corner(L, bounds.high, set->axes);
+    addon_push_numbers(L, bounds.low, set->axes);
+    addon_push_numbers(L, bounds.high, set->axes);
     return call_region_method(L, 3, revision);
 }
 

@@ -139,6 +139,14 @@ const char *addon_check_name(lua_State *L, int index, const char *what) {
     return name;
 }
 
+void addon_push_numbers(lua_State *L, const double *numbers, int count) {
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushnumber(L, numbers[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+}
+
 bool addon_grow(relics_world *world, void *items, uint32_t *capacity, size_t wanted, size_t size) {
     size_t grown = (size_t)*capacity + *capacity / 2 + 8;
     grown = grown < wanted ? wanted : grown;

@@ -82,6 +82,11 @@ void addon_check_type(lua_State *L, int index, const char *what, int type);
 /* Returns the string at `index`, which must hold no zero byte. Lua owns the text. */
 const char *addon_check_name(lua_State *L, int index, const char *what);
 
+/* Results */
+
+/* Pushes a Lua array of `count` floats. */
+void addon_push_numbers(lua_State *L, const double *numbers, int count);
+
 /* Growable arrays */
 
 /* An array that grows in a world's memory. All zeros is an empty array. */

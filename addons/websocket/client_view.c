@@ -56,8 +56,9 @@ typedef struct client_view {
     size_t dangling;     /* How many of `entities` are DANGLING. */
     ws_catalog *catalog; /* Set by the first method that is given one, and never changed. */
     /* The fields below belong to the update that is running. */
-    unsigned flags;     /* The flags found so far for the entity being packed. */
-    unsigned recheck;   /* Entities with these flags are packed again: a target came or went. */
+    unsigned flags; /* The flags found so far for the entity being packed. */
+    /* Entities with these flags are packed again, as they may refer to one that came or went. */
+    unsigned recheck;
     lua_Integer logged; /* The length of the log. */
 } client_view;
 
