@@ -35,8 +35,8 @@ enum {
     RLUA_QUERY_WHERE,     /* The list of predicates. */
     RLUA_QUERY_WITHIN,    /* The list of sets that a match must be in. */
     RLUA_QUERY_OUTSIDE,   /* The list of sets that a match must not be in. */
-    RLUA_QUERY_KERNELS,   /* Where query:each() keeps its function's profile. */
-    RLUA_QUERY_VALUES = RLUA_QUERY_KERNELS
+    RLUA_QUERY_PROFILE,   /* Where query:each() keeps its function's profile. */
+    RLUA_QUERY_VALUES = RLUA_QUERY_PROFILE
 };
 
 /* The userdata of a query. */

@@ -38,12 +38,21 @@ typedef struct rlua_constant {
     };                    /* Unused for nil and the booleans. */
 } rlua_constant;
 
-typedef enum rlua_storage { RLUA_IN_REGISTER, RLUA_IN_CONSTANT, RLUA_IN_UPVALUE } rlua_storage;
+/* Where an operand's value is. */
+typedef enum rlua_storage {
+    RLUA_IN_REGISTER,
+    RLUA_IN_CONSTANT,
+    RLUA_IN_UPVALUE,
+    /* Immediates, whose value is the operand's `index`. */
+    RLUA_IMMEDIATE_BOOLEAN,
+    RLUA_IMMEDIATE_INTEGER,
+    RLUA_IMMEDIATE_FLOAT,
+} rlua_storage;
 
 /* A value that an instruction reads. */
 typedef struct rlua_operand {
-    rlua_storage storage; /* Where the value is. */
-    int index;            /* Which register, constant or upvalue, counting from 0. */
+    unsigned storage : 3; /* An rlua_storage. */
+    signed index : 29;    /* Which register, constant or upvalue, from 0; or an immediate. */
 } rlua_operand;
 
 enum { RLUA_OPEN = -1 };
@@ -54,8 +63,8 @@ enum { RLUA_OPEN = -1 };
  * function's own registers. The next instruction reads it, as the end of an open list that may
  * start at an earlier register. An unreachable return may read one that nothing has written. */
 typedef struct rlua_registers {
-    int first; /* The register of the first value. */
-    int count; /* The number of values, or RLUA_OPEN. */
+    int16_t first; /* The register of the first value. */
+    int16_t count; /* The number of values, or RLUA_OPEN. */
 } rlua_registers;
 
 /* Lua's operators. There is no `>` or `>=`, as Lua defines `a > b` to be `b < a`. */
@@ -84,7 +93,7 @@ typedef enum rlua_operator {
 /* An operator and its operands. */
 typedef struct rlua_expression {
     rlua_operator op; /* The operator. */
-    /* Registers or constants. A unary operator has its operand in both, as its metamethod does. */
+    /* Registers or literals. A unary operator has its operand in both, as its metamethod does. */
     rlua_operand left, right;
 } rlua_expression;
 
@@ -103,14 +112,14 @@ typedef struct rlua_operation {
 /* The registers of a numeric `for`. Only the loop's own two instructions use the first three once
  * it has started, so a compiler may keep the loop's state there in any form. */
 typedef struct rlua_numeric_for {
-    int counter, limit, step; /* On entry these hold the start, the limit and the step. */
-    int variable;             /* The script's copy of the counter. */
+    int16_t counter, limit, step; /* On entry these hold the start, the limit and the step. */
+    int16_t variable;             /* The script's copy of the counter. */
 } rlua_numeric_for;
 
 /* The registers of a generic `for`. */
 typedef struct rlua_generic_for {
-    int iterator, state, control, closing; /* On entry these hold the four values after `in`. */
-    rlua_registers variables;              /* The script's variables; never open. */
+    int16_t iterator, state, control, closing; /* On entry these hold the four values after `in`. */
+    rlua_registers variables;                  /* The script's variables; never open. */
 } rlua_generic_for;
 
 /* What an instruction does, in terms of the members of rlua_instruction. Unless it jumps or
@@ -171,21 +180,24 @@ typedef struct rlua_call_lists {
     rlua_registers arguments, results; /* Either may be open. They may overlap. */
 } rlua_call_lists;
 
-/* One decoded instruction. Its action says which of the members after `offset` apply. */
+/* One decoded instruction. Its action says which of the members after `weight` apply. It is packed
+ * tightly, because decoded code counts towards a script's memory limit. */
 typedef struct rlua_instruction {
     rlua_action action; /* What it does. */
     int line;           /* Its line in the source, or 0 in a stripped function. */
+    int offset;         /* The total weight of the instructions before it. */
     /* How many of Lua's own instructions it stands for, which may be none. Limits, costs and count
      * hooks are measured in those. The first counts on arrival, and the rest once it has run; for
      * a branch, only if it jumps. */
-    int weight;
-    int offset; /* The total weight of the instructions before it. */
+    uint8_t weight;
 
-    int result;         /* The register that it writes. */
-    int target;         /* The index of the instruction that it may jump to. */
     bool jump_if;       /* The outcome on which a branch jumps. */
+    int16_t result;     /* The register that it writes. */
     rlua_operand value; /* The value that it copies, stores, tests or calls. */
-    int index;          /* The number of an upvalue, nested function or register, or a key. */
+    union {
+        int target; /* The index of the instruction that it may jump to. */
+        int index;  /* The number of an upvalue, nested function or register, or a key. */
+    };              /* No action uses both. */
     union {
         rlua_registers list;          /* The values that it reads or writes. */
         rlua_access access;           /* For indexing. */
@@ -206,15 +218,15 @@ typedef struct rlua_capture {
 
 /* A decoded function. It never changes, and lives in the arena that it was read into. */
 typedef struct rlua_code {
-    int parameter_count;            /* Named parameters, which arrive in the first registers. */
-    int register_count;             /* Registers that it uses, not counting open lists. */
-    int upvalue_count;              /* The length of `upvalue_names` and of `captures`. */
-    int instruction_count;          /* The length of `instructions`. */
-    int constant_count;             /* The length of `constants`. */
+    int parameter_count;   /* Named parameters, which arrive in the first registers. */
+    int register_count;    /* Registers that it uses, not counting open lists. */
+    int upvalue_count;     /* The length of `upvalue_names` and of `captures`. */
+    int instruction_count; /* The length of `instructions`. */
+
     int weight;                     /* The total weight of its instructions. */
     bool reads_first;               /* It may use its first argument. */
     rlua_instruction *instructions; /* It starts at the first, and never runs past the last. */
-    rlua_constant *constants;       /* What operands refer to. A value may appear twice. */
+    rlua_constant *constants;       /* The literals that are not immediates. */
     rlua_text *upvalue_names;       /* The name of each upvalue in the source. */
     rlua_capture *captures;         /* Where each upvalue comes from, for a nested function. */
     struct rlua_code *nested;       /* The functions that are defined directly inside it. */
@@ -229,9 +241,8 @@ const rlua_code *rlua_read_lua54_dump(rl_arena *arena, const char *dump, size_t 
 /* lua54_opcodes.c */
 
 /* Gives `code` its instructions, from `count` 32-bit words of Lua 5.4 and the line of each. The
- * words need not be aligned. Immediate operands are appended to `code->constants`, which must have
- * been grown by RL_ADD(). Sets `reads_first` if an instruction mentions the first register. Returns
- * false if an instruction is cut short or a jump leads to none. */
+ * words need not be aligned. Sets `reads_first` if an instruction mentions the first register.
+ * Returns false if an instruction is cut short or a jump leads to none. */
 bool rlua_translate_lua54(rl_arena *arena, rlua_code *code, const char *words, const int *lines,
                           int count);
 

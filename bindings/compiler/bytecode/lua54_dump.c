@@ -143,8 +143,10 @@ static void read_function(reader *from, rlua_code *function) {
 
     int word_count = read_count(from);
     const char *words = skip(from, (size_t)word_count * WORD_SIZE);
-    for (int constants = read_count(from); constants > 0; constants--) {
-        *RL_ADD(from->arena, function->constants, function->constant_count) = read_constant(from);
+    int constant_count = read_count(from);
+    function->constants = RL_TAKE(from->arena, rlua_constant, constant_count);
+    for (int i = 0; i < constant_count; i++) {
+        function->constants[i] = read_constant(from);
     }
 
     function->upvalue_count = read_count(from);

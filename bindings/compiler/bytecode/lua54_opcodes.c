@@ -40,8 +40,6 @@ typedef struct word {
 } word;
 
 typedef struct translator {
-    rl_arena *arena;
-    rlua_code *code;
     const char *words;
     int count;
     int *starts; /* For each word, one more than the index of its instruction; 0 for a second. */
@@ -114,17 +112,12 @@ static rlua_operand register_or_constant_c(word w) {
     return w.k ? in_constant(w.c) : in_register(w.c);
 }
 
-static rlua_operand add_constant(translator *t, rlua_constant constant) {
-    *RL_ADD(t->arena, t->code->constants, t->code->constant_count) = constant;
-    return in_constant(t->code->constant_count - 1);
+static rlua_operand integer_literal(int value) {
+    return (rlua_operand){RLUA_IMMEDIATE_INTEGER, value};
 }
 
-static rlua_operand add_integer(translator *t, int value) {
-    return add_constant(t, (rlua_constant){.tag = RLUA_CONSTANT_INTEGER, .integer = value});
-}
-
-static rlua_operand add_float(translator *t, int value) {
-    return add_constant(t, (rlua_constant){.tag = RLUA_CONSTANT_FLOAT, .number = value});
+static rlua_operand float_literal(int value) {
+    return (rlua_operand){RLUA_IMMEDIATE_FLOAT, value};
 }
 
 /* Lua stores one more than the number of values, or 0 for an open list. */
@@ -148,10 +141,10 @@ static int target_at(translator *t, int pc) {
 static rlua_operation binary_operation(translator *t, word w, word mmbin) {
     rlua_expression primitive = {.left = in_register(w.b)};
     if (w.op == OP_SHLI) {
-        primitive = (rlua_expression){RLUA_SHIFT_LEFT, add_integer(t, w.signed_c), primitive.left};
+        primitive = (rlua_expression){RLUA_SHIFT_LEFT, integer_literal(w.signed_c), primitive.left};
     } else if (w.op == OP_ADDI || w.op == OP_SHRI) {
         primitive.op = w.op == OP_ADDI ? RLUA_ADD : RLUA_SHIFT_RIGHT;
-        primitive.right = add_integer(t, w.signed_c);
+        primitive.right = integer_literal(w.signed_c);
     } else if (w.op < OP_ADD) {
         primitive.op = binary_operators[w.op - OP_ADDK];
         primitive.right = in_constant(w.c);
@@ -166,14 +159,14 @@ static rlua_operation binary_operation(translator *t, word w, word mmbin) {
         return (rlua_operation){primitive, primitive};
     }
     rlua_operand a = in_register(mmbin.a);
-    rlua_operand b = mmbin.op == OP_MMBINI   ? add_integer(t, mmbin.signed_b)
+    rlua_operand b = mmbin.op == OP_MMBINI   ? integer_literal(mmbin.signed_b)
                      : mmbin.op == OP_MMBINK ? in_constant(mmbin.b)
                                              : in_register(mmbin.b);
     bool swapped = mmbin.op != OP_MMBIN && mmbin.k;
     return (rlua_operation){{binary_operators[event], swapped ? b : a, swapped ? a : b}, primitive};
 }
 
-static rlua_operation comparison(translator *t, word w) {
+static rlua_operation comparison(word w) {
     rlua_operator op = w.op == OP_EQ || w.op == OP_EQK || w.op == OP_EQI   ? RLUA_EQUAL
                        : w.op == OP_LT || w.op == OP_LTI || w.op == OP_GTI ? RLUA_LESS
                                                                            : RLUA_LESS_EQUAL;
@@ -184,8 +177,8 @@ static rlua_operation comparison(translator *t, word w) {
     }
 
     /* The immediate is an integer. C says that the source had a float of the same value. */
-    rlua_operand immediate = add_integer(t, w.signed_b);
-    rlua_operand literal = w.c ? add_float(t, w.signed_b) : immediate;
+    rlua_operand immediate = integer_literal(w.signed_b);
+    rlua_operand literal = w.c ? float_literal(w.signed_b) : immediate;
     if (w.op == OP_GTI || w.op == OP_GEI) {
         return (rlua_operation){{op, literal, a}, {op, immediate, a}};
     }
@@ -227,7 +220,7 @@ static rlua_instruction branch(translator *t, word w, int pc) {
     } else if (w.op == OP_TESTSET) {
         in = unary(RLUA_DO_TEST_MOVE, w.a, in_register(w.b));
     } else {
-        in = (rlua_instruction){RLUA_DO_COMPARE, .operation = comparison(t, w)};
+        in = (rlua_instruction){RLUA_DO_COMPARE, .operation = comparison(w)};
     }
     in.jump_if = w.k;
     in.target = target_at(t, pc + 2 + word_at(t, pc + 1).jump);
@@ -247,20 +240,18 @@ static rlua_instruction translate(translator *t, word w, int pc) {
     case OP_MOVE:
         return unary(RLUA_DO_MOVE, w.a, in_register(w.b));
     case OP_LOADI:
-        return unary(RLUA_DO_MOVE, w.a, add_integer(t, w.signed_bx));
+        return unary(RLUA_DO_MOVE, w.a, integer_literal(w.signed_bx));
     case OP_LOADF:
-        return unary(RLUA_DO_MOVE, w.a, add_float(t, w.signed_bx));
+        return unary(RLUA_DO_MOVE, w.a, float_literal(w.signed_bx));
     case OP_LOADK:
         return unary(RLUA_DO_MOVE, w.a, in_constant(w.bx));
     case OP_LOADKX:
         return unary(RLUA_DO_MOVE, w.a, in_constant(word_at(t, pc + 1).ax));
     case OP_LOADFALSE:
     case OP_LFALSESKIP: /* The caller adds the jump. */
-        return unary(RLUA_DO_MOVE, w.a,
-                     add_constant(t, (rlua_constant){.tag = RLUA_CONSTANT_FALSE}));
+        return unary(RLUA_DO_MOVE, w.a, (rlua_operand){RLUA_IMMEDIATE_BOOLEAN, false});
     case OP_LOADTRUE:
-        return unary(RLUA_DO_MOVE, w.a,
-                     add_constant(t, (rlua_constant){.tag = RLUA_CONSTANT_TRUE}));
+        return unary(RLUA_DO_MOVE, w.a, (rlua_operand){RLUA_IMMEDIATE_BOOLEAN, true});
     case OP_LOADNIL:
         return (rlua_instruction){RLUA_DO_NIL, .list = {w.a, w.b + 1}};
     case OP_GETUPVAL:
@@ -281,7 +272,7 @@ static rlua_instruction translate(translator *t, word w, int pc) {
     case OP_GETTABLE:
         return get(w.a, in_register(w.b), in_register(w.c));
     case OP_GETI:
-        return get(w.a, in_register(w.b), add_integer(t, w.c));
+        return get(w.a, in_register(w.b), integer_literal(w.c));
     case OP_GETFIELD:
         return get(w.a, in_register(w.b), in_constant(w.c));
     case OP_SELF:
@@ -292,7 +283,7 @@ static rlua_instruction translate(translator *t, word w, int pc) {
     case OP_SETTABLE:
         return set(in_register(w.a), in_register(w.b), register_or_constant_c(w));
     case OP_SETI:
-        return set(in_register(w.a), add_integer(t, w.b), register_or_constant_c(w));
+        return set(in_register(w.a), integer_literal(w.b), register_or_constant_c(w));
     case OP_SETFIELD:
         return set(in_register(w.a), in_constant(w.b), register_or_constant_c(w));
     case OP_SETLIST: {
@@ -351,7 +342,7 @@ static rlua_instruction translate(translator *t, word w, int pc) {
 
 static void append(rlua_code *code, rlua_instruction in, int line, int weight) {
     in.line = line;
-    in.weight = weight;
+    in.weight = (uint8_t)weight;
     in.offset = code->weight;
     code->weight += weight;
     code->instructions[code->instruction_count++] = in;
@@ -359,7 +350,7 @@ static void append(rlua_code *code, rlua_instruction in, int line, int weight) {
 
 bool rlua_translate_lua54(rl_arena *arena, rlua_code *code, const char *words, const int *lines,
                           int count) {
-    translator t = {arena, code, words, count, RL_TAKE(arena, int, count), false};
+    translator t = {words, count, RL_TAKE(arena, int, count), false};
     int total = 0;
     for (int pc = 0, next_start = 0; pc < count; pc++) {
         word w = word_at(&t, pc);

@@ -114,7 +114,7 @@ static int query_each(lua_State *L) {
     rlua_check_function(L, 2);
     rlua_each_stats stats = {0};
     rlua_each each = {
-        .extras = lua_gettop(L) - 2, .profile_value = RLUA_QUERY_KERNELS, .stats = &stats};
+        .extras = lua_gettop(L) - 2, .profile_value = RLUA_QUERY_PROFILE, .stats = &stats};
     rlua_each_call call = new_call(&each);
     lua_pushvalue(L, 1); /* The query is also the owner. */
     lua_insert(L, EACH_OWNER);

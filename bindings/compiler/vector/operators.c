@@ -8,6 +8,12 @@ rlua_symbol rlua_read_operand(const rlua_activation *f, rlua_operand operand) {
         return rlua_from_constant(f->c, &f->function.code->constants[operand.index]);
     case RLUA_IN_UPVALUE:
         return rlua_get_upvalue(f, operand.index);
+    case RLUA_IMMEDIATE_BOOLEAN:
+        return rlua_boolean(f->c, operand.index ? RL_ALWAYS : RL_NEVER);
+    case RLUA_IMMEDIATE_INTEGER:
+        return rlua_integer_symbol(f->c, operand.index);
+    case RLUA_IMMEDIATE_FLOAT:
+        return rlua_numeric(f->c, rlua_from_float(rl_float(f->c->dag, operand.index)));
     default:
         return rlua_register(f, operand.index);
     }

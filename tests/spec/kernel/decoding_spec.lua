@@ -59,3 +59,19 @@ describe("a kernel agrees with the interpreter on", function()
     end)
   end
 end)
+
+it("decoded code takes under 80 bytes for each of Lua's instructions", function()
+  local COUNT = 20000
+  local source = "return function(_, b) if b.small < 0 then b.x = { %s } end b.y = 1 end"
+  local each = assert(load(source:format(series(COUNT, "#,"))))()
+  local world <close> = support.world(300)
+  local function bytesInUse()
+    collectgarbage()
+    collectgarbage()
+    return collectgarbage "count" * 1024
+  end
+  local before = bytesInUse()
+  support.tick(world, each, nil, "never") -- It decodes the function to learn whether it uses its entity.
+  local perInstruction = (bytesInUse() - before) / COUNT
+  assert.is_true(perInstruction > 8 and perInstruction < 80, tostring(perInstruction))
+end)
