@@ -298,6 +298,9 @@ static inline void rl_cell_copy(void *to, const void *from, uint32_t size) {
     }
 }
 
+/* Copies the cell at `first` into the `count` - 1 cells after it, without counting references. */
+void rl_cell_repeat(unsigned char *first, uint32_t size, size_t count);
+
 /* Reads a cell of the kind RELICS_ANY. */
 static inline relics_any rl_any_in(const void *cell) {
     relics_any any;

@@ -24,6 +24,19 @@ static void *pointer_in(const void *cell) {
     return pointer;
 }
 
+/* The copies double in length, so that memcpy's own loop does the work. They stop growing at a size
+ * whose source stays in the cache. */
+void rl_cell_repeat(unsigned char *first, uint32_t size, size_t count) {
+    enum { MAX_CHUNK = 4096 };
+    size_t total = count * size;
+    for (size_t done = size; done < total;) {
+        size_t chunk = done < MAX_CHUNK ? done : MAX_CHUNK;
+        chunk = chunk < total - done ? chunk : total - done;
+        memcpy(first + done, first, chunk);
+        done += chunk;
+    }
+}
+
 void rl_cell_retain(relics_world *world, uint32_t kind, const void *cell) {
     if (kind == RELICS_STRING) {
         relics_string_retain(pointer_in(cell));

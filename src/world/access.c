@@ -175,18 +175,6 @@ void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_f
     rl_touch_ref(world, ref);
 }
 
-/* Fills `total` bytes with copies of the `size` bytes at `value`. The copies double, so that
- * memcpy's own loop does the work. */
-static void repeat(unsigned char *to, size_t total, const unsigned char *value, size_t size) {
-    memcpy(to, value, size);
-    for (size_t done = size; done < total;) {
-        size_t chunk = done < 4096 ? done : 4096;
-        chunk = chunk < total - done ? chunk : total - done;
-        memcpy(to + done, to, chunk);
-        done += chunk;
-    }
-}
-
 void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole_table,
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride) {
@@ -195,11 +183,11 @@ void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_
     if (field->info.kind <= RELICS_BOOL &&
         (!type->watchers || (whole_table && !rl_type_is(type, RELICS_MONITORED)))) {
         unsigned char *to = rl_ref_cell(first, field->column + element);
-        size_t total = (size_t)count * field->size;
         if (stride) {
-            memcpy(to, values, total);
+            memcpy(to, values, (size_t)count * field->size);
         } else {
-            repeat(to, total, values, field->size);
+            rl_cell_copy(to, values, field->size);
+            rl_cell_repeat(to, field->size, count);
         }
         world->clock++;
         rl_touch_table(world, whole_table, type);

@@ -31,16 +31,13 @@ static rl_component_ref init_cells(relics_world *world, const rl_table *table, u
     return ref;
 }
 
-/* Copies `row` of some columns into the `count` - 1 rows after it, doubling the run each time. */
+/* Copies `row` of some columns into the `count` - 1 rows after it. */
 static void replicate_row(relics_world *world, const rl_column *columns, uint32_t column_count,
                           uint32_t row, size_t count) {
     for (const rl_column *column = columns; count > 1 && column < columns + column_count;
          column++) {
         unsigned char *first = rl_cell_at(column, row);
-        for (size_t done = 1; done < count; done *= 2) {
-            size_t next = done < count - done ? done : count - done;
-            memcpy(first + done * column->size, first, next * column->size);
-        }
+        rl_cell_repeat(first, column->size, count);
         bool counted = column->kind == RELICS_STRING || column->kind == RELICS_ANY ||
                        column->kind == RL_COLUMN_BOX;
         for (size_t copy = 1; counted && copy < count; copy++) {
