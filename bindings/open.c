@@ -64,7 +64,7 @@ static rlua_state *push_state(lua_State *L) {
     for (int i = RLUA_STATE_MODULE; i < RLUA_STATE_QUERIES; i++) {
         lua_newtable(L);
     }
-    rlua_new_weak_table(L);
+    rlua_new_weak_table(L, "v");
     lua_xmove(L, state->ref_stack, RLUA_STATE_QUERIES);
     lua_settop(state->ref_stack, RLUA_STATE_TRACEBACK);
     lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);

@@ -18,10 +18,10 @@ lua_State *rlua_new_ref_stack(lua_State *L) {
     return ref_stack;
 }
 
-void rlua_new_weak_table(lua_State *L) {
+void rlua_new_weak_table(lua_State *L, const char *mode) {
     lua_newtable(L);
     lua_createtable(L, 0, 1);
-    lua_pushliteral(L, "v");
+    lua_pushstring(L, mode);
     lua_setfield(L, -2, "__mode");
     lua_setmetatable(L, -2);
 }

@@ -84,8 +84,8 @@ static inline void rlua_push_from(lua_State *L, lua_State *ref_stack, int index)
     lua_xmove(ref_stack, L, 1);
 }
 
-/* Pushes a new Lua table whose values are weak. */
-void rlua_new_weak_table(lua_State *L);
+/* Pushes a new Lua table whose keys or values are weak, as `mode`, "k" or "v", says. */
+void rlua_new_weak_table(lua_State *L, const char *mode);
 
 /* Sets an integer field of the Lua table on top of the stack. */
 static inline void rlua_set_integer(lua_State *L, const char *key, uint64_t value) {

@@ -57,7 +57,7 @@ rlua_world *rlua_new_world(lua_State *L, rlua_state *state) {
     lua_pushvalue(L, self);
     for (int index = RLUA_WORLD_HANDLES; index < RLUA_WORLD_ON_ERROR; index++) {
         if (index == RLUA_WORLD_DEAD_HANDLES) {
-            rlua_new_weak_table(L);
+            rlua_new_weak_table(L, "v");
         } else if (index == RLUA_WORLD_METATABLE) {
             rlua_push_metatable(L, state, RLUA_ENTITY, self);
         } else {

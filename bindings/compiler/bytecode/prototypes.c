@@ -43,20 +43,12 @@ void rlua_arena_init(rlua_arena *arena, lua_State *L, int index) {
     *arena = (rlua_arena){{.allocate = allocate_block, .context = arena}, L, index};
 }
 
-static void push_weak_table(lua_State *L, const char *mode) {
-    lua_newtable(L);
-    lua_createtable(L, 0, 1);
-    lua_pushstring(L, mode);
-    lua_setfield(L, -2, "__mode");
-    lua_setmetatable(L, -2);
-}
-
 static shared_state *push_state(lua_State *L) {
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &state_key) == LUA_TNIL) {
         lua_pop(L, 1);
         memset(lua_newuserdatauv(L, sizeof(shared_state), STATE_VALUES), 0, sizeof(shared_state));
 
-        push_weak_table(L, "v");
+        rlua_new_weak_table(L, "v");
         lua_setiuservalue(L, -2, BY_BYTECODE);
         lua_newtable(L);
         lua_setiuservalue(L, -2, RECENTLY_MADE);
@@ -155,7 +147,7 @@ bool rlua_push_prototype(lua_State *L, int index) {
     /* The Lua table from closures to their prototypes. */
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &prototypes_key) == LUA_TNIL) {
         lua_pop(L, 1);
-        push_weak_table(L, "k");
+        rlua_new_weak_table(L, "k");
         lua_pushvalue(L, -1);
         lua_rawsetp(L, LUA_REGISTRYINDEX, &prototypes_key);
     }
