@@ -235,16 +235,18 @@ typedef struct rlua_code {
 /* lua54_dump.c */
 
 /* Decodes what lua_dump() wrote, in linear time. Returns NULL unless the dump is in the format of
- * Lua 5.4 with 64-bit numbers. The result does not refer to `dump`. */
-const rlua_code *rlua_read_lua54_dump(rl_arena *arena, const char *dump, size_t size);
+ * Lua 5.4 with 64-bit numbers. The result is in `arena`, and refers to neither `dump` nor
+ * `scratch`. */
+const rlua_code *rlua_read_lua54_dump(rl_arena *arena, rl_arena *scratch, const char *dump,
+                                      size_t size);
 
 /* lua54_opcodes.c */
 
 /* Gives `code` its instructions, from `count` 32-bit words of Lua 5.4 and the line of each. The
  * words need not be aligned. Sets `reads_first` if an instruction mentions the first register.
  * Returns false if an instruction is cut short or a jump leads to none. */
-bool rlua_translate_lua54(rl_arena *arena, rlua_code *code, const char *words, const int *lines,
-                          int count);
+bool rlua_translate_lua54(rl_arena *arena, rl_arena *scratch, rlua_code *code, const char *words,
+                          const int *lines, int count);
 
 /* prototypes.c */
 

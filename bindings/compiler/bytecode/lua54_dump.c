@@ -20,7 +20,7 @@ enum {
 enum { WORD_SIZE = 4 }; /* The bytes of an instruction. */
 
 typedef struct reader {
-    rl_arena *arena;
+    rl_arena *arena, *scratch;
     const char *at;
     size_t left;
     bool failed; /* From then on everything reads as zero. */
@@ -117,7 +117,7 @@ static const int *read_lines(reader *from, int word_count, int line) {
     int count = read_count(from);
     const char *deltas = skip(from, (size_t)count);
     int absolute = read_count(from);
-    int *lines = RL_TAKE(from->arena, int, word_count);
+    int *lines = RL_TAKE(from->scratch, int, word_count);
     for (int pc = 0; !from->failed && pc < count && pc < word_count; pc++) {
         int delta = ((unsigned char)deltas[pc] ^ 0x80) - 0x80;
         if (delta == -128) {
@@ -179,14 +179,15 @@ static void read_function(reader *from, rlua_code *function) {
         function->upvalue_names[i] = read_text(from);
     }
 
-    from->failed =
-        from->failed || !rlua_translate_lua54(from->arena, function, words, lines, word_count);
+    from->failed = from->failed || !rlua_translate_lua54(from->arena, from->scratch, function,
+                                                         words, lines, word_count);
 }
 
-const rlua_code *rlua_read_lua54_dump(rl_arena *arena, const char *dump, size_t size) {
+const rlua_code *rlua_read_lua54_dump(rl_arena *arena, rl_arena *scratch, const char *dump,
+                                      size_t size) {
     /* The signature, version and format, a guard against text conversion, and three sizes. */
     static const char expected[] = "\x1bLua\x54\x00\x19\x93\r\n\x1a\n\x04\x08\x08";
-    reader from = {.arena = arena, .at = dump, .left = size};
+    reader from = {.arena = arena, .scratch = scratch, .at = dump, .left = size};
     char header[sizeof expected - 1] = {0};
     int64_t integer = 0;
     double number = 0;

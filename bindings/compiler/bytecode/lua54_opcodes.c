@@ -348,9 +348,9 @@ static void append(rlua_code *code, rlua_instruction in, int line, int weight) {
     code->instructions[code->instruction_count++] = in;
 }
 
-bool rlua_translate_lua54(rl_arena *arena, rlua_code *code, const char *words, const int *lines,
-                          int count) {
-    translator t = {words, count, RL_TAKE(arena, int, count), false};
+bool rlua_translate_lua54(rl_arena *arena, rl_arena *scratch, rlua_code *code, const char *words,
+                          const int *lines, int count) {
+    translator t = {words, count, RL_TAKE(scratch, int, count), false};
     int total = 0;
     for (int pc = 0, next_start = 0; pc < count; pc++) {
         word w = word_at(&t, pc);

@@ -107,13 +107,15 @@ static void push_new_prototype(lua_State *L, int index) {
     lua_newtable(L);
     lua_setiuservalue(L, -2, RLUA_PROTOTYPE_VARIANT_CACHES);
     lua_newtable(L);
-    rlua_arena arena;
+    rlua_arena arena, scratch;
     rlua_arena_init(&arena, L, lua_gettop(L));
+    lua_newtable(L);
+    rlua_arena_init(&scratch, L, lua_gettop(L));
     push_dump(L, index, false);
     size_t size;
     const char *dump = lua_tolstring(L, -1, &size);
-    prototype->code = rlua_read_lua54_dump(&arena.core, dump, size);
-    lua_pop(L, 1);
+    prototype->code = rlua_read_lua54_dump(&arena.core, &scratch.core, dump, size);
+    lua_pop(L, 2);
     lua_setiuservalue(L, -2, RLUA_PROTOTYPE_MEMORY);
 }
 
