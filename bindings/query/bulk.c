@@ -15,7 +15,7 @@ typedef struct search {
 static void run_search(lua_State *L, void *argument) {
     search *call = argument;
     rlua_loop *loop = &call->loop;
-    rlua_loop_begin_unseen(L, loop, 1);
+    rlua_loop_begin(L, loop, 1, false);
     if (loop->has_predicates) {
         lua_getiuservalue(L, 1, RLUA_QUERY_WHERE);
         rlua_loop_push_cursors(L, loop, 0);

@@ -91,10 +91,15 @@ static relics_status match_members(relics_query *query, rl_entities *list) {
     return rl_sort_for_query(query, list->items, list->count);
 }
 
+typedef struct candidate_search {
+    bool unchanged;
+    rl_entities *list;
+} candidate_search;
+
 /* Runs protected, with the query as its stack, and replaces that with the list. If the query has a
  * withIndex set, the search starts from the first, so a small set costs little in a large world. */
 static void find_candidates(lua_State *L, void *argument) {
-    rl_entities **out = argument;
+    candidate_search *search = argument;
     const rlua_query *query = rlua_check_query(L, 1);
     rlua_world *world = query->world;
     lua_getiuservalue(L, 1, RLUA_QUERY_WITHIN);
@@ -103,16 +108,20 @@ static void find_candidates(lua_State *L, void *argument) {
     if (from_set) {
         lua_rawgeti(L, 2, 1);
     }
-    *out = from_set ? to_list(L, world) : rlua_push_list(L, world);
+    rl_entities *list = search->list = from_set ? to_list(L, world) : rlua_push_list(L, world);
     relics_query *core = rlua_check_query(L, 1)->core;
-    rlua_ok(L, from_set ? match_members(core, *out) : rl_query_collect_unfiltered(core, *out));
+    /* To a shallow copy of the query that has seen nothing, every match has changed. */
+    relics_query unseeing = *core;
+    unseeing.seen = (rl_seen){0};
+    core = search->unchanged ? &unseeing : core;
+    rlua_ok(L, from_set ? match_members(core, list) : rl_query_collect_unfiltered(core, list));
     /* The withIndex sets are at stack index 2, and the first is already applied. The withoutIndex
      * sets are at 3. */
     for (int sets = 2; sets <= 3; sets++) {
         for (lua_Integer i = sets == 2 ? 2 : 1; i <= (lua_Integer)lua_rawlen(L, sets); i++) {
             lua_rawgeti(L, sets, i);
             rl_entities *set = to_list(L, world);
-            rlua_ok(L, filter_by_set(world->core, *out, set, sets == 2));
+            rlua_ok(L, filter_by_set(world->core, list, set, sets == 2));
             rlua_guard_end(set);
             lua_pop(L, 1);
         }
@@ -121,12 +130,12 @@ static void find_candidates(lua_State *L, void *argument) {
     lua_settop(L, 1);
 }
 
-rl_entities *rlua_push_candidates(lua_State *L, int index) {
-    rl_entities *list = NULL;
+rl_entities *rlua_push_candidates(lua_State *L, int index, bool unchanged) {
+    candidate_search search = {.unchanged = unchanged};
     rlua_world *world = rlua_check_query(L, index)->world;
     lua_pushvalue(L, index);
-    rlua_run_locked(L, world, find_candidates, (void *)&list, 1);
-    return list;
+    rlua_run_locked(L, world, find_candidates, &search, 1);
+    return search.list;
 }
 
 void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity,

@@ -21,6 +21,11 @@ static bool has_stopped(const rlua_loop *loop) {
     return lua_status(loop->thread) != LUA_OK;
 }
 
+/* Whether the loop's coroutine has died of an error. Lua does not close the loop then. */
+static bool has_failed(const rlua_loop *loop) {
+    return loop->thread && has_stopped(loop) && lua_status(loop->thread) != LUA_YIELD;
+}
+
 static void clear_suspended(rlua_loop *loop) {
     rlua_world *world = loop->world;
     if (loop->suspended && rl_map_get_pointer(&world->suspended, (uintptr_t)loop->thread) == loop) {
@@ -62,14 +67,18 @@ static void unlock(rlua_loop *loop) {
     }
 }
 
-static void end_loop(rlua_loop *loop) {
+static void end_loop(rlua_loop *loop, bool failed) {
     unlock(loop);
     clear_suspended(loop);
-    rlua_loop_end(loop);
+    rlua_loop_end(loop, failed);
 }
 
 static relics_status suspend(rlua_loop *loop) {
     rlua_world *world = loop->world;
+    if (has_failed(loop)) {
+        end_loop(loop, true);
+        return RELICS_OK;
+    }
     relics_status status = loop->begun ? rl_loop_detach(&loop->core, loop->next) : RELICS_OK;
     loop->core.first = loop->core.count = loop->next = 0;
     unlock(loop);
@@ -117,7 +126,7 @@ void rlua_loops_abandon(rlua_world *world, bool all) {
     for (rlua_loop *loop = world->coroutine_loops, *next; loop; loop = next) {
         next = loop->next_coroutine_loop;
         if (all || has_stopped(loop)) {
-            end_loop(loop);
+            end_loop(loop, false);
         }
     }
 }
@@ -161,7 +170,7 @@ static void first_step(lua_State *L, rlua_loop *loop) {
     }
     if (!loop->begun) {
         lua_getiuservalue(L, STEP_LOOP, LOOP_QUERY);
-        rlua_loop_begin(L, loop, -1);
+        rlua_loop_begin(L, loop, -1, true);
         lua_pop(L, 1);
     }
     if (!loop->in_for) {
@@ -173,7 +182,7 @@ static void first_step(lua_State *L, rlua_loop *loop) {
  * that it does not replace the body's. */
 static int close_loop(lua_State *L, rlua_loop *loop, bool failed) {
     bool locked = loop->locked;
-    end_loop(loop);
+    end_loop(loop, failed);
     relics_status status = locked ? rlua_flush(L, loop->world) : RELICS_OK;
     rlua_ok(L, failed ? RELICS_OK : status);
     return 0;
@@ -195,7 +204,7 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
         if (loop->next >= loop->core.first + loop->core.count && !rlua_loop_next_span(loop)) {
             return false;
         }
-        if (!rlua_loop_seek(loop, loop->next++)) {
+        if (!rlua_loop_seek(loop, loop->next)) {
             continue;
         }
         if (!loop->has_predicates) {
@@ -276,7 +285,7 @@ static int loop_gc(lua_State *L) {
         world->needs_flush = true;
         world->core->binding.coroutine_loops++;
     }
-    end_loop(loop);
+    end_loop(loop, has_failed(loop));
     return 0;
 }
 

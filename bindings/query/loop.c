@@ -17,27 +17,24 @@ void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list)
     attach_query(loop, query);
 }
 
-void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index) {
+void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index, bool consume) {
     rlua_query *query = rlua_check_query(L, index);
     loop->has_predicates = query->where_count != 0;
     if (!query->has_sets) {
-        rlua_ok(L, rl_loop_begin(&loop->core, query->core));
+        rlua_ok(L, rl_loop_begin(&loop->core, query->core, consume));
         attach_query(loop, query);
         return;
     }
     index = lua_absindex(L, index);
-    rl_entities *list = rlua_push_candidates(L, index);
-    rl_query_mark_seen(rlua_check_query(L, index)->core);
+    consume = consume && query->core->plan->has_changed;
+    rl_entities *list = rlua_push_candidates(L, index, consume);
+    relics_query *core = rlua_check_query(L, index)->core;
+    rlua_ok(L, consume ? rl_query_take_changes(core, list) : RELICS_OK);
     rlua_loop_begin_list(loop, query, list);
     loop->core.recheck = !loop->locked;
+    loop->core.consumes = consume;
     rlua_guard_end(list);
     lua_pop(L, 1);
-}
-
-void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index) {
-    uint64_t seen = rlua_check_query(L, index)->core->seen;
-    rlua_loop_begin(L, loop, index);
-    rl_query_restore_seen(loop->core.query, seen);
 }
 
 /* Points a cursor at its table columns, and caches its first scalar fields. NULL unbinds it. */
@@ -151,10 +148,13 @@ bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors) {
         passes = lua_toboolean(L, -1);
         lua_pop(L, 1);
     }
+    if (!passes && !loop->ended) {
+        rl_loop_skip(&loop->core, loop->entity);
+    }
     return passes;
 }
 
-void rlua_loop_end(rlua_loop *loop) {
+void rlua_loop_end(rlua_loop *loop, bool failed) {
     if (loop->ended) {
         return;
     }
@@ -166,6 +166,12 @@ void rlua_loop_end(rlua_loop *loop) {
     loop->has_cursors = false;
     if (loop->begun) {
         rl_any_release(loop->core.query->world, loop->anchor);
+        if (loop->core.consumes) {
+            rl_loop_leave(&loop->core, loop->next);
+            if (failed) {
+                rl_query_end_unreached(loop->core.query, true);
+            }
+        }
         rl_loop_end(&loop->core);
         relics_query_release(loop->core.query);
     }
@@ -177,7 +183,7 @@ void rlua_loop_run_locked(lua_State *L, rlua_world *world, rlua_loop *loop, rlua
     rl_lock(core);
     loop->locked = true;
     int result = rlua_protect(L, body, loop, count);
-    rlua_loop_end(loop);
+    rlua_loop_end(loop, result != LUA_OK);
     rl_unlock(core);
     rlua_flush_and_raise(L, world, result);
 }

@@ -75,8 +75,9 @@ void rlua_push_views(lua_State *L, const rlua_query *query, relics_entity entity
 rl_entities *rlua_push_list(lua_State *L, rlua_world *world);
 
 /* As rlua_push_list(), filled with the matches of the query at `index` as of the last commit, in
- * loop order. It applies the query's sets, but not its predicates. */
-rl_entities *rlua_push_candidates(lua_State *L, int index);
+ * loop order. It applies the query's sets, but not its predicates. With `unchanged`, it ignores
+ * what the query has seen. */
+rl_entities *rlua_push_candidates(lua_State *L, int index, bool unchanged);
 
 /* ---- bulk.c ---- */
 
@@ -102,7 +103,7 @@ rlua_world *rlua_index_world(lua_State *L, int index);
 struct rlua_loop {
     uint64_t tag;         /* RLUA_TAG(RLUA_LOOP), if it is a userdata. */
     uint32_t row;         /* The current row, in the span's table. */
-    uint32_t next;        /* The row that `iter` tries next. */
+    uint32_t next; /* The first row of the span that the loop has not reached. */
     relics_entity entity; /* The entity in `row`. */
     /* How often its cursors have advanced the world's clock by a fast store. After an exit, the
      * driver compares this with the clock to learn whether the row changed anything else. */
@@ -128,12 +129,10 @@ struct rlua_loop {
     rlua_loop *next_coroutine_loop; /* The next in the world's `coroutine_loops`. */
 };
 
-/* Begins a zeroed loop over the query at `index`, and marks the query's changes as seen. The caller
- * must first lock the world and set `locked`, or else call rl_loop_detach() afterwards. */
-void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index);
-
-/* As rlua_loop_begin(), but does not mark the query's changes as seen. */
-void rlua_loop_begin_unseen(lua_State *L, rlua_loop *loop, int index);
+/* Begins a zeroed loop over the query at `index`, which with `consume` marks the query's changes as
+ * seen. The caller must first lock the world and set `locked`, or else call rl_loop_detach()
+ * afterwards. */
+void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index, bool consume);
 
 /* Begins a zeroed loop over the entities of `list` that match, and tests no predicates. The loop
  * takes the list's memory and leaves it empty. */
@@ -183,14 +182,20 @@ bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors);
 /* Moves to a row of the span; false if staged changes have ended that row's match. */
 static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
     loop->row = row;
+    loop->next = row + 1;
     loop->entity = loop->core.table->entities[row];
-    return rl_loop_span_unchanged(&loop->core) ||
-           rl_still_matches(loop->world->core, loop->core.query->plan, loop->entity);
+    if (rl_loop_span_unchanged(&loop->core) ||
+        rl_still_matches(loop->world->core, loop->core.query->plan, loop->entity)) {
+        return true;
+    }
+    rl_loop_skip(&loop->core, loop->entity);
+    return false;
 }
 
 /* Makes the cursors stale and frees what the loop holds, except for its lock, which the caller
- * releases. Calling it again does nothing. */
-void rlua_loop_end(rlua_loop *loop);
+ * releases. If it has `failed`, the changes that it did not reach wait for the next loop. Calling it
+ * again does nothing. */
+void rlua_loop_end(rlua_loop *loop, bool failed);
 
 /* As rlua_run_locked(), with `loop` as the argument of `body`. The loop is zeroed C memory. The
  * body begins it, and this ends it, even if the body raises. */

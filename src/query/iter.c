@@ -27,7 +27,7 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     state->next = 0;
     state->status = rl_world_ready(query->world);
     if (state->status == RELICS_OK) {
-        state->status = rl_loop_begin(&state->loop, query);
+        state->status = rl_loop_begin(&state->loop, query, true);
     }
     state->open = state->status == RELICS_OK;
     if (state->open) {
@@ -73,6 +73,9 @@ static bool row_passes(iter_state *state, uint32_t row) {
     bool passes = rl_still_matches(query->world, query->plan, entity);
     if (passes && query->filter) {
         state->status = query->filter(query->filter_context, entity, &passes);
+    }
+    if (!passes && state->status == RELICS_OK) {
+        rl_loop_skip(&state->loop, entity);
     }
     return passes && state->status == RELICS_OK;
 }
@@ -122,9 +125,27 @@ bool relics_iter_next(relics_iter *it) {
     return false;
 }
 
+/* Lists the entities that a loop over changes has not reached. The host may have stopped anywhere
+ * in the current run, so only the run's first row is known to have been reached. */
+static void leave_unreached(relics_iter *it) {
+    iter_state *state = state_of(it);
+    bool failed = state->status != RELICS_OK;
+    /* A filter that fails has reached its own row, but the run before that row is never given. */
+    for (uint32_t row = state->first; failed && row + 1 < state->next; row++) {
+        rl_loop_skip(&state->loop, state->loop.table->entities[row]);
+    }
+    rl_loop_leave(&state->loop, it->count ? state->first + 1 : state->next);
+    if (failed) {
+        rl_query_end_unreached(state->loop.query, true);
+    }
+}
+
 relics_status relics_iter_end(relics_iter *it) {
     iter_state *state = state_of(it);
     if (state->open) {
+        if (state->loop.consumes) {
+            leave_unreached(it);
+        }
         finish_run(it);
         state->open = false;
         rl_loop_end(&state->loop);

@@ -7,7 +7,7 @@ static void init_loop(rl_loop *loop, relics_query *query) {
     loop->query = query;
     loop->table = NULL;
     loop->first = loop->count = loop->at = loop->row = 0;
-    loop->listed = loop->recheck = false;
+    loop->listed = loop->recheck = loop->consumes = false;
     loop->list = (rl_entities){0};
 }
 
@@ -47,7 +47,7 @@ static bool next_in_list(rl_loop *loop) {
     const relics_entity *list = loop->list.items;
     while (loop->recheck && loop->at < loop->list.count &&
            !rl_entity_matches(world, plan, list[loop->at])) {
-        loop->at++;
+        rl_loop_skip(loop, list[loop->at++]);
     }
     if (loop->at == loop->list.count) {
         return false;
@@ -119,18 +119,21 @@ static bool append_by_edges(const relics_query *query, rl_entities *out) {
     return ok;
 }
 
-static relics_status collect_sorted(relics_query *query, rl_entities *out) {
+/* Appends the entities that match but for the `changed` terms, without sorting them. */
+static relics_status collect_unsorted(relics_query *query, rl_entities *out) {
     relics_world *world = query->world;
-    uint32_t first = out->count;
     rl_loop loop;
     init_loop(&loop, query);
     world->heap.limit_bypasses++;
     bool ok =
         query->plan->driving_term ? append_by_edges(query, out) : append_remaining(&loop, 0, out);
     world->heap.limit_bypasses--;
-    if (!ok) {
-        return rl_no_memory(world->registry);
-    }
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+static relics_status collect_sorted(relics_query *query, rl_entities *out) {
+    uint32_t first = out->count;
+    RL_TRY(collect_unsorted(query, out));
     if (query->plan->has_changed) {
         uint32_t end = out->count;
         out->count = first;
@@ -163,23 +166,29 @@ relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out)
                : rl_no_memory(world->registry);
 }
 
-void rl_query_mark_seen(relics_query *query) {
-    if (query->plan->has_changed) {
-        query->seen = query->world->clock++;
+/* As collect_sorted() into the loop's list, but consumes the changes unless it fails. */
+static relics_status consume_changes(rl_loop *loop) {
+    rl_entities *list = &loop->list;
+    RL_TRY(collect_unsorted(loop->query, list));
+    RL_TRY(rl_query_take_changes(loop->query, list));
+    loop->consumes = true;
+    relics_status status =
+        list->count ? rl_sort_for_query(loop->query, list->items, list->count) : RELICS_OK;
+    for (uint32_t i = 0; status != RELICS_OK && i < list->count; i++) {
+        rl_loop_skip(loop, list->items[i]);
     }
+    return status;
 }
 
-relics_status rl_loop_begin(rl_loop *loop, relics_query *query) {
+relics_status rl_loop_begin(rl_loop *loop, relics_query *query, bool consume) {
     init_loop(loop, query);
     RL_TRY(rl_plan_refresh(query->world, query->plan));
     if (rl_query_by_tables(query)) {
         return RELICS_OK;
     }
     loop->listed = true;
-    relics_status status = rl_query_collect_unfiltered(query, &loop->list);
-    if (status == RELICS_OK) {
-        rl_query_mark_seen(query);
-    } else {
+    relics_status status = consume && query->plan->has_changed ? consume_changes(loop) : rl_query_collect_unfiltered(query, &loop->list);
+    if (status != RELICS_OK) {
         rl_loop_end(loop);
     }
     return status;
@@ -191,18 +200,47 @@ void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list) {
     loop->list = list;
 }
 
+/* The position in the loop's list of its first entity from `row` of its span's table on. */
+static uint32_t position_of(const rl_loop *loop, uint32_t row) {
+    const rl_store *store = &loop->query->world->store;
+    uint32_t at = loop->at;
+    for (uint32_t end = loop->first + loop->count; at && row < end; at--) {
+        const rl_entity_record *record = rl_record_find(store, loop->list.items[at - 1]);
+        if (!record || rl_table_of(store, record) != loop->table || record->row < row ||
+            record->row >= end) {
+            break;
+        }
+        end = record->row;
+    }
+    return at;
+}
+
 relics_status rl_loop_detach(rl_loop *loop, uint32_t row) {
     relics_world *world = loop->query->world;
-    if (loop->recheck) {
+    if (loop->listed) {
+        loop->at = position_of(loop, row);
+        loop->first = loop->count = 0;
+        loop->recheck = true;
         return RELICS_OK;
     }
     rl_entities remaining = {0};
     world->heap.limit_bypasses++;
     bool ok = append_remaining(loop, row, &remaining);
     world->heap.limit_bypasses--;
-    rl_loop_end(loop);
     rl_loop_begin_list(loop, loop->query, remaining);
     return ok ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+void rl_loop_leave(rl_loop *loop, uint32_t row) {
+    relics_query *query = loop->query;
+    uint32_t at = position_of(loop, row);
+    rl_query_end_unreached(query, false);
+    if (at < loop->list.count) {
+        loop->list.count -= at;
+        memmove(loop->list.items, loop->list.items + at, loop->list.count * sizeof(relics_entity));
+        query->unreached = loop->list;
+        loop->list = (rl_entities){0};
+    }
 }
 
 void rl_loop_end(rl_loop *loop) {

@@ -171,17 +171,3 @@ bool rl_term_ref(const relics_world *world, const relics_term *term, relics_enti
     return entry != NULL;
 }
 
-bool rl_entity_changed(const relics_query *query, relics_entity entity) {
-    const rl_plan *plan = query->plan;
-    for (uint32_t i = 0; plan->has_changed && i < plan->term_count; i++) {
-        const relics_term *term = &plan->terms[i];
-        rl_component_ref ref;
-        /* If a migration has stopped the type being monitored, it always counts as changed. */
-        if (term->op == RELICS_CHANGED && rl_type_is(term->type, RELICS_MONITORED) &&
-            (!rl_term_ref(query->world, term, entity, &ref) ||
-             rl_stamps(ref.columns, term->type)[ref.row] <= query->seen)) {
-            return false;
-        }
-    }
-    return true;
-}

@@ -1,5 +1,6 @@
 core_sources += files(
   'bulk.c',
+  'changed.c',
   'index.c',
   'iter.c',
   'loop.c',

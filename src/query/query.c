@@ -114,6 +114,8 @@ void relics_query_release(relics_query *query) {
     rl_plan_release(world, query->plan);
     relics_string_release(world->registry, query->sort_field);
     RL_VEC_FREE(&world->heap, query->hierarchy);
+    RL_VEC_FREE(&world->heap, query->unreached);
+    rl_seen_free(world, &query->seen);
     rl_free(&world->heap, query, sizeof *query);
     relics_world_release(world);
 }
@@ -152,7 +154,7 @@ relics_status relics_query_count(relics_query *query, size_t *out) {
     unsorted.parents_first = unsorted.sort_type = NULL;
     if (!query->filter && rl_query_by_tables(&unsorted)) {
         rl_loop loop;
-        RL_TRY(rl_loop_begin(&loop, &unsorted));
+        RL_TRY(rl_loop_begin(&loop, &unsorted, false));
         for (*out = 0; rl_loop_next(&loop);) {
             *out += loop.count;
         }

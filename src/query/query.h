@@ -7,6 +7,7 @@
 #ifndef RL_QUERY_QUERY_H
 #define RL_QUERY_QUERY_H
 
+#include "src/query/changed.h"
 #include "src/world/world.h"
 
 /* ---- plan.c ---- */
@@ -78,7 +79,9 @@ struct relics_query {
     relics_world *world; /* Retained. */
     rl_plan *plan;       /* The query owns one reference. */
     size_t refs;         /* How many references there are to the query. */
-    uint64_t seen;       /* The clock when the last loop began; later stamps count as changed. */
+    rl_seen seen; /* Which changes its loops have consumed. */
+    /* The entities whose changes the last loop consumed, but which it ended without reaching. */
+    rl_entities unreached;
     const relics_type *parents_first; /* The relationship whose targets come first, or NULL. */
     const relics_type *sort_type;     /* The type that has the sort key, or NULL. */
     relics_string *sort_field;        /* The key's name, since a migration can move the field. */
@@ -120,13 +123,35 @@ bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_en
 /* Whether an entity that matched at the last commit still does, counting staged changes. */
 bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
 
-/* Whether each of the query's `changed` terms has changed in a matching entity since `seen`. */
-bool rl_entity_changed(const relics_query *query, relics_entity entity);
-
 /* Finds where a term's value is for an entity, as of the last commit. False if there is no such
  * value, as when an optional term is absent. */
 bool rl_term_ref(const relics_world *world, const relics_term *term, relics_entity entity,
                  rl_component_ref *out);
+
+/* ---- changed.c ---- */
+
+/* Whether a matching entity has a change that the query has not seen, for each `changed` term. */
+bool rl_entity_changed(const relics_query *query, relics_entity entity);
+
+/* Consumes the query's changes, as a loop does when it begins. `matches` must be all that match but
+ * for the `changed` terms; only those that have changed stay in it, in their order. A failure
+ * changes nothing. */
+relics_status rl_query_take_changes(relics_query *query, rl_entities *matches);
+
+/* Undoes rl_query_take_changes() for one changed entity, which the loop will not visit after all. */
+void rl_query_keep_change(relics_query *query, relics_entity entity);
+
+/* Empties the query's `unreached`. With `keep`, as after an error, their changes wait for the next
+ * loop. */
+void rl_query_end_unreached(relics_query *query, bool keep);
+
+/* Sets a bit in `slots` for each entity with a change to `type` that is older than the query's last
+ * loop, and still waits. It returns whether there is any. `slots` has a bit for every record. */
+bool rl_query_find_unseen(const relics_query *query, const relics_type *type, uint64_t *slots);
+
+/* As rl_query_find_unseen(), for what a load has left and no loop has used yet. */
+bool rl_seen_find_loaded(const relics_world *world, const rl_seen *seen, const relics_type *type,
+                         uint64_t *slots);
 
 /* ---- order.c ---- */
 
@@ -145,14 +170,6 @@ relics_status rl_sort_field(const relics_type *type, const char *name, const rl_
  * marks changes as seen. A failure may leave some appended. */
 relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out);
 
-/* Marks all changes so far as seen by the query's `changed` terms, as beginning a loop does. */
-void rl_query_mark_seen(relics_query *query);
-
-/* Undoes rl_query_mark_seen(), given the query's `seen` from before it. */
-static inline void rl_query_restore_seen(relics_query *query, uint64_t seen) {
-    query->seen = seen;
-}
-
 /* A loop hands out spans: runs of adjacent rows that matched at the last commit. It ignores the
  * query's filter. The world must be locked while a span is in use, and for the whole loop unless
  * `recheck` is set. */
@@ -165,12 +182,14 @@ typedef struct rl_loop {
     uint32_t row;           /* The row of that cached table at which the search goes on. */
     bool listed;            /* The loop follows `list`, not the plan's tables. */
     bool recheck;           /* Commits may outdate `list`, so each entity is matched again. */
-    rl_entities list;       /* The entities to visit, if `listed`. The loop owns it. */
+    bool consumes; /* It has consumed the changes of the entities in `list`. */
+    rl_entities list; /* The entities to visit, if `listed`. The loop owns it. */
     int32_t own_columns[RELICS_MAX_YIELDS]; /* What `columns` points at, if `listed`. */
 } rl_loop;
 
-/* Begins a loop, and marks the query's changes as seen. If it succeeds, call rl_loop_end(). */
-relics_status rl_loop_begin(rl_loop *loop, relics_query *query);
+/* Begins a loop, which with `consume` marks the query's changes as seen. If it succeeds, call
+ * rl_loop_end(). */
+relics_status rl_loop_begin(rl_loop *loop, relics_query *query, bool consume);
 
 /* Begins a loop that takes ownership of `list`, and visits those of its entities that match. */
 void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list);
@@ -197,6 +216,18 @@ static inline bool rl_loop_next(rl_loop *loop) {
 /* Turns the remainder of a loop, from `row` of its span's table on, into a list that survives
  * commits. If memory runs out, the loop is still valid but lacks some entities. */
 relics_status rl_loop_detach(rl_loop *loop, uint32_t row);
+
+/* Notes that the loop passes over an entity, which no longer matches or fails a filter. Its changes
+ * wait until it matches. */
+static inline void rl_loop_skip(const rl_loop *loop, relics_entity entity) {
+    if (RL_UNLIKELY(loop->consumes)) {
+        rl_query_keep_change(loop->query, entity);
+    }
+}
+
+/* Before a loop that `consumes` is ended, makes its remainder, from `row` of its span's table on,
+ * the query's `unreached`. */
+void rl_loop_leave(rl_loop *loop, uint32_t row);
 
 /* Frees the loop's list, if it has one. */
 void rl_loop_end(rl_loop *loop);

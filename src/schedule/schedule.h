@@ -8,6 +8,7 @@
 #include "relics/schedule.h"
 #include "src/base/heap.h"
 #include "src/base/registry.h"
+#include "src/query/changed.h"
 
 /* A list of interned names, which holds a reference to each. */
 typedef RL_VEC(relics_string *) rl_names;
@@ -33,8 +34,8 @@ typedef struct rl_system_clock {
 typedef struct rl_named_clock {
     relics_string *name;   /* The system's name. */
     rl_system_clock clock; /* The system's clock. */
-    /* The `seen` of its query; zero if the query has no `changed` term, or has had no loop. */
-    uint64_t seen;
+    rl_seen seen; /* What its `changed` query has seen. A save borrows this; others own it. */
+    const relics_query *query; /* In a save, that query; NULL if the system is not registered. */
 } rl_named_clock;
 
 typedef RL_VEC(rl_named_clock) rl_named_clocks;
@@ -150,7 +151,7 @@ void rl_system_free(relics_system *system);
 /* Gives a system the unclaimed clock of its name, if there is one. */
 void rl_system_claim_clock(relics_system *system);
 
-/* Releases the names in a list of clocks, and leaves the list empty. */
+/* Frees what a list of clocks holds, and leaves the list empty. */
 void rl_named_clocks_free(relics_world *world, rl_named_clocks *clocks);
 
 /* Takes a system out of the schedule without freeing it or its clock, so that a failed reload

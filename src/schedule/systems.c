@@ -109,9 +109,9 @@ void rl_system_claim_clock(relics_system *system) {
     for (uint32_t i = clocks->count; i--;) {
         if (clocks->items[i].name == system->name) {
             system->clock = clocks->items[i].clock;
-            if (system->desc.query) {
-                system->desc.query->seen = clocks->items[i].seen;
-            }
+            rl_seen *outdated = system->desc.query ? &system->desc.query->seen : &clocks->items[i].seen;
+            rl_seen_free(system->world, outdated);
+            *outdated = clocks->items[i].seen;
             relics_string_release(system->world->registry, system->name);
             clocks->items[i] = clocks->items[--clocks->count];
         }
@@ -121,6 +121,7 @@ void rl_system_claim_clock(relics_system *system) {
 void rl_named_clocks_free(relics_world *world, rl_named_clocks *clocks) {
     for (uint32_t i = 0; i < clocks->count; i++) {
         relics_string_release(world->registry, clocks->items[i].name);
+        rl_seen_free(world, &clocks->items[i].seen);
     }
     RL_VEC_FREE(&world->heap, *clocks);
 }

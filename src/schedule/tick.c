@@ -10,6 +10,7 @@
  * `version`, and no system runs twice in one pass, nor a moved phase twice in one tick. */
 #define _POSIX_C_SOURCE 200809L
 
+#include "src/query/query.h"
 #include "src/world/change.h"
 
 #include <math.h>
@@ -85,7 +86,14 @@ static relics_status call_system(relics_system *system, double dt, bool *ran) {
         RL_TRY(desc->when(desc->context, system->world, ran));
     }
     *ran = *ran && is_due(system, &dt);
-    return *ran ? desc->run(desc->context, system->world, dt) : RELICS_OK;
+    if (!*ran || !desc->query) {
+        return *ran ? desc->run(desc->context, system->world, dt) : RELICS_OK;
+    }
+    /* A loop in C cannot tell an error from a `break`, but the system's status does. */
+    rl_query_end_unreached(desc->query, false);
+    relics_status status = desc->run(desc->context, system->world, dt);
+    rl_query_end_unreached(desc->query, status != RELICS_OK);
+    return status;
 }
 
 /* Calls a system in a scope, flushes, and reports a failure. `*last_time` is when the previous

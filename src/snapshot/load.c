@@ -98,7 +98,7 @@ static void apply_clocks(rl_load *load) {
         relics_system *system = schedule->registered.items[i];
         system->clock = (rl_system_clock){0};
         if (system->desc.query) {
-            system->desc.query->seen = 0;
+            rl_seen_free(load->world, &system->desc.query->seen);
         }
     }
     /* A second pass, because two systems can share a query, and a reset would undo a claim. */

@@ -77,8 +77,9 @@ static void list_clocks(rl_save *save) {
     }
     for (uint32_t i = 0; i < schedule->registered.count; i++) {
         const relics_system *system = schedule->registered.items[i];
-        uint64_t seen = system->desc.query ? system->desc.query->seen : 0;
-        RL_APPEND(save->clocks, (rl_named_clock){system->name, system->clock, seen});
+        const relics_query *query = system->desc.query;
+        RL_APPEND(save->clocks, (rl_named_clock){system->name, system->clock,
+                                                 query ? query->seen : (rl_seen){0}, query});
     }
     for (uint32_t i = 0; i < schedule->unclaimed.count; i++) {
         RL_APPEND(save->clocks, schedule->unclaimed.items[i]);

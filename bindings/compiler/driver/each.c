@@ -63,7 +63,7 @@ static void run_loop(lua_State *L, void *argument) {
     stats->line = 0;
     stats->reason[0] = '\0';
 
-    rlua_loop_begin(L, loop, EACH_QUERY);
+    rlua_loop_begin(L, loop, EACH_QUERY, true);
     luaL_checkstack(L, (int)loop->yield_count + 2 * LUA_MINSTACK, NULL);
     lua_getiuservalue(L, EACH_QUERY, RLUA_QUERY_WHERE);
     /* Reserves the stack indices that create_cursors() fills. */
@@ -103,7 +103,7 @@ relics_status rlua_each_callback(rlua_world *world, const rlua_each *each, rlua_
     rl_lock(core);
     args.call.loop.locked = true;
     relics_status status = rlua_callback(world->state, push_and_run, &args, true);
-    rlua_loop_end(&args.call.loop);
+    rlua_loop_end(&args.call.loop, status != RELICS_OK);
     rl_unlock(core);
     return status;
 }

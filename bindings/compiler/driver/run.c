@@ -398,6 +398,7 @@ static inline bool may_have_staged_changes(runner *r, uint32_t row) {
 static void run_span(runner *r, const rl_span *span) {
     r->cursors_bound = false;
     for (uint32_t row = span->first; row < span->end;) {
+        r->call->loop.next = row;
         if (r->frame && !check_credit(r)) {
             back_off(r);
         } else if (r->frame && r->since_poll >= POLL_INTERVAL) {
@@ -414,6 +415,7 @@ static void run_span(runner *r, const rl_span *span) {
             load_kernel(r);
         }
     }
+    r->call->loop.next = span->end;
 }
 
 /* Runs the loop on the world's threads if the kernel allows it, and otherwise span by span. */

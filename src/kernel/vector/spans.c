@@ -213,6 +213,9 @@ void rl_filter_rows(rl_frame *frame, bool check_staged) {
         if (certain || ((!frame->span.mixed || rl_entity_matches(world, plan, entity)) &&
                         (!check_staged || rl_still_matches(world, plan, entity)))) {
             rl_mask_add(staged ? &frame->exits : &kept, row, true);
+        } else if (plan->has_changed) {
+            /* The interpreter skips the row too, and keeps its change for a later loop. */
+            rl_mask_add(&frame->exits, row, true);
         }
     }
     frame->block.live = kept;
