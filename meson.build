@@ -12,12 +12,14 @@ fs = import('fs')
 pkgconfig = import('pkgconfig')
 
 # Kernels must round exactly as Lua does, so nothing may be fused. The next two flags let the
-# compiler vectorise sqrt and floor, and change no result.
+# compiler vectorise sqrt and floor, and change no result. With -fexceptions the core notices a C++
+# exception that passes through it.
 add_project_arguments(
   cc.get_supported_arguments(
     '-ffp-contract=off',
     '-fno-math-errno',
     '-fno-trapping-math',
+    '-fexceptions',
     '-fno-semantic-interposition',
     '-fno-plt',
     '-Wshadow',

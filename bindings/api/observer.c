@@ -40,7 +40,11 @@ static void push_event(lua_State *L, rlua_world *world, const relics_notice *not
 static bool push_change(lua_State *L, rlua_world *world, const relics_notice *notice) {
     const rlua_field *field = &rlua_type_of(L, notice->type)->shape->fields[notice->field];
     lua_pushstring(L, field->name);
-    rlua_push_struct_field(L, world, field, notice->before);
+    if (world->core->observers.current->target_died) {
+        rlua_push_handle(L, world, *(const relics_entity *)notice->before);
+    } else {
+        rlua_push_struct_field(L, world, field, notice->before);
+    }
     rlua_push_struct_field(L, world, field, notice->after);
     return field->kind != RELICS_ANY || !lua_rawequal(L, -1, -2);
 }

@@ -150,6 +150,13 @@ static int traverse_next(lua_State *L) {
     return 0;
 }
 
+static void drop_future_steps(void *userdata, const rl_store *loaded) {
+    traversal *state = userdata;
+    for (size_t i = state->next; i < state->count; i++) {
+        rlua_drop_future_id(loaded, &state->steps[i].entity);
+    }
+}
+
 /* world:traverse(start, R, [options]) -> iterator */
 static int world_traverse(lua_State *L) {
     static const char *const keys[] = {"direction", "order", "maxDepth", "filter", NULL};
@@ -179,6 +186,8 @@ static int world_traverse(lua_State *L) {
         memcpy(state->steps, call->route.steps, size);
     }
     rlua_guard_end(call);
+    static const rlua_id_holder holder = {drop_future_steps};
+    rlua_hold_ids(L, world, -1, &holder);
     lua_pushcclosure(L, traverse_next, 2);
     return 1;
 }

@@ -223,6 +223,13 @@ static void check_all_have_component(lua_State *L, const rlua_column *column) {
     }
 }
 
+static void drop_future_entities(void *userdata, const rl_store *loaded) {
+    rlua_column *column = userdata;
+    for (uint32_t at = 0; !column->stale && at < column->count; at++) {
+        column->stale = rl_id_is_future(loaded, column->entities[at]);
+    }
+}
+
 /* query:column(C, field, [element]) -> column */
 static int query_column(lua_State *L) {
     rlua_world *world = rlua_check_query(L, 1)->world;
@@ -256,6 +263,8 @@ static int query_column(lua_State *L) {
     lua_setiuservalue(L, -2, COLUMN_QUERY);
     lua_pushvalue(L, 5);
     lua_setiuservalue(L, -2, COLUMN_SHAPE);
+    static const rlua_id_holder holder = {drop_future_entities};
+    rlua_hold_ids(L, world, -1, &holder);
 
     rlua_core(L, world);
     column->whole_tables = covers_whole_tables(column);

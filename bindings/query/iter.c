@@ -70,7 +70,47 @@ static void unlock(rlua_loop *loop) {
 static void end_loop(rlua_loop *loop, bool failed) {
     unlock(loop);
     clear_suspended(loop);
+    loop->world->loop_bytes -= loop->list_bytes;
+    loop->list_bytes = 0;
     rlua_loop_end(loop, failed);
+}
+
+/* Turns the remainder of a loop into a list of ids, which outlasts commits and loads. */
+static relics_status detach(rlua_loop *loop) {
+    relics_status status = rl_loop_detach(&loop->core, loop->next);
+    size_t bytes = loop->core.list.capacity * sizeof(relics_entity);
+    loop->world->loop_bytes += bytes - loop->list_bytes;
+    loop->list_bytes = bytes;
+    return status;
+}
+
+static void drop_future_ids(void *userdata, const rl_store *loaded) {
+    rlua_loop *loop = userdata;
+    rlua_drop_future_id(loaded, &loop->entity);
+    for (uint32_t at = loop->core.at; at < loop->core.list.count; at++) {
+        rlua_drop_future_id(loaded, &loop->core.list.items[at]);
+    }
+}
+
+static const rlua_id_holder loop_ids = {drop_future_ids};
+
+/* Whether the lists of other loops have taken the world past its memory limit. A list is made where
+ * nothing can be refused, so it ignores the limit. */
+static bool has_too_many_lists(lua_State *L, rlua_world *world) {
+    const rl_heap *heap = &rlua_core(L, world)->heap;
+    return heap->limit && heap->bytes > heap->limit && world->loop_bytes > heap->limit / 8;
+}
+
+/* Prepares a new loop that may come to keep a list between its steps. */
+static void expect_list(lua_State *L, rlua_loop *loop) {
+    if (has_too_many_lists(L, loop->world)) {
+        lua_gc(L, LUA_GCCOLLECT);
+        if (has_too_many_lists(L, loop->world)) {
+            rlua_error(L, RELICS_ERR_NO_MEMORY,
+                       "unfinished loops have filled the world's memory; finish or close some");
+        }
+    }
+    rlua_hold_ids(L, loop->world, STEP_LOOP, &loop_ids);
 }
 
 static relics_status suspend(rlua_loop *loop) {
@@ -79,7 +119,7 @@ static relics_status suspend(rlua_loop *loop) {
         end_loop(loop, true);
         return RELICS_OK;
     }
-    relics_status status = loop->begun ? rl_loop_detach(&loop->core, loop->next) : RELICS_OK;
+    relics_status status = loop->begun ? detach(loop) : RELICS_OK;
     loop->core.first = loop->core.count = loop->next = 0;
     unlock(loop);
     /* Inner loops come first in `coroutine_loops`, so a thread's outermost loop is suspended last,
@@ -161,10 +201,18 @@ static bool is_driven_by_for(lua_State *L, rlua_query *query) {
 }
 
 static void first_step(lua_State *L, rlua_loop *loop) {
+    bool in_for = is_driven_by_for(L, loop->query);
+    lua_State *thread = lua_pushthread(L) ? NULL : L;
+    if (thread || !in_for) {
+        expect_list(L, loop);
+    }
+    if (loop->has_stepped || loop->ended) {
+        return; /* A finalizer has used the loop. */
+    }
     loop->has_stepped = true;
-    loop->in_for = is_driven_by_for(L, loop->query);
-    if (loop->in_for) {
-        loop->thread = lua_pushthread(L) ? NULL : L;
+    loop->in_for = in_for;
+    if (in_for) {
+        loop->thread = thread;
         lua_setiuservalue(L, STEP_LOOP, LOOP_THREAD);
         lock(loop);
     }
@@ -173,8 +221,8 @@ static void first_step(lua_State *L, rlua_loop *loop) {
         rlua_loop_begin(L, loop, -1, true);
         lua_pop(L, 1);
     }
-    if (!loop->in_for) {
-        rlua_ok(L, rl_loop_detach(&loop->core, 0));
+    if (!in_for) {
+        rlua_ok(L, detach(loop));
     }
 }
 
@@ -240,6 +288,7 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
     index = lua_absindex(L, index);
     rlua_query *query = rlua_check_query(L, index);
     rlua_world *world = query->world;
+    rlua_pace_collector(L, world);
     rlua_loop *loop = rlua_new(L, world->state, RLUA_LOOP, sizeof *loop, LOOP_VALUES);
     int at = lua_gettop(L);
     loop->world = world;
@@ -249,6 +298,7 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
     lua_setiuservalue(L, at, LOOP_QUERY);
     if (list) {
         rlua_loop_begin_list(loop, query, list);
+        rlua_hold_ids(L, world, at, &loop_ids);
     }
     lua_pushvalue(L, at);
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);

@@ -88,6 +88,7 @@ static uint32_t inherit_list(lua_State *L, const builder *build, int which, bool
  * zero. */
 static int build_query(lua_State *L, builder *build, int list) {
     rlua_world *world = build->world;
+    rlua_pace_collector(L, world);
     rlua_query *query = rlua_new(L, world->state, RLUA_QUERY, sizeof *query, RLUA_QUERY_VALUES);
     query->world = world;
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
@@ -168,7 +169,7 @@ static int query_with_incoming(lua_State *L) {
     relics_term term = {.type = rlua_check_role(L, 2, RELICS_RELATIONSHIP)->core,
                         .op = RELICS_INCOMING};
     term.other =
-        lua_isnoneornil(L, 3) ? 0 : rlua_term_other(L, rlua_check_entity_of(L, 3, build.world));
+        lua_isnoneornil(L, 3) ? 0 : rlua_term_other(L, rlua_check_entity_or_id(L, 3, build.world));
     add_term(L, &build, term);
     return build_query(L, &build, 0);
 }

@@ -103,7 +103,7 @@ rlua_world *rlua_index_world(lua_State *L, int index);
 struct rlua_loop {
     uint64_t tag;         /* RLUA_TAG(RLUA_LOOP), if it is a userdata. */
     uint32_t row;         /* The current row, in the span's table. */
-    uint32_t next; /* The first row of the span that the loop has not reached. */
+    uint32_t next;        /* The first row of the span that the loop has not reached. */
     relics_entity entity; /* The entity in `row`. */
     /* How often its cursors have advanced the world's clock by a fast store. After an exit, the
      * driver compares this with the clock to learn whether the row changed anything else. */
@@ -126,6 +126,7 @@ struct rlua_loop {
     bool suspended;      /* It gave up its lock because its coroutine stopped. */
     bool has_predicates; /* Each row must pass the query's predicates. */
     lua_State *thread;   /* The coroutine that runs the `for`; NULL for the main thread or none. */
+    size_t list_bytes;   /* What it has added to the world's `loop_bytes`. */
     rlua_loop *next_coroutine_loop; /* The next in the world's `coroutine_loops`. */
 };
 
@@ -193,8 +194,8 @@ static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
 }
 
 /* Makes the cursors stale and frees what the loop holds, except for its lock, which the caller
- * releases. If it has `failed`, the changes that it did not reach wait for the next loop. Calling it
- * again does nothing. */
+ * releases. If it has `failed`, the changes that it did not reach wait for the next loop. Calling
+ * it again does nothing. */
 void rlua_loop_end(rlua_loop *loop, bool failed);
 
 /* As rlua_run_locked(), with `loop` as the argument of `body`. The loop is zeroed C memory. The

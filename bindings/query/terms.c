@@ -23,6 +23,9 @@ relics_term rlua_check_term(lua_State *L, int index, const rlua_world *world) {
     if (term.target) {
         rlua_check_target(L, term.target, world);
         term.term.other = rlua_term_other(L, term.target);
+    } else if (term.term.other && world->core &&
+               rl_id_is_future(&world->core->store, term.term.other)) {
+        term.term.other |= RL_DEAD_TARGET;
     }
     return term.term;
 }
@@ -47,8 +50,11 @@ static int optional(lua_State *L) {
 static int targeting(lua_State *L) {
     rlua_check_role(L, 1, RELICS_RELATIONSHIP);
     rlua_term term = read_term(L, 1);
-    term.target = rlua_check(L, 2, RLUA_ENTITY);
-    term.term.other = term.target->id;
+    term.term.other = rlua_to_id(L, 2);
+    if (!term.term.other) {
+        term.target = rlua_check(L, 2, RLUA_ENTITY);
+        term.term.other = term.target->id;
+    }
     return return_term(L, term, 2);
 }
 

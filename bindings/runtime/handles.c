@@ -160,6 +160,24 @@ bool rlua_exists_or_revivable(lua_State *L, const rlua_entity *handle) {
     return handle->live_id || revivable;
 }
 
+void rlua_hold_ids(lua_State *L, const rlua_world *world, int index, const rlua_id_holder *holder) {
+    index = lua_absindex(L, index);
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_ID_HOLDERS);
+    lua_pushvalue(L, index);
+    lua_pushlightuserdata(L, (void *)holder);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
+void rlua_drop_future_ids(const rlua_world *world, const rl_store *loaded) {
+    lua_State *ref_stack = world->ref_stack;
+    for (lua_pushnil(ref_stack); lua_next(ref_stack, RLUA_WORLD_ID_HOLDERS);
+         lua_pop(ref_stack, 1)) {
+        const rlua_id_holder *holder = lua_touserdata(ref_stack, -1);
+        holder->drop_future_ids(lua_touserdata(ref_stack, -2), loaded);
+    }
+}
+
 /* Stores the handle at stack index 2 in the Lua table at 1, under its id. */
 static int add_dead_handle(lua_State *L) {
     lua_rawseti(L, 1, (lua_Integer)((const rlua_entity *)lua_touserdata(L, 2))->id);

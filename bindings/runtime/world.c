@@ -5,6 +5,8 @@
 #include "bindings/query/query.h"
 #include "bindings/saves/saves.h"
 
+#include <limits.h>
+
 relics_world *rlua_core_slow(lua_State *L, rlua_world *world) {
     if (!rlua_is_open(world)) {
         rlua_error(L, RELICS_ERR_CLOSED, "the world is closed");
@@ -56,8 +58,8 @@ rlua_world *rlua_new_world(lua_State *L, rlua_state *state) {
     int self = lua_gettop(L);
     lua_pushvalue(L, self);
     for (int index = RLUA_WORLD_HANDLES; index < RLUA_WORLD_ON_ERROR; index++) {
-        if (index == RLUA_WORLD_DEAD_HANDLES) {
-            rlua_new_weak_table(L, "v");
+        if (index == RLUA_WORLD_DEAD_HANDLES || index == RLUA_WORLD_ID_HOLDERS) {
+            rlua_new_weak_table(L, index == RLUA_WORLD_DEAD_HANDLES ? "v" : "k");
         } else if (index == RLUA_WORLD_METATABLE) {
             rlua_push_metatable(L, state, RLUA_ENTITY, self);
         } else {
@@ -133,6 +135,27 @@ rlua_world *rlua_world_of(lua_State *L, relics_world *core) {
 
 relics_world *relics_lua_check_world(lua_State *L, int index) {
     return rlua_check_world(L, index)->core;
+}
+
+void rlua_pace_collector(lua_State *L, rlua_world *world) {
+    enum { STEP_BYTES = 64 << 10 };
+    size_t bytes = world->core->heap.bytes, limit = world->core->heap.limit;
+    world->stepped_at = bytes < world->stepped_at ? bytes : world->stepped_at;
+    world->collected_at = bytes < world->collected_at ? bytes : world->collected_at;
+    /* Under a limit, garbage may fill half of the room that the last full cycle left. */
+    size_t growth = bytes - world->collected_at;
+    bool full = limit && growth > limit / 16 && bytes + growth > limit;
+    size_t kilobytes = (bytes - world->stepped_at) >> 10;
+    if ((!full && kilobytes < STEP_BYTES >> 10) || lua_gc(L, LUA_GCISRUNNING) != 1) {
+        return;
+    }
+    world->stepped_at = bytes;
+    if (full) {
+        lua_gc(L, LUA_GCCOLLECT);
+        world->collected_at = rlua_core(L, world)->heap.bytes;
+    } else {
+        lua_gc(L, LUA_GCSTEP, kilobytes < INT_MAX ? (int)kilobytes : INT_MAX);
+    }
 }
 
 void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name) {

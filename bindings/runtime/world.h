@@ -13,6 +13,7 @@ enum {
     RLUA_WORLD_SELF = 1,     /* The world's userdata. */
     RLUA_WORLD_HANDLES,      /* Maps a slot to the handle of the entity there. */
     RLUA_WORLD_DEAD_HANDLES, /* Maps an id to the handle of a dead entity, weakly. */
+    RLUA_WORLD_ID_HOLDERS,   /* Maps a userdata that keeps ids, weakly, to its rlua_id_holder. */
     RLUA_WORLD_HELD,         /* Maps the index of an `any` reference to its value. */
     RLUA_WORLD_RESOURCES,    /* The Lua table of the world's resources. */
     RLUA_WORLD_INDEXES,      /* Maps a name to the userdata of that index. */
@@ -46,6 +47,10 @@ struct rlua_world {
     RL_VEC(rlua_temp_ref) temp_refs; /* The temporary references, as a stack. */
     rlua_loop *coroutine_loops;      /* The list of `iter` loops in coroutines that hold a lock. */
     rl_map suspended;                /* Maps a thread to its outermost suspended loop. */
+    size_t loop_bytes; /* The size of the lists that loops keep while they hold no lock. */
+    /* The world's least size since rlua_pace_collector() last asked for a step, and a full cycle.
+     */
+    size_t stepped_at, collected_at;
 };
 
 /* Pushes a world's userdata that has no core yet. */
@@ -87,6 +92,11 @@ static inline rlua_world *rlua_check_world(lua_State *L, int index) {
     rlua_core(L, world);
     return world;
 }
+
+/* Tells Lua's collector how much the world has grown. A dropped loop or query holds memory of the
+ * world's that the collector cannot see, so each new one calls this first. It can run finalizers.
+ */
+void rlua_pace_collector(lua_State *L, rlua_world *world);
 
 /* Raises unknown_name unless the world has had a prefab of that name. */
 void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
@@ -130,6 +140,12 @@ rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity e
 /* Returns the handle at `index`, which may be dead. Raises unless it is of `world`. */
 rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world);
 
+/* The number at `index` if it could be an id; otherwise zero. */
+static inline relics_entity rlua_to_id(lua_State *L, int index) {
+    lua_Integer id = lua_type(L, index) == LUA_TNUMBER ? lua_tointeger(L, index) : 0;
+    return id > 0 ? (relics_entity)id : 0;
+}
+
 /* As rlua_check_entity_of(), but an integer id at `index` is first replaced with its handle. */
 rlua_entity *rlua_check_entity_or_id(lua_State *L, int index, rlua_world *world);
 
@@ -145,6 +161,24 @@ rlua_entity *rlua_push_revivable(lua_State *L, const rlua_world *world, relics_e
 /* Whether a handle's entity exists or a load can revive it. If neither, its id may now belong to
  * another entity. */
 bool rlua_exists_or_revivable(lua_State *L, const rlua_entity *handle);
+
+/* A class of userdata that keep entity ids from one call to the next. After a load, ids that the
+ * loaded store has yet to give out will belong to other entities. */
+typedef struct rlua_id_holder {
+    /* Makes `userdata` forget those ids. */
+    void (*drop_future_ids)(void *userdata, const rl_store *loaded);
+} rlua_id_holder;
+
+/* Has each later load call `holder` on the userdata at `index`, until that is collected. */
+void rlua_hold_ids(lua_State *L, const rlua_world *world, int index, const rlua_id_holder *holder);
+
+/* Replaces an id with zero if the loaded store has yet to give it out. */
+static inline void rlua_drop_future_id(const rl_store *loaded, relics_entity *id) {
+    *id = rl_id_is_future(loaded, *id) ? 0 : *id;
+}
+
+/* Calls the rlua_id_holder of every userdata given to rlua_hold_ids(). It never raises. */
+void rlua_drop_future_ids(const rlua_world *world, const rl_store *loaded);
 
 /* The core's `died` hook: marks the handle of the entity in `slot` as dead. It never raises. */
 void rlua_entity_died(void *world, uint32_t slot);

@@ -128,6 +128,7 @@ static void transfer_handle(lua_State *L, int handles, rl_load *load, uint32_t s
 
 void rlua_handles_apply(lua_State *L, rlua_world *world, rl_load *load) {
     const rl_store *old = &load->world->store;
+    rlua_drop_future_ids(world, &load->store);
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_DEAD_HANDLES);
     int handles = lua_gettop(L) - 1, dead_handles = handles + 1;

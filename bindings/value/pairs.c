@@ -62,8 +62,13 @@ int rlua_fields_tostring(lua_State *L) {
     /* Work on a copy, because reading a default that is a Lua table marks the field as given. */
     const rlua_value *value = rlua_copy_value(L, 1);
     lua_replace(L, 1);
-    lua_pushfstring(L, value->target ? "%s(entity %I)" : "%s", name,
-                    value->target ? (lua_Integer)value->target->id : 0);
+    relics_entity target = value->target ? value->target->id : 0;
+    if (!target && value->shape->type->core->role == RELICS_RELATIONSHIP) {
+        lua_getiuservalue(L, 1, RLUA_VALUE_TARGET);
+        target = rlua_to_id(L, -1);
+        lua_pop(L, 1);
+    }
+    lua_pushfstring(L, target ? "%s(entity %I)" : "%s", name, (lua_Integer)target);
     for (uint32_t i = 0; i < value->shape->field_count; i++) {
         append_field(L, &value->shape->fields[i]);
     }

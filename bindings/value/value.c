@@ -184,8 +184,8 @@ rlua_value *rlua_copy_value(lua_State *L, int index) {
             rlua_value_put(L, -2, field);
         }
     }
-    for (int endpoint = RLUA_VALUE_TARGET; from->target && endpoint <= RLUA_VALUE_SOURCE;
-         endpoint++) {
+    bool is_edge = value->shape->type->core->role == RELICS_RELATIONSHIP;
+    for (int endpoint = RLUA_VALUE_TARGET; is_edge && endpoint <= RLUA_VALUE_SOURCE; endpoint++) {
         lua_getiuservalue(L, index, endpoint);
         lua_setiuservalue(L, -2, endpoint);
     }
@@ -237,24 +237,27 @@ int rlua_construct(lua_State *L) {
     const rlua_type *type = rlua_check_type(L, 1);
     bool is_edge = type->core->role == RELICS_RELATIONSHIP;
     rlua_entity *target = is_edge ? rlua_test(L, 2, RLUA_ENTITY) : NULL;
-    int first = target ? 3 : 2;
+    /* An id stays a number until a world is given the value. */
+    bool has_target = target || (is_edge && rlua_to_id(L, 2));
+    int first = has_target ? 3 : 2;
     int at = lua_gettop(L) + 1;
     int sole_argument = at == first + 1 ? lua_type(L, first) : LUA_TNONE;
     if (sole_argument == LUA_TUSERDATA && rlua_type_at(L, first) == type) {
         rlua_value *copy = rlua_copy_value(L, first);
-        if (target) {
+        if (has_target) {
             set_target(L, at, copy, target);
             lua_pushnil(L);
             lua_setiuservalue(L, at, RLUA_VALUE_SOURCE);
         }
         return 1;
     }
-    if (is_edge && !target) {
-        rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "the target of %s must be an entity, got %s",
-                   type->core->name->text, rlua_describe(L, 2));
+    if (is_edge && !has_target) {
+        rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
+                   "the target of %s must be an entity or an id, got %s", type->core->name->text,
+                   rlua_describe(L, 2));
     }
     rlua_value *value = rlua_new_value(L, type);
-    if (target) {
+    if (has_target) {
         set_target(L, at, value, target);
     }
     if (sole_argument == LUA_TTABLE && is_table_of_fields(L, first, value->shape)) {

@@ -97,11 +97,12 @@ _Noreturn void rlua_bad_value(lua_State *L, int index, const char *owner, const 
 typedef struct rlua_value {
     uint64_t tag;            /* RLUA_TAG(RLUA_VALUE). */
     const rlua_shape *shape; /* The shape that its type had when the value was made. */
-    rlua_entity *target;     /* The target of an edge; otherwise NULL. */
+    rlua_entity *target;     /* The target of an edge, unless that is an id; otherwise NULL. */
     unsigned char data[];    /* The type's struct, followed by the flags of rlua_given(). */
 } rlua_value;
 
-/* The first user values of an edge's value: the handles of its target and, if known, its source. */
+/* The first user values of an edge's value: the handles of its target and, if known, its source.
+ * The target is a number if the value was made with an id. */
 enum { RLUA_VALUE_TARGET = 1, RLUA_VALUE_SOURCE };
 
 /* Returns the size of a value's `data`, flags included, in bytes. */

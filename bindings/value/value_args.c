@@ -22,9 +22,22 @@ static void copy_any_tables(lua_State *L, rlua_value *value) {
     }
 }
 
+/* If the target of the edge at `index` is an id, replaces the edge with a copy that has the handle.
+ */
+static void resolve_target(lua_State *L, int index, rlua_world *world) {
+    if (lua_getiuservalue(L, index, RLUA_VALUE_TARGET) == LUA_TNUMBER) {
+        rlua_entity *target = rlua_check_entity_or_id(L, lua_gettop(L), world);
+        rlua_copy_value(L, index)->target = target;
+        lua_replace(L, index);
+        lua_setiuservalue(L, index, RLUA_VALUE_TARGET);
+    } else {
+        lua_pop(L, 1);
+    }
+}
+
 /* Leaves a type or a value of the current shape at `index`, copying a view or an outdated value.
  * Returns the bytes of scratch space that the argument needs. */
-static size_t prepare_argument(lua_State *L, int index, bool templates) {
+static size_t prepare_argument(lua_State *L, rlua_world *world, int index, bool templates) {
     rlua_value *value = rlua_test(L, index, RLUA_VALUE);
     if (!value && rlua_test(L, index, RLUA_TYPE)) {
         return 0;
@@ -40,7 +53,11 @@ static size_t prepare_argument(lua_State *L, int index, bool templates) {
         }
         lua_replace(L, index);
     }
-    return scratch_size(value->shape);
+    size_t size = scratch_size(value->shape);
+    if (!value->target && value->shape->type->core->role == RELICS_RELATIONSHIP) {
+        resolve_target(L, index, world);
+    }
+    return size;
 }
 
 /* Copies the value at `index` to `data`, with its user values converted to the core's cells. */
@@ -90,7 +107,7 @@ void rlua_check_value_args(lua_State *L, rlua_world *world, int first, int last,
                            rlua_value_args *out) {
     size_t extra = 0;
     for (int index = first; index <= last && index - first <= RELICS_MAX_VALUES; index++) {
-        extra += prepare_argument(L, index, templates);
+        extra += prepare_argument(L, world, index, templates);
     }
     unsigned char *scratch = reserve_items(L, out, last - first + 1, extra);
     rlua_core(L, world);

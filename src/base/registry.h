@@ -47,7 +47,9 @@ struct relics_registry {
     RL_VEC(relics_type *) types; /* The registered types, by id. The registry owns them. */
     rl_map type_names;           /* Maps the address of an interned name to its type. */
     uint32_t schema_version;     /* Rises with every migration, which outdates cached layouts. */
-    relics_string **strings;     /* The hash buckets of the interned strings. */
+    /* Rises when a type with entity fields may have gained its first watcher or lost its last. */
+    uint32_t watch_version;
+    relics_string **strings; /* The hash buckets of the interned strings. */
     /* Strings interned, and buckets (zero or a power of two). */
     uint32_t string_count, string_buckets;
     rl_any_pool anys;     /* The defaults of `any` fields. */

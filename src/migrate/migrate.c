@@ -123,6 +123,7 @@ static void exchange_schemas(relics_type *type, relics_type *pending) {
     type->watchers -= rl_type_is(pending, RELICS_MONITORED);
     type->version++;
     type->registry->schema_version++;
+    type->registry->watch_version++;
     exchange_name(type, &pending->name);
 }
 

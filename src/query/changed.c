@@ -114,7 +114,8 @@ static bool note_departures(relics_query *query) {
     bool ok = true;
     for (uint32_t word = 0; seen->matched_count; word++) {
         for (uint32_t slot = word * 64; seen->matched.items[word]; slot++) {
-            relics_entity entity = was_matched(seen, slot) ? relics_entity_in(query->world, slot) : 0;
+            relics_entity entity =
+                was_matched(seen, slot) ? relics_entity_in(query->world, slot) : 0;
             unmatch(seen, slot);
             EACH_STAMPED_TERM(term, query->plan) {
                 uint64_t stamp = entity && !term->via ? stamp_of(query->world, term, entity) : 0;
@@ -216,7 +217,8 @@ static bool find_unseen_rows(const relics_query *query, const relics_term *term,
     bool found = false;
     for (const rl_table *table = query->world->store.active.first; table; table = table->next) {
         const rl_signature_entry *entry = rl_signature_find(table, term->type, 0);
-        const uint64_t *stamps = entry ? rl_stamps(table->columns + entry->column, term->type) : NULL;
+        const uint64_t *stamps =
+            entry ? rl_stamps(table->columns + entry->column, term->type) : NULL;
         for (uint32_t row = 0; stamps && row < table->count; row++) {
             if (stamps[row] <= seen->clock &&
                 stamps[row] > seen_until(seen, term, table->entities[row])) {

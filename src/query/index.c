@@ -139,7 +139,7 @@ static relics_status update_members(relics_index *index, relics_changes changes)
         relics_entity entity = relics_entity_in(world, changes.slots[i]);
         bool passes = entity && rl_entity_matches(world, query->plan, entity);
         if (passes && index->filtered && query->filter) {
-            RL_TRY(query->filter(query->filter_context, entity, &passes));
+            RL_TRY(rl_query_filter(query, entity, &passes));
         }
         /* The filter may have changed a type, which leaves `field` dangling. */
         if (schema_version != world->registry->schema_version) {

@@ -72,7 +72,7 @@ static bool row_passes(iter_state *state, uint32_t row) {
     relics_entity entity = state->loop.table->entities[row];
     bool passes = rl_still_matches(query->world, query->plan, entity);
     if (passes && query->filter) {
-        state->status = query->filter(query->filter_context, entity, &passes);
+        state->status = rl_query_filter(query, entity, &passes);
     }
     if (!passes && state->status == RELICS_OK) {
         rl_loop_skip(&state->loop, entity);

@@ -187,7 +187,9 @@ relics_status rl_loop_begin(rl_loop *loop, relics_query *query, bool consume) {
         return RELICS_OK;
     }
     loop->listed = true;
-    relics_status status = consume && query->plan->has_changed ? consume_changes(loop) : rl_query_collect_unfiltered(query, &loop->list);
+    relics_status status = consume && query->plan->has_changed
+                               ? consume_changes(loop)
+                               : rl_query_collect_unfiltered(query, &loop->list);
     if (status != RELICS_OK) {
         rl_loop_end(loop);
     }

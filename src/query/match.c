@@ -170,4 +170,3 @@ bool rl_term_ref(const relics_world *world, const relics_term *term, relics_enti
     }
     return entry != NULL;
 }
-

@@ -113,8 +113,7 @@ void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store) {
         for (rl_plan *plan = rl_map_pointer(&world->plans.entries[i]); plan;
              plan = plan->same_hash) {
             for (relics_term *term = plan->terms; term < plan->terms + plan->term_count; term++) {
-                if (term->other && !rl_record_find(store, term->other) &&
-                    !rl_id_is_past(store, term->other)) {
+                if (term->other && rl_id_is_future(store, term->other)) {
                     term->other |= RL_DEAD_TARGET;
                 }
             }

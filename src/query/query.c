@@ -136,7 +136,7 @@ relics_status rl_query_collect(relics_query *query, bool current, rl_entities *o
         relics_entity entity = out->items[i];
         bool passes = !current || rl_still_matches(query->world, query->plan, entity);
         if (passes && query->filter) {
-            RL_TRY(query->filter(query->filter_context, entity, &passes));
+            RL_TRY(rl_query_filter(query, entity, &passes));
         }
         if (passes) {
             RL_APPEND(*out, entity);
@@ -176,5 +176,5 @@ relics_status relics_query_contains(relics_query *query, relics_entity entity, b
         return RELICS_OK;
     }
     rl_lock(world);
-    return rl_unlock_and_flush(world, query->filter(query->filter_context, entity, out));
+    return rl_unlock_and_flush(world, rl_query_filter(query, entity, out));
 }

@@ -79,7 +79,7 @@ struct relics_query {
     relics_world *world; /* Retained. */
     rl_plan *plan;       /* The query owns one reference. */
     size_t refs;         /* How many references there are to the query. */
-    rl_seen seen; /* Which changes its loops have consumed. */
+    rl_seen seen;        /* Which changes its loops have consumed. */
     /* The entities whose changes the last loop consumed, but which it ended without reaching. */
     rl_entities unreached;
     const relics_type *parents_first; /* The relationship whose targets come first, or NULL. */
@@ -97,6 +97,14 @@ struct relics_query {
  * locked. With `current`, it also leaves out the entities that no longer match because of staged
  * changes, as a loop does. */
 relics_status rl_query_collect(relics_query *query, bool current, rl_entities *out);
+
+/* Calls the query's filter, which it must have. The world must be locked. */
+static inline relics_status rl_query_filter(const relics_query *query, relics_entity entity,
+                                            bool *passes) {
+    relics_status status;
+    RL_CALL_HOST(query->world, status = query->filter(query->filter_context, entity, passes));
+    return status;
+}
 
 /* Whether a loop can go through the plan's tables in order, with no list of entities. The plan must
  * be up to date. */
@@ -138,7 +146,8 @@ bool rl_entity_changed(const relics_query *query, relics_entity entity);
  * changes nothing. */
 relics_status rl_query_take_changes(relics_query *query, rl_entities *matches);
 
-/* Undoes rl_query_take_changes() for one changed entity, which the loop will not visit after all. */
+/* Undoes rl_query_take_changes() for one changed entity, which the loop will not visit after all.
+ */
 void rl_query_keep_change(relics_query *query, relics_entity entity);
 
 /* Empties the query's `unreached`. With `keep`, as after an error, their changes wait for the next
@@ -182,8 +191,8 @@ typedef struct rl_loop {
     uint32_t row;           /* The row of that cached table at which the search goes on. */
     bool listed;            /* The loop follows `list`, not the plan's tables. */
     bool recheck;           /* Commits may outdate `list`, so each entity is matched again. */
-    bool consumes; /* It has consumed the changes of the entities in `list`. */
-    rl_entities list; /* The entities to visit, if `listed`. The loop owns it. */
+    bool consumes;          /* It has consumed the changes of the entities in `list`. */
+    rl_entities list;       /* The entities to visit, if `listed`. The loop owns it. */
     int32_t own_columns[RELICS_MAX_YIELDS]; /* What `columns` points at, if `listed`. */
 } rl_loop;
 

@@ -126,7 +126,9 @@ static relics_status hop_cost(walker *walk, hop next, double *cost) {
         *cost = rl_load_float(walk->weight->info.kind, rl_ref_cell(&ref, walk->weight->column));
     }
     if (desc->weigh) {
-        RL_TRY(desc->weigh(desc->context, source, target, cost));
+        relics_status status;
+        RL_CALL_HOST(walk->world, status = desc->weigh(desc->context, source, target, cost));
+        RL_TRY(status);
     }
     if (!(*cost >= 0)) {
         return relics_fail(walk->world->registry, RELICS_ERR_BAD_VALUE,

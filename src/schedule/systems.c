@@ -109,7 +109,8 @@ void rl_system_claim_clock(relics_system *system) {
     for (uint32_t i = clocks->count; i--;) {
         if (clocks->items[i].name == system->name) {
             system->clock = clocks->items[i].clock;
-            rl_seen *outdated = system->desc.query ? &system->desc.query->seen : &clocks->items[i].seen;
+            rl_seen *outdated =
+                system->desc.query ? &system->desc.query->seen : &clocks->items[i].seen;
             rl_seen_free(system->world, outdated);
             *outdated = clocks->items[i].seen;
             relics_string_release(system->world->registry, system->name);
@@ -276,6 +277,8 @@ void rl_schedule_free(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
     rl_named_clocks_free(world, &schedule->unclaimed);
     for (uint32_t i = 0; i < schedule->registered.count; i++) {
+        /* A system that an exception has left will never return to run_system(). */
+        schedule->registered.items[i]->running &= world->host_calls || !world->unwound;
         mark_removed(schedule->registered.items[i]);
     }
     for (uint32_t i = 0; i < schedule->phases.count; i++) {

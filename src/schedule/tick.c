@@ -104,7 +104,8 @@ static relics_status run_system(relics_system *system, double dt, double *last_t
     bool ran;
     system->running = true;
     rl_scope_begin(world);
-    relics_status status = call_system(system, dt, &ran);
+    relics_status status;
+    RL_CALL_HOST(world, status = call_system(system, dt, &ran));
     rl_scope_end(world);
     if (status == RELICS_OK) {
         /* Suspend loops that the system left in stopped coroutines; their locks block a flush. */

@@ -14,8 +14,9 @@
 
 static int compare_seen(const void *left, const void *right) {
     const rl_named_clock *a = left, *b = right;
-    return a->seen.clock != b->seen.clock ? (a->seen.clock > b->seen.clock) - (a->seen.clock < b->seen.clock)
-                              : strcmp(a->name->text, b->name->text);
+    return a->seen.clock != b->seen.clock
+               ? (a->seen.clock > b->seen.clock) - (a->seen.clock < b->seen.clock)
+               : strcmp(a->name->text, b->name->text);
 }
 
 bool rl_save_has_seen(const rl_save *save) {
@@ -63,7 +64,8 @@ static uint32_t save_table_stamps(rl_save *save, const rl_table *table, const re
     return (uint32_t)written;
 }
 
-static void save_type_stamps(rl_save *save, const relics_type *type, const rl_named_clock *systems, uint32_t count, uint32_t first_number) {
+static void save_type_stamps(rl_save *save, const relics_type *type, const rl_named_clock *systems,
+                             uint32_t count, uint32_t first_number) {
     const rl_grouped_table *tables = save->tables.items;
     uint32_t rows = 0;
     rl_put_u32(&save->out, save->type_numbers.items[type->id]);
@@ -108,7 +110,8 @@ static uint32_t save_exceptions(rl_save *save, const rl_named_clock *systems, ui
     for (const rl_named_clock *system = systems;
          system < systems + count && rl_save_allocated(save, slots); system++) {
         uint32_t before = *lists;
-        for (uint32_t i = 0; (system->query || system->seen.loaded.count) && i < save->types.count; i++) {
+        for (uint32_t i = 0; (system->query || system->seen.loaded.count) && i < save->types.count;
+             i++) {
             const relics_type *type = save->types.items[i];
             if (system->query ? rl_query_find_unseen(system->query, type, slots)
                               : rl_seen_find_loaded(save->world, &system->seen, type, slots)) {
@@ -205,7 +208,8 @@ relics_status rl_load_seen(rl_load *load) {
         rl_named_clock *clock;
         RL_TRY(rl_take_clock(load, &clock));
         clock->seen.clock = clock->seen.base = before + i;
-        RL_TRY(rl_load_allocated(load, RL_PUSH(load->heap, *systems, (uint32_t)(clock - load->clocks.items))));
+        RL_TRY(rl_load_allocated(
+            load, RL_PUSH(load->heap, *systems, (uint32_t)(clock - load->clocks.items))));
     }
     for (uint32_t left = rl_take_count(load->in, 8); left; left--) {
         RL_TRY(load_type_stamps(load, before, systems));

@@ -191,6 +191,11 @@ static inline bool rl_id_is_past(const rl_store *store, relics_entity id) {
            id < rl_entity_at(store, relics_slot_of(id));
 }
 
+/* Whether the store has yet to give out an id, so that a later entity may get it. */
+static inline bool rl_id_is_future(const rl_store *store, relics_entity id) {
+    return !rl_record_find(store, id) && !rl_id_is_past(store, id);
+}
+
 /* Returns an entity's table; NULL while its spawn is staged. */
 static inline rl_table *rl_table_of(const rl_store *store, const rl_entity_record *record) {
     return store->tables.items[record->table];

@@ -156,6 +156,7 @@ static void lay_out(rl_schema *schema, size_t struct_size) {
                                    (uint8_t)field->size, (uint8_t)kind};
         }
         schema->has_refs |= kind == RELICS_STRING || kind == RELICS_ANY;
+        schema->has_entities |= kind == RELICS_ENTITY;
         schema->has_required |= field->info.required;
     }
     schema->size = struct_size ? (uint32_t)struct_size : (end + 7) & ~7U;
@@ -293,6 +294,7 @@ relics_status rl_type_register(relics_type *pending) {
     }
     pending->id = registry->types.count;
     RL_APPEND(registry->types, pending);
+    registry->watch_version += pending->watchers;
     return RELICS_OK;
 }
 

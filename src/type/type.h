@@ -32,6 +32,7 @@ typedef struct rl_schema {
     uint32_t field_count, column_count, need_count; /* The lengths of the three arrays. */
     uint32_t size;                                  /* The size of the struct form, in bytes. */
     bool has_refs;     /* Some field is a string or an `any`, and so is reference-counted. */
+    bool has_entities; /* Some field holds an entity. */
     bool has_required; /* Some field has no default. */
     rl_field *fields;  /* The fields, in the order of their names. */
     rl_column_layout *columns; /* The columns, in the order of their fields and elements. */

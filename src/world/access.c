@@ -125,6 +125,23 @@ static bool wants_change_event(const relics_world *world, const rl_component_ref
            !(record->state & RL_RECORD_PENDING_DELETE);
 }
 
+/* Queues a change event, with the field's present value as its old one. The caller then appends the
+ * new value. */
+static inline rl_queued_event *queue_change(relics_world *world, const rl_component_ref *ref,
+                                            const rl_field *field) {
+    rl_event_queue *queue = &world->observers.queue;
+    rl_queue_event(world,
+                   (rl_queued_event){.kind = RELICS_ON_CHANGE,
+                                     .order = world->clock,
+                                     .type = ref->type,
+                                     .entity = ref->entity,
+                                     .field = (int)(field - ref->type->schema.fields),
+                                     .first_word = queue->words.count,
+                                     .after_removal = !relics_has(world, ref->entity, ref->type)});
+    save_field(world, ref, field);
+    return &queue->events.items[queue->events.count - 1];
+}
+
 static void assign_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
                          uint32_t first, uint32_t count, const unsigned char *from) {
     for (uint32_t i = 0; i < count; i++, from += field->size) {
@@ -158,15 +175,7 @@ void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_f
         with_event = wants_change_event(world, ref);
     }
     if (with_event) {
-        rl_queue_event(world,
-                       (rl_queued_event){.kind = RELICS_ON_CHANGE,
-                                         .order = world->clock,
-                                         .type = type,
-                                         .entity = ref->entity,
-                                         .field = (int)(field - type->schema.fields),
-                                         .first_word = world->observers.queue.words.count,
-                                         .after_removal = !relics_has(world, ref->entity, type)});
-        save_field(world, ref, field);
+        queue_change(world, ref, field);
     }
     assign_cells(world, ref, field, first, count, from);
     if (with_event) {
@@ -214,6 +223,25 @@ void rl_touch_ref(relics_world *world, const rl_component_ref *ref) {
     if (ref->type->watchers) {
         rl_track_ref(world, ref);
     }
+}
+
+bool rl_touch_dying_target(relics_world *world, const rl_component_ref *ref,
+                           const rl_field *field) {
+    rl_track_ref(world, ref);
+    if (!rl_type_is(ref->type, RELICS_MONITORED)) {
+        return true;
+    }
+    rl_stamps(ref->columns, ref->type)[ref->row] = ++world->clock;
+    if (!wants_change_event(world, ref)) {
+        return true;
+    }
+    if (rl_write_reserve(world, ref->type, 1) != RELICS_OK) {
+        return false;
+    }
+    queue_change(world, ref, field)->target_died = true;
+    /* The field keeps the id, but its new value is no entity. */
+    RL_APPEND(world->observers.queue.words, 0);
+    return true;
 }
 
 bool relics_alive(const relics_world *world, relics_entity entity) {

@@ -110,7 +110,7 @@ bool rl_direct_reserve_move_all(relics_world *world, const rl_table *from, const
 void rl_direct_move_all(relics_world *world, rl_table *from, const relics_value *value, bool adds);
 
 /* Whether all of a table's entities may be despawned without the stage now. */
-bool rl_direct_can_clear(const relics_world *world, const rl_table *table);
+bool rl_direct_can_clear(relics_world *world, const rl_table *table);
 
 /* Despawns all the entities of a table for which rl_direct_can_clear() holds. */
 void rl_direct_clear(relics_world *world, rl_table *table);
@@ -201,6 +201,35 @@ void rl_despawns_end(relics_world *world);
  * bindings' `died` hook if the entity has a handle. */
 void rl_entity_release(relics_world *world, uint32_t slot);
 
+/* Entity fields that turn nil (referrers.c, access.c). */
+
+/* The slow path of rl_has_referrers(). */
+void rl_referrers_refresh(relics_world *world);
+
+/* Whether a despawn may turn a watched entity field nil. */
+static inline bool rl_has_referrers(relics_world *world) {
+    if (RL_UNLIKELY(world->referrers.watch_version != world->registry->watch_version)) {
+        rl_referrers_refresh(world);
+    }
+    return world->referrers.needed;
+}
+
+/* Reports a change in each watched entity field that names a dying entity. */
+bool rl_referrers_report_dying(relics_world *world);
+
+/* Marks in the trackers the entities whose fields name a pending delete. Such a field reads nil at
+ * once, so whatever polls a tracker must not wait for the commit. */
+void rl_referrers_track_pending(relics_world *world);
+
+/* Empties the list of the referrers of an entity that is being freed. */
+void rl_referrers_forget(relics_world *world, uint32_t slot);
+
+/* Frees the reverse index and the search's memory. */
+void rl_referrers_free(relics_world *world);
+
+/* Reports to the stamps, observers and trackers that an entity field names a dying entity. */
+bool rl_touch_dying_target(relics_world *world, const rl_component_ref *ref, const rl_field *field);
+
 /* Failures of callbacks (failure.c). */
 
 /* The first of several failures, kept while later callbacks run. All zeros means no failure. */
@@ -237,8 +266,26 @@ bool rl_queue_removal(relics_world *world, const rl_component_ref *ref, uint64_t
 /* Drops all queued events but the first `count`. */
 void rl_events_truncate(relics_world *world, uint32_t count);
 
-/* Calls the observers of every queued event, under a lock, and keeps the first failure. */
-void rl_events_deliver(relics_world *world, rl_failure *failure);
+/* Drops all events, also those of a delivery that an exception has ended. */
+void rl_events_free(relics_world *world);
+
+/* What one commit has done so far. See RELICS_MAX_COMMIT_WORK for how its work is counted. */
+typedef struct rl_commit_progress {
+    rl_failure failure; /* The first failure. */
+    uint32_t round;     /* The number of the current round, from zero. */
+    uint32_t entities;  /* How many entities were alive in the first round. */
+    uint64_t work;      /* The observers' work. */
+    uint64_t peak;      /* The work of the first round, or of the busiest call if that is more. */
+} rl_commit_progress;
+
+/* Whether a commit's observers have done more work than they may. */
+static inline bool rl_commit_is_overworked(const rl_commit_progress *commit) {
+    return commit->work > RELICS_MAX_COMMIT_WORK + 8 * (commit->entities + commit->peak);
+}
+
+/* Calls the observers of every queued event, under a lock, and keeps the first failure. It drops
+ * the remaining events once the commit is overworked. */
+void rl_events_deliver(relics_world *world, rl_commit_progress *commit);
 
 /* Observers (observers.c). */
 
@@ -279,6 +326,19 @@ void rl_track_table(relics_world *world, const rl_table *table, const relics_typ
 
 /* Makes every tracker report, at its next poll, that everything has changed. */
 void rl_track_everything(relics_world *world);
+
+/* Creates a tracker of the stores into all watched types that have entity fields, with nothing
+ * marked yet. It does not retain the world. Returns NULL if there is no memory. */
+relics_tracker *rl_tracker_of_entity_fields(relics_world *world);
+
+/* Frees a tracker, without releasing its world. */
+void rl_tracker_free(relics_tracker *tracker);
+
+/* Whether the next poll would report a whole table, or everything. */
+bool rl_tracker_has_bulk_changes(const relics_tracker *tracker);
+
+/* As relics_tracker_poll(), but without rl_referrers_track_pending(). */
+relics_changes rl_tracker_take(relics_tracker *tracker);
 
 /* Creates a tracker for an observer of `query`. It follows structural changes, but no stores. */
 relics_status rl_tracker_of_matches(relics_query *query, relics_tracker **out);

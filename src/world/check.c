@@ -59,5 +59,8 @@ relics_status rl_validate_edge(relics_world *world, relics_entity source, relics
     relics_fail(world->registry, RELICS_OK,
                 "the %s edge from entity %" PRIu64 " to entity %" PRIu64 " was refused",
                 type->name->text, source, target);
-    return type->schema.validate(type->schema.validate_context, world, source, &edge);
+    relics_status status;
+    RL_CALL_HOST(
+        world, status = type->schema.validate(type->schema.validate_context, world, source, &edge));
+    return status;
 }

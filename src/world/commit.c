@@ -340,9 +340,17 @@ static void apply_round(relics_world *world, rl_failure *failure) {
     stage->waiting = false;
 }
 
-static relics_status fail_too_many_rounds(relics_world *world) {
-    relics_fail(world->registry, RELICS_ERR_LIMIT,
-                "observers were still making changes after %d rounds", RELICS_MAX_ROUNDS);
+/* Reports that the observers were stopped, with the name of the last that changed the world. */
+static relics_status fail_runaway(relics_world *world, const rl_commit_progress *commit) {
+    if (commit->round > RELICS_MAX_ROUNDS) {
+        relics_fail(world->registry, RELICS_ERR_LIMIT,
+                    "observers were still making changes after %d rounds", RELICS_MAX_ROUNDS);
+    } else {
+        relics_fail(world->registry, RELICS_ERR_LIMIT,
+                    "observers were still making changes after more than %d calls, events and "
+                    "changes in one commit; the remaining events were dropped",
+                    RELICS_MAX_COMMIT_WORK);
+    }
     rl_lock(world);
     relics_status status =
         rl_report_failure(world, RELICS_ERR_LIMIT, "observer", world->observers.last_name);
@@ -351,17 +359,22 @@ static relics_status fail_too_many_rounds(relics_world *world) {
 }
 
 relics_status rl_commit(relics_world *world) {
-    rl_failure failure = {0};
-    for (uint32_t round = 0; world->stage.waiting && prepare_round(world, &failure); round++) {
-        apply_round(world, &failure);
-        bool has_events = world->observers.queue.events.count != 0;
-        if (has_events && round <= RELICS_MAX_ROUNDS) {
-            rl_events_deliver(world, &failure);
-        } else if (has_events) {
-            /* The changes stay applied, but their events are dropped, so observers stop running. */
-            rl_events_truncate(world, 0);
-            if (round == RELICS_MAX_ROUNDS + 1) {
-                rl_failure_keep(world, &failure, fail_too_many_rounds(world));
+    rl_commit_progress commit = {0};
+    bool stopped = false;
+    for (; world->stage.waiting && prepare_round(world, &commit.failure); commit.round++) {
+        apply_round(world, &commit.failure);
+        commit.entities = commit.round ? commit.entities : world->store.live;
+        if (world->observers.queue.events.count) {
+            bool delivers = !stopped && commit.round <= RELICS_MAX_ROUNDS;
+            if (delivers) {
+                rl_events_deliver(world, &commit);
+            } else {
+                /* Changes are still applied, but their events are dropped, so the commit ends. */
+                rl_events_truncate(world, 0);
+            }
+            if (!stopped && (!delivers || rl_commit_is_overworked(&commit))) {
+                stopped = true;
+                rl_failure_keep(world, &commit.failure, fail_runaway(world, &commit));
             }
         }
         rl_despawns_end(world);
@@ -370,5 +383,5 @@ relics_status rl_commit(relics_world *world) {
     if (!world->stage.waiting) {
         rl_stage_trim(world);
     }
-    return rl_failure_raise(world, &failure);
+    return rl_failure_raise(world, &commit.failure);
 }

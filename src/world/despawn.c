@@ -130,7 +130,7 @@ bool rl_despawns_begin(relics_world *world) {
         ok = queue_despawn_events(world, &stage->dying.items[i]);
     }
     world->heap.limit_bypasses--;
-    return ok;
+    return ok && rl_referrers_report_dying(world);
 }
 
 static bool unmark_edge(void *graph, rl_edge *edge) {
@@ -195,6 +195,7 @@ static void free_entity(relics_world *world, uint32_t slot) {
         rl_table_of(&world->store, record)->dying--;
         rl_row_remove(&world->store, record);
     }
+    rl_referrers_forget(world, slot);
     rl_entity_release(world, slot);
 }
 

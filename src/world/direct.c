@@ -2,8 +2,9 @@
  *
  * Invariant: the result is the same as staging the change and committing it, down to the order of
  * rows and ids. So this path applies only when the world is flushed and no observer would get an
- * event. It also returns false where a cascade or a dense edge could be involved, or memory is
- * short, and the caller then stages the change. Callers have already checked their arguments. */
+ * event. It also returns false where a cascade, a dense edge or a watched entity field could be
+ * involved, or memory is short, and the caller then stages the change. Callers have already checked
+ * their arguments. */
 #include "src/world/change.h"
 
 /* Does what the end of a commit would: invalidates cached row positions, and sweeps idle tables. */
@@ -241,7 +242,7 @@ static bool is_unobserved(const relics_world *world, const rl_table *table) {
 bool rl_direct_despawn(relics_world *world, relics_entity entity) {
     rl_store *store = &world->store;
     const rl_entity_record *record = rl_record_find(store, entity);
-    if (!record || !rl_may_skip_stage(world) ||
+    if (!record || !rl_may_skip_stage(world) || rl_has_referrers(world) ||
         rl_first_adjacency(&store->graph, relics_slot_of(entity)) ||
         !is_unobserved(world, rl_table_of(store, record))) {
         return false;
@@ -255,14 +256,14 @@ bool rl_direct_despawn(relics_world *world, relics_entity entity) {
     return true;
 }
 
-bool rl_direct_can_clear(const relics_world *world, const rl_table *table) {
+bool rl_direct_can_clear(relics_world *world, const rl_table *table) {
     const rl_graph *graph = &world->store.graph;
     for (uint32_t row = 0; graph->linked && row < table->count; row++) {
         if (rl_first_adjacency(graph, relics_slot_of(table->entities[row]))) {
             return false;
         }
     }
-    return rl_may_skip_stage(world) && is_unobserved(world, table);
+    return rl_may_skip_stage(world) && !rl_has_referrers(world) && is_unobserved(world, table);
 }
 
 void rl_direct_clear(relics_world *world, rl_table *table) {

@@ -8,6 +8,9 @@
 
 #include <stdlib.h>
 
+/* The work that a failed call counts as. Its message and traceback take about that much longer. */
+enum { FAILURE_WORK = 100 };
+
 static void release_event(relics_world *world, const rl_event_queue *queue,
                           const rl_queued_event *queued) {
     rl_box_release(world, queued->box);
@@ -55,6 +58,11 @@ static void truncate_queue(relics_world *world, rl_event_queue *queue, uint32_t 
 
 void rl_events_truncate(relics_world *world, uint32_t count) {
     truncate_queue(world, &world->observers.queue, count);
+}
+
+void rl_events_free(relics_world *world) {
+    truncate_queue(world, &world->observers.queue, 0);
+    truncate_queue(world, &world->observers.delivering, 0);
 }
 
 relics_status rl_emit(relics_world *world, const relics_value *event, relics_any attachment) {
@@ -138,8 +146,15 @@ static relics_notice to_notice(const rl_event_queue *queue, const rl_queued_even
     return notice;
 }
 
+/* How many events and structural changes wait for the next round. */
+static uint64_t waiting_work(const relics_world *world) {
+    const rl_stage *stage = &world->stage;
+    return (uint64_t)world->observers.queue.events.count + stage->entities.count +
+           stage->changes.count + stage->pending_deletes.count;
+}
+
 static void call_observer(relics_observer *observer, const rl_queued_event *queued,
-                          rl_failure *failure) {
+                          rl_commit_progress *commit) {
     relics_world *world = observer->world;
     rl_observers *all = &world->observers;
     if (observer->removed || observer->muted || observer->registered_in == all->deliveries ||
@@ -151,17 +166,23 @@ static void call_observer(relics_observer *observer, const rl_queued_event *queu
         refresh_removed_value(world, queued);
     }
     relics_notice notice = to_notice(&all->delivering, queued);
-    uint64_t clock = world->clock;
+    uint64_t clock = world->clock, waiting = waiting_work(world);
     unsigned bit = 0;
     while (queued->kind >> (bit + 1)) {
         bit++;
     }
     all->calls[bit]++;
-    relics_status status = observer->desc.notify(observer->desc.context, world, &notice);
+    relics_status status;
+    RL_CALL_HOST(world, status = observer->desc.notify(observer->desc.context, world, &notice));
     if (status != RELICS_OK) {
-        rl_failure_keep(world, failure,
+        rl_failure_keep(world, &commit->failure,
                         rl_report_failure(world, status, "observer", observer->name));
+        commit->work += commit->round ? FAILURE_WORK - 1 : 0;
     }
+    uint64_t work = 1 + waiting_work(world) - waiting;
+    commit->work += work;
+    work = commit->round ? work : commit->work;
+    commit->peak = work > commit->peak ? work : commit->peak;
     if (world->clock != clock && all->last_name != observer->name) {
         relics_string_retain(observer->name);
         relics_string_release(world->registry, all->last_name);
@@ -190,7 +211,7 @@ static bool is_obsolete(const relics_world *world, const rl_queued_event *queued
            !rl_signature_find(rl_table_of(&world->store, record), queued->type, 0);
 }
 
-void rl_events_deliver(relics_world *world, rl_failure *failure) {
+void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
     rl_observers *all = &world->observers;
     rl_event_queue spare = all->delivering;
     all->delivering = all->queue;
@@ -199,23 +220,24 @@ void rl_events_deliver(relics_world *world, rl_failure *failure) {
     all->deliveries++;
     all->in_delivery = true;
     rl_lock(world);
-    for (uint32_t i = 0; i < all->delivering.events.count; i++) {
+    for (uint32_t i = 0; i < all->delivering.events.count && !rl_commit_is_overworked(commit);
+         i++) {
         const rl_queued_event *queued = &all->delivering.events.items[i];
         const rl_observer_list *observers = queued->observer ? NULL : observers_of(all, queued);
         uint32_t count = observers && !is_obsolete(world, queued) ? observers->list.count : 0;
         all->current = queued;
         if (queued->observer) {
-            call_observer(queued->observer, queued, failure);
+            call_observer(queued->observer, queued, commit);
         }
         for (uint32_t at = 0; at < count; at++) {
-            call_observer(observers_of(all, queued)->list.items[at], queued, failure);
+            call_observer(observers_of(all, queued)->list.items[at], queued, commit);
         }
     }
     all->current = NULL;
     /* An observer may have left a loop in a stopped coroutine. That loop must be suspended before
      * the next round moves rows. */
     if (world->binding.coroutine_loops) {
-        rl_failure_keep(world, failure, rl_world_ready_slow(world));
+        rl_failure_keep(world, &commit->failure, rl_world_ready_slow(world));
     }
     rl_unlock(world);
     all->in_delivery = false;

@@ -30,10 +30,11 @@ relics_status rl_report_failure(relics_world *world, relics_status status, const
     size_t first_line = strcspn(text, "\n");
     relics_fail(registry, status, "%.*s (in %s '%.200s')%s", (int)first_line, text, what,
                 relics_string_text(name), text + first_line);
-    if (!world->on_error) {
-        return status;
+    if (world->on_error) {
+        RL_CALL_HOST(world, status = world->on_error(world->error_context, status, text,
+                                                     relics_string_text(name)));
     }
-    return world->on_error(world->error_context, status, text, relics_string_text(name));
+    return status;
 }
 
 void relics_world_on_error(relics_world *world, relics_error_fn handler, void *context) {

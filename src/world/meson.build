@@ -11,6 +11,7 @@ core_sources += files(
   'observers.c',
   'prefab.c',
   'random.c',
+  'referrers.c',
   'remove.c',
   'set.c',
   'spawn.c',

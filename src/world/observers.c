@@ -64,7 +64,7 @@ static int lists_of(const relics_observer *observer, rl_observer_list *out[2]) {
 static bool resync(relics_observer *observer) {
     relics_world *world = observer->world;
     observer->members.count = 0;
-    relics_tracker_poll(observer->tracker);
+    rl_tracker_take(observer->tracker);
     if (!RL_EXTEND(&world->heap, observer->members, world->store.records.count)) {
         relics_tracker_reset(observer->tracker);
         return false;
@@ -259,7 +259,7 @@ bool rl_queue_match_changes(relics_world *world) {
     world->heap.limit_bypasses++;
     for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
         relics_observer *observer = world->observers.of_queries.list.items[i];
-        relics_changes changes = relics_tracker_poll(observer->tracker);
+        relics_changes changes = rl_tracker_take(observer->tracker);
         size_t count = changes.everything ? world->store.records.count : changes.count;
         for (uint32_t at = 0; at < count; at++) {
             if (!update_match(observer, changes.everything ? at : changes.slots[at])) {

@@ -203,7 +203,7 @@ void rl_stage_free(relics_world *world) {
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
         rl_stage_discard(world, &world->stage.entities.items[i]);
     }
-    rl_events_truncate(world, 0);
+    rl_events_free(world);
     trim(world, 0);
     world->stage.waiting = false;
 }

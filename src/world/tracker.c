@@ -19,6 +19,7 @@ struct relics_tracker {
     RL_VEC(relics_type *) watches; /* The types whose stores it reports. */
     dirty_set slots, tables;       /* The entities, and whole tables, marked since the last poll. */
     rl_u32s polled;                /* The slots that the last poll returned. */
+    bool entity_fields;            /* It watches every watched type that has entity fields. */
     bool everything;               /* Whether the next poll reports that everything has changed. */
 };
 
@@ -47,7 +48,7 @@ static bool is_watching(const relics_tracker *tracker, const relics_type *type) 
             return true;
         }
     }
-    return false;
+    return tracker->entity_fields && type->schema.has_entities;
 }
 
 void rl_trackers_mark(relics_world *world, uint32_t slot) {
@@ -97,8 +98,23 @@ static bool watch(relics_tracker *tracker, const relics_type *type) {
         return true;
     }
     bool ok = RL_PUSH(&tracker->world->heap, tracker->watches, own);
+    own->registry->watch_version += own->schema.has_entities && !own->watchers;
     own->watchers += ok;
     return ok;
+}
+
+static relics_tracker *new_tracker(relics_world *world, relics_tracker initial) {
+    bool ok = RL_RESERVE(&world->heap, world->trackers, 1);
+    relics_tracker *tracker = ok ? rl_alloc(&world->heap, sizeof *tracker) : NULL;
+    if (tracker) {
+        *tracker = initial;
+        RL_APPEND(world->trackers, tracker);
+    }
+    return tracker;
+}
+
+relics_tracker *rl_tracker_of_entity_fields(relics_world *world) {
+    return new_tracker(world, (relics_tracker){.world = world, .entity_fields = true});
 }
 
 relics_status relics_tracker_create(relics_world *world, relics_query *query,
@@ -112,13 +128,12 @@ relics_status relics_tracker_create(relics_world *world, relics_query *query,
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
                            "the query is of another world");
     }
-    bool ok = RL_RESERVE(&world->heap, world->trackers, 1);
-    relics_tracker *tracker = ok ? rl_alloc(&world->heap, sizeof *tracker) : NULL;
+    relics_tracker *tracker =
+        new_tracker(world, (relics_tracker){.world = world, .query = query, .everything = true});
     if (!tracker) {
         return rl_no_memory(world->registry);
     }
-    *tracker = (relics_tracker){.world = world, .query = query, .everything = true};
-    RL_APPEND(world->trackers, tracker);
+    bool ok = true;
     relics_world_retain(world);
     if (query) {
         relics_query_retain(query);
@@ -137,14 +152,13 @@ relics_status relics_tracker_create(relics_world *world, relics_query *query,
     return RELICS_OK;
 }
 
-void relics_tracker_destroy(relics_tracker *tracker) {
-    if (!tracker) {
-        return;
-    }
+void rl_tracker_free(relics_tracker *tracker) {
     relics_world *world = tracker->world;
     rl_heap *heap = &world->heap;
     for (uint32_t i = 0; i < tracker->watches.count; i++) {
-        tracker->watches.items[i]->watchers--;
+        relics_type *type = tracker->watches.items[i];
+        type->watchers--;
+        type->registry->watch_version += type->schema.has_entities && !type->watchers;
     }
     RL_VEC_REMOVE(world->trackers, tracker);
     RL_VEC_FREE(heap, tracker->watches);
@@ -155,7 +169,14 @@ void relics_tracker_destroy(relics_tracker *tracker) {
     RL_VEC_FREE(heap, tracker->polled);
     relics_query_release(tracker->query);
     rl_free(heap, tracker, sizeof *tracker);
-    relics_world_release(world);
+}
+
+void relics_tracker_destroy(relics_tracker *tracker) {
+    if (tracker) {
+        relics_world *world = tracker->world;
+        rl_tracker_free(tracker);
+        relics_world_release(world);
+    }
 }
 
 /* Marks the entities of the marked tables. An entity that has left one was marked when it moved. */
@@ -186,7 +207,11 @@ static void mark_sources(relics_tracker *tracker) {
     }
 }
 
-relics_changes relics_tracker_poll(relics_tracker *tracker) {
+bool rl_tracker_has_bulk_changes(const relics_tracker *tracker) {
+    return tracker->everything || tracker->tables.list.count;
+}
+
+relics_changes rl_tracker_take(relics_tracker *tracker) {
     mark_rows(tracker);
     if (tracker->query) {
         mark_sources(tracker);
@@ -200,6 +225,11 @@ relics_changes relics_tracker_poll(relics_tracker *tracker) {
     bool everything = tracker->everything;
     tracker->everything = false;
     return (relics_changes){everything, taken.items, everything ? 0 : taken.count};
+}
+
+relics_changes relics_tracker_poll(relics_tracker *tracker) {
+    rl_referrers_track_pending(tracker->world);
+    return rl_tracker_take(tracker);
 }
 
 void relics_tracker_reset(relics_tracker *tracker) {

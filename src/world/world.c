@@ -71,6 +71,7 @@ void rl_world_close(relics_world *world) {
         world->free_kernels(world);
     }
     rl_stage_free(world);
+    rl_referrers_free(world);
     rl_observers_free(world);
     rl_schedule_free(world);
     world->on_error = NULL;
@@ -93,7 +94,7 @@ relics_status relics_world_destroy(relics_world *world) {
     if (world->binding.coroutine_loops) {
         rl_world_ready_slow(world); /* A failure to commit no longer matters. */
     }
-    if (!world->closed && rl_is_busy(world)) {
+    if (!world->closed && rl_is_busy(world) && (!world->unwound || world->host_calls)) {
         return rl_world_require_idle(world, "close");
     }
     rl_world_close(world);

@@ -97,6 +97,7 @@ typedef struct rl_queued_event {
     int field;                 /* For a change, the index of the field. */
     relics_any attachment;     /* A value that the bindings keep with an emitted event, or zero. */
     bool despawning;           /* Whether the entity is dying. */
+    bool target_died; /* Whether this is a change to an entity field because its target is dying. */
     /* Whether this is a change to a component whose removal was already staged. It is delivered
      * only if that removal is cancelled. */
     bool after_removal;
@@ -125,6 +126,26 @@ typedef struct rl_observers {
     size_t count;        /* How many observers are registered and not removed. */
     bool in_delivery;    /* Whether a delivery is in progress. */
 } rl_observers;
+
+/* One entry in the list of the entities whose fields may name a target. */
+typedef struct rl_referrer {
+    uint32_t slot; /* The entity that has the field. */
+    uint32_t next; /* One plus the index of the target's next entry, or zero. */
+} rl_referrer;
+
+/* What finds the watched entity fields that turn nil when an entity dies. See referrers.c. */
+typedef struct rl_referrers {
+    uint32_t watch_version;  /* The registry's, when `needed` was worked out. */
+    bool needed;             /* Whether any type with entity fields has watchers. */
+    bool in_edges;           /* Whether one of those types is a sparse relationship. */
+    unsigned scans;          /* How many searches have gone without the reverse index. */
+    relics_tracker *tracker; /* The changes that the index lacks; NULL if there is no index. */
+    rl_u32s first;           /* By target's slot, one plus the index of its first entry, or zero. */
+    RL_VEC(rl_referrer) entries; /* The entries of all the lists. */
+    size_t max_entries;          /* With more entries than this, the index is dropped. */
+    rl_u32s found;               /* The slots that the current search has found. */
+    uint32_t deletes_tracked; /* How many of the stage's pending deletes trackers have heard of. */
+} rl_referrers;
 
 /* Prefabs. */
 
@@ -180,6 +201,8 @@ struct relics_world {
     rl_binding binding; /* The hooks of the bindings. */
     bool closed;        /* Whether rl_world_close() has been called. */
     bool has_history;   /* Whether the world has been saved or loaded. */
+    bool unwound; /* Whether an exception has left a callback, and so skipped the core's code. */
+    unsigned host_calls; /* How many callbacks of the host are running. See RL_CALL_HOST(). */
     /* The change counter. It rises with every store and structural change, staged or not, but not
      * with the stores of a kernel. */
     uint64_t clock;
@@ -200,6 +223,7 @@ struct relics_world {
     RL_VEC(struct rl_set_step) set_steps;     /* Scratch space of a `set` or staged spawn. */
     rl_map plans;                             /* Maps the hash of a query's terms to its plan. */
     RL_VEC(relics_tracker *) trackers;        /* Every tracker. Their creators own them. */
+    rl_referrers referrers;                   /* Which watched entity fields name which entities. */
     rl_observers observers;                   /* The observers and their queued events. */
     rl_schedule schedule;                     /* The systems and phases. */
     relics_error_fn on_error;                 /* The handler of failed callbacks, or NULL. */
@@ -235,6 +259,35 @@ void rl_world_close(relics_world *world);
 /* Swaps an idle world's store with `*store`, and makes queries, trackers and observers of queries
  * start afresh. The caller must bring the handles up to date. */
 void rl_world_exchange_store(relics_world *world, rl_store *store);
+
+/* The state of one RL_CALL_HOST(). */
+typedef struct rl_host_call {
+    relics_world *world; /* The world that is calling. */
+    bool returned;       /* Whether the callback has returned in the normal way. */
+} rl_host_call;
+
+/* Ends an RL_CALL_HOST(), whether by a return or by an exception. */
+static inline void rl_host_call_end(const rl_host_call *call) {
+    call->world->host_calls--;
+    if (!call->returned) {
+        call->world->unwound = true;
+    }
+}
+
+/* Runs a statement that calls the host while the world is busy. A C++ exception out of it leaves
+ * the world busy for good. Where the compiler can, this notes that, so that the world can still be
+ * destroyed. */
+#if defined(__GNUC__)
+#define RL_CALL_HOST(owner, ...)                                                                   \
+    do {                                                                                           \
+        rl_host_call rl_call __attribute__((cleanup(rl_host_call_end))) = {owner, false};          \
+        rl_call.world->host_calls++;                                                               \
+        __VA_ARGS__;                                                                               \
+        rl_call.returned = true;                                                                   \
+    } while (0)
+#else
+#define RL_CALL_HOST(owner, ...) (__VA_ARGS__)
+#endif
 
 /* Whether a tick or a single phase is running. */
 static inline bool rl_is_ticking(const relics_world *world) {
