@@ -255,7 +255,12 @@ uint64_t rl_tick_count(const relics_world *world) {
 }
 
 double relics_world_alpha(const relics_world *world) {
-    return world->schedule.backlog / world->schedule.fixed_step;
+    /* A save from a world with a longer step leaves whole steps, which the next tick runs. */
+    double backlog = world->schedule.backlog, step = world->schedule.fixed_step;
+    if (backlog >= step) {
+        take_steps(&backlog, step);
+    }
+    return backlog / step;
 }
 
 relics_status relics_world_after_tick(relics_world *world,
