@@ -154,6 +154,7 @@ void rl_load_free(rl_load *load) {
     RL_VEC_FREE(load->heap, load->edge_blocks);
     RL_VEC_FREE(load->heap, load->payloads);
     RL_VEC_FREE(load->heap, load->components);
+    RL_VEC_FREE(load->heap, load->needs);
     RL_VEC_FREE(load->heap, load->signature);
     RL_VEC_FREE(load->heap, load->scratch);
     rl_map_free(load->heap, &load->visited);

@@ -14,7 +14,7 @@ static bool is_owned(const rl_load *load, const rl_prefab *prefab) {
            options->owns_prefab(options->context, prefab->name->text);
 }
 
-static rl_prefab_value *find_value(const rl_prefab_values *values, const relics_type *type) {
+rl_prefab_value *rl_prefab_value_find(const rl_prefab_values *values, const relics_type *type) {
     for (uint32_t i = 0; i < values->count; i++) {
         if (values->items[i].box->type == type) {
             return &values->items[i];
@@ -85,7 +85,8 @@ static relics_status load_value(rl_load *load, rl_saved_prefab *prefab, const sa
     const rl_saved_type *saved = from->block.saved;
     rl_box *shared = from->shared ? from->shared->box : NULL;
     if (prefab->owned && !(shared && load->options.rewinds)) {
-        rl_prefab_value *own = find_value(&prefab_at(load, prefab->id)->values, saved->type);
+        rl_prefab_value *own =
+            rl_prefab_value_find(&prefab_at(load, prefab->id)->values, saved->type);
         if (own && shared) {
             /* Entities that shared the saved value will share the script's instead. */
             assign_box(load->world, &from->shared->box, own->box);
@@ -201,7 +202,7 @@ static void apply_prefab(rl_load *load, rl_saved_prefab *saved) {
     }
     for (uint32_t i = 0; i < saved->values.count; i++) {
         rl_box *box = saved->values.items[i].box;
-        rl_prefab_value *own = find_value(values, box->type);
+        rl_prefab_value *own = rl_prefab_value_find(values, box->type);
         if (own) {
             assign_box(load->world, &own->box, box);
         }

@@ -66,12 +66,16 @@ static uint32_t first_dense(const rl_graph *graph, uint32_t adjacency) {
     return edge && !rl_type_is(graph->edges.items[edge].type, RELICS_SPARSE) ? edge : 0;
 }
 
-/* Fills `load->signature` for an entity of the current group: its components and dense edges. */
+/* Fills `load->signature` for an entity of the current group: its components, those in
+ * `load->needs`, and its dense edges. */
 static relics_status build_signature(rl_load *load, uint32_t slot) {
     const rl_graph *graph = &load->store.graph;
     load->signature.count = 0;
-    RL_TRY(rl_load_allocated(load,
-                             RL_RESERVE(load->heap, load->signature, load->components.count + 1)));
+    size_t components = (size_t)load->components.count + load->needs.count;
+    RL_TRY(rl_load_allocated(load, RL_RESERVE(load->heap, load->signature, components + 1)));
+    for (uint32_t i = 0; i < load->needs.count; i++) {
+        RL_APPEND(load->signature, entry_for(load->needs.items[i].type, 0));
+    }
     for (uint32_t i = 0; i < load->components.count; i++) {
         RL_APPEND(load->signature, entry_for(load->components.items[i].saved->type, 0));
     }
@@ -92,7 +96,7 @@ static relics_status build_signature(rl_load *load, uint32_t slot) {
 /* Whether an entity of the current group has exactly the dense edges of a table. */
 static bool belongs_in(const rl_load *load, const rl_table *table, uint32_t slot) {
     const rl_graph *graph = &load->store.graph;
-    uint32_t entries = load->components.count;
+    uint32_t entries = load->components.count + load->needs.count;
     for (uint32_t adjacency = rl_first_adjacency(graph, slot); adjacency;
          adjacency = graph->adjacencies.items[adjacency].next) {
         for (uint32_t at = first_dense(graph, adjacency); at; entries++) {
@@ -202,27 +206,30 @@ static relics_status fill_payloads(rl_load *load, const rl_table *table, uint32_
 }
 
 /* Gives each entity of a group its row. A group goes into one table, unless its entities have
- * different dense edges, which split it into runs. */
-static relics_status fill_tables(rl_load *load, const group *g) {
+ * different dense edges or needs, which split it into runs. */
+static relics_status fill_tables(rl_load *load, const group *g, bool needs_vary) {
     for (uint32_t from = 0, end; from < g->count; from = end) {
+        RL_TRY(rl_load_list_needs(load, g->prefab, rl_get_u32(g->slots, from)));
         RL_TRY(build_signature(load, rl_get_u32(g->slots, from)));
         rl_table *table =
             rl_table_get(&load->store, g->prefab, load->signature.items, load->signature.count);
         if (!table) {
             return rl_no_memory(load->world->registry);
         }
-        end = load->payloads.count ? from + 1 : g->count;
-        while (end < g->count && belongs_in(load, table, rl_get_u32(g->slots, end))) {
+        end = load->payloads.count || needs_vary ? from + 1 : g->count;
+        while (end < g->count && !needs_vary &&
+               belongs_in(load, table, rl_get_u32(g->slots, end))) {
             end++;
         }
         RL_TRY(append_rows(load, table, g->slots + 4 * (size_t)from, end - from));
         RL_TRY(fill_components(load, table, from, end - from));
+        RL_TRY(rl_load_fill_needs(load, table, end - from));
         RL_TRY(fill_payloads(load, table, end - from));
     }
     return RELICS_OK;
 }
 
-static relics_status load_group(rl_load *load, uint32_t number) {
+static relics_status load_group(rl_load *load, uint32_t number, bool needs_vary) {
     rl_reader *in = load->in;
     uint32_t prefab = rl_take_u32(in);
     if (prefab > load->prefabs.count) {
@@ -246,12 +253,13 @@ static relics_status load_group(rl_load *load, uint32_t number) {
             rl_load_allocated(load, !saved->type || RL_PUSH(load->heap, load->components, block)));
     }
     RL_TRY(in->status);
-    return fill_tables(load, &g);
+    return fill_tables(load, &g, needs_vary);
 }
 
 relics_status rl_load_rows(rl_load *load) {
+    bool needs_vary = rl_load_has_sparse_needs(load);
     for (uint32_t left = rl_take_count(load->in, 12); left; left--) {
-        RL_TRY(load_group(load, left));
+        RL_TRY(load_group(load, left, needs_vary));
     }
     return load->store.live == load->store.used ? RELICS_OK
                                                 : rl_damaged(load->in, "an entity has no row");

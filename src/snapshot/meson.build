@@ -4,6 +4,7 @@ core_sources += files(
   'image.c',
   'load.c',
   'load_edges.c',
+  'load_needs.c',
   'load_prefabs.c',
   'load_rows.c',
   'load_types.c',

@@ -186,6 +186,12 @@ typedef struct rl_saved_payload {
     uint32_t block, row; /* An index into the load's `edge_blocks`, and a row of that block. */
 } rl_saved_payload;
 
+/* A transient component that a loaded entity gets because it is required. */
+typedef struct rl_load_need {
+    const relics_type *type; /* The component. */
+    rl_box *base; /* The value of the entity's prefab, borrowed; NULL for the defaults. */
+} rl_load_need;
+
 /* A load in progress. */
 typedef struct rl_load {
     relics_world *world; /* The world that is being loaded into; NULL once the load is freed. */
@@ -210,6 +216,7 @@ typedef struct rl_load {
     /* The current group's block for each component that is not skipped. For a saved shared type it
      * holds numbers, not fields. */
     RL_VEC(rl_saved_block) components;
+    RL_VEC(rl_load_need) needs;           /* What the entities that are being given rows require. */
     RL_VEC(rl_signature_entry) signature; /* Working space for one table's signature. */
     rl_u32s scratch; /* Working space, which each section uses in its own way. */
     /* Detects duplicates: first among the types, and then among the values of prefabs. */
@@ -320,6 +327,9 @@ rl_saved_shared *rl_shared_at(rl_load *load, const rl_saved_type *saved, uint32_
 /* Reads RL_PREFABS, and decides which of the world's own prefabs stay. */
 relics_status rl_load_prefabs(rl_load *load);
 
+/* Returns a prefab's value of a type, or NULL. */
+rl_prefab_value *rl_prefab_value_find(const rl_prefab_values *values, const relics_type *type);
+
 /* The step of rl_load_apply() that gives the world its new prefabs. */
 void rl_load_apply_prefabs(rl_load *load);
 
@@ -327,6 +337,19 @@ void rl_load_apply_prefabs(rl_load *load);
 
 /* Reads RL_EDGES into the new store, and checks the exclusive and acyclic relationships. */
 relics_status rl_load_edges(rl_load *load);
+
+/* load_needs.c */
+
+/* Fills `load->needs` for an entity of the current group. `prefab` is the world's id for the
+ * group's prefab, or zero. */
+relics_status rl_load_list_needs(rl_load *load, uint32_t prefab, uint32_t slot);
+
+/* Whether a loaded sparse edge requires a transient component, so that entities with the same
+ * components and dense edges can have different needs. */
+bool rl_load_has_sparse_needs(const rl_load *load);
+
+/* Gives a table's last `count` rows their values of the components in `load->needs`. */
+relics_status rl_load_fill_needs(rl_load *load, const rl_table *table, uint32_t count);
 
 /* load_rows.c */
 

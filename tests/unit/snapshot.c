@@ -80,6 +80,44 @@ static void a_clock_waits_for_its_system(void **state) {
     relics_snapshot_free(f->registry, &saved);
 }
 
+static void brings_back_required_transients_or_changes_nothing(void **state) {
+    fixture *f = *state;
+    const relics_type *needs[] = {
+        declare_vec2(f, "Cache", RELICS_COMPONENT, RELICS_TRANSIENT),
+        declare_vec2(f, "Atlas", RELICS_COMPONENT, RELICS_TRANSIENT | RELICS_SHARED)};
+    const relics_type *sprite;
+    relics_type_desc desc = {.name = "Sprite", .needs = needs, .need_count = 2};
+    assert_ok(relics_type_declare(f->registry, &desc, &sprite));
+    relics_entity entity = spawn(f, VALUES(bare(sprite), VEC2(needs[0], 1, 2)));
+    relics_snapshot saved;
+    assert_ok(relics_world_snapshot(f->world, &saved));
+    relics_status status = RELICS_ERR_NO_MEMORY;
+    for (size_t n = 1; status == RELICS_ERR_NO_MEMORY; n++) {
+        assert_vec2(f, entity, needs[0], 1, 2);
+        f->heap.fail_at = f->heap.requests + n;
+        status = relics_world_restore(f->world, saved.bytes, saved.size, NULL);
+        f->heap.fail_at = 0;
+        assert_valid(f);
+    }
+    assert_ok(status);
+    assert_vec2(f, entity, needs[0], 0, 0);
+    assert_vec2(f, entity, needs[1], 0, 0);
+    relics_snapshot_free(f->registry, &saved);
+}
+
+static void alpha_is_a_fraction_after_a_longer_step(void **state) {
+    fixture *f = *state;
+    relics_world *slow;
+    relics_snapshot saved;
+    assert_ok(relics_world_create(f->registry, &(relics_world_desc){.fixed_step = 1}, &slow));
+    assert_ok(relics_world_tick(slow, 5.5 / 60, NULL));
+    assert_ok(relics_world_snapshot(slow, &saved));
+    assert_ok(relics_world_restore(f->world, saved.bytes, saved.size, NULL));
+    assert_true(relics_world_alpha(f->world) > 0.499 && relics_world_alpha(f->world) < 0.501);
+    relics_snapshot_free(f->registry, &saved);
+    relics_world_destroy(slow);
+}
+
 static void note_skipped(void *context, const char *name) {
     assert_string_equal(name, "Mesh");
     ++*(int *)context;
@@ -209,6 +247,8 @@ int main(void) {
         FIXTURE_TEST(restores_everything),
         FIXTURE_TEST(a_clock_waits_for_its_system),
         FIXTURE_TEST(a_system_keeps_what_its_query_has_seen),
+        FIXTURE_TEST(brings_back_required_transients_or_changes_nothing),
+        FIXTURE_TEST(alpha_is_a_fraction_after_a_longer_step),
         FIXTURE_TEST(skips_unknown_types_on_request),
         FIXTURE_TEST(notifies_on_request),
         FIXTURE_TEST(refuses_every_cut_and_every_changed_byte),
