@@ -40,20 +40,23 @@ static void close_descriptor(void *block) {
     }
 }
 
-/* read(path) -> bytes */
+/* read(path, [count]) -> bytes: all of them, the first `count`, or the last `-count` */
 static int files_read(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
+    lua_Integer wanted = luaL_optinteger(L, 2, LUA_MAXINTEGER);
     int *file = rlua_guard(L, rlua_state_of(L), sizeof *file, close_descriptor);
     *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status = {0};
     int error = *file < 0 || fstat(*file, &status) != 0 ? errno
                 : S_ISREG(status.st_mode)               ? 0
                                                         : NOT_A_FILE;
-    size_t size = error ? 0 : (size_t)status.st_size, done = 0;
+    off_t start = wanted < 0 && status.st_size + wanted > 0 ? status.st_size + wanted : 0;
+    off_t end = wanted >= 0 && wanted < status.st_size ? wanted : status.st_size;
+    size_t size = error ? 0 : (size_t)(end - start), done = 0;
     luaL_Buffer buffer;
     char *bytes = luaL_buffinitsize(L, &buffer, size);
     for (ssize_t count = 1; count && !error && done < size;) {
-        count = read(*file, bytes + done, size - done);
+        count = pread(*file, bytes + done, size - done, start + (off_t)done);
         error = count < 0 && errno != EINTR ? errno : 0;
         done += count > 0 ? (size_t)count : 0;
     }
@@ -146,8 +149,17 @@ static int follow_links(const char *path, char *out) {
     return ELOOP;
 }
 
-/* Replaces a file atomically, keeping its permissions. If `bytes` is NULL, it only checks that the
- * file could be written. Returns zero, an errno or NOT_A_FILE. */
+/* Gives a file the owner, group and permissions of the one that it replaces, as far as the system
+ * allows. A user who may not give a file away may still choose its group. */
+static void copy_access(int file, const struct stat *old) {
+    bool group_kept =
+        fchown(file, old->st_uid, old->st_gid) == 0 || fchown(file, (uid_t)-1, old->st_gid) == 0;
+    (void)group_kept;
+    fchmod(file, old->st_mode & 0777);
+}
+
+/* Replaces a file atomically. If `bytes` is NULL, it only checks that the file could be written.
+ * Returns zero, an errno or NOT_A_FILE. */
 static int replace_file(const char *given, const char *bytes, size_t size) {
     char path[PATH_MAX], temporary[PATH_MAX];
     struct stat old;
@@ -162,7 +174,7 @@ static int replace_file(const char *given, const char *bytes, size_t size) {
         return errno;
     }
     if (exists) {
-        fchmod(file, old.st_mode & 0777);
+        copy_access(file, &old);
     }
     error = bytes ? write_all(file, bytes, size) : 0;
     if (bytes && !error && rename(temporary, path) != 0) {
@@ -183,10 +195,20 @@ static int files_write(lua_State *L) {
     return push_result(L, replace_file(luaL_checkstring(L, 1), bytes, size));
 }
 
-/* exists(path) -> true, for a regular file */
-static int files_exists(lua_State *L) {
+/* isRegular(path) -> whether what is there is a regular file */
+static int files_is_regular(lua_State *L) {
     struct stat status;
-    return push_result(L, stat_file(luaL_checkstring(L, 1), &status));
+    int error = stat_file(luaL_checkstring(L, 1), &status);
+    lua_pushboolean(L, false);
+    return error == NOT_A_FILE ? 1 : push_result(L, error);
+}
+
+/* followLinks(path) -> the path that a chain of symbolic links ends at */
+static int files_follow_links(lua_State *L) {
+    char path[PATH_MAX];
+    int error = follow_links(luaL_checkstring(L, 1), path);
+    lua_pushstring(L, error ? NULL : path);
+    return error ? push_result(L, error) : 1;
 }
 
 /* remove(path) -> true */
@@ -237,10 +259,15 @@ static int files_now(lua_State *L) {
 }
 
 int rlua_open_save_files(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"exists", files_exists}, {"list", files_list}, {"makeFolder", files_make_folder},
-        {"now", files_now},       {"read", files_read}, {"remove", files_remove},
-        {"write", files_write},   {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"followLinks", files_follow_links},
+                                         {"isRegular", files_is_regular},
+                                         {"list", files_list},
+                                         {"makeFolder", files_make_folder},
+                                         {"now", files_now},
+                                         {"read", files_read},
+                                         {"remove", files_remove},
+                                         {"write", files_write},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

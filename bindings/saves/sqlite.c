@@ -1,10 +1,14 @@
-/* The private module relics.saves.sqlite, which converts between the bytes of a SQLite database and
- * Lua lists. Databases are only opened in memory, so they reach the disk as every other save does.
- * A database that is read is not trusted, and is checked before any row is taken from it. */
+/* The private module relics.saves.sqlite, which converts between SQLite databases and Lua lists. A
+ * database is either bytes in memory, or a file that is used under SQLite's own locks and recovery.
+ * One that is read is not trusted, and is checked before any row is taken from it.
+ *
+ * A function that fails returns nil, the reason, and "locked" or "damaged" if that is the cause. */
 #include "bindings/json/json.h"
 #include "bindings/saves/saves.h"
 
 #include <sqlite3.h>
+
+enum { HEADER_SIZE = 100, LOCK_POLL_MS = 5 };
 
 /* An open database and all that belongs to it. A guard owns it. */
 typedef struct database {
@@ -13,6 +17,7 @@ typedef struct database {
     sqlite3_stmt *rows;   /* Whatever other statement is running. */
     char *text;           /* SQL or a serialised database, from sqlite3_malloc(). */
     const char *problem;  /* The reason for a failure, or NULL to use SQLite's message. */
+    lua_Integer wait_ms;  /* How much longer it may wait for locks. */
 } database;
 
 static void close_database(void *block) {
@@ -23,9 +28,47 @@ static void close_database(void *block) {
     sqlite3_close(db->handle);
 }
 
-static bool open_database(database *db) {
+static database *push_database(lua_State *L) {
+    return rlua_guard(L, rlua_state_of(L), sizeof(database), close_database);
+}
+
+static bool execute(database *db, const char *sql) {
+    return sqlite3_exec(db->handle, sql, NULL, NULL, NULL) == SQLITE_OK;
+}
+
+static bool open_memory(database *db) {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     return sqlite3_open_v2(":memory:", &db->handle, flags, NULL) == SQLITE_OK;
+}
+
+/* Unlike sqlite3_busy_timeout(), this limits all of a connection's waits together. */
+static int wait_for_lock(void *context, int attempts) {
+    database *db = context;
+    (void)attempts;
+    if (db->wait_ms <= 0) {
+        return false;
+    }
+    db->wait_ms -= sqlite3_sleep(LOCK_POLL_MS);
+    return true;
+}
+
+/* Opens a file that exists, for reading alone if it cannot be written. It takes no lock yet. */
+static bool open_file(database *db, const char *path, lua_Integer wait_ms) {
+    db->wait_ms = wait_ms;
+    /* With a folder in front, no name is taken for a URI or for ":memory:". */
+    db->text = sqlite3_mprintf("%s%s", *path == '/' ? "" : "./", path);
+    return db->text &&
+           sqlite3_open_v2(db->text, &db->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                           NULL) == SQLITE_OK &&
+           sqlite3_busy_handler(db->handle, wait_for_lock, db) == SQLITE_OK;
+}
+
+/* Keeps a database's schema from running code. */
+static bool distrust(database *db) {
+    return sqlite3_db_config(db->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) == SQLITE_OK &&
+           sqlite3_drop_modules(db->handle, NULL) == SQLITE_OK &&
+           execute(db, "PRAGMA trusted_schema = 0; PRAGMA cell_size_check = 1; "
+                       "PRAGMA ignore_check_constraints = 1");
 }
 
 static bool prepare(database *db, sqlite3_stmt **statement, const char *sql) {
@@ -34,15 +77,25 @@ static bool prepare(database *db, sqlite3_stmt **statement, const char *sql) {
     return sql && sqlite3_prepare_v2(db->handle, sql, -1, statement, NULL) == SQLITE_OK;
 }
 
-/* Closes the database. The Lua function then returns the value on top of the stack, or nil and the
- * reason for a failure. */
+static const char *cause_of_failure(const database *db) {
+    int code = sqlite3_errcode(db->handle);
+    if (code == SQLITE_BUSY || code == SQLITE_PROTOCOL) {
+        return "locked";
+    }
+    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
+    return damaged || db->problem ? "damaged" : NULL;
+}
+
+/* Closes the database. The Lua function then returns the value on top of the stack, or its three
+ * results for a failure. */
 static int finish(lua_State *L, database *db, bool ok) {
     if (!ok) {
         lua_pushnil(L);
         lua_pushstring(L, db->problem ? db->problem : sqlite3_errmsg(db->handle));
+        lua_pushstring(L, cause_of_failure(db));
     }
     rlua_guard_end(db);
-    return ok ? 1 : 2;
+    return ok ? 1 : 3;
 }
 
 static void push_cell(lua_State *L, sqlite3_stmt *rows, int column) {
@@ -104,23 +157,17 @@ static bool passes_quick_check(database *db) {
 }
 
 static bool deserialize(database *db, const char *bytes, size_t size) {
-    enum { WAL_FLAGS = 18, HEADER = 100 };
-    unsigned char *copy = size >= HEADER ? sqlite3_malloc64(size) : NULL;
+    enum { WAL_FLAGS = 18 };
+    unsigned char *copy = size >= HEADER_SIZE ? sqlite3_malloc64(size) : NULL;
     if (!copy) {
-        db->problem = size >= HEADER ? "out of memory" : "it ends inside its header";
+        db->problem = size >= HEADER_SIZE ? "out of memory" : "it ends inside its header";
         return false;
     }
     memcpy(copy, bytes, size);
     copy[WAL_FLAGS] = copy[WAL_FLAGS + 1] = 1; /* A database in memory cannot be in WAL mode. */
     return sqlite3_deserialize(db->handle, "main", copy, (sqlite3_int64)size, (sqlite3_int64)size,
                                SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY) ==
-               SQLITE_OK &&
-           sqlite3_db_config(db->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL) == SQLITE_OK &&
-           sqlite3_drop_modules(db->handle, NULL) == SQLITE_OK &&
-           sqlite3_exec(db->handle,
-                        "PRAGMA trusted_schema = 0; PRAGMA cell_size_check = 1; "
-                        "PRAGMA ignore_check_constraints = 1",
-                        NULL, NULL, NULL) == SQLITE_OK;
+           SQLITE_OK;
 }
 
 /* Reading a computed column would evaluate an expression from the file. */
@@ -135,23 +182,65 @@ static bool has_no_computed_columns(database *db) {
     return result == SQLITE_DONE;
 }
 
-/* read(bytes) -> list of { name, columns, cells } | nil, reason. Cells come row by row, with false
- * for NULL. */
-static int sqlite_read(lua_State *L) {
-    size_t size;
-    const char *bytes = luaL_checklstring(L, 1, &size);
-    database *db = rlua_guard(L, rlua_state_of(L), sizeof *db, close_database);
-    bool ok = open_database(db) && deserialize(db, bytes, size) && has_no_computed_columns(db) &&
+/* Checks a database and pushes the list of its tables, all as of one moment. */
+static bool push_tables(lua_State *L, database *db) {
+    bool ok = distrust(db) && execute(db, "BEGIN") && has_no_computed_columns(db) &&
               passes_quick_check(db) &&
               prepare(db, &db->tables,
                       "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0");
     int result = SQLITE_DONE;
     lua_newtable(L);
+    int list = lua_gettop(L);
     for (lua_Integer count = 1; ok && (result = sqlite3_step(db->tables)) == SQLITE_ROW;) {
         ok = push_table(L, db);
-        lua_rawseti(L, 3, count++);
+        if (ok) {
+            lua_rawseti(L, list, count++);
+        }
     }
-    return finish(L, db, ok && result == SQLITE_DONE);
+    return ok && result == SQLITE_DONE;
+}
+
+/* read(bytes) -> list of { name, columns, cells }. Cells come row by row, with false for NULL. */
+static int sqlite_read(lua_State *L) {
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    database *db = push_database(L);
+    return finish(L, db, open_memory(db) && deserialize(db, bytes, size) && push_tables(L, db));
+}
+
+static void read_open_file(lua_State *L, void *db) {
+    finish(L, db, push_tables(L, db));
+}
+
+/* readFile(path, milliseconds) -> as read(). It waits that long for locks. */
+static int sqlite_read_file(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    lua_Integer wait_ms = luaL_checkinteger(L, 2);
+    database *db = push_database(L);
+    if (!open_file(db, path, wait_ms)) {
+        return finish(L, db, false);
+    }
+    /* After a Lua error the file's lock must go at once, not when the guard is collected. */
+    if (rlua_protect(L, read_open_file, db, 0) != LUA_OK) {
+        rlua_guard_end(db);
+        return lua_error(L);
+    }
+    return lua_istable(L, -1) ? 1 : 3;
+}
+
+/* readHeader(path) -> a file's first bytes, padded with zeros, without any recovery. Closing a
+ * descriptor of our own would drop the locks that the host's connections have on the file. */
+static int sqlite_read_header(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    database *db = push_database(L);
+    char header[HEADER_SIZE] = {0};
+    sqlite3_file *file = NULL;
+    bool ok = open_file(db, path, 0) &&
+              sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_FILE_POINTER, (void *)&file) ==
+                  SQLITE_OK;
+    int result = ok ? file->pMethods->xRead(file, header, sizeof header, 0) : SQLITE_ERROR;
+    lua_pushlstring(L, header, sizeof header);
+    return finish(L, db, result == SQLITE_OK || result == SQLITE_IOERR_SHORT_READ);
 }
 
 /* Whether a string is UTF-8 with no zero byte, so that other tools can read it as TEXT. */
@@ -200,17 +289,23 @@ static bool run_statement(lua_State *L, database *db, const char *sql) {
     return ok;
 }
 
-/* write(statements) -> bytes | nil, reason. The list has pairs: SQL text, and its cells. */
-static int sqlite_write(lua_State *L) {
-    luaL_checktype(L, 1, LUA_TTABLE);
-    database *db = rlua_guard(L, rlua_state_of(L), sizeof *db, close_database);
-    bool ok = open_database(db);
+/* Runs the list at stack index 1, which has pairs: SQL text, and its cells. */
+static bool run_statements(lua_State *L, database *db) {
+    bool ok = true;
     for (lua_Integer i = 1; ok && lua_rawgeti(L, 1, i) == LUA_TSTRING; i += 2) {
         lua_rawgeti(L, 1, i + 1);
         luaL_checktype(L, -1, LUA_TTABLE);
         ok = run_statement(L, db, lua_tostring(L, -2));
         lua_pop(L, 2);
     }
+    return ok;
+}
+
+/* write(statements) -> the bytes of the database that the statements make */
+static int sqlite_write(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    database *db = push_database(L);
+    bool ok = open_memory(db) && run_statements(L, db);
     sqlite3_int64 size = 0;
     if (ok) {
         db->text = (char *)sqlite3_serialize(db->handle, "main", &size, 0);
@@ -221,9 +316,57 @@ static int sqlite_write(lua_State *L) {
     return finish(L, db, ok);
 }
 
+/* Writes the SQL that gives another database the page size of this one. */
+static bool get_page_size(database *db, char *sql, int size) {
+    if (!prepare(db, &db->rows, "PRAGMA page_size") || sqlite3_step(db->rows) != SQLITE_ROW) {
+        return false;
+    }
+    sqlite3_snprintf(size, sql, "PRAGMA page_size = %d", sqlite3_column_int(db->rows, 0));
+    return sqlite3_reset(db->rows) == SQLITE_OK;
+}
+
+/* Replaces all of a database's content, in one transaction. */
+static bool copy_database(database *to, database *from) {
+    sqlite3_backup *backup = sqlite3_backup_init(to->handle, "main", from->handle, "main");
+    bool done = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+    return sqlite3_backup_finish(backup) == SQLITE_OK && done;
+}
+
+/* writeFile(statements, path, milliseconds) -> true. As write(), but over the database in a file.
+ * It waits that long for locks. */
+static int sqlite_write_file(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    const char *path = luaL_checkstring(L, 2);
+    lua_Integer wait_ms = luaL_checkinteger(L, 3);
+    database *file = push_database(L), *db = push_database(L);
+    char page_size[40];
+    /* EXTRA syncs the folder too. A file in WAL mode cannot change its page size. */
+    if (!open_file(file, path, wait_ms) || !distrust(file) ||
+        !execute(file, "PRAGMA synchronous = EXTRA") ||
+        !get_page_size(file, page_size, sizeof page_size)) {
+        return finish(L, file, false);
+    }
+    if (!open_memory(db) || !execute(db, page_size) || !run_statements(L, db)) {
+        rlua_guard_end(file);
+        return finish(L, db, false);
+    }
+    bool ok = copy_database(file, db);
+    if (ok) {
+        /* The save is safe in the log, but a copy of the file alone should have it too. */
+        sqlite3_wal_checkpoint(file->handle, "main");
+    }
+    rlua_guard_end(db);
+    lua_pushboolean(L, true);
+    return finish(L, file, ok);
+}
+
 int rlua_open_sqlite(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"read", sqlite_read}, {"write", sqlite_write}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"read", sqlite_read},
+                                         {"readFile", sqlite_read_file},
+                                         {"readHeader", sqlite_read_header},
+                                         {"write", sqlite_write},
+                                         {"writeFile", sqlite_write_file},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

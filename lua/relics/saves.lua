@@ -40,7 +40,7 @@ end
 ---@return relics.LoadReport
 local function loadFile(world, path, mode)
   mode.label = path
-  return state.install(world, require("relics.saves.formats").decode(world, files.read(path), mode), mode)
+  return state.install(world, require("relics.saves.formats").read(world, path, mode), mode)
 end
 
 local World = {}
@@ -59,7 +59,7 @@ end
 function World.save(world, path)
   core.checkIdle(world, "save")
   files.checkPath(path, "the path")
-  files.write(path, require("relics.saves.formats").encode(world, path))
+  require("relics.saves.formats").write(world, path)
 end
 
 function World.load(world, path, options)
@@ -75,7 +75,7 @@ function World.saveRelic(world, name, dir, options)
   if not booleanOption(options, "overwrite") and existing[1] then
     native.raise("exists", ("the relic '%s' exists in %s; pass { overwrite = true } to replace it"):format(name, dir))
   end
-  local bytes = require("relics.saves.formats").encode(world, path, { relic_name = name, created_at = files.now() })
+  local bytes = require("relics.saves.formats").encodeRelic(world, name)
   files.makeFolder(dir)
   files.write(path, bytes)
 end

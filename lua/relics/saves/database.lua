@@ -4,7 +4,6 @@ local core = require "relics.saves.native"
 local export = require "relics.saves.export"
 local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
-local native = require "relics.native"
 local schema = require "relics.saves.schema"
 local tags = require "relics.saves.tags"
 
@@ -14,15 +13,6 @@ local null, NONE = json.null, {}
 
 --- By role, the columns of a type's table that come before those of its fields.
 local KEY_COLUMNS = { component = { "entity" }, shared = { "entity", "shared" }, relationship = { "source", "target" } }
-
---- Returns the C module relics.saves.sqlite, or raises `io` if this build lacks it.
----@param label string The file's name, for the message.
----@return table<string, function>
-function database.sqlite(label)
-  local name = "relics.saves.sqlite"
-  if native.builtins[name] == nil then native.raise("io", label .. ": this build of relics-lua has no SQLite") end
-  return (require(name))
-end
 
 --- Returns `wanted`, with a suffix if that name is taken, and marks the result as taken. SQL ignores case.
 ---@param taken table<string, true>
@@ -109,11 +99,10 @@ local function addTypeTables(statements, types)
   return tables, adders
 end
 
---- Returns the bytes of a database that holds a document. It modifies the document.
+--- Returns the statements that make a database of a document. It modifies the document.
 ---@param document table
----@param label string
----@return string
-function database.encode(document, label)
+---@return any[]
+function database.encode(document)
   local statements = { "BEGIN", {} }
   local metadata = addTable(statements, "metadata", { "key", "value" })
   local entities = addTable(statements, "entities", { "id", "prefab", "incoming" })
@@ -138,9 +127,7 @@ function database.encode(document, label)
     metadata[2 * i - 1], metadata[2 * i] = key, export.encode(document[key])
   end
   table.move({ "COMMIT", {} }, 1, 2, #statements + 1, statements)
-  local bytes, problem = database.sqlite(label).write(statements)
-  if not bytes then native.raise("io", ("cannot write '%s': %s"):format(label, problem)) end
-  return bytes
+  return statements
 end
 
 --- A database that is being read.
@@ -264,40 +251,111 @@ function Database:ownDocument(metadata)
   return document
 end
 
---- Converts a cell of a Python save. Only the declared kind can tell a boolean from a number, or text from JSON.
----@param field relics.saves.Field? The declared field, if there is one.
+--- The cells that Python writes for booleans and infinities. In a column of text, SQLite makes text of numbers.
+local BOOLEANS = { [0] = false, [1] = true, ["0"] = false, ["1"] = true, ["false"] = false, ["true"] = true }
+local INFINITIES = { Inf = math.huge, ["-Inf"] = -math.huge }
+
+--- Returns a prefab's value for a field of a component, or nil. The prefabs have not been checked yet.
+---@param prefab any
+---@param typeName string
+---@param name string
+---@return any
+local function prefabValue(prefab, typeName, name)
+  local components = type(prefab) == "table" and prefab.components
+  local value = type(components) == "table" and components[typeName]
+  if type(value) == "table" then return value[name] end
+  return nil
+end
+
+--- The set of Lua types that an `any` field is known to hold. A cell does not tell 0 from false or 5 from "5", but the
+--- save's prefabs are JSON, which does. Where they show nothing, or cannot show a union, the field's default counts.
+---@param field relics.saves.Field
+---@param prefabs table<string, any>
+---@param typeName string
+---@return table<string, true>
+local function knownTypes(field, prefabs, typeName)
+  local types = {}
+  for _, prefab in pairs(prefabs) do
+    local value = prefabValue(prefab, typeName, field.source)
+    if value ~= nil and value ~= null then types[type(value)] = true end
+  end
+  local default = field.default
+  if default ~= nil and default ~= null and (not next(types) or type(default) == "table") then
+    types[type(default)] = true
+  end
+  return types
+end
+
+--- Decodes text that may be JSON, or returns it as it is.
+---@param text string
+---@return any value
+---@return string? problem
+local function decodeIfJson(text)
+  local value, problem = json.decode(text)
+  if value == nil and tostring(problem):find("64 bits", 1, true) then return nil, problem end
+  if value == nil then return text end
+  return value
+end
+
+--- Converts a cell of a Python save that is not NULL, for an `any` field.
+---@param cell string|number
+---@param types table<string, true> See `knownTypes`.
+---@param inherited any The value of the entity's own prefab, which settles a union of types that look alike.
+---@return any value
+---@return string? problem
+local function fromPythonAny(cell, types, inherited)
+  local truth = nil
+  if math.type(cell) ~= "float" then truth = BOOLEANS[cell] end
+  if cell == inherited then return cell end
+  if truth ~= nil and (truth == inherited or types.boolean and not types.number) then return truth end
+  local notText = types.number or types.boolean or types.table
+  if type(cell) ~= "string" or types.string and not notText then return cell end
+  if types.number and INFINITIES[cell] then return INFINITIES[cell] end
+  if cell:find "^[%[{]" or notText and cell:find "^%-?%d[%d.e+-]*$" then return decodeIfJson(cell) end
+  return cell
+end
+
+--- Converts a cell of a Python save, for a field of any other kind.
+---@param field relics.saves.Field
 ---@param cell any
 ---@return any value
 ---@return string? problem
 local function fromPythonCell(field, cell)
-  local kind = field and field.kind or layout.KINDS.any
-  if cell == false then return kind.float and field and field.count == 0 and 0 / 0 or null end -- NaN is stored as NULL
-  if kind.name == "string" then return cell end
-  local opaque = kind.name == "any" or kind.name == "entity"
-  if type(cell) == "string" and (not opaque or cell:find "^[%[{]") then
-    local value, problem = json.decode(cell)
-    if value == nil and opaque and tostring(problem):find("64 bits", 1, true) then return nil, problem end
-    if value ~= nil then cell = value end
+  local kind = field.kind
+  if cell == false then return kind.float and field.count == 0 and 0 / 0 or null end -- NaN is stored as NULL.
+  if kind.name == "bool" and BOOLEANS[cell] ~= nil then return BOOLEANS[cell] end
+  if type(cell) ~= "string" or kind.name == "string" or kind.name == "entity" and not cell:find "^{" then
+    return cell
   end
-  if kind.name == "bool" and (cell == 0 or cell == 1) then return cell == 1 end
-  return cell
+  if kind.float and INFINITIES[cell] then return INFINITIES[cell] end
+  return decodeIfJson(cell)
 end
 
 --- Calls `visit` with each row of a Python type's table, and an object of the cells that are not in key columns.
 ---@param tableName string
 ---@param typeName string
 ---@param keyColumns string[]
+---@param prefabs table<string, any> The save's prefabs; none for a relationship, which they cannot have.
 ---@param visit fun(row: table, value: table)
-function Database:eachPythonValue(tableName, typeName, keyColumns, visit)
-  local columns, declared, fields = self.tables[tableName].columns, core.findType(typeName, #keyColumns == 2), {}
-  local names = table.move(columns, #keyColumns + 1, #columns, 1, {})
+function Database:eachPythonValue(tableName, typeName, keyColumns, prefabs, visit)
+  local columns, declared = self.tables[tableName].columns, core.findType(typeName, #keyColumns == 2)
+  local names, fields, types = table.move(columns, #keyColumns + 1, #columns, 1, {}), {}, {}
   for _, field in ipairs(declared and schema.describe(declared, names) or NONE) do
-    if field.source then fields[field.source] = field end
+    if field.source and field.kind.name == "any" then
+      types[field.source] = knownTypes(field, prefabs, typeName)
+    elseif field.source then
+      fields[field.source] = field
+    end
   end
   for row in self:rows(tableName, table.unpack(keyColumns)) do
-    local value = {}
+    local value, prefab = {}, next(types) and prefabs[tostring(row.entity_id):match "^(.*)_%d+$"]
     for _, name in ipairs(names) do
-      local member, problem = fromPythonCell(fields[name], row[name])
+      local member, problem = row[name] or null, nil
+      if fields[name] then
+        member, problem = fromPythonCell(fields[name], row[name])
+      elseif types[name] and row[name] then
+        member, problem = fromPythonAny(member, types[name], prefabValue(prefab, typeName, name))
+      end
       if problem then self.source:fail("bad_file", problem, name) end
       value[name] = member
     end
@@ -330,10 +388,11 @@ function Database:pythonDocument(metadata)
         found.name,
         component,
         { "entity_id" },
+        document.prefabs,
         function(row, value) self:put(document.components[component], row.entity_id, value, "entity_id") end
       )
     elseif relationship then
-      self:eachPythonValue(found.name, relationship, { "source_id", "target_id" }, function(row, value)
+      self:eachPythonValue(found.name, relationship, { "source_id", "target_id" }, NONE, function(row, value)
         local from = self.source:name(row.source_id, "source_id")
         export.append(document.relationships, relationship, from, { target = row.target_id or null, edge = value })
       end)
@@ -342,18 +401,11 @@ function Database:pythonDocument(metadata)
   return document
 end
 
---- Whether these are the first bytes of a database.
----@param bytes string
----@return boolean
-function database.recognizes(bytes) return bytes:sub(1, 16) == "SQLite format 3\0" end
-
 --- Returns the document that a database holds, or raises `bad_file`.
 ---@param source relics.saves.Source
----@param bytes string
+---@param tables table The list of its tables.
 ---@return table
-function database.decode(source, bytes)
-  local tables, problem = database.sqlite(source.label).read(bytes)
-  if not tables then source:fail("bad_file", "the database is damaged: " .. problem:gsub("%s+", " ")) end
+function database.decode(source, tables)
   for _, found in ipairs(tables) do
     tables[found.name] = found
   end

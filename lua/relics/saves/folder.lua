@@ -42,17 +42,20 @@ function folder.locate(name, dir)
   return stem .. EXTENSIONS[1], existing
 end
 
---- A relic's metadata; nil if the file is something else, or cannot be read.
+--- A relic's metadata; nil if the file is something else, or cannot be read. It does not wait for a locked database,
+--- since a folder may have many.
 ---@param path string
 ---@return { epoch: integer, created_at: string }?
+---@return string? problem Why the file could not be read at all.
 local function readMetadata(path)
-  local bytes = files.tryRead(path) or ""
+  local content, code, message = files.tryReadSave(path, true)
+  if not content then return nil, code == "io" and message or nil end
   local metadata
-  if database.recognizes(bytes) then
-    local ok, document = pcall(database.decode, Source.new(path), bytes)
+  if type(content) == "table" then
+    local ok, document = pcall(database.decode, Source.new(path), content)
     metadata = ok and document.metadata
   else
-    metadata = json.member(bytes, "metadata")
+    metadata = json.member(content, "metadata")
   end
   local isRelic = type(metadata) == "table"
     and Source.toInteger(metadata.epoch)
@@ -110,14 +113,16 @@ end
 ---@param dir string
 function folder.delete(name, dir)
   local _, existing = folder.locate(name, dir)
-  local deleted = false
+  local paths = {}
   for _, path in ipairs(existing) do
-    if readMetadata(path) or path:sub(-5) == ".json" and json.decode(files.read(path)) == nil then
-      files.remove(path)
-      deleted = true
-    end
+    local metadata, problem = readMetadata(path)
+    if problem then native.raise("io", problem) end
+    if metadata or path:sub(-5) == ".json" and json.decode(files.read(path)) == nil then paths[#paths + 1] = path end
   end
-  if not deleted then raiseUnknown(name, dir) end
+  if not paths[1] then raiseUnknown(name, dir) end
+  for _, path in ipairs(paths) do
+    files.remove(path)
+  end
 end
 
 return folder

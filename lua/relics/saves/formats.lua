@@ -4,36 +4,39 @@ local database = require "relics.saves.database"
 local export = require "relics.saves.export"
 local files = require "relics.saves.files"
 local import = require "relics.saves.import"
+local native = require "relics.native"
 local python = require "relics.saves.python"
 local state = require "relics.saves.state"
 
 local formats = {}
 
----@param path string
----@return string?
-local function extensionOf(path) return path:lower():match "%.(%a+)$" end
-
 --- Raises if no save of this name could be made on the disk, whatever it held.
 ---@param path string
 function formats.checkWritable(path)
-  if extensionOf(path) == "db" then database.sqlite(path) end
+  if files.extension(path) == "db" then files.sqlite(path) end
   files.write(path, nil)
 end
 
---- Returns the bytes of a world's save, in the format that the path's extension asks for.
+--- Returns the JSON text of a relic.
+---@param world relics.World
+---@param name string
+---@return string
+function formats.encodeRelic(world, name)
+  local document = export.document(world, state.capture(world, "save"))
+  document.metadata.relic_name, document.metadata.created_at = name, files.now()
+  return export.text(document)
+end
+
+--- Saves a world, in the format that the path's extension asks for.
 ---@param world relics.World
 ---@param path string
----@param relic? { relic_name: string, created_at: string } Extra metadata, for a save in a folder of relics.
----@return string
-function formats.encode(world, path, relic)
-  local extension = extensionOf(path)
+function formats.write(world, path)
+  local extension = files.extension(path)
   local bytes, values, once = state.capture(world, "save")
-  if extension ~= "json" and extension ~= "db" then return bytes end
+  if extension ~= "json" and extension ~= "db" then return files.write(path, bytes) end
   local document = export.document(world, bytes, values, once)
-  for key, value in pairs(relic or {}) do
-    document.metadata[key] = value
-  end
-  return extension == "json" and export.text(document) or database.encode(document, path)
+  if extension == "json" then return files.write(path, export.text(document)) end
+  files.writeDatabase(path, database.encode(document))
 end
 
 --- Whether a file starts as a snapshot does, or has bytes near its start that no text has. UTF-16 counts as text.
@@ -45,14 +48,19 @@ end
 
 --- Reads a save of any format. It sets `mode.imports` if the save was written by Python Relics.
 ---@param world relics.World
----@param bytes string
+---@param path string
 ---@param mode relics.saves.Mode
 ---@return relics.saves.Content
-function formats.decode(world, bytes, mode)
-  local isDatabase = database.recognizes(bytes)
-  if not isDatabase and isBinary(bytes) then return state.open(world, bytes, mode) end
-  local source = Source.new(mode.label or "the save", not isDatabase and bytes or nil)
-  local document = isDatabase and database.decode(source, bytes) or source:object(source:decode(2, "entities"))
+function formats.read(world, path, mode)
+  local content, code, message = files.tryReadSave(path)
+  if not content then
+    native.raise(code --[[@as string]], message --[[@as string]])
+  end
+  local bytes = type(content) == "string" and content or nil
+  if bytes and isBinary(bytes) then return state.open(world, bytes, mode) end
+  local source = Source.new(path, bytes)
+  local document = bytes and source:object(source:decode(2, "entities"))
+    or database.decode(source, content --[[@as table]])
   if document.format ~= nil or document.version ~= nil then return import(world, source, document, mode.skip) end
   mode.imports = true
   return python.import(world, source, document, mode.skip)

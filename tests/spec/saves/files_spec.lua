@@ -132,6 +132,27 @@ describe("a file", function()
     assert.equal("600\n", shell.run(shell.quote("stat", "-c", "%a", path "real")).out)
   end)
 
+  for _, ending in ipairs(helper.IS_ROOT and helper.ENDINGS or {}) do
+    it("keeps its owner and group when root saves a ." .. ending, function()
+      local file = shell.write(path("save." .. ending), "old")
+      assert(os.execute(shell.quote("chown", "1234:5678", file) .. " && " .. shell.quote("chmod", "640", file)))
+      for _ = 1, 2 do
+        relics.newWorld():save(file)
+        assert.equal("1234:5678 640\n", shell.run(shell.quote("stat", "-c", "%u:%g %a", file)).out)
+      end
+    end)
+  end
+
+  if helper.IS_ROOT then
+    it("keeps its group when a member saves who may not give it away", function()
+      local file = shell.write(path "save", "old")
+      assert(os.execute(shell.quote("chown", "1234:5678", file)))
+      local command = "setpriv --groups 5678 --bounding-set -chown " .. shell.quote(shell.interpreter, "-", file)
+      assert.equal("", shell.run(command, 'require("relics").newWorld():save(arg[1])').err)
+      assert.equal("0:5678\n", shell.run(shell.quote("stat", "-c", "%u:%g", file)).out)
+    end)
+  end
+
   it("keeps a link whose file does not exist yet, and refuses a loop of links", function()
     assert(
       os.execute(("cd %s && mkdir d && ln -s ../real d/a && ln -s d/a link && ln -s x x"):format(shell.quote(path())))

@@ -5,6 +5,7 @@ local shell = require "tests.support.shell"
 
 local helper = { FIXTURES = "tests/spec/saves/fixtures/", ENDINGS = { "bin", "json" } }
 if package.preload["relics.saves.sqlite"] then helper.ENDINGS[3] = "db" end
+helper.IS_ROOT = shell.run("id -u").out == "0\n"
 
 --- Gives each test of a block a new folder. Returns a function from a file's name to its path there.
 function helper.scratch(beforeEach, afterEach)
@@ -30,6 +31,7 @@ function helper.copy(world, path)
   world:save(path)
   local bytes, report = shell.read(path), copy:load(path)
   assert.equal(world:hash(), copy:hash())
+  os.remove(path) -- A database's header counts how often it has been overwritten.
   copy:save(path)
   assert(shell.read(path) == bytes, "the copy saves other bytes")
   return copy, report

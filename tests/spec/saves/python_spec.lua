@@ -82,6 +82,91 @@ describe("a save of Python Relics", function()
       assert.same({ 2.25, { "clove" } }, { a:get(Tows, b).rope, a:get(Tows, b).knots })
       assert(a:has(Flagship) and b:target(MooredAt) == pier)
     end)
+
+    local doors = 0
+
+    --- Loads a database in which an entity of the prefab "door" has `cell` in a component and in an edge. The SQL type
+    --- is `column`, the declared field is `declared`, and `prefabs` gives each prefab's value. Returns both values.
+    local function loadCell(column, cell, declared, prefabs)
+      doors = doors + 1
+      local name = "Door" .. doors
+      local Door = relics.component(name, { it = declared })
+      local Hinge = relics.relationship(name .. "Hinge", { fields = { it = declared } })
+      local rows = {}
+      for prefab, value in pairs(prefabs) do
+        rows[#rows + 1] = prefab
+        rows[#rows + 1] = json.encode { components = { [name] = { it = value } } }
+      end
+      local statements = {}
+      for sqlTable, content in pairs {
+        metadata = { "key TEXT, value TEXT", { "version", "1.0" } },
+        prefabs = { "name TEXT, definition TEXT", rows },
+        entities = { "entity_id TEXT, prefab TEXT", { "door_1", "door" } },
+        ["component_" .. name] = { "entity_id TEXT, it " .. column, { "door_1", cell } },
+        ["edge_" .. Hinge:name()] = { "source_id TEXT, target_id TEXT, it " .. column, { "door_1", "door_1", cell } },
+      } do
+        local create = ("CREATE TABLE %s (%s)"):format(sqlTable, content[1])
+        local insert = ("INSERT INTO %s VALUES (%s)"):format(sqlTable, (content[1]:gsub("[^,]+", "?")))
+        table.move({ create, {}, insert, content[2] }, 1, 4, #statements + 1, statements)
+      end
+      local bytes = assert(require("relics.saves.sqlite").write(statements))
+      local door = relics.newWorld():load(shell.write(path "door.db", bytes)).ids.door_1
+      return door:get(Door).it, door:get(Hinge).it
+    end
+
+    local function assertExactly(wanted, got)
+      assert.same(wanted, got)
+      assert.equal(math.type(wanted), math.type(got))
+    end
+
+    -- Each case has the SQL type, what Python stores (false for NULL), another value of the field, and what is loaded.
+    for annotation, cases in pairs {
+      ["Optional[bool]"] = { { "INTEGER", 0, true, false }, { "INTEGER", 1, false, true }, { "INTEGER", false, true } },
+      ["Optional[int]"] = { { "INTEGER", 0, 7, 0 }, { "INTEGER", 1, 7, 1 } },
+      ["Optional[float]"] = { { "REAL", 1, 0.5, 1.0 } },
+      ["Optional[str]"] = { { "TEXT", "5", "a", "5" }, { "TEXT", "[1]", "a", "[1]" }, { "TEXT", "true", "a", "true" } },
+      ["bool | None"] = { { "TEXT", 0, true, false }, { "TEXT", 1, false, true }, { "TEXT", false, true } },
+      ["int | None"] = { { "TEXT", 1, 7, 1 }, { "TEXT", math.mininteger, 7, math.mininteger } },
+      ["float | None"] = { { "TEXT", 2.0, 0.5, 2.0 }, { "TEXT", 1e20, 0.5, 1e20 }, { "TEXT", -1 / 0, 0.5, -1 / 0 } },
+      ["int | str"] = { { "TEXT", "five", 7, "five" }, { "TEXT", "007", 7, "007" }, { "TEXT", "null", 7, "null" } },
+      ["bool | int"] = { { "TEXT", 5, true, 5 } },
+      ["list | dict | int"] = {
+        { "TEXT", "[1]", 7, { 1 } },
+        { "TEXT", '{"a": 1}', {}, { a = 1 } },
+        { "TEXT", 5, {}, 5 },
+      },
+    } do
+      it("reads " .. annotation .. " from SQLite as a prefab or the default shows", function()
+        for _, case in ipairs(cases) do
+          local column, cell, other, wanted = table.unpack(case, 1, 4)
+          assertExactly(wanted, (loadCell(column, cell, field.any(), { door = other })))
+          assertExactly(wanted, (loadCell(column, cell, field.any "none", { door = null, gate = other })))
+          local component, edge = loadCell(column, cell, field.any(other), { door = null })
+          assertExactly(wanted, component)
+          assertExactly(wanted, edge)
+        end
+      end)
+    end
+
+    it("lets an entity's own prefab settle a union in SQLite", function()
+      assert.equal("5", (loadCell("TEXT", "5", field.any(), { door = "5", gate = 5 })))
+      assert.equal(5, (loadCell("TEXT", "5", field.any(), { door = 5, gate = "5" })))
+      assert.equal(true, (loadCell("TEXT", 1, field.any(), { door = true, gate = 5 })))
+      assert.same({ 1 }, (loadCell("TEXT", "[1]", field.any {}, { door = "a" })))
+    end)
+
+    it("keeps a cell of SQLite as it is if nothing shows its type", function()
+      assert.same({ "5", "5" }, { loadCell("TEXT", 5, field.any(), {}) })
+      assert.same({ 1, 1 }, { loadCell("INTEGER", 1, field.any(), {}) })
+      assert.same({ { 1 }, { 1 } }, { loadCell("TEXT", "[1]", field.any(), {}) })
+    end)
+
+    it("reads a union from SQLite into a field of one kind, or refuses it", function()
+      assert.same({ true, true }, { loadCell("TEXT", 1, false, {}) })
+      assert.same({ 1 / 0, 1 / 0 }, { loadCell("TEXT", 1 / 0, 0, {}) })
+      assert.same({ "5", "5" }, { loadCell("TEXT", 5, "", {}) })
+      helper.fails("bad_file", function() loadCell("TEXT", "9223372036854775808", field.any(0), {}) end, "64 bits")
+    end)
   end
 
   it("gets ids that no prefab or query of the world can take for its own", function()
