@@ -52,6 +52,36 @@ describe("restore", function()
     assert.is_true(world:count() > 50)
   end)
 
+  it("regroups entities that differed only in transient components, unless a query sorts them", function()
+    local world = relics.newWorld()
+    world:spawn(Place { x = 1 })
+    world:spawn(Place { x = 2 }, Crew)
+    world:spawn(Place { x = 3 }, Wake)
+    local plain, sorted = world:query(Place), world:query(Place):sortedBy(Place, "x")
+    local hash = world:hash()
+    assert.same({ 1, 2, 3 }, helper.ids(plain:entities()))
+    world:restore(world:snapshot())
+    assert.equal(hash, world:hash())
+    assert.same({ 1, 3, 2 }, helper.ids(plain:entities()))
+    assert.same({ 1, 2, 3 }, helper.ids(sorted:entities()))
+  end)
+
+  it("keeps the content of a table keyed by entities, and the order of a list of them", function()
+    local world = relics.newWorld()
+    local resources = world:resources()
+    resources.list, resources.places = {}, {}
+    for i = 1, 50 do
+      resources.list[i] = world:spawn()
+      resources.places[resources.list[i]] = i
+    end
+    local copy = relics.newWorld()
+    copy:restore(world:snapshot())
+    for i, entity in ipairs(copy:resources().list) do
+      assert.same({ i, i }, { entity:id(), copy:resources().places[entity] })
+    end
+    assert.same({ 50, world:hash() }, { #copy:resources().list, copy:hash() })
+  end)
+
   -- Restoring a world into itself gives the same entities and ids each time, and no copies.
   it("keeps recycled ids, three times over", function()
     local world = sample.world()
