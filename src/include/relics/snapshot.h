@@ -39,7 +39,9 @@ typedef struct relics_restore_desc {
 
 /* Replaces the world's state with a snapshot's, matching types and fields by name, and then sends
  * RELICS_ON_RESTORE. `desc` may be NULL. Any bytes are safe: damaged ones are RELICS_ERR_BAD_FILE,
- * and values that no longer fit their declaration are RELICS_ERR_CONFLICT. */
+ * and values that no longer fit their declaration are RELICS_ERR_CONFLICT. Transient components
+ * come back only where they are required, with their prefab's values or their defaults. Entities
+ * that differed only in transient components come next to each other in loops. */
 RELICS_API relics_status relics_world_restore(relics_world *world, const void *bytes, size_t size,
                                               const relics_restore_desc *desc);
 
