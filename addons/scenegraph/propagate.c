@@ -5,6 +5,7 @@
  * when few have changed, and over everything in memory order when many have; is_bulk() decides. */
 #include "scene.h"
 
+#include <math.h>
 #include <string.h>
 
 #define TRANSFORM_COLUMNS 10 /* The doubles in a scene_transform. */
@@ -21,9 +22,16 @@ static inline void prefetch(const scene_transform *transform) {
     ADDON_PREFETCH(&transform->scale[2]);
 }
 
-/* Returns the world transform of a child. Scales multiply on each axis, so shear never arises. */
+/* Returns the world transform of a child. Scales multiply on each axis, so shear never arises.
+ *
+ * Seen in a mirror, a turn about either axis in the mirror's plane goes the other way. So each
+ * negative scale of the parent negates the other two axes of the child's quaternion. The sign bit
+ * decides, because a mirrored scale of zero is -0. */
 static inline scene_transform compose(const scene_transform *parent, const scene_transform *local) {
-    const double *p = parent->rotation, *q = local->rotation;
+    const double *p = parent->rotation, *turn = local->rotation;
+    double x = copysign(1, parent->scale[0]), y = copysign(1, parent->scale[1]);
+    double z = copysign(1, parent->scale[2]);
+    double q[4] = {y * z * turn[0], x * z * turn[1], x * y * turn[2], turn[3]};
     scene_transform world;
     double v[3];
     for (int i = 0; i < 3; i++) {
