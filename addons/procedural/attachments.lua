@@ -5,6 +5,9 @@
 --- Two private relationships run from the child back to the holder, and are saved like any others. `HeldBy` names the
 --- type of the attaching edge, and keeps the order of attachments across edge types. `DiesWith` cascades the holder's
 --- despawn to the child.
+---
+--- `clone` copies outgoing edges. So a holder's clone has edges to children that are not its own, and a child's clone
+--- has both private edges though nothing holds it. A child is attached only where `HeldBy` and the holder's edge agree.
 local relics = require "relics"
 
 local attachments = {}
@@ -102,20 +105,75 @@ function attachments.release(child)
   if child:alive() and child:has(HeldBy) and not attachingEdge(child) then child:remove(HeldBy, DiesWith) end
 end
 
---- Stops the holder's despawn from cascading to the entities attached to it.
+--- Stops a child dying with a holder that has no edge to it, as the clone of an attached entity would.
+---@param child relics.Entity
+local function spareIfUnheld(child)
+  if not child:alive() then return end
+  local edge, edgeType = attachingEdge(child)
+  if edgeType and not edge then child:remove(DiesWith) end
+end
+
+--- Returns an observer that keeps the clones of attached entities from dying with the originals' holders.
+---@param world relics.World
+---@return relics.Observer
+function attachments.watchClones(world) return world:observe(DiesWith, { onAdd = spareIfUnheld }) end
+
+--- Returns whether `child` is attached to an entity outside a set or, if it is not attached, is held by one.
+---@param child relics.Entity
+---@param set table<relics.Entity, true>
+---@return boolean
+local function isHeldOutside(child, set)
+  local attaching = attachingEdge(child)
+  if attaching then return not set[attaching.source] end
+  for _, edgeType in ipairs(attachments.BUILT_IN) do
+    for _, edge in ipairs(child:incoming(edgeType)) do
+      if not set[edge.source] then return true end
+    end
+  end
+  return false
+end
+
+--- Returns the set of `root` and those of `held` that belong to no entity outside that set.
+---@param root relics.Entity
+---@param held relics.Entity[] Entities that `root` has edges to, at any depth.
+---@return table<relics.Entity, true>
+function attachments.ownedBy(root, held)
+  local owned, queue = { [root] = true }, {}
+  for i, child in ipairs(held) do
+    owned[child], queue[i] = true, child
+  end
+  for _, child in ipairs(queue) do
+    if owned[child] and child ~= root and isHeldOutside(child, owned) then
+      owned[child] = nil
+      for _, edge in ipairs(attachments.from(child)) do
+        queue[#queue + 1] = edge.target
+      end
+    end
+  end
+  return owned
+end
+
+--- Stops the holder's despawn from cascading to the clones of the entities attached to it, or with `all`, to anything.
 ---@param holder relics.Entity
-function attachments.spareChildren(holder)
+---@param all boolean
+function attachments.spareChildren(holder, all)
   for _, child in ipairs(holder:world():relationshipSources(DiesWith, holder)) do
-    child:remove(DiesWith)
+    if all then
+      child:remove(DiesWith)
+    else
+      spareIfUnheld(child)
+    end
   end
 end
 
---- Returns whether `entity` is `child`, or is attached below it at any depth.
+--- Returns whether `entity` is `child`, or is attached below it at any depth. It removes a `HeldBy` that a clone has
+--- copied, which would make a false cycle.
 ---@param entity relics.Entity?
 ---@param child relics.Entity
 ---@return boolean
 function attachments.isWithin(entity, child)
   while entity and entity ~= child do
+    attachments.release(entity)
     entity = entity:target(HeldBy)
   end
   return entity ~= nil

@@ -35,8 +35,8 @@ local procedural = {
 ---@field package definitions table<string, relics.procedural.Node> The checked definitions, by name.
 ---@field package lists table<string, string[]> The registered lists of prefab names, by name.
 ---@field package cascade true|table<relics.Relationship, true> The edge types that cascade despawns, or true for all.
---- The observer that `watch` made for each edge type.
----@field package observers table<relics.Relationship, relics.Observer>
+--- The observer that `watch` made for each edge type, and the one for clones.
+---@field package observers table<relics.Relationship|"clones", relics.Observer>
 ---@field package hasBase table<string, true> The names of the world's prefabs that it has given a base prefab.
 ---@field package picker relics.procedural.Picker Makes the random picks for `from_list`.
 local Registry = {}
@@ -94,8 +94,7 @@ function Registry:setSeed(seed) self.picker:restart(checkSeed(seed)) end
 
 ---@param registry relics.procedural.Registry
 ---@param checked relics.procedural.Node
-local function addDefinition(registry, checked)
-  registry.definitions[checked.name] = checked
+local function watchEdgeTypes(registry, checked)
   for _, attachment in ipairs(checked.graph.attachments) do
     local edgeType = relics.lookup(attachment.edge_type) --[[@as relics.Relationship?]]
     if edgeType and support.roleOf(edgeType) == "relationship" then watch(registry, edgeType) end
@@ -117,8 +116,10 @@ end
 local function define(registry, source)
   local notes = {}
   local checked = definition.check(source, notes)
-  addDefinition(registry, checked)
-  return checked.name, warnOf(notes)
+  watchEdgeTypes(registry, checked)
+  warnOf(notes)
+  registry.definitions[checked.name] = checked
+  return checked.name, notes
 end
 
 --- Loads the definition in one file, replacing any definition of the same name.
@@ -160,10 +161,18 @@ function Registry:loadDirectory(folder)
       loaded[#loaded + 1], files[checked.name] = checked, name
     end
   end
-  for _, checked in ipairs(loaded) do
-    addDefinition(self, checked)
+  -- Growing a table can fail, so a copy takes the new definitions, and replaces the original last.
+  local definitions = {}
+  for name, checked in pairs(self.definitions) do
+    definitions[name] = checked
   end
-  return #loaded, warnOf(notes)
+  for _, checked in ipairs(loaded) do
+    watchEdgeTypes(self, checked)
+    definitions[checked.name] = checked
+  end
+  warnOf(notes)
+  self.definitions = definitions
+  return #loaded, notes
 end
 
 --- Returns whether there is a definition of that name.
@@ -361,18 +370,19 @@ function Registry:detach(entity, edgeType)
 end
 
 --- Despawns an entity and all that it holds at any depth, whatever `cascade` says. If `recursive` is false, it despawns
---- the entity and those that it holds directly, and anything deeper survives.
+--- the entity and those that it holds directly, and anything deeper survives. So does what belongs to another holder.
 ---@param entity relics.Entity
 ---@param recursive? boolean Default true.
 ---@return integer count How many entities were despawned, including `entity`.
 function Registry:destroy(entity, recursive)
   if recursive ~= nil and type(recursive) ~= "boolean" then raise("bad_argument", "recursive must be a boolean") end
   local entities, count = recursive == false and self:children(entity) or self:descendants(entity), 0
+  local owned = attachments.ownedBy(entity, entities)
   table.insert(entities, 1, entity)
   self.world:defer(function()
     for i = #entities, 1, -1 do
-      if entities[i]:alive() then
-        if recursive == false and i > 1 then attachments.spareChildren(entities[i]) end
+      if owned[entities[i]] and entities[i]:alive() then
+        attachments.spareChildren(entities[i], recursive == false and i > 1)
         entities[i]:despawn()
         count = count + 1
       end
@@ -418,6 +428,7 @@ function procedural.new(world, options)
   for _, edgeType in ipairs(attachments.BUILT_IN) do
     watch(registry, edgeType)
   end
+  registry.observers.clones = attachments.watchClones(world)
   return newRegistry(registry)
 end
 

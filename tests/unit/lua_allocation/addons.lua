@@ -103,10 +103,17 @@ atomic(
   "procedural load",
   function() assert(prefabs:loadDirectory(s.scratch) == 2) end,
   openPrefabs,
-  function(exhausted)
-    assert(exhausted or prefabs:has "knight" == prefabs:has "squire", "a folder is loaded whole or not at all")
-  end
+  function() assert(prefabs:has "knight" == prefabs:has "squire", "a folder is loaded whole or not at all") end
 )
+-- An edge type that is new to the registry needs an observer, which is among the last things to be allocated.
+atomic("procedural load with a new edge type", function() prefabs:loadDirectory(s.scratch) end, function()
+  prefabs = s.addon("procedural").new(world)
+  s.write(
+    "knight.procprefab.json",
+    '{"name": "knight", "graph": {"attachments": [{"prefab": "a", "edge_type": "ChildOf"}]}}'
+  )
+  s.write("squire.procprefab.yaml", "name: squire")
+end, function() assert(prefabs:has "knight" == prefabs:has "squire", "a folder is loaded whole or not at all") end)
 atomic("procedural register", function() prefabs:register(prefabs:get "knight") end, loadPrefabs)
 local knight
 local function spawnKnight() knight = prefabs:spawn("knight", { level = 2 }) end
