@@ -76,7 +76,7 @@ function values.copy(value, budget, convert, depth)
   for i = 1, count do
     if copy[i] == nil then budget.fail("bad_value", "a list has a gap") end
   end
-  return count == 0 and json.array(copy) or copy
+  return json.array(copy)
 end
 
 ---@param value any

@@ -2,6 +2,7 @@
  * in any locale: keys come in a fixed order, and each number reads back with the same value and
  * subtype. All memory is Lua's, so an error can be raised at any point without a leak. */
 #include "bindings/json/json.h"
+#include "bindings/runtime/arrays.h"
 
 #include <float.h>
 #include <math.h>
@@ -281,13 +282,7 @@ static bool is_array(lua_State *L, int table, lua_Integer length) {
             return false;
         }
     }
-    if (count) {
-        return count == length;
-    }
-    lua_pushvalue(L, table);
-    bool marked = lua_rawget(L, ARRAYS) != LUA_TNIL;
-    lua_pop(L, 1);
-    return marked;
+    return count ? count == length : rlua_has_array_mark(L, ARRAYS, table);
 }
 
 static void put_table(encoder *e, int level) {
@@ -455,5 +450,7 @@ int rlua_open_json(lua_State *L) {
     luaL_newlib(L, functions);
     lua_pushlightuserdata(L, NULL);
     lua_setfield(L, -2, "null");
+    rlua_push_arrays(L);
+    lua_setfield(L, -2, "arrays");
     return 1;
 }

@@ -2,6 +2,7 @@
  * reference: a reference-counted index into a Lua table that holds the value. Temporary references
  * are those made for one call; the world keeps them on a stack, so that an error cannot leak them.
  * The deep copy that templates need is here too. */
+#include "bindings/runtime/arrays.h"
 #include "bindings/runtime/world.h"
 
 uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index) {
@@ -85,11 +86,13 @@ void rlua_deep_copy(lua_State *L) {
         return;
     }
     int root = lua_gettop(L);
-    int copies = root + 1;
-    int worklist = root + 2;
-    int from = root + 3;
-    int to = root + 4;
+    int arrays = root + 1;
+    int copies = root + 2;
+    int worklist = root + 3;
+    int from = root + 4;
+    int to = root + 5;
     lua_Integer count = 0;
+    rlua_push_arrays(L);
     lua_newtable(L);
     lua_newtable(L);
     lua_pushvalue(L, root);
@@ -100,6 +103,9 @@ void rlua_deep_copy(lua_State *L) {
         lua_rawgeti(L, worklist, count--);
         lua_pushvalue(L, from);
         lua_rawget(L, copies);
+        if (rlua_has_array_mark(L, arrays, from)) {
+            rlua_set_array_mark(L, arrays, to);
+        }
         for (lua_pushnil(L); lua_next(L, from);) {
             if (rlua_is_plain_table(L, -1)) {
                 replace_with_copy(L, copies, worklist, &count);

@@ -1,7 +1,10 @@
 /* Reads the arguments of a declaration into a pending schema, and compares one with an existing
  * type. No type is registered or changed here, and a guard owns the pending type, so an error in a
  * declaration leaves nothing behind. */
+#include "bindings/runtime/arrays.h"
 #include "bindings/value/value.h"
+
+#include <math.h>
 
 /* Lua tables in defaults that differ only below this depth count as equal. */
 enum { COMPARED_DEPTH = 8 };
@@ -178,21 +181,30 @@ static size_t count_keys(lua_State *L, int table) {
     return count;
 }
 
+/* Unlike Lua's `==`, this tells 1 from 1.0 and 0.0 from -0.0, and takes NaN to equal NaN. */
+static bool same_number(lua_State *L, int a, int b) {
+    lua_Number x = lua_tonumber(L, a), y = lua_tonumber(L, b);
+    return (isnan(x) && isnan(y)) ||
+           (lua_rawequal(L, a, b) && lua_isinteger(L, a) == lua_isinteger(L, b) &&
+            !signbit(x) == !signbit(y));
+}
+
 /* Compares the two values on top of the stack, and pops them. Running a file again makes new
- * functions and objects, so only data counts. */
-static bool same_data(lua_State *L, int depth) { // NOLINT(misc-no-recursion): it is bounded
+ * functions and objects, so only data counts. `arrays` is the index of rlua_push_arrays()'s set. */
+static bool same_data(lua_State *L, int arrays, int depth) { // NOLINT(misc-no-recursion): bounded
     int a = lua_gettop(L) - 1;
     int b = a + 1;
     luaL_checkstack(L, 6, NULL);
     bool same = lua_type(L, a) == lua_type(L, b);
     if (same && lua_type(L, a) < LUA_TTABLE) {
-        same = lua_rawequal(L, a, b) || !lua_rawequal(L, a, a);
+        same = lua_type(L, a) == LUA_TNUMBER ? same_number(L, a, b) : lua_rawequal(L, a, b);
     } else if (same && depth && rlua_is_plain_table(L, a)) {
-        same = count_keys(L, a) == count_keys(L, b);
+        same = count_keys(L, a) == count_keys(L, b) &&
+               rlua_has_array_mark(L, arrays, a) == rlua_has_array_mark(L, arrays, b);
         for (lua_pushnil(L); same && lua_next(L, a);) {
             lua_pushvalue(L, -2);
             lua_rawget(L, b);
-            same = same_data(L, depth - 1);
+            same = same_data(L, arrays, depth - 1);
         }
     }
     lua_settop(L, a - 1);
@@ -200,6 +212,8 @@ static bool same_data(lua_State *L, int depth) { // NOLINT(misc-no-recursion): i
 }
 
 bool rlua_pending_matches(lua_State *L, const rlua_type *type, const rlua_pending_schema *pending) {
+    rlua_push_arrays(L);
+    int arrays = lua_gettop(L);
     const rlua_shape *shape = type->shape;
     bool same = type->core->role == pending->type->role &&
                 rl_schema_same(&type->core->schema, &pending->type->schema) &&
@@ -211,10 +225,10 @@ bool rlua_pending_matches(lua_State *L, const rlua_type *type, const rlua_pendin
             lua_getfield(L, RLUA_PENDING_SPECS, shape->fields[i].name);
             lua_getiuservalue(L, -1, RLUA_SPEC_DEFAULT);
             lua_rawgeti(L, -3, (lua_Integer)i + 1);
-            same = same_data(L, COMPARED_DEPTH);
+            same = same_data(L, arrays, COMPARED_DEPTH);
             lua_pop(L, 1);
         }
     }
-    lua_pop(L, 1);
+    lua_pop(L, 2);
     return same;
 }

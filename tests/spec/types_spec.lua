@@ -62,6 +62,20 @@ describe("a type", function()
     assert.equal("a", Twice:fields()[1].name)
   end)
 
+  it("takes any new default of an any field, and only an equal one from another file", function()
+    local function declareIn(file, default)
+      local declare = load("local relics, value = ... return relics.component('Loose', { v = value })", "@" .. file)
+      return declare(relics, field.any(default))
+    end
+    local json = require "relics.json"
+    local function show(value) return json.encode(value, { bare = true }) end
+    for _, default in ipairs { 0 / 0, 1, 0 / 0, 1, 1.0, 0.0, -0.0, { 1 }, { 0 / 0 }, {}, json.array {}, {} } do
+      local Loose = declareIn("first.lua", default)
+      assert.equal(show(default), show(world:spawn(Loose):read(Loose, "v")))
+      assert.equal(Loose, declareIn("second.lua", default))
+    end
+  end)
+
   it("keeps its role", function()
     raises("conflict", function() relics.relationship "Position" end, "Position")
     raises("conflict", function() relics.relationship "ChildOf" end, "ChildOf")
@@ -287,6 +301,16 @@ describe("a table in an any field", function()
     for entity in world:query(Bag):iter() do
       assert.same({ list = { 1 } }, items(entity))
       items(entity).list[1] = 3
+    end
+  end)
+
+  it("is shared by all that spawn, set, patch or query:set store one value in", function()
+    local value = Bag { items = {} }
+    local bulk = { world:spawn(Tag), world:spawn(Tag) }
+    world:query(Tag):set(value)
+    local a, b, c = world:spawn(value), world:spawn():set(value), world:spawn(Bag):patch(value)
+    for _, entity in ipairs { a, world:spawn(value), b, c, world:spawn(Bag(a:get(Bag))), table.unpack(bulk) } do
+      assert.is_true(rawequal(value.items, items(entity)))
     end
   end)
 

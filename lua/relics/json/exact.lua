@@ -14,7 +14,7 @@ local BATCH = 256 -- How many items `decodeInParts` decodes at a time.
 local NO_OPTIONS, NONE = {}, {}
 -- What a Lua table cannot say of itself: the order of an object's keys, and that an empty table is an array.
 local orders = setmetatable({}, { __mode = "k" }) ---@type table<table, string[]>
-local arrays = setmetatable({}, { __mode = "k" }) ---@type table<table, true>
+local arrays = native.arrays
 local parse ---@type fun(text: string): any
 
 --- Plain words for the names of tokens in lua-cjson's errors.

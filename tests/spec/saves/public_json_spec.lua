@@ -28,6 +28,27 @@ describe("the public relics.json", function()
     assert.equal(2, json.line("[1,\n2]", { 2 }))
   end)
 
+  it("keeps a list a list wherever a table is copied", function()
+    local function lists() return json.array { json.array {}, { inner = json.decode "[]" }, {} } end
+    local Shelf = relics.component("Shelf", { lists = lists() })
+    local world <close> = relics.newWorld()
+    world:prefab("shelf", Shelf { lists = lists() })
+    world:prefab("tall shelf", "shelf")
+    world:spawnMany(1, Shelf { lists = lists() })
+    world:spawn(Shelf { lists = lists() }):clone()
+    world:spawn "tall shelf"
+    world:spawn(Shelf):clone()
+    local values = { Shelf {}, world:getPrefab("shelf")[1], { lists = Shelf:fields()[1].default } }
+    for entity in world:query(Shelf):iter() do
+      values[#values + 1] = entity:get(Shelf)
+    end
+    for _, value in ipairs(values) do
+      assert.equal('[[],{"inner":[]},{}]', json.encode(value.lists))
+      table.move({}, 1, 3, 1, value.lists)
+      assert.equal("[]", json.encode(value.lists))
+    end
+  end)
+
   it("raises coded errors", function()
     fails("bad_value", function() json.encode { print } end, "function", "public_json_spec.lua")
     fails("bad_argument", function() json.encode(1, { indnet = true }) end, "indent")
