@@ -128,6 +128,64 @@ function readNode(reader, event, depth)
   return value
 end
 
+--- Returns a text with "\n" for each line break, of whatever system.
+---@param text string
+---@return string
+local function withNewlines(text) return (text:gsub("\r\n?", "\n")) end
+
+--- Fails at the first byte that YAML cannot hold. libyaml refuses these too, but reports no line.
+---@param text string
+---@param fail fun(code: string, problem: string, line?: integer)
+local function checkCharacters(text, fail)
+  local _, first = utf8.len(text)
+  local problem = "the text is not UTF-8; save it as UTF-8"
+  for _, pattern in ipairs { "[\0-\8\11\12\14-\31\127]", "\xC2[\x80-\x84\x86-\x9F]", "\xEF\xBF[\xBE\xBF]" } do
+    local at = text:find(pattern)
+    if at and at < (first or math.huge) then
+      first, problem = at, ("YAML does not allow the character U+%04X"):format(utf8.codepoint(text, at))
+    end
+  end
+  if not first then return end
+  if text:byte(first) == 0 or text:find "^[\xFE\xFF][\xFE\xFF]" then
+    problem = "the text has a zero byte, or is UTF-16; save it as UTF-8"
+  end
+  fail("bad_file", problem, 1 + select(2, withNewlines(text:sub(1, first)):gsub("\n", "")))
+end
+
+--- Turns a syntax error of lyaml's into a problem that names its cause, and the line.
+---@param message string
+---@param text string
+---@return string problem, integer line
+local function explain(message, text)
+  -- lyaml leaves out a position that is the very start.
+  local line, column = message:match "^[^\n]*, line: (%d+), column: (%d+)"
+  line, column = math.tointeger(tonumber(line)) or 1, math.tointeger(tonumber(column)) or 1
+  local nextLine, previous, current = withNewlines(text):gsub("^\u{FEFF}", ""):gmatch "[^\n]*", "", ""
+  for _ = 1, line do
+    previous, current = current, nextLine() or ""
+  end
+
+  local problem = message:match "^(.-) at document: "
+  local character = problem:find "cannot start any token"
+    and current:match(utf8.charpattern, utf8.offset(current, column) or #current + 1)
+  if character == "\t" or problem:find "tab character" then
+    problem = "a tab indents this line; YAML needs spaces"
+  elseif character then
+    problem = ("'%s' cannot start a value that is not in quotes"):format(character)
+  elseif (previous .. current):find "\u{A0}" then
+    problem = problem .. "; this line or the one before has a no-break space, which is not a space in YAML"
+  end
+  return problem, line
+end
+
+--- Returns a text with each escape for a zero byte changed to one for another byte, or nil if it has none.
+---@param text string
+---@return string?
+local function withoutZeroEscapes(text)
+  local changed = text:gsub("\\0", "\\a"):gsub("(\\x0)0", "%11"):gsub("(\\u000)0", "%11"):gsub("(\\U0000000)0", "%11")
+  return changed ~= text and changed or nil
+end
+
 --- Reads one document. An alias shares its anchor's value, so a small text can expand enormously: copy the result under
 --- a budget before walking it.
 ---@param text string
@@ -141,9 +199,11 @@ function yaml.decode(text, most, fail)
     if not tostring(binding):find("module 'yaml' not found", 1, true) then error(binding, 0) end
     fail("io", "reading YAML needs the Lua module lyaml, which is not installed")
   end
-  if text:find("\0", 1, true) then fail("bad_file", "the text is UTF-16 or binary; save it as UTF-8") end
+  checkCharacters(text, fail)
 
-  local parse, line = binding.parser(text), 1
+  -- lyaml cuts a scalar at its first zero byte. That shows beside a second parse, of a text that has no such escapes.
+  local uncutText = withoutZeroEscapes(text)
+  local parse, parseUncut, line = binding.parser(text), uncutText and binding.parser(uncutText), 1
   local budget = { left = most, limitMessage = ("it holds more than %d values"):format(most) }
   function budget.fail(code, problem) fail(code, problem, line) end
   local reader = { implicit = require "lyaml.implicit", budget = budget, anchors = {}, lines = {} }
@@ -151,10 +211,13 @@ function yaml.decode(text, most, fail)
     local ok, event = pcall(parse)
     if not ok then
       if not tostring(event):find " at document: " then error(event, 0) end -- The text is not at fault.
-      local problem, at = tostring(event):match "[^\n]*", tostring(event):match "line: (%d+)"
-      fail("bad_file", problem:gsub(" at document: .*", ""), math.tointeger(tonumber(at)) or line)
+      fail("bad_file", explain(tostring(event), text))
     end
     line = event.start_mark.line + 1
+    local uncut = parseUncut and parseUncut().value
+    if uncut and #uncut > #event.value then
+      budget.fail("bad_file", "a text in YAML cannot hold a zero byte; use JSON")
+    end
     return event
   end
 

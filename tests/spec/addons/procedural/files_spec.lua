@@ -83,7 +83,47 @@ describe("a bad definition", function()
   end)
 end)
 
+it("keeps a list a list when a spawned entity empties it", function()
+  local lists = yamlValue "[[], [1], {}]"
+  table.remove(lists[2])
+  assert.equal("[[],[],{}]", require("relics.json").encode(lists))
+end)
+
 describe("YAML", function()
+  it("refuses a zero byte in a text or a key, however it is escaped", function()
+    for _, escape in ipairs { [[\0]], [[\x00]], [[\u0000]], [[\U00000000]], [[\\\0]] } do
+      refuses("bad_file", "a.yaml", ('name: a\n_text: "é%sb"'):format(escape), "a.yaml:2:", "zero byte")
+      refuses("bad_file", "a.yaml", ('name: a\n\n"_key%s": 1'):format(escape), "a.yaml:3:", "zero byte")
+    end
+  end)
+
+  it("reads what only looks like an escaped zero byte", function()
+    local texts = yamlValue [=[['a\0', a\0, "a\\0", "\u0001\x01\u00e9\U00000041"] # "\0"]=]
+    assert.same({ [[a\0]], [[a\0]], [[a\0]], "\1\1éA" }, texts)
+  end)
+
+  it("names the line of a byte that it cannot hold", function()
+    local causes = { ["\xE9"] = "not UTF-8", ["\0"] = "zero byte", ["\27"] = "U+001B", ["\u{92}"] = "U+0092" }
+    for bytes, cause in pairs(causes) do
+      for _, newline in ipairs { "\n", "\r\n", "\r" } do
+        refuses("bad_file", "a.yaml", ("# é" .. newline):rep(9) .. "name: caf" .. bytes, "a.yaml:10:", cause)
+      end
+    end
+  end)
+
+  it("names a tab that indents, and allows one elsewhere", function()
+    for _, text in ipairs { "graph:\n\tlists: {}", "_a: b\n\t_c: d", "_a: |\n\ttext", "params:\n  \t- name: b" } do
+      refuses("bad_file", "a.yaml", "name: a\n" .. text, "a.yaml:3:", "a tab", "spaces")
+    end
+    refuses("bad_file", "a.yaml", "\u{FEFF}\tname: a", "a.yaml:1:", "a tab")
+    assert.same({ "a\tb", 1 }, yamlValue "[a\tb,\n\t1]")
+  end)
+
+  it("names a character that needs quotes, or only looks like a space", function()
+    refuses("bad_file", "a.yaml", "name: a\n_é: @b", "a.yaml:2:", "'@'", "quotes")
+    refuses("bad_file", "a.yaml", "name:\u{A0}a\ngraph: {}", "a.yaml:2:", "no-break space")
+  end)
+
   it("keeps integers, floats and text apart", function()
     local values =
       yamlValue "[1,1.0, '1', 1e3, 0x1f, 1_000, 010, 12:30, yes, 'no', ~, !!str 2, !!float 2, .inf, {1: a}]"
