@@ -78,6 +78,9 @@ static size_t bytes_of(const relics_field *field) {
 
 /* Returns what is wrong with a field, as the end of a sentence, or NULL. */
 static const char *field_error(const relics_type_desc *desc, const relics_field *field) {
+    if ((int)field->kind == RELICS_UNSUITED_) {
+        return "has a kind that does not suit the C type of its member";
+    }
     if (!is_kind(field->kind)) {
         return "has no valid kind";
     }

@@ -17,6 +17,19 @@ describe("a public header", function()
   end
 end)
 
+describe("RELICS_FIELD", function()
+  for language, compiler in pairs { C11 = "${CC:-cc} -x c -std=c11", ["C++11"] = "${CXX:-c++} -x c++ -std=c++11" } do
+    it("takes only the kinds that suit a member, as " .. language, function()
+      local program, build = os.tmpname(), shell.quote(shell.build)
+      finally(function() os.remove(program) end)
+      local flags = "-Wall -Wextra -Wpedantic -Wconversion -Werror -Isrc/include tests/spec/fixtures/members.c"
+      local command = "%s %s -L%s -lrelics -o %s && LD_PRELOAD=$RELICS_PRELOAD LD_LIBRARY_PATH=%s %s"
+      local result = shell.run(command:format(compiler, flags, build, program, build, program))
+      assert.same({ code = 0, err = "", out = shell.read "tests/spec/fixtures/members.txt" }, result)
+    end)
+  end
+end)
+
 describe("a library", function()
   local function declared(folders, ...)
     local names, text = {}, shell.run(("cat $(find %s -name '*.h')"):format(folders)).out

@@ -4,6 +4,7 @@
 #define RELICS_TYPE_H
 
 #include "base.h"
+#include "kind.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -24,23 +25,6 @@ extern "C" {
 /* A reference to a script's value, which C can copy within a world but cannot inspect. Zero is
  * nil. */
 typedef uint32_t relics_any;
-
-/* What a field holds. Each comment gives the C type. */
-typedef enum relics_kind {
-    RELICS_F64,    /* double */
-    RELICS_F32,    /* float */
-    RELICS_I8,     /* int8_t */
-    RELICS_I16,    /* int16_t */
-    RELICS_I32,    /* int32_t */
-    RELICS_I64,    /* int64_t */
-    RELICS_U8,     /* uint8_t */
-    RELICS_U16,    /* uint16_t */
-    RELICS_U32,    /* uint32_t */
-    RELICS_BOOL,   /* bool */
-    RELICS_STRING, /* relics_string * */
-    RELICS_ENTITY, /* relics_entity. The field keeps the id after that entity has died. */
-    RELICS_ANY     /* relics_any */
-} relics_kind;
 
 /* Returns the name of a kind, such as "f64", or NULL if it is not a valid kind. */
 RELICS_API const char *relics_kind_name(relics_kind kind);
@@ -115,9 +99,12 @@ typedef struct relics_type_desc {
     void *validate_context;      /* Passed to `validate`. */
 } relics_type_desc;
 
-/* An initialiser for the relics_field that describes `member` of the struct `type`. */
+/* An initialiser for the relics_field that describes `member` of the struct `type`. If `kind` does
+ * not suit the member's C type, or that of an array's elements, relics_type_declare() refuses the
+ * field with RELICS_ERR_BAD_ARGUMENT. An integer of either sign takes every integer kind of its
+ * size. Of a member that is a struct, only the size is checked. */
 #define RELICS_FIELD(type, member, kind)                                                           \
-    { #member, kind, 0, offsetof(type, member), false, NULL }
+    { #member, RELICS_CHECK_KIND_(type, member, kind), 0, offsetof(type, member), false, NULL }
 
 /* Declares a type, which lives as long as the registry. Declaring a name again in the same way
  * gives the same type; in another way it is RELICS_ERR_CONFLICT. */
