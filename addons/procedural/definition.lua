@@ -28,7 +28,9 @@ local definition = {}
 
 local NONE = {}
 
-local function nameProblem(text) return (text == "" or text:find("\0", 1, true)) and "must be a name" or nil end
+local function nameProblem(text)
+  return text == "" and "must be a name, not empty" or text:find "\0" and "must be a name, with no zero byte" or nil
+end
 local function listOf(items) return { kind = "list", items = items, default = NONE } end
 local function objectOf(keys, rule) return { kind = "object", keys = keys, rule = rule } end
 
@@ -103,14 +105,17 @@ local function isWithinEdits(a, b, edits)
     or a:sub(1, 2) == b:sub(1, 2):reverse() and isWithinEdits(a:sub(3), b:sub(3), edits)
 end
 
---- Returns the name that `word` is likely to be a misspelling of, or nil.
+--- Returns the name that `word` is likely to be a misspelling of, or nil. The rule is that of the core's messages, in
+--- src/base/errors.c, which addons cannot call.
 ---@param word string
 ---@param names string[]
 ---@return string?
 function definition.suggest(word, names)
-  for edits = 0, #word > 5 and 2 or 1 do
-    for _, candidate in ipairs(names) do
-      if isWithinEdits(word:lower(), candidate:lower(), edits) then return candidate end
+  for edits = 0, #word > 5 and 2 or #word > 1 and 1 or 0 do
+    for _, fold in ipairs { tostring, string.lower } do
+      for _, candidate in ipairs(names) do
+        if isWithinEdits(fold(word), fold(candidate), edits) then return candidate end
+      end
     end
   end
   return nil

@@ -1,5 +1,5 @@
-/* Status codes, the registry's error message and log, and "did you mean" suggestions, which pick
- * the name at the least Levenshtein distance. */
+/* Status codes, the registry's error message and log, and "did you mean" suggestions, which offer
+ * a name only if it is within an edit or two. */
 #include "src/base/registry.h"
 
 #include <stdarg.h>
@@ -42,46 +42,55 @@ relics_status rl_no_memory(relics_registry *registry) {
                        "out of memory, or at the world's memory limit");
 }
 
-enum { MAX_COMPARED = 48 }; /* Only so many bytes of a name count towards its distance. */
-
-static size_t min_size(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 static int to_lower(char c) {
     return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }
 
-/* The edit distance, in which a change of case costs 1 and any other edit costs 2. */
-static size_t distance(const char *a, const char *b) {
-    size_t row[MAX_COMPARED + 1];
-    size_t width = min_size(strlen(b), MAX_COMPARED);
-    for (size_t j = 0; j <= width; j++) {
-        row[j] = 2 * j;
+static bool same_letter(char a, char b, bool any_case) {
+    return any_case ? to_lower(a) == to_lower(b) : a == b;
+}
+
+/* Whether `a` becomes `b` in at most `edits` insertions, deletions, replacements and swaps of
+ * neighbours: the restricted Damerau-Levenshtein distance. */
+// NOLINTNEXTLINE(misc-no-recursion): `edits` bounds it
+static bool within_edits(const char *a, const char *b, size_t edits, bool any_case) {
+    while (*a && same_letter(*a, *b, any_case)) {
+        a++;
+        b++;
     }
-    for (size_t i = 0; i < MAX_COMPARED && a[i]; i++) {
-        size_t diagonal = row[0];
-        row[0] += 2;
-        for (size_t j = 0; j < width; j++) {
-            size_t change = (size_t)(a[i] != b[j]) + (size_t)(to_lower(a[i]) != to_lower(b[j]));
-            size_t best = min_size(diagonal + change, min_size(row[j], row[j + 1]) + 2);
-            diagonal = row[j + 1];
-            row[j + 1] = best;
+    if (!*a || !*b || !edits) {
+        return strlen(a) + strlen(b) <= edits;
+    }
+    bool swapped = same_letter(a[0], b[1], any_case) && same_letter(a[1], b[0], any_case);
+    return within_edits(a + 1, b + 1, edits - 1, any_case) ||
+           within_edits(a + 1, b, edits - 1, any_case) ||
+           within_edits(a, b + 1, edits - 1, any_case) ||
+           (swapped && within_edits(a + 2, b + 2, edits - 1, any_case));
+}
+
+/* Returns twice the edits from `wrong` to `name`, plus one if case differs too; or SIZE_MAX if the
+ * name is not near. A word of over five bytes may be two edits away, a single letter none, and any
+ * other word one. addons/procedural/definition.lua has the same rule. */
+static size_t distance(const char *wrong, const char *name) {
+    size_t length = strlen(wrong), most = length > 5 ? 2 : length > 1;
+    for (size_t halves = 0; halves <= 2 * most + 1; halves++) {
+        if (within_edits(wrong, name, halves / 2, halves % 2)) {
+            return halves;
         }
     }
-    return row[width];
+    return SIZE_MAX;
 }
 
 void rl_nearest_offer(rl_nearest *nearest, const char *name) {
-    size_t edits = distance(nearest->wrong, name);
-    if (!strcmp(name, nearest->wrong)) {
+    size_t found = distance(nearest->wrong, name);
+    if (!found) {
         return; /* The name exists but was not valid here, so suggesting it would not help. */
     }
     /* Ties are broken alphabetically, because the order of offers can differ between runs. */
-    if (!nearest->best || edits < nearest->distance ||
-        (edits == nearest->distance && strcmp(name, nearest->best) < 0)) {
-        nearest->best = name;
-        nearest->distance = edits;
+    if (!nearest->best || found < nearest->distance ||
+        (found == nearest->distance && strcmp(name, nearest->best) < 0)) {
+        nearest->best = found == SIZE_MAX ? NULL : name;
+        nearest->distance = found;
     }
 }
 
@@ -90,7 +99,9 @@ relics_status rl_fail_unknown(relics_registry *registry, relics_status status, c
     relics_fail(registry, status, "unknown %s '%.200s'%s%.200s", what, nearest->wrong,
                 owner ? " in " : "", owner ? owner : "");
     if (!nearest->best) {
-        return relics_fail(registry, status, "%s; there are none", registry->error);
+        return nearest->distance
+                   ? status
+                   : relics_fail(registry, status, "%s; there are none", registry->error);
     }
     return relics_fail(registry, status, "%s; did you mean '%.200s'?", registry->error,
                        nearest->best);
