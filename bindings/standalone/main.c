@@ -108,10 +108,10 @@ static int protected_main(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
-    (void)argc;
+    const char *program = argc > 0 && *argv[0] ? argv[0] : "relics-lua";
     lua_State *L = luaL_newstate();
     if (!L) {
-        fputs("relics-lua: not enough memory\n", stderr);
+        fprintf(stderr, "%s: not enough memory\n", program);
         return EXIT_FAILURE;
     }
     lua_pushcfunction(L, protected_main);
@@ -121,7 +121,7 @@ int main(int argc, char **argv) {
         code = (int)lua_tointeger(L, -1);
     } else {
         const char *message = lua_tostring(L, -1);
-        fprintf(stderr, "relics-lua: %s\n", message ? message : "unknown error");
+        fprintf(stderr, "%s: %s\n", program, message ? message : "unknown error");
     }
     lua_close(L);
     return code;

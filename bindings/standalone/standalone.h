@@ -8,7 +8,7 @@
 
 /* terminal.c */
 
-/* isTerminal(), now(), sleep() and readLine(). */
+/* isTerminal(), now(), sleep(), readLine() and saveLine(). */
 extern const luaL_Reg rlua_terminal_functions[];
 
 /* interrupt.c */

@@ -2,9 +2,11 @@
  * libedit if the build has it. */
 #include "bindings/standalone/standalone.h"
 
+#include <langinfo.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -50,19 +52,34 @@ static int read_unedited_line(lua_State *L, const char *prompt) {
 }
 
 #if RLUA_EDITLINE
-static int read_edited_line(lua_State *L, const char *prompt) {
-    /* libedit drops characters outside ASCII unless the locale allows them. So the user's locale
-     * applies during this call, and scripts keep their own. */
+static int is_editing(void) {
+    return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+/* libedit drops the characters that the locale lacks. So the user's locale applies while libedit
+ * runs, or UTF-8 if that locale is missing or only ASCII, and scripts keep their own. Returns the
+ * locale to give to leave_locale(). */
+static locale_t enter_locale(void) {
     locale_t user = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
-    locale_t previous = uselocale(user);
-    char *line = readline(prompt);
-    if (line && *line) {
-        add_history(line);
+    const char *codeset = user ? nl_langinfo_l(CODESET, user) : "ASCII";
+    if (strstr(codeset, "ASCII") || !strcmp(codeset, "ANSI_X3.4-1968")) {
+        locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", user);
+        user = utf8 ? utf8 : user;
     }
-    uselocale(previous);
-    if (user) {
+    return uselocale(user);
+}
+
+static void leave_locale(locale_t previous) {
+    locale_t user = uselocale(previous);
+    if (user != previous) {
         freelocale(user);
     }
+}
+
+static int read_edited_line(lua_State *L, const char *prompt) {
+    locale_t previous = enter_locale();
+    char *line = readline(prompt);
+    leave_locale(previous);
     lua_pushstring(L, line);
     free(line);
     return 1;
@@ -72,14 +89,31 @@ static int read_edited_line(lua_State *L, const char *prompt) {
 static int host_read_line(lua_State *L) {
     const char *prompt = luaL_checkstring(L, 1);
 #if RLUA_EDITLINE
-    if (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) {
+    if (is_editing()) {
         return read_edited_line(L, prompt);
     }
 #endif
     return read_unedited_line(L, prompt);
 }
 
+static int host_save_line(lua_State *L) {
+    const char *text = luaL_checkstring(L, 1);
+#if RLUA_EDITLINE
+    if (*text && is_editing()) {
+        locale_t previous = enter_locale();
+        add_history(text);
+        leave_locale(previous);
+    }
+#endif
+    (void)text;
+    return 0;
+}
+
 const luaL_Reg rlua_terminal_functions[] = {
-    {"isTerminal", host_is_terminal}, {"now", host_now}, {"sleep", host_sleep},
-    {"readLine", host_read_line},     {NULL, NULL},
+    {"isTerminal", host_is_terminal},
+    {"now", host_now},
+    {"sleep", host_sleep},
+    {"readLine", host_read_line},
+    {"saveLine", host_save_line},
+    {NULL, NULL},
 };

@@ -5,6 +5,11 @@
 --
 -- The autopilot plays until you click to build. 1, 2 and 3 choose a tower, B throws a bomb, M mends the keep,
 -- A switches the autopilot, F5 saves and F9 loads. Edit any of these files while it runs.
+
+-- Modules are sought in the current folder first, which may have an inventory.lua or a map.lua of its own.
+local own = (debug and debug.getinfo(1, "S").source:match "^@(.*/)" or "./") .. "?.lua;"
+if package and package.path:sub(1, #own) ~= own then package.path = own .. package.path end
+
 local autopilot = require "autopilot"
 local controls = require "controls"
 local display = require "display"

@@ -1,23 +1,26 @@
 --- The command line of relics-lua, which accepts that of `lua5.4`. It runs in a coroutine that
 --- bindings/standalone/main.c drives, and yields to have the user's code called on the main thread.
+local native = require "relics.native"
 local options = require "relics.cli.options"
 
 -- These are kept in locals because scripts are free to change the libraries.
 local getenv, unpack, yield = os.getenv, table.unpack, coroutine.yield
 local globals, stderr, stdout = _G, io.stderr, io.stdout
 
---- What the command line needs from the process. All but `call` and `say` are provided by bindings/standalone.
+--- What the command line needs from the process. All but the last three are provided by bindings/standalone.
 ---@class relics.cli.Host
 ---@field version string The line that -v prints.
 ---@field ignoreEnvironment fun() Resets the module paths to Lua's defaults.
 ---@field isTerminal fun(stream: "stdin"|"stdout"|"stderr"): boolean Whether that stream is a terminal.
 ---@field readLine fun(prompt: string): string? Prompts for a line. Returns nil at the end of the input.
+---@field saveLine fun(text: string) Adds a statement to the history of the line editor, if one is in use.
 ---@field now fun(): number Returns the seconds on a steady clock.
 ---@field sleep fun(seconds: number) Sleeps for less than a second. A signal ends it early.
 ---@field catchStop fun() Until the current `call` ends, SIGINT and SIGTERM only ask for a stop.
 ---@field stopSignal fun(): integer? Returns the signal that has asked for a stop, if any has.
 ---@field call fun(fn: function, ...): boolean, ... As `pcall`, but on the main thread and with a traceback.
 ---@field say fun(message: string) Writes a line to the standard error, under the program's name.
+---@field global fun(name: string): any Returns a global, through `__index` too. It is nil if that raises.
 
 --- Runs what `load` or `loadfile` returned, and reports any failure.
 ---@param host relics.cli.Host
@@ -58,7 +61,7 @@ local function runAction(host, action)
     return (runChunk(host, {}, load(action.value, "=(command line)")))
   end
   local global, module = action.value:match "^([^=]*)=(.*)$"
-  local ok, result = host.call(globals.require, module or action.value)
+  local ok, result = host.call(host.global "require", module or action.value)
   if ok then
     globals[global or action.value] = result
   else
@@ -71,7 +74,7 @@ end
 ---@param path string? Nil for the standard input.
 ---@return boolean ok
 local function runScript(host, path)
-  local args = rawget(globals, "arg") -- An earlier -e may have edited it.
+  local args = host.global "arg" -- An earlier -e may have edited it.
   if type(args) ~= "table" then
     host.say "'arg' is not a table"
     return false
@@ -105,15 +108,21 @@ end
 ---@param argv string[] With the program's name at 0.
 ---@return integer status
 return function(host, argv)
+  local program = argv[0] ~= "" and argv[0] or "relics-lua"
   host.call = yield
   function host.say(message)
     stdout:flush()
-    stderr:write("relics-lua: ", message, "\n")
+    stderr:write(program, ": ", message, "\n")
   end
+  function host.global(name)
+    local ok, value = host.call(function() return globals[name] end)
+    if ok then return value end
+  end
+  native.warn = host.say
 
   local given, problem = options.parse(argv)
   if not given then
-    host.say(problem .. "\nTry 'relics-lua --help'.")
+    host.say(problem .. "\nTry '" .. program .. " --help'.")
     return 1
   elseif given.help then
     stdout:write(options.help)

@@ -9,6 +9,21 @@ local function run(...)
 end
 
 describe("the example", function()
+  for path in shell.run("ls examples/*.lua examples/*/main.lua").out:gmatch "examples/([^\n]+)" do
+    it(path .. " runs from other folders, whatever modules they hold", function()
+      local isGame = shell.read("examples/" .. path):find "\nreturn function%(world%)"
+      for folder, examples in pairs {
+        examples = "",
+        ["examples/defence"] = "../",
+        ["lua/definitions"] = "../../examples/",
+      } do
+        local args = isGame and { "--run", examples .. path, "--ticks", "1" } or { examples .. path }
+        local result = shell.run(("cd %s && %s"):format(folder, shell.quote(shell.interpreter, table.unpack(args))))
+        assert.same({ 0, "" }, { result.code, result.err })
+      end
+    end)
+  end
+
   it(
     "hello moves its ship with a kernel",
     function() assert.equal("Hello from (3.0, 4.0).\nThe system ran compiled.\n", run "examples/hello.lua") end

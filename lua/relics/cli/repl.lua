@@ -1,13 +1,13 @@
 --- The read-eval-print loop, which behaves as that of `lua5.4`.
 local pack, unpack = table.pack, table.unpack
-local globals, stderr, stdout = _G, io.stderr, io.stdout
+local stderr, stdout = io.stderr, io.stdout
 
 ---@param host relics.cli.Host
 ---@param name string The global that can replace the prompt.
 ---@param default string
 ---@return string?
 local function prompt(host, name, default)
-  local custom = rawget(globals, name)
+  local custom = host.global(name)
   if custom == nil then return host.readLine(default) end
   local ok, text = host.call(tostring, custom)
   return host.readLine(ok and text or default)
@@ -26,9 +26,11 @@ local function readChunk(host)
     if not chunk then
       chunk, problem = load(text, "=stdin")
     end
-    if not (problem and problem:find "<eof>$") then return chunk, problem end
-    local more = prompt(host, "_PROMPT2", ">> ")
-    if not more then return nil, problem end
+    local more = problem and problem:find "<eof>$" and prompt(host, "_PROMPT2", ">> ")
+    if not more then
+      host.saveLine(text)
+      return chunk, problem
+    end
     text = text .. "\n" .. more
   end
 end
@@ -41,7 +43,7 @@ local function evaluate(host, chunk)
   local results = pack(host.call(chunk))
   if not results[1] then return results[2] end
   if results.n == 1 then return nil end
-  local ok, problem = host.call(rawget(globals, "print"), unpack(results, 2, results.n))
+  local ok, problem = host.call(host.global "print", unpack(results, 2, results.n))
   return not ok and ("error calling 'print' (%s)"):format(problem) or nil
 end
 

@@ -32,24 +32,39 @@ local function environment()
   return package or NO_PACKAGE, _G
 end
 
---- Finds a module's file along `package.path`, and then in `folder`.
+--- Finds a module's file in a script's folder.
+---@param name string
+---@param seen relics.scripts.Sources
+---@param folder string
+---@return string? path
+local function findBeside(name, seen, folder)
+  for _, ending in ipairs { ".lua", "/init.lua" } do
+    local path = folder .. name:gsub("%.", "/") .. ending
+    if files.readOnce(seen, path) then return path end
+  end
+end
+
+--- Finds a module's file along `package.path`, and then in `folder`. It warns if the first hides the second.
 ---@param name string
 ---@param seen relics.scripts.Sources
 ---@param folder? string
 ---@return string? path
 function modules.find(name, seen, folder)
   local search, stem = environment().path, name:gsub("%.", "/")
-  local candidates = {}
   if native.sandbox and not name:find "^[%w_][%w_.-]*$" then return nil end
+  local beside = folder and findBeside(name, seen, folder)
   for pattern in (type(search) == "string" and search or ""):gmatch "[^;]+" do
-    candidates[#candidates + 1] = pattern:gsub("%?", function() return stem end)
+    local path = pattern:gsub("%?", function() return stem end)
+    if files.readOnce(seen, path) then
+      -- Contents are compared, because two paths can lead to one file.
+      if beside and seen[beside] ~= seen[path] then
+        local report = native.warn or warn
+        report(("module '%s' is %s, along package.path, which shadows %s"):format(name, path, beside))
+      end
+      return path
+    end
   end
-  if folder then
-    table.move({ folder .. stem .. ".lua", folder .. stem .. "/init.lua" }, 1, 2, #candidates + 1, candidates)
-  end
-  for _, path in ipairs(candidates) do
-    if files.readOnce(seen, path) then return path end
-  end
+  return beside
 end
 
 --- Runs a module's file and records its value, as `require` does.

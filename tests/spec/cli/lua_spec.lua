@@ -20,7 +20,7 @@ describe("relics-lua, like lua5.4,", function()
     local result = shell.run(command, case.input)
     for _, stream in ipairs { "out", "err" } do
       local text = result[stream]:gsub(program:gsub("%p", "%%%0"), "PROGRAM")
-      result[stream] = text:gsub("relics%-lua [%d.]+, on ", ""):gsub("relics%-lua", "PROGRAM")
+      result[stream] = text:gsub("relics%-lua [%d.]+, on ", "")
     end
     return result
   end
@@ -33,6 +33,11 @@ describe("relics-lua, like lua5.4,", function()
     { "sets arg without a script", "-e 'print(#arg, arg[1])'" },
     { "lets -e edit arg", "-e 'arg[1] = 5' args.lua one" },
     { "refuses an arg that is no table", "-e 'arg = 5' args.lua" },
+    {
+      "finds arg through __index",
+      "-e 'arg = nil setmetatable(_G, { __index = { arg = { 7 } } })' - x",
+      input = "print(...)",
+    },
     { "requires with -l", "-l greeting -lg=greeting -e 'print(greeting.text, g.text)'" },
     { "reads a script from -", "- one two", input = "print(...)" },
     { "reads a script from a pipe", "", input = "print 'piped'" },

@@ -36,6 +36,12 @@ describe("the REPL", function()
     function() assert.equal("12!12\n", (session("do\nend\n", "-e", "_PROMPT, _PROMPT2 = 12, '!'"))) end
   )
 
+  it("finds its prompts and print through __index, and survives one that raises", function()
+    local code = "setmetatable(_G, { __index = { _PROMPT = '$', _PROMPT2 = '+', print = print } }) print = nil"
+    assert.equal("$+$1\n$\n", (session("do\nend\n1\n", "-e", code)))
+    assert.same({ "> 1\n> \n", "" }, { session("1\n", "-e", "setmetatable(_G, { __index = error })") })
+  end)
+
   it(
     "reports a broken print",
     function() assert.matches("error calling 'print'", select(2, session "print = nil\n1\n")) end
@@ -57,6 +63,24 @@ describe("the REPL", function()
       })
       assert.equal(0, screen.code)
     end)
+
+    it("recalls a statement of several lines as a whole", function()
+      local screen = terminal.converse({ "-i", "-e", "n = 1000" }, {
+        { "> ", "do -- a comment\r" },
+        { ">> ", "n = n + 111 print(n)\r" },
+        { ">> ", "end\r" },
+        { "1111.*> ", "\27[A\r" },
+        { "1222.*> ", "\4" },
+      })
+      assert.equal(0, screen.code)
+    end)
+
+    for _, locale in ipairs { "C", "xx_XX.UTF-8" } do
+      it("keeps characters beyond ASCII in the locale " .. locale, function()
+        local steps = { { "> ", "#'é船' .. os.setlocale() .. '!'\r" }, { "%dC!.*> ", "\4" } }
+        assert.matches("5C!", terminal.converse({}, steps, locale).out)
+      end)
+    end
 
     it("stops an endless loop on Ctrl-C, and goes on", function()
       local screen = terminal.converse({}, {

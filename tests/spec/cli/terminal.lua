@@ -8,11 +8,12 @@ local PATIENCE = 60 -- seconds
 
 --- Each step is `{ pattern, keys }`: it waits for new output that matches, then types. In the place of the keys,
 --- a function is called with the output so far. Returns `{ code, out }`.
-function terminal.converse(args, steps)
+function terminal.converse(args, steps, locale)
   local log = os.tmpname()
-  local command = "exec " .. shell.quote(shell.interpreter, table.unpack(args))
+  local command = "exec "
+    .. shell.quote("env", "LC_ALL=" .. (locale or "C.UTF-8"), shell.interpreter, table.unpack(args))
   local script = shell.quote("timeout", PATIENCE, "script", "--quiet", "--return", "--command", command, "/dev/null")
-  local keyboard = assert(io.popen(("LC_ALL=C.UTF-8 TERM=xterm %s >%s"):format(script, shell.quote(log)), "w"))
+  local keyboard = assert(io.popen(("TERM=xterm %s >%s"):format(script, shell.quote(log)), "w"))
   local seen, missed, deadline = 0, nil, system.monotime() + PATIENCE
   for _, step in ipairs(steps) do
     local _, last = shell.read(log):find(step[1], seen + 1)
