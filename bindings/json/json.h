@@ -1,8 +1,8 @@
 /* The C half of JSON: the private module relics.json.native, on which lua/relics/json/exact.lua is
  * built. write.c encodes, and read.c has the passes that run before and after lua-cjson's parser.
  *
- * `orders` and `arrays` below are weak Lua tables that exact.lua owns. The first maps an object to
- * the list of its keys in order. The second is the set of tables that are arrays even if empty. */
+ * `orders` and `arrays` below are weak Lua tables that exact.lua passes. The first maps an object
+ * to the list of its keys in order. The second is the set of bindings/runtime/arrays.h. */
 #ifndef RLUA_JSON_JSON_H
 #define RLUA_JSON_JSON_H
 

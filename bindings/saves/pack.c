@@ -2,6 +2,7 @@
  * numbered and queued when it is first met, so sharing and cycles are kept and depth is not
  * limited. Keys are sorted, so that equal values give equal bytes. Nothing here runs a finalizer,
  * which could change a table during the walk. */
+#include "bindings/runtime/arrays.h"
 #include "bindings/saves/saves.h"
 
 #include <stdlib.h>
@@ -255,7 +256,10 @@ int rlua_saves_pack(lua_State *L) {
     luaL_checktype(L, ONCE, LUA_TTABLE);
     luaL_checktype(L, VALUES, LUA_TTABLE);
     packer *p = push_packer(L);
-    int guard = lua_gettop(L);
+    rlua_push_arrays(L);
+    lua_newtable(L);
+    int marked = lua_gettop(L); /* The list of the tables that have the mark of json.array(). */
+    lua_Integer marks = 0;
     p->registers_dead = lasting && !p->world->keeps_dead_handles;
     rlua_push_from(L, p->world->ref_stack, RLUA_WORLD_RESOURCES);
     enqueue(p);
@@ -266,11 +270,20 @@ int rlua_saves_pack(lua_State *L) {
     rl_put_u32(&p->sizes, 0); /* The count of tables, which is set below. */
     for (uint32_t number = 1; number <= p->tables; number++) {
         lua_rawgeti(L, QUEUE, number);
-        if (!pack_table(p, guard + 1)) {
+        if (!pack_table(p, marked + 1)) {
             rlua_guard_end(p);
             return 0;
         }
-        lua_settop(L, guard);
+        if (lasting && number > RLUA_SAVED_ROOTS && rlua_has_array_mark(L, marked - 1, -1)) {
+            lua_rawseti(L, marked, ++marks);
+        }
+        lua_settop(L, marked);
+    }
+    /* The marks go last, in a table that nothing refers to. A hash leaves them out, because JSON
+     * and SQLite saves keep only those of empty tables. */
+    if (marks) {
+        p->tables++;
+        pack_table(p, marked);
     }
     if (lasting) {
         p->world->keeps_dead_handles = true;

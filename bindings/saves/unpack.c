@@ -1,6 +1,7 @@
 /* Reads a snapshot's script section into Lua values: the reverse of pack.c. All Lua tables are
  * created first and filled afterwards, so sharing and cycles need no recursion. The bytes are not
  * trusted, and can only produce plain data and entity handles. */
+#include "bindings/runtime/arrays.h"
 #include "bindings/saves/saves.h"
 
 /* Stack indices. TABLES and DEAD list the Lua tables and the dead handles by their numbers in the
@@ -13,6 +14,7 @@ typedef struct unpacker {
     rl_image image;
     rl_reader *in;         /* The script section. */
     uint32_t tables, dead; /* The lengths of TABLES and DEAD. */
+    bool last_is_used;     /* Some value refers to the last table. */
 } unpacker;
 
 static relics_entity take_id(rl_reader *in) {
@@ -84,6 +86,7 @@ static void unpack_value(unpacker *u) {
     case RLUA_SAVED_TABLE: {
         /* Table 1 is the resources, the only root that a value can refer to. */
         uint32_t number = rl_take_u32(u->in);
+        u->last_is_used |= number == u->tables;
         if (number == 1) {
             rlua_push_from(L, u->world->ref_stack, RLUA_WORLD_RESOURCES);
         } else if (lua_rawgeti(L, TABLES, number) == LUA_TNIL || number <= RLUA_SAVED_ROOTS) {
@@ -118,6 +121,18 @@ static void unpack_table(unpacker *u, uint32_t length, uint32_t pairs) {
     lua_settop(L, table - 1);
 }
 
+/* A last table that nothing refers to lists the tables that have the mark of json.array(). */
+static void mark_arrays(const unpacker *u) {
+    lua_State *L = u->L;
+    int arrays = lua_gettop(L) + 1;
+    rlua_push_arrays(L);
+    lua_rawgeti(L, TABLES, u->tables);
+    for (lua_Integer i = 1; lua_rawgeti(L, arrays + 1, i) == LUA_TTABLE; i++, lua_pop(L, 1)) {
+        rlua_set_array_mark(L, arrays, -1);
+    }
+    lua_settop(L, arrays - 1);
+}
+
 static relics_status unpack_tables(unpacker *u) {
     rl_reader *in = u->in;
     u->tables = rl_take_count(in, 8);
@@ -136,6 +151,9 @@ static relics_status unpack_tables(unpacker *u) {
     for (size_t i = 0; i < u->tables; i++) {
         lua_rawgeti(u->L, TABLES, (lua_Integer)i + 1);
         unpack_table(u, rl_get_u32(sizes, 2 * i), rl_get_u32(sizes, 2 * i + 1));
+    }
+    if (u->tables > RLUA_SAVED_ROOTS && !u->last_is_used) {
+        mark_arrays(u);
     }
     return rl_reader_end(in);
 }

@@ -63,7 +63,7 @@ function Type:fields() end
 ---@class relics.Event: relics.Type
 ---@overload fun(...: any): relics.Value
 
---- Checked fields that belong to no entity. Storing a value copies it.
+--- Checked fields that belong to no entity. Storing a value copies its fields, but not a table in an `any` field.
 ---@class relics.Value
 ---@field [string] any
 

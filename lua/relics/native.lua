@@ -10,6 +10,7 @@
 ---@field builtins table<string, boolean> Whether each built-in module is public.
 ---@field hostFiles? { read: function, write: function } The host's file callbacks, which replace the disk.
 ---@field sandbox? table The globals, modules and search path of the state's scripts, if it is a sandbox.
+---@field warn? fun(message: string) Replaces Lua's `warn` for the library's warnings. The interpreter sets it.
 --- While a script loads, the list to which the bindings add a record of each type that is declared anew.
 ---@field redeclarations? userdata[]
 ---@field [string] any The other functions that the bindings add, such as `validate` for tests.

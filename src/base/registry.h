@@ -68,15 +68,15 @@ relics_status rl_no_memory(relics_registry *registry);
  * and pass each valid name to rl_nearest_offer(). */
 typedef struct rl_nearest {
     const char *wrong; /* The name that was not found. */
-    const char *best;  /* The nearest name so far, borrowed; NULL if there is none. */
-    size_t distance;   /* The edit distance from `wrong` to `best`. */
+    const char *best;  /* The nearest name so far, borrowed; NULL if none is near. */
+    size_t distance;   /* How far `best` is, in half edits. Zero until a name is offered. */
 } rl_nearest;
 
-/* Makes `name` the best suggestion if it is nearer than those offered before. */
+/* Makes `name` the best suggestion if it is near, and nearer than those offered before. */
 void rl_nearest_offer(rl_nearest *nearest, const char *name);
 
-/* Fails with `status` and "unknown WHAT 'wrong' in OWNER; did you mean 'best'?". `owner` may be
- * NULL. */
+/* Fails with `status` and "unknown WHAT 'wrong' in OWNER; did you mean 'best'?". `owner` and
+ * `best` may be NULL. */
 relics_status rl_fail_unknown(relics_registry *registry, relics_status status, const char *what,
                               const char *owner, const rl_nearest *nearest);
 

@@ -125,7 +125,7 @@ function native.packColumn(column, kind, count) end
 ---@return integer?
 function native.findInvalid(objects, keys) end
 
---- The name that is spelt most like `wrong`, and how many edits apart they are.
+--- The name that is spelt most like `wrong`, and how many edits apart they are; or nil if none is near.
 ---@param wrong string
 ---@param names string[]
 ---@return string?, integer

@@ -95,6 +95,7 @@ function tags.encoder(world, values)
   local function encodeContent(value, depth)
     if type(value) ~= "table" then return { ["$dead"] = value:id(), prefab = value:prefab() } end
     local shape, encoded = tags.shapeOf(value), {}
+    if next(value) == nil and value ~= resources and json.isArray(value) then return json.array(encoded) end
     if shape == "array" then
       for i = 1, rawlen(value) do
         encoded[i] = encode(value[i], depth)
