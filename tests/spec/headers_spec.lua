@@ -17,14 +17,32 @@ describe("a public header", function()
   end
 end)
 
+--- Compiles a program of the fixtures against the core, and runs it.
+local function runFixture(compiler, name)
+  local program, build = os.tmpname(), shell.quote(shell.build)
+  local flags = "-Wall -Wextra -Wpedantic -Wconversion -Werror -Isrc/include tests/spec/fixtures/" .. name
+  local command = "%s %s -L%s -lrelics -o %s && LD_PRELOAD=$RELICS_PRELOAD LD_LIBRARY_PATH=%s %s"
+  local result = shell.run(command:format(compiler, flags, build, program, build, program))
+  os.remove(program)
+  return result
+end
+
+it("a world that a C++ exception has left busy can be destroyed, and leaks nothing", function()
+  local out = [[
+caught; system: busy, ok, 0 bytes
+caught; when: busy, ok, 0 bytes
+caught; error handler: busy, ok, 0 bytes
+caught; observer: busy, ok, 0 bytes
+inside: busy
+nested observer: busy, ok, 0 bytes
+]]
+  assert.same({ code = 0, err = "", out = out }, runFixture("${CXX:-c++} -std=c++17", "exceptions.cpp"))
+end)
+
 describe("RELICS_FIELD", function()
   for language, compiler in pairs { C11 = "${CC:-cc} -x c -std=c11", ["C++11"] = "${CXX:-c++} -x c++ -std=c++11" } do
     it("takes only the kinds that suit a member, as " .. language, function()
-      local program, build = os.tmpname(), shell.quote(shell.build)
-      finally(function() os.remove(program) end)
-      local flags = "-Wall -Wextra -Wpedantic -Wconversion -Werror -Isrc/include tests/spec/fixtures/members.c"
-      local command = "%s %s -L%s -lrelics -o %s && LD_PRELOAD=$RELICS_PRELOAD LD_LIBRARY_PATH=%s %s"
-      local result = shell.run(command:format(compiler, flags, build, program, build, program))
+      local result = runFixture(compiler, "members.c")
       assert.same({ code = 0, err = "", out = shell.read "tests/spec/fixtures/members.txt" }, result)
     end)
   end

@@ -161,6 +161,92 @@ static void a_change_is_seen_by_one_loop(void **state) {
     relics_query_release(changed);
 }
 
+/* Takes one step of a loop over its query, and fails if there was one. */
+static relics_status fail_after_one_run(void *query, relics_world *world, double dt) {
+    (void)dt;
+    relics_iter it;
+    relics_iter_begin(query, &it);
+    bool fails = relics_iter_next(&it);
+    assert_ok(relics_iter_end(&it));
+    return fails ? relics_fail(relics_world_registry(world), RELICS_ERR_CALLBACK, "oops")
+                 : RELICS_OK;
+}
+
+static void changes_wait_after_a_system_fails(void **state) {
+    fixture *f = *state;
+    spawn(f, VALUES(bare(f->health)));
+    relics_entity same_run = spawn(f, VALUES(bare(f->health)));
+    relics_entity next_run = spawn(f, VALUES(bare(f->health), bare(f->tag)));
+    relics_query *changed = query_of(f, TERMS({.type = f->health, .op = RELICS_CHANGED}));
+    relics_system_desc desc = {
+        .name = "react", .run = fail_after_one_run, .context = changed, .query = changed};
+    assert_ok(relics_system_add(f->world, &desc, NULL));
+    assert_status(relics_world_tick(f->world, 1, NULL), RELICS_ERR_CALLBACK);
+    assert_visits(changed, ENTITIES(same_run, next_run));
+
+    /* Outside a system, leaving a loop early consumes all. */
+
+    assert_ok(relics_write(f->world, same_run, f->health, X, &(double){1}));
+    assert_ok(relics_write(f->world, next_run, f->health, X, &(double){1}));
+    assert_status(fail_after_one_run(changed, f->world, 0), RELICS_ERR_CALLBACK);
+    assert_int_equal(count_of(changed), 0);
+    relics_query_release(changed);
+}
+
+/* The entity that a filter refuses, and the one at which it fails. */
+typedef struct refusals {
+    relics_entity refused, failing;
+} refusals;
+
+static relics_status refuse(void *context, relics_entity entity, bool *passes) {
+    const refusals *which = context;
+    *passes = entity != which->refused;
+    return entity == which->failing ? RELICS_ERR_CALLBACK : RELICS_OK;
+}
+
+static void changes_wait_for_a_filter(void **state) {
+    fixture *f = *state;
+    relics_entity e[5] = {0};
+    assert_ok(relics_spawn_many(f->world, 5, NULL, VALUES(bare(f->health)), e));
+    refusals which = {e[1], e[3]};
+    relics_query *changed = NULL;
+    relics_query_desc desc = {TERMS({.type = f->health, .op = RELICS_CHANGED}), .filter = refuse,
+                              .filter_context = &which};
+    assert_ok(relics_query_create(f->world, &desc, &changed));
+    relics_iter it;
+    relics_iter_begin(changed, &it);
+    assert_true(relics_iter_next(&it) && it.count == 1);
+    assert_false(relics_iter_next(&it));
+    assert_status(relics_iter_end(&it), RELICS_ERR_CALLBACK);
+    which = (refusals){0};
+    assert_visits(changed, ENTITIES(e[1], e[2], e[4]));
+    relics_query_release(changed);
+}
+
+static void a_tracker_names_the_referrers_of_a_dead_entity(void **state) {
+    fixture *f = *state;
+    const relics_type *aim = NULL;
+    relics_type_desc desc = {.name = "Aim",
+                             .size = sizeof(relics_entity),
+                             .fields = &(relics_field){.name = "at", .kind = RELICS_ENTITY},
+                             .field_count = 1};
+    assert_ok(relics_type_declare(f->registry, &desc, &aim));
+    relics_tracker *tracker = NULL;
+    assert_ok(relics_tracker_create(f->world, NULL, &aim, 1, &tracker));
+    for (int i = 0; i < 20; i++) {
+        relics_entity target = spawn(f, NULL, 0), kept = 0;
+        relics_entity holder = spawn(f, VALUES({.type = aim, .data = &target}));
+        relics_tracker_poll(tracker);
+        assert_ok(relics_despawn(f->world, target));
+        relics_changes changes = relics_tracker_poll(tracker);
+        assert_int_equal(changes.count, 2);
+        assert_int_equal(changes.slots[0], relics_slot_of(holder));
+        assert_ok(relics_get(f->world, holder, aim, &kept));
+        assert_int_equal(kept, target);
+    }
+    relics_tracker_destroy(tracker);
+}
+
 static void an_index_follows_stores_into_columns(void **state) {
     fixture *f = *state;
     relics_entity entity = spawn(f, VALUES(VEC2(f->position, -1, 7)));
@@ -230,6 +316,9 @@ int main(void) {
         FIXTURE_TEST(bulk_changes_reach_every_match),
         FIXTURE_TEST(a_query_filters_and_orders),
         FIXTURE_TEST(a_change_is_seen_by_one_loop),
+        FIXTURE_TEST(changes_wait_after_a_system_fails),
+        FIXTURE_TEST(changes_wait_for_a_filter),
+        FIXTURE_TEST(a_tracker_names_the_referrers_of_a_dead_entity),
         FIXTURE_TEST(an_index_follows_stores_into_columns),
         FIXTURE_TEST(a_tracker_names_what_changed),
         FIXTURE_TEST(dropped_queries_leave_nothing_behind),

@@ -106,3 +106,67 @@ describe("a system on a changed query", function()
     assert.equal(3, rows)
   end)
 end)
+
+describe("a change that waits", function()
+  local path = helper.scratch(before_each, after_each)
+  local Veil = relics.component "Veil"
+
+  --- Entities come and go, hide and show, and change, and the systems fail now and then.
+  local function addFickleSystems(world)
+    local function watch(name, field, query)
+      world:system(name, {
+        query = query,
+        each = function(_, tally)
+          tally[field] = tally[field] + 1
+          assert(world:random(60) > 1)
+        end,
+      })
+    end
+    local shown = world:query(Tally):without(Veil)
+    watch("own", "early", shown:changed(Place):where(function() return world:random(4) > 1 end))
+    watch("parent", "late", shown:changed(relics.via(relics.ChildOf, Place)))
+    watch("both", "rare", shown:changed(Place, Tally))
+    world:system("stir", {
+      run = function()
+        local all = world:query(Place):entities()
+        for _, entity in ipairs(all) do
+          local choice = world:random(24)
+          if choice <= 3 then entity:write(Place, "x", world:random(99)) end
+          if choice == 4 then entity:set(Veil) end
+          if choice == 5 or choice == 6 then entity:remove(Veil) end
+          if choice == 7 then entity:remove(relics.ChildOf) end
+          if choice == 8 then pcall(entity.set, entity, relics.ChildOf(all[world:random(#all)])) end
+          if choice == 9 and world:random(4) == 1 then entity:despawn() end
+        end
+        world:spawn(Place, Tally)
+        world:spawn(Place, Tally, Veil)
+      end,
+    })
+    world:onError(function(_, name) world:system(name):enable() end)
+    return world
+  end
+
+  it("replays exactly after a rollback", function()
+    local world, twin = addFickleSystems(relics.newWorld()), addFickleSystems(relics.newWorld())
+    for _ = 1, 150 do
+      local snapshot = play(world, 1):snapshot()
+      assert(play(twin, 1):snapshot() == snapshot)
+      twin:restore(snapshot)
+      assert(twin:snapshot() == snapshot)
+    end
+  end)
+
+  for _, ending in ipairs(helper.ENDINGS) do
+    it("goes on waiting in a ." .. ending .. " save, also before its system is registered", function()
+      local world = play(addFickleSystems(relics.newWorld()), 40)
+      local copy = addFickleSystems((helper.copy(world, path("save." .. ending))))
+      assert.equal(play(world, 20):hash(), play(copy, 20):hash())
+    end)
+
+    it("is read from the sample of a ." .. ending .. " save", function()
+      local world = relics.newWorld()
+      world:load(helper.FIXTURES .. "version-1/waiting." .. ending)
+      assert.same({ { 2 }, {} }, { pending(world, "shown"), pending(world, "all") })
+    end)
+  end
+end)

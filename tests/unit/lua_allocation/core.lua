@@ -76,6 +76,29 @@ compound("iter in a coroutine", function()
   resume()
 end)
 
+compound("changes that wait", function()
+  local news = placed:without(Tag):changed(Position)
+  local children = world:query():without(Tag):changed(relics.via(relics.ChildOf, Position))
+  world:system("react", { query = news, each = ignore })
+  world:spawn(Tag, relics.ChildOf(a))
+  for _, change in ipairs { a.set, a.remove } do
+    world:tick(1)
+    children:each(ignore)
+    change(a, Tag)
+    world:restore(world:snapshot())
+  end
+end)
+local Aim = relics.component("Aim", { at = relics.field.entity() })
+compound("despawn of the targets of watched fields", function()
+  local index = world:createIndex("aims", world:query(Aim), { materialized = true })
+  for _ = 1, 10 do
+    local target = world:spawn()
+    world:spawn(Aim { at = target })
+    target:despawn()
+    assert(index:count() > 0)
+  end
+end)
+
 atomic("observe", observeAll)
 compound("observed changes", function()
   world:spawn("hero", Likes(a)):get(Position).x = 9
