@@ -15,6 +15,7 @@ lua_tests = [
   'addons',
   'snapshot_lua',
   'embedding',
+  'sandbox',
   'lua_allocation',
   'threads',
 ]

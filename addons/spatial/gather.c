@@ -90,7 +90,8 @@ static relics_status transfer(spatial_index *index, const spatial_field *field, 
     return status;
 }
 
-relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *sums, size_t count) {
+relics_status spatial_gather(lua_State *L, spatial_index *index, double radius, spatial_sum *sums,
+                             size_t count) {
     relics_world *world = index->set.object.world;
     relics_status status = spatial_index_catch_up(&index->set, true);
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
@@ -115,7 +116,7 @@ relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *s
                      : transfer(index, index->fields, COUNT, matrices.values + i, count);
     }
     if (status == RELICS_OK) {
-        spatial_pairs(&index->set.tree, radius, add_pair, &matrices);
+        status = spatial_pairs(L, &index->set.tree, radius, add_pair, &matrices);
     }
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
         status = transfer(index, &sums[i].to, WRITE, matrices.totals + i, count);

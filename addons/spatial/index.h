@@ -77,7 +77,8 @@ typedef struct spatial_sum {
 } spatial_sum;
 
 /* Catches up, then computes and stores each of `count` sums for each member, over the other members
- * within `radius`. It resolves the sums' fields itself. */
-relics_status spatial_gather(spatial_index *index, double radius, spatial_sum *sums, size_t count);
+ * within `radius`. It resolves the sums' fields itself, and uses `L` only for its budget. */
+relics_status spatial_gather(lua_State *L, spatial_index *index, double radius, spatial_sum *sums,
+                             size_t count);
 
 #endif

@@ -180,8 +180,8 @@ static int visit_pairs(lua_State *L) {
     copy.nodes.items = memcpy(buffer + point_bytes, set->tree.nodes.items, node_bytes);
     pair_call call = {L, spatial_class_of(set)->of_entities ? set->object.world : NULL,
                       copy.points.items};
-    spatial_pairs(&copy, fabs(lua_tonumber(L, 2)), call_with_pair, &call);
-    return 0;
+    relics_status status = spatial_pairs(L, &copy, fabs(lua_tonumber(L, 2)), call_with_pair, &call);
+    return status == RELICS_OK ? 0 : relics_lua_raise(L, status);
 }
 
 /* set:pairs(distance, fn) */

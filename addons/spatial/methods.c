@@ -97,7 +97,7 @@ static int index_gather(lua_State *L) {
     }
     spatial_index *index = check_index(L);
     addon_enter(&index->set.object);
-    addon_leave(L, &index->set.object, spatial_gather(index, radius, sums, count));
+    addon_leave(L, &index->set.object, spatial_gather(L, index, radius, sums, count));
     return 0;
 }
 

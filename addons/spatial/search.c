@@ -240,11 +240,16 @@ size_t spatial_nearest(const spatial_tree *tree, const relics_world *world,
 
 /* Pairs */
 
+enum { LEAF_PAIRS_PER_CHECK = 256 }; /* How often a search for pairs looks at the budget. */
+
 typedef struct pair_search {
+    lua_State *L;
     const spatial_tree *tree;
     double radius;
     spatial_pair_fn visit;
     void *context;
+    unsigned leaf_pairs;  /* How many pairs of leaves it has searched. */
+    relics_status status; /* A failure ends the search. */
 } pair_search;
 
 static void pair_leaves(const pair_search *search, uint32_t a, uint32_t b) {
@@ -267,15 +272,19 @@ static void pair_leaves(const pair_search *search, uint32_t a, uint32_t b) {
 
 /* Visits the close pairs that have one point under node `a` and one under `b`, which is the same
  * node or a later one. It descends into the larger subtree. */
-static void pair_nodes(const pair_search *search, uint32_t a, uint32_t b) {
+static void pair_nodes(pair_search *search, uint32_t a, uint32_t b) {
     const spatial_tree *tree = search->tree;
     const spatial_node *nodes = tree->nodes.items;
-    if (square_gap(&nodes[a].bounds, nodes[b].bounds.low, nodes[b].bounds.high) >
-        search->radius * search->radius) {
+    if (search->status != RELICS_OK ||
+        square_gap(&nodes[a].bounds, nodes[b].bounds.low, nodes[b].bounds.high) >
+            search->radius * search->radius) {
         return;
     }
     if (spatial_is_leaf(tree, a) && spatial_is_leaf(tree, b)) {
         pair_leaves(search, a, b);
+        if (++search->leaf_pairs % LEAF_PAIRS_PER_CHECK == 0) {
+            search->status = relics_lua_check_budget(search->L);
+        }
     } else if (a == b) {
         pair_nodes(search, a + 1, a + 1);
         pair_nodes(search, a + 1, nodes[a + 1].skip);
@@ -289,8 +298,11 @@ static void pair_nodes(const pair_search *search, uint32_t a, uint32_t b) {
     }
 }
 
-void spatial_pairs(const spatial_tree *tree, double radius, spatial_pair_fn visit, void *context) {
+relics_status spatial_pairs(lua_State *L, const spatial_tree *tree, double radius,
+                            spatial_pair_fn visit, void *context) {
+    pair_search search = {L, tree, radius, visit, context, 0, RELICS_OK};
     if (tree->nodes.count) {
-        pair_nodes(&(pair_search){tree, radius, visit, context}, 0, 0);
+        pair_nodes(&search, 0, 0);
     }
+    return search.status;
 }

@@ -102,8 +102,10 @@ size_t spatial_nearest(const spatial_tree *tree, const relics_world *world,
 typedef void (*spatial_pair_fn)(void *context, uint32_t a, uint32_t b);
 
 /* Calls `visit` once for each pair of points at most `radius` apart. The tree must have no loose
- * points. The search owns no resources, so `visit` may raise a Lua error. */
-void spatial_pairs(const spatial_tree *tree, double radius, spatial_pair_fn visit, void *context);
+ * points. The search owns no resources, so `visit` may raise a Lua error. There can be billions of
+ * pairs, so it stops with RELICS_ERR_LIMIT if the budget of `L` runs out. */
+relics_status spatial_pairs(lua_State *L, const spatial_tree *tree, double radius,
+                            spatial_pair_fn visit, void *context);
 
 /* Returns the Euclidean distance between two points, even if its square overflows. */
 double spatial_distance(const double *a, const double *b);

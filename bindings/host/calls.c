@@ -15,6 +15,8 @@ struct host_call {
     const char *path;
     const void *data; /* For `push`, with `size`. */
     size_t size;
+    bool frees_scripts;        /* It unloads scripts, even if they have not filled the memory. */
+    bool polls;                /* It has done nothing if it has no result. */
     relics_registry *registry; /* Gets the error's message; NULL until it is known. */
     lua_Integer count;         /* The result, if it is a number. */
     const char *text;          /* The result, if it is a string. The Lua function keeps it alive. */
@@ -48,20 +50,27 @@ static int call_protected(lua_State *L) {
     return 0;
 }
 
-/* The state's limits are bypassed except while a script's own code runs, so a host can always
- * unload a script that has used up the memory. */
-static relics_status call_host(lua_State *L, host_call *call) {
+/* Frees what the scripts that are gone held. Lua would not always do so in time: the collection
+ * that follows a failed allocation frees nothing that a finalizer can reach, and none follows the
+ * failures of the core or of a string buffer. */
+static void collect_scripts(lua_State *L, rlua_limits *limits) {
+    for (int index = RLUA_STATE_ERROR; index <= RLUA_STATE_TRACEBACK; index++) {
+        lua_pushnil(limits->state->ref_stack);
+        lua_replace(limits->state->ref_stack, index);
+    }
+    lua_gc(L, LUA_GCCOLLECT);
+    lua_gc(L, LUA_GCCOLLECT); /* The first only runs the finalizers. */
+    limits->reserve_open |= limits->was_full;
+    limits->was_full = false;
+}
+
+/* Runs the call protected, and returns its status. */
+static relics_status run_call(lua_State *L, host_call *call) {
     if (call->world) {
-        call->registry = relics_world_registry(call->world);
         RL_TRY(relics_lua_open(L, call->registry));
     }
     if (!lua_checkstack(L, 2)) {
         return call->registry ? rl_no_memory(call->registry) : RELICS_ERR_NO_MEMORY;
-    }
-    /* Only a call from outside Lua renews the budget; otherwise a script could renew its own. */
-    lua_Debug caller;
-    if (!lua_getstack(L, 0, &caller)) {
-        relics_lua_renew_budget(L);
     }
     lua_pushcfunction(L, call_protected);
     lua_pushlightuserdata(L, call);
@@ -71,6 +80,46 @@ static relics_status call_host(lua_State *L, host_call *call) {
     }
     relics_status status = rlua_host_failure(L, call->registry, result);
     lua_pop(L, 1);
+    return status;
+}
+
+/* Raises a heap's limit for a load, and returns the limit to put back. */
+static size_t make_room(rl_heap *heap) {
+    size_t limit = heap->limit;
+    heap->limit = rlua_load_limit(limit, heap->bytes);
+    return limit;
+}
+
+/* The state's limits are bypassed except while a script's own code runs, and that code has room
+ * even if the memory is full. So a host can always unload or replace the script that filled it. */
+static relics_status call_host(lua_State *L, host_call *call) {
+    rlua_limits *limits = rlua_limits_of(L);
+    relics_world *world = call->world;
+    call->registry = world ? relics_world_registry(world) : NULL;
+    /* Only a call from outside Lua gets more; otherwise a script could renew its own budget. */
+    lua_Debug caller;
+    if (!limits || lua_getstack(L, 0, &caller)) {
+        return run_call(L, call);
+    }
+    relics_lua_renew_budget(L);
+    if (!world) {
+        return run_call(L, call);
+    }
+    relics_world_retain(world);
+    size_t world_limit = make_room(&world->heap);
+    size_t registry_limit = make_room(&call->registry->heap);
+    limits->host_limit = rlua_load_limit(limits->memory_limit, limits->bytes);
+    limits->limit_bypass = rlua_callback_level(limits);
+    relics_status status = run_call(L, call);
+    bool idle = call->polls && status == RELICS_OK && !call->text && !call->count;
+    if (limits->memory_limit && (call->frees_scripts || (limits->was_full && !idle))) {
+        collect_scripts(L, limits);
+    }
+    limits->limit_bypass = 0;
+    limits->host_limit = 0;
+    call->registry->heap.limit = registry_limit;
+    world->heap.limit = world_limit;
+    relics_world_release(world);
     return status;
 }
 
@@ -148,12 +197,13 @@ relics_status relics_lua_use(lua_State *L, relics_world *world, const char *path
 }
 
 relics_status relics_lua_unuse(lua_State *L, relics_world *world, const char *path) {
-    return call_host(L, &(host_call){.name = "unuse", .world = world, .path = path});
+    host_call call = {.name = "unuse", .world = world, .path = path, .frees_scripts = true};
+    return call_host(L, &call);
 }
 
 relics_status relics_lua_reload(lua_State *L, relics_world *world, const char *path,
                                 size_t *count) {
-    host_call call = {.name = "reload", .world = world, .path = path};
+    host_call call = {.name = "reload", .world = world, .path = path, .polls = true};
     relics_status status = call_host(L, &call);
     if (count) {
         *count = (size_t)call.count;
@@ -174,7 +224,7 @@ static void push_clock(lua_State *L, const host_call *call) {
 }
 
 const char *relics_lua_watch(lua_State *L, relics_world *world) {
-    host_call call = {.name = "watch", .push = push_clock, .world = world};
+    host_call call = {.name = "watch", .push = push_clock, .world = world, .polls = true};
     return call_host(L, &call) == RELICS_OK ? call.text
                                             : relics_registry_error(relics_world_registry(world));
 }

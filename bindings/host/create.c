@@ -1,5 +1,5 @@
 /* relics_lua_create(): makes a Lua state whose allocator counts its memory, and sets up its memory
- * limit, instruction budget and sandbox. runtime/limits.c enforces the limits. */
+ * limit, instruction budget and sandbox. runtime/limits.c and budget.c enforce the limits. */
 #include "bindings/host/host.h"
 
 #include <lualib.h>
@@ -53,12 +53,15 @@ static int set_up_protected(lua_State *L) {
     luaL_openlibs(L);
     if (desc->sandbox && desc->instruction_budget) {
         rlua_meter_libraries(L);
+        rlua_meter_coroutines(L);
     }
     lua_pushinteger(L, relics_lua_open(L, setup->registry));
     if (lua_tointeger(L, -1) != RELICS_OK) {
         return 1;
     }
-    rlua_limits_of(L)->state = rlua_state_of(L);
+    rlua_limits *limits = rlua_limits_of(L);
+    limits->state = rlua_state_of(L);
+    limits->state->limits = desc->instruction_budget || desc->memory_limit ? limits : NULL;
     if (desc->sandbox) {
         enter_sandbox(L, desc->addons);
     }
@@ -66,7 +69,7 @@ static int set_up_protected(lua_State *L) {
         limit_registry(L, desc->registry, desc->memory_limit);
     }
     if (desc->instruction_budget) {
-        rlua_budget_start(L);
+        rlua_budget_start(L, desc->instruction_budget);
     }
     return 1;
 }

@@ -1,33 +1,51 @@
 /* Makes Lua's standard library respect a sandbox's instruction budget.
  *
- * The count hook sees only Lua instructions. So C functions that can run for very long are charged
- * in advance, and xpcall() and coroutines are kept from running a script out of the hook's reach.
- * Each wrapper has the original as its upvalue, and runs it in the wrapper's own frame, so that
- * error messages read as usual. */
+ * No hook runs inside a C function. So those that can run for very long are charged in advance, and
+ * xpcall() is kept from running a script out of the hook's reach. Each wrapper has the original as
+ * its upvalue, and runs it in the wrapper's own frame, so that error messages read as usual. */
 #include "bindings/host/host.h"
 
-/* In instructions: for each element that is sorted, and for each new coroutine. */
-enum { SORT_COST = 16, COROUTINE_COST = 128 };
+enum {
+    SORT_COST = 16,   /* The instructions for each element that is sorted. */
+    REPEAT_TIME = 4,  /* The nanoseconds for each repeat of string.rep. */
+    REPLACE_BYTES = 4 /* This many bytes of a replacement count as an instruction at each match. */
+};
 
 static int run_original(lua_State *L) {
     return lua_tocfunction(L, lua_upvalueindex(1))(L);
 }
 
-static int charge_search(lua_State *L, rlua_pattern_search search, lua_Integer from) {
-    size_t length = 0;
-    size_t pattern_length = 0;
-    const char *subject = luaL_checklstring(L, 1, &length);
-    const char *pattern = luaL_checklstring(L, 2, &pattern_length);
+/* Returns a search of argument 1 for argument 2, from the position `from`. */
+static rlua_search check_search(lua_State *L, rlua_search_kind kind, lua_Integer from) {
+    rlua_search search = {.kind = kind};
+    search.subject = luaL_checklstring(L, 1, &search.length);
+    search.pattern = luaL_checklstring(L, 2, &search.pattern_length);
     if (from < 0) {
-        from = from < -(lua_Integer)length ? 1 : (lua_Integer)length + from + 1;
+        from = from < -(lua_Integer)search.length ? 1 : (lua_Integer)search.length + from + 1;
     }
-    size_t start = from ? (size_t)from - 1 : 0;
+    search.next = from ? (size_t)from - 1 : 0;
+    return search;
+}
+
+/* Charges for finding a search's next `matches`, with `extra` instructions for each. */
+static void charge_matches(lua_State *L, rlua_search *search, lua_Integer matches, int64_t extra) {
     int64_t left = rlua_budget_left(L);
-    if (start <= length && left != INT64_MAX) {
-        int64_t max_steps = (left > 0 ? left : 0) + RLUA_LEEWAY;
-        rlua_charge(L, (uint64_t)rlua_search_cost(search, subject, length, start, pattern,
-                                                  pattern_length, max_steps));
+    if (left == INT64_MAX) {
+        return;
     }
+    int64_t max_steps = RLUA_MAX(left, 0) + RLUA_LEEWAY;
+    int64_t steps = 0;
+    rlua_search moved = *search;
+    for (; matches > 0 && rlua_search_next(&moved, &steps, max_steps); matches--) {
+        steps += extra;
+    }
+    rlua_charge(L, (uint64_t)steps);
+    *search = moved;
+}
+
+static int find_first(lua_State *L, rlua_search_kind kind) {
+    rlua_search search = check_search(L, kind, luaL_optinteger(L, 3, 1));
+    charge_matches(L, &search, 1, 0);
     return run_original(L);
 }
 
@@ -40,29 +58,56 @@ static int string_find(lua_State *L) {
         special = memchr(specials, pattern[i], sizeof specials - 1) != NULL;
     }
     bool literal = !special || lua_toboolean(L, 4);
-    return charge_search(L, literal ? RLUA_FIND_TEXT : RLUA_FIND, luaL_optinteger(L, 3, 1));
+    return find_first(L, literal ? RLUA_FIND_TEXT : RLUA_FIND);
 }
 
 static int string_match(lua_State *L) {
-    return charge_search(L, RLUA_FIND, luaL_optinteger(L, 3, 1));
+    return find_first(L, RLUA_FIND);
+}
+
+/* The iterator of string.gmatch. Its upvalues are Lua's own iterator, which keeps the strings
+ * alive, and the search that mirrors it. */
+static int next_match(lua_State *L) {
+    charge_matches(L, lua_touserdata(L, lua_upvalueindex(2)), 1, 0);
+    lua_settop(L, 0);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    int result = lua_pcall(L, 0, LUA_MULTRET, 0);
+    if (result == LUA_ERRRUN && rlua_budget_left(L) >= 0) {
+        return luaL_error(L, "%s", lua_tostring(L, -1)); /* A bad pattern's error needs a line. */
+    }
+    return result == LUA_OK ? lua_gettop(L) : lua_error(L);
 }
 
 static int string_gmatch(lua_State *L) {
-    return charge_search(L, RLUA_ITERATE, luaL_optinteger(L, 3, 1));
+    rlua_search search = check_search(L, RLUA_ITERATE, luaL_optinteger(L, 3, 1));
+    run_original(L);
+    *(rlua_search *)lua_newuserdatauv(L, sizeof search, 0) = search;
+    lua_pushcclosure(L, next_match, 2);
+    return 1;
 }
 
 static int string_gsub(lua_State *L) {
-    return charge_search(L, RLUA_REPLACE, 1);
+    rlua_search search = check_search(L, RLUA_FIND, 1);
+    size_t replacement = lua_type(L, 3) == LUA_TSTRING ? lua_rawlen(L, 3) : 0;
+    /* Only captures can take time without adding to the result, which is charged as memory. */
+    bool has_captures = replacement && memchr(lua_tostring(L, 3), '%', replacement);
+    charge_matches(L, &search, luaL_optinteger(L, 4, LUA_MAXINTEGER),
+                   has_captures ? (int64_t)replacement / REPLACE_BYTES : 0);
+    return run_original(L);
 }
 
 static void charge_range(lua_State *L, lua_Integer first, lua_Integer last) {
     rlua_charge(L, last > first ? (uint64_t)last - (uint64_t)first : 0);
 }
 
-/* The memory limit bounds the repeats of any string but the empty one. */
 static int string_rep(lua_State *L) {
-    if (lua_type(L, 1) == LUA_TSTRING && lua_rawlen(L, 1) == 0) {
-        charge_range(L, 0, luaL_checkinteger(L, 2));
+    luaL_checkstring(L, 1);
+    lua_Integer count = luaL_checkinteger(L, 2);
+    const rlua_limits *limits = rlua_limits_of(L);
+    if (lua_rawlen(L, 1) == 0) {
+        charge_range(L, 0, count);
+    } else if (limits && (!limits->memory_limit || (uint64_t)count < limits->memory_limit)) {
+        rlua_require_time(L, (double)count * REPEAT_TIME); /* More would fail at once. */
     }
     return run_original(L);
 }
@@ -119,8 +164,21 @@ static int table_concat(lua_State *L) {
     return run_original(L);
 }
 
+static int less_than(lua_State *L) {
+    lua_pushboolean(L, lua_compare(L, 1, 2, LUA_OPLT));
+    return 1;
+}
+
 static int table_sort(lua_State *L) {
     lua_Integer length = list_length(L);
+    /* Strings can take any time to compare, so they go through a call, which the hook sees. */
+    if (lua_istable(L, 1) && lua_isnoneornil(L, 2)) {
+        bool numbers = lua_rawgeti(L, 1, 1) == LUA_TNUMBER;
+        lua_settop(L, 1);
+        if (!numbers) {
+            lua_pushcfunction(L, less_than);
+        }
+    }
     charge_range(L, 0, length > 0 && length < INT32_MAX ? length * SORT_COST : length);
     return run_original(L);
 }
@@ -145,30 +203,7 @@ static int base_xpcall(lua_State *L) {
     return run_original(L);
 }
 
-static int finish_body(lua_State *L, int status, lua_KContext context) {
-    (void)context;
-    return status == LUA_OK || status == LUA_YIELD ? lua_gettop(L) : lua_error(L);
-}
-
-/* Runs a coroutine's function in a pcall. That catches the budget's error, and so turns the hook
- * back on, before the coroutine's to-be-closed variables are closed. */
-static int metered_body(lua_State *L) {
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_insert(L, 1);
-    return finish_body(L, lua_pcallk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, 0, finish_body), 0);
-}
-
-/* A new thread starts a new count, so a short coroutine would never reach the hook. Each is charged
- * a fixed cost instead. */
-static int coroutine_create(lua_State *L) {
-    luaL_checktype(L, 1, LUA_TFUNCTION);
-    rlua_charge(L, COROUTINE_COST);
-    lua_settop(L, 1);
-    lua_pushcclosure(L, metered_body, 1);
-    return run_original(L);
-}
-
-static void wrap_functions(lua_State *L, const char *library, const luaL_Reg *wrappers) {
+void rlua_wrap_functions(lua_State *L, const char *library, const luaL_Reg *wrappers) {
     lua_getglobal(L, library);
     for (; wrappers->name; wrappers++) {
         lua_getfield(L, -1, wrappers->name);
@@ -185,11 +220,8 @@ void rlua_meter_libraries(lua_State *L) {
     static const luaL_Reg tables[] = {{"insert", table_insert}, {"remove", table_remove},
                                       {"move", table_move},     {"concat", table_concat},
                                       {"sort", table_sort},     {NULL, NULL}};
-    static const luaL_Reg coroutines[] = {
-        {"create", coroutine_create}, {"wrap", coroutine_create}, {NULL, NULL}};
     static const luaL_Reg globals[] = {{"xpcall", base_xpcall}, {NULL, NULL}};
-    wrap_functions(L, "string", strings);
-    wrap_functions(L, "table", tables);
-    wrap_functions(L, "coroutine", coroutines);
-    wrap_functions(L, "_G", globals);
+    rlua_wrap_functions(L, "string", strings);
+    rlua_wrap_functions(L, "table", tables);
+    rlua_wrap_functions(L, "_G", globals);
 }

@@ -10,6 +10,8 @@
 
 enum { MAX_DEPTH = 256, MAX_CAPTURES = 32 }; /* Lua raises before either is passed. */
 
+enum { SCAN_BYTES = 64 }; /* memchr() passes over this many bytes in the time of a step. */
+
 /* `end` is NULL while the capture is open. `start` is NULL for a position capture. */
 typedef struct capture {
     const char *start, *end;
@@ -218,37 +220,42 @@ static const char *match(matcher *m, const char *text, const char *pattern) {
 }
 
 static void find_text(matcher *m, const char *text, const char *wanted, size_t length) {
-    for (; length && (size_t)(m->end - text) >= length && count_steps(m, 1); text++) {
-        if (*text == *wanted && count_steps(m, (ptrdiff_t)length / 16) &&
-            memcmp(text, wanted, length) == 0) {
+    while (length && (size_t)(m->end - text) >= length) {
+        size_t starts = (size_t)(m->end - text) - length + 1;
+        const char *first = memchr(text, *wanted, starts);
+        size_t cost =
+            first ? (size_t)(first - text) / SCAN_BYTES + length / 16 : starts / SCAN_BYTES;
+        if (!count_steps(m, 1 + (ptrdiff_t)cost) || !first || memcmp(first, wanted, length) == 0) {
             return;
         }
+        text = first + 1;
     }
 }
 
-int64_t rlua_search_cost(rlua_pattern_search search, const char *subject, size_t length,
-                         size_t start, const char *pattern, size_t pattern_length,
-                         int64_t max_steps) {
-    matcher m = {.start = subject,
-                 .end = subject + length,
-                 .pattern_end = pattern + pattern_length,
-                 .max_steps = max_steps};
-    if (search == RLUA_FIND_TEXT) {
-        find_text(&m, subject + start, pattern, pattern_length);
-        return m.steps;
+bool rlua_search_next(rlua_search *search, int64_t *steps, int64_t max_steps) {
+    matcher m; /* Its captures are not cleared, as gsub comes here for every match. */
+    m.start = search->subject;
+    m.end = search->subject + search->length;
+    m.pattern_end = search->pattern + search->pattern_length;
+    m.steps = *steps;
+    m.max_steps = max_steps;
+    m.stopped = search->next > search->length;
+    m.depth = m.capture_count = 0;
+    if (search->kind == RLUA_FIND_TEXT && !m.stopped) {
+        find_text(&m, m.start + search->next, search->pattern, search->pattern_length);
+        m.stopped = true;
     }
-    bool anchored = search != RLUA_ITERATE && *pattern == '^';
-    const char *previous = NULL;
-    for (const char *text = subject + start; text <= m.end && !m.stopped;) {
-        const char *end = match(&m, text, pattern + anchored);
-        if (anchored || (end && search == RLUA_FIND)) {
-            break;
+    bool anchored = search->kind == RLUA_FIND && *search->pattern == '^';
+    bool found = false;
+    for (size_t at = search->next; at <= search->length && !found && !m.stopped; at++) {
+        const char *end = match(&m, m.start + at, search->pattern + anchored);
+        found = end && end != search->last_match;
+        if (found) {
+            search->last_match = end;
+            search->next = anchored ? SIZE_MAX : (size_t)(end - m.start);
         }
-        if (end && end != previous) {
-            text = previous = end;
-        } else {
-            text++;
-        }
+        m.stopped |= anchored;
     }
-    return m.steps;
+    *steps = m.steps;
+    return found;
 }

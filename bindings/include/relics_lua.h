@@ -72,6 +72,11 @@ RELICS_API int relics_lua_raise(lua_State *L, relics_status status);
  * does not return. */
 RELICS_API int relics_lua_error(lua_State *L, relics_status status, const char *format, ...);
 
+/* Returns RELICS_ERR_LIMIT, with a message in the registry, if the state's instruction budget is
+ * used up. A function that can run for long should ask now and then, and give up. It never raises.
+ */
+RELICS_API relics_status relics_lua_check_budget(lua_State *L);
+
 #ifdef __cplusplus
 }
 #endif

@@ -141,6 +141,12 @@ static int scripts_check_idle(lua_State *L) {
     return 0;
 }
 
+/* charge(instructions) */
+static int scripts_charge(lua_State *L) {
+    rlua_charge(L, (uint64_t)luaL_checkinteger(L, 1));
+    return 0;
+}
+
 /* describe(value) -> string */
 static int scripts_describe(lua_State *L) {
     rlua_describe(L, 1);
@@ -189,6 +195,7 @@ static int scripts_remove_phase(lua_State *L) {
 int rlua_open_scripts(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"call", scripts_call},
+        {"charge", scripts_charge},
         {"callerFile", scripts_caller_file},
         {"forward", scripts_forward},
         {"readFile", scripts_read_file},

@@ -1,5 +1,6 @@
 bindings_sources += files(
   'arguments.c',
+  'budget.c',
   'classes.c',
   'errors.c',
   'handles.c',

@@ -98,8 +98,15 @@ relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, b
     int top = lua_gettop(L);
     state->has_traceback = false;
     state->outer_callbacks += !state->callback_depth++;
+    if (RL_UNLIKELY(state->limits) && rlua_begin_callback(L, state->limits) != RELICS_OK) {
+        state->callback_depth--;
+        return RELICS_ERR_LIMIT;
+    }
     int result = call_with_handler(L, traced ? add_traceback : record_traceback,
                                    &(body_call){body, argument}, 0);
+    if (RL_UNLIKELY(state->limits)) {
+        result = rlua_end_limited_call(L, state->limits, result);
+    }
     state->callback_depth--;
     relics_status status = RELICS_OK;
     if (result != LUA_OK) {

@@ -40,6 +40,7 @@ typedef enum rlua_class {
 #define RLUA_TAG(class) (0x9d2c5e11c5a7e000U + (class))
 
 typedef struct rlua_world rlua_world;
+typedef struct rlua_limits rlua_limits;
 
 /* The stack indices of the values on a state's reference stack. */
 enum {
@@ -61,6 +62,7 @@ typedef struct rlua_state {
     lua_State *ref_stack;         /* The reference stack that holds the RLUA_STATE_ values. */
     lua_State *current;           /* The thread on which callbacks from the core run. */
     rlua_world *worlds;           /* The head of the list of worlds that are not yet finalized. */
+    rlua_limits *limits;          /* NULL unless relics_lua_create() gave the state a limit. */
     int metatables[RLUA_CLASSES]; /* A Lua registry reference to each class's metatable. */
     int callback_depth;           /* The number of callbacks in progress. */
     uint64_t outer_callbacks;     /* The number of callbacks so far that were not inside another. */
@@ -265,28 +267,50 @@ void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFuncti
 /* Defines the class of guards. */
 void rlua_open_guards(lua_State *L, rlua_state *state);
 
-/* limits.c: the memory limit and the instruction budget of a state from relics_lua_create(). */
+/* limits.c: the limits of a state from relics_lua_create(), and its allocators. */
+
+/* The lesser and the greater of two numbers. An argument may be evaluated twice. */
+#define RLUA_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define RLUA_MAX(a, b) ((a) > (b) ? (a) : (b))
 
 /* The limits and their counters. This is the context of the allocators below. A registry can
  * outlive its Lua state, so the struct frees itself when the last block is freed. */
-typedef struct rlua_limits {
+struct rlua_limits {
     relics_alloc_fn alloc;  /* The underlying allocator. */
     void *context;          /* The context of `alloc`. */
     size_t bytes;           /* The bytes in use, plus one until rlua_limits_release(). */
-    size_t memory_limit;    /* The most that `bytes` may be; zero for no limit. */
+    size_t memory_limit;    /* The most that `bytes` may be, reserves aside; zero for no limit. */
+    size_t host_limit;      /* A higher memory limit during one of the host's calls, or zero. */
     rlua_state *state;      /* The state's data; NULL until the library is open. */
     int64_t budget;         /* The instructions that a renewal grants; zero for no limit. */
     int64_t left;           /* The instructions that remain; negative after an overrun. */
+    int64_t time_left;      /* The nanoseconds of processor time that remain, likewise. */
+    int64_t sampled_at;     /* The coarse clock at the last sample. */
+    int64_t sampled_time;   /* The thread's processor time at the last sample. */
     unsigned extra_budgets; /* How many more callbacks may get a new budget after a runaway one. */
     unsigned script_ticks;  /* Ticks in progress that a script began, which renew nothing. */
+    unsigned nested_closes; /* The calls of coroutine.close in progress. */
     uint64_t host_ticks;    /* The total tick count of host-owned worlds at the last renewal. */
     uint64_t exhausted_in;  /* The state's `outer_callbacks` when the budget ran out. */
     bool sandbox;           /* The state is a sandbox. */
-    bool exhausted;         /* The budget has run out and raised, and has not been refilled. */
-    /* During a limit bypass, one more than `callback_depth` when it began; otherwise zero. A bypass
+    bool exhausted;         /* The budget has run out, and has not been refilled. */
+    bool was_full;          /* The memory limit has been hit since the host last freed scripts. */
+    bool reserve_open;      /* A script has failed with the memory full, and it is still so. */
+    bool refused;           /* Lua's last request was refused, and it will collect and retry. */
+    /* During a limit bypass, the rlua_callback_level() at which it began; otherwise zero. A bypass
      * exempts the library's own work on scripts, but not the callbacks that it causes. */
     int limit_bypass;
-} rlua_limits;
+};
+
+/* One more than the number of callbacks in progress. */
+static inline int rlua_callback_level(const rlua_limits *limits) {
+    return 1 + (limits->state ? limits->state->callback_depth : 0);
+}
+
+/* Whether the limits are bypassed for the code that is running. */
+static inline bool rlua_is_bypassed(const rlua_limits *limits) {
+    return limits->limit_bypass && limits->limit_bypass == rlua_callback_level(limits);
+}
 
 /* Makes limits that last at least until rlua_limits_release(); NULL if there is no memory. */
 rlua_limits *rlua_limits_create(const relics_lua_desc *desc);
@@ -306,8 +330,35 @@ rlua_limits *rlua_limits_of(lua_State *L);
 /* As lua_pcall(), with the state's limits applied if `limited` and otherwise bypassed. */
 int rlua_pcall_limited(lua_State *L, int arguments, int results, int handler, bool limited);
 
-/* Starts counting instructions, in a state that has a budget and whose library is open. */
-void rlua_budget_start(lua_State *L);
+/* Returns the memory limit for a load that begins with `bytes` in use: `limit`, or a little more if
+ * that leaves no room for a script. A limit of zero, for none, stays zero. */
+size_t rlua_load_limit(size_t limit, size_t bytes);
+
+/* As rlua_callback() without `traced`, for a save or a restore that the host asks for. Outside any
+ * script it has a new budget and memory to spare, whatever the scripts have used up. */
+relics_status rlua_run_for_host(rlua_state *state, rlua_body body, void *argument);
+
+/* budget.c: the instruction budget, and the processor time that goes with it. */
+
+/* Starts counting instructions, in a state whose library is open. */
+void rlua_budget_start(lua_State *L, uint64_t budget);
+
+/* Begins a callback on `L`, once it counts in `callback_depth`, so that the host's own time is not
+ * charged to it. It fails with `limit` if the callback would only fail at once. */
+relics_status rlua_begin_callback(lua_State *L, rlua_limits *limits);
+
+/* Follows a protected call of a script whose Lua status was `result`, and charges the last of its
+ * time. It may replace the error on top of the stack, and returns the status that goes with it. */
+int rlua_end_limited_call(lua_State *L, rlua_limits *limits, int result);
+
+/* Whether Lua is running and the budget's time is up. It neither allocates nor raises. */
+bool rlua_is_out_of_time(rlua_limits *limits);
+
+/* Whether the budget's hook raised on a thread, and no hook has run on that thread since. */
+bool rlua_hooks_are_off(lua_State *thread);
+
+/* As lua_gethookmask(), but zero for the budget's own hook. */
+int rlua_debug_hook_mask(lua_State *L);
 
 /* Returns the instructions that remain, or INT64_MAX if there is no budget or it is bypassed. */
 int64_t rlua_budget_left(lua_State *L);
@@ -318,5 +369,9 @@ enum { RLUA_LEEWAY = 10000 };
 /* Counts work done in C as `cost` instructions. Raises `limit` if the cost is more than RLUA_LEEWAY
  * beyond what remains, or the budget is already far overdrawn. */
 void rlua_charge(lua_State *L, uint64_t cost);
+
+/* Raises `limit` before work that nothing can interrupt, if it would take more than a whole
+ * budget's time. `nanoseconds` is a low estimate. */
+void rlua_require_time(lua_State *L, double nanoseconds);
 
 #endif

@@ -193,6 +193,32 @@ local function cleanUpOnClosing(world)
   end
 end
 
+--- Drops from a sandbox the modules that only these unloaded scripts depended on, and so frees what they hold.
+---@param unloaded relics.scripts.Script[]
+local function forgetModules(unloaded)
+  local unused = {}
+  for _, script in ipairs(unloaded) do
+    for path, content in pairs(script.sources) do
+      unused[path] = content
+    end
+  end
+  local seen = setmetatable({}, { __index = unused })
+  local loaded, paths = native.sandbox.loaded, {}
+  for name in pairs(loaded) do
+    paths[name] = not native.sandbox.builtIn[name] and modules.find(name, seen) or nil
+  end
+  for state in pairs(ownership.worlds) do
+    for _, script in pairs(state.current) do
+      for path in pairs(script.sources) do
+        unused[path] = nil
+      end
+    end
+  end
+  for name, path in pairs(paths) do
+    if unused[path] then loaded[name] = nil end
+  end
+end
+
 --- Runs `body` as a transaction. Then runs the clean-ups of the old versions if it worked, and of any new versions that
 --- were rolled back.
 ---@param transaction relics.scripts.Transaction
@@ -224,6 +250,7 @@ local function transact(transaction, body)
   for at = #transaction.oldVersions, 1, -1 do
     cleanUp(transaction, transaction.oldVersions[at].cleanups)
   end
+  if ok and native.sandbox and transaction.oldVersions[1] then pcall(forgetModules, transaction.oldVersions) end
   if ok then return true end
   return false, table.concat({ problem, table.unpack(transaction.problems) }, "\n")
 end
@@ -285,6 +312,7 @@ end
 function scripts.unuse(world, path)
   local state = idleState(world, "unuse")
   local script, transaction = scriptAt(state, path), Transaction.new(world, {})
+  transaction.unloadsOnly = true
   cleanUpBeforeUnload(transaction, state, inUse(state, script.key))
   local _, problem = transact(transaction, function()
     ownership.detach(transaction, script)

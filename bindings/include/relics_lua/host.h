@@ -19,11 +19,12 @@ typedef struct relics_lua_desc {
     relics_alloc_fn alloc;
     void *alloc_context; /* Passed to `alloc` as its context. */
     /* The most bytes that the state may use, counting a new registry and its worlds. A registry
-     * that the host gives may grow by as much again, and its worlds have limits of their own.
-     * Default: no limit. */
+     * that the host gives may grow by as much again, and its worlds have limits of their own. Once
+     * it is full, loading a script can take an eighth more. Default: no limit. */
     size_t memory_limit;
     /* The most Lua instructions for each tick of a world that the host made, and for each call that
-     * this header declares on scripts. Default: no limit. */
+     * this header declares on scripts. Work in C is limited with them, to 60 ns of processor time
+     * for each, and at least 0.6 s. Default: no limit. */
     uint64_t instruction_budget;
     /* Scripts get no io, os, debug or bytecode, make no worlds, touch no files, and can require
      * only `relics`, `relics.json`, the addons listed, and the modules in their own folders. */

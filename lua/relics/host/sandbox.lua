@@ -103,7 +103,7 @@ return function(addonNames)
   forbid(relics, FORBIDDEN_FUNCTIONS)
   forbid(native.methods.world, FORBIDDEN_METHODS)
 
-  local sandbox = { globals = globals, loaded = loaded, path = "" }
+  local sandbox = { globals = globals, loaded = loaded, builtIn = copy(loaded), path = "" }
   --- Lets `require` look in the folder of a script that the host uses.
   function sandbox.addScriptFolder(script)
     local patterns = (";%s?.lua;%s?/init.lua"):gsub("%%s", { ["%s"] = script:match "^[^;?]*/" or "" })

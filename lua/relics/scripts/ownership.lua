@@ -9,7 +9,7 @@ local native = require "relics.native"
 ---@field key string Its normalised path, from `files.key`.
 ---@field path string Its path as first given.
 ---@field sources relics.scripts.Sources The content of its file, and of the files of the modules that it depends on.
----@field systems table<string, relics.System> The systems that it registered, by name.
+---@field systems table<string, relics.System|false> The systems that it registered, by name; false once it is gone.
 ---@field indexes table<string, relics.Index> The indexes that it created, by name.
 ---@field observers relics.Observer[] The observers that it registered.
 ---@field cleanups fun()[] Its `onUnload` functions that have not run yet.
@@ -32,6 +32,9 @@ local native = require "relics.native"
 ---@field transaction? relics.scripts.Transaction The open transaction, if there is one.
 
 local ownership = {}
+
+-- How many earlier steps of a load cost one instruction to pass over when a system, or anything else, is removed.
+local SYSTEM_UNDO_STEPS, UNDO_STEPS = 2, 16
 
 --- Every world that has a state from `stateOf`, by that state.
 ---@type table<relics.scripts.WorldState, relics.World>
@@ -101,6 +104,24 @@ local function detachObserver(transaction, observer)
   core.mute(observer, true)
 end
 
+---@param list table
+local function empty(list)
+  for key in pairs(list) do
+    list[key] = nil
+  end
+end
+
+--- Lets go of a version's functions and all that they hold. A phase or a watcher can keep its record for longer.
+---@param script relics.scripts.Script
+local function release(script)
+  empty(script.indexes)
+  empty(script.observers)
+  empty(script.onces)
+  for name in pairs(script.systems) do
+    script.systems[name] = false
+  end
+end
+
 --- Detaches all that a script owns but its phases, so that its next version finds the world as its first one did.
 ---@param transaction relics.scripts.Transaction
 ---@param script relics.scripts.Script
@@ -109,6 +130,7 @@ function ownership.detach(transaction, script)
   local world, state = transaction.world, ownership.stateOf(transaction.world)
   transaction:set(script, "detached", true)
   transaction:append(transaction.oldVersions, script)
+  transaction:log { finish = function() release(script) end }
   for name, system in pairs(script.systems) do
     if world:system(name) == system then detachSystem(transaction, name) end
   end
@@ -221,19 +243,22 @@ local function wrap(name, method)
     ownership.checkWorld(world, name)
     local state = native.private(world).scripts
     local transaction = state and state.transaction
-    if transaction and transaction.loading then return duringLoad[name](transaction, original, world, ...) end
+    if transaction and transaction.loading then
+      -- Undoing a registration takes a pass over the others, and a rollback has no budget, so the load pays now.
+      core.charge(#transaction.steps // (name == "system" and SYSTEM_UNDO_STEPS or UNDO_STEPS))
+      return duringLoad[name](transaction, original, world, ...)
+    end
     if not (state and OWNER_FIELDS[name]) then return original(world, ...) end
     original(world, ...)
     state[OWNER_FIELDS[name]][...] = nil
   end
 end
 
---- Wraps the methods, once for each Lua state.
+--- Wraps the methods. It also puts back a wrapper that was off when a script ran far past its budget.
 function ownership.install()
-  if wrappers then return end
-  local methods, made = native.methods.world, {}
+  local methods, made = native.methods.world, wrappers or {}
   for name in pairs(duringLoad) do
-    made[name] = wrap(name, methods[name])
+    made[name] = made[name] or wrap(name, methods[name])
   end
   wrappers = made
   for name, wrapper in pairs(made) do

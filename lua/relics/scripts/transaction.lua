@@ -19,6 +19,7 @@ local SPARE_CALLS = 12 -- The call frames that `callBelow` reserves.
 ---@field sources relics.scripts.Sources The files that the running script or module depends on.
 ---@field requiring table<string, string> The paths of the modules that are running, by name.
 ---@field late? boolean It only requires a module for a script whose load has ended, so it reruns no module.
+---@field unloadsOnly? boolean It runs no script, so the state's limits are not applied to it.
 ---@field loaded relics.scripts.Script[] The new versions, in the order in which they finished.
 ---@field oldVersions relics.scripts.Script[] The versions that it replaces or unloads.
 ---@field started relics.scripts.Script[] All the new versions, even those that were rolled back.
@@ -80,16 +81,17 @@ end
 ---@param mark integer
 function Transaction:undoTo(mark) unwind(self.steps, mark, undo, self.problems) end
 
---- As `core.call`, but from `depth` calls deeper. Lua allocates for a call that goes deeper than those before it, and
+--- Runs `call(body)` from `depth` calls deeper. Lua allocates for a call that goes deeper than those before it, and
 --- after an error frees the frames that are not in use. These extra frames stay allocated, so the calls that conclude a
 --- transaction need no memory for frames.
 ---@param depth integer
+---@param call fun(body: fun()): boolean, string?
 ---@param body fun()
 ---@return boolean ok
 ---@return string? problem
-local function callBelow(depth, body)
-  if depth == 0 then return core.call(body) end
-  local ok, problem = callBelow(depth - 1, body)
+local function callBelow(depth, call, body)
+  if depth == 0 then return call(body) end
+  local ok, problem = callBelow(depth - 1, call, body)
   return ok, problem
 end
 
@@ -121,7 +123,7 @@ function Transaction:attempt(body)
   end
 
   native.redeclarations = redeclarations
-  local ok, problem = callBelow(SPARE_CALLS, run)
+  local ok, problem = callBelow(SPARE_CALLS, self.unloadsOnly and pcall or core.call, run)
   native.redeclarations = outer
   local conclude = ok and keep or rollBack
   conclude()

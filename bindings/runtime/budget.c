@@ -1,0 +1,356 @@
+/* The instruction budget of a state from relics_lua_create(). It is renewed when a host-owned world
+ * ticks, but never by a tick that a script began.
+ *
+ * A count hook counts instructions. One instruction can do any amount of work in C, so the budget
+ * has a processor time too, which a script reaches only if its instructions are many times slower
+ * than usual. That time is sampled: the hook, which also runs at each call, reads a coarse clock
+ * that is almost free, and reads the thread's own clock only when the coarse one has moved. The
+ * time since the last sample goes to the script, unless the host has just had control. */
+#define _POSIX_C_SOURCE 200809L
+
+#include "bindings/runtime/world.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#ifndef CLOCK_MONOTONIC_COARSE
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+
+enum {
+    HOOK_MASK = LUA_MASKCOUNT | LUA_MASKCALL,
+    STRIDE = 128,      /* The instructions between two count events. */
+    EXTRA_BUDGETS = 3, /* The most extra budgets between two renewals. */
+    /* Built-in Lua modules may go this far past the budget, to leave their data consistent. */
+    OVERDRAFT = 1000000,
+
+    /* Times are in nanoseconds. */
+    INSTRUCTION_TIME = 60, /* The time that each instruction of the budget brings. */
+    MIN_TIME = 600000000,  /* The time of a small budget. */
+    EXEMPT_TIME = 20,      /* The time of each instruction that is paid for by counting it. */
+    GRACE_TIME = 25000000, /* How long after the time is up the allocator begins to refuse. */
+    EXTRA_TIME_SHARE = 8,  /* An extra budget adds the time divided by this. */
+    SAMPLE_BITS = 20       /* Samples are at least 2 to this power apart, about a millisecond. */
+};
+
+static int64_t read_clock(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static int64_t coarse_time(void) {
+    return read_clock(CLOCK_MONOTONIC_COARSE) >> SAMPLE_BITS;
+}
+
+static int64_t full_time(const rlua_limits *limits) {
+    int64_t time = RLUA_MIN(limits->budget, INT64_MAX / 2 / INSTRUCTION_TIME) * INSTRUCTION_TIME;
+    return RLUA_MAX(time, MIN_TIME);
+}
+
+/* Begins a new sample, and returns the processor time since the last. */
+static int64_t begin_sample(rlua_limits *limits) {
+    int64_t before = limits->sampled_time;
+    limits->sampled_at = coarse_time();
+    limits->sampled_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    return RLUA_MAX(limits->sampled_time - before, 0); /* The state may have changed threads. */
+}
+
+/* Charges nobody for the time since the last sample, because the host has had control. */
+static void skip_time(rlua_limits *limits) {
+    if (limits->sampled_at != coarse_time()) {
+        begin_sample(limits);
+    }
+}
+
+static uint64_t count_host_ticks(const rlua_limits *limits) {
+    uint64_t ticks = 0;
+    for (const rlua_world *world = limits->state->worlds; world; world = world->next) {
+        ticks += world->host_owned && rlua_is_open(world) ? rl_tick_count(world->core) : 0;
+    }
+    return ticks;
+}
+
+static void refill(rlua_limits *limits, int64_t time) {
+    limits->left = limits->budget;
+    limits->time_left = time;
+    limits->exhausted = false;
+    skip_time(limits);
+}
+
+static void renew(rlua_limits *limits) {
+    refill(limits, full_time(limits));
+    limits->extra_budgets = EXTRA_BUDGETS;
+    limits->host_ticks = count_host_ticks(limits);
+}
+
+void relics_lua_renew_budget(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    if (limits && limits->budget) {
+        renew(limits);
+    }
+}
+
+/* The core has no hook for ticks, so this polls the tick counts. It also gives an extra budget to
+ * the callback after a runaway one, which would otherwise fail too, and be blamed and disabled. */
+static void renew_if_due(rlua_limits *limits) {
+    if (limits->script_ticks) {
+        return;
+    }
+    if (limits->host_ticks != count_host_ticks(limits)) {
+        renew(limits);
+    } else if (limits->exhausted && limits->extra_budgets &&
+               limits->exhausted_in != limits->state->outer_callbacks) {
+        limits->extra_budgets--;
+        refill(limits, RLUA_MAX(limits->time_left, 0) + full_time(limits) / EXTRA_TIME_SHARE);
+    }
+}
+
+static void mark_exhausted(rlua_limits *limits) {
+    if (!limits->exhausted) {
+        limits->exhausted = true;
+        limits->exhausted_in = limits->state->outer_callbacks;
+    }
+}
+
+/* Charges the time since the last sample, if the coarse clock has moved. One sample never takes all
+ * of a budget's time, so a script may make one call of any length. When the time is up so are the
+ * instructions. Time after either has run out comes out of the overdraft. */
+static void charge_time(rlua_limits *limits) {
+    if (limits->sampled_at == coarse_time()) {
+        return;
+    }
+    renew_if_due(limits);
+    int64_t spent = begin_sample(limits);
+    if (rlua_is_bypassed(limits)) {
+        return;
+    }
+    if (limits->time_left < 0 || limits->exhausted) {
+        limits->left -= RLUA_MIN(spent / INSTRUCTION_TIME, OVERDRAFT / 2);
+        return;
+    }
+    limits->time_left -= RLUA_MIN(spent, full_time(limits) / 4 * 3);
+    if (limits->time_left < 0) {
+        limits->left = RLUA_MIN(limits->left, -1);
+        mark_exhausted(limits);
+    }
+}
+
+bool rlua_is_out_of_time(rlua_limits *limits) {
+    lua_Debug frame;
+    if (!lua_getstack(limits->state->current, 0, &frame)) {
+        return false;
+    }
+    renew_if_due(limits);
+    charge_time(limits);
+    /* It leaves a moment for the hook, whose error has the script's line. */
+    return limits->time_left < 0 &&
+           (limits->time_left < -GRACE_TIME || limits->left <= -OVERDRAFT / 2);
+}
+
+static void budget_hook(lua_State *L, lua_Debug *event);
+
+/* Lua turns a thread's hooks off while one runs, and if the hook raises, only a pcall on that
+ * thread turns them on again. This is the thread's hook from such an error until the next event. */
+static void hook_after_error(lua_State *L, lua_Debug *event) {
+    lua_sethook(L, budget_hook, HOOK_MASK, 1);
+    budget_hook(L, event);
+}
+
+bool rlua_hooks_are_off(lua_State *thread) {
+    return lua_gethook(thread) == hook_after_error;
+}
+
+int rlua_debug_hook_mask(lua_State *L) {
+    return lua_gethook(L) == budget_hook || rlua_hooks_are_off(L) ? 0 : lua_gethookmask(L);
+}
+
+static void set_stride(lua_State *L, int stride) {
+    if (lua_gethookcount(L) != stride || lua_gethookmask(L) != HOOK_MASK) {
+        lua_sethook(L, budget_hook, HOOK_MASK, stride);
+    }
+}
+
+/* Sets the registry's error text to say that the budget is used up. */
+static relics_status fail(rlua_limits *limits) {
+    mark_exhausted(limits);
+    return relics_fail(limits->state->registry, RELICS_ERR_LIMIT,
+                       "the budget of %" PRId64 " instructions is used up%s", limits->budget,
+                       limits->time_left < 0 ? ", by the time that they took" : "");
+}
+
+/* Raises `limit`, and makes the hook raise again at every further instruction of the thread, so
+ * that a script cannot catch the error with pcall and carry on. */
+static _Noreturn void raise_overrun(lua_State *L, rlua_limits *limits, bool in_hook) {
+    if (in_hook) {
+        lua_sethook(L, hook_after_error, HOOK_MASK, 1);
+    }
+    set_stride(L, 1);
+    rlua_raise(L, fail(limits));
+}
+
+static void on_count(lua_State *L, rlua_limits *limits, lua_Debug *event) {
+    renew_if_due(limits);
+    charge_time(limits);
+    int64_t stride = lua_gethookcount(L);
+    limits->left -= stride;
+    limits->time_left += limits->left >= 0 ? stride * EXEMPT_TIME : 0;
+    /* A built-in module runs on, one instruction at a time, until a script has control again. */
+    if (limits->left < 0 &&
+        (limits->left <= -OVERDRAFT || !lua_getinfo(L, "S", event) || rlua_is_script(event))) {
+        raise_overrun(L, limits, true);
+    }
+    set_stride(L, limits->left < 0 ? 1 : STRIDE);
+}
+
+/* Whether the function being called is the __close of its first argument. */
+static bool is_closing(lua_State *L, lua_Debug *event) {
+    int top = lua_gettop(L);
+    bool closing = lua_getlocal(L, event, 1) && luaL_getmetafield(L, -1, "__close") != LUA_TNIL &&
+                   lua_getinfo(L, "f", event) && lua_rawequal(L, -1, -2);
+    lua_settop(L, top);
+    return closing;
+}
+
+/* An overrun is left for the next instruction to raise. But C functions that call each other, as
+ * table.sort calls its comparison, run none. So once the overdraft is gone too, this refuses any
+ * call that does not release a resource. */
+static void on_call(lua_State *L, rlua_limits *limits, lua_Debug *event) {
+    lua_Debug caller;
+    if (limits->sampled_at == coarse_time() && limits->left >= 0) {
+        return;
+    }
+    if (!lua_getstack(L, 1, &caller)) {
+        skip_time(limits);
+    }
+    renew_if_due(limits);
+    charge_time(limits);
+    if (limits->left <= -OVERDRAFT && !is_closing(L, event)) {
+        raise_overrun(L, limits, true);
+    }
+    if (limits->left < 0) {
+        set_stride(L, 1);
+    }
+}
+
+static void budget_hook(lua_State *L, lua_Debug *event) {
+    rlua_limits *limits = rlua_limits_of(L);
+    if (!limits) {
+        return;
+    }
+    if (rlua_is_bypassed(limits)) {
+        charge_time(limits);
+    } else if (event->event == LUA_HOOKCOUNT) {
+        on_count(L, limits, event);
+    } else {
+        on_call(L, limits, event);
+    }
+}
+
+relics_status rlua_begin_callback(lua_State *L, rlua_limits *limits) {
+    lua_Debug frame;
+    if (!limits->budget) {
+        return RELICS_OK;
+    }
+    if (limits->state->callback_depth == 1 &&
+        (limits->sampled_at != coarse_time() || limits->exhausted)) {
+        if (!rlua_find_script(L, &frame)) {
+            skip_time(limits);
+        } else if (limits->sandbox) {
+            /* The script that is loading caused this callback, so it earns no extra budget. */
+            limits->exhausted_in = limits->state->outer_callbacks;
+        }
+    }
+    /* An error with a traceback is slow, and a commit may have a million more events to deliver. */
+    bool refused = limits->left <= -OVERDRAFT && rlua_budget_left(L) <= -OVERDRAFT;
+    return refused ? fail(limits) : RELICS_OK;
+}
+
+static void raise_limit_protected(lua_State *L, void *limits) {
+    rlua_raise(L, fail(limits));
+}
+
+int rlua_end_limited_call(lua_State *L, rlua_limits *limits, int result) {
+    if (limits->budget) {
+        charge_time(limits);
+    }
+    if (result != LUA_OK && limits->was_full) {
+        limits->reserve_open = true;
+    }
+    if (result != LUA_ERRMEM || limits->time_left >= 0) {
+        return result;
+    }
+    /* The allocator refused for want of time, so the error should say that. */
+    int limit_bypass = limits->limit_bypass;
+    limits->limit_bypass = rlua_callback_level(limits);
+    result = rlua_protect(L, raise_limit_protected, limits, 1);
+    limits->limit_bypass = limit_bypass;
+    return result;
+}
+
+int64_t rlua_budget_left(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    if (!limits || !limits->budget || !limits->state->registry || rlua_is_bypassed(limits)) {
+        return INT64_MAX;
+    }
+    renew_if_due(limits);
+    charge_time(limits);
+    return limits->left;
+}
+
+void rlua_charge(lua_State *L, uint64_t cost) {
+    int64_t left = rlua_budget_left(L);
+    if (left == INT64_MAX) {
+        return;
+    }
+    rlua_limits *limits = rlua_limits_of(L);
+    if (left > -OVERDRAFT && cost <= (uint64_t)(left > 0 ? left : 0) + RLUA_LEEWAY) {
+        limits->left -= (int64_t)cost;
+        return;
+    }
+    limits->left = left < 0 ? left : -1;
+    raise_overrun(L, limits, false);
+}
+
+relics_status relics_lua_check_budget(lua_State *L) {
+    return rlua_budget_left(L) < 0 ? fail(rlua_limits_of(L)) : RELICS_OK;
+}
+
+void rlua_require_time(lua_State *L, double nanoseconds) {
+    if (rlua_budget_left(L) != INT64_MAX && nanoseconds > (double)full_time(rlua_limits_of(L))) {
+        rlua_charge(L, UINT64_MAX);
+    }
+}
+
+static void call_tick(lua_State *L, void *tick) {
+    (*(lua_CFunction *)tick)(L);
+}
+
+/* Wraps world:tick, which a script could otherwise call in a loop to renew its own budget. */
+static int script_tick(lua_State *L) {
+    rlua_limits *limits = rlua_limits_of(L);
+    lua_CFunction tick = lua_tocfunction(L, lua_upvalueindex(1));
+    if (!limits) {
+        return tick(L);
+    }
+    renew_if_due(limits);
+    limits->script_ticks++;
+    int result = rlua_protect(L, call_tick, (void *)&tick, lua_gettop(L));
+    limits->script_ticks--;
+    limits->host_ticks = count_host_ticks(limits);
+    return result == LUA_OK ? 0 : lua_error(L);
+}
+
+void rlua_budget_start(lua_State *L, uint64_t budget) {
+    rlua_limits *limits = rlua_limits_of(L);
+    rlua_push_from(L, limits->state->ref_stack, RLUA_STATE_NATIVE);
+    lua_getfield(L, -1, "methods");
+    lua_getfield(L, -1, "world");
+    lua_getfield(L, -1, "tick");
+    lua_pushcclosure(L, script_tick, 1);
+    lua_setfield(L, -2, "tick");
+    lua_pop(L, 3);
+    limits->budget = (int64_t)RLUA_MIN(budget, INT64_MAX / 2);
+    renew(limits);
+    lua_sethook(L, budget_hook, HOOK_MASK, STRIDE);
+}
