@@ -87,6 +87,7 @@ static void run_init(lua_State *L, void *argument) {
 
 /* world:spawnMany(n, [prefab], values..., [init]) */
 static int world_spawn_many(lua_State *L) {
+    enum { MIN_SPAWN_TIME = 20 }; /* In nanoseconds for each entity. */
     rlua_world *world = rlua_check_world(L, 1);
     lua_Integer count = rlua_check_integer(L, 2);
     int first = 3;
@@ -100,6 +101,7 @@ static int world_spawn_many(lua_State *L) {
     if ((lua_Unsigned)count > world->core->max_entities) {
         rlua_raise(L, rl_slots_reserve(&world->core->store, SIZE_MAX));
     }
+    rlua_require_time(L, (double)count * MIN_SPAWN_TIME);
     relics_entity *ids = init ? lua_newuserdatauv(L, (size_t)count * sizeof *ids, 0) : NULL;
     rlua_value_args values;
     rlua_check_value_args(L, world, first, last, true, &values);

@@ -300,6 +300,7 @@ static int world_create_index(lua_State *L) {
     lua_setiuservalue(L, -2, INDEX_NAME);
     desc.query = rlua_check_query(L, 3)->core;
     if (materialized || key_type) {
+        rlua_charge(L, world->core->trackers.count / 16); /* For removing it, in a pass over all. */
         RLUA_DO(world->state, L, rl_index_create(&desc, materialized, &index->core));
     }
     register_index(L, index);

@@ -59,7 +59,7 @@ static void restore(lua_State *L, void *argument) {
 /* Runs `body` protected. If it raises an error that has a code, returns the status of that code. */
 static relics_status run_request(rlua_body body, request *r) {
     rlua_state *state = r->world->state;
-    relics_status result = rlua_callback(state, body, r, false);
+    relics_status result = rlua_run_for_host(state, body, r);
     const char *text = NULL;
     relics_status status =
         result == RELICS_ERR_CALLBACK ? rlua_status_in(state->registry->error, &text) : result;

@@ -177,7 +177,7 @@ static void give_up_uncompilable(runner *r) {
 
 /* Gives up, and returns true, if a call, return or line hook is set: kernels fire none. */
 static bool give_up_if_debugged(runner *r) {
-    if (!(lua_gethookmask(r->ctx.L) & ~LUA_MASKCOUNT)) {
+    if (!(rlua_debug_hook_mask(r->ctx.L) & ~LUA_MASKCOUNT)) {
         return false;
     }
     set_reason(r, 0, "runs under a debugger's hook");
