@@ -6,6 +6,6 @@ if websockets_dep.found()
   addon_sources += files('hub.c', 'peers.c')
   c_modules += {'relics.addons.net.sockets': 'addon_open_sockets'}
 endif
-foreach name : ['endpoint', 'fields', 'http', 'options', 'sampler']
+foreach name : ['endpoint', 'fields', 'http', 'options', 'sampler', 'tracked']
   lua_modules += {'relics.addons.net.' + name: files(name + '.lua')}
 endforeach

@@ -47,7 +47,7 @@ void tile_block_push_cell(lua_State *L, const tile_block *block, uint32_t cell) 
 bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index) {
     double number = lua_type(L, index) == LUA_TNUMBER ? lua_tonumber(L, index) : NAN;
     if (block->holds_tiles
-            ? !(number >= INT32_MIN && number <= INT32_MAX && number == floor(number))
+            ? !(number >= INT32_MIN && number <= UINT32_MAX && number == floor(number))
             : !isfinite(number)) {
         relics_lua_error(L, RELICS_ERR_BAD_VALUE, "%s, got %s",
                          block->holds_tiles ? "a tile must be a whole number that fits 32 bits"
@@ -55,7 +55,7 @@ bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index)
                          lua_type(L, index) == LUA_TNUMBER ? luaL_tolstring(L, index, NULL)
                                                            : luaL_typename(L, index));
     }
-    int32_t tile = block->holds_tiles ? (int32_t)number : 0;
+    uint32_t tile = block->holds_tiles ? (uint32_t)(int64_t)number : 0;
     const void *bytes = block->holds_tiles ? (const void *)&tile : (const void *)&number;
     bool changes = memcmp(cell_at(block, cell), bytes, cell_size(block->holds_tiles)) != 0;
     memcpy(cell_at(block, cell), bytes, cell_size(block->holds_tiles));
@@ -110,11 +110,14 @@ static int block_get(lua_State *L) {
     return 1;
 }
 
-/* set(block, cell, value) -> changed */
+/* set(block, cell, value) -> whether it changed, whether trackers must now be told */
 static int block_set(lua_State *L) {
     tile_block *block = check_block(L);
-    lua_pushboolean(L, tile_block_store(L, block, check_cell(L, block), 3));
-    return 1;
+    bool changes = tile_block_store(L, block, check_cell(L, block), 3);
+    lua_pushboolean(L, changes);
+    lua_pushboolean(L, changes && block->encoded);
+    block->encoded &= !changes;
+    return 2;
 }
 
 /* count(value) -> the number of tile cells, or nil if the value is not a tile block */
@@ -160,6 +163,12 @@ static int block_to_bytes(lua_State *L) {
     return 1;
 }
 
+/* encode(block) -> string */
+static int block_encode(lua_State *L) {
+    check_block(L)->encoded = true;
+    return block_to_bytes(L);
+}
+
 /* fromBytes(string, holdsTiles) -> block */
 static int block_from_bytes(lua_State *L) {
     bool holds_tiles = lua_toboolean(L, 2);
@@ -185,6 +194,7 @@ static int block_claim(lua_State *L) {
     } else {
         tile_block *copy = push_block(L, block->holds_tiles, block->count);
         memcpy(copy->cells, block->cells, block->count * cell_size(block->holds_tiles));
+        copy->encoded = block->encoded;
         block = copy;
     }
     block->chunk = (relics_entity)addon_check_integer(L, 3, "an id", 1, LUA_MAXINTEGER);
@@ -201,6 +211,7 @@ int addon_open_tile_block(lua_State *L) {
                                          {"claim", block_claim},
                                          {"toTable", block_to_table},
                                          {"toBytes", block_to_bytes},
+                                         {"encode", block_encode},
                                          {"fromBytes", block_from_bytes},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);

@@ -15,7 +15,10 @@ typedef struct tile_block {
     relics_entity chunk; /* The chunk that claimed it last, or zero. */
     uint32_t count;      /* The number of tile cells, at least one. */
     bool holds_tiles;    /* True for a visual layer, and false for a surface. */
-    double cells[];      /* The tile cells. With `holds_tiles` they are packed int32_t instead. */
+    /* A save or a peer has been given its tile cells, and trackers have heard of no change since.
+     */
+    bool encoded;
+    double cells[]; /* The tile cells. With `holds_tiles` they are packed int32_t instead. */
 } tile_block;
 
 /* Returns the tile block at stack index `index`, or NULL if the value is anything else. */
@@ -25,8 +28,8 @@ tile_block *tile_block_test(lua_State *L, int index);
 void tile_block_push_cell(lua_State *L, const tile_block *block, uint32_t cell);
 
 /* Stores the value at stack index `index` in a tile cell, and returns whether that changed it.
- * `cell` must be below `count`. Raises unless the value is a 32-bit integer, for a visual layer, or
- * a finite number, for a surface. */
+ * `cell` must be below `count`. Raises unless the value is a signed or unsigned 32-bit integer, for
+ * a visual layer, or a finite number, for a surface. */
 bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index);
 
 #endif

@@ -1,9 +1,10 @@
 ---@meta relics.addons.tilegrid.components
---- The two components of a chunk entity, and how its layers are saved. `ChunkMetadata` says where the chunk is, and
---- `ChunkLayers` holds its tile blocks.
+--- The two components of a chunk entity, and how its layers are saved and replicated. `ChunkMetadata` says where the
+--- chunk is, and `ChunkLayers` holds its tile blocks.
 local tileBlocks = require "relics.addons.tilegrid.block"
 local relics = require "relics"
 local support = require "relics.addons.support"
+local tracked = require "relics.addons.net.tracked"
 
 local field = relics.field
 local components = {}
@@ -74,9 +75,10 @@ end
 components.ChunkLayers = relics.component("ChunkLayers", {
   layers = field.any(
     { tiles = {}, styles = {}, surfaces = {} },
-    { encode = converter("bad_value", tileBlocks.toBytes), decode = converter("bad_file", tileBlocks.fromBytes) }
+    { encode = converter("bad_value", tileBlocks.encode), decode = converter("bad_file", tileBlocks.fromBytes) }
   ),
 })
+tracked[components.ChunkLayers] = true
 
 components.ChunkMetadata = relics.component("ChunkMetadata", {
   grid = "default",

@@ -9,14 +9,16 @@
 --- Makes a tile block of `count` tile cells, from one value for all of them or from an array.
 ---@field new fun(holdsTiles: boolean, count: integer, values: number|number[]): relics.tilegrid.TileBlock
 ---@field get fun(block: relics.tilegrid.TileBlock, cell: integer): number Returns a tile cell's value.
---- Stores a value in a tile cell, and returns whether that changed it.
----@field set fun(block: relics.tilegrid.TileBlock, cell: integer, value: number): boolean
+--- Stores a value in a tile cell, and returns whether that changed it. The second result is true for the first change
+--- since `encode`, after which the caller must touch the chunk.
+---@field set fun(block: relics.tilegrid.TileBlock, cell: integer, value: number): boolean, boolean
 ---@field count fun(value: any): integer? Returns the number of tile cells, or nil for anything but a tile block.
 --- Makes `layers`, of the chunk with that id, the owner of the tile block, and returns the tile block. If other layers
 --- already own it, as after a clone, this claims and returns a copy instead.
 ---@field claim fun(block: relics.tilegrid.TileBlock, layers: table, chunk: integer): relics.tilegrid.TileBlock
 ---@field toTable fun(block: relics.tilegrid.TileBlock): number[] Returns the values as a new array.
 ---@field toBytes fun(block: relics.tilegrid.TileBlock): string Returns the values as little-endian bytes.
+---@field encode fun(block: relics.tilegrid.TileBlock): string As `toBytes`, and notes that for the next `set`.
 --- Reverses `toBytes`. Raises `bad_file` if the bytes are damaged.
 ---@field fromBytes fun(bytes: string, holdsTiles: boolean): relics.tilegrid.TileBlock
 local tileBlocks = {}
@@ -34,6 +36,7 @@ local tileBlocks = {}
 ---@field slotOf fun(self: self, entity: relics.Entity): integer Returns an entity's slot.
 --- Returns a C fast path for one of a grid's methods on single tile cells. grid.c lists the other arguments.
 ---@field specialise fun(self: self, grid: table, method: function, groups: table, ids: table, ...): function
+---@field touch fun(self: self, chunk: relics.Entity) Tells the world's trackers that a chunk's layers have changed.
 ---@field close fun(self: self) Frees the tracker.
 
 return tileBlocks

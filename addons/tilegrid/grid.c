@@ -19,6 +19,7 @@ int addon_open_tilegrid(lua_State *L);
 typedef struct locator {
     addon_object object;
     const relics_type *metadata; /* ChunkMetadata. */
+    const relics_type *layers;   /* ChunkLayers. */
     relics_tracker *tracker;     /* Watches ChunkMetadata and ChunkLayers. */
     relics_changes changes;      /* Changes that have been polled but not yet reported. */
     double tile_size;            /* World units along a tile's side. */
@@ -165,6 +166,28 @@ static int locator_slot_of(lua_State *L) {
     return 1;
 }
 
+/* Stores a chunk's layers again, so that trackers hear of a change that was made in place. */
+static void touch(lua_State *L, const locator *grid, relics_entity chunk) {
+    relics_world *world = grid->object.world;
+    const relics_field *field = relics_type_field(grid->layers, 0);
+    relics_any layers;
+    /* A script can have declared the type anew. */
+    if (field && field->kind == RELICS_ANY &&
+        relics_read(world, chunk, grid->layers, 0, &layers) == RELICS_OK) {
+        relics_status status = relics_write(world, chunk, grid->layers, 0, &layers);
+        if (status != RELICS_OK) {
+            relics_lua_raise(L, status);
+        }
+    }
+}
+
+/* locator:touch(chunk) */
+static int locator_touch(lua_State *L) {
+    const locator *grid = addon_check(L, 1, &locator_class);
+    touch(L, grid, relics_lua_check_entity(L, 2, grid->object.world));
+    return 0;
+}
+
 /* The fast paths take a position, a layer's name unless they are for a surface, and then a value to
  * write or a fallback. All else is in these upvalues, and needs no check or look-up on each call.
  * All but the last are the arguments of locator:specialise(), in order. */
@@ -255,9 +278,16 @@ static inline int write_cell(lua_State *L, int axes, bool tiles) {
     if (arguments < value || !find_cell(L, axes, tiles, &found) || !found.block) {
         return call_slow_path(L, arguments);
     }
+    if (!tile_block_store(L, found.block, found.at.cell, value)) {
+        return 0;
+    }
+    /* Trackers hear only of the first change since the tile block was encoded. */
+    if (found.block->encoded) {
+        found.block->encoded = false;
+        touch(L, lua_touserdata(L, lua_upvalueindex(UP_LOCATOR)), found.block->chunk);
+    }
     /* A change marks the chunk dirty, through the Lua table of layers that owns the tile block. */
-    if (tile_block_store(L, found.block, found.at.cell, value) &&
-        lua_getiuservalue(L, -1, 1) == LUA_TTABLE) {
+    if (lua_getiuservalue(L, -1, 1) == LUA_TTABLE) {
         lua_pushnil(L);
         lua_setfield(L, -2, "cleanIn");
     }
@@ -309,6 +339,7 @@ static int tilegrid_new(lua_State *L) {
     addon_check_type(L, 7, "the slots", LUA_TTABLE);
     locator *grid = addon_new(L, &locator_class, 1, 1);
     grid->metadata = watches[0];
+    grid->layers = watches[1];
     grid->sizes[0] = grid->sizes[1] = size;
     grid->sizes[2] = depth;
     grid->tile_size = tile_size;
@@ -326,6 +357,7 @@ int addon_open_tilegrid(lua_State *L) {
                                        {"reset", locator_reset},
                                        {"slotOf", locator_slot_of},
                                        {"specialise", locator_specialise},
+                                       {"touch", locator_touch},
                                        {NULL, NULL}};
     addon_define(L, &locator_class, methods);
     lua_pushcfunction(L, tilegrid_new);

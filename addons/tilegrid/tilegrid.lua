@@ -184,6 +184,14 @@ function Grid:markClean(chunk)
   info.layers.cleanIn = info.id
 end
 
+--- Makes a chunk dirty, and tells the world's trackers that its layers have changed.
+---@param grid relics.tilegrid.Grid
+---@param info relics.tilegrid.ChunkInfo
+local function markChanged(grid, info)
+  info.layers.cleanIn = nil
+  grid.chunkMap.locator:touch(info.entity)
+end
+
 -- Whole layers
 
 ---@param layers relics.tilegrid.Layers
@@ -214,18 +222,19 @@ function Grid:setLayer(chunk, name, options)
     layers.tiles[name] = tileBlocks.claim(tileBlocks.new(true, info.area, tiles), layers, info.id)
   end
   layers.styles[name] = { zOrder = zOrder, affectedByElevation = affected }
-  layers.cleanIn = nil
+  markChanged(self, info)
 end
 
 --- Removes a visual layer from a chunk, if it has one of that name.
 ---@param chunk relics.Entity
 ---@param name string
 function Grid:removeLayer(chunk, name)
-  local layers = checkChunk(self, chunk).layers
+  local info = checkChunk(self, chunk)
+  local layers = info.layers
   checkName(name, "a layer's name")
   if not layers.tiles[name] then return end
   layers.tiles[name], layers.styles[name] = nil, nil
-  layers.cleanIn = nil
+  markChanged(self, info)
 end
 
 --- Returns a chunk's visual layers in drawing order: by `zOrder`, then by name.
@@ -287,7 +296,7 @@ function Grid:setSurface(chunk, name, values)
   local layers = info.layers
   layers.surfaces[name] = values ~= nil and tileBlocks.claim(tileBlocks.new(false, info.area, values), layers, info.id)
     or nil
-  layers.cleanIn = nil
+  markChanged(self, info)
 end
 
 --- Returns a copy of a chunk's elevation or collision, row by row, or nil if it has none.
@@ -330,17 +339,19 @@ local function store(grid, group, name, value, x, y, z)
   local info = chunkMap:at(chunkX, chunkY, chunkZ)
   local layers = info and info.layers or { tiles = {}, styles = {}, surfaces = {} }
   local block = layers[group][name]
-  if not block then
-    checkName(name, "a layer's name")
-    local area = chunkMap.size * chunkMap.size * (z and chunkMap.depth or 1)
-    block = tileBlocks.new(holdsTiles, area, holdsTiles and EMPTY_TILE or SURFACE_DEFAULTS[name])
-    tileBlocks.set(block, cell, value)
-    layers[group][name] = info and tileBlocks.claim(block, layers, info.id) or block
-  elseif not tileBlocks.set(block, cell, value) then
+  if block then
+    local changed, wasEncoded = tileBlocks.set(block, cell, value)
+    if changed then layers.cleanIn = nil end
+    if wasEncoded then chunkMap.locator:touch(info.entity) end
     return
   end
-  layers.cleanIn = nil
-  if not info then spawnChunk(grid, layers, chunkX, chunkY, chunkZ) end
+  checkName(name, "a layer's name")
+  local area = chunkMap.size * chunkMap.size * (z and chunkMap.depth or 1)
+  block = tileBlocks.new(holdsTiles, area, holdsTiles and EMPTY_TILE or SURFACE_DEFAULTS[name])
+  tileBlocks.set(block, cell, value)
+  layers[group][name] = info and tileBlocks.claim(block, layers, info.id) or block
+  if info then return markChanged(grid, info) end
+  spawnChunk(grid, layers, chunkX, chunkY, chunkZ)
 end
 
 ---@param grid relics.tilegrid.Grid

@@ -1,6 +1,7 @@
 /* Catalogs. A catalog lists the replicated types of a world, packs their values as the protocol
  * wants them, and polls a tracker for the entities that have changed. The server makes one for all
- * that it replicates, and a client makes one for the components that it may write. */
+ * that it replicates. A client makes one for the components that it may write, and one without
+ * types to hear of spawns. */
 #include "sync.h"
 
 #include <stdlib.h>
@@ -84,8 +85,23 @@ bool ws_pack(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry
     return true;
 }
 
-static relics_entity if_alive(void *world, relics_entity entity) {
-    return relics_alive(world, entity) ? entity : 0;
+/* Appends one field of the catalog's `value` to `packed`, after its length. */
+static void pack_with_length(ws_catalog *catalog, const ws_field *field) {
+    const void *bytes = catalog->value.data + field->offset;
+    uint32_t size = field->size;
+    relics_entity other;
+    if (field->kind == RELICS_STRING) {
+        const relics_string *string;
+        memcpy(&string, bytes, sizeof string);
+        bytes = relics_string_text(string);
+        size = (uint32_t)relics_string_length(string);
+    } else if (field->kind == RELICS_ENTITY) {
+        memcpy(&other, bytes, sizeof other);
+        other = relics_alive(catalog->world, other) ? other : 0;
+        bytes = &other;
+    }
+    net_append(&catalog->heap, &catalog->packed, &size, sizeof size);
+    net_append(&catalog->heap, &catalog->packed, bytes, size);
 }
 
 static int pack_component(lua_State *L) {
@@ -93,15 +109,23 @@ static int pack_component(lua_State *L) {
     relics_entity entity = relics_lua_check_entity(L, 2, catalog->world);
     const relics_type *type = relics_lua_check_type(L, 3);
     int position = ws_catalog_find(catalog, type);
-    ws_item item = {0};
-    lua_getiuservalue(L, 1, 1);
-    if (position >= 0 && relics_has(catalog->world, entity, type) &&
-        ws_pack(L, catalog, lua_gettop(L), WS_ARRAY(ws_type, catalog->types) + position, entity,
-                if_alive, catalog->world, &item)) {
-        lua_pushlstring(L, (const char *)item.bytes, item.size);
-    } else {
-        lua_pushnil(L);
+    if (position < 0 || !relics_has(catalog->world, entity, type)) {
+        return 0;
     }
+    const ws_type *entry = WS_ARRAY(ws_type, catalog->types) + position;
+    ws_check_version(L, entry);
+    if (relics_get(catalog->world, entity, type, catalog->value.data) != RELICS_OK) {
+        return 0;
+    }
+    net_clear(&catalog->packed);
+    for (size_t i = 0; i < entry->field_count; i++) {
+        const ws_field *field = WS_ARRAY(ws_field, catalog->fields) + entry->first_field + i;
+        if (field->kind != RELICS_ANY) {
+            pack_with_length(catalog, field);
+        }
+    }
+    ws_check_memory(L, catalog->packed.failed);
+    lua_pushlstring(L, (const char *)catalog->packed.data, catalog->packed.size);
     return 1;
 }
 
@@ -154,7 +178,7 @@ static void free_catalog(void *object) {
 }
 
 /* Appends a type to the catalog. The caller checks the buffers for failure. */
-static void add_type(ws_catalog *catalog, const relics_type *type) {
+static void add_type(ws_catalog *catalog, const relics_type *type, bool tracked) {
     const unsigned ordered = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX;
     const net_heap *heap = &catalog->heap;
     size_t position = WS_COUNT(ws_type, catalog->types);
@@ -173,6 +197,7 @@ static void add_type(ws_catalog *catalog, const relics_type *type) {
         entry.has_any_fields |= from->kind == RELICS_ANY;
         net_append(heap, &catalog->fields, &field, sizeof field);
     }
+    entry.needs_sweep = entry.has_any_fields && !tracked;
     if ((relics_type_flags(type) & ordered) == ordered) {
         net_append(heap, &catalog->ordered, &position, sizeof position);
     }
@@ -195,7 +220,7 @@ int ws_new_catalog(lua_State *L) {
         {NULL, NULL},
     };
     net_check_table(L, 2);
-    net_check_function(L, 3);
+    lua_settop(L, 4);
     ws_catalog *catalog = ws_new_object(L, sizeof *catalog, WS_CATALOG, methods, free_catalog);
     lua_pushvalue(L, 3);
     lua_setiuservalue(L, -2, 1);
@@ -207,7 +232,8 @@ int ws_new_catalog(lua_State *L) {
     size_t count = lua_rawlen(L, 2);
     for (size_t i = 1; i <= count; i++) {
         lua_rawgeti(L, 2, (lua_Integer)i);
-        add_type(catalog, relics_lua_check_type(L, -1));
+        const relics_type *type = relics_lua_check_type(L, -1);
+        add_type(catalog, type, lua_istable(L, 4) && lua_rawget(L, 4) != LUA_TNIL);
         lua_pop(L, 1);
     }
     /* A type without fields packs to no bytes. They must not be NULL, which means absent. */

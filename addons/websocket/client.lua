@@ -40,11 +40,13 @@ local SMALLEST_PART, LARGEST_PART = 16, 1 << 20
 ---@field failedAttempts integer How many connections have ended since the client was last ready.
 ---@field sentAt number When it last dialled or sent anything.
 ---@field pingedAt? number When it dialled or sent a heartbeat, while it waits for the answer.
----@field sequence integer The sequence number of the last JSON message that it sent.
+---@field sequence integer The sequence number of the last JSON message or write that it sent.
 ---@field batches? boolean The server has agreed to send binary batches.
+---@field exact? boolean It has also agreed to the extension `protocol.EXACT`.
 ---@field rate number The server's limit on messages a second.
 ---@field maxMessage number The server's limit on the bytes in a message.
 ---@field generation? integer What `native.generation()` was when it last asked for a snapshot.
+---@field askedAt? number When it asked a server of protocol 1.0 for a snapshot, until that arrives.
 ---@field pieces string[] The pieces so far of the batch that is arriving.
 ---@field pieceBytes integer Their total size.
 ---@field partSize integer How many batch records it last asked for in a part of a snapshot.
@@ -90,18 +92,16 @@ end
 ---@param name string
 ---@param payload table|string
 ---@param extensions? table
----@return integer sequence
 function Client:sendMessage(name, payload, extensions)
   self.sequence = self.sequence + 1
   self:send(protocol.encode(name, self.sequence, payload, extensions))
-  return self.sequence
 end
 
 --- Discards everything that belongs to one connection. The copies stay.
 function Client:resetConnection()
   if self.writer then self.writer:close() end
   if self.mirror then self.mirror:reset() end
-  self.socket, self.writer, self.pingedAt, self.pieces, self.pieceBytes = nil, nil, nil, {}, 0
+  self.socket, self.writer, self.pingedAt, self.askedAt, self.pieces, self.pieceBytes = nil, nil, nil, nil, {}, 0
 end
 
 --- Ends the connection and schedules the next. Each wait is twice the last, less a random share of up to a quarter, so
@@ -129,11 +129,14 @@ function Client:sync()
   self.generation, self.writer = native.generation(), Writer.new(self, self.granted)
   self.mirror:reset()
   self:sendMessage("sync_request", { since_epoch = 0 })
+  self.askedAt = not self.batches and self.now() or nil
   self:setState "syncing"
 end
 
---- Asks for a snapshot if a local type has been declared, since the server's schema must then be matched again.
-function Client:syncIfTypesChanged()
+--- Asks for a snapshot if the local world has been restored or cleared, even while another is under way. It also asks
+--- if a local type has been declared, since the server's schema must then be matched again.
+function Client:syncIfOutdated()
+  if self.mirror:checkReplaced() then self.generation = nil end
   if self.writer and self.generation ~= native.generation() then self:sync() end
 end
 
@@ -145,7 +148,7 @@ function Client:hello()
   end
   local payload = { client_id = options.clientId, protocol_version = protocol.VERSION, requested_whitelist = names }
   self.sequence, self.partSize = 0, protocol.FIRST_PART
-  self:sendMessage("hello", payload, { extensions = { protocol.BATCHES }, token = options.token })
+  self:sendMessage("hello", payload, { extensions = { protocol.BATCHES, protocol.EXACT }, token = options.token })
 end
 
 --- Calls `change(mirror, ...)` inside `world:defer`, so that observers run after it, and returns its result. The
@@ -179,6 +182,14 @@ function Client:finishSnapshot()
   end
 end
 
+--- Reports a fault of the server's. It may have taken the place of a snapshot, so a client that awaits one in JSON
+--- also ends the connection.
+---@param problem string
+function Client:reportFault(problem)
+  self.report(problem)
+  if self.askedAt then self:dropConnection(problem) end
+end
+
 ---@param value any
 ---@param default number
 ---@return number
@@ -199,7 +210,7 @@ function handlers.welcome(client, payload, message)
     if names[C:name()] then table.insert(client.granted, C) end
     names[C:name()] = nil
   end
-  client.batches = protocol.namesBatches(message)
+  client.batches, client.exact = protocol.extensionsOf(message)
   client.rate, client.maxMessage = limit(message.rate, DEFAULT_RATE), limit(message.message, DEFAULT_MESSAGE)
   client:setState "connected"
   client:sync()
@@ -207,9 +218,17 @@ end
 
 function handlers.heartbeat(client, payload) client:sendMessage("heartbeat_ack", payload) end
 
+-- A server of protocol 1.0 answers in order, so one that only answers heartbeats is not still sending its snapshot.
+function handlers.heartbeat_ack(client)
+  local timeout = client.limits.timeout
+  if client.askedAt and client.now() - client.askedAt > timeout then
+    client:dropConnection(("the server sent no snapshot in %g seconds"):format(timeout))
+  end
+end
+
 function handlers.error(client, payload)
   local problem = ("%s: %s"):format(protocol.quote(payload.code), protocol.quote(payload.message))
-  if client.writer then return client.report("the server says " .. problem) end
+  if client.writer then return client:reportFault("the server says " .. problem) end
   client.serverReason = problem
 end
 
@@ -220,14 +239,15 @@ function handlers.goodbye(client, payload)
 end
 
 function handlers.rejected(client, payload)
-  local write = client.writer and client.writer:reject(payload.original_sequence)
-  if not write then return end
-  client:callHook("onRejected", client.mirror.entities[write.id], write.C, payload.reason)
+  local edit = client.writer and client.writer:reject(payload.original_sequence)
+  if not edit then return end
+  client:callHook("onRejected", client.mirror.entities[edit.id], edit.C, payload.reason)
   if not client.batches then client:sync() end
 end
 
 function handlers.sync_full(client, payload)
   if not client.writer or client.batches then return end
+  client.askedAt = nil
   client.mirror:beginBacklog(payload.entities or {})
   client:finishSnapshot()
 end
@@ -248,8 +268,9 @@ local changes = {
 --- Decodes and handles a JSON message. A malformed one is reported and skipped.
 ---@param text string
 function Client:receiveText(text)
-  local message, problem = protocol.decode(text)
-  if not message then return self.report("the server sent a bad message: " .. problem) end
+  local message, problem = protocol.decode(text, true)
+  if not message then return self:reportFault("the server sent a bad message: " .. problem) end
+  self.mirror.rounded = message.rounded
   if handlers[message.type] then
     handlers[message.type](self, message.payload, message)
   elseif changes[message.type] and self.writer and not self.batches then
@@ -280,6 +301,7 @@ function Client:receiveBatch(batch)
   if schema ~= "" then
     self.writer:collectEdits()
     self.mirror:adoptSchema(schema)
+    self.writer:acceptExcluded()
     if batchKind == protocol.PART then self:setState "syncing" end
   end
   if self.mirror.replica then
@@ -328,12 +350,12 @@ end
 function Client:readAll()
   local mirror = self.mirror
   self.deadline, self.budgetSpent = self.now() + self.limits.budget, false
-  self:syncIfTypesChanged()
+  self:syncIfOutdated()
   if self.writer then self:finishSnapshot() end
   while not (self.closed or self.budgetSpent or mirror.backlog) do
     local kind, socket, bytes, code = self.hub:next()
     if not kind then return end
-    self:syncIfTypesChanged()
+    self:syncIfOutdated()
     if socket == self.socket then self:receive(kind, bytes, code) end
   end
 end
@@ -370,13 +392,15 @@ function Client:step()
   if not self.socket and self.now() >= self.dialAt then self:dial() end
   if not self.mirror then return end -- The first dial lacked memory, and the next is not due.
   local sentAt = self.sentAt
+  self.mirror:checkIds()
   self.hub:service(self.limits.budget)
   self:readAll()
   if self.closed or not self.socket then return end
-  self:syncIfTypesChanged()
+  self:syncIfOutdated()
   if self.writer and self.wantsSync then self:sync() end
   if self.state == "ready" then
     self.writer:collectEdits()
+    self.writer:sweep()
     self.writer:sendEdits()
   end
   self:supervise()
@@ -410,6 +434,7 @@ function Client:shutDown()
   end
   self.hub:close()
   self:resetConnection()
+  if self.mirror then self.mirror:release() end
   self.problem = nil
   self:setState "disconnected"
 end

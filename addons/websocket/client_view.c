@@ -20,7 +20,7 @@ enum {
     REFERS = 1 << 0,        /* A field or an edge refers to an entity in the client view. */
     LISTS_SOURCES = 1 << 1, /* It has a list of sources. */
     DANGLING = 1 << 2,      /* A reference or source was left out, being alive but not visible. */
-    HAS_ANY_FIELDS = 1 << 3 /* It has a type with `any` fields, which can change unnoticed. */
+    NEEDS_SWEEP = 1 << 3    /* It has a type with `any` fields, which can change unnoticed. */
 };
 
 /* A part of a snapshot ends with the batch record that takes it past this many bytes. */
@@ -120,6 +120,35 @@ static bool passes_filter(lua_State *L, const client_view *self, relics_entity e
     return visible;
 }
 
+static bool next_item(const ws_catalog *catalog, ws_reader *in, ws_item *item) {
+    item->tag = ws_get(in);
+    if (item->tag) {
+        ws_get_item(in, WS_ARRAY(ws_type, catalog->types)[ws_position(item->tag)].relationship,
+                    item);
+    }
+    return item->tag;
+}
+
+static bool same_bytes(const ws_item *a, const ws_item *b) {
+    return a->bytes && b->bytes && a->size == b->size && !memcmp(a->bytes, b->bytes, a->size);
+}
+
+/* Whether a table has been changed in place since an entity was sent. It packs only the items that
+ * can hold one, since the others may be large. */
+static bool changed_in_place(lua_State *L, client_view *self, const sent_entity *sent) {
+    ws_reader in = ws_read(sent->items, sent->size);
+    for (ws_item old = {0}; next_item(self->catalog, &in, &old);) {
+        const ws_type *entry = WS_ARRAY(ws_type, self->catalog->types) + ws_position(old.tag);
+        ws_item item = old;
+        if (entry->needs_sweep && !ws_lists_sources(old.tag) &&
+            !(ws_pack(L, self->catalog, AT_PACKER, entry, sent->entity, refer, self, &item) &&
+              same_bytes(&old, &item))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Decides whether the clients have the entity in a slot, and adds the slot to `work` if it needs
  * packing. An entity that they had and no longer have is written as WS_GONE. */
 static void admit(lua_State *L, client_view *self, uint32_t slot, bool changed) {
@@ -152,7 +181,7 @@ static void admit(lua_State *L, client_view *self, uint32_t slot, bool changed) 
         self->recheck |= entity && self->dangling ? DANGLING : 0;
         changed = true;
     }
-    if (entity && (changed || sent->flags & HAS_ANY_FIELDS)) {
+    if (entity && (changed || (sent->flags & NEEDS_SWEEP && changed_in_place(L, self, sent)))) {
         net_append(&self->heap, &self->work, &slot, sizeof slot);
     }
 }
@@ -161,7 +190,7 @@ static void pack_item(lua_State *L, client_view *self, size_t position, relics_e
                       relics_entity target) {
     const ws_type *entry = WS_ARRAY(ws_type, self->catalog->types) + position;
     ws_item item = {.tag = ws_tag(position, false), .target = target};
-    self->flags |= entry->has_any_fields ? HAS_ANY_FIELDS : 0;
+    self->flags |= entry->needs_sweep ? NEEDS_SWEEP : 0;
     if (ws_pack(L, self->catalog, AT_PACKER, entry, entity, refer, self, &item)) {
         ws_put_item(&self->heap, &self->items, &item);
     }
@@ -249,19 +278,6 @@ static void pack_entity(lua_State *L, client_view *self, relics_entity entity) {
                            self->neighbours.failed);
 }
 
-static bool next_item(const ws_catalog *catalog, ws_reader *in, ws_item *item) {
-    item->tag = ws_get(in);
-    if (item->tag) {
-        ws_get_item(in, WS_ARRAY(ws_type, catalog->types)[ws_position(item->tag)].relationship,
-                    item);
-    }
-    return item->tag;
-}
-
-static bool same_bytes(const ws_item *a, const ws_item *b) {
-    return a->bytes && b->bytes && a->size == b->size && !memcmp(a->bytes, b->bytes, a->size);
-}
-
 /* Writes a batch record of how `self->items` differs from what was sent, by merging the two lists.
  * A WS_PATCH can only change values here, so for that kind it returns false as soon as it finds
  * that items were added, removed or reordered. The caller then discards the output. */
@@ -343,7 +359,7 @@ static void collect_work(lua_State *L, client_view *self) {
     while (remaining--) {
         self->sweep_slot = self->sweep_slot + 1 < count ? self->sweep_slot + 1 : 0;
         if (filters ||
-            WS_ARRAY(sent_entity, self->entities)[self->sweep_slot].flags & HAS_ANY_FIELDS) {
+            WS_ARRAY(sent_entity, self->entities)[self->sweep_slot].flags & NEEDS_SWEEP) {
             admit(L, self, (uint32_t)self->sweep_slot, false);
         }
     }
@@ -466,22 +482,49 @@ static int snapshot(lua_State *L) {
     return push_records(L, self);
 }
 
+/* Finds the component that arguments 3 and 4 name, as it was last sent. The item has no bytes if
+ * the entity had none. Returns NULL if the entity has not been sent, or the type never is. */
+static const sent_entity *find_item(lua_State *L, const client_view *self, ws_item *found) {
+    const sent_entity *sent = find_sent(self, (relics_entity)net_check_integer(L, 3));
+    int position = ws_catalog_find(self->catalog, relics_lua_check_type(L, 4));
+    if (!sent || !sent->items || position < 0) {
+        return NULL;
+    }
+    *found = (ws_item){.tag = ws_tag((size_t)position, false)};
+    ws_reader in = ws_read(sent->items, sent->size);
+    for (ws_item item = {0}; !found->bytes && next_item(self->catalog, &in, &item);) {
+        if (item.tag == found->tag) {
+            *found = item;
+        }
+    }
+    return sent;
+}
+
 /* Writes a patch that repeats one component as it was last sent, or that removes it if the entity
  * has none. */
 static int restate(lua_State *L) {
     client_view *self = lua_touserdata(L, 1);
-    const sent_entity *sent = find_sent(self, (relics_entity)net_check_integer(L, 3));
-    int position = ws_catalog_find(self->catalog, relics_lua_check_type(L, 4));
-    if (sent && sent->items && position >= 0) {
-        ws_reader in = ws_read(sent->items, sent->size);
-        ws_item item = {0}, absent = {.tag = ws_tag((size_t)position, false)};
-        while (next_item(self->catalog, &in, &item) && item.tag != absent.tag) {
-        }
+    ws_item item;
+    const sent_entity *sent = find_item(L, self, &item);
+    if (sent) {
         ws_put_record(&self->heap, &self->out, sent->entity, WS_PATCH);
-        ws_put_item(&self->heap, &self->out, item.tag ? &item : &absent);
+        ws_put_item(&self->heap, &self->out, &item);
         ws_put(&self->heap, &self->out, 0);
     }
     return push_records(L, self);
+}
+
+static int push_sent(lua_State *L) {
+    ws_item item;
+    if (!find_item(L, lua_touserdata(L, 1), &item) || !item.bytes) {
+        return 0;
+    }
+    lua_pushlstring(L, (const char *)item.bytes, item.size);
+    return 1;
+}
+
+static int view_sent(lua_State *L) {
+    return run_method(L, push_sent);
 }
 
 static int view_update(lua_State *L) {
@@ -542,10 +585,9 @@ static void free_view(void *object) {
 
 int ws_new_client_view(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"fill", view_fill},         {"refer", view_refer},
-        {"has", view_has},           {"ids", view_ids},
-        {"restate", view_restate},   {"update", view_update},
-        {"snapshot", view_snapshot}, {NULL, NULL},
+        {"fill", view_fill},         {"refer", view_refer},     {"has", view_has},
+        {"ids", view_ids},           {"restate", view_restate}, {"update", view_update},
+        {"snapshot", view_snapshot}, {"sent", view_sent},       {NULL, NULL},
     };
     client_view *self = ws_new_object(L, sizeof *self, CLIENT_VIEW, methods, free_view);
     self->heap = net_heap_of(L);

@@ -3,6 +3,7 @@
 --- only when it leaves the queue, so the changes made while it waited are merged.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
+local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
 
 --- Python's client closes on a message over 1 MiB.
 local MAX_PAYLOAD = 1024 * 1024 - 1024
@@ -20,7 +21,7 @@ local MAX_PAYLOAD = 1024 * 1024 - 1024
 ---@field snapshot? { ids: integer[], next: integer, pieces: string[], size: integer }
 ---@field rescan? integer[] After a restart, the ids to mark dirty.
 ---@field rescanned integer How many of those have been marked.
----@field nameOf fun(userdata: any): string? An entity's name, or nil if the client may not see it.
+---@field nameOf fun(userdata: any): string|false? Calls `Publisher:nameFor` for this client.
 local JsonPublisher = {}
 JsonPublisher.__index = JsonPublisher
 
@@ -31,10 +32,7 @@ JsonPublisher.__index = JsonPublisher
 function JsonPublisher.new(publisher, peer)
   local self = { publisher = publisher, peer = peer, names = {}, dirty = {}, queue = {}, first = 1, last = 0 }
   self.written = {}
-  function self.nameOf(value)
-    local id = fields.isLiveEntity(value, publisher.world) and value:id()
-    return id and publisher:isVisible(peer, id) and protocol.name(value, id) or nil
-  end
+  function self.nameOf(value) return publisher:nameFor(peer, value) end
   return setmetatable(self, JsonPublisher)
 end
 
@@ -92,10 +90,29 @@ end
 ---@param C relics.Component
 ---@return string
 function JsonPublisher:encodeComponent(entity, C)
-  return protocol.json(protocol.fields(entity, C, self.publisher.layouts[C], self.nameOf))
+  local copy, problem = values.toJson(entity, C, self.publisher.layouts[C], self.nameOf, true)
+  self.publisher:reportOnce(C, problem)
+  return protocol.json(copy)
 end
 
---- Remembers a value that the client has just written, so that it is not sent back unless it changes again.
+--- Whether the client has been told of every change to a component, as it has if the entity has none.
+---@param entity relics.Entity
+---@param C relics.Component
+---@return boolean
+function JsonPublisher:isCurrent(entity, C)
+  local id, publisher = entity:id(), self.publisher
+  if not entity:has(C) then return true end
+  local now, written, dirty = self:encodeComponent(entity, C), self.written[id], self.dirty[id]
+  if written and written[C] then return written[C] == now end
+  local sent = not (dirty == true or dirty and dirty[C]) and publisher:lastSent(self.peer, id, C)
+  for _, field in ipairs(sent and publisher.layouts[C] or {}) do
+    sent[field.name] = fields.toJson(sent[field.name], self.nameOf)
+  end
+  return sent and protocol.json(sent) == now or false
+end
+
+--- Remembers a value that the client has just written, so that it is not sent back unless it changes again. That is
+--- right only if `isCurrent` held before the write.
 ---@param entity relics.Entity
 ---@param C relics.Component
 function JsonPublisher:suppressEcho(entity, C)

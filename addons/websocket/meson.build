@@ -2,7 +2,8 @@ addon_sources += files('catalog.c', 'client_view.c', 'native.c', 'replica.c')
 c_modules += {'relics.addons.websocket.native': 'addon_open_websocket'}
 lua_modules += {'relics.addons.websocket': files('websocket.lua')}
 foreach name : [
-  'client', 'json_publisher', 'mirror', 'packer', 'protocol', 'publisher', 'server', 'writer',
+  'client', 'events', 'fingerprints', 'history', 'json_publisher', 'mirror', 'packer', 'protocol',
+  'publisher', 'server', 'values', 'writer', 'writes',
 ]
   lua_modules += {'relics.addons.websocket.' + name: files(name + '.lua')}
 endforeach

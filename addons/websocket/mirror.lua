@@ -2,21 +2,37 @@
 --- messages from a server of protocol 1.0. The client makes each change inside `world:defer`, so observers see it as a
 --- whole. A new snapshot updates the existing copies by mark and sweep: it marks those that it names, and the rest are
 --- then despawned.
+local History = require "relics.addons.websocket.history" --[[@as relics.websocket.History]]
+local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
 local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local relics = require "relics"
+local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
+
+local NONE = {}
 
 ---@class relics.websocket.Mirror
 ---@field world relics.World The local world.
 ---@field client relics.websocket.ClientImpl The client that uses the mirror, or that last did.
----@field entities table<any, relics.Entity> The copies, by the server's id: an integer, or a name in protocol 1.0.
+--- The copies, by the server's id: an integer, or a name in protocol 1.0. A removed copy that a restore has brought back
+--- has no such id, and is its own key until the next snapshot removes it.
+---@field entities table<any, relics.Entity>
 ---@field ids table<relics.Entity, any> The server's ids, by copy.
 ---@field spawning [integer] The local id of a new copy that is not yet in both `entities` and `ids`, or 0.
 ---@field departed table<any, relics.Entity> The copies that the last batch removed, for the events that follow it.
----@field layouts table<relics.Type, relics.net.Layout> The fields of the local types.
+---@field layouts table<relics.Type, relics.websocket.Layout> The fields of the local types.
+--- By local type, the names of the server's fields: true if the local field is of the same kind, and otherwise false.
+---@field serverFields table<relics.Type, table<string, boolean>>
+---@field reported table<string, true> The problems with fields that have been reported since the last snapshot began.
+---@field rounded? table<number, true> The `rounded` of the JSON message that is being applied.
+---@field history relics.websocket.History The local ids of removed copies.
+---@field observer? relics.Observer Hears of restores.
+---@field restored boolean The world has been restored, and the client has yet to ask for a snapshot.
+---@field reusesIds boolean The world has been restored at some time, so it can give out the ids of removed copies again.
+---@field witness any The server's id of a copy that was alive when `checkReplaced` last looked, or false.
 ---@field seen? table<any, true> While a snapshot replaces older copies, the ids that it has confirmed.
 ---@field obsolete? any[] Once a snapshot has all arrived, the ids of the copies still to be removed.
 --- A sync_full that is being applied: its entities, their ids, the index of the next, and how many ids there were
@@ -41,15 +57,64 @@ function Mirror.claim(client)
   local self = mirrors[world][url]
   if not (self and self.client.closed) then
     self = setmetatable({ world = world, entities = {}, ids = {}, departed = {}, spawning = { 0 } }, Mirror)
+    self.history, self.restored, self.reusesIds, self.witness = History.new(world), false, false, false
   end
-  mirrors[world][url], self.client = self, client
+  -- The last observer may have gone with the script that was loading when it was registered.
+  if self.observer then self.observer:remove() end
+  self.client, self.observer = client, world:observe(world, { onRestore = function() self:noteRestore() end })
+  mirrors[world][url] = self
   return self
+end
+
+--- Stops observing the world if no later client can take the mirror over.
+function Mirror:release()
+  local isLatest = mirrors[self.world][self.client.options.url] == self
+  if not isLatest and endpoint.isOpen(self.world) then self.observer:remove() end
+end
+
+--- Forgets the copies that are not alive.
+function Mirror:forgetDead()
+  for id, entity in pairs(self.entities) do
+    if not entity:alive() then self:forget(id) end
+  end
+end
+
+--- Finds the copies in a world that has just been restored. This cannot wait for a poll, by when the client's own new
+--- entities may have the ids of copies.
+function Mirror:noteRestore()
+  self.restored, self.reusesIds = true, true
+  self:forgetDead()
+  for _, entity in ipairs(self.history:survivors()) do
+    if not self.ids[entity] then
+      self.ids[entity], self.entities[entity] = entity, entity
+    end
+  end
+end
+
+--- Keeps the history true to the client's own entities. It is called once a poll.
+function Mirror:checkIds()
+  if self.reusesIds then self.history:forgetReused(self.ids) end
+end
+
+--- Whether the world has been restored, or has lost all of its copies, since the last call.
+---@return boolean
+function Mirror:checkReplaced()
+  local entities, restored = self.entities, self.restored
+  self.restored = false
+  if entities[self.witness] and entities[self.witness]:alive() then return restored end
+  local hadCopies = false
+  for id, entity in pairs(entities) do
+    hadCopies, self.witness = true, id
+    if entity:alive() then return restored end
+  end
+  self:forgetDead()
+  return restored or hadCopies
 end
 
 --- Drops the schema and any snapshot under way, and prepares for a new snapshot.
 function Mirror:reset()
   if self.replica then self.replica:close() end
-  self.replica, self.layouts = nil, protocol.layouts()
+  self.replica, self.layouts, self.serverFields, self.reported = nil, values.layouts(), {}, {}
   self.seen, self.obsolete, self.backlog = next(self.entities) and {}, nil, nil
 end
 
@@ -63,12 +128,17 @@ function Mirror:removeUnlisted()
   self.spawning[1] = 0
 end
 
---- The name that the server knows an entity by.
----@param entity any
----@return string?
-function Mirror:nameOf(entity)
-  local id = self.ids[entity]
-  return math.type(id) and protocol.name(entity, id) or id
+--- The server's id of an entity. It is nil for a dead one, and false for any other value that is not a copy.
+---@param value any
+---@return any
+function Mirror:idOf(value) return fields.liveId(value, self.world) and (self.ids[value] or false) end
+
+--- As `idOf`, but gives the entity's name in protocol 1.0.
+---@param value any
+---@return string|false?
+function Mirror:nameOf(value)
+  local id = self:idOf(value)
+  return type(id) == "number" and protocol.name(value, id) or id
 end
 
 --- Stops treating an entity as a copy, without despawning it.
@@ -76,8 +146,9 @@ end
 function Mirror:forget(id)
   local entity = self.entities[id]
   if not entity then return end
+  self.history:add(entity)
   self.entities[id], self.ids[entity], self.departed[id] = nil, nil, entity
-  self.client.writer:forget(id)
+  if self.client.writer then self.client.writer:forget(id) end
 end
 
 --- Despawns and forgets a copy.
@@ -120,52 +191,71 @@ local function lookup(name, role)
   return T and T:role() == role and T or nil
 end
 
---- Reports the fields that both ends have but that cannot be copied.
+--- Matches the server's fields of a type to the local ones, and reports those that both have but that cannot be copied.
 ---@param T relics.Type
 ---@param layout any[]
-function Mirror:reportMismatches(T, layout)
-  local own, indexOf = native.layout(T), {}
+---@return table<string, boolean>
+function Mirror:matchFields(T, layout)
+  local own, indexOf, matches = native.layout(T), {}, {}
   for i = 1, #own, 3 do
     indexOf[own[i]] = i
   end
   for i = 1, #layout, 3 do
-    local at = indexOf[layout[i]]
-    if at and (own[at + 1] ~= layout[i + 1] or own[at + 2] ~= layout[i + 2]) then
-      self.client.report(("%s.%s is of another kind on the server, and is not copied"):format(T:name(), layout[i]))
+    local name, at = layout[i], indexOf[layout[i]]
+    if at then matches[name] = own[at + 1] == layout[i + 1] and own[at + 2] == layout[i + 2] end
+    if at and not matches[name] then
+      self.client.report(("%s.%s is of another kind on the server, and is not copied"):format(T:name(), name))
     end
   end
+  return matches
 end
 
 --- Starts a snapshot: matches the server's packed schema to the local types by name, and makes a replica for it.
 ---@param bytes string
 function Mirror:adoptSchema(bytes)
-  local types = {}
+  local types, serverFields = {}, {}
   for i, entry in ipairs((packer.unpack(bytes, function() end))) do
     local T = entry.role ~= "event" and lookup(entry.name, entry.role) or nil
     local granted = self.client.writer.held[T] ~= nil
     types[i] = { type = T, relationship = entry.role == "relationship", layout = entry.layout, granted = granted }
-    if T then self:reportMismatches(T, entry.layout) end
+    if T then serverFields[T] = self:matchFields(T, entry.layout) end
   end
   self:reset()
-  self.replica = native.replica(self.world, types)
+  self.replica, self.serverFields = native.replica(self.world, types), serverFields
 end
 
---- Makes a value of a local type from the server's fields, skipping those that the type lacks. An `any` field that was
---- not sent is nil, not its default.
+--- Decodes the changed fields of a value, and merges them into `current`. A problem with a codec is reported.
 ---@param T any
----@param given table
+---@param changes table<string, any>
+---@param current? any A view of the component or edge.
 ---@param target? relics.Entity
 ---@return relics.Value
-function Mirror:value(T, given, target)
-  local known = {}
-  for _, field in ipairs(self.layouts[T]) do
-    known[field.name] = given[field.name]
+function Mirror:value(T, changes, current, target)
+  local layout, withCodecs = self.layouts[T], protocol.usesCodecs(self.client)
+  local problem = values.convert(T, layout, changes, "decode", withCodecs)
+  if problem and not self.reported[problem] then
+    self.reported[problem] = not withCodecs or nil
+    self.client.report(problem)
   end
-  local value = target and T(target, known) or T(known)
+  return values.merge(T, layout, changes, current, target)
+end
+
+--- The changes that a packed value makes to the local type's fields, apart from those in `held`. A field that the
+--- server has but did not send is nil. Without a schema, as for an event, all fields count.
+---@param T any
+---@param given table
+---@param held? table<string, any>
+---@return table<string, any>
+function Mirror:changesOf(T, given, held)
+  local changes, matches = {}, self.serverFields[T]
   for _, field in ipairs(self.layouts[T]) do
-    if field.kind == "any" and known[field.name] == nil then value[field.name] = nil end
+    local name = field.name
+    if (not matches or matches[name]) and not (held or NONE)[name] then
+      changes[name] = given[name]
+      if given[name] == nil and (field.kind == "any" or field.kind == "entity") then changes[name] = values.NIL end
+    end
   end
-  return value
+  return changes
 end
 
 --- Runs a change. If the local world refuses it, that is reported and the others go on.
@@ -182,7 +272,16 @@ end
 function Mirror:applyBatch(body, batchKind)
   local writer, entities = self.client.writer, self.entities
   local function find(id) return entities[id] end
-  local function store(entity, T, target, bytes) entity:set(self:value(T, (packer.unpack(bytes, find)), target)) end
+  local function store(entity, T, target, bytes, held)
+    local changes = self:changesOf(T, (packer.unpack(bytes, find)), held)
+    local current
+    if target then
+      current = entity:has(T, target) and entity:get(T, target)
+    else
+      current = entity:has(T) and entity:get(T)
+    end
+    entity:set(self:value(T, changes, current, target))
+  end
   local function relink(source, R, target)
     local edge = R(target, fields.copy(source:get(R, target), self.layouts[R]))
     source:remove(R, target)
@@ -214,30 +313,48 @@ function Mirror:emit(message)
     local event
     event, at = packer.unpack(message, find, at)
     local E = lookup(event[1], "event")
-    if E then self:attempt(function() self.world:emit(self:value(E, event[2])) end) end
+    if E then self:attempt(function() self.world:emit(self:value(E, self:changesOf(E, event[2]))) end) end
   end
 end
 
---- Stores a component from JSON, unless the client's own edit is held. Fields that the local type lacks are skipped.
+--- Whether decoded JSON is, or holds, a float that stands for an integer of more than 64 bits.
+---@param item any
+---@return boolean
+function Mirror:isRounded(item)
+  if type(item) ~= "table" then return math.type(item) == "float" and self.rounded[item] or false end
+  for _, member in next, item do
+    if self:isRounded(member) then return true end
+  end
+  return false
+end
+
+--- Stores a component from JSON, apart from the fields that the client's own edit holds and that the local type lacks.
 ---@param id string
 ---@param name string
 ---@param given table
 function Mirror:change(id, name, given)
   local entity, C = self.entities[id], lookup(name, "component")
-  if not (entity and entity:alive() and C) or self.client.writer:holds(id, C) then return end
-  local layout, known = self.layouts[C], {}
-  for _, field in ipairs(layout) do
-    local value = given[field.name]
-    if field.kind == "entity" and type(value) == "string" then
-      value = self.entities[value] or relics.null
-      self.unresolved = self.unresolved or value == relics.null
+  if not (entity and entity:alive() and C) then return end
+  local held, changes = self.client.writer:holds(id, C), {}
+  if held == true then return end
+  for _, field in ipairs(self.layouts[C]) do
+    local item = given[field.name]
+    if item == nil or held and held[field.name] then
+      item = nil
+    elseif self.rounded and not field.kind:find "^f" and self:isRounded(item) then
+      self.client.report(
+        ("%s.%s holds an integer that does not fit 64 bits, and is not copied"):format(name, field.name)
+      )
+      item = nil
+    elseif field.kind == "entity" and (type(item) == "string" or item == json.null) then
+      self.unresolved = self.unresolved or item ~= json.null and not self.entities[item]
+      item = self.entities[item] or values.NIL
+    elseif field.kind == "any" then
+      item = values.fromJson(field, item)
     end
-    known[field.name] = value
+    changes[field.name] = item
   end
-  fields.complete(known, entity, C, layout)
-  self:attempt(function()
-    entity:set(fields.fromJson(C, layout, known, function(found) return found end))
-  end)
+  self:attempt(function() entity:set(self:value(C, changes, entity:has(C) and entity:get(C))) end)
 end
 
 --- Makes sure that an entity of protocol 1.0 has a copy. An unknown prefab is defined as empty.

@@ -8,7 +8,8 @@
 --- a load, and how many entities changed.
 ---@field poll fun(self): boolean, integer
 ---@field changed fun(self, index: integer): relics.Entity? The nth entity that the last poll found, if it is alive.
----@field pack fun(self, entity: relics.Entity, C: relics.Type): string? The bytes of a component, if the entity has it.
+--- If the entity has the component, returns the bytes of each field that is not an `any`, after a native `u32` length.
+---@field pack fun(self, entity: relics.Entity, C: relics.Type): string?
 ---@field close fun(self) Frees the catalog and its tracker.
 
 --- The entities that one client, or all unfiltered clients, were last sent. It is used with a single catalog, and an
@@ -16,6 +17,8 @@
 ---@class relics.websocket.ClientView
 --- Returns a batch record that repeats one component as it was last sent, or removes it if the entity has none.
 ---@field restate fun(self, catalog: relics.websocket.Catalog, id: integer, C: relics.Type): string
+--- Returns the bytes of one component as it was last sent, if it was.
+---@field sent fun(self, catalog: relics.websocket.Catalog, id: integer, C: relics.Type): string?
 ---@field has fun(self, id: integer): boolean Whether the clients may see the entity with this id.
 ---@field refer fun(self, id: integer): boolean As `has`, but notes that the entity being packed refers to it.
 ---@field ids fun(self): integer[] The ids of all its entities.
@@ -57,8 +60,9 @@ local Replica = {}
 ---@param ids table<relics.Entity, integer> The server's ids, by local copy.
 ---@param spawning [integer] Holds the local id of a new entity until both of those tables have it, and otherwise 0.
 ---@param seen table<integer, true>? While older copies remain, it gets the id of each entity that is sent as new.
----@param unpack fun(entity: relics.Entity, T: relics.Type, target: relics.Entity?, bytes: string) Stores `any` fields.
----@param holds fun(id: integer, C: relics.Type): boolean Whether to keep the client's value of a granted component.
+--- Stores a type with `any` fields, apart from the fields in `held`.
+---@param unpack fun(entity: relics.Entity, T: relics.Type, target: relics.Entity?, bytes: string, held: table?)
+---@param holds fun(id: integer, C: relics.Type): true|table? As `Writer:holds`. It is asked about granted components.
 ---@param gone fun(id: integer) Called when a copy is despawned.
 ---@param relink fun(source: relics.Entity, R: relics.Type, target: relics.Entity) Unlinks an edge and links it again.
 ---@return integer? records How many batch records it had. Nil if it is malformed, and then nothing has changed.
@@ -66,8 +70,9 @@ local Replica = {}
 function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone, relink) end
 
 ---@class relics.websocket.Native
---- Makes a catalog. `pack(entity, T, target)` returns the bytes of a value whose type has `any` fields.
----@field catalog fun(world: relics.World, types: relics.Type[], pack: function): relics.websocket.Catalog
+--- Makes a catalog. A client view needs `pack(entity, T, target)`, which returns the bytes of a value whose type has
+--- `any` fields. It does not sweep the types that are keys of `tracked`.
+---@field catalog fun(world: relics.World, types: relics.Type[], pack?: function, tracked?: table): relics.websocket.Catalog
 ---@field clientView fun(): relics.websocket.ClientView Makes an empty client view.
 --- Makes a replica. `types` has `{ type?, relationship, granted, layout }` for each entry of the server's schema.
 ---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica

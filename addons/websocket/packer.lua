@@ -1,6 +1,7 @@
 --- Serialises Lua values as the protocol's binary values, for `any` fields, events and the schema. It keeps integers
 --- and floats apart, and preserves keys of any type, entities, shared references and cycles. Metatables are dropped,
 --- and a value that cannot be sent becomes nil.
+local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 
 ---@class relics.websocket.Packer
@@ -11,10 +12,12 @@ local pack, unpack = string.pack, string.unpack
 
 --- Returns the bytes of a value.
 ---@param value any
----@param refer fun(userdata: any): integer? Gives the id to send for an entity, or nil to send none.
+--- Gives the id to send for an entity, or nil to send none, or false if the userdata cannot be sent.
+---@param refer fun(userdata: any): integer|false?
+---@param marksLists? boolean Whether an empty table that is marked as a list is sent as one.
 ---@return string bytes
 ---@return string? lost Describes a value that could not be sent, if there was one.
-function packer.pack(value, refer)
+function packer.pack(value, refer, marksLists)
   local pieces, tables, count, lost = {}, {}, 0, nil
   local function put(item, depth)
     local kind, piece = math.type(item) or type(item), "n"
@@ -31,11 +34,15 @@ function packer.pack(value, refer)
     elseif kind == "userdata" then
       local id = refer(item)
       piece = id and pack("<c1i8", "e", id) or "n"
+      if id == false then
+        lost = fields.isEntity(item) and "an entity that the other end cannot know" or "a userdata"
+      end
     elseif tables[item] then
       piece = pack("<c1I4", "r", tables[item])
     elseif kind == "table" and depth <= MAX_DEPTH then
       count = count + 1
-      tables[item], pieces[#pieces + 1], piece = count, "{", "}"
+      local opening = marksLists and next(item) == nil and json.isArray(item) and "[" or "{"
+      tables[item], pieces[#pieces + 1], piece = count, opening, "}"
       for key, member in next, item do
         put(key, depth + 1)
         put(member, depth + 1)
@@ -73,8 +80,8 @@ function packer.unpack(bytes, find, at)
       return item
     end
     if tag == "n" or CONSTANTS[tag] ~= nil then return CONSTANTS[tag] end
-    if tag ~= "{" or depth > MAX_DEPTH then error("a malformed value", 0) end
-    item = {}
+    if tag ~= "{" and tag ~= "[" or depth > MAX_DEPTH then error("a malformed value", 0) end
+    item = tag == "[" and json.array {} or {}
     tables[#tables + 1] = item
     while bytes:byte(at) ~= 125 do -- 125 is "}".
       local key, member = get(depth + 1), get(depth + 1)
@@ -85,6 +92,43 @@ function packer.unpack(bytes, find, at)
   end
   local value = get(1)
   return value, at
+end
+
+local NUMBERS =
+  { f64 = "=d", f32 = "=f", i8 = "=i1", i16 = "=i2", i32 = "=i4", i64 = "=i8", u8 = "=I1", u16 = "=I2", u32 = "=I4" }
+
+--- Reads the bytes that a catalog has made of a component, and returns its fields by name.
+---@param bytes string
+---@param layout relics.websocket.Layout
+---@param find fun(id: integer): relics.Entity?
+---@return table<string, any>
+function packer.unpackFields(bytes, layout, find)
+  local result, at = {}, 1
+  local function varint()
+    local value, shift = 0, 0
+    repeat
+      local byte = bytes:byte(at)
+      value, shift, at = value | (byte & 0x7f) << shift, shift + 7, at + 1
+    until byte < 0x80
+    return value
+  end
+  local function get(kind)
+    if kind == "entity" then return find(varint() | varint() << 32) end
+    local format, item = NUMBERS[kind] or kind == "bool" and "B" or "c" .. varint(), nil
+    item, at = unpack(format, bytes, at)
+    if kind == "bool" then return item ~= 0 end
+    return item
+  end
+  for _, field in ipairs(layout) do
+    if field.kind == "any" then return (packer.unpack(bytes, find)) end
+  end
+  for _, field in ipairs(layout) do
+    result[field.name] = field.count > 0 and {} or get(field.kind)
+    for index = 1, field.count do
+      result[field.name][index] = get(field.kind)
+    end
+  end
+  return result
 end
 
 return packer

@@ -1,7 +1,6 @@
 --- What both ends know of the protocol in docs/websocket-protocol.md. It encodes and checks the JSON messages of
 --- protocol 1.0, and has the framing of the binary batches that two relics-lua ends agree to use for the world's state.
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
-local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 
 ---@class relics.websocket.Protocol
@@ -12,6 +11,9 @@ protocol.VERSION = "1.0"
 --- The name of the batches extension. Batches hold numbers as they are in memory, so the name includes the byte order,
 --- and ends that differ in it stay with JSON.
 protocol.BATCHES = ("=I2"):pack(1) == "\1\0" and "batches-1-le" or "batches-1-be"
+
+--- The name of the extension of batches that keeps values exact: codecs are used, and writes are binary.
+protocol.EXACT = "exact-1"
 
 --- The first byte of a binary message: a piece of a batch, its last piece, or events.
 protocol.PIECE, protocol.LAST_PIECE, protocol.EVENTS = "p", "l", "e"
@@ -25,6 +27,10 @@ protocol.CHANGES, protocol.PART, protocol.LAST_PART = 0, 1, 2
 
 --- A client's receipt for a part of a snapshot: this byte, and how many batch records it wants in later parts.
 protocol.RECEIPT, protocol.RECEIPT_FORMAT = "r", "<c1I4"
+
+--- A client's binary write, and its header: that byte, its sequence number, the entity's id, 1 if it adds the
+--- component, and the component's name.
+protocol.WRITE, protocol.WRITE_HEADER = "w", "<c1i8i8Bs4"
 
 --- How many batch records a part of a snapshot has until a receipt says otherwise.
 protocol.FIRST_PART = 500
@@ -100,15 +106,23 @@ local PAYLOADS = {
 ---@return string
 function protocol.quote(text) return #text > LONGEST_QUOTE and text:sub(1, LONGEST_QUOTE) .. "..." or text end
 
---- Whether a hello offers batches, or a welcome accepts them.
+--- Which extensions a hello offers, or a welcome accepts.
 ---@param message relics.websocket.Message
----@return boolean
-function protocol.namesBatches(message)
+---@return boolean batches
+---@return boolean exact
+function protocol.extensionsOf(message)
+  local named = {}
   for _, name in ipairs(type(message.extensions) == "table" and message.extensions or {}) do
-    if name == protocol.BATCHES then return true end
+    if type(name) == "string" then named[name] = true end
   end
-  return false
+  local batches = named[protocol.BATCHES] or false
+  return batches, batches and named[protocol.EXACT] or false
 end
+
+--- Whether a connection's values pass through their codecs. Only plain batches have them as they are.
+---@param connection { batches: boolean?, exact: boolean? }
+---@return boolean
+function protocol.usesCodecs(connection) return connection.exact or not connection.batches end
 
 ---@param name string
 ---@param payload table
@@ -131,14 +145,45 @@ end
 ---@field type string The type of message, in lower case.
 ---@field payload table Its keys have been checked against PAYLOADS.
 ---@field sequence integer The sender's number for the message, or 0 if it gave none.
+---@field rounded? table<number, true> The floats that stand for integers of more than 64 bits.
 ---@field [string] any Further keys of the envelope, which extensions use.
+
+--- Rewrites the integers in JSON that do not fit 64 bits, which Python can send, as the nearest floats. Returns the text
+--- and the set of those floats.
+---@param text string
+---@return string
+---@return table<number, true>
+local function roundHugeIntegers(text)
+  local rounded = {}
+  -- Two bytes that are not UTF-8 stand in for the escapes that could be taken for the end of a string.
+  local masked = text:gsub("\\.", { ["\\\\"] = "\xfe", ['\\"'] = "\xff" })
+  local function round(token)
+    local number = #token > 18
+      and token:find "^%-?%d+$"
+      and (tonumber(token) or token:find "^%-" and -math.huge or math.huge)
+    if math.type(number) ~= "float" then return nil end
+    rounded[number] = true
+    return math.abs(number) == math.huge and json.encode(number, ENCODING) or ("%.17e"):format(number)
+  end
+  masked = masked:gsub(
+    '([^"]*)("?[^"]*"?)',
+    function(outside, quoted) return outside:gsub("[%w.+-]+", round) .. quoted end
+  )
+  return masked:gsub("[\xfe\xff]", { ["\xfe"] = "\\\\", ["\xff"] = '\\"' }), rounded
+end
 
 --- Parses and checks a text message. Returns nil and the reason if it is malformed, and raises if memory runs out.
 ---@param text string
+---@param rounds? boolean Whether to take integers of any size. The message's `rounded` then has those that became floats.
 ---@return relics.websocket.Message?
 ---@return string? problem
-function protocol.decode(text)
+function protocol.decode(text, rounds)
   local ok, message, problem = pcall(json.decode, text)
+  local rounded
+  if ok and message == nil and rounds then
+    text, rounded = roundHugeIntegers(text)
+    ok, message, problem = pcall(json.decode, text)
+  end
   if not ok and endpoint.isOutOfMemory(message) then error(message, 0) end
   if not ok or message == nil then return nil, "Invalid JSON: " .. protocol.quote(tostring(problem or message)) end
   if not isObject(message) then return nil, "A message must be a JSON object" end
@@ -146,7 +191,7 @@ function protocol.decode(text)
   local name = message.type:lower()
   if not PAYLOADS[name] then return nil, "Unknown message type: " .. protocol.quote(message.type) end
   if not isObject(message.payload) then return nil, "A message needs a payload, as an object" end
-  message.type, message.sequence = name, message.sequence or 0
+  message.type, message.sequence, message.rounded = name, message.sequence or 0, rounded
   if math.type(message.sequence) ~= "integer" then return nil, "A message's sequence must be an integer" end
   problem = checkPayload(name, message.payload)
   if problem then return nil, problem end
@@ -185,35 +230,5 @@ function protocol.prefab(entity) return entity:prefab() or NO_PREFAB end
 ---@param id integer
 ---@return string
 function protocol.name(entity, id) return protocol.prefab(entity) .. "_" .. id end
-
---- Returns a component's fields, ready for JSON. `name` gives what to send for an entity.
----@param entity relics.Entity
----@param C relics.Component
----@param layout relics.net.Layout
----@param name fun(userdata: any): string?
----@return table
-function protocol.fields(entity, C, layout, name)
-  local copy = fields.copy(entity:get(C), layout)
-  for _, field in ipairs(layout) do
-    if field.kind == "entity" or field.kind == "any" then
-      local value = fields.toJson(copy[field.name], name)
-      -- An empty table could be a list or an object; the field's default says which the other end expects.
-      if type(value) == "table" and not next(value) and json.isArray(field.default) then json.array(value) end
-      copy[field.name] = value
-    end
-  end
-  return copy
-end
-
---- Makes a cache of `T:fields()` by type, which fills itself when it is indexed.
----@return table<relics.Type, relics.net.Layout>
-function protocol.layouts()
-  return setmetatable({}, {
-    __index = function(layouts, T)
-      layouts[T] = T:fields()
-      return layouts[T]
-    end,
-  })
-end
 
 return protocol

@@ -1,6 +1,7 @@
 --- Sends a server's world to its clients: a snapshot to each that needs one, and a batch of changes to the rest.
---- Without a `visible` filter all clients share one feed, so a batch is encoded once. Snapshots go in parts, with a
+--- Without a `visible` filter clients share a feed, so a batch is encoded once. Snapshots go in parts, with a
 --- sliding window of receipts for flow control. Clients without batches are served by json_publisher.lua.
+local Events = require "relics.addons.websocket.events" --[[@as relics.websocket.Events]]
 local JsonPublisher = require "relics.addons.websocket.json_publisher" --[[@as relics.websocket.JsonPublisher]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
@@ -8,6 +9,8 @@ local native = require "relics.addons.websocket.native" --[[@as relics.websocket
 local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local relics = require "relics"
+local tracked = require "relics.addons.net.tracked" --[[@as table<relics.Type, true>]]
+local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
 
 --- The most bytes of a batch in one message, and an upper bound on what else a message adds to a peer's queue.
 local PIECE_SIZE, FRAMING = 256 * 1024, 128
@@ -25,11 +28,18 @@ local FILL_STEPS = 128
 --- part.
 local MAX_RESTARTS = 3
 
---- A client view and the clients that share it: all of them, or just one if the server has a `visible` filter.
+--- How many different problems are reported about the values of one type.
+local MAX_REPORTS = 16
+
+--- A client view and the clients that share it: all that agree about codecs, or just one if the server has a `visible`
+--- filter.
 ---@class relics.websocket.Feed
 ---@field clientView relics.websocket.ClientView What the clients were last sent.
 ---@field peers relics.websocket.Peer[] The clients.
 ---@field filter? fun(entity: relics.Entity): any Asks the `visible` hook about the feed's one client.
+---@field withCodecs boolean Its values pass through their `encode` functions.
+---@field hides? boolean The filter has hidden an entity.
+---@field departed table<relics.Entity, boolean> Whether the filter passed each despawned entity. Its keys are weak.
 ---@field fullScan? boolean The next update sweeps every entity, as `server:refresh` asks.
 ---@field full? boolean The client view has all of its entities, and so can be sent.
 
@@ -37,19 +47,20 @@ local MAX_RESTARTS = 3
 ---@field server relics.websocket.ServerImpl The server that owns the publisher.
 ---@field world relics.World The world that is served.
 ---@field feeds relics.websocket.Feed[] The feeds of the clients that have asked for a snapshot.
---- The events since the last batch, each with the ids of the entities that its fields name.
----@field events { name: string, fields: table, entities: table<relics.Entity, integer> }[]
+---@field events relics.websocket.Events The events that wait for the next batch.
 ---@field catalog? relics.websocket.Catalog Nil while there are no feeds, so that nothing is tracked.
 ---@field generation? integer What `native.generation()` was when the catalog was made.
 ---@field types relics.Type[] The replicated types, in the catalog's order.
 ---@field quotedNames table<relics.Type, string> Their names as JSON strings.
----@field layouts table<relics.Type, relics.net.Layout> Their fields.
+---@field layouts table<relics.Type, relics.websocket.Layout> The fields of the types, as of the last `checkLayouts`.
+---@field layoutGeneration? integer What `native.generation()` was when `layouts` was made.
+---@field reported table<relics.Type, table> By type, the messages that `reportOnce` has passed on, and their `count`.
 ---@field schema string Their packed description, which a snapshot starts with.
 ---@field jsonClients integer How many clients take JSON. They share one time budget.
 ---@field feed relics.websocket.Feed The feed that is being packed.
 ---@field damaged boolean Memory ran out while publishing, so the server must drop its clients.
 ---@field timeLeft number The seconds that this poll can still give to filling client views and sending snapshots.
----@field refer fun(userdata: any): integer? The id to send for an entity, or nil if `feed` does not have it.
+---@field refer fun(userdata: any): integer|false? As `packer.pack` wants it. An entity that `feed` lacks gives nil.
 local Publisher = {}
 Publisher.__index = Publisher
 
@@ -57,13 +68,21 @@ Publisher.__index = Publisher
 ---@param server relics.websocket.ServerImpl
 ---@return relics.websocket.Publisher
 function Publisher.new(server)
-  local self = setmetatable({ server = server, world = server.world, feeds = {}, events = {} }, Publisher)
-  self.damaged = false
+  local self = setmetatable({ server = server, world = server.world, feeds = {}, reported = {} }, Publisher)
+  self.damaged, self.events = false, Events.new(self)
   function self.refer(value)
-    local id = fields.isLiveEntity(value, self.world) and value:id()
-    return id and self.feed.clientView:refer(id) and id or nil
+    local id = fields.liveId(value, self.world)
+    return id and (self.feed.clientView:refer(id) and id or nil)
   end
   return self
+end
+
+--- Empties the cache of layouts if a type has been declared since it was made.
+function Publisher:checkLayouts()
+  local generation = native.generation()
+  if self.layoutGeneration ~= generation then
+    self.layouts, self.layoutGeneration = values.layouts(), generation
+  end
 end
 
 --- Whether a client may see an entity.
@@ -75,33 +94,48 @@ function Publisher:isVisible(peer, id)
   return peer.feed ~= nil and peer.feed.clientView:has(id)
 end
 
+--- The name that a client knows an entity by. It is nil for one that is dead or hidden, and false for other userdata.
+---@param peer relics.websocket.Peer
+---@param value any
+---@return string|false?
+function Publisher:nameFor(peer, value)
+  local id = fields.liveId(value, self.world)
+  return id and (self:isVisible(peer, id) and protocol.name(value, id) or nil)
+end
+
+--- The fields of a component as a client's feed last packed them, if it has.
+---@param peer relics.websocket.Peer
+---@param id integer
+---@param C relics.Component
+---@return table<string, any>?
+function Publisher:lastSent(peer, id, C)
+  local isCurrent = peer.feed and self.generation == native.generation()
+  local bytes = isCurrent and peer.feed.clientView:sent(self.catalog, id, C)
+  return bytes and packer.unpackFields(bytes, self.layouts[C], function(other) return self.server:find(peer, other) end)
+end
+
 --- Notes that a client wants a snapshot, and adds it to a feed if it has none.
 ---@param peer relics.websocket.Peer
 function Publisher:subscribe(peer)
   peer.wantsSnapshot = true
   if peer.feed then return end
-  local server = self.server
-  local feed = not server.options.visible and self.feeds[1]
+  local server, withCodecs, feed = self.server, protocol.usesCodecs(peer), nil
+  for _, other in ipairs(self.feeds) do
+    if not other.filter and other.withCodecs == withCodecs then feed = other end
+  end
   if not feed then
-    feed = { clientView = native.clientView(), peers = {} }
-    feed.filter = server.options.visible and function(entity) return server:callHook("visible", peer.id, entity) end
+    feed = { clientView = native.clientView(), peers = {}, withCodecs = withCodecs }
+    feed.departed = setmetatable({}, { __mode = "k" })
+    feed.filter = server.options.visible
+      and function(entity)
+        local visible = server:callHook("visible", peer.id, entity)
+        feed.hides = feed.hides or not visible
+        return visible
+      end
     table.insert(self.feeds, feed)
   end
   table.insert(feed.peers, peer)
   peer.feed, peer.jsonPublisher = feed, not peer.batches and JsonPublisher.new(self, peer) or nil
-end
-
---- Queues an event for the next batch.
----@param E relics.Event
----@param event relics.Value
-function Publisher:queueEvent(E, event)
-  if not self.feeds[1] then return end
-  local layout, entities = E:fields(), {}
-  local copy = fields.copy(event, layout)
-  for _, field in ipairs(layout) do
-    if field.kind == "entity" and copy[field.name] then entities[copy[field.name]] = copy[field.name]:id() end
-  end
-  table.insert(self.events, { name = E:name(), fields = copy, entities = entities })
 end
 
 --- Closes the catalog, if there is one.
@@ -117,7 +151,8 @@ function Publisher:makeCatalog()
     excluded[T] = true
   end
   self:dropCatalog()
-  self.types, self.quotedNames, self.layouts = {}, {}, protocol.layouts()
+  self:checkLayouts()
+  self.types, self.quotedNames, self.reported = {}, {}, {}
   for _, T in ipairs(relics.types()) do
     if T:role() ~= "event" and not excluded[T] then
       table.insert(self.types, T)
@@ -126,28 +161,36 @@ function Publisher:makeCatalog()
     end
   end
   self.schema = packer.pack(schema, self.refer)
-  self.catalog = native.catalog(
-    self.world,
-    self.types,
-    function(entity, T, target)
-      return self:pack(
-        T:name(),
-        fields.copy(target and entity:get(T, target) or entity:get(T), self.layouts[T]),
-        self.refer
-      )
-    end
-  )
+  local function pack(entity, T, target)
+    local layout = self.layouts[T]
+    local copy = fields.copy(target and entity:get(T, target) or entity:get(T), layout)
+    self:reportOnce(T, values.convert(T, layout, copy, "encode", self.feed.withCodecs))
+    return self:pack(T, copy, self.refer)
+  end
+  self.catalog = native.catalog(self.world, self.types, pack, tracked)
   self.generation = native.generation()
 end
 
---- Packs a value, and reports anything in it that cannot be sent. `owner` names its type in that report.
----@param owner string
+--- Reports a problem with the values of a type, if there is one. Values are packed again and again, so each message is
+--- passed on once for each catalog, and only the first few about a type.
+---@param T relics.Type
+---@param problem string?
+function Publisher:reportOnce(T, problem)
+  if not problem then return end
+  local reported = self.reported[T] or { count = 0 }
+  if reported[problem] or reported.count == MAX_REPORTS then return end
+  self.reported[T], reported[problem], reported.count = reported, true, reported.count + 1
+  self.server.report(problem)
+end
+
+--- Packs a value of a type for `feed`, and reports anything in it that cannot be sent.
+---@param T relics.Type
 ---@param value table
----@param refer fun(userdata: any): integer?
+---@param refer fun(userdata: any): integer|false?
 ---@return string
-function Publisher:pack(owner, value, refer)
-  local bytes, lost = packer.pack(value, refer)
-  if lost then self.server.report(("%s holds %s, which is sent as nil"):format(owner, lost)) end
+function Publisher:pack(T, value, refer)
+  local bytes, lost = packer.pack(value, refer, self.feed.withCodecs)
+  self:reportOnce(T, values.loss(T, lost))
   return bytes
 end
 
@@ -174,38 +217,6 @@ function Publisher:send(peer, messages)
   for _, message in ipairs(messages) do
     self.server:send(peer, message, true)
   end
-end
-
---- Adds to `seen` the entities that queued events name and that a client view has. It is called both before and after
---- an update: an entity that died with its event is only there before, and one that was born with it only after.
----@param clientView relics.websocket.ClientView
----@param seen table<integer, true>
-function Publisher:markSeen(clientView, seen)
-  for _, event in ipairs(self.events) do
-    for _, id in pairs(event.entities) do
-      seen[id] = seen[id] or clientView:has(id) or nil
-    end
-  end
-end
-
---- Returns a list with the message of the queued events, or an empty list. A filtered feed gets only the events whose
---- entities are all in `seen`.
----@param feed relics.websocket.Feed
----@param seen table<integer, true>
----@return string[]
-function Publisher:packEvents(feed, seen)
-  local packed = {}
-  for _, event in ipairs(self.events) do
-    local hidden = false
-    for _, id in pairs(event.entities) do
-      hidden = hidden or feed.filter ~= nil and not seen[id]
-    end
-    if not hidden then
-      local function refer(value) return event.entities[value] or self.refer(value) end
-      packed[#packed + 1] = self:pack(event.name, { event.name, event.fields }, refer)
-    end
-  end
-  return { packed[1] and protocol.EVENTS .. table.concat(packed) }
 end
 
 --- Whether a client that asked for a snapshot, or whose world is out of date, gets one now. A snapshot under way is
@@ -349,7 +360,7 @@ end
 function Publisher:serve(feed, restarted)
   local log, seen = nil, {}
   self.feed = feed
-  self:markSeen(feed.clientView, seen)
+  self.events:markSeen(feed.clientView, seen)
   if restarted then restart(feed) end
   for _, peer in ipairs(feed.peers) do
     log = log or peer.jsonPublisher and {}
@@ -357,8 +368,8 @@ function Publisher:serve(feed, restarted)
   local changes = { body = feed.clientView:update(self.catalog, feed.filter, feed.fullScan, log) }
   feed.fullScan = false
   if not feed.full then self:fill(feed) end
-  self:markSeen(feed.clientView, seen)
-  local events = self:packEvents(feed, seen)
+  self.events:markSeen(feed.clientView, seen)
+  local events = self.events:pack(feed, seen)
   for _, peer in ipairs(feed.peers) do
     if feed.full and peer.jsonPublisher then
       self:serveJson(peer, log --[[@as table]])
@@ -408,7 +419,7 @@ function Publisher:publish()
       self.server.report(problem)
     end
   end
-  if self.events[1] then self.events = {} end
+  if self.events.queue[1] then self.events.queue = {} end
 end
 
 return Publisher

@@ -236,19 +236,27 @@ static void unlink_edges(lua_State *L, replica *self, const batch_record *record
     }
 }
 
-/* Whether the client has an unacknowledged write of a component, which is newer than the server's
- * value. */
-static bool is_held(lua_State *L, const ws_type *entry, relics_entity id) {
+/* Pushes what the client's unacknowledged writes hold of a component, being newer than the server's
+ * value: true for all of it, a set of the names of some fields, or nil. Returns its Lua type. */
+static int push_held(lua_State *L, const ws_type *entry, relics_entity id) {
     if (!entry->granted) {
-        return false;
+        lua_pushnil(L);
+        return LUA_TNIL;
     }
     lua_pushvalue(L, AT_HOLDS);
     lua_pushinteger(L, (lua_Integer)id);
     relics_lua_push_type(L, entry->type);
     lua_call(L, 2, 1);
-    bool held = lua_toboolean(L, -1);
+    return lua_type(L, -1);
+}
+
+/* Removes a component, unless the client holds any of it. */
+static void remove_component(lua_State *L, replica *self, const ws_type *entry, relics_entity id,
+                             relics_entity entity) {
+    if (push_held(L, entry, id) == LUA_TNIL) {
+        check_status(L, self, relics_remove(self->world, entity, entry->type));
+    }
     lua_pop(L, 1);
-    return held;
 }
 
 /* Removes the components, or the edges, that a WS_NEW or WS_RESHAPED batch record leaves out. */
@@ -266,9 +274,9 @@ static void prune(lua_State *L, replica *self, const batch_record *record, relic
         ptrdiff_t position = position_of(self, type);
         if (position >= 0 && role == RELICS_RELATIONSHIP) {
             unlink_edges(L, self, record, entity, type);
-        } else if (position >= 0 &&
-                   !is_held(L, WS_ARRAY(ws_type, self->types) + position, record->id)) {
-            check_status(L, self, relics_remove(self->world, entity, type));
+        } else if (position >= 0) {
+            const ws_type *entry = WS_ARRAY(ws_type, self->types) + position;
+            remove_component(L, self, entry, record->id, entity);
         }
     }
 }
@@ -323,6 +331,7 @@ static relics_status unpack_fields(lua_State *L, replica *self, const ws_type *e
                : status;
 }
 
+/* Stores an item, apart from the fields in what push_held() has left on top of the stack. */
 static void store(lua_State *L, replica *self, const ws_item *item, relics_entity entity,
                   relics_entity target) {
     const ws_type *entry = entry_of(self, item);
@@ -332,13 +341,23 @@ static void store(lua_State *L, replica *self, const ws_item *item, relics_entit
         relics_lua_push_type(L, entry->type);
         relics_lua_push_entity(L, self->world, target);
         lua_pushlstring(L, (const char *)item->bytes, item->size);
-        lua_call(L, 4, 0);
+        lua_pushvalue(L, -6);
+        lua_call(L, 5, 0);
         return;
     }
-    bool given[RELICS_MAX_FIELDS];
+    bool given[RELICS_MAX_FIELDS], held[RELICS_MAX_FIELDS];
+    bool holds_fields = lua_istable(L, -1);
+    for (int i = 0; holds_fields && (size_t)i < relics_type_field_count(entry->type); i++) {
+        held[i] = lua_getfield(L, -1, relics_type_field(entry->type, i)->name) != LUA_TNIL;
+        lua_pop(L, 1);
+    }
     ws_check_version(L, entry);
-    memset(given, 0, relics_type_field_count(entry->type));
+    size_t count = relics_type_field_count(entry->type);
+    memset(given, 0, count);
     relics_status status = unpack_fields(L, self, entry, item, given);
+    for (size_t i = 0; holds_fields && i < count; i++) {
+        given[i] &= !held[i];
+    }
     relics_value value = {entry->type, self->value.data, target, given};
     if (status == RELICS_OK) {
         /* relics_patch() keeps the fields that only the client has, but it would write a shared
@@ -360,14 +379,17 @@ static void store_pass(lua_State *L, replica *self, const batch_record *record) 
         const ws_item *item = &record->items[i];
         const ws_type *entry = entry_of(self, item);
         if (!entry->type || ws_lists_sources(item->tag) ||
-            (!item->bytes && record->kind != WS_PATCH) || is_held(L, entry, record->id)) {
+            (!item->bytes && record->kind != WS_PATCH)) {
             continue;
         }
         relics_entity target = entry->relationship ? local_entity(L, self, item->target) : 0;
         if (!item->bytes) {
-            check_status(L, self, relics_remove(self->world, entity, entry->type));
+            remove_component(L, self, entry, record->id, entity);
         } else if (target || !entry->relationship) {
-            store(L, self, item, entity, target);
+            if (push_held(L, entry, record->id) != LUA_TBOOLEAN) {
+                store(L, self, item, entity, target);
+            }
+            lua_pop(L, 1);
         }
     }
     prune(L, self, record, RELICS_COMPONENT);

@@ -1,12 +1,13 @@
 --- The server's side of each connection: the handshake, limits, heartbeats, and checking and storing what clients
---- write. The rate limit is a token bucket. publisher.lua sends the world. Hooks can close the server or kick a client
---- at any point, so a poll is never re-entered, and a close during one takes effect at its end.
+--- write. The rate limit is a token bucket. publisher.lua sends the world, and writes.lua reads writes. Hooks can close
+--- the server or kick a client at any point, so a poll is never re-entered, and a close during one takes effect at its
+--- end.
 local Publisher = require "relics.addons.websocket.publisher" --[[@as relics.websocket.Publisher]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
-local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local relics = require "relics"
+local writes = require "relics.addons.websocket.writes" --[[@as relics.websocket.Writes]]
 
 local CLOSE, quote = protocol.CLOSE, protocol.quote
 local MAX_ID_LENGTH, BURST_SECONDS = 256, 2
@@ -25,10 +26,12 @@ local SPARE_PEERS = 32
 ---@field partsInFlight integer[] The sizes of the parts of snapshots that it has sent no receipt for.
 ---@field partBytes integer Their sum, which its queue may hold beyond the limit.
 ---@field partSize integer How many batch records it wants in a part of a snapshot.
----@field unacked table<relics.Type, table<integer, true>> By component, the ids written since the last acknowledgement.
+--- By component and id, the names of the fields that it has written since the last acknowledgement.
+---@field unacked table<relics.Type, table<integer, table<string, true>>>
 ---@field id? string The client's id, once it has been welcomed.
 ---@field granted table<string, relics.Component> The components that it may write, by name.
 ---@field batches? boolean It takes binary batches.
+---@field exact? boolean It also has the extension `protocol.EXACT`.
 ---@field ack? integer The sequence number of its last write, until that has been acknowledged.
 ---@field left? boolean It has been removed from the server, and is sent nothing more.
 ---@field feed? relics.websocket.Feed Its feed, once it has asked for a snapshot.
@@ -166,49 +169,73 @@ function Server:welcome(peer, hello)
       peer.granted[C:name()], names[#names + 1] = C, C:name()
     end
   end
-  peer.id, peer.batches = id, protocol.namesBatches(hello)
+  peer.id, peer.batches, peer.exact = id, protocol.extensionsOf(hello)
   table.insert(self.clients, peer)
   local payload = { server_id = options.serverId, protocol_version = protocol.VERSION, component_whitelist = names }
-  local envelope = { extensions = { protocol.BATCHES }, rate = self.limits.rate, message = self.limits.message }
+  local extensions = { protocol.BATCHES, peer.exact and protocol.EXACT or nil }
+  local envelope = { extensions = extensions, rate = self.limits.rate, message = self.limits.message }
   self:sendMessage(peer, "welcome", payload, peer.batches and envelope or nil)
   if options.onJoin then self:callHook("onJoin", id) end
 end
 
---- The entity with a protocol 1.0 name, if the client may see it.
+--- The entity with an id or a protocol 1.0 name, if the client may see it.
 ---@param peer relics.websocket.Peer
----@param name any
+---@param reference any
 ---@return relics.Entity?
-function Server:find(peer, name)
-  local id = type(name) == "string" and math.tointeger(tonumber(name:sub(-20):match "_(%d+)$"))
-  local entity = id and id > 0 and id < 1 << 53 and self.publisher:isVisible(peer, id) and self.world:entity(id)
-  return entity and protocol.name(entity, id --[[@as integer]]) == name and entity or nil
+function Server:find(peer, reference)
+  local isName = type(reference) == "string"
+  local id = isName and tonumber(reference:sub(-20):match "_(%d+)$") or reference
+  local isValid = math.type(id) == "integer" and id > 0 and id < 1 << 53
+  local entity = isValid and self.publisher:isVisible(peer, id) and self.world:entity(id)
+  return entity and (not isName or protocol.name(entity, id) == reference) and entity or nil
 end
 
 --- Checks and stores a client's write. Returns the reason if it is rejected.
 ---@param peer relics.websocket.Peer
 ---@param entity relics.Entity?
----@param payload table
+---@param request relics.websocket.Request
 ---@return string? reason
-function Server:write(peer, entity, payload)
-  local C = peer.granted[payload.component_type]
-  local refusal = "Not authorized to modify " .. quote(payload.component_type)
+function Server:write(peer, entity, request)
+  local C = peer.granted[request.typeName]
+  local refusal = "Not authorized to modify " .. quote(request.typeName)
   if not C then return refusal end
-  if not entity then return "Unknown entity: " .. quote(payload.entity_id) end
-  local had, layout, given = entity:has(C), C:fields(), payload.new_value
-  local function find(name) return fields.isLiveEntity(name, self.world) and name or self:find(peer, name) end
+  if not entity then return "Unknown entity: " .. quote(tostring(request.entityId)) end
   -- The value gets all its fields, so that the hook sees them all, and a shared component becomes the entity's own.
-  fields.complete(given, entity, C, layout)
-  local ok, value = pcall(fields.fromJson, C, layout, given, find)
+  local ok, value, changes = pcall(writes.value, self, peer, entity, C, request)
   if not ok then
-    return (had and "Invalid value: " or "Failed to create component: ") .. endpoint.cause(value):sub(1, 300)
+    return (entity:has(C) and "Invalid value: " or "Failed to create component: ") .. endpoint.cause(value):sub(1, 300)
   end
   if self.options.owns then
     local owns, reason = self:callHook("owns", peer.id, entity, C, value)
     if not owns then return type(reason) == "string" and reason or refusal end
   end
+  local written = peer.unacked[C] and peer.unacked[C][entity:id()]
+  for name in pairs(written and changes or {}) do
+    written[name] = true
+  end
+  local hasRest = peer.jsonPublisher and peer.hasSnapshot and peer.jsonPublisher:isCurrent(entity, C)
   local stored, problem = pcall(entity.set, entity, value)
   if not stored then self.report(problem) end
-  if peer.jsonPublisher and peer.hasSnapshot then peer.jsonPublisher:suppressEcho(entity, C) end
+  if hasRest then peer.jsonPublisher:suppressEcho(entity, C) end
+end
+
+--- Deals with a write: stores or rejects it, and notes that it is to be acknowledged.
+---@param peer relics.websocket.Peer
+---@param request relics.websocket.Request
+function Server:handleWrite(peer, request)
+  local entity, C = self:find(peer, request.entityId), relics.lookup(request.typeName)
+  if peer.batches and peer.feed then
+    peer.ack = request.sequence
+    if entity and C and C:role() == "component" then
+      peer.unacked[C] = peer.unacked[C] or {}
+      peer.unacked[C][entity:id()] = peer.unacked[C][entity:id()] or {}
+    end
+  end
+  local reason = self:write(peer, entity, request)
+  if reason then
+    self.counts.rejected = self.counts.rejected + 1
+    self:sendMessage(peer, "rejected", { original_sequence = request.sequence, reason = reason })
+  end
 end
 
 --- What the server does with each type of message from a client. Other types are ignored.
@@ -223,19 +250,13 @@ function handlers.goodbye(server, peer) server:disconnect(peer, CLOSE.normal, "i
 
 function handlers.component_changed(server, peer, message)
   local payload = message.payload
-  local entity, C = server:find(peer, payload.entity_id), relics.lookup(payload.component_type)
-  if peer.batches and peer.feed then
-    peer.ack = message.sequence
-    if entity and C and C:role() == "component" then
-      peer.unacked[C] = peer.unacked[C] or {}
-      peer.unacked[C][entity:id()] = true
-    end
-  end
-  local reason = server:write(peer, entity, payload)
-  if reason then
-    server.counts.rejected = server.counts.rejected + 1
-    server:sendMessage(peer, "rejected", { original_sequence = message.sequence, reason = reason })
-  end
+  server:handleWrite(peer, {
+    sequence = message.sequence,
+    entityId = payload.entity_id,
+    typeName = payload.component_type,
+    given = payload.new_value,
+    old = payload.old_value,
+  })
 end
 
 --- Charges a message to the peer's allowance, then decodes and handles it.
@@ -251,6 +272,12 @@ function Server:receive(peer, bytes, binary)
     return self:sendError(peer, "PROTOCOL_ERROR", problem, CLOSE.policy)
   end
   peer.allowance = peer.allowance - protocol.cost(bytes)
+  if binary and peer.exact and bytes:sub(1, 1) == protocol.WRITE then
+    local ok, request = pcall(writes.unpack, self, peer, bytes)
+    if ok then return self:handleWrite(peer, request) end
+    if endpoint.isOutOfMemory(request) then error(request, 0) end
+    return self:sendError(peer, "PROTOCOL_ERROR", "A malformed write")
+  end
   if binary then return self:sendError(peer, "PROTOCOL_ERROR", "A message must be text") end
   local message, problem = protocol.decode(bytes)
   if not message then
@@ -440,8 +467,12 @@ function Server.new(world, options)
   self.now, self.report = endpoint.sockets().now, endpoint.reporter("websocket server", options.onError)
   self.polledAt, self.publisher = self.now(), Publisher.new(self)
   self:listen()
+  local events = self.publisher.events
   for i, E in ipairs(options.events) do
-    self.observers[i] = world:observe(E, function(event) self.publisher:queueEvent(E, event) end)
+    self.observers[i] = world:observe(E, function(event) events:add(E, event) end)
+  end
+  if options.visible and options.events[1] then
+    table.insert(self.observers, world:observe(world, { onDespawn = function(entity) events:noteDespawn(entity) end }))
   end
   return self
 end

@@ -29,6 +29,7 @@ typedef struct ws_type {
     uint32_t version;        /* The type's version when this entry was made. */
     bool relationship;       /* It is a relationship, not a component. */
     bool has_any_fields;     /* It has fields of the kind `any`, so Lua packs and unpacks it. */
+    bool needs_sweep;        /* In a catalog, those fields can change unnoticed by its tracker. */
     bool granted;            /* In a replica, the client may write this component. */
     size_t first_field, field_count; /* Its range in the owner's `fields`. */
 } ws_type;
@@ -95,7 +96,7 @@ int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second
 
 /* catalog.c */
 
-/* Implements native.catalog(world, types, pack). */
+/* Implements native.catalog(world, types, [pack], [tracked]). */
 int ws_new_catalog(lua_State *L);
 
 /* Returns the position of a type in the catalog, or -1 if it is not replicated. */

@@ -1,7 +1,7 @@
 --- Keeps copies of a world in other processes, over WebSockets. docs/websocket.md is the manual.
 ---
---- This file is the public API: it checks options and makes the handles. The work is done by server.lua, publisher.lua
---- and json_publisher.lua on a server, and by client.lua, mirror.lua and writer.lua on a client.
+--- This file is the public API: it checks options and makes the handles. The work is done by server.lua and
+--- publisher.lua on a server, and by client.lua, mirror.lua and writer.lua on a client.
 local Client = require "relics.addons.websocket.client" --[[@as relics.websocket.ClientImpl]]
 local Server = require "relics.addons.websocket.server" --[[@as relics.websocket.ServerImpl]]
 local endpoint = require "relics.addons.net.endpoint" --[[@as relics.net.Endpoint]]
@@ -180,7 +180,10 @@ end
 --- The server's id of a local entity, if it is a copy: an integer, or a string from a server of protocol 1.0.
 ---@param entity relics.Entity
 ---@return (integer|string)?
-function ClientHandle:remoteId(entity) return clients[self].mirror and clients[self].mirror.ids[entity] end
+function ClientHandle:remoteId(entity)
+  local id = clients[self].mirror and clients[self].mirror.ids[entity]
+  return id ~= entity and id or nil
+end
 
 --- Serves a world.
 ---@param world relics.World

@@ -1,13 +1,15 @@
 --- Finds a client's own edits of writable components, and sends them within the server's rate, using a token bucket. An
---- edit is a component whose packed bytes differ from those last seen.
+--- edit is the fields of a component whose packed bytes differ from those last seen, and only those fields are sent.
 ---
---- An edited component is held: the server's values for it are older than the edit, and are ignored until the server
---- has acknowledged the write.
+--- An edited field is held: the server's values for it are older than the edit, and are ignored until the server has
+--- acknowledged the write.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
+local fingerprints = require "relics.addons.websocket.fingerprints" --[[@as relics.websocket.Fingerprints]]
 local json = require "relics.json"
 local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
 local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
+local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
 
 --- The fraction of the server's rate limit that writes may use.
 local RATE_SHARE = 0.9
@@ -15,23 +17,37 @@ local RATE_SHARE = 0.9
 --- A server of protocol 1.0 may reject a write but never acknowledges one, so a write is kept for this many messages.
 local REMEMBERED_WRITES = 1024
 
+--- No tracker detects a Lua table that is changed in place, so each poll looks at this many components that can hold
+--- one.
+local SWEEP = 64
+
+--- A key among the names of fields. It says that the client has added the component.
+local ADDED = {}
+
 local NONE = {}
 
---- An edit of one component of the copy with the server's `id`. It has a `sequence` once it has been sent.
----@alias relics.websocket.Write { C: relics.Component, id: any, sequence: integer? }
+--- The edits of one component of the copy with the server's `id`, for as long as any is held.
+---@class relics.websocket.Edit
+---@field C relics.Component The component.
+---@field id any The server's id of the entity.
+---@field unsent? relics.websocket.Changed The fields that wait to be sent.
+---@field awaiting table<any, integer> The fields that have been sent, each with the sequence number of its newest write.
 
 ---@class relics.websocket.Writer
 ---@field client relics.websocket.ClientImpl The client that owns the writer.
 ---@field mirror relics.websocket.Mirror That client's copies.
 ---@field granted relics.Component[] The components that the client may write.
 ---@field catalog relics.websocket.Catalog Tracks and packs those components. It is nil if there are none.
----@field layouts table<relics.Type, relics.net.Layout> Their fields.
----@field lastBytes table<relics.Type, table<any, string>> By component and id, the packed bytes that were last seen.
---- By component and id, the newest unacknowledged write.
----@field held table<relics.Type, table<any, relics.websocket.Write>>
----@field unsent relics.websocket.Write[] The writes that wait to be sent, oldest first.
----@field sent table<integer, relics.websocket.Write> The unacknowledged writes, by sequence number.
+---@field lastBytes table<relics.Type, table<any, string>> By component and id, the fingerprint that was last seen.
+--- By component and id, those that the server excludes and may not have as they were last seen. It never corrects
+--- them, so their next write is whole.
+---@field unconfirmed table<relics.Type, table<any, true>>
+---@field held table<relics.Type, table<any, relics.websocket.Edit>> By component and id, the edits that are held.
+---@field queue relics.websocket.Edit[] The edits that have unsent fields, oldest first.
+--- The unacknowledged writes, by sequence number.
+---@field sent table<integer, { edit: relics.websocket.Edit, changed: relics.websocket.Changed }>
 ---@field touched any[] A flat list of ids and components that the server is changing, for `acceptServerValues`.
+---@field unswept any[] A flat list of the ids and components that this round of the sweep has yet to visit.
 ---@field allowance number How many messages it may still send, as `protocol.cost` counts them.
 ---@field refilledAt number When `allowance` was last refilled.
 local Writer = {}
@@ -42,15 +58,13 @@ Writer.__index = Writer
 ---@param granted relics.Component[]
 ---@return relics.websocket.Writer
 function Writer.new(client, granted)
-  local self = { client = client, mirror = client.mirror, granted = granted, layouts = protocol.layouts() }
-  self.lastBytes, self.held, self.unsent, self.sent, self.touched = {}, {}, {}, {}, {}
+  local self = { client = client, mirror = client.mirror, granted = granted, unconfirmed = {} }
+  self.lastBytes, self.held, self.queue, self.sent, self.touched, self.unswept = {}, {}, {}, {}, {}, {}
   self.allowance, self.refilledAt = client.rate * RATE_SHARE, client.now()
   for _, C in ipairs(granted) do
-    self.lastBytes[C], self.held[C] = {}, {}
+    self.lastBytes[C], self.held[C], self.unconfirmed[C] = {}, {}, {}
   end
-  local function refer(value) return fields.isLiveEntity(value, client.world) and value:id() or nil end
-  local function pack(entity, C) return (packer.pack(fields.copy(entity:get(C), self.layouts[C]), refer)) end
-  self.catalog = granted[1] and native.catalog(client.world, granted, pack)
+  self.catalog = granted[1] and native.catalog(client.world, granted)
   if self.catalog then self.catalog:poll() end -- What is there already is no edit.
   return setmetatable(self, Writer)
 end
@@ -60,46 +74,125 @@ function Writer:close()
   if self.catalog then self.catalog:close() end
 end
 
---- Holds and queues what has been edited since the last call, but not on copies that a snapshot has yet to replace.
-function Writer:collectEdits()
-  local catalog, ids, seen = self.catalog, self.mirror.ids, self.mirror.seen
-  for i = 1, catalog and select(2, catalog:poll()) or 0 do
-    local entity = catalog:changed(i)
-    local id = ids[entity]
-    for _, C in ipairs(id and (not seen or seen[id]) and self.granted or NONE) do
-      local bytes, write = catalog:pack(entity --[[@as relics.Entity]], C), self.held[C][id]
-      if bytes and bytes ~= self.lastBytes[C][id] and (not write or write.sequence) then
-        self.held[C][id] = { C = C, id = id }
-        table.insert(self.unsent, self.held[C][id])
+--- The fingerprint of a copy's component, if it has the component.
+---@param entity relics.Entity
+---@param C relics.Component
+---@return string?
+function Writer:fingerprint(entity, C)
+  return fingerprints.take(self.catalog, entity, C, self.mirror.layouts[C], protocol.usesCodecs(self.client))
+end
+
+--- Takes the fingerprints of the components that the server excludes. A snapshot does not replace those, and what they
+--- hold already is no edit.
+function Writer:acceptExcluded()
+  for _, C in ipairs(self.granted) do
+    for id, entity in pairs(self.mirror.serverFields[C] and NONE or self.mirror.entities) do
+      if not self.lastBytes[C][id] then
+        self.lastBytes[C][id], self.unconfirmed[C][id] = self:fingerprint(entity, C), true
       end
-      self.lastBytes[C][id] = bytes
     end
   end
 end
 
---- Whether to ignore the server's value of a component. If not, the component is noted for `acceptServerValues`. An
---- unsent edit is dropped during a snapshot, because it may be based on a value whose references had yet to arrive.
+--- Holds and queues the fields of one component that have changed since it was last seen. Removals are not sent, so a
+--- component that the client removes and adds again is compared with what it was before.
+---@param id any
+---@param entity relics.Entity
+---@param C relics.Component
+function Writer:collect(id, entity, C)
+  local old, new = self.lastBytes[C][id], self:fingerprint(entity, C)
+  if not new or new == old then return end
+  if self.unconfirmed[C][id] then
+    old, self.unconfirmed[C][id] = nil, nil
+  end
+  local edit, onServer = self.held[C][id] or { C = C, id = id, awaiting = {} }, self.mirror.serverFields[C]
+  local changed = edit.unsent or {}
+  fingerprints.compare(self.client.world, self.mirror.layouts[C], old, new, changed)
+  for name in pairs(changed) do
+    if onServer and onServer[name] == nil and name ~= ADDED then changed[name] = nil end
+  end
+  if not old then changed[ADDED] = true end
+  if next(changed) and not edit.unsent then
+    table.insert(self.queue, edit)
+    edit.unsent, self.held[C][id] = changed, edit
+  end
+  self.lastBytes[C][id] = new
+end
+
+--- Collects what has been edited since the last call, but not on copies that a snapshot has yet to replace. What a
+--- restore has changed is no edit.
+function Writer:collectEdits()
+  local catalog, ids, seen = self.catalog, self.mirror.ids, self.mirror.seen
+  for i = 1, catalog and not self.mirror.restored and select(2, catalog:poll()) or 0 do
+    local entity = catalog:changed(i) --[[@as relics.Entity]]
+    local id = ids[entity]
+    for _, C in ipairs(id and (not seen or seen[id]) and self.granted or NONE) do
+      self:collect(id, entity, C)
+    end
+  end
+end
+
+--- Collects the edits of the next few components whose tables may have been changed in place.
+function Writer:sweep()
+  local unswept = self.unswept
+  for _, C in ipairs(unswept[1] and NONE or self.granted) do
+    for id in pairs(fingerprints.needSweep(C, self.mirror.layouts[C]) and self.lastBytes[C] or NONE) do
+      unswept[#unswept + 1] = id
+      unswept[#unswept + 1] = C
+    end
+  end
+  for _ = 1, self.mirror.restored and 0 or math.min(SWEEP, #unswept // 2) do
+    local C = table.remove(unswept)
+    local id = table.remove(unswept)
+    if self.lastBytes[C][id] then self:collect(id, self.mirror.entities[id], C) end
+  end
+end
+
+--- Stops holding an edit if none of its fields is left.
+---@param edit relics.websocket.Edit
+function Writer:release(edit)
+  if edit.unsent and not next(edit.unsent) then edit.unsent = nil end
+  local held = self.held[edit.C]
+  if held[edit.id] == edit and not (edit.unsent or next(edit.awaiting)) then held[edit.id] = nil end
+end
+
+--- What to ignore of the server's value of a component: true for all of it, a set of names of fields, or nil for
+--- nothing. Unless that is all, the component is noted for `acceptServerValues`. An unsent edit is dropped during a
+--- snapshot, because it may be based on a value whose references had yet to arrive.
 ---@param id any
 ---@param C relics.Type
----@return boolean
+---@return true|table<string, any>?
 function Writer:holds(id, C)
-  if not self.held[C] then return false end
-  local write = self.held[C][id]
-  if write and (write.sequence or self.client.state == "ready") then return true end
-  self.held[C][id] = nil
+  if not self.held[C] then return nil end
+  local edit, names = self.held[C][id], nil
+  if edit and self.client.state ~= "ready" then
+    edit.unsent = nil
+    self:release(edit)
+    edit = self.held[C][id]
+  end
+  if edit then
+    names = {}
+    for _, group in ipairs { edit.awaiting, edit.unsent } do
+      for name in pairs(group) do
+        names[name] = true
+      end
+    end
+    -- The server's value of a shared component can only be stored whole.
+    if names[ADDED] or C:options().shared then return true end
+  end
   local touched = self.touched
   touched[#touched + 1] = id
   touched[#touched + 1] = C
-  return false
+  return names
 end
 
---- Stores the bytes of the components that the server has just changed, so that they do not look like edits. It runs
---- before those changes' observers, whose own writes are edits like any other.
+--- Stores the fingerprints of the components that the server has just changed, so that they do not look like edits. It
+--- runs before those changes' observers, whose own writes are edits like any other.
 function Writer:acceptServerValues()
   local touched, entities = self.touched, self.mirror.entities
   for i = 1, #touched, 2 do
     local id, C = touched[i], touched[i + 1]
-    self.lastBytes[C][id] = entities[id] and self.catalog:pack(entities[id], C)
+    self.lastBytes[C][id] = entities[id] and self:fingerprint(entities[id], C)
   end
   self.touched = {}
 end
@@ -108,75 +201,131 @@ end
 ---@param id any
 function Writer:forget(id)
   for _, C in ipairs(self.granted) do
-    self.lastBytes[C][id], self.held[C][id] = nil, nil
+    self.lastBytes[C][id], self.held[C][id], self.unconfirmed[C][id] = nil, nil, nil
   end
 end
 
---- Stops holding the components whose newest writes the server has dealt with.
+--- Stops holding the fields whose newest writes the server has dealt with.
 ---@param last integer The sequence number of the last write that the server has dealt with.
 function Writer:acknowledge(last)
   for sequence, write in pairs(self.sent) do
     if sequence <= last then
+      local awaiting = write.edit.awaiting
+      for name in pairs(write.changed) do
+        if awaiting[name] == sequence then awaiting[name] = nil end
+      end
       self.sent[sequence] = nil
-      if self.held[write.C][write.id] == write then self.held[write.C][write.id] = nil end
+      self:release(write.edit)
     end
   end
 end
 
---- Gives up a rejected write, and any later edit that built on it. Returns the write, if it is known.
+--- Gives up a rejected write, and any later edit of its fields. Returns its edit, if the write is known.
 ---@param sequence integer
----@return relics.websocket.Write?
+---@return relics.websocket.Edit?
 function Writer:reject(sequence)
   local write = self.sent[sequence]
-  if write then self.held[write.C][write.id] = nil end
-  return write
+  if not write then return nil end
+  local edit = write.edit
+  for name in pairs(write.changed) do
+    edit.awaiting[name] = nil
+    if edit.unsent then edit.unsent[name] = nil end
+  end
+  self:release(edit)
+  if not self.mirror.serverFields[edit.C] then self.unconfirmed[edit.C][edit.id] = true end
+  return edit
 end
 
---- Sends a component's current value. If that is too large, the edit is reported and a snapshot will undo it.
----@param write relics.websocket.Write
+--- Returns a binary write of some fields, without its header, and a message if it is not exact.
 ---@param entity relics.Entity
-function Writer:send(write, entity)
-  local client, C = self.client, write.C
+---@param C relics.Component
+---@param changed relics.websocket.Changed
+---@return string
+---@return string? problem
+---@return boolean? failed A codec has failed, so a field would be erased.
+function Writer:packChanges(entity, C, changed)
+  local layout, onServer, changes = self.mirror.layouts[C], self.mirror.serverFields[C] or NONE, {}
+  local copy = fields.copy(entity:get(C), layout, changed)
+  local problem, failed = values.convert(C, layout, copy, "encode", true)
+  local function refer(value) return self.mirror:idOf(value) end
+  for _, field in ipairs(layout) do
+    local name, item = field.name, copy[field.name]
+    if type(changed[name]) == "table" and onServer[name] then
+      changes[name] = { elements = {} }
+      for index in pairs(changed[name]) do
+        changes[name].elements[index] = item[index]
+      end
+    elseif changed[name] then
+      -- An entity field has the bare id, so that the server can refuse one that it does not know.
+      changes[name] = { field.kind == "entity" and item and refer(item) or item }
+    end
+  end
+  local bytes, lost = packer.pack(changes, refer, true)
+  return bytes, problem or values.loss(C, lost), failed
+end
+
+--- As `packChanges`, but returns the payload of a component_changed.
+---@param entity relics.Entity
+---@param C relics.Component
+---@param changed relics.websocket.Changed
+---@return string
+---@return string? problem
+---@return boolean? failed
+function Writer:encodeChanges(entity, C, changed)
   local function nameOf(value) return self.mirror:nameOf(value) end
-  local payload = protocol.json {
-    entity_id = nameOf(entity),
-    component_type = C:name(),
-    new_value = protocol.fields(entity, C, self.layouts[C], nameOf),
-    old_value = json.null,
-    epoch = client.world:epoch(),
-  }
-  if #payload > client.maxMessage - 128 then -- The 128 bytes are for the message's envelope.
-    self.held[C][write.id] = nil
-    client.report(("a write of %s is over the server's limit of %d bytes"):format(C:name(), client.maxMessage))
+  local copy, problem, failed =
+    values.toJson(entity, C, self.mirror.layouts[C], nameOf, protocol.usesCodecs(self.client), changed)
+  local payload = { entity_id = nameOf(entity), component_type = C:name(), new_value = copy, old_value = json.null }
+  payload.epoch = self.client.world:epoch()
+  return protocol.json(payload), problem, failed
+end
+
+--- Sends the current values of an edit's fields. If they cannot be encoded or are too large, that is reported, and a
+--- snapshot will undo the edit.
+---@param edit relics.websocket.Edit
+---@param entity relics.Entity
+---@param changed relics.websocket.Changed
+function Writer:send(edit, entity, changed)
+  local client, C = self.client, edit.C
+  local body, problem, failed = (client.exact and self.packChanges or self.encodeChanges)(self, entity, C, changed)
+  if #body + #C:name() > client.maxMessage - 128 then -- The 128 bytes are for the message's envelope.
+    problem, failed = ("a write of %s is over the server's limit of %d bytes"):format(C:name(), client.maxMessage), true
+  end
+  if problem then client.report(problem) end
+  if failed then
     client.wantsSync = true
     return
   end
-  self.allowance = self.allowance - protocol.cost(payload)
-  write.sequence = client:sendMessage("component_changed", payload)
-  self.sent[write.sequence] = write
-  -- A server of protocol 1.0 acknowledges nothing, so its values count again at once.
-  if not client.batches then
-    self.held[C][write.id] = nil
-    self.sent[write.sequence - REMEMBERED_WRITES] = nil
+  self.allowance = self.allowance - protocol.cost(body)
+  if client.exact then
+    client.sequence = client.sequence + 1
+    local adds = changed[ADDED] and 1 or 0
+    client:send(protocol.WRITE_HEADER:pack(protocol.WRITE, client.sequence, edit.id, adds, C:name()) .. body, true)
+  else
+    client:sendMessage("component_changed", body)
   end
+  self.sent[client.sequence] = { edit = edit, changed = changed }
+  -- A server of protocol 1.0 acknowledges nothing, so its values count again at once.
+  for name in pairs(client.batches and changed or NONE) do
+    edit.awaiting[name] = client.sequence
+  end
+  if not client.batches then self.sent[client.sequence - REMEMBERED_WRITES] = nil end
 end
 
 --- Sends the oldest edits, as far as the allowance goes. The others go later, with the values that they have then.
 function Writer:sendEdits()
-  local now, rate, unsent = self.client.now(), self.client.rate * RATE_SHARE, self.unsent
+  local now, rate, queue = self.client.now(), self.client.rate * RATE_SHARE, self.queue
   self.allowance, self.refilledAt = math.min(self.allowance + (now - self.refilledAt) * rate, rate), now
   local count = 0
-  while unsent[count + 1] and self.allowance > 0 do
+  while queue[count + 1] and self.allowance > 0 and not self.mirror.restored do
     count = count + 1
-    local write = unsent[count]
-    local entity = self.held[write.C][write.id] == write and self.mirror.entities[write.id]
-    if entity and entity:has(write.C) then
-      self:send(write, entity)
-    elseif entity then
-      self.held[write.C][write.id] = nil
-    end
+    local edit = queue[count]
+    local changed, entity = edit.unsent, self.held[edit.C][edit.id] == edit and self.mirror.entities[edit.id]
+    edit.unsent = nil
+    if changed and entity and entity:has(edit.C) then self:send(edit, entity, changed) end
+    self:release(edit)
   end
-  if count > 0 then self.unsent = table.move(unsent, count + 1, #unsent, 1, {}) end
+  if count > 0 then self.queue = table.move(queue, count + 1, #queue, 1, {}) end
 end
 
 return Writer

@@ -2,6 +2,7 @@
 -- that long, and RELICS_FUZZ_SEED makes it another.
 local helper = require "tests.spec.network.helper"
 local json = require "relics.json"
+local packer = require "relics.addons.websocket.packer"
 local protocol = require "relics.addons.websocket.protocol"
 local relics = require "relics"
 local system = require "system"
@@ -117,17 +118,27 @@ describe("damaged messages", function()
         protocol.encode("component_changed", 2, { entity_id = name, component_type = type, new_value = value })
     end
     table.sort(seeds)
+    local binarySeeds = {}
+    for i, write in ipairs {
+      { "Helm", { rudder = { 1.5 }, aim = { tonumber(name:match "%d+") } } },
+      { "Label", { text = { "a" }, colour = { elements = { [2] = 5 } } } },
+      { "Cargo", { crates = { { "tea", { deep = 1 } } } } },
+    } do
+      local header = protocol.WRITE_HEADER:pack(protocol.WRITE, 2, tonumber(name:match "%d+"), 0, write[1])
+      binarySeeds[i] = header .. packer.pack(write[2])
+    end
     local clients = {}
-    for i, extension in ipairs { protocol.BATCHES, "none" } do
+    for i, extension in ipairs { protocol.BATCHES, "none", protocol.EXACT } do
       local client = helper.bareClient(server)
       clients[i] = client
       client:say(
         "hello",
         { client_id = extension, requested_whitelist = { "Helm", "Label", "Cargo" } },
-        { extensions = { extension } }
+        { extensions = { extension, extension == protocol.EXACT and protocol.BATCHES or nil } }
       )
     end
     for round in rounds() do
+      clients[3]:send(damageBytes(pick(binarySeeds), 255), true)
       for _, client in ipairs(clients) do
         client:send(damageText(pick(seeds)))
         if round % 10 == 0 then client:send(pick { receipt(math.random(0, 3)), damageBytes(receipt(1), 255) }, true) end

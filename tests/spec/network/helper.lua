@@ -2,6 +2,7 @@
 require "tests.support.private"
 local fields = require "relics.addons.net.fields"
 local json = require "relics.json"
+local protocol = require "relics.addons.websocket.protocol"
 local relics = require "relics"
 local shell = require "tests.support.shell"
 local sockets = require "relics.addons.net.sockets"
@@ -225,6 +226,49 @@ function helper.greeted(server, id, writable)
   client:say("hello", { client_id = id, requested_whitelist = json.array(writable or {}) })
   client:expect "welcome"
   return client
+end
+
+--- A bare server of protocol 1.0 that has welcomed a client, granting all that it asked for, and owes it a snapshot.
+--- Returns the server, the client and the client's world.
+function helper.jsonServer(options)
+  local server = helper.bareServer()
+  local client, world = helper.connect(server, options)
+  local asked = server:expect("hello").requested_whitelist
+  server:say("welcome", { server_id = "python", component_whitelist = asked })
+  server:expect "sync_request"
+  return server, client, world
+end
+
+--- A bare client that, like those of the first release, takes batches but knows no other extension. It has its snapshot.
+function helper.plainBatchClient(server, writable)
+  local client = helper.bareClient(server)
+  local hello = { client_id = "plain", requested_whitelist = json.array(writable or {}) }
+  client:say("hello", hello, { extensions = { protocol.BATCHES } })
+  assert(#select(2, client:expect "welcome").extensions == 1)
+  client:say("sync_request", {})
+  return client, client:receive()
+end
+
+--- Stands between one client and a server, and takes every extension but batches out of the hello. Both ends then take
+--- the other for one of the first release.
+function helper.plainBatchRelay(server)
+  local front, back = helper.bareServer(), helper.bareClient(server)
+  local function forward(from, to)
+    for _, message in ipairs(from.inbox) do
+      if message.type == "hello" then message.extensions = { protocol.BATCHES } end
+      local binary = type(message) == "string"
+      to:send(binary and message or json.encode(message, { bare = true }), binary)
+    end
+    from.inbox = {}
+  end
+  helper.keep {
+    close = function() end,
+    poll = function()
+      forward(front, back)
+      forward(back, front)
+    end,
+  }
+  return front
 end
 
 local Process = {}

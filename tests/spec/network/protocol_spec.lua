@@ -94,6 +94,8 @@ describe("the recorded exchange", function()
     local function expect(step, which)
       local wanted = json.decode((select(which or 1, frames(step, "client"))))
       wanted.payload.epoch = wanted.payload.epoch and world:epoch()
+      -- Python's client writes the whole component, and ours only the field that it changed.
+      if wanted.payload.new_value then wanted.payload.new_value.rudder = nil end
       local payload, message = server:expect(wanted.type)
       assert.equal(json.encode(wanted.payload), json.encode(payload))
       return message.sequence

@@ -1,0 +1,100 @@
+--- Fingerprints, by which a client finds out which fields of a component it has changed. A fingerprint is the bytes of
+--- all the fields: first those that `Catalog:pack` gives, and then each `any` field as a packed value with its length.
+local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
+local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
+local tracked = require "relics.addons.net.tracked" --[[@as table<relics.Type, true>]]
+local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
+
+---@class relics.websocket.Fingerprints
+local fingerprints = {}
+
+--- The fields that have changed, by name: true, or for an array the set of the indices that have.
+---@alias relics.websocket.Changed table<any, true|table<integer, true>>
+
+---@param layout relics.websocket.Layout
+---@return boolean
+local function hasAnyFields(layout)
+  for _, field in ipairs(layout) do
+    if field.kind == "any" then return true end
+  end
+  return false
+end
+
+--- Whether a component can change without a tracker's noticing.
+---@param C relics.Component
+---@param layout relics.websocket.Layout
+---@return boolean
+function fingerprints.needSweep(C, layout) return not tracked[C] and hasAnyFields(layout) end
+
+--- Gives an entity's id whether it is alive or not, so that a table stays the same when an entity in it dies.
+---@param value any
+---@return integer|false
+local function identify(value) return fields.isEntity(value) and value:id() end
+
+--- The fingerprint of an entity's component, or nil if it has none.
+---@param catalog relics.websocket.Catalog
+---@param entity relics.Entity
+---@param C relics.Component
+---@param layout relics.websocket.Layout
+---@param withCodecs boolean
+---@return string?
+function fingerprints.take(catalog, entity, C, layout, withCodecs)
+  local bytes = catalog:pack(entity, C)
+  if not (bytes and hasAnyFields(layout)) then return bytes end
+  local copy = fields.copy(entity:get(C), layout)
+  values.convert(C, layout, copy, "encode", withCodecs)
+  for _, field in ipairs(layout) do
+    if field.kind == "any" then
+      local packed, lost = packer.pack(copy[field.name], identify)
+      bytes = bytes .. ("=s4"):pack(packed .. (lost or ""))
+    end
+  end
+  return bytes
+end
+
+--- Adds the indices at which two packed arrays differ to `changed`, unless that has the whole field already.
+---@param field table An entry of a layout.
+---@param old string
+---@param new string
+---@param changed relics.websocket.Changed
+local function compareElements(field, old, new, changed)
+  local indices, size = changed[field.name] or {}, #new // field.count
+  if indices == true then return end
+  for index = 1, field.count do
+    local first, last = (index - 1) * size + 1, index * size
+    if old:sub(first, last) ~= new:sub(first, last) then indices[index] = true end
+  end
+  changed[field.name] = indices
+end
+
+--- Adds the fields in which two fingerprints differ to `changed`. Without `old` that is all of them. An entity field
+--- that has turned nil because its target died has not changed.
+---@param world relics.World
+---@param layout relics.websocket.Layout
+---@param old string?
+---@param new string
+---@param changed relics.websocket.Changed
+function fingerprints.compare(world, layout, old, new, changed)
+  local oldAt, newAt = 1, 1
+  for pass = 1, 2 do
+    for _, field in ipairs(layout) do
+      if not old then
+        changed[field.name] = true
+      elseif (field.kind == "any") == (pass == 2) then
+        local before, after
+        before, oldAt = ("=s4"):unpack(old, oldAt)
+        after, newAt = ("=s4"):unpack(new, newAt)
+        local died = field.kind == "entity"
+          and ("=i8"):unpack(after) == 0
+          and not world:entity((("=i8"):unpack(before)))
+        if before ~= after and field.count > 0 then
+          compareElements(field, before, after, changed)
+        elseif before ~= after and not died then
+          changed[field.name] = true
+        end
+      end
+    end
+  end
+end
+
+return fingerprints

@@ -1,0 +1,130 @@
+--- Reads a client's write on the server, and makes the value to store: the component as it is, with the fields that the
+--- client changed. A binary write names just those. A JSON write may have the whole component, so a field that is as
+--- the client was told does not count as changed: it may stand for something that is hidden, could not travel, or has
+--- changed since.
+local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
+local json = require "relics.json"
+local packer = require "relics.addons.websocket.packer" --[[@as relics.websocket.Packer]]
+local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
+local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
+
+---@class relics.websocket.Writes
+local writes = {}
+
+local NONE = {}
+
+--- A write in either form.
+---@class relics.websocket.Request
+---@field sequence integer The client's number for it.
+---@field entityId string|integer The entity's name in JSON, or its id in a binary write.
+---@field typeName string The component's name.
+---@field given table<any, any> The `new_value` of JSON, or the changes of a binary write.
+---@field old any The `old_value` of JSON.
+---@field binary? boolean It is a binary write.
+---@field edits? boolean It is for a component that the client has been sent, and does not add one.
+
+--- Reads a binary write. Raises if it is malformed.
+---@param server relics.websocket.ServerImpl
+---@param peer relics.websocket.Peer
+---@param bytes string
+---@return relics.websocket.Request
+function writes.unpack(server, peer, bytes)
+  local _, sequence, id, adds, name, at = protocol.WRITE_HEADER:unpack(bytes)
+  local given, after = packer.unpack(bytes, function(other) return server:find(peer, other) end, at)
+  assert(type(given) == "table" and after == #bytes + 1)
+  return { sequence = sequence, entityId = id, typeName = name, given = given, binary = true, edits = adds == 0 }
+end
+
+--- The fields of a component as a client that sends JSON knows them, ready for JSON.
+---@param server relics.websocket.ServerImpl
+---@param peer relics.websocket.Peer
+---@param entity relics.Entity
+---@param C relics.Component
+---@param layout relics.websocket.Layout
+---@return table<string, any>
+local function knownFields(server, peer, entity, C, layout)
+  local publisher = server.publisher
+  local function nameOf(value) return publisher:nameFor(peer, value) end
+  local sent, known = peer.batches and publisher:lastSent(peer, entity:id(), C), {}
+  if not sent then return (values.toJson(entity, C, layout, nameOf, protocol.usesCodecs(peer))) end
+  local written = (peer.unacked[C] or NONE)[entity:id()] or NONE
+  for _, field in ipairs(layout) do
+    local item = fields.toJson(sent[field.name], nameOf)
+    -- Such a client takes an empty table for a list only if the field's default is one.
+    if type(item) == "table" and not next(item) and json.isArray(field.default) then json.array(item) end
+    -- Once it has written a field, what it was last sent is no longer what it has.
+    if not written[field.name] then known[field.name] = item end
+  end
+  return known
+end
+
+--- Whether a field of a write is the same as another value would be after a trip through JSON.
+---@param item any
+---@param other any
+---@return boolean
+local function isSame(item, other)
+  if type(other) ~= "table" and type(other) ~= "string" then return item == other end
+  return protocol.json(item) == protocol.json((json.decode(protocol.json(other))))
+end
+
+--- Returns an array field with some of its elements replaced.
+---@param current any A view of the component, or nil.
+---@param field table An entry of a layout.
+---@param elements any By index.
+---@return number[]
+local function withElements(current, field, elements)
+  local array = current and field.count > 0 and type(elements) == "table" and fields.read(current, field)
+  for index, element in next, array and elements or error(("field '%s' has no elements"):format(field.name), 0) do
+    if array[index] == nil then error(("field '%s' has no such element"):format(field.name), 0) end
+    array[index] = element
+  end
+  return array
+end
+
+--- Returns the value that a write asks for, and its changes by field. Raises if it does not fit the component.
+---@param server relics.websocket.ServerImpl
+---@param peer relics.websocket.Peer
+---@param entity relics.Entity
+---@param C relics.Component
+---@param request relics.websocket.Request
+---@return relics.Value
+---@return table<string, any>
+function writes.value(server, peer, entity, C, request)
+  server.publisher:checkLayouts()
+  local layout, current, changes = server.publisher.layouts[C], entity:has(C) and entity:get(C) or nil, {}
+  if request.edits and not current then error(("%s has been removed"):format(C:name()), 0) end
+  local mayBeWhole = current and not request.binary
+  local known = mayBeWhole and knownFields(server, peer, entity, C, layout) or NONE
+  local old = mayBeWhole and type(request.old) == "table" and request.old or NONE
+  local byName = {}
+  for _, field in ipairs(layout) do
+    byName[field.name] = field
+  end
+  for name, item in next, request.given do
+    local field = byName[name] or error(("%s has no field '%s'"):format(C:name(), protocol.quote(tostring(name))), 0)
+    if request.binary then
+      if type(item) ~= "table" then error(("the change of field '%s' is malformed"):format(name), 0) end
+      item = item.elements and withElements(current, field, item.elements) or item[1]
+      if item == nil and field.kind ~= "any" and field.kind ~= "entity" then
+        error(("field '%s' cannot be nil"):format(name), 0)
+      end
+      if item == nil then item = values.NIL end
+    elseif isSame(item, known[name]) or isSame(item, old[name]) then
+      item = nil
+    elseif field.kind == "any" then
+      item = values.fromJson(field, item)
+    elseif field.kind == "entity" and item == json.null then
+      item = values.NIL
+    end
+    if field.kind == "entity" and item ~= nil and item ~= values.NIL then
+      local isReference = request.binary or type(item) == "string"
+      item = isReference and server:find(peer, item) or error(("field '%s' names no known entity"):format(name), 0)
+    end
+    changes[name] = item
+  end
+  local problem, failed = values.convert(C, layout, changes, "decode", protocol.usesCodecs(peer))
+  if failed then error(problem, 0) end
+  return values.merge(C, layout, changes, current), changes
+end
+
+return writes
