@@ -342,7 +342,7 @@ local function store(grid, group, name, value, x, y, z)
   if block then
     local changed, wasEncoded = tileBlocks.set(block, cell, value)
     if changed then layers.cleanIn = nil end
-    if wasEncoded then chunkMap.locator:touch(info.entity) end
+    if wasEncoded and info then chunkMap.locator:touch(info.entity) end
     return
   end
   checkName(name, "a layer's name")

@@ -392,7 +392,7 @@ function Client:step()
   if not self.socket and self.now() >= self.dialAt then self:dial() end
   if not self.mirror then return end -- The first dial lacked memory, and the next is not due.
   local sentAt = self.sentAt
-  self.mirror:checkIds()
+  self.mirror:refresh()
   self.hub:service(self.limits.budget)
   self:readAll()
   if self.closed or not self.socket then return end

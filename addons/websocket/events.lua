@@ -24,7 +24,7 @@ function Events.new(publisher) return setmetatable({ publisher = publisher, queu
 ---@param event relics.Value
 function Events:add(E, event)
   if not self.publisher.feeds[1] then return end
-  local layout, entities = E:fields(), {}
+  local layout, entities = values.layout(E), {}
   local copy = fields.copy(event, layout)
   for _, field in ipairs(layout) do
     if field.kind == "entity" and copy[field.name] then entities[copy[field.name]] = copy[field.name]:id() end

@@ -11,37 +11,25 @@ local fingerprints = {}
 --- The fields that have changed, by name: true, or for an array the set of the indices that have.
 ---@alias relics.websocket.Changed table<any, true|table<integer, true>>
 
----@param layout relics.websocket.Layout
----@return boolean
-local function hasAnyFields(layout)
-  for _, field in ipairs(layout) do
-    if field.kind == "any" then return true end
-  end
-  return false
-end
-
 --- Whether a component can change without a tracker's noticing.
 ---@param C relics.Component
 ---@param layout relics.websocket.Layout
 ---@return boolean
-function fingerprints.needSweep(C, layout) return not tracked[C] and hasAnyFields(layout) end
+function fingerprints.needSweep(C, layout) return not tracked[C] and layout.hasAnyFields end
 
 --- Gives an entity's id whether it is alive or not, so that a table stays the same when an entity in it dies.
 ---@param value any
 ---@return integer|false
 local function identify(value) return fields.isEntity(value) and value:id() end
 
---- The fingerprint of an entity's component, or nil if it has none.
----@param catalog relics.websocket.Catalog
+--- The part of a fingerprint that has the `any` fields.
 ---@param entity relics.Entity
 ---@param C relics.Component
 ---@param layout relics.websocket.Layout
 ---@param withCodecs boolean
----@return string?
-function fingerprints.take(catalog, entity, C, layout, withCodecs)
-  local bytes = catalog:pack(entity, C)
-  if not (bytes and hasAnyFields(layout)) then return bytes end
-  local copy = fields.copy(entity:get(C), layout)
+---@return string
+function fingerprints.ofAnyFields(entity, C, layout, withCodecs)
+  local bytes, copy = "", fields.copy(entity:get(C), layout)
   values.convert(C, layout, copy, "encode", withCodecs)
   for _, field in ipairs(layout) do
     if field.kind == "any" then
@@ -53,7 +41,7 @@ function fingerprints.take(catalog, entity, C, layout, withCodecs)
 end
 
 --- Adds the indices at which two packed arrays differ to `changed`, unless that has the whole field already.
----@param field table An entry of a layout.
+---@param field relics.websocket.Field
 ---@param old string
 ---@param new string
 ---@param changed relics.websocket.Changed

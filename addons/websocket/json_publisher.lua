@@ -95,7 +95,7 @@ function JsonPublisher:encodeComponent(entity, C)
   return protocol.json(copy)
 end
 
---- Whether the client has been told of every change to a component, as it has if the entity has none.
+--- Whether the client has been told of every change to a component. That is so if the entity lacks it.
 ---@param entity relics.Entity
 ---@param C relics.Component
 ---@return boolean
@@ -105,10 +105,11 @@ function JsonPublisher:isCurrent(entity, C)
   local now, written, dirty = self:encodeComponent(entity, C), self.written[id], self.dirty[id]
   if written and written[C] then return written[C] == now end
   local sent = not (dirty == true or dirty and dirty[C]) and publisher:lastSent(self.peer, id, C)
-  for _, field in ipairs(sent and publisher.layouts[C] or {}) do
+  if not sent then return false end
+  for _, field in ipairs(publisher.layouts[C]) do
     sent[field.name] = fields.toJson(sent[field.name], self.nameOf)
   end
-  return sent and protocol.json(sent) == now or false
+  return protocol.json(sent) == now
 end
 
 --- Remembers a value that the client has just written, so that it is not sent back unless it changes again. That is

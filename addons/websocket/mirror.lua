@@ -17,8 +17,8 @@ local NONE = {}
 ---@class relics.websocket.Mirror
 ---@field world relics.World The local world.
 ---@field client relics.websocket.ClientImpl The client that uses the mirror, or that last did.
---- The copies, by the server's id: an integer, or a name in protocol 1.0. A removed copy that a restore has brought back
---- has no such id, and is its own key until the next snapshot removes it.
+--- The copies, by the server's id: an integer, or a name in protocol 1.0. A removed copy that a restore has brought
+--- back has no such id, and is its own key until the next snapshot removes it.
 ---@field entities table<any, relics.Entity>
 ---@field ids table<relics.Entity, any> The server's ids, by copy.
 ---@field spawning [integer] The local id of a new copy that is not yet in both `entities` and `ids`, or 0.
@@ -26,12 +26,12 @@ local NONE = {}
 ---@field layouts table<relics.Type, relics.websocket.Layout> The fields of the local types.
 --- By local type, the names of the server's fields: true if the local field is of the same kind, and otherwise false.
 ---@field serverFields table<relics.Type, table<string, boolean>>
----@field reported table<string, true> The problems with fields that have been reported since the last snapshot began.
+---@field reported table<string, true> The missing codecs that have been reported since the last snapshot began.
 ---@field rounded? table<number, true> The `rounded` of the JSON message that is being applied.
 ---@field history relics.websocket.History The local ids of removed copies.
 ---@field observer? relics.Observer Hears of restores.
 ---@field restored boolean The world has been restored, and the client has yet to ask for a snapshot.
----@field reusesIds boolean The world has been restored at some time, so it can give out the ids of removed copies again.
+---@field reusesIds boolean The world has been restored before, so it can give out the ids of removed copies again.
 ---@field witness any The server's id of a copy that was alive when `checkReplaced` last looked, or false.
 ---@field seen? table<any, true> While a snapshot replaces older copies, the ids that it has confirmed.
 ---@field obsolete? any[] Once a snapshot has all arrived, the ids of the copies still to be removed.
@@ -58,6 +58,7 @@ function Mirror.claim(client)
   if not (self and self.client.closed) then
     self = setmetatable({ world = world, entities = {}, ids = {}, departed = {}, spawning = { 0 } }, Mirror)
     self.history, self.restored, self.reusesIds, self.witness = History.new(world), false, false, false
+    self.layouts = values.layouts()
   end
   -- The last observer may have gone with the script that was loading when it was registered.
   if self.observer then self.observer:remove() end
@@ -91,9 +92,10 @@ function Mirror:noteRestore()
   end
 end
 
---- Keeps the history true to the client's own entities. It is called once a poll.
-function Mirror:checkIds()
+--- Catches up with the client's own spawns and reloads. It is called once a poll.
+function Mirror:refresh()
   if self.reusesIds then self.history:forgetReused(self.ids) end
+  values.refreshCodecs(self.layouts)
 end
 
 --- Whether the world has been restored, or has lost all of its copies, since the last call.

@@ -71,8 +71,8 @@ function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone,
 
 ---@class relics.websocket.Native
 --- Makes a catalog. A client view needs `pack(entity, T, target)`, which returns the bytes of a value whose type has
---- `any` fields. It does not sweep the types that are keys of `tracked`.
----@field catalog fun(world: relics.World, types: relics.Type[], pack?: function, tracked?: table): relics.websocket.Catalog
+--- `any` fields. It does not sweep the types that are keys of `skip`.
+---@field catalog fun(world: relics.World, types: table, pack?: function, skip?: table): relics.websocket.Catalog
 ---@field clientView fun(): relics.websocket.ClientView Makes an empty client view.
 --- Makes a replica. `types` has `{ type?, relationship, granted, layout }` for each entry of the server's schema.
 ---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica

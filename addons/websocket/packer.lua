@@ -114,7 +114,8 @@ function packer.unpackFields(bytes, layout, find)
   end
   local function get(kind)
     if kind == "entity" then return find(varint() | varint() << 32) end
-    local format, item = NUMBERS[kind] or kind == "bool" and "B" or "c" .. varint(), nil
+    local format = NUMBERS[kind] or kind == "bool" and "B" or "c" .. varint()
+    local item
     item, at = unpack(format, bytes, at)
     if kind == "bool" then return item ~= 0 end
     return item

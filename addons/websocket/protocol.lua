@@ -148,8 +148,8 @@ end
 ---@field rounded? table<number, true> The floats that stand for integers of more than 64 bits.
 ---@field [string] any Further keys of the envelope, which extensions use.
 
---- Rewrites the integers in JSON that do not fit 64 bits, which Python can send, as the nearest floats. Returns the text
---- and the set of those floats.
+--- Rewrites the integers in JSON that do not fit 64 bits, which Python can send, as the nearest floats. Returns the
+--- text and the set of those floats.
 ---@param text string
 ---@return string
 ---@return table<number, true>
@@ -158,10 +158,9 @@ local function roundHugeIntegers(text)
   -- Two bytes that are not UTF-8 stand in for the escapes that could be taken for the end of a string.
   local masked = text:gsub("\\.", { ["\\\\"] = "\xfe", ['\\"'] = "\xff" })
   local function round(token)
-    local number = #token > 18
-      and token:find "^%-?%d+$"
-      and (tonumber(token) or token:find "^%-" and -math.huge or math.huge)
-    if math.type(number) ~= "float" then return nil end
+    if not token:find "^%-?%d+$" then return nil end
+    local number = tonumber(token) or token:find "^%-" and -math.huge or math.huge
+    if math.type(number) == "integer" then return nil end
     rounded[number] = true
     return math.abs(number) == math.huge and json.encode(number, ENCODING) or ("%.17e"):format(number)
   end
@@ -174,7 +173,7 @@ end
 
 --- Parses and checks a text message. Returns nil and the reason if it is malformed, and raises if memory runs out.
 ---@param text string
----@param rounds? boolean Whether to take integers of any size. The message's `rounded` then has those that became floats.
+---@param rounds? boolean Whether to take integers of any size. The message's `rounded` has those that became floats.
 ---@return relics.websocket.Message?
 ---@return string? problem
 function protocol.decode(text, rounds)

@@ -111,7 +111,8 @@ end
 function Publisher:lastSent(peer, id, C)
   local isCurrent = peer.feed and self.generation == native.generation()
   local bytes = isCurrent and peer.feed.clientView:sent(self.catalog, id, C)
-  return bytes and packer.unpackFields(bytes, self.layouts[C], function(other) return self.server:find(peer, other) end)
+  if not bytes then return nil end
+  return packer.unpackFields(bytes, self.layouts[C], function(other) return self.server:find(peer, other) end)
 end
 
 --- Notes that a client wants a snapshot, and adds it to a feed if it has none.
@@ -401,6 +402,7 @@ end
 --- Polls the catalog, making it anew if types have been declared, and serves every feed.
 function Publisher:serveAll()
   if self.generation ~= native.generation() then self:makeCatalog() end
+  values.refreshCodecs(self.layouts)
   local restarted = self.catalog:poll()
   self.timeLeft = self.server.limits.budget
   for _, feed in ipairs(self.feeds) do

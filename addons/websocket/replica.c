@@ -346,17 +346,17 @@ static void store(lua_State *L, replica *self, const ws_item *item, relics_entit
         return;
     }
     bool given[RELICS_MAX_FIELDS], held[RELICS_MAX_FIELDS];
-    bool holds_fields = lua_istable(L, -1);
-    for (int i = 0; holds_fields && (size_t)i < relics_type_field_count(entry->type); i++) {
-        held[i] = lua_getfield(L, -1, relics_type_field(entry->type, i)->name) != LUA_TNIL;
+    size_t checked = 0;
+    for (; lua_istable(L, -1) && checked < relics_type_field_count(entry->type); checked++) {
+        const char *name = relics_type_field(entry->type, (int)checked)->name;
+        held[checked] = lua_getfield(L, -1, name) != LUA_TNIL;
         lua_pop(L, 1);
     }
     ws_check_version(L, entry);
-    size_t count = relics_type_field_count(entry->type);
-    memset(given, 0, count);
+    memset(given, 0, relics_type_field_count(entry->type));
     relics_status status = unpack_fields(L, self, entry, item, given);
-    for (size_t i = 0; holds_fields && i < count; i++) {
-        given[i] &= !held[i];
+    for (size_t i = 0; i < checked; i++) {
+        given[i] = given[i] && !held[i];
     }
     relics_value value = {entry->type, self->value.data, target, given};
     if (status == RELICS_OK) {

@@ -96,7 +96,7 @@ int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second
 
 /* catalog.c */
 
-/* Implements native.catalog(world, types, [pack], [tracked]). */
+/* Implements native.catalog(world, types, [pack], [skip]). */
 int ws_new_catalog(lua_State *L);
 
 /* Returns the position of a type in the catalog, or -1 if it is not replicated. */

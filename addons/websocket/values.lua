@@ -14,22 +14,55 @@ local NONE = {}
 --- Stands for nil in a table of changed fields.
 values.NIL = {}
 
---- A type's fields, as `T:fields()` lists them, with each array's length (or 0) and the codecs as last looked up.
---- `wasList` says whether the last table that JSON had for the field, in any entity, was a list.
----@alias relics.websocket.Layout
----| { name: string, kind: string, default: any, count: integer, encode: function?, decode: function?, wasList: boolean? }[]
+--- A field as `T:fields()` lists it, with what replication needs besides.
+---@class relics.websocket.Field
+---@field name string Its name.
+---@field kind string Its kind, or that of an array's elements.
+---@field default any Its default.
+---@field count integer The length of an array, or 0.
+---@field encode? function Its encoder.
+---@field decode? function Its decoder.
+---@field wasList? boolean Whether the last table that JSON had for the field, in any entity, was a list.
+
+--- The fields of a type, in order.
+---@class relics.websocket.Layout
+---@field [integer] relics.websocket.Field The fields.
+---@field hasAnyFields boolean Some field is of the kind `any`.
+
+--- Returns the layout of a type.
+---@param T relics.Type
+---@return relics.websocket.Layout
+function values.layout(T)
+  local layout = T:fields() --[[@as table]]
+  saves.describe(T, NONE, layout)
+  for _, field in ipairs(layout) do
+    layout.hasAnyFields = layout.hasAnyFields or field.kind == "any"
+  end
+  return layout
+end
 
 --- Makes a cache of layouts by type, which fills itself when it is indexed.
 ---@return table<relics.Type, relics.websocket.Layout>
 function values.layouts()
   return setmetatable({}, {
     __index = function(layouts, T)
-      local layout = T:fields()
-      saves.describe(T, NONE, layout)
-      layouts[T] = layout
-      return layout
+      layouts[T] = values.layout(T)
+      return layouts[T]
     end,
   })
+end
+
+--- Looks up the codecs in a cache of layouts again, since a reload can replace one without changing its type's version.
+---@param layouts table<relics.Type, relics.websocket.Layout>
+function values.refreshCodecs(layouts)
+  for T, layout in next, layouts do
+    if layout.hasAnyFields then
+      for _, field in ipairs(layout) do
+        field.encode, field.decode = nil, nil
+      end
+      saves.describe(T, NONE, layout)
+    end
+  end
 end
 
 --- Passes the fields in `given` through their codecs, in place. A field whose codec raises becomes nil. Returns a
@@ -42,11 +75,6 @@ end
 ---@return string? problem
 ---@return boolean? failed
 function values.convert(T, layout, given, which, withCodecs)
-  -- A reload can replace a codec without changing the type's version.
-  for _, field in ipairs(layout) do
-    field[which] = nil
-  end
-  saves.describe(T, NONE, layout)
   local run, problem
   for _, field in ipairs(layout) do
     local name, codec = field.name, field[which]
@@ -111,7 +139,7 @@ local function noteLists(item)
 end
 
 --- Converts decoded JSON to a change of an `any` field.
----@param field table An entry of a layout.
+---@param field relics.websocket.Field
 ---@param item any
 ---@return any
 function values.fromJson(field, item)
@@ -134,7 +162,7 @@ end
 
 --- Converts the value of one field for JSON. An empty table is a list if it is marked as one, if it was one when JSON
 --- last had it, or if the default has a list there. Failing all those, the field's last table decides.
----@param field table An entry of a layout.
+---@param field relics.websocket.Field
 ---@param item any
 ---@param name fun(userdata: any): string|false?
 ---@return any

@@ -31,7 +31,7 @@ local NONE = {}
 ---@field C relics.Component The component.
 ---@field id any The server's id of the entity.
 ---@field unsent? relics.websocket.Changed The fields that wait to be sent.
----@field awaiting table<any, integer> The fields that have been sent, each with the sequence number of its newest write.
+---@field awaiting table<any, integer> The fields that have been sent, with the sequence numbers of their last writes.
 
 ---@class relics.websocket.Writer
 ---@field client relics.websocket.ClientImpl The client that owns the writer.
@@ -79,7 +79,9 @@ end
 ---@param C relics.Component
 ---@return string?
 function Writer:fingerprint(entity, C)
-  return fingerprints.take(self.catalog, entity, C, self.mirror.layouts[C], protocol.usesCodecs(self.client))
+  local bytes, layout = self.catalog:pack(entity, C), self.mirror.layouts[C]
+  if not (bytes and layout.hasAnyFields) then return bytes end
+  return bytes .. fingerprints.ofAnyFields(entity, C, layout, protocol.usesCodecs(self.client))
 end
 
 --- Takes the fingerprints of the components that the server excludes. A snapshot does not replace those, and what they
@@ -100,7 +102,8 @@ end
 ---@param entity relics.Entity
 ---@param C relics.Component
 function Writer:collect(id, entity, C)
-  local old, new = self.lastBytes[C][id], self:fingerprint(entity, C)
+  local old = self.lastBytes[C][id] ---@type string?
+  local new = self:fingerprint(entity, C)
   if not new or new == old then return end
   if self.unconfirmed[C][id] then
     old, self.unconfirmed[C][id] = nil, nil
@@ -252,7 +255,9 @@ function Writer:packChanges(entity, C, changed)
     local name, item = field.name, copy[field.name]
     if type(changed[name]) == "table" and onServer[name] then
       changes[name] = { elements = {} }
-      for index in pairs(changed[name]) do
+      for index in
+        pairs(changed[name] --[[@as table]])
+      do
         changes[name].elements[index] = item[index]
       end
     elseif changed[name] then

@@ -69,7 +69,7 @@ end
 
 --- Returns an array field with some of its elements replaced.
 ---@param current any A view of the component, or nil.
----@param field table An entry of a layout.
+---@param field relics.websocket.Field
 ---@param elements any By index.
 ---@return number[]
 local function withElements(current, field, elements)

@@ -239,7 +239,7 @@ function helper.jsonServer(options)
   return server, client, world
 end
 
---- A bare client that, like those of the first release, takes batches but knows no other extension. It has its snapshot.
+--- A bare client that, like those of the first release, takes batches but no other extension. It has its snapshot.
 function helper.plainBatchClient(server, writable)
   local client = helper.bareClient(server)
   local hello = { client_id = "plain", requested_whitelist = json.array(writable or {}) }

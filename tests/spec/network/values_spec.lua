@@ -54,6 +54,19 @@ describe("codecs", function()
     assert.same({}, helper.problems)
   end)
 
+  it("can be replaced while a client is connected", function()
+    local function declare(factor)
+      local codec = { encode = function(n) return n * factor end, decode = function(n) return n + factor end }
+      return relics.component("Scaled", { n = field.any(nil, codec) })
+    end
+    local Scaled = declare(2)
+    local entity = world:spawn(Scaled { n = 1 })
+    local copy = helper.join(helper.serve(world)):entity(entity:id())
+    assert.equal(4, copy:read(Scaled, "n"))
+    declare(10)
+    helper.await(function() return copy:read(Scaled, "n") == 20 end)
+  end)
+
   it("serve a client of protocol 1.0", function()
     local walker = world:spawn(Route { stops = queue("a", "b") })
     local client, created = jsonClient(helper.serve(world, { writable = { Route } }), { "Route" })
@@ -100,7 +113,8 @@ describe("what cannot travel", function()
   local cycle = {}
   cycle[1] = cycle
 
-  for what, value in pairs { ["a userdata"] = io.stdout, ["a thread"] = coroutine.create(print), ["a function"] = print } do
+  local cases = { ["a userdata"] = io.stdout, ["a thread"] = coroutine.create(print), ["a function"] = print }
+  for what, value in pairs(cases) do
     it("is reported once if it is " .. what, function()
       world:spawn(Bag { items = { value } })
       helper.join(helper.serve(world))

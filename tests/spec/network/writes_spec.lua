@@ -191,7 +191,8 @@ describe("a client whose declaration differs", function()
       local relics = require "relics"
       local Crate = relics.component("Crate", { mass = 1, grade = 0, notes = relics.field.any(), shine = 0 })
       local world = relics.newWorld()
-      local client = require("relics.addons.websocket").connect(world, { url = ..., writable = { Crate }, onError = print })
+      local options = { url = ..., writable = { Crate }, onError = print }
+      local client = require("relics.addons.websocket").connect(world, options)
       local function await(done)
         local stop = os.time() + 60
         repeat client:poll() until done() or os.time() > stop
