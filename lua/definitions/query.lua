@@ -26,7 +26,7 @@ function Query:any(...) end
 
 --- Keeps the entities that are the target of an edge of that type, from `source` if it is given.
 ---@param relationship relics.Relationship
----@param source? relics.Entity
+---@param source? relics.Entity|integer
 ---@return relics.Query
 function Query:withIncoming(relationship, source) end
 

@@ -84,7 +84,7 @@ function relics.optional(term) end
 
 --- A query term that matches edges to one target, and yields the edge.
 ---@param relationship relics.Relationship
----@param target relics.Entity
+---@param target relics.Entity|integer
 ---@return relics.Term
 function relics.targeting(relationship, target) end
 

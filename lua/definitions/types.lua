@@ -57,7 +57,7 @@ function Type:fields() end
 
 --- `R(target, { weight = 1 })` makes an edge value. `R(edge)` and `R(target, edge)` copy one.
 ---@class relics.Relationship: relics.Type
----@overload fun(target: relics.Entity|relics.Edge|relics.Value, ...: any): relics.Value
+---@overload fun(target: relics.Entity|integer|relics.Edge|relics.Value, ...: any): relics.Value
 
 --- `E { amount = 1 }` makes an event.
 ---@class relics.Event: relics.Type

@@ -27,8 +27,9 @@ typedef enum relics_notice_kind {
     /* A component or edge was added, or an entity began to match a query. */
     RELICS_ON_ADD = 1 << 0,
     RELICS_ON_REMOVE = 1 << 1, /* A component or edge was removed, or an entity stopped matching. */
-    RELICS_ON_CHANGE = 1 << 2, /* A field of a monitored component changed. */
-    RELICS_ON_SPAWN = 1 << 3,  /* An entity was spawned. */
+    /* A field of a monitored component changed, or the entity that it names is dying. */
+    RELICS_ON_CHANGE = 1 << 2,
+    RELICS_ON_SPAWN = 1 << 3,   /* An entity was spawned. */
     RELICS_ON_DESPAWN = 1 << 4, /* An entity is being despawned. */
     RELICS_ON_RESTORE = 1 << 5, /* The world was restored from a save. */
     RELICS_ON_EVENT = 1 << 6    /* An event was emitted. */
@@ -45,7 +46,7 @@ typedef struct relics_notice {
     bool despawning;         /* The entity is dying: no longer alive, but still readable. */
     int field;               /* For RELICS_ON_CHANGE: the index of the field that changed. */
     const void *before;      /* For RELICS_ON_CHANGE: the field's old value, in its own kind. */
-    const void *after;       /* For RELICS_ON_CHANGE: the field's new value. */
+    const void *after; /* For RELICS_ON_CHANGE: its new value, which is zero for a dying entity. */
 } relics_notice;
 
 /* The options of relics_observe(). At most one of `type`, `query` and `prefab` is set, and is the

@@ -23,7 +23,9 @@ typedef enum relics_term_op {
     RELICS_WITHOUT,  /* The entity lacks the type. */
     RELICS_ONE_OF,   /* The entity has the type of at least one such term of this `group`. */
     RELICS_INCOMING, /* The entity is the target of such an edge, from `other` if that is set. */
-    RELICS_CHANGED   /* The monitored component was added or changed since the last loop began. */
+    /* The monitored component was added or changed since the last loop that began while the entity
+     * matched. A change also waits if that loop passed over the entity or failed before it. */
+    RELICS_CHANGED
 } relics_term_op;
 
 /* One condition of a query. */
@@ -118,7 +120,11 @@ RELICS_API void relics_iter_begin(relics_query *query, relics_iter *it);
 RELICS_API bool relics_iter_next(relics_iter *it);
 
 /* Ends a loop, finished or not, and commits its changes unless an outer scope is open. Returns the
- * failure of the loop, its filter or that commit, if there was one. */
+ * failure of the loop, its filter or that commit, if there was one.
+ *
+ * A loop that is ended early consumes the changes that it did not reach, unless it is a loop over
+ * the `query` of a system that then fails. All but the first entity of its last run then wait too.
+ */
 RELICS_API relics_status relics_iter_end(relics_iter *it);
 
 /* Returns the `it->count` values of one field of the `yield`-th yielding term, counting from zero.

@@ -26,9 +26,9 @@ typedef struct relics_changes {
 
 /* Creates a tracker. It reports entities that are spawned or despawned, that gain or lose a
  * component or edge, or that have a store, from any source, into a field of one of the `count`
- * types in `watches`. With a `query`, which may be NULL, the types that the query yields are
- * watched too, through its `via` terms as well. The caller destroys the tracker, before or after
- * the world. */
+ * types in `watches`. The death of the entity that a field names counts as a store. With a `query`,
+ * which may be NULL, the types that the query yields are watched too, through its `via` terms as
+ * well. The caller destroys the tracker, before or after the world. */
 RELICS_API relics_status relics_tracker_create(relics_world *world, relics_query *query,
                                                const relics_type *const *watches, size_t count,
                                                relics_tracker **out);

@@ -44,7 +44,10 @@ RELICS_API relics_status relics_world_create(relics_registry *registry,
                                              const relics_world_desc *desc, relics_world **out);
 
 /* Frees all that the world holds, without notifying observers, and releases the creator's
- * reference. It is RELICS_ERR_BUSY inside a system, observer or loop. NULL is allowed. */
+ * reference. It is RELICS_ERR_BUSY inside a system, observer or loop. NULL is allowed.
+ *
+ * No C++ exception may leave a callback. One that does leaves the world busy for good, but this
+ * still frees the world if the library was built with GCC or Clang. */
 RELICS_API relics_status relics_world_destroy(relics_world *world);
 
 /* Adds a reference to a world. A retained world stays a valid argument after it is destroyed: calls
