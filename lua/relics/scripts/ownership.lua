@@ -40,9 +40,9 @@ local SYSTEM_UNDO_STEPS, UNDO_STEPS = 2, 16
 ---@type table<relics.scripts.WorldState, relics.World>
 ownership.worlds = setmetatable({}, { __mode = "k" })
 
---- The wrapper of each method, once they are installed.
----@type table<string, function>?
-local wrappers
+--- The wrapper of each method that has one.
+---@type table<function, function>
+local wrappers = {}
 
 --- Raises unless the value that a method was called on is a world.
 ---@param value any
@@ -225,7 +225,7 @@ local CALLS = {
 local function asMethod(name, method)
   local methods = native.methods.world
   local restoreWrapper = setmetatable({}, {
-    __close = function() methods[name] = assert(wrappers)[name] end,
+    __close = function() methods[name] = wrappers[method] end,
   })
   return function(...)
     local _ <close> = restoreWrapper
@@ -254,15 +254,19 @@ local function wrap(name, method)
   end
 end
 
---- Wraps the methods. It also puts back a wrapper that was off when a script ran far past its budget.
+--- Wraps the methods, once for each Lua state. It also puts back a wrapper that was off when a script ran far past its
+--- budget.
 function ownership.install()
-  local methods, made = native.methods.world, wrappers or {}
-  for name in pairs(duringLoad) do
-    made[name] = made[name] or wrap(name, methods[name])
+  local methods = native.methods.world
+  if not next(wrappers) then
+    local made = {}
+    for name in pairs(duringLoad) do
+      made[methods[name]] = wrap(name, methods[name])
+    end
+    wrappers = made
   end
-  wrappers = made
-  for name, wrapper in pairs(made) do
-    methods[name] = wrapper
+  for name in pairs(duringLoad) do
+    methods[name] = wrappers[methods[name]] or methods[name]
   end
 end
 
