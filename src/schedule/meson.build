@@ -3,4 +3,5 @@ core_sources += files(
   'phases.c',
   'systems.c',
   'tick.c',
+  'unmatched.c',
 )

@@ -102,6 +102,7 @@ typedef struct rl_schedule {
     rl_systems order;          /* The same systems in running order: by phase, then by the rules. */
     rl_map ordering;           /* Scratch space: name to system, in the phase being ordered. */
     rl_names paused;           /* The groups that are paused. */
+    rl_names only, except;     /* The groups that ticks have named so, and no system was in. */
     rl_named_clocks unclaimed; /* Clocks from a load, for systems that are not registered yet. */
     rl_post_tick_callbacks post_tick; /* The callbacks that wait for the end of a tick. */
     uint64_t version;                 /* Rises when the phases or the order change. */
@@ -168,6 +169,34 @@ void rl_system_discard(relics_system *system);
 /* Removes every system whose `run` is this function. */
 void rl_systems_remove_all(relics_world *world,
                            relics_status (*run)(void *context, relics_world *world, double dt));
+
+/* Names that match nothing (unmatched.c). */
+
+/* The ways to name a system or a group that need not exist. */
+typedef enum rl_naming {
+    RL_NAMED_AFTER,
+    RL_NAMED_BEFORE,
+    RL_NAMED_PAUSE,
+    RL_NAMED_ONLY,
+    RL_NAMED_EXCEPT,
+    RL_NAMINGS
+} rl_naming;
+
+/* A search for unmatched names, and the last that it found. It starts zeroed. Its strings are not
+ * retained, but the schedule may change between two steps. */
+typedef struct rl_unmatched {
+    rl_naming naming;           /* How the name was given. */
+    uint32_t system_index, at;  /* The system and the index in its list at which to go on. */
+    relics_string *name;        /* The name that matches nothing. */
+    relics_string *system;      /* For `after` and `before`, the system with the rule; else NULL. */
+    relics_string *other_phase; /* The phase of the named system, if there is one; else NULL. */
+} rl_unmatched;
+
+/* Finds the next name that matches nothing, or returns false. */
+bool rl_next_unmatched(const relics_world *world, rl_unmatched *search);
+
+/* Remembers the first few groups that ticks choose or leave out, and that have no system. */
+void rl_note_tick_groups(relics_world *world, const relics_tick_desc *desc);
 
 /* Ticks (tick.c). */
 

@@ -290,6 +290,8 @@ void rl_schedule_free(relics_world *world) {
         }
     }
     free_names(world, &schedule->paused);
+    free_names(world, &schedule->only);
+    free_names(world, &schedule->except);
     RL_VEC_FREE(&world->heap, schedule->registered);
     RL_VEC_FREE(&world->heap, schedule->order);
     rl_map_free(&world->heap, &schedule->ordering);
