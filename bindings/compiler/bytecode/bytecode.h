@@ -185,7 +185,6 @@ typedef struct rlua_call_lists {
 typedef struct rlua_instruction {
     rlua_action action; /* What it does. */
     int line;           /* Its line in the source, or 0 in a stripped function. */
-    int offset;         /* The total weight of the instructions before it. */
     /* How many of Lua's own instructions it stands for, which may be none. Limits, costs and count
      * hooks are measured in those. The first counts on arrival, and the rest once it has run; for
      * a branch, only if it jumps. */
@@ -250,9 +249,13 @@ bool rlua_translate_lua54(rl_arena *arena, rl_arena *scratch, rlua_code *code, c
 
 /* prototypes.c */
 
-/* A userdata that is shared by all closures with the same bytecode. */
+/* A function with this many bytes of stripped bytecode is decoded only on request. */
+enum { RLUA_MAX_BYTECODE = 98304 };
+
+/* A userdata that is shared by all closures with the same bytecode, below RLUA_MAX_BYTECODE. */
 typedef struct rlua_prototype {
-    const rlua_code *code; /* The decoded function, or NULL if its format is unknown. */
+    const rlua_code *code; /* The decoded function; NULL if undecoded, or of an unknown format. */
+    size_t size;           /* The bytes of its bytecode, counted up to RLUA_MAX_BYTECODE. */
 } rlua_prototype;
 
 /* A prototype's user values. */
@@ -265,6 +268,10 @@ enum {
 /* Pushes the prototype of the Lua function at the absolute `index`. Returns whether this closure
  * has not been seen before: only then does it allocate, which lets finalizers run. */
 bool rlua_push_prototype(lua_State *L, int index);
+
+/* Decodes the Lua function at the absolute `index` however long it is, unless that has been done,
+ * and returns its prototype's `code`. */
+const rlua_code *rlua_decode_long_function(lua_State *L, int index);
 
 /* Returns the name of a C function in Lua's own basic, math or table library, as in "math.sqrt",
  * or NULL if it is not there. Raises if memory runs out. */

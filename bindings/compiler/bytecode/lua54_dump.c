@@ -80,6 +80,11 @@ static rlua_text read_text(reader *from) {
     return (rlua_text){memcpy(rl_arena_take(from->arena, size), bytes, size - 1), size - 1};
 }
 
+static void skip_text(reader *from) {
+    size_t size = (size_t)read_int(from);
+    skip(from, size ? size - 1 : 0);
+}
+
 static rlua_constant read_constant(reader *from) {
     rlua_constant constant = {.tag = RLUA_CONSTANT_NIL};
     switch (read_byte(from)) {
@@ -134,7 +139,7 @@ static const int *read_lines(reader *from, int word_count, int line) {
 }
 
 static void read_function(reader *from, rlua_code *function) {
-    read_text(from); /* The name of the source. */
+    skip_text(from); /* The name of the source. */
     int first_line = read_int(from);
     read_int(from); /* The last line. */
     function->parameter_count = read_byte(from);
@@ -169,7 +174,7 @@ static void read_function(reader *from, rlua_code *function) {
     /* Debug information. */
     const int *lines = read_lines(from, word_count, first_line);
     for (int locals = read_count(from); locals > 0; locals--) {
-        read_text(from); /* The local's name, and then the two ends of its scope. */
+        skip_text(from); /* The local's name, and then the two ends of its scope. */
         read_int(from);
         read_int(from);
     }

@@ -227,7 +227,7 @@ static rlua_instruction branch(translator *t, word w, int pc) {
     return in;
 }
 
-/* Leaves the line, weight and offset to the caller. */
+/* Leaves the line and weight to the caller. */
 static rlua_instruction translate(translator *t, word w, int pc) {
     if (is_test(w)) {
         return branch(t, w, pc);
@@ -343,7 +343,6 @@ static rlua_instruction translate(translator *t, word w, int pc) {
 static void append(rlua_code *code, rlua_instruction in, int line, int weight) {
     in.line = line;
     in.weight = (uint8_t)weight;
-    in.offset = code->weight;
     code->weight += weight;
     code->instructions[code->instruction_count++] = in;
 }

@@ -69,6 +69,7 @@ static shared_state *state_of(lua_State *L) {
 typedef struct dump_buffer {
     char *bytes;
     size_t size, capacity;
+    size_t limit; /* The size at which to stop. */
 } dump_buffer;
 
 /* A lua_Writer. It counts the bytes that do not fit, so a second try can have enough room. */
@@ -79,33 +80,44 @@ static int write_dump(lua_State *L, const void *bytes, size_t size, void *contex
         memcpy(into->bytes + into->size, bytes, size);
     }
     into->size += size;
-    return 0;
+    return into->size >= into->limit;
 }
 
-static void dump_into(lua_State *L, int index, dump_buffer *into, bool strip) {
+static bool dump_into(lua_State *L, int index, dump_buffer *into, bool strip) {
     lua_pushvalue(L, index);
-    lua_dump(L, write_dump, into, strip);
+    bool whole = lua_dump(L, write_dump, into, strip) == 0;
     lua_pop(L, 1);
+    return whole;
 }
 
-static void push_dump(lua_State *L, int index, bool strip) {
+/* Returns false, and pushes nothing, if a stripped dump would reach RLUA_MAX_BYTECODE. */
+static bool push_dump(lua_State *L, int index, bool strip) {
     char small[2048];
-    dump_buffer into = {small, 0, sizeof small};
-    dump_into(L, index, &into, strip);
+    dump_buffer into = {small, 0, sizeof small, strip ? RLUA_MAX_BYTECODE : SIZE_MAX};
+    if (!dump_into(L, index, &into, strip)) {
+        return false;
+    }
     if (into.size <= sizeof small) {
         lua_pushlstring(L, small, into.size);
-        return;
+        return true;
     }
     luaL_Buffer large;
-    into = (dump_buffer){luaL_buffinitsize(L, &large, into.size), 0, into.size};
+    into = (dump_buffer){luaL_buffinitsize(L, &large, into.size), 0, into.size, SIZE_MAX};
     dump_into(L, index, &into, strip);
     luaL_pushresultsize(&large, into.size);
+    return true;
 }
 
-static void push_new_prototype(lua_State *L, int index) {
+static void push_new_prototype(lua_State *L, size_t size) {
     rlua_prototype *prototype = lua_newuserdatauv(L, sizeof *prototype, RLUA_PROTOTYPE_VALUES);
+    *prototype = (rlua_prototype){.size = size};
     lua_newtable(L);
     lua_setiuservalue(L, -2, RLUA_PROTOTYPE_VARIANT_CACHES);
+}
+
+/* Decodes the function at `index` into the prototype on top of the stack. */
+static void decode(lua_State *L, int index) {
+    rlua_prototype *prototype = lua_touserdata(L, -1);
     lua_newtable(L);
     rlua_arena arena, scratch;
     rlua_arena_init(&arena, L, lua_gettop(L));
@@ -114,8 +126,13 @@ static void push_new_prototype(lua_State *L, int index) {
     push_dump(L, index, false);
     size_t size;
     const char *dump = lua_tolstring(L, -1, &size);
-    prototype->code = rlua_read_lua54_dump(&arena.core, &scratch.core, dump, size);
+    const rlua_code *code = rlua_read_lua54_dump(&arena.core, &scratch.core, dump, size);
     lua_pop(L, 2);
+    if (prototype->code) { /* A finalizer has decoded it meanwhile. */
+        lua_pop(L, 1);
+        return;
+    }
+    prototype->code = code;
     lua_setiuservalue(L, -2, RLUA_PROTOTYPE_MEMORY);
 }
 
@@ -125,11 +142,17 @@ static void push_prototype_by_bytecode(lua_State *L, int index) {
     shared_state *state = push_state(L);
     int first = lua_gettop(L);
     lua_getiuservalue(L, first, BY_BYTECODE);
-    push_dump(L, index, true);
+    if (!push_dump(L, index, true)) {
+        lua_settop(L, first - 1);
+        rlua_charge(L, RLUA_MAX_BYTECODE / 8); /* Other dumps are charged for as memory. */
+        push_new_prototype(L, RLUA_MAX_BYTECODE);
+        return;
+    }
     lua_pushvalue(L, -1);
     if (lua_rawget(L, first + 1) == LUA_TNIL) {
         lua_pop(L, 1);
-        push_new_prototype(L, index);
+        push_new_prototype(L, lua_rawlen(L, -1));
+        decode(L, index);
         lua_pushvalue(L, first + 2);
         lua_pushvalue(L, -2);
         lua_rawset(L, first + 1);
@@ -164,6 +187,17 @@ bool rlua_push_prototype(lua_State *L, int index) {
     }
     lua_replace(L, -2);
     return fresh;
+}
+
+const rlua_code *rlua_decode_long_function(lua_State *L, int index) {
+    luaL_checkstack(L, 12, NULL);
+    rlua_push_prototype(L, index);
+    const rlua_prototype *prototype = lua_touserdata(L, -1);
+    if (!prototype->code) {
+        decode(L, index);
+    }
+    lua_pop(L, 1);
+    return prototype->code;
 }
 
 /* Lua's library. */

@@ -27,8 +27,6 @@ enum {
  * rows would have taken to interpret. */
 enum { SHARE_OF_INTERPRETED = 25, SHARE_OF_SAVED = 2 };
 
-enum { PROFILE_VARIANT_CACHE = 1, PROFILE_PROTOTYPE }; /* The user values of a profile. */
-
 /* A userdata, whose user values are the kernels. */
 struct rlua_variant_cache {
     int extras;            /* How many extra arguments its kernels take. */
@@ -75,13 +73,13 @@ static rlua_variant_cache *push_variant_cache(const rlua_run_context *ctx, int p
 static rlua_profile *push_new_profile(const rlua_run_context *ctx, int prototype) {
     lua_State *L = ctx->L;
     const rlua_code *code = ((const rlua_prototype *)lua_touserdata(L, prototype))->code;
-    rlua_profile *profile = lua_newuserdatauv(L, sizeof *profile, PROFILE_PROTOTYPE);
+    rlua_profile *profile = lua_newuserdatauv(L, sizeof *profile, RLUA_PROFILE_VALUES);
     *profile = (rlua_profile){.variant_cache = push_variant_cache(ctx, prototype),
                               .reads_entity = !code || code->reads_first,
                               .credit = RLUA_FULL_CREDIT};
-    lua_setiuservalue(L, -2, PROFILE_VARIANT_CACHE);
+    lua_setiuservalue(L, -2, RLUA_PROFILE_VARIANT_CACHE);
     lua_pushvalue(L, prototype);
-    lua_setiuservalue(L, -2, PROFILE_PROTOTYPE);
+    lua_setiuservalue(L, -2, RLUA_PROFILE_PROTOTYPE);
     return profile;
 }
 
@@ -146,6 +144,7 @@ static bool try_variant(rlua_run_context *ctx, const rlua_variant_cache *cache) 
     if (ctx->kernel && ctx->kernel->unroll_limit == cache->unroll_limit) {
         lua_getiuservalue(L, kernel_index, 1);
         ctx->anchors = kernel_index + 1;
+        rlua_meter(ctx, ctx->metered ? rlua_worst_load_cost(ctx->kernel) : 0);
         if (rlua_load_inputs(ctx)) {
             return true;
         }
@@ -155,39 +154,58 @@ static bool try_variant(rlua_run_context *ctx, const rlua_variant_cache *cache) 
     return false;
 }
 
+/* Whether every row exits from the kernel, and higher limits on the compiler might change that. */
+static bool needs_higher_limits(const rlua_kernel *kernel) {
+    return !kernel->frame && kernel->cut_short && !kernel->required;
+}
+
+/* Compiles a kernel into the profile's current variant, and loads it as try_variant() does. The
+ * variant cache is on top of the stack. */
+static bool compile_variant(rlua_run_context *ctx, rlua_profile *profile, bool required) {
+    rlua_variant_cache *cache = profile->variant_cache;
+    const rlua_kernel *kernel = rlua_compile_kernel(ctx, cache->compilations >= STRICT_COMPILATIONS,
+                                                    required, cache->unroll_limit);
+    cache->compilations++;
+    profile->free_compilation = false;
+    cache->assumes_values = kernel->program->assumption_count > 0;
+    cache->unamortised = rlua_compile_cost(kernel);
+    cache->row_cost = rlua_row_cost(kernel);
+    lua_pushvalue(ctx->L, -1);
+    lua_setiuservalue(ctx->L, -3, profile->variant + 1);
+    /* This follows storing the kernel, so that a later run with a new budget can use it. */
+    rlua_meter(ctx, rlua_compile_cost(kernel));
+    return try_variant(ctx, cache);
+}
+
 bool rlua_select_kernel(rlua_run_context *ctx, int index, bool force) {
     lua_State *L = ctx->L;
     rlua_profile *profile = lua_touserdata(L, index);
     rlua_variant_cache *cache = profile->variant_cache;
-    lua_getiuservalue(L, index, PROFILE_VARIANT_CACHE);
+    lua_getiuservalue(L, index, RLUA_PROFILE_VARIANT_CACHE);
     int cache_index = lua_gettop(L);
-    for (int i = 0; i < MAX_VARIANTS; i++) {
+    bool loaded = false;
+    for (int i = 0; !loaded && i < MAX_VARIANTS; i++) {
         int variant = (profile->variant + i) % MAX_VARIANTS;
         lua_getiuservalue(L, cache_index, variant + 1);
-        if (try_variant(ctx, cache)) {
-            profile->variant = variant;
-            return true;
-        }
+        loaded = try_variant(ctx, cache);
+        profile->variant = loaded ? variant : profile->variant;
     }
 
     uint32_t free_count = cache->assumes_values ? FREE_ASSUMING_COMPILATIONS : FREE_COMPILATIONS;
-    if (force || profile->free_compilation || cache->compilations < free_count ||
-        cache->unamortised == 0) {
-        const rlua_kernel *kernel = rlua_compile_kernel(
-            ctx, cache->compilations >= STRICT_COMPILATIONS, cache->unroll_limit);
-        profile->variant = (int)(cache->compilations++ % MAX_VARIANTS);
-        profile->free_compilation = false;
-        cache->assumes_values = kernel->program->assumption_count > 0;
-        cache->unamortised = rlua_compile_cost(kernel);
-        cache->row_cost = rlua_row_cost(kernel);
-        lua_pushvalue(L, -1);
-        lua_setiuservalue(L, cache_index, profile->variant + 1);
-        if (try_variant(ctx, cache)) {
-            return true;
-        }
+    if (!loaded && (force || profile->free_compilation || cache->compilations < free_count ||
+                    cache->unamortised == 0)) {
+        profile->variant = (int)(cache->compilations % MAX_VARIANTS);
+        loaded = compile_variant(ctx, profile, false);
     }
-    lua_pop(L, 1);
-    return false;
+    /* A slow compilation is better than the error that the run would raise otherwise. */
+    if (force && loaded && needs_higher_limits(ctx->kernel)) {
+        lua_settop(L, cache_index);
+        loaded = compile_variant(ctx, profile, true);
+    }
+    if (!loaded) {
+        lua_pop(L, 1);
+    }
+    return loaded;
 }
 
 void rlua_amortise_compilation(rlua_profile *profile, uint64_t compiled, uint64_t interpreted) {

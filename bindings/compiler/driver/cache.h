@@ -25,9 +25,16 @@ enum {
     RLUA_TABLE_READ_COST = 20,       /* One read of a Lua table, to fill a lookup cache. */
     RLUA_EXIT_COST = 40,             /* Leaving the kernel for one row, and resuming it. */
 
+    /* What only an instruction budget is charged for. */
+    RLUA_RUN_COST = 256,       /* Starting and ending a run. */
+    RLUA_SPAN_COST = 20,       /* Moving to the next span. */
+    RLUA_FILTER_COST = 4,      /* Listing one row, or testing it against one term. */
+    RLUA_EVALUATION_COST = 20, /* Computing one uniform. */
+    RLUA_DRAW_STEP_COST = 8,   /* One row's share of a step that runs among the draws. */
+    RLUA_UNITS_PER_COST = 8,   /* The units of a program's `cost` that one row takes 1 ns for. */
+
     /* Compiling a kernel. */
-    RLUA_KERNEL_COST = 8000, /* The fixed part. */
-    RLUA_NODE_COST = 400,    /* One IR node. */
+    RLUA_KERNEL_COST = 8000, /* The fixed part. The compiler estimates the rest. */
 };
 
 /* The cost of interpreting one row, without what it does inside branches. */
@@ -42,9 +49,32 @@ static inline int64_t rlua_load_cost(const rlua_kernel *kernel) {
            kernel->input_count;
 }
 
+/* The most that loading a kernel can cost: every input has changed, so every uniform has too. */
+static inline int64_t rlua_worst_load_cost(const rlua_kernel *kernel) {
+    const rl_program *program = kernel->program;
+    return rlua_load_cost(kernel) + RLUA_EVALUATION_COST * (int64_t)program->setup_count +
+           program->assumption_count;
+}
+
+/* The time for a row that takes every branch, in the units of a program's `cost`. */
+static inline int64_t rlua_row_units(const rl_program *program) {
+    return program->cost + (int64_t)RLUA_DRAW_STEP_COST * RLUA_UNITS_PER_COST * program->draw_count;
+}
+
+/* What it cost to compute `rows` rows in `blocks` blocks, with the branches and lookups that the
+ * frame has counted. */
+static inline int64_t rlua_compute_cost(const rl_frame *frame, int64_t rows, int64_t blocks) {
+    const rl_program *program = frame->program;
+    int64_t units =
+        rows * (rlua_row_units(program) - program->branch_cost) + (int64_t)frame->branch_cost;
+    int64_t steps = program->step_count + program->table_register_count;
+    return units / RLUA_UNITS_PER_COST + blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * steps) +
+           RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills;
+}
+
 /* What a kernel cost to compile. */
 static inline int64_t rlua_compile_cost(const rlua_kernel *kernel) {
-    return RLUA_KERNEL_COST + RLUA_NODE_COST * (int64_t)kernel->node_count;
+    return RLUA_KERNEL_COST + kernel->compile_work;
 }
 
 /* The kernels compiled from one prototype for one kind of query and call; see cache.c. */
@@ -69,7 +99,19 @@ typedef struct rlua_profile {
     uint64_t backoff;      /* Rows to interpret before a kernel is tried again. */
     int line;              /* The source line that `reason` is about, or zero. */
     char reason[sizeof((rlua_each_stats){0}.reason)]; /* Why it is backing off, for the stats. */
+    rlua_site_count *site; /* Where a system's rows are counted while it has no kernel, or NULL. */
+    /* A system's commonest exit since the credit was last full or ran out, or NULL. */
+    const rlua_site_count *blamed;
+    int blamed_line; /* The line of that exit in the function's own source. */
 } rlua_profile;
+
+/* The user values of a profile. */
+enum {
+    RLUA_PROFILE_VARIANT_CACHE = 1,
+    RLUA_PROFILE_PROTOTYPE,
+    RLUA_PROFILE_SITES, /* The head of a system's list of rlua_site_count. */
+    RLUA_PROFILE_VALUES = RLUA_PROFILE_SITES
+};
 
 /* Finds or creates the profile of the context's function, which `user_value` of the system or query
  * at stack index `owner` keeps. It pushes several values, with the profile on top. */
@@ -86,5 +128,17 @@ void rlua_amortise_compilation(rlua_profile *profile, uint64_t compiled, uint64_
 /* Counts a row that has exited at the kernel's unroll limit. Returns true once the limit has been
  * doubled: the caller must then unload the kernel, so that the next miss compiles a longer one. */
 bool rlua_count_unroll_exit(rlua_profile *profile, rlua_kernel *kernel);
+
+/* sites.c */
+
+/* Finds or adds the count for a reason, at a line of the source of the Lua function at stack index
+ * `function`; line 0 stands for the function's first. The profile at stack index `profile` keeps it
+ * alive. Adding one can raise, and can run finalizers. */
+rlua_site_count *rlua_find_site(lua_State *L, rlua_sites *sites, int profile, int function,
+                                int line, const char *reason);
+
+/* As rlua_find_site(), for a back-off that is blamed on the site `exit`. */
+rlua_site_count *rlua_find_backoff_site(lua_State *L, rlua_sites *sites, int profile,
+                                        const rlua_site_count *exit);
 
 #endif

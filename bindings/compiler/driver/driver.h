@@ -1,7 +1,7 @@
 /* Runs an `each` function over a query: as a kernel where that pays, and otherwise in Lua.
  *
  * each.c begins the loop and interprets rows. run.c drives a kernel over the loop, and hands rows
- * back to each.c. cache.c finds or compiles that kernel. */
+ * back to each.c. cache.c finds or compiles that kernel, and sites.c counts where rows leave it. */
 #ifndef RLUA_COMPILER_DRIVER_DRIVER_H
 #define RLUA_COMPILER_DRIVER_DRIVER_H
 
@@ -23,6 +23,24 @@ typedef struct rlua_each_stats {
     char reason[160]; /* Why rows were, or could be, interpreted; empty if there is no reason. */
 } rlua_each_stats;
 
+/* How many rows a system has left to the interpreter at one line, for one reason. */
+typedef struct rlua_site_count {
+    struct rlua_site_count *next; /* The count that was added before it, or NULL. */
+    uint64_t rows;                /* The rows in the last run. */
+    uint64_t total_rows;          /* The rows in all runs. */
+    int line;                     /* The line in `file`. */
+    const char *file;             /* The name of the source. It is stored after `reason`. */
+    char reason[];                /* What the function does there, worded to follow "it". */
+} rlua_site_count;
+
+/* The counts of one system. It starts zeroed, and they live as long as the system's profile. */
+typedef struct rlua_sites {
+    rlua_site_count *first; /* The count that was added last, or NULL. */
+    int count;              /* The length of that list. */
+    /* If the run in progress has no kernel at all, the count that gets its rows; else NULL. */
+    rlua_site_count *whole_run;
+} rlua_sites;
+
 /* Describes a run of an `each` function. Its Lua values go on the stack in this order: the owner (a
  * system or a query), the query, the function, and the extra arguments. */
 typedef struct rlua_each {
@@ -30,6 +48,7 @@ typedef struct rlua_each {
     int profile_value;         /* The user value of the owner that keeps the function's profile. */
     rlua_compile_mode compile; /* Whether to compile. */
     rlua_each_stats *stats;    /* Overwritten by the run. */
+    rlua_sites *sites;         /* Where to count the rows that are interpreted, or NULL. */
 } rlua_each;
 
 /* A run of an `each` function whose loop has begun. */
@@ -60,7 +79,25 @@ void rlua_open_each(lua_State *L, rlua_state *state);
 /* run.c */
 
 /* Runs the whole loop, in a kernel wherever one is valid and gains, and fills in the stats. If it
- * returns false it has run no row, and the caller must interpret the loop. */
+ * returns false it has run no row, and the caller must interpret the loop. If it raises, the rows
+ * before the loop's `next` have been reached, and no later row has been touched. */
 bool rlua_run_compiled(lua_State *L, rlua_each_call *call);
+
+/* sites.c */
+
+/* Precedes each run of a system: it forgets the last run's rows. */
+void rlua_sites_begin_run(rlua_sites *sites);
+
+/* Counts rows at a site, unless that is NULL. */
+static inline void rlua_count_rows(rlua_site_count *site, uint64_t rows) {
+    if (site) {
+        site->rows += rows;
+        site->total_rows += rows;
+    }
+}
+
+/* Pushes a list of `{ file, line, reason, rows }`, most rows first: of all runs if `total`, and
+ * otherwise of the last. */
+void rlua_push_sites(lua_State *L, const rlua_sites *sites, bool total);
 
 #endif

@@ -2,4 +2,5 @@ bindings_sources += files(
   'cache.c',
   'each.c',
   'run.c',
+  'sites.c',
 )

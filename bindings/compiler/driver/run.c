@@ -10,12 +10,16 @@
  * When the credit runs out the function backs off: it is interpreted for a number of rows in
  * proportion to the loss, and then the kernel gets another trial.
  *
+ * Under an instruction budget, the same estimates are charged to the budget, between blocks or
+ * before a block is written back. So a run that is stopped leaves no row half written.
+ *
  * Read from the bottom up: rlua_run_compiled(), run_span(), run_block(), take_exit(). */
 #include "bindings/compiler/driver/cache.h"
 #include "bindings/compiler/driver/driver.h"
 
 enum {
     POLL_INTERVAL = 16384,      /* Rows between checks of the debug hook. */
+    METER_INTERVAL = 1000000,   /* The most nanoseconds, or else one block, between charges. */
     MIN_WINDOW = 16,            /* The fewest rows worth computing ahead of a likely exit. */
     MAX_UNCOMPILABLE_RUNS = 64, /* After this many, an uncompilable function backs off too. */
     MISS_BACKOFF = 500,         /* Rows to interpret after a miss that could not compile. */
@@ -46,6 +50,8 @@ typedef struct runner {
     uint64_t backoff_rows;         /* Rows interpreted while no kernel was loaded. */
     bool given_up;                 /* No kernel is tried again in this run. */
     bool cursors_bound;            /* The loop's cursors point at the current span. */
+    int counted_site;              /* The loaded kernel's site at which a row last exited. */
+    rlua_site_count *exit_count;   /* The system's count for that site; NULL until a row exits. */
 } runner;
 
 /* Reasons, for the stats. */
@@ -69,6 +75,56 @@ static void set_backoff_reason(rlua_each_stats *stats, const rlua_profile *profi
     memcpy(stats->reason, profile->reason, sizeof stats->reason);
 }
 
+/* Finds a system's count for one of the loaded kernel's sites. If `site` is -1, the count is for
+ * `reason` and the function as a whole. Returns NULL unless the run is a system's. */
+static rlua_site_count *site_count(runner *r, int site, const char *reason) {
+    rlua_sites *sites = r->call->each->sites;
+    if (!sites) {
+        return NULL;
+    }
+    if (site < 0) {
+        return rlua_find_site(r->ctx.L, sites, r->profile_index, r->ctx.function, 0, reason);
+    }
+    const rlua_exit_site *exit = &r->ctx.kernel->sites[site];
+    return rlua_find_site(r->ctx.L, sites, r->profile_index,
+                          rlua_input_index(&r->ctx, exit->inner_function), exit->inner_line,
+                          exit->reason);
+}
+
+/* Counts a row that exits at one of the loaded kernel's sites, or for -1 at staged changes. */
+static void count_exit(runner *r, int site) {
+    static const char staged[] = "visits an entity that has staged changes";
+    if (r->stats->exits++ == 0) {
+        set_reason(r, 0, staged);
+        set_site_reason(r, site);
+    }
+    if (!r->exit_count || r->counted_site != site) {
+        r->exit_count = site_count(r, site, staged);
+        r->counted_site = site;
+    }
+    rlua_count_rows(r->exit_count, 1);
+    rlua_profile *profile = r->profile;
+    if (r->exit_count && (!profile->blamed || r->exit_count->rows > profile->blamed->rows)) {
+        profile->blamed = r->exit_count;
+        profile->blamed_line = site < 0 ? 0 : r->ctx.kernel->sites[site].line;
+    }
+}
+
+/* The instruction budget. */
+
+/* An rl_progress_fn, which charges the budget for computing rows, and for their lookups. */
+static void meter_rows(void *context, uint64_t rows, uint64_t blocks) {
+    runner *r = context;
+    rlua_meter(&r->ctx, rlua_compute_cost(r->frame, (int64_t)rows, (int64_t)blocks));
+    r->frame->branch_cost = 0;
+}
+
+/* The most rows to run before the budget is next charged: a whole number of blocks. */
+static uint32_t rows_per_charge(const rl_program *program) {
+    int64_t rows = (int64_t)METER_INTERVAL * RLUA_UNITS_PER_COST / (rlua_row_units(program) + 1);
+    return rows < POLL_INTERVAL ? (uint32_t)(rows / RL_BLOCK + 1) * RL_BLOCK : POLL_INTERVAL;
+}
+
 /* Credit and back-off. */
 
 static void charge(runner *r, int64_t cost) {
@@ -82,11 +138,14 @@ static bool check_credit(runner *r) {
     if (profile->credit >= RLUA_FULL_CREDIT) {
         profile->credit = RLUA_FULL_CREDIT;
         profile->failures = 0;
+        profile->blamed = NULL;
     }
-    /* Counting the work in branches takes time, so it is done only while the credit is low. */
+    /* Counting the work in branches takes time, so it is done only while the credit is low, or
+     * for a budget. */
     r->frame->counts_branch_work =
+        r->ctx.metered ||
         profile->credit <
-        RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
+            RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
     return profile->credit >= 0;
 }
 
@@ -95,6 +154,9 @@ static void charge_for_compute(runner *r, uint32_t rows) {
     rl_frame *frame = r->frame;
     const rl_program *program = frame->program;
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
+    if (RL_UNLIKELY(r->ctx.metered)) {
+        meter_rows(r, rows, (uint64_t)blocks);
+    }
     charge(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
                   RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
     charge(r, RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills);
@@ -105,6 +167,7 @@ static void charge_for_compute(runner *r, uint32_t rows) {
 static void unload(runner *r) {
     r->frame = NULL;
     r->ctx.kernel = NULL;
+    r->exit_count = NULL;
     lua_settop(r->ctx.L, r->profile_index);
     rlua_temp_refs_end(r->ctx.world, r->temp_refs);
 }
@@ -118,23 +181,28 @@ static void back_off(runner *r) {
     profile->backoff =
         (uint64_t)(lost * BACKOFF_RATIO * profile->failures / rlua_row_cost(r->ctx.kernel)) + 1;
     profile->credit = TRIAL_CREDIT;
-    profile->line = r->stats->exits ? r->stats->line : 0;
-    if (r->stats->exits) {
-        snprintf(profile->reason, sizeof profile->reason, "too many rows exit, where it %.120s",
-                 r->stats->reason);
+    if (profile->blamed) {
+        profile->site = rlua_find_backoff_site(r->ctx.L, r->call->each->sites, r->profile_index,
+                                               profile->blamed);
     } else {
-        snprintf(profile->reason, sizeof profile->reason,
-                 "has too few rows at a time to gain by a kernel");
+        profile->site = site_count(r, -1, "has too few rows at a time to gain by a kernel");
     }
+    if (profile->site) {
+        profile->line = profile->blamed ? profile->blamed_line : 0;
+        snprintf(profile->reason, sizeof profile->reason, "%s", profile->site->reason);
+    }
+    profile->blamed = NULL;
     unload(r);
 }
 
 /* Loading a kernel. */
 
-/* Leaves the remainder of this run to the interpreter, for the reason in the stats. Unless `rows`
- * is zero, it also starts a back-off of that many rows, which can reach into later runs. */
-static void give_up(runner *r, int64_t rows) {
+/* Leaves the remainder of this run to the interpreter, for the reason in the stats, which is
+ * that of the kernel's `site` unless this is -1. Unless `rows` is zero, it also starts a back-off
+ * of that many rows, which can reach into later runs. */
+static void give_up(runner *r, int site, int64_t rows) {
     rlua_profile *profile = r->profile;
+    profile->site = site_count(r, site, r->stats->reason);
     if (rows) {
         profile->backoff = (uint64_t)rows;
         profile->line = r->stats->line;
@@ -153,6 +221,8 @@ static void bind_frame(runner *r) {
     r->frame->resolve = rlua_resolve;
     r->frame->context = &r->ctx;
     r->frame->rows = 0;
+    r->frame->counts_branch_work = r->ctx.metered;
+    r->frame->branch_work = r->frame->branch_cost = r->frame->cache_fills = 0;
 }
 
 /* Gives up on a kernel from which every row would exit. Its guards are still checked at each run,
@@ -172,7 +242,7 @@ static void give_up_uncompilable(runner *r) {
     } else {
         rows = BACKOFF_RATIO * (rlua_load_cost(kernel) + RLUA_EXIT_COST) / rlua_row_cost(kernel);
     }
-    give_up(r, rows);
+    give_up(r, kernel->reported_site, rows);
 }
 
 /* Gives up, and returns true, if a call, return or line hook is set: kernels fire none. */
@@ -181,7 +251,7 @@ static bool give_up_if_debugged(runner *r) {
         return false;
     }
     set_reason(r, 0, "runs under a debugger's hook");
-    give_up(r, 0);
+    give_up(r, -1, 0);
     return true;
 }
 
@@ -193,7 +263,7 @@ static void load_kernel(runner *r) {
     if (!rlua_select_kernel(&r->ctx, r->profile_index,
                             r->call->each->compile == RLUA_COMPILE_REQUIRE)) {
         set_reason(r, 0, "reads variables whose types or loop bounds keep changing");
-        give_up(r, MISS_BACKOFF);
+        give_up(r, -1, MISS_BACKOFF);
     } else if (!r->ctx.kernel->frame) {
         give_up_uncompilable(r);
     } else {
@@ -225,12 +295,16 @@ static bool reload_inputs(runner *r) {
         unload(r);
         return false;
     }
+    if (RL_UNLIKELY(r->ctx.metered)) {
+        rlua_meter(&r->ctx, revision == kernel->program->revision ? rlua_load_cost(kernel)
+                                                                  : rlua_worst_load_cost(kernel));
+    }
     bind_frame(r);
     return no_nested_run && revision == kernel->program->revision && clock == rl_clock(r->world);
 }
 
-/* A kernel runs no Lua instructions, so a count hook, such as an instruction budget, would never
- * fire. Once enough instructions would have run, this fires it by running an empty chunk. */
+/* A kernel runs no Lua instructions, so a count hook would never fire. Once enough instructions
+ * would have run, this fires it by running an empty chunk. */
 static void poll_hook(runner *r) {
     lua_State *L = r->ctx.L;
     uint32_t rows = r->since_poll;
@@ -290,7 +364,9 @@ static uint32_t run_backoff(runner *r, const rl_span *span, uint32_t first) {
     uint32_t rows = rl_span_size(span, first, first + count);
     profile->backoff -= profile->backoff < rows ? profile->backoff : rows;
     r->backoff_rows += rows;
+    uint64_t visited = r->stats->rows;
     interpret(r, span, first, first + count);
+    rlua_count_rows(profile->site, r->stats->rows - visited);
     return first + count;
 }
 
@@ -311,16 +387,17 @@ static inline void finish_rows(runner *r, uint32_t rows) {
 static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
     const rl_program *program = r->frame->program;
     const rlua_loop *loop = &r->call->loop;
-    if (r->stats->exits++ == 0) {
-        set_reason(r, 0, "visits an entity that has staged changes");
-        set_site_reason(r, r->frame->exit_site);
+    int site = rl_frame_exit_site(r->frame, row);
+    /* If the kernel has overdrawn the budget, the hook would stop this row midway. */
+    if (RL_UNLIKELY(r->ctx.metered) && rlua_budget_left(r->ctx.L) < 0) {
+        rlua_charge(r->ctx.L, UINT64_MAX);
     }
     bool reads_other_rows = program->reads_other_entities || r->frame->plan->relational;
-    bool at_unroll_limit =
-        r->frame->exit_site >= 0 && r->ctx.kernel->sites[r->frame->exit_site].at_unroll_limit;
+    bool at_unroll_limit = site >= 0 && r->ctx.kernel->sites[site].at_unroll_limit;
     uint64_t clock = rl_clock(r->world);
     uint64_t stores = loop->stores;
     r->kernel_rows++;
+    count_exit(r, site);
     interpret(r, span, row, row + 1);
     /* Every change advances the world's clock. The only harmless ones are stores through the row's
      * own cursors, and those only if no other row can read them. */
@@ -328,8 +405,10 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
         rl_clock(r->world) - clock == (reads_other_rows ? 0 : loop->stores - stores);
 
     /* An exit splits the block, so the write-back steps run again. */
-    charge(r, RLUA_EXIT_COST +
-                  3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back));
+    int64_t cost = RLUA_EXIT_COST +
+                   3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back);
+    charge(r, cost);
+    rlua_meter(&r->ctx, cost);
     if (at_unroll_limit && rlua_count_unroll_exit(r->profile, r->ctx.kernel)) {
         unload(r);
         return false;
@@ -352,13 +431,17 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool che
     block.first = row;
     block.end = rl_block_end(row, span->end - row > r->window ? row + r->window : span->end);
     r->window = r->window < RL_BLOCK / 2 ? 2 * r->window : RL_BLOCK;
-    frame->exit_site = -1;
+    if (RL_UNLIKELY(r->ctx.metered) && (check_staged || span->unfiltered)) {
+        rlua_meter(&r->ctx,
+                   RLUA_FILTER_COST * (int64_t)(block.end - row) * frame->plan->term_count);
+    }
     rl_frame_compute(frame, &block, check_staged);
     charge_for_compute(r, block.end - row);
     while (row < block.end) {
         uint32_t exit = rl_frame_next_exit(frame, row);
         if (exit > row) {
             rl_frame_write_back(frame, row, exit);
+            r->call->loop.next = exit;
             finish_rows(r, rl_span_size(span, row, exit));
         }
         if (exit == block.end) {
@@ -380,10 +463,13 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool che
 static inline uint32_t run_without_exits(runner *r, const rl_span *span, uint32_t row) {
     rl_span piece = *span;
     piece.first = row;
-    piece.end = span->end - row > POLL_INTERVAL ? row - row % RL_GROUP + POLL_INTERVAL : span->end;
+    uint32_t most =
+        RL_UNLIKELY(r->ctx.metered) ? rows_per_charge(r->frame->program) : POLL_INTERVAL;
+    piece.end = span->end - row > most ? row - row % RL_GROUP + most : span->end;
     rl_frame_run(r->frame, &piece);
-    charge_for_compute(r, piece.end - row);
+    r->call->loop.next = piece.end;
     finish_rows(r, piece.end - row);
+    charge_for_compute(r, piece.end - row);
     return piece.end;
 }
 
@@ -421,7 +507,8 @@ static void run_span(runner *r, const rl_span *span) {
 /* Runs the loop on the world's threads if the kernel allows it, and otherwise span by span. */
 static void run_spans(runner *r) {
     rl_loop *loop = &r->call->loop.core;
-    if (r->frame && r->world->threads > 1 && rl_frame_run_parallel(r->frame, loop)) {
+    if (r->frame && r->world->threads > 1 &&
+        rl_frame_run_parallel(r->frame, loop, r->ctx.metered ? meter_rows : NULL, r)) {
         finish_rows(r, (uint32_t)r->frame->rows);
         poll_hook(r);
         return;
@@ -432,6 +519,7 @@ static void run_spans(runner *r) {
             rl_join_spans(loop, &span, &subset);
         }
         run_span(r, &span);
+        rlua_meter(&r->ctx, RLUA_SPAN_COST);
     }
 }
 
@@ -472,7 +560,10 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
                             .function = call->function,
                             .extras = call->each->extras};
     rlua_profile *profile = rlua_push_profile(&ctx, call->owner, call->each->profile_value);
-    call->ignores_entity = !profile->reads_entity && !lua_gethookmask(L);
+    bool hooked = lua_gethookmask(L) != 0;
+    call->ignores_entity = !profile->reads_entity && !hooked;
+    ctx.metered = hooked && rlua_budget_left(L) != INT64_MAX;
+    rlua_meter(&ctx, RLUA_RUN_COST + RLUA_FILTER_COST * (int64_t)loop->core.list.count);
     if (call->each->compile == RLUA_COMPILE_NEVER) {
         return false;
     }
@@ -484,6 +575,9 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
         profile->backoff -= rows;
         rlua_amortise_compilation(profile, 0, rows);
         set_backoff_reason(stats, profile);
+        if (call->each->sites) {
+            call->each->sites->whole_run = profile->site;
+        }
         return false;
     }
 

@@ -203,6 +203,7 @@ static void classify_userdata(const rlua_run_context *ctx, rlua_input_value *loa
 }
 
 uint64_t rlua_intern_string(const rlua_run_context *ctx) {
+    rlua_meter_string(ctx, lua_rawlen(ctx->L, -1));
     return (uintptr_t)rlua_temp_string(ctx->L, ctx->world, lua_gettop(ctx->L));
 }
 
@@ -224,6 +225,10 @@ rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input)
         classify_number(L, &loaded);
         break;
     case LUA_TSTRING:
+        if (lua_rawlen(L, -1) > RLUA_MAX_STRING) {
+            loaded.kind = RLUA_INPUT_LONG_STRING;
+            break;
+        }
         loaded.kind = RLUA_INPUT_STRING;
         loaded.words[RLUA_WORD_MAIN].u = rlua_intern_string(ctx);
         break;

@@ -36,6 +36,7 @@ typedef enum rlua_input_kind {
     RLUA_INPUT_INTEGER, /* Any other integer. */
     RLUA_INPUT_FLOAT,
     RLUA_INPUT_STRING,
+    RLUA_INPUT_LONG_STRING, /* A string of more than RLUA_MAX_STRING bytes. Reading it exits. */
     RLUA_INPUT_TABLE,
     RLUA_INPUT_FUNCTION, /* A Lua function. Its identity is its rlua_prototype. */
     RLUA_INPUT_C_FUNCTION,
@@ -47,6 +48,9 @@ typedef enum rlua_input_kind {
     RLUA_INPUT_OTHER,      /* Any value that kernels cannot use. */
     RLUA_INPUT_UNLOADABLE, /* Reading it could run a metamethod or raise an error. */
 } rlua_input_kind;
+
+/* The longest string that a kernel takes from Lua, as it must copy and hash each one. */
+enum { RLUA_MAX_STRING = 65536 };
 
 /* The three kinds of number, as a set of bits. */
 #define RLUA_NUMBER_INPUTS                                                                         \
@@ -117,6 +121,8 @@ typedef struct rlua_access_path {
 /* A point in the function at which rows can exit to the interpreter. */
 typedef struct rlua_exit_site {
     int line;             /* The line in the function's source, or zero if that is unknown. */
+    int inner_function;   /* The input in whose source the exit is: the function or a helper. */
+    int inner_line;       /* The line in that source, or zero. */
     const char *reason;   /* What the function does there, worded to follow "it". */
     bool at_unroll_limit; /* With a higher unroll limit, rows would not have to exit here. */
 } rlua_exit_site;
@@ -152,6 +158,9 @@ typedef struct rlua_kernel {
     uint32_t accesses;      /* The field accesses that interpreting any row would make. */
     uint32_t instructions;  /* The Lua instructions that interpreting any row would run. */
     uint32_t node_count;    /* The number of IR nodes that it was lowered from. */
+    int64_t compile_work;   /* The compiler's estimate of the nanoseconds that it took. */
+    bool cut_short;         /* The compiler reached its limit on work, or on a function's length. */
+    bool required;          /* It was compiled with higher limits, as a system must have it. */
     int unroll_limit;       /* The most iterations compiled of a loop whose length varies by row. */
     int unroll_exits;       /* How many rows have exited at that limit. */
     uint64_t load_count;    /* Loads of its inputs so far, by which a run detects a nested run. */
@@ -169,11 +178,27 @@ typedef struct rlua_run_context {
     /* The stack index of the function. The extra arguments follow it, and then the list of the
      * query's predicates. */
     int function;
-    int extras; /* How many extra arguments there are. */
+    int extras;   /* How many extra arguments there are. */
+    bool metered; /* The state has an instruction budget, to which the run is charged. */
+    int64_t owed; /* Nanoseconds of work that are too few to have been charged yet. */
 
     rlua_kernel *kernel; /* The kernel that is loaded or being compiled, or NULL. */
     int anchors;         /* The stack index of its list of anchors. Its inputs follow. */
 } rlua_run_context;
+
+enum {
+    RLUA_TIME_PER_INSTRUCTION = 12, /* The estimated nanoseconds that cost one instruction. */
+    RLUA_MAX_OWED = 256,            /* Fewer nanoseconds than this are not worth a charge. */
+};
+
+/* Charges an estimate of nanoseconds to the instruction budget, if there is one. It may raise
+ * `limit`, so no row may be half written. It never runs a script otherwise. */
+static inline void rlua_meter(rlua_run_context *ctx, int64_t time) {
+    if (RL_UNLIKELY(ctx->metered) && (ctx->owed += time) >= RLUA_MAX_OWED) {
+        rlua_charge(ctx->L, (uint64_t)ctx->owed / RLUA_TIME_PER_INSTRUCTION);
+        ctx->owed = 0;
+    }
+}
 
 /* The stack index of a loaded input. */
 static inline int rlua_input_index(const rlua_run_context *ctx, int input) {
@@ -224,6 +249,13 @@ int rlua_push_metamethod(const rlua_run_context *ctx, int index, int anchor);
  * reference keeps the copy until the inputs are loaded again. */
 uint64_t rlua_intern_string(const rlua_run_context *ctx);
 
+/* Charges a metered run for hashing a string of `length` bytes, as rlua_meter() does. */
+static inline void rlua_meter_string(const rlua_run_context *ctx, size_t length) {
+    if (RL_UNLIKELY(ctx->metered) && length >= RLUA_MAX_OWED / 4) {
+        rlua_charge(ctx->L, length / RLUA_TIME_PER_INSTRUCTION);
+    }
+}
+
 /* accumulators.c */
 
 /* Whether two loaded inputs are aliases of one upvalue or one field of a Lua table. */
@@ -242,7 +274,8 @@ bool rlua_has_accumulators(const rlua_run_context *ctx, int index);
 /* resolve.c */
 
 /* The rl_resolver of every kernel: fills `entry` in each cache of a lookup, by following its access
- * path with `keys`. `context` is the rlua_run_context. It raises if memory runs out. */
+ * path with `keys`. `context` is the rlua_run_context. It raises if memory or the budget runs out.
+ */
 void rlua_resolve(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
 
 #endif

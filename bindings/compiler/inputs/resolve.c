@@ -42,6 +42,7 @@ static int read_table(const rlua_run_context *ctx, int table, const rlua_table_r
          * read only if the table has no `__index`, and it cannot take a key with a zero byte. */
         relics_string *key = rl_string_in((rl_word){.i = keys[read->key]});
         const char *text = relics_string_text(key);
+        rlua_meter_string(ctx, relics_string_length(key));
         if (rlua_push_metamethod(ctx, table, RLUA_ANCHOR_INDEX) != LUA_TNIL ||
             strlen(text) != relics_string_length(key)) {
             return FAILED;
@@ -85,6 +86,9 @@ static rl_tag to_cache_entry(const rlua_run_context *ctx, int type, rl_word valu
         values[0].f = (double)values[1].i;
         return RL_TAG_INTEGER;
     case LUA_TSTRING:
+        if (lua_rawlen(L, -1) > RLUA_MAX_STRING) {
+            return RL_TAG_FAILED;
+        }
         values[1].u = rlua_intern_string(ctx);
         return RL_TAG_STRING;
     case LUA_TTABLE:

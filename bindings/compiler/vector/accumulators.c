@@ -8,6 +8,7 @@
 
 /* The accumulator that is the same variable as `input`, or -1. */
 static int accumulator_of(rlua_compiler *c, int input) {
+    c->work += 2 * RLUA_STEP_WORK * (int64_t)c->ctx.kernel->accumulator_count;
     for (int which = 0; which < c->ctx.kernel->accumulator_count; which++) {
         if (rlua_same_variable(&c->ctx, c->accumulators[which].input, input)) {
             return which;
@@ -94,6 +95,7 @@ bool rlua_accumulate_extreme(rlua_compiler *c, bool greatest, rlua_symbol a, rlu
 /* Whether the accumulator has had no update on this path since the value was read from it. */
 static bool is_current(rlua_compiler *c, const rlua_case *subject) {
     const rlua_accumulator *accumulator = &c->accumulators[subject->index];
+    c->work += 4 * (int64_t)(accumulator->update_count - subject->update_count);
     for (int i = subject->update_count; i < accumulator->update_count; i++) {
         if (!rl_excludes(c->dag, rlua_path(c), accumulator->updates[i].mask)) {
             return false;
@@ -129,7 +131,7 @@ static void add_update(rlua_compiler *c, int which, uint32_t reduction, rlua_num
     rlua_accumulator *accumulator = &c->accumulators[which];
     *RL_ADD(c->scratch, accumulator->updates, accumulator->update_count) =
         (rlua_update){reduction, rlua_path(c), operand};
-    c->work++;
+    c->work += RLUA_NODE_WORK; /* It becomes a node when the pass ends. */
 }
 
 static void store_case(rlua_compiler *c, int which, const rlua_case *value, const char *reason) {

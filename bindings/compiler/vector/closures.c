@@ -19,6 +19,7 @@ rlua_symbol rlua_make_closure(rlua_activation *f, int nested) {
     rlua_compiler *c = f->c;
     const rlua_code *code = &f->function.code->nested[nested];
     rlua_upvalue *upvalues = RL_TAKE(c->scratch, rlua_upvalue, code->upvalue_count);
+    c->work += code->upvalue_count;
     if (!f->close_counts) {
         f->close_counts = RL_TAKE(c->scratch, int, f->function.code->register_count);
     }

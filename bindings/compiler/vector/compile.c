@@ -1,22 +1,50 @@
 /* One compilation from start to end: the passes over the function, the exit sites that they record,
  * and lowering the last pass's IR to a program.
  *
- * A pass may find that a variable is an accumulator, that it cannot be one after all, or that a Lua
- * table should be enumerated. The function is then executed again from the start, with that known,
- * until a pass learns nothing new. Inputs are kept from one pass to the next. */
+ * A pass may find that a variable is an accumulator, that it cannot be one after all, that a Lua
+ * table should be enumerated, or that a recursion branches too much. The function is then executed
+ * again from the start, with that known, until a pass learns nothing new. Inputs are kept from one
+ * pass to the next.
+ *
+ * All passes share one limit on work, which holds a compilation to a few milliseconds. Whatever
+ * takes time in proportion to the script's code or data must count towards it; see rlua_work(). */
 #include "bindings/compiler/vector/compiler.h"
 
 #include <stdarg.h>
 
-enum { TEXT_SIZE = 200 };
+enum {
+    TEXT_SIZE = 200,
+    EXIT_WORK = 100, /* Describing an exit site, for each inlined call around it. */
+};
 
+static const char too_long[] = "is too long once its loops are unrolled and its calls inlined";
+
+/* Most instructions format a name or a reason, and vsnprintf() would take most of their time. */
 const char *rlua_format(rlua_compiler *c, const char *format, ...) {
     char text[TEXT_SIZE];
+    size_t length = 0;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    for (; *format && length < sizeof text - 1; format++) {
+        if (*format != '%') {
+            text[length++] = *format;
+            continue;
+        }
+        char digits[sizeof "-2147483648"];
+        const char *piece = digits;
+        if (*++format == 'd') {
+            snprintf(digits, sizeof digits, "%d", va_arg(arguments, int));
+        } else {
+            piece = va_arg(arguments, const char *);
+        }
+        while (*piece && length < sizeof text - 1) {
+            text[length++] = *piece++;
+        }
+    }
     va_end(arguments);
-    return rl_arena_copy(c->scratch, text, strlen(text) + 1);
+    text[length] = '\0';
+    c->work += (int64_t)length;
+    return rl_arena_copy(c->scratch, text, length + 1);
 }
 
 /* Exits. */
@@ -28,11 +56,14 @@ static const char *source_of(const rlua_compiler *c, int function) {
     return info.source;
 }
 
-/* Gives the line of the innermost inlined call that is in the compiled function's own file. */
+/* The `line` is that of the innermost inlined call that is in the compiled function's own file. */
 static rlua_exit_site site_here(rlua_compiler *c, const char *reason) {
     const rlua_caller *inner = c->caller;
     if (!inner) {
-        return (rlua_exit_site){.line = c->pass->last_line, .reason = reason};
+        return (rlua_exit_site){.line = c->pass->last_line,
+                                .inner_function = c->pass->last_function,
+                                .inner_line = c->pass->last_line,
+                                .reason = reason};
     }
     const rlua_caller *outer = inner;
     while (outer->caller) {
@@ -46,7 +77,10 @@ static rlua_exit_site site_here(rlua_compiler *c, const char *reason) {
         reason = rlua_format(c, "%s (in %s, called at line %d)", reason,
                              inner->name ? inner->name : "a function", outer->line);
     }
-    return (rlua_exit_site){.line = shown->line, .reason = reason};
+    return (rlua_exit_site){.line = shown->line,
+                            .inner_function = inner->function,
+                            .inner_line = inner->line,
+                            .reason = reason};
 }
 
 /* Adds no site if the rows have all exited before. */
@@ -54,6 +88,7 @@ static void add_exit(rlua_compiler *c, rl_node_id mask, const char *reason, bool
     rlua_pass *pass = c->pass;
     rl_node_id rows = rl_and(c->dag, rlua_path(c), mask);
     if (!rl_implies(c->dag, rows, pass->exited)) {
+        c->work += EXIT_WORK * (c->caller ? c->caller->depth + 1 : 1);
         rl_add_node(
             c->dag,
             (rl_node){.op = RL_OP_EXIT, .in = {rows}, .detail = (uint32_t)pass->site_count});
@@ -87,6 +122,20 @@ void rlua_exit_at_unroll_limit(rlua_compiler *c) {
     }
 }
 
+bool rlua_check_work(rlua_compiler *c) {
+    rlua_pass *pass = c->pass;
+    if (rlua_work(c) <= c->max_work && c->dag->count <= RL_MAX_NODES / 2) {
+        return true;
+    }
+    if (!pass->too_long) {
+        pass->too_long = c->ctx.kernel->cut_short = true;
+        rlua_set_path(c, rl_and_not(c->dag, pass->matching, pass->returned));
+        rlua_exit(c, too_long);
+    }
+    rlua_set_path(c, RL_NEVER);
+    return false;
+}
+
 /* Passes. */
 
 static rlua_symbol argument(rlua_compiler *c, int position) {
@@ -111,8 +160,8 @@ static void apply_predicates(rlua_compiler *c, rlua_list row) {
 static bool run_pass(rlua_compiler *c) {
     c->dag = rl_dag_create(c->scratch);
     c->pass = RL_TAKE(c->scratch, rlua_pass, 1);
-    c->pass->exited = RL_NEVER;
-    c->work = 0;
+    c->pass->exited = c->pass->returned = RL_NEVER;
+    c->pass->matching = RL_ALWAYS;
     for (int accumulator = 0; accumulator < c->ctx.kernel->accumulator_count; accumulator++) {
         rlua_accumulator *old = &c->accumulators[accumulator];
         *old = (rlua_accumulator){.input = old->input, .demoted = old->demoted};
@@ -121,7 +170,8 @@ static bool run_pass(rlua_compiler *c) {
     rlua_list arguments = rlua_row_arguments(c, c->ctx.extras);
     c->pass->common_path = rlua_path(c);
     apply_predicates(c, arguments);
-    rl_node_id matching = rlua_path(c);
+    rl_node_id matching = c->pass->too_long ? RL_ALWAYS : rlua_path(c);
+    c->pass->matching = matching;
     for (int i = 1; i <= c->ctx.extras; i++) {
         arguments.values[arguments.count++] = argument(c, i);
     }
@@ -131,10 +181,10 @@ static bool run_pass(rlua_compiler *c) {
     /* Reductions come first, as they may read columns that are about to be stored. */
     rlua_finish_accumulators(c);
     rlua_finish_fields(c);
-    if (c->dag->count > RL_MAX_NODES) { /* One instruction can add thousands of nodes. */
+    if (c->dag->count > RL_MAX_NODES) { /* Nodes are still added after the last check of work. */
         c->dag = rl_dag_create(c->scratch);
         c->pass->exited = RL_NEVER;
-        rlua_exit(c, RLUA_TOO_LONG);
+        rlua_exit(c, too_long);
         return false;
     }
     return c->pass->exited == RL_NEVER || !rl_implies(c->dag, matching, c->pass->exited);
@@ -189,6 +239,7 @@ static void finish_kernel(rlua_compiler *c, bool runnable) {
 
     kernel->reported_site = (runnable ? c->pass->first_unsupported : c->pass->last_exit) - 1;
     kernel->node_count = c->dag->count;
+    kernel->compile_work = rlua_work(c);
     kernel->accesses = c->pass->accesses;
     kernel->instructions = c->pass->instructions;
 
@@ -200,11 +251,12 @@ static void finish_kernel(rlua_compiler *c, bool runnable) {
     }
 }
 
-rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, int unroll_limit) {
+rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, bool required,
+                                 int unroll_limit) {
     lua_State *L = ctx->L;
     luaL_checkstack(L, 3 * LUA_MINSTACK, NULL);
     rlua_kernel *kernel = lua_newuserdatauv(L, sizeof *kernel, 1);
-    *kernel = (rlua_kernel){.unroll_limit = unroll_limit};
+    *kernel = (rlua_kernel){.unroll_limit = unroll_limit, .required = required};
     int kernel_index = lua_gettop(L);
     rlua_arena scratch;
     rlua_arena persistent;
@@ -212,7 +264,9 @@ rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, 
                        .ctx = *ctx,
                        .scratch = &scratch.core,
                        .persistent = &persistent.core,
-                       .generalised = generalised};
+                       .generalised = generalised,
+                       .max_work = required ? RLUA_MAX_REQUIRED_WORK : RLUA_MAX_WORK,
+                       .recursion_limit = RLUA_MAX_DEPTH};
     c.ctx.kernel = kernel;
 
     lua_newtable(L);
@@ -230,9 +284,10 @@ rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, 
     rlua_add_input(&c, RLUA_FROM_STACK, 0, 0);
 
     /* This ends, as each further pass follows a table being enumerated, or an accumulator being
-     * made or demoted, none of which happens twice. */
+     * made or demoted, none of which happens twice, or the limit on recursion being halved. */
     bool runnable = run_pass(&c);
     while (c.pass->needs_another) {
+        c.work = rlua_work(&c);
         lua_newtable(L);
         lua_replace(L, scratch.index);
         rlua_arena_init(&scratch, L, scratch.index);

@@ -17,7 +17,21 @@ enum {
     RLUA_MAX_ACCUMULATORS = 32,
     RLUA_MAX_SOURCES = 96,
     RLUA_MAX_LOOKUPS = 32,
+    RLUA_MAX_DEPTH = 12,           /* Nested inlined calls. */
     RLUA_MAX_ENUMERATED_KEYS = 12, /* In one Lua table; see lookups.c. */
+};
+
+/* The compiler's work, in nanoseconds of a typical machine. It is estimated from counts and never
+ * measured, so a function compiles on every machine or on none. */
+enum {
+    RLUA_MAX_WORK = 4500000,           /* In all the passes of one compilation. */
+    RLUA_MAX_REQUIRED_WORK = 60000000, /* The same for a `required` kernel. */
+    RLUA_INSTRUCTION_WORK = 50,        /* Executing one Lua instruction. */
+    RLUA_NODE_WORK = 80,               /* Making and lowering one IR node. */
+    RLUA_STEP_WORK = 12,     /* One step of the IR's or the BDD's, or of any similar search. */
+    RLUA_INPUT_WORK = 200,   /* Loading one input. */
+    RLUA_DECODE_WORK = 20,   /* Decoding one byte of bytecode. */
+    RLUA_BYTES_PER_WORK = 3, /* The bytes of fresh memory for one unit. */
 };
 
 /* One entry of the stack of inlined calls, from which exits take their lines. */
@@ -27,6 +41,9 @@ typedef struct rlua_caller {
     int function;                     /* The input that is the function, or that made it. */
     int line;                         /* The line being executed. */
     int depth;                        /* The number of entries below. */
+    const rlua_code *code;            /* The function's instructions. */
+    rl_node_id path;                  /* The rows that called it. */
+    int64_t work;                     /* The compilation's rlua_work() when it was called. */
 } rlua_caller;
 
 /* One column of a source, as the function has left it so far. */
@@ -100,8 +117,13 @@ typedef struct rlua_pass {
     int site_count;        /* The length of `sites`. */
     /* One more than the first site that is for something which kernels do not do, or zero. */
     int first_unsupported;
-    int last_exit; /* One more than the latest site, or zero. */
-    int last_line; /* The line of the latest read of a located source, for hazard exits. */
+    int last_exit;       /* One more than the latest site, or zero. */
+    rl_node_id matching; /* The rows that the function is called for. */
+    rl_node_id returned; /* Those of them that have returned from it so far. */
+    bool too_long;       /* The limit on work has been reached, and all other rows have exited. */
+    bool recursion_cut;  /* It has lowered the limit on recursion, so it inlines no more of any. */
+    int last_line;       /* The line of the latest read of a located source, for hazard exits. */
+    int last_function;   /* The input in whose source that line is. */
 
     rl_node_id common_path; /* The path of all the rows that have the query's terms. */
     uint32_t accesses;      /* The field accesses on that path, for the cost model. */
@@ -135,7 +157,11 @@ struct rlua_compiler {
     rl_dag *dag;               /* The IR of this pass. Its region is the current path. */
     rlua_pass *pass;           /* The other state of this pass. */
     const rlua_caller *caller; /* The innermost inlined call, or NULL outside the function. */
-    int work; /* The effort of this pass, in Lua instructions. It limits the time to compile. */
+    int64_t max_work;          /* The limit on rlua_work(). */
+    int recursion_limit; /* The deepest that a recursion which depends on the row is inlined. */
+    int64_t work; /* The work so far, less what rlua_work() reads from the IR and scratch arena. */
+    /* A hash table of the inputs, probed linearly. An entry is one more than an input, or zero. */
+    uint16_t input_table[2 * RLUA_MAX_INPUTS];
 };
 
 /* The rows of one path through a function, and their registers. */
@@ -186,6 +212,14 @@ static inline rl_node_id rlua_narrow_path(rlua_compiler *c, rl_node_id condition
     return before;
 }
 
+/* Returns the work of the compilation so far. */
+static inline int64_t rlua_work(const rlua_compiler *c) {
+    const rl_dag *dag = c->dag;
+    return c->work + RLUA_NODE_WORK * (int64_t)dag->count +
+           RLUA_STEP_WORK * (int64_t)(dag->steps + dag->bdd.steps) +
+           (int64_t)(c->scratch->taken / RLUA_BYTES_PER_WORK);
+}
+
 /* Returns an input of the kernel. Adding another input may move it. */
 static inline const rlua_input *rlua_input_of(const rlua_compiler *c, int input) {
     return &c->ctx.kernel->inputs[input];
@@ -209,14 +243,18 @@ static inline rlua_symbol rlua_register(const rlua_activation *f, int r) {
 /* compile.c */
 
 /* Compiles the function of a run, and pushes the new kernel. It always makes one, though every row
- * of it may exit. A `generalised` kernel takes integers and floats alike in its numeric inputs. */
-rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, int unroll_limit);
+ * of it may exit. A `generalised` kernel takes integers and floats alike in its numeric inputs.
+ * A `required` one may take many times as long to compile. */
+rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, bool required,
+                                 int unroll_limit);
 
-/* Formats a string that lasts until the end of the pass. A long one is cut short. */
+/* Formats a string that lasts until the end of the pass. It takes only %s and %d, and cuts a long
+ * result short. */
 const char *rlua_format(rlua_compiler *c, const char *format, ...) RELICS_PRINTF(2, 3);
 
-/* The reason for an exit at the limits on work and on IR nodes. */
-#define RLUA_TOO_LONG "is too long once its loops are unrolled and its calls inlined"
+/* Returns whether the work is within its limit. If not, every row that has not returned from the
+ * function exits, and the path is left empty. */
+bool rlua_check_work(rlua_compiler *c);
 
 /* Makes every row of the current path exit, at something that kernels do not do, and leaves the
  * path empty. A reason is worded to follow "the function". */
@@ -286,8 +324,8 @@ int rlua_anchor_integer(rlua_compiler *c, int64_t value);
 /* Returns the node for the interned address of a constant string, which becomes an input. */
 rl_node_id rlua_constant_string(rlua_compiler *c, rlua_text text);
 
-/* Returns the closure for an input that is a Lua function. */
-rlua_closure rlua_closure_of(const rlua_compiler *c, int function);
+/* Returns the closure for an input that is a Lua function. The path exits if that is too long. */
+rlua_closure rlua_closure_of(rlua_compiler *c, int function);
 
 /* Returns a string that is an input as a constant. The kernel is then valid only while the input
  * keeps that text. Any other value is returned as it is. */

@@ -186,6 +186,7 @@ static rl_node_id load(rlua_compiler *c, uint32_t source, uint32_t column) {
     rl_node_id value;
     if (c->pass->sources[source].located) {
         c->pass->last_line = c->caller ? c->caller->line : 0;
+        c->pass->last_function = c->caller ? c->caller->function : 0;
         value = fetch(c, source, column, kind);
     } else {
         value = column_node(c, source, column, kind == RELICS_F64 ? RL_FLOAT : RL_INTEGER);
@@ -202,7 +203,7 @@ static rl_node_id load(rlua_compiler *c, uint32_t source, uint32_t column) {
 static rlua_variable *variable_of(rlua_compiler *c, uint32_t source, uint32_t column) {
     rlua_pass *pass = c->pass;
     pass->accesses += rlua_path(c) == pass->common_path;
-    c->work += pass->variable_count / 64;
+    c->work += pass->variable_count; /* This search, and that of exit_on_hazards(). */
     for (int i = 0; i < pass->variable_count; i++) {
         if (pass->variables[i].source == source && pass->variables[i].column == column) {
             return &pass->variables[i];
@@ -438,7 +439,8 @@ static void write_array(rlua_compiler *c, const rlua_case *array, rlua_symbol li
     rlua_number wanted = rlua_from_integer(rl_integer(c->dag, field->column_count));
     rlua_number length = rlua_need_number(c, rlua_length(c, list));
     rlua_exit_if(c, rl_not(c->dag, rlua_compare(c, RLUA_EQUAL, length, wanted)), reason);
-    for (uint32_t i = 0; i < field->column_count && rlua_path(c) != RL_NEVER; i++) {
+    for (uint32_t i = 0; i < field->column_count && rlua_check_work(c) && rlua_path(c) != RL_NEVER;
+         i++) {
         rlua_symbol element = table < 0 ? rlua_get_index(c, list, rlua_integer_symbol(c, i + 1))
                                         : rlua_raw_field(c, table, rlua_anchor_integer(c, i + 1));
         write_column(c, (uint32_t)array->index, field->column + i, element);

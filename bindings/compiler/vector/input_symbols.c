@@ -5,6 +5,7 @@
 /* Pops a value, keeps it for as long as the kernel lives, and returns its anchor. */
 static int anchor(rlua_compiler *c) {
     lua_State *L = c->L;
+    c->work += 4 * RLUA_STEP_WORK;
     lua_pushvalue(L, -1);
     int index = lua_rawget(L, c->constants) == LUA_TNIL ? 0 : (int)lua_tointeger(L, -1);
     lua_pop(L, 1);
@@ -21,6 +22,7 @@ static int anchor(rlua_compiler *c) {
 }
 
 int rlua_anchor_text(rlua_compiler *c, rlua_text text) {
+    c->work += 2 * (int64_t)text.length;
     lua_pushlstring(c->L, text.bytes, text.length);
     return anchor(c);
 }
@@ -30,13 +32,33 @@ int rlua_anchor_integer(rlua_compiler *c, int64_t value) {
     return anchor(c);
 }
 
+/* Returns the entry of the hash table that has this input, or the empty one where it belongs. */
+static uint16_t *find_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
+    uint32_t hash = ((uint32_t)parent * 0x85EBCA6BU + (uint32_t)key * 16 + origin) * 0x9E3779B1U;
+    for (uint32_t at = hash >> 20;; at++, c->work += 2) {
+        uint16_t *entry = &c->input_table[at % RL_COUNT(c->input_table)];
+        const rlua_input *old = *entry ? rlua_input_of(c, *entry - 1) : NULL;
+        if (!old || (old->key == key && old->parent == parent && old->origin == origin)) {
+            return entry;
+        }
+    }
+}
+
+/* The work of loading the input on top of the stack. A function counts as if it had to be decoded,
+ * so that the outcome does not depend on what is cached. */
+static int64_t load_work(const rlua_compiler *c, const rlua_input_value *loaded) {
+    if (loaded->kind == RLUA_INPUT_FUNCTION) {
+        return RLUA_DECODE_WORK * (int64_t)((const rlua_prototype *)loaded->identity)->size;
+    }
+    return RLUA_INPUT_WORK +
+           (loaded->kind == RLUA_INPUT_STRING ? 2 * (int64_t)lua_rawlen(c->L, -1) : 0);
+}
+
 int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     rlua_kernel *kernel = c->ctx.kernel;
-    for (int i = kernel->input_count - 1; i >= 0; i--) {
-        const rlua_input *old = &kernel->inputs[i];
-        if (old->key == key && old->parent == parent && old->origin == origin) {
-            return i;
-        }
+    uint16_t *entry = find_input(c, origin, parent, key);
+    if (*entry) {
+        return *entry - 1;
     }
     if (kernel->input_count == RLUA_MAX_INPUTS || !lua_checkstack(c->L, 2 * LUA_MINSTACK)) {
         rlua_exit(c, "reads too many variables and table fields");
@@ -45,6 +67,8 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     rlua_input *input = RL_ADD(c->persistent, kernel->inputs, kernel->input_count);
     *input = (rlua_input){.origin = origin, .parent = parent, .key = key};
     input->expected = rlua_load_input(&c->ctx, input);
+    *entry = (uint16_t)kernel->input_count;
+    c->work += load_work(c, &input->expected);
     input->allowed_kinds = 1U << input->expected.kind;
     if (input->allowed_kinds & RLUA_NUMBER_INPUTS && c->generalised) {
         input->allowed_kinds |= 1U << RLUA_INPUT_INT32 | 1U << RLUA_INPUT_FLOAT;
@@ -108,6 +132,9 @@ rlua_symbol rlua_read_input(rlua_compiler *c, int input) {
         only.kind = RLUA_IS_STRING;
         only.node = rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
         break;
+    case RLUA_INPUT_LONG_STRING:
+        rlua_exit(c, rlua_format(c, "reads a string of more than %d bytes", RLUA_MAX_STRING));
+        return result;
     case RLUA_INPUT_ENTITY:
         return rlua_entity_symbol(c, rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER));
     default:
@@ -122,13 +149,27 @@ rlua_symbol rlua_raw_field(rlua_compiler *c, int table, int anchor) {
 
 rl_node_id rlua_constant_string(rlua_compiler *c, rlua_text text) {
     int input = rlua_add_input(c, RLUA_FROM_CONSTANT, 0, rlua_anchor_text(c, text));
+    if (text.length > RLUA_MAX_STRING) {
+        rlua_read_input(c, input); /* This exits. */
+    }
     return input < 0 ? rl_integer(c->dag, 0)
                      : rlua_input_word(c, input, RLUA_WORD_MAIN, RL_INTEGER);
 }
 
-rlua_closure rlua_closure_of(const rlua_compiler *c, int function) {
+rlua_closure rlua_closure_of(rlua_compiler *c, int function) {
     const rlua_prototype *prototype = rlua_input_of(c, function)->expected.identity;
-    return (rlua_closure){.code = prototype->code, .input = function};
+    rlua_closure closure = {.code = prototype->code, .input = function};
+    if (prototype->size < RLUA_MAX_BYTECODE) {
+        return closure;
+    }
+    if (c->ctx.kernel->required) {
+        closure.code = rlua_decode_long_function(c->L, rlua_input_index(&c->ctx, function));
+    } else {
+        closure.code = NULL;
+        c->ctx.kernel->cut_short = true;
+        rlua_exit(c, "is too long");
+    }
+    return closure;
 }
 
 rlua_symbol rlua_assume_text(rlua_compiler *c, rlua_symbol value) {

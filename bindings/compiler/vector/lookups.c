@@ -64,6 +64,7 @@ static int add_table_read(rlua_compiler *c, rlua_access_path *access_path, rlua_
         rlua_exit(c, "reads too many fields of a table that it has looked up");
         return -1;
     }
+    c->work += sizeof(rl_lookup_cache) / 2; /* The kernel gets a cache for each read. */
     *RL_ADD(c->scratch, access_path->reads, access_path->read_count) = read;
     return (int)access_path->read_count - 1;
 }

@@ -141,7 +141,7 @@ static rlua_list call_extreme(rlua_compiler *c, rlua_list arguments, int greates
     if (arguments.count < 2) {
         return number_result(c, rlua_need_number(c, best));
     }
-    for (int i = 1; i < arguments.count; i++) {
+    for (int i = 1; i < arguments.count && rlua_check_work(c); i++) {
         if (!rlua_accumulate_extreme(c, greatest, best, arguments.values[i], &best)) {
             rlua_number old = rlua_need_number(c, best);
             rlua_number next = number_at(c, arguments, i);

@@ -157,8 +157,8 @@ static rl_node_id drawing_rows(rlua_compiler *c) {
         return path;
     }
     rl_node_id widest = rl_or(dag, path, c->pass->exited);
-    c->work += (int)dag->count / 8;
-    for (rl_node_id id = RL_ALWAYS; id < dag->count; id++) {
+    c->work += 2 * (int64_t)dag->count;
+    for (rl_node_id id = RL_ALWAYS; id < dag->count && rlua_work(c) <= c->max_work; id++) {
         const rl_node *node = rl_node_of(dag, id);
         if (node->ir_type == RL_MASK && !node->depends_on_draw && rl_implies(dag, path, id) &&
             rl_implies(dag, id, widest)) {

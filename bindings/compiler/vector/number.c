@@ -15,7 +15,8 @@ rlua_number rlua_from_float(rl_node_id node) {
 }
 
 rlua_number rlua_need_number(rlua_compiler *c, rlua_symbol value) {
-    const char *reason = value.name
+    bool may_fail = value.count != 1 || value.cases->kind != RLUA_IS_NUMBER;
+    const char *reason = may_fail && value.name
                              ? rlua_format(c, "uses '%s' as a number, which it is not", value.name)
                              : "uses something that is not a number as one";
     const rlua_case *found = rlua_need_kind(c, value, RLUA_IS_NUMBER, reason);

@@ -9,10 +9,8 @@
 #include <string.h>
 
 enum {
-    MAX_DEPTH = 12,        /* Nested inlined calls. */
+    RECURSION_SHARE = 5,   /* One recursion may take the limit on work divided by this. */
     MAX_ITERATIONS = 1024, /* Iterations of a `for` with uniform bounds. */
-    MAX_WORK = 60000,      /* The most that `work` may reach in a pass. */
-    MAX_NODES = 30000,     /* With more IR nodes than this, no further instruction is executed. */
     SPARE_REGISTERS = 12,  /* For open lists that run past a function's own registers. */
 };
 
@@ -33,6 +31,7 @@ static void wait_at(rlua_activation *f, int pc, rlua_path_state arriving) {
     rl_node_id before = rlua_path(c);
     waiting->mask = rl_or(c->dag, waiting->mask, arriving.mask);
     rlua_set_path(c, waiting->mask);
+    c->work += 3 * (int64_t)f->function.code->register_count;
     for (int r = 0; r < f->function.code->register_count; r++) {
         rlua_symbol *kept = &waiting->registers[r];
         /* A register that one path never set is not in use. */
@@ -56,7 +55,6 @@ static void split_path(rlua_activation *f, rl_node_id condition, int otherwise) 
     if (leaving.mask != RL_NEVER) {
         int count = f->function.code->register_count + SPARE_REGISTERS;
         leaving.registers = rlua_list_of(c, leaving.registers, count).values;
-        c->work += count / 16;
         wait_at(f, otherwise, leaving);
     }
     rlua_narrow_path(c, condition);
@@ -83,9 +81,7 @@ static void loop_back(rlua_activation *f, const rlua_instruction *in, bool depen
     for (int pc = in->target; pc < f->pc; pc++) {
         f->points[pc].iterations = 0;
     }
-    int body_weight =
-        in->offset + in->weight - 1 - f->function.code->instructions[in->target].offset;
-    f->c->work += body_weight / 16;
+    f->c->work += 2 * (int64_t)(f->pc - in->target);
     go_to(f, in->target);
 }
 
@@ -140,6 +136,9 @@ static void return_values(rlua_activation *f, rlua_list results) {
     }
     f->results = results;
     f->returned = rlua_path(c);
+    if (c->caller->depth == 0 && f->function.input == 0) {
+        c->pass->returned = f->returned;
+    }
     rlua_set_path(c, RL_NEVER);
 }
 
@@ -362,17 +361,14 @@ static bool execute(rlua_activation *f, const rlua_instruction *in) {
  * returns false. */
 static bool count_instruction(rlua_compiler *c) {
     c->pass->instructions += rlua_path(c) == c->pass->common_path;
-    if (++c->work > MAX_WORK || c->dag->count > MAX_NODES) {
-        rlua_exit(c, RLUA_TOO_LONG);
-        return false;
-    }
-    return true;
+    c->work += RLUA_INSTRUCTION_WORK;
+    return rlua_check_work(c);
 }
 
 /* A worklist, ordered by instruction. It ends when every path has returned or exited. */
 static void run_paths(rlua_activation *f, rlua_caller *caller) {
     rlua_compiler *c = f->c;
-    while (f->earliest < f->function.code->instruction_count) {
+    while (f->earliest < f->function.code->instruction_count && !c->pass->too_long) {
         f->pc = f->earliest++;
         f->current = f->points[f->pc].waiting;
         if (!f->current.mask) {
@@ -397,18 +393,41 @@ static void run_paths(rlua_activation *f, rlua_caller *caller) {
     }
 }
 
+/* Returns whether a call would nest too deeply. A recursion that depends on the row and branches
+ * grows exponentially, so once one has taken its share of the work, the next pass inlines half as
+ * many levels of it. Rows that recur only a few times then stay in the kernel. */
+static bool nests_too_deeply(rlua_compiler *c, const rlua_code *code, int depth) {
+    const rlua_caller *first = NULL;
+    for (const rlua_caller *caller = c->caller; caller; caller = caller->caller) {
+        first = caller->code == code ? caller : first;
+    }
+    if (!first || first->path == rlua_path(c)) {
+        return depth > RLUA_MAX_DEPTH;
+    }
+    if (depth > RLUA_MAX_DEPTH || depth - first->depth > c->recursion_limit) {
+        return true;
+    }
+    if (!c->pass->recursion_cut && rlua_work(c) - first->work > c->max_work / RECURSION_SHARE) {
+        c->recursion_limit /= 2;
+        c->pass->recursion_cut = c->pass->needs_another = true;
+    }
+    return c->pass->recursion_cut;
+}
+
 rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
                       rlua_list arguments) {
     const rlua_code *code = function.code;
     int depth = c->caller ? c->caller->depth + 1 : 0;
-    if (!code || depth > MAX_DEPTH) {
+    if (!code || nests_too_deeply(c, code, depth)) {
         rlua_exit(c, code ? "nests its calls too deeply" : "has bytecode of an unknown format");
+        return (rlua_list){0};
+    }
+    if (!rlua_check_work(c)) {
         return (rlua_list){0};
     }
     rlua_activation *f = RL_TAKE(c->scratch, rlua_activation, 1); /* Closures may outlive it. */
     *f = (rlua_activation){.c = c, .function = function, .returned = RL_NEVER};
     f->points = RL_TAKE(c->scratch, rlua_program_point, code->instruction_count + 1);
-    c->work += (code->weight + code->register_count) / 16;
     rlua_path_state entry = {.mask = rlua_path(c)};
     entry.registers = RL_TAKE(c->scratch, rlua_symbol, code->register_count + SPARE_REGISTERS);
     for (int i = 0; i < code->parameter_count; i++) {
@@ -419,8 +438,13 @@ rlua_list rlua_inline(rlua_compiler *c, rlua_closure function, const char *name,
         f->varargs.count = arguments.count - code->parameter_count;
     }
 
-    rlua_caller caller = {
-        .caller = c->caller, .function = function.input, .name = name, .depth = depth};
+    rlua_caller caller = {.caller = c->caller,
+                          .function = function.input,
+                          .name = name,
+                          .depth = depth,
+                          .code = code,
+                          .path = entry.mask,
+                          .work = rlua_work(c)};
     c->caller = &caller;
     wait_at(f, 0, entry);
     run_paths(f, &caller);

@@ -59,7 +59,8 @@ rl_node_id rlua_string_node(rlua_compiler *c, const rlua_case *string) {
     return string->node ? string->node : rlua_constant_string(c, string->text);
 }
 
-static bool same_text(rlua_text a, rlua_text b) {
+static bool same_text(rlua_compiler *c, rlua_text a, rlua_text b) {
+    c->work += (int64_t)a.length / 16;
     return a.bytes && b.bytes && a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
 }
 
@@ -74,7 +75,7 @@ static bool merge_case(rlua_compiler *c, rl_node_id mask, const rlua_case *yes, 
         no->number = rlua_select_number(c, mask, yes->number, no->number);
         return true;
     case RLUA_IS_STRING:
-        if (!same_text(yes->text, no->text)) {
+        if (!same_text(c, yes->text, no->text)) {
             no->node = rl_select(c->dag, mask, rlua_string_node(c, yes), rlua_string_node(c, no));
             no->text = (rlua_text){0};
         }
@@ -94,6 +95,7 @@ rlua_symbol rlua_merge(rlua_compiler *c, rl_node_id mask, rlua_symbol yes, rlua_
         return yes;
     }
     rl_dag *dag = c->dag;
+    c->work += RLUA_STEP_WORK * (int64_t)(yes.count + no.count + yes.count * no.count / 4);
     rlua_case cases[2 * MAX_CASES];
     int count = 0;
     for (int i = 0; i < no.count; i++) {
@@ -137,6 +139,7 @@ rlua_list rlua_merge_lists(rlua_compiler *c, rl_node_id mask, rlua_list yes, rlu
 }
 
 rlua_symbol rlua_refine(rlua_compiler *c, rlua_symbol value) {
+    c->work += 2 * (int64_t)value.count;
     if (value.count > 1) {
         rlua_case *cases = RL_TAKE(c->scratch, rlua_case, value.count);
         int count = 0;
@@ -265,7 +268,7 @@ static rl_node_id equal_cases(rlua_compiler *c, const rlua_case *a, const rlua_c
         return rlua_compare(c, RLUA_EQUAL, a->number, b->number);
     case RLUA_IS_STRING:
         if (a->text.bytes && b->text.bytes) {
-            return same_text(a->text, b->text) ? RL_ALWAYS : RL_NEVER;
+            return same_text(c, a->text, b->text) ? RL_ALWAYS : RL_NEVER;
         }
         return rl_binary(dag, RL_OP_IEQ, rlua_string_node(c, a), rlua_string_node(c, b));
     default:
@@ -280,8 +283,9 @@ rl_node_id rlua_equal(rlua_compiler *c, rlua_symbol a, rlua_symbol b) {
     a = with_nil ? rlua_refine(c, a) : rlua_refine_and_demote(c, a);
     b = with_nil ? rlua_refine(c, b) : rlua_refine_and_demote(c, b);
     rl_node_id equal = RL_NEVER;
+    c->work += 3 * RLUA_STEP_WORK * (int64_t)(a.count * b.count);
     for (int i = 0; i < a.count; i++) {
-        for (int j = 0; j < b.count; j++) {
+        for (int j = 0; j < b.count && (!j || rlua_check_work(c)); j++) {
             rl_node_id both = rl_and(dag, a.cases[i].when, b.cases[j].when);
             rl_node_id same = equal_cases(c, &a.cases[i], &b.cases[j], both);
             equal = rl_or(dag, equal, rl_and(dag, both, same));

@@ -20,6 +20,7 @@ static const char *name_of(rlua_symbol value) {
 const char *rlua_constant_text(rlua_compiler *c, rlua_symbol value) {
     const rlua_case *only = rlua_only(c, value, RLUA_IS_STRING);
     const char *text = only ? only->text.bytes : NULL;
+    c->work += text ? (int64_t)only->text.length / 16 : 0;
     return text && strlen(text) == only->text.length ? text : NULL;
 }
 
@@ -119,6 +120,9 @@ static rlua_symbol index_case(rlua_compiler *c, const rlua_case *object, const v
 }
 
 static const char *not_indexable(rlua_compiler *c, rlua_symbol object) {
+    if (object.count == 1 && INDEXABLE >> object.cases->kind & 1) {
+        return NULL; /* No row will exit. */
+    }
     if (rlua_only(c, object, RLUA_IS_STRING)) {
         return "works on the text of a string";
     }

@@ -29,7 +29,7 @@ rlua_symbol rlua_new_temporary(rlua_compiler *c) {
 
 static entry *find(rlua_compiler *c, const rlua_case *object, int anchor) {
     const rlua_temporary *table = &c->pass->temporaries[object->index];
-    c->work += table->count / 64;
+    c->work += table->count / 2;
     for (int i = 0; i < table->count; i++) {
         if (table->entries[i].anchor == anchor) {
             return &table->entries[i];
@@ -101,7 +101,8 @@ rlua_symbol rlua_temporary_length(rlua_compiler *c, const rlua_case *object) {
     if (table->metatable >= 0) {
         rlua_exit(c, "takes the length of a table that it has given a metatable");
     }
-    for (int i = 0; i < table->count; i++) {
+    c->work += table->count;
+    for (int i = 0; i < table->count && rlua_check_work(c); i++) {
         if (table->entries[i].key.cases->kind == RLUA_IS_NUMBER) {
             const entry *found = find(c, object, rlua_anchor_integer(c, ++length));
             rlua_exit_if(c, found ? rlua_equal(c, found->value, rlua_nil()) : RL_ALWAYS,

@@ -5,7 +5,11 @@
 
 #include <string.h>
 
-enum { MAX_DRAW_OPERAND_DEPTH = 24 };
+enum {
+    MAX_DRAW_OPERAND_DEPTH = 24,
+    FIRST_BUCKET_COUNT = 256,
+    EVALUATION_STEPS = 4, /* What folding a constant counts as. */
+};
 
 /* A mask that is not a known combination of others becomes a new variable of the BDD. */
 static rl_node_id append(rl_dag *dag, rl_node node) {
@@ -27,6 +31,8 @@ rl_dag *rl_dag_create(rl_arena *arena) {
     rl_dag *dag = RL_TAKE(arena, rl_dag, 1);
     dag->arena = arena;
     dag->region = RL_ALWAYS;
+    dag->bucket_count = FIRST_BUCKET_COUNT;
+    dag->buckets = RL_TAKE(arena, rl_node_id, FIRST_BUCKET_COUNT);
     rl_bdd_init(&dag->bdd, arena);
     rl_node node = {.op = RL_OP_CONSTANT, .uniform = true, .region = RL_ALWAYS};
     append(dag, node);
@@ -120,13 +126,31 @@ static rl_node_id *bucket_of(rl_dag *dag, const rl_node *node) {
     if (node->op == RL_OP_CONSTANT) {
         hash = (node->known_value.u ^ node->known_value.u >> 32) * UINT64_C(0x9E3779B97F4A7C15);
     }
-    return &dag->buckets[(hash >> 40) % RL_DAG_BUCKETS];
+    return &dag->buckets[hash >> 40 & (dag->bucket_count - 1)];
+}
+
+/* Whether the hash table holds such nodes. combine() finds LOGIC nodes by their formulas. */
+static bool is_hashed(const rl_node *node) {
+    return rl_op_infos[node->op].flags & RL_NO_EFFECT && node->op != RL_OP_LOGIC;
+}
+
+static void grow_buckets(rl_dag *dag) {
+    dag->bucket_count *= 8;
+    dag->buckets = RL_TAKE(dag->arena, rl_node_id, dag->bucket_count);
+    for (rl_node_id id = RL_ALWAYS + 1; id < dag->count; id++) {
+        if (is_hashed(&dag->nodes[id])) {
+            rl_node_id *bucket = bucket_of(dag, &dag->nodes[id]);
+            dag->nodes[id].next = *bucket;
+            *bucket = id;
+        }
+    }
 }
 
 /* An equal node can be reused only if it is valid in all of the rows where `node` is needed. */
 static rl_node_id find_equal(rl_dag *dag, rl_node_id first, const rl_node *node) {
     for (rl_node_id id = first; id; id = dag->nodes[id].next) {
         const rl_node *old = &dag->nodes[id];
+        dag->steps++;
         if (old->op == node->op && old->ir_type == node->ir_type && old->detail == node->detail &&
             old->known_value.u == node->known_value.u &&
             memcmp(old->in, node->in, sizeof old->in) == 0 &&
@@ -139,7 +163,7 @@ static rl_node_id find_equal(rl_dag *dag, rl_node_id first, const rl_node *node)
 
 /* Fills in the fields that follow from a node's operands. Returns whether it can be folded to a
  * constant. */
-static bool derive_from_operands(const rl_dag *dag, rl_node *node) {
+static bool derive_from_operands(rl_dag *dag, rl_node *node) {
     unsigned flags = rl_op_infos[node->op].flags;
     bool constant = flags & RL_PURE;
     rl_word operands[RL_OPERANDS];
@@ -152,6 +176,7 @@ static bool derive_from_operands(const rl_dag *dag, rl_node *node) {
         operands[k] = operand->known_value;
     }
     if (node->uniform && flags & RL_PURE) {
+        dag->steps += EVALUATION_STEPS;
         node->known_value = rl_evaluate(node->op, node->detail, operands);
     }
     if (node->uniform || flags & RL_LEAF || !(flags & RL_NO_EFFECT) || node->op == RL_OP_LOGIC) {
@@ -166,6 +191,7 @@ static bool derive_from_operands(const rl_dag *dag, rl_node *node) {
 
 rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
     const rl_op_info *info = &rl_op_infos[node.op];
+    dag->steps++;
     if (!node.ir_type) {
         node.ir_type = info->ir_type;
     }
@@ -185,9 +211,11 @@ rl_node_id rl_add_node(rl_dag *dag, rl_node node) {
     if (node.ir_type == RL_INTEGER && node.range.low == 0 && node.range.high == 0) {
         node.range = range_of(dag, &node);
     }
-    /* combine() has already looked for a LOGIC node with the same formula. */
-    if (!(info->flags & RL_NO_EFFECT) || node.op == RL_OP_LOGIC) {
+    if (!is_hashed(&node)) {
         return append(dag, node);
+    }
+    if (dag->count > dag->bucket_count) {
+        grow_buckets(dag);
     }
     rl_node_id *bucket = bucket_of(dag, &node);
     rl_node_id equal = find_equal(dag, *bucket, &node);
@@ -270,6 +298,7 @@ rl_node_id rl_select(rl_dag *dag, rl_node_id mask, rl_node_id yes, rl_node_id no
 rl_node_id rl_within(rl_dag *dag, rl_node_id mask, rl_node_id value) {
     while (dag->nodes[value].op == RL_OP_SELECT) {
         const rl_node_id *in = dag->nodes[value].in;
+        dag->steps++;
         if (rl_implies(dag, mask, in[0])) {
             value = in[1];
         } else if (rl_excludes(dag, mask, in[0])) {
@@ -352,7 +381,7 @@ rl_node_id rl_not(rl_dag *dag, rl_node_id a) {
 }
 
 rl_node_id rl_and(rl_dag *dag, rl_node_id a, rl_node_id b) {
-    return combine(dag, a, b, 0);
+    return a == RL_ALWAYS ? b : b == RL_ALWAYS ? a : combine(dag, a, b, 0);
 }
 
 rl_node_id rl_and_not(rl_dag *dag, rl_node_id a, rl_node_id b) {
@@ -364,10 +393,9 @@ rl_node_id rl_or(rl_dag *dag, rl_node_id a, rl_node_id b) {
 }
 
 bool rl_implies(rl_dag *dag, rl_node_id a, rl_node_id b) {
-    return rl_bdd_and(&dag->bdd, dag->nodes[a].formula, dag->nodes[b].formula ^ 1) ==
-           RL_FORMULA_FALSE;
+    return rl_bdd_disjoint(&dag->bdd, dag->nodes[a].formula, dag->nodes[b].formula ^ 1);
 }
 
 bool rl_excludes(rl_dag *dag, rl_node_id a, rl_node_id b) {
-    return rl_bdd_and(&dag->bdd, dag->nodes[a].formula, dag->nodes[b].formula) == RL_FORMULA_FALSE;
+    return rl_bdd_disjoint(&dag->bdd, dag->nodes[a].formula, dag->nodes[b].formula);
 }

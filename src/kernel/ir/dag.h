@@ -31,20 +31,23 @@ typedef struct rl_bdd_node {
     uint32_t owner[2];    /* The IR nodes that compute the formula and its negation, or RL_NONE. */
 } rl_bdd_node;
 
-enum { RL_BDD_BUCKETS = 512 };
+/* What is known of the conjunction of two formulas. */
+typedef struct rl_bdd_memo {
+    rl_formula a, b;   /* The two formulas. */
+    rl_formula result; /* Their conjunction, or RL_FORMULA_UNKNOWN if only that it can be true. */
+} rl_bdd_memo;
 
 /* A binary decision diagram, which all the masks of one graph share. */
 typedef struct rl_bdd {
-    rl_arena *arena;                  /* Where `nodes` is allocated. */
-    rl_bdd_node *nodes;               /* Every node made so far. */
-    uint32_t count;                   /* The length of `nodes`. */
-    uint32_t variables;               /* The number of variables made so far. */
-    uint32_t effort;                  /* The steps that the current rl_bdd_and() has taken. */
-    uint32_t buckets[RL_BDD_BUCKETS]; /* The first node of each hash bucket, or 0. */
-    /* A direct-mapped cache of recent conjunctions. */
-    struct {
-        rl_formula a, b, result; /* `result` is `a` and `b`. */
-    } memo[RL_BDD_BUCKETS];
+    rl_arena *arena;     /* Where `nodes` is allocated. */
+    rl_bdd_node *nodes;  /* Every node made so far. */
+    uint32_t count;      /* The length of `nodes`. */
+    uint32_t variables;  /* The number of variables made so far. */
+    uint64_t steps;      /* The steps of all operations so far, as a measure of time. */
+    uint64_t last_step;  /* The value of `steps` at which the current operation gives up. */
+    uint32_t *buckets;   /* The first node of each hash bucket, or 0. */
+    rl_bdd_memo *memo;   /* A direct-mapped cache of recent conjunctions. */
+    uint32_t table_size; /* The length of both: a power of two, which grows with use. */
 } rl_bdd;
 
 /* Sets up a diagram, which must already be zeroed. */
@@ -55,6 +58,9 @@ rl_formula rl_bdd_variable(rl_bdd *bdd);
 
 /* Returns the conjunction of two formulas, or RL_FORMULA_UNKNOWN if it is too costly to find. */
 rl_formula rl_bdd_and(rl_bdd *bdd, rl_formula a, rl_formula b);
+
+/* Returns true if two formulas cannot both hold. It gives false if that is too costly to find. */
+bool rl_bdd_disjoint(rl_bdd *bdd, rl_formula a, rl_formula b);
 
 /* Returns where the IR node that computes a formula is recorded. The pointer is valid until the
  * diagram next grows. */
@@ -92,8 +98,6 @@ typedef struct rl_node {
     rl_word known_value;        /* A constant's value, or a uniform's when it was compiled. */
 } rl_node;
 
-enum { RL_DAG_BUCKETS = 1024 };
-
 /* A kernel under construction. */
 typedef struct rl_dag {
     rl_arena *arena;        /* Where the graph and its arrays are allocated. */
@@ -103,7 +107,9 @@ typedef struct rl_dag {
     rl_node_id *assumed;    /* The uniforms that have been passed to rl_assume(). */
     uint32_t assumed_count; /* The length of `assumed`. */
     rl_bdd bdd;             /* The formulas of the masks. */
-    rl_node_id buckets[RL_DAG_BUCKETS]; /* The first node of each hash bucket, or RL_NONE. */
+    rl_node_id *buckets;    /* The first node of each hash bucket, or RL_NONE. */
+    uint32_t bucket_count;  /* The length of `buckets`: a power of two, which grows with `count`. */
+    uint64_t steps;         /* The nodes asked for and compared so far, as a measure of time. */
 } rl_dag;
 
 /* Creates a graph that has only RL_NONE, RL_NEVER and RL_ALWAYS. It lasts as long as the arena. */

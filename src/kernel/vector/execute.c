@@ -51,7 +51,9 @@ bool rl_program_prepare(rl_program *program) {
 rl_frame *rl_frame_init(void *memory, rl_program *program) {
     rl_frame *frame = memory;
     void **registers = (void **)((char *)memory + program->registers_offset);
-    *frame = (rl_frame){.block.registers = registers, .program = program, .exit_site = -1};
+    *frame = (rl_frame){.block.registers = registers,
+                        .program = program,
+                        .exit_sites = (uint16_t *)((char *)memory + program->exit_sites_offset)};
     for (uint32_t reg = 0; reg < program->register_count; reg++) {
         const rl_register_location *location = &program->locations[reg];
         registers[reg] =
@@ -104,9 +106,31 @@ static inline void open_block(rl_frame *frame, const rl_span *span) {
     bind_table_registers(frame, span);
 }
 
+/* fmod() may take a step for each bit of its quotient, which can have two thousand. */
+static uint64_t remainder_cost(const rl_step *step, const rl_block *block, rl_mask rows) {
+    enum { COST_OF_A_BIT = 8, MANTISSA_BITS = 52, EXPONENT_MASK = 0x7FF };
+    uint64_t bits = 0;
+    RL_EACH_ROW(row, rows) {
+        uint64_t a =
+            rl_word_at(rl_operand_of(step, block, 0), row).u >> MANTISSA_BITS & EXPONENT_MASK;
+        uint64_t b =
+            rl_word_at(rl_operand_of(step, block, 1), row).u >> MANTISSA_BITS & EXPONENT_MASK;
+        bits += a > b ? a - b : 0;
+    }
+    return COST_OF_A_BIT * bits;
+}
+
 RL_NOINLINE static void count_branch_work(rl_frame *frame, const rl_step *step) {
     rl_mask rows = rl_live_rows(&frame->block, step->region);
-    frame->branch_work += rl_mask_count(&rows);
+    uint32_t count = rl_mask_count(&rows);
+    /* These operations compute every row of the block, and the others only their region's. */
+    bool whole_block = rl_portable_ops[step->op] || step->op == RL_OP_GATHER;
+    frame->branch_work += count;
+    frame->branch_cost += (uint64_t)rl_op_infos[step->op].cost *
+                          (whole_block ? frame->block.groups * RL_GROUP : count);
+    if (step->op == RL_OP_FMOD || step->op == RL_OP_FREM) { /* They are always inside a branch. */
+        frame->branch_cost += remainder_cost(step, &frame->block, rows);
+    }
 }
 
 static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
@@ -177,11 +201,12 @@ void rl_frame_run(rl_frame *frame, const rl_span *span) {
 void rl_op_EXIT(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     rl_mask rows = rl_live_rows(block, step->in[0]);
-    if (frame->exit_site < 0 && rl_mask_any(&rows)) {
-        frame->exit_site = (int)step->detail;
-    }
     for (int w = 0; w < RL_MASK_WORDS; w++) {
+        rows.words[w] &= ~frame->exits.words[w];
         frame->exits.words[w] |= rows.words[w];
+    }
+    RL_EACH_ROW(row, rows) {
+        frame->exit_sites[row] = (uint16_t)step->detail;
     }
 }
 

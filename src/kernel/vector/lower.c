@@ -401,6 +401,9 @@ static void derive_properties(const lowering *l) {
         rl_op op = l->dag->nodes[l->order[position]].op;
         promises &= rl_op_infos[op].flags;
         program->cost += rl_op_infos[op].cost;
+        if (l->dag->nodes[l->order[position]].region != RL_ALWAYS) {
+            program->branch_cost += rl_op_infos[op].cost;
+        }
         program->counts_rows |= op == RL_OP_COUNT_ROWS;
     }
     program->may_exit = !(promises & RL_NEVER_EXITS);
@@ -428,6 +431,8 @@ rl_program *rl_lower(rl_dag *dag, rl_externals externals, rl_arena *arena) {
 
     reserve(program, sizeof(rl_frame));
     program->absent_column_offset = reserve(program, NUMBERS_BYTES);
+    program->exit_sites_offset =
+        reserve(program, program->may_exit ? RL_BLOCK * sizeof(uint16_t) : 0);
     program->random_states_offset =
         reserve(program, program->draw_count ? sizeof(rl_random_states) : 0);
     for (uint32_t i = 0; i < externals.source_count; i++) {

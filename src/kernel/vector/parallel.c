@@ -4,12 +4,14 @@
 #include "src/kernel/vector/program.h"
 #include "src/kernel/vector/thread_pool.h"
 
+#include <fenv.h>
 #include <stdatomic.h>
 
 /* Work is the number of rows times the program's cost. About 16,000 units take a microsecond. */
 enum {
     WORK_PER_THREAD = 600000, /* Less work does not repay waking a thread. */
     WORK_PER_PIECE = 100000,
+    WORK_PER_ROUND = 32000000,
 };
 
 /* What a world keeps, as its `kernels`, from one parallel run to the next. */
@@ -26,6 +28,8 @@ typedef struct parallel_run {
     char *frames;     /* The frames of the other jobs. */
     unsigned batch;   /* Pieces to take at once. */
     atomic_uint next; /* The first piece that no job has taken. */
+    unsigned end;     /* The piece after the last of this round. */
+    fenv_t mode;      /* The caller's floating-point environment. */
 } parallel_run;
 
 static void free_state(relics_world *world) {
@@ -57,14 +61,57 @@ static rl_frame *frame_of(const parallel_run *run, unsigned job) {
     return job ? (rl_frame *)(run->frames + (job - 1) * size) : run->first;
 }
 
+/* A worker may round in another way than the caller, flush denormal numbers to zero or trap. */
 static void run_job(void *argument, unsigned job) {
     parallel_run *run = argument;
     rl_frame *frame = frame_of(run, job);
-    uint32_t count = run->state->pieces.count;
+    unsigned count = run->end;
+    fenv_t workers_mode;
+    fegetenv(&workers_mode);
+    fesetenv(&run->mode);
     for (unsigned first; (first = atomic_fetch_add(&run->next, run->batch)) < count;) {
         for (unsigned i = first; i < count && i < first + run->batch; i++) {
             rl_frame_run(frame, &run->state->pieces.items[i]);
         }
+    }
+    fesetenv(&workers_mode);
+}
+
+/* Runs the pieces from the end of the last round up to `end`, and sums the jobs' counts. */
+static void run_round(parallel_run *run, unsigned jobs, unsigned end) {
+    rl_frame *frame = run->first;
+    relics_world *world = frame->world;
+    atomic_store(&run->next, run->end);
+    run->end = end;
+    frame->parallel = true;
+    if (world->jobs) {
+        world->jobs(world->jobs_context, run_job, run, jobs);
+    } else {
+        rl_thread_pool_run(run->state->pool, run_job, run, jobs);
+    }
+    frame->parallel = false;
+    for (unsigned job = 1; job < jobs; job++) {
+        rl_frame *other = frame_of(run, job);
+        frame->rows += other->rows;
+        frame->branch_work += other->branch_work;
+        frame->branch_cost += other->branch_cost;
+        other->rows = other->branch_work = other->branch_cost = 0;
+    }
+}
+
+static void run_in_rounds(parallel_run *run, unsigned jobs, rl_progress_fn *progress,
+                          void *context) {
+    const parallel_state *state = run->state;
+    for (unsigned end = 0; end < state->pieces.count;) {
+        uint64_t rows = 0;
+        uint64_t blocks = 0;
+        while (end < state->pieces.count && rows * run->first->program->cost < WORK_PER_ROUND) {
+            const rl_span *piece = &state->pieces.items[end++];
+            rows += piece->end - piece->first;
+            blocks += (piece->end - piece->first + RL_BLOCK - 1) / RL_BLOCK;
+        }
+        run_round(run, jobs, end);
+        progress(context, rows, blocks);
     }
 }
 
@@ -105,7 +152,8 @@ static void touch_tables(const rl_frame *frame) {
     }
 }
 
-bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop) {
+bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop, rl_progress_fn *progress,
+                           void *context) {
     relics_world *world = frame->world;
     rl_program *program = frame->program;
     if (!program->thread_safe || world->stage.waiting) {
@@ -129,17 +177,14 @@ bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop) {
         other->world = world;
         other->plan = frame->plan;
         other->parallel = true;
+        other->counts_branch_work = frame->counts_branch_work;
     }
-    frame->parallel = true;
-    if (world->jobs) {
-        world->jobs(world->jobs_context, run_job, &run, jobs);
-    } else {
-        rl_thread_pool_run(state->pool, run_job, &run, jobs);
-    }
-    for (unsigned job = 1; job < jobs; job++) {
-        frame->rows += frame_of(&run, job)->rows;
-    }
-    frame->parallel = false;
+    fegetenv(&run.mode);
     touch_tables(frame);
+    if (progress) {
+        run_in_rounds(&run, jobs, progress, context);
+    } else {
+        run_round(&run, jobs, state->pieces.count);
+    }
     return true;
 }

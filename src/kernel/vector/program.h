@@ -190,8 +190,10 @@ typedef struct rl_program {
     size_t frame_size;               /* The bytes that a frame needs, the rl_frame included. */
     uint32_t registers_offset;       /* The offset in a frame of the pointers to its registers. */
     uint32_t absent_column_offset;   /* The offset of a stand-in for columns that a table lacks. */
+    uint32_t exit_sites_offset;      /* The offset of the frame's `exit_sites`. */
     uint32_t random_states_offset;   /* The offset of the rl_random_states. */
     uint32_t cost;                   /* The time for a group of rows, in vector additions. */
+    uint32_t branch_cost;            /* The part of `cost` that is inside branches. */
     uint64_t revision;               /* It rises whenever an input changes. */
     bool stale;                      /* An input has changed since the uniforms were computed. */
     bool may_exit;                   /* At least one step can hand a row to the interpreter. */
@@ -297,13 +299,15 @@ struct rl_frame {
     bool direct;          /* The block's results go straight into their columns. */
     rl_mask computed;     /* The rows that rl_frame_compute() ran the steps on. */
     rl_mask exits;        /* The rows that need the interpreter. */
-    int exit_site; /* The `detail` of the first EXIT to take a row. The caller resets it to -1. */
-    uint64_t rows; /* The number of rows written back, less those that failed a predicate. */
-    bool parallel; /* Other threads are running the program too. */
-    uint64_t cache_fills;    /* The number of values that `resolve` has put in lookup caches. */
-    bool counts_branch_work; /* Whether to keep `branch_work`, which takes time. */
+    uint16_t *exit_sites; /* For each computed row that exits, the `detail` of its first EXIT. */
+    uint64_t rows;        /* The number of rows written back, less those that failed a predicate. */
+    bool parallel;        /* Other threads are running the program too. */
+    uint64_t cache_fills; /* The number of values that `resolve` has put in lookup caches. */
+    bool counts_branch_work; /* Whether to keep the next two counts, which takes time. */
     /* The sum, over the steps run inside branches, of the rows that took the branch. */
     uint64_t branch_work;
+    uint64_t
+        branch_cost; /* The sum, over the same steps, of their costs times the rows computed. */
 };
 
 /* Returns the component references of a located source. */
@@ -329,6 +333,12 @@ void rl_frame_compute(rl_frame *frame, const rl_span *span, bool check_staged);
 /* Returns the first row of the table, from `row` on, that must exit, or the end of the block. */
 uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);
 
+/* Returns the `detail` of the first EXIT that took a row, or -1 if staged changes made it exit. */
+static inline int rl_frame_exit_site(const rl_frame *frame, uint32_t row) {
+    row -= frame->base;
+    return rl_mask_has(&frame->computed, row) ? frame->exit_sites[row] : -1;
+}
+
 /* Writes back the computed rows from `first` up to `end`, none of which may exit. The runs of a
  * block must be written back in order. */
 void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end);
@@ -339,9 +349,15 @@ void rl_frame_run(rl_frame *frame, const rl_span *span);
 
 /* Threads: parallel.c. */
 
+/* Is told that `rows` more rows have run, in `blocks` blocks, and that no job is running. The
+ * frame's counts include those of every job. It may leave by a long jump, but not use the world. */
+typedef void rl_progress_fn(void *context, uint64_t rows, uint64_t blocks);
+
 /* Runs all of a loop that has just begun, as rl_frame_run() would, on the world's threads. Returns
- * false, having run no row, if that is unsafe, would not pay or cannot be set up. */
-bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop);
+ * false, having run no row, if that is unsafe, would not pay or cannot be set up. Unless `progress`
+ * is NULL, the rows run in rounds of a few milliseconds, in loop order, and it follows each. */
+bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop, rl_progress_fn *progress,
+                           void *context);
 
 /* Random numbers: draws.c. */
 

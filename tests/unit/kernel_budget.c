@@ -1,0 +1,183 @@
+/* Kernels and their compilation are charged to a sandbox's instruction budget. */
+#include "fixture.h"
+
+#include <relics_lua/host.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { BUDGET = 1000000 };
+
+/* A mod, in which %s is the body. It has `rows(count)` to spawn, `each(fn)` to add a system over
+ * all rows, and `done()` to check that some first rows have x = y = 1 and the rest are untouched.
+ */
+static const char mod[] =
+    "local relics = require 'relics'\n"
+    "local P = relics.component('P', { x = 0, y = 0, z = 0.5, n = relics.field.i32(1), s = '' })\n"
+    "return function(world)\n"
+    "  local all, sin = world:query(P), math.sin\n"
+    "  local function rows(count) world:spawnMany(count, P) end\n"
+    "  local function each(fn) world:system('s', { query = all, each = fn }) end\n"
+    "  function done()\n"
+    "    local xs, ys = all:column(P, 'x'):bytes(), all:column(P, 'y'):bytes()\n"
+    "    local count = math.tointeger(all:column(P, 'x'):sum())\n"
+    "    local zeros = all:count() - count\n"
+    "    assert(count > 0 and zeros > 0, 'it did not stop midway')\n"
+    "    assert(xs == ys and xs == ('d'):pack(1):rep(count) .. ('d'):pack(0):rep(zeros))\n"
+    "    return count\n"
+    "  end\n"
+    "  %s\n"
+    "end";
+
+#define WAVES "for _ = 1, 30 do p.z = sin(p.z) end "
+
+typedef struct host {
+    relics_registry *registry;
+    relics_world *world;
+    lua_State *L;
+} host;
+
+static void use(const host *h, const char *path, const char *text) {
+    assert_ok(relics_lua_provide(h->L, path, text, strlen(text)));
+    if (relics_lua_use(h->L, h->world, path) != RELICS_OK) {
+        fail_msg("%s", relics_registry_error(h->registry));
+    }
+}
+
+static host open_host(const char *body, relics_world_desc world_desc) {
+    host h;
+    char text[2048];
+    assert_ok(relics_registry_create(NULL, &h.registry));
+    assert_ok(relics_world_create(h.registry, &world_desc, &h.world));
+    relics_lua_desc desc = {.registry = h.registry, .sandbox = true, .instruction_budget = BUDGET};
+    assert_ok(relics_lua_create(&desc, &h.L));
+    snprintf(text, sizeof text, mod, body);
+    use(&h, "mod.lua", text);
+    return h;
+}
+
+static void close_host(const host *h) {
+    lua_close(h->L);
+    assert_ok(relics_world_destroy(h->world));
+    relics_registry_release(h->registry);
+}
+
+/* Expects the tick to use up the budget by its count of instructions, then runs `check`, and
+ * expects the world to work on without the mod. */
+static void expect_limit(const char *body, relics_world_desc desc, const char *check) {
+    host h = open_host(body, desc);
+    char text[256];
+    relics_status status = relics_world_tick(h.world, 1, NULL);
+    const char *message = relics_registry_error(h.registry);
+    if (status == RELICS_OK || !strstr(message, "is used up") || strstr(message, "by the time")) {
+        fail_msg("%s\ngave %s: %s", body, relics_status_code(status), message);
+    }
+    snprintf(text, sizeof text, "return function(world) %s end", check);
+    use(&h, "check.lua", text);
+    assert_ok(relics_lua_unuse(h.L, h.world, "mod.lua"));
+    assert_ok(relics_world_tick(h.world, 1, NULL));
+    close_host(&h);
+}
+
+static void expect_ticks(const char *body) {
+    host h = open_host(body, (relics_world_desc){0});
+    for (int tick = 0; tick < 5; tick++) {
+        if (relics_world_tick(h.world, 1, NULL) != RELICS_OK) {
+            fail_msg("%s\n%s", body, relics_registry_error(h.registry));
+        }
+    }
+    close_host(&h);
+}
+
+static void a_stopped_kernel_has_finished_the_first_rows_and_touched_no_other(void **state) {
+    (void)state;
+    const relics_world_desc alone = {0};
+    expect_limit("rows(100000) each(function(_, p) p.x = 1 " WAVES "p.y = 1 end)", alone, "done()");
+    expect_limit("rows(100000) each(function(e, p) p.x = 1 " WAVES
+                 "p.y = 1 if e:id() % 999 == 0 then tostring(1) end end)",
+                 alone, "done()");
+    expect_limit("rows(100000) each(function(_, p) p.x = 1 if p.n > 0 then " WAVES
+                 "end p.y = 1 end)",
+                 alone, "done()");
+    expect_limit("rows(100000) sum = 0 each(function(_, p) p.x = 1 sum = sum + 1 " WAVES
+                 "p.y = 1 end)",
+                 alone, "assert(done() == sum)");
+}
+
+static void run_backwards(void *context, void (*job)(void *, unsigned), void *argument,
+                          unsigned count) {
+    *(unsigned *)context += count;
+    while (count--) {
+        job(argument, count);
+    }
+}
+
+static void a_kernel_on_threads_stops_too(void **state) {
+    (void)state;
+    static const char body[] =
+        "rows(200000) each(function(_, p) p.x = 1 if p.n > 0 then " WAVES "end p.y = 1 end)";
+    unsigned jobs = 0;
+    expect_limit(body, (relics_world_desc){.threads = 3}, "done()");
+    expect_limit(body,
+                 (relics_world_desc){.threads = 3, .jobs = run_backwards, .jobs_context = &jobs},
+                 "done()");
+    assert_true(jobs > 0);
+}
+
+static void every_kind_of_work_is_charged(void **state) {
+    (void)state;
+    static const char *const bodies[] = {
+        /* A loop in a loop. */
+        "rows(10000) each(function(_, p) local x = p.x "
+        "all:each(function(_, other) other.y = other.y + sin(x) + other.x end) end)",
+        /* An error that is caught. */
+        "rows(100000) world:system('s', { run = function() for _ = 1, 10 do "
+        "pcall(all.each, all, function(_, p) " WAVES "end) end end })",
+        /* An unrolled loop. */
+        "rows(200000) each(function(_, p) for i = 1, 500 do p.z = p.z * 0.5 + i end end)",
+        /* Remainders of huge quotients. */
+        "rows(20000) each(function(_, p) p.y = p.z * 1e300 % 1e-300 end)",
+        /* Tiny runs with many inputs. */
+        "rows(1) local t = {} for i = 1, 500 do t[i] = 0.5 end "
+        "local function add(_, p) if p.n < 0 then for i = 1, 500 do p.z = t[i] end end end "
+        "rows(300) world:system('s', { run = function() for _ = 1, 4000 do all:each(add) end end "
+        "})",
+        /* Lookups whose keys never recur. */
+        "rows(200000) local t = {} each(function(e, p) "
+        "for i = 1, 8 do p.z = t[e:id() + i] or p.z end end)",
+        /* Lookups of a long string. */
+        "rows(2000) local t, long = {}, ('x'):rep(60000) for i = 1, 3000 do t[i] = long end "
+        "each(function(e, p) if t[e:id() & 4095] == 'a' then p.x = 1 end end)",
+        /* Draws that depend on each other. */
+        "rows(100000) each(function(_, p) for _ = 1, 20 do "
+        "if world:random() < 0.5 then p.z = world:random() end end end)",
+        /* Compilations. */
+        "rows(1) world:system('s', { run = function() for n = 1, 8 do all:each(load("
+        "'local p = select(2, ...) if p.n > 0 then return end '.. "
+        "'for i = 1, 1000 do for j = ' .. n .. ', 1000 do end end')) end end })",
+    };
+    for (size_t i = 0; i < sizeof bodies / sizeof bodies[0]; i++) {
+        expect_limit(bodies[i], (relics_world_desc){0}, "");
+    }
+}
+
+static void a_kernel_costs_far_less_than_interpreting(void **state) {
+    (void)state;
+    expect_ticks("rows(1000000) each(function(_, p, dt) "
+                 "p.x, p.y = p.x + p.z * dt, math.min(p.y + p.z * dt, 100) end)");
+}
+
+static void branches_cost_only_the_rows_that_take_them(void **state) {
+    (void)state;
+    expect_ticks("rows(200000) each(function(e, p) if e:id() % 256 == 0 then " WAVES "end end)");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_stopped_kernel_has_finished_the_first_rows_and_touched_no_other),
+        cmocka_unit_test(a_kernel_on_threads_stops_too),
+        cmocka_unit_test(every_kind_of_work_is_charged),
+        cmocka_unit_test(a_kernel_costs_far_less_than_interpreting),
+        cmocka_unit_test(branches_cost_only_the_rows_that_take_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
