@@ -8,6 +8,7 @@ local sampler = require "relics.addons.net.sampler" --[[@as relics.net.Sampler]]
 local scan = require "relics.addons.inspector.scan" --[[@as relics.inspector.Scan]]
 
 local PAGE, MAX_POINTS, MAX_ARCHETYPES, MAX_EDGES, MAX_NODES, MAX_TEXT, MAX_TITLE = 50, 20000, 100, 20, 40, 10000, 60
+local MAX_UNMATCHED = 100
 local ENCODING = { bare = true, lossy = true }
 
 ---@class relics.inspector.Reports
@@ -118,7 +119,8 @@ end
 reports.routes = {}
 local routes = reports.routes
 
---- The world's totals, its systems with their recent times, the component types, and what can be plotted.
+--- The world's totals, its systems with their recent times, the names in its schedule that match nothing, the component
+--- types, and what can be plotted.
 function routes.overview(state)
   local world, systems, components = state.world, json.array {}, json.array {}
   for i, system in ipairs(world:systems()) do
@@ -138,7 +140,7 @@ function routes.overview(state)
   for i, C in ipairs(typesOf "component") do
     components[i] = C:name()
   end
-  local stats = world:stats()
+  local stats, unmatched = world:stats(), world:unmatchedNames()
   return {
     epoch = world:epoch(),
     paused = state.paused,
@@ -149,6 +151,7 @@ function routes.overview(state)
     luaBytes = sampler.luaBytes() or 0,
     tickSeconds = stats.tickSeconds,
     systems = systems,
+    unmatched = table.move(unmatched, 1, math.min(#unmatched, MAX_UNMATCHED), 1, json.array {}),
     components = components,
     plots = plots(world),
   }

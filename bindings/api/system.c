@@ -29,6 +29,8 @@ typedef struct rlua_system {
     bool host_owned;   /* The host added it, in C. */
     bool each_has_run; /* Its `each` has been tried once, so `stats` says how it would run. */
     rlua_each_stats stats;
+    rlua_sites sites;
+    uint64_t total_rows, total_exits, compiled_runs; /* The sums of `stats` over all runs. */
 } rlua_system;
 
 /* The argument of a protected call of one of a system's functions. */
@@ -68,19 +70,33 @@ static bool can_skip_each(const rlua_system *system, relics_world *core) {
            !plan->tables.count;
 }
 
-static relics_status run_system(void *context, relics_world *core, double dt) {
-    rlua_system *system = context;
-    system_call call = {.system = system, .dt = dt};
-    if (can_skip_each(system, core)) {
-        system->stats.rows = system->stats.exits = 0;
-    } else if (system->has_each) {
+/* Runs the `each` function, and adds the run to the system's totals even if it fails. */
+static relics_status run_each(system_call *call, relics_world *core) {
+    rlua_system *system = call->system;
+    rlua_each_stats *stats = &system->stats;
+    relics_status status = RELICS_OK;
+    rlua_sites_begin_run(&system->sites);
+    stats->rows = stats->exits = 0;
+    if (!can_skip_each(system, core)) {
         rlua_each each = {.extras = 1,
                           .profile_value = SYSTEM_PROFILE,
                           .compile = system->compile,
-                          .stats = &system->stats};
-        RL_TRY(rlua_each_callback(system->world, &each, push_each, &call));
-        system->each_has_run = true;
+                          .stats = stats,
+                          .sites = &system->sites};
+        status = rlua_each_callback(system->world, &each, push_each, call);
+        system->each_has_run |= status == RELICS_OK;
+        rlua_count_rows(system->sites.whole_run, stats->rows);
     }
+    system->total_rows += stats->rows;
+    system->total_exits += stats->exits;
+    system->compiled_runs += stats->compiled;
+    return status;
+}
+
+static relics_status run_system(void *context, relics_world *core, double dt) {
+    rlua_system *system = context;
+    system_call call = {.system = system, .dt = dt};
+    RL_TRY(system->has_each ? run_each(&call, core) : RELICS_OK);
     return system->has_run ? rlua_callback(system->world->state, call_run, &call, true) : RELICS_OK;
 }
 
@@ -216,6 +232,56 @@ static int world_systems(lua_State *L) {
     return 1;
 }
 
+/* Pushes the name, the system or the other phase (`which` is 0 to 2) that the search finds next, or
+ * nil. Pushing can run a finalizer that changes the schedule, so each string is found afresh. */
+static const char *push_found(lua_State *L, rlua_world *world, rl_unmatched search, int which) {
+    bool found = rl_next_unmatched(rlua_core(L, world), &search);
+    const relics_string *names[] = {search.name, search.system, search.other_phase};
+    return lua_pushstring(L, found && names[which] ? names[which]->text : NULL);
+}
+
+/* Pushes the entry of world:unmatchedNames() for the name that the search is about to find. */
+static void push_unmatched(lua_State *L, rlua_world *world, rl_unmatched search) {
+    static const char *const kinds[RL_NAMINGS] = {"after", "before", "pause", "only", "except"};
+    const char *kind = kinds[search.naming];
+    lua_createtable(L, 0, 4);
+    int entry = lua_gettop(L);
+    const char *name = push_found(L, world, search, 0);
+    const char *system = push_found(L, world, search, 1);
+    const char *phase = push_found(L, world, search, 2);
+    if (phase) {
+        lua_pushfstring(L, "system '%s' runs %s '%s', which is in another phase, '%s'", system,
+                        kind, name, phase);
+    } else if (system) {
+        lua_pushfstring(L, "system '%s' runs %s '%s', but there is no such system", system, kind,
+                        name);
+    } else if (search.naming == RL_NAMED_PAUSE) {
+        lua_pushfstring(L, "group '%s' is paused, but no system is in it", name);
+    } else {
+        lua_pushfstring(L, "a tick's `%s` names group '%s', but no system is in it", kind, name);
+    }
+    lua_setfield(L, entry, "message");
+    lua_pop(L, 1);
+    lua_setfield(L, entry, "system");
+    lua_setfield(L, entry, "name");
+    lua_pushstring(L, kind);
+    lua_setfield(L, entry, "kind");
+}
+
+/* world:unmatchedNames() -> list of { kind, name, system, message } */
+static int world_unmatched_names(lua_State *L) {
+    rlua_world *world = rlua_check_world(L, 1);
+    lua_newtable(L);
+    rl_unmatched search = {0};
+    for (lua_Integer count = 1; rl_next_unmatched(rlua_core(L, world), &search); count++) {
+        rl_unmatched before = search;
+        before.at--;
+        push_unmatched(L, world, before);
+        lua_rawseti(L, -2, count);
+    }
+    return 1;
+}
+
 /* system:name() -> string */
 static int system_name(lua_State *L) {
     rlua_check(L, 1, RLUA_SYSTEM);
@@ -283,12 +349,19 @@ static int system_stats(lua_State *L) {
     const rlua_system *system = lua_touserdata(L, 1);
     relics_system_stats times = core ? relics_system_get_stats(core) : (relics_system_stats){0};
     const rlua_each_stats *stats = &system->stats;
-    lua_createtable(L, 0, 8);
+    lua_createtable(L, 0, 13);
     lua_pushstring(L, stats->compiled || system->host_owned ? "compiled" : "interpreted");
     lua_setfield(L, -2, "mode");
     rlua_set_integer(L, "rows", stats->rows);
     rlua_set_integer(L, "exits", stats->exits);
     rlua_set_integer(L, "runs", times.runs);
+    rlua_set_integer(L, "compiledRuns", system->host_owned ? times.runs : system->compiled_runs);
+    rlua_set_integer(L, "totalRows", system->total_rows);
+    rlua_set_integer(L, "totalExits", system->total_exits);
+    rlua_push_sites(L, &system->sites, false);
+    lua_setfield(L, -2, "sites");
+    rlua_push_sites(L, &system->sites, true);
+    lua_setfield(L, -2, "totalSites");
     lua_pushnumber(L, times.seconds);
     lua_setfield(L, -2, "seconds");
     lua_pushnumber(L, times.total_seconds);
@@ -316,8 +389,10 @@ void rlua_open_systems(lua_State *L, rlua_state *state) {
         {"enable", system_enable}, {"disable", system_disable}, {"enabled", system_enabled},
         {"remove", system_remove}, {"stats", system_stats},     {NULL, NULL},
     };
-    static const luaL_Reg world_methods[] = {
-        {"system", world_system}, {"systems", world_systems}, {NULL, NULL}};
+    static const luaL_Reg world_methods[] = {{"system", world_system},
+                                             {"systems", world_systems},
+                                             {"unmatchedNames", world_unmatched_names},
+                                             {NULL, NULL}};
     rlua_define_class(L, state, RLUA_SYSTEM, metamethods, methods);
     rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

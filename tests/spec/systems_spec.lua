@@ -441,3 +441,47 @@ describe("an error in a system", function()
     expect.fails(tick, "faulty", "boom")
   end)
 end)
+
+describe("world:unmatchedNames", function()
+  local function unmatched()
+    local entries = {}
+    for i, entry in ipairs(world:unmatchedNames()) do
+      assert.matches("'" .. entry.name .. "'", entry.message, 1, true)
+      entries[i] = ("%s %s %s"):format(entry.system or "-", entry.kind, entry.name)
+    end
+    return entries
+  end
+
+  it("lists rules, pauses and a tick's groups for as long as they match nothing", function()
+    world:system("move", { run = type, before = { "mvoe", "*" }, group = "play" })
+    world:system("steer", { run = type, after = { "move", "input" } })
+    world:pause "paly"
+    world:pause "play"
+    for _ = 1, 2 do
+      world:tick(1, { only = { "default", "menu" }, except = "sonud" })
+    end
+    assert.same(
+      { "steer after input", "move before mvoe", "- pause paly", "- only menu", "- except sonud" },
+      unmatched()
+    )
+    world:system("input", { run = type, group = "menu" })
+    world:system("mvoe", { run = type, group = "sonud" })
+    world:resume "paly"
+    assert.same({}, unmatched())
+    world:system("input"):remove()
+    assert.same({ "steer after input", "- only menu" }, unmatched())
+  end)
+
+  it("says when the named system is in another phase", function()
+    world:system("draw", { run = type, phase = "render" })
+    world:system("move", { run = type, after = "draw" })
+    assert.matches("in another phase, 'render'", world:unmatchedNames()[1].message)
+  end)
+
+  it("remembers only the first groups of ticks", function()
+    for i = 1, 100 do
+      world:tick(1, { except = "level " .. i })
+    end
+    assert.equal(16, #unmatched())
+  end)
+end)

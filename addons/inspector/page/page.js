@@ -98,6 +98,10 @@ async function showOverview() {
   morph($("pause"), [new Text(world.paused ? "Resume" : "Pause")]);
   $("pause").setAttribute("aria-pressed", world.paused);
   morph($("systems"), world.systems.map(systemRow));
+  morph(
+    $("unmatched"),
+    world.unmatched.map(({ message }) => html("li", {}, message)),
+  );
   const likeliest = (a, b) => /pos|transform/i.test(b.type) - /pos|transform/i.test(a.type);
   const nameOf = ({ type, x, y }) => (x === y ? `${type}.${x}` : y === "y" ? type : `${type} (x, z)`);
   setOptions(

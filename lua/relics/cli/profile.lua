@@ -1,38 +1,57 @@
---- Formats the report that --profile prints: a line for each system, with its time and whether it compiled.
+--- Formats the report that --profile prints: a line for each system, the places where rows left for the interpreter,
+--- and the names in the schedule that match nothing. Every figure is over all of a system's runs.
 local profile = {}
 
 local HEADINGS = { "system", "runs", "ms/run", "share", "rows", "ns/row", "exits", "mode", "reason" }
-local LEFT_ALIGNED = { system = true, mode = true, reason = true }
+local SITE_HEADINGS = { "rows", "system", "place", "reason" }
+local LEFT_ALIGNED = { system = true, mode = true, place = true, reason = true }
 
 --- Keeps control characters in names from reaching the terminal.
 ---@param text string
 ---@return string
 local function printable(text) return (text:gsub("%c", "?")) end
 
+--- The commonest reason for interpreting rows, or else the first thing that would be one.
 ---@param stats relics.SystemStats
 ---@return string
 local function reason(stats)
+  local site = stats.totalSites[1]
+  if site then return printable(("line %d: %s, in %s"):format(site.line, site.reason, site.file:match "[^/]*$")) end
   local text = printable(stats.reason or "")
   return stats.line and ("line %d: %s"):format(stats.line, text) or text
 end
 
----@param system relics.System
+--- A mean for each run. A whole one has no decimals, and a small one does not round to zero.
+---@param count integer
+---@param runs integer
+---@return string
+local function perRun(count, runs)
+  if count % runs == 0 then return tostring(count // runs) end
+  return (count < runs and "%.2g" or "%.1f"):format(count / runs)
+end
+
+---@param stats relics.SystemStats
+---@return string
+local function mode(stats)
+  if stats.compiledRuns > 0 then return stats.compiledRuns >= stats.runs and "compiled" or "mixed" end
+  return (stats.totalRows > 0 or stats.reason) and "interpreted" or "-" -- A `run` function alone has none.
+end
+
+---@param name string
+---@param stats relics.SystemStats
 ---@param total number Seconds in all systems.
 ---@return string[]
-local function cells(system, total)
-  local name, stats = printable(system:name()), system:stats()
+local function cells(name, stats, total)
   if stats.runs == 0 then return { name, "0", "-", "-", "-", "-", "-", "not run", "" } end
-  local mean, hasRows = stats.totalSeconds / stats.runs, stats.rows > 0
-  local hasMode = hasRows or stats.mode == "compiled" or stats.reason -- A `run` function alone has none.
   return {
     name,
     tostring(stats.runs),
-    ("%.3f"):format(mean * 1e3),
+    ("%.3f"):format(stats.totalSeconds / stats.runs * 1e3),
     ("%.0f%%"):format(total > 0 and stats.totalSeconds / total * 100 or 0),
-    hasMode and tostring(stats.rows) or "-",
-    hasRows and ("%.2f"):format(stats.seconds / stats.rows * 1e9) or "-",
-    stats.mode == "compiled" and tostring(stats.exits) or "-",
-    hasMode and stats.mode or "-",
+    mode(stats) ~= "-" and perRun(stats.totalRows, stats.runs) or "-",
+    stats.totalRows > 0 and ("%.2f"):format(stats.totalSeconds / stats.totalRows * 1e9) or "-",
+    stats.compiledRuns > 0 and perRun(stats.totalExits, stats.runs) or "-",
+    mode(stats),
     reason(stats),
   }
 end
@@ -41,10 +60,12 @@ end
 ---@return integer
 local function width(text) return utf8.len(text) or #text end
 
----@param rows string[][]
+---@param headings string[]
+---@param body string[][]
 ---@return string
-local function layOut(rows)
-  for column, heading in ipairs(HEADINGS) do
+local function layOut(headings, body)
+  local rows = table.move(body, 1, #body, 2, { { table.unpack(headings) } })
+  for column, heading in ipairs(headings) do
     local widest = 0
     for _, row in ipairs(rows) do
       widest = math.max(widest, width(row[column]))
@@ -66,17 +87,35 @@ end
 ---@param ticks integer
 ---@return string
 function profile.report(world, ticks)
-  local systems, total = world:systems(), 0.0
-  for _, system in ipairs(systems) do
-    total = total + system:stats().totalSeconds
+  local systems, allStats, total = world:systems(), {}, 0.0
+  for i, system in ipairs(systems) do
+    allStats[i] = system:stats()
+    total = total + allStats[i].totalSeconds
   end
-  local rows = { { table.unpack(HEADINGS) } }
-  for _, system in ipairs(systems) do
-    rows[#rows + 1] = cells(system, total)
+  local rows, sites = {}, {}
+  for i, system in ipairs(systems) do
+    local name = printable(system:name())
+    rows[i] = cells(name, allStats[i], total)
+    for _, site in ipairs(allStats[i].totalSites) do
+      sites[#sites + 1] =
+        { tostring(site.rows), name, printable(site.file .. ":" .. site.line), printable(site.reason) }
+    end
   end
+
   local summary = "%d %s, %d entities, %.3f ms a tick in systems\n"
-  return layOut(rows)
-    .. summary:format(ticks, ticks == 1 and "tick" or "ticks", world:count(), total / math.max(ticks, 1) * 1e3)
+  local parts = {
+    layOut(HEADINGS, rows),
+    summary:format(ticks, ticks == 1 and "tick" or "ticks", world:count(), total / math.max(ticks, 1) * 1e3),
+    "Times are wall time. Times, rows and exits are means over all of a system's runs.\n",
+  }
+  if #sites > 0 then
+    parts[#parts + 1] = "\nRows left to the interpreter, in all runs together:\n" .. layOut(SITE_HEADINGS, sites)
+  end
+  for i, unmatched in ipairs(world:unmatchedNames()) do
+    if i == 1 then parts[#parts + 1] = "\nNames that match nothing:\n" end
+    parts[#parts + 1] = printable(unmatched.message) .. "\n"
+  end
+  return table.concat(parts)
 end
 
 return profile

@@ -302,6 +302,73 @@ describe("a function", function()
   end)
 end)
 
+describe("the sites of a system", function()
+  local FILE = debug.getinfo(1, "S").source:sub(2)
+
+  it("count each row where it first exits, most rows first, in the last run and in all", function()
+    local world <close> = support.world(2000)
+    local limits, line = { rare = 2, common = 5 }, support.line(3)
+    local stats = tick(world, function(_, b)
+      b.y = b.y + 1
+      if b.x <= limits.rare then tostring(b.x) end
+      if b.x <= limits.common then b.state = b.state .. "!" end
+    end)
+    local function sites(first, second)
+      return {
+        { file = FILE, line = line + 1, reason = "joins strings", rows = first },
+        second and { file = FILE, line = line, reason = "calls tostring", rows = second },
+      }
+    end
+    assertCompiled(stats, 5)
+    assert.same(sites(3, 2), stats.sites)
+    limits.rare = 0
+    world:tick(1)
+    stats = world:system("subject"):stats()
+    assert.same({ sites(5), sites(8, 2) }, { stats.sites, stats.totalSites })
+    assert.same({ 4000, 10, 2 }, { stats.totalRows, stats.totalExits, stats.compiledRuns })
+  end)
+
+  it("name a helper's own file, also where two files share a kernel", function()
+    for _, file in ipairs { "first.lua", "second.lua" } do
+      local world <close> = support.world(1000)
+      local helper = load("return function(x)\n  if x == 7 then return x .. '' end\nend", "@" .. file)()
+      local site = tick(world, function(_, b) helper(b.x) end).sites[1]
+      assert.same({ file, 2, 1 }, { site.file, site.line, site.rows })
+    end
+  end)
+
+  it("have every row of a function that has no kernel, or has backed off", function()
+    local functions = {
+      ["^calls tostring"] = function(_, b) tostring(b.x) end,
+      ["^too many rows exit, where it calls tostring"] = function(_, b) return b.x > 0 and tostring(b.x) end,
+    }
+    for reason, each in pairs(functions) do
+      local world <close> = support.world(100)
+      tick(world, each)
+      for _ = 1, 99 do
+        world:tick(1)
+      end
+      local sites, rows = world:system("subject"):stats().totalSites, 0
+      for _, site in ipairs(sites) do
+        assert.same({ FILE, debug.getinfo(each, "S").linedefined }, { site.file, site.line })
+        rows = rows + site.rows
+      end
+      assert.equal(10000, rows)
+      assert.matches(reason, sites[1].reason)
+    end
+  end)
+
+  it("are limited in number, without losing a row", function()
+    local world <close> = support.world(20000)
+    local lines = ("if b.x == @ then return b.x .. '' end\n"):rep(140):gsub("()@", "%1")
+    local stats, rows = tick(world, load("return function(_, b)\n" .. lines .. "end")()), 0
+    for _, site in ipairs(stats.sites) do
+      rows = rows + site.rows
+    end
+    assert.same({ 129, stats.exits }, { #stats.sites, rows })
+  end)
+end)
+
 describe('compile = "require"', function()
   it("raises not_compiled, with the line and reason, before any row has run", function()
     local world <close>, entities = support.world(3)

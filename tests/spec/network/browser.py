@@ -18,6 +18,7 @@ def browse(page):
     page.shows("#archetypes", "99,998")
     page.shows("#systems .compiled", "compiled")
     page.shows("#systems tr:last-child", "line 16: ")
+    page.shows("#unmatched", "group 'paly' is paused")
     page.type("#search", "mayor")
     page.shows("#range", "1–1 of 1")
     page.type("#search", " ")

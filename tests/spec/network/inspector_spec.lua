@@ -140,6 +140,14 @@ describe("the inspector's server", function()
     assert.same({ 99999, 2, -3, 20000 }, { total, x, y, (#points - 8) / 24 })
   end)
 
+  it("lists the names in the schedule that match nothing", function()
+    assert.same({}, call("overview").unmatched)
+    world:system("move", { before = "mvoe", run = type })
+    world:pause "paly"
+    local unmatched = call("overview").unmatched
+    assert.same({ 2, "mvoe", "paly" }, { #unmatched, unmatched[1].name, unmatched[2].name })
+  end)
+
   it("holds a host that asks, and pauses the systems of one that does not", function()
     local runs = 0
     world:system("count", { run = function() runs = runs + 1 end })

@@ -14,4 +14,5 @@ return function(world)
   world:spawnMany(99998, Position, function(entity, i) entity:write(Position, "x", i % 400, "y", i // 400) end)
   world:system("drift", { query = world:query(Position):without(Name), each = function(_, p, dt) p.y = p.y + dt end })
   world:system(MARKUP, { query = world:query(Marked), each = function(entity) return tostring(entity) end })
+  world:pause "paly"
 end

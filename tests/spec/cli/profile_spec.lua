@@ -1,0 +1,59 @@
+-- The report that --profile prints.
+local shell = require "tests.support.shell"
+
+local folder = shell.folder()
+teardown(function() shell.remove(folder) end)
+
+--- Profiles a game whose function has that body from line 4, with `Count` declared.
+local function profile(ticks, body)
+  local source = [[
+local relics = require "relics"
+local Count = relics.component("Count", { n = 0 })
+return function(world)
+%s
+end]]
+  local path = shell.write(folder .. "/game.lua", source:format(body))
+  return shell.relics({ "--run", path, "--ticks", tostring(ticks), "--profile" }).out
+end
+
+describe("--profile", function()
+  it("shows each system's runs, rows, mode and reason", function()
+    local out = profile(
+      7,
+      [[
+world:spawnMany(500, Count)
+world:system("add", { query = world:query(Count), each = function(_, count) count.n = count.n + 1 end })
+world:system("format", { query = world:query(Count), each = function(_, count) string.format("%g", count.n) end })
+world:system("plain", { run = type })
+world:system("off\27[2J", { enabled = false, run = print })]]
+    )
+    assert.matches("^system +runs +ms/run +share +rows +ns/row +exits +mode +reason\n", out)
+    assert.matches("\nadd +7 +[%d.]+ +%d+%% +500 +[%d.]+ +0 +compiled\n", out)
+    assert.matches("\nformat +7 [^\n]* interpreted +line 6: calls string.format, in game.lua\n", out)
+    assert.matches("\nplain +7 +[%d.]+ +%d+%% +%- +%- +%- +%-\n", out)
+    assert.matches("\noff%?%[2J +0 [^\n]* not run\n", out)
+    assert.matches("\n7 ticks, 500 entities[^\n]*\nTimes are wall time", out)
+    assert.not_matches("match nothing", out)
+  end)
+
+  it("covers the whole run, and counts exits by file and line", function()
+    local out = profile(
+      4,
+      [[
+world:spawnMany(2000, Count, function(entity, i) entity:write(Count, "n", i) end)
+world:system("check", { query = world:query(Count), each = function(_, count)
+  if count.n == 1 then tostring(count.n) end
+  if count.n > 1995 then string.rep("", 1) end
+end })
+world:system("clear", { every = 2, run = function() world:query(Count):despawn() end })]]
+    )
+    assert.matches("\ncheck +4 +[%d.]+ +%d+%% +1000 +[%d.]+ +3 +compiled +line 7: calls string.rep", out)
+    local sites = "\n +10 +check +%S*/game.lua:7 +calls string.rep\n +2 +check +%S*/game.lua:6 +calls tostring\n$"
+    assert.matches(sites, out)
+  end)
+
+  it("lists the names that match nothing", function()
+    local out = profile(1, [[world:system("move", { before = "mvoe", run = type }) world:pause "pa\27ly"]])
+    assert.matches("\nNames that match nothing:\nsystem 'move' runs before 'mvoe'[^\n]*\ngroup 'pa%?ly' is paused", out)
+  end)
+end)
