@@ -16,6 +16,7 @@ lua_tests = [
   'snapshot_lua',
   'embedding',
   'sandbox',
+  'kernel_budget',
   'lua_allocation',
   'threads',
 ]
@@ -41,7 +42,10 @@ endforeach
 test_programs = []
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
-  more_deps = {'validator': declare_dependency(include_directories: core_includes)}
+  more_deps = {
+    'threads': cc.find_library('m', required: false),
+    'validator': declare_dependency(include_directories: core_includes),
+  }
   if sdl2.found()
     lua_tests += 'engine'
     more_deps += {'engine': engine_dep}

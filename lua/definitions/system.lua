@@ -24,6 +24,25 @@
 ---@field totalSeconds number How long all runs took.
 ---@field reason? string The first thing that did not compile.
 ---@field line? integer The line of the code that `reason` is about.
+---@field sites relics.ExitSite[] Where the last run's rows left for the interpreter, most rows first.
+---@field totalSites relics.ExitSite[] The same for all runs.
+---@field totalRows integer The sum of `rows` over all runs.
+---@field totalExits integer The sum of `exits` over all runs.
+---@field compiledRuns integer How many runs had the mode "compiled".
+
+--- A place where a system's rows left for the interpreter.
+---@class relics.ExitSite
+---@field file string The path of the script, or the name of its chunk.
+---@field line integer The line in that file.
+---@field reason string What the function does there.
+---@field rows integer How many rows left there.
+
+--- A name of a system or a group that matches nothing, from `world:unmatchedNames`.
+---@class relics.UnmatchedName
+---@field kind "after"|"before"|"pause"|"only"|"except" How the name was given.
+---@field name string The name.
+---@field system? string The system that has the `after` or `before` rule.
+---@field message string The same as a sentence.
 
 --- A registered system, from `world:system`.
 ---@class relics.System

@@ -235,6 +235,10 @@ function World:resume(group) end
 ---@return boolean
 function World:paused(group) end
 
+--- The names in `after`, `before`, `pause`, `only` and `except` that match nothing.
+---@return relics.UnmatchedName[]
+function World:unmatchedNames() end
+
 --- Calls `fn` once this tick has ended, where saving, loading and reloading are allowed.
 ---@param fn fun(world: relics.World)
 function World:afterTick(fn) end

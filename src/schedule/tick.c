@@ -223,6 +223,9 @@ static relics_status check_can_run(relics_world *world, const char *what, double
 relics_status relics_world_tick(relics_world *world, double dt, const relics_tick_desc *desc) {
     rl_schedule *schedule = &world->schedule;
     RL_TRY(check_can_run(world, "tick", dt));
+    if (desc) {
+        rl_note_tick_groups(world, desc);
+    }
     schedule->epoch++;
     schedule->ticking = true;
     double start = now();

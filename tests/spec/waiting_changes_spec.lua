@@ -252,6 +252,24 @@ for _, compile in ipairs { "require", "never" } do
       assert.same({ 1, 1 }, { visits():min(), visits():max() })
     end)
 
+    it("later sees the entities that failed its predicate", function()
+      local most = 0
+      for i, entity in ipairs(crowd) do
+        entity:write(Mood, "v", i % 300)
+      end
+      system = world:system("react", {
+        query = world:query(Count, Mood):changed(Mood):where(function(_, _, mood) return mood.v < most end),
+        compile = compile,
+        each = function(_, count) count.visits = count.visits + 1 end,
+      })
+      for _, step in ipairs { { 0, 0 }, { 1, 3 }, { 101, 403 }, { 300, 1000 }, { 300, 1000 } } do
+        most = step[1]
+        world:tick(1)
+        assert.same({ step[2], 0 }, { visits():sum(), system:stats().exits })
+      end
+      assert.equal(compile == "never", system:stats().compiledRuns == 0)
+    end)
+
     it("does not see its rows again if `run` fails after them", function()
       local query = world:query(Count):changed(Mood)
       world:system("react", {

@@ -423,6 +423,21 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
     return still_valid;
 }
 
+/* Keeps for a later loop the changes of the rows just written back that failed a predicate. */
+static void skip_refused_rows(const runner *r) {
+    const rl_frame *frame = r->frame;
+    RL_EACH_ROW(row, frame->block.live) {
+        if (!rl_mask_has(&frame->passed, row)) {
+            rl_loop_skip(&r->call->loop.core, frame->span.table->entities[frame->base + row]);
+        }
+    }
+}
+
+/* Whether each write-back must be followed by skip_refused_rows(). */
+static inline bool refuses_changes(const runner *r) {
+    return r->call->loop.core.consumes && r->frame->program->counts_rows;
+}
+
 /* Computes one block from `row`, then writes rows back and takes exits in row order. It stops early
  * if an exit invalidates the block or uses up the credit. Returns the next row. */
 static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool check_staged) {
@@ -442,6 +457,9 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool che
         if (exit > row) {
             rl_frame_write_back(frame, row, exit);
             r->call->loop.next = exit;
+            if (refuses_changes(r)) {
+                skip_refused_rows(r);
+            }
             finish_rows(r, rl_span_size(span, row, exit));
         }
         if (exit == block.end) {
@@ -491,8 +509,8 @@ static void run_span(runner *r, const rl_span *span) {
             poll_hook(r);
         } else if (r->frame) {
             bool check_staged = may_have_staged_changes(r, row);
-            bool by_block =
-                check_staged || span->unfiltered || span->subset || r->frame->program->may_exit;
+            bool by_block = check_staged || span->unfiltered || span->subset ||
+                            r->frame->program->may_exit || refuses_changes(r);
             row =
                 by_block ? run_block(r, span, row, check_staged) : run_without_exits(r, span, row);
         } else if (r->given_up || r->profile->backoff) {

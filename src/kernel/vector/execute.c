@@ -173,6 +173,7 @@ void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end) {
     block->groups = (end - frame->base + RL_GROUP - 1) / RL_GROUP;
     block->live =
         rl_mask_and(rl_rows_between(first - frame->base, end - frame->base), &frame->computed);
+    frame->passed = (rl_mask){0};
     if (program->draw_count) {
         rl_write_back_draws(frame);
     }
@@ -213,4 +214,5 @@ void rl_op_EXIT(const rl_step *step, rl_block *block) {
 void rl_op_COUNT_ROWS(const rl_step *step, rl_block *block) {
     rl_mask rows = rl_live_rows(block, step->in[0]);
     ((rl_frame *)block)->rows += rl_mask_count(&rows);
+    ((rl_frame *)block)->passed = rows;
 }

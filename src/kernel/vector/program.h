@@ -301,8 +301,9 @@ struct rl_frame {
     rl_mask exits;        /* The rows that need the interpreter. */
     uint16_t *exit_sites; /* For each computed row that exits, the `detail` of its first EXIT. */
     uint64_t rows;        /* The number of rows written back, less those that failed a predicate. */
-    bool parallel;        /* Other threads are running the program too. */
-    uint64_t cache_fills; /* The number of values that `resolve` has put in lookup caches. */
+    rl_mask passed; /* If the program counts rows, those of the last write-back that it counted. */
+    bool parallel;  /* Other threads are running the program too. */
+    uint64_t cache_fills;    /* The number of values that `resolve` has put in lookup caches. */
     bool counts_branch_work; /* Whether to keep the next two counts, which takes time. */
     /* The sum, over the steps run inside branches, of the rows that took the branch. */
     uint64_t branch_work;

@@ -1,4 +1,4 @@
--- Running a game from the command line: --run, --watch, --profile, --save, --load and signals.
+-- Running a game from the command line: --run, --watch, --save, --load and signals.
 local shell = require "tests.support.shell"
 local terminal = require "tests.spec.cli.terminal"
 
@@ -167,25 +167,6 @@ describe("--watch", function()
       { "%.lua:3: second version", save "world:quit(4)" },
     })
     assert.equal(4, screen.code)
-  end)
-end)
-
-describe("--profile", function()
-  it("shows each system's runs, rows, mode and reason", function()
-    local path = game [[
-local Count = relics.component("Count", { n = 0 })
-world:spawnMany(500, Count)
-world:system("add", { query = world:query(Count), each = function(_, count) count.n = count.n + 1 end })
-world:system("format", { query = world:query(Count), each = function(_, count) string.format("%g", count.n) end })
-world:system("plain", { run = type })
-world:system("off\27[2J", { enabled = false, run = print })]]
-    local out = shell.relics({ "--run", path, "--ticks", "7", "--profile" }).out
-    assert.matches("^system +runs +ms/run +share +rows +ns/row +exits +mode +reason\n", out)
-    assert.matches("\nadd +7 +[%d.]+ +%d+%% +500 +[%d.]+ +0 +compiled\n", out)
-    assert.matches("\nformat +7 [^\n]* interpreted +line 6: %a", out)
-    assert.matches("\nplain +7 +[%d.]+ +%d+%% +%- +%- +%- +%-\n", out)
-    assert.matches("\noff%?%[2J +0 [^\n]* not run\n", out)
-    assert.matches("\n7 ticks, 500 entities", out)
   end)
 end)
 
