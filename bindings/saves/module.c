@@ -133,8 +133,7 @@ static int saves_nearest(lua_State *L) {
         lua_pop(L, 1);
     }
     lua_pushstring(L, nearest.best);
-    lua_pushinteger(L, (lua_Integer)(nearest.distance + 1) / 2); /* `distance` is in half edits. */
-    return 2;
+    return 1;
 }
 
 static int saves_check_options(lua_State *L) {

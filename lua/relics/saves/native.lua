@@ -125,10 +125,10 @@ function native.packColumn(column, kind, count) end
 ---@return integer?
 function native.findInvalid(objects, keys) end
 
---- The name that is spelt most like `wrong`, and how many edits apart they are; or nil if none is near.
+--- The name that is spelt most like `wrong`, or nil if none is near.
 ---@param wrong string
 ---@param names string[]
----@return string?, integer
+---@return string?
 function native.nearest(wrong, names) end
 
 --- Raises unless `options` is nil or a table with only the given keys, of which there are at most three.

@@ -15,6 +15,7 @@ local ENTITY = Source.keys "prefab created_epoch"
 local EDGE = Source.keys "target edge"
 local SLOT_BITS = layout.SLOT_BITS
 local TYPO_DISTANCE = 2 -- The most edits by which a key can differ from a field and count as a misspelling.
+local MAX_COMPARED = 48 -- Only so many bytes of a name count.
 local EXACT = { bare = true, lossy = true } -- How values are encoded to compare them as text.
 
 --- How many values of each type there are, and how many of them have each key.
@@ -59,17 +60,31 @@ function python.eachPrefabValue(source, prefabs, section, visit)
   return names
 end
 
---- Whether a key looks like another spelling of one of the names.
+--- Whether `a` becomes `b` in at most so many insertions, deletions and replacements.
+---@param a string
+---@param b string
+---@param edits integer
+---@return boolean
+local function isWithinEdits(a, b, edits)
+  if a == b or edits == 0 or math.abs(#a - #b) > edits then return a == b end
+  local restA, restB = a:sub(2), b:sub(2)
+  if a:byte() == b:byte() then return isWithinEdits(restA, restB, edits) end
+  edits = edits - 1
+  return isWithinEdits(restA, restB, edits) or isWithinEdits(restA, b, edits) or isWithinEdits(a, restB, edits)
+end
+
+--- Whether a key looks like another spelling of one of the names. The rule decides which saves load, so it must not
+--- follow that of "did you mean", which is narrower.
 ---@param key string
 ---@param names string[] In lower case, without underscores.
 ---@return boolean
 local function resembles(key, names)
   key = key:lower():gsub("_", "")
+  local edits = math.min(TYPO_DISTANCE, #key // 2)
   for _, name in ipairs(names) do
-    if name == key then return true end
+    if isWithinEdits(key:sub(1, MAX_COMPARED), name:sub(1, MAX_COMPARED), edits) then return true end
   end
-  local nearest, distance = core.nearest(key, names)
-  return nearest ~= nil and distance <= math.min(TYPO_DISTANCE, #key // 2)
+  return false
 end
 
 --- Infers a saved type from its values. Python writes every field of every value, so an undeclared key that all values

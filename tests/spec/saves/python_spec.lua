@@ -206,6 +206,15 @@ describe("a save of Python Relics", function()
     helper.fails("unknown_field", function() loadText(helper.replace(harbor, '"tiny"', '"tniy"')) end, "'tiny'")
   end)
 
+  it("takes a key for a declared field if it is two edits away, or one for a short key", function()
+    for _, key in ipairs { "plan", "plnk", "pranx_s", "blanko" } do
+      helper.fails("unknown_field", function() loadText((harbor:gsub('"planks"', '"' .. key .. '"'))) end, key)
+    end
+    helper.fails("unknown_field", function() loadText((harbor:gsub('"tiny"', '"teeny"'))) end, "'teeny'")
+    helper.fails("unknown_field", function() loadText((harbor:gsub('"sum"', '"sun"'))) end, "'sun'")
+    assert.equal(4, loadText((harbor:gsub('"sum"', '"smu"'):gsub('"planks"', '"lpansk"'))):count())
+  end)
+
   it("is refused if it is something else, newer, or not whole", function()
     helper.fails("bad_file", function() loadText "{}" end, "a save")
     helper.fails("bad_file", function() loadText "[1]" end, "an object")
