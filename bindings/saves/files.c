@@ -203,6 +203,13 @@ static int files_is_regular(lua_State *L) {
     return error == NOT_A_FILE ? 1 : push_result(L, error);
 }
 
+/* hasHardLinks(path) -> whether it is a file that has other names too */
+static int files_has_hard_links(lua_State *L) {
+    struct stat status;
+    lua_pushboolean(L, stat_file(luaL_checkstring(L, 1), &status) == 0 && status.st_nlink > 1);
+    return 1;
+}
+
 /* followLinks(path) -> the path that a chain of symbolic links ends at */
 static int files_follow_links(lua_State *L) {
     char path[PATH_MAX];
@@ -260,6 +267,7 @@ static int files_now(lua_State *L) {
 
 int rlua_open_save_files(lua_State *L) {
     static const luaL_Reg functions[] = {{"followLinks", files_follow_links},
+                                         {"hasHardLinks", files_has_hard_links},
                                          {"isRegular", files_is_regular},
                                          {"list", files_list},
                                          {"makeFolder", files_make_folder},

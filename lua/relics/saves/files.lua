@@ -215,19 +215,20 @@ function files.write(path, bytes)
   if wasDatabase then removeAll(sides) end
 end
 
---- Has SQLite overwrite a database on the disk. Returns false if there is none that it can use, and so nothing that
---- replacing the file and its side files would lose.
+--- Has SQLite overwrite a database on the disk. Returns false if the file is to be replaced instead: it is no database
+--- that SQLite can use, or a hard link shares it, perhaps as a backup, and no side file shows that it is being edited.
 ---@param path string
 ---@param statements any[]
 ---@return boolean
 local function overwriteDatabase(path, statements)
   files.write(path, nil)
-  if not databaseHeader(path) then return false end
-  local unsafe = whyUnsafe(sideFiles(path))
+  local sides = sideFiles(path)
+  if not databaseHeader(path) or disk.hasHardLinks(path) and not sides[1] then return false end
+  local unsafe = whyUnsafe(sides)
   if unsafe then fail("write", path, unsafe) end
   local done, reason, cause = files.sqlite(path).writeFile(statements, path, LOCK_WAIT_MS)
   if done or cause == "damaged" then return done or false end
-  local sides = sideFiles(path)
+  sides = sideFiles(path)
   if cause == "locked" or sides[1] then fail("write", path, naming(reason, sides)) end
   return false
 end

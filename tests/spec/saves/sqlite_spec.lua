@@ -236,6 +236,18 @@ describe("a SQLite save", function()
     assert.equal(10, load(slot))
   end)
 
+  it("leaves a backup that is a hard link as it was", function()
+    assert(os.execute(shell.quote("ln", slot, path "backup.db")))
+    assert.same({ 55, 10 }, { load(save(slot, 55)), load(path "backup.db") })
+  end)
+
+  it("with a hard link is still not saved over while a tool is writing", function()
+    assert(os.execute(shell.quote("ln", slot, path "backup.db")))
+    local tool <close> = openTool(slot)
+    tool("BEGIN;" .. EDIT)
+    helper.fails("io", function() save(slot, 55) end, "locked")
+  end)
+
   it("does not take another format's neighbours for side files", function()
     save(path "quest-journal", 1)
     assert.same({ 2, 3 }, { load(save(path "quest", 2)), load(save(path "quest", 3)) })
