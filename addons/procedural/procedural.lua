@@ -356,14 +356,14 @@ function Registry:attach(holder, child, edgeType, slot)
 end
 
 --- Detaches an entity from its holder, so that it no longer dies with the holder. Returns the former holder, or nil.
+--- The clone of an attached entity has no holder, but this stops it dying with the original's.
 ---@param entity relics.Entity
 ---@param edgeType? relics.Relationship
 ---@return relics.Entity? holder
 function Registry:detach(entity, edgeType)
   local holder, found = self:holder(entity, edgeType)
-  if not (holder and found) then return nil end
   self.world:defer(function()
-    holder:remove(found, entity)
+    if holder and found then holder:remove(found, entity) end
     attachments.release(entity)
   end)
   return holder
