@@ -22,8 +22,7 @@ static void copy_any_tables(lua_State *L, rlua_value *value) {
     }
 }
 
-/* If the target of the edge at `index` is an id, replaces the edge with a copy that has the handle.
- */
+/* If the edge at `index` has an id as its target, replaces it with a copy that has the handle. */
 static void resolve_target(lua_State *L, int index, rlua_world *world) {
     if (lua_getiuservalue(L, index, RLUA_VALUE_TARGET) == LUA_TNUMBER) {
         rlua_entity *target = rlua_check_entity_or_id(L, lua_gettop(L), world);

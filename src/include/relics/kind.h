@@ -93,6 +93,16 @@ struct relics_suited_ {
 #define RELICS_INTEGER_CASE_(T, size)                                                              \
     RELICS_CASE_(T, RELICS_INTEGERS_(sizeof(T)) | RELICS_INTEGERS_(size))
 
+/* The set for a member whose address matches no case. Its value still shows a float that is
+ * volatile, or a matrix of floats. */
+// clang-format off
+#define RELICS_SUITED_BY_VALUE_(m)                                                                 \
+    _Generic((m),                                                                                  \
+        double: RELICS_ONLY_(F64), double (*)[]: RELICS_ONLY_(F64),                                \
+        float: RELICS_ONLY_(F32), float (*)[]: RELICS_ONLY_(F32),                                  \
+        default: RELICS_DIVIDING_(sizeof(m)))
+// clang-format on
+
 /* The set of the kinds that suit the member `m`. */
 #define RELICS_SUITED_(m)                                                                          \
     _Generic(&(m),                                                                                 \
@@ -114,7 +124,7 @@ struct relics_suited_ {
         relics_string **: RELICS_POINTERS_ | RELICS_ONLY_(STRING),                                 \
         const relics_string **: RELICS_POINTERS_ | RELICS_ONLY_(STRING),                           \
         void **: RELICS_POINTERS_ | RELICS_ONLY_(STRING),                                          \
-        default: RELICS_DIVIDING_(sizeof(m)))
+        default: RELICS_SUITED_BY_VALUE_(m))
 
 #define RELICS_CHECK_KIND_(type, member, kind)                                                     \
     (relics_kind) RELICS_KIND_IN_(RELICS_SUITED_(((type *)0)->member), kind)
