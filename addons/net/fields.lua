@@ -9,6 +9,9 @@ local fields = {}
 
 local MAX_DEPTH, MAX_VALUES = 64, 100000
 
+--- JSON repeats a shared table in full. Each time, this many bytes of its text count as one more value.
+local BYTES_PER_VALUE = 64
+
 --- The fields of a type, as `T:fields()` lists them.
 ---@alias relics.net.Layout { name: string, kind: string, default: any }[]
 
@@ -57,6 +60,10 @@ function fields.copy(source, layout, only)
   return copy
 end
 
+---@param value any
+---@return integer
+local function textSize(value) return type(value) == "string" and #value or 0 end
+
 --- Converts `value` to what JSON can hold. Anything else becomes null, as do a cycle and a table past the limits.
 ---@param value any
 ---@param name fun(userdata: any): any What stands for an entity or another userdata. False says that it is lost.
@@ -79,9 +86,10 @@ function fields.toJson(value, name, wasList)
       exact = false
       return stand or json.null
     end
-    local copy, count = {}, 0
-    for _ in next, item do
+    local copy, count, isRepeat = {}, 0, ancestors[item] == false
+    for key, member in next, item do
       count = count + 1
+      if isRepeat then left = left - (textSize(key) + textSize(member)) // BYTES_PER_VALUE end
     end
     local isList = count == rawlen(item) and (json.isArray(item) or wasList and wasList[item])
     ancestors[item], left = true, left - count
@@ -89,7 +97,7 @@ function fields.toJson(value, name, wasList)
       isList = isList and math.type(key) == "integer" and key >= 1 and key <= count
       copy[key] = convert(member, depth + 1)
     end
-    ancestors[item] = nil
+    ancestors[item] = false
     if wasList and count > 0 then wasList[item] = isList or false end
     if isList then return json.array(copy) end
     local object = {}

@@ -15,10 +15,8 @@ typedef struct tile_block {
     relics_entity chunk; /* The chunk that claimed it last, or zero. */
     uint32_t count;      /* The number of tile cells, at least one. */
     bool holds_tiles;    /* True for a visual layer, and false for a surface. */
-    /* A save or a peer has been given its tile cells, and trackers have heard of no change since.
-     */
-    bool encoded;
-    double cells[]; /* The tile cells. With `holds_tiles` they are packed int32_t instead. */
+    bool encoded;        /* It has not changed since a save or a peer was given its tile cells. */
+    double cells[];      /* The tile cells. With `holds_tiles` they are packed int32_t instead. */
 } tile_block;
 
 /* Returns the tile block at stack index `index`, or NULL if the value is anything else. */

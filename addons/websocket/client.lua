@@ -351,6 +351,7 @@ function Client:readAll()
   local mirror = self.mirror
   self.deadline, self.budgetSpent = self.now() + self.limits.budget, false
   self:syncIfOutdated()
+  if self.state == "ready" then self.writer:sweep() end -- Before the server's values can replace the edited tables.
   if self.writer then self:finishSnapshot() end
   while not (self.closed or self.budgetSpent or mirror.backlog) do
     local kind, socket, bytes, code = self.hub:next()
@@ -400,7 +401,6 @@ function Client:step()
   if self.writer and self.wantsSync then self:sync() end
   if self.state == "ready" then
     self.writer:collectEdits()
-    self.writer:sweep()
     self.writer:sendEdits()
   end
   self:supervise()

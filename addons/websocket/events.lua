@@ -1,8 +1,8 @@
 --- Queues a server's events, and packs for each feed those that its clients may hear. A client with a `visible` filter
 --- hears an event if it may see every entity that the event's entity fields name.
 ---
---- The filter cannot be asked about an entity that has gone, so it is asked as the entity despawns. The answer is kept
---- for as long as the entity's handle, without which no event can name it.
+--- An entity that has gone has no components to judge by, so the filter is asked as the entity despawns. The answer is
+--- kept for as long as the entity's handle, without which no event can name it.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local protocol = require "relics.addons.websocket.protocol" --[[@as relics.websocket.Protocol]]
 local values = require "relics.addons.websocket.values" --[[@as relics.websocket.Values]]
@@ -45,8 +45,7 @@ end
 ---@param entity relics.Entity
 function Events:noteDespawn(entity)
   for _, feed in ipairs(self.publisher.feeds) do
-    local visible = feed.clientView:has(entity:id()) or self:askAboutDead(feed, entity)
-    feed.departed[entity], feed.hides = visible, feed.hides or visible == false
+    feed.departed[entity] = feed.clientView:has(entity:id()) or self:askAboutDead(feed, entity)
   end
 end
 
@@ -70,8 +69,8 @@ end
 function Events:mayHear(feed, entity, E)
   if entity:alive() then return feed.filter(entity) end
   if feed.departed[entity] ~= nil then return feed.departed[entity] end
-  -- Nothing of this entity is left to judge by, so it passes only a filter that has never hidden anything.
-  if not feed.hides and self:askAboutDead(feed, entity) then return true end
+  -- It was never committed, or went before the client joined, so only its id and prefab are left to judge by.
+  if self:askAboutDead(feed, entity) then return true end
   local problem = "%s is withheld from a client, as it names an entity that was gone before `visible` could be asked"
   self.publisher:reportOnce(E, problem:format(E:name()))
 end

@@ -8,8 +8,12 @@ local values = require "relics.addons.websocket.values" --[[@as relics.websocket
 ---@class relics.websocket.Fingerprints
 local fingerprints = {}
 
---- The fields that have changed, by name: true, or for an array the set of the indices that have.
----@alias relics.websocket.Changed table<any, true|table<integer, true>>
+--- The fields that have changed, by name. An array has the set of the indices that have, an entity field that was given
+--- a target has "target", and any other has true.
+---@alias relics.websocket.Changed table<any, true|"target"|table<integer, true>>
+
+--- The bytes of an entity field that is nil.
+local NO_ENTITY = ("=i8"):pack(0)
 
 --- Whether a component can change without a tracker's noticing.
 ---@param C relics.Component
@@ -55,8 +59,23 @@ local function compareElements(field, old, new, changed)
   changed[field.name] = indices
 end
 
---- Adds the fields in which two fingerprints differ to `changed`. Without `old` that is all of them. An entity field
---- that has turned nil because its target died has not changed.
+--- Adds a field whose bytes differ to `changed`, unless it is an entity field that is nil because its target has died.
+---@param world relics.World
+---@param field relics.websocket.Field
+---@param old string
+---@param new string
+---@param changed relics.websocket.Changed
+local function addDifference(world, field, old, new, changed)
+  if field.count > 0 then
+    compareElements(field, old, new, changed)
+  elseif field.kind == "entity" and new ~= NO_ENTITY then
+    changed[field.name] = "target"
+  elseif field.kind ~= "entity" or world:entity((("=i8"):unpack(old))) then
+    changed[field.name] = true
+  end
+end
+
+--- Adds the fields in which two fingerprints differ to `changed`. Without `old` that is all of them.
 ---@param world relics.World
 ---@param layout relics.websocket.Layout
 ---@param old string?
@@ -72,14 +91,7 @@ function fingerprints.compare(world, layout, old, new, changed)
         local before, after
         before, oldAt = ("=s4"):unpack(old, oldAt)
         after, newAt = ("=s4"):unpack(new, newAt)
-        local died = field.kind == "entity"
-          and ("=i8"):unpack(after) == 0
-          and not world:entity((("=i8"):unpack(before)))
-        if before ~= after and field.count > 0 then
-          compareElements(field, before, after, changed)
-        elseif before ~= after and not died then
-          changed[field.name] = true
-        end
+        if before ~= after then addDifference(world, field, before, after, changed) end
       end
     end
   end

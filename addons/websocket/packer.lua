@@ -59,15 +59,29 @@ end
 local FORMATS = { i = "<i8", f = "<d", s = "<s4", e = "<i8", r = "<I4" }
 local CONSTANTS = { ["0"] = false, ["1"] = true, z = json.null }
 
+--- Lua's hashes of numbers are predictable, so keys can be chosen to collide, which makes filling a table quadratic.
+--- Few can collide among the integers up to this size.
+local SMALL_KEY = 1 << 16
+
+--- Whether a new key of a table is a number that could be one of many with the same hash.
+---@param key any
+---@param container table
+---@return boolean
+local function mayCollide(key, container)
+  local kind = math.type(key)
+  return kind == "float" or kind == "integer" and (key < -SMALL_KEY or key > SMALL_KEY) and key ~= #container + 1
+end
+
 --- Reads the value that starts at byte `at`, or 1, and returns it with the position after it. `find` turns the server's
 --- ids into entities. Raises if the bytes are malformed.
 ---@param bytes string
 ---@param find fun(id: integer): relics.Entity?
 ---@param at? integer
+---@param maxCollisions? integer It also raises if more keys than this may collide.
 ---@return any
 ---@return integer next
-function packer.unpack(bytes, find, at)
-  local tables = {}
+function packer.unpack(bytes, find, at, maxCollisions)
+  local tables, collisions = {}, 0
   at = at or 1
   local function get(depth)
     local tag = bytes:sub(at, at)
@@ -76,7 +90,7 @@ function packer.unpack(bytes, find, at)
     if FORMATS[tag] then
       item, at = unpack(FORMATS[tag], bytes, at)
       if tag == "e" then return find(item) end
-      if tag == "r" then return tables[item] end
+      if tag == "r" then return tables[item] or error("a malformed value", 0) end
       return item
     end
     if tag == "n" or CONSTANTS[tag] ~= nil then return CONSTANTS[tag] end
@@ -85,6 +99,12 @@ function packer.unpack(bytes, find, at)
     tables[#tables + 1] = item
     while bytes:byte(at) ~= 125 do -- 125 is "}".
       local key, member = get(depth + 1), get(depth + 1)
+      if maxCollisions and mayCollide(key, item) then
+        collisions = collisions + 1
+        if collisions > maxCollisions then
+          error(("over %d keys are floats or large integers"):format(maxCollisions), 0)
+        end
+      end
       if key ~= nil and key == key then item[key] = member end
     end
     at = at + 1
@@ -103,6 +123,7 @@ local NUMBERS =
 ---@param find fun(id: integer): relics.Entity?
 ---@return table<string, any>
 function packer.unpackFields(bytes, layout, find)
+  if layout.hasAnyFields then return (packer.unpack(bytes, find)) end
   local result, at = {}, 1
   local function varint()
     local value, shift = 0, 0
@@ -119,9 +140,6 @@ function packer.unpackFields(bytes, layout, find)
     item, at = unpack(format, bytes, at)
     if kind == "bool" then return item ~= 0 end
     return item
-  end
-  for _, field in ipairs(layout) do
-    if field.kind == "any" then return (packer.unpack(bytes, find)) end
   end
   for _, field in ipairs(layout) do
     result[field.name] = field.count > 0 and {} or get(field.kind)

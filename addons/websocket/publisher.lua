@@ -38,7 +38,6 @@ local MAX_REPORTS = 16
 ---@field peers relics.websocket.Peer[] The clients.
 ---@field filter? fun(entity: relics.Entity): any Asks the `visible` hook about the feed's one client.
 ---@field withCodecs boolean Its values pass through their `encode` functions.
----@field hides? boolean The filter has hidden an entity.
 ---@field departed table<relics.Entity, boolean> Whether the filter passed each despawned entity. Its keys are weak.
 ---@field fullScan? boolean The next update sweeps every entity, as `server:refresh` asks.
 ---@field full? boolean The client view has all of its entities, and so can be sent.
@@ -127,12 +126,7 @@ function Publisher:subscribe(peer)
   if not feed then
     feed = { clientView = native.clientView(), peers = {}, withCodecs = withCodecs }
     feed.departed = setmetatable({}, { __mode = "k" })
-    feed.filter = server.options.visible
-      and function(entity)
-        local visible = server:callHook("visible", peer.id, entity)
-        feed.hides = feed.hides or not visible
-        return visible
-      end
+    feed.filter = server.options.visible and function(entity) return server:callHook("visible", peer.id, entity) end
     table.insert(self.feeds, feed)
   end
   table.insert(feed.peers, peer)

@@ -273,10 +273,10 @@ function Server:receive(peer, bytes, binary)
   end
   peer.allowance = peer.allowance - protocol.cost(bytes)
   if binary and peer.exact and bytes:sub(1, 1) == protocol.WRITE then
-    local ok, request = pcall(writes.unpack, self, peer, bytes)
+    local ok, request = pcall(writes.unpack, bytes)
     if ok then return self:handleWrite(peer, request) end
     if endpoint.isOutOfMemory(request) then error(request, 0) end
-    return self:sendError(peer, "PROTOCOL_ERROR", "A malformed write")
+    return self:sendError(peer, "PROTOCOL_ERROR", "A write has a malformed header")
   end
   if binary then return self:sendError(peer, "PROTOCOL_ERROR", "A message must be text") end
   local message, problem = protocol.decode(bytes)

@@ -105,12 +105,13 @@ function Writer:collect(id, entity, C)
   local old = self.lastBytes[C][id] ---@type string?
   local new = self:fingerprint(entity, C)
   if not new or new == old then return end
-  if self.unconfirmed[C][id] then
-    old, self.unconfirmed[C][id] = nil, nil
-  end
   local edit, onServer = self.held[C][id] or { C = C, id = id, awaiting = {} }, self.mirror.serverFields[C]
-  local changed = edit.unsent or {}
-  fingerprints.compare(self.client.world, self.mirror.layouts[C], old, new, changed)
+  local world, layout, changed = self.client.world, self.mirror.layouts[C], edit.unsent or {}
+  fingerprints.compare(world, layout, old, new, changed)
+  if self.unconfirmed[C][id] and next(changed) then
+    old, self.unconfirmed[C][id] = nil, nil
+    fingerprints.compare(world, layout, nil, new, changed)
+  end
   for name in pairs(changed) do
     if onServer and onServer[name] == nil and name ~= ADDED then changed[name] = nil end
   end
@@ -135,7 +136,8 @@ function Writer:collectEdits()
   end
 end
 
---- Collects the edits of the next few components whose tables may have been changed in place.
+--- Collects the edits of the next few components whose tables may have been changed in place. Tracked edits are
+--- collected first, so that they keep their order.
 function Writer:sweep()
   local unswept = self.unswept
   for _, C in ipairs(unswept[1] and NONE or self.granted) do
@@ -144,6 +146,7 @@ function Writer:sweep()
       unswept[#unswept + 1] = C
     end
   end
+  if unswept[1] then self:collectEdits() end
   for _ = 1, self.mirror.restored and 0 or math.min(SWEEP, #unswept // 2) do
     local C = table.remove(unswept)
     local id = table.remove(unswept)
@@ -285,6 +288,22 @@ function Writer:encodeChanges(entity, C, changed)
   return protocol.json(payload), problem, failed
 end
 
+--- Takes out of `changed` the entity fields whose new targets have gone since, and returns the name of one. The server
+--- may only have hidden such a target, so nil must not replace what it has. It restates that with its acknowledgement.
+---@param entity relics.Entity
+---@param C relics.Component
+---@param changed relics.websocket.Changed
+---@return string?
+local function dropLostTargets(entity, C, changed)
+  local dropped
+  for name, how in pairs(changed) do
+    if how == "target" and not entity:read(C, name) then
+      changed[name], dropped = nil, name
+    end
+  end
+  return dropped
+end
+
 --- Sends the current values of an edit's fields. If they cannot be encoded or are too large, that is reported, and a
 --- snapshot will undo the edit.
 ---@param edit relics.websocket.Edit
@@ -292,6 +311,7 @@ end
 ---@param changed relics.websocket.Changed
 function Writer:send(edit, entity, changed)
   local client, C = self.client, edit.C
+  local dropped = client.batches and dropLostTargets(entity, C, changed)
   local body, problem, failed = (client.exact and self.packChanges or self.encodeChanges)(self, entity, C, changed)
   if #body + #C:name() > client.maxMessage - 128 then -- The 128 bytes are for the message's envelope.
     problem, failed = ("a write of %s is over the server's limit of %d bytes"):format(C:name(), client.maxMessage), true
@@ -315,6 +335,7 @@ function Writer:send(edit, entity, changed)
     edit.awaiting[name] = client.sequence
   end
   if not client.batches then self.sent[client.sequence - REMEMBERED_WRITES] = nil end
+  if dropped then client:callHook("onRejected", entity, C, ("The target of field '%s' has gone"):format(dropped)) end
 end
 
 --- Sends the oldest edits, as far as the allowance goes. The others go later, with the values that they have then.

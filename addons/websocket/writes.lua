@@ -13,26 +13,26 @@ local writes = {}
 
 local NONE = {}
 
+--- The most keys in one write that may collide in a Lua table.
+local MAX_COLLISIONS = 4096
+
 --- A write in either form.
 ---@class relics.websocket.Request
 ---@field sequence integer The client's number for it.
 ---@field entityId string|integer The entity's name in JSON, or its id in a binary write.
 ---@field typeName string The component's name.
----@field given table<any, any> The `new_value` of JSON, or the changes of a binary write.
+---@field given? table<string, any> The `new_value` of JSON.
 ---@field old any The `old_value` of JSON.
----@field binary? boolean It is a binary write.
+---@field packed? string The changes of a binary write.
 ---@field edits? boolean It is for a component that the client has been sent, and does not add one.
 
---- Reads a binary write. Raises if it is malformed.
----@param server relics.websocket.ServerImpl
----@param peer relics.websocket.Peer
+--- Reads the header of a binary write, and raises if that is malformed. The rest is read only if the client may write.
 ---@param bytes string
 ---@return relics.websocket.Request
-function writes.unpack(server, peer, bytes)
+function writes.unpack(bytes)
   local _, sequence, id, adds, name, at = protocol.WRITE_HEADER:unpack(bytes)
-  local given, after = packer.unpack(bytes, function(other) return server:find(peer, other) end, at)
-  assert(type(given) == "table" and after == #bytes + 1)
-  return { sequence = sequence, entityId = id, typeName = name, given = given, binary = true, edits = adds == 0 }
+  assert(adds <= 1)
+  return { sequence = sequence, entityId = id, typeName = name, packed = bytes:sub(at), edits = adds == 0 }
 end
 
 --- The fields of a component as a client that sends JSON knows them, ready for JSON.
@@ -67,18 +67,47 @@ local function isSame(item, other)
   return protocol.json(item) == protocol.json((json.decode(protocol.json(other))))
 end
 
---- Returns an array field with some of its elements replaced.
----@param current any A view of the component, or nil.
+--- Returns what a field of a JSON write is to become, or nil if it is to stay.
 ---@param field relics.websocket.Field
----@param elements any By index.
----@return number[]
-local function withElements(current, field, elements)
-  local array = current and field.count > 0 and type(elements) == "table" and fields.read(current, field)
-  for index, element in next, array and elements or error(("field '%s' has no elements"):format(field.name), 0) do
-    if array[index] == nil then error(("field '%s' has no such element"):format(field.name), 0) end
+---@param item any
+---@param known any What the client was told of the field.
+---@param old any What the write says that the field was.
+---@return any
+local function jsonChange(field, item, known, old)
+  if isSame(item, known) or isSame(item, old) then return nil end
+  if field.kind == "any" then return values.fromJson(field, item) end
+  return field.kind == "entity" and item == json.null and values.NIL or item
+end
+
+--- Returns what a field of a binary write is to become. Raises if the change is malformed.
+---@param field relics.websocket.Field
+---@param change any
+---@param current any A view of the component, or nil.
+---@return any
+local function binaryChange(field, change, current)
+  local function refuse(problem) error(("field '%s' %s"):format(field.name, problem), 0) end
+  if type(change) ~= "table" then refuse "has a malformed change" end
+  local key, item = next(change)
+  if key == nil then return (field.kind == "any" or field.kind == "entity") and values.NIL or refuse "cannot be nil" end
+  if key ~= 1 and key ~= "elements" or next(change, key) ~= nil then refuse "has a malformed change" end
+  if key == 1 then return item end
+  if not (current and field.count > 0 and type(item) == "table") then refuse "has no elements" end
+  local array = fields.read(current, field)
+  for index, element in next, item do
+    if array[index] == nil then refuse "has no such element" end
     array[index] = element
   end
   return array
+end
+
+--- Unpacks the changes of a binary write. Raises if they are malformed.
+---@param server relics.websocket.ServerImpl
+---@param peer relics.websocket.Peer
+---@param bytes string
+---@return table
+local function unpackChanges(server, peer, bytes)
+  local given, after = packer.unpack(bytes, function(id) return server:find(peer, id) end, 1, MAX_COLLISIONS)
+  return type(given) == "table" and after == #bytes + 1 and given or error("a malformed value", 0)
 end
 
 --- Returns the value that a write asks for, and its changes by field. Raises if it does not fit the component.
@@ -93,31 +122,23 @@ function writes.value(server, peer, entity, C, request)
   server.publisher:checkLayouts()
   local layout, current, changes = server.publisher.layouts[C], entity:has(C) and entity:get(C) or nil, {}
   if request.edits and not current then error(("%s has been removed"):format(C:name()), 0) end
-  local mayBeWhole = current and not request.binary
+  local mayBeWhole = current and request.given
   local known = mayBeWhole and knownFields(server, peer, entity, C, layout) or NONE
   local old = mayBeWhole and type(request.old) == "table" and request.old or NONE
   local byName = {}
   for _, field in ipairs(layout) do
     byName[field.name] = field
   end
-  for name, item in next, request.given do
-    local field = byName[name] or error(("%s has no field '%s'"):format(C:name(), protocol.quote(tostring(name))), 0)
-    if request.binary then
-      if type(item) ~= "table" then error(("the change of field '%s' is malformed"):format(name), 0) end
-      item = item.elements and withElements(current, field, item.elements) or item[1]
-      if item == nil and field.kind ~= "any" and field.kind ~= "entity" then
-        error(("field '%s' cannot be nil"):format(name), 0)
-      end
-      if item == nil then item = values.NIL end
-    elseif isSame(item, known[name]) or isSame(item, old[name]) then
-      item = nil
-    elseif field.kind == "any" then
-      item = values.fromJson(field, item)
-    elseif field.kind == "entity" and item == json.null then
-      item = values.NIL
+  for name, item in next, request.given or unpackChanges(server, peer, request.packed) do
+    if type(name) ~= "string" then error("a field's name must be a string", 0) end
+    local field = byName[name] or error(("%s has no field '%s'"):format(C:name(), protocol.quote(name)), 0)
+    if request.packed then
+      item = binaryChange(field, item, current)
+    else
+      item = jsonChange(field, item, known[name], old[name])
     end
     if field.kind == "entity" and item ~= nil and item ~= values.NIL then
-      local isReference = request.binary or type(item) == "string"
+      local isReference = request.packed or type(item) == "string"
       item = isReference and server:find(peer, item) or error(("field '%s' names no known entity"):format(name), 0)
     end
     changes[name] = item

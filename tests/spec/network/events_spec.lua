@@ -75,20 +75,19 @@ describe("a filter", function()
     assert.equal("early", settle())
   end)
 
-  it("passes an entity that was never committed until it has hidden something, and then says so", function()
-    local function flash(what)
+  it("judges an entity that was never committed by its handle, whatever else it hides", function()
+    world:spawn(Hidden)
+    world:prefab "bullet"
+    world:prefab "dart"
+    start(function(id, entity) return shows(id, entity) and entity:prefab() ~= "dart" end)
+    for _, prefab in ipairs { "dart", "bullet" } do
       world:defer(function()
-        local shot = world:spawn()
-        hit(what, shot)
+        local shot = world:spawn(prefab)
+        hit(prefab, shot)
         shot:despawn()
       end)
     end
-    start(shows)
-    flash "first"
-    helper.await(function() return heard[1] end)
-    world:spawn(Hidden)
-    flash "second"
-    assert.equal("first", settle())
+    assert.equal("bullet", settle())
     assert.matches("Hit is withheld from a client", helper.problems[1])
   end)
 end)

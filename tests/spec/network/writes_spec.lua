@@ -1,6 +1,8 @@
 -- A client's write changes the fields that the client changed, and no others.
 local helper = require "tests.spec.network.helper"
+local fields = require "relics.addons.net.fields"
 local json = require "relics.json"
+local packer = require "relics.addons.websocket.packer"
 local protocol = require "relics.addons.websocket.protocol"
 local relics = require "relics"
 local field = relics.field
@@ -112,6 +114,19 @@ describe("a write", function()
     helper.await(function() return unit:read(Bag, "items")[2] == "tea" end)
   end)
 
+  it("is made of such a table before the server's change of another field replaces it", function()
+    unit:write(Bag, "items", { "salt" })
+    local copy, client = join()
+    helper.neglect(client)
+    unit:write(Bag, "open", true)
+    helper.pump(20)
+    table.insert(copy:read(Bag, "items"), "tea")
+    helper.keep(client)
+    reads(copy, Bag, "open", true)
+    assert.same({ "salt", "tea" }, copy:read(Bag, "items"))
+    helper.await(function() return unit:read(Bag, "items")[2] == "tea" end)
+  end)
+
   it("reports what it cannot carry", function()
     local copy, _, replica = join()
     copy:write(Bag, "items", { kept = 1, lost = print })
@@ -160,26 +175,109 @@ describe("a write", function()
     assert.same({ 1, 2 }, { unit:read(Orders, "a", "b") })
   end)
 
-  it("is refused if it is malformed", function()
-    local client = helper.bareClient(server)
+  it("is not made of an excluded component whose target is hidden", function()
+    local Aim, target = relics.component("Aim", { at = field.entity() }), world:spawn()
+    server = helper.serve(world, { writable = { Aim, Unit }, exclude = { Aim }, visible = visible })
+    local client = helper.join(server, { writable = { Aim, Unit } })
+    local copy = client:entity(unit:id()):set(Aim { at = client:entity(target:id()) })
+    helper.await(function() return unit:has(Aim) end)
+    client:sync()
+    client:poll()
+    helper.await(function() return client:state() == "ready" end)
+    target:set(Hidden)
+    reads(copy, Aim, "at", nil)
+    copy:write(Unit, "heading", 90)
+    reads(unit, Unit, "heading", 90)
+    assert.equal(target, unit:read(Aim, "at"))
+  end)
+
+  it("leaves a field alone if its new target is hidden before the write is sent", function()
+    local first, second, reason = world:spawn(), world:spawn(), nil
+    unit:write(Unit, "prey", first)
+    local copy, client = join(nil, { onRejected = function(_, _, why) reason = why end })
+    helper.neglect(client)
+    second:set(Hidden)
+    helper.pump(20)
+    copy:write(Unit, "prey", client:entity(second:id()))
+    helper.keep(client)
+    helper.await(function() return reason or unit:read(Unit, "prey") ~= first end)
+    assert.matches("field 'prey'", reason)
+    reads(copy, Unit, "prey", client:entity(first:id()))
+    assert.equal(first, unit:read(Unit, "prey"))
+  end)
+end)
+
+describe("a binary write", function()
+  local client
+  before_each(function()
+    client = helper.bareClient(server)
     local extensions = { protocol.BATCHES, protocol.EXACT }
-    client:say("hello", { client_id = "eve", requested_whitelist = { "Unit" } }, { extensions = extensions })
+    client:say("hello", { client_id = "eve", requested_whitelist = { "Unit", "Bag" } }, { extensions = extensions })
     client:say("sync_request", {})
     helper.await(function() return client.inbox[2] end)
-    local header = protocol.WRITE_HEADER:pack(protocol.WRITE, 1, unit:id(), 0, "Unit")
+  end)
+
+  local function send(name, changes)
+    local header = protocol.WRITE_HEADER:pack(protocol.WRITE, 1, unit:id(), 0, name)
+    client:send(header .. (type(changes) == "string" and changes or packer.pack(changes)), true)
+  end
+
+  it("is refused whole if it is malformed", function()
+    local before, valid = world:hash(), packer.pack { hp = { 1 } }
     for _, case in ipairs {
-      { { speed = { 1 } }, "no field 'speed'" },
-      { { hp = 1 }, "malformed" },
-      { { hp = {} }, "hp" },
+      { { speed = { 1 }, hp = { 1 } }, "no field 'speed'" },
+      { { { 1 } }, "name must be a string" },
+      { { hp = 1 }, "'hp' has a malformed change" },
+      { { prey = { other = 1 } }, "'prey' has a malformed change" },
+      { { tint = { { 1, 2, 3 }, elements = { 1 } } }, "'tint' has a malformed change" },
+      { { hp = {} }, "'hp' cannot be nil" },
+      { { hp = { "ten" } }, "hp" },
       { { hp = { elements = { 1 } } }, "has no elements" },
-      { { tint = { elements = { [4] = 1 } } }, "no such element" },
+      { { tint = { elements = { 1, [4] = 1 } } }, "no such element" },
+      { { tint = { elements = { 256 } } }, "tint" },
       { { prey = { ghost:id() } }, "names no known entity" },
+      { valid .. "n", "malformed value" },
+      { ("{"):rep(1000), "malformed value" },
+      { "{" .. packer.pack "prey" .. "{" .. packer.pack(1) .. ("<c1I4"):pack("r", 9) .. "}}", "malformed value" },
     } do
-      client:send(header .. require("relics.addons.websocket.packer").pack(case[1]), true)
+      send("Unit", case[1])
       assert.matches(case[2], client:expect("rejected").reason)
     end
-    client:send(header .. "{", true)
-    assert.equal("A malformed write", client:expect("error").message)
+    for size = 0, #valid - 1 do
+      send("Unit", valid:sub(1, size))
+      local reason = client:expect("rejected").reason
+      assert(reason:find "malformed value" or reason:find "too short", reason)
+    end
+    client:send(protocol.WRITE .. "short", true)
+    assert.equal("A write has a malformed header", client:expect("error").message)
+    assert.equal(before, world:hash())
+  end)
+
+  it("can have a long list, but not many keys that may collide", function()
+    local list, floats, integers = {}, {}, {}
+    for i = 1, 4097 do
+      floats[i + 0.5], integers[i << 20] = true, true
+    end
+    for _, items in ipairs { floats, integers } do
+      send("Bag", { items = { items } })
+      assert.matches("over 4096 keys are floats or large integers", client:expect("rejected").reason)
+    end
+    for i = 1, 72000 do
+      list[i] = true
+    end
+    send("Bag", { items = { list } })
+    assert.equal(#list, #helper.await(function() return unit:read(Bag, "items") end))
+  end)
+
+  it("cannot make huge JSON by repeating one table", function()
+    local text, items = { ("x"):rep(10000) }, {}
+    for i = 1, 5000 do
+      items[i] = text
+    end
+    send("Bag", { items = { items } })
+    local copy, _, lost = fields.toJson(helper.await(function() return unit:read(Bag, "items") end), print)
+    assert.is_true(#json.encode(copy) < 7e6)
+    assert.equal("too large or deep a table", lost)
   end)
 end)
 
