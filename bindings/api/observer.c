@@ -22,17 +22,28 @@ typedef struct handler_call {
     const relics_notice *notice;
 } handler_call;
 
-/* Pushes an event's value. If world:emit() attached the original, this copies it, so its entity
- * fields are the very handles that it was emitted with, dead or not. */
+/* Pushes an event's value, whose entity fields have the handles that it was emitted with, dead or
+ * not. If world:emit() attached the original, this copies it. */
 static void push_event(lua_State *L, rlua_world *world, const relics_notice *notice) {
     relics_any original = world->core->observers.current->attachment;
-    if (!original) {
-        rlua_push_value(L, world, notice->type, notice->value);
+    if (original) {
+        rlua_push_held(L, world, original);
+        rlua_copy_value(L, -1);
+        lua_replace(L, -2);
         return;
     }
-    rlua_push_held(L, world, original);
-    rlua_copy_value(L, -1);
-    lua_replace(L, -2);
+    const rlua_shape *shape = rlua_push_value(L, world, notice->type, notice->value)->shape;
+    for (uint32_t i = 0; notice->type->schema.has_entities && i < shape->field_count; i++) {
+        const rlua_field *field = &shape->fields[i];
+        relics_entity entity = 0;
+        if (field->kind == RELICS_ENTITY) {
+            memcpy(&entity, (const char *)notice->value + field->offset, sizeof entity);
+        }
+        if (entity && !relics_alive(world->core, entity)) {
+            rlua_push_handle(L, world, entity);
+            lua_setiuservalue(L, -2, field->user_value);
+        }
+    }
 }
 
 /* Pushes the field's name, its old value and its new one. Returns false if an `any` field only got
@@ -107,13 +118,7 @@ static void release(void *context) {
 }
 
 void rlua_observers_unregister(rlua_world *world) {
-    lua_State *ref_stack = world->ref_stack;
-    for (lua_pushnil(ref_stack); lua_next(ref_stack, RLUA_WORLD_HELD); lua_pop(ref_stack, 1)) {
-        const rlua_observer *observer = rlua_test(ref_stack, -1, RLUA_OBSERVER);
-        if (observer && observer->world == world) {
-            relics_observer_remove(observer->core);
-        }
-    }
+    rl_observers_remove_all(world->core, notify);
 }
 
 /* Reads the subject, argument 2, into `desc`, and pushes its name. Returns the names of the
@@ -215,13 +220,19 @@ static int observer_tostring(lua_State *L) {
     return 1;
 }
 
-static bool has_entity_fields(const rlua_shape *shape) {
-    for (uint32_t i = 0; shape->has_user_values && i < shape->field_count; i++) {
+/* Whether a field of the value at `index` names an entity that is not alive. */
+static bool names_dead_entity(lua_State *L, int index, const rlua_world *world) {
+    const rlua_shape *shape = ((const rlua_value *)lua_touserdata(L, index))->shape;
+    bool found = false;
+    for (uint32_t i = 0; !found && i < shape->field_count; i++) {
         if (shape->fields[i].kind == RELICS_ENTITY) {
-            return true;
+            lua_getiuservalue(L, index, shape->fields[i].user_value);
+            const rlua_entity *handle = lua_touserdata(L, -1);
+            found = handle && !relics_alive(world->core, handle->live_id);
+            lua_pop(L, 1);
         }
     }
-    return false;
+    return found;
 }
 
 /* world:emit(event) */
@@ -236,10 +247,11 @@ static int world_emit(lua_State *L) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "emit takes one event, but got %s after it",
                    rlua_describe(L, 3));
     }
-    /* An id would not find the handle of an entity that dies before the event is delivered. So an
-     * event with entity fields carries a copy of the Lua value as well. */
-    bool attaches = value && has_entity_fields(value->shape) &&
-                    rl_observed(&world->core->observers, type->core, RELICS_ON_EVENT);
+    /* A live entity keeps its handle until the event has been delivered, even if it is despawned.
+     * The id of any other would not find its handle, so the event carries a copy of the value. */
+    bool attaches = value && type->core->schema.has_entities &&
+                    rl_observed(&world->core->observers, type->core, RELICS_ON_EVENT) &&
+                    names_dead_entity(L, 2, world);
     if (attaches) {
         rlua_copy_value(L, 2);
         lua_replace(L, 2);

@@ -47,10 +47,9 @@ struct rlua_world {
     RL_VEC(rlua_temp_ref) temp_refs; /* The temporary references, as a stack. */
     rlua_loop *coroutine_loops;      /* The list of `iter` loops in coroutines that hold a lock. */
     rl_map suspended;                /* Maps a thread to its outermost suspended loop. */
-    size_t loop_bytes; /* The size of the lists that loops keep while they hold no lock. */
-    /* The world's least size since rlua_pace_collector() last asked for a step, and a full cycle.
-     */
-    size_t stepped_at, collected_at;
+    size_t loop_bytes;   /* The size of the lists that loops keep while they hold no lock. */
+    size_t stepped_at;   /* The world's least size since rlua_pace_collector() last ran a step. */
+    size_t collected_at; /* The same since it last ran a full cycle. */
 };
 
 /* Pushes a world's userdata that has no core yet. */
@@ -94,8 +93,7 @@ static inline rlua_world *rlua_check_world(lua_State *L, int index) {
 }
 
 /* Tells Lua's collector how much the world has grown. A dropped loop or query holds memory of the
- * world's that the collector cannot see, so each new one calls this first. It can run finalizers.
- */
+ * world's that the collector cannot see, so each new one calls this. It can run finalizers. */
 void rlua_pace_collector(lua_State *L, rlua_world *world);
 
 /* Raises unknown_name unless the world has had a prefab of that name. */

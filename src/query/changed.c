@@ -191,7 +191,10 @@ void rl_query_keep_change(relics_query *query, relics_entity entity) {
     /* Without its bit, the entity has the clock by which it counted as changed, or an older one. */
     unmatch(&query->seen, relics_slot_of(entity));
     EACH_STAMPED_TERM(term, query->plan) {
-        if (term->via && entity && !note(query, term, relics_slot_of(entity), entity)) {
+        if (!term->via) {
+            /* While this loop was suspended, another may have noted that it had seen the entity. */
+            rl_map_set(&query->seen.earlier, key_of(term, relics_slot_of(entity)), 0);
+        } else if (entity && !note(query, term, relics_slot_of(entity), entity)) {
             rl_seen_free(query->world, &query->seen);
         }
     }

@@ -146,8 +146,7 @@ bool rl_entity_changed(const relics_query *query, relics_entity entity);
  * changes nothing. */
 relics_status rl_query_take_changes(relics_query *query, rl_entities *matches);
 
-/* Undoes rl_query_take_changes() for one changed entity, which the loop will not visit after all.
- */
+/* Undoes rl_query_take_changes() for one changed entity that the loop will not visit. */
 void rl_query_keep_change(relics_query *query, relics_entity entity);
 
 /* Empties the query's `unreached`. With `keep`, as after an error, their changes wait for the next

@@ -19,6 +19,9 @@
 /* Times closer than this many seconds are equal, so that ten ticks of 0.1 make a second. */
 #define TOLERANCE 1e-9
 
+/* A phase that a system adds can run in the same tick, and add another. This ends such a chain. */
+enum { MAX_NEW_PHASES = 1000 };
+
 /* The time in seconds, for statistics only. What runs never depends on it. */
 static double now(void) {
     struct timespec time;
@@ -160,8 +163,14 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
     schedule->backlog += dt;
     double due = take_steps(&schedule->backlog, schedule->fixed_step);
     int steps = due < RELICS_MAX_FIXED_STEPS ? (int)due : RELICS_MAX_FIXED_STEPS;
+    uint32_t phases_left = schedule->phases.count + MAX_NEW_PHASES;
     for (uint32_t at = 0; at < schedule->phases.count; at++) {
         rl_phase phase = schedule->phases.items[at];
+        if (phase.tick != tick && !phases_left--) {
+            return relics_fail(world->registry, RELICS_ERR_LIMIT,
+                               "systems added more than %d phases to one tick, up to '%s'",
+                               MAX_NEW_PHASES, phase.name->text);
+        }
         schedule->phases.items[at].tick = tick;
         if (!phase.has_systems) {
             continue;

@@ -275,7 +275,8 @@ typedef struct rl_commit_progress {
     uint32_t round;     /* The number of the current round, from zero. */
     uint32_t entities;  /* How many entities were alive in the first round. */
     uint64_t work;      /* The observers' work. */
-    uint64_t peak;      /* The work of the first round, or of the busiest call if that is more. */
+    uint64_t failures;  /* How many of their calls have failed. */
+    uint64_t peak; /* The work of the first round, or of the busiest early call if that is more. */
 } rl_commit_progress;
 
 /* Whether a commit's observers have done more work than they may. */
@@ -298,7 +299,7 @@ bool rl_queue_match_changes(relics_world *world);
 /* Resets the `members` of each observer of a query to the present matches, without any event. */
 void rl_observers_resync(relics_world *world);
 
-/* Frees the observers that were removed during a delivery. */
+/* Frees the observers that have been removed, unless a delivery is in progress. */
 void rl_observers_sweep(relics_world *world);
 
 /* Frees all of the world's observers. */

@@ -8,8 +8,17 @@
 
 #include <stdlib.h>
 
-/* The work that a failed call counts as. Its message and traceback take about that much longer. */
-enum { FAILURE_WORK = 100 };
+/* The weights of a commit's work, whose unit is about the time of an empty handler in Lua. */
+enum {
+    FAILURE_WORK = 200,       /* A call that fails, and so makes a message and a traceback. */
+    ANY_WORK = 2,             /* An event's `any` field, whose value the collector must keep. */
+    ATTACHMENT_WORK = 4,      /* An event's attachment, which is copied at each call too. */
+    BYTES_PER_WORK = 256,     /* Of an event's fields and strings. */
+    OBSERVERS_PER_WORK = 128, /* That an event is offered to, whether or not they are called. */
+    /* Only a call that begins within this much work can raise the limit. Otherwise a handler that
+     * does twice as much each time would raise it for ever. */
+    EARLY_WORK = RELICS_MAX_COMMIT_WORK / 10
+};
 
 static void release_event(relics_world *world, const rl_event_queue *queue,
                           const rl_queued_event *queued) {
@@ -65,6 +74,21 @@ void rl_events_free(relics_world *world) {
     truncate_queue(world, &world->observers.delivering, 0);
 }
 
+/* The work that an emitted event counts as, beyond one. */
+static size_t extra_work_of(const rl_box *box, const rl_schema *schema, relics_any attachment) {
+    size_t bytes = box->size, work = attachment ? ATTACHMENT_WORK : 0;
+    for (uint32_t i = 0; schema->has_refs && i < schema->column_count; i++) {
+        const unsigned char *cell = box->data + schema->columns[i].offset;
+        if (schema->columns[i].kind == RELICS_STRING) {
+            const relics_string *string;
+            memcpy((void *)&string, cell, sizeof(void *));
+            bytes += relics_string_length(string);
+        }
+        work += schema->columns[i].kind == RELICS_ANY && rl_any_in(cell) ? ANY_WORK : 0;
+    }
+    return work + bytes / BYTES_PER_WORK;
+}
+
 relics_status rl_emit(relics_world *world, const relics_value *event, relics_any attachment) {
     const relics_type *type = event->type;
     RL_TRY(rl_world_ready(world));
@@ -83,6 +107,7 @@ relics_status rl_emit(relics_world *world, const relics_value *event, relics_any
     rl_component_ref ref = rl_ref_to_box(box);
     rl_ref_overlay(world, &ref, event);
     rl_any_retain(world, attachment);
+    world->observers.extra_work += extra_work_of(box, &type->schema, attachment);
     rl_queued_event queued = {.kind = RELICS_ON_EVENT,
                               .order = ++world->clock,
                               .type = type,
@@ -146,11 +171,17 @@ static relics_notice to_notice(const rl_event_queue *queue, const rl_queued_even
     return notice;
 }
 
-/* How many events and structural changes wait for the next round. */
-static uint64_t waiting_work(const relics_world *world) {
+/* A count that rises by the work of whatever an observer makes. */
+static uint64_t work_made(const relics_world *world) {
     const rl_stage *stage = &world->stage;
-    return (uint64_t)world->observers.queue.events.count + stage->entities.count +
-           stage->changes.count + stage->pending_deletes.count;
+    return world->observers.extra_work + world->observers.queue.events.count +
+           stage->entities.count + stage->changes.count + stage->pending_deletes.count;
+}
+
+static void add_work(rl_commit_progress *commit, uint64_t work) {
+    uint64_t peak = !commit->round ? commit->work + work : commit->work < EARLY_WORK ? work : 0;
+    commit->peak = peak > commit->peak ? peak : commit->peak;
+    commit->work += work;
 }
 
 static void call_observer(relics_observer *observer, const rl_queued_event *queued,
@@ -166,7 +197,7 @@ static void call_observer(relics_observer *observer, const rl_queued_event *queu
         refresh_removed_value(world, queued);
     }
     relics_notice notice = to_notice(&all->delivering, queued);
-    uint64_t clock = world->clock, waiting = waiting_work(world);
+    uint64_t clock = world->clock, made = work_made(world);
     unsigned bit = 0;
     while (queued->kind >> (bit + 1)) {
         bit++;
@@ -177,12 +208,10 @@ static void call_observer(relics_observer *observer, const rl_queued_event *queu
     if (status != RELICS_OK) {
         rl_failure_keep(world, &commit->failure,
                         rl_report_failure(world, status, "observer", observer->name));
-        commit->work += commit->round ? FAILURE_WORK - 1 : 0;
+        /* There can be a failure for each of the caller's own changes, without that ending it. */
+        commit->work += commit->failures++ > commit->peak ? FAILURE_WORK : 0;
     }
-    uint64_t work = 1 + waiting_work(world) - waiting;
-    commit->work += work;
-    work = commit->round ? work : commit->work;
-    commit->peak = work > commit->peak ? work : commit->peak;
+    add_work(commit, 1 + work_made(world) - made);
     if (world->clock != clock && all->last_name != observer->name) {
         relics_string_retain(observer->name);
         relics_string_release(world->registry, all->last_name);
@@ -226,6 +255,7 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
         const rl_observer_list *observers = queued->observer ? NULL : observers_of(all, queued);
         uint32_t count = observers && !is_obsolete(world, queued) ? observers->list.count : 0;
         all->current = queued;
+        add_work(commit, count / OBSERVERS_PER_WORK);
         if (queued->observer) {
             call_observer(queued->observer, queued, commit);
         }

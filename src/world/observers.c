@@ -9,6 +9,9 @@
 
 enum { OF_ENTITIES = RELICS_ON_SPAWN | RELICS_ON_DESPAWN };
 
+/* What a new observer adds to the work of a commit. */
+enum { REGISTRATION_WORK = 8 };
+
 static unsigned allowed_kinds(const relics_observer_desc *desc) {
     if (desc->type && desc->type->role == RELICS_EVENT) {
         return RELICS_ON_EVENT;
@@ -140,69 +143,98 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
         lists[i]->kinds |= desc->kinds;
     }
     world->observers.count++;
+    /* Each observer of a query makes every later change cost more. */
+    world->observers.extra_work +=
+        REGISTRATION_WORK + (desc->query ? world->observers.of_queries.list.count : 0);
     if (out) {
         *out = observer;
     }
     return RELICS_OK;
 }
 
-/* Takes an observer out of its lists, and frees it. */
-static void unregister(relics_observer *observer) {
+static void mark_removed(relics_observer *observer) {
+    rl_observers *all = &observer->world->observers;
     rl_observer_list *lists[2];
     for (int i = lists_of(observer, lists); i--;) {
-        rl_observer_list *observers = lists[i];
-        RL_VEC_REMOVE(observers->list, observer);
-        observers->kinds = 0;
-        for (uint32_t other = 0; other < observers->list.count; other++) {
-            observers->kinds |= observers->list.items[other]->desc.kinds;
+        lists[i]->has_removed = true;
+    }
+    observer->removed = true;
+    observer->next_removed = all->removed;
+    all->removed = observer;
+    all->count--;
+}
+
+static void drop_removed(rl_observer_list *observers) {
+    uint32_t count = observers->list.count;
+    observers->list.count = observers->kinds = 0;
+    observers->has_removed = false;
+    for (uint32_t i = 0; i < count; i++) {
+        relics_observer *observer = observers->list.items[i];
+        if (!observer->removed) {
+            RL_APPEND(observers->list, observer);
+            observers->kinds |= observer->desc.kinds;
         }
     }
-    free_observer(observer);
+}
+
+void rl_observers_sweep(relics_world *world) {
+    while (world->observers.removed && !world->observers.in_delivery) {
+        relics_observer *observer = world->observers.removed;
+        world->observers.removed = observer->next_removed;
+        rl_observer_list *lists[2];
+        for (int i = lists_of(observer, lists); i--;) {
+            if (lists[i]->has_removed) {
+                drop_removed(lists[i]);
+            }
+        }
+        free_observer(observer);
+    }
 }
 
 void relics_observer_remove(relics_observer *observer) {
-    if (!observer || observer->removed) {
-        return;
+    if (observer && !observer->removed) {
+        mark_removed(observer);
+        rl_observers_sweep(observer->world);
     }
-    rl_observers *all = &observer->world->observers;
-    observer->removed = true;
-    all->count--;
-    if (all->in_delivery) {
-        observer->next_removed = all->removed;
-        all->removed = observer;
-    } else {
-        unregister(observer);
+}
+
+/* Enumerates all the lists of observers. It returns NULL past the last. */
+static rl_observer_list *list_at(rl_observers *all, uint32_t index) {
+    if (index < all->of_types.count) {
+        return &all->of_types.items[index];
     }
+    rl_observer_list *others[] = {&all->of_entities, &all->of_restores, &all->of_queries, NULL};
+    return others[index - all->of_types.count];
+}
+
+void rl_observers_remove_all(relics_world *world,
+                             relics_status (*notify)(void *context, relics_world *world,
+                                                     const relics_notice *notice)) {
+    for (uint32_t i = 0; list_at(&world->observers, i); i++) {
+        const rl_observer_list *observers = list_at(&world->observers, i);
+        for (uint32_t at = 0; at < observers->list.count; at++) {
+            relics_observer *observer = observers->list.items[at];
+            if (!observer->removed && (!notify || observer->desc.notify == notify)) {
+                mark_removed(observer);
+            }
+        }
+    }
+    rl_observers_sweep(world);
 }
 
 void rl_observer_mute(relics_observer *observer, bool muted) {
     observer->muted = muted;
 }
 
-void rl_observers_sweep(relics_world *world) {
-    while (world->observers.removed) {
-        relics_observer *observer = world->observers.removed;
-        world->observers.removed = observer->next_removed;
-        unregister(observer);
-    }
-}
-
-static void free_list(relics_world *world, rl_observer_list *observers) {
-    while (observers->list.count) {
-        unregister(observers->list.items[observers->list.count - 1]);
-    }
-    RL_VEC_FREE(&world->heap, observers->list);
-}
-
 void rl_observers_free(relics_world *world) {
     rl_observers *all = &world->observers;
-    for (uint32_t i = 0; i < all->of_types.count; i++) {
-        free_list(world, &all->of_types.items[i]);
+    all->in_delivery = false; /* An exception may have ended one. */
+    rl_observers_remove_all(world, NULL);
+    for (uint32_t i = 0; list_at(all, i); i++) {
+        rl_observer_list *observers = list_at(all, i);
+        RL_VEC_FREE(&world->heap, observers->list);
     }
     RL_VEC_FREE(&world->heap, all->of_types);
-    free_list(world, &all->of_entities);
-    free_list(world, &all->of_restores);
-    free_list(world, &all->of_queries);
     relics_string_release(world->registry, all->last_name);
     *all = (rl_observers){0};
 }

@@ -10,7 +10,13 @@
 #include <stdlib.h>
 
 /* Building the index costs about as much as this many scans. */
-enum { SCANS_BEFORE_INDEX = 8 };
+enum { SCANS_BEFORE_INDEX = 16 };
+
+/* A Bloom filter with one hash: whether any wanted target has a slot with these low bits. It saves
+ * a scan from reading the record of each target. */
+typedef struct slot_filter {
+    bool has[1024];
+} slot_filter;
 
 /* Receives one entity cell that is not null; false if there is no memory. */
 typedef bool (*cell_visitor)(relics_world *world, const rl_component_ref *ref, uint32_t column,
@@ -28,17 +34,26 @@ static inline bool visit_cell(relics_world *world, const rl_component_ref *ref, 
 }
 
 static inline bool visit_rows(relics_world *world, const rl_table *table, uint32_t first,
-                              uint32_t end, cell_visitor visit) {
+                              uint32_t end, const slot_filter *filter, cell_visitor visit) {
     bool ok = true;
     for (uint32_t i = 0; i < table->signature_length; i++) {
         const rl_signature_entry *entry = &table->signature[i];
         const rl_schema *schema = &entry->type->schema;
         for (uint32_t column = 0; is_watched(entry->type) && column < schema->column_count;
              column++) {
-            for (uint32_t row = schema->columns[column].kind == RELICS_ENTITY ? first : end;
-                 ok && row < end; row++) {
-                rl_component_ref ref = rl_ref_in_table(table, entry, row);
-                ok = visit_cell(world, &ref, column, visit);
+            if (schema->columns[column].kind != RELICS_ENTITY) {
+                continue;
+            }
+            /* A shared component's fields are in boxes, so it has no column to filter. */
+            const relics_entity *targets =
+                filter && !rl_type_is(entry->type, RELICS_SHARED)
+                    ? rl_cell_at(&table->columns[entry->column + column], 0)
+                    : NULL;
+            for (uint32_t row = first; row < end; row++) {
+                if (!targets || RL_UNLIKELY(filter->has[targets[row] % sizeof filter->has])) {
+                    rl_component_ref ref = rl_ref_in_table(table, entry, row);
+                    ok = ok && visit_cell(world, &ref, column, visit);
+                }
             }
         }
     }
@@ -63,7 +78,7 @@ static bool visit_entity(relics_world *world, uint32_t slot, cell_visitor visit)
     const rl_graph *graph = &world->store.graph;
     const rl_entity_record *record = &world->store.records.items[slot];
     const rl_table *table = rl_table_of(&world->store, record);
-    bool ok = !table || visit_rows(world, table, record->row, record->row + 1, visit);
+    bool ok = !table || visit_rows(world, table, record->row, record->row + 1, NULL, visit);
     for (uint32_t next = rl_first_adjacency(graph, slot); next;) {
         const rl_adjacency *adjacency = &graph->adjacencies.items[next];
         bool watched = is_watched(world->registry->types.items[adjacency->type_id]);
@@ -76,11 +91,11 @@ static bool visit_entity(relics_world *world, uint32_t slot, cell_visitor visit)
     return ok;
 }
 
-static inline bool visit_all(relics_world *world, cell_visitor visit) {
+static inline bool visit_all(relics_world *world, const slot_filter *filter, cell_visitor visit) {
     const rl_graph *graph = &world->store.graph;
     bool ok = true;
     for (const rl_table *table = world->store.active.first; ok && table; table = table->next) {
-        ok = visit_rows(world, table, 0, table->count, visit);
+        ok = visit_rows(world, table, 0, table->count, filter, visit);
     }
     for (uint32_t i = 1; ok && world->referrers.in_edges && i < graph->edges.count; i++) {
         ok = visit_edge(world, &graph->edges.items[i], visit);
@@ -96,7 +111,8 @@ static void drop_index(relics_world *world) {
         rl_tracker_free(referrers->tracker);
     }
     referrers->tracker = NULL;
-    referrers->scans = 0;
+    /* If this index has paid for itself, the next is built at once. */
+    referrers->searches = referrers->searches > 2 * SCANS_BEFORE_INDEX ? SCANS_BEFORE_INDEX : 0;
     RL_VEC_FREE(&world->heap, referrers->first);
     RL_VEC_FREE(&world->heap, referrers->entries);
 }
@@ -141,15 +157,16 @@ static bool add_entry(relics_world *world, const rl_component_ref *ref, uint32_t
 static bool update_index(relics_world *world) {
     rl_referrers *referrers = &world->referrers;
     bool ok;
+    referrers->searches++;
     if (referrers->tracker) {
         ok = !rl_tracker_has_bulk_changes(referrers->tracker);
         relics_changes changes = ok ? rl_tracker_take(referrers->tracker) : (relics_changes){0};
         for (size_t i = 0; ok && i < changes.count; i++) {
             ok = visit_entity(world, changes.slots[i], add_entry);
         }
-    } else if (++referrers->scans > SCANS_BEFORE_INDEX) {
+    } else if (referrers->searches > SCANS_BEFORE_INDEX) {
         referrers->tracker = rl_tracker_of_entity_fields(world);
-        ok = referrers->tracker && visit_all(world, add_entry);
+        ok = referrers->tracker && visit_all(world, NULL, add_entry);
         referrers->max_entries = 2 * (size_t)referrers->entries.count + world->store.used;
     } else {
         return false;
@@ -174,6 +191,14 @@ static inline bool find_if_deleted(relics_world *world, const rl_component_ref *
            RL_PUSH(&world->heap, world->referrers.found, relics_slot_of(ref->entity));
 }
 
+static bool scan(relics_world *world, const rl_despawn *deletes, uint32_t count) {
+    slot_filter filter = {0};
+    for (uint32_t i = 0; i < count; i++) {
+        filter.has[deletes[i].slot % sizeof filter.has] = true;
+    }
+    return visit_all(world, &filter, find_if_deleted);
+}
+
 static int by_slot(const void *left, const void *right) {
     uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
     return (a > b) - (a < b);
@@ -188,7 +213,7 @@ static bool visit_referrers(relics_world *world, const rl_despawn *deletes, uint
     bool indexed = update_index(world);
     world->heap.limit_bypasses++;
     found->count = 0;
-    bool ok = indexed || visit_all(world, find_if_deleted);
+    bool ok = indexed || scan(world, deletes, count);
     for (uint32_t i = 0; indexed && i < count; i++) {
         uint32_t slot = deletes[i].slot;
         uint32_t at = slot < referrers->first.count ? referrers->first.items[slot] : 0;

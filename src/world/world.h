@@ -79,6 +79,7 @@ struct relics_observer {
 typedef struct rl_observer_list {
     RL_VEC(relics_observer *) list; /* In the order of their registration. */
     unsigned kinds;                 /* The union of the kinds of event that they want. */
+    bool has_removed;               /* Whether it still lists an observer that was removed. */
 } rl_observer_list;
 
 /* Something that happened, waiting for a commit to deliver it to observers as a relics_notice. It
@@ -118,13 +119,15 @@ typedef struct rl_observers {
     rl_event_queue queue;              /* The events for the next delivery. */
     rl_event_queue delivering;         /* The events of the delivery in progress. */
     const rl_queued_event *current;    /* The event that is being delivered, or NULL. */
-    relics_observer *removed;          /* Those removed during this delivery, freed at its end. */
-    /* The name of the last observer that changed the world, for the error about too many rounds. */
+    relics_observer *removed;          /* Those that wait for rl_observers_sweep(). */
+    /* The name of the last observer that changed the world, for the error about a runaway. */
     relics_string *last_name;
     uint64_t deliveries; /* How many deliveries have begun. */
-    uint64_t calls[8];   /* How many calls observers have had, by the number of the kind's bit. */
-    size_t count;        /* How many observers are registered and not removed. */
-    bool in_delivery;    /* Whether a delivery is in progress. */
+    /* The work of all costly events and registrations so far, beyond one for each event. */
+    uint64_t extra_work;
+    uint64_t calls[8]; /* How many calls observers have had, by the number of the kind's bit. */
+    size_t count;      /* How many observers are registered and not removed. */
+    bool in_delivery;  /* Whether a delivery is in progress. */
 } rl_observers;
 
 /* One entry in the list of the entities whose fields may name a target. */
@@ -138,7 +141,7 @@ typedef struct rl_referrers {
     uint32_t watch_version;  /* The registry's, when `needed` was worked out. */
     bool needed;             /* Whether any type with entity fields has watchers. */
     bool in_edges;           /* Whether one of those types is a sparse relationship. */
-    unsigned scans;          /* How many searches have gone without the reverse index. */
+    unsigned searches;       /* How many there have been since the index was last dropped. */
     relics_tracker *tracker; /* The changes that the index lacks; NULL if there is no index. */
     rl_u32s first;           /* By target's slot, one plus the index of its first entry, or zero. */
     RL_VEC(rl_referrer) entries; /* The entries of all the lists. */
@@ -506,6 +509,11 @@ static inline bool rl_observed(const rl_observers *observers, const relics_type 
 
 /* Mutes or unmutes an observer. A muted observer keeps its position, but is not called. */
 void rl_observer_mute(relics_observer *observer, bool muted);
+
+/* Removes every observer with that `notify` function, or with any if it is NULL. */
+void rl_observers_remove_all(relics_world *world,
+                             relics_status (*notify)(void *context, relics_world *world,
+                                                     const relics_notice *notice));
 
 /* As relics_emit(), but the queued event also retains `attachment` for the bindings. */
 relics_status rl_emit(relics_world *world, const relics_value *event, relics_any attachment);

@@ -1,4 +1,4 @@
--- The limits on one commit: observers that never stop end in an error, and real work stays below them.
+-- The limits on one commit and one tick: callbacks that never stop end in an error, and real work stays below them.
 local expect = require "tests.support.expect"
 local helper = require "tests.spec.helper"
 local relics = require "relics"
@@ -6,6 +6,7 @@ local relics = require "relics"
 local LIMIT = 1000000
 local Boom = relics.event("Boom", { depth = 0 })
 local Start = relics.event "Start"
+local Hit = relics.event("Hit", { target = relics.field.entity(), text = "", data = relics.field.any() })
 local Cell = relics.component("Cell", { v = 0 }, { monitored = true })
 local Lit = relics.component "Lit"
 
@@ -59,6 +60,42 @@ for name, storm in pairs {
     world:observe(Cell, { onChange = counted(function() all:set(Cell { v = calls }) end) })
     all:first():write(Cell, "v", -1)
   end,
+  ["each event by doubling the world"] = function()
+    world:spawn(Cell)
+    world:observe(Boom, function()
+      assert(world:count() < 2 * LIMIT, "the world is still growing")
+      world:spawnMany(world:count(), Cell)
+      world:emit(Boom)
+    end)
+    world:emit(Boom)
+  end,
+  ["each event with a new observer"] = function()
+    local function answer()
+      world:observe(Boom, counted(answer))
+      world:emit(Boom)
+    end
+    answer()
+  end,
+  ["once, with two new observers"] = function()
+    local function arm()
+      local observer
+      observer = world:observe(Boom, function()
+        observer:remove()
+        arm()
+        arm()
+        world:emit(Boom)
+      end)
+    end
+    arm()
+    world:emit(Boom)
+  end,
+  ["each new match with a new observer"] = function()
+    local function answer()
+      world:observe(world:query(Cell), { onAdd = counted(answer) })
+      world:spawn(Cell)
+    end
+    answer()
+  end,
   ["beside many that only listen"] = function()
     for _ = 1, 100 do
       world:observe(Boom, counted(function() end))
@@ -76,13 +113,66 @@ for name, storm in pairs {
   end)
 end
 
+for name, make in pairs {
+  ["long strings"] = function() return Hit { text = ("x"):rep(2000) } end,
+  ["`any` values"] = function() return Hit { data = {} } end,
+  ["dead entities"] = function()
+    local ghost = world:spawn()
+    ghost:despawn()
+    return Hit { target = ghost }
+  end,
+} do
+  it("a storm of events with " .. name .. " is stopped sooner", function()
+    world:observe(
+      Hit,
+      counted(function(hit)
+        world:emit(hit)
+        world:emit(hit)
+      end)
+    )
+    expect.fails(function() world:emit(make()) end, "relics[limit]")
+    assert.is_true(calls < LIMIT / 6)
+  end)
+end
+
+it("an event that waits keeps no Lua value for a live entity, and delivers its handle even if it dies", function()
+  local target = world:spawn()
+  local hit = Hit { target = target }
+  world:observe(Hit, function(event) calls = calls + (rawequal(event.target, target) and 1 or 0) end)
+  world:defer(function()
+    collectgarbage()
+    local before = collectgarbage "count"
+    for _ = 1, 10000 do
+      world:emit(hit)
+    end
+    collectgarbage()
+    assert.is_true(collectgarbage "count" - before < 100)
+    target:despawn()
+    world:emit(hit)
+  end)
+  world:emit(hit)
+  assert.equal(10002, calls)
+end)
+
+it("a tick ends even if each system adds a phase with another", function()
+  local function add()
+    calls = calls + 1
+    assert(calls < 2000, "the tick is still running")
+    world:addPhase("phase" .. calls)
+    world:system("system" .. calls, { phase = "phase" .. calls, run = add })
+  end
+  add()
+  expect.fails(function() world:tick(1) end, "relics[limit]", "1000 phases")
+  assert.is_true(world:spawn():alive())
+end)
+
 it("a storm at the memory limit ends after few failures", function()
   world:close()
   world = relics.newWorld { memoryLimit = 1 << 20 }
   local messages = {}
   world:onError(function(message) messages[#messages + 1] = message end)
   eventStorm(2)()
-  assert.is_true(#messages <= LIMIT // 100 + 1)
+  assert.is_true(#messages <= LIMIT // 100)
   assert.matches("relics[no_memory]", messages[1], 1, true)
   assert.matches("relics[limit]", messages[#messages], 1, true)
 end)
@@ -115,6 +205,18 @@ describe("a commit delivers", function()
       end
     end)
     assert.equal(LIMIT // 2, calls)
+  end)
+
+  it("all the answers to the caller's own changes, though a handler fails at each", function()
+    world:onError(function() end)
+    world:observe(Boom, function() world:emit(Start) end)
+    world:observe(Start, counted(error))
+    world:defer(function()
+      for _ = 1, 15000 do
+        world:emit(Boom)
+      end
+    end)
+    assert.equal(15000, calls)
   end)
 
   it("all that one handler does, however deep it is", function()

@@ -22,7 +22,7 @@ end
 
 --- Enough despawns for the world to stop scanning the fields, and keep a reverse index.
 local function warmUp()
-  for _ = 1, 20 do
+  for _ = 1, 40 do
     world:spawn():despawn()
   end
 end

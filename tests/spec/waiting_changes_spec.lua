@@ -206,6 +206,15 @@ describe("a loop in a coroutine", function()
     assert.same({ crowd[3] }, news(query))
   end)
 
+  it("leaves that change even if another loop has run meanwhile", function()
+    crowd[3]:set(Hidden)
+    assert.same({}, news(query))
+    repeat
+    until not coroutine.resume(thread, true)
+    crowd[3]:remove(Hidden)
+    assert.same({ crowd[3] }, news(query))
+  end)
+
   it("consumes all if it is closed", function()
     coroutine.close(thread)
     assert.same({}, news(query))
@@ -241,6 +250,17 @@ for _, compile in ipairs { "require", "never" } do
       world:tick(1)
       world:tick(1)
       assert.same({ 1, 1 }, { visits():min(), visits():max() })
+    end)
+
+    it("leaves no change unseen by the system that replaces it after a failure", function()
+      crowd[300]:write(Count, "bad", true)
+      expect.fails(function() world:tick(1) end, "oops")
+      world:system("react", {
+        query = world:query(Count):changed(Mood),
+        each = function(_, count) count.visits = count.visits + 1 end,
+      })
+      world:tick(1)
+      assert.equal(1, visits():min())
     end)
 
     it("later sees an entity that it hid before reaching it", function()

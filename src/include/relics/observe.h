@@ -14,9 +14,9 @@ extern "C" {
 #define RELICS_MAX_ROUNDS 100000
 
 /* A commit also stops in that way when its observers have done too much work. Each call of an
- * observer, and each event or structural change that it makes, counts one; a call that fails counts
- * 100. The limit is this number, plus 8 for each live entity, plus 8 times the work of the first
- * round or of the busiest call. So the answers to the caller's own changes are never cut short. */
+ * observer, and each event or structural change that it makes, counts one; large events, failures
+ * and new observers count more. The limit is this number, plus 8 for each live entity, plus 8 times
+ * the work of the first round or of the busiest early call. */
 #define RELICS_MAX_COMMIT_WORK 1000000
 
 /* A registered observer. Its world owns it. */

@@ -122,9 +122,8 @@ RELICS_API bool relics_iter_next(relics_iter *it);
 /* Ends a loop, finished or not, and commits its changes unless an outer scope is open. Returns the
  * failure of the loop, its filter or that commit, if there was one.
  *
- * A loop that is ended early consumes the changes that it did not reach, unless it is a loop over
- * the `query` of a system that then fails. All but the first entity of its last run then wait too.
- */
+ * A loop that is ended early consumes the changes that it did not reach. But if it is over the
+ * `query` of a system that then fails, those wait, as do all but the first of its last run. */
 RELICS_API relics_status relics_iter_end(relics_iter *it);
 
 /* Returns the `it->count` values of one field of the `yield`-th yielding term, counting from zero.
