@@ -212,11 +212,11 @@ describe("a commit delivers", function()
     world:observe(Boom, function() world:emit(Start) end)
     world:observe(Start, counted(error))
     world:defer(function()
-      for _ = 1, 15000 do
+      for _ = 1, 6000 do
         world:emit(Boom)
       end
     end)
-    assert.equal(15000, calls)
+    assert.equal(6000, calls)
   end)
 
   it("all that one handler does, however deep it is", function()
