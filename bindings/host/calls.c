@@ -105,6 +105,7 @@ static relics_status call_host(lua_State *L, host_call *call) {
     if (!world) {
         return run_call(L, call);
     }
+    rlua_add_load_time(limits);
     relics_world_retain(world);
     size_t world_limit = make_room(&world->heap);
     size_t registry_limit = make_room(&call->registry->heap);
@@ -115,6 +116,7 @@ static relics_status call_host(lua_State *L, host_call *call) {
     if (limits->memory_limit && (call->frees_scripts || (limits->was_full && !idle))) {
         collect_scripts(L, limits);
     }
+    relics_lua_renew_budget(L); /* What follows must not inherit the load's time. */
     limits->limit_bypass = 0;
     limits->host_limit = 0;
     call->registry->heap.limit = registry_limit;

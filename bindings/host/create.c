@@ -4,7 +4,7 @@
 
 #include <lualib.h>
 
-#define REGISTRY_LIMIT "relics.registryLimit"
+#define MEMORY_LIMIT "relics.memoryLimit"
 
 typedef struct state_setup {
     const relics_lua_desc *desc;
@@ -24,25 +24,33 @@ static void enter_sandbox(lua_State *L, relics_names addons) {
     lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
 }
 
-static int lift_registry_limit(lua_State *L) {
-    relics_registry **registry = lua_touserdata(L, 1);
-    if (*registry) {
-        (*registry)->heap.limit = 0;
-        relics_registry_release(*registry);
-        *registry = NULL;
+/* What must be put right when a state with a memory limit closes. */
+typedef struct limit_holder {
+    rlua_limits *limits;       /* They last as long as the state's own registry does. */
+    relics_registry *registry; /* The host's registry, retained, or NULL. */
+} limit_holder;
+
+static int end_memory_limit(lua_State *L) {
+    limit_holder *held = lua_touserdata(L, 1);
+    held->limits->closed = true;
+    if (held->registry) {
+        held->registry->heap.limit = 0;
+        relics_registry_release(held->registry);
+        held->registry = NULL;
     }
     return 0;
 }
 
-/* Scripts add types and strings to the host's registry, which no world's limit covers. So the
- * registry may grow by only `limit` bytes until the state closes. */
-static void limit_registry(lua_State *L, relics_registry *registry, size_t limit) {
-    relics_registry **held =
-        (relics_registry **)rlua_new_closable(L, REGISTRY_LIMIT, sizeof *held, lift_registry_limit);
-    relics_registry_retain(registry);
-    *held = registry;
-    registry->heap.limit =
-        limit < SIZE_MAX - registry->heap.bytes ? registry->heap.bytes + limit : 0;
+/* Scripts add types and strings to the host's registry, which no world's limit covers. So such a
+ * registry, if there is one, may grow by only `limit` bytes until the state closes. */
+static void begin_memory_limit(lua_State *L, relics_registry *registry, size_t limit) {
+    limit_holder *held = rlua_new_closable(L, MEMORY_LIMIT, sizeof *held, end_memory_limit);
+    *held = (limit_holder){rlua_limits_of(L), registry};
+    if (registry) {
+        relics_registry_retain(registry);
+        registry->heap.limit =
+            limit < SIZE_MAX - registry->heap.bytes ? registry->heap.bytes + limit : 0;
+    }
     luaL_ref(L, LUA_REGISTRYINDEX);
 }
 
@@ -65,8 +73,8 @@ static int set_up_protected(lua_State *L) {
     if (desc->sandbox) {
         enter_sandbox(L, desc->addons);
     }
-    if (desc->registry && desc->memory_limit) {
-        limit_registry(L, desc->registry, desc->memory_limit);
+    if (desc->memory_limit) {
+        begin_memory_limit(L, desc->registry, desc->memory_limit);
     }
     if (desc->instruction_budget) {
         rlua_budget_start(L, desc->instruction_budget);

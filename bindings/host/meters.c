@@ -93,6 +93,9 @@ static int string_gsub(lua_State *L) {
     bool has_captures = replacement && memchr(lua_tostring(L, 3), '%', replacement);
     charge_matches(L, &search, luaL_optinteger(L, 4, LUA_MAXINTEGER),
                    has_captures ? (int64_t)replacement / REPLACE_BYTES : 0);
+    if (!lua_isstring(L, 3)) {
+        rlua_time_calls(L);
+    }
     return run_original(L);
 }
 
@@ -180,6 +183,7 @@ static int table_sort(lua_State *L) {
         }
     }
     charge_range(L, 0, length > 0 && length < INT32_MAX ? length * SORT_COST : length);
+    rlua_time_calls(L);
     return run_original(L);
 }
 

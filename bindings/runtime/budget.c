@@ -3,9 +3,12 @@
  *
  * A count hook counts instructions. One instruction can do any amount of work in C, so the budget
  * has a processor time too, which a script reaches only if its instructions are many times slower
- * than usual. That time is sampled: the hook, which also runs at each call, reads a coarse clock
- * that is almost free, and reads the thread's own clock only when the coarse one has moved. The
- * time since the last sample goes to the script, unless the host has just had control. */
+ * than usual. That time is sampled: the hook reads a coarse clock that is almost free, and reads
+ * the thread's own clock only when the coarse one has moved. The time since the last sample goes to
+ * the script, unless the host has just had control.
+ *
+ * The hook also runs at each call, to see the host enter Lua and to stop slow calls promptly. That
+ * costs much, so a callback does without it for as long as its instructions are quick. */
 #define _POSIX_C_SOURCE 200809L
 
 #include "bindings/runtime/world.h"
@@ -18,19 +21,25 @@
 #endif
 
 enum {
-    HOOK_MASK = LUA_MASKCOUNT | LUA_MASKCALL,
-    STRIDE = 128,      /* The instructions between two count events. */
+    WITH_CALLS = LUA_MASKCOUNT | LUA_MASKCALL,
+    STRIDE = 32,       /* The instructions between two count events. */
     EXTRA_BUDGETS = 3, /* The most extra budgets between two renewals. */
     /* Built-in Lua modules may go this far past the budget, to leave their data consistent. */
     OVERDRAFT = 1000000,
 
     /* Times are in nanoseconds. */
-    INSTRUCTION_TIME = 60, /* The time that each instruction of the budget brings. */
-    MIN_TIME = 600000000,  /* The time of a small budget. */
-    EXEMPT_TIME = 20,      /* The time of each instruction that is paid for by counting it. */
-    GRACE_TIME = 25000000, /* How long after the time is up the allocator begins to refuse. */
-    EXTRA_TIME_SHARE = 8,  /* An extra budget adds the time divided by this. */
-    SAMPLE_BITS = 20       /* Samples are at least 2 to this power apart, about a millisecond. */
+    INSTRUCTION_TIME = 60,  /* The time that each instruction of the budget brings. */
+    MIN_TIME = 600000000,   /* The time of a small budget. */
+    LOAD_TIME = 2000000000, /* The further time of a load, which may build a whole level. */
+    EXEMPT_TIME = 20,       /* The time of each instruction that is paid for by counting it. */
+    GRACE_TIME = 25000000,  /* How long after the time is up the allocator begins to refuse. */
+    EXTRA_TIME_SHARE = 12,  /* An extra budget adds the time divided by this. */
+    SLOW_TIME = 20000000,   /* A sample this long shows that the script makes slow calls. */
+    /* Kernels cost one instruction for each KERNEL_TIME of their estimated time. The first
+     * FREE_KERNEL_TIME is free, so that a small budget can still run a large world. */
+    KERNEL_TIME = 12,
+    FREE_KERNEL_TIME = 30000000,
+    SAMPLE_BITS = 20 /* Samples are at least 2 to this power apart, about a millisecond. */
 };
 
 static int64_t read_clock(clockid_t clock) {
@@ -74,7 +83,8 @@ static uint64_t count_host_ticks(const rlua_limits *limits) {
 static void refill(rlua_limits *limits, int64_t time) {
     limits->left = limits->budget;
     limits->time_left = time;
-    limits->exhausted = false;
+    limits->free_time = FREE_KERNEL_TIME;
+    limits->exhausted = limits->slow = false;
     skip_time(limits);
 }
 
@@ -89,6 +99,10 @@ void relics_lua_renew_budget(lua_State *L) {
     if (limits && limits->budget) {
         renew(limits);
     }
+}
+
+void rlua_add_load_time(rlua_limits *limits) {
+    limits->time_left += limits->budget ? LOAD_TIME : 0;
 }
 
 /* The core has no hook for ticks, so this polls the tick counts. It also gives an extra budget to
@@ -122,6 +136,7 @@ static void charge_time(rlua_limits *limits) {
     }
     renew_if_due(limits);
     int64_t spent = begin_sample(limits);
+    limits->slow = spent > SLOW_TIME;
     if (rlua_is_bypassed(limits)) {
         return;
     }
@@ -153,7 +168,7 @@ static void budget_hook(lua_State *L, lua_Debug *event);
 /* Lua turns a thread's hooks off while one runs, and if the hook raises, only a pcall on that
  * thread turns them on again. This is the thread's hook from such an error until the next event. */
 static void hook_after_error(lua_State *L, lua_Debug *event) {
-    lua_sethook(L, budget_hook, HOOK_MASK, 1);
+    lua_sethook(L, budget_hook, WITH_CALLS, 1);
     budget_hook(L, event);
 }
 
@@ -165,9 +180,16 @@ int rlua_debug_hook_mask(lua_State *L) {
     return lua_gethook(L) == budget_hook || rlua_hooks_are_off(L) ? 0 : lua_gethookmask(L);
 }
 
-static void set_stride(lua_State *L, int stride) {
-    if (lua_gethookcount(L) != stride || lua_gethookmask(L) != HOOK_MASK) {
-        lua_sethook(L, budget_hook, HOOK_MASK, stride);
+/* Setting the hook restarts the count, so this does so only for a change. */
+static void set_hook(lua_State *L, int mask, int stride) {
+    if (lua_gethookcount(L) != stride || lua_gethookmask(L) != mask) {
+        lua_sethook(L, budget_hook, mask, stride);
+    }
+}
+
+void rlua_time_calls(lua_State *L) {
+    if (lua_gethook(L) == budget_hook) {
+        set_hook(L, WITH_CALLS, lua_gethookcount(L));
     }
 }
 
@@ -183,9 +205,9 @@ static relics_status fail(rlua_limits *limits) {
  * that a script cannot catch the error with pcall and carry on. */
 static _Noreturn void raise_overrun(lua_State *L, rlua_limits *limits, bool in_hook) {
     if (in_hook) {
-        lua_sethook(L, hook_after_error, HOOK_MASK, 1);
+        lua_sethook(L, hook_after_error, WITH_CALLS, 1);
     }
-    set_stride(L, 1);
+    set_hook(L, WITH_CALLS, 1);
     rlua_raise(L, fail(limits));
 }
 
@@ -200,7 +222,8 @@ static void on_count(lua_State *L, rlua_limits *limits, lua_Debug *event) {
         (limits->left <= -OVERDRAFT || !lua_getinfo(L, "S", event) || rlua_is_script(event))) {
         raise_overrun(L, limits, true);
     }
-    set_stride(L, limits->left < 0 ? 1 : STRIDE);
+    bool quick = limits->left >= 0 && !limits->slow && limits->state->callback_depth;
+    set_hook(L, quick ? LUA_MASKCOUNT : WITH_CALLS, limits->left < 0 ? 1 : STRIDE);
 }
 
 /* Whether the function being called is the __close of its first argument. */
@@ -229,7 +252,7 @@ static void on_call(lua_State *L, rlua_limits *limits, lua_Debug *event) {
         raise_overrun(L, limits, true);
     }
     if (limits->left < 0) {
-        set_stride(L, 1);
+        set_hook(L, WITH_CALLS, 1);
     }
 }
 
@@ -249,6 +272,10 @@ static void budget_hook(lua_State *L, lua_Debug *event) {
 
 relics_status rlua_begin_callback(lua_State *L, rlua_limits *limits) {
     lua_Debug frame;
+    if (rlua_is_thrashing(limits)) {
+        return rl_no_memory(limits->state->registry);
+    }
+    limits->hit_limit = false;
     if (!limits->budget) {
         return RELICS_OK;
     }
@@ -273,9 +300,10 @@ static void raise_limit_protected(lua_State *L, void *limits) {
 int rlua_end_limited_call(lua_State *L, rlua_limits *limits, int result) {
     if (limits->budget) {
         charge_time(limits);
+        rlua_time_calls(L);
     }
-    if (result != LUA_OK && limits->was_full) {
-        limits->reserve_open = true;
+    if (result != LUA_OK) {
+        rlua_note_failure(limits);
     }
     if (result != LUA_ERRMEM || limits->time_left >= 0) {
         return result;
@@ -312,12 +340,23 @@ void rlua_charge(lua_State *L, uint64_t cost) {
     raise_overrun(L, limits, false);
 }
 
+void rlua_charge_kernel(lua_State *L, int64_t nanoseconds) {
+    rlua_limits *limits = rlua_limits_of(L);
+    int64_t waived = limits ? RLUA_MIN(nanoseconds, limits->free_time) : 0;
+    if (waived) {
+        limits->free_time -= waived;
+    }
+    rlua_charge(L, (uint64_t)(nanoseconds - waived) / KERNEL_TIME);
+}
+
 relics_status relics_lua_check_budget(lua_State *L) {
     return rlua_budget_left(L) < 0 ? fail(rlua_limits_of(L)) : RELICS_OK;
 }
 
 void rlua_require_time(lua_State *L, double nanoseconds) {
-    if (rlua_budget_left(L) != INT64_MAX && nanoseconds > (double)full_time(rlua_limits_of(L))) {
+    const rlua_limits *limits = rlua_limits_of(L);
+    if (rlua_budget_left(L) != INT64_MAX &&
+        nanoseconds > (double)RLUA_MAX(full_time(limits), limits->time_left)) {
         rlua_charge(L, UINT64_MAX);
     }
 }
@@ -352,5 +391,5 @@ void rlua_budget_start(lua_State *L, uint64_t budget) {
     lua_pop(L, 3);
     limits->budget = (int64_t)RLUA_MIN(budget, INT64_MAX / 2);
     renew(limits);
-    lua_sethook(L, budget_hook, HOOK_MASK, STRIDE);
+    lua_sethook(L, budget_hook, WITH_CALLS, STRIDE);
 }

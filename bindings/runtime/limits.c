@@ -9,6 +9,7 @@ enum {
     BYTES_PER_INSTRUCTION = 64, /* Allocating this many bytes counts as one instruction. */
     LARGE_BLOCK = 64 << 10,     /* A block this large is worth a look at the clock. */
     SAVE_FACTOR = 8,            /* The host's save may take this many times the limit. */
+    MAX_FULL_FAILURES = 4,      /* See rlua_is_thrashing(). */
     /* The reserves, as divisors of the limit. */
     RUN_SHARE = 64,     /* For scripts, once one has run out of memory. */
     LOAD_SHARE = 16,    /* What a load can always add to the memory in use, */
@@ -46,13 +47,58 @@ size_t rlua_load_limit(size_t limit, size_t bytes) {
     return wanted > limit ? limit + RLUA_MIN(wanted - limit, limit / MAX_LOAD_SHARE) : limit;
 }
 
+static bool is_nearly_full(const rlua_limits *limits) {
+    return limits->bytes >= limits->memory_limit - limits->memory_limit / LOAD_SHARE;
+}
+
+static bool fits(const rlua_limits *limits, size_t growth, size_t limit) {
+    return limits->bytes <= limit && growth <= limit - limits->bytes;
+}
+
+/* Whether the core is doing work that a world's own limit would allow, such as despawning. Without
+ * that work, a commit that ran out of memory could never discard its changes. */
+static bool is_shrinking_a_world(const rlua_limits *limits) {
+    const rlua_world *world = limits->state && !limits->closed ? limits->state->worlds : NULL;
+    while (world && !(rlua_is_open(world) && world->core->heap.limit_bypasses)) {
+        world = world->next;
+    }
+    return world != NULL;
+}
+
 static bool has_room(rlua_limits *limits, size_t growth) {
     size_t limit = limits->memory_limit;
-    if (limits->bytes < limit - limit / LOAD_SHARE) {
-        limits->reserve_open = false;
+    limits->reserve_open = limits->reserve_open && is_nearly_full(limits);
+    return fits(limits, growth, limit + (limits->reserve_open ? limit / RUN_SHARE : 0)) ||
+           fits(limits, growth, limits->host_limit) ||
+           (is_shrinking_a_world(limits) && fits(limits, growth, 2 * limit));
+}
+
+/* Identifies the round of events that is being delivered; zero if there is none. */
+static uint64_t current_round(const rlua_limits *limits) {
+    uint64_t round = 0;
+    for (const rlua_world *world = limits->state->worlds; world; world = world->next) {
+        if (rlua_is_open(world) && world->core->observers.in_delivery) {
+            round += world->core->observers.deliveries;
+        }
     }
-    limit = RLUA_MAX(limit + (limits->reserve_open ? limit / RUN_SHARE : 0), limits->host_limit);
-    return limits->bytes <= limit && growth <= limit - limits->bytes;
+    return round;
+}
+
+void rlua_note_failure(rlua_limits *limits) {
+    limits->reserve_open |= limits->was_full;
+    uint64_t round = limits->hit_limit && is_nearly_full(limits) ? current_round(limits) : 0;
+    if (round) {
+        limits->full_failures = round == limits->failed_round ? limits->full_failures + 1 : 1;
+        limits->failed_round = round;
+    }
+}
+
+bool rlua_is_thrashing(rlua_limits *limits) {
+    if (limits->full_failures >= MAX_FULL_FAILURES &&
+        limits->failed_round != current_round(limits)) {
+        limits->full_failures = 0;
+    }
+    return limits->full_failures >= MAX_FULL_FAILURES;
 }
 
 void *rlua_limited_alloc(void *context, void *block, size_t old_size, size_t new_size) {
@@ -60,7 +106,7 @@ void *rlua_limited_alloc(void *context, void *block, size_t old_size, size_t new
     old_size = block ? old_size : 0; /* Lua passes the kind of a new object there. */
     if (new_size > old_size && limits->memory_limit && !rlua_is_bypassed(limits) &&
         !has_room(limits, new_size - old_size)) {
-        limits->was_full = true;
+        limits->was_full = limits->hit_limit = true;
         return NULL;
     }
     void *result = limits->alloc(limits->context, block, old_size, new_size);

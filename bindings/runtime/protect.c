@@ -98,9 +98,10 @@ relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, b
     int top = lua_gettop(L);
     state->has_traceback = false;
     state->outer_callbacks += !state->callback_depth++;
-    if (RL_UNLIKELY(state->limits) && rlua_begin_callback(L, state->limits) != RELICS_OK) {
+    relics_status status = state->limits ? rlua_begin_callback(L, state->limits) : RELICS_OK;
+    if (RL_UNLIKELY(status != RELICS_OK)) {
         state->callback_depth--;
-        return RELICS_ERR_LIMIT;
+        return status;
     }
     int result = call_with_handler(L, traced ? add_traceback : record_traceback,
                                    &(body_call){body, argument}, 0);
@@ -108,10 +109,11 @@ relics_status rlua_callback(rlua_state *state, rlua_body body, void *argument, b
         result = rlua_end_limited_call(L, state->limits, result);
     }
     state->callback_depth--;
-    relics_status status = RELICS_OK;
     if (result != LUA_OK) {
         bool is_text = lua_type(L, -1) == LUA_TSTRING;
-        status = result == LUA_ERRMEM ? RELICS_ERR_NO_MEMORY : RELICS_ERR_CALLBACK;
+        bool overran = traced && state->limits && state->limits->exhausted;
+        status = overran ? RELICS_ERR_LIMIT : RELICS_ERR_CALLBACK;
+        status = result == LUA_ERRMEM ? RELICS_ERR_NO_MEMORY : status;
         relics_fail(registry, status, "%s", is_text ? lua_tostring(L, -1) : "a callback failed");
         state->has_error = !traced && result != LUA_ERRMEM;
         pop_to_ref_stack(L, state, RLUA_STATE_ERROR);

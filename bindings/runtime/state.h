@@ -285,6 +285,7 @@ struct rlua_limits {
     int64_t budget;         /* The instructions that a renewal grants; zero for no limit. */
     int64_t left;           /* The instructions that remain; negative after an overrun. */
     int64_t time_left;      /* The nanoseconds of processor time that remain, likewise. */
+    int64_t free_time;      /* The nanoseconds of kernels that are still free of charge. */
     int64_t sampled_at;     /* The coarse clock at the last sample. */
     int64_t sampled_time;   /* The thread's processor time at the last sample. */
     unsigned extra_budgets; /* How many more callbacks may get a new budget after a runaway one. */
@@ -292,7 +293,12 @@ struct rlua_limits {
     unsigned nested_closes; /* The calls of coroutine.close in progress. */
     uint64_t host_ticks;    /* The total tick count of host-owned worlds at the last renewal. */
     uint64_t exhausted_in;  /* The state's `outer_callbacks` when the budget ran out. */
+    uint64_t failed_round;  /* The last round of events in which a callback ran out of memory. */
+    unsigned full_failures; /* How many callbacks did so in that round. */
     bool sandbox;           /* The state is a sandbox. */
+    bool closed;            /* The state has closed, so `state` may have been freed. */
+    bool slow;              /* The last sample was a long one. */
+    bool hit_limit;         /* The memory limit has been hit since the last callback began. */
     bool exhausted;         /* The budget has run out, and has not been refilled. */
     bool was_full;          /* The memory limit has been hit since the host last freed scripts. */
     bool reserve_open;      /* A script has failed with the memory full, and it is still so. */
@@ -317,6 +323,13 @@ rlua_limits *rlua_limits_create(const relics_lua_desc *desc);
 
 /* Gives up the creator's reference. The limits are freed once no block is in use either. */
 void rlua_limits_release(rlua_limits *limits);
+
+/* Follows a script's failure. If the memory is full, it opens the reserve for other scripts. */
+void rlua_note_failure(rlua_limits *limits);
+
+/* Whether several observers have run out of memory in the round of events that is being delivered.
+ * Each failure costs a full collection, so the round's remaining callbacks are not run. */
+bool rlua_is_thrashing(rlua_limits *limits);
 
 /* The allocator of the state's own registry. It refuses to grow past the memory limit. */
 void *rlua_limited_alloc(void *context, void *block, size_t old_size, size_t new_size);
@@ -343,8 +356,11 @@ relics_status rlua_run_for_host(rlua_state *state, rlua_body body, void *argumen
 /* Starts counting instructions, in a state whose library is open. */
 void rlua_budget_start(lua_State *L, uint64_t budget);
 
+/* Gives a budget that has just been renewed the further time of a load. */
+void rlua_add_load_time(rlua_limits *limits);
+
 /* Begins a callback on `L`, once it counts in `callback_depth`, so that the host's own time is not
- * charged to it. It fails with `limit` if the callback would only fail at once. */
+ * charged to it. It fails if the callback would only run into one of the limits. */
 relics_status rlua_begin_callback(lua_State *L, rlua_limits *limits);
 
 /* Follows a protected call of a script whose Lua status was `result`, and charges the last of its
@@ -369,6 +385,13 @@ enum { RLUA_LEEWAY = 10000 };
 /* Counts work done in C as `cost` instructions. Raises `limit` if the cost is more than RLUA_LEEWAY
  * beyond what remains, or the budget is already far overdrawn. */
 void rlua_charge(lua_State *L, uint64_t cost);
+
+/* As rlua_charge(), for the estimated time of compiling or running a kernel. */
+void rlua_charge_kernel(lua_State *L, int64_t nanoseconds);
+
+/* Makes the budget time each call until the thread's next count event. It precedes a loop in C that
+ * calls a script's choice of function: if that is in C too, no instruction runs. */
+void rlua_time_calls(lua_State *L);
 
 /* Raises `limit` before work that nothing can interrupt, if it would take more than a whole
  * budget's time. `nanoseconds` is a low estimate. */

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { BUDGET = 1000000 };
+enum { BUDGET = 500000, SMALL_BUDGET = 100000 };
 
 /* A mod, in which %s is the body. It has `rows(count)` to spawn, `each(fn)` to add a system over
  * all rows, and `done()` to check that some first rows have x = y = 1 and the rest are untouched.
@@ -28,7 +28,7 @@ static const char mod[] =
     "  %s\n"
     "end";
 
-#define WAVES "for _ = 1, 30 do p.z = sin(p.z) end "
+#define WAVES "for _ = 1, 90 do p.z = sin(p.z) end "
 
 typedef struct host {
     relics_registry *registry;
@@ -43,12 +43,12 @@ static void use(const host *h, const char *path, const char *text) {
     }
 }
 
-static host open_host(const char *body, relics_world_desc world_desc) {
+static host open_host(const char *body, uint64_t budget, relics_world_desc world_desc) {
     host h;
     char text[2048];
     assert_ok(relics_registry_create(NULL, &h.registry));
     assert_ok(relics_world_create(h.registry, &world_desc, &h.world));
-    relics_lua_desc desc = {.registry = h.registry, .sandbox = true, .instruction_budget = BUDGET};
+    relics_lua_desc desc = {.registry = h.registry, .sandbox = true, .instruction_budget = budget};
     assert_ok(relics_lua_create(&desc, &h.L));
     snprintf(text, sizeof text, mod, body);
     use(&h, "mod.lua", text);
@@ -61,14 +61,15 @@ static void close_host(const host *h) {
     relics_registry_release(h->registry);
 }
 
-/* Expects the tick to use up the budget by its count of instructions, then runs `check`, and
- * expects the world to work on without the mod. */
+/* Expects the tick to use up the budget, then runs `check`, and expects the world to work on
+ * without the mod. Uncharged, each body would end well within the budget's processor time, except
+ * in a slow build, where either limit may stop it. */
 static void expect_limit(const char *body, relics_world_desc desc, const char *check) {
-    host h = open_host(body, desc);
+    host h = open_host(body, BUDGET, desc);
     char text[256];
     relics_status status = relics_world_tick(h.world, 1, NULL);
     const char *message = relics_registry_error(h.registry);
-    if (status == RELICS_OK || !strstr(message, "is used up") || strstr(message, "by the time")) {
+    if (status != RELICS_ERR_LIMIT || !strstr(message, "is used up")) {
         fail_msg("%s\ngave %s: %s", body, relics_status_code(status), message);
     }
     snprintf(text, sizeof text, "return function(world) %s end", check);
@@ -79,7 +80,7 @@ static void expect_limit(const char *body, relics_world_desc desc, const char *c
 }
 
 static void expect_ticks(const char *body) {
-    host h = open_host(body, (relics_world_desc){0});
+    host h = open_host(body, SMALL_BUDGET, (relics_world_desc){0});
     for (int tick = 0; tick < 5; tick++) {
         if (relics_world_tick(h.world, 1, NULL) != RELICS_OK) {
             fail_msg("%s\n%s", body, relics_registry_error(h.registry));
@@ -127,19 +128,19 @@ static void every_kind_of_work_is_charged(void **state) {
     (void)state;
     static const char *const bodies[] = {
         /* A loop in a loop. */
-        "rows(10000) each(function(_, p) local x = p.x "
+        "rows(8000) each(function(_, p) local x = p.x "
         "all:each(function(_, other) other.y = other.y + sin(x) + other.x end) end)",
         /* An error that is caught. */
         "rows(100000) world:system('s', { run = function() for _ = 1, 10 do "
         "pcall(all.each, all, function(_, p) " WAVES "end) end end })",
         /* An unrolled loop. */
-        "rows(200000) each(function(_, p) for i = 1, 500 do p.z = p.z * 0.5 + i end end)",
+        "rows(500000) each(function(_, p) for i = 1, 1000 do p.z = p.z * 0.5 + i end end)",
         /* Remainders of huge quotients. */
         "rows(20000) each(function(_, p) p.y = p.z * 1e300 % 1e-300 end)",
         /* Tiny runs with many inputs. */
         "rows(1) local t = {} for i = 1, 500 do t[i] = 0.5 end "
         "local function add(_, p) if p.n < 0 then for i = 1, 500 do p.z = t[i] end end end "
-        "rows(300) world:system('s', { run = function() for _ = 1, 4000 do all:each(add) end end "
+        "rows(300) world:system('s', { run = function() for _ = 1, 20000 do all:each(add) end end "
         "})",
         /* Lookups whose keys never recur. */
         "rows(200000) local t = {} each(function(e, p) "
@@ -160,15 +161,16 @@ static void every_kind_of_work_is_charged(void **state) {
     }
 }
 
-static void a_kernel_costs_far_less_than_interpreting(void **state) {
+static void a_small_budget_runs_several_kernels_over_a_million_rows(void **state) {
     (void)state;
-    expect_ticks("rows(1000000) each(function(_, p, dt) "
-                 "p.x, p.y = p.x + p.z * dt, math.min(p.y + p.z * dt, 100) end)");
+    expect_ticks("rows(1000000) for i = 1, 4 do world:system('s' .. i, { query = all, each = "
+                 "function(_, p, dt) p.x, p.y = p.x + p.z * dt, math.min(p.y + p.z * dt, 100) end "
+                 "}) end");
 }
 
 static void branches_cost_only_the_rows_that_take_them(void **state) {
     (void)state;
-    expect_ticks("rows(200000) each(function(e, p) if e:id() % 256 == 0 then " WAVES "end end)");
+    expect_ticks("rows(200000) each(function(e, p) if e:id() % 512 == 0 then " WAVES "end end)");
 }
 
 int main(void) {
@@ -176,7 +178,7 @@ int main(void) {
         cmocka_unit_test(a_stopped_kernel_has_finished_the_first_rows_and_touched_no_other),
         cmocka_unit_test(a_kernel_on_threads_stops_too),
         cmocka_unit_test(every_kind_of_work_is_charged),
-        cmocka_unit_test(a_kernel_costs_far_less_than_interpreting),
+        cmocka_unit_test(a_small_budget_runs_several_kernels_over_a_million_rows),
         cmocka_unit_test(branches_cost_only_the_rows_that_take_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -171,22 +171,29 @@ static void work_in_c_ends_at_the_budget(void **state) {
     static const char *const loops[] = {
         "for i = 1, 1e5 do all:set(P { x = i }) end",
         "local none = all:where(rawequal) for _ = 1, 1e4 do none:count() end",
-        "local list = {} for i = 1, 1e4 do list[i] = world end table.sort(list, world.hash)",
         "local a = ('x'):rep(4e6) local b = a .. 'x' for _ = 1, 1e6 do local _ = a < b end",
         "local tree = {} for _ = 1, 28 do tree = { tree, tree } end "
         "require('relics.json').encode(tree)",
         "local index = require('relics.addons.spatial').index2d(world, { component = P }) "
         "index:gather(1, relics.lookup 'Velocity', { x = 'count' })",
-        "for i = 1, 5e4 do world:prefab('p' .. i) end",
+    };
+    static const char *const loads[] = {
+        "local list = {} for i = 1, 1e4 do list[i] = world end table.sort(list, world.hash)",
+        "for i = 1, 5e5 do world:prefab('p' .. i) end",
     };
     fixture *f = *state;
     lua_State *L = create(f, 0, BUDGET);
     assert_ok(relics_spawn_many(f->world, 100000, NULL, VALUES(bare(f->position)), NULL));
     for (size_t i = 0; i < COUNT(loops); i++) {
         char body[512];
-        snprintf(body, sizeof body, "local all = world:query(P) %s", loops[i]);
-        expect(f, use(f, L, "slow.lua", body), RELICS_ERR_LIMIT, loops[i]);
-        run(f, L, "next.lua", "assert(world:query(P):count() == 100000)");
+        snprintf(body, sizeof body, "local all = world:query(P) " SYSTEM("%s"), loops[i]);
+        run(f, L, "slow.lua", body);
+        expect(f, tick(f), RELICS_ERR_LIMIT, loops[i]);
+        run(f, L, "slow.lua", "assert(world:query(P):count() == 100000)");
+        assert_ok(tick(f));
+    }
+    for (size_t i = 0; i < COUNT(loads); i++) {
+        expect(f, use(f, L, "slow.lua", loads[i]), RELICS_ERR_LIMIT, loads[i]);
         assert_ok(tick(f));
     }
     lua_close(L);
@@ -195,20 +202,22 @@ static void work_in_c_ends_at_the_budget(void **state) {
 static void collections_at_the_memory_limit_end_at_the_budget(void **state) {
     fixture *f = *state;
     lua_State *L = create(f, MEMORY, BUDGET);
-    relics_status status =
-        use(f, L, "slow.lua",
-            "local kept pcall(function() " GROW("kept") " end) "
-                                                        "for _ = 1, 9 do kept = kept[1] end "
-                                                        "for _ = 1, 1e6 do local _ = {} end");
-    expect(f, status, RELICS_ERR_LIMIT, "collecting");
-    run(f, L, "next.lua", honest);
+    run(f, L, "slow.lua",
+        "local kept local function fill() " GROW("kept") "end " SYSTEM(
+            "pcall(fill) for _ = 1, 9 do kept = kept[1] end for _ = 1, 1e6 do local _ = {} end"));
+    expect(f, tick(f), RELICS_ERR_LIMIT, "collecting");
+    run(f, L, "slow.lua", honest);
     lua_close(L);
+}
+
+static void work_for(int milliseconds) {
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 1000 * milliseconds;) {
+    }
 }
 
 /* Uses more processor time than a budget has. */
 static void work_for_long(void) {
-    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC * 7 / 10;) {
-    }
+    work_for(700);
 }
 
 static relics_status slow_system(void *context, relics_world *world, double dt) {
@@ -230,10 +239,44 @@ static void neither_the_hosts_time_nor_one_long_call_fails_a_mod(void **state) {
     run(f, L, "first.lua", "world:system('first', { run = function() slow() type(1) end })");
     assert_ok(
         relics_system_add(f->world, &(relics_system_desc){.name = "c", .run = slow_system}, NULL));
-    run(f, L, "next.lua", "world:system('next', { run = function() ran = type(1) end })");
+    run(f, L, "next.lua",
+        "world:system('next', { run = function() for i = 1, 99 do ran = i end end })");
     assert_ok(tick(f));
     work_for_long();
     assert_int_equal(luaL_dostring(L, "assert(ran)"), LUA_OK);
+    lua_close(L);
+}
+
+/* Takes 30 ms, and counts its calls. */
+static int counted_slow_function(lua_State *L) {
+    ++*(int *)lua_touserdata(L, lua_upvalueindex(1));
+    work_for(30);
+    return 0;
+}
+
+/* A system whose instructions are quick runs without the call hook. The time allows 20 calls. */
+static void slow_calls_are_stopped_after_quick_instructions(void **state) {
+    static const char *const loops[] = {
+        "for _ = 1, 99 do slow() end",           "table.sort({ ('x'):rep(99):byte(1, -1) }, slow)",
+        "string.gsub(('x'):rep(99), '.', slow)", "world:query(P):each(slow)",
+        "world:query(P):where(slow):count()",
+    };
+    fixture *f = *state;
+    lua_State *L = create(f, MEMORY, BUDGET / 10);
+    int calls = 0;
+    lua_pushlightuserdata(L, &calls);
+    lua_pushcclosure(L, counted_slow_function, 1);
+    lua_setglobal(L, "slow");
+    assert_ok(relics_spawn_many(f->world, 99, NULL, VALUES(bare(f->position)), NULL));
+    run(f, L, "level.lua", "for _ = 1, 34 do slow() end"); /* A load has more time. */
+    for (size_t i = 0; i < COUNT(loops); i++) {
+        char body[512];
+        snprintf(body, sizeof body, SYSTEM("for _ = 1, 999 do end %s"), loops[i]);
+        run(f, L, "slow.lua", body);
+        calls = 0;
+        expect(f, tick(f), RELICS_ERR_LIMIT, loops[i]);
+        assert_in_range(calls, 1, 33);
+    }
     lua_close(L);
 }
 
@@ -328,6 +371,7 @@ int main(void) {
         FIXTURE_TEST(work_in_c_ends_at_the_budget),
         FIXTURE_TEST(collections_at_the_memory_limit_end_at_the_budget),
         FIXTURE_TEST(neither_the_hosts_time_nor_one_long_call_fails_a_mod),
+        FIXTURE_TEST(slow_calls_are_stopped_after_quick_instructions),
         FIXTURE_TEST(searches_are_charged_only_as_far_as_they_go),
         FIXTURE_TEST(coroutines_behave_as_luas_do),
         FIXTURE_TEST(closing_a_coroutine_stays_within_the_budget),

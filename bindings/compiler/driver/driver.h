@@ -1,7 +1,8 @@
 /* Runs an `each` function over a query: as a kernel where that pays, and otherwise in Lua.
  *
  * each.c begins the loop and interprets rows. run.c drives a kernel over the loop, and hands rows
- * back to each.c. cache.c finds or compiles that kernel, and sites.c counts where rows leave it. */
+ * back to each.c. cache.c finds or compiles that kernel. reasons.c records why rows leave it, in
+ * the counts that sites.c keeps. */
 #ifndef RLUA_COMPILER_DRIVER_DRIVER_H
 #define RLUA_COMPILER_DRIVER_DRIVER_H
 

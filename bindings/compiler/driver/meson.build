@@ -1,6 +1,7 @@
 bindings_sources += files(
   'cache.c',
   'each.c',
+  'reasons.c',
   'run.c',
   'sites.c',
 )

@@ -14,8 +14,7 @@
  * before a block is written back. So a run that is stopped leaves no row half written.
  *
  * Read from the bottom up: rlua_run_compiled(), run_span(), run_block(), take_exit(). */
-#include "bindings/compiler/driver/cache.h"
-#include "bindings/compiler/driver/driver.h"
+#include "bindings/compiler/driver/run.h"
 
 enum {
     POLL_INTERVAL = 16384,      /* Rows between checks of the debug hook. */
@@ -28,93 +27,11 @@ enum {
     MAX_FAILURES = 4,           /* Consecutive back-off n is n times as long, up to this n. */
 };
 
-/* The state of one run. */
-typedef struct runner {
-    rlua_each_call *call;
-    rlua_each_stats *stats;
-    relics_world *world;
-    rlua_run_context ctx;
-    rlua_profile *profile;
-    int profile_index;  /* The profile's stack index. A loaded kernel's values are above it. */
-    uint32_t temp_refs; /* How many temporary references the world had before the run. */
-    rl_frame *frame;    /* The loaded kernel's frame; NULL while none is loaded. */
-    uint64_t last_load; /* The kernel's `load_count` when this run last loaded it. */
-    rl_staged_cursor staged_cursor; /* The staged changes that the run has looked at. */
-    /* The most rows to compute in the next block. It shrinks when an exit wastes computed rows, and
-     * doubles with each block. */
-    uint32_t window;
-    uint32_t since_exit;           /* Rows written back since the last exit. */
-    uint32_t since_poll;           /* Rows written back since the last check of the debug hook. */
-    uint64_t skipped_instructions; /* Lua instructions saved since the count hook last fired. */
-    uint64_t kernel_rows;          /* Rows given to a kernel, including those that exited. */
-    uint64_t backoff_rows;         /* Rows interpreted while no kernel was loaded. */
-    bool given_up;                 /* No kernel is tried again in this run. */
-    bool cursors_bound;            /* The loop's cursors point at the current span. */
-    int counted_site;              /* The loaded kernel's site at which a row last exited. */
-    rlua_site_count *exit_count;   /* The system's count for that site; NULL until a row exits. */
-} runner;
-
-/* Reasons, for the stats. */
-
-static void set_reason(runner *r, int line, const char *reason) {
-    r->stats->line = line;
-    size_t length = strlen(reason);
-    length = length < sizeof r->stats->reason ? length : sizeof r->stats->reason - 1;
-    memcpy(r->stats->reason, reason, length);
-    r->stats->reason[length] = '\0';
-}
-
-static void set_site_reason(runner *r, int site) {
-    if (site >= 0) {
-        set_reason(r, r->ctx.kernel->sites[site].line, r->ctx.kernel->sites[site].reason);
-    }
-}
-
-static void set_backoff_reason(rlua_each_stats *stats, const rlua_profile *profile) {
-    stats->line = profile->line;
-    memcpy(stats->reason, profile->reason, sizeof stats->reason);
-}
-
-/* Finds a system's count for one of the loaded kernel's sites. If `site` is -1, the count is for
- * `reason` and the function as a whole. Returns NULL unless the run is a system's. */
-static rlua_site_count *site_count(runner *r, int site, const char *reason) {
-    rlua_sites *sites = r->call->each->sites;
-    if (!sites) {
-        return NULL;
-    }
-    if (site < 0) {
-        return rlua_find_site(r->ctx.L, sites, r->profile_index, r->ctx.function, 0, reason);
-    }
-    const rlua_exit_site *exit = &r->ctx.kernel->sites[site];
-    return rlua_find_site(r->ctx.L, sites, r->profile_index,
-                          rlua_input_index(&r->ctx, exit->inner_function), exit->inner_line,
-                          exit->reason);
-}
-
-/* Counts a row that exits at one of the loaded kernel's sites, or for -1 at staged changes. */
-static void count_exit(runner *r, int site) {
-    static const char staged[] = "visits an entity that has staged changes";
-    if (r->stats->exits++ == 0) {
-        set_reason(r, 0, staged);
-        set_site_reason(r, site);
-    }
-    if (!r->exit_count || r->counted_site != site) {
-        r->exit_count = site_count(r, site, staged);
-        r->counted_site = site;
-    }
-    rlua_count_rows(r->exit_count, 1);
-    rlua_profile *profile = r->profile;
-    if (r->exit_count && (!profile->blamed || r->exit_count->rows > profile->blamed->rows)) {
-        profile->blamed = r->exit_count;
-        profile->blamed_line = site < 0 ? 0 : r->ctx.kernel->sites[site].line;
-    }
-}
-
 /* The instruction budget. */
 
 /* An rl_progress_fn, which charges the budget for computing rows, and for their lookups. */
 static void meter_rows(void *context, uint64_t rows, uint64_t blocks) {
-    runner *r = context;
+    rlua_runner *r = context;
     rlua_meter(&r->ctx, rlua_compute_cost(r->frame, (int64_t)rows, (int64_t)blocks));
     r->frame->branch_cost = 0;
 }
@@ -127,13 +44,13 @@ static uint32_t rows_per_charge(const rl_program *program) {
 
 /* Credit and back-off. */
 
-static void charge(runner *r, int64_t cost) {
+static void charge(rlua_runner *r, int64_t cost) {
     r->profile->credit -= cost;
 }
 
 /* Caps the credit between blocks, so that a kernel that starts losing is dropped soon. Returns
  * false if the credit has run out. */
-static bool check_credit(runner *r) {
+static bool check_credit(rlua_runner *r) {
     rlua_profile *profile = r->profile;
     if (profile->credit >= RLUA_FULL_CREDIT) {
         profile->credit = RLUA_FULL_CREDIT;
@@ -150,7 +67,7 @@ static bool check_credit(runner *r) {
 }
 
 /* Charges for computing `rows` rows and their lookups, less the branch work that was counted. */
-static void charge_for_compute(runner *r, uint32_t rows) {
+static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     rl_frame *frame = r->frame;
     const rl_program *program = frame->program;
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
@@ -164,7 +81,7 @@ static void charge_for_compute(runner *r, uint32_t rows) {
 }
 
 /* Drops the kernel, with its inputs and the strings that were interned for it. */
-static void unload(runner *r) {
+static void unload(rlua_runner *r) {
     r->frame = NULL;
     r->ctx.kernel = NULL;
     r->exit_count = NULL;
@@ -174,7 +91,7 @@ static void unload(runner *r) {
 
 /* Ends a trial whose credit has run out. The back-off is long enough to make the loss small beside
  * the time spent interpreting. */
-static void back_off(runner *r) {
+static void back_off(rlua_runner *r) {
     rlua_profile *profile = r->profile;
     int64_t lost = TRIAL_CREDIT - profile->credit;
     profile->failures += profile->failures < MAX_FAILURES;
@@ -185,7 +102,7 @@ static void back_off(runner *r) {
         profile->site = rlua_find_backoff_site(r->ctx.L, r->call->each->sites, r->profile_index,
                                                profile->blamed);
     } else {
-        profile->site = site_count(r, -1, "has too few rows at a time to gain by a kernel");
+        profile->site = rlua_count_for(r, -1, "has too few rows at a time to gain by a kernel");
     }
     if (profile->site) {
         profile->line = profile->blamed ? profile->blamed_line : 0;
@@ -200,9 +117,9 @@ static void back_off(runner *r) {
 /* Leaves the remainder of this run to the interpreter, for the reason in the stats, which is
  * that of the kernel's `site` unless this is -1. Unless `rows` is zero, it also starts a back-off
  * of that many rows, which can reach into later runs. */
-static void give_up(runner *r, int site, int64_t rows) {
+static void give_up(rlua_runner *r, int site, int64_t rows) {
     rlua_profile *profile = r->profile;
-    profile->site = site_count(r, site, r->stats->reason);
+    profile->site = rlua_count_for(r, site, r->stats->reason);
     if (rows) {
         profile->backoff = (uint64_t)rows;
         profile->line = r->stats->line;
@@ -213,7 +130,7 @@ static void give_up(runner *r, int site, int64_t rows) {
 }
 
 /* Points the frame of the kernel that has just been loaded at this run. Other runs share it. */
-static void bind_frame(runner *r) {
+static void bind_frame(rlua_runner *r) {
     r->last_load = r->ctx.kernel->load_count;
     r->frame = r->ctx.kernel->frame;
     r->frame->world = r->world;
@@ -227,10 +144,10 @@ static void bind_frame(runner *r) {
 
 /* Gives up on a kernel from which every row would exit. Its guards are still checked at each run,
  * as other inputs may compile; after MAX_UNCOMPILABLE_RUNS runs, they are checked less often. */
-static void give_up_uncompilable(runner *r) {
+static void give_up_uncompilable(rlua_runner *r) {
     rlua_profile *profile = r->profile;
     const rlua_kernel *kernel = r->ctx.kernel;
-    set_site_reason(r, kernel->reported_site);
+    rlua_set_site_reason(r, kernel->reported_site);
     if (r->call->each->compile == RLUA_COMPILE_REQUIRE && !r->kernel_rows) {
         rlua_error(r->ctx.L, RELICS_ERR_NOT_COMPILED,
                    "the function cannot be a kernel: at line %d it %s", r->stats->line,
@@ -246,23 +163,23 @@ static void give_up_uncompilable(runner *r) {
 }
 
 /* Gives up, and returns true, if a call, return or line hook is set: kernels fire none. */
-static bool give_up_if_debugged(runner *r) {
+static bool give_up_if_debugged(rlua_runner *r) {
     if (!(rlua_debug_hook_mask(r->ctx.L) & ~LUA_MASKCOUNT)) {
         return false;
     }
-    set_reason(r, 0, "runs under a debugger's hook");
+    rlua_set_reason(r, 0, "runs under a debugger's hook");
     give_up(r, -1, 0);
     return true;
 }
 
 /* Loads a kernel that can run, or else gives up. */
-static void load_kernel(runner *r) {
+static void load_kernel(rlua_runner *r) {
     if (give_up_if_debugged(r)) {
         return;
     }
     if (!rlua_select_kernel(&r->ctx, r->profile_index,
                             r->call->each->compile == RLUA_COMPILE_REQUIRE)) {
-        set_reason(r, 0, "reads variables whose types or loop bounds keep changing");
+        rlua_set_reason(r, 0, "reads variables whose types or loop bounds keep changing");
         give_up(r, -1, MISS_BACKOFF);
     } else if (!r->ctx.kernel->frame) {
         give_up_uncompilable(r);
@@ -270,7 +187,7 @@ static void load_kernel(runner *r) {
         bind_frame(r);
         r->profile->uncompilable_runs = 0;
         if (!r->stats->exits) {
-            set_site_reason(r, r->ctx.kernel->reported_site);
+            rlua_set_site_reason(r, r->ctx.kernel->reported_site);
         }
         if (r->call->each->compile != RLUA_COMPILE_REQUIRE) {
             charge(r, rlua_load_cost(r->ctx.kernel));
@@ -280,7 +197,7 @@ static void load_kernel(runner *r) {
 
 /* Loads the inputs again after the script has run, and unloads the kernel if a guard fails. Returns
  * whether the frame and the inputs are just as they were. */
-static bool reload_inputs(runner *r) {
+static bool reload_inputs(rlua_runner *r) {
     rlua_kernel *kernel = r->ctx.kernel;
     bool no_nested_run = kernel->load_count == r->last_load;
     uint64_t revision = kernel->program->revision;
@@ -305,7 +222,7 @@ static bool reload_inputs(runner *r) {
 
 /* A kernel runs no Lua instructions, so a count hook would never fire. Once enough instructions
  * would have run, this fires it by running an empty chunk. */
-static void poll_hook(runner *r) {
+static void poll_hook(rlua_runner *r) {
     lua_State *L = r->ctx.L;
     uint32_t rows = r->since_poll;
     r->since_poll = 0;
@@ -336,7 +253,7 @@ static void poll_hook(runner *r) {
 /* Running rows. */
 
 /* Interprets the rows in [first, end) that belong to the span and match the query. */
-static void interpret(runner *r, const rl_span *span, uint32_t first, uint32_t end) {
+static void interpret(rlua_runner *r, const rl_span *span, uint32_t first, uint32_t end) {
     if (!r->cursors_bound) {
         rlua_loop_bind_cursors(&r->call->loop);
         r->cursors_bound = true;
@@ -355,7 +272,7 @@ static void interpret(runner *r, const rl_span *span, uint32_t first, uint32_t e
 }
 
 /* Interprets from `first` to the end of the span or of the back-off. Returns the next row. */
-static uint32_t run_backoff(runner *r, const rl_span *span, uint32_t first) {
+static uint32_t run_backoff(rlua_runner *r, const rl_span *span, uint32_t first) {
     rlua_profile *profile = r->profile;
     uint32_t count = span->end - first;
     if (!r->given_up && profile->backoff < count) {
@@ -371,7 +288,7 @@ static uint32_t run_backoff(runner *r, const rl_span *span, uint32_t first) {
 }
 
 /* Counts and credits rows that have been written back, and updates the script's accumulators. */
-static inline void finish_rows(runner *r, uint32_t rows) {
+static inline void finish_rows(rlua_runner *r, uint32_t rows) {
     r->stats->rows += r->frame->rows;
     r->frame->rows = 0;
     r->kernel_rows += rows;
@@ -384,7 +301,7 @@ static inline void finish_rows(runner *r, uint32_t rows) {
 }
 
 /* Deoptimises one row. Returns whether the results computed for later rows are still valid. */
-static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
+static bool take_exit(rlua_runner *r, const rl_span *span, uint32_t row) {
     const rl_program *program = r->frame->program;
     const rlua_loop *loop = &r->call->loop;
     int site = rl_frame_exit_site(r->frame, row);
@@ -397,7 +314,7 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
     uint64_t clock = rl_clock(r->world);
     uint64_t stores = loop->stores;
     r->kernel_rows++;
-    count_exit(r, site);
+    rlua_count_exit(r, site);
     interpret(r, span, row, row + 1);
     /* Every change advances the world's clock. The only harmless ones are stores through the row's
      * own cursors, and those only if no other row can read them. */
@@ -424,7 +341,7 @@ static bool take_exit(runner *r, const rl_span *span, uint32_t row) {
 }
 
 /* Keeps for a later loop the changes of the rows just written back that failed a predicate. */
-static void skip_refused_rows(const runner *r) {
+static void skip_refused_rows(const rlua_runner *r) {
     const rl_frame *frame = r->frame;
     RL_EACH_ROW(row, frame->block.live) {
         if (!rl_mask_has(&frame->passed, row)) {
@@ -434,13 +351,13 @@ static void skip_refused_rows(const runner *r) {
 }
 
 /* Whether each write-back must be followed by skip_refused_rows(). */
-static inline bool refuses_changes(const runner *r) {
+static inline bool refuses_changes(const rlua_runner *r) {
     return r->call->loop.core.consumes && r->frame->program->counts_rows;
 }
 
 /* Computes one block from `row`, then writes rows back and takes exits in row order. It stops early
  * if an exit invalidates the block or uses up the credit. Returns the next row. */
-static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool check_staged) {
+static uint32_t run_block(rlua_runner *r, const rl_span *span, uint32_t row, bool check_staged) {
     rl_frame *frame = r->frame;
     rl_span block = *span;
     block.first = row;
@@ -478,7 +395,7 @@ static uint32_t run_block(runner *r, const rl_span *span, uint32_t row, bool che
 }
 
 /* The fast path, for rows that cannot exit: runs many blocks at once. Returns the next row. */
-static inline uint32_t run_without_exits(runner *r, const rl_span *span, uint32_t row) {
+static inline uint32_t run_without_exits(rlua_runner *r, const rl_span *span, uint32_t row) {
     rl_span piece = *span;
     piece.first = row;
     uint32_t most =
@@ -492,14 +409,14 @@ static inline uint32_t run_without_exits(runner *r, const rl_span *span, uint32_
 }
 
 /* Whether staged changes may concern an entity of the span from `row` on. */
-static inline bool may_have_staged_changes(runner *r, uint32_t row) {
+static inline bool may_have_staged_changes(rlua_runner *r, uint32_t row) {
     const rl_loop *loop = &r->call->loop.core;
     return rl_has_staged_entities(r->world) && !rl_loop_span_unchanged(loop) &&
            rl_staged_ahead(&r->staged_cursor, loop, row);
 }
 
 /* Each iteration runs some rows, or loads, checks or drops a kernel. */
-static void run_span(runner *r, const rl_span *span) {
+static void run_span(rlua_runner *r, const rl_span *span) {
     r->cursors_bound = false;
     for (uint32_t row = span->first; row < span->end;) {
         r->call->loop.next = row;
@@ -523,7 +440,7 @@ static void run_span(runner *r, const rl_span *span) {
 }
 
 /* Runs the loop on the world's threads if the kernel allows it, and otherwise span by span. */
-static void run_spans(runner *r) {
+static void run_spans(rlua_runner *r) {
     rl_loop *loop = &r->call->loop.core;
     if (r->frame && r->world->threads > 1 &&
         rl_frame_run_parallel(r->frame, loop, r->ctx.metered ? meter_rows : NULL, r)) {
@@ -542,7 +459,7 @@ static void run_spans(runner *r) {
 }
 
 /* Brings the profile and the stats up to date at the end of a run. */
-static void finish_run(runner *r) {
+static void finish_run(rlua_runner *r) {
     const rlua_loop *loop = &r->call->loop;
     rlua_each_stats *stats = r->stats;
     if (loop->world->temp_refs.count > r->temp_refs) {
@@ -556,7 +473,7 @@ static void finish_run(runner *r) {
         r->kernel_rows ? r->kernel_rows >= r->backoff_rows : r->frame && !r->backoff_rows;
     stats->exits = stats->compiled ? stats->exits + r->backoff_rows : 0;
     if (!stats->compiled && !r->given_up) {
-        set_backoff_reason(stats, r->profile);
+        rlua_set_backoff_reason(stats, r->profile);
     }
 }
 
@@ -568,6 +485,7 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
             rlua_error(L, RELICS_ERR_NOT_COMPILED, "only a Lua function can be a kernel");
         }
         snprintf(stats->reason, sizeof stats->reason, "is not written in Lua");
+        rlua_time_calls(L);
         return false;
     }
 
@@ -592,14 +510,14 @@ bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
     if (rows < profile->backoff) {
         profile->backoff -= rows;
         rlua_amortise_compilation(profile, 0, rows);
-        set_backoff_reason(stats, profile);
+        rlua_set_backoff_reason(stats, profile);
         if (call->each->sites) {
             call->each->sites->whole_run = profile->site;
         }
         return false;
     }
 
-    runner r = {
+    rlua_runner r = {
         .call = call,
         .stats = stats,
         .world = loop->world->core,

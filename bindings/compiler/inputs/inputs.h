@@ -186,16 +186,13 @@ typedef struct rlua_run_context {
     int anchors;         /* The stack index of its list of anchors. Its inputs follow. */
 } rlua_run_context;
 
-enum {
-    RLUA_TIME_PER_INSTRUCTION = 12, /* The estimated nanoseconds that cost one instruction. */
-    RLUA_MAX_OWED = 256,            /* Fewer nanoseconds than this are not worth a charge. */
-};
+enum { RLUA_MAX_OWED = 256 }; /* Fewer nanoseconds than this are not worth a charge. */
 
 /* Charges an estimate of nanoseconds to the instruction budget, if there is one. It may raise
  * `limit`, so no row may be half written. It never runs a script otherwise. */
 static inline void rlua_meter(rlua_run_context *ctx, int64_t time) {
     if (RL_UNLIKELY(ctx->metered) && (ctx->owed += time) >= RLUA_MAX_OWED) {
-        rlua_charge(ctx->L, (uint64_t)ctx->owed / RLUA_TIME_PER_INSTRUCTION);
+        rlua_charge_kernel(ctx->L, ctx->owed);
         ctx->owed = 0;
     }
 }
@@ -252,7 +249,7 @@ uint64_t rlua_intern_string(const rlua_run_context *ctx);
 /* Charges a metered run for hashing a string of `length` bytes, as rlua_meter() does. */
 static inline void rlua_meter_string(const rlua_run_context *ctx, size_t length) {
     if (RL_UNLIKELY(ctx->metered) && length >= RLUA_MAX_OWED / 4) {
-        rlua_charge(ctx->L, length / RLUA_TIME_PER_INSTRUCTION);
+        rlua_charge_kernel(ctx->L, (int64_t)length);
     }
 }
 

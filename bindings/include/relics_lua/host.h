@@ -24,7 +24,7 @@ typedef struct relics_lua_desc {
     size_t memory_limit;
     /* The most Lua instructions for each tick of a world that the host made, and for each call that
      * this header declares on scripts. Work in C is limited with them, to 60 ns of processor time
-     * for each, and at least 0.6 s. Default: no limit. */
+     * for each, and at least 0.6 s; a load has 2 s more. Default: no limit. */
     uint64_t instruction_budget;
     /* Scripts get no io, os, debug or bytecode, make no worlds, touch no files, and can require
      * only `relics`, `relics.json`, the addons listed, and the modules in their own folders. */
