@@ -1,255 +1,224 @@
---- Makes random scripts, writes them as Lua, and shrinks those that fail.
+--- Makes random scripts.
 ---
 --- A script is a list of steps. A step is a statement, or a block `{ head = "...function(it)", steps... }`.
---- They use the API and the functions of tests/model/player.lua.
+--- They use the API and the functions of tests/model/commands.
+local expressions = require "tests.model.expressions"
 local schema = require "tests.model.schema"
 
 local generate = {}
 
-local random = math.random
+local random, named = math.random, schema.named
+local pick, entity, values, query = expressions.pick, expressions.entity, expressions.values, expressions.query
+local anyType, relationship = expressions.anyType, expressions.relationship
 
-local function pick(list) return list[random(#list)] end
-
--- What the script being made draws on. Few types and entities make more collisions; many, more variety.
-local components, relationships, labels
-
-local function entity(inBody) return inBody and random(3) == 1 and "it" or ("e[%d]"):format(random(labels)) end
-
-local function fieldValue(name, inBody)
-  if name == "text" then return ("%q"):format(pick { "", "a", "b" }) end
-  return name == "to" and ("living(%s)"):format(entity(inBody)) or tostring(random(0, 3))
-end
-
-local function fields(type, inBody)
-  local given = {}
-  for _, name in ipairs(type.order) do
-    if random(4) > 1 then given[#given + 1] = ("%s = %s"):format(name, fieldValue(name, inBody)) end
-  end
-  return "{ " .. table.concat(given, ", ") .. " }"
-end
-
---- Up to `most` values of different types.
-local function values(most, inBody)
-  local list, used = {}, {}
-  for _ = 1, random(most) do
-    local isEdge = random(2) == 1
-    local type = pick(isEdge and relationships or components)
-    if isEdge and not used[type] then
-      list[#list + 1] = ("%s(%s, %s)"):format(type.name, entity(inBody), fields(type, inBody))
-    elseif not used[type] then
-      list[#list + 1] = random(4) == 1 and type.name or type.name .. " " .. fields(type, inBody)
-    end
-    used[type] = true
-  end
-  return table.concat(list, ", ")
-end
-
-local function anyType() return pick(random(2) == 1 and relationships or components).name end
-
-local function exclusive()
-  local type = pick(relationships)
-  return type.exclusive and type.name or "Follows"
-end
-
-local function term()
-  if random(4) > 1 then return anyType() end
-  return ("targeting(%s, living(%s))"):format(pick(relationships).name, entity())
-end
-
-local yields = {
-  function() return "" end,
-  function() return pick(components).name end,
-  function() return pick(components).name end,
-  function() return ("%s, optional(%s)"):format(pick(components).name, pick(components).name) end,
-  exclusive,
-  function() return ("via(%s, %s)"):format(exclusive(), pick(components).name) end,
-  function() return ("targeting(%s, living(%s))"):format(pick(relationships).name, entity()) end,
-}
-
-local refinements = {
-  function() return (":with(%s)"):format(term()) end,
-  function() return (":without(%s)"):format(term()) end,
-  function() return (":any(%s, %s)"):format(term(), term()) end,
-  function() return (":withIncoming(%s)"):format(pick(relationships).name) end,
-  function() return (":withIncoming(%s, living(%s))"):format(pick(relationships).name, entity()) end,
-  function() return ':fromPrefab("unit")' end,
-}
-
-local orders = { "", "", "", ":parentsFirst(ChildOf)", ":parentsFirst(In)", ':with(A):sortedBy(A, "v")' }
-
-local function structuralQuery()
-  local text = ("world:query(%s)"):format(pick(yields)())
-  for _ = 1, pick { 0, 0, 1, 1, 2 } do
-    text = text .. pick(refinements)()
-  end
-  return text
-end
-
-local function query()
-  local set = (":%s { %s, %s }"):format(pick { "withIndex", "withoutIndex" }, entity(), entity())
-  return structuralQuery() .. pick { "", "", "", "", ":where(small)", ":where(small)", set } .. pick(orders)
-end
-
-local function fill()
-  local name = pick { "A", "Watched", "Shared" }
-  return ('%s:with(%s):column(%s, "v"):fill(%d)'):format(query(), name, name, random(0, 3))
-end
-
-local function prefab() return pick { "", "", '"unit", ', '"boss", ' } end
-
-local function write(inBody)
-  local type = pick(components)
-  local name = type.order[1] and pick(type.order)
-  if not name then return "check()" end
-  return ("%s:write(%s, %q, %s)"):format(entity(inBody), type.name, name, fieldValue(name, inBody))
-end
-
-local function subject()
-  local kind = random(8)
-  if kind <= 2 then return structuralQuery() end
-  return kind <= 6 and anyType() or pick { "world", '"unit"', "Ping", "Watched" }
-end
+-- What the script being made draws on; see expressions.lua.
+local cast
 
 local steps
 
-local function block(head, depth, inBody)
-  local body = steps(random(5), depth + 1, inBody)
+local function block(head, depth, place)
+  local body = steps(random(cast.theme == "structure" and 5 or 3), depth + 1, place)
   body.head = head
   return body
 end
 
--- Each kind of step has a weight, and is `outer` if it cannot be in a scope, or `inner` if it must.
-local kinds = {
-  { 14, function(it) return ("spawn(%d, %s%s)"):format(random(labels), prefab(), values(3, it)) end },
-  { 2, function(it) return ("spawnMany(%d, %d, %s%s)"):format(random(labels), random(4), prefab(), values(2, it)) end },
-  { 2, function(it) return ("clone(%d, living(%s))"):format(random(labels), entity(it)) end },
-  { 20, function(it) return ("%s:set(%s)"):format(entity(it), values(2, it)) end },
-  { 5, function(it) return ("%s:patch(%s)"):format(entity(it), values(2, it)) end },
-  { 8, function(it) return ("%s:remove(%s)"):format(entity(it), anyType()) end },
-  { 4, function(it) return ("%s:remove(%s, %s)"):format(entity(it), pick(relationships).name, entity(it)) end },
-  { 5, function(it) return entity(it) .. ":despawn()" end },
-  { 5, write },
-  { 1, fill },
-  { 4, function() return ("resume(%d)"):format(random(2)) end },
-  {
-    2,
-    function(_, depth)
-      local head = ("suspended(%d, %s, function(it, view)"):format(random(2), query())
-      return block(head, depth, true)
-    end,
-    outer = true,
-  },
-  { 4, function() return "bump(view)" end, inner = true },
-  { 1, function() return ("world:emit(Ping { v = %d })"):format(random(9)) end },
-  { 3, function(it) return ("bulk(%s):set(%s)"):format(query(), values(2, it)) end },
-  { 2, function() return ("bulk(%s):remove(%s)"):format(query(), anyType()) end },
-  { 0.7, function() return ("bulk(%s):despawn()"):format(query()) end },
-  { 0.1, function() return "world:clear()" end },
-  {
-    2,
-    function(it)
-      return ("walk(living(%s), %s, %q)"):format(entity(it), pick(relationships).name, pick { "out", "in", "both" })
-    end,
-  },
-  { 8, function() return "check()" end, inner = true },
-  { 1, function() return "world:commit()" end, inner = true },
-  { 8, function(it, depth) return block("world:defer(function()", depth, it) end, nests = true },
-  {
-    5,
-    function(_, depth)
-      return block(("%s(%s, function(it, view)"):format(pick { "iter", "each" }, query()), depth, true)
-    end,
-    nests = true,
-  },
-  { 2, function() return ("q[%d] = %s"):format(random(4), query()) end, outer = true },
-  { 1, function() return ("index(%d, %s, %s)"):format(random(2), query(), tostring(random(4) > 1)) end, outer = true },
-  {
-    0.3,
-    function() return ('world:prefab("unit", B %s, Shared)'):format(fields(schema.components[2])) end,
-    outer = true,
-  },
-  { 1, function() return pick { pick { "save()", "save(1)", "save(2)", "save(3)" }, "restore()" } end, outer = true },
-  { 1, function() return ("unobserve(%d)"):format(random(6)) end },
-  {
-    4,
-    function(_, depth) return block(("observe(%d, %s, function(it)"):format(random(6), subject()), depth, true) end,
-    outer = true,
-    observes = true,
-  },
-}
+local function prefab() return pick { "", "", '"unit", ', '"boss", ' } end
+local function label() return random(cast.labels) end
 
-local observed
+local function spawnMany(place)
+  local count = cast.large and random(300, 900) or random(4)
+  return ("spawnMany(%d, %d, %s%s)"):format(label(), count, prefab(), values(2, place))
+end
 
-local function step(depth, inBody)
-  while true do
-    local kind = pick(kinds)
-    local fits = not (kind.outer and depth > 0 or kind.inner and depth == 0 or kind.nests and depth > 1)
-    if fits and (observed or not kind.observes) and random() * 20 < kind[1] then return kind[2](inBody, depth) end
+local function write(place)
+  local type, name = expressions.field()
+  return ("%s:write(%s, %q, %s)"):format(entity(place), type, name, expressions.fieldValue(name, place))
+end
+
+local function fill()
+  local type, name = expressions.field()
+  return ("%s:with(%s):column(%s, %q):fill(%s)"):format(query(), type, type, name, expressions.fieldValue(name))
+end
+
+local function sweep()
+  local kind, stride = random(6), pick(cast.large and { 1, 2, 3, 17, 300 } or { 1, 2, 3 })
+  local change = ("it:%s(%s)"):format(pick { "set", "patch" }, values(2, "sweep"))
+  if kind == 1 then change = ("it:remove(%s)"):format(anyType()) end
+  if kind == 2 then
+    change, stride = "it:despawn()", stride + 4
+  end
+  return ("sweep(%d, function(it, other, n) %s end)"):format(stride, change)
+end
+
+--- Keeps a query. Plans suit what it yields, so each of the two labels that loops use is given out only once.
+local function keep()
+  local at, text, type = #cast.kept < 2 and #cast.kept + 1 or random(3, 4), expressions.newQuery()
+  cast.kept[math.min(at, 3)] = type
+  return ("q[%d] = %s"):format(at, text)
+end
+
+local function index() return ("index(%d, %s)"):format(random(2), expressions.index()) end
+
+--- Makes blocks that call a command with a label up to `labels`, if it takes one, and with a loop's query and plan.
+local function looping(command, labels)
+  return function(_, depth)
+    local first = labels and random(labels) .. ", " or ""
+    return block(("%s(%s%s, function(it, view)"):format(command, first, expressions.loop(command)), depth, "body")
   end
 end
 
-function steps(count, depth, inBody)
+-- These leave a loop suspended at its first entity, and take it to its end, so that other steps come in between.
+local function suspend() return ("suspended(3, %s, {}, function() end) resume(3)"):format((query())) end
+local function finish() return "for _ = 1, 30 do resume(3) end" end
+
+local function observe(_, depth)
+  local kind = random(8)
+  local subject = kind <= 6 and anyType() or pick { "world", '"unit"', "Ping", "Watched" }
+  return block(
+    ("observe(%d, %s, function(it)"):format(random(6), kind <= 2 and expressions.structuralQuery() or subject),
+    depth,
+    "body"
+  )
+end
+
+local function redefinePrefab() return ('world:prefab("unit", B %s, Shared)'):format(expressions.fields(named.B)) end
+local function save() return pick { "save()", "save(1)", "save(2)", "save(3)" } end
+
+local function walk(place)
+  return ("walk(living(%s), %s, %q)"):format(entity(place), relationship(), pick { "out", "in", "both" })
+end
+
+-- Each kind of step has a weight, and may have another for a theme or for a `large` world. It is `outer` if it cannot
+-- be in a scope, or `inner` if it must.
+local kinds = {
+  { 14, function(place) return ("spawn(%d, %s%s)"):format(label(), prefab(), values(3, place)) end, changes = 6 },
+  { 2, spawnMany, large = 4 },
+  { 2, function(place) return ("clone(%d, living(%s))"):format(label(), entity(place)) end },
+  { 20, function(place) return ("%s:set(%s)"):format(entity(place), values(2, place)) end, changes = 12, large = 8 },
+  { 5, function(place) return ("%s:patch(%s)"):format(entity(place), values(2, place)) end },
+  { 8, function(place) return ("%s:remove(%s)"):format(entity(place), anyType()) end },
+  { 4, function(place) return ("%s:remove(%s, %s)"):format(entity(place), relationship(), entity(place)) end },
+  { 5, function(place) return entity(place) .. ":despawn()" end, references = 14, changes = 3 },
+  { 0.1, function() return "churn()" end, references = 1, large = 0.5, outer = true },
+  { 5, write, references = 10 },
+  { 1, fill },
+  { 0.5, sweep, references = 4, changes = 4, large = 14, outer = true },
+  { 4, function() return "bump(view)" end, inner = true },
+  { 1, function(place) return ("point(view, %s)"):format(expressions.fieldValue("to", place)) end, inner = true },
+  { 1, function() return ("world:emit(Ping { v = %d })"):format(random(9)) end },
+  { 3, function(place) return ("bulk(%s):set(%s)"):format(query(), values(2, place)) end },
+  { 2, function() return ("bulk(%s):remove(%s)"):format(query(), anyType()) end, changes = 1 },
+  { 0.7, function() return ("bulk(%s):despawn()"):format((query())) end, large = 0.2 },
+  { 0.1, function() return "world:clear()" end, large = 0.02 },
+  { 2, walk, references = 0, changes = 0 },
+  { 8, function() return "check()" end, inner = true, changes = 3, large = 2 },
+  { 0, function() return "look()" end, references = 12, changes = 4, large = 2 },
+  { 1, function() return "world:commit()" end, inner = true },
+  { 8, function(place, depth) return block("world:defer(function()", depth, place) end, nests = true, changes = 3 },
+  { 5, looping "loop", nests = true, changes = 10 },
+  { 2, looping("suspended", 2), outer = true, changes = 4 },
+  { 0.5, suspend, outer = true, changes = 4 },
+  { 0.3, finish, outer = true, changes = 3 },
+  { 4, function() return ("resume(%d)"):format(random(2)) end, changes = 10 },
+  { 0.5, looping("system", 3), outer = true, changes = 2, large = 4 },
+  { 2, function() return "tick()" end, outer = true, changes = 14, large = 14 },
+  {
+    0.3,
+    function() return ("enable(%d)"):format(random(cast.large and 4 or 3)) end,
+    outer = true,
+    changes = 5,
+    large = 6,
+  },
+  { 0.3, function() return ("handleErrors(%s)"):format(random(3) > 1) end, outer = true, changes = 1 },
+  { 2, keep, outer = true },
+  { 1, index, outer = true, references = 3 },
+  { 0.3, redefinePrefab, outer = true },
+  { 0.7, save, outer = true, changes = 3, large = 2 },
+  { 0.7, function() return cast.restores and "restore()" or "check()" end, outer = true, changes = 3, large = 2 },
+  { 1, function() return ("unobserve(%d)"):format(random(6)) end },
+  { 4, observe, outer = true, observes = true, changes = 2, large = 2 },
+}
+
+local function step(depth, place)
+  while true do
+    local kind = pick(kinds)
+    local fits = not (kind.outer and depth > 0 or kind.inner and depth == 0 or kind.nests and depth > 1)
+    local weight = cast.large and kind.large or kind[cast.theme] or kind[1]
+    if fits and (cast.observed or not kind.observes) and random() * 20 < weight then return kind[2](place, depth) end
+  end
+end
+
+function steps(count, depth, place)
   local list = {}
   for i = 1, count do
-    list[i] = step(depth, inBody)
+    list[i] = step(depth, place)
   end
   return list
 end
 
-local function some(list)
+--- Some of a list's types, after those that are named. Few types make more collisions; many, more variety.
+local function some(list, ...)
   local chosen = {}
-  for i = 1, pick { 1, 2, 3, 12 } do
-    chosen[i] = pick(list)
+  for i, name in ipairs { ... } do
+    chosen[i] = named[name]
+  end
+  for _ = 1, pick(chosen[1] and { 1, 2 } or { 1, 2, 3, 12 }) do
+    chosen[#chosen + 1] = pick(list)
   end
   return chosen
 end
 
-function generate.script(seed, length)
+-- A theme chooses a script's types, and the makers of its first steps.
+local themes = {
+  structure = function() return some(schema.components), some(schema.relationships), {} end,
+  references = function()
+    local holder = pick { "Link", "Watched", "Shared" }
+    local opening = { sweep, sweep, index, index, random(2) == 1 and function() return "churn()" end or keep }
+    return some(schema.components, holder, holder), some(schema.relationships, pick { "Follows", "Holds" }), opening
+  end,
+  changes = function()
+    local opening = { sweep, sweep, keep, keep, looping("system", 3), looping("system", 3), save }
+    return some(schema.components, "Watched", "Watched", "Aim"), some(schema.relationships), opening
+  end,
+}
+
+--- Fills a large world with tables of several blocks each, and gives it a system that is sure to compile.
+local function populate(add)
+  for _ = 1, 3 do
+    add(("spawnMany(%d, %d, %sA, %s)"):format(label(), random(600, 1000), prefab(), pick(cast.components).name))
+  end
+  local changed = cast.theme == "changes" and ":changed(Watched)" or ""
+  local plan = ('{ each = true, kernel = "turn", exits = 199, failAt = %d }'):format(random(2, 12))
+  add(block(("system(4, world:query(A)%s, %s, function(it, view)"):format(changed, plan), 0, "body"))
+  add(("handleErrors(%s) tick()"):format(random(2) == 1))
+end
+
+-- Seeds take these in turn.
+local THEMES = { "references", "changes", "structure" }
+
+--- The script of a seed. Its world has about two dozen entities at most or, if it is `large`, thousands.
+function generate.script(seed, length, large)
   math.randomseed(seed)
-  components, relationships, labels = some(schema.components), some(schema.relationships), random(3, 8)
+  local opening
+  cast = { theme = THEMES[(seed - 1) % #THEMES + 1], large = large, labels = random(3, 8), kept = {} }
+  cast.components, cast.relationships, opening = themes[cast.theme]()
   -- A world without observers takes short cuts of its own.
-  observed = random(3) > 1
-  local script = steps(length, 0, false)
-  for label = 1, labels do
-    table.insert(script, label, ("spawn(%d)"):format(label))
-  end
+  cast.observed = random(3) > 1
+  cast.restores = random(5) > 1
+  expressions.use(cast)
+
   -- A check makes queries and indexes catch up, so most scripts let several steps go by between two.
-  table.insert(script, 1, ("checkEvery(%d)"):format(pick { 1, 4, 8, 16, 16 }))
-  return script
-end
-
-local function render(list, indent, lines)
-  for _, item in ipairs(list) do
-    if type(item) == "string" then
-      lines[#lines + 1] = ("%stry(function() %s end)"):format(indent, item)
-    else
-      lines[#lines + 1] = ("%stry(function() %s"):format(indent, item.head)
-      render(item, indent .. "  ", lines)
-      lines[#lines + 1] = indent .. "end) end)"
-    end
+  local script = { ("checkEvery(%d)"):format(large and 20 or pick { 1, 4, 8, 16, 16 }) }
+  local function add(item) script[#script + 1] = item end
+  add(("stopSpawningAt(%d)"):format(large and 3000 or 24))
+  for at = 1, cast.labels do
+    add(("spawn(%d, %s)"):format(at, cast.components[1].name))
   end
-  return lines
-end
-
-function generate.source(script) return table.concat(render(script, "", {}), "\n") end
-
---- Takes steps out of a script, in place, for as long as `fails(script)` holds.
-function generate.shrink(script, fails)
-  local function prune(list)
-    local pruned = false
-    for i = #list, 1, -1 do
-      local taken = table.remove(list, i)
-      if fails(script) then
-        pruned = true
-      else
-        table.insert(list, i, taken)
-        pruned = type(taken) == "table" and prune(taken) or pruned
-      end
-    end
-    return pruned
+  if large then populate(add) end
+  for _, make in ipairs(opening) do
+    add(make(nil, 0))
   end
-  repeat
-  until not prune(script)
+  return table.move(steps(length, 0), 1, length, #script + 1, script)
 end
 
 return generate

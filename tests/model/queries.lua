@@ -1,17 +1,10 @@
---- The model's queries and indexes. They test every entity, every time.
+--- The model's queries, loops and indexes. They test every entity, every time.
+local History = require "tests.model.history"
 local store = require "tests.model.store"
 
 local queries = {}
 
---- The record that a term stands for, among those that are `seen`.
-local function locate(entity, term, seen)
-  if term.incoming then return store.find(entity.inbound, term.type, seen, term.other, "owner") end
-  if term.via then
-    local edge = store.find(entity.records, term.via, seen)
-    return edge and store.find(edge.target.records, term.type, seen)
-  end
-  return store.find(entity.records, term.type, seen, term.other)
-end
+local locate = store.locate
 
 local function count(entity, terms, seen)
   local found = 0
@@ -28,12 +21,14 @@ Query.__index = Query
 function queries.new(world, ...)
   local yields = { ... }
   local needed = store.filter(yields, function(term) return not term.optional end)
-  return setmetatable({ world = world, yields = yields }, Query):with(table.unpack(needed))
+  return setmetatable({ world = world, yields = yields, history = History.new(world, {}) }, Query):with(
+    table.unpack(needed)
+  )
 end
 
 function Query:refine(test)
   local refined = setmetatable(store.copy(self), Query)
-  refined[#refined + 1] = test
+  refined[#refined + 1], refined.history = test, History.new(self.world, self.history.terms)
   return refined
 end
 
@@ -58,16 +53,20 @@ function Query:fromPrefab(name)
   return self:refine(function(entity) return entity.origin == name end)
 end
 
-local function lists(list, entity)
-  return #store.filter(list, function(listed) return listed == entity end) > 0
-end
-
 function Query:withIndex(list)
-  return self:refine(function(entity) return lists(list, entity) end)
+  local members = store.setOf(list)
+  return self:refine(function(entity) return members[entity] end)
 end
 
 function Query:withoutIndex(list)
-  return self:refine(function(entity) return not lists(list, entity) end)
+  local members = store.setOf(list)
+  return self:refine(function(entity) return not members[entity] end)
+end
+
+function Query:changed(term)
+  local refined = self:with(term)
+  table.insert(refined.history.terms, term)
+  return refined
 end
 
 function Query:where(predicate)
@@ -80,13 +79,15 @@ end
 function Query:sortedBy() return self end
 function Query:parentsFirst() return self end
 
-function Query:views(entity)
+--- What a loop yields after the entity, and then any `extra` argument.
+function Query:views(entity, extra)
   local views = {}
   for i, term in ipairs(self.yields) do
     local record = locate(entity, term, store.committed)
     views[i] = record and store.view(record)
   end
-  return table.unpack(views, 1, #self.yields)
+  views[#self.yields + 1] = extra
+  return table.unpack(views, 1, #self.yields + 1)
 end
 
 function Query:passes(entity, seen)
@@ -96,12 +97,12 @@ function Query:passes(entity, seen)
   return true
 end
 
---- Whether an entity matches but for the predicate, which a loop asks only when it gets there.
+--- Whether an entity matches, apart from its changes and the predicate.
 function Query:admits(entity) return not (entity.staged or entity.dying) and self:passes(entity, store.committed) end
 
-function Query:contains(entity)
-  return self:admits(entity) and (not self.predicate or self.predicate(entity, self:views(entity)))
-end
+function Query:accepts(entity) return not self.predicate or self.predicate(entity, self:views(entity)) end
+
+function Query:contains(entity) return self:admits(entity) and self.history:reports(entity) and self:accepts(entity) end
 
 function Query:entities()
   return store.filter(self.world.entities, function(entity) return self:contains(entity) end)
@@ -109,34 +110,50 @@ end
 
 function Query:count() return #self:entities() end
 
---- Whether a loop may visit one of the matches now.
+--- Whether a loop that has come to one of its entities visits it.
 function Query:visits(entity)
   if entity.pendingDelete then return false end
-  return self:contains(entity) and self:passes(entity, store.visible)
+  return self:admits(entity) and self:passes(entity, store.visible) and self:accepts(entity)
 end
 
---- A function that takes one step of a loop, and says whether there was one. A loop may visit any of its entities
---- that matches when its turn comes, and must visit those that always did.
-function Query:stepper(body)
-  local left, excused = nil, {}
+--- The matches that no staged change has ended.
+function Query:current()
+  return store.filter(self:entities(), function(entity) return self:visits(entity) end)
+end
+
+function Query:first() return self:current()[1] end
+
+--- Begins a loop, and returns a function that takes it to its next visit and says whether it goes on. A body that
+--- returns true breaks.
+function Query:begin(body, extra)
+  local history, at = self.history, 0
+  local admitted = store.filter(self.world.entities, function(entity) return self:admits(entity) end)
+  local entities = self.world.oracle.order(store.filter(admitted, function(entity) return history:reports(entity) end))
+  history:consume(admitted)
+
+  local function visitNext()
+    while at < #entities do
+      at = at + 1
+      local entity = entities[at]
+      if self:visits(entity) then return not body(entity, self:views(entity, extra)) end
+      history:keep(entity)
+    end
+    return false
+  end
+
   return function()
-    left = left or store.filter(self.world.entities, function(entity) return self:admits(entity) end)
-    local allowed = store.filter(left, function(entity)
-      local visits = self:visits(entity)
-      excused[entity] = excused[entity] or not visits
-      return visits
-    end)
-    local owed = store.filter(allowed, function(entity) return not excused[entity] end)
-    local next = self.world.oracle.visit(allowed) or owed[1]
-    left = store.filter(left, function(entity) return next and entity ~= next end)
-    if next then body(next, self:views(next)) end
-    return next ~= nil
+    local ok, result = pcall(visitNext)
+    if ok and result then return true end
+    history.unreached = table.move(entities, at + 1, #entities, 1, {})
+    if ok then return false end
+    history:keepUnreached()
+    error(result, 0)
   end
 end
 
-function Query:each(body)
-  local step = self:stepper(body)
+function Query:each(body, extra)
   self.world:scope(true, function()
+    local step = self:begin(body, extra)
     repeat
     until not step()
   end)
@@ -144,7 +161,7 @@ end
 
 --- Changes the entities that a loop would visit, in the real world's order.
 function Query:bulk(values, change)
-  local entities = self.world.oracle.order(store.filter(self:entities(), function(e) return self:visits(e) end))
+  local entities = self.world.oracle.order(self:current())
   store.check(nil, values)
   for _, entity in ipairs(entities) do
     store.check(entity, values)
@@ -180,17 +197,29 @@ function Query:column(type, name)
   return column
 end
 
---- An index is its query, with a lookup.
+--- An index, materialized or not, asks its query at each read.
 function queries.index(query, options)
-  local index = query:with()
+  local index = {}
+  function index.count() return query:count() end
+  function index.entities() return query:entities() end
+  function index.contains(_, entity) return query:contains(entity) end
+
+  function index.iter()
+    local entities = query:current()
+    return function() return table.remove(entities) end
+  end
+
   function index.find(_, value)
     local type, name = table.unpack(options.key)
     return store.filter(query:entities(), function(entity)
       local record = store.find(entity.records, type, store.committed)
-      return record and record.fields[name] == value
+      return record and queries.keyOf(record, name) == value
     end)
   end
   return index
 end
+
+--- What `find` compares: the field as it reads.
+queries.keyOf = store.read
 
 return queries

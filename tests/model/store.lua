@@ -24,6 +24,14 @@ function store.filter(list, keep)
   return kept
 end
 
+function store.setOf(list)
+  local set = {}
+  for _, item in ipairs(list) do
+    set[item] = true
+  end
+  return set
+end
+
 --- Whether calls on an entity see a record.
 function store.visible(record)
   return not (record.dropped or record.owner.pendingDelete or (record.target and record.target.pendingDelete))
@@ -42,6 +50,16 @@ function store.find(records, type, seen, other, side)
   end
 end
 
+--- The record that a query's term stands for, among those that are `seen`.
+function store.locate(entity, term, seen)
+  if term.incoming then return store.find(entity.inbound, term.type, seen, term.other, "owner") end
+  if term.via then
+    local edge = store.find(entity.records, term.via, seen)
+    return edge and store.find(edge.target.records, term.type, seen)
+  end
+  return store.find(entity.records, term.type, seen, term.other)
+end
+
 --- The types, by name, of which an entity has any record at either end.
 function store.typesOf(entity)
   local types, records, inbound = {}, entity.records, entity.inbound
@@ -56,8 +74,8 @@ local function held(record) return not record.dropped end
 local function any() return true end
 
 local function remove(list, item)
-  for i, listed in ipairs(list) do
-    if listed == item then return table.remove(list, i) end
+  for i = 1, #list do
+    if list[i] == item then return table.remove(list, i) end
   end
 end
 
@@ -71,21 +89,38 @@ function store.unlink(record)
   if record.target then remove(record.target.inbound, record) end
 end
 
+--- Notes that a record of a monitored component has changed, or has been added, at this moment.
+function store.stamp(record)
+  local world = record.owner.home
+  world.clock = world.clock + 1
+  record.changedAt = world.clock
+end
+
+--- Tells `changed` queries and observers of a change to a field. `died` says that it is the death of `old`.
+function store.announce(record, name, old, new, died)
+  if not record.type.monitored or record.staged then return end
+  store.stamp(record)
+  if record.owner.pendingDelete then return end
+  local notice = { subject = record.type, kind = "onChange", died = died, record.owner, name, old, new }
+  notice.doubtful = record.dropped and record -- It counts if the removal is taken back.
+  record.owner.home:post(notice)
+end
+
 local function write(record, name, value)
-  local old = record.fields[name]
-  record.fields[name] = value
-  if record.type.monitored and old ~= value and not record.staged and not record.owner.pendingDelete then
-    local doubtful = record.dropped and record -- It counts if the removal is taken back.
-    record.owner.home:post {
-      subject = record.type,
-      kind = "onChange",
-      doubtful = doubtful,
-      record.owner,
-      name,
-      old,
-      value,
-    }
-  end
+  local old, new = record.fields[name], value or false
+  record.fields[name] = new
+  if old ~= new then store.announce(record, name, old, new) end
+end
+
+--- What a stored value reads as. An entity field goes on holding an entity that has been despawned, but reads nil.
+function store.asRead(value)
+  if type(value) == "table" and not value:alive() then return nil end
+  return value or nil
+end
+
+function store.read(record, name)
+  if record.fields[name] == nil then store.raise "unknown_field" end
+  return store.asRead(record.fields[name])
 end
 
 local View = {}
@@ -94,9 +129,7 @@ function View.__index(view, name)
   local record = rawget(view, 1)
   if name == "source" then return record.owner end
   if name == "target" then return record.target end
-  local value = record.fields[name]
-  if name == "to" then return value and value:alive() and value or nil end
-  return value
+  return store.read(record, name)
 end
 
 function View.__newindex(view, name, value)

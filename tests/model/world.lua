@@ -1,15 +1,20 @@
---- The model's world: scopes, commits and observers.
+--- The model's world: spawning, scopes and commits.
 ---
 --- The API leaves ids and some orders open. The `oracle` says what the real world chose, and the model follows it
 --- wherever that choice is allowed.
+local delivery = require "tests.model.delivery"
 local queries = require "tests.model.queries"
 local schema = require "tests.model.schema"
+local snapshots = require "tests.model.snapshots"
 local store = require "tests.model.store"
+local systems = require "tests.model.systems"
 
 local filter = store.filter
 
 local World = {}
 World.__index = World
+World.snapshot, World.restore = snapshots.take, snapshots.restore
+World.system, World.onError, World.tick = systems.add, systems.onError, systems.tick
 
 local Type = {}
 
@@ -21,15 +26,14 @@ end
 
 function World.new(oracle)
   local types = {}
-  for _, role in ipairs { "components", "relationships", "events" } do
-    for _, description in ipairs(schema[role]) do
-      local type = setmetatable(store.copy(description), Type)
-      type.role, type.type, type.given = role, type, {}
-      types[type.name] = type
-    end
+  for name, description in pairs(schema.named) do
+    local type = setmetatable(store.copy(description), Type)
+    type.type, type.given = type, {}
+    types[name] = type
   end
-  local world = { oracle = oracle, types = types, depth = 0, locks = 0 }
+  local world = { oracle = oracle, types = types, depth = 0, locks = 0, clock = 0 }
   world.entities, world.prefabs, world.observers, world.notices = {}, {}, {}, {}
+  world.schedule, world.histories = {}, {}
   return setmetatable(world, World)
 end
 
@@ -46,7 +50,7 @@ function World:prefab(name, ...)
     local former = store.find(
       self.prefabs[name] or {},
       record.type,
-      function(old) return old.fields.v == record.fields.v end
+      function(old) return old.fields.v == record.fields.v and old.fields.to == record.fields.to end
     )
     if former and record.type.shared then record.fields = former.fields end
     record.owner = nil
@@ -126,17 +130,9 @@ end
 
 function World:defer(fn) self:scope(false, fn) end
 
-local function setOf(list)
-  local set = {}
-  for _, item in ipairs(list) do
-    set[item] = true
-  end
-  return set
-end
-
 function World:observe(subject, handlers)
   local observer = { subject = subject, handlers = type(handlers) == "function" and { onEvent = handlers } or handlers }
-  observer.members = type(subject) == "table" and subject.yields and setOf(subject:entities())
+  observer.members = type(subject) == "table" and subject.yields and store.setOf(subject:entities())
   function observer.remove() observer.handlers = {} end
   table.insert(self.observers, observer)
   return observer
@@ -157,6 +153,16 @@ local function spreadDeath(entity)
   end
 end
 
+--- The death of its target is a change to an entity field.
+function World:announceDeaths()
+  for _, entity in ipairs(self.entities) do
+    for _, record in ipairs(entity.records) do
+      local target = record.fields.to
+      if target and target.dying and not target.dead then store.announce(record, "to", target, false, true) end
+    end
+  end
+end
+
 local function applyRecord(world, record)
   local owner = record.owner
   local ends = owner.dying or (record.target and record.target.dying)
@@ -172,6 +178,7 @@ local function applyRecord(world, record)
   elseif record.staged then
     world:post { subject = record.type, kind = "onAdd", owner, store.view(record) }
     record.staged = false
+    store.stamp(record)
   end
 end
 
@@ -197,43 +204,6 @@ local function postMatches(world, observer)
   end
 end
 
---- Whether the API promises that one call of a handler comes before another that was queued later.
-local function precedes(first, second)
-  local a, b = first.notice, second.notice
-  local queued = { onChange = true, onEvent = true }
-  if a == b or (a.kind == "onEvent" and b.kind == "onEvent") then return true end
-  if a[1] ~= b[1] or a.observer or b.observer then return false end
-  if queued[a.kind] or queued[b.kind] then return a.kind == b.kind and a[2] == b[2] end
-  return a.kind == "onSpawn" or b.kind == "onDespawn"
-end
-
-local function hears(world, observer, notice)
-  if not observer.handlers[notice.kind] then return false end
-  local record = notice.doubtful
-  if record and store.find(record.owner.records, record.type, store.committed) ~= record then return false end
-  if notice.observer then return notice.observer == observer end
-  local ofEntities = notice.kind == "onSpawn" or notice.kind == "onDespawn"
-  return observer.subject == notice.subject or (ofEntities and observer.subject == world)
-end
-
-local function deliver(world, notices)
-  local calls = {}
-  for _, notice in ipairs(notices) do
-    for _, observer in ipairs(world.observers) do
-      if hears(world, observer, notice) then table.insert(calls, { observer = observer, notice = notice }) end
-    end
-  end
-  while #calls > 0 do
-    local at = world.oracle.call(calls) or 1
-    for earlier = at - 1, 1, -1 do
-      if precedes(calls[earlier], calls[at]) then at = earlier end
-    end
-    local call = table.remove(calls, at)
-    call.observer.handlers[call.notice.kind](table.unpack(call.notice))
-    calls = filter(calls, function(left) return left.observer.handlers[left.notice.kind] end)
-  end
-end
-
 local function freeEntity(entity)
   while entity.records[1] or entity.inbound[1] do
     store.unlink(entity.records[1] or entity.inbound[1])
@@ -243,9 +213,11 @@ end
 
 --- Applies what is staged and tells the observers. Returns whether any may have staged more.
 local function round(world)
-  for _, entity in ipairs(world.entities) do
-    if entity.pendingDelete then spreadDeath(entity) end
+  local despawned = filter(world.entities, function(entity) return entity.pendingDelete end)
+  for _, entity in ipairs(despawned) do
+    spreadDeath(entity)
   end
+  if despawned[1] then world:announceDeaths() end
   for _, entity in ipairs(world.entities) do
     applyEntity(world, entity)
   end
@@ -254,13 +226,13 @@ local function round(world)
   end
   local notices = world.notices
   world.notices, world.depth, world.locks = {}, world.depth + 1, world.locks + 1
-  deliver(world, notices)
+  local heard = delivery.run(world, notices)
   world.depth, world.locks = world.depth - 1, world.locks - 1
   world.entities = filter(world.entities, function(entity)
     if entity.dying then freeEntity(entity) end
     return not entity.dying
   end)
-  return #notices > 0
+  return heard
 end
 
 function World:commit()
@@ -271,50 +243,6 @@ end
 
 function World:flush()
   if self.depth == 0 then self:commit() end
-end
-
---- Copies the records of entities and prefabs, keeping which of them share their fields.
-local function duplicate(state)
-  local copies, copy = {}, {}
-  local function copyOf(record)
-    copies[record.fields] = copies[record.fields] or store.copy(record.fields)
-    copies[record] = copies[record] or store.copy(record)
-    copies[record].fields = copies[record.fields]
-    return copies[record]
-  end
-  for key, lists in pairs(state) do
-    copy[key] = {}
-    for name, records in pairs(lists) do
-      copy[key][name] = {}
-      for i, record in ipairs(records) do
-        copy[key][name][i] = copyOf(record)
-      end
-    end
-  end
-  return copy
-end
-
-function World:snapshot()
-  local state = { prefabs = self.prefabs }
-  for _, entity in ipairs(self.entities) do
-    state[entity] = { records = entity.records, inbound = entity.inbound }
-  end
-  return { entities = { table.unpack(self.entities) }, state = duplicate(state) }
-end
-
-function World:restore(snapshot)
-  for _, entity in ipairs(self.entities) do
-    entity.pendingDelete, entity.dying, entity.dead, entity.records, entity.inbound = true, true, true, {}, {}
-  end
-  local state = duplicate(snapshot.state)
-  self.entities, self.prefabs = { table.unpack(snapshot.entities) }, state.prefabs
-  for _, entity in ipairs(self.entities) do
-    entity.pendingDelete, entity.dying, entity.dead = false, false, false
-    entity.records, entity.inbound = state[entity].records, state[entity].inbound
-  end
-  for _, observer in ipairs(self.observers) do
-    observer.members = observer.members and setOf(observer.subject:entities())
-  end
 end
 
 return World

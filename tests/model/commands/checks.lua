@@ -1,0 +1,81 @@
+--- The functions of a script that only look: at entities, queries, indexes and walks.
+local describe = require "tests.model.describe"
+local store = require "tests.model.store"
+
+local SAMPLE = 100 -- entities that are asked about one by one, except in the full check after a step
+
+return function(env, side, note)
+  local world, indexes, keys, reportedDead, turn = side.world, {}, {}, {}, 0
+
+  --- All the entities of a small world, or an even spread of a large one's that differs each time.
+  local function sample()
+    local stride, entities = #env.born // SAMPLE + 1, {}
+    turn = turn + 1
+    for i = turn % stride + 1, #env.born, stride do
+      entities[#entities + 1] = env.born[i]
+    end
+    return entities
+  end
+
+  local function noteMatches(what, query)
+    local contained = store.filter(sample(), function(entity) return query:contains(entity) end)
+    note(("%s has %d: %s"):format(what, query:count(), describe.list(query:entities(), true)))
+    note(("%s contains %s"):format(what, describe.list(contained)))
+  end
+
+  local function noteIndex(label, index)
+    noteMatches("index " .. label, index)
+    local visited = {}
+    for entity in index:iter() do
+      visited[#visited + 1] = entity
+    end
+    note("visits " .. describe.list(visited, true))
+    local function find(key)
+      note(("finds for %s: %s"):format(describe.value(key), describe.list(index:find(key), true)))
+    end
+    if keys[label] == "v" then find(1) end
+    if keys[label] ~= "to" then return end
+    find(nil)
+    for at = 1, 3 do
+      if rawget(env.e, at) then find(env.e[at]) end
+    end
+  end
+
+  --- Reads the indexes and the queries that the script has kept.
+  function env.look()
+    for label = 1, 4 do
+      local query = rawget(env.q, label)
+      if query then
+        noteMatches("query " .. label, query)
+        note("has a first: " .. tostring(query:first() ~= nil))
+      end
+      if indexes[label] then noteIndex(label, indexes[label]) end
+    end
+  end
+
+  --- The dead are asked about until a whole step has ended with them dead.
+  function env.check(stepEnded)
+    side.validate()
+    note("count " .. world:count())
+    if world:count() >= 1000 then env.tally "checks of 1,000 entities or more" end
+    for _, entity in ipairs(stepEnded and env.born or sample()) do
+      local alive = entity:alive()
+      if alive or not reportedDead[entity] then note(describe.entity(side, entity)) end
+      if stepEnded then reportedDead[entity] = not alive end
+    end
+    env.look()
+  end
+
+  function env.index(label, query, options)
+    indexes[label], keys[label] = nil, options.key and options.key[2]
+    indexes[label] = world:createIndex("index" .. label, query, options)
+  end
+
+  function env.walk(start, type, direction)
+    local steps = {}
+    for entity, depth in world:traverse(start, type, { direction = direction }) do
+      steps[#steps + 1] = describe.value(entity) .. "@" .. depth
+    end
+    note("walk " .. describe.list(steps, true))
+  end
+end

@@ -1,0 +1,70 @@
+--- The functions of a script that spawn entities, change many at once, and save and restore them.
+local store = require "tests.model.store"
+
+return function(env, side)
+  local world, crowd = side.world, math.huge
+
+  local function allLiving()
+    return store.filter(env.born, function(entity) return entity:alive() end)
+  end
+
+  function env.living(entity) return entity:alive() and entity or error("skipped", 0) end
+
+  --- Sets the number of living entities at which spawning stops.
+  function env.stopSpawningAt(count) crowd = count end
+
+  local function bear(label, make)
+    if #allLiving() >= crowd then error("skipped", 0) end
+    local made = side.births()
+    make(made)
+    table.move(made, 1, #made, #env.born + 1, env.born)
+    env.e[label] = made[(#made + 1) // 2]
+  end
+
+  function env.spawn(label, ...)
+    local values = { ... }
+    bear(label, function(made) made[1] = world:spawn(table.unpack(values)) end)
+  end
+
+  function env.spawnMany(label, count, ...)
+    local values = { ... }
+    bear(label, function(made)
+      values[#values + 1] = function(entity, i) made[i] = entity end
+      world:spawnMany(count, table.unpack(values))
+    end)
+  end
+
+  function env.clone(label, original)
+    bear(label, function(made) made[1] = original:clone() end)
+  end
+
+  --- Makes enough commits with a despawn for the real world to build its reverse index of entity fields.
+  function env.churn()
+    env.spawnMany(0, 9)
+    for i = #env.born - 8, #env.born do
+      env.born[i]:despawn()
+    end
+  end
+
+  --- Calls `change(it, other, n)` in one scope for every `stride`-th entity, with another entity and a small number.
+  function env.sweep(stride, change)
+    local entities = allLiving()
+    world:defer(function()
+      for i = stride, #entities, stride do
+        change(entities[i], entities[i * i % 7919 % #entities + 1], i // stride % 4)
+      end
+    end)
+  end
+
+  local saved, file
+  function env.save(format)
+    file = side.files and format and side.files[(format - 1) % #side.files + 1]
+    saved = file or world:snapshot()
+    if file then world:save(file) end
+  end
+
+  function env.restore()
+    world[file and "load" or "restore"](world, saved or error("skipped", 0))
+    env.tally "restores"
+  end
+end
