@@ -126,7 +126,9 @@ end
 local function filter(type)
   local kind = random(7)
   if kind <= (cast.theme == "references" and 4 or 2) then return (":where(%s)"):format(predicate(type)) end
-  return kind == 7 and (":%s { %s, %s }"):format(pick { "withIndex", "withoutIndex" }, entity(), entity()) or ""
+  if kind < 7 then return "" end
+  local set = pick { "group", ("holders(%s)"):format(component().name), ("{ %s, %s }"):format(entity(), entity()) }
+  return (":%s(%s)"):format(pick { "withIndex", "withoutIndex" }, set)
 end
 
 --- A save lists waiting changes by type, so after a load one term's counts for any other term of that type too. Only a

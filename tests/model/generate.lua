@@ -131,6 +131,7 @@ local kinds = {
   },
   { 0.3, function() return ("handleErrors(%s)"):format(random(3) > 1) end, outer = true, changes = 1 },
   { 2, keep, outer = true },
+  { 0.5, function(place) return ("regroup(%s, %s)"):format(entity(place), entity(place)) end, changes = 1.5 },
   { 1, index, outer = true, references = 3 },
   { 0.3, redefinePrefab, outer = true },
   { 0.7, save, outer = true, changes = 3, large = 2 },

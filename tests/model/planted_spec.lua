@@ -80,6 +80,16 @@ describe("the model test finds a planted fault", function()
     assert.truthy(expose(snapshots, "restoreHistories", function(world) restore(world, {}) end, CHANGES))
   end)
 
+  it("in a suspended loop that a restore ends", function()
+    local Query = getmetatable(World.new({}):query())
+    local begin = Query.begin
+    local function beginFragile(query, ...)
+      local step, prefabs = begin(query, ...), query.world.prefabs -- A restore replaces that table.
+      return function() return query.world.prefabs == prefabs and step() end
+    end
+    assert.truthy(expose(Query, "begin", beginFragile, CHANGES))
+  end)
+
   it("that needs more than a block of entities", function()
     local keep = History.keepUnreached
     local function keepOneBlock(history)

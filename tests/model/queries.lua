@@ -53,15 +53,21 @@ function Query:fromPrefab(name)
   return self:refine(function(entity) return entity.origin == name end)
 end
 
-function Query:withIndex(list)
-  local members = store.setOf(list)
-  return self:refine(function(entity) return members[entity] end)
+--- Whether an index, or an array of entities, has an entity now.
+local function has(set, entity)
+  if set.contains then return set:contains(entity) end
+  return store.setOf(set)[entity] or false
 end
 
-function Query:withoutIndex(list)
-  local members = store.setOf(list)
-  return self:refine(function(entity) return not members[entity] end)
+--- A loop asks a set only when it begins. A query of the model has one at most.
+local function withSet(query, set, within)
+  local refined = query:with()
+  function refined.inSet(entity) return has(set, entity) == within end
+  return refined
 end
+
+function Query:withIndex(set) return withSet(self, set, true) end
+function Query:withoutIndex(set) return withSet(self, set, false) end
 
 function Query:changed(term)
   local refined = self:with(term)
@@ -97,8 +103,10 @@ function Query:passes(entity, seen)
   return true
 end
 
+function Query:matchesTerms(entity) return not (entity.staged or entity.dying) and self:passes(entity, store.committed) end
+
 --- Whether an entity matches, apart from its changes and the predicate.
-function Query:admits(entity) return not (entity.staged or entity.dying) and self:passes(entity, store.committed) end
+function Query:admits(entity) return self:matchesTerms(entity) and (not self.inSet or self.inSet(entity)) end
 
 function Query:accepts(entity) return not self.predicate or self.predicate(entity, self:views(entity)) end
 
@@ -113,7 +121,7 @@ function Query:count() return #self:entities() end
 --- Whether a loop that has come to one of its entities visits it.
 function Query:visits(entity)
   if entity.pendingDelete then return false end
-  return self:admits(entity) and self:passes(entity, store.visible) and self:accepts(entity)
+  return self:matchesTerms(entity) and self:passes(entity, store.visible) and self:accepts(entity)
 end
 
 --- The matches that no staged change has ended.

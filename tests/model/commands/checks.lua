@@ -1,4 +1,4 @@
---- The functions of a script that only look: at entities, queries, indexes and walks.
+--- The functions of a script that make indexes and sets, and that look at entities, queries, indexes and walks.
 local describe = require "tests.model.describe"
 local store = require "tests.model.store"
 
@@ -69,6 +69,20 @@ return function(env, side, note)
   function env.index(label, query, options)
     indexes[label], keys[label] = nil, options.key and options.key[2]
     indexes[label] = world:createIndex("index" .. label, query, options)
+  end
+
+  env.group = {}
+  local holders = {}
+
+  --- Changes the array `group`, which queries use as a set.
+  function env.regroup(first, second)
+    env.group[1], env.group[2] = first, second
+  end
+
+  --- The index of the entities that have a component, for a query to use as a set.
+  function env.holders(type)
+    holders[type] = holders[type] or world:createIndex(side.nameOf(type), world:query(type), { materialized = true })
+    return holders[type]
   end
 
   function env.walk(start, type, direction)
