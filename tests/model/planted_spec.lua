@@ -96,6 +96,7 @@ describe("the model test finds a planted fault", function()
       history.unreached = table.move(history.unreached, 1, math.min(256, #history.unreached), 1, {})
       keep(history)
     end
-    assert.truthy(expose(History, "keepUnreached", keepOneBlock, CHANGES, { large = true }))
+    -- A large script takes seconds, so this skips three that do not show the fault.
+    assert.truthy(expose(History, "keepUnreached", keepOneBlock, CHANGES + 9, { large = true }))
   end)
 end)

@@ -103,7 +103,10 @@ function Query:passes(entity, seen)
   return true
 end
 
-function Query:matchesTerms(entity) return not (entity.staged or entity.dying) and self:passes(entity, store.committed) end
+function Query:matchesTerms(entity)
+  if entity.staged or entity.dying then return false end
+  return self:passes(entity, store.committed)
+end
 
 --- Whether an entity matches, apart from its changes and the predicate.
 function Query:admits(entity) return self:matchesTerms(entity) and (not self.inSet or self.inSet(entity)) end
