@@ -16,6 +16,7 @@ lua_tests = [
   'snapshot_lua',
   'embedding',
   'sandbox',
+  'mods',
   'kernel_budget',
   'lua_allocation',
   'threads',

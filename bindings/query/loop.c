@@ -20,6 +20,9 @@ void rlua_loop_begin_list(rlua_loop *loop, rlua_query *query, rl_entities *list)
 void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index, bool consume) {
     rlua_query *query = rlua_check_query(L, index);
     loop->has_predicates = query->where_count != 0;
+    if (loop->has_predicates) {
+        rlua_time_calls(L);
+    }
     if (!query->has_sets) {
         rlua_ok(L, rl_loop_begin(&loop->core, query->core, consume));
         attach_query(loop, query);
