@@ -335,6 +335,8 @@ static int loop_gc(lua_State *L) {
         world->needs_flush = true;
         world->core->binding.coroutine_loops++;
     }
+    /* A dropped loop consumes all, even if it is collected during a system that then fails. */
+    loop->core.consumes = loop->core.consumes && has_failed(loop);
     end_loop(loop, has_failed(loop));
     return 0;
 }

@@ -25,8 +25,8 @@ static bool has_stamps(const relics_term *term) {
          (term)++)                                                                                 \
         if (has_stamps(term))
 
-static uint64_t key_of(const relics_term *term, uint32_t slot) {
-    return (uint64_t)(term->via != NULL) << 63 | (uint64_t)term->type->id << 32 | slot;
+static uint64_t key_of(const relics_query *query, const relics_term *term, uint32_t slot) {
+    return (uint64_t)(term - query->plan->terms + 1) << 32 | slot;
 }
 
 static bool was_matched(const rl_seen *seen, uint32_t slot) {
@@ -56,21 +56,23 @@ static bool was_loaded_unseen(const rl_seen *seen, const relics_term *term, reli
 }
 
 /* Whether a change to an entity's `via` term waits from before the last loop. */
-static bool is_waiting(const rl_seen *seen, const relics_term *term, relics_entity entity) {
-    return rl_map_get(&seen->earlier, key_of(term, relics_slot_of(entity))) == entity ||
+static bool is_waiting(const relics_query *query, const relics_term *term, relics_entity entity) {
+    const rl_seen *seen = &query->seen;
+    return rl_map_get(&seen->earlier, key_of(query, term, relics_slot_of(entity))) == entity ||
            (seen->clock == seen->base && was_loaded_unseen(seen, term, entity));
 }
 
 /* The clock up to which the query has seen an entity's changes to one term. */
-static inline uint64_t seen_until(const rl_seen *seen, const relics_term *term,
+static inline uint64_t seen_until(const relics_query *query, const relics_term *term,
                                   relics_entity entity) {
+    const rl_seen *seen = &query->seen;
     if (term->via) {
-        return is_waiting(seen, term, entity) ? 0 : seen->clock;
+        return is_waiting(query, term, entity) ? 0 : seen->clock;
     }
     if (was_matched(seen, relics_slot_of(entity))) {
         return seen->clock;
     }
-    uint64_t earlier = rl_map_get(&seen->earlier, key_of(term, relics_slot_of(entity)));
+    uint64_t earlier = rl_map_get(&seen->earlier, key_of(query, term, relics_slot_of(entity)));
     return earlier || was_loaded_unseen(seen, term, entity) ? earlier : seen->base;
 }
 
@@ -83,7 +85,7 @@ static uint64_t stamp_of(const relics_world *world, const relics_term *term, rel
 bool rl_entity_changed(const relics_query *query, relics_entity entity) {
     if (query->plan->has_changed) {
         EACH_STAMPED_TERM(term, query->plan) {
-            if (stamp_of(query->world, term, entity) <= seen_until(&query->seen, term, entity)) {
+            if (stamp_of(query->world, term, entity) <= seen_until(query, term, entity)) {
                 return false;
             }
         }
@@ -102,7 +104,7 @@ void rl_seen_free(relics_world *world, rl_seen *seen) {
 static bool note(relics_query *query, const relics_term *term, uint32_t slot, uint64_t value) {
     rl_heap *heap = &query->world->heap;
     heap->limit_bypasses++;
-    bool ok = rl_map_put(heap, &query->seen.earlier, key_of(term, slot), value);
+    bool ok = rl_map_put(heap, &query->seen.earlier, key_of(query, term, slot), value);
     heap->limit_bypasses--;
     return ok;
 }
@@ -144,7 +146,7 @@ static bool note_sources(relics_query *query, const relics_term *term) {
         uint32_t slot = edge->ends[RELICS_OUT];
         relics_entity entity = rl_entity_at(store, slot);
         if (was_matched(seen, slot)) {
-            rl_map_set(&seen->earlier, key_of(term, slot), 0);
+            rl_map_set(&seen->earlier, key_of(query, term, slot), 0);
         } else if (stamp_of(query->world, term, entity) > seen->clock) {
             ok = note(query, term, slot, entity);
         }
@@ -188,13 +190,17 @@ relics_status rl_query_take_changes(relics_query *query, rl_entities *matches) {
 }
 
 void rl_query_keep_change(relics_query *query, relics_entity entity) {
-    /* Without its bit, the entity has the clock by which it counted as changed, or an older one. */
-    unmatch(&query->seen, relics_slot_of(entity));
+    if (!rl_record_find(&query->world->store, entity)) {
+        return; /* Its slot may have a new owner. */
+    }
+    /* Without its bit, the entity has the clock by which it counted as changed, or an older one,
+     * unless another loop or a load has come between. Every stamp is later than 1. */
+    uint32_t slot = relics_slot_of(entity);
+    unmatch(&query->seen, slot);
     EACH_STAMPED_TERM(term, query->plan) {
-        if (!term->via) {
-            /* While this loop was suspended, another may have noted that it had seen the entity. */
-            rl_map_set(&query->seen.earlier, key_of(term, relics_slot_of(entity)), 0);
-        } else if (entity && !note(query, term, relics_slot_of(entity), entity)) {
+        bool waits =
+            !term->via && stamp_of(query->world, term, entity) > seen_until(query, term, entity);
+        if (!waits && !note(query, term, slot, term->via ? entity : 1)) {
             rl_seen_free(query->world, &query->seen);
         }
     }
@@ -224,7 +230,7 @@ static bool find_unseen_rows(const relics_query *query, const relics_term *term,
             entry ? rl_stamps(table->columns + entry->column, term->type) : NULL;
         for (uint32_t row = 0; stamps && row < table->count; row++) {
             if (stamps[row] <= seen->clock &&
-                stamps[row] > seen_until(seen, term, table->entities[row])) {
+                stamps[row] > seen_until(query, term, table->entities[row])) {
                 found |= set_if_alive(query->world, table->entities[row], slots);
             }
         }
@@ -252,7 +258,7 @@ bool rl_query_find_unseen(const relics_query *query, const relics_type *type, ui
         } else if (term->type == type) {
             found |= rl_seen_find_loaded(query->world, &query->seen, type, slots);
             for (uint32_t i = 0; i < earlier->capacity; i++) {
-                if (earlier->entries[i].key >> 32 == key_of(term, 0) >> 32) {
+                if (earlier->entries[i].key >> 32 == key_of(query, term, 0) >> 32) {
                     found |= set_if_alive(query->world, earlier->entries[i].value, slots);
                 }
             }

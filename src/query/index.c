@@ -289,7 +289,7 @@ relics_status relics_index_contains(relics_index *index, relics_entity entity, b
 static bool list_members(relics_index *index, bool unset) {
     for (uint32_t i = 0; i < index->members.count; i++) {
         const member *item = &index->members.items[i];
-        bool wanted = !unset || (item->keyed && !rl_record_find(&index->world->store, item->key));
+        bool wanted = !unset || (item->keyed && !relics_alive(index->world, item->key));
         if (wanted && !RL_PUSH(&index->world->heap, index->found, item->entity)) {
             return false;
         }
@@ -297,8 +297,9 @@ static bool list_members(relics_index *index, bool unset) {
     return true;
 }
 
-/* Appends the members whose key is `value` to `found`. A dead entity finds nothing, and the null
- * entity finds the members that name no live one. False if there is no memory. */
+/* Appends the members whose key is `value` to `found`. The null entity finds the members that
+ * name no live one. A despawned entity finds its members until it is freed, so that its observers
+ * can. False if there is no memory. */
 static bool list_keyed(relics_index *index, const rl_field *field, const void *value) {
     uint64_t key;
     if (!key_of(field, value, &key)) {

@@ -174,7 +174,9 @@ function expressions.index()
       ("key = { %s, %q }"):format(type.name, type.fields.to ~= nil and random(4) > 1 and "to" or "v")
     )
   end
-  return ("%s, { %s }"):format(query, table.concat(options, ", "))
+  -- A loop over a lazy index would consume its query's changes, and a kept query can have some.
+  local loops = not (query:find ":changed" or query:find "^q%[")
+  return ("%s, { %s }, %s"):format(query, table.concat(options, ", "), loops)
 end
 
 --- A query and the plan of a loop over it, for a `user`: "loop", "suspended" or "system".

@@ -224,7 +224,9 @@ function queries.index(query, options)
     local type, name = table.unpack(options.key)
     return store.filter(query:entities(), function(entity)
       local record = store.find(entity.records, type, store.committed)
-      return record and queries.keyOf(record, name) == value
+      -- A despawned entity finds those that name it until it is freed.
+      local names = record and name == "to" and value and record.fields.to == value and not value.dead
+      return names or record and queries.keyOf(record, name) == value
     end)
   end
   return index

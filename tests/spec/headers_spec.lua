@@ -21,8 +21,9 @@ end)
 local function runFixture(compiler, name)
   local program, build = os.tmpname(), shell.quote(shell.build)
   local flags = "-Wall -Wextra -Wpedantic -Wconversion -Werror -Isrc/include tests/spec/fixtures/" .. name
-  local command = "%s %s -L%s -lrelics -o %s && LD_PRELOAD=$RELICS_PRELOAD LD_LIBRARY_PATH=%s %s"
-  local result = shell.run(command:format(compiler, flags, build, program, build, program))
+  local built = shell.run(("%s %s -L%s -lrelics -o %s"):format(compiler, flags, build, program))
+  local run = "LD_PRELOAD=$RELICS_PRELOAD LD_LIBRARY_PATH=%s %s"
+  local result = built.code == 0 and shell.run(run:format(build, program)) or built
   os.remove(program)
   return result
 end

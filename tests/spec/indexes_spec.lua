@@ -240,6 +240,20 @@ describe("an index", function()
     assert.same({ 3, 3, 1 }, { index:count(), #index:entities(), asked })
   end)
 
+  it(
+    "finds an entity key under nil once its target's despawn is staged, and under the target until the commit",
+    function()
+      local Aim = relics.component("Aim", { at = field.entity() })
+      a:set(Aim { at = b })
+      local index = world:createIndex("aims", world:query(Aim), { key = { Aim, "at" } })
+      world:defer(function()
+        b:despawn()
+        assert.same({ { a }, { a } }, { index:find(nil), index:find(b) })
+      end)
+      assert.same({ { a }, {} }, { index:find(nil), index:find(b) })
+    end
+  )
+
   it("of changes empties when its query's loop has used them", function()
     local Watched = relics.component("Watched", { v = 0 }, { monitored = true })
     local query = world:query(Watched):changed(Watched)

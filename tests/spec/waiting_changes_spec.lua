@@ -169,6 +169,24 @@ it("several changed terms must each have changed since the entity was last seen"
   assert.same({ crowd[2] }, news(query))
 end)
 
+it("a change waits for one `via` term, and not for another of the same component", function()
+  local Follows = relics.relationship("Follows", { exclusive = true })
+  local follower = world:spawn(Follows(crowd[1]), ChildOf(crowd[2]))
+  local query = world:query():without(Hidden):changed(relics.via(Follows, Mood), relics.via(ChildOf, Mood))
+  news(query)
+  follower:set(Hidden)
+  stir(crowd[1])
+  news(query)
+  follower:remove(Hidden)
+  assert.same({}, news(query))
+end)
+
+it("a loop over a lazy index consumes its query's changes, and one over a materialized index does not", function()
+  local query = world:query(Mood):changed(Mood)
+  assert.same({ crowd, 5 }, { news(world:createIndex("news", query, { materialized = true })), query:count() })
+  assert.same({ crowd, 0 }, { news(world:createIndex("news", query)), query:count() })
+end)
+
 it("a new entity in the slot of one that was seen is reported", function()
   local query = world:query():without(Hidden):changed(Mood)
   news(query)
@@ -213,6 +231,25 @@ describe("a loop in a coroutine", function()
     until not coroutine.resume(thread, true)
     crowd[3]:remove(Hidden)
     assert.same({ crowd[3] }, news(query))
+  end)
+
+  it("keeps nothing for the new owner of a dead entity's slot", function()
+    crowd[2]:despawn()
+    world:spawn(Mood)
+    news(query)
+    coroutine.resume(thread, true)
+    assert.same({}, news(query))
+  end)
+
+  it("consumes all if it is dropped, though it is collected in a system that fails", function()
+    local function dropAndFail()
+      thread = nil
+      helper.collectGarbage()
+      error "oops"
+    end
+    world:system("react", { query = query, run = dropAndFail })
+    expect.fails(function() world:tick(1) end, "oops")
+    assert.same({}, news(query))
   end)
 
   it("consumes all if it is closed", function()

@@ -5,7 +5,7 @@ local store = require "tests.model.store"
 local SAMPLE = 100 -- entities that are asked about one by one, except in the full check after a step
 
 return function(env, side, note)
-  local world, indexes, keys, reportedDead, turn = side.world, {}, {}, {}, 0
+  local world, indexes, keys, loops, reportedDead, turn = side.world, {}, {}, {}, {}, 0
 
   --- All the entities of a small world, or an even spread of a large one's that differs each time.
   local function sample()
@@ -25,11 +25,13 @@ return function(env, side, note)
 
   local function noteIndex(label, index)
     noteMatches("index " .. label, index)
-    local visited = {}
-    for entity in index:iter() do
-      visited[#visited + 1] = entity
+    if loops[label] then
+      local visited = {}
+      for entity in index:iter() do
+        visited[#visited + 1] = entity
+      end
+      note("visits " .. describe.list(visited, true))
     end
-    note("visits " .. describe.list(visited, true))
     local function find(key)
       note(("finds for %s: %s"):format(describe.value(key), describe.list(index:find(key), true)))
     end
@@ -66,8 +68,9 @@ return function(env, side, note)
     env.look()
   end
 
-  function env.index(label, query, options)
-    indexes[label], keys[label] = nil, options.key and options.key[2]
+  --- With `loop`, checks also loop over the index.
+  function env.index(label, query, options, loop)
+    indexes[label], keys[label], loops[label] = nil, options.key and options.key[2], loop
     indexes[label] = world:createIndex("index" .. label, query, options)
   end
 

@@ -149,7 +149,10 @@ describe("damaged messages", function()
       end
     end
     assert.is_true(server:stats().rejected > ROUNDS / 10)
-    assert.same({}, helper.problems)
+    -- A damaged binary write can be a valid one, of a value that the client without batches cannot be sent.
+    for _, problem in ipairs(helper.problems) do
+      assert.matches("JSON cannot carry", problem)
+    end
     helper.converge(world, witness, replica)
     assert.is_true(isSound(world))
   end)
