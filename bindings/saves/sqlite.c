@@ -325,6 +325,18 @@ static bool get_page_size(database *db, char *sql, int size) {
     return sqlite3_reset(db->rows) == SQLITE_OK;
 }
 
+/* Whether two databases have the same pages. Their headers count writes, and so are left out. */
+static bool has_same_pages(const database *a, const database *b) {
+    sqlite3_int64 size = 0, other_size = 0;
+    unsigned char *pages = sqlite3_serialize(a->handle, "main", &size, 0);
+    unsigned char *other = sqlite3_serialize(b->handle, "main", &other_size, 0);
+    bool same = pages && other && size == other_size && size > HEADER_SIZE &&
+                !memcmp(pages + HEADER_SIZE, other + HEADER_SIZE, (size_t)size - HEADER_SIZE);
+    sqlite3_free(pages);
+    sqlite3_free(other);
+    return same;
+}
+
 /* Replaces all of a database's content, in one transaction. */
 static bool copy_database(database *to, database *from) {
     sqlite3_backup *backup = sqlite3_backup_init(to->handle, "main", from->handle, "main");
@@ -350,7 +362,8 @@ static int sqlite_write_file(lua_State *L) {
         rlua_guard_end(file);
         return finish(L, db, false);
     }
-    bool ok = copy_database(file, db);
+    /* Saving an unchanged world leaves equal bytes, as it does in the other formats. */
+    bool ok = has_same_pages(file, db) || copy_database(file, db);
     if (ok) {
         /* The save is safe in the log, but a copy of the file alone should have it too. */
         sqlite3_wal_checkpoint(file->handle, "main");

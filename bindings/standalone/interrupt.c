@@ -33,7 +33,7 @@ static void interrupt_script(int number) {
 }
 
 static void explain_wait(int number) {
-    static const char text[] = "\nwaiting for the tick to end; Ctrl-C abandons it\n";
+    static const char text[] = "\nrelics-lua: waiting for the tick to end; Ctrl-C abandons it\n";
     (void)number;
     set_handler(SIGINT, interrupt_script, 0);
     set_handler(SIGTERM, interrupt_script, 0);

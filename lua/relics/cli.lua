@@ -108,7 +108,10 @@ end
 ---@param argv string[] With the program's name at 0.
 ---@return integer status
 return function(host, argv)
+  local given, problem = options.parse(argv)
   local program = argv[0] ~= "" and argv[0] or "relics-lua"
+  -- lua5.4 reports under the whole of argv[0]. A game's log is easier to read with the bare name.
+  if given.ofGame then program = program:match "[^/]*$" end
   host.call = yield
   function host.say(message)
     stdout:flush()
@@ -120,8 +123,7 @@ return function(host, argv)
   end
   native.warn = host.say
 
-  local given, problem = options.parse(argv)
-  if not given then
+  if problem then
     host.say(problem .. "\nTry '" .. program .. " --help'.")
     return 1
   elseif given.help then

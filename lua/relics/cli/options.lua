@@ -39,6 +39,7 @@ To run a game, a script that returns function(world):
 
 --- A parsed command line.
 ---@class relics.cli.Options
+---@field ofGame? boolean Whether any option is one for a game, which lua5.4 lacks.
 ---@field actions relics.cli.Action[] The -e, -l and -W options, in the order given.
 ---@field arg table<integer, string> The global `arg`.
 ---@field script? string The script's path.
@@ -119,6 +120,7 @@ local function readGameOption(given, word, following)
   local name, equals, text = word:match "^%-%-([^=]*)(=?)(.*)$"
   local value = GAME_OPTIONS[name]
   if value == nil then return nil, ("unrecognized option '%s'"):format(word) end
+  given.ofGame = true
   if given[name] ~= nil then return nil, ("--%s is given twice"):format(name) end
 
   local used = 1
@@ -190,9 +192,9 @@ local function readOperands(given, argv, first, dashes)
   return nil
 end
 
---- Parses a command line, or returns nil and what is wrong with it.
+--- Parses a command line, or as much as comes before what is wrong with it.
 ---@param argv string[] With the program's name at 0.
----@return relics.cli.Options?
+---@return relics.cli.Options
 ---@return string? problem
 function options.parse(argv)
   local given, at, dashes = { actions = {}, arg = {} }, 1, false
@@ -201,13 +203,11 @@ function options.parse(argv)
       at, dashes = at + 1, true
     else
       local used, problem = readOption(given, argv[at], argv[at + 1])
-      if not used then return nil, problem end
+      if not used then return given, problem end
       at = at + used
     end
   end
-  local problem = not given.help and readOperands(given, argv, at, dashes)
-  if problem then return nil, problem end
-  return given
+  return given, not given.help and readOperands(given, argv, at, dashes) or nil
 end
 
 return options

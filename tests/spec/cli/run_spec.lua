@@ -84,12 +84,12 @@ describe("--run", function()
       return shell.run(("cd %s && %s"):format(shell.quote(current), shell.quote(shell.interpreter, ...)))
     end
     shell.write(elsewhere .. "/shaded.lua", "return 'other'")
-    local err = ("%s: module 'shaded' is ./shaded.lua, along package.path, which shadows %s\n"):format(
-      shell.interpreter,
-      own
-    )
+    local err = ("relics-lua: module 'shaded' is ./shaded.lua, along package.path, which shadows %s\n"):format(own)
     assert.same({ code = 0, out = "other\n", err = err }, runIn(elsewhere, "--run", path, "--ticks", "0"))
-    assert.equal(err, runIn(elsewhere, "-e", ("require('relics').newWorld():use %q"):format(path)).err)
+    assert.equal(
+      shell.build .. "/" .. err,
+      runIn(elsewhere, "-e", ("require('relics').newWorld():use %q"):format(path)).err
+    )
     assert.same({ code = 0, out = "own\n", err = "" }, runIn(folder, "--run", path, "--ticks", "0"))
     shell.write(elsewhere .. "/shaded.lua", "error 'broken'")
     assert.matches("shadows.*broken", runIn(elsewhere, "--run", path, "--ticks", "0").err)
@@ -143,7 +143,7 @@ describe("--run", function()
     ["--ticks 5 g"] = "--ticks needs --run GAME",
   } do
     it("refuses " .. args, function()
-      local err = ("%s: %s\nTry '%s --help'.\n"):format(shell.interpreter, problem, shell.interpreter)
+      local err = ("relics-lua: %s\nTry 'relics-lua --help'.\n"):format(problem)
       assert.same({ code = 1, out = "", err = err }, shell.run(shell.quote(shell.interpreter) .. " " .. args))
     end)
   end
@@ -181,7 +181,7 @@ describe("a signal", function()
 
   it("leaves a counted run unfinished", function()
     local result = shell.relics { "--run", ticking(signal "INT"), "--ticks", "100" }
-    assert.same({ code = 130, out = "", err = shell.interpreter .. ": interrupted after 1 of 100 ticks\n" }, result)
+    assert.same({ code = 130, out = "", err = "relics-lua: interrupted after 1 of 100 ticks\n" }, result)
   end)
 
   it("raises an error in a plain script", function()

@@ -31,7 +31,6 @@ function helper.copy(world, path)
   world:save(path)
   local bytes, report = shell.read(path), copy:load(path)
   assert.equal(world:hash(), copy:hash())
-  os.remove(path) -- A database's header counts how often it has been overwritten.
   copy:save(path)
   assert(shell.read(path) == bytes, "the copy saves other bytes")
   return copy, report
