@@ -8,7 +8,7 @@
 #define RL_QUERY_QUERY_H
 
 #include "src/query/changed.h"
-#include "src/world/world.h"
+#include "src/world/journal.h"
 
 /* ---- plan.c ---- */
 
@@ -101,6 +101,7 @@ relics_status rl_query_collect(relics_query *query, bool current, rl_entities *o
 /* Calls the query's filter, which it must have. The world must be locked. */
 static inline relics_status rl_query_filter(const relics_query *query, relics_entity entity,
                                             bool *passes) {
+    RL_TRY(rl_journal_forbid_callback(query->world));
     relics_status status;
     RL_CALL_HOST(query->world, status = query->filter(query->filter_context, entity, passes));
     return status;

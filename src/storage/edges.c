@@ -127,14 +127,20 @@ static void free_adjacency_if_unused(rl_graph *graph, uint32_t slot, uint32_t in
     }
 }
 
-static void list_append(rl_graph *graph, uint32_t index, int side) {
+/* Lists an edge on one side after the edge `previous`, or first if that is zero. */
+static void list_insert(rl_graph *graph, uint32_t index, int side, uint32_t previous) {
     rl_edge *edge = &graph->edges.items[index];
     rl_adjacency *adjacency = &graph->adjacencies.items[edge->adjacencies[side]];
-    uint32_t last = adjacency->last[side];
-    edge->previous[side] = last;
-    edge->next[side] = 0;
-    *(last ? &graph->edges.items[last].next[side] : &adjacency->first[side]) = index;
-    adjacency->last[side] = index;
+    uint32_t *link = previous ? &graph->edges.items[previous].next[side] : &adjacency->first[side];
+    edge->previous[side] = previous;
+    edge->next[side] = *link;
+    *(*link ? &graph->edges.items[*link].previous[side] : &adjacency->last[side]) = index;
+    *link = index;
+}
+
+static void list_append(rl_graph *graph, uint32_t index, int side) {
+    uint32_t adjacency = graph->edges.items[index].adjacencies[side];
+    list_insert(graph, index, side, graph->adjacencies.items[adjacency].last[side]);
 }
 
 static void list_remove(rl_graph *graph, const rl_edge *edge, int side) {
@@ -160,6 +166,25 @@ static void update_counts(rl_graph *graph, const rl_edge *edge, int step) {
     }
 }
 
+/* Lists an edge at both of its ends, after the edges `previous`, or last if that is NULL. */
+static inline void attach(rl_graph *graph, uint32_t index, const uint32_t *previous) {
+    rl_edge *edge = &graph->edges.items[index];
+    for (int side = 0; side < 2; side++) {
+        edge->adjacencies[side] = ensure_adjacency(graph, edge->ends[side], edge->type->id);
+        if (previous) {
+            list_insert(graph, index, side, previous[side]);
+        } else {
+            list_append(graph, index, side);
+        }
+    }
+    if (is_hashed(edge->type)) {
+        hash_insert(graph, index);
+        graph->hashed++;
+    }
+    graph->linked++;
+    update_counts(graph, edge, 1);
+}
+
 uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type, uint32_t target,
                       rl_box *payload, uint32_t flags) {
     uint32_t index = graph->free_edge;
@@ -169,19 +194,20 @@ uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type,
     } else {
         index = graph->edges.count++;
     }
-    rl_edge *edge = &graph->edges.items[index];
-    *edge = (rl_edge){.type = type, .payload = payload, .ends = {source, target}, .flags = flags};
-    for (int side = 0; side < 2; side++) {
-        edge->adjacencies[side] = ensure_adjacency(graph, edge->ends[side], type->id);
-        list_append(graph, index, side);
-    }
-    if (is_hashed(type)) {
-        hash_insert(graph, index);
-        graph->hashed++;
-    }
-    graph->linked++;
-    update_counts(graph, edge, 1);
+    graph->edges.items[index] =
+        (rl_edge){.type = type, .payload = payload, .ends = {source, target}, .flags = flags};
+    attach(graph, index, NULL);
     return index;
+}
+
+void rl_edge_put_back(rl_graph *graph, uint32_t edge, const uint32_t previous[2], uint32_t flags) {
+    rl_edge *entry = &graph->edges.items[edge];
+    if (!(entry->flags & RL_EDGE_UNLINKED)) {
+        rl_edge_unlink(graph, edge);
+    }
+    entry->flags = flags;
+    attach(graph, edge, previous);
+    graph->adjacencies.items[entry->adjacencies[RELICS_OUT]].last_hidden = 0;
 }
 
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side) {

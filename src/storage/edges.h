@@ -116,6 +116,10 @@ bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slo
 uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type, uint32_t target,
                       rl_box *payload, uint32_t flags);
 
+/* Gives an edge, linked or not, the flags and the positions that it had before the graph's latest
+ * change. `previous` has the edge that it followed on each side. It needs no memory. */
+void rl_edge_put_back(rl_graph *graph, uint32_t edge, const uint32_t previous[2], uint32_t flags);
+
 /* Moves a linked edge to the end of its list on one side. */
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side);
 

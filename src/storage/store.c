@@ -49,6 +49,18 @@ relics_entity rl_slot_take(rl_store *store) {
     return (uint64_t)generation << 32 | slot;
 }
 
+void rl_slot_put_back(rl_store *store, uint32_t slot, bool was_new) {
+    rl_entity_record *record = &store->records.items[slot];
+    *record = (rl_entity_record){.state = record->state & RL_GENERATION, .row = store->free_slot};
+    store->used--;
+    if (was_new) {
+        store->records.count--;
+    } else {
+        store->free_slot = slot;
+        store->free_count++;
+    }
+}
+
 void rl_slot_release(rl_store *store, uint32_t slot) {
     rl_entity_record *record = &store->records.items[slot];
     uint32_t generation = record->state & RL_GENERATION;

@@ -154,6 +154,10 @@ relics_status rl_slots_reserve(rl_store *store, size_t count);
  * has no table yet. */
 relics_entity rl_slot_take(rl_store *store);
 
+/* Undoes the latest rl_slot_take(), so that the next gives the same id. `was_new` says that the
+ * free list was empty then. */
+void rl_slot_put_back(rl_store *store, uint32_t slot, bool was_new);
+
 /* Frees a slot and advances its generation. The caller removes the entity's row and edges. */
 void rl_slot_release(rl_store *store, uint32_t slot);
 

@@ -95,6 +95,9 @@ relics_status rl_missing(const relics_world *world, relics_entity entity, const 
 }
 
 relics_status rl_write_reserve(relics_world *world, const relics_type *type, size_t count) {
+    if (!rl_journal_reserve(world, count * rl_journal_entries_for(type))) {
+        return rl_no_memory(world->registry);
+    }
     if (!rl_observed(&world->observers, type, RELICS_ON_CHANGE)) {
         return RELICS_OK;
     }
@@ -130,6 +133,7 @@ static bool wants_change_event(const relics_world *world, const rl_component_ref
 static inline rl_queued_event *queue_change(relics_world *world, const rl_component_ref *ref,
                                             const rl_field *field) {
     rl_event_queue *queue = &world->observers.queue;
+    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EVENT, .old = world->observers.extra_work});
     rl_queue_event(world,
                    (rl_queued_event){.kind = RELICS_ON_CHANGE,
                                      .order = world->clock,
@@ -142,15 +146,36 @@ static inline rl_queued_event *queue_change(relics_world *world, const rl_compon
     return &queue->events.items[queue->events.count - 1];
 }
 
+/* Records a cell in the journal, which is on, and hands it the cell's reference. */
+static inline void record_cell(relics_world *world, const rl_component_ref *ref, void *cell,
+                               relics_kind kind, uint32_t size) {
+    rl_undo *entry = &world->journal.entries.items[world->journal.entries.count++];
+    *entry = (rl_undo){
+        .kind = RL_UNDO_CELL, .cell_kind = (uint8_t)kind, .size = (uint8_t)size, .cell = cell};
+    rl_cell_copy(&entry->old, cell, size);
+    if (ref->type->watchers) {
+        entry->slot = relics_slot_of(ref->entity);
+        entry->flag = ref->box && ref->box->refs > 1;
+    }
+}
+
 static void assign_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
                          uint32_t first, uint32_t count, const unsigned char *from) {
+    relics_kind kind = field->info.kind;
     for (uint32_t i = 0; i < count; i++, from += field->size) {
         void *cell = rl_ref_cell(ref, field->column + first + i);
-        if (field->info.kind <= RELICS_BOOL) {
-            rl_cell_copy(cell, from, field->size);
-        } else {
-            rl_cell_assign(world, field->info.kind, cell, from);
+        if (world->journal.on) {
+            record_cell(world, ref, cell, kind, field->size);
         }
+        if (kind == RELICS_STRING || kind == RELICS_ANY) {
+            rl_cell_retain(world, kind, from);
+            if (world->journal.on) {
+                world->journal.has_refs = true;
+            } else {
+                rl_cell_release(world, kind, cell);
+            }
+        }
+        rl_cell_copy(cell, from, field->size);
     }
 }
 
@@ -171,7 +196,11 @@ void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_f
     bool with_event = false;
     if (rl_type_is(type, RELICS_MONITORED) && ref->columns &&
         would_change(ref, field, first, count, from)) {
-        rl_stamps(ref->columns, type)[ref->row] = world->clock;
+        uint64_t *stamp = &rl_stamps(ref->columns, type)[ref->row];
+        if (world->journal.on) {
+            record_cell(world, ref, stamp, RELICS_I64, sizeof *stamp);
+        }
+        *stamp = world->clock;
         with_event = wants_change_event(world, ref);
     }
     if (with_event) {

@@ -9,7 +9,7 @@
 #ifndef RL_WORLD_CHANGE_H
 #define RL_WORLD_CHANGE_H
 
-#include "src/world/world.h"
+#include "src/world/journal.h"
 
 /* Checks (check.c, acyclic.c). */
 
@@ -44,6 +44,9 @@ typedef struct rl_set_step {
     rl_box *box;               /* An owned box, made early in case the step needs one, or NULL. */
     bool adds;                 /* Whether the entity lacks the component or edge. */
 } rl_set_step;
+
+/* Where an entity's reference to the box of a shared component is: on the stage, or in its row. */
+rl_box **rl_shared_holder(relics_world *world, uint32_t slot, const relics_type *type);
 
 /* Releases the boxes that the world's `set_steps` still hold, and empties the list. */
 void rl_set_steps_clear(relics_world *world);
@@ -115,7 +118,8 @@ bool rl_direct_can_clear(relics_world *world, const rl_table *table);
 /* Despawns all the entities of a table for which rl_direct_can_clear() holds. */
 void rl_direct_clear(relics_world *world, rl_table *table);
 
-/* Recording changes on the stage (stage.c). Recording cannot fail, given rl_stage_reserve(). */
+/* Recording changes on the stage (stage.c). Recording cannot fail, given rl_stage_reserve() and
+ * rl_journal_reserve(). A change takes one entry of the journal, and the removal of an edge two. */
 
 /* Whether a value of this type needs a box while it is staged. */
 static inline bool rl_needs_box(const relics_type *type) {
@@ -160,7 +164,8 @@ void rl_stage_remove_edges(relics_world *world, uint32_t source, const relics_ty
 /* Cancels the staged removal of an edge, and makes it the last edge at both of its ends. */
 void rl_stage_restore_edge(relics_world *world, uint32_t edge);
 
-/* Marks an entity as pending delete, and hides its edges. It needs rl_despawn_reserve(). */
+/* Marks an entity as pending delete, and hides its edges. It needs rl_despawn_reserve(), and an
+ * entry of the journal for the entity and for each edge. */
 void rl_stage_despawn(relics_world *world, uint32_t slot);
 
 /* Cancels every staged despawn. None may be the despawn of a staged spawn. */
@@ -197,6 +202,13 @@ void rl_despawns_confirm(relics_world *world);
 /* Frees the rows, edges and slots of the dying entities, once the observers have run. */
 void rl_despawns_end(relics_world *world);
 
+/* Calls the bindings' `died` hook if the entity in a slot has a handle. */
+static inline void rl_entity_drop_handle(relics_world *world, uint32_t slot) {
+    if ((world->store.records.items[slot].state & RL_RECORD_HAS_HANDLE) && world->binding.died) {
+        world->binding.died(world->binding.context, slot);
+    }
+}
+
 /* Frees the slot of an entity that has left its table and has no edges, and calls the
  * bindings' `died` hook if the entity has a handle. */
 void rl_entity_release(relics_world *world, uint32_t slot);
@@ -220,6 +232,10 @@ bool rl_referrers_report_dying(relics_world *world);
 /* Marks in the trackers the entities whose fields name a pending delete. Such a field reads nil at
  * once, so whatever polls a tracker must not wait for the commit. */
 void rl_referrers_track_pending(relics_world *world);
+
+/* Takes back rl_referrers_track_pending() for the newest pending delete, which is about to be
+ * cancelled: the fields that name it will read as before. */
+void rl_referrers_untrack_last(relics_world *world);
 
 /* Empties the list of the referrers of an entity that is being freed. */
 void rl_referrers_forget(relics_world *world, uint32_t slot);
@@ -318,6 +334,10 @@ static inline void rl_track_entity(relics_world *world, uint32_t slot) {
         rl_trackers_mark(world, slot);
     }
 }
+
+/* Marks an entity, or `everything`, for a change that is staged or rolled back. It leaves out the
+ * trackers of observers, which see only what is committed, and whose marks order their events. */
+void rl_track_uncommitted(relics_world *world, uint32_t slot, bool everything);
 
 /* Marks the entity of `ref` in the trackers that watch its type. */
 void rl_track_ref(relics_world *world, const rl_component_ref *ref);

@@ -171,9 +171,7 @@ void rl_despawns_confirm(relics_world *world) {
 }
 
 void rl_entity_release(relics_world *world, uint32_t slot) {
-    if ((record_at(world, slot)->state & RL_RECORD_HAS_HANDLE) && world->binding.died) {
-        world->binding.died(world->binding.context, slot);
-    }
+    rl_entity_drop_handle(world, slot);
     rl_slot_release(&world->store, slot);
 }
 

@@ -100,20 +100,24 @@ relics_status rl_emit(relics_world *world, const relics_value *event, relics_any
     if (!rl_observed(&world->observers, type, RELICS_ON_EVENT)) {
         return RELICS_OK;
     }
-    rl_box *box = rl_box_create(world, type, NULL);
+    bool ok =
+        RL_RESERVE(&world->heap, world->observers.queue.events, 1) && rl_journal_reserve(world, 1);
+    rl_box *box = ok ? rl_box_create(world, type, NULL) : NULL;
     if (!box) {
         return rl_no_memory(world->registry);
     }
     rl_component_ref ref = rl_ref_to_box(box);
     rl_ref_overlay(world, &ref, event);
     rl_any_retain(world, attachment);
+    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EVENT, .old = world->observers.extra_work});
     world->observers.extra_work += extra_work_of(box, &type->schema, attachment);
     rl_queued_event queued = {.kind = RELICS_ON_EVENT,
                               .order = ++world->clock,
                               .type = type,
                               .box = box,
                               .attachment = attachment};
-    return rl_queue_event(world, queued) ? rl_flush(world) : rl_no_memory(world->registry);
+    rl_queue_event(world, queued);
+    return rl_flush(world);
 }
 
 relics_status relics_emit(relics_world *world, const relics_value *event) {
@@ -184,6 +188,14 @@ static void add_work(rl_commit_progress *commit, uint64_t work) {
     commit->work += work;
 }
 
+/* Has the bindings end what they keep open for an observer, unless that observer is `next`. */
+static void close_observer(relics_world *world, const relics_observer *next) {
+    if (world->binding.open_observer && world->binding.open_observer != next) {
+        world->binding.open_observer = NULL;
+        world->binding.close_observer(world->binding.context);
+    }
+}
+
 static void call_observer(relics_observer *observer, const rl_queued_event *queued,
                           rl_commit_progress *commit) {
     relics_world *world = observer->world;
@@ -193,6 +205,7 @@ static void call_observer(relics_observer *observer, const rl_queued_event *queu
         (observer->prefab && observer->prefab != queued->prefab)) {
         return;
     }
+    close_observer(world, observer);
     if (queued->despawning && queued->box) {
         refresh_removed_value(world, queued);
     }
@@ -206,6 +219,7 @@ static void call_observer(relics_observer *observer, const rl_queued_event *queu
     relics_status status;
     RL_CALL_HOST(world, status = observer->desc.notify(observer->desc.context, world, &notice));
     if (status != RELICS_OK) {
+        close_observer(world, NULL);
         rl_failure_keep(world, &commit->failure,
                         rl_report_failure(world, status, "observer", observer->name));
         /* There can be a failure for each of the caller's own changes, without that ending it. */
@@ -263,6 +277,7 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
             call_observer(observers_of(all, queued)->list.items[at], queued, commit);
         }
     }
+    close_observer(world, NULL);
     all->current = NULL;
     /* An observer may have left a loop in a stopped coroutine. That loop must be suspended before
      * the next round moves rows. */

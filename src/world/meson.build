@@ -7,6 +7,7 @@ core_sources += files(
   'direct.c',
   'event_queue.c',
   'failure.c',
+  'journal.c',
   'neighbours.c',
   'observers.c',
   'prefab.c',

@@ -250,7 +250,7 @@ static bool track_if_deleted(relics_world *world, const rl_component_ref *ref, u
                              relics_entity target) {
     (void)column;
     if (is_deleted(world, target)) {
-        rl_track_entity(world, relics_slot_of(ref->entity));
+        rl_track_uncommitted(world, relics_slot_of(ref->entity), false);
     }
     return true;
 }
@@ -262,7 +262,18 @@ void rl_referrers_track_pending(relics_world *world) {
         world->referrers.deletes_tracked = end;
         if (!visit_referrers(world, stage->pending_deletes.items + first, end - first,
                              track_if_deleted)) {
-            rl_track_everything(world);
+            rl_track_uncommitted(world, 0, true);
+        }
+    }
+}
+
+void rl_referrers_untrack_last(relics_world *world) {
+    uint32_t last = world->stage.pending_deletes.count - 1;
+    if (world->referrers.deletes_tracked > last) {
+        world->referrers.deletes_tracked = last;
+        if (!visit_referrers(world, &world->stage.pending_deletes.items[last], 1,
+                             track_if_deleted)) {
+            rl_track_uncommitted(world, 0, true);
         }
     }
 }

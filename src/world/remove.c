@@ -54,7 +54,7 @@ relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
     world->heap.limit_bypasses++;
     bool ok = rl_stage_reserve(world, entity_count, changes);
     world->heap.limit_bypasses--;
-    if (!ok) {
+    if (!ok || !rl_journal_reserve(world, 2 * changes)) {
         return rl_no_memory(world->registry);
     }
     bool was_flushed = rl_is_flushed(world);
@@ -92,12 +92,27 @@ bool rl_despawn_reserve(relics_world *world, size_t count) {
     return RL_RESERVE(&world->heap, world->stage.pending_deletes, count);
 }
 
+static bool count_edge(void *count, rl_edge *edge) {
+    (void)edge;
+    ++*(size_t *)count;
+    return true;
+}
+
+/* Makes room in the journal for despawning the entities and hiding their edges. */
+static bool reserve_journal(relics_world *world, const relics_entity *entities, size_t count) {
+    size_t entries = count;
+    for (size_t i = 0; world->journal.on && i < count; i++) {
+        rl_edges_each(&world->store.graph, relics_slot_of(entities[i]), count_edge, &entries);
+    }
+    return rl_journal_reserve(world, entries);
+}
+
 relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count) {
     bool was_flushed = rl_is_flushed(world);
     world->heap.limit_bypasses++;
     bool ok = rl_despawn_reserve(world, count);
     world->heap.limit_bypasses--;
-    if (!ok) {
+    if (!ok || !reserve_journal(world, entities, count)) {
         return rl_no_memory(world->registry);
     }
     for (size_t i = 0; i < count; i++) {
@@ -120,7 +135,7 @@ relics_status relics_world_clear(relics_world *world) {
     world->heap.limit_bypasses++;
     bool ok = rl_despawn_reserve(world, store->used);
     world->heap.limit_bypasses--;
-    if (!ok) {
+    if (!ok || !rl_journal_reserve(world, store->used + 2 * (size_t)store->graph.linked)) {
         return rl_no_memory(world->registry);
     }
     /* Last slot first, so that the next spawns fill the slots in order. */

@@ -46,6 +46,7 @@ static relics_status validate_value(relics_world *world, relics_entity entity,
 
 /* A validator can do anything to the world, so the call is checked again afterwards. */
 static relics_status run_validators(relics_world *world, const set_call *call) {
+    RL_TRY(rl_journal_forbid_callback(world));
     relics_status status = RELICS_OK;
     rl_lock(world);
     for (size_t e = 0; status == RELICS_OK && e < call->entity_count; e++) {
@@ -133,12 +134,15 @@ static relics_status prepare_steps(relics_world *world, const set_call *call, bo
     size_t additions = 0;
     size_t edges = 0;
     size_t observed = 0;
+    size_t undos = 0;
     for (uint32_t i = 0; i < world->set_steps.count; i++) {
         const rl_set_step *step = &world->set_steps.items[i];
         additions += step->adds;
         edges += step->type->role == RELICS_RELATIONSHIP;
         observed += rl_observed(&world->observers, step->type, RELICS_ON_CHANGE);
         *overwrites |= !step->adds;
+        /* Replacing an exclusive edge takes the most entries to stage: three. */
+        undos += 3 + rl_journal_entries_for(step->type);
     }
     /* Reservations do not add up, so reserve as if all the observed steps had one type, for each
      * type. The largest of those reservations covers any mix. */
@@ -148,6 +152,7 @@ static relics_status prepare_steps(relics_world *world, const set_call *call, bo
     /* An edge of an exclusive relationship also stages the removal of the edge that it replaces. */
     size_t changes = additions + 2 * edges;
     bool ok =
+        rl_journal_reserve(world, undos) &&
         rl_stage_reserve(world, changes ? call->entity_count : 0, changes) &&
         rl_graph_reserve(&world->heap, &world->store.graph, edges, world->store.records.count);
     return ok ? RELICS_OK : rl_no_memory(world->registry);
@@ -193,16 +198,23 @@ static void stage_step(relics_world *world, rl_set_step *step) {
     }
 }
 
+rl_box **rl_shared_holder(relics_world *world, uint32_t slot, const relics_type *type) {
+    const rl_entity_record *record = &world->store.records.items[slot];
+    rl_change *change = rl_change_find(&world->stage, record, type);
+    if (change && change->adds) {
+        return &change->box;
+    }
+    const rl_table *table = rl_table_of(&world->store, record);
+    return rl_cell_at(&table->columns[rl_signature_find(table, type, 0)->column], record->row);
+}
+
 /* Copy-on-write: gives an entity the box `own`, with a copy of the value that it shared. */
 static void unshare(relics_world *world, rl_component_ref *ref, rl_box *own) {
     rl_component_ref fresh = rl_ref_to_box(own);
     rl_ref_overlay(world, &fresh, &(relics_value){.type = ref->type, .data = ref->box->data});
-    if (ref->columns) {
-        *(rl_box **)rl_cell_at(ref->columns, ref->row) = own;
-    } else {
-        const rl_entity_record *record = &world->store.records.items[relics_slot_of(ref->entity)];
-        rl_change_find(&world->stage, record, ref->type)->box = own;
-    }
+    uint32_t slot = relics_slot_of(ref->entity);
+    *rl_shared_holder(world, slot, ref->type) = own;
+    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_UNSHARE, .slot = slot, .box = ref->box});
     rl_box_release(world, ref->box);
     ref->box = own;
     world->clock++;

@@ -34,9 +34,12 @@ static relics_status check_spawn_list(relics_world *world, const spawn_call *cal
         if (entry->target && !relics_alive(world, entry->target)) {
             return rl_dead(world, entry->target);
         }
-        relics_value edge = {.type = entry->type, .target = entry->target};
-        if (schema->validate && !RL_PUSH(&world->heap, *to_validate, edge)) {
-            return rl_no_memory(world->registry);
+        if (schema->validate) {
+            RL_TRY(rl_journal_forbid_callback(world));
+            relics_value edge = {.type = entry->type, .target = entry->target};
+            if (!RL_PUSH(&world->heap, *to_validate, edge)) {
+                return rl_no_memory(world->registry);
+            }
         }
     }
     return RELICS_OK;
@@ -50,6 +53,7 @@ static bool reserve_spawns(relics_world *world, const spawn_call *call) {
         edges += world->spawn_list.items[i].target != 0;
     }
     if ((uint64_t)call->entities * width > UINT32_MAX ||
+        !rl_journal_reserve(world, call->entities) ||
         !RL_RESERVE(&world->heap, world->set_steps, call->entities * width) ||
         !rl_stage_reserve(world, call->entities, call->entities * width) ||
         !rl_graph_reserve(&world->heap, &world->store.graph, call->entities * edges,
@@ -72,9 +76,13 @@ static bool reserve_spawns(relics_world *world, const spawn_call *call) {
 
 static void stage_spawns(relics_world *world, const spawn_call *call) {
     uint32_t step = 0;
+    bool journalled = world->journal.on;
     for (size_t e = 0; e < call->entities; e++) {
+        bool is_new = !world->store.free_slot;
         relics_entity entity = rl_slot_take(&world->store);
         uint32_t slot = relics_slot_of(entity);
+        rl_journal_record(world, (rl_undo){.kind = RL_UNDO_SPAWN, .flag = is_new, .slot = slot});
+        world->journal.on = false; /* That entry covers the entity's changes too. */
         rl_stage_entity(world, slot)->prefab = call->prefab ? call->prefab->id : 0;
         for (uint32_t i = 0; i < world->spawn_list.count; i++) {
             const rl_spawn_entry *entry = &world->spawn_list.items[i];
@@ -85,6 +93,7 @@ static void stage_spawns(relics_world *world, const spawn_call *call) {
                 rl_stage_add(world, slot, entry->type, box);
             }
         }
+        world->journal.on = journalled;
         if (call->out) {
             call->out[e] = entity;
         }

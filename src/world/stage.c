@@ -51,6 +51,13 @@ rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
 }
 
 static void append_change(relics_world *world, uint32_t slot, rl_change change) {
+    if (world->journal.on) {
+        const rl_staged_entity *known =
+            rl_staged_of(&world->stage, &world->store.records.items[slot]);
+        rl_journal_record(
+            world,
+            (rl_undo){.kind = RL_UNDO_CHANGE, .slot = slot, .old = known ? known->last_order : 0});
+    }
     rl_staged_entity *staged = rl_stage_entity(world, slot);
     uint32_t *head = change.edge ? &staged->edges : &staged->components;
     change.order = world->clock;
@@ -73,15 +80,23 @@ bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type
     if (!staged) {
         return false;
     }
-    for (uint32_t *link = &staged->components; *link;) {
-        rl_change *change = &stage->changes.items[*link - 1];
+    for (uint32_t at = staged->components, before = 0; at;) {
+        const rl_change *change = &stage->changes.items[at - 1];
         if (change->type == type) {
-            *link = change->next;
-            rl_box_release(world, change->box);
+            *(before ? &stage->changes.items[before - 1].next : &staged->components) = change->next;
+            bool kept = world->journal.on && change->box && change->box->refs == 1;
+            rl_journal_record(world, (rl_undo){.kind = RL_UNDO_CANCEL,
+                                               .flag = kept,
+                                               .slot = slot,
+                                               .index = at,
+                                               .other = before});
+            world->journal.has_refs |= kept;
+            rl_box_release(world, kept ? NULL : change->box);
             world->clock++;
             return true;
         }
-        link = &change->next;
+        before = at;
+        at = change->next;
     }
     return false;
 }
@@ -93,10 +108,20 @@ void rl_stage_add_edge(relics_world *world, uint32_t source, const relics_type *
     append_change(world, source, (rl_change){.type = type, .edge = edge});
 }
 
+/* Records a linked edge's flags and positions in the journal, before they change. */
+static void record_edge(relics_world *world, const rl_edge *edge) {
+    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EDGE,
+                                       .slot = edge->ends[RELICS_OUT],
+                                       .index = (uint32_t)(edge - world->store.graph.edges.items),
+                                       .other = edge->flags,
+                                       .previous = {edge->previous[0], edge->previous[1]}});
+}
+
 void rl_stage_remove_edge(relics_world *world, uint32_t edge) {
     rl_graph *graph = &world->store.graph;
     rl_edge *entry = &graph->edges.items[edge];
     world->clock++;
+    record_edge(world, entry);
     if (entry->flags & RL_EDGE_ADDED) {
         rl_edge_unlink(graph, edge); /* A change still lists it, so the commit frees it. */
         return;
@@ -123,14 +148,17 @@ void rl_stage_restore_edge(relics_world *world, uint32_t edge) {
     rl_graph *graph = &world->store.graph;
     rl_edge *entry = &graph->edges.items[edge];
     world->clock++;
+    record_edge(world, entry);
     rl_edge_set_flags(graph, entry, entry->flags & ~(uint32_t)RL_EDGE_REMOVED);
     /* The edge ends up where it would if the removal and the addition had each been committed. */
     rl_edge_move_last(graph, edge, RELICS_OUT);
     rl_edge_move_last(graph, edge, RELICS_IN);
 }
 
-static bool hide_edge(void *graph, rl_edge *edge) {
-    rl_edge_set_flags(graph, edge, edge->flags | RL_EDGE_PENDING_DELETE);
+static bool hide_edge(void *context, rl_edge *edge) {
+    relics_world *world = context;
+    record_edge(world, edge);
+    rl_edge_set_flags(&world->store.graph, edge, edge->flags | RL_EDGE_PENDING_DELETE);
     return true;
 }
 
@@ -139,7 +167,8 @@ void rl_stage_despawn(relics_world *world, uint32_t slot) {
     record->state |= RL_RECORD_PENDING_DELETE;
     mark_staged(world, record);
     RL_APPEND(world->stage.pending_deletes, (rl_despawn){slot, world->clock});
-    rl_edges_each(&world->store.graph, slot, hide_edge, &world->store.graph);
+    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_DESPAWN, .slot = slot});
+    rl_edges_each(&world->store.graph, slot, hide_edge, world);
 }
 
 static bool show_edge(void *graph, rl_edge *edge) {
@@ -187,6 +216,7 @@ static void trim(relics_world *world, size_t kept) {
     TRIM(world->stage.cascade)
     TRIM(world->stage.signature)
     TRIM(world->set_steps)
+    TRIM(world->journal.entries)
     TRIM(world->observers.queue.events)
     TRIM(world->observers.queue.words)
     TRIM(world->observers.delivering.events)
@@ -200,6 +230,7 @@ void rl_stage_trim(relics_world *world) {
 }
 
 void rl_stage_free(relics_world *world) {
+    rl_journal_accept(world);
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
         rl_stage_discard(world, &world->stage.entities.items[i]);
     }

@@ -20,6 +20,7 @@ struct relics_tracker {
     dirty_set slots, tables;       /* The entities, and whole tables, marked since the last poll. */
     rl_u32s polled;                /* The slots that the last poll returned. */
     bool entity_fields;            /* It watches every watched type that has entity fields. */
+    bool of_matches;               /* It belongs to an observer, and only a commit polls it. */
     bool everything;               /* Whether the next poll reports that everything has changed. */
 };
 
@@ -57,6 +58,16 @@ void rl_trackers_mark(relics_world *world, uint32_t slot) {
     }
 }
 
+void rl_track_uncommitted(relics_world *world, uint32_t slot, bool everything) {
+    for (uint32_t i = 0; i < world->trackers.count; i++) {
+        relics_tracker *tracker = world->trackers.items[i];
+        if (!tracker->of_matches) {
+            tracker->everything |= everything;
+            mark(tracker, &tracker->slots, slot);
+        }
+    }
+}
+
 void rl_track_ref(relics_world *world, const rl_component_ref *ref) {
     /* A store into a shared box changes every entity that shares it, and they are not listed. */
     bool shared = rl_type_is(ref->type, RELICS_SHARED) && ref->box->refs > 1;
@@ -88,6 +99,7 @@ void rl_track_everything(relics_world *world) {
 relics_status rl_tracker_of_matches(relics_query *query, relics_tracker **out) {
     RL_TRY(relics_tracker_create(query->world, NULL, NULL, 0, out));
     (*out)->query = query;
+    (*out)->of_matches = true;
     relics_query_retain(query);
     return RELICS_OK;
 }

@@ -59,6 +59,13 @@ typedef struct rl_stage {
     bool waiting;    /* Whether there are staged changes or queued events to commit. */
 } rl_stage;
 
+/* The undo log of a scalar kernel's row. See journal.h. */
+typedef struct rl_journal {
+    RL_VEC(struct rl_undo) entries; /* Oldest first. */
+    bool on;                        /* Whether changes are being recorded. */
+    bool has_refs;                  /* Whether an entry may own a reference. */
+} rl_journal;
+
 /* Observers, and the events that are queued for them. */
 
 /* A registered observer. Its world owns it. */
@@ -194,6 +201,13 @@ typedef struct rl_binding {
     /* How many loops hold a lock from a coroutine, plus one while an abandoned loop's changes wait
      * for a flush. */
     unsigned coroutine_loops;
+    /* An observer for which the bindings keep state from one call to the next, or NULL. They set
+     * it during that observer's `notify`. */
+    relics_observer *open_observer;
+    /* Ends that state. A delivery clears `open_observer` and calls this before it makes any other
+     * callback, and before it ends. It is never called from inside a `notify`. It must leave the
+     * registry's error as it is. */
+    void (*close_observer)(void *context);
 } rl_binding;
 
 /* A world is reference-counted. Closing it frees its contents, and the struct stays until the last
@@ -201,6 +215,7 @@ typedef struct rl_binding {
 struct relics_world {
     rl_store store;     /* The entity records, tables and edges. */
     rl_stage stage;     /* The changes that are not committed yet. */
+    rl_journal journal; /* How to undo the latest changes, while a kernel needs that. */
     rl_binding binding; /* The hooks of the bindings. */
     bool closed;        /* Whether rl_world_close() has been called. */
     bool has_history;   /* Whether the world has been saved or loaded. */
@@ -460,7 +475,8 @@ relics_status rl_missing(const relics_world *world, relics_entity entity, const 
 /* Writing fields (access.c). A store must reach the clock, the stamps, the observers and the
  * trackers. An rl_write function stores and reports; an rl_touch function only reports. */
 
-/* Makes room for the change events that overwriting `count` values of this type can queue. */
+/* Makes room for the change events and journal entries of overwriting `count` values of this type.
+ * Reservations do not add up. */
 relics_status rl_write_reserve(relics_world *world, const relics_type *type, size_t count);
 
 /* Stores `count` elements of one field, from element `first` on. It needs rl_write_reserve()

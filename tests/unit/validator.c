@@ -1,5 +1,5 @@
-/* The other tests trust the validator, so here it must notice each kind of damage. This is the one
- * test that reaches inside a world. */
+/* The other tests trust the validator, so here it must notice each kind of damage. So it reaches
+ * inside a world. */
 #include "fixture.h"
 
 #include "src/world/world.h"
