@@ -5,7 +5,7 @@
 
 /* The user values of an observer. The handler for the kind `1 << i` is number i + 1; the last of
  * those is for events, and has no name. */
-enum { HANDLERS = 7, OBSERVER_WORLD, OBSERVER_NAME, OBSERVER_VALUES = OBSERVER_NAME };
+enum { HANDLERS = 7, OBSERVER_WORLD, OBSERVER_NAME, OBSERVER_REPORT, OBSERVER_VALUES = OBSERVER_REPORT };
 
 static const char *const handler_names[HANDLERS] = {"onAdd",     "onRemove",  "onChange", "onSpawn",
                                                     "onDespawn", "onRestore", NULL};
@@ -15,6 +15,8 @@ typedef struct rlua_observer {
     rlua_world *world;
     relics_observer *core; /* NULL once it is removed. */
     relics_any anchor;     /* The world's reference to this userdata. */
+    rlua_report *report;   /* What its handlers have run. A user value keeps it. */
+    uint64_t runs;         /* How many notices it has had. */
 } rlua_observer;
 
 typedef struct handler_call {
@@ -107,8 +109,10 @@ static void call_handler(lua_State *L, void *argument) {
 
 static relics_status notify(void *context, relics_world *core, const relics_notice *notice) {
     (void)core;
-    handler_call call = {context, notice};
-    return rlua_callback(call.observer->world->state, call_handler, &call, true);
+    rlua_observer *observer = context;
+    handler_call call = {observer, notice};
+    observer->runs++;
+    return rlua_reported_callback(observer->world->state, observer->report, call_handler, &call);
 }
 
 static void release(void *context) {
@@ -182,6 +186,8 @@ static int world_observe(lua_State *L) {
     lua_setiuservalue(L, self, OBSERVER_WORLD);
     lua_pushvalue(L, self - 1);
     lua_setiuservalue(L, self, OBSERVER_NAME);
+    observer->report = rlua_new_report(L);
+    lua_setiuservalue(L, self, OBSERVER_REPORT);
     if (desc.type && desc.type->role == RELICS_EVENT) {
         rlua_check_function(L, 3);
         lua_pushvalue(L, 3);
@@ -211,6 +217,33 @@ relics_observer *rlua_check_observer(lua_State *L, int index) {
 static int observer_remove(lua_State *L) {
     relics_observer_remove(rlua_check_observer(L, 1));
     return 0;
+}
+
+/* observer:stats() -> table */
+static int observer_stats(lua_State *L) {
+    const rlua_observer *observer = rlua_check(L, 1, RLUA_OBSERVER);
+    lua_createtable(L, 0, 13);
+    rlua_set_report_fields(L, observer->report);
+    rlua_set_integer(L, "runs", observer->runs);
+    rlua_set_integer(L, "compiledRuns", observer->report->compiled ? observer->runs : 0);
+    return 1;
+}
+
+/* native.observers(world) -> the observers written in Lua, in no order */
+static int native_observers(lua_State *L) {
+    rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_HELD);
+    int held = lua_gettop(L);
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (lua_pushnil(L); lua_next(L, held); lua_pop(L, 1)) {
+        const rlua_observer *observer = rlua_test(L, -1, RLUA_OBSERVER);
+        if (observer && observer->core && observer->world == lua_touserdata(L, 1) &&
+            lua_tointeger(L, -2) == (observer->anchor & RL_ANY_INDEX)) {
+            lua_pushvalue(L, -1);
+            lua_rawseti(L, held + 1, ++count);
+        }
+    }
+    return 1;
 }
 
 static int observer_tostring(lua_State *L) {
@@ -266,9 +299,11 @@ static int world_emit(lua_State *L) {
 
 void rlua_open_observers(lua_State *L, rlua_state *state) {
     static const luaL_Reg metamethods[] = {{"__tostring", observer_tostring}, {NULL, NULL}};
-    static const luaL_Reg methods[] = {{"remove", observer_remove}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"remove", observer_remove}, {"stats", observer_stats}, {NULL, NULL}};
     static const luaL_Reg world_methods[] = {
         {"observe", world_observe}, {"emit", world_emit}, {NULL, NULL}};
+    static const luaL_Reg native[] = {{"observers", native_observers}, {NULL, NULL}};
+    rlua_add_functions(L, state, RLUA_STATE_NATIVE, native);
     rlua_define_class(L, state, RLUA_OBSERVER, metamethods, methods);
     rlua_add_methods(L, state, RLUA_WORLD, world_methods);
 }

@@ -13,8 +13,8 @@ enum {
     SYSTEM_EACH,
     SYSTEM_RUN,
     SYSTEM_WHEN,
-    SYSTEM_PROFILE,
-    SYSTEM_VALUES = SYSTEM_PROFILE
+    SYSTEM_REPORT,
+    SYSTEM_VALUES = SYSTEM_REPORT
 };
 
 /* A system's userdata. */
@@ -24,13 +24,10 @@ typedef struct rlua_system {
     relics_system *core;     /* NULL once it is removed, and always for a host's system. */
     relics_any anchor;       /* The world's reference to this userdata. */
     const rlua_query *query; /* NULL if it has none. */
-    rlua_compile_mode compile;
     bool has_each, has_run;
     bool host_owned;   /* The host added it, in C. */
-    bool each_has_run; /* Its `each` has been tried once, so `stats` says how it would run. */
-    rlua_each_stats stats;
-    rlua_sites sites;
-    uint64_t total_rows, total_exits, compiled_runs; /* The sums of `stats` over all runs. */
+    bool each_has_run; /* Its `each` has been tried once, so `report` says how it would run. */
+    rlua_report *report; /* What it has run. A user value keeps it. */
 } rlua_system;
 
 /* The argument of a protected call of one of a system's functions. */
@@ -40,13 +37,15 @@ typedef struct system_call {
     bool runs; /* The result of `when`. */
 } system_call;
 
-/* Pushes the values that rlua_each lists. The one extra argument is `dt`. */
+/* Pushes the values that rlua_each_callback() asks for. */
 static void push_each(lua_State *L, void *argument) {
     const system_call *call = argument;
     rlua_push_held(L, call->system->world, call->system->anchor);
     lua_getiuservalue(L, 1, SYSTEM_QUERY);
     lua_getiuservalue(L, 1, SYSTEM_EACH);
     lua_pushnumber(L, call->dt);
+    lua_getiuservalue(L, 1, SYSTEM_REPORT);
+    lua_replace(L, 1);
 }
 
 static void call_run(lua_State *L, void *argument) {
@@ -70,34 +69,18 @@ static bool can_skip_each(const rlua_system *system, relics_world *core) {
            !plan->tables.count;
 }
 
-/* Runs the `each` function, and adds the run to the system's totals even if it fails. */
-static relics_status run_each(system_call *call, relics_world *core) {
-    rlua_system *system = call->system;
-    rlua_each_stats *stats = &system->stats;
-    relics_status status = RELICS_OK;
-    rlua_sites_begin_run(&system->sites);
-    stats->rows = stats->exits = 0;
-    if (!can_skip_each(system, core)) {
-        rlua_each each = {.extras = 1,
-                          .profile_value = SYSTEM_PROFILE,
-                          .compile = system->compile,
-                          .stats = stats,
-                          .sites = &system->sites};
-        status = rlua_each_callback(system->world, &each, push_each, call);
-        system->each_has_run |= status == RELICS_OK;
-        rlua_count_rows(system->sites.whole_run, stats->rows);
-    }
-    system->total_rows += stats->rows;
-    system->total_exits += stats->exits;
-    system->compiled_runs += stats->compiled;
-    return status;
-}
-
 static relics_status run_system(void *context, relics_world *core, double dt) {
     rlua_system *system = context;
     system_call call = {.system = system, .dt = dt};
-    RL_TRY(system->has_each ? run_each(&call, core) : RELICS_OK);
-    return system->has_run ? rlua_callback(system->world->state, call_run, &call, true) : RELICS_OK;
+    bool skips_each = system->has_each && can_skip_each(system, core);
+    rlua_report_begin_run(system->report, skips_each);
+    if (system->has_each && !skips_each) {
+        RL_TRY(rlua_each_callback(system->world, system->report, push_each, &call));
+        system->each_has_run = true;
+    }
+    return system->has_run
+               ? rlua_reported_callback(system->world->state, system->report, call_run, &call)
+               : RELICS_OK;
 }
 
 static void call_when(lua_State *L, void *argument) {
@@ -135,6 +118,8 @@ static rlua_system *new_system(lua_State *L, rlua_world *world) {
     lua_setiuservalue(L, -2, SYSTEM_NAME);
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
     lua_setiuservalue(L, -2, SYSTEM_WORLD);
+    system->report = rlua_new_report(L);
+    lua_setiuservalue(L, -2, SYSTEM_REPORT);
     return system;
 }
 
@@ -159,8 +144,8 @@ static bool copy_function(lua_State *L, const char *key, int user_value) {
 
 /* Reads the options that say what the system runs: `query`, `each`, `run` and `compile`. */
 static void read_body(lua_State *L, rlua_system *system) {
-    static const char *const modes[] = {"auto", "never", "require", NULL};
-    system->compile = (rlua_compile_mode)rlua_choice_option(L, 3, "compile", modes);
+    static const char *const modes[] = {"auto", "never", "scalar", "require", NULL};
+    system->report->compile = (rlua_compile_mode)rlua_choice_option(L, 3, "compile", modes);
     system->has_each = copy_function(L, "each", SYSTEM_EACH);
     system->has_run = copy_function(L, "run", SYSTEM_RUN);
     if (rlua_option(L, 3, "query", LUA_TNONE)) {
@@ -348,31 +333,18 @@ static int system_stats(lua_State *L) {
     const relics_system *core = check_core(L);
     const rlua_system *system = lua_touserdata(L, 1);
     relics_system_stats times = core ? relics_system_get_stats(core) : (relics_system_stats){0};
-    const rlua_each_stats *stats = &system->stats;
-    lua_createtable(L, 0, 13);
-    lua_pushstring(L, stats->compiled || system->host_owned ? "compiled" : "interpreted");
-    lua_setfield(L, -2, "mode");
-    rlua_set_integer(L, "rows", stats->rows);
-    rlua_set_integer(L, "exits", stats->exits);
+    lua_createtable(L, 0, 15);
+    rlua_set_report_fields(L, system->report);
     rlua_set_integer(L, "runs", times.runs);
-    rlua_set_integer(L, "compiledRuns", system->host_owned ? times.runs : system->compiled_runs);
-    rlua_set_integer(L, "totalRows", system->total_rows);
-    rlua_set_integer(L, "totalExits", system->total_exits);
-    rlua_push_sites(L, &system->sites, false);
-    lua_setfield(L, -2, "sites");
-    rlua_push_sites(L, &system->sites, true);
-    lua_setfield(L, -2, "totalSites");
+    if (system->host_owned) {
+        lua_pushliteral(L, "compiled");
+        lua_setfield(L, -2, "mode");
+        rlua_set_integer(L, "compiledRuns", times.runs);
+    }
     lua_pushnumber(L, times.seconds);
     lua_setfield(L, -2, "seconds");
     lua_pushnumber(L, times.total_seconds);
     lua_setfield(L, -2, "totalSeconds");
-    if (*stats->reason) {
-        lua_pushstring(L, stats->reason);
-        lua_setfield(L, -2, "reason");
-    }
-    if (stats->line) {
-        rlua_set_integer(L, "line", (uint64_t)stats->line);
-    }
     return 1;
 }
 

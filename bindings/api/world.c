@@ -31,7 +31,8 @@ static void pace_collector(lua_State *L, const rlua_state *state) {
 /* relics.newWorld([options]) -> world */
 static int new_world(lua_State *L) {
     static const char *const keys[] = {"seed",        "threads",     "fixedStep",
-                                       "maxEntities", "memoryLimit", NULL};
+                                       "maxEntities", "memoryLimit", "compile", NULL};
+    static const char *const modes[] = {"auto", "never", "scalar", NULL};
     lua_settop(L, 1);
     relics_lua_check_options(L, 1, "newWorld", keys);
     relics_world_desc desc = {
@@ -41,8 +42,10 @@ static int new_world(lua_State *L) {
         .max_entities = (size_t)rlua_integer_option(L, 1, "maxEntities", 1, UINT32_MAX - 1, 0),
         .memory_limit = (size_t)rlua_integer_option(L, 1, "memoryLimit", 1, PTRDIFF_MAX, 0),
     };
+    int compile = rlua_choice_option(L, 1, "compile", modes);
     pace_collector(L, rlua_state_of(L));
     rlua_world *world = rlua_new_world(L, rlua_state_of(L));
+    world->compile = (rlua_compile_mode)compile;
     relics_world *core;
     rlua_ok(L, relics_world_create(rlua_state_of(L)->registry, &desc, &core));
     rlua_world_attach(world, core);

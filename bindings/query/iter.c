@@ -5,17 +5,11 @@
  * into the world checks those, and suspends any whose coroutine has yielded or died: the loop
  * releases its lock, and keeps a list of its remaining entities. It locks again when its coroutine
  * next uses the world. A loop that no `for` will close has such a list from the start, and never
- * locks. */
+ * locks.
+ *
+ * The compiler may run the rows of a `for` itself, through rlua_loop_hooks. The iterator then
+ * returns only the rows that the compiler leaves to it. */
 #include "bindings/query/query.h"
-
-/* The user values of a loop: its query, its coroutine and its iterator function. */
-enum { LOOP_QUERY = 1, LOOP_THREAD, LOOP_STEP, LOOP_VALUES = LOOP_STEP };
-
-/* The upvalues of step(), the iterator function. There is a cursor for each yielded term. */
-#define STEP_LOOP lua_upvalueindex(1)
-#define STEP_HANDLES lua_upvalueindex(2)
-#define STEP_WHERE lua_upvalueindex(3)
-#define STEP_CURSORS lua_upvalueindex(4)
 
 static bool has_stopped(const rlua_loop *loop) {
     return lua_status(loop->thread) != LUA_OK;
@@ -68,6 +62,9 @@ static void unlock(rlua_loop *loop) {
 }
 
 static void end_loop(rlua_loop *loop, bool failed) {
+    if (loop->driver) {
+        loop->world->state->loop_hooks->finish(loop);
+    }
     unlock(loop);
     clear_suspended(loop);
     loop->world->loop_bytes -= loop->list_bytes;
@@ -77,7 +74,11 @@ static void end_loop(rlua_loop *loop, bool failed) {
 
 /* Turns the remainder of a loop into a list of ids, which outlasts commits and loads. */
 static relics_status detach(rlua_loop *loop) {
+    if (loop->driver) {
+        loop->world->state->loop_hooks->interrupt(loop);
+    }
     relics_status status = rl_loop_detach(&loop->core, loop->next);
+    loop->end = 0;
     size_t bytes = loop->core.list.capacity * sizeof(relics_entity);
     loop->world->loop_bytes += bytes - loop->list_bytes;
     loop->list_bytes = bytes;
@@ -110,7 +111,7 @@ static void expect_list(lua_State *L, rlua_loop *loop) {
                        "unfinished loops have filled the world's memory; finish or close some");
         }
     }
-    rlua_hold_ids(L, loop->world, STEP_LOOP, &loop_ids);
+    rlua_hold_ids(L, loop->world, RLUA_STEP_LOOP, &loop_ids);
 }
 
 static relics_status suspend(rlua_loop *loop) {
@@ -120,7 +121,7 @@ static relics_status suspend(rlua_loop *loop) {
         return RELICS_OK;
     }
     relics_status status = loop->begun ? detach(loop) : RELICS_OK;
-    loop->core.first = loop->core.count = loop->next = 0;
+    loop->core.first = loop->core.count = loop->next = loop->end = 0;
     unlock(loop);
     /* Inner loops come first in `coroutine_loops`, so a thread's outermost loop is suspended last,
      * and is the one that stays in the map. */
@@ -171,37 +172,37 @@ void rlua_loops_abandon(rlua_world *world, bool all) {
     }
 }
 
-/* Whether the caller's local number `local` is this loop, and is its last active local. That is
- * where a generic `for` keeps its closing value. */
-static bool is_last_local(lua_State *L, const lua_Debug *caller, int local) {
+bool rlua_is_closing_value(lua_State *L, const lua_Debug *caller, int local) {
     if (!lua_getlocal(L, caller, local)) {
         return false;
     }
-    bool is_loop = lua_rawequal(L, -1, STEP_LOOP);
+    bool is_loop = lua_rawequal(L, -1, RLUA_STEP_LOOP);
     bool is_last = is_loop && !lua_getlocal(L, caller, local + 1);
     lua_pop(L, 1 + (is_loop && !is_last));
     return is_last;
 }
 
-/* Whether a generic `for` is calling step(), and has the loop as its closing value. `for_hint`
- * usually saves counting the caller's locals. */
-static bool is_driven_by_for(lua_State *L, rlua_query *query) {
-    lua_Debug frame;
-    if (!lua_getstack(L, 0, &frame) || !lua_getinfo(L, "n", &frame) ||
-        strcmp(frame.namewhat, "for iterator") != 0 || !lua_getstack(L, 1, &frame)) {
-        return false;
+/* If a generic `for` is calling step(), and has the loop as its closing value, this finds that call
+ * and returns the value's number among its locals. Otherwise it returns zero. `for_hint` usually
+ * saves counting the locals. */
+static int find_for(lua_State *L, rlua_query *query, lua_Debug *frame) {
+    if (!lua_getstack(L, 0, frame) || !lua_getinfo(L, "n", frame) ||
+        strcmp(frame->namewhat, "for iterator") != 0 || !lua_getstack(L, 1, frame)) {
+        return 0;
     }
-    if (query->for_hint && is_last_local(L, &frame, query->for_hint)) {
-        return true;
+    if (query->for_hint && rlua_is_closing_value(L, frame, query->for_hint)) {
+        return query->for_hint;
     }
-    for (query->for_hint = 1; lua_getlocal(L, &frame, query->for_hint + 1); query->for_hint++) {
+    for (query->for_hint = 1; lua_getlocal(L, frame, query->for_hint + 1); query->for_hint++) {
         lua_pop(L, 1);
     }
-    return is_last_local(L, &frame, query->for_hint);
+    return rlua_is_closing_value(L, frame, query->for_hint) ? query->for_hint : 0;
 }
 
 static void first_step(lua_State *L, rlua_loop *loop) {
-    bool in_for = is_driven_by_for(L, loop->query);
+    lua_Debug caller;
+    int local = find_for(L, loop->query, &caller);
+    bool in_for = local != 0;
     lua_State *thread = lua_pushthread(L) ? NULL : L;
     if (thread || !in_for) {
         expect_list(L, loop);
@@ -213,16 +214,60 @@ static void first_step(lua_State *L, rlua_loop *loop) {
     loop->in_for = in_for;
     if (in_for) {
         loop->thread = thread;
-        lua_setiuservalue(L, STEP_LOOP, LOOP_THREAD);
+        lua_setiuservalue(L, RLUA_STEP_LOOP, RLUA_LOOP_THREAD);
         lock(loop);
     }
     if (!loop->begun) {
-        lua_getiuservalue(L, STEP_LOOP, LOOP_QUERY);
+        lua_getiuservalue(L, RLUA_STEP_LOOP, RLUA_LOOP_QUERY);
         rlua_loop_begin(L, loop, -1, true);
         lua_pop(L, 1);
     }
     if (!in_for) {
         rlua_ok(L, detach(loop));
+    } else if (loop->locked && !loop->core.table) {
+        loop->driving = true;
+        loop->world->state->loop_hooks->start(L, loop, &caller, local);
+        loop->driving = false;
+    }
+}
+
+/* Raises if the loop at `index` is in a hook, whose rows a finalizer or a count hook must not take
+ * away. `driving` stays set if the hook raised, so this looks for the iterator among the calls. */
+static void refuse_while_driving(lua_State *L, const rlua_loop *loop, int index) {
+    lua_getiuservalue(L, index, RLUA_LOOP_STEP);
+    const void *iterator = lua_topointer(L, -1);
+    lua_pop(L, 1);
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    lua_State *thread = loop->thread ? loop->thread : lua_tothread(L, -1);
+    lua_pop(L, 1);
+    lua_Debug frame;
+    for (int level = thread == L; lua_status(thread) == LUA_OK && lua_getstack(thread, level, &frame);
+         level++) {
+        lua_getinfo(L, "f", &frame);
+        if (lua_topointer(L, -1) == iterator) {
+            rlua_error(L, RELICS_ERR_CONFLICT, "the loop is in the middle of a step");
+        }
+        lua_pop(L, 1);
+    }
+}
+
+/* Has the driver run rows. If something other than its `for` is stepping the loop, the rest of the
+ * loop is interpreted. */
+static RL_NOINLINE void drive(lua_State *L, rlua_loop *loop) {
+    const rlua_loop_hooks *hooks = loop->world->state->loop_hooks;
+    bool has_raised = loop->driving;
+    if (has_raised) {
+        refuse_while_driving(L, loop, RLUA_STEP_LOOP);
+    }
+    loop->driving = true;
+    bool resumed = !has_raised && loop->locked && hooks->resume(L, loop);
+    loop->driving = false;
+    if (!resumed) {
+        relics_status status = detach(loop);
+        if (loop->driver) {
+            hooks->finish(loop);
+        }
+        rlua_ok(L, status);
     }
 }
 
@@ -249,8 +294,14 @@ static RL_NOINLINE void prepare_unlocked_step(lua_State *L, rlua_loop *loop) {
 /* Moves to the next row that still matches and passes the predicates; false at the end. */
 static inline bool advance(lua_State *L, rlua_loop *loop) {
     while (loop->begun && !loop->ended) {
-        if (loop->next >= loop->core.first + loop->core.count && !rlua_loop_next_span(loop)) {
-            return false;
+        if (loop->next >= loop->end) {
+            if (loop->driving || (loop->driver && loop->steps >= loop->drive_at)) {
+                drive(L, loop);
+                continue;
+            }
+            if (!rlua_loop_next_span(loop)) {
+                return false;
+            }
         }
         if (!rlua_loop_seek(loop, loop->next)) {
             continue;
@@ -259,7 +310,7 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
             return true;
         }
         luaL_checkstack(L, RELICS_MAX_YIELDS + LUA_MINSTACK, NULL);
-        if (rlua_loop_passes(L, loop, STEP_WHERE, STEP_CURSORS) && !loop->ended &&
+        if (rlua_loop_passes(L, loop, RLUA_STEP_WHERE, RLUA_STEP_CURSORS) && !loop->ended &&
             rl_record_find(&loop->core.query->world->store, loop->entity)) {
             return true;
         }
@@ -268,7 +319,7 @@ static inline bool advance(lua_State *L, rlua_loop *loop) {
 }
 
 static int step(lua_State *L) {
-    rlua_loop *loop = lua_touserdata(L, STEP_LOOP);
+    rlua_loop *loop = lua_touserdata(L, RLUA_STEP_LOOP);
     if (RL_UNLIKELY(!loop->locked)) {
         prepare_unlocked_step(L, loop);
     }
@@ -280,7 +331,8 @@ static int step(lua_State *L) {
     if (RL_UNLIKELY(loop->yield_count > LUA_MINSTACK / 2)) {
         luaL_checkstack(L, RELICS_MAX_YIELDS + LUA_MINSTACK, NULL);
     }
-    rlua_loop_push_row(L, loop, STEP_HANDLES, STEP_CURSORS);
+    loop->steps++;
+    rlua_loop_push_row(L, loop, RLUA_STEP_HANDLES, RLUA_STEP_CURSORS);
     return loop->ended ? 1 : 1 + (int)loop->yield_count;
 }
 
@@ -289,13 +341,13 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
     rlua_query *query = rlua_check_query(L, index);
     rlua_world *world = query->world;
     rlua_pace_collector(L, world);
-    rlua_loop *loop = rlua_new(L, world->state, RLUA_LOOP, sizeof *loop, LOOP_VALUES);
+    rlua_loop *loop = rlua_new(L, world->state, RLUA_LOOP, sizeof *loop, RLUA_LOOP_VALUES);
     int at = lua_gettop(L);
     loop->world = world;
     loop->query = query;
     loop->yield_count = rlua_check_query(L, index)->core->plan->yield_count;
     lua_pushvalue(L, index);
-    lua_setiuservalue(L, at, LOOP_QUERY);
+    lua_setiuservalue(L, at, RLUA_LOOP_QUERY);
     if (list) {
         rlua_loop_begin_list(loop, query, list);
         rlua_hold_ids(L, world, at, &loop_ids);
@@ -308,7 +360,7 @@ int rlua_push_iterator(lua_State *L, int index, rl_entities *list) {
     loop->has_cursors = false;
     lua_pushcclosure(L, step, 3 + (int)loop->yield_count);
     lua_pushvalue(L, -1);
-    lua_setiuservalue(L, at, LOOP_STEP);
+    lua_setiuservalue(L, at, RLUA_LOOP_STEP);
     loop->has_cursors = true;
     lua_pushnil(L);
     lua_pushnil(L);
@@ -322,7 +374,11 @@ static int query_iter(lua_State *L) {
 }
 
 static int loop_close(lua_State *L) {
-    return close_loop(L, rlua_check(L, 1, RLUA_LOOP), !lua_isnoneornil(L, 2));
+    rlua_loop *loop = rlua_check(L, 1, RLUA_LOOP);
+    if (loop->driving) {
+        refuse_while_driving(L, loop, 1);
+    }
+    return close_loop(L, loop, !lua_isnoneornil(L, 2));
 }
 
 /* A finalizer must not commit, so what an abandoned coroutine's loop staged waits for the next call

@@ -81,6 +81,7 @@ bool rlua_loop_next_span(rlua_loop *loop) {
         return false;
     }
     loop->row = loop->next = loop->core.first;
+    loop->end = loop->core.first + loop->core.count;
     rlua_loop_bind_cursors(loop);
     return true;
 }

@@ -104,6 +104,7 @@ struct rlua_loop {
     uint64_t tag;         /* RLUA_TAG(RLUA_LOOP), if it is a userdata. */
     uint32_t row;         /* The current row, in the span's table. */
     uint32_t next;        /* The first row of the span that the loop has not reached. */
+    uint32_t end;         /* For `iter`: the row after those that it may give to the script. */
     relics_entity entity; /* The entity in `row`. */
     /* How often its cursors have advanced the world's clock by a fast store. After an exit, the
      * driver compares this with the clock to learn whether the row changed anything else. */
@@ -128,6 +129,12 @@ struct rlua_loop {
     lua_State *thread;   /* The coroutine that runs the `for`; NULL for the main thread or none. */
     size_t list_bytes;   /* What it has added to the world's `loop_bytes`. */
     rlua_loop *next_coroutine_loop; /* The next in the world's `coroutine_loops`. */
+
+    uint64_t steps; /* For `iter`: how many rows it has given to the script. */
+    void *driver;   /* The compiler's state for the loop, or NULL; see rlua_loop_hooks. */
+    /* Until `steps` reaches this, the loop moves from span to span without asking its driver. */
+    uint64_t drive_at;
+    bool driving; /* A hook that can run scripts is in progress, or has raised. */
 };
 
 /* Begins a zeroed loop over the query at `index`, which with `consume` marks the query's changes as
@@ -204,6 +211,40 @@ void rlua_loop_run_locked(lua_State *L, rlua_world *world, rlua_loop *loop, rlua
                           int count);
 
 /* ---- iter.c ---- */
+
+/* The upvalues of a loop's iterator function. There is a cursor for each yielded term. */
+#define RLUA_STEP_LOOP lua_upvalueindex(1)
+#define RLUA_STEP_HANDLES lua_upvalueindex(2)
+#define RLUA_STEP_WHERE lua_upvalueindex(3)
+#define RLUA_STEP_CURSORS lua_upvalueindex(4)
+
+/* The user values of a loop: its query, its coroutine, its iterator function and its driver. */
+enum {
+    RLUA_LOOP_QUERY = 1,
+    RLUA_LOOP_THREAD,
+    RLUA_LOOP_STEP,
+    RLUA_LOOP_DRIVER,
+    RLUA_LOOP_VALUES = RLUA_LOOP_DRIVER
+};
+
+/* How the compiler, a higher layer, runs the rows of a `for`. The first two are called by the
+ * iterator function, and may use its whole stack. They run rows until some need the interpreter,
+ * and set the loop's `next` and `end` to those; or else they run the loop to its end. */
+struct rlua_loop_hooks {
+    /* Is offered a locked loop that has just begun, and sets its `driver` to take it. The loop is
+     * local number `local` of the call `caller`. */
+    void (*start)(lua_State *L, rlua_loop *loop, lua_Debug *caller, int local);
+    /* Goes on after those rows. Returns false, having run none, unless that `for` is calling. */
+    bool (*resume)(lua_State *L, rlua_loop *loop);
+    /* Lets go of the loop's span, as the rest of the loop is about to become a list. */
+    void (*interrupt)(rlua_loop *loop);
+    /* Lets go of the loop for good, and clears its `driver`. Neither of these two uses Lua. */
+    void (*finish)(rlua_loop *loop);
+};
+
+/* Whether local number `local` of a call is the iterator function's loop, and is that call's last
+ * active local. That is where a generic `for` keeps its closing value. */
+bool rlua_is_closing_value(lua_State *L, const lua_Debug *caller, int local);
 
 /* Suspends the loops whose coroutines have yielded or died, and flushes what they staged. This is
  * the core's `suspend_loops` hook, and `world` is an rlua_world. */

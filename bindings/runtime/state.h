@@ -41,6 +41,8 @@ typedef enum rlua_class {
 
 typedef struct rlua_world rlua_world;
 typedef struct rlua_limits rlua_limits;
+typedef struct rlua_report rlua_report;
+typedef struct rlua_loop_hooks rlua_loop_hooks;
 
 /* The stack indices of the values on a state's reference stack. */
 enum {
@@ -68,6 +70,9 @@ typedef struct rlua_state {
     uint64_t outer_callbacks;     /* The number of callbacks so far that were not inside another. */
     bool has_error;     /* RLUA_STATE_ERROR caused the RELICS_ERR_CALLBACK now being returned. */
     bool has_traceback; /* RLUA_STATE_TRACED has been set since the last callback began. */
+    const rlua_loop_hooks *loop_hooks; /* How the compiler takes over `for` loops. */
+    rlua_report *report; /* That of the innermost running system or observer, or NULL. */
+    int64_t loop_debt;   /* The `debt` of rlua_push_loop_prototype(). */
 } rlua_state;
 
 /* Returns the state's data, opening the library if need be. Raises if the state is closing. */

@@ -30,6 +30,14 @@ typedef struct rlua_temp_ref {
     relics_any any;        /* The `any` reference to release, or zero. */
 } rlua_temp_ref;
 
+/* The `compile` option of a world or a system, in the order of its names. */
+typedef enum rlua_compile_mode {
+    RLUA_COMPILE_AUTO,   /* Use a kernel while it gains. */
+    RLUA_COMPILE_NEVER,  /* Always interpret. */
+    RLUA_COMPILE_SCALAR, /* As RLUA_COMPILE_AUTO, but with no vector kernels. */
+    RLUA_COMPILE_REQUIRE /* For systems: compile at any cost, and raise if every row would exit. */
+} rlua_compile_mode;
+
 /* The userdata of a world. Its user value is its reference stack. */
 struct rlua_world {
     uint64_t tag;                /* RLUA_TAG(RLUA_WORLD). */
@@ -50,6 +58,7 @@ struct rlua_world {
     size_t loop_bytes;   /* The size of the lists that loops keep while they hold no lock. */
     size_t stepped_at;   /* The world's least size since rlua_pace_collector() last ran a step. */
     size_t collected_at; /* The same since it last ran a full cycle. */
+    rlua_compile_mode compile; /* Unless it is RLUA_COMPILE_AUTO, it limits every system's. */
 };
 
 /* Pushes a world's userdata that has no core yet. */

@@ -127,6 +127,7 @@ typedef struct rlua_generic_for {
 typedef enum rlua_action {
     RLUA_DO_NOTHING, /* Stands for the interpreter's own bookkeeping. */
     RLUA_DO_UNKNOWN, /* Something that the decoder does not know; only Lua can run it. */
+    RLUA_DO_EXIT,    /* Only Lua can go on from here, for exit reason number `index`. */
 
     RLUA_DO_MOVE,        /* result = value */
     RLUA_DO_NIL,         /* Sets each register of `list` to nil. */
@@ -229,6 +230,13 @@ typedef struct rlua_code {
     rlua_text *upvalue_names;       /* The name of each upvalue in the source. */
     rlua_capture *captures;         /* Where each upvalue comes from, for a nested function. */
     struct rlua_code *nested;       /* The functions that are defined directly inside it. */
+
+    /* The remaining members are zero except in the body of a loop. */
+    int loop_line;             /* The line of the `for`, or zero if that is unknown. */
+    int first_local;           /* The first upvalue that stands for a local; see subject.h. */
+    int nested_count;          /* The length of `nested`. */
+    int exit_count;            /* The length of `exit_reasons`. */
+    const char **exit_reasons; /* What it does at each RLUA_DO_EXIT, worded to follow "it". */
 } rlua_code;
 
 /* lua54_dump.c */
@@ -262,12 +270,25 @@ typedef struct rlua_prototype {
 enum {
     RLUA_PROTOTYPE_MEMORY = 1,     /* The list of userdata that holds its code. */
     RLUA_PROTOTYPE_VARIANT_CACHES, /* A Lua table in which the driver keeps its kernels. */
-    RLUA_PROTOTYPE_VALUES = RLUA_PROTOTYPE_VARIANT_CACHES
+    RLUA_PROTOTYPE_LOOPS, /* Maps the places of its loops to the prototypes of their bodies. */
+    RLUA_PROTOTYPE_VALUES = RLUA_PROTOTYPE_LOOPS
 };
 
 /* Pushes the prototype of the Lua function at the absolute `index`. Returns whether this closure
  * has not been seen before: only then does it allocate, which lets finalizers run. */
 bool rlua_push_prototype(lua_State *L, int index);
+
+/* Pushes a prototype for the body of the generic `for` that a call is running. The call's function
+ * is at the absolute `index`, `frame` has its line, and the loop's closing value is in register
+ * `closing`. The prototype always has code, which only exits if the loop cannot be found.
+ *
+ * A closure that has not been seen before must be dumped. That adds its time, in nanoseconds, to
+ * `*debt`, and is not done while the debt is high. The caller pays the debt off as rows run. */
+void rlua_push_loop_prototype(lua_State *L, int index, const lua_Debug *frame, int closing,
+                              int64_t *debt);
+
+/* Pushes the prototype that stands for any loop whose body has not been looked for. */
+void rlua_push_unknown_loop(lua_State *L);
 
 /* Decodes the Lua function at the absolute `index` however long it is, unless that has been done,
  * and returns its prototype's `code`. */
@@ -290,5 +311,16 @@ typedef struct rlua_arena {
 
 /* Starts an arena that appends its memory to the Lua table at the absolute `index`. */
 void rlua_arena_init(rlua_arena *arena, lua_State *L, int index);
+
+/* loop_body.c */
+
+/* Makes a function of a loop's body; the arguments are as for rlua_push_loop_prototype(). The
+ * result is in `arena`, and refers to `function`. */
+const rlua_code *rlua_extract_loop_body(rlua_arena *arena, rl_arena *scratch,
+                                        const rlua_code *function, const lua_Debug *frame,
+                                        int closing);
+
+/* Makes a body that exits at once. `reason` is not copied. */
+const rlua_code *rlua_refusing_code(rl_arena *arena, const char *reason, int line);
 
 #endif

@@ -4,7 +4,10 @@
  * Closures with the same stripped bytecode share one prototype, so a function is decoded once,
  * however many closures are made of it. The caches are weak Lua tables in the registry. This file
  * also has the probe of how this Lua computes a square, and the arena that holds decoded code and
- * kernels. */
+ * kernels.
+ *
+ * A loop is found by its line, and functions with the same stripped bytecode may differ in their
+ * lines. So a function that runs a loop has a second prototype, for its bytecode with the lines. */
 #include "bindings/compiler/bytecode/bytecode.h"
 
 #include <lualib.h>
@@ -12,11 +15,18 @@
 
 enum { MAX_LIBRARY_FUNCTIONS = 96, NAME_SIZE = 32, MAX_RECENT = 32 };
 
+enum {
+    MAX_FULL_DUMP = 4 * RLUA_MAX_BYTECODE, /* The limit on a dump that has debug information. */
+    DUMP_TIME = 1000,                      /* The nanoseconds of a dump, besides one a byte. */
+    MAX_DEBT = 1000000
+};
+
 /* The user values of the shared state. */
 enum {
-    BY_BYTECODE = 1, /* A Lua table from stripped dumps to prototypes, with weak values. */
+    BY_BYTECODE = 1, /* A Lua table from dumps to prototypes, with weak values. */
     RECENTLY_MADE,   /* A ring of the latest prototypes, which keeps them alive. */
-    STATE_VALUES = RECENTLY_MADE
+    UNKNOWN_LOOP,    /* What rlua_push_unknown_loop() pushes, once it has been made. */
+    STATE_VALUES = UNKNOWN_LOOP
 };
 
 /* One userdata for each Lua state. */
@@ -30,7 +40,7 @@ typedef struct shared_state {
     unsigned made_count; /* Prototypes made so far. */
 } shared_state;
 
-static const char state_key = 0, prototypes_key = 0;
+static const char state_key = 0, prototypes_key = 0, loop_owners_key = 0;
 
 static void *allocate_block(void *context, size_t size) {
     const rlua_arena *arena = context;
@@ -90,10 +100,10 @@ static bool dump_into(lua_State *L, int index, dump_buffer *into, bool strip) {
     return whole;
 }
 
-/* Returns false, and pushes nothing, if a stripped dump would reach RLUA_MAX_BYTECODE. */
-static bool push_dump(lua_State *L, int index, bool strip) {
+/* Returns false, and pushes nothing, if the dump would reach `limit` bytes. */
+static bool push_dump(lua_State *L, int index, bool strip, size_t limit) {
     char small[2048];
-    dump_buffer into = {small, 0, sizeof small, strip ? RLUA_MAX_BYTECODE : SIZE_MAX};
+    dump_buffer into = {small, 0, sizeof small, limit};
     if (!dump_into(L, index, &into, strip)) {
         return false;
     }
@@ -123,7 +133,7 @@ static void decode(lua_State *L, int index) {
     rlua_arena_init(&arena, L, lua_gettop(L));
     lua_newtable(L);
     rlua_arena_init(&scratch, L, lua_gettop(L));
-    push_dump(L, index, false);
+    push_dump(L, index, false, SIZE_MAX);
     size_t size;
     const char *dump = lua_tolstring(L, -1, &size);
     const rlua_code *code = rlua_read_lua54_dump(&arena.core, &scratch.core, dump, size);
@@ -137,15 +147,16 @@ static void decode(lua_State *L, int index) {
 }
 
 /* Each new closure costs a dump, since Lua's API cannot say which function it is a closure of. */
-static void push_prototype_by_bytecode(lua_State *L, int index) {
+static void push_prototype_by_bytecode(lua_State *L, int index, bool strip) {
+    size_t limit = strip ? RLUA_MAX_BYTECODE : MAX_FULL_DUMP;
     luaL_checkstack(L, 12, NULL);
     shared_state *state = push_state(L);
     int first = lua_gettop(L);
     lua_getiuservalue(L, first, BY_BYTECODE);
-    if (!push_dump(L, index, true)) {
+    if (!push_dump(L, index, strip, limit)) {
         lua_settop(L, first - 1);
-        rlua_charge(L, RLUA_MAX_BYTECODE / 8); /* Other dumps are charged for as memory. */
-        push_new_prototype(L, RLUA_MAX_BYTECODE);
+        rlua_charge(L, limit / 8); /* Other dumps are charged for as memory. */
+        push_new_prototype(L, limit);
         return;
     }
     lua_pushvalue(L, -1);
@@ -168,22 +179,32 @@ static void push_prototype_by_bytecode(lua_State *L, int index) {
     lua_settop(L, first);
 }
 
-bool rlua_push_prototype(lua_State *L, int index) {
-    /* The Lua table from closures to their prototypes. */
-    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &prototypes_key) == LUA_TNIL) {
+/* Pushes a Lua table from closures to their prototypes, and then its entry for the closure at
+ * `index`. Returns whether there is one. */
+static bool push_known(lua_State *L, const char *key, int index) {
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, key) == LUA_TNIL) {
         lua_pop(L, 1);
         rlua_new_weak_table(L, "k");
         lua_pushvalue(L, -1);
-        lua_rawsetp(L, LUA_REGISTRYINDEX, &prototypes_key);
+        lua_rawsetp(L, LUA_REGISTRYINDEX, key);
     }
     lua_pushvalue(L, index);
-    bool fresh = lua_rawget(L, -2) == LUA_TNIL;
+    return lua_rawget(L, -2) != LUA_TNIL;
+}
+
+/* Replaces the nil that push_known() pushed with the prototype, and adds the entry. */
+static void add_known(lua_State *L, int index, bool strip) {
+    lua_pop(L, 1);
+    push_prototype_by_bytecode(L, index, strip);
+    lua_pushvalue(L, index);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, -4);
+}
+
+bool rlua_push_prototype(lua_State *L, int index) {
+    bool fresh = !push_known(L, &prototypes_key, index);
     if (fresh) {
-        lua_pop(L, 1);
-        push_prototype_by_bytecode(L, index);
-        lua_pushvalue(L, index);
-        lua_pushvalue(L, -2);
-        lua_rawset(L, -4);
+        add_known(L, index, true);
     }
     lua_replace(L, -2);
     return fresh;
@@ -198,6 +219,77 @@ const rlua_code *rlua_decode_long_function(lua_State *L, int index) {
     }
     lua_pop(L, 1);
     return prototype->code;
+}
+
+/* The bodies of loops. */
+
+/* Pushes a new prototype, and then the list for `arena`, which is its memory. */
+static rlua_prototype *push_new_body(lua_State *L, rlua_arena *arena) {
+    luaL_checkstack(L, 12, NULL);
+    push_new_prototype(L, 0);
+    lua_newtable(L);
+    lua_pushvalue(L, -1);
+    lua_setiuservalue(L, -3, RLUA_PROTOTYPE_MEMORY);
+    rlua_arena_init(arena, L, lua_gettop(L));
+    return lua_touserdata(L, -2);
+}
+
+void rlua_push_unknown_loop(lua_State *L) {
+    push_state(L);
+    if (lua_getiuservalue(L, -1, UNKNOWN_LOOP) == LUA_TNIL) {
+        rlua_arena arena;
+        lua_pop(L, 1);
+        rlua_prototype *body = push_new_body(L, &arena);
+        body->code = rlua_refusing_code(&arena.core, "has too few rows for a new closure", 0);
+        lua_copy(L, -2, -1);
+        lua_setiuservalue(L, -3, UNKNOWN_LOOP);
+    }
+    lua_replace(L, -2);
+}
+
+/* Pushes a new prototype for a loop of the function whose prototype is at stack index `owner`. */
+static void push_extracted(lua_State *L, int owner, const lua_Debug *frame, int closing) {
+    const rlua_prototype *function = lua_touserdata(L, owner);
+    rlua_arena arena, scratch;
+    rlua_prototype *body = push_new_body(L, &arena);
+    lua_pushvalue(L, owner); /* The body shares its constants and its nested functions. */
+    lua_rawseti(L, arena.index, 1);
+    lua_newtable(L);
+    rlua_arena_init(&scratch, L, lua_gettop(L));
+    const char *refusal = function->size >= MAX_FULL_DUMP ? "is in a function that is too long"
+                                                          : "has bytecode of an unknown format";
+    body->code = function->code
+                     ? rlua_extract_loop_body(&arena, &scratch.core, function->code, frame, closing)
+                     : rlua_refusing_code(&arena.core, refusal, frame->currentline);
+    lua_pop(L, 2);
+}
+
+void rlua_push_loop_prototype(lua_State *L, int index, const lua_Debug *frame, int closing,
+                              int64_t *debt) {
+    int result = lua_gettop(L) + 1;
+    int owner = result + 1;
+    if (!push_known(L, &loop_owners_key, index)) {
+        if (*debt > MAX_DEBT) {
+            lua_pop(L, 2);
+            rlua_push_unknown_loop(L);
+            return;
+        }
+        add_known(L, index, false);
+        *debt += DUMP_TIME + (int64_t)((const rlua_prototype *)lua_touserdata(L, owner))->size;
+    }
+    if (lua_getiuservalue(L, owner, RLUA_PROTOTYPE_LOOPS) == LUA_TNIL) {
+        lua_newtable(L);
+        lua_copy(L, -1, -2);
+        lua_setiuservalue(L, owner, RLUA_PROTOTYPE_LOOPS);
+    }
+    lua_Integer place = (lua_Integer)frame->currentline * 256 + closing;
+    if (lua_rawgeti(L, owner + 1, place) == LUA_TNIL) {
+        push_extracted(L, owner, frame, closing);
+        lua_pushvalue(L, -1);
+        lua_rawseti(L, owner + 1, place);
+    }
+    lua_copy(L, -1, result);
+    lua_settop(L, result);
 }
 
 /* Lua's library. */

@@ -27,9 +27,16 @@ enum {
  * rows would have taken to interpret. */
 enum { SHARE_OF_INTERPRETED = 25, SHARE_OF_SAVED = 2 };
 
+/* What a variant cache is for: the numbers of extra arguments and predicates, and the query's
+ * yielded terms. */
+typedef struct cache_key {
+    size_t size; /* The bytes of `words` that are in use. */
+    uintptr_t words[2 + 3 * RELICS_MAX_YIELDS];
+} cache_key;
+
 /* A userdata, whose user values are the kernels. */
 struct rlua_variant_cache {
-    int extras;            /* How many extra arguments its kernels take. */
+    cache_key key;         /* What its kernels are compiled for. */
     int unroll_limit;      /* Kernels that were compiled with another limit are out of date. */
     uint32_t compilations; /* How many kernels have been compiled for it. */
     bool assumes_values;   /* The latest kernel assumes an input's value, not only its kind. */
@@ -39,30 +46,39 @@ struct rlua_variant_cache {
 
 /* Profiles. */
 
-/* Pushes the key of a variant cache: a string that encodes the query's yielded terms, and the
- * numbers of predicates and extra arguments. */
-static void push_cache_key(const rlua_run_context *ctx) {
+static void make_key(const rlua_run_context *ctx, cache_key *key) {
     const rl_plan *plan = ctx->query->core->plan;
-    uintptr_t words[2 + 3 * RELICS_MAX_YIELDS] = {(uintptr_t)ctx->extras, ctx->query->where_count};
-    size_t count = 2;
+    uintptr_t *word = key->words;
+    *word++ = (uintptr_t)ctx->extras;
+    *word++ = (uintptr_t)ctx->predicates;
     for (uint32_t i = 0; i < plan->yield_count; i++) {
         const relics_term *term = rl_yield(plan, i);
-        words[count++] = (uintptr_t)term->type;
-        words[count++] = (uintptr_t)term->via;
-        words[count++] = term->op;
+        *word++ = (uintptr_t)term->type;
+        *word++ = (uintptr_t)term->via;
+        *word++ = term->op;
     }
-    lua_pushlstring(ctx->L, (const char *)words, count * sizeof *words);
+    key->size = (size_t)(word - key->words) * sizeof *word;
+}
+
+/* Whether a profile, which may be NULL, has the variant cache for this run. */
+static bool suits(const rlua_profile *profile, const rlua_run_context *ctx) {
+    cache_key key;
+    make_key(ctx, &key);
+    return profile && profile->variant_cache->key.size == key.size &&
+           memcmp(profile->variant_cache->key.words, key.words, key.size) == 0;
 }
 
 static rlua_variant_cache *push_variant_cache(const rlua_run_context *ctx, int prototype) {
     lua_State *L = ctx->L;
+    cache_key key = {0};
+    make_key(ctx, &key);
     lua_getiuservalue(L, prototype, RLUA_PROTOTYPE_VARIANT_CACHES);
-    push_cache_key(ctx);
+    lua_pushlstring(L, (const char *)key.words, key.size);
     if (lua_rawget(L, -2) == LUA_TNIL) {
         lua_pop(L, 1);
         rlua_variant_cache *cache = lua_newuserdatauv(L, sizeof *cache, MAX_VARIANTS);
-        *cache = (rlua_variant_cache){.extras = ctx->extras, .unroll_limit = FIRST_UNROLL_LIMIT};
-        push_cache_key(ctx);
+        *cache = (rlua_variant_cache){.key = key, .unroll_limit = FIRST_UNROLL_LIMIT};
+        lua_pushlstring(L, (const char *)key.words, key.size);
         lua_pushvalue(L, -2);
         lua_rawset(L, -4);
     }
@@ -70,32 +86,40 @@ static rlua_variant_cache *push_variant_cache(const rlua_run_context *ctx, int p
     return lua_touserdata(L, -1);
 }
 
-static rlua_profile *push_new_profile(const rlua_run_context *ctx, int prototype) {
+/* `report` is the stack index of its report or of a nil, or else zero. */
+static rlua_profile *push_new_profile(const rlua_run_context *ctx, int prototype, int report) {
     lua_State *L = ctx->L;
-    const rlua_code *code = ((const rlua_prototype *)lua_touserdata(L, prototype))->code;
+    const rlua_prototype *function = lua_touserdata(L, prototype);
     rlua_profile *profile = lua_newuserdatauv(L, sizeof *profile, RLUA_PROFILE_VALUES);
-    *profile = (rlua_profile){.variant_cache = push_variant_cache(ctx, prototype),
-                              .reads_entity = !code || code->reads_first,
+    *profile = (rlua_profile){.prototype = function,
+                              .variant_cache = push_variant_cache(ctx, prototype),
+                              .reads_entity = !function->code || function->code->reads_first,
                               .credit = RLUA_FULL_CREDIT};
     lua_setiuservalue(L, -2, RLUA_PROFILE_VARIANT_CACHE);
     lua_pushvalue(L, prototype);
     lua_setiuservalue(L, -2, RLUA_PROFILE_PROTOTYPE);
+    if (report) {
+        profile->free_compilation = !lua_isnil(L, report);
+        lua_pushvalue(L, report);
+        lua_setiuservalue(L, -2, RLUA_PROFILE_REPORT);
+    }
     return profile;
 }
 
 /* query:each() can be given any function, so a query keeps a Lua table of profiles. It maps each
- * prototype to its profile, and 1 to their number. That table, or nil, is on top of the stack. */
-static rlua_profile *push_profile_of_query(const rlua_run_context *ctx, int query, int user_value) {
+ * prototype to its profile, and 1 to their number. */
+rlua_profile *rlua_push_query_profile(const rlua_run_context *ctx, int query) {
     lua_State *L = ctx->L;
+    lua_getiuservalue(L, query, RLUA_QUERY_PROFILE);
     int profiles = lua_gettop(L);
     int prototype = profiles + 1;
-    rlua_push_prototype(L, ctx->function);
+    rlua_push_prototype(L, ctx->subject.function);
     lua_Integer count = MAX_PROFILES;
     if (lua_istable(L, profiles)) {
         lua_pushvalue(L, prototype);
         lua_rawget(L, profiles);
         rlua_profile *profile = lua_touserdata(L, -1);
-        if (profile && profile->variant_cache->extras == ctx->extras) {
+        if (suits(profile, ctx)) {
             return profile;
         }
         lua_rawgeti(L, profiles, 1);
@@ -105,32 +129,70 @@ static rlua_profile *push_profile_of_query(const rlua_run_context *ctx, int quer
         count = 0;
         lua_createtable(L, 1, 1);
         lua_copy(L, -1, profiles);
-        lua_setiuservalue(L, query, user_value);
+        lua_setiuservalue(L, query, RLUA_QUERY_PROFILE);
     }
     lua_pushinteger(L, count + 1);
     lua_rawseti(L, profiles, 1);
-    rlua_profile *profile = push_new_profile(ctx, prototype);
+    rlua_profile *profile = push_new_profile(ctx, prototype, 0);
     lua_pushvalue(L, prototype);
     lua_pushvalue(L, -2);
     lua_rawset(L, profiles);
     return profile;
 }
 
-/* A system has one function for life, so its user value is the profile itself. */
-rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int user_value) {
+/* A system has one function for life, so its report has the profile itself. */
+rlua_profile *rlua_push_system_profile(const rlua_run_context *ctx, int report) {
     lua_State *L = ctx->L;
-    if (lua_getiuservalue(L, owner, user_value) == LUA_TUSERDATA) {
+    if (lua_getiuservalue(L, report, RLUA_REPORT_EACH) == LUA_TNIL) {
+        rlua_push_prototype(L, ctx->subject.function);
+        push_new_profile(ctx, lua_gettop(L), report);
+        lua_pushvalue(L, -1);
+        lua_setiuservalue(L, report, RLUA_REPORT_EACH);
+    }
+    return lua_touserdata(L, -1);
+}
+
+/* Pushes the Lua table of the profiles of a report's loops, or of those that have no report. Its
+ * weak keys are variant caches, and also prototypes, for the profile that each used last. */
+static void push_loop_profiles(lua_State *L, int report) {
+    static const char key = 0;
+    bool reported = !lua_isnil(L, report);
+    if ((reported ? lua_getiuservalue(L, report, RLUA_REPORT_LOOPS)
+                  : lua_rawgetp(L, LUA_REGISTRYINDEX, &key)) != LUA_TNIL) {
+        return;
+    }
+    rlua_new_weak_table(L, "k");
+    lua_copy(L, -1, -2);
+    if (reported) {
+        lua_setiuservalue(L, report, RLUA_REPORT_LOOPS);
+    } else {
+        lua_rawsetp(L, LUA_REGISTRYINDEX, &key);
+    }
+}
+
+rlua_profile *rlua_push_loop_profile(const rlua_run_context *ctx, int prototype) {
+    lua_State *L = ctx->L;
+    int report = lua_gettop(L);
+    int profiles = report + 1;
+    push_loop_profiles(L, report);
+    lua_pushvalue(L, prototype);
+    lua_rawget(L, profiles);
+    if (suits(lua_touserdata(L, -1), ctx)) {
         return lua_touserdata(L, -1);
     }
-    if (rlua_test(L, owner, RLUA_QUERY)) {
-        return push_profile_of_query(ctx, owner, user_value);
-    }
-    rlua_push_prototype(L, ctx->function);
-    rlua_profile *profile = push_new_profile(ctx, lua_gettop(L));
-    profile->free_compilation = true;
+    push_variant_cache(ctx, prototype);
     lua_pushvalue(L, -1);
-    lua_setiuservalue(L, owner, user_value);
-    return profile;
+    if (lua_rawget(L, profiles) == LUA_TNIL) {
+        lua_pop(L, 1);
+        push_new_profile(ctx, prototype, report);
+        lua_pushvalue(L, -2);
+        lua_pushvalue(L, -2);
+        lua_rawset(L, profiles);
+    }
+    lua_pushvalue(L, prototype);
+    lua_pushvalue(L, -2);
+    lua_rawset(L, profiles);
+    return lua_touserdata(L, -1);
 }
 
 /* Variants. */

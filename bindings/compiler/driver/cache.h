@@ -3,7 +3,6 @@
 #define RLUA_COMPILER_DRIVER_CACHE_H
 
 #include "bindings/compiler/driver/driver.h"
-#include "bindings/compiler/inputs/inputs.h"
 
 /* The cost model, in nanoseconds of a typical machine; only the ratios matter. Costs are computed
  * from counts and never measured, so the same script always leads to the same decisions. The
@@ -24,6 +23,7 @@ enum {
     RLUA_STEP_COST = 3,              /* One step over one block. */
     RLUA_TABLE_READ_COST = 20,       /* One read of a Lua table, to fill a lookup cache. */
     RLUA_EXIT_COST = 40,             /* Leaving the kernel for one row, and resuming it. */
+    RLUA_RESUME_COST = 40,           /* What a `for` adds to that, to find its place again. */
 
     /* What only an instruction budget is charged for. */
     RLUA_RUN_COST = 256,       /* Starting and ending a run. */
@@ -83,9 +83,10 @@ typedef struct rlua_variant_cache rlua_variant_cache;
 /* A new profile's credit, and the most that any keeps. */
 enum { RLUA_FULL_CREDIT = 20000 };
 
-/* How one function has run for one system or query. It is a userdata, which keeps its prototype and
+/* How one function has run for one system, query or loop. It is a userdata, which keeps its prototype and
  * its variant cache alive. */
-typedef struct rlua_profile {
+struct rlua_profile {
+    const rlua_prototype *prototype;   /* The function's prototype. */
     rlua_variant_cache *variant_cache; /* The function's kernels, which other profiles may share. */
     bool reads_entity;                 /* The function may use its first argument. */
     int variant;                       /* The variant that was used last, and is tried first. */
@@ -103,19 +104,29 @@ typedef struct rlua_profile {
     /* A system's commonest exit since the credit was last full or ran out, or NULL. */
     const rlua_site_count *blamed;
     int blamed_line; /* The line of that exit in the function's own source. */
-} rlua_profile;
+};
 
 /* The user values of a profile. */
 enum {
     RLUA_PROFILE_VARIANT_CACHE = 1,
     RLUA_PROFILE_PROTOTYPE,
-    RLUA_PROFILE_SITES, /* The head of a system's list of rlua_site_count. */
-    RLUA_PROFILE_VALUES = RLUA_PROFILE_SITES
+    RLUA_PROFILE_REPORT, /* The only report that it counts rows in, or nil. */
+    RLUA_PROFILE_DRIVER, /* For a `for`, the state of its latest run, which the next may reuse. */
+    RLUA_PROFILE_VALUES = RLUA_PROFILE_DRIVER
 };
 
-/* Finds or creates the profile of the context's function, which `user_value` of the system or query
- * at stack index `owner` keeps. It pushes several values, with the profile on top. */
-rlua_profile *rlua_push_profile(const rlua_run_context *ctx, int owner, int user_value);
+/* Each of these three finds or creates a profile for the context's function. It pushes several
+ * values, with the profile on top. */
+
+/* For the `each` of the system whose report is at stack index `report`. */
+rlua_profile *rlua_push_system_profile(const rlua_run_context *ctx, int report);
+
+/* For query:each() outside any system or observer. The query is at stack index `query`. */
+rlua_profile *rlua_push_query_profile(const rlua_run_context *ctx, int query);
+
+/* For any other loop, whose prototype is at stack index `prototype`. The value on top of the stack
+ * is the current report, or nil. The profile outlasts the query. */
+rlua_profile *rlua_push_loop_profile(const rlua_run_context *ctx, int prototype);
 
 /* Finds a kernel whose guards pass for the profile at stack index `index`, and loads it into `ctx`.
  * On a miss it compiles one, if the budget allows that or `force` is set. It pushes the variant
@@ -132,8 +143,8 @@ bool rlua_count_unroll_exit(rlua_profile *profile, rlua_kernel *kernel);
 /* sites.c */
 
 /* Finds or adds the count for a reason, at a line of the source of the Lua function at stack index
- * `function`; line 0 stands for the function's first. The profile at stack index `profile` keeps it
- * alive. Adding one can raise, and can run finalizers. */
+ * `function`; line 0 stands for the function's first. The report of the profile at stack
+ * index `profile` keeps it alive. Adding one can raise, and can run finalizers. */
 rlua_site_count *rlua_find_site(lua_State *L, rlua_sites *sites, int profile, int function,
                                 int line, const char *reason);
 

@@ -2,29 +2,47 @@
  * loop.
  *
  * Both lock the world, so structural changes are staged and no row moves. run_loop() then offers
- * the loop to run.c, and interprets it if that declines. */
-#include "bindings/compiler/driver/driver.h"
+ * the loop to run.c, and interprets it if that declines.
+ *
+ * rlua_interpret_rows() also serves `for` loops, whose rows only Lua's own `for` can interpret. */
+#include "bindings/compiler/driver/run.h"
 
-/* The stack of a run. After the extra arguments come the list of predicates, the world's Lua table
- * of handles, and a cursor for each yielded term. */
+/* The stack of a run. The first value is a system's report, or for query:each() the query again.
+ * After the extra arguments come the list of predicates, the world's Lua table of handles, and a
+ * cursor for each yielded term. */
 enum { EACH_OWNER = 1, EACH_QUERY, EACH_FUNCTION, EACH_EXTRAS };
+
+/* A run of an `each` function. */
+typedef struct each_run {
+    rlua_loop loop; /* It comes first, so a pointer to it is one to the run. */
+    rlua_each_call call;
+    rlua_body push; /* For a system, what pushes the values of the run; else NULL. */
+    void *argument;
+} each_run;
+
+static int where_index(const rlua_each_call *call) {
+    return EACH_EXTRAS + call->ctx.extras;
+}
 
 /* Puts the handles and the cursors at their stack indices. That waits for the first
  * interpreted row, because a run that stays in its kernel needs neither. */
 static void create_cursors(lua_State *L, rlua_each_call *call) {
-    int count = (int)call->loop.yield_count;
-    rlua_push_from(L, call->loop.world->ref_stack, RLUA_WORLD_HANDLES);
-    rlua_loop_push_cursors(L, &call->loop, 0);
+    int count = (int)call->loop->yield_count;
+    rlua_push_from(L, call->loop->world->ref_stack, RLUA_WORLD_HANDLES);
+    rlua_loop_push_cursors(L, call->loop, 0);
     for (int i = count; i >= 0; i--) {
-        lua_replace(L, call->where + 1 + i);
+        lua_replace(L, where_index(call) + 1 + i);
     }
 }
 
-void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uint32_t end) {
-    rlua_loop *loop = &call->loop;
-    int extras = call->each->extras;
-    int handles = call->where + 1;
-    int cursors = call->where + 2;
+/* Calls an `each` function in Lua. */
+static void call_for_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
+    lua_State *L = call->ctx.L;
+    rlua_loop *loop = call->loop;
+    int extras = call->ctx.extras;
+    int where = where_index(call);
+    int handles = where + 1;
+    int cursors = where + 2;
     int yields = (int)loop->yield_count;
     int count = 1 + yields + extras;
     if (!loop->has_cursors) {
@@ -33,7 +51,7 @@ void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uin
     luaL_checkstack(L, count + LUA_MINSTACK, NULL);
     for (uint32_t row = first; row < end; row++) {
         if (!rlua_loop_seek(loop, row) ||
-            (loop->has_predicates && !rlua_loop_passes(L, loop, call->where, cursors))) {
+            (loop->has_predicates && !rlua_loop_passes(L, loop, where, cursors))) {
             continue;
         }
         lua_pushvalue(L, EACH_FUNCTION);
@@ -49,80 +67,136 @@ void rlua_interpret_rows(lua_State *L, rlua_each_call *call, uint32_t first, uin
             lua_pushvalue(L, EACH_EXTRAS + i);
         }
         lua_call(L, count, 0);
-        call->each->stats->rows++;
+        call->stats.rows[RLUA_TIER_INTERPRETED]++;
     }
 }
 
-/* An rlua_body, whose argument is the rlua_each_call. */
-static void run_loop(lua_State *L, void *argument) {
-    rlua_each_call *call = argument;
-    rlua_loop *loop = &call->loop;
-    rlua_each_stats *stats = call->each->stats;
-    stats->compiled = false;
-    stats->rows = stats->exits = 0;
-    stats->line = 0;
-    stats->reason[0] = '\0';
+uint32_t rlua_interpret_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
+    if (!call->loop->driver) {
+        call_for_rows(call, first, end);
+        return end;
+    }
+    call->loop->next = first;
+    call->loop->end = end;
+    call->interprets_all = true;
+    return first;
+}
 
+bool rlua_interpret_spans(rlua_each_call *call) {
+    rlua_loop *loop = call->loop;
+    while (loop->next < loop->core.first + loop->core.count || rlua_loop_next_span(loop)) {
+        uint32_t end = loop->core.first + loop->core.count;
+        loop->end = 0;
+        if (loop->next < end && rlua_interpret_rows(call, loop->next, end) < end) {
+            loop->drive_at = call->interprets_all ? UINT64_MAX : 0;
+            return false;
+        }
+        loop->next = end;
+    }
+    return true;
+}
+
+/* Pushes the function's profile, and returns it. A C function has none. */
+static rlua_profile *push_profile(lua_State *L, each_run *run) {
+    rlua_each_call *call = &run->call;
+    rlua_report *report = run->push ? NULL : rlua_push_current_report(L, call->ctx.world->state);
+    if (report && report->covers_loops) {
+        call->report = report;
+    }
+    if (lua_iscfunction(L, EACH_FUNCTION)) {
+        return NULL;
+    }
+    if (run->push) {
+        return rlua_push_system_profile(&call->ctx, EACH_OWNER);
+    }
+    if (!call->report) {
+        return rlua_push_query_profile(&call->ctx, EACH_QUERY);
+    }
+    rlua_push_prototype(L, EACH_FUNCTION);
+    lua_insert(L, -2);
+    return rlua_push_loop_profile(&call->ctx, lua_gettop(L) - 1);
+}
+
+/* An rlua_body, whose argument is the each_run. */
+static void run_loop(lua_State *L, void *argument) {
+    each_run *run = argument;
+    rlua_each_call *call = &run->call;
+    rlua_loop *loop = &run->loop;
+    if (run->push) {
+        run->push(L, run->argument);
+    }
     rlua_loop_begin(L, loop, EACH_QUERY, true);
     luaL_checkstack(L, (int)loop->yield_count + 2 * LUA_MINSTACK, NULL);
     lua_getiuservalue(L, EACH_QUERY, RLUA_QUERY_WHERE);
     /* Reserves the stack indices that create_cursors() fills. */
-    lua_settop(L, call->where + 1 + (int)loop->yield_count);
-    if (!rlua_run_compiled(L, call)) {
-        while (rlua_loop_next_span(loop)) {
-            rlua_interpret_rows(L, call, loop->core.first, loop->core.first + loop->core.count);
+    lua_settop(L, where_index(call) + 1 + (int)loop->yield_count);
+    rlua_init_context(&call->ctx, L, loop, EACH_FUNCTION, call->ctx.extras);
+    call->profile = push_profile(L, run);
+    if (!call->profile) {
+        if (call->compile == RLUA_COMPILE_REQUIRE) {
+            rlua_error(L, RELICS_ERR_NOT_COMPILED, "only a Lua function can be a kernel");
         }
+        snprintf(call->stats.reason, sizeof call->stats.reason, "is not written in Lua");
+        rlua_time_calls(L);
+    }
+    rlua_runner runner;
+    if (call->profile && rlua_begin_run(&runner, call)) {
+        rlua_continue_run(&runner);
+        rlua_finish_run(&runner);
+    } else {
+        rlua_interpret_spans(call);
     }
     lua_settop(L, 0);
 }
 
-static rlua_each_call new_call(const rlua_each *each) {
-    return (rlua_each_call){.each = each,
-                            .owner = EACH_OWNER,
-                            .function = EACH_FUNCTION,
-                            .where = EACH_EXTRAS + each->extras};
+static void init_run(each_run *run, rlua_compile_mode compile, int extras) {
+    run->loop = (rlua_loop){0};
+    rlua_init_call(&run->call, &run->loop, compile);
+    run->call.ctx.extras = extras;
+    run->push = NULL;
 }
 
-/* The arguments of rlua_each_callback(), on their way into the protected call. */
-typedef struct callback_args {
-    rlua_each_call call;
-    rlua_body push;
-    void *argument;
-} callback_args;
-
-static void push_and_run(lua_State *L, void *argument) {
-    callback_args *args = argument;
-    args->push(L, args->argument);
-    run_loop(L, &args->call);
-}
-
-relics_status rlua_each_callback(rlua_world *world, const rlua_each *each, rlua_body push,
+relics_status rlua_each_callback(rlua_world *world, rlua_report *report, rlua_body push,
                                  void *argument) {
-    callback_args args = {new_call(each), push, argument};
+    each_run run;
+    init_run(&run, rlua_mode_in(world, report->compile), 1);
+    run.call.report = report;
+    run.push = push;
+    run.argument = argument;
     relics_world *core = world->core;
+    rlua_report *outer = world->state->report;
+    world->state->report = report;
+    report->covers_loops = false;
     rl_lock(core);
-    args.call.loop.locked = true;
-    relics_status status = rlua_callback(world->state, push_and_run, &args, true);
-    rlua_loop_end(&args.call.loop, status != RELICS_OK);
+    run.loop.locked = true;
+    relics_status status = rlua_callback(world->state, run_loop, &run, true);
+    rlua_loop_end(&run.loop, status != RELICS_OK);
     rl_unlock(core);
+    world->state->report = outer;
+    rlua_report_run(&run.call);
     return status;
+}
+
+/* As run_loop(), and then reports the run. */
+static void run_and_report(lua_State *L, void *argument) {
+    run_loop(L, argument);
+    rlua_report_run(&((each_run *)argument)->call);
 }
 
 /* query:each(fn, extras...) */
 static int query_each(lua_State *L) {
     rlua_world *world = rlua_check_query(L, 1)->world;
     rlua_check_function(L, 2);
-    rlua_each_stats stats = {0};
-    rlua_each each = {
-        .extras = lua_gettop(L) - 2, .profile_value = RLUA_QUERY_PROFILE, .stats = &stats};
-    rlua_each_call call = new_call(&each);
-    lua_pushvalue(L, 1); /* The query is also the owner. */
+    each_run run;
+    init_run(&run, rlua_loop_mode(world), lua_gettop(L) - 2);
+    lua_pushvalue(L, 1);
     lua_insert(L, EACH_OWNER);
-    rlua_loop_run_locked(L, world, &call.loop, run_loop, lua_gettop(L));
+    rlua_loop_run_locked(L, world, &run.loop, run_and_report, lua_gettop(L));
     return 0;
 }
 
 void rlua_open_each(lua_State *L, rlua_state *state) {
     static const luaL_Reg methods[] = {{"each", query_each}, {NULL, NULL}};
     rlua_add_methods(L, state, RLUA_QUERY, methods);
+    state->loop_hooks = &rlua_for_hooks;
 }

@@ -11,7 +11,7 @@ void rlua_set_reason(rlua_runner *r, int line, const char *reason) {
 
 void rlua_set_site_reason(rlua_runner *r, int site) {
     if (site >= 0) {
-        rlua_set_reason(r, r->ctx.kernel->sites[site].line, r->ctx.kernel->sites[site].reason);
+        rlua_set_reason(r, r->ctx->kernel->sites[site].line, r->ctx->kernel->sites[site].reason);
     }
 }
 
@@ -21,16 +21,18 @@ void rlua_set_backoff_reason(rlua_each_stats *stats, const rlua_profile *profile
 }
 
 rlua_site_count *rlua_count_for(rlua_runner *r, int site, const char *reason) {
-    rlua_sites *sites = r->call->each->sites;
-    if (!sites) {
+    if (!r->call->report) {
         return NULL;
     }
+    rlua_sites *sites = &r->call->report->sites;
+    const rlua_code *code = r->ctx->subject.code;
     if (site < 0) {
-        return rlua_find_site(r->ctx.L, sites, r->profile_index, r->ctx.function, 0, reason);
+        return rlua_find_site(r->ctx->L, sites, r->call->profile_index, r->ctx->subject.function,
+        code ? code->loop_line : 0, reason);
     }
-    const rlua_exit_site *exit = &r->ctx.kernel->sites[site];
-    return rlua_find_site(r->ctx.L, sites, r->profile_index,
-                          rlua_input_index(&r->ctx, exit->inner_function), exit->inner_line,
+    const rlua_exit_site *exit = &r->ctx->kernel->sites[site];
+    return rlua_find_site(r->ctx->L, sites, r->call->profile_index,
+                          rlua_input_index(r->ctx, exit->inner_function), exit->inner_line,
                           exit->reason);
 }
 
@@ -48,6 +50,6 @@ void rlua_count_exit(rlua_runner *r, int site) {
     rlua_profile *profile = r->profile;
     if (r->exit_count && (!profile->blamed || r->exit_count->rows > profile->blamed->rows)) {
         profile->blamed = r->exit_count;
-        profile->blamed_line = site < 0 ? 0 : r->ctx.kernel->sites[site].line;
+        profile->blamed_line = site < 0 ? 0 : r->ctx->kernel->sites[site].line;
     }
 }

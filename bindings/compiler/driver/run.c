@@ -13,7 +13,7 @@
  * Under an instruction budget, the same estimates are charged to the budget, between blocks or
  * before a block is written back. So a run that is stopped leaves no row half written.
  *
- * Read from the bottom up: rlua_run_compiled(), run_span(), run_block(), take_exit(). */
+ * Read from the bottom up: rlua_continue_run(), run_span(), compute_block(), begin_exit(). */
 #include "bindings/compiler/driver/run.h"
 
 enum {
@@ -32,7 +32,7 @@ enum {
 /* An rl_progress_fn, which charges the budget for computing rows, and for their lookups. */
 static void meter_rows(void *context, uint64_t rows, uint64_t blocks) {
     rlua_runner *r = context;
-    rlua_meter(&r->ctx, rlua_compute_cost(r->frame, (int64_t)rows, (int64_t)blocks));
+    rlua_meter(r->ctx, rlua_compute_cost(r->frame, (int64_t)rows, (int64_t)blocks));
     r->frame->branch_cost = 0;
 }
 
@@ -60,7 +60,7 @@ static bool check_credit(rlua_runner *r) {
     /* Counting the work in branches takes time, so it is done only while the credit is low, or
      * for a budget. */
     r->frame->counts_branch_work =
-        r->ctx.metered ||
+        r->ctx->metered ||
         profile->credit <
             RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
     return profile->credit >= 0;
@@ -71,7 +71,7 @@ static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     rl_frame *frame = r->frame;
     const rl_program *program = frame->program;
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
-    if (RL_UNLIKELY(r->ctx.metered)) {
+    if (RL_UNLIKELY(r->ctx->metered)) {
         meter_rows(r, rows, (uint64_t)blocks);
     }
     charge(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
@@ -80,13 +80,18 @@ static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     frame->branch_work = frame->cache_fills = 0;
 }
 
+static void forget_kernel(rlua_runner *r) {
+    r->frame = NULL;
+    r->ctx->kernel = NULL;
+    r->exit_count = NULL;
+    r->block_end = 0;
+}
+
 /* Drops the kernel, with its inputs and the strings that were interned for it. */
 static void unload(rlua_runner *r) {
-    r->frame = NULL;
-    r->ctx.kernel = NULL;
-    r->exit_count = NULL;
-    lua_settop(r->ctx.L, r->profile_index);
-    rlua_temp_refs_end(r->ctx.world, r->temp_refs);
+    forget_kernel(r);
+    lua_settop(r->ctx->L, r->call->profile_index);
+    rlua_temp_refs_end(r->ctx->world, r->temp_refs);
 }
 
 /* Ends a trial whose credit has run out. The back-off is long enough to make the loss small beside
@@ -96,10 +101,10 @@ static void back_off(rlua_runner *r) {
     int64_t lost = TRIAL_CREDIT - profile->credit;
     profile->failures += profile->failures < MAX_FAILURES;
     profile->backoff =
-        (uint64_t)(lost * BACKOFF_RATIO * profile->failures / rlua_row_cost(r->ctx.kernel)) + 1;
+        (uint64_t)(lost * BACKOFF_RATIO * profile->failures / rlua_row_cost(r->ctx->kernel)) + 1;
     profile->credit = TRIAL_CREDIT;
-    if (profile->blamed) {
-        profile->site = rlua_find_backoff_site(r->ctx.L, r->call->each->sites, r->profile_index,
+    if (profile->blamed && r->call->report) {
+        profile->site = rlua_find_backoff_site(r->ctx->L, &r->call->report->sites, r->call->profile_index,
                                                profile->blamed);
     } else {
         profile->site = rlua_count_for(r, -1, "has too few rows at a time to gain by a kernel");
@@ -131,14 +136,14 @@ static void give_up(rlua_runner *r, int site, int64_t rows) {
 
 /* Points the frame of the kernel that has just been loaded at this run. Other runs share it. */
 static void bind_frame(rlua_runner *r) {
-    r->last_load = r->ctx.kernel->load_count;
-    r->frame = r->ctx.kernel->frame;
+    r->last_load = r->ctx->kernel->load_count;
+    r->frame = r->ctx->kernel->frame;
     r->frame->world = r->world;
-    r->frame->plan = r->ctx.query->core->plan;
+    r->frame->plan = r->ctx->query->core->plan;
     r->frame->resolve = rlua_resolve;
-    r->frame->context = &r->ctx;
+    r->frame->context = r->ctx;
     r->frame->rows = 0;
-    r->frame->counts_branch_work = r->ctx.metered;
+    r->frame->counts_branch_work = r->ctx->metered;
     r->frame->branch_work = r->frame->branch_cost = r->frame->cache_fills = 0;
 }
 
@@ -146,10 +151,10 @@ static void bind_frame(rlua_runner *r) {
  * as other inputs may compile; after MAX_UNCOMPILABLE_RUNS runs, they are checked less often. */
 static void give_up_uncompilable(rlua_runner *r) {
     rlua_profile *profile = r->profile;
-    const rlua_kernel *kernel = r->ctx.kernel;
+    const rlua_kernel *kernel = r->ctx->kernel;
     rlua_set_site_reason(r, kernel->reported_site);
-    if (r->call->each->compile == RLUA_COMPILE_REQUIRE && !r->kernel_rows) {
-        rlua_error(r->ctx.L, RELICS_ERR_NOT_COMPILED,
+    if (r->call->compile == RLUA_COMPILE_REQUIRE && !r->kernel_rows) {
+        rlua_error(r->ctx->L, RELICS_ERR_NOT_COMPILED,
                    "the function cannot be a kernel: at line %d it %s", r->stats->line,
                    r->stats->reason);
     }
@@ -164,7 +169,7 @@ static void give_up_uncompilable(rlua_runner *r) {
 
 /* Gives up, and returns true, if a call, return or line hook is set: kernels fire none. */
 static bool give_up_if_debugged(rlua_runner *r) {
-    if (!(rlua_debug_hook_mask(r->ctx.L) & ~LUA_MASKCOUNT)) {
+    if (!(rlua_debug_hook_mask(r->ctx->L) & ~LUA_MASKCOUNT)) {
         return false;
     }
     rlua_set_reason(r, 0, "runs under a debugger's hook");
@@ -177,20 +182,20 @@ static void load_kernel(rlua_runner *r) {
     if (give_up_if_debugged(r)) {
         return;
     }
-    if (!rlua_select_kernel(&r->ctx, r->profile_index,
-                            r->call->each->compile == RLUA_COMPILE_REQUIRE)) {
+    if (!rlua_select_kernel(r->ctx, r->call->profile_index,
+                            r->call->compile == RLUA_COMPILE_REQUIRE)) {
         rlua_set_reason(r, 0, "reads variables whose types or loop bounds keep changing");
         give_up(r, -1, MISS_BACKOFF);
-    } else if (!r->ctx.kernel->frame) {
+    } else if (!r->ctx->kernel->frame) {
         give_up_uncompilable(r);
     } else {
         bind_frame(r);
         r->profile->uncompilable_runs = 0;
         if (!r->stats->exits) {
-            rlua_set_site_reason(r, r->ctx.kernel->reported_site);
+            rlua_set_site_reason(r, r->ctx->kernel->reported_site);
         }
-        if (r->call->each->compile != RLUA_COMPILE_REQUIRE) {
-            charge(r, rlua_load_cost(r->ctx.kernel));
+        if (r->call->compile != RLUA_COMPILE_REQUIRE) {
+            charge(r, rlua_load_cost(r->ctx->kernel));
         }
     }
 }
@@ -198,22 +203,22 @@ static void load_kernel(rlua_runner *r) {
 /* Loads the inputs again after the script has run, and unloads the kernel if a guard fails. Returns
  * whether the frame and the inputs are just as they were. */
 static bool reload_inputs(rlua_runner *r) {
-    rlua_kernel *kernel = r->ctx.kernel;
+    rlua_kernel *kernel = r->ctx->kernel;
     bool no_nested_run = kernel->load_count == r->last_load;
     uint64_t revision = kernel->program->revision;
     uint64_t clock = rl_clock(r->world); /* Loading can run a finalizer. */
     if (give_up_if_debugged(r)) {
         return false;
     }
-    lua_settop(r->ctx.L, r->ctx.anchors);
-    rlua_temp_refs_end(r->ctx.world, r->temp_refs);
+    lua_settop(r->ctx->L, r->ctx->anchors);
+    rlua_temp_refs_end(r->ctx->world, r->temp_refs);
     charge(r, rlua_load_cost(kernel));
-    if (!rlua_load_inputs(&r->ctx)) {
+    if (!rlua_load_inputs(r->ctx)) {
         unload(r);
         return false;
     }
-    if (RL_UNLIKELY(r->ctx.metered)) {
-        rlua_meter(&r->ctx, revision == kernel->program->revision ? rlua_load_cost(kernel)
+    if (RL_UNLIKELY(r->ctx->metered)) {
+        rlua_meter(r->ctx, revision == kernel->program->revision ? rlua_load_cost(kernel)
                                                                   : rlua_worst_load_cost(kernel));
     }
     bind_frame(r);
@@ -223,14 +228,14 @@ static bool reload_inputs(rlua_runner *r) {
 /* A kernel runs no Lua instructions, so a count hook would never fire. Once enough instructions
  * would have run, this fires it by running an empty chunk. */
 static void poll_hook(rlua_runner *r) {
-    lua_State *L = r->ctx.L;
+    lua_State *L = r->ctx->L;
     uint32_t rows = r->since_poll;
     r->since_poll = 0;
     if (!lua_gethookmask(L) || give_up_if_debugged(r)) {
         return;
     }
     int count = lua_gethookcount(L);
-    r->skipped_instructions += (uint64_t)rows * r->ctx.kernel->instructions;
+    r->skipped_instructions += (uint64_t)rows * r->ctx->kernel->instructions;
     if (r->skipped_instructions < (uint64_t)count) {
         return;
     }
@@ -252,81 +257,112 @@ static void poll_hook(rlua_runner *r) {
 
 /* Running rows. */
 
-/* Interprets the rows in [first, end) that belong to the span and match the query. */
-static void interpret(rlua_runner *r, const rl_span *span, uint32_t first, uint32_t end) {
+/* Gives the detour's rows that belong to the span and match the query to rlua_interpret_rows().
+ * Returns false if that hands some to a `for`. */
+static bool run_detour(rlua_runner *r) {
+    const rl_span *span = &r->span;
+    rlua_loop *loop = r->call->loop;
     if (!r->cursors_bound) {
-        rlua_loop_bind_cursors(&r->call->loop);
+        rlua_loop_bind_cursors(loop);
         r->cursors_bound = true;
     }
-    if (!span->mixed && !span->subset) {
-        rlua_interpret_rows(r->ctx.L, r->call, first, end);
-        return;
-    }
-    for (uint32_t row = first; row < end; row++) {
-        if (span->subset ? rl_span_has(span, row)
-                         : rl_entity_matches(r->world, r->ctx.query->core->plan,
-                                             span->table->entities[row])) {
-            rlua_interpret_rows(r->ctx.L, r->call, row, row + 1);
+    while (r->row < r->detour_end) {
+        uint32_t first = r->row;
+        r->row = span->mixed || span->subset ? first + 1 : r->detour_end;
+        bool belongs = span->mixed ? rl_entity_matches(r->world, r->ctx->query->core->plan,
+                                                       span->table->entities[first])
+                                   : rl_span_has(span, first);
+        if (belongs && rlua_interpret_rows(r->call, first, r->row) < r->row) {
+            r->row = loop->end;
+            return false;
         }
     }
+    return true;
 }
 
-/* Interprets from `first` to the end of the span or of the back-off. Returns the next row. */
-static uint32_t run_backoff(rlua_runner *r, const rl_span *span, uint32_t first) {
-    rlua_profile *profile = r->profile;
-    uint32_t count = span->end - first;
-    if (!r->given_up && profile->backoff < count) {
-        count = (uint32_t)profile->backoff;
-    }
-    uint32_t rows = rl_span_size(span, first, first + count);
-    profile->backoff -= profile->backoff < rows ? profile->backoff : rows;
+/* Gives the rest of a mixed span back to the core loop, whose own spans have only matching rows. */
+static void put_span_back(rlua_runner *r, uint32_t row) {
+    rl_loop *core = &r->call->loop->core;
+    core->at--;
+    core->row = row;
+    core->count = r->span.end = r->row = 0;
+}
+
+static void shorten_backoff(rlua_runner *r, uint64_t rows) {
+    r->profile->backoff -= RLUA_MIN(r->profile->backoff, rows);
     r->backoff_rows += rows;
-    uint64_t visited = r->stats->rows;
-    interpret(r, span, first, first + count);
-    rlua_count_rows(profile->site, r->stats->rows - visited);
-    return first + count;
+}
+
+/* Begins a detour to the end of the span or of the back-off. */
+static void begin_backoff(rlua_runner *r) {
+    uint32_t count = r->span.end - r->row;
+    if (r->span.mixed && r->call->loop->driver) { /* A `for` would be handed one row at a time. */
+        put_span_back(r, r->row);
+        return;
+    }
+    if (!r->given_up && r->profile->backoff < count) {
+        count = (uint32_t)r->profile->backoff;
+    }
+    r->detour = RLUA_BACKING_OFF;
+    r->detour_end = r->row + count;
+    r->detour_rows = rl_span_size(&r->span, r->row, r->detour_end);
+    r->visited = r->stats->rows[RLUA_TIER_INTERPRETED];
+    shorten_backoff(r, r->detour_rows);
+}
+
+/* A `for` may have gone on into later spans by itself. */
+static void end_backoff(rlua_runner *r) {
+    uint64_t rows = r->stats->rows[RLUA_TIER_INTERPRETED] - r->visited;
+    r->detour = RLUA_NO_DETOUR;
+    rlua_count_rows(r->profile->site, rows);
+    shorten_backoff(r, rows - RLUA_MIN(rows, r->detour_rows));
 }
 
 /* Counts and credits rows that have been written back, and updates the script's accumulators. */
 static inline void finish_rows(rlua_runner *r, uint32_t rows) {
-    r->stats->rows += r->frame->rows;
+    r->stats->rows[RLUA_TIER_VECTOR] += r->frame->rows;
     r->frame->rows = 0;
     r->kernel_rows += rows;
     r->since_exit += rows;
     r->since_poll += rows;
-    r->profile->credit += rlua_row_cost(r->ctx.kernel) * rows;
-    if (r->ctx.kernel->accumulator_count) {
-        rlua_write_back_accumulators(&r->ctx);
+    r->profile->credit += rlua_row_cost(r->ctx->kernel) * rows;
+    if (r->ctx->kernel->accumulator_count) {
+        rlua_write_back_accumulators(r->ctx);
     }
 }
 
-/* Deoptimises one row. Returns whether the results computed for later rows are still valid. */
-static bool take_exit(rlua_runner *r, const rl_span *span, uint32_t row) {
-    const rl_program *program = r->frame->program;
-    const rlua_loop *loop = &r->call->loop;
-    int site = rl_frame_exit_site(r->frame, row);
+/* Begins a detour that deoptimises the next row. */
+static void begin_exit(rlua_runner *r) {
+    r->exit_site = rl_frame_exit_site(r->frame, r->row);
     /* If the kernel has overdrawn the budget, the hook would stop this row midway. */
-    if (RL_UNLIKELY(r->ctx.metered) && rlua_budget_left(r->ctx.L) < 0) {
-        rlua_charge(r->ctx.L, UINT64_MAX);
+    if (RL_UNLIKELY(r->ctx->metered) && rlua_budget_left(r->ctx->L) < 0) {
+        rlua_charge(r->ctx->L, UINT64_MAX);
     }
-    bool reads_other_rows = program->reads_other_entities || r->frame->plan->relational;
-    bool at_unroll_limit = site >= 0 && r->ctx.kernel->sites[site].at_unroll_limit;
-    uint64_t clock = rl_clock(r->world);
-    uint64_t stores = loop->stores;
+    rl_touch_world(r->world); /* The row may resume another loop, which is in an exit of its own. */
+    r->clock = rl_clock(r->world);
+    r->stores = r->call->loop->stores;
     r->kernel_rows++;
-    rlua_count_exit(r, site);
-    interpret(r, span, row, row + 1);
+    rlua_count_exit(r, r->exit_site);
+    r->detour = RLUA_EXITING;
+    r->detour_end = r->row + 1;
+}
+
+/* Returns to the kernel. Returns whether the results computed for later rows are still valid. */
+static bool return_from_exit(rlua_runner *r) {
+    const rl_program *program = r->frame->program;
+    bool reads_other_rows = program->reads_other_entities || r->ctx->query->core->plan->relational;
     /* Every change advances the world's clock. The only harmless ones are stores through the row's
      * own cursors, and those only if no other row can read them. */
     bool world_unchanged =
-        rl_clock(r->world) - clock == (reads_other_rows ? 0 : loop->stores - stores);
+        rl_clock(r->world) - r->clock == (reads_other_rows ? 0 : r->call->loop->stores - r->stores);
 
     /* An exit splits the block, so the write-back steps run again. */
-    int64_t cost = RLUA_EXIT_COST +
+    int64_t cost = RLUA_EXIT_COST + (r->call->loop->driver ? RLUA_RESUME_COST : 0) +
                    3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back);
     charge(r, cost);
-    rlua_meter(&r->ctx, cost);
-    if (at_unroll_limit && rlua_count_unroll_exit(r->profile, r->ctx.kernel)) {
+    rlua_meter(r->ctx, cost);
+    if (r->exit_site >= 0 && r->ctx->kernel->sites[r->exit_site].at_unroll_limit &&
+        rlua_count_unroll_exit(r->profile, r->ctx->kernel)) {
         unload(r);
         return false;
     }
@@ -340,130 +376,193 @@ static bool take_exit(rlua_runner *r, const rl_span *span, uint32_t row) {
     return still_valid;
 }
 
+/* Drops the rest of the block if the exit has invalidated it or used up the credit. */
+static void end_exit(rlua_runner *r) {
+    int64_t wasted = (int64_t)(r->block_end - r->row) *
+                     (r->frame->program->cost + (r->checks_staged ? 32 : 0)) / 16;
+    r->detour = RLUA_NO_DETOUR;
+    if (!return_from_exit(r) || r->profile->credit < 0) {
+        charge(r, wasted);
+        r->block_end = 0;
+    }
+    rl_touch_world(r->world);
+}
+
 /* Keeps for a later loop the changes of the rows just written back that failed a predicate. */
 static void skip_refused_rows(const rlua_runner *r) {
     const rl_frame *frame = r->frame;
     RL_EACH_ROW(row, frame->block.live) {
         if (!rl_mask_has(&frame->passed, row)) {
-            rl_loop_skip(&r->call->loop.core, frame->span.table->entities[frame->base + row]);
+            rl_loop_skip(&r->call->loop->core, frame->span.table->entities[frame->base + row]);
         }
     }
 }
 
 /* Whether each write-back must be followed by skip_refused_rows(). */
 static inline bool refuses_changes(const rlua_runner *r) {
-    return r->call->loop.core.consumes && r->frame->program->counts_rows;
+    return r->call->loop->core.consumes && r->frame->program->counts_rows;
 }
 
-/* Computes one block from `row`, then writes rows back and takes exits in row order. It stops early
- * if an exit invalidates the block or uses up the credit. Returns the next row. */
-static uint32_t run_block(rlua_runner *r, const rl_span *span, uint32_t row, bool check_staged) {
+/* Computes one block, from the next row on. */
+static void compute_block(rlua_runner *r, bool check_staged) {
     rl_frame *frame = r->frame;
+    const rl_span *span = &r->span;
+    uint32_t row = r->row;
     rl_span block = *span;
     block.first = row;
     block.end = rl_block_end(row, span->end - row > r->window ? row + r->window : span->end);
     r->window = r->window < RL_BLOCK / 2 ? 2 * r->window : RL_BLOCK;
-    if (RL_UNLIKELY(r->ctx.metered) && (check_staged || span->unfiltered)) {
-        rlua_meter(&r->ctx,
+    if (RL_UNLIKELY(r->ctx->metered) && (check_staged || span->unfiltered)) {
+        rlua_meter(r->ctx,
                    RLUA_FILTER_COST * (int64_t)(block.end - row) * frame->plan->term_count);
     }
     rl_frame_compute(frame, &block, check_staged);
     charge_for_compute(r, block.end - row);
-    while (row < block.end) {
-        uint32_t exit = rl_frame_next_exit(frame, row);
-        if (exit > row) {
-            rl_frame_write_back(frame, row, exit);
-            r->call->loop.next = exit;
-            if (refuses_changes(r)) {
-                skip_refused_rows(r);
-            }
-            finish_rows(r, rl_span_size(span, row, exit));
-        }
-        if (exit == block.end) {
-            return exit;
-        }
-        row = exit + 1;
-        /* The cost of having computed the remaining rows, if they are now thrown away. */
-        int64_t wasted =
-            (int64_t)(block.end - row) * (frame->program->cost + (check_staged ? 32 : 0)) / 16;
-        if (!take_exit(r, span, exit) || r->profile->credit < 0) {
-            charge(r, wasted);
-            break;
-        }
-    }
-    return row;
+    r->block_end = block.end;
+    r->checks_staged = check_staged;
 }
 
-/* The fast path, for rows that cannot exit: runs many blocks at once. Returns the next row. */
-static inline uint32_t run_without_exits(rlua_runner *r, const rl_span *span, uint32_t row) {
-    rl_span piece = *span;
+/* Writes the computed rows back up to the next that exits, and begins that exit. */
+static void write_back(rlua_runner *r) {
+    uint32_t row = r->row;
+    uint32_t exit = rl_frame_next_exit(r->frame, row);
+    if (exit > row) {
+        rl_frame_write_back(r->frame, row, exit);
+        r->call->loop->next = r->row = exit;
+        if (refuses_changes(r)) {
+            skip_refused_rows(r);
+        }
+        finish_rows(r, rl_span_size(&r->span, row, exit));
+    }
+    if (exit < r->block_end) {
+        begin_exit(r);
+    }
+}
+
+/* The fast path, for rows that cannot exit: runs many blocks at once. */
+static inline void run_without_exits(rlua_runner *r) {
+    uint32_t row = r->row;
+    rl_span piece = r->span;
     piece.first = row;
     uint32_t most =
-        RL_UNLIKELY(r->ctx.metered) ? rows_per_charge(r->frame->program) : POLL_INTERVAL;
-    piece.end = span->end - row > most ? row - row % RL_GROUP + most : span->end;
+        RL_UNLIKELY(r->ctx->metered) ? rows_per_charge(r->frame->program) : POLL_INTERVAL;
+    piece.end = piece.end - row > most ? row - row % RL_GROUP + most : piece.end;
     rl_frame_run(r->frame, &piece);
-    r->call->loop.next = piece.end;
+    r->call->loop->next = r->row = piece.end;
     finish_rows(r, piece.end - row);
     charge_for_compute(r, piece.end - row);
-    return piece.end;
 }
 
 /* Whether staged changes may concern an entity of the span from `row` on. */
 static inline bool may_have_staged_changes(rlua_runner *r, uint32_t row) {
-    const rl_loop *loop = &r->call->loop.core;
+    const rl_loop *loop = &r->call->loop->core;
     return rl_has_staged_entities(r->world) && !rl_loop_span_unchanged(loop) &&
            rl_staged_ahead(&r->staged_cursor, loop, row);
 }
 
-/* Each iteration runs some rows, or loads, checks or drops a kernel. */
-static void run_span(rlua_runner *r, const rl_span *span) {
-    r->cursors_bound = false;
-    for (uint32_t row = span->first; row < span->end;) {
-        r->call->loop.next = row;
-        if (r->frame && !check_credit(r)) {
+/* Runs the rest of the span; false if it stops for a `for`. Each iteration runs some rows, or loads,
+ * checks or drops a kernel. */
+static bool run_span(rlua_runner *r) {
+    const rl_span *span = &r->span;
+    while (r->detour || r->row < span->end) {
+        if (r->detour) {
+            if (!run_detour(r)) {
+                return false;
+            }
+            (r->detour == RLUA_EXITING ? end_exit : end_backoff)(r);
+            r->call->loop->next = RLUA_MAX(r->call->loop->next, r->row);
+        } else if (r->row < r->block_end) {
+            write_back(r);
+        } else if (r->frame && !check_credit(r)) {
             back_off(r);
         } else if (r->frame && r->since_poll >= POLL_INTERVAL) {
             poll_hook(r);
         } else if (r->frame) {
-            bool check_staged = may_have_staged_changes(r, row);
-            bool by_block = check_staged || span->unfiltered || span->subset ||
-                            r->frame->program->may_exit || refuses_changes(r);
-            row =
-                by_block ? run_block(r, span, row, check_staged) : run_without_exits(r, span, row);
+            bool check_staged = may_have_staged_changes(r, r->row);
+            if (check_staged || span->unfiltered || span->subset || r->frame->program->may_exit ||
+                refuses_changes(r)) {
+                compute_block(r, check_staged);
+            } else {
+                run_without_exits(r);
+            }
         } else if (r->given_up || r->profile->backoff) {
-            row = run_backoff(r, span, row);
+            begin_backoff(r);
         } else {
             load_kernel(r);
         }
     }
-    r->call->loop.next = span->end;
+    return true;
 }
 
-/* Runs the loop on the world's threads if the kernel allows it, and otherwise span by span. */
-static void run_spans(rlua_runner *r) {
-    rl_loop *loop = &r->call->loop.core;
-    if (r->frame && r->world->threads > 1 &&
-        rl_frame_run_parallel(r->frame, loop, r->ctx.metered ? meter_rows : NULL, r)) {
-        finish_rows(r, (uint32_t)r->frame->rows);
-        poll_hook(r);
-        return;
-    }
-    rl_row_subset subset;
-    for (rl_span span; rl_next_span(loop, &span);) {
-        if (loop->listed && r->frame) {
-            rl_join_spans(loop, &span, &subset);
+/* A kernel takes whole tables, and joins a list's neighbours. A `for` without one takes the core
+ * loop's own spans, and must go on with those to the end of their table. */
+static bool next_span(rlua_runner *r) {
+    rlua_loop *loop = r->call->loop;
+    rl_loop *core = &loop->core;
+    if (loop->driver && (!r->frame || core->row)) {
+        if (!rl_loop_next(core)) {
+            return false;
         }
-        run_span(r, &span);
-        rlua_meter(&r->ctx, RLUA_SPAN_COST);
+        r->span = (rl_span){.table = core->table,
+                            .columns = core->columns,
+                            .first = core->first,
+                            .end = core->first + core->count};
+    } else if (!rl_next_span(core, &r->span)) {
+        return false;
+    } else if (core->listed && r->frame) {
+        rl_join_spans(core, &r->span, &r->subset);
+    }
+    loop->next = r->row = r->span.first;
+    r->block_end = 0;
+    r->cursors_bound = false;
+    rlua_meter(r->ctx, RLUA_SPAN_COST);
+    return true;
+}
+
+/* Leaves the Lua stack to a `for`. While there is nothing to try, the `for` need not come back. */
+static void pause_run(rlua_runner *r) {
+    rlua_loop *loop = r->call->loop;
+    rlua_temp_refs_end(loop->world, r->temp_refs);
+    if (r->detour == RLUA_BACKING_OFF && r->call->interprets_all && r->row == r->span.end &&
+        !r->span.subset) {
+        loop->drive_at = r->given_up           ? UINT64_MAX
+                         : r->profile->backoff ? loop->steps + r->detour_rows + r->profile->backoff
+                                               : 0;
     }
 }
 
-/* Brings the profile and the stats up to date at the end of a run. */
-static void finish_run(rlua_runner *r) {
-    const rlua_loop *loop = &r->call->loop;
+bool rlua_continue_run(rlua_runner *r) {
+    rlua_world *world = r->ctx->world;
+    do {
+        if (!run_span(r)) {
+            pause_run(r);
+            return false;
+        }
+    } while (next_span(r));
+    if (world->temp_refs.count > r->temp_refs) {
+        rlua_temp_refs_end(world, r->temp_refs);
+    }
+    return true;
+}
+
+void rlua_interrupt_run(rlua_runner *r) {
+    if (r->span.end && r->span.mixed) {
+        put_span_back(r, r->call->loop->next);
+    }
+    forget_kernel(r);
+    /* A `for` that was going on by itself still is, and its rows belong to the back-off. */
+    r->detour = r->call->loop->drive_at ? RLUA_BACKING_OFF : RLUA_NO_DETOUR;
+    r->visited = r->detour_rows = r->detour_end = r->row = r->span.end = 0;
+    r->staged_cursor = (rl_staged_cursor){0};
+}
+
+void rlua_finish_run(rlua_runner *r) {
+    const rlua_loop *loop = r->call->loop;
     rlua_each_stats *stats = r->stats;
-    if (loop->world->temp_refs.count > r->temp_refs) {
-        rlua_temp_refs_end(loop->world, r->temp_refs);
+    if (r->detour == RLUA_BACKING_OFF) { /* A `for` has ended by itself, perhaps early. */
+        end_backoff(r);
+        uint64_t rows = stats->rows[RLUA_TIER_INTERPRETED] - r->visited;
+        r->backoff_rows -= r->detour_rows - RLUA_MIN(rows, r->detour_rows);
     }
     rlua_amortise_compilation(r->profile, r->kernel_rows - stats->exits,
                               r->backoff_rows + stats->exits);
@@ -477,63 +576,67 @@ static void finish_run(rlua_runner *r) {
     }
 }
 
-bool rlua_run_compiled(lua_State *L, rlua_each_call *call) {
-    rlua_loop *loop = &call->loop;
-    rlua_each_stats *stats = call->each->stats;
-    if (!lua_isfunction(L, call->function) || lua_iscfunction(L, call->function)) {
-        if (call->each->compile == RLUA_COMPILE_REQUIRE) {
-            rlua_error(L, RELICS_ERR_NOT_COMPILED, "only a Lua function can be a kernel");
+/* A list that was made before the world was locked is checked row by row, which leaves spans of one
+ * row. One check of it all does instead, if all of it still matches. */
+static void check_list(const rlua_runner *r) {
+    rl_loop *core = &r->call->loop->core;
+    for (uint32_t at = core->at; at < core->list.count; at++) {
+        if (!rl_entity_matches(r->world, core->query->plan, core->list.items[at])) {
+            return;
         }
-        snprintf(stats->reason, sizeof stats->reason, "is not written in Lua");
-        rlua_time_calls(L);
-        return false;
     }
+    core->recheck = false;
+}
 
-    rlua_run_context ctx = {.L = L,
-                            .world = loop->world,
-                            .query = loop->query,
-                            .loop = loop,
-                            .function = call->function,
-                            .extras = call->each->extras};
-    rlua_profile *profile = rlua_push_profile(&ctx, call->owner, call->each->profile_value);
-    bool hooked = lua_gethookmask(L) != 0;
+bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
+    rlua_run_context *ctx = &call->ctx;
+    rlua_profile *profile = call->profile;
+    rl_loop *core = &call->loop->core;
+    bool hooked = lua_gethookmask(ctx->L) != 0;
+    call->profile_index = lua_gettop(ctx->L);
     call->ignores_entity = !profile->reads_entity && !hooked;
-    ctx.metered = hooked && rlua_budget_left(L) != INT64_MAX;
-    rlua_meter(&ctx, RLUA_RUN_COST + RLUA_FILTER_COST * (int64_t)loop->core.list.count);
-    if (call->each->compile == RLUA_COMPILE_NEVER) {
+    ctx->prototype = profile->prototype;
+    ctx->subject.code = profile->prototype->code;
+    ctx->metered = hooked && rlua_budget_left(ctx->L) != INT64_MAX;
+    rlua_meter(ctx, RLUA_RUN_COST + RLUA_FILTER_COST * (int64_t)core->list.count);
+    if (call->compile == RLUA_COMPILE_NEVER || call->compile == RLUA_COMPILE_SCALAR) {
         return false;
     }
 
     /* A run that falls entirely within a back-off only counts its rows off, so that it costs no
      * more than interpreting does. */
-    uint64_t rows = profile->backoff ? rl_loop_size(&loop->core) : 0;
+    uint64_t rows = profile->backoff ? rl_loop_size(core) : 0;
     if (rows < profile->backoff) {
         profile->backoff -= rows;
         rlua_amortise_compilation(profile, 0, rows);
-        rlua_set_backoff_reason(stats, profile);
-        if (call->each->sites) {
-            call->each->sites->whole_run = profile->site;
-        }
+        rlua_set_backoff_reason(&call->stats, profile);
+        call->whole_run = profile->site;
         return false;
     }
 
-    rlua_runner r = {
-        .call = call,
-        .stats = stats,
-        .world = loop->world->core,
-        .ctx = ctx,
-        .profile = profile,
-        .profile_index = lua_gettop(L),
-        .temp_refs = loop->world->temp_refs.count,
-        .window = RL_BLOCK,
-    };
+    memset(r, 0, offsetof(rlua_runner, detour_end));
+    r->call = call;
+    r->stats = &call->stats;
+    r->world = ctx->world->core;
+    r->ctx = ctx;
+    r->profile = profile;
+    r->temp_refs = ctx->world->temp_refs.count;
+    r->window = RL_BLOCK;
+    r->span.end = 0;
     /* If this run is inside another kernel's exit, that kernel must see that rows may change. */
-    rl_touch_world(r.world);
+    rl_touch_world(r->world);
     if (!profile->backoff) {
-        load_kernel(&r);
+        load_kernel(r);
     }
-    stats->compiled = r.frame != NULL;
-    run_spans(&r);
-    finish_run(&r);
+    call->stats.compiled = r->frame != NULL;
+    if (r->frame && core->recheck) {
+        check_list(r);
+    }
+    if (r->frame && r->world->threads > 1 &&
+        rl_frame_run_parallel(r->frame, core, ctx->metered ? meter_rows : NULL, r)) {
+        core->at = core->query->plan->tables.count;
+        finish_rows(r, (uint32_t)r->frame->rows);
+        poll_hook(r);
+    }
     return true;
 }

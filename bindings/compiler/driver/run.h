@@ -1,17 +1,24 @@
-/* The state of one run of a kernel over a loop, which run.c and reasons.c share. */
+/* The state of one run of a kernel over a loop, which the files of this folder share. */
 #ifndef RLUA_COMPILER_DRIVER_RUN_H
 #define RLUA_COMPILER_DRIVER_RUN_H
 
 #include "bindings/compiler/driver/cache.h"
 
-/* The state of one run. */
+/* Why the rows that a run is at go to rlua_interpret_rows(). */
+typedef enum rlua_detour {
+    RLUA_NO_DETOUR,
+    RLUA_EXITING,    /* One row has exited from the loaded kernel. */
+    RLUA_BACKING_OFF /* No kernel is loaded. */
+} rlua_detour;
+
+/* The state of one run. A `for` returns to Lua in the middle of one, so the run's position is here
+ * and not in C's locals. */
 typedef struct rlua_runner {
     rlua_each_call *call;   /* The loop and its function. */
     rlua_each_stats *stats; /* Those of the call. */
     relics_world *world;    /* The loop's world. */
-    rlua_run_context ctx;   /* What inputs are loaded through, with the kernel. */
+    rlua_run_context *ctx;  /* The call's, through which inputs are loaded. */
     rlua_profile *profile;  /* The function's profile. */
-    int profile_index;      /* The profile's stack index. A loaded kernel's values are above it. */
     uint32_t temp_refs;     /* How many temporary references the world had before the run. */
     rl_frame *frame;        /* The loaded kernel's frame; NULL while none is loaded. */
     uint64_t last_load;     /* The kernel's `load_count` when this run last loaded it. */
@@ -28,7 +35,63 @@ typedef struct rlua_runner {
     bool cursors_bound;            /* The loop's cursors point at the current span. */
     int counted_site;              /* The loaded kernel's site at which a row last exited. */
     rlua_site_count *exit_count;   /* The system's count for that site; NULL until a row exits. */
+
+    uint32_t row;       /* The next row of the span. */
+    uint32_t block_end; /* The rows before this have been computed, and can be written back. */
+    rlua_detour detour;  /* Whether the next rows go to the interpreter, and why. */
+
+    /* The remaining members are set before they are used. */
+    uint32_t detour_end; /* The row after those. */
+    uint64_t detour_rows; /* For a back-off, how many rows it has been shortened by. */
+    uint64_t visited;     /* For a back-off, the stats' interpreted rows before it. */
+    int exit_site;        /* For an exit, the kernel's site, or -1. */
+    bool checks_staged;   /* The block was computed with staged changes in mind. */
+    uint64_t clock, stores; /* For an exit, the world's clock and the loop's stores before it. */
+    rl_span span;         /* The current span. Only its `end` is set before the first. */
+    rl_row_subset subset; /* Its rows, if it has gaps. */
 } rlua_runner;
+
+/* Prepares a call, all but its context. */
+static inline void rlua_init_call(rlua_each_call *call, rlua_loop *loop, rlua_compile_mode compile) {
+    call->loop = loop;
+    call->compile = compile;
+    call->report = NULL;
+    call->whole_run = NULL;
+    call->ignores_entity = call->interprets_all = false;
+    rlua_clear_stats(&call->stats);
+}
+
+/* Prepares the context of a loop that has begun, for the function at stack index `function`. */
+static inline void rlua_init_context(rlua_run_context *ctx, lua_State *L, const rlua_loop *loop,
+                                     int function, int extras) {
+    *ctx = (rlua_run_context){
+        .L = L,
+        .world = loop->world,
+        .query = loop->query,
+        .loop = loop,
+        .subject = {.L = L, .function = function},
+        .extras = extras,
+        .predicates = loop->has_predicates ? (int)loop->query->where_count : 0,
+    };
+}
+
+/* run.c */
+
+/* Begins a run whose profile is on top of the stack. Returns false if no vector kernel is to be
+ * tried: the caller then gives the loop to rlua_interpret_spans(), and does not use `r`. */
+bool rlua_begin_run(rlua_runner *r, rlua_each_call *call);
+
+/* Runs the rest of the loop, in a kernel wherever one is valid and gains. Returns false if it has
+ * stopped to hand rows to a `for`. If it raises, the rows before the loop's `next` have been
+ * reached, and no later row has been touched. */
+bool rlua_continue_run(rlua_runner *r);
+
+/* Follows rlua_finish_run() if a `for` will go on later. It drops the kernel and the span, and
+ * leaves the core loop as an interpreted one would be. It does not use Lua. */
+void rlua_interrupt_run(rlua_runner *r);
+
+/* Brings the profile and the stats up to date at the end of a run. It does not use Lua. */
+void rlua_finish_run(rlua_runner *r);
 
 /* reasons.c */
 
@@ -42,7 +105,7 @@ void rlua_set_site_reason(rlua_runner *r, int site);
 void rlua_set_backoff_reason(rlua_each_stats *stats, const rlua_profile *profile);
 
 /* Finds a system's count for one of the loaded kernel's sites. If `site` is -1, the count is for
- * `reason` and the function as a whole. Returns NULL unless the run is a system's. */
+ * `reason` and the function as a whole. Returns NULL unless the run has a report. */
 rlua_site_count *rlua_count_for(rlua_runner *r, int site, const char *reason);
 
 /* Counts a row that exits at one of the loaded kernel's sites, or for -1 at staged changes. */

@@ -1,6 +1,6 @@
 /* Counts the rows that a system leaves to the interpreter, by file, line and reason.
  *
- * The counts belong to the system, because a kernel can be shared by several systems and replaced
+ * The counts belong to the system's report, because a kernel can be shared by several systems and replaced
  * at any time. They are a list of userdata, each of which keeps the next alive. */
 #include "bindings/compiler/driver/cache.h"
 
@@ -24,12 +24,19 @@ static rlua_site_count *find(lua_State *L, rlua_sites *sites, int profile, const
     size_t reason_size = strlen(reason) + 1;
     size_t file_size = strlen(file) + 1;
     rlua_site_count *site = lua_newuserdatauv(L, sizeof *site + reason_size + file_size, 1);
+    if (sites->count > MAX_SITES) { /* A finalizer's loop has added the last one. */
+        lua_pop(L, 1);
+        return sites->first;
+    }
     *site = (rlua_site_count){.next = sites->first, .line = line};
     memcpy(site->reason, reason, reason_size);
     site->file = memcpy(site->reason + reason_size, file, file_size);
-    lua_getiuservalue(L, profile, RLUA_PROFILE_SITES);
+    lua_getiuservalue(L, profile, RLUA_PROFILE_REPORT);
+    lua_insert(L, -2);
+    lua_getiuservalue(L, -2, RLUA_REPORT_SITES);
     lua_setiuservalue(L, -2, 1);
-    lua_setiuservalue(L, profile, RLUA_PROFILE_SITES);
+    lua_setiuservalue(L, -2, RLUA_REPORT_SITES);
+    lua_pop(L, 1);
     sites->count++;
     return sites->first = site;
 }
@@ -48,13 +55,6 @@ rlua_site_count *rlua_find_backoff_site(lua_State *L, rlua_sites *sites, int pro
     char reason[sizeof((rlua_each_stats){0}.reason)];
     snprintf(reason, sizeof reason, "too many rows exit, where it %.120s", exit->reason);
     return find(L, sites, profile, exit->file, exit->line, reason);
-}
-
-void rlua_sites_begin_run(rlua_sites *sites) {
-    sites->whole_run = NULL;
-    for (rlua_site_count *site = sites->first; site; site = site->next) {
-        site->rows = 0;
-    }
 }
 
 void rlua_push_sites(lua_State *L, const rlua_sites *sites, bool total) {

@@ -19,6 +19,11 @@ static bool is_field(const rlua_input *input) {
     return input->origin == RLUA_FROM_FIELD || input->origin == RLUA_FROM_RAW;
 }
 
+static const void *upvalue_id(const rlua_run_context *ctx, const rlua_input *input) {
+    return input->parent ? lua_upvalueid(ctx->L, rlua_input_index(ctx, input->parent), input->key)
+                         : rlua_subject_id(&ctx->subject, input->key - 1);
+}
+
 bool rlua_same_variable(const rlua_run_context *ctx, int a, int b) {
     lua_State *L = ctx->L;
     const rlua_input *first = &ctx->kernel->inputs[a];
@@ -29,7 +34,7 @@ bool rlua_same_variable(const rlua_run_context *ctx, int a, int b) {
         return true;
     }
     if (first->origin == RLUA_FROM_UPVALUE && second->origin == RLUA_FROM_UPVALUE) {
-        return lua_upvalueid(L, left, first->key) == lua_upvalueid(L, right, second->key);
+        return upvalue_id(ctx, first) == upvalue_id(ctx, second);
     }
     return is_field(first) && is_field(second) && same_key(ctx, first->key, second->key) &&
            lua_rawequal(L, left, right);
@@ -104,8 +109,10 @@ void rlua_write_back_accumulators(const rlua_run_context *ctx) {
         }
         if (input->origin == RLUA_FROM_FIELD) {
             lua_rawset(L, rlua_input_index(ctx, input->parent));
-        } else {
+        } else if (input->parent) {
             lua_setupvalue(L, rlua_input_index(ctx, input->parent), input->key);
+        } else {
+            rlua_subject_set(&ctx->subject, input->key - 1);
         }
     }
 }

@@ -111,7 +111,7 @@ static rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input
     int parent = rlua_input_index(ctx, input->parent);
     switch (input->origin) {
     case RLUA_FROM_STACK:
-        lua_pushvalue(L, ctx->function + input->key);
+        lua_pushvalue(L, ctx->subject.function + input->key);
         return RLUA_READ_OWN;
     case RLUA_FROM_CONSTANT:
         lua_rawgeti(L, ctx->anchors, input->key);
@@ -120,7 +120,11 @@ static rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input
         rlua_push_from(L, ctx->world->ref_stack, RLUA_WORLD_SELF);
         return RLUA_READ_OWN;
     case RLUA_FROM_UPVALUE:
-        lua_getupvalue(L, parent, input->key);
+        if (input->parent) {
+            lua_getupvalue(L, parent, input->key);
+        } else {
+            rlua_subject_push(&ctx->subject, input->key - 1);
+        }
         return RLUA_READ_OWN;
     case RLUA_FROM_FIELD:
         return push_field(ctx, input);
@@ -239,7 +243,8 @@ rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input)
     case LUA_TFUNCTION:
         loaded.function = lua_tocfunction(L, -1);
         loaded.kind = loaded.function ? RLUA_INPUT_C_FUNCTION : RLUA_INPUT_FUNCTION;
-        if (!loaded.function) {
+        /* Input 0 needs no identity, and for a loop it is not the code that runs. */
+        if (!loaded.function && input != ctx->kernel->inputs) {
             loaded.allocated = rlua_push_prototype(L, lua_gettop(L));
             loaded.identity = lua_touserdata(L, -1);
             lua_pop(L, 1);
@@ -296,7 +301,7 @@ static load_result load_once(const rlua_run_context *ctx) {
     }
     bool allocated = false;
     /* Input 0 needs no guard: the kernel was found through this function's prototype. */
-    lua_pushvalue(ctx->L, ctx->function);
+    lua_pushvalue(ctx->L, ctx->subject.function);
     for (int i = 1; i < kernel->input_count; i++) {
         rlua_input *input = &kernel->inputs[i];
         rlua_input_value loaded = rlua_load_input(ctx, input);

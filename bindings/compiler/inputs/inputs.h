@@ -7,7 +7,7 @@
 #ifndef RLUA_COMPILER_INPUTS_INPUTS_H
 #define RLUA_COMPILER_INPUTS_INPUTS_H
 
-#include "bindings/compiler/bytecode/bytecode.h"
+#include "bindings/compiler/bytecode/subject.h"
 #include "bindings/query/query.h"
 #include "src/kernel/vector/program.h"
 
@@ -175,10 +175,12 @@ typedef struct rlua_run_context {
     rlua_world *world;       /* The query's world. */
     const rlua_query *query; /* The query whose rows are being run. */
     const rlua_loop *loop;   /* The loop over those rows. */
-    /* The stack index of the function. The extra arguments follow it, and then the list of the
-     * query's predicates. */
-    int function;
-    int extras;   /* How many extra arguments there are. */
+    /* The function. The extra arguments follow it on the stack, and then the list of the query's
+     * predicates. */
+    rlua_subject subject;
+    const rlua_prototype *prototype; /* The function's prototype, or the loop body's. */
+    int extras;     /* How many extra arguments there are. */
+    int predicates; /* How many of the query's predicates a row must pass: all or none. */
     bool metered; /* The state has an instruction budget, to which the run is charged. */
     int64_t owed; /* Nanoseconds of work that are too few to have been charged yet. */
 

@@ -144,8 +144,7 @@ static rlua_symbol argument(rlua_compiler *c, int position) {
 
 /* Inlines the query's `where` predicates, and narrows the path to the rows that pass them. */
 static void apply_predicates(rlua_compiler *c, rlua_list row) {
-    uint32_t count = c->ctx.query->where_count;
-    for (uint32_t i = 1; i <= count; i++) {
+    for (int i = 1; i <= c->ctx.predicates; i++) {
         rlua_symbol predicate =
             rlua_get_index(c, argument(c, c->ctx.extras + 1), rlua_integer_symbol(c, i));
         predicate.name = "a where predicate";

@@ -48,7 +48,8 @@ static uint16_t *find_input(rlua_compiler *c, rlua_origin origin, int parent, in
  * so that the outcome does not depend on what is cached. */
 static int64_t load_work(const rlua_compiler *c, const rlua_input_value *loaded) {
     if (loaded->kind == RLUA_INPUT_FUNCTION) {
-        return RLUA_DECODE_WORK * (int64_t)((const rlua_prototype *)loaded->identity)->size;
+        const rlua_prototype *prototype = loaded->identity ? loaded->identity : c->ctx.prototype;
+        return RLUA_DECODE_WORK * (int64_t)prototype->size;
     }
     return RLUA_INPUT_WORK +
            (loaded->kind == RLUA_INPUT_STRING ? 2 * (int64_t)lua_rawlen(c->L, -1) : 0);
@@ -157,7 +158,8 @@ rl_node_id rlua_constant_string(rlua_compiler *c, rlua_text text) {
 }
 
 rlua_closure rlua_closure_of(rlua_compiler *c, int function) {
-    const rlua_prototype *prototype = rlua_input_of(c, function)->expected.identity;
+    const rlua_prototype *prototype =
+        function ? rlua_input_of(c, function)->expected.identity : c->ctx.prototype;
     rlua_closure closure = {.code = prototype->code, .input = function};
     if (prototype->size < RLUA_MAX_BYTECODE) {
         return closure;

@@ -233,6 +233,9 @@ static bool execute(rlua_activation *f, const rlua_instruction *in) {
     case RLUA_DO_UNKNOWN:
         rlua_exit(c, "uses an instruction that kernels lack");
         break;
+    case RLUA_DO_EXIT:
+        rlua_exit(c, f->function.code->exit_reasons[in->index]);
+        break;
 
     case RLUA_DO_MOVE:
         registers[in->result] = rlua_read_operand(f, in->value);
