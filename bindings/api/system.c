@@ -37,14 +37,19 @@ typedef struct system_call {
     bool runs; /* The result of `when`. */
 } system_call;
 
-/* Pushes the values that rlua_each_callback() asks for. */
-static void push_each(lua_State *L, void *argument) {
+/* Pushes the system, and then the values that rlua_run_steady() asks for. */
+static void push_steady(lua_State *L, void *argument) {
     const system_call *call = argument;
     rlua_push_held(L, call->system->world, call->system->anchor);
-    lua_getiuservalue(L, 1, SYSTEM_QUERY);
-    lua_getiuservalue(L, 1, SYSTEM_EACH);
+    lua_getiuservalue(L, -1, SYSTEM_REPORT);
+    lua_getiuservalue(L, -2, SYSTEM_EACH);
     lua_pushnumber(L, call->dt);
-    lua_getiuservalue(L, 1, SYSTEM_REPORT);
+}
+
+/* Pushes the values that rlua_each_callback() asks for. */
+static void push_each(lua_State *L, void *argument) {
+    push_steady(L, argument);
+    lua_getiuservalue(L, 1, SYSTEM_QUERY);
     lua_replace(L, 1);
 }
 
@@ -72,14 +77,16 @@ static bool can_skip_each(const rlua_system *system, relics_world *core) {
 static relics_status run_system(void *context, relics_world *core, double dt) {
     rlua_system *system = context;
     system_call call = {.system = system, .dt = dt};
+    rlua_report *report = system->report;
     bool skips_each = system->has_each && can_skip_each(system, core);
-    rlua_report_begin_run(system->report, skips_each);
-    if (system->has_each && !skips_each) {
-        RL_TRY(rlua_each_callback(system->world, system->report, push_each, &call));
+    rlua_report_begin_run(report, skips_each);
+    if (system->has_each && !skips_each &&
+        !(report->steady && rlua_run_steady(report, system->query, push_steady, &call))) {
+        RL_TRY(rlua_each_callback(system->world, report, push_each, &call));
         system->each_has_run = true;
     }
     return system->has_run
-               ? rlua_reported_callback(system->world->state, system->report, call_run, &call)
+               ? rlua_reported_callback(system->world->state, report, call_run, &call)
                : RELICS_OK;
 }
 

@@ -71,6 +71,7 @@ function relics.types() end
 ---@field fixedStep? number The seconds between runs of `fixedUpdate`; 1/60 by default.
 ---@field maxEntities? integer A spawn past this many live entities raises `limit`.
 ---@field memoryLimit? integer The most memory that the core may hold for the world, in bytes.
+---@field compile? "auto"|"never"|"scalar" "never" compiles nothing in this world, and "scalar" no vector kernels.
 
 --- Creates an empty world.
 ---@param options? relics.WorldOptions

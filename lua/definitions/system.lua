@@ -12,16 +12,20 @@
 ---@field when? fun(world: relics.World): any It runs while this holds.
 ---@field group? string For `world:pause`; `"default"` by default.
 ---@field enabled? boolean True by default.
---- Whether `each` becomes a vector kernel: where it can (the default), never, or else with a `not_compiled` error.
----@field compile? "auto"|"never"|"require"
+--- Whether `each` and the loops in `run` are compiled: where that gains (the default), never, or without vector
+--- kernels. With "require", an `each` that cannot be compiled raises `not_compiled`.
+---@field compile? "auto"|"never"|"scalar"|"require"
 
+---@alias relics.Tier "vector"|"scalar"|"interpreted"
+
+--- How the rows of a system or an observer have run. For an observer, "the last run" is all of its runs.
 ---@class relics.SystemStats
 ---@field mode "compiled"|"interpreted" How the last run went.
----@field rows integer How many entities the last run visited.
+---@field tier relics.Tier The tier that ran most of the last run's rows.
+---@field totalTier relics.Tier The same for all runs.
+---@field rows integer How many entities the last run visited, in `each` and in the loops of `run`.
 ---@field exits integer How many of those a kernel handed to the interpreter.
----@field seconds number How long the last run took.
 ---@field runs integer How many times it has run.
----@field totalSeconds number How long all runs took.
 ---@field reason? string The first thing that did not compile.
 ---@field line? integer The line of the code that `reason` is about.
 ---@field sites relics.ExitSite[] Where the last run's rows left for the interpreter, most rows first.
@@ -29,6 +33,8 @@
 ---@field totalRows integer The sum of `rows` over all runs.
 ---@field totalExits integer The sum of `exits` over all runs.
 ---@field compiledRuns integer How many runs had the mode "compiled".
+---@field seconds number How long the last run took. An observer has neither time.
+---@field totalSeconds number How long all runs took.
 
 --- A place where a system's rows left for the interpreter.
 ---@class relics.ExitSite
@@ -91,3 +97,7 @@ local Observer = {}
 
 --- Unregisters it.
 function Observer:remove() end
+
+--- How the loops in its handlers have run, over all of its calls.
+---@return relics.SystemStats
+function Observer:stats() end

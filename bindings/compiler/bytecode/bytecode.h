@@ -278,6 +278,9 @@ enum {
  * has not been seen before: only then does it allocate, which lets finalizers run. */
 bool rlua_push_prototype(lua_State *L, int index);
 
+/* Returns the prototype of a closure that has been seen before, or NULL. It never allocates. */
+const rlua_prototype *rlua_find_prototype(lua_State *L, int index);
+
 /* Pushes a prototype for the body of the generic `for` that a call is running. The call's function
  * is at the absolute `index`, `frame` has its line, and the loop's closing value is in register
  * `closing`. The prototype always has code, which only exits if the loop cannot be found.

@@ -210,6 +210,18 @@ bool rlua_push_prototype(lua_State *L, int index) {
     return fresh;
 }
 
+const rlua_prototype *rlua_find_prototype(lua_State *L, int index) {
+    const rlua_prototype *prototype = NULL;
+    if (lua_rawgetp(L, LUA_REGISTRYINDEX, &prototypes_key) != LUA_TNIL) {
+        lua_pushvalue(L, index);
+        lua_rawget(L, -2);
+        prototype = lua_touserdata(L, -1);
+        lua_pop(L, 1);
+    }
+    lua_pop(L, 1);
+    return prototype;
+}
+
 const rlua_code *rlua_decode_long_function(lua_State *L, int index) {
     luaL_checkstack(L, 12, NULL);
     rlua_push_prototype(L, index);

@@ -72,6 +72,12 @@ static inline int64_t rlua_compute_cost(const rl_frame *frame, int64_t rows, int
            RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills;
 }
 
+/* The cost of running every step of a program over the blocks that `rows` rows make. */
+static inline int64_t rlua_blocks_cost(const rl_program *program, uint32_t rows) {
+    return (rows + RL_BLOCK - 1) / RL_BLOCK *
+           (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count);
+}
+
 /* What a kernel cost to compile. */
 static inline int64_t rlua_compile_cost(const rlua_kernel *kernel) {
     return RLUA_KERNEL_COST + kernel->compile_work;
@@ -82,6 +88,11 @@ typedef struct rlua_variant_cache rlua_variant_cache;
 
 /* A new profile's credit, and the most that any keeps. */
 enum { RLUA_FULL_CREDIT = 20000 };
+
+/* The credit above which the work that a kernel saves inside branches need not be counted. */
+static inline int64_t rlua_safe_credit(const rl_program *program) {
+    return RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)program->step_count;
+}
 
 /* How one function has run for one system, query or loop. It is a userdata, which keeps its prototype and
  * its variant cache alive. */

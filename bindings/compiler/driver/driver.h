@@ -60,10 +60,15 @@ typedef struct rlua_tally {
     uint64_t compiled_rows;    /* The rows of those that were compiled, exits included. */
 } rlua_tally;
 
+/* How one function has run for one system, query or loop; see cache.h. */
+typedef struct rlua_profile rlua_profile;
+
 /* What a system or an observer has run, for its stats(). It is a userdata. While one of its
  * functions runs it is the state's `report`, and the loops that begin meanwhile add to it. */
 struct rlua_report {
     rlua_compile_mode compile; /* The system's option. */
+    rlua_kernel *steady; /* The kernel for rlua_run_steady(), or NULL. */
+    rlua_profile *steady_profile; /* The profile that it belongs to. */
     bool covers_loops;         /* Loops that begin now are counted; they are not inside `each`. */
     bool compiled;             /* The system's last run, or all of an observer's, was compiled. */
     rlua_tally last;           /* The system's last run, or all of an observer's. */
@@ -80,11 +85,10 @@ enum {
     RLUA_REPORT_SITES = 1, /* The head of its list of rlua_site_count. */
     RLUA_REPORT_EACH,      /* The profile of a system's `each` function. */
     RLUA_REPORT_LOOPS,     /* The profiles of its loops; see cache.c. */
-    RLUA_REPORT_VALUES = RLUA_REPORT_LOOPS
+    RLUA_REPORT_STEADY, /* Its `steady` kernel. */
+    RLUA_REPORT_ANCHORS, /* That kernel's anchors. */
+    RLUA_REPORT_VALUES = RLUA_REPORT_ANCHORS
 };
-
-/* How one function has run for one system, query or loop; see cache.h. */
-typedef struct rlua_profile rlua_profile;
 
 /* A run over a loop that has begun: of an `each` function, or of the body of a `for`. */
 typedef struct rlua_each_call {
@@ -106,7 +110,7 @@ typedef struct rlua_each_call {
 /* each.c */
 
 /* Runs a system's `each` function from a callback of the core, with the world locked; the core
- * commits afterwards. `push(L, argument)` pushes the report, the query, the function and `dt`. A Lua
+ * commits afterwards. `push(L, argument)` pushes the query, the report, the function and `dt`. A Lua
  * error becomes a status, with a traceback in its message. */
 relics_status rlua_each_callback(rlua_world *world, rlua_report *report, rlua_body push,
                                  void *argument);
@@ -162,6 +166,16 @@ static inline rlua_compile_mode rlua_loop_mode(const rlua_world *world) {
     bool limits = report && report->compile != RLUA_COMPILE_REQUIRE;
     return rlua_mode_in(world, limits ? report->compile : RLUA_COMPILE_AUTO);
 }
+
+/* steady.c */
+
+/* Follows an ordinary run of a system's `each`, whose kernel is still loaded, and sets or clears the
+ * `steady` of the report, which is at stack index `report`. */
+void rlua_consider_steady(const rlua_each_call *call, int report);
+
+/* Runs a system's `each` with the report's `steady` kernel, or else does nothing and returns false.
+ * The last values that `push` pushes are the report, the function and `dt`. Neither may raise. */
+bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body push, void *argument);
 
 /* sites.c */
 

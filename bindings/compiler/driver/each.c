@@ -7,10 +7,10 @@
  * rlua_interpret_rows() also serves `for` loops, whose rows only Lua's own `for` can interpret. */
 #include "bindings/compiler/driver/run.h"
 
-/* The stack of a run. The first value is a system's report, or for query:each() the query again.
+/* The stack of a run. The owner is a system's report, or for query:each() the query again.
  * After the extra arguments come the list of predicates, the world's Lua table of handles, and a
  * cursor for each yielded term. */
-enum { EACH_OWNER = 1, EACH_QUERY, EACH_FUNCTION, EACH_EXTRAS };
+enum { EACH_QUERY = 1, EACH_OWNER, EACH_FUNCTION, EACH_EXTRAS };
 
 /* A run of an `each` function. */
 typedef struct each_run {
@@ -145,6 +145,9 @@ static void run_loop(lua_State *L, void *argument) {
         rlua_finish_run(&runner);
     } else {
         rlua_interpret_spans(call);
+    }
+    if (run->push) {
+        rlua_consider_steady(call, EACH_OWNER);
     }
     lua_settop(L, 0);
 }

@@ -6,4 +6,5 @@ bindings_sources += files(
   'report.c',
   'run.c',
   'sites.c',
+  'steady.c',
 )

@@ -60,9 +60,7 @@ static bool check_credit(rlua_runner *r) {
     /* Counting the work in branches takes time, so it is done only while the credit is low, or
      * for a budget. */
     r->frame->counts_branch_work =
-        r->ctx->metered ||
-        profile->credit <
-            RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)r->frame->program->step_count;
+        r->ctx->metered || profile->credit < rlua_safe_credit(r->frame->program);
     return profile->credit >= 0;
 }
 
@@ -74,7 +72,7 @@ static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     if (RL_UNLIKELY(r->ctx->metered)) {
         meter_rows(r, rows, (uint64_t)blocks);
     }
-    charge(r, blocks * (RLUA_BLOCK_COST + RLUA_STEP_COST * (int64_t)program->step_count) -
+    charge(r, rlua_blocks_cost(program, rows) -
                   RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
     charge(r, RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills);
     frame->branch_work = frame->cache_fills = 0;

@@ -8,6 +8,8 @@
 enum {
     MAX_INHERITANCE = 16, /* The longest chain of `__index` tables that is followed. */
     STACK_MARGIN = 8,
+    /* The stack space that loading and looking up need, above the inputs. */
+    STACK_NEEDED = RLUA_MAX_TABLE_READS + MAX_INHERITANCE + STACK_MARGIN + LUA_MINSTACK
 };
 
 /* Reading. */
@@ -152,7 +154,7 @@ static rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input
 
 /* Classifying. Each function describes the value on top of the stack. */
 
-static void classify_number(lua_State *L, rlua_input_value *loaded) {
+static inline void classify_number(lua_State *L, rlua_input_value *loaded) {
     rl_word *words = loaded->words;
     if (lua_isinteger(L, -1)) {
         int64_t integer = lua_tointeger(L, -1);
@@ -211,7 +213,29 @@ uint64_t rlua_intern_string(const rlua_run_context *ctx) {
     return (uintptr_t)rlua_temp_string(ctx->L, ctx->world, lua_gettop(ctx->L));
 }
 
-rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input) {
+static void classify_string(const rlua_run_context *ctx, rlua_input_value *loaded) {
+    if (lua_rawlen(ctx->L, -1) > RLUA_MAX_STRING) {
+        loaded->kind = RLUA_INPUT_LONG_STRING;
+    } else if (ctx->unprotected) {
+        loaded->kind = RLUA_INPUT_NOT_LOADED;
+    } else {
+        loaded->kind = RLUA_INPUT_STRING;
+        loaded->words[RLUA_WORD_MAIN].u = rlua_intern_string(ctx);
+    }
+}
+
+static void identify_function(const rlua_run_context *ctx, rlua_input_value *loaded) {
+    lua_State *L = ctx->L;
+    if (ctx->unprotected) {
+        loaded->identity = rlua_find_prototype(L, lua_gettop(L));
+        return;
+    }
+    loaded->allocated = rlua_push_prototype(L, lua_gettop(L));
+    loaded->identity = lua_touserdata(L, -1);
+    lua_pop(L, 1);
+}
+
+static inline rlua_input_value load_input(const rlua_run_context *ctx, rlua_input *input) {
     lua_State *L = ctx->L;
     rlua_read_result result = push_input(ctx, input);
     rlua_input_value loaded = {.kind = result == RLUA_READ_FAILED ? RLUA_INPUT_UNLOADABLE
@@ -229,12 +253,7 @@ rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input)
         classify_number(L, &loaded);
         break;
     case LUA_TSTRING:
-        if (lua_rawlen(L, -1) > RLUA_MAX_STRING) {
-            loaded.kind = RLUA_INPUT_LONG_STRING;
-            break;
-        }
-        loaded.kind = RLUA_INPUT_STRING;
-        loaded.words[RLUA_WORD_MAIN].u = rlua_intern_string(ctx);
+        classify_string(ctx, &loaded);
         break;
     case LUA_TTABLE:
         loaded.kind = RLUA_INPUT_TABLE;
@@ -245,9 +264,7 @@ rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input)
         loaded.kind = loaded.function ? RLUA_INPUT_C_FUNCTION : RLUA_INPUT_FUNCTION;
         /* Input 0 needs no identity, and for a loop it is not the code that runs. */
         if (!loaded.function && input != ctx->kernel->inputs) {
-            loaded.allocated = rlua_push_prototype(L, lua_gettop(L));
-            loaded.identity = lua_touserdata(L, -1);
-            lua_pop(L, 1);
+            identify_function(ctx, &loaded);
         }
         break;
     case LUA_TUSERDATA:
@@ -257,6 +274,10 @@ rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input)
         break;
     }
     return loaded;
+}
+
+rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input) {
+    return load_input(ctx, input);
 }
 
 /* Guards. */
@@ -304,7 +325,7 @@ static load_result load_once(const rlua_run_context *ctx) {
     lua_pushvalue(ctx->L, ctx->subject.function);
     for (int i = 1; i < kernel->input_count; i++) {
         rlua_input *input = &kernel->inputs[i];
-        rlua_input_value loaded = rlua_load_input(ctx, input);
+        rlua_input_value loaded = load_input(ctx, input);
         if (!(input->allowed_kinds >> loaded.kind & 1) ||
             (!input->accumulator && (loaded.identity != input->expected.identity ||
                                      loaded.function != input->expected.function))) {
@@ -318,7 +339,7 @@ static load_result load_once(const rlua_run_context *ctx) {
 
 bool rlua_load_inputs(const rlua_run_context *ctx) {
     rlua_kernel *kernel = ctx->kernel;
-    if (!lua_checkstack(ctx->L, kernel->input_count + RLUA_MAX_TABLE_READS + LUA_MINSTACK)) {
+    if (!lua_checkstack(ctx->L, kernel->input_count + STACK_NEEDED)) {
         return false;
     }
     uint64_t this_load = ++kernel->load_count;

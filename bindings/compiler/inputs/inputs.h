@@ -47,6 +47,7 @@ typedef enum rlua_input_kind {
     RLUA_INPUT_VALUE,      /* A detached component. */
     RLUA_INPUT_OTHER,      /* Any value that kernels cannot use. */
     RLUA_INPUT_UNLOADABLE, /* Reading it could run a metamethod or raise an error. */
+    RLUA_INPUT_NOT_LOADED, /* It needs memory, and the run is unprotected. No kernel expects it. */
 } rlua_input_kind;
 
 /* The longest string that a kernel takes from Lua, as it must copy and hash each one. */
@@ -182,6 +183,7 @@ typedef struct rlua_run_context {
     int extras;     /* How many extra arguments there are. */
     int predicates; /* How many of the query's predicates a row must pass: all or none. */
     bool metered; /* The state has an instruction budget, to which the run is charged. */
+    bool unprotected; /* Nothing may raise, so an input that would need memory fails its guard. */
     int64_t owed; /* Nanoseconds of work that are too few to have been charged yet. */
 
     rlua_kernel *kernel; /* The kernel that is loaded or being compiled, or NULL. */

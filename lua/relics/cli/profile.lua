@@ -1,10 +1,13 @@
---- Formats the report that --profile prints: a line for each system, the places where rows left for the interpreter,
---- and the names in the schedule that match nothing. Every figure is over all of a system's runs.
+--- Formats the report that --profile prints: a line for each system, the tiers of systems and observers, the places
+--- where rows left for the interpreter, and the names in the schedule that match nothing. Every figure is over all runs.
+local native = require "relics.native"
+
 local profile = {}
 
 local HEADINGS = { "system", "runs", "ms/run", "share", "rows", "ns/row", "exits", "mode", "reason" }
+local TIER_HEADINGS = { "rows", "exits", "system", "tier" }
 local SITE_HEADINGS = { "rows", "system", "place", "reason" }
-local LEFT_ALIGNED = { system = true, mode = true, place = true, reason = true }
+local LEFT_ALIGNED = { system = true, mode = true, tier = true, place = true, reason = true }
 
 --- Keeps control characters in names from reaching the terminal.
 ---@param text string
@@ -34,7 +37,7 @@ end
 ---@return string
 local function mode(stats)
   if stats.compiledRuns > 0 then return stats.compiledRuns >= stats.runs and "compiled" or "mixed" end
-  return (stats.totalRows > 0 or stats.reason) and "interpreted" or "-" -- A `run` function alone has none.
+  return (stats.totalRows > 0 or stats.reason) and "interpreted" or "-" -- A `run` with no loop has none.
 end
 
 ---@param name string
@@ -82,6 +85,18 @@ local function layOut(headings, body)
   return table.concat(lines)
 end
 
+--- The names and stats of a world's observers, in the order of their names.
+---@param world relics.World
+---@return { name: string, stats: relics.SystemStats }[]
+local function observersOf(world)
+  local list = {}
+  for i, observer in ipairs(native.observers(world)) do
+    list[i] = { name = printable(tostring(observer)), stats = observer:stats() }
+  end
+  table.sort(list, function(a, b) return a.name < b.name end)
+  return list
+end
+
 --- Describes each system of a world that has run for `ticks` ticks.
 ---@param world relics.World
 ---@param ticks integer
@@ -92,11 +107,18 @@ function profile.report(world, ticks)
     allStats[i] = system:stats()
     total = total + allStats[i].totalSeconds
   end
-  local rows, sites = {}, {}
+  local rows, subjects, tiers, sites = {}, {}, {}, {}
   for i, system in ipairs(systems) do
-    local name = printable(system:name())
-    rows[i] = cells(name, allStats[i], total)
-    for _, site in ipairs(allStats[i].totalSites) do
+    subjects[i] = { name = printable(system:name()), stats = allStats[i] }
+    rows[i] = cells(subjects[i].name, allStats[i], total)
+  end
+  local observers = observersOf(world)
+  for _, subject in ipairs(table.move(observers, 1, #observers, #subjects + 1, subjects)) do
+    local name, stats = subject.name, subject.stats
+    if stats.totalRows > 0 then
+      tiers[#tiers + 1] = { tostring(stats.totalRows), tostring(stats.totalExits), name, stats.totalTier }
+    end
+    for _, site in ipairs(stats.totalSites) do
       sites[#sites + 1] =
         { tostring(site.rows), name, printable(site.file .. ":" .. site.line), printable(site.reason) }
     end
@@ -108,6 +130,9 @@ function profile.report(world, ticks)
     summary:format(ticks, ticks == 1 and "tick" or "ticks", world:count(), total / math.max(ticks, 1) * 1e3),
     "Times are wall time. Times, rows and exits are means over all of a system's runs.\n",
   }
+  if #tiers > 0 then
+    parts[#parts + 1] = "\nThe tier that ran most rows, in all runs together:\n" .. layOut(TIER_HEADINGS, tiers)
+  end
   if #sites > 0 then
     parts[#parts + 1] = "\nRows left to the interpreter, in all runs together:\n" .. layOut(SITE_HEADINGS, sites)
   end

@@ -15,13 +15,10 @@ static void set_uniform(rl_program *program, uint16_t reg, rl_word value) {
     }
 }
 
-void rl_program_set_input(rl_program *program, uint32_t input, rl_word value) {
-    uint16_t reg = program->input_registers[input];
-    if (reg && uniform_in(program, reg).u != value.u) {
-        set_uniform(program, reg, value);
-        program->stale = true;
-        program->revision++;
-    }
+void rl_program_change_input(rl_program *program, uint16_t reg, rl_word value) {
+    set_uniform(program, reg, value);
+    program->stale = true;
+    program->revision++;
 }
 
 bool rl_program_prepare(rl_program *program) {

@@ -278,8 +278,16 @@ void rl_filter_rows(rl_frame *frame, bool check_staged);
 
 /* Running: execute.c. */
 
+/* The part of rl_program_set_input() that follows a change. */
+void rl_program_change_input(rl_program *program, uint16_t reg, rl_word value);
+
 /* Sets the value of an input. Call rl_program_prepare() before the program next runs. */
-void rl_program_set_input(rl_program *program, uint32_t input, rl_word value);
+static inline void rl_program_set_input(rl_program *program, uint32_t input, rl_word value) {
+    uint16_t reg = program->input_registers[input];
+    if (reg && program->locations[reg].uniform[0].u != value.u) {
+        rl_program_change_input(program, reg, value);
+    }
+}
 
 /* Computes the uniforms if an input has changed, and clears all lookups. Returns false if an
  * assumption does not hold, in which case the program must not run. */

@@ -52,6 +52,23 @@ world:system("clear", { every = 2, run = function() world:query(Count):despawn()
     assert.matches(sites, out)
   end)
 
+  it("shows the tiers and exits of run functions and observers", function()
+    local out = profile(
+      3,
+      [[
+local Ping = relics.event "Ping"
+world:spawnMany(1000, Count, function(entity, i) entity:write(Count, "n", i) end)
+world:system("loop", { run = function()
+  for _, count in world:query(Count):iter() do if count.n == 1 then tostring(count.n) end end
+  world:emit(Ping)
+end })
+world:observe(Ping, function() world:query(Count):each(function() collectgarbage "count" end) end)]]
+    )
+    assert.matches("\nloop +3 +[%d.]+ +%d+%% +1000 +[%d.]+ +1 +compiled +line 7: calls tostring", out)
+    assert.matches("\n3000 +3 +loop +vector\n *300%d +0 +observer of Ping at %S+:10 +interpreted\n", out)
+    assert.matches("\n +3 +loop +%S*/game.lua:7 +calls tostring\n *3000 +observer of Ping [^\n]* calls collectgarbage", out)
+  end)
+
   it("lists the names that match nothing", function()
     local out = profile(1, [[world:system("move", { before = "mvoe", run = type }) world:pause "pa\27ly"]])
     assert.matches("\nNames that match nothing:\nsystem 'move' runs before 'mvoe'[^\n]*\ngroup 'pa%?ly' is paused", out)
