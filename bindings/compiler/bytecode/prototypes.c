@@ -18,7 +18,7 @@ enum { MAX_LIBRARY_FUNCTIONS = 96, NAME_SIZE = 32, MAX_RECENT = 32 };
 enum {
     MAX_FULL_DUMP = 4 * RLUA_MAX_BYTECODE, /* The limit on a dump that has debug information. */
     DUMP_TIME = 1000,                      /* The nanoseconds of a dump, besides one a byte. */
-    MAX_DEBT = 1000000
+    MAX_DEBT = 300000
 };
 
 /* The user values of the shared state. */
@@ -276,15 +276,14 @@ static void push_extracted(lua_State *L, int owner, const lua_Debug *frame, int 
     lua_pop(L, 2);
 }
 
-void rlua_push_loop_prototype(lua_State *L, int index, const lua_Debug *frame, int closing,
+bool rlua_push_loop_prototype(lua_State *L, int index, const lua_Debug *frame, int closing,
                               int64_t *debt) {
     int result = lua_gettop(L) + 1;
     int owner = result + 1;
     if (!push_known(L, &loop_owners_key, index)) {
         if (*debt > MAX_DEBT) {
             lua_pop(L, 2);
-            rlua_push_unknown_loop(L);
-            return;
+            return false;
         }
         add_known(L, index, false);
         *debt += DUMP_TIME + (int64_t)((const rlua_prototype *)lua_touserdata(L, owner))->size;
@@ -302,6 +301,7 @@ void rlua_push_loop_prototype(lua_State *L, int index, const lua_Debug *frame, i
     }
     lua_copy(L, -1, result);
     lua_settop(L, result);
+    return true;
 }
 
 /* Lua's library. */

@@ -60,12 +60,14 @@ static void make_key(const rlua_run_context *ctx, cache_key *key) {
     key->size = (size_t)(word - key->words) * sizeof *word;
 }
 
-/* Whether a profile, which may be NULL, has the variant cache for this run. */
-static bool suits(const rlua_profile *profile, const rlua_run_context *ctx) {
+bool rlua_profile_suits(const rlua_profile *profile, const rlua_run_context *ctx) {
+    if (!profile) {
+        return false;
+    }
+    const cache_key *own = &profile->variant_cache->key;
     cache_key key;
     make_key(ctx, &key);
-    return profile && profile->variant_cache->key.size == key.size &&
-           memcmp(profile->variant_cache->key.words, key.words, key.size) == 0;
+    return own->size == key.size && memcmp(own->words, key.words, key.size) == 0;
 }
 
 static rlua_variant_cache *push_variant_cache(const rlua_run_context *ctx, int prototype) {
@@ -119,7 +121,7 @@ rlua_profile *rlua_push_query_profile(const rlua_run_context *ctx, int query) {
         lua_pushvalue(L, prototype);
         lua_rawget(L, profiles);
         rlua_profile *profile = lua_touserdata(L, -1);
-        if (suits(profile, ctx)) {
+        if (rlua_profile_suits(profile, ctx)) {
             return profile;
         }
         lua_rawgeti(L, profiles, 1);
@@ -177,7 +179,7 @@ rlua_profile *rlua_push_loop_profile(const rlua_run_context *ctx, int prototype)
     push_loop_profiles(L, report);
     lua_pushvalue(L, prototype);
     lua_rawget(L, profiles);
-    if (suits(lua_touserdata(L, -1), ctx)) {
+    if (rlua_profile_suits(lua_touserdata(L, -1), ctx)) {
         return lua_touserdata(L, -1);
     }
     push_variant_cache(ctx, prototype);

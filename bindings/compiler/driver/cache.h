@@ -126,6 +126,9 @@ enum {
     RLUA_PROFILE_VALUES = RLUA_PROFILE_DRIVER
 };
 
+/* Whether a profile, which may be NULL, is for the context's kind of query and call. */
+bool rlua_profile_suits(const rlua_profile *profile, const rlua_run_context *ctx);
+
 /* Each of these three finds or creates a profile for the context's function. It pushes several
  * values, with the profile on top. */
 

@@ -15,11 +15,15 @@ enum { RUN_PROFILE = 1, RUN_KERNEL, RUN_VALUES = RUN_KERNEL };
 /* The nanoseconds of dumping closures that each row pays for. */
 enum { INTERPRETED_ROW_PAYS = 2, COMPILED_ROW_PAYS = 40 };
 
+/* The entries in the cache of recent loops. */
+enum { RECENT_LOOPS = 64 };
+
 typedef struct for_run {
     rlua_each_call call;
     rlua_runner runner;
     bool in_use;     /* A loop has it. Otherwise the profile keeps it for the next. */
     bool has_runner; /* A vector kernel is being tried, so `runner` is in use. */
+    rlua_report *owner; /* The report that its profile belongs to, or NULL. */
     /* Where the `for` is. Its call keeps the function alive for as long as the loop is open. */
     const void *function;
     int line, local;
@@ -33,12 +37,71 @@ static for_run *push_run(lua_State *L) {
     if (!run || run->in_use) {
         lua_pop(L, 1);
         run = lua_newuserdatauv(L, sizeof *run, RUN_VALUES);
+        run->in_use = false;
         lua_pushvalue(L, -2);
         lua_setiuservalue(L, -2, RUN_PROFILE);
         lua_pushvalue(L, -1);
         lua_setiuservalue(L, -3, RLUA_PROFILE_DRIVER);
     }
-    run->in_use = true;
+    return run;
+}
+
+/* Pushes the cache of recent loops: a Lua table with weak values, in which each entry is a closure
+ * and then the run of one of its loops. It is direct-mapped. */
+static void push_recent_loops(lua_State *L, rlua_state *state) {
+    if (!state->recent_loops) {
+        lua_createtable(L, 2 * RECENT_LOOPS, 0);
+        rlua_new_weak_table(L, "v");
+        lua_getmetatable(L, -1);
+        lua_setmetatable(L, -3);
+        lua_pop(L, 1);
+        state->recent_loops = luaL_ref(L, LUA_REGISTRYINDEX);
+    }
+    lua_rawgeti(L, LUA_REGISTRYINDEX, state->recent_loops);
+}
+
+/* Finds a run with the profile for the loop, and puts it at STEP_RUN. A loop of a few rows cannot
+ * afford the search through prototypes and profiles, so the cache of recent loops comes first. */
+static for_run *find_run(lua_State *L, const rlua_run_context *ctx, int local, bool compiles) {
+    enum { RECENT = STEP_RUN + 1, PROTOTYPE };
+    rlua_state *state = ctx->world->state;
+    const lua_Debug *caller = ctx->subject.frame;
+    uintptr_t hash = (uintptr_t)state->report / 64 + (unsigned)caller->currentline * 5U + local;
+    int entry = (int)(hash % RECENT_LOOPS) * 2 + 1;
+    push_recent_loops(L, state);
+    lua_rawgeti(L, STEP_RUN, entry + 1);
+    for_run *run = lua_touserdata(L, -1);
+    bool fits = run && !run->in_use && run->owner == state->report &&
+                rlua_profile_suits(run->call.profile, ctx);
+    const void *function = lua_topointer(L, STEP_FUNCTION);
+    lua_rawgeti(L, STEP_RUN, entry); /* It shows that the closure's address has not been reused. */
+    if (fits && run->line == caller->currentline && run->local == local &&
+        lua_topointer(L, -1) == function && run->function == function) {
+        lua_copy(L, -2, STEP_RUN);
+        return run;
+    }
+    lua_pop(L, 1);
+    lua_insert(L, STEP_RUN);
+
+    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
+    bool known = compiles && rlua_push_loop_prototype(L, STEP_FUNCTION, caller, local - 1, &state->loop_debt);
+    if (!known) {
+        rlua_push_unknown_loop(L);
+    }
+    if (!fits || run->in_use || run->call.profile->prototype != lua_touserdata(L, PROTOTYPE)) {
+        rlua_report *owner = rlua_push_current_report(L, state);
+        rlua_profile *profile = rlua_push_loop_profile(ctx, PROTOTYPE);
+        run = push_run(L);
+        run->owner = owner;
+        run->call.profile = profile;
+        lua_copy(L, -1, STEP_RUN);
+        lua_rawseti(L, RECENT, entry + 1);
+    }
+    run->function = function;
+    run->line = caller->currentline;
+    run->local = local;
+    lua_pushvalue(L, known ? STEP_FUNCTION : STEP_RUN); /* An unknown loop is looked for again. */
+    lua_rawseti(L, RECENT, entry);
     return run;
 }
 
@@ -57,7 +120,6 @@ static void proceed(lua_State *L, for_run *run) {
 
 static void push_caller(lua_State *L, lua_Debug *caller) {
     lua_settop(L, 0);
-    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
     lua_getinfo(L, "fl", caller);
     lua_pushvalue(L, RLUA_STEP_WHERE);
 }
@@ -70,29 +132,19 @@ static void start(lua_State *L, rlua_loop *loop, lua_Debug *caller, int local) {
         return;
     }
     push_caller(L, caller);
-    if (compile == RLUA_COMPILE_NEVER) {
-        rlua_push_unknown_loop(L);
-    } else {
-        rlua_push_loop_prototype(L, STEP_FUNCTION, caller, local - 1, &state->loop_debt);
-    }
     rlua_run_context ctx;
     rlua_init_context(&ctx, L, loop, STEP_FUNCTION, 0);
     ctx.subject.frame = caller;
-    rlua_report *report = rlua_push_current_report(L, state);
-    rlua_profile *profile = rlua_push_loop_profile(&ctx, STEP_RUN);
-    for_run *run = push_run(L);
-    lua_copy(L, -1, STEP_RUN);
-    lua_copy(L, -2, STEP_PROFILE);
+    for_run *run = find_run(L, &ctx, local, compile != RLUA_COMPILE_NEVER);
+    lua_settop(L, STEP_RUN);
+    lua_getiuservalue(L, STEP_RUN, RUN_PROFILE);
+    lua_pushvalue(L, STEP_RUN);
     lua_setiuservalue(L, RLUA_STEP_LOOP, RLUA_LOOP_DRIVER);
-    lua_settop(L, STEP_PROFILE);
 
     rlua_init_call(&run->call, loop, compile);
+    run->in_use = true;
     run->call.ctx = ctx;
-    run->call.profile = profile;
-    run->call.report = reported ? report : NULL;
-    run->function = lua_topointer(L, STEP_FUNCTION);
-    run->line = caller->currentline;
-    run->local = local;
+    run->call.report = reported ? run->owner : NULL;
     run->steps = 0;
     run->has_runner = false;
     loop->driver = run;
@@ -117,6 +169,7 @@ static bool resume(lua_State *L, rlua_loop *loop) {
         !rlua_is_closing_value(L, &caller, run->local)) {
         return false;
     }
+    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
     lua_getiuservalue(L, RLUA_STEP_LOOP, RLUA_LOOP_DRIVER);
     lua_getiuservalue(L, STEP_RUN, RUN_PROFILE);
     if (ctx->kernel) { /* The end of the exit loads its inputs. */

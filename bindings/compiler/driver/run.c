@@ -612,6 +612,7 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
         return false;
     }
 
+    luaL_checkstack(ctx->L, LUA_MINSTACK, NULL);
     memset(r, 0, offsetof(rlua_runner, detour_end));
     r->call = call;
     r->stats = &call->stats;
