@@ -5,7 +5,13 @@
 
 /* The user values of an observer. The handler for the kind `1 << i` is number i + 1; the last of
  * those is for events, and has no name. */
-enum { HANDLERS = 7, OBSERVER_WORLD, OBSERVER_NAME, OBSERVER_REPORT, OBSERVER_VALUES = OBSERVER_REPORT };
+enum {
+    HANDLERS = 7,
+    OBSERVER_WORLD,
+    OBSERVER_NAME,
+    OBSERVER_REPORT,
+    OBSERVER_VALUES = OBSERVER_REPORT
+};
 
 static const char *const handler_names[HANDLERS] = {"onAdd",     "onRemove",  "onChange", "onSpawn",
                                                     "onDespawn", "onRestore", NULL};
@@ -299,7 +305,8 @@ static int world_emit(lua_State *L) {
 
 void rlua_open_observers(lua_State *L, rlua_state *state) {
     static const luaL_Reg metamethods[] = {{"__tostring", observer_tostring}, {NULL, NULL}};
-    static const luaL_Reg methods[] = {{"remove", observer_remove}, {"stats", observer_stats}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"remove", observer_remove}, {"stats", observer_stats}, {NULL, NULL}};
     static const luaL_Reg world_methods[] = {
         {"observe", world_observe}, {"emit", world_emit}, {NULL, NULL}};
     static const luaL_Reg native[] = {{"observers", native_observers}, {NULL, NULL}};

@@ -25,8 +25,8 @@ typedef struct rlua_system {
     relics_any anchor;       /* The world's reference to this userdata. */
     const rlua_query *query; /* NULL if it has none. */
     bool has_each, has_run;
-    bool host_owned;   /* The host added it, in C. */
-    bool each_has_run; /* Its `each` has been tried once, so `report` says how it would run. */
+    bool host_owned;     /* The host added it, in C. */
+    bool each_has_run;   /* Its `each` has been tried once, so `report` says how it would run. */
     rlua_report *report; /* What it has run. A user value keeps it. */
 } rlua_system;
 
@@ -85,9 +85,8 @@ static relics_status run_system(void *context, relics_world *core, double dt) {
         RL_TRY(rlua_each_callback(system->world, report, push_each, &call));
         system->each_has_run = true;
     }
-    return system->has_run
-               ? rlua_reported_callback(system->world->state, report, call_run, &call)
-               : RELICS_OK;
+    return system->has_run ? rlua_reported_callback(system->world->state, report, call_run, &call)
+                           : RELICS_OK;
 }
 
 static void call_when(lua_State *L, void *argument) {

@@ -30,8 +30,8 @@ static void pace_collector(lua_State *L, const rlua_state *state) {
 
 /* relics.newWorld([options]) -> world */
 static int new_world(lua_State *L) {
-    static const char *const keys[] = {"seed",        "threads",     "fixedStep",
-                                       "maxEntities", "memoryLimit", "compile", NULL};
+    static const char *const keys[] = {"seed",        "threads", "fixedStep", "maxEntities",
+                                       "memoryLimit", "compile", NULL};
     static const char *const modes[] = {"auto", "never", "scalar", NULL};
     lua_settop(L, 1);
     relics_lua_check_options(L, 1, "newWorld", keys);

@@ -212,9 +212,11 @@ static void first_step(lua_State *L, rlua_loop *loop) {
     }
     loop->has_stepped = true;
     loop->in_for = in_for;
-    if (in_for) {
+    if (in_for && thread) {
         loop->thread = thread;
         lua_setiuservalue(L, RLUA_STEP_LOOP, RLUA_LOOP_THREAD);
+    }
+    if (in_for) {
         lock(loop);
     }
     if (!loop->begun) {
@@ -241,8 +243,8 @@ static void refuse_while_driving(lua_State *L, const rlua_loop *loop, int index)
     lua_State *thread = loop->thread ? loop->thread : lua_tothread(L, -1);
     lua_pop(L, 1);
     lua_Debug frame;
-    for (int level = thread == L; lua_status(thread) == LUA_OK && lua_getstack(thread, level, &frame);
-         level++) {
+    for (int level = thread == L;
+         lua_status(thread) == LUA_OK && lua_getstack(thread, level, &frame); level++) {
         lua_getinfo(L, "f", &frame);
         if (lua_topointer(L, -1) == iterator) {
             rlua_error(L, RELICS_ERR_CONFLICT, "the loop is in the middle of a step");

@@ -72,7 +72,7 @@ typedef struct rlua_state {
     bool has_traceback; /* RLUA_STATE_TRACED has been set since the last callback began. */
     const rlua_loop_hooks *loop_hooks; /* How the compiler takes over `for` loops. */
     rlua_report *report; /* That of the innermost running system or observer, or NULL. */
-    int recent_loops; /* A Lua registry reference to a cache of `for` loops, or zero. */
+    int recent_loops;    /* A Lua registry reference to a cache of `for` loops, or zero. */
     int64_t loop_debt;   /* The `debt` of rlua_push_loop_prototype(). */
 } rlua_state;
 

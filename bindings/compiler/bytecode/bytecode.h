@@ -286,7 +286,8 @@ const rlua_prototype *rlua_find_prototype(lua_State *L, int index);
  * `closing`. The prototype always has code, which only exits if the loop cannot be found.
  *
  * A closure that has not been seen before must be dumped. That adds its time, in nanoseconds, to
- * `*debt`, and is not done while the debt is high: this then pushes nothing, and returns false. The caller pays the debt off as rows run. */
+ * `*debt`, and is not done while the debt is high: this then pushes nothing, and returns false. The
+ * caller pays the debt off as rows run. */
 bool rlua_push_loop_prototype(lua_State *L, int index, const lua_Debug *frame, int closing,
                               int64_t *debt);
 

@@ -267,7 +267,8 @@ static void emit_branch(builder *b, rlua_instruction in, int pc) {
     in.target = b->starts[pc + 1];
     emit(b, in);
     if (moves) {
-        emit_with_result(b, (rlua_instruction){RLUA_DO_MOVE, .result = in.result, .value = in.value});
+        emit_with_result(b,
+                         (rlua_instruction){RLUA_DO_MOVE, .result = in.result, .value = in.value});
     }
     emit_jump(b, target);
 }

@@ -94,8 +94,8 @@ static inline int64_t rlua_safe_credit(const rl_program *program) {
     return RLUA_FULL_CREDIT / 2 + 2 * RLUA_STEP_COST * (int64_t)program->step_count;
 }
 
-/* How one function has run for one system, query or loop. It is a userdata, which keeps its prototype and
- * its variant cache alive. */
+/* How one function has run for one system, query or loop. It is a userdata, which keeps its
+ * prototype and its variant cache alive. */
 struct rlua_profile {
     const rlua_prototype *prototype;   /* The function's prototype. */
     rlua_variant_cache *variant_cache; /* The function's kernels, which other profiles may share. */

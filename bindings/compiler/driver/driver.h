@@ -1,10 +1,10 @@
 /* Runs an `each` function or the body of a `for` over a query: as a kernel where that pays, and
  * otherwise in Lua.
  *
- * each.c begins the loop of an `each` function, and loops.c takes over that of a `for`. run.c drives
- * a kernel over either, and hands other rows to each.c. cache.c finds or compiles that kernel.
- * reasons.c records why rows leave it, in the counts that sites.c keeps, and report.c sums the runs
- * of a system or an observer. */
+ * each.c begins the loop of an `each` function, and loops.c takes over that of a `for`. run.c
+ * drives a kernel over either, and hands other rows to each.c. cache.c finds or compiles that
+ * kernel. reasons.c records why rows leave it, in the counts that sites.c keeps, and report.c sums
+ * the runs of a system or an observer. */
 #ifndef RLUA_COMPILER_DRIVER_DRIVER_H
 #define RLUA_COMPILER_DRIVER_DRIVER_H
 
@@ -20,7 +20,7 @@ typedef enum rlua_tier {
 
 /* What happened in one run over a loop. */
 typedef struct rlua_each_stats {
-    bool compiled;    /* At least half of the rows went to a kernel. */
+    bool compiled;             /* At least half of the rows went to a kernel. */
     uint64_t rows[RLUA_TIERS]; /* The rows that the function ran for, in each tier. */
     uint64_t exits;   /* The rows of a compiled run that were interpreted; otherwise zero. */
     int line;         /* The source line that `reason` is about, or zero. */
@@ -66,13 +66,13 @@ typedef struct rlua_profile rlua_profile;
 /* What a system or an observer has run, for its stats(). It is a userdata. While one of its
  * functions runs it is the state's `report`, and the loops that begin meanwhile add to it. */
 struct rlua_report {
-    rlua_compile_mode compile; /* The system's option. */
-    rlua_kernel *steady; /* The kernel for rlua_run_steady(), or NULL. */
+    rlua_compile_mode compile;    /* The system's option. */
+    rlua_kernel *steady;          /* The kernel for rlua_run_steady(), or NULL. */
     rlua_profile *steady_profile; /* The profile that it belongs to. */
-    bool covers_loops;         /* Loops that begin now are counted; they are not inside `each`. */
-    bool compiled;             /* The system's last run, or all of an observer's, was compiled. */
-    rlua_tally last;           /* The system's last run, or all of an observer's. */
-    rlua_tally earlier;        /* The system's runs before that, without `compiled_rows`. */
+    bool covers_loops;  /* Loops that begin now are counted; they are not inside `each`. */
+    bool compiled;      /* The system's last run, or all of an observer's, was compiled. */
+    rlua_tally last;    /* The system's last run, or all of an observer's. */
+    rlua_tally earlier; /* The system's runs before that, without `compiled_rows`. */
     uint64_t earlier_compiled_runs; /* How many of those were compiled. */
     rlua_sites sites;               /* Where rows were interpreted. */
     uint64_t reason_rows;           /* The interpreted rows of the loop that gave `reason`. */
@@ -85,8 +85,8 @@ enum {
     RLUA_REPORT_SITES = 1, /* The head of its list of rlua_site_count. */
     RLUA_REPORT_EACH,      /* The profile of a system's `each` function. */
     RLUA_REPORT_LOOPS,     /* The profiles of its loops; see cache.c. */
-    RLUA_REPORT_STEADY, /* Its `steady` kernel. */
-    RLUA_REPORT_ANCHORS, /* That kernel's anchors. */
+    RLUA_REPORT_STEADY,    /* Its `steady` kernel. */
+    RLUA_REPORT_ANCHORS,   /* That kernel's anchors. */
     RLUA_REPORT_VALUES = RLUA_REPORT_ANCHORS
 };
 
@@ -110,16 +110,16 @@ typedef struct rlua_each_call {
 /* each.c */
 
 /* Runs a system's `each` function from a callback of the core, with the world locked; the core
- * commits afterwards. `push(L, argument)` pushes the query, the report, the function and `dt`. A Lua
- * error becomes a status, with a traceback in its message. */
+ * commits afterwards. `push(L, argument)` pushes the query, the report, the function and `dt`. A
+ * Lua error becomes a status, with a traceback in its message. */
 relics_status rlua_each_callback(rlua_world *world, rlua_report *report, rlua_body push,
                                  void *argument);
 
 /* Runs those rows in [first, end) of the loop's table that still match and pass the predicates,
  * and counts them in the stats. Every row that no vector kernel takes comes here.
  *
- * It returns `end`, or else the first row that it has handed to a `for`: the loop's `next` and `end`
- * are then the rows that the `for` must run. Any rows after those are offered again later. */
+ * It returns `end`, or else the first row that it has handed to a `for`: the loop's `next` and
+ * `end` are then the rows that the `for` must run. Any rows after those are offered again later. */
 uint32_t rlua_interpret_rows(rlua_each_call *call, uint32_t first, uint32_t end);
 
 /* Gives the rest of the loop to rlua_interpret_rows(). Returns false if that hands rows over. */
@@ -157,7 +157,8 @@ void rlua_set_report_fields(lua_State *L, const rlua_report *report);
 
 /* Combines a world's `compile` with a system's: the one that compiles less wins. */
 static inline rlua_compile_mode rlua_mode_in(const rlua_world *world, rlua_compile_mode mode) {
-    return world->compile == RLUA_COMPILE_AUTO || mode == RLUA_COMPILE_NEVER ? mode : world->compile;
+    return world->compile == RLUA_COMPILE_AUTO || mode == RLUA_COMPILE_NEVER ? mode
+                                                                             : world->compile;
 }
 
 /* The mode of a loop that begins now. A system's "require" is only about its `each`. */
@@ -169,8 +170,8 @@ static inline rlua_compile_mode rlua_loop_mode(const rlua_world *world) {
 
 /* steady.c */
 
-/* Follows an ordinary run of a system's `each`, whose kernel is still loaded, and sets or clears the
- * `steady` of the report, which is at stack index `report`. */
+/* Follows an ordinary run of a system's `each`, whose kernel is still loaded, and sets or clears
+ * the `steady` of the report, which is at stack index `report`. */
 void rlua_consider_steady(const rlua_each_call *call, int report);
 
 /* Runs a system's `each` with the report's `steady` kernel, or else does nothing and returns false.

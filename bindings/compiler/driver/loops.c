@@ -21,8 +21,8 @@ enum { RECENT_LOOPS = 64 };
 typedef struct for_run {
     rlua_each_call call;
     rlua_runner runner;
-    bool in_use;     /* A loop has it. Otherwise the profile keeps it for the next. */
-    bool has_runner; /* A vector kernel is being tried, so `runner` is in use. */
+    bool in_use;        /* A loop has it. Otherwise the profile keeps it for the next. */
+    bool has_runner;    /* A vector kernel is being tried, so `runner` is in use. */
     rlua_report *owner; /* The report that its profile belongs to, or NULL. */
     /* Where the `for` is. Its call keeps the function alive for as long as the loop is open. */
     const void *function;
@@ -84,7 +84,8 @@ static for_run *find_run(lua_State *L, const rlua_run_context *ctx, int local, b
     lua_insert(L, STEP_RUN);
 
     luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
-    bool known = compiles && rlua_push_loop_prototype(L, STEP_FUNCTION, caller, local - 1, &state->loop_debt);
+    bool known = compiles &&
+                 rlua_push_loop_prototype(L, STEP_FUNCTION, caller, local - 1, &state->loop_debt);
     if (!known) {
         rlua_push_unknown_loop(L);
     }
@@ -115,7 +116,9 @@ static void proceed(lua_State *L, for_run *run) {
         lua_pushvalue(L, call->ctx.anchors - 1);
         lua_setiuservalue(L, STEP_RUN, RUN_KERNEL);
     }
-    lua_settop(L, 0);
+    if (run->has_runner) {
+        lua_settop(L, 0); /* The iterator needs the room that the inputs took. */
+    }
 }
 
 static void push_caller(lua_State *L, lua_Debug *caller) {

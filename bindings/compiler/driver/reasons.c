@@ -28,7 +28,7 @@ rlua_site_count *rlua_count_for(rlua_runner *r, int site, const char *reason) {
     const rlua_code *code = r->ctx->subject.code;
     if (site < 0) {
         return rlua_find_site(r->ctx->L, sites, r->call->profile_index, r->ctx->subject.function,
-        code ? code->loop_line : 0, reason);
+                              code ? code->loop_line : 0, reason);
     }
     const rlua_exit_site *exit = &r->ctx->kernel->sites[site];
     return rlua_find_site(r->ctx->L, sites, r->call->profile_index,

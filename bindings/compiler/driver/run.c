@@ -72,8 +72,8 @@ static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     if (RL_UNLIKELY(r->ctx->metered)) {
         meter_rows(r, rows, (uint64_t)blocks);
     }
-    charge(r, rlua_blocks_cost(program, rows) -
-                  RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
+    charge(r,
+           rlua_blocks_cost(program, rows) - RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work);
     charge(r, RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills);
     frame->branch_work = frame->cache_fills = 0;
 }
@@ -102,8 +102,8 @@ static void back_off(rlua_runner *r) {
         (uint64_t)(lost * BACKOFF_RATIO * profile->failures / rlua_row_cost(r->ctx->kernel)) + 1;
     profile->credit = TRIAL_CREDIT;
     if (profile->blamed && r->call->report) {
-        profile->site = rlua_find_backoff_site(r->ctx->L, &r->call->report->sites, r->call->profile_index,
-                                               profile->blamed);
+        profile->site = rlua_find_backoff_site(r->ctx->L, &r->call->report->sites,
+                                               r->call->profile_index, profile->blamed);
     } else {
         profile->site = rlua_count_for(r, -1, "has too few rows at a time to gain by a kernel");
     }
@@ -217,7 +217,7 @@ static bool reload_inputs(rlua_runner *r) {
     }
     if (RL_UNLIKELY(r->ctx->metered)) {
         rlua_meter(r->ctx, revision == kernel->program->revision ? rlua_load_cost(kernel)
-                                                                  : rlua_worst_load_cost(kernel));
+                                                                 : rlua_worst_load_cost(kernel));
     }
     bind_frame(r);
     return no_nested_run && revision == kernel->program->revision && clock == rl_clock(r->world);
@@ -411,8 +411,7 @@ static void compute_block(rlua_runner *r, bool check_staged) {
     block.end = rl_block_end(row, span->end - row > r->window ? row + r->window : span->end);
     r->window = r->window < RL_BLOCK / 2 ? 2 * r->window : RL_BLOCK;
     if (RL_UNLIKELY(r->ctx->metered) && (check_staged || span->unfiltered)) {
-        rlua_meter(r->ctx,
-                   RLUA_FILTER_COST * (int64_t)(block.end - row) * frame->plan->term_count);
+        rlua_meter(r->ctx, RLUA_FILTER_COST * (int64_t)(block.end - row) * frame->plan->term_count);
     }
     rl_frame_compute(frame, &block, check_staged);
     charge_for_compute(r, block.end - row);
@@ -458,8 +457,8 @@ static inline bool may_have_staged_changes(rlua_runner *r, uint32_t row) {
            rl_staged_ahead(&r->staged_cursor, loop, row);
 }
 
-/* Runs the rest of the span; false if it stops for a `for`. Each iteration runs some rows, or loads,
- * checks or drops a kernel. */
+/* Runs the rest of the span; false if it stops for a `for`. Each iteration runs some rows, or
+ * loads, checks or drops a kernel. */
 static bool run_span(rlua_runner *r) {
     const rl_span *span = &r->span;
     while (r->detour || r->row < span->end) {

@@ -38,21 +38,22 @@ typedef struct rlua_runner {
 
     uint32_t row;       /* The next row of the span. */
     uint32_t block_end; /* The rows before this have been computed, and can be written back. */
-    rlua_detour detour;  /* Whether the next rows go to the interpreter, and why. */
+    rlua_detour detour; /* Whether the next rows go to the interpreter, and why. */
 
     /* The remaining members are set before they are used. */
-    uint32_t detour_end; /* The row after those. */
-    uint64_t detour_rows; /* For a back-off, how many rows it has been shortened by. */
-    uint64_t visited;     /* For a back-off, the stats' interpreted rows before it. */
-    int exit_site;        /* For an exit, the kernel's site, or -1. */
-    bool checks_staged;   /* The block was computed with staged changes in mind. */
+    uint32_t detour_end;    /* The row after those. */
+    uint64_t detour_rows;   /* For a back-off, how many rows it has been shortened by. */
+    uint64_t visited;       /* For a back-off, the stats' interpreted rows before it. */
+    int exit_site;          /* For an exit, the kernel's site, or -1. */
+    bool checks_staged;     /* The block was computed with staged changes in mind. */
     uint64_t clock, stores; /* For an exit, the world's clock and the loop's stores before it. */
-    rl_span span;         /* The current span. Only its `end` is set before the first. */
-    rl_row_subset subset; /* Its rows, if it has gaps. */
+    rl_span span;           /* The current span. Only its `end` is set before the first. */
+    rl_row_subset subset;   /* Its rows, if it has gaps. */
 } rlua_runner;
 
 /* Prepares a call, all but its context. */
-static inline void rlua_init_call(rlua_each_call *call, rlua_loop *loop, rlua_compile_mode compile) {
+static inline void rlua_init_call(rlua_each_call *call, rlua_loop *loop,
+                                  rlua_compile_mode compile) {
     call->loop = loop;
     call->compile = compile;
     call->report = NULL;

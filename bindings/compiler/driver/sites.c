@@ -1,7 +1,7 @@
 /* Counts the rows that a system leaves to the interpreter, by file, line and reason.
  *
- * The counts belong to the system's report, because a kernel can be shared by several systems and replaced
- * at any time. They are a list of userdata, each of which keeps the next alive. */
+ * The counts belong to the system's report, because a kernel can be shared by several systems and
+ * replaced at any time. They are a list of userdata, each of which keeps the next alive. */
 #include "bindings/compiler/driver/cache.h"
 
 enum { MAX_SITES = 128 }; /* In one system. Any further ones share one more count. */

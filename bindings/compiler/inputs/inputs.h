@@ -180,11 +180,11 @@ typedef struct rlua_run_context {
      * predicates. */
     rlua_subject subject;
     const rlua_prototype *prototype; /* The function's prototype, or the loop body's. */
-    int extras;     /* How many extra arguments there are. */
-    int predicates; /* How many of the query's predicates a row must pass: all or none. */
-    bool metered; /* The state has an instruction budget, to which the run is charged. */
+    int extras;                      /* How many extra arguments there are. */
+    int predicates;   /* How many of the query's predicates a row must pass: all or none. */
+    bool metered;     /* The state has an instruction budget, to which the run is charged. */
     bool unprotected; /* Nothing may raise, so an input that would need memory fails its guard. */
-    int64_t owed; /* Nanoseconds of work that are too few to have been charged yet. */
+    int64_t owed;     /* Nanoseconds of work that are too few to have been charged yet. */
 
     rlua_kernel *kernel; /* The kernel that is loaded or being compiled, or NULL. */
     int anchors;         /* The stack index of its list of anchors. Its inputs follow. */

@@ -66,7 +66,10 @@ world:observe(Ping, function() world:query(Count):each(function() collectgarbage
     )
     assert.matches("\nloop +3 +[%d.]+ +%d+%% +1000 +[%d.]+ +1 +compiled +line 7: calls tostring", out)
     assert.matches("\n3000 +3 +loop +vector\n *300%d +0 +observer of Ping at %S+:10 +interpreted\n", out)
-    assert.matches("\n +3 +loop +%S*/game.lua:7 +calls tostring\n *3000 +observer of Ping [^\n]* calls collectgarbage", out)
+    assert.matches(
+      "\n +3 +loop +%S*/game.lua:7 +calls tostring\n *3000 +observer of Ping [^\n]* calls collectgarbage",
+      out
+    )
   end)
 
   it("lists the names that match nothing", function()

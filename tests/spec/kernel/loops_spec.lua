@@ -16,7 +16,8 @@ local Ping = relics.event "LoopPing"
 local function both(run, count, options)
   local outcomes, stats = {}, nil
   for i, compile in ipairs { "auto", "never" } do
-    local world <close>, entities = support.world(count or 1000, { compile = compile, threads = options and options.threads })
+    local world <close>, entities =
+      support.world(count or 1000, { compile = compile, threads = options and options.threads })
     local results
     local system = world:system("subject", {
       run = function() results = table.pack(pcall(run, world, world:query(Body), entities)) end,
@@ -59,8 +60,12 @@ describe("a for loop", function()
         for _, b in bodies:iter() do
           local total, pair = 0, { b.x, scale }
           local function add(n) total = total + n * scale end
-          for i = 1, scale do add(i) end
-          for _, weight in ipairs(weights) do add(weight) end
+          for i = 1, scale do
+            add(i)
+          end
+          for _, weight in ipairs(weights) do
+            add(weight)
+          end
           b.y = total + pair[1] * pair[2] + #weights - -scale
           flag = b.x > 2000 or b.awake
           b.awake = not b.awake
@@ -431,7 +436,9 @@ describe("a small system that cannot exit", function()
         end,
         function() entities[3]:remove(Watched) end,
         function() entities[4]:despawn() end,
-        function() world:observe(Watched, { onChange = function(_, _, _, new) table.insert(log, new) end }) end,
+        function()
+          world:observe(Watched, { onChange = function(_, _, _, new) table.insert(log, new) end })
+        end,
       } do
         change()
         for tick = 1, 3 do
