@@ -102,6 +102,9 @@ static void a_stopped_kernel_has_finished_the_first_rows_and_touched_no_other(vo
     expect_limit("rows(100000) sum = 0 each(function(_, p) p.x = 1 sum = sum + 1 " WAVES
                  "p.y = 1 end)",
                  alone, "assert(done() == sum)");
+    expect_limit("rows(100000) world:system('s', { run = function() "
+                 "for _, p in all:iter() do p.x = 1 " WAVES "p.y = 1 end end })",
+                 alone, "done()");
 }
 
 static void run_backwards(void *context, void (*job)(void *, unsigned), void *argument,

@@ -337,8 +337,8 @@ static void begin_exit(rlua_runner *r) {
         rlua_charge(r->ctx->L, UINT64_MAX);
     }
     rl_touch_world(r->world); /* The row may resume another loop, which is in an exit of its own. */
-    r->clock = rl_clock(r->world);
-    r->stores = r->call->loop->stores;
+    r->exit_clock = rl_clock(r->world);
+    r->exit_stores = r->call->loop->stores;
     r->kernel_rows++;
     rlua_count_exit(r, r->exit_site);
     r->detour = RLUA_EXITING;
@@ -351,8 +351,8 @@ static bool return_from_exit(rlua_runner *r) {
     bool reads_other_rows = program->reads_other_entities || r->ctx->query->core->plan->relational;
     /* Every change advances the world's clock. The only harmless ones are stores through the row's
      * own cursors, and those only if no other row can read them. */
-    bool world_unchanged =
-        rl_clock(r->world) - r->clock == (reads_other_rows ? 0 : r->call->loop->stores - r->stores);
+    bool world_unchanged = rl_clock(r->world) - r->exit_clock ==
+                           (reads_other_rows ? 0 : r->call->loop->stores - r->exit_stores);
 
     /* An exit splits the block, so the write-back steps run again. */
     int64_t cost = RLUA_EXIT_COST + (r->call->loop->driver ? RLUA_RESUME_COST : 0) +

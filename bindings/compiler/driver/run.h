@@ -41,14 +41,15 @@ typedef struct rlua_runner {
     rlua_detour detour; /* Whether the next rows go to the interpreter, and why. */
 
     /* The remaining members are set before they are used. */
-    uint32_t detour_end;    /* The row after those. */
-    uint64_t detour_rows;   /* For a back-off, how many rows it has been shortened by. */
-    uint64_t visited;       /* For a back-off, the stats' interpreted rows before it. */
-    int exit_site;          /* For an exit, the kernel's site, or -1. */
-    bool checks_staged;     /* The block was computed with staged changes in mind. */
-    uint64_t clock, stores; /* For an exit, the world's clock and the loop's stores before it. */
-    rl_span span;           /* The current span. Only its `end` is set before the first. */
-    rl_row_subset subset;   /* Its rows, if it has gaps. */
+    uint32_t detour_end;  /* The row after those. */
+    uint64_t detour_rows; /* For a back-off, how many rows it has been shortened by. */
+    uint64_t visited;     /* For a back-off, the stats' interpreted rows before it. */
+    int exit_site;        /* For an exit, the kernel's site, or -1. */
+    bool checks_staged;   /* The block was computed with staged changes in mind. */
+    uint64_t exit_clock,
+        exit_stores;      /* For an exit, the world's clock and the loop's stores before it. */
+    rl_span span;         /* The current span. Only its `end` is set before the first. */
+    rl_row_subset subset; /* Its rows, if it has gaps. */
 } rlua_runner;
 
 /* Prepares a call, all but its context. */

@@ -87,7 +87,7 @@ bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body pus
     relics_world *core = world->core;
     lua_State *L = world->state->current;
     rlua_kernel *kernel = report->steady;
-    if (!query->core || core->stage.waiting || core->binding.coroutine_loops ||
+    if (!query->core || rl_has_staged_entities(core) || core->binding.coroutine_loops ||
         world->suspended.count || lua_gethookmask(L) ||
         !gains_clearly(report->steady_profile, kernel) ||
         rl_plan_refresh(core, query->core->plan) != RELICS_OK || !rl_query_by_tables(query->core) ||

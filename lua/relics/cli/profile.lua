@@ -1,5 +1,5 @@
 --- Formats the report that --profile prints: a line for each system, the tiers of systems and observers, the places
---- where rows left for the interpreter, and the names in the schedule that match nothing. Every figure is over all runs.
+--- where rows left for the interpreter, and the names in the schedule that match nothing. Figures cover all runs.
 local native = require "relics.native"
 
 local profile = {}

@@ -332,6 +332,25 @@ describe("a for loop", function()
     end)
   end)
 
+  it("cannot be stepped or closed by a hook in the middle of its kernel", function()
+    local world <close> = support.world(40000)
+    local step, state, control, closing = world:query(Body):iter()
+    local function close() local _ <close> = closing end
+    local messages, sum = {}, 0
+    debug.sethook(function()
+      if debug.getinfo(3, "f").func ~= step then return end
+      messages = { select(2, pcall(step)), select(2, pcall(close)) }
+    end, "", 1000)
+    for _, b in step, state, control, closing do
+      sum = sum + b.x
+    end
+    debug.sethook()
+    assert.same({ 800020000, 2 }, { sum, #messages })
+    for _, message in ipairs(messages) do
+      assert.matches("relics[conflict]: the loop is in the middle of a step", message, 1, true)
+    end
+  end)
+
   it("runs every line under a debugger's hook", function()
     local stats, lines = both(function(_, bodies)
       local lines, line = 0, support.line(3)
@@ -382,7 +401,8 @@ describe("the compile option", function()
 
   it("covers a system's each and the loops in its run", function()
     assertVector(stats("auto"), 300, 0)
-    for _, never in ipairs { stats "never", stats(nil, "never"), stats("never", "require"), stats("scalar", "never") } do
+    local nevers = { stats "never", stats(nil, "never"), stats("never", "require"), stats("scalar", "never") }
+    for _, never in ipairs(nevers) do
       assert.same({ "interpreted", "interpreted", 300 }, { never.mode, never.tier, never.rows })
     end
     assert.not_equal("vector", stats("scalar").tier)

@@ -45,6 +45,14 @@ atomic("query", function()
   local query = world:query(Position, relics.optional(Hero), relics.via(ChildOf, Position)):without(Tag)
   assert(#query:where(tostring):withIndex({ b, c }):sortedBy(Position, "x"):parentsFirst(ChildOf):entities() == 2)
 end)
+atomic("compiled loop", function()
+  local count, exits = 0, 0
+  for entity in placed:iter() do
+    count = count + 1
+    if entity == a then exits = #tostring(entity) end
+  end
+  assert(count == placed:count() and exits > 0)
+end)
 atomic("bulk set", function() placed:set(Tag, Hero { name = "all", bag = {} }) end)
 atomic("bulk remove", function() placed:remove(Hero) end)
 atomic("bulk despawn", function() placed:despawn() end)
