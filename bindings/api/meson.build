@@ -1,4 +1,5 @@
 bindings_sources += files(
+  'call_rows.c',
   'edges.c',
   'entity.c',
   'observer.c',

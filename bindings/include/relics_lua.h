@@ -81,4 +81,6 @@ RELICS_API relics_status relics_lua_check_budget(lua_State *L);
 }
 #endif
 
+#include <relics_lua/function.h>
+
 #endif

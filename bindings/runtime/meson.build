@@ -3,6 +3,7 @@ bindings_sources += files(
   'budget.c',
   'classes.c',
   'errors.c',
+  'function.c',
   'handles.c',
   'limits.c',
   'protect.c',

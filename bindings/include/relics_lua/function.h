@@ -3,11 +3,13 @@
 #ifndef RELICS_LUA_FUNCTION_H
 #define RELICS_LUA_FUNCTION_H
 
-#include <relics_lua.h>
+#include <relics.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+#include <lua.h>
 
 /* The most parameters, and the most results, of a host function. */
 #define RELICS_MAX_PARAMETERS 16
@@ -38,8 +40,8 @@ typedef struct relics_call {
     relics_datum *out;
     uint32_t absent; /* Bit i is set if the optional parameter i is nil or left out. */
     uint32_t nils;   /* Starts at zero. Set bit i to make result i nil. */
-    /* The world of the entities among the arguments, or NULL if there are none. A function that
-     * gives entities sets it to their world. */
+    /* The world of the entities among the arguments, or NULL if there are none; a kernel always
+     * gives its own world. A function that gives entities sets it to their world. */
     relics_world *world;
     /* A kernel is calling. Then no script can run, so the callbacks of queries fail. */
     bool compiled;
@@ -76,7 +78,18 @@ typedef struct relics_function_desc {
     relics_status (*invoke)(relics_call *call);
     /* For an `o` parameter, the name under which luaL_newmetatable() registered its metatable. */
     const char *class_name;
+
+    /* Optionally, what the interpreter calls in place of `call` or `invoke`, whatever the
+     * arguments. It must give the same results. Only kernels then call `invoke`, which can leave a
+     * hard case to this function by failing. */
+    lua_CFunction interpret;
+    /* How many values to pop from the stack and keep with the function, such as the userdata that
+     * owns `context`. `interpret` finds them at RELICS_UPVALUE(1) and on. */
+    int upvalues;
 } relics_function_desc;
+
+/* The pseudo-index of one of a host function's `upvalues`, from 1. */
+#define RELICS_UPVALUE(i) lua_upvalueindex(2 + (i))
 
 /* Pushes a host function. The description and its strings are copied. Raises if it is not valid. */
 RELICS_API void relics_lua_push_function(lua_State *L, const relics_function_desc *desc);
