@@ -13,6 +13,7 @@ core_tests = [
 # These embed Lua.
 lua_tests = [
   'addons',
+  'functions',
   'snapshot_lua',
   'embedding',
   'sandbox',

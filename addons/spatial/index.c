@@ -1,7 +1,8 @@
 /* Keeps an index's tree in step with its world. A tracker reports the slots that may have changed,
  * and each search first either updates those points or rebuilds the tree, whichever is cheaper.
  *
- * After a failure the tracker is reset, so that the next search rebuilds from scratch. */
+ * After a failure the tracker is reset, so that the next search rebuilds from scratch. But a kernel
+ * fails whenever it meets a query's filter, so then the interpreter goes on from that slot. */
 #include "index.h"
 #include "../support/number.h"
 
@@ -67,7 +68,7 @@ void spatial_index_free(void *object) {
     if (index->member_query) {
         relics_query_release(index->member_query);
     }
-    spatial_tree_free(&index->set.tree, world);
+    spatial_set_free(&index->set);
     ADDON_FREE(world, index->slot_map);
     ADDON_FREE(world, index->scratch);
 }
@@ -212,26 +213,38 @@ static relics_status update_slot(spatial_index *index, uint32_t slot) {
     return status;
 }
 
-static relics_status update_slots(spatial_index *index, relics_changes changes) {
-    relics_status status = changes.count ? spatial_fill_slot_map(index) : RELICS_OK;
-    for (size_t i = 0; i < changes.count && status == RELICS_OK; i++) {
-        status = update_slot(index, changes.slots[i]);
+/* Updates the slots in `unread`. A failure leaves the rest there, from the one that failed. */
+static relics_status update_unread(spatial_index *index) {
+    relics_changes *unread = &index->unread;
+    if (!unread->count) {
+        return RELICS_OK;
     }
     /* A change of table alters the order in which a rebuild would read the entities, so the tree
      * stops being canonical even if no point has moved. */
-    index->set.canonical &= changes.count == 0;
+    index->set.canonical = false;
+    relics_status status = spatial_fill_slot_map(index);
+    while (status == RELICS_OK && unread->count) {
+        status = update_slot(index, *unread->slots);
+        unread->slots += status == RELICS_OK;
+        unread->count -= status == RELICS_OK;
+    }
     return status;
 }
 
 relics_status spatial_index_catch_up(spatial_set *set, bool canonical) {
     spatial_index *index = (spatial_index *)set;
-    relics_changes changes = relics_tracker_poll(index->tracker);
-    bool must_rebuild =
-        changes.everything || (canonical && (changes.count || !set->canonical)) ||
-        spatial_set_rebuild_due(set, (uint64_t)index->scanned * SPATIAL_COST_TO_READ,
-                                (uint64_t)changes.count * SPATIAL_COST_TO_UPDATE);
-    relics_status status = must_rebuild ? rebuild(index) : update_slots(index, changes);
-    if (status != RELICS_OK) {
+    relics_status status = update_unread(index);
+    if (status == RELICS_OK) {
+        relics_changes changes = relics_tracker_poll(index->tracker);
+        bool must_rebuild =
+            changes.everything || (canonical && (changes.count || !set->canonical)) ||
+            spatial_set_rebuild_due(set, (uint64_t)index->scanned * SPATIAL_COST_TO_READ,
+                                    (uint64_t)changes.count * SPATIAL_COST_TO_UPDATE);
+        index->unread = must_rebuild ? (relics_changes){0} : changes;
+        status = must_rebuild ? rebuild(index) : update_unread(index);
+    }
+    if (status != RELICS_OK && !(status == RELICS_ERR_BUSY && index->unread.count)) {
+        index->unread.count = 0;
         relics_tracker_reset(index->tracker);
     }
     return status;

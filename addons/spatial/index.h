@@ -27,6 +27,7 @@ typedef struct spatial_index {
     /* A query that members must also match, or NULL. A user value keeps its filter alive. */
     relics_query *member_query;
     relics_tracker *tracker; /* Reports the slots whose position or membership may have changed. */
+    relics_changes unread;   /* Changes that were polled, but that a kernel could not read. */
     uint32_t scanned;        /* The rows that the last build read, whether members or not. */
 
     /* For each slot below its capacity, the point number of the member there, or zero. */

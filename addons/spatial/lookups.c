@@ -13,7 +13,7 @@ int addon_open_spatial(lua_State *L);
 
 /* Checks and returns the receiver of a method. The method's upvalue is the expected class. */
 static spatial_set *check_set(lua_State *L) {
-    return addon_check(L, 1, lua_touserdata(L, lua_upvalueindex(1)));
+    return addon_check(L, 1, lua_touserdata(L, RELICS_UPVALUE(1)));
 }
 
 static spatial_set *check_axes(lua_State *L, int axes) {
@@ -121,82 +121,14 @@ static int set_nearest(lua_State *L) {
     return 2;
 }
 
-/* Pairs. The set, the distance and the callback are at stack indices 1, 2 and 3. */
-
-typedef struct pair_call {
-    lua_State *L;
-    relics_world *world; /* NULL unless the ids are entities. */
-    const spatial_point *points;
-} pair_call;
-
-static void call_with_pair(void *context, uint32_t first, uint32_t second) {
-    const pair_call *call = context;
-    const spatial_point *a = &call->points[first], *b = &call->points[second];
-    spatial_id ids[2] = {a->id < b->id ? a->id : b->id, a->id < b->id ? b->id : a->id};
-    lua_State *L = call->L;
-    lua_pushvalue(L, 3);
-    for (int i = 0; i < 2; i++) {
-        if (call->world) {
-            relics_lua_push_entity(L, call->world, ids[i]);
-        } else {
-            lua_pushinteger(L, (lua_Integer)ids[i]);
-        }
-    }
-    if (call->world && !(relics_alive(call->world, a->id) && relics_alive(call->world, b->id))) {
-        lua_pop(L, 3);
-        return;
-    }
-    lua_pushnumber(L, spatial_distance(a->at, b->at));
-    lua_call(L, 3, 0);
+/* As check_set(), in a method that is not a host function. */
+static spatial_set *check_plain_set(lua_State *L) {
+    return addon_check(L, 1, lua_touserdata(L, lua_upvalueindex(1)));
 }
 
-/* The body of set:pairs(). It runs under world:defer(), which keeps the world open, and walks a
- * copy of the tree, so that the callback can move members and search. */
-static int visit_pairs(lua_State *L) {
-    lua_settop(L, 0);
-    for (int i = 1; i <= 3; i++) {
-        lua_pushvalue(L, lua_upvalueindex(i));
-    }
-    spatial_set *set = lua_touserdata(L, 1);
-    size_t point_bytes, node_bytes, capacity = 0;
-    unsigned char *buffer = NULL;
-    for (;;) {
-        spatial_recheck(L, set);
-        spatial_catch_up(L, set, true);
-        if (set->tree.nodes.count == 0) {
-            return 0;
-        }
-        point_bytes = set->tree.points.count * sizeof(spatial_point);
-        node_bytes = ((size_t)set->tree.nodes.count + 1) * sizeof(spatial_node);
-        if (buffer && point_bytes + node_bytes <= capacity) {
-            break;
-        }
-        capacity = point_bytes + node_bytes + node_bytes / 4;
-        lua_settop(L, 3);
-        buffer = lua_newuserdatauv(L, capacity, 0);
-    }
-    spatial_tree copy = {.nodes.count = set->tree.nodes.count};
-    copy.points.items = memcpy(buffer, set->tree.points.items, point_bytes);
-    copy.nodes.items = memcpy(buffer + point_bytes, set->tree.nodes.items, node_bytes);
-    pair_call call = {L, spatial_class_of(set)->of_entities ? set->object.world : NULL,
-                      copy.points.items};
-    relics_status status = spatial_pairs(L, &copy, fabs(lua_tonumber(L, 2)), call_with_pair, &call);
-    return status == RELICS_OK ? 0 : relics_lua_raise(L, status);
-}
-
-/* set:pairs(distance, fn) */
 static int set_pairs(lua_State *L) {
-    check_set(L);
-    spatial_check_distance(L, 2);
-    addon_check_type(L, 3, "the visitor of pairs", LUA_TFUNCTION);
-    lua_settop(L, 3);
-    lua_getiuservalue(L, 1, ADDON_USER_VALUE_WORLD);
-    lua_getfield(L, -1, "defer");
-    lua_insert(L, 1);
-    lua_insert(L, 2);
-    lua_pushcclosure(L, visit_pairs, 3);
-    lua_call(L, 2, 0);
-    return 0;
+    check_plain_set(L);
+    return spatial_call_pairs(L);
 }
 
 /* Custom regions. The region, containsPoint and intersectsBounds are at stack indices 2, 3 and
@@ -208,7 +140,7 @@ static bool call_region_method(lua_State *L, int arguments, uint64_t revision) {
     lua_call(L, arguments, 1);
     bool answer = lua_toboolean(L, -1);
     lua_pop(L, 1);
-    if (check_set(L)->revision != revision) {
+    if (check_plain_set(L)->revision != revision) {
         relics_lua_error(L, RELICS_ERR_BUSY, "a region must not change what it searches");
     }
     return answer;
@@ -249,7 +181,7 @@ static void test_points(luaL_Buffer *ids, const spatial_set *set, uint32_t i, ui
 
 /* set:region(region) -> members */
 static int set_region(lua_State *L) {
-    spatial_set *set = check_set(L);
+    spatial_set *set = check_plain_set(L);
     bool is_indexable = lua_istable(L, 2) || luaL_getmetafield(L, 2, "__index") != LUA_TNIL;
     lua_settop(L, 2);
     if (!is_indexable || lua_getfield(L, 2, "containsPoint") != LUA_TFUNCTION) {
@@ -284,6 +216,11 @@ static int set_region(lua_State *L) {
     return 1;
 }
 
+static int set_members(lua_State *L) {
+    spatial_push_region(L, check_set(L), NULL);
+    return 1;
+}
+
 static int set_count(lua_State *L) {
     spatial_set *set = check_set(L);
     if (spatial_class_of(set)->of_entities) {
@@ -293,14 +230,43 @@ static int set_count(lua_State *L) {
     return 1;
 }
 
-void spatial_define(lua_State *L, const spatial_class *class, const luaL_Reg *methods) {
-    static const luaL_Reg searches[] = {
-        {"circle", set_circle}, {"sphere", set_sphere}, {"rect", set_rect},
-        {"box", set_box},       {"region", set_region}, {"nearest", set_nearest},
-        {"pairs", set_pairs},   {"count", set_count},   {NULL, NULL}};
-    addon_define(L, &class->base, methods);
+/* Adds host functions to the Lua table on top of the stack. */
+static void add_methods(lua_State *L, const spatial_class *class, const char *key,
+                        const spatial_method *method) {
+    for (; method->name; method++) {
+        lua_pushlightuserdata(L, (void *)class);
+        relics_lua_push_function(L, &(relics_function_desc){.name = method->name,
+                                                            .flags = RELICS_READS_WORLD,
+                                                            .parameters = method->parameters,
+                                                            .results = method->results,
+                                                            .invoke = method->invoke,
+                                                            .class_name = key,
+                                                            .interpret = method->interpret,
+                                                            .upvalues = 1});
+        lua_setfield(L, -2, method->name);
+    }
+}
+
+void spatial_define(lua_State *L, const spatial_class *class, const char *key,
+                    const luaL_Reg *methods, const spatial_method *lookups) {
+    static const luaL_Reg with_callbacks[] = {
+        {"region", set_region}, {"pairs", set_pairs}, {NULL, NULL}};
+    const char *list = class->of_entities ? "E" : "I";
+    const spatial_method searches[] = {
+        {"circle", "onnn", list, spatial_invoke_circle, set_circle},
+        {"sphere", "onnnn", list, spatial_invoke_sphere, set_sphere},
+        {"rect", "onnnn", list, spatial_invoke_rect, set_rect},
+        {"box", "onnnnnn", list, spatial_invoke_box, set_box},
+        {"nearest", "onnn|nn", class->of_entities ? "EN" : "IN", spatial_invoke_nearest,
+         set_nearest},
+        {class->of_entities ? "entities" : "ids", "o", list, spatial_invoke_members, set_members},
+        {"count", "o", "i", spatial_invoke_count, set_count},
+        {0}};
+    addon_define_as(L, &class->base, key, methods);
+    add_methods(L, class, key, searches);
+    add_methods(L, class, key, lookups);
     lua_pushlightuserdata(L, (void *)class);
-    luaL_setfuncs(L, searches, 1);
+    luaL_setfuncs(L, with_callbacks, 1);
     lua_pop(L, 1);
 }
 

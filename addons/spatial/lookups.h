@@ -7,8 +7,17 @@
 
 /* lookups.c */
 
-/* As addon_define(), but adds the searches and `count` to `methods`, and pushes nothing. */
-void spatial_define(lua_State *L, const spatial_class *class, const luaL_Reg *methods);
+/* A method that kernels can call: a host function whose first parameter is the set. */
+typedef struct spatial_method {
+    const char *name;                           /* NULL ends a list of methods. */
+    const char *parameters, *results;           /* Its signature. */
+    relics_status (*invoke)(relics_call *call); /* What kernels call. */
+    lua_CFunction interpret;                    /* What the interpreter calls. */
+} spatial_method;
+
+/* As addon_define_as(), but pushes nothing, and adds `lookups`, the searches and `count`. */
+void spatial_define(lua_State *L, const spatial_class *class, const char *key,
+                    const luaL_Reg *methods, const spatial_method *lookups);
 
 /* Reads `axes` coordinates into `at`, starting at stack index `first`. Raises on a non-number. */
 void spatial_check_point(lua_State *L, int first, int axes, double *at);
@@ -27,6 +36,26 @@ static inline void spatial_catch_up(lua_State *L, spatial_set *set, bool canonic
     addon_enter(&set->object);
     addon_leave(L, &set->object, spatial_class_of(set)->catch_up(set, canonical));
 }
+
+/* compiled.c */
+
+/* Returns the set that a kernel's call is on, or NULL if it cannot be used. */
+spatial_set *spatial_receiver(relics_call *call);
+
+/* The `invoke` of each shared method. `members` is an index's `entities` and a point set's `ids`.
+ */
+relics_status spatial_invoke_circle(relics_call *call);
+relics_status spatial_invoke_sphere(relics_call *call);
+relics_status spatial_invoke_rect(relics_call *call);
+relics_status spatial_invoke_box(relics_call *call);
+relics_status spatial_invoke_nearest(relics_call *call);
+relics_status spatial_invoke_members(relics_call *call);
+relics_status spatial_invoke_count(relics_call *call);
+
+/* pairs.c */
+
+/* set:pairs(distance, fn), once the receiver has been checked. */
+int spatial_call_pairs(lua_State *L);
 
 /* results.c */
 

@@ -1,9 +1,11 @@
 addon_sources += files(
   'build.c',
+  'compiled.c',
   'gather.c',
   'index.c',
   'lookups.c',
   'methods.c',
+  'pairs.c',
   'points.c',
   'results.c',
   'search.c',

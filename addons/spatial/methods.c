@@ -21,9 +21,19 @@ static spatial_index *check_index(lua_State *L) {
     return addon_check(L, 1, &index_class.base);
 }
 
-static int index_entities(lua_State *L) {
-    spatial_push_region(L, &check_index(L)->set, NULL);
-    return 1;
+static bool is_member(const spatial_index *index, relics_entity entity) {
+    const spatial_point *point = spatial_point_in(index, relics_slot_of(entity));
+    return point && point->id == entity;
+}
+
+static relics_status invoke_contains(relics_call *call) {
+    spatial_index *index = (spatial_index *)spatial_receiver(call);
+    relics_status status = index ? spatial_index_catch_up(&index->set, false) : RELICS_ERR_CLOSED;
+    if (status == RELICS_OK) {
+        status = spatial_fill_slot_map(index);
+    }
+    call->out[0].boolean = status == RELICS_OK && is_member(index, call->in[1].entity);
+    return status;
 }
 
 static int index_contains(lua_State *L) {
@@ -34,8 +44,7 @@ static int index_contains(lua_State *L) {
     if (status != RELICS_OK) {
         return relics_lua_raise(L, status);
     }
-    const spatial_point *point = spatial_point_in(index, relics_slot_of(entity));
-    lua_pushboolean(L, point && point->id == entity);
+    lua_pushboolean(L, is_member(index, entity));
     return 1;
 }
 
@@ -156,7 +165,7 @@ static int index_new(lua_State *L) {
     const relics_type *watches[1 + MAX_WATCHES] = {check_component(L, COMPONENT)};
     size_t count = 1 + check_watches(L, watches + 1);
     spatial_index *index =
-        addon_new(L, &index_class.base, WORLD, USER_VALUE_END - SPATIAL_USER_VALUE_HANDLES);
+        addon_new(L, &index_class.base, WORLD, USER_VALUE_END - SPATIAL_USER_VALUE_PAIRS);
     index->set.axes = axes;
     set_fields(L, index, watches[0]);
     if (!lua_isnil(L, QUERY)) {
@@ -168,11 +177,10 @@ static int index_new(lua_State *L) {
 }
 
 void spatial_open_index(lua_State *L) {
-    static const luaL_Reg methods[] = {{"gather", index_gather},
-                                       {"contains", index_contains},
-                                       {"entities", index_entities},
-                                       {"invalidate", index_invalidate},
-                                       {NULL, NULL}};
-    spatial_define(L, &index_class, methods);
+    static const luaL_Reg methods[] = {
+        {"gather", index_gather}, {"invalidate", index_invalidate}, {NULL, NULL}};
+    static const spatial_method lookups[] = {
+        {"contains", "oe", "b", invoke_contains, index_contains}, {0}};
+    spatial_define(L, &index_class, index_class.base.name, methods, lookups);
     lua_pushcfunction(L, index_new);
 }

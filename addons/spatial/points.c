@@ -18,7 +18,7 @@ typedef struct point_set {
 
 static void free_points(void *object) {
     point_set *points = object;
-    spatial_tree_free(&points->set.tree, points->set.object.world);
+    spatial_set_free(&points->set);
     ADDON_FREE(points->set.object.world, points->id_map);
 }
 
@@ -87,11 +87,9 @@ typedef struct id_lookup {
     spatial_point *point; /* The id's point, or NULL if the id is not a member. */
 } id_lookup;
 
-/* Checks the point set in argument 1 and the id in argument 2, and looks the id up. */
-static id_lookup check_id(lua_State *L) {
-    id_lookup found = {.points = addon_check(L, 1, &points_class.base)};
-    spatial_set *set = &found.points->set;
-    found.id = (spatial_id)addon_check_integer(L, 2, "an id", 1, LUA_MAXINTEGER);
+static id_lookup find_id(point_set *points, spatial_id id) {
+    id_lookup found = {.points = points, .id = id};
+    const spatial_set *set = &points->set;
     /* Without this, a set that is changed and never searched would grow for ever. */
     if (set->tree.points.count - set->members > (size_t)set->members + SPARE_TOMBSTONES) {
         rebuild(found.points);
@@ -102,6 +100,19 @@ static id_lookup check_id(lua_State *L) {
         found.point = *found.entry ? &set->tree.points.items[*found.entry - 1] : NULL;
     }
     return found;
+}
+
+/* Checks the point set in argument 1 and the id in argument 2, and looks the id up. */
+static id_lookup check_id(lua_State *L) {
+    point_set *points = addon_check(L, 1, &points_class.base);
+    return find_id(points, (spatial_id)addon_check_integer(L, 2, "an id", 1, LUA_MAXINTEGER));
+}
+
+/* As check_id(), for a kernel's call. If that is not valid, the result has no `points`. */
+static id_lookup called_id(relics_call *call) {
+    point_set *points = (point_set *)spatial_receiver(call);
+    int64_t id = call->in[1].integer;
+    return points && id > 0 ? find_id(points, (spatial_id)id) : (id_lookup){0};
 }
 
 /* points:set(id, x, y, [z]) */
@@ -147,9 +158,19 @@ static int points_position(lua_State *L) {
     return found.points->set.axes;
 }
 
-static int points_ids(lua_State *L) {
-    spatial_push_region(L, addon_check(L, 1, &points_class.base), NULL);
-    return 1;
+static relics_status invoke_contains(relics_call *call) {
+    id_lookup found = called_id(call);
+    call->out[0].boolean = found.point != NULL;
+    return found.points ? RELICS_OK : RELICS_ERR_BAD_ARGUMENT;
+}
+
+/* A missing point gives one result, which the signature cannot say, so it is the interpreter's. */
+static relics_status invoke_position(relics_call *call) {
+    id_lookup found = called_id(call);
+    for (int axis = 0; found.point && axis < found.points->set.axes; axis++) {
+        call->out[axis].number = found.point->at[axis];
+    }
+    return found.point ? RELICS_OK : RELICS_ERR_BAD_ARGUMENT;
 }
 
 static int points_clear(lua_State *L) {
@@ -159,22 +180,29 @@ static int points_clear(lua_State *L) {
     return 0;
 }
 
+/* The key of a point set's metatable. `position` has a result for each axis, so there are two. */
+static const char *metatable_key(int axes) {
+    return axes == 2 ? points_class.base.name : "3D point set";
+}
+
 /* newPoints(world, axes) -> point set */
 static int points_new(lua_State *L) {
     int axes = (int)addon_check_integer(L, 2, "the number of axes", 2, SPATIAL_AXES);
-    spatial_set *set = addon_new(L, &points_class.base, 1, 0);
+    spatial_set *set = addon_new(L, &points_class.base, 1, 1);
     set->axes = axes;
+    luaL_setmetatable(L, metatable_key(axes));
     return 1;
 }
 
 void spatial_open_points(lua_State *L) {
-    static const luaL_Reg methods[] = {{"set", points_set},
-                                       {"remove", points_remove},
-                                       {"contains", points_contains},
-                                       {"position", points_position},
-                                       {"ids", points_ids},
-                                       {"clear", points_clear},
-                                       {NULL, NULL}};
-    spatial_define(L, &points_class, methods);
+    static const luaL_Reg methods[] = {
+        {"set", points_set}, {"remove", points_remove}, {"clear", points_clear}, {NULL, NULL}};
+    for (int axes = 2; axes <= SPATIAL_AXES; axes++) {
+        const spatial_method lookups[] = {
+            {"contains", "oi", "b", invoke_contains, points_contains},
+            {"position", "oi", axes == 2 ? "nn" : "nnn", invoke_position, points_position},
+            {0}};
+        spatial_define(L, &points_class, metatable_key(axes), methods, lookups);
+    }
     lua_pushcfunction(L, points_new);
 }

@@ -125,23 +125,12 @@ static void push_hits(lua_State *L, spatial_set *set, const uint32_t *indices, s
     }
 }
 
-/* As spatial_find(), but lists every member. */
-static size_t list_members(const spatial_set *set, uint32_t *indices, size_t capacity) {
-    size_t count = 0;
-    for (uint32_t i = 0; i < set->tree.points.count && count < capacity; i++) {
-        indices[count] = i;
-        count += set->tree.points.items[i].id != 0;
-    }
-    return count < capacity ? count : set->members;
-}
-
 void spatial_push_region(lua_State *L, spatial_set *set, const spatial_region *region) {
     spatial_id few_ids[2 * STACK_HITS], *ids = few_ids;
     uint32_t few_indices[STACK_HITS], *indices = few_indices;
     for (size_t capacity = STACK_HITS;; spatial_recheck(L, set)) {
         spatial_catch_up(L, set, false);
-        size_t count = region ? spatial_find(&set->tree, region, indices, capacity)
-                              : list_members(set, indices, capacity);
+        size_t count = spatial_set_find(set, region, indices, capacity);
         if (count <= capacity) {
             push_hits(L, set, indices, ids, count);
             return;

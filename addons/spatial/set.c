@@ -2,6 +2,30 @@
  * loose points and tombstones exceeds the cost of a build (the ski-rental rule). */
 #include "set.h"
 
+void spatial_set_free(spatial_set *set) {
+    relics_world *world = set->object.world;
+    spatial_tree_free(&set->tree, world);
+    for (int list = 0; list < SPATIAL_LISTS; list++) {
+        ADDON_FREE(world, set->lists[list]);
+    }
+    ADDON_FREE(world, set->distances);
+    ADDON_FREE(world, set->hits);
+    ADDON_FREE(world, set->neighbours);
+}
+
+size_t spatial_set_find(const spatial_set *set, const spatial_region *region, uint32_t *out,
+                        size_t capacity) {
+    if (region) {
+        return spatial_find(&set->tree, region, out, capacity);
+    }
+    size_t count = 0;
+    for (uint32_t i = 0; i < set->tree.points.count && count < capacity; i++) {
+        out[count] = i;
+        count += set->tree.points.items[i].id != 0;
+    }
+    return set->members;
+}
+
 static void mark_changed(spatial_set *set) {
     set->canonical = false;
     set->revision++;

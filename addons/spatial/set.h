@@ -10,6 +10,15 @@
 #define SPATIAL_COST_TO_BUILD 20  /* Its share of a build. */
 #define SPATIAL_COST_TO_UPDATE 60 /* Reading and moving it on its own. */
 
+/* The searches that give a kernel a list of ids. */
+typedef enum spatial_list {
+    SPATIAL_LIST_BALL,
+    SPATIAL_LIST_BOX,
+    SPATIAL_LIST_NEAREST,
+    SPATIAL_LIST_ALL,
+    SPATIAL_LISTS
+} spatial_list;
+
 /* The first member of both kinds of userdata. */
 typedef struct spatial_set {
     addon_object object; /* Its class is the `base` of a spatial_class. */
@@ -22,10 +31,18 @@ typedef struct spatial_set {
     /* The tree is exactly what a build would give now, so it has no loose points or tombstones. */
     bool canonical;
     bool has_handle_cache; /* SPATIAL_USER_VALUE_HANDLES was made since the last build. */
+
+    ADDON_VEC(spatial_id) lists[SPATIAL_LISTS]; /* What each search last gave a kernel. */
+    ADDON_VEC(double) distances;                /* The second list that `nearest` last gave. */
+    ADDON_VEC(uint32_t) hits;                   /* Scratch for a kernel's range search. */
+    ADDON_VEC(spatial_neighbour) neighbours;    /* Scratch for a kernel's `nearest`. */
 } spatial_set;
 
-/* The user value that holds the handle cache (see results.c). Only a set of entities has it. */
-enum { SPATIAL_USER_VALUE_HANDLES = ADDON_USER_VALUE_WORLD + 1 };
+/* The user values of a set. */
+enum {
+    SPATIAL_USER_VALUE_PAIRS = ADDON_USER_VALUE_WORLD + 1, /* The buffer of pairs.c, while idle. */
+    SPATIAL_USER_VALUE_HANDLES /* The handle cache (see results.c). Only an index has it. */
+};
 
 /* What differs between a spatial index and a point set. */
 typedef struct spatial_class {
@@ -39,6 +56,13 @@ typedef struct spatial_class {
 static inline const spatial_class *spatial_class_of(const spatial_set *set) {
     return (const spatial_class *)set->object.class;
 }
+
+/* Frees the set's arrays. */
+void spatial_set_free(spatial_set *set);
+
+/* As spatial_find(), but a NULL region finds every member. */
+size_t spatial_set_find(const spatial_set *set, const spatial_region *region, uint32_t *out,
+                        size_t capacity);
 
 /* Replaces the member at `old` with `point`, or adds a member if `old` is NULL. Returns its point
  * number, or zero, with the points unchanged, if memory runs out. Pointers to points may dangle

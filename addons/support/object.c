@@ -35,14 +35,17 @@ static int object_close(lua_State *L) {
     return 0;
 }
 
-void addon_define(lua_State *L, const addon_class *class, const luaL_Reg *methods) {
+void addon_define_as(lua_State *L, const addon_class *class, const char *key,
+                     const luaL_Reg *methods) {
     lua_newtable(L);
     luaL_setfuncs(L, methods, 0);
     lua_pushlightuserdata(L, (void *)class);
     lua_pushcclosure(L, object_close, 1);
     lua_setfield(L, -2, "close");
 
-    luaL_newmetatable(L, class->name);
+    luaL_newmetatable(L, key);
+    lua_pushstring(L, class->name);
+    lua_setfield(L, -2, "__name");
     lua_getfield(L, -2, "close");
     lua_setfield(L, -2, "__gc");
     lua_getfield(L, -2, "close");

@@ -41,8 +41,15 @@ typedef struct addon_object {
     bool close_pending;       /* It was closed while busy, so addon_leave() will free it. */
 } addon_object;
 
-/* Creates the metatable of a class. Pushes its __index: a Lua table of `methods` and `close`. */
-void addon_define(lua_State *L, const addon_class *class, const luaL_Reg *methods);
+/* Creates a metatable for a class, registered as `key`. Pushes its __index: a Lua table of
+ * `methods` and `close`. */
+void addon_define_as(lua_State *L, const addon_class *class, const char *key,
+                     const luaL_Reg *methods);
+
+/* As addon_define_as(), for the metatable that addon_new() gives to objects of the class. */
+static inline void addon_define(lua_State *L, const addon_class *class, const luaL_Reg *methods) {
+    addon_define_as(L, class, class->name, methods);
+}
 
 /* Pushes and returns a zeroed object that belongs to the world at stack index `world`. It has
  * `extras` user values after ADDON_USER_VALUE_WORLD. */
@@ -51,6 +58,12 @@ void *addon_new(lua_State *L, const addon_class *class, int world, int extras);
 /* Returns the object at `index`. Raises unless it is of that class, open and not busy, and its
  * world is open. That stays true only until Lua next allocates or runs. */
 void *addon_check(lua_State *L, int index, const addon_class *class);
+
+/* As addon_check(), for a kernel's call: returns whether the object can be used. One of another
+ * world cannot, because only the kernel's own world is kept from running scripts. */
+static inline bool addon_is_usable(const addon_object *object, const relics_call *call) {
+    return object->world == call->world && !object->busy;
+}
 
 /* Marks the object busy, before work that cannot raise but may run scripts. Until addon_leave(),
  * those scripts can neither use nor free the object. */

@@ -34,11 +34,9 @@ static unsigned char *cell_at(const tile_block *block, uint32_t cell) {
     return (unsigned char *)block->cells + cell * cell_size(block->holds_tiles);
 }
 
-void tile_block_push_cell(lua_State *L, const tile_block *block, uint32_t cell) {
+static void push_cell(lua_State *L, const tile_block *block, uint32_t cell) {
     if (block->holds_tiles) {
-        int32_t tile;
-        memcpy(&tile, cell_at(block, cell), sizeof tile);
-        lua_pushinteger(L, tile);
+        lua_pushinteger(L, tile_block_tile(block, cell));
     } else {
         lua_pushnumber(L, block->cells[cell]);
     }
@@ -106,7 +104,7 @@ static uint32_t check_cell(lua_State *L, const tile_block *block) {
 /* get(block, cell) -> value. Tile cells count from zero. */
 static int block_get(lua_State *L) {
     const tile_block *block = check_block(L);
-    tile_block_push_cell(L, block, check_cell(L, block));
+    push_cell(L, block, check_cell(L, block));
     return 1;
 }
 
@@ -133,7 +131,7 @@ static int block_to_table(lua_State *L) {
     const tile_block *block = check_block(L);
     lua_createtable(L, (int)block->count, 0);
     for (uint32_t cell = 0; cell < block->count; cell++) {
-        tile_block_push_cell(L, block, cell);
+        push_cell(L, block, cell);
         lua_rawseti(L, -2, cell + 1);
     }
     return 1;

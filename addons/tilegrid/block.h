@@ -7,6 +7,8 @@
 
 #include "../support/object.h"
 
+#include <string.h>
+
 #define TILE_MAX_CELLS (1 << 24) /* The most tile cells in one tile block. */
 
 /* The userdata. It has no metatable. */
@@ -22,8 +24,12 @@ typedef struct tile_block {
 /* Returns the tile block at stack index `index`, or NULL if the value is anything else. */
 tile_block *tile_block_test(lua_State *L, int index);
 
-/* Pushes the value of a tile cell. `cell` must be below `count`. */
-void tile_block_push_cell(lua_State *L, const tile_block *block, uint32_t cell);
+/* Returns a tile of a visual layer. `cell` must be below `count`. */
+static inline int32_t tile_block_tile(const tile_block *block, uint32_t cell) {
+    int32_t tile;
+    memcpy(&tile, (const unsigned char *)block->cells + cell * sizeof tile, sizeof tile);
+    return tile;
+}
 
 /* Stores the value at stack index `index` in a tile cell, and returns whether that changed it.
  * `cell` must be below `count`. Raises unless the value is a signed or unsigned 32-bit integer, for

@@ -20,8 +20,8 @@ local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetad
 ---@field layers relics.tilegrid.Layers The table in its `ChunkLayers` component itself, not a copy.
 ---@field fault? string Why the chunk is unusable, if it is. Using it raises this as a `conflict`.
 
---- The chunks of one grid. The fast paths in grid.c read `bySlot`, `tiles`, `surfaces` and `ids` directly, so those
---- tables must never be replaced.
+--- The chunks of one grid. The fast paths in grid.c read `tiles` and `surfaces` directly, so those tables must never
+--- be replaced.
 ---@class relics.tilegrid.ChunkMap
 ---@field locator relics.tilegrid.Locator The native half, which has the tracker.
 ---@field name string The grid's name. Chunks of other grids are ignored.
@@ -34,7 +34,6 @@ local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetad
 ---@field bySlot table<integer, relics.tilegrid.ChunkInfo> Every known chunk, by its entity's slot.
 ---@field tiles table<integer|string, table|false> Each owner's visual layers, or false if it has a fault.
 ---@field surfaces table<integer|string, table|false> Each owner's surfaces, or false if it has a fault.
----@field ids table<integer|string, integer> Each owner's id.
 local ChunkMap = {}
 ChunkMap.__index = ChunkMap
 
@@ -46,21 +45,22 @@ ChunkMap.__index = ChunkMap
 ---@param tileSize number
 ---@return relics.tilegrid.ChunkMap
 function ChunkMap.new(world, name, size, depth, tileSize)
-  local self =
-    { name = name, byKey = {}, shadowed = {}, freedKeys = {}, bySlot = {}, tiles = {}, surfaces = {}, ids = {} }
-  self.locator = newLocator(world, ChunkMetadata, ChunkLayers, size, depth, tileSize, self.bySlot)
+  local self = { name = name, byKey = {}, shadowed = {}, freedKeys = {}, bySlot = {}, tiles = {}, surfaces = {} }
+  self.locator = newLocator(world, ChunkMetadata, ChunkLayers, size, depth, tileSize)
   self.size, self.depth = math.tointeger(size), math.tointeger(depth)
   self.query = world:query(ChunkMetadata)
   return setmetatable(self, ChunkMap)
 end
 
---- Makes a chunk the owner of a key in all the tables that are indexed by key. Nil leaves the key without an owner.
+--- Makes a chunk the owner of a key in all the tables that are indexed by key, and in the locator's directory. Nil
+--- leaves the key without an owner.
 ---@param key integer|string
 ---@param info relics.tilegrid.ChunkInfo?
 function ChunkMap:setOwner(key, info)
   local layers = info and not info.fault and info.layers
-  self.byKey[key], self.ids[key] = info, info and info.id
-  self.tiles[key], self.surfaces[key] = layers and layers.tiles, layers and layers.surfaces
+  local tiles, surfaces = layers and layers.tiles, layers and layers.surfaces
+  self.locator:publish(key, info and info.id, tiles, surfaces)
+  self.byKey[key], self.tiles[key], self.surfaces[key] = info, tiles, surfaces
 end
 
 --- Adds a chunk under its key. If the key already has an owner, whichever of the two loses is shadowed.

@@ -1,5 +1,5 @@
 ---@meta relics.addons.tilegrid.block
---- LuaLS definitions for the native modules in block.c and grid.c. This file is never loaded.
+--- LuaLS definitions for the native modules in block.c and locator.h. This file is never loaded.
 
 --- One layer of one chunk: a flat C array of tile cells, indexed from zero.
 ---@class relics.tilegrid.TileBlock
@@ -34,8 +34,12 @@ local tileBlocks = {}
 ---@field nextChange fun(self: self): integer|true?, relics.Entity?
 ---@field reset fun(self: self) Makes `nextChange` report that everything has changed.
 ---@field slotOf fun(self: self, entity: relics.Entity): integer Returns an entity's slot.
---- Returns a C fast path for one of a grid's methods on single tile cells. grid.c lists the other arguments.
----@field specialise fun(self: self, grid: table, method: function, groups: table, ids: table, ...): function
+--- Puts a key's owner in the directory, or with no `id` takes it out. A chunk with a fault has no layers.
+---@field publish fun(self: self, key: integer|string, id?: integer, tiles?: table|false, surfaces?: table|false)
+---@field distrust fun(self: self, key: integer|string) Makes the readers give no answer until the key's next `publish`.
+---@field readers fun(self: self): table<string, function> Returns the host functions of reads.c, by name.
+--- Returns a C fast path for one of a grid's methods that write a tile cell.
+---@field specialise fun(self: self, grid: table, method: function, groups: table, surface?: string, axes: 2|3): function
 ---@field touch fun(self: self, chunk: relics.Entity) Tells the world's trackers that a chunk's layers have changed.
 ---@field close fun(self: self) Frees the tracker.
 

@@ -3,7 +3,8 @@
 --- cell for each position. chunkmap.lua finds chunks by their coordinates.
 ---
 --- The methods here that read or write one tile cell are the general versions. `tilegrid.new` overrides each with a
---- fast path from grid.c, which calls the general version in any unusual case.
+--- fast path from reads.lua or grid.c, which calls the general version in any unusual case.
+local addFastReads = require "relics.addons.tilegrid.reads"
 local ChunkMap = require "relics.addons.tilegrid.chunkmap"
 local tileBlocks = require "relics.addons.tilegrid.block"
 local components = require "relics.addons.tilegrid.components"
@@ -192,6 +193,18 @@ local function markChanged(grid, info)
   grid.chunkMap.locator:touch(info.entity)
 end
 
+--- Gives a chunk a new tile block, or with nil takes one away. `markChanged` must follow.
+---@param grid relics.tilegrid.Grid
+---@param info relics.tilegrid.ChunkInfo
+---@param group "tiles"|"surfaces"
+---@param name string
+---@param block relics.tilegrid.TileBlock?
+local function putBlock(grid, info, group, name, block)
+  -- Until trackers hear of this, only the chunk map is right.
+  if grid.chunkMap.byKey[info.key] == info then grid.chunkMap.locator:distrust(info.key) end
+  info.layers[group][name] = block and tileBlocks.claim(block, info.layers, info.id)
+end
+
 -- Whole layers
 
 ---@param layers relics.tilegrid.Layers
@@ -219,7 +232,7 @@ function Grid:setLayer(chunk, name, options)
 
   if options.tiles ~= nil or not layers.tiles[name] then
     local tiles = options.tiles == nil and EMPTY_TILE or options.tiles --[[@as integer]]
-    layers.tiles[name] = tileBlocks.claim(tileBlocks.new(true, info.area, tiles), layers, info.id)
+    putBlock(self, info, "tiles", name, tileBlocks.new(true, info.area, tiles))
   end
   layers.styles[name] = { zOrder = zOrder, affectedByElevation = affected }
   markChanged(self, info)
@@ -233,7 +246,8 @@ function Grid:removeLayer(chunk, name)
   local layers = info.layers
   checkName(name, "a layer's name")
   if not layers.tiles[name] then return end
-  layers.tiles[name], layers.styles[name] = nil, nil
+  putBlock(self, info, "tiles", name, nil)
+  layers.styles[name] = nil
   markChanged(self, info)
 end
 
@@ -293,9 +307,7 @@ end
 function Grid:setSurface(chunk, name, values)
   local info = checkChunk(self, chunk)
   checkSurface(name)
-  local layers = info.layers
-  layers.surfaces[name] = values ~= nil and tileBlocks.claim(tileBlocks.new(false, info.area, values), layers, info.id)
-    or nil
+  putBlock(self, info, "surfaces", name, values ~= nil and tileBlocks.new(false, info.area, values) or nil)
   markChanged(self, info)
 end
 
@@ -349,8 +361,11 @@ local function store(grid, group, name, value, x, y, z)
   local area = chunkMap.size * chunkMap.size * (z and chunkMap.depth or 1)
   block = tileBlocks.new(holdsTiles, area, holdsTiles and EMPTY_TILE or SURFACE_DEFAULTS[name])
   tileBlocks.set(block, cell, value)
-  layers[group][name] = info and tileBlocks.claim(block, layers, info.id) or block
-  if info then return markChanged(grid, info) end
+  if info then
+    putBlock(grid, info, group, name, block)
+    return markChanged(grid, info)
+  end
+  layers[group][name] = block
   spawnChunk(grid, layers, chunkX, chunkY, chunkZ)
 end
 
@@ -473,16 +488,15 @@ function tilegrid.new(world, options)
   local grid = newGrid { world = world, chunkMap = chunkMap, tileSize = tileSize }
   grid.chunkSize, grid.tileSize = chunkMap.size, tileSize
   -- Puts fast paths in the handle itself, where they hide the general methods of its class.
-  local function specialise(reader, writer, groups, surface)
-    for method, axes in pairs { [reader] = 2, [reader .. "3d"] = 3, [writer] = 2, [writer .. "3d"] = 3 } do
-      local default, writes = SURFACE_DEFAULTS[surface], method:find(writer, 1, true)
-      grid[method] =
-        chunkMap.locator:specialise(grid, grid[method], groups, chunkMap.ids, surface, default, axes, writes)
+  local function specialise(writer, groups, surface)
+    for method, axes in pairs { [writer] = 2, [writer .. "3d"] = 3 } do
+      grid[method] = chunkMap.locator:specialise(grid, grid[method], groups, surface, axes)
     end
   end
-  specialise("tileAt", "setTile", chunkMap.tiles)
-  specialise("elevationAt", "setElevation", chunkMap.surfaces, "elevation")
-  specialise("collisionAt", "setCollision", chunkMap.surfaces, "collision")
+  specialise("setTile", chunkMap.tiles)
+  specialise("setElevation", chunkMap.surfaces, "elevation")
+  specialise("setCollision", chunkMap.surfaces, "collision")
+  addFastReads(grid, chunkMap.locator:readers())
   return grid
 end
 

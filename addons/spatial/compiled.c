@@ -1,0 +1,146 @@
+/* The searches as kernels call them: each is the `invoke` of a host function. Whatever is unusual
+ * fails here without a message, and the interpreter's version then gives the result or the error.
+ *
+ * A kernel reads a list in place while it makes other searches, so each search has a list of its
+ * own in the set. */
+#include "lookups.h"
+
+spatial_set *spatial_receiver(relics_call *call) {
+    spatial_set *set = call->in[0].object;
+    return addon_is_usable(&set->object, call) ? set : NULL;
+}
+
+/* Catches up. No script can run meanwhile, so the set stays open. */
+static relics_status catch_up(spatial_set *set) {
+    return spatial_class_of(set)->catch_up(set, false);
+}
+
+/* Returns the world in which to ask whether members are alive, or NULL if they all are. */
+static const relics_world *world_with_dead(const spatial_set *set) {
+    bool any = spatial_class_of(set)->of_entities && relics_world_despawning(set->object.world);
+    return any ? set->object.world : NULL;
+}
+
+static void give_list(relics_datum *result, const void *items, size_t count) {
+    result->list.items = items;
+    result->list.count = count;
+}
+
+/* Gives the living members in a region, or all of them if it is NULL, sorted by id. */
+static relics_status give_region(relics_call *call, spatial_set *set, const spatial_region *region,
+                                 spatial_list list) {
+    relics_world *world = set->object.world;
+    relics_status status = catch_up(set);
+    if (status != RELICS_OK) {
+        return status;
+    }
+    size_t count;
+    while ((count = spatial_set_find(set, region, set->hits.items, set->hits.capacity)) >
+           set->hits.capacity) {
+        if (!ADDON_RESERVE(world, set->hits, count)) {
+            return RELICS_ERR_NO_MEMORY;
+        }
+    }
+    if (!ADDON_RESERVE(world, set->lists[list], 2 * count + 1)) {
+        return RELICS_ERR_NO_MEMORY;
+    }
+    spatial_id *ids = set->lists[list].items;
+    const relics_world *alive_in = world_with_dead(set);
+    size_t alive = 0;
+    for (size_t i = 0; i < count; i++) {
+        ids[alive] = set->tree.points.items[set->hits.items[i]].id;
+        alive += !alive_in || relics_alive(alive_in, ids[alive]);
+    }
+    spatial_sort(ids, ids + alive, alive);
+    give_list(&call->out[0], ids, alive);
+    return RELICS_OK;
+}
+
+static inline void read_point(const relics_datum *in, int axes, double *at) {
+    for (int axis = 0; axis < axes && axis < SPATIAL_AXES; axis++) {
+        at[axis] = in[axis].number;
+    }
+}
+
+static inline relics_status give_ball(relics_call *call, int axes) {
+    spatial_set *set = spatial_receiver(call);
+    spatial_region ball = {.radius = fabs(call->in[1 + axes].number)};
+    if (!set || set->axes != axes || isnan(ball.radius)) {
+        return RELICS_ERR_BAD_ARGUMENT;
+    }
+    read_point(call->in + 1, axes, ball.bounds.low);
+    return give_region(call, set, &ball, SPATIAL_LIST_BALL);
+}
+
+static inline relics_status give_box(relics_call *call, int axes) {
+    spatial_set *set = spatial_receiver(call);
+    if (!set || set->axes != axes) {
+        return RELICS_ERR_BAD_ARGUMENT;
+    }
+    spatial_region box = {.radius = -1};
+    read_point(call->in + 1, axes, box.bounds.low);
+    read_point(call->in + 1 + axes, axes, box.bounds.high);
+    return give_region(call, set, &box, SPATIAL_LIST_BOX);
+}
+
+relics_status spatial_invoke_circle(relics_call *call) {
+    return give_ball(call, 2);
+}
+relics_status spatial_invoke_sphere(relics_call *call) {
+    return give_ball(call, 3);
+}
+relics_status spatial_invoke_rect(relics_call *call) {
+    return give_box(call, 2);
+}
+relics_status spatial_invoke_box(relics_call *call) {
+    return give_box(call, 3);
+}
+
+relics_status spatial_invoke_members(relics_call *call) {
+    spatial_set *set = spatial_receiver(call);
+    return set ? give_region(call, set, NULL, SPATIAL_LIST_ALL) : RELICS_ERR_BAD_ARGUMENT;
+}
+
+relics_status spatial_invoke_nearest(relics_call *call) {
+    spatial_set *set = spatial_receiver(call);
+    if (!set || call->absent >> (1 + set->axes) & 1) {
+        return RELICS_ERR_BAD_ARGUMENT;
+    }
+    double wanted = call->in[1 + set->axes].number;
+    bool has_radius = !(call->absent >> (2 + set->axes) & 1);
+    spatial_region ball = {.radius = has_radius ? fabs(call->in[2 + set->axes].number) : INFINITY};
+    if (!(wanted >= 0) || wanted != floor(wanted) || isnan(ball.radius)) {
+        return RELICS_ERR_BAD_ARGUMENT;
+    }
+    read_point(call->in + 1, set->axes, ball.bounds.low);
+    relics_status status = catch_up(set);
+    if (status != RELICS_OK) {
+        return status;
+    }
+    relics_world *world = set->object.world;
+    size_t count = wanted < set->members ? (size_t)wanted : set->members;
+    if (!ADDON_RESERVE(world, set->neighbours, count) ||
+        !ADDON_RESERVE(world, set->distances, count) ||
+        !ADDON_RESERVE(world, set->lists[SPATIAL_LIST_NEAREST], count)) {
+        return RELICS_ERR_NO_MEMORY;
+    }
+    spatial_id *ids = set->lists[SPATIAL_LIST_NEAREST].items;
+    count = spatial_nearest(&set->tree, world_with_dead(set), &ball, set->neighbours.items, count);
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = set->neighbours.items[i].id;
+        set->distances.items[i] = set->neighbours.items[i].distance;
+    }
+    give_list(&call->out[0], ids, count);
+    give_list(&call->out[1], set->distances.items, count);
+    return RELICS_OK;
+}
+
+relics_status spatial_invoke_count(relics_call *call) {
+    spatial_set *set = spatial_receiver(call);
+    if (!set) {
+        return RELICS_ERR_BAD_ARGUMENT;
+    }
+    relics_status status = spatial_class_of(set)->of_entities ? catch_up(set) : RELICS_OK;
+    call->out[0].integer = set->members;
+    return status;
+}

@@ -1,0 +1,126 @@
+/* The locator, which is the native half of a tile grid. It turns world positions into chunk
+ * coordinates and tile cells, reports changed chunks to chunkmap.lua, and keeps a *directory*: a
+ * copy of the chunk map that C can read without Lua. */
+#ifndef TILE_LOCATOR_H
+#define TILE_LOCATOR_H
+
+#include "block.h"
+
+#define TILE_AXES 3
+#define TILE_FLAT INT64_MIN /* The `z` in the key of a 2D chunk. */
+#define TILE_HASH_FACTOR 0x9e3779b97f4a7c15U
+
+/* A locator's further user values. */
+enum {
+    TILE_USER_VALUE_ENTRIES = ADDON_USER_VALUE_WORLD + 1, /* Maps a Lua key to its tile_entry. */
+    TILE_USER_VALUE_BUCKETS                               /* The userdata that holds `buckets`. */
+};
+
+/* The surfaces that a chunk can have. */
+typedef enum tile_surface { TILE_ELEVATION, TILE_COLLISION, TILE_SURFACES } tile_surface;
+
+/* A chunk's coordinates, as the directory compares them. */
+typedef struct tile_key {
+    uint64_t xy; /* Both coordinates, scrambled. In 2D it is also the chunk map's key. */
+    int64_t z;   /* The third coordinate, or TILE_FLAT. */
+} tile_key;
+
+/* A visual layer of a chunk. */
+typedef struct tile_layer {
+    const char *name;        /* The bytes of a Lua string. */
+    size_t length;           /* The length of `name`. */
+    const tile_block *block; /* Its tiles. */
+} tile_layer;
+
+/* A chunk in the directory. It is a userdata, whose user values keep its names and tile blocks. */
+typedef struct tile_entry {
+    tile_key key;                              /* Where the chunk is. */
+    struct tile_entry *next;                   /* The next entry in its bucket, or NULL. */
+    relics_entity chunk;                       /* The chunk that owns the key. */
+    bool usable;                               /* If not, only the chunk map can answer for it. */
+    uint32_t layer_count;                      /* The length of `layers`. */
+    const tile_block *surfaces[TILE_SURFACES]; /* NULL for a surface that it lacks. */
+    tile_layer layers[];                       /* Its visual layers, in no order. */
+} tile_entry;
+
+/* The userdata. */
+typedef struct tile_locator {
+    addon_object object;
+    const relics_type *metadata; /* ChunkMetadata. */
+    const relics_type *layers;   /* ChunkLayers. */
+    relics_tracker *tracker;     /* Watches ChunkMetadata and ChunkLayers. */
+    relics_changes changes;      /* Changes that have been polled but not yet reported. */
+    double tile_size;            /* World units along a tile's side. */
+    int32_t sizes[TILE_AXES];    /* A chunk's size along each axis, in tiles. */
+    int shifts[TILE_AXES];       /* The logarithm of each size that is a power of two, or -1. */
+    ADDON_VEC(bool) known;       /* By slot, whether the chunk map may have a chunk there. */
+    bool knows_any;              /* `known` could not grow, so that holds for every slot. */
+    tile_entry **buckets;        /* The directory's hash table, or NULL before its first entry. */
+    size_t bucket_count;         /* A power of two, or zero. */
+    size_t entry_count;          /* How many entries the buckets hold. */
+} tile_locator;
+
+/* Where a world position is. */
+typedef struct tile_address {
+    int32_t chunk[TILE_AXES]; /* The chunk's coordinates. */
+    int32_t tile[TILE_AXES];  /* The tile's coordinates within the chunk. */
+    uint32_t cell;            /* The tile's index in a tile block: x varies fastest. */
+} tile_address;
+
+/* Converts one coordinate of a world position. `found` starts zeroed, and the last axis goes first.
+ * Returns false if the chunk coordinate does not fit 32 bits. */
+static inline bool tile_place(const tile_locator *grid, int axis, double at, tile_address *found) {
+    double tiles = at / grid->tile_size;
+    int64_t size = grid->sizes[axis], reach = size << 31;
+    if (!(tiles >= (double)-reach && tiles < (double)reach)) {
+        return false;
+    }
+    /* Round down without a branch, even where a negative quotient has underflowed to zero. */
+    int64_t floored = (int64_t)tiles;
+    floored -= (tiles < (double)floored) | ((at < 0) & (tiles == 0));
+    int shift = grid->shifts[axis];
+    int64_t chunk = (shift < 0 ? (floored + reach) / size : (floored + reach) >> shift) + INT32_MIN;
+    found->chunk[axis] = (int32_t)chunk;
+    found->tile[axis] = (int32_t)(floored - chunk * size);
+    found->cell = found->cell * (uint32_t)size + (uint32_t)found->tile[axis];
+    return true;
+}
+
+/* Returns the key of a chunk. An odd factor keeps keys distinct, and spreads them over a hash. */
+static inline tile_key tile_key_of(const int32_t *chunk, int axes) {
+    uint64_t both = (uint64_t)(uint32_t)chunk[0] << 32 | (uint32_t)chunk[1];
+    return (tile_key){both * TILE_HASH_FACTOR, axes == 2 ? TILE_FLAT : chunk[2]};
+}
+
+/* Returns the link that holds a key's entry, or the NULL that ends its bucket. The directory must
+ * have buckets. */
+static inline tile_entry **tile_link_of(const tile_locator *grid, tile_key key) {
+    uint64_t hash = (key.xy ^ key.xy >> 32 ^ (uint64_t)key.z) * TILE_HASH_FACTOR;
+    tile_entry **link = &grid->buckets[hash >> 32 & (grid->bucket_count - 1)];
+    while (*link && ((*link)->key.xy != key.xy || (*link)->key.z != key.z)) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+/* grid.c */
+
+/* Returns the open locator at stack index 1, or raises. */
+tile_locator *tile_check_locator(lua_State *L);
+
+/* Skips the changes that concern no chunk, polling the tracker as needed, and returns whether any
+ * are left. If none are, the chunk map and the directory are up to date. */
+bool tile_has_changes(tile_locator *grid);
+
+/* directory.c */
+
+/* locator:publish(key, [id, tiles, surfaces]) and locator:distrust(key); see definitions.lua. */
+int tile_publish(lua_State *L);
+int tile_distrust(lua_State *L);
+
+/* reads.c */
+
+/* locator:readers() -> a Lua table of host functions; see definitions.lua. */
+int tile_readers(lua_State *L);
+
+#endif

@@ -1,0 +1,96 @@
+-- Calls the addons' host functions as a kernel does, and compares that with the interpreter. functions.c runs this.
+local relics = require "relics"
+local spatial = require "relics.addons.spatial"
+local tilegrid = require "relics.addons.tilegrid"
+
+local asKernel, show = _ENV.asKernel, _ENV.show
+local random = math.random
+local world <close> = relics.newWorld()
+local other <close> = relics.newWorld()
+
+local function exits(fn, ...) return not pcall(asKernel(fn, world), ...) end
+
+--- The kernel's version must give the same results, and fail where the interpreter raises.
+local function compare(fn, ...)
+  local compiled, interpreted = table.pack(pcall(asKernel(fn, world), ...)), table.pack(pcall(fn, ...))
+  assert(compiled[1] == interpreted[1], show(compiled[2], interpreted[2]))
+  local got, wanted = show(table.unpack(compiled, 1, compiled.n)), show(table.unpack(interpreted, 1, interpreted.n))
+  assert(not compiled[1] or got == wanted, got .. " is not " .. wanted)
+end
+
+local ODD = { 0 / 0, math.huge, -1, 0.5 }
+local function number() return random(25) == 1 and ODD[random(#ODD)] or random(0, 30) end
+
+local function search(set)
+  for _, name in ipairs { "circle", "sphere", "rect", "box", "nearest", "count", set.ids and "ids" or "entities" } do
+    compare(set[name], set, number(), number(), number(), number(), number(), number())
+  end
+  compare(set.nearest, set, number(), number(), number())
+end
+
+math.randomseed(1)
+for axes = 2, 3 do
+  local Position = spatial["Position" .. axes .. "D"]
+  local index, points = spatial["index" .. axes .. "d"](world), spatial["points" .. axes .. "d"](world)
+  local entities = {}
+  for id = 1, 150 do
+    local at = { x = number(), y = number(), z = axes == 3 and number() or nil }
+    entities[id] = world:spawn(Position(at))
+    points:set(id, at.x, at.y, at.z)
+    points:remove(random(300))
+    world:defer(function()
+      local entity = entities[random(id)]
+      if id % 5 == 0 then entity:despawn() end
+      search(index)
+      compare(index.contains, index, entity)
+    end)
+    search(points)
+    compare(points.contains, points, random(-1, id))
+    if points:contains(id) then compare(points.position, points, id) end
+  end
+  assert(exits(points.position, points, 1000))
+  assert(not pcall(asKernel(index.count, other), index))
+  index:close()
+  assert(exits(index.count, index))
+end
+
+--- Returns the host function that a grid's method calls.
+local function readerOf(method)
+  for i = 1, 9 do
+    local name, value = debug.getupvalue(method, i)
+    if name:find "^read" then return value end
+  end
+end
+
+for _, size in ipairs { 4, 5 } do
+  local grid = tilegrid.new(world, { name = "by " .. size, chunkSize = size, tileSize = 0.5 })
+  local general = {}
+  for name, method in pairs(grid) do
+    for i = 1, type(method) == "function" and 9 or 0 do
+      local upvalue, value = debug.getupvalue(method, i)
+      if upvalue == name or upvalue == "general" then general[name] = value end
+    end
+  end
+  for round = 1, 200 do
+    local x, y, layer = random(-20, 20) / 4, random(-20, 20) / 4, random(2) == 1 and "ground" or "roof"
+    grid:setTile(y, x, layer, round)
+    grid:setCollision(x, -y, round / 8)
+    local chunk = grid:chunkAt(-x, y)
+    if chunk and round % 7 == 0 then grid:removeLayer(chunk, layer) end
+    if chunk and round % 11 == 0 then
+      chunk:despawn()
+      assert(exits(readerOf(grid.tileAt), x, y, layer))
+    end
+    for _, name in ipairs { "tileAt", "elevationAt", "collisionAt", "chunkAt", "locate" } do
+      assert(show(grid[name](grid, x, y, layer, false)) == show(general[name](grid, x, y, layer, false)), name)
+      compare(readerOf(grid[name]), x, y, name == "tileAt" and layer or nil)
+    end
+    for _, name in ipairs { "chunk", "chunkCenter" } do
+      local z = round % 3 == 0 and round or nil
+      assert(show(grid[name](grid, x // 2, y // 2, z)) == show(general[name](grid, x // 2, y // 2, z)), name)
+      compare(readerOf(grid[name]), x // 2, y // 2, z)
+    end
+  end
+  grid:close()
+  assert(exits(readerOf(grid.tileAt), 0, 0, "ground"))
+end
