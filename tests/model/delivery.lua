@@ -9,7 +9,8 @@ local function precedes(first, second)
   local queued = { onChange = true, onEvent = true }
   if a == b or (a.kind == "onEvent" and b.kind == "onEvent") then return true end
   if a[1] ~= b[1] or a.observer or b.observer then return false end
-  if queued[a.kind] or queued[b.kind] then return a.kind == b.kind and a[2] == b[2] end
+  -- Only the changes of one field keep their order. Fields of different types may have the same name.
+  if queued[a.kind] or queued[b.kind] then return a.kind == b.kind and a.subject == b.subject and a[2] == b[2] end
   return a.kind == "onSpawn" or b.kind == "onDespawn"
 end
 
