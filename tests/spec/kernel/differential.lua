@@ -1,24 +1,55 @@
---- Compares kernels with the interpreter: `relics-lua tests/spec/kernel/differential.lua FIRST_SEED COUNT`.
---- Prints how many functions ran as kernels, and their rows and exits; or the first difference, and fails.
-local generator = require "tests.spec.kernel.generator"
-local scene = require "tests.spec.kernel.scene"
+--- Compares kernels with the interpreter on generated programs:
+---
+---     relics-lua tests/spec/kernel/differential.lua FIRST_SEED COUNT [arithmetic | effects] [--print]
+---
+--- Prints how many rows ran in each tier; or else the first difference, with its program whole and shrunk, and fails.
+--- `--print` shows each program before it runs, for finding one that crashes.
+local compare = require "tests.spec.kernel.compare"
 
 local first, count = math.tointeger(arg[1]), math.tointeger(arg[2])
-local kernels, rows, exits = 0, 0, 0
-
-for seed = first, first + count - 1 do
-  local source, terms = generator.program(seed)
-  local expected = scene.run(seed, source, terms, "never")
-  local actual, stats = scene.run(seed, source, terms, "auto")
-  for i = 1, math.max(#expected, #actual) do
-    if expected[i] ~= actual[i] then
-      local report = "seed %d, line %d of the log\ninterpreted: %s\ncompiled:    %s\n%s"
-      io.stderr:write(report:format(seed, i, expected[i], actual[i], source:match "function helper1.*"))
-      os.exit(false, true)
-    end
-  end
-  if stats.mode == "compiled" then
-    kernels, rows, exits = kernels + 1, rows + stats.rows, exits + stats.exits
+local families, printing = { "arithmetic", "effects" }, false
+assert(first and count, "usage: differential.lua FIRST_SEED COUNT [arithmetic | effects] [--print]")
+for i = 3, #arg do
+  if arg[i] == "--print" then
+    printing = true
+  else
+    assert(compare.FAMILIES[arg[i]], "no such family of programs")
+    families = { arg[i] }
   end
 end
-print(kernels, rows, exits)
+
+local function numbered(source)
+  local number = 0
+  return (
+    source:gsub("[^\n]*\n?", function(line)
+      number = number + 1
+      return ("%4d  %s"):format(number, line)
+    end)
+  )
+end
+
+local function fail(program, difference)
+  local heading = "%s seed %d differs with compile = %q\n%s\n\n%s\n"
+  io.stderr:write(
+    heading:format(program.family, program.seed, difference.mode, difference.text, numbered(program.source))
+  )
+  local shrunk, remaining = compare.shrink(program, difference.mode)
+  local own = numbered(shrunk):match("[^\n]*" .. compare.FAMILIES[program.family].start .. ".*")
+  io.stderr:write(("Shrunk, it ends:\n%s\n%s\n"):format(own, remaining.text))
+  os.exit(false, true)
+end
+
+for _, family in ipairs(families) do
+  local totals = compare.newTotals()
+  for seed = first, first + count - 1 do
+    local program = compare.generate(family, seed)
+    if printing then io.stdout:write(("%s seed %d\n%s\n"):format(family, seed, numbered(program.source))):flush() end
+    local difference = compare.run(program, totals)
+    if difference then fail(program, difference) end
+  end
+  for _, mode in ipairs(compare.MODES) do
+    local rows = totals[mode]
+    local line = "%s, compile = %q: %d programs compiled; rows: %d vector, %d scalar, %d exited, %d interpreted"
+    print(line:format(family, mode, rows.programs, rows.vector, rows.scalar, rows.exited, rows.interpreted))
+  end
+end

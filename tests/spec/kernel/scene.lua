@@ -227,15 +227,17 @@ local function effects(world, entities, log)
   return anyEntity, note, watch, changes
 end
 
---- Runs a generated program for a few ticks. Returns a log of every observable result, and the first tick's stats.
-function scene.run(seed, source, terms, compile)
+--- Runs a generated program for a few ticks, in a world with that `compile` option. Returns a log of every observable
+--- result, and a list with the first tick's stats.
+function scene.run(program, chunk, compile)
+  local seed, terms = program.seed, program.terms
   math.randomseed(seed)
-  local world <close> = relics.newWorld { seed = seed }
+  local world <close> = relics.newWorld { seed = seed, compile = compile }
   local entities, log = populate(world, terms), {}
   local anyEntity, note, watch, changes = effects(world, entities, log)
-  local chunk = assert(load(source, "=program"))
+  local main = assert(load(chunk))
   local each, predicate, changeVariables, report =
-    chunk(world, entities[2], entities[1]:get(types.A), anyEntity, note, watch, changes, types)
+    main(world, entities[2], entities[1]:get(types.A), anyEntity, note, watch, changes, types)
 
   local yields = { types.A, types.M }
   for _, term in ipairs(terms) do
@@ -245,7 +247,7 @@ function scene.run(seed, source, terms, compile)
   if predicate then query = query:where(predicate) end
   if random(12) == 1 then query = query:without(types.Tag) end
   if random(3) == 1 then query = pick(FILTERS)(query, entities[2]) end
-  local system = world:system("subject", { query = query, each = each, compile = compile })
+  local system = world:system("subject", { query = query, each = each })
   local stats
   changes()
   for tick = 1, seed % 5 == 0 and 7 or 2 do
@@ -259,7 +261,7 @@ function scene.run(seed, source, terms, compile)
   for _, entity in ipairs(entities) do
     log[#log + 1] = showEntity(entity)
   end
-  return log, stats
+  return log, { stats }
 end
 
 return scene
