@@ -61,10 +61,10 @@ static int entity_tostring(lua_State *L) {
     return 1;
 }
 
-/* Finds the component or edge that the arguments (entity, type, [target]) name; false if absent. */
-static bool find_from_arguments(lua_State *L, const rlua_entity *entity, rl_component_ref *ref) {
-    const relics_type *type = rlua_check_storable(L, 2)->core;
-    const relics_world *core = rlua_core(L, entity->world);
+/* Finds the component or edge that the arguments (entity, type, [target]) name; false if absent. It
+ * follows rlua_core(). */
+static bool find_from_arguments(lua_State *L, const rlua_entity *entity, const relics_type *type,
+                                rl_component_ref *ref) {
     relics_entity target = 0;
     if (!lua_isnoneornil(L, 3)) {
         if (type->role != RELICS_RELATIONSHIP) {
@@ -77,34 +77,44 @@ static bool find_from_arguments(lua_State *L, const rlua_entity *entity, rl_comp
             return false;
         }
     }
-    return rl_locate(core, entity->live_id, type, target, RL_SEE_CURRENT, ref);
+    return rl_locate(entity->world->core, entity->live_id, type, target, RL_SEE_CURRENT, ref);
+}
+
+/* Returns the entity's table if its signature is enough to answer the arguments (entity, type), as
+ * it is for a component with nothing staged. Otherwise NULL. */
+static inline const rl_table *deciding_table(lua_State *L, const rlua_entity *entity,
+                                             const rlua_type *type) {
+    const rl_store *store = &rlua_core(L, entity->world)->store;
+    const rl_entity_record *record = rl_record_find(store, entity->live_id);
+    bool decides = record && rl_signature_suffices(record, type->core) && lua_gettop(L) == 2;
+    return RL_LIKELY(decides) ? rl_table_of(store, record) : NULL;
 }
 
 /* entity:has(type, [target]) -> boolean */
 static int entity_has(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
-    const relics_type *type = rlua_check_storable(L, 2)->core;
-    const rl_store *store = &rlua_core(L, entity->world)->store;
-    const rl_entity_record *record = rl_record_find(store, entity->live_id);
+    const rlua_type *type = rlua_check_storable(L, 2);
+    const rl_table *table = deciding_table(L, entity, type);
     rl_component_ref ref;
-    if (RL_LIKELY(record && rl_signature_suffices(record, type) && lua_gettop(L) == 2)) {
-        lua_pushboolean(L, rl_signature_find(rl_table_of(store, record), type, 0) != NULL);
-    } else {
-        lua_pushboolean(L, find_from_arguments(L, entity, &ref));
-    }
+    lua_pushboolean(L, table ? rl_signature_find(table, type->core, 0) != NULL
+                             : find_from_arguments(L, entity, type->core, &ref));
     return 1;
 }
 
 /* entity:get(type, [target]) -> view, true or nil */
 static int entity_get(lua_State *L) {
     const rlua_entity *entity = check_entity(L);
+    const rlua_type *type = rlua_check_storable(L, 2);
+    const rl_table *table = deciding_table(L, entity, type);
     rl_component_ref ref;
-    if (!find_from_arguments(L, entity, &ref)) {
+    if (table ? !rl_signature_find(table, type->core, 0)
+              : !find_from_arguments(L, entity, type->core, &ref)) {
         lua_pushnil(L);
-    } else if (rlua_is_tag(ref.type)) {
+    } else if (rlua_is_tag(type->core)) {
         lua_pushboolean(L, true);
-    } else if (!ref.target) {
-        rlua_push_view_of(L, 1, lua_touserdata(L, 2), 0, RL_SEE_PENDING_DELETE);
+    } else if (table || !ref.target) {
+        rlua_new_view(
+            L, 1, (rlua_view){.type = type, .entity = entity, .visibility = RL_SEE_PENDING_DELETE});
     } else {
         rlua_push_view(L, entity->world, ref.type, ref.entity, ref.target, RL_SEE_PENDING_DELETE);
     }

@@ -79,6 +79,11 @@ static inline bool rlua_is_open(const rlua_world *world) {
     return world->core && !world->core->closed;
 }
 
+/* Whether a world is open and has no loops in coroutines, so that rlua_core() has nothing to do. */
+static inline bool rlua_is_ready(const rlua_world *world) {
+    return rlua_is_open(world) && !world->core->binding.coroutine_loops && !world->suspended.count;
+}
+
 /* The slow path of rlua_core(). */
 relics_world *rlua_core_slow(lua_State *L, rlua_world *world);
 
@@ -86,12 +91,7 @@ relics_world *rlua_core_slow(lua_State *L, rlua_world *world);
  * coroutines and resumes this thread's own. That can commit and run observers, so fetch pointers
  * into the store afterwards. */
 static inline relics_world *rlua_core(lua_State *L, rlua_world *world) {
-    relics_world *core = world->core;
-    if (RL_UNLIKELY(!core || core->closed || core->binding.coroutine_loops ||
-                    world->suspended.count)) {
-        return rlua_core_slow(L, world);
-    }
-    return core;
+    return RL_LIKELY(rlua_is_ready(world)) ? world->core : rlua_core_slow(L, world);
 }
 
 /* Returns the world at `index`, after the checks and the work of rlua_core(). */

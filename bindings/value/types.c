@@ -44,8 +44,9 @@ rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *so
     const rl_schema *schema = &source->schema;
     size_t head = sizeof(rlua_shape) + schema->field_count * sizeof(rlua_field);
     size_t args = arg_count * sizeof(uint16_t);
+    size_t flags = schema->field_count * sizeof(bool);
     luaL_checkstack(L, 10, NULL);
-    rlua_shape *shape = lua_newuserdatauv(L, head + args + schema->size, RLUA_SHAPE_VALUES);
+    rlua_shape *shape = lua_newuserdatauv(L, head + args + schema->size + flags, RLUA_SHAPE_VALUES);
     int at = lua_gettop(L);
     *shape = (rlua_shape){.type = type,
                           .field_count = schema->field_count,
@@ -56,6 +57,7 @@ rlua_shape *rlua_push_shape(lua_State *L, rlua_type *type, const relics_type *so
                           .args = (uint16_t *)(void *)((char *)shape + head),
                           .defaults = (unsigned char *)shape + head + args};
     memcpy(shape->defaults, schema->defaults, schema->size);
+    memset(shape->defaults + schema->size, false, flags);
     lua_createtable(L, (int)schema->field_count, 0);
     lua_newtable(L);
     for (uint32_t i = 0; i < schema->field_count; i++) {

@@ -35,7 +35,7 @@ typedef struct rlua_shape {
     uint32_t arg_count;      /* The length of `args`. */
     bool has_user_values;    /* At least one field is a string, an entity or an `any`. */
     int user_value_count;    /* How many user values a value has, counting an edge's endpoints. */
-    unsigned char *defaults; /* The defaults in struct form. Read only its numbers and bools. */
+    unsigned char *defaults; /* The `data` of a new value. Read only its numbers and bools. */
     uint16_t *args;          /* The field index of each positional argument of the constructor. */
     rlua_field fields[];     /* The fields, in the order of the core's schema. */
 } rlua_shape;

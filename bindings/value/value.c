@@ -18,8 +18,7 @@ rlua_value *rlua_new_value(lua_State *L, const rlua_type *type) {
     value->tag = RLUA_TAG(RLUA_VALUE);
     value->shape = shape;
     value->target = NULL;
-    memcpy(value->data, shape->defaults, shape->size);
-    memset(rlua_given(value), false, shape->field_count * sizeof(bool));
+    memcpy(value->data, shape->defaults, rlua_value_size(shape));
     lua_rawgeti(L, LUA_REGISTRYINDEX, type->metatable);
     lua_setmetatable(L, -2);
     return value;
@@ -193,9 +192,26 @@ rlua_value *rlua_copy_value(lua_State *L, int index) {
     return value;
 }
 
+/* The fast path of constructors: stores the Lua value at `index` into a field and marks it given,
+ * if it is a number and the field is one f64. */
+static inline bool put_double(lua_State *L, int index, rlua_value *value, const rlua_field *field) {
+    if (field->kind != RELICS_F64 || field->count || lua_type(L, index) != LUA_TNUMBER) {
+        return false;
+    }
+    rl_store_rounded(RELICS_F64, value->data + field->offset, lua_tonumber(L, index));
+    rlua_given(value)[field->index] = true;
+    return true;
+}
+
+/* The value is on top of the stack, at `at`. */
 static void fill_from_table(lua_State *L, int table, int at, rlua_value *value) {
     for (lua_pushnil(L); lua_next(L, table);) {
-        put_field(L, at, value, rlua_check_field(L, value->shape, -2));
+        const rlua_field *field = rlua_check_field(L, value->shape, at + 1);
+        if (put_double(L, at + 2, value, field)) {
+            lua_pop(L, 1);
+        } else {
+            put_field(L, at, value, field);
+        }
     }
 }
 
@@ -206,16 +222,17 @@ static void fill_from_arguments(lua_State *L, int first, int at, rlua_value *val
                    checked_type_name(L, shape), (int)shape->arg_count);
     }
     for (int i = first; i < at; i++) {
-        if (lua_isnil(L, i)) {
+        const rlua_field *field = shape->arg_count ? &shape->fields[shape->args[i - first]] : NULL;
+        if ((field && put_double(L, i, value, field)) || lua_isnil(L, i)) {
             continue;
         }
-        if (!shape->arg_count) {
+        if (!field) {
             rlua_error(L, RELICS_ERR_BAD_ARGUMENT,
                        "%s has no `args`, so it takes one table of fields; got %s",
                        checked_type_name(L, shape), rlua_describe(L, i));
         }
         lua_pushvalue(L, i);
-        put_field(L, at, value, &shape->fields[shape->args[i - first]]);
+        put_field(L, at, value, field);
     }
 }
 
@@ -280,8 +297,13 @@ static int type_of(lua_State *L) {
 }
 
 static int value_index(lua_State *L) {
-    const rlua_shape *shape = ((rlua_value *)rlua_check(L, 1, RLUA_VALUE))->shape;
+    const rlua_value *value = rlua_check(L, 1, RLUA_VALUE);
+    const rlua_shape *shape = value->shape;
     const rlua_field *field = rlua_field_by_key(shape, lua_topointer(L, 2));
+    if (field && rlua_is_scalar(field)) {
+        rlua_push_scalar(L, field->kind, value->data + field->offset);
+        return 1;
+    }
     int endpoint = field ? -1 : rlua_edge_endpoint(L, shape->type, 2, false);
     if (endpoint >= 0) {
         lua_getiuservalue(L, 1, endpoint == RELICS_OUT ? RLUA_VALUE_SOURCE : RLUA_VALUE_TARGET);

@@ -227,6 +227,17 @@ static inline bool rlua_is_tag(const relics_type *type) {
     return !type->schema.field_count && type->role == RELICS_COMPONENT;
 }
 
+/* Pushes a view with the contents `view`, whose entity is the handle at the absolute stack index
+ * `entity`. If it has a target, the caller stores that handle as the second user value. */
+static inline void rlua_new_view(lua_State *L, int entity, rlua_view view) {
+    view.tag = RLUA_TAG(RLUA_VIEW);
+    *(rlua_view *)lua_newuserdatauv(L, sizeof view, view.target ? 2 : 1) = view;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, view.type->state->metatables[RLUA_VIEW]);
+    lua_setmetatable(L, -2);
+    lua_pushvalue(L, entity);
+    lua_setiuservalue(L, -2, 1);
+}
+
 /* Pushes a view of a component, or of the edge to a non-zero `target`. Both entities must exist. */
 void rlua_push_view(lua_State *L, rlua_world *world, const relics_type *type, relics_entity entity,
                     relics_entity target, rl_visibility visibility);

@@ -6,15 +6,12 @@
 
 void rlua_push_view_of(lua_State *L, int entity, const rlua_type *type, int target,
                        rl_visibility visibility) {
-    const rlua_entity *owner = lua_touserdata(L, entity);
-    rlua_view *view = rlua_new(L, type->state, RLUA_VIEW, sizeof *view, target ? 2 : 1);
-    view->type = type;
-    view->entity = owner;
-    view->visibility = visibility;
-    lua_pushvalue(L, entity);
-    lua_setiuservalue(L, -2, 1);
+    rlua_new_view(L, entity,
+                  (rlua_view){.type = type,
+                              .entity = lua_touserdata(L, entity),
+                              .target = target ? lua_touserdata(L, target) : NULL,
+                              .visibility = visibility});
     if (target) {
-        view->target = lua_touserdata(L, target);
         lua_pushvalue(L, target);
         lua_setiuservalue(L, -2, 2);
     }
@@ -220,12 +217,55 @@ int rlua_view_newindex(lua_State *L, const rlua_type *type) {
     return 0;
 }
 
+/* The field that the key at stack index 2 names, if the view is of a component that sits in its
+ * entity's table with nothing staged, and `*cell` is then its first cell. Otherwise NULL. */
+static inline const rlua_field *find_in_table(lua_State *L, const rlua_view *view, void **cell) {
+    const void *key = lua_topointer(L, 2);
+    const relics_world *core = view->entity->world->core;
+    if (!rlua_is_ready(view->entity->world)) {
+        return NULL;
+    }
+    const relics_type *type = view->type->core;
+    const rl_entity_record *record = rl_record_find(&core->store, view->entity->live_id);
+    if (!record || !rl_signature_suffices(record, type) || rl_type_is(type, RELICS_SHARED)) {
+        return NULL;
+    }
+    const rl_table *table = rl_table_of(&core->store, record);
+    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
+    const rlua_field *field = entry ? rlua_field_by_key(view->type->shape, key) : NULL;
+    if (field) {
+        *cell = rl_cell_at(&table->columns[entry->column + field->column], record->row);
+    }
+    return field;
+}
+
 static int view_index(lua_State *L) {
-    return rlua_view_index(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
+    const rlua_view *view = rlua_check(L, 1, RLUA_VIEW);
+    void *cell;
+    const rlua_field *field = find_in_table(L, view, &cell);
+    if (!field || field->count ||
+        (field->kind == RELICS_ANY && rl_any_in(cell) & RL_ANY_TEMPLATE)) {
+        return rlua_view_index(L, view->type);
+    }
+    if (RL_LIKELY(rlua_is_scalar(field))) {
+        rlua_push_scalar(L, field->kind, cell);
+    } else {
+        rlua_push_cell(L, view->entity->world, field->kind, cell);
+    }
+    return 1;
 }
 
 static int view_newindex(lua_State *L) {
-    return rlua_view_newindex(L, ((rlua_view *)rlua_check(L, 1, RLUA_VIEW))->type);
+    const rlua_view *view = rlua_check(L, 1, RLUA_VIEW);
+    void *cell;
+    const rlua_field *field = find_in_table(L, view, &cell);
+    rl_number value;
+    if (!field || field->count || view->type->core->watchers ||
+        !rlua_to_scalar(L, 3, field->kind, &value)) {
+        return rlua_view_newindex(L, view->type);
+    }
+    rl_write_unwatched(view->entity->world->core, cell, &value, field->size);
+    return 0;
 }
 
 static int view_eq(lua_State *L) {
