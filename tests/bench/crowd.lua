@@ -17,9 +17,9 @@ function crowd.member(i)
     spread(0.4142135624) * 200 - 100
 end
 
---- A new world and an array of its entities.
-function crowd.world(size)
-  local world, entities = relics.newWorld(), {}
+--- A new world, made with `options`, and an array of its entities.
+function crowd.world(size, options)
+  local world, entities = relics.newWorld(options), {}
   for i = 1, size or crowd.SIZE do
     local x, y, vx, vy = crowd.member(i)
     entities[i] = world:spawn(crowd.Position { x = x, y = y }, crowd.Velocity { x = vx, y = vy })
