@@ -40,6 +40,9 @@ foreach name : bench_programs
     dependencies: core_deps,
   )
 endforeach
+if with_lua
+  executable('host_bench', 'bench/host.c', dependencies: relics_lua_dep)
+endif
 
 test_programs = []
 cmocka = dependency('cmocka', required: get_option('tests'))
