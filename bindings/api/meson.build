@@ -1,5 +1,4 @@
 bindings_sources += files(
-  'call_rows.c',
   'edges.c',
   'entity.c',
   'observer.c',

@@ -6,7 +6,7 @@
 /* The user values of an observer. The handler for the kind `1 << i` is number i + 1; the last of
  * those is for events, and has no name. */
 enum {
-    HANDLERS = 7,
+    HANDLERS = RLUA_HANDLERS,
     OBSERVER_WORLD,
     OBSERVER_NAME,
     OBSERVER_REPORT,
@@ -18,15 +18,13 @@ static const char *const handler_names[HANDLERS] = {"onAdd",     "onRemove",  "o
 
 typedef struct rlua_observer {
     uint64_t tag;
-    rlua_world *world;
-    relics_observer *core; /* NULL once it is removed. */
-    relics_any anchor;     /* The world's reference to this userdata. */
-    rlua_report *report;   /* What its handlers have run. A user value keeps it. */
-    uint64_t runs;         /* How many notices it has had. */
+    relics_observer *core;  /* NULL once it is removed. */
+    rlua_handlers handlers; /* A user value keeps its report. */
+    uint64_t runs;          /* How many notices it has had. */
 } rlua_observer;
 
 typedef struct handler_call {
-    const rlua_observer *observer;
+    rlua_observer *observer;
     const relics_notice *notice;
 } handler_call;
 
@@ -91,13 +89,16 @@ static void push_component(lua_State *L, rlua_world *world, const relics_notice 
 static void call_handler(lua_State *L, void *argument) {
     const handler_call *call = argument;
     const relics_notice *notice = call->notice;
-    rlua_world *world = call->observer->world;
+    rlua_world *world = call->observer->handlers.world;
     int user_value = 1;
     while (notice->kind >> user_value) {
         user_value++;
     }
-    rlua_push_held(L, world, call->observer->anchor);
+    rlua_push_held(L, world, call->observer->handlers.anchor);
     lua_getiuservalue(L, 1, user_value);
+    if (rlua_notify_compiled(L, &call->observer->handlers, notice)) {
+        return;
+    }
     if (notice->kind == RELICS_ON_EVENT) {
         push_event(L, world, notice);
     } else if (notice->kind != RELICS_ON_RESTORE) {
@@ -118,13 +119,17 @@ static relics_status notify(void *context, relics_world *core, const relics_noti
     rlua_observer *observer = context;
     handler_call call = {observer, notice};
     observer->runs++;
-    return rlua_reported_callback(observer->world->state, observer->report, call_handler, &call);
+    if (rlua_notify_quickly(&observer->handlers, observer->core, notice)) {
+        return RELICS_OK;
+    }
+    return rlua_reported_callback(observer->handlers.world->state, observer->handlers.report,
+                                  call_handler, &call);
 }
 
 static void release(void *context) {
     rlua_observer *observer = context;
     observer->core = NULL;
-    rl_any_release(observer->world->core, observer->anchor);
+    rl_any_release(observer->handlers.world->core, observer->handlers.anchor);
 }
 
 void rlua_observers_unregister(rlua_world *world) {
@@ -186,13 +191,13 @@ static int world_observe(lua_State *L) {
     rlua_observer *observer =
         rlua_new(L, world->state, RLUA_OBSERVER, sizeof *observer, OBSERVER_VALUES);
     int self = lua_gettop(L);
-    observer->world = world;
+    observer->handlers.world = world;
     desc.context = observer;
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, self, OBSERVER_WORLD);
     lua_pushvalue(L, self - 1);
     lua_setiuservalue(L, self, OBSERVER_NAME);
-    observer->report = rlua_new_report(L);
+    observer->handlers.report = rlua_new_report(L);
     lua_setiuservalue(L, self, OBSERVER_REPORT);
     if (desc.type && desc.type->role == RELICS_EVENT) {
         rlua_check_function(L, 3);
@@ -205,7 +210,7 @@ static int world_observe(lua_State *L) {
     desc.query = rlua_test(L, 2, RLUA_QUERY) ? rlua_check_query(L, 2)->core : NULL;
     relics_world *core = rlua_core(L, world);
     rlua_charge(L, core->observers.count / 16); /* Removing it will take a pass over the others. */
-    observer->anchor = rlua_hold(L, world, self);
+    observer->handlers.anchor = rlua_hold(L, world, self);
     relics_status status;
     RLUA_CALL(status, world->state, L, relics_observe(core, &desc, &observer->core));
     if (status != RELICS_OK) {
@@ -229,9 +234,9 @@ static int observer_remove(lua_State *L) {
 static int observer_stats(lua_State *L) {
     const rlua_observer *observer = rlua_check(L, 1, RLUA_OBSERVER);
     lua_createtable(L, 0, 13);
-    rlua_set_report_fields(L, observer->report);
+    rlua_set_report_fields(L, observer->handlers.report);
     rlua_set_integer(L, "runs", observer->runs);
-    rlua_set_integer(L, "compiledRuns", observer->report->compiled ? observer->runs : 0);
+    rlua_set_integer(L, "compiledRuns", observer->handlers.report->compiled ? observer->runs : 0);
     return 1;
 }
 
@@ -243,8 +248,8 @@ static int native_observers(lua_State *L) {
     lua_Integer count = 0;
     for (lua_pushnil(L); lua_next(L, held); lua_pop(L, 1)) {
         const rlua_observer *observer = rlua_test(L, -1, RLUA_OBSERVER);
-        if (observer && observer->core && observer->world == lua_touserdata(L, 1) &&
-            lua_tointeger(L, -2) == (observer->anchor & RL_ANY_INDEX)) {
+        if (observer && observer->core && observer->handlers.world == lua_touserdata(L, 1) &&
+            lua_tointeger(L, -2) == (observer->handlers.anchor & RL_ANY_INDEX)) {
             lua_pushvalue(L, -1);
             lua_rawseti(L, held + 1, ++count);
         }

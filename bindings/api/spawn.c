@@ -74,14 +74,17 @@ typedef struct spawned_batch {
 
 /* Calls `init`, at stack index 1, for each new entity that an earlier call has not despawned. */
 static void run_init(lua_State *L, void *argument) {
+    enum { ROWS = 256 };
     const spawned_batch *batch = argument;
-    for (lua_Integer i = 0; i < batch->count; i++) {
-        if (relics_alive(rlua_core(L, batch->world), batch->ids[i])) {
-            lua_pushvalue(L, 1);
-            rlua_push_entity(L, batch->world, batch->ids[i]);
-            lua_pushinteger(L, i + 1);
-            lua_call(L, 2, 0);
+    relics_datum rows[2 * ROWS];
+    for (lua_Integer done = 0; done < batch->count;) {
+        size_t count = 0;
+        for (; count < ROWS && done < batch->count; count++) {
+            rows[2 * count].entity = batch->ids[done];
+            rows[2 * count + 1].integer = ++done;
         }
+        rlua_core(L, batch->world);
+        rlua_call_rows(L, 1, batch->world, "ei", rows, count);
     }
 }
 

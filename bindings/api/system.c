@@ -56,11 +56,12 @@ static void push_each(lua_State *L, void *argument) {
 static void call_run(lua_State *L, void *argument) {
     const system_call *call = argument;
     rlua_push_held(L, call->system->world, call->system->anchor);
+    lua_getiuservalue(L, 1, SYSTEM_REPORT);
     lua_getiuservalue(L, 1, SYSTEM_RUN);
     lua_getiuservalue(L, 1, SYSTEM_WORLD);
     lua_pushnumber(L, call->dt);
     lua_getiuservalue(L, 1, SYSTEM_QUERY);
-    lua_call(L, 3, 0);
+    rlua_call_run(L, call->system->world, 2, 3);
 }
 
 /* Whether no table matches the system's query, so that the tick need not enter Lua for `each`. */

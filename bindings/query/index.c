@@ -6,16 +6,6 @@
 
 enum { INDEX_QUERY = 1, INDEX_NAME, INDEX_VALUES = INDEX_NAME };
 
-typedef struct rlua_index {
-    uint64_t tag;
-    rlua_world *world;
-    const rlua_query *query;
-    relics_index *core;        /* NULL for a lazy index without a key, and once removed. */
-    const rlua_type *key_type; /* NULL if there is no key. */
-    bool materialized;         /* `core` has exactly the members, so the query need not be run. */
-    bool registered;           /* The world has it under its name: it is not removed or replaced. */
-} rlua_index;
-
 static const char *push_name(lua_State *L, int at) {
     lua_getiuservalue(L, at, INDEX_NAME);
     return lua_tostring(L, -1);

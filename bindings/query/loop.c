@@ -2,6 +2,7 @@
  * one cursor for each yielded term and reuses it for every row. A cursor points straight at table
  * columns only while the loop holds a lock. */
 #include "bindings/query/query.h"
+#include "src/world/journal.h"
 
 static void attach_query(rlua_loop *loop, rlua_query *query) {
     loop->world = query->world;
@@ -21,6 +22,7 @@ void rlua_loop_begin(lua_State *L, rlua_loop *loop, int index, bool consume) {
     rlua_query *query = rlua_check_query(L, index);
     loop->has_predicates = query->where_count != 0;
     if (loop->has_predicates) {
+        rlua_ok(L, rl_journal_forbid_callback(query->world->core));
         rlua_time_calls(L);
     }
     if (!query->has_sets) {

@@ -35,8 +35,7 @@ enum {
     RLUA_QUERY_WHERE,     /* The list of predicates. */
     RLUA_QUERY_WITHIN,    /* The list of sets that a match must be in. */
     RLUA_QUERY_OUTSIDE,   /* The list of sets that a match must not be in. */
-    RLUA_QUERY_PROFILE,   /* Where query:each() keeps its function's profile. */
-    RLUA_QUERY_VALUES = RLUA_QUERY_PROFILE
+    RLUA_QUERY_VALUES = RLUA_QUERY_OUTSIDE
 };
 
 /* The userdata of a query. */
@@ -86,6 +85,17 @@ rl_entities *rlua_push_candidates(lua_State *L, int index, bool unchanged);
 rl_entities *rlua_push_matches(lua_State *L, int index, bool current);
 
 /* ---- index.c. In these, `index` is the stack index of an index userdata. ---- */
+
+/* The userdata of an index. */
+typedef struct rlua_index {
+    uint64_t tag;              /* RLUA_TAG(RLUA_INDEX). */
+    rlua_world *world;         /* The query's world. */
+    const rlua_query *query;   /* Kept alive by a user value. */
+    relics_index *core;        /* NULL for a lazy index without a key, and once removed. */
+    const rlua_type *key_type; /* NULL if there is no key. */
+    bool materialized;         /* `core` has exactly the members, so the query need not be run. */
+    bool registered;           /* The world has it under its name: it is not removed or replaced. */
+} rlua_index;
 
 /* As rlua_push_list(), filled with the index's members. */
 rl_entities *rlua_push_members(lua_State *L, int index);

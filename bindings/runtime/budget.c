@@ -349,6 +349,12 @@ void rlua_charge_kernel(lua_State *L, int64_t nanoseconds) {
     rlua_charge(L, (uint64_t)(nanoseconds - waived) / KERNEL_TIME);
 }
 
+int64_t rlua_kernel_time_left(lua_State *L) {
+    int64_t left = rlua_budget_left(L);
+    return left > INT64_MAX / 2 / KERNEL_TIME ? INT64_MAX
+                                              : left * KERNEL_TIME + rlua_limits_of(L)->free_time;
+}
+
 relics_status relics_lua_check_budget(lua_State *L) {
     return rlua_budget_left(L) < 0 ? fail(rlua_limits_of(L)) : RELICS_OK;
 }

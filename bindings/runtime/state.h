@@ -395,6 +395,9 @@ void rlua_charge(lua_State *L, uint64_t cost);
 /* As rlua_charge(), for the estimated time of compiling or running a kernel. */
 void rlua_charge_kernel(lua_State *L, int64_t nanoseconds);
 
+/* The most nanoseconds that rlua_charge_kernel() could be given before the budget runs out. */
+int64_t rlua_kernel_time_left(lua_State *L);
+
 /* Makes the budget time each call until the thread's next count event. It precedes a loop in C that
  * calls a script's choice of function: if that is in C too, no instruction runs. */
 void rlua_time_calls(lua_State *L);

@@ -23,6 +23,7 @@ enum {
 };
 
 typedef struct rlua_loop rlua_loop;
+typedef struct rlua_handlers rlua_handlers;
 
 /* A temporary reference: a string or `any` reference made for one call into the core. */
 typedef struct rlua_temp_ref {
@@ -58,7 +59,8 @@ struct rlua_world {
     size_t loop_bytes;   /* The size of the lists that loops keep while they hold no lock. */
     size_t stepped_at;   /* The world's least size since rlua_pace_collector() last ran a step. */
     size_t collected_at; /* The same since it last ran a full cycle. */
-    rlua_compile_mode compile; /* Unless it is RLUA_COMPILE_AUTO, it limits every system's. */
+    rlua_handlers *open_handlers; /* Those of the core's `open_observer`. */
+    rlua_compile_mode compile;    /* Unless it is RLUA_COMPILE_AUTO, it limits every system's. */
 };
 
 /* Pushes a world's userdata that has no core yet. */

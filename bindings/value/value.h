@@ -263,6 +263,11 @@ int rlua_view_index(lua_State *L, const rlua_type *type);
 /* The general __newindex of the view or cursor at stack index 1, which is of `type`. */
 int rlua_view_newindex(lua_State *L, const rlua_type *type);
 
+/* Whether an `any` cell already holds the value at the absolute `index`, so that storing it changes
+ * nothing. A float never counts as the same, since equality cannot tell 1.0 from 1, or 0.0 from
+ * -0.0. */
+bool rlua_cell_equals(lua_State *L, const rlua_world *world, const void *cell, int index);
+
 /* Stores the Lua value at the stack index `value` into a field of the view or cursor at `index`.
  * `element` is an array element, counted from 1, or zero for all of the field. It flushes, and so
  * can run observers, unless it stores one scalar into a type that has no watchers. */

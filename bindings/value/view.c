@@ -140,9 +140,7 @@ static relics_status store_and_flush(rlua_world *world, const rl_component_ref *
     return rl_flush(world->core);
 }
 
-/* Whether an `any` cell already holds the value at `index`, so that storing it changes nothing. A
- * float never counts as the same, since equality cannot tell 1.0 from 1, or 0.0 from -0.0. */
-static bool cell_equals(lua_State *L, const rlua_world *world, const void *cell, int index) {
+bool rlua_cell_equals(lua_State *L, const rlua_world *world, const void *cell, int index) {
     relics_any any = rl_any_in(cell);
     rlua_push_held(L, world, any);
     bool same =
@@ -179,7 +177,7 @@ void rlua_view_store(lua_State *L, int index, const rlua_field *field, uint32_t 
     }
     uint32_t temp_refs = rlua_temp_refs_begin(world);
     if (field->kind == RELICS_ANY &&
-        cell_equals(L, world, rl_ref_cell(&ref, field->column), value)) {
+        rlua_cell_equals(L, world, rl_ref_cell(&ref, field->column), value)) {
         memcpy(&cell, rl_ref_cell(&ref, field->column), sizeof(relics_any));
     } else {
         rlua_check_cell(L, value, world, ref.type->name->text, field, &cell);

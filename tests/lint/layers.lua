@@ -23,6 +23,7 @@ layers.ORDER = {
   "bindings/compiler/bytecode/",
   "bindings/compiler/inputs/",
   "bindings/compiler/vector/",
+  "bindings/compiler/scalar/",
   "bindings/compiler/driver/",
   "bindings/api/",
   "bindings/json/",

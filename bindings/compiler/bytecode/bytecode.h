@@ -181,6 +181,12 @@ typedef struct rlua_call_lists {
     rlua_registers arguments, results; /* Either may be open. They may overlap. */
 } rlua_call_lists;
 
+/* The room that a table constructor asks for. It affects the order of keys, and where a border is.
+ */
+typedef struct rlua_table_sizes {
+    int elements, keys; /* For the list, and for all other keys. */
+} rlua_table_sizes;
+
 /* One decoded instruction. Its action says which of the members after `weight` apply. It is packed
  * tightly, because decoded code counts towards a script's memory limit. */
 typedef struct rlua_instruction {
@@ -200,6 +206,7 @@ typedef struct rlua_instruction {
     };              /* No action uses both. */
     union {
         rlua_registers list;          /* The values that it reads or writes. */
+        rlua_table_sizes sizes;       /* For a new table. */
         rlua_access access;           /* For indexing. */
         rlua_operation operation;     /* For arithmetic and comparisons. */
         rlua_call_lists call;         /* For calls. */
@@ -298,8 +305,8 @@ void rlua_push_unknown_loop(lua_State *L);
  * and returns its prototype's `code`. */
 const rlua_code *rlua_decode_long_function(lua_State *L, int index);
 
-/* Returns the name of a C function in Lua's own basic, math or table library, as in "math.sqrt",
- * or NULL if it is not there. Raises if memory runs out. */
+/* Returns the name of a C function in Lua's own basic, math, table or string library, as in
+ * "math.sqrt", or NULL if it is not there. Raises if memory runs out. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function);
 
 /* Returns whether this Lua computes `x ^ 2` as `x * x`. */

@@ -266,7 +266,9 @@ static rlua_instruction translate(translator *t, word w, int pc) {
         return (rlua_instruction){.action = RLUA_DO_NOTHING};
 
     case OP_NEWTABLE:
-        return (rlua_instruction){RLUA_DO_NEW_TABLE, .result = w.a};
+        return (rlua_instruction){RLUA_DO_NEW_TABLE, .result = w.a,
+                                  .sizes = {w.c + (w.k ? word_at(t, pc + 1).ax * 256 : 0),
+                                            w.b && w.b < 31 ? 1 << (w.b - 1) : 0}};
     case OP_GETTABUP:
         return get(w.a, in_upvalue(w.b), in_constant(w.c));
     case OP_GETTABLE:

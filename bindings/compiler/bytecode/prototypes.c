@@ -324,6 +324,9 @@ static int record_library(lua_State *L) {
     lua_pushcfunction(L, luaopen_table);
     lua_call(L, 0, 1);
     record_functions(L, state, "table.");
+    lua_pushcfunction(L, luaopen_string);
+    lua_call(L, 0, 1);
+    record_functions(L, state, "string.");
     lua_pushcfunction(L, luaopen_base);
     lua_call(L, 0, 1);
     record_functions(L, state, "");

@@ -12,7 +12,6 @@
 
 enum {
     MAX_VARIANTS = 8,        /* Kernels in one variant cache. */
-    MAX_PROFILES = 16,       /* Profiles in one query. One more makes it forget them all. */
     STRICT_COMPILATIONS = 3, /* Later kernels accept both integers and floats as an input. */
     FREE_COMPILATIONS = 24,  /* Compilations that need not wait for amortisation. */
     /* Replaces FREE_COMPILATIONS while kernels assume values, which may never recur. */
@@ -88,7 +87,7 @@ static rlua_variant_cache *push_variant_cache(const rlua_run_context *ctx, int p
     return lua_touserdata(L, -1);
 }
 
-/* `report` is the stack index of its report or of a nil, or else zero. */
+/* `report` is the stack index of its report, or of a nil. */
 static rlua_profile *push_new_profile(const rlua_run_context *ctx, int prototype, int report) {
     lua_State *L = ctx->L;
     const rlua_prototype *function = lua_touserdata(L, prototype);
@@ -100,45 +99,9 @@ static rlua_profile *push_new_profile(const rlua_run_context *ctx, int prototype
     lua_setiuservalue(L, -2, RLUA_PROFILE_VARIANT_CACHE);
     lua_pushvalue(L, prototype);
     lua_setiuservalue(L, -2, RLUA_PROFILE_PROTOTYPE);
-    if (report) {
-        profile->free_compilation = !lua_isnil(L, report);
-        lua_pushvalue(L, report);
-        lua_setiuservalue(L, -2, RLUA_PROFILE_REPORT);
-    }
-    return profile;
-}
-
-/* query:each() can be given any function, so a query keeps a Lua table of profiles. It maps each
- * prototype to its profile, and 1 to their number. */
-rlua_profile *rlua_push_query_profile(const rlua_run_context *ctx, int query) {
-    lua_State *L = ctx->L;
-    lua_getiuservalue(L, query, RLUA_QUERY_PROFILE);
-    int profiles = lua_gettop(L);
-    int prototype = profiles + 1;
-    rlua_push_prototype(L, ctx->subject.function);
-    lua_Integer count = MAX_PROFILES;
-    if (lua_istable(L, profiles)) {
-        lua_pushvalue(L, prototype);
-        lua_rawget(L, profiles);
-        rlua_profile *profile = lua_touserdata(L, -1);
-        if (rlua_profile_suits(profile, ctx)) {
-            return profile;
-        }
-        lua_rawgeti(L, profiles, 1);
-        count = lua_tointeger(L, -1);
-    }
-    if (count >= MAX_PROFILES) {
-        count = 0;
-        lua_createtable(L, 1, 1);
-        lua_copy(L, -1, profiles);
-        lua_setiuservalue(L, query, RLUA_QUERY_PROFILE);
-    }
-    lua_pushinteger(L, count + 1);
-    lua_rawseti(L, profiles, 1);
-    rlua_profile *profile = push_new_profile(ctx, prototype, 0);
-    lua_pushvalue(L, prototype);
-    lua_pushvalue(L, -2);
-    lua_rawset(L, profiles);
+    profile->free_compilation = !lua_isnil(L, report);
+    lua_pushvalue(L, report);
+    lua_setiuservalue(L, -2, RLUA_PROFILE_REPORT);
     return profile;
 }
 

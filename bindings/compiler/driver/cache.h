@@ -16,6 +16,10 @@ enum {
     RLUA_BRANCH_STEP_COST = 4, /* One row's share of a kernel step that is inside a branch. */
     RLUA_CURSOR_COST = 50,     /* Creating one cursor. */
 
+    /* The scalar tier. */
+    RLUA_SCALAR_ROW_COST = 3,    /* Moving to the next row. */
+    RLUA_SCALAR_ENTRY_COST = 80, /* Entering and leaving its kernel. */
+
     /* Running a kernel. */
     RLUA_LOAD_COST = 14,             /* Loading one input. */
     RLUA_ACCUMULATOR_CHECK_COST = 2, /* Checking one input for aliasing one accumulator. */
@@ -41,6 +45,11 @@ enum {
 static inline int64_t rlua_row_cost(const rlua_kernel *kernel) {
     return RLUA_CALL_COST + RLUA_ACCESS_COST * (int64_t)kernel->accesses +
            RLUA_INSTRUCTION_COST * (int64_t)kernel->instructions;
+}
+
+/* The same in a scalar kernel. */
+static inline int64_t rlua_scalar_row_cost(const rlua_kernel *kernel) {
+    return RLUA_SCALAR_ROW_COST + (int64_t)kernel->instructions / 2;
 }
 
 /* The cost of loading a kernel's inputs and checking their guards. */
@@ -111,10 +120,9 @@ struct rlua_profile {
     uint64_t backoff;      /* Rows to interpret before a kernel is tried again. */
     int line;              /* The source line that `reason` is about, or zero. */
     char reason[sizeof((rlua_each_stats){0}.reason)]; /* Why it is backing off, for the stats. */
-    rlua_site_count *site; /* Where a system's rows are counted while it has no kernel, or NULL. */
-    /* A system's commonest exit since the credit was last full or ran out, or NULL. */
-    const rlua_site_count *blamed;
-    int blamed_line; /* The line of that exit in the function's own source. */
+    rlua_scalar *scalar;  /* Its scalar kernel; NULL until a row needs one. */
+    bool exits_to_scalar; /* That kernel has run the latest row that exited from a vector kernel. */
+    bool is_known_to_compile; /* Some row has been seen to finish in that kernel. */
 };
 
 /* The user values of a profile. */
@@ -122,6 +130,7 @@ enum {
     RLUA_PROFILE_VARIANT_CACHE = 1,
     RLUA_PROFILE_PROTOTYPE,
     RLUA_PROFILE_REPORT, /* The only report that it counts rows in, or nil. */
+    RLUA_PROFILE_SCALAR, /* Its `scalar`. */
     RLUA_PROFILE_DRIVER, /* For a `for`, the state of its latest run, which the next may reuse. */
     RLUA_PROFILE_VALUES = RLUA_PROFILE_DRIVER
 };
@@ -129,14 +138,11 @@ enum {
 /* Whether a profile, which may be NULL, is for the context's kind of query and call. */
 bool rlua_profile_suits(const rlua_profile *profile, const rlua_run_context *ctx);
 
-/* Each of these three finds or creates a profile for the context's function. It pushes several
+/* Each of these two finds or creates a profile for the context's function. It pushes several
  * values, with the profile on top. */
 
 /* For the `each` of the system whose report is at stack index `report`. */
 rlua_profile *rlua_push_system_profile(const rlua_run_context *ctx, int report);
-
-/* For query:each() outside any system or observer. The query is at stack index `query`. */
-rlua_profile *rlua_push_query_profile(const rlua_run_context *ctx, int query);
 
 /* For any other loop, whose prototype is at stack index `prototype`. The value on top of the stack
  * is the current report, or nil. The profile outlasts the query. */
@@ -153,17 +159,5 @@ void rlua_amortise_compilation(rlua_profile *profile, uint64_t compiled, uint64_
 /* Counts a row that has exited at the kernel's unroll limit. Returns true once the limit has been
  * doubled: the caller must then unload the kernel, so that the next miss compiles a longer one. */
 bool rlua_count_unroll_exit(rlua_profile *profile, rlua_kernel *kernel);
-
-/* sites.c */
-
-/* Finds or adds the count for a reason, at a line of the source of the Lua function at stack index
- * `function`; line 0 stands for the function's first. The report of the profile at stack
- * index `profile` keeps it alive. Adding one can raise, and can run finalizers. */
-rlua_site_count *rlua_find_site(lua_State *L, rlua_sites *sites, int profile, int function,
-                                int line, const char *reason);
-
-/* As rlua_find_site(), for a back-off that is blamed on the site `exit`. */
-rlua_site_count *rlua_find_backoff_site(lua_State *L, rlua_sites *sites, int profile,
-                                        const rlua_site_count *exit);
 
 #endif

@@ -2,13 +2,15 @@
  * otherwise in Lua.
  *
  * each.c begins the loop of an `each` function, and loops.c takes over that of a `for`. run.c
- * drives a kernel over either, and hands other rows to each.c. cache.c finds or compiles that
- * kernel. reasons.c records why rows leave it, in the counts that sites.c keeps, and report.c sums
- * the runs of a system or an observer. */
+ * drives a vector kernel over either, which cache.c finds or compiles. Its other rows go to
+ * scalar_tier.c, and what that leaves to the interpreter is counted by sites.c. functions.c and
+ * notices.c give scalar kernels to functions that are not over a query. report.c sums the runs of a
+ * system or an observer. */
 #ifndef RLUA_COMPILER_DRIVER_DRIVER_H
 #define RLUA_COMPILER_DRIVER_DRIVER_H
 
 #include "bindings/compiler/inputs/inputs.h"
+#include "bindings/compiler/scalar/scalar.h"
 
 /* The ways in which a row can run. */
 typedef enum rlua_tier {
@@ -20,10 +22,9 @@ typedef enum rlua_tier {
 
 /* What happened in one run over a loop. */
 typedef struct rlua_each_stats {
-    bool compiled;             /* At least half of the rows went to a kernel. */
+    bool has_kernel;           /* A vector kernel was ready, which matters if there was no row. */
     uint64_t rows[RLUA_TIERS]; /* The rows that the function ran for, in each tier. */
-    uint64_t exits;   /* The rows of a compiled run that were interpreted; otherwise zero. */
-    int line;         /* The source line that `reason` is about, or zero. */
+    int line;                  /* The source line that `reason` is about, or zero. */
     char reason[160]; /* Why rows were, or could be, interpreted; empty if there is no reason. */
 } rlua_each_stats;
 
@@ -53,11 +54,11 @@ typedef struct rlua_sites {
     int count;              /* The length of that list. */
 } rlua_sites;
 
-/* The sums of several runs over loops. */
+/* The sums of several runs. */
 typedef struct rlua_tally {
     uint64_t rows[RLUA_TIERS]; /* Their rows, in each tier. */
-    uint64_t exits;            /* Their exits. */
-    uint64_t compiled_rows;    /* The rows of those that were compiled, exits included. */
+    uint64_t exits;      /* Their interpreted rows, not counting runs that were not compiled. */
+    uint64_t whole_runs; /* How many were of a `run` function that was one scalar row. */
 } rlua_tally;
 
 /* How one function has run for one system, query or loop; see cache.h. */
@@ -69,10 +70,11 @@ struct rlua_report {
     rlua_compile_mode compile;    /* The system's option. */
     rlua_kernel *steady;          /* The kernel for rlua_run_steady(), or NULL. */
     rlua_profile *steady_profile; /* The profile that it belongs to. */
+    rlua_scalar *run_kernel;      /* The kernel of the system's `run` function, or NULL. */
     bool covers_loops;  /* Loops that begin now are counted; they are not inside `each`. */
     bool compiled;      /* The system's last run, or all of an observer's, was compiled. */
     rlua_tally last;    /* The system's last run, or all of an observer's. */
-    rlua_tally earlier; /* The system's runs before that, without `compiled_rows`. */
+    rlua_tally earlier; /* The system's runs before that. */
     uint64_t earlier_compiled_runs; /* How many of those were compiled. */
     rlua_sites sites;               /* Where rows were interpreted. */
     uint64_t reason_rows;           /* The interpreted rows of the loop that gave `reason`. */
@@ -85,6 +87,8 @@ enum {
     RLUA_REPORT_SITES = 1, /* The head of its list of rlua_site_count. */
     RLUA_REPORT_EACH,      /* The profile of a system's `each` function. */
     RLUA_REPORT_LOOPS,     /* The profiles of its loops; see cache.c. */
+    RLUA_REPORT_FUNCTIONS, /* The scalar kernels of its other functions; see functions.c. */
+    RLUA_REPORT_RUN,       /* The scalar kernel of a system's `run` function. */
     RLUA_REPORT_STEADY,    /* Its `steady` kernel. */
     RLUA_REPORT_ANCHORS,   /* That kernel's anchors. */
     RLUA_REPORT_VALUES = RLUA_REPORT_ANCHORS
@@ -98,10 +102,12 @@ typedef struct rlua_each_call {
     rlua_profile *profile;     /* The function's profile; NULL for a C function. */
     int profile_index;         /* Its stack index. A loaded kernel's values are above it. */
     rlua_report *report;       /* What the run is counted in, or NULL. The profile keeps it. */
-    /* If the run has no vector kernel at all, the count that gets its rows; else NULL. */
-    rlua_site_count *whole_run;
+    rlua_site_count *site;     /* The count for the rows that are being interpreted, or NULL. */
+    bool must_compile;         /* It raises if every row would exit, and has no vector kernel. */
+    /* The latest rows were run by the scalar kernel, and changed no Lua value or other entity. */
+    bool stayed_local;
     bool ignores_entity; /* The function never reads its entity, so rows need no handles. */
-    /* In a `for`: rlua_interpret_rows() would hand every row over, so it need not be asked again
+    /* In a `for`: rlua_run_rows() would hand every row over, so it need not be asked again
      * before a vector kernel is due. */
     bool interprets_all;
     rlua_each_stats stats; /* What the run has done so far. */
@@ -120,13 +126,74 @@ relics_status rlua_each_callback(rlua_world *world, rlua_report *report, rlua_bo
  *
  * It returns `end`, or else the first row that it has handed to a `for`: the loop's `next` and
  * `end` are then the rows that the `for` must run. Any rows after those are offered again later. */
-uint32_t rlua_interpret_rows(rlua_each_call *call, uint32_t first, uint32_t end);
+uint32_t rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end);
 
-/* Gives the rest of the loop to rlua_interpret_rows(). Returns false if that hands rows over. */
-bool rlua_interpret_spans(rlua_each_call *call);
+/* Gives the rest of the loop to rlua_run_rows(). Returns false if that hands rows over. */
+bool rlua_run_spans(rlua_each_call *call);
 
 /* Adds query:each() as the library opens. */
 void rlua_open_each(lua_State *L, rlua_state *state);
+
+/* scalar_tier.c */
+
+/* Runs rows from `first` on in the profile's scalar kernel, and returns the first that is left.
+ * The interpreter must run those from there up to `*end`, which it may lower. */
+uint32_t rlua_try_scalar(rlua_each_call *call, uint32_t first, uint32_t *end);
+
+/* Leaves a kernel, and charges the budget for it. */
+void rlua_leave_scalar(lua_State *L, rlua_scalar *kernel);
+
+/* Gives the stats the reason of a kernel's last exit, and returns the report's count for that, or
+ * NULL if there is no report. The kernel's function is the subject's. */
+rlua_site_count *rlua_blame_exit(rlua_scalar *kernel, const rlua_subject *subject,
+                                 rlua_report *report, rlua_each_stats *stats);
+
+/* functions.c */
+
+/* Calls a system's `run` function. It and its arguments are on top of the stack. */
+void rlua_call_run(lua_State *L, rlua_world *world, int report, int arguments);
+
+/* Pushes the Lua table of the scalar kernels of a report, or of those that have none. Its weak keys
+ * are prototypes, and the numbers of an observer's handlers. */
+void rlua_push_kernels(lua_State *L, const rlua_report *report);
+
+/* As relics_lua_call_rows(), with arguments that have been checked. */
+void rlua_call_rows(lua_State *L, int function, rlua_world *world, const char *letters,
+                    const relics_datum *rows, size_t count);
+
+/* notices.c */
+
+/* An observer has a handler for each kind of notice, which takes up to four arguments. */
+enum { RLUA_HANDLERS = 7, RLUA_MAX_NOTICE_ARGUMENTS = 4 };
+
+/* An observer's handlers. The caller sets the first three members, and zeroes the rest. */
+struct rlua_handlers {
+    rlua_world *world;   /* The observer's. */
+    rlua_report *report; /* What the handlers have run. It keeps their kernels. */
+    /* The world's reference to a userdata whose user value i + 1 handles the kind `1 << i`. */
+    relics_any anchor;
+    rlua_scalar *kernels[RLUA_HANDLERS]; /* NULL until the handler has run. */
+    bool was_tried;     /* rlua_notify_quickly() has tried a kernel on the current notice. */
+    bool was_described; /* That notice's arguments are ones that a kernel can take. */
+
+    rlua_scalar *open;     /* The kernel that has been entered, or NULL. The rest is about that. */
+    uint64_t open_rows;    /* The notices that it has handled. */
+    bool wants_pause;      /* It must be left before the next. */
+    rlua_subject subject;  /* Its handler, which is on top of the stack. */
+    rlua_scalar_call call; /* What it was entered with. */
+    int width;             /* The number of its parameters. */
+    char letters[RLUA_MAX_NOTICE_ARGUMENTS];              /* Their letters, and then zeros. */
+    rlua_parameter parameters[RLUA_MAX_NOTICE_ARGUMENTS]; /* The parameters themselves. */
+};
+
+/* Handles a notice in a kernel, if that can be done from the core's callback with no protection.
+ * Returns whether it has. */
+bool rlua_notify_quickly(rlua_handlers *handlers, relics_observer *observer,
+                         const relics_notice *notice);
+
+/* Follows that if it has not, in a protected call, with the handler on top of the stack. Returns
+ * false if the caller must call the handler. */
+bool rlua_notify_compiled(lua_State *L, rlua_handlers *handlers, const relics_notice *notice);
 
 /* loops.c */
 
@@ -145,8 +212,11 @@ rlua_report *rlua_push_current_report(lua_State *L, const rlua_state *state);
  * and the reason stay as they were, for an `each` that is skipped because nothing matches. */
 void rlua_report_begin_run(rlua_report *report, bool keeps_mode);
 
-/* Adds a run's stats to its report, if it has one. */
-void rlua_report_run(const rlua_each_call *call);
+/* Pushes a report. */
+void rlua_push_report(lua_State *L, const rlua_report *report);
+
+/* Adds a run's stats to a report, unless that is NULL. */
+void rlua_report_run(rlua_report *report, const rlua_each_stats *stats);
 
 /* As rlua_callback() with a traceback, while `report` is the state's and covers loops. */
 relics_status rlua_reported_callback(rlua_state *state, rlua_report *report, rlua_body body,
@@ -179,6 +249,11 @@ void rlua_consider_steady(const rlua_each_call *call, int report);
 bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body push, void *argument);
 
 /* sites.c */
+
+/* Finds or adds a report's count for a reason at a line. Adding one can raise, and can run
+ * finalizers. */
+rlua_site_count *rlua_find_site(lua_State *L, rlua_report *report, const char *file, int line,
+                                const char *reason);
 
 /* Counts rows at a site, unless that is NULL. */
 static inline void rlua_count_rows(rlua_site_count *site, uint64_t rows) {

@@ -4,7 +4,7 @@
  * Both lock the world, so structural changes are staged and no row moves. run_loop() then offers
  * the loop to run.c, and interprets it if that declines.
  *
- * rlua_interpret_rows() also serves `for` loops, whose rows only Lua's own `for` can interpret. */
+ * rlua_run_rows() also serves `for` loops, whose rows only Lua's own `for` can interpret. */
 #include "bindings/compiler/driver/run.h"
 
 /* The stack of a run. The owner is a system's report, or for query:each() the query again.
@@ -68,26 +68,33 @@ static void call_for_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
         }
         lua_call(L, count, 0);
         call->stats.rows[RLUA_TIER_INTERPRETED]++;
+        rlua_count_rows(call->site, 1);
     }
 }
 
-uint32_t rlua_interpret_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
-    if (!call->loop->driver) {
-        call_for_rows(call, first, end);
-        return end;
+uint32_t rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
+    bool compiles = call->profile && call->compile != RLUA_COMPILE_NEVER;
+    for (uint32_t stop = end; first < end; first = stop, stop = end) {
+        first = compiles ? rlua_try_scalar(call, first, &stop) : first;
+        if (first < stop && call->loop->driver) {
+            call->loop->next = first;
+            call->loop->end = stop;
+            call->interprets_all = !compiles;
+            return first;
+        }
+        if (first < stop) {
+            call_for_rows(call, first, stop);
+        }
     }
-    call->loop->next = first;
-    call->loop->end = end;
-    call->interprets_all = true;
-    return first;
+    return end;
 }
 
-bool rlua_interpret_spans(rlua_each_call *call) {
+bool rlua_run_spans(rlua_each_call *call) {
     rlua_loop *loop = call->loop;
     while (loop->next < loop->core.first + loop->core.count || rlua_loop_next_span(loop)) {
         uint32_t end = loop->core.first + loop->core.count;
         loop->end = 0;
-        if (loop->next < end && rlua_interpret_rows(call, loop->next, end) < end) {
+        if (loop->next < end && rlua_run_rows(call, loop->next, end) < end) {
             loop->drive_at = call->interprets_all ? UINT64_MAX : 0;
             return false;
         }
@@ -110,7 +117,7 @@ static rlua_profile *push_profile(lua_State *L, each_run *run) {
         return rlua_push_system_profile(&call->ctx, EACH_OWNER);
     }
     if (!call->report) {
-        return rlua_push_query_profile(&call->ctx, EACH_QUERY);
+        lua_pushnil(L);
     }
     rlua_push_prototype(L, EACH_FUNCTION);
     lua_insert(L, -2);
@@ -144,7 +151,7 @@ static void run_loop(lua_State *L, void *argument) {
         rlua_continue_run(&runner);
         rlua_finish_run(&runner);
     } else {
-        rlua_interpret_spans(call);
+        rlua_run_spans(call);
     }
     if (run->push) {
         rlua_consider_steady(call, EACH_OWNER);
@@ -176,14 +183,15 @@ relics_status rlua_each_callback(rlua_world *world, rlua_report *report, rlua_bo
     rlua_loop_end(&run.loop, status != RELICS_OK);
     rl_unlock(core);
     world->state->report = outer;
-    rlua_report_run(&run.call);
+    rlua_report_run(report, &run.call.stats);
     return status;
 }
 
 /* As run_loop(), and then reports the run. */
 static void run_and_report(lua_State *L, void *argument) {
     run_loop(L, argument);
-    rlua_report_run(&((each_run *)argument)->call);
+    const rlua_each_call *call = &((each_run *)argument)->call;
+    rlua_report_run(call->report, &call->stats);
 }
 
 /* query:each(fn, extras...) */

@@ -109,7 +109,7 @@ static for_run *find_run(lua_State *L, const rlua_run_context *ctx, int local, b
 /* Runs rows until the `for` must run some, or the loop is over. */
 static void proceed(lua_State *L, for_run *run) {
     rlua_each_call *call = &run->call;
-    if (run->has_runner ? rlua_continue_run(&run->runner) : rlua_interpret_spans(call)) {
+    if (run->has_runner ? rlua_continue_run(&run->runner) : rlua_run_spans(call)) {
         call->loop->end = 0;
         call->loop->drive_at = UINT64_MAX;
     } else if (call->ctx.kernel) {
@@ -157,6 +157,7 @@ static void start(lua_State *L, rlua_loop *loop, lua_Debug *caller, int local) {
 
 static void count_steps(for_run *run) {
     run->call.stats.rows[RLUA_TIER_INTERPRETED] += run->call.loop->steps - run->steps;
+    rlua_count_rows(run->call.site, run->call.loop->steps - run->steps);
     run->steps = run->call.loop->steps;
 }
 
@@ -198,15 +199,14 @@ static void report_rows(for_run *run) {
     count_steps(run);
     if (run->has_runner) {
         rlua_finish_run(&run->runner);
-        run->runner.kernel_rows = run->runner.backoff_rows = 0;
+        run->runner.kernel_rows = run->runner.exits = run->runner.backoff_rows = 0;
     }
     uint64_t interpreted = stats->rows[RLUA_TIER_INTERPRETED];
     uint64_t paid = INTERPRETED_ROW_PAYS * interpreted +
                     COMPILED_ROW_PAYS * (rlua_all_rows(stats->rows) - interpreted);
     *debt -= RLUA_MIN(*debt, (int64_t)paid);
-    rlua_report_run(&run->call);
+    rlua_report_run(run->call.report, stats);
     memset(stats->rows, 0, sizeof stats->rows);
-    stats->exits = 0;
 }
 
 static void interrupt(rlua_loop *loop) {

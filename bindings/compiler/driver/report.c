@@ -21,15 +21,19 @@ rlua_report *rlua_new_report(lua_State *L) {
     return report;
 }
 
-rlua_report *rlua_push_current_report(lua_State *L, const rlua_state *state) {
-    if (!state->report) {
-        lua_pushnil(L);
-        return NULL;
-    }
+void rlua_push_report(lua_State *L, const rlua_report *report) {
     lua_rawgetp(L, LUA_REGISTRYINDEX, &reports_key);
-    lua_rawgetp(L, -1, state->report);
+    lua_rawgetp(L, -1, report);
     lua_replace(L, -2);
-    return lua_touserdata(L, -1);
+}
+
+rlua_report *rlua_push_current_report(lua_State *L, const rlua_state *state) {
+    if (state->report) {
+        rlua_push_report(L, state->report);
+    } else {
+        lua_pushnil(L);
+    }
+    return state->report;
 }
 
 relics_status rlua_reported_callback(rlua_state *state, rlua_report *report, rlua_body body,
@@ -42,10 +46,8 @@ relics_status rlua_reported_callback(rlua_state *state, rlua_report *report, rlu
     return status;
 }
 
-/* In a compiled run, the rows of a loop that was not compiled count as exits too. */
 static uint64_t last_exits(const rlua_report *report) {
-    const rlua_tally *last = &report->last;
-    return report->compiled ? last->exits + rlua_all_rows(last->rows) - last->compiled_rows : 0;
+    return report->compiled ? report->last.rows[RLUA_TIER_INTERPRETED] : 0;
 }
 
 static inline rlua_tally total_of(const rlua_report *report) {
@@ -54,6 +56,7 @@ static inline rlua_tally total_of(const rlua_report *report) {
         total.rows[tier] += report->last.rows[tier];
     }
     total.exits += last_exits(report);
+    total.whole_runs += report->last.whole_runs;
     return total;
 }
 
@@ -72,9 +75,7 @@ void rlua_report_begin_run(rlua_report *report, bool keeps_mode) {
     }
 }
 
-void rlua_report_run(const rlua_each_call *call) {
-    rlua_report *report = call->report;
-    const rlua_each_stats *stats = &call->stats;
+void rlua_report_run(rlua_report *report, const rlua_each_stats *stats) {
     if (!report) {
         return;
     }
@@ -82,13 +83,11 @@ void rlua_report_run(const rlua_each_call *call) {
     for (int tier = 0; tier < RLUA_TIERS; tier++) {
         last->rows[tier] += stats->rows[tier];
     }
-    last->exits += stats->compiled ? stats->exits : 0;
-    last->compiled_rows += stats->compiled ? rlua_all_rows(stats->rows) : 0;
     uint64_t rows = rlua_all_rows(last->rows);
-    report->compiled = rows ? 2 * last->compiled_rows >= rows : report->compiled || stats->compiled;
+    report->compiled = rows ? 2 * last->rows[RLUA_TIER_INTERPRETED] <= rows
+                            : report->compiled || stats->has_kernel;
 
     uint64_t interpreted = stats->rows[RLUA_TIER_INTERPRETED];
-    rlua_count_rows(call->whole_run, interpreted);
     if (*stats->reason && (!*report->reason || interpreted > report->reason_rows)) {
         report->reason_rows = interpreted;
         report->line = stats->line;
@@ -99,7 +98,10 @@ void rlua_report_run(const rlua_each_call *call) {
 /* Sets a field to the tier that ran most rows. The higher wins a tie. */
 static void set_tier(lua_State *L, const char *key, const rlua_tally *tally, bool compiled) {
     static const char *const names[RLUA_TIERS] = {"vector", "scalar", "interpreted"};
-    int most = compiled || rlua_all_rows(tally->rows) ? RLUA_TIER_VECTOR : RLUA_TIER_INTERPRETED;
+    int most = rlua_all_rows(tally->rows) ? RLUA_TIER_VECTOR
+               : tally->whole_runs        ? RLUA_TIER_SCALAR
+               : compiled                 ? RLUA_TIER_VECTOR
+                                          : RLUA_TIER_INTERPRETED;
     for (int tier = 0; tier < RLUA_TIERS; tier++) {
         most = tally->rows[tier] > tally->rows[most] ? tier : most;
     }

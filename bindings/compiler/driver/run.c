@@ -27,6 +27,23 @@ enum {
     MAX_FAILURES = 4,           /* Consecutive back-off n is n times as long, up to this n. */
 };
 
+/* Why rows leave. Once some are interpreted, the reason for those is the one to keep. */
+
+static void set_reason(rlua_each_stats *stats, int line, const char *reason) {
+    if (!stats->rows[RLUA_TIER_INTERPRETED]) {
+        size_t length = RLUA_MIN(strlen(reason), sizeof stats->reason - 1);
+        memcpy(stats->reason, reason, length);
+        stats->reason[length] = '\0';
+        stats->line = line;
+    }
+}
+
+static void set_site_reason(rlua_runner *r, int site) {
+    if (site >= 0) {
+        set_reason(r->stats, r->ctx->kernel->sites[site].line, r->ctx->kernel->sites[site].reason);
+    }
+}
+
 /* The instruction budget. */
 
 /* An rl_progress_fn, which charges the budget for computing rows, and for their lookups. */
@@ -48,6 +65,12 @@ static void charge(rlua_runner *r, int64_t cost) {
     r->profile->credit -= cost;
 }
 
+/* What a row would cost without the kernel. If the scalar tier takes its exits, it can take all. */
+static inline int64_t row_cost(const rlua_runner *r) {
+    return r->profile->exits_to_scalar ? rlua_scalar_row_cost(r->ctx->kernel)
+                                       : rlua_row_cost(r->ctx->kernel);
+}
+
 /* Caps the credit between blocks, so that a kernel that starts losing is dropped soon. Returns
  * false if the credit has run out. */
 static bool check_credit(rlua_runner *r) {
@@ -55,7 +78,6 @@ static bool check_credit(rlua_runner *r) {
     if (profile->credit >= RLUA_FULL_CREDIT) {
         profile->credit = RLUA_FULL_CREDIT;
         profile->failures = 0;
-        profile->blamed = NULL;
     }
     /* Counting the work in branches takes time, so it is done only while the credit is low, or
      * for a budget. */
@@ -81,7 +103,6 @@ static void charge_for_compute(rlua_runner *r, uint32_t rows) {
 static void forget_kernel(rlua_runner *r) {
     r->frame = NULL;
     r->ctx->kernel = NULL;
-    r->exit_count = NULL;
     r->block_end = 0;
 }
 
@@ -98,31 +119,20 @@ static void back_off(rlua_runner *r) {
     rlua_profile *profile = r->profile;
     int64_t lost = TRIAL_CREDIT - profile->credit;
     profile->failures += profile->failures < MAX_FAILURES;
-    profile->backoff =
-        (uint64_t)(lost * BACKOFF_RATIO * profile->failures / rlua_row_cost(r->ctx->kernel)) + 1;
+    profile->backoff = (uint64_t)(lost * BACKOFF_RATIO * profile->failures / row_cost(r)) + 1;
     profile->credit = TRIAL_CREDIT;
-    if (profile->blamed && r->call->report) {
-        profile->site = rlua_find_backoff_site(r->ctx->L, &r->call->report->sites,
-                                               r->call->profile_index, profile->blamed);
-    } else {
-        profile->site = rlua_count_for(r, -1, "has too few rows at a time to gain by a kernel");
-    }
-    if (profile->site) {
-        profile->line = profile->blamed ? profile->blamed_line : 0;
-        snprintf(profile->reason, sizeof profile->reason, "%s", profile->site->reason);
-    }
-    profile->blamed = NULL;
+    profile->line = r->exits ? r->stats->line : 0;
+    snprintf(profile->reason, sizeof profile->reason, "%s",
+             r->exits ? r->stats->reason : "has too few rows at a time to gain by a vector kernel");
     unload(r);
 }
 
 /* Loading a kernel. */
 
-/* Leaves the remainder of this run to the interpreter, for the reason in the stats, which is
- * that of the kernel's `site` unless this is -1. Unless `rows` is zero, it also starts a back-off
- * of that many rows, which can reach into later runs. */
-static void give_up(rlua_runner *r, int site, int64_t rows) {
+/* Leaves the remainder of this run to the other tiers, for the reason in the stats. Unless `rows`
+ * is zero, it also starts a back-off of that many rows, which can reach into later runs. */
+static void give_up(rlua_runner *r, int64_t rows) {
     rlua_profile *profile = r->profile;
-    profile->site = rlua_count_for(r, site, r->stats->reason);
     if (rows) {
         profile->backoff = (uint64_t)rows;
         profile->line = r->stats->line;
@@ -150,19 +160,16 @@ static void bind_frame(rlua_runner *r) {
 static void give_up_uncompilable(rlua_runner *r) {
     rlua_profile *profile = r->profile;
     const rlua_kernel *kernel = r->ctx->kernel;
-    rlua_set_site_reason(r, kernel->reported_site);
-    if (r->call->compile == RLUA_COMPILE_REQUIRE && !r->kernel_rows) {
-        rlua_error(r->ctx->L, RELICS_ERR_NOT_COMPILED,
-                   "the function cannot be a kernel: at line %d it %s", r->stats->line,
-                   r->stats->reason);
-    }
+    set_site_reason(r, kernel->reported_site);
+    r->call->must_compile = r->call->compile == RLUA_COMPILE_REQUIRE && !r->kernel_rows;
     int64_t rows = 0;
     if (profile->uncompilable_runs < MAX_UNCOMPILABLE_RUNS) {
         profile->uncompilable_runs++;
     } else {
-        rows = BACKOFF_RATIO * (rlua_load_cost(kernel) + RLUA_EXIT_COST) / rlua_row_cost(kernel);
+        rows = BACKOFF_RATIO * (rlua_load_cost(kernel) + RLUA_EXIT_COST) /
+               rlua_scalar_row_cost(kernel);
     }
-    give_up(r, kernel->reported_site, rows);
+    give_up(r, rows);
 }
 
 /* Gives up, and returns true, if a call, return or line hook is set: kernels fire none. */
@@ -170,8 +177,8 @@ static bool give_up_if_debugged(rlua_runner *r) {
     if (!(rlua_debug_hook_mask(r->ctx->L) & ~LUA_MASKCOUNT)) {
         return false;
     }
-    rlua_set_reason(r, 0, "runs under a debugger's hook");
-    give_up(r, -1, 0);
+    set_reason(r->stats, 0, "runs under a debugger's hook");
+    give_up(r, 0);
     return true;
 }
 
@@ -182,15 +189,15 @@ static void load_kernel(rlua_runner *r) {
     }
     if (!rlua_select_kernel(r->ctx, r->call->profile_index,
                             r->call->compile == RLUA_COMPILE_REQUIRE)) {
-        rlua_set_reason(r, 0, "reads variables whose types or loop bounds keep changing");
-        give_up(r, -1, MISS_BACKOFF);
+        set_reason(r->stats, 0, "reads variables whose types or loop bounds keep changing");
+        give_up(r, MISS_BACKOFF);
     } else if (!r->ctx->kernel->frame) {
         give_up_uncompilable(r);
     } else {
         bind_frame(r);
         r->profile->uncompilable_runs = 0;
-        if (!r->stats->exits) {
-            rlua_set_site_reason(r, r->ctx->kernel->reported_site);
+        if (!r->exits) {
+            set_site_reason(r, r->ctx->kernel->reported_site);
         }
         if (r->call->compile != RLUA_COMPILE_REQUIRE) {
             charge(r, rlua_load_cost(r->ctx->kernel));
@@ -255,7 +262,7 @@ static void poll_hook(rlua_runner *r) {
 
 /* Running rows. */
 
-/* Gives the detour's rows that belong to the span and match the query to rlua_interpret_rows().
+/* Gives the detour's rows that belong to the span and match the query to rlua_run_rows().
  * Returns false if that hands some to a `for`. */
 static bool run_detour(rlua_runner *r) {
     const rl_span *span = &r->span;
@@ -270,7 +277,7 @@ static bool run_detour(rlua_runner *r) {
         bool belongs = span->mixed ? rl_entity_matches(r->world, r->ctx->query->core->plan,
                                                        span->table->entities[first])
                                    : rl_span_has(span, first);
-        if (belongs && rlua_interpret_rows(r->call, first, r->row) < r->row) {
+        if (belongs && rlua_run_rows(r->call, first, r->row) < r->row) {
             r->row = loop->end;
             return false;
         }
@@ -304,15 +311,14 @@ static void begin_backoff(rlua_runner *r) {
     r->detour = RLUA_BACKING_OFF;
     r->detour_end = r->row + count;
     r->detour_rows = rl_span_size(&r->span, r->row, r->detour_end);
-    r->visited = r->stats->rows[RLUA_TIER_INTERPRETED];
+    r->visited = rlua_all_rows(r->stats->rows);
     shorten_backoff(r, r->detour_rows);
 }
 
 /* A `for` may have gone on into later spans by itself. */
 static void end_backoff(rlua_runner *r) {
-    uint64_t rows = r->stats->rows[RLUA_TIER_INTERPRETED] - r->visited;
+    uint64_t rows = rlua_all_rows(r->stats->rows) - r->visited;
     r->detour = RLUA_NO_DETOUR;
-    rlua_count_rows(r->profile->site, rows);
     shorten_backoff(r, rows - RLUA_MIN(rows, r->detour_rows));
 }
 
@@ -323,7 +329,7 @@ static inline void finish_rows(rlua_runner *r, uint32_t rows) {
     r->kernel_rows += rows;
     r->since_exit += rows;
     r->since_poll += rows;
-    r->profile->credit += rlua_row_cost(r->ctx->kernel) * rows;
+    r->profile->credit += row_cost(r) * rows;
     if (r->ctx->kernel->accumulator_count) {
         rlua_write_back_accumulators(r->ctx);
     }
@@ -340,7 +346,12 @@ static void begin_exit(rlua_runner *r) {
     r->exit_clock = rl_clock(r->world);
     r->exit_stores = r->call->loop->stores;
     r->kernel_rows++;
-    rlua_count_exit(r, r->exit_site);
+    if (!r->exits++) {
+        set_reason(r->stats, 0, "visits an entity that has staged changes");
+        set_site_reason(r, r->exit_site);
+    }
+    r->call->stayed_local = false;
+    r->visited = r->stats->rows[RLUA_TIER_INTERPRETED];
     r->detour = RLUA_EXITING;
     r->detour_end = r->row + 1;
 }
@@ -349,13 +360,19 @@ static void begin_exit(rlua_runner *r) {
 static bool return_from_exit(rlua_runner *r) {
     const rl_program *program = r->frame->program;
     bool reads_other_rows = program->reads_other_entities || r->ctx->query->core->plan->relational;
-    /* Every change advances the world's clock. The only harmless ones are stores through the row's
-     * own cursors, and those only if no other row can read them. */
-    bool world_unchanged = rl_clock(r->world) - r->exit_clock ==
-                           (reads_other_rows ? 0 : r->call->loop->stores - r->exit_stores);
+    /* Every change advances the world's clock. The only harmless ones are to the row's own entity,
+     * and those only if no other row can read them. */
+    bool stayed_local = r->call->stayed_local;
+    bool world_unchanged = (stayed_local && !reads_other_rows) ||
+                           rl_clock(r->world) - r->exit_clock ==
+                               (reads_other_rows ? 0 : r->call->loop->stores - r->exit_stores);
+    r->profile->exits_to_scalar = r->visited == r->stats->rows[RLUA_TIER_INTERPRETED];
 
     /* An exit splits the block, so the write-back steps run again. */
-    int64_t cost = RLUA_EXIT_COST + (r->call->loop->driver ? RLUA_RESUME_COST : 0) +
+    int64_t cost = RLUA_EXIT_COST +
+                   (r->profile->exits_to_scalar ? RLUA_SCALAR_ENTRY_COST
+                    : r->call->loop->driver     ? RLUA_RESUME_COST
+                                                : 0) +
                    3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back);
     charge(r, cost);
     rlua_meter(r->ctx, cost);
@@ -364,7 +381,8 @@ static bool return_from_exit(rlua_runner *r) {
         unload(r);
         return false;
     }
-    bool still_valid = reload_inputs(r) && world_unchanged && !program->invalidated_by_exit;
+    bool still_valid =
+        (stayed_local || reload_inputs(r)) && world_unchanged && !program->invalidated_by_exit;
     if (!still_valid) {
         /* Expect the next exit about as far away as this one was, and compute twice that far. */
         uint32_t gap = r->since_exit;
@@ -558,18 +576,14 @@ void rlua_finish_run(rlua_runner *r) {
     rlua_each_stats *stats = r->stats;
     if (r->detour == RLUA_BACKING_OFF) { /* A `for` has ended by itself, perhaps early. */
         end_backoff(r);
-        uint64_t rows = stats->rows[RLUA_TIER_INTERPRETED] - r->visited;
+        uint64_t rows = rlua_all_rows(stats->rows) - r->visited;
         r->backoff_rows -= r->detour_rows - RLUA_MIN(rows, r->detour_rows);
     }
-    rlua_amortise_compilation(r->profile, r->kernel_rows - stats->exits,
-                              r->backoff_rows + stats->exits);
+    rlua_amortise_compilation(r->profile, r->kernel_rows - r->exits, r->backoff_rows + r->exits);
     /* A run that interpreted no row has also saved creating the cursors. */
     r->profile->credit += loop->has_cursors ? 0 : RLUA_CURSOR_COST * (int64_t)loop->yield_count;
-    stats->compiled =
-        r->kernel_rows ? r->kernel_rows >= r->backoff_rows : r->frame && !r->backoff_rows;
-    stats->exits = stats->compiled ? stats->exits + r->backoff_rows : 0;
-    if (!stats->compiled && !r->given_up) {
-        rlua_set_backoff_reason(stats, r->profile);
+    if (r->backoff_rows > r->kernel_rows && !r->given_up) {
+        set_reason(stats, r->profile->line, r->profile->reason);
     }
 }
 
@@ -606,8 +620,7 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
     if (rows < profile->backoff) {
         profile->backoff -= rows;
         rlua_amortise_compilation(profile, 0, rows);
-        rlua_set_backoff_reason(&call->stats, profile);
-        call->whole_run = profile->site;
+        set_reason(&call->stats, profile->line, profile->reason);
         return false;
     }
 
@@ -626,7 +639,7 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
     if (!profile->backoff) {
         load_kernel(r);
     }
-    call->stats.compiled = r->frame != NULL;
+    call->stats.has_kernel = r->frame != NULL;
     if (r->frame && core->recheck) {
         check_list(r);
     }

@@ -4,7 +4,7 @@
 
 #include "bindings/compiler/driver/cache.h"
 
-/* Why the rows that a run is at go to rlua_interpret_rows(). */
+/* Why the rows that a run is at go to rlua_run_rows(). */
 typedef enum rlua_detour {
     RLUA_NO_DETOUR,
     RLUA_EXITING,    /* One row has exited from the loaded kernel. */
@@ -33,8 +33,7 @@ typedef struct rlua_runner {
     uint64_t backoff_rows;         /* Rows interpreted while no kernel was loaded. */
     bool given_up;                 /* No kernel is tried again in this run. */
     bool cursors_bound;            /* The loop's cursors point at the current span. */
-    int counted_site;              /* The loaded kernel's site at which a row last exited. */
-    rlua_site_count *exit_count;   /* The system's count for that site; NULL until a row exits. */
+    uint64_t exits;                /* Rows that have exited from a kernel. */
 
     uint32_t row;       /* The next row of the span. */
     uint32_t block_end; /* The rows before this have been computed, and can be written back. */
@@ -43,9 +42,9 @@ typedef struct rlua_runner {
     /* The remaining members are set before they are used. */
     uint32_t detour_end;  /* The row after those. */
     uint64_t detour_rows; /* For a back-off, how many rows it has been shortened by. */
-    uint64_t visited;     /* For a back-off, the stats' interpreted rows before it. */
-    int exit_site;        /* For an exit, the kernel's site, or -1. */
-    bool checks_staged;   /* The block was computed with staged changes in mind. */
+    uint64_t visited;   /* The stats' rows before a back-off, or interpreted rows before an exit. */
+    int exit_site;      /* For an exit, the kernel's site, or -1. */
+    bool checks_staged; /* The block was computed with staged changes in mind. */
     uint64_t exit_clock,
         exit_stores;      /* For an exit, the world's clock and the loop's stores before it. */
     rl_span span;         /* The current span. Only its `end` is set before the first. */
@@ -58,8 +57,8 @@ static inline void rlua_init_call(rlua_each_call *call, rlua_loop *loop,
     call->loop = loop;
     call->compile = compile;
     call->report = NULL;
-    call->whole_run = NULL;
-    call->ignores_entity = call->interprets_all = false;
+    call->site = NULL;
+    call->must_compile = call->ignores_entity = call->interprets_all = false;
     rlua_clear_stats(&call->stats);
 }
 
@@ -80,7 +79,7 @@ static inline void rlua_init_context(rlua_run_context *ctx, lua_State *L, const 
 /* run.c */
 
 /* Begins a run whose profile is on top of the stack. Returns false if no vector kernel is to be
- * tried: the caller then gives the loop to rlua_interpret_spans(), and does not use `r`. */
+ * tried: the caller then gives the loop to rlua_run_spans(), and does not use `r`. */
 bool rlua_begin_run(rlua_runner *r, rlua_each_call *call);
 
 /* Runs the rest of the loop, in a kernel wherever one is valid and gains. Returns false if it has
@@ -94,23 +93,5 @@ void rlua_interrupt_run(rlua_runner *r);
 
 /* Brings the profile and the stats up to date at the end of a run. It does not use Lua. */
 void rlua_finish_run(rlua_runner *r);
-
-/* reasons.c */
-
-/* Sets the line and the reason of the run's stats. */
-void rlua_set_reason(rlua_runner *r, int line, const char *reason);
-
-/* Sets them to those of one of the loaded kernel's sites, unless `site` is -1. */
-void rlua_set_site_reason(rlua_runner *r, int site);
-
-/* Sets them to those of a profile's back-off. */
-void rlua_set_backoff_reason(rlua_each_stats *stats, const rlua_profile *profile);
-
-/* Finds a system's count for one of the loaded kernel's sites. If `site` is -1, the count is for
- * `reason` and the function as a whole. Returns NULL unless the run has a report. */
-rlua_site_count *rlua_count_for(rlua_runner *r, int site, const char *reason);
-
-/* Counts a row that exits at one of the loaded kernel's sites, or for -1 at staged changes. */
-void rlua_count_exit(rlua_runner *r, int site);
 
 #endif

@@ -2,12 +2,13 @@
  *
  * The counts belong to the system's report, because a kernel can be shared by several systems and
  * replaced at any time. They are a list of userdata, each of which keeps the next alive. */
-#include "bindings/compiler/driver/cache.h"
+#include "bindings/compiler/driver/driver.h"
 
 enum { MAX_SITES = 128 }; /* In one system. Any further ones share one more count. */
 
-static rlua_site_count *find(lua_State *L, rlua_sites *sites, int profile, const char *file,
-                             int line, const char *reason) {
+rlua_site_count *rlua_find_site(lua_State *L, rlua_report *report, const char *file, int line,
+                                const char *reason) {
+    rlua_sites *sites = &report->sites;
     for (rlua_site_count *site = sites->first; site; site = site->next) {
         if (site->line == line && !strcmp(site->reason, reason) && !strcmp(site->file, file)) {
             return site;
@@ -31,7 +32,7 @@ static rlua_site_count *find(lua_State *L, rlua_sites *sites, int profile, const
     *site = (rlua_site_count){.next = sites->first, .line = line};
     memcpy(site->reason, reason, reason_size);
     site->file = memcpy(site->reason + reason_size, file, file_size);
-    lua_getiuservalue(L, profile, RLUA_PROFILE_REPORT);
+    rlua_push_report(L, report);
     lua_insert(L, -2);
     lua_getiuservalue(L, -2, RLUA_REPORT_SITES);
     lua_setiuservalue(L, -2, 1);
@@ -39,22 +40,6 @@ static rlua_site_count *find(lua_State *L, rlua_sites *sites, int profile, const
     lua_pop(L, 1);
     sites->count++;
     return sites->first = site;
-}
-
-rlua_site_count *rlua_find_site(lua_State *L, rlua_sites *sites, int profile, int function,
-                                int line, const char *reason) {
-    lua_Debug info;
-    lua_pushvalue(L, function);
-    lua_getinfo(L, ">S", &info);
-    const char *file = *info.source == '@' ? info.source + 1 : info.short_src;
-    return find(L, sites, profile, file, line ? line : info.linedefined, reason);
-}
-
-rlua_site_count *rlua_find_backoff_site(lua_State *L, rlua_sites *sites, int profile,
-                                        const rlua_site_count *exit) {
-    char reason[sizeof((rlua_each_stats){0}.reason)];
-    snprintf(reason, sizeof reason, "too many rows exit, where it %.120s", exit->reason);
-    return find(L, sites, profile, exit->file, exit->line, reason);
 }
 
 void rlua_push_sites(lua_State *L, const rlua_sites *sites, bool total) {

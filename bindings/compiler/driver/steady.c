@@ -108,7 +108,7 @@ bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body pus
     bool loaded = rlua_load_inputs(&ctx);
     if (loaded) {
         uint64_t rows = run_tables(&ctx, report->steady_profile);
-        report->last.rows[RLUA_TIER_VECTOR] = report->last.compiled_rows = rows;
+        report->last.rows[RLUA_TIER_VECTOR] = rows;
         report->compiled = true;
     }
     lua_settop(L, top);

@@ -1,0 +1,107 @@
+/* Gives the rows of a loop that no vector kernel takes to the function's scalar kernel, and records
+ * why the rest go to the interpreter. */
+#include "bindings/compiler/driver/cache.h"
+
+void rlua_leave_scalar(lua_State *L, rlua_scalar *kernel) {
+    int64_t time = rlua_scalar_leave(kernel);
+    if (RL_UNLIKELY(time)) {
+        rlua_charge_kernel(L, time);
+    }
+}
+
+rlua_site_count *rlua_blame_exit(rlua_scalar *kernel, const rlua_subject *subject,
+                                 rlua_report *report, rlua_each_stats *stats) {
+    rlua_scalar_exit *exit = rlua_scalar_last_exit(kernel);
+    if (!report) {
+        return NULL;
+    }
+    if (!stats->rows[RLUA_TIER_INTERPRETED]) {
+        stats->line = exit->outer_line;
+        memcpy(stats->reason, exit->reason, sizeof stats->reason);
+    }
+    if (exit->count) {
+        return exit->count;
+    }
+    /* Adding a count can run a finalizer, which may use the kernel. */
+    rlua_scalar_exit copy = *exit;
+    lua_Debug info;
+    if (!*copy.file) {
+        lua_pushvalue(subject->L, subject->function);
+        lua_getinfo(subject->L, ">S", &info);
+        snprintf(copy.file, sizeof copy.file, "%s",
+                 *info.source == '@' ? info.source + 1 : info.short_src);
+        copy.line = subject->frame ? subject->code->loop_line : info.linedefined;
+    }
+    rlua_site_count *count = rlua_find_site(subject->L, report, copy.file, copy.line, copy.reason);
+    exit->count = exit->serial == copy.serial ? count : NULL;
+    return count;
+}
+
+static rlua_scalar *kernel_of(const rlua_each_call *call) {
+    rlua_profile *profile = call->profile;
+    lua_State *L = call->ctx.L;
+    if (RL_UNLIKELY(!profile->scalar)) {
+        luaL_checkstack(L, LUA_MINSTACK, NULL);
+        rlua_scalar *made = rlua_new_scalar_kernel(L);
+        if (!profile->scalar) { /* A finalizer may have run the function. */
+            profile->scalar = made;
+            lua_pushvalue(L, -1);
+            lua_setiuservalue(L, call->profile_index, RLUA_PROFILE_SCALAR);
+        }
+        lua_pop(L, 1);
+    }
+    return profile->scalar;
+}
+
+/* Raises if every one of some rows would exit, without running any. */
+static void require_kernel(rlua_each_call *call, const rlua_scalar_call *what, uint32_t first,
+                           uint32_t end) {
+    rlua_scalar *kernel = call->profile->scalar;
+    const rlua_scalar_exit *exit = rlua_scalar_last_exit(kernel);
+    bool all_exit = true;
+    for (uint32_t row = first; all_exit && row < end; row++) {
+        all_exit = rlua_scalar_enter(kernel, what);
+        if (all_exit) {
+            all_exit =
+                rlua_scalar_run_span(kernel, row, row + 1, true).has_exited && exit->is_permanent;
+            call->loop->next = first;
+            rlua_leave_scalar(call->ctx.L, kernel);
+        }
+    }
+    if (all_exit) {
+        rlua_error(call->ctx.L, RELICS_ERR_NOT_COMPILED,
+                   "the function cannot be a kernel: at line %d it %s", exit->outer_line,
+                   exit->reason);
+    }
+    call->profile->is_known_to_compile = true;
+}
+
+uint32_t rlua_try_scalar(rlua_each_call *call, uint32_t first, uint32_t *end) {
+    const rlua_run_context *ctx = &call->ctx;
+    rlua_scalar *kernel = kernel_of(call);
+    uint32_t backoff = (uint32_t)rlua_scalar_take_backoff(kernel, *end - first);
+    rlua_scalar_call what = {.subject = &ctx->subject,
+                             .world = ctx->world,
+                             .loop = call->loop,
+                             .where = ctx->subject.function + ctx->extras + 1,
+                             .first_extra = ctx->subject.function + 1,
+                             .extras = ctx->extras,
+                             .is_forced = call->compile != RLUA_COMPILE_AUTO};
+    if (RL_UNLIKELY(call->must_compile) && !call->profile->is_known_to_compile) {
+        require_kernel(call, &what, first, *end);
+    }
+    if (backoff) {
+        *end = first + backoff;
+    } else if (rlua_scalar_enter(kernel, &what)) {
+        rlua_scalar_progress done = rlua_scalar_run_span(kernel, first, *end, false);
+        call->stats.rows[RLUA_TIER_SCALAR] += done.rows;
+        call->stayed_local = done.is_local && !done.has_exited;
+        call->loop->next = first = (uint32_t)done.next;
+        *end = first + done.has_exited;
+        rlua_leave_scalar(ctx->L, kernel);
+    }
+    if (first < *end) {
+        call->site = rlua_blame_exit(kernel, &ctx->subject, call->report, &call->stats);
+    }
+    return first;
+}

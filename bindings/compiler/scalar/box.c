@@ -1,0 +1,224 @@
+/* Converts between the places of the machine and Lua values. */
+#include "bindings/compiler/scalar/machine.h"
+#include "bindings/runtime/function.h"
+
+static inline int read_value(sk_machine *m, int index, int lua_type, sk_register *out) {
+    lua_State *slots = m->slots;
+    switch (lua_type) {
+    case LUA_TNUMBER:
+        if (lua_isinteger(slots, index)) {
+            out->integer = lua_tointeger(slots, index);
+            return SK_INTEGER;
+        }
+        out->number = lua_tonumber(slots, index);
+        return SK_FLOAT;
+    case LUA_TNIL:
+        return SK_NIL;
+    case LUA_TBOOLEAN:
+        out->integer = lua_toboolean(slots, index);
+        return SK_BOOLEAN;
+    case LUA_TSTRING:
+        out->string.bytes = lua_tolstring(slots, index, &out->string.length);
+        return SK_STRING;
+    case LUA_TUSERDATA: {
+        const rlua_entity *handle = lua_touserdata(slots, index);
+        out->object = handle;
+        if (lua_rawlen(slots, index) != sizeof *handle || handle->tag != RLUA_TAG(RLUA_ENTITY) ||
+            handle->world != m->world) {
+            return SK_OBJECT;
+        }
+        if (!handle->live_id) {
+            return SK_DEAD;
+        }
+        out->entity = handle->live_id;
+        return SK_ENTITY;
+    }
+    default:
+        out->object = lua_topointer(slots, index);
+        return lua_type == LUA_TTABLE      ? SK_TABLE
+               : lua_type == LUA_TFUNCTION ? SK_FUNCTION
+                                           : SK_OBJECT;
+    }
+}
+
+int sk_pop(sk_machine *m, int place, int lua_type) {
+    int kind = read_value(m, -1, lua_type, &m->registers[place]);
+    if (sk_in_slot(kind)) {
+        lua_copy(m->slots, -1, place);
+    }
+    lua_pop(m->slots, 1);
+    return kind;
+}
+
+bool sk_push_plain(sk_machine *m, sk_value value) {
+    lua_State *slots = m->slots;
+    lua_State *ref_stack = m->world->ref_stack;
+    const sk_register *from = &m->registers[value.place];
+    switch (value.kind) {
+    case SK_NIL:
+        lua_pushnil(slots);
+        return true;
+    case SK_BOOLEAN:
+        lua_pushboolean(slots, (int)from->integer);
+        return true;
+    case SK_INTEGER:
+        lua_pushinteger(slots, from->integer);
+        return true;
+    case SK_FLOAT:
+        lua_pushnumber(slots, from->number);
+        return true;
+    case SK_ENTITY: {
+        uint32_t slot = relics_slot_of(from->entity);
+        if (!(m->core->store.records.items[slot].state & RL_RECORD_HAS_HANDLE)) {
+            return false;
+        }
+        lua_rawgeti(ref_stack, RLUA_WORLD_HANDLES, slot);
+        lua_xmove(ref_stack, slots, 1);
+        return true;
+    }
+    case SK_TYPE:
+        lua_rawgeti(slots, LUA_REGISTRYINDEX, ((const rlua_type *)value.info)->reference);
+        return true;
+    case SK_WORLD:
+        rlua_push_from(slots, ref_stack, RLUA_WORLD_SELF);
+        return true;
+    default:
+        if (sk_in_slot(value.kind)) {
+            lua_pushvalue(slots, value.place);
+        }
+        return sk_in_slot(value.kind);
+    }
+}
+
+/* An event's entity keeps its handle even if it is no longer alive. */
+static void push_value(lua_State *L, sk_machine *m, sk_value value) {
+    const sk_buffer *buffer = value.info;
+    const rlua_shape *shape = buffer->shape;
+    const relics_type *type = shape->type->core;
+    const unsigned char *data = value.place ? m->registers[value.place].object : buffer->data;
+    rlua_value *made = rlua_push_value(L, m->world, type, data);
+    if (!value.place) {
+        memcpy(rlua_given(made), data + shape->size, shape->field_count * sizeof(bool));
+    }
+    for (uint32_t i = 0; i < shape->field_count; i++) {
+        relics_entity entity = 0;
+        if (shape->fields[i].kind == RELICS_ENTITY &&
+            (!value.place || type->role == RELICS_EVENT)) {
+            memcpy(&entity, data + shape->fields[i].offset, sizeof entity);
+        }
+        if (entity) {
+            rlua_push_handle(L, m->world, entity);
+            lua_setiuservalue(L, -2, shape->fields[i].user_value);
+        }
+    }
+    if (type->role == RELICS_RELATIONSHIP) {
+        rlua_set_endpoints(L, m->world, 0, buffer->value.target);
+    }
+}
+
+static void push_list(lua_State *L, sk_machine *m, sk_value value) {
+    const sk_list *list = value.info;
+    const sk_register *from = &m->registers[value.place];
+    const uint64_t *items = from->list.items;
+    if (list->letter == 'E') {
+        rlua_push_entities(L, m->world, items, from->list.count);
+        return;
+    }
+    lua_createtable(L, (int)from->list.count, 0);
+    for (size_t i = 0; i < from->list.count; i++) {
+        if (list->letter == 'R') {
+            rlua_push_view(L, m->world, list->type->core, items[2 * i], items[2 * i + 1],
+                           RL_SEE_PENDING_DELETE);
+        } else {
+            rlua_push_scalar(L, list->letter == 'N' ? RELICS_F64 : RELICS_I64, &items[i]);
+        }
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+}
+
+void sk_push(lua_State *L, sk_machine *m, sk_value value) {
+    const sk_register *from = &m->registers[value.place];
+    rl_component_ref ref;
+    if (sk_push_plain(m, value)) {
+        lua_xmove(m->slots, L, 1);
+    } else if (value.kind == SK_ENTITY) {
+        rlua_push_entity(L, m->world, from->entity);
+    } else if (value.kind == SK_TEXT) {
+        lua_pushlstring(L, from->string.bytes, from->string.length);
+    } else if (value.kind == SK_VALUE) {
+        push_value(L, m, value);
+    } else if (value.kind == SK_LIST) {
+        push_list(L, m, value);
+    } else if ((value.kind == SK_ROW || value.kind == SK_VIEW) && sk_locate(m, value, &ref)) {
+        rlua_push_view(L, m->world, ref.type, ref.entity, ref.target,
+                       value.flags & SK_SEES_REMOVED ? RL_SEE_PENDING_REMOVE
+                                                     : RL_SEE_PENDING_DELETE);
+    } else {
+        lua_pushnil(L);
+        lua_error(L);
+    }
+}
+
+static void push_protected(lua_State *L, sk_machine *m, const void *value) {
+    sk_push(L, m, *(const sk_value *)value);
+}
+
+bool sk_push_any(sk_machine *m, sk_value value) {
+    return sk_push_plain(m, value) || sk_protect(m, push_protected, &value) != SK_FAIL;
+}
+
+static int classify_function(lua_State *slots, int place, const void **info) {
+    lua_CFunction function = lua_tocfunction(slots, place);
+    if (!function) {
+        const rlua_prototype *prototype = rlua_find_prototype(slots, place);
+        *info = prototype ? prototype->code : NULL;
+        return SK_LUA_FUNCTION;
+    }
+    *info = rlua_to_host_function(slots, place);
+    if (*info) {
+        return SK_HOST_FUNCTION;
+    }
+    memcpy((void *)info, (void *)&function, sizeof *info);
+    return SK_C_FUNCTION;
+}
+
+/* The world of a userdata of a class that kernels know; NULL for any other. */
+static const rlua_world *world_of(const sk_machine *m, const void *object, uint64_t class) {
+    switch (class) {
+    case RLUA_WORLD:
+        return object;
+    case RLUA_TYPE:
+    case RLUA_VALUE:
+        return m->world;
+    case RLUA_VIEW:
+        return ((const rlua_view *)object)->entity->world;
+    case RLUA_CURSOR: {
+        const rlua_loop *loop = ((const rlua_cursor *)object)->loop;
+        return loop && loop != m->call->loop ? loop->world : NULL;
+    }
+    case RLUA_QUERY:
+        return ((const rlua_query *)object)->world;
+    case RLUA_INDEX:
+        return ((const rlua_index *)object)->world;
+    default:
+        return NULL;
+    }
+}
+
+int sk_classify(sk_machine *m, int place, const void **info) {
+    int type = lua_type(m->slots, place);
+    *info = NULL;
+    if (type == LUA_TFUNCTION) {
+        return classify_function(m->slots, place, info);
+    }
+    const uint64_t *tag = lua_touserdata(m->slots, place);
+    if (type != LUA_TUSERDATA || lua_rawlen(m->slots, place) < sizeof *tag) {
+        return SK_FOREIGN;
+    }
+    uint64_t class = *tag - RLUA_TAG(0);
+    if (world_of(m, tag, class) != m->world) {
+        return SK_FOREIGN;
+    }
+    *info = class == RLUA_TYPE ? tag : NULL;
+    return (int)class;
+}

@@ -1,0 +1,323 @@
+/* The loop of the register machine. machine.h lists its operations. */
+#include "bindings/compiler/scalar/machine.h"
+
+#include <math.h>
+
+/* A position that wraps is rarely twice the divisor, and below that a subtraction is exact. */
+static inline double float_modulo(double a, double b) {
+    if (RL_LIKELY(a >= 0 && a < b)) {
+        return a;
+    }
+    double rest = a >= b && a - b < b ? a - b : fmod(a, b);
+    return (rest > 0 && b < 0) || (rest < 0 && b > 0) ? rest + b : rest;
+}
+
+/* The divisor is not zero. C's own operators overflow for -1. */
+static inline int64_t integer_modulo(int64_t a, int64_t b) {
+    int64_t rest = b == -1 ? 0 : a % b;
+    return rest && (rest ^ b) < 0 ? rest + b : rest;
+}
+
+static inline int64_t floor_divide(int64_t a, int64_t b) {
+    return b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b - (a % b && (a ^ b) < 0);
+}
+
+static inline bool same_text(const sk_register *a, const sk_register *b) {
+    return a->string.length == b->string.length &&
+           (a->string.bytes == b->string.bytes ||
+            (a->string.bytes[0] == b->string.bytes[0] &&
+             !memcmp(a->string.bytes, b->string.bytes, a->string.length)));
+}
+
+/* Stores a number or a boolean of the sk_kind `from` into a column; false if it does not fit. A
+ * column is aligned and padded, so the whole word around a small cell can be logged. */
+static inline bool store_scalar(sk_machine *m, const rl_column *column, uint32_t row, int from,
+                                const sk_register *value) {
+    unsigned char *cell = rl_cell_at(column, row);
+    if (!sk_log_word(m, cell - (uintptr_t)cell % sizeof(uint64_t))) {
+        return false;
+    }
+    if (from == SK_BOOLEAN) {
+        *cell = (unsigned char)value->integer;
+        return true;
+    }
+    return from == SK_FLOAT ? rl_store_float(column->kind, cell, value->number)
+                            : rl_store_integer(column->kind, cell, value->integer);
+}
+
+static RL_NOINLINE int get_slowly(const sk_machine *m, const relics_type *type,
+                                  relics_entity entity, sk_register *out) {
+    rl_component_ref ref;
+    return rl_locate(m->core, entity, type, 0, RL_SEE_CURRENT, &ref) ? sk_bind_view(out, &ref)
+                                                                     : SK_NIL;
+}
+
+/* The type is a component that is not shared. */
+static inline int get(const sk_machine *m, const relics_type *type, relics_entity entity,
+                      sk_register *out) {
+    const rl_store *store = &m->core->store;
+    uint32_t slot = relics_slot_of(entity);
+    const rl_entity_record *record = &store->records.items[slot];
+    if (RL_UNLIKELY(record->staged | (record->state & RL_RECORD_PENDING_DELETE))) {
+        return get_slowly(m, type, entity, out);
+    }
+    const rl_table *table = rl_table_of(store, record);
+    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
+    if (!entry) {
+        return SK_NIL;
+    }
+    *out = (sk_register){.row = {table->columns + entry->column, record->row, slot}};
+    return SK_ROW;
+}
+
+#define AT(operand) (*(sk_register *)(void *)(registers + op->operand))
+#define A AT(a)
+#define B AT(b)
+#define C AT(c)
+#define COLUMN (&B.row.columns[op->c])
+#define CELL(type) (((type *)(void *)COLUMN->data)[B.row.index])
+#define WRAP(operator) (int64_t)((uint64_t)B.integer operator(uint64_t) C.integer)
+
+/* With a jump of its own, each operation lets the processor predict the next. */
+#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wpedantic"
+#define LABEL(name) &&do_##name,
+#define OP(name) do_##name:
+#define DISPATCH() goto *labels[op->code]
+#else
+#define OP(name) case SK_OP_##name:
+#define DISPATCH() goto dispatch
+#endif
+
+#define NEXT()                                                                                     \
+    op++;                                                                                          \
+    DISPATCH()
+
+#define JUMP()                                                                                     \
+    saved += op->saved;                                                                            \
+    fuel -= op->spent;                                                                             \
+    if (RL_UNLIKELY(fuel < 0)) {                                                                   \
+        goto poll;                                                                                 \
+    }                                                                                              \
+    op = op->other;                                                                                \
+    DISPATCH()
+
+#define SPLIT(result)                                                                              \
+    outcome = (result);                                                                            \
+    if (RL_LIKELY(outcome == op->expected)) {                                                      \
+        NEXT();                                                                                    \
+    }                                                                                              \
+    m->outcome = outcome;                                                                          \
+    JUMP()
+
+#define DO(name, statement)                                                                        \
+    OP(name) {                                                                                     \
+        statement;                                                                                 \
+        NEXT();                                                                                    \
+    }
+
+#define TEST(name, result)                                                                         \
+    OP(name) {                                                                                     \
+        SPLIT(result);                                                                             \
+    }
+
+#define REQUIRE(condition)                                                                         \
+    if (RL_UNLIKELY(!(condition))) {                                                               \
+        goto stop;                                                                                 \
+    }
+
+const sk_op *sk_execute(sk_machine *m, const sk_op *op) {
+    char *registers = (char *)m->registers;
+    int64_t fuel = m->fuel;
+    int64_t saved = 0;
+    int outcome;
+#if defined(__GNUC__)
+    static const void *const labels[] = {SK_OPCODES(LABEL)};
+    DISPATCH();
+#else
+dispatch:
+    switch ((sk_opcode)op->code)
+#endif
+    {
+        DO(MOVE, A = B)
+        DO(MOVE_SLOT, A = B; lua_copy(m->slots, sk_place_of(op->b), sk_place_of(op->a)))
+        DO(TO_FLOAT, A.number = (double)B.integer)
+        DO(FADD, A.number = B.number + C.number)
+        DO(FSUB, A.number = B.number - C.number)
+        DO(FMUL, A.number = B.number * C.number)
+        DO(FDIV, A.number = B.number / C.number)
+        DO(FMOD, A.number = float_modulo(B.number, C.number))
+        DO(FMIN, A.number = C.number < B.number ? C.number : B.number)
+        DO(FMAX, A.number = B.number < C.number ? C.number : B.number)
+        DO(FNEG, A.number = -B.number)
+        DO(FABS, A.number = fabs(B.number))
+        DO(FSQRT, A.number = sqrt(B.number))
+        DO(FCALL, A.number = op->function(B.number))
+        DO(IADD, A.integer = WRAP(+))
+        DO(ISUB, A.integer = WRAP(-))
+        DO(IMUL, A.integer = WRAP(*))
+        DO(IMOD, REQUIRE(C.integer) A.integer = integer_modulo(B.integer, C.integer))
+        DO(IDIV, REQUIRE(C.integer) A.integer = floor_divide(B.integer, C.integer))
+        DO(IMIN, A.integer = C.integer < B.integer ? C.integer : B.integer)
+        DO(IMAX, A.integer = B.integer < C.integer ? C.integer : B.integer)
+        DO(AND, A.integer = B.integer & C.integer)
+        DO(OR, A.integer = B.integer | C.integer)
+        DO(XOR, A.integer = B.integer ^ C.integer)
+        OP(FLOOR) {
+            double number = B.number;
+            REQUIRE(fabs(number) < 0x1p63)
+            A.integer = (int64_t)number - (number < (double)(int64_t)number);
+            NEXT();
+        }
+        OP(TO_INTEGER) {
+            double number = B.number;
+            REQUIRE(fabs(number) < 0x1p63 && (double)(int64_t)number == number)
+            A.integer = (int64_t)number;
+            NEXT();
+        }
+        OP(TO_EXACT_FLOAT) {
+            REQUIRE((uint64_t)B.integer + ((uint64_t)1 << 53) <= (uint64_t)1 << 54)
+            A.number = (double)B.integer;
+            NEXT();
+        }
+
+        DO(LOAD_F64, A.number = CELL(double))
+        DO(LOAD_F32, A.number = CELL(float))
+        DO(LOAD_INTEGER, A.integer = rl_load_integer(COLUMN->kind, rl_cell_at(COLUMN, B.row.index)))
+        OP(STORE_F64) {
+            if (RL_UNLIKELY(((const relics_type *)op->info)->watchers)) {
+                goto run_helper;
+            }
+            double *cell = &CELL(double);
+            REQUIRE(sk_log_word(m, cell))
+            *cell = A.number;
+            NEXT();
+        }
+        OP(STORE_SCALAR) {
+            if (RL_UNLIKELY(((const relics_type *)op->info)->watchers)) {
+                goto run_helper;
+            }
+            REQUIRE(store_scalar(m, COLUMN, B.row.index, op->args[1].kind, &A))
+            NEXT();
+        }
+        OP(PUT_F64) {
+            unsigned char *cell = (unsigned char *)op->info;
+            memcpy(cell, &A.number, sizeof(double));
+            cell[op->c] = true;
+            NEXT();
+        }
+        OP(WRITE_CELL) {
+            sk_register *kind = &A + 1;
+            if (RL_UNLIKELY(kind->integer != op->d)) {
+                /* The helper refuses to overwrite anything but a number or a boolean. */
+                REQUIRE(op->helper(m, op) != SK_FAIL && sk_log_word(m, kind))
+                kind->integer = op->d;
+            }
+            REQUIRE(sk_log_word(m, &A))
+            A.integer = B.integer;
+            NEXT();
+        }
+        OP(RUN) {
+        run_helper:
+            m->fuel = fuel;
+            outcome = op->helper(m, op);
+            fuel = m->fuel;
+            REQUIRE(outcome != SK_FAIL)
+            NEXT();
+        }
+
+        TEST(FLESS, B.number < C.number)
+        TEST(FLESS_EQUAL, B.number <= C.number)
+        TEST(FEQUAL, B.number == C.number)
+        TEST(ILESS, B.integer < C.integer)
+        TEST(ILESS_EQUAL, B.integer <= C.integer)
+        TEST(IEQUAL, B.integer == C.integer)
+        TEST(SAME, B.object == C.object)
+        TEST(SAME_TEXT, same_text(&B, &C))
+        TEST(GET, get(m, op->info, B.entity, &A))
+        TEST(CASE, m->outcome)
+        OP(READ_CELL) {
+            int kind = (int)C.integer;
+            if (RL_UNLIKELY(sk_in_slot(kind))) {
+                lua_copy(m->slots, sk_place_of(op->b), sk_place_of(op->a));
+                A = B;
+            } else if (kind != SK_NIL) {
+                A.integer = B.integer;
+            }
+            SPLIT(kind);
+        }
+        OP(LOAD_ENTITY) {
+            relics_entity entity = CELL(relics_entity);
+            const rl_entity_record *record = rl_record_find(&m->core->store, entity);
+            A.entity = entity;
+            SPLIT(record && !(record->state & RL_RECORD_PENDING_DELETE) ? SK_ENTITY : SK_NIL);
+        }
+        OP(FOR) {
+            bool goes_on = B.integer != 0;
+            B.integer = (int64_t)((uint64_t)B.integer - 1);
+            A.integer = (int64_t)((uint64_t)A.integer + (uint64_t)C.integer);
+            SPLIT(goes_on);
+        }
+        OP(NEXT) {
+            uint64_t done = (uint64_t)C.integer;
+            bool goes_on = done < B.list.count;
+            if (goes_on) {
+                C.integer++;
+                memcpy(&A, (const uint64_t *)B.list.items + done, sizeof(uint64_t));
+            }
+            SPLIT(goes_on);
+        }
+        OP(ASK) {
+            m->fuel = fuel;
+            int answer = op->helper(m, op);
+            fuel = m->fuel;
+            REQUIRE(answer != SK_FAIL)
+            SPLIT(answer);
+        }
+
+        OP(CALL) {
+            REQUIRE(sk_push_call(m, op))
+            NEXT();
+        }
+        OP(JUMP) {
+            JUMP();
+        }
+        OP(RETURN) {
+            saved += op->saved;
+            fuel -= op->spent;
+            m->outcome = op->d;
+            op = sk_pop_call(m);
+            DISPATCH();
+        }
+        OP(END_ROW) {
+            saved += op->saved;
+            fuel -= op->spent;
+            if (RL_UNLIKELY(fuel < 0)) {
+                m->fuel = fuel;
+                m->wants_pause |= !sk_poll(m);
+                fuel = m->fuel;
+            }
+            m->kept_spent = m->spent - fuel;
+            m->kept_saved = m->saved + saved;
+            op = m->next_row(m, op->d);
+            REQUIRE(op)
+            DISPATCH();
+        }
+        OP(EXIT)
+        OP(STUB)
+        goto stop;
+    }
+
+poll:
+    m->fuel = fuel;
+    outcome = sk_poll(m);
+    fuel = m->fuel;
+    REQUIRE(outcome)
+    op = op->other;
+    DISPATCH();
+
+stop:
+    m->fuel = fuel;
+    m->saved += saved;
+    return op;
+}
