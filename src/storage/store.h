@@ -39,11 +39,23 @@ typedef struct rl_entity_record {
 /* A reference-counted value in struct form: a shared component, a staged value, a prefab's value or
  * a sparse edge's payload. It holds a reference to each string and `any` in it. */
 struct rl_box {
-    uint32_t refs;           /* The reference count. */
-    uint32_t size;           /* The size of `data`, in bytes. */
-    const relics_type *type; /* The type of the value. */
-    unsigned char data[];    /* The type's struct. */
+    uint32_t refs; /* The reference count. */
+    uint32_t size; /* The size of `data`, in bytes. */
+    union {
+        const relics_type *type; /* The type of the value. */
+        rl_box *next_free;       /* In a pool, the next box of this size. */
+    };
+    unsigned char data[]; /* The type's struct. */
 };
+
+/* The most 8-byte words of data in a box that a pool keeps. */
+enum { RL_POOLED_WORDS = 16 };
+
+/* Free lists of small boxes, since every staged value and every event has a box for a short time. */
+typedef struct rl_box_pool {
+    rl_box *free[RL_POOLED_WORDS + 1]; /* The head of each list, by words of data. */
+    size_t room;                       /* How many more bytes the pool may keep. */
+} rl_box_pool;
 
 /* The kinds of column that hold no field. They continue relics_kind. */
 enum {
@@ -336,6 +348,9 @@ void rl_cell_assign(relics_world *world, relics_kind kind, void *cell, const voi
  * NULL. Returns NULL if there is no memory. */
 rl_box *rl_box_create(relics_world *world, const relics_type *type, const void *data);
 
+/* As rl_box_create(), but with the fields that `value` gives in place of those of `base`. */
+rl_box *rl_box_of_value(relics_world *world, const relics_value *value, const void *base);
+
 /* As rl_box_create(), but copies the value at `ref`. */
 rl_box *rl_box_copy(relics_world *world, const rl_component_ref *ref);
 
@@ -347,6 +362,9 @@ static inline rl_box *rl_box_retain(rl_box *box) {
 
 /* Drops a reference to a box, and frees the box with the last. NULL is allowed. */
 void rl_box_release(relics_world *world, rl_box *box);
+
+/* Frees the boxes in the world's pool, and keeps it from taking more. */
+void rl_box_pool_close(relics_world *world);
 
 /* Fills the uninitialised cells of one signature entry in `row` from a box, and takes over the
  * caller's reference to it. `box` may be NULL for an unshared type with no fields. The stamp is

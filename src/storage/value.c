@@ -69,54 +69,142 @@ void rl_cell_assign(relics_world *world, relics_kind kind, void *cell, const voi
     rl_cell_copy(cell, from, (uint32_t)relics_kind_size(kind));
 }
 
-static rl_box *new_box(relics_world *world, const relics_type *type) {
-    rl_box *box = rl_alloc(&world->heap, sizeof *box + type->schema.size);
-    if (box) {
-        box->refs = 1;
-        box->size = type->schema.size;
-        box->type = type;
-        memcpy(box->data, type->schema.defaults, box->size);
+/* AddressSanitizer could not see a use after free in a pooled box. */
+#if defined(__SANITIZE_ADDRESS__)
+enum { POOLS_BOXES = false };
+#else
+enum { POOLS_BOXES = true };
+#endif
+
+static size_t words_of(uint32_t size) {
+    return ((size_t)size + 7) / 8;
+}
+
+static size_t box_bytes(size_t words) {
+    return sizeof(rl_box) + words * 8;
+}
+
+/* Most structs are small enough that a call to memcpy() would cost more than the copy. */
+static inline void copy_struct(unsigned char *to, const unsigned char *from, uint32_t size) {
+    if (size - 8 <= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size - 16 <= 16) {
+        memcpy(to, from, 16);
+        memcpy(to + size - 16, from + size - 16, 16);
+    } else {
+        memcpy(to, from, size);
     }
+}
+
+/* Returns a box with a copy of `data`, whose references it has yet to retain. */
+static inline rl_box *new_box(relics_world *world, const relics_type *type, const void *data) {
+    size_t words = words_of(type->schema.size);
+    rl_box *box = words <= RL_POOLED_WORDS ? world->boxes.free[words] : NULL;
+    if (RL_LIKELY(box)) {
+        world->boxes.free[words] = box->next_free;
+        world->boxes.room += box_bytes(words);
+    } else if (!(box = rl_alloc(&world->heap, box_bytes(words)))) {
+        return NULL;
+    }
+    box->refs = 1;
+    box->size = type->schema.size;
+    box->type = type;
+    copy_struct(box->data, data, box->size);
     return box;
 }
 
-static void retain_fields(relics_world *world, const rl_schema *schema, const unsigned char *data) {
-    for (uint32_t i = 0; schema->has_refs && i < schema->field_count; i++) {
+/* Frees a box whose references have been released or moved. */
+static inline void free_box(relics_world *world, rl_box *box) {
+    size_t words = words_of(box->size);
+    if (RL_LIKELY(POOLS_BOXES && words <= RL_POOLED_WORDS &&
+                  box_bytes(words) <= world->boxes.room)) {
+        box->next_free = world->boxes.free[words];
+        world->boxes.free[words] = box;
+        world->boxes.room -= box_bytes(words);
+    } else {
+        rl_free(&world->heap, box, box_bytes(words));
+    }
+}
+
+void rl_box_pool_close(relics_world *world) {
+    for (size_t words = 0; words <= RL_POOLED_WORDS; words++) {
+        for (rl_box *box = world->boxes.free[words], *next; box; box = next) {
+            next = box->next_free;
+            rl_free(&world->heap, box, box_bytes(words));
+        }
+    }
+    world->boxes = (rl_box_pool){0};
+}
+
+static RL_NOINLINE void retain_fields(relics_world *world, const rl_schema *schema,
+                                      const unsigned char *data) {
+    for (uint32_t i = 0; i < schema->field_count; i++) {
         const relics_field *field = &schema->fields[i].info;
         rl_cell_retain(world, field->kind, data + field->offset);
     }
 }
 
-rl_box *rl_box_create(relics_world *world, const relics_type *type, const void *data) {
-    rl_box *box = new_box(world, type);
-    if (box) {
-        if (data) {
-            memcpy(box->data, data, box->size);
-        }
-        retain_fields(world, &type->schema, box->data);
+/* Retains the strings and `any` values in a new box, which may be NULL. */
+static inline rl_box *finish_box(relics_world *world, rl_box *box) {
+    if (box && box->type->schema.has_refs) {
+        retain_fields(world, &box->type->schema, box->data);
     }
     return box;
 }
 
+rl_box *rl_box_create(relics_world *world, const relics_type *type, const void *data) {
+    return finish_box(world, new_box(world, type, data ? data : type->schema.defaults));
+}
+
+static RL_NOINLINE rl_box *merge_value(relics_world *world, const relics_value *value,
+                                       const void *base) {
+    const rl_schema *schema = &value->type->schema;
+    rl_box *box = new_box(world, value->type, base ? base : schema->defaults);
+    const unsigned char *from = value->data;
+    const bool *given = value->given;
+    const rl_column_layout *column = schema->columns;
+    for (uint32_t left = box && from ? schema->column_count : 0; left; left--, column++) {
+        if (!given || given[column->field]) {
+            rl_cell_copy(box->data + column->offset, from + column->offset, column->size);
+        }
+    }
+    return finish_box(world, box);
+}
+
+rl_box *rl_box_of_value(relics_world *world, const relics_value *value, const void *base) {
+    if (value->data && !value->given && value->type->schema.is_packed) {
+        return finish_box(world, new_box(world, value->type, value->data));
+    }
+    return merge_value(world, value, base);
+}
+
 rl_box *rl_box_copy(relics_world *world, const rl_component_ref *ref) {
-    rl_box *box = new_box(world, ref->type);
+    rl_box *box = new_box(world, ref->type, ref->type->schema.defaults);
     if (box) {
         rl_ref_read(ref, box->data);
-        retain_fields(world, &ref->type->schema, box->data);
     }
-    return box;
+    return finish_box(world, box);
+}
+
+static RL_NOINLINE void free_box_with_refs(relics_world *world, rl_box *box) {
+    const rl_schema *schema = &box->type->schema;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const relics_field *field = &schema->fields[i].info;
+        release_field(world, field->kind, box->data + field->offset);
+    }
+    free_box(world, box);
 }
 
 void rl_box_release(relics_world *world, rl_box *box) {
     if (!box || --box->refs) {
         return;
     }
-    const rl_schema *schema = &box->type->schema;
-    for (uint32_t i = 0; schema->has_refs && i < schema->field_count; i++) {
-        const relics_field *field = &schema->fields[i].info;
-        release_field(world, field->kind, box->data + field->offset);
+    if (box->type->schema.has_refs) {
+        free_box_with_refs(world, box);
+    } else {
+        free_box(world, box);
     }
-    rl_free(&world->heap, box, sizeof *box + box->size);
 }
 
 void rl_ref_init(relics_world *world, const rl_component_ref *ref, const void *data) {
@@ -126,7 +214,9 @@ void rl_ref_init(relics_world *world, const rl_component_ref *ref, const void *d
         rl_cell_copy(rl_ref_cell(ref, i), from + schema->columns[i].offset,
                      schema->columns[i].size);
     }
-    retain_fields(world, schema, from);
+    if (schema->has_refs) {
+        retain_fields(world, schema, from);
+    }
 }
 
 void rl_unbox(relics_world *world, const relics_type *type, const rl_column *columns, uint32_t row,

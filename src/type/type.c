@@ -163,6 +163,11 @@ static void lay_out(rl_schema *schema, size_t struct_size) {
         schema->has_required |= field->info.required;
     }
     schema->size = struct_size ? (uint32_t)struct_size : (end + 7) & ~7U;
+    uint32_t bytes = 0;
+    for (uint32_t i = 0; i < schema->column_count; i++) {
+        bytes += schema->columns[i].size;
+    }
+    schema->is_packed = bytes == schema->size;
 }
 
 static relics_string *default_string(const rl_schema *schema, const rl_field *field) {

@@ -34,6 +34,7 @@ typedef struct rl_schema {
     bool has_refs;     /* Some field is a string or an `any`, and so is reference-counted. */
     bool has_entities; /* Some field holds an entity. */
     bool has_required; /* Some field has no default. */
+    bool is_packed;    /* Every byte of the struct belongs to a field. */
     rl_field *fields;  /* The fields, in the order of their names. */
     rl_column_layout *columns; /* The columns, in the order of their fields and elements. */
     unsigned char *defaults; /* The default value in struct form, which holds its own references. */

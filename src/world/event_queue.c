@@ -102,12 +102,10 @@ relics_status rl_emit(relics_world *world, const relics_value *event, relics_any
     }
     bool ok =
         RL_RESERVE(&world->heap, world->observers.queue.events, 1) && rl_journal_reserve(world, 1);
-    rl_box *box = ok ? rl_box_create(world, type, NULL) : NULL;
+    rl_box *box = ok ? rl_box_of_value(world, event, NULL) : NULL;
     if (!box) {
         return rl_no_memory(world->registry);
     }
-    rl_component_ref ref = rl_ref_to_box(box);
-    rl_ref_overlay(world, &ref, event);
     rl_any_retain(world, attachment);
     rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EVENT, .old = world->observers.extra_work});
     world->observers.extra_work += extra_work_of(box, &type->schema, attachment);

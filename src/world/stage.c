@@ -6,8 +6,6 @@
  * commit must look at. A despawn only marks its entity as pending delete. */
 #include "src/world/change.h"
 
-enum { KEPT_SCRATCH = 1 << 20 }; /* The bytes that a scratch array may keep between commits. */
-
 rl_change *rl_change_find(const rl_stage *stage, const rl_entity_record *record,
                           const relics_type *type) {
     const rl_staged_entity *staged = rl_staged_of(stage, record);
@@ -224,9 +222,7 @@ static void trim(relics_world *world, size_t kept) {
 }
 
 void rl_stage_trim(relics_world *world) {
-    /* Under a memory limit, no array keeps more than a small share of it. */
-    size_t share = world->heap.limit / 64;
-    trim(world, share && share < KEPT_SCRATCH ? share : KEPT_SCRATCH);
+    trim(world, rl_kept_bytes(&world->heap));
 }
 
 void rl_stage_free(relics_world *world) {

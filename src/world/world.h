@@ -231,6 +231,7 @@ struct relics_world {
     relics_registry *registry; /* The types and strings. The world holds a reference to it. */
     size_t refs;               /* How many references keep this struct allocated. */
     relics_world *previous, *next;    /* Links in the registry's list of open worlds. */
+    rl_box_pool boxes; /* Freed boxes, kept for reuse. */
     rl_any_pool anys;                 /* The reference counts of the values in `any` fields. */
     RL_VEC(rl_prefab) prefabs;        /* Every prefab name that has been used, by id minus one. */
     rl_u32s prefab_order;             /* The ids of the defined prefabs, in order of definition. */
