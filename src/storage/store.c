@@ -34,21 +34,6 @@ relics_status rl_slots_reserve(rl_store *store, size_t count) {
                                                            : rl_no_memory(world->registry);
 }
 
-relics_entity rl_slot_take(rl_store *store) {
-    uint32_t slot = store->free_slot;
-    uint32_t generation = 0;
-    if (slot) {
-        generation = store->records.items[slot].state;
-        store->free_slot = store->records.items[slot].row;
-        store->free_count--;
-    } else {
-        slot = store->records.count++;
-    }
-    store->records.items[slot] = (rl_entity_record){.state = generation | RL_RECORD_USED};
-    store->used++;
-    return (uint64_t)generation << 32 | slot;
-}
-
 void rl_slot_put_back(rl_store *store, uint32_t slot, bool was_new) {
     rl_entity_record *record = &store->records.items[slot];
     *record = (rl_entity_record){.state = record->state & RL_GENERATION, .row = store->free_slot};
@@ -59,17 +44,4 @@ void rl_slot_put_back(rl_store *store, uint32_t slot, bool was_new) {
         store->free_slot = slot;
         store->free_count++;
     }
-}
-
-void rl_slot_release(rl_store *store, uint32_t slot) {
-    rl_entity_record *record = &store->records.items[slot];
-    uint32_t generation = record->state & RL_GENERATION;
-    store->used--;
-    if (generation == RL_GENERATION) {
-        *record = (rl_entity_record){.state = generation};
-        return;
-    }
-    *record = (rl_entity_record){.state = generation + 1, .row = store->free_slot};
-    store->free_slot = slot;
-    store->free_count++;
 }

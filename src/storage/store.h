@@ -164,14 +164,38 @@ relics_status rl_slots_reserve(rl_store *store, size_t count);
 
 /* Takes a slot that rl_slots_reserve() made room for, and returns the new entity's id. The entity
  * has no table yet. */
-relics_entity rl_slot_take(rl_store *store);
+static inline relics_entity rl_slot_take(rl_store *store) {
+    uint32_t slot = store->free_slot;
+    uint32_t generation = 0;
+    if (slot) {
+        generation = store->records.items[slot].state;
+        store->free_slot = store->records.items[slot].row;
+        store->free_count--;
+    } else {
+        slot = store->records.count++;
+    }
+    store->records.items[slot] = (rl_entity_record){.state = generation | RL_RECORD_USED};
+    store->used++;
+    return (uint64_t)generation << 32 | slot;
+}
 
 /* Undoes the latest rl_slot_take(), so that the next gives the same id. `was_new` says that the
  * free list was empty then. */
 void rl_slot_put_back(rl_store *store, uint32_t slot, bool was_new);
 
 /* Frees a slot and advances its generation. The caller removes the entity's row and edges. */
-void rl_slot_release(rl_store *store, uint32_t slot);
+static inline void rl_slot_release(rl_store *store, uint32_t slot) {
+    rl_entity_record *record = &store->records.items[slot];
+    uint32_t generation = record->state & RL_GENERATION;
+    store->used--;
+    if (generation == RL_GENERATION) {
+        *record = (rl_entity_record){.state = generation};
+        return;
+    }
+    *record = (rl_entity_record){.state = generation + 1, .row = store->free_slot};
+    store->free_slot = slot;
+    store->free_count++;
+}
 
 /* Returns an upper bound on the number of records once `count` reserved slots have been taken. */
 static inline uint32_t rl_slots_after(const rl_store *store, size_t count) {

@@ -213,6 +213,48 @@ void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_f
     rl_touch_ref(world, ref);
 }
 
+/* The struct that a field is written from; NULL if a patch leaves the field alone. */
+static const unsigned char *source_of(const relics_value *value, uint32_t field, bool patch) {
+    if (rl_value_gives(value, field)) {
+        return value->data;
+    }
+    return patch ? NULL : value->type->schema.defaults;
+}
+
+void rl_write_value(relics_world *world, const rl_component_ref *ref, const relics_value *value,
+                    bool patch) {
+    const rl_schema *schema = &ref->type->schema;
+    if (schema->has_refs || (schema->flags & RELICS_MONITORED)) {
+        for (uint32_t i = 0; i < schema->field_count; i++) {
+            const rl_field *field = &schema->fields[i];
+            const unsigned char *from = source_of(value, i, patch);
+            if (from) {
+                rl_write_cells(world, ref, field, 0, field->column_count,
+                               from + field->info.offset);
+            }
+        }
+        return;
+    }
+    /* With no reference, stamp or event for any field, one report covers them all. */
+    bool stored = false;
+    for (uint32_t i = 0; i < schema->column_count; i++) {
+        rl_column_layout column = schema->columns[i];
+        const unsigned char *from = source_of(value, column.field, patch);
+        if (from) {
+            void *cell = rl_ref_cell(ref, i);
+            if (world->journal.on) {
+                record_cell(world, ref, cell, column.kind, column.size);
+            }
+            rl_cell_copy(cell, from + column.offset, column.size);
+            stored = true;
+        }
+    }
+    if (stored) {
+        world->clock++;
+        rl_touch_ref(world, ref);
+    }
+}
+
 void rl_write_rows(relics_world *world, const rl_component_ref *first, const rl_table *whole_table,
                    const rl_field *field, uint32_t element, uint32_t count,
                    const unsigned char *values, size_t stride) {

@@ -13,6 +13,11 @@
 
 /* Checks (check.c, acyclic.c). */
 
+/* Whether a type is a component of the world's registry, which needs no further check. */
+static inline bool rl_is_component(const relics_world *world, const relics_type *type) {
+    return type && type->registry == world->registry && type->role == RELICS_COMPONENT;
+}
+
 /* Checks that a type is a component or relationship of the world's registry. */
 relics_status rl_check_type(const relics_world *world, const relics_type *type);
 
@@ -133,14 +138,50 @@ static inline rl_staged_entity *rl_staged_of(const rl_stage *stage,
 }
 
 /* The staged change to one of an entity's components, or NULL. */
-rl_change *rl_change_find(const rl_stage *stage, const rl_entity_record *record,
-                          const relics_type *type);
+static inline rl_change *rl_change_find(const rl_stage *stage, const rl_entity_record *record,
+                                        const relics_type *type) {
+    const rl_staged_entity *staged = rl_staged_of(stage, record);
+    for (uint32_t at = staged ? staged->components : 0; at;) {
+        rl_change *change = &stage->changes.items[at - 1];
+        if (change->type == type) {
+            return change;
+        }
+        at = change->next;
+    }
+    return NULL;
+}
 
 /* Makes room to stage a total of `changes` changes to `entities` entities. */
-bool rl_stage_reserve(relics_world *world, size_t entities, size_t changes);
+static inline bool rl_stage_reserve(relics_world *world, size_t entities, size_t changes) {
+    return RL_RESERVE(&world->heap, world->stage.entities, entities) &&
+           RL_RESERVE(&world->heap, world->stage.changes, changes);
+}
+
+/* Advances the clock, and notes that a commit is due, and that loops over the entity's table must
+ * check for staged changes. */
+static inline void rl_stage_mark(relics_world *world, const rl_entity_record *record) {
+    rl_table *table = rl_table_of(&world->store, record);
+    if (table) {
+        table->staged_round = world->stage.round;
+    }
+    world->stage.waiting = true;
+    world->clock++;
+}
 
 /* Puts an entity on the stage if it is not there yet, and advances the clock. */
-rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot);
+static inline rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
+    rl_stage *stage = &world->stage;
+    rl_entity_record *record = &world->store.records.items[slot];
+    rl_stage_mark(world, record);
+    rl_staged_entity *staged = rl_staged_of(stage, record);
+    if (!staged) {
+        staged = &stage->entities.items[stage->entities.count++];
+        *staged = (rl_staged_entity){.slot = slot, .first_order = world->clock};
+        record->staged = stage->entities.count;
+    }
+    staged->last_order = world->clock;
+    return staged;
+}
 
 /* Stages the addition of a component that is not in the entity's table, taking over `box`. */
 void rl_stage_add(relics_world *world, uint32_t slot, const relics_type *type, rl_box *box);

@@ -16,22 +16,26 @@ relics_status rl_check_type(const relics_world *world, const relics_type *type) 
     return RELICS_OK;
 }
 
+static RL_NOINLINE relics_status check_value(const relics_world *world, const relics_value *value) {
+    RL_TRY(rl_check_type(world, value->type));
+    if ((value->type->role == RELICS_RELATIONSHIP) != (value->target != 0)) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           value->target ? "%s is a component, and takes no target"
+                                         : "%s is a relationship, and needs a target",
+                           value->type->name->text);
+    }
+    return !value->target || relics_alive(world, value->target) ? RELICS_OK
+                                                                : rl_dead(world, value->target);
+}
+
 relics_status rl_check_values(const relics_world *world, const relics_value *values, size_t count) {
     if (count > RELICS_MAX_VALUES) {
         return relics_fail(world->registry, RELICS_ERR_LIMIT, "a call takes at most %d values",
                            RELICS_MAX_VALUES);
     }
     for (size_t i = 0; i < count; i++) {
-        const relics_value *value = &values[i];
-        RL_TRY(rl_check_type(world, value->type));
-        if ((value->type->role == RELICS_RELATIONSHIP) != (value->target != 0)) {
-            return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
-                               value->target ? "%s is a component, and takes no target"
-                                             : "%s is a relationship, and needs a target",
-                               value->type->name->text);
-        }
-        if (value->target && !relics_alive(world, value->target)) {
-            return rl_dead(world, value->target);
+        if (values[i].target || !rl_is_component(world, values[i].type)) {
+            RL_TRY(check_value(world, &values[i]));
         }
     }
     return RELICS_OK;

@@ -161,8 +161,7 @@ bool rl_direct_can_remove(const relics_world *world, const relics_type *type) {
 
 bool rl_direct_add(relics_world *world, rl_entity_record *record, const relics_value *value) {
     const relics_type *type = value->type;
-    if (!rl_direct_can_add(world, type) ||
-        rl_signature_find(rl_table_of(&world->store, record), type, 0)) {
+    if (!rl_direct_can_add(world, type)) {
         return false;
     }
     const rl_table *table = move_to_neighbour(world, record, type, true);

@@ -16,13 +16,23 @@ static size_t max_changes(const rl_graph *graph, relics_entity entity, const rel
     return count;
 }
 
+/* Stages the removal of a component from a live entity, or cancels its staged addition. */
+static inline void remove_component(relics_world *world, const rl_entity_record *record,
+                                    uint32_t slot, const relics_type *type) {
+    const rl_change *change = rl_change_find(&world->stage, record, type);
+    if (change && change->adds) {
+        rl_stage_cancel(world, slot, type);
+    } else if (!change && record->table &&
+               rl_signature_find(rl_table_of(&world->store, record), type, 0)) {
+        rl_stage_remove(world, slot, type);
+    }
+}
+
 static void stage_removal(relics_world *world, relics_entity entity, const relics_value *value) {
     const rl_graph *graph = &world->store.graph;
     uint32_t slot = relics_slot_of(entity);
     if (value->type->role == RELICS_COMPONENT) {
-        if (relics_has(world, entity, value->type) && !rl_stage_cancel(world, slot, value->type)) {
-            rl_stage_remove(world, slot, value->type);
-        }
+        remove_component(world, &world->store.records.items[slot], slot, value->type);
     } else if (!value->target) {
         rl_stage_remove_edges(world, slot, value->type);
     } else if (rl_record_find(&world->store, value->target)) {
@@ -33,17 +43,21 @@ static void stage_removal(relics_world *world, relics_entity entity, const relic
     }
 }
 
-relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
-                             size_t entity_count, const relics_value *values, size_t count) {
-    RL_TRY(rl_world_ready(world));
+static inline bool reserve_removals(relics_world *world, size_t entities, size_t changes) {
+    world->heap.limit_bypasses++;
+    bool ok = rl_stage_reserve(world, entities, changes);
+    world->heap.limit_bypasses--;
+    return ok && rl_journal_reserve(world, 2 * changes);
+}
+
+static RL_NOINLINE relics_status remove_values(relics_world *world, const relics_entity *entities,
+                                               size_t entity_count, const relics_value *values,
+                                               size_t count) {
     for (size_t i = 0; i < count; i++) {
         RL_TRY(rl_check_type(world, values[i].type));
     }
-    if (entity_count == 1 && count == 1) {
-        rl_entity_record *record = rl_record_find(&world->store, *entities);
-        if (!record || rl_direct_remove(world, record, values->type)) {
-            return RELICS_OK;
-        }
+    if (entity_count == 1 && count == 1 && !rl_record_find(&world->store, *entities)) {
+        return RELICS_OK;
     }
     size_t changes = 0;
     for (size_t e = 0; e < entity_count; e++) {
@@ -51,10 +65,7 @@ relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
             changes += max_changes(&world->store.graph, entities[e], &values[i]);
         }
     }
-    world->heap.limit_bypasses++;
-    bool ok = rl_stage_reserve(world, entity_count, changes);
-    world->heap.limit_bypasses--;
-    if (!ok || !rl_journal_reserve(world, 2 * changes)) {
+    if (!reserve_removals(world, entity_count, changes)) {
         return rl_no_memory(world->registry);
     }
     bool was_flushed = rl_is_flushed(world);
@@ -65,6 +76,25 @@ relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
     }
     return rl_flush_after(world, was_flushed && entity_count > 1 ? rl_stage_reserve_rows(world)
                                                                  : RELICS_OK);
+}
+
+relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
+                             size_t entity_count, const relics_value *values, size_t count) {
+    RL_TRY(rl_world_ready(world));
+    if (entity_count != 1 || count != 1 || !rl_is_component(world, values->type)) {
+        return remove_values(world, entities, entity_count, values, count);
+    }
+    rl_entity_record *record = rl_record_find(&world->store, *entities);
+    if (!record || (rl_is_flushed(world) && rl_direct_remove(world, record, values->type))) {
+        return RELICS_OK;
+    }
+    if (!reserve_removals(world, 1, 1)) {
+        return rl_no_memory(world->registry);
+    }
+    if (!(record->state & RL_RECORD_PENDING_DELETE)) {
+        remove_component(world, record, relics_slot_of(*entities), values->type);
+    }
+    return rl_flush(world);
 }
 
 relics_status relics_remove_edge(relics_world *world, relics_entity source, const relics_type *type,
@@ -98,34 +128,46 @@ static bool count_edge(void *count, rl_edge *edge) {
     return true;
 }
 
-/* Makes room in the journal for despawning the entities and hiding their edges. */
-static bool reserve_journal(relics_world *world, const relics_entity *entities, size_t count) {
+/* Makes room to despawn the entities, and for the journal to record them and their edges. */
+static inline bool reserve_despawns(relics_world *world, const relics_entity *entities,
+                                    size_t count) {
+    rl_graph *graph = &world->store.graph;
     size_t entries = count;
     for (size_t i = 0; world->journal.on && i < count; i++) {
-        rl_edges_each(&world->store.graph, relics_slot_of(entities[i]), count_edge, &entries);
+        if (rl_first_adjacency(graph, relics_slot_of(entities[i]))) {
+            rl_edges_each(graph, relics_slot_of(entities[i]), count_edge, &entries);
+        }
     }
-    return rl_journal_reserve(world, entries);
-}
-
-relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count) {
-    bool was_flushed = rl_is_flushed(world);
     world->heap.limit_bypasses++;
     bool ok = rl_despawn_reserve(world, count);
     world->heap.limit_bypasses--;
-    if (!ok || !reserve_journal(world, entities, count)) {
+    return ok && rl_journal_reserve(world, entries);
+}
+
+static inline relics_status despawn_staged(relics_world *world, const relics_entity *entities,
+                                           size_t count) {
+    bool was_flushed = rl_is_flushed(world);
+    if (!reserve_despawns(world, entities, count)) {
         return rl_no_memory(world->registry);
     }
     for (size_t i = 0; i < count; i++) {
-        if (relics_alive(world, entities[i])) {
+        const rl_entity_record *record = rl_record_find(&world->store, entities[i]);
+        if (record && !(record->state & RL_RECORD_PENDING_DELETE)) {
             rl_stage_despawn(world, relics_slot_of(entities[i]));
         }
     }
-    return flush_despawns(world, was_flushed);
+    return rl_scope_depth(world) ? RELICS_OK : flush_despawns(world, was_flushed);
+}
+
+relics_status rl_despawn_many(relics_world *world, const relics_entity *entities, size_t count) {
+    return despawn_staged(world, entities, count);
 }
 
 relics_status relics_despawn(relics_world *world, relics_entity entity) {
     RL_TRY(rl_world_ready(world));
-    return rl_direct_despawn(world, entity) ? RELICS_OK : rl_despawn_many(world, &entity, 1);
+    return rl_is_flushed(world) && rl_direct_despawn(world, entity)
+               ? RELICS_OK
+               : despawn_staged(world, &entity, 1);
 }
 
 relics_status relics_world_clear(relics_world *world) {

@@ -1,7 +1,7 @@
 /* Setting and patching components and edges on entities that exist. Start at rl_set_many().
  *
- * Adding a single component to one entity can skip the stage (direct.c). Any other call goes in
- * this order, so that only the flush can fail once a field has been written:
+ * One component of one entity is usually overwritten or added at once, with no list of steps. Any
+ * other call goes in this order, so that only the flush can fail once a field has been written:
  * 1. Run the validators of the edges.
  * 2. List one step for each entity and value, and get all the memory that the steps need.
  * 3. Stage the components and edges that are new.
@@ -234,14 +234,8 @@ static void write_step(relics_world *world, rl_set_step *step, bool patch) {
     if ((schema->flags & RELICS_SHARED) && ref.box->refs > 1) {
         unshare(world, &ref, take_box(step));
     }
-    for (uint32_t i = 0; i < schema->field_count; i++) {
-        const rl_field *field = &schema->fields[i];
-        bool given = value && rl_value_gives(value, i);
-        if (given || step->adds || !patch) {
-            const unsigned char *from = given ? value->data : schema->defaults;
-            rl_write_cells(world, &ref, field, 0, field->column_count, from + field->info.offset);
-        }
-    }
+    rl_write_value(world, &ref, value ? value : &(relics_value){.type = step->type},
+                   patch && !step->adds);
 }
 
 /* Steps 2 to 4 of the list at the top of this file. */
@@ -263,15 +257,11 @@ static relics_status set_staged(relics_world *world, const set_call *call) {
     return RELICS_OK;
 }
 
-relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
-                          const relics_value *values, size_t count, bool patch) {
+static RL_NOINLINE relics_status set_planned(relics_world *world, const relics_entity *entities,
+                                             size_t entity_count, const relics_value *values,
+                                             size_t count, bool patch) {
     const set_call call = {entities, entity_count, values, count, patch};
-    RL_TRY(rl_world_ready(world));
     RL_TRY(check_call(world, &call));
-    if (entity_count == 1 && count == 1 &&
-        rl_direct_add(world, &world->store.records.items[relics_slot_of(*entities)], values)) {
-        return RELICS_OK;
-    }
     for (size_t i = 0; i < count; i++) {
         if (values[i].type->schema.validate) {
             RL_TRY(run_validators(world, &call));
@@ -281,6 +271,60 @@ relics_status rl_set_many(relics_world *world, const relics_entity *entities, si
     relics_status status = set_staged(world, &call);
     rl_set_steps_clear(world);
     return rl_flush_after(world, status);
+}
+
+/* Overwrites one component that is not shared. */
+static relics_status overwrite(relics_world *world, const rl_component_ref *ref,
+                               const relics_value *value, bool patch) {
+    if (value->type->schema.has_required && !patch) {
+        RL_TRY(rl_check_required(value->type, value));
+    }
+    RL_TRY(rl_write_reserve(world, value->type, 1));
+    rl_write_value(world, ref, value, patch);
+    return rl_flush(world);
+}
+
+/* Adds one component that needs no other, to an entity that has no staged change to it. */
+static relics_status add(relics_world *world, relics_entity entity, rl_entity_record *record,
+                         const relics_value *value) {
+    const relics_type *type = value->type;
+    if (rl_is_flushed(world) && rl_direct_add(world, record, value)) {
+        return RELICS_OK;
+    }
+    if (type->schema.has_required) {
+        RL_TRY(rl_check_required(type, value));
+    }
+    rl_box *box = NULL;
+    if (!rl_stage_reserve(world, 1, 1) || !rl_journal_reserve(world, 1) ||
+        (rl_needs_box(type) && !(box = rl_box_of_value(world, value, NULL)))) {
+        return rl_flush_after(world, rl_no_memory(world->registry));
+    }
+    rl_stage_add(world, relics_slot_of(entity), type, box);
+    if (box && type->watchers) {
+        rl_track_ref(world, &(rl_component_ref){.type = type, .entity = entity, .box = box});
+    }
+    return rl_flush(world);
+}
+
+relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
+                          const relics_value *values, size_t count, bool patch) {
+    RL_TRY(rl_world_ready(world));
+    rl_entity_record *record =
+        entity_count == 1 && count == 1 ? rl_record_find(&world->store, *entities) : NULL;
+    if (record && !values->target && rl_is_component(world, values->type) &&
+        !rl_type_is(values->type, RELICS_SHARED) &&
+        !rl_change_find(&world->stage, record, values->type)) {
+        const rl_table *table = rl_table_of(&world->store, record);
+        const rl_signature_entry *entry = table ? rl_signature_find(table, values->type, 0) : NULL;
+        if (entry) {
+            rl_component_ref ref = rl_ref_in_table(table, entry, record->row);
+            return overwrite(world, &ref, values, patch);
+        }
+        if (!values->type->schema.need_count) {
+            return add(world, *entities, record, values);
+        }
+    }
+    return set_planned(world, entities, entity_count, values, count, patch);
 }
 
 relics_status relics_set(relics_world *world, relics_entity entity, const relics_value *values,

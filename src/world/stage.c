@@ -6,49 +6,7 @@
  * commit must look at. A despawn only marks its entity as pending delete. */
 #include "src/world/change.h"
 
-rl_change *rl_change_find(const rl_stage *stage, const rl_entity_record *record,
-                          const relics_type *type) {
-    const rl_staged_entity *staged = rl_staged_of(stage, record);
-    for (uint32_t at = staged ? staged->components : 0; at;) {
-        rl_change *change = &stage->changes.items[at - 1];
-        if (change->type == type) {
-            return change;
-        }
-        at = change->next;
-    }
-    return NULL;
-}
-
-bool rl_stage_reserve(relics_world *world, size_t entities, size_t changes) {
-    return RL_RESERVE(&world->heap, world->stage.entities, entities) &&
-           RL_RESERVE(&world->heap, world->stage.changes, changes);
-}
-
-/* Notes that a commit is due, and that loops over the entity's table must check for staged
- * changes. */
-static void mark_staged(relics_world *world, const rl_entity_record *record) {
-    rl_table *table = rl_table_of(&world->store, record);
-    if (table) {
-        table->staged_round = world->stage.round;
-    }
-    world->stage.waiting = true;
-    world->clock++;
-}
-
-rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
-    rl_stage *stage = &world->stage;
-    rl_entity_record *record = &world->store.records.items[slot];
-    mark_staged(world, record);
-    if (!record->staged) {
-        RL_APPEND(stage->entities, (rl_staged_entity){.slot = slot, .first_order = world->clock});
-        record->staged = stage->entities.count;
-    }
-    rl_staged_entity *staged = rl_staged_of(stage, record);
-    staged->last_order = world->clock;
-    return staged;
-}
-
-static void append_change(relics_world *world, uint32_t slot, rl_change change) {
+static inline void append_change(relics_world *world, uint32_t slot, rl_change change) {
     if (world->journal.on) {
         const rl_staged_entity *known =
             rl_staged_of(&world->stage, &world->store.records.items[slot]);
@@ -163,10 +121,12 @@ static bool hide_edge(void *context, rl_edge *edge) {
 void rl_stage_despawn(relics_world *world, uint32_t slot) {
     rl_entity_record *record = &world->store.records.items[slot];
     record->state |= RL_RECORD_PENDING_DELETE;
-    mark_staged(world, record);
+    rl_stage_mark(world, record);
     RL_APPEND(world->stage.pending_deletes, (rl_despawn){slot, world->clock});
     rl_journal_record(world, (rl_undo){.kind = RL_UNDO_DESPAWN, .slot = slot});
-    rl_edges_each(&world->store.graph, slot, hide_edge, world);
+    if (rl_first_adjacency(&world->store.graph, slot)) {
+        rl_edges_each(&world->store.graph, slot, hide_edge, world);
+    }
 }
 
 static bool show_edge(void *graph, rl_edge *edge) {

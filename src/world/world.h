@@ -485,6 +485,11 @@ relics_status rl_write_reserve(relics_world *world, const relics_type *type, siz
 void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
                     uint32_t first, uint32_t count, const void *from);
 
+/* As rl_write_cells(), for the fields that `value` gives. The others get their defaults, unless
+ * this is a `patch`. */
+void rl_write_value(relics_world *world, const rl_component_ref *ref, const relics_value *value,
+                    bool patch);
+
 /* Stores one number or bool into a type that has no watchers, which needs no stamp or event. */
 static inline void rl_write_unwatched(relics_world *world, void *cell, const void *from,
                                       uint32_t size) {
