@@ -54,7 +54,7 @@ enum { RL_POOLED_WORDS = 16 };
 /* Free lists of small boxes, since every staged value and every event has a box for a short time. */
 typedef struct rl_box_pool {
     rl_box *free[RL_POOLED_WORDS + 1]; /* The head of each list, by words of data. */
-    size_t room;                       /* How many more bytes the pool may keep. */
+    size_t bytes, limit; /* The size of its boxes, and the most that this may be. */
 } rl_box_pool;
 
 /* The kinds of column that hold no field. They continue relics_kind. */
@@ -387,8 +387,8 @@ static inline rl_box *rl_box_retain(rl_box *box) {
 /* Drops a reference to a box, and frees the box with the last. NULL is allowed. */
 void rl_box_release(relics_world *world, rl_box *box);
 
-/* Frees the boxes in the world's pool, and keeps it from taking more. */
-void rl_box_pool_close(relics_world *world);
+/* Sets how many bytes the world's pool may keep, and empties the pool if it has more. */
+void rl_box_pool_limit(relics_world *world, size_t limit);
 
 /* Fills the uninitialised cells of one signature entry in `row` from a box, and takes over the
  * caller's reference to it. `box` may be NULL for an unshared type with no fields. The stamp is

@@ -103,7 +103,7 @@ static inline rl_box *new_box(relics_world *world, const relics_type *type, cons
     rl_box *box = words <= RL_POOLED_WORDS ? world->boxes.free[words] : NULL;
     if (RL_LIKELY(box)) {
         world->boxes.free[words] = box->next_free;
-        world->boxes.room += box_bytes(words);
+        world->boxes.bytes -= box_bytes(words);
     } else if (!(box = rl_alloc(&world->heap, box_bytes(words)))) {
         return NULL;
     }
@@ -118,23 +118,26 @@ static inline rl_box *new_box(relics_world *world, const relics_type *type, cons
 static inline void free_box(relics_world *world, rl_box *box) {
     size_t words = words_of(box->size);
     if (RL_LIKELY(POOLS_BOXES && words <= RL_POOLED_WORDS &&
-                  box_bytes(words) <= world->boxes.room)) {
+                  world->boxes.bytes + box_bytes(words) <= world->boxes.limit)) {
         box->next_free = world->boxes.free[words];
         world->boxes.free[words] = box;
-        world->boxes.room -= box_bytes(words);
+        world->boxes.bytes += box_bytes(words);
     } else {
         rl_free(&world->heap, box, box_bytes(words));
     }
 }
 
-void rl_box_pool_close(relics_world *world) {
-    for (size_t words = 0; words <= RL_POOLED_WORDS; words++) {
-        for (rl_box *box = world->boxes.free[words], *next; box; box = next) {
-            next = box->next_free;
-            rl_free(&world->heap, box, box_bytes(words));
+void rl_box_pool_limit(relics_world *world, size_t limit) {
+    if (world->boxes.bytes > limit) {
+        for (size_t words = 0; words <= RL_POOLED_WORDS; words++) {
+            for (rl_box *box = world->boxes.free[words], *next; box; box = next) {
+                next = box->next_free;
+                rl_free(&world->heap, box, box_bytes(words));
+            }
         }
+        world->boxes = (rl_box_pool){0};
     }
-    world->boxes = (rl_box_pool){0};
+    world->boxes.limit = limit;
 }
 
 static RL_NOINLINE void retain_fields(relics_world *world, const rl_schema *schema,

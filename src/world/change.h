@@ -215,14 +215,6 @@ void rl_stage_cancel_despawns(relics_world *world);
 /* Cancels all of an entity's staged changes. The entity stays on the stage, with empty lists. */
 void rl_stage_discard(relics_world *world, rl_staged_entity *staged);
 
-/* The bytes that a scratch array, or the pool of boxes, may keep between commits. Under a memory
- * limit it is a small share of that. */
-static inline size_t rl_kept_bytes(const rl_heap *heap) {
-    enum { MOST = 1 << 20 };
-    size_t share = heap->limit / 64;
-    return share && share < MOST ? share : MOST;
-}
-
 /* Frees the scratch arrays that one large change has left behind. Nothing may be staged. */
 void rl_stage_trim(relics_world *world);
 

@@ -6,6 +6,8 @@
  * commit must look at. A despawn only marks its entity as pending delete. */
 #include "src/world/change.h"
 
+enum { KEPT_SCRATCH = 1 << 20 }; /* The bytes that a scratch array may keep between commits. */
+
 static inline void append_change(relics_world *world, uint32_t slot, rl_change change) {
     if (world->journal.on) {
         const rl_staged_entity *known =
@@ -165,7 +167,7 @@ void rl_stage_discard(relics_world *world, rl_staged_entity *staged) {
         RL_VEC_FREE(&world->heap, vec);                                                            \
     }
 
-/* Frees each scratch array that is larger than `kept` bytes. */
+/* Frees each scratch array that is larger than `kept` bytes, and limits the pool of boxes to that. */
 static void trim(relics_world *world, size_t kept) {
     TRIM(world->stage.entities)
     TRIM(world->stage.changes)
@@ -179,10 +181,13 @@ static void trim(relics_world *world, size_t kept) {
     TRIM(world->observers.queue.words)
     TRIM(world->observers.delivering.events)
     TRIM(world->observers.delivering.words)
+    rl_box_pool_limit(world, kept);
 }
 
 void rl_stage_trim(relics_world *world) {
-    trim(world, rl_kept_bytes(&world->heap));
+    /* Under a memory limit, no array keeps more than a small share of it. */
+    size_t share = world->heap.limit / 64;
+    trim(world, share && share < KEPT_SCRATCH ? share : KEPT_SCRATCH);
 }
 
 void rl_stage_free(relics_world *world) {

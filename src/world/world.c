@@ -28,7 +28,6 @@ relics_status relics_world_create(relics_registry *registry, const relics_world_
         .stage = {.round = 1},
         .clock = 1,
         .heap = heap,
-        .boxes = {.room = rl_kept_bytes(&heap)},
         .registry = registry,
         .refs = 1,
         .next = registry->worlds,
@@ -84,7 +83,6 @@ void rl_world_close(relics_world *world) {
     }
     world->prefab_order.count = 0;
     RL_VEC_FREE(&world->heap, world->spawn_list);
-    rl_box_pool_close(world);
     rl_track_everything(world);
 }
 
