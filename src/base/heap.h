@@ -14,10 +14,12 @@
 #define RL_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define RL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define RL_NOINLINE __attribute__((noinline))
+#define RL_INLINE inline __attribute__((always_inline))
 #else
 #define RL_LIKELY(condition) (condition)
 #define RL_UNLIKELY(condition) (condition)
 #define RL_NOINLINE
+#define RL_INLINE inline
 #endif
 
 /* The number of items in a C array. */

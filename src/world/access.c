@@ -132,18 +132,15 @@ static bool wants_change_event(const relics_world *world, const rl_component_ref
  * new value. */
 static inline rl_queued_event *queue_change(relics_world *world, const rl_component_ref *ref,
                                             const rl_field *field) {
-    rl_event_queue *queue = &world->observers.queue;
     rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EVENT, .old = world->observers.extra_work});
-    rl_queue_event(world,
-                   (rl_queued_event){.kind = RELICS_ON_CHANGE,
-                                     .order = world->clock,
-                                     .type = ref->type,
-                                     .entity = ref->entity,
-                                     .field = (int)(field - ref->type->schema.fields),
-                                     .first_word = queue->words.count,
-                                     .after_removal = !relics_has(world, ref->entity, ref->type)});
+    rl_queued_event *queued = rl_event_append(world, RELICS_ON_CHANGE, world->clock);
+    queued->type = ref->type;
+    queued->entity = ref->entity;
+    queued->field = (int)(field - ref->type->schema.fields);
+    queued->first_word = world->observers.queue.words.count;
+    queued->after_removal = !relics_has(world, ref->entity, ref->type);
     save_field(world, ref, field);
-    return &queue->events.items[queue->events.count - 1];
+    return queued;
 }
 
 /* Records a cell in the journal, which is on, and hands it the cell's reference. */

@@ -41,7 +41,7 @@ relics_status rl_check_acyclic(relics_world *world, relics_entity source, const 
 
 /* Setting (set.c). */
 
-/* One value to set on one entity. A staged spawn also uses these, but only for their `box`. */
+/* One value to set on one entity. */
 typedef struct rl_set_step {
     relics_entity entity;      /* The entity to change. */
     const relics_type *type;   /* The component or relationship. */
@@ -53,9 +53,6 @@ typedef struct rl_set_step {
 /* Where an entity's reference to the box of a shared component is: on the stage, or in its row. */
 rl_box **rl_shared_holder(relics_world *world, uint32_t slot, const relics_type *type);
 
-/* Releases the boxes that the world's `set_steps` still hold, and empties the list. */
-void rl_set_steps_clear(relics_world *world);
-
 /* The spawn list (spawn_list.c). Every function takes the `values` that the list was built from. */
 
 /* One component or edge of an entity that is about to be spawned, or of a prefab being defined. */
@@ -64,6 +61,7 @@ typedef struct rl_spawn_entry {
     relics_entity target;        /* The edge's target, or zero for a component. */
     const rl_prefab_value *base; /* The prefab's value to start from, or NULL for the defaults. */
     uint32_t first_override;     /* The index of the first value that overrides it, or `count`. */
+    bool has_more_overrides; /* Whether a later value overrides it too. */
 } rl_spawn_entry;
 
 /* Fills the world's `spawn_list` from a prefab, which may be NULL, and values that override it. If
@@ -81,8 +79,22 @@ void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
 
 /* Returns an owned reference to a box with an entry's final value, or NULL if out of memory. A
  * shared component that nothing overrides gets the prefab's own box. */
-rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
-                          const relics_value *values, size_t count);
+static inline rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
+                                        const relics_value *values, size_t count) {
+    rl_box *base = entry->base ? entry->base->box : NULL;
+    const void *data = base ? base->data : NULL;
+    if (entry->first_override == count) {
+        return base && rl_type_is(entry->type, RELICS_SHARED)
+                   ? rl_box_retain(base)
+                   : rl_box_create(world, entry->type, data);
+    }
+    rl_box *box = rl_box_of_value(world, &values[entry->first_override], data);
+    if (RL_UNLIKELY(box && entry->has_more_overrides)) {
+        rl_component_ref ref = rl_ref_to_box(box);
+        rl_spawn_list_overlay(world, entry, values, count, &ref);
+    }
+    return box;
+}
 
 /* Changes that skip the stage (direct.c). The functions that change or spawn entities and return a
  * bool return false, with no entity changed, if the change must be staged after all. */
@@ -311,6 +323,20 @@ relics_status rl_report_failure(relics_world *world, relics_status status, const
 /* How many of a queue's `words` one value of a field takes. */
 static inline uint32_t rl_field_words(const rl_field *field) {
     return (field->column_count * field->size + 7) / 8;
+}
+
+/* Appends an event to a queue that has room, and returns it for the caller to fill in. */
+static inline rl_queued_event *rl_event_append(relics_world *world, relics_notice_kind kind,
+                                               uint64_t order) {
+    static const rl_queued_event blank; /* Compilers copy this faster than they clear a struct. */
+    rl_event_queue *queue = &world->observers.queue;
+    rl_queued_event *queued = &queue->events.items[queue->events.count];
+    *queued = blank;
+    queued->order = order;
+    queued->sequence = queue->events.count++;
+    queued->kind = kind;
+    world->stage.waiting = true;
+    return queued;
 }
 
 /* Queues an event. It takes over the event's references even if it fails. */

@@ -96,7 +96,9 @@ relics_status rl_emit(relics_world *world, const relics_value *event, relics_any
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
                            "only an event can be emitted");
     }
-    RL_TRY(rl_check_required(type, event));
+    if (type->schema.has_required) {
+        RL_TRY(rl_check_required(type, event));
+    }
     if (!rl_observed(&world->observers, type, RELICS_ON_EVENT)) {
         return RELICS_OK;
     }
@@ -106,15 +108,15 @@ relics_status rl_emit(relics_world *world, const relics_value *event, relics_any
     if (!box) {
         return rl_no_memory(world->registry);
     }
-    rl_any_retain(world, attachment);
     rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EVENT, .old = world->observers.extra_work});
+    if (attachment) {
+        rl_any_retain(world, attachment);
+    }
     world->observers.extra_work += extra_work_of(box, &type->schema, attachment);
-    rl_queued_event queued = {.kind = RELICS_ON_EVENT,
-                              .order = ++world->clock,
-                              .type = type,
-                              .box = box,
-                              .attachment = attachment};
-    rl_queue_event(world, queued);
+    rl_queued_event *queued = rl_event_append(world, RELICS_ON_EVENT, ++world->clock);
+    queued->type = type;
+    queued->box = box;
+    queued->attachment = attachment;
     return rl_flush(world);
 }
 

@@ -60,7 +60,7 @@ static relics_status run_validators(relics_world *world, const set_call *call) {
     return check_call(world, call);
 }
 
-void rl_set_steps_clear(relics_world *world) {
+static void clear_steps(relics_world *world) {
     while (world->set_steps.count) {
         rl_box_release(world, world->set_steps.items[--world->set_steps.count].box);
     }
@@ -269,7 +269,7 @@ static RL_NOINLINE relics_status set_planned(relics_world *world, const relics_e
         }
     }
     relics_status status = set_staged(world, &call);
-    rl_set_steps_clear(world);
+    clear_steps(world);
     return rl_flush_after(world, status);
 }
 

@@ -20,14 +20,14 @@ typedef RL_VEC(relics_value) value_list;
 
 /* Checks required fields and targets. It also lists the edges that have a validator, because a
  * validator can overwrite the spawn list. */
-static relics_status check_spawn_list(relics_world *world, const spawn_call *call,
+static RL_NOINLINE relics_status check_spawn_list(relics_world *world, const relics_value *values, size_t count,
                                       value_list *to_validate) {
     for (uint32_t at = 0; at < world->spawn_list.count; at++) {
         const rl_spawn_entry *entry = &world->spawn_list.items[at];
         const rl_schema *schema = &entry->type->schema;
         for (uint32_t i = 0; schema->has_required && i < schema->field_count; i++) {
             if (schema->fields[i].info.required &&
-                !rl_spawn_list_gives(entry, call->values, call->count, i)) {
+                !rl_spawn_list_gives(entry, values, count, i)) {
                 return rl_not_given(entry->type, i);
             }
         }
@@ -45,60 +45,82 @@ static relics_status check_spawn_list(relics_world *world, const spawn_call *cal
     return RELICS_OK;
 }
 
-/* Reserves the stage and the graph, and makes every entity's boxes, in `set_steps`. */
-static bool reserve_spawns(relics_world *world, const spawn_call *call) {
-    uint32_t width = world->spawn_list.count;
+static bool reserve_edges(relics_world *world, size_t entities) {
     size_t edges = 0;
-    for (uint32_t i = 0; i < width; i++) {
+    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
         edges += world->spawn_list.items[i].target != 0;
     }
+    return rl_graph_reserve(&world->heap, &world->store.graph, entities * edges,
+                            rl_slots_after(&world->store, entities));
+}
+
+/* Reserves the stage and the graph, and drafts every entity's changes, with their boxes, in the
+ * spare room of the stage's `changes`. */
+static RL_INLINE bool draft_changes(relics_world *world, const spawn_call *call) {
+    uint32_t width = world->spawn_list.count;
     if ((uint64_t)call->entities * width > UINT32_MAX ||
         !rl_journal_reserve(world, call->entities) ||
-        !RL_RESERVE(&world->heap, world->set_steps, call->entities * width) ||
         !rl_stage_reserve(world, call->entities, call->entities * width) ||
-        !rl_graph_reserve(&world->heap, &world->store.graph, call->entities * edges,
-                          rl_slots_after(&world->store, call->entities))) {
+        (!world->spawn_list_is_plain && !reserve_edges(world, call->entities))) {
         return false;
     }
+    rl_change *changes = world->stage.changes.items;
+    uint32_t end = world->stage.changes.count;
     for (size_t e = 0; e < call->entities; e++) {
-        for (uint32_t i = 0; i < width; i++) {
-            const rl_spawn_entry *entry = &world->spawn_list.items[i];
-            bool boxed = rl_needs_box(entry->type);
-            rl_box *box = boxed ? rl_spawn_list_box(world, entry, call->values, call->count) : NULL;
-            if (boxed && !box) {
+        const rl_spawn_entry *entry = world->spawn_list.items;
+        for (uint32_t left = width; left; left--, entry++) {
+            rl_box *box = NULL;
+            if (rl_needs_box(entry->type) &&
+                !(box = rl_spawn_list_box(world, entry, call->values, call->count))) {
+                while (end > world->stage.changes.count) {
+                    rl_box_release(world, changes[--end].box);
+                }
                 return false;
             }
-            RL_APPEND(world->set_steps, (rl_set_step){.box = box});
+            changes[end].type = entry->type;
+            changes[end++].box = box;
         }
     }
     return true;
 }
 
-static void stage_spawns(relics_world *world, const spawn_call *call) {
-    uint32_t step = 0;
-    bool journalled = world->journal.on;
-    for (size_t e = 0; e < call->entities; e++) {
-        bool is_new = !world->store.free_slot;
-        relics_entity entity = rl_slot_take(&world->store);
-        uint32_t slot = relics_slot_of(entity);
-        rl_journal_record(world, (rl_undo){.kind = RL_UNDO_SPAWN, .flag = is_new, .slot = slot});
-        world->journal.on = false; /* That entry covers the entity's changes too. */
-        rl_stage_entity(world, slot)->prefab = call->prefab ? call->prefab->id : 0;
-        for (uint32_t i = 0; i < world->spawn_list.count; i++) {
-            const rl_spawn_entry *entry = &world->spawn_list.items[i];
-            rl_box *box = world->set_steps.items[step++].box;
-            if (entry->target) {
-                rl_stage_add_edge(world, slot, entry->type, relics_slot_of(entry->target), box);
-            } else {
-                rl_stage_add(world, slot, entry->type, box);
-            }
-        }
-        world->journal.on = journalled;
-        if (call->out) {
-            call->out[e] = entity;
+/* Stages one entity with the next of the drafted changes. One entry of the journal covers it. */
+static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab) {
+    rl_stage *stage = &world->stage;
+    bool is_new = !world->store.free_slot;
+    relics_entity entity = rl_slot_take(&world->store);
+    uint32_t slot = relics_slot_of(entity);
+    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_SPAWN, .flag = is_new, .slot = slot});
+    uint64_t first_order = world->clock + 1, order = first_order;
+    uint32_t components = 0, edges = 0, at = stage->changes.count;
+    const rl_spawn_entry *entry = world->spawn_list.items;
+    for (uint32_t left = world->spawn_list.count; left; left--, entry++) {
+        rl_change *change = &stage->changes.items[at++];
+        change->order = ++order;
+        if (RL_UNLIKELY(entry->target)) {
+            uint32_t edge = rl_edge_link(&world->store.graph, slot, entry->type,
+                                         relics_slot_of(entry->target), change->box,
+                                         RL_EDGE_ADDED | RL_EDGE_LISTED);
+            *change = (rl_change){.type = entry->type, .order = order, .edge = edge, .next = edges};
+            edges = at;
+        } else {
+            change->edge = 0;
+            change->next = components;
+            change->adds = true;
+            components = at;
         }
     }
-    world->set_steps.count = 0;
+    stage->changes.count = at;
+    RL_APPEND(stage->entities, (rl_staged_entity){.slot = slot,
+                                                  .prefab = prefab,
+                                                  .components = components,
+                                                  .edges = edges,
+                                                  .first_order = first_order,
+                                                  .last_order = order});
+    world->store.records.items[slot].staged = stage->entities.count;
+    world->clock = order;
+    stage->waiting = true;
+    return entity;
 }
 
 /* Hides a new edge until it has been validated, or shows it again. If either end is pending delete,
@@ -137,7 +159,7 @@ static relics_entity staged_entity(const relics_world *world, size_t index) {
 /* Validates the edges of the staged entities from index `first` on. A validator sees the new entity
  * with its components and, as in a `set`, without the edge in question. A refusal despawns all the
  * new entities before any observer or query has seen them. */
-static relics_status run_validators(relics_world *world, uint32_t first, size_t entities,
+static RL_NOINLINE relics_status run_validators(relics_world *world, uint32_t first, size_t entities,
                                     const value_list *to_validate) {
     relics_status status = RELICS_OK;
     size_t edges = entities * to_validate->count;
@@ -158,20 +180,24 @@ static relics_status run_validators(relics_world *world, uint32_t first, size_t 
     return status;
 }
 
-static relics_status spawn_staged(relics_world *world, const spawn_call *call,
+static RL_INLINE relics_status spawn_staged(relics_world *world, const spawn_call *call,
                                   const value_list *to_validate) {
     bool was_flushed = rl_is_flushed(world);
     uint32_t first = world->stage.entities.count;
     /* Undoing a spawn stages a despawn, which must not fail too. */
     bool undoable = was_flushed || to_validate->count;
-    if ((undoable && !rl_despawn_reserve(world, call->entities)) || !reserve_spawns(world, call)) {
-        rl_set_steps_clear(world);
+    if ((undoable && !rl_despawn_reserve(world, call->entities)) || !draft_changes(world, call)) {
         if (was_flushed) {
             rl_stage_trim(world);
         }
         return rl_no_memory(world->registry);
     }
-    stage_spawns(world, call);
+    for (size_t e = 0; e < call->entities; e++) {
+        relics_entity entity = stage_spawn(world, call->prefab ? call->prefab->id : 0);
+        if (call->out) {
+            call->out[e] = entity;
+        }
+    }
     if (to_validate->count) {
         RL_TRY(run_validators(world, first, call->entities, to_validate));
     }
@@ -179,16 +205,16 @@ static relics_status spawn_staged(relics_world *world, const spawn_call *call,
 }
 
 /* Spawns directly or on the stage. The caller flushes. */
-static relics_status spawn(relics_world *world, const spawn_call *call) {
+static RL_INLINE relics_status spawn(relics_world *world, const spawn_call *call) {
     value_list to_validate = {0};
     RL_TRY(rl_spawn_list_build(world, call->prefab, call->values, call->count, call->with_needs));
-    relics_status status = check_spawn_list(world, call, &to_validate);
+    relics_status status = world->spawn_list_is_plain ? RELICS_OK : check_spawn_list(world, call->values, call->count, &to_validate);
     if (status == RELICS_OK) {
         status = rl_slots_reserve(&world->store, call->entities);
     }
     if (status == RELICS_OK && call->entities &&
-        !rl_direct_spawn(world, call->prefab ? call->prefab->id : 0, call->entities, call->values,
-                         call->count, call->out)) {
+        !(rl_is_flushed(world) && rl_direct_spawn(world, call->prefab ? call->prefab->id : 0, call->entities, call->values,
+                         call->count, call->out))) {
         status = spawn_staged(world, call, &to_validate);
     }
     if (to_validate.items) {
@@ -197,21 +223,39 @@ static relics_status spawn(relics_world *world, const spawn_call *call) {
     return status;
 }
 
-relics_status relics_spawn_many(relics_world *world, size_t entities, const char *prefab,
-                                const relics_value *values, size_t count, relics_entity *out) {
-    spawn_call call = {NULL, entities, values, count, NULL, true};
-    call.out = out;
+/* A loop tends to spawn one prefab many times, so the last name is compared before hashing. */
+static relics_status find_prefab(relics_world *world, const char *name, const rl_prefab **out) {
+    *out = world->last_prefab ? &world->prefabs.items[world->last_prefab - 1] : NULL;
+    if (!*out || !(*out)->defined || strcmp((*out)->name->text, name) != 0) {
+        RL_TRY(rl_prefab_named(world, name, out));
+        world->last_prefab = (*out)->id;
+    }
+    return RELICS_OK;
+}
+
+static RL_INLINE relics_status spawn_checked(relics_world *world, size_t entities,
+                                             const char *prefab, const relics_value *values,
+                                             size_t count, relics_entity *out) {
+    const rl_prefab *found = NULL;
     RL_TRY(rl_world_ready(world));
     RL_TRY(rl_check_values(world, values, count));
     if (prefab) {
-        RL_TRY(rl_prefab_named(world, prefab, &call.prefab));
+        RL_TRY(find_prefab(world, prefab, &found));
     }
-    return rl_flush_after(world, spawn(world, &call));
+    spawn_call call = {found, entities, values, count, NULL, true};
+    call.out = out;
+    relics_status status = spawn(world, &call);
+    return status == RELICS_OK ? rl_flush(world) : rl_flush_after(world, status);
+}
+
+relics_status relics_spawn_many(relics_world *world, size_t entities, const char *prefab,
+                                const relics_value *values, size_t count, relics_entity *out) {
+    return spawn_checked(world, entities, prefab, values, count, out);
 }
 
 relics_status relics_spawn(relics_world *world, const char *prefab, const relics_value *values,
                            size_t count, relics_entity *out) {
-    return relics_spawn_many(world, 1, prefab, values, count, out);
+    return spawn_checked(world, 1, prefab, values, count, out);
 }
 
 /* Appends a component or edge of the original to `copies`. A value that the original shares is

@@ -12,10 +12,9 @@ static bool overrides(const relics_value *value, const rl_spawn_entry *entry) {
 }
 
 /* The entry that a value of this type and target would override or replace, or NULL. */
-static rl_spawn_entry *find_entry(relics_world *world, const relics_type *type,
+static rl_spawn_entry *find_entry(rl_spawn_entry *list, uint32_t length, const relics_type *type,
                                   relics_entity target) {
-    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
-        rl_spawn_entry *entry = &world->spawn_list.items[i];
+    for (rl_spawn_entry *entry = list; entry < list + length; entry++) {
         if (entry->type == type &&
             (entry->target == target || rl_type_is(type, RELICS_EXCLUSIVE))) {
             return entry;
@@ -30,7 +29,7 @@ static bool add_needs(relics_world *world, uint32_t no_override) {
         const rl_schema *schema = &world->spawn_list.items[at].type->schema;
         for (uint32_t i = 0; i < schema->need_count; i++) {
             rl_spawn_entry need = {.type = schema->needs[i], .first_override = no_override};
-            if (!find_entry(world, need.type, 0) &&
+            if (!find_entry(world->spawn_list.items, world->spawn_list.count, need.type, 0) &&
                 !RL_PUSH(&world->heap, world->spawn_list, need)) {
                 return false;
             }
@@ -39,31 +38,52 @@ static bool add_needs(relics_world *world, uint32_t no_override) {
     return true;
 }
 
+/* A type's bit in a Bloom filter, which spares most values the search for their entry. */
+static uint64_t bit_of(const relics_type *type) {
+    return (uint64_t)1 << (type->id % 64);
+}
+
+/* Zero if a spawn has nothing to check or add for this entry. */
+static uint64_t rules_of(const rl_spawn_entry *entry) {
+    return entry->target | entry->type->schema.need_count | entry->type->schema.has_required;
+}
+
 relics_status rl_spawn_list_build(relics_world *world, const rl_prefab *prefab,
                                   const relics_value *values, size_t count, bool with_needs) {
-    uint32_t inherited = prefab ? prefab->values.count : 0;
+    uint32_t length = prefab ? prefab->values.count : 0;
     uint32_t no_override = (uint32_t)count;
     world->spawn_list.count = 0;
-    if (!RL_RESERVE(&world->heap, world->spawn_list, inherited + count)) {
+    if (!RL_RESERVE(&world->heap, world->spawn_list, length + count)) {
         return rl_no_memory(world->registry);
     }
-    for (uint32_t i = 0; i < inherited; i++) {
+    rl_spawn_entry *list = world->spawn_list.items;
+    uint64_t listed = 0, rules = 0;
+    for (uint32_t i = 0; i < length; i++) {
         const rl_prefab_value *base = &prefab->values.items[i];
-        RL_APPEND(world->spawn_list,
-                  (rl_spawn_entry){base->box->type, base->target, base, no_override});
+        list[i] = (rl_spawn_entry){base->box->type, base->target, base, no_override, false};
+        listed |= bit_of(list[i].type);
+        rules |= rules_of(&list[i]);
     }
     for (uint32_t i = 0; i < count; i++) {
-        rl_spawn_entry fresh = {values[i].type, values[i].target, NULL, i};
-        rl_spawn_entry *known = find_entry(world, fresh.type, fresh.target);
+        rl_spawn_entry fresh = {values[i].type, values[i].target, NULL, i, false};
+        rl_spawn_entry *known =
+            listed & bit_of(fresh.type) ? find_entry(list, length, fresh.type, fresh.target) : NULL;
         if (!known) {
-            RL_APPEND(world->spawn_list, fresh);
+            list[length++] = fresh;
+            listed |= bit_of(fresh.type);
+            rules |= rules_of(&fresh);
         } else if (known->target != fresh.target) {
             *known = fresh;
         } else if (known->first_override == no_override) {
             known->first_override = i;
+        } else {
+            known->has_more_overrides = true;
         }
     }
-    return !with_needs || add_needs(world, no_override) ? RELICS_OK : rl_no_memory(world->registry);
+    world->spawn_list.count = length;
+    world->spawn_list_is_plain = !rules;
+    return !rules || !with_needs || add_needs(world, no_override) ? RELICS_OK
+                                                                  : rl_no_memory(world->registry);
 }
 
 bool rl_spawn_list_gives(const rl_spawn_entry *entry, const relics_value *values, size_t count,
@@ -81,21 +101,9 @@ void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
     for (size_t i = entry->first_override; i < count; i++) {
         if (overrides(&values[i], entry)) {
             rl_ref_overlay(world, ref, &values[i]);
+            if (!entry->has_more_overrides) {
+                break;
+            }
         }
     }
-}
-
-rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
-                          const relics_value *values, size_t count) {
-    rl_box *base = entry->base ? entry->base->box : NULL;
-    if (base && entry->first_override == count && rl_type_is(entry->type, RELICS_SHARED)) {
-        rl_box_retain(base);
-        return base;
-    }
-    rl_box *box = rl_box_create(world, entry->type, base ? base->data : NULL);
-    if (box) {
-        rl_component_ref ref = rl_ref_to_box(box);
-        rl_spawn_list_overlay(world, entry, values, count, &ref);
-    }
-    return box;
 }

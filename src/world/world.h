@@ -239,7 +239,10 @@ struct relics_world {
     RL_VEC(rl_prefab) prefab_backups; /* Copies that a reload's checkpoints can restore. */
     uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
     RL_VEC(struct rl_spawn_entry) spawn_list; /* Scratch space of a spawn or prefab definition. */
-    RL_VEC(struct rl_set_step) set_steps;     /* Scratch space of a `set` or staged spawn. */
+    /* Whether that list has only components, which need no others and have no required field. */
+    bool spawn_list_is_plain;
+    uint32_t last_prefab; /* The id of the prefab that a spawn last named, or zero. */
+    RL_VEC(struct rl_set_step) set_steps;     /* Scratch space of a `set`. */
     rl_map plans;                             /* Maps the hash of a query's terms to its plan. */
     RL_VEC(relics_tracker *) trackers;        /* Every tracker. Their creators own them. */
     rl_referrers referrers;                   /* Which watched entity fields name which entities. */
