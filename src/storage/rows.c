@@ -1,83 +1,151 @@
 /* Adding, moving and removing the rows of tables. Rows stay contiguous, because the last row fills
  * any gap (swap-remove), and each entity's record always names its table and row. Nothing here
- * allocates. */
+ * allocates.
+ *
+ * Rows leave in batches. The entities move first, one by one, and each column then repeats those
+ * moves in a tight loop. One row is a batch of one, for which the loops are compiled away. */
 #include "src/world/world.h"
 
-uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity) {
-    uint32_t row = table->count++;
-    if (!row) {
-        rl_table_activate(store, table);
-    }
-    table->entities[row] = entity;
-    rl_entity_record *record = &store->records.items[relics_slot_of(entity)];
-    record->table = table->index;
-    record->row = row;
-    return row;
-}
+/* Where a batch of rows leaves a table: the `i`th to leave is at `rows[i]` by then, and is replaced
+ * by row `last - i`. */
+typedef struct departures {
+    uint32_t count, last;
+    uint32_t rows[RL_BATCH];
+} departures;
 
-/* Removes a row whose references have been moved or released, by moving the last row into it. */
-static void close_gap(rl_store *store, rl_table *table, uint32_t row) {
-    uint32_t last = --table->count;
-    if (row != last) {
-        for (uint32_t i = 0; i < table->column_count; i++) {
-            const rl_column *column = &table->columns[i];
-            rl_cell_copy(rl_cell_at(column, row), rl_cell_at(column, last), column->size);
+/* Takes the entities out of `from` and appends them to `to`, which may be NULL. It leaves the cells
+ * where they are. */
+static RL_INLINE void depart(rl_store *store, rl_table *from, const uint32_t *slots, uint32_t count,
+                             rl_table *to, departures *out) {
+    rl_entity_record *records = store->records.items;
+    relics_entity *entities = from->entities;
+    uint32_t last = from->count - 1;
+    out->count = count;
+    out->last = last;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t row = out->rows[i] = records[slots[i]].row;
+        relics_entity leaving = entities[row];
+        entities[row] = entities[last - i];
+        records[relics_slot_of(entities[row])].row = row;
+        if (to) {
+            rl_row_append(store, to, leaving);
         }
-        table->entities[row] = table->entities[last];
-        store->records.items[relics_slot_of(table->entities[row])].row = row;
-    } else if (!last) {
-        rl_table_deactivate(store, table);
+    }
+    from->count -= count;
+    if (!from->count) {
+        rl_table_deactivate(store, from);
     }
 }
 
-static void release_cells(rl_store *store, const rl_table *table, uint32_t first, uint32_t end,
-                          uint32_t row) {
-    for (uint32_t i = first; table->has_refs && i < end; i++) {
-        rl_cell_release(store->world, table->columns[i].kind, rl_cell_at(&table->columns[i], row));
+/* Closes the gaps in one column, and copies the cells that leave to `to` unless that is NULL. It is
+ * inlined for each `size`. */
+static RL_INLINE void shift_sized(const departures *batch, uint32_t count, unsigned char *cells,
+                                  unsigned char *to, size_t size) {
+    const unsigned char *last = cells + batch->last * size;
+    for (size_t i = 0; i < count; i++) {
+        unsigned char *cell = cells + batch->rows[i] * size;
+        if (to) {
+            memcpy(to + i * size, cell, size);
+        }
+        memmove(cell, last - i * size, size);
     }
 }
 
-/* For `count` rows, copies the cells that both tables have, and releases those that `to` lacks.
- * Both signatures are sorted, so one merge pass pairs their entries. */
-static inline void transfer_cells(rl_store *store, const rl_table *from, uint32_t old_row,
-                                  const rl_table *to, uint32_t new_row, uint32_t count) {
-    const rl_signature_entry *kept = to->signature;
-    const rl_signature_entry *kept_end = kept + to->signature_length;
+static RL_INLINE void shift_column(const departures *batch, uint32_t count, const rl_column *column,
+                                   unsigned char *to) {
+    if (column->size == 8) {
+        shift_sized(batch, count, column->data, to, 8);
+    } else if (column->size == 4) {
+        shift_sized(batch, count, column->data, to, 4);
+    } else if (column->size == 1) {
+        shift_sized(batch, count, column->data, to, 1);
+    } else {
+        shift_sized(batch, count, column->data, to, 2);
+    }
+}
+
+static RL_NOINLINE void drop_references(rl_store *store, const departures *batch,
+                                        const rl_column *column) {
+    for (uint32_t i = 0; i < batch->count; i++) {
+        void *cell = rl_cell_at(column, batch->rows[i]);
+        rl_cell_release(store->world, column->kind, cell);
+        memmove(cell, rl_cell_at(column, batch->last - i), column->size);
+    }
+}
+
+/* Closes the gaps in one column whose cells go nowhere. */
+static RL_INLINE void drop_cells(rl_store *store, const departures *batch, uint32_t count,
+                                 const rl_column *column) {
+    if (rl_cell_is_counted(column->kind)) {
+        drop_references(store, batch, column);
+    } else {
+        shift_column(batch, count, column, NULL);
+    }
+}
+
+/* The columns in `to` of an entry of another table's signature, or NULL. */
+static RL_INLINE const rl_column *columns_in(const rl_table *to, const rl_signature_entry *entry) {
+    const rl_signature_entry *kept = rl_signature_find(to, entry->type, entry->target);
+    return kept ? to->columns + kept->column : NULL;
+}
+
+/* The end of the columns of a table's signature entry. */
+static RL_INLINE const rl_column *columns_end(const rl_table *table, uint32_t entry) {
+    return table->columns + (entry + 1 < table->signature_length ? table->signature[entry + 1].column
+                                                                 : table->column_count);
+}
+
+static RL_INLINE void move_batch(rl_store *store, rl_table *from, const uint32_t *slots,
+                                 uint32_t count, rl_table *to) {
+    departures batch;
+    uint32_t first = to->count;
+    depart(store, from, slots, count, to, &batch);
+    const rl_column *column = from->columns;
     for (uint32_t i = 0; i < from->signature_length; i++) {
-        const rl_signature_entry *entry = &from->signature[i];
-        uint32_t end = i + 1 < from->signature_length ? entry[1].column : from->column_count;
-        while (kept < kept_end && (kept->type_id < entry->type_id ||
-                                   (kept->type == entry->type && kept->target < entry->target))) {
-            kept++;
-        }
-        if (kept == kept_end || kept->type != entry->type || kept->target != entry->target) {
-            for (uint32_t row = old_row; from->has_refs && row < old_row + count; row++) {
-                release_cells(store, from, entry->column, end, row);
-            }
-            continue;
-        }
-        const rl_column *target = &to->columns[kept->column];
-        for (const rl_column *column = &from->columns[entry->column]; column < from->columns + end;
-             column++) {
-            void *first = rl_cell_at(target++, new_row);
-            if (count == 1) {
-                rl_cell_copy(first, rl_cell_at(column, old_row), column->size);
+        const rl_column *target = columns_in(to, &from->signature[i]);
+        for (const rl_column *end = columns_end(from, i); column < end; column++) {
+            if (target) {
+                shift_column(&batch, count, column, rl_cell_at(target++, first));
             } else {
-                memcpy(first, rl_cell_at(column, old_row), (size_t)count * column->size);
+                drop_cells(store, &batch, count, column);
             }
         }
     }
 }
 
 void rl_row_move(rl_store *store, rl_entity_record *record, rl_table *to) {
-    rl_table *from = rl_table_of(store, record);
-    uint32_t old_row = record->row;
-    transfer_cells(store, from, old_row, to, rl_row_append(store, to, from->entities[old_row]), 1);
-    close_gap(store, from, old_row);
+    uint32_t slot = (uint32_t)(record - store->records.items);
+    move_batch(store, rl_table_of(store, record), &slot, 1, to);
+}
+
+void rl_batch_move(rl_store *store, rl_table *from, const uint32_t *slots, uint32_t count,
+                   rl_table *to) {
+    if (count == 1) {
+        rl_row_move(store, &store->records.items[*slots], to);
+    } else {
+        move_batch(store, from, slots, count, to);
+    }
+}
+
+static void release_column(rl_store *store, const rl_table *table, const rl_column *column) {
+    for (uint32_t row = 0; rl_cell_is_counted(column->kind) && row < table->count; row++) {
+        rl_cell_release(store->world, column->kind, rl_cell_at(column, row));
+    }
 }
 
 void rl_rows_move(rl_store *store, rl_table *from, rl_table *to) {
-    transfer_cells(store, from, 0, to, to->count, from->count);
+    const rl_column *column = from->columns;
+    for (uint32_t i = 0; i < from->signature_length; i++) {
+        const rl_column *target = columns_in(to, &from->signature[i]);
+        for (const rl_column *end = columns_end(from, i); column < end; column++) {
+            if (target) {
+                memcpy(rl_cell_at(target++, to->count), column->data,
+                       (size_t)from->count * column->size);
+            } else {
+                release_column(store, from, column);
+            }
+        }
+    }
     for (uint32_t row = 0; row < from->count; row++) {
         rl_row_append(store, to, from->entities[row]);
     }
@@ -85,15 +153,31 @@ void rl_rows_move(rl_store *store, rl_table *from, rl_table *to) {
     rl_table_deactivate(store, from);
 }
 
+static RL_INLINE void remove_batch(rl_store *store, rl_table *from, const uint32_t *slots,
+                                   uint32_t count) {
+    departures batch;
+    depart(store, from, slots, count, NULL, &batch);
+    for (uint32_t i = 0; i < from->column_count; i++) {
+        drop_cells(store, &batch, count, &from->columns[i]);
+    }
+}
+
 void rl_row_remove(rl_store *store, const rl_entity_record *record) {
-    rl_table *table = rl_table_of(store, record);
-    release_cells(store, table, 0, table->column_count, record->row);
-    close_gap(store, table, record->row);
+    uint32_t slot = (uint32_t)(record - store->records.items);
+    remove_batch(store, rl_table_of(store, record), &slot, 1);
+}
+
+void rl_batch_remove(rl_store *store, rl_table *from, const uint32_t *slots, uint32_t count) {
+    if (count == 1) {
+        rl_row_remove(store, &store->records.items[*slots]);
+    } else {
+        remove_batch(store, from, slots, count);
+    }
 }
 
 void rl_table_clear(rl_store *store, rl_table *table) {
-    for (uint32_t row = 0; table->has_refs && row < table->count; row++) {
-        release_cells(store, table, 0, table->column_count, row);
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        release_column(store, table, &table->columns[i]);
     }
     table->count = 0;
     if (table->activation) {

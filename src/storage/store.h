@@ -310,12 +310,29 @@ void rl_tables_free(rl_store *store);
  * cells are left for the caller to fill. A row that leaves a table is replaced by the table's last.
  * Entity records are kept up to date. */
 
+/* The most entities in a batch, whose rows are handled together, one column at a time. */
+enum { RL_BATCH = 64 };
+
 /* Appends a row for an entity, and returns its index. */
-uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity);
+static inline uint32_t rl_row_append(rl_store *store, rl_table *table, relics_entity entity) {
+    uint32_t row = table->count++;
+    if (!row) {
+        rl_table_activate(store, table);
+    }
+    table->entities[row] = entity;
+    rl_entity_record *record = &store->records.items[relics_slot_of(entity)];
+    record->table = table->index;
+    record->row = row;
+    return row;
+}
 
 /* Moves an entity to another table. It keeps the values that both tables have, and releases the
  * others. */
 void rl_row_move(rl_store *store, rl_entity_record *record, rl_table *to);
+
+/* As rl_row_move(), for each of a batch of slots in turn. Their entities are all in `from`. */
+void rl_batch_move(rl_store *store, rl_table *from, const uint32_t *slots, uint32_t count,
+                   rl_table *to);
 
 /* As rl_row_move(), for all the rows of a non-empty table, in their order. */
 void rl_rows_move(rl_store *store, rl_table *from, rl_table *to);
@@ -323,6 +340,9 @@ void rl_rows_move(rl_store *store, rl_table *from, rl_table *to);
 /* Removes an entity's row and releases its references. The entity's own record is left to the
  * caller. */
 void rl_row_remove(rl_store *store, const rl_entity_record *record);
+
+/* As rl_row_remove(), for each of a batch of slots in turn. Their entities are all in `from`. */
+void rl_batch_remove(rl_store *store, rl_table *from, const uint32_t *slots, uint32_t count);
 
 /* Removes all rows and releases their references. The entities' records are left to the caller. */
 void rl_table_clear(rl_store *store, rl_table *table);
@@ -358,6 +378,11 @@ void rl_any_retain(relics_world *world, relics_any any);
 
 /* Drops a reference to an `any` value. Zero is allowed. */
 void rl_any_release(relics_world *world, relics_any any);
+
+/* Whether cells of this kind hold a reference to a string, an `any` value or a box. */
+static inline bool rl_cell_is_counted(uint32_t kind) {
+    return (1U << kind & (1U << RELICS_STRING | 1U << RELICS_ANY | 1U << RL_COLUMN_BOX)) != 0;
+}
 
 /* Adds a reference to the string, `any` or box in a cell. For other kinds it does nothing. */
 void rl_cell_retain(relics_world *world, uint32_t kind, const void *cell);
@@ -395,6 +420,10 @@ void rl_box_pool_limit(relics_world *world, size_t limit);
  * left to the caller. */
 void rl_unbox(relics_world *world, const relics_type *type, const rl_column *columns, uint32_t row,
               rl_box *box);
+
+/* As rl_unbox(), for `count` adjacent rows from `first` on. */
+void rl_unbox_rows(relics_world *world, const relics_type *type, const rl_column *columns,
+                   uint32_t first, rl_box *const *boxes, uint32_t count);
 
 /* Returns a component reference to the value of one signature entry in one row. */
 static inline rl_component_ref rl_ref_in_table(const rl_table *table,

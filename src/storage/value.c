@@ -222,14 +222,52 @@ void rl_ref_init(relics_world *world, const rl_component_ref *ref, const void *d
     }
 }
 
+static RL_INLINE void unbox_cells(unsigned char *to, rl_box *const *boxes, uint32_t count,
+                                  size_t offset, size_t size) {
+    for (size_t i = 0; i < count; i++) {
+        memcpy(to + i * size, boxes[i]->data + offset, size);
+    }
+}
+
+static RL_INLINE void unbox(relics_world *world, const relics_type *type, const rl_column *columns,
+                            uint32_t first, rl_box *const *boxes, uint32_t count) {
+    const rl_schema *schema = &type->schema;
+    if (schema->flags & RELICS_SHARED) {
+        memcpy(rl_cell_at(columns, first), (const void *)boxes, count * sizeof(rl_box *));
+        return;
+    }
+    for (uint32_t i = 0; i < schema->column_count; i++) {
+        unsigned char *to = rl_cell_at(&columns[i], first);
+        if (columns[i].size == 8) {
+            unbox_cells(to, boxes, count, schema->columns[i].offset, 8);
+        } else {
+            for (uint32_t row = 0; row < count; row++) {
+                rl_cell_copy(to + (size_t)row * columns[i].size,
+                             boxes[row]->data + schema->columns[i].offset, columns[i].size);
+            }
+        }
+    }
+    for (uint32_t i = 0; i < count && boxes[i]; i++) {
+        /* The last holder of a box hands the references in it over to the cells. */
+        if (!--boxes[i]->refs) {
+            free_box(world, boxes[i]);
+        } else if (schema->has_refs) {
+            retain_fields(world, schema, boxes[i]->data);
+        }
+    }
+}
+
 void rl_unbox(relics_world *world, const relics_type *type, const rl_column *columns, uint32_t row,
               rl_box *box) {
-    if (rl_type_is(type, RELICS_SHARED)) {
-        *(rl_box **)rl_cell_at(columns, row) = box;
-    } else if (box) {
-        rl_ref_init(world, &(rl_component_ref){.type = type, .columns = columns, .row = row},
-                    box->data);
-        rl_box_release(world, box);
+    unbox(world, type, columns, row, &box, 1);
+}
+
+void rl_unbox_rows(relics_world *world, const relics_type *type, const rl_column *columns,
+                   uint32_t first, rl_box *const *boxes, uint32_t count) {
+    if (count == 1) {
+        rl_unbox(world, type, columns, first, *boxes);
+    } else {
+        unbox(world, type, columns, first, boxes, count);
     }
 }
 

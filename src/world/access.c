@@ -164,7 +164,7 @@ static void assign_cells(relics_world *world, const rl_component_ref *ref, const
         if (world->journal.on) {
             record_cell(world, ref, cell, kind, field->size);
         }
-        if (kind == RELICS_STRING || kind == RELICS_ANY) {
+        if (rl_cell_is_counted(kind)) {
             rl_cell_retain(world, kind, from);
             if (world->journal.on) {
                 world->journal.has_refs = true;

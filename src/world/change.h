@@ -391,14 +391,14 @@ void rl_observers_free(relics_world *world);
 /* Marking trackers (tracker.c). Marking never fails: a tracker with no memory to remember a change
  * reports that everything has changed. */
 
-/* The slow path of rl_track_entity(). */
-void rl_trackers_mark(relics_world *world, uint32_t slot);
+/* As rl_track_entity(), for each of `count` slots. */
+void rl_trackers_mark(relics_world *world, const uint32_t *slots, uint32_t count);
 
 /* Marks an entity in every tracker, because it has been spawned or despawned, has moved between
  * tables, or has gained or lost an edge at either end. */
 static inline void rl_track_entity(relics_world *world, uint32_t slot) {
     if (world->trackers.count) {
-        rl_trackers_mark(world, slot);
+        rl_trackers_mark(world, &slot, 1);
     }
 }
 

@@ -1,7 +1,8 @@
 /* The commit, which applies the stage in rounds. Start at rl_commit(). A round has four steps:
  * 1. Prepare: find the dying entities, reserve a row in each other entity's destination table, and
  *    queue the events. This can run out of memory, and can be undone.
- * 2. Apply: move each entity at most once, for all of its changes together. This cannot fail.
+ * 2. Apply: move each entity at most once, for all of its changes together. Neighbours on the
+ *    stage that make the same move go as a batch, column by column. This cannot fail.
  * 3. Deliver the events. What the observers stage is the next round.
  * 4. Free the dying entities, which the observers could still read.
  *
@@ -76,32 +77,34 @@ static bool build_signature(relics_world *world, const rl_staged_entity *staged,
     return ok;
 }
 
-/* Whether two entities leave the same table by the same changes of components, with no edges
- * involved, and so have the same destination. */
-static bool same_transition(relics_world *world, const rl_staged_entity *a,
-                            const rl_staged_entity *b) {
-    const rl_table *from = rl_table_of(&world->store, record_of(world, a));
-    if (record_of(world, a)->table != record_of(world, b)->table || a->prefab != b->prefab ||
-        a->edges || b->edges || (from && from->has_targets)) {
+/* Whether an entity leaves the same table as the one before it, by the same changes of components
+ * and with no edges involved, and so has the same destination. */
+static bool follows_previous(relics_world *world, const rl_staged_entity *staged,
+                             const rl_table *from) {
+    const rl_staged_entity *before = staged - 1;
+    if (!before->destination || before->prefab != staged->prefab || before->edges ||
+        staged->edges || record_of(world, before)->table != record_of(world, staged)->table ||
+        (from && from->has_targets)) {
         return false;
     }
-    const rl_change *other = change_at(world, b->components);
-    EACH_CHANGE(change, a->components) {
-        if (!other || other->type != change->type) {
-            return false;
-        }
-        other = change_at(world, other->next);
+    const rl_change *changes = world->stage.changes.items;
+    uint32_t a = before->components, b = staged->components;
+    while (a && b && changes[a - 1].type == changes[b - 1].type) {
+        a = changes[a - 1].next;
+        b = changes[b - 1].next;
     }
-    return !other;
+    return !a && !b;
 }
 
 static rl_table *find_destination(relics_world *world, const rl_staged_entity *staged,
                                   const rl_table *from) {
     rl_stage *stage = &world->stage;
-    /* A loop tends to make the same change to one entity after another, so try the last answer. */
-    if (staged != stage->entities.items && staged[-1].destination &&
-        same_transition(world, staged, staged - 1)) {
-        return staged[-1].destination;
+    const rl_change *change = change_at(world, staged->components);
+    if (from && change && !change->next && !staged->edges && !from->has_targets) {
+        rl_table *neighbour = rl_table_neighbour(&world->store, from, change->type, change->adds);
+        if (neighbour) {
+            return neighbour;
+        }
     }
     if (!build_signature(world, staged, from)) {
         return NULL;
@@ -111,9 +114,9 @@ static rl_table *find_destination(relics_world *world, const rl_staged_entity *s
                         stage->signature.count);
 }
 
-static bool reserve_destination(relics_world *world, rl_staged_entity *staged) {
-    const rl_table *from = rl_table_of(&world->store, record_of(world, staged));
-    rl_table *to = find_destination(world, staged, from);
+static bool reserve_destination(relics_world *world, rl_staged_entity *staged,
+                                const rl_table *from) {
+    rl_table *to = staged->follows ? staged[-1].destination : find_destination(world, staged, from);
     if (!to || (to != from && !rl_table_reserve(&world->store, to, 1))) {
         return false;
     }
@@ -190,18 +193,32 @@ static bool only_removes(relics_world *world, const rl_staged_entity *staged) {
  * it has marked any entity as failed. */
 static bool prepare_entities(relics_world *world, bool with_events) {
     bool ok = true;
+    bool quiet = false; /* Whether the previous entity's changes gave no event. */
     for (uint32_t i = 0; i < world->stage.entities.count; i++) {
         rl_staged_entity *staged = &world->stage.entities.items[i];
+        staged->follows = false;
         if (is_pending_delete(world, staged)) {
             continue;
         }
+        const rl_table *from = rl_table_of(&world->store, record_of(world, staged));
+        /* A loop tends to make the same change to one entity after another. */
+        staged->follows = i && follows_previous(world, staged, from);
+        rl_table *to = staged->follows ? staged[-1].destination : NULL;
+        if (to && quiet && to != from && to->capacity - to->count > to->reserved) {
+            to->reserved++;
+            staged->destination = to;
+            staged->failed = false;
+            continue;
+        }
+        uint32_t queued = world->observers.queue.events.count;
         /* Removals bypass the memory limit, so that a full world can shrink. */
         bool bypassed = world->heap.limit && only_removes(world, staged);
         world->heap.limit_bypasses += bypassed;
-        staged->failed =
-            !reserve_destination(world, staged) || (with_events && !queue_events(world, staged));
+        staged->failed = !reserve_destination(world, staged, from) ||
+                         (with_events && !queue_events(world, staged));
         world->heap.limit_bypasses -= bypassed;
         ok = ok && !staged->failed;
+        quiet = !staged->failed && queued == world->observers.queue.events.count;
     }
     return ok;
 }
@@ -238,14 +255,14 @@ relics_status rl_stage_reserve_rows(relics_world *world) {
     return rl_no_memory(world->registry);
 }
 
-/* Moves a staged value into the entity's row, taking over the box. */
-static void install_value(relics_world *world, const rl_entity_record *record,
-                          const relics_type *type, relics_entity target, rl_box *box) {
-    const rl_table *table = rl_table_of(&world->store, record);
+/* Moves staged values into `count` adjacent rows from `first` on, taking over the boxes. */
+static void install_values(relics_world *world, const rl_table *table, uint32_t first,
+                           const relics_type *type, relics_entity target, rl_box *const *boxes,
+                           uint32_t count) {
     const rl_column *columns = table->columns + rl_signature_find(table, type, target)->column;
-    rl_unbox(world, type, columns, record->row, box);
-    if (rl_type_is(type, RELICS_MONITORED)) {
-        rl_stamps(columns, type)[record->row] = world->clock;
+    rl_unbox_rows(world, type, columns, first, boxes, count);
+    for (uint32_t i = 0; rl_type_is(type, RELICS_MONITORED) && i < count; i++) {
+        rl_stamps(columns, type)[first + i] = world->clock;
     }
 }
 
@@ -263,35 +280,68 @@ static void apply_edge(relics_world *world, const rl_entity_record *record,
         return;
     }
     if ((edge->flags & RL_EDGE_ADDED) && !rl_type_is(edge->type, RELICS_SPARSE)) {
-        install_value(world, record, edge->type, rl_entity_at(&world->store, target),
-                      edge->payload);
+        install_values(world, rl_table_of(&world->store, record), record->row, edge->type, rl_entity_at(&world->store, target), &edge->payload, 1);
         edge->payload = NULL;
     }
     rl_edge_set_flags(graph, edge, 0);
 }
 
-static void apply_entity(relics_world *world, const rl_staged_entity *staged) {
+/* Applies the changes of a batch of entities, each of which follows the one before it. They end in
+ * adjacent rows. */
+static RL_INLINE void apply_batch(relics_world *world, const rl_staged_entity *batch,
+                                  uint32_t count) {
     rl_store *store = &world->store;
-    rl_entity_record *record = record_of(world, staged);
-    rl_table *to = staged->destination;
-    if (record->table != to->index) {
-        to->reserved--;
-        if (record->table) {
-            rl_row_move(store, record, to);
-        } else {
-            rl_row_append(store, to, rl_entity_at(store, staged->slot));
-            store->live++;
-        }
+    const rl_entity_record *first = record_of(world, batch);
+    rl_table *from = rl_table_of(store, first), *to = batch->destination;
+    uint32_t slots[RL_BATCH], cursors[RL_BATCH];
+    for (uint32_t i = 0; i < count; i++) {
+        slots[i] = batch[i].slot;
+        cursors[i] = batch[i].components;
     }
-    EACH_CHANGE(change, staged->components) {
+    to->reserved -= from != to ? count : 0;
+    if (!from) {
+        for (uint32_t i = 0; i < count; i++) {
+            rl_row_append(store, to, rl_entity_at(store, slots[i]));
+        }
+        store->live += count;
+    } else if (from != to) {
+        rl_batch_move(store, from, slots, count, to);
+    }
+    const rl_change *changes = world->stage.changes.items;
+    EACH_CHANGE(change, batch->components) {
+        rl_box *boxes[RL_BATCH];
+        for (uint32_t i = 0; i < count; i++) {
+            boxes[i] = changes[cursors[i] - 1].box;
+            cursors[i] = changes[cursors[i] - 1].next;
+        }
         if (change->adds) {
-            install_value(world, record, change->type, 0, change->box);
+            install_values(world, to, first->row, change->type, 0, boxes, count);
         }
     }
-    EACH_CHANGE(change, staged->edges) {
-        apply_edge(world, record, change);
+    EACH_CHANGE(change, batch->edges) {
+        apply_edge(world, first, change);
     }
-    rl_track_entity(world, staged->slot);
+    if (world->trackers.count) {
+        rl_trackers_mark(world, slots, count);
+    }
+}
+
+static void apply_entities(relics_world *world) {
+    rl_stage *stage = &world->stage;
+    for (uint32_t i = 0, count; i < stage->entities.count; i += count) {
+        rl_staged_entity *staged = &stage->entities.items[i];
+        uint32_t most = stage->entities.count - i < RL_BATCH ? stage->entities.count - i : RL_BATCH;
+        for (count = 1; count < most && staged[count].follows;) {
+            count++;
+        }
+        if (count > 1) {
+            apply_batch(world, staged, count);
+        } else if (is_pending_delete(world, staged)) {
+            rl_stage_discard(world, staged);
+        } else {
+            apply_batch(world, staged, 1);
+        }
+    }
 }
 
 /* Prepares a round. If some entities fail for lack of memory, it undoes the attempt, discards their
@@ -321,14 +371,7 @@ static void apply_round(relics_world *world, rl_failure *failure) {
     world->clock++;
     world->structure += stage->entities.count || stage->dying.count;
     rl_despawns_confirm(world);
-    for (uint32_t i = 0; i < stage->entities.count; i++) {
-        rl_staged_entity *staged = &stage->entities.items[i];
-        if (is_pending_delete(world, staged)) {
-            rl_stage_discard(world, staged);
-        } else {
-            apply_entity(world, staged);
-        }
-    }
+    apply_entities(world);
     if (world->observers.of_queries.list.count && !rl_queue_match_changes(world)) {
         rl_failure_keep(world, failure, rl_no_memory(world->registry));
     }

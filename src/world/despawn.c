@@ -47,6 +47,11 @@ static uint32_t next_child(relics_world *world, rl_cascade_frame *frame) {
 /* Appends to `dying` all that a pending delete cascades to, and then the entity itself. */
 static bool cascade(relics_world *world, rl_despawn root) {
     rl_stage *stage = &world->stage;
+    if (!rl_first_adjacency(&world->store.graph, root.slot)) {
+        bool listed = RL_PUSH(&world->heap, stage->dying, root);
+        record_at(world, root.slot)->state |= listed ? RL_RECORD_DYING : 0;
+        return listed;
+    }
     bool ok = push_frame(world, root.slot);
     while (ok && stage->cascade.count) {
         rl_cascade_frame *frame = &stage->cascade.items[stage->cascade.count - 1];
@@ -98,7 +103,8 @@ static bool queue_despawn_events(relics_world *world, const rl_despawn *despawn)
     const rl_table *table = rl_table_of(&world->store, record);
     edge_context context = {world, despawn->order};
     if (!rl_queue_unmatched(world, despawn) ||
-        !rl_edges_each(&world->store.graph, despawn->slot, mark_edge_dying, &context)) {
+        (rl_first_adjacency(&world->store.graph, despawn->slot) &&
+         !rl_edges_each(&world->store.graph, despawn->slot, mark_edge_dying, &context))) {
         return false;
     }
     if (!table || !world->observers.count) {
@@ -126,8 +132,19 @@ bool rl_despawns_begin(relics_world *world) {
         rl_despawn root = stage->pending_deletes.items[i];
         ok = (record_at(world, root.slot)->state & RL_RECORD_DYING) || cascade(world, root);
     }
+    /* If one entity of a table gives no event, then only their edges can give any for the others,
+     * unless a query is observed. */
+    uint32_t quiet_table = UINT32_MAX;
     for (uint32_t i = 0; ok && i < stage->dying.count; i++) {
-        ok = queue_despawn_events(world, &stage->dying.items[i]);
+        uint32_t slot = stage->dying.items[i].slot, table = record_at(world, slot)->table;
+        if (table != quiet_table || rl_first_adjacency(&world->store.graph, slot)) {
+            uint32_t queued = world->observers.queue.events.count;
+            ok = queue_despawn_events(world, &stage->dying.items[i]);
+            if (queued == world->observers.queue.events.count &&
+                !world->observers.of_queries.list.count) {
+                quiet_table = table;
+            }
+        }
     }
     world->heap.limit_bypasses--;
     return ok && rl_referrers_report_dying(world);
@@ -175,7 +192,8 @@ void rl_entity_release(relics_world *world, uint32_t slot) {
     rl_slot_release(&world->store, slot);
 }
 
-static void free_entity(relics_world *world, uint32_t slot) {
+/* Frees what a dying entity has besides its row and its slot. */
+static void detach_entity(relics_world *world, uint32_t slot) {
     rl_graph *graph = &world->store.graph;
     rl_entity_record *record = record_at(world, slot);
     rl_staged_entity *staged = rl_staged_of(&world->stage, record);
@@ -189,18 +207,30 @@ static void free_entity(relics_world *world, uint32_t slot) {
         uint32_t edge = adjacency->first[RELICS_OUT];
         rl_edge_free(world, graph, edge ? edge : adjacency->first[RELICS_IN]);
     }
-    if (record->table) {
-        rl_table_of(&world->store, record)->dying--;
-        rl_row_remove(&world->store, record);
+    if (world->referrers.first.count) {
+        rl_referrers_forget(world, slot);
     }
-    rl_referrers_forget(world, slot);
-    rl_entity_release(world, slot);
 }
 
 void rl_despawns_end(relics_world *world) {
     rl_stage *stage = &world->stage;
-    for (uint32_t i = 0; i < stage->dying.count; i++) {
-        free_entity(world, stage->dying.items[i].slot);
+    for (uint32_t i = 0, count; i < stage->dying.count; i += count) {
+        const rl_despawn *dying = &stage->dying.items[i];
+        uint32_t most = stage->dying.count - i < RL_BATCH ? stage->dying.count - i : RL_BATCH;
+        uint32_t index = record_at(world, dying->slot)->table, slots[RL_BATCH];
+        for (count = 0; count < most && record_at(world, dying[count].slot)->table == index;
+             count++) {
+            slots[count] = dying[count].slot;
+            detach_entity(world, slots[count]);
+        }
+        rl_table *table = world->store.tables.items[index];
+        if (table) {
+            table->dying -= count;
+            rl_batch_remove(&world->store, table, slots, count);
+        }
+        for (uint32_t at = 0; at < count; at++) {
+            rl_entity_release(world, slots[at]);
+        }
     }
     world->structure += stage->dying.count != 0;
     stage->dying.count = 0;

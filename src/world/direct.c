@@ -39,9 +39,7 @@ static void replicate_row(relics_world *world, const rl_column *columns, uint32_
          column++) {
         unsigned char *first = rl_cell_at(column, row);
         rl_cell_repeat(first, column->size, count);
-        bool counted = column->kind == RELICS_STRING || column->kind == RELICS_ANY ||
-                       column->kind == RL_COLUMN_BOX;
-        for (size_t copy = 1; counted && copy < count; copy++) {
+        for (size_t copy = 1; rl_cell_is_counted(column->kind) && copy < count; copy++) {
             rl_cell_retain(world, column->kind, first);
         }
     }

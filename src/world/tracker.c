@@ -24,15 +24,24 @@ struct relics_tracker {
     bool everything;               /* Whether the next poll reports that everything has changed. */
 };
 
-static void mark(relics_tracker *tracker, dirty_set *set, uint32_t number) {
-    if (tracker->everything || (number < set->has.count && set->has.items[number])) {
-        return;
-    }
+static RL_NOINLINE void grow_and_mark(relics_tracker *tracker, dirty_set *set, uint32_t number) {
     rl_heap *heap = &tracker->world->heap;
     if (RL_EXTEND(heap, set->has, (size_t)number + 1) && RL_PUSH(heap, set->list, number)) {
         set->has.items[number] = true;
     } else {
         tracker->everything = true;
+    }
+}
+
+static inline void mark(relics_tracker *tracker, dirty_set *set, uint32_t number) {
+    if (tracker->everything || (number < set->has.count && set->has.items[number])) {
+        return;
+    }
+    if (number < set->has.count && set->list.count < set->list.capacity) {
+        RL_APPEND(set->list, number);
+        set->has.items[number] = true;
+    } else {
+        grow_and_mark(tracker, set, number);
     }
 }
 
@@ -52,9 +61,12 @@ static bool is_watching(const relics_tracker *tracker, const relics_type *type) 
     return tracker->entity_fields && type->schema.has_entities;
 }
 
-void rl_trackers_mark(relics_world *world, uint32_t slot) {
+void rl_trackers_mark(relics_world *world, const uint32_t *slots, uint32_t count) {
     for (uint32_t i = 0; i < world->trackers.count; i++) {
-        mark(world->trackers.items[i], &world->trackers.items[i]->slots, slot);
+        relics_tracker *tracker = world->trackers.items[i];
+        for (uint32_t at = 0; at < count && !tracker->everything; at++) {
+            mark(tracker, &tracker->slots, slots[at]);
+        }
     }
 }
 

@@ -35,6 +35,7 @@ typedef struct rl_staged_entity {
     uint64_t first_order;  /* The clock at the first change, which orders a spawn event. */
     uint64_t last_order;   /* The clock at the last change, which orders the events of queries. */
     rl_table *destination; /* In a commit, the table it ends in, with a row reserved if it moves. */
+    bool follows;          /* In a commit, whether it makes the same move as the one before it. */
     bool failed;           /* Whether there was no memory to commit these changes. */
 } rl_staged_entity;
 
