@@ -64,6 +64,11 @@ static inline bool rl_type_is(const relics_type *type, unsigned flags) {
     return (type->schema.flags & flags) != 0;
 }
 
+/* A type's bit in a 64-bit Bloom filter. Other types may have the same bit. */
+static inline uint64_t rl_type_bit(const relics_type *type) {
+    return (uint64_t)1 << (type->id % 64);
+}
+
 /* Whether a kind is an integer or a float. RELICS_BOOL is neither. */
 static inline bool rl_kind_is_number(relics_kind kind) {
     return kind <= RELICS_U32;

@@ -77,24 +77,21 @@ bool rl_spawn_list_gives(const rl_spawn_entry *entry, const relics_value *values
 void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
                            const relics_value *values, size_t count, const rl_component_ref *ref);
 
-/* Returns an owned reference to a box with an entry's final value, or NULL if out of memory. A
- * shared component that nothing overrides gets the prefab's own box. */
-static inline rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
-                                        const relics_value *values, size_t count) {
-    rl_box *base = entry->base ? entry->base->box : NULL;
+/* Returns an owned reference to a box with the caller's `value` over the prefab's `base`, or NULL
+ * if out of memory. Either may be NULL. A shared component that nothing overrides gets `base`. */
+static inline rl_box *rl_spawn_box(relics_world *world, const relics_type *type,
+                                   const relics_value *value, rl_box *base) {
     const void *data = base ? base->data : NULL;
-    if (entry->first_override == count) {
-        return base && rl_type_is(entry->type, RELICS_SHARED)
-                   ? rl_box_retain(base)
-                   : rl_box_create(world, entry->type, data);
+    if (value) {
+        return rl_box_of_value(world, value, data);
     }
-    rl_box *box = rl_box_of_value(world, &values[entry->first_override], data);
-    if (RL_UNLIKELY(box && entry->has_more_overrides)) {
-        rl_component_ref ref = rl_ref_to_box(box);
-        rl_spawn_list_overlay(world, entry, values, count, &ref);
-    }
-    return box;
+    return base && rl_type_is(type, RELICS_SHARED) ? rl_box_retain(base)
+                                                   : rl_box_create(world, type, data);
 }
+
+/* As rl_spawn_box(), for the final value of an entry. */
+rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
+ const relics_value *values, size_t count);
 
 /* Changes that skip the stage (direct.c). The functions that change or spawn entities and return a
  * bool return false, with no entity changed, if the change must be staged after all. */

@@ -23,7 +23,9 @@ enum {
 static void release_event(relics_world *world, const rl_event_queue *queue,
                           const rl_queued_event *queued) {
     rl_box_release(world, queued->box);
-    rl_any_release(world, queued->attachment);
+    if (queued->attachment) {
+        rl_any_release(world, queued->attachment);
+    }
     if (queued->kind == RELICS_ON_CHANGE) {
         const rl_field *field = &queued->type->schema.fields[queued->field];
         const uint64_t *before = queue->words.items + queued->first_word;
@@ -196,9 +198,32 @@ static void close_observer(relics_world *world, const relics_observer *next) {
     }
 }
 
-static void call_observer(relics_observer *observer, const rl_queued_event *queued,
-                          rl_commit_progress *commit) {
-    relics_world *world = observer->world;
+/* The state of one delivery. */
+typedef struct delivery {
+    relics_world *world;
+    rl_commit_progress *commit;
+    uint64_t made; /* What work_made() was after the last call. */
+} delivery;
+
+static RL_NOINLINE void report_failure(const delivery *run, const relics_observer *observer,
+                                       relics_status status) {
+    rl_commit_progress *commit = run->commit;
+    close_observer(run->world, NULL);
+    rl_failure_keep(run->world, &commit->failure,
+                    rl_report_failure(run->world, status, "observer", observer->name));
+    /* There can be a failure for each of the caller's own changes, without that ending it. */
+    commit->work += commit->failures++ > commit->peak ? FAILURE_WORK : 0;
+}
+
+/* The number of the one bit of a kind of event. */
+static unsigned bit_number(relics_notice_kind kind) {
+    static const uint8_t numbers[] = {[2] = 1, [4] = 2, [8] = 3, [16] = 4, [32] = 5, [64] = 6, [128] = 7};
+    return numbers[kind];
+}
+
+static RL_INLINE void call_observer(delivery *run, relics_observer *observer,
+                                    const rl_queued_event *queued) {
+    relics_world *world = run->world;
     rl_observers *all = &world->observers;
     if (observer->removed || observer->muted || observer->registered_in == all->deliveries ||
         !(observer->desc.kinds & queued->kind) ||
@@ -206,26 +231,20 @@ static void call_observer(relics_observer *observer, const rl_queued_event *queu
         return;
     }
     close_observer(world, observer);
-    if (queued->despawning && queued->box) {
+    if (RL_UNLIKELY(queued->despawning && queued->box)) {
         refresh_removed_value(world, queued);
     }
     relics_notice notice = to_notice(&all->delivering, queued);
-    uint64_t clock = world->clock, made = work_made(world);
-    unsigned bit = 0;
-    while (queued->kind >> (bit + 1)) {
-        bit++;
-    }
-    all->calls[bit]++;
+    uint64_t clock = world->clock;
+    all->calls[bit_number(queued->kind)]++;
     relics_status status;
     RL_CALL_HOST(world, status = observer->desc.notify(observer->desc.context, world, &notice));
-    if (status != RELICS_OK) {
-        close_observer(world, NULL);
-        rl_failure_keep(world, &commit->failure,
-                        rl_report_failure(world, status, "observer", observer->name));
-        /* There can be a failure for each of the caller's own changes, without that ending it. */
-        commit->work += commit->failures++ > commit->peak ? FAILURE_WORK : 0;
+    if (RL_UNLIKELY(status != RELICS_OK)) {
+        report_failure(run, observer, status);
     }
-    add_work(commit, 1 + work_made(world) - made);
+    uint64_t made = work_made(world);
+    add_work(run->commit, 1 + made - run->made);
+    run->made = made;
     if (world->clock != clock && all->last_name != observer->name) {
         relics_string_retain(observer->name);
         relics_string_release(world->registry, all->last_name);
@@ -263,18 +282,23 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
     all->deliveries++;
     all->in_delivery = true;
     rl_lock(world);
-    for (uint32_t i = 0; i < all->delivering.events.count && !rl_commit_is_overworked(commit);
-         i++) {
-        const rl_queued_event *queued = &all->delivering.events.items[i];
-        const rl_observer_list *observers = queued->observer ? NULL : observers_of(all, queued);
-        uint32_t count = observers && !is_obsolete(world, queued) ? observers->list.count : 0;
+    delivery run = {world, commit, work_made(world)};
+    const rl_queued_event *queued = all->delivering.events.items;
+    for (uint32_t left = all->delivering.events.count; left && !rl_commit_is_overworked(commit);
+         left--, queued++) {
         all->current = queued;
-        add_work(commit, count / OBSERVERS_PER_WORK);
         if (queued->observer) {
-            call_observer(queued->observer, queued, commit);
+            call_observer(&run, queued->observer, queued);
+            continue;
+        }
+        const rl_observer_list *observers = observers_of(all, queued);
+        uint32_t count = observers && !is_obsolete(world, queued) ? observers->list.count : 0;
+        if (count >= OBSERVERS_PER_WORK) {
+            add_work(commit, count / OBSERVERS_PER_WORK);
         }
         for (uint32_t at = 0; at < count; at++) {
-            call_observer(observers_of(all, queued)->list.items[at], queued, commit);
+            observers = at ? observers_of(all, queued) : observers;
+            call_observer(&run, observers->list.items[at], queued);
         }
     }
     close_observer(world, NULL);

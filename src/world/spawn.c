@@ -1,6 +1,6 @@
 /* Spawning and cloning. A spawn builds the spawn list (spawn_list.c), checks it, and tries
  * direct.c. Otherwise it reserves all of its memory, stages the entities, and runs the validators
- * of their edges.
+ * of their edges. Inside a scope, one entity with only plain components needs no list or check.
  *
  * A staged entity has its id at once, and can be read and changed, but has no row until the commit.
  * A spawn that fails after that point is undone by despawning it, which gives no event. */
@@ -20,7 +20,7 @@ typedef RL_VEC(relics_value) value_list;
 
 /* Checks required fields and targets. It also lists the edges that have a validator, because a
  * validator can overwrite the spawn list. */
-static RL_NOINLINE relics_status check_spawn_list(relics_world *world, const relics_value *values, size_t count,
+static relics_status check_spawn_list(relics_world *world, const relics_value *values, size_t count,
                                       value_list *to_validate) {
     for (uint32_t at = 0; at < world->spawn_list.count; at++) {
         const rl_spawn_entry *entry = &world->spawn_list.items[at];
@@ -54,9 +54,17 @@ static bool reserve_edges(relics_world *world, size_t entities) {
                             rl_slots_after(&world->store, entities));
 }
 
+/* Releases the boxes of the drafted changes before index `end`, and returns false. */
+static bool drop_drafts(relics_world *world, uint32_t end) {
+    while (end > world->stage.changes.count) {
+        rl_box_release(world, world->stage.changes.items[--end].box);
+    }
+    return false;
+}
+
 /* Reserves the stage and the graph, and drafts every entity's changes, with their boxes, in the
- * spare room of the stage's `changes`. */
-static RL_INLINE bool draft_changes(relics_world *world, const spawn_call *call) {
+ * spare room of the stage's `changes`. A draft's `edge` is the slot of its target. */
+static bool draft_changes(relics_world *world, const spawn_call *call) {
     uint32_t width = world->spawn_list.count;
     if ((uint64_t)call->entities * width > UINT32_MAX ||
         !rl_journal_reserve(world, call->entities) ||
@@ -72,20 +80,16 @@ static RL_INLINE bool draft_changes(relics_world *world, const spawn_call *call)
             rl_box *box = NULL;
             if (rl_needs_box(entry->type) &&
                 !(box = rl_spawn_list_box(world, entry, call->values, call->count))) {
-                while (end > world->stage.changes.count) {
-                    rl_box_release(world, changes[--end].box);
-                }
-                return false;
+                return drop_drafts(world, end);
             }
-            changes[end].type = entry->type;
-            changes[end++].box = box;
+            changes[end++] = (rl_change){.type = entry->type, .box = box, .edge = relics_slot_of(entry->target)};
         }
     }
     return true;
 }
 
-/* Stages one entity with the next of the drafted changes. One entry of the journal covers it. */
-static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab) {
+/* Stages one entity with the next `width` drafted changes. One entry of the journal covers it. */
+static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab, uint32_t width) {
     rl_stage *stage = &world->stage;
     bool is_new = !world->store.free_slot;
     relics_entity entity = rl_slot_take(&world->store);
@@ -93,18 +97,17 @@ static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab)
     rl_journal_record(world, (rl_undo){.kind = RL_UNDO_SPAWN, .flag = is_new, .slot = slot});
     uint64_t first_order = world->clock + 1, order = first_order;
     uint32_t components = 0, edges = 0, at = stage->changes.count;
-    const rl_spawn_entry *entry = world->spawn_list.items;
-    for (uint32_t left = world->spawn_list.count; left; left--, entry++) {
-        rl_change *change = &stage->changes.items[at++];
+    rl_change *changes = stage->changes.items;
+    for (uint32_t end = at + width; at < end;) {
+        rl_change *change = &changes[at++];
         change->order = ++order;
-        if (RL_UNLIKELY(entry->target)) {
-            uint32_t edge = rl_edge_link(&world->store.graph, slot, entry->type,
-                                         relics_slot_of(entry->target), change->box,
-                                         RL_EDGE_ADDED | RL_EDGE_LISTED);
-            *change = (rl_change){.type = entry->type, .order = order, .edge = edge, .next = edges};
+        if (RL_UNLIKELY(change->edge)) {
+            change->edge = rl_edge_link(&world->store.graph, slot, change->type, change->edge,
+                                        change->box, RL_EDGE_ADDED | RL_EDGE_LISTED);
+            change->box = NULL;
+            change->next = edges;
             edges = at;
         } else {
-            change->edge = 0;
             change->next = components;
             change->adds = true;
             components = at;
@@ -159,7 +162,7 @@ static relics_entity staged_entity(const relics_world *world, size_t index) {
 /* Validates the edges of the staged entities from index `first` on. A validator sees the new entity
  * with its components and, as in a `set`, without the edge in question. A refusal despawns all the
  * new entities before any observer or query has seen them. */
-static RL_NOINLINE relics_status run_validators(relics_world *world, uint32_t first, size_t entities,
+static relics_status run_validators(relics_world *world, uint32_t first, size_t entities,
                                     const value_list *to_validate) {
     relics_status status = RELICS_OK;
     size_t edges = entities * to_validate->count;
@@ -180,7 +183,7 @@ static RL_NOINLINE relics_status run_validators(relics_world *world, uint32_t fi
     return status;
 }
 
-static RL_INLINE relics_status spawn_staged(relics_world *world, const spawn_call *call,
+static relics_status spawn_staged(relics_world *world, const spawn_call *call,
                                   const value_list *to_validate) {
     bool was_flushed = rl_is_flushed(world);
     uint32_t first = world->stage.entities.count;
@@ -193,7 +196,7 @@ static RL_INLINE relics_status spawn_staged(relics_world *world, const spawn_cal
         return rl_no_memory(world->registry);
     }
     for (size_t e = 0; e < call->entities; e++) {
-        relics_entity entity = stage_spawn(world, call->prefab ? call->prefab->id : 0);
+        relics_entity entity = stage_spawn(world, call->prefab ? call->prefab->id : 0, world->spawn_list.count);
         if (call->out) {
             call->out[e] = entity;
         }
@@ -205,7 +208,7 @@ static RL_INLINE relics_status spawn_staged(relics_world *world, const spawn_cal
 }
 
 /* Spawns directly or on the stage. The caller flushes. */
-static RL_INLINE relics_status spawn(relics_world *world, const spawn_call *call) {
+static relics_status spawn(relics_world *world, const spawn_call *call) {
     value_list to_validate = {0};
     RL_TRY(rl_spawn_list_build(world, call->prefab, call->values, call->count, call->with_needs));
     relics_status status = world->spawn_list_is_plain ? RELICS_OK : check_spawn_list(world, call->values, call->count, &to_validate);
@@ -233,29 +236,99 @@ static relics_status find_prefab(relics_world *world, const char *name, const rl
     return RELICS_OK;
 }
 
-static RL_INLINE relics_status spawn_checked(relics_world *world, size_t entities,
-                                             const char *prefab, const relics_value *values,
-                                             size_t count, relics_entity *out) {
-    const rl_prefab *found = NULL;
+relics_status relics_spawn_many(relics_world *world, size_t entities, const char *prefab,
+                                const relics_value *values, size_t count, relics_entity *out) {
+    spawn_call call = {NULL, entities, values, count, NULL, true};
+    call.out = out;
     RL_TRY(rl_world_ready(world));
     RL_TRY(rl_check_values(world, values, count));
     if (prefab) {
-        RL_TRY(find_prefab(world, prefab, &found));
+        RL_TRY(find_prefab(world, prefab, &call.prefab));
     }
-    spawn_call call = {found, entities, values, count, NULL, true};
-    call.out = out;
-    relics_status status = spawn(world, &call);
-    return status == RELICS_OK ? rl_flush(world) : rl_flush_after(world, status);
+    return rl_flush_after(world, spawn(world, &call));
 }
 
-relics_status relics_spawn_many(relics_world *world, size_t entities, const char *prefab,
-                                const relics_value *values, size_t count, relics_entity *out) {
-    return spawn_checked(world, entities, prefab, values, count, out);
+/* Whether a slot can be taken with no need of rl_slots_reserve(). */
+static bool has_spare_slot(const relics_world *world) {
+    const rl_store *store = &world->store;
+    return store->used < world->max_entities &&
+           (store->free_slot || store->records.count < store->records.capacity);
+}
+
+/* Drafts a component at index `*end`, if it has no rule to check and there is memory. `value` and
+ * `base` are the caller's and the prefab's, and one of them may be NULL. */
+static RL_INLINE bool draft_component(relics_world *world, const relics_type *type,
+                                      const relics_value *value, rl_box *base, uint32_t *end) {
+    if (type->role != RELICS_COMPONENT || type->schema.need_count || type->schema.has_required) {
+        return false;
+    }
+    rl_box *box = NULL;
+    if (rl_needs_box(type) && !(box = rl_spawn_box(world, type, value, base))) {
+        return false;
+    }
+    rl_change *change = &world->stage.changes.items[(*end)++];
+    change->type = type;
+    change->box = box;
+    change->edge = 0;
+    return true;
+}
+
+/* Drafts the changes of one entity without a spawn list, which nothing needs if the values are
+ * distinct components with no rules. It returns false, with nothing changed, in any other case. */
+static RL_INLINE bool draft_plain(relics_world *world, const rl_prefab *prefab,
+                                  const relics_value *values, size_t count, uint32_t *width) {
+    uint32_t inherited = prefab ? prefab->values.count : 0;
+    uint64_t unused = 0; /* The bits of the values that have not been drafted. */
+    for (size_t i = 0; i < count; i++) {
+        if (values[i].target || !rl_is_component(world, values[i].type) ||
+            (unused & rl_type_bit(values[i].type))) {
+            return false;
+        }
+        unused |= rl_type_bit(values[i].type);
+    }
+    if (!has_spare_slot(world) || !rl_journal_reserve(world, 1) ||
+        !rl_stage_reserve(world, 1, inherited + count)) {
+        return false;
+    }
+    uint32_t end = world->stage.changes.count;
+    for (uint32_t i = 0; i < inherited; i++) {
+        rl_box *base = prefab->values.items[i].box;
+        const relics_value *value = NULL;
+        for (size_t at = 0; (unused & rl_type_bit(base->type)) && at < count; at++) {
+            if (values[at].type == base->type) {
+                value = &values[at];
+                unused ^= rl_type_bit(base->type);
+            }
+        }
+        if (!draft_component(world, base->type, value, base, &end)) {
+            return drop_drafts(world, end);
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if ((!inherited || (unused & rl_type_bit(values[i].type))) &&
+            !draft_component(world, values[i].type, &values[i], NULL, &end)) {
+            return drop_drafts(world, end);
+        }
+    }
+    *width = end - world->stage.changes.count;
+    return true;
 }
 
 relics_status relics_spawn(relics_world *world, const char *prefab, const relics_value *values,
                            size_t count, relics_entity *out) {
-    return spawn_checked(world, 1, prefab, values, count, out);
+    RL_TRY(rl_world_ready(world));
+    const rl_prefab *found = NULL;
+    uint32_t width;
+    if (!rl_scope_depth(world) || count > RELICS_MAX_VALUES ||
+        (prefab && find_prefab(world, prefab, &found) != RELICS_OK) ||
+        !draft_plain(world, found, values, count, &width)) {
+        return relics_spawn_many(world, 1, prefab, values, count, out);
+    }
+    relics_entity entity = stage_spawn(world, found ? found->id : 0, width);
+    if (out) {
+        *out = entity;
+    }
+    return RELICS_OK;
 }
 
 /* Appends a component or edge of the original to `copies`. A value that the original shares is

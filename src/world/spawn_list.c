@@ -38,11 +38,6 @@ static bool add_needs(relics_world *world, uint32_t no_override) {
     return true;
 }
 
-/* A type's bit in a Bloom filter, which spares most values the search for their entry. */
-static uint64_t bit_of(const relics_type *type) {
-    return (uint64_t)1 << (type->id % 64);
-}
-
 /* Zero if a spawn has nothing to check or add for this entry. */
 static uint64_t rules_of(const rl_spawn_entry *entry) {
     return entry->target | entry->type->schema.need_count | entry->type->schema.has_required;
@@ -57,20 +52,20 @@ relics_status rl_spawn_list_build(relics_world *world, const rl_prefab *prefab,
         return rl_no_memory(world->registry);
     }
     rl_spawn_entry *list = world->spawn_list.items;
-    uint64_t listed = 0, rules = 0;
+    uint64_t listed = 0, rules = 0; /* `listed` spares most values the search for their entry. */
     for (uint32_t i = 0; i < length; i++) {
         const rl_prefab_value *base = &prefab->values.items[i];
         list[i] = (rl_spawn_entry){base->box->type, base->target, base, no_override, false};
-        listed |= bit_of(list[i].type);
+        listed |= rl_type_bit(list[i].type);
         rules |= rules_of(&list[i]);
     }
     for (uint32_t i = 0; i < count; i++) {
         rl_spawn_entry fresh = {values[i].type, values[i].target, NULL, i, false};
         rl_spawn_entry *known =
-            listed & bit_of(fresh.type) ? find_entry(list, length, fresh.type, fresh.target) : NULL;
+            listed & rl_type_bit(fresh.type) ? find_entry(list, length, fresh.type, fresh.target) : NULL;
         if (!known) {
             list[length++] = fresh;
-            listed |= bit_of(fresh.type);
+            listed |= rl_type_bit(fresh.type);
             rules |= rules_of(&fresh);
         } else if (known->target != fresh.target) {
             *known = fresh;
@@ -106,4 +101,16 @@ void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
             }
         }
     }
+}
+
+rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
+                                        const relics_value *values, size_t count) {
+    rl_box *box = rl_spawn_box(world, entry->type,
+                               entry->first_override < count ? &values[entry->first_override] : NULL,
+                               entry->base ? entry->base->box : NULL);
+    if (RL_UNLIKELY(box && entry->has_more_overrides)) {
+        rl_component_ref ref = rl_ref_to_box(box);
+        rl_spawn_list_overlay(world, entry, values, count, &ref);
+    }
+    return box;
 }
