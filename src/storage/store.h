@@ -51,10 +51,12 @@ struct rl_box {
 /* The most 8-byte words of data in a box that a pool keeps. */
 enum { RL_POOLED_WORDS = 16 };
 
-/* Free lists of small boxes, since every staged value and every event has a box for a short time. */
+/* Free lists of small boxes, since every staged value and every event has a box for a short time.
+ */
 typedef struct rl_box_pool {
     rl_box *free[RL_POOLED_WORDS + 1]; /* The head of each list, by words of data. */
-    size_t bytes, limit; /* The size of its boxes, and the most that this may be. */
+    size_t bytes, limit;               /* The size of its boxes, and the most that this may be. */
+    uint64_t allocated;                /* How many boxes the world has taken from its heap. */
 } rl_box_pool;
 
 /* The kinds of column that hold no field. They continue relics_kind. */
@@ -412,7 +414,8 @@ static inline rl_box *rl_box_retain(rl_box *box) {
 /* Drops a reference to a box, and frees the box with the last. NULL is allowed. */
 void rl_box_release(relics_world *world, rl_box *box);
 
-/* Sets how many bytes the world's pool may keep, and empties the pool if it has more. */
+/* Sets how many bytes the world's pool may keep, and empties the pool if it has more. A world that
+ * has made only a few boxes keeps none. */
 void rl_box_pool_limit(relics_world *world, size_t limit);
 
 /* Fills the uninitialised cells of one signature entry in `row` from a box, and takes over the

@@ -104,8 +104,12 @@ static inline rl_box *new_box(relics_world *world, const relics_type *type, cons
     if (RL_LIKELY(box)) {
         world->boxes.free[words] = box->next_free;
         world->boxes.bytes -= box_bytes(words);
-    } else if (!(box = rl_alloc(&world->heap, box_bytes(words)))) {
-        return NULL;
+    } else {
+        box = rl_alloc(&world->heap, box_bytes(words));
+        if (!box) {
+            return NULL;
+        }
+        world->boxes.allocated++;
     }
     box->refs = 1;
     box->size = type->schema.size;
@@ -135,9 +139,10 @@ void rl_box_pool_limit(relics_world *world, size_t limit) {
                 rl_free(&world->heap, box, box_bytes(words));
             }
         }
-        world->boxes = (rl_box_pool){0};
+        world->boxes = (rl_box_pool){.allocated = world->boxes.allocated};
     }
-    world->boxes.limit = limit;
+    enum { FEW_BOXES = 256 };
+    world->boxes.limit = world->boxes.allocated > FEW_BOXES ? limit : 0;
 }
 
 static RL_NOINLINE void retain_fields(relics_world *world, const rl_schema *schema,
