@@ -37,14 +37,14 @@ static RL_INLINE void depart(rl_store *store, rl_table *from, const uint32_t *sl
     }
 }
 
-/* Closes the gaps in one column, and copies the cells that leave to `to` unless that is NULL. It is
+/* Closes the gaps in one column, and copies the cells that leave to `to` if it `keeps` them. It is
  * inlined for each `size`. */
 static RL_INLINE void shift_sized(const departures *batch, uint32_t count, unsigned char *cells,
-                                  unsigned char *to, size_t size) {
+                                  bool keeps, unsigned char *to, size_t size) {
     const unsigned char *last = cells + batch->last * size;
     for (size_t i = 0; i < count; i++) {
         unsigned char *cell = cells + batch->rows[i] * size;
-        if (to) {
+        if (keeps) {
             memcpy(to + i * size, cell, size);
         }
         memmove(cell, last - i * size, size);
@@ -52,15 +52,15 @@ static RL_INLINE void shift_sized(const departures *batch, uint32_t count, unsig
 }
 
 static RL_INLINE void shift_column(const departures *batch, uint32_t count, const rl_column *column,
-                                   unsigned char *to) {
+                                   bool keeps, unsigned char *to) {
     if (column->size == 8) {
-        shift_sized(batch, count, column->data, to, 8);
+        shift_sized(batch, count, column->data, keeps, to, 8);
     } else if (column->size == 4) {
-        shift_sized(batch, count, column->data, to, 4);
+        shift_sized(batch, count, column->data, keeps, to, 4);
     } else if (column->size == 1) {
-        shift_sized(batch, count, column->data, to, 1);
+        shift_sized(batch, count, column->data, keeps, to, 1);
     } else {
-        shift_sized(batch, count, column->data, to, 2);
+        shift_sized(batch, count, column->data, keeps, to, 2);
     }
 }
 
@@ -79,20 +79,34 @@ static RL_INLINE void drop_cells(rl_store *store, const departures *batch, uint3
     if (rl_cell_is_counted(column->kind)) {
         drop_references(store, batch, column);
     } else {
-        shift_column(batch, count, column, NULL);
+        shift_column(batch, count, column, false, NULL);
     }
 }
 
-/* The columns in `to` of an entry of another table's signature, or NULL. */
-static RL_INLINE const rl_column *columns_in(const rl_table *to, const rl_signature_entry *entry) {
-    const rl_signature_entry *kept = rl_signature_find(to, entry->type, entry->target);
-    return kept ? to->columns + kept->column : NULL;
+/* The columns in `to` of an entry of another table's signature, or NULL. Both signatures are
+ * sorted, so one merge pass pairs their entries, and `*next` is its position in that of `to`. */
+static RL_INLINE const rl_column *columns_in(const rl_table *to, const rl_signature_entry *entry,
+                                             const rl_signature_entry **next) {
+    for (const rl_signature_entry *end = to->signature + to->signature_length; *next < end;
+         ++*next) {
+        const rl_signature_entry *kept = *next;
+        if (RL_LIKELY(kept->type == entry->type && kept->target == entry->target)) {
+            ++*next;
+            return to->columns + kept->column;
+        }
+        if (kept->type == entry->type ? kept->target > entry->target
+                                      : kept->type_id > entry->type_id) {
+            break;
+        }
+    }
+    return NULL;
 }
 
 /* The end of the columns of a table's signature entry. */
 static RL_INLINE const rl_column *columns_end(const rl_table *table, uint32_t entry) {
-    return table->columns + (entry + 1 < table->signature_length ? table->signature[entry + 1].column
-                                                                 : table->column_count);
+    return table->columns + (entry + 1 < table->signature_length
+                                 ? table->signature[entry + 1].column
+                                 : table->column_count);
 }
 
 static RL_INLINE void move_batch(rl_store *store, rl_table *from, const uint32_t *slots,
@@ -101,11 +115,13 @@ static RL_INLINE void move_batch(rl_store *store, rl_table *from, const uint32_t
     uint32_t first = to->count;
     depart(store, from, slots, count, to, &batch);
     const rl_column *column = from->columns;
+    const rl_signature_entry *next = to->signature;
     for (uint32_t i = 0; i < from->signature_length; i++) {
-        const rl_column *target = columns_in(to, &from->signature[i]);
+        const rl_column *target = columns_in(to, &from->signature[i], &next);
         for (const rl_column *end = columns_end(from, i); column < end; column++) {
             if (target) {
-                shift_column(&batch, count, column, rl_cell_at(target++, first));
+                shift_column(&batch, count, column, true,
+                             target++->data + (size_t)first * column->size);
             } else {
                 drop_cells(store, &batch, count, column);
             }
@@ -135,8 +151,9 @@ static void release_column(rl_store *store, const rl_table *table, const rl_colu
 
 void rl_rows_move(rl_store *store, rl_table *from, rl_table *to) {
     const rl_column *column = from->columns;
+    const rl_signature_entry *next = to->signature;
     for (uint32_t i = 0; i < from->signature_length; i++) {
-        const rl_column *target = columns_in(to, &from->signature[i]);
+        const rl_column *target = columns_in(to, &from->signature[i], &next);
         for (const rl_column *end = columns_end(from, i); column < end; column++) {
             if (target) {
                 memcpy(rl_cell_at(target++, to->count), column->data,

@@ -163,7 +163,8 @@ static bool queue_events(relics_world *world, const rl_staged_entity *staged) {
     EACH_CHANGE(change, staged->components) {
         if (ok && change->adds) {
             ok = queue_addition(world, change, entity, 0);
-        } else if (ok && rl_locate(world, entity, change->type, 0, RL_SEE_PENDING_REMOVE, &ref)) {
+        } else if (ok && rl_observed(&world->observers, change->type, RELICS_ON_REMOVE) &&
+                   rl_locate(world, entity, change->type, 0, RL_SEE_PENDING_REMOVE, &ref)) {
             ok = rl_queue_removal(world, &ref, change->order, false);
         }
     }
@@ -280,7 +281,8 @@ static void apply_edge(relics_world *world, const rl_entity_record *record,
         return;
     }
     if ((edge->flags & RL_EDGE_ADDED) && !rl_type_is(edge->type, RELICS_SPARSE)) {
-        install_values(world, rl_table_of(&world->store, record), record->row, edge->type, rl_entity_at(&world->store, target), &edge->payload, 1);
+        install_values(world, rl_table_of(&world->store, record), record->row, edge->type,
+                       rl_entity_at(&world->store, target), &edge->payload, 1);
         edge->payload = NULL;
     }
     rl_edge_set_flags(graph, edge, 0);
