@@ -132,7 +132,9 @@ static bool wants_change_event(const relics_world *world, const rl_component_ref
  * new value. */
 static inline rl_queued_event *queue_change(relics_world *world, const rl_component_ref *ref,
                                             const rl_field *field) {
-    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EVENT, .old = world->observers.extra_work});
+    if (world->journal.on) {
+        rl_journal_add(world, RL_UNDO_EVENT, 0)->old = world->observers.extra_work;
+    }
     rl_queued_event *queued = rl_event_append(world, RELICS_ON_CHANGE, world->clock);
     queued->type = ref->type;
     queued->entity = ref->entity;
@@ -146,14 +148,13 @@ static inline rl_queued_event *queue_change(relics_world *world, const rl_compon
 /* Records a cell in the journal, which is on, and hands it the cell's reference. */
 static inline void record_cell(relics_world *world, const rl_component_ref *ref, void *cell,
                                relics_kind kind, uint32_t size) {
-    rl_undo *entry = &world->journal.entries.items[world->journal.entries.count++];
-    *entry = (rl_undo){
-        .kind = RL_UNDO_CELL, .cell_kind = (uint8_t)kind, .size = (uint8_t)size, .cell = cell};
+    uint32_t slot = ref->type->watchers ? relics_slot_of(ref->entity) : 0;
+    rl_undo *entry = rl_journal_add(world, RL_UNDO_CELL, slot);
+    entry->cell_kind = (uint8_t)kind;
+    entry->size = (uint8_t)size;
+    entry->flag = slot && ref->box && ref->box->refs > 1;
+    entry->cell = cell;
     rl_cell_copy(&entry->old, cell, size);
-    if (ref->type->watchers) {
-        entry->slot = relics_slot_of(ref->entity);
-        entry->flag = ref->box && ref->box->refs > 1;
-    }
 }
 
 static void assign_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,

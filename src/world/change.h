@@ -61,7 +61,7 @@ typedef struct rl_spawn_entry {
     relics_entity target;        /* The edge's target, or zero for a component. */
     const rl_prefab_value *base; /* The prefab's value to start from, or NULL for the defaults. */
     uint32_t first_override;     /* The index of the first value that overrides it, or `count`. */
-    bool has_more_overrides; /* Whether a later value overrides it too. */
+    bool has_more_overrides;     /* Whether a later value overrides it too. */
 } rl_spawn_entry;
 
 /* Fills the world's `spawn_list` from a prefab, which may be NULL, and values that override it. If
@@ -91,7 +91,7 @@ static inline rl_box *rl_spawn_box(relics_world *world, const relics_type *type,
 
 /* As rl_spawn_box(), for the final value of an entry. */
 rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
- const relics_value *values, size_t count);
+                          const relics_value *values, size_t count);
 
 /* Changes that skip the stage (direct.c). The functions that change or spawn entities and return a
  * bool return false, with no entity changed, if the change must be staged after all. */

@@ -110,7 +110,9 @@ relics_status rl_emit(relics_world *world, const relics_value *event, relics_any
     if (!box) {
         return rl_no_memory(world->registry);
     }
-    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EVENT, .old = world->observers.extra_work});
+    if (world->journal.on) {
+        rl_journal_add(world, RL_UNDO_EVENT, 0)->old = world->observers.extra_work;
+    }
     if (attachment) {
         rl_any_retain(world, attachment);
     }
@@ -217,7 +219,8 @@ static RL_NOINLINE void report_failure(const delivery *run, const relics_observe
 
 /* The number of the one bit of a kind of event. */
 static unsigned bit_number(relics_notice_kind kind) {
-    static const uint8_t numbers[] = {[2] = 1, [4] = 2, [8] = 3, [16] = 4, [32] = 5, [64] = 6, [128] = 7};
+    static const uint8_t numbers[] = {
+        [2] = 1, [4] = 2, [8] = 3, [16] = 4, [32] = 5, [64] = 6, [128] = 7};
     return numbers[kind];
 }
 

@@ -94,11 +94,13 @@ static inline bool rl_journal_reserve(relics_world *world, size_t count) {
     return !world->journal.on || RL_RESERVE(&world->heap, world->journal.entries, count);
 }
 
-/* Appends an entry, for which there is room, if the journal is on. */
-static inline void rl_journal_record(relics_world *world, rl_undo entry) {
-    if (world->journal.on) {
-        RL_APPEND(world->journal.entries, entry);
-    }
+/* Appends an entry to a journal that is on and has room. The caller fills in the fields that the
+ * kind uses. */
+static inline rl_undo *rl_journal_add(relics_world *world, rl_undo_kind kind, uint32_t slot) {
+    rl_undo *entry = &world->journal.entries.items[world->journal.entries.count++];
+    entry->kind = (uint8_t)kind;
+    entry->slot = slot;
+    return entry;
 }
 
 /* The most entries that writing every field of one value takes: each cell, and for each field a

@@ -214,7 +214,9 @@ static void unshare(relics_world *world, rl_component_ref *ref, rl_box *own) {
     rl_ref_overlay(world, &fresh, &(relics_value){.type = ref->type, .data = ref->box->data});
     uint32_t slot = relics_slot_of(ref->entity);
     *rl_shared_holder(world, slot, ref->type) = own;
-    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_UNSHARE, .slot = slot, .box = ref->box});
+    if (world->journal.on) {
+        rl_journal_add(world, RL_UNDO_UNSHARE, slot)->box = ref->box;
+    }
     rl_box_release(world, ref->box);
     ref->box = own;
     world->clock++;

@@ -26,8 +26,7 @@ static relics_status check_spawn_list(relics_world *world, const relics_value *v
         const rl_spawn_entry *entry = &world->spawn_list.items[at];
         const rl_schema *schema = &entry->type->schema;
         for (uint32_t i = 0; schema->has_required && i < schema->field_count; i++) {
-            if (schema->fields[i].info.required &&
-                !rl_spawn_list_gives(entry, values, count, i)) {
+            if (schema->fields[i].info.required && !rl_spawn_list_gives(entry, values, count, i)) {
                 return rl_not_given(entry->type, i);
             }
         }
@@ -82,7 +81,8 @@ static bool draft_changes(relics_world *world, const spawn_call *call) {
                 !(box = rl_spawn_list_box(world, entry, call->values, call->count))) {
                 return drop_drafts(world, end);
             }
-            changes[end++] = (rl_change){.type = entry->type, .box = box, .edge = relics_slot_of(entry->target)};
+            changes[end++] =
+                (rl_change){.type = entry->type, .box = box, .edge = relics_slot_of(entry->target)};
         }
     }
     return true;
@@ -94,7 +94,9 @@ static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab,
     bool is_new = !world->store.free_slot;
     relics_entity entity = rl_slot_take(&world->store);
     uint32_t slot = relics_slot_of(entity);
-    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_SPAWN, .flag = is_new, .slot = slot});
+    if (world->journal.on) {
+        rl_journal_add(world, RL_UNDO_SPAWN, slot)->flag = is_new;
+    }
     uint64_t first_order = world->clock + 1, order = first_order;
     uint32_t components = 0, edges = 0, at = stage->changes.count;
     rl_change *changes = stage->changes.items;
@@ -196,7 +198,8 @@ static relics_status spawn_staged(relics_world *world, const spawn_call *call,
         return rl_no_memory(world->registry);
     }
     for (size_t e = 0; e < call->entities; e++) {
-        relics_entity entity = stage_spawn(world, call->prefab ? call->prefab->id : 0, world->spawn_list.count);
+        relics_entity entity =
+            stage_spawn(world, call->prefab ? call->prefab->id : 0, world->spawn_list.count);
         if (call->out) {
             call->out[e] = entity;
         }
@@ -211,13 +214,16 @@ static relics_status spawn_staged(relics_world *world, const spawn_call *call,
 static relics_status spawn(relics_world *world, const spawn_call *call) {
     value_list to_validate = {0};
     RL_TRY(rl_spawn_list_build(world, call->prefab, call->values, call->count, call->with_needs));
-    relics_status status = world->spawn_list_is_plain ? RELICS_OK : check_spawn_list(world, call->values, call->count, &to_validate);
+    relics_status status = world->spawn_list_is_plain
+                               ? RELICS_OK
+                               : check_spawn_list(world, call->values, call->count, &to_validate);
     if (status == RELICS_OK) {
         status = rl_slots_reserve(&world->store, call->entities);
     }
     if (status == RELICS_OK && call->entities &&
-        !(rl_is_flushed(world) && rl_direct_spawn(world, call->prefab ? call->prefab->id : 0, call->entities, call->values,
-                         call->count, call->out))) {
+        !(rl_is_flushed(world) &&
+          rl_direct_spawn(world, call->prefab ? call->prefab->id : 0, call->entities, call->values,
+                          call->count, call->out))) {
         status = spawn_staged(world, call, &to_validate);
     }
     if (to_validate.items) {

@@ -61,8 +61,9 @@ relics_status rl_spawn_list_build(relics_world *world, const rl_prefab *prefab,
     }
     for (uint32_t i = 0; i < count; i++) {
         rl_spawn_entry fresh = {values[i].type, values[i].target, NULL, i, false};
-        rl_spawn_entry *known =
-            listed & rl_type_bit(fresh.type) ? find_entry(list, length, fresh.type, fresh.target) : NULL;
+        rl_spawn_entry *known = listed & rl_type_bit(fresh.type)
+                                    ? find_entry(list, length, fresh.type, fresh.target)
+                                    : NULL;
         if (!known) {
             list[length++] = fresh;
             listed |= rl_type_bit(fresh.type);
@@ -104,10 +105,10 @@ void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
 }
 
 rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
-                                        const relics_value *values, size_t count) {
-    rl_box *box = rl_spawn_box(world, entry->type,
-                               entry->first_override < count ? &values[entry->first_override] : NULL,
-                               entry->base ? entry->base->box : NULL);
+                          const relics_value *values, size_t count) {
+    rl_box *box = rl_spawn_box(
+        world, entry->type, entry->first_override < count ? &values[entry->first_override] : NULL,
+        entry->base ? entry->base->box : NULL);
     if (RL_UNLIKELY(box && entry->has_more_overrides)) {
         rl_component_ref ref = rl_ref_to_box(box);
         rl_spawn_list_overlay(world, entry, values, count, &ref);

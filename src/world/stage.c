@@ -12,9 +12,7 @@ static inline void append_change(relics_world *world, uint32_t slot, rl_change c
     if (world->journal.on) {
         const rl_staged_entity *known =
             rl_staged_of(&world->stage, &world->store.records.items[slot]);
-        rl_journal_record(
-            world,
-            (rl_undo){.kind = RL_UNDO_CHANGE, .slot = slot, .old = known ? known->last_order : 0});
+        rl_journal_add(world, RL_UNDO_CHANGE, slot)->old = known ? known->last_order : 0;
     }
     rl_staged_entity *staged = rl_stage_entity(world, slot);
     uint32_t *head = change.edge ? &staged->edges : &staged->components;
@@ -43,11 +41,12 @@ bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type
         if (change->type == type) {
             *(before ? &stage->changes.items[before - 1].next : &staged->components) = change->next;
             bool kept = world->journal.on && change->box && change->box->refs == 1;
-            rl_journal_record(world, (rl_undo){.kind = RL_UNDO_CANCEL,
-                                               .flag = kept,
-                                               .slot = slot,
-                                               .index = at,
-                                               .other = before});
+            if (world->journal.on) {
+                rl_undo *entry = rl_journal_add(world, RL_UNDO_CANCEL, slot);
+                entry->flag = kept;
+                entry->index = at;
+                entry->other = before;
+            }
             world->journal.has_refs |= kept;
             rl_box_release(world, kept ? NULL : change->box);
             world->clock++;
@@ -68,11 +67,12 @@ void rl_stage_add_edge(relics_world *world, uint32_t source, const relics_type *
 
 /* Records a linked edge's flags and positions in the journal, before they change. */
 static void record_edge(relics_world *world, const rl_edge *edge) {
-    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_EDGE,
-                                       .slot = edge->ends[RELICS_OUT],
-                                       .index = (uint32_t)(edge - world->store.graph.edges.items),
-                                       .other = edge->flags,
-                                       .previous = {edge->previous[0], edge->previous[1]}});
+    if (world->journal.on) {
+        rl_undo *entry = rl_journal_add(world, RL_UNDO_EDGE, edge->ends[RELICS_OUT]);
+        entry->index = (uint32_t)(edge - world->store.graph.edges.items);
+        entry->other = edge->flags;
+        memcpy(entry->previous, edge->previous, sizeof entry->previous);
+    }
 }
 
 void rl_stage_remove_edge(relics_world *world, uint32_t edge) {
@@ -125,7 +125,9 @@ void rl_stage_despawn(relics_world *world, uint32_t slot) {
     record->state |= RL_RECORD_PENDING_DELETE;
     rl_stage_mark(world, record);
     RL_APPEND(world->stage.pending_deletes, (rl_despawn){slot, world->clock});
-    rl_journal_record(world, (rl_undo){.kind = RL_UNDO_DESPAWN, .slot = slot});
+    if (world->journal.on) {
+        rl_journal_add(world, RL_UNDO_DESPAWN, slot);
+    }
     if (rl_first_adjacency(&world->store.graph, slot)) {
         rl_edges_each(&world->store.graph, slot, hide_edge, world);
     }
@@ -167,7 +169,8 @@ void rl_stage_discard(relics_world *world, rl_staged_entity *staged) {
         RL_VEC_FREE(&world->heap, vec);                                                            \
     }
 
-/* Frees each scratch array that is larger than `kept` bytes, and limits the pool of boxes to that. */
+/* Frees each scratch array that is larger than `kept` bytes, and limits the pool of boxes to that.
+ */
 static void trim(relics_world *world, size_t kept) {
     TRIM(world->stage.entities)
     TRIM(world->stage.changes)

@@ -232,7 +232,7 @@ struct relics_world {
     relics_registry *registry; /* The types and strings. The world holds a reference to it. */
     size_t refs;               /* How many references keep this struct allocated. */
     relics_world *previous, *next;    /* Links in the registry's list of open worlds. */
-    rl_box_pool boxes; /* Freed boxes, kept for reuse. */
+    rl_box_pool boxes;                /* Freed boxes, kept for reuse. */
     rl_any_pool anys;                 /* The reference counts of the values in `any` fields. */
     RL_VEC(rl_prefab) prefabs;        /* Every prefab name that has been used, by id minus one. */
     rl_u32s prefab_order;             /* The ids of the defined prefabs, in order of definition. */
@@ -243,17 +243,17 @@ struct relics_world {
     /* Whether that list has only components, which need no others and have no required field. */
     bool spawn_list_is_plain;
     uint32_t last_prefab; /* The id of the prefab that a spawn last named, or zero. */
-    RL_VEC(struct rl_set_step) set_steps;     /* Scratch space of a `set`. */
-    rl_map plans;                             /* Maps the hash of a query's terms to its plan. */
-    RL_VEC(relics_tracker *) trackers;        /* Every tracker. Their creators own them. */
-    rl_referrers referrers;                   /* Which watched entity fields name which entities. */
-    rl_observers observers;                   /* The observers and their queued events. */
-    rl_schedule schedule;                     /* The systems and phases. */
-    relics_error_fn on_error;                 /* The handler of failed callbacks, or NULL. */
-    void *error_context;                      /* The first argument of `on_error`. */
-    uint64_t random[4];                       /* The state of the xoshiro256** generator. */
-    size_t max_entities;                      /* The most entities that may exist at once. */
-    unsigned threads;                         /* How many threads a kernel may use; at least 1. */
+    RL_VEC(struct rl_set_step) set_steps; /* Scratch space of a `set`. */
+    rl_map plans;                         /* Maps the hash of a query's terms to its plan. */
+    RL_VEC(relics_tracker *) trackers;    /* Every tracker. Their creators own them. */
+    rl_referrers referrers;               /* Which watched entity fields name which entities. */
+    rl_observers observers;               /* The observers and their queued events. */
+    rl_schedule schedule;                 /* The systems and phases. */
+    relics_error_fn on_error;             /* The handler of failed callbacks, or NULL. */
+    void *error_context;                  /* The first argument of `on_error`. */
+    uint64_t random[4];                   /* The state of the xoshiro256** generator. */
+    size_t max_entities;                  /* The most entities that may exist at once. */
+    unsigned threads;                     /* How many threads a kernel may use; at least 1. */
     relics_jobs_fn jobs; /* The host's job system, or NULL to use the world's own threads. */
     void *jobs_context;  /* The context of `jobs`. */
     void *kernels;       /* The kernel executor's scratch space and threads; NULL until needed. */
