@@ -185,8 +185,8 @@ static relics_status run_validators(relics_world *world, uint32_t first, size_t 
     return status;
 }
 
-static relics_status spawn_staged(relics_world *world, const spawn_call *call,
-                                  const value_list *to_validate) {
+static RL_NOINLINE relics_status spawn_staged(relics_world *world, const spawn_call *call,
+                                              const value_list *to_validate) {
     bool was_flushed = rl_is_flushed(world);
     uint32_t first = world->stage.entities.count;
     /* Undoing a spawn stages a despawn, which must not fail too. */
@@ -211,7 +211,7 @@ static relics_status spawn_staged(relics_world *world, const spawn_call *call,
 }
 
 /* Spawns directly or on the stage. The caller flushes. */
-static relics_status spawn(relics_world *world, const spawn_call *call) {
+static RL_INLINE relics_status spawn(relics_world *world, const spawn_call *call) {
     value_list to_validate = {0};
     RL_TRY(rl_spawn_list_build(world, call->prefab, call->values, call->count, call->with_needs));
     relics_status status = world->spawn_list_is_plain
@@ -251,7 +251,8 @@ relics_status relics_spawn_many(relics_world *world, size_t entities, const char
     if (prefab) {
         RL_TRY(find_prefab(world, prefab, &call.prefab));
     }
-    return rl_flush_after(world, spawn(world, &call));
+    relics_status status = spawn(world, &call);
+    return status == RELICS_OK ? rl_flush(world) : rl_flush_after(world, status);
 }
 
 /* Whether a slot can be taken with no need of rl_slots_reserve(). */
@@ -320,9 +321,10 @@ static RL_INLINE bool draft_plain(relics_world *world, const rl_prefab *prefab,
     return true;
 }
 
-relics_status relics_spawn(relics_world *world, const char *prefab, const relics_value *values,
-                           size_t count, relics_entity *out) {
-    RL_TRY(rl_world_ready(world));
+static RL_NOINLINE relics_status spawn_in_scope(relics_world *world, const char *prefab,
+                                                const relics_value *values, size_t count,
+                                                relics_entity *out) {
+    RL_TRY(rl_world_ready(world)); /* This can end the scope of a stopped coroutine's loop. */
     const rl_prefab *found = NULL;
     uint32_t width;
     if (!rl_scope_depth(world) || count > RELICS_MAX_VALUES ||
@@ -335,6 +337,12 @@ relics_status relics_spawn(relics_world *world, const char *prefab, const relics
         *out = entity;
     }
     return RELICS_OK;
+}
+
+relics_status relics_spawn(relics_world *world, const char *prefab, const relics_value *values,
+                           size_t count, relics_entity *out) {
+    return rl_scope_depth(world) ? spawn_in_scope(world, prefab, values, count, out)
+                                 : relics_spawn_many(world, 1, prefab, values, count, out);
 }
 
 /* Appends a component or edge of the original to `copies`. A value that the original shares is
