@@ -257,6 +257,76 @@ static void a_world_tells_whether_any_despawn_is_staged(void **state) {
     assert_false(relics_world_despawning(f->world));
 }
 
+/* A struct with a cell of every size, and a counted one. */
+typedef struct mixed {
+    relics_string *text;
+    int32_t i32;
+    int16_t i16;
+    uint8_t u8;
+} mixed;
+
+/* Spawns, changes and despawns many entities in a scattered order, and returns the world's hash. */
+static uint64_t hash_after_changes(bool deferred) {
+    enum { COUNT = 300, PASSES = 5 };
+    static const relics_field fields[] = {
+        RELICS_FIELD(mixed, text, RELICS_STRING), RELICS_FIELD(mixed, i32, RELICS_I32),
+        RELICS_FIELD(mixed, i16, RELICS_I16), RELICS_FIELD(mixed, u8, RELICS_U8)};
+    fixture f;
+    fixture_open(&f, NULL);
+    const relics_type *type;
+    relics_type_desc desc = {
+        .name = "Mixed", .fields = fields, .field_count = 4, .size = sizeof(mixed)};
+    assert_ok(relics_type_declare(f.registry, &desc, &type));
+    relics_entity all[COUNT];
+    uint64_t sum = 0, hash;
+    for (int pass = 0; pass < PASSES; pass++) {
+        assert_ok(deferred ? relics_defer_begin(f.world) : RELICS_OK);
+        for (int i = 0; i < COUNT - 20 * pass; i++) {
+            relics_entity *entity = &all[pass ? (i * 7 + pass) % COUNT : i];
+            mixed data = {NULL, i, (int16_t)(i + pass), (uint8_t)i};
+            assert_ok(relics_string_create(f.registry, "abcdefg", (size_t)i % 7, &data.text));
+            relics_value value = {.type = type, .data = &data};
+            if (pass == 0) {
+                *entity = spawn(&f, VALUES(value, VEC2(f.position, i, 0)));
+            } else if (pass == 1) {
+                assert_ok(relics_set(f.world, *entity, VALUES(VEC2(f.health, 0, i))));
+            } else if (pass == 2) {
+                assert_ok(relics_remove(f.world, *entity, type));
+            } else if (pass == 3) {
+                assert_ok(relics_set(f.world, *entity, &value, 1));
+            } else {
+                assert_ok(relics_despawn(f.world, *entity));
+            }
+            relics_string_release(f.registry, data.text);
+        }
+        assert_ok(deferred ? relics_defer_end(f.world) : RELICS_OK);
+        assert_valid(&f);
+        assert_ok(relics_world_hash(f.world, &hash));
+        sum = sum * 31 + hash;
+    }
+    fixture_close(&f);
+    return sum;
+}
+
+static void commits_batches_as_it_would_single_changes(void **state) {
+    (void)state;
+    assert_int_equal(hash_after_changes(true), hash_after_changes(false));
+}
+
+static void keeps_little_memory_after_a_large_commit(void **state) {
+    fixture *f = *state;
+    enum { COUNT = 100000 };
+    assert_ok(relics_spawn_many(f->world, COUNT, NULL, VALUES(bare(f->position)), NULL));
+    size_t bytes = f->heap.bytes;
+    for (int round = 0; round < 2; round++) {
+        assert_ok(relics_world_clear(f->world));
+        assert_ok(relics_defer_begin(f->world));
+        assert_ok(relics_spawn_many(f->world, COUNT, NULL, VALUES(bare(f->position)), NULL));
+        assert_ok(relics_defer_end(f->world));
+    }
+    assert_in_range(f->heap.bytes, bytes, bytes + (2 << 20));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(an_entity_of_hundreds_of_components_finds_each),
@@ -274,6 +344,8 @@ int main(void) {
         FIXTURE_TEST(a_clone_has_the_components_and_outgoing_edges),
         FIXTURE_TEST(staged_changes_show_on_the_entity_first),
         FIXTURE_TEST(a_retained_world_outlives_its_destruction),
+        cmocka_unit_test(commits_batches_as_it_would_single_changes),
+        FIXTURE_TEST(keeps_little_memory_after_a_large_commit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
