@@ -326,7 +326,7 @@ static RL_NOINLINE relics_status spawn_in_scope(relics_world *world, const char 
                                                 relics_entity *out) {
     RL_TRY(rl_world_ready(world)); /* This can end the scope of a stopped coroutine's loop. */
     const rl_prefab *found = NULL;
-    uint32_t width;
+    uint32_t width = 0;
     if (!rl_scope_depth(world) || count > RELICS_MAX_VALUES ||
         (prefab && find_prefab(world, prefab, &found) != RELICS_OK) ||
         !draft_plain(world, found, values, count, &width)) {
