@@ -10,7 +10,6 @@
 #include <float.h>
 #include <string.h>
 
-#define LEAF_POINTS 32 /* The most points in a leaf. */
 #define MAX_KEY_BITS 16
 #define MAX_AXIS_BITS 8
 #define SAMPLES 32 /* Points sampled to estimate where most of a range lies. */
@@ -24,7 +23,8 @@
 typedef struct grid {
     double origin[SPATIAL_AXES]; /* The grid's lowest corner, halved. */
     double scale[SPATIAL_AXES];  /* Grid cells per unit of a halved coordinate. */
-    double last[SPATIAL_AXES];   /* The highest grid coordinate. */
+    /* The lowest and highest grid coordinates. Against a constant zero, GCC would branch. */
+    double first[SPATIAL_AXES], last[SPATIAL_AXES];
     /* For each grid coordinate, its bits moved to their positions in the key. */
     uint16_t spread[SPATIAL_AXES][1 << MAX_AXIS_BITS];
     uint32_t key_count; /* The number of grid cells, a power of two. */
@@ -128,11 +128,12 @@ static void fit_grid(grid *fitted, const spatial_aabb *bounds, uint32_t count) {
     fitted->key_count = 1U << total;
 }
 
-static uint16_t morton_key(const grid *fitted, const spatial_point *point) {
+static inline uint16_t morton_key(const grid *fitted, const spatial_point *point, int axes) {
     unsigned key = 0;
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+    for (int axis = 0; axis < axes; axis++) {
         double coordinate = (point->at[axis] / 2 - fitted->origin[axis]) * fitted->scale[axis];
-        key += fitted->spread[axis][(int)min_of(max_of(coordinate, 0), fitted->last[axis])];
+        key += fitted->spread[axis][(int)min_of(max_of(coordinate, fitted->first[axis]),
+                                                fitted->last[axis])];
     }
     return (uint16_t)key;
 }
@@ -148,9 +149,11 @@ static void morton_sort(spatial_tree *tree, uint32_t first, uint32_t count) {
     fit_grid(&fitted, &bounds, count);
 
     memset(histogram, 0, fitted.key_count * sizeof *histogram);
-    for (uint32_t i = 0; i < count; i++) {
-        keys[i] = morton_key(&fitted, &points[i]);
-        histogram[keys[i]]++;
+    for (uint32_t i = 0; fitted.last[2] == 0 && i < count; i++) {
+        histogram[keys[i] = morton_key(&fitted, &points[i], 2)]++;
+    }
+    for (uint32_t i = 0; fitted.last[2] != 0 && i < count; i++) {
+        histogram[keys[i] = morton_key(&fitted, &points[i], SPATIAL_AXES)]++;
     }
     for (uint32_t key = 0, start = 0; key < fitted.key_count; key++) {
         uint32_t size = histogram[key];
@@ -243,7 +246,7 @@ static bool build_subtree(spatial_tree *tree, relics_world *world, uint32_t firs
         return false;
     }
     uint32_t node = tree->nodes.count++;
-    if (count <= LEAF_POINTS) {
+    if (count <= SPATIAL_LEAF_POINTS) {
         fill_leaf(&tree->nodes.items[node], tree->points.items + first, count);
     } else {
         uint32_t lower = split_range(tree, first, count, &grids);
@@ -262,8 +265,8 @@ static bool build_subtree(spatial_tree *tree, relics_world *world, uint32_t firs
 /* Moves the points with a NaN to the end, and returns how many others there are. */
 static uint32_t set_aside_nans(spatial_point *points, uint32_t count) {
     for (uint32_t i = 0; i < count;) {
-        spatial_point point = points[i];
-        if (spatial_has_nan(point.at)) {
+        if (spatial_has_nan(points[i].at)) {
+            spatial_point point = points[i];
             points[i] = points[--count];
             points[count] = point;
         } else {
@@ -298,6 +301,9 @@ bool spatial_build(spatial_tree *tree, relics_world *world) {
 void spatial_tree_free(spatial_tree *tree, relics_world *world) {
     ADDON_FREE(world, tree->points);
     ADDON_FREE(world, tree->nodes);
+    ADDON_FREE(world, tree->cells.order);
+    ADDON_FREE(world, tree->cells.starts);
+    ADDON_FREE(world, tree->cells.keys);
     ADDON_FREE(world, tree->spare);
     ADDON_FREE(world, tree->keys);
     ADDON_FREE(world, tree->sorted_keys);

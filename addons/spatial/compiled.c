@@ -11,8 +11,8 @@ spatial_set *spatial_receiver(relics_call *call) {
 }
 
 /* Catches up. No script can run meanwhile, so the set stays open. */
-static relics_status catch_up(spatial_set *set) {
-    return spatial_class_of(set)->catch_up(set, false);
+static relics_status catch_up(spatial_set *set, spatial_need need) {
+    return spatial_class_of(set)->catch_up(set, need);
 }
 
 /* Returns the world in which to ask whether members are alive, or NULL if they all are. */
@@ -26,33 +26,49 @@ static void give_list(relics_datum *result, const void *items, size_t count) {
     result->list.count = count;
 }
 
+/* Finds the members in a region, and stores their ids in a list that has room for twice as many.
+ * Returns their number, or SIZE_MAX if memory runs out. */
+static inline size_t find_ids(spatial_set *set, const spatial_region *region, spatial_list list) {
+    for (;;) {
+        size_t room = set->lists[list].capacity / 2;
+        spatial_hits hits = {set->hits.items, set->lists[list].items,
+                             room < set->hits.capacity ? room : set->hits.capacity};
+        size_t count = spatial_set_find(set, region, &hits);
+        if (count <= hits.capacity) {
+            return count;
+        }
+        if (!ADDON_RESERVE(set->object.world, set->hits, count) ||
+            !ADDON_RESERVE(set->object.world, set->lists[list], 2 * count)) {
+            return SIZE_MAX;
+        }
+    }
+}
+
 /* Gives the living members in a region, or all of them if it is NULL, sorted by id. */
-static relics_status give_region(relics_call *call, spatial_set *set, const spatial_region *region,
-                                 spatial_list list) {
-    relics_world *world = set->object.world;
-    relics_status status = catch_up(set);
+static inline relics_status give_region(relics_call *call, spatial_set *set,
+                                        const spatial_region *region, spatial_list list) {
+    relics_status status = catch_up(set, SPATIAL_NEED_RANGES);
     if (status != RELICS_OK) {
         return status;
     }
-    size_t count;
-    while ((count = spatial_set_find(set, region, set->hits.items, set->hits.capacity)) >
-           set->hits.capacity) {
-        if (!ADDON_RESERVE(world, set->hits, count)) {
-            return RELICS_ERR_NO_MEMORY;
-        }
-    }
-    if (!ADDON_RESERVE(world, set->lists[list], 2 * count + 1)) {
+    size_t count = find_ids(set, region, list);
+    if (count == SIZE_MAX) {
         return RELICS_ERR_NO_MEMORY;
     }
     spatial_id *ids = set->lists[list].items;
     const relics_world *alive_in = world_with_dead(set);
-    size_t alive = 0;
-    for (size_t i = 0; i < count; i++) {
-        ids[alive] = set->tree.points.items[set->hits.items[i]].id;
-        alive += !alive_in || relics_alive(alive_in, ids[alive]);
+    if (alive_in) {
+        size_t alive = 0;
+        for (size_t i = 0; i < count; i++) {
+            ids[alive] = ids[i];
+            alive += relics_alive(alive_in, ids[i]);
+        }
+        count = alive;
     }
-    spatial_sort(ids, ids + alive, alive);
-    give_list(&call->out[0], ids, alive);
+    if (count > 1) {
+        spatial_sort(ids, ids + count, count);
+    }
+    give_list(&call->out[0], ids, count);
     return RELICS_OK;
 }
 
@@ -113,7 +129,7 @@ relics_status spatial_invoke_nearest(relics_call *call) {
         return RELICS_ERR_BAD_ARGUMENT;
     }
     read_point(call->in + 1, set->axes, ball.bounds.low);
-    relics_status status = catch_up(set);
+    relics_status status = catch_up(set, SPATIAL_NEED_NODES);
     if (status != RELICS_OK) {
         return status;
     }
@@ -140,7 +156,8 @@ relics_status spatial_invoke_count(relics_call *call) {
     if (!set) {
         return RELICS_ERR_BAD_ARGUMENT;
     }
-    relics_status status = spatial_class_of(set)->of_entities ? catch_up(set) : RELICS_OK;
+    relics_status status =
+        spatial_class_of(set)->of_entities ? catch_up(set, SPATIAL_NEED_RANGES) : RELICS_OK;
     call->out[0].integer = set->members;
     return status;
 }

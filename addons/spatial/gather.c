@@ -16,12 +16,14 @@ typedef struct sum_matrices {
     size_t width;
 } sum_matrices;
 
-static void add_pair(void *context, uint32_t a, uint32_t b) {
+static void add_pairs(void *context, const spatial_pair *pairs, size_t count) {
     const sum_matrices *matrices = context;
     size_t width = matrices->width;
-    for (size_t i = 0; i < width; i++) {
-        matrices->totals[a * width + i] += matrices->values[b * width + i];
-        matrices->totals[b * width + i] += matrices->values[a * width + i];
+    for (const spatial_pair *pair = pairs; pair < pairs + count; pair++) {
+        for (size_t i = 0; i < width; i++) {
+            matrices->totals[pair->a * width + i] += matrices->values[pair->b * width + i];
+            matrices->totals[pair->b * width + i] += matrices->values[pair->a * width + i];
+        }
     }
 }
 
@@ -93,7 +95,7 @@ static relics_status transfer(spatial_index *index, const spatial_field *field, 
 relics_status spatial_gather(lua_State *L, spatial_index *index, double radius, spatial_sum *sums,
                              size_t count) {
     relics_world *world = index->set.object.world;
-    relics_status status = spatial_index_catch_up(&index->set, true);
+    relics_status status = spatial_index_catch_up(&index->set, SPATIAL_NEED_CANONICAL);
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
         status = find_sum(world, &sums[i]);
     }
@@ -104,7 +106,8 @@ relics_status spatial_gather(lua_State *L, spatial_index *index, double radius, 
     if (status != RELICS_OK || elements == 0) {
         return status;
     }
-    if (!ADDON_RESERVE(world, index->scratch, 2 * elements)) {
+    if (!ADDON_RESERVE(world, index->scratch,
+                       2 * elements + spatial_pairs_scratch(&index->set.tree))) {
         return addon_no_memory(world);
     }
 
@@ -116,7 +119,8 @@ relics_status spatial_gather(lua_State *L, spatial_index *index, double radius, 
                      : transfer(index, index->fields, COUNT, matrices.values + i, count);
     }
     if (status == RELICS_OK) {
-        status = spatial_pairs(L, &index->set.tree, radius, add_pair, &matrices);
+        status = spatial_pairs(L, &index->set.tree, radius, matrices.totals + elements, add_pairs,
+                               &matrices);
     }
     for (size_t i = 0; i < count && status == RELICS_OK; i++) {
         status = transfer(index, &sums[i].to, WRITE, matrices.totals + i, count);

@@ -79,7 +79,7 @@ static void clear_slot_map(spatial_index *index) {
     }
 }
 
-static bool map_slot(spatial_index *index, relics_entity entity, uint32_t number) {
+static inline bool map_slot(spatial_index *index, relics_entity entity, uint32_t number) {
     uint32_t slot = relics_slot_of(entity);
     if (!ADDON_RESERVE(index->set.object.world, index->slot_map, (size_t)slot + 1)) {
         return false;
@@ -109,40 +109,56 @@ static relics_status flag_matches(spatial_index *index) {
     relics_iter it;
     relics_iter_begin(index->member_query, &it);
     while (ok && relics_iter_next(&it)) {
-        for (size_t row = 0; ok && row < it.count; row++) {
-            ok = map_slot(index, it.entities[row], 1);
+        for (const relics_entity *at = it.entities, *end = at + it.count; ok && at < end; at++) {
+            ok = map_slot(index, *at, 1);
         }
     }
     relics_status status = relics_iter_end(&it);
     return status != RELICS_OK || ok ? status : addon_no_memory(index->set.object.world);
 }
 
-/* Appends a point for each member among the iterator's current rows. Room must be reserved. */
-static void append_points(spatial_index *index, const relics_iter *it) {
-    spatial_point *points = index->set.tree.points.items + index->set.tree.points.count;
+/* Stores a point for each member among the iterator's current rows, and returns their number. With
+ * `doubles`, every coordinate is an f64. */
+static inline uint32_t read_rows(const spatial_index *index, const relics_iter *it,
+                                 spatial_point *points, int axes, bool doubles) {
     const void *columns[SPATIAL_AXES] = {0};
     relics_kind kinds[SPATIAL_AXES] = {0};
-    for (int axis = 0; axis < index->set.axes; axis++) {
+    for (int axis = 0; axis < axes; axis++) {
         columns[axis] = spatial_field_column(&index->fields[axis], it);
-        kinds[axis] = index->fields[axis].kind;
+        kinds[axis] = doubles ? RELICS_F64 : index->fields[axis].kind;
     }
-    uint32_t count = 0;
-    for (size_t row = 0; row < it->count; row++) {
-        uint32_t slot = relics_slot_of(it->entities[row]);
-        if (!index->member_query ||
-            (slot < index->slot_map.capacity && index->slot_map.items[slot])) {
+    const relics_entity *entities = it->entities;
+    const uint32_t *flags = index->slot_map.items, flag_count = index->slot_map.capacity;
+    bool all = !index->member_query;
+    spatial_point *point = points;
+    for (size_t row = 0, count = it->count; row < count; row++) {
+        uint32_t slot = relics_slot_of(entities[row]);
+        if (all || (slot < flag_count && flags[slot])) {
             for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-                points[count].at[axis] =
-                    columns[axis] ? addon_number(columns[axis], kinds[axis], row) : 0;
+                point->at[axis] = axis < axes ? addon_number(columns[axis], kinds[axis], row) : 0;
             }
-            points[count++].id = it->entities[row];
+            point++->id = entities[row];
         }
     }
-    index->set.tree.points.count += count;
+    return (uint32_t)(point - points);
+}
+
+/* Appends a point for each member among the iterator's current rows. Room must be reserved. */
+static void append_points(spatial_index *index, const relics_iter *it) {
+    spatial_tree *tree = &index->set.tree;
+    spatial_point *end = tree->points.items + tree->points.count;
+    bool doubles = index->fields[0].kind == RELICS_F64 && index->fields[1].kind == RELICS_F64;
+    if (index->set.axes != 2) {
+        tree->points.count += read_rows(index, it, end, SPATIAL_AXES, false);
+    } else if (doubles) {
+        tree->points.count += read_rows(index, it, end, 2, true);
+    } else {
+        tree->points.count += read_rows(index, it, end, 2, false);
+    }
     index->scanned += (uint32_t)it->count;
 }
 
-static relics_status rebuild(spatial_index *index) {
+static relics_status rebuild(spatial_index *index, spatial_need need) {
     relics_world *world = index->set.object.world;
     spatial_tree *tree = &index->set.tree;
     index->has_slot_map = false;
@@ -169,7 +185,7 @@ static relics_status rebuild(spatial_index *index) {
     if (status != RELICS_OK) {
         return status;
     }
-    return ok && spatial_set_build(&index->set) ? RELICS_OK : addon_no_memory(world);
+    return ok && spatial_set_build(&index->set, need) ? RELICS_OK : addon_no_memory(world);
 }
 
 /* Reads the position of the entity in a slot. Sets `point->id` to zero if the slot holds no
@@ -216,9 +232,6 @@ static relics_status update_slot(spatial_index *index, uint32_t slot) {
 /* Updates the slots in `unread`. A failure leaves the rest there, from the one that failed. */
 static relics_status update_unread(spatial_index *index) {
     relics_changes *unread = &index->unread;
-    if (!unread->count) {
-        return RELICS_OK;
-    }
     /* A change of table alters the order in which a rebuild would read the entities, so the tree
      * stops being canonical even if no point has moved. */
     index->set.canonical = false;
@@ -231,17 +244,34 @@ static relics_status update_unread(spatial_index *index) {
     return status;
 }
 
-relics_status spatial_index_catch_up(spatial_set *set, bool canonical) {
+/* Builds the nodes of a tree that has only a cell list, without reading the world again. */
+static relics_status add_nodes(spatial_index *index) {
+    index->has_slot_map = false;
+    spatial_set_compact(&index->set);
+    bool ok = spatial_set_build(&index->set, SPATIAL_NEED_NODES);
+    index->set.canonical = false; /* The points may not be in the world's order. */
+    return ok ? RELICS_OK : addon_no_memory(index->set.object.world);
+}
+
+relics_status spatial_index_catch_up(spatial_set *set, spatial_need need) {
     spatial_index *index = (spatial_index *)set;
-    relics_status status = update_unread(index);
+    relics_status status = index->unread.count ? update_unread(index) : RELICS_OK;
     if (status == RELICS_OK) {
         relics_changes changes = relics_tracker_poll(index->tracker);
         bool must_rebuild =
-            changes.everything || (canonical && (changes.count || !set->canonical)) ||
+            changes.everything ||
+            (need == SPATIAL_NEED_CANONICAL && (changes.count || !set->canonical)) ||
             spatial_set_rebuild_due(set, (uint64_t)index->scanned * SPATIAL_COST_TO_READ,
                                     (uint64_t)changes.count * SPATIAL_COST_TO_UPDATE);
-        index->unread = must_rebuild ? (relics_changes){0} : changes;
-        status = must_rebuild ? rebuild(index) : update_unread(index);
+        if (must_rebuild) {
+            status = rebuild(index, need);
+        } else if (changes.count) {
+            index->unread = changes;
+            status = update_unread(index);
+        }
+    }
+    if (status == RELICS_OK && need == SPATIAL_NEED_NODES && !set->tree.has_nodes) {
+        status = add_nodes(index);
     }
     if (status != RELICS_OK && !(status == RELICS_ERR_BUSY && index->unread.count)) {
         index->unread.count = 0;

@@ -33,7 +33,7 @@ typedef struct spatial_index {
     /* For each slot below its capacity, the point number of the member there, or zero. */
     ADDON_VEC(uint32_t) slot_map;
     bool has_slot_map;         /* False after a build, until spatial_fill_slot_map() is called. */
-    ADDON_VEC(double) scratch; /* The matrices of spatial_gather(), kept between calls. */
+    ADDON_VEC(double) scratch; /* The scratch space of spatial_gather(), kept between calls. */
 } spatial_index;
 
 /* index.c */
@@ -56,9 +56,9 @@ relics_status spatial_index_start(spatial_index *index, const relics_type *const
 /* Frees what an index owns, even if it was never started. This is its addon_class.free. */
 void spatial_index_free(void *object);
 
-/* Brings the tree up to date with the world. With `canonical`, the tree then depends only on the
- * world's state, and not on the index's history. It may run the filter of `member_query`. */
-relics_status spatial_index_catch_up(spatial_set *set, bool canonical);
+/* Brings the tree up to date with the world. A canonical tree depends only on the world's state,
+ * and not on the index's history. It may run the filter of `member_query`. */
+relics_status spatial_index_catch_up(spatial_set *set, spatial_need need);
 
 /* Fills `slot_map`, if a build has invalidated it. */
 relics_status spatial_fill_slot_map(spatial_index *index);

@@ -93,13 +93,13 @@ static int set_nearest(lua_State *L) {
 
     spatial_neighbour few[STACK_NEIGHBOURS], *found = few;
     spatial_id few_ids[STACK_NEIGHBOURS], *ids = few_ids;
-    spatial_catch_up(L, set, false);
+    spatial_catch_up(L, set, SPATIAL_NEED_NODES);
     wanted = wanted < set->members ? wanted : set->members;
     if (wanted > STACK_NEIGHBOURS) {
         found = lua_newuserdatauv(L, wanted * (sizeof *found + sizeof *ids), 0);
         ids = (spatial_id *)(found + wanted);
         spatial_recheck(L, set);
-        spatial_catch_up(L, set, false);
+        spatial_catch_up(L, set, SPATIAL_NEED_NODES);
     }
     /* The first search assumes that all members are alive. If it returns a dead one, the search is
      * repeated with a check on each candidate. */
@@ -111,7 +111,7 @@ static int set_nearest(lua_State *L) {
         if (spatial_push_living(L, set, ids, count)) {
             break;
         }
-        spatial_catch_up(L, set, false);
+        spatial_catch_up(L, set, SPATIAL_NEED_NODES);
     }
     lua_createtable(L, count < INT32_MAX ? (int)count : 0, 0);
     for (size_t i = 0; i < count; i++) {
@@ -195,7 +195,7 @@ static int set_region(lua_State *L) {
     luaL_buffinit(L, &ids);
 
     spatial_recheck(L, set);
-    spatial_catch_up(L, set, false);
+    spatial_catch_up(L, set, SPATIAL_NEED_NODES);
     const spatial_tree *tree = &set->tree;
     for (uint32_t i = 0; i < tree->nodes.count;) {
         if (!custom_region_reaches(L, set, tree->nodes.items[i].bounds)) {
@@ -224,7 +224,7 @@ static int set_members(lua_State *L) {
 static int set_count(lua_State *L) {
     spatial_set *set = check_set(L);
     if (spatial_class_of(set)->of_entities) {
-        spatial_catch_up(L, set, false);
+        spatial_catch_up(L, set, SPATIAL_NEED_RANGES);
     }
     lua_pushinteger(L, set->members);
     return 1;

@@ -32,9 +32,9 @@ static inline void spatial_recheck(lua_State *L, const spatial_set *set) {
 
 /* Calls the class's `catch_up`, and raises on failure. The set then stays open and up to date until
  * Lua next allocates or runs. */
-static inline void spatial_catch_up(lua_State *L, spatial_set *set, bool canonical) {
+static inline void spatial_catch_up(lua_State *L, spatial_set *set, spatial_need need) {
     addon_enter(&set->object);
-    addon_leave(L, &set->object, spatial_class_of(set)->catch_up(set, canonical));
+    addon_leave(L, &set->object, spatial_class_of(set)->catch_up(set, need));
 }
 
 /* compiled.c */

@@ -1,5 +1,7 @@
 addon_sources += files(
   'build.c',
+  'cells.c',
+  'close_pairs.c',
   'compiled.c',
   'gather.c',
   'index.c',

@@ -28,7 +28,8 @@ static bool is_member(const spatial_index *index, relics_entity entity) {
 
 static relics_status invoke_contains(relics_call *call) {
     spatial_index *index = (spatial_index *)spatial_receiver(call);
-    relics_status status = index ? spatial_index_catch_up(&index->set, false) : RELICS_ERR_CLOSED;
+    relics_status status =
+        index ? spatial_index_catch_up(&index->set, SPATIAL_NEED_RANGES) : RELICS_ERR_CLOSED;
     if (status == RELICS_OK) {
         status = spatial_fill_slot_map(index);
     }
@@ -38,7 +39,7 @@ static relics_status invoke_contains(relics_call *call) {
 
 static int index_contains(lua_State *L) {
     spatial_index *index = check_index(L);
-    spatial_catch_up(L, &index->set, false);
+    spatial_catch_up(L, &index->set, SPATIAL_NEED_RANGES);
     relics_entity entity = relics_lua_check_entity(L, 2, index->set.object.world);
     relics_status status = spatial_fill_slot_map(index);
     if (status != RELICS_OK) {

@@ -3,12 +3,13 @@
  * It runs under world:defer(), which keeps the world open, and walks a copy of the tree, so that
  * the function can move members and search. The copy and the batch are in one userdata, which the
  * set keeps for the next call. */
+#include "distance.h"
 #include "lookups.h"
 
 #include <string.h>
 
-#define BATCH_ROWS 2048
-#define ROW_WIDTH 3 /* Two ids and their distance. */
+#define BATCH_ROWS 1024 /* A batch is called once it has this many. */
+#define ROW_WIDTH 3     /* Two ids and their distance. */
 
 /* The stack indices of the arguments, and of the buffer after them. */
 enum { SET = 1, DISTANCE, FUNCTION, BUFFER };
@@ -19,7 +20,7 @@ typedef struct pair_batch {
     const char *parameters;
     const spatial_point *points;
     relics_datum *rows;
-    size_t count, capacity; /* In rows. */
+    size_t count; /* The number of rows. */
 } pair_batch;
 
 static void call_batch(pair_batch *batch) {
@@ -28,15 +29,19 @@ static void call_batch(pair_batch *batch) {
     batch->count = 0;
 }
 
-static void add_pair(void *context, uint32_t first, uint32_t second) {
+static void add_pairs(void *context, const spatial_pair *pairs, size_t count) {
     pair_batch *batch = context;
-    const spatial_point *a = &batch->points[first], *b = &batch->points[second];
+    const spatial_point *points = batch->points;
     relics_datum *row = batch->rows + batch->count * ROW_WIDTH;
-    /* A point set's ids are positive, so `integer` reads the same. */
-    row[0].entity = a->id < b->id ? a->id : b->id;
-    row[1].entity = a->id < b->id ? b->id : a->id;
-    row[2].number = spatial_distance(a->at, b->at);
-    if (++batch->count == batch->capacity) {
+    for (size_t i = 0; i < count; i++, row += ROW_WIDTH) {
+        const spatial_point *a = &points[pairs[i].a], *b = &points[pairs[i].b];
+        spatial_id low = a->id < b->id ? a->id : b->id, high = a->id ^ b->id ^ low;
+        row[0].entity = low; /* A point set's ids are positive, so `integer` reads the same. */
+        row[1].entity = high;
+        row[2].number = spatial_distance(a->at, b->at);
+    }
+    batch->count += count;
+    if (batch->count >= BATCH_ROWS) {
         call_batch(batch);
     }
 }
@@ -53,18 +58,21 @@ static int visit_pairs(lua_State *L) {
     lua_setiuservalue(L, SET, SPATIAL_USER_VALUE_PAIRS);
 
     spatial_set *set = lua_touserdata(L, SET);
-    size_t rows, row_bytes, point_bytes, node_bytes;
+    size_t row_bytes, point_bytes, node_bytes;
     for (;;) {
         spatial_recheck(L, set);
-        spatial_catch_up(L, set, true);
+        spatial_catch_up(L, set, SPATIAL_NEED_CANONICAL);
         if (set->tree.nodes.count == 0) {
             return 0;
         }
-        rows = set->members < BATCH_ROWS ? set->members : BATCH_ROWS;
-        row_bytes = rows * ROW_WIDTH * sizeof(relics_datum);
+        uint64_t rows = (uint64_t)set->members * set->members / 2;
+        rows =
+            rows < BATCH_ROWS + SPATIAL_PAIRS_AT_MOST ? rows : BATCH_ROWS + SPATIAL_PAIRS_AT_MOST;
+        row_bytes = (size_t)rows * ROW_WIDTH * sizeof(relics_datum);
         point_bytes = set->tree.points.count * sizeof(spatial_point);
         node_bytes = ((size_t)set->tree.nodes.count + 1) * sizeof(spatial_node);
-        size_t size = row_bytes + point_bytes + node_bytes;
+        size_t size = row_bytes + point_bytes + node_bytes +
+                      spatial_pairs_scratch(&set->tree) * sizeof(double);
         if (size <= lua_rawlen(L, BUFFER)) {
             break;
         }
@@ -79,10 +87,10 @@ static int visit_pairs(lua_State *L) {
                         .world = set->object.world,
                         .parameters = spatial_class_of(set)->of_entities ? "een" : "iin",
                         .points = copy.points.items,
-                        .rows = lua_touserdata(L, BUFFER),
-                        .capacity = rows};
+                        .rows = lua_touserdata(L, BUFFER)};
+    double *scratch = (void *)(buffer + row_bytes + point_bytes + node_bytes);
     relics_status status =
-        spatial_pairs(L, &copy, fabs(lua_tonumber(L, DISTANCE)), add_pair, &batch);
+        spatial_pairs(L, &copy, fabs(lua_tonumber(L, DISTANCE)), scratch, add_pairs, &batch);
     if (status != RELICS_OK) {
         return relics_lua_raise(L, status);
     }

@@ -23,20 +23,16 @@ static void free_points(void *object) {
 }
 
 /* Drops the tombstones and builds the tree. If memory runs out, every point is left loose, which
- * only slows searches. */
+ * only slows searches. It always builds the nodes: that reorders the points, on which the order of
+ * later pairs depends. */
 static void rebuild(point_set *points) {
-    spatial_tree *tree = &points->set.tree;
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < tree->points.count; i++) {
-        tree->points.items[kept] = tree->points.items[i];
-        kept += tree->points.items[i].id != 0;
-    }
-    tree->points.count = kept;
+    spatial_set_compact(&points->set);
     points->has_id_map = false;
-    spatial_set_build(&points->set);
+    spatial_set_build(&points->set, SPATIAL_NEED_NODES);
 }
 
-static relics_status catch_up(spatial_set *set, bool canonical) {
+static relics_status catch_up(spatial_set *set, spatial_need need) {
+    bool canonical = need == SPATIAL_NEED_CANONICAL;
     if (spatial_set_rebuild_due(set, 0, 0) || (canonical && !set->canonical)) {
         rebuild((point_set *)set);
     }

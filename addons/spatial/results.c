@@ -109,12 +109,9 @@ static void push_cached(lua_State *L, const spatial_set *set, const uint32_t *in
     }
 }
 
-/* Pushes the array for the points at `indices`. `ids` is scratch space for 2 * `count` ids. */
+/* Pushes the array for `count` hits. `ids` must have room for twice as many. */
 static void push_hits(lua_State *L, spatial_set *set, const uint32_t *indices, spatial_id *ids,
                       size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        ids[i] = set->tree.points.items[indices[i]].id;
-    }
     bool can_cache = spatial_class_of(set)->of_entities && count <= STACK_HITS;
     set->hit_count += can_cache ? count : 0;
     if (can_cache && set->hit_count > (uint64_t)set->members * HITS_BEFORE_CACHING &&
@@ -129,8 +126,8 @@ void spatial_push_region(lua_State *L, spatial_set *set, const spatial_region *r
     spatial_id few_ids[2 * STACK_HITS], *ids = few_ids;
     uint32_t few_indices[STACK_HITS], *indices = few_indices;
     for (size_t capacity = STACK_HITS;; spatial_recheck(L, set)) {
-        spatial_catch_up(L, set, false);
-        size_t count = spatial_set_find(set, region, indices, capacity);
+        spatial_catch_up(L, set, SPATIAL_NEED_RANGES);
+        size_t count = spatial_set_find(set, region, &(spatial_hits){indices, ids, capacity});
         if (count <= capacity) {
             push_hits(L, set, indices, ids, count);
             return;

@@ -1,40 +1,9 @@
-/* Searches of the tree: range queries by stackless traversal, k nearest neighbours by branch and
- * bound with a max-heap, and all close pairs by dual-tree traversal.
- *
- * Rounding is monotonic, so the computed gap to a bounding box never exceeds the computed distance
- * to a point inside it. Pruning therefore loses nothing that a plain scan would find. */
-#include "tree.h"
+/* Searches of the tree: range queries by stackless traversal, unless there is a cell list, and k
+ * nearest neighbours by branch and bound with a max-heap. */
+#include "distance.h"
 
 /* Leaves that a range query lists and prefetches before it scans them. */
 #define LEAF_BATCH 32
-
-static double square_between(const double *a, const double *b) {
-    double x = a[0] - b[0], y = a[1] - b[1], z = a[2] - b[2];
-    return x * x + y * y + z * z;
-}
-
-double spatial_distance(const double *a, const double *b) {
-    double square = square_between(a, b);
-    return isinf(square) ? hypot(hypot(a[0] - b[0], a[1] - b[1]), a[2] - b[2]) : sqrt(square);
-}
-
-/* Returns whether two points are at most `radius` apart, even if the radius's square overflows. */
-static bool within(const double *a, const double *b, double radius) {
-    double limit = radius * radius;
-    return isinf(limit) ? spatial_distance(a, b) <= radius : square_between(a, b) <= limit;
-}
-
-/* Returns the squared distance between `bounds` and the bounding box from `low` to `high`. */
-static double square_gap(const spatial_aabb *bounds, const double *low, const double *high) {
-    double square = 0;
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        double before = bounds->low[axis] - high[axis], after = low[axis] - bounds->high[axis];
-        double gap = before > after ? before : after;
-        gap = gap > 0 ? gap : 0;
-        square += gap * gap;
-    }
-    return square;
-}
 
 static bool overlaps(const spatial_aabb *bounds, const double *low, const double *high) {
     int all = 1;
@@ -46,31 +15,26 @@ static bool overlaps(const spatial_aabb *bounds, const double *low, const double
 
 /* Regions */
 
-/* The result of a range query. `count` goes on rising past `capacity`, but no more is stored. */
-typedef struct hit_list {
-    uint32_t *indices;
-    size_t count, capacity;
-} hit_list;
-
-static void scan(const spatial_point *points, uint32_t i, uint32_t end, spatial_region region,
-                 hit_list *found) {
-    size_t count = found->count, capacity = found->capacity;
+/* Adds to `count` hits those among the points from `i` to `end`, and returns the new count. */
+static size_t scan(const spatial_point *points, uint32_t i, uint32_t end, spatial_region region,
+                   spatial_hits hits, size_t count) {
     for (; i < end; i++) {
         /* Storing every point, and counting only the hits, avoids an unpredictable branch. */
-        if (count < capacity) {
-            found->indices[count] = i;
+        if (count < hits.capacity) {
+            hits.indices[count] = i;
+            hits.ids[count] = points[i].id;
         }
         count += region.radius < 0 ? overlaps(&region.bounds, points[i].at, points[i].at)
-                                   : within(points[i].at, region.bounds.low, region.radius);
+                                   : spatial_within(points[i].at, region.bounds.low, region.radius);
     }
-    found->count = count;
+    return count;
 }
 
 static bool region_reaches(const spatial_region *region, const spatial_aabb *bounds) {
     if (region->radius < 0) {
         return overlaps(&region->bounds, bounds->low, bounds->high);
     }
-    return square_gap(bounds, region->bounds.low, region->bounds.low) <=
+    return spatial_square_gap(bounds, region->bounds.low, region->bounds.low) <=
            region->radius * region->radius;
 }
 
@@ -100,22 +64,36 @@ static int next_leaves(const spatial_tree *tree, const spatial_region *region, u
     return count;
 }
 
-size_t spatial_find(const spatial_tree *tree, const spatial_region *region, uint32_t *out,
-                    size_t capacity) {
-    const spatial_point *points = tree->points.items;
-    hit_list found = {out, 0, capacity};
-    if (!points || spatial_has_nan(region->bounds.low)) {
-        return 0;
-    }
+static size_t find_in_nodes(const spatial_tree *tree, const spatial_region *region,
+                            const spatial_hits *hits) {
+    size_t found = 0;
     for (uint32_t cursor = 0, leaves[LEAF_BATCH]; cursor < tree->nodes.count;) {
         int count = next_leaves(tree, region, &cursor, leaves);
         for (int i = 0; i < count; i++) {
-            scan(points, tree->nodes.items[leaves[i]].first, spatial_points_end(tree, leaves[i]),
-                 *region, &found);
+            found = scan(tree->points.items, tree->nodes.items[leaves[i]].first,
+                         spatial_points_end(tree, leaves[i]), *region, *hits, found);
         }
     }
-    scan(points, tree->first_loose, tree->points.count, *region, &found);
-    return found.count;
+    return found;
+}
+
+size_t spatial_find(const spatial_tree *tree, const spatial_region *region,
+                    const spatial_hits *hits) {
+    if (spatial_has_nan(region->bounds.low)) {
+        return 0;
+    }
+    size_t found = 0;
+    uint32_t rest = tree->first_loose;
+    if (tree->has_cells && region->radius * region->radius < INFINITY) {
+        found = spatial_find_in_cells(tree, region, hits);
+    } else if (tree->has_nodes) {
+        found = find_in_nodes(tree, region, hits);
+    } else {
+        rest = 0;
+    }
+    return rest < tree->points.count
+               ? scan(tree->points.items, rest, tree->points.count, *region, *hits, found)
+               : found;
 }
 
 /* Nearest neighbours */
@@ -178,7 +156,7 @@ static void offer_point(nearest_search *search, const spatial_point *point, doub
 static void search_points(nearest_search *search, uint32_t first, uint32_t end) {
     const spatial_point *points = search->tree->points.items;
     for (uint32_t i = first; i < end; i++) {
-        double square = square_between(points[i].at, search->centre);
+        double square = spatial_square_between(points[i].at, search->centre);
         if (square <= search->limit) {
             offer_point(search, &points[i], square);
         }
@@ -205,8 +183,8 @@ static void search_node(nearest_search *search, uint32_t node) {
     const spatial_node *a = &nodes[children[0]], *b = &nodes[children[1]];
     ADDON_PREFETCH(&a[1].skip);
     ADDON_PREFETCH(&b[1].skip);
-    double gaps[2] = {square_gap(&a->bounds, search->centre, search->centre),
-                      square_gap(&b->bounds, search->centre, search->centre)};
+    double gaps[2] = {spatial_square_gap(&a->bounds, search->centre, search->centre),
+                      spatial_square_gap(&b->bounds, search->centre, search->centre)};
     int nearer = gaps[0] == gaps[1] ? b->min_id < a->min_id : gaps[1] < gaps[0];
     for (int i = 0; i < 2; i++) {
         int side = nearer ^ i;
@@ -236,73 +214,4 @@ size_t spatial_nearest(const spatial_tree *tree, const relics_world *world,
         out[left] = worst;
     }
     return search.count;
-}
-
-/* Pairs */
-
-enum { LEAF_PAIRS_PER_CHECK = 256 }; /* How often a search for pairs looks at the budget. */
-
-typedef struct pair_search {
-    lua_State *L;
-    const spatial_tree *tree;
-    double radius;
-    spatial_pair_fn visit;
-    void *context;
-    unsigned leaf_pairs;  /* How many pairs of leaves it has searched. */
-    relics_status status; /* A failure ends the search. */
-} pair_search;
-
-static void pair_leaves(const pair_search *search, uint32_t a, uint32_t b) {
-    const spatial_point *points = search->tree->points.items;
-    const spatial_node *other = &search->tree->nodes.items[b];
-    uint32_t a_end = spatial_points_end(search->tree, a),
-             b_end = spatial_points_end(search->tree, b);
-    double radius = search->radius;
-    for (uint32_t i = search->tree->nodes.items[a].first; i < a_end; i++) {
-        if (square_gap(&other->bounds, points[i].at, points[i].at) > radius * radius) {
-            continue;
-        }
-        for (uint32_t j = a == b ? i + 1 : other->first; j < b_end; j++) {
-            if (within(points[i].at, points[j].at, radius)) {
-                search->visit(search->context, i, j);
-            }
-        }
-    }
-}
-
-/* Visits the close pairs that have one point under node `a` and one under `b`, which is the same
- * node or a later one. It descends into the larger subtree. */
-static void pair_nodes(pair_search *search, uint32_t a, uint32_t b) {
-    const spatial_tree *tree = search->tree;
-    const spatial_node *nodes = tree->nodes.items;
-    if (search->status != RELICS_OK ||
-        square_gap(&nodes[a].bounds, nodes[b].bounds.low, nodes[b].bounds.high) >
-            search->radius * search->radius) {
-        return;
-    }
-    if (spatial_is_leaf(tree, a) && spatial_is_leaf(tree, b)) {
-        pair_leaves(search, a, b);
-        if (++search->leaf_pairs % LEAF_PAIRS_PER_CHECK == 0) {
-            search->status = relics_lua_check_budget(search->L);
-        }
-    } else if (a == b) {
-        pair_nodes(search, a + 1, a + 1);
-        pair_nodes(search, a + 1, nodes[a + 1].skip);
-        pair_nodes(search, nodes[a + 1].skip, nodes[a + 1].skip);
-    } else if (nodes[a].skip - a > nodes[b].skip - b) {
-        pair_nodes(search, a + 1, b);
-        pair_nodes(search, nodes[a + 1].skip, b);
-    } else {
-        pair_nodes(search, a, b + 1);
-        pair_nodes(search, a, nodes[b + 1].skip);
-    }
-}
-
-relics_status spatial_pairs(lua_State *L, const spatial_tree *tree, double radius,
-                            spatial_pair_fn visit, void *context) {
-    pair_search search = {L, tree, radius, visit, context, 0, RELICS_OK};
-    if (tree->nodes.count) {
-        pair_nodes(&search, 0, 0);
-    }
-    return search.status;
 }

@@ -2,6 +2,10 @@
  * loose points and tombstones exceeds the cost of a build (the ski-rental rule). */
 #include "set.h"
 
+/* A cell list costs about as much to build as it saves in one range query for so many points. */
+#define POINTS_PER_SEARCH 32
+#define CROWDED_BUILDS 15 /* How many builds skip the cell list after one has failed. */
+
 void spatial_set_free(spatial_set *set) {
     relics_world *world = set->object.world;
     spatial_tree_free(&set->tree, world);
@@ -13,14 +17,26 @@ void spatial_set_free(spatial_set *set) {
     ADDON_FREE(world, set->neighbours);
 }
 
-size_t spatial_set_find(const spatial_set *set, const spatial_region *region, uint32_t *out,
-                        size_t capacity) {
+static bool try_cells(spatial_set *set) {
+    if (set->axes == 2 && !set->crowded_builds) {
+        set->tree.has_cells = spatial_build_cells(&set->tree, set->object.world);
+        set->crowded_builds = set->tree.has_cells ? 0 : CROWDED_BUILDS;
+    }
+    return set->tree.has_cells;
+}
+
+size_t spatial_set_find(spatial_set *set, const spatial_region *region, const spatial_hits *hits) {
     if (region) {
-        return spatial_find(&set->tree, region, out, capacity);
+        if (!set->tree.has_cells &&
+            set->node_searches++ == set->tree.first_loose / POINTS_PER_SEARCH) {
+            try_cells(set);
+        }
+        return spatial_find(&set->tree, region, hits);
     }
     size_t count = 0;
-    for (uint32_t i = 0; i < set->tree.points.count && count < capacity; i++) {
-        out[count] = i;
+    for (uint32_t i = 0; i < set->tree.points.count && count < hits->capacity; i++) {
+        hits->indices[count] = i;
+        hits->ids[count] = set->tree.points.items[i].id;
         count += set->tree.points.items[i].id != 0;
     }
     return set->members;
@@ -67,12 +83,28 @@ bool spatial_set_rebuild_due(spatial_set *set, uint64_t extra_build_cost, uint64
            (uint64_t)set->members * SPATIAL_COST_TO_BUILD + extra_build_cost;
 }
 
-bool spatial_set_build(spatial_set *set) {
+void spatial_set_compact(spatial_set *set) {
+    spatial_tree *tree = &set->tree;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < tree->points.count; i++) {
+        tree->points.items[kept] = tree->points.items[i];
+        kept += tree->points.items[i].id != 0;
+    }
+    tree->points.count = kept;
+}
+
+bool spatial_set_build(spatial_set *set, spatial_need need) {
     spatial_tree *tree = &set->tree;
     mark_changed(set);
-    set->members = tree->points.count;
-    set->scan_cost = set->hit_count = 0;
-    set->has_handle_cache = false;
+    set->members = tree->first_loose = tree->points.count;
+    set->scan_cost = set->hit_count = set->node_searches = 0;
+    set->crowded_builds -= set->crowded_builds > 0;
+    set->has_handle_cache = tree->has_cells = false;
+    tree->nodes.count = 0;
+    tree->has_nodes = !(need == SPATIAL_NEED_RANGES && try_cells(set));
+    if (!tree->has_nodes) {
+        return true;
+    }
     set->canonical = spatial_build(tree, set->object.world);
     if (!set->canonical) {
         tree->nodes.count = tree->first_loose = 0;

@@ -10,6 +10,13 @@
 #define SPATIAL_COST_TO_BUILD 20  /* Its share of a build. */
 #define SPATIAL_COST_TO_UPDATE 60 /* Reading and moving it on its own. */
 
+/* What a search needs of the tree. Each includes those before it. */
+typedef enum spatial_need {
+    SPATIAL_NEED_RANGES,   /* The members, and range queries. A cell list is enough. */
+    SPATIAL_NEED_NODES,    /* The nodes. */
+    SPATIAL_NEED_CANONICAL /* A canonical tree. */
+} spatial_need;
+
 /* The searches that give a kernel a list of ids. */
 typedef enum spatial_list {
     SPATIAL_LIST_BALL,
@@ -27,7 +34,9 @@ typedef struct spatial_set {
     uint32_t members;    /* The number of points that are not tombstones. */
     uint64_t scan_cost;  /* Loose points and tombstones charged to searches since the last build. */
     uint64_t hit_count;  /* Results since the last build that a handle cache could have served. */
-    uint64_t revision;   /* Rises whenever the tree changes. */
+    uint64_t node_searches;  /* Range queries that the nodes have served since the last build. */
+    uint32_t crowded_builds; /* How many more builds skip the cell list, as it was crowded. */
+    uint64_t revision;       /* Rises whenever the tree changes. */
     /* The tree is exactly what a build would give now, so it has no loose points or tombstones. */
     bool canonical;
     bool has_handle_cache; /* SPATIAL_USER_VALUE_HANDLES was made since the last build. */
@@ -48,8 +57,8 @@ enum {
 typedef struct spatial_class {
     addon_class base; /* It comes first, so that spatial_class_of() can cast. */
     bool of_entities; /* Ids are entities, rather than integers that the script chose. */
-    /* Readies the tree for a search. With `canonical`, success leaves the set canonical. */
-    relics_status (*catch_up)(spatial_set *set, bool canonical);
+    /* Readies the tree for a search. */
+    relics_status (*catch_up)(spatial_set *set, spatial_need need);
 } spatial_class;
 
 /* Returns the class of a set. */
@@ -60,9 +69,8 @@ static inline const spatial_class *spatial_class_of(const spatial_set *set) {
 /* Frees the set's arrays. */
 void spatial_set_free(spatial_set *set);
 
-/* As spatial_find(), but a NULL region finds every member. */
-size_t spatial_set_find(const spatial_set *set, const spatial_region *region, uint32_t *out,
-                        size_t capacity);
+/* As spatial_find(), but a NULL region finds every member. It may build a cell list. */
+size_t spatial_set_find(spatial_set *set, const spatial_region *region, const spatial_hits *hits);
 
 /* Replaces the member at `old` with `point`, or adds a member if `old` is NULL. Returns its point
  * number, or zero, with the points unchanged, if memory runs out. Pointers to points may dangle
@@ -77,8 +85,11 @@ void spatial_set_remove(spatial_set *set, spatial_point *member);
  * not rebuilding. */
 bool spatial_set_rebuild_due(spatial_set *set, uint64_t extra_build_cost, uint64_t update_cost);
 
-/* Builds the tree over its points, among which there must be no tombstone. If memory runs out it
- * returns false and leaves every point loose, which range and nearest searches still handle. */
-bool spatial_set_build(spatial_set *set);
+/* Drops the tombstones, which renumbers the points. A build must follow. */
+void spatial_set_compact(spatial_set *set);
+
+/* Builds what is needed over the points, among which there must be no tombstone. If memory runs out
+ * it returns false and leaves every point loose, which range and nearest searches still handle. */
+bool spatial_set_build(spatial_set *set, spatial_need need);
 
 #endif

@@ -19,6 +19,13 @@
 #define ADDON_PREFETCH(address) ((void)(address))
 #endif
 
+/* Marks a function of a hot path that must be inlined, so that its constant arguments fold. */
+#if defined(__GNUC__)
+#define ADDON_INLINE inline __attribute__((always_inline))
+#else
+#define ADDON_INLINE inline
+#endif
+
 /* Objects */
 
 /* Describes one kind of userdata. Its address identifies the kind, so it must be static. */

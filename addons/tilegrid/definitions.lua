@@ -38,8 +38,8 @@ local tileBlocks = {}
 ---@field publish fun(self: self, key: integer|string, id?: integer, tiles?: table|false, surfaces?: table|false)
 ---@field distrust fun(self: self, key: integer|string) Makes the readers give no answer until the key's next `publish`.
 ---@field readers fun(self: self): table<string, function> Returns the host functions of reads.c, by name.
---- Returns a C fast path for one of a grid's methods that write a tile cell.
----@field specialise fun(self: self, grid: table, method: function, groups: table, surface?: string, axes: 2|3): function
+--- Returns a C fast path for one of a grid's methods that write a tile cell. grid.c lists the other arguments.
+---@field specialise fun(self: self, grid: table, method: function, groups: table, ...): function
 ---@field touch fun(self: self, chunk: relics.Entity) Tells the world's trackers that a chunk's layers have changed.
 ---@field close fun(self: self) Frees the tracker.
 

@@ -4,8 +4,6 @@
  * unusual case it calls the Lua method that it stands in for. */
 #include "locator.h"
 
-#include <math.h>
-
 #define MAX_SIDE 4096 /* The most tiles along a chunk's side. */
 
 int addon_open_tilegrid(lua_State *L);
@@ -85,7 +83,7 @@ static int locator_locate(lua_State *L) {
     return 1 + 2 * TILE_AXES;
 }
 
-bool tile_has_changes(tile_locator *grid) {
+bool tile_skip_other_changes(tile_locator *grid) {
     const relics_world *world = grid->object.world;
     for (relics_changes *left = &grid->changes; !left->everything; left->slots++, left->count--) {
         if (left->count == 0) {
@@ -259,13 +257,12 @@ static int locator_specialise(lua_State *L) {
     return 1;
 }
 
-/* Returns the logarithm of a power of two, or -1 for any other size. */
-static int shift_for(int32_t size) {
+static tile_axis axis_of(int32_t size) {
     int shift = 0;
     while (1 << shift < size) {
         shift++;
     }
-    return 1 << shift == size ? shift : -1;
+    return (tile_axis){size, 1 << shift == size ? shift : -1, size * -0x1p31, size * 0x1p31};
 }
 
 /* new(world, Metadata, Layers, size, depth, tileSize) -> tile_locator */
@@ -282,10 +279,8 @@ static int tilegrid_new(lua_State *L) {
     tile_locator *grid = addon_new(L, &locator_class, 1, 2);
     grid->metadata = watches[0];
     grid->layers = watches[1];
-    for (int axis = 0; axis < TILE_AXES; axis++) {
-        grid->sizes[axis] = axis < 2 ? size : depth;
-        grid->shifts[axis] = shift_for(grid->sizes[axis]);
-    }
+    grid->axes[0] = grid->axes[1] = axis_of(size);
+    grid->axes[2] = axis_of(depth);
     grid->tile_size = tile_size;
     lua_pushvalue(L, -2);
     lua_setiuservalue(L, -2, TILE_USER_VALUE_ENTRIES);

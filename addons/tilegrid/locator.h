@@ -6,6 +6,8 @@
 
 #include "block.h"
 
+#include <math.h>
+
 #define TILE_AXES 3
 #define TILE_FLAT INT64_MIN /* The `z` in the key of a 2D chunk. */
 #define TILE_HASH_FACTOR 0x9e3779b97f4a7c15U
@@ -43,6 +45,13 @@ typedef struct tile_entry {
     tile_layer layers[];                       /* Its visual layers, in no order. */
 } tile_entry;
 
+/* The chunks along one axis. */
+typedef struct tile_axis {
+    int64_t size;     /* A chunk's size, in tiles. */
+    int shift;        /* The logarithm of a size that is a power of two, or else -1. */
+    double low, high; /* Chunks can hold the tiles from `low` up to, but without, `high`. */
+} tile_axis;
+
 /* The userdata. */
 typedef struct tile_locator {
     addon_object object;
@@ -51,8 +60,7 @@ typedef struct tile_locator {
     relics_tracker *tracker;     /* Watches ChunkMetadata and ChunkLayers. */
     relics_changes changes;      /* Changes that have been polled but not yet reported. */
     double tile_size;            /* World units along a tile's side. */
-    int32_t sizes[TILE_AXES];    /* A chunk's size along each axis, in tiles. */
-    int shifts[TILE_AXES];       /* The logarithm of each size that is a power of two, or -1. */
+    tile_axis axes[TILE_AXES];   /* The shape of a chunk. */
     ADDON_VEC(bool) known;       /* By slot, whether the chunk map may have a chunk there. */
     bool knows_any;              /* `known` could not grow, so that holds for every slot. */
     tile_entry **buckets;        /* The directory's hash table, or NULL before its first entry. */
@@ -70,16 +78,18 @@ typedef struct tile_address {
 /* Converts one coordinate of a world position. `found` starts zeroed, and the last axis goes first.
  * Returns false if the chunk coordinate does not fit 32 bits. */
 static inline bool tile_place(const tile_locator *grid, int axis, double at, tile_address *found) {
+    const tile_axis *along = &grid->axes[axis];
     double tiles = at / grid->tile_size;
-    int64_t size = grid->sizes[axis], reach = size << 31;
-    if (!(tiles >= (double)-reach && tiles < (double)reach)) {
+    if (!(tiles >= along->low && tiles < along->high)) {
         return false;
     }
-    /* Round down without a branch, even where a negative quotient has underflowed to zero. */
-    int64_t floored = (int64_t)tiles;
-    floored -= (tiles < (double)floored) | ((at < 0) & (tiles == 0));
-    int shift = grid->shifts[axis];
-    int64_t chunk = (shift < 0 ? (floored + reach) / size : (floored + reach) >> shift) + INT32_MIN;
+    int64_t floored = (int64_t)tiles, size = along->size;
+    floored -= tiles < (double)floored;
+    if (!islessgreater(tiles, 0)) { /* A negative quotient may have underflowed to zero. */
+        floored = -(at < 0);
+    }
+    int64_t chunk =
+        along->shift >= 0 ? floored >> along->shift : (floored + (size << 31)) / size + INT32_MIN;
     found->chunk[axis] = (int32_t)chunk;
     found->tile[axis] = (int32_t)(floored - chunk * size);
     found->cell = found->cell * (uint32_t)size + (uint32_t)found->tile[axis];
@@ -108,9 +118,21 @@ static inline tile_entry **tile_link_of(const tile_locator *grid, tile_key key) 
 /* Returns the open locator at stack index 1, or raises. */
 tile_locator *tile_check_locator(lua_State *L);
 
+/* The slow path of tile_has_changes(). */
+bool tile_skip_other_changes(tile_locator *grid);
+
 /* Skips the changes that concern no chunk, polling the tracker as needed, and returns whether any
  * are left. If none are, the chunk map and the directory are up to date. */
-bool tile_has_changes(tile_locator *grid);
+static inline bool tile_has_changes(tile_locator *grid) {
+    if (!grid->changes.everything && !grid->changes.count) {
+        relics_changes polled = relics_tracker_poll(grid->tracker);
+        if (!polled.everything && !polled.count) {
+            return false;
+        }
+        grid->changes = polled;
+    }
+    return tile_skip_other_changes(grid);
+}
 
 /* directory.c */
 

@@ -13,13 +13,13 @@ enum { UP_LOCATOR = 1, UP_WORLD };
 
 /* Returns the number of axes of a call whose z is parameter `z`, or zero if the grid is unusable.
  */
-static inline int axes_of(const relics_call *call, int z) {
+static ADDON_INLINE int axes_of(const relics_call *call, int z) {
     const tile_locator *grid = call->context;
     return addon_is_usable(&grid->object, call) ? TILE_AXES - (int)(call->absent >> z & 1) : 0;
 }
 
 /* Converts the call's world position. Returns the number of axes, or zero in an unusual case. */
-static inline int read_position(const relics_call *call, int z, tile_address *found) {
+static ADDON_INLINE int read_position(const relics_call *call, int z, tile_address *found) {
     const tile_locator *grid = call->context;
     int axes = axes_of(call, z);
     *found = (tile_address){0};
@@ -43,8 +43,8 @@ static int read_coordinates(const relics_call *call, int32_t *chunk) {
 
 /* Finds the living chunk at these coordinates, or NULL, and makes the second result whether there
  * is one. The first result is nil if there is none. Returns false in an unusual case. */
-static inline bool find_chunk(relics_call *call, const int32_t *chunk, int axes,
-                              const tile_entry **out) {
+static ADDON_INLINE bool find_chunk(relics_call *call, const int32_t *chunk, int axes,
+                                    const tile_entry **out) {
     tile_locator *grid = call->context;
     if (!axes || tile_has_changes(grid)) {
         return false;
@@ -61,7 +61,8 @@ static inline bool find_chunk(relics_call *call, const int32_t *chunk, int axes,
 
 /* Returns a chunk's visual layer, or NULL. Lua interns short strings, so the addresses often match.
  */
-static inline const tile_block *find_layer(const tile_entry *entry, const relics_datum *name) {
+static ADDON_INLINE const tile_block *find_layer(const tile_entry *entry,
+                                                 const relics_datum *name) {
     for (uint32_t i = 0; i < entry->layer_count; i++) {
         const tile_layer *layer = &entry->layers[i];
         if (layer->length == name->string.length &&
@@ -74,7 +75,7 @@ static inline const tile_block *find_layer(const tile_entry *entry, const relics
 }
 
 /* tile(x, y, layer, [z]) -> the tile or nil, whether there is a chunk */
-static inline relics_status invoke_tile(relics_call *call) {
+static ADDON_INLINE relics_status invoke_tile(relics_call *call) {
     tile_address at;
     const tile_entry *entry;
     int axes = read_position(call, 3, &at);
@@ -90,7 +91,8 @@ static inline relics_status invoke_tile(relics_call *call) {
     return RELICS_OK;
 }
 
-static inline relics_status read_surface(relics_call *call, tile_surface surface, double unset) {
+static ADDON_INLINE relics_status read_surface(relics_call *call, tile_surface surface,
+                                               double unset) {
     tile_address at;
     const tile_entry *entry;
     int axes = read_position(call, 2, &at);
@@ -105,12 +107,12 @@ static inline relics_status read_surface(relics_call *call, tile_surface surface
     return RELICS_OK;
 }
 
-/* elevation(x, y, [z]) and collision(x, y, [z]) -> the value or nil, whether there is a chunk. The
- * values where they are unset are SURFACE_DEFAULTS in components.lua. */
-static inline relics_status invoke_elevation(relics_call *call) {
+/* elevationAt(x, y, [z]) and collisionAt(x, y, [z]) -> the value or nil, whether there is a chunk.
+ * The values where they are unset are SURFACE_DEFAULTS in components.lua. */
+static ADDON_INLINE relics_status invoke_elevation(relics_call *call) {
     return read_surface(call, TILE_ELEVATION, 0);
 }
-static inline relics_status invoke_collision(relics_call *call) {
+static ADDON_INLINE relics_status invoke_collision(relics_call *call) {
     return read_surface(call, TILE_COLLISION, 1);
 }
 
@@ -153,16 +155,16 @@ static relics_status invoke_center(relics_call *call) {
     const tile_locator *grid = call->context;
     int32_t chunk[TILE_AXES] = {0};
     int axes = read_coordinates(call, chunk);
-    call->out[0].number = (chunk[0] + 0.5) * (grid->sizes[0] * grid->tile_size);
-    call->out[1].number = (chunk[1] + 0.5) * (grid->sizes[1] * grid->tile_size);
-    call->out[2].number = (chunk[2] + 0.5) * grid->sizes[2] * grid->tile_size;
+    call->out[0].number = (chunk[0] + 0.5) * ((double)grid->axes[0].size * grid->tile_size);
+    call->out[1].number = (chunk[1] + 0.5) * ((double)grid->axes[1].size * grid->tile_size);
+    call->out[2].number = (chunk[2] + 0.5) * (double)grid->axes[2].size * grid->tile_size;
     return axes ? RELICS_OK : UNUSUAL;
 }
 
 /* The interpreter's side */
 
 /* Converts an argument, and returns whether it fits its letter. */
-static inline bool read_argument(lua_State *L, int index, char letter, relics_datum *datum) {
+static ADDON_INLINE bool read_argument(lua_State *L, int index, char letter, relics_datum *datum) {
     int fits = lua_type(L, index) == (letter == 's' ? LUA_TSTRING : LUA_TNUMBER);
     if (fits && letter == 's') {
         datum->string.bytes = lua_tolstring(L, index, &datum->string.length);
@@ -174,7 +176,7 @@ static inline bool read_argument(lua_State *L, int index, char letter, relics_da
     return fits;
 }
 
-static inline void push_result(lua_State *L, const relics_call *call, int i, char letter) {
+static ADDON_INLINE void push_result(lua_State *L, const relics_call *call, int i, char letter) {
     if (call->nils >> i & 1) {
         lua_pushnil(L);
     } else if (letter == 'i') {
@@ -189,8 +191,8 @@ static inline void push_result(lua_State *L, const relics_call *call, int i, cha
 }
 
 /* Calls `invoke` as a kernel would, but gives no results where a kernel would exit. */
-static inline int interpret(lua_State *L, const char *parameters, const char *results,
-                            relics_status (*invoke)(relics_call *call)) {
+static ADDON_INLINE int interpret(lua_State *L, const char *parameters, const char *results,
+                                  relics_status (*invoke)(relics_call *call)) {
     relics_datum in[TILE_AXES + 1], out[2 * TILE_AXES];
     relics_call call = {lua_touserdata(L, RELICS_UPVALUE(UP_LOCATOR)), in, out, 0, 0, NULL, false};
     int z = parameters[2] == 's' ? 3 : 2, count = (int)strlen(results);
@@ -206,6 +208,7 @@ static inline int interpret(lua_State *L, const char *parameters, const char *re
     if (invoke(&call) != RELICS_OK) {
         return 0;
     }
+#pragma GCC unroll 8
     for (int i = 0; i < count; i++) {
         push_result(L, &call, i, results[i]);
     }
@@ -215,8 +218,8 @@ static inline int interpret(lua_State *L, const char *parameters, const char *re
 /* Each reader's name in Lua and in C, and its signature. */
 #define READERS(X)                                                                                 \
     X("tile", tile, "nns|n", "ib")                                                                 \
-    X("elevation", elevation, "nn|n", "nb")                                                        \
-    X("collision", collision, "nn|n", "nb")                                                        \
+    X("elevationAt", elevation, "nn|n", "nb")                                                      \
+    X("collisionAt", collision, "nn|n", "nb")                                                      \
     X("chunkAt", chunk_at, "nn|n", "eb")                                                           \
     X("chunk", chunk, "ii|i", "eb")                                                                \
     X("locate", locate, "nn|n", "iiiiii")                                                          \

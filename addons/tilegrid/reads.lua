@@ -26,7 +26,8 @@ return function(grid, readers)
     return tileAt3d(self, x, y, z, layer, fallback)
   end
 
-  for name, read in pairs { elevationAt = readers.elevation, collisionAt = readers.collision, chunkAt = readers.chunkAt } do
+  for _, name in ipairs { "elevationAt", "collisionAt", "chunkAt" } do
+    local read = readers[name]
     local general, general3d = grid[name], grid[name .. "3d"]
     grid[name] = function(self, x, y)
       if self == grid then

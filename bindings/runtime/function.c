@@ -243,7 +243,7 @@ static void copy_and_push_results(lua_State *L, relics_registry *registry, call_
 
 /* Calls */
 
-static int call_simple(lua_State *L, const rlua_host_function *function) {
+RL_NOINLINE static int call_simple(lua_State *L, const rlua_host_function *function) {
     double in[RELICS_MAX_PARAMETERS];
     for (int i = 0; i < function->parameter_count; i++) {
         if (lua_type(L, i + 1) != LUA_TNUMBER) {
@@ -255,7 +255,7 @@ static int call_simple(lua_State *L, const rlua_host_function *function) {
     return function->result_count;
 }
 
-static int call_general(lua_State *L, const function_box *box) {
+RL_NOINLINE static int call_general(lua_State *L, const function_box *box) {
     const rlua_host_function *function = &box->checked;
     relics_datum in[RELICS_MAX_PARAMETERS], out[RELICS_MAX_RESULTS] = {0};
     relics_call call = {.context = function->desc.context, .in = in, .out = out};

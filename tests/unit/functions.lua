@@ -3,7 +3,7 @@ local relics = require "relics"
 local spatial = require "relics.addons.spatial"
 local tilegrid = require "relics.addons.tilegrid"
 
-local asKernel, show = _ENV.asKernel, _ENV.show
+local asKernel, show = rawget(_G, "asKernel"), rawget(_G, "show")
 local random = math.random
 local world <close> = relics.newWorld()
 local other <close> = relics.newWorld()
