@@ -19,6 +19,7 @@ lua_tests = [
   'sandbox',
   'mods',
   'kernel_budget',
+  'kernel_functions',
   'lua_allocation',
   'threads',
 ]

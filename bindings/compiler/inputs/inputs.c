@@ -4,6 +4,7 @@
  * unloadable instead. Only a finalizer can run meanwhile, and rlua_load_inputs() allows for
  * that. */
 #include "bindings/compiler/inputs/inputs.h"
+#include "bindings/runtime/function.h"
 
 enum {
     MAX_INHERITANCE = 16, /* The longest chain of `__index` tables that is followed. */
@@ -262,6 +263,7 @@ static inline rlua_input_value load_input(const rlua_run_context *ctx, rlua_inpu
     case LUA_TFUNCTION:
         loaded.function = lua_tocfunction(L, -1);
         loaded.kind = loaded.function ? RLUA_INPUT_C_FUNCTION : RLUA_INPUT_FUNCTION;
+        loaded.identity = loaded.function ? rlua_to_host_function(L, -1) : NULL;
         /* Input 0 needs no identity, and for a loop it is not the code that runs. */
         if (!loaded.function && input != ctx->kernel->inputs) {
             identify_function(ctx, &loaded);

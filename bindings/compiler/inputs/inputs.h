@@ -38,8 +38,8 @@ typedef enum rlua_input_kind {
     RLUA_INPUT_STRING,
     RLUA_INPUT_LONG_STRING, /* A string of more than RLUA_MAX_STRING bytes. Reading it exits. */
     RLUA_INPUT_TABLE,
-    RLUA_INPUT_FUNCTION, /* A Lua function. Its identity is its rlua_prototype. */
-    RLUA_INPUT_C_FUNCTION,
+    RLUA_INPUT_FUNCTION,   /* A Lua function. Its identity is its rlua_prototype. */
+    RLUA_INPUT_C_FUNCTION, /* If it is a host function, its identity is the rlua_host_function. */
     RLUA_INPUT_TYPE,       /* A declared type. Its identity is the relics_type. */
     RLUA_INPUT_ENTITY,     /* An entity of the running world. */
     RLUA_INPUT_WORLD,      /* The running world. */

@@ -1,7 +1,11 @@
 /* Calls. Lua functions and `__call` metamethods are inlined, the C functions that the compiler
- * knows are replaced by IR, and calling anything else is an exit. Where rows differ in their
- * callee, each callee is compiled under its own mask and the results are merged. */
+ * knows are replaced by IR, a host's pure functions of numbers are called from the kernel, and
+ * calling anything else is an exit. Where rows differ in their callee, each callee is compiled
+ * under its own mask and the results are merged. */
 #include "bindings/compiler/vector/compiler.h"
+#include "bindings/runtime/function.h"
+
+_Static_assert(RELICS_MAX_PARAMETERS <= RL_MAX_ARGUMENTS, "kernels can call any simple function");
 
 static const rlua_builtin_entry *const libraries[] = {rlua_maths, rlua_library, rlua_methods};
 
@@ -36,6 +40,55 @@ static rlua_list call_table(rlua_compiler *c, const rlua_case *table, const char
     return rlua_inline(c, rlua_closure_of(c, handler), name, all);
 }
 
+/* Returns a function's index among those that the kernel calls, adding it if need be. */
+static int function_index(rlua_compiler *c, const relics_function_desc *desc) {
+    rlua_pass *pass = c->pass;
+    c->work += pass->function_count;
+    for (int i = 0; i < pass->function_count; i++) {
+        const rl_function *old = &pass->functions[i];
+        if (old->call == desc->call && old->block == desc->block && old->context == desc->context &&
+            old->argument_count == desc->inputs) {
+            return i;
+        }
+    }
+    *RL_ADD(c->scratch, pass->functions, pass->function_count) =
+        (rl_function){desc->call, desc->block, desc->context, desc->inputs};
+    return pass->function_count - 1;
+}
+
+static rlua_list call_host(rlua_compiler *c, const relics_function_desc *desc,
+                           rlua_list arguments) {
+    if (!desc->call || !(desc->flags & RELICS_PURE)) {
+        return exit_at_call(c, desc->name);
+    }
+    rl_node_id values[RL_MAX_ARGUMENTS] = {0};
+    bool drawn = false;
+    for (int i = 0; i < desc->inputs; i++) {
+        values[i] = rlua_as_float(c, rlua_need_number(c, rlua_item(arguments, i)));
+        drawn = drawn || rl_node_of(c->dag, values[i])->depends_on_draw;
+    }
+    c->pass->accesses += rlua_path(c) == c->pass->common_path; /* Both are calls into C. */
+
+    /* A row that has exited may hold values that the script would never have passed. */
+    rl_node call = {.op = desc->flags & RELICS_THREAD_SAFE ? RL_OP_CALL : RL_OP_SERIAL_CALL,
+                    .region = rl_and_not(c->dag, rlua_path(c), c->pass->exited),
+                    .detail = (uint32_t)function_index(c, desc)};
+    for (int i = 0; i < desc->inputs; i++) {
+        if (i < rl_direct_arguments(&c->pass->functions[call.detail])) {
+            call.in[i] = values[i];
+            continue;
+        }
+        /* If the call must wait for random draws, so must its chain, or another would intervene. */
+        rl_node_id *chain = &call.in[RL_OPERANDS - 1];
+        *chain = rl_add_node(c->dag, (rl_node){.op = RL_OP_ARGUMENT,
+                                               .depends_on_draw = drawn,
+                                               .detail = rl_argument_detail(c->dag, i),
+                                               .in = {values[i], *chain},
+                                               .region = call.region});
+    }
+    return rlua_one_value(c, rlua_numeric(c, rlua_from_float(rl_add_node(c->dag, call))));
+}
+
 static rlua_list call_input(rlua_compiler *c, int index, const char *name, rlua_list arguments) {
     const rlua_input_value *input = &rlua_input_of(c, index)->expected;
     if (input->kind == RLUA_INPUT_FUNCTION) {
@@ -43,6 +96,9 @@ static rlua_list call_input(rlua_compiler *c, int index, const char *name, rlua_
     }
     if (input->kind == RLUA_INPUT_TYPE) {
         return rlua_one_value(c, rlua_make_value(c, index, arguments));
+    }
+    if (input->kind == RLUA_INPUT_C_FUNCTION && input->identity) {
+        return call_host(c, &((const rlua_host_function *)input->identity)->desc, arguments);
     }
     const char *known = input->function ? rlua_library_name(c->L, input->function) : NULL;
     rlua_symbol builtin = known ? rlua_builtin(c, known) : (rlua_symbol){0};

@@ -206,6 +206,10 @@ static rl_externals keep_externals(rlua_compiler *c) {
         .lookup_count = (uint32_t)pass->lookup_count,
         .input_count = (uint32_t)kernel->input_count * RLUA_WORDS,
     };
+    if (pass->function_count) {
+        externals.functions = rl_arena_copy(c->persistent, pass->functions,
+                                            (size_t)pass->function_count * sizeof(rl_function));
+    }
     kernel->access_paths = RL_TAKE(c->persistent, rlua_access_path, pass->lookup_count);
     for (int i = 0; i < pass->lookup_count; i++) {
         rlua_access_path access_path = pass->access_paths[i];

@@ -137,6 +137,8 @@ typedef struct rlua_pass {
     rlua_access_path access_paths[RLUA_MAX_LOOKUPS];   /* The access path of each lookup. */
     rlua_lookup_state lookup_states[RLUA_MAX_LOOKUPS]; /* The state of each lookup. */
     int lookup_count;                                  /* The number of lookups. */
+    rl_function *functions;                            /* The host functions that it calls. */
+    int function_count;                                /* The length of `functions`. */
     rlua_temporary *temporaries;                       /* The tables that the function builds. */
     int temporary_count;                               /* The length of `temporaries`. */
     rlua_closure *closures;                            /* The closures that the function makes. */

@@ -1,6 +1,7 @@
 /* Turns the script's variables into inputs, and inputs into symbols. Each input is loaded once
  * while compiling, and the kernel is specialised to the kind of value that it has then. */
 #include "bindings/compiler/vector/compiler.h"
+#include "bindings/runtime/function.h"
 
 /* Pops a value, keeps it for as long as the kernel lives, and returns its anchor. */
 static int anchor(rlua_compiler *c) {
@@ -79,6 +80,9 @@ int rlua_add_input(rlua_compiler *c, rlua_origin origin, int parent, int key) {
     if (input->expected.kind == RLUA_INPUT_FUNCTION && kernel->input_count > 1) {
         /* The guard compares the prototype's address, which must not be reused. */
         rlua_push_prototype(c->L, lua_gettop(c->L));
+        anchor(c);
+    } else if (input->expected.kind == RLUA_INPUT_C_FUNCTION && input->expected.identity) {
+        lua_getupvalue(c->L, -1, RLUA_FUNCTION_DESC); /* Likewise. */
         anchor(c);
     }
     return kernel->input_count - 1;

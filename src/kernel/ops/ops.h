@@ -215,6 +215,13 @@ enum {
     X(TAGGED, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 0)                            \
     /* (probe) [rl_cache_detail]: One word of each row's value. */                                 \
     X(GATHER, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT, 8)                         \
+    /* (a, b, c, d) [function]: Calls a host's pure function. With more than four arguments, */    \
+    /* d is the last of a chain of ARGUMENTs. The second is for one that is not thread-safe. */    \
+    X(CALL, RL_FLOAT, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT | RL_IN_PLACE, 80)                  \
+    X(SERIAL_CALL, RL_FLOAT, RL_LOCAL | RL_NO_EFFECT | RL_IN_PLACE, 80)                            \
+    /* (value, previous) [rl_argument_detail]: Passes one argument to the next call. The result */ \
+    /* has no value, and only keeps the chain in order. */                                         \
+    X(ARGUMENT, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 4)                              \
     /* (mask, low, high) [ranged]: Draws from the world's generator an integer from low to */      \
     /* high, or a float in [0, 1) if `ranged` is 0. */                                             \
     X(DRAW, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS, 32)                                         \

@@ -435,6 +435,8 @@ rl_program *rl_lower(rl_dag *dag, rl_externals externals, rl_arena *arena) {
         reserve(program, program->may_exit ? RL_BLOCK * sizeof(uint16_t) : 0);
     program->random_states_offset =
         reserve(program, program->draw_count ? sizeof(rl_random_states) : 0);
+    program->call_buffers_offset =
+        reserve(program, externals.functions ? sizeof(rl_call_buffers) : 0);
     for (uint32_t i = 0; i < externals.source_count; i++) {
         if (externals.sources[i].located) {
             externals.sources[i].refs_offset = reserve(program, sizeof(rl_row_refs));

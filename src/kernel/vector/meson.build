@@ -1,4 +1,5 @@
 core_sources += files(
+  'calls.c',
   'draws.c',
   'execute.c',
   'gather_scatter.c',

@@ -137,13 +137,44 @@ static inline uint32_t rl_reduce_detail(uint32_t accumulator, uint32_t reduction
     return accumulator << 8 | reduction;
 }
 
+/* Host functions: calls.c. */
+
+enum { RL_MAX_ARGUMENTS = 16 };
+
+/* A pure function from numbers to a number. */
+typedef struct rl_function {
+    double (*call)(void *context, const double *in); /* Computes one row. */
+    /* Computes `count` rows, where `in[i][row]` gives `out[row]`; or NULL. */
+    void (*block)(void *context, const double *const *in, double *out, size_t count);
+    void *context;      /* The first argument of either. */
+    int argument_count; /* At most RL_MAX_ARGUMENTS. */
+} rl_function;
+
+/* The part of a frame in which a call's arguments and results are gathered. */
+typedef struct rl_call_buffers {
+    rl_word in[RL_MAX_ARGUMENTS][RL_BLOCK]; /* Each argument's rows. */
+    double out[RL_BLOCK];                   /* The results of the function's `block`. */
+} rl_call_buffers;
+
+/* Returns how many of a function's arguments are operands of its CALL. */
+static inline int rl_direct_arguments(const rl_function *function) {
+    return function->argument_count > RL_OPERANDS ? RL_OPERANDS - 1 : function->argument_count;
+}
+
+/* Makes the `detail` of the next ARGUMENT node. It is unique, because all calls share the buffers,
+ * and so no two may share such a node. */
+static inline uint32_t rl_argument_detail(const rl_dag *dag, int argument) {
+    return dag->count * RL_MAX_ARGUMENTS + (uint32_t)argument;
+}
+
 /* Programs: lower.c. */
 
 /* What lies outside the IR, and is referred to by index in the `detail` of its nodes. */
 typedef struct rl_externals {
-    rl_source *sources;                  /* The components and edges that the kernel uses. */
-    rl_lookup *lookups;                  /* The Lua tables that it indexes by a row's value. */
-    rl_accumulator *accumulators;        /* The script variables that it updates. */
+    rl_source *sources;           /* The components and edges that the kernel uses. */
+    rl_lookup *lookups;           /* The Lua tables that it indexes by a row's value. */
+    rl_accumulator *accumulators; /* The script variables that it updates. */
+    rl_function *functions;       /* The host functions that it calls; NULL if there are none. */
     uint32_t source_count, lookup_count; /* The lengths of `sources` and `lookups`. */
     uint32_t input_count;                /* One more than the highest `detail` of an INPUT. */
 } rl_externals;
@@ -192,6 +223,7 @@ typedef struct rl_program {
     uint32_t absent_column_offset;   /* The offset of a stand-in for columns that a table lacks. */
     uint32_t exit_sites_offset;      /* The offset of the frame's `exit_sites`. */
     uint32_t random_states_offset;   /* The offset of the rl_random_states. */
+    uint32_t call_buffers_offset;    /* The offset of the rl_call_buffers. */
     uint32_t cost;                   /* The time for a group of rows, in vector additions. */
     uint32_t branch_cost;            /* The part of `cost` that is inside branches. */
     uint64_t revision;               /* It rises whenever an input changes. */
