@@ -105,8 +105,9 @@ static inline tile_key tile_key_of(const int32_t *chunk, int axes) {
 /* Returns the link that holds a key's entry, or the NULL that ends its bucket. The directory must
  * have buckets. */
 static inline tile_entry **tile_link_of(const tile_locator *grid, tile_key key) {
-    uint64_t hash = (key.xy ^ key.xy >> 32 ^ (uint64_t)key.z) * TILE_HASH_FACTOR;
-    tile_entry **link = &grid->buckets[hash >> 32 & (grid->bucket_count - 1)];
+    /* The highest bits of a product spread a lattice of chunks almost without collisions. */
+    uint64_t hash = key.xy + (uint64_t)key.z * 0xc2b2ae3d27d4eb4fU;
+    tile_entry **link = &grid->buckets[(hash >> 32) * grid->bucket_count >> 32];
     while (*link && ((*link)->key.xy != key.xy || (*link)->key.z != key.z)) {
         link = &(*link)->next;
     }
