@@ -47,8 +47,10 @@ static inline void mark(relics_tracker *tracker, dirty_set *set, uint32_t number
 
 /* Clears the membership flags, but leaves the list for the caller. */
 static void unmark_all(dirty_set *set) {
-    for (uint32_t i = 0; i < set->list.count; i++) {
-        set->has.items[set->list.items[i]] = false;
+    bool *has = set->has.items;
+    const uint32_t *numbers = set->list.items;
+    for (uint32_t i = 0, count = set->list.count; i < count; i++) {
+        has[numbers[i]] = false;
     }
 }
 
@@ -252,7 +254,13 @@ relics_changes rl_tracker_take(relics_tracker *tracker) {
 }
 
 relics_changes relics_tracker_poll(relics_tracker *tracker) {
-    rl_referrers_track_pending(tracker->world);
+    /* Addons poll before every look-up, and mostly there is nothing to report. */
+    if (tracker->world->stage.pending_deletes.count) {
+        rl_referrers_track_pending(tracker->world);
+    }
+    if (!tracker->slots.list.count && !rl_tracker_has_bulk_changes(tracker)) {
+        return (relics_changes){0};
+    }
     return rl_tracker_take(tracker);
 }
 
