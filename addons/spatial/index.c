@@ -107,7 +107,7 @@ static relics_status flag_matches(spatial_index *index) {
     bool ok = true;
     clear_slot_map(index);
     relics_iter it;
-    relics_iter_begin(index->member_query, &it);
+    relics_iter_begin_committed(index->member_query, &it);
     while (ok && relics_iter_next(&it)) {
         for (const relics_entity *at = it.entities, *end = at + it.count; ok && at < end; at++) {
             ok = map_slot(index, *at, 1);
@@ -174,7 +174,7 @@ static relics_status rebuild(spatial_index *index, spatial_need need) {
     bool ok = true;
     tree->points.count = index->scanned = 0;
     relics_iter it;
-    relics_iter_begin(index->positions, &it);
+    relics_iter_begin_committed(index->positions, &it);
     while (ok && relics_iter_next(&it)) {
         ok = ADDON_RESERVE(world, tree->points, tree->points.count + it.count);
         if (ok) {
@@ -188,17 +188,16 @@ static relics_status rebuild(spatial_index *index, spatial_need need) {
     return ok && spatial_set_build(&index->set, need) ? RELICS_OK : addon_no_memory(world);
 }
 
-/* Reads the position of the entity in a slot. Sets `point->id` to zero if the slot holds no
- * member. */
+/* Reads the position of the entity in a slot. Sets `point->id` to zero if the slot holds no member.
+ * As in a rebuild, the members are those of the last commit, so that they do not depend on when the
+ * index has caught up. A position whose removal is staged cannot be read in this way. */
 static relics_status read_point(spatial_index *index, uint32_t slot, spatial_point *point) {
     relics_world *world = index->set.object.world;
     relics_entity entity = relics_entity_in(world, slot);
-    bool member = entity && relics_has(world, entity, index->fields[0].type);
-    relics_status status = RELICS_OK;
+    bool member = false;
+    relics_status status = entity ? relics_query_contains(index->positions, entity, &member) : RELICS_OK;
     if (member && index->member_query) {
         status = relics_query_contains(index->member_query, entity, &member);
-        /* The query's filter may be a script, which can remove the component. */
-        member = member && relics_has(world, entity, index->fields[0].type);
     }
     if (status == RELICS_OK && index->type_version != relics_type_version(index->fields[0].type)) {
         status = find_fields(index);
@@ -253,9 +252,18 @@ static relics_status add_nodes(spatial_index *index) {
     return ok ? RELICS_OK : addon_no_memory(index->set.object.world);
 }
 
+static relics_status update_or_rebuild(spatial_index *index, spatial_need need) {
+    relics_status status = update_unread(index);
+    if (status != RELICS_ERR_MISSING_COMPONENT) {
+        return status;
+    }
+    index->unread.count = 0;
+    return rebuild(index, need);
+}
+
 relics_status spatial_index_catch_up(spatial_set *set, spatial_need need) {
     spatial_index *index = (spatial_index *)set;
-    relics_status status = index->unread.count ? update_unread(index) : RELICS_OK;
+    relics_status status = index->unread.count ? update_or_rebuild(index, need) : RELICS_OK;
     if (status == RELICS_OK) {
         relics_changes changes = relics_tracker_poll(index->tracker);
         bool must_rebuild =
@@ -267,7 +275,7 @@ relics_status spatial_index_catch_up(spatial_set *set, spatial_need need) {
             status = rebuild(index, need);
         } else if (changes.count) {
             index->unread = changes;
-            status = update_unread(index);
+            status = update_or_rebuild(index, need);
         }
     }
     if (status == RELICS_OK && need == SPATIAL_NEED_NODES && !set->tree.has_nodes) {

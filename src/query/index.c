@@ -6,6 +6,8 @@
 #include "src/query/query.h"
 
 #include "src/type/number.h"
+#include "src/world/change.h"
+#include "src/world/journal.h"
 
 typedef struct member {
     relics_entity entity;
@@ -157,6 +159,10 @@ static relics_status apply_changes(relics_index *index) {
     if (index->updating) {
         return relics_fail(index->world->registry, RELICS_ERR_BUSY,
                            "an index cannot be read by its own filter");
+    }
+    /* Failing once the changes have been taken would make the filter run again for every member. */
+    if (index->query->filter && index->filtered && !rl_tracker_is_idle(index->tracker)) {
+        RL_TRY(rl_journal_forbid_callback(index->world));
     }
     relics_changes changes = relics_tracker_poll(index->tracker);
     bool from_scratch = changes.everything || index->query->plan->has_changed;

@@ -12,6 +12,7 @@ typedef struct iter_state {
     uint32_t first;       /* The current run's first row. */
     uint32_t next;        /* The row of the span to consider next. */
     bool open;            /* The loop has begun and not ended, so it holds its lock. */
+    bool ignores_stage;   /* It visits even the rows whose match a staged change has ended. */
 } iter_state;
 
 static_assert(sizeof(iter_state) <= sizeof(((relics_iter *)0)->opaque), "relics_iter is too small");
@@ -25,6 +26,7 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     it->count = 0;
     it->entities = NULL;
     state->next = 0;
+    state->ignores_stage = false;
     state->status = rl_world_ready(query->world);
     if (state->status == RELICS_OK) {
         state->status = rl_loop_begin(&state->loop, query, true);
@@ -33,6 +35,11 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     if (state->open) {
         rl_lock(query->world);
     }
+}
+
+void relics_iter_begin_committed(relics_query *query, relics_iter *it) {
+    relics_iter_begin(query, it);
+    state_of(it)->ignores_stage = true;
 }
 
 /* The host writes through raw pointers, so a term marked `writes` counts as stored in every row of
@@ -70,7 +77,7 @@ static void finish_run(relics_iter *it) {
 static bool row_passes(iter_state *state, uint32_t row) {
     const relics_query *query = state->loop.query;
     relics_entity entity = state->loop.table->entities[row];
-    bool passes = rl_still_matches(query->world, query->plan, entity);
+    bool passes = state->ignores_stage || rl_still_matches(query->world, query->plan, entity);
     if (passes && query->filter) {
         state->status = rl_query_filter(query, entity, &passes);
     }
@@ -90,7 +97,7 @@ static uint32_t take_run(iter_state *state) {
     for (uint32_t i = 0; i < loop->query->plan->yield_count; i++) {
         end = loop->columns[i] == RL_BY_ROW ? state->first + 1 : end;
     }
-    if (!loop->query->filter && rl_loop_span_unchanged(loop)) {
+    if (!loop->query->filter && (state->ignores_stage || rl_loop_span_unchanged(loop))) {
         state->next = end;
     }
     while (state->next < end) {

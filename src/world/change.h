@@ -422,6 +422,9 @@ void rl_tracker_free(relics_tracker *tracker);
 /* Whether the next poll would report a whole table, or everything. */
 bool rl_tracker_has_bulk_changes(const relics_tracker *tracker);
 
+/* Whether the next poll would report nothing. */
+bool rl_tracker_is_idle(relics_tracker *tracker);
+
 /* As relics_tracker_poll(), but without rl_referrers_track_pending(). */
 relics_changes rl_tracker_take(relics_tracker *tracker);
 

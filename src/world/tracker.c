@@ -253,15 +253,16 @@ relics_changes rl_tracker_take(relics_tracker *tracker) {
     return (relics_changes){everything, taken.items, everything ? 0 : taken.count};
 }
 
-relics_changes relics_tracker_poll(relics_tracker *tracker) {
-    /* Addons poll before every look-up, and mostly there is nothing to report. */
+bool rl_tracker_is_idle(relics_tracker *tracker) {
     if (tracker->world->stage.pending_deletes.count) {
         rl_referrers_track_pending(tracker->world);
     }
-    if (!tracker->slots.list.count && !rl_tracker_has_bulk_changes(tracker)) {
-        return (relics_changes){0};
-    }
-    return rl_tracker_take(tracker);
+    return !tracker->slots.list.count && !rl_tracker_has_bulk_changes(tracker);
+}
+
+/* Addons poll before every look-up, and mostly there is nothing to report. */
+relics_changes relics_tracker_poll(relics_tracker *tracker) {
+    return rl_tracker_is_idle(tracker) ? (relics_changes){0} : rl_tracker_take(tracker);
 }
 
 void relics_tracker_reset(relics_tracker *tracker) {

@@ -5,8 +5,8 @@
  * nothing, and the system runs in the ordinary way, which may make it steady again. */
 #include "bindings/compiler/driver/run.h"
 
-/* A run of more rows gains nothing here, and may gain by threads. */
-enum { MAX_STEADY_ROWS = 4096 };
+/* A longer run gains nothing here. One with more work may gain by threads, if there are any. */
+enum { MAX_STEADY_ROWS = 4096, MAX_UNSHARED_WORK = 500000 };
 
 /* Whether the credit is high enough that run.c would not look closely at the kernel's gains. */
 static bool gains_clearly(const rlua_profile *profile, const rlua_kernel *kernel) {
@@ -42,7 +42,7 @@ void rlua_consider_steady(const rlua_each_call *call, int report) {
 }
 
 /* Whether every row of the plan's tables matches, and they are few. */
-static bool has_few_plain_rows(const rl_plan *plan) {
+static bool has_few_plain_rows(const relics_world *core, const rl_plan *plan, const rl_program *program) {
     uint64_t rows = 0;
     for (uint32_t i = 0; i < plan->tables.count; i++) {
         const rl_matched_table *matched = &plan->tables.items[i];
@@ -51,7 +51,7 @@ static bool has_few_plain_rows(const rl_plan *plan) {
             return false;
         }
     }
-    return true;
+    return core->threads == 1 || rows * program->cost <= MAX_UNSHARED_WORK;
 }
 
 /* Runs the loaded kernel, and returns the number of rows. */
@@ -91,7 +91,7 @@ bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body pus
         world->suspended.count || lua_gethookmask(L) ||
         !gains_clearly(report->steady_profile, kernel) ||
         rl_plan_refresh(core, query->core->plan) != RELICS_OK || !rl_query_by_tables(query->core) ||
-        !has_few_plain_rows(query->core->plan) || !lua_checkstack(L, LUA_MINSTACK)) {
+        !has_few_plain_rows(core, query->core->plan, kernel->program) || !lua_checkstack(L, LUA_MINSTACK)) {
         return false;
     }
     int top = lua_gettop(L);
