@@ -195,7 +195,8 @@ static relics_status read_point(spatial_index *index, uint32_t slot, spatial_poi
     relics_world *world = index->set.object.world;
     relics_entity entity = relics_entity_in(world, slot);
     bool member = false;
-    relics_status status = entity ? relics_query_contains(index->positions, entity, &member) : RELICS_OK;
+    relics_status status =
+        entity ? relics_query_contains(index->positions, entity, &member) : RELICS_OK;
     if (member && index->member_query) {
         status = relics_query_contains(index->member_query, entity, &member);
     }

@@ -42,7 +42,8 @@ void rlua_consider_steady(const rlua_each_call *call, int report) {
 }
 
 /* Whether every row of the plan's tables matches, and they are few. */
-static bool has_few_plain_rows(const relics_world *core, const rl_plan *plan, const rl_program *program) {
+static bool has_few_plain_rows(const relics_world *core, const rl_plan *plan,
+                               const rl_program *program) {
     uint64_t rows = 0;
     for (uint32_t i = 0; i < plan->tables.count; i++) {
         const rl_matched_table *matched = &plan->tables.items[i];
@@ -91,7 +92,8 @@ bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body pus
         world->suspended.count || lua_gethookmask(L) ||
         !gains_clearly(report->steady_profile, kernel) ||
         rl_plan_refresh(core, query->core->plan) != RELICS_OK || !rl_query_by_tables(query->core) ||
-        !has_few_plain_rows(core, query->core->plan, kernel->program) || !lua_checkstack(L, LUA_MINSTACK)) {
+        !has_few_plain_rows(core, query->core->plan, kernel->program) ||
+        !lua_checkstack(L, LUA_MINSTACK)) {
         return false;
     }
     int top = lua_gettop(L);

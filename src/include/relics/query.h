@@ -115,8 +115,8 @@ typedef struct relics_iter {
  * and relics_iter_end() returns the reason. */
 RELICS_API void relics_iter_begin(relics_query *query, relics_iter *it);
 
-/* As relics_iter_begin(), but the loop visits every match of the last commit, even one whose match a
- * staged change has ended since. */
+/* As relics_iter_begin(), but the loop visits every match of the last commit, even one whose match
+ * a staged change has ended since. */
 RELICS_API void relics_iter_begin_committed(relics_query *query, relics_iter *it);
 
 /* Moves to the next run, which is never empty. Returns false after the last run, or after a
