@@ -38,6 +38,8 @@ local tileBlocks = {}
 ---@field publish fun(self: self, key: integer|string, id?: integer, tiles?: table|false, surfaces?: table|false)
 ---@field distrust fun(self: self, key: integer|string) Makes the readers give no answer until the key's next `publish`.
 ---@field readers fun(self: self): table<string, function> Returns the host functions of reads.c, by name.
+--- Returns the host function of cells.c for a visual layer, or for elevations (0) or collisions (1).
+---@field cellReader fun(self: self, axes: integer, layer: string|integer): function
 --- Returns a C fast path for one of a grid's methods that write a tile cell. grid.c lists the other arguments.
 ---@field specialise fun(self: self, grid: table, method: function, groups: table, ...): function
 ---@field touch fun(self: self, chunk: relics.Entity) Tells the world's trackers that a chunk's layers have changed.

@@ -296,6 +296,7 @@ int addon_open_tilegrid(lua_State *L) {
                                        {"publish", tile_publish},
                                        {"distrust", tile_distrust},
                                        {"readers", tile_readers},
+                                       {"cellReader", tile_cell_reader},
                                        {"reset", locator_reset},
                                        {"slotOf", locator_slot_of},
                                        {"specialise", locator_specialise},

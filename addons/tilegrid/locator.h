@@ -96,6 +96,14 @@ static inline bool tile_place(const tile_locator *grid, int axis, double at, til
     return true;
 }
 
+/* As tile_place(), for a whole position. Its z counts only with three axes. */
+static ADDON_INLINE bool tile_locate(const tile_locator *grid, int axes, double x, double y,
+                                     double z, tile_address *found) {
+    *found = (tile_address){0};
+    return (axes != TILE_AXES || tile_place(grid, 2, z, found)) && tile_place(grid, 1, y, found) &&
+           tile_place(grid, 0, x, found);
+}
+
 /* Returns the key of a chunk. An odd factor keeps keys distinct, and spreads them over a hash. */
 static inline tile_key tile_key_of(const int32_t *chunk, int axes) {
     uint64_t both = (uint64_t)(uint32_t)chunk[0] << 32 | (uint32_t)chunk[1];
@@ -112,6 +120,13 @@ static inline tile_entry **tile_link_of(const tile_locator *grid, tile_key key) 
         link = &(*link)->next;
     }
     return link;
+}
+
+/* Finds a key's entry, or NULL, in a directory that is up to date. Returns false if only the chunk
+ * map can answer. */
+static inline bool tile_find(const tile_locator *grid, tile_key key, const tile_entry **out) {
+    const tile_entry *entry = *out = grid->buckets ? *tile_link_of(grid, key) : NULL;
+    return !entry || (entry->usable && relics_alive(grid->object.world, entry->chunk));
 }
 
 /* grid.c */
@@ -145,5 +160,10 @@ int tile_distrust(lua_State *L);
 
 /* locator:readers() -> a Lua table of host functions; see definitions.lua. */
 int tile_readers(lua_State *L);
+
+/* cells.c */
+
+/* locator:cellReader(axes, layer or surface) -> a host function; see definitions.lua. */
+int tile_cell_reader(lua_State *L);
 
 #endif

@@ -1,4 +1,4 @@
-addon_sources += files('block.c', 'directory.c', 'grid.c', 'reads.c')
+addon_sources += files('block.c', 'cells.c', 'directory.c', 'grid.c', 'reads.c')
 c_modules += {
   'relics.addons.tilegrid.block': 'addon_open_tile_block',
   'relics.addons.tilegrid.native': 'addon_open_tilegrid',

@@ -496,7 +496,7 @@ function tilegrid.new(world, options)
   specialise("setTile", chunkMap.tiles)
   specialise("setElevation", chunkMap.surfaces, "elevation")
   specialise("setCollision", chunkMap.surfaces, "collision")
-  addFastReads(grid, chunkMap.locator:readers())
+  addFastReads(grid, chunkMap.locator)
   return grid
 end
 

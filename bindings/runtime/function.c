@@ -336,14 +336,18 @@ static const char *read_general_form(rlua_host_function *function) {
 }
 
 static const char *check_flags(const rlua_host_function *function) {
-    unsigned flags = function->desc.flags;
+    const relics_function_desc *desc = &function->desc;
+    unsigned flags = desc->flags;
     if (flags & ~(unsigned)ALL_FLAGS) {
         return "it has an unknown flag";
     }
     if (flags & RELICS_PURE && flags & (RELICS_READS_WORLD | RELICS_READS_HOST | RELICS_EFFECT)) {
         return "a pure function reads nothing and has no effect";
     }
-    if (!(flags & RELICS_PURE) && (function->desc.block || flags & RELICS_THREAD_SAFE)) {
+    if (desc->reads && (flags != RELICS_READS_WORLD || !desc->call || !desc->world)) {
+        return "`reads` needs `call`, `world` and RELICS_READS_WORLD alone";
+    }
+    if (!(flags & RELICS_PURE) && ((desc->block && !desc->reads) || flags & RELICS_THREAD_SAFE)) {
         return "`block` and RELICS_THREAD_SAFE need RELICS_PURE";
     }
     return flags & RELICS_EFFECT && function->result_count ? "an effect has no results" : NULL;

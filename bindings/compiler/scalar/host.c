@@ -234,7 +234,8 @@ void sk_call_host(sk_compiler *c, sk_call *call, int detail) {
     bool reads = flags & (RELICS_PURE | RELICS_READS_WORLD | RELICS_READS_HOST);
     bool has_effect = flags & RELICS_EFFECT;
     /* An effect that is put off would find the world as the row has left it. */
-    if ((!reads && !has_effect) || (has_effect && (flags & RELICS_READS_WORLD))) {
+    if ((!reads && !has_effect) || (has_effect && (flags & RELICS_READS_WORLD)) ||
+        (function->desc.world && function->desc.world != c->m->core)) {
         sk_refuse(c, "calls %s", function->desc.name);
     }
     for (int i = 0; i < function->parameter_count; i++) {

@@ -1,5 +1,5 @@
 /* Calls. Lua functions and `__call` metamethods are inlined, the C functions that the compiler
- * knows are replaced by IR, a host's pure functions of numbers are called from the kernel, and
+ * knows are replaced by IR, a host's functions of numbers are called from the kernel, and
  * calling anything else is an exit. Where rows differ in their callee, each callee is compiled
  * under its own mask and the results are merged. */
 #include "bindings/compiler/vector/compiler.h"
@@ -52,13 +52,28 @@ static int function_index(rlua_compiler *c, const relics_function_desc *desc) {
         }
     }
     *RL_ADD(c->scratch, pass->functions, pass->function_count) =
-        (rl_function){desc->call, desc->block, desc->context, desc->inputs};
+        (rl_function){desc->call, desc->block, desc->context, desc->inputs, desc->reads};
     return pass->function_count - 1;
+}
+
+void rlua_finish_calls(rlua_compiler *c) {
+    rlua_pass *pass = c->pass;
+    for (int i = 0; i < pass->function_count; i++) {
+        const rl_function *function = &pass->functions[i];
+        for (int source = 1; function->reads && source < pass->source_count; source++) {
+            if (pass->source_states[source].write_attempted &&
+                function->reads(function->context, pass->sources[source].type)) {
+                c->writes_what_host_reads = pass->needs_another = true;
+            }
+        }
+    }
 }
 
 static rlua_list call_host(rlua_compiler *c, const relics_function_desc *desc,
                            rlua_list arguments) {
-    if (!desc->call || !(desc->flags & RELICS_PURE)) {
+    bool reads_world =
+        desc->reads && desc->world == c->ctx.world->core && !c->writes_what_host_reads;
+    if (!desc->call || !(desc->flags & RELICS_PURE || reads_world)) {
         return exit_at_call(c, desc->name);
     }
     rl_node_id values[RL_MAX_ARGUMENTS] = {0};
@@ -70,7 +85,9 @@ static rlua_list call_host(rlua_compiler *c, const relics_function_desc *desc,
     c->pass->accesses += rlua_path(c) == c->pass->common_path; /* Both are calls into C. */
 
     /* A row that has exited may hold values that the script would never have passed. */
-    rl_node call = {.op = desc->flags & RELICS_THREAD_SAFE ? RL_OP_CALL : RL_OP_SERIAL_CALL,
+    rl_node call = {.op = reads_world                        ? RL_OP_WORLD_CALL
+                          : desc->flags & RELICS_THREAD_SAFE ? RL_OP_CALL
+                                                             : RL_OP_SERIAL_CALL,
                     .region = rl_and_not(c->dag, rlua_path(c), c->pass->exited),
                     .detail = (uint32_t)function_index(c, desc)};
     for (int i = 0; i < desc->inputs; i++) {

@@ -180,6 +180,7 @@ static bool run_pass(rlua_compiler *c) {
     /* Reductions come first, as they may read columns that are about to be stored. */
     rlua_finish_accumulators(c);
     rlua_finish_fields(c);
+    rlua_finish_calls(c);
     if (c->dag->count > RL_MAX_NODES) { /* Nodes are still added after the last check of work. */
         c->dag = rl_dag_create(c->scratch);
         c->pass->exited = RL_NEVER;
@@ -287,7 +288,8 @@ rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, 
     rlua_add_input(&c, RLUA_FROM_STACK, 0, 0);
 
     /* This ends, as each further pass follows a table being enumerated, or an accumulator being
-     * made or demoted, none of which happens twice, or the limit on recursion being halved. */
+     * made or demoted, or host functions being given up, none of which happens twice, or the limit
+     * on recursion being halved. */
     bool runnable = run_pass(&c);
     while (c.pass->needs_another) {
         c.work = rlua_work(&c);

@@ -161,6 +161,7 @@ struct rlua_compiler {
     const rlua_caller *caller; /* The innermost inlined call, or NULL outside the function. */
     int64_t max_work;          /* The limit on rlua_work(). */
     int recursion_limit; /* The deepest that a recursion which depends on the row is inlined. */
+    bool writes_what_host_reads; /* So it must not call the host functions that read the world. */
     int64_t work; /* The work so far, less what rlua_work() reads from the IR and scratch arena. */
     /* A hash table of the inputs, probed linearly. An entry is one more than an input, or zero. */
     uint16_t input_table[2 * RLUA_MAX_INPUTS];
@@ -509,6 +510,9 @@ typedef enum rlua_change { RLUA_SET, RLUA_PATCH, RLUA_REMOVE } rlua_change;
 rlua_list rlua_call_change(rlua_compiler *c, rlua_list arguments, int change);
 
 /* calls.c */
+
+/* Asks for another pass if the function writes a type that one of its host functions reads. */
+void rlua_finish_calls(rlua_compiler *c);
 
 /* Calls a value for the current path, and returns its results. The path becomes the rows that
  * return. */

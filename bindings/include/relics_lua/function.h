@@ -68,7 +68,8 @@ typedef struct relics_function_desc {
     /* The simple form takes `inputs` numbers and gives one; an effect's result is dropped. */
     int inputs;
     double (*call)(void *context, const double *in);
-    /* Optionally, a pure `call` for `count` rows at once: `in[i][row]` gives `out[row]`. */
+    /* Optionally, `call` for `count` rows at once: `in[i][row]` gives `out[row]`. The function must
+     * be pure, or have `reads`. */
     void (*block)(void *context, const double *const *in, double *out, size_t count);
 
     /* The general form has a letter of relics_datum for each parameter and each result. The
@@ -86,6 +87,12 @@ typedef struct relics_function_desc {
     /* How many values to pop from the stack and keep with the function, such as the userdata that
      * owns `context`. `interpret` finds them at RELICS_UPVALUE(1) and on. */
     int upvalues;
+
+    /* With RELICS_READS_WORLD, optionally the world. Only that world's kernels then call it. */
+    const relics_world *world;
+    /* With `call` and `world`, optionally whether its results can depend on the fields of a type.
+     * It is then as fast as a pure function in a kernel that writes no such type. */
+    bool (*reads)(void *context, const relics_type *type);
 } relics_function_desc;
 
 /* The pseudo-index of one of a host function's `upvalues`, from 1. */

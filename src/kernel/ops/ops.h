@@ -219,6 +219,8 @@ enum {
     /* d is the last of a chain of ARGUMENTs. The second is for one that is not thread-safe. */    \
     X(CALL, RL_FLOAT, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT | RL_IN_PLACE, 80)                  \
     X(SERIAL_CALL, RL_FLOAT, RL_LOCAL | RL_NO_EFFECT | RL_IN_PLACE, 80)                            \
+    /* The same, for a function that reads a part of the world that the kernel does not write. */  \
+    X(WORLD_CALL, RL_FLOAT, RL_NEVER_EXITS | RL_NO_EFFECT, 80)                                     \
     /* (value, previous) [rl_argument_detail]: Passes one argument to the next call. The result */ \
     /* has no value, and only keeps the chain in order. */                                         \
     X(ARGUMENT, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 4)                              \

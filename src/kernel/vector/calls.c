@@ -1,4 +1,4 @@
-/* Calls of a host's pure functions of numbers, for the live rows of a step's region.
+/* Calls of a host's functions of numbers, for the live rows of a step's region.
  *
  * A step has only four operands. So a call with more arguments has its first three as operands, and
  * follows a chain of ARGUMENT steps, which leave the others in the frame's rl_call_buffers. */
@@ -75,5 +75,9 @@ void rl_op_CALL(const rl_step *step, rl_block *block) {
 }
 
 void rl_op_SERIAL_CALL(const rl_step *step, rl_block *block) {
+    rl_op_CALL(step, block);
+}
+
+void rl_op_WORLD_CALL(const rl_step *step, rl_block *block) {
     rl_op_CALL(step, block);
 }

@@ -141,13 +141,15 @@ static inline uint32_t rl_reduce_detail(uint32_t accumulator, uint32_t reduction
 
 enum { RL_MAX_ARGUMENTS = 16 };
 
-/* A pure function from numbers to a number. */
+/* A function from numbers to a number, which changes nothing. */
 typedef struct rl_function {
     double (*call)(void *context, const double *in); /* Computes one row. */
     /* Computes `count` rows, where `in[i][row]` gives `out[row]`; or NULL. */
     void (*block)(void *context, const double *const *in, double *out, size_t count);
     void *context;      /* The first argument of either. */
     int argument_count; /* At most RL_MAX_ARGUMENTS. */
+    /* Whether it reads the fields of a type; NULL if it is pure. */
+    bool (*reads)(void *context, const relics_type *type);
 } rl_function;
 
 /* The part of a frame in which a call's arguments and results are gathered. */

@@ -1,0 +1,156 @@
+/* Host functions that each read the tile cells of one layer, from the locator's directory.
+ *
+ * They take a position and give one number, so that vector kernels can call them. A case that only
+ * the general method can answer gives NaN, and reads.lua then calls that method. */
+#include "locator.h"
+
+/* The other results that are no tile cell, as reads.lua knows them. */
+#define NO_CHUNK INFINITY
+#define NO_LAYER (-INFINITY)
+
+/* The upvalues of each function. The last is the layer's name. */
+enum { UP_READER = 1, UP_LOCATOR, UP_WORLD, UP_NAME };
+
+/* The context of one function. */
+typedef struct cell_reader {
+    tile_locator *grid;
+    int axes;
+    tile_surface surface; /* What it reads, unless it has a name. */
+    const char *name;     /* The visual layer that it reads, or NULL. */
+    size_t length;        /* The length of `name`. */
+} cell_reader;
+
+/* Lua interns short strings, so the addresses of equal names often match. */
+static ADDON_INLINE const tile_block *find_layer(const cell_reader *reader,
+                                                 const tile_entry *entry) {
+    for (uint32_t i = 0; i < entry->layer_count; i++) {
+        const tile_layer *layer = &entry->layers[i];
+        if (layer->name == reader->name || (layer->length == reader->length &&
+                                            !memcmp(layer->name, reader->name, layer->length))) {
+            return layer->block;
+        }
+    }
+    return NULL;
+}
+
+static ADDON_INLINE bool is_ready(const cell_reader *reader) {
+    tile_locator *grid = reader->grid;
+    return grid->object.world && !grid->object.busy && !tile_has_changes(grid);
+}
+
+/* Returns the block that has a position's tile cell, or else NULL and the result in `*out`. */
+static ADDON_INLINE const tile_block *find_cell(const cell_reader *reader, int axes, double x,
+                                                double y, double z, uint32_t *cell, double *out) {
+    tile_address at;
+    const tile_entry *entry;
+    *out = NAN;
+    if (!tile_locate(reader->grid, axes, x, y, z, &at) ||
+        !tile_find(reader->grid, tile_key_of(at.chunk, axes), &entry)) {
+        return NULL;
+    }
+    const tile_block *block = !entry         ? NULL
+                              : reader->name ? find_layer(reader, entry)
+                                             : entry->surfaces[reader->surface];
+    if (!block) {
+        /* The values of unset surfaces are SURFACE_DEFAULTS in components.lua. */
+        *out = !entry         ? NO_CHUNK
+               : reader->name ? NO_LAYER
+                              : (double)(reader->surface == TILE_COLLISION);
+        return NULL;
+    }
+    *cell = at.cell;
+    return at.cell < block->count ? block : NULL;
+}
+
+static ADDON_INLINE double cell_value(const tile_block *block, uint32_t cell) {
+    return block->holds_tiles ? tile_block_tile(block, cell) : block->cells[cell];
+}
+
+static double read_one(void *context, const double *in) {
+    const cell_reader *reader = context;
+    uint32_t cell;
+    double other = NAN;
+    const tile_block *block = is_ready(reader) ? find_cell(reader, reader->axes, in[0], in[1],
+                                                           in[reader->axes - 1], &cell, &other)
+                                               : NULL;
+    return block ? cell_value(block, cell) : other;
+}
+
+/* A large map is seldom in the cache, so the cells of a batch are fetched before any is read. */
+static ADDON_INLINE void read_batches(const cell_reader *reader, int axes, const double *const *in,
+                                      double *out, size_t count) {
+    enum { BATCH = 64 };
+    const tile_block *blocks[BATCH];
+    uint32_t cells[BATCH];
+    const double *x = in[0], *y = in[1], *z = in[axes - 1];
+    for (size_t first = 0; first < count; first += BATCH) {
+        size_t size = count - first < BATCH ? count - first : BATCH;
+        for (size_t i = 0, row = first; i < size; i++, row++) {
+            blocks[i] = find_cell(reader, axes, x[row], y[row], z[row], &cells[i], &out[row]);
+            if (blocks[i]) {
+                ADDON_PREFETCH(&blocks[i]->cells[cells[i] >> blocks[i]->holds_tiles]);
+            }
+        }
+        for (size_t i = 0; i < size; i++) {
+            if (blocks[i]) {
+                out[first + i] = cell_value(blocks[i], cells[i]);
+            }
+        }
+    }
+}
+
+static void read_many(void *context, const double *const *in, double *out, size_t count) {
+    const cell_reader reader = *(const cell_reader *)context;
+    if (!is_ready(&reader)) {
+        for (size_t i = 0; i < count; i++) {
+            out[i] = NAN;
+        }
+    } else if (reader.axes == 2) {
+        read_batches(&reader, 2, in, out, count);
+    } else {
+        read_batches(&reader, TILE_AXES, in, out, count);
+    }
+}
+
+static bool reads(void *context, const relics_type *type) {
+    const tile_locator *grid = ((const cell_reader *)context)->grid;
+    return type == grid->metadata || type == grid->layers;
+}
+
+static int interpret(lua_State *L) {
+    cell_reader *reader = lua_touserdata(L, RELICS_UPVALUE(UP_READER));
+    double in[TILE_AXES] = {0};
+    for (int axis = 0; axis < reader->axes; axis++) {
+        in[axis] = lua_type(L, axis + 1) == LUA_TNUMBER ? lua_tonumber(L, axis + 1) : NAN;
+    }
+    relics_lua_check_world(L, RELICS_UPVALUE(UP_WORLD));
+    lua_pushnumber(L, read_one(reader, in));
+    return 1;
+}
+
+int tile_cell_reader(lua_State *L) {
+    tile_locator *grid = tile_check_locator(L);
+    int axes = (int)addon_check_integer(L, 2, "the axes", 2, TILE_AXES);
+    cell_reader *reader = lua_newuserdatauv(L, sizeof *reader, 0);
+    *reader = (cell_reader){.grid = grid, .axes = axes};
+    if (lua_type(L, 3) == LUA_TSTRING) {
+        reader->name = lua_tolstring(L, 3, &reader->length);
+    } else {
+        reader->surface =
+            (tile_surface)addon_check_integer(L, 3, "a surface", 0, TILE_SURFACES - 1);
+    }
+    lua_pushvalue(L, 1);
+    lua_getiuservalue(L, 1, ADDON_USER_VALUE_WORLD);
+    lua_pushvalue(L, 3);
+    relics_lua_push_function(L, &(relics_function_desc){.name = "a tile grid's reader",
+                                                        .flags = RELICS_READS_WORLD,
+                                                        .context = reader,
+                                                        .inputs = axes,
+                                                        .call = read_one,
+                                                        .block = read_many,
+                                                        .interpret = interpret,
+                                                        .upvalues = UP_NAME,
+                                                        .world = grid->object.world,
+                                                        .reads = reads});
+    return 1;
+}
