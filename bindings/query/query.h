@@ -197,11 +197,16 @@ static inline void rlua_loop_push_row(lua_State *L, const rlua_loop *loop, int h
  * end the loop. `cursors` is as for rlua_loop_push_yields(). */
 bool rlua_loop_passes(lua_State *L, rlua_loop *loop, int where, int cursors);
 
-/* Moves to a row of the span; false if staged changes have ended that row's match. */
-static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
+/* Moves to a row of the span. */
+static inline void rlua_loop_move(rlua_loop *loop, uint32_t row) {
     loop->row = row;
     loop->next = row + 1;
     loop->entity = loop->core.table->entities[row];
+}
+
+/* As rlua_loop_move(); false if staged changes have ended that row's match. */
+static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
+    rlua_loop_move(loop, row);
     if (rl_loop_span_unchanged(&loop->core) ||
         rl_still_matches(loop->world->core, loop->core.query->plan, loop->entity)) {
         return true;

@@ -126,6 +126,15 @@ static bool open_kernel(rlua_handlers *handlers, lua_State *L, int number, const
     return true;
 }
 
+/* Gives the open kernel one notice, and returns whether it has run the handler. */
+static bool run_row(rlua_handlers *handlers, const relics_datum *row) {
+    rlua_scalar_progress done =
+        rlua_scalar_run_data(handlers->open, handlers->parameters, handlers->width, row, 1, false);
+    handlers->open_rows += done.rows;
+    handlers->wants_pause = done.wants_pause;
+    return done.rows;
+}
+
 /* Returns whether a kernel has run the handler. It may leave the kernel open, even if it has not.
  */
 static bool run_kernel(rlua_handlers *handlers, lua_State *L, int number,
@@ -139,20 +148,23 @@ static bool run_kernel(rlua_handlers *handlers, lua_State *L, int number,
         /* Finalizers have run, and may have despawned an entity that the arguments name. */
         handlers->was_described = describe(handlers->world->core, notice, letters, row);
     }
-    if (!handlers->was_described ||
-        (!handlers->open && !open_kernel(handlers, L, number, letters, notice->type))) {
-        return false;
-    }
-    rlua_scalar_progress done =
-        rlua_scalar_run_data(handlers->open, handlers->parameters, handlers->width, row, 1, false);
-    handlers->open_rows += done.rows;
-    handlers->wants_pause = done.wants_pause;
-    return done.rows;
+    return handlers->was_described &&
+           (handlers->open || open_kernel(handlers, L, number, letters, notice->type)) &&
+           run_row(handlers, row);
 }
 
 bool rlua_notify_quickly(rlua_handlers *handlers, relics_observer *observer,
                          const relics_notice *notice) {
     rlua_world *world = handlers->world;
+    /* An observer of events has one handler, whose arguments are always of the same kinds. */
+    if (notice->kind == RELICS_ON_EVENT && handlers->open && !handlers->wants_pause &&
+        !world->core->observers.current->attachment) {
+        if (run_row(handlers, &(relics_datum){.object = (void *)notice->value})) {
+            return true;
+        }
+        close_kernel(handlers);
+        return false;
+    }
     int number = handler_of(notice);
     handlers->was_tried = handlers->kernels[number] && !world->state->limits;
     if (handlers->was_tried && run_kernel(handlers, world->state->current, number, notice)) {

@@ -2,50 +2,26 @@
 #include "bindings/compiler/scalar/machine.h"
 #include "bindings/runtime/function.h"
 
-static inline int read_value(sk_machine *m, int index, int lua_type, sk_register *out) {
+int sk_copy_object(sk_machine *m, int place, int lua_type) {
     lua_State *slots = m->slots;
-    switch (lua_type) {
-    case LUA_TNUMBER:
-        if (lua_isinteger(slots, index)) {
-            out->integer = lua_tointeger(slots, index);
-            return SK_INTEGER;
-        }
-        out->number = lua_tonumber(slots, index);
-        return SK_FLOAT;
-    case LUA_TNIL:
-        return SK_NIL;
-    case LUA_TBOOLEAN:
-        out->integer = lua_toboolean(slots, index);
+    sk_register *out = &m->registers[place];
+    if (lua_type == LUA_TBOOLEAN) {
+        out->integer = lua_toboolean(slots, -1);
         return SK_BOOLEAN;
-    case LUA_TSTRING:
-        out->string.bytes = lua_tolstring(slots, index, &out->string.length);
-        return SK_STRING;
-    case LUA_TUSERDATA: {
-        const rlua_entity *handle = lua_touserdata(slots, index);
-        out->object = handle;
-        if (lua_rawlen(slots, index) != sizeof *handle || handle->tag != RLUA_TAG(RLUA_ENTITY) ||
-            handle->world != m->world) {
-            return SK_OBJECT;
-        }
-        if (!handle->live_id) {
-            return SK_DEAD;
-        }
+    }
+    const rlua_entity *handle = out->object = lua_topointer(slots, -1);
+    bool is_entity = lua_type == LUA_TUSERDATA && lua_rawlen(slots, -1) == sizeof *handle &&
+                     handle->tag == RLUA_TAG(RLUA_ENTITY) && handle->world == m->world;
+    if (is_entity && handle->live_id) {
         out->entity = handle->live_id;
         return SK_ENTITY;
     }
-    default:
-        out->object = lua_topointer(slots, index);
-        return lua_type == LUA_TTABLE      ? SK_TABLE
-               : lua_type == LUA_TFUNCTION ? SK_FUNCTION
-                                           : SK_OBJECT;
-    }
+    lua_copy(slots, -1, place);
+    return is_entity ? SK_DEAD : lua_type == LUA_TFUNCTION ? SK_FUNCTION : SK_OBJECT;
 }
 
 int sk_pop(sk_machine *m, int place, int lua_type) {
-    int kind = read_value(m, -1, lua_type, &m->registers[place]);
-    if (sk_in_slot(kind)) {
-        lua_copy(m->slots, -1, place);
-    }
+    int kind = sk_copy_top(m, place, lua_type);
     lua_pop(m->slots, 1);
     return kind;
 }

@@ -205,9 +205,9 @@ static int predicate_count(const sk_compiler *c) {
 void sk_begin_stage(sk_compiler *c) {
     const rlua_scalar_call *call = c->m->call;
     const sk_entry *entry = c->state.entry;
-    bool is_body = c->state.stage == predicate_count(c);
+    bool is_body = c->state.passed == predicate_count(c);
     sk_variable *variable =
-        sk_variable_for(c, is_body ? SK_SUBJECT : SK_PREDICATE, 0, c->state.stage, NULL);
+        sk_variable_for(c, is_body ? SK_SUBJECT : SK_PREDICATE, 0, c->state.passed, NULL);
     sk_value closure = sk_read(c, variable, 0);
     closure = closure.kind == SK_FUNCTION ? sk_pin(c, closure) : closure;
     variable = sk_variable_of(c, closure);
@@ -235,7 +235,7 @@ void sk_begin_stage(sk_compiler *c) {
 }
 
 static void end_stage(sk_compiler *c, int first, int count) {
-    bool is_body = c->state.stage == predicate_count(c);
+    bool is_body = c->state.passed == predicate_count(c);
     if (!is_body && count && sk_value_at(c, first).kind == SK_UNSET) {
         sk_refuse(c, "returns a local function from a predicate");
     }
@@ -243,7 +243,7 @@ static void end_stage(sk_compiler *c, int first, int count) {
         sk_emit(c, SK_OP_END_ROW, 0, 0, 0)->d = is_body;
         sk_stop(c);
     }
-    c->state.stage++;
+    c->state.passed++;
     c->state.depth = c->state.count = 0;
 }
 

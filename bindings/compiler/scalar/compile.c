@@ -13,7 +13,7 @@ enum {
     MAX_COUNTED = 10000,  /* The most nanoseconds that an operation has to count. */
     UNRESOLVED = -1,      /* What a split expects until it has first run. */
     INSTRUCTION_COST = 2, /* The nanoseconds of one of Lua's own instructions. */
-    OP_COST = 400,        /* The nanoseconds of compiling one operation. */
+    EMIT_COST = 400,      /* The nanoseconds of compiling one operation. */
     STUB_COST = 1500,     /* The nanoseconds of stopping at a stub and going on. */
 };
 
@@ -353,7 +353,7 @@ static void resume(lua_State *L, sk_machine *m, const void *argument) {
         *op = start->other;
         invert(from, at);
     }
-    m->compiling += STUB_COST + OP_COST * c->emitted;
+    m->compiling += STUB_COST + EMIT_COST * c->emitted;
     lua_settop(L, 0);
 }
 
@@ -437,12 +437,13 @@ static void make_program(lua_State *L, sk_machine *m, const void *argument) {
 bool sk_reset(sk_machine *m) {
     rlua_scalar *kernel = m->kernel;
     lua_settop(m->slots, 0);
+    m->leftovers = 0;
     kernel->program = NULL;
     kernel->variables = NULL;
     kernel->variable_count = kernel->object_count = 0;
     kernel->has_written = kernel->writes_other_rows = false;
     kernel->capacity = kernel->next_capacity;
-    if (!lua_checkstack(m->slots, kernel->capacity + 2 * LUA_MINSTACK) ||
+    if (!lua_checkstack(m->slots, kernel->capacity + SK_STORE_ROOM) ||
         sk_protect(m, make_program, NULL) == SK_FAIL) {
         return false;
     }

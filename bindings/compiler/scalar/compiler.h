@@ -87,7 +87,7 @@ typedef struct sk_entry {
 /* All that is known at one point of a row. */
 typedef struct sk_state {
     const sk_entry *entry; /* How the row began; NULL inside a recursive call. */
-    int stage;             /* How many predicates the row has passed. */
+    int passed;            /* How many predicates the row has passed. */
     int depth;             /* The length of `frames`; zero before a stage begins. */
     int count;             /* The length of `values`. */
     int top;               /* The index after the last value of an open list. */

@@ -22,13 +22,23 @@ static bool are_values(sk_compiler *c, sk_call *call, int first) {
     return are_plain;
 }
 
+/* The core copies a value whole if it has no flags for its fields. */
+static inline relics_value value_in(const sk_buffer *buffer) {
+    relics_value value = buffer->value;
+    uint64_t given;
+    memcpy(&given, value.given, sizeof given);
+    bool is_whole = given == UINT64_MAX / 255 && buffer->shape->field_count <= sizeof given;
+    value.given = is_whole ? NULL : value.given;
+    return value;
+}
+
 /* Converts a helper's operands from `first` on to the core's form, and returns their number. */
 static size_t take_values(const sk_op *op, int first, relics_value *out) {
     for (int i = first; i < op->count; i++) {
         const void *info = op->args[i].info;
         out[i - first] = op->args[i].kind == SK_TYPE
                              ? (relics_value){.type = ((const rlua_type *)info)->core}
-                             : ((const sk_buffer *)info)->value;
+                             : value_in(info);
     }
     return (size_t)(op->count - first);
 }

@@ -22,11 +22,26 @@ static inline int64_t floor_divide(int64_t a, int64_t b) {
     return b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b - (a % b && (a ^ b) < 0);
 }
 
+static inline uint32_t four_bytes(const char *at) {
+    uint32_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+/* Most strings are short names, for which a call of memcmp() would cost more than the work. */
 static inline bool same_text(const sk_register *a, const sk_register *b) {
-    return a->string.length == b->string.length &&
-           (a->string.bytes == b->string.bytes ||
-            (a->string.bytes[0] == b->string.bytes[0] &&
-             !memcmp(a->string.bytes, b->string.bytes, a->string.length)));
+    const char *x = a->string.bytes, *y = b->string.bytes;
+    size_t length = a->string.length;
+    if (x == y || length != b->string.length) {
+        return length == b->string.length;
+    }
+    if (length < 4) {
+        return !length ||
+               (x[0] == y[0] && x[length / 2] == y[length / 2] && x[length - 1] == y[length - 1]);
+    }
+    return four_bytes(x) == four_bytes(y) &&
+           four_bytes(x + length - 4) == four_bytes(y + length - 4) &&
+           (length <= 8 || !memcmp(x, y, length));
 }
 
 /* Stores a number or a boolean of the sk_kind `from` into a column; false if it does not fit. A
@@ -70,11 +85,34 @@ static inline int get(const sk_machine *m, const relics_type *type, relics_entit
     return SK_ROW;
 }
 
+/* Does the work of `next_row` in the usual case, which is a loop's next row that has nothing
+ * staged, after a row that has only stored numbers. Returns whether it has. */
+static inline bool step_row(sk_machine *m) {
+    const rl_loop *loop = m->span;
+    size_t row = m->row + 1;
+    if (row >= m->plain_end || m->is_dirty) {
+        return false;
+    }
+    if (m->core->stage.waiting) {
+        const rl_entity_record *record =
+            &m->core->store.records.items[relics_slot_of(loop->table->entities[row])];
+        if (!rl_loop_span_unchanged(loop) && (loop->query->plan->relational || record->staged ||
+                                              (record->state & RL_RECORD_PENDING_DELETE))) {
+            return false;
+        }
+    }
+    m->log = (sk_undo *)(void *)m->memories[SK_LOG].bytes;
+    m->row = row;
+    m->rows++;
+    sk_bind_row(m, loop, (uint32_t)row);
+    return true;
+}
+
 #define AT(operand) (*(sk_register *)(void *)(registers + op->operand))
 #define A AT(a)
 #define B AT(b)
 #define C AT(c)
-#define COLUMN (&B.row.columns[op->c])
+#define COLUMN ((const rl_column *)(const void *)((const char *)B.row.columns + op->c))
 #define CELL(type) (((type *)(void *)COLUMN->data)[B.row.index])
 #define WRAP(operator) (int64_t)((uint64_t)B.integer operator(uint64_t) C.integer)
 
@@ -184,6 +222,11 @@ dispatch:
         DO(LOAD_F64, A.number = CELL(double))
         DO(LOAD_F32, A.number = CELL(float))
         DO(LOAD_INTEGER, A.integer = rl_load_integer(COLUMN->kind, rl_cell_at(COLUMN, B.row.index)))
+        OP(LOAD_TEXT) {
+            const relics_string *string = CELL(const relics_string *);
+            A = (sk_register){.string = {string ? string->text : "", string ? string->length : 0}};
+            NEXT();
+        }
         OP(STORE_F64) {
             if (RL_UNLIKELY(((const relics_type *)op->info)->watchers)) {
                 goto run_helper;
@@ -200,9 +243,10 @@ dispatch:
             REQUIRE(store_scalar(m, COLUMN, B.row.index, op->args[1].kind, &A))
             NEXT();
         }
-        OP(PUT_F64) {
+        DO(TAKE_WORD, memcpy(&A, (const char *)B.object + op->c, sizeof(uint64_t)))
+        OP(PUT_WORD) {
             unsigned char *cell = (unsigned char *)op->info;
-            memcpy(cell, &A.number, sizeof(double));
+            memcpy(cell, &A, sizeof(uint64_t));
             cell[op->c] = true;
             NEXT();
         }
@@ -252,6 +296,23 @@ dispatch:
             A.entity = entity;
             SPLIT(record && !(record->state & RL_RECORD_PENDING_DELETE) ? SK_ENTITY : SK_NIL);
         }
+        OP(LOAD_ANY) {
+            relics_any any = CELL(relics_any);
+            if (RL_UNLIKELY(any & ~RL_ANY_INDEX)) {
+                goto ask_helper;
+            }
+            int held = ((const sk_variable *)op->info)->place;
+            SPLIT(sk_take(m, sk_place_of(op->a), lua_rawgeti(m->slots, held, any)));
+        }
+        TEST(GET_ELEMENT,
+             sk_take(m, sk_place_of(op->a), lua_rawgeti(m->slots, sk_place_of(op->b), C.integer)))
+        OP(GET_FIELD) {
+            if (RL_UNLIKELY(m->written_holders) && (m->written_holders & sk_holder_bit(B.object))) {
+                goto ask_helper;
+            }
+            lua_pushvalue(m->slots, sk_place_of(op->c));
+            SPLIT(sk_take(m, sk_place_of(op->a), lua_rawget(m->slots, sk_place_of(op->b))));
+        }
         OP(FOR) {
             bool goes_on = B.integer != 0;
             B.integer = (int64_t)((uint64_t)B.integer - 1);
@@ -268,11 +329,12 @@ dispatch:
             SPLIT(goes_on);
         }
         OP(ASK) {
+        ask_helper:
             m->fuel = fuel;
-            int answer = op->helper(m, op);
+            outcome = op->helper(m, op);
             fuel = m->fuel;
-            REQUIRE(answer != SK_FAIL)
-            SPLIT(answer);
+            REQUIRE(outcome != SK_FAIL)
+            SPLIT(outcome);
         }
 
         OP(CALL) {
@@ -299,7 +361,7 @@ dispatch:
             }
             m->kept_spent = m->spent - fuel;
             m->kept_saved = m->saved + saved;
-            op = m->next_row(m, op->d);
+            op = op->d && !m->wants_pause && step_row(m) ? m->start : m->next_row(m, op->d);
             REQUIRE(op)
             DISPATCH();
         }

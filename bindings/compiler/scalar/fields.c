@@ -1,6 +1,6 @@
 /* Reads and assigns the fields of views, of their arrays, and of values.
  *
- * A number in a table's column has operations of its own. All else goes through the two helpers
+ * A cell in a table's column has operations of its own. All else goes through the helpers
  * here, which follow bindings/value/view.c and marshal.c. */
 #include "bindings/compiler/scalar/compiler.h"
 
@@ -111,15 +111,19 @@ static int load_from_value(sk_machine *m, const sk_op *op) {
     if (field->kind == RELICS_ANY && (rl_any_in(cell) & RL_ANY_TEMPLATE)) {
         return sk_fail(m, "reads a default table from a value");
     }
-    int kind = load_cell(m, field->kind, cell, sk_place_of(op->a));
-    relics_entity entity = sk_at(m, op->a)->entity;
-    if (kind == SK_NIL && field->kind == RELICS_ENTITY && entity &&
-        buffer->value.type->role == RELICS_EVENT) {
-        return rl_record_find(&m->core->store, entity)
-                   ? SK_ENTITY
-                   : sk_fail(m, "reads a dead entity from an event");
-    }
-    return kind;
+    return load_cell(m, field->kind, cell, sk_place_of(op->a));
+}
+
+/* An event keeps an entity that is pending delete. `info` is the field. */
+static int load_event_entity(sk_machine *m, const sk_op *op) {
+    const char *data = op->args[OBJECT].place ? sk_arg(m, op, OBJECT)->object
+                                              : ((const sk_buffer *)op->args[OBJECT].info)->data;
+    relics_entity entity;
+    memcpy(&entity, data + ((const rlua_field *)op->info)->offset, sizeof entity);
+    sk_at(m, op->a)->entity = entity;
+    return rl_record_find(&m->core->store, entity) ? SK_ENTITY
+           : entity                                ? sk_fail(m, "reads a dead entity from an event")
+                                                   : SK_NIL;
 }
 
 /* Whether an array has the element that the operation's key names, counted from 1. */
@@ -164,22 +168,57 @@ static sk_kind kind_of(const rlua_field *field) {
                                           : SK_INTEGER;
 }
 
+static sk_opcode load_opcode(relics_kind kind) {
+    switch (kind) {
+    case RELICS_F64:
+        return SK_OP_LOAD_F64;
+    case RELICS_F32:
+        return SK_OP_LOAD_F32;
+    case RELICS_ENTITY:
+        return SK_OP_LOAD_ENTITY;
+    case RELICS_STRING:
+        return SK_OP_LOAD_TEXT;
+    case RELICS_ANY:
+        return SK_OP_LOAD_ANY;
+    default:
+        return SK_OP_LOAD_INTEGER;
+    }
+}
+
+/* Makes a helper's operation one that reaches a column of a row by itself. */
+static void use_column(sk_op *op, sk_opcode code, sk_value row, const rlua_field *field) {
+    op->code = (uint8_t)code;
+    op->b = (uint16_t)(row.place * sizeof(sk_register));
+    op->c = (uint16_t)(field->column * sizeof(rl_column));
+}
+
+/* Whether a field is near enough to the start for an operand to say where it is. */
+static bool is_near(const rlua_field *field) {
+    return !field->count && field->column * sizeof(rl_column) < UINT16_MAX &&
+           field->offset < UINT16_MAX;
+}
+
 static sk_value load(sk_compiler *c, sk_value object, const rlua_field *field, sk_value key,
                      int index) {
     int to = sk_into(c, index);
-    sk_op *op;
+    bool is_column = object.kind == SK_ROW && is_near(field);
+    bool is_word = object.kind == SK_VALUE && object.place && is_near(field) &&
+                   (field->kind == RELICS_F64 || field->kind == RELICS_I64);
     sk_count_saving(c, FIELD_SAVING);
-    if (object.kind == SK_ROW && (field->kind <= RELICS_BOOL || field->kind == RELICS_ENTITY)) {
-        sk_opcode code = field->kind == RELICS_F64      ? SK_OP_LOAD_F64
-                         : field->kind == RELICS_F32    ? SK_OP_LOAD_F32
-                         : field->kind == RELICS_ENTITY ? SK_OP_LOAD_ENTITY
-                                                        : SK_OP_LOAD_INTEGER;
-        op = sk_emit(c, code, to, object.place, 0);
-        op->c = (uint16_t)field->column;
-    } else {
-        op = sk_emit_helper(c, object.kind == SK_VALUE ? load_from_value : load_from_view,
-                            LOAD_COST, to, (sk_value[]){object, SK_NIL_VALUE, key}, 3);
-        op->d = (uint16_t)field->index;
+    sk_op *op = sk_emit_helper(c, object.kind == SK_VALUE ? load_from_value : load_from_view,
+                               (is_column && field->kind != RELICS_ANY) || is_word ? 0 : LOAD_COST,
+                               to, (sk_value[]){object, SK_NIL_VALUE, key}, 3);
+    op->d = (uint16_t)field->index;
+    if (is_column) {
+        use_column(op, load_opcode(field->kind), object, field);
+        op->info = field->kind == RELICS_ANY ? sk_variable_for(c, SK_HELD, 0, 0, NULL) : NULL;
+    } else if (is_word) {
+        op->code = SK_OP_TAKE_WORD;
+        op->b = (uint16_t)(object.place * sizeof(sk_register));
+        op->c = (uint16_t)field->offset;
+    } else if (field->kind == RELICS_ENTITY && shape_of(object)->type->core->role == RELICS_EVENT) {
+        op->helper = load_event_entity;
+        op->info = field;
     }
     bool varies = field->count || field->kind == RELICS_ENTITY || field->kind == RELICS_ANY;
     return varies ? sk_split_kind(c, op, to) : sk_placed(kind_of(field), to);
@@ -391,9 +430,13 @@ static void store(sk_compiler *c, sk_value object, const rlua_field *field, sk_v
     value = rl_kind_is_float(field->kind) && sk_is_number(value) ? sk_to_float(c, value) : value;
     bool is_f64 = field->kind == RELICS_F64 && value.kind == SK_FLOAT && !field->count;
     sk_count_saving(c, FIELD_SAVING);
-    if (is_buffered(object) && is_f64 && shape_of(object)->size < UINT16_MAX - RELICS_MAX_FIELDS) {
+    bool is_word =
+        is_f64 || (!field->count && value.kind == (field->kind == RELICS_ENTITY ? SK_ENTITY
+                                                   : field->kind == RELICS_I64  ? SK_INTEGER
+                                                                                : SK_UNSET));
+    if (is_buffered(object) && is_word && shape_of(object)->size < UINT16_MAX - RELICS_MAX_FIELDS) {
         const sk_buffer *buffer = object.info;
-        sk_op *put = sk_emit(c, SK_OP_PUT_F64, value.place, 0, 0);
+        sk_op *put = sk_emit(c, SK_OP_PUT_WORD, value.place, 0, 0);
         put->info = buffer->data + field->offset;
         put->c = (uint16_t)(buffer->shape->size + field->index - field->offset);
         return;
@@ -401,16 +444,14 @@ static void store(sk_compiler *c, sk_value object, const rlua_field *field, sk_v
     if (is_buffered(object) && value.kind == SK_DEAD) {
         sk_refuse(c, "puts a dead entity in a value");
     }
-    bool is_direct = object.kind == SK_ROW && rlua_is_scalar(field) &&
+    bool is_direct = object.kind == SK_ROW && rlua_is_scalar(field) && is_near(field) &&
                      (field->kind == RELICS_BOOL ? value.kind == SK_BOOLEAN : sk_is_number(value));
     int cost = is_direct ? 1 : is_buffered(object) ? PUT_COST : STORE_COST;
     sk_op *op = sk_emit_helper(c, is_buffered(object) ? store_in_value : store_in_view, cost,
                                value.place, (sk_value[]){object, value, key}, 3);
     op->d = (uint16_t)field->index;
     if (is_direct) {
-        op->code = is_f64 ? SK_OP_STORE_F64 : SK_OP_STORE_SCALAR;
-        op->b = (uint16_t)(object.place * sizeof(sk_register));
-        op->c = (uint16_t)field->column;
+        use_column(op, is_f64 ? SK_OP_STORE_F64 : SK_OP_STORE_SCALAR, object, field);
         op->info = ((const rlua_type *)object.info)->core;
         c->m->kernel->writes_other_rows |= c->program->places[object.place].role != SK_GIVEN;
     }

@@ -125,15 +125,19 @@ typedef struct sk_list {
     X(FADD) X(FSUB) X(FMUL) X(FDIV) X(FMOD) X(FMIN) X(FMAX) X(FNEG) X(FABS) X(FSQRT) X(FCALL)      \
     X(IADD) X(ISUB) X(IMUL) X(IMOD) X(IDIV) X(IMIN) X(IMAX) X(AND) X(OR) X(XOR)                    \
     X(FLOOR) X(TO_INTEGER) X(TO_EXACT_FLOAT) /* These exit unless the number fits. */              \
-    X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* Column c of the SK_ROW b. */                       \
+    X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* The column c bytes into the SK_ROW b. */                    \
+    X(LOAD_TEXT)                                                                                   \
     X(STORE_F64) X(STORE_SCALAR)             /* The same from a, unless the type is watched. */    \
-    X(PUT_F64)                               /* Stores a at `info`, and sets the flag c bytes on. */ \
+    X(TAKE_WORD)                             /* The word c bytes into the read-only value b. */    \
+    X(PUT_WORD)                              /* Stores a at `info`, and sets the flag c bytes on. */ \
     X(WRITE_CELL)                            /* Stores b, of the kind d, in the variable a. */     \
     X(RUN)                                   /* Calls a helper that has one outcome. */            \
     /* Splits. */                                                                                  \
     X(FLESS) X(FLESS_EQUAL) X(FEQUAL) X(ILESS) X(ILESS_EQUAL) X(IEQUAL) X(SAME) X(SAME_TEXT)       \
     X(READ_CELL)   /* Copies b. The outcome is its kind, which is in c. */                         \
     X(LOAD_ENTITY) /* As LOAD_F64. The outcome is its kind. */                                     \
+    X(LOAD_ANY)    /* Likewise, from the variable `info`. The helper loads a shared default. */   \
+    X(GET_ELEMENT) X(GET_FIELD) /* Reads the table b under the integer or string c. Likewise. */   \
     X(GET)         /* The component `info` of the entity b. The outcome is its kind. */            \
     X(FOR)         /* Adds c to a unless the count b is zero. The outcome is whether it has. */    \
     X(NEXT)        /* Counts c up, and takes that 8-byte item of the list b. Likewise. */          \
@@ -191,6 +195,7 @@ typedef enum sk_source {
     SK_ARGUMENT,      /* The extra argument number `key`. */
     SK_PREDICATE,     /* The loop's predicate number `key`. */
     SK_RESOURCES,     /* The world's resources. */
+    SK_HELD,          /* The table of the values in the world's `any` fields. */
     SK_PINNED,        /* An object that a row has met, which a weak table keeps under `key`. */
     SK_OUTER_UPVALUE, /* The subject's upvalue number `key`. */
     SK_UPVALUE,       /* The upvalue number `key` of `parent`. */
@@ -318,11 +323,14 @@ struct sk_machine {
 
     /* Ends a row unless it is the first, and begins the next. Returns its code, or NULL to stop. */
     const sk_op *(*next_row)(sk_machine *m, bool has_run);
-    size_t row, end;                  /* The row that is running, and the one after the last. */
-    uint64_t rows;                    /* How many the function has run for. */
-    const sk_op *start;               /* The code of each row, if they all have the same. */
-    sk_register *arguments;           /* The registers of a row's own arguments. */
-    relics_entity entity;             /* The entity of a loop's row. */
+    size_t row, end;        /* The row that is running, and the one after the last. */
+    uint64_t rows;          /* How many the function has run for. */
+    const sk_op *start;     /* The code of each row, if they all have the same. */
+    sk_register *arguments; /* The registers of a row's own arguments. */
+    relics_entity entity;   /* The entity of a loop's row. */
+    const rl_loop *span;    /* That loop. */
+    uint32_t yield_count;   /* How many of its terms give an argument. */
+    size_t plain_end;       /* `end` if the loop's rows all have the same code, or zero. */
     const rlua_parameter *parameters; /* Those of the rows of data. */
     int width;                        /* The length of `parameters`. */
     const relics_datum *data;         /* The rows. */
@@ -336,6 +344,8 @@ struct sk_machine {
     bool must_restart; /* An assumption has failed, so the code must be thrown away. */
     bool is_broken;    /* So must code that is half made, for lack of memory. */
     bool is_busy;      /* A kernel has been entered. */
+    int leftovers;     /* The values on top of `slots` that have been read and not yet popped. */
+    int stores;        /* How many stores the row has begun there. */
     int stack_room;    /* How many more values `slots` is known to have room for. */
     /* Bloom filters of the tables that have a variable, and of those that have a written one. */
     uint64_t holders, written_holders;
@@ -428,10 +438,36 @@ static inline bool sk_log_word(sk_machine *m, void *address) {
  * if the row must exit instead. */
 bool sk_begin_change(sk_machine *m, relics_entity entity);
 
+enum {
+    SK_MAX_LEFTOVERS = 64,
+    SK_STORE_ROOM = SK_MAX_LEFTOVERS + LUA_MINSTACK /* The stack that is free between stores. */
+};
+
+/* Pops the leftovers, which must be the top values of the slots. */
+static inline void sk_drop_leftovers(sk_machine *m) {
+    if (m->leftovers) {
+        lua_pop(m->slots, m->leftovers);
+        m->leftovers = 0;
+    }
+}
+
+/* The slow path of sk_begin_store(). */
+bool sk_grow_stack(sk_machine *m);
+
 /* Makes room on the stack of slots for a store's old value, and for the work of making it. The
  * store then pushes its table, key and old value; or for an upvalue, its sk_variable as light
  * userdata, nil and its old value. */
-bool sk_begin_store(sk_machine *m);
+static inline bool sk_begin_store(sk_machine *m) {
+    sk_drop_leftovers(m);
+    if (RL_UNLIKELY(m->stack_room < SK_STORE_ROOM) && !sk_grow_stack(m)) {
+        return false;
+    }
+    m->stack_room -= 3;
+    m->stores++;
+    m->is_dirty = true;
+    m->is_local = false;
+    return true;
+}
 
 /* The slow path of sk_finish_row(). */
 void sk_finish_dirty_row(sk_machine *m);
@@ -441,6 +477,15 @@ static inline void sk_finish_row(sk_machine *m) {
     m->log = (sk_undo *)(void *)m->memories[SK_LOG].bytes;
     if (RL_UNLIKELY(m->is_dirty)) {
         sk_finish_dirty_row(m);
+    }
+}
+
+/* Points a row's own arguments at row `row` of the loop's span. */
+static inline void sk_bind_row(sk_machine *m, const rl_loop *loop, uint32_t row) {
+    relics_entity entity = m->entity = m->arguments[0].entity = loop->table->entities[row];
+    for (sk_register *view = m->arguments + m->yield_count; view != m->arguments; view--) {
+        view->row.index = row;
+        view->row.slot = relics_slot_of(entity);
     }
 }
 
@@ -455,9 +500,47 @@ bool sk_poll(sk_machine *m);
 
 /* box.c: converting between places and Lua values. */
 
-/* Pops a value of a Lua type from the slots into a place, and returns its kind. Nil leaves the
- * place as it is. */
+/* The slow path of sk_copy_top(). */
+int sk_copy_object(sk_machine *m, int place, int lua_type);
+
+/* Copies a value of a Lua type from the top of the slots into a place, and returns its kind. Nil
+ * leaves the place as it is. */
+static RL_INLINE int sk_copy_top(sk_machine *m, int place, int lua_type) {
+    lua_State *slots = m->slots;
+    sk_register *out = &m->registers[place];
+    if (lua_type == LUA_TNUMBER) {
+        if (lua_isinteger(slots, -1)) {
+            out->integer = lua_tointeger(slots, -1);
+            return SK_INTEGER;
+        }
+        out->number = lua_tonumber(slots, -1);
+        return SK_FLOAT;
+    }
+    if (lua_type == LUA_TTABLE) {
+        out->object = lua_topointer(slots, -1);
+        lua_copy(slots, -1, place);
+        return SK_TABLE;
+    }
+    if (lua_type == LUA_TSTRING) {
+        out->string.bytes = lua_tolstring(slots, -1, &out->string.length);
+        lua_copy(slots, -1, place);
+        return SK_STRING;
+    }
+    return lua_type == LUA_TNIL ? SK_NIL : sk_copy_object(m, place, lua_type);
+}
+
+/* As sk_copy_top(), and pops the value. */
 int sk_pop(sk_machine *m, int place, int lua_type);
+
+/* As sk_pop(), for a value that is alone above the leftovers. It becomes one, since popping many
+ * values costs no more than popping one. */
+static RL_INLINE int sk_take(sk_machine *m, int place, int lua_type) {
+    int kind = sk_copy_top(m, place, lua_type);
+    if (RL_UNLIKELY(++m->leftovers == SK_MAX_LEFTOVERS)) {
+        sk_drop_leftovers(m);
+    }
+    return kind;
+}
 
 /* Pushes a value on the slots if that needs no allocation, and returns whether it has. */
 bool sk_push_plain(sk_machine *m, sk_value value);

@@ -245,6 +245,12 @@ static rlua_scalar_progress run_rows(sk_machine *m, const sk_op *(*begin)(sk_mac
 
 /* The rows of a loop. */
 
+static const sk_op *end_dry_row(sk_machine *m, bool has_run) {
+    (void)has_run;
+    sk_undo_row(m);
+    return NULL;
+}
+
 /* Finds the code for the current row. Later rows of the span can use it too, unless some term has
  * to be looked up for each. */
 static const sk_op *begin_any_row(sk_machine *m) {
@@ -278,15 +284,14 @@ static inline const sk_op *begin_loop_row(sk_machine *m) {
             continue;
         }
         m->entity = loop->entity;
-        if (RL_UNLIKELY(!m->start)) {
-            return begin_any_row(m);
+        const sk_op *start = m->start;
+        if (start) {
+            sk_bind_row(m, m->span, loop->row);
+        } else {
+            start = begin_any_row(m);
         }
-        m->arguments[0].entity = loop->entity;
-        for (uint32_t i = 1; i <= loop->yield_count; i++) {
-            m->arguments[i].row.index = loop->row;
-            m->arguments[i].row.slot = relics_slot_of(loop->entity);
-        }
-        return m->start;
+        m->plain_end = m->start && m->next_row != end_dry_row ? m->end : 0;
+        return start;
     }
     return NULL;
 }
@@ -301,12 +306,6 @@ static const sk_op *next_loop_row(sk_machine *m, bool has_run) {
     return RL_UNLIKELY(m->wants_pause) ? NULL : begin_loop_row(m);
 }
 
-static const sk_op *end_dry_row(sk_machine *m, bool has_run) {
-    (void)has_run;
-    sk_undo_row(m);
-    return NULL;
-}
-
 rlua_scalar_progress rlua_scalar_run_span(rlua_scalar *kernel, uint32_t first, uint32_t end,
                                           bool dry) {
     sk_machine *m = kernel->machine;
@@ -314,7 +313,17 @@ rlua_scalar_progress rlua_scalar_run_span(rlua_scalar *kernel, uint32_t first, u
     m->start = NULL;
     m->row = first;
     m->end = end;
-    return run_rows(m, begin_loop_row);
+    rlua_loop *loop = m->call->loop;
+    m->span = &loop->core;
+    m->yield_count = loop->yield_count;
+    rlua_scalar_progress done = run_rows(m, begin_loop_row);
+    /* The machine steps through plain rows without moving the loop. */
+    uint32_t last = (uint32_t)done.next - !done.has_exited;
+    if (m->plain_end && last > loop->row) {
+        rlua_loop_move(loop, last);
+    }
+    m->plain_end = 0;
+    return done;
 }
 
 /* Rows of data. */

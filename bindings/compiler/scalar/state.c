@@ -195,7 +195,7 @@ const sk_state *sk_keep_state(sk_compiler *c, const sk_state *state) {
 }
 
 static bool same_calls(const sk_state *a, const sk_state *b) {
-    return a->entry == b->entry && a->stage == b->stage && a->depth == b->depth &&
+    return a->entry == b->entry && a->passed == b->passed && a->depth == b->depth &&
            a->top == b->top && !memcmp(a->frames, b->frames, a->depth * sizeof(sk_frame));
 }
 

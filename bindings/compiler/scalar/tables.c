@@ -63,15 +63,9 @@ sk_value sk_metamethod(sk_compiler *c, sk_value value, const char *name) {
 
 /* Raw access. */
 
-static int get_element(sk_machine *m, const sk_op *op) {
-    return sk_pop(m, sk_place_of(op->a),
-                  lua_rawgeti(m->slots, op->args[0].place, sk_arg(m, op, 1)->integer));
-}
-
+/* The slow path of the operation GET_FIELD. */
 static int get_by_string(sk_machine *m, const sk_op *op) {
-    const void *table = sk_arg(m, op, 0)->object;
-    if ((m->written_holders & sk_holder_bit(table)) &&
-        sk_has_variable(m, table, sk_arg(m, op, 1), false)) {
+    if (sk_has_variable(m, sk_arg(m, op, 0)->object, sk_arg(m, op, 1), false)) {
         return SK_FAIL;
     }
     lua_pushvalue(m->slots, op->args[1].place);
@@ -110,12 +104,15 @@ sk_value sk_raw_get(sk_compiler *c, sk_value table, sk_value key, int index) {
     if (variable) {
         return sk_read(c, variable, index);
     }
-    sk_helper helper = key.kind == SK_INTEGER  ? get_element
-                       : key.kind == SK_STRING ? get_by_string
-                                               : get_by_other;
     int to = sk_into(c, index);
-    return sk_split_kind(c, sk_emit_helper(c, helper, GET_COST, to, (sk_value[]){table, key}, 2),
-                         to);
+    sk_op *op = sk_emit_helper(c, key.kind == SK_STRING ? get_by_string : get_by_other, GET_COST,
+                               to, (sk_value[]){table, key}, 2);
+    if (key.kind == SK_STRING || key.kind == SK_INTEGER) {
+        op->code = key.kind == SK_STRING ? SK_OP_GET_FIELD : SK_OP_GET_ELEMENT;
+        op->b = (uint16_t)(table.place * sizeof(sk_register));
+        op->c = (uint16_t)(key.place * sizeof(sk_register));
+    }
+    return sk_split_kind(c, op, to);
 }
 
 /* Adds a key. The table, the key and the value are on top of the slots. */
@@ -129,32 +126,65 @@ static void insert(lua_State *L, sk_machine *m, const void *is_raw) {
     lua_settop(L, 0);
 }
 
+static RL_INLINE bool push(sk_machine *m, sk_value value) {
+    if (value.kind == SK_FLOAT) {
+        lua_pushnumber(m->slots, m->registers[value.place].number);
+    } else if (value.kind == SK_INTEGER) {
+        lua_pushinteger(m->slots, m->registers[value.place].integer);
+    } else if (sk_in_slot(value.kind)) {
+        lua_pushvalue(m->slots, value.place);
+    } else {
+        return sk_push_any(m, value);
+    }
+    return true;
+}
+
+/* The slow path of sk_store_in_table(), for a key that has no value. */
+static RL_NOINLINE bool add_key(sk_machine *m, sk_value table, sk_value value, bool is_raw) {
+    m->fuel -= INSERT_COST;
+    lua_pushvalue(m->slots, table.place);
+    lua_pushvalue(m->slots, -3);
+    if (!push(m, value)) {
+        lua_pop(m->slots, 2);
+        return false;
+    }
+    return sk_protect(m, insert, &is_raw) != SK_FAIL;
+}
+
 int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value value, bool is_raw) {
     lua_State *slots = m->slots;
-    int top = lua_gettop(slots);
     if (!sk_begin_store(m)) {
         return SK_FAIL;
     }
     lua_pushvalue(slots, table.place);
-    if (!sk_push_any(m, key)) {
-        lua_settop(slots, top);
+    if (!push(m, key)) {
+        lua_pop(slots, 1);
         return SK_FAIL;
     }
-    lua_pushvalue(slots, top + 2);
-    bool is_new = lua_rawget(slots, table.place) == LUA_TNIL;
-    if (is_new) {
-        lua_pushvalue(slots, table.place);
-        m->fuel -= INSERT_COST;
+    lua_Integer index = m->registers[key.place].integer;
+    bool is_element = key.kind == SK_INTEGER, stored;
+    if (!is_element) {
+        lua_pushvalue(slots, -1);
     }
-    lua_pushvalue(slots, top + 2);
-    bool stored = sk_push_any(m, value);
-    if (stored && is_new) {
-        stored = sk_protect(m, insert, &is_raw) != SK_FAIL;
-    } else if (stored) {
-        lua_rawset(slots, table.place);
+    if ((is_element ? lua_rawgeti(slots, -2, index) : lua_rawget(slots, -3)) == LUA_TNIL) {
+        stored = add_key(m, table, value, is_raw);
+    } else if (is_element) {
+        if ((stored = push(m, value)) == true) {
+            lua_rawseti(slots, -4, index);
+        }
+    } else {
+        lua_pushvalue(slots, -2);
+        if ((stored = push(m, value)) == true) {
+            lua_rawset(slots, -5);
+        } else {
+            lua_pop(slots, 1);
+        }
     }
+    /* A table that the row has made need not be undone. */
     if (!stored || (table.flags & SK_FRESH)) {
-        lua_settop(slots, top);
+        m->leftovers = 3;
+        m->stack_room += 3;
+        m->stores--;
     }
     return stored ? 0 : SK_FAIL;
 }

@@ -10,7 +10,6 @@ enum {
     KEPT_MEMORY = 1 << 22, /* The largest memory that outlasts a run. */
     MAX_MEMORY = 1 << 26,  /* A row that needs a larger one exits. */
     STACK_STEP = 256,      /* How many values the stack of slots grows by. */
-    STORE_ROOM = 16,       /* The stack that one store, or any other helper, may use. */
 
     /* In kilobytes. The collector is given credit, which rows may use only a part of. */
     COLLECTOR_CREDIT = 1 << 18,
@@ -187,26 +186,21 @@ bool sk_begin_change(sk_machine *m, relics_entity entity) {
     return true;
 }
 
-bool sk_begin_store(sk_machine *m) {
-    if (m->stack_room < STORE_ROOM) {
-        if (!lua_checkstack(m->slots, STACK_STEP + STORE_ROOM)) {
-            m->reason = "does too much in one row";
-            return false;
-        }
-        m->stack_room = STACK_STEP;
+bool sk_grow_stack(sk_machine *m) {
+    if (!lua_checkstack(m->slots, STACK_STEP + SK_STORE_ROOM)) {
+        m->reason = "does too much in one row";
+        return false;
     }
-    m->stack_room -= 3;
-    m->is_dirty = true;
-    m->is_local = false;
+    m->stack_room = STACK_STEP;
     return true;
 }
 
 static void forget_row(sk_machine *m) {
     rl_journal_accept(m->core);
-    int top = lua_gettop(m->slots);
-    if (top != m->kernel->capacity - 1) {
-        m->stack_room += top - (m->kernel->capacity - 1);
+    if (m->stores) {
         lua_settop(m->slots, m->kernel->capacity - 1);
+        m->stack_room += 3 * m->stores;
+        m->stores = m->leftovers = 0;
     }
     if (m->world->temp_refs.count > m->temp_refs) {
         rlua_temp_refs_end(m->world, m->temp_refs);
@@ -231,6 +225,7 @@ static int restore_field(lua_State *L) {
  * memory limit must not refuse that. */
 static void undo_stores(sk_machine *m) {
     lua_State *slots = m->slots;
+    sk_drop_leftovers(m);
     while (lua_gettop(slots) >= m->kernel->capacity) {
         if (lua_islightuserdata(slots, -3)) {
             sk_store_variable(m, lua_touserdata(slots, -3));
@@ -258,7 +253,7 @@ void sk_undo_row(sk_machine *m) {
     }
     lua_settop(m->worker, WORKER_MEMORIES);
     undo_stores(m);
-    m->stack_room = 0;
+    m->stores = m->stack_room = 0;
     m->call_bytes = 0;
     m->list_base = SK_FIRST_LIST;
     forget_row(m);

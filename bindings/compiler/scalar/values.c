@@ -17,6 +17,11 @@ static bool is_in_use(const sk_compiler *c, const sk_buffer *buffer) {
     return false;
 }
 
+/* The size of a buffer. It has room to read a whole word of the flags of given fields. */
+static size_t words_of(const rlua_shape *shape) {
+    return (shape->size + RLUA_MAX(shape->field_count, sizeof(uint64_t)) + 7) / sizeof(uint64_t);
+}
+
 /* Finds or makes a buffer for a site that no register is using. Site zero has no memory. */
 static const sk_buffer *find_buffer(sk_compiler *c, const rlua_shape *shape, uint32_t site) {
     sk_buffer **link = &c->program->buffers;
@@ -28,14 +33,16 @@ static const sk_buffer *find_buffer(sk_compiler *c, const rlua_shape *shape, uin
         return *link;
     }
     const relics_type *type = shape->type->core;
-    size_t size = site ? rlua_value_size(shape) : 0;
+    size_t size = site ? words_of(shape) * sizeof(uint64_t) : 0;
     sk_buffer *buffer = RL_TAKE(c->arena, sk_buffer, 1);
     *buffer = (sk_buffer){NULL, shape, site, .data = rl_arena_take(c->arena, size),
                           .blank = rl_arena_take(c->arena, size)};
     buffer->value =
         (relics_value){type, buffer->data, 0, (const bool *)(buffer->data + shape->size)};
     if (site) {
+        memset(buffer->blank, true, size);
         memcpy(buffer->blank, type->schema.defaults, shape->size);
+        memset(buffer->blank + shape->size, false, shape->field_count);
     }
     return *link = buffer;
 }
@@ -43,7 +50,7 @@ static const sk_buffer *find_buffer(sk_compiler *c, const rlua_shape *shape, uin
 static int clear_buffer(sk_machine *m, const sk_op *op) {
     (void)m;
     const sk_buffer *buffer = op->info;
-    memcpy(buffer->data, buffer->blank, rlua_value_size(buffer->shape));
+    memcpy(buffer->data, buffer->blank, op->d * sizeof(uint64_t));
     return 0;
 }
 
@@ -54,7 +61,9 @@ static int set_target(sk_machine *m, const sk_op *op) {
 
 static sk_value begin_value(sk_compiler *c, const rlua_type *type, sk_kind kind) {
     const sk_buffer *buffer = find_buffer(c, type->shape, sk_site_hint(c));
-    sk_emit_helper(c, clear_buffer, CLEAR_COST, 0, NULL, 0)->info = buffer;
+    sk_op *op = sk_emit_helper(c, clear_buffer, CLEAR_COST, 0, NULL, 0);
+    op->info = buffer;
+    op->d = (uint16_t)words_of(type->shape);
     return sk_static(kind, buffer);
 }
 

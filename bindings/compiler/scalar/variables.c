@@ -51,7 +51,9 @@ int sk_push_variable(sk_machine *m, const sk_variable *variable) {
         }
         return lua_type(slots, -1);
     case SK_RESOURCES:
-        rlua_push_from(slots, m->world->ref_stack, RLUA_WORLD_RESOURCES);
+    case SK_HELD:
+        rlua_push_from(slots, m->world->ref_stack,
+                       variable->source == SK_HELD ? RLUA_WORLD_HELD : RLUA_WORLD_RESOURCES);
         return LUA_TTABLE;
     case SK_SUBJECT:
         lua_pushvalue(L, call->subject->function);
@@ -182,6 +184,7 @@ bool sk_load_variables(sk_machine *m) {
 
 void sk_unload_variables(sk_machine *m) {
     const rlua_scalar *kernel = m->kernel;
+    sk_drop_leftovers(m);
     for (const sk_variable *variable = kernel->has_written ? kernel->variables : NULL; variable;
          variable = variable->next) {
         const sk_register *cell = &m->registers[variable->place];
