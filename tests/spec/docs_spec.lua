@@ -11,8 +11,8 @@ local shell = require "tests.support.shell"
 local quote, ROOT = shell.quote, shell.run("pwd").out:match "[^\n]+"
 
 -- Commands that build, install or test the project, which a test cannot do, or that need a display. `./dev packaging`
--- runs the installations, and tests/unit/engine.c the host.
-local ELSEWHERE = { "^%./dev ", "^meson ", "^luarocks ", "^build/examples/host/host " }
+-- runs the installations, tests/unit/engine.c the host, and differential_spec.lua the differential test.
+local ELSEWHERE = { "^%./dev ", "^meson ", "^luarocks ", "^build/examples/host/host ", "/differential%.lua " }
 local NOT_RUN = { [""] = true, text = true, ini = true, meson = true }
 
 local GIVEN = {

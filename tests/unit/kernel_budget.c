@@ -96,6 +96,9 @@ static void a_stopped_kernel_has_finished_the_first_rows_and_touched_no_other(vo
     expect_limit("rows(100000) each(function(e, p) p.x = 1 " WAVES
                  "p.y = 1 if e:id() % 999 == 0 then tostring(1) end end)",
                  alone, "done()");
+    expect_limit("rows(100000) each(function(e, p) p.x = 1 " WAVES
+                 "p.y = 1 if e:id() % 999 == 0 then coroutine.running() end end)",
+                 alone, "done()");
     expect_limit("rows(100000) each(function(_, p) p.x = 1 if p.n > 0 then " WAVES
                  "end p.y = 1 end)",
                  alone, "done()");

@@ -25,7 +25,7 @@ static const char prelude[] =
     "end "
     "function vector(each) "
     "  local stats = both(each) "
-    "  assert(stats.tier == 'vector' and stats.exits == 0, stats.reason) "
+    "  assert(stats.tier == 'vector' and not stats.reason, stats.reason) "
     "end";
 
 /* The context of weigh(). */

@@ -28,7 +28,7 @@ static const char waves[] =
     "})\n"
     "debug.sethook(function() end, '', 1000)\n"
     "for _ = 1, 20 do world:tick(1) end\n"
-    "assert(system:stats().mode == 'compiled' and system:stats().rows == rows)\n"
+    "assert(system:stats().tier == 'vector' and system:stats().rows == rows)\n"
     "return world:hash()";
 
 /* One long tick brings the game's first snow. */

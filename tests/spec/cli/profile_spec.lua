@@ -24,12 +24,16 @@ describe("--profile", function()
 world:spawnMany(500, Count)
 world:system("add", { query = world:query(Count), each = function(_, count) count.n = count.n + 1 end })
 world:system("format", { query = world:query(Count), each = function(_, count) string.format("%g", count.n) end })
+world:system("clock", { query = world:query(Count), each = function() os.time() end })
 world:system("plain", { run = type })
 world:system("off\27[2J", { enabled = false, run = print })]]
     )
     assert.matches("^system +runs +ms/run +share +rows +ns/row +exits +mode +reason\n", out)
     assert.matches("\nadd +7 +[%d.]+ +%d+%% +500 +[%d.]+ +0 +compiled\n", out)
-    assert.matches("\nformat +7 [^\n]* interpreted +line 6: calls string.format, in game.lua\n", out)
+    assert.matches("\nformat +7 [^\n]* compiled +line 6: calls string.format\n", out)
+    assert.matches("\nclock +7 [^\n]* interpreted +line 7: calls time, in game.lua\n", out)
+    assert.matches("\n3500 +0 +add +vector\n", out)
+    assert.matches("\n3500 +0 +format +scalar\n", out)
     assert.matches("\nplain +7 +[%d.]+ +%d+%% +%- +%- +%- +%-\n", out)
     assert.matches("\noff%?%[2J +0 [^\n]* not run\n", out)
     assert.matches("\n7 ticks, 500 entities[^\n]*\nTimes are wall time", out)
@@ -42,14 +46,15 @@ world:system("off\27[2J", { enabled = false, run = print })]]
       [[
 world:spawnMany(2000, Count, function(entity, i) entity:write(Count, "n", i) end)
 world:system("check", { query = world:query(Count), each = function(_, count)
-  if count.n == 1 then tostring(count.n) end
+  if count.n == 1 then os.time() end
   if count.n > 1995 then string.rep("", 1) end
 end })
 world:system("clear", { every = 2, run = function() world:query(Count):despawn() end })]]
     )
     assert.matches("\ncheck +4 +[%d.]+ +%d+%% +1000 +[%d.]+ +3 +compiled +line 7: calls string.rep", out)
-    local sites = "\n +10 +check +%S*/game.lua:7 +calls string.rep\n +2 +check +%S*/game.lua:6 +calls tostring\n$"
+    local sites = "\n +10 +check +%S*/game.lua:7 +calls string.rep\n +2 +check +%S*/game.lua:6 +calls time\n"
     assert.matches(sites, out)
+    assert.matches("\n +2 +clear +%S*/game.lua:9 +calls %S+\n", out)
   end)
 
   it("shows the tiers and exits of run functions and observers", function()
@@ -59,17 +64,14 @@ world:system("clear", { every = 2, run = function() world:query(Count):despawn()
 local Ping = relics.event "Ping"
 world:spawnMany(1000, Count, function(entity, i) entity:write(Count, "n", i) end)
 world:system("loop", { run = function()
-  for _, count in world:query(Count):iter() do if count.n == 1 then tostring(count.n) end end
+  for _, count in world:query(Count):iter() do if count.n == 1 then os.time() end end
   world:emit(Ping)
 end })
 world:observe(Ping, function() world:query(Count):each(function() collectgarbage "count" end) end)]]
     )
-    assert.matches("\nloop +3 +[%d.]+ +%d+%% +1000 +[%d.]+ +1 +compiled +line 7: calls tostring", out)
+    assert.matches("\nloop +3 +[%d.]+ +%d+%% +1000 +[%d.]+ +1 +compiled +line 7: calls time", out)
     assert.matches("\n3000 +3 +loop +vector\n *300%d +0 +observer of Ping at %S+:10 +interpreted\n", out)
-    assert.matches(
-      "\n +3 +loop +%S*/game.lua:7 +calls tostring\n *3000 +observer of Ping [^\n]* calls collectgarbage",
-      out
-    )
+    assert.matches("\n +3 +loop +%S*/game.lua:7 +calls time\n *3000 +observer of Ping [^\n]* calls collectgarbage", out)
   end)
 
   it("lists the names that match nothing", function()

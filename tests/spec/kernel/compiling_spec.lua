@@ -73,12 +73,12 @@ describe("compiling", function()
     ["a recursion that rows take only a few levels of"] = { FIB, "b.y = fib(b.small % 5)" },
   }
   for name, source in pairs(LARGE) do
-    it(name .. " gives a kernel", function()
+    it(name .. " gives a vector kernel", function()
       local hashes = {}
       for _, compile in ipairs { "never", "auto" } do
         local world <close> = support.world(512, { seed = 1 })
         local stats = support.tick(world, newFunction(source[1], source[2]), nil, compile)
-        if compile == "auto" then support.assertCompiled(stats) end
+        if compile == "auto" then support.assertVector(stats) end
         hashes[compile] = world:hash()
       end
       assert.equal(hashes.never, hashes.auto)
@@ -100,14 +100,16 @@ describe("compiling", function()
     local each = newFunction("", "for _ = 1, 10 do for j = 1, 1000 do b.y = b.y + j end end")
     local world <close> = support.world(512)
     assert.matches("is too long", support.tick(world, each).reason)
-    support.assertCompiled(support.tick(world, each, nil, "require"))
+    support.assertVector(support.tick(world, each, nil, "require"))
   end)
 
-  it("leaves very long strings to the interpreter, but not empty ones", function()
+  it("leaves very long strings to the scalar kernel, but not empty ones", function()
     local world <close>, entities = support.world(2000)
     local setup = "local long = ('x'):rep(70000) local t = { [2] = long, [3] = '' }"
     local body = "b.state = '' if b.x == 1 then b.state = long elseif b.x <= 3 then b.state = t[b.small] end"
-    support.assertCompiled(support.tick(world, newFunction(setup, body)), 2)
+    local stats = support.tick(world, newFunction(setup, body))
+    support.assertVector(stats, 0)
+    assert.equal("reads a string of more than 65536 bytes", stats.reason)
     for i = 1, 2 do
       assert.equal(70000, #entities[i]:read(support.Body, "state"))
     end

@@ -4,7 +4,7 @@ local support = require "tests.spec.kernel.support"
 
 -- The globals of a spec come through a metamethod, which a kernel cannot call.
 local assert, ipairs, math, select, table = assert, ipairs, math, select, table
-local Body, assertCompiled, tick = support.Body, support.assertCompiled, support.tick
+local Body, assertVector, tick = support.Body, support.assertVector, support.tick
 
 local Armour = relics.component("KernelArmour", { value = 0 })
 local Marked = relics.component "KernelMarked"
@@ -18,7 +18,7 @@ local SIZE = 600
 --- Runs `each` over the bodies and checks each one's x against `expected(i)`.
 local function check(each, expected, prepare)
   local world <close>, entities = support.world(SIZE)
-  assertCompiled(tick(world, each, prepare and prepare(world, entities)))
+  assertVector(tick(world, each, prepare and prepare(world, entities)))
   for i, entity in ipairs(entities) do
     assert.equal(expected(i), entity:read(Body, "x"))
   end
@@ -71,14 +71,14 @@ describe("a kernel", function()
     for _, change in ipairs { { 1, 1 }, { 0.5, 1 }, { false, 1 }, { 2, 4 } } do
       settings.step, turns = change[1], change[2]
       world:tick(1)
-      assertCompiled(system:stats())
+      assertVector(system:stats())
     end
     assert.equal(110.5, entities[1]:read(Body, "x"))
   end)
 
   it("reads and writes every plain kind of field", function()
     local world <close>, entities = support.world(SIZE)
-    assertCompiled(tick(world, function(e, b)
+    assertVector(tick(world, function(e, b)
       b.hp, b.single, b.awake, b.friend = b.hp - b.small, b.x / 10, b.x > 1, e
       b.slots[b.small % 3 + 1] = -b.small
       if b.state == "idle" and b.awake then b.state = "hunting" end
@@ -129,7 +129,7 @@ describe("a kernel", function()
       :where(function(_, b) return b.x > 100 end)
       :where(function(_, b) return b.x < 104 end)
     local stats = tick(world, function(_, b) b.y = 7 end, query)
-    assertCompiled(stats)
+    assertVector(stats)
     assert.equal(3, stats.rows)
     assert.same({ -25, 7 }, { entities[100]:read(Body, "y"), (entities[101]:read(Body, "y")) })
   end)
@@ -146,7 +146,7 @@ describe("a kernel", function()
     it("reads and writes the payloads of " .. name .. " edges", function()
       local world <close>, entities = support.world(SIZE)
       local stats = tick(world, function(_, b, edge) edge.gap = edge.gap + b.x end, linkOdd(world, entities, Link))
-      assertCompiled(stats)
+      assertVector(stats)
       assert.same({ SIZE // 2, 6 }, { stats.rows, entities[3]:get(Link).gap })
     end)
 
@@ -175,7 +175,7 @@ describe("a kernel", function()
     local world <close> = relics.newWorld()
     world:prefab("red", Body, Team { bonus = 3 })
     local plain, own = world:spawn "red", world:spawn("red"):set(Team { bonus = 4 })
-    assertCompiled(tick(world, function(_, b, team) b.x = team.bonus end, world:query(Body, Team)))
+    assertVector(tick(world, function(_, b, team) b.x = team.bonus end, world:query(Body, Team)))
     assert.same({ 3, 4 }, { plain:read(Body, "x"), (own:read(Body, "x")) })
   end)
 
@@ -193,7 +193,7 @@ describe("a kernel", function()
     for i = 1, #entities do
       squares[i] = i * i
     end
-    assertCompiled(tick(world, function(_, b) b.y = squares[b.x] end))
+    assertVector(tick(world, function(_, b) b.y = squares[b.x] end))
     assert.same(squares, world:query(Body):column(Body, "y"):toTable())
   end)
 
@@ -210,7 +210,7 @@ describe("a kernel", function()
   it("sums, counts and finds extremes in row order", function()
     local world <close> = support.world(SIZE)
     local sum, count, least, most, at, totals = 0, 0, math.huge, 0, nil, { hp = 0 }
-    assertCompiled(tick(world, function(_, b)
+    assertVector(tick(world, function(_, b)
       sum, least = sum + 1 / b.x, math.min(least, b.y)
       totals.hp = totals.hp + b.hp
       if b.x > 500 then count = count + 1 end
@@ -229,7 +229,7 @@ describe("a kernel", function()
   it("draws the world's random numbers in row order", function()
     local world <close>, entities = support.world(SIZE, { seed = 5 })
     local twin <close> = relics.newWorld { seed = 5 }
-    assertCompiled(tick(world, function(_, b)
+    assertVector(tick(world, function(_, b)
       if b.small % 3 == 0 then b.hp = world:random(10) end
       b.x = world:random()
     end))
@@ -244,7 +244,7 @@ describe("a kernel", function()
     world:query(Body):set(Watched)
     local changed = world:query(Body):changed(Watched)
     changed:each(function() end)
-    assertCompiled(tick(world, function(_, b, w) w.value = b.x == 7 and 1 or 0 end, world:query(Body, Watched)))
+    assertVector(tick(world, function(_, b, w) w.value = b.x == 7 and 1 or 0 end, world:query(Body, Watched)))
     assert.same({ entities[7] }, changed:entities())
   end)
 
@@ -253,7 +253,7 @@ describe("a kernel", function()
     local index =
       world:createIndex("far", world:query(Body):where(function(_, b) return b.x > SIZE end), { materialized = true })
     assert.equal(0, index:count())
-    assertCompiled(tick(world, function(_, b) b.x = b.x + 5 end))
+    assertVector(tick(world, function(_, b) b.x = b.x + 5 end))
     assert.equal(5, index:count())
   end)
 
@@ -321,7 +321,7 @@ describe("threads", function()
       local stats = tick(world, function(_, b, dt)
         b.x, b.awake = math.sin(b.x) * dt + b.y ^ 3, b.small > 9
       end, world:query(Body):where(function(_, b) return b.small ~= 5 end))
-      assertCompiled(stats)
+      assertVector(stats)
       local query = world:query(Body)
       hashes[threads] = { stats.rows, query:column(Body, "x"):bytes(), query:column(Body, "awake"):bytes() }
     end

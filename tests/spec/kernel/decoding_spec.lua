@@ -49,7 +49,7 @@ describe("a kernel agrees with the interpreter on", function()
       for _, compile in ipairs { "never", "require" } do
         local world <close> = support.world(300)
         local stats = support.tick(world, each(newProbe()), nil, compile)
-        if compile == "require" then support.assertCompiled(stats) end
+        if compile == "require" then support.assertVector(stats) end
         results[compile] = {}
         for _, field in ipairs { "x", "y", "hp", "awake" } do
           results[compile][field] = world:query(support.Body):column(support.Body, field):bytes()

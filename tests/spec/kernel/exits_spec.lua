@@ -4,36 +4,40 @@ local relics = require "relics"
 local support = require "tests.spec.kernel.support"
 
 -- The globals of a spec come through a metamethod, which a kernel cannot call.
-local assert, error, math, tostring = assert, error, math, tostring
-local Body, assertCompiled, tick = support.Body, support.assertCompiled, support.tick
+local assert, error, math, table, time, tostring = assert, error, math, table, os.time, tostring
+local Body, assertScalar, assertVector, tick = support.Body, support.assertScalar, support.assertVector, support.tick
 
 local Hit = relics.event("KernelHit", { x = 0 })
 
 local function column(world, name) return world:query(Body):column(Body, name):toTable() end
 
-describe("an exit", function()
+--- The tests of rows that leave a vector kernel by calling `leave(nil)`. Of `count` such rows, `exits(count)` reach the
+--- interpreter.
+local function testLeaving(leave, reason, exits)
   it("costs only its own row, and is reported with its line", function()
     local world <close> = support.world(1000)
     local hits, line = {}, support.line(4)
     world:observe(Hit, function(hit) table.insert(hits, hit.x) end)
     local stats = tick(world, function(_, b)
       b.x = b.x * 2
-      if b.small == 0 then world:emit(Hit { x = b.x }) end
+      if b.small == 0 and leave(nil) then world:emit(Hit { x = b.x }) end
     end)
-    assertCompiled(stats, 3)
-    assert.same({ 1000, line, "calls world:emit" }, { stats.rows, stats.line, stats.reason })
+    assertVector(stats, exits(3))
+    assert.same({ 1000, line, reason }, { stats.rows, stats.line, stats.reason })
     assert.same({ 512, 1024, 1536 }, hits)
   end)
 
   it("sees the rows before it written, and those after it not", function()
     local world <close>, entities = support.world(100)
     local seen
-    assertCompiled(
+    assertVector(
       tick(world, function(_, b)
         b.y = 1
-        if b.x == 50 then seen = table.pack(entities[49]:read(Body, "y"), entities[51]:read(Body, "y")) end
+        if b.x == 50 and leave(nil) then
+          seen = table.pack(entities[49]:read(Body, "y"), entities[51]:read(Body, "y"))
+        end
       end),
-      1
+      exits(1)
     )
     assert.same({ 1, -12.75, n = 2 }, seen)
   end)
@@ -47,9 +51,10 @@ describe("an exit", function()
         entities[11]:despawn()
         entities[12]:write(Body, "x", 1000)
         mark = -1
+        leave(nil)
       end
     end)
-    assertCompiled(stats, 1)
+    assertVector(stats, exits(1))
     assert.same({ 99, 10, -1000 }, { stats.rows, entities[10]:read(Body, "y"), (entities[12]:read(Body, "y")) })
   end)
 
@@ -64,6 +69,7 @@ describe("an exit", function()
           depth[1] = 1
           query:each(each, 3.0)
           depth[1] = 0
+          leave(nil)
         end
       end
       tick(world, each, query, compile)
@@ -76,13 +82,44 @@ describe("an exit", function()
     local world <close> = support.world(1000)
     local taken = {}
     local stats = tick(world, function(_, b)
-      if world:random() < 0.01 then table.insert(taken, b.x) end
+      if world:random() < 0.01 and leave(nil) then table.insert(taken, b.x) end
       b.y = world:random()
     end)
     assert.is_true(#taken > 0)
-    assertCompiled(stats, #taken)
+    assertVector(stats, exits(#taken))
   end)
 
+  it("that despawns the target of a dense edge ends its sources' match", function()
+    local Serves = relics.relationship("KernelServes", { exclusive = true })
+    local world <close> = support.world(100)
+    local lord = world:spawn()
+    world:query(Body):set(Serves(lord))
+    local stats = tick(world, function(_, b)
+      if b.x == 10 and leave(nil) then lord:despawn() end
+    end, world:query(Body):with(Serves))
+    assert.equal(10, stats.rows)
+  end)
+
+  it("that stages a change to a far later row is seen there", function()
+    local world <close>, entities = support.world(2000)
+    local stats = tick(world, function(e, b)
+      if b.x == 5 and leave(nil) then e:despawn() end
+      if b.x == 600 and leave(nil) then entities[1500]:despawn() end
+    end)
+    assertVector(stats, exits(2))
+    assert.equal(1999, stats.rows)
+  end)
+end
+
+describe("an exit to the interpreter", function()
+  testLeaving(time, "calls leave", function(count) return count end)
+end)
+
+describe("an exit to the scalar kernel", function()
+  testLeaving(tostring, "calls tostring", function() return 0 end)
+end)
+
+describe("an exit", function()
   it("finds an index fresh, without its reading any row twice", function()
     local world <close> = support.world(1000)
     local tests, counts = {}, {}
@@ -93,7 +130,7 @@ describe("an exit", function()
     local index = world:createIndex("moved", moved, { materialized = true })
     index:count()
     tests = {}
-    assertCompiled(
+    assertVector(
       tick(world, function(_, b)
         if b.x <= 900 then b.y = 1 end
         if b.small == 0 then table.insert(counts, index:count()) end
@@ -124,31 +161,10 @@ describe("an exit", function()
     local function each(_, b, h)
       if b.x == 5 then h.value = h.value + 1 end
     end
-    assertCompiled(tick(world, each, query))
+    assertVector(tick(world, each, query))
     world:observe(Heard, { onChange = function(_, ...) heard = { ... } end })
-    assertCompiled(tick(world, each, query), 1)
+    assertVector(tick(world, each, query), 0)
     assert.same({ "value", 1, 2 }, heard)
-  end)
-
-  it("that despawns the target of a dense edge ends its sources' match", function()
-    local Serves = relics.relationship("KernelServes", { exclusive = true })
-    local world <close> = support.world(100)
-    local lord = world:spawn()
-    world:query(Body):set(Serves(lord))
-    local stats = tick(world, function(_, b)
-      if b.x == 10 then lord:despawn() end
-    end, world:query(Body):with(Serves))
-    assert.equal(10, stats.rows)
-  end)
-
-  it("that stages a change to a far later row is seen there", function()
-    local world <close>, entities = support.world(2000)
-    local stats = tick(world, function(e, b)
-      if b.x == 5 then e:despawn() end
-      if b.x == 600 then entities[1500]:despawn() end
-    end)
-    assertCompiled(stats, 2)
-    assert.equal(1999, stats.rows)
   end)
 
   it("keeps a row from missing what an earlier one wrote to its target", function()
@@ -167,14 +183,30 @@ describe("a function", function()
     local settings = { limit = 0 }
     local stats = tick(world, function(_, b)
       b.y = b.y + 1
-      if b.x > settings.limit then tostring(b.x) end
+      if b.x > settings.limit then time() end
     end)
     assert.same({ "interpreted", 5000 }, { stats.mode, stats.rows })
-    assert.matches("too many rows exit, where it calls tostring", stats.reason)
+    assert.equal("calls time", stats.reason)
     settings.limit = 5000
     world:tick(1)
     world:tick(1)
-    assertCompiled(world:system("subject"):stats())
+    assertVector(world:system("subject"):stats(), 0)
+  end)
+
+  it("is a scalar kernel while most rows leave its vector kernel, and a vector kernel again once they stop", function()
+    local world <close> = support.world(5000)
+    local settings = { limit = 0 }
+    local stats = tick(world, function(_, b)
+      b.y = b.y + 1
+      if b.x > settings.limit then b.hp = #tostring(b.small) end
+    end)
+    assertScalar(stats)
+    assert.equal("calls tostring", stats.reason)
+    settings.limit = 5000
+    for _ = 1, 20 do
+      world:tick(1)
+    end
+    assertVector(world:system("subject"):stats(), 0)
   end)
 
   it("may assign a number to a variable that it also indexes", function()
@@ -200,29 +232,30 @@ describe("a function", function()
       end
     end)
     world:tick(1)
-    assertCompiled(world:system("subject"):stats())
+    assertVector(world:system("subject"):stats())
     assert.equal(49 * 25, entities[49]:read(Body, "y"))
   end)
 
-  for size, wanted in pairs { [20] = "interpreted", [5000] = "compiled" } do
+  for size, wanted in pairs { [20] = "scalar", [5000] = "vector" } do
     it(("whose loop bounds never repeat is %s over %d rows"):format(wanted, size), function()
       local world <close> = support.world(size)
       local source = "local list = ... return function(_, b) for i = 1, #list do b.x = b.x + i / %d end end"
-      local list, modes = {}, { compiled = 0, interpreted = 0 }
+      local list, tiers = {}, { vector = 0, scalar = 0, interpreted = 0 }
       tick(world, load(source:format(size))(list))
       for i = 1, 30 do
         list[i] = i
         world:tick(1)
-        local mode = world:system("subject"):stats().mode
-        modes[mode] = modes[mode] + 1
+        local tier = world:system("subject"):stats().tier
+        tiers[tier] = tiers[tier] + 1
       end
-      assert.is_true(modes[wanted] >= 25, modes[wanted])
+      assert.is_true(tiers[wanted] >= 25, tiers[wanted])
     end)
   end
 
   local NESTED_LOOPS = "for i = 1, 300 do for j = 1, 300 do b.x = b.x + j end end"
   local SOURCE = [[
-    local Body, log, n, mortal, proxy = ..., {}, 0, { __gc = type }, setmetatable({}, { __index = os.clock })
+    local Body, log, n, mortal, proxy = ..., {}, 0, { __gc = type }, setmetatable({}, { __index = function() return 1 end })
+    local timed, guarded = setmetatable({}, { __index = os.clock }), { __newindex = log }
     return function(e, b)
       %s
     end]]
@@ -237,15 +270,32 @@ describe("a function", function()
     ["works on the text of a string"] = "b.state = b.state:upper()",
     ["has a loop of more than 1024 turns"] = "for _ = 1, 2000 do b.x = b.x + 1 end",
     ["assigns 'n', and uses it as more than a sum, minimum or maximum"] = "n = n + 1 b.x = n",
-    ["makes a table with a __gc or __newindex"] = "setmetatable({}, mortal)",
+    ["makes a table with a __gc or __newindex"] = "setmetatable({}, guarded)",
     ["chooses a field of KernelBody by the row"] = "b[b.x > 1 and 'x' or 'y'] = 1",
     ["is too long once its loops are unrolled and its calls inlined"] = NESTED_LOOPS,
   }
   for reason, code in pairs(REASONS) do
+    it("that " .. reason .. " is a scalar kernel, and says so", function()
+      local world <close> = support.world(3)
+      local stats = tick(world, load(SOURCE:format(code))(Body))
+      assertScalar(stats)
+      assert.same({ 3, 4, reason }, { stats.rows, stats.line, stats.reason })
+    end)
+  end
+
+  local SCALAR_REASONS = {
+    ["calls time"] = "os.time()",
+    ["calls __index"] = "b.x = timed.speed",
+    ["makes a table with a __gc"] = "setmetatable({}, mortal)",
+    ["has a to-be-closed variable"] = "local _ <close> = nil",
+    ["stores a view or a value outside the row"] = "log.last = b",
+    ["uses a string as a number"] = "b.x = tostring(b.small) + 1",
+  }
+  for reason, code in pairs(SCALAR_REASONS) do
     it("that " .. reason .. " is interpreted, and says so", function()
       local world <close> = support.world(3)
       local stats = tick(world, load(SOURCE:format(code))(Body))
-      assert.same({ "interpreted", 3, 3, reason }, { stats.mode, stats.rows, stats.line, stats.reason })
+      assert.same({ "interpreted", 3, 4, reason }, { stats.mode, stats.rows, stats.line, stats.reason })
     end)
   end
 
@@ -262,7 +312,7 @@ describe("a function", function()
     local function arguments(text, count) return (text:rep(count):gsub("()@", "%1")) end
     local stats = tick(world, load(source:format(arguments(", k + @", 160), arguments(", k - @", 240)))())
     assert.same({ "interpreted", 100 << 54 }, { stats.mode, (entities[3]:read(Body, "y")) })
-    assert.matches("is too long", stats.reason)
+    assert.equal("passes too many arguments", stats.reason)
   end)
 
   it("names the helper in which the trouble is", function()
@@ -297,7 +347,7 @@ describe("a function", function()
     tick(world, function(_, m) m.x = m.x * 3 end, world:query(Moving))
     relics.component("KernelMoving", { a = 7, x = relics.field.f32(0) })
     world:tick(1)
-    assertCompiled(world:system("subject"):stats())
+    assertVector(world:system("subject"):stats())
     assert.same({ 7, 9 }, { entity:read(Moving, "a", "x") })
   end)
 end)
@@ -310,16 +360,16 @@ describe("the sites of a system", function()
     local limits, line = { rare = 2, common = 5 }, support.line(3)
     local stats = tick(world, function(_, b)
       b.y = b.y + 1
-      if b.x <= limits.rare then tostring(b.x) end
-      if b.x <= limits.common then b.state = b.state .. "!" end
+      if b.x <= limits.rare then time() end
+      if b.x <= limits.common then b.state = b.state:rep(2) end
     end)
     local function sites(first, second)
       return {
-        { file = FILE, line = line + 1, reason = "joins strings", rows = first },
-        second and { file = FILE, line = line, reason = "calls tostring", rows = second },
+        { file = FILE, line = line + 1, reason = "calls string.rep", rows = first },
+        second and { file = FILE, line = line, reason = "calls time", rows = second },
       }
     end
-    assertCompiled(stats, 5)
+    assertVector(stats, 5)
     assert.same(sites(3, 2), stats.sites)
     limits.rare = 0
     world:tick(1)
@@ -331,7 +381,7 @@ describe("the sites of a system", function()
   it("name a helper's own file, also where two files share a kernel", function()
     for _, file in ipairs { "first.lua", "second.lua" } do
       local world <close> = support.world(1000)
-      local helper = load("return function(x)\n  if x == 7 then return x .. '' end\nend", "@" .. file)()
+      local helper = load("return function(x)\n  if x == 7 then return os.time() end\nend", "@" .. file)()
       local site = tick(world, function(_, b) helper(b.x) end).sites[1]
       assert.same({ file, 2, 1 }, { site.file, site.line, site.rows })
     end
@@ -339,10 +389,10 @@ describe("the sites of a system", function()
 
   it("have every row of a function that has no kernel, or has backed off", function()
     local functions = {
-      ["^calls tostring"] = function(_, b) tostring(b.x) end,
-      ["^too many rows exit, where it calls tostring"] = function(_, b) return b.x > 0 and tostring(b.x) end,
+      function() time() end,
+      function(_, b) return b.x > 0 and time() end,
     }
-    for reason, each in pairs(functions) do
+    for _, each in ipairs(functions) do
       local world <close> = support.world(100)
       tick(world, each)
       for _ = 1, 99 do
@@ -354,14 +404,14 @@ describe("the sites of a system", function()
         rows = rows + site.rows
       end
       assert.equal(10000, rows)
-      assert.matches(reason, sites[1].reason)
+      assert.equal("calls time", sites[1].reason)
     end
   end)
 
   it("are limited in number, without losing a row", function()
     local world <close> = support.world(20000)
-    local lines = ("if b.x == @ then return b.x .. '' end\n"):rep(140):gsub("()@", "%1")
-    local stats, rows = tick(world, load("return function(_, b)\n" .. lines .. "end")()), 0
+    local lines = ("if b.x == @ then return os.time() end\n"):rep(140):gsub("()@", "%1")
+    local stats, rows = tick(world, load("return function(_, b)\n" .. lines .. "end")(), nil, "require"), 0
     for _, site in ipairs(stats.sites) do
       rows = rows + site.rows
     end
@@ -375,18 +425,25 @@ describe('compile = "require"', function()
     local line = support.line(3)
     local ok, message = pcall(tick, world, function(_, b)
       b.x = 0
-      tostring(b.x)
+      time()
     end, nil, "require")
     assert.is_false(ok)
-    assert.matches(("relics%%[not_compiled%%].*line %d it calls tostring"):format(line), message)
+    assert.matches(("relics%%[not_compiled%%].*line %d it calls time"):format(line), message)
     assert.equal(1, entities[1]:read(Body, "x"))
+  end)
+
+  it("accepts a scalar kernel, and runs each row once", function()
+    local world <close> = support.world(3)
+    local log = {}
+    assertScalar(tick(world, function(_, b) table.insert(log, "at " .. b.small) end, nil, "require"))
+    assert.same({ "at 1", "at 2", "at 3" }, log)
   end)
 
   it("allows exits", function()
     local world <close> = support.world(300)
-    assertCompiled(
-      tick(world, function(e, b)
-        if b.x == 7 then e:despawn() end
+    assertVector(
+      tick(world, function(_, b)
+        if b.x == 7 then time() end
       end, nil, "require"),
       1
     )

@@ -4,7 +4,7 @@ local relics = require "relics"
 local support = require "tests.spec.kernel.support"
 
 -- The globals of a spec come through a metamethod, which a kernel cannot call.
-local assert, error, ipairs, math, select, tostring = assert, error, ipairs, math, select, tostring
+local assert, error, ipairs, math, select, time, tostring = assert, error, ipairs, math, select, os.time, tostring
 local Body = support.Body
 
 local Watched = relics.component("LoopWatched", { n = 0 }, { monitored = true })
@@ -187,7 +187,8 @@ describe("a for loop", function()
       end)
       for _, b in odd:iter() do
         b.y = 0
-        if b.small == 1 then tostring(b.x) end
+        if b.small == 1 then time() end
+        if b.small == 3 then tostring(b.x) end
       end
       return tested.count
     end)
@@ -276,7 +277,8 @@ describe("a for loop", function()
       end
       for _, b, link in world:query(Body, Link):iter() do
         b.y = link.weight
-        if b.small == 1 then tostring(b.x) end
+        if b.small == 1 then time() end
+        if b.small == 3 then tostring(b.x) end
       end
       for _, b in bodies:sortedBy(Body, "x"):iter() do
         b.y = b.y * 2
@@ -379,7 +381,7 @@ describe("a for loop", function()
     local stats = system:stats()
     assert.same({ "interpreted", 200, 1000 }, { stats.tier, stats.rows, stats.totalRows })
     assert.same({ 1, 200 }, { #stats.sites, stats.sites[1].rows })
-    assert.matches("^too many rows exit", stats.sites[1].reason)
+    assert.equal("calls getinfo", stats.sites[1].reason)
   end)
 end)
 
@@ -405,8 +407,7 @@ describe("the compile option", function()
     for _, never in ipairs(nevers) do
       assert.same({ "interpreted", "interpreted", 300 }, { never.mode, never.tier, never.rows })
     end
-    assert.not_equal("vector", stats("scalar").tier)
-    assert.not_equal("vector", stats(nil, "scalar").tier)
+    assert.same({ "scalar", "scalar" }, { stats("scalar").tier, stats(nil, "scalar").tier })
   end)
 
   it("is checked", function()
@@ -420,15 +421,19 @@ describe("an observer's stats", function()
     local line = support.line(3)
     local observer = world:observe(Ping, function()
       for _, b in world:query(Body):iter() do
-        if b.x == 1 then tostring(b.x) end
+        if b.x == 1 then time() end
       end
     end)
     local system = world:system("ping", { run = function() world:emit(Ping) end })
     world:tick(1)
     world:tick(1)
     local stats = observer:stats()
-    assertVector(stats, 2000, 2)
-    assert.same({ 2, 2000, line, 2 }, { stats.runs, stats.totalRows, stats.sites[1].line, stats.sites[1].rows })
+    assertVector(stats, 2002, 4) -- Each notice is a row too, and exits where it makes a query.
+    local rows = {}
+    for _, site in ipairs(stats.sites) do
+      rows[site.line] = site.rows
+    end
+    assert.same({ 2, 2002, { [line - 1] = 2, [line] = 2 } }, { stats.runs, stats.totalRows, rows })
     assert.equal(0, system:stats().rows)
   end)
 end)

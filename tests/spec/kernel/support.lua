@@ -35,9 +35,19 @@ function support.tick(world, each, query, compile)
   return system:stats()
 end
 
---- Checks that a run was a kernel with that many exits.
-function support.assertCompiled(stats, exits)
-  assert.same({ "compiled", exits or 0 }, { stats.mode, stats.exits }, stats.reason)
+--- Checks that a run was a vector kernel. Without `exits`, no row can leave it. With them, rows can, and that many
+--- went on from the scalar kernel to the interpreter.
+function support.assertVector(stats, exits)
+  assert.same(
+    { "compiled", "vector", exits or 0, exits ~= nil },
+    { stats.mode, stats.tier, stats.exits, stats.reason ~= nil },
+    stats.reason
+  )
+end
+
+--- Checks that a run was a scalar kernel with that many exits.
+function support.assertScalar(stats, exits)
+  assert.same({ "compiled", "scalar", exits or 0 }, { stats.mode, stats.tier, stats.exits }, stats.reason)
 end
 
 --- The line `offset` lines below the caller's.

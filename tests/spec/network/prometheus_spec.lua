@@ -82,12 +82,12 @@ describe("metrics", function()
   end)
 
   it("tell a kernel's rows from its exits", function()
-    local exits = {}
+    local time = os.time
     world:spawnMany(997, Position { x = -100 })
     world:system("Watch", {
       query = world:query(Position),
-      each = function(entity, position)
-        if position.x > 0 then exits[#exits + 1] = entity end
+      each = function(_, position)
+        if position.x > 0 then time() end
       end,
     })
     world:tick(1)

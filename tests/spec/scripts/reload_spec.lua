@@ -264,7 +264,7 @@ describe("reload", function()
     project:tick()
     project:reload(body:format "m.n = m.n * 10", TYPES)
     project:tick()
-    assert.same({ 40, "compiled" }, { entity:get(Mark).n, world:system("add"):stats().mode })
+    assert.same({ 40, "vector" }, { entity:get(Mark).n, world:system("add"):stats().tier })
   end)
 
   it("leaves memory level over 1,000 reloads", function()

@@ -342,7 +342,7 @@ function systems.nearest(world)
   local found = world:resources()
   return {
     Position,
-    exits = true,
+    effects = true,
     before = function() found.distance = math.huge end,
     each = function(entity, p)
       local distance = (p.x - 500) ^ 2 + (p.y - 500) ^ 2
@@ -357,7 +357,7 @@ function systems.firing(world)
   return {
     Position,
     Timer,
-    exits = true,
+    effects = true,
     each = function(_, p, timer, dt)
       timer.left = timer.left - dt
       if timer.left <= 0 then
@@ -373,7 +373,7 @@ function systems.particles(world)
     Position,
     Velocity,
     Timer,
-    exits = true,
+    effects = true,
     each = function(entity, p, v, timer, dt)
       p.x, p.y, timer.left = p.x + v.x * dt, p.y + v.y * dt, timer.left - dt
       if timer.left <= 0 then
@@ -387,7 +387,7 @@ end
 systems.stunning = {
   Timer,
   Unit,
-  exits = true,
+  effects = true,
   each = function(entity, timer, unit, dt)
     timer.left = timer.left - dt * STATS[unit.kind].speed / 4
     if timer.left > 0 then return end

@@ -6,7 +6,7 @@
 ---   refine   optional: `refine(query)` gives the query to use
 ---   extras   optional: arguments for `query:each`, in place of dt
 ---   before   optional: called before each run
----   exits    true if some rows have an effect
+---   effects  true if some rows have an effect, and so leave for the scalar kernel
 local cast = require "tests.spec.kernel.gameplay.cast"
 local relics = require "relics"
 
