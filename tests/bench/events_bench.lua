@@ -7,10 +7,13 @@ local SIZE, Position = crowd.SIZE, crowd.Position
 local Ping = relics.event("Ping", { strength = 0 })
 local Lit = relics.component "Lit"
 
+-- These rows time calls of Lua functions, which a kernel would replace.
+local INTERPRETED = { compile = "never" }
+
 local function ignore() end
 
 local function event()
-  local world, ping = relics.newWorld(), Ping { strength = 1 }
+  local world, ping = relics.newWorld(INTERPRETED), Ping { strength = 1 }
   world:observe(Ping, ignore)
   return measure.calls(SIZE, function()
     for _ = 1, SIZE do
@@ -22,7 +25,7 @@ end
 -- What an observer adds to setting and removing a tag.
 local function onAdd()
   local function toggling(observed)
-    local world, entities = crowd.world()
+    local world, entities = crowd.world(SIZE, INTERPRETED)
     if observed then world:observe(Lit, { onAdd = ignore }) end
     return function()
       for i = 1, SIZE do
@@ -58,7 +61,7 @@ end
 
 local function index()
   local function writeThenCount(size)
-    local world, entities = crowd.world(size)
+    local world, entities = crowd.world(size, INTERPRETED)
     local query = world:query(Position):where(function(_, position) return position.x < 500 end)
     local west, turn = world:createIndex("west", query, { materialized = true }), 0
     return function()

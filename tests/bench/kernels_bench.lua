@@ -126,7 +126,7 @@ local function gameplay(case)
       end
     end
     local ours, theirs = measure.seconds(tick, plain)
-    return theirs / PLAIN / (ours / SIZE), ("%s, %s"):format(measure.each(ours, SIZE), system:stats().mode)
+    return theirs / PLAIN / (ours / SIZE), ("%s, %s"):format(measure.each(ours, SIZE), system:stats().tier)
   end
   table.insert(rows, { name = case.name, unit = "times faster than Lua tables", atLeast = case.atLeast, run = run })
 end
@@ -269,7 +269,7 @@ table.insert(rows, {
   end,
 })
 
-local Fast = relics.event("Fast", { speed = 0 })
+local Fast = relics.event("Fast", { speed = 0, time = 0 })
 
 table.insert(rows, {
   name = "worst-case",
@@ -284,7 +284,7 @@ table.insert(rows, {
           local world = crowd.world(size)
           ticks[i] = ticker(world, world:query(Position, Velocity), function(_, p, v, dt)
             p.x, p.y = p.x + v.x * dt, p.y + v.y * dt
-            if v.x > limit then world:emit(Fast { speed = v.x }) end
+            if v.x > limit then world:emit(Fast { speed = v.x, time = os.time() }) end
           end, compile)
         end
         local ratio = measure.medianRatio(ticks[1], ticks[2])

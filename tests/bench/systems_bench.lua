@@ -101,11 +101,11 @@ race {
   end,
 }
 
-local alarms = 0
-local function raiseAlarm(x) alarms = alarms + #tostring(x > 0) end
+local alarms, running = 0, coroutine.running -- No kernel can call it.
+local function raiseAlarm(x) alarms = alarms + select("#", running(x)) end
 
 race {
-  name = "exits", -- One row in a hundred leaves the kernel.
+  name = "exits", -- One row in a hundred is interpreted.
   atLeast = 3,
   each = function(entity, position, velocity, dt)
     move(entity, position, velocity, dt)
@@ -135,7 +135,7 @@ race {
 --- Adds a row that compares `prepare(world, query)()` with calling `move` on two Lua tables for each entity.
 local function withoutKernel(name, atMost, prepare)
   local function run()
-    local world, positions, velocities = crowd.world(), {}, {}
+    local world, positions, velocities = crowd.world(SIZE, { compile = "never" }), {}, {}
     for i = 1, SIZE do
       local x, y, vx, vy = crowd.member(i)
       positions[i], velocities[i] = { x = x, y = y }, { x = vx, y = vy }
@@ -152,7 +152,7 @@ local function withoutKernel(name, atMost, prepare)
 end
 
 withoutKernel("interpreted", 3, function(world, query)
-  world:system("move", { query = query, each = move, compile = "never" })
+  world:system("move", { query = query, each = move })
   return function() world:tick(DT) end
 end)
 
