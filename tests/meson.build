@@ -20,6 +20,7 @@ lua_tests = [
   'mods',
   'kernel_budget',
   'kernel_functions',
+  'scalar_functions',
   'lua_allocation',
   'threads',
 ]

@@ -179,6 +179,56 @@ static void branches_cost_only_the_rows_that_take_them(void **state) {
     expect_ticks("rows(200000) each(function(e, p) if e:id() % 512 == 0 then " WAVES "end end)");
 }
 
+/* The body of a mod whose `subject` calls `work(3)` in a scalar kernel, or `work(-1)` once
+ * `endless` is set. The first %s defines `work`, and the second makes the subject. */
+static const char runaway[] =
+    "rows(10) local Ping = relics.event 'Ping'\n"
+    "%s\n"
+    "local function step() work(endless and -1 or 3) world:spawn():despawn() end %s";
+
+static void expect_runaway_to_stop(const char *work, const char *subject) {
+    char body[1024];
+    snprintf(body, sizeof body, runaway, work, subject);
+    host h = open_host(body, SMALL_BUDGET, (relics_world_desc){0});
+    assert_ok(relics_world_tick(h.world, 1, NULL));
+    use(&h, "start.lua",
+        "return function() local stats = subject:stats() "
+        "assert(stats.tier == 'scalar' and #stats.sites == 0, stats.reason) endless = true end");
+    relics_status status = relics_world_tick(h.world, 1, NULL);
+    const char *message = relics_registry_error(h.registry);
+    bool has_line = strstr(message, "mod.lua:16: ") || strstr(message, "mod.lua:17: ");
+    if (status != RELICS_ERR_LIMIT || !has_line || !strstr(message, "is used up")) {
+        fail_msg("%s\ngave %s: %s", body, relics_status_code(status), message);
+    }
+    use(&h, "stop.lua", "return function() endless = false end");
+    assert_ok(relics_world_tick(h.world, 1, NULL));
+    assert_valid(&(fixture){.registry = h.registry, .world = h.world});
+    close_host(&h);
+}
+
+static void a_runaway_in_a_scalar_kernel_stops_at_one_of_its_lines(void **state) {
+    (void)state;
+    static const char *const works[] = {
+        "local function work(n) while n ~= 0 do n = n - 1 end end",
+        "local function work(n) if n ~= 0 then return work(n - 1) end end",
+        "local function work(n) return n == 0 and 0 or 1 + work(n - 1) end",
+        "local function work(n) local t while n ~= 0 do n, t = n - 1, { t } end end",
+        "local function work(n) local s = '' while n ~= 0 do n, s = n - 1, s .. n end end",
+        "local t = {} local function work(n) while n ~= 0 do n, t[#t + 1] = n - 1, n end end",
+        "local function work(n) while n ~= 0 do n = n - 1 world:spawn(P):despawn() end end",
+    };
+    static const char *const subjects[] = {
+        "subject = world:system('s', { run = step })",
+        "subject = world:system('s', { query = all, each = step })",
+        "subject = world:observe(Ping, step) each(function() world:emit(Ping) end)",
+    };
+    for (size_t i = 0; i < sizeof works / sizeof works[0]; i++) {
+        for (size_t k = 0; k < sizeof subjects / sizeof subjects[0]; k++) {
+            expect_runaway_to_stop(works[i], subjects[k]);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stopped_kernel_has_finished_the_first_rows_and_touched_no_other),
@@ -186,6 +236,7 @@ int main(void) {
         cmocka_unit_test(every_kind_of_work_is_charged),
         cmocka_unit_test(a_small_budget_runs_several_kernels_over_a_million_rows),
         cmocka_unit_test(branches_cost_only_the_rows_that_take_them),
+        cmocka_unit_test(a_runaway_in_a_scalar_kernel_stops_at_one_of_its_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -227,6 +227,48 @@ local function addKernels()
   world:spawnMany(300, Position, ChildOf(a))
 end
 compound("kernels", function() world:tick(1) end, addKernels)
+
+-- Each row counts itself before and after its effects. A kernel that runs out of memory undoes its row, so at most the
+-- one row in which the interpreter then fails is left half done.
+local tally, scalar = { begun = 0, ended = 0, log = {} }, nil
+local function weigh(entity)
+  local weight = 1
+  for _, child in ipairs(entity:children()) do
+    weight = weight + weigh(child)
+  end
+  return weight
+end
+local function addScalarKernels()
+  local heard, Knows = {}, relics.relationship("Knows", { fields = { amount = 1 } })
+  world:observe(Ping, function(ping) heard[ping.text] = world:spawn(Tag) end)
+  world:observe(Position, { onChange = function(entity) entity:set(Knows(a, { amount = 2 })) end })
+  scalar = world:system("effects", {
+    query = placed,
+    compile = "scalar",
+    each = function(entity, position)
+      tally.begun = tally.begun + 1
+      local name = "row " .. weigh(entity)
+      position.y = position.y + world:random()
+      world:spawn(Mesh, Knows(entity)):despawn()
+      entity:patch(Hero { name = name, bag = { name } }):remove(Mesh)
+      world:emit(Ping { text = name, payload = { entity } })
+      table.insert(tally.log, name)
+      if entity == b then os.time() end
+      tally.ended = tally.ended + 1
+    end,
+  })
+  world:system("run", { run = function() world:resources().last = { world:spawn(Tag, ChildOf(c)) } end })
+end
+compound("scalar kernels", function() world:tick(1) end, addScalarKernels, function()
+  local begun, ended, logged = tally.begun, tally.ended, #tally.log
+  assert(ended <= logged and logged <= begun and begun <= math.min(ended + 1, 3), "a row was repeated or torn")
+end)
+compound("scalar kernels that have run before", function() world:tick(1) end, function()
+  addScalarKernels()
+  world:tick(1)
+  assert(scalar:stats().tier == "scalar" and scalar:stats().exits == 1, scalar:stats().reason)
+end)
+
 atomic("threads", function()
   local wide <close> = relics.newWorld { threads = 2 }
   wide:spawnMany(100000, relics.component("Wide", { x = 1 }))
