@@ -254,8 +254,9 @@ describe("a function", function()
 
   local NESTED_LOOPS = "for i = 1, 300 do for j = 1, 300 do b.x = b.x + j end end"
   local SOURCE = [[
-    local Body, log, n, mortal, proxy = ..., {}, 0, { __gc = type }, setmetatable({}, { __index = function() return 1 end })
-    local timed, guarded = setmetatable({}, { __index = os.clock }), { __newindex = log }
+    local Body, log, n, mortal, guarded = ..., {}, 0, { __gc = type }, { __newindex = {} }
+    local proxy = setmetatable({}, { __index = function() return 1 end })
+    local timed = setmetatable({}, { __index = os.clock })
     return function(e, b)
       %s
     end]]
@@ -279,7 +280,7 @@ describe("a function", function()
       local world <close> = support.world(3)
       local stats = tick(world, load(SOURCE:format(code))(Body))
       assertScalar(stats)
-      assert.same({ 3, 4, reason }, { stats.rows, stats.line, stats.reason })
+      assert.same({ 3, 5, reason }, { stats.rows, stats.line, stats.reason })
     end)
   end
 
@@ -295,7 +296,7 @@ describe("a function", function()
     it("that " .. reason .. " is interpreted, and says so", function()
       local world <close> = support.world(3)
       local stats = tick(world, load(SOURCE:format(code))(Body))
-      assert.same({ "interpreted", 3, 4, reason }, { stats.mode, stats.rows, stats.line, stats.reason })
+      assert.same({ "interpreted", 3, 5, reason }, { stats.mode, stats.rows, stats.line, stats.reason })
     end)
   end
 

@@ -115,24 +115,30 @@ for _, mode in ipairs { "incremental", "generational" } do
       end,
     }
     for name, load in pairs(LOADS) do
-      it("keeps memory level while every row of " .. name .. " allocates", function()
-        local peaks, subject = {}, nil
+      it("keeps its pace, and memory level, while every row of " .. name .. " allocates", function()
+        local peaks, cycles = {}, {}
         for _, compile in ipairs { "never", "scalar" } do
           local world <close> = relics.newWorld { compile = compile }
-          subject = load(world)
-          collect()
-          peaks[compile] = 0
-          for _ = 1, 4 do
-            world:tick(1)
-            peaks[compile] = math.max(peaks[compile], collectgarbage "count")
+          local subject, counter = load(world), {}
+          function counter.__gc()
+            if not counter then return end
+            cycles[compile] = cycles[compile] + 1
+            setmetatable({}, counter)
           end
+          collect()
+          peaks[compile], cycles[compile] = 0, 0
+          setmetatable({}, counter)
+          for _ = 1, 3 do
+            world:tick(1)
+            peaks[compile] = math.max(peaks[compile], collectgarbage "count" // 1)
+          end
+          counter = nil
           if compile == "scalar" then assertScalar(subject:stats()) end
         end
         assert.is_table(last)
-        assert.is_true(
-          peaks.scalar < 2 * peaks.never + 4096,
-          ("%d KiB against %d"):format(peaks.scalar // 1, peaks.never // 1)
-        )
+        assert.is_true(peaks.scalar < 2 * peaks.never + 4096, ("%d KiB against %d"):format(peaks.scalar, peaks.never))
+        -- A collector that waited for the end of each run would finish three cycles.
+        assert.is_true(cycles.scalar > 9, ("%d cycles against %d"):format(cycles.scalar, cycles.never))
       end)
     end
 
@@ -190,11 +196,10 @@ describe("a scalar kernel keeps alive", function()
       local world <close>, bodies = support.world(10, SCALAR)
       local holder = { read = watch("field", { n = 1 }), old = watch("overwritten", {}), keys = {} }
       local upvalue, key = watch("upvalue", { n = 2 }), watch("key", {})
-      local captured = watch("captured", { n = 3 })
       local function newHelper(own)
         return function() return own.n end
       end
-      local helper = watch("helper", newHelper(captured))
+      local helper = watch("helper", newHelper(watch("captured", { n = 3 })))
       local object = setmetatable({}, watch("metatable", { __index = watch("class", { n = 4 }) }))
       bodies[10]:get(Body).notes = watch("any field", { n = 5 })
       assertScalar(
@@ -208,7 +213,7 @@ describe("a scalar kernel keeps alive", function()
       )
       assert.equal(15, bodies[10]:read(Body, "y"))
       watch("made", holder.old)
-      holder, upvalue, key, captured, helper, object = nil, nil, nil, nil, nil, nil
+      holder, upvalue, key, helper, object = nil, nil, nil, nil, nil
       bodies[10]:get(Body).notes = nil
       assert.same({}, survivors())
     end)

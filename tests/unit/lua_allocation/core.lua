@@ -239,8 +239,8 @@ local function weigh(entity)
   return weight
 end
 local function addScalarKernels()
-  local heard, Knows = {}, relics.relationship("Knows", { fields = { amount = 1 } })
-  world:observe(Ping, function(ping) heard[ping.text] = world:spawn(Tag) end)
+  local Knows = relics.relationship("Knows", { fields = { amount = 1 } })
+  world:observe(Ping, function(ping) tally[ping.text] = world:spawn(Tag) end)
   world:observe(Position, { onChange = function(entity) entity:set(Knows(a, { amount = 2 })) end })
   scalar = world:system("effects", {
     query = placed,
