@@ -15,11 +15,13 @@
 #define RL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define RL_NOINLINE __attribute__((noinline))
 #define RL_INLINE inline __attribute__((always_inline))
+#define RL_PREFETCH(address) __builtin_prefetch(address)
 #else
 #define RL_LIKELY(condition) (condition)
 #define RL_UNLIKELY(condition) (condition)
 #define RL_NOINLINE
 #define RL_INLINE inline
+#define RL_PREFETCH(address) ((void)(address))
 #endif
 
 /* The number of items in a C array. */

@@ -86,11 +86,11 @@ static inline int get(const sk_machine *m, const relics_type *type, relics_entit
 }
 
 /* Does the work of `next_row` in the usual case, which is a loop's next row that has nothing
- * staged, after a row that has only stored numbers. Returns whether it has. */
+ * staged. Returns whether it has. */
 static inline bool step_row(sk_machine *m) {
     const rl_loop *loop = m->span;
     size_t row = m->row + 1;
-    if (row >= m->plain_end || m->is_dirty) {
+    if (row >= m->plain_end) {
         return false;
     }
     if (m->core->stage.waiting) {
@@ -101,7 +101,7 @@ static inline bool step_row(sk_machine *m) {
             return false;
         }
     }
-    m->log = (sk_undo *)(void *)m->memories[SK_LOG].bytes;
+    sk_finish_row(m);
     m->row = row;
     m->rows++;
     sk_bind_row(m, loop, (uint32_t)row);
@@ -310,8 +310,20 @@ dispatch:
             if (RL_UNLIKELY(m->written_holders) && (m->written_holders & sk_holder_bit(B.object))) {
                 goto ask_helper;
             }
+            if (sk_is_recent(m, &B, &C)) {
+                A.integer = m->recent.bits;
+                SPLIT(m->recent.kind);
+            }
             lua_pushvalue(m->slots, sk_place_of(op->c));
-            SPLIT(sk_take(m, sk_place_of(op->a), lua_rawget(m->slots, sk_place_of(op->b))));
+            int type = lua_rawget(m->slots, sk_place_of(op->b));
+            if (type != LUA_TNUMBER) {
+                SPLIT(sk_take(m, sk_place_of(op->a), type));
+            }
+            m->recent.table = B.object;
+            m->recent.key = C.string.bytes;
+            m->recent.kind = sk_take(m, sk_place_of(op->a), LUA_TNUMBER);
+            m->recent.bits = A.integer;
+            SPLIT(m->recent.kind);
         }
         OP(FOR) {
             bool goes_on = B.integer != 0;

@@ -198,12 +198,37 @@ static bool is_near(const rlua_field *field) {
            field->offset < UINT16_MAX;
 }
 
+/* The tables of many entities are seldom in the cache, and waiting for them takes longer than the
+ * rest of a row. So this fetches a later row's table, and the memory after it, where an allocator
+ * tends to put the table's contents. */
+static int fetch_ahead(sk_machine *m, const sk_op *op) {
+    enum { DISTANCE = 4, LINES = 5, LINE = 64, LEAST_ROWS = 512 };
+    if (m->plain_end >= LEAST_ROWS && m->row + DISTANCE < m->plain_end) {
+        const rl_column *column = &sk_arg(m, op, 0)->row.columns[op->d];
+        relics_any any = rl_any_in(rl_cell_at(column, (uint32_t)m->row + DISTANCE));
+        lua_rawgeti(m->slots, ((const sk_variable *)op->info)->place, any);
+        uintptr_t address = (uintptr_t)lua_topointer(m->slots, -1);
+        for (uintptr_t line = 0; line < LINES; line++) {
+            RL_PREFETCH((const void *)(address + line * LINE));
+        }
+        sk_leave_over(m);
+    }
+    return 0;
+}
+
 static sk_value load(sk_compiler *c, sk_value object, const rlua_field *field, sk_value key,
                      int index) {
     int to = sk_into(c, index);
     bool is_column = object.kind == SK_ROW && is_near(field);
     bool is_word = object.kind == SK_VALUE && object.place && is_near(field) &&
                    (field->kind == RELICS_F64 || field->kind == RELICS_I64);
+    const sk_variable *held =
+        is_column && field->kind == RELICS_ANY ? sk_variable_for(c, SK_HELD, 0, 0, NULL) : NULL;
+    if (held && c->program->places[object.place].role == SK_GIVEN) {
+        sk_op *fetch = sk_emit_helper(c, fetch_ahead, 0, 0, &object, 1);
+        fetch->info = held;
+        fetch->d = (uint16_t)field->column;
+    }
     sk_count_saving(c, FIELD_SAVING);
     sk_op *op = sk_emit_helper(c, object.kind == SK_VALUE ? load_from_value : load_from_view,
                                (is_column && field->kind != RELICS_ANY) || is_word ? 0 : LOAD_COST,
@@ -211,7 +236,7 @@ static sk_value load(sk_compiler *c, sk_value object, const rlua_field *field, s
     op->d = (uint16_t)field->index;
     if (is_column) {
         use_column(op, load_opcode(field->kind), object, field);
-        op->info = field->kind == RELICS_ANY ? sk_variable_for(c, SK_HELD, 0, 0, NULL) : NULL;
+        op->info = held;
     } else if (is_word) {
         op->code = SK_OP_TAKE_WORD;
         op->b = (uint16_t)(object.place * sizeof(sk_register));

@@ -321,6 +321,14 @@ struct sk_machine {
     int64_t compiling;              /* The nanoseconds of compiling since the kernel was entered. */
     uint64_t tried, exits; /* The rows that it has been given, and those that have exited. */
 
+    /* The number that was last read from a table or stored there, under a string. It spares the
+     * look-ups of `t.n = t.n + 1`, and of a test of `t.n` after that. */
+    struct {
+        const void *table, *key; /* The table is NULL if there is no such number. */
+        int64_t bits;
+        int kind;
+    } recent;
+
     /* Ends a row unless it is the first, and begins the next. Returns its code, or NULL to stop. */
     const sk_op *(*next_row)(sk_machine *m, bool has_run);
     size_t row, end;        /* The row that is running, and the one after the last. */
@@ -375,6 +383,12 @@ static inline sk_register *sk_at(const sk_machine *m, uint16_t operand) {
 /* The register of a helper's operand number `index`. */
 static inline sk_register *sk_arg(const sk_machine *m, const sk_op *op, int index) {
     return &m->registers[op->args[index].place];
+}
+
+/* Whether the machine's `recent` number is that of a table and a string. */
+static inline bool sk_is_recent(const sk_machine *m, const sk_register *table,
+                                const sk_register *key) {
+    return m->recent.table == table->object && m->recent.key == key->string.bytes;
 }
 
 /* Makes the row exit for a reason. Returns SK_FAIL. */
@@ -532,13 +546,17 @@ static RL_INLINE int sk_copy_top(sk_machine *m, int place, int lua_type) {
 /* As sk_copy_top(), and pops the value. */
 int sk_pop(sk_machine *m, int place, int lua_type);
 
-/* As sk_pop(), for a value that is alone above the leftovers. It becomes one, since popping many
- * values costs no more than popping one. */
-static RL_INLINE int sk_take(sk_machine *m, int place, int lua_type) {
-    int kind = sk_copy_top(m, place, lua_type);
+/* Makes a leftover of the one value above the others. Popping many costs no more than one. */
+static inline void sk_leave_over(sk_machine *m) {
     if (RL_UNLIKELY(++m->leftovers == SK_MAX_LEFTOVERS)) {
         sk_drop_leftovers(m);
     }
+}
+
+/* As sk_pop(), but the value becomes a leftover. */
+static RL_INLINE int sk_take(sk_machine *m, int place, int lua_type) {
+    int kind = sk_copy_top(m, place, lua_type);
+    sk_leave_over(m);
     return kind;
 }
 

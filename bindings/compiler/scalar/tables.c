@@ -126,11 +126,17 @@ static void insert(lua_State *L, sk_machine *m, const void *is_raw) {
     lua_settop(L, 0);
 }
 
+static RL_INLINE void push_number(lua_State *L, int kind, int64_t bits) {
+    if (kind == SK_FLOAT) {
+        lua_pushnumber(L, ((sk_register){.integer = bits}).number);
+    } else {
+        lua_pushinteger(L, bits);
+    }
+}
+
 static RL_INLINE bool push(sk_machine *m, sk_value value) {
-    if (value.kind == SK_FLOAT) {
-        lua_pushnumber(m->slots, m->registers[value.place].number);
-    } else if (value.kind == SK_INTEGER) {
-        lua_pushinteger(m->slots, m->registers[value.place].integer);
+    if (sk_is_number(value)) {
+        push_number(m->slots, value.kind, m->registers[value.place].integer);
     } else if (sk_in_slot(value.kind)) {
         lua_pushvalue(m->slots, value.place);
     } else {
@@ -151,8 +157,10 @@ static RL_NOINLINE bool add_key(sk_machine *m, sk_value table, sk_value value, b
     return sk_protect(m, insert, &is_raw) != SK_FAIL;
 }
 
-int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value value, bool is_raw) {
+RL_NOINLINE int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value value,
+                                  bool is_raw) {
     lua_State *slots = m->slots;
+    m->recent.table = NULL;
     if (!sk_begin_store(m)) {
         return SK_FAIL;
     }
@@ -189,12 +197,33 @@ int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value valu
     return stored ? 0 : SK_FAIL;
 }
 
+/* Replaces the machine's recent number with another, and so need not look for the old value. */
+static int replace_recent(sk_machine *m, const sk_op *op) {
+    lua_State *slots = m->slots;
+    if (!sk_begin_store(m)) {
+        return SK_FAIL;
+    }
+    lua_pushvalue(slots, op->args[0].place);
+    lua_pushvalue(slots, op->args[1].place);
+    push_number(slots, m->recent.kind, m->recent.bits);
+    m->recent.kind = op->args[2].kind;
+    m->recent.bits = sk_arg(m, op, 2)->integer;
+    lua_pushvalue(slots, -2);
+    push_number(slots, m->recent.kind, m->recent.bits);
+    lua_rawset(slots, -5);
+    return 0;
+}
+
 /* `d` says whether the store is raw. */
 static int set_in_table(sk_machine *m, const sk_op *op) {
     const void *table = sk_arg(m, op, 0)->object;
     if (op->args[1].kind == SK_STRING && (m->holders & sk_holder_bit(table)) &&
         sk_has_variable(m, table, sk_arg(m, op, 1), true)) {
         return SK_FAIL;
+    }
+    if (op->args[1].kind == SK_STRING && sk_is_number(op->args[2]) &&
+        sk_is_recent(m, sk_arg(m, op, 0), sk_arg(m, op, 1))) {
+        return replace_recent(m, op);
     }
     return sk_store_in_table(m, op->args[0], op->args[1], op->args[2], op->d);
 }

@@ -86,6 +86,7 @@ void sk_resume_collector(sk_machine *m, lua_State *L) {
 
 int sk_protect(sk_machine *m, sk_body body, const void *argument) {
     lua_State *worker = m->worker;
+    m->recent.table = NULL; /* The body may change it, or reuse its address. */
     if (!hold_collector(m)) {
         return sk_fail(m, "makes too many Lua objects in one row");
     }
@@ -253,6 +254,7 @@ void sk_undo_row(sk_machine *m) {
     }
     lua_settop(m->worker, WORKER_MEMORIES);
     undo_stores(m);
+    m->recent.table = NULL;
     m->stores = m->stack_room = 0;
     m->call_bytes = 0;
     m->list_base = SK_FIRST_LIST;

@@ -185,6 +185,7 @@ bool sk_load_variables(sk_machine *m) {
 void sk_unload_variables(sk_machine *m) {
     const rlua_scalar *kernel = m->kernel;
     sk_drop_leftovers(m);
+    m->recent.table = NULL;
     for (const sk_variable *variable = kernel->has_written ? kernel->variables : NULL; variable;
          variable = variable->next) {
         const sk_register *cell = &m->registers[variable->place];
