@@ -173,8 +173,7 @@ struct rlua_handlers {
     /* The world's reference to a userdata whose user value i + 1 handles the kind `1 << i`. */
     relics_any anchor;
     rlua_scalar *kernels[RLUA_HANDLERS]; /* NULL until the handler has run. */
-    bool was_tried;     /* rlua_notify_quickly() has tried a kernel on the current notice. */
-    bool was_described; /* That notice's arguments are ones that a kernel can take. */
+    bool was_tried; /* rlua_notify_quickly() has tried a kernel on the current notice. */
 
     rlua_scalar *open;     /* The kernel that has been entered, or NULL. The rest is about that. */
     uint64_t open_rows;    /* The notices that it has handled. */

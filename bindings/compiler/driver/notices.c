@@ -141,15 +141,19 @@ static bool run_kernel(rlua_handlers *handlers, lua_State *L, int number,
                        const relics_notice *notice) {
     char letters[RLUA_MAX_NOTICE_ARGUMENTS] = {0};
     relics_datum row[RLUA_MAX_NOTICE_ARGUMENTS];
-    handlers->was_described = describe(handlers->world->core, notice, letters, row);
+    bool is_described = describe(handlers->world->core, notice, letters, row);
     if (handlers->open && (handlers->open != handlers->kernels[number] || handlers->wants_pause ||
                            memcmp(handlers->letters, letters, sizeof letters) != 0)) {
         close_kernel(handlers);
         /* Finalizers have run, and may have despawned an entity that the arguments name. */
-        handlers->was_described = describe(handlers->world->core, notice, letters, row);
+        is_described = describe(handlers->world->core, notice, letters, row);
     }
-    return handlers->was_described &&
-           (handlers->open || open_kernel(handlers, L, number, letters, notice->type)) &&
+    if (!is_described) {
+        rlua_scalar_note_refusal(handlers->kernels[number],
+                                 "is given a removed edge, a dead entity, a table or an array");
+        return false;
+    }
+    return (handlers->open || open_kernel(handlers, L, number, letters, notice->type)) &&
            run_row(handlers, row);
 }
 
@@ -200,10 +204,8 @@ bool rlua_notify_compiled(lua_State *L, rlua_handlers *handlers, const relics_no
         if (has_run) {
             return true;
         }
-        if (handlers->was_described) {
-            rlua_count_rows(
-                rlua_blame_exit(handlers->kernels[number], &subject, handlers->report, &stats), 1);
-        }
+        rlua_count_rows(
+            rlua_blame_exit(handlers->kernels[number], &subject, handlers->report, &stats), 1);
     }
     report_rows(handlers, RLUA_TIER_INTERPRETED, 1, &stats);
     return false;

@@ -113,6 +113,7 @@ static void call_protected(sk_compiler *c, int callee, int count, int result, in
     if (!count || result != callee) {
         sk_refuse_error(c);
     }
+    c->m->kernel->nests_c_calls = true;
     sk_assign(c, callee, sk_boolean(c, true));
     sk_call_at(c, callee + 1, count - 1, result + 1, wanted > 0 ? wanted - 1 : wanted);
 }
@@ -141,7 +142,7 @@ static void call_function(sk_compiler *c, int callee, int count, int result, int
         call_lua(c, variable->info, callee, count, result, wanted);
         return;
     }
-    const char *name = variable->name;
+    const char *name = NULL;
     const sk_builtin *builtin =
         variable->class == SK_HOST_FUNCTION ? &host : sk_library_function(c, variable->info, &name);
     if (builtin) {
@@ -151,7 +152,10 @@ static void call_function(sk_compiler *c, int callee, int count, int result, int
     } else if (name && !strcmp(name, "error")) {
         sk_refuse_error(c);
     } else {
-        sk_refuse(c, "calls %s", name ? name : "a function written in C");
+        sk_refuse(c, "calls %s",
+                  name             ? name
+                  : variable->name ? variable->name
+                                   : "a function written in C");
     }
 }
 
@@ -189,6 +193,7 @@ void sk_call_values(sk_compiler *c, const sk_value *values, int count, int resul
     const sk_frame *frame = sk_frame_of(c);
     int callee = RLUA_MAX(frame->base + frame->function->code->register_count, c->state.count);
     c->keeps_home = false;
+    c->m->kernel->nests_c_calls = true;
     for (int i = 0; i < count; i++) {
         sk_assign(c, callee + i, values[i]);
     }

@@ -441,7 +441,7 @@ bool sk_reset(sk_machine *m) {
     kernel->program = NULL;
     kernel->variables = NULL;
     kernel->variable_count = kernel->object_count = 0;
-    kernel->has_written = kernel->writes_other_rows = false;
+    kernel->has_written = kernel->writes_other_rows = kernel->nests_c_calls = false;
     kernel->capacity = kernel->next_capacity;
     if (!lua_checkstack(m->slots, kernel->capacity + SK_STORE_ROOM) ||
         sk_protect(m, make_program, NULL) == SK_FAIL) {

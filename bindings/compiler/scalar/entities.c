@@ -80,6 +80,9 @@ static sk_value view_for_fields(sk_compiler *c, sk_call *call, int stride) {
                 : NULL;
         /* `write` does not spare an `any` field that already has the value, as a view does. */
         is_plain = field && !field->count && (stride == 1 || field->kind != RELICS_ANY);
+        for (int earlier = 2; stride == 2 && earlier < i; earlier += 2) {
+            is_plain &= call->args[earlier].place != key.place; /* Two writes are one change. */
+        }
     }
     if (!is_plain) {
         return (sk_value){0};

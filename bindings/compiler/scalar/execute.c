@@ -368,6 +368,8 @@ dispatch:
             fuel -= op->spent;
             if (RL_UNLIKELY(fuel < 0)) {
                 m->fuel = fuel;
+                m->saved += saved;
+                saved = 0;
                 m->wants_pause |= !sk_poll(m);
                 fuel = m->fuel;
             }
@@ -384,6 +386,8 @@ dispatch:
 
 poll:
     m->fuel = fuel;
+    m->saved += saved;
+    saved = 0;
     outcome = sk_poll(m);
     fuel = m->fuel;
     REQUIRE(outcome)

@@ -151,6 +151,11 @@ static int load_from_view(sk_machine *m, const sk_op *op) {
     return load_cell(m, field->kind, cell, sk_place_of(op->a));
 }
 
+static int check_view(sk_machine *m, const sk_op *op) {
+    rl_component_ref ref;
+    return sk_locate(m, op->args[OBJECT], &ref) ? 0 : SK_FAIL;
+}
+
 /* `d` says which end. */
 static int load_endpoint(sk_machine *m, const sk_op *op) {
     rl_component_ref ref;
@@ -300,6 +305,8 @@ sk_value sk_get_field(sk_compiler *c, sk_value object, sk_value key, int index) 
         int to = sk_into(c, index);
         sk_emit_helper(c, unbind, 1, to, &object, 1);
         object.place = (uint16_t)to;
+    } else {
+        sk_emit_helper(c, check_view, LOAD_COST, 0, &object, 1);
     }
     sk_count_saving(c, 2 * FIELD_SAVING);
     object.kind = SK_ARRAY;
@@ -441,12 +448,27 @@ static int store_in_view(sk_machine *m, const sk_op *op) {
                : SK_FAIL;
 }
 
+/* Whether a table has been made inside a constructor of fields, so that nothing else can change it
+ * before the value is made. */
+static bool is_made_inside(const sk_compiler *c, sk_value table, sk_value fields) {
+    const sk_place *place = &c->program->places[table.place];
+    for (int i = 0; table.flags & SK_FRESH && place->role == SK_HOME && i < place->index; i++) {
+        if (c->values[i].info == fields.info) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void store(sk_compiler *c, sk_value object, const rlua_field *field, sk_value value,
                   sk_value key) {
     bool is_whole_array = field->count && object.kind != SK_ARRAY;
     sk_need_real(c, value);
     if (is_whole_array && value.kind != SK_TABLE && value.kind != SK_NIL) {
         sk_refuse(c, "copies one array field to another");
+    }
+    if (is_whole_array && value.kind == SK_TABLE && !is_made_inside(c, value, object)) {
+        sk_need_real(c, object);
     }
     if (is_whole_array && value.kind == SK_NIL && object.kind != SK_FIELDS) {
         sk_refuse_error(c);

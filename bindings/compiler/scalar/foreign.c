@@ -46,9 +46,8 @@ sk_value sk_method(sk_compiler *c, int class, sk_value key) {
 const sk_builtin *sk_library_function(sk_compiler *c, const void *address, const char **name) {
     lua_CFunction function;
     memcpy((void *)&function, (const void *)&address, sizeof address);
-    const char *own_name = rlua_library_name(c->L, function);
-    *name = own_name ? own_name : *name;
-    return own_name ? find_builtin(own_name) : NULL;
+    *name = rlua_library_name(c->L, function);
+    return *name ? find_builtin(*name) : NULL;
 }
 
 /* Protected helpers. */
@@ -94,9 +93,25 @@ static void call_function(lua_State *L, sk_machine *m, const void *argument) {
     lua_call(L, op->count - 1, LUA_MULTRET);
 }
 
+/* Whether the function could read a field whose variable is newer. One that is given an entity can
+ * reach any table, as `clone` does through `any` fields. */
+static bool would_miss_store(sk_machine *m, const sk_op *op) {
+    for (int i = 1; i < op->count; i++) {
+        if ((op->args[i].kind == SK_TABLE &&
+             sk_has_variable(m, sk_arg(m, op, i)->object, NULL, false)) ||
+            (op->args[i].kind == SK_ENTITY && op->d && sk_has_variable(m, NULL, NULL, false))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* `d` says whether the function changes the world. The outcome is the number of results. */
 static int call_foreign(sk_machine *m, const sk_op *op) {
     const result_places *places = op->info;
+    if (m->written_holders && would_miss_store(m, op)) {
+        return SK_FAIL;
+    }
     int count =
         op->d && !sk_begin_change(m, UINT64_MAX) ? SK_FAIL : sk_protect(m, call_function, op);
     m->is_dirty = true; /* It may have left temporary references. */
@@ -158,9 +173,6 @@ static void call_itself(sk_compiler *c, sk_call *call, bool changes) {
         places.kinds[i] = (uint16_t)sk_into(c, SK_TEMP);
         sk_may_hold_object(c, places.values[i]);
     }
-    if (changes) {
-        sk_unbind_views(c, NULL);
-    }
     sk_count_saving(c, CALL_COST);
     sk_op *op =
         sk_emit_helper(c, call_foreign, PROTECT_COST + CALL_COST + ARGUMENT_COST * call->count, 0,
@@ -168,6 +180,9 @@ static void call_itself(sk_compiler *c, sk_call *call, bool changes) {
     op->info = sk_intern(c, &places, sizeof places);
     op->d = changes;
     int count = sk_split(c, op);
+    if (changes) {
+        sk_unbind_views(c, NULL);
+    }
     for (int i = 0; i < count && (call->wanted == RLUA_OPEN || i < call->wanted); i++) {
         sk_value result = sk_read_cell(c, places.values[i], places.kinds[i], SK_TEMP);
         sk_give(call, result);

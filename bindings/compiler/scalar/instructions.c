@@ -188,10 +188,33 @@ static void copy_varargs(sk_compiler *c, int first, int wanted) {
     c->state.top = wanted == RLUA_OPEN ? first + count : 0;
 }
 
+/* Makes a copy of a table with room for a number of elements. Lua's API cannot resize one. */
+static void copy_with_room(lua_State *L, sk_machine *m, const void *argument) {
+    const sk_op *op = argument;
+    int keys = 0;
+    sk_push(L, m, op->args[0]);
+    for (lua_pushnil(L); lua_next(L, 1); lua_pop(L, 1)) {
+        keys += !lua_isinteger(L, -2);
+    }
+    lua_createtable(L, (int)sk_arg(m, op, 1)->integer, keys);
+    for (lua_pushnil(L); lua_next(L, 1); lua_rawset(L, 2)) {
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+    }
+    lua_remove(L, 1);
+}
+
 static void set_list(sk_compiler *c, const rlua_instruction *in, int first) {
     int count = take_count(c, in->list);
     sk_value table = sk_operand(c, in->value);
     sk_need_real(c, table);
+    /* Lua makes room for all the values of an open list, which decides the length if one is nil. */
+    if (in->list.count == RLUA_OPEN && count) {
+        const sk_value args[] = {table, sk_integer(c, in->index + count - 1)};
+        table = sk_emit_protected(c, copy_with_room, SK_TABLE, first - 1, args, 2);
+        table.flags = SK_FRESH;
+        sk_assign(c, first - 1, table);
+    }
     for (int i = 0; i < count; i++) {
         sk_raw_set(c, table, sk_integer(c, in->index + i), in_register(c, first + i), true);
     }

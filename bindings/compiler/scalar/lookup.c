@@ -105,7 +105,15 @@ static sk_variable *add_variable(sk_compiler *c, sk_variable wanted) {
         last = &(*last)->next;
     }
     m->kernel->variable_count++;
-    return *last = variable;
+    *last = variable;
+    /* Two tables that were apart when their variables were made may be one in this run. */
+    for (sk_variable *other = m->kernel->variables; variable->source == SK_FIELD && other;
+         other = other->next) {
+        if (other->is_written && other->key == variable->key && !sk_check_aliases(m, other)) {
+            sk_stop(c);
+        }
+    }
+    return variable;
 }
 
 sk_variable *sk_variable_for(sk_compiler *c, sk_source source, int parent, int key,

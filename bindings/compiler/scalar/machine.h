@@ -260,14 +260,16 @@ typedef struct sk_hint {
 } sk_hint;
 
 struct rlua_scalar {
-    lua_State *slots;        /* A thread that never runs, whose stack has the slots. */
-    sk_register *registers;  /* By place. NULL while the kernel has no code. */
-    int capacity;            /* How many places there are room for. */
-    int next_capacity;       /* The same, once the code has been thrown away. */
-    sk_variable *variables;  /* The first variable. */
-    int variable_count;      /* The length of that list. */
-    bool writes_other_rows;  /* Some operation stores into the columns of another entity. */
-    bool has_written;        /* Some variable is written. */
+    lua_State *slots;       /* A thread that never runs, whose stack has the slots. */
+    sk_register *registers; /* By place. NULL while the kernel has no code. */
+    int capacity;           /* How many places there are room for. */
+    int next_capacity;      /* The same, once the code has been thrown away. */
+    sk_variable *variables; /* The first variable. */
+    int variable_count;     /* The length of that list. */
+    bool writes_other_rows; /* Some operation stores into the columns of another entity. */
+    bool nests_c_calls; /* In the interpreter, some call would go through C, as a metamethod's does.
+                         */
+    bool has_written;   /* Some variable is written. */
     uint16_t *object_places; /* The places to clear on leaving, so that they keep nothing alive. */
     int object_count;        /* The length of that array. */
     struct sk_program *program; /* What the compiler keeps. */
@@ -359,9 +361,11 @@ struct sk_machine {
     uint64_t holders, written_holders;
     int64_t allowance;   /* The value of `spent` at which the instruction budget would run out. */
     size_t paused_at;    /* The kilobytes in use when the collector was held back, or zero. */
+    size_t most_in_use;  /* The most kilobytes that have been in use since then. */
     uint32_t temp_refs;  /* How many temporary references the world had on entry. */
     size_t call_bytes;   /* The part of the SK_CALLS memory that is in use. */
-    size_t effect_bytes; /* The same for SK_EFFECTS. */
+    int call_depth;      /* The recursive calls that have not returned. */
+    size_t effect_bytes; /* The part of the SK_EFFECTS memory that is in use. */
     int list_base;       /* The memory of list buffer 0, which rises with recursion. */
     const char *reason;  /* Why the row is exiting, if a helper knows. */
 
@@ -509,7 +513,11 @@ void sk_undo_row(sk_machine *m);
 /* The nanoseconds between polls, where there is no budget. */
 enum { SK_POLL_INTERVAL = 100000 };
 
-/* Refills `fuel`. Returns false if the row must exit, for a debug hook or for the budget. */
+/* The reason of an exit from code that is slower than the interpreter. */
+extern const char sk_gains_nothing[];
+
+/* Refills `fuel`. Returns false if the row must exit: for a debug hook, for the budget, or because
+ * the kernel loses. */
 bool sk_poll(sk_machine *m);
 
 /* box.c: converting between places and Lua values. */
@@ -604,7 +612,7 @@ bool sk_load_variables(sk_machine *m);
 void sk_unload_variables(sk_machine *m);
 
 /* Whether a row must exit rather than use a table in Lua, because a variable stands for the field:
- * for a load a written one, and for a store any. `key` is NULL for all of the table's keys. */
+ * for a load a written one, and for a store any. `table` and `key` can be NULL for all. */
 bool sk_has_variable(sk_machine *m, const void *table, const sk_register *key, bool store);
 
 /* compile.c */

@@ -5,8 +5,9 @@
 
 enum {
     MAX_CALL_BYTES = 1 << 18, /* Of saved places. Lua's own stack would overflow much later. */
-    CALL_COST = 8,            /* In nanoseconds. */
-    OUTER_LIST = UINT16_MAX,  /* The `detail` of a list whose buffer is a caller's. */
+    MAX_C_DEPTH = 24, /* Of recursion that may go through C, which Lua limits to 200 levels. */
+    CALL_COST = 8,    /* In nanoseconds. */
+    OUTER_LIST = UINT16_MAX, /* The `detail` of a list whose buffer is a caller's. */
 };
 
 /* What the operation CALL saves. */
@@ -27,7 +28,8 @@ bool sk_push_call(sk_machine *m, const sk_op *call) {
     const call_site *site = call->info;
     size_t end = m->call_bytes + ((size_t)site->count + 1) * sizeof(sk_register);
     unsigned char *bytes = end < MAX_CALL_BYTES ? sk_reserve(m, SK_CALLS, end) : NULL;
-    if (!bytes || !lua_checkstack(m->worker, site->count + LUA_MINSTACK)) {
+    if (!bytes || (m->kernel->nests_c_calls && m->call_depth >= MAX_C_DEPTH) ||
+        !lua_checkstack(m->worker, site->count + LUA_MINSTACK)) {
         m->reason = "has calls that are nested too deeply";
         return false;
     }
@@ -40,6 +42,7 @@ bool sk_push_call(sk_machine *m, const sk_op *call) {
     }
     to[site->count].object = site;
     m->call_bytes = end;
+    m->call_depth++;
     m->list_base += site->list_count;
     return true;
 }
@@ -56,6 +59,7 @@ const sk_op *sk_pop_call(sk_machine *m) {
         }
     }
     m->call_bytes -= ((size_t)site->count + 1) * sizeof(sk_register);
+    m->call_depth--;
     m->list_base -= site->list_count;
     return site->after;
 }

@@ -25,6 +25,8 @@ enum {
     LEAST_ROW_SAVING = 40,
 };
 
+const char sk_gains_nothing[] =
+    "does too little, or too much with Lua's tables, to gain by a kernel";
 const char sk_has_own_loop[] = "has a loop that is compiled by itself";
 
 rlua_scalar *rlua_new_scalar_kernel(lua_State *L) {
@@ -70,6 +72,10 @@ static void record_exit(rlua_scalar *kernel, const sk_position *position, const 
     exit->outer_line = position ? position->outer_line : 0;
     exit->is_permanent = is_permanent;
     exit->is_for_loop = !strcmp(reason, sk_has_own_loop);
+}
+
+void rlua_scalar_note_refusal(rlua_scalar *kernel, const char *reason) {
+    record_exit(kernel, NULL, reason, true);
 }
 
 /* Entering and leaving. */
@@ -169,8 +175,7 @@ static void settle_credit(rlua_scalar *kernel, const sk_machine *m, int64_t spen
         kernel->backoff = (uint64_t)(rows + 1) * kernel->failures;
         kernel->credit = TRIAL_CREDIT;
         if (!m->exits) {
-            record_exit(kernel, NULL,
-                        "works on Lua's tables and strings too much to gain by a kernel", false);
+            record_exit(kernel, NULL, sk_gains_nothing, false);
         }
     }
 }

@@ -51,6 +51,9 @@ typedef struct rlua_scalar_exit {
 /* Pushes a kernel with no code yet. */
 rlua_scalar *rlua_new_scalar_kernel(lua_State *L);
 
+/* Makes a static `reason` the latest exit's, for a row that cannot be given to the kernel. */
+void rlua_scalar_note_refusal(rlua_scalar *kernel, const char *reason);
+
 /* How many of the next `rows` rows to interpret before the kernel is worth entering. It counts
  * them off, and rlua_scalar_last_exit() says why there are any. */
 uint64_t rlua_scalar_take_backoff(rlua_scalar *kernel, uint64_t rows);

@@ -11,14 +11,16 @@ enum {
     MAX_MEMORY = 1 << 26,  /* A row that needs a larger one exits. */
     STACK_STEP = 256,      /* How many values the stack of slots grows by. */
 
-    /* In kilobytes. The collector is given credit, which rows may use only a part of. */
-    COLLECTOR_CREDIT = 1 << 18,
-    MAX_ROW_GARBAGE = 1 << 17,
+    /* In kilobytes. The collector is given more credit than any one allocation can use. */
+    COLLECTOR_CREDIT = sizeof(void *) > 4 ? 1 << 30 : 1 << 20,
+    MAX_ROW_GARBAGE = 1 << 12,
+    SMALL_RELEASE = 32,   /* Resizing a table can free this much, with no collection. */
     MAX_GARBAGE = 1 << 8, /* More than this ends the run after its current row. */
 
     /* In nanoseconds. A budget's processor time is polled often, because a host function can take
      * any time. */
     METERED_POLL_INTERVAL = 1000,
+    MAX_LOSS = 200000, /* A kernel that is this far behind the interpreter stops at once. */
 };
 
 /* The worker's table of memories. */
@@ -63,18 +65,21 @@ static int run_body(lua_State *L) {
 
 /* A finalizer must not see half a row, and stopping the collector would lose its pace. A step of a
  * negative size gives it credit instead, and the opposite step takes that back. Returns false if
- * the row has used too much of the credit. */
+ * the row has made too much garbage, or if an emergency collection may have cancelled the credit.
+ */
 static bool hold_collector(sk_machine *m) {
+    size_t in_use = (size_t)lua_gc(m->worker, LUA_GCCOUNT);
     if (!m->paused_at) {
         if (lua_gc(m->worker, LUA_GCISRUNNING) != 1) {
             return true;
         }
         lua_gc(m->worker, LUA_GCSTEP, -COLLECTOR_CREDIT);
-        m->paused_at = (size_t)lua_gc(m->worker, LUA_GCCOUNT) + 1;
+        m->paused_at = m->most_in_use = in_use;
     }
-    size_t in_use = (size_t)lua_gc(m->worker, LUA_GCCOUNT);
-    m->wants_pause |= in_use > m->paused_at + MAX_GARBAGE;
-    return in_use < m->paused_at + MAX_ROW_GARBAGE;
+    bool has_shrunk = in_use + SMALL_RELEASE < m->most_in_use;
+    m->most_in_use = RLUA_MAX(m->most_in_use, in_use);
+    m->wants_pause |= has_shrunk || in_use > m->paused_at + MAX_GARBAGE;
+    return !has_shrunk && in_use < m->paused_at + MAX_ROW_GARBAGE;
 }
 
 void sk_resume_collector(sk_machine *m, lua_State *L) {
@@ -130,6 +135,7 @@ unsigned char *sk_grow(sk_machine *m, int use, size_t size) {
         return NULL;
     }
     unsigned char *bytes = lua_touserdata(m->slots, -1);
+    m->paused_at += m->paused_at ? grown / 1024 : 0; /* It is not the row's garbage. */
     if (memory->size) {
         memcpy(bytes, memory->bytes, memory->size);
     }
@@ -257,6 +263,7 @@ void sk_undo_row(sk_machine *m) {
     m->recent.table = NULL;
     m->stores = m->stack_room = 0;
     m->call_bytes = 0;
+    m->call_depth = 0;
     m->list_base = SK_FIRST_LIST;
     forget_row(m);
 }
@@ -273,6 +280,10 @@ bool sk_poll(sk_machine *m) {
     }
     if (m->is_metered && (spent > m->allowance || rlua_budget_left(L) < 0)) {
         m->reason = "uses up the instruction budget";
+        return false;
+    }
+    if (spent > m->saved + MAX_LOSS && !m->call->is_forced) {
+        m->reason = sk_gains_nothing;
         return false;
     }
     return true;

@@ -203,7 +203,8 @@ void sk_unload_variables(sk_machine *m) {
 
 bool sk_has_variable(sk_machine *m, const void *table, const sk_register *key, bool store) {
     for (const sk_variable *variable = m->kernel->variables; variable; variable = variable->next) {
-        if (variable->source != SK_FIELD || m->registers[variable->parent].object != table ||
+        if (variable->source != SK_FIELD ||
+            (table && m->registers[variable->parent].object != table) ||
             !(store || variable->is_written)) {
             continue;
         }
