@@ -294,6 +294,12 @@ static int push_described(lua_State *L) {
     return 1;
 }
 
+static bool reads_nothing(void *context, const relics_type *type) {
+    (void)context;
+    (void)type;
+    return false;
+}
+
 static void no_block(void *context, const double *const *in, double *out, size_t count) {
     (void)context, (void)in, (void)out, (void)count;
 }
@@ -321,6 +327,7 @@ static void invalid_descriptions_are_refused(void **state) {
         {"a pure", {.name = "f", .invoke = echo, .flags = RELICS_PURE | RELICS_EFFECT}},
         {"need RELICS_PURE", {.name = "f", .call = add_product, .block = no_block}},
         {"need RELICS_PURE", {.name = "f", .call = add_product, .flags = RELICS_THREAD_SAFE}},
+        {"`reads` needs", {.name = "f", .call = add_product, .reads = reads_nothing}},
         {"no results", {.name = "f", .invoke = echo, .results = "n", .flags = RELICS_EFFECT}},
         {"`upvalues`", {.name = "f", .invoke = echo, .upvalues = 1}},
         {NULL,

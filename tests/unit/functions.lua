@@ -55,9 +55,10 @@ for axes = 2, 3 do
 end
 
 --- Returns the host function that a grid's method calls.
-local function readerOf(method)
+local function readerOf(method, layer)
   for i = 1, 9 do
     local name, value = debug.getupvalue(method, i)
+    if name == "flat" then return value[layer] end
     if name:find "^read" then return value end
   end
 end
@@ -79,11 +80,11 @@ for _, size in ipairs { 4, 5 } do
     if chunk and round % 7 == 0 then grid:removeLayer(chunk, layer) end
     if chunk and round % 11 == 0 then
       chunk:despawn()
-      assert(exits(readerOf(grid.tileAt), x, y, layer))
+      assert(exits(readerOf(grid.chunkAt), x, y))
     end
     for _, name in ipairs { "tileAt", "elevationAt", "collisionAt", "chunkAt", "locate" } do
       assert(show(grid[name](grid, x, y, layer, false)) == show(general[name](grid, x, y, layer, false)), name)
-      compare(readerOf(grid[name]), x, y, name == "tileAt" and layer or nil)
+      compare(readerOf(grid[name], layer), x, y)
     end
     for _, name in ipairs { "chunk", "chunkCenter" } do
       local z = round % 3 == 0 and round or nil
@@ -92,5 +93,5 @@ for _, size in ipairs { 4, 5 } do
     end
   end
   grid:close()
-  assert(exits(readerOf(grid.tileAt), 0, 0, "ground"))
+  assert(exits(readerOf(grid.chunkAt), 0, 0))
 end
