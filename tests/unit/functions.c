@@ -396,14 +396,16 @@ static relics_status invoke_as_kernel(relics_call *call) {
     return kernel->desc.invoke(call);
 }
 
-/* asKernel(fn, world) -> a function that calls the `invoke` of the host function `fn` */
+/* asKernel(fn, world) -> a function that calls the `call` or `invoke` of the host function `fn` */
 static int as_kernel(lua_State *L) {
     lua_getupvalue(L, 1, 1); /* Its userdata starts with its description. */
     relics_function_desc desc = *(const relics_function_desc *)lua_touserdata(L, -1);
     kernel_call *kernel = lua_newuserdatauv(L, sizeof *kernel, 0);
     *kernel = (kernel_call){desc, relics_lua_check_world(L, 2)};
-    desc.context = kernel;
-    desc.invoke = invoke_as_kernel;
+    if (desc.invoke) {
+        desc.context = kernel;
+        desc.invoke = invoke_as_kernel;
+    }
     desc.interpret = NULL;
     desc.upvalues = lua_gettop(L);
     relics_lua_push_function(L, &desc);

@@ -343,8 +343,10 @@ struct sk_machine {
     size_t plain_end;       /* `end` if the loop's rows all have the same code, or zero. */
     const rlua_parameter *parameters; /* Those of the rows of data. */
     int width;                        /* The length of `parameters`. */
-    const relics_datum *data;         /* The rows. */
-    bool only_alive;                  /* See rlua_scalar_run_data(). */
+    /* A bit for each of them that is an entity, and for each that is not in a register's form. */
+    uint32_t entity_parameters, converted_parameters;
+    const relics_datum *data; /* The rows. */
+    bool only_alive;          /* See rlua_scalar_run_data(). */
 
     bool is_dirty;     /* The row has done more than sk_log_word() can undo or forget. */
     bool is_local;     /* See rlua_scalar_progress. */

@@ -205,18 +205,15 @@ int64_t rlua_scalar_leave(rlua_scalar *kernel) {
 
 /* Running rows. */
 
-/* `begin` finds the first row from `m->row` on, and returns its code. */
-static rlua_scalar_progress run_rows(sk_machine *m, const sk_op *(*begin)(sk_machine *m)) {
+/* The slow path of run_rows(), once the machine has stopped at `op`. It compiles, and starts again
+ * with new code, until the rows are done or one exits. Returns whether one has. */
+static RL_NOINLINE bool go_on(sk_machine *m, const sk_op *op,
+                              const sk_op *(*begin)(sk_machine *m)) {
     rlua_scalar *kernel = m->kernel;
-    size_t first = m->row;
-    m->rows = 0;
-    m->is_local = true;
-    const sk_op *op;
     for (int restarts = 0;; restarts++) {
-        m->reason = NULL;
-        op = begin(m);
-        while (op && (op = sk_execute(m, op)) && op->code == SK_OP_STUB) {
+        while (op && op->code == SK_OP_STUB) {
             op = sk_compile(m, op);
+            op = op ? sk_execute(m, op) : NULL;
         }
         if (op || m->must_restart || m->is_broken) {
             sk_undo_row(m);
@@ -229,6 +226,9 @@ static rlua_scalar_progress run_rows(sk_machine *m, const sk_op *(*begin)(sk_mac
             m->is_broken = true;
             break;
         }
+        m->reason = NULL;
+        op = begin(m);
+        op = op ? sk_execute(m, op) : NULL;
     }
     bool has_exited = op || m->must_restart || m->is_broken;
     if (has_exited) {
@@ -242,6 +242,20 @@ static rlua_scalar_progress run_rows(sk_machine *m, const sk_op *(*begin)(sk_mac
         record_exit(kernel, has_position ? op->position : NULL, reason, is_permanent);
         m->exits++;
     }
+    return has_exited;
+}
+
+/* `begin` finds the first row from `m->row` on, and returns its code. */
+static RL_INLINE rlua_scalar_progress run_rows(sk_machine *m,
+                                               const sk_op *(*begin)(sk_machine *m)) {
+    rlua_scalar *kernel = m->kernel;
+    size_t first = m->row;
+    m->rows = 0;
+    m->is_local = true;
+    m->reason = NULL;
+    const sk_op *op = begin(m);
+    op = op ? sk_execute(m, op) : NULL;
+    bool has_exited = (op || m->must_restart || m->is_broken) && go_on(m, op, begin);
     m->tried += m->row - first + has_exited;
     return (rlua_scalar_progress){m->row, m->rows, has_exited,
                                   m->is_local && !kernel->has_written && !kernel->writes_other_rows,
@@ -336,6 +350,7 @@ rlua_scalar_progress rlua_scalar_run_span(rlua_scalar *kernel, uint32_t first, u
 static const sk_op *find_data_entry(sk_machine *m) {
     static const char letters[] = "0bines";
     sk_value kinds[RELICS_MAX_PARAMETERS];
+    m->entity_parameters = m->converted_parameters = 0;
     for (int i = 0; i < m->width; i++) {
         const rlua_parameter *parameter = &m->parameters[i];
         const char *plain = strchr(letters, parameter->letter);
@@ -344,32 +359,53 @@ static const sk_op *find_data_entry(sk_machine *m) {
                                    : SK_NIL + (int)(plain - letters);
         kinds[i] = (sk_value){(uint8_t)kind, kind == SK_VIEW ? SK_SEES_REMOVED : 0, kind != SK_NIL,
                               .info = plain ? NULL : parameter->type};
+        m->entity_parameters |= (uint32_t)(kind == SK_ENTITY) << i;
+        m->converted_parameters |= (uint32_t)(kind == SK_BOOLEAN || kind == SK_VIEW) << i;
     }
     return sk_entry_for(m, kinds, m->width);
 }
 
-static inline const sk_op *begin_data_row(sk_machine *m) {
+/* All other data are laid out as their registers are. */
+static RL_NOINLINE void convert_data(sk_machine *m, const relics_datum *row) {
+    for (int i = 0; i < m->width; i++) {
+        if (m->parameters[i].letter == 'w') {
+            m->arguments[i] = (sk_register){.view = {row[0].entity, {row[i].entity}}};
+        } else if (m->parameters[i].letter == 'b') {
+            m->arguments[i].integer = row[i].boolean;
+        }
+    }
+}
+
+static inline bool are_alive(const sk_machine *m, const relics_datum *row) {
+    for (uint32_t left = m->entity_parameters; left; left >>= 1, row++) {
+        if (left & 1) {
+            const rl_entity_record *record = rl_record_find(&m->core->store, row->entity);
+            if (!record || record->state & RL_RECORD_PENDING_DELETE) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static RL_INLINE const sk_op *begin_data_row(sk_machine *m) {
     if (RL_UNLIKELY(!m->start) && (m->start = find_data_entry(m)) == NULL) {
         return NULL;
     }
+    size_t width = (size_t)m->width;
     for (; m->row < m->end; m->row++) {
-        const relics_datum *row = m->data + m->row * (size_t)m->width;
-        bool is_skipped = false;
-        for (int i = 0; i < m->width; i++) {
-            char letter = m->parameters[i].letter;
-            sk_register *to = &m->arguments[i];
-            if (letter == 's') {
-                *to = (sk_register){.string = {row[i].string.bytes, row[i].string.length}};
-            } else if (letter == 'w') {
-                *to = (sk_register){.view = {row[0].entity, {row[i].entity}}};
-            } else {
-                *to = (sk_register){.view = {letter == 'b' ? row[i].boolean : row[i].entity, {0}}};
-            }
-            is_skipped |= letter == 'e' && m->only_alive && !relics_alive(m->core, row[i].entity);
+        const relics_datum *row = m->data + m->row * width;
+        if (m->only_alive && !are_alive(m, row)) {
+            continue;
         }
-        if (!is_skipped) {
-            return m->start;
+        sk_register *arguments = m->arguments;
+        for (size_t i = 0; i < width; i++) {
+            memcpy(&arguments[i], &row[i], sizeof *row);
         }
+        if (RL_UNLIKELY(m->converted_parameters)) {
+            convert_data(m, row);
+        }
+        return m->start;
     }
     return NULL;
 }
