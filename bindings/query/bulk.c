@@ -3,42 +3,45 @@
  * sets; the core does the rest. None of these marks the query's changes as seen. */
 #include "bindings/query/query.h"
 
-typedef struct search {
-    rlua_loop loop;      /* Must be first: run_search() is passed its address. */
-    rl_entities *found;  /* Receives the matches; NULL to stop at the first. */
-    bool current;        /* Skip the entities whose staged changes end their match. */
-    relics_entity first; /* The first match, if `found` is NULL; zero if there is none. */
-} search;
+bool rlua_search_add(rlua_search *search, relics_entity entity) {
+    search->first = search->found ? 0 : entity;
+    return !search->found || RL_PUSH(&search->loop.world->core->heap, *search->found, entity);
+}
 
-/* Runs protected, with the query at stack index 1. It puts the predicates at 2, and the cursors
- * from 3 on. */
+uint32_t rlua_search_rows(lua_State *L, rlua_search *search, uint32_t first, uint32_t end) {
+    rlua_loop *loop = &search->loop;
+    if (loop->has_predicates && !search->cursors && first < end) {
+        search->cursors = lua_gettop(L) + 1;
+        rlua_loop_push_cursors(L, loop, 0);
+    }
+    uint32_t row = first;
+    for (; row < end && !search->first; row++) {
+        if (rlua_loop_seek(loop, row) &&
+            (!loop->has_predicates ||
+             rlua_loop_passes(L, loop, RLUA_SEARCH_WHERE, search->cursors)) &&
+            !rlua_search_add(search, loop->entity)) {
+            rlua_raise(L, rl_no_memory(loop->world->core->registry));
+        }
+    }
+    return row - first;
+}
+
+/* Runs protected, with the query at stack index 1. */
 static void run_search(lua_State *L, void *argument) {
-    search *call = argument;
-    rlua_loop *loop = &call->loop;
+    rlua_search *search = argument;
+    rlua_loop *loop = &search->loop;
     rlua_loop_begin(L, loop, 1, false);
     if (loop->has_predicates) {
         lua_getiuservalue(L, 1, RLUA_QUERY_WHERE);
-        rlua_loop_push_cursors(L, loop, 0);
+        loop->world->state->loop_hooks->search(L, search);
     }
-    relics_world *core = loop->world->core;
-    while (!call->first && rlua_loop_next_span(loop)) {
-        for (uint32_t row = loop->core.first;
-             !call->first && row < loop->core.first + loop->core.count; row++) {
-            if ((!rlua_loop_seek(loop, row) && call->current) ||
-                (loop->has_predicates && !rlua_loop_passes(L, loop, 2, 3))) {
-                continue;
-            }
-            if (!call->found) {
-                call->first = loop->entity;
-            } else if (!RL_PUSH(&core->heap, *call->found, loop->entity)) {
-                rlua_raise(L, rl_no_memory(core->registry));
-            }
-        }
+    while (!loop->has_predicates && !search->first && rlua_loop_next_span(loop)) {
+        rlua_search_rows(L, search, loop->next, loop->end);
     }
     lua_settop(L, 0);
 }
 
-static void search_matches(lua_State *L, int index, search *call) {
+static void search_matches(lua_State *L, int index, rlua_search *call) {
     rlua_world *world = rlua_check_query(L, index)->world;
     lua_pushvalue(L, index);
     rlua_loop_run_locked(L, world, &call->loop, run_search, 1);
@@ -47,7 +50,7 @@ static void search_matches(lua_State *L, int index, search *call) {
 rl_entities *rlua_push_matches(lua_State *L, int index, bool current) {
     index = lua_absindex(L, index);
     const rlua_query *query = rlua_check_query(L, index);
-    search call = {.found = rlua_push_list(L, query->world), .current = current};
+    rlua_search call = {.loop.ignores_staged = !current, .found = rlua_push_list(L, query->world)};
     if (query->where_count || query->has_sets) {
         search_matches(L, index, &call);
     } else {
@@ -82,7 +85,7 @@ static int query_entities(lua_State *L) {
 
 /* query:first() -> entity, views...; or nil */
 static int query_first(lua_State *L) {
-    search call = {.current = true};
+    rlua_search call = {0};
     lua_settop(L, 1);
     search_matches(L, 1, &call);
     const rlua_query *query = rlua_check_query(L, 1);

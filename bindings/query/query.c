@@ -84,11 +84,9 @@ static uint32_t inherit_list(lua_State *L, const builder *build, int which, bool
     return (uint32_t)count;
 }
 
-/* Pushes the new query, and returns 1. `list` is the user value whose list gains argument 2, or
- * zero. */
-static int build_query(lua_State *L, builder *build, int list) {
+/* Pushes the new query. `list` is the user value whose list gains argument 2, or zero. */
+static void push_built(lua_State *L, builder *build, int list) {
     rlua_world *world = build->world;
-    rlua_pace_collector(L, world);
     rlua_query *query = rlua_new(L, world->state, RLUA_QUERY, sizeof *query, RLUA_QUERY_VALUES);
     query->world = world;
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
@@ -112,15 +110,35 @@ static int build_query(lua_State *L, builder *build, int list) {
     build->desc.terms = build->terms;
     relics_world *core = rlua_core(L, world);
     RLUA_DO(world->state, L, relics_query_create(core, &build->desc, &query->core));
+}
+
+/* As push_built(), for a script, which may make any number of queries. It returns 1. */
+static int build_query(lua_State *L, builder *build, int list) {
+    rlua_pace_collector(L, build->world);
+    push_built(L, build, list);
     return 1;
+}
+
+/* Empties a builder for the world at stack index 1. */
+static void begin_query(lua_State *L, builder *build) {
+    build->world = rlua_check_world(L, 1);
+    build->base = 0;
+    build->desc = (relics_query_desc){0};
+}
+
+void rlua_push_with_terms(lua_State *L, const relics_term *terms, int count) {
+    builder build;
+    (rlua_test(L, 1, RLUA_QUERY) ? begin_refinement : begin_query)(L, &build);
+    for (int i = 0; i < count; i++) {
+        add_term(L, &build, terms[i]);
+    }
+    push_built(L, &build, 0);
 }
 
 /* world:query(terms...) -> query */
 static int world_query(lua_State *L) {
     builder build;
-    build.world = rlua_check_world(L, 1);
-    build.base = 0;
-    build.desc = (relics_query_desc){0};
+    begin_query(L, &build);
     for (int i = 2; i <= lua_gettop(L); i++) {
         add_term(L, &build, rlua_check_term(L, i, build.world));
     }

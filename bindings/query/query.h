@@ -55,6 +55,10 @@ rlua_query *rlua_check_query(lua_State *L, int index);
  * nil and returns false. */
 bool rlua_push_query(lua_State *L, const rlua_query *query);
 
+/* Pushes a query of some terms, in the world at stack index 1; or the query there, with those terms
+ * added. Unlike a script's call, it does not ask the collector to run. */
+void rlua_push_with_terms(lua_State *L, const relics_term *terms, int count);
+
 /* ---- filter.c ---- */
 
 /* The relics_filter_fn of a query with predicates or sets. `context` is its rlua_query. */
@@ -136,6 +140,7 @@ struct rlua_loop {
     bool in_for;         /* A `for` will close the loop, so it may hold a lock between steps. */
     bool suspended;      /* It gave up its lock because its coroutine stopped. */
     bool has_predicates; /* Each row must pass the query's predicates. */
+    bool ignores_staged; /* It also visits the entities whose staged changes end their match. */
     lua_State *thread;   /* The coroutine that runs the `for`; NULL for the main thread or none. */
     size_t list_bytes;   /* What it has added to the world's `loop_bytes`. */
     rlua_loop *next_coroutine_loop; /* The next in the world's `coroutine_loops`. */
@@ -207,7 +212,7 @@ static inline void rlua_loop_move(rlua_loop *loop, uint32_t row) {
 /* As rlua_loop_move(); false if staged changes have ended that row's match. */
 static inline bool rlua_loop_seek(rlua_loop *loop, uint32_t row) {
     rlua_loop_move(loop, row);
-    if (rl_loop_span_unchanged(&loop->core) ||
+    if (rl_loop_span_unchanged(&loop->core) || loop->ignores_staged ||
         rl_still_matches(loop->world->core, loop->core.query->plan, loop->entity)) {
         return true;
     }
@@ -224,6 +229,26 @@ void rlua_loop_end(rlua_loop *loop, bool failed);
  * body begins it, and this ends it, even if the body raises. */
 void rlua_loop_run_locked(lua_State *L, rlua_world *world, rlua_loop *loop, rlua_body body,
                           int count);
+
+/* ---- bulk.c: searches. ---- */
+
+/* The stack index of a search's list of predicates. */
+enum { RLUA_SEARCH_WHERE = 2 };
+
+/* A loop that only finds matches. */
+typedef struct rlua_search {
+    rlua_loop loop;      /* It comes first, so a pointer to it is one to the search. */
+    rl_entities *found;  /* Receives the matches; NULL to stop at the first. */
+    relics_entity first; /* The first match, if `found` is NULL; zero if there is none. */
+    int cursors;         /* The stack index of its cursors; zero until a predicate needs them. */
+} rlua_search;
+
+/* Records a match; false if there is no memory. */
+bool rlua_search_add(rlua_search *search, relics_entity entity);
+
+/* Interprets the rows in [first, end) of the span, and returns how many it has got through. It may
+ * push the cursors, which must stay on the stack. */
+uint32_t rlua_search_rows(lua_State *L, rlua_search *search, uint32_t first, uint32_t end);
 
 /* ---- iter.c ---- */
 
@@ -255,6 +280,8 @@ struct rlua_loop_hooks {
     void (*interrupt)(rlua_loop *loop);
     /* Lets go of the loop for good, and clears its `driver`. Neither of these two uses Lua. */
     void (*finish)(rlua_loop *loop);
+    /* Runs the whole of a search that has begun, and has predicates. */
+    void (*search)(lua_State *L, rlua_search *search);
 };
 
 /* Whether local number `local` of a call is the iterator function's loop, and is that call's last

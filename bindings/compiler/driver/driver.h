@@ -161,6 +161,9 @@ void rlua_push_kernels(lua_State *L, const rlua_report *report);
 void rlua_call_rows(lua_State *L, int function, rlua_world *world, const char *letters,
                     const relics_datum *rows, size_t count);
 
+/* The `search` of the loop hooks. */
+void rlua_run_search(lua_State *L, rlua_search *search);
+
 /* notices.c */
 
 /* An observer has a handler for each kind of notice, which takes up to four arguments. */

@@ -1,9 +1,13 @@
 /* Gives scalar kernels to functions that are not over a query: a system's `run`, which is one long
- * row, and a callback that is called for many rows of data. */
+ * row, and a callback that is called for many rows of data. The predicates of a search, such as
+ * query:count(), are kept like such a callback. */
 #include "bindings/compiler/driver/driver.h"
 
 /* A closure that is new must be dumped to find its kernel, which fewer rows would not repay. */
 enum { MIN_ROWS_FOR_NEW_CLOSURE = 32 };
+
+/* Fewer rows would not repay entering a kernel that is known. */
+enum { MIN_ROWS_FOR_SEARCH = 4 };
 
 /* Whether a `run` function has finished in its kernel. */
 static bool run_whole(rlua_scalar *kernel, const rlua_scalar_call *call) {
@@ -179,6 +183,60 @@ void rlua_call_rows(lua_State *L, int function, rlua_world *world, const char *l
     }
     rlua_report_run(report, &stats);
     lua_settop(L, top);
+}
+
+/* The kernel belongs to the first predicate. A search for one match may end at once, so it counts
+ * only the rows behind it towards using the kernel. */
+void rlua_run_search(lua_State *L, rlua_search *search) {
+    rlua_loop *loop = &search->loop;
+    rlua_report *report = loop->world->state->report;
+    report = report && report->covers_loops ? report : NULL;
+    rlua_compile_mode compile = rlua_loop_mode(loop->world);
+    lua_rawgeti(L, RLUA_SEARCH_WHERE, 1);
+    rlua_subject subject = {.L = L, .function = lua_gettop(L)};
+    rlua_scalar_call call = {&subject,
+                             loop->world,
+                             loop,
+                             RLUA_SEARCH_WHERE,
+                             .is_forced = compile == RLUA_COMPILE_SCALAR,
+                             .search = search};
+    bool compiles = compile != RLUA_COMPILE_NEVER && !lua_iscfunction(L, subject.function);
+    uint32_t least = call.is_forced || !compiles                ? 0
+                     : rlua_find_prototype(L, subject.function) ? MIN_ROWS_FOR_SEARCH
+                                                                : MIN_ROWS_FOR_NEW_CLOSURE;
+    rlua_scalar *kernel = NULL;
+    rlua_each_stats stats;
+    rlua_clear_stats(&stats);
+    while (!search->first && (loop->next < loop->end || rlua_loop_next_span(loop))) {
+        uint32_t row = loop->next;
+        uint32_t end = loop->end;
+        if (compiles && !kernel) {
+            uint64_t behind = rlua_all_rows(stats.rows);
+            if (behind + (search->found ? end - row : 0) >= least) {
+                luaL_checkstack(L, 2 * LUA_MINSTACK + RELICS_MAX_YIELDS, NULL);
+                kernel = push_kernel(L, subject.function, report);
+            } else {
+                end = RLUA_MIN(end, row + least - (uint32_t)behind);
+            }
+        }
+        uint32_t backoff = kernel ? (uint32_t)rlua_scalar_take_backoff(kernel, end - row) : 0;
+        if (backoff) {
+            end = row + backoff;
+        } else if (kernel && rlua_scalar_enter(kernel, &call)) {
+            rlua_scalar_progress done = rlua_scalar_run_span(kernel, row, end, false);
+            stats.rows[RLUA_TIER_SCALAR] += done.next - row;
+            row = (uint32_t)done.next;
+            end = row + done.has_exited;
+            rlua_leave_scalar(L, kernel);
+        }
+        rlua_site_count *site =
+            kernel && row < end ? rlua_blame_exit(kernel, &subject, report, &stats) : NULL;
+        uint32_t interpreted = rlua_search_rows(L, search, row, end);
+        stats.rows[RLUA_TIER_INTERPRETED] += interpreted;
+        rlua_count_rows(site, interpreted);
+        loop->next = end;
+    }
+    rlua_report_run(kernel ? report : NULL, &stats);
 }
 
 void relics_lua_call_rows(lua_State *L, int index, relics_world *world, const char *parameters,

@@ -224,4 +224,4 @@ static void finish(rlua_loop *loop) {
     loop->driver = NULL;
 }
 
-const rlua_loop_hooks rlua_for_hooks = {start, resume, interrupt, finish};
+const rlua_loop_hooks rlua_for_hooks = {start, resume, interrupt, finish, rlua_run_search};

@@ -176,6 +176,9 @@ static bool is_function(sk_value value) {
 
 /* The library's classes have no __eq, apart from views, for which it is false unless both are. */
 static bool equal_userdata(sk_compiler *c, sk_value a, sk_value b) {
+    if (sk_is_made_query(a) || sk_is_made_query(b)) {
+        sk_refuse(c, "compares a query that it has made");
+    }
     if (a.kind == b.kind && a.kind == SK_OBJECT && test(c, SK_OP_SAME, a, b)) {
         return true;
     }
@@ -196,7 +199,7 @@ static bool equal_userdata(sk_compiler *c, sk_value a, sk_value b) {
                    : a.info == b.info;
 }
 
-static bool equal(sk_compiler *c, sk_value a, sk_value b, bool raw) {
+static bool equal(sk_compiler *c, sk_value a, sk_value b) {
     if (sk_is_string(a) && sk_is_string(b)) {
         return sk_is_constant(c, a) && sk_is_constant(c, b) ? a.place == b.place
                                                             : test(c, SK_OP_SAME_TEXT, a, b);
@@ -214,27 +217,54 @@ static bool equal(sk_compiler *c, sk_value a, sk_value b, bool raw) {
     if (a.kind != b.kind || a.kind == SK_NIL) {
         return a.kind == b.kind;
     }
-    if (test(c, a.kind == SK_BOOLEAN ? SK_OP_IEQUAL : SK_OP_SAME, a, b)) {
-        return true;
-    }
-    if (a.kind == SK_TABLE && !raw &&
-        (sk_metamethod(c, a, "__eq").kind != SK_NIL ||
-         sk_metamethod(c, b, "__eq").kind != SK_NIL)) {
-        sk_refuse(c, "compares tables that have an __eq");
-    }
-    return false;
+    return test(c, a.kind == SK_BOOLEAN ? SK_OP_IEQUAL : SK_OP_SAME, a, b);
 }
 
-bool sk_compare(sk_compiler *c, rlua_operator op, sk_value a, sk_value b, bool raw) {
+bool sk_compare(sk_compiler *c, rlua_operator op, sk_value a, sk_value b) {
     if (sk_is_number(a) && sk_is_number(b)) {
         return compare_numbers(c, op, a, b);
     }
     if (op == RLUA_EQUAL) {
-        return equal(c, a, b, raw);
+        return equal(c, a, b);
     }
     if (!sk_is_string(a) || !sk_is_string(b)) {
-        sk_refuse(c, "orders something other than two numbers or two strings");
+        sk_refuse(c, "orders values of different types, or of a type that has no order");
     }
     const sk_value args[] = {a, b, sk_boolean(c, op == RLUA_LESS)};
     return sk_is_true(c, sk_emit_protected(c, order_strings, SK_BOOLEAN, SK_TEMP, args, 3));
+}
+
+static void ask_handler(sk_compiler *c, sk_call *call, int detail) {
+    (void)c;
+    (void)detail;
+    sk_pass_to_routine(call, "function(f, a, b) if f(a, b) then return true end return false end",
+                       3);
+}
+
+bool sk_comparison(sk_compiler *c, const rlua_instruction *in) {
+    static const sk_builtin ask = {"", ask_handler, 0};
+    static const char *const events[] = {"__eq", "__lt", "__le"};
+    rlua_operator op = in->operation.primitive.op;
+    sk_value a = sk_operand(c, in->operation.primitive.left);
+    sk_value b = sk_operand(c, in->operation.primitive.right);
+    int tables = (a.kind == SK_TABLE) + (b.kind == SK_TABLE);
+    if (tables < 2 && (op == RLUA_EQUAL || !tables || !(sk_is_number(a) || sk_is_number(b)))) {
+        return sk_compare(c, op, a, b) == in->jump_if;
+    }
+    if (op == RLUA_EQUAL && sk_compare(c, op, a, b)) {
+        return in->jump_if;
+    }
+    const char *event = events[op - RLUA_EQUAL];
+    a = sk_operand(c, in->operation.written.left);
+    b = sk_operand(c, in->operation.written.right);
+    sk_value handler = handler_of(c, a, event);
+    handler = handler.kind == SK_NIL ? handler_of(c, b, event) : handler;
+    if (handler.kind == SK_NIL && op == RLUA_EQUAL) {
+        return !in->jump_if;
+    }
+    if (handler.kind == SK_NIL) {
+        sk_refuse(c, "orders a table that has no %s", event);
+    }
+    sk_call_values(c, (sk_value[]){sk_static(SK_BUILTIN, &ask), handler, a, b}, 4, SK_TO_BRANCH, 1);
+    return false;
 }

@@ -23,7 +23,7 @@ const sk_function *sk_function_for(sk_compiler *c, const rlua_code *code, sk_val
     *function = (sk_function){.next = c->program->functions, .code = code};
     if (closure.kind == SK_CLOSURE) {
         function->file = c->frames[closure.detail].function->file;
-    } else {
+    } else if (closure.kind != SK_NIL) {
         lua_Debug info;
         rlua_push_from(c->L, c->m->slots, closure.place);
         lua_getinfo(c->L, ">S", &info);
@@ -105,7 +105,14 @@ static void call_builtin(sk_compiler *c, const sk_builtin *builtin, int callee, 
     for (int i = 0; i < call.result_count; i++) {
         sk_put(c, first + i, call.results[i]);
     }
-    sk_move_results(c, first, call.result_count, callee, result, wanted);
+    if (!call.routine) {
+        sk_move_results(c, first, call.result_count, callee, result, wanted);
+        return;
+    }
+    sk_assign(c, callee, SK_NIL_VALUE);
+    sk_move_results(c, first, call.result_count, callee + 1, callee + 1, call.result_count);
+    inline_call(c, sk_function_for(c, sk_routine_code(c, call.routine), SK_NIL_VALUE), callee,
+                call.result_count, result, wanted);
 }
 
 /* An error exits whether or not it would be caught, so `pcall` can only succeed here. */
@@ -207,10 +214,23 @@ static int predicate_count(const sk_compiler *c) {
     return loop && loop->has_predicates ? (int)loop->query->where_count : 0;
 }
 
+/* Nothing follows it in the row, so it need not be undone. */
+static int add_match(sk_machine *m, const sk_op *op) {
+    (void)op;
+    rlua_search *search = m->call->search;
+    m->wants_pause |= !search->found;
+    return rlua_search_add(search, m->entity) ? 0 : SK_FAIL;
+}
+
 void sk_begin_stage(sk_compiler *c) {
     const rlua_scalar_call *call = c->m->call;
     const sk_entry *entry = c->state.entry;
     bool is_body = c->state.passed == predicate_count(c);
+    if (is_body && call->search) {
+        sk_emit_helper(c, add_match, 2, 0, NULL, 0);
+        sk_emit(c, SK_OP_END_ROW, 0, 0, 0)->d = true;
+        sk_stop(c);
+    }
     sk_variable *variable =
         sk_variable_for(c, is_body ? SK_SUBJECT : SK_PREDICATE, 0, c->state.passed, NULL);
     sk_value closure = sk_read(c, variable, 0);
@@ -252,9 +272,18 @@ static void end_stage(sk_compiler *c, int first, int count) {
     c->state.depth = c->state.count = 0;
 }
 
+static void end_comparison(sk_compiler *c, bool holds) {
+    sk_forget(c, c->frames[--c->state.depth].callee, SK_MAX_VALUES);
+    sk_frame *frame = sk_frame_of(c);
+    const rlua_instruction *in = &frame->function->code->instructions[frame->pc - 1];
+    frame->pc = (int16_t)(holds == in->jump_if ? in->target : frame->pc);
+}
+
 void sk_return(sk_compiler *c, int first, int count) {
     sk_close(c, 0);
-    if (c->state.depth > 1) {
+    if (sk_frame_of(c)->result == SK_TO_BRANCH) {
+        end_comparison(c, sk_is_true(c, c->values[first]));
+    } else if (c->state.depth > 1) {
         const sk_frame *frame = &c->frames[--c->state.depth];
         sk_move_results(c, first, count, frame->callee, frame->result, frame->wanted);
     } else if (c->state.entry) {
@@ -308,16 +337,26 @@ void sk_set_upvalue(sk_compiler *c, int number, sk_value value) {
     }
 }
 
+static bool is_closed(const sk_compiler *c, sk_value value, int first_register) {
+    const sk_value *predicates;
+    bool closes = false;
+    for (int i = sk_added_predicates(value, &predicates); i-- > 0;) {
+        closes |= is_closed(c, predicates[i], first_register);
+    }
+    if (value.kind != SK_CLOSURE || value.detail != c->state.depth - 1) {
+        return closes;
+    }
+    const rlua_code *code = value.info;
+    for (int n = 0; n < code->upvalue_count; n++) {
+        closes |= code->captures[n].in_register && code->captures[n].index >= first_register;
+    }
+    return closes || c->instruction->action == RLUA_DO_RETURN;
+}
+
 void sk_close(sk_compiler *c, int first_register) {
     for (int i = 0; i < c->state.count; i++) {
-        if (c->values[i].kind != SK_CLOSURE || c->values[i].detail != c->state.depth - 1) {
-            continue;
+        if (is_closed(c, c->values[i], first_register)) {
+            sk_forget(c, i, i + 1);
         }
-        const rlua_code *code = c->values[i].info;
-        bool is_closed = c->instruction->action == RLUA_DO_RETURN;
-        for (int n = 0; n < code->upvalue_count; n++) {
-            is_closed |= code->captures[n].in_register && code->captures[n].index >= first_register;
-        }
-        c->values[i] = is_closed ? (sk_value){0} : c->values[i];
     }
 }

@@ -35,8 +35,13 @@ static const sk_position *find_position(sk_compiler *c) {
     if (c->state.depth) {
         const sk_frame *outer = c->frames;
         const rlua_code *code = outer->function->code;
-        now.file = sk_frame_of(c)->function->file;
+        const sk_frame *inner = sk_frame_of(c);
         now.line = c->instruction ? c->instruction->line : 0;
+        while (!inner->function->file) {
+            inner--;
+            now.line = inner->function->code->instructions[inner->pc - 1].line;
+        }
+        now.file = inner->function->file;
         now.outer_line = c->state.depth > 1 ? code->instructions[outer->pc - 1].line : now.line;
     }
     if (!c->position || memcmp(c->position, &now, sizeof now) != 0) {
@@ -225,7 +230,7 @@ static void compile_instruction(sk_compiler *c) {
     }
     sk_frame *frame = sk_frame_of(c);
     c->instruction = &frame->function->code->instructions[frame->pc++];
-    sk_count_saving(c, INSTRUCTION_COST * (c->instruction->weight != 0));
+    sk_count_saving(c, INSTRUCTION_COST * (c->instruction->weight && frame->function->file));
     sk_instruction(c);
 }
 

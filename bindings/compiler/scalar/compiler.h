@@ -28,6 +28,7 @@ enum {
     SK_MAX_DECISIONS = 200, /* Splits and peeks in one instruction. */
     SK_MAX_LIST = 40,       /* Arguments or results of one built-in function. */
     SK_TEMP = -1,           /* In place of a register's index, asks for a temporary place. */
+    SK_TO_BRANCH = SK_TEMP, /* As a routine's result, decides its caller's comparison. */
 };
 
 /* liveness.c */
@@ -55,7 +56,7 @@ typedef struct sk_facts {
 typedef struct sk_function {
     struct sk_function *next; /* The kernel's next function. */
     const rlua_code *code;    /* Its instructions. */
-    const char *file;         /* Its source. */
+    const char *file;         /* Its source; NULL for a routine. */
     bool is_vararg;           /* It uses `...`. */
     sk_facts *facts;          /* By instruction. */
 } sk_function;
@@ -199,6 +200,11 @@ static inline bool sk_is_number(sk_value value) {
 /* Whether a value is a string, in either form. */
 static inline bool sk_is_string(sk_value value) {
     return value.kind == SK_STRING || value.kind == SK_TEXT;
+}
+
+/* Whether a value is a query that the row has made, which must not outlast it. */
+static inline bool sk_is_made_query(sk_value value) {
+    return value.kind == SK_OBJECT && value.info;
 }
 
 /* Whether a value is a constant, so that its register can be read now. */
@@ -371,8 +377,12 @@ sk_value sk_compute(sk_compiler *c, sk_opcode code, sk_kind kind, int index, sk_
 /* Compiles RLUA_DO_ARITHMETIC. */
 void sk_arithmetic(sk_compiler *c, int index, const rlua_operation *operation);
 
-/* Compares two values. With `raw`, two tables are equal only if they are the same. */
-bool sk_compare(sk_compiler *c, rlua_operator op, sk_value a, sk_value b, bool raw);
+/* Compares two values, without metamethods. */
+bool sk_compare(sk_compiler *c, rlua_operator op, sk_value a, sk_value b);
+
+/* Compiles RLUA_DO_COMPARE, and returns whether it jumps. If it calls a metamethod it returns
+ * false, and the jump is made as that returns. */
+bool sk_comparison(sk_compiler *c, const rlua_instruction *in);
 
 /* calls.c */
 
@@ -385,6 +395,7 @@ typedef struct sk_call {
     int wanted;       /* How many results the caller takes, or RLUA_OPEN. */
     int result_count; /* The length of `results`. */
     sk_value results[SK_MAX_LIST]; /* What it returns. */
+    const char *routine; /* If not NULL, a routine that gets those, and returns instead. */
 } sk_call;
 
 /* A function that the compiler knows. */
@@ -426,6 +437,20 @@ void sk_set_upvalue(sk_compiler *c, int number, sk_value value);
 
 /* Forgets the closures that the innermost frame has made, as their variables go out of scope. */
 void sk_close(sk_compiler *c, int first_register);
+
+/* routines.c */
+
+/* Has a routine finish a call, from its first `count` arguments. `source` must be static. */
+void sk_pass_to_routine(sk_call *call, const char *source, int count);
+
+/* The code of a routine; NULL if this Lua's bytecode is unknown. */
+const rlua_code *sk_routine_code(sk_compiler *c, const char *source);
+
+/* The built-in function that a routine means by a global name. */
+sk_value sk_routine_global(sk_compiler *c, sk_value key);
+
+/* Exits unless a value is a function. */
+void sk_need_function(sk_compiler *c, sk_value value);
 
 /* recursion.c */
 
@@ -499,6 +524,11 @@ const sk_buffer *sk_read_only_buffer(sk_compiler *c, const rlua_shape *shape);
 /* Resolves a value, and returns its type if it is a component or a relationship. */
 const rlua_type *sk_storable_type(sk_compiler *c, sk_value *value);
 
+/* library.c */
+
+/* Exits unless a value is a table with no metamethod that the functions of `table` obey. */
+sk_value sk_need_plain_table(sk_compiler *c, sk_value value);
+
 /* lists.c */
 
 /* Returns a list buffer that no register uses, from `first` on. */
@@ -530,7 +560,15 @@ extern const sk_builtin sk_query_step;
 /* Compiles a step of a loop over a query, into `count` registers from `first` on. */
 void sk_step_loop(sk_compiler *c, sk_value loop, int first, int count);
 
+/* refinements.c */
+
+/* Finds the predicates that the row has added to a query or a loop, and returns their number. */
+int sk_added_predicates(sk_value value, const sk_value **out);
+
 /* foreign.c */
+
+/* Finds a built-in function by its name; or NULL. */
+const sk_builtin *sk_find_builtin(const char *name);
 
 /* Compiles a call of the function itself, on the worker. */
 void sk_call_foreign(sk_compiler *c, sk_call *call);
@@ -554,7 +592,7 @@ const sk_builtin *sk_library_function(sk_compiler *c, const void *address, const
 
 /* The built-in functions of each file. Each list ends with a NULL name. */
 extern const sk_builtin sk_maths[], sk_library[], sk_entity_methods[], sk_effects[],
-    sk_query_methods[];
+    sk_query_methods[], sk_refinements[], sk_array_functions[];
 
 /* host.c */
 

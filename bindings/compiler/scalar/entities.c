@@ -253,6 +253,54 @@ static void world_sources(sk_compiler *c, sk_call *call, int flags) {
     entity_list(c, call, flags);
 }
 
+static int is_linked(sk_machine *m, const sk_op *op) {
+    const sk_register *edge = sk_arg(m, op, 0);
+    return relics_has_edge(m->core, edge->view.entity, ((const rlua_type *)op->args[0].info)->core,
+                           edge->view.target);
+}
+
+/* Whether an edge of a list is still there. */
+static void routine_linked(sk_compiler *c, sk_call *call, int detail) {
+    (void)detail;
+    if (call->args[0].kind != SK_VIEW) {
+        sk_refuse(c, "has too many variables and lists that change");
+    }
+    sk_count_saving(c, VIEW_SAVING);
+    sk_give(call,
+            sk_boolean(c, sk_test(c, sk_emit_helper(c, is_linked, FIND_COST, 0, call->args, 1))));
+}
+
+/* world:forEachRelationship(source, R, fn) */
+static void world_for_each(sk_compiler *c, sk_call *call, int flags) {
+    const rlua_type *type = sk_storable_type(c, &call->args[2]);
+    sk_value function = call->args[3];
+    if (!type || type->core->role != RELICS_RELATIONSHIP) {
+        sk_refuse_error(c);
+    }
+    sk_need_function(c, function);
+    if (call->args[0].kind != SK_WORLD ||
+        (call->args[1].kind != SK_ENTITY && call->args[1].kind != SK_DEAD)) {
+        sk_refuse(c, "gives world:forEachRelationship something other than an entity");
+    }
+    if (call->args[1].kind == SK_DEAD) {
+        return;
+    }
+    call->args[0] = call->args[1];
+    call->args[1] = call->args[2];
+    call->index = SK_TEMP;
+    entity_list(c, call, flags);
+    call->args[0] = call->results[0];
+    call->args[1] = function;
+    sk_pass_to_routine(call,
+                       "function(edges, f)"
+                       "  for i = 1, #edges do"
+                       "    local edge = edges[i]"
+                       "    if linked(edge) then f(edge) end"
+                       "  end "
+                       "end",
+                       2);
+}
+
 /* world:get() and the like, which are the entity's methods unless they are given an id. */
 static void world_forward(sk_compiler *c, sk_call *call, int detail) {
     (void)detail;
@@ -288,6 +336,8 @@ const sk_builtin sk_entity_methods[] = {
     {"entity:outgoing", entity_list, GIVES_VIEWS},
     {"entity:incoming", entity_list, GIVES_VIEWS | INCOMING},
     {"world:relationshipSources", world_sources, INCOMING},
+    {"world:forEachRelationship", world_for_each, GIVES_VIEWS},
+    {"routine:linked", routine_linked, 0},
     {"world:get", world_forward, 0},
     {"world:has", world_forward, 0},
     {"world:set", world_forward, 0},

@@ -14,9 +14,10 @@ enum {
     ARGUMENT_COST = 6,
 };
 
-static const sk_builtin *find_builtin(const char *name) {
-    static const sk_builtin *const lists[] = {sk_maths, sk_library, sk_entity_methods, sk_effects,
-                                              sk_query_methods};
+const sk_builtin *sk_find_builtin(const char *name) {
+    static const sk_builtin *const lists[] = {
+        sk_maths,         sk_library,     sk_entity_methods, sk_effects,
+        sk_query_methods, sk_refinements, sk_array_functions};
     for (size_t i = 0; i < RL_COUNT(lists); i++) {
         for (const sk_builtin *builtin = lists[i]; builtin->name; builtin++) {
             if (!strcmp(builtin->name, name)) {
@@ -36,7 +37,7 @@ sk_value sk_method(sk_compiler *c, int class, sk_value key) {
     const sk_register *text = sk_now(c, key);
     snprintf(name, sizeof name, "%s:%s", rlua_class_name((rlua_class) class), text->string.bytes);
     const sk_builtin *builtin =
-        strlen(text->string.bytes) == text->string.length ? find_builtin(name) : NULL;
+        strlen(text->string.bytes) == text->string.length ? sk_find_builtin(name) : NULL;
     if (!builtin) {
         sk_refuse(c, "calls %s", name);
     }
@@ -47,7 +48,7 @@ const sk_builtin *sk_library_function(sk_compiler *c, const void *address, const
     lua_CFunction function;
     memcpy((void *)&function, (const void *)&address, sizeof address);
     *name = rlua_library_name(c->L, function);
-    return *name ? find_builtin(*name) : NULL;
+    return *name ? sk_find_builtin(*name) : NULL;
 }
 
 /* Protected helpers. */
@@ -153,6 +154,7 @@ static sk_value passable(sk_compiler *c, sk_value value) {
     if (value.kind == SK_FIELDS || value.kind == SK_LIST) {
         sk_need_real(c, value);
     }
+    value = sk_is_made_query(value) ? sk_storable(c, value) : value;
     if (value.kind == SK_ARRAY || value.kind >= SK_BUILTIN || value.kind == SK_LOOP ||
         (value.kind == SK_OBJECT && class == SK_FOREIGN)) {
         sk_refuse(c, "passes on an array field, a local function or a host's object");

@@ -192,7 +192,7 @@ static sk_value check_object(sk_compiler *c, const sk_call *call, sk_value objec
     sk_value wanted = sk_read(c, class, SK_TEMP);
     sk_value metatable = sk_metatable(c, object);
     if (!sk_variable_of(c, object) || metatable.kind != SK_TABLE || wanted.kind != SK_TABLE ||
-        (metatable.place != wanted.place && !sk_compare(c, RLUA_EQUAL, metatable, wanted, true))) {
+        (metatable.place != wanted.place && !sk_compare(c, RLUA_EQUAL, metatable, wanted))) {
         sk_refuse(c, "gives a host function an object of another class, or too many objects");
     }
     return object;

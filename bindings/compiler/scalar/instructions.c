@@ -223,11 +223,8 @@ static void set_list(sk_compiler *c, const rlua_instruction *in, int first) {
 /* Returns whether the instruction jumps. */
 static bool branch(sk_compiler *c, const rlua_instruction *in, int base) {
     switch (in->action) {
-    case RLUA_DO_COMPARE: {
-        const rlua_expression *test = &in->operation.primitive;
-        sk_value left = sk_operand(c, test->left);
-        return sk_compare(c, test->op, left, sk_operand(c, test->right), false) == in->jump_if;
-    }
+    case RLUA_DO_COMPARE:
+        return sk_comparison(c, in);
     case RLUA_DO_TEST:
     case RLUA_DO_TEST_MOVE: {
         sk_value value = sk_operand(c, in->value);
@@ -259,6 +256,10 @@ static bool branch(sk_compiler *c, const rlua_instruction *in, int base) {
 }
 
 static void get(sk_compiler *c, const rlua_instruction *in, int base) {
+    if (!sk_frame_of(c)->function->file && in->access.object.storage == RLUA_IN_UPVALUE) {
+        sk_assign(c, base + in->result, sk_routine_global(c, sk_operand(c, in->access.key)));
+        return;
+    }
     sk_value object = sk_operand(c, in->access.object);
     sk_value key = sk_operand(c, in->access.key);
     if (in->action == RLUA_DO_METHOD) {

@@ -18,8 +18,7 @@ static sk_value need_table(sk_compiler *c, sk_value value) {
     return value;
 }
 
-/* The functions of `table` obey these metamethods. */
-static sk_value need_plain_table(sk_compiler *c, sk_value value) {
+sk_value sk_need_plain_table(sk_compiler *c, sk_value value) {
     static const char *const events[] = {"__index", "__newindex", "__len"};
     sk_value metatable = sk_metatable(c, need_table(c, value));
     for (size_t i = 0; metatable.kind != SK_NIL && i < RL_COUNT(events); i++) {
@@ -188,7 +187,7 @@ static void call_raw(sk_compiler *c, sk_call *call, int which) {
     const sk_value *args = call->args;
     need_arguments(c, call, which == RAW_LENGTH ? 1 : which == RAW_SET ? 3 : 2);
     if (which == RAW_EQUAL) {
-        sk_give(call, sk_boolean(c, sk_compare(c, RLUA_EQUAL, args[0], args[1], true)));
+        sk_give(call, sk_boolean(c, sk_compare(c, RLUA_EQUAL, args[0], args[1])));
     } else if (which == RAW_GET) {
         sk_give(call, sk_raw_get(c, need_table(c, args[0]), args[1], call->index));
     } else if (which == RAW_LENGTH) {
@@ -249,6 +248,31 @@ static void call_on_plain(sk_compiler *c, sk_call *call, int detail) {
     sk_call_foreign(c, call);
 }
 
+/* The operands are the string, the count and the separator. Nothing can interrupt the call. */
+static int check_repetition(sk_machine *m, const sk_op *op) {
+    enum { MAX_BYTES = 1 << 16 };
+    int64_t count = sk_arg(m, op, 1)->integer;
+    size_t length = 1 + sk_arg(m, op, 0)->string.length + sk_arg(m, op, 2)->string.length;
+    if (count > (int64_t)(MAX_BYTES / length)) {
+        return sk_fail(m, "repeats a string too many times");
+    }
+    m->fuel -= RLUA_MAX(count, 0) * (int64_t)length;
+    m->saved += RLUA_MAX(count, 0) * (int64_t)length;
+    return 0;
+}
+
+static void call_rep(sk_compiler *c, sk_call *call, int detail) {
+    (void)detail;
+    sk_value *args = call->args;
+    args[1] = sk_to_integer(c, args[1]);
+    args[2] = args[2].kind == SK_NIL ? sk_string(c, "", 0) : args[2];
+    if (!sk_is_string(args[0]) || !sk_is_string(args[2])) {
+        sk_refuse(c, "repeats something other than a string");
+    }
+    sk_emit_helper(c, check_repetition, 2, 0, args, 3);
+    sk_call_foreign(c, call);
+}
+
 static void call_tonumber(sk_compiler *c, sk_call *call, int detail) {
     if (call->count == 1 && sk_is_number(call->args[0])) {
         sk_give(call, call->args[0]);
@@ -305,7 +329,7 @@ static void call_insert(sk_compiler *c, sk_call *call, int detail) {
     if (call->count != 2 && call->count != 3) {
         sk_refuse_error(c);
     }
-    sk_value table = need_plain_table(c, call->args[0]);
+    sk_value table = sk_need_plain_table(c, call->args[0]);
     sk_value length = sk_length(c, table, SK_TEMP, true);
     sk_value key = call->count == 2
                        ? sk_compute(c, SK_OP_IADD, SK_INTEGER, SK_TEMP, length, sk_integer(c, 1))
@@ -316,7 +340,7 @@ static void call_insert(sk_compiler *c, sk_call *call, int detail) {
 
 static void call_remove(sk_compiler *c, sk_call *call, int detail) {
     (void)detail;
-    sk_value table = need_plain_table(c, call->args[0]);
+    sk_value table = sk_need_plain_table(c, call->args[0]);
     sk_value length = sk_length(c, table, SK_TEMP, true);
     bool is_last = call->args[1].kind == SK_NIL;
     sk_value key = is_last ? length : sk_to_integer(c, call->args[1]);
@@ -330,7 +354,7 @@ static void call_unpack(sk_compiler *c, sk_call *call, int detail) {
     (void)detail;
     sk_value table = call->args[0];
     if (table.kind != SK_LIST && table.kind != SK_ARRAY) {
-        need_plain_table(c, table);
+        sk_need_plain_table(c, table);
     }
     int64_t first = call->args[1].kind == SK_NIL ? 1 : pin_count(c, call->args[1]);
     int64_t last = pin_count(c, call->args[2].kind == SK_NIL ? sk_length(c, table, SK_TEMP, false)
@@ -346,7 +370,7 @@ static void call_unpack(sk_compiler *c, sk_call *call, int detail) {
 
 static void call_concat(sk_compiler *c, sk_call *call, int detail) {
     (void)detail;
-    need_plain_table(c, call->args[0]);
+    sk_need_plain_table(c, call->args[0]);
     sk_call_foreign(c, call);
 }
 
@@ -385,6 +409,7 @@ const sk_builtin sk_library[] = {
     {"string.len", call_on_plain, 0},
     {"string.lower", call_on_plain, 0},
     {"string.match", call_on_plain, 0},
+    {"string.rep", call_rep, 0},
     {"string.reverse", call_on_plain, 0},
     {"string.sub", call_on_plain, 0},
     {"string.upper", call_on_plain, 0},

@@ -316,8 +316,8 @@ static int unwrap_if_same(sk_machine *m, const sk_op *op) {
 }
 
 sk_value sk_resolve(sk_compiler *c, sk_value value, int *class) {
-    *class = SK_FOREIGN;
-    if (value.kind != SK_OBJECT) {
+    *class = sk_is_made_query(value) ? RLUA_QUERY : SK_FOREIGN;
+    if (value.kind != SK_OBJECT || sk_is_made_query(value)) {
         return value;
     }
     const sk_variable *variable = sk_variable_of(c, value);

@@ -34,7 +34,7 @@ typedef enum sk_kind {
     SK_TABLE,
     SK_FUNCTION,
     SK_DEAD,   /* The handle of an entity of the kernel's world that is gone. */
-    SK_OBJECT, /* Any other value. */
+    SK_OBJECT, /* Any other value. A query that the row has made has sk_predicates in `info`. */
 
     SK_TEXT,    /* The bytes of a string field, which has no Lua string yet. */
     SK_ROW,     /* A view of the type `info`, which points at its columns. */
@@ -43,7 +43,7 @@ typedef enum sk_kind {
     SK_VALUE,   /* A value in the sk_buffer `info`; or, if it has a place, one that is read-only. */
     SK_FIELDS,  /* A table constructor that is filling the sk_buffer `info`, for a value. */
     SK_LIST,    /* The sk_list `info`, in list buffer number `detail`. */
-    SK_LOOP,    /* A loop over a query with the sk_yields `info`, in list buffer `detail`. */
+    SK_LOOP,    /* A loop over a query with the sk_loop `info`, in list buffer `detail`. */
     SK_TYPE,    /* The rlua_type `info`. */
     SK_WORLD,   /* The kernel's world. */
     SK_BUILTIN, /* The sk_builtin `info`: a method, or an iterator. */
@@ -201,6 +201,7 @@ typedef enum sk_source {
     SK_UPVALUE,       /* The upvalue number `key` of `parent`. */
     SK_FIELD,     /* The raw value in the table `parent`, under the string at the place `key`. */
     SK_METATABLE, /* The metatable of `parent`. */
+    SK_INNER_PREDICATE, /* The predicate number `key` of the query or index `parent`. */
 } sk_source;
 
 /* How much the code assumes of a variable. When an assumption fails, the code is thrown away, and
@@ -649,12 +650,17 @@ static inline int sk_bind_view(sk_register *out, const rl_component_ref *ref) {
  * is the cell that it will replace, or NULL. */
 bool sk_to_cell(sk_machine *m, sk_value value, relics_kind kind, const void *old, void *out);
 
-/* queries.c */
+/* matches.c */
+
+/* Pushes a predicate of the query or index in a place, or nil, and returns its Lua type. */
+int sk_push_predicate(sk_machine *m, int place, int number);
 
 /* Fills in the register of what a term yields for a row of a loop's span. Returns its kind and its
  * flags. */
 sk_value sk_bind_yield(const sk_machine *m, const rl_loop *loop, uint32_t yield, uint32_t row,
                        sk_register *out);
+
+/* rows.c */
 
 /* The reason of the exit that leaves a loop over a query to its own kernel. */
 extern const char sk_has_own_loop[];

@@ -78,7 +78,7 @@ static void call_extreme(sk_compiler *c, sk_call *call, int greatest) {
                                                    : (greatest ? SK_OP_IMAX : SK_OP_IMIN);
             best = sk_compute(c, code, best.kind, i == call->count - 1 ? call->index : SK_TEMP,
                               best, next);
-        } else if (sk_compare(c, RLUA_LESS, greatest ? best : next, greatest ? next : best, true)) {
+        } else if (sk_compare(c, RLUA_LESS, greatest ? best : next, greatest ? next : best)) {
             best = next;
         }
     }

@@ -71,7 +71,10 @@ static bool is_in_home(const sk_compiler *c, sk_value value) {
 /* A callee would overwrite a value's buffer, and cannot reach the frames that closures refer to. */
 static void check_outlasts(sk_compiler *c, sk_value value, bool crosses) {
     bool is_buffered = (value.kind == SK_VALUE && !value.place) || value.kind == SK_FIELDS;
-    if (is_buffered || (crosses && (value.kind == SK_CLOSURE || value.kind == SK_LOOP))) {
+    const sk_value *predicates;
+    bool is_local = value.kind == SK_CLOSURE || value.kind == SK_LOOP ||
+                    sk_added_predicates(value, &predicates);
+    if (is_buffered || (crosses && is_local)) {
         sk_refuse(c, "keeps a value, an iterator or a local function across a recursive call");
     }
 }

@@ -24,7 +24,8 @@ typedef struct rlua_scalar_call {
     /* The function is one long row. If it has a loop over a query, that loop is better run by
      * itself, where it can be a vector kernel, and so the row exits. */
     bool is_whole_run;
-    bool is_forced; /* The kernel never backs off. */
+    bool is_forced;      /* The kernel never backs off. */
+    rlua_search *search; /* If not NULL, this gets the rows that pass, and no function runs. */
 } rlua_scalar_call;
 
 /* One parameter of the rows of data. */

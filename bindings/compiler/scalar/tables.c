@@ -29,6 +29,9 @@ sk_value sk_storable(sk_compiler *c, sk_value value) {
     if (value.kind == SK_BUILTIN || value.kind == SK_CLOSURE || value.kind == SK_LOOP) {
         sk_refuse(c, "stores a method, an iterator or a function that it has made");
     }
+    if (sk_is_made_query(value)) {
+        sk_refuse(c, "stores a query that it has made");
+    }
     if (value.kind >= SK_ROW && value.kind <= SK_VALUE) {
         sk_refuse(c, "stores a view or a value outside the row");
     }

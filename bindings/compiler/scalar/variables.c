@@ -50,6 +50,8 @@ int sk_push_variable(sk_machine *m, const sk_variable *variable) {
             lua_pushnil(slots);
         }
         return lua_type(slots, -1);
+    case SK_INNER_PREDICATE:
+        return sk_push_predicate(m, variable->parent, variable->key);
     case SK_RESOURCES:
     case SK_HELD:
         rlua_push_from(slots, m->world->ref_stack,

@@ -362,11 +362,11 @@ describe("the sites of a system", function()
     local stats = tick(world, function(_, b)
       b.y = b.y + 1
       if b.x <= limits.rare then time() end
-      if b.x <= limits.common then b.state = b.state:rep(2) end
+      if b.x <= limits.common then b.state = b.state:gsub("i", "o") end
     end)
     local function sites(first, second)
       return {
-        { file = FILE, line = line + 1, reason = "calls string.rep", rows = first },
+        { file = FILE, line = line + 1, reason = "calls string.gsub", rows = first },
         second and { file = FILE, line = line, reason = "calls time", rows = second },
       }
     end

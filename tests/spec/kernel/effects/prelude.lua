@@ -74,6 +74,14 @@ local lastPing = Ping(2)
 local tagged = world:query(Unit):with(Tag)
 local moved = world:query(Pos):with(Tag):changed(Pos)
 local weak = world:query(Unit):where(function(_, unit) return unit.hp < 20 end)
+local picky = weak:where(function(x, unit) hits = hits + 1 return unit.n % 2 == 0 and x ~= boss end)
+local hunters = world:query(Unit, relics.optional(Buff), Tag):sortedBy(Unit, 'hp'):where(function(_, _, b) return b end)
+local reaper = world:query(Unit):with(Tag):where(function(x, unit)
+  if unit.small % 16 == 5 and unit.foe and unit.foe ~= boss then unit.foe:despawn() end
+  if unit.small % 8 == 1 then x:remove(Tag) end
+  return unit.hp > 30 end)
+local elect = world:query(Unit):withIndex { cast[6], cast[2], cast[7] }
+local lazy = world:createIndex('lazy', weak)
 local wounded = world:createIndex('wounded', weak, { materialized = true })
 local byState = world:createIndex('byState', tagged, { key = { Unit, 'state' } })
 local byFoe = world:createIndex('byFoe', world:query(Unit), { materialized = true, key = { Unit, 'foe' } })
@@ -130,6 +138,7 @@ local vector do
   function V.__unm(a) return vector(-a.x, -a.y) end
   function V.__eq(a, b) return a.x == b.x end
   function V.__lt(a, b) return a.x < b.x end
+  function V.__le(a, b) hits = hits + 1 return (type(a) == 'table' and a.x or a) <= b.x or nil end
   function V.__concat(a, s) return s .. a.y end
   function V.__tostring(a) return 'v' .. a.x end end
 ]=]
