@@ -228,4 +228,7 @@ void rlua_meter_libraries(lua_State *L) {
     rlua_wrap_functions(L, "string", strings);
     rlua_wrap_functions(L, "table", tables);
     rlua_wrap_functions(L, "_G", globals);
+    rlua_limits *limits = rlua_limits_of(L);
+    limits->table_insert = table_insert;
+    limits->table_remove = table_remove;
 }

@@ -301,14 +301,16 @@ struct rlua_limits {
     uint64_t exhausted_in;  /* The state's `outer_callbacks` when the budget ran out. */
     uint64_t failed_round;  /* The last round of events in which a callback ran out of memory. */
     unsigned full_failures; /* How many callbacks did so in that round. */
-    bool sandbox;           /* The state is a sandbox. */
-    bool closed;            /* The state has closed, so `state` may have been freed. */
-    bool slow;              /* The last sample was a long one. */
-    bool hit_limit;         /* The memory limit has been hit since the last callback began. */
-    bool exhausted;         /* The budget has run out, and has not been refilled. */
-    bool was_full;          /* The memory limit has been hit since the host last freed scripts. */
-    bool reserve_open;      /* A script has failed with the memory full, and it is still so. */
-    bool refused;           /* Lua's last request was refused, and it will collect and retry. */
+    /* A sandbox's metered versions of these two, which kernels treat as Lua's own; or NULL. */
+    lua_CFunction table_insert, table_remove;
+    bool sandbox;      /* The state is a sandbox. */
+    bool closed;       /* The state has closed, so `state` may have been freed. */
+    bool slow;         /* The last sample was a long one. */
+    bool hit_limit;    /* The memory limit has been hit since the last callback began. */
+    bool exhausted;    /* The budget has run out, and has not been refilled. */
+    bool was_full;     /* The memory limit has been hit since the host last freed scripts. */
+    bool reserve_open; /* A script has failed with the memory full, and it is still so. */
+    bool refused;      /* Lua's last request was refused, and it will collect and retry. */
     /* During a limit bypass, the rlua_callback_level() at which it began; otherwise zero. A bypass
      * exempts the library's own work on scripts, but not the callbacks that it causes. */
     int limit_bypass;

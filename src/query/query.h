@@ -249,6 +249,14 @@ static inline bool rl_loop_span_unchanged(const rl_loop *loop) {
            (loop->table->staged_round != stage->round && !loop->query->plan->relational);
 }
 
+/* As rl_loop_span_unchanged(), for one row of the span. */
+static inline bool rl_loop_row_unchanged(const rl_loop *loop, uint32_t row) {
+    const rl_entity_record *record =
+        &loop->query->world->store.records.items[relics_slot_of(loop->table->entities[row])];
+    return !(record->staged | (record->state & RL_RECORD_PENDING_DELETE)) &&
+           !loop->query->plan->relational;
+}
+
 /* ---- bulk.c ---- */
 
 /* As relics_query_remove(), but for all the types and targets that `values` name. */

@@ -179,6 +179,15 @@ static void branches_cost_only_the_rows_that_take_them(void **state) {
     expect_ticks("rows(200000) each(function(e, p) if e:id() % 512 == 0 then " WAVES "end end)");
 }
 
+static void the_metered_table_functions_compile(void **state) {
+    (void)state;
+    expect_ticks(
+        "rows(1) local queue = { 1, 2, 3 } "
+        "local s = world:system('s', { query = all, compile = 'scalar', each = function() "
+        "table.insert(queue, 2, table.remove(queue)) end }) "
+        "world:afterTick(function() assert(s:stats().tier == 'scalar', s:stats().reason) end)");
+}
+
 /* The body of a mod whose `subject` calls `work(3)` in a scalar kernel, or `work(-1)` once
  * `endless` is set. The first %s defines `work`, and the second makes the subject. */
 static const char runaway[] =
@@ -236,6 +245,7 @@ int main(void) {
         cmocka_unit_test(every_kind_of_work_is_charged),
         cmocka_unit_test(a_small_budget_runs_several_kernels_over_a_million_rows),
         cmocka_unit_test(branches_cost_only_the_rows_that_take_them),
+        cmocka_unit_test(the_metered_table_functions_compile),
         cmocka_unit_test(a_runaway_in_a_scalar_kernel_stops_at_one_of_its_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -543,6 +543,9 @@ bool sk_fill_list(sk_machine *m, int buffer, const void *items, size_t count, sk
 /* Reads an element of a list. */
 sk_value sk_list_item(sk_compiler *c, sk_value list, sk_value key, int index);
 
+/* The start of the generic `for` that the present call gives its iterator to, or NULL. */
+const rlua_instruction *sk_following_for(sk_compiler *c);
+
 /* Compiles RLUA_DO_FOR_IN_CALL. */
 void sk_iterate(sk_compiler *c, const rlua_generic_for *loop);
 

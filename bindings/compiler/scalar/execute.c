@@ -93,13 +93,8 @@ static inline bool step_row(sk_machine *m) {
     if (row >= m->plain_end) {
         return false;
     }
-    if (m->core->stage.waiting) {
-        const rl_entity_record *record =
-            &m->core->store.records.items[relics_slot_of(loop->table->entities[row])];
-        if (!rl_loop_span_unchanged(loop) && (loop->query->plan->relational || record->staged ||
-                                              (record->state & RL_RECORD_PENDING_DELETE))) {
-            return false;
-        }
+    if (!rl_loop_span_unchanged(loop) && !rl_loop_row_unchanged(loop, (uint32_t)row)) {
+        return false;
     }
     sk_finish_row(m);
     m->row = row;

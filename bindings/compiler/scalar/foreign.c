@@ -47,7 +47,10 @@ sk_value sk_method(sk_compiler *c, int class, sk_value key) {
 const sk_builtin *sk_library_function(sk_compiler *c, const void *address, const char **name) {
     lua_CFunction function;
     memcpy((void *)&function, (const void *)&address, sizeof address);
-    *name = rlua_library_name(c->L, function);
+    const rlua_limits *limits = c->m->world->state->limits;
+    *name = limits && function == limits->table_insert   ? "table.insert"
+            : limits && function == limits->table_remove ? "table.remove"
+                                                         : rlua_library_name(c->L, function);
     return *name ? sk_find_builtin(*name) : NULL;
 }
 

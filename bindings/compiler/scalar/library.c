@@ -2,7 +2,8 @@
 #include "bindings/compiler/scalar/compiler.h"
 
 enum {
-    MAX_UNPACKED = 16, /* Values from table.unpack. */
+    MAX_SHIFTED = 10000, /* Elements that table.insert or table.remove moves. */
+    MAX_UNPACKED = 16,   /* Values from table.unpack. */
     /* In nanoseconds. */
     NEXT_COST = 35,
     NEXT_SAVING = 12,
@@ -169,7 +170,7 @@ static void call_next(sk_compiler *c, sk_call *call, int detail) {
 
 static void call_pairs(sk_compiler *c, sk_call *call, int detail) {
     static const sk_builtin next = {"next", call_next, 0};
-    if (call->args[0].kind == SK_LIST) {
+    if (call->args[0].kind == SK_LIST && sk_following_for(c)) {
         call_ipairs(c, call, detail);
         return;
     }
@@ -300,6 +301,10 @@ static bool copy_element(sk_machine *m, const sk_op *op, int64_t from, int64_t t
 static int shift(sk_machine *m, const sk_op *op) {
     int64_t length = sk_arg(m, op, 1)->integer;
     int64_t at = sk_arg(m, op, 2)->integer;
+    /* A list with holes can have any length, and nothing polls the budget in here. */
+    if (at > 0 && length - at > MAX_SHIFTED) {
+        return sk_fail(m, "does too much in one row");
+    }
     bool ok = (uint64_t)at - 1 <= (uint64_t)length || (!op->d && at == length);
     for (int64_t i = length + 1; ok && op->d && i > at; i--) {
         ok = copy_element(m, op, i - 1, i);

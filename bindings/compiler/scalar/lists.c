@@ -103,6 +103,12 @@ void sk_refuse_step(sk_compiler *c, sk_call *call, int detail) {
 
 const sk_builtin sk_ipairs_step = {"ipairs", sk_refuse_step, 0};
 
+const rlua_instruction *sk_following_for(sk_compiler *c) {
+    const sk_frame *frame = sk_frame_of(c);
+    const rlua_instruction *next = &frame->function->code->instructions[frame->pc];
+    return next->action == RLUA_DO_FOR_IN_ENTER ? next : NULL;
+}
+
 void sk_iterate(sk_compiler *c, const rlua_generic_for *loop) {
     int base = sk_frame_of(c)->base;
     int first = base + loop->variables.first;

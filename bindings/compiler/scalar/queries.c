@@ -181,9 +181,27 @@ static void leave_to_own_kernel(sk_compiler *c) {
 
 const sk_builtin sk_query_step = {"iter", sk_refuse_step, 0};
 
+/* Code that calls methods, such as those of entities, is seldom a vector kernel. */
+static bool may_be_vector(sk_compiler *c, const rlua_code *code, int first, int end) {
+    for (int pc = first; pc < end; pc++) {
+        if (code->instructions[pc].action == RLUA_DO_METHOD) {
+            return false;
+        }
+    }
+    return !c->m->call->is_forced;
+}
+
+/* The iterator lacks the value that a `for` closes, so a script must not keep it. */
 static void iterate(sk_compiler *c, sk_call *call, int class) {
+    const sk_frame *frame = sk_frame_of(c);
+    const rlua_instruction *header = sk_following_for(c);
+    if (!header && c->instruction->action != RLUA_DO_TAIL_CALL) {
+        sk_refuse(c, "keeps an iterator outside a for loop");
+    }
     leave_to_own_kernel(c);
-    begin_loop(c, call, 1, sk_take_query(c, call, class), SK_SKIPS_ENDED | SK_CONSUMES);
+    bool if_short = header && may_be_vector(c, frame->function->code, frame->pc, header->target);
+    begin_loop(c, call, 1, sk_take_query(c, call, class),
+               SK_SKIPS_ENDED | SK_CONSUMES | (if_short ? SK_IF_SHORT : 0));
     sk_give(call, sk_static(SK_BUILTIN, &sk_query_step));
     sk_give(call, call->args[0]);
 }
@@ -212,18 +230,12 @@ void sk_step_loop(sk_compiler *c, sk_value loop, int first, int count) {
     }
 }
 
-/* A function that calls methods, such as those of entities, is seldom a vector kernel. */
-static bool may_be_vector(sk_compiler *c, sk_value function) {
+static bool may_be_vector_function(sk_compiler *c, sk_value function) {
     const sk_variable *variable = sk_variable_of(c, function);
     const rlua_code *code = function.kind == SK_CLOSURE                      ? function.info
                             : variable && variable->class == SK_LUA_FUNCTION ? variable->info
                                                                              : NULL;
-    for (int pc = 0; code && pc < code->instruction_count; pc++) {
-        if (code->instructions[pc].action == RLUA_DO_METHOD) {
-            return false;
-        }
-    }
-    return !c->m->call->is_forced;
+    return may_be_vector(c, code, 0, code ? code->instruction_count : 0);
 }
 
 /* In a `run` function, the interpreter's `each` can use a vector kernel wherever it stands. */
@@ -233,7 +245,8 @@ static void each(sk_compiler *c, sk_call *call, int class) {
     }
     sk_need_function(c, call->args[1]);
     begin_loop(c, call, 1, sk_take_query(c, call, class),
-               SK_SKIPS_ENDED | SK_CONSUMES | (may_be_vector(c, call->args[1]) ? SK_IF_SHORT : 0));
+               SK_SKIPS_ENDED | SK_CONSUMES |
+                   (may_be_vector_function(c, call->args[1]) ? SK_IF_SHORT : 0));
     sk_pass_to_routine(call, "function(loop, f, ...) while find(loop) do f(row(loop, ...)) end end",
                        call->count);
 }

@@ -25,6 +25,50 @@ end
 
 local function sum(world, type, field) return world:query(type):column(type, field):sum() end
 
+describe("a scalar kernel", function()
+  it("keeps a row that passes a view to a change, and then reads it", function()
+    local world = relics.newWorld { compile = "scalar" }
+    world:spawnMany(5, Point { x = 2 }, Count)
+    local system = world:system("copy", {
+      query = world:query(Count),
+      each = function(e, count)
+        local point = e:get(Point)
+        world:spawn(point)
+        count.n = point.x
+      end,
+    })
+    world:tick(1)
+    assert.same({ "scalar", 0, 10 }, { system:stats().tier, system:stats().exits, sum(world, Count, "n") })
+  end)
+
+  it("gives up a long row before much garbage has gathered", function()
+    local world, peak = relics.newWorld { compile = "scalar" }, 0
+    local collectgarbage = collectgarbage
+    collectgarbage()
+    local before = collectgarbage "count"
+    world:system("churn", {
+      run = function()
+        for i = 1, 400000 do
+          local _ = { i, i, i }
+        end
+        peak = collectgarbage "count"
+      end,
+    })
+    world:tick(1)
+    assert.matches("too many Lua objects", world:system("churn"):stats().reason)
+    assert.is_true(peak < 3 * before + 16384)
+  end)
+
+  it("says why an observer of removed edges is interpreted", function()
+    local Likes = relics.relationship("CornerLikes", { fields = { amount = 0 } })
+    local world, total = relics.newWorld(), 0
+    local observer = world:observe(Likes, { onRemove = function(_, edge) total = total + edge.amount end })
+    world:spawn(Likes(world:spawn(), { amount = 3 })):remove(Likes)
+    assert.equal(3, total)
+    assert.matches("removed edge", observer:stats().sites[1].reason)
+  end)
+end)
+
 describe("a table field that rows keep changing", function()
   gives(21, "is current when a type is called with its table", function(world, query)
     local fields = { x = 0 }
@@ -122,7 +166,9 @@ describe("in Lua", function()
         coroutine.yield(false)
       end
     end)
-    query:each(function() holder.pcall(function() calls = calls + 1 end) end)
+    query:each(function()
+      holder.pcall(function() calls = calls + 1 end)
+    end)
     return calls
   end)
 
@@ -186,49 +232,5 @@ describe("in the library", function()
       end
     end)
     return sum(world, Count, "n")
-  end)
-end)
-
-describe("a scalar kernel", function()
-  it("keeps a row that passes a view to a change, and then reads it", function()
-    local world = relics.newWorld { compile = "scalar" }
-    world:spawnMany(5, Point { x = 2 }, Count)
-    local system = world:system("copy", {
-      query = world:query(Count),
-      each = function(e, count)
-        local point = e:get(Point)
-        world:spawn(point)
-        count.n = point.x
-      end,
-    })
-    world:tick(1)
-    assert.same({ "scalar", 0, 10 }, { system:stats().tier, system:stats().exits, sum(world, Count, "n") })
-  end)
-
-  it("gives up a long row before much garbage has gathered", function()
-    local world, peak = relics.newWorld { compile = "scalar" }, 0
-    local collectgarbage = collectgarbage
-    collectgarbage()
-    local before = collectgarbage "count"
-    world:system("churn", {
-      run = function()
-        for i = 1, 400000 do
-          local _ = { i, i, i }
-        end
-        peak = collectgarbage "count"
-      end,
-    })
-    world:tick(1)
-    assert.matches("too many Lua objects", world:system("churn"):stats().reason)
-    assert.is_true(peak < 3 * before + 16384)
-  end)
-
-  it("says why an observer of removed edges is interpreted", function()
-    local Likes = relics.relationship("CornerLikes", { fields = { amount = 0 } })
-    local world, total = relics.newWorld(), 0
-    local observer = world:observe(Likes, { onRemove = function(_, edge) total = total + edge.amount end })
-    world:spawn(Likes(world:spawn(), { amount = 3 })):remove(Likes)
-    assert.equal(3, total)
-    assert.matches("removed edge", observer:stats().sites[1].reason)
   end)
 end)

@@ -428,12 +428,12 @@ describe("an observer's stats", function()
     world:tick(1)
     world:tick(1)
     local stats = observer:stats()
-    assertVector(stats, 2002, 4) -- Each notice is a row too, and exits where its loop does.
+    assertVector(stats, 2002, 4) -- Each notice is a row too, and exits so that its loop is a vector kernel.
     local rows = {}
     for _, site in ipairs(stats.sites) do
       rows[site.line] = site.rows
     end
-    assert.same({ 2, 2002, { [line] = 4 } }, { stats.runs, stats.totalRows, rows })
+    assert.same({ 2, 2002, { [line - 1] = 2, [line] = 2 } }, { stats.runs, stats.totalRows, rows })
     assert.equal(0, system:stats().rows)
   end)
 end)
