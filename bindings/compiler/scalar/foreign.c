@@ -9,7 +9,7 @@
 
 enum {
     /* In nanoseconds. The function's own work is the same in the interpreter, and so is in both. */
-    PROTECT_COST = 35,
+    PROTECT_COST = 90,
     CALL_COST = 60,
     ARGUMENT_COST = 6,
 };

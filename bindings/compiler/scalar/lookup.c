@@ -7,7 +7,7 @@ enum {
     MAX_FIELD_VARIABLES = 160, /* In one kernel. Later fields are read from their tables. */
     MAX_PINS = 12,             /* The objects or strings that one instruction tells apart. */
     MAX_PINNED_LENGTH = 64,    /* Of such a string. */
-    LIVE_COST = 25,            /* The nanoseconds of reading or assigning an upvalue in Lua. */
+    LIVE_COST = 40,            /* The nanoseconds of reading or assigning an upvalue in Lua. */
 };
 
 static uint32_t hint_for(sk_source source, int key, const char *name) {

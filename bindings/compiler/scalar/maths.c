@@ -96,9 +96,9 @@ static void call_subtype(sk_compiler *c, sk_call *call, int detail) {
 }
 
 /* The generator's state is a userdata, the function's upvalue. Its bytes are logged like any. */
-static int log_generator(sk_machine *m, const sk_op *op) {
-    if (!lua_getupvalue(m->slots, op->args[0].place, 1)) {
-        return SK_FAIL;
+static bool log_generator(sk_machine *m, sk_value function) {
+    if (!lua_getupvalue(m->slots, function.place, 1)) {
+        return false;
     }
     unsigned char *state = lua_touserdata(m->slots, -1);
     size_t size = state ? lua_rawlen(m->slots, -1) : 0;
@@ -107,13 +107,59 @@ static int log_generator(sk_machine *m, const sk_op *op) {
     for (size_t at = 0; logged && at < size; at += sizeof(uint64_t)) {
         logged = sk_log_word(m, state + at);
     }
-    return logged ? 0 : SK_FAIL;
+    return logged;
+}
+
+static void call_generator(lua_State *L, sk_machine *m, const void *argument) {
+    const sk_op *op = argument;
+    lua_pushvalue(m->slots, op->args[0].place);
+    lua_xmove(m->slots, L, 1);
+    for (int i = 1; i < op->count; i++) {
+        lua_pushinteger(L, sk_arg(m, op, i)->integer);
+    }
+    lua_call(L, op->count - 1, 1);
+}
+
+/* With a range that is not empty, the call can fail only for lack of memory for its frame. After a
+ * protected call the worker has that memory, for as long as the collector is held back. */
+static int draw(sk_machine *m, const sk_op *op) {
+    int64_t low = op->count == 3 ? sk_arg(m, op, 1)->integer : 0;
+    if ((op->count > 1 && low > sk_arg(m, op, op->count - 1)->integer) ||
+        !log_generator(m, op->args[0])) {
+        return SK_FAIL;
+    }
+    lua_State *from = m->paused_at ? m->worker : m->slots;
+    if (m->paused_at) {
+        call_generator(from, m, op);
+    } else if (sk_protect(m, call_generator, op) == SK_FAIL) {
+        return SK_FAIL;
+    }
+    *sk_at(m, op->a) = op->count > 1 ? (sk_register){.integer = lua_tointeger(from, -1)}
+                                     : (sk_register){.number = lua_tonumber(from, -1)};
+    lua_pop(from, 1);
+    return 0;
 }
 
 static void call_random(sk_compiler *c, sk_call *call, int detail) {
     (void)detail;
-    sk_emit_helper(c, log_generator, LIBRARY_COST, 0, &call->callee, 1);
-    sk_call_foreign(c, call);
+    if (call->count > 2) {
+        sk_refuse_error(c);
+    }
+    sk_value args[3] = {call->callee};
+    for (int i = 0; i < call->count; i++) {
+        args[1 + i] = sk_to_integer(c, call->args[i]);
+    }
+    int to = sk_into(c, call->index);
+    sk_count_saving(c, LIBRARY_COST);
+    sk_emit_helper(c, draw, 3 * LIBRARY_COST, to, args, 1 + call->count);
+    sk_give(call, sk_placed(call->count ? SK_INTEGER : SK_FLOAT, to));
+}
+
+static void call_angle(sk_compiler *c, sk_call *call, int to_degrees) {
+    const double pi = 3.141592653589793;
+    sk_value ratio = sk_float(c, to_degrees ? 180.0 / pi : pi / 180.0);
+    sk_give(call,
+            sk_compute(c, SK_OP_FMUL, SK_FLOAT, call->index, sk_to_float(c, call->args[0]), ratio));
 }
 
 const sk_builtin sk_maths[] = {
@@ -134,8 +180,8 @@ const sk_builtin sk_maths[] = {
     {"math.max", call_extreme, true},
     {"math.type", call_subtype, 0},
     {"math.random", call_random, 0},
-    {"math.deg", NULL, 0},
-    {"math.rad", NULL, 0},
+    {"math.deg", call_angle, true},
+    {"math.rad", call_angle, false},
     {"math.fmod", NULL, 0},
     {"math.modf", NULL, 0},
     {"math.pow", NULL, 0},

@@ -8,8 +8,9 @@ enum {
     MAX_CHAIN = 8, /* Of __index tables. */
     /* In nanoseconds. */
     GET_COST = 9,
-    SET_COST = 22,
-    INSERT_COST = 30,
+    SET_COST = 28,
+    INSERT_COST = 70,
+    HANDLE_COST = 15, /* Of finding an entity's handle, to use as a key or a value. */
     METATABLE_COST = 6,
     ACCESS_SAVING = 3,
     NEW_TABLE_SAVING = 40,
@@ -100,6 +101,10 @@ static sk_variable *field_variable(sk_compiler *c, sk_value table, sk_value key)
     return sk_variable_for(c, SK_FIELD, table.place, key.place, sk_now(c, key)->string.bytes);
 }
 
+static int handle_cost(sk_value value) {
+    return value.kind == SK_ENTITY ? HANDLE_COST : 0;
+}
+
 sk_value sk_raw_get(sk_compiler *c, sk_value table, sk_value key, int index) {
     key = prepare_key(c, table, key);
     sk_count_saving(c, ACCESS_SAVING);
@@ -108,8 +113,8 @@ sk_value sk_raw_get(sk_compiler *c, sk_value table, sk_value key, int index) {
         return sk_read(c, variable, index);
     }
     int to = sk_into(c, index);
-    sk_op *op = sk_emit_helper(c, key.kind == SK_STRING ? get_by_string : get_by_other, GET_COST,
-                               to, (sk_value[]){table, key}, 2);
+    sk_op *op = sk_emit_helper(c, key.kind == SK_STRING ? get_by_string : get_by_other,
+                               GET_COST + handle_cost(key), to, (sk_value[]){table, key}, 2);
     if (key.kind == SK_STRING || key.kind == SK_INTEGER) {
         op->code = key.kind == SK_STRING ? SK_OP_GET_FIELD : SK_OP_GET_ELEMENT;
         op->b = (uint16_t)(table.place * sizeof(sk_register));
@@ -239,8 +244,9 @@ void sk_raw_set(sk_compiler *c, sk_value table, sk_value key, sk_value value, bo
     if (variable) {
         sk_write(c, variable, value);
     } else {
-        sk_emit_helper(c, set_in_table, SET_COST, 0, (sk_value[]){table, key, value}, 3)->d =
-            is_raw;
+        sk_emit_helper(c, set_in_table, SET_COST + handle_cost(key) + handle_cost(value), 0,
+                       (sk_value[]){table, key, value}, 3)
+            ->d = is_raw;
     }
 }
 
