@@ -2,10 +2,10 @@
  * otherwise in Lua.
  *
  * each.c begins the loop of an `each` function, and loops.c takes over that of a `for`. run.c
- * drives a vector kernel over either, which cache.c finds or compiles. Its other rows go to
- * scalar_tier.c, and what that leaves to the interpreter is counted by sites.c. functions.c and
- * notices.c give scalar kernels to functions that are not over a query. report.c sums the runs of a
- * system or an observer. */
+ * drives a vector kernel over either, which cache.c finds or compiles and loading.c loads. Its
+ * other rows go through exits.c to scalar_tier.c, and what that leaves to the interpreter is
+ * counted by sites.c. functions.c and notices.c give scalar kernels to functions that are not over
+ * a query. report.c sums the runs of a system or an observer. */
 #ifndef RLUA_COMPILER_DRIVER_DRIVER_H
 #define RLUA_COMPILER_DRIVER_DRIVER_H
 

@@ -1,7 +1,9 @@
 bindings_sources += files(
   'cache.c',
   'each.c',
+  'exits.c',
   'functions.c',
+  'loading.c',
   'loops.c',
   'notices.c',
   'report.c',

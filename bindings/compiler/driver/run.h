@@ -4,6 +4,8 @@
 
 #include "bindings/compiler/driver/cache.h"
 
+enum { RLUA_POLL_INTERVAL = 16384 }; /* Rows between checks of the debug hook. */
+
 /* Why the rows that a run is at go to rlua_run_rows(). */
 typedef enum rlua_detour {
     RLUA_NO_DETOUR,
@@ -76,6 +78,19 @@ static inline void rlua_init_context(rlua_run_context *ctx, lua_State *L, const 
     };
 }
 
+/* What a row would cost without the kernel. If the scalar tier takes its exits, it can take all. */
+static inline int64_t rlua_row_saving(const rlua_runner *r) {
+    return r->profile->exits_to_scalar ? rlua_scalar_row_cost(r->ctx->kernel)
+                                       : rlua_row_cost(r->ctx->kernel);
+}
+
+/* Lets go of the loaded kernel and its computed rows. It does not use Lua. */
+static inline void rlua_forget_kernel(rlua_runner *r) {
+    r->frame = NULL;
+    r->ctx->kernel = NULL;
+    r->block_end = 0;
+}
+
 /* run.c */
 
 /* Begins a run whose profile is on top of the stack. Returns false if no vector kernel is to be
@@ -93,5 +108,49 @@ void rlua_interrupt_run(rlua_runner *r);
 
 /* Brings the profile and the stats up to date at the end of a run. It does not use Lua. */
 void rlua_finish_run(rlua_runner *r);
+
+/* Caps the credit between blocks, so that a kernel that starts losing is dropped soon. Returns
+ * false if the credit has run out. */
+bool rlua_check_credit(rlua_runner *r);
+
+/* Counts and credits rows that have been written back, and updates the script's accumulators. */
+void rlua_finish_rows(rlua_runner *r, uint32_t rows);
+
+/* Computes one block, from the next row on. */
+void rlua_compute_block(rlua_runner *r, bool check_staged);
+
+/* loading.c */
+
+/* Says why rows leave. Once some are interpreted, the reason for those is the one to keep. */
+void rlua_set_reason(rlua_each_stats *stats, int line, const char *reason);
+
+/* The same for an exit site of the loaded kernel, unless that is -1. */
+void rlua_set_site_reason(rlua_runner *r, int site);
+
+/* Drops the kernel, with its inputs and the strings that were interned for it. */
+void rlua_unload_kernel(rlua_runner *r);
+
+/* Ends a trial whose credit has run out. The back-off is long enough to make the loss small beside
+ * the time spent interpreting. */
+void rlua_back_off(rlua_runner *r);
+
+/* Loads a kernel that can run, or else gives up. */
+void rlua_load_kernel(rlua_runner *r);
+
+/* Loads the inputs again after the script has run, and unloads the kernel if a guard fails. Returns
+ * whether the frame and the inputs are just as they were. */
+bool rlua_reload_inputs(rlua_runner *r);
+
+/* A kernel runs no Lua instructions, so a count hook would never fire. Once enough instructions
+ * would have run, this fires it by running an empty chunk. */
+void rlua_poll_hook(rlua_runner *r);
+
+/* exits.c */
+
+/* Begins a detour that deoptimises the next row. */
+void rlua_begin_exit(rlua_runner *r);
+
+/* Drops the rest of the block if the exit has invalidated it or used up the credit. */
+void rlua_end_exit(rlua_runner *r);
 
 #endif
