@@ -69,6 +69,9 @@ static bool can_skip_each(const rlua_system *system, relics_world *core) {
     if (!system->each_has_run || !system->query->core) {
         return false;
     }
+    if (system->report->steady && system->report->steady_plan->tables.count) {
+        return false; /* A steady run is as good if the tables have all gone since. */
+    }
     rl_plan *plan = system->query->core->plan;
     /* A save records when a `changed` query last ran, so such a query is never skipped. */
     return !plan->has_changed && rl_plan_refresh(core, plan) == RELICS_OK && !plan->driving_term &&

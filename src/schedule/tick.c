@@ -136,6 +136,15 @@ static relics_status run_system(relics_system *system, double dt, double *last_t
     return status;
 }
 
+/* A small system takes less time to run than to fetch from memory. */
+static void prefetch_systems(const rl_systems *order, uint32_t at) {
+    if (at + 1 < order->count) {
+        __builtin_prefetch(&order->items[at + 1]->desc.context);
+        __builtin_prefetch(&order->items[at + 1]->pass);
+        __builtin_prefetch(order->items[at]->desc.context);
+    }
+}
+
 /* Makes one pass over a phase's systems. */
 static relics_status run_phase(relics_world *world, const relics_string *phase, double dt,
                                const relics_tick_desc *groups, double *last_time) {
@@ -147,6 +156,7 @@ static relics_status run_phase(relics_world *world, const relics_string *phase, 
             continue;
         }
         system->pass = pass;
+        prefetch_systems(&schedule->order, at);
         uint64_t version = schedule->version;
         RL_TRY(may_run(system, groups) ? run_system(system, dt, last_time) : RELICS_OK);
         /* If the order has changed, start again; `pass` marks the systems already visited. */

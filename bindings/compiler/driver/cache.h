@@ -19,6 +19,7 @@ enum {
     /* The scalar tier. */
     RLUA_SCALAR_ROW_COST = 3,    /* Moving to the next row. */
     RLUA_SCALAR_ENTRY_COST = 80, /* Entering and leaving its kernel. */
+    RLUA_HANDOVER_COST = 5,      /* Giving adjacent exits to a kernel that stays entered. */
 
     /* Running a kernel. */
     RLUA_LOAD_COST = 14,             /* Loading one input. */
@@ -122,6 +123,7 @@ struct rlua_profile {
     char reason[sizeof((rlua_each_stats){0}.reason)]; /* Why it is backing off, for the stats. */
     rlua_scalar *scalar;  /* Its scalar kernel; NULL until a row needs one. */
     bool exits_to_scalar; /* That kernel has run the latest row that exited from a vector kernel. */
+    bool exits_stay_local;    /* That row changed only its own entity, and no Lua value. */
     bool is_known_to_compile; /* Some row has been seen to finish in that kernel. */
 };
 

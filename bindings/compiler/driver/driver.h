@@ -70,6 +70,7 @@ struct rlua_report {
     rlua_compile_mode compile;    /* The system's option. */
     rlua_kernel *steady;          /* The kernel for rlua_run_steady(), or NULL. */
     rlua_profile *steady_profile; /* The profile that it belongs to. */
+    rl_plan *steady_plan;         /* Its query's plan, while that has not been finalized. */
     rlua_scalar *run_kernel;      /* The kernel of the system's `run` function, or NULL. */
     bool covers_loops;  /* Loops that begin now are counted; they are not inside `each`. */
     bool compiled;      /* The system's last run, or all of an observer's, was compiled. */
@@ -106,6 +107,7 @@ typedef struct rlua_each_call {
     bool must_compile;         /* It raises if every row would exit, and has no vector kernel. */
     /* The latest rows were run by the scalar kernel, and changed no Lua value or other entity. */
     bool stayed_local;
+    bool skips_scalar;   /* The scalar kernel has already refused the next row. */
     bool ignores_entity; /* The function never reads its entity, so rows need no handles. */
     /* In a `for`: rlua_run_rows() would hand every row over, so it need not be asked again
      * before a vector kernel is due. */
@@ -136,12 +138,28 @@ void rlua_open_each(lua_State *L, rlua_state *state);
 
 /* scalar_tier.c */
 
+/* What a run's scalar kernel is entered with. */
+static inline rlua_scalar_call rlua_scalar_call_of(const rlua_each_call *call) {
+    const rlua_run_context *ctx = &call->ctx;
+    return (rlua_scalar_call){.subject = &ctx->subject,
+                              .world = ctx->world,
+                              .loop = call->loop,
+                              .where = ctx->subject.function + ctx->extras + 1,
+                              .first_extra = ctx->subject.function + 1,
+                              .extras = ctx->extras,
+                              .is_forced = call->compile != RLUA_COMPILE_AUTO};
+}
+
 /* Runs rows from `first` on in the profile's scalar kernel, and returns the first that is left.
  * The interpreter must run those from there up to `*end`, which it may lower. */
 uint32_t rlua_try_scalar(rlua_each_call *call, uint32_t first, uint32_t *end);
 
 /* Leaves a kernel, and charges the budget for it. */
 void rlua_leave_scalar(lua_State *L, rlua_scalar *kernel);
+
+/* As rlua_leave_scalar(), inside a loop. Returns false if a finalizer has changed the world or run
+ * a kernel meanwhile. */
+bool rlua_leave_quietly(const rlua_run_context *ctx, rlua_scalar *kernel);
 
 /* Gives the stats the reason of a kernel's last exit, and returns the report's count for that, or
  * NULL if there is no report. The kernel's function is the subject's. */
@@ -246,8 +264,11 @@ static inline rlua_compile_mode rlua_loop_mode(const rlua_world *world) {
  * the `steady` of the report, which is at stack index `report`. */
 void rlua_consider_steady(const rlua_each_call *call, int report);
 
+enum { RLUA_STEADY_VALUES = 4 };
+
 /* Runs a system's `each` with the report's `steady` kernel, or else does nothing and returns false.
- * The last values that `push` pushes are the report, the function and `dt`. Neither may raise. */
+ * `push` pushes RLUA_STEADY_VALUES values: any one, the report, the function and `dt`. Neither may
+ * raise. */
 bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body push, void *argument);
 
 /* sites.c */

@@ -2,12 +2,42 @@
  *
  * Such a row runs from the top, and may change anything. So the inputs are then loaded and guarded
  * again, and the remaining rows of the block are computed again unless the inputs and the world are
- * as they were. */
+ * as they were.
+ *
+ * Most exits only despawn, set or emit, and the scalar kernel says so. It then stays entered for
+ * the rest of the span, and the two kernels take turns, in the order of the rows, with none of
+ * those checks between them. */
 #include "bindings/compiler/driver/run.h"
 
 enum { MIN_WINDOW = 16 }; /* The fewest rows worth computing ahead of a likely exit. */
 
-void rlua_begin_exit(rlua_runner *r) {
+static void count_exits(rlua_runner *r, uint32_t rows, int site) {
+    if (!r->exits) {
+        rlua_set_reason(r->stats, 0, "visits an entity that has staged changes");
+        rlua_set_site_reason(r, site);
+    }
+    r->exits += rows;
+    r->kernel_rows += rows;
+}
+
+/* The cost of running the write-back steps once more, because an exit has split a block. */
+static int64_t split_cost(const rl_program *program) {
+    return RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back);
+}
+
+static bool reads_other_rows(const rlua_runner *r) {
+    return r->frame->program->reads_other_entities || r->ctx->query->core->plan->relational;
+}
+
+/* Whether the computed rows stay valid when an exit changes, or despawns, its own entity. */
+static bool survives_local_exits(const rlua_runner *r) {
+    return !reads_other_rows(r) && !r->frame->program->reads_liveness;
+}
+
+/* Exits one at a time. */
+
+/* Begins a detour that deoptimises the next row. */
+static void begin_exit(rlua_runner *r) {
     r->exit_site = rl_frame_exit_site(r->frame, r->row);
     /* If the kernel has overdrawn the budget, the hook would stop this row midway. */
     if (RL_UNLIKELY(r->ctx->metered) && rlua_budget_left(r->ctx->L) < 0) {
@@ -16,11 +46,7 @@ void rlua_begin_exit(rlua_runner *r) {
     rl_touch_world(r->world); /* The row may resume another loop, which is in an exit of its own. */
     r->exit_clock = rl_clock(r->world);
     r->exit_stores = r->call->loop->stores;
-    r->kernel_rows++;
-    if (!r->exits++) {
-        rlua_set_reason(r->stats, 0, "visits an entity that has staged changes");
-        rlua_set_site_reason(r, r->exit_site);
-    }
+    count_exits(r, 1, r->exit_site);
     r->call->stayed_local = false;
     r->visited = r->stats->rows[RLUA_TIER_INTERPRETED];
     r->detour = RLUA_EXITING;
@@ -30,25 +56,24 @@ void rlua_begin_exit(rlua_runner *r) {
 /* Returns to the kernel. Returns whether the results computed for later rows are still valid. */
 static bool return_from_exit(rlua_runner *r) {
     const rl_program *program = r->frame->program;
-    bool reads_other_rows = program->reads_other_entities || r->ctx->query->core->plan->relational;
     /* Every change advances the world's clock. The only harmless ones are to the row's own entity,
      * and those only if no other row can read them. */
     bool stayed_local = r->call->stayed_local;
-    bool world_unchanged = (stayed_local && !reads_other_rows) ||
+    bool world_unchanged = (stayed_local && survives_local_exits(r)) ||
                            rl_clock(r->world) - r->exit_clock ==
-                               (reads_other_rows ? 0 : r->call->loop->stores - r->exit_stores);
+                               (reads_other_rows(r) ? 0 : r->call->loop->stores - r->exit_stores);
     r->profile->exits_to_scalar = r->visited == r->stats->rows[RLUA_TIER_INTERPRETED];
+    bool at_unroll_limit = r->exit_site >= 0 && r->ctx->kernel->sites[r->exit_site].at_unroll_limit;
+    r->profile->exits_stay_local = stayed_local && !at_unroll_limit;
 
-    /* An exit splits the block, so the write-back steps run again. */
     int64_t cost = RLUA_EXIT_COST +
                    (r->profile->exits_to_scalar ? RLUA_SCALAR_ENTRY_COST
                     : r->call->loop->driver     ? RLUA_RESUME_COST
                                                 : 0) +
-                   3 * RLUA_STEP_COST * (int64_t)(program->step_count - program->first_write_back);
+                   3 * split_cost(program);
     r->profile->credit -= cost;
     rlua_meter(r->ctx, cost);
-    if (r->exit_site >= 0 && r->ctx->kernel->sites[r->exit_site].at_unroll_limit &&
-        rlua_count_unroll_exit(r->profile, r->ctx->kernel)) {
+    if (at_unroll_limit && rlua_count_unroll_exit(r->profile, r->ctx->kernel)) {
         rlua_unload_kernel(r);
         return false;
     }
@@ -72,4 +97,92 @@ void rlua_end_exit(rlua_runner *r) {
         r->block_end = 0;
     }
     rl_touch_world(r->world);
+}
+
+/* Exits to a scalar kernel that stays entered. */
+
+/* Whether the vector kernel can run while the scalar one is entered: it must not raise, use Lua, or
+ * change a variable that the other has copied. The span's rows must need no further test either. */
+static bool can_take_turns(const rlua_runner *r) {
+    return r->profile->exits_stay_local && !r->ctx->metered && !r->ctx->kernel->accumulator_count &&
+           !r->frame->program->invalidated_by_exit && survives_local_exits(r) && !r->span.mixed &&
+           !r->span.subset && !r->call->loop->core.consumes;
+}
+
+/* Runs the rest of the computed block. Returns false if it stops early, or the scalar kernel must
+ * be left; `*last` then says why. */
+static bool take_turns_in_block(rlua_runner *r, rlua_scalar *scalar, rlua_scalar_progress *last) {
+    rl_frame *frame = r->frame;
+    rl_copies copies;
+    bool has_copies = rl_frame_find_copies(frame, &copies);
+    uint32_t row = r->row;
+    uint32_t written = 0, turns = 0;
+    uint64_t scalar_rows = 0;
+    bool goes_on = true;
+    while (goes_on) {
+        uint32_t exit = rl_frame_next_exit(frame, row);
+        if (exit > row && has_copies) {
+            rl_frame_copy_back(frame, &copies, row, exit);
+        } else if (exit > row) {
+            rl_frame_write_back(frame, row, exit);
+        }
+        written += exit - row;
+        row = exit;
+        if (row == r->block_end) {
+            break;
+        }
+        uint32_t end = rl_frame_exits_end(frame, row);
+        rlua_scalar_progress done = rlua_scalar_run_span(scalar, row, end, false);
+        scalar_rows += done.rows;
+        row = (uint32_t)done.next;
+        turns++;
+        if (RL_UNLIKELY(done.has_exited || !done.is_local || done.wants_pause || row < end)) {
+            *last = done;
+            goes_on = false;
+        }
+    }
+    r->stats->rows[RLUA_TIER_SCALAR] += scalar_rows;
+    r->exits += row - r->row - written;
+    r->kernel_rows += row - r->row - written;
+    r->call->loop->next = r->row = row;
+    rlua_finish_rows(r, written);
+    int64_t split = has_copies ? copies.count : 3 * split_cost(frame->program);
+    r->profile->credit -= turns * (RLUA_HANDOVER_COST + split);
+    return goes_on;
+}
+
+/* Runs from an exit on, at most to the end of the span. Returns true if the scalar kernel has
+ * refused the next row, which is still an exit of the computed block. */
+static bool take_turns(rlua_runner *r) {
+    rlua_scalar *scalar = r->profile->scalar;
+    rlua_scalar_call what = rlua_scalar_call_of(r->call);
+    rlua_bind_span_cursors(r);
+    if (rlua_scalar_take_backoff(scalar, 1) || !rlua_scalar_enter(scalar, &what)) {
+        return true;
+    }
+    count_exits(r, 0, rl_frame_exit_site(r->frame, r->row));
+    rlua_scalar_progress last = {.is_local = true};
+    /* If no staged change was ahead of this block, local exits have put none there. */
+    while (take_turns_in_block(r, scalar, &last) && r->row < r->span.end && !r->checks_staged &&
+           r->since_poll < RLUA_POLL_INTERVAL && rlua_check_credit(r)) {
+        rlua_compute_block(r, false);
+    }
+    r->since_exit = 0;
+    r->profile->exits_stay_local = last.is_local;
+    if (rlua_leave_quietly(r->ctx, scalar) && last.is_local) {
+        return last.has_exited;
+    }
+    r->block_end = 0;
+    rlua_reload_inputs(r);
+    return false;
+}
+
+void rlua_take_exit(rlua_runner *r) {
+    if (can_take_turns(r)) {
+        r->call->skips_scalar = take_turns(r);
+        if (!r->call->skips_scalar) {
+            return;
+        }
+    }
+    begin_exit(r);
 }

@@ -69,10 +69,7 @@ static void charge_for_compute(rlua_runner *r, uint32_t rows) {
 static bool run_detour(rlua_runner *r) {
     const rl_span *span = &r->span;
     rlua_loop *loop = r->call->loop;
-    if (!r->cursors_bound) {
-        rlua_loop_bind_cursors(loop);
-        r->cursors_bound = true;
-    }
+    rlua_bind_span_cursors(r);
     while (r->row < r->detour_end) {
         uint32_t first = r->row;
         r->row = span->mixed || span->subset ? first + 1 : r->detour_end;
@@ -181,7 +178,7 @@ static void write_back(rlua_runner *r) {
         rlua_finish_rows(r, rl_span_size(&r->span, row, exit));
     }
     if (exit < r->block_end) {
-        rlua_begin_exit(r);
+        rlua_take_exit(r);
     }
 }
 
@@ -311,8 +308,12 @@ void rlua_finish_run(rlua_runner *r) {
         r->backoff_rows -= r->detour_rows - RLUA_MIN(rows, r->detour_rows);
     }
     rlua_amortise_compilation(r->profile, r->kernel_rows - r->exits, r->backoff_rows + r->exits);
-    /* A run that interpreted no row has also saved creating the cursors. */
-    r->profile->credit += loop->has_cursors ? 0 : RLUA_CURSOR_COST * (int64_t)loop->yield_count;
+    /* A run that needed no other tier has also saved starting one. */
+    if (r->profile->exits_to_scalar) {
+        r->profile->credit += r->exits || r->backoff_rows ? 0 : RLUA_SCALAR_ENTRY_COST;
+    } else if (!loop->has_cursors) {
+        r->profile->credit += RLUA_CURSOR_COST * (int64_t)loop->yield_count;
+    }
     if (r->backoff_rows > r->kernel_rows && !r->given_up) {
         rlua_set_reason(stats, r->profile->line, r->profile->reason);
     }

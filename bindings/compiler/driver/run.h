@@ -47,8 +47,8 @@ typedef struct rlua_runner {
     uint64_t visited;   /* The stats' rows before a back-off, or interpreted rows before an exit. */
     int exit_site;      /* For an exit, the kernel's site, or -1. */
     bool checks_staged; /* The block was computed with staged changes in mind. */
-    uint64_t exit_clock,
-        exit_stores;      /* For an exit, the world's clock and the loop's stores before it. */
+    uint64_t exit_clock;  /* For an exit, the world's clock before it. */
+    uint64_t exit_stores; /* Likewise, the loop's stores. */
     rl_span span;         /* The current span. Only its `end` is set before the first. */
     rl_row_subset subset; /* Its rows, if it has gaps. */
 } rlua_runner;
@@ -60,22 +60,33 @@ static inline void rlua_init_call(rlua_each_call *call, rlua_loop *loop,
     call->compile = compile;
     call->report = NULL;
     call->site = NULL;
-    call->must_compile = call->ignores_entity = call->interprets_all = false;
+    call->must_compile = call->skips_scalar = call->ignores_entity = call->interprets_all = false;
     rlua_clear_stats(&call->stats);
 }
 
-/* Prepares the context of a loop that has begun, for the function at stack index `function`. */
+/* Prepares a context with no loop, for the function at stack index `function`. An initialiser would
+ * clear the whole struct first, with an instruction that is slow to start. */
+static inline void rlua_start_context(rlua_run_context *ctx, lua_State *L, const rlua_query *query,
+                                      int function) {
+    ctx->L = L;
+    ctx->world = query->world;
+    ctx->query = query;
+    ctx->loop = NULL;
+    ctx->subject = (rlua_subject){.L = L, .function = function};
+    ctx->prototype = NULL;
+    ctx->extras = ctx->predicates = ctx->anchors = 0;
+    ctx->metered = ctx->unprotected = false;
+    ctx->owed = 0;
+    ctx->kernel = NULL;
+}
+
+/* The same for a loop that has begun. */
 static inline void rlua_init_context(rlua_run_context *ctx, lua_State *L, const rlua_loop *loop,
                                      int function, int extras) {
-    *ctx = (rlua_run_context){
-        .L = L,
-        .world = loop->world,
-        .query = loop->query,
-        .loop = loop,
-        .subject = {.L = L, .function = function},
-        .extras = extras,
-        .predicates = loop->has_predicates ? (int)loop->query->where_count : 0,
-    };
+    rlua_start_context(ctx, L, loop->query, function);
+    ctx->loop = loop;
+    ctx->extras = extras;
+    ctx->predicates = loop->has_predicates ? (int)loop->query->where_count : 0;
 }
 
 /* What a row would cost without the kernel. If the scalar tier takes its exits, it can take all. */
@@ -89,6 +100,14 @@ static inline void rlua_forget_kernel(rlua_runner *r) {
     r->frame = NULL;
     r->ctx->kernel = NULL;
     r->block_end = 0;
+}
+
+/* Precedes rows of the span that another tier runs. */
+static inline void rlua_bind_span_cursors(rlua_runner *r) {
+    if (!r->cursors_bound) {
+        rlua_loop_bind_cursors(r->call->loop);
+        r->cursors_bound = true;
+    }
 }
 
 /* run.c */
@@ -147,8 +166,8 @@ void rlua_poll_hook(rlua_runner *r);
 
 /* exits.c */
 
-/* Begins a detour that deoptimises the next row. */
-void rlua_begin_exit(rlua_runner *r);
+/* Deals with the next row, which exits. It may run that row and more, or begin a detour. */
+void rlua_take_exit(rlua_runner *r);
 
 /* Drops the rest of the block if the exit has invalidated it or used up the credit. */
 void rlua_end_exit(rlua_runner *r);

@@ -9,6 +9,12 @@ void rlua_leave_scalar(lua_State *L, rlua_scalar *kernel) {
     }
 }
 
+bool rlua_leave_quietly(const rlua_run_context *ctx, rlua_scalar *kernel) {
+    uint64_t before = rl_clock(ctx->world->core);
+    rlua_leave_scalar(ctx->L, kernel);
+    return rl_clock(ctx->world->core) == before + 1;
+}
+
 rlua_site_count *rlua_blame_exit(rlua_scalar *kernel, const rlua_subject *subject,
                                  rlua_report *report, rlua_each_stats *stats) {
     rlua_scalar_exit *exit = rlua_scalar_last_exit(kernel);
@@ -79,14 +85,10 @@ static void require_kernel(rlua_each_call *call, const rlua_scalar_call *what, u
 uint32_t rlua_try_scalar(rlua_each_call *call, uint32_t first, uint32_t *end) {
     const rlua_run_context *ctx = &call->ctx;
     rlua_scalar *kernel = kernel_of(call);
-    uint32_t backoff = (uint32_t)rlua_scalar_take_backoff(kernel, *end - first);
-    rlua_scalar_call what = {.subject = &ctx->subject,
-                             .world = ctx->world,
-                             .loop = call->loop,
-                             .where = ctx->subject.function + ctx->extras + 1,
-                             .first_extra = ctx->subject.function + 1,
-                             .extras = ctx->extras,
-                             .is_forced = call->compile != RLUA_COMPILE_AUTO};
+    uint32_t backoff =
+        call->skips_scalar ? 1 : (uint32_t)rlua_scalar_take_backoff(kernel, *end - first);
+    rlua_scalar_call what = rlua_scalar_call_of(call);
+    call->skips_scalar = false;
     if (RL_UNLIKELY(call->must_compile) && !call->profile->is_known_to_compile) {
         require_kernel(call, &what, first, *end);
     }
@@ -95,10 +97,9 @@ uint32_t rlua_try_scalar(rlua_each_call *call, uint32_t first, uint32_t *end) {
     } else if (rlua_scalar_enter(kernel, &what)) {
         rlua_scalar_progress done = rlua_scalar_run_span(kernel, first, *end, false);
         call->stats.rows[RLUA_TIER_SCALAR] += done.rows;
-        call->stayed_local = done.is_local && !done.has_exited;
         call->loop->next = first = (uint32_t)done.next;
         *end = first + done.has_exited;
-        rlua_leave_scalar(ctx->L, kernel);
+        call->stayed_local = rlua_leave_quietly(ctx, kernel) && done.is_local && !done.has_exited;
     }
     if (first < *end) {
         call->site = rlua_blame_exit(kernel, &ctx->subject, call->report, &call->stats);

@@ -39,6 +39,7 @@ void rlua_consider_steady(const rlua_each_call *call, int report) {
     lua_setiuservalue(ctx->L, report, RLUA_REPORT_ANCHORS);
     call->report->steady = kernel;
     call->report->steady_profile = call->profile;
+    call->report->steady_plan = ctx->query->core->plan;
 }
 
 /* Whether every row of the plan's tables matches, and they are few. */
@@ -56,9 +57,9 @@ static bool has_few_plain_rows(const relics_world *core, const rl_plan *plan,
 }
 
 /* Runs the loaded kernel, and returns the number of rows. */
-static uint64_t run_tables(const rlua_run_context *ctx, rlua_profile *profile) {
+static uint64_t run_tables(const rlua_run_context *ctx, const rl_plan *plan,
+                           rlua_profile *profile) {
     const rlua_kernel *kernel = ctx->kernel;
-    const rl_plan *plan = ctx->query->core->plan;
     rl_frame *frame = kernel->frame;
     frame->world = ctx->world->core;
     frame->plan = plan;
@@ -66,12 +67,9 @@ static uint64_t run_tables(const rlua_run_context *ctx, rlua_profile *profile) {
     frame->counts_branch_work = false;
     rl_touch_world(frame->world);
     for (uint32_t i = 0; i < plan->tables.count; i++) {
-        rl_span span = {.table = plan->tables.items[i].table,
-                        .columns = plan->columns.items + (size_t)i * plan->yield_count,
-                        .end = plan->tables.items[i].table->count,
-                        .whole_table = true};
-        rl_frame_run(frame, &span);
-        profile->credit -= rlua_blocks_cost(kernel->program, span.end);
+        const rl_table *table = plan->tables.items[i].table;
+        rl_frame_run_table(frame, table, plan->columns.items + (size_t)i * plan->yield_count);
+        profile->credit -= rlua_blocks_cost(kernel->program, table->count);
     }
     if (kernel->accumulator_count) {
         rlua_write_back_accumulators(ctx);
@@ -88,28 +86,27 @@ bool rlua_run_steady(rlua_report *report, const rlua_query *query, rlua_body pus
     relics_world *core = world->core;
     lua_State *L = world->state->current;
     rlua_kernel *kernel = report->steady;
+    rl_plan *plan = report->steady_plan;
     if (!query->core || rl_has_staged_entities(core) || core->binding.coroutine_loops ||
         world->suspended.count || lua_gethookmask(L) ||
         !gains_clearly(report->steady_profile, kernel) ||
-        rl_plan_refresh(core, query->core->plan) != RELICS_OK || !rl_query_by_tables(query->core) ||
-        !has_few_plain_rows(core, query->core->plan, kernel->program) ||
-        !lua_checkstack(L, LUA_MINSTACK)) {
+        rl_plan_refresh(core, plan) != RELICS_OK || !rl_query_by_tables(query->core) ||
+        !has_few_plain_rows(core, plan, kernel->program) ||
+        !lua_checkstack(L, LUA_MINSTACK + rlua_stack_for_inputs(kernel))) {
         return false;
     }
     int top = lua_gettop(L);
     push(L, argument);
-    int dt = lua_gettop(L);
+    int dt = top + RLUA_STEADY_VALUES;
     lua_getiuservalue(L, dt - 2, RLUA_REPORT_ANCHORS);
-    rlua_run_context ctx = {.L = L,
-                            .world = world,
-                            .query = query,
-                            .subject = {.L = L, .function = dt - 1},
-                            .unprotected = true,
-                            .kernel = kernel,
-                            .anchors = dt + 1};
+    rlua_run_context ctx;
+    rlua_start_context(&ctx, L, query, dt - 1);
+    ctx.unprotected = true;
+    ctx.kernel = kernel;
+    ctx.anchors = dt + 1;
     bool loaded = rlua_load_inputs(&ctx);
     if (loaded) {
-        uint64_t rows = run_tables(&ctx, report->steady_profile);
+        uint64_t rows = run_tables(&ctx, plan, report->steady_profile);
         report->last.rows[RLUA_TIER_VECTOR] = rows;
         report->compiled = true;
     }

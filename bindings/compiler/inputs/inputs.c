@@ -9,9 +9,9 @@
 enum {
     MAX_INHERITANCE = 16, /* The longest chain of `__index` tables that is followed. */
     STACK_MARGIN = 8,
-    /* The stack space that loading and looking up need, above the inputs. */
-    STACK_NEEDED = RLUA_MAX_TABLE_READS + MAX_INHERITANCE + STACK_MARGIN + LUA_MINSTACK
 };
+
+_Static_assert(MAX_INHERITANCE + STACK_MARGIN <= RLUA_READING_STACK, "a read must have room");
 
 /* Reading. */
 
@@ -108,14 +108,11 @@ static rlua_read_result push_next(const rlua_run_context *ctx, const rlua_input 
     return RLUA_READ_OWN;
 }
 
-/* Pushes exactly one value, even if it fails. */
-static rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input *input) {
+static RL_NOINLINE rlua_read_result push_indirect_input(const rlua_run_context *ctx,
+                                                        const rlua_input *input) {
     lua_State *L = ctx->L;
     int parent = rlua_input_index(ctx, input->parent);
     switch (input->origin) {
-    case RLUA_FROM_STACK:
-        lua_pushvalue(L, ctx->subject.function + input->key);
-        return RLUA_READ_OWN;
     case RLUA_FROM_CONSTANT:
         lua_rawgeti(L, ctx->anchors, input->key);
         return RLUA_READ_OWN;
@@ -123,11 +120,7 @@ static rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input
         rlua_push_from(L, ctx->world->ref_stack, RLUA_WORLD_SELF);
         return RLUA_READ_OWN;
     case RLUA_FROM_UPVALUE:
-        if (input->parent) {
-            lua_getupvalue(L, parent, input->key);
-        } else {
-            rlua_subject_push(&ctx->subject, input->key - 1);
-        }
+        lua_getupvalue(L, parent, input->key);
         return RLUA_READ_OWN;
     case RLUA_FROM_FIELD:
         return push_field(ctx, input);
@@ -153,9 +146,22 @@ static rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input
     }
 }
 
+/* Pushes exactly one value, even if it fails. */
+static inline rlua_read_result push_input(const rlua_run_context *ctx, const rlua_input *input) {
+    if (input->origin == RLUA_FROM_STACK) {
+        lua_pushvalue(ctx->L, ctx->subject.function + input->key);
+    } else if (input->origin == RLUA_FROM_UPVALUE && !input->parent) {
+        rlua_subject_push(&ctx->subject, input->key - 1);
+    } else {
+        return push_indirect_input(ctx, input);
+    }
+    return RLUA_READ_OWN;
+}
+
 /* Classifying. Each function describes the value on top of the stack. */
 
-static inline void classify_number(lua_State *L, rlua_input_value *loaded) {
+/* Returns false if it is not a number. */
+static inline bool classify_number(lua_State *L, rlua_input_value *loaded) {
     rl_word *words = loaded->words;
     if (lua_isinteger(L, -1)) {
         int64_t integer = lua_tointeger(L, -1);
@@ -163,10 +169,14 @@ static inline void classify_number(lua_State *L, rlua_input_value *loaded) {
         words[RLUA_WORD_MAIN].i = integer;
         words[RLUA_WORD_AS_FLOAT].f = (double)integer;
         words[RLUA_WORD_IS_INTEGER].i = -1;
-    } else {
-        loaded->kind = RLUA_INPUT_FLOAT;
-        words[RLUA_WORD_AS_FLOAT].f = lua_tonumber(L, -1);
+        return true;
     }
+    if (lua_type(L, -1) != LUA_TNUMBER) {
+        return false;
+    }
+    loaded->kind = RLUA_INPUT_FLOAT;
+    words[RLUA_WORD_AS_FLOAT].f = lua_tonumber(L, -1);
+    return true;
 }
 
 /* An entity's id. A dead handle gets a number that equals no id and no other handle's number. */
@@ -236,7 +246,7 @@ static void identify_function(const rlua_run_context *ctx, rlua_input_value *loa
     lua_pop(L, 1);
 }
 
-static inline rlua_input_value load_input(const rlua_run_context *ctx, rlua_input *input) {
+rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input) {
     lua_State *L = ctx->L;
     rlua_read_result result = push_input(ctx, input);
     rlua_input_value loaded = {.kind = result == RLUA_READ_FAILED ? RLUA_INPUT_UNLOADABLE
@@ -278,10 +288,6 @@ static inline rlua_input_value load_input(const rlua_run_context *ctx, rlua_inpu
     return loaded;
 }
 
-rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input) {
-    return load_input(ctx, input);
-}
-
 /* Guards. */
 
 static bool types_unchanged(const rlua_kernel *kernel, const relics_world *world) {
@@ -296,8 +302,8 @@ static bool types_unchanged(const rlua_kernel *kernel, const relics_world *world
 }
 
 /* Gives the program the value of input number `index`. */
-static void set_program_input(rl_program *program, int index, const rlua_input *input,
-                              const rlua_input_value *loaded) {
+static inline void set_program_input(rl_program *program, int index, const rlua_input *input,
+                                     const rlua_input_value *loaded) {
     if (input->accumulator) {
         program->externals.accumulators[input->accumulator - 1] = (rl_accumulator){
             .tag = loaded->kind == RLUA_INPUT_FLOAT ? RL_TAG_FLOAT : RL_TAG_INTEGER,
@@ -317,7 +323,20 @@ typedef enum load_result {
     ALLOCATED /* The guards passed, but a finalizer may have run among them. */
 } load_result;
 
-static load_result load_once(const rlua_run_context *ctx) {
+/* Loads an input that only a number suits, as most do, with no more work than that takes. */
+static inline bool load_number(const rlua_run_context *ctx, int index, rlua_input *input) {
+    rlua_read_result result = push_input(ctx, input);
+    rlua_input_value loaded = {0};
+    input->inherited = result != RLUA_READ_OWN;
+    if (result == RLUA_READ_FAILED || !classify_number(ctx->L, &loaded) ||
+        !(input->allowed_kinds >> loaded.kind & 1)) {
+        return false;
+    }
+    set_program_input(ctx->kernel->program, index, input, &loaded);
+    return true;
+}
+
+static inline load_result load_once(const rlua_run_context *ctx) {
     rlua_kernel *kernel = ctx->kernel;
     if (!types_unchanged(kernel, ctx->world->core)) {
         return GUARD_FAILED;
@@ -327,7 +346,13 @@ static load_result load_once(const rlua_run_context *ctx) {
     lua_pushvalue(ctx->L, ctx->subject.function);
     for (int i = 1; i < kernel->input_count; i++) {
         rlua_input *input = &kernel->inputs[i];
-        rlua_input_value loaded = load_input(ctx, input);
+        if (!(input->allowed_kinds & ~RLUA_NUMBER_INPUTS)) {
+            if (!load_number(ctx, i, input)) {
+                return GUARD_FAILED;
+            }
+            continue;
+        }
+        rlua_input_value loaded = rlua_load_input(ctx, input);
         if (!(input->allowed_kinds >> loaded.kind & 1) ||
             (!input->accumulator && (loaded.identity != input->expected.identity ||
                                      loaded.function != input->expected.function))) {
@@ -341,16 +366,15 @@ static load_result load_once(const rlua_run_context *ctx) {
 
 bool rlua_load_inputs(const rlua_run_context *ctx) {
     rlua_kernel *kernel = ctx->kernel;
-    if (!lua_checkstack(ctx->L, kernel->input_count + STACK_NEEDED)) {
+    if (!ctx->unprotected && !lua_checkstack(ctx->L, rlua_stack_for_inputs(kernel))) {
         return false;
     }
     uint64_t this_load = ++kernel->load_count;
-    load_result result = load_once(ctx);
+    load_result result;
     /* A finalizer may have changed a variable that was already loaded, so load them all again. It
      * may also have run this kernel with other inputs, which `load_count` shows. */
-    if (result == ALLOCATED) {
+    for (int pass = 0; (result = load_once(ctx)) == ALLOCATED && !pass; pass++) {
         lua_settop(ctx->L, ctx->anchors);
-        result = load_once(ctx);
     }
     return result == LOADED && this_load == kernel->load_count &&
            (!kernel->accumulator_count || rlua_accumulators_unaliased(ctx)) &&

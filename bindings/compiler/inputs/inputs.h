@@ -221,8 +221,16 @@ static inline void rlua_push_key(const rlua_run_context *ctx, int key) {
  * exactly one value, which is only a placeholder if the input is unloadable. */
 rlua_input_value rlua_load_input(const rlua_run_context *ctx, rlua_input *input);
 
+enum { RLUA_READING_STACK = 24 }; /* The most stack that one read of a Lua table takes. */
+
+/* The stack space that a kernel's inputs need, with that for loading them and for its lookups. */
+static inline int rlua_stack_for_inputs(const rlua_kernel *kernel) {
+    return kernel->input_count + RLUA_MAX_TABLE_READS + RLUA_READING_STACK + LUA_MINSTACK;
+}
+
 /* Pushes all of the kernel's inputs above its anchors, checks their guards, and gives their values
- * to its program. Returns false if the kernel must not run; the caller then resets the stack. */
+ * to its program. Returns false if the kernel must not run; the caller then resets the stack.
+ * The caller of an `unprotected` run must have made room on the stack. */
 bool rlua_load_inputs(const rlua_run_context *ctx);
 
 /* How a read from a Lua table ended. */

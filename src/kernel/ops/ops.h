@@ -19,8 +19,9 @@ enum {
     RL_BLOCK = 256,      /* The most rows in a block. */
     RL_GROUP = 8,        /* The rows in a group. */
     RL_GROUP_BYTES = 64, /* The size of a group of numbers, and the alignment of a register. */
-    RL_MASK_WORDS = RL_BLOCK / 64, /* The words in a mask. */
-    RL_OPERANDS = 4,               /* The most operands of an operation. */
+    RL_MASK_WORDS = RL_BLOCK / 64,  /* The words in a mask. */
+    RL_WORD_GROUPS = 64 / RL_GROUP, /* The groups in one of those words. */
+    RL_OPERANDS = 4,                /* The most operands of an operation. */
 };
 
 /* One row's number. Its IR type says whether it is a float or an integer. */
@@ -270,13 +271,21 @@ typedef struct rl_step rl_step;
 
 /* What every operation sees of the current block. In a run, it is the start of an rl_frame. */
 typedef struct rl_block {
-    rl_mask live;     /* The rows being computed, or written back. */
-    void **registers; /* The address of each register. Register 0 is the mask of all rows. */
-    uint32_t groups;  /* The number of groups to process, from the block's first. */
+    rl_mask live;         /* The rows being computed, or written back. */
+    void **registers;     /* The address of each register. Register 0 is the mask of all rows. */
+    uint32_t groups;      /* The number of groups to process, from the block's first. */
+    uint32_t first_group; /* The groups before this one have no live row, so stores skip them. */
 } rl_block;
 
 /* The code of an operation, which runs one step on one block. */
 typedef void rl_op_function(const rl_step *step, rl_block *block);
+
+/* The states of a block in which some steps are skipped. */
+enum {
+    RL_DIRECT = 1 << 0,    /* Results are computed in their columns, and need no store. */
+    RL_UNTRACKED = 1 << 1, /* No tracker needs to hear of the stores. */
+    RL_BLOCK_STATES = 1 << 2
+};
 
 /* One instruction of a program: an operation with its registers. */
 struct rl_step {
@@ -286,7 +295,7 @@ struct rl_step {
     uint8_t stride[RL_OPERANDS]; /* The bytes in a group of each operand, or 0 for a uniform. */
     uint32_t detail;             /* An immediate operand, whose meaning depends on the operation. */
     uint8_t op;                  /* The rl_op. */
-    bool skip_if_direct; /* It stores a value that a direct block computes in the column itself. */
+    uint8_t skip_if; /* The states of a block, from the set below, in which it has nothing to do. */
 };
 
 /* The code of some of the operations, by rl_op, with NULL for the rest. */
@@ -312,11 +321,23 @@ rl_word rl_evaluate(rl_op op, uint32_t detail, const rl_word operands[RL_OPERAND
 
 /* Returns whether two masks have a row in common. */
 static inline bool rl_mask_intersects(const rl_mask *a, const rl_mask *b) {
+    if (a->words[0] & b->words[0]) {
+        return true;
+    }
     uint64_t both = 0;
-    for (int w = 0; w < RL_MASK_WORDS; w++) {
+    for (int w = 1; w < RL_MASK_WORDS; w++) {
         both |= a->words[w] & b->words[w];
     }
     return both != 0;
+}
+
+/* Returns whether `a` has every row of `b`. */
+static inline bool rl_mask_covers(const rl_mask *a, const rl_mask *b) {
+    uint64_t missing = 0;
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        missing |= b->words[w] & ~a->words[w];
+    }
+    return !missing;
 }
 
 /* Returns whether a mask has any row. */
@@ -342,14 +363,21 @@ static inline void rl_mask_add(rl_mask *mask, uint32_t row, bool wanted) {
     mask->words[row / 64] |= (uint64_t)wanted << row % 64;
 }
 
-/* Returns the first row of a mask, or RL_BLOCK if it is empty. */
-static inline uint32_t rl_mask_first(const rl_mask *mask) {
-    for (uint32_t w = 0; w < RL_MASK_WORDS; w++) {
-        if (mask->words[w]) {
-            return w * 64 + (uint32_t)__builtin_ctzll(mask->words[w]);
+/* Returns the first row from `row` on that a mask has, or that it lacks if not `wanted`. Returns
+ * RL_BLOCK if there is none. */
+static inline uint32_t rl_mask_find(const rl_mask *mask, uint32_t row, bool wanted) {
+    for (; row < RL_BLOCK; row = row / 64 * 64 + 64) {
+        uint64_t bits = (wanted ? mask->words[row / 64] : ~mask->words[row / 64]) >> row % 64;
+        if (bits) {
+            return row + (uint32_t)__builtin_ctzll(bits);
         }
     }
     return RL_BLOCK;
+}
+
+/* Returns the first row of a mask, or RL_BLOCK if it is empty. */
+static inline uint32_t rl_mask_first(const rl_mask *mask) {
+    return rl_mask_find(mask, 0, true);
 }
 
 /* Returns the number of rows in a mask. */

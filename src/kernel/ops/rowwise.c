@@ -10,11 +10,16 @@ static void op_LOGIC(const rl_step *step, rl_block *block) {
     uint64_t not_a = step->detail & RL_NOT_FIRST ? UINT64_MAX : 0;
     uint64_t not_b = step->detail & RL_NOT_SECOND ? UINT64_MAX : 0;
     uint64_t not_result = step->detail & RL_NOT_RESULT ? UINT64_MAX : 0;
+    rl_mask *out = block->registers[step->out];
+    if (block->groups <= RL_WORD_GROUPS) {
+        out->words[0] = ((a->words[0] ^ not_a) & (b->words[0] ^ not_b)) ^ not_result;
+        return;
+    }
     rl_mask result;
     for (int w = 0; w < RL_MASK_WORDS; w++) {
         result.words[w] = ((a->words[w] ^ not_a) & (b->words[w] ^ not_b)) ^ not_result;
     }
-    *(rl_mask *)block->registers[step->out] = result;
+    *out = result;
 }
 
 /* A row whose divisor is 0 exits, so any result will do. INT64_MIN % -1 would trap. */

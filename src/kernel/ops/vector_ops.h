@@ -54,14 +54,15 @@ enum { GROUP_VECTORS = RL_GROUP / WIDTH };
 
 /* Loops over a block's groups, with `at` pointing to the current group of each operand. The C
  * compiler drops the operands that an operation does not use. */
-#define EACH_GROUP                                                                                 \
+#define EACH_GROUP EACH_GROUP_FROM(0)
+#define EACH_GROUP_FROM(first)                                                                     \
     const char *at[RL_OPERANDS];                                                                   \
     size_t stride[RL_OPERANDS];                                                                    \
     for (int k = 0; k < RL_OPERANDS; k++) {                                                        \
-        at[k] = block->registers[step->in[k]];                                                     \
         stride[k] = step->stride[k];                                                               \
+        at[k] = (const char *)block->registers[step->in[k]] + (first)*stride[k];                   \
     }                                                                                              \
-    for (size_t group = 0, groups = block->groups; group < groups;                                 \
+    for (size_t group = (first), groups = block->groups; group < groups;                           \
          group++, at[0] += stride[0], at[1] += stride[1], at[2] += stride[2], at[3] += stride[3])
 
 /* Loops over the vectors of a group. F(k), I(k) and U(k) are the current vector of operand k. */
@@ -82,16 +83,26 @@ enum { GROUP_VECTORS = RL_GROUP / WIDTH };
         }                                                                                          \
     }
 
-/* Defines an operation whose result is a mask. */
+/* Defines an operation whose result is a mask. A short block's is stored as one word, because a
+ * load that spans several recent stores has to wait for them. */
 #define TEST(name, expression)                                                                     \
     OPERATION(name) {                                                                              \
         uint8_t *out = block->registers[step->out];                                                \
+        bool is_short = block->groups <= RL_WORD_GROUPS;                                           \
+        uint64_t word = 0;                                                                         \
         EACH_GROUP {                                                                               \
             unsigned bits = 0;                                                                     \
             EACH_VECTOR {                                                                          \
                 bits |= (unsigned)(expression) << v * WIDTH;                                       \
             }                                                                                      \
-            out[MASK_BYTE(group)] = (uint8_t)bits;                                                 \
+            if (is_short) {                                                                        \
+                word |= (uint64_t)bits << group * RL_GROUP;                                        \
+            } else {                                                                               \
+                out[MASK_BYTE(group)] = (uint8_t)bits;                                             \
+            }                                                                                      \
+        }                                                                                          \
+        if (is_short) {                                                                            \
+            memcpy(out, &word, sizeof word);                                                       \
         }                                                                                          \
     }
 
@@ -181,7 +192,7 @@ OPERATION(SELECT) {
             return;                                                                                \
         }                                                                                          \
         void *column = block->registers[step->in[0]];                                              \
-        EACH_GROUP {                                                                               \
+        EACH_GROUP_FROM(block->first_group) {                                                      \
             unsigned bits = ((const uint8_t *)&rows)[MASK_BYTE(group)];                            \
             EACH_VECTOR {                                                                          \
                 store((type *)column + group * GROUP_VECTORS + v, bits >> v * WIDTH, U(1));        \

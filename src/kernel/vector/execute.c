@@ -68,39 +68,63 @@ static inline int32_t first_column(const rl_source *source, const rl_span *span)
     return entry ? (int32_t)entry->column : RL_ABSENT;
 }
 
-static inline void bind_table_registers(rl_frame *frame, const rl_span *span) {
+/* Binds any table register, though the common ones are bound without this. */
+static RL_NOINLINE void bind_table_register(rl_frame *frame, const rl_table_register *bound) {
     const rl_program *program = frame->program;
-    const rl_table *table = span->table;
-    const rl_source *sources = program->externals.sources;
-    const rl_column *columns = table->columns;
+    const rl_table *table = frame->span.table;
+    void **reg = &frame->block.registers[bound->reg];
+    if (bound->source == 0) {
+        *reg = table->entities + frame->base;
+        return;
+    }
+    int32_t first = first_column(&program->externals.sources[bound->source], &frame->span);
+    if (bound->presence) {
+        memset(*reg, first < 0 ? 0 : 0xFF, sizeof(rl_mask));
+    } else if (first < 0 || (bound->scratch_offset && !(frame->states & RL_DIRECT))) {
+        *reg = (char *)frame +
+               (bound->scratch_offset ? bound->scratch_offset : program->absent_column_offset);
+    } else {
+        *reg = rl_cell_at(&table->columns[(uint32_t)first + bound->column], frame->base);
+    }
+}
+
+static inline void bind_table_registers(rl_frame *frame, uint32_t base, bool direct) {
+    const rl_program *program = frame->program;
+    const int32_t *firsts = frame->span.columns;
+    const rl_column *columns = frame->span.table->columns;
     void **registers = frame->block.registers;
-    uint32_t base = frame->base;
-    bool direct = frame->direct;
     const rl_table_register *end = program->table_registers + program->table_register_count;
     for (const rl_table_register *bound = program->table_registers; bound < end; bound++) {
-        if (bound->source == 0) {
-            registers[bound->reg] = table->entities + base;
-            continue;
-        }
-        int32_t first = first_column(&sources[bound->source], span);
-        if (bound->presence) {
-            memset(registers[bound->reg], first < 0 ? 0 : 0xFF, sizeof(rl_mask));
-        } else if (first < 0 || (bound->scratch_offset && !direct)) {
+        if (RL_LIKELY(bound->yield >= 0 && firsts[bound->yield] >= 0 &&
+                      (direct || !bound->scratch_offset))) {
             registers[bound->reg] =
-                (char *)frame +
-                (bound->scratch_offset ? bound->scratch_offset : program->absent_column_offset);
+                rl_cell_at(&columns[(uint32_t)firsts[bound->yield] + bound->column], base);
         } else {
-            registers[bound->reg] = rl_cell_at(&columns[(uint32_t)first + bound->column], base);
+            bind_table_register(frame, bound);
         }
     }
 }
 
-static inline void open_block(rl_frame *frame, const rl_span *span) {
-    frame->span = *span;
-    frame->base = span->first - span->first % RL_GROUP;
-    frame->block.groups = (span->end - frame->base + RL_GROUP - 1) / RL_GROUP;
-    frame->block.live = rl_rows_between(span->first - frame->base, span->end - frame->base);
-    bind_table_registers(frame, span);
+static inline uint8_t tracking_state(const rl_frame *frame) {
+    return frame->world->trackers.count && !frame->parallel ? 0 : RL_UNTRACKED;
+}
+
+/* Makes the rows from `first` up to `end` of the frame's span the current block. */
+static inline void open_block(rl_frame *frame, uint32_t first, uint32_t end, bool direct) {
+    uint32_t base = first - first % RL_GROUP;
+    frame->span.first = first;
+    frame->span.end = end;
+    frame->base = base;
+    frame->states = (direct ? RL_DIRECT : 0) | tracking_state(frame);
+    frame->block.first_group = 0;
+    frame->block.groups = (end - base + RL_GROUP - 1) / RL_GROUP;
+    if (end - base < 64) {
+        uint64_t rows = (UINT64_C(1) << (end - base)) - (UINT64_C(1) << (first - base));
+        frame->block.live = (rl_mask){{rows}};
+    } else {
+        frame->block.live = rl_rows_between(first - base, end - base);
+    }
+    bind_table_registers(frame, base, direct);
 }
 
 /* fmod() may take a step for each bit of its quotient, which can have two thousand. */
@@ -133,14 +157,18 @@ RL_NOINLINE static void count_branch_work(rl_frame *frame, const rl_step *step) 
 static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
     rl_block *block = &frame->block;
     const rl_step *steps = frame->program->steps;
-    bool direct = frame->direct;
+    unsigned states = frame->states;
     for (const rl_step *step = steps + first, *last = steps + end; step < last; step++) {
-        if (step->region ? !rl_mask_intersects(block->registers[step->region], &block->live)
-                         : step->skip_if_direct && direct) {
+        if (step->skip_if & states) {
             continue;
         }
-        if (step->region && frame->counts_branch_work) {
-            count_branch_work(frame, step);
+        if (step->region) {
+            if (!rl_mask_intersects(block->registers[step->region], &block->live)) {
+                continue;
+            }
+            if (frame->counts_branch_work) {
+                count_branch_work(frame, step);
+            }
         }
         step->run(step, block);
     }
@@ -148,9 +176,9 @@ static inline void run_steps(rl_frame *frame, uint32_t first, uint32_t end) {
 
 void rl_frame_compute(rl_frame *frame, const rl_span *span, bool check_staged) {
     frame->speculative = true;
-    frame->direct = false;
     frame->exits = (rl_mask){0};
-    open_block(frame, span);
+    frame->span = *span;
+    open_block(frame, span->first, span->end, false);
     if (check_staged || span->unfiltered || span->subset) {
         rl_filter_rows(frame, check_staged);
     }
@@ -158,15 +186,11 @@ void rl_frame_compute(rl_frame *frame, const rl_span *span, bool check_staged) {
     run_steps(frame, 0, frame->program->first_write_back);
 }
 
-uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row) {
-    rl_mask later = rl_mask_and(rl_rows_between(row - frame->base, RL_BLOCK), &frame->exits);
-    uint32_t first = rl_mask_first(&later);
-    return first < RL_BLOCK ? frame->base + first : frame->span.end;
-}
-
 void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end) {
     const rl_program *program = frame->program;
     rl_block *block = &frame->block;
+    frame->states = tracking_state(frame); /* An exit may have added a tracker. */
+    block->first_group = (first - frame->base) / RL_GROUP;
     block->groups = (end - frame->base + RL_GROUP - 1) / RL_GROUP;
     block->live =
         rl_mask_and(rl_rows_between(first - frame->base, end - frame->base), &frame->computed);
@@ -174,26 +198,68 @@ void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end) {
     if (program->draw_count) {
         rl_write_back_draws(frame);
     }
-    run_steps(frame, program->first_write_back, program->step_count);
+    run_steps(frame, program->first_write_back, program->needed_steps[frame->states]);
     frame->rows += program->counts_rows ? 0 : rl_mask_count(&block->live);
+}
+
+bool rl_frame_find_copies(const rl_frame *frame, rl_copies *copies) {
+    const rl_program *program = frame->program;
+    void *const *registers = frame->block.registers;
+    rl_mask rows = rl_rows_between(frame->span.first - frame->base, frame->span.end - frame->base);
+    for (int w = 0; w < RL_MASK_WORDS; w++) {
+        rows.words[w] &= ~frame->exits.words[w];
+    }
+    copies->count = 0;
+    for (uint32_t i = program->first_write_back; i < program->step_count; i++) {
+        const rl_step *step = &program->steps[i];
+        if (step->op == RL_OP_TOUCH &&
+            (tracking_state(frame) || !program->externals.sources[step->detail].type->watchers)) {
+            continue;
+        }
+        if (step->op != RL_OP_STORE_64) {
+            return false;
+        }
+        if (!rl_mask_intersects(registers[step->in[2]], &rows)) {
+            continue;
+        }
+        if (!step->stride[1] || !rl_mask_covers(registers[step->in[2]], &rows) ||
+            copies->count == RL_MAX_COPIES) {
+            return false;
+        }
+        copies->columns[copies->count].to = registers[step->in[0]];
+        copies->columns[copies->count++].from = registers[step->in[1]];
+    }
+    return !program->draw_count && rl_mask_covers(&frame->computed, &rows);
 }
 
 void rl_frame_run(rl_frame *frame, const rl_span *span) {
     const rl_program *program = frame->program;
-    rl_span block = *span;
     frame->speculative = false;
-    for (; block.first < span->end; block.first = block.end) {
-        /* A direct block overwrites whole groups, so its first and last groups must hold no row of
-         * the table that is outside the span. */
-        bool starts_on_group = block.first % RL_GROUP == 0;
-        bool ends_on_group = span->end % RL_GROUP == 0 || span->end == span->table->count;
+    frame->span = *span;
+    /* A direct block overwrites whole groups, so its first and last groups must hold no row of the
+     * table that is outside the span. */
+    bool ends_on_group = span->end % RL_GROUP == 0 || span->end == span->table->count;
+    for (uint32_t first = span->first, end; first < span->end; first = end) {
+        bool starts_on_group = first % RL_GROUP == 0;
         bool at_once = program->in_place && starts_on_group && ends_on_group;
-        block.end = at_once ? span->end : rl_block_end(block.first, span->end);
-        frame->direct = starts_on_group && (ends_on_group || block.end < span->end);
-        open_block(frame, &block);
-        run_steps(frame, 0, frame->direct ? program->direct_count : program->step_count);
+        end = at_once ? span->end : rl_block_end(first, span->end);
+        open_block(frame, first, end, starts_on_group && (ends_on_group || end < span->end));
+        run_steps(frame, 0, program->needed_steps[frame->states]);
     }
     frame->rows += program->counts_rows ? 0 : span->end - span->first;
+}
+
+void rl_frame_run_table(rl_frame *frame, const rl_table *table, const int32_t *columns) {
+    uint32_t count = table->count;
+    if (count - 1 >= RL_BLOCK) {
+        rl_frame_run(frame, &(rl_span){table, columns, .end = count, .whole_table = true});
+        return;
+    }
+    frame->speculative = false;
+    frame->span = (rl_span){table, columns, .whole_table = true};
+    frame->rows += frame->program->counts_rows ? 0 : count;
+    open_block(frame, 0, count, true);
+    run_steps(frame, 0, frame->program->needed_steps[frame->states]);
 }
 
 void rl_op_EXIT(const rl_step *step, rl_block *block) {

@@ -142,7 +142,7 @@ void rl_op_TOUCH(const rl_step *step, rl_block *block) {
     const rl_frame *frame = (rl_frame *)block;
     const rl_span *span = &frame->span;
     const relics_type *type = frame->program->externals.sources[step->detail].type;
-    if (!type->watchers || !frame->world->trackers.count || frame->parallel) {
+    if (!type->watchers) {
         return;
     }
     if (step->in[0] || frame->speculative) {

@@ -236,15 +236,17 @@ static uint16_t add_uniform(lowering *l, rl_word value) {
 static uint16_t add_table_register(lowering *l, const rl_node *leaf, bool result) {
     rl_program *program = l->program;
     bool presence = leaf->op == RL_OP_PRESENT;
+    uint16_t source = (uint16_t)(leaf->detail >> RL_COLUMN_BITS);
     uint16_t reg = add_register(
         l, (rl_register_location){.offset = presence ? reserve(program, MASK_BYTES) : 0});
     *RL_ADD(l->arena, program->table_registers, program->table_register_count) =
         (rl_table_register){
             .reg = reg,
-            .source = (uint16_t)(leaf->detail >> RL_COLUMN_BITS),
+            .source = source,
             .column = leaf->detail & RL_TARGET_COLUMN,
             .scratch_offset = result ? reserve(program, NUMBERS_BYTES) : 0,
             .presence = presence,
+            .yield = (int8_t)(presence || !source ? -1 : program->externals.sources[source].yield),
         };
     return reg;
 }
@@ -357,8 +359,9 @@ static void emit_steps(lowering *l) {
         const rl_node *node = &l->dag->nodes[id];
         rl_step *step = &program->steps[position];
         *step = step_of(l, node);
-        step->skip_if_direct =
+        bool is_stored =
             flags_of(node) & RL_STORES_COLUMN && l->usages[node->in[1]].destination == node->in[0];
+        step->skip_if = is_stored ? RL_DIRECT : node->op == RL_OP_TOUCH ? RL_UNTRACKED : 0;
 
         /* The last register freed is the first reused, which makes a SELECT work in place. */
         release(l, node->region, position);
@@ -373,12 +376,15 @@ static void emit_steps(lowering *l) {
 
 static void analyse_direct_blocks(const lowering *l) {
     rl_program *program = l->program;
-    program->direct_count = program->step_count;
-    while (program->direct_count && program->steps[program->direct_count - 1].skip_if_direct) {
-        program->direct_count--;
+    for (unsigned states = 0; states < RL_BLOCK_STATES; states++) {
+        uint32_t count = program->step_count;
+        while (count && program->steps[count - 1].skip_if & states) {
+            count--;
+        }
+        program->needed_steps[states] = count;
     }
     program->in_place = true;
-    for (uint32_t position = 0; position < program->direct_count; position++) {
+    for (uint32_t position = 0; position < program->needed_steps[RL_DIRECT]; position++) {
         rl_node_id id = l->order[position];
         /* A TOUCH of all rows reports the span, and reads no mask. */
         if (program->steps[position].op == RL_OP_TOUCH && !program->steps[position].in[0]) {
@@ -404,6 +410,7 @@ static void derive_properties(const lowering *l) {
         if (l->dag->nodes[l->order[position]].region != RL_ALWAYS) {
             program->branch_cost += rl_op_infos[op].cost;
         }
+        program->reads_liveness |= op == RL_OP_ALIVE;
         program->counts_rows |= op == RL_OP_COUNT_ROWS;
     }
     program->may_exit = !(promises & RL_NEVER_EXITS);

@@ -191,6 +191,7 @@ typedef struct rl_table_register {
      * when the block is not direct. Otherwise 0. */
     uint32_t scratch_offset;
     bool presence; /* It is the mask of a PRESENT. */
+    int8_t yield;  /* If it is simply a column of a yielded term, that term's number; else -1. */
 } rl_table_register;
 
 /* Where a register's contents are. */
@@ -218,7 +219,8 @@ typedef struct rl_program {
     uint32_t first_write_back; /* The steps before this one compute; the rest write back. */
     /* The lengths of `table_registers`, `locations` and `assumptions`. */
     uint32_t table_register_count, register_count, assumption_count;
-    uint32_t direct_count; /* The number of steps, less the final stores that direct blocks skip. */
+    /* For each set of a block's states, the number of steps less the final ones that it skips. */
+    uint32_t needed_steps[RL_BLOCK_STATES];
     uint32_t first_draw, draw_count; /* The steps that go row by row to draw random numbers. */
     size_t frame_size;               /* The bytes that a frame needs, the rl_frame included. */
     uint32_t registers_offset;       /* The offset in a frame of the pointers to its registers. */
@@ -234,6 +236,7 @@ typedef struct rl_program {
     bool counts_rows;          /* A step adds to the frame's `rows`, so the executor does not. */
     bool invalidated_by_exit;  /* After an exit, the rest of the block must be computed again. */
     bool reads_other_entities; /* It reads other entities, sparse edges or shared values. */
+    bool reads_liveness;       /* It asks whether other entities are alive. */
     bool in_place; /* It needs no memory but the columns, so a direct block can have any length. */
     bool thread_safe; /* Its rows may be shared among threads. */
 } rl_program;
@@ -338,7 +341,7 @@ struct rl_frame {
     rl_span span;         /* The rows of the current block. */
     uint32_t base;        /* The table's row for bit 0 of a mask: a multiple of RL_GROUP. */
     bool speculative;     /* Some of the block's rows may never be written back. */
-    bool direct;          /* The block's results go straight into their columns. */
+    uint8_t states;       /* The block's set of RL_DIRECT and RL_UNTRACKED. */
     rl_mask computed;     /* The rows that rl_frame_compute() ran the steps on. */
     rl_mask exits;        /* The rows that need the interpreter. */
     uint16_t *exit_sites; /* For each computed row that exits, the `detail` of its first EXIT. */
@@ -374,7 +377,15 @@ static inline uint32_t rl_block_end(uint32_t first, uint32_t end) {
 void rl_frame_compute(rl_frame *frame, const rl_span *span, bool check_staged);
 
 /* Returns the first row of the table, from `row` on, that must exit, or the end of the block. */
-uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row);
+static inline uint32_t rl_frame_next_exit(const rl_frame *frame, uint32_t row) {
+    uint32_t exit = frame->base + rl_mask_find(&frame->exits, row - frame->base, true);
+    return exit < frame->span.end ? exit : frame->span.end;
+}
+
+/* Returns the row after the adjacent exits that start at `row`. */
+static inline uint32_t rl_frame_exits_end(const rl_frame *frame, uint32_t row) {
+    return frame->base + rl_mask_find(&frame->exits, row - frame->base, false);
+}
 
 /* Returns the `detail` of the first EXIT that took a row, or -1 if staged changes made it exit. */
 static inline int rl_frame_exit_site(const rl_frame *frame, uint32_t row) {
@@ -386,9 +397,38 @@ static inline int rl_frame_exit_site(const rl_frame *frame, uint32_t row) {
  * block must be written back in order. */
 void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end);
 
+enum { RL_MAX_COPIES = 16 };
+
+/* A block's write-back as plain copies, which have little cost to start. */
+typedef struct rl_copies {
+    uint32_t count; /* How many columns are written. */
+    struct {
+        rl_word *to;         /* The column's cell for the block's `base`. */
+        const rl_word *from; /* The register that is stored there. */
+    } columns[RL_MAX_COPIES];
+} rl_copies;
+
+/* Describes the write-back of a computed block, or returns false if it needs more than copies. The
+ * description holds until a tracker is added. */
+bool rl_frame_find_copies(const rl_frame *frame, rl_copies *copies);
+
+/* As rl_frame_write_back(), with the block's copies. */
+static inline void rl_frame_copy_back(rl_frame *frame, const rl_copies *copies, uint32_t first,
+                                      uint32_t end) {
+    uint32_t at = first - frame->base;
+    for (uint32_t i = 0; i < copies->count; i++) {
+        memmove(copies->columns[i].to + at, copies->columns[i].from + at,
+                (end - first) * sizeof(rl_word));
+    }
+    frame->rows += end - first;
+}
+
 /* Computes and writes back a span of any length. The program must have no exits, and the span must
  * have no gaps, and be neither `unfiltered` nor affected by staged changes. */
 void rl_frame_run(rl_frame *frame, const rl_span *span);
+
+/* As rl_frame_run(), for all of a table. It costs less to start. */
+void rl_frame_run_table(rl_frame *frame, const rl_table *table, const int32_t *columns);
 
 /* Threads: parallel.c. */
 
