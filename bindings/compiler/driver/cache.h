@@ -121,11 +121,27 @@ struct rlua_profile {
     uint64_t backoff;      /* Rows to interpret before a kernel is tried again. */
     int line;              /* The source line that `reason` is about, or zero. */
     char reason[sizeof((rlua_each_stats){0}.reason)]; /* Why it is backing off, for the stats. */
-    rlua_scalar *scalar;  /* Its scalar kernel; NULL until a row needs one. */
+    rlua_scalar *scalar;     /* Its scalar kernel; NULL until a row needs one. */
+    uint64_t scalar_backoff; /* Rows to interpret before that is tried again. */
     bool exits_to_scalar; /* That kernel has run the latest row that exited from a vector kernel. */
     bool exits_stay_local;    /* That row changed only its own entity, and no Lua value. */
+    bool exits_change_world;  /* Some exit has changed more than the fields of its own row. */
+    bool had_kernel;          /* The latest run that looked for a vector kernel found one. */
     bool is_known_to_compile; /* Some row has been seen to finish in that kernel. */
 };
+
+/* How many more rows to interpret before the profile's scalar kernel is entered. */
+static inline uint64_t rlua_scalar_backoff(rlua_profile *profile) {
+    if (!profile->scalar_backoff) {
+        profile->scalar_backoff = rlua_scalar_take_backoff(profile->scalar, UINT64_MAX);
+    }
+    return profile->scalar_backoff;
+}
+
+/* Counts interpreted rows off that. */
+static inline void rlua_shorten_scalar_backoff(rlua_profile *profile, uint64_t rows) {
+    profile->scalar_backoff -= RLUA_MIN(profile->scalar_backoff, rows);
+}
 
 /* The user values of a profile. */
 enum {

@@ -109,9 +109,9 @@ typedef struct rlua_each_call {
     bool stayed_local;
     bool skips_scalar;   /* The scalar kernel has already refused the next row. */
     bool ignores_entity; /* The function never reads its entity, so rows need no handles. */
-    /* In a `for`: rlua_run_rows() would hand every row over, so it need not be asked again
-     * before a vector kernel is due. */
-    bool interprets_all;
+    /* In a `for`: the count of steps up to which rlua_run_rows() would hand every row over, so that
+     * it need not be asked again unless a vector kernel is due. */
+    uint64_t interprets_until;
     rlua_each_stats stats; /* What the run has done so far. */
 } rlua_each_call;
 

@@ -79,7 +79,10 @@ uint32_t rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
         if (first < stop && call->loop->driver) {
             call->loop->next = first;
             call->loop->end = stop;
-            call->interprets_all = !compiles;
+            uint64_t backoff = compiles && stop == end ? call->profile->scalar_backoff : 0;
+            call->interprets_until = !compiles ? UINT64_MAX
+                                     : backoff ? call->loop->steps + backoff
+                                               : 0;
             return first;
         }
         if (first < stop) {
@@ -95,7 +98,7 @@ bool rlua_run_spans(rlua_each_call *call) {
         uint32_t end = loop->core.first + loop->core.count;
         loop->end = 0;
         if (loop->next < end && rlua_run_rows(call, loop->next, end) < end) {
-            loop->drive_at = call->interprets_all ? UINT64_MAX : 0;
+            loop->drive_at = call->interprets_until;
             return false;
         }
         loop->next = end;

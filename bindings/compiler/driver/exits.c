@@ -2,7 +2,7 @@
  *
  * Such a row runs from the top, and may change anything. So the inputs are then loaded and guarded
  * again, and the remaining rows of the block are computed again unless the inputs and the world are
- * as they were.
+ * as they were. If a kernel reads only its rows' own cells, it is enough that those are.
  *
  * Most exits only despawn, set or emit, and the scalar kernel says so. It then stays entered for
  * the rest of the span, and the two kernels take turns, in the order of the rows, with none of
@@ -47,6 +47,12 @@ static void begin_exit(rlua_runner *r) {
     r->exit_clock = rl_clock(r->world);
     r->exit_stores = r->call->loop->stores;
     count_exits(r, 1, r->exit_site);
+    const rl_program *program = r->frame->program;
+    if (r->profile->exits_change_world && !r->has_saved_cells && program->may_exit &&
+        !program->invalidated_by_exit && survives_local_exits(r)) {
+        rl_frame_save_cells(r->frame, r->row);
+        r->has_saved_cells = true;
+    }
     r->call->stayed_local = false;
     r->visited = r->stats->rows[RLUA_TIER_INTERPRETED];
     r->detour = RLUA_EXITING;
@@ -62,6 +68,11 @@ static bool return_from_exit(rlua_runner *r) {
     bool world_unchanged = (stayed_local && survives_local_exits(r)) ||
                            rl_clock(r->world) - r->exit_clock ==
                                (reads_other_rows(r) ? 0 : r->call->loop->stores - r->exit_stores);
+    if (!world_unchanged) {
+        r->profile->exits_change_world = true;
+        world_unchanged = r->doubts_block =
+            r->has_saved_cells && !r->checks_staged && !rlua_staged_ahead(r);
+    }
     r->profile->exits_to_scalar = r->visited == r->stats->rows[RLUA_TIER_INTERPRETED];
     bool at_unroll_limit = r->exit_site >= 0 && r->ctx->kernel->sites[r->exit_site].at_unroll_limit;
     r->profile->exits_stay_local = stayed_local && !at_unroll_limit;
@@ -77,24 +88,30 @@ static bool return_from_exit(rlua_runner *r) {
         rlua_unload_kernel(r);
         return false;
     }
-    bool still_valid =
-        (stayed_local || rlua_reload_inputs(r)) && world_unchanged && !program->invalidated_by_exit;
-    if (!still_valid) {
-        /* Expect the next exit about as far away as this one was, and compute twice that far. */
-        uint32_t gap = r->since_exit;
-        r->window = gap < MIN_WINDOW / 2 ? MIN_WINDOW : gap < RL_BLOCK / 2 ? 2 * gap : RL_BLOCK;
-    }
-    r->since_exit = 0;
-    return still_valid;
+    return (stayed_local || rlua_reload_inputs(r)) && world_unchanged &&
+           !program->invalidated_by_exit;
+}
+
+/* Expects the next exit about as far away as the last was, and computes twice that far. */
+static void drop_rows(rlua_runner *r, uint32_t cost, uint32_t rows) {
+    uint32_t gap = r->exit_gap;
+    r->window = gap < MIN_WINDOW / 2 ? MIN_WINDOW : gap < RL_BLOCK / 2 ? 2 * gap : RL_BLOCK;
+    r->profile->credit -= (int64_t)rows * (cost + (r->checks_staged ? 32 : 0)) / 16;
+    r->block_end = 0;
+}
+
+void rlua_drop_block(rlua_runner *r) {
+    drop_rows(r, r->frame->program->cost, r->block_end - r->row);
 }
 
 void rlua_end_exit(rlua_runner *r) {
-    int64_t wasted = (int64_t)(r->block_end - r->row) *
-                     (r->frame->program->cost + (r->checks_staged ? 32 : 0)) / 16;
+    uint32_t cost = r->frame->program->cost;
+    uint32_t rows = r->block_end - r->row;
     r->detour = RLUA_NO_DETOUR;
+    r->exit_gap = r->since_exit;
+    r->since_exit = 0;
     if (!return_from_exit(r) || r->profile->credit < 0) {
-        r->profile->credit -= wasted;
-        r->block_end = 0;
+        drop_rows(r, cost, rows);
     }
     rl_touch_world(r->world);
 }
@@ -106,7 +123,7 @@ void rlua_end_exit(rlua_runner *r) {
 static bool can_take_turns(const rlua_runner *r) {
     return r->profile->exits_stay_local && !r->ctx->metered && !r->ctx->kernel->accumulator_count &&
            !r->frame->program->invalidated_by_exit && survives_local_exits(r) && !r->span.mixed &&
-           !r->span.subset && !r->call->loop->core.consumes;
+           !r->span.subset && !r->call->loop->core.consumes && !r->doubts_block;
 }
 
 /* Runs the rest of the computed block. Returns false if it stops early, or the scalar kernel must
@@ -157,7 +174,7 @@ static bool take_turns(rlua_runner *r) {
     rlua_scalar *scalar = r->profile->scalar;
     rlua_scalar_call what = rlua_scalar_call_of(r->call);
     rlua_bind_span_cursors(r);
-    if (rlua_scalar_take_backoff(scalar, 1) || !rlua_scalar_enter(scalar, &what)) {
+    if (rlua_scalar_backoff(r->profile) || !rlua_scalar_enter(scalar, &what)) {
         return true;
     }
     count_exits(r, 0, rl_frame_exit_site(r->frame, r->row));

@@ -61,6 +61,7 @@ static void give_up(rlua_runner *r, int64_t rows) {
 /* Points the frame of the kernel that has just been loaded at this run. Other runs share it. */
 static void bind_frame(rlua_runner *r) {
     r->last_load = r->ctx->kernel->load_count;
+    r->input_refs = r->ctx->world->temp_refs.count;
     r->frame = r->ctx->kernel->frame;
     r->frame->world = r->world;
     r->frame->plan = r->ctx->query->core->plan;
@@ -120,6 +121,21 @@ void rlua_load_kernel(rlua_runner *r) {
     }
 }
 
+/* A `for` has lost its stack and its temporary references when it comes back from an exit. */
+static bool refresh_inputs(const rlua_runner *r) {
+    if (r->call->loop->driver) {
+        return false;
+    }
+    rlua_temp_refs_end(r->ctx->world, r->input_refs);
+    return rlua_refresh_inputs(r->ctx);
+}
+
+static bool load_inputs_afresh(const rlua_runner *r) {
+    lua_settop(r->ctx->L, r->ctx->anchors);
+    rlua_temp_refs_end(r->ctx->world, r->temp_refs);
+    return rlua_load_inputs(r->ctx);
+}
+
 bool rlua_reload_inputs(rlua_runner *r) {
     rlua_kernel *kernel = r->ctx->kernel;
     bool no_nested_run = kernel->load_count == r->last_load;
@@ -128,10 +144,8 @@ bool rlua_reload_inputs(rlua_runner *r) {
     if (give_up_if_debugged(r)) {
         return false;
     }
-    lua_settop(r->ctx->L, r->ctx->anchors);
-    rlua_temp_refs_end(r->ctx->world, r->temp_refs);
     r->profile->credit -= rlua_load_cost(kernel);
-    if (!rlua_load_inputs(r->ctx)) {
+    if (!(no_nested_run && refresh_inputs(r)) && !load_inputs_afresh(r)) {
         rlua_unload_kernel(r);
         return false;
     }

@@ -156,8 +156,10 @@ static void start(lua_State *L, rlua_loop *loop, lua_Debug *caller, int local) {
 }
 
 static void count_steps(for_run *run) {
-    run->call.stats.rows[RLUA_TIER_INTERPRETED] += run->call.loop->steps - run->steps;
-    rlua_count_rows(run->call.site, run->call.loop->steps - run->steps);
+    uint64_t rows = run->call.loop->steps - run->steps;
+    run->call.stats.rows[RLUA_TIER_INTERPRETED] += rows;
+    rlua_count_rows(run->call.site, rows);
+    rlua_shorten_scalar_backoff(run->call.profile, rows);
     run->steps = run->call.loop->steps;
 }
 

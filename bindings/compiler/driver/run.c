@@ -163,12 +163,17 @@ void rlua_compute_block(rlua_runner *r, bool check_staged) {
     charge_for_compute(r, block.end - row);
     r->block_end = block.end;
     r->checks_staged = check_staged;
+    r->has_saved_cells = r->doubts_block = false;
 }
 
 /* Writes the computed rows back up to the next that exits, and begins that exit. */
 static void write_back(rlua_runner *r) {
     uint32_t row = r->row;
     uint32_t exit = rl_frame_next_exit(r->frame, row);
+    if (r->doubts_block && !rl_frame_cells_unchanged(r->frame, row, exit)) {
+        rlua_drop_block(r);
+        return;
+    }
     if (exit > row) {
         rl_frame_write_back(r->frame, row, exit);
         r->call->loop->next = r->row = exit;
@@ -196,13 +201,6 @@ static inline void run_without_exits(rlua_runner *r) {
     charge_for_compute(r, piece.end - row);
 }
 
-/* Whether staged changes may concern an entity of the span from `row` on. */
-static inline bool may_have_staged_changes(rlua_runner *r, uint32_t row) {
-    const rl_loop *loop = &r->call->loop->core;
-    return rl_has_staged_entities(r->world) && !rl_loop_span_unchanged(loop) &&
-           rl_staged_ahead(&r->staged_cursor, loop, row);
-}
-
 /* Runs the rest of the span; false if it stops for a `for`. Each iteration runs some rows, or
  * loads, checks or drops a kernel. */
 static bool run_span(rlua_runner *r) {
@@ -221,7 +219,7 @@ static bool run_span(rlua_runner *r) {
         } else if (r->frame && r->since_poll >= RLUA_POLL_INTERVAL) {
             rlua_poll_hook(r);
         } else if (r->frame) {
-            bool check_staged = may_have_staged_changes(r, r->row);
+            bool check_staged = rlua_staged_ahead(r);
             if (check_staged || span->unfiltered || span->subset || r->frame->program->may_exit ||
                 refuses_changes(r)) {
                 rlua_compute_block(r, check_staged);
@@ -266,11 +264,11 @@ static bool next_span(rlua_runner *r) {
 static void pause_run(rlua_runner *r) {
     rlua_loop *loop = r->call->loop;
     rlua_temp_refs_end(loop->world, r->temp_refs);
-    if (r->detour == RLUA_BACKING_OFF && r->call->interprets_all && r->row == r->span.end &&
-        !r->span.subset) {
-        loop->drive_at = r->given_up           ? UINT64_MAX
-                         : r->profile->backoff ? loop->steps + r->detour_rows + r->profile->backoff
-                                               : 0;
+    if (r->detour == RLUA_BACKING_OFF && r->row == r->span.end && !r->span.subset) {
+        uint64_t due = r->given_up           ? UINT64_MAX
+                       : r->profile->backoff ? loop->steps + r->detour_rows + r->profile->backoff
+                                             : 0;
+        loop->drive_at = RLUA_MIN(due, r->call->interprets_until);
     }
 }
 
@@ -356,6 +354,12 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
         return false;
     }
 
+    if (call->loop->driver && profile->had_kernel && !core->list.count &&
+        !core->query->plan->tables.count) {
+        call->stats.has_kernel = true;
+        return false;
+    }
+
     luaL_checkstack(ctx->L, LUA_MINSTACK, NULL);
     memset(r, 0, offsetof(rlua_runner, detour_end));
     r->call = call;
@@ -371,7 +375,7 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
     if (!profile->backoff) {
         rlua_load_kernel(r);
     }
-    call->stats.has_kernel = r->frame != NULL;
+    call->stats.has_kernel = profile->had_kernel = r->frame != NULL;
     if (r->frame && core->recheck) {
         check_list(r);
     }

@@ -22,6 +22,7 @@ typedef struct rlua_runner {
     rlua_run_context *ctx;  /* The call's, through which inputs are loaded. */
     rlua_profile *profile;  /* The function's profile. */
     uint32_t temp_refs;     /* How many temporary references the world had before the run. */
+    uint32_t input_refs;    /* How many it had once the inputs were loaded. */
     rl_frame *frame;        /* The loaded kernel's frame; NULL while none is loaded. */
     uint64_t last_load;     /* The kernel's `load_count` when this run last loaded it. */
     rl_staged_cursor staged_cursor; /* The staged changes that the run has looked at. */
@@ -29,6 +30,7 @@ typedef struct rlua_runner {
      * doubles with each block. */
     uint32_t window;
     uint32_t since_exit;           /* Rows written back since the last exit. */
+    uint32_t exit_gap;             /* The same between the last two exits. */
     uint32_t since_poll;           /* Rows written back since the last check of the debug hook. */
     uint64_t skipped_instructions; /* Lua instructions saved since the count hook last fired. */
     uint64_t kernel_rows;          /* Rows given to a kernel, including those that exited. */
@@ -44,9 +46,11 @@ typedef struct rlua_runner {
     /* The remaining members are set before they are used. */
     uint32_t detour_end;  /* The row after those. */
     uint64_t detour_rows; /* For a back-off, how many rows it has been shortened by. */
-    uint64_t visited;   /* The stats' rows before a back-off, or interpreted rows before an exit. */
-    int exit_site;      /* For an exit, the kernel's site, or -1. */
-    bool checks_staged; /* The block was computed with staged changes in mind. */
+    uint64_t visited; /* The stats' rows before a back-off, or interpreted rows before an exit. */
+    int exit_site;    /* For an exit, the kernel's site, or -1. */
+    bool has_saved_cells; /* The frame has a copy of the cells that the block was computed from. */
+    bool doubts_block;    /* An exit may have changed those, so each write-back compares them. */
+    bool checks_staged;   /* The block was computed with staged changes in mind. */
     uint64_t exit_clock;  /* For an exit, the world's clock before it. */
     uint64_t exit_stores; /* Likewise, the loop's stores. */
     rl_span span;         /* The current span. Only its `end` is set before the first. */
@@ -60,7 +64,8 @@ static inline void rlua_init_call(rlua_each_call *call, rlua_loop *loop,
     call->compile = compile;
     call->report = NULL;
     call->site = NULL;
-    call->must_compile = call->skips_scalar = call->ignores_entity = call->interprets_all = false;
+    call->must_compile = call->skips_scalar = call->ignores_entity = false;
+    call->interprets_until = 0;
     rlua_clear_stats(&call->stats);
 }
 
@@ -108,6 +113,13 @@ static inline void rlua_bind_span_cursors(rlua_runner *r) {
         rlua_loop_bind_cursors(r->call->loop);
         r->cursors_bound = true;
     }
+}
+
+/* Whether staged changes may concern an entity of the span from the next row on. */
+static inline bool rlua_staged_ahead(rlua_runner *r) {
+    const rl_loop *loop = &r->call->loop->core;
+    return rl_has_staged_entities(r->world) && !rl_loop_span_unchanged(loop) &&
+           rl_staged_ahead(&r->staged_cursor, loop, r->row);
 }
 
 /* run.c */
@@ -168,6 +180,9 @@ void rlua_poll_hook(rlua_runner *r);
 
 /* Deals with the next row, which exits. It may run that row and more, or begin a detour. */
 void rlua_take_exit(rlua_runner *r);
+
+/* Drops the computed rows that have not been written back, and charges for them. */
+void rlua_drop_block(rlua_runner *r);
 
 /* Drops the rest of the block if the exit has invalidated it or used up the credit. */
 void rlua_end_exit(rlua_runner *r);

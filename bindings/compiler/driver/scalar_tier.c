@@ -60,13 +60,13 @@ static rlua_scalar *kernel_of(const rlua_each_call *call) {
 }
 
 /* Raises if every one of some rows would exit, without running any. */
-static void require_kernel(rlua_each_call *call, const rlua_scalar_call *what, uint32_t first,
-                           uint32_t end) {
+static void require_kernel(rlua_each_call *call, uint32_t first, uint32_t end) {
+    rlua_scalar_call what = rlua_scalar_call_of(call);
     rlua_scalar *kernel = call->profile->scalar;
     const rlua_scalar_exit *exit = rlua_scalar_last_exit(kernel);
     bool all_exit = true;
     for (uint32_t row = first; all_exit && row < end; row++) {
-        all_exit = rlua_scalar_enter(kernel, what);
+        all_exit = rlua_scalar_enter(kernel, &what);
         if (all_exit) {
             all_exit =
                 rlua_scalar_run_span(kernel, row, row + 1, true).has_exited && exit->is_permanent;
@@ -82,24 +82,40 @@ static void require_kernel(rlua_each_call *call, const rlua_scalar_call *what, u
     call->profile->is_known_to_compile = true;
 }
 
+/* As rlua_try_scalar(), for a kernel that is not backing off. */
+static uint32_t run_in_kernel(rlua_each_call *call, uint32_t first, uint32_t *end) {
+    rlua_scalar *kernel = call->profile->scalar;
+    rlua_scalar_call what = rlua_scalar_call_of(call);
+    if (!rlua_scalar_enter(kernel, &what)) {
+        return first;
+    }
+    rlua_scalar_progress done = rlua_scalar_run_span(kernel, first, *end, false);
+    call->stats.rows[RLUA_TIER_SCALAR] += done.rows;
+    call->loop->next = (uint32_t)done.next;
+    *end = (uint32_t)done.next + done.has_exited;
+    call->stayed_local =
+        rlua_leave_quietly(&call->ctx, kernel) && done.is_local && !done.has_exited;
+    return (uint32_t)done.next;
+}
+
 uint32_t rlua_try_scalar(rlua_each_call *call, uint32_t first, uint32_t *end) {
     const rlua_run_context *ctx = &call->ctx;
     rlua_scalar *kernel = kernel_of(call);
-    uint32_t backoff =
-        call->skips_scalar ? 1 : (uint32_t)rlua_scalar_take_backoff(kernel, *end - first);
-    rlua_scalar_call what = rlua_scalar_call_of(call);
-    call->skips_scalar = false;
+    uint64_t backoff = rlua_scalar_backoff(call->profile);
     if (RL_UNLIKELY(call->must_compile) && !call->profile->is_known_to_compile) {
-        require_kernel(call, &what, first, *end);
+        require_kernel(call, first, *end);
     }
-    if (backoff) {
-        *end = first + backoff;
-    } else if (rlua_scalar_enter(kernel, &what)) {
-        rlua_scalar_progress done = rlua_scalar_run_span(kernel, first, *end, false);
-        call->stats.rows[RLUA_TIER_SCALAR] += done.rows;
-        call->loop->next = first = (uint32_t)done.next;
-        *end = first + done.has_exited;
-        call->stayed_local = rlua_leave_quietly(ctx, kernel) && done.is_local && !done.has_exited;
+    if (call->skips_scalar) {
+        call->skips_scalar = false;
+        *end = first + 1;
+    } else if (backoff) {
+        *end = first + (uint32_t)RLUA_MIN(backoff, *end - first);
+    } else {
+        first = run_in_kernel(call, first, end);
+    }
+    /* A `for` counts the back-off down as it steps, since it may leave early or go on by itself. */
+    if (!call->loop->driver) {
+        rlua_shorten_scalar_backoff(call->profile, backoff ? *end - first : 0);
     }
     if (first < *end) {
         call->site = rlua_blame_exit(kernel, &ctx->subject, call->report, &call->stats);

@@ -336,6 +336,30 @@ static inline bool load_number(const rlua_run_context *ctx, int index, rlua_inpu
     return true;
 }
 
+/* Pushes an input, and gives it to the program unless its guard fails. */
+static inline bool load_guarded(const rlua_run_context *ctx, int index, rlua_input *input,
+                                bool *allocated) {
+    if (!(input->allowed_kinds & ~RLUA_NUMBER_INPUTS)) {
+        return load_number(ctx, index, input);
+    }
+    rlua_input_value loaded = rlua_load_input(ctx, input);
+    if (!(input->allowed_kinds >> loaded.kind & 1) ||
+        (!input->accumulator && (loaded.identity != input->expected.identity ||
+                                 loaded.function != input->expected.function))) {
+        return false;
+    }
+    set_program_input(ctx->kernel->program, index, input, &loaded);
+    *allocated |= loaded.allocated;
+    return true;
+}
+
+static inline bool finish_loading(const rlua_run_context *ctx, uint64_t this_load) {
+    rlua_kernel *kernel = ctx->kernel;
+    return this_load == kernel->load_count &&
+           (!kernel->accumulator_count || rlua_accumulators_unaliased(ctx)) &&
+           rl_program_prepare(kernel->program);
+}
+
 static inline load_result load_once(const rlua_run_context *ctx) {
     rlua_kernel *kernel = ctx->kernel;
     if (!types_unchanged(kernel, ctx->world->core)) {
@@ -345,21 +369,9 @@ static inline load_result load_once(const rlua_run_context *ctx) {
     /* Input 0 needs no guard: the kernel was found through this function's prototype. */
     lua_pushvalue(ctx->L, ctx->subject.function);
     for (int i = 1; i < kernel->input_count; i++) {
-        rlua_input *input = &kernel->inputs[i];
-        if (!(input->allowed_kinds & ~RLUA_NUMBER_INPUTS)) {
-            if (!load_number(ctx, i, input)) {
-                return GUARD_FAILED;
-            }
-            continue;
-        }
-        rlua_input_value loaded = rlua_load_input(ctx, input);
-        if (!(input->allowed_kinds >> loaded.kind & 1) ||
-            (!input->accumulator && (loaded.identity != input->expected.identity ||
-                                     loaded.function != input->expected.function))) {
+        if (!load_guarded(ctx, i, &kernel->inputs[i], &allocated)) {
             return GUARD_FAILED;
         }
-        set_program_input(kernel->program, i, input, &loaded);
-        allocated |= loaded.allocated;
     }
     return allocated ? ALLOCATED : LOADED;
 }
@@ -376,7 +388,42 @@ bool rlua_load_inputs(const rlua_run_context *ctx) {
     for (int pass = 0; (result = load_once(ctx)) == ALLOCATED && !pass; pass++) {
         lua_settop(ctx->L, ctx->anchors);
     }
-    return result == LOADED && this_load == kernel->load_count &&
-           (!kernel->accumulator_count || rlua_accumulators_unaliased(ctx)) &&
-           rl_program_prepare(kernel->program);
+    return result == LOADED && finish_loading(ctx, this_load);
+}
+
+/* The kinds whose description cannot change while the value stays the same. */
+#define STABLE_INPUTS                                                                              \
+    (1U << RLUA_INPUT_NIL | 1U << RLUA_INPUT_BOOLEAN | 1U << RLUA_INPUT_STRING |                   \
+     1U << RLUA_INPUT_TABLE | 1U << RLUA_INPUT_FUNCTION | 1U << RLUA_INPUT_C_FUNCTION |            \
+     1U << RLUA_INPUT_WORLD)
+
+static bool refresh_input(const rlua_run_context *ctx, int index, rlua_input *input) {
+    lua_State *L = ctx->L;
+    if (!input->accumulator && !(input->allowed_kinds & ~STABLE_INPUTS)) {
+        if (input->origin == RLUA_FROM_CONSTANT) {
+            return true;
+        }
+        rlua_read_result result = push_input(ctx, input);
+        input->inherited = result != RLUA_READ_OWN;
+        bool is_same =
+            result != RLUA_READ_FAILED && lua_rawequal(L, -1, rlua_input_index(ctx, index));
+        lua_pop(L, 1);
+        return is_same;
+    }
+    bool allocated = false;
+    if (!load_guarded(ctx, index, input, &allocated) || allocated) {
+        return false;
+    }
+    lua_replace(L, rlua_input_index(ctx, index));
+    return true;
+}
+
+bool rlua_refresh_inputs(const rlua_run_context *ctx) {
+    rlua_kernel *kernel = ctx->kernel;
+    uint64_t this_load = ++kernel->load_count;
+    bool passes = types_unchanged(kernel, ctx->world->core);
+    for (int i = 1; passes && i < kernel->input_count; i++) {
+        passes = refresh_input(ctx, i, &kernel->inputs[i]);
+    }
+    return passes && finish_loading(ctx, this_load);
 }

@@ -233,6 +233,10 @@ static inline int rlua_stack_for_inputs(const rlua_kernel *kernel) {
  * The caller of an `unprotected` run must have made room on the stack. */
 bool rlua_load_inputs(const rlua_run_context *ctx);
 
+/* Does the same with less work, if the stack and the temporary references are those of the latest
+ * load. It returns false if only rlua_load_inputs() can tell. */
+bool rlua_refresh_inputs(const rlua_run_context *ctx);
+
 /* How a read from a Lua table ended. */
 typedef enum rlua_read_result {
     RLUA_READ_OWN,       /* The table itself gave the answer, which may be nil. */

@@ -157,10 +157,22 @@ bool rlua_scalar_enter(rlua_scalar *kernel, const rlua_scalar_call *call) {
     return true;
 }
 
+enum {
+    FOR_ENTRY_COST = 60, /* A `for` has made its cursors already, so a kernel does not save that. */
+    SHORT_RUNS = 16,     /* How many runs in a row may gain nothing. */
+};
+
 static void settle_credit(rlua_scalar *kernel, const sk_machine *m, int64_t spent) {
     int64_t overhead = ENTRY_COST + VARIABLE_COST * kernel->variable_count +
                        EXIT_COST * (int64_t)m->exits + (kernel->is_settled ? m->compiling : 0);
-    kernel->credit += m->kept_saved - spent - overhead;
+    const rlua_scalar_call *call = m->call;
+    overhead += call->loop && call->loop->driver ? FOR_ENTRY_COST : 0;
+    int64_t gain = m->kept_saved - spent - overhead;
+    kernel->credit += gain;
+    /* A `run` function that loses a little each time need not use up all of its credit. */
+    if (call->is_whole_run && gain < 0 && !m->compiling) {
+        kernel->credit = RLUA_MIN(kernel->credit, -gain * SHORT_RUNS) + gain;
+    }
     if (kernel->credit >= FULL_CREDIT || m->call->is_forced) {
         kernel->credit = FULL_CREDIT;
         kernel->failures = 0;
@@ -173,7 +185,7 @@ static void settle_credit(rlua_scalar *kernel, const sk_machine *m, int64_t spen
                    ? RLUA_MIN(rows, WHOLE_RUN_BACKOFF)
                    : rows;
         kernel->backoff = (uint64_t)(rows + 1) * kernel->failures;
-        kernel->credit = TRIAL_CREDIT;
+        kernel->credit = call->is_whole_run ? 0 : TRIAL_CREDIT;
         if (!m->exits) {
             record_exit(kernel, NULL, sk_gains_nothing, false);
         }

@@ -202,6 +202,39 @@ void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end) {
     frame->rows += program->counts_rows ? 0 : rl_mask_count(&block->live);
 }
 
+/* Saves or compares the cells of some rows. Returns false if they differ. */
+static inline bool visit_cells(rl_frame *frame, uint32_t first, uint32_t end, bool saves) {
+    const rl_program *program = frame->program;
+    char *saved = (char *)frame + program->saved_cells_offset;
+    for (uint32_t i = 0; i < program->table_register_count;
+         i++, saved += RL_BLOCK * sizeof(rl_word)) {
+        const rl_table_register *bound = &program->table_registers[i];
+        int32_t index = bound->source && !bound->presence
+                            ? first_column(&program->externals.sources[bound->source], &frame->span)
+                            : -1;
+        if (index < 0) {
+            continue;
+        }
+        const rl_column *column = &frame->span.table->columns[(uint32_t)index + bound->column];
+        char *copy = saved + (size_t)(first - frame->base) * column->size;
+        size_t size = (size_t)(end - first) * column->size;
+        if (saves) {
+            memcpy(copy, rl_cell_at(column, first), size);
+        } else if (memcmp(copy, rl_cell_at(column, first), size) != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void rl_frame_save_cells(rl_frame *frame, uint32_t first) {
+    visit_cells(frame, first, frame->span.end, true);
+}
+
+bool rl_frame_cells_unchanged(rl_frame *frame, uint32_t first, uint32_t end) {
+    return visit_cells(frame, first, end, false);
+}
+
 bool rl_frame_find_copies(const rl_frame *frame, rl_copies *copies) {
     const rl_program *program = frame->program;
     void *const *registers = frame->block.registers;

@@ -452,6 +452,8 @@ rl_program *rl_lower(rl_dag *dag, rl_externals externals, rl_arena *arena) {
     emit_leaves_and_uniforms(&l);
     emit_steps(&l);
     analyse_direct_blocks(&l);
+    program->saved_cells_offset = reserve(
+        program, program->may_exit ? (size_t)program->table_register_count * NUMBERS_BYTES : 0);
     program->registers_offset = reserve(program, program->register_count * sizeof(void *));
     return program;
 }

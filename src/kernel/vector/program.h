@@ -226,6 +226,7 @@ typedef struct rl_program {
     uint32_t registers_offset;       /* The offset in a frame of the pointers to its registers. */
     uint32_t absent_column_offset;   /* The offset of a stand-in for columns that a table lacks. */
     uint32_t exit_sites_offset;      /* The offset of the frame's `exit_sites`. */
+    uint32_t saved_cells_offset;     /* The offset of a block of cells for each table register. */
     uint32_t random_states_offset;   /* The offset of the rl_random_states. */
     uint32_t call_buffers_offset;    /* The offset of the rl_call_buffers. */
     uint32_t cost;                   /* The time for a group of rows, in vector additions. */
@@ -396,6 +397,12 @@ static inline int rl_frame_exit_site(const rl_frame *frame, uint32_t row) {
 /* Writes back the computed rows from `first` up to `end`, none of which may exit. The runs of a
  * block must be written back in order. */
 void rl_frame_write_back(rl_frame *frame, uint32_t first, uint32_t end);
+
+/* Copies the cells that the block's rows from `first` on have in the program's columns. */
+void rl_frame_save_cells(rl_frame *frame, uint32_t first);
+
+/* Returns whether those cells are as they were then, in the rows from `first` up to `end`. */
+bool rl_frame_cells_unchanged(rl_frame *frame, uint32_t first, uint32_t end);
 
 enum { RL_MAX_COPIES = 16 };
 
