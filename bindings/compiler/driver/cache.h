@@ -125,7 +125,7 @@ struct rlua_profile {
     uint64_t scalar_backoff; /* Rows to interpret before that is tried again. */
     bool exits_to_scalar; /* That kernel has run the latest row that exited from a vector kernel. */
     bool exits_stay_local;    /* That row changed only its own entity, and no Lua value. */
-    bool exits_change_world;  /* Some exit has changed more than the fields of its own row. */
+    bool exits_change_world;  /* A recent exit has changed more than its own row. */
     bool had_kernel;          /* The latest run that looked for a vector kernel found one. */
     bool is_known_to_compile; /* Some row has been seen to finish in that kernel. */
 };

@@ -70,8 +70,8 @@ static bool return_from_exit(rlua_runner *r) {
                                (reads_other_rows(r) ? 0 : r->call->loop->stores - r->exit_stores);
     if (!world_unchanged) {
         r->profile->exits_change_world = true;
-        world_unchanged = r->doubts_block =
-            r->has_saved_cells && !r->checks_staged && !rlua_staged_ahead(r);
+        r->doubts_block = r->has_saved_cells;
+        world_unchanged = r->has_saved_cells && !r->checks_staged && !rlua_staged_ahead(r);
     }
     r->profile->exits_to_scalar = r->visited == r->stats->rows[RLUA_TIER_INTERPRETED];
     bool at_unroll_limit = r->exit_site >= 0 && r->ctx->kernel->sites[r->exit_site].at_unroll_limit;

@@ -163,7 +163,10 @@ void rlua_compute_block(rlua_runner *r, bool check_staged) {
     charge_for_compute(r, block.end - row);
     r->block_end = block.end;
     r->checks_staged = check_staged;
-    r->has_saved_cells = r->doubts_block = false;
+    if (r->has_saved_cells) {
+        r->profile->exits_change_world = r->doubts_block;
+        r->has_saved_cells = r->doubts_block = false;
+    }
 }
 
 /* Writes the computed rows back up to the next that exits, and begins that exit. */
@@ -175,6 +178,7 @@ static void write_back(rlua_runner *r) {
         return;
     }
     if (exit > row) {
+        __builtin_prefetch(r->span.table->entities + exit); /* Few programs have read the ids. */
         rl_frame_write_back(r->frame, row, exit);
         r->call->loop->next = r->row = exit;
         if (refuses_changes(r)) {

@@ -39,18 +39,18 @@ typedef struct rlua_runner {
     bool cursors_bound;            /* The loop's cursors point at the current span. */
     uint64_t exits;                /* Rows that have exited from a kernel. */
 
-    uint32_t row;       /* The next row of the span. */
-    uint32_t block_end; /* The rows before this have been computed, and can be written back. */
-    rlua_detour detour; /* Whether the next rows go to the interpreter, and why. */
+    uint32_t row;         /* The next row of the span. */
+    uint32_t block_end;   /* The rows before this have been computed, and can be written back. */
+    bool has_saved_cells; /* The frame has a copy of the cells that the block was computed from. */
+    bool doubts_block;    /* An exit may have changed those, so each write-back compares them. */
+    rlua_detour detour;   /* Whether the next rows go to the interpreter, and why. */
 
     /* The remaining members are set before they are used. */
     uint32_t detour_end;  /* The row after those. */
     uint64_t detour_rows; /* For a back-off, how many rows it has been shortened by. */
-    uint64_t visited; /* The stats' rows before a back-off, or interpreted rows before an exit. */
-    int exit_site;    /* For an exit, the kernel's site, or -1. */
-    bool has_saved_cells; /* The frame has a copy of the cells that the block was computed from. */
-    bool doubts_block;    /* An exit may have changed those, so each write-back compares them. */
-    bool checks_staged;   /* The block was computed with staged changes in mind. */
+    uint64_t visited;   /* The stats' rows before a back-off, or interpreted rows before an exit. */
+    int exit_site;      /* For an exit, the kernel's site, or -1. */
+    bool checks_staged; /* The block was computed with staged changes in mind. */
     uint64_t exit_clock;  /* For an exit, the world's clock before it. */
     uint64_t exit_stores; /* Likewise, the loop's stores. */
     rl_span span;         /* The current span. Only its `end` is set before the first. */

@@ -397,12 +397,15 @@ bool rlua_load_inputs(const rlua_run_context *ctx) {
      1U << RLUA_INPUT_TABLE | 1U << RLUA_INPUT_FUNCTION | 1U << RLUA_INPUT_C_FUNCTION |            \
      1U << RLUA_INPUT_WORLD)
 
-static bool refresh_input(const rlua_run_context *ctx, int index, rlua_input *input) {
+/* Whether an input stays as it is for a whole run. */
+static inline bool is_fixed(const rlua_input *input) {
+    return input->origin <= RLUA_FROM_WORLD &&
+           !(input->allowed_kinds & ~(STABLE_INPUTS | RLUA_NUMBER_INPUTS));
+}
+
+static inline bool refresh_input(const rlua_run_context *ctx, int index, rlua_input *input) {
     lua_State *L = ctx->L;
     if (!input->accumulator && !(input->allowed_kinds & ~STABLE_INPUTS)) {
-        if (input->origin == RLUA_FROM_CONSTANT) {
-            return true;
-        }
         rlua_read_result result = push_input(ctx, input);
         input->inherited = result != RLUA_READ_OWN;
         bool is_same =
@@ -423,7 +426,7 @@ bool rlua_refresh_inputs(const rlua_run_context *ctx) {
     uint64_t this_load = ++kernel->load_count;
     bool passes = types_unchanged(kernel, ctx->world->core);
     for (int i = 1; passes && i < kernel->input_count; i++) {
-        passes = refresh_input(ctx, i, &kernel->inputs[i]);
+        passes = is_fixed(&kernel->inputs[i]) || refresh_input(ctx, i, &kernel->inputs[i]);
     }
     return passes && finish_loading(ctx, this_load);
 }

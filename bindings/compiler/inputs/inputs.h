@@ -14,7 +14,8 @@
 /* Inputs. */
 
 /* Where an input is read from, in terms of the `parent` and `key` of its rlua_input. An anchor is
- * an entry of the kernel's list of constants; see rlua_kernel. */
+ * an entry of the kernel's list of constants; see rlua_kernel. No script can assign to the first
+ * three. */
 typedef enum rlua_origin {
     RLUA_FROM_STACK,     /* The value at the function's stack index plus `key`. */
     RLUA_FROM_CONSTANT,  /* Anchor `key`. */

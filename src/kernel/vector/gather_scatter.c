@@ -124,7 +124,9 @@ void rl_op_STORE_STRING(const rl_step *step, rl_block *block) {
     RL_EACH_ROW(row, rows) {
         relics_string *old = column[row];
         column[row] = rl_string_in(rl_word_at(values, row));
-        if (old) {
+        if (old && old->refs > 1) {
+            old->refs--;
+        } else if (old) {
             relics_string_release(registry, old);
         }
     }
