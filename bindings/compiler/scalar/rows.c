@@ -13,14 +13,16 @@ enum {
     FREE_RESTARTS = 40,     /* After these, compiling counts against the credit. */
     MAX_RESTARTS = 64,      /* In one call. */
     BACKOFF_RATIO = 25,     /* A back-off lasts this many times as long as its trial lost. */
+    SHORT_RUNS = 16,        /* How many runs in a row of a `run` function may lose. */
     MAX_FAILURES = 4,       /* Consecutive back-off n is n times as long, up to this n. */
     WHOLE_RUN_BACKOFF = 16, /* The most runs in the first back-off of a `run` function. */
 
     /* In nanoseconds. */
     FULL_CREDIT = 20000,
     TRIAL_CREDIT = 200,
-    ENTRY_COST = 30,
-    VARIABLE_COST = 12,
+    ENTRY_COST = 70,
+    VARIABLE_COST = 24,
+    CURSOR_SAVING = 50,
     EXIT_COST = 40,
     LEAST_ROW_SAVING = 40,
 };
@@ -138,6 +140,10 @@ bool rlua_scalar_enter(rlua_scalar *kernel, const rlua_scalar_call *call) {
     m->allowance = m->is_metered ? rlua_kernel_time_left(L) : INT64_MAX;
     m->spent = m->fuel = m->is_metered ? 0 : SK_POLL_INTERVAL;
     m->saved = m->kept_spent = m->kept_saved = m->compiling = 0;
+    /* The interpreter would make the cursors for a loop's first row, unless a `for` has. */
+    if (call->loop && !call->loop->has_cursors && !call->loop->entity) {
+        m->saved = CURSOR_SAVING * (int64_t)call->loop->yield_count;
+    }
     m->tried = m->exits = 0;
     m->start = NULL;
     m->in_scope = rl_scope_depth(m->core) != 0;
@@ -157,16 +163,10 @@ bool rlua_scalar_enter(rlua_scalar *kernel, const rlua_scalar_call *call) {
     return true;
 }
 
-enum {
-    FOR_ENTRY_COST = 60, /* A `for` has made its cursors already, so a kernel does not save that. */
-    SHORT_RUNS = 16,     /* How many runs in a row may gain nothing. */
-};
-
 static void settle_credit(rlua_scalar *kernel, const sk_machine *m, int64_t spent) {
     int64_t overhead = ENTRY_COST + VARIABLE_COST * kernel->variable_count +
                        EXIT_COST * (int64_t)m->exits + (kernel->is_settled ? m->compiling : 0);
     const rlua_scalar_call *call = m->call;
-    overhead += call->loop && call->loop->driver ? FOR_ENTRY_COST : 0;
     int64_t gain = m->kept_saved - spent - overhead;
     kernel->credit += gain;
     /* A `run` function that loses a little each time need not use up all of its credit. */
