@@ -22,8 +22,13 @@ static bool are_values(sk_compiler *c, sk_call *call, int first) {
     return are_plain;
 }
 
-/* The core copies a value whole if it has no flags for its fields. */
-static inline relics_value value_in(const sk_buffer *buffer) {
+/* Converts a type, or a value in a buffer, to the core's form. The core copies a value whole if it
+ * has no flags for its fields. */
+static inline relics_value to_core(sk_value operand) {
+    if (operand.kind == SK_TYPE) {
+        return (relics_value){.type = ((const rlua_type *)operand.info)->core};
+    }
+    const sk_buffer *buffer = operand.info;
     relics_value value = buffer->value;
     uint64_t given;
     memcpy(&given, value.given, sizeof given);
@@ -32,13 +37,10 @@ static inline relics_value value_in(const sk_buffer *buffer) {
     return value;
 }
 
-/* Converts a helper's operands from `first` on to the core's form, and returns their number. */
+/* Converts a helper's operands from `first` on, and returns their number. */
 static size_t take_values(const sk_op *op, int first, relics_value *out) {
     for (int i = first; i < op->count; i++) {
-        const void *info = op->args[i].info;
-        out[i - first] = op->args[i].kind == SK_TYPE
-                             ? (relics_value){.type = ((const rlua_type *)info)->core}
-                             : value_in(info);
+        out[i - first] = to_core(op->args[i]);
     }
     return (size_t)(op->count - first);
 }
@@ -138,8 +140,7 @@ static void entity_despawn(sk_compiler *c, sk_call *call, int detail) {
 /* The outcome is whether it has emitted. An event that names an entity which is not alive must
  * carry the handle, which only world:emit() itself can arrange. */
 static int emit(sk_machine *m, const sk_op *op) {
-    relics_value event;
-    take_values(op, 0, &event);
+    relics_value event = to_core(op->args[0]);
     const rl_schema *schema = &event.type->schema;
     for (uint32_t i = 0; event.data && schema->has_entities && i < schema->field_count; i++) {
         relics_entity entity = 0;

@@ -1,4 +1,4 @@
--- Rare corners of Lua and of the library, which the generated programs do not reach. Each must be the same in every tier.
+-- Rare corners of Lua and of the library, which the generated programs do not reach. Each is the same in every tier.
 local relics = require "relics"
 
 -- The globals of a spec come through a metamethod, which calls functions that no kernel can.
