@@ -20,7 +20,6 @@ typedef struct rlua_observer {
     uint64_t tag;
     relics_observer *core;  /* NULL once it is removed. */
     rlua_handlers handlers; /* A user value keeps its report. */
-    uint64_t runs;          /* How many notices it has had. */
 } rlua_observer;
 
 typedef struct handler_call {
@@ -118,7 +117,7 @@ static relics_status notify(void *context, relics_world *core, const relics_noti
     (void)core;
     rlua_observer *observer = context;
     handler_call call = {observer, notice};
-    observer->runs++;
+    observer->handlers.notices++;
     if (rlua_notify_quickly(&observer->handlers, observer->core, notice)) {
         return RELICS_OK;
     }
@@ -235,8 +234,9 @@ static int observer_stats(lua_State *L) {
     const rlua_observer *observer = rlua_check(L, 1, RLUA_OBSERVER);
     lua_createtable(L, 0, 13);
     rlua_set_report_fields(L, observer->handlers.report);
-    rlua_set_integer(L, "runs", observer->runs);
-    rlua_set_integer(L, "compiledRuns", observer->handlers.report->compiled ? observer->runs : 0);
+    rlua_set_integer(L, "runs", observer->handlers.notices);
+    rlua_set_integer(L, "compiledRuns",
+                     observer->handlers.report->compiled ? observer->handlers.notices : 0);
     return 1;
 }
 

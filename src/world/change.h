@@ -364,6 +364,11 @@ static inline bool rl_commit_is_overworked(const rl_commit_progress *commit) {
     return commit->work > RELICS_MAX_COMMIT_WORK + 8 * (commit->entities + commit->peak);
 }
 
+/* Lets an observer that has handled an emitted event take the next one in the same call, if that is
+ * of the same type and has no other observer. Returns its value, which the call's notice then has
+ * too; or NULL. */
+const void *rl_events_advance(relics_world *world);
+
 /* Calls the observers of every queued event, under a lock, and keeps the first failure. It drops
  * the remaining events once the commit is overworked. */
 void rl_events_deliver(relics_world *world, rl_commit_progress *commit);

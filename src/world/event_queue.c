@@ -201,11 +201,19 @@ static void close_observer(relics_world *world, const relics_observer *next) {
 }
 
 /* The state of one delivery. */
-typedef struct delivery {
+typedef struct rl_delivery {
     relics_world *world;
     rl_commit_progress *commit;
-    uint64_t made; /* What work_made() was after the last call. */
+    uint64_t made;              /* What work_made() was after the last call. */
+    const rl_queued_event *end; /* The end of the events. */
+    relics_notice notice;       /* What the present call is given. */
 } delivery;
+
+static inline void count_call(delivery *run) {
+    uint64_t made = work_made(run->world);
+    add_work(run->commit, 1 + made - run->made);
+    run->made = made;
+}
 
 static RL_NOINLINE void report_failure(const delivery *run, const relics_observer *observer,
                                        relics_status status) {
@@ -237,17 +245,16 @@ static RL_INLINE void call_observer(delivery *run, relics_observer *observer,
     if (RL_UNLIKELY(queued->despawning && queued->box)) {
         refresh_removed_value(world, queued);
     }
-    relics_notice notice = to_notice(&all->delivering, queued);
+    run->notice = to_notice(&all->delivering, queued);
     uint64_t clock = world->clock;
     all->calls[bit_number(queued->kind)]++;
     relics_status status;
-    RL_CALL_HOST(world, status = observer->desc.notify(observer->desc.context, world, &notice));
+    RL_CALL_HOST(world,
+                 status = observer->desc.notify(observer->desc.context, world, &run->notice));
     if (RL_UNLIKELY(status != RELICS_OK)) {
         report_failure(run, observer, status);
     }
-    uint64_t made = work_made(world);
-    add_work(run->commit, 1 + made - run->made);
-    run->made = made;
+    count_call(run);
     if (world->clock != clock && all->last_name != observer->name) {
         relics_string_retain(observer->name);
         relics_string_release(world->registry, all->last_name);
@@ -276,6 +283,23 @@ static bool is_obsolete(const relics_world *world, const rl_queued_event *queued
            !rl_signature_find(rl_table_of(&world->store, record), queued->type, 0);
 }
 
+const void *rl_events_advance(relics_world *world) {
+    rl_observers *all = &world->observers;
+    delivery *run = all->delivery;
+    const rl_queued_event *next = all->current + 1;
+    if (next == run->end || next->type != run->notice.type || next->attachment ||
+        all->of_types.items[next->type->id].list.count != 1) {
+        return NULL;
+    }
+    count_call(run);
+    if (rl_commit_is_overworked(run->commit)) {
+        return NULL;
+    }
+    all->calls[bit_number(RELICS_ON_EVENT)]++;
+    all->current = next;
+    return run->notice.value = next->box->data;
+}
+
 void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
     rl_observers *all = &world->observers;
     rl_event_queue spare = all->delivering;
@@ -285,11 +309,12 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
     all->deliveries++;
     all->in_delivery = true;
     rl_lock(world);
-    delivery run = {world, commit, work_made(world)};
-    const rl_queued_event *queued = all->delivering.events.items;
-    for (uint32_t left = all->delivering.events.count; left && !rl_commit_is_overworked(commit);
-         left--, queued++) {
-        all->current = queued;
+    delivery run = {.world = world, .commit = commit, .made = work_made(world)};
+    all->delivery = &run;
+    all->current = all->delivering.events.items;
+    run.end = all->current ? all->current + all->delivering.events.count : NULL;
+    for (; all->current != run.end && !rl_commit_is_overworked(commit); all->current++) {
+        const rl_queued_event *queued = all->current;
         if (queued->observer) {
             call_observer(&run, queued->observer, queued);
             continue;
@@ -306,6 +331,7 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
     }
     close_observer(world, NULL);
     all->current = NULL;
+    all->delivery = NULL;
     /* An observer may have left a loop in a stopped coroutine. That loop must be suspended before
      * the next round moves rows. */
     if (world->binding.coroutine_loops) {

@@ -127,6 +127,7 @@ typedef struct rl_observers {
     rl_event_queue queue;              /* The events for the next delivery. */
     rl_event_queue delivering;         /* The events of the delivery in progress. */
     const rl_queued_event *current;    /* The event that is being delivered, or NULL. */
+    struct rl_delivery *delivery;      /* The state of that delivery, or NULL. */
     relics_observer *removed;          /* Those that wait for rl_observers_sweep(). */
     /* The name of the last observer that changed the world, for the error about a runaway. */
     relics_string *last_name;

@@ -194,6 +194,7 @@ struct rlua_handlers {
     /* The world's reference to a userdata whose user value i + 1 handles the kind `1 << i`. */
     relics_any anchor;
     rlua_scalar *kernels[RLUA_HANDLERS]; /* NULL until the handler has run. */
+    uint64_t notices;                    /* How many the observer has had. */
     bool was_tried; /* rlua_notify_quickly() has tried a kernel on the current notice. */
 
     rlua_scalar *open;     /* The kernel that has been entered, or NULL. The rest is about that. */

@@ -126,13 +126,11 @@ static bool open_kernel(rlua_handlers *handlers, lua_State *L, int number, const
     return true;
 }
 
-/* Gives the open kernel one notice, and returns whether it has run the handler. */
-static bool run_row(rlua_handlers *handlers, const relics_datum *row) {
-    rlua_scalar_progress done =
-        rlua_scalar_run_data(handlers->open, handlers->parameters, handlers->width, row, 1, false);
+/* Records what the open kernel has done, and returns whether it has handled the current notice. */
+static bool record_rows(rlua_handlers *handlers, rlua_scalar_progress done) {
     handlers->open_rows += done.rows;
     handlers->wants_pause = done.wants_pause;
-    return done.rows;
+    return !done.has_exited;
 }
 
 /* Returns whether a kernel has run the handler. It may leave the kernel open, even if it has not.
@@ -154,7 +152,8 @@ static bool run_kernel(rlua_handlers *handlers, lua_State *L, int number,
         return false;
     }
     return (handlers->open || open_kernel(handlers, L, number, letters, notice->type)) &&
-           run_row(handlers, row);
+           record_rows(handlers, rlua_scalar_run_data(handlers->open, handlers->parameters,
+                                                      handlers->width, row, 1, false));
 }
 
 bool rlua_notify_quickly(rlua_handlers *handlers, relics_observer *observer,
@@ -163,7 +162,9 @@ bool rlua_notify_quickly(rlua_handlers *handlers, relics_observer *observer,
     /* An observer of events has one handler, whose arguments are always of the same kinds. */
     if (notice->kind == RELICS_ON_EVENT && handlers->open && !handlers->wants_pause &&
         !world->core->observers.current->attachment) {
-        if (run_row(handlers, &(relics_datum){.object = (void *)notice->value})) {
+        rlua_scalar_progress done = rlua_scalar_run_events(handlers->open, notice->value);
+        handlers->notices += done.next - !done.has_exited;
+        if (record_rows(handlers, done)) {
             return true;
         }
         close_kernel(handlers);

@@ -9,7 +9,8 @@ int sk_copy_object(sk_machine *m, int place, int lua_type) {
         out->integer = lua_toboolean(slots, -1);
         return SK_BOOLEAN;
     }
-    const rlua_entity *handle = out->object = lua_topointer(slots, -1);
+    const rlua_entity *handle = out->object =
+        lua_type == LUA_TUSERDATA ? lua_touserdata(slots, -1) : lua_topointer(slots, -1);
     bool is_entity = lua_type == LUA_TUSERDATA && lua_rawlen(slots, -1) == sizeof *handle &&
                      handle->tag == RLUA_TAG(RLUA_ENTITY) && handle->world == m->world;
     if (is_entity && handle->live_id) {

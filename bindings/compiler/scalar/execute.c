@@ -216,6 +216,8 @@ dispatch:
 
         DO(LOAD_F64, A.number = CELL(double))
         DO(LOAD_F32, A.number = CELL(float))
+        DO(LOAD_U8, A.integer = CELL(uint8_t))
+        DO(LOAD_I32, A.integer = CELL(int32_t))
         DO(LOAD_INTEGER, A.integer = rl_load_integer(COLUMN->kind, rl_cell_at(COLUMN, B.row.index)))
         OP(LOAD_TEXT) {
             const relics_string *string = CELL(const relics_string *);

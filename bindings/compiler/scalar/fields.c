@@ -179,6 +179,11 @@ static sk_opcode load_opcode(relics_kind kind) {
         return SK_OP_LOAD_F64;
     case RELICS_F32:
         return SK_OP_LOAD_F32;
+    case RELICS_BOOL:
+    case RELICS_U8:
+        return SK_OP_LOAD_U8;
+    case RELICS_I32:
+        return SK_OP_LOAD_I32;
     case RELICS_ENTITY:
         return SK_OP_LOAD_ENTITY;
     case RELICS_STRING:

@@ -126,7 +126,7 @@ typedef struct sk_list {
     X(IADD) X(ISUB) X(IMUL) X(IMOD) X(IDIV) X(IMIN) X(IMAX) X(AND) X(OR) X(XOR)                    \
     X(FLOOR) X(TO_INTEGER) X(TO_EXACT_FLOAT) /* These exit unless the number fits. */              \
     X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* The column c bytes into the SK_ROW b. */                    \
-    X(LOAD_TEXT)                                                                                   \
+    X(LOAD_U8) X(LOAD_I32) X(LOAD_TEXT)                                                                            \
     X(STORE_F64) X(STORE_SCALAR)             /* The same from a, unless the type is watched. */    \
     X(TAKE_WORD)                             /* The word c bytes into the read-only value b. */    \
     X(PUT_WORD)                              /* Stores a at `info`, and sets the flag c bytes on. */ \
@@ -347,6 +347,7 @@ struct sk_machine {
     /* A bit for each of them that is an entity, and for each that is not in a register's form. */
     uint32_t entity_parameters, converted_parameters;
     const relics_datum *data; /* The rows. */
+    const void *event;        /* The value of the event that is being handled. */
     bool only_alive;          /* See rlua_scalar_run_data(). */
 
     bool is_dirty;     /* The row has done more than sk_log_word() can undo or forget. */

@@ -5,6 +5,7 @@
  * script always takes the same course. When the credit runs out, the kernel backs off for a number
  * of rows in proportion to the loss. */
 #include "bindings/compiler/scalar/machine.h"
+#include "src/world/change.h"
 
 #include <stdio.h>
 
@@ -269,9 +270,10 @@ static RL_INLINE rlua_scalar_progress run_rows(sk_machine *m,
     op = op ? sk_execute(m, op) : NULL;
     bool has_exited = (op || m->must_restart || m->is_broken) && go_on(m, op, begin);
     m->tried += m->row - first + has_exited;
-    return (rlua_scalar_progress){m->row, m->rows, has_exited,
-                                  m->is_local && !kernel->has_written && !kernel->writes_other_rows,
-                                  m->wants_pause};
+    /* Once the collector has been held back, leaving can run finalizers, which may do anything. */
+    bool is_local =
+        m->is_local && !kernel->has_written && !kernel->writes_other_rows && !m->paused_at;
+    return (rlua_scalar_progress){m->row, m->rows, has_exited, is_local, m->wants_pause};
 }
 
 /* The rows of a loop. */
@@ -341,7 +343,6 @@ rlua_scalar_progress rlua_scalar_run_span(rlua_scalar *kernel, uint32_t first, u
                                           bool dry) {
     sk_machine *m = kernel->machine;
     m->next_row = dry ? end_dry_row : next_loop_row;
-    m->start = NULL;
     m->row = first;
     m->end = end;
     rlua_loop *loop = m->call->loop;
@@ -443,4 +444,30 @@ rlua_scalar_progress rlua_scalar_run_data(rlua_scalar *kernel, const rlua_parame
     m->end = count;
     m->entity = 0;
     return run_rows(m, begin_data_row);
+}
+
+/* Events. */
+
+static const sk_op *begin_event(sk_machine *m) {
+    if (RL_UNLIKELY(!m->start) && (m->start = find_data_entry(m)) == NULL) {
+        return NULL;
+    }
+    m->arguments->object = m->event;
+    return m->start;
+}
+
+static const sk_op *next_event(sk_machine *m, bool has_run) {
+    sk_finish_row(m);
+    m->rows += has_run;
+    m->row++;
+    m->event = m->wants_pause ? NULL : rl_events_advance(m->core);
+    return m->event ? begin_event(m) : NULL;
+}
+
+rlua_scalar_progress rlua_scalar_run_events(rlua_scalar *kernel, const void *event) {
+    sk_machine *m = kernel->machine;
+    m->event = event;
+    m->next_row = next_event;
+    m->row = 0;
+    return run_rows(m, begin_event);
 }

@@ -86,6 +86,10 @@ rlua_scalar_progress rlua_scalar_run_data(rlua_scalar *kernel, const rlua_parame
                                           int width, const relics_datum *rows, size_t count,
                                           bool only_alive);
 
+/* Follows rlua_scalar_run_data() for an emitted event. It runs the next, whose value is `event`,
+ * and all those that rl_events_advance() then gives. */
+rlua_scalar_progress rlua_scalar_run_events(rlua_scalar *kernel, const void *event);
+
 /* Stores the variables that rows have changed, and unlocks the world without a commit. It can run
  * finalizers. Returns the estimated nanoseconds to charge to an instruction budget. */
 int64_t rlua_scalar_leave(rlua_scalar *kernel);

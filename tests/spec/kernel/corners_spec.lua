@@ -147,6 +147,26 @@ describe("the rows after one that", function()
   end)
 end)
 
+describe("an observer that takes many events in one call", function()
+  local Note, Other = relics.event("CornerNote", { n = 0 }), relics.event "CornerOther"
+  local time = os.time
+
+  gives("1 2 3 - 4 5 6 7 8 9 - 10 11 12, 12 runs", "keeps their order through exits", function(world, query)
+    local heard = {}
+    local observer = world:observe(Note, function(note)
+      heard[#heard + 1] = note.n // 1 | 0
+      if note.n % 5 == 0 then time() end
+    end)
+    world:observe(Other, function() heard[#heard + 1] = "-" end)
+    query:each(function(_, count)
+      world:emit(Note { n = 2 * count.n - 1 })
+      if count.n % 3 == 2 then world:emit(Other) end
+      world:emit(Note { n = 2 * count.n })
+    end)
+    return ("%s, %d runs"):format(table.concat(heard, " "), observer:stats().runs)
+  end)
+end)
+
 describe("in Lua", function()
   gives(18, "a constructor with an open list counts its nils", function(world, query)
     local function length(...) return #{ ... } end
