@@ -74,6 +74,18 @@ static RL_NOINLINE const rl_column *uncached_column(const rlua_cursor *cursor, c
     return field && rlua_is_scalar(field) ? &cursor->columns[field->column] : NULL;
 }
 
+/* A string in a table column is the row's own, so storing it counts as the fast stores do. */
+static RL_NOINLINE int store_slowly(lua_State *L, const rlua_cursor *cursor, const void *key) {
+    const rlua_field *field = bound_field(cursor, key);
+    bool is_counted =
+        field && field->kind == RELICS_STRING && !field->count && !cursor->type->core->watchers;
+    int results = rlua_view_newindex(L, cursor->type);
+    if (is_counted && cursor->loop) {
+        cursor->loop->stores++;
+    }
+    return results;
+}
+
 static int cursor_newindex(lua_State *L) {
     const rlua_cursor *cursor = check_cursor(L);
     const void *key = lua_topointer(L, 2);
@@ -82,7 +94,7 @@ static int cursor_newindex(lua_State *L) {
     column = column ? column : uncached_column(cursor, key);
     rl_number value;
     if (!column || cursor->type->core->watchers || !rlua_to_scalar(L, 3, column->kind, &value)) {
-        return rlua_view_newindex(L, cursor->type);
+        return store_slowly(L, cursor, key);
     }
     rl_write_unwatched(loop->world->core, rl_cell_at(column, loop->row), &value, column->size);
     loop->stores++;
