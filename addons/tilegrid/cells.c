@@ -6,7 +6,7 @@
 
 /* The other results that are no tile cell, as reads.lua knows them. */
 #define NO_CHUNK INFINITY
-#define NO_LAYER (-INFINITY)
+#define NO_LAYER 0x1p40
 
 /* The upvalues of each function. The last is the layer's name. */
 enum { UP_READER = 1, UP_LOCATOR, UP_WORLD, UP_NAME };

@@ -3,7 +3,7 @@
 --- method if that gives no answer. They are plain Lua with no varargs, so that kernels can inline them.
 
 -- What the functions of cells.c give in place of a tile cell, besides NaN for no answer.
-local NO_CHUNK <const>, NO_LAYER <const> = math.huge, -math.huge
+local NO_CHUNK <const>, NO_LAYER <const> = math.huge, 2 ^ 40
 
 local MAX_LAYERS <const> = 256 -- A game that asks for ever new names must not fill memory.
 
@@ -30,7 +30,7 @@ local function addTileReads(grid, locator)
     local read = self == grid and flat[layer]
     if read then
       local tile = read(x, y)
-      if tile > NO_LAYER and tile < NO_CHUNK then return tile | 0 end
+      if tile < NO_LAYER then return tile | 0 end
       if tile == NO_CHUNK or tile == NO_LAYER and fallback ~= nil then return fallback end
     else
       addReaders(layer)
@@ -42,7 +42,7 @@ local function addTileReads(grid, locator)
     local read = self == grid and solid[layer]
     if read then
       local tile = read(x, y, z)
-      if tile > NO_LAYER and tile < NO_CHUNK then return tile | 0 end
+      if tile < NO_LAYER then return tile | 0 end
       if tile == NO_CHUNK or tile == NO_LAYER and fallback ~= nil then return fallback end
     else
       addReaders(layer)

@@ -3,9 +3,10 @@
 #include "bindings/compiler/scalar/compiler.h"
 
 enum {
-    MAX_INSTRUCTIONS = 8000, /* Of one function. */
-    CALL_SAVING = 12,        /* The nanoseconds of a call in the interpreter. */
-    ROW_SAVING = 25,         /* Those of calling the function for a row. */
+    MAX_INSTRUCTIONS = 8000,    /* Of one function. */
+    INSTRUCTIONS_PER_PLACE = 4, /* A generous guess at how many constants a function has. */
+    CALL_SAVING = 12,           /* The nanoseconds of a call in the interpreter. */
+    ROW_SAVING = 25,            /* Those of calling the function for a row. */
 };
 
 const sk_function *sk_function_for(sk_compiler *c, const rlua_code *code, sk_value closure) {
@@ -19,6 +20,8 @@ const sk_function *sk_function_for(sk_compiler *c, const rlua_code *code, sk_val
     if (function) {
         return function;
     }
+    /* A restart is cheapest before a long function has been analysed. */
+    sk_expect_places(c, code->instruction_count / INSTRUCTIONS_PER_PLACE);
     function = RL_TAKE(c->arena, sk_function, 1);
     *function = (sk_function){.next = c->program->functions, .code = code};
     if (closure.kind == SK_CLOSURE) {

@@ -326,7 +326,10 @@ static void resume(lua_State *L, sk_machine *m, const void *argument) {
     begin(c, L, m);
     sk_program *program = c->program;
     bool is_split = at->kind >= AFTER_TEST;
-    bool is_last = from + 1 == program->next && (!is_split || from->expected == UNRESOLVED);
+    /* A jump that has much to count must stay, since the counts begin again after it. */
+    bool is_last =
+        from + 1 == program->next && (is_split ? from->expected == UNRESOLVED
+                                               : RLUA_MAX(from->spent, from->saved) <= MAX_COUNTED);
     if (is_last) {
         /* What the machine has counted for `from`, it will count again. */
         c->spent = from->spent;
@@ -364,7 +367,7 @@ static void resume(lua_State *L, sk_machine *m, const void *argument) {
 
 const sk_op *sk_compile(sk_machine *m, const sk_op *stub_op) {
     const sk_op *op = stub_op;
-    if (sk_protect(m, resume, &op) == SK_FAIL) {
+    if (sk_protect_own(m, resume, &op) == SK_FAIL) {
         m->is_broken = true;
     }
     return m->is_broken || m->must_restart ? NULL : op;
@@ -411,7 +414,7 @@ const sk_op *sk_entry_for(sk_machine *m, const sk_value *arguments, int count) {
     }
     if (!entry) {
         entry_request request = {arguments, count, NULL};
-        m->is_broken |= sk_protect(m, add_entry_protected, &request) == SK_FAIL;
+        m->is_broken |= sk_protect_own(m, add_entry_protected, &request) == SK_FAIL;
         entry = request.made;
     }
     m->arguments = entry ? &m->registers[entry->first_place] : NULL;
@@ -449,7 +452,7 @@ bool sk_reset(sk_machine *m) {
     kernel->has_written = kernel->writes_other_rows = kernel->nests_c_calls = false;
     kernel->capacity = kernel->next_capacity;
     if (!lua_checkstack(m->slots, kernel->capacity + SK_STORE_ROOM) ||
-        sk_protect(m, make_program, NULL) == SK_FAIL) {
+        sk_protect_own(m, make_program, NULL) == SK_FAIL) {
         return false;
     }
     lua_settop(m->slots, kernel->capacity - 1);

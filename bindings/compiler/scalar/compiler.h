@@ -281,6 +281,9 @@ const void *sk_intern(sk_compiler *c, const void *bytes, size_t size);
 
 /* state.c */
 
+/* Restarts with more room unless there is enough for `count` more places. */
+void sk_expect_places(sk_compiler *c, int count);
+
 /* Returns `count` new places in a row, or restarts with room for more. */
 int sk_new_places(sk_compiler *c, sk_role role, int count);
 

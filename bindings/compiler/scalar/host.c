@@ -45,12 +45,10 @@ static uint32_t take_arguments(const sk_machine *m, const sk_op *op, relics_datu
     return absent;
 }
 
-static double call_simple(const rlua_host_function *function, const relics_datum *in) {
-    double numbers[RELICS_MAX_PARAMETERS];
-    for (int i = 0; i < function->parameter_count; i++) {
-        numbers[i] = in[i].number;
+static inline void take_numbers(const sk_machine *m, const sk_op *op, double *in) {
+    for (int i = 0; i < op->count; i++) {
+        in[i] = sk_arg(m, op, i)->number;
     }
-    return function->desc.call(function->desc.context, numbers);
 }
 
 /* Effects. */
@@ -81,24 +79,40 @@ static int put_effect_off(sk_machine *m, const sk_op *op) {
     return 0;
 }
 
+/* A call of the simple form has its numbers in place of `in`. */
+static int put_numeric_effect_off(sk_machine *m, const sk_op *op) {
+    size_t size = sizeof(put_off) + op->count * sizeof(double);
+    unsigned char *bytes = sk_reserve(m, SK_EFFECTS, m->effect_bytes + size);
+    if (!bytes) {
+        return SK_FAIL;
+    }
+    put_off *call = (put_off *)(void *)(bytes + m->effect_bytes);
+    call->function = ((const host_site *)op->info)->function;
+    call->size = size;
+    take_numbers(m, op, (double *)(void *)call->in);
+    m->effect_bytes += size;
+    m->is_dirty = true;
+    return 0;
+}
+
 void sk_run_effects(sk_machine *m) {
     for (size_t at = 0; at < m->effect_bytes;) {
         put_off *call = (put_off *)(void *)(m->memories[SK_EFFECTS].bytes + at);
         const rlua_host_function *function = call->function;
-        const char *text = (const char *)(call->in + function->parameter_count);
         at += call->size;
+        if (function->desc.call) {
+            function->desc.call(function->desc.context, (double *)(void *)call->in);
+            continue;
+        }
+        const char *text = (const char *)(call->in + function->parameter_count);
         for (int i = 0; text < (const char *)call + call->size; i++) {
             if (function->parameters[i] == 's' && !(call->absent >> i & 1)) {
                 call->in[i].string.bytes = text;
                 text += (call->in[i].string.length + 8) / 8 * 8;
             }
         }
-        if (function->desc.call) {
-            call_simple(function, call->in);
-        } else {
-            function->desc.invoke(&(relics_call){function->desc.context, call->in, NULL,
-                                                 (uint32_t)call->absent, 0, m->core, true});
-        }
+        function->desc.invoke(&(relics_call){function->desc.context, call->in, NULL,
+                                             (uint32_t)call->absent, 0, m->core, true});
     }
 }
 
@@ -150,9 +164,7 @@ static int call_numeric(sk_machine *m, const sk_op *op) {
     if (would_miss_effect(m, function)) {
         return SK_FAIL;
     }
-    for (int i = 0; i < op->count; i++) {
-        in[i] = sk_arg(m, op, i)->number;
-    }
+    take_numbers(m, op, in);
     sk_at(m, op->a)->number = function->desc.call(function->desc.context, in);
     return 0;
 }
@@ -253,9 +265,8 @@ void sk_call_host(sk_compiler *c, sk_call *call, int detail) {
         }
     }
     sk_count_saving(c, CALL_SAVING);
-    sk_helper helper = has_effect            ? put_effect_off
-                       : function->desc.call ? call_numeric
-                                             : call_general;
+    sk_helper helper = function->desc.call ? (has_effect ? put_numeric_effect_off : call_numeric)
+                                           : (has_effect ? put_effect_off : call_general);
     sk_op *op =
         sk_emit_helper(c, helper, CALL_COST, site.places[0], call->args, function->parameter_count);
     op->info = sk_intern(c, &site, sizeof site);

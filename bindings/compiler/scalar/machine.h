@@ -357,6 +357,7 @@ struct sk_machine {
     bool wants_pause;  /* The kernel should be left after this row. */
     bool must_restart; /* An assumption has failed, so the code must be thrown away. */
     bool is_broken;    /* So must code that is half made, for lack of memory. */
+    bool is_own_work;  /* It is in sk_protect_own(). */
     bool is_busy;      /* A kernel has been entered. */
     int leftovers;     /* The values on top of `slots` that have been read and not yet popped. */
     int stores;        /* How many stores the row has begun there. */
@@ -427,6 +428,9 @@ typedef void (*sk_body)(lua_State *L, sk_machine *m, const void *argument);
 /* Runs `body` protected, with no finalizer able to run, and moves all that it leaves on its stack
  * to the top of the slots. Returns the number of those values, or SK_FAIL if it has raised. */
 int sk_protect(sk_machine *m, sk_body body, const void *argument);
+
+/* As sk_protect(), for the kernel's own code and memory, which are not a row's garbage. */
+int sk_protect_own(sk_machine *m, sk_body body, const void *argument);
 
 /* Lets the collector run again after sk_protect(), which can run finalizers on `L`. */
 void sk_resume_collector(sk_machine *m, lua_State *L);

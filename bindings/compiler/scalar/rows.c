@@ -18,7 +18,10 @@ enum {
     MAX_FAILURES = 4,       /* Consecutive back-off n is n times as long, up to this n. */
     WHOLE_RUN_BACKOFF = 16, /* The most runs in the first back-off of a `run` function. */
 
+    ROWS_BETWEEN_PAUSES = 32, /* Are interpreted, once compiling has taken MAX_PAUSE. */
+
     /* In nanoseconds. */
+    MAX_PAUSE = 1000000,
     FULL_CREDIT = 20000,
     TRIAL_CREDIT = 200,
     ENTRY_COST = 70,
@@ -225,6 +228,11 @@ static RL_NOINLINE bool go_on(sk_machine *m, const sk_op *op,
     rlua_scalar *kernel = m->kernel;
     for (int restarts = 0;; restarts++) {
         while (op && op->code == SK_OP_STUB) {
+            if (m->compiling > MAX_PAUSE && !m->call->is_forced) {
+                m->reason = "is long, and so is being compiled a part at a time";
+                kernel->backoff = ROWS_BETWEEN_PAUSES;
+                break;
+            }
             op = sk_compile(m, op);
             op = op ? sk_execute(m, op) : NULL;
         }

@@ -13,18 +13,24 @@ enum {
 
 /* Places. */
 
-int sk_new_places(sk_compiler *c, sk_role role, int count) {
-    sk_program *program = c->program;
+void sk_expect_places(sk_compiler *c, int count) {
     rlua_scalar *kernel = c->m->kernel;
-    int first = program->place_count;
-    if (first + count > kernel->capacity) {
-        if (kernel->capacity == MAX_PLACES) {
-            sk_refuse(c, "uses too many variables and constants");
-        }
-        kernel->next_capacity = 2 * kernel->capacity;
+    while (kernel->next_capacity < RLUA_MIN(c->program->place_count + count, MAX_PLACES)) {
+        kernel->next_capacity *= 2;
+    }
+    if (kernel->next_capacity > kernel->capacity) {
         c->m->must_restart = true;
         sk_stop(c);
     }
+}
+
+int sk_new_places(sk_compiler *c, sk_role role, int count) {
+    sk_program *program = c->program;
+    int first = program->place_count;
+    if (first + count > MAX_PLACES) {
+        sk_refuse(c, "uses too many variables and constants");
+    }
+    sk_expect_places(c, count);
     for (int i = 0; i < count; i++) {
         program->places[program->place_count++].role = (uint8_t)role;
     }

@@ -92,7 +92,7 @@ void sk_resume_collector(sk_machine *m, lua_State *L) {
 int sk_protect(sk_machine *m, sk_body body, const void *argument) {
     lua_State *worker = m->worker;
     m->recent.table = NULL; /* The body may change it, or reuse its address. */
-    if (!hold_collector(m)) {
+    if (!hold_collector(m) && !m->is_own_work) {
         return sk_fail(m, "makes too many Lua objects in one row");
     }
     int top = lua_gettop(worker);
@@ -105,6 +105,16 @@ int sk_protect(sk_machine *m, sk_body body, const void *argument) {
         return status == LUA_OK ? sk_fail(m, "gets too many results from a call") : SK_FAIL;
     }
     lua_xmove(worker, m->slots, count);
+    return count;
+}
+
+int sk_protect_own(sk_machine *m, sk_body body, const void *argument) {
+    size_t before = (size_t)lua_gc(m->worker, LUA_GCCOUNT);
+    m->is_own_work = true;
+    int count = sk_protect(m, body, argument);
+    m->is_own_work = false;
+    size_t after = (size_t)lua_gc(m->worker, LUA_GCCOUNT);
+    m->paused_at += m->paused_at && after > before ? after - before : 0;
     return count;
 }
 
@@ -131,11 +141,10 @@ unsigned char *sk_grow(sk_machine *m, int use, size_t size) {
     while (grown <= size) {
         grown *= 2;
     }
-    if (sk_protect(m, push_memory, &grown) == SK_FAIL) {
+    if (sk_protect_own(m, push_memory, &grown) == SK_FAIL) {
         return NULL;
     }
     unsigned char *bytes = lua_touserdata(m->slots, -1);
-    m->paused_at += m->paused_at ? grown / 1024 : 0; /* It is not the row's garbage. */
     if (memory->size) {
         memcpy(bytes, memory->bytes, memory->size);
     }

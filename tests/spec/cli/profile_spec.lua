@@ -23,17 +23,17 @@ describe("--profile", function()
       [[
 world:spawnMany(500, Count)
 world:system("add", { query = world:query(Count), each = function(_, count) count.n = count.n + 1 end })
-world:system("format", { query = world:query(Count), each = function(_, count) string.format("%g", count.n) end })
+world:system("grow", { query = world:query(Count), each = function(entity) world:spawn():despawn() end })
 world:system("clock", { query = world:query(Count), each = function() os.time() end })
 world:system("plain", { run = type })
 world:system("off\27[2J", { enabled = false, run = print })]]
     )
     assert.matches("^system +runs +ms/run +share +rows +ns/row +exits +mode +reason\n", out)
     assert.matches("\nadd +7 +[%d.]+ +%d+%% +500 +[%d.]+ +0 +compiled\n", out)
-    assert.matches("\nformat +7 [^\n]* compiled +line 6: calls string.format\n", out)
+    assert.matches("\ngrow +7 [^\n]* compiled +line 6: calls world:spawn\n", out)
     assert.matches("\nclock +7 [^\n]* interpreted +line 7: calls time, in game.lua\n", out)
     assert.matches("\n3500 +0 +add +vector\n", out)
-    assert.matches("\n3500 +0 +format +scalar\n", out)
+    assert.matches("\n3500 +0 +grow +scalar\n", out)
     assert.matches("\nplain +7 +[%d.]+ +%d+%% +%- +%- +%- +%-\n", out)
     assert.matches("\noff%?%[2J +0 [^\n]* not run\n", out)
     assert.matches("\n7 ticks, 500 entities[^\n]*\nTimes are wall time", out)
@@ -47,12 +47,12 @@ world:system("off\27[2J", { enabled = false, run = print })]]
 world:spawnMany(2000, Count, function(entity, i) entity:write(Count, "n", i) end)
 world:system("check", { query = world:query(Count), each = function(_, count)
   if count.n == 1 then os.time() end
-  if count.n > 1995 then string.rep("", 1) end
+  if count.n > 1995 then os.clock() end
 end })
 world:system("clear", { every = 2, run = function() world:query(Count):despawn() end })]]
     )
-    assert.matches("\ncheck +4 +[%d.]+ +%d+%% +1000 +[%d.]+ +3 +compiled +line 7: calls string.rep", out)
-    local sites = "\n +10 +check +%S*/game.lua:7 +calls string.rep\n +2 +check +%S*/game.lua:6 +calls time\n"
+    assert.matches("\ncheck +4 +[%d.]+ +%d+%% +1000 +[%d.]+ +3 +compiled +line 7: calls clock", out)
+    local sites = "\n +10 +check +%S*/game.lua:7 +calls clock\n +2 +check +%S*/game.lua:6 +calls time\n"
     assert.matches(sites, out)
     assert.matches("\n +2 +clear +%S*/game.lua:9 +calls %S+\n", out)
   end)

@@ -59,6 +59,22 @@ describe("a scalar kernel", function()
     assert.is_true(peak < 3 * before + 16384)
   end)
 
+  it("compiles a long function a part at a time, and then runs all of it", function()
+    local world = relics.newWorld()
+    local line = "if count.n >= 0 then point.x = point.x + 1 end "
+    local source = "local Point, hub = ... return function(_, count) local point = hub:get(Point) %s end"
+    local each = load(source:format(line:rep(600)))(Point, world:spawn(Point))
+    world:spawnMany(16, Count)
+    local system = world:system("long", { query = world:query(Count), each = each })
+    world:tick(1)
+    assert.matches("a part at a time", system:stats().reason)
+    for _ = 2, 30 do
+      world:tick(1)
+    end
+    assert.same({ "scalar", 0 }, { system:stats().tier, system:stats().exits })
+    assert.equal(16 * 600 * 30, sum(world, Point, "x"))
+  end)
+
   it("says why an observer of removed edges is interpreted", function()
     local Likes = relics.relationship("CornerLikes", { fields = { amount = 0 } })
     local world, total = relics.newWorld(), 0

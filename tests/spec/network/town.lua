@@ -13,6 +13,6 @@ return function(world)
   world:spawn(MARKUP, Name { name = MARKUP }, relics.ChildOf(mayor), Knows(mayor))
   world:spawnMany(99998, Position, function(entity, i) entity:write(Position, "x", i % 400, "y", i // 400) end)
   world:system("drift", { query = world:query(Position):without(Name), each = function(_, p, dt) p.y = p.y + dt end })
-  world:system(MARKUP, { query = world:query(Marked), each = function(entity) return tostring(entity) end })
+  world:system(MARKUP, { query = world:query(Marked), each = function() return os.clock() end })
   world:pause "paly"
 end
