@@ -221,6 +221,12 @@ static inline rl_entity_record *rl_record_find(const rl_store *store, relics_ent
     return same && (record->state & RL_RECORD_USED) ? record : NULL;
 }
 
+/* Whether an entity exists and is not pending delete. */
+static inline bool rl_is_alive(const rl_store *store, relics_entity entity) {
+    const rl_entity_record *record = rl_record_find(store, entity);
+    return record && !(record->state & RL_RECORD_PENDING_DELETE);
+}
+
 /* Notes that the bindings have a handle for the entity, and so must be called when it is gone. */
 static inline void rl_record_mark_handle(rl_entity_record *record) {
     record->state |= RL_RECORD_HAS_HANDLE;

@@ -314,8 +314,7 @@ bool rl_touch_dying_target(relics_world *world, const rl_component_ref *ref,
 }
 
 bool relics_alive(const relics_world *world, relics_entity entity) {
-    const rl_entity_record *record = rl_record_find(&world->store, entity);
-    return record && !(record->state & RL_RECORD_PENDING_DELETE);
+    return rl_is_alive(&world->store, entity);
 }
 
 relics_entity relics_entity_in(const relics_world *world, uint32_t slot) {

@@ -289,9 +289,8 @@ dispatch:
         }
         OP(LOAD_ENTITY) {
             relics_entity entity = CELL(relics_entity);
-            const rl_entity_record *record = rl_record_find(&m->core->store, entity);
             A.entity = entity;
-            SPLIT(record && !(record->state & RL_RECORD_PENDING_DELETE) ? SK_ENTITY : SK_NIL);
+            SPLIT(rl_is_alive(&m->core->store, entity) ? SK_ENTITY : SK_NIL);
         }
         OP(LOAD_ANY) {
             relics_any any = CELL(relics_any);

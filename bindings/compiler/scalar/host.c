@@ -53,20 +53,30 @@ static inline void take_numbers(const sk_machine *m, const sk_op *op, double *in
 
 /* Effects. */
 
+/* Appends a call of `size` bytes to the row's effects, or returns NULL. */
+static inline put_off *add_effect(sk_machine *m, const sk_op *op, size_t size) {
+    unsigned char *bytes = sk_reserve(m, SK_EFFECTS, m->effect_bytes + size);
+    if (!bytes) {
+        return NULL;
+    }
+    put_off *call = (put_off *)(void *)(bytes + m->effect_bytes);
+    call->function = ((const host_site *)op->info)->function;
+    call->size = size;
+    m->effect_bytes += size;
+    m->is_dirty = true;
+    return call;
+}
+
 static int put_effect_off(sk_machine *m, const sk_op *op) {
-    const rlua_host_function *function = ((const host_site *)op->info)->function;
     size_t head = sizeof(put_off) + op->count * sizeof(relics_datum);
     size_t size = head;
     for (int i = 0; i < op->count; i++) {
         size += sk_is_string(op->args[i]) ? (sk_arg(m, op, i)->string.length + 8) / 8 * 8 : 0;
     }
-    unsigned char *bytes = sk_reserve(m, SK_EFFECTS, m->effect_bytes + size);
-    if (!bytes) {
+    put_off *call = add_effect(m, op, size);
+    if (!call) {
         return SK_FAIL;
     }
-    put_off *call = (put_off *)(void *)(bytes + m->effect_bytes);
-    call->function = function;
-    call->size = size;
     call->absent = take_arguments(m, op, call->in);
     for (int i = 0; head < size; i++) {
         if (sk_is_string(op->args[i])) {
@@ -74,24 +84,16 @@ static int put_effect_off(sk_machine *m, const sk_op *op) {
             head += (call->in[i].string.length + 8) / 8 * 8;
         }
     }
-    m->effect_bytes += size;
-    m->is_dirty = true;
     return 0;
 }
 
 /* A call of the simple form has its numbers in place of `in`. */
 static int put_numeric_effect_off(sk_machine *m, const sk_op *op) {
-    size_t size = sizeof(put_off) + op->count * sizeof(double);
-    unsigned char *bytes = sk_reserve(m, SK_EFFECTS, m->effect_bytes + size);
-    if (!bytes) {
+    put_off *call = add_effect(m, op, sizeof(put_off) + op->count * sizeof(double));
+    if (!call) {
         return SK_FAIL;
     }
-    put_off *call = (put_off *)(void *)(bytes + m->effect_bytes);
-    call->function = ((const host_site *)op->info)->function;
-    call->size = size;
     take_numbers(m, op, (double *)(void *)call->in);
-    m->effect_bytes += size;
-    m->is_dirty = true;
     return 0;
 }
 

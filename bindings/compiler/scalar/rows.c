@@ -399,11 +399,8 @@ static RL_NOINLINE void convert_data(sk_machine *m, const relics_datum *row) {
 
 static inline bool are_alive(const sk_machine *m, const relics_datum *row) {
     for (uint32_t left = m->entity_parameters; left; left >>= 1, row++) {
-        if (left & 1) {
-            const rl_entity_record *record = rl_record_find(&m->core->store, row->entity);
-            if (!record || record->state & RL_RECORD_PENDING_DELETE) {
-                return false;
-            }
+        if (left & 1 && !rl_is_alive(&m->core->store, row->entity)) {
+            return false;
         }
     }
     return true;

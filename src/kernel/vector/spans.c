@@ -30,9 +30,9 @@ uint64_t rl_loop_size(const rl_loop *loop) {
 /* A small table takes less time to run than to fetch from memory. */
 static void prefetch_tables(const rl_plan *plan, uint32_t at) {
     if (at + 2 < plan->tables.count) {
-        __builtin_prefetch(plan->tables.items[at + 2].table);
-        __builtin_prefetch(&plan->tables.items[at + 2].table->dying);
-        __builtin_prefetch(plan->tables.items[at + 1].table->columns);
+        RL_PREFETCH(plan->tables.items[at + 2].table);
+        RL_PREFETCH(&plan->tables.items[at + 2].table->dying);
+        RL_PREFETCH(plan->tables.items[at + 1].table->columns);
     }
 }
 
