@@ -139,9 +139,9 @@ static relics_status run_system(relics_system *system, double dt, double *last_t
 /* A small system takes less time to run than to fetch from memory. */
 static void prefetch_systems(const rl_systems *order, uint32_t at) {
     if (at + 1 < order->count) {
-        __builtin_prefetch(&order->items[at + 1]->desc.context);
-        __builtin_prefetch(&order->items[at + 1]->pass);
-        __builtin_prefetch(order->items[at]->desc.context);
+        RL_PREFETCH(&order->items[at + 1]->desc.context);
+        RL_PREFETCH(&order->items[at + 1]->pass);
+        RL_PREFETCH(order->items[at]->desc.context);
     }
 }
 

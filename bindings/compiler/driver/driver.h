@@ -252,6 +252,11 @@ static inline rlua_compile_mode rlua_mode_in(const rlua_world *world, rlua_compi
                                                                              : world->compile;
 }
 
+/* The report that counts the rows of a loop that begins now, or NULL. */
+static inline rlua_report *rlua_loop_report(const rlua_state *state) {
+    return state->report && state->report->covers_loops ? state->report : NULL;
+}
+
 /* The mode of a loop that begins now. A system's "require" is only about its `each`. */
 static inline rlua_compile_mode rlua_loop_mode(const rlua_world *world) {
     const rlua_report *report = world->state->report;

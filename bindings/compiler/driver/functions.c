@@ -141,8 +141,7 @@ void rlua_call_rows(lua_State *L, int function, rlua_world *world, const char *l
                     const relics_datum *rows, size_t count) {
     int top = lua_gettop(L);
     luaL_checkstack(L, RELICS_MAX_PARAMETERS + LUA_MINSTACK, NULL);
-    rlua_report *report = world->state->report;
-    report = report && report->covers_loops ? report : NULL;
+    rlua_report *report = rlua_loop_report(world->state);
     rlua_compile_mode compile = rlua_loop_mode(world);
     rlua_scalar *kernel = NULL;
     if (lua_iscfunction(L, function)) {
@@ -189,8 +188,7 @@ void rlua_call_rows(lua_State *L, int function, rlua_world *world, const char *l
  * only the rows behind it towards using the kernel. */
 void rlua_run_search(lua_State *L, rlua_search *search) {
     rlua_loop *loop = &search->loop;
-    rlua_report *report = loop->world->state->report;
-    report = report && report->covers_loops ? report : NULL;
+    rlua_report *report = rlua_loop_report(loop->world->state);
     rlua_compile_mode compile = rlua_loop_mode(loop->world);
     lua_rawgeti(L, RLUA_SEARCH_WHERE, 1);
     rlua_subject subject = {.L = L, .function = lua_gettop(L)};

@@ -128,9 +128,8 @@ static void push_caller(lua_State *L, lua_Debug *caller) {
 }
 
 static void start(lua_State *L, rlua_loop *loop, lua_Debug *caller, int local) {
-    rlua_state *state = loop->world->state;
     rlua_compile_mode compile = rlua_loop_mode(loop->world);
-    bool reported = state->report && state->report->covers_loops;
+    bool reported = rlua_loop_report(loop->world->state) != NULL;
     if (compile == RLUA_COMPILE_NEVER && !reported) {
         return;
     }

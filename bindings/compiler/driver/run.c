@@ -178,7 +178,7 @@ static void write_back(rlua_runner *r) {
         return;
     }
     if (exit > row) {
-        __builtin_prefetch(r->span.table->entities + exit); /* Few programs have read the ids. */
+        RL_PREFETCH(r->span.table->entities + exit); /* Few programs have read the ids. */
         rl_frame_write_back(r->frame, row, exit);
         r->call->loop->next = r->row = exit;
         if (refuses_changes(r)) {

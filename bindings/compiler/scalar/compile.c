@@ -69,9 +69,9 @@ static sk_op *append(sk_compiler *c, sk_opcode code) {
 
 sk_op *sk_emit(sk_compiler *c, sk_opcode code, int a, int b, int c_place) {
     sk_op *op = sk_is_replaying(c) ? &c->ignored : append(c, code);
-    op->a = (uint16_t)(a * sizeof(sk_register));
-    op->b = (uint16_t)(b * sizeof(sk_register));
-    op->c = (uint16_t)(c_place * sizeof(sk_register));
+    op->a = sk_operand_for(a);
+    op->b = sk_operand_for(b);
+    op->c = sk_operand_for(c_place);
     return op;
 }
 

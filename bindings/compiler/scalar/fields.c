@@ -198,7 +198,7 @@ static sk_opcode load_opcode(relics_kind kind) {
 /* Makes a helper's operation one that reaches a column of a row by itself. */
 static void use_column(sk_op *op, sk_opcode code, sk_value row, const rlua_field *field) {
     op->code = (uint8_t)code;
-    op->b = (uint16_t)(row.place * sizeof(sk_register));
+    op->b = sk_operand_for(row.place);
     op->c = (uint16_t)(field->column * sizeof(rl_column));
 }
 
@@ -249,7 +249,7 @@ static sk_value load(sk_compiler *c, sk_value object, const rlua_field *field, s
         op->info = held;
     } else if (is_word) {
         op->code = SK_OP_TAKE_WORD;
-        op->b = (uint16_t)(object.place * sizeof(sk_register));
+        op->b = sk_operand_for(object.place);
         op->c = (uint16_t)field->offset;
     } else if (field->kind == RELICS_ENTITY && shape_of(object)->type->core->role == RELICS_EVENT) {
         op->helper = load_event_entity;

@@ -116,7 +116,7 @@ static bool enter_loop(sk_compiler *c, const int indices[3], int variable) {
     }
     sk_op *op =
         sk_emit_helper(c, is_integer ? enter_integer_loop : enter_float_loop, 3, counter, parts, 3);
-    op->b = (uint16_t)(turns * sizeof(sk_register));
+    op->b = sk_operand_for(turns);
     if (!sk_test(c, op)) {
         return false;
     }

@@ -157,8 +157,8 @@ static void call_next(sk_compiler *c, sk_call *call, int detail) {
     int value = sk_into(c, SK_TEMP);
     int kind = sk_into(c, SK_TEMP);
     sk_op *op = sk_emit_helper(c, take_next, NEXT_COST, key, call->args, 2);
-    op->b = (uint16_t)(value * sizeof(sk_register));
-    op->c = (uint16_t)(kind * sizeof(sk_register));
+    op->b = sk_operand_for(value);
+    op->c = sk_operand_for(kind);
     sk_may_hold_object(c, value);
     sk_count_saving(c, NEXT_SAVING);
     sk_give(call, sk_split_kind(c, op, key));
@@ -322,8 +322,8 @@ static sk_value emit_shift(sk_compiler *c, sk_value table, sk_value length, sk_v
         places[i] = sk_into(c, SK_TEMP);
     }
     sk_op *op = sk_emit_helper(c, shift, 2, places[0], (sk_value[]){table, length, at}, 3);
-    op->b = (uint16_t)(places[1] * sizeof(sk_register));
-    op->c = (uint16_t)(places[2] * sizeof(sk_register));
+    op->b = sk_operand_for(places[1]);
+    op->c = sk_operand_for(places[2]);
     op->d = up;
     sk_may_hold_object(c, places[1]);
     return sk_placed(SK_INTEGER, places[0]);

@@ -183,6 +183,11 @@ typedef struct sk_position {
     int outer_line;   /* The line in the outermost function. */
 } sk_position;
 
+/* The operand that names a place. */
+static inline uint16_t sk_operand_for(int place) {
+    return (uint16_t)(place * sizeof(sk_register));
+}
+
 /* The place of an operand. */
 static inline int sk_place_of(uint16_t operand) {
     return operand / (int)sizeof(sk_register);

@@ -117,8 +117,8 @@ sk_value sk_raw_get(sk_compiler *c, sk_value table, sk_value key, int index) {
                                GET_COST + handle_cost(key), to, (sk_value[]){table, key}, 2);
     if (key.kind == SK_STRING || key.kind == SK_INTEGER) {
         op->code = key.kind == SK_STRING ? SK_OP_GET_FIELD : SK_OP_GET_ELEMENT;
-        op->b = (uint16_t)(table.place * sizeof(sk_register));
-        op->c = (uint16_t)(key.place * sizeof(sk_register));
+        op->b = sk_operand_for(table.place);
+        op->c = sk_operand_for(key.place);
     }
     return sk_split_kind(c, op, to);
 }
