@@ -255,7 +255,7 @@ static relics_status copy_row(rl_rebuild *rebuild, const rl_table *old, uint32_t
             rl_unbox(world, entry->type, columns, row,
                      component ? box : take_payload(&rebuild->store.graph, entity, entry));
             if (rl_type_is(entry->type, RELICS_MONITORED)) {
-                rl_stamps(columns, entry->type)[row] = stamp;
+                rl_stamp_new_row(columns, entry->type, row, stamp);
             }
             continue;
         }

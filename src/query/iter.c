@@ -54,8 +54,8 @@ static void report_writes(relics_iter *it, uint32_t yield) {
         return;
     }
     world->clock++;
-    for (size_t i = 0; rl_type_is(term->type, RELICS_MONITORED) && i < it->count; i++) {
-        rl_stamps(ref.columns, term->type)[ref.row + i] = world->clock;
+    if (rl_type_is(term->type, RELICS_MONITORED)) {
+        rl_stamp_rows(ref.columns, term->type, ref.row, (uint32_t)it->count, world->clock);
     }
     if (it->count == 1) {
         rl_touch_ref(world, &ref);

@@ -181,7 +181,8 @@ static relics_status load_type_stamps(rl_load *load, uint64_t before, const rl_u
             rl_unseen unseen = {table->entities[record->row], saved->type->id};
             RL_TRY(rl_load_allocated(load, RL_PUSH(&load->world->heap, seen->loaded, unseen)));
         } else if (entry) {
-            rl_stamps(table->columns + entry->column, saved->type)[record->row] = before + system;
+            rl_stamp_new_row(table->columns + entry->column, saved->type, record->row,
+                             before + system);
         }
     }
     return RELICS_OK;

@@ -194,11 +194,11 @@ void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_f
     bool with_event = false;
     if (rl_type_is(type, RELICS_MONITORED) && ref->columns &&
         would_change(ref, field, first, count, from)) {
-        uint64_t *stamp = &rl_stamps(ref->columns, type)[ref->row];
         if (world->journal.on) {
+            uint64_t *stamp = &rl_stamps(ref->columns, type)[ref->row];
             record_cell(world, ref, stamp, RELICS_I64, sizeof *stamp);
         }
-        *stamp = world->clock;
+        rl_stamp_row(ref->columns, type, ref->row, world->clock);
         with_event = wants_change_event(world, ref);
     }
     if (with_event) {
@@ -300,7 +300,7 @@ bool rl_touch_dying_target(relics_world *world, const rl_component_ref *ref,
     if (!rl_type_is(ref->type, RELICS_MONITORED)) {
         return true;
     }
-    rl_stamps(ref->columns, ref->type)[ref->row] = ++world->clock;
+    rl_stamp_row(ref->columns, ref->type, ref->row, ++world->clock);
     if (!wants_change_event(world, ref)) {
         return true;
     }

@@ -262,8 +262,8 @@ static void install_values(relics_world *world, const rl_table *table, uint32_t 
                            uint32_t count) {
     const rl_column *columns = table->columns + rl_signature_find(table, type, target)->column;
     rl_unbox_rows(world, type, columns, first, boxes, count);
-    for (uint32_t i = 0; rl_type_is(type, RELICS_MONITORED) && i < count; i++) {
-        rl_stamps(columns, type)[first + i] = world->clock;
+    if (rl_type_is(type, RELICS_MONITORED)) {
+        rl_stamp_rows(columns, type, first, count, world->clock);
     }
 }
 

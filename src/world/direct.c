@@ -27,7 +27,7 @@ static rl_component_ref init_cells(relics_world *world, const rl_table *table, u
     }
     rl_ref_init(world, &ref, base ? base->data : type->schema.defaults);
     if (rl_type_is(type, RELICS_MONITORED)) {
-        rl_stamps(columns, type)[row] = world->clock;
+        rl_stamp_new_row(columns, type, row, world->clock);
     }
     return ref;
 }

@@ -12,6 +12,7 @@
 
 #include "relics.h"
 #include "src/schedule/schedule.h"
+#include "src/storage/stamps.h"
 #include "src/storage/store.h"
 
 /* The stage. Its entities and changes are referred to by index plus one, so zero means none. */
@@ -519,11 +520,6 @@ void rl_touch_table(relics_world *world, const rl_table *table, const relics_typ
 
 /* Reports to the trackers that the caller has stored into one component or edge payload. */
 void rl_touch_ref(relics_world *world, const rl_component_ref *ref);
-
-/* The stamps, by row, of a monitored type whose first column in a table is `columns`. */
-static inline uint64_t *rl_stamps(const rl_column *columns, const relics_type *type) {
-    return (uint64_t *)(void *)columns[type->schema.column_count].data;
-}
 
 /* Observers and events (observers.c, event_queue.c). */
 
