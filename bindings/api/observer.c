@@ -208,7 +208,6 @@ static int world_observe(lua_State *L) {
     }
     desc.query = rlua_test(L, 2, RLUA_QUERY) ? rlua_check_query(L, 2)->core : NULL;
     relics_world *core = rlua_core(L, world);
-    rlua_charge(L, core->observers.count / 16); /* Removing it will take a pass over the others. */
     observer->handlers.anchor = rlua_hold(L, world, self);
     relics_status status;
     RLUA_CALL(status, world->state, L, relics_observe(core, &desc, &observer->core));

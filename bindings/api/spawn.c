@@ -21,7 +21,8 @@ static bool may_run_observers(const relics_world *core, const char *prefab,
     bool observed = prefab || !rl_may_skip_stage(core);
     for (size_t i = 0; !observed && i < values->count; i++) {
         const relics_type *type = values->items[i].type;
-        observed = type->schema.need_count || rl_observed(&core->observers, type, RELICS_ON_ADD);
+        observed =
+            type->schema.need_count || rl_has_audience(&core->observers, type, RELICS_ON_ADD);
     }
     return observed;
 }

@@ -33,15 +33,7 @@ static bool queue_entity_events(relics_world *world, const rl_table *table, reli
 }
 
 static bool queue_all_entity_events(relics_world *world) {
-    /* Once an observer of a query has forgotten its matches, the commit reports each as new. */
-    for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
-        relics_observer *observer = world->observers.of_queries.list.items[i];
-        for (uint32_t slot = 0; slot < observer->members.count; slot++) {
-            observer->members.items[slot] = false;
-        }
-        relics_tracker_reset(observer->tracker);
-        world->stage.waiting = true;
-    }
+    rl_matches_forget(world);
     bool ok = true;
     for (const rl_table *table = world->store.active.first; table; table = table->next) {
         for (uint32_t row = 0; ok && row < table->count; row++) {

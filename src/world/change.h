@@ -375,20 +375,40 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit);
 
 /* Observers (observers.c). */
 
-/* Queues a removal event for each observer of a query that a dying entity matched. */
-bool rl_queue_unmatched(relics_world *world, const rl_despawn *despawn);
+/* Loops over the links of an rl_observer_list. */
+#define RL_EACH_OBSERVER(link, list)                                                               \
+    for (const rl_observer_link *link = (list)->first; (link); (link) = (link)->next)
 
-/* Queues an event for each entity that has started or stopped matching an observed query. */
-bool rl_queue_match_changes(relics_world *world);
-
-/* Resets the `members` of each observer of a query to the present matches, without any event. */
-void rl_observers_resync(relics_world *world);
+/* Notes a list that a new observer will join once it is complete. `type` may be NULL. */
+bool rl_observer_enlist(relics_observer *observer, const relics_type *type, rl_listing listing);
 
 /* Frees the observers that have been removed, unless a delivery is in progress. */
 void rl_observers_sweep(relics_world *world);
 
 /* Frees all of the world's observers. */
 void rl_observers_free(relics_world *world);
+
+/* The observers of queries (matches.c). */
+
+/* Sets up a new observer of a query, and retains the query. Even a failure needs rl_matches_end().
+ */
+relics_status rl_matches_begin(relics_observer *observer);
+
+/* Releases what rl_matches_begin() took. */
+void rl_matches_end(relics_observer *observer);
+
+/* Queues a removal event for each observer of a query that a dying entity matched. */
+bool rl_queue_unmatched(relics_world *world, const rl_despawn *despawn);
+
+/* Queues an event for each entity that has started or stopped matching an observed query. The round
+ * has been applied, and is still on the stage. */
+bool rl_queue_match_changes(relics_world *world);
+
+/* Resets the `members` of each observer of a query to the present matches, without any event. */
+void rl_observers_resync(relics_world *world);
+
+/* Makes the next commit report every match of an observed query as new. */
+void rl_matches_forget(relics_world *world);
 
 /* Marking trackers (tracker.c). Marking never fails: a tracker with no memory to remember a change
  * reports that everything has changed. */
@@ -404,8 +424,7 @@ static inline void rl_track_entity(relics_world *world, uint32_t slot) {
     }
 }
 
-/* Marks an entity, or `everything`, for a change that is staged or rolled back. It leaves out the
- * trackers of observers, which see only what is committed, and whose marks order their events. */
+/* Marks an entity, or `everything`, for a change that is staged or rolled back. */
 void rl_track_uncommitted(relics_world *world, uint32_t slot, bool everything);
 
 /* Marks the entity of `ref` in the trackers that watch its type. */
@@ -432,9 +451,6 @@ bool rl_tracker_is_idle(relics_tracker *tracker);
 
 /* As relics_tracker_poll(), but without rl_referrers_track_pending(). */
 relics_changes rl_tracker_take(relics_tracker *tracker);
-
-/* Creates a tracker for an observer of `query`. It follows structural changes, but no stores. */
-relics_status rl_tracker_of_matches(relics_query *query, relics_tracker **out);
 
 /* Steps of creating and freeing a world (random.c, prefab.c). */
 

@@ -351,6 +351,9 @@ static void apply_entities(relics_world *world) {
  * consequences, which then stay staged. */
 static bool prepare_round(relics_world *world, rl_failure *failure) {
     uint32_t queued = world->observers.queue.events.count;
+    if (world->observers.touched) {
+        rl_tracker_take(world->observers.touched); /* Only this round's marks may order events. */
+    }
     for (;;) {
         bool begun = rl_despawns_begin(world);
         if (begun && prepare_entities(world, world->observers.count != 0)) {
@@ -374,7 +377,7 @@ static void apply_round(relics_world *world, rl_failure *failure) {
     world->structure += stage->entities.count || stage->dying.count;
     rl_despawns_confirm(world);
     apply_entities(world);
-    if (world->observers.of_queries.list.count && !rl_queue_match_changes(world)) {
+    if (world->observers.of_queries.count && !rl_queue_match_changes(world)) {
         rl_failure_keep(world, failure, rl_no_memory(world->registry));
     }
     for (uint32_t i = 0; i < stage->entities.count; i++) {

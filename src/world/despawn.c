@@ -102,7 +102,7 @@ static bool queue_despawn_events(relics_world *world, const rl_despawn *despawn)
     const rl_entity_record *record = record_at(world, despawn->slot);
     const rl_table *table = rl_table_of(&world->store, record);
     edge_context context = {world, despawn->order};
-    if (!rl_queue_unmatched(world, despawn) ||
+    if ((world->observers.of_queries.count && !rl_queue_unmatched(world, despawn)) ||
         (rl_first_adjacency(&world->store.graph, despawn->slot) &&
          !rl_edges_each(&world->store.graph, despawn->slot, mark_edge_dying, &context))) {
         return false;
@@ -141,7 +141,7 @@ bool rl_despawns_begin(relics_world *world) {
             uint32_t queued = world->observers.queue.events.count;
             ok = queue_despawn_events(world, &stage->dying.items[i]);
             if (queued == world->observers.queue.events.count &&
-                !world->observers.of_queries.list.count) {
+                !world->observers.of_queries.count) {
                 quiet_table = table;
             }
         }

@@ -66,7 +66,7 @@ static rl_table *table_for_spawn_list(relics_world *world, uint32_t prefab, size
         bool own_box = rl_type_is(type, RELICS_SHARED) &&
                        (!entry->base || entry->first_override != value_count);
         if ((entry->target && !is_link_only(type)) || own_box ||
-            rl_observed(&world->observers, type, RELICS_ON_ADD)) {
+            rl_has_audience(&world->observers, type, RELICS_ON_ADD)) {
             return NULL;
         }
         if (!entry->target) {
@@ -147,14 +147,14 @@ static rl_table *move_to_neighbour(relics_world *world, rl_entity_record *record
 
 bool rl_direct_can_add(const relics_world *world, const relics_type *type) {
     const rl_schema *schema = &type->schema;
-    return rl_may_skip_stage(world) && type->role == RELICS_COMPONENT && !schema->need_count &&
+    return rl_is_flushed(world) && type->role == RELICS_COMPONENT && !schema->need_count &&
            !schema->has_required && !(schema->flags & RELICS_SHARED) &&
-           !rl_observed(&world->observers, type, RELICS_ON_ADD);
+           !rl_has_audience(&world->observers, type, RELICS_ON_ADD);
 }
 
 bool rl_direct_can_remove(const relics_world *world, const relics_type *type) {
-    return rl_may_skip_stage(world) && type->role == RELICS_COMPONENT &&
-           !rl_observed(&world->observers, type, RELICS_ON_REMOVE);
+    return rl_is_flushed(world) && type->role == RELICS_COMPONENT &&
+           !rl_has_audience(&world->observers, type, RELICS_ON_REMOVE);
 }
 
 bool rl_direct_add(relics_world *world, rl_entity_record *record, const relics_value *value) {
@@ -229,7 +229,7 @@ void rl_direct_move_all(relics_world *world, rl_table *from, const relics_value 
 /* Whether no observer wants the removal of any of a table's types. */
 static bool is_unobserved(const relics_world *world, const rl_table *table) {
     for (uint32_t i = 0; world->observers.count && i < table->signature_length; i++) {
-        if (rl_observed(&world->observers, table->signature[i].type, RELICS_ON_REMOVE)) {
+        if (rl_has_audience(&world->observers, table->signature[i].type, RELICS_ON_REMOVE)) {
             return false;
         }
     }

@@ -267,8 +267,9 @@ static RL_INLINE void call_observer(delivery *run, relics_observer *observer,
 static const rl_observer_list *observers_of(const rl_observers *all,
                                             const rl_queued_event *queued) {
     if (queued->type) {
-        return queued->type->id < all->of_types.count ? &all->of_types.items[queued->type->id]
-                                                      : NULL;
+        return queued->type->id < all->of_types.count
+                   ? &all->of_types.items[queued->type->id].lists[RL_SUBJECT]
+                   : NULL;
     }
     return queued->kind == RELICS_ON_RESTORE ? &all->of_restores : &all->of_entities;
 }
@@ -288,7 +289,7 @@ const void *rl_events_advance(relics_world *world) {
     delivery *run = all->delivery;
     const rl_queued_event *next = all->current + 1;
     if (next == run->end || next->type != run->notice.type || next->attachment ||
-        all->of_types.items[next->type->id].list.count != 1) {
+        all->of_types.items[next->type->id].lists[RL_SUBJECT].count != 1) {
         return NULL;
     }
     count_call(run);
@@ -320,13 +321,14 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
             continue;
         }
         const rl_observer_list *observers = observers_of(all, queued);
-        uint32_t count = observers && !is_obsolete(world, queued) ? observers->list.count : 0;
-        if (count >= OBSERVERS_PER_WORK) {
-            add_work(commit, count / OBSERVERS_PER_WORK);
+        if (!observers || is_obsolete(world, queued)) {
+            continue;
         }
-        for (uint32_t at = 0; at < count; at++) {
-            observers = at ? observers_of(all, queued) : observers;
-            call_observer(&run, observers->list.items[at], queued);
+        if (observers->count >= OBSERVERS_PER_WORK) {
+            add_work(commit, observers->count / OBSERVERS_PER_WORK);
+        }
+        RL_EACH_OBSERVER(link, observers) {
+            call_observer(&run, link->observer, queued);
         }
     }
     close_observer(world, NULL);

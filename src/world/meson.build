@@ -8,6 +8,7 @@ core_sources += files(
   'event_queue.c',
   'failure.c',
   'journal.c',
+  'matches.c',
   'neighbours.c',
   'observers.c',
   'prefab.c',

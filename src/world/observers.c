@@ -1,10 +1,9 @@
-/* Registering and removing observers, and finding the changes in the matches of observed queries.
- * Events are delivered by event_queue.c.
+/* Registering and removing observers. Events are delivered by event_queue.c, and matches.c finds
+ * those of queries.
  *
- * An observer of a query remembers which slots matched. Each round of a commit tests again only the
- * slots that its tracker has marked. An observer that is removed during a delivery stays in its
- * lists until the delivery ends, because they are being iterated. */
-#include "src/query/query.h"
+ * An observer is linked into a list for each subject or type that concerns it, so that adding,
+ * finding and removing one costs the same however many others there are. One that is removed during
+ * a delivery stays in its lists until the delivery ends, because they are being iterated. */
 #include "src/world/change.h"
 
 enum { OF_ENTITIES = RELICS_ON_SPAWN | RELICS_ON_DESPAWN };
@@ -44,47 +43,55 @@ static relics_status check_desc(const relics_world *world, const relics_observer
                    : RELICS_OK;
 }
 
-/* Finds the lists that an observer belongs in, and returns how many there are. */
-static int lists_of(const relics_observer *observer, rl_observer_list *out[2]) {
-    rl_observers *all = &observer->world->observers;
-    const relics_observer_desc *desc = &observer->desc;
-    int count = 0;
-    if (desc->type) {
-        out[count++] = &all->of_types.items[desc->type->id];
-    } else if (desc->query) {
-        out[count++] = &all->of_queries;
-    }
-    if (desc->kinds & OF_ENTITIES) {
-        out[count++] = &all->of_entities;
-    }
-    if (desc->kinds & RELICS_ON_RESTORE) {
-        out[count++] = &all->of_restores;
-    }
-    return count;
-}
-
-/* Resets an observer's `members` to its query's present matches; false if out of memory. */
-static bool resync(relics_observer *observer) {
+bool rl_observer_enlist(relics_observer *observer, const relics_type *type, rl_listing listing) {
     relics_world *world = observer->world;
-    observer->members.count = 0;
-    rl_tracker_take(observer->tracker);
-    if (!RL_EXTEND(&world->heap, observer->members, world->store.records.count)) {
-        relics_tracker_reset(observer->tracker);
-        return false;
-    }
-    for (uint32_t slot = 1; slot < world->store.records.count; slot++) {
-        observer->members.items[slot] =
-            rl_entity_matches(world, observer->desc.query->plan, relics_entity_in(world, slot));
-    }
-    return true;
+    rl_observer_link link = {.observer = observer, .type = type, .listing = listing};
+    return (!type || RL_EXTEND(&world->heap, world->observers.of_types, (size_t)type->id + 1)) &&
+           RL_PUSH(&world->heap, observer->links, link);
 }
 
-void rl_observers_resync(relics_world *world) {
-    world->heap.limit_bypasses++;
-    for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
-        resync(world->observers.of_queries.list.items[i]);
+/* A link cannot point at its list, because the lists of types move. */
+static rl_observer_list *list_of(const rl_observer_link *link) {
+    rl_observers *all = &link->observer->world->observers;
+    if (link->type) {
+        return &all->of_types.items[link->type->id].lists[link->listing];
     }
-    world->heap.limit_bypasses--;
+    rl_observer_list *lists[] = {[RL_SUBJECT] = &all->of_entities,
+                                 [RL_NAMING] = &all->of_queries,
+                                 [RL_ANCHORED] = &all->unanchored,
+                                 [RL_RESTORES] = &all->of_restores};
+    return lists[link->listing];
+}
+
+/* Counts an observer into a list, or out of it if `step` is -1. */
+static void count_in(rl_observer_list *list, const relics_observer *observer, int step) {
+    list->count += (uint32_t)step;
+    list->kinds = 0;
+    for (unsigned bit = 0; bit < RL_NOTICE_KINDS; bit++) {
+        list->wanting[bit] += observer->desc.kinds >> bit & 1 ? (uint32_t)step : 0;
+        list->kinds |= list->wanting[bit] ? 1U << bit : 0;
+    }
+}
+
+static void join_lists(relics_observer *observer) {
+    for (uint32_t i = 0; i < observer->links.count; i++) {
+        rl_observer_link *link = &observer->links.items[i];
+        rl_observer_list *list = list_of(link);
+        link->previous = list->last;
+        *(list->last ? &list->last->next : &list->first) = link;
+        list->last = link;
+        count_in(list, observer, 1);
+    }
+}
+
+static void leave_lists(const relics_observer *observer) {
+    for (uint32_t i = 0; i < observer->links.count; i++) {
+        const rl_observer_link *link = &observer->links.items[i];
+        rl_observer_list *list = list_of(link);
+        *(link->previous ? &link->previous->next : &list->first) = link->next;
+        *(link->next ? &link->next->previous : &list->last) = link->previous;
+        count_in(list, observer, -1);
+    }
 }
 
 static void free_observer(relics_observer *observer) {
@@ -92,30 +99,30 @@ static void free_observer(relics_observer *observer) {
     if (observer->desc.release) {
         observer->desc.release(observer->desc.context);
     }
-    relics_tracker_destroy(observer->tracker);
+    if (observer->desc.query) {
+        rl_matches_end(observer);
+    }
     relics_string_release(world->registry, observer->name);
-    RL_VEC_FREE(&world->heap, observer->members);
+    RL_VEC_FREE(&world->heap, observer->links);
     rl_free(&world->heap, observer, sizeof *observer);
 }
 
-/* Gets all that a new observer needs, including room in its lists, so that adding it cannot
- * fail. */
+/* Gets all that a new observer needs, so that joining its lists cannot fail. */
 static relics_status init_observer(relics_observer *observer, const relics_observer_desc *desc) {
     relics_world *world = observer->world;
+    if (desc->query) {
+        RL_TRY(rl_matches_begin(observer));
+    }
     RL_TRY(rl_name_create(world->registry, desc->name, &observer->name));
     if (desc->prefab) {
         RL_TRY(rl_prefab_id(world, desc->prefab, &observer->prefab));
     }
-    if (desc->query) {
-        RL_TRY(rl_tracker_of_matches(desc->query, &observer->tracker));
+    bool ok = true;
+    if (desc->type || (desc->kinds & OF_ENTITIES)) {
+        ok = rl_observer_enlist(observer, desc->type, RL_SUBJECT);
     }
-    bool ok = !desc->query || resync(observer);
-    if (desc->type) {
-        ok = RL_EXTEND(&world->heap, world->observers.of_types, (size_t)desc->type->id + 1);
-    }
-    rl_observer_list *lists[2];
-    for (int i = ok ? lists_of(observer, lists) : 0; ok && i--;) {
-        ok = RL_RESERVE(&world->heap, lists[i]->list, 1);
+    if (desc->kinds & RELICS_ON_RESTORE) {
+        ok = ok && rl_observer_enlist(observer, NULL, RL_RESTORES);
     }
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
@@ -128,8 +135,10 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
     if (!observer) {
         return rl_no_memory(world->registry);
     }
-    *observer = (relics_observer){
-        .world = world, .desc = *desc, .registered_in = world->observers.deliveries};
+    *observer = (relics_observer){.world = world,
+                                  .desc = *desc,
+                                  .number = world->observers.registrations++,
+                                  .registered_in = world->observers.deliveries};
     observer->desc.name = observer->desc.prefab = NULL;
     relics_status status = init_observer(observer, desc);
     if (status != RELICS_OK) {
@@ -137,15 +146,11 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
         free_observer(observer);
         return status;
     }
-    rl_observer_list *lists[2];
-    for (int i = lists_of(observer, lists); i--;) {
-        RL_APPEND(lists[i]->list, observer);
-        lists[i]->kinds |= desc->kinds;
-    }
+    join_lists(observer);
     world->observers.count++;
-    /* Each observer of a query makes every later change cost more. */
+    /* Each observer of a query can make every later change cost more. */
     world->observers.extra_work +=
-        REGISTRATION_WORK + (desc->query ? world->observers.of_queries.list.count : 0);
+        REGISTRATION_WORK + (desc->query ? world->observers.of_queries.count : 0);
     if (out) {
         *out = observer;
     }
@@ -154,39 +159,17 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
 
 static void mark_removed(relics_observer *observer) {
     rl_observers *all = &observer->world->observers;
-    rl_observer_list *lists[2];
-    for (int i = lists_of(observer, lists); i--;) {
-        lists[i]->has_removed = true;
-    }
     observer->removed = true;
     observer->next_removed = all->removed;
     all->removed = observer;
     all->count--;
 }
 
-static void drop_removed(rl_observer_list *observers) {
-    uint32_t count = observers->list.count;
-    observers->list.count = observers->kinds = 0;
-    observers->has_removed = false;
-    for (uint32_t i = 0; i < count; i++) {
-        relics_observer *observer = observers->list.items[i];
-        if (!observer->removed) {
-            RL_APPEND(observers->list, observer);
-            observers->kinds |= observer->desc.kinds;
-        }
-    }
-}
-
 void rl_observers_sweep(relics_world *world) {
     while (world->observers.removed && !world->observers.in_delivery) {
         relics_observer *observer = world->observers.removed;
         world->observers.removed = observer->next_removed;
-        rl_observer_list *lists[2];
-        for (int i = lists_of(observer, lists); i--;) {
-            if (lists[i]->has_removed) {
-                drop_removed(lists[i]);
-            }
-        }
+        leave_lists(observer);
         free_observer(observer);
     }
 }
@@ -198,10 +181,10 @@ void relics_observer_remove(relics_observer *observer) {
     }
 }
 
-/* Enumerates all the lists of observers. It returns NULL past the last. */
+/* Enumerates lists that between them have every observer. It returns NULL past the last. */
 static rl_observer_list *list_at(rl_observers *all, uint32_t index) {
     if (index < all->of_types.count) {
-        return &all->of_types.items[index];
+        return &all->of_types.items[index].lists[RL_SUBJECT];
     }
     rl_observer_list *others[] = {&all->of_entities, &all->of_restores, &all->of_queries, NULL};
     return others[index - all->of_types.count];
@@ -211,9 +194,8 @@ void rl_observers_remove_all(relics_world *world,
                              relics_status (*notify)(void *context, relics_world *world,
                                                      const relics_notice *notice)) {
     for (uint32_t i = 0; list_at(&world->observers, i); i++) {
-        const rl_observer_list *observers = list_at(&world->observers, i);
-        for (uint32_t at = 0; at < observers->list.count; at++) {
-            relics_observer *observer = observers->list.items[at];
+        RL_EACH_OBSERVER(link, list_at(&world->observers, i)) {
+            relics_observer *observer = link->observer;
             if (!observer->removed && (!notify || observer->desc.notify == notify)) {
                 mark_removed(observer);
             }
@@ -230,76 +212,7 @@ void rl_observers_free(relics_world *world) {
     rl_observers *all = &world->observers;
     all->in_delivery = false; /* An exception may have ended one. */
     rl_observers_remove_all(world, NULL);
-    for (uint32_t i = 0; list_at(all, i); i++) {
-        rl_observer_list *observers = list_at(all, i);
-        RL_VEC_FREE(&world->heap, observers->list);
-    }
     RL_VEC_FREE(&world->heap, all->of_types);
     relics_string_release(world->registry, all->last_name);
     *all = (rl_observers){0};
-}
-
-static bool is_member(const relics_observer *observer, uint32_t slot) {
-    return slot < observer->members.count && observer->members.items[slot];
-}
-
-static bool queue_match_event(relics_observer *observer, relics_notice_kind kind, uint32_t slot,
-                              uint64_t order) {
-    relics_world *world = observer->world;
-    bool dying = (world->store.records.items[slot].state & RL_RECORD_DYING) != 0;
-    return !(observer->desc.kinds & kind) ||
-           rl_queue_event(world, (rl_queued_event){.kind = kind,
-                                                   .order = order,
-                                                   .entity = rl_entity_at(&world->store, slot),
-                                                   .observer = observer,
-                                                   .despawning = dying});
-}
-
-bool rl_queue_unmatched(relics_world *world, const rl_despawn *despawn) {
-    const rl_observer_list *observers = &world->observers.of_queries;
-    for (uint32_t i = 0; i < observers->list.count; i++) {
-        relics_observer *observer = observers->list.items[i];
-        if (is_member(observer, despawn->slot) &&
-            !queue_match_event(observer, RELICS_ON_REMOVE, despawn->slot, despawn->order)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Tests one slot against the query, and queues an event if the answer has changed. */
-static bool update_match(relics_observer *observer, uint32_t slot) {
-    relics_world *world = observer->world;
-    relics_entity entity = relics_entity_in(world, slot);
-    bool matches = rl_entity_matches(world, observer->desc.query->plan, entity);
-    if (matches == is_member(observer, slot)) {
-        return true;
-    }
-    const rl_staged_entity *staged = rl_staged_of(&world->stage, &world->store.records.items[slot]);
-    /* `entity` is zero for a dying entity, whose event rl_queue_unmatched() has queued. */
-    if (entity && (!RL_EXTEND(&world->heap, observer->members, (size_t)slot + 1) ||
-                   !queue_match_event(observer, matches ? RELICS_ON_ADD : RELICS_ON_REMOVE, slot,
-                                      staged ? staged->last_order : world->clock))) {
-        return false;
-    }
-    observer->members.items[slot] = matches;
-    return true;
-}
-
-bool rl_queue_match_changes(relics_world *world) {
-    bool ok = true;
-    world->heap.limit_bypasses++;
-    for (uint32_t i = 0; i < world->observers.of_queries.list.count; i++) {
-        relics_observer *observer = world->observers.of_queries.list.items[i];
-        relics_changes changes = rl_tracker_take(observer->tracker);
-        size_t count = changes.everything ? world->store.records.count : changes.count;
-        for (uint32_t at = 0; at < count; at++) {
-            if (!update_match(observer, changes.everything ? at : changes.slots[at])) {
-                relics_tracker_reset(observer->tracker); /* The next commit tests every slot. */
-                ok = false;
-            }
-        }
-    }
-    world->heap.limit_bypasses--;
-    return ok;
 }

@@ -121,7 +121,8 @@ static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab,
                                                   .components = components,
                                                   .edges = edges,
                                                   .first_order = first_order,
-                                                  .last_order = order});
+                                                  .last_order = order,
+                                                  .spawned = true});
     world->store.records.items[slot].staged = stage->entities.count;
     world->clock = order;
     stage->waiting = true;

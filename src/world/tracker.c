@@ -20,7 +20,6 @@ struct relics_tracker {
     dirty_set slots, tables;       /* The entities, and whole tables, marked since the last poll. */
     rl_u32s polled;                /* The slots that the last poll returned. */
     bool entity_fields;            /* It watches every watched type that has entity fields. */
-    bool of_matches;               /* It belongs to an observer, and only a commit polls it. */
     bool everything;               /* Whether the next poll reports that everything has changed. */
 };
 
@@ -75,10 +74,8 @@ void rl_trackers_mark(relics_world *world, const uint32_t *slots, uint32_t count
 void rl_track_uncommitted(relics_world *world, uint32_t slot, bool everything) {
     for (uint32_t i = 0; i < world->trackers.count; i++) {
         relics_tracker *tracker = world->trackers.items[i];
-        if (!tracker->of_matches) {
-            tracker->everything |= everything;
-            mark(tracker, &tracker->slots, slot);
-        }
+        tracker->everything |= everything;
+        mark(tracker, &tracker->slots, slot);
     }
 }
 
@@ -108,14 +105,6 @@ void rl_track_everything(relics_world *world) {
     for (uint32_t i = 0; i < world->trackers.count; i++) {
         world->trackers.items[i]->everything = true;
     }
-}
-
-relics_status rl_tracker_of_matches(relics_query *query, relics_tracker **out) {
-    RL_TRY(relics_tracker_create(query->world, NULL, NULL, 0, out));
-    (*out)->query = query;
-    (*out)->of_matches = true;
-    relics_query_retain(query);
-    return RELICS_OK;
 }
 
 static bool watch(relics_tracker *tracker, const relics_type *type) {

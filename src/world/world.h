@@ -38,6 +38,7 @@ typedef struct rl_staged_entity {
     rl_table *destination; /* In a commit, the table it ends in, with a row reserved if it moves. */
     bool follows;          /* In a commit, whether it makes the same move as the one before it. */
     bool failed;           /* Whether there was no memory to commit these changes. */
+    bool spawned;          /* Whether the first change is the entity's spawn. */
 } rl_staged_entity;
 
 /* One entity that is pending delete or dying. */
@@ -70,26 +71,57 @@ typedef struct rl_journal {
 
 /* Observers, and the events that are queued for them. */
 
+/* Why an observer is in a list. The first four are a type's lists; see matches.c. With no type,
+ * RL_NAMING stands for the list of all observers of queries, and RL_ANCHORED for the unanchored. */
+typedef enum rl_listing {
+    RL_SUBJECT,   /* It observes the type itself or, with no type, spawns and despawns. */
+    RL_NAMING,    /* Its query has a term with the type, other than an optional one. */
+    RL_ANCHORED,  /* The type is its anchor. */
+    RL_FOLLOWING, /* The type is a relationship in its query, or is reached through one. */
+    RL_RESTORES   /* It observes loads. */
+} rl_listing;
+
+/* An observer's place in one list. */
+typedef struct rl_observer_link {
+    relics_observer *observer;                /* The link's owner. */
+    struct rl_observer_link *previous, *next; /* Its neighbours in the list, or NULL. */
+    const relics_type *type;                  /* The type that has the list, or NULL. */
+    rl_listing listing;                       /* Which list it is. */
+} rl_observer_link;
+
 /* A registered observer. Its world owns it. */
 struct relics_observer {
-    relics_world *world;           /* The world that it observes. */
-    relics_observer_desc desc;     /* A copy of its descriptor, with `name` and `prefab` NULL. */
-    relics_string *name;           /* Its name in error messages, or NULL. */
-    uint32_t prefab;               /* The id of the only prefab that it observes, or zero. */
-    uint64_t registered_in;        /* It skips this delivery: the last begun before it existed. */
-    bool removed;                  /* Whether it has been removed and only waits to be freed. */
-    bool muted;                    /* Whether it is skipped while its script is being replaced. */
-    relics_observer *next_removed; /* The next observer in the list rl_observers.removed. */
-    relics_tracker *tracker;       /* For a query, the entities whose match may have changed. */
-    RL_VEC(bool) members;          /* For a query, whether each slot matched when last checked. */
+    relics_world *world;            /* The world that it observes. */
+    relics_observer_desc desc;      /* A copy of its descriptor, with `name` and `prefab` NULL. */
+    relics_string *name;            /* Its name in error messages, or NULL. */
+    uint32_t prefab;                /* The id of the only prefab that it observes, or zero. */
+    uint64_t number;                /* Its rank in the order of registration. */
+    uint64_t registered_in;         /* It skips this delivery: the last begun before it existed. */
+    bool removed;                   /* Whether it has been removed and only waits to be freed. */
+    bool muted;                     /* Whether it is skipped while its script is being replaced. */
+    relics_observer *next_removed;  /* The next observer in the list rl_observers.removed. */
+    RL_VEC(rl_observer_link) links; /* Its places in lists. They never move once it is in them. */
+    RL_VEC(bool) members;           /* For a query, whether each slot matched when last tested. */
+    uint64_t searched;              /* For a query, the last search that has dealt with it. */
+    relics_observer *next_woken;    /* The next observer that the same search has woken. */
 };
 
-/* The observers of one subject. */
+/* How many bits relics_notice_kind has room for. */
+enum { RL_NOTICE_KINDS = 8 };
+
+/* A doubly linked list of observers, in the order of their registration. */
 typedef struct rl_observer_list {
-    RL_VEC(relics_observer *) list; /* In the order of their registration. */
-    unsigned kinds;                 /* The union of the kinds of event that they want. */
-    bool has_removed;               /* Whether it still lists an observer that was removed. */
+    unsigned kinds;                    /* The union of the kinds of event that they want. */
+    uint32_t count;                    /* Its length. */
+    rl_observer_link *first, *last;    /* Its ends; NULL if it is empty. */
+    uint32_t wanting[RL_NOTICE_KINDS]; /* How many of them want each bit of `kinds`. */
 } rl_observer_list;
+
+/* The observers that one type concerns. */
+typedef struct rl_type_observers {
+    rl_observer_list lists[RL_FOLLOWING + 1]; /* By rl_listing. */
+    uint64_t searched;                        /* The last search that has woken its followers. */
+} rl_type_observers;
 
 /* Something that happened, waiting for a commit to deliver it to observers as a relics_notice. It
  * owns its box, its attachment and the references in its changed values. */
@@ -121,23 +153,29 @@ typedef struct rl_event_queue {
 
 /* All of a world's observers, by subject, and their double-buffered queue. */
 typedef struct rl_observers {
-    RL_VEC(rl_observer_list) of_types; /* By type id; it may be shorter than the list of types. */
-    rl_observer_list of_entities;      /* The observers of spawns and despawns. */
-    rl_observer_list of_restores;      /* The observers of loads. */
-    rl_observer_list of_queries;       /* The observers of a query's matches. */
-    rl_event_queue queue;              /* The events for the next delivery. */
-    rl_event_queue delivering;         /* The events of the delivery in progress. */
-    const rl_queued_event *current;    /* The event that is being delivered, or NULL. */
-    struct rl_delivery *delivery;      /* The state of that delivery, or NULL. */
-    relics_observer *removed;          /* Those that wait for rl_observers_sweep(). */
+    RL_VEC(rl_type_observers) of_types; /* By type id; it may be shorter than the list of types. */
+    rl_observer_list of_entities;       /* The observers of spawns and despawns. */
+    rl_observer_list of_restores;       /* The observers of loads. */
+    rl_observer_list of_queries;        /* The observers of a query's matches. */
+    rl_observer_list unanchored; /* Those of them that an entity with no types could match. */
+    size_t relational;           /* How many of them have a query that depends on edges. */
+    relics_tracker *touched; /* While there are any such, the entities that a round has touched. */
+    uint64_t searches;       /* How many searches for changed matches have begun. */
+    bool retests_all;        /* Whether the next round must test every slot against every query. */
+    rl_event_queue queue;    /* The events for the next delivery. */
+    rl_event_queue delivering;      /* The events of the delivery in progress. */
+    const rl_queued_event *current; /* The event that is being delivered, or NULL. */
+    struct rl_delivery *delivery;   /* The state of that delivery, or NULL. */
+    relics_observer *removed;       /* Those that wait for rl_observers_sweep(). */
     /* The name of the last observer that changed the world, for the error about a runaway. */
     relics_string *last_name;
-    uint64_t deliveries; /* How many deliveries have begun. */
+    uint64_t registrations; /* How many observers there have been. */
+    uint64_t deliveries;    /* How many deliveries have begun. */
     /* The work of all costly events and registrations so far, beyond one for each event. */
     uint64_t extra_work;
-    uint64_t calls[8]; /* How many calls observers have had, by the number of the kind's bit. */
-    size_t count;      /* How many observers are registered and not removed. */
-    bool in_delivery;  /* Whether a delivery is in progress. */
+    uint64_t calls[RL_NOTICE_KINDS]; /* How many calls observers have had, by the kind's bit. */
+    size_t count;                    /* How many observers are registered and not removed. */
+    bool in_delivery;                /* Whether a delivery is in progress. */
 } rl_observers;
 
 /* One entry in the list of the entities whose fields may name a target. */
@@ -363,11 +401,12 @@ static inline bool rl_is_flushed(const relics_world *world) {
     return !world->stage.depth && !world->stage.waiting;
 }
 
-/* Whether a change may skip the stage: the world is flushed, and has no observer of entities or
- * queries. The caller checks for observers of the types involved. */
+/* Whether a spawn or despawn may skip the stage: the world is flushed, and no observer may want to
+ * hear of every entity. The caller checks rl_has_audience() for the types involved. */
 static inline bool rl_may_skip_stage(const relics_world *world) {
-    return rl_is_flushed(world) && !world->observers.of_entities.kinds &&
-           !world->observers.of_queries.list.count;
+    const rl_observers *all = &world->observers;
+    return rl_is_flushed(world) &&
+           !(all->count && (all->of_entities.kinds || all->unanchored.count || all->retests_all));
 }
 
 /* Whether any entity has a staged change or despawn. */
@@ -527,7 +566,19 @@ void rl_touch_ref(relics_world *world, const rl_component_ref *ref);
 static inline bool rl_observed(const rl_observers *observers, const relics_type *type,
                                unsigned kinds) {
     return type->id < observers->of_types.count &&
-           (observers->of_types.items[type->id].kinds & kinds);
+           (observers->of_types.items[type->id].lists[RL_SUBJECT].kinds & kinds);
+}
+
+/* Whether gaining or losing `type` can change the matches of an observed query. */
+static inline bool rl_is_queried(const rl_observers *observers, const relics_type *type) {
+    return type->id < observers->of_types.count &&
+           observers->of_types.items[type->id].lists[RL_NAMING].count;
+}
+
+/* Whether the addition or removal of `type`, as `kind` says, may give any observer an event. */
+static inline bool rl_has_audience(const rl_observers *observers, const relics_type *type,
+                                   relics_notice_kind kind) {
+    return rl_observed(observers, type, kind) || rl_is_queried(observers, type);
 }
 
 /* Mutes or unmutes an observer. A muted observer keeps its position, but is not called. */

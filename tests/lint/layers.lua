@@ -45,7 +45,13 @@ layers.EXCEPTIONS = {
   ["src/world/world.h"] = { "src/schedule/schedule.h" },
   ["src/world/world.c"] = { "rl_schedule_init", "rl_schedule_free" },
   -- A commit asks which entities have started or stopped matching an observed query.
-  ["src/world/observers.c"] = { "src/query/query.h", "rl_entity_matches" },
+  ["src/world/matches.c"] = {
+    "src/query/query.h",
+    "relics_query_release",
+    "relics_query_retain",
+    "rl_entity_matches",
+    "rl_table_matches",
+  },
   -- A tracker can follow a query's terms.
   ["src/world/tracker.c"] = { "src/query/query.h", "relics_query_retain", "relics_query_release", "rl_yield" },
   -- The library opens itself when a host first uses it.
