@@ -236,8 +236,7 @@ static RL_INLINE void call_observer(delivery *run, relics_observer *observer,
                                     const rl_queued_event *queued) {
     relics_world *world = run->world;
     rl_observers *all = &world->observers;
-    if (observer->removed || observer->muted || observer->registered_in == all->deliveries ||
-        !(observer->desc.kinds & queued->kind) ||
+    if (observer->removed || observer->muted || !(observer->desc.kinds & queued->kind) ||
         (observer->prefab && observer->prefab != queued->prefab)) {
         return;
     }
@@ -328,6 +327,9 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
             add_work(commit, observers->count / OBSERVERS_PER_WORK);
         }
         RL_EACH_OBSERVER(link, observers) {
+            if (link->observer->registered_in == all->deliveries) {
+                break; /* It and all after it are newer than this delivery. */
+            }
             call_observer(&run, link->observer, queued);
         }
     }

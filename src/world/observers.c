@@ -3,7 +3,8 @@
  *
  * An observer is linked into a list for each subject or type that concerns it, so that adding,
  * finding and removing one costs the same however many others there are. One that is removed during
- * a delivery stays in its lists until the delivery ends, because they are being iterated. */
+ * a delivery leaves its lists at once, but stays allocated, and counted in them, until that ends.
+ */
 #include "src/world/change.h"
 
 enum { OF_ENTITIES = RELICS_ON_SPAWN | RELICS_ON_DESPAWN };
@@ -28,7 +29,7 @@ static relics_status check_desc(const relics_world *world, const relics_observer
     if ((desc->type != NULL) + (desc->query != NULL) + (desc->prefab != NULL) > 1) {
         problem = "an observer has one subject";
     } else if ((desc->type && desc->type->registry != world->registry) ||
-               (desc->query && desc->query->world != world)) {
+               (desc->query && relics_query_world(desc->query) != world)) {
         problem = "the subject is of another world";
     } else if (!desc->notify || !desc->kinds) {
         problem = "an observer needs a handler";
@@ -84,13 +85,13 @@ static void join_lists(relics_observer *observer) {
     }
 }
 
+/* The links keep their own `next`, so a loop that is at one can go on. */
 static void leave_lists(const relics_observer *observer) {
     for (uint32_t i = 0; i < observer->links.count; i++) {
         const rl_observer_link *link = &observer->links.items[i];
         rl_observer_list *list = list_of(link);
         *(link->previous ? &link->previous->next : &list->first) = link->next;
         *(link->next ? &link->next->previous : &list->last) = link->previous;
-        count_in(list, observer, -1);
     }
 }
 
@@ -159,6 +160,7 @@ relics_status relics_observe(relics_world *world, const relics_observer_desc *de
 
 static void mark_removed(relics_observer *observer) {
     rl_observers *all = &observer->world->observers;
+    leave_lists(observer);
     observer->removed = true;
     observer->next_removed = all->removed;
     all->removed = observer;
@@ -169,7 +171,9 @@ void rl_observers_sweep(relics_world *world) {
     while (world->observers.removed && !world->observers.in_delivery) {
         relics_observer *observer = world->observers.removed;
         world->observers.removed = observer->next_removed;
-        leave_lists(observer);
+        for (uint32_t i = 0; i < observer->links.count; i++) {
+            count_in(list_of(&observer->links.items[i]), observer, -1);
+        }
         free_observer(observer);
     }
 }

@@ -45,6 +45,7 @@ layers.EXCEPTIONS = {
   ["src/world/world.h"] = { "src/schedule/schedule.h" },
   ["src/world/world.c"] = { "rl_schedule_init", "rl_schedule_free" },
   -- A commit asks which entities have started or stopped matching an observed query.
+  ["src/world/observers.c"] = { "relics_query_world" },
   ["src/world/matches.c"] = {
     "src/query/query.h",
     "relics_query_release",

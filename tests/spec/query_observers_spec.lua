@@ -89,7 +89,9 @@ local function play(seed, count)
     for _, watcher in ipairs(watchers) do
       local matches = matchesOf(watcher.query)
       for _, entity in ipairs(entities) do
-        assert(watcher.members[entity] == matches[entity], ("seed %d, step %d: %s"):format(seed, step, watcher.query))
+        if watcher.members[entity] ~= matches[entity] then
+          error(("seed %d, step %d: the observer of %s is wrong about %s"):format(seed, step, watcher.query, entity))
+        end
       end
     end
     if random(10) == 1 then watch(random(count)) end
