@@ -64,6 +64,19 @@ static inline void net_append(const net_heap *heap, net_buffer *buffer, const vo
     }
 }
 
+/* Appends zeros until the buffer has at least `size` bytes. Returns false if memory runs out. */
+static inline bool net_extend(const net_heap *heap, net_buffer *buffer, size_t size) {
+    if (size <= buffer->size) {
+        return true;
+    }
+    unsigned char *fresh = net_reserve(heap, buffer, size - buffer->size);
+    if (fresh) {
+        memset(fresh, 0, size - buffer->size);
+        buffer->size = size;
+    }
+    return fresh;
+}
+
 /* Empties the buffer and resets `failed`, keeping its memory. */
 static inline void net_clear(net_buffer *buffer) {
     buffer->size = 0;

@@ -28,17 +28,33 @@ int ws_catalog_find(const ws_catalog *catalog, const relics_type *type) {
     return -1;
 }
 
-static void pack_in_lua(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
-                        relics_entity entity, relics_entity target) {
-    size_t size;
+/* Reads a component or an edge into the catalog's `value`. Returns false if there is none. */
+static bool fetch(lua_State *L, ws_catalog *catalog, const ws_type *entry, relics_entity entity,
+                  relics_entity target) {
+    ws_check_version(L, entry);
+    void *value = catalog->value.data;
+    return (target ? relics_get_edge(catalog->world, entity, entry->type, target, value)
+                   : relics_get(catalog->world, entity, entry->type, value)) == RELICS_OK;
+}
+
+/* Pushes the bytes of a value with `any` fields, or a walk of it. */
+static void call_packer(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
+                        relics_entity entity, relics_entity target, bool walk) {
     lua_pushvalue(L, packer);
     relics_lua_push_entity(L, catalog->world, entity);
     relics_lua_push_type(L, entry->type);
     relics_lua_push_entity(L, catalog->world, target);
-    lua_call(L, 3, 1);
-    const char *bytes = net_check_text(L, -1, &size);
-    net_append(&catalog->heap, &catalog->packed, bytes, size);
-    lua_pop(L, 1);
+    lua_pushboolean(L, walk);
+    lua_call(L, 4, 1);
+}
+
+bool ws_push_walk(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
+                  relics_entity entity, relics_entity target) {
+    bool found = fetch(L, catalog, entry, entity, target);
+    if (found) {
+        call_packer(L, catalog, packer, entry, entity, target, true);
+    }
+    return found;
 }
 
 static void pack_fields(ws_catalog *catalog, const ws_type *entry, ws_refer_fn refer,
@@ -67,15 +83,16 @@ static void pack_fields(ws_catalog *catalog, const ws_type *entry, ws_refer_fn r
 
 bool ws_pack(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
              relics_entity entity, ws_refer_fn refer, void *context, ws_item *item) {
-    ws_check_version(L, entry);
-    void *value = catalog->value.data;
-    if ((item->target ? relics_get_edge(catalog->world, entity, entry->type, item->target, value)
-                      : relics_get(catalog->world, entity, entry->type, value)) != RELICS_OK) {
+    if (!fetch(L, catalog, entry, entity, item->target)) {
         return false;
     }
     net_clear(&catalog->packed);
     if (entry->has_any_fields) {
-        pack_in_lua(L, catalog, packer, entry, entity, item->target);
+        size_t size;
+        call_packer(L, catalog, packer, entry, entity, item->target, false);
+        const char *bytes = net_check_text(L, -1, &size);
+        net_append(&catalog->heap, &catalog->packed, bytes, size);
+        lua_pop(L, 1);
     } else {
         pack_fields(catalog, entry, refer, context);
     }
@@ -113,8 +130,7 @@ static int pack_component(lua_State *L) {
         return 0;
     }
     const ws_type *entry = WS_ARRAY(ws_type, catalog->types) + position;
-    ws_check_version(L, entry);
-    if (relics_get(catalog->world, entity, type, catalog->value.data) != RELICS_OK) {
+    if (!fetch(L, catalog, entry, entity, 0)) {
         return 0;
     }
     net_clear(&catalog->packed);
@@ -133,9 +149,27 @@ static int catalog_pack(lua_State *L) {
     return ws_run(L, pack_component, ws_check_object(L, 1, WS_CATALOG), NULL);
 }
 
+/* Sets or clears the bytes in `stored` of the slots in `any_changes`. */
+static void mark_stored(ws_catalog *catalog, bool stored) {
+    relics_changes *changes = &catalog->any_changes;
+    for (size_t i = 0; i < changes->count; i++) {
+        if (net_extend(&catalog->heap, &catalog->stored, (size_t)changes->slots[i] + 1)) {
+            catalog->stored.data[changes->slots[i]] = stored;
+        } else {
+            changes->everything = true;
+        }
+    }
+}
+
 static int catalog_poll(lua_State *L) {
     ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
     relics_changes changes = relics_tracker_poll(catalog->tracker);
+    if (catalog->any_tracker) {
+        mark_stored(catalog, false);
+        catalog->any_changes = relics_tracker_poll(catalog->any_tracker);
+        catalog->any_changes.everything |= changes.everything;
+        mark_stored(catalog, true);
+    }
     net_clear(&catalog->changed);
     if (changes.everything) {
         ws_list_slots(&catalog->heap, catalog->world, &catalog->changed);
@@ -158,20 +192,20 @@ static int catalog_changed(lua_State *L) {
     net_expect(L, index < WS_COUNT(uint32_t, catalog->changed), "the number of a change");
     uint32_t slot = WS_ARRAY(uint32_t, catalog->changed)[index];
     relics_lua_push_entity(L, catalog->world, relics_entity_in(catalog->world, slot));
-    return 1;
+    lua_pushboolean(L, ws_catalog_stored(catalog, slot));
+    return 2;
 }
 
 static void free_catalog(void *object) {
     ws_catalog *catalog = object;
-    if (catalog->tracker) {
-        relics_tracker_destroy(catalog->tracker);
-    }
+    relics_tracker_destroy(catalog->tracker);
+    relics_tracker_destroy(catalog->any_tracker);
     if (catalog->world) {
         relics_world_release(catalog->world);
     }
     net_buffer *buffers[] = {&catalog->types,   &catalog->fields,  &catalog->addresses,
                              &catalog->ordered, &catalog->changed, &catalog->value,
-                             &catalog->packed};
+                             &catalog->packed,  &catalog->stored};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
         net_free(&catalog->heap, buffers[i]);
     }
@@ -212,6 +246,22 @@ static int compare_addresses(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+/* Creates the trackers, from the types in `changed`, which it overwrites. */
+static relics_status create_trackers(ws_catalog *catalog) {
+    const relics_type **types = WS_ARRAY(const relics_type *, catalog->changed);
+    size_t count = WS_COUNT(ws_type, catalog->types), with_any = 0;
+    relics_status status =
+        relics_tracker_create(catalog->world, NULL, types, count, &catalog->tracker);
+    for (size_t i = 0; i < count; i++) {
+        if (WS_ARRAY(ws_type, catalog->types)[i].has_any_fields) {
+            types[with_any++] = types[i];
+        }
+    }
+    return status == RELICS_OK && with_any
+               ? relics_tracker_create(catalog->world, NULL, types, with_any, &catalog->any_tracker)
+               : status;
+}
+
 int ws_new_catalog(lua_State *L) {
     static const luaL_Reg methods[] = {
         {"changed", catalog_changed},
@@ -245,9 +295,7 @@ int ws_new_catalog(lua_State *L) {
     if (count) {
         qsort(catalog->addresses.data, count, sizeof(type_address), compare_addresses);
     }
-    relics_status status =
-        relics_tracker_create(catalog->world, NULL, WS_ARRAY(const relics_type *, catalog->changed),
-                              count, &catalog->tracker);
+    relics_status status = create_trackers(catalog);
     net_clear(&catalog->changed);
     return status == RELICS_OK ? 1 : relics_lua_raise(L, status);
 }

@@ -26,6 +26,18 @@ function fingerprints.needSweep(C, layout) return not tracked[C] and layout.hasA
 ---@return integer|false
 local function identify(value) return fields.isEntity(value) and value:id() end
 
+--- A component's fields, after their `encode` functions.
+---@param entity relics.Entity
+---@param C relics.Component
+---@param layout relics.websocket.Layout
+---@param withCodecs boolean
+---@return table<string, any>
+local function encoded(entity, C, layout, withCodecs)
+  local copy = fields.copy(entity:get(C), layout)
+  values.convert(C, layout, copy, "encode", withCodecs)
+  return copy
+end
+
 --- The part of a fingerprint that has the `any` fields.
 ---@param entity relics.Entity
 ---@param C relics.Component
@@ -33,8 +45,7 @@ local function identify(value) return fields.isEntity(value) and value:id() end
 ---@param withCodecs boolean
 ---@return string
 function fingerprints.ofAnyFields(entity, C, layout, withCodecs)
-  local bytes, copy = "", fields.copy(entity:get(C), layout)
-  values.convert(C, layout, copy, "encode", withCodecs)
+  local bytes, copy = "", encoded(entity, C, layout, withCodecs)
   for _, field in ipairs(layout) do
     if field.kind == "any" then
       local packed, lost = packer.pack(copy[field.name], identify)
@@ -42,6 +53,37 @@ function fingerprints.ofAnyFields(entity, C, layout, withCodecs)
     end
   end
   return bytes
+end
+
+--- Starts to compare a component's `any` fields with a fingerprint. The function that it returns goes on until `isLate`
+--- says so, and returns whether they are the same, or nil if it has yet to finish.
+---@param entity relics.Entity
+---@param C relics.Component
+---@param layout relics.websocket.Layout
+---@param withCodecs boolean
+---@param fingerprint string
+---@return fun(isLate: fun(): boolean): boolean?
+function fingerprints.comparison(entity, C, layout, withCodecs, fingerprint)
+  local copy, pending, at = encoded(entity, C, layout, withCodecs), {}, 1
+  for pass = 1, 2 do
+    for _, field in ipairs(layout) do
+      if (field.kind == "any") == (pass == 2) then
+        local size, start = ("=I4"):unpack(fingerprint, at)
+        if pass == 2 then
+          table.insert(pending, { walk = packer.walk(copy[field.name], identify), skipped = start - 1 })
+        end
+        at = start + size
+      end
+    end
+  end
+  return function(isLate)
+    while pending[1] do
+      local same = pending[1].walk:compare(fingerprint, pending[1].skipped, isLate)
+      if not same then return same end
+      table.remove(pending, 1)
+    end
+    return true
+  end
 end
 
 --- Adds the indices at which two packed arrays differ to `changed`, unless that has the whole field already.

@@ -1,4 +1,7 @@
-addon_sources += files('catalog.c', 'client_view.c', 'native.c', 'replica.c')
+addon_sources += files(
+  'catalog.c', 'client_view.c', 'delta.c', 'native.c', 'referrers.c', 'replica.c', 'unpack.c',
+  'walk.c',
+)
 c_modules += {'relics.addons.websocket.native': 'addon_open_websocket'}
 lua_modules += {'relics.addons.websocket': files('websocket.lua')}
 foreach name : [

@@ -1,4 +1,4 @@
-/* The Lua module relics.addons.websocket.native, and what its three kinds of userdata share: their
+/* The Lua module relics.addons.websocket.native, and what its kinds of userdata share: their
  * lifetime, their protection against re-entry, and helpers that list entities and types. */
 #include "sync.h"
 
@@ -17,7 +17,7 @@ void ws_check_version(lua_State *L, const ws_type *entry) {
     }
 }
 
-static void close_when_idle(ws_object *object) {
+void ws_close(ws_object *object) {
     if (object->busy) {
         object->close_pending = true;
     } else if (object->free) {
@@ -27,14 +27,14 @@ static void close_when_idle(ws_object *object) {
 }
 
 static int close_object(lua_State *L) {
-    close_when_idle(net_check_object(L, 1, lua_tostring(L, lua_upvalueindex(1))));
+    ws_close(net_check_object(L, 1, lua_tostring(L, lua_upvalueindex(1))));
     return 0;
 }
 
 static void end_work(ws_object *object, bool failed) {
     object->busy = false;
     if (failed || object->close_pending) {
-        close_when_idle(object);
+        ws_close(object);
     }
 }
 
@@ -55,7 +55,7 @@ int ws_run(lua_State *L, lua_CFunction work, ws_object *first, ws_object *second
 
 void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,
                     void (*free)(void *object)) {
-    ws_object *object = memset(lua_newuserdatauv(L, size, 1), 0, size);
+    ws_object *object = memset(lua_newuserdatauv(L, size, 3), 0, size);
     if (luaL_getmetatable(L, name) == LUA_TNIL) {
         lua_pop(L, 1);
         lua_newtable(L);
@@ -158,9 +158,19 @@ static int native_layout(lua_State *L) {
 
 int addon_open_websocket(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"catalog", ws_new_catalog}, {"generation", native_generation},  {"layout", native_layout},
-        {"replica", ws_new_replica}, {"clientView", ws_new_client_view}, {NULL, NULL},
+        {"catalog", ws_new_catalog},
+        {"generation", native_generation},
+        {"layout", native_layout},
+        {"replica", ws_new_replica},
+        {"clientView", ws_new_client_view},
+        {"walk", ws_new_walk},
+        {"unpack", ws_unpack},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
+    lua_pushinteger(L, WS_SHORT_VALUE);
+    lua_setfield(L, -2, "SHORT_VALUE");
+    lua_pushinteger(L, WS_MAX_DEPTH);
+    lua_setfield(L, -2, "MAX_DEPTH");
     return 1;
 }

@@ -7,7 +7,9 @@
 --- Takes the changes since the last poll. Returns whether every entity counts as changed, as at the first poll or after
 --- a load, and how many entities changed.
 ---@field poll fun(self): boolean, integer
----@field changed fun(self, index: integer): relics.Entity? The nth entity that the last poll found, if it is alive.
+--- Returns the nth entity that the last poll found, if it is alive, and whether it may have gained, lost or had a store
+--- to a type with `any` fields.
+---@field changed fun(self, index: integer): relics.Entity?, boolean
 --- If the entity has the component, returns the bytes of each field that is not an `any`, after a native `u32` length.
 ---@field pack fun(self, entity: relics.Entity, C: relics.Type): string?
 ---@field close fun(self) Frees the catalog and its tracker.
@@ -25,8 +27,8 @@
 ---@field close fun(self) Frees the client view.
 local ClientView = {}
 
---- Goes on filling a new client view for at most `steps` steps, of which an entity takes two. Returns whether it is
---- full.
+--- Goes on filling a new client view for at most `steps` steps, of which an entity takes two, or more if it is
+--- large. Returns whether it is full.
 ---@param catalog relics.websocket.Catalog
 ---@param filter? fun(entity: relics.Entity): any
 ---@param steps integer
@@ -46,8 +48,17 @@ function ClientView:snapshot(catalog, position, records) end
 ---@param filter? fun(entity: relics.Entity): any
 ---@param fullScan? boolean Sweep every slot, not only the next few.
 ---@param log? integer[] Gets pairs: an id, then 0 if it is new, -1 if it is gone, or the position of a changed type.
+---@param isLate fun(): boolean This and `spare` come from `packer.allowance`.
+---@param spare integer
 ---@return string
-function ClientView:update(catalog, filter, fullScan, log) end
+function ClientView:update(catalog, filter, fullScan, log, isLate, spare) end
+
+--- One pass over a Lua value, which packs it or compares it. It is closed when it ends.
+---@class relics.websocket.Walk
+---@field pack fun(self): string Returns the value's bytes.
+--- Returns whether the value packs to what `bytes` has after the first `skipped`. If `isLate` stops it first, it
+--- returns nothing, and the same call goes on from there.
+---@field compare fun(self, bytes: string, skipped: integer, isLate: fun(): boolean): boolean?
 
 --- Applies the server's batches to a client's world.
 ---@class relics.websocket.Replica
@@ -70,12 +81,19 @@ local Replica = {}
 function Replica:apply(body, entities, ids, spawning, seen, unpack, holds, gone, relink) end
 
 ---@class relics.websocket.Native
---- Makes a catalog. A client view needs `pack(entity, T, target)`, which returns the bytes of a value whose type has
---- `any` fields. It does not sweep the types that are keys of `skip`.
+--- Makes a catalog. A client view needs `pack(entity, T, target, asWalk)`, which returns the bytes or a walk of a value
+--- whose type has `any` fields. It does not sweep the types that are keys of `skip`.
 ---@field catalog fun(world: relics.World, types: table, pack?: function, skip?: table): relics.websocket.Catalog
 ---@field clientView fun(): relics.websocket.ClientView Makes an empty client view.
 --- Makes a replica. `types` has `{ type?, relationship, granted, layout }` for each entry of the server's schema.
 ---@field replica fun(world: relics.World, types: table[]): relics.websocket.Replica
+--- Makes a walk. `other` gives the bytes of all but numbers, booleans, strings and the tables that are not too deep.
+--- `isList` is asked about empty tables.
+---@field walk fun(other: (fun(item: any): string), isList: function|false?, value: any): relics.websocket.Walk
+--- Does the work of `packer.unpack`, with the value that stands for null and the function that marks a list.
+---@field unpack fun(bytes: string, at: integer, most: integer, find: function, null: any, mark: function): any, integer
+---@field MAX_DEPTH integer How deep the tables in a value may be nested.
+---@field SHORT_VALUE integer A value of at most this many bytes is packed again whenever its entity changes.
 ---@field layout fun(T: relics.Type): (string|integer)[] A flat list of each field's name, kind and array length.
 ---@field generation fun(): integer Rises when a type is declared, or declared anew.
 local native = {}

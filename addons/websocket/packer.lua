@@ -1,75 +1,67 @@
 --- Serialises Lua values as the protocol's binary values, for `any` fields, events and the schema. It keeps integers
 --- and floats apart, and preserves keys of any type, entities, shared references and cycles. Metatables are dropped,
---- and a value that cannot be sent becomes nil.
+--- and a value that cannot be sent becomes nil. walk.c and unpack.c do most of the work.
 local fields = require "relics.addons.net.fields" --[[@as relics.net.Fields]]
 local json = require "relics.json"
+local native = require "relics.addons.websocket.native" --[[@as relics.websocket.Native]]
 
 ---@class relics.websocket.Packer
 local packer = {}
 
-local MAX_DEPTH = 100
 local pack, unpack = string.pack, string.unpack
 
---- Returns the bytes of a value.
+--- A low estimate of how many bytes are packed in a second.
+local BYTES_PER_SECOND = 128 << 20
+
+--- Returns a walk of a value, and a function that describes something which the walk could not send, if there was any.
 ---@param value any
 --- Gives the id to send for an entity, or nil to send none, or false if the userdata cannot be sent.
 ---@param refer fun(userdata: any): integer|false?
 ---@param marksLists? boolean Whether an empty table that is marked as a list is sent as one.
----@return string bytes
----@return string? lost Describes a value that could not be sent, if there was one.
-function packer.pack(value, refer, marksLists)
-  local pieces, tables, count, lost = {}, {}, 0, nil
-  local function put(item, depth)
-    local kind, piece = math.type(item) or type(item), "n"
-    if kind == "integer" then
-      piece = pack("<c1i8", "i", item)
-    elseif kind == "float" then
-      piece = pack("<c1d", "f", item)
-    elseif kind == "string" then
-      piece = pack("<c1s4", "s", item)
-    elseif kind == "boolean" then
-      piece = item and "1" or "0"
-    elseif item == json.null then
-      piece = "z"
-    elseif kind == "userdata" then
+---@return relics.websocket.Walk
+---@return fun(): string?
+function packer.walk(value, refer, marksLists)
+  local lost
+  local function other(item)
+    local kind = type(item)
+    if item == json.null then return "z" end
+    if kind == "userdata" then
       local id = refer(item)
-      piece = id and pack("<c1i8", "e", id) or "n"
+      if id then return pack("<c1i8", "e", id) end
       if id == false then
         lost = fields.isEntity(item) and "an entity that the other end cannot know" or "a userdata"
       end
-    elseif tables[item] then
-      piece = pack("<c1I4", "r", tables[item])
-    elseif kind == "table" and depth <= MAX_DEPTH then
-      count = count + 1
-      local opening = marksLists and next(item) == nil and json.isArray(item) and "[" or "{"
-      tables[item], pieces[#pieces + 1], piece = count, opening, "}"
-      for key, member in next, item do
-        put(key, depth + 1)
-        put(member, depth + 1)
-      end
     elseif kind ~= "nil" then
-      lost = kind == "table" and ("a table nested over %d deep"):format(MAX_DEPTH) or "a " .. kind
+      lost = kind == "table" and ("a table nested over %d deep"):format(native.MAX_DEPTH) or "a " .. kind
     end
-    pieces[#pieces + 1] = piece
+    return "n"
   end
-  put(value, 1)
-  return table.concat(pieces), lost
+  return native.walk(other, marksLists and json.isArray, value), function() return lost end
 end
 
-local FORMATS = { i = "<i8", f = "<d", s = "<s4", e = "<i8", r = "<I4" }
-local CONSTANTS = { ["0"] = false, ["1"] = true, z = json.null }
+--- Returns the bytes of a value. It takes the arguments of `packer.walk`.
+---@param value any
+---@param refer fun(userdata: any): integer|false?
+---@param marksLists? boolean
+---@return string bytes
+---@return string? lost Describes a value that could not be sent, if there was one.
+function packer.pack(value, refer, marksLists)
+  local walk, lost = packer.walk(value, refer, marksLists)
+  return walk:pack(), lost()
+end
 
---- Lua's hashes of numbers are predictable, so keys can be chosen to collide, which makes filling a table quadratic.
---- Few can collide among the integers up to this size.
-local SMALL_KEY = 1 << 16
-
---- Whether a new key of a table is a number that could be one of many with the same hash.
----@param key any
----@param container table
----@return boolean
-local function mayCollide(key, container)
-  local kind = math.type(key)
-  return kind == "float" or kind == "integer" and (key < -SMALL_KEY or key > SMALL_KEY) and key ~= #container + 1
+--- Divides a poll's budget for finding the tables that were changed in place: half for comparing, half for packing.
+---@param now fun(): number
+---@param seconds number
+---@return fun(): boolean isLate Whether the time for comparing is up. It runs from the first call.
+---@return integer spare How many bytes may be packed.
+function packer.allowance(now, seconds)
+  local deadline
+  local function isLate()
+    deadline = deadline or now() + seconds / 2
+    return now() > deadline
+  end
+  return isLate, math.ceil(math.min(seconds / 2 * BYTES_PER_SECOND, 1 << 31))
 end
 
 --- Reads the value that starts at byte `at`, or 1, and returns it with the position after it. `find` turns the server's
@@ -77,41 +69,11 @@ end
 ---@param bytes string
 ---@param find fun(id: integer): relics.Entity?
 ---@param at? integer
----@param maxCollisions? integer It also raises if more keys than this may collide.
+---@param maxCollisions? integer It also raises if more keys than this are numbers whose hashes may collide.
 ---@return any
 ---@return integer next
 function packer.unpack(bytes, find, at, maxCollisions)
-  local tables, collisions = {}, 0
-  at = at or 1
-  local function get(depth)
-    local tag = bytes:sub(at, at)
-    local item
-    at = at + 1
-    if FORMATS[tag] then
-      item, at = unpack(FORMATS[tag], bytes, at)
-      if tag == "e" then return find(item) end
-      if tag == "r" then return tables[item] or error("a malformed value", 0) end
-      return item
-    end
-    if tag == "n" or CONSTANTS[tag] ~= nil then return CONSTANTS[tag] end
-    if tag ~= "{" and tag ~= "[" or depth > MAX_DEPTH then error("a malformed value", 0) end
-    item = tag == "[" and json.array {} or {}
-    tables[#tables + 1] = item
-    while bytes:byte(at) ~= 125 do -- 125 is "}".
-      local key, member = get(depth + 1), get(depth + 1)
-      if maxCollisions and mayCollide(key, item) then
-        collisions = collisions + 1
-        if collisions > maxCollisions then
-          error(("over %d keys are floats or large integers"):format(maxCollisions), 0)
-        end
-      end
-      if key ~= nil and key == key then item[key] = member end
-    end
-    at = at + 1
-    return item
-  end
-  local value = get(1)
-  return value, at
+  return native.unpack(bytes, at or 1, maxCollisions or math.maxinteger, find, json.null, json.array)
 end
 
 local NUMBERS =

@@ -156,10 +156,11 @@ function Publisher:makeCatalog()
     end
   end
   self.schema = packer.pack(schema, self.refer)
-  local function pack(entity, T, target)
+  local function pack(entity, T, target, asWalk)
     local layout = self.layouts[T]
     local copy = fields.copy(target and entity:get(T, target) or entity:get(T), layout)
     self:reportOnce(T, values.convert(T, layout, copy, "encode", self.feed.withCodecs))
+    if asWalk then return (packer.walk(copy, self.refer, self.feed.withCodecs)) end
     return self:pack(T, copy, self.refer)
   end
   self.catalog = native.catalog(self.world, self.types, pack, tracked)
@@ -360,7 +361,8 @@ function Publisher:serve(feed, restarted)
   for _, peer in ipairs(feed.peers) do
     log = log or peer.jsonPublisher and {}
   end
-  local changes = { body = feed.clientView:update(self.catalog, feed.filter, feed.fullScan, log) }
+  local isLate, spare = packer.allowance(self.server.now, self.server.limits.budget / #self.feeds)
+  local changes = { body = feed.clientView:update(self.catalog, feed.filter, feed.fullScan, log, isLate, spare) }
   feed.fullScan = false
   if not feed.full then self:fill(feed) end
   self.events:markSeen(feed.clientView, seen)

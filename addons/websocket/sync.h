@@ -1,7 +1,7 @@
-/* The C side of replication, which has three kinds of userdata. A catalog packs a world's
+/* The C side of replication, which has four kinds of userdata. A catalog packs a world's
  * components and tracks which entities have changed. A client view, on the server, keeps what its
  * clients were last sent and encodes the differences as batches. A replica, on a client, applies
- * batches to a world. native.lua describes their methods. */
+ * batches to a world. A walk packs or compares a Lua value. native.lua describes their methods. */
 #ifndef WS_SYNC_H
 #define WS_SYNC_H
 
@@ -15,7 +15,10 @@
 #define WS_ARRAY(type, buffer) ((type *)(void *)(buffer).data)
 #define WS_COUNT(type, buffer) ((buffer).size / sizeof(type))
 
-/* The first member of a catalog, a client view or a replica. Their methods can run scripts, through
+/* Tables that pack to at most this many bytes are packed again whenever their entity changes. */
+enum { WS_SHORT_VALUE = 1024 };
+
+/* The first member of each kind of userdata. Their methods can run scripts, through
  * hooks and finalizers, so this protects them from being re-entered or freed meanwhile. */
 typedef struct ws_object {
     void (*free)(void *object); /* Frees what the object owns. It is NULL once that is done. */
@@ -53,8 +56,12 @@ typedef struct ws_catalog {
     /* The positions (size_t, ascending) of the relationships whose order of sources is sent. */
     net_buffer ordered;
     net_buffer changed; /* The slots (uint32_t) of the entities that the last poll reported. */
-    net_buffer value;   /* Scratch space that fits the struct of any of the types. */
-    net_buffer packed;  /* The bytes from the last ws_pack(). */
+    /* Watches only the types with `any` fields, or is NULL if there are none. */
+    relics_tracker *any_tracker;
+    relics_changes any_changes; /* What its last poll reported. */
+    net_buffer stored;          /* By slot, a byte that says whether `any_changes` lists it. */
+    net_buffer value;           /* Scratch space that fits the struct of any of the types. */
+    net_buffer packed;          /* The bytes from the last ws_pack(). */
 } ws_catalog;
 
 /* Returns the id to send for a reference to `entity`, or zero to send it as none. */
@@ -80,11 +87,14 @@ void ws_check_version(lua_State *L, const ws_type *entry);
 /* Raises no_memory if `failed` is true. */
 void ws_check_memory(lua_State *L, bool failed);
 
-/* Pushes and returns a zeroed userdata that starts with a ws_object and has one user value. Its
+/* Pushes and returns a zeroed userdata that starts with a ws_object and has three user values. Its
  * metatable, registered as `name`, has `methods` and `close`. Closing or collecting it calls
  * `free`, once. */
 void *ws_new_object(lua_State *L, size_t size, const char *name, const luaL_Reg *methods,
                     void (*free)(void *object));
+
+/* Frees what an object owns: at once, or when ws_run() ends if the object is busy. */
+void ws_close(ws_object *object);
 
 /* Returns the object at stack index `index`. Raises if it is no `name`, or is closed or busy. */
 void *ws_check_object(lua_State *L, int index, const char *name);
@@ -102,12 +112,43 @@ int ws_new_catalog(lua_State *L);
 /* Returns the position of a type in the catalog, or -1 if it is not replicated. */
 int ws_catalog_find(const ws_catalog *catalog, const relics_type *type);
 
+/* Whether the last poll found that a slot's entity may have gained, lost or had a store to a type
+ * with `any` fields. */
+static inline bool ws_catalog_stored(const ws_catalog *catalog, uint32_t slot) {
+    return catalog->any_changes.everything ||
+           (slot < catalog->stored.size && catalog->stored.data[slot]);
+}
+
 /* Packs an entity's component, or its edge to `item->target` if that is not zero, and points `item`
  * at the bytes, which last until the next call. Returns false if the entity has no such value.
  * `refer` translates entity fields. A type with `any` fields is instead packed by the catalog's
  * user value, which must be at stack index `packer`. It can run scripts and raise. */
 bool ws_pack(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
              relics_entity entity, ws_refer_fn refer, void *context, ws_item *item);
+
+/* As ws_pack() for a type with `any` fields, but pushes a walk of the value. */
+bool ws_push_walk(lua_State *L, ws_catalog *catalog, int packer, const ws_type *entry,
+                  relics_entity entity, relics_entity target);
+
+/* walk.c */
+
+/* What a comparison has found so far. */
+typedef enum ws_verdict { WS_SAME, WS_DIFFERENT, WS_PAUSED } ws_verdict;
+
+/* Implements native.walk(other, isList, value). */
+int ws_new_walk(lua_State *L);
+
+/* Returns what the function at stack index `is_late` says: whether the time is up. */
+bool ws_is_late(lua_State *L, int is_late);
+
+/* Goes on comparing the walk at stack index `index` with the start of `bytes`, and closes it unless
+ * it pauses. It does some work even if it is late. It can run scripts and raise. */
+ws_verdict ws_compare(lua_State *L, int index, int is_late, ws_reader bytes);
+
+/* unpack.c */
+
+/* Implements native.unpack(bytes, at, maxCollisions, find, null, markList). */
+int ws_unpack(lua_State *L);
 
 /* client_view.c */
 

@@ -20,6 +20,15 @@ typedef enum ws_record_kind {
 /* The most bytes in a varint, and the bits that a batch record's header gives to its kind. */
 enum { WS_MAX_VARINT = 10, WS_KIND_BITS = 2 };
 
+/* How deep the tables in a value may be nested. */
+enum { WS_MAX_DEPTH = 100 };
+
+/* A float in a value. */
+typedef union ws_float {
+    double number; /* The float. */
+    uint64_t bits; /* What is sent for it. */
+} ws_float;
+
 /* A bounds-checked reader of bytes that it does not own. */
 typedef struct ws_reader {
     const unsigned char *at, *end; /* The next byte, and the end of the input. */

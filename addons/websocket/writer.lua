@@ -17,8 +17,8 @@ local RATE_SHARE = 0.9
 --- A server of protocol 1.0 may reject a write but never acknowledges one, so a write is kept for this many messages.
 local REMEMBERED_WRITES = 1024
 
---- No tracker detects a Lua table that is changed in place, so each poll looks at this many components that can hold
---- one.
+--- No tracker detects a Lua table that is changed in place, so each poll looks at up to this many components that can
+--- hold one.
 local SWEEP = 64
 
 --- A key among the names of fields. It says that the client has added the component.
@@ -46,8 +46,10 @@ local NONE = {}
 ---@field queue relics.websocket.Edit[] The edits that have unsent fields, oldest first.
 --- The unacknowledged writes, by sequence number.
 ---@field sent table<integer, { edit: relics.websocket.Edit, changed: relics.websocket.Changed }>
----@field touched any[] A flat list of ids and components that the server is changing, for `acceptServerValues`.
+---@field touched table<relics.Component, table<any, true>> By component, the ids whose values the server is changing.
 ---@field unswept any[] A flat list of the ids and components that this round of the sweep has yet to visit.
+---@field comparison? fun(isLate: function): boolean? Goes on with the last of those, if the sweep has paused in it.
+---@field spare integer How many more bytes of long tables this poll may pack without a store to them.
 ---@field allowance number How many messages it may still send, as `protocol.cost` counts them.
 ---@field refilledAt number When `allowance` was last refilled.
 local Writer = {}
@@ -58,7 +60,7 @@ Writer.__index = Writer
 ---@param granted relics.Component[]
 ---@return relics.websocket.Writer
 function Writer.new(client, granted)
-  local self = { client = client, mirror = client.mirror, granted = granted, unconfirmed = {} }
+  local self = { client = client, mirror = client.mirror, granted = granted, unconfirmed = {}, spare = 0 }
   self.lastBytes, self.held, self.queue, self.sent, self.touched, self.unswept = {}, {}, {}, {}, {}, {}
   self.allowance, self.refilledAt = client.rate * RATE_SHARE, client.now()
   for _, C in ipairs(granted) do
@@ -123,23 +125,51 @@ function Writer:collect(id, entity, C)
   self.lastBytes[C][id] = new
 end
 
+--- Whether a component that has had no store is worth a look for tables that were changed in place. A long one is left
+--- to the sweep once the spare bytes are used up.
+---@param id any
+---@param C relics.Component
+---@return boolean
+function Writer:canSpare(id, C)
+  local size = #(self.lastBytes[C][id] or "")
+  if size <= native.SHORT_VALUE or not self.mirror.layouts[C].hasAnyFields then return true end
+  if size > self.spare then return false end
+  self.spare = self.spare - size
+  return true
+end
+
 --- Collects what has been edited since the last call, but not on copies that a snapshot has yet to replace. What a
 --- restore has changed is no edit.
 function Writer:collectEdits()
   local catalog, ids, seen = self.catalog, self.mirror.ids, self.mirror.seen
   for i = 1, catalog and not self.mirror.restored and select(2, catalog:poll()) or 0 do
-    local entity = catalog:changed(i) --[[@as relics.Entity]]
+    local entity, stored = catalog:changed(i)
+    ---@cast entity relics.Entity
     local id = ids[entity]
     for _, C in ipairs(id and (not seen or seen[id]) and self.granted or NONE) do
-      self:collect(id, entity, C)
+      if stored or self:canSpare(id, C) then self:collect(id, entity, C) end
     end
   end
 end
 
---- Collects the edits of the next few components whose tables may have been changed in place. Tracked edits are
---- collected first, so that they keep their order.
+--- Whether a component's tables are as they were last seen, or nil if the time is up before that is known.
+---@param id any
+---@param C relics.Component
+---@param isLate fun(): boolean
+---@return boolean?
+function Writer:compare(id, C, isLate)
+  local entity, old = self.mirror.entities[id], self.lastBytes[C][id]
+  if not (old and entity:has(C)) then return true end
+  self.comparison = self.comparison
+    or fingerprints.comparison(entity, C, self.mirror.layouts[C], protocol.usesCodecs(self.client), old)
+  return self.comparison(isLate)
+end
+
+--- Collects the edits of the next few components whose tables have been changed in place, within the budget. Tracked
+--- edits are collected first, so that they keep their order.
 function Writer:sweep()
-  local unswept = self.unswept
+  local unswept, isLate, spare = self.unswept, packer.allowance(self.client.now, self.client.limits.budget)
+  self.spare = spare
   for _, C in ipairs(unswept[1] and NONE or self.granted) do
     for id in pairs(fingerprints.needSweep(C, self.mirror.layouts[C]) and self.lastBytes[C] or NONE) do
       unswept[#unswept + 1] = id
@@ -148,9 +178,15 @@ function Writer:sweep()
   end
   if unswept[1] then self:collectEdits() end
   for _ = 1, self.mirror.restored and 0 or math.min(SWEEP, #unswept // 2) do
-    local C = table.remove(unswept)
-    local id = table.remove(unswept)
-    if self.lastBytes[C][id] then self:collect(id, self.mirror.entities[id], C) end
+    local id, C = unswept[#unswept - 1], unswept[#unswept]
+    local same = self:compare(id, C, isLate)
+    if same == nil then return end
+    self.comparison, unswept[#unswept - 1], unswept[#unswept] = nil, nil, nil
+    if not same then
+      self:collect(id, self.mirror.entities[id], C)
+      self.spare = self.spare - #self.lastBytes[C][id]
+    end
+    if not same and self.spare <= 0 or isLate() then return end
   end
 end
 
@@ -162,6 +198,15 @@ function Writer:release(edit)
   if held[edit.id] == edit and not (edit.unsent or next(edit.awaiting)) then held[edit.id] = nil end
 end
 
+--- Collects a change in place that the sweep has not reached, before the server's value replaces the table.
+---@param id any
+---@param C any
+function Writer:rescue(id, C)
+  local mirror, touched = self.mirror, self.touched[C] or NONE
+  if self.client.state ~= "ready" or mirror.restored or touched[id] or not self.lastBytes[C][id] then return end
+  if fingerprints.needSweep(C, mirror.layouts[C]) then self:collect(id, mirror.entities[id], C) end
+end
+
 --- What to ignore of the server's value of a component: true for all of it, a set of names of fields, or nil for
 --- nothing. Unless that is all, the component is noted for `acceptServerValues`. An unsent edit is dropped during a
 --- snapshot, because it may be based on a value whose references had yet to arrive.
@@ -170,6 +215,7 @@ end
 ---@return true|table<string, any>?
 function Writer:holds(id, C)
   if not self.held[C] then return nil end
+  self:rescue(id, C)
   local edit, names = self.held[C][id], nil
   if edit and self.client.state ~= "ready" then
     edit.unsent = nil
@@ -186,19 +232,19 @@ function Writer:holds(id, C)
     -- The server's value of a shared component can only be stored whole.
     if names[ADDED] or C:options().shared then return true end
   end
-  local touched = self.touched
-  touched[#touched + 1] = id
-  touched[#touched + 1] = C
+  self.touched[C] = self.touched[C] or {}
+  self.touched[C][id] = true
   return names
 end
 
 --- Stores the fingerprints of the components that the server has just changed, so that they do not look like edits. It
 --- runs before those changes' observers, whose own writes are edits like any other.
 function Writer:acceptServerValues()
-  local touched, entities = self.touched, self.mirror.entities
-  for i = 1, #touched, 2 do
-    local id, C = touched[i], touched[i + 1]
-    self.lastBytes[C][id] = entities[id] and self:fingerprint(entities[id], C)
+  local entities = self.mirror.entities
+  for C, ids in pairs(self.touched) do
+    for id in pairs(ids) do
+      self.lastBytes[C][id] = entities[id] and self:fingerprint(entities[id], C)
+    end
   end
   self.touched = {}
 end

@@ -246,7 +246,7 @@ describe("a binary write", function()
     for size = 0, #valid - 1 do
       send("Unit", valid:sub(1, size))
       local reason = client:expect("rejected").reason
-      assert(reason:find "malformed value" or reason:find "too short", reason)
+      assert.matches("malformed value", reason)
     end
     client:send(protocol.WRITE .. "short", true)
     assert.equal("A write has a malformed header", client:expect("error").message)
