@@ -226,6 +226,37 @@ describe("a kernel", function()
     assert.same({ "integer", "integer", "float" }, { math.type(count), math.type(most), math.type(at) })
   end)
 
+  it("adds chains of terms to the very bits that the interpreter gets", function()
+    local chains = {
+      "sum = sum - 1 / b.x",
+      "sum = sum + 1 / b.x - b.y * 1e9",
+      "sum = b.small + sum - 0.1 + b.x / 7",
+      "sum = sum + b.small - 3 + b.small * 0x7000000000000000",
+      "sum = sum + b.small - (b.x < 300 and 1 or 0.1) + 2",
+      "sum = sum + 1 if b.x > 255 then sum = sum - 1 / b.x + b.small end",
+      "if b.small % 3 == 0 then sum = sum + 1 / b.x else sum = sum - b.small end",
+      "if b.x > 100 then sum = sum - 0.0 end if b.x < 200 then sum = sum - b.x * 0 end",
+      "if b.x < 0 then sum = sum + b.x + b.y end",
+      "sum = sum + b.x - (b.x == 400 and 0 / 0 or 1)",
+      "for i = 1, 5 do sum = sum + i / b.x end",
+      ("sum = sum + 1 / b.x - 1 "):rep(33),
+    }
+    for _, chain in ipairs(chains) do
+      local make = load(("local sum = ... return function(_, b) %s end, function() return sum end"):format(chain))
+      for _, start in ipairs { 0, -0.0, 0.1, math.maxinteger } do
+        local totals = {}
+        for _, compile in ipairs { "never", "auto" } do
+          local world <close> = support.world(SIZE, { compile = compile })
+          local each, total = make(start)
+          local stats = tick(world, each)
+          if compile == "auto" then assertVector(stats) end
+          totals[compile] = (math.type(total()) == "float" and "%a" or "%d"):format(total())
+        end
+        assert.equal(totals.never, totals.auto, chain)
+      end
+    end
+  end)
+
   it("draws the world's random numbers in row order", function()
     local world <close>, entities = support.world(SIZE, { seed = 5 })
     local twin <close> = relics.newWorld { seed = 5 }
