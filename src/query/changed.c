@@ -2,12 +2,14 @@
  * matching. So a stamp is compared with the clock of the last loop that saw that entity, which for
  * an entity that matches throughout is simply the last loop.
  *
- * A loop costs in proportion to its matches, and never looks at other entities. It marks its
- * matches in a bit set, and notes the clock for those that have left the set. A slot needs no
- * generation there, because a new entity's stamps are later than every such clock.
+ * A loop deals only with its candidates, which recent.c finds. It sets a bit for each, and the bits
+ * of adjacent slots share one clock. Before that clock advances, each other entity with a bit there
+ * is checked: if it has changed, it no longer matches, and so it loses its bit. A slot needs no
+ * generation, because a new entity's stamps are later than every such clock.
  *
- * That does not hold for a `via` term, whose stamp is another entity's. For those terms a loop goes
- * over the relationship's edges, and notes by id the sources whose changes must wait. */
+ * That does not hold for a `via` term, whose stamp is another entity's. With such a term every match
+ * is a candidate, and a loop goes over the relationship's edges, and notes by id the sources whose
+ * changes must wait. */
 #include "src/query/query.h"
 
 #include <stdlib.h>
@@ -15,28 +17,22 @@
 /* A bit that no id has. It marks the changed entities of a list between two passes. */
 #define CHANGED ((relics_entity)1 << 63)
 
-/* A migration can stop a type being monitored. Its term then always counts as changed. */
-static bool has_stamps(const relics_term *term) {
-    return term->op == RELICS_CHANGED && rl_type_is(term->type, RELICS_MONITORED);
-}
-
 #define EACH_STAMPED_TERM(term, plan)                                                              \
     for (const relics_term *term = (plan)->terms; (term) < (plan)->terms + (plan)->term_count;     \
          (term)++)                                                                                 \
-        if (has_stamps(term))
+        if (rl_term_has_stamps(term))
 
 static uint64_t key_of(const relics_query *query, const relics_term *term, uint32_t slot) {
     return (uint64_t)(term - query->plan->terms + 1) << 32 | slot;
 }
 
-static bool was_matched(const rl_seen *seen, uint32_t slot) {
-    return slot / 64 < seen->matched.count && (seen->matched.items[slot / 64] >> slot % 64 & 1);
+static uint32_t bit_of(uint32_t slot) {
+    return (uint32_t)1 << slot % RL_SEEN_SLOTS;
 }
 
-static void unmatch(rl_seen *seen, uint32_t slot) {
-    if (was_matched(seen, slot)) {
-        seen->matched.items[slot / 64] &= ~((uint64_t)1 << slot % 64);
-        seen->matched_count--;
+static void clear_bit(rl_seen *seen, uint32_t slot) {
+    if (slot / RL_SEEN_SLOTS < seen->slots.count) {
+        seen->slots.items[slot / RL_SEEN_SLOTS].bits &= ~bit_of(slot);
     }
 }
 
@@ -69,23 +65,37 @@ static inline uint64_t seen_until(const relics_query *query, const relics_term *
     if (term->via) {
         return is_waiting(query, term, entity) ? 0 : seen->clock;
     }
-    if (was_matched(seen, relics_slot_of(entity))) {
-        return seen->clock;
+    uint64_t clock = rl_seen_clock(seen, relics_slot_of(entity));
+    if (clock) {
+        return clock;
     }
     uint64_t earlier = rl_map_get(&seen->earlier, key_of(query, term, relics_slot_of(entity)));
     return earlier || was_loaded_unseen(seen, term, entity) ? earlier : seen->base;
 }
 
-/* An entity's stamp for a term; zero if it lacks the component. */
-static uint64_t stamp_of(const relics_world *world, const relics_term *term, relics_entity entity) {
+static RL_NOINLINE uint64_t stamp_by_edge(const relics_world *world, const relics_term *term,
+                                          uint32_t slot) {
     rl_component_ref ref;
-    return rl_term_ref(world, term, entity, &ref) ? rl_stamps(ref.columns, term->type)[ref.row] : 0;
+    return rl_term_ref(world, term, rl_entity_at(&world->store, slot), &ref)
+               ? rl_stamps(ref.columns, term->type)[ref.row]
+               : 0;
+}
+
+/* The stamp for a term of the entity in a slot; zero if there is none, or it lacks the component. */
+static inline uint64_t stamp_of(const relics_world *world, const relics_term *term, uint32_t slot) {
+    if (term->via) {
+        return stamp_by_edge(world, term, slot);
+    }
+    const rl_entity_record *record = &world->store.records.items[slot];
+    const rl_table *table = rl_table_of(&world->store, record);
+    const rl_signature_entry *entry = table ? rl_signature_find(table, term->type, 0) : NULL;
+    return entry ? rl_stamps(table->columns + entry->column, term->type)[record->row] : 0;
 }
 
 bool rl_entity_changed(const relics_query *query, relics_entity entity) {
     if (query->plan->has_changed) {
         EACH_STAMPED_TERM(term, query->plan) {
-            if (stamp_of(query->world, term, entity) <= seen_until(query, term, entity)) {
+            if (stamp_of(query->world, term, relics_slot_of(entity)) <= seen_until(query, term, entity)) {
                 return false;
             }
         }
@@ -94,7 +104,7 @@ bool rl_entity_changed(const relics_query *query, relics_entity entity) {
 }
 
 void rl_seen_free(relics_world *world, rl_seen *seen) {
-    RL_VEC_FREE(&world->heap, seen->matched);
+    RL_VEC_FREE(&world->heap, seen->slots);
     RL_VEC_FREE(&world->heap, seen->loaded);
     rl_map_free(&world->heap, &seen->earlier);
     *seen = (rl_seen){0};
@@ -109,26 +119,40 @@ static bool note(relics_query *query, const relics_term *term, uint32_t slot, ui
     return ok;
 }
 
-/* Notes when the entities that are left in `matched` were last seen, and empties it. One that has
- * changed since needs no note, as any older clock reports it too. */
-static bool note_departures(relics_query *query) {
-    rl_seen *seen = &query->seen;
-    bool ok = true;
-    for (uint32_t word = 0; seen->matched_count; word++) {
-        for (uint32_t slot = word * 64; seen->matched.items[word]; slot++) {
-            relics_entity entity =
-                was_matched(seen, slot) ? relics_entity_in(query->world, slot) : 0;
-            unmatch(seen, slot);
-            EACH_STAMPED_TERM(term, query->plan) {
-                uint64_t stamp = entity && !term->via ? stamp_of(query->world, term, entity) : 0;
-                ok = ok && (!stamp || stamp > seen->clock || note(query, term, slot, seen->clock));
-            }
+static bool changed_since(const relics_query *query, uint32_t slot, uint64_t clock) {
+    EACH_STAMPED_TERM(term, query->plan) {
+        if (stamp_of(query->world, term, slot) > clock) {
+            return true;
         }
     }
+    return false;
+}
+
+/* Advances the clock of one entry of `slots`, whose candidates have no bits at present. An entity
+ * that loses its bit needs no note for a term that has changed, as any older clock reports it too.
+ * False if there is no memory. */
+static bool advance_slots(relics_query *query, uint32_t at) {
+    const relics_world *world = query->world;
+    rl_seen_slots *slots = &query->seen.slots.items[at];
+    bool ok = true;
+    for (uint32_t slot = at * RL_SEEN_SLOTS, left = slots->bits; left; slot++, left >>= 1) {
+        /* A load may have left the world with fewer records. */
+        bool exists = slot < world->store.records.count;
+        if (!(left & 1) || (exists && !query->plan->changed_via &&
+                            !changed_since(query, slot, slots->clock))) {
+            continue;
+        }
+        slots->bits &= ~bit_of(slot);
+        EACH_STAMPED_TERM(term, query->plan) {
+            uint64_t stamp = exists && !term->via ? stamp_of(world, term, slot) : 0;
+            ok = ok && (!stamp || stamp > slots->clock || note(query, term, slot, slots->clock));
+        }
+    }
+    slots->clock = world->clock;
     return ok;
 }
 
-/* Makes a `via` term's changes wait for the sources that are not in `matched`, and for no other. */
+/* Makes a `via` term's changes wait for the sources that have no bit, and for no other. */
 static bool note_sources(relics_query *query, const relics_term *term) {
     const rl_store *store = &query->world->store;
     rl_seen *seen = &query->seen;
@@ -145,9 +169,9 @@ static bool note_sources(relics_query *query, const relics_term *term) {
         }
         uint32_t slot = edge->ends[RELICS_OUT];
         relics_entity entity = rl_entity_at(store, slot);
-        if (was_matched(seen, slot)) {
+        if (rl_seen_clock(seen, slot)) {
             rl_map_set(&seen->earlier, key_of(query, term, slot), 0);
-        } else if (stamp_of(query->world, term, entity) > seen->clock) {
+        } else if (stamp_of(query->world, term, slot) > seen->clock) {
             ok = note(query, term, slot, entity);
         }
     }
@@ -159,7 +183,7 @@ relics_status rl_query_take_changes(relics_query *query, rl_entities *matches) {
     rl_seen *seen = &query->seen;
     world->heap.limit_bypasses++;
     bool ok = !matches->count ||
-              RL_EXTEND(&world->heap, seen->matched, world->store.records.count / 64 + 1);
+              RL_EXTEND(&world->heap, seen->slots, world->store.records.count / RL_SEEN_SLOTS + 1);
     world->heap.limit_bypasses--;
     if (!ok) {
         return rl_no_memory(world->registry);
@@ -167,18 +191,23 @@ relics_status rl_query_take_changes(relics_query *query, rl_entities *matches) {
     uint32_t count = matches->count;
     for (uint32_t i = 0; i < count; i++) {
         matches->items[i] |= rl_entity_changed(query, matches->items[i]) ? CHANGED : 0;
-        unmatch(seen, relics_slot_of(matches->items[i]));
+        clear_bit(seen, relics_slot_of(matches->items[i]));
     }
-    ok = note_departures(query);
+    for (uint32_t at = 0; query->plan->changed_via && at < seen->slots.count; at++) {
+        ok &= advance_slots(query, at);
+    }
     matches->count = 0;
     for (uint32_t i = 0; i < count; i++) {
         relics_entity entity = matches->items[i];
-        seen->matched.items[relics_slot_of(entity) / 64] |= (uint64_t)1 << entity % 64;
+        uint32_t at = relics_slot_of(entity) / RL_SEEN_SLOTS;
+        if (seen->slots.items[at].clock != world->clock) {
+            ok &= advance_slots(query, at);
+        }
+        seen->slots.items[at].bits |= bit_of(relics_slot_of(entity));
         if (entity & CHANGED) {
             RL_APPEND(*matches, entity & ~CHANGED);
         }
     }
-    seen->matched_count = count;
     EACH_STAMPED_TERM(term, query->plan) {
         ok = ok && (!term->via || note_sources(query, term));
     }
@@ -190,16 +219,21 @@ relics_status rl_query_take_changes(relics_query *query, rl_entities *matches) {
 }
 
 void rl_query_keep_change(relics_query *query, relics_entity entity) {
-    if (!rl_record_find(&query->world->store, entity)) {
+    const rl_entity_record *record = rl_record_find(&query->world->store, entity);
+    if (!record) {
         return; /* Its slot may have a new owner. */
+    }
+    const rl_table *table = rl_table_of(&query->world->store, record);
+    if (table) {
+        rl_table_mark_rows(table, record->row, record->row + 1, query->world->clock);
     }
     /* Without its bit, the entity has the clock by which it counted as changed, or an older one,
      * unless another loop or a load has come between. Every stamp is later than 1. */
     uint32_t slot = relics_slot_of(entity);
-    unmatch(&query->seen, slot);
+    clear_bit(&query->seen, slot);
     EACH_STAMPED_TERM(term, query->plan) {
         bool waits =
-            !term->via && stamp_of(query->world, term, entity) > seen_until(query, term, entity);
+            !term->via && stamp_of(query->world, term, slot) > seen_until(query, term, entity);
         if (!waits && !note(query, term, slot, term->via ? entity : 1)) {
             rl_seen_free(query->world, &query->seen);
         }

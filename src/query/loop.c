@@ -119,21 +119,28 @@ static bool append_by_edges(const relics_query *query, rl_entities *out) {
     return ok;
 }
 
-/* Appends the entities that match but for the `changed` terms, without sorting them. */
-static relics_status collect_unsorted(relics_query *query, rl_entities *out) {
+/* Whether the marks of the plan's tables say which matches may have changed. */
+static bool finds_recent(const rl_plan *plan) {
+    return plan->has_changed && plan->changed_in_rows && !plan->driving_term;
+}
+
+/* Appends the entities that match but for the `changed` terms, without sorting them. It may leave
+ * out those that have not changed. */
+static relics_status collect_unsorted(relics_query *query, bool consume, rl_entities *out) {
     relics_world *world = query->world;
     rl_loop loop;
     init_loop(&loop, query);
     world->heap.limit_bypasses++;
-    bool ok =
-        query->plan->driving_term ? append_by_edges(query, out) : append_remaining(&loop, 0, out);
+    bool ok = finds_recent(query->plan)    ? rl_query_find_recent(query, consume, out)
+              : query->plan->driving_term ? append_by_edges(query, out)
+                                          : append_remaining(&loop, 0, out);
     world->heap.limit_bypasses--;
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
 static relics_status collect_sorted(relics_query *query, rl_entities *out) {
     uint32_t first = out->count;
-    RL_TRY(collect_unsorted(query, out));
+    RL_TRY(collect_unsorted(query, false, out));
     if (query->plan->has_changed) {
         uint32_t end = out->count;
         out->count = first;
@@ -169,8 +176,11 @@ relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out)
 /* As collect_sorted() into the loop's list, but consumes the changes unless it fails. */
 static relics_status consume_changes(rl_loop *loop) {
     rl_entities *list = &loop->list;
-    RL_TRY(collect_unsorted(loop->query, list));
+    RL_TRY(collect_unsorted(loop->query, true, list));
     RL_TRY(rl_query_take_changes(loop->query, list));
+    if (finds_recent(loop->query->plan)) {
+        loop->query->seen.searched = loop->query->seen.clock;
+    }
     loop->consumes = true;
     relics_status status =
         list->count ? rl_sort_for_query(loop->query, list->items, list->count) : RELICS_OK;

@@ -8,5 +8,6 @@ core_sources += files(
   'order.c',
   'plan.c',
   'query.c',
+  'recent.c',
   'walk.c',
 )

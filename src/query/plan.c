@@ -46,13 +46,18 @@ static void analyse(const relics_world *world, rl_plan *plan) {
     plan->table_moves = world->table_moves - 1; /* Forces a refresh. */
     plan->driving_term = NULL;
     plan->yield_count = 0;
+    plan->changed_in_rows = true;
     for (uint32_t i = 0; i < plan->term_count; i++) {
         const relics_term *term = &plan->terms[i];
         if (term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL) {
             plan->yields[plan->yield_count++] = (uint16_t)i;
         }
         plan->relational |= term->via || term->type->role == RELICS_RELATIONSHIP;
-        plan->has_changed |= term->op == RELICS_CHANGED;
+        if (term->op == RELICS_CHANGED) {
+            plan->has_changed = true;
+            plan->changed_via |= term->via != NULL;
+            plan->changed_in_rows &= rl_term_has_stamps(term) && !term->via;
+        }
         if (!plan->driving_term && requires_edge_with_other(term) &&
             (term->op == RELICS_INCOMING || rl_type_is(term->type, RELICS_SPARSE))) {
             plan->driving_term = term;

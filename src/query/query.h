@@ -42,6 +42,8 @@ struct rl_plan {
     uint32_t schema_version; /* The registry's version when the terms were last analysed. */
     bool relational;         /* Whether an entity matches can depend on edges or other entities. */
     bool has_changed;        /* There is a `changed` term. */
+    bool changed_via;        /* One of those has a `via`. */
+    bool changed_in_rows;    /* Each of those has its stamps in the rows of the matches. */
     /* A sparse or incoming term that names one entity, or NULL. If there is one, the matches are
      * found by following that entity's edges, and no tables are cached. */
     const relics_term *driving_term;
@@ -139,12 +141,18 @@ bool rl_term_ref(const relics_world *world, const relics_term *term, relics_enti
 
 /* ---- changed.c ---- */
 
+/* Whether a term is `changed`, and has stamps. A migration can stop its type being monitored, and
+ * the term then always counts as changed. */
+static inline bool rl_term_has_stamps(const relics_term *term) {
+    return term->op == RELICS_CHANGED && rl_type_is(term->type, RELICS_MONITORED);
+}
+
 /* Whether a matching entity has a change that the query has not seen, for each `changed` term. */
 bool rl_entity_changed(const relics_query *query, relics_entity entity);
 
 /* Consumes the query's changes, as a loop does when it begins. `matches` must be all that match but
- * for the `changed` terms; only those that have changed stay in it, in their order. A failure
- * changes nothing. */
+ * for the `changed` terms, or those that rl_query_find_recent() gave. Only those that have changed
+ * stay in it, in their order. A failure changes nothing. */
 relics_status rl_query_take_changes(relics_query *query, rl_entities *matches);
 
 /* Undoes rl_query_take_changes() for one changed entity that the loop will not visit. */
@@ -161,6 +169,14 @@ bool rl_query_find_unseen(const relics_query *query, const relics_type *type, ui
 /* As rl_query_find_unseen(), for what a load has left and no loop has used yet. */
 bool rl_seen_find_loaded(const relics_world *world, const rl_seen *seen, const relics_type *type,
                          uint64_t *slots);
+
+/* ---- recent.c ---- */
+
+/* Appends, in loop order, entities that match but for the `changed` terms, among which are all that
+ * have an unseen change to any such term. The plan must be up to date, with `changed_in_rows` and
+ * its tables cached. With `consume`, the caller is about to consume the changes, and then sets the
+ * query's `searched`. False if there is no memory. */
+bool rl_query_find_recent(const relics_query *query, bool consume, rl_entities *out);
 
 /* ---- order.c ---- */
 

@@ -13,6 +13,22 @@ typedef struct departures {
     uint32_t rows[RL_BATCH];
 } departures;
 
+void rl_table_mark_rows(const rl_table *table, uint32_t first, uint32_t end, uint64_t clock) {
+    for (uint32_t i = 0; i < table->column_count; i++) {
+        if (table->columns[i].kind == RL_COLUMN_STAMP) {
+            rl_mark_rows(rl_cell_at(&table->columns[i], 0), first, end, clock);
+        }
+    }
+}
+
+/* Marks the gap that a row has left, since the row that fills it may bring an unseen change. */
+static RL_NOINLINE void mark_gap(const rl_store *store, rl_table *table, uint32_t row) {
+    table->marked = table->marked < table->count ? table->marked : table->count;
+    if (row < table->marked) {
+        rl_table_mark_rows(table, row, row + 1, store->world->clock);
+    }
+}
+
 /* Takes the entities out of `from` and appends them to `to`, which may be NULL. It leaves the cells
  * where they are. */
 static RL_INLINE void depart(rl_store *store, rl_table *from, const uint32_t *slots, uint32_t count,
@@ -32,6 +48,10 @@ static RL_INLINE void depart(rl_store *store, rl_table *from, const uint32_t *sl
         }
     }
     from->count -= count;
+    from->departures += count;
+    for (uint32_t i = 0; RL_UNLIKELY(from->marked) && i < count; i++) {
+        mark_gap(store, from, out->rows[i]);
+    }
     if (!from->count) {
         rl_table_deactivate(store, from);
     }

@@ -112,6 +112,10 @@ struct rl_table {
     rl_table *previous, *next; /* Its neighbours in the active list, or in the idle list. */
     void *block;               /* The one allocation that holds `entities` and all cells. */
     size_t block_size;         /* The size of that allocation, in bytes. */
+    /* How many rows have left it one by one. With `activation` and `count`, it tells whether the
+     * rows are still the same. */
+    uint64_t departures;
+    uint32_t marked; /* The rows before this one are covered by marks. See stamps.h. */
 };
 
 /* A doubly linked list of tables. */

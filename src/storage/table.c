@@ -101,6 +101,7 @@ void rl_table_deactivate(rl_store *store, rl_table *table) {
     list_insert(&store->idle, table, table->has_targets);
     store->idle_bytes += table->block_size;
     table->activation = 0;
+    table->marked = 0;
     store->world->table_moves++;
 }
 
@@ -214,6 +215,12 @@ static uint64_t column_size(uint64_t capacity, size_t item_size) {
     return size % 1024 ? size : size + ALIGNMENT;
 }
 
+/* The bytes that precede a column's cells: the marks of a column of stamps. */
+static uint64_t marks_size(uint64_t capacity, const rl_column *column) {
+    return column->kind == RL_COLUMN_STAMP ? column_size(rl_mark_count(capacity), sizeof(rl_mark))
+                                           : 0;
+}
+
 /* Copies a column to `*cursor` in a new block, advances the cursor, and returns the new column. */
 static unsigned char *move_column(unsigned char **cursor, const void *from, uint32_t count,
                                   uint64_t capacity, size_t item_size) {
@@ -228,7 +235,7 @@ static unsigned char *move_column(unsigned char **cursor, const void *from, uint
 static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
     uint64_t size = ALIGNMENT + column_size(capacity, sizeof(relics_entity));
     for (uint32_t i = 0; i < table->column_count && size <= SIZE_MAX / 2; i++) {
-        size += column_size(capacity, table->columns[i].size);
+        size += marks_size(capacity, &table->columns[i]) + column_size(capacity, table->columns[i].size);
     }
     unsigned char *block = size <= SIZE_MAX / 2 ? rl_alloc(&store->world->heap, size) : NULL;
     if (!block) {
@@ -245,6 +252,7 @@ static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
                                           sizeof(relics_entity));
     for (uint32_t i = 0; i < table->column_count; i++) {
         rl_column *column = &table->columns[i];
+        cursor += marks_size(capacity, column);
         column->data = move_column(&cursor, column->data, table->count, capacity, column->size);
     }
     rl_free(&store->world->heap, table->block, table->block_size);
@@ -254,6 +262,7 @@ static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
     table->block = block;
     table->block_size = size;
     table->capacity = (uint32_t)capacity;
+    table->marked = 0;
     return true;
 }
 

@@ -162,9 +162,16 @@ void rl_op_TOUCH(const rl_step *step, rl_block *block) {
 }
 
 void rl_op_STAMP(const rl_step *step, rl_block *block) {
+    const rl_frame *frame = (rl_frame *)block;
     uint64_t *stamps = block->registers[step->in[0]];
+    uint64_t clock = frame->world->clock;
     rl_mask rows = rl_live_rows(block, step->in[1]);
+    uint32_t marked = 0;
     RL_EACH_ROW(row, rows) {
-        stamps[row] = ((rl_frame *)block)->world->clock;
+        stamps[row] = clock;
+        if (frame->base + row >= marked) {
+            rl_mark_row(stamps - frame->base, frame->base + row, clock);
+            marked = ((frame->base + row) / RL_MARK_GROUP + 1) * RL_MARK_GROUP;
+        }
     }
 }

@@ -1,0 +1,121 @@
+/* Finds the rows that a `changed` query must look at, by the marks that summarise each column of
+ * stamps (src/storage/stamps.h). It skips the tables, regions and groups whose marks are no newer
+ * than the query's last search, so the cost follows the changes.
+ *
+ * That is exact because every row with an unseen change has a newer mark. A row gets one when it is
+ * stamped, when it moves, and when a loop leaves its change waiting. */
+#include "src/query/query.h"
+
+/* A search of one table. */
+typedef struct search {
+    const relics_query *query;
+    rl_entities *out;
+    const rl_table *table;
+    bool by_row;    /* Some of the table's rows may not match. */
+    bool consume;   /* The changes that are found are about to be consumed. */
+    uint32_t count; /* The length of `stamps`. */
+    uint64_t *stamps[RELICS_MAX_TERMS]; /* The table's column for each `changed` term. */
+} search;
+
+/* One level of marks: it finds the mark that covers a row. */
+typedef rl_mark *mark_level(uint64_t *stamps, size_t row);
+
+static rl_mark *table_mark(uint64_t *stamps, size_t row) {
+    (void)row;
+    return rl_table_mark(stamps);
+}
+
+static RL_INLINE bool is_recent(const search *s, mark_level *level, size_t row) {
+    uint32_t i = 0;
+    do {
+        rl_mark *mark = level(s->stamps[i], row);
+        if (atomic_load_explicit(mark, memory_order_relaxed) > s->query->seen.searched) {
+            return true;
+        }
+    } while (++i < s->count);
+    return false;
+}
+
+static inline bool may_have_changed(const search *s, size_t row) {
+    uint64_t seen = rl_seen_clock(&s->query->seen, relics_slot_of(s->table->entities[row]));
+    uint32_t i = 0;
+    do {
+        if (s->stamps[i][row] > seen) {
+            return true;
+        }
+    } while (++i < s->count);
+    return false;
+}
+
+static size_t end_of(const search *s, size_t first, size_t length) {
+    return s->table->count - first > length ? first + length : s->table->count;
+}
+
+static bool search_group(const search *s, size_t first) {
+    relics_world *world = s->query->world;
+    if (!RL_RESERVE(&world->heap, *s->out, RL_MARK_GROUP)) {
+        return false;
+    }
+    for (size_t row = first, end = end_of(s, first, RL_MARK_GROUP); row < end; row++) {
+        if (!may_have_changed(s, row)) {
+            continue;
+        }
+        relics_entity entity = s->table->entities[row];
+        if (!s->by_row || rl_entity_matches(world, s->query->plan, entity)) {
+            RL_APPEND(*s->out, entity);
+        } else if (s->consume) {
+            /* It can come to match without moving, so the next search must find it again. */
+            rl_mark_row(s->stamps[0], row, world->clock + 1);
+        }
+    }
+    return true;
+}
+
+static bool search_table(const search *s) {
+    for (size_t region = 0; region < s->table->count; region += RL_MARK_REGION) {
+        if (!is_recent(s, rl_region_mark, region)) {
+            continue;
+        }
+        size_t end = end_of(s, region, RL_MARK_REGION);
+        for (size_t group = region; group < end; group += RL_MARK_GROUP) {
+            if (is_recent(s, rl_group_mark, group) && !search_group(s, group)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+bool rl_query_find_recent(const relics_query *query, bool consume, rl_entities *out) {
+    const rl_plan *plan = query->plan;
+    const relics_type *types[RELICS_MAX_TERMS];
+    search s;
+    s.query = query;
+    s.out = out;
+    s.consume = consume;
+    s.count = 0;
+    for (uint32_t i = 0; i < plan->term_count; i++) {
+        if (plan->terms[i].op == RELICS_CHANGED) {
+            types[s.count++] = plan->terms[i].type;
+        }
+    }
+    for (uint32_t at = 0; s.count && at < plan->tables.count; at++) {
+        rl_table *table = plan->tables.items[at].table;
+        if (table->marked < table->count) {
+            rl_table_mark_rows(table, table->marked, table->count, query->world->clock);
+            table->marked = table->count;
+        }
+        for (uint32_t i = 0; i < s.count; i++) {
+            const rl_signature_entry *entry = rl_signature_find(table, types[i], 0);
+            s.stamps[i] = rl_stamps(table->columns + entry->column, types[i]);
+        }
+        if (is_recent(&s, table_mark, 0)) {
+            s.table = table;
+            s.by_row = plan->tables.items[at].by_row || table->dying;
+            if (!search_table(&s)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
