@@ -1,6 +1,7 @@
 /* Making and reading column userdata. A column userdata stays usable for as long as its query has
- * the same matches in the same order, which is checked again whenever the world's `structure` has
- * changed. A finalizer can change the world, so each method checks again after it allocates. */
+ * the same matches in the same order, which is checked again after each structural change that
+ * may concern the query. A finalizer can change the world, so each method checks again after it
+ * allocates. */
 #include "bindings/query/column.h"
 
 enum { COLUMN_QUERY = 1, COLUMN_SHAPE, COLUMN_VALUES = COLUMN_SHAPE };
@@ -69,20 +70,31 @@ rlua_column_run rlua_check_run(lua_State *L, rlua_column *column, uint32_t at, u
     return run;
 }
 
-rlua_column *rlua_check_column(lua_State *L) {
-    rlua_column *column = rlua_check(L, 1, RLUA_COLUMN);
-    uint64_t structure = rlua_core(L, column->world)->structure;
-    if (!column->stale && column->structure != structure) {
-        lua_getiuservalue(L, 1, COLUMN_QUERY);
+/* Compares the entities of the column userdata at stack index 1 with its query's matches, unless
+ * those are known to be the same. */
+static void check_matches(lua_State *L, rlua_column *column, uint64_t structure) {
+    lua_getiuservalue(L, 1, COLUMN_QUERY);
+    uint64_t version = rl_query_version(rlua_check_query(L, -1)->core);
+    if (!version || version != column->matches_version) {
         rl_entities *matches = rlua_push_matches(L, lua_gettop(L), false);
         column->stale = matches->count != column->count ||
                         (column->count && memcmp(matches->items, column->entities,
                                                  column->count * sizeof(relics_entity)) != 0);
         rlua_guard_end(matches);
-        lua_pop(L, 2);
+        lua_pop(L, 1);
         rlua_core(L, column->world);
-        column->structure = structure;
         column->whole_tables = covers_whole_tables(column);
+    }
+    column->structure = structure;
+    column->matches_version = version;
+    lua_pop(L, 1);
+}
+
+rlua_column *rlua_check_column(lua_State *L) {
+    rlua_column *column = rlua_check(L, 1, RLUA_COLUMN);
+    uint64_t structure = rlua_core(L, column->world)->structure;
+    if (!column->stale && column->structure != structure) {
+        check_matches(L, column, structure);
     }
     if (column->stale) {
         raise_stale(L, column, "its matches or its type have changed");
@@ -243,6 +255,7 @@ static int query_column(lua_State *L) {
     const rlua_field *field = rlua_check_field(L, type->shape, 3);
     uint32_t element = check_element(L, type, field);
     uint64_t structure = rlua_core(L, world)->structure;
+    uint64_t matches_version = rl_query_version(rlua_check_query(L, 1)->core);
     rl_entities *matches = rlua_push_matches(L, 1, false);
     size_t size = matches->count * sizeof(relics_entity);
 
@@ -254,6 +267,7 @@ static int query_column(lua_State *L) {
     column->element = element;
     column->version = version;
     column->structure = structure;
+    column->matches_version = matches_version;
     column->count = matches->count;
     if (size) {
         memcpy(column->entities, matches->items, size);

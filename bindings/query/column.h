@@ -8,13 +8,14 @@
 
 /* A column userdata. Its user values keep its query and its type's shape alive. */
 typedef struct rlua_column {
-    uint64_t tag;            /* RLUA_TAG(RLUA_COLUMN). */
-    rlua_world *world;       /* The query's world. */
-    const relics_type *type; /* The component or exclusive relationship that has the field. */
-    const rlua_field *field; /* The field, which the shape owns. */
-    uint32_t element;        /* The element of an array field, from zero; otherwise zero. */
-    uint32_t version;        /* The type's version when the userdata was made. */
-    uint64_t structure;      /* The world's `structure` when `entities` was last checked. */
+    uint64_t tag;             /* RLUA_TAG(RLUA_COLUMN). */
+    rlua_world *world;        /* The query's world. */
+    const relics_type *type;  /* The component or exclusive relationship that has the field. */
+    const rlua_field *field;  /* The field, which the shape owns. */
+    uint32_t element;         /* The element of an array field, from zero; otherwise zero. */
+    uint32_t version;         /* The type's version when the userdata was made. */
+    uint64_t structure;       /* The world's `structure` when `entities` was last checked. */
+    uint64_t matches_version; /* The query's rl_query_version() at that check. */
     bool whole_tables; /* At that check, the entities were the rows of whole tables, in order. */
     bool stale;        /* The matches or the type have changed, so it can never be used again. */
     uint32_t count;    /* The length of `entities`. */

@@ -7,9 +7,9 @@
  * is checked: if it has changed, it no longer matches, and so it loses its bit. A slot needs no
  * generation, because a new entity's stamps are later than every such clock.
  *
- * That does not hold for a `via` term, whose stamp is another entity's. With such a term every match
- * is a candidate, and a loop goes over the relationship's edges, and notes by id the sources whose
- * changes must wait. */
+ * That does not hold for a `via` term, whose stamp is another entity's. With such a term every
+ * match is a candidate, and a loop goes over the relationship's edges, and notes by id the sources
+ * whose changes must wait. */
 #include "src/query/query.h"
 
 #include <stdlib.h>
@@ -81,7 +81,8 @@ static RL_NOINLINE uint64_t stamp_by_edge(const relics_world *world, const relic
                : 0;
 }
 
-/* The stamp for a term of the entity in a slot; zero if there is none, or it lacks the component. */
+/* The stamp for a term of the entity in a slot; zero if there is none, or it lacks the component.
+ */
 static inline uint64_t stamp_of(const relics_world *world, const relics_term *term, uint32_t slot) {
     if (term->via) {
         return stamp_by_edge(world, term, slot);
@@ -95,7 +96,8 @@ static inline uint64_t stamp_of(const relics_world *world, const relics_term *te
 bool rl_entity_changed(const relics_query *query, relics_entity entity) {
     if (query->plan->has_changed) {
         EACH_STAMPED_TERM(term, query->plan) {
-            if (stamp_of(query->world, term, relics_slot_of(entity)) <= seen_until(query, term, entity)) {
+            if (stamp_of(query->world, term, relics_slot_of(entity)) <=
+                seen_until(query, term, entity)) {
                 return false;
             }
         }
@@ -138,8 +140,8 @@ static bool advance_slots(relics_query *query, uint32_t at) {
     for (uint32_t slot = at * RL_SEEN_SLOTS, left = slots->bits; left; slot++, left >>= 1) {
         /* A load may have left the world with fewer records. */
         bool exists = slot < world->store.records.count;
-        if (!(left & 1) || (exists && !query->plan->changed_via &&
-                            !changed_since(query, slot, slots->clock))) {
+        if (!(left & 1) ||
+            (exists && !query->plan->changed_via && !changed_since(query, slot, slots->clock))) {
             continue;
         }
         slots->bits &= ~bit_of(slot);

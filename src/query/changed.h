@@ -34,7 +34,8 @@ typedef struct rl_seen {
     RL_VEC(rl_unseen) loaded; /* The exceptions to `base`, in the order of rl_unseen_compare(). */
 } rl_seen;
 
-/* The clock up to which `slots` says that a slot's changes have been seen; zero if it has no bit. */
+/* The clock up to which `slots` says that a slot's changes have been seen; zero if it has no bit.
+ */
 static inline uint64_t rl_seen_clock(const rl_seen *seen, uint32_t slot) {
     uint32_t at = slot / RL_SEEN_SLOTS;
     return at < seen->slots.count && (seen->slots.items[at].bits >> slot % RL_SEEN_SLOTS & 1)

@@ -11,8 +11,15 @@ typedef struct iter_state {
     relics_status status; /* The first failure, which stops the loop. */
     uint32_t first;       /* The current run's first row. */
     uint32_t next;        /* The row of the span to consider next. */
-    bool open;            /* The loop has begun and not ended, so it holds its lock. */
-    bool ignores_stage;   /* It visits even the rows whose match a staged change has ended. */
+    /* If the run starts at its table's first row, how many terms the plan yields; otherwise zero.
+     */
+    uint32_t direct_yields;
+    const relics_type *const *types; /* The plan's `yield_types`. */
+    const rl_column *columns;        /* Those of the run's table. */
+    /* It goes through the plan's tables with no filter, and each yielded term is in columns. */
+    bool by_tables;
+    bool open;          /* The loop has begun and not ended, so it holds its lock. */
+    bool ignores_stage; /* It visits even the rows whose match a staged change has ended. */
 } iter_state;
 
 static_assert(sizeof(iter_state) <= sizeof(((relics_iter *)0)->opaque), "relics_iter is too small");
@@ -25,8 +32,8 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     iter_state *state = state_of(it);
     it->count = 0;
     it->entities = NULL;
-    state->next = 0;
-    state->ignores_stage = false;
+    state->next = state->direct_yields = 0;
+    state->ignores_stage = state->by_tables = false;
     state->status = rl_world_ready(query->world);
     if (state->status == RELICS_OK) {
         state->status = rl_loop_begin(&state->loop, query, true);
@@ -34,6 +41,8 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     state->open = state->status == RELICS_OK;
     if (state->open) {
         rl_lock(query->world);
+        state->types = query->plan->yield_types;
+        state->by_tables = !state->loop.listed && !query->filter && !query->plan->yields_by_row;
     }
 }
 
@@ -44,34 +53,34 @@ void relics_iter_begin_committed(relics_query *query, relics_iter *it) {
 
 /* The host writes through raw pointers, so a term marked `writes` counts as stored in every row of
  * the run. This stamps those rows and reports them to trackers. */
-static void report_writes(relics_iter *it, uint32_t yield) {
-    const iter_state *state = state_of(it);
+static void report_writes(const iter_state *state, uint32_t count, uint32_t yield) {
     const rl_loop *loop = &state->loop;
     relics_world *world = loop->query->world;
     const relics_term *term = rl_yield(loop->query->plan, yield);
     rl_component_ref ref;
-    if (!rl_term_ref(world, term, it->entities[0], &ref)) {
+    if (!rl_term_ref(world, term, loop->table->entities[state->first], &ref)) {
         return;
     }
     world->clock++;
     if (rl_type_is(term->type, RELICS_MONITORED)) {
-        rl_stamp_rows(ref.columns, term->type, ref.row, (uint32_t)it->count, world->clock);
+        rl_stamp_rows(ref.columns, term->type, ref.row, count, world->clock);
     }
-    if (it->count == 1) {
+    if (count == 1) {
         rl_touch_ref(world, &ref);
     } else {
         rl_touch_table(world, loop->table, term->type);
     }
 }
 
-static void finish_run(relics_iter *it) {
-    const rl_plan *plan = state_of(it)->loop.query->plan;
-    for (uint32_t i = 0; it->count && i < plan->yield_count; i++) {
-        if (rl_yield(plan, i)->writes) {
-            report_writes(it, i);
+static RL_NOINLINE void finish_run(relics_iter *it) {
+    iter_state *state = state_of(it);
+    const rl_plan *plan = state->loop.query->plan;
+    for (uint32_t i = 0, left = it->count ? plan->written : 0; left; i++, left >>= 1) {
+        if (left & 1) {
+            report_writes(state, (uint32_t)it->count, i);
         }
     }
-    it->count = 0;
+    it->count = state->direct_yields = 0;
 }
 
 static bool row_passes(iter_state *state, uint32_t row) {
@@ -94,7 +103,8 @@ static uint32_t take_run(iter_state *state) {
     const rl_loop *loop = &state->loop;
     uint32_t end = loop->first + loop->count;
     state->first = state->next;
-    for (uint32_t i = 0; i < loop->query->plan->yield_count; i++) {
+    const rl_plan *plan = loop->query->plan;
+    for (uint32_t i = 0; plan->yields_by_row && i < plan->yield_count; i++) {
         end = loop->columns[i] == RL_BY_ROW ? state->first + 1 : end;
     }
     if (!loop->query->filter && (state->ignores_stage || rl_loop_span_unchanged(loop))) {
@@ -108,7 +118,17 @@ static uint32_t take_run(iter_state *state) {
     return end - state->first;
 }
 
-bool relics_iter_next(relics_iter *it) {
+static inline void give_run(relics_iter *it, uint32_t first, uint32_t count) {
+    iter_state *state = state_of(it);
+    const rl_table *table = state->loop.table;
+    it->count = count;
+    it->entities = table->entities + first;
+    state->columns = table->columns;
+    state->direct_yields = first ? 0 : state->loop.query->plan->yield_count;
+}
+
+/* The general case of relics_iter_next(). */
+static RL_NOINLINE bool next_run(relics_iter *it) {
     iter_state *state = state_of(it);
     rl_loop *loop = &state->loop;
     if (!state->open) {
@@ -124,12 +144,50 @@ bool relics_iter_next(relics_iter *it) {
         }
         uint32_t count = take_run(state);
         if (count && state->status == RELICS_OK) {
-            it->count = count;
-            it->entities = loop->table->entities + state->first;
+            give_run(it, state->first, count);
             return true;
         }
     }
     return false;
+}
+
+/* Moves on from the end of a span. It is quick if the next run is the whole of the next table. */
+static RL_INLINE bool next_table(relics_iter *it) {
+    iter_state *state = state_of(it);
+    rl_loop *loop = &state->loop;
+    if (!rl_loop_next_table(loop)) {
+        return next_run(it);
+    }
+    if (!rl_loop_span_unchanged(loop) && !state->ignores_stage) {
+        it->count = state->next = 0;
+        return next_run(it);
+    }
+    state->first = 0;
+    state->next = loop->count;
+    give_run(it, 0, loop->count);
+    return true;
+}
+
+static RL_NOINLINE bool finish_and_next_table(relics_iter *it) {
+    finish_run(it);
+    return next_table(it);
+}
+
+bool relics_iter_next(relics_iter *it) {
+    const iter_state *state = state_of(it);
+    if (!state->by_tables || state->next < state->loop.first + state->loop.count) {
+        return next_run(it);
+    }
+    /* Stores into types that nothing watches need only advance the clock. */
+    const relics_query *query = state->loop.query;
+    const relics_type *const *type = state->types;
+    for (uint32_t left = query->plan->written; left; left >>= 1, type++) {
+        if (left & 1 && (*type)->watchers) {
+            return finish_and_next_table(it);
+        }
+        rl_touch_world(query->world);
+    }
+    return next_table(it);
 }
 
 /* Lists the entities that a loop over changes has not reached. The host may have stopped anywhere
@@ -154,7 +212,7 @@ relics_status relics_iter_end(relics_iter *it) {
             leave_unreached(it);
         }
         finish_run(it);
-        state->open = false;
+        state->open = state->by_tables = false;
         rl_loop_end(&state->loop);
         state->status = rl_unlock_and_flush(state->loop.query->world, state->status);
     }
@@ -183,5 +241,14 @@ void *relics_iter_element(const relics_iter *it, int yield, int field, uint32_t 
 }
 
 void *relics_iter_column(const relics_iter *it, int yield, int field) {
+    const iter_state *state = (const iter_state *)(const void *)it->opaque;
+    uint32_t at = (uint32_t)yield;
+    if (RL_LIKELY(at < state->direct_yields)) {
+        const rl_schema *schema = &state->types[at]->schema;
+        int32_t first = state->loop.columns[at];
+        if (RL_LIKELY((uint32_t)field < schema->field_count && first >= 0)) {
+            return state->columns[(uint32_t)first + schema->fields[(uint32_t)field].column].data;
+        }
+    }
     return relics_iter_element(it, yield, field, 0);
 }

@@ -1,6 +1,6 @@
 /* The core loop, on which all others are built. It goes straight through the plan's tables where it
- * can. A query that is sorted, or has a `changed` or driving term, first collects its matches in a
- * list, and the loop joins the entities that are in adjacent rows into spans. */
+ * can. A query that is sorted, or has a `changed`, driving or rare term, first collects its matches
+ * in a list, and the loop joins the entities that are in adjacent rows into spans. */
 #include "src/query/query.h"
 
 static void init_loop(rl_loop *loop, relics_query *query) {
@@ -20,11 +20,11 @@ static bool next_in_tables(rl_loop *loop) {
         uint32_t first = loop->row;
         uint32_t end = table->count;
         if (cached->by_row || table->dying) {
-            while (first < end && !rl_entity_matches(world, plan, table->entities[first])) {
+            while (first < end && !rl_row_matches(world, plan, table->entities[first])) {
                 first++;
             }
             end = first + (first < table->count);
-            while (end < table->count && rl_entity_matches(world, plan, table->entities[end])) {
+            while (end < table->count && rl_row_matches(world, plan, table->entities[end])) {
                 end++;
             }
         }
@@ -102,52 +102,47 @@ static bool append_remaining(rl_loop *loop, uint32_t row, rl_entities *out) {
     return ok;
 }
 
-/* Appends the matches among the entities that have an edge with the driving term's `other`, in the
- * order in which the edges were linked. */
-static bool append_by_edges(const relics_query *query, rl_entities *out) {
+bool rl_query_list_all(relics_query *query, rl_entities *out) {
     relics_world *world = query->world;
-    const rl_graph *graph = &world->store.graph;
-    const relics_term *term = query->plan->driving_term;
-    relics_direction side = term->op == RELICS_INCOMING ? RELICS_OUT : RELICS_IN;
-    bool ok = true;
-    for (uint32_t at = rl_edge_first(graph, relics_slot_of(term->other), term->type, side);
-         ok && at; at = graph->edges.items[at].next[side]) {
-        relics_entity entity =
-            rl_entity_at(&world->store, graph->edges.items[at].ends[side == RELICS_OUT]);
-        ok = !rl_entity_matches(world, query->plan, entity) || RL_PUSH(&world->heap, *out, entity);
-    }
+    const rl_plan *plan = query->plan;
+    rl_loop loop;
+    init_loop(&loop, query);
+    world->heap.limit_bypasses++;
+    bool ok = plan->driving_term || plan->rare_term ? rl_plan_follow_edges(world, plan, out)
+                                                    : append_remaining(&loop, 0, out);
+    world->heap.limit_bypasses--;
     return ok;
 }
 
-/* Whether the marks of the plan's tables say which matches may have changed. */
+/* Whether the plan's tables are searched by their marks for the matches that may have changed. */
 static bool finds_recent(const rl_plan *plan) {
-    return plan->has_changed && plan->changed_in_rows && !plan->driving_term;
+    return plan->has_changed && plan->changed_in_rows && !plan->driving_term && !plan->rare_term;
 }
 
 /* Appends the entities that match but for the `changed` terms, without sorting them. It may leave
  * out those that have not changed. */
 static relics_status collect_unsorted(relics_query *query, bool consume, rl_entities *out) {
     relics_world *world = query->world;
-    rl_loop loop;
-    init_loop(&loop, query);
     world->heap.limit_bypasses++;
-    bool ok = finds_recent(query->plan)    ? rl_query_find_recent(query, consume, out)
-              : query->plan->driving_term ? append_by_edges(query, out)
-                                          : append_remaining(&loop, 0, out);
+    bool ok = finds_recent(query->plan) ? rl_query_find_recent(query, consume, out)
+                                        : rl_query_list_all(query, out);
     world->heap.limit_bypasses--;
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
-static relics_status collect_sorted(relics_query *query, rl_entities *out) {
+relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out) {
+    RL_TRY(rl_plan_refresh(query->world, query->plan));
+    if (!query->plan->has_changed) {
+        return query->parents_first || query->sort_type ? rl_query_list_in_order(query, out)
+                                                        : collect_unsorted(query, false, out);
+    }
     uint32_t first = out->count;
     RL_TRY(collect_unsorted(query, false, out));
-    if (query->plan->has_changed) {
-        uint32_t end = out->count;
-        out->count = first;
-        for (uint32_t i = first; i < end; i++) {
-            if (rl_entity_changed(query, out->items[i])) {
-                RL_APPEND(*out, out->items[i]);
-            }
+    uint32_t end = out->count;
+    out->count = first;
+    for (uint32_t i = first; i < end; i++) {
+        if (rl_entity_changed(query, out->items[i])) {
+            RL_APPEND(*out, out->items[i]);
         }
     }
     if (out->count == first) {
@@ -156,24 +151,8 @@ static relics_status collect_sorted(relics_query *query, rl_entities *out) {
     return rl_sort_for_query(query, out->items + first, out->count - first);
 }
 
-relics_status rl_query_collect_unfiltered(relics_query *query, rl_entities *out) {
-    relics_world *world = query->world;
-    RL_TRY(rl_plan_refresh(world, query->plan));
-    if (!query->parents_first || query->sort_type || query->plan->has_changed) {
-        return collect_sorted(query, out);
-    }
-    /* Ordering a hierarchy costs more than most loops over it, and it seldom changes. */
-    if (query->structure != world->structure + 1) {
-        query->structure = query->hierarchy.count = 0;
-        RL_TRY(collect_sorted(query, &query->hierarchy));
-        query->structure = world->structure + 1;
-    }
-    return append(world, query->hierarchy.items, query->hierarchy.count, out)
-               ? RELICS_OK
-               : rl_no_memory(world->registry);
-}
-
-/* As collect_sorted() into the loop's list, but consumes the changes unless it fails. */
+/* As rl_query_collect_unfiltered() into the loop's list, but consumes the changes unless it fails.
+ */
 static relics_status consume_changes(rl_loop *loop) {
     rl_entities *list = &loop->list;
     RL_TRY(collect_unsorted(loop->query, true, list));

@@ -3,11 +3,6 @@
  * cannot decide. */
 #include "src/query/query.h"
 
-/* Whether a table's signature alone says if its rows have the term. */
-static bool in_signature(const relics_term *term) {
-    return !term->via && term->op != RELICS_INCOMING && !rl_type_is(term->type, RELICS_SPARSE);
-}
-
 /* Whether `subject`, a table or an entity, has what a term names. The caller negates `without`. */
 typedef rl_match_result (*term_test)(const void *subject, const relics_term *term);
 
@@ -29,12 +24,14 @@ static rl_match_result match_group(const rl_plan *plan, uint32_t first, term_tes
     return result;
 }
 
-static inline rl_match_result match_terms(const rl_plan *plan, term_test test,
-                                          const void *subject) {
+/* With `table_matches`, it skips the single terms that the subject's table has already met. */
+static RL_INLINE rl_match_result match_terms(const rl_plan *plan, term_test test,
+                                             const void *subject, bool table_matches) {
     rl_match_result result = RL_YES;
     for (uint32_t i = 0; i < plan->term_count; i++) {
         const relics_term *term = &plan->terms[i];
-        if (term->op == RELICS_OPTIONAL) {
+        if (term->op == RELICS_OPTIONAL ||
+            (table_matches && term->op != RELICS_ONE_OF && rl_term_in_signature(term))) {
             continue;
         }
         rl_match_result found =
@@ -49,22 +46,23 @@ static inline rl_match_result match_terms(const rl_plan *plan, term_test test,
 }
 
 static rl_match_result table_has(const void *table, const relics_term *term) {
-    if (!in_signature(term)) {
+    if (!rl_term_in_signature(term)) {
         return RL_SOME;
     }
     return rl_signature_find(table, term->type, term->other) ? RL_YES : RL_NO;
 }
 
 rl_match_result rl_table_matches(const rl_plan *plan, const rl_table *table) {
-    return plan->prefab && plan->prefab != table->prefab ? RL_NO
-                                                         : match_terms(plan, table_has, table);
+    return plan->prefab && plan->prefab != table->prefab
+               ? RL_NO
+               : match_terms(plan, table_has, table, false);
 }
 
 void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t *columns) {
     for (uint32_t i = 0; i < plan->yield_count; i++) {
         const relics_term *term = rl_yield(plan, i);
         const rl_signature_entry *entry = rl_signature_find(table, term->type, term->other);
-        if (!in_signature(term) || (entry && rl_type_is(term->type, RELICS_SHARED))) {
+        if (!rl_term_in_signature(term) || (entry && rl_type_is(term->type, RELICS_SHARED))) {
             columns[i] = RL_BY_ROW;
         } else {
             columns[i] = entry ? (int32_t)entry->column : RL_ABSENT;
@@ -81,8 +79,8 @@ typedef struct candidate {
 
 /* The entity's first edge of `type` on one side, or its edge with `other` if that is set. NULL if
  * there is none. */
-static const rl_edge *find_edge(const candidate *self, const relics_type *type,
-                                relics_direction side, relics_entity other) {
+static inline const rl_edge *find_edge(const candidate *self, const relics_type *type,
+                                       relics_direction side, relics_entity other) {
     const rl_store *store = &self->world->store;
     const rl_graph *graph = &store->graph;
     uint32_t at = 0;
@@ -104,7 +102,7 @@ static const rl_edge *find_edge(const candidate *self, const relics_type *type,
 
 /* Replaces the entity with its target of the term's `via`, if the term has one. False if the entity
  * has no such target. */
-static bool follow_via(candidate *self, const relics_term *term) {
+static RL_INLINE bool follow_via(candidate *self, const relics_term *term) {
     const rl_edge *edge = term->via ? find_edge(self, term->via, RELICS_OUT, 0) : NULL;
     if (edge) {
         self->slot = edge->ends[RELICS_IN];
@@ -112,7 +110,7 @@ static bool follow_via(candidate *self, const relics_term *term) {
     return edge || !term->via;
 }
 
-static rl_match_result entity_has(const void *context, const relics_term *term) {
+static inline rl_match_result entity_has(const void *context, const relics_term *term) {
     candidate self = *(const candidate *)context;
     if (!follow_via(&self, term)) {
         return RL_NO;
@@ -137,8 +135,14 @@ bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_en
         (plan->prefab && plan->prefab != rl_table_of(&world->store, record)->prefab)) {
         return false;
     }
-    return match_terms(plan, entity_has, &(candidate){world, relics_slot_of(entity), false}) ==
-           RL_YES;
+    return match_terms(plan, entity_has, &(candidate){world, relics_slot_of(entity), false},
+                       false) == RL_YES;
+}
+
+bool rl_row_matches(const relics_world *world, const rl_plan *plan, relics_entity entity) {
+    uint32_t slot = relics_slot_of(entity);
+    return !(world->store.records.items[slot].state & RL_RECORD_DYING) &&
+           match_terms(plan, entity_has, &(candidate){world, slot, false}, true) == RL_YES;
 }
 
 bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity) {
@@ -147,8 +151,8 @@ bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_ent
         return false;
     }
     return (!record->staged && !plan->relational) ||
-           match_terms(plan, entity_has, &(candidate){world, relics_slot_of(entity), true}) ==
-               RL_YES;
+           match_terms(plan, entity_has, &(candidate){world, relics_slot_of(entity), true},
+                       false) == RL_YES;
 }
 
 bool rl_term_ref(const relics_world *world, const relics_term *term, relics_entity entity,

@@ -1,6 +1,8 @@
 core_sources += files(
   'bulk.c',
   'changed.c',
+  'depth.c',
+  'edges.c',
   'index.c',
   'iter.c',
   'loop.c',
@@ -9,5 +11,7 @@ core_sources += files(
   'plan.c',
   'query.c',
   'recent.c',
+  'sort.c',
+  'version.c',
   'walk.c',
 )

@@ -1,145 +1,13 @@
-/* Sorting entities by row, by depth in a hierarchy, and by a field. Each entity's key is computed
- * once, as unsigned integers or a string. Ties are broken by original position, which makes qsort()
- * stable and its result the same on every platform. */
+/* Sorting entities by row, by depth in a hierarchy, and by a field.
+ *
+ * A query keeps the order that it last gave. While its matches stay the same, it reads the keys
+ * again and sorts from that order, which is quick if they have only drifted. When the matches
+ * change, those that remain keep their places in it. The kept order is only where sorting starts,
+ * so the result is always that of a stable sort of the matches. */
 #include "src/query/query.h"
 #include "src/type/number.h"
 
 #include <math.h>
-#include <stdlib.h>
-
-typedef struct sort_entry {
-    uint64_t major;            /* Compared first. */
-    uint64_t minor;            /* Compared second. With a string key, 1 means descending. */
-    const relics_string *text; /* A string key, compared third. */
-    relics_entity entity;
-    uint32_t position; /* In the input; compared last. */
-} sort_entry;
-
-typedef RL_VEC(sort_entry) sort_entries;
-
-static int compare_texts(const relics_string *a, const relics_string *b) {
-    size_t left = relics_string_length(a);
-    size_t right = relics_string_length(b);
-    int order = memcmp(relics_string_text(a), relics_string_text(b), left < right ? left : right);
-    return order ? order : (left > right) - (left < right);
-}
-
-static int compare(const void *left, const void *right) {
-    const sort_entry *a = left;
-    const sort_entry *b = right;
-    if (a->major != b->major) {
-        return a->major < b->major ? -1 : 1;
-    }
-    if (a->minor != b->minor) {
-        return a->minor < b->minor ? -1 : 1;
-    }
-    if (a->text != b->text) {
-        return a->minor ? compare_texts(b->text, a->text) : compare_texts(a->text, b->text);
-    }
-    return a->position < b->position ? -1 : 1;
-}
-
-/* Sorts the entries into `out`, which holds their entities in the original order, and frees
- * them. */
-static void sort_and_free(relics_world *world, sort_entries *entries, relics_entity *out) {
-    uint32_t sorted = 1;
-    while (sorted < entries->count &&
-           compare(&entries->items[sorted - 1], &entries->items[sorted]) < 0) {
-        sorted++;
-    }
-    if (sorted < entries->count) {
-        qsort(entries->items, entries->count, sizeof(sort_entry), compare);
-        for (uint32_t i = 0; i < entries->count; i++) {
-            out[i] = entries->items[i].entity;
-        }
-    }
-    RL_VEC_FREE(&world->heap, *entries);
-}
-
-relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count) {
-    sort_entries entries = {0};
-    if (count < 2) {
-        return RELICS_OK;
-    }
-    if (!RL_RESERVE(&world->heap, entries, count)) {
-        return rl_no_memory(world->registry);
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        const rl_entity_record *record = &world->store.records.items[relics_slot_of(entities[i])];
-        uint64_t activation = rl_table_of(&world->store, record)->activation;
-        RL_APPEND(entries, (sort_entry){activation, record->row, NULL, entities[i], i});
-    }
-    sort_and_free(world, &entries, entities);
-    return RELICS_OK;
-}
-
-/* An entity whose depth is being found: its next edge to follow, and its depth so far. */
-typedef struct depth_frame {
-    uint32_t slot, edge, depth;
-} depth_frame;
-
-typedef struct depth_memo {
-    rl_map known; /* Maps a slot to its depth, which is 1 at a root. */
-    RL_VEC(depth_frame) stack;
-} depth_memo;
-
-/* While an entity is on the stack its depth counts as 1, so a cycle of edges ends the search. */
-static bool push_frame(relics_world *world, depth_memo *memo, const relics_type *type,
-                       uint32_t slot) {
-    depth_frame frame = {slot, rl_edge_first(&world->store.graph, slot, type, RELICS_OUT), 1};
-    return rl_map_put(&world->heap, &memo->known, slot, 1) &&
-           RL_PUSH(&world->heap, memo->stack, frame);
-}
-
-/* One more than the greatest depth of the entity's targets; zero if there is no memory. It is a
- * memoised depth-first search, with its own stack because a hierarchy can be very deep. */
-static uint32_t depth_of(relics_world *world, depth_memo *memo, const relics_type *type,
-                         uint32_t slot) {
-    bool ok = rl_map_get(&memo->known, slot) || push_frame(world, memo, type, slot);
-    while (ok && memo->stack.count) {
-        depth_frame *frame = &memo->stack.items[memo->stack.count - 1];
-        if (!frame->edge) {
-            rl_map_set(&memo->known, frame->slot, frame->depth);
-            memo->stack.count--;
-            continue;
-        }
-        const rl_edge *edge = &world->store.graph.edges.items[frame->edge];
-        if (rl_edge_committed(edge)) {
-            uint32_t target_depth = (uint32_t)rl_map_get(&memo->known, edge->ends[RELICS_IN]);
-            if (!target_depth) {
-                ok = push_frame(world, memo, type, edge->ends[RELICS_IN]);
-                continue;
-            }
-            frame->depth = target_depth >= frame->depth ? target_depth + 1 : frame->depth;
-        }
-        frame->edge = edge->next[RELICS_OUT];
-    }
-    return ok ? (uint32_t)rl_map_get(&memo->known, slot) : 0;
-}
-
-/* Sets an entry's key from a cell, mapping a number to an unsigned integer of the same order. False
- * for a NaN, which has no order. */
-static bool set_key(sort_entry *item, relics_kind kind, const void *cell, bool descending) {
-    const uint64_t sign = (uint64_t)1 << 63;
-    if (kind == RELICS_STRING) {
-        memcpy((void *)&item->text, cell, sizeof(void *));
-        item->minor = descending;
-        return true;
-    }
-    if (rl_kind_is_float(kind)) {
-        double number = rl_load_float(kind, cell) + 0.0; /* Turns -0 into +0, so that they tie. */
-        if (isnan(number)) {
-            return false;
-        }
-        memcpy(&item->minor, &number, sizeof number);
-        item->minor = item->minor & sign ? ~item->minor : item->minor | sign;
-    } else {
-        relics_kind stored = kind == RELICS_ENTITY ? RELICS_I64 : kind;
-        item->minor = (uint64_t)rl_load_integer(stored, cell) ^ sign;
-    }
-    item->minor = descending ? ~item->minor : item->minor;
-    return true;
-}
 
 relics_status rl_sort_field(const relics_type *type, const char *name, const rl_field **out) {
     RL_TRY(rl_field_named(type, name, out));
@@ -151,36 +19,308 @@ relics_status rl_sort_field(const relics_type *type, const char *name, const rl_
     return RELICS_OK;
 }
 
+void rl_order_free(relics_world *world, rl_order *order) {
+    RL_VEC_FREE(&world->heap, order->entities);
+    RL_VEC_FREE(&world->heap, order->ranks);
+    RL_VEC_FREE(&world->heap, order->entries);
+    order->plan_version = 0;
+}
+
+/* Keys. */
+
+/* Maps a cell to a key: a string's address, or an unsigned integer with the order of the number.
+ * False for a NaN, which has no order. */
+static RL_INLINE bool key_of(relics_kind kind, const void *cell, bool descending, uint64_t *key) {
+    const uint64_t sign = (uint64_t)1 << 63;
+    if (kind == RELICS_STRING) {
+        *key = (uintptr_t) * (relics_string *const *)cell;
+        return true;
+    }
+    uint64_t bits;
+    if (rl_kind_is_float(kind)) {
+        double number = rl_load_float(kind, cell) + 0.0; /* Turns -0 into +0, so that they tie. */
+        if (isnan(number)) {
+            return false;
+        }
+        memcpy(&bits, &number, sizeof number);
+        bits ^= -(bits >> 63) | sign;
+    } else {
+        bits = (uint64_t)rl_load_integer(kind == RELICS_ENTITY ? RELICS_I64 : kind, cell) ^ sign;
+    }
+    *key = bits ^ -(uint64_t)descending;
+    return true;
+}
+
+/* Fills `keys` for the order's entities, and sets the lowest bits of their ranks. An entity that
+ * follows the one before it in a table needs no look-up. */
+static RL_INLINE void read_keys_of_kind(const relics_query *query, const rl_field *field,
+                                        relics_kind kind, const rl_order *order, uint64_t *keys) {
+    const rl_store *store = &query->world->store;
+    const relics_term term = {.type = query->sort_type};
+    const relics_entity *entities = order->entities.items;
+    uint32_t *ranks = order->ranks.items;
+    bool descending = query->descending;
+    size_t size = field->size;
+    for (size_t i = 0, count = order->entities.count; i < count;) {
+        rl_component_ref ref;
+        if (!rl_term_ref(query->world, &term, entities[i], &ref)) {
+            keys[i] = 0;
+            ranks[i++] |= 1;
+            continue;
+        }
+        const rl_entity_record *record = &store->records.items[relics_slot_of(entities[i])];
+        const rl_table *table = rl_table_of(store, record);
+        const relics_entity *in_table = table->entities + record->row;
+        size_t most = ref.box || ref.target ? 1 : table->count - record->row;
+        size_t end = count - i < most ? count : i + most;
+        const unsigned char *cell = rl_ref_cell(&ref, field->column);
+        do {
+            uint64_t key = 0;
+            ranks[i] = (ranks[i] & ~1U) | !key_of(kind, cell, descending, &key);
+            keys[i] = key;
+            cell += size;
+        } while (++i < end && entities[i] == *++in_table);
+    }
+}
+
+static void read_keys(const relics_query *query, const rl_field *field, const rl_order *order,
+                      uint64_t *keys) {
+    if (field->info.kind == RELICS_F64) {
+        read_keys_of_kind(query, field, RELICS_F64, order, keys);
+    } else {
+        read_keys_of_kind(query, field, field->info.kind, order, keys);
+    }
+}
+
+/* Sorting. */
+
+/* Sizes the order's ranks for its entities, and fills in their depths; false if there is no memory.
+ */
+static bool find_ranks(const relics_query *query, rl_order *order) {
+    uint32_t count = order->entities.count;
+    order->ranks.count = 0;
+    if (!RL_EXTEND(&query->world->heap, order->ranks, count) ||
+        (query->parents_first &&
+         !rl_find_depths(query->world, query->parents_first, order->entities.items, count,
+                         order->ranks.items))) {
+        return false;
+    }
+    for (uint32_t i = 0; query->parents_first && i < count; i++) {
+        order->ranks.items[i] *= 2;
+    }
+    return true;
+}
+
+/* Sorts the order's entries by its ranks and the keys in `field`, which may be NULL. `scratch` has
+ * a word for each entity. */
+static void sort_order(const relics_query *query, const rl_field *field, rl_order *order,
+                       uint64_t *scratch) {
+    rl_sort_entry *entries = order->entries.items;
+    const uint32_t *ranks = order->ranks.items;
+    uint32_t count = order->entities.count;
+    if (field) {
+        read_keys(query, field, order, scratch);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t position = rl_sort_position(entries[i]);
+        entries[i] = rl_sort_entry_of(ranks[position], field ? scratch[position] : 0, position);
+    }
+    rl_key_order by = !field || field->info.kind != RELICS_STRING ? RL_BY_NUMBER
+                      : query->descending                         ? RL_BY_TEXT_DESCENDING
+                                                                  : RL_BY_TEXT;
+    rl_sort_entries(entries, count, by, scratch);
+}
+
+static void list_order(const rl_order *order, relics_entity *out) {
+    const relics_entity *entities = order->entities.items;
+    const rl_sort_entry *entries = order->entries.items;
+    for (uint32_t i = 0, count = order->entities.count; i < count; i++) {
+        out[i] = entities[rl_sort_position(entries[i])];
+    }
+}
+
+/* Begins an order from a copy of some entities; false if there is no memory. */
+static bool begin_order(relics_world *world, rl_order *order, const relics_entity *entities,
+                        uint32_t count) {
+    if (!RL_RESERVE(&world->heap, order->entities, count) ||
+        !RL_RESERVE(&world->heap, order->entries, count)) {
+        return false;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        RL_APPEND(order->entities, entities[i]);
+        RL_APPEND(order->entries, rl_sort_entry_of(0, 0, i));
+    }
+    return true;
+}
+
+/* An entry that sorts an entity by its table's activation, and then by row. */
+static rl_sort_entry entry_by_row(const rl_store *store, const rl_entity_record *record,
+                                  uint32_t position) {
+    return (rl_sort_entry){rl_table_of(store, record)->activation,
+                           (uint64_t)record->row << 32 | position};
+}
+
+relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count) {
+    if (count < 2) {
+        return RELICS_OK;
+    }
+    const rl_store *store = &world->store;
+    rl_order order = {0};
+    bool ok = begin_order(world, &order, entities, count);
+    if (ok) {
+        for (uint32_t i = 0; i < count; i++) {
+            order.entries.items[i] =
+                entry_by_row(store, &store->records.items[relics_slot_of(entities[i])], i);
+        }
+        rl_sort_entries(order.entries.items, count, RL_BY_NUMBER, entities);
+        list_order(&order, entities);
+    }
+    rl_order_free(world, &order);
+    return ok ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+/* Finds the field that a query is sorted by, or NULL. A migration may have dropped it, which is an
+ * error only when there is something to sort. */
+static relics_status find_field(const relics_query *query, uint32_t count, const rl_field **out) {
+    *out = NULL;
+    return query->sort_type && count > 1
+               ? rl_sort_field(query->sort_type, query->sort_field->text, out)
+               : RELICS_OK;
+}
+
 relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities,
                                 uint32_t count) {
-    relics_world *world = query->world;
-    const rl_field *field = NULL;
     if (count < 2 || !(query->parents_first || query->sort_type)) {
         return RELICS_OK;
     }
-    if (query->sort_type) {
-        RL_TRY(rl_sort_field(query->sort_type, query->sort_field->text, &field));
+    const rl_field *field;
+    RL_TRY(find_field(query, count, &field));
+    rl_order order = {0};
+    bool ok = begin_order(query->world, &order, entities, count) && find_ranks(query, &order);
+    if (ok) {
+        sort_order(query, field, &order, entities);
+        list_order(&order, entities);
     }
-    const relics_term key = {.type = query->sort_type};
-    sort_entries entries = {0};
-    depth_memo memo = {0};
-    bool ok = RL_RESERVE(&world->heap, entries, count);
-    for (uint32_t i = 0; ok && i < count; i++) {
-        sort_entry item = {.entity = entities[i], .position = i};
-        rl_component_ref ref;
-        if (query->parents_first) {
-            item.major = depth_of(world, &memo, query->parents_first, relics_slot_of(entities[i]));
-            ok = item.major != 0;
+    rl_order_free(query->world, &order);
+    return ok ? RELICS_OK : rl_no_memory(query->world->registry);
+}
+
+/* Keeping an order. */
+
+/* Finds an entity's position in `matches`, by a binary search that needs them to be in the order of
+ * their rows. Returns their count if it finds none. */
+static uint32_t search_by_row(const rl_store *store, const rl_entities *matches,
+                              relics_entity entity) {
+    const rl_entity_record *record = rl_record_find(store, entity);
+    if (!record || !record->table) {
+        return matches->count;
+    }
+    rl_sort_entry wanted = entry_by_row(store, record, 0);
+    for (uint32_t first = 0, end = matches->count; first < end;) {
+        uint32_t middle = first + (end - first) / 2;
+        relics_entity other = matches->items[middle];
+        if (other == entity) {
+            return middle;
         }
-        bool keyed =
-            field && rl_term_ref(world, &key, entities[i], &ref) &&
-            set_key(&item, field->info.kind, rl_ref_cell(&ref, field->column), query->descending);
-        item.major = item.major * 2 + !keyed; /* Entities without a key come last. */
-        RL_APPEND(entries, item);
+        if (rl_sort_entry_less(entry_by_row(store, &store->records.items[relics_slot_of(other)], 0),
+                               wanted)) {
+            first = middle + 1;
+        } else {
+            end = middle;
+        }
     }
-    rl_map_free(&world->heap, &memo.known);
-    RL_VEC_FREE(&world->heap, memo.stack);
-    entries.count = ok ? entries.count : 0;
-    sort_and_free(world, &entries, entities);
-    return ok ? RELICS_OK : rl_no_memory(world->registry);
+    return matches->count;
+}
+
+/* Makes the order's entries stand for `matches`: first the entities that it already had, as they
+ * were ordered, and then the others. It overwrites the ranks, and the entries must have room.
+ * `is_kept` has a false for each match. */
+static void carry_over(const rl_store *store, rl_order *order, const rl_entities *matches,
+                       bool *is_kept) {
+    uint32_t *moved_to = order->ranks.items;
+    uint32_t count = matches->count;
+    for (uint32_t i = 0, next = 0; i < order->entities.count; i++) {
+        relics_entity entity = order->entities.items[i];
+        uint32_t at = next < count && matches->items[next] == entity
+                          ? next
+                          : search_by_row(store, matches, entity);
+        moved_to[i] = at;
+        next = (at < count ? at : next) + 1;
+    }
+    rl_sort_entry *to = order->entries.items;
+    for (uint32_t i = 0; i < order->entities.count; i++) {
+        uint32_t at = moved_to[rl_sort_position(order->entries.items[i])];
+        if (at < count) {
+            is_kept[at] = true;
+            *to++ = rl_sort_entry_of(0, 0, at);
+        }
+    }
+    for (uint32_t at = 0; at < count; at++) {
+        if (!is_kept[at]) {
+            *to++ = rl_sort_entry_of(0, 0, at);
+        }
+    }
+    order->entries.count = count;
+}
+
+/* Gives the query's order its present matches; false if there is no memory. */
+static bool update_matches(relics_query *query) {
+    rl_heap *heap = &query->world->heap;
+    rl_order *order = &query->order;
+    rl_entities matches = {0};
+    RL_VEC(bool) is_kept = {0};
+    order->entries.count = 0;
+    bool ok = rl_query_list_all(query, &matches) &&
+              RL_RESERVE(heap, order->entries, matches.count) &&
+              RL_EXTEND(heap, is_kept, matches.count);
+    if (ok) {
+        carry_over(&query->world->store, order, &matches, is_kept.items);
+    }
+    RL_VEC_FREE(heap, is_kept);
+    RL_VEC_FREE(heap, order->entities);
+    order->entities = matches;
+    return ok;
+}
+
+/* As rl_query_list_in_order(). After a failure the query's order must be freed. */
+static relics_status list_kept_order(relics_query *query, rl_entities *out) {
+    relics_world *world = query->world;
+    rl_order *order = &query->order;
+    uint64_t plan_version = rl_plan_version(world, query->plan);
+    uint64_t hierarchy_version = rl_hierarchy_version(query);
+    /* Linking an edge again moves it at once, and so moves a driving term's match among its ties.
+     */
+    bool same_matches =
+        plan_version == order->plan_version && !(query->plan->driving_term && query->sort_type);
+    bool same_ranks = same_matches && hierarchy_version == order->hierarchy_version;
+    if ((!same_matches && !update_matches(query)) || (!same_ranks && !find_ranks(query, order)) ||
+        !RL_RESERVE(&world->heap, *out, order->entities.count)) {
+        return rl_no_memory(world->registry);
+    }
+    order->plan_version = plan_version;
+    order->hierarchy_version = hierarchy_version;
+    const rl_field *field;
+    RL_TRY(find_field(query, order->entities.count, &field));
+    if (order->entities.count) {
+        if (field || !same_ranks) {
+            sort_order(query, field, order, out->items + out->count);
+        }
+        list_order(order, out->items + out->count);
+        out->count += order->entities.count;
+    }
+    return RELICS_OK;
+}
+
+relics_status rl_query_list_in_order(relics_query *query, rl_entities *out) {
+    const rl_heap *heap = &query->world->heap;
+    rl_order *order = &query->order;
+    relics_status status = list_kept_order(query, out);
+    /* The memory is not worth keeping for a query that is used once, in a world that is short of
+     * it, or when most of the matches have gone. */
+    if (status != RELICS_OK || !order->used || (heap->limit && heap->bytes > heap->limit / 2) ||
+        order->entries.capacity / 4 > order->entries.count + RL_BATCH) {
+        rl_order_free(query->world, order);
+    }
+    order->used = true;
+    return status;
 }

@@ -44,14 +44,23 @@ static void analyse(const relics_world *world, rl_plan *plan) {
     plan->tables.count = plan->columns.count = 0;
     plan->activations = 0;
     plan->table_moves = world->table_moves - 1; /* Forces a refresh. */
-    plan->driving_term = NULL;
+    plan->driving_term = plan->rare_term = NULL;
+    plan->needs_edges = plan->yields_by_row = false;
+    plan->rare_at = 0;
+    plan->history.version++;
+    plan->history.structure = 0;
     plan->yield_count = 0;
     plan->changed_in_rows = true;
     for (uint32_t i = 0; i < plan->term_count; i++) {
         const relics_term *term = &plan->terms[i];
         if (term->op == RELICS_YIELD || term->op == RELICS_OPTIONAL) {
+            plan->written |= (uint32_t)term->writes << plan->yield_count;
+            plan->yield_types[plan->yield_count] = term->type;
             plan->yields[plan->yield_count++] = (uint16_t)i;
+            plan->yields_by_row |=
+                !rl_term_in_signature(term) || rl_type_is(term->type, RELICS_SHARED);
         }
+        plan->needs_edges |= rl_term_needs_edge(term);
         plan->relational |= term->via || term->type->role == RELICS_RELATIONSHIP;
         if (term->op == RELICS_CHANGED) {
             plan->has_changed = true;
@@ -108,6 +117,7 @@ void rl_plan_release(relics_world *world, rl_plan *plan) {
         }
         previous->same_hash = plan->same_hash;
     }
+    rl_plan_release(world, plan->history.targets);
     RL_VEC_FREE(&world->heap, plan->tables);
     RL_VEC_FREE(&world->heap, plan->columns);
     rl_free(&world->heap, plan, plan_size(plan->term_count));
@@ -143,6 +153,7 @@ static void drop_emptied(const rl_store *store, rl_plan *plan) {
         }
         plan->tables.items[kept++] = cached;
     }
+    plan->history.version += kept != plan->tables.count;
     plan->tables.count = kept;
     plan->columns.count = kept * plan->yield_count;
 }
@@ -161,6 +172,7 @@ static bool consider_table(relics_world *world, rl_plan *plan, rl_table *table) 
                   (rl_matched_table){table, table->activation, table->index, result == RL_SOME});
         rl_table_yield_columns(plan, table, plan->columns.items + plan->columns.count);
         plan->columns.count += plan->yield_count;
+        plan->history.version++;
     }
     plan->activations = table->activation;
     return true;
@@ -222,19 +234,29 @@ static bool catch_up(relics_world *world, rl_plan *plan) {
     return !unseen;
 }
 
-relics_status rl_plan_refresh(relics_world *world, rl_plan *plan) {
+static RL_NOINLINE relics_status refresh(relics_world *world, rl_plan *plan) {
     if (plan->schema_version != world->registry->schema_version) {
         analyse(world, plan);
     }
-    if (plan->table_moves == world->table_moves || plan->driving_term) {
+    if (plan->driving_term) {
         return RELICS_OK;
     }
     world->heap.limit_bypasses++; /* A full world must still be able to find what to despawn. */
-    bool ok = catch_up(world, plan);
+    bool ok = plan->table_moves == world->table_moves || catch_up(world, plan);
+    if (ok && plan->needs_edges && plan->rare_at != world->structure + 1) {
+        rl_plan_choose_rare_term(world, plan);
+        plan->rare_at = world->structure + 1;
+    }
     world->heap.limit_bypasses--;
     if (!ok) {
         return rl_no_memory(world->registry);
     }
     plan->table_moves = world->table_moves;
     return RELICS_OK;
+}
+
+relics_status rl_plan_refresh(relics_world *world, rl_plan *plan) {
+    bool current = plan->schema_version == world->registry->schema_version &&
+                   plan->table_moves == world->table_moves && !plan->needs_edges;
+    return current ? RELICS_OK : refresh(world, plan);
 }

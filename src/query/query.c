@@ -113,7 +113,7 @@ void relics_query_release(relics_query *query) {
     relics_world *world = query->world;
     rl_plan_release(world, query->plan);
     relics_string_release(world->registry, query->sort_field);
-    RL_VEC_FREE(&world->heap, query->hierarchy);
+    rl_order_free(world, &query->order);
     RL_VEC_FREE(&world->heap, query->unreached);
     rl_seen_free(world, &query->seen);
     rl_free(&world->heap, query, sizeof *query);

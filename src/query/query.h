@@ -3,11 +3,13 @@
  * per query.
  *
  * A "match" is an entity that satisfies the terms. Loops visit tables in order of activation, which
- * is when each last became non-empty, unless the query is sorted or has a driving term. */
+ * is when each last became non-empty, unless the query is sorted or has a driving term. A rare
+ * term changes how the matches are found, but not their order. */
 #ifndef RL_QUERY_QUERY_H
 #define RL_QUERY_QUERY_H
 
 #include "src/query/changed.h"
+#include "src/query/order.h"
 #include "src/world/journal.h"
 
 /* ---- plan.c ---- */
@@ -28,6 +30,15 @@ typedef struct rl_matched_table {
 
 typedef struct rl_plan rl_plan;
 
+/* What tells whether a plan's matches may have changed. See version.c. */
+typedef struct rl_plan_history {
+    uint64_t version;   /* Rises when they may have. */
+    uint64_t structure; /* One plus the world's `structure` when that was last checked, or zero. */
+    uint64_t changes;   /* The sum then of the counters of the tables and relations that matter. */
+    uint64_t since;     /* The sum then of those relations' `since`. */
+    rl_plan *targets;   /* The owned plan for the components that `via` terms name, or NULL. */
+} rl_plan_history;
+
 /* A list of terms, and the cache of the tables that can match them. */
 struct rl_plan {
     size_t refs;        /* How many references there are to the plan. */
@@ -47,9 +58,18 @@ struct rl_plan {
     /* A sparse or incoming term that names one entity, or NULL. If there is one, the matches are
      * found by following that entity's edges, and no tables are cached. */
     const relics_term *driving_term;
+    bool needs_edges; /* Some term that signatures cannot decide is met only through an edge. */
+    /* If so few edges meet such a term that the matches are best found from them, that term, or the
+     * first of its RELICS_ONE_OF group. Otherwise NULL. */
+    const relics_term *rare_term;
+    uint64_t rare_at;        /* One plus the world's `structure` when that was decided, or zero. */
+    rl_plan_history history; /* What rl_plan_version() last found. */
+    bool yields_by_row;      /* Some yielded term can be RL_BY_ROW. */
+    uint32_t written;        /* A bit for each yielded term that is marked `writes`. */
     uint32_t yield_count, term_count;   /* The lengths of `yields` and `terms`. */
     uint16_t yields[RELICS_MAX_YIELDS]; /* The index in `terms` of each term that yields a value. */
-    relics_term terms[];                /* The terms, in the order given. */
+    const relics_type *yield_types[RELICS_MAX_YIELDS]; /* The type of each of those terms. */
+    relics_term terms[];                               /* The terms, in the order given. */
 };
 
 /* The term that yields a loop's `yield`-th value, counting from zero. */
@@ -74,6 +94,32 @@ relics_status rl_plan_refresh(relics_world *world, rl_plan *plan);
  * yet to give out. Otherwise the term would match whichever new entity gets the id. */
 void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store);
 
+/* ---- version.c ---- */
+
+/* Returns a number, never zero, that stays the same only while the plan has the same matches in the
+ * same order. It ignores the world's memory limit, and counts running out of memory as a change. */
+uint64_t rl_plan_version(relics_world *world, rl_plan *plan);
+
+/* As rl_plan_version(), for a query's matches and their order. It is zero if those can also depend
+ * on the values of fields, through a sort key, a filter or a `changed` term. */
+uint64_t rl_query_version(relics_query *query);
+
+/* Returns a number that stays the same only while the committed edges of the query's
+ * `parents_first` do. */
+uint64_t rl_hierarchy_version(relics_query *query);
+
+/* ---- edges.c ---- */
+
+/* Whether a term is met only by the entities at one end of an edge, which is not in a signature. */
+bool rl_term_needs_edge(const relics_term *term);
+
+/* Sets the `rare_term` of a plan whose tables are up to date. */
+void rl_plan_choose_rare_term(relics_world *world, rl_plan *plan);
+
+/* Appends, in loop order, the matches of an up-to-date plan that has a driving or a rare term.
+ * False if there is no memory. */
+bool rl_plan_follow_edges(relics_world *world, const rl_plan *plan, rl_entities *out);
+
 /* ---- query.c ---- */
 
 /* A plan, with what equal queries do not share: an order, a filter and the changes seen. */
@@ -90,9 +136,9 @@ struct relics_query {
     bool descending;                  /* The greatest key comes first. */
     relics_filter_fn filter;          /* A further test of each match, or NULL. */
     void *filter_context;             /* The first argument of `filter`. */
-    rl_entities hierarchy; /* The matches, cached if `parents_first` alone orders them. */
-    /* One plus the world's `structure` when `hierarchy` was filled; zero if it is not valid. */
-    uint64_t structure;
+    rl_order order;                   /* The order that the matches were last put in. */
+    rl_relation hierarchy;      /* What rl_hierarchy_version() last found for `parents_first`. */
+    uint64_t hierarchy_version; /* What it last returned. */
 };
 
 /* As rl_query_collect_unfiltered(), but runs the query's filter, for which the world must be
@@ -112,14 +158,19 @@ static inline relics_status rl_query_filter(const relics_query *query, relics_en
 /* Whether a loop can go through the plan's tables in order, with no list of entities. The plan must
  * be up to date. */
 static inline bool rl_query_by_tables(const relics_query *query) {
-    return !query->plan->driving_term && !query->plan->has_changed && !query->parents_first &&
-           !query->sort_type;
+    return !query->plan->driving_term && !query->plan->rare_term && !query->plan->has_changed &&
+           !query->parents_first && !query->sort_type;
 }
 
 /* ---- match.c ---- */
 
 /* Whether none, all or perhaps some of a table's rows match. One entity is never RL_SOME. */
 typedef enum rl_match_result { RL_NO, RL_YES, RL_SOME } rl_match_result;
+
+/* Whether a table's signature alone says if its rows have the term. */
+static inline bool rl_term_in_signature(const relics_term *term) {
+    return !term->via && term->op != RELICS_INCOMING && !rl_type_is(term->type, RELICS_SPARSE);
+}
 
 /* What a table's signature and prefab say about whether its rows match. */
 rl_match_result rl_table_matches(const rl_plan *plan, const rl_table *table);
@@ -130,6 +181,9 @@ void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t 
 
 /* Whether an entity matches as of the last commit. `changed` terms count as `with`. */
 bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
+
+/* As rl_entity_matches(), for an entity in one of the plan's cached tables. */
+bool rl_row_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
 
 /* Whether an entity that matched at the last commit still does, counting staged changes. */
 bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity);
@@ -178,18 +232,11 @@ bool rl_seen_find_loaded(const relics_world *world, const rl_seen *seen, const r
  * query's `searched`. False if there is no memory. */
 bool rl_query_find_recent(const relics_query *query, bool consume, rl_entities *out);
 
-/* ---- order.c ---- */
-
-/* Sorts entities by the activation of their tables, and then by row. Each must be in a table. */
-relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count);
-
-/* Sorts entities, stably, by the query's `parents_first` and then its sort key, if it has those. */
-relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities, uint32_t count);
-
-/* Finds a field to sort by. It fails if there is none of that name, or it is an array or `any`. */
-relics_status rl_sort_field(const relics_type *type, const char *name, const rl_field **out);
-
 /* ---- loop.c ---- */
+
+/* Appends the plan's matches, as if no term were `changed` and with no query's order, even at the
+ * memory limit. The plan must be up to date. False if there is no memory. */
+bool rl_query_list_all(relics_query *query, rl_entities *out);
 
 /* Appends the query's matches as of the last commit, in loop order. It neither runs the filter nor
  * marks changes as seen. A failure may leave some appended. */
@@ -222,10 +269,11 @@ void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list);
 /* The general case of rl_loop_next(): lists, and tables whose rows must be tested. */
 bool rl_loop_next_slow(rl_loop *loop);
 
-/* Moves to the next span; false at the end. */
-static inline bool rl_loop_next(rl_loop *loop) {
+/* For a loop that is not `listed`: moves to the next table and returns true if all of its rows
+ * match. Otherwise it does nothing. */
+static inline bool rl_loop_next_table(rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
-    if (!loop->listed && loop->at < plan->tables.count) {
+    if (loop->at < plan->tables.count) {
         const rl_matched_table *cached = &plan->tables.items[loop->at];
         if (!cached->by_row && !cached->table->dying) {
             loop->table = cached->table;
@@ -235,7 +283,12 @@ static inline bool rl_loop_next(rl_loop *loop) {
             return true;
         }
     }
-    return rl_loop_next_slow(loop);
+    return false;
+}
+
+/* Moves to the next span; false at the end. */
+static inline bool rl_loop_next(rl_loop *loop) {
+    return (!loop->listed && rl_loop_next_table(loop)) || rl_loop_next_slow(loop);
 }
 
 /* Turns the remainder of a loop, from `row` of its span's table on, into a list that survives

@@ -11,9 +11,9 @@ typedef struct search {
     const relics_query *query;
     rl_entities *out;
     const rl_table *table;
-    bool by_row;    /* Some of the table's rows may not match. */
-    bool consume;   /* The changes that are found are about to be consumed. */
-    uint32_t count; /* The length of `stamps`. */
+    bool by_row;                        /* Some of the table's rows may not match. */
+    bool consume;                       /* The changes that are found are about to be consumed. */
+    uint32_t count;                     /* The length of `stamps`. */
     uint64_t *stamps[RELICS_MAX_TERMS]; /* The table's column for each `changed` term. */
 } search;
 
@@ -61,7 +61,7 @@ static bool search_group(const search *s, size_t first) {
             continue;
         }
         relics_entity entity = s->table->entities[row];
-        if (!s->by_row || rl_entity_matches(world, s->query->plan, entity)) {
+        if (!s->by_row || rl_row_matches(world, s->query->plan, entity)) {
             RL_APPEND(*s->out, entity);
         } else if (s->consume) {
             /* It can come to match without moving, so the next search must find it again. */

@@ -154,6 +154,53 @@ static void list_remove(rl_graph *graph, const rl_edge *edge, int side) {
     *(next ? &graph->edges.items[next].previous[side] : &adjacency->last[side]) = previous;
 }
 
+/* The list that is being kept of an edge's relationship, or NULL. */
+static inline rl_relation *kept_relation(const rl_graph *graph, const rl_edge *edge) {
+    uint32_t id = edge->type->id;
+    return id < graph->relations.count && graph->relations.items[id].since
+               ? &graph->relations.items[id]
+               : NULL;
+}
+
+static void relation_insert(rl_graph *graph, rl_relation *relation, uint32_t index) {
+    rl_edge *edge = &graph->edges.items[index];
+    edge->newer = 0;
+    edge->older = relation->first;
+    if (relation->first) {
+        graph->edges.items[relation->first].newer = index;
+    }
+    relation->first = index;
+    relation->count++;
+    relation->changes += rl_edge_committed(edge);
+}
+
+static void relation_remove(rl_graph *graph, rl_relation *relation, const rl_edge *edge) {
+    *(edge->newer ? &graph->edges.items[edge->newer].older : &relation->first) = edge->older;
+    if (edge->older) {
+        graph->edges.items[edge->older].newer = edge->newer;
+    }
+    relation->count--;
+    relation->changes += rl_edge_committed(edge);
+}
+
+const rl_relation *rl_relation_of(relics_world *world, const relics_type *type) {
+    rl_graph *graph = &world->store.graph;
+    if (!RL_EXTEND(&world->heap, graph->relations, (size_t)type->id + 1)) {
+        return NULL;
+    }
+    rl_relation *relation = &graph->relations.items[type->id];
+    if (!relation->since) {
+        relation->since = world->clock + 1;
+        for (uint32_t i = 1; i < graph->edges.count; i++) {
+            const rl_edge *edge = &graph->edges.items[i];
+            if (edge->type == type && !(edge->flags & RL_EDGE_UNLINKED)) {
+                relation_insert(graph, relation, i);
+            }
+        }
+    }
+    return relation;
+}
+
 /* Adds the edge to the counts that its flags put it in, or with a `step` of -1 takes it out. */
 static void update_counts(rl_graph *graph, const rl_edge *edge, int step) {
     if (rl_edge_visible(edge)) {
@@ -180,6 +227,10 @@ static inline void attach(rl_graph *graph, uint32_t index, const uint32_t *previ
     if (is_hashed(edge->type)) {
         hash_insert(graph, index);
         graph->hashed++;
+    }
+    rl_relation *relation = kept_relation(graph, edge);
+    if (relation) {
+        relation_insert(graph, relation, index);
     }
     graph->linked++;
     update_counts(graph, edge, 1);
@@ -213,12 +264,21 @@ void rl_edge_put_back(rl_graph *graph, uint32_t edge, const uint32_t previous[2]
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side) {
     list_remove(graph, &graph->edges.items[edge], (int)side);
     list_append(graph, edge, (int)side);
+    rl_relation *relation = kept_relation(graph, &graph->edges.items[edge]);
+    if (relation) {
+        relation->changes++;
+    }
 }
 
 void rl_edge_set_flags(rl_graph *graph, rl_edge *edge, uint32_t flags) {
     bool was_visible = rl_edge_visible(edge);
+    bool was_committed = rl_edge_committed(edge);
     update_counts(graph, edge, -1);
     edge->flags = flags;
+    rl_relation *relation = kept_relation(graph, edge);
+    if (relation) {
+        relation->changes += was_committed != rl_edge_committed(edge);
+    }
     if (!was_visible && rl_edge_visible(edge)) {
         graph->adjacencies.items[edge->adjacencies[RELICS_OUT]].last_hidden = 0;
     }
@@ -239,6 +299,10 @@ void rl_edge_unlink(rl_graph *graph, uint32_t edge) {
         }
         *link = entry->same_hash;
         graph->hashed--;
+    }
+    rl_relation *relation = kept_relation(graph, entry);
+    if (relation) {
+        relation_remove(graph, relation, entry);
     }
     graph->linked--;
     entry->flags |= RL_EDGE_UNLINKED | RL_EDGE_REMOVED;
@@ -263,6 +327,7 @@ void rl_graph_free(relics_world *world, rl_graph *graph) {
     RL_VEC_FREE(&world->heap, graph->adjacencies);
     RL_VEC_FREE(&world->heap, graph->first_adjacency);
     RL_VEC_FREE(&world->heap, graph->buckets);
+    RL_VEC_FREE(&world->heap, graph->relations);
     *graph = (rl_graph){0};
 }
 

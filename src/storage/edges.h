@@ -33,6 +33,7 @@ typedef struct rl_edge {
     uint32_t ends[2];              /* The slots of the source and the target. */
     uint32_t adjacencies[2];       /* The adjacency that lists the edge at each end. */
     uint32_t previous[2], next[2]; /* Its neighbours in each end's list, or zero. */
+    uint32_t newer, older;         /* Its neighbours in its rl_relation, if that is being kept. */
     uint32_t same_hash;            /* The next edge in its hash bucket, or in the free list. */
     uint32_t flags;                /* The RL_EDGE_ flags. Change them with rl_edge_set_flags(). */
 } rl_edge;
@@ -49,6 +50,15 @@ typedef struct rl_adjacency {
     uint32_t last_hidden;
 } rl_adjacency;
 
+/* All the linked edges of one relationship, in no useful order. The list is kept only once a query
+ * has asked for it. */
+typedef struct rl_relation {
+    uint64_t since; /* The world's clock when it was first asked for, plus one; zero until then. */
+    uint64_t changes; /* Rises when its committed edges, or their order, may have changed. */
+    uint32_t first;   /* An edge, from which `older` leads to the others; or zero. */
+    uint32_t count;   /* The length of the list. */
+} rl_relation;
+
 /* All the edges of a store. Edges and adjacencies are named by their index, and index zero is never
  * used, so that zero means none. All zeros is an empty graph. */
 typedef struct rl_graph {
@@ -57,7 +67,8 @@ typedef struct rl_graph {
     /* By slot: the entity's first adjacency. It may be shorter than the store's records. */
     rl_u32s first_adjacency;
     rl_u32s buckets; /* A chained hash table of the non-exclusive edges, by their ends and type. */
-    uint32_t free_edge, free_adjacency;    /* The heads of the two free lists. */
+    RL_VEC(rl_relation) relations;      /* By type id. It may be shorter than the list of types. */
+    uint32_t free_edge, free_adjacency; /* The heads of the two free lists. */
     uint32_t free_edges, free_adjacencies; /* The lengths of the two free lists. */
     uint32_t linked, hashed; /* How many edges are linked, and how many of them are in `buckets`. */
     uint32_t committed;      /* How many edges are committed. */
@@ -106,6 +117,10 @@ uint32_t rl_edge_first_visible(const rl_graph *graph, rl_adjacency *adjacency);
 /* Returns the linked edge between these slots, whatever its flags, or zero. */
 uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type *type,
                       uint32_t target);
+
+/* Returns the list of a relationship's edges in the world's store, valid until the next call; NULL
+ * if there is no memory. The first call for a relationship goes through the whole graph. */
+const rl_relation *rl_relation_of(relics_world *world, const relics_type *type);
 
 /* Makes room for `count` more edges whose ends have slots less than `slots`; false if there is no
  * memory. It can move the edges and adjacencies. */

@@ -235,7 +235,8 @@ static unsigned char *move_column(unsigned char **cursor, const void *from, uint
 static bool resize(rl_store *store, rl_table *table, uint64_t capacity) {
     uint64_t size = ALIGNMENT + column_size(capacity, sizeof(relics_entity));
     for (uint32_t i = 0; i < table->column_count && size <= SIZE_MAX / 2; i++) {
-        size += marks_size(capacity, &table->columns[i]) + column_size(capacity, table->columns[i].size);
+        size += marks_size(capacity, &table->columns[i]) +
+                column_size(capacity, table->columns[i].size);
     }
     unsigned char *block = size <= SIZE_MAX / 2 ? rl_alloc(&store->world->heap, size) : NULL;
     if (!block) {
