@@ -63,16 +63,18 @@ if cmocka.found()
     include_directories: core_includes,
     dependencies: cmocka,
   )
-  # It calls functions that the core does not export.
-  journal_test = executable(
-    'journal_test',
-    'unit/journal.c',
-    link_with: [fixture, core_objects],
-    include_directories: core_includes,
-    dependencies: [cmocka, core_deps],
-  )
-  test('journal', journal_test, suite: 'unit', timeout: 600)
-  test_programs += journal_test
+  # These call functions that the core does not export.
+  foreach name : ['journal', 'slots']
+    program = executable(
+      name + '_test',
+      'unit' / name + '.c',
+      link_with: [fixture, core_objects],
+      include_directories: core_includes,
+      dependencies: [cmocka, core_deps],
+    )
+    test(name, program, suite: 'unit', timeout: 600)
+    test_programs += program
+  endforeach
   foreach name : core_tests + (with_lua ? lua_tests : [])
     program = executable(
       name + '_test',

@@ -121,6 +121,13 @@ static int world_clear(lua_State *L) {
     return 0;
 }
 
+/* world:compact() */
+static int world_compact(lua_State *L) {
+    const rlua_world *world = rlua_check_world(L, 1);
+    RLUA_DO(world->state, L, relics_world_compact(world->core));
+    return 0;
+}
+
 /* world:resources() -> table */
 static int world_resources(lua_State *L) {
     rlua_push_from(L, rlua_check_world(L, 1)->ref_stack, RLUA_WORLD_RESOURCES);
@@ -192,10 +199,9 @@ void rlua_open_worlds(lua_State *L, rlua_state *state) {
     static const luaL_Reg metamethods[] = {
         {"__gc", world_gc}, {"__close", world_close}, {"__tostring", world_tostring}, {NULL, NULL}};
     static const luaL_Reg methods[] = {
-        {"close", world_close},   {"count", world_count},
-        {"clear", world_clear},   {"resources", world_resources},
-        {"random", world_random}, {"defer", world_defer},
-        {"commit", world_commit}, {NULL, NULL},
+        {"close", world_close},         {"count", world_count},     {"clear", world_clear},
+        {"resources", world_resources}, {"random", world_random},   {"defer", world_defer},
+        {"commit", world_commit},       {"compact", world_compact}, {NULL, NULL},
     };
     static const luaL_Reg functions[] = {{"newWorld", new_world}, {NULL, NULL}};
     static const luaL_Reg native[] = {

@@ -104,9 +104,11 @@ void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *en
         int batch = 0;
         for (; i < count && batch < BATCH; i++, batch++) {
             const rl_entity_record *record = find_record(world, entities[i]);
-            if (record && (record->state & RL_RECORD_HAS_HANDLE)) {
-                lua_rawgeti(L, handles, relics_slot_of(entities[i]));
-            } else if (!rlua_push_entity(L, world, entities[i])) {
+            if (record && lua_rawgeti(L, handles, relics_slot_of(entities[i])) == LUA_TUSERDATA) {
+                continue;
+            }
+            lua_pop(L, record != NULL);
+            if (!rlua_push_entity(L, world, entities[i])) {
                 lua_pop(L, 1);
                 batch--;
             }

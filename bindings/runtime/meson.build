@@ -2,6 +2,7 @@ bindings_sources += files(
   'arguments.c',
   'budget.c',
   'classes.c',
+  'compact.c',
   'errors.c',
   'function.c',
   'handles.c',

@@ -78,7 +78,8 @@ void rlua_world_attach(rlua_world *world, relics_world *core) {
                                  .suspend_loops = rlua_loops_suspend_stopped,
                                  .closed = on_closed,
                                  .snapshot = rlua_host_snapshot,
-                                 .restore = rlua_host_restore};
+                                 .restore = rlua_host_restore,
+                                 .compact = rlua_world_compact};
     core->anys.on_free = forget_held;
     core->anys.context = world;
     world->next = world->state->worlds;

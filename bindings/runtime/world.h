@@ -240,6 +240,12 @@ void rlua_temp_refs_end(rlua_world *world, uint32_t mark);
         rlua_ok(L, rlua_status);                                                                   \
     } while (0)
 
+/* compact.c */
+
+/* The core's `compact` hook: shrinks the world's Lua tables, and collects all garbage. It replaces
+ * RLUA_WORLD_HANDLES, and leaves the old table empty. */
+relics_status rlua_world_compact(void *world);
+
 /* protect.c: running Lua code with a world locked. */
 
 /* As rlua_protect(), but with the world locked, and followed by rlua_flush_and_raise(). */

@@ -64,7 +64,8 @@ int rlua_saves_seal(lua_State *L) {
     size_t size;
     const char *script = luaL_checklstring(L, 2, &size);
     uint64_t checksum;
-    if (!rl_save_seal(save, script, size, &checksum)) {
+    if (!rl_save_seal(save, script, size, &checksum) ||
+        !(lua_toboolean(L, 3) || rl_image_compress(rlua_state_of(L)->registry, &save->out))) {
         rlua_guard_end(save);
         rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
     }

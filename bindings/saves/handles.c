@@ -58,8 +58,8 @@ int rlua_saves_next_ids(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
     lua_newtable(L);
     const rl_store *store = &rlua_core(L, world)->store;
-    for (uint32_t slot = 1; slot < store->records.count; slot++) {
-        uint32_t state = store->records.items[slot].state;
+    for (uint32_t slot = 1; slot < rl_slot_end(store); slot++) {
+        uint32_t state = rl_slot_state(store, slot);
         uint64_t generation = (state & RL_GENERATION) + ((state & RL_RECORD_USED) != 0);
         lua_pushinteger(L, generation < RL_GENERATION ? (lua_Integer)(generation << 32 | slot) : 0);
         lua_rawseti(L, -2, slot);

@@ -155,6 +155,7 @@ int rlua_open_saves(lua_State *L) {
                                          {"capture", rlua_saves_capture},
                                          {"checkIdle", saves_check_idle},
                                          {"checkOptions", saves_check_options},
+                                         {"decompress", rlua_saves_decompress},
                                          {"describe", saves_describe},
                                          {"dryRun", rlua_saves_dry_run},
                                          {"findInvalid", rlua_saves_find_invalid},

@@ -74,6 +74,10 @@ int rlua_saves_sorted_keys(lua_State *L);
  * Verifies a snapshot, and reads its script section into new Lua tables. */
 int rlua_saves_unpack(lua_State *L);
 
+/* decompress(bytes) -> bytes | nil, code, message
+ * Turns a snapshot of version 2 into version 1, which is all that the other functions read. */
+int rlua_saves_decompress(lua_State *L);
+
 /* install.c */
 
 /* install(world, bytes, values, ownedPrefabs, replacements, mode, report) -> a true value, or nil,

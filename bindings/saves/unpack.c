@@ -186,3 +186,25 @@ int rlua_saves_unpack(lua_State *L) {
     }
     return RLUA_SAVED_ROOTS;
 }
+
+static void free_writer(void *writer) {
+    rl_writer_free(writer);
+}
+
+int rlua_saves_decompress(lua_State *L) {
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    lua_settop(L, 1);
+    if (!rl_image_is_compressed(bytes, size)) {
+        return 1;
+    }
+    const rlua_state *state = rlua_state_of(L);
+    rl_writer *plain = rlua_guard(L, state, sizeof *plain, free_writer);
+    plain->heap = &state->registry->heap;
+    relics_status status = rl_image_decompress(state->registry, bytes, size, plain);
+    if (status == RELICS_OK) {
+        lua_pushlstring(L, (const char *)plain->bytes, plain->size);
+    }
+    rlua_guard_end(plain);
+    return status == RELICS_OK ? 1 : rlua_push_failure(L, state, status);
+}

@@ -79,6 +79,11 @@ function World:count() end
 --- Despawns every entity.
 function World:clear() end
 
+--- Gives back the memory kept for entities that are gone, and runs Lua's collector. Later spawns take the lowest free
+--- slots, so their ids and the world's hash differ from what they would have been. It is `busy` inside a system, an
+--- observer, a loop or `defer`.
+function World:compact() end
+
 --- As `entity:get`.
 ---@param entity relics.Entity|integer
 ---@param type relics.Component|relics.Relationship

@@ -26,3 +26,22 @@ void rl_any_pool_release(rl_any_pool *pool, uint32_t index) {
         pool->on_free(pool->context, index);
     }
 }
+
+void rl_any_pool_compact(rl_heap *heap, rl_any_pool *pool) {
+    uint32_t *counts = pool->counts.items;
+    while (pool->free) {
+        uint32_t next = counts[pool->free];
+        counts[pool->free] = 0;
+        pool->free = next;
+    }
+    while (pool->counts.count && !counts[pool->counts.count - 1]) {
+        pool->counts.count--;
+    }
+    for (uint32_t index = pool->counts.count; index-- > 1;) {
+        if (!counts[index]) {
+            counts[index] = pool->free;
+            pool->free = index;
+        }
+    }
+    RL_SHRINK(heap, pool->counts);
+}

@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_size) {
     (void)context;
@@ -45,10 +48,16 @@ void rl_free(rl_heap *heap, void *block, size_t size) {
     }
 }
 
-bool rl_grow(rl_heap *heap, void *items, uint32_t *capacity, size_t needed, size_t item_size) {
-    uint64_t wanted = *capacity < 4096 ? *capacity * 2U + 4U : (uint64_t)*capacity * 3 / 2;
-    if (wanted < needed || wanted > UINT32_MAX) {
-        wanted = needed;
+void rl_return_free_pages(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+bool rl_set_capacity(rl_heap *heap, void *items, uint32_t *capacity, uint64_t wanted,
+                     size_t item_size) {
+    if (wanted == *capacity) {
+        return true;
     }
     if (wanted > UINT32_MAX || wanted > SIZE_MAX / item_size) {
         return false;
@@ -56,12 +65,18 @@ bool rl_grow(rl_heap *heap, void *items, uint32_t *capacity, size_t needed, size
     void *block;
     memcpy((void *)&block, items, sizeof block);
     block = rl_realloc(heap, block, *capacity * item_size, (size_t)wanted * item_size);
-    if (!block) {
+    if (!block && wanted) {
         return false;
     }
     memcpy(items, (void *)&block, sizeof block);
     *capacity = (uint32_t)wanted;
     return true;
+}
+
+bool rl_grow(rl_heap *heap, void *items, uint32_t *capacity, size_t needed, size_t item_size) {
+    uint64_t wanted = *capacity < 4096 ? *capacity * 2U + 4U : (uint64_t)*capacity * 3 / 2;
+    return rl_set_capacity(heap, items, capacity,
+                           wanted < needed || wanted > UINT32_MAX ? needed : wanted, item_size);
 }
 
 bool rl_extend(rl_heap *heap, void *items, uint32_t *count, uint32_t *capacity, size_t needed,

@@ -65,6 +65,10 @@ void *rl_alloc_zeroed(rl_heap *heap, size_t size);
 /* Frees a block, given the size that it was allocated with. NULL is allowed. */
 void rl_free(rl_heap *heap, void *block, size_t size);
 
+/* Asks the C library to return its free pages to the operating system, where it has a call for
+ * that. Otherwise it keeps all that lie below its highest block. */
+void rl_return_free_pages(void);
+
 /* A growable array. All zeros is an empty one. */
 #define RL_VEC(type)                                                                               \
     struct {                                                                                       \
@@ -78,8 +82,18 @@ typedef RL_VEC(uint32_t) rl_u32s;
 /* A growable array of entity ids. */
 typedef RL_VEC(relics_entity) rl_entities;
 
+/* Gives an array room for exactly `wanted` items. `items` is the address of the array's pointer.
+ * Returns false if there is no memory. */
+bool rl_set_capacity(rl_heap *heap, void *items, uint32_t *capacity, uint64_t wanted,
+                     size_t item_size);
+
+/* Frees an array's spare capacity, if the allocator can. */
+#define RL_SHRINK(heap, vec)                                                                       \
+    rl_set_capacity(heap, (void *)&(vec).items, &(vec).capacity, (vec).count,                      \
+                    sizeof((vec).items[0]))
+
 /* The slow path of RL_RESERVE(): grows an array's capacity geometrically, to at least `needed`.
- * `items` is the address of the array's pointer. Returns false if there is no memory. */
+ * `items` is as for rl_set_capacity(). Returns false if there is no memory. */
 bool rl_grow(rl_heap *heap, void *items, uint32_t *capacity, size_t needed, size_t item_size);
 
 /* Makes room for `extra` more items; false if there is no memory. */
@@ -176,6 +190,9 @@ void rl_map_set(rl_map *map, uint64_t key, uint64_t value);
 
 /* Reserves room for one key, then does rl_map_set(); false if there is no memory. */
 bool rl_map_put(rl_heap *heap, rl_map *map, uint64_t key, uint64_t value);
+
+/* Frees a map's spare buckets, if there is memory to move the others. */
+void rl_map_shrink(rl_heap *heap, rl_map *map);
 
 /* Frees a map's memory, and leaves the map empty. */
 void rl_map_free(rl_heap *heap, rl_map *map);

@@ -1,11 +1,8 @@
 /* The hash map: open addressing with linear probing, at most half full. */
 #include "src/base/heap.h"
 
-bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra) {
-    size_t needed = (map->count + extra) * 2;
-    if (needed <= map->capacity) {
-        return true;
-    }
+/* Moves the keys to the fewest buckets that are at least `needed`. */
+static bool rehash(rl_heap *heap, rl_map *map, size_t needed) {
     size_t addressable = SIZE_MAX / 2 / sizeof(rl_map_entry);
     if (needed > (size_t)1 << 31 || needed > addressable) {
         return false;
@@ -26,6 +23,17 @@ bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra) {
     rl_map_free(heap, map);
     *map = grown;
     return true;
+}
+
+bool rl_map_reserve(rl_heap *heap, rl_map *map, size_t extra) {
+    size_t needed = (map->count + extra) * 2;
+    return needed <= map->capacity || rehash(heap, map, needed);
+}
+
+void rl_map_shrink(rl_heap *heap, rl_map *map) {
+    if (map->count < map->capacity / 8) {
+        rehash(heap, map, (size_t)map->count * 2);
+    }
 }
 
 /* Backward-shift deletion: moves back the entries that probed past the hole, so that the map needs

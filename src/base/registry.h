@@ -91,6 +91,9 @@ relics_string *rl_string_find(const relics_registry *registry, const char *text,
 /* As rl_string_find(), for a C string, which may be NULL. */
 relics_string *rl_name_find(const relics_registry *registry, const char *name);
 
+/* Frees the string table's spare buckets, if there is memory to move the others. */
+void rl_strings_compact(relics_registry *registry);
+
 /* Frees the string table, with any strings that the host did not release. */
 void rl_strings_free(relics_registry *registry);
 
@@ -101,5 +104,8 @@ uint32_t rl_any_pool_take(rl_heap *heap, rl_any_pool *pool);
 
 /* Drops a reference to an index, which has no flags, and frees the index with the last. */
 void rl_any_pool_release(rl_any_pool *pool, uint32_t index);
+
+/* Frees the entries above the highest index in use, and has the lowest free ones used first. */
+void rl_any_pool_compact(rl_heap *heap, rl_any_pool *pool);
 
 #endif

@@ -43,9 +43,12 @@ static void insert(relics_registry *registry, relics_string *string) {
     *bucket = string;
 }
 
-static bool grow_table(relics_registry *registry) {
-    uint32_t old_count = registry->string_buckets;
-    uint32_t count = old_count ? old_count * 2 : 64;
+/* Moves the strings to the fewest buckets that have room for one more. */
+static bool rehash(relics_registry *registry) {
+    uint32_t old_count = registry->string_buckets, count = 64;
+    while (count && count <= registry->string_count) {
+        count *= 2;
+    }
     relics_string **old = registry->strings;
     void *buckets = count ? rl_alloc_zeroed(&registry->heap, count * sizeof(void *)) : NULL;
     if (!buckets) {
@@ -61,6 +64,12 @@ static bool grow_table(relics_registry *registry) {
     }
     rl_free(&registry->heap, (void *)old, old_count * sizeof(void *));
     return true;
+}
+
+void rl_strings_compact(relics_registry *registry) {
+    if (registry->string_count + 64 < registry->string_buckets / 4) {
+        rehash(registry);
+    }
 }
 
 relics_string *rl_string_find(const relics_registry *registry, const char *text, size_t length) {
@@ -80,7 +89,7 @@ relics_status relics_string_create(relics_registry *registry, const char *text, 
     uint32_t hash = hash_text(registry, text, length);
     relics_string *string = find(registry, text, length, hash);
     if (!string) {
-        bool ok = registry->string_count < registry->string_buckets || grow_table(registry);
+        bool ok = registry->string_count < registry->string_buckets || rehash(registry);
         string = ok ? rl_alloc(&registry->heap, size_of(length)) : NULL;
         if (!string) {
             return rl_no_memory(registry);

@@ -289,7 +289,8 @@ static relics_status copy_store(rl_rebuild *rebuild) {
     const rl_store *old = &rebuild->world->store;
     rl_store *store = &rebuild->store;
     RL_TRY(rl_store_init(store, rebuild->world));
-    if (!RL_EXTEND(&rebuild->world->heap, store->records, old->records.count)) {
+    if (!rl_slots_wake(&rebuild->world->store, UINT32_MAX) ||
+        !RL_EXTEND(&rebuild->world->heap, store->records, old->records.count)) {
         return rl_no_memory(rebuild->world->registry);
     }
     memcpy(store->records.items, old->records.items, old->records.count * sizeof(rl_entity_record));

@@ -116,6 +116,8 @@ static relics_status check_records(validator *run) {
         EXPECT(++spare <= store->free_count, "free slot", at);
     }
     EXPECT(spare == store->free_count, "count of free slots", store->free_count);
+    EXPECT(!store->dormant.count || store->records.count == store->records.capacity,
+           "count of dormant runs", store->dormant.count);
     EXPECT(used == store->used, "count of used slots", store->used);
     EXPECT(placed - dying == store->live, "count of entities", store->live);
     return RELICS_OK;

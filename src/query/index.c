@@ -208,6 +208,15 @@ static relics_status set_key(relics_index *index, const relics_index_desc *desc)
     return rl_index_key(index, &field);
 }
 
+static void free_members(void *owner) {
+    relics_index *index = owner;
+    rl_heap *heap = &index->world->heap;
+    RL_VEC_FREE(heap, index->members);
+    RL_VEC_FREE(heap, index->positions);
+    RL_VEC_FREE(heap, index->found);
+    rl_map_free(heap, &index->chains);
+}
+
 static relics_status create_tracker(relics_index *index, const relics_index_desc *desc) {
     rl_heap *heap = &index->world->heap;
     RL_VEC(const relics_type *) watches = {0};
@@ -244,6 +253,7 @@ relics_status rl_index_create(const relics_index_desc *desc, bool filtered, reli
         status = create_tracker(index, desc);
     }
     if (status == RELICS_OK) {
+        rl_tracker_set_owner(index->tracker, free_members, index);
         *out = index;
     } else {
         relics_index_destroy(index);
@@ -269,10 +279,7 @@ void relics_index_destroy(relics_index *index) {
     }
     relics_query_release(index->query);
     relics_string_release(world->registry, index->key_name);
-    RL_VEC_FREE(&world->heap, index->members);
-    RL_VEC_FREE(&world->heap, index->positions);
-    RL_VEC_FREE(&world->heap, index->found);
-    rl_map_free(&world->heap, &index->chains);
+    free_members(index);
     rl_free(&world->heap, index, sizeof *index);
     relics_world_release(world);
 }

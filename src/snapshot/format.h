@@ -13,9 +13,11 @@
 /* Set above the generation of a saved slot whose entity is alive. */
 #define RL_SAVED_LIVE 0x80000000U
 
-/* The format's version, and the sizes of its fixed pieces in bytes. */
+/* The format's versions, and the sizes of its fixed pieces in bytes. */
 enum {
-    RL_FORMAT_VERSION = 1,
+    RL_PLAIN_VERSION = 1,
+    RL_COMPRESSED_VERSION = 2, /* See compress.c. */
+    RL_FORMAT_VERSION = 2,     /* The newest. */
     RL_MAGIC_SIZE = 8,
     RL_HEADER_SIZE = RL_MAGIC_SIZE + 4 + 8, /* The magic, the version and the file's size. */
     RL_TAG_SIZE = 4,

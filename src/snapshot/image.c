@@ -8,6 +8,14 @@ static rl_reader reader_for(relics_registry *registry, const unsigned char *byte
     return (rl_reader){registry, bytes, bytes, bytes + size, "the header", RELICS_OK};
 }
 
+uint64_t rl_image_seal(const rl_writer *image) {
+    size_t end = image->size - RL_CHECKSUM_SIZE;
+    rl_set_u64(image->bytes + RL_HEADER_SIZE - 8, 0, image->size);
+    uint64_t checksum = rl_checksum(image->bytes, end);
+    rl_set_u64(image->bytes + end, 0, checksum);
+    return checksum;
+}
+
 relics_status rl_image_verify(relics_registry *registry, const void *bytes, size_t size) {
     if (!size || memcmp(bytes, RL_MAGIC, size < RL_MAGIC_SIZE ? size : RL_MAGIC_SIZE) != 0) {
         return relics_fail(registry, RELICS_ERR_BAD_FILE, "this is not a save: %s",

@@ -85,6 +85,9 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
         RL_TRY(steps[i].read(load));
         RL_TRY(rl_reader_end(load->in));
     }
+    if (load->store.free_count > load->store.used) {
+        rl_slots_shed(&load->store);
+    }
     return RELICS_OK;
 }
 

@@ -1,6 +1,7 @@
 core_sources += files(
   'announce.c',
   'checksum.c',
+  'compress.c',
   'image.c',
   'load.c',
   'load_edges.c',

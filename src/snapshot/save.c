@@ -185,7 +185,7 @@ static void save_strings(rl_save *save) {
 
 /* Estimates the size of a snapshot, so that a large one is seldom copied as it grows. */
 static size_t estimate_size(const rl_store *store) {
-    size_t size = 1024 + 4 * ((size_t)store->records.count + store->free_count);
+    size_t size = 1024 + 4 * (2 * (size_t)rl_slot_end(store) - store->used);
     for (const rl_table *table = store->active.first; table; table = table->next) {
         size_t row = 4;
         for (uint32_t i = 0; i < table->column_count; i++) {
@@ -209,7 +209,7 @@ relics_status rl_save_world(rl_save *save, relics_world *world) {
                                 RL_RESERVE(heap, save->scratch, world->prefabs.count) &&
                                 rl_writer_reserve(&save->out, estimate_size(&world->store)));
     rl_put_bytes(&save->out, RL_MAGIC, RL_MAGIC_SIZE);
-    rl_put_u32(&save->out, RL_FORMAT_VERSION);
+    rl_put_u32(&save->out, RL_PLAIN_VERSION);
     rl_put_u64(&save->out, 0); /* The file's size, which rl_save_seal() fills in. */
     for (rl_section section = 0; section < RL_SCRIPT && !save->out.failed; section++) {
         if (section == RL_SEEN && !rl_save_has_seen(save)) {
@@ -231,13 +231,10 @@ bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *chec
     rl_put_bytes(out, rl_section_tag(RL_SCRIPT), RL_TAG_SIZE);
     rl_put_u64(out, size);
     rl_put_bytes(out, script, size);
-    unsigned char *end = rl_put_space(out, 1, RL_CHECKSUM_SIZE);
-    if (end) {
-        rl_set_u64(out->bytes + RL_HEADER_SIZE - 8, 0, out->size);
-        *checksum = rl_checksum(out->bytes, out->size - RL_CHECKSUM_SIZE);
-        rl_set_u64(end, 0, *checksum);
+    if (rl_put_space(out, 1, RL_CHECKSUM_SIZE)) {
+        *checksum = rl_image_seal(out);
     }
-    return end != NULL;
+    return !out->failed;
 }
 
 void rl_save_free(rl_save *save) {

@@ -5,21 +5,41 @@
 
 #include <stdlib.h>
 
+/* Writes each dormant slot's generation, or else the free ones' numbers. Returns how many. */
+static uint32_t save_dormant(rl_save *save, bool generations) {
+    const rl_store *store = &save->world->store;
+    uint32_t first = store->records.count, written = 0;
+    for (uint32_t i = store->dormant.count; i--; first = store->dormant.items[i].end) {
+        const rl_slot_run *run = &store->dormant.items[i];
+        uint32_t count = generations || !run->retired ? run->end - first : 0;
+        unsigned char *to = rl_put_space(&save->out, count, 4);
+        for (uint32_t at = 0; to && at < count; at++) {
+            rl_set_u32(to, at, generations ? run->generation : first + at);
+        }
+        written += count;
+    }
+    return written;
+}
+
 void rl_save_slots(rl_save *save) {
     const rl_store *store = &save->world->store;
     const rl_entity_record *records = store->records.items;
     uint32_t count = store->records.count - 1;
-    rl_put_u32(&save->out, count);
+    rl_put_u32(&save->out, rl_slot_end(store) - 1);
     unsigned char *to = rl_put_space(&save->out, count, 4);
     for (uint32_t i = 0; to && i < count; i++) {
         uint32_t state = records[i + 1].state;
         rl_set_u32(to, i, (state & RL_GENERATION) | (state & RL_RECORD_USED ? RL_SAVED_LIVE : 0));
     }
-    rl_put_u32(&save->out, store->free_count);
-    to = rl_put_space(&save->out, store->free_count, 4);
-    for (uint32_t i = 0, slot = store->free_slot; to && i < store->free_count; i++) {
-        rl_set_u32(to, i, slot);
-        slot = records[slot].row;
+    save_dormant(save, true);
+    size_t list = save->out.size;
+    to = rl_put_space(&save->out, (size_t)store->free_count + 1, 4);
+    for (uint32_t i = 1, slot = store->free_slot; to && slot; slot = records[slot].row) {
+        rl_set_u32(to, i++, slot);
+    }
+    count = store->free_count + save_dormant(save, false);
+    if (!save->out.failed) {
+        rl_set_u32(save->out.bytes + list, 0, count);
     }
 }
 

@@ -3,9 +3,13 @@
 #include "src/snapshot/snapshot.h"
 #include "src/world/change.h"
 
-/* Shrinks a sealed save's buffer to fit and moves it into `out`; false if there is no memory. */
-static bool move_bytes(rl_writer *writer, relics_snapshot *out) {
-    void *bytes = rl_realloc(writer->heap, writer->bytes, writer->capacity, writer->size);
+/* Compresses a sealed save, shrinks its buffer to fit and moves it into `out`; false if there is no
+ * memory. */
+static bool move_bytes(rl_save *save, relics_snapshot *out) {
+    rl_writer *writer = &save->out;
+    void *bytes = rl_image_compress(save->world->registry, writer)
+                      ? rl_realloc(writer->heap, writer->bytes, writer->capacity, writer->size)
+                      : NULL;
     if (bytes) {
         *out = (relics_snapshot){bytes, writer->size};
         writer->bytes = NULL;
@@ -28,7 +32,7 @@ static relics_status take_snapshot(relics_world *world, relics_snapshot *out, ui
                              save.anys.items[0].type->name->text);
     }
     if (status == RELICS_OK &&
-        !(rl_save_seal(&save, NULL, 0, hash) && (!out || move_bytes(&save.out, out)))) {
+        !(rl_save_seal(&save, NULL, 0, hash) && (!out || move_bytes(&save, out)))) {
         status = rl_no_memory(world->registry);
     }
     if (status == RELICS_OK && out) {
@@ -72,6 +76,23 @@ static relics_status read_snapshot(relics_world *world, const void *bytes, size_
     return status;
 }
 
+static relics_status restore(relics_world *world, const void *bytes, size_t size,
+                             const relics_restore_desc *desc) {
+    RL_TRY(rl_image_verify(world->registry, bytes, size));
+    /* With `notify`, the old entities are despawned first, once a trial load has shown that the
+     * snapshot is good. An observer's failure must not leave the world empty, so it is kept and
+     * returned at the end. */
+    rl_failure failure = {0};
+    if (desc->notify) {
+        RL_TRY(read_snapshot(world, bytes, size, desc, false));
+        rl_failure_keep(world, &failure, relics_world_clear(world));
+    }
+    relics_status status = read_snapshot(world, bytes, size, desc, true);
+    rl_failure_keep(world, &failure,
+                    status == RELICS_OK ? rl_load_announce(world, desc->notify) : status);
+    return rl_failure_raise(world, &failure);
+}
+
 relics_status relics_world_restore(relics_world *world, const void *bytes, size_t size,
                                    const relics_restore_desc *desc) {
     relics_restore_desc options = desc ? *desc : (relics_restore_desc){0};
@@ -79,17 +100,14 @@ relics_status relics_world_restore(relics_world *world, const void *bytes, size_
     if (world->binding.restore) {
         return world->binding.restore(world->binding.context, bytes, size, &options);
     }
-    RL_TRY(rl_image_verify(world->registry, bytes, size));
-    /* With `notify`, the old entities are despawned first, once a trial load has shown that the
-     * snapshot is good. An observer's failure must not leave the world empty, so it is kept and
-     * returned at the end. */
-    rl_failure failure = {0};
-    if (options.notify) {
-        RL_TRY(read_snapshot(world, bytes, size, &options, false));
-        rl_failure_keep(world, &failure, relics_world_clear(world));
+    if (!rl_image_is_compressed(bytes, size)) {
+        return restore(world, bytes, size, &options);
     }
-    relics_status status = read_snapshot(world, bytes, size, &options, true);
-    rl_failure_keep(world, &failure,
-                    status == RELICS_OK ? rl_load_announce(world, options.notify) : status);
-    return rl_failure_raise(world, &failure);
+    rl_writer plain = {.heap = &world->registry->heap};
+    relics_status status = rl_image_decompress(world->registry, bytes, size, &plain);
+    if (status == RELICS_OK) {
+        status = restore(world, plain.bytes, plain.size, &options);
+    }
+    rl_writer_free(&plain);
+    return status;
 }

@@ -243,6 +243,10 @@ static inline rl_entity_record *rl_load_record(const rl_load *load, uint32_t slo
 
 /* image.c */
 
+/* Fills in the size and the checksum of a snapshot that has room for both, and returns the
+ * checksum. */
+uint64_t rl_image_seal(const rl_writer *image);
+
 /* Checks a snapshot's magic, version, size and checksum, and fails with RELICS_ERR_BAD_FILE. */
 relics_status rl_image_verify(relics_registry *registry, const void *bytes, size_t size);
 
@@ -252,6 +256,21 @@ relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t
 
 /* Whether an entity is alive in a snapshot. */
 bool rl_image_has(const rl_image *image, relics_entity entity);
+
+/* compress.c */
+
+/* Turns a sealed snapshot into version 2 if most of its slots are free, and they are many. False if
+ * there is no memory. */
+bool rl_image_compress(relics_registry *registry, rl_writer *image);
+
+/* Whether unverified bytes claim version 2, and so need rl_image_decompress() before any other use.
+ */
+bool rl_image_is_compressed(const void *bytes, size_t size);
+
+/* Verifies a snapshot of version 2, and writes it as version 1 to an empty writer. The caller frees
+ * the writer even if this fails. */
+relics_status rl_image_decompress(relics_registry *registry, const void *bytes, size_t size,
+                                  rl_writer *out);
 
 /* load.c */
 

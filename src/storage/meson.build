@@ -1,4 +1,5 @@
 core_sources += files(
+  'dormant.c',
   'edges.c',
   'rows.c',
   'store.c',

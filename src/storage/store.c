@@ -17,16 +17,20 @@ void rl_store_free(rl_store *store) {
     rl_graph_free(world, &store->graph);
     rl_tables_free(store);
     RL_VEC_FREE(&world->heap, store->records);
+    RL_VEC_FREE(&world->heap, store->dormant);
     *store = (rl_store){.world = world};
 }
 
 relics_status rl_slots_reserve(rl_store *store, size_t count) {
     relics_world *world = store->world;
-    size_t fresh = count > store->free_count ? count - store->free_count : 0;
     if (count > world->max_entities || store->used > world->max_entities - count) {
         return relics_fail(world->registry, RELICS_ERR_LIMIT,
                            "the world is limited to %zu entities", world->max_entities);
     }
+    if (store->dormant.count && !rl_slots_wake(store, count)) {
+        return rl_no_memory(world->registry);
+    }
+    size_t fresh = count > store->free_count ? count - store->free_count : 0;
     if (fresh > UINT32_MAX - store->records.count) {
         return relics_fail(world->registry, RELICS_ERR_LIMIT, "the world has run out of ids");
     }
@@ -44,4 +48,12 @@ void rl_slot_put_back(rl_store *store, uint32_t slot, bool was_new) {
         store->free_slot = slot;
         store->free_count++;
     }
+}
+
+uint32_t rl_slot_state(const rl_store *store, uint32_t slot) {
+    if (slot < store->records.count) {
+        return store->records.items[slot].state;
+    }
+    const rl_slot_run *run = rl_dormant_run(store, slot);
+    return run ? run->generation : 0;
 }

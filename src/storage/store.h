@@ -36,6 +36,15 @@ typedef struct rl_entity_record {
     uint32_t staged;
 } rl_entity_record;
 
+/* Adjacent dormant slots that are alike. See dormant.c. */
+typedef struct rl_slot_run {
+    uint32_t end;        /* The slot after its last. It starts where the slots below it end. */
+    uint32_t generation; /* The next generation of each. */
+    bool retired;        /* Whether they are never used again. */
+} rl_slot_run;
+
+typedef RL_VEC(rl_slot_run) rl_slot_runs;
+
 /* A reference-counted value in struct form: a shared component, a staged value, a prefab's value or
  * a sparse edge's payload. It holds a reference to each string and `any` in it. */
 struct rl_box {
@@ -130,7 +139,7 @@ typedef struct rl_store {
     RL_VEC(rl_entity_record) records; /* The entity records, by slot. Slot 0 is never used. */
     /* The head of the free list, or zero. The last slot freed is the first reused. */
     uint32_t free_slot;
-    uint32_t free_count; /* The length of the free list. */
+    uint32_t free_count; /* The length of the free list, without the dormant slots. */
     uint32_t used;       /* How many slots are in use, staged spawns included. */
     uint32_t live;       /* How many entities there were at the last commit. */
     /* The tables, by index. Entry 0 and those of freed tables are NULL. */
@@ -141,6 +150,7 @@ typedef struct rl_store {
     rl_table_list idle; /* The empty tables that are kept for reuse, the next to be freed first. */
     size_t idle_bytes;  /* The sum of `block_size` over the idle tables. */
     rl_graph graph;     /* The edges. */
+    rl_slot_runs dormant; /* The slots above `records`, the highest first. */
 } rl_store;
 
 /* Where one entity's component or edge payload is: in a box, or in a row of a table. It owns
@@ -236,11 +246,18 @@ static inline void rl_record_mark_handle(rl_entity_record *record) {
     record->state |= RL_RECORD_HAS_HANDLE;
 }
 
+/* Returns the slot after the last that the store has had, dormant or not. */
+static inline uint32_t rl_slot_end(const rl_store *store) {
+    return store->dormant.count ? store->dormant.items[0].end : store->records.count;
+}
+
+/* Returns the generation of any slot, dormant or not, with the RL_RECORD_ flags. */
+uint32_t rl_slot_state(const rl_store *store, uint32_t slot);
+
 /* Whether an id's slot has moved on to a later generation, so that the store will never give the id
  * out again. */
 static inline bool rl_id_is_past(const rl_store *store, relics_entity id) {
-    return relics_slot_of(id) < store->records.count &&
-           id < rl_entity_at(store, relics_slot_of(id));
+    return id >> 32 < (rl_slot_state(store, relics_slot_of(id)) & RL_GENERATION);
 }
 
 /* Whether the store has yet to give out an id, so that a later entity may get it. */
@@ -252,6 +269,23 @@ static inline bool rl_id_is_future(const rl_store *store, relics_entity id) {
 static inline rl_table *rl_table_of(const rl_store *store, const rl_entity_record *record) {
     return store->tables.items[record->table];
 }
+
+/* dormant.c: free slots that have no record. */
+
+/* Returns the run of a slot above the records; NULL if the store has never had that slot. */
+const rl_slot_run *rl_dormant_run(const rl_store *store, uint32_t slot);
+
+/* Gives dormant slots their records until the free list has `count`, or none is dormant; false if
+ * there is no memory. It can move the records. */
+bool rl_slots_wake(rl_store *store, size_t count);
+
+/* Makes as many slots dormant as it can, and frees their records. Nothing may be staged, and no
+ * tracker may still list those slots. */
+void rl_slots_shed(rl_store *store);
+
+/* Puts the free list in ascending order, and raises the generations in it to those of their
+ * neighbours. That changes the ids to come. Nothing may be staged. False if there is no memory. */
+bool rl_slots_sort(rl_store *store);
 
 /* table.c: signatures, and the life and memory of tables. */
 
@@ -314,6 +348,9 @@ void rl_table_deactivate(rl_store *store, rl_table *table);
 /* Frees idle tables: all that have an edge in their signature, and then the longest idle of the
  * others while they are over a budget of tables or bytes. */
 void rl_tables_sweep(rl_store *store);
+
+/* Frees the idle tables, and the spare capacity of the others. It can move their cells. */
+void rl_tables_compact(rl_store *store);
 
 /* Frees all tables, and releases the references in their rows. */
 void rl_tables_free(rl_store *store);

@@ -314,6 +314,31 @@ void rl_tables_sweep(rl_store *store) {
     }
 }
 
+void rl_tables_compact(rl_store *store) {
+    rl_heap *heap = &store->world->heap;
+    while (store->idle.first) {
+        destroy_idle(store, store->idle.first);
+    }
+    for (rl_table *table = store->active.first; table; table = table->next) {
+        if (table->capacity - table->count > table->count / 8 + FIRST_CAPACITY) {
+            resize(store, table, table->count);
+        }
+    }
+    while (store->tables.count > 1 && !store->tables.items[store->tables.count - 1]) {
+        store->tables.count--;
+    }
+    store->free_tables.count = 0;
+    for (uint32_t index = store->tables.count; --index;) {
+        if (!store->tables.items[index]) {
+            RL_APPEND(store->free_tables, index);
+        }
+    }
+    RL_SHRINK(heap, store->tables);
+    rl_set_capacity(heap, (void *)&store->free_tables.items, &store->free_tables.capacity,
+                    store->tables.count - 1, sizeof(uint32_t));
+    rl_map_shrink(heap, &store->signatures);
+}
+
 void rl_tables_free(rl_store *store) {
     rl_heap *heap = &store->world->heap;
     for (uint32_t i = 0; i < store->tables.count; i++) {

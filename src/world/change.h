@@ -440,6 +440,13 @@ void rl_track_everything(relics_world *world);
  * marked yet. It does not retain the world. Returns NULL if there is no memory. */
 relics_tracker *rl_tracker_of_entity_fields(relics_world *world);
 
+/* Has rl_trackers_compact() call `forget`, which frees what the owner will rebuild at its next
+ * poll. The owner must keep no poll's result while the world is idle. */
+void rl_tracker_set_owner(relics_tracker *tracker, void (*forget)(void *owner), void *owner);
+
+/* As rl_track_everything(), and frees the marks that the trackers had. */
+void rl_trackers_compact(relics_world *world);
+
 /* Frees a tracker, without releasing its world. */
 void rl_tracker_free(relics_tracker *tracker);
 

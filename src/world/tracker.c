@@ -21,6 +21,8 @@ struct relics_tracker {
     rl_u32s polled;                /* The slots that the last poll returned. */
     bool entity_fields;            /* It watches every watched type that has entity fields. */
     bool everything;               /* Whether the next poll reports that everything has changed. */
+    void (*forget)(void *owner);   /* See rl_tracker_set_owner(). It may be NULL. */
+    void *owner;                   /* The argument of `forget`. */
 };
 
 static RL_NOINLINE void grow_and_mark(relics_tracker *tracker, dirty_set *set, uint32_t number) {
@@ -167,6 +169,30 @@ relics_status relics_tracker_create(relics_world *world, relics_query *query,
     return RELICS_OK;
 }
 
+static void free_marks(rl_heap *heap, relics_tracker *tracker) {
+    RL_VEC_FREE(heap, tracker->slots.has);
+    RL_VEC_FREE(heap, tracker->slots.list);
+    RL_VEC_FREE(heap, tracker->tables.has);
+    RL_VEC_FREE(heap, tracker->tables.list);
+}
+
+void rl_tracker_set_owner(relics_tracker *tracker, void (*forget)(void *owner), void *owner) {
+    tracker->forget = forget;
+    tracker->owner = owner;
+}
+
+void rl_trackers_compact(relics_world *world) {
+    for (uint32_t i = 0; i < world->trackers.count; i++) {
+        relics_tracker *tracker = world->trackers.items[i];
+        tracker->everything = true;
+        free_marks(&world->heap, tracker);
+        if (tracker->forget) {
+            RL_VEC_FREE(&world->heap, tracker->polled);
+            tracker->forget(tracker->owner);
+        }
+    }
+}
+
 void rl_tracker_free(relics_tracker *tracker) {
     relics_world *world = tracker->world;
     rl_heap *heap = &world->heap;
@@ -177,10 +203,7 @@ void rl_tracker_free(relics_tracker *tracker) {
     }
     RL_VEC_REMOVE(world->trackers, tracker);
     RL_VEC_FREE(heap, tracker->watches);
-    RL_VEC_FREE(heap, tracker->slots.has);
-    RL_VEC_FREE(heap, tracker->slots.list);
-    RL_VEC_FREE(heap, tracker->tables.has);
-    RL_VEC_FREE(heap, tracker->tables.list);
+    free_marks(heap, tracker);
     RL_VEC_FREE(heap, tracker->polled);
     relics_query_release(tracker->query);
     rl_free(heap, tracker, sizeof *tracker);
@@ -233,6 +256,9 @@ relics_changes rl_tracker_take(relics_tracker *tracker) {
     }
     unmark_all(&tracker->slots);
     unmark_all(&tracker->tables);
+    if (tracker->everything) { /* A compaction cannot free this while its reader may need it. */
+        RL_VEC_FREE(&tracker->world->heap, tracker->polled);
+    }
     rl_u32s taken = tracker->slots.list;
     tracker->slots.list = tracker->polled;
     tracker->slots.list.count = tracker->tables.list.count = 0;

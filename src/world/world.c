@@ -170,15 +170,19 @@ relics_status rl_world_require_idle(relics_world *world, const char *what) {
     return rl_flush(world);
 }
 
-void rl_world_exchange_store(relics_world *world, rl_store *store) {
-    rl_store old = world->store;
-    world->store = *store;
-    *store = old;
+void rl_world_store_changed(relics_world *world) {
     world->clock++;
     world->structure++;
     world->table_moves++;
     rl_track_everything(world);
     rl_observers_resync(world);
+}
+
+void rl_world_exchange_store(relics_world *world, rl_store *store) {
+    rl_store old = world->store;
+    world->store = *store;
+    *store = old;
+    rl_world_store_changed(world);
 }
 
 relics_status rl_flush_after(relics_world *world, relics_status status) {

@@ -239,6 +239,8 @@ typedef struct rl_binding {
     /* Replaces the core's own restore. */
     relics_status (*restore)(void *context, const void *bytes, size_t size,
                              const relics_restore_desc *desc);
+    /* Gives back the bindings' memory, ahead of the core's. It can run scripts. */
+    relics_status (*compact)(void *context);
     /* How many loops hold a lock from a coroutine, plus one while an abandoned loop's changes wait
      * for a flush. */
     unsigned coroutine_loops;
@@ -319,8 +321,11 @@ relics_status rl_world_require_idle(relics_world *world, const char *what);
 /* Frees the world's contents, even if it is busy. Closing it again does nothing. */
 void rl_world_close(relics_world *world);
 
-/* Swaps an idle world's store with `*store`, and makes queries, trackers and observers of queries
- * start afresh. The caller must bring the handles up to date. */
+/* Makes queries, trackers and observers of queries start afresh, after an idle world's store has
+ * been replaced or rearranged. */
+void rl_world_store_changed(relics_world *world);
+
+/* Swaps an idle world's store with `*store`. The caller must bring the handles up to date. */
 void rl_world_exchange_store(relics_world *world, rl_store *store);
 
 /* The state of one RL_CALL_HOST(). */

@@ -239,7 +239,8 @@ function Database:ownDocument(metadata)
   end
   local tables, types = source:object(document.layout, "layout"), source:object(document.types, "types")
   document.entities, document.layout = {}, nil
-  if document.version ~= layout.VERSION then return document end -- `saves.import` reports the version.
+  -- `saves.import` reports any other version.
+  if document.version ~= 1 and document.version ~= layout.VERSION then return document end
   for row in self:rows("entities", "id", "prefab", "incoming") do
     local incoming = row.incoming and self:json(row.incoming, "incoming") or nil
     byId[row.id] = { id = row.id or null, prefab = row.prefab or nil, components = {}, incoming = incoming }

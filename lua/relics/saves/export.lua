@@ -10,6 +10,7 @@ local tags = require "relics.saves.tags"
 local export = {}
 
 local unpack, null, NAME = string.unpack, json.null, layout.NAME
+local MIN_RUN = 8 -- Fewer free ids than this are shorter as they are.
 
 --- A reader of an image that this library has just written, so it checks nothing.
 ---@class relics.saves.Image
@@ -103,6 +104,8 @@ end
 ---@param converters table<string, function> By kind. "string" is required, and gets the text, not the cell.
 ---@return relics.saves.Image
 function export.open(bytes, converters)
+  local plain, code, message = core.decompress(bytes)
+  bytes = plain or native.raise(code, message)
   local image = setmetatable({ bytes = bytes, position = layout.HEADER_SIZE + 1, starts = {}, sizes = {} }, Image)
   while not image.starts.SCRP do
     local tag, size = image:take "c4", image:take "<i8"
@@ -196,6 +199,26 @@ local function addClocks(image, document)
   end)
 end
 
+--- Returns a list of ids with each long arithmetic progression as one run, as version 2 allows.
+---@param ids integer[]
+---@return (integer|table)[]
+local function withRuns(ids)
+  local list, at, budget = json.array {}, 1, layout.MAX_RUN_IDS
+  while ids[at] do
+    local first, count = ids[at], 1
+    local step = (ids[at + 1] or first) - first
+    while count < budget and ids[at + count] == first + count * step do
+      count = count + 1
+    end
+    if count < MIN_RUN then
+      list[#list + 1], at = first, at + 1
+    else
+      list[#list + 1], at, budget = { first = first, count = count, step = step }, at + count, budget - count
+    end
+  end
+  return list
+end
+
 --- Adds `slots` and `free` to the document, and returns the id that each slot has or will have next.
 ---@param image relics.saves.Image
 ---@param document table
@@ -207,7 +230,11 @@ local function addSlots(image, document)
     ids[slot] = (state & layout.LAST_GENERATION) << 32 | slot
   end
   document.slots = #ids
-  document.free = image:list(function() return ids[image:take "<I4"] end)
+  local free = json.array((image:column("u32", image:take "<I4")))
+  for i, slot in ipairs(free) do
+    free[i] = ids[slot]
+  end
+  document.free = document.version > 1 and withRuns(free) or free
   return ids
 end
 
@@ -321,7 +348,8 @@ function export.document(world, bytes, values, once)
     entity = function(id) return id ~= 0 and id or null end,
     any = function(number) return encode(values[number]) end,
   })
-  local document = { format = "relics-lua", version = layout.VERSION, types = describeTypes(image) }
+  local document =
+    { format = "relics-lua", version = unpack("<I4", bytes, layout.VERSION_AT), types = describeTypes(image) }
   local prefabNames
   addClocks(image, document)
   document.prefabs, prefabNames = image:prefabs()

@@ -9,6 +9,7 @@ local tags = require "relics.saves.tags"
 
 local LIVE, SLOT_BITS = layout.LIVE, layout.SLOT_BITS
 local MAX_UNLISTED_SLOTS = 1 << 20 -- So that a small file cannot ask for much memory.
+local MAX_ID = layout.LAST_GENERATION << 32 | SLOT_BITS
 local MAX_ELEMENTS = 1024
 
 -- The keys that each kind of object may have.
@@ -25,6 +26,7 @@ local PREFAB = Source.keys "name values"
 local PREFAB_VALUE = Source.keys "type target fields shared given"
 local ENTITY = Source.keys "id prefab components relationships incoming"
 local SEEN = Source.keys "name components"
+local RUN = Source.keys "first count step"
 local EDGE = Source.keys "target edge"
 
 --- The state of one import.
@@ -52,7 +54,7 @@ local function checkVersion(source, document)
   end
   source:record(document, DOCUMENT)
   if document.format ~= "relics-lua" then source:expected('"relics-lua"', document.format, "format") end
-  if version ~= layout.VERSION then source:expected("the version 1", document.version, "version") end
+  if not version or version < 1 then source:expected("the version 1 or 2", document.version, "version") end
   if document.entities == nil then source:expected("the list of entities", nil, "entities") end
 end
 
@@ -141,11 +143,27 @@ end
 ---@return integer[]
 local function readFreeSlots(job)
   local source, slots, free = job.source, job.slots, {}
-  source:at "free"
-  for i, id in ipairs(source:array(job.document.free)) do
-    local slot, generation = takeSlot(job, id, i)
+  local function add(id, key)
+    local slot, generation = takeSlot(job, id, key)
     if not slots[slot] then
       slots[slot], free[#free + 1] = generation, slot
+    end
+  end
+  local mayHaveRuns, budget = Source.toInteger(job.document.version) > 1, layout.MAX_RUN_IDS
+  source:at "free"
+  for i, item in ipairs(source:array(job.document.free)) do
+    if mayHaveRuns and type(item) == "table" then
+      source:at("free", i)
+      local first = source:id(source:record(item, RUN).first, "first")
+      local count, step =
+        source:integer(item.count, "count", 1, budget), source:integer(item.step, "step", -MAX_ID, MAX_ID)
+      for n = 0, count - 1 do
+        add(first + n * step, "step")
+      end
+      budget = budget - count
+      source:at "free"
+    else
+      add(item, i)
     end
   end
   local maxSlot = job.idCount + MAX_UNLISTED_SLOTS

@@ -1,7 +1,9 @@
 --- The constants of the binary format, for the modules that turn an image into a document and back. They must agree
 --- with src/snapshot/format.h and docs/formats.md.
 local layout = {
-  VERSION = 1,
+  VERSION = 2, -- The newest. It is written only for a world with very many free slots.
+  MAX_RUN_IDS = 1 << 21, -- How many ids all the runs in a document's `free` may stand for.
+  VERSION_AT = 9, -- The position of the version in an image.
   HEADER_SIZE = 20,
   CHECKSUM_SIZE = 8,
   SECTIONS = { "TYPE", "CLCK", "SLOT", "PRFB", "ROWS", "EDGE", "SHRD", "STRS", "SEEN", "SCRP" },

@@ -45,6 +45,11 @@ function native.seal(image, script, checksum) end
 ---@return any[]
 function native.sortedKeys(world, table) end
 
+--- Turns a snapshot of version 2 into version 1, which is all that the other functions read. Any other is returned.
+---@param bytes string
+---@return string?, any, any
+function native.decompress(bytes) end
+
 --- Verifies a snapshot, and reads its script section: resources, `once` keys and values.
 ---@param world relics.World
 ---@param bytes string

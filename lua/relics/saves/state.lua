@@ -142,6 +142,7 @@ end
 ---@param mode relics.saves.Mode
 ---@return relics.saves.Content
 function state.open(world, bytes, mode)
+  bytes = checked(mode, core.decompress(bytes))
   local resources, once, values = checked(mode, core.unpack(world, bytes))
   return { bytes = bytes, values = values, encoded = true, resources = resources, once = once }
 end

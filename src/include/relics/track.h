@@ -67,7 +67,7 @@ RELICS_API relics_status relics_index_contains(relics_index *index, relics_entit
 
 /* Brings an index up to date, and lists members in loop order: those whose key equals `*key`, a
  * value of the key field's kind, or all of them if `key` is NULL. The index owns the list, which
- * stays valid until the next call on the index. */
+ * stays valid until the next call on the index, or relics_world_compact(). */
 RELICS_API relics_status relics_index_find(relics_index *index, const void *key,
                                            const relics_entity **entities, size_t *count);
 

@@ -74,6 +74,13 @@ RELICS_API size_t relics_world_count(const relics_world *world);
  * prefabs stay. */
 RELICS_API relics_status relics_world_clear(relics_world *world);
 
+/* Gives back the memory that a world keeps for entities it no longer has, even at its memory limit.
+ * For a world with scripts it also runs Lua's collector. Entities, their ids and the order of loops
+ * stay. Later spawns take the lowest free slots, so their ids and the world's hash differ from what
+ * they would have been. It takes time in proportion to the most entities that the world has had,
+ * and is RELICS_ERR_BUSY inside a system, observer, loop or scope. */
+RELICS_API relics_status relics_world_compact(relics_world *world);
+
 /* Returns the next 64 bits from the world's random generator, whose state is saved with the
  * world. */
 RELICS_API uint64_t relics_world_random(relics_world *world);

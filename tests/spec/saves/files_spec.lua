@@ -30,7 +30,7 @@ describe("an edited JSON save", function()
   end
 
   for old, case in pairs {
-    ['"version": 1'] = { '"version": 2, "novelty": 1', "bad_file", "newer" },
+    ['"version": 1'] = { '"version": 3, "novelty": 1', "bad_file", "newer" },
     ['"format"'] = { '"formatt"', "bad_file", "'format'" },
     ['"entities"'] = { '"entites"', "bad_file", "'entities'" },
     ['"incoming"'] = { '"incomming"', "bad_file", "'incoming'" },
@@ -107,8 +107,8 @@ describe("a file", function()
     local bytes = world:snapshot()
     helper.fails(
       "bad_file",
-      function() world:restore(bytes:sub(1, 8) .. "\2" .. bytes:sub(10)) end,
-      "version 2",
+      function() world:restore(bytes:sub(1, 8) .. "\3" .. bytes:sub(10)) end,
+      "version 3",
       "newer"
     )
     helper.fails("bad_file", function() world:restore(replace(bytes, "ahoy", "ahoi")) end, "checksum")

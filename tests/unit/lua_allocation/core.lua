@@ -25,6 +25,7 @@ atomic("write", function() a:write(Hero, "name", "written", "bag", { 1 }, "rgb",
 atomic("write through a view", function() a:get(Hero).name = "viewed" end)
 atomic("remove", function() b:remove(Hero, Likes) end)
 atomic("despawn", function() b:despawn() end)
+compound("compact", function() world:compact() end)
 atomic("clear", function() world:clear() end)
 atomic(
   "reflect",
