@@ -3,13 +3,6 @@
 #include "src/snapshot/snapshot.h"
 #include "src/world/change.h"
 
-static bool queue_addition(relics_world *world, const relics_type *type, relics_entity entity,
-                           relics_entity target) {
-    rl_queued_event queued = {
-        .kind = RELICS_ON_ADD, .type = type, .entity = entity, .target = target};
-    return !rl_observed(&world->observers, type, RELICS_ON_ADD) || rl_queue_event(world, queued);
-}
-
 /* Queues events as if the entity had just been spawned, with all of its components and edges. */
 static bool queue_entity_events(relics_world *world, const rl_table *table, relics_entity entity) {
     rl_queued_event spawn = {.kind = RELICS_ON_SPAWN, .entity = entity, .prefab = table->prefab};
@@ -17,15 +10,15 @@ static bool queue_entity_events(relics_world *world, const rl_table *table, reli
         !(world->observers.of_entities.kinds & RELICS_ON_SPAWN) || rl_queue_event(world, spawn);
     for (uint32_t i = 0; ok && i < table->signature_length; i++) {
         ok = table->signature[i].target ||
-             queue_addition(world, table->signature[i].type, entity, 0);
+             rl_queue_addition(world, table->signature[i].type, entity, 0, 0);
     }
     const rl_graph *graph = &world->store.graph;
     for (uint32_t adjacency = rl_first_adjacency(graph, relics_slot_of(entity)); adjacency;
          adjacency = graph->adjacencies.items[adjacency].next) {
         for (uint32_t at = graph->adjacencies.items[adjacency].first[RELICS_OUT]; ok && at;) {
             const rl_edge *edge = &graph->edges.items[at];
-            ok = queue_addition(world, edge->type, entity,
-                                rl_entity_at(&world->store, edge->ends[RELICS_IN]));
+            ok = rl_queue_addition(world, edge->type, entity,
+                                   rl_entity_at(&world->store, edge->ends[RELICS_IN]), 0);
             at = edge->next[RELICS_OUT];
         }
     }

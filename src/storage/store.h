@@ -231,8 +231,8 @@ static inline rl_entity_record *rl_record_find(const rl_store *store, relics_ent
         return NULL;
     }
     rl_entity_record *record = &store->records.items[relics_slot_of(entity)];
-    bool same = (record->state & RL_GENERATION) == entity >> 32;
-    return same && (record->state & RL_RECORD_USED) ? record : NULL;
+    uint64_t state = (entity >> 32) + RL_RECORD_USED;
+    return (record->state & (RL_GENERATION | RL_RECORD_USED)) == state ? record : NULL;
 }
 
 /* Whether an entity exists and is not pending delete. */
@@ -288,6 +288,11 @@ void rl_slots_shed(rl_store *store);
 bool rl_slots_sort(rl_store *store);
 
 /* table.c: signatures, and the life and memory of tables. */
+
+/* What one signature entry adds to a table's hash. */
+static inline uint64_t rl_entry_hash(uint32_t type_id, relics_entity target) {
+    return rl_mix(target * 0x9e3779b97f4a7c15U + type_id + 1);
+}
 
 /* Sorts entries into the order of a signature: by type id, then target. */
 void rl_signature_sort(rl_signature_entry *signature, uint32_t count);

@@ -17,10 +17,6 @@
 
 enum { ALIGNMENT = 64, FIRST_CAPACITY = 8, MAX_IDLE_TABLES = 1024, MAX_IDLE_BYTES = 16 << 20 };
 
-static uint64_t entry_hash(uint32_t type_id, relics_entity target) {
-    return rl_mix(target * 0x9e3779b97f4a7c15U + type_id + 1);
-}
-
 static int compare_entries(const void *left, const void *right) {
     const rl_signature_entry *a = left;
     const rl_signature_entry *b = right;
@@ -168,7 +164,7 @@ rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_signature_entr
                        uint32_t count) {
     uint64_t hash = prefab;
     for (uint32_t i = 0; i < count; i++) {
-        hash += entry_hash(signature[i].type_id, signature[i].target);
+        hash += rl_entry_hash(signature[i].type_id, signature[i].target);
     }
     for (rl_table *table = rl_map_get_pointer(&store->signatures, hash); table;
          table = table->same_hash) {
@@ -199,7 +195,7 @@ static bool differ_by(const rl_table *with, const rl_table *without, const relic
 
 rl_table *rl_table_neighbour(const rl_store *store, const rl_table *from, const relics_type *type,
                              bool added) {
-    uint64_t step = entry_hash(type->id, 0);
+    uint64_t step = rl_entry_hash(type->id, 0);
     rl_table *table =
         rl_map_get_pointer(&store->signatures, added ? from->hash + step : from->hash - step);
     while (table && !differ_by(added ? table : from, added ? from : table, type)) {

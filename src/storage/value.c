@@ -84,37 +84,53 @@ static size_t box_bytes(size_t words) {
     return sizeof(rl_box) + words * 8;
 }
 
-/* Most structs are small enough that a call to memcpy() would cost more than the copy. */
-static inline void copy_struct(unsigned char *to, const unsigned char *from, uint32_t size) {
-    if (size - 8 <= 8) {
+/* Copies 8 to 32 bytes. Most structs are so small that a call to memcpy() would cost more. */
+static RL_INLINE void copy_small_struct(unsigned char *to, const unsigned char *from, size_t size) {
+    if (size <= 16) {
         memcpy(to, from, 8);
         memcpy(to + size - 8, from + size - 8, 8);
-    } else if (size - 16 <= 16) {
+    } else {
         memcpy(to, from, 16);
         memcpy(to + size - 16, from + size - 16, 16);
-    } else {
-        memcpy(to, from, size);
     }
 }
 
-/* Returns a box with a copy of `data`, whose references it has yet to retain. */
-static inline rl_box *new_box(relics_world *world, const relics_type *type, const void *data) {
+static bool is_small(uint32_t size) {
+    return size >= 8 && size <= 32;
+}
+
+/* Returns a box from the pool, with its `data` unset; NULL if the pool has none of that size. */
+static RL_INLINE rl_box *reuse_box(relics_world *world, const relics_type *type) {
     size_t words = words_of(type->schema.size);
     rl_box *box = words <= RL_POOLED_WORDS ? world->boxes.free[words] : NULL;
     if (RL_LIKELY(box)) {
         world->boxes.free[words] = box->next_free;
         world->boxes.bytes -= box_bytes(words);
-    } else {
-        box = rl_alloc(&world->heap, box_bytes(words));
-        if (!box) {
-            return NULL;
-        }
-        world->boxes.allocated++;
+        box->refs = 1;
+        box->size = type->schema.size;
+        box->type = type;
     }
-    box->refs = 1;
-    box->size = type->schema.size;
-    box->type = type;
-    copy_struct(box->data, data, box->size);
+    return box;
+}
+
+static RL_NOINLINE rl_box *allocate_box(relics_world *world, const relics_type *type) {
+    rl_box *box = rl_alloc(&world->heap, box_bytes(words_of(type->schema.size)));
+    if (box) {
+        world->boxes.allocated++;
+        *box = (rl_box){.refs = 1, .size = type->schema.size, .type = type};
+    }
+    return box;
+}
+
+/* Returns a box with a copy of `data`, unless that is NULL. It has yet to retain its references. */
+static RL_INLINE rl_box *new_box(relics_world *world, const relics_type *type, const void *data) {
+    rl_box *box = reuse_box(world, type);
+    box = RL_LIKELY(box) ? box : allocate_box(world, type);
+    if (box && data && is_small(box->size)) {
+        copy_small_struct(box->data, data, box->size);
+    } else if (box && data) {
+        memcpy(box->data, data, box->size);
+    }
     return box;
 }
 
@@ -161,8 +177,26 @@ static inline rl_box *finish_box(relics_world *world, rl_box *box) {
     return box;
 }
 
+static RL_NOINLINE rl_box *copy_any_struct(relics_world *world, const relics_type *type,
+                                           const void *data) {
+    return finish_box(world, new_box(world, type, data));
+}
+
+/* A small struct with no references needs no call if the pool has a box, and so saves no registers.
+ */
+static RL_INLINE rl_box *box_of_struct(relics_world *world, const relics_type *type,
+                                       const void *data) {
+    uint32_t size = type->schema.size;
+    rl_box *box = is_small(size) && !type->schema.has_refs ? reuse_box(world, type) : NULL;
+    if (RL_UNLIKELY(!box)) {
+        return copy_any_struct(world, type, data);
+    }
+    copy_small_struct(box->data, data, size);
+    return box;
+}
+
 rl_box *rl_box_create(relics_world *world, const relics_type *type, const void *data) {
-    return finish_box(world, new_box(world, type, data ? data : type->schema.defaults));
+    return box_of_struct(world, type, data ? data : type->schema.defaults);
 }
 
 static RL_NOINLINE rl_box *merge_value(relics_world *world, const relics_value *value,
@@ -172,7 +206,7 @@ static RL_NOINLINE rl_box *merge_value(relics_world *world, const relics_value *
     const unsigned char *from = value->data;
     const bool *given = value->given;
     const rl_column_layout *column = schema->columns;
-    for (uint32_t left = box && from ? schema->column_count : 0; left; left--, column++) {
+    for (uint32_t left = box ? schema->column_count : 0; left; left--, column++) {
         if (!given || given[column->field]) {
             rl_cell_copy(box->data + column->offset, from + column->offset, column->size);
         }
@@ -182,15 +216,23 @@ static RL_NOINLINE rl_box *merge_value(relics_world *world, const relics_value *
 
 rl_box *rl_box_of_value(relics_world *world, const relics_value *value, const void *base) {
     if (value->data && !value->given && value->type->schema.is_packed) {
-        return finish_box(world, new_box(world, value->type, value->data));
+        return box_of_struct(world, value->type, value->data);
+    }
+    if (!value->data) {
+        return rl_box_create(world, value->type, base);
     }
     return merge_value(world, value, base);
 }
 
 rl_box *rl_box_copy(relics_world *world, const rl_component_ref *ref) {
-    rl_box *box = new_box(world, ref->type, ref->type->schema.defaults);
+    if (ref->box) {
+        return rl_box_create(world, ref->type, ref->box->data);
+    }
+    /* The defaults supply the padding. */
+    const rl_schema *schema = &ref->type->schema;
+    rl_box *box = new_box(world, ref->type, schema->is_packed ? NULL : schema->defaults);
     if (box) {
-        rl_ref_read(ref, box->data);
+        rl_row_load(schema, ref->columns, ref->row, box->data);
     }
     return finish_box(world, box);
 }
@@ -227,6 +269,15 @@ void rl_ref_init(relics_world *world, const rl_component_ref *ref, const void *d
     }
 }
 
+void rl_row_retain(relics_world *world, const rl_schema *schema, const rl_column *columns,
+                   uint32_t row) {
+    for (const rl_column *column = columns; column < columns + schema->column_count; column++) {
+        if (rl_cell_is_counted(column->kind)) {
+            rl_cell_retain(world, column->kind, rl_cell_at(column, row));
+        }
+    }
+}
+
 static RL_INLINE void unbox_cells(unsigned char *to, rl_box *const *boxes, uint32_t count,
                                   size_t offset, size_t size) {
     for (size_t i = 0; i < count; i++) {
@@ -241,15 +292,20 @@ static RL_INLINE void unbox(relics_world *world, const relics_type *type, const 
         memcpy(rl_cell_at(columns, first), (const void *)boxes, count * sizeof(rl_box *));
         return;
     }
-    for (uint32_t i = 0; i < schema->column_count; i++) {
+    if (count == 1 && *boxes) {
+        rl_row_store(schema, columns, first, NULL, (*boxes)->data);
+    }
+    for (uint32_t i = 0; count > 1 && i < schema->column_count; i++) {
         unsigned char *to = rl_cell_at(&columns[i], first);
+        size_t offset = schema->columns[i].offset;
         if (columns[i].size == 8) {
-            unbox_cells(to, boxes, count, schema->columns[i].offset, 8);
+            unbox_cells(to, boxes, count, offset, 8);
+        } else if (columns[i].size == 4) {
+            unbox_cells(to, boxes, count, offset, 4);
+        } else if (columns[i].size == 1) {
+            unbox_cells(to, boxes, count, offset, 1);
         } else {
-            for (uint32_t row = 0; row < count; row++) {
-                rl_cell_copy(to + (size_t)row * columns[i].size,
-                             boxes[row]->data + schema->columns[i].offset, columns[i].size);
-            }
+            unbox_cells(to, boxes, count, offset, 2);
         }
     }
     for (uint32_t i = 0; i < count && boxes[i]; i++) {
@@ -269,11 +325,7 @@ void rl_unbox(relics_world *world, const relics_type *type, const rl_column *col
 
 void rl_unbox_rows(relics_world *world, const relics_type *type, const rl_column *columns,
                    uint32_t first, rl_box *const *boxes, uint32_t count) {
-    if (count == 1) {
-        rl_unbox(world, type, columns, first, *boxes);
-    } else {
-        unbox(world, type, columns, first, boxes, count);
-    }
+    unbox(world, type, columns, first, boxes, count);
 }
 
 void rl_ref_overlay(relics_world *world, const rl_component_ref *ref, const relics_value *value) {
@@ -294,8 +346,13 @@ void rl_ref_overlay(relics_world *world, const rl_component_ref *ref, const reli
 
 void rl_ref_read(const rl_component_ref *ref, void *out) {
     const rl_schema *schema = &ref->type->schema;
+    if (!ref->box) {
+        rl_row_load(schema, ref->columns, ref->row, out);
+        return;
+    }
     for (uint32_t i = 0; i < schema->column_count; i++) {
-        rl_cell_copy((unsigned char *)out + schema->columns[i].offset, rl_ref_cell(ref, i),
-                     schema->columns[i].size);
+        rl_column_layout column = schema->columns[i];
+        rl_cell_copy((unsigned char *)out + column.offset, ref->box->data + column.offset,
+                     column.size);
     }
 }

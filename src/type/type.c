@@ -158,7 +158,9 @@ static void lay_out(rl_schema *schema, size_t struct_size) {
                 (rl_column_layout){field->info.offset + element * field->size, (uint16_t)i,
                                    (uint8_t)field->size, (uint8_t)kind};
         }
-        schema->has_refs |= kind == RELICS_STRING || kind == RELICS_ANY;
+        bool is_counted = kind == RELICS_STRING || kind == RELICS_ANY;
+        field->is_plain = schema->in_columns && field->column_count == 1 && !is_counted;
+        schema->has_refs |= is_counted;
         schema->has_entities |= kind == RELICS_ENTITY;
         schema->has_required |= field->info.required;
     }
@@ -216,7 +218,10 @@ static relics_status build_schema(relics_registry *registry, const relics_type_d
         field->info.was = field->was ? field->was->text : NULL;
     }
     qsort(schema->fields, schema->field_count, sizeof(rl_field), compare_fields);
+    schema->in_columns = desc->role == RELICS_COMPONENT && !(desc->flags & RELICS_SHARED);
     lay_out(schema, desc->size);
+    schema->has_rules =
+        desc->role != RELICS_COMPONENT || schema->need_count || schema->has_required;
     schema->defaults = make_array(heap, schema->size, 1);
     if (!schema->defaults) {
         return rl_no_memory(registry);

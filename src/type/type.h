@@ -23,6 +23,7 @@ typedef struct rl_field {
     uint32_t column;           /* The index of its first column among the type's. */
     uint32_t column_count;     /* 1, or the array's length. */
     uint32_t size;             /* The size of one cell, in bytes. */
+    bool is_plain;             /* It is one cell of a row, which holds no counted reference. */
 } rl_field;
 
 /* All that one declaration of a type says. It owns its arrays and strings, and a migration
@@ -34,6 +35,8 @@ typedef struct rl_schema {
     bool has_refs;     /* Some field is a string or an `any`, and so is reference-counted. */
     bool has_entities; /* Some field holds an entity. */
     bool has_required; /* Some field has no default. */
+    bool has_rules;    /* It is a relationship, needs other components or has a required field. */
+    bool in_columns;   /* It is a component that is not shared, so a row holds its fields. */
     bool is_packed;    /* Every byte of the struct belongs to a field. */
     rl_field *fields;  /* The fields, in the order of their names. */
     rl_column_layout *columns; /* The columns, in the order of their fields and elements. */

@@ -94,7 +94,7 @@ relics_status rl_missing(const relics_world *world, relics_entity entity, const 
                        "entity %" PRIu64 " has no %s", entity, type->name->text);
 }
 
-relics_status rl_write_reserve(relics_world *world, const relics_type *type, size_t count) {
+relics_status rl_write_reserve_slow(relics_world *world, const relics_type *type, size_t count) {
     if (!rl_journal_reserve(world, count * rl_journal_entries_for(type))) {
         return rl_no_memory(world->registry);
     }
@@ -157,58 +157,80 @@ static inline void record_cell(relics_world *world, const rl_component_ref *ref,
     rl_cell_copy(&entry->old, cell, size);
 }
 
-static void assign_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
-                         uint32_t first, uint32_t count, const unsigned char *from) {
+static RL_INLINE void assign_cell(relics_world *world, const rl_component_ref *ref, void *cell,
+                                  relics_kind kind, uint32_t size, const void *from) {
+    if (world->journal.on) {
+        record_cell(world, ref, cell, kind, size);
+    }
+    if (rl_cell_is_counted(kind)) {
+        rl_cell_retain(world, kind, from);
+        if (world->journal.on) {
+            world->journal.has_refs = true;
+        } else {
+            rl_cell_release(world, kind, cell);
+        }
+    }
+    rl_cell_copy(cell, from, size);
+}
+
+/* The opposite of rl_cell_same(), for a caller that knows the size. */
+static RL_INLINE bool cell_differs(relics_kind kind, uint32_t size, const void *a, const void *b) {
+    if (rl_kind_is_float(kind)) {
+        return !rl_cell_same(kind, a, b);
+    }
+    uint64_t x = 0, y = 0;
+    rl_cell_copy(&x, a, size);
+    rl_cell_copy(&y, b, size);
+    return x != y;
+}
+
+/* Whether a change to the value at `ref` gets a stamp. A staged value gets one at the commit. */
+static bool is_stamped(const rl_component_ref *ref) {
+    return rl_type_is(ref->type, RELICS_MONITORED) && ref->columns;
+}
+
+static RL_INLINE void stamp(relics_world *world, const rl_component_ref *ref) {
+    if (world->journal.on) {
+        uint64_t *cell = &rl_stamps(ref->columns, ref->type)[ref->row];
+        record_cell(world, ref, cell, RELICS_I64, sizeof *cell);
+    }
+    rl_stamp_row(ref->columns, ref->type, ref->row, world->clock);
+}
+
+static RL_INLINE void write_cells(relics_world *world, const rl_component_ref *ref,
+                                  const rl_field *field, uint32_t first, uint32_t count,
+                                  const unsigned char *from) {
     relics_kind kind = field->info.kind;
-    for (uint32_t i = 0; i < count; i++, from += field->size) {
-        void *cell = rl_ref_cell(ref, field->column + first + i);
-        if (world->journal.on) {
-            record_cell(world, ref, cell, kind, field->size);
-        }
-        if (rl_cell_is_counted(kind)) {
-            rl_cell_retain(world, kind, from);
-            if (world->journal.on) {
-                world->journal.has_refs = true;
-            } else {
-                rl_cell_release(world, kind, cell);
-            }
-        }
-        rl_cell_copy(cell, from, field->size);
+    size_t size = field->size;
+    uint32_t column = field->column + first;
+    bool changes = false;
+    for (uint32_t i = 0; is_stamped(ref) && !changes && i < count; i++) {
+        changes = cell_differs(kind, field->size, rl_ref_cell(ref, column + i), from + i * size);
     }
-}
-
-static bool would_change(const rl_component_ref *ref, const rl_field *field, uint32_t first,
-                         uint32_t count, const unsigned char *from) {
-    for (uint32_t i = 0; i < count; i++, from += field->size) {
-        if (!rl_cell_same(field->info.kind, rl_ref_cell(ref, field->column + first + i), from)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
-                    uint32_t first, uint32_t count, const void *from) {
-    const relics_type *type = ref->type;
     world->clock++;
-    bool with_event = false;
-    if (rl_type_is(type, RELICS_MONITORED) && ref->columns &&
-        would_change(ref, field, first, count, from)) {
-        if (world->journal.on) {
-            uint64_t *stamp = &rl_stamps(ref->columns, type)[ref->row];
-            record_cell(world, ref, stamp, RELICS_I64, sizeof *stamp);
-        }
-        rl_stamp_row(ref->columns, type, ref->row, world->clock);
-        with_event = wants_change_event(world, ref);
+    if (changes) {
+        stamp(world, ref);
     }
+    bool with_event = changes && wants_change_event(world, ref);
     if (with_event) {
         queue_change(world, ref, field);
     }
-    assign_cells(world, ref, field, first, count, from);
+    for (uint32_t i = 0; i < count; i++) {
+        assign_cell(world, ref, rl_ref_cell(ref, column + i), kind, field->size, from + i * size);
+    }
     if (with_event) {
         save_field(world, ref, field);
     }
     rl_touch_ref(world, ref);
+}
+
+void rl_write_cells(relics_world *world, const rl_component_ref *ref, const rl_field *field,
+                    uint32_t first, uint32_t count, const void *from) {
+    if (RL_LIKELY(count == 1)) {
+        write_cells(world, ref, field, first, 1, from);
+    } else {
+        write_cells(world, ref, field, first, count, from);
+    }
 }
 
 /* The struct that a field is written from; NULL if a patch leaves the field alone. */
@@ -222,7 +244,7 @@ static const unsigned char *source_of(const relics_value *value, uint32_t field,
 void rl_write_value(relics_world *world, const rl_component_ref *ref, const relics_value *value,
                     bool patch) {
     const rl_schema *schema = &ref->type->schema;
-    if (schema->has_refs || (schema->flags & RELICS_MONITORED)) {
+    if (rl_observed(&world->observers, ref->type, RELICS_ON_CHANGE)) {
         for (uint32_t i = 0; i < schema->field_count; i++) {
             const rl_field *field = &schema->fields[i];
             const unsigned char *from = source_of(value, i, patch);
@@ -233,23 +255,27 @@ void rl_write_value(relics_world *world, const rl_component_ref *ref, const reli
         }
         return;
     }
-    /* With no reference, stamp or event for any field, one report covers them all. */
-    bool stored = false;
+    /* With no event for any field, one report covers them all. */
+    bool stored = false, changed = false, compares = is_stamped(ref);
     for (uint32_t i = 0; i < schema->column_count; i++) {
         rl_column_layout column = schema->columns[i];
         const unsigned char *from = source_of(value, column.field, patch);
         if (from) {
             void *cell = rl_ref_cell(ref, i);
-            if (world->journal.on) {
-                record_cell(world, ref, cell, column.kind, column.size);
+            if (compares && cell_differs(column.kind, column.size, cell, from + column.offset)) {
+                changed = true;
+                compares = false;
             }
-            rl_cell_copy(cell, from + column.offset, column.size);
+            assign_cell(world, ref, cell, column.kind, column.size, from + column.offset);
             stored = true;
         }
     }
     if (stored) {
         world->clock++;
         rl_touch_ref(world, ref);
+    }
+    if (changed) {
+        stamp(world, ref);
     }
 }
 
@@ -289,7 +315,7 @@ void rl_touch_table(relics_world *world, const rl_table *table, const relics_typ
 }
 
 void rl_touch_ref(relics_world *world, const rl_component_ref *ref) {
-    if (ref->type->watchers) {
+    if (ref->type->watchers && world->trackers.count) {
         rl_track_ref(world, ref);
     }
 }
@@ -331,11 +357,13 @@ bool relics_has(const relics_world *world, relics_entity entity, const relics_ty
 }
 
 /* The first step of a public read or write. It fails if the entity lacks the component or edge. */
-static relics_status locate_checked(relics_world *world, relics_entity entity,
-                                    const relics_type *type, relics_entity target,
-                                    rl_component_ref *ref) {
+static RL_INLINE relics_status locate_checked(relics_world *world, relics_entity entity,
+                                              const relics_type *type, relics_entity target,
+                                              rl_component_ref *ref) {
     RL_TRY(rl_world_ready(world));
-    RL_TRY(rl_check_type(world, type));
+    if (!rl_is_component(world, type)) {
+        RL_TRY(rl_check_type(world, type));
+    }
     if (rl_locate(world, entity, type, target, RL_SEE_PENDING_DELETE, ref)) {
         return RELICS_OK;
     }
@@ -344,31 +372,71 @@ static relics_status locate_checked(relics_world *world, relics_entity entity,
                                                                      : RELICS_ERR_MISSING_COMPONENT;
 }
 
-relics_status relics_get_edge(relics_world *world, relics_entity source, const relics_type *type,
-                              relics_entity target, void *out) {
+RL_NOINLINE relics_status relics_get_edge(relics_world *world, relics_entity source,
+                                          const relics_type *type, relics_entity target,
+                                          void *out) {
     rl_component_ref ref;
     RL_TRY(locate_checked(world, source, type, target, &ref));
     rl_ref_read(&ref, out);
     return RELICS_OK;
 }
 
-relics_status relics_get(relics_world *world, relics_entity entity, const relics_type *type,
-                         void *out) {
-    return relics_get_edge(world, entity, type, 0, out);
+/* The common case of locate_checked(), without a call: finds a type's first column and the row of
+ * an entity that has no staged change. False says only that this is not that case. No type of
+ * another registry, and nothing in a closed world, is found. */
+static RL_INLINE bool find_in_row(const relics_world *world, relics_entity entity,
+                                  const relics_type *type, const rl_column **columns, size_t *row) {
+    const rl_entity_record *record = rl_record_find(&world->store, entity);
+    if (RL_UNLIKELY(!record || record->staged || world->binding.coroutine_loops)) {
+        return false;
+    }
+    const rl_table *table = rl_table_of(&world->store, record);
+    size_t hint = table->hints[type->id % RL_SIGNATURE_HINTS];
+    if (RL_UNLIKELY(!hint || table->signature[hint - 1].type != type)) {
+        return false;
+    }
+    *columns = table->columns + table->signature[hint - 1].column;
+    *row = record->row;
+    return true;
 }
 
-static relics_status locate_field(relics_world *world, relics_entity entity,
-                                  const relics_type *type, int field, rl_component_ref *ref) {
+relics_status relics_get(relics_world *world, relics_entity entity, const relics_type *type,
+                         void *out) {
+    const rl_column *columns;
+    size_t row;
+    if (RL_UNLIKELY(!type || !type->schema.in_columns ||
+                    !find_in_row(world, entity, type, &columns, &row))) {
+        return relics_get_edge(world, entity, type, 0, out);
+    }
+    rl_row_load(&type->schema, columns, row, out);
+    return RELICS_OK;
+}
+
+/* As find_in_row(), for the column of a plain field. */
+static RL_INLINE bool find_plain_field(const relics_world *world, relics_entity entity,
+                                       const relics_type *type, uint32_t field,
+                                       const rl_column **column, size_t *row) {
+    if (RL_UNLIKELY(field >= type->schema.field_count || !type->schema.fields[field].is_plain ||
+                    !find_in_row(world, entity, type, column, row))) {
+        return false;
+    }
+    *column += type->schema.fields[field].column;
+    return true;
+}
+
+static RL_INLINE relics_status locate_field(relics_world *world, relics_entity entity,
+                                            const relics_type *type, int field,
+                                            rl_component_ref *ref) {
     RL_TRY(locate_checked(world, entity, type, 0, ref));
-    if (relics_type_field(type, field)) {
+    if ((uint32_t)field < type->schema.field_count) {
         return RELICS_OK;
     }
     return relics_fail(world->registry, RELICS_ERR_UNKNOWN_FIELD, "%s has no field number %d",
                        type->name->text, field);
 }
 
-relics_status relics_read(relics_world *world, relics_entity entity, const relics_type *type,
-                          int field, void *out) {
+static RL_NOINLINE relics_status read_field(relics_world *world, relics_entity entity,
+                                            const relics_type *type, int field, void *out) {
     rl_component_ref ref;
     RL_TRY(locate_field(world, entity, type, field, &ref));
     const rl_field *wanted = &type->schema.fields[field];
@@ -379,13 +447,39 @@ relics_status relics_read(relics_world *world, relics_entity entity, const relic
     return RELICS_OK;
 }
 
-relics_status relics_write(relics_world *world, relics_entity entity, const relics_type *type,
-                           int field, const void *value) {
+relics_status relics_read(relics_world *world, relics_entity entity, const relics_type *type,
+                          int field, void *out) {
+    size_t row;
+    const rl_column *column;
+    if (RL_UNLIKELY(!type ||
+                    !find_plain_field(world, entity, type, (uint32_t)field, &column, &row))) {
+        return read_field(world, entity, type, field, out);
+    }
+    rl_row_copy_cell(column, row, out, NULL, false);
+    return RELICS_OK;
+}
+
+static RL_NOINLINE relics_status write_field(relics_world *world, relics_entity entity,
+                                             const relics_type *type, int field,
+                                             const void *value) {
     rl_component_ref ref;
     RL_TRY(locate_field(world, entity, type, field, &ref));
     RL_TRY(rl_write_reserve(world, type, 1));
     const rl_field *wanted = &type->schema.fields[field];
     rl_write_cells(world, &ref, wanted, 0, wanted->column_count, value);
+    return rl_flush(world);
+}
+
+relics_status relics_write(relics_world *world, relics_entity entity, const relics_type *type,
+                           int field, const void *value) {
+    size_t row;
+    const rl_column *column;
+    if (RL_UNLIKELY(!type || !rl_is_unwatched(world, type) ||
+                    !find_plain_field(world, entity, type, (uint32_t)field, &column, &row))) {
+        return write_field(world, entity, type, field, value);
+    }
+    rl_row_copy_cell(column, row, NULL, value, true);
+    world->clock++;
     return rl_flush(world);
 }
 

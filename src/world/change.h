@@ -21,8 +21,21 @@ static inline bool rl_is_component(const relics_world *world, const relics_type 
 /* Checks that a type is a component or relationship of the world's registry. */
 relics_status rl_check_type(const relics_world *world, const relics_type *type);
 
+/* The slow path of rl_check_values(), which also sets the error. */
+relics_status rl_check_values_slow(const relics_world *world, const relics_value *values,
+                                   size_t count);
+
 /* Checks the number of values, their types, and that exactly the edges have targets, all alive. */
-relics_status rl_check_values(const relics_world *world, const relics_value *values, size_t count);
+static RL_INLINE relics_status rl_check_values(const relics_world *world,
+                                               const relics_value *values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (RL_UNLIKELY(count > RELICS_MAX_VALUES || values[i].target ||
+                        !rl_is_component(world, values[i].type))) {
+            return rl_check_values_slow(world, values, count);
+        }
+    }
+    return RELICS_OK;
+}
 
 /* Fails with RELICS_ERR_BAD_VALUE, because a required field was not given. */
 relics_status rl_not_given(const relics_type *type, uint32_t field);
@@ -39,6 +52,33 @@ relics_status rl_validate_edge(relics_world *world, relics_entity source, relics
 relics_status rl_check_acyclic(relics_world *world, relics_entity source, const relics_type *type,
                                relics_entity target);
 
+/* Finding the table of a signature that is in any order. A table's hash is a sum, so the signature
+ * needs sorting only if the table is new (stage.c). */
+
+/* Returns the table that most likely has a signature with this hash, prefab and length, or NULL.
+ * The caller checks that it has each entry. A loop tends to want one table many times. */
+static RL_INLINE rl_table *rl_table_guess(relics_world *world, uint64_t hash, uint32_t prefab,
+                                          uint32_t length) {
+    const rl_store *store = &world->store;
+    rl_table *table =
+        world->last_table < store->tables.count ? store->tables.items[world->last_table] : NULL;
+    if (RL_UNLIKELY(!table || table->hash != hash)) {
+        table = rl_map_get_pointer(&store->signatures, hash);
+        world->last_table = table ? table->index : 0;
+    }
+    return table && table->prefab == prefab && table->signature_length == length ? table : NULL;
+}
+
+/* Appends an entry to the stage's scratch `signature`. */
+static inline bool rl_signature_push(relics_world *world, const relics_type *type,
+                                     relics_entity target) {
+    return RL_PUSH(&world->heap, world->stage.signature,
+                   (rl_signature_entry){type, target, type->id, 0});
+}
+
+/* As rl_table_get(), for the distinct entries in the stage's scratch `signature`. */
+rl_table *rl_table_for_signature(relics_world *world, uint32_t prefab);
+
 /* Setting (set.c). */
 
 /* One value to set on one entity. */
@@ -53,67 +93,44 @@ typedef struct rl_set_step {
 /* Where an entity's reference to the box of a shared component is: on the stage, or in its row. */
 rl_box **rl_shared_holder(relics_world *world, uint32_t slot, const relics_type *type);
 
-/* The spawn list (spawn_list.c). Every function takes the `values` that the list was built from. */
+/* Spawning (spawn.c, spawn_list.h). */
 
 /* One component or edge of an entity that is about to be spawned, or of a prefab being defined. */
 typedef struct rl_spawn_entry {
     const relics_type *type;     /* The component or relationship. */
     relics_entity target;        /* The edge's target, or zero for a component. */
     const rl_prefab_value *base; /* The prefab's value to start from, or NULL for the defaults. */
-    uint32_t first_override;     /* The index of the first value that overrides it, or `count`. */
-    bool has_more_overrides;     /* Whether a later value overrides it too. */
+    /* The first and the last of the caller's values that override it; NULL if none does. */
+    const relics_value *first, *last;
+    const rl_column *columns; /* In a direct spawn, its first column in the entity's table. */
 } rl_spawn_entry;
 
-/* Fills the world's `spawn_list` from a prefab, which may be NULL, and values that override it. If
- * `with_needs`, it adds the components that those need. */
-relics_status rl_spawn_list_build(relics_world *world, const rl_prefab *prefab,
-                                  const relics_value *values, size_t count, bool with_needs);
+/* Spawns one entity with exactly the values of a prefab, and does not flush. */
+relics_status rl_spawn_copy(relics_world *world, const rl_prefab *prefab, relics_entity *out);
 
-/* Whether the prefab or the values give one field of an entry. */
-bool rl_spawn_list_gives(const rl_spawn_entry *entry, const relics_value *values, size_t count,
-                         uint32_t field);
+/* Changes that skip the stage (direct.c). The functions that change entities and return a bool
+ * return false, with no entity changed, if the change must be staged after all. */
 
-/* Writes the values that override an entry into `ref`, which already holds the entry's base. */
-void rl_spawn_list_overlay(relics_world *world, const rl_spawn_entry *entry,
-                           const relics_value *values, size_t count, const rl_component_ref *ref);
+/* Copies `row` of some columns into the `count` - 1 rows after it, and retains their references. */
+void rl_row_replicate(relics_world *world, const rl_column *columns, uint32_t column_count,
+                      uint32_t row, size_t count);
 
-/* Returns an owned reference to a box with the caller's `value` over the prefab's `base`, or NULL
- * if out of memory. Either may be NULL. A shared component that nothing overrides gets `base`. */
-static inline rl_box *rl_spawn_box(relics_world *world, const relics_type *type,
-                                   const relics_value *value, rl_box *base) {
-    const void *data = base ? base->data : NULL;
-    if (value) {
-        return rl_box_of_value(world, value, data);
-    }
-    return base && rl_type_is(type, RELICS_SHARED) ? rl_box_retain(base)
-                                                   : rl_box_create(world, type, data);
-}
+/* Adds distinct components that the entity lacks, in a flushed world. It may queue events, so the
+ * caller flushes. */
+bool rl_direct_add(relics_world *world, relics_entity entity, rl_entity_record *record,
+                   const relics_value *values, size_t count);
 
-/* As rl_spawn_box(), for the final value of an entry. */
-rl_box *rl_spawn_list_box(relics_world *world, const rl_spawn_entry *entry,
-                          const relics_value *values, size_t count);
-
-/* Changes that skip the stage (direct.c). The functions that change or spawn entities and return a
- * bool return false, with no entity changed, if the change must be staged after all. */
-
-/* Spawns `entities` entities from the spawn list, in slots that the caller has reserved. Their ids
- * go to `out`, which may be NULL. */
-bool rl_direct_spawn(relics_world *world, uint32_t prefab, size_t entities,
-                     const relics_value *values, size_t count, relics_entity *out);
-
-/* Adds one component that the entity lacks. */
-bool rl_direct_add(relics_world *world, rl_entity_record *record, const relics_value *value);
-
-/* Removes one component. It also returns true if the entity lacks it. */
-bool rl_direct_remove(relics_world *world, rl_entity_record *record, const relics_type *type);
+/* As rl_direct_add(), but removes one component. It also returns true if the entity lacks it. */
+bool rl_direct_remove(relics_world *world, relics_entity entity, rl_entity_record *record,
+                      const relics_type *type);
 
 /* Despawns an entity that has no edges. */
 bool rl_direct_despawn(relics_world *world, relics_entity entity);
 
-/* Whether a component of this type may be added without the stage now. */
+/* Whether a component of this type may be added to whole tables now. */
 bool rl_direct_can_add(const relics_world *world, const relics_type *type);
 
-/* Whether a component of this type may be removed without the stage now. */
+/* Whether a component of this type may be removed from whole tables now. */
 bool rl_direct_can_remove(const relics_world *world, const relics_type *type);
 
 /* Finds or creates the table that rl_direct_move_all() will fill, and reserves its rows. If it is
@@ -178,7 +195,7 @@ static inline void rl_stage_mark(relics_world *world, const rl_entity_record *re
 }
 
 /* Puts an entity on the stage if it is not there yet, and advances the clock. */
-static inline rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
+static RL_INLINE rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t slot) {
     rl_stage *stage = &world->stage;
     rl_entity_record *record = &world->store.records.items[slot];
     rl_stage_mark(world, record);
@@ -192,11 +209,31 @@ static inline rl_staged_entity *rl_stage_entity(relics_world *world, uint32_t sl
     return staged;
 }
 
+/* Appends a change to an entity's lists. */
+static RL_INLINE void rl_stage_change(relics_world *world, uint32_t slot, rl_change change) {
+    if (world->journal.on) {
+        const rl_staged_entity *known =
+            rl_staged_of(&world->stage, &world->store.records.items[slot]);
+        rl_journal_add(world, RL_UNDO_CHANGE, slot)->old = known ? known->last_order : 0;
+    }
+    rl_staged_entity *staged = rl_stage_entity(world, slot);
+    uint32_t *head = change.edge ? &staged->edges : &staged->components;
+    change.order = staged->last_order;
+    change.next = *head;
+    RL_APPEND(world->stage.changes, change);
+    *head = world->stage.changes.count;
+}
+
 /* Stages the addition of a component that is not in the entity's table, taking over `box`. */
-void rl_stage_add(relics_world *world, uint32_t slot, const relics_type *type, rl_box *box);
+static RL_INLINE void rl_stage_add(relics_world *world, uint32_t slot, const relics_type *type,
+                                   rl_box *box) {
+    rl_stage_change(world, slot, (rl_change){.type = type, .box = box, .adds = true});
+}
 
 /* Stages the removal of a component that is in the entity's table. */
-void rl_stage_remove(relics_world *world, uint32_t slot, const relics_type *type);
+static RL_INLINE void rl_stage_remove(relics_world *world, uint32_t slot, const relics_type *type) {
+    rl_stage_change(world, slot, (rl_change){.type = type});
+}
 
 /* Cancels the staged addition or removal of a component, and returns whether there was one. */
 bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type);
@@ -338,6 +375,22 @@ static inline rl_queued_event *rl_event_append(relics_world *world, relics_notic
 
 /* Queues an event. It takes over the event's references even if it fails. */
 bool rl_queue_event(relics_world *world, rl_queued_event queued);
+
+/* Queues the event of an added component or edge, if its type's additions are observed. */
+static inline bool rl_queue_addition(relics_world *world, const relics_type *type,
+                                     relics_entity entity, relics_entity target, uint64_t order) {
+    if (!rl_observed(&world->observers, type, RELICS_ON_ADD)) {
+        return true;
+    }
+    if (!RL_RESERVE(&world->heap, world->observers.queue.events, 1)) {
+        return false;
+    }
+    rl_queued_event *queued = rl_event_append(world, RELICS_ON_ADD, order);
+    queued->type = type;
+    queued->entity = entity;
+    queued->target = target;
+    return true;
+}
 
 /* Queues a removal event with a copy of the value at `ref`, if its type's removals are observed. */
 bool rl_queue_removal(relics_world *world, const rl_component_ref *ref, uint64_t order,

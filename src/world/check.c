@@ -16,7 +16,7 @@ relics_status rl_check_type(const relics_world *world, const relics_type *type) 
     return RELICS_OK;
 }
 
-static RL_NOINLINE relics_status check_value(const relics_world *world, const relics_value *value) {
+static relics_status check_value(const relics_world *world, const relics_value *value) {
     RL_TRY(rl_check_type(world, value->type));
     if ((value->type->role == RELICS_RELATIONSHIP) != (value->target != 0)) {
         return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
@@ -28,15 +28,14 @@ static RL_NOINLINE relics_status check_value(const relics_world *world, const re
                                                                 : rl_dead(world, value->target);
 }
 
-relics_status rl_check_values(const relics_world *world, const relics_value *values, size_t count) {
+relics_status rl_check_values_slow(const relics_world *world, const relics_value *values,
+                                   size_t count) {
     if (count > RELICS_MAX_VALUES) {
         return relics_fail(world->registry, RELICS_ERR_LIMIT, "a call takes at most %d values",
                            RELICS_MAX_VALUES);
     }
     for (size_t i = 0; i < count; i++) {
-        if (values[i].target || !rl_is_component(world, values[i].type)) {
-            RL_TRY(check_value(world, &values[i]));
-        }
+        RL_TRY(check_value(world, &values[i]));
     }
     return RELICS_OK;
 }

@@ -50,11 +50,6 @@ static bool entry_stays(relics_world *world, const rl_staged_entity *staged,
     return !(graph->edges.items[edge].flags & (RL_EDGE_REMOVED | RL_EDGE_DYING));
 }
 
-static bool push_entry(relics_world *world, const relics_type *type, relics_entity target) {
-    return RL_PUSH(&world->heap, world->stage.signature,
-                   (rl_signature_entry){type, target, type->id, 0});
-}
-
 /* Lists the entity's new signature, unsorted, in the stage's scratch space. `from` is its present
  * table, or NULL for a spawn. */
 static bool build_signature(relics_world *world, const rl_staged_entity *staged,
@@ -63,32 +58,32 @@ static bool build_signature(relics_world *world, const rl_staged_entity *staged,
     world->stage.signature.count = 0;
     for (uint32_t i = 0; ok && from && i < from->signature_length; i++) {
         const rl_signature_entry *entry = &from->signature[i];
-        ok = !entry_stays(world, staged, entry) || push_entry(world, entry->type, entry->target);
+        ok = !entry_stays(world, staged, entry) ||
+             rl_signature_push(world, entry->type, entry->target);
     }
     EACH_CHANGE(change, staged->components) {
-        ok = ok && (!change->adds || push_entry(world, change->type, 0));
+        ok = ok && (!change->adds || rl_signature_push(world, change->type, 0));
     }
     EACH_CHANGE(change, staged->edges) {
         const rl_edge *edge = edge_of(world, change);
         if (ok && edge_is_added(edge) && !rl_type_is(edge->type, RELICS_SPARSE)) {
-            ok = push_entry(world, edge->type, rl_entity_at(&world->store, edge->ends[RELICS_IN]));
+            ok = rl_signature_push(world, edge->type,
+                                   rl_entity_at(&world->store, edge->ends[RELICS_IN]));
         }
     }
     return ok;
 }
 
-/* Whether an entity leaves the same table as the one before it, by the same changes of components
- * and with no edges involved, and so has the same destination. */
-static bool follows_previous(relics_world *world, const rl_staged_entity *staged,
-                             const rl_table *from) {
-    const rl_staged_entity *before = staged - 1;
-    if (!before->destination || before->prefab != staged->prefab || before->edges ||
-        staged->edges || record_of(world, before)->table != record_of(world, staged)->table ||
-        (from && from->has_targets)) {
+/* Whether an entity leaves `table` too, by the same changes of components as `leader` and with no
+ * edges involved, and so has the same destination. */
+static RL_INLINE bool makes_same_move(relics_world *world, const rl_staged_entity *staged,
+                                      const rl_staged_entity *leader, uint32_t table) {
+    if (staged->edges || staged->prefab != leader->prefab || is_pending_delete(world, staged) ||
+        record_of(world, staged)->table != table) {
         return false;
     }
     const rl_change *changes = world->stage.changes.items;
-    uint32_t a = before->components, b = staged->components;
+    size_t a = leader->components, b = staged->components;
     while (a && b && changes[a - 1].type == changes[b - 1].type) {
         a = changes[a - 1].next;
         b = changes[b - 1].next;
@@ -98,7 +93,6 @@ static bool follows_previous(relics_world *world, const rl_staged_entity *staged
 
 static rl_table *find_destination(relics_world *world, const rl_staged_entity *staged,
                                   const rl_table *from) {
-    rl_stage *stage = &world->stage;
     const rl_change *change = change_at(world, staged->components);
     if (from && change && !change->next && !staged->edges && !from->has_targets) {
         rl_table *neighbour = rl_table_neighbour(&world->store, from, change->type, change->adds);
@@ -106,18 +100,19 @@ static rl_table *find_destination(relics_world *world, const rl_staged_entity *s
             return neighbour;
         }
     }
-    if (!build_signature(world, staged, from)) {
-        return NULL;
-    }
-    rl_signature_sort(stage->signature.items, stage->signature.count);
-    return rl_table_get(&world->store, from ? from->prefab : staged->prefab, stage->signature.items,
-                        stage->signature.count);
+    return build_signature(world, staged, from)
+               ? rl_table_for_signature(world, from ? from->prefab : staged->prefab)
+               : NULL;
+}
+
+static bool has_room(const rl_table *table) {
+    return table->capacity - table->count > table->reserved;
 }
 
 static bool reserve_destination(relics_world *world, rl_staged_entity *staged,
                                 const rl_table *from) {
     rl_table *to = staged->follows ? staged[-1].destination : find_destination(world, staged, from);
-    if (!to || (to != from && !rl_table_reserve(&world->store, to, 1))) {
+    if (!to || (to != from && !has_room(to) && !rl_table_reserve(&world->store, to, 1))) {
         return false;
     }
     to->reserved += to != from;
@@ -136,16 +131,6 @@ static void release_destinations(relics_world *world) {
     }
 }
 
-static bool queue_addition(relics_world *world, const rl_change *change, relics_entity entity,
-                           relics_entity target) {
-    return !rl_observed(&world->observers, change->type, RELICS_ON_ADD) ||
-           rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_ADD,
-                                                   .order = change->order,
-                                                   .type = change->type,
-                                                   .entity = entity,
-                                                   .target = target});
-}
-
 /* Queues the events of one entity's changes. It runs before the row moves, while removed values can
  * still be copied. */
 static bool queue_events(relics_world *world, const rl_staged_entity *staged) {
@@ -162,7 +147,7 @@ static bool queue_events(relics_world *world, const rl_staged_entity *staged) {
     }
     EACH_CHANGE(change, staged->components) {
         if (ok && change->adds) {
-            ok = queue_addition(world, change, entity, 0);
+            ok = rl_queue_addition(world, change->type, entity, 0, change->order);
         } else if (ok && rl_observed(&world->observers, change->type, RELICS_ON_REMOVE) &&
                    rl_locate(world, entity, change->type, 0, RL_SEE_PENDING_REMOVE, &ref)) {
             ok = rl_queue_removal(world, &ref, change->order, false);
@@ -171,7 +156,8 @@ static bool queue_events(relics_world *world, const rl_staged_entity *staged) {
     EACH_CHANGE(change, staged->edges) {
         const rl_edge *edge = edge_of(world, change);
         if (ok && edge_is_added(edge)) {
-            ok = queue_addition(world, change, entity, rl_entity_at(store, edge->ends[RELICS_IN]));
+            ok = rl_queue_addition(world, change->type, entity,
+                                   rl_entity_at(store, edge->ends[RELICS_IN]), change->order);
         } else if (ok && edge_is_removed(edge) && rl_edge_ref(store, edge, &ref)) {
             ok = rl_queue_removal(world, &ref, change->order, false);
         }
@@ -190,36 +176,49 @@ static bool only_removes(relics_world *world, const rl_staged_entity *staged) {
     return removes;
 }
 
-/* Reserves each staged entity's row and, if `with_events`, queues its events. It returns false if
- * it has marked any entity as failed. */
+/* Reserves an entity's row and, if `with_events`, queues its events; or marks it as failed. Returns
+ * whether that succeeded and gave no event. */
+static RL_NOINLINE bool prepare_entity(relics_world *world, rl_staged_entity *staged,
+                                       const rl_table *from, bool with_events) {
+    uint32_t queued = world->observers.queue.events.count;
+    /* Removals bypass the memory limit, so that a full world can shrink. */
+    bool bypassed = world->heap.limit && only_removes(world, staged);
+    world->heap.limit_bypasses += bypassed;
+    staged->failed =
+        !reserve_destination(world, staged, from) || (with_events && !queue_events(world, staged));
+    world->heap.limit_bypasses -= bypassed;
+    return !staged->failed && queued == world->observers.queue.events.count;
+}
+
+/* Prepares each staged entity. It returns false if it has marked any as failed. */
 static bool prepare_entities(relics_world *world, bool with_events) {
     bool ok = true;
-    bool quiet = false; /* Whether the previous entity's changes gave no event. */
-    for (uint32_t i = 0; i < world->stage.entities.count; i++) {
-        rl_staged_entity *staged = &world->stage.entities.items[i];
-        staged->follows = false;
-        if (is_pending_delete(world, staged)) {
+    rl_staged_entity *entities = world->stage.entities.items;
+    for (size_t i = 0, count = world->stage.entities.count; i < count;) {
+        rl_staged_entity *leader = &entities[i++];
+        leader->follows = false;
+        if (is_pending_delete(world, leader)) {
             continue;
         }
-        const rl_table *from = rl_table_of(&world->store, record_of(world, staged));
+        uint32_t table = record_of(world, leader)->table;
+        const rl_table *from = world->store.tables.items[table];
+        bool quiet = prepare_entity(world, leader, from, with_events);
+        ok &= !leader->failed;
+        rl_table *to = leader->edges || (from && from->has_targets) ? NULL : leader->destination;
         /* A loop tends to make the same change to one entity after another. */
-        staged->follows = i && follows_previous(world, staged, from);
-        rl_table *to = staged->follows ? staged[-1].destination : NULL;
-        if (to && quiet && to != from && to->capacity - to->count > to->reserved) {
-            to->reserved++;
-            staged->destination = to;
-            staged->failed = false;
-            continue;
+        for (; to && i < count && makes_same_move(world, &entities[i], leader, table); i++) {
+            rl_staged_entity *staged = &entities[i];
+            staged->follows = true;
+            if (RL_LIKELY(quiet && to != from && has_room(to))) {
+                to->reserved++;
+                staged->destination = to;
+                staged->failed = false;
+            } else {
+                quiet = prepare_entity(world, staged, from, with_events);
+                ok &= !staged->failed;
+                to = staged->destination;
+            }
         }
-        uint32_t queued = world->observers.queue.events.count;
-        /* Removals bypass the memory limit, so that a full world can shrink. */
-        bool bypassed = world->heap.limit && only_removes(world, staged);
-        world->heap.limit_bypasses += bypassed;
-        staged->failed = !reserve_destination(world, staged, from) ||
-                         (with_events && !queue_events(world, staged));
-        world->heap.limit_bypasses -= bypassed;
-        ok = ok && !staged->failed;
-        quiet = !staged->failed && queued == world->observers.queue.events.count;
     }
     return ok;
 }
@@ -257,11 +256,15 @@ relics_status rl_stage_reserve_rows(relics_world *world) {
 }
 
 /* Moves staged values into `count` adjacent rows from `first` on, taking over the boxes. */
-static void install_values(relics_world *world, const rl_table *table, uint32_t first,
-                           const relics_type *type, relics_entity target, rl_box *const *boxes,
-                           uint32_t count) {
+static RL_INLINE void install_values(relics_world *world, const rl_table *table, uint32_t first,
+                                     const relics_type *type, relics_entity target,
+                                     rl_box *const *boxes, uint32_t count) {
     const rl_column *columns = table->columns + rl_signature_find(table, type, target)->column;
-    rl_unbox_rows(world, type, columns, first, boxes, count);
+    if (count == 1) {
+        rl_unbox(world, type, columns, first, *boxes);
+    } else {
+        rl_unbox_rows(world, type, columns, first, boxes, count);
+    }
     if (rl_type_is(type, RELICS_MONITORED)) {
         rl_stamp_rows(columns, type, first, count, world->clock);
     }
@@ -306,6 +309,8 @@ static RL_INLINE void apply_batch(relics_world *world, const rl_staged_entity *b
             rl_row_append(store, to, rl_entity_at(store, slots[i]));
         }
         store->live += count;
+    } else if (from != to && count == 1) {
+        rl_row_move(store, record_of(world, batch), to);
     } else if (from != to) {
         rl_batch_move(store, from, slots, count, to);
     }
@@ -316,7 +321,7 @@ static RL_INLINE void apply_batch(relics_world *world, const rl_staged_entity *b
             boxes[i] = changes[cursors[i] - 1].box;
             cursors[i] = changes[cursors[i] - 1].next;
         }
-        if (change->adds) {
+        if (change->adds && rl_table_columns_for(change->type)) {
             install_values(world, to, first->row, change->type, 0, boxes, count);
         }
     }
@@ -355,7 +360,7 @@ static bool prepare_round(relics_world *world, rl_failure *failure) {
         rl_tracker_take(world->observers.touched); /* Only this round's marks may order events. */
     }
     for (;;) {
-        bool begun = rl_despawns_begin(world);
+        bool begun = !world->stage.pending_deletes.count || rl_despawns_begin(world);
         if (begun && prepare_entities(world, world->observers.count != 0)) {
             return true;
         }
@@ -375,7 +380,9 @@ static void apply_round(relics_world *world, rl_failure *failure) {
     rl_stage *stage = &world->stage;
     world->clock++;
     world->structure += stage->entities.count || stage->dying.count;
-    rl_despawns_confirm(world);
+    if (stage->dying.count) {
+        rl_despawns_confirm(world);
+    }
     apply_entities(world);
     if (world->observers.of_queries.count && !rl_queue_match_changes(world)) {
         rl_failure_keep(world, failure, rl_no_memory(world->registry));
@@ -384,8 +391,15 @@ static void apply_round(relics_world *world, rl_failure *failure) {
         record_of(world, &stage->entities.items[i])->staged = 0;
     }
     stage->entities.count = stage->changes.count = 0;
-    stage->round++;
-    stage->waiting = false;
+}
+
+/* Steps 1 and 2 of a round; false if it could not be prepared. */
+static RL_NOINLINE bool change_entities(relics_world *world, rl_failure *failure) {
+    if (!prepare_round(world, failure)) {
+        return false;
+    }
+    apply_round(world, failure);
+    return true;
 }
 
 /* Reports that the observers were stopped, with the name of the last that changed the world. */
@@ -409,8 +423,14 @@ static relics_status fail_runaway(relics_world *world, const rl_commit_progress 
 relics_status rl_commit(relics_world *world) {
     rl_commit_progress commit = {0};
     bool stopped = false;
-    for (; world->stage.waiting && prepare_round(world, &commit.failure); commit.round++) {
-        apply_round(world, &commit.failure);
+    for (; world->stage.waiting; commit.round++) {
+        /* A round may have only events, as after an emit or a direct change. */
+        bool changes = rl_has_staged_entities(world) || world->observers.retests_all;
+        if (changes && !change_entities(world, &commit.failure)) {
+            break;
+        }
+        world->stage.round++;
+        world->stage.waiting = false;
         commit.entities = commit.round ? commit.entities : world->store.live;
         if (world->observers.queue.events.count) {
             bool delivers = !stopped && commit.round <= RELICS_MAX_ROUNDS;
@@ -425,11 +445,18 @@ relics_status rl_commit(relics_world *world) {
                 rl_failure_keep(world, &commit.failure, fail_runaway(world, &commit));
             }
         }
-        rl_despawns_end(world);
-        rl_tables_sweep(&world->store);
+        if (world->stage.dying.count) {
+            rl_despawns_end(world);
+        }
+        if (changes) {
+            rl_tables_sweep(&world->store);
+        }
     }
-    if (!world->stage.waiting) {
+    /* No scratch array has grown unless the heap has. A pool with no limit yet may be due one. */
+    if (!world->stage.waiting &&
+        (world->heap.bytes != world->stage.trimmed_at || !world->boxes.limit)) {
         rl_stage_trim(world);
     }
-    return rl_failure_raise(world, &commit.failure);
+    return commit.failure.status == RELICS_OK ? RELICS_OK
+                                              : rl_failure_raise(world, &commit.failure);
 }

@@ -22,7 +22,9 @@ enum {
 
 static void release_event(relics_world *world, const rl_event_queue *queue,
                           const rl_queued_event *queued) {
-    rl_box_release(world, queued->box);
+    if (queued->box) {
+        rl_box_release(world, queued->box);
+    }
     if (queued->attachment) {
         rl_any_release(world, queued->attachment);
     }
@@ -50,14 +52,17 @@ bool rl_queue_removal(relics_world *world, const rl_component_ref *ref, uint64_t
     if (!rl_observed(&world->observers, ref->type, RELICS_ON_REMOVE)) {
         return true;
     }
-    rl_box *box = rl_box_copy(world, ref);
-    return box && rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_REMOVE,
-                                                          .order = order,
-                                                          .type = ref->type,
-                                                          .entity = ref->entity,
-                                                          .target = ref->target,
-                                                          .box = box,
-                                                          .despawning = despawning});
+    bool ok = RL_RESERVE(&world->heap, world->observers.queue.events, 1);
+    rl_box *box = ok ? rl_box_copy(world, ref) : NULL;
+    if (box) {
+        rl_queued_event *queued = rl_event_append(world, RELICS_ON_REMOVE, order);
+        queued->type = ref->type;
+        queued->entity = ref->entity;
+        queued->target = ref->target;
+        queued->box = box;
+        queued->despawning = despawning;
+    }
+    return box != NULL;
 }
 
 static void truncate_queue(relics_world *world, rl_event_queue *queue, uint32_t count) {
@@ -344,5 +349,7 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
     rl_unlock(world);
     all->in_delivery = false;
     truncate_queue(world, &all->delivering, 0);
-    rl_observers_sweep(world);
+    if (all->removed) {
+        rl_observers_sweep(world);
+    }
 }

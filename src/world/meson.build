@@ -2,6 +2,7 @@ core_sources += files(
   'access.c',
   'acyclic.c',
   'check.c',
+  'clone.c',
   'commit.c',
   'despawn.c',
   'direct.c',

@@ -3,7 +3,7 @@
  * A prefab is flattened when it is defined: it holds its base's values too, and a later change to
  * the base does not reach it. Tables, observers and queries refer to a prefab by id, so a name
  * keeps its id even while it is undefined. */
-#include "src/world/change.h"
+#include "src/world/spawn_list.h"
 
 static rl_prefab *find_prefab(const relics_world *world, const char *name) {
     uint64_t id = rl_map_get(&world->prefab_ids, (uintptr_t)rl_name_find(world->registry, name));
@@ -86,20 +86,19 @@ void rl_prefab_install(relics_world *world, uint32_t id, rl_prefab_values values
     }
 }
 
-static bool add_value(relics_world *world, rl_prefab_values *list, const rl_spawn_entry *entry,
-                      const relics_value *values, size_t count) {
+static bool add_value(relics_world *world, rl_prefab_values *list, const rl_spawn_entry *entry) {
     rl_prefab_value value = {.target = entry->target};
     if (!RL_RESERVE(&world->heap, *list, 1)) {
         return false;
     }
-    value.box = rl_spawn_list_box(world, entry, values, count);
+    value.box = rl_spawn_entry_box(world, entry);
     if (!value.box) {
         return false;
     }
     uint32_t fields = entry->type->schema.field_count;
     value.given = fields ? rl_alloc(&world->heap, fields * sizeof(bool)) : NULL;
     for (uint32_t i = 0; value.given && i < fields; i++) {
-        value.given[i] = rl_spawn_list_gives(entry, values, count, i);
+        value.given[i] = rl_spawn_entry_gives(entry, i);
     }
     RL_APPEND(*list, value);
     return value.given || !fields;
@@ -142,14 +141,17 @@ relics_status relics_prefab_define(relics_world *world, const char *name, const 
     if (base) {
         RL_TRY(rl_prefab_named(world, base, &parent));
     }
-    RL_TRY(rl_spawn_list_build(world, parent, values, count, false));
+    rl_spawn_list merged;
+    if (!rl_spawn_list_build(world, parent, values, count, &merged)) {
+        return rl_no_memory(world->registry);
+    }
     rl_prefab_values list = {0};
-    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
-        if (!add_value(world, &list, &world->spawn_list.items[i], values, count)) {
+    RL_EACH_ENTRY(entry, merged) {
+        if (!add_value(world, &list, entry)) {
             rl_prefab_values_free(world, &list);
             return rl_no_memory(world->registry);
         }
-        keep_sharing(world, id, &list.items[i]);
+        keep_sharing(world, id, &list.items[list.count - 1]);
     }
     rl_prefab_install(world, id, list);
     return RELICS_OK;

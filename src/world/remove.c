@@ -17,8 +17,8 @@ static size_t max_changes(const rl_graph *graph, relics_entity entity, const rel
 }
 
 /* Stages the removal of a component from a live entity, or cancels its staged addition. */
-static inline void remove_component(relics_world *world, const rl_entity_record *record,
-                                    uint32_t slot, const relics_type *type) {
+static RL_INLINE void remove_component(relics_world *world, const rl_entity_record *record,
+                                       uint32_t slot, const relics_type *type) {
     const rl_change *change = rl_change_find(&world->stage, record, type);
     if (change && change->adds) {
         rl_stage_cancel(world, slot, type);
@@ -78,32 +78,42 @@ static RL_NOINLINE relics_status remove_values(relics_world *world, const relics
                                                                  : RELICS_OK);
 }
 
-relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
-                             size_t entity_count, const relics_value *values, size_t count) {
-    RL_TRY(rl_world_ready(world));
-    if (entity_count != 1 || count != 1 || !rl_is_component(world, values->type)) {
-        return remove_values(world, entities, entity_count, values, count);
-    }
-    rl_entity_record *record = rl_record_find(&world->store, *entities);
-    if (!record || (rl_is_flushed(world) && rl_direct_remove(world, record, values->type))) {
+/* Removes one component from one entity, in a world that is ready. */
+static relics_status remove_one(relics_world *world, relics_entity entity,
+                                const relics_type *type) {
+    rl_entity_record *record = rl_record_find(&world->store, entity);
+    if (!record) {
         return RELICS_OK;
+    }
+    if (rl_is_flushed(world) && rl_direct_remove(world, entity, record, type)) {
+        return rl_flush(world);
     }
     if (!reserve_removals(world, 1, 1)) {
         return rl_no_memory(world->registry);
     }
     if (!(record->state & RL_RECORD_PENDING_DELETE)) {
-        remove_component(world, record, relics_slot_of(*entities), values->type);
+        remove_component(world, record, relics_slot_of(entity), type);
     }
     return rl_flush(world);
 }
 
-relics_status relics_remove_edge(relics_world *world, relics_entity source, const relics_type *type,
-                                 relics_entity target) {
+relics_status rl_remove_many(relics_world *world, const relics_entity *entities,
+                             size_t entity_count, const relics_value *values, size_t count) {
+    RL_TRY(rl_world_ready(world));
+    return entity_count == 1 && count == 1 && rl_is_component(world, values->type)
+               ? remove_one(world, *entities, values->type)
+               : remove_values(world, entities, entity_count, values, count);
+}
+
+RL_NOINLINE relics_status relics_remove_edge(relics_world *world, relics_entity source,
+                                             const relics_type *type, relics_entity target) {
     return rl_remove_many(world, &source, 1, &(relics_value){.type = type, .target = target}, 1);
 }
 
 relics_status relics_remove(relics_world *world, relics_entity entity, const relics_type *type) {
-    return relics_remove_edge(world, entity, type, 0);
+    return rl_world_is_ready(world) && rl_is_component(world, type)
+               ? remove_one(world, entity, type)
+               : relics_remove_edge(world, entity, type, 0);
 }
 
 /* Flushes staged despawns. If nothing else was staged and the commit has no memory for its first

@@ -1,12 +1,14 @@
 /* Setting and patching components and edges on entities that exist. Start at rl_set_many().
  *
- * One component of one entity is usually overwritten or added at once, with no list of steps. Any
- * other call goes in this order, so that only the flush can fail once a field has been written:
+ * A call goes in this order, so that only the flush can fail once a field has been written:
  * 1. Run the validators of the edges.
  * 2. List one step for each entity and value, and get all the memory that the steps need.
  * 3. Stage the components and edges that are new.
  * 4. Write the fields: into the table if the component is there, or else into its staged box.
- * 5. Flush. */
+ * 5. Flush.
+ *
+ * Most calls set a few distinct components on one entity, none of them shared, staged or in need of
+ * others. Those cannot affect each other, so set_components() does the same without the steps. */
 #include "src/world/change.h"
 
 /* The arguments of rl_set_many(). */
@@ -275,66 +277,165 @@ static RL_NOINLINE relics_status set_planned(relics_world *world, const relics_e
     return rl_flush_after(world, status);
 }
 
-/* Overwrites one component that is not shared. */
-static relics_status overwrite(relics_world *world, const rl_component_ref *ref,
-                               const relics_value *value, bool patch) {
-    if (value->type->schema.has_required && !patch) {
-        RL_TRY(rl_check_required(value->type, value));
+/* The most values that set_components() takes. */
+enum { FEW_VALUES = 16 };
+
+static RL_INLINE void overwrite(relics_world *world, relics_entity entity, const rl_column *columns,
+                                uint32_t row, const relics_value *value, bool patch) {
+    const rl_schema *schema = &value->type->schema;
+    if (RL_LIKELY(rl_is_unwatched(world, value->type) && !schema->has_refs)) {
+        rl_row_store(schema, columns, row, value, patch ? NULL : schema->defaults);
+        world->clock += schema->column_count != 0;
+    } else {
+        rl_write_value(world, &(rl_component_ref){value->type, entity, 0, NULL, columns, row},
+                       value, patch);
     }
-    RL_TRY(rl_write_reserve(world, value->type, 1));
-    rl_write_value(world, ref, value, patch);
+}
+
+/* Stages the components that have no `entries`, each in a box with its final value. */
+static RL_INLINE bool stage_components(relics_world *world, relics_entity entity,
+                                       const relics_value *values, size_t count,
+                                       const rl_signature_entry *const *entries) {
+    rl_box *boxes[FEW_VALUES];
+    if (!rl_stage_reserve(world, 1, count)) {
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        bool needs_box = !entries[i] && values[i].type->schema.column_count;
+        boxes[i] = needs_box ? rl_box_of_value(world, &values[i], NULL) : NULL;
+        if (needs_box && !boxes[i]) {
+            while (i--) {
+                rl_box_release(world, boxes[i]);
+            }
+            return false;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        const relics_type *type = values[i].type;
+        if (!entries[i]) {
+            rl_stage_add(world, relics_slot_of(entity), type, boxes[i]);
+        }
+        if (boxes[i] && type->watchers) {
+            rl_touch_ref(world,
+                         &(rl_component_ref){.type = type, .entity = entity, .box = boxes[i]});
+        }
+    }
+    return true;
+}
+
+/* Looks up each value in the entity's table, which may be NULL, and counts those that it lacks. It
+ * returns false if the call needs steps, or would fail. */
+static RL_INLINE bool find_components(relics_world *world, const rl_entity_record *record,
+                                      const rl_table *table, const relics_value *values,
+                                      size_t count, bool patch, const rl_signature_entry **entries,
+                                      size_t *additions) {
+    for (size_t i = 0; i < count; i++) {
+        const relics_type *type = values[i].type;
+        if (RL_UNLIKELY(!type || type->registry != world->registry || !type->schema.in_columns ||
+                        values[i].target || rl_change_find(&world->stage, record, type))) {
+            return false;
+        }
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (values[earlier].type == type) {
+                return false;
+            }
+        }
+        entries[i] = table ? rl_signature_find(table, type, 0) : NULL;
+        *additions += !entries[i];
+        if (RL_UNLIKELY(type->schema.has_rules) &&
+            ((!entries[i] && type->schema.need_count) ||
+             ((!entries[i] || !patch) && rl_check_required(type, &values[i]) != RELICS_OK))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Makes room for the events and journal entries of setting the values. */
+static RL_INLINE relics_status reserve_writes(relics_world *world, const relics_value *values,
+                                              size_t count,
+                                              const rl_signature_entry *const *entries) {
+    size_t undos = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i] && values[i].type->watchers) {
+            RL_TRY(rl_write_reserve(world, values[i].type, count));
+        }
+        undos += entries[i] ? rl_journal_entries_for(values[i].type) : 1;
+    }
+    return rl_journal_reserve(world, undos) ? RELICS_OK : rl_no_memory(world->registry);
+}
+
+static RL_INLINE relics_status set_components(relics_world *world, relics_entity entity,
+                                              const relics_value *values, size_t count,
+                                              bool patch) {
+    RL_TRY(rl_world_ready(world));
+    rl_entity_record *record = rl_record_find(&world->store, entity);
+    const rl_table *table = record ? rl_table_of(&world->store, record) : NULL;
+    const rl_signature_entry *entries[FEW_VALUES];
+    size_t additions = 0;
+    if (!record ||
+        !find_components(world, record, table, values, count, patch, entries, &additions)) {
+        return set_planned(world, &(relics_entity){entity}, 1, values, count, patch);
+    }
+    bool was_flushed = additions && rl_is_flushed(world);
+    if (was_flushed && additions == count && rl_direct_add(world, entity, record, values, count)) {
+        return rl_flush(world);
+    }
+    relics_status status = reserve_writes(world, values, count, entries);
+    if (status == RELICS_OK && additions) {
+        if (!stage_components(world, entity, values, count, entries)) {
+            status = rl_no_memory(world->registry);
+        } else if (was_flushed && additions < count) {
+            status = rl_stage_reserve_rows(world); /* As in set_staged(). */
+        }
+    }
+    if (RL_UNLIKELY(status != RELICS_OK)) {
+        return rl_flush_after(world, status);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i]) {
+            overwrite(world, entity, table->columns + entries[i]->column, record->row, &values[i],
+                      patch);
+        }
+    }
     return rl_flush(world);
 }
 
-/* Adds one component that needs no other, to an entity that has no staged change to it. */
-static relics_status add(relics_world *world, relics_entity entity, rl_entity_record *record,
-                         const relics_value *value) {
-    const relics_type *type = value->type;
-    if (rl_is_flushed(world) && rl_direct_add(world, record, value)) {
-        return RELICS_OK;
+static RL_NOINLINE relics_status set_one(relics_world *world, relics_entity entity,
+                                         const relics_value *value, bool patch) {
+    return set_components(world, entity, value, 1, patch);
+}
+
+static RL_NOINLINE relics_status set_several(relics_world *world, relics_entity entity,
+                                             const relics_value *values, size_t count, bool patch) {
+    if (count <= FEW_VALUES) {
+        return set_components(world, entity, values, count, patch);
     }
-    if (type->schema.has_required) {
-        RL_TRY(rl_check_required(type, value));
-    }
-    rl_box *box = NULL;
-    if (!rl_stage_reserve(world, 1, 1) || !rl_journal_reserve(world, 1) ||
-        (rl_needs_box(type) && !(box = rl_box_of_value(world, value, NULL)))) {
-        return rl_flush_after(world, rl_no_memory(world->registry));
-    }
-    rl_stage_add(world, relics_slot_of(entity), type, box);
-    if (box && type->watchers) {
-        rl_track_ref(world, &(rl_component_ref){.type = type, .entity = entity, .box = box});
-    }
-    return rl_flush(world);
+    RL_TRY(rl_world_ready(world));
+    return set_planned(world, &entity, 1, values, count, patch);
+}
+
+static inline relics_status set(relics_world *world, relics_entity entity,
+                                const relics_value *values, size_t count, bool patch) {
+    return count == 1 ? set_one(world, entity, values, patch)
+                      : set_several(world, entity, values, count, patch);
 }
 
 relics_status rl_set_many(relics_world *world, const relics_entity *entities, size_t entity_count,
                           const relics_value *values, size_t count, bool patch) {
-    RL_TRY(rl_world_ready(world));
-    rl_entity_record *record =
-        entity_count == 1 && count == 1 ? rl_record_find(&world->store, *entities) : NULL;
-    if (record && !values->target && rl_is_component(world, values->type) &&
-        !rl_type_is(values->type, RELICS_SHARED) &&
-        !rl_change_find(&world->stage, record, values->type)) {
-        const rl_table *table = rl_table_of(&world->store, record);
-        const rl_signature_entry *entry = table ? rl_signature_find(table, values->type, 0) : NULL;
-        if (entry) {
-            rl_component_ref ref = rl_ref_in_table(table, entry, record->row);
-            return overwrite(world, &ref, values, patch);
-        }
-        if (!values->type->schema.need_count) {
-            return add(world, *entities, record, values);
-        }
+    if (entity_count == 1) {
+        return set(world, *entities, values, count, patch);
     }
+    RL_TRY(rl_world_ready(world));
     return set_planned(world, entities, entity_count, values, count, patch);
 }
 
 relics_status relics_set(relics_world *world, relics_entity entity, const relics_value *values,
                          size_t count) {
-    return rl_set_many(world, &entity, 1, values, count, false);
+    return set(world, entity, values, count, false);
 }
 
 relics_status relics_patch(relics_world *world, relics_entity entity, const relics_value *values,
                            size_t count) {
-    return rl_set_many(world, &entity, 1, values, count, true);
+    return set(world, entity, values, count, true);
 }

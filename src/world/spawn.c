@@ -1,32 +1,31 @@
-/* Spawning and cloning. A spawn builds the spawn list (spawn_list.c), checks it, and tries
- * direct.c. Otherwise it reserves all of its memory, stages the entities, and runs the validators
- * of their edges. Inside a scope, one entity with only plain components needs no list or check.
+/* Spawning. Start at spawn(). It builds the spawn list (spawn_list.h), and checks it unless it is
+ * plain. Outside a scope it then appends rows to the table at once, on the terms of direct.c.
+ * Otherwise it reserves all of its memory, stages the entities, and runs the validators of their
+ * edges. The steps are inlined, so that a spawn of one entity from a plain list is compiled without
+ * the loops and tests that it cannot need.
  *
  * A staged entity has its id at once, and can be read and changed, but has no row until the commit.
  * A spawn that fails after that point is undone by despawning it, which gives no event. */
-#include "src/world/change.h"
+#include "src/world/spawn_list.h"
 
-/* The arguments of one spawn. */
+/* One spawn. */
 typedef struct spawn_call {
-    const rl_prefab *prefab;    /* NULL for none. */
-    size_t entities;            /* How many to spawn. */
-    const relics_value *values; /* The values that override the prefab's. */
-    size_t count;               /* How many values there are. */
-    relics_entity *out;         /* Receives the ids; may be NULL. */
-    bool with_needs;            /* Whether to add needed components; a clone does not. */
+    rl_spawn_list list;
+    uint32_t prefab;    /* The prefab's id, or zero. */
+    size_t entities;    /* How many to spawn. */
+    relics_entity *out; /* Receives the ids; may be NULL. */
 } spawn_call;
 
 typedef RL_VEC(relics_value) value_list;
 
 /* Checks required fields and targets. It also lists the edges that have a validator, because a
  * validator can overwrite the spawn list. */
-static relics_status check_spawn_list(relics_world *world, const relics_value *values, size_t count,
+static relics_status check_spawn_list(relics_world *world, rl_spawn_list list,
                                       value_list *to_validate) {
-    for (uint32_t at = 0; at < world->spawn_list.count; at++) {
-        const rl_spawn_entry *entry = &world->spawn_list.items[at];
+    RL_EACH_ENTRY(entry, list) {
         const rl_schema *schema = &entry->type->schema;
         for (uint32_t i = 0; schema->has_required && i < schema->field_count; i++) {
-            if (schema->fields[i].info.required && !rl_spawn_list_gives(entry, values, count, i)) {
+            if (schema->fields[i].info.required && !rl_spawn_entry_gives(entry, i)) {
                 return rl_not_given(entry->type, i);
             }
         }
@@ -44,17 +43,138 @@ static relics_status check_spawn_list(relics_world *world, const relics_value *v
     return RELICS_OK;
 }
 
-static bool reserve_edges(relics_world *world, size_t entities) {
-    size_t edges = 0;
-    for (uint32_t i = 0; i < world->spawn_list.count; i++) {
-        edges += world->spawn_list.items[i].target != 0;
+static RL_INLINE bool reserve_edges(relics_world *world, spawn_call call) {
+    if (call.list.is_plain) {
+        return true;
     }
-    return rl_graph_reserve(&world->heap, &world->store.graph, entities * edges,
-                            rl_slots_after(&world->store, entities));
+    size_t edges = 0;
+    RL_EACH_ENTRY(entry, call.list) {
+        edges += entry->target != 0;
+    }
+    return rl_graph_reserve(&world->heap, &world->store.graph, call.entities * edges,
+                            rl_slots_after(&world->store, call.entities));
+}
+
+static RL_INLINE bool is_edge(rl_spawn_list list, const rl_spawn_entry *entry) {
+    return !list.is_plain && entry->target;
+}
+
+/* Whether an entry can go without the stage. An edge must be only a link in the graph, with no
+ * column, payload or validator, and a shared component must have the prefab's box. */
+static RL_INLINE bool can_skip_stage(const relics_world *world, rl_spawn_list list,
+                                     const rl_spawn_entry *entry) {
+    const relics_type *type = entry->type;
+    if (is_edge(list, entry)
+            ? !rl_type_is(type, RELICS_SPARSE) || type->schema.column_count || type->schema.validate
+            : rl_type_is(type, RELICS_SHARED) && (!entry->base || entry->first)) {
+        return false;
+    }
+    return !rl_has_audience(&world->observers, type, RELICS_ON_ADD);
+}
+
+/* Notes where a table has each component of the list; false if it lacks one. */
+static RL_INLINE bool find_columns(rl_spawn_list list, const rl_table *table) {
+    RL_EACH_ENTRY(entry, list) {
+        if (!is_edge(list, entry)) {
+            const rl_signature_entry *found = rl_signature_find(table, entry->type, 0);
+            if (!found) {
+                return false;
+            }
+            entry->columns = table->columns + found->column;
+        }
+    }
+    return true;
+}
+
+static RL_NOINLINE rl_table *create_table(relics_world *world, uint32_t prefab,
+                                          rl_spawn_entry *entries, rl_spawn_entry *end) {
+    rl_spawn_list list = {entries, end, false};
+    world->stage.signature.count = 0;
+    RL_EACH_ENTRY(entry, list) {
+        if (!entry->target && !rl_signature_push(world, entry->type, 0)) {
+            return NULL;
+        }
+    }
+    rl_table *table = rl_table_for_signature(world, prefab);
+    return table && find_columns(list, table) ? table : NULL;
+}
+
+/* Returns the table of a direct spawn, or NULL if the spawn must be staged. */
+static RL_INLINE rl_table *table_for(relics_world *world, spawn_call call) {
+    uint64_t hash = call.prefab;
+    uint32_t length = 0;
+    RL_EACH_ENTRY(entry, call.list) {
+        if (RL_UNLIKELY(!can_skip_stage(world, call.list, entry))) {
+            return NULL;
+        }
+        if (!is_edge(call.list, entry)) {
+            hash += rl_entry_hash(entry->type->id, 0);
+            length++;
+        }
+    }
+    rl_table *table = rl_table_guess(world, hash, call.prefab, length);
+    return RL_LIKELY(table && find_columns(call.list, table))
+               ? table
+               : create_table(world, call.prefab, call.list.entries, call.list.end);
+}
+
+static RL_INLINE void init_component(relics_world *world, rl_spawn_list list,
+                                     const rl_spawn_entry *entry, uint32_t row) {
+    const relics_type *type = entry->type;
+    if (RL_UNLIKELY(rl_type_is(type, RELICS_SHARED))) {
+        *(rl_box **)rl_cell_at(entry->columns, row) = rl_box_retain(entry->base->box);
+        return;
+    }
+    rl_row_init(world, type, entry->columns, row, entry->first,
+                entry->base ? entry->base->box->data : type->schema.defaults, world->clock);
+    if (!list.is_plain && entry->last != entry->first) {
+        rl_spawn_entry_overlay(
+            world, entry, &(rl_component_ref){.type = type, .columns = entry->columns, .row = row});
+    }
+}
+
+/* Returns false, with no entity made, if the spawn must be staged. */
+static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
+    rl_store *store = &world->store;
+    rl_table *table = rl_may_skip_stage(world) ? table_for(world, call) : NULL;
+    if (!table || !reserve_edges(world, call) ||
+        (RL_UNLIKELY(table->capacity - table->count < call.entities) &&
+         !rl_table_reserve(store, table, call.entities))) {
+        return false;
+    }
+    uint32_t first = table->count;
+    for (size_t i = 0; i < call.entities; i++) {
+        relics_entity entity = rl_slot_take(store);
+        rl_row_append(store, table, entity);
+        RL_EACH_ENTRY(entry, call.list) {
+            if (is_edge(call.list, entry)) {
+                uint32_t target = relics_slot_of(entry->target);
+                rl_edge_link(&store->graph, relics_slot_of(entity), entry->type, target, NULL, 0);
+                rl_track_entity(world, target);
+            }
+        }
+        rl_track_entity(world, relics_slot_of(entity));
+        if (call.out) {
+            call.out[i] = entity;
+        }
+    }
+    store->live += (uint32_t)call.entities;
+    world->clock++;
+    world->structure++;
+    /* Only the first row is built; the others are copies of it. */
+    RL_EACH_ENTRY(entry, call.list) {
+        if (!is_edge(call.list, entry)) {
+            init_component(world, call.list, entry, first);
+        }
+    }
+    if (call.entities > 1) {
+        rl_row_replicate(world, table->columns, table->column_count, first, call.entities);
+    }
+    return true;
 }
 
 /* Releases the boxes of the drafted changes before index `end`, and returns false. */
-static bool drop_drafts(relics_world *world, uint32_t end) {
+static bool drop_drafts(relics_world *world, size_t end) {
     while (end > world->stage.changes.count) {
         rl_box_release(world, world->stage.changes.items[--end].box);
     }
@@ -63,33 +183,30 @@ static bool drop_drafts(relics_world *world, uint32_t end) {
 
 /* Reserves the stage and the graph, and drafts every entity's changes, with their boxes, in the
  * spare room of the stage's `changes`. A draft's `edge` is the slot of its target. */
-static bool draft_changes(relics_world *world, const spawn_call *call) {
-    uint32_t width = world->spawn_list.count;
-    if ((uint64_t)call->entities * width > UINT32_MAX ||
-        !rl_journal_reserve(world, call->entities) ||
-        !rl_stage_reserve(world, call->entities, call->entities * width) ||
-        (!world->spawn_list_is_plain && !reserve_edges(world, call->entities))) {
+static RL_INLINE bool draft_changes(relics_world *world, spawn_call call, uint32_t width) {
+    if ((uint64_t)call.entities * width > UINT32_MAX || !rl_journal_reserve(world, call.entities) ||
+        !rl_stage_reserve(world, call.entities, call.entities * width) ||
+        !reserve_edges(world, call)) {
         return false;
     }
-    rl_change *changes = world->stage.changes.items;
-    uint32_t end = world->stage.changes.count;
-    for (size_t e = 0; e < call->entities; e++) {
-        const rl_spawn_entry *entry = world->spawn_list.items;
-        for (uint32_t left = width; left; left--, entry++) {
-            rl_box *box = NULL;
-            if (rl_needs_box(entry->type) &&
-                !(box = rl_spawn_list_box(world, entry, call->values, call->count))) {
+    size_t end = world->stage.changes.count;
+    for (size_t e = 0; e < call.entities; e++) {
+        RL_EACH_ENTRY(entry, call.list) {
+            rl_change *change = &world->stage.changes.items[end];
+            change->type = entry->type;
+            change->edge = relics_slot_of(entry->target);
+            change->box = NULL;
+            if (rl_needs_box(entry->type) && !(change->box = rl_spawn_entry_box(world, entry))) {
                 return drop_drafts(world, end);
             }
-            changes[end++] =
-                (rl_change){.type = entry->type, .box = box, .edge = relics_slot_of(entry->target)};
+            end++;
         }
     }
     return true;
 }
 
 /* Stages one entity with the next `width` drafted changes. One entry of the journal covers it. */
-static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab, uint32_t width) {
+static RL_INLINE relics_entity stage_spawn(relics_world *world, spawn_call call, uint32_t width) {
     rl_stage *stage = &world->stage;
     bool is_new = !world->store.free_slot;
     relics_entity entity = rl_slot_take(&world->store);
@@ -103,7 +220,7 @@ static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab,
     for (uint32_t end = at + width; at < end;) {
         rl_change *change = &changes[at++];
         change->order = ++order;
-        if (RL_UNLIKELY(change->edge)) {
+        if (!call.list.is_plain && change->edge) {
             change->edge = rl_edge_link(&world->store.graph, slot, change->type, change->edge,
                                         change->box, RL_EDGE_ADDED | RL_EDGE_LISTED);
             change->box = NULL;
@@ -117,7 +234,7 @@ static RL_INLINE relics_entity stage_spawn(relics_world *world, uint32_t prefab,
     }
     stage->changes.count = at;
     RL_APPEND(stage->entities, (rl_staged_entity){.slot = slot,
-                                                  .prefab = prefab,
+                                                  .prefab = call.prefab,
                                                   .components = components,
                                                   .edges = edges,
                                                   .first_order = first_order,
@@ -186,51 +303,72 @@ static relics_status run_validators(relics_world *world, uint32_t first, size_t 
     return status;
 }
 
-static RL_NOINLINE relics_status spawn_staged(relics_world *world, const spawn_call *call,
-                                              const value_list *to_validate) {
+static RL_INLINE relics_status spawn_staged(relics_world *world, spawn_call call,
+                                            const value_list *to_validate) {
     bool was_flushed = rl_is_flushed(world);
     uint32_t first = world->stage.entities.count;
+    uint32_t width = (uint32_t)(call.list.end - call.list.entries);
     /* Undoing a spawn stages a despawn, which must not fail too. */
     bool undoable = was_flushed || to_validate->count;
-    if ((undoable && !rl_despawn_reserve(world, call->entities)) || !draft_changes(world, call)) {
+    if ((undoable && !rl_despawn_reserve(world, call.entities)) ||
+        !draft_changes(world, call, width)) {
         if (was_flushed) {
             rl_stage_trim(world);
         }
         return rl_no_memory(world->registry);
     }
-    for (size_t e = 0; e < call->entities; e++) {
-        relics_entity entity =
-            stage_spawn(world, call->prefab ? call->prefab->id : 0, world->spawn_list.count);
-        if (call->out) {
-            call->out[e] = entity;
+    for (size_t e = 0; e < call.entities; e++) {
+        relics_entity entity = stage_spawn(world, call, width);
+        if (call.out) {
+            call.out[e] = entity;
         }
     }
     if (to_validate->count) {
-        RL_TRY(run_validators(world, first, call->entities, to_validate));
+        RL_TRY(run_validators(world, first, call.entities, to_validate));
     }
-    return was_flushed && call->entities > 1 ? rl_stage_reserve_rows(world) : RELICS_OK;
+    return was_flushed && call.entities > 1 ? rl_stage_reserve_rows(world) : RELICS_OK;
 }
 
-/* Spawns directly or on the stage. The caller flushes. */
-static RL_INLINE relics_status spawn(relics_world *world, const spawn_call *call) {
-    value_list to_validate = {0};
-    RL_TRY(rl_spawn_list_build(world, call->prefab, call->values, call->count, call->with_needs));
-    relics_status status = world->spawn_list_is_plain
-                               ? RELICS_OK
-                               : check_spawn_list(world, call->values, call->count, &to_validate);
-    if (status == RELICS_OK) {
-        status = rl_slots_reserve(&world->store, call->entities);
+/* Whether one slot can be taken with no need of rl_slots_reserve(). */
+static bool has_spare_slot(const relics_world *world) {
+    const rl_store *store = &world->store;
+    return store->used < world->max_entities &&
+           (store->free_slot || store->records.count < store->records.capacity);
+}
+
+/* Spawns from a list that has been checked. The caller flushes. */
+static RL_INLINE relics_status spawn_checked(relics_world *world, spawn_call call,
+                                             const value_list *to_validate) {
+    if (RL_UNLIKELY(call.entities != 1 || !has_spare_slot(world))) {
+        RL_TRY(rl_slots_reserve(&world->store, call.entities));
     }
-    if (status == RELICS_OK && call->entities &&
-        !(rl_is_flushed(world) &&
-          rl_direct_spawn(world, call->prefab ? call->prefab->id : 0, call->entities, call->values,
-                          call->count, call->out))) {
-        status = spawn_staged(world, call, &to_validate);
+    return !call.entities || spawn_direct(world, call) ? RELICS_OK
+                                                       : spawn_staged(world, call, to_validate);
+}
+
+/* Completes and checks any list, and spawns from it. The caller flushes. */
+static RL_NOINLINE relics_status spawn_any(relics_world *world, spawn_call call, bool with_needs) {
+    value_list to_validate = {0};
+    relics_status status = RELICS_OK;
+    if (!call.list.is_plain) {
+        status = !with_needs || rl_spawn_list_add_needs(world, &call.list)
+                     ? check_spawn_list(world, call.list, &to_validate)
+                     : rl_no_memory(world->registry);
+    }
+    if (status == RELICS_OK) {
+        status = spawn_checked(world, call, &to_validate);
     }
     if (to_validate.items) {
         RL_VEC_FREE(&world->heap, to_validate);
     }
     return status;
+}
+
+relics_status rl_spawn_copy(relics_world *world, const rl_prefab *prefab, relics_entity *out) {
+    spawn_call call = {.prefab = prefab->id, .entities = 1};
+    call.out = out;
+    return rl_spawn_list_build(world, prefab, NULL, 0, &call.list) ? spawn_any(world, call, false)
+                                                                   : rl_no_memory(world->registry);
 }
 
 /* A loop tends to spawn one prefab many times, so the last name is compared before hashing. */
@@ -243,160 +381,36 @@ static relics_status find_prefab(relics_world *world, const char *name, const rl
     return RELICS_OK;
 }
 
-relics_status relics_spawn_many(relics_world *world, size_t entities, const char *prefab,
-                                const relics_value *values, size_t count, relics_entity *out) {
-    spawn_call call = {NULL, entities, values, count, NULL, true};
-    call.out = out;
+static RL_INLINE relics_status spawn(relics_world *world, size_t entities, const char *name,
+                                     const relics_value *values, size_t count, relics_entity *out) {
     RL_TRY(rl_world_ready(world));
     RL_TRY(rl_check_values(world, values, count));
-    if (prefab) {
-        RL_TRY(find_prefab(world, prefab, &call.prefab));
+    const rl_prefab *prefab = NULL;
+    if (name) {
+        RL_TRY(find_prefab(world, name, &prefab));
     }
-    relics_status status = spawn(world, &call);
-    return status == RELICS_OK ? rl_flush(world) : rl_flush_after(world, status);
+    rl_spawn_list list;
+    uint32_t id = prefab ? prefab->id : 0;
+    relics_status status;
+    if (!rl_spawn_list_build(world, prefab, values, count, &list)) {
+        status = rl_no_memory(world->registry);
+    } else if (RL_LIKELY(entities == 1 && list.is_plain)) {
+        status = spawn_checked(world, (spawn_call){{list.entries, list.end, true}, id, 1, out},
+                               &(value_list){0});
+    } else {
+        status = spawn_any(world, (spawn_call){list, id, entities, out}, true);
+    }
+    return RL_LIKELY(status == RELICS_OK) ? rl_flush(world) : rl_flush_after(world, status);
 }
 
-/* Whether a slot can be taken with no need of rl_slots_reserve(). */
-static bool has_spare_slot(const relics_world *world) {
-    const rl_store *store = &world->store;
-    return store->used < world->max_entities &&
-           (store->free_slot || store->records.count < store->records.capacity);
+relics_status relics_spawn_many(relics_world *world, size_t entities, const char *prefab,
+                                const relics_value *values, size_t count, relics_entity *out) {
+    return entities == 1 ? relics_spawn(world, prefab, values, count, out)
+                         : spawn(world, entities, prefab, values, count, out);
 }
 
-/* Drafts a component at index `*end`, if it has no rule to check and there is memory. `value` and
- * `base` are the caller's and the prefab's, and one of them may be NULL. */
-static RL_INLINE bool draft_component(relics_world *world, const relics_type *type,
-                                      const relics_value *value, rl_box *base, uint32_t *end) {
-    if (type->role != RELICS_COMPONENT || type->schema.need_count || type->schema.has_required) {
-        return false;
-    }
-    rl_box *box = NULL;
-    if (rl_needs_box(type) && !(box = rl_spawn_box(world, type, value, base))) {
-        return false;
-    }
-    rl_change *change = &world->stage.changes.items[(*end)++];
-    change->type = type;
-    change->box = box;
-    change->edge = 0;
-    return true;
-}
-
-/* Drafts the changes of one entity without a spawn list, which nothing needs if the values are
- * distinct components with no rules. It returns false, with nothing changed, in any other case. */
-static RL_INLINE bool draft_plain(relics_world *world, const rl_prefab *prefab,
-                                  const relics_value *values, size_t count, uint32_t *width) {
-    uint32_t inherited = prefab ? prefab->values.count : 0;
-    uint64_t unused = 0; /* The bits of the values that have not been drafted. */
-    for (size_t i = 0; i < count; i++) {
-        if (values[i].target || !rl_is_component(world, values[i].type) ||
-            (unused & rl_type_bit(values[i].type))) {
-            return false;
-        }
-        unused |= rl_type_bit(values[i].type);
-    }
-    if (!has_spare_slot(world) || !rl_journal_reserve(world, 1) ||
-        !rl_stage_reserve(world, 1, inherited + count)) {
-        return false;
-    }
-    uint32_t end = world->stage.changes.count;
-    for (uint32_t i = 0; i < inherited; i++) {
-        rl_box *base = prefab->values.items[i].box;
-        const relics_value *value = NULL;
-        for (size_t at = 0; (unused & rl_type_bit(base->type)) && at < count; at++) {
-            if (values[at].type == base->type) {
-                value = &values[at];
-                unused ^= rl_type_bit(base->type);
-            }
-        }
-        if (!draft_component(world, base->type, value, base, &end)) {
-            return drop_drafts(world, end);
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
-        if ((!inherited || (unused & rl_type_bit(values[i].type))) &&
-            !draft_component(world, values[i].type, &values[i], NULL, &end)) {
-            return drop_drafts(world, end);
-        }
-    }
-    *width = end - world->stage.changes.count;
-    return true;
-}
-
-static RL_NOINLINE relics_status spawn_in_scope(relics_world *world, const char *prefab,
-                                                const relics_value *values, size_t count,
-                                                relics_entity *out) {
-    RL_TRY(rl_world_ready(world)); /* This can end the scope of a stopped coroutine's loop. */
-    const rl_prefab *found = NULL;
-    uint32_t width = 0;
-    if (!rl_scope_depth(world) || count > RELICS_MAX_VALUES ||
-        (prefab && find_prefab(world, prefab, &found) != RELICS_OK) ||
-        !draft_plain(world, found, values, count, &width)) {
-        return relics_spawn_many(world, 1, prefab, values, count, out);
-    }
-    relics_entity entity = stage_spawn(world, found ? found->id : 0, width);
-    if (out) {
-        *out = entity;
-    }
-    return RELICS_OK;
-}
-
-relics_status relics_spawn(relics_world *world, const char *prefab, const relics_value *values,
-                           size_t count, relics_entity *out) {
-    return rl_scope_depth(world) ? spawn_in_scope(world, prefab, values, count, out)
-                                 : relics_spawn_many(world, 1, prefab, values, count, out);
-}
-
-/* Appends a component or edge of the original to `copies`. A value that the original shares is
- * shared by the clone too; any other is copied. */
-static bool copy_value(relics_world *world, const rl_component_ref *ref, rl_prefab_values *copies) {
-    if (!RL_RESERVE(&world->heap, *copies, 1)) {
-        return false;
-    }
-    bool shares = rl_type_is(ref->type, RELICS_SHARED) && ref->box->refs > 1;
-    rl_box *box = shares ? rl_box_retain(ref->box) : rl_box_copy(world, ref);
-    if (box) {
-        RL_APPEND(*copies, (rl_prefab_value){.box = box, .target = ref->target});
-    }
-    return box != NULL;
-}
-
-/* Appends an entity's component of one type, or all its visible edges of that type, to `copies`. */
-static bool copy_values_of(relics_world *world, relics_entity entity, const relics_type *type,
-                           rl_prefab_values *copies) {
-    const rl_store *store = &world->store;
-    rl_component_ref ref;
-    if (type->role == RELICS_COMPONENT) {
-        return !rl_locate(world, entity, type, 0, RL_SEE_CURRENT, &ref) ||
-               copy_value(world, &ref, copies);
-    }
-    bool ok = true;
-    for (uint32_t at = rl_edge_first(&store->graph, relics_slot_of(entity), type, RELICS_OUT);
-         ok && at; at = store->graph.edges.items[at].next[RELICS_OUT]) {
-        const rl_edge *edge = &store->graph.edges.items[at];
-        ok = !rl_edge_visible(edge) || !rl_edge_ref(store, edge, &ref) ||
-             copy_value(world, &ref, copies);
-    }
-    return ok;
-}
-
-/* A clone is spawned from a temporary prefab, which has the original's values and prefab id. */
-relics_status relics_clone(relics_world *world, relics_entity entity, relics_entity *out) {
-    RL_TRY(rl_world_ready(world));
-    if (!relics_alive(world, entity)) {
-        return rl_dead(world, entity);
-    }
-    rl_prefab prefab = {.id = rl_prefab_of(world, rl_record_find(&world->store, entity))};
-    RL_VEC(const relics_type *) types = {0};
-    size_t count = relics_types_of(world, entity, NULL, 0);
-    bool ok = RL_EXTEND(&world->heap, types, count);
-    relics_types_of(world, entity, types.items, types.count);
-    for (uint32_t i = 0; ok && i < types.count; i++) {
-        ok = copy_values_of(world, entity, types.items[i], &prefab.values);
-    }
-    RL_VEC_FREE(&world->heap, types);
-    spawn_call call = {.prefab = &prefab, .entities = 1};
-    call.out = out;
-    relics_status status = ok ? spawn(world, &call) : rl_no_memory(world->registry);
-    rl_prefab_values_free(world, &prefab.values);
-    return rl_flush_after(world, status);
+RL_NOINLINE relics_status relics_spawn(relics_world *world, const char *prefab,
+                                       const relics_value *values, size_t count,
+                                       relics_entity *out) {
+    return spawn(world, 1, prefab, values, count, out);
 }

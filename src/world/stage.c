@@ -8,28 +8,6 @@
 
 enum { KEPT_SCRATCH = 1 << 20 }; /* The bytes that a scratch array may keep between commits. */
 
-static inline void append_change(relics_world *world, uint32_t slot, rl_change change) {
-    if (world->journal.on) {
-        const rl_staged_entity *known =
-            rl_staged_of(&world->stage, &world->store.records.items[slot]);
-        rl_journal_add(world, RL_UNDO_CHANGE, slot)->old = known ? known->last_order : 0;
-    }
-    rl_staged_entity *staged = rl_stage_entity(world, slot);
-    uint32_t *head = change.edge ? &staged->edges : &staged->components;
-    change.order = world->clock;
-    change.next = *head;
-    RL_APPEND(world->stage.changes, change);
-    *head = world->stage.changes.count;
-}
-
-void rl_stage_add(relics_world *world, uint32_t slot, const relics_type *type, rl_box *box) {
-    append_change(world, slot, (rl_change){.type = type, .box = box, .adds = true});
-}
-
-void rl_stage_remove(relics_world *world, uint32_t slot, const relics_type *type) {
-    append_change(world, slot, (rl_change){.type = type});
-}
-
 bool rl_stage_cancel(relics_world *world, uint32_t slot, const relics_type *type) {
     rl_stage *stage = &world->stage;
     rl_staged_entity *staged = rl_staged_of(stage, &world->store.records.items[slot]);
@@ -62,7 +40,7 @@ void rl_stage_add_edge(relics_world *world, uint32_t source, const relics_type *
                        uint32_t target, rl_box *payload) {
     uint32_t edge = rl_edge_link(&world->store.graph, source, type, target, payload,
                                  RL_EDGE_ADDED | RL_EDGE_LISTED);
-    append_change(world, source, (rl_change){.type = type, .edge = edge});
+    rl_stage_change(world, source, (rl_change){.type = type, .edge = edge});
 }
 
 /* Records a linked edge's flags and positions in the journal, before they change. */
@@ -85,8 +63,8 @@ void rl_stage_remove_edge(relics_world *world, uint32_t edge) {
         return;
     }
     if (!(entry->flags & RL_EDGE_LISTED)) {
-        append_change(world, entry->ends[RELICS_OUT],
-                      (rl_change){.type = entry->type, .edge = edge});
+        rl_stage_change(world, entry->ends[RELICS_OUT],
+                        (rl_change){.type = entry->type, .edge = edge});
     }
     rl_edge_set_flags(graph, entry, entry->flags | RL_EDGE_REMOVED | RL_EDGE_LISTED);
 }
@@ -139,6 +117,7 @@ static bool show_edge(void *graph, rl_edge *edge) {
 }
 
 void rl_stage_cancel_despawns(relics_world *world) {
+    world->referrers.deletes_tracked = 0;
     while (world->stage.pending_deletes.count) {
         uint32_t slot =
             world->stage.pending_deletes.items[--world->stage.pending_deletes.count].slot;
@@ -162,6 +141,24 @@ void rl_stage_discard(relics_world *world, rl_staged_entity *staged) {
         }
     }
     staged->components = staged->edges = 0;
+}
+
+rl_table *rl_table_for_signature(relics_world *world, uint32_t prefab) {
+    rl_signature_entry *entries = world->stage.signature.items;
+    uint32_t length = world->stage.signature.count;
+    uint64_t hash = prefab;
+    for (uint32_t i = 0; i < length; i++) {
+        hash += rl_entry_hash(entries[i].type_id, entries[i].target);
+    }
+    rl_table *table = rl_table_guess(world, hash, prefab, length);
+    for (uint32_t i = 0; table && i < length; i++) {
+        table = rl_signature_find(table, entries[i].type, entries[i].target) ? table : NULL;
+    }
+    if (table) {
+        return table;
+    }
+    rl_signature_sort(entries, length);
+    return rl_table_get(&world->store, prefab, entries, length);
 }
 
 #define TRIM(vec)                                                                                  \
@@ -191,6 +188,7 @@ void rl_stage_trim(relics_world *world) {
     /* Under a memory limit, no array keeps more than a small share of it. */
     size_t share = world->heap.limit / 64;
     trim(world, share && share < KEPT_SCRATCH ? share : KEPT_SCRATCH);
+    world->stage.trimmed_at = world->heap.bytes;
 }
 
 void rl_stage_free(relics_world *world) {

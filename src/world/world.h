@@ -12,7 +12,7 @@
 
 #include "relics.h"
 #include "src/schedule/schedule.h"
-#include "src/storage/stamps.h"
+#include "src/storage/cells.h"
 #include "src/storage/store.h"
 
 /* The stage. Its entities and changes are referred to by index plus one, so zero means none. */
@@ -55,11 +55,12 @@ typedef struct rl_stage {
     RL_VEC(rl_despawn) dying;                /* This round's despawns, children before parents. */
     RL_VEC(struct rl_cascade_frame) cascade; /* The stack of the search that fills `dying`. */
     RL_VEC(rl_signature_entry) signature;    /* Scratch space for building a signature. */
-    uint64_t round;  /* The number of the round that will apply what is staged now, from 1. */
-    unsigned depth;  /* How many scopes of any kind are open. */
-    unsigned locks;  /* How many of those are locks: loops, observers and other callbacks. */
-    unsigned defers; /* How many of those relics_defer_begin() opened. */
-    bool waiting;    /* Whether there are staged changes or queued events to commit. */
+    uint64_t round;    /* The number of the round that will apply what is staged now, from 1. */
+    size_t trimmed_at; /* The size of the heap after the last rl_stage_trim(). */
+    unsigned depth;    /* How many scopes of any kind are open. */
+    unsigned locks;    /* How many of those are locks: loops, observers and other callbacks. */
+    unsigned defers;   /* How many of those relics_defer_begin() opened. */
+    bool waiting;      /* Whether there are staged changes or queued events to commit. */
 } rl_stage;
 
 /* The undo log of a scalar kernel's row. See journal.h. */
@@ -282,8 +283,7 @@ struct relics_world {
     RL_VEC(rl_prefab) prefab_backups; /* Copies that a reload's checkpoints can restore. */
     uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
     RL_VEC(struct rl_spawn_entry) spawn_list; /* Scratch space of a spawn or prefab definition. */
-    /* Whether that list has only components, which need no others and have no required field. */
-    bool spawn_list_is_plain;
+    uint32_t last_table;  /* The index of the table that rl_table_guess() last gave. */
     uint32_t last_prefab; /* The id of the prefab that a spawn last named, or zero. */
     RL_VEC(struct rl_set_step) set_steps; /* Scratch space of a `set`. */
     rl_map plans;                         /* Maps the hash of a query's terms to its plan. */
@@ -307,11 +307,15 @@ struct relics_world {
 /* The slow path of rl_world_ready(), for a world that is closed or has loops in coroutines. */
 relics_status rl_world_ready_slow(relics_world *world);
 
+/* Whether rl_world_ready() has nothing to do. */
+static inline bool rl_world_is_ready(const relics_world *world) {
+    return !world->closed && !world->binding.coroutine_loops;
+}
+
 /* The first step of a public call. It fails if the world is closed, and suspends the loops of
  * stopped coroutines. That can commit and run observers, so fetch pointers after it. */
 static inline relics_status rl_world_ready(relics_world *world) {
-    return RL_UNLIKELY(world->closed || world->binding.coroutine_loops) ? rl_world_ready_slow(world)
-                                                                        : RELICS_OK;
+    return RL_LIKELY(rl_world_is_ready(world)) ? RELICS_OK : rl_world_ready_slow(world);
 }
 
 /* As rl_world_ready(), but fails with RELICS_ERR_BUSY ("cannot `what` inside...") if rl_is_busy().
@@ -526,9 +530,22 @@ relics_status rl_missing(const relics_world *world, relics_entity entity, const 
 /* Writing fields (access.c). A store must reach the clock, the stamps, the observers and the
  * trackers. An rl_write function stores and reports; an rl_touch function only reports. */
 
+/* The slow path of rl_write_reserve(). */
+relics_status rl_write_reserve_slow(relics_world *world, const relics_type *type, size_t count);
+
 /* Makes room for the change events and journal entries of overwriting `count` values of this type.
  * Reservations do not add up. */
-relics_status rl_write_reserve(relics_world *world, const relics_type *type, size_t count);
+static inline relics_status rl_write_reserve(relics_world *world, const relics_type *type,
+                                             size_t count) {
+    return world->journal.on || rl_type_is(type, RELICS_MONITORED)
+               ? rl_write_reserve_slow(world, type, count)
+               : RELICS_OK;
+}
+
+/* Whether a store into a type needs no journal entry, stamp, event or mark in a tracker. */
+static inline bool rl_is_unwatched(const relics_world *world, const relics_type *type) {
+    return !type->watchers && !world->journal.on;
+}
 
 /* Stores `count` elements of one field, from element `first` on. It needs rl_write_reserve()
  * before, and rl_flush() after. */
