@@ -149,26 +149,34 @@ static int catalog_pack(lua_State *L) {
     return ws_run(L, pack_component, ws_check_object(L, 1, WS_CATALOG), NULL);
 }
 
-/* Sets or clears the bytes in `stored` of the slots in `any_changes`. */
+/* Sets or clears the bytes in `stored` of the slots in `stored_slots`. */
 static void mark_stored(ws_catalog *catalog, bool stored) {
-    relics_changes *changes = &catalog->any_changes;
-    for (size_t i = 0; i < changes->count; i++) {
-        if (net_extend(&catalog->heap, &catalog->stored, (size_t)changes->slots[i] + 1)) {
-            catalog->stored.data[changes->slots[i]] = stored;
+    for (size_t i = 0; i < WS_COUNT(uint32_t, catalog->stored_slots); i++) {
+        size_t slot = WS_ARRAY(uint32_t, catalog->stored_slots)[i];
+        if (net_extend(&catalog->heap, &catalog->stored, slot + 1)) {
+            catalog->stored.data[slot] = stored;
         } else {
-            changes->everything = true;
+            catalog->all_stored = true;
         }
     }
+}
+
+/* Polls `any_tracker`. Without the memory to list its slots, all count as stored. */
+static void poll_stored(ws_catalog *catalog, bool everything) {
+    mark_stored(catalog, false);
+    relics_changes changes = relics_tracker_poll(catalog->any_tracker);
+    net_clear(&catalog->stored_slots);
+    net_append(&catalog->heap, &catalog->stored_slots, changes.slots,
+               changes.count * sizeof *changes.slots);
+    catalog->all_stored = everything || changes.everything || catalog->stored_slots.failed;
+    mark_stored(catalog, true);
 }
 
 static int catalog_poll(lua_State *L) {
     ws_catalog *catalog = ws_check_object(L, 1, WS_CATALOG);
     relics_changes changes = relics_tracker_poll(catalog->tracker);
     if (catalog->any_tracker) {
-        mark_stored(catalog, false);
-        catalog->any_changes = relics_tracker_poll(catalog->any_tracker);
-        catalog->any_changes.everything |= changes.everything;
-        mark_stored(catalog, true);
+        poll_stored(catalog, changes.everything);
     }
     net_clear(&catalog->changed);
     if (changes.everything) {
@@ -205,7 +213,7 @@ static void free_catalog(void *object) {
     }
     net_buffer *buffers[] = {&catalog->types,   &catalog->fields,  &catalog->addresses,
                              &catalog->ordered, &catalog->changed, &catalog->value,
-                             &catalog->packed,  &catalog->stored};
+                             &catalog->packed,  &catalog->stored,  &catalog->stored_slots};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
         net_free(&catalog->heap, buffers[i]);
     }

@@ -58,10 +58,11 @@ typedef struct ws_catalog {
     net_buffer changed; /* The slots (uint32_t) of the entities that the last poll reported. */
     /* Watches only the types with `any` fields, or is NULL if there are none. */
     relics_tracker *any_tracker;
-    relics_changes any_changes; /* What its last poll reported. */
-    net_buffer stored;          /* By slot, a byte that says whether `any_changes` lists it. */
-    net_buffer value;           /* Scratch space that fits the struct of any of the types. */
-    net_buffer packed;          /* The bytes from the last ws_pack(). */
+    net_buffer stored_slots; /* The slots (uint32_t) that its last poll reported. */
+    net_buffer stored;       /* By slot, a byte that says whether it is one of those. */
+    bool all_stored;         /* That poll counts for every slot. */
+    net_buffer value;        /* Scratch space that fits the struct of any of the types. */
+    net_buffer packed;       /* The bytes from the last ws_pack(). */
 } ws_catalog;
 
 /* Returns the id to send for a reference to `entity`, or zero to send it as none. */
@@ -115,8 +116,7 @@ int ws_catalog_find(const ws_catalog *catalog, const relics_type *type);
 /* Whether the last poll found that a slot's entity may have gained, lost or had a store to a type
  * with `any` fields. */
 static inline bool ws_catalog_stored(const ws_catalog *catalog, uint32_t slot) {
-    return catalog->any_changes.everything ||
-           (slot < catalog->stored.size && catalog->stored.data[slot]);
+    return catalog->all_stored || (slot < catalog->stored.size && catalog->stored.data[slot]);
 }
 
 /* Packs an entity's component, or its edge to `item->target` if that is not zero, and points `item`
