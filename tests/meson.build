@@ -42,6 +42,7 @@ foreach name : bench_programs
     dependencies: core_deps,
   )
 endforeach
+executable('calls_bench', 'bench/calls.c', dependencies: relics_dep)
 if with_lua
   executable('host_bench', 'bench/host.c', dependencies: relics_lua_dep)
 endif

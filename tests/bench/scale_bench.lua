@@ -1,7 +1,8 @@
--- Ten million entities, beside one million.
+-- Ten million entities beside one million, and what is left of a million once they have gone.
 local crowd = require "tests.bench.crowd"
 local measure = require "tests.bench.measure"
 local relics = require "relics"
+local shell = require "tests.support.shell"
 
 local Position, Velocity = crowd.Position, crowd.Velocity
 
@@ -36,4 +37,35 @@ local function run()
   return large / small, ("%.0f ns each, then %.0f ns and %.0f bytes"):format(small * 1e9, large * 1e9, bytes)
 end
 
-return { { name = "ten-million", unit = "times the cost of an entity among one million", atMost = 2, run = run } }
+local EMPTYING = [[
+  local function resident() return io.open("/proc/self/status"):read("a"):match "VmRSS:%s*(%d+)" / 1024 end
+  local crowd = require "tests.bench.crowd"
+  local world, before = require("relics").newWorld(), resident()
+  for _ = 1, 1000000 do world:spawn(crowd.Position, crowd.Velocity) end
+  local full = resident()
+  world:query():despawn()
+  local snapshot = #world:snapshot()
+  world:compact()
+  print(full - before, resident() - before, snapshot)
+]]
+
+--- In a process of its own: the megabytes that a million entities with handles take, those that stay after they are
+--- despawned and the world is compacted, and the bytes in a snapshot from just before it is.
+local function emptying() return measure.command(shell.interpreter, "-e", EMPTYING) end
+
+local function memoryLeft()
+  local full, left = emptying()
+  return 100 * left / full, ("%.1f MB of %.1f"):format(left, full)
+end
+
+return {
+  { name = "ten-million", unit = "times the cost of an entity among one million", atMost = 2, run = run },
+  { name = "emptied-memory", unit = "% of a million entities' memory that stays", atMost = 10, run = memoryLeft },
+  {
+    name = "emptied-snapshot",
+    unit = "KB in the snapshot after a million despawns",
+    atMost = 16,
+    exact = true,
+    run = function() return select(3, emptying()) / 1024 end,
+  },
+}
