@@ -59,6 +59,10 @@ static void bind_cursor(rlua_cursor *cursor, const rl_column *columns) {
 
 void rlua_loop_bind_cursors(rlua_loop *loop) {
     const rl_loop *core = &loop->core;
+    if (core->table == loop->bound_table && core->table) {
+        return;
+    }
+    loop->bound_table = loop->locked ? core->table : NULL;
     loop->yields_only_cursors = true;
     for (uint32_t i = 0; i < loop->yield_count; i++) {
         rlua_cursor *cursor = loop->cursors[i];
@@ -73,6 +77,7 @@ void rlua_loop_bind_cursors(rlua_loop *loop) {
 }
 
 void rlua_loop_unbind_cursors(rlua_loop *loop) {
+    loop->bound_table = NULL;
     for (uint32_t i = 0; loop->has_cursors && i < loop->yield_count; i++) {
         bind_cursor(loop->cursors[i], NULL);
     }
@@ -118,6 +123,7 @@ void rlua_loop_push_cursors(lua_State *L, rlua_loop *loop, int owner) {
         loop->cursors[i]->loop = loop;
     }
     loop->has_cursors = true;
+    loop->bound_table = NULL;
     if (loop->begun && loop->core.count) {
         rlua_loop_bind_cursors(loop);
     }

@@ -36,7 +36,7 @@ static inline depth_frame frame_for(const depth_search *s, uint32_t slot) {
 
 /* Returns zero if there is no memory. An entity counts as depth 1 until its own is known, so a
  * cycle of edges ends the search. */
-static inline uint32_t search_from(depth_search *s, uint32_t slot) {
+static RL_NOINLINE uint32_t search_from(depth_search *s, uint32_t slot) {
     const rl_edge *edges = s->world->store.graph.edges.items;
     depth_frame frame = frame_for(s, slot);
     bool ok = remember(s, slot, 1);
@@ -61,14 +61,23 @@ static inline uint32_t search_from(depth_search *s, uint32_t slot) {
     return ok && remember(s, slot, frame.depth) ? frame.depth : 0;
 }
 
+/* The depth of an entity whose only target has a known depth, as most have; otherwise zero. */
+static inline uint32_t depth_below_target(depth_search *s, rl_u32s targets, uint32_t slot) {
+    uint32_t above = slot < targets.count ? recall(s, targets.items[slot]) : 0;
+    return above && remember(s, slot, above + 1) ? above + 1 : 0;
+}
+
 bool rl_find_depths(relics_world *world, const relics_type *type, const relics_entity *entities,
                     uint32_t count, uint32_t *depths) {
     depth_search s = {.world = world, .type = type};
+    rl_u32s targets = rl_kept_targets(&world->store.graph, type);
     uint32_t slots = world->store.records.count;
     bool ok = slots / SLOTS_PER_ENTITY > count || RL_EXTEND(&world->heap, s.by_slot, slots);
     for (uint32_t i = 0; ok && i < count; i++) {
-        uint32_t known = recall(&s, relics_slot_of(entities[i]));
-        depths[i] = known ? known : search_from(&s, relics_slot_of(entities[i]));
+        uint32_t slot = relics_slot_of(entities[i]);
+        uint32_t depth = recall(&s, slot);
+        depth = depth ? depth : depth_below_target(&s, targets, slot);
+        depths[i] = depth ? depth : search_from(&s, slot);
         ok = depths[i] != 0;
     }
     RL_VEC_FREE(&world->heap, s.by_slot);

@@ -103,11 +103,18 @@ static inline const rl_edge *find_edge(const candidate *self, const relics_type 
 /* Replaces the entity with its target of the term's `via`, if the term has one. False if the entity
  * has no such target. */
 static RL_INLINE bool follow_via(candidate *self, const relics_term *term) {
-    const rl_edge *edge = term->via ? find_edge(self, term->via, RELICS_OUT, 0) : NULL;
-    if (edge) {
-        self->slot = edge->ends[RELICS_IN];
+    if (!term->via) {
+        return true;
     }
-    return edge || !term->via;
+    const rl_graph *graph = &self->world->store.graph;
+    if (self->current) {
+        const rl_edge *edge = find_edge(self, term->via, RELICS_OUT, 0);
+        self->slot = edge ? edge->ends[RELICS_IN] : 0;
+    } else {
+        self->slot =
+            rl_committed_target(graph, rl_kept_targets(graph, term->via), self->slot, term->via);
+    }
+    return self->slot != 0;
 }
 
 static inline rl_match_result entity_has(const void *context, const relics_term *term) {

@@ -137,7 +137,8 @@ struct relics_query {
     relics_filter_fn filter;          /* A further test of each match, or NULL. */
     void *filter_context;             /* The first argument of `filter`. */
     rl_order order;                   /* The order that the matches were last put in. */
-    rl_relation hierarchy;      /* What rl_hierarchy_version() last found for `parents_first`. */
+    /* The `since` and `changes` that rl_hierarchy_version() last found for `parents_first`. */
+    uint64_t hierarchy_since, hierarchy_changes;
     uint64_t hierarchy_version; /* What it last returned. */
 };
 

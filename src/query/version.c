@@ -84,8 +84,9 @@ uint64_t rl_hierarchy_version(relics_query *query) {
     }
     const rl_relation *now = rl_relation_of(query->world, query->parents_first);
     query->hierarchy_version +=
-        !now || now->since != query->hierarchy.since || now->changes != query->hierarchy.changes;
-    query->hierarchy = now ? *now : (rl_relation){0};
+        !now || now->since != query->hierarchy_since || now->changes != query->hierarchy_changes;
+    query->hierarchy_since = now ? now->since : 0;
+    query->hierarchy_changes = now ? now->changes : 0;
     return query->hierarchy_version;
 }
 

@@ -74,6 +74,20 @@ static bool grow_buckets(rl_heap *heap, rl_graph *graph, size_t needed) {
     return true;
 }
 
+/* Makes every relation's `targets` cover as many slots as there is room for in `first_adjacency`.
+ */
+static RL_NOINLINE bool grow_targets(rl_heap *heap, rl_graph *graph) {
+    for (uint32_t i = 0; i < graph->relations.count; i++) {
+        rl_relation *relation = &graph->relations.items[i];
+        if (relation->targets.count &&
+            !RL_EXTEND(heap, relation->targets, graph->first_adjacency.capacity)) {
+            return false;
+        }
+    }
+    graph->target_slots = graph->first_adjacency.capacity;
+    return true;
+}
+
 bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slots) {
     if (!count) {
         return true;
@@ -85,6 +99,7 @@ bool rl_graph_reserve(rl_heap *heap, rl_graph *graph, size_t count, uint32_t slo
     return count < UINT32_MAX / 4 && RL_EXTEND(heap, graph->edges, 1) &&
            RL_EXTEND(heap, graph->adjacencies, 1) &&
            RL_EXTEND(heap, graph->first_adjacency, slots) &&
+           (slots <= graph->target_slots || grow_targets(heap, graph)) &&
            RL_RESERVE(heap, graph->edges, fresh_edges) &&
            RL_RESERVE(heap, graph->adjacencies, fresh_adjacencies) &&
            (buckets <= graph->buckets.count || grow_buckets(heap, graph, buckets));
@@ -154,12 +169,16 @@ static void list_remove(rl_graph *graph, const rl_edge *edge, int side) {
     *(next ? &graph->edges.items[next].previous[side] : &adjacency->last[side]) = previous;
 }
 
-/* The list that is being kept of an edge's relationship, or NULL. */
-static inline rl_relation *kept_relation(const rl_graph *graph, const rl_edge *edge) {
-    uint32_t id = edge->type->id;
-    return id < graph->relations.count && graph->relations.items[id].since
-               ? &graph->relations.items[id]
-               : NULL;
+/* Notes that an edge has become committed, or has stopped being. A commit may add a source's new
+ * edge before it removes the old. */
+static void note_commitment(rl_relation *relation, const rl_edge *edge, bool committed) {
+    relation->changes++;
+    if (relation->targets.count) {
+        uint32_t *target = &relation->targets.items[edge->ends[RELICS_OUT]];
+        if (committed || *target == edge->ends[RELICS_IN]) {
+            *target = committed ? edge->ends[RELICS_IN] : 0;
+        }
+    }
 }
 
 static void relation_insert(rl_graph *graph, rl_relation *relation, uint32_t index) {
@@ -171,7 +190,9 @@ static void relation_insert(rl_graph *graph, rl_relation *relation, uint32_t ind
     }
     relation->first = index;
     relation->count++;
-    relation->changes += rl_edge_committed(edge);
+    if (rl_edge_committed(edge)) {
+        note_commitment(relation, edge, true);
+    }
 }
 
 static void relation_remove(rl_graph *graph, rl_relation *relation, const rl_edge *edge) {
@@ -180,7 +201,9 @@ static void relation_remove(rl_graph *graph, rl_relation *relation, const rl_edg
         graph->edges.items[edge->older].newer = edge->newer;
     }
     relation->count--;
-    relation->changes += rl_edge_committed(edge);
+    if (rl_edge_committed(edge)) {
+        note_commitment(relation, edge, false);
+    }
 }
 
 const rl_relation *rl_relation_of(relics_world *world, const relics_type *type) {
@@ -190,6 +213,10 @@ const rl_relation *rl_relation_of(relics_world *world, const relics_type *type) 
     }
     rl_relation *relation = &graph->relations.items[type->id];
     if (!relation->since) {
+        if (rl_type_is(type, RELICS_EXCLUSIVE) &&
+            !RL_EXTEND(&world->heap, relation->targets, (size_t)graph->target_slots + 1)) {
+            return NULL;
+        }
         relation->since = world->clock + 1;
         for (uint32_t i = 1; i < graph->edges.count; i++) {
             const rl_edge *edge = &graph->edges.items[i];
@@ -228,7 +255,7 @@ static inline void attach(rl_graph *graph, uint32_t index, const uint32_t *previ
         hash_insert(graph, index);
         graph->hashed++;
     }
-    rl_relation *relation = kept_relation(graph, edge);
+    rl_relation *relation = rl_kept_relation(graph, edge->type);
     if (relation) {
         relation_insert(graph, relation, index);
     }
@@ -264,7 +291,7 @@ void rl_edge_put_back(rl_graph *graph, uint32_t edge, const uint32_t previous[2]
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side) {
     list_remove(graph, &graph->edges.items[edge], (int)side);
     list_append(graph, edge, (int)side);
-    rl_relation *relation = kept_relation(graph, &graph->edges.items[edge]);
+    rl_relation *relation = rl_kept_relation(graph, graph->edges.items[edge].type);
     if (relation) {
         relation->changes++;
     }
@@ -275,9 +302,9 @@ void rl_edge_set_flags(rl_graph *graph, rl_edge *edge, uint32_t flags) {
     bool was_committed = rl_edge_committed(edge);
     update_counts(graph, edge, -1);
     edge->flags = flags;
-    rl_relation *relation = kept_relation(graph, edge);
-    if (relation) {
-        relation->changes += was_committed != rl_edge_committed(edge);
+    rl_relation *relation = rl_kept_relation(graph, edge->type);
+    if (relation && was_committed != rl_edge_committed(edge)) {
+        note_commitment(relation, edge, !was_committed);
     }
     if (!was_visible && rl_edge_visible(edge)) {
         graph->adjacencies.items[edge->adjacencies[RELICS_OUT]].last_hidden = 0;
@@ -300,7 +327,7 @@ void rl_edge_unlink(rl_graph *graph, uint32_t edge) {
         *link = entry->same_hash;
         graph->hashed--;
     }
-    rl_relation *relation = kept_relation(graph, entry);
+    rl_relation *relation = rl_kept_relation(graph, entry->type);
     if (relation) {
         relation_remove(graph, relation, entry);
     }
@@ -327,6 +354,9 @@ void rl_graph_free(relics_world *world, rl_graph *graph) {
     RL_VEC_FREE(&world->heap, graph->adjacencies);
     RL_VEC_FREE(&world->heap, graph->first_adjacency);
     RL_VEC_FREE(&world->heap, graph->buckets);
+    for (uint32_t i = 0; i < graph->relations.count; i++) {
+        RL_VEC_FREE(&world->heap, graph->relations.items[i].targets);
+    }
     RL_VEC_FREE(&world->heap, graph->relations);
     *graph = (rl_graph){0};
 }

@@ -57,6 +57,9 @@ typedef struct rl_relation {
     uint64_t changes; /* Rises when its committed edges, or their order, may have changed. */
     uint32_t first;   /* An edge, from which `older` leads to the others; or zero. */
     uint32_t count;   /* The length of the list. */
+    /* If it is exclusive: by source's slot, the slot of the committed edge's target, or zero. It is
+     * read where the lists would miss the cache three times for each entity. Otherwise empty. */
+    rl_u32s targets;
 } rl_relation;
 
 /* All the edges of a store. Edges and adjacencies are named by their index, and index zero is never
@@ -67,8 +70,9 @@ typedef struct rl_graph {
     /* By slot: the entity's first adjacency. It may be shorter than the store's records. */
     rl_u32s first_adjacency;
     rl_u32s buckets; /* A chained hash table of the non-exclusive edges, by their ends and type. */
-    RL_VEC(rl_relation) relations;      /* By type id. It may be shorter than the list of types. */
-    uint32_t free_edge, free_adjacency; /* The heads of the two free lists. */
+    RL_VEC(rl_relation) relations; /* By type id. It may be shorter than the list of types. */
+    uint32_t target_slots;         /* The least length of a relation's `targets`, if it has them. */
+    uint32_t free_edge, free_adjacency;    /* The heads of the two free lists. */
     uint32_t free_edges, free_adjacencies; /* The lengths of the two free lists. */
     uint32_t linked, hashed; /* How many edges are linked, and how many of them are in `buckets`. */
     uint32_t committed;      /* How many edges are committed. */
@@ -108,6 +112,39 @@ static inline uint32_t rl_edge_first(const rl_graph *graph, uint32_t slot, const
                                      relics_direction side) {
     const rl_adjacency *adjacency = rl_adjacency_find(graph, slot, type);
     return adjacency ? adjacency->first[side] : 0;
+}
+
+/* The list that is being kept of a relationship's edges, or NULL. */
+static inline rl_relation *rl_kept_relation(const rl_graph *graph, const relics_type *type) {
+    return type->id < graph->relations.count && graph->relations.items[type->id].since
+               ? &graph->relations.items[type->id]
+               : NULL;
+}
+
+/* A relationship's `targets`, which are empty unless they are being kept. */
+static inline rl_u32s rl_kept_targets(const rl_graph *graph, const relics_type *type) {
+    return type->id < graph->relations.count ? graph->relations.items[type->id].targets
+                                             : (rl_u32s){0};
+}
+
+/* Returns an entity's first committed outgoing edge, or NULL. */
+static inline const rl_edge *rl_edge_first_committed(const rl_graph *graph, uint32_t slot,
+                                                     const relics_type *type) {
+    uint32_t at = rl_edge_first(graph, slot, type, RELICS_OUT);
+    while (at && RL_UNLIKELY(!rl_edge_committed(&graph->edges.items[at]))) {
+        at = graph->edges.items[at].next[RELICS_OUT];
+    }
+    return at ? &graph->edges.items[at] : NULL;
+}
+
+/* Returns the slot of that edge's target, or zero. `targets` is what rl_kept_targets() gives. */
+static inline uint32_t rl_committed_target(const rl_graph *graph, rl_u32s targets, uint32_t slot,
+                                           const relics_type *type) {
+    if (RL_LIKELY(slot < targets.count)) {
+        return targets.items[slot];
+    }
+    const rl_edge *edge = rl_edge_first_committed(graph, slot, type);
+    return edge ? edge->ends[RELICS_IN] : 0;
 }
 
 /* Returns the first visible outgoing edge, or zero. It remembers the hidden edges that it skips, so

@@ -108,6 +108,7 @@ local function play(size, rounds, check)
     end)
     local restored = round % 41 == 0
     if restored then world:restore(world:snapshot()) end
+    if round % 17 == 0 then world:compact() end
     if round % 29 == 0 then
       migrations = migrations + 1
       relics.component("KeptMood", { v = 0, a = migrations % 2 == 1 and 0 or nil }, { monitored = true })
@@ -269,6 +270,12 @@ describe("a query that needs a rare edge", function()
         assertSame(expected, helper.collect(query:iter()), query)
         assert(query:count() == #expected and query:first() == expected[1])
       end
+      local children = {}
+      for _, entity in ipairs(world:query():entities()) do
+        local parent = entity:target(ChildOf)
+        if parent and parent:has(Key) then children[#children + 1] = entity end
+      end
+      assertSame(children, world:query(via(ChildOf, Key)):entities())
     end)
   end)
 end)

@@ -235,6 +235,46 @@ static relics_status despawn_hero(scene *s) {
     return relics_despawn(s->f.world, s->hero);
 }
 
+/* Enough entities that the few edges among them count as rare. */
+static relics_status spawn_throng(scene *s) {
+    return relics_spawn_many(s->f.world, 4 * CROWD, NULL,
+                             VALUES(VEC2(s->f.position, 1, 1), bare(s->f.health)), NULL);
+}
+
+static relics_status adopt_two(scene *s) {
+    return relics_spawn_many(s->f.world, 2, NULL,
+                             VALUES(bare(s->f.position), edge(s->f.child_of, s->crowd[6])), NULL);
+}
+
+/* Loops three times over a new query, which keeps what it can from one loop to the next. The first
+ * must find at least `least` entities. */
+static relics_status loop_thrice(scene *s, relics_query_desc desc, size_t least) {
+    relics_query *query = NULL;
+    relics_status status = relics_query_create(s->f.world, &desc, &query);
+    for (int loop = 0; loop < 3 && status == RELICS_OK; loop++) {
+        relics_iter it;
+        size_t count = 0;
+        for (relics_iter_begin(query, &it); relics_iter_next(&it);) {
+            count += it.count;
+        }
+        status = relics_iter_end(&it);
+        assert_true(status != RELICS_OK || loop || count >= least);
+    }
+    relics_query_release(query);
+    return status;
+}
+
+static relics_status loop_children(scene *s) {
+    relics_term terms[] = {{.type = s->f.position}, {.type = s->f.position, .via = s->f.child_of}};
+    return loop_thrice(
+        s, (relics_query_desc){.terms = terms, .term_count = 2, .parents_first = s->f.child_of}, 2);
+}
+
+static relics_status loop_changed(scene *s) {
+    relics_term term = {.type = s->f.health, .op = RELICS_CHANGED};
+    return loop_thrice(s, (relics_query_desc){.terms = &term, .term_count = 1}, 4 * CROWD);
+}
+
 static relics_status despawn_sorted(scene *s) {
     return relics_query_despawn(s->sorted);
 }
@@ -245,18 +285,46 @@ static const struct {
     relics_status (*run)(scene *s);
     const char *name;
 } steps[] = {
-    STEP(declare_type),   STEP(create_string),       STEP(define_prefab),
-    STEP(create_query),   STEP(create_sorted_query), STEP(create_index),
-    STEP(create_tracker), STEP(start_tracker),       STEP(spawn_hero),
-    STEP(spawn_crowd),    STEP(spawn_children),      STEP(link_hero),
-    STEP(own_mesh),       STEP(patch_hero),          STEP(clone_hero),
-    STEP(tag_all),        STEP(loop_sorted),         STEP(ask_sorted),
-    STEP(poll_tracker),   STEP(read_index),          STEP(find_path),
-    STEP(traverse),       STEP(untag_all),           STEP(unlink_hero),
-    STEP(despawn_target), STEP(add_phase),           STEP(add_system),
-    STEP(observe_health), STEP(observe_pings),       STEP(write_observed),
-    STEP(pause_group),    STEP(after_tick),          STEP(tick),
-    STEP(run_phase),      STEP(despawn_hero),        STEP(despawn_sorted),
+    STEP(declare_type),
+    STEP(create_string),
+    STEP(define_prefab),
+    STEP(create_query),
+    STEP(create_sorted_query),
+    STEP(create_index),
+    STEP(create_tracker),
+    STEP(start_tracker),
+    STEP(spawn_hero),
+    STEP(spawn_crowd),
+    STEP(spawn_children),
+    STEP(link_hero),
+    STEP(own_mesh),
+    STEP(patch_hero),
+    STEP(clone_hero),
+    STEP(tag_all),
+    STEP(loop_sorted),
+    STEP(ask_sorted),
+    STEP(poll_tracker),
+    STEP(read_index),
+    STEP(find_path),
+    STEP(traverse),
+    STEP(untag_all),
+    STEP(unlink_hero),
+    STEP(despawn_target),
+    STEP(spawn_throng),
+    STEP(adopt_two),
+    STEP(loop_children),
+    STEP(loop_changed),
+    STEP(add_phase),
+    STEP(add_system),
+    STEP(observe_health),
+    STEP(observe_pings),
+    STEP(write_observed),
+    STEP(pause_group),
+    STEP(after_tick),
+    STEP(tick),
+    STEP(run_phase),
+    STEP(despawn_hero),
+    STEP(despawn_sorted),
     STEP(clear),
 };
 enum { STEPS = sizeof steps / sizeof *steps };

@@ -50,30 +50,21 @@ static inline void drop_unless(rl_mask *rows, uint32_t row, bool kept) {
     }
 }
 
-static inline const rl_edge *first_edge(const rl_graph *graph, relics_entity source,
-                                        const relics_type *type) {
-    uint32_t edge = rl_edge_first(graph, relics_slot_of(source), type, RELICS_OUT);
-    while (edge && RL_UNLIKELY(!rl_edge_committed(&graph->edges.items[edge]))) {
-        edge = graph->edges.items[edge].next[RELICS_OUT];
-    }
-    return edge ? &graph->edges.items[edge] : NULL;
-}
-
 /* find_via(), find_edges() and find_shared() are rl_term_ref() for the usual kinds of term. Each
  * returns the rows that it found a reference for. */
 
 static rl_mask find_via(const rl_frame *frame, const relics_term *term, rl_mask rows,
                         rl_component_ref *refs) {
-    const rl_graph graph = frame->world->store.graph;
+    const rl_graph *graph = &frame->world->store.graph;
+    const rl_u32s targets = rl_kept_targets(graph, term->via);
     const rl_entity_record *records = frame->world->store.records.items;
-    const relics_type *via = term->via;
     const relics_entity *entities = frame->span.table->entities + frame->base;
     finder f = finder_of(frame, term->type);
     rl_mask found = rows;
     RL_EACH_ROW(row, rows) {
-        const rl_edge *edge = first_edge(&graph, entities[row], via);
-        drop_unless(&found, row,
-                    edge && find_component(&f, &records[edge->ends[RELICS_IN]], &refs[row]));
+        uint32_t target =
+            rl_committed_target(graph, targets, relics_slot_of(entities[row]), term->via);
+        drop_unless(&found, row, target && find_component(&f, &records[target], &refs[row]));
     }
     return found;
 }
@@ -85,7 +76,7 @@ static rl_mask find_edges(const rl_frame *frame, const relics_type *type, rl_mas
     const relics_entity *entities = frame->span.table->entities + frame->base;
     rl_mask found = rows;
     RL_EACH_ROW(row, rows) {
-        const rl_edge *edge = first_edge(&graph, entities[row], type);
+        const rl_edge *edge = rl_edge_first_committed(&graph, relics_slot_of(entities[row]), type);
         drop_unless(&found, row, edge != NULL);
         if (edge) {
             refs[row] = (rl_component_ref){.type = type,
