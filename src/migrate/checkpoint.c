@@ -13,9 +13,9 @@ static bool remember_order(rl_checkpoint *point) {
         !RL_RESERVE(&point->world->heap, point->phases, schedule->phases.count)) {
         return false;
     }
-    for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        RL_APPEND(point->systems, schedule->registered.items[i]->name);
-        relics_string_retain(point->systems.items[i]);
+    for (const relics_system *system = schedule->registered.first; system; system = system->next) {
+        RL_APPEND(point->systems, system->name);
+        relics_string_retain(system->name);
     }
     for (uint32_t i = 0; i < schedule->phases.count; i++) {
         RL_APPEND(point->phases, schedule->phases.items[i]);
@@ -78,18 +78,13 @@ static void move_earlier(void *items, size_t size, uint32_t to, uint32_t from) {
 
 /* Puts the systems whose names the checkpoint has in their old order, ahead of the new ones. */
 static relics_status restore_system_order(const rl_checkpoint *point) {
-    relics_world *world = point->world;
-    rl_schedule *schedule = &world->schedule;
-    rl_systems *systems = &schedule->registered;
-    for (uint32_t i = 0, placed = 0; i < point->systems.count; i++) {
-        for (uint32_t at = placed; at < systems->count; at++) {
-            if (systems->items[at]->name == point->systems.items[i]) {
-                move_earlier((void *)systems->items, sizeof systems->items[0], placed++, at);
-                break;
-            }
+    for (uint32_t i = point->systems.count; i--;) {
+        relics_system *system = rl_system_named(&point->world->schedule, point->systems.items[i]);
+        if (system) {
+            rl_system_move_first(system);
         }
     }
-    return rl_systems_order(world);
+    return rl_systems_sort(point->world);
 }
 
 /* Gives the old phases their old settings and order, and removes the new ones. */

@@ -1,6 +1,7 @@
 core_sources += files(
   'order.c',
   'phases.c',
+  'register.c',
   'systems.c',
   'tick.c',
   'unmatched.c',

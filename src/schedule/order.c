@@ -2,8 +2,8 @@
  * `after` rules. Of the systems that are ready, a skew heap picks the one of lowest rank, and then
  * the earliest registered.
  *
- * Sorting never allocates: its memory is reserved as each system is registered. So removing a
- * system, or undoing a change, cannot fail. */
+ * The sort waits until the order is needed. It never allocates, as its memory is reserved when each
+ * system is registered, so it cannot fail then. */
 #include "src/world/world.h"
 
 /* Ranks. `before = "*"` is early and `after = "*"` is late. A "*" is a rank and not a rule, so that
@@ -13,42 +13,32 @@ enum { EARLY, ORDINARY, LATE };
 /* The indices of the two ends of a rule. */
 enum { FIRST, THEN };
 
-bool rl_systems_reserve(relics_world *world) {
-    rl_schedule *schedule = &world->schedule;
-    return RL_RESERVE(&world->heap, schedule->registered, 1) &&
-           RL_RESERVE(&world->heap, schedule->order, 1) &&
-           rl_map_reserve(&world->heap, &schedule->ordering, schedule->registered.count + 1U);
-}
-
+/* A rule that names no system of its own phase is left out. */
 static void link_rule(rl_rule *rule, relics_system *first, relics_system *then) {
-    if (first && then) {
-        *rule = (rl_rule){{first, then}, {first->node.rules[FIRST], then->node.rules[THEN]}};
+    if (first && then && first->phase == then->phase) {
+        rule->ends[FIRST] = first;
+        rule->ends[THEN] = then;
+        rule->next[FIRST] = first->node.rules[FIRST];
+        rule->next[THEN] = then->node.rules[THEN];
         first->node.rules[FIRST] = then->node.rules[THEN] = rule;
         then->node.in_degree++;
     }
 }
 
-/* Builds the graph of one phase's systems, and leaves the map `named` empty again. Rules that name
- * no system of the phase are left out. */
-static void link_rules(rl_map *named, relics_system *const *systems, uint32_t count) {
+/* Builds the graph of one phase's systems. */
+static void link_rules(const rl_schedule *schedule, relics_system *const *systems, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         systems[i]->node = (rl_order_node){.position = i, .rank = ORDINARY};
-        rl_map_set(named, (uintptr_t)systems[i]->name, (uintptr_t)systems[i]);
     }
     for (uint32_t i = 0; i < count; i++) {
         relics_system *system = systems[i];
         rl_rule *rule = system->rules.items;
         for (uint32_t at = 0; at < system->after.count; at++) {
-            link_rule(rule++, rl_map_get_pointer(named, (uintptr_t)system->after.items[at]),
-                      system);
+            link_rule(rule++, rl_system_named(schedule, system->after.items[at]), system);
         }
         for (uint32_t at = 0; at < system->before.count; at++) {
-            link_rule(rule++, system,
-                      rl_map_get_pointer(named, (uintptr_t)system->before.items[at]));
+            link_rule(rule++, system, rl_system_named(schedule, system->before.items[at]));
         }
-    }
-    for (uint32_t i = 0; i < count; i++) {
-        rl_map_set(named, (uintptr_t)systems[i]->name, 0);
     }
 }
 
@@ -114,11 +104,10 @@ static const relics_system *blocker_of(const relics_system *system) {
  * predecessor, so `count` steps back from any of them end on a cycle. */
 static relics_status fail_cycle(relics_world *world, const relics_string *phase, uint32_t count) {
     relics_registry *registry = world->registry;
-    relics_system *const *waiting = world->schedule.registered.items;
-    while ((*waiting)->phase != phase || !(*waiting)->node.in_degree) {
-        waiting++;
+    const relics_system *start = world->schedule.registered.first;
+    while (start->phase != phase || !start->node.in_degree) {
+        start = start->next;
     }
-    const relics_system *start = *waiting;
     for (uint32_t i = 0; i < count; i++) {
         start = blocker_of(start);
     }
@@ -135,7 +124,7 @@ static relics_status fail_cycle(relics_world *world, const relics_string *phase,
 
 /* Sorts one phase's systems in place. They come in order of registration. */
 static relics_status order_phase(relics_world *world, relics_system **systems, uint32_t count) {
-    link_rules(&world->schedule.ordering, systems, count);
+    link_rules(&world->schedule, systems, count);
     rank_systems(world, systems, count);
     relics_system *ready = NULL;
     for (uint32_t i = count; i--;) {
@@ -153,17 +142,16 @@ static relics_status order_phase(relics_world *world, relics_system **systems, u
     return placed == count ? RELICS_OK : fail_cycle(world, systems[0]->phase, count - placed);
 }
 
-relics_status rl_systems_order(relics_world *world) {
+relics_status rl_systems_sort(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
     relics_system **order = schedule->order.items;
     uint32_t count = 0;
     schedule->version++;
-    schedule->order.count = schedule->registered.count;
+    schedule->order.count = 0;
     for (uint32_t phase = 0; phase < schedule->phases.count; phase++) {
         uint32_t first = count;
         bool has_rules = false;
-        for (uint32_t i = 0; i < schedule->registered.count; i++) {
-            relics_system *system = schedule->registered.items[i];
+        for (relics_system *system = schedule->registered.first; system; system = system->next) {
             if (system->phase == schedule->phases.items[phase].name) {
                 order[count++] = system;
                 has_rules |= system->rules.count != 0;
@@ -172,19 +160,16 @@ relics_status rl_systems_order(relics_world *world) {
         schedule->phases.items[phase].has_systems = count > first;
         RL_TRY(has_rules ? order_phase(world, order + first, count - first) : RELICS_OK);
     }
+    for (uint32_t i = 0; i < count; i++) {
+        order[i]->place = i;
+    }
+    schedule->order.count = count;
+    schedule->is_ordered = true;
     return RELICS_OK;
 }
 
-relics_status rl_system_insert(relics_system *system, uint32_t at) {
-    rl_systems *registered = &system->world->schedule.registered;
-    relics_system *old = at < registered->count ? registered->items[at] : NULL;
-    registered->items[at] = system;
-    registered->count += !old;
-    relics_status status = rl_systems_order(system->world);
-    if (status != RELICS_OK) {
-        registered->items[at] = old;
-        registered->count -= !old;
-        rl_systems_order(system->world);
+void rl_systems_order(relics_world *world) {
+    if (!world->schedule.is_ordered) {
+        rl_systems_sort(world);
     }
-    return status;
 }

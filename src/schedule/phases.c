@@ -113,7 +113,8 @@ relics_status relics_phase_add(relics_world *world, const char *name, const char
     phase.tick = current->tick;
     remove_phase(schedule, old);
     insert_phase(schedule, phase);
-    return rl_systems_order(world);
+    schedule->is_ordered = false;
+    return RELICS_OK;
 }
 
 relics_status relics_phase_remove(relics_world *world, const char *name) {
@@ -123,8 +124,8 @@ relics_status relics_phase_remove(relics_world *world, const char *name) {
     RL_TRY(rl_phase_named(world, name, &index));
     rl_phase phase = schedule->phases.items[index];
     bool used = phase.built_in;
-    for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        used |= schedule->registered.items[i]->phase == phase.name;
+    for (const relics_system *system = schedule->registered.first; system; system = system->next) {
+        used |= system->phase == phase.name;
     }
     if (used) {
         return relics_fail(world->registry, RELICS_ERR_CONFLICT,

@@ -40,11 +40,23 @@ typedef struct rl_named_clock {
 
 typedef RL_VEC(rl_named_clock) rl_named_clocks;
 
-/* An edge of the ordering graph: one system must run before another. */
+/* The two lists of names in a system's rules. */
+typedef enum rl_side { RL_AFTER, RL_BEFORE } rl_side;
+
+/* One name in a system's `after` or `before`. While order.c sorts, it is an edge of the ordering
+ * graph: one system must run before another. */
 typedef struct rl_rule {
+    relics_system *owner;          /* The system that has it. */
+    struct rl_rule *older, *newer; /* Its neighbours among the rules with its name and side. */
     relics_system *ends[2];  /* The system that runs first, then the one that runs after it. */
     struct rl_rule *next[2]; /* For each end, the next rule that has that system at that end. */
 } rl_rule;
+
+/* A system's part in one way of the search for a loop. See register.c. */
+typedef struct rl_reached {
+    uint64_t by;         /* The last search that reached it. */
+    relics_system *next; /* The system below it on that search's stack. */
+} rl_reached;
 
 /* A system's node in the ordering graph. It is scratch space, valid only while order.c sorts. */
 typedef struct rl_order_node {
@@ -66,13 +78,22 @@ struct relics_system {
     rl_system_clock clock;               /* Its progress towards `every` or `interval`. */
     relics_system_stats stats;           /* How often it has run, and for how long. */
     uint64_t pass;                       /* The last pass that reached it, whether or not it ran. */
-    bool running;          /* Whether run_system() is using it, so it cannot be freed. */
-    bool removed;          /* Whether it has been removed, replaced or detached. */
-    RL_VEC(rl_rule) rules; /* Storage for one rule per name in `after`, `before`. */
-    rl_order_node node;    /* Its node in the ordering graph. */
+    bool running;                   /* Whether run_system() is using it, so it cannot be freed. */
+    bool removed;                   /* Whether it has been removed, replaced or detached. */
+    RL_VEC(rl_rule) rules;          /* Storage for one rule per name in `after`, `before`. */
+    rl_order_node node;             /* Its node in the ordering graph. */
+    rl_reached reached[2];          /* Its marks in the search for a loop, by rl_side. */
+    relics_system *previous, *next; /* Its neighbours in the order of registration. */
+    uint32_t place; /* Its index in the schedule's `order`, if the last sort had it. */
 };
 
 typedef RL_VEC(relics_system *) rl_systems;
+
+/* A doubly linked list of systems. */
+typedef struct rl_system_list {
+    relics_system *first, *last; /* Its ends; NULL if it is empty. */
+    uint32_t count;              /* Its length. */
+} rl_system_list;
 
 /* A named division of a tick, in which systems run. */
 typedef struct rl_phase {
@@ -95,26 +116,31 @@ typedef struct rl_post_tick_callback {
 
 typedef RL_VEC(rl_post_tick_callback) rl_post_tick_callbacks;
 
-/* A world's schedule. `order` is brought up to date by every call that could change it. */
+/* A world's schedule. Whatever reads `order` or `has_systems` calls rl_systems_order() first. */
 typedef struct rl_schedule {
     RL_VEC(rl_phase) phases;   /* The phases, in running order. */
-    rl_systems registered;     /* The systems, in order of registration. */
-    rl_systems order;          /* The same systems in running order: by phase, then by the rules. */
-    rl_map ordering;           /* Scratch space: name to system, in the phase being ordered. */
-    rl_names paused;           /* The groups that are paused. */
-    rl_names only, except;     /* The groups that ticks have named so, and no system was in. */
+    rl_system_list registered; /* The systems, in order of registration. */
+    /* The systems as last sorted: by phase, then by the rules. Those that have left since are NULL.
+     */
+    rl_systems order;
+    rl_map named;          /* Maps a name to the registered system that has it. */
+    rl_map mentions[2];    /* By rl_side, maps a name to the newest of their rules that has it. */
+    uint64_t searches;     /* How many searches for a loop there have been. */
+    rl_names paused;       /* The groups that are paused. */
+    rl_names only, except; /* The groups that ticks have named so, and no system was in. */
     rl_named_clocks unclaimed; /* Clocks from a load, for systems that are not registered yet. */
     rl_post_tick_callbacks post_tick; /* The callbacks that wait for the end of a tick. */
-    uint64_t version;                 /* Rises when the phases or the order change. */
-    uint64_t pass;                    /* How many passes have begun. A pass runs one phase once. */
-    uint64_t ticks;                   /* How many ticks have begun. A load does not change it. */
-    uint64_t epoch;                   /* The public count of ticks, which a load restores. */
-    double tick_seconds;              /* How long the systems of the last tick took. */
-    double fixed_step;                /* The `dt` of the fixed phase, in seconds. */
-    double backlog;                   /* The seconds that do not yet make a whole fixed step. */
-    int quit_code;                    /* The code that relics_world_quit() was given. */
-    bool quitting;                    /* Whether relics_world_quit() has been called. */
-    bool ticking;                     /* Whether a tick or a single phase is running. */
+    uint64_t version;    /* Rises when a running pass or tick must find its place again. */
+    uint64_t pass;       /* How many passes have begun. A pass runs one phase once. */
+    uint64_t ticks;      /* How many ticks have begun. A load does not change it. */
+    uint64_t epoch;      /* The public count of ticks, which a load restores. */
+    double tick_seconds; /* How long the systems of the last tick took. */
+    double fixed_step;   /* The `dt` of the fixed phase, in seconds. */
+    double backlog;      /* The seconds that do not yet make a whole fixed step. */
+    int quit_code;       /* The code that relics_world_quit() was given. */
+    bool is_ordered;     /* Whether `order` is up to date. */
+    bool quitting;       /* Whether relics_world_quit() has been called. */
+    bool ticking;        /* Whether a tick or a single phase is running. */
 } rl_schedule;
 
 /* Phases (phases.c). */
@@ -128,18 +154,35 @@ uint32_t rl_phase_index(const rl_schedule *schedule, const relics_string *name);
 /* Finds a phase, or fails with RELICS_ERR_UNKNOWN_NAME and the nearest name. */
 relics_status rl_phase_named(const relics_world *world, const char *name, uint32_t *index);
 
+/* The registered systems (register.c). */
+
+/* The registered system with an interned name, or NULL. */
+static inline relics_system *rl_system_named(const rl_schedule *schedule,
+                                             const relics_string *name) {
+    return rl_map_get_pointer(&schedule->named, (uintptr_t)name);
+}
+
+/* Reserves what a system needs to be registered and ordered; false if out of memory. */
+bool rl_system_reserve(const relics_system *system);
+
+/* Registers a system in the place of `old`, which has its name, or last if that is NULL. It needs
+ * rl_system_reserve(). If it makes a cycle, it fails and changes nothing. */
+relics_status rl_system_register(relics_system *system, relics_system *old);
+
+/* Takes a system out of the schedule, and leaves it to the caller. */
+void rl_system_unregister(relics_system *system);
+
+/* Makes a system count as the first that was registered. */
+void rl_system_move_first(relics_system *system);
+
 /* Ordering (order.c). */
 
-/* Reserves what one more system needs to be registered and ordered; false if out of memory. */
-bool rl_systems_reserve(relics_world *world);
-
 /* Sorts the registered systems into `order`, without allocating. If the rules have a cycle, it
- * fails with RELICS_ERR_CYCLE and leaves `order` unusable. */
-relics_status rl_systems_order(relics_world *world);
+ * fails with RELICS_ERR_CYCLE and leaves `order` empty. */
+relics_status rl_systems_sort(relics_world *world);
 
-/* Stores a system at index `at` of `registered`, over another or after the last, and orders the
- * systems. It needs rl_systems_reserve(). If it makes a cycle, it fails and changes nothing. */
-relics_status rl_system_insert(relics_system *system, uint32_t at);
+/* Brings `order` up to date. The registered systems have no cycle, so it cannot fail. */
+void rl_systems_order(relics_world *world);
 
 /* Systems (systems.c). */
 

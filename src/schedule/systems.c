@@ -68,17 +68,8 @@ static relics_status init_system(relics_system *system, const relics_system_desc
                            "system '%s' cannot run both before and after all others", desc->name);
     }
     bool ok = RL_EXTEND(&world->heap, system->rules, desc->after.count + desc->before.count) &&
-              rl_systems_reserve(world);
+              rl_system_reserve(system);
     return ok ? RELICS_OK : rl_no_memory(world->registry);
-}
-
-/* The index in `registered` of the system with this name, or the count if there is none. */
-static uint32_t index_of(const rl_schedule *schedule, const relics_string *name) {
-    uint32_t at = 0;
-    while (at < schedule->registered.count && schedule->registered.items[at]->name != name) {
-        at++;
-    }
-    return at;
 }
 
 /* Frees a system that has left the schedule, unless it is running; run_system() then frees it. */
@@ -91,9 +82,8 @@ static void mark_removed(relics_system *system) {
 
 static relics_status register_system(relics_system *system) {
     rl_schedule *schedule = &system->world->schedule;
-    uint32_t at = index_of(schedule, system->name);
-    relics_system *old = at < schedule->registered.count ? schedule->registered.items[at] : NULL;
-    RL_TRY(rl_system_insert(system, at));
+    relics_system *old = rl_system_named(schedule, system->name);
+    RL_TRY(rl_system_register(system, old));
     /* A new system waits for the next pass; a replacement runs if the old one had not run yet. */
     system->pass = old ? old->pass : schedule->pass;
     if (old) {
@@ -166,24 +156,20 @@ relics_status relics_system_add(relics_world *world, const relics_system_desc *d
     return RELICS_OK;
 }
 
-static void unregister(relics_system *system) {
-    RL_VEC_REMOVE(system->world->schedule.registered, system);
-    rl_systems_order(system->world);
-}
-
 void relics_system_remove(relics_system *system) {
     if (system && !system->removed) {
-        unregister(system);
+        rl_system_unregister(system);
         mark_removed(system);
     }
 }
 
 void rl_systems_remove_all(relics_world *world,
                            relics_status (*run)(void *context, relics_world *world, double dt)) {
-    const rl_systems *registered = &world->schedule.registered;
-    for (uint32_t i = registered->count; i--;) {
-        if (registered->items[i]->desc.run == run) {
-            relics_system_remove(registered->items[i]);
+    for (relics_system *system = world->schedule.registered.last, *previous; system;
+         system = previous) {
+        previous = system->previous;
+        if (system->desc.run == run) {
+            relics_system_remove(system);
         }
     }
 }
@@ -192,7 +178,7 @@ bool rl_system_detach(relics_system *system) {
     if (system->running) {
         return false;
     }
-    unregister(system);
+    rl_system_unregister(system);
     system->removed = true;
     return true;
 }
@@ -205,10 +191,10 @@ relics_status rl_system_reattach(relics_system *system) {
         rl_system_free(system);
         return RELICS_OK;
     }
-    if (!rl_systems_reserve(world)) {
+    if (!rl_system_reserve(system)) {
         return rl_no_memory(world->registry);
     }
-    RL_TRY(rl_system_insert(system, schedule->registered.count));
+    RL_TRY(rl_system_register(system, NULL));
     system->removed = false;
     return RELICS_OK;
 }
@@ -222,12 +208,11 @@ void rl_system_discard(relics_system *system) {
 }
 
 relics_system *relics_system_find(const relics_world *world, const char *name) {
-    const rl_schedule *schedule = &world->schedule;
-    uint32_t at = index_of(schedule, rl_name_find(world->registry, name));
-    return at < schedule->registered.count ? schedule->registered.items[at] : NULL;
+    return rl_system_named(&world->schedule, rl_name_find(world->registry, name));
 }
 
 relics_system *relics_system_at(const relics_world *world, size_t index) {
+    rl_systems_order((relics_world *)world); /* The order is a cache. */
     return index < world->schedule.order.count ? world->schedule.order.items[index] : NULL;
 }
 
@@ -276,10 +261,10 @@ relics_status relics_group_pause(relics_world *world, const char *group, bool pa
 void rl_schedule_free(relics_world *world) {
     rl_schedule *schedule = &world->schedule;
     rl_named_clocks_free(world, &schedule->unclaimed);
-    for (uint32_t i = 0; i < schedule->registered.count; i++) {
+    for (relics_system *system; (system = schedule->registered.first) != NULL;) {
         /* A system that an exception has left will never return to run_system(). */
-        schedule->registered.items[i]->running &= world->host_calls || !world->unwound;
-        mark_removed(schedule->registered.items[i]);
+        system->running &= world->host_calls || !world->unwound;
+        relics_system_remove(system);
     }
     for (uint32_t i = 0; i < schedule->phases.count; i++) {
         relics_string_release(world->registry, schedule->phases.items[i].name);
@@ -292,9 +277,10 @@ void rl_schedule_free(relics_world *world) {
     free_names(world, &schedule->paused);
     free_names(world, &schedule->only);
     free_names(world, &schedule->except);
-    RL_VEC_FREE(&world->heap, schedule->registered);
     RL_VEC_FREE(&world->heap, schedule->order);
-    rl_map_free(&world->heap, &schedule->ordering);
+    rl_map_free(&world->heap, &schedule->named);
+    rl_map_free(&world->heap, &schedule->mentions[RL_AFTER]);
+    rl_map_free(&world->heap, &schedule->mentions[RL_BEFORE]);
     RL_VEC_FREE(&world->heap, schedule->phases);
     RL_VEC_FREE(&world->heap, schedule->post_tick);
 }

@@ -138,7 +138,7 @@ static relics_status run_system(relics_system *system, double dt, double *last_t
 
 /* A small system takes less time to run than to fetch from memory. */
 static void prefetch_systems(const rl_systems *order, uint32_t at) {
-    if (at + 1 < order->count) {
+    if (at + 1 < order->count && order->items[at] && order->items[at + 1]) {
         RL_PREFETCH(&order->items[at + 1]->desc.context);
         RL_PREFETCH(&order->items[at + 1]->pass);
         RL_PREFETCH(order->items[at]->desc.context);
@@ -150,9 +150,10 @@ static relics_status run_phase(relics_world *world, const relics_string *phase, 
                                const relics_tick_desc *groups, double *last_time) {
     rl_schedule *schedule = &world->schedule;
     uint64_t pass = ++schedule->pass;
+    rl_systems_order(world);
     for (uint32_t at = 0; at < schedule->order.count;) {
         relics_system *system = schedule->order.items[at++];
-        if (system->phase != phase || system->pass == pass) {
+        if (!system || system->phase != phase || system->pass == pass) {
             continue;
         }
         system->pass = pass;
@@ -160,7 +161,10 @@ static relics_status run_phase(relics_world *world, const relics_string *phase, 
         uint64_t version = schedule->version;
         RL_TRY(may_run(system, groups) ? run_system(system, dt, last_time) : RELICS_OK);
         /* If the order has changed, start again; `pass` marks the systems already visited. */
-        at = schedule->version == version ? at : 0;
+        if (schedule->version != version) {
+            rl_systems_order(world);
+            at = 0;
+        }
     }
     return RELICS_OK;
 }
@@ -175,6 +179,7 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
     int steps = due < RELICS_MAX_FIXED_STEPS ? (int)due : RELICS_MAX_FIXED_STEPS;
     uint32_t phases_left = schedule->phases.count + MAX_NEW_PHASES;
     for (uint32_t at = 0; at < schedule->phases.count; at++) {
+        rl_systems_order(world);
         rl_phase phase = schedule->phases.items[at];
         if (phase.tick != tick && !phases_left--) {
             return relics_fail(world->registry, RELICS_ERR_LIMIT,

@@ -5,8 +5,8 @@
 enum { MAX_NOTED = 16 }; /* For each of `only` and `except`. */
 
 static bool has_group(const rl_schedule *schedule, const relics_string *group) {
-    for (uint32_t i = 0; i < schedule->order.count; i++) {
-        if (schedule->order.items[i]->group == group) {
+    for (const relics_system *system = schedule->registered.first; system; system = system->next) {
+        if (system->group == group) {
             return true;
         }
     }

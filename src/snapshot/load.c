@@ -97,16 +97,15 @@ static void apply_clocks(rl_load *load) {
     rl_named_clocks old = schedule->unclaimed;
     schedule->unclaimed = load->clocks;
     load->clocks = old;
-    for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        relics_system *system = schedule->registered.items[i];
+    for (relics_system *system = schedule->registered.first; system; system = system->next) {
         system->clock = (rl_system_clock){0};
         if (system->desc.query) {
             rl_seen_free(load->world, &system->desc.query->seen);
         }
     }
     /* A second pass, because two systems can share a query, and a reset would undo a claim. */
-    for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        rl_system_claim_clock(schedule->registered.items[i]);
+    for (relics_system *system = schedule->registered.first; system; system = system->next) {
+        rl_system_claim_clock(system);
     }
     schedule->backlog = load->backlog;
     memcpy(load->world->random, load->random, sizeof load->random);

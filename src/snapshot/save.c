@@ -75,8 +75,7 @@ static void list_clocks(rl_save *save) {
     if (!rl_save_allocated(save, RL_RESERVE(save->out.heap, save->clocks, capacity))) {
         return;
     }
-    for (uint32_t i = 0; i < schedule->registered.count; i++) {
-        const relics_system *system = schedule->registered.items[i];
+    for (const relics_system *system = schedule->registered.first; system; system = system->next) {
         const relics_query *query = system->desc.query;
         RL_APPEND(save->clocks, (rl_named_clock){system->name, system->clock,
                                                  query ? query->seen : (rl_seen){0}, query});

@@ -249,22 +249,23 @@ describe("the order of systems", function()
     return table.concat(order, " ")
   end
 
+  local function randomSpec(name, size)
+    local spec = { name = name, after = {}, before = {}, names = { after = {}, before = {} } }
+    for i = 1, world:random(0, 3) do
+      local side = world:random(2) == 1 and "after" or "before"
+      local other = i == 1 and world:random(3) == 1 and "*" or "s" .. world:random(size)
+      table.insert(spec[side], other)
+      spec.names[side][other] = true
+    end
+    return spec
+  end
+
   it("holds for random rules", function()
     local SIZE, loops = 14, 0
-    local function randomSpec(name)
-      local spec = { name = name, after = {}, before = {}, names = { after = {}, before = {} } }
-      for i = 1, world:random(0, 3) do
-        local side = world:random(2) == 1 and "after" or "before"
-        local other = i == 1 and world:random(3) == 1 and "*" or "s" .. world:random(SIZE)
-        table.insert(spec[side], other)
-        spec.names[side][other] = true
-      end
-      return spec
-    end
     for _ = 1, 60 do
       local specs = {}
       for i = 1, SIZE do
-        local spec = randomSpec("s" .. i)
+        local spec = randomSpec("s" .. i, SIZE)
         local function register() add(spec.name, { after = spec.after, before = spec.before }) end
         table.insert(specs, spec)
         if expectedOrder(specs) then
@@ -281,6 +282,52 @@ describe("the order of systems", function()
       end
     end
     assert.is_true(loops > 20)
+  end)
+
+  it("holds when systems are replaced and removed between two looks at it", function()
+    local SIZE, specs, loops = 10, {}, 0
+    for step = 1, 1500 do
+      local spec = randomSpec("s" .. world:random(SIZE), SIZE)
+      local tried, at = { table.unpack(specs) }, #specs + 1
+      for i, other in ipairs(specs) do
+        at = other.name == spec.name and i or at
+      end
+      local function register() add(spec.name, { after = spec.after, before = spec.before }) end
+      tried[at] = spec
+      if specs[at] and world:random(4) == 1 then
+        world:system(table.remove(specs, at).name):remove()
+      elseif expectedOrder(tried) then
+        register()
+        specs = tried
+      else
+        expect.fails(register, "relics[cycle]")
+        loops = loops + 1
+      end
+      if step % 7 == 0 then assert.equal(expectedOrder(specs), listed()) end
+    end
+    assert.is_true(loops > 100)
+  end)
+
+  it("passes over a system that an earlier one removes, and runs an added one from the next pass", function()
+    local ran = {}
+    local function logged(name, run)
+      return world:system(name, {
+        run = function()
+          ran[#ran + 1] = name
+          return run and run()
+        end,
+      })
+    end
+    logged("a", function()
+      world:system("a"):remove()
+      world:system("b"):remove()
+      logged "d"
+    end)
+    logged "b"
+    logged "c"
+    world:tick(0)
+    world:tick(0)
+    assert.same({ "a", "c", "c", "d" }, ran)
   end)
 end)
 
