@@ -4,5 +4,7 @@ core_sources += files(
   'convert_value.c',
   'migrate.c',
   'rebuild.c',
+  'rebuild_edges.c',
+  'rebuild_tables.c',
   'validate.c',
 )

@@ -1,5 +1,5 @@
-/* The migration of one world, private to this folder. A rebuild copies the store, and the
- * type's values in prefabs and prefab backups, with the pending type in place of the migrated one.
+/* The migration of one world, private to this folder. A rebuild copies the type's tables, and its
+ * values in edges, prefabs and prefab backups, with the pending type in place of the migrated one.
  * The world's own data is untouched until nothing more can fail. */
 #ifndef RL_MIGRATE_REBUILD_H
 #define RL_MIGRATE_REBUILD_H
@@ -8,8 +8,10 @@
 
 /* ---- rebuild.c ---- */
 
-/* The converted copy of one world. The caller sets the fields up to `originals`, and zeroes the
- * others. */
+typedef RL_VEC(rl_table *) rl_tables;
+
+/* The converted copy of one world's values. The caller sets the fields up to `originals`, and
+ * zeroes the others. */
 typedef struct rl_rebuild {
     const rl_migration *migration; /* Values are converted from its `type` to its `pending`. */
     /* For each field of the pending type, the index of the current field that gives it its value,
@@ -18,7 +20,13 @@ typedef struct rl_rebuild {
     bool reverting;      /* The migration is being undone, so no value may be refused. */
     relics_world *world; /* The world that is copied. */
     rl_map *originals;   /* Filled when applying and read when reverting; NULL if none are kept. */
-    rl_store store;      /* The copy; after rl_rebuild_apply(), the world's old store. */
+    rl_relation edges;   /* The type's edges, if it is a relationship. */
+    /* Maps an edge's index to its converted payload, until the edge or a row takes that over. */
+    rl_map payloads;
+    rl_map dropped;     /* The set of the indices of the edges that reverting drops. */
+    rl_tables replaced; /* The world's tables that are copied, or that are empty and go. */
+    rl_store store;     /* Has the copies of those tables, and nothing else. */
+    rl_tables places;   /* For each copy in loop order, the table whose place it takes. */
     /* The converted values of prefabs and backups, in the order of rl_prefab_or_backup(). After
      * rl_rebuild_apply(), the values that they replaced. */
     rl_prefab_values prefab_values;
@@ -26,8 +34,9 @@ typedef struct rl_rebuild {
     RL_VEC(rl_signature_entry) signature; /* Scratch space for a new table's signature. */
 } rl_rebuild;
 
-/* Whether a world has any table, edge, prefab or prefab backup that is laid out for the type. */
-bool rl_world_holds(const relics_world *world, const relics_type *type);
+/* Whether a world has any table, edge, prefab or prefab backup that is laid out for the type. It is
+ * also true if there is no memory to find out. */
+bool rl_world_holds(relics_world *world, const relics_type *type);
 
 /* Makes the copy, or fails if a value or an edge does not fit the pending type. Call
  * rl_rebuild_free() either way. */
@@ -37,8 +46,27 @@ relics_status rl_rebuild_prepare(rl_rebuild *rebuild);
  * pending type must have been exchanged already. */
 void rl_rebuild_apply(rl_rebuild *rebuild);
 
-/* Frees the copy, or after rl_rebuild_apply() the old data. */
+/* Frees the copy, or after rl_rebuild_apply() what is left of the old data. */
 void rl_rebuild_free(rl_rebuild *rebuild);
+
+/* ---- rebuild_edges.c ---- */
+
+/* The first step of rl_rebuild_prepare(): sets `edges`, `payloads` and `dropped`. */
+relics_status rl_rebuild_edges(rl_rebuild *rebuild);
+
+/* Takes an edge's converted payload, which the caller then owns; NULL if it has none. */
+rl_box *rl_rebuild_take_payload(rl_rebuild *rebuild, uint32_t edge);
+
+/* Gives the sparse edges their new payloads, and frees the dropped edges. */
+void rl_rebuild_apply_edges(rl_rebuild *rebuild);
+
+/* ---- rebuild_tables.c ---- */
+
+/* The second step of rl_rebuild_prepare(): sets `replaced`, `store` and `places`. */
+relics_status rl_rebuild_tables(rl_rebuild *rebuild);
+
+/* Moves the copies into the world's store, and frees the tables that they replace. */
+void rl_rebuild_apply_tables(rl_rebuild *rebuild);
 
 /* ---- convert_value.c ---- */
 

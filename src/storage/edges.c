@@ -25,6 +25,14 @@ static void hash_insert(rl_graph *graph, uint32_t index) {
     *bucket = index;
 }
 
+static inline void hash_remove(rl_graph *graph, uint32_t index) {
+    uint32_t *link = bucket_of_edge(graph, &graph->edges.items[index]);
+    while (*link != index) {
+        link = &graph->edges.items[*link].same_hash;
+    }
+    *link = graph->edges.items[index].same_hash;
+}
+
 uint32_t rl_edge_find(const rl_graph *graph, uint32_t source, const relics_type *type,
                       uint32_t target) {
     const rl_edge *edges = graph->edges.items;
@@ -288,6 +296,23 @@ void rl_edge_put_back(rl_graph *graph, uint32_t edge, const uint32_t previous[2]
     graph->adjacencies.items[entry->adjacencies[RELICS_OUT]].last_hidden = 0;
 }
 
+void rl_relation_rehash(relics_world *world, const relics_type *type) {
+    rl_graph *graph = &world->store.graph;
+    rl_relation *relation = rl_kept_relation(graph, type);
+    if (!relation) {
+        return;
+    }
+    if (is_hashed(type) && graph->hashed + relation->count > graph->buckets.count) {
+        grow_buckets(&world->heap, graph, graph->hashed + relation->count); /* Or chains grow. */
+    }
+    for (uint32_t at = relation->first; at; at = graph->edges.items[at].older) {
+        (is_hashed(type) ? hash_insert : hash_remove)(graph, at);
+    }
+    graph->hashed += is_hashed(type) ? relation->count : -relation->count;
+    RL_VEC_FREE(&world->heap, relation->targets);
+    *relation = (rl_relation){0};
+}
+
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side) {
     list_remove(graph, &graph->edges.items[edge], (int)side);
     list_append(graph, edge, (int)side);
@@ -320,11 +345,7 @@ void rl_edge_unlink(rl_graph *graph, uint32_t edge) {
         free_adjacency_if_unused(graph, entry->ends[side], entry->adjacencies[side]);
     }
     if (is_hashed(entry->type)) {
-        uint32_t *link = bucket_of_edge(graph, entry);
-        while (*link != edge) {
-            link = &graph->edges.items[*link].same_hash;
-        }
-        *link = entry->same_hash;
+        hash_remove(graph, edge);
         graph->hashed--;
     }
     rl_relation *relation = rl_kept_relation(graph, entry->type);

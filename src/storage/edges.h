@@ -172,6 +172,10 @@ uint32_t rl_edge_link(rl_graph *graph, uint32_t source, const relics_type *type,
  * change. `previous` has the edge that it followed on each side. It needs no memory. */
 void rl_edge_put_back(rl_graph *graph, uint32_t edge, const uint32_t previous[2], uint32_t flags);
 
+/* Updates the graph after a relationship has become exclusive or has stopped being, and stops
+ * keeping its list. If it has edges, rl_relation_of() must have listed them. */
+void rl_relation_rehash(relics_world *world, const relics_type *type);
+
 /* Moves a linked edge to the end of its list on one side. */
 void rl_edge_move_last(rl_graph *graph, uint32_t edge, relics_direction side);
 

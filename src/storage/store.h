@@ -96,6 +96,12 @@ enum { RL_SIGNATURE_HINTS = 64 };
 
 typedef struct rl_table rl_table;
 
+/* One signature entry's place in the list of all entries of its type. */
+typedef struct rl_table_link {
+    rl_table *table;                       /* The table that has the entry. */
+    struct rl_table_link *previous, *next; /* Its neighbours, in no useful order. */
+} rl_table_link;
+
 /* An archetype table: the entities that have one signature and one prefab. See table.c. */
 struct rl_table {
     uint32_t count, capacity;                /* Rows in use, and rows allocated. */
@@ -150,7 +156,8 @@ typedef struct rl_store {
     rl_table_list idle; /* The empty tables that are kept for reuse, the next to be freed first. */
     size_t idle_bytes;  /* The sum of `block_size` over the idle tables. */
     rl_graph graph;     /* The edges. */
-    rl_slot_runs dormant; /* The slots above `records`, the highest first. */
+    RL_VEC(rl_table_link *) with_type; /* By type id, the head of its list. It may be short. */
+    rl_slot_runs dormant;              /* The slots above `records`, the highest first. */
 } rl_store;
 
 /* Where one entity's component or edge payload is: in a box, or in a row of a table. It owns
@@ -334,6 +341,25 @@ static inline void *rl_cell_at(const rl_column *column, uint32_t row) {
  * rl_tables_sweep(). */
 rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
                        uint32_t count);
+
+/* As rl_table_get(), but returns NULL if there is no such table. */
+rl_table *rl_table_find(const rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
+                        uint32_t count);
+
+/* Returns the list of the tables, idle or not, that have a type, each once for every such entry. */
+static inline const rl_table_link *rl_tables_with(const rl_store *store, const relics_type *type) {
+    return type->id < store->with_type.count ? store->with_type.items[type->id] : NULL;
+}
+
+/* Makes room for `count` more tables; false if there is no memory. */
+bool rl_tables_reserve(rl_store *store, size_t count);
+
+/* Moves a non-empty table into a store that has room for it and its types, and points its entities'
+ * records at it. It goes just ahead of the table `place`, and takes the same `activation`. */
+void rl_table_transfer(rl_store *store, rl_store *from, rl_table *table, rl_table *place);
+
+/* Frees a table, and releases the references in its rows. Their records are left to the caller. */
+void rl_table_destroy(rl_store *store, rl_table *table);
 
 /* Returns the existing table that is `from` with one component added, or removed if `added` is
  * false; NULL if there is no such table. */

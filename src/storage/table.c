@@ -102,7 +102,41 @@ void rl_table_deactivate(rl_store *store, rl_table *table) {
 }
 
 static size_t header_size(size_t entries, size_t columns) {
-    return sizeof(rl_table) + entries * sizeof(rl_signature_entry) + columns * sizeof(rl_column);
+    return sizeof(rl_table) + entries * (sizeof(rl_signature_entry) + sizeof(rl_table_link)) +
+           columns * sizeof(rl_column);
+}
+
+/* The link of each signature entry. They follow the columns. */
+static rl_table_link *links_of(const rl_table *table) {
+    return (rl_table_link *)(table->columns + table->column_count);
+}
+
+bool rl_tables_reserve(rl_store *store, size_t count) {
+    rl_heap *heap = &store->world->heap;
+    /* Freeing a table must not need memory, so its entry in `free_tables` is reserved now. */
+    return RL_RESERVE(heap, store->tables, count) &&
+           RL_RESERVE(heap, store->free_tables, store->active.count + store->idle.count + count) &&
+           rl_map_reserve(heap, &store->signatures, count);
+}
+
+/* Gives an empty table an index, and lists it as idle, under its hash and under its types. */
+static void enlist(rl_store *store, rl_table *table) {
+    table->index = store->free_tables.count ? store->free_tables.items[--store->free_tables.count]
+                                            : store->tables.count++;
+    store->tables.items[table->index] = table;
+    table->same_hash = rl_map_get_pointer(&store->signatures, table->hash);
+    rl_map_set(&store->signatures, table->hash, (uintptr_t)table);
+    list_insert(&store->idle, table, table->has_targets);
+    store->idle_bytes += table->block_size;
+    for (uint32_t i = 0; i < table->signature_length; i++) {
+        rl_table_link **head = &store->with_type.items[table->signature[i].type_id];
+        rl_table_link *link = &links_of(table)[i];
+        *link = (rl_table_link){table, NULL, *head};
+        if (*head) {
+            (*head)->previous = link;
+        }
+        *head = link;
+    }
 }
 
 /* Appends the descriptions of one signature entry's columns to a new table. */
@@ -132,10 +166,9 @@ static rl_table *create_table(rl_store *store, uint32_t prefab, const rl_signatu
     for (uint32_t i = 0; i < count; i++) {
         columns += rl_table_columns_for(signature[i].type);
     }
-    /* Freeing a table must not need memory, so its entry in `free_tables` is reserved now. */
-    bool ok = columns <= INT32_MAX && RL_RESERVE(heap, store->tables, 1) &&
-              RL_RESERVE(heap, store->free_tables, store->active.count + store->idle.count + 1) &&
-              rl_map_reserve(heap, &store->signatures, 1);
+    bool ok =
+        columns <= INT32_MAX && rl_tables_reserve(store, 1) &&
+        (!count || RL_EXTEND(heap, store->with_type, (size_t)signature[count - 1].type_id + 1));
     rl_table *table = ok ? rl_alloc(heap, header_size(count, columns)) : NULL;
     if (!table) {
         return NULL;
@@ -151,29 +184,34 @@ static rl_table *create_table(rl_store *store, uint32_t prefab, const rl_signatu
             *hint = i < UINT8_MAX ? (uint8_t)(i + 1) : UINT8_MAX;
         }
     }
-    table->index = store->free_tables.count ? store->free_tables.items[--store->free_tables.count]
-                                            : store->tables.count++;
-    store->tables.items[table->index] = table;
-    table->same_hash = rl_map_get_pointer(&store->signatures, hash);
-    rl_map_set(&store->signatures, hash, (uintptr_t)table);
-    list_insert(&store->idle, table, table->has_targets);
+    enlist(store, table);
+    return table;
+}
+
+static RL_INLINE uint64_t hash_of(uint32_t prefab, const rl_signature_entry *signature,
+                                  uint32_t count) {
+    uint64_t hash = prefab;
+    for (uint32_t i = 0; i < count; i++) {
+        hash += rl_entry_hash(signature[i].type_id, signature[i].target);
+    }
+    return hash;
+}
+
+rl_table *rl_table_find(const rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
+                        uint32_t count) {
+    rl_table *table = rl_map_get_pointer(&store->signatures, hash_of(prefab, signature, count));
+    while (table && !(table->prefab == prefab && table->signature_length == count &&
+                      same_entries(table->signature, signature, count))) {
+        table = table->same_hash;
+    }
     return table;
 }
 
 rl_table *rl_table_get(rl_store *store, uint32_t prefab, const rl_signature_entry *signature,
                        uint32_t count) {
-    uint64_t hash = prefab;
-    for (uint32_t i = 0; i < count; i++) {
-        hash += rl_entry_hash(signature[i].type_id, signature[i].target);
-    }
-    for (rl_table *table = rl_map_get_pointer(&store->signatures, hash); table;
-         table = table->same_hash) {
-        if (table->prefab == prefab && table->signature_length == count &&
-            same_entries(table->signature, signature, count)) {
-            return table;
-        }
-    }
-    return create_table(store, prefab, signature, count, hash);
+    rl_table *table = rl_table_find(store, prefab, signature, count);
+    return table ? table
+                 : create_table(store, prefab, signature, count, hash_of(prefab, signature, count));
 }
 
 /* Whether the table `with` is the table `without` plus the component `type`. */
@@ -280,7 +318,16 @@ static void free_table(rl_heap *heap, rl_table *table) {
     rl_free(heap, table, header_size(table->signature_length, table->column_count));
 }
 
-static void destroy_idle(rl_store *store, rl_table *table) {
+/* Undoes enlist(). */
+static void delist(rl_store *store, const rl_table *table) {
+    for (uint32_t i = 0; i < table->signature_length; i++) {
+        const rl_table_link *link = &links_of(table)[i];
+        rl_table_link **head = &store->with_type.items[table->signature[i].type_id];
+        *(link->previous ? &link->previous->next : head) = link->next;
+        if (link->next) {
+            link->next->previous = link->previous;
+        }
+    }
     rl_table *head = rl_map_get_pointer(&store->signatures, table->hash);
     if (head == table) {
         rl_map_set(&store->signatures, table->hash, (uintptr_t)table->same_hash);
@@ -294,7 +341,35 @@ static void destroy_idle(rl_store *store, rl_table *table) {
     store->idle_bytes -= table->block_size;
     store->tables.items[table->index] = NULL;
     RL_APPEND(store->free_tables, table->index);
+}
+
+static void destroy_idle(rl_store *store, rl_table *table) {
+    delist(store, table);
     free_table(&store->world->heap, table);
+}
+
+void rl_table_destroy(rl_store *store, rl_table *table) {
+    rl_table_clear(store, table);
+    destroy_idle(store, table);
+}
+
+void rl_table_transfer(rl_store *store, rl_store *from, rl_table *table, rl_table *place) {
+    rl_table_deactivate(from, table);
+    delist(from, table);
+    enlist(store, table);
+    rl_table_activate(store, table);
+    list_remove(&store->active, table);
+    table->previous = place->previous;
+    table->next = place;
+    *(place->previous ? &place->previous->next : &store->active.first) = table;
+    place->previous = table;
+    store->active.count++;
+    table->activation = place->activation;
+    for (uint32_t row = 0; row < table->count; row++) {
+        rl_entity_record *record = &store->records.items[relics_slot_of(table->entities[row])];
+        record->table = table->index;
+        record->row = row;
+    }
 }
 
 void rl_tables_sweep(rl_store *store) {
@@ -350,5 +425,6 @@ void rl_tables_free(rl_store *store) {
     }
     RL_VEC_FREE(heap, store->tables);
     RL_VEC_FREE(heap, store->free_tables);
+    RL_VEC_FREE(heap, store->with_type);
     rl_map_free(heap, &store->signatures);
 }

@@ -169,6 +169,23 @@ describe("a changed component", function()
     assert.equal("i8", C:fields()[1].kind)
   end)
 
+  it("leaves alone the entities that lack it, and keeps an index of the others right", function()
+    local C, tested = start(component "{ n = field.f32() }"), 0
+    world:spawnMany(50, Other)
+    local holder = world:spawn(C { n = 3 }, Other)
+    local others = world:query(Other):where(function()
+      tested = tested + 1
+      return true
+    end)
+    local all = world:createIndex("all", others, { materialized = true })
+    local byNumber = world:createIndex("byNumber", world:query(C), { key = { C, "n" } })
+    assert.same({ 51, { holder } }, { all:count(), byNumber:find(3) })
+    tested = 0
+    project:reload("", component "{ a = '', n = field.i16() }")
+    assert.same({ 51, { holder } }, { all:count(), byNumber:find(3) })
+    assert.equal(1, tested)
+  end)
+
   it("is busy while another world is in a loop", function()
     local C = start(component "{ a = 0 }")
     local other <close> = relics.newWorld()
