@@ -3,6 +3,7 @@ core_tests = [
   'allocation',
   'entities',
   'graph',
+  'paths',
   'queries',
   'schedule',
   'snapshot',
@@ -51,6 +52,7 @@ test_programs = []
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   more_deps = {
+    'paths': declare_dependency(include_directories: core_includes),
     'threads': cc.find_library('m', required: false),
     'validator': declare_dependency(include_directories: core_includes),
   }

@@ -205,6 +205,29 @@ static relics_status write_observed(scene *s) {
     return relics_write(s->f.world, s->hero, s->f.health, X, &(double){99});
 }
 
+static relics_status observe_matches(scene *s) {
+    relics_observer_desc desc = {.query = s->sorted, .notify = ignore};
+    desc.kinds = RELICS_ON_ADD | RELICS_ON_REMOVE;
+    return relics_observe(s->f.world, &desc, NULL);
+}
+
+static relics_status add_several(scene *s) {
+    return relics_set(s->f.world, s->crowd[7], VALUES(VEC2(s->f.health, 2, 2), bare(s->f.tag)));
+}
+
+static relics_status set_and_add(scene *s) {
+    return relics_set(s->f.world, s->crowd[7],
+                      VALUES(VEC2(s->f.health, 3, 3), bare(s->f.velocity), bare(s->f.name)));
+}
+
+static relics_status add_observed(scene *s) {
+    return relics_set(s->f.world, s->crowd[8], VALUES(VEC2(s->f.health, 4, 4)));
+}
+
+static relics_status remove_observed(scene *s) {
+    return relics_remove(s->f.world, s->crowd[8], s->f.health);
+}
+
 static relics_status tick(scene *s) {
     return relics_world_tick(s->f.world, 1, NULL);
 }
@@ -319,12 +342,17 @@ static const struct {
     STEP(observe_health),
     STEP(observe_pings),
     STEP(write_observed),
+    STEP(add_several),
+    STEP(set_and_add),
+    STEP(add_observed),
+    STEP(remove_observed),
     STEP(pause_group),
     STEP(after_tick),
     STEP(tick),
     STEP(run_phase),
     STEP(despawn_hero),
     STEP(despawn_sorted),
+    STEP(observe_matches),
     STEP(clear),
 };
 enum { STEPS = sizeof steps / sizeof *steps };
