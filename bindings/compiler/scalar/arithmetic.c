@@ -50,7 +50,7 @@ static int ask_lua(sk_machine *m, const sk_op *op) {
     sk_push_plain(m, op->args[0]);
     sk_push_plain(m, op->args[1]);
     lua_arith(m->slots, op->d);
-    sk_pop(m, sk_place_of(op->a), LUA_TNUMBER);
+    sk_pop(m, sk_place_of(op->a));
     return 0;
 }
 

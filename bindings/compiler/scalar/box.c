@@ -2,29 +2,64 @@
 #include "bindings/compiler/scalar/machine.h"
 #include "bindings/runtime/function.h"
 
-int sk_copy_object(sk_machine *m, int place, int lua_type) {
-    lua_State *slots = m->slots;
-    sk_register *out = &m->registers[place];
-    if (lua_type == LUA_TBOOLEAN) {
-        out->integer = lua_toboolean(slots, -1);
-        return SK_BOOLEAN;
+/* Returns the handle that a value is, if that is one of the kernel's world; or NULL. */
+static inline const rlua_entity *to_handle(const sk_machine *m, const rlua_raw_value *value) {
+    const rlua_raw_userdata *userdata = value->as.object;
+    if (value->tag != RLUA_RAW_USERDATA || userdata->user_values ||
+        userdata->size != sizeof(rlua_entity)) {
+        return NULL;
     }
-    const rlua_entity *handle = out->object =
-        lua_type == LUA_TUSERDATA ? lua_touserdata(slots, -1) : lua_topointer(slots, -1);
-    bool is_entity = lua_type == LUA_TUSERDATA && lua_rawlen(slots, -1) == sizeof *handle &&
-                     handle->tag == RLUA_TAG(RLUA_ENTITY) && handle->world == m->world;
-    if (is_entity && handle->live_id) {
+    const rlua_entity *handle = (const void *)&userdata->memory;
+    return handle->tag == RLUA_TAG(RLUA_ENTITY) && handle->world == m->world ? handle : NULL;
+}
+
+/* Fills in the register of a value that is in its slot. */
+static RL_NOINLINE int describe_slot(sk_machine *m, int place) {
+    sk_register *out = &m->registers[place];
+    int type = sk_slot(m, place)->tag & RLUA_TYPE_BITS;
+    if (type == LUA_TSTRING) {
+        out->string.bytes = lua_tolstring(m->slots, place, &out->string.length);
+        return SK_STRING;
+    }
+    out->object = lua_topointer(m->slots, place);
+    return to_handle(m, sk_slot(m, place)) ? SK_DEAD
+           : type == LUA_TFUNCTION        ? SK_FUNCTION
+                                          : SK_OBJECT;
+}
+
+int sk_load_other(sk_machine *m, int place, const rlua_raw_value *from) {
+    sk_register *out = &m->registers[place];
+    const rlua_entity *handle = to_handle(m, from);
+    if (handle && handle->live_id) {
         out->entity = handle->live_id;
         return SK_ENTITY;
     }
-    lua_copy(slots, -1, place);
-    return is_entity ? SK_DEAD : lua_type == LUA_TFUNCTION ? SK_FUNCTION : SK_OBJECT;
+    if (rlua_raw_is_nil(from)) {
+        return SK_NIL;
+    }
+    if ((from->tag & RLUA_TYPE_BITS) == LUA_TBOOLEAN) {
+        out->integer = from->tag == RLUA_RAW_TRUE;
+        return SK_BOOLEAN;
+    }
+    rlua_raw_copy(sk_slot(m, place), from);
+    if (from->tag != RLUA_RAW_SHORT_STRING) {
+        return describe_slot(m, place);
+    }
+    const rlua_raw_string *string = from->as.object;
+    *out = (sk_register){.string = {string->bytes, string->length}};
+    return SK_STRING;
 }
 
-int sk_pop(sk_machine *m, int place, int lua_type) {
-    int kind = sk_copy_top(m, place, lua_type);
-    lua_pop(m->slots, 1);
+int sk_pop(sk_machine *m, int place) {
+    int kind = sk_load(m, place, *sk_top(m) - 1);
+    --*sk_top(m);
     return kind;
+}
+
+static inline void push_raw(sk_machine *m, int tag, int64_t bits) {
+    rlua_raw_value *to = (*sk_top(m))++;
+    to->as.integer = bits;
+    to->tag = (uint8_t)tag;
 }
 
 bool sk_push_plain(sk_machine *m, sk_value value) {
@@ -33,16 +68,14 @@ bool sk_push_plain(sk_machine *m, sk_value value) {
     const sk_register *from = &m->registers[value.place];
     switch (value.kind) {
     case SK_NIL:
-        lua_pushnil(slots);
+        push_raw(m, LUA_TNIL, 0);
         return true;
     case SK_BOOLEAN:
-        lua_pushboolean(slots, (int)from->integer);
+        push_raw(m, from->integer ? RLUA_RAW_TRUE : RLUA_RAW_FALSE, 0);
         return true;
     case SK_INTEGER:
-        lua_pushinteger(slots, from->integer);
-        return true;
     case SK_FLOAT:
-        lua_pushnumber(slots, from->number);
+        push_raw(m, value.kind == SK_FLOAT ? RLUA_RAW_FLOAT : RLUA_RAW_INTEGER, from->integer);
         return true;
     case SK_ENTITY: {
         uint32_t slot = relics_slot_of(from->entity);
@@ -61,7 +94,7 @@ bool sk_push_plain(sk_machine *m, sk_value value) {
         return true;
     default:
         if (sk_in_slot(value.kind)) {
-            lua_pushvalue(slots, value.place);
+            push_raw(m, sk_slot(m, value.place)->tag, sk_slot(m, value.place)->as.integer);
         }
         return sk_in_slot(value.kind);
     }

@@ -424,7 +424,6 @@ const sk_op *sk_entry_for(sk_machine *m, const sk_value *arguments, int count) {
 static void make_program(lua_State *L, sk_machine *m, const void *argument) {
     (void)argument;
     rlua_scalar *kernel = m->kernel;
-    lua_pushnil(L);
     lua_newtable(L);
     rlua_new_weak_table(L, "v");
     rlua_arena first;
@@ -445,18 +444,15 @@ static void make_program(lua_State *L, sk_machine *m, const void *argument) {
 bool sk_reset(sk_machine *m) {
     rlua_scalar *kernel = m->kernel;
     lua_settop(m->slots, 0);
-    m->leftovers = 0;
     kernel->program = NULL;
     kernel->variables = NULL;
     kernel->variable_count = kernel->object_count = 0;
     kernel->has_written = kernel->writes_other_rows = kernel->nests_c_calls = false;
     kernel->capacity = kernel->next_capacity;
-    if (!lua_checkstack(m->slots, kernel->capacity + SK_STORE_ROOM) ||
-        sk_protect_own(m, make_program, NULL) == SK_FAIL) {
+    if (!sk_grow_stack(m) || sk_protect_own(m, make_program, NULL) == SK_FAIL) {
         return false;
     }
     lua_settop(m->slots, kernel->capacity - 1);
     m->registers = kernel->registers;
-    m->holders = m->written_holders = 0;
-    return true;
+    return sk_load_variables(m);
 }

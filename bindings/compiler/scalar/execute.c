@@ -60,6 +60,23 @@ static inline bool store_scalar(sk_machine *m, const rl_column *column, uint32_t
                             : rl_store_integer(column->kind, cell, value->integer);
 }
 
+/* Does the work of sk_store_in_table() if the key has a value, and returns whether it has. */
+static RL_INLINE bool overwrite(sk_machine *m, const sk_op *op, const rlua_raw_table *table,
+                                const rlua_raw_value *key, rlua_raw_value *cell) {
+    rlua_raw_value *log = *sk_top(m);
+    if (RL_UNLIKELY(rlua_raw_is_nil(cell) || !sk_has_stack(m))) {
+        return false;
+    }
+    rlua_raw_copy(&log[0], &(rlua_raw_value){{table}, RLUA_RAW_TABLE});
+    rlua_raw_copy(&log[1], key);
+    rlua_raw_copy(&log[2], cell);
+    *sk_top(m) = op->args[0].flags & SK_FRESH ? log : log + 3;
+    m->is_local = false;
+    cell->as.integer = sk_at(m, op->a)->integer;
+    cell->tag = (uint8_t)op->d;
+    return true;
+}
+
 static RL_NOINLINE int get_slowly(const sk_machine *m, const relics_type *type,
                                   relics_entity entity, sk_register *out) {
     rl_component_ref ref;
@@ -173,7 +190,7 @@ dispatch:
 #endif
     {
         DO(MOVE, A = B)
-        DO(MOVE_SLOT, A = B; lua_copy(m->slots, sk_place_of(op->b), sk_place_of(op->a)))
+        DO(MOVE_SLOT, A = B; rlua_raw_copy(sk_slot(m, sk_place_of(op->a)), sk_slot(m, sk_place_of(op->b))))
         DO(TO_FLOAT, A.number = (double)B.integer)
         DO(FADD, A.number = B.number + C.number)
         DO(FSUB, A.number = B.number - C.number)
@@ -240,6 +257,27 @@ dispatch:
             REQUIRE(store_scalar(m, COLUMN, B.row.index, op->args[1].kind, &A))
             NEXT();
         }
+        OP(SET_ELEMENT) {
+            const rlua_raw_table *table = B.table.raw;
+            rlua_raw_value key = {{.integer = C.integer}, RLUA_RAW_INTEGER};
+            if (RL_UNLIKELY(!rlua_raw_has_element(table, C.integer) ||
+                            !overwrite(m, op, table, &key, &table->array[C.integer - 1]))) {
+                goto run_helper;
+            }
+            NEXT();
+        }
+        OP(SET_FIELD) {
+            const rlua_raw_value *key = sk_slot(m, sk_place_of(op->c));
+            if (RL_UNLIKELY(key->tag != RLUA_RAW_SHORT_STRING ||
+                            *sk_filter_entry(m, B.object, key->as.object))) {
+                goto run_helper;
+            }
+            rlua_raw_node *node = rlua_raw_find(B.table.raw, key->as.object);
+            if (RL_UNLIKELY(!node || !overwrite(m, op, B.table.raw, key, rlua_raw_value_of(node)))) {
+                goto run_helper;
+            }
+            NEXT();
+        }
         DO(TAKE_WORD, memcpy(&A, (const char *)B.object + op->c, sizeof(uint64_t)))
         OP(PUT_WORD) {
             unsigned char *cell = (unsigned char *)op->info;
@@ -280,7 +318,7 @@ dispatch:
         OP(READ_CELL) {
             int kind = (int)C.integer;
             if (RL_UNLIKELY(sk_in_slot(kind))) {
-                lua_copy(m->slots, sk_place_of(op->b), sk_place_of(op->a));
+                rlua_raw_copy(sk_slot(m, sk_place_of(op->a)), sk_slot(m, sk_place_of(op->b)));
                 A = B;
             } else if (kind != SK_NIL) {
                 A.integer = B.integer;
@@ -294,32 +332,27 @@ dispatch:
         }
         OP(LOAD_ANY) {
             relics_any any = CELL(relics_any);
-            if (RL_UNLIKELY(any & ~RL_ANY_INDEX)) {
+            const rlua_raw_table *held = m->registers[((const sk_variable *)op->info)->place].table.raw;
+            if (RL_UNLIKELY(!rlua_raw_has_element(held, any))) {
                 goto ask_helper;
             }
-            int held = ((const sk_variable *)op->info)->place;
-            SPLIT(sk_take(m, sk_place_of(op->a), lua_rawgeti(m->slots, held, any)));
+            SPLIT(sk_load(m, sk_place_of(op->a), &held->array[any - 1]));
         }
-        TEST(GET_ELEMENT,
-             sk_take(m, sk_place_of(op->a), lua_rawgeti(m->slots, sk_place_of(op->b), C.integer)))
+        OP(GET_ELEMENT) {
+            if (RL_LIKELY(rlua_raw_has_element(B.table.raw, C.integer))) {
+                SPLIT(sk_load(m, sk_place_of(op->a), &B.table.raw->array[C.integer - 1]));
+            }
+            lua_rawgeti(m->slots, sk_place_of(op->b), C.integer);
+            SPLIT(sk_pop(m, sk_place_of(op->a)));
+        }
         OP(GET_FIELD) {
-            if (RL_UNLIKELY(m->written_holders) && (m->written_holders & sk_holder_bit(B.object))) {
+            const rlua_raw_value *key = sk_slot(m, sk_place_of(op->c));
+            if (RL_UNLIKELY(key->tag != RLUA_RAW_SHORT_STRING ||
+                            (m->written_holders && *sk_filter_entry(m, B.object, key->as.object)))) {
                 goto ask_helper;
             }
-            if (sk_is_recent(m, &B, &C)) {
-                A.integer = m->recent.bits;
-                SPLIT(m->recent.kind);
-            }
-            lua_pushvalue(m->slots, sk_place_of(op->c));
-            int type = lua_rawget(m->slots, sk_place_of(op->b));
-            if (type != LUA_TNUMBER) {
-                SPLIT(sk_take(m, sk_place_of(op->a), type));
-            }
-            m->recent.table = B.object;
-            m->recent.key = C.string.bytes;
-            m->recent.kind = sk_take(m, sk_place_of(op->a), LUA_TNUMBER);
-            m->recent.bits = A.integer;
-            SPLIT(m->recent.kind);
+            rlua_raw_node *node = rlua_raw_find(B.table.raw, key->as.object);
+            SPLIT(node ? sk_load(m, sk_place_of(op->a), rlua_raw_value_of(node)) : SK_NIL);
         }
         OP(FOR) {
             bool goes_on = B.integer != 0;

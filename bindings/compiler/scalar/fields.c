@@ -99,7 +99,7 @@ static int load_cell(sk_machine *m, relics_kind kind, const void *cell, int plac
         return relics_alive(m->core, out->entity) ? SK_ENTITY : SK_NIL;
     }
     rlua_push_held(m->slots, m->world, rl_any_in(cell));
-    return sk_pop(m, place, lua_type(m->slots, -1));
+    return sk_pop(m, place);
 }
 
 static int load_from_value(sk_machine *m, const sk_op *op) {
@@ -146,7 +146,7 @@ static int load_from_view(sk_machine *m, const sk_op *op) {
     if (field->kind == RELICS_ANY && (rl_any_in(cell) & RL_ANY_TEMPLATE)) {
         return sk_protect(m, unshare, &(stored_cell){&ref, column}) == SK_FAIL
                    ? SK_FAIL
-                   : sk_pop(m, sk_place_of(op->a), lua_type(m->slots, -1));
+                   : sk_pop(m, sk_place_of(op->a));
     }
     return load_cell(m, field->kind, cell, sk_place_of(op->a));
 }
@@ -216,12 +216,12 @@ static int fetch_ahead(sk_machine *m, const sk_op *op) {
     if (m->plain_end >= LEAST_ROWS && m->row + DISTANCE < m->plain_end) {
         const rl_column *column = &sk_arg(m, op, 0)->row.columns[op->d];
         relics_any any = rl_any_in(rl_cell_at(column, (uint32_t)m->row + DISTANCE));
-        lua_rawgeti(m->slots, ((const sk_variable *)op->info)->place, any);
-        uintptr_t address = (uintptr_t)lua_topointer(m->slots, -1);
+        const rlua_raw_table *held = m->registers[((const sk_variable *)op->info)->place].table.raw;
+        uintptr_t address =
+            rlua_raw_has_element(held, any) ? (uintptr_t)held->array[any - 1].as.object : 0;
         for (uintptr_t line = 0; line < LINES; line++) {
             RL_PREFETCH((const void *)(address + line * LINE));
         }
-        sk_leave_over(m);
     }
     return 0;
 }

@@ -64,7 +64,7 @@ static int run_protected(sk_machine *m, const sk_op *op) {
     if (sk_protect(m, *(const sk_body *)op->info, op) == SK_FAIL) {
         return SK_FAIL;
     }
-    int kind = sk_pop(m, sk_place_of(op->a), lua_type(m->slots, -1));
+    int kind = sk_pop(m, sk_place_of(op->a));
     m->fuel -= kind == SK_STRING ? (int64_t)sk_at(m, op->a)->string.length / 4 : 0;
     return kind;
 }
@@ -121,7 +121,7 @@ static int call_foreign(sk_machine *m, const sk_op *op) {
     m->is_dirty = true; /* It may have left temporary references. */
     for (int i = count - 1; i >= 0; i--) {
         m->registers[places->kinds[i]].integer =
-            sk_pop(m, places->values[i], lua_type(m->slots, -1));
+            sk_pop(m, places->values[i]);
     }
     return count;
 }

@@ -141,7 +141,7 @@ static int take_result(sk_machine *m, const host_site *site, int i, const relics
     case 's':
         return sk_protect(m, push_text, result) == SK_FAIL
                    ? SK_FAIL
-                   : !sk_pop(m, site->places[i], LUA_TSTRING);
+                   : !sk_pop(m, site->places[i]);
     case 'E':
     case 'N':
     case 'I':

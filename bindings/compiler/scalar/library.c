@@ -5,7 +5,8 @@ enum {
     MAX_SHIFTED = 10000, /* Elements that table.insert or table.remove moves. */
     MAX_UNPACKED = 16,   /* Values from table.unpack. */
     /* In nanoseconds. */
-    NEXT_COST = 35,
+    NEXT_COST = 14,
+    SLOW_NEXT_COST = 80,
     NEXT_SAVING = 12,
     SHIFT_COST = 30,
     SHIFT_SAVING = 10,
@@ -126,27 +127,31 @@ static void find_next(lua_State *L, sk_machine *m, const void *argument) {
     lua_remove(L, 1);
 }
 
-/* The outcome is the kind of the next key. Its value goes to `b`, and that one's kind to `c`. Lua
- * raises for a key that the table does not have, so one that has no value needs protection. */
+/* The outcome is the kind of the next key. Its value goes to `b`, and that one's kind to `c`. */
 static int take_next(sk_machine *m, const sk_op *op) {
-    lua_State *slots = m->slots;
-    int table = op->args[0].place;
-    const void *address = sk_arg(m, op, 0)->object;
-    if ((m->written_holders & sk_holder_bit(address)) && sk_has_variable(m, address, NULL, false)) {
+    sk_register *from = sk_arg(m, op, 0);
+    const rlua_raw_table *table = from->table.raw;
+    if ((m->written_holders & sk_holder_bit(table)) && sk_has_variable(m, table, NULL, false)) {
         return SK_FAIL;
     }
-    bool is_safe = op->args[1].kind == SK_NIL;
-    if (!is_safe && op->args[1].kind != SK_FLOAT && sk_push_plain(m, op->args[1])) {
-        is_safe = lua_rawget(slots, table) != LUA_TNIL;
-        lua_pop(slots, 1);
+    size_t position = 0;
+    if (op->args[1].kind != SK_NIL && sk_push_plain(m, op->args[1])) {
+        position = rlua_raw_position(table, --*sk_top(m), from->table.position);
     }
-    int found = is_safe ? sk_push_plain(m, op->args[1]) && lua_next(slots, table)
-                        : sk_protect(m, find_next, op);
+    int found;
+    if (position || op->args[1].kind == SK_NIL) {
+        from->table.position = rlua_raw_next(table, position, *sk_top(m), *sk_top(m) + 1);
+        found = from->table.position ? 2 : 0;
+        *sk_top(m) += found;
+    } else {
+        m->fuel -= SLOW_NEXT_COST;
+        found = sk_protect(m, find_next, op);
+    }
     if (found <= 0) {
         return found ? SK_FAIL : SK_NIL;
     }
-    sk_at(m, op->c)->integer = sk_pop(m, sk_place_of(op->b), lua_type(slots, -1));
-    return sk_pop(m, sk_place_of(op->a), lua_type(slots, -1));
+    sk_at(m, op->c)->integer = sk_pop(m, sk_place_of(op->b));
+    return sk_pop(m, sk_place_of(op->a));
 }
 
 static void call_next(sk_compiler *c, sk_call *call, int detail) {
@@ -210,8 +215,7 @@ static void call_getmetatable(sk_compiler *c, sk_call *call, int detail) {
 
 static int set_metatable(sk_machine *m, const sk_op *op) {
     const void *table = sk_arg(m, op, 0)->object;
-    for (const sk_variable *variable = m->holders & sk_holder_bit(table) ? m->kernel->variables
-                                                                         : NULL;
+    for (const sk_variable *variable = *sk_filter_entry(m, table, NULL) ? m->kernel->variables : NULL;
          variable; variable = variable->next) {
         if (variable->source == SK_METATABLE && m->registers[variable->parent].object == table) {
             return sk_fail(m, "sets the metatable of a table that is in use");
@@ -287,7 +291,8 @@ static void call_tonumber(sk_compiler *c, sk_call *call, int detail) {
 /* Copies `table[from]` to `table[to]`, through the place `b` and the place `c` for the key. */
 static bool copy_element(sk_machine *m, const sk_op *op, int64_t from, int64_t to) {
     int place = sk_place_of(op->b);
-    int kind = sk_pop(m, place, lua_rawgeti(m->slots, op->args[0].place, from));
+    lua_rawgeti(m->slots, op->args[0].place, from);
+    int kind = sk_pop(m, place);
     sk_at(m, op->c)->integer = to;
     m->fuel -= SHIFT_COST;
     m->saved += SHIFT_SAVING;

@@ -96,9 +96,7 @@ static sk_variable *add_variable(sk_compiler *c, sk_variable wanted) {
     if (variable->mode == SK_CELL || sk_in_slot(kind)) {
         sk_may_hold_object(c, variable->place);
     }
-    if (variable->source == SK_FIELD || variable->source == SK_METATABLE) {
-        m->holders |= sk_holder_bit(m->registers[variable->parent].object);
-    }
+    sk_add_to_filters(m, variable);
     c->program->places[variable->place].variable = variable;
     sk_variable **last = &m->kernel->variables;
     while (*last) {
@@ -155,7 +153,8 @@ sk_value sk_read_cell(sk_compiler *c, int place, int kind_place, int index) {
 }
 
 static int read_live(sk_machine *m, const sk_op *op) {
-    return sk_pop(m, sk_place_of(op->a), sk_push_variable(m, op->info));
+    sk_push_variable(m, op->info);
+    return sk_pop(m, sk_place_of(op->a));
 }
 
 sk_value sk_read(sk_compiler *c, sk_variable *variable, int index) {
@@ -214,9 +213,7 @@ void sk_write(sk_compiler *c, sk_variable *variable, sk_value value) {
         sk_emit_helper(c, write_live, LIVE_COST, 0, &value, 1)->info = variable;
         return;
     }
-    if (variable->source == SK_FIELD) {
-        m->written_holders |= sk_holder_bit(m->registers[variable->parent].object);
-    }
+    sk_add_to_filters(m, variable);
     /* Two variables that were apart when they were made may be one in this run. */
     if (!sk_check_aliases(m, variable)) {
         sk_stop(c);

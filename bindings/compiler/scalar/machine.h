@@ -13,6 +13,7 @@
 #ifndef RLUA_COMPILER_SCALAR_MACHINE_H
 #define RLUA_COMPILER_SCALAR_MACHINE_H
 
+#include "bindings/compiler/bytecode/layout.h"
 #include "bindings/compiler/scalar/scalar.h"
 #include "src/world/journal.h"
 
@@ -80,6 +81,10 @@ typedef union sk_register {
     relics_entity entity; /* SK_ENTITY. */
     const void *object;   /* What lua_topointer() gives; or the struct of a read-only value. */
     struct {
+        const rlua_raw_table *raw;
+        size_t position; /* A guess at that of the key which `next` will be given. */
+    } table;             /* SK_TABLE. */
+    struct {
         const char *bytes;
         size_t length;
     } string; /* SK_STRING and SK_TEXT. */
@@ -128,6 +133,7 @@ typedef struct sk_list {
     X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* The column c bytes into the SK_ROW b. */                    \
     X(LOAD_U8) X(LOAD_I32) X(LOAD_TEXT)                                                                            \
     X(STORE_F64) X(STORE_SCALAR)             /* The same from a, unless the type is watched. */    \
+    X(SET_ELEMENT) X(SET_FIELD)              /* Stores the number a, whose tag is d, as b[c]. */ \
     X(TAKE_WORD)                             /* The word c bytes into the read-only value b. */    \
     X(PUT_WORD)                              /* Stores a at `info`, and sets the flag c bytes on. */ \
     X(WRITE_CELL)                            /* Stores b, of the kind d, in the variable a. */     \
@@ -250,8 +256,7 @@ static inline bool sk_is_same_upvalue(const sk_variable *variable) {
 
 /* The first slots of a kernel's stack. */
 enum {
-    SK_SLOT_NIL = 1,
-    SK_SLOT_MEMORY, /* The list of all that the code needs to be kept alive. */
+    SK_SLOT_MEMORY = 1, /* The list of all that the code needs to be kept alive. */
     SK_SLOT_PINS,   /* The pinned objects, weakly. */
     SK_FIRST_PLACE
 };
@@ -269,6 +274,7 @@ struct rlua_scalar {
     lua_State *slots;       /* A thread that never runs, whose stack has the slots. */
     sk_register *registers; /* By place. NULL while the kernel has no code. */
     int capacity;           /* How many places there are room for. */
+    int stack_limit;        /* `slots` has room for LUA_MINSTACK values above this one. */
     int next_capacity;      /* The same, once the code has been thrown away. */
     sk_variable *variables; /* The first variable. */
     int variable_count;     /* The length of that list. */
@@ -329,14 +335,6 @@ struct sk_machine {
     int64_t compiling;              /* The nanoseconds of compiling since the kernel was entered. */
     uint64_t tried, exits; /* The rows that it has been given, and those that have exited. */
 
-    /* The number that was last read from a table or stored there, under a string. It spares the
-     * look-ups of `t.n = t.n + 1`, and of a test of `t.n` after that. */
-    struct {
-        const void *table, *key; /* The table is NULL if there is no such number. */
-        int64_t bits;
-        int kind;
-    } recent;
-
     /* Ends a row unless it is the first, and begins the next. Returns its code, or NULL to stop. */
     const sk_op *(*next_row)(sk_machine *m, bool has_run);
     size_t row, end;        /* The row that is running, and the one after the last. */
@@ -355,7 +353,7 @@ struct sk_machine {
     const void *event;        /* The value of the event that is being handled. */
     bool only_alive;          /* See rlua_scalar_run_data(). */
 
-    bool is_dirty;     /* The row has done more than sk_log_word() can undo or forget. */
+    bool is_dirty;     /* The row has used the journal, temporary references or effects. */
     bool is_local;     /* See rlua_scalar_progress. */
     bool in_scope;     /* The world had a scope open, so that a change would not be committed. */
     bool is_metered;   /* There is an instruction budget. */
@@ -363,12 +361,9 @@ struct sk_machine {
     bool must_restart; /* An assumption has failed, so the code must be thrown away. */
     bool is_broken;    /* So must code that is half made, for lack of memory. */
     bool is_own_work;  /* It is in sk_protect_own(). */
+    bool knows_layout; /* See rlua_knows_layout(). */
     bool is_busy;      /* A kernel has been entered. */
-    int leftovers;     /* The values on top of `slots` that have been read and not yet popped. */
-    int stores;        /* How many stores the row has begun there. */
-    int stack_room;    /* How many more values `slots` is known to have room for. */
-    /* Bloom filters of the tables that have a variable, and of those that have a written one. */
-    uint64_t holders, written_holders;
+    uint64_t written_holders; /* A Bloom filter of the tables that have a written variable. */
     int64_t allowance;   /* The value of `spent` at which the instruction budget would run out. */
     size_t paused_at;    /* The kilobytes in use when the collector was held back, or zero. */
     size_t most_in_use;  /* The most kilobytes that have been in use since then. */
@@ -387,6 +382,7 @@ struct sk_machine {
     lua_State *worker;
     bool has_large_memory;           /* One of `memories` is too large to keep. */
     sk_memory memories[SK_MEMORIES]; /* By use. */
+    bool variable_filter[256]; /* A Bloom filter of the fields and metatables that are variables. */
 };
 
 /* The register of an operand that is a place. */
@@ -399,10 +395,14 @@ static inline sk_register *sk_arg(const sk_machine *m, const sk_op *op, int inde
     return &m->registers[op->args[index].place];
 }
 
-/* Whether the machine's `recent` number is that of a table and a string. */
-static inline bool sk_is_recent(const sk_machine *m, const sk_register *table,
-                                const sk_register *key) {
-    return m->recent.table == table->object && m->recent.key == key->string.bytes;
+/* The slot of a place. */
+static inline rlua_raw_value *sk_slot(const sk_machine *m, int place) {
+    return &rlua_raw_thread_of(m->slots)->stack[place];
+}
+
+/* The first free value on the stack of slots. */
+static inline rlua_raw_value **sk_top(const sk_machine *m) {
+    return &rlua_raw_thread_of(m->slots)->top;
 }
 
 /* Makes the row exit for a reason. Returns SK_FAIL. */
@@ -411,9 +411,20 @@ static inline int sk_fail(sk_machine *m, const char *reason) {
     return SK_FAIL;
 }
 
-/* The bit of a table in the filters `holders` and `written_holders`. */
+/* The bit of a table in the filter `written_holders`. */
 static inline uint64_t sk_holder_bit(const void *table) {
     return (uint64_t)1 << ((uint32_t)(uintptr_t)table * 0x9e3779b1U >> 26);
+}
+
+/* The entry in `variable_filter` of a table and a key. NULL stands for the metatable, and for all
+ * keys but short strings. */
+static inline bool *sk_filter_entry(sk_machine *m, const void *table, const rlua_raw_string *key) {
+    return &m->variable_filter[(uint8_t)((uintptr_t)table / 16 + (key ? key->hash : 0))];
+}
+
+/* The short string in a place's slot, or NULL. */
+static inline const rlua_raw_string *sk_short_string(const sk_machine *m, int place) {
+    return sk_slot(m, place)->tag == RLUA_RAW_SHORT_STRING ? sk_slot(m, place)->as.object : NULL;
 }
 
 /* execute.c */
@@ -469,35 +480,20 @@ static inline bool sk_log_word(sk_machine *m, void *address) {
  * if the row must exit instead. */
 bool sk_begin_change(sk_machine *m, relics_entity entity);
 
-enum {
-    SK_MAX_LEFTOVERS = 64,
-    SK_STORE_ROOM = SK_MAX_LEFTOVERS + LUA_MINSTACK /* The stack that is free between stores. */
-};
-
-/* Pops the leftovers, which must be the top values of the slots. */
-static inline void sk_drop_leftovers(sk_machine *m) {
-    if (m->leftovers) {
-        lua_pop(m->slots, m->leftovers);
-        m->leftovers = 0;
-    }
+/* Whether the stack of slots has room for a store. */
+static inline bool sk_has_stack(const sk_machine *m) {
+    return *sk_top(m) <= sk_slot(m, m->kernel->stack_limit);
 }
 
-/* The slow path of sk_begin_store(). */
+/* Makes room for many more values on the stack of slots; false if it cannot. */
 bool sk_grow_stack(sk_machine *m);
 
 /* Makes room on the stack of slots for a store's old value, and for the work of making it. The
  * store then pushes its table, key and old value; or for an upvalue, its sk_variable as light
  * userdata, nil and its old value. */
 static inline bool sk_begin_store(sk_machine *m) {
-    sk_drop_leftovers(m);
-    if (RL_UNLIKELY(m->stack_room < SK_STORE_ROOM) && !sk_grow_stack(m)) {
-        return false;
-    }
-    m->stack_room -= 3;
-    m->stores++;
-    m->is_dirty = true;
     m->is_local = false;
-    return true;
+    return RL_LIKELY(sk_has_stack(m)) || sk_grow_stack(m);
 }
 
 /* The slow path of sk_finish_row(). */
@@ -506,6 +502,7 @@ void sk_finish_dirty_row(sk_machine *m);
 /* Makes what a row has done final. */
 static inline void sk_finish_row(sk_machine *m) {
     m->log = (sk_undo *)(void *)m->memories[SK_LOG].bytes;
+    *sk_top(m) = sk_slot(m, m->kernel->capacity);
     if (RL_UNLIKELY(m->is_dirty)) {
         sk_finish_dirty_row(m);
     }
@@ -535,51 +532,30 @@ bool sk_poll(sk_machine *m);
 
 /* box.c: converting between places and Lua values. */
 
-/* The slow path of sk_copy_top(). */
-int sk_copy_object(sk_machine *m, int place, int lua_type);
+/* The slow path of sk_load(). */
+int sk_load_other(sk_machine *m, int place, const rlua_raw_value *from);
 
-/* Copies a value of a Lua type from the top of the slots into a place, and returns its kind. Nil
- * leaves the place as it is. */
-static RL_INLINE int sk_copy_top(sk_machine *m, int place, int lua_type) {
-    lua_State *slots = m->slots;
+/* Copies a Lua value into a place, and returns its kind. Nil leaves the place as it is. */
+static RL_INLINE int sk_load(sk_machine *m, int place, const rlua_raw_value *from) {
     sk_register *out = &m->registers[place];
-    if (lua_type == LUA_TNUMBER) {
-        if (lua_isinteger(slots, -1)) {
-            out->integer = lua_tointeger(slots, -1);
-            return SK_INTEGER;
-        }
-        out->number = lua_tonumber(slots, -1);
+    if (from->tag == RLUA_RAW_FLOAT) {
+        out->number = from->as.number;
         return SK_FLOAT;
     }
-    if (lua_type == LUA_TTABLE) {
-        out->object = lua_topointer(slots, -1);
-        lua_copy(slots, -1, place);
+    if (from->tag == RLUA_RAW_INTEGER) {
+        out->integer = from->as.integer;
+        return SK_INTEGER;
+    }
+    if (from->tag == RLUA_RAW_TABLE) {
+        out->object = from->as.object;
+        rlua_raw_copy(sk_slot(m, place), from);
         return SK_TABLE;
     }
-    if (lua_type == LUA_TSTRING) {
-        out->string.bytes = lua_tolstring(slots, -1, &out->string.length);
-        lua_copy(slots, -1, place);
-        return SK_STRING;
-    }
-    return lua_type == LUA_TNIL ? SK_NIL : sk_copy_object(m, place, lua_type);
+    return sk_load_other(m, place, from);
 }
 
-/* As sk_copy_top(), and pops the value. */
-int sk_pop(sk_machine *m, int place, int lua_type);
-
-/* Makes a leftover of the one value above the others. Popping many costs no more than one. */
-static inline void sk_leave_over(sk_machine *m) {
-    if (RL_UNLIKELY(++m->leftovers == SK_MAX_LEFTOVERS)) {
-        sk_drop_leftovers(m);
-    }
-}
-
-/* As sk_pop(), but the value becomes a leftover. */
-static RL_INLINE int sk_take(sk_machine *m, int place, int lua_type) {
-    int kind = sk_copy_top(m, place, lua_type);
-    sk_leave_over(m);
-    return kind;
-}
+/* As sk_load(), for the top value of the slots, which it pops. */
+int sk_pop(sk_machine *m, int place);
 
 /* Pushes a value on the slots if that needs no allocation, and returns whether it has. */
 bool sk_push_plain(sk_machine *m, sk_value value);
@@ -602,8 +578,8 @@ sk_mode sk_hinted_mode(const rlua_scalar *kernel, uint32_t key);
 /* Records that a hint's key needs at least `mode`, and that the code must be thrown away. */
 void sk_demote(sk_machine *m, uint32_t key, sk_mode mode);
 
-/* Pushes a variable's present value on the slots, and returns its Lua type. */
-int sk_push_variable(sk_machine *m, const sk_variable *variable);
+/* Pushes a variable's present value on the slots. */
+void sk_push_variable(sk_machine *m, const sk_variable *variable);
 
 /* Pops a value from the slots into the Lua variable itself, which must not be nil if it is a
  * field. */
@@ -614,6 +590,9 @@ void sk_learn_code(lua_State *L, sk_machine *m, const void *variable);
 
 /* Loads one variable, and returns its kind. It finds the `class` and `info` of a fixed one. */
 int sk_load_variable(sk_machine *m, sk_variable *variable, int *class, const void **info);
+
+/* Enters a variable that has been loaded in the machine's filters. */
+void sk_add_to_filters(sk_machine *m, const sk_variable *variable);
 
 /* Returns false, and demotes a written variable, if another is the same upvalue or field. */
 bool sk_check_aliases(sk_machine *m, const sk_variable *written);
@@ -662,8 +641,8 @@ bool sk_to_cell(sk_machine *m, sk_value value, relics_kind kind, const void *old
 
 /* matches.c */
 
-/* Pushes a predicate of the query or index in a place, or nil, and returns its Lua type. */
-int sk_push_predicate(sk_machine *m, int place, int number);
+/* Pushes a predicate of the query or index in a place, or nil. */
+void sk_push_predicate(sk_machine *m, int place, int number);
 
 /* Fills in the register of what a term yields for a row of a loop's span. Returns its kind and its
  * flags. */

@@ -60,7 +60,7 @@ int sk_count_predicates(sk_machine *m, const sk_op *op) {
     return !object ? SK_FAIL : members_of(object) ? 0 : (int)query_of(object)->where_count;
 }
 
-int sk_push_predicate(sk_machine *m, int place, int number) {
+void sk_push_predicate(sk_machine *m, int place, int number) {
     lua_State *slots = m->slots;
     int top = lua_gettop(slots);
     if (rlua_push_query(slots, query_of(m->registers[place].object)) &&
@@ -69,7 +69,6 @@ int sk_push_predicate(sk_machine *m, int place, int number) {
     }
     lua_copy(slots, -1, top + 1);
     lua_settop(slots, top + 1);
-    return lua_type(slots, -1);
 }
 
 /* Lists. */

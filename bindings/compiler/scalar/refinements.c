@@ -84,7 +84,7 @@ static int find_query(sk_machine *m, const sk_op *op) {
             }
         }
     }
-    sk_pop(m, sk_place_of(op->a), LUA_TUSERDATA);
+    sk_pop(m, sk_place_of(op->a));
     return 0;
 }
 

@@ -107,7 +107,6 @@ static bool load(sk_machine *m) {
     kernel->exit_reason = NULL;
     m->start = NULL;
     m->must_restart = m->is_broken = false;
-    m->stack_room = 0;
     return sk_reset(m);
 }
 
@@ -125,6 +124,10 @@ bool rlua_scalar_enter(rlua_scalar *kernel, const rlua_scalar_call *call) {
     bool is_hooked = lua_gethookmask(L) != 0;
     if (is_hooked && rlua_debug_hook_mask(L)) {
         record_exit(kernel, NULL, "runs under a debugger's hook", false);
+        return false;
+    }
+    if (!m->knows_layout) {
+        record_exit(kernel, NULL, "runs in a build of Lua whose tables are not known", true);
         return false;
     }
     int64_t budget = is_hooked ? rlua_budget_left(L) : INT64_MAX;
@@ -152,7 +155,6 @@ bool rlua_scalar_enter(rlua_scalar *kernel, const rlua_scalar_call *call) {
     m->start = NULL;
     m->in_scope = rl_scope_depth(m->core) != 0;
     m->wants_pause = m->must_restart = m->is_broken = false;
-    m->stack_room = 0;
     m->temp_refs = world->temp_refs.count;
     m->list_base = SK_FIRST_LIST;
     m->is_busy = true;

@@ -63,7 +63,7 @@ static sk_value constant(sk_compiler *c, sk_kind kind, sk_register value) {
     if (kind == SK_STRING) {
         lua_pushlstring(c->L, value.string.bytes, value.string.length);
         lua_xmove(c->L, c->m->slots, 1);
-        sk_pop(c->m, place, LUA_TSTRING);
+        sk_pop(c->m, place);
     }
     return sk_placed(kind, place);
 }

@@ -7,11 +7,13 @@
 enum {
     MAX_CHAIN = 8, /* Of __index tables. */
     /* In nanoseconds. */
-    GET_COST = 9,
-    SET_COST = 28,
-    INSERT_COST = 70,
+    GET_COST = 3,
+    SET_COST = 12, /* Of a store that has no opcode. The next three add to it. */
+    RAW_SET_COST = 8,
+    INSERT_COST = 12,
+    GROW_COST = 50,
     HANDLE_COST = 15, /* Of finding an entity's handle, to use as a key or a value. */
-    METATABLE_COST = 6,
+    METATABLE_COST = 2,
     ACCESS_SAVING = 3,
     NEW_TABLE_SAVING = 40,
 };
@@ -42,8 +44,12 @@ sk_value sk_storable(sk_compiler *c, sk_value value) {
 /* Metatables. */
 
 static int get_metatable(sk_machine *m, const sk_op *op) {
-    return lua_getmetatable(m->slots, op->args[0].place) ? sk_pop(m, sk_place_of(op->a), LUA_TTABLE)
-                                                         : SK_NIL;
+    if (op->args[0].kind == SK_TABLE) {
+        const rlua_raw_table *metatable = sk_arg(m, op, 0)->table.raw->metatable;
+        rlua_raw_value value = {{metatable}, RLUA_RAW_TABLE};
+        return metatable ? sk_load(m, sk_place_of(op->a), &value) : SK_NIL;
+    }
+    return lua_getmetatable(m->slots, op->args[0].place) ? sk_pop(m, sk_place_of(op->a)) : SK_NIL;
 }
 
 sk_value sk_metatable(sk_compiler *c, sk_value value) {
@@ -67,20 +73,17 @@ sk_value sk_metamethod(sk_compiler *c, sk_value value, const char *name) {
 
 /* Raw access. */
 
-/* The slow path of the operation GET_FIELD. */
-static int get_by_string(sk_machine *m, const sk_op *op) {
-    if (sk_has_variable(m, sk_arg(m, op, 0)->object, sk_arg(m, op, 1), false)) {
+/* Reads under any key. An entity that has no handle is in no table. */
+static int get_from_table(sk_machine *m, const sk_op *op) {
+    if (op->args[1].kind == SK_STRING && m->written_holders &&
+        sk_has_variable(m, sk_arg(m, op, 0)->object, sk_arg(m, op, 1), false)) {
         return SK_FAIL;
     }
-    lua_pushvalue(m->slots, op->args[1].place);
-    return sk_pop(m, sk_place_of(op->a), lua_rawget(m->slots, op->args[0].place));
-}
-
-/* An entity that has no handle is in no table. */
-static int get_by_other(sk_machine *m, const sk_op *op) {
-    return sk_push_plain(m, op->args[1])
-               ? sk_pop(m, sk_place_of(op->a), lua_rawget(m->slots, op->args[0].place))
-               : SK_NIL;
+    if (!sk_push_plain(m, op->args[1])) {
+        return SK_NIL;
+    }
+    lua_rawget(m->slots, op->args[0].place);
+    return sk_pop(m, sk_place_of(op->a));
 }
 
 /* A string that rows keep using as a key becomes a constant. That spares a field's text from being
@@ -105,6 +108,16 @@ static int handle_cost(sk_value value) {
     return value.kind == SK_ENTITY ? HANDLE_COST : 0;
 }
 
+/* Makes a helper's operation one that tries a string or an integer key by itself first. */
+static void use_opcode(sk_op *op, sk_opcode by_string, sk_opcode by_integer, sk_value table,
+                       sk_value key) {
+    if (key.kind == SK_STRING || key.kind == SK_INTEGER) {
+        op->code = (uint8_t)(key.kind == SK_STRING ? by_string : by_integer);
+        op->b = sk_operand_for(table.place);
+        op->c = sk_operand_for(key.place);
+    }
+}
+
 sk_value sk_raw_get(sk_compiler *c, sk_value table, sk_value key, int index) {
     key = prepare_key(c, table, key);
     sk_count_saving(c, ACCESS_SAVING);
@@ -113,13 +126,9 @@ sk_value sk_raw_get(sk_compiler *c, sk_value table, sk_value key, int index) {
         return sk_read(c, variable, index);
     }
     int to = sk_into(c, index);
-    sk_op *op = sk_emit_helper(c, key.kind == SK_STRING ? get_by_string : get_by_other,
+    sk_op *op = sk_emit_helper(c, get_from_table,
                                GET_COST + handle_cost(key), to, (sk_value[]){table, key}, 2);
-    if (key.kind == SK_STRING || key.kind == SK_INTEGER) {
-        op->code = key.kind == SK_STRING ? SK_OP_GET_FIELD : SK_OP_GET_ELEMENT;
-        op->b = sk_operand_for(table.place);
-        op->c = sk_operand_for(key.place);
-    }
+    use_opcode(op, SK_OP_GET_FIELD, SK_OP_GET_ELEMENT, table, key);
     return sk_split_kind(c, op, to);
 }
 
@@ -134,106 +143,92 @@ static void insert(lua_State *L, sk_machine *m, const void *is_raw) {
     lua_settop(L, 0);
 }
 
-static RL_INLINE void push_number(lua_State *L, int kind, int64_t bits) {
-    if (kind == SK_FLOAT) {
-        lua_pushnumber(L, ((sk_register){.integer = bits}).number);
-    } else {
-        lua_pushinteger(L, bits);
+/* Pushes the value that a table has under the key on top of the slots. Returns where the table
+ * keeps that key's value; NULL if it does not have the key, or if only Lua knows where. */
+static rlua_raw_value *push_old_value(sk_machine *m, int place) {
+    const rlua_raw_table *table = m->registers[place].table.raw;
+    rlua_raw_value *old = *sk_top(m);
+    const rlua_raw_value *key = old - 1;
+    if (key->tag == RLUA_RAW_INTEGER) {
+        lua_rawgeti(m->slots, place, key->as.integer);
+        return rlua_raw_has_element(table, key->as.integer) ? &table->array[key->as.integer - 1]
+                                                            : NULL;
     }
+    ++*sk_top(m);
+    if (key->tag != RLUA_RAW_SHORT_STRING) {
+        rlua_raw_copy(old, key);
+        lua_rawget(m->slots, place);
+        return NULL;
+    }
+    rlua_raw_node *node = rlua_raw_find(table, key->as.object);
+    bool has_value = node && !rlua_raw_is_nil(rlua_raw_value_of(node));
+    rlua_raw_copy(old, has_value ? rlua_raw_value_of(node) : &(rlua_raw_value){0});
+    return node ? rlua_raw_value_of(node) : NULL;
 }
 
-static RL_INLINE bool push(sk_machine *m, sk_value value) {
-    if (sk_is_number(value)) {
-        push_number(m->slots, value.kind, m->registers[value.place].integer);
-    } else if (sk_in_slot(value.kind)) {
-        lua_pushvalue(m->slots, value.place);
-    } else {
-        return sk_push_any(m, value);
+/* Stores the value on top of the slots, and pops it. The table, the key and the old value are
+ * below it, and `cell` is what push_old_value() has returned. */
+static bool store_top(sk_machine *m, int place, rlua_raw_value *cell, bool is_raw) {
+    const rlua_raw_table *table = m->registers[place].table.raw;
+    rlua_raw_value *value = *sk_top(m) - 1;
+    const rlua_raw_value *key = value - 2;
+    bool is_new = rlua_raw_is_nil(value - 1);
+    bool is_plain = !is_new || is_raw || !table->metatable;
+    /* A new string may be the name of a metamethod, whose absence Lua remembers. */
+    if (cell && is_plain && !(value->tag & RLUA_IS_OBJECT) &&
+        (!is_new || key->tag == RLUA_RAW_INTEGER)) {
+        rlua_raw_copy(cell, value);
+        *sk_top(m) = value;
+        return true;
     }
+    bool is_valid_key = !rlua_raw_is_nil(key) && key->tag != RLUA_RAW_FLOAT;
+    bool cannot_raise = !is_new || (is_plain && is_valid_key &&
+                                    (cell || rlua_raw_is_nil(value) || rlua_raw_has_room(table)));
+    rlua_raw_copy(value + 2, value);
+    rlua_raw_copy(value + 1, key);
+    rlua_raw_copy(value, key - 1);
+    *sk_top(m) += 2;
+    m->fuel -= !cannot_raise ? GROW_COST : is_new ? INSERT_COST : RAW_SET_COST;
+    if (!cannot_raise) {
+        return sk_protect(m, insert, &is_raw) != SK_FAIL;
+    }
+    lua_rawset(m->slots, -3);
+    --*sk_top(m);
     return true;
 }
 
-/* The slow path of sk_store_in_table(), for a key that has no value. */
-static RL_NOINLINE bool add_key(sk_machine *m, sk_value table, sk_value value, bool is_raw) {
-    m->fuel -= INSERT_COST;
-    lua_pushvalue(m->slots, table.place);
-    lua_pushvalue(m->slots, -3);
-    if (!push(m, value)) {
-        lua_pop(m->slots, 2);
-        return false;
-    }
-    return sk_protect(m, insert, &is_raw) != SK_FAIL;
-}
-
-RL_NOINLINE int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value value,
-                                  bool is_raw) {
-    lua_State *slots = m->slots;
-    m->recent.table = NULL;
+int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value value, bool is_raw) {
     if (!sk_begin_store(m)) {
         return SK_FAIL;
     }
-    lua_pushvalue(slots, table.place);
-    if (!push(m, key)) {
-        lua_pop(slots, 1);
-        return SK_FAIL;
-    }
-    lua_Integer index = m->registers[key.place].integer;
-    bool is_element = key.kind == SK_INTEGER, stored;
-    if (!is_element) {
-        lua_pushvalue(slots, -1);
-    }
-    if ((is_element ? lua_rawgeti(slots, -2, index) : lua_rawget(slots, -3)) == LUA_TNIL) {
-        stored = add_key(m, table, value, is_raw);
-    } else if (is_element) {
-        if ((stored = push(m, value)) == true) {
-            lua_rawseti(slots, -4, index);
-        }
-    } else {
-        lua_pushvalue(slots, -2);
-        if ((stored = push(m, value)) == true) {
-            lua_rawset(slots, -5);
-        } else {
-            lua_pop(slots, 1);
-        }
+    int before = (int)(*sk_top(m) - sk_slot(m, 0));
+    rlua_raw_copy((*sk_top(m))++, sk_slot(m, table.place));
+    /* Making the value can allocate, and so comes before the cell is found. */
+    bool stored = sk_push_any(m, key) && sk_push_any(m, value);
+    if (stored) {
+        rlua_raw_value made;
+        rlua_raw_copy(&made, --*sk_top(m));
+        rlua_raw_value *cell = push_old_value(m, table.place);
+        rlua_raw_copy((*sk_top(m))++, &made);
+        stored = store_top(m, table.place, cell, is_raw);
     }
     /* A table that the row has made need not be undone. */
     if (!stored || (table.flags & SK_FRESH)) {
-        m->leftovers = 3;
-        m->stack_room += 3;
-        m->stores--;
+        *sk_top(m) = sk_slot(m, before);
     }
     return stored ? 0 : SK_FAIL;
 }
 
-/* Replaces the machine's recent number with another, and so need not look for the old value. */
-static int replace_recent(sk_machine *m, const sk_op *op) {
-    lua_State *slots = m->slots;
-    if (!sk_begin_store(m)) {
-        return SK_FAIL;
-    }
-    lua_pushvalue(slots, op->args[0].place);
-    lua_pushvalue(slots, op->args[1].place);
-    push_number(slots, m->recent.kind, m->recent.bits);
-    m->recent.kind = op->args[2].kind;
-    m->recent.bits = sk_arg(m, op, 2)->integer;
-    lua_pushvalue(slots, -2);
-    push_number(slots, m->recent.kind, m->recent.bits);
-    lua_rawset(slots, -5);
-    return 0;
-}
-
-/* `d` says whether the store is raw. */
+/* `info` is not NULL if the store is raw. */
 static int set_in_table(sk_machine *m, const sk_op *op) {
     const void *table = sk_arg(m, op, 0)->object;
-    if (op->args[1].kind == SK_STRING && (m->holders & sk_holder_bit(table)) &&
+    if (op->args[1].kind == SK_STRING &&
+        *sk_filter_entry(m, table, sk_short_string(m, op->args[1].place)) &&
         sk_has_variable(m, table, sk_arg(m, op, 1), true)) {
         return SK_FAIL;
     }
-    if (op->args[1].kind == SK_STRING && sk_is_number(op->args[2]) &&
-        sk_is_recent(m, sk_arg(m, op, 0), sk_arg(m, op, 1))) {
-        return replace_recent(m, op);
-    }
-    return sk_store_in_table(m, op->args[0], op->args[1], op->args[2], op->d);
+    m->fuel -= SET_COST;
+    return sk_store_in_table(m, op->args[0], op->args[1], op->args[2], op->info != NULL);
 }
 
 void sk_raw_set(sk_compiler *c, sk_value table, sk_value key, sk_value value, bool is_raw) {
@@ -243,10 +238,14 @@ void sk_raw_set(sk_compiler *c, sk_value table, sk_value key, sk_value value, bo
     sk_variable *variable = field_variable(c, table, key);
     if (variable) {
         sk_write(c, variable, value);
-    } else {
-        sk_emit_helper(c, set_in_table, SET_COST + handle_cost(key) + handle_cost(value), 0,
-                       (sk_value[]){table, key, value}, 3)
-            ->d = is_raw;
+        return;
+    }
+    sk_op *op = sk_emit_helper(c, set_in_table, GET_COST + handle_cost(key) + handle_cost(value),
+                               value.place, (sk_value[]){table, key, value}, 3);
+    op->info = is_raw ? op : NULL;
+    if (sk_is_number(value)) {
+        use_opcode(op, SK_OP_SET_FIELD, SK_OP_SET_ELEMENT, table, key);
+        op->d = value.kind == SK_FLOAT ? RLUA_RAW_FLOAT : RLUA_RAW_INTEGER;
     }
 }
 

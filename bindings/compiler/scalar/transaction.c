@@ -9,7 +9,7 @@ enum {
     FIRST_MEMORY = 512,    /* In bytes. */
     KEPT_MEMORY = 1 << 22, /* The largest memory that outlasts a run. */
     MAX_MEMORY = 1 << 26,  /* A row that needs a larger one exits. */
-    STACK_STEP = 256,      /* How many values the stack of slots grows by. */
+    STACK_STEP = 128,      /* How many values the stack of slots grows by. */
 
     /* In kilobytes. The collector is given more credit than any one allocation can use. */
     COLLECTOR_CREDIT = sizeof(void *) > 4 ? 1 << 30 : 1 << 20,
@@ -42,6 +42,7 @@ sk_machine *sk_push_machine(lua_State *L) {
         lua_newtable(L);
         lua_xmove(L, m->worker, 1);
         lua_sethook(m->worker, refuse_lua, LUA_MASKCOUNT, 1);
+        m->knows_layout = rlua_knows_layout(L);
         lua_pushvalue(L, -1);
         lua_rawsetp(L, LUA_REGISTRYINDEX, &key);
     }
@@ -91,7 +92,6 @@ void sk_resume_collector(sk_machine *m, lua_State *L) {
 
 int sk_protect(sk_machine *m, sk_body body, const void *argument) {
     lua_State *worker = m->worker;
-    m->recent.table = NULL; /* The body may change it, or reuse its address. */
     if (!hold_collector(m) && !m->is_own_work) {
         return sk_fail(m, "makes too many Lua objects in one row");
     }
@@ -203,21 +203,18 @@ bool sk_begin_change(sk_machine *m, relics_entity entity) {
 }
 
 bool sk_grow_stack(sk_machine *m) {
-    if (!lua_checkstack(m->slots, STACK_STEP + SK_STORE_ROOM)) {
+    int top = lua_gettop(m->slots);
+    int size = RLUA_MAX(top, m->kernel->capacity) + STACK_STEP;
+    if (!lua_checkstack(m->slots, size - top)) {
         m->reason = "does too much in one row";
         return false;
     }
-    m->stack_room = STACK_STEP;
+    m->kernel->stack_limit = size - LUA_MINSTACK;
     return true;
 }
 
 static void forget_row(sk_machine *m) {
     rl_journal_accept(m->core);
-    if (m->stores) {
-        lua_settop(m->slots, m->kernel->capacity - 1);
-        m->stack_room += 3 * m->stores;
-        m->stores = m->leftovers = 0;
-    }
     if (m->world->temp_refs.count > m->temp_refs) {
         rlua_temp_refs_end(m->world, m->temp_refs);
     }
@@ -241,7 +238,6 @@ static int restore_field(lua_State *L) {
  * memory limit must not refuse that. */
 static void undo_stores(sk_machine *m) {
     lua_State *slots = m->slots;
-    sk_drop_leftovers(m);
     while (lua_gettop(slots) >= m->kernel->capacity) {
         if (lua_islightuserdata(slots, -3)) {
             sk_store_variable(m, lua_touserdata(slots, -3));
@@ -269,8 +265,6 @@ void sk_undo_row(sk_machine *m) {
     }
     lua_settop(m->worker, WORKER_MEMORIES);
     undo_stores(m);
-    m->recent.table = NULL;
-    m->stores = m->stack_room = 0;
     m->call_bytes = 0;
     m->call_depth = 0;
     m->list_base = SK_FIRST_LIST;

@@ -29,34 +29,36 @@ void sk_demote(sk_machine *m, uint32_t key, sk_mode mode) {
     m->must_restart = true;
 }
 
-int sk_push_variable(sk_machine *m, const sk_variable *variable) {
+void sk_push_variable(sk_machine *m, const sk_variable *variable) {
     lua_State *slots = m->slots;
     const rlua_scalar_call *call = m->call;
     lua_State *L = call->subject->L;
     switch ((sk_source)variable->source) {
     case SK_FIELD:
         lua_pushvalue(slots, variable->key);
-        return lua_rawget(slots, variable->parent);
+        lua_rawget(slots, variable->parent);
+        return;
     case SK_PINNED:
-        return lua_rawgeti(slots, SK_SLOT_PINS, variable->key);
+        lua_rawgeti(slots, SK_SLOT_PINS, variable->key);
+        return;
     case SK_METATABLE:
-        if (lua_getmetatable(slots, variable->parent)) {
-            return LUA_TTABLE;
+        if (!lua_getmetatable(slots, variable->parent)) {
+            lua_pushnil(slots);
         }
-        lua_pushnil(slots);
-        return LUA_TNIL;
+        return;
     case SK_UPVALUE:
         if (!lua_getupvalue(slots, variable->parent, variable->key + 1)) {
             lua_pushnil(slots);
         }
-        return lua_type(slots, -1);
+        return;
     case SK_INNER_PREDICATE:
-        return sk_push_predicate(m, variable->parent, variable->key);
+        sk_push_predicate(m, variable->parent, variable->key);
+        return;
     case SK_RESOURCES:
     case SK_HELD:
         rlua_push_from(slots, m->world->ref_stack,
                        variable->source == SK_HELD ? RLUA_WORLD_HELD : RLUA_WORLD_RESOURCES);
-        return LUA_TTABLE;
+        return;
     case SK_SUBJECT:
         lua_pushvalue(L, call->subject->function);
         break;
@@ -71,7 +73,6 @@ int sk_push_variable(sk_machine *m, const sk_variable *variable) {
         break;
     }
     lua_xmove(L, slots, 1);
-    return lua_type(slots, -1);
 }
 
 void sk_store_variable(sk_machine *m, const sk_variable *variable) {
@@ -114,7 +115,8 @@ int sk_load_variable(sk_machine *m, sk_variable *variable, int *class, const voi
         return SK_UNSET;
     }
     sk_register *loaded = &m->registers[variable->place];
-    int kind = sk_pop(m, variable->place, sk_push_variable(m, variable));
+    sk_push_variable(m, variable);
+    int kind = sk_pop(m, variable->place);
     if (variable->mode == SK_CELL) {
         variable->loaded = *loaded;
         loaded[1].integer = variable->loaded_kind = kind;
@@ -126,6 +128,15 @@ int sk_load_variable(sk_machine *m, sk_variable *variable, int *class, const voi
         }
     }
     return kind;
+}
+
+void sk_add_to_filters(sk_machine *m, const sk_variable *variable) {
+    bool is_field = variable->source == SK_FIELD;
+    if (is_field || variable->source == SK_METATABLE) {
+        const void *table = m->registers[variable->parent].object;
+        *sk_filter_entry(m, table, is_field ? sk_short_string(m, variable->key) : NULL) = true;
+        m->written_holders |= variable->is_written ? sk_holder_bit(table) : 0;
+    }
 }
 
 bool sk_check_aliases(sk_machine *m, const sk_variable *written) {
@@ -161,7 +172,8 @@ static bool suits(sk_machine *m, sk_variable *variable) {
 }
 
 bool sk_load_variables(sk_machine *m) {
-    m->holders = m->written_holders = 0;
+    m->written_holders = 0;
+    memset(m->variable_filter, 0, sizeof m->variable_filter);
     for (sk_variable *variable = m->kernel->variables; variable; variable = variable->next) {
         if (!suits(m, variable)) {
             /* A pinned object has only been collected, and the subject must be known. */
@@ -169,11 +181,7 @@ bool sk_load_variables(sk_machine *m) {
             sk_demote(m, variable->hint, can_demote ? SK_CELL : SK_FIXED);
             return false;
         }
-        if (variable->source == SK_FIELD || variable->source == SK_METATABLE) {
-            uint64_t bit = sk_holder_bit(m->registers[variable->parent].object);
-            m->holders |= bit;
-            m->written_holders |= variable->is_written ? bit : 0;
-        }
+        sk_add_to_filters(m, variable);
     }
     for (const sk_variable *variable = m->kernel->has_written ? m->kernel->variables : NULL;
          variable; variable = variable->next) {
@@ -186,8 +194,6 @@ bool sk_load_variables(sk_machine *m) {
 
 void sk_unload_variables(sk_machine *m) {
     const rlua_scalar *kernel = m->kernel;
-    sk_drop_leftovers(m);
-    m->recent.table = NULL;
     for (const sk_variable *variable = kernel->has_written ? kernel->variables : NULL; variable;
          variable = variable->next) {
         const sk_register *cell = &m->registers[variable->place];
@@ -199,7 +205,7 @@ void sk_unload_variables(sk_machine *m) {
         }
     }
     for (int i = 0; i < kernel->object_count; i++) {
-        lua_copy(m->slots, SK_SLOT_NIL, kernel->object_places[i]);
+        sk_slot(m, kernel->object_places[i])->tag = LUA_TNIL;
     }
 }
 

@@ -1,0 +1,161 @@
+/* How Lua 5.4 lays its values, tables and stacks out in memory.
+ *
+ * A read through Lua's API takes five calls, and so three times as long as Lua's own instruction.
+ * Scalar kernels therefore read these structs. Like the bytecode, they are the same in every 5.4
+ * release, but no part of the API. So rlua_knows_layout() compares them with what the running Lua
+ * really does, and a Lua that differs gets no scalar kernels.
+ *
+ * Only two kinds of write are allowed, since the collector need not hear of them: any value into a
+ * stack, and a value that is no object over one that a table has. All else goes through the API. */
+#ifndef RLUA_COMPILER_BYTECODE_LAYOUT_H
+#define RLUA_COMPILER_BYTECODE_LAYOUT_H
+
+#include "src/base/heap.h"
+
+#include <lua.h>
+
+/* A host's compiler may see Lua's own structs beside these. */
+#if defined(__GNUC__)
+#define RLUA_MAY_ALIAS __attribute__((may_alias))
+#else
+#define RLUA_MAY_ALIAS
+#endif
+
+/* The tags of values. The lowest four bits are Lua's type, and nil has several tags. */
+enum {
+    RLUA_TYPE_BITS = 0x0f,
+    RLUA_IS_OBJECT = 0x40, /* The collector manages the value. */
+    RLUA_RAW_FALSE = LUA_TBOOLEAN,
+    RLUA_RAW_TRUE = LUA_TBOOLEAN | 0x10,
+    RLUA_RAW_INTEGER = LUA_TNUMBER,
+    RLUA_RAW_FLOAT = LUA_TNUMBER | 0x10,
+    RLUA_RAW_SHORT_STRING = LUA_TSTRING | RLUA_IS_OBJECT, /* One that is interned. */
+    RLUA_RAW_TABLE = LUA_TTABLE | RLUA_IS_OBJECT,
+    RLUA_RAW_USERDATA = LUA_TUSERDATA | RLUA_IS_OBJECT,
+};
+
+/* What a value has besides its tag. */
+typedef union RLUA_MAY_ALIAS rlua_payload {
+    const void *object;  /* The struct of a string, a table or a userdata. */
+    lua_Integer integer; /* Also the bits of any payload. */
+    lua_Number number;   /* A float. */
+} rlua_payload;
+
+/* A value in a stack or a table. Its padding is in use, so copy it with rlua_raw_copy(). */
+typedef struct RLUA_MAY_ALIAS rlua_raw_value {
+    rlua_payload as; /* Unset for nil and booleans. */
+    uint8_t tag;     /* One of those above, or another. */
+} rlua_raw_value;
+
+/* An entry in the hash part of a table. It starts as an rlua_raw_value does. */
+typedef struct RLUA_MAY_ALIAS rlua_raw_node {
+    rlua_payload value;   /* Nil if the key has been cleared. */
+    uint8_t tag, key_tag; /* The key is nil if the node has never been used. */
+    int next;             /* How many nodes on the next of its chain is; zero at the end. */
+    rlua_payload key;
+} rlua_raw_node;
+
+/* Each of the structs below starts with the collector's `link`, `tag` and `marks`. */
+
+/* A short string. */
+typedef struct RLUA_MAY_ALIAS rlua_raw_string {
+    void *link;
+    uint8_t tag, marks, extra;
+    uint8_t length; /* In bytes. */
+    unsigned hash;  /* Its low bits choose the node at which its chain starts. */
+    size_t unused;
+    char bytes[]; /* With a final zero. */
+} rlua_raw_string;
+
+/* A table. */
+typedef struct RLUA_MAY_ALIAS rlua_raw_table {
+    void *link;
+    uint8_t tag, marks, flags;
+    uint8_t node_bits; /* There are 2 ^ `node_bits` nodes. */
+    /* The length of `array`; or less, as a hint for `#`. Lua raises it to any key that it finds
+     * between the two. */
+    unsigned limit;
+    rlua_raw_value *array;    /* The values of the keys from 1 on. */
+    rlua_raw_node *nodes;     /* The hash part. */
+    rlua_raw_node *last_free; /* All unused nodes are before it. NULL if none is the table's own. */
+    const struct rlua_raw_table *metatable; /* Or NULL. */
+} rlua_raw_table;
+
+/* A userdata. */
+typedef struct RLUA_MAY_ALIAS rlua_raw_userdata {
+    void *link;
+    uint8_t tag, marks;
+    unsigned short user_values; /* Their number. */
+    size_t size;                /* In bytes. */
+    void *metatable;
+    union {
+        LUAI_MAXALIGN;
+    } memory; /* Where its bytes start, if it has no user values. */
+} rlua_raw_userdata;
+
+/* The start of a lua_State. */
+typedef struct RLUA_MAY_ALIAS rlua_raw_thread {
+    void *link;
+    uint8_t tag, marks, unused[4];
+    rlua_raw_value *top; /* The first free slot. */
+    void *others[LUA_VERSION_RELEASE_NUM > 50400 ? 3 : 4];
+    /* In a thread that has never run, the slots by index. They move whenever the collector runs. */
+    rlua_raw_value *stack;
+} rlua_raw_thread;
+
+/* Whether the running Lua has this layout. It can raise. */
+bool rlua_knows_layout(lua_State *L);
+
+/* A thread as its struct. */
+static inline rlua_raw_thread *rlua_raw_thread_of(lua_State *L) {
+    return (rlua_raw_thread *)(void *)L;
+}
+
+/* Copies a value. */
+static inline void rlua_raw_copy(rlua_raw_value *to, const rlua_raw_value *from) {
+    to->as = from->as;
+    to->tag = from->tag;
+}
+
+/* Whether a value is nil. */
+static inline bool rlua_raw_is_nil(const rlua_raw_value *value) {
+    return !(value->tag & RLUA_TYPE_BITS);
+}
+
+/* The value of a node. */
+static inline rlua_raw_value *rlua_raw_value_of(rlua_raw_node *node) {
+    return (rlua_raw_value *)(void *)node;
+}
+
+/* Whether an integer key is surely in a table's array. If not, only Lua can find it. */
+static inline bool rlua_raw_has_element(const rlua_raw_table *table, lua_Integer key) {
+    return (lua_Unsigned)key - 1 < table->limit;
+}
+
+/* Returns the node of a short string, or NULL. */
+static inline rlua_raw_node *rlua_raw_find(const rlua_raw_table *table,
+                                           const rlua_raw_string *key) {
+    rlua_raw_node *node = &table->nodes[key->hash & ~(~0U << table->node_bits)];
+    while (RL_UNLIKELY(node->key_tag != RLUA_RAW_SHORT_STRING || node->key.object != key)) {
+        if (!node->next) {
+            return NULL;
+        }
+        node += node->next;
+    }
+    return node;
+}
+
+/* Whether it is sure that a table can take another key without allocating. */
+bool rlua_raw_has_room(const rlua_raw_table *table);
+
+/* What `next` does, by positions, which count a table's array and then its nodes from 1. */
+
+/* Returns the position of a key, or zero if only Lua can find it. `guess` may be any number. */
+size_t rlua_raw_position(const rlua_raw_table *table, const rlua_raw_value *key, size_t guess);
+
+/* Copies the first key after a position that has a value, and that value. Returns the key's
+ * position, or zero if there is none. */
+size_t rlua_raw_next(const rlua_raw_table *table, size_t position, rlua_raw_value *key,
+                     rlua_raw_value *value);
+
+#endif
