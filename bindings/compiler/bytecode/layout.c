@@ -118,8 +118,8 @@ static bool knows_table(lua_State *L) {
     lua_setmetatable(L, -2);
     if (table->limit != ARRAY_LENGTH || table->node_bits != NODE_BITS ||
         table->metatable != table ||
-        (uintptr_t)table->last_free - (uintptr_t)table->nodes !=
-            sizeof(rlua_raw_node) << NODE_BITS ||
+        (uintptr_t)table->last_free - (uintptr_t)table->nodes != sizeof(rlua_raw_node)
+                                                                     << NODE_BITS ||
         !rlua_raw_has_room(table)) {
         return false;
     }
@@ -152,7 +152,8 @@ static bool knows_table(lua_State *L) {
 bool rlua_knows_layout(lua_State *L) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     int top = lua_gettop(L);
-    bool is_known = sizeof(lua_Integer) == sizeof(rlua_payload) && knows_values(L) && knows_table(L);
+    bool is_known =
+        sizeof(lua_Integer) == sizeof(rlua_payload) && knows_values(L) && knows_table(L);
     const rlua_raw_thread *empty = rlua_raw_thread_of(lua_newthread(L));
     lua_settop(L, top);
     return is_known && (uintptr_t)empty->top - (uintptr_t)empty->stack == sizeof(rlua_raw_value);

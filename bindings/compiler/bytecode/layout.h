@@ -5,8 +5,9 @@
  * release, but no part of the API. So rlua_knows_layout() compares them with what the running Lua
  * really does, and a Lua that differs gets no scalar kernels.
  *
- * Only two kinds of write are allowed, since the collector need not hear of them: any value into a
- * stack, and a value that is no object over one that a table has. All else goes through the API. */
+ * Only writes that the collector need not hear of are allowed: of any value into a stack, and into
+ * a table of a value that is no object or that the table already holds. Keys are added by the API.
+ */
 #ifndef RLUA_COMPILER_BYTECODE_LAYOUT_H
 #define RLUA_COMPILER_BYTECODE_LAYOUT_H
 

@@ -107,8 +107,9 @@ typedef struct rlua_each_call {
     bool must_compile;         /* It raises if every row would exit, and has no vector kernel. */
     /* The latest rows were run by the scalar kernel, and changed no Lua value or other entity. */
     bool stayed_local;
-    bool skips_scalar;   /* The scalar kernel has already refused the next row. */
-    bool ignores_entity; /* The function never reads its entity, so rows need no handles. */
+    rlua_scalar_reach reach; /* Whether the scalar kernel may go on into later spans. */
+    bool skips_scalar;       /* The scalar kernel has already refused the next row. */
+    bool ignores_entity;     /* The function never reads its entity, so rows need no handles. */
     /* In a `for`: the count of steps up to which rlua_run_rows() would hand every row over, so that
      * it need not be asked again unless a vector kernel is due. */
     uint64_t interprets_until;
@@ -126,9 +127,9 @@ relics_status rlua_each_callback(rlua_world *world, rlua_report *report, rlua_bo
 /* Runs those rows in [first, end) of the loop's table that still match and pass the predicates,
  * and counts them in the stats. Every row that no vector kernel takes comes here.
  *
- * It returns `end`, or else the first row that it has handed to a `for`: the loop's `next` and
- * `end` are then the rows that the `for` must run. Any rows after those are offered again later. */
-uint32_t rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end);
+ * It returns false if it has handed rows to a `for`: the loop's `next` and `end` are then the rows
+ * that the `for` must run. Any rows after those are offered again later. */
+bool rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end);
 
 /* Gives the rest of the loop to rlua_run_rows(). Returns false if that hands rows over. */
 bool rlua_run_spans(rlua_each_call *call);

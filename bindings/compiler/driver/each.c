@@ -72,10 +72,15 @@ static void call_for_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
     }
 }
 
-uint32_t rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
+static uint32_t span_end(const rlua_loop *loop) {
+    return loop->core.first + loop->core.count;
+}
+
+bool rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
     bool compiles = call->profile && call->compile != RLUA_COMPILE_NEVER;
     for (uint32_t stop = end; first < end; first = stop, stop = end) {
         first = compiles ? rlua_try_scalar(call, first, &stop) : first;
+        end = call->reach == RLUA_ALL_SPANS ? span_end(call->loop) : end;
         if (first < stop && call->loop->driver) {
             call->loop->next = first;
             call->loop->end = stop;
@@ -83,25 +88,25 @@ uint32_t rlua_run_rows(rlua_each_call *call, uint32_t first, uint32_t end) {
             call->interprets_until = !compiles ? UINT64_MAX
                                      : backoff ? call->loop->steps + backoff
                                                : 0;
-            return first;
+            return false;
         }
         if (first < stop) {
             call_for_rows(call, first, stop);
         }
     }
-    return end;
+    return true;
 }
 
 bool rlua_run_spans(rlua_each_call *call) {
     rlua_loop *loop = call->loop;
-    while (loop->next < loop->core.first + loop->core.count || rlua_loop_next_span(loop)) {
-        uint32_t end = loop->core.first + loop->core.count;
+    call->reach = RLUA_ALL_SPANS;
+    while (loop->next < span_end(loop) || rlua_loop_next_span(loop)) {
         loop->end = 0;
-        if (loop->next < end && rlua_run_rows(call, loop->next, end) < end) {
+        if (!rlua_run_rows(call, loop->next, span_end(loop))) {
             loop->drive_at = call->interprets_until;
             return false;
         }
-        loop->next = end;
+        loop->next = span_end(loop);
     }
     return true;
 }

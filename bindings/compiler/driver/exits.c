@@ -149,7 +149,7 @@ static bool take_turns_in_block(rlua_runner *r, rlua_scalar *scalar, rlua_scalar
             break;
         }
         uint32_t end = rl_frame_exits_end(frame, row);
-        rlua_scalar_progress done = rlua_scalar_run_span(scalar, row, end, false);
+        rlua_scalar_progress done = rlua_scalar_run_span(scalar, row, end, RLUA_TO_END);
         scalar_rows += done.rows;
         row = (uint32_t)done.next;
         turns++;

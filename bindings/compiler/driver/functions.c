@@ -221,7 +221,7 @@ void rlua_run_search(lua_State *L, rlua_search *search) {
         if (backoff) {
             end = row + backoff;
         } else if (kernel && rlua_scalar_enter(kernel, &call)) {
-            rlua_scalar_progress done = rlua_scalar_run_span(kernel, row, end, false);
+            rlua_scalar_progress done = rlua_scalar_run_span(kernel, row, end, RLUA_TO_END);
             stats.rows[RLUA_TIER_SCALAR] += done.next - row;
             row = (uint32_t)done.next;
             end = row + done.has_exited;

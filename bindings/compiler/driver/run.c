@@ -76,7 +76,7 @@ static bool run_detour(rlua_runner *r) {
         bool belongs = span->mixed ? rl_entity_matches(r->world, r->ctx->query->core->plan,
                                                        span->table->entities[first])
                                    : rl_span_has(span, first);
-        if (belongs && rlua_run_rows(r->call, first, r->row) < r->row) {
+        if (belongs && !rlua_run_rows(r->call, first, r->row)) {
             r->row = loop->end;
             return false;
         }
@@ -333,6 +333,14 @@ static void check_list(const rlua_runner *r) {
     core->recheck = false;
 }
 
+/* Takes the rows of a run that has no vector kernel off the back-off. Returns false. */
+static bool count_off_run(const rlua_each_call *call) {
+    uint64_t rows = rl_loop_size(&call->loop->core);
+    call->profile->backoff -= RLUA_MIN(call->profile->backoff, rows);
+    rlua_amortise_compilation(call->profile, 0, rows);
+    return false;
+}
+
 bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
     rlua_run_context *ctx = &call->ctx;
     rlua_profile *profile = call->profile;
@@ -350,12 +358,9 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
 
     /* A run that falls entirely within a back-off only counts its rows off, so that it costs no
      * more than interpreting does. */
-    uint64_t rows = profile->backoff ? rl_loop_size(core) : 0;
-    if (rows < profile->backoff) {
-        profile->backoff -= rows;
-        rlua_amortise_compilation(profile, 0, rows);
+    if (profile->backoff && rl_loop_size(core) < profile->backoff) {
         rlua_set_reason(&call->stats, profile->line, profile->reason);
-        return false;
+        return count_off_run(call);
     }
 
     if (call->loop->driver && profile->had_kernel && !core->list.count &&
@@ -380,6 +385,9 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
         rlua_load_kernel(r);
     }
     call->stats.has_kernel = profile->had_kernel = r->frame != NULL;
+    if (r->given_up) {
+        return count_off_run(call);
+    }
     if (r->frame && core->recheck) {
         check_list(r);
     }

@@ -66,6 +66,7 @@ static inline void rlua_init_call(rlua_each_call *call, rlua_loop *loop,
     call->site = NULL;
     call->must_compile = call->skips_scalar = call->ignores_entity = false;
     call->interprets_until = 0;
+    call->reach = RLUA_TO_END;
     rlua_clear_stats(&call->stats);
 }
 

@@ -68,8 +68,8 @@ static void require_kernel(rlua_each_call *call, uint32_t first, uint32_t end) {
     for (uint32_t row = first; all_exit && row < end; row++) {
         all_exit = rlua_scalar_enter(kernel, &what);
         if (all_exit) {
-            all_exit =
-                rlua_scalar_run_span(kernel, row, row + 1, true).has_exited && exit->is_permanent;
+            all_exit = rlua_scalar_run_span(kernel, row, row + 1, RLUA_ONE_DRY_ROW).has_exited &&
+                       exit->is_permanent;
             call->loop->next = first;
             rlua_leave_scalar(call->ctx.L, kernel);
         }
@@ -89,7 +89,7 @@ static uint32_t run_in_kernel(rlua_each_call *call, uint32_t first, uint32_t *en
     if (!rlua_scalar_enter(kernel, &what)) {
         return first;
     }
-    rlua_scalar_progress done = rlua_scalar_run_span(kernel, first, *end, false);
+    rlua_scalar_progress done = rlua_scalar_run_span(kernel, first, *end, call->reach);
     call->stats.rows[RLUA_TIER_SCALAR] += done.rows;
     call->loop->next = (uint32_t)done.next;
     *end = (uint32_t)done.next + done.has_exited;

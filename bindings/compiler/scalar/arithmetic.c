@@ -199,10 +199,19 @@ static bool equal_userdata(sk_compiler *c, sk_value a, sk_value b) {
                    : a.info == b.info;
 }
 
+static bool is_short_constant(const sk_compiler *c, sk_value string) {
+    return sk_is_constant(c, string) && sk_short_string(c->m, string.place);
+}
+
 static bool equal(sk_compiler *c, sk_value a, sk_value b) {
     if (sk_is_string(a) && sk_is_string(b)) {
-        return sk_is_constant(c, a) && sk_is_constant(c, b) ? a.place == b.place
-                                                            : test(c, SK_OP_SAME_TEXT, a, b);
+        if (sk_is_constant(c, a) && sk_is_constant(c, b)) {
+            return a.place == b.place;
+        }
+        /* Lua has only one copy of a short string. */
+        bool by_address = a.kind == SK_STRING && b.kind == SK_STRING &&
+                          (is_short_constant(c, a) || is_short_constant(c, b));
+        return test(c, by_address ? SK_OP_SAME : SK_OP_SAME_TEXT, a, b);
     }
     if (is_userdata(a) && is_userdata(b)) {
         return equal_userdata(c, a, b);

@@ -23,16 +23,20 @@ static RL_NOINLINE int describe_slot(sk_machine *m, int place) {
     }
     out->object = lua_topointer(m->slots, place);
     return to_handle(m, sk_slot(m, place)) ? SK_DEAD
-           : type == LUA_TFUNCTION        ? SK_FUNCTION
-                                          : SK_OBJECT;
+           : type == LUA_TFUNCTION         ? SK_FUNCTION
+                                           : SK_OBJECT;
 }
 
-int sk_load_other(sk_machine *m, int place, const rlua_raw_value *from) {
+int sk_load(sk_machine *m, int place, const rlua_raw_value *from) {
     sk_register *out = &m->registers[place];
     const rlua_entity *handle = to_handle(m, from);
     if (handle && handle->live_id) {
         out->entity = handle->live_id;
         return SK_ENTITY;
+    }
+    if ((from->tag & RLUA_TYPE_BITS) == LUA_TNUMBER) {
+        out->integer = from->as.integer;
+        return from->tag == RLUA_RAW_FLOAT ? SK_FLOAT : SK_INTEGER;
     }
     if (rlua_raw_is_nil(from)) {
         return SK_NIL;
@@ -42,6 +46,10 @@ int sk_load_other(sk_machine *m, int place, const rlua_raw_value *from) {
         return SK_BOOLEAN;
     }
     rlua_raw_copy(sk_slot(m, place), from);
+    if (from->tag == RLUA_RAW_TABLE) {
+        out->object = from->as.object;
+        return SK_TABLE;
+    }
     if (from->tag != RLUA_RAW_SHORT_STRING) {
         return describe_slot(m, place);
     }
@@ -56,27 +64,11 @@ int sk_pop(sk_machine *m, int place) {
     return kind;
 }
 
-static inline void push_raw(sk_machine *m, int tag, int64_t bits) {
-    rlua_raw_value *to = (*sk_top(m))++;
-    to->as.integer = bits;
-    to->tag = (uint8_t)tag;
-}
-
-bool sk_push_plain(sk_machine *m, sk_value value) {
+bool sk_push_own(sk_machine *m, sk_value value) {
     lua_State *slots = m->slots;
     lua_State *ref_stack = m->world->ref_stack;
     const sk_register *from = &m->registers[value.place];
     switch (value.kind) {
-    case SK_NIL:
-        push_raw(m, LUA_TNIL, 0);
-        return true;
-    case SK_BOOLEAN:
-        push_raw(m, from->integer ? RLUA_RAW_TRUE : RLUA_RAW_FALSE, 0);
-        return true;
-    case SK_INTEGER:
-    case SK_FLOAT:
-        push_raw(m, value.kind == SK_FLOAT ? RLUA_RAW_FLOAT : RLUA_RAW_INTEGER, from->integer);
-        return true;
     case SK_ENTITY: {
         uint32_t slot = relics_slot_of(from->entity);
         if (!(m->core->store.records.items[slot].state & RL_RECORD_HAS_HANDLE)) {
@@ -93,10 +85,7 @@ bool sk_push_plain(sk_machine *m, sk_value value) {
         rlua_push_from(slots, ref_stack, RLUA_WORLD_SELF);
         return true;
     default:
-        if (sk_in_slot(value.kind)) {
-            push_raw(m, sk_slot(m, value.place)->tag, sk_slot(m, value.place)->as.integer);
-        }
-        return sk_in_slot(value.kind);
+        return false;
     }
 }
 
@@ -173,8 +162,8 @@ static void push_protected(lua_State *L, sk_machine *m, const void *value) {
     sk_push(L, m, *(const sk_value *)value);
 }
 
-bool sk_push_any(sk_machine *m, sk_value value) {
-    return sk_push_plain(m, value) || sk_protect(m, push_protected, &value) != SK_FAIL;
+bool sk_push_new(sk_machine *m, sk_value value) {
+    return sk_protect(m, push_protected, &value) != SK_FAIL;
 }
 
 static int classify_function(lua_State *slots, int place, const void **info) {

@@ -221,8 +221,8 @@ static int predicate_count(const sk_compiler *c) {
 static int add_match(sk_machine *m, const sk_op *op) {
     (void)op;
     rlua_search *search = m->call->search;
-    m->wants_pause |= !search->found;
-    return rlua_search_add(search, m->entity) ? 0 : SK_FAIL;
+    m->needs_checks |= m->wants_pause |= !search->found;
+    return rlua_search_add(search, sk_row_entity(m)) ? 0 : SK_FAIL;
 }
 
 void sk_begin_stage(sk_compiler *c) {

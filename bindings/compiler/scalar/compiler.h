@@ -464,6 +464,11 @@ void sk_call_recursively(sk_compiler *c, const sk_function *function, int callee
 /* As sk_return(), from such a frame. */
 _Noreturn void sk_return_recursively(sk_compiler *c, int first, int count);
 
+/* strings.c */
+
+/* Returns an SK_TEXT as an SK_STRING, and any other value as it is. */
+sk_value sk_to_lua_string(sk_compiler *c, sk_value value);
+
 /* tables.c */
 
 /* Returns a value in a form that can be stored in Lua, or exits. */

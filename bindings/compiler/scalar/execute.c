@@ -22,28 +22,6 @@ static inline int64_t floor_divide(int64_t a, int64_t b) {
     return b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b - (a % b && (a ^ b) < 0);
 }
 
-static inline uint32_t four_bytes(const char *at) {
-    uint32_t word;
-    memcpy(&word, at, sizeof word);
-    return word;
-}
-
-/* Most strings are short names, for which a call of memcmp() would cost more than the work. */
-static inline bool same_text(const sk_register *a, const sk_register *b) {
-    const char *x = a->string.bytes, *y = b->string.bytes;
-    size_t length = a->string.length;
-    if (x == y || length != b->string.length) {
-        return length == b->string.length;
-    }
-    if (length < 4) {
-        return !length ||
-               (x[0] == y[0] && x[length / 2] == y[length / 2] && x[length - 1] == y[length - 1]);
-    }
-    return four_bytes(x) == four_bytes(y) &&
-           four_bytes(x + length - 4) == four_bytes(y + length - 4) &&
-           (length <= 8 || !memcmp(x, y, length));
-}
-
 /* Stores a number or a boolean of the sk_kind `from` into a column; false if it does not fit. A
  * column is aligned and padded, so the whole word around a small cell can be logged. */
 static inline bool store_scalar(sk_machine *m, const rl_column *column, uint32_t row, int from,
@@ -60,18 +38,13 @@ static inline bool store_scalar(sk_machine *m, const rl_column *column, uint32_t
                             : rl_store_integer(column->kind, cell, value->integer);
 }
 
-/* Does the work of sk_store_in_table() if the key has a value, and returns whether it has. */
+/* Does the work of sk_store_in_table() unless Lua must, and returns whether it has. */
 static RL_INLINE bool overwrite(sk_machine *m, const sk_op *op, const rlua_raw_table *table,
                                 const rlua_raw_value *key, rlua_raw_value *cell) {
-    rlua_raw_value *log = *sk_top(m);
-    if (RL_UNLIKELY(rlua_raw_is_nil(cell) || !sk_has_stack(m))) {
+    bool is_refused = rlua_raw_is_nil(cell) && (key->tag != RLUA_RAW_INTEGER || table->metatable);
+    if (RL_UNLIKELY(is_refused || !sk_log_store(m, op->args[0], key, cell))) {
         return false;
     }
-    rlua_raw_copy(&log[0], &(rlua_raw_value){{table}, RLUA_RAW_TABLE});
-    rlua_raw_copy(&log[1], key);
-    rlua_raw_copy(&log[2], cell);
-    *sk_top(m) = op->args[0].flags & SK_FRESH ? log : log + 3;
-    m->is_local = false;
     cell->as.integer = sk_at(m, op->a)->integer;
     cell->tag = (uint8_t)op->d;
     return true;
@@ -105,18 +78,22 @@ static inline int get(const sk_machine *m, const relics_type *type, relics_entit
 /* Does the work of `next_row` in the usual case, which is a loop's next row that has nothing
  * staged. Returns whether it has. */
 static inline bool step_row(sk_machine *m) {
-    const rl_loop *loop = m->span;
     size_t row = m->row + 1;
-    if (row >= m->plain_end) {
+    if (RL_UNLIKELY(row >= m->plain_end)) {
         return false;
     }
-    if (!rl_loop_span_unchanged(loop) && !rl_loop_row_unchanged(loop, (uint32_t)row)) {
-        return false;
+    if (RL_UNLIKELY(m->needs_checks)) {
+        m->needs_checks = !rl_loop_span_unchanged(m->span);
+        if (m->wants_pause || (m->needs_checks && !rl_loop_row_unchanged(m->span, (uint32_t)row))) {
+            m->needs_checks = true;
+            return false;
+        }
+        sk_finish_row(m);
     }
-    sk_finish_row(m);
+    m->log = (sk_undo *)(void *)m->memories[SK_LOG].bytes;
     m->row = row;
     m->rows++;
-    sk_bind_row(m, loop, (uint32_t)row);
+    sk_bind_row(m, (uint32_t)row);
     return true;
 }
 
@@ -124,16 +101,20 @@ static inline bool step_row(sk_machine *m) {
 #define A AT(a)
 #define B AT(b)
 #define C AT(c)
+#define SLOT(operand) sk_slot(m, sk_place_of(op->operand))
 #define COLUMN ((const rl_column *)(const void *)((const char *)B.row.columns + op->c))
 #define CELL(type) (((type *)(void *)COLUMN->data)[B.row.index])
 #define WRAP(operator) (int64_t)((uint64_t)B.integer operator(uint64_t) C.integer)
 
-/* With a jump of its own, each operation lets the processor predict the next. */
+/* With a jump of its own, each operation lets the processor predict the next. The empty assembly
+ * differs in each, so that the compiler cannot merge those jumps. */
 #if defined(__GNUC__)
 #pragma GCC diagnostic ignored "-Wpedantic"
 #define LABEL(name) &&do_##name,
 #define OP(name) do_##name:
-#define DISPATCH() goto *labels[op->code]
+#define DISPATCH()                                                                                 \
+    __asm__ volatile("" : : "i"(__COUNTER__));                                                     \
+    goto *labels[op->code]
 #else
 #define OP(name) case SK_OP_##name:
 #define DISPATCH() goto dispatch
@@ -144,7 +125,7 @@ static inline bool step_row(sk_machine *m) {
     DISPATCH()
 
 #define JUMP()                                                                                     \
-    saved += op->saved;                                                                            \
+    m->saved += op->saved;                                                                         \
     fuel -= op->spent;                                                                             \
     if (RL_UNLIKELY(fuel < 0)) {                                                                   \
         goto poll;                                                                                 \
@@ -159,6 +140,20 @@ static inline bool step_row(sk_machine *m) {
     }                                                                                              \
     m->outcome = outcome;                                                                          \
     JUMP()
+
+/* As SPLIT(sk_load()), with the commonest kinds first and each with a jump of its own. */
+#define LOAD(value)                                                                                \
+    from = (value);                                                                                \
+    if (RL_LIKELY((from->tag & RLUA_TYPE_BITS) == LUA_TNUMBER)) {                                  \
+        A.integer = from->as.integer;                                                              \
+        SPLIT(from->tag == RLUA_RAW_FLOAT ? SK_FLOAT : SK_INTEGER);                                \
+    }                                                                                              \
+    if (from->tag == RLUA_RAW_TABLE) {                                                             \
+        A.object = from->as.object;                                                                \
+        rlua_raw_copy(SLOT(a), from);                                                              \
+        SPLIT(SK_TABLE);                                                                           \
+    }                                                                                              \
+    SPLIT(sk_load(m, sk_place_of(op->a), from))
 
 #define DO(name, statement)                                                                        \
     OP(name) {                                                                                     \
@@ -179,8 +174,8 @@ static inline bool step_row(sk_machine *m) {
 const sk_op *sk_execute(sk_machine *m, const sk_op *op) {
     char *registers = (char *)m->registers;
     int64_t fuel = m->fuel;
-    int64_t saved = 0;
     int outcome;
+    const rlua_raw_value *from;
 #if defined(__GNUC__)
     static const void *const labels[] = {SK_OPCODES(LABEL)};
     DISPATCH();
@@ -190,7 +185,7 @@ dispatch:
 #endif
     {
         DO(MOVE, A = B)
-        DO(MOVE_SLOT, A = B; rlua_raw_copy(sk_slot(m, sk_place_of(op->a)), sk_slot(m, sk_place_of(op->b))))
+        DO(MOVE_SLOT, A = B; rlua_raw_copy(SLOT(a), SLOT(b)))
         DO(TO_FLOAT, A.number = (double)B.integer)
         DO(FADD, A.number = B.number + C.number)
         DO(FSUB, A.number = B.number - C.number)
@@ -267,13 +262,14 @@ dispatch:
             NEXT();
         }
         OP(SET_FIELD) {
-            const rlua_raw_value *key = sk_slot(m, sk_place_of(op->c));
+            const rlua_raw_value *key = SLOT(c);
             if (RL_UNLIKELY(key->tag != RLUA_RAW_SHORT_STRING ||
                             *sk_filter_entry(m, B.object, key->as.object))) {
                 goto run_helper;
             }
             rlua_raw_node *node = rlua_raw_find(B.table.raw, key->as.object);
-            if (RL_UNLIKELY(!node || !overwrite(m, op, B.table.raw, key, rlua_raw_value_of(node)))) {
+            if (RL_UNLIKELY(!node ||
+                            !overwrite(m, op, B.table.raw, key, rlua_raw_value_of(node)))) {
                 goto run_helper;
             }
             NEXT();
@@ -312,13 +308,13 @@ dispatch:
         TEST(ILESS_EQUAL, B.integer <= C.integer)
         TEST(IEQUAL, B.integer == C.integer)
         TEST(SAME, B.object == C.object)
-        TEST(SAME_TEXT, same_text(&B, &C))
+        TEST(SAME_TEXT, sk_same_text(&B, &C))
         TEST(GET, get(m, op->info, B.entity, &A))
         TEST(CASE, m->outcome)
         OP(READ_CELL) {
             int kind = (int)C.integer;
             if (RL_UNLIKELY(sk_in_slot(kind))) {
-                rlua_raw_copy(sk_slot(m, sk_place_of(op->a)), sk_slot(m, sk_place_of(op->b)));
+                rlua_raw_copy(SLOT(a), SLOT(b));
                 A = B;
             } else if (kind != SK_NIL) {
                 A.integer = B.integer;
@@ -332,27 +328,32 @@ dispatch:
         }
         OP(LOAD_ANY) {
             relics_any any = CELL(relics_any);
-            const rlua_raw_table *held = m->registers[((const sk_variable *)op->info)->place].table.raw;
+            const rlua_raw_table *held =
+                m->registers[((const sk_variable *)op->info)->place].table.raw;
             if (RL_UNLIKELY(!rlua_raw_has_element(held, any))) {
                 goto ask_helper;
             }
-            SPLIT(sk_load(m, sk_place_of(op->a), &held->array[any - 1]));
+            LOAD(&held->array[any - 1]);
         }
         OP(GET_ELEMENT) {
             if (RL_LIKELY(rlua_raw_has_element(B.table.raw, C.integer))) {
-                SPLIT(sk_load(m, sk_place_of(op->a), &B.table.raw->array[C.integer - 1]));
+                LOAD(&B.table.raw->array[C.integer - 1]);
             }
             lua_rawgeti(m->slots, sk_place_of(op->b), C.integer);
-            SPLIT(sk_pop(m, sk_place_of(op->a)));
+            LOAD(--*sk_top(m));
         }
         OP(GET_FIELD) {
-            const rlua_raw_value *key = sk_slot(m, sk_place_of(op->c));
-            if (RL_UNLIKELY(key->tag != RLUA_RAW_SHORT_STRING ||
-                            (m->written_holders && *sk_filter_entry(m, B.object, key->as.object)))) {
+            const rlua_raw_value *key = SLOT(c);
+            if (RL_UNLIKELY(
+                    key->tag != RLUA_RAW_SHORT_STRING ||
+                    (m->written_holders && *sk_filter_entry(m, B.object, key->as.object)))) {
                 goto ask_helper;
             }
             rlua_raw_node *node = rlua_raw_find(B.table.raw, key->as.object);
-            SPLIT(node ? sk_load(m, sk_place_of(op->a), rlua_raw_value_of(node)) : SK_NIL);
+            if (RL_LIKELY(node)) {
+                LOAD(rlua_raw_value_of(node));
+            }
+            SPLIT(SK_NIL);
         }
         OP(FOR) {
             bool goes_on = B.integer != 0;
@@ -386,25 +387,29 @@ dispatch:
             JUMP();
         }
         OP(RETURN) {
-            saved += op->saved;
+            m->saved += op->saved;
             fuel -= op->spent;
             m->outcome = op->d;
             op = sk_pop_call(m);
             DISPATCH();
         }
         OP(END_ROW) {
-            saved += op->saved;
+            m->saved += op->saved;
             fuel -= op->spent;
             if (RL_UNLIKELY(fuel < 0)) {
                 m->fuel = fuel;
-                m->saved += saved;
-                saved = 0;
-                m->wants_pause |= !sk_poll(m);
+                m->needs_checks |= m->wants_pause |= !sk_poll(m);
                 fuel = m->fuel;
             }
-            m->kept_spent = m->spent - fuel;
-            m->kept_saved = m->saved + saved;
-            op = op->d && !m->wants_pause && step_row(m) ? m->start : m->next_row(m, op->d);
+            m->kept_fuel = fuel;
+            m->kept_saved = m->saved;
+            if (RL_LIKELY(op->d && step_row(m))) {
+                op = m->start;
+                DISPATCH();
+            }
+            m->fuel = fuel;
+            op = m->next_row(m, op->d);
+            fuel = m->fuel;
             REQUIRE(op)
             DISPATCH();
         }
@@ -415,8 +420,6 @@ dispatch:
 
 poll:
     m->fuel = fuel;
-    m->saved += saved;
-    saved = 0;
     outcome = sk_poll(m);
     fuel = m->fuel;
     REQUIRE(outcome)
@@ -425,6 +428,5 @@ poll:
 
 stop:
     m->fuel = fuel;
-    m->saved += saved;
     return op;
 }

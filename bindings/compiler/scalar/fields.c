@@ -208,6 +208,11 @@ static bool is_near(const rlua_field *field) {
            field->offset < UINT16_MAX;
 }
 
+/* Whether an SK_ROW is a cursor of the row's own entity, as the row was given it. */
+static bool is_own_row(const sk_compiler *c, sk_value view) {
+    return c->program->places[view.place].role == SK_GIVEN && !(view.flags & SK_OF_OTHER);
+}
+
 /* The tables of many entities are seldom in the cache, and waiting for them takes longer than the
  * rest of a row. So this fetches a later row's table, and the memory after it, where an allocator
  * tends to put the table's contents. */
@@ -234,7 +239,7 @@ static sk_value load(sk_compiler *c, sk_value object, const rlua_field *field, s
                    (field->kind == RELICS_F64 || field->kind == RELICS_I64);
     const sk_variable *held =
         is_column && field->kind == RELICS_ANY ? sk_variable_for(c, SK_HELD, 0, 0, NULL) : NULL;
-    if (held && c->program->places[object.place].role == SK_GIVEN) {
+    if (held && is_own_row(c, object)) {
         sk_op *fetch = sk_emit_helper(c, fetch_ahead, 0, 0, &object, 1);
         fetch->info = held;
         fetch->d = (uint16_t)field->column;
@@ -338,7 +343,7 @@ static bool to_any(sk_machine *m, sk_value value, const void *old, relics_any *o
     if (is_same || value.kind == SK_NIL) {
         return true;
     }
-    m->is_dirty = true;
+    sk_mark_dirty(m);
     if (sk_protect(m, hold_value, &value) == SK_FAIL) {
         return false;
     }
@@ -355,7 +360,7 @@ static bool to_string(sk_machine *m, const sk_register *text, relics_string **ou
         return false;
     }
     RL_APPEND(world->temp_refs, (rlua_temp_ref){.string = *out});
-    m->is_dirty = true;
+    sk_mark_dirty(m);
     return true;
 }
 
@@ -505,7 +510,7 @@ static void store(sk_compiler *c, sk_value object, const rlua_field *field, sk_v
     if (is_direct) {
         use_column(op, is_f64 ? SK_OP_STORE_F64 : SK_OP_STORE_SCALAR, object, field);
         op->info = ((const rlua_type *)object.info)->core;
-        c->m->kernel->writes_other_rows |= c->program->places[object.place].role != SK_GIVEN;
+        c->m->kernel->writes_other_rows |= !is_own_row(c, object);
     }
 }
 

@@ -118,10 +118,9 @@ static int call_foreign(sk_machine *m, const sk_op *op) {
     }
     int count =
         op->d && !sk_begin_change(m, UINT64_MAX) ? SK_FAIL : sk_protect(m, call_function, op);
-    m->is_dirty = true; /* It may have left temporary references. */
+    sk_mark_dirty(m); /* It may have left temporary references. */
     for (int i = count - 1; i >= 0; i--) {
-        m->registers[places->kinds[i]].integer =
-            sk_pop(m, places->values[i]);
+        m->registers[places->kinds[i]].integer = sk_pop(m, places->values[i]);
     }
     return count;
 }

@@ -63,7 +63,7 @@ static inline put_off *add_effect(sk_machine *m, const sk_op *op, size_t size) {
     call->function = ((const host_site *)op->info)->function;
     call->size = size;
     m->effect_bytes += size;
-    m->is_dirty = true;
+    sk_mark_dirty(m);
     return call;
 }
 
@@ -139,9 +139,7 @@ static int take_result(sk_machine *m, const host_site *site, int i, const relics
         to->integer = result->boolean;
         return 0;
     case 's':
-        return sk_protect(m, push_text, result) == SK_FAIL
-                   ? SK_FAIL
-                   : !sk_pop(m, site->places[i]);
+        return sk_protect(m, push_text, result) == SK_FAIL ? SK_FAIL : !sk_pop(m, site->places[i]);
     case 'E':
     case 'N':
     case 'I':

@@ -8,7 +8,7 @@ enum {
     NEXT_COST = 14,
     SLOW_NEXT_COST = 80,
     NEXT_SAVING = 12,
-    SHIFT_COST = 30,
+    SHIFT_COST = 3,
     SHIFT_SAVING = 10,
 };
 
@@ -215,7 +215,8 @@ static void call_getmetatable(sk_compiler *c, sk_call *call, int detail) {
 
 static int set_metatable(sk_machine *m, const sk_op *op) {
     const void *table = sk_arg(m, op, 0)->object;
-    for (const sk_variable *variable = *sk_filter_entry(m, table, NULL) ? m->kernel->variables : NULL;
+    for (const sk_variable *variable = *sk_filter_entry(m, table, NULL) ? m->kernel->variables
+                                                                        : NULL;
          variable; variable = variable->next) {
         if (variable->source == SK_METATABLE && m->registers[variable->parent].object == table) {
             return sk_fail(m, "sets the metatable of a table that is in use");
@@ -288,14 +289,22 @@ static void call_tonumber(sk_compiler *c, sk_call *call, int detail) {
 
 /* Tables. */
 
-/* Copies `table[from]` to `table[to]`, through the place `b` and the place `c` for the key. */
+/* Copies `table[from]` to `table[to]`, through the place `b` and the place `c` for the key. Within
+ * one array, the collector need not hear even of an object. */
 static bool copy_element(sk_machine *m, const sk_op *op, int64_t from, int64_t to) {
+    const rlua_raw_table *table = sk_arg(m, op, 0)->table.raw;
+    m->saved += SHIFT_SAVING;
+    if (rlua_raw_has_element(table, from) && rlua_raw_has_element(table, to) &&
+        sk_log_store(m, op->args[0], &(rlua_raw_value){{.integer = to}, RLUA_RAW_INTEGER},
+                     &table->array[to - 1])) {
+        m->fuel -= SHIFT_COST;
+        rlua_raw_copy(&table->array[to - 1], &table->array[from - 1]);
+        return true;
+    }
     int place = sk_place_of(op->b);
     lua_rawgeti(m->slots, op->args[0].place, from);
     int kind = sk_pop(m, place);
     sk_at(m, op->c)->integer = to;
-    m->fuel -= SHIFT_COST;
-    m->saved += SHIFT_SAVING;
     return sk_store_in_table(m, op->args[0], sk_placed(SK_INTEGER, sk_place_of(op->c)),
                              sk_placed(kind, place), true) != SK_FAIL;
 }

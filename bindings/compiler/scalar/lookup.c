@@ -262,7 +262,7 @@ sk_value sk_pin_string(sk_compiler *c, sk_value value) {
         if (!place) {
             break;
         }
-        if (sk_test(c, sk_emit(c, SK_OP_SAME_TEXT, 0, value.place, place))) {
+        if (sk_compare(c, RLUA_EQUAL, value, sk_placed(SK_STRING, place))) {
             return sk_placed(SK_STRING, place);
         }
     }

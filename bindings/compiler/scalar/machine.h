@@ -57,6 +57,7 @@ enum {
     SK_BY_TERM = 1 << 1,      /* A view that is found through a term of a query. */
     SK_CURSOR = 1 << 2,       /* A view that is valid only during its loop's current step. */
     SK_FRESH = 1 << 3,        /* A table that this row has made, and so need not be undone. */
+    SK_OF_OTHER = 1 << 4,     /* A cursor of a `via` term, which is not of its loop's entity. */
 };
 
 /* What is known about a value before it exists. It has no padding, so memcmp() compares two. */
@@ -133,7 +134,7 @@ typedef struct sk_list {
     X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* The column c bytes into the SK_ROW b. */                    \
     X(LOAD_U8) X(LOAD_I32) X(LOAD_TEXT)                                                                            \
     X(STORE_F64) X(STORE_SCALAR)             /* The same from a, unless the type is watched. */    \
-    X(SET_ELEMENT) X(SET_FIELD)              /* Stores the number a, whose tag is d, as b[c]. */ \
+    X(SET_ELEMENT) X(SET_FIELD)              /* Stores a, whose tag is d, as b[c]. */ \
     X(TAKE_WORD)                             /* The word c bytes into the read-only value b. */    \
     X(PUT_WORD)                              /* Stores a at `info`, and sets the flag c bytes on. */ \
     X(WRITE_CELL)                            /* Stores b, of the kind d, in the variable a. */     \
@@ -257,7 +258,7 @@ static inline bool sk_is_same_upvalue(const sk_variable *variable) {
 /* The first slots of a kernel's stack. */
 enum {
     SK_SLOT_MEMORY = 1, /* The list of all that the code needs to be kept alive. */
-    SK_SLOT_PINS,   /* The pinned objects, weakly. */
+    SK_SLOT_PINS,       /* The pinned objects, weakly. */
     SK_FIRST_PLACE
 };
 
@@ -321,6 +322,9 @@ typedef struct sk_memory {
 /* The uses of the machine's memory. The rest are for lists. */
 enum { SK_LOG, SK_CALLS, SK_EFFECTS, SK_FIRST_LIST, SK_MEMORIES = 256 };
 
+/* The size of the machine's `strings`. */
+enum { SK_CACHED_STRINGS = 256 };
+
 /* The state of the kernel that is running. A Lua state has one. */
 struct sk_machine {
     sk_register *registers; /* The kernel's. */
@@ -331,20 +335,23 @@ struct sk_machine {
     int64_t fuel;           /* The nanoseconds that may be spent before sk_poll(). */
     int64_t spent;          /* The nanoseconds since the kernel was entered, with `fuel`. */
     int64_t saved;          /* What the interpreter would have taken for them. */
-    int64_t kept_spent, kept_saved; /* Those two at the end of the last row that has finished. */
-    int64_t compiling;              /* The nanoseconds of compiling since the kernel was entered. */
+    /* `spent` less this, and `saved`, are what the rows that have finished account for. */
+    int64_t kept_fuel, kept_saved;
+    int64_t compiling;     /* The nanoseconds of compiling since the kernel was entered. */
     uint64_t tried, exits; /* The rows that it has been given, and those that have exited. */
 
     /* Ends a row unless it is the first, and begins the next. Returns its code, or NULL to stop. */
     const sk_op *(*next_row)(sk_machine *m, bool has_run);
-    size_t row, end;        /* The row that is running, and the one after the last. */
-    uint64_t rows;          /* How many the function has run for. */
-    const sk_op *start;     /* The code of each row, if they all have the same. */
-    sk_register *arguments; /* The registers of a row's own arguments. */
-    relics_entity entity;   /* The entity of a loop's row. */
-    const rl_loop *span;    /* That loop. */
-    uint32_t yield_count;   /* How many of its terms give an argument. */
-    size_t plain_end;       /* `end` if the loop's rows all have the same code, or zero. */
+    size_t row, end;           /* The row that is running, and the one after the last. */
+    uint64_t rows;             /* How many the function has run for. */
+    const sk_op *start;        /* The code of each row, if they all have the same. */
+    sk_register *arguments;    /* The registers of a row's own arguments. */
+    const rl_loop *span;       /* The loop whose rows these are; NULL for other rows. */
+    uint32_t yield_count;      /* How many of its terms give an argument. */
+    uint64_t yield_kinds;      /* What `latest_start` is for: the kinds that those give. */
+    const sk_op *latest_start; /* The code of the latest of its rows, or NULL. */
+    rlua_scalar_reach reach;   /* Which of its rows to run. */
+    size_t plain_end;          /* `end` if the loop's rows all have the same code, or zero. */
     const rlua_parameter *parameters; /* Those of the rows of data. */
     int width;                        /* The length of `parameters`. */
     /* A bit for each of them that is an entity, and for each that is not in a register's form. */
@@ -353,7 +360,9 @@ struct sk_machine {
     const void *event;        /* The value of the event that is being handled. */
     bool only_alive;          /* See rlua_scalar_run_data(). */
 
-    bool is_dirty;     /* The row has used the journal, temporary references or effects. */
+    bool is_dirty; /* The row has used the journal, temporary references or effects. */
+    /* step_row() must look at the stage, at `wants_pause` and at all of the logs. */
+    bool needs_checks;
     bool is_local;     /* See rlua_scalar_progress. */
     bool in_scope;     /* The world had a scope open, so that a change would not be committed. */
     bool is_metered;   /* There is an instruction budget. */
@@ -380,7 +389,8 @@ struct sk_machine {
     /* The thread on which all that can raise is done. It refuses to run Lua code. Its stack has the
      * table that keeps `memories`, and then the slots that recursive calls have saved. */
     lua_State *worker;
-    bool has_large_memory;           /* One of `memories` is too large to keep. */
+    lua_State *strings;    /* A thread that never runs, whose stack is the cache of strings.c. */
+    bool has_large_memory; /* One of `memories` is too large to keep. */
     sk_memory memories[SK_MEMORIES]; /* By use. */
     bool variable_filter[256]; /* A Bloom filter of the fields and metatables that are variables. */
 };
@@ -395,6 +405,11 @@ static inline sk_register *sk_arg(const sk_machine *m, const sk_op *op, int inde
     return &m->registers[op->args[index].place];
 }
 
+/* The entity of a loop's row; zero for any other row. */
+static inline relics_entity sk_row_entity(const sk_machine *m) {
+    return m->span ? m->span->table->entities[m->row] : 0;
+}
+
 /* The slot of a place. */
 static inline rlua_raw_value *sk_slot(const sk_machine *m, int place) {
     return &rlua_raw_thread_of(m->slots)->stack[place];
@@ -403,6 +418,22 @@ static inline rlua_raw_value *sk_slot(const sk_machine *m, int place) {
 /* The first free value on the stack of slots. */
 static inline rlua_raw_value **sk_top(const sk_machine *m) {
     return &rlua_raw_thread_of(m->slots)->top;
+}
+
+/* Whether two strings have the same bytes. Most are short names, for which a call of memcmp() would
+ * cost more than the work. */
+static inline bool sk_same_text(const sk_register *a, const sk_register *b) {
+    const char *x = a->string.bytes, *y = b->string.bytes;
+    size_t length = a->string.length;
+    if (length != b->string.length) {
+        return false;
+    }
+    if (length < 4) {
+        return !length ||
+               (x[0] == y[0] && x[length / 2] == y[length / 2] && x[length - 1] == y[length - 1]);
+    }
+    return !memcmp(x, y, 4) && !memcmp(x + length - 4, y + length - 4, 4) &&
+           (length <= 8 || x == y || !memcmp(x, y, length));
 }
 
 /* Makes the row exit for a reason. Returns SK_FAIL. */
@@ -476,6 +507,11 @@ static inline bool sk_log_word(sk_machine *m, void *address) {
     return true;
 }
 
+/* Sets `is_dirty`. */
+static inline void sk_mark_dirty(sk_machine *m) {
+    m->is_dirty = m->needs_checks = true;
+}
+
 /* Precedes a call of the core that changes `entity`, or for zero adds something new. Returns false
  * if the row must exit instead. */
 bool sk_begin_change(sk_machine *m, relics_entity entity);
@@ -492,8 +528,29 @@ bool sk_grow_stack(sk_machine *m);
  * store then pushes its table, key and old value; or for an upvalue, its sk_variable as light
  * userdata, nil and its old value. */
 static inline bool sk_begin_store(sk_machine *m) {
+    m->needs_checks = true;
     m->is_local = false;
     return RL_LIKELY(sk_has_stack(m)) || sk_grow_stack(m);
+}
+
+/* Logs what a table has under a key, before that is overwritten in place. Returns false if only
+ * sk_begin_store() can make room. */
+static RL_INLINE bool sk_log_store(sk_machine *m, sk_value table, const rlua_raw_value *key,
+                                   const rlua_raw_value *old) {
+    rlua_raw_value *log = *sk_top(m);
+    if (table.flags & SK_FRESH) {
+        return true;
+    }
+    if (RL_UNLIKELY(!sk_has_stack(m))) {
+        return false;
+    }
+    rlua_raw_copy(&log[0], &(rlua_raw_value){{m->registers[table.place].object}, RLUA_RAW_TABLE});
+    rlua_raw_copy(&log[1], key);
+    rlua_raw_copy(&log[2], old);
+    *sk_top(m) = log + 3;
+    m->needs_checks = true;
+    m->is_local = false;
+    return true;
 }
 
 /* The slow path of sk_finish_row(). */
@@ -509,11 +566,12 @@ static inline void sk_finish_row(sk_machine *m) {
 }
 
 /* Points a row's own arguments at row `row` of the loop's span. */
-static inline void sk_bind_row(sk_machine *m, const rl_loop *loop, uint32_t row) {
-    relics_entity entity = m->entity = m->arguments[0].entity = loop->table->entities[row];
-    for (sk_register *view = m->arguments + m->yield_count; view != m->arguments; view--) {
-        view->row.index = row;
-        view->row.slot = relics_slot_of(entity);
+static inline void sk_bind_row(sk_machine *m, uint32_t row) {
+    sk_register *arguments = m->arguments;
+    relics_entity entity = arguments->entity = m->span->table->entities[row];
+    for (size_t i = m->yield_count; i; i--) {
+        arguments[i].row.index = row;
+        arguments[i].row.slot = relics_slot_of(entity);
     }
 }
 
@@ -532,39 +590,50 @@ bool sk_poll(sk_machine *m);
 
 /* box.c: converting between places and Lua values. */
 
-/* The slow path of sk_load(). */
-int sk_load_other(sk_machine *m, int place, const rlua_raw_value *from);
-
 /* Copies a Lua value into a place, and returns its kind. Nil leaves the place as it is. */
-static RL_INLINE int sk_load(sk_machine *m, int place, const rlua_raw_value *from) {
-    sk_register *out = &m->registers[place];
-    if (from->tag == RLUA_RAW_FLOAT) {
-        out->number = from->as.number;
-        return SK_FLOAT;
-    }
-    if (from->tag == RLUA_RAW_INTEGER) {
-        out->integer = from->as.integer;
-        return SK_INTEGER;
-    }
-    if (from->tag == RLUA_RAW_TABLE) {
-        out->object = from->as.object;
-        rlua_raw_copy(sk_slot(m, place), from);
-        return SK_TABLE;
-    }
-    return sk_load_other(m, place, from);
-}
+int sk_load(sk_machine *m, int place, const rlua_raw_value *from);
 
 /* As sk_load(), for the top value of the slots, which it pops. */
 int sk_pop(sk_machine *m, int place);
 
+/* Lua's tag for nil, a boolean or a number. */
+static inline uint8_t sk_plain_tag(int kind, const sk_register *value) {
+    return kind == SK_INTEGER ? RLUA_RAW_INTEGER
+           : kind == SK_FLOAT ? RLUA_RAW_FLOAT
+           : kind == SK_NIL   ? LUA_TNIL
+           : value->integer   ? RLUA_RAW_TRUE
+                              : RLUA_RAW_FALSE;
+}
+
+/* The slow path of sk_push_plain(), for the library's own objects. */
+bool sk_push_own(sk_machine *m, sk_value value);
+
 /* Pushes a value on the slots if that needs no allocation, and returns whether it has. */
-bool sk_push_plain(sk_machine *m, sk_value value);
+static inline bool sk_push_plain(sk_machine *m, sk_value value) {
+    const sk_register *from = &m->registers[value.place];
+    rlua_raw_value *to = *sk_top(m);
+    if (value.kind >= SK_NIL && value.kind <= SK_FLOAT) {
+        to->as.integer = from->integer;
+        to->tag = sk_plain_tag(value.kind, from);
+    } else if (sk_in_slot(value.kind)) {
+        rlua_raw_copy(to, sk_slot(m, value.place));
+    } else {
+        return sk_push_own(m, value);
+    }
+    *sk_top(m) = to + 1;
+    return true;
+}
 
 /* Pushes a value on the worker, in an sk_body. A view, value or list becomes a new object. */
 void sk_push(lua_State *L, sk_machine *m, sk_value value);
 
+/* The slow path of sk_push_any(). */
+bool sk_push_new(sk_machine *m, sk_value value);
+
 /* Pushes a value on the slots, allocating if it must; false if that has failed. */
-bool sk_push_any(sk_machine *m, sk_value value);
+static inline bool sk_push_any(sk_machine *m, sk_value value) {
+    return sk_push_plain(m, value) || sk_push_new(m, value);
+}
 
 /* Returns what the function or SK_OBJECT in a slot is, and sets `*info` as sk_variable has it. For
  * a Lua function that is NULL until it has a prototype. */
@@ -644,10 +713,23 @@ bool sk_to_cell(sk_machine *m, sk_value value, relics_kind kind, const void *old
 /* Pushes a predicate of the query or index in a place, or nil. */
 void sk_push_predicate(sk_machine *m, int place, int number);
 
+/* The slow path of sk_bind_yield(), for a term that is no component in the span's columns. */
+sk_value sk_find_yield(const sk_machine *m, const relics_term *term, relics_entity entity,
+                       bool may_lack, sk_register *out);
+
 /* Fills in the register of what a term yields for a row of a loop's span. Returns its kind and its
  * flags. */
-sk_value sk_bind_yield(const sk_machine *m, const rl_loop *loop, uint32_t yield, uint32_t row,
-                       sk_register *out);
+static inline sk_value sk_bind_yield(const sk_machine *m, const rl_loop *loop, uint32_t yield,
+                                     uint32_t row, sk_register *out) {
+    const relics_term *term = rl_yield(loop->query->plan, yield);
+    relics_entity entity = loop->table->entities[row];
+    int32_t column = loop->columns[yield];
+    if (column < 0 || term->type->role != RELICS_COMPONENT) {
+        return sk_find_yield(m, term, entity, column < 0 && term->op == RELICS_OPTIONAL, out);
+    }
+    *out = (sk_register){.row = {loop->table->columns + column, row, relics_slot_of(entity)}};
+    return (sk_value){SK_ROW, .flags = SK_CURSOR | SK_SEES_REMOVED};
+}
 
 /* rows.c */
 

@@ -271,18 +271,17 @@ int sk_take_match(sk_machine *m, const sk_op *op) {
     return 0;
 }
 
-sk_value sk_bind_yield(const sk_machine *m, const rl_loop *loop, uint32_t yield, uint32_t row,
-                       sk_register *out) {
-    const relics_term *term = rl_yield(loop->query->plan, yield);
-    relics_entity entity = loop->table->entities[row];
-    int32_t column = loop->columns[yield];
+/* A term sees the last commit, so what it finds stays where it is for the whole row. */
+sk_value sk_find_yield(const sk_machine *m, const relics_term *term, relics_entity entity,
+                       bool may_lack, sk_register *out) {
     rl_component_ref ref;
-    if (column >= 0 && term->type->role == RELICS_COMPONENT) {
-        *out = (sk_register){.row = {loop->table->columns + column, row, relics_slot_of(entity)}};
-        return (sk_value){SK_ROW, .flags = SK_CURSOR | SK_SEES_REMOVED};
-    }
-    if (column < 0 && term->op == RELICS_OPTIONAL && !rl_term_ref(m->core, term, entity, &ref)) {
+    bool may_be_row = term->via && term->type->role == RELICS_COMPONENT;
+    bool is_found = (may_be_row || may_lack) && rl_term_ref(m->core, term, entity, &ref);
+    if (may_lack && !is_found) {
         return SK_NIL_VALUE;
+    }
+    if (may_be_row && is_found && sk_bind_view(out, &ref) == SK_ROW) {
+        return (sk_value){SK_ROW, .flags = SK_CURSOR | SK_SEES_REMOVED | SK_OF_OTHER};
     }
     out->view.entity = entity;
     out->view.term = term;

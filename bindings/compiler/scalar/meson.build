@@ -23,6 +23,7 @@ bindings_sources += files(
   'routines.c',
   'rows.c',
   'state.c',
+  'strings.c',
   'tables.c',
   'transaction.c',
   'values.c',

@@ -28,6 +28,7 @@ enum {
     VARIABLE_COST = 24,
     CURSOR_SAVING = 50,
     EXIT_COST = 40,
+    SPAN_COST = 15,
     LEAST_ROW_SAVING = 40,
 };
 
@@ -105,7 +106,7 @@ static bool load(sk_machine *m) {
     kernel->code = code;
     kernel->schema_version = schema_version;
     kernel->exit_reason = NULL;
-    m->start = NULL;
+    m->start = m->latest_start = NULL;
     m->must_restart = m->is_broken = false;
     return sk_reset(m);
 }
@@ -145,14 +146,14 @@ bool rlua_scalar_enter(rlua_scalar *kernel, const rlua_scalar_call *call) {
     m->log_end = m->log ? m->log + m->memories[SK_LOG].size / sizeof *m->log : NULL;
     m->is_metered = budget != INT64_MAX;
     m->allowance = m->is_metered ? rlua_kernel_time_left(L) : INT64_MAX;
-    m->spent = m->fuel = m->is_metered ? 0 : SK_POLL_INTERVAL;
-    m->saved = m->kept_spent = m->kept_saved = m->compiling = 0;
+    m->spent = m->fuel = m->kept_fuel = m->is_metered ? 0 : SK_POLL_INTERVAL;
+    m->saved = m->kept_saved = m->compiling = 0;
     /* The interpreter would make the cursors for a loop's first row, unless a `for` has. */
     if (call->loop && !call->loop->has_cursors && !call->loop->entity) {
         m->saved = CURSOR_SAVING * (int64_t)call->loop->yield_count;
     }
     m->tried = m->exits = 0;
-    m->start = NULL;
+    m->start = m->latest_start = NULL;
     m->in_scope = rl_scope_depth(m->core) != 0;
     m->wants_pause = m->must_restart = m->is_broken = false;
     m->temp_refs = world->temp_refs.count;
@@ -215,7 +216,7 @@ int64_t rlua_scalar_leave(rlua_scalar *kernel) {
         sk_trim_memories(m);
     }
     /* The interpreter will charge for a row that has exited, and can say where the budget ends. */
-    int64_t charge = m->is_metered ? m->kept_spent + m->compiling : 0;
+    int64_t charge = m->is_metered ? m->spent - m->kept_fuel + m->compiling : 0;
     m->is_busy = false;
     sk_resume_collector(m, m->call->subject->L);
     return charge;
@@ -294,46 +295,73 @@ static const sk_op *end_dry_row(sk_machine *m, bool has_run) {
     return NULL;
 }
 
+static RL_NOINLINE const sk_op *find_loop_entry(sk_machine *m) {
+    const rlua_loop *loop = m->call->loop;
+    sk_value kinds[1 + RELICS_MAX_YIELDS] = {{SK_ENTITY, .place = 1}};
+    for (uint32_t i = 0; i < loop->yield_count; i++) {
+        const relics_type *type = rl_yield(loop->core.query->plan, i)->type;
+        sk_value kind = sk_bind_yield(m, &loop->core, i, loop->row, &(sk_register){0});
+        kinds[1 + i] = kind.kind == SK_NIL ? kind
+                       : rlua_is_tag(type)
+                           ? (sk_value){.kind = SK_BOOLEAN}
+                           : (sk_value){kind.kind, kind.flags, 1, .info = type->binding};
+    }
+    return sk_entry_for(m, kinds, 1 + (int)loop->yield_count);
+}
+
 /* Finds the code for the current row. Later rows of the span can use it too, unless some term has
  * to be looked up for each. */
 static const sk_op *begin_any_row(sk_machine *m) {
     const rlua_loop *loop = m->call->loop;
-    sk_value kinds[1 + RELICS_MAX_YIELDS] = {{SK_ENTITY, .place = 1}};
-    sk_register values[1 + RELICS_MAX_YIELDS] = {{.entity = loop->entity}};
+    sk_register values[RELICS_MAX_YIELDS];
+    uint64_t kinds = 0;
     bool is_uniform = true;
-    for (uint32_t i = 0; i < loop->yield_count; i++) {
-        const relics_type *type = rl_yield(loop->core.query->plan, i)->type;
-        sk_value *kind = &kinds[1 + i];
-        *kind = sk_bind_yield(m, &loop->core, i, loop->row, &values[1 + i]);
-        is_uniform &= kind->kind == SK_ROW || loop->core.columns[i] == RL_ABSENT;
-        if (kind->kind != SK_NIL) {
-            *kind = rlua_is_tag(type)
-                        ? (sk_value){.kind = SK_BOOLEAN}
-                        : (sk_value){kind->kind, kind->flags, 1, .info = type->binding};
-        }
+    for (uint32_t i = 0; i < m->yield_count; i++) {
+        values[i] = (sk_register){0};
+        sk_value found = sk_bind_yield(m, &loop->core, i, loop->row, &values[i]);
+        kinds = kinds << 2 | (found.kind == SK_NIL ? 0 : found.kind == SK_ROW ? 1 : 2);
+        is_uniform &= loop->core.columns[i] != RL_BY_ROW && found.kind != SK_VIEW;
     }
-    const sk_op *start = sk_entry_for(m, kinds, 1 + (int)loop->yield_count);
-    if (start) {
-        memcpy(m->arguments, values, (1 + loop->yield_count) * sizeof *values);
+    if (!m->latest_start || kinds != m->yield_kinds) {
+        m->latest_start = find_loop_entry(m);
+        m->yield_kinds = kinds;
     }
-    m->start = is_uniform ? start : NULL;
-    return start;
+    for (uint32_t i = 0; m->latest_start && i <= m->yield_count; i++) {
+        m->arguments[i] = i ? values[i - 1] : (sk_register){.entity = loop->entity};
+    }
+    m->start = is_uniform ? m->latest_start : NULL;
+    return m->latest_start;
+}
+
+static bool begin_next_span(sk_machine *m) {
+    rlua_loop *loop = m->call->loop;
+    if (m->reach != RLUA_ALL_SPANS || !rlua_loop_next_span(loop)) {
+        return false;
+    }
+    m->tried += m->row - loop->next;
+    m->row = loop->next;
+    m->end = loop->end;
+    m->start = NULL;
+    m->plain_end = 0;
+    m->fuel -= SPAN_COST;
+    m->saved += SPAN_COST;
+    return true;
 }
 
 static inline const sk_op *begin_loop_row(sk_machine *m) {
     rlua_loop *loop = m->call->loop;
-    for (; m->row < m->end; m->row++) {
+    for (; m->row < m->end || begin_next_span(m); m->row++) {
         if (RL_UNLIKELY(!rlua_loop_seek(loop, (uint32_t)m->row))) {
             continue;
         }
-        m->entity = loop->entity;
+        m->needs_checks = true;
         const sk_op *start = m->start;
         if (start) {
-            sk_bind_row(m, m->span, loop->row);
+            sk_bind_row(m, loop->row);
         } else {
             start = begin_any_row(m);
         }
-        m->plain_end = m->start && m->next_row != end_dry_row ? m->end : 0;
+        m->plain_end = m->start && m->reach != RLUA_ONE_DRY_ROW ? m->end : 0;
         return start;
     }
     return NULL;
@@ -342,7 +370,7 @@ static inline const sk_op *begin_loop_row(sk_machine *m) {
 static const sk_op *next_loop_row(sk_machine *m, bool has_run) {
     sk_finish_row(m);
     if (RL_UNLIKELY(!has_run)) {
-        rl_loop_skip(&m->call->loop->core, m->entity);
+        rl_loop_skip(&m->call->loop->core, sk_row_entity(m));
     }
     m->rows += has_run;
     m->row++;
@@ -350,9 +378,10 @@ static const sk_op *next_loop_row(sk_machine *m, bool has_run) {
 }
 
 rlua_scalar_progress rlua_scalar_run_span(rlua_scalar *kernel, uint32_t first, uint32_t end,
-                                          bool dry) {
+                                          rlua_scalar_reach reach) {
     sk_machine *m = kernel->machine;
-    m->next_row = dry ? end_dry_row : next_loop_row;
+    m->reach = reach;
+    m->next_row = reach == RLUA_ONE_DRY_ROW ? end_dry_row : next_loop_row;
     m->row = first;
     m->end = end;
     rlua_loop *loop = m->call->loop;
@@ -449,7 +478,7 @@ rlua_scalar_progress rlua_scalar_run_data(rlua_scalar *kernel, const rlua_parame
     m->next_row = next_data_row;
     m->row = 0;
     m->end = count;
-    m->entity = 0;
+    m->span = NULL;
     return run_rows(m, begin_data_row);
 }
 

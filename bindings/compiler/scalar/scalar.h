@@ -73,11 +73,17 @@ typedef struct rlua_scalar_progress {
     bool wants_pause; /* The kernel must be left before it runs more rows, even at the end. */
 } rlua_scalar_progress;
 
+/* How far rlua_scalar_run_span() goes. */
+typedef enum rlua_scalar_reach {
+    RLUA_ONE_DRY_ROW, /* The first row that finishes is undone too, and ends the call. */
+    RLUA_TO_END,
+    RLUA_ALL_SPANS, /* `end` is that of the span, and the loop then moves on to its later spans. */
+} rlua_scalar_reach;
+
 /* Runs the rows in [first, end) of the loop's span that match and pass its predicates. If it stops
- * before `end`, the caller must leave the kernel. With `dry`, the first row that finishes is undone
- * too, and ends the call. */
+ * before the end, the caller must leave the kernel. */
 rlua_scalar_progress rlua_scalar_run_span(rlua_scalar *kernel, uint32_t first, uint32_t end,
-                                          bool dry);
+                                          rlua_scalar_reach reach);
 
 /* As rlua_scalar_run_span(), for `count` rows of `width` data each. With `only_alive`, it skips a
  * row that has an entity which is not alive; without, such an entity must at least exist. Until the

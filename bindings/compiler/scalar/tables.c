@@ -86,15 +86,21 @@ static int get_from_table(sk_machine *m, const sk_op *op) {
     return sk_pop(m, sk_place_of(op->a));
 }
 
-/* A string that rows keep using as a key becomes a constant. That spares a field's text from being
- * made a Lua string, and makes a variable of the field if the table is one. */
+static uintptr_t holds_functions(sk_compiler *c, sk_value table) {
+    rlua_raw_value key, value;
+    return rlua_raw_next(sk_now(c, table)->table.raw, 0, &key, &value) &&
+           (value.tag & RLUA_TYPE_BITS) == LUA_TFUNCTION;
+}
+
+/* A call must know its function. So a string that chooses among functions becomes a constant, which
+ * makes a variable of the field. */
 static sk_value prepare_key(sk_compiler *c, sk_value table, sk_value key) {
     key = sk_storable(c, key);
-    if (key.kind == SK_TEXT || (key.kind == SK_STRING && sk_variable_of(c, table))) {
+    if (sk_is_string(key) && !sk_is_constant(c, key) && sk_variable_of(c, table) &&
+        sk_peek(c, holds_functions, table)) {
         key = sk_pin_string(c, key);
     }
-    return key.kind == SK_TEXT ? sk_emit_protected(c, sk_push_first, SK_STRING, SK_TEMP, &key, 1)
-                               : key;
+    return sk_to_lua_string(c, key);
 }
 
 static sk_variable *field_variable(sk_compiler *c, sk_value table, sk_value key) {
@@ -126,8 +132,8 @@ sk_value sk_raw_get(sk_compiler *c, sk_value table, sk_value key, int index) {
         return sk_read(c, variable, index);
     }
     int to = sk_into(c, index);
-    sk_op *op = sk_emit_helper(c, get_from_table,
-                               GET_COST + handle_cost(key), to, (sk_value[]){table, key}, 2);
+    sk_op *op = sk_emit_helper(c, get_from_table, GET_COST + handle_cost(key), to,
+                               (sk_value[]){table, key}, 2);
     use_opcode(op, SK_OP_GET_FIELD, SK_OP_GET_ELEMENT, table, key);
     return sk_split_kind(c, op, to);
 }
@@ -201,6 +207,7 @@ int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value valu
     if (!sk_begin_store(m)) {
         return SK_FAIL;
     }
+    m->fuel -= SET_COST;
     int before = (int)(*sk_top(m) - sk_slot(m, 0));
     rlua_raw_copy((*sk_top(m))++, sk_slot(m, table.place));
     /* Making the value can allocate, and so comes before the cell is found. */
@@ -227,13 +234,12 @@ static int set_in_table(sk_machine *m, const sk_op *op) {
         sk_has_variable(m, table, sk_arg(m, op, 1), true)) {
         return SK_FAIL;
     }
-    m->fuel -= SET_COST;
     return sk_store_in_table(m, op->args[0], op->args[1], op->args[2], op->info != NULL);
 }
 
 void sk_raw_set(sk_compiler *c, sk_value table, sk_value key, sk_value value, bool is_raw) {
     key = prepare_key(c, table, key);
-    value = sk_storable(c, value);
+    value = sk_to_lua_string(c, sk_storable(c, value));
     sk_count_saving(c, ACCESS_SAVING);
     sk_variable *variable = field_variable(c, table, key);
     if (variable) {
@@ -243,9 +249,9 @@ void sk_raw_set(sk_compiler *c, sk_value table, sk_value key, sk_value value, bo
     sk_op *op = sk_emit_helper(c, set_in_table, GET_COST + handle_cost(key) + handle_cost(value),
                                value.place, (sk_value[]){table, key, value}, 3);
     op->info = is_raw ? op : NULL;
-    if (sk_is_number(value)) {
+    if (value.kind <= SK_FLOAT && (value.kind != SK_BOOLEAN || sk_is_constant(c, value))) {
         use_opcode(op, SK_OP_SET_FIELD, SK_OP_SET_ELEMENT, table, key);
-        op->d = value.kind == SK_FLOAT ? RLUA_RAW_FLOAT : RLUA_RAW_INTEGER;
+        op->d = sk_plain_tag(value.kind, sk_now(c, value));
     }
 }
 

@@ -36,9 +36,15 @@ sk_machine *sk_push_machine(lua_State *L) {
     static const char key = 0;
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &key) == LUA_TNIL) {
         lua_pop(L, 1);
-        sk_machine *m = memset(lua_newuserdatauv(L, sizeof *m, 1), 0, sizeof *m);
+        sk_machine *m = memset(lua_newuserdatauv(L, sizeof *m, 2), 0, sizeof *m);
         m->worker = rlua_new_ref_stack(L);
         lua_setiuservalue(L, -2, 1);
+        m->strings = rlua_new_ref_stack(L);
+        lua_setiuservalue(L, -2, 2);
+        if (!lua_checkstack(m->strings, SK_CACHED_STRINGS + 1)) {
+            rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
+        }
+        lua_settop(m->strings, SK_CACHED_STRINGS);
         lua_newtable(L);
         lua_xmove(L, m->worker, 1);
         lua_sethook(m->worker, refuse_lua, LUA_MASKCOUNT, 1);
@@ -79,6 +85,7 @@ static bool hold_collector(sk_machine *m) {
     }
     bool has_shrunk = in_use + SMALL_RELEASE < m->most_in_use;
     m->most_in_use = RLUA_MAX(m->most_in_use, in_use);
+    m->needs_checks = true;
     m->wants_pause |= has_shrunk || in_use > m->paused_at + MAX_GARBAGE;
     return !has_shrunk && in_use < m->paused_at + MAX_ROW_GARBAGE;
 }
@@ -197,8 +204,8 @@ bool sk_begin_change(sk_machine *m, relics_entity entity) {
         return false;
     }
     *m->log++ = (sk_undo){NULL, rl_journal_mark(m->core)};
-    m->is_dirty = true;
-    m->is_local &= !entity || entity == m->entity;
+    sk_mark_dirty(m);
+    m->is_local &= !entity || entity == sk_row_entity(m);
     return true;
 }
 
@@ -274,6 +281,7 @@ void sk_undo_row(sk_machine *m) {
 bool sk_poll(sk_machine *m) {
     int64_t interval = m->is_metered ? METERED_POLL_INTERVAL : SK_POLL_INTERVAL;
     int64_t spent = m->spent - m->fuel;
+    m->kept_fuel += interval - m->fuel;
     m->spent = spent + interval;
     m->fuel = interval;
     lua_State *L = m->call->subject->L;
