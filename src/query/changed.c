@@ -73,6 +73,12 @@ static inline uint64_t seen_until(const relics_query *query, const relics_term *
     return earlier || was_loaded_unseen(seen, term, entity) ? earlier : seen->base;
 }
 
+/* A table's stamps for a type; NULL if there is no table, or it lacks the type. */
+static inline const uint64_t *stamps_in(const rl_table *table, const relics_type *type) {
+    const rl_signature_entry *entry = table ? rl_signature_find(table, type, 0) : NULL;
+    return entry ? rl_stamps(table->columns + entry->column, type) : NULL;
+}
+
 static RL_NOINLINE uint64_t stamp_by_edge(const relics_world *world, const relics_term *term,
                                           uint32_t slot) {
     rl_component_ref ref;
@@ -88,9 +94,8 @@ static inline uint64_t stamp_of(const relics_world *world, const relics_term *te
         return stamp_by_edge(world, term, slot);
     }
     const rl_entity_record *record = &world->store.records.items[slot];
-    const rl_table *table = rl_table_of(&world->store, record);
-    const rl_signature_entry *entry = table ? rl_signature_find(table, term->type, 0) : NULL;
-    return entry ? rl_stamps(table->columns + entry->column, term->type)[record->row] : 0;
+    const uint64_t *stamps = stamps_in(rl_table_of(&world->store, record), term->type);
+    return stamps ? stamps[record->row] : 0;
 }
 
 bool rl_entity_changed(const relics_query *query, relics_entity entity) {
@@ -121,13 +126,24 @@ static bool note(relics_query *query, const relics_term *term, uint32_t slot, ui
     return ok;
 }
 
-static bool changed_since(const relics_query *query, uint32_t slot, uint64_t clock) {
-    EACH_STAMPED_TERM(term, query->plan) {
-        if (stamp_of(query->world, term, slot) > clock) {
-            return true;
+/* The bits of one entry of `slots` whose entities have a change to a term since its clock. */
+static uint32_t changed_bits(const relics_query *query, const relics_term *term, uint32_t at) {
+    const rl_store *store = &query->world->store;
+    rl_seen_slots slots = query->seen.slots.items[at];
+    const rl_entity_record *record = store->records.items + (size_t)at * RL_SEEN_SLOTS;
+    const uint64_t *stamps = NULL;
+    uint32_t table = 0, changed = 0;
+    for (uint32_t bit = 1, left = slots.bits; left; bit <<= 1, left >>= 1, record++) {
+        if (!(left & 1)) {
+            continue;
         }
+        if (record->table != table) {
+            table = record->table;
+            stamps = stamps_in(rl_table_of(store, record), term->type);
+        }
+        changed |= stamps && stamps[record->row] > slots.clock ? bit : 0;
     }
-    return false;
+    return changed;
 }
 
 /* Advances the clock of one entry of `slots`, whose candidates have no bits at present. An entity
@@ -136,17 +152,20 @@ static bool changed_since(const relics_query *query, uint32_t slot, uint64_t clo
 static bool advance_slots(relics_query *query, uint32_t at) {
     const relics_world *world = query->world;
     rl_seen_slots *slots = &query->seen.slots.items[at];
+    /* After a load, the world may have fewer records than it had. */
+    uint32_t first = at * RL_SEEN_SLOTS, records = world->store.records.count;
+    if (records < (uint64_t)first + RL_SEEN_SLOTS) {
+        slots->bits &= records > first ? bit_of(records) - 1 : 0;
+    }
+    uint32_t lost = query->plan->changed_via ? slots->bits : 0;
+    EACH_STAMPED_TERM(term, query->plan) {
+        lost |= lost != slots->bits ? changed_bits(query, term, at) : 0;
+    }
+    slots->bits &= ~lost;
     bool ok = true;
-    for (uint32_t slot = at * RL_SEEN_SLOTS, left = slots->bits; left; slot++, left >>= 1) {
-        /* A load may have left the world with fewer records. */
-        bool exists = slot < world->store.records.count;
-        if (!(left & 1) ||
-            (exists && !query->plan->changed_via && !changed_since(query, slot, slots->clock))) {
-            continue;
-        }
-        slots->bits &= ~bit_of(slot);
+    for (uint32_t slot = first; lost; slot++, lost >>= 1) {
         EACH_STAMPED_TERM(term, query->plan) {
-            uint64_t stamp = exists && !term->via ? stamp_of(world, term, slot) : 0;
+            uint64_t stamp = lost & 1 && !term->via ? stamp_of(world, term, slot) : 0;
             ok = ok && (!stamp || stamp > slots->clock || note(query, term, slot, slots->clock));
         }
     }
@@ -261,9 +280,7 @@ static bool find_unseen_rows(const relics_query *query, const relics_term *term,
     const rl_seen *seen = &query->seen;
     bool found = false;
     for (const rl_table *table = query->world->store.active.first; table; table = table->next) {
-        const rl_signature_entry *entry = rl_signature_find(table, term->type, 0);
-        const uint64_t *stamps =
-            entry ? rl_stamps(table->columns + entry->column, term->type) : NULL;
+        const uint64_t *stamps = stamps_in(table, term->type);
         for (uint32_t row = 0; stamps && row < table->count; row++) {
             if (stamps[row] <= seen->clock &&
                 stamps[row] > seen_until(query, term, table->entities[row])) {

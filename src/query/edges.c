@@ -70,6 +70,7 @@ void rl_plan_choose_rare_term(relics_world *world, rl_plan *plan) {
     }
     if (rarest && has_rows(plan, fewest * ROWS_PER_EDGE)) {
         plan->rare_term = rarest;
+        plan->rare_edges = (uint32_t)fewest;
     }
 }
 

@@ -42,7 +42,8 @@ void relics_iter_begin(relics_query *query, relics_iter *it) {
     if (state->open) {
         rl_lock(query->world);
         state->types = query->plan->yield_types;
-        state->by_tables = !state->loop.listed && !query->filter && !query->plan->yields_by_row;
+        state->by_tables =
+            rl_query_by_tables(query) && !query->filter && !query->plan->yields_by_row;
     }
 }
 

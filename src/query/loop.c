@@ -3,12 +3,35 @@
  * in a list, and the loop joins the entities that are in adjacent rows into spans. */
 #include "src/query/query.h"
 
+enum { FEW_EDGES = 16 }; /* Listing the matches of so few is always quick. */
+
 static void init_loop(rl_loop *loop, relics_query *query) {
     loop->query = query;
     loop->table = NULL;
-    loop->first = loop->count = loop->at = loop->row = 0;
+    loop->first = loop->count = loop->at = loop->row = loop->patience = 0;
     loop->listed = loop->recheck = loop->consumes = false;
     loop->list = (rl_entities){0};
+}
+
+void rl_loop_list_remainder(rl_loop *loop) {
+    const rl_store *store = &loop->query->world->store;
+    const rl_plan *plan = loop->query->plan;
+    loop->patience = 0;
+    if (loop->at == plan->tables.count || !rl_query_list_all(loop->query, &loop->list)) {
+        rl_loop_end(loop);
+        return;
+    }
+    uint64_t reached = plan->tables.items[loop->at].activation;
+    for (loop->at = 0; loop->at < loop->list.count; loop->at++) {
+        const rl_entity_record *record = rl_record_find(store, loop->list.items[loop->at]);
+        uint64_t activation = rl_table_of(store, record)->activation;
+        if (activation > reached || (activation == reached && record->row >= loop->row)) {
+            break;
+        }
+    }
+    loop->listed = true;
+    loop->table = NULL;
+    loop->first = loop->count = loop->row = 0;
 }
 
 static bool next_in_tables(rl_loop *loop) {
@@ -22,6 +45,11 @@ static bool next_in_tables(rl_loop *loop) {
         if (cached->by_row || table->dying) {
             while (first < end && !rl_row_matches(world, plan, table->entities[first])) {
                 first++;
+                if (RL_UNLIKELY(loop->patience) && !--loop->patience) {
+                    loop->row = first;
+                    rl_loop_list_remainder(loop);
+                    return rl_loop_next_slow(loop);
+                }
             }
             end = first + (first < table->count);
             while (end < table->count && rl_row_matches(world, plan, table->entities[end])) {
@@ -175,6 +203,12 @@ relics_status rl_loop_begin(rl_loop *loop, relics_query *query, bool consume) {
     if (rl_query_by_tables(query)) {
         return RELICS_OK;
     }
+    const rl_plan *plan = query->plan;
+    if (plan->rare_term && plan->rare_edges > FEW_EDGES && !plan->has_changed &&
+        !query->parents_first && !query->sort_type) {
+        loop->patience = plan->rare_edges;
+        return RELICS_OK;
+    }
     loop->listed = true;
     relics_status status = consume && query->plan->has_changed
                                ? consume_changes(loop)
@@ -218,6 +252,7 @@ relics_status rl_loop_detach(rl_loop *loop, uint32_t row) {
     world->heap.limit_bypasses++;
     bool ok = append_remaining(loop, row, &remaining);
     world->heap.limit_bypasses--;
+    rl_loop_end(loop);
     rl_loop_begin_list(loop, loop->query, remaining);
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }

@@ -62,6 +62,7 @@ struct rl_plan {
     /* If so few edges meet such a term that the matches are best found from them, that term, or the
      * first of its RELICS_ONE_OF group. Otherwise NULL. */
     const relics_term *rare_term;
+    uint32_t rare_edges;     /* How many edges there were for `rare_term` when it was chosen. */
     uint64_t rare_at;        /* One plus the world's `structure` when that was decided, or zero. */
     rl_plan_history history; /* What rl_plan_version() last found. */
     bool yields_by_row;      /* Some yielded term can be RL_BY_ROW. */
@@ -253,10 +254,13 @@ typedef struct rl_loop {
     const int32_t *columns; /* What rl_table_yield_columns() gives for the span's table. */
     uint32_t at;            /* The next position in the plan's cached tables, or in `list`. */
     uint32_t row;           /* The row of that cached table at which the search goes on. */
-    bool listed;            /* The loop follows `list`, not the plan's tables. */
-    bool recheck;           /* Commits may outdate `list`, so each entity is matched again. */
-    bool consumes;          /* It has consumed the changes of the entities in `list`. */
-    rl_entities list;       /* The entities to visit, if `listed`. The loop owns it. */
+    /* If the plan has a rare term, how many more rows to test before listing the remaining matches
+     * from its edges. A loop that stops at an early match is spared that. Otherwise zero. */
+    uint32_t patience;
+    bool listed;      /* The loop follows `list`, not the plan's tables. */
+    bool recheck;     /* Commits may outdate `list`, so each entity is matched again. */
+    bool consumes;    /* It has consumed the changes of the entities in `list`. */
+    rl_entities list; /* The entities to visit, if `listed`. The loop owns it. */
     int32_t own_columns[RELICS_MAX_YIELDS]; /* What `columns` points at, if `listed`. */
 } rl_loop;
 
@@ -266,6 +270,9 @@ relics_status rl_loop_begin(rl_loop *loop, relics_query *query, bool consume);
 
 /* Begins a loop that takes ownership of `list`, and visits those of its entities that match. */
 void rl_loop_begin_list(rl_loop *loop, relics_query *query, rl_entities list);
+
+/* Ends a loop's `patience` between two spans, and makes it `listed` if there is the memory. */
+void rl_loop_list_remainder(rl_loop *loop);
 
 /* The general case of rl_loop_next(): lists, and tables whose rows must be tested. */
 bool rl_loop_next_slow(rl_loop *loop);

@@ -36,19 +36,23 @@ static RL_INLINE bool is_recent(const search *s, mark_level *level, size_t row) 
     return false;
 }
 
-static inline bool may_have_changed(const search *s, size_t row) {
-    uint64_t seen = rl_seen_clock(&s->query->seen, relics_slot_of(s->table->entities[row]));
-    uint32_t i = 0;
-    do {
-        if (s->stamps[i][row] > seen) {
-            return true;
-        }
-    } while (++i < s->count);
-    return false;
-}
-
 static size_t end_of(const search *s, size_t first, size_t length) {
     return s->table->count - first > length ? first + length : s->table->count;
+}
+
+/* A bit for each row of the group at `first` that may have an unseen change. */
+static uint32_t candidates_in(const search *s, size_t first) {
+    const rl_seen seen = {.slots = s->query->seen.slots};
+    const relics_entity *entities = s->table->entities + first;
+    size_t count = end_of(s, first, RL_MARK_GROUP) - first;
+    uint32_t rows = 0;
+    for (uint32_t term = 0; term < s->count; term++) {
+        const uint64_t *stamps = s->stamps[term] + first;
+        for (size_t i = 0; i < count; i++) {
+            rows |= (uint32_t)(stamps[i] > rl_seen_clock(&seen, relics_slot_of(entities[i]))) << i;
+        }
+    }
+    return rows;
 }
 
 static bool search_group(const search *s, size_t first) {
@@ -56,10 +60,8 @@ static bool search_group(const search *s, size_t first) {
     if (!RL_RESERVE(&world->heap, *s->out, RL_MARK_GROUP)) {
         return false;
     }
-    for (size_t row = first, end = end_of(s, first, RL_MARK_GROUP); row < end; row++) {
-        if (!may_have_changed(s, row)) {
-            continue;
-        }
+    for (uint32_t left = candidates_in(s, first); left; left &= left - 1) {
+        size_t row = first + (size_t)__builtin_ctz(left);
         relics_entity entity = s->table->entities[row];
         if (!s->by_row || rl_row_matches(world, s->query->plan, entity)) {
             RL_APPEND(*s->out, entity);

@@ -263,11 +263,21 @@ describe("a query that needs a rare edge", function()
   it("has the matches of its tables, in their order", function()
     begin(1)
     local queries = relational()
-    play(200, 250, function()
+    local box = world:spawn()
+    for i = 1, 900 do
+      local entity = spawn()
+      if i % 40 == 0 then entity:set(Holds(box)) end
+    end
+    play(0, 120, function()
       for _, query in ipairs(queries) do
         local expected = tested(query)
         assertSame(expected, query:entities(), query)
         assertSame(expected, helper.collect(query:iter()), query)
+        local visited = {}
+        query:each(function(entity) visited[#visited + 1] = entity end)
+        assertSame(expected, visited, query)
+        local step = query:iter() -- Outside a `for`, it lists its matches at the first step.
+        assertSame(expected, helper.collect(function() return step() end), query)
         assert(query:count() == #expected and query:first() == expected[1])
       end
       local children = {}

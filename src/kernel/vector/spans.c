@@ -20,6 +20,9 @@ bool rl_programs_can_filter(const rl_plan *plan) {
 
 uint64_t rl_loop_size(const rl_loop *loop) {
     const rl_plan *plan = loop->query->plan;
+    if (loop->patience) {
+        return plan->rare_edges;
+    }
     uint64_t rows = loop->list.count;
     for (uint32_t i = 0; !loop->listed && i < plan->tables.count; i++) {
         rows += plan->tables.items[i].table->count;
@@ -38,6 +41,9 @@ static void prefetch_tables(const rl_plan *plan, uint32_t at) {
 
 bool rl_next_span(rl_loop *loop, rl_span *span) {
     const rl_plan *plan = loop->query->plan;
+    if (RL_UNLIKELY(loop->patience)) {
+        rl_loop_list_remainder(loop);
+    }
     if (loop->listed) {
         span->mixed = span->unfiltered = false;
         if (!rl_loop_next(loop)) {
