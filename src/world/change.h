@@ -69,6 +69,25 @@ static RL_INLINE rl_table *rl_table_guess(relics_world *world, uint64_t hash, ui
     return table && table->prefab == prefab && table->signature_length == length ? table : NULL;
 }
 
+/* As rl_table_neighbour(), for a table that has rows, but remembers the answer. */
+static RL_INLINE rl_table *rl_table_after_move(relics_world *world, const rl_table *from,
+                                               const relics_type *type, bool added) {
+    const rl_store *store = &world->store;
+    rl_known_move *move = &world->moves[(from->index + 3 * type->id) % RL_COUNT(world->moves)];
+    if (move->from == from->activation && move->type_id == type->id &&
+        move->schema_version == world->registry->schema_version &&
+        move->table < store->tables.count && store->tables.items[move->table] &&
+        store->tables.items[move->table]->activation == move->to) {
+        return store->tables.items[move->table];
+    }
+    rl_table *to = rl_table_neighbour(store, from, type, added);
+    if (to && to->activation) {
+        *move = (rl_known_move){from->activation, to->activation, type->id, to->index,
+                                world->registry->schema_version};
+    }
+    return to;
+}
+
 /* Appends an entry to the stage's scratch `signature`. */
 static inline bool rl_signature_push(relics_world *world, const relics_type *type,
                                      relics_entity target) {

@@ -95,7 +95,7 @@ static rl_table *find_destination(relics_world *world, const rl_staged_entity *s
                                   const rl_table *from) {
     const rl_change *change = change_at(world, staged->components);
     if (from && change && !change->next && !staged->edges && !from->has_targets) {
-        rl_table *neighbour = rl_table_neighbour(&world->store, from, change->type, change->adds);
+        rl_table *neighbour = rl_table_after_move(world, from, change->type, change->adds);
         if (neighbour) {
             return neighbour;
         }

@@ -42,7 +42,7 @@ void rl_row_replicate(relics_world *world, const rl_column *columns, uint32_t co
  * returns NULL if that table does not exist yet, or cannot grow. */
 static RL_INLINE rl_table *neighbour_with_room(relics_world *world, const rl_table *from,
                                                const relics_type *type, bool added) {
-    rl_table *to = rl_table_neighbour(&world->store, from, type, added);
+    rl_table *to = rl_table_after_move(world, from, type, added);
     return to && (to->count < to->capacity || rl_table_reserve(&world->store, to, 1)) ? to : NULL;
 }
 

@@ -69,7 +69,7 @@ static RL_INLINE bool can_skip_stage(const relics_world *world, rl_spawn_list li
             : rl_type_is(type, RELICS_SHARED) && (!entry->base || entry->first)) {
         return false;
     }
-    return !rl_has_audience(&world->observers, type, RELICS_ON_ADD);
+    return !rl_is_queried(&world->observers, type);
 }
 
 /* Notes where a table has each component of the list; false if it lacks one. */
@@ -133,6 +133,17 @@ static RL_INLINE void init_component(relics_world *world, rl_spawn_list list,
     }
 }
 
+/* How many events the components and edges of one new entity give. */
+static RL_INLINE size_t count_events(const relics_world *world, rl_spawn_list list) {
+    size_t events = 0;
+    if (world->observers.count) {
+        RL_EACH_ENTRY(entry, list) {
+            events += rl_observed(&world->observers, entry->type, RELICS_ON_ADD);
+        }
+    }
+    return events;
+}
+
 /* Returns false, with no entity made, if the spawn must be staged. */
 static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
     rl_store *store = &world->store;
@@ -140,6 +151,10 @@ static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
     if (!table || !reserve_edges(world, call) ||
         (RL_UNLIKELY(table->capacity - table->count < call.entities) &&
          !rl_table_reserve(store, table, call.entities))) {
+        return false;
+    }
+    size_t events = call.entities * count_events(world, call.list);
+    if (RL_UNLIKELY(events) && !RL_RESERVE(&world->heap, world->observers.queue.events, events)) {
         return false;
     }
     uint32_t first = table->count;
@@ -169,6 +184,12 @@ static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
     }
     if (call.entities > 1) {
         rl_row_replicate(world, table->columns, table->column_count, first, call.entities);
+    }
+    for (size_t i = 0; RL_UNLIKELY(events) && i < call.entities; i++) {
+        RL_EACH_ENTRY(entry, call.list) {
+            rl_queue_addition(world, entry->type, table->entities[first + i], entry->target,
+                              world->clock);
+        }
     }
     return true;
 }

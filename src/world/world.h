@@ -224,6 +224,15 @@ typedef struct rl_prefab {
 
 /* The world. */
 
+/* A move between two tables that differ by one component. Only a migration passes an activation on
+ * to another table, so until the next one this holds for as long as both keep theirs. */
+typedef struct rl_known_move {
+    uint64_t from, to;       /* The activations of the two tables; zero if there is no move. */
+    uint32_t type_id;        /* The component that comes or goes. */
+    uint32_t table;          /* The index of the second table. */
+    uint32_t schema_version; /* The registry's, when the move was found. */
+} rl_known_move;
+
 /* The hooks through which the core calls the bindings. All are zero in a world without bindings. */
 typedef struct rl_binding {
     void *context; /* The first argument of every hook. */
@@ -283,8 +292,9 @@ struct relics_world {
     RL_VEC(rl_prefab) prefab_backups; /* Copies that a reload's checkpoints can restore. */
     uint64_t checkpoint_count; /* How many checkpoints have been taken, which numbers them. */
     RL_VEC(struct rl_spawn_entry) spawn_list; /* Scratch space of a spawn or prefab definition. */
-    uint32_t last_table;  /* The index of the table that rl_table_guess() last gave. */
-    uint32_t last_prefab; /* The id of the prefab that a spawn last named, or zero. */
+    rl_known_move moves[8]; /* Recent moves, by a hash of their component and first table. */
+    uint32_t last_table;    /* The index of the table that rl_table_guess() last gave. */
+    uint32_t last_prefab;   /* The id of the prefab that a spawn last named, or zero. */
     RL_VEC(struct rl_set_step) set_steps; /* Scratch space of a `set`. */
     rl_map plans;                         /* Maps the hash of a query's terms to its plan. */
     RL_VEC(relics_tracker *) trackers;    /* Every tracker. Their creators own them. */
