@@ -12,7 +12,8 @@ static const char *take_prefab(lua_State *L, int *index) {
 }
 
 /* Whether this spawn could run an observer before it returns. Inside a scope it cannot. The types
- * that a prefab or a requirement brings are not examined, and count as observed. */
+ * that a prefab or a requirement brings are not examined, and count as observed, as do a
+ * validator's changes. */
 static bool may_run_observers(const relics_world *core, const char *prefab,
                               const rlua_value_args *values) {
     if (!core->observers.count || rl_scope_depth(core)) {
@@ -21,8 +22,8 @@ static bool may_run_observers(const relics_world *core, const char *prefab,
     bool observed = prefab || !rl_may_skip_stage(core);
     for (size_t i = 0; !observed && i < values->count; i++) {
         const relics_type *type = values->items[i].type;
-        observed =
-            type->schema.need_count || rl_has_audience(&core->observers, type, RELICS_ON_ADD);
+        observed = type->schema.need_count || type->schema.validate ||
+                   rl_has_audience(&core->observers, type, RELICS_ON_ADD);
     }
     return observed;
 }
@@ -39,31 +40,33 @@ static int world_spawn(lua_State *L) {
     rlua_world *world = rlua_check(L, 1, RLUA_WORLD);
     int first = 2;
     const char *prefab = take_prefab(L, &first);
-    rlua_prepare_handle(L, world);
+    rlua_new_handle(L, world, 0);
     int handle = lua_gettop(L);
     rlua_value_args values;
     rlua_check_value_args(L, world, first, handle - 1, false, &values);
     relics_world *core = world->core;
     relics_entity id = 0;
-    if (!may_run_observers(core, prefab, &values)) {
-        RLUA_DO_WITH_TEMP_REFS(world, L, values.temp_refs,
-                               relics_spawn(core, prefab, values.items, values.count, &id));
-        lua_settop(L, handle);
-        rlua_assign_handle(L, world, id);
-        return 1;
-    }
+    uint32_t slot = rlua_offer_handle(L, world, handle);
 
     /* An observer may despawn the new entity at once, and the caller must still get the same handle
      * as the observer did. So the spawn is staged, and committed once the entity has its handle. */
+    bool staged = may_run_observers(core, prefab, &values);
     relics_status status;
-    rl_scope_begin(core);
+    if (staged) {
+        rl_scope_begin(core);
+    }
     RLUA_CALL(status, world->state, L, relics_spawn(core, prefab, values.items, values.count, &id));
-    rlua_temp_refs_end(world, values.temp_refs);
-    rl_scope_end(core);
+    if (world->temp_refs.count > values.temp_refs) {
+        rlua_temp_refs_end(world, values.temp_refs);
+    }
     lua_settop(L, handle);
-    check_spawned(L, world, status);
-    rlua_assign_handle(L, world, id);
-    rlua_flush_and_raise(L, world, LUA_OK);
+    rlua_settle_handle(L, world, slot, status == RELICS_OK ? id : 0);
+    if (staged) {
+        rl_scope_end(core);
+        check_spawned(L, world, status);
+        rlua_flush_and_raise(L, world, LUA_OK);
+    }
+    rlua_ok(L, status);
     return 1;
 }
 
@@ -182,13 +185,18 @@ static void make_clone(lua_State *L, void *argument) {
     rlua_world *world = original->world;
     relics_world *core = world->core;
     relics_entity id = 0;
-    rlua_prepare_handle(L, world);
+    rlua_new_handle(L, world, 0);
+    rlua_core(L, world);
     /* If copying fails the clone is despawned, and that must not fail too. */
     if (!rl_despawn_reserve(core, 1)) {
         rlua_raise(L, rl_no_memory(core->registry));
     }
-    RLUA_DO(world->state, L, relics_clone(core, original->live_id, &id));
-    if (rlua_protect(L, copy_all_lua_tables, rlua_assign_handle(L, world, id), 0) != LUA_OK) {
+    uint32_t slot = rlua_offer_handle(L, world, lua_gettop(L));
+    relics_status status;
+    RLUA_CALL(status, world->state, L, relics_clone(core, original->live_id, &id));
+    rlua_entity *clone = rlua_settle_handle(L, world, slot, status == RELICS_OK ? id : 0);
+    rlua_ok(L, status);
+    if (rlua_protect(L, copy_all_lua_tables, clone, 0) != LUA_OK) {
         relics_despawn(core, id);
         lua_error(L);
     }

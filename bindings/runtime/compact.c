@@ -19,7 +19,7 @@ static void replace_table(lua_State *L, const rlua_world *world, int index) {
 }
 
 static void compact(lua_State *L, void *argument) {
-    const rlua_world *world = argument;
+    rlua_world *world = argument;
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_SELF);
     lua_gc(L, LUA_GCCOLLECT); /* This clears the dead handles that no script holds. */
     replace_table(L, world, RLUA_WORLD_DEAD_HANDLES);
@@ -33,6 +33,7 @@ static void compact(lua_State *L, void *argument) {
         lua_rawseti(L, old, lua_tointeger(L, -3));
     }
     lua_settop(L, old - 3);
+    rlua_forget_handles(world);
     lua_gc(L, LUA_GCCOLLECT);
 }
 

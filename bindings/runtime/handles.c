@@ -30,21 +30,41 @@ static rlua_entity *push_existing(lua_State *L, const rlua_world *world,
     return lua_touserdata(L, -1);
 }
 
-void rlua_prepare_handle(lua_State *L, rlua_world *world) {
-    rlua_new_handle(L, world, 0);
-    const rl_store *store = &rlua_core(L, world)->store;
-    uint32_t next = store->free_slot ? store->free_slot : store->records.count;
-    /* A Lua table keeps the space of an integer key that has been cleared, so this reserves the
-     * entry for the slot that the spawn will take. */
+void rlua_forget_handles(rlua_world *world) {
+    RL_VEC_FREE(&world->state->registry->heap, world->known_handles);
+    world->unknown_handles = 0;
+}
+
+/* Lengthens `known_handles` to cover a slot, unless too few of the slots up to it have handles. */
+static RL_NOINLINE bool cover_slot(rlua_world *world, uint32_t slot) {
+    enum { MAX_SLOTS_PER_HANDLE = 8 };
+    if (slot > world->known_handles.count + ++world->unknown_handles * MAX_SLOTS_PER_HANDLE) {
+        return false;
+    }
+    world->unknown_handles = 0;
+    return RL_EXTEND(&world->state->registry->heap, world->known_handles, (size_t)slot + 256);
+}
+
+/* Gives an entity a blank handle, which RLUA_WORLD_HANDLES already has under its slot. */
+static inline void bind_handle(rlua_world *world, rlua_entity *handle, rl_entity_record *record) {
+    uint32_t slot = relics_slot_of(handle->id);
+    handle->live_id = handle->id;
+    handle->prefab = rl_prefab_of(world->core, record);
+    rl_record_mark_handle(record);
+    if (slot < world->known_handles.count || cover_slot(world, slot)) {
+        world->known_handles.items[slot] = handle;
+    }
+}
+
+static void store_handle(lua_State *L, const rlua_world *world, int index, uint32_t slot) {
     rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
-    lua_pushboolean(L, true);
-    lua_rawseti(L, -2, next);
-    lua_pushnil(L);
-    lua_rawseti(L, -2, next);
+    lua_pushvalue(L, index < 0 ? index - 1 : index);
+    lua_rawseti(L, -2, slot);
     lua_pop(L, 1);
 }
 
-rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity) {
+/* As rlua_settle_handle(), for a blank handle that has not been offered. */
+static rlua_entity *assign_handle(lua_State *L, rlua_world *world, relics_entity entity) {
     rl_entity_record *record = find_record(world, entity);
     if (record && (record->state & RL_RECORD_HAS_HANDLE)) {
         lua_pop(L, 1);
@@ -53,15 +73,37 @@ rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity e
     rlua_entity *handle = lua_touserdata(L, -1);
     handle->id = entity;
     if (record) {
-        rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
-        lua_pushvalue(L, -2);
-        lua_rawseti(L, -2, relics_slot_of(entity));
-        lua_pop(L, 1);
-        handle->live_id = entity;
-        handle->prefab = rl_prefab_of(world->core, record);
-        rl_record_mark_handle(record);
+        store_handle(L, world, -1, relics_slot_of(entity));
+        bind_handle(world, handle, record);
     }
     return handle;
+}
+
+uint32_t rlua_offer_handle(lua_State *L, rlua_world *world, int index) {
+    const rl_store *store = &world->core->store;
+    uint32_t slot = store->free_slot ? store->free_slot : store->records.count;
+    store_handle(L, world, index, slot);
+    return slot;
+}
+
+rlua_entity *rlua_settle_handle(lua_State *L, rlua_world *world, uint32_t slot,
+                                relics_entity entity) {
+    rl_entity_record *record = find_record(world, entity);
+    rlua_entity *handle = lua_touserdata(L, -1);
+    if (RL_LIKELY(record && relics_slot_of(entity) == slot &&
+                  !(record->state & RL_RECORD_HAS_HANDLE))) {
+        handle->id = entity;
+        bind_handle(world, handle, record);
+        return handle;
+    }
+    lua_State *ref_stack = world->ref_stack;
+    lua_rawgeti(ref_stack, RLUA_WORLD_HANDLES, slot);
+    if (lua_touserdata(ref_stack, -1) == handle) {
+        lua_pushnil(ref_stack);
+        lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, slot);
+    }
+    lua_pop(ref_stack, 1);
+    return assign_handle(L, world, entity);
 }
 
 rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity entity) {
@@ -73,7 +115,7 @@ rlua_entity *rlua_push_entity(lua_State *L, rlua_world *world, relics_entity ent
     lua_pop(L, 1);
     rlua_new_handle(L, world, entity);
     /* A finalizer may just have despawned the entity, or made a handle for it. */
-    rlua_entity *handle = rlua_assign_handle(L, world, entity);
+    rlua_entity *handle = assign_handle(L, world, entity);
     if (handle->live_id) {
         return handle;
     }
@@ -180,29 +222,60 @@ void rlua_drop_future_ids(const rlua_world *world, const rl_store *loaded) {
     }
 }
 
-/* Stores the handle at stack index 2 in the Lua table at 1, under its id. */
-static int add_dead_handle(lua_State *L) {
-    lua_rawseti(L, 1, (lua_Integer)((const rlua_entity *)lua_touserdata(L, 2))->id);
+/* Marks a slot's handle as dead, and returns it; NULL if the slot has none. */
+static inline rlua_entity *kill_handle(rlua_world *world, uint32_t slot) {
+    rlua_entity *handle = NULL;
+    if (slot < world->known_handles.count) {
+        handle = world->known_handles.items[slot];
+        world->known_handles.items[slot] = NULL;
+    }
+    if (RL_UNLIKELY(!handle)) {
+        lua_rawgeti(world->ref_stack, RLUA_WORLD_HANDLES, slot);
+        handle = lua_touserdata(world->ref_stack, -1);
+        lua_pop(world->ref_stack, 1);
+    }
+    if (handle) {
+        handle->live_id = 0;
+    }
+    return handle;
+}
+
+typedef struct dead_batch {
+    const uint32_t *slots;
+    uint32_t count;
+} dead_batch;
+
+/* Copies the handles of the batch at stack index 3 from the Lua table at 1, where they are by slot,
+ * to the one at 2, by id. */
+static int add_dead_handles(lua_State *L) {
+    const dead_batch *batch = lua_touserdata(L, 3);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        lua_rawgeti(L, 1, batch->slots[i]);
+        const rlua_entity *handle = lua_touserdata(L, -1);
+        lua_rawseti(L, 2, handle ? (lua_Integer)handle->id : 0);
+    }
     return 0;
 }
 
-void rlua_entity_died(void *world, uint32_t slot) {
-    const rlua_world *owner = world;
+void rlua_entities_died(void *world, const uint32_t *slots, uint32_t count) {
+    rlua_world *owner = world;
     lua_State *ref_stack = owner->ref_stack;
-    int top = lua_gettop(ref_stack);
-    if (lua_rawgeti(ref_stack, RLUA_WORLD_HANDLES, slot) == LUA_TUSERDATA) {
-        ((rlua_entity *)lua_touserdata(ref_stack, -1))->live_id = 0;
-        lua_pushnil(ref_stack);
-        lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, slot);
-        /* A memory error is ignored: the handle then stays dead after a load. */
-        if (owner->keeps_dead_handles) {
-            lua_pushcfunction(ref_stack, add_dead_handle);
-            lua_pushvalue(ref_stack, RLUA_WORLD_DEAD_HANDLES);
-            lua_pushvalue(ref_stack, top + 1);
-            lua_pcall(ref_stack, 2, 0, 0);
+    if (owner->keeps_dead_handles) {
+        lua_pushcfunction(ref_stack, add_dead_handles);
+        lua_pushvalue(ref_stack, RLUA_WORLD_HANDLES);
+        lua_pushvalue(ref_stack, RLUA_WORLD_DEAD_HANDLES);
+        lua_pushlightuserdata(ref_stack, &(dead_batch){slots, count});
+        /* A memory error is ignored: the remaining handles then stay dead after a load. */
+        if (lua_pcall(ref_stack, 3, 0, 0) != LUA_OK) {
+            lua_pop(ref_stack, 1);
         }
     }
-    lua_settop(ref_stack, top);
+    for (const uint32_t *slot = slots; slot < slots + count; slot++) {
+        if (kill_handle(owner, *slot)) {
+            lua_pushnil(ref_stack);
+            lua_rawseti(ref_stack, RLUA_WORLD_HANDLES, *slot);
+        }
+    }
 }
 
 void relics_lua_push_entity(lua_State *L, relics_world *world, relics_entity entity) {

@@ -40,6 +40,7 @@ static void on_closed(void *context) {
     lua_State *ref_stack = world->ref_stack;
     rlua_loops_abandon(world, true);
     release_anchor(world);
+    rlua_forget_handles(world);
     for (lua_pushnil(ref_stack); lua_next(ref_stack, RLUA_WORLD_HANDLES);) {
         ((rlua_entity *)lua_touserdata(ref_stack, -1))->live_id = 0;
         lua_pop(ref_stack, 1);
@@ -74,7 +75,7 @@ rlua_world *rlua_new_world(lua_State *L, rlua_state *state) {
 void rlua_world_attach(rlua_world *world, relics_world *core) {
     world->core = core;
     core->binding = (rl_binding){.context = world,
-                                 .died = rlua_entity_died,
+                                 .died = rlua_entities_died,
                                  .suspend_loops = rlua_loops_suspend_stopped,
                                  .closed = on_closed,
                                  .snapshot = rlua_host_snapshot,
@@ -92,6 +93,7 @@ void rlua_world_attach(rlua_world *world, relics_world *core) {
 void rlua_world_detach(rlua_world *world) {
     relics_world *core = world->core;
     rlua_temp_refs_end(world, 0);
+    rlua_forget_handles(world);
     RL_VEC_FREE(&core->heap, world->temp_refs);
     rl_map_free(&core->heap, &world->suspended);
     release_anchor(world);

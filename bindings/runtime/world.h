@@ -22,6 +22,7 @@ enum {
     RLUA_WORLD_ON_ERROR      /* The world's error handler, or nil. */
 };
 
+typedef struct rlua_entity rlua_entity;
 typedef struct rlua_loop rlua_loop;
 typedef struct rlua_handlers rlua_handlers;
 
@@ -53,6 +54,10 @@ struct rlua_world {
     bool needs_flush;
     /* The world has been saved or loaded, so a load may revive the handles of dead entities. */
     bool keeps_dead_handles;
+    /* By slot, the handle that RLUA_WORLD_HANDLES has, or NULL if that is not known. It saves a
+     * despawn from asking Lua. It is in the registry's heap. */
+    RL_VEC(rlua_entity *) known_handles;
+    size_t unknown_handles; /* How many handles have been made for slots beyond `known_handles`. */
     RL_VEC(rlua_temp_ref) temp_refs; /* The temporary references, as a stack. */
     rlua_loop *coroutine_loops;      /* The list of `iter` loops in coroutines that hold a lock. */
     rl_map suspended;                /* Maps a thread to its outermost suspended loop. */
@@ -113,7 +118,7 @@ void rlua_check_prefab(lua_State *L, const rlua_world *world, const char *name);
 /* handles.c: the userdata of entities. */
 
 /* A handle. Its metatable keeps the world's userdata alive. */
-typedef struct rlua_entity {
+struct rlua_entity {
     uint64_t tag;      /* RLUA_TAG(RLUA_ENTITY). */
     rlua_world *world; /* The world that the entity is or was in. */
     /* The id while the entity exists, and zero once it is gone. Give the core this and not `id`,
@@ -121,7 +126,7 @@ typedef struct rlua_entity {
     relics_entity live_id;
     relics_entity id; /* The id that scripts and messages show, even once the entity is gone. */
     uint32_t prefab;  /* The number of the entity's prefab, from 1; zero for none. */
-} rlua_entity;
+};
 
 /* Pushes a new handle for an id. It is dead until its `live_id` is set. */
 rlua_entity *rlua_new_handle(lua_State *L, rlua_world *world, relics_entity id);
@@ -138,13 +143,19 @@ rlua_entity *rlua_push_handle(lua_State *L, rlua_world *world, relics_entity ent
 void rlua_push_entities(lua_State *L, rlua_world *world, const relics_entity *entities,
                         size_t count);
 
-/* Pushes a blank handle, and reserves its entry in RLUA_WORLD_HANDLES. A spawn calls this first, so
- * that nothing is left to fail once the entity exists. */
-void rlua_prepare_handle(lua_State *L, rlua_world *world);
+/* Enters the blank handle at `index` in RLUA_WORLD_HANDLES, under the slot that the next spawn will
+ * take, and returns that slot. A spawn calls this last before the core, so that nothing is left to
+ * fail once the entity exists. No loop may come to the entity before rlua_settle_handle(). */
+uint32_t rlua_offer_handle(lua_State *L, rlua_world *world, int index);
 
-/* Makes the blank handle on top of the stack the entity's. If the entity already has a handle, that
- * replaces the blank; if the entity is gone, the blank becomes a dead handle. */
-rlua_entity *rlua_assign_handle(lua_State *L, rlua_world *world, relics_entity entity);
+/* Makes the blank handle on top of the stack, which was offered for `slot`, the new entity's. If
+ * the entity already has a handle, that replaces the blank. If it is gone, or zero because the
+ * spawn failed, the blank becomes a dead handle. */
+rlua_entity *rlua_settle_handle(lua_State *L, rlua_world *world, uint32_t slot,
+                                relics_entity entity);
+
+/* Drops the world's `known_handles`. */
+void rlua_forget_handles(rlua_world *world);
 
 /* Returns the handle at `index`, which may be dead. Raises unless it is of `world`. */
 rlua_entity *rlua_check_entity_of(lua_State *L, int index, const rlua_world *world);
@@ -189,8 +200,8 @@ static inline void rlua_drop_future_id(const rl_store *loaded, relics_entity *id
 /* Calls the rlua_id_holder of every userdata given to rlua_hold_ids(). It never raises. */
 void rlua_drop_future_ids(const rlua_world *world, const rl_store *loaded);
 
-/* The core's `died` hook: marks the handle of the entity in `slot` as dead. It never raises. */
-void rlua_entity_died(void *world, uint32_t slot);
+/* The core's `died` hook: marks the handles of the entities in `slots` as dead. It never raises. */
+void rlua_entities_died(void *world, const uint32_t *slots, uint32_t count);
 
 /* refs.c: Lua values that the core refers to. */
 

@@ -121,6 +121,9 @@ static void transfer_handle(lua_State *L, int handles, rl_load *load, uint32_t s
         handle->prefab = prefab;
     } else {
         handle->live_id = 0;
+        if (slot < handle->world->known_handles.count) {
+            handle->world->known_handles.items[slot] = NULL;
+        }
         lua_pushnil(L);
         lua_rawseti(L, handles, slot);
     }

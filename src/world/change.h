@@ -311,13 +311,16 @@ void rl_despawns_end(relics_world *world);
 /* Calls the bindings' `died` hook if the entity in a slot has a handle. */
 static inline void rl_entity_drop_handle(relics_world *world, uint32_t slot) {
     if ((world->store.records.items[slot].state & RL_RECORD_HAS_HANDLE) && world->binding.died) {
-        world->binding.died(world->binding.context, slot);
+        world->binding.died(world->binding.context, &slot, 1);
     }
 }
 
 /* Frees the slot of an entity that has left its table and has no edges, and calls the
  * bindings' `died` hook if the entity has a handle. */
 void rl_entity_release(relics_world *world, uint32_t slot);
+
+/* As rl_entity_release(), for each of a batch of slots in turn. */
+void rl_batch_release(relics_world *world, const uint32_t *slots, uint32_t count);
 
 /* Entity fields that turn nil (referrers.c, access.c). */
 

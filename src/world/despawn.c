@@ -192,6 +192,19 @@ void rl_entity_release(relics_world *world, uint32_t slot) {
     rl_slot_release(&world->store, slot);
 }
 
+void rl_batch_release(relics_world *world, const uint32_t *slots, uint32_t count) {
+    uint32_t with_handles[RL_BATCH], handles = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (record_at(world, slots[i])->state & RL_RECORD_HAS_HANDLE) {
+            with_handles[handles++] = slots[i];
+        }
+        rl_slot_release(&world->store, slots[i]);
+    }
+    if (handles && world->binding.died) {
+        world->binding.died(world->binding.context, with_handles, handles);
+    }
+}
+
 /* Frees what a dying entity has besides its row and its slot. */
 static void detach_entity(relics_world *world, uint32_t slot) {
     rl_graph *graph = &world->store.graph;
@@ -228,9 +241,7 @@ void rl_despawns_end(relics_world *world) {
             table->dying -= count;
             rl_batch_remove(&world->store, table, slots, count);
         }
-        for (uint32_t at = 0; at < count; at++) {
-            rl_entity_release(world, slots[at]);
-        }
+        rl_batch_release(world, slots, count);
     }
     world->structure += stage->dying.count != 0;
     stage->dying.count = 0;

@@ -194,9 +194,13 @@ bool rl_direct_can_clear(relics_world *world, const rl_table *table) {
 }
 
 void rl_direct_clear(relics_world *world, rl_table *table) {
-    for (uint32_t row = 0; row < table->count; row++) {
-        rl_track_entity(world, relics_slot_of(table->entities[row]));
-        rl_entity_release(world, relics_slot_of(table->entities[row]));
+    for (uint32_t first = 0, count, slots[RL_BATCH]; first < table->count; first += count) {
+        count = table->count - first < RL_BATCH ? table->count - first : RL_BATCH;
+        for (size_t i = 0; i < count; i++) {
+            slots[i] = relics_slot_of(table->entities[first + i]);
+        }
+        rl_trackers_mark(world, slots, count);
+        rl_batch_release(world, slots, count);
     }
     world->store.live -= table->count;
     rl_table_clear(&world->store, table);

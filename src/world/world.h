@@ -236,9 +236,9 @@ typedef struct rl_known_move {
 /* The hooks through which the core calls the bindings. All are zero in a world without bindings. */
 typedef struct rl_binding {
     void *context; /* The first argument of every hook. */
-    /* Reports that an entity with RL_RECORD_HAS_HANDLE is being freed. It must not call back into
-     * the world, and cannot fail. */
-    void (*died)(void *context, uint32_t slot);
+    /* Reports that up to RL_BATCH entities with RL_RECORD_HAS_HANDLE are being freed. It must not
+     * call back into the world, and cannot fail. */
+    void (*died)(void *context, const uint32_t *slots, uint32_t count);
     /* Releases the locks of loops whose coroutines have stopped, and flushes. rl_world_ready()
      * calls it while `coroutine_loops` is not zero. */
     relics_status (*suspend_loops)(void *context);

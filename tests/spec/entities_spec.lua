@@ -332,3 +332,42 @@ it("a world refuses another's entity", function()
   end
   assert.same({ 1, 1 }, { world:query(Tag):count(), other:query(Tag):count() })
 end)
+
+describe("a handle", function()
+  local Marked = relics.component "HandleMarked"
+  local Strict = relics.component("HandleStrict", { n = relics.field.i32(nil, { required = true }) })
+
+  it("of a spawn that failed is not that of the entity which takes its slot", function()
+    local world <close> = relics.newWorld()
+    assert.is_false(pcall(world.spawn, world, Strict))
+    assert.is_false(pcall(world.spawn, world, "no such prefab"))
+    world:spawnMany(1, Marked)
+    for entity in world:query(Marked):iter() do
+      assert.equal(world:entity(1), entity)
+    end
+  end)
+
+  it("dies with its entity in a bulk despawn, however few have one, and after a load or a compaction", function()
+    local world <close> = relics.newWorld()
+    for _, stride in ipairs { 1, 500 } do
+      for _, between in ipairs { tostring, world.compact, function() world:restore(world:snapshot()) end } do
+        local bytes, handles = world:snapshot(), {}
+        local undone = world:spawn(Marked)
+        world:restore(bytes)
+        world:spawnMany(2000, Marked)
+        local seen = 0
+        world:query(Marked):each(function(entity)
+          seen = seen + 1
+          if seen % stride == 0 then handles[#handles + 1] = entity end
+        end)
+        between(world)
+        world:query(Marked):despawn()
+        world:spawnMany(2000)
+        for _, handle in ipairs(handles) do
+          assert(not handle:alive() and not undone:alive())
+        end
+        world:clear()
+      end
+    end
+  end)
+end)

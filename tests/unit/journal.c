@@ -214,9 +214,9 @@ static relics_status hear(void *context, relics_world *world, const relics_notic
     return RELICS_OK;
 }
 
-static void count_death(void *context, uint32_t slot) {
-    (void)slot;
-    ((twin *)context)->handles--;
+static void count_death(void *context, const uint32_t *slots, uint32_t count) {
+    (void)slots;
+    ((twin *)context)->handles -= count;
 }
 
 static void declare_types(twin *t) {
