@@ -39,7 +39,12 @@ static void compact_graph(relics_world *world) {
     RL_SHRINK(&world->heap, graph->adjacencies);
 }
 
-static void compact_plans(relics_world *world) {
+static void compact_queries(relics_world *world) {
+    for (relics_query *query = world->queries; query; query = query->older) {
+        rl_order_free(world, &query->order);
+        rl_map_shrink(&world->heap, &query->seen.earlier);
+        RL_SHRINK(&world->heap, query->unreached);
+    }
     for (uint32_t i = 0; i < world->plans.capacity; i++) {
         for (rl_plan *plan = rl_map_pointer(&world->plans.entries[i]); plan;
              plan = plan->same_hash) {
@@ -64,7 +69,7 @@ static relics_status compact(relics_world *world) {
     rl_any_pool_compact(&world->heap, &world->anys);
     rl_strings_compact(world->registry);
     rl_world_store_changed(world);
-    compact_plans(world);
+    compact_queries(world);
     RL_EACH_OBSERVER(link, &world->observers.of_queries) {
         RL_SHRINK(&world->heap, link->observer->members);
     }

@@ -96,6 +96,11 @@ relics_status relics_query_create(relics_world *world, const relics_query_desc *
                             .descending = desc->descending,
                             .filter = desc->filter,
                             .filter_context = desc->filter_context};
+    query->older = world->queries;
+    if (query->older) {
+        query->older->newer = query;
+    }
+    world->queries = query;
     relics_string_retain(query->sort_field);
     relics_world_retain(world);
     *out = query;
@@ -111,6 +116,10 @@ void relics_query_release(relics_query *query) {
         return;
     }
     relics_world *world = query->world;
+    *(query->newer ? &query->newer->older : &world->queries) = query->older;
+    if (query->older) {
+        query->older->newer = query->newer;
+    }
     rl_plan_release(world, query->plan);
     relics_string_release(world->registry, query->sort_field);
     rl_order_free(world, &query->order);

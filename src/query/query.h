@@ -137,6 +137,7 @@ struct relics_query {
     bool descending;                  /* The greatest key comes first. */
     relics_filter_fn filter;          /* A further test of each match, or NULL. */
     void *filter_context;             /* The first argument of `filter`. */
+    relics_query *newer, *older;      /* Its neighbours among the world's `queries`. */
     rl_order order;                   /* The order that the matches were last put in. */
     /* The `since` and `changes` that rl_hierarchy_version() last found for `parents_first`. */
     uint64_t hierarchy_since, hierarchy_changes;

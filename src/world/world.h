@@ -297,6 +297,7 @@ struct relics_world {
     uint32_t last_prefab;   /* The id of the prefab that a spawn last named, or zero. */
     RL_VEC(struct rl_set_step) set_steps; /* Scratch space of a `set`. */
     rl_map plans;                         /* Maps the hash of a query's terms to its plan. */
+    relics_query *queries;                /* The newest of its queries, which are a linked list. */
     RL_VEC(relics_tracker *) trackers;    /* Every tracker. Their creators own them. */
     rl_referrers referrers;               /* Which watched entity fields name which entities. */
     rl_observers observers;               /* The observers and their queued events. */

@@ -37,6 +37,7 @@ describe("compacting", function()
     local heard, root = 0, world:spawn()
     local index = world:createIndex("grains", world:query(Grain), { key = { Grain, "n" } })
     world:observe(world:query(Grain), { onAdd = function() heard = heard + 1 end })
+    local sorted = world:query(Grain):sortedBy(Grain, "n")
     world:snapshot() -- From now on the handles of the dead are listed too.
     world:compact()
     local bytes, kilobytes = world:stats().bytes, collectgarbage "count"
@@ -44,7 +45,7 @@ describe("compacting", function()
       entity:write(Grain, "n", i, "label", "grain " .. i, "bag", { i })
       if i % 4 == 0 then entity:set(Faces(entity)) end
     end)
-    assert.equal(20000, index:count())
+    assert.same({ 20000, 20000, 20000 }, { index:count(), #sorted:entities(), #sorted:entities() })
     world:query(Grain):despawn()
     world:compact()
     assert.is_true(world:stats().bytes < bytes + 4096, world:stats().bytes - bytes)
@@ -85,6 +86,29 @@ describe("compacting", function()
     world:query(Husk):despawn()
     world:compact()
     assert.same({ 1 << 32 | 1, 1 << 32 | 2 }, { world:spawn():id(), world:spawn():id() })
+  end)
+
+  it("has every way of spawning take the slots that have lost their records", function()
+    local Seed = relics.component("CompactSeed", { n = 0 })
+    world:prefab("husk", Husk)
+    world:spawnMany(300, Seed)
+    world:system("sow", { query = world:query(Seed), each = function() world:spawn(Husk) end })
+    for _, spawn in ipairs {
+      function() world:tick(1) end,
+      function() world:spawnMany(300, "husk") end,
+      function() world:defer(world.spawnMany, world, 300, Husk) end,
+      function()
+        world:query(Seed):each(function(seed) seed:clone():set(Husk) end)
+      end,
+    } do
+      world:spawnMany(1000, Husk)
+      world:query(Husk):despawn()
+      world:compact()
+      spawn()
+      local husks = world:query(Husk):entities()
+      assert.same({ 300, 301, 600 }, { #husks, husks[1]:id() & 0xffff, husks[300]:id() & 0xffff })
+      assert.is_true(husks[1]:id() >> 32 > 0 and husks[300]:id() >> 32 > 0)
+    end
   end)
 
   it("lets a rollback revive the handles of slots that have lost their records", function()
