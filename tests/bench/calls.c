@@ -36,7 +36,7 @@ static void begin_row(const char *name) {
     call_mark();
 }
 
-/* Counts `statement` for each `i`. The loop's own instructions are included. */
+/* Counts `statement` for each `i`. */
 #define ROW(name, statement)                                                                       \
     begin_row(name);                                                                               \
     for (int i = 0; i < COUNT; i++) {                                                              \

@@ -1,12 +1,12 @@
 -- Instructions for single calls, from C (calls.c) and from Lua (calls.lua). Callgrind counts them, so they are exact.
 local shell = require "tests.support.shell"
 
---- Runs a program that calls the C function `marker` before and after each row, and returns the instructions for an
---- item of each row, by name.
-local function count(marker, ...)
+--- Runs callgrind with more arguments. They name the C function that the program calls before and after each row, and
+--- then the program. Returns the instructions for an item of each row, by name.
+local function count(...)
   local folder, counts, dump = shell.folder(), {}, 0
-  local options = { "-q", "--tool=callgrind", "--dump-before=" .. marker, "--callgrind-out-file=" .. folder .. "/out" }
-  local result = shell.run(shell.quote("valgrind", table.unpack(options)) .. " " .. shell.quote(...))
+  local output = "--callgrind-out-file=" .. folder .. "/out"
+  local result = shell.run(shell.quote("valgrind", "-q", "--tool=callgrind", output, ...))
   for name, items in (result.code == 0 and result.out or ""):gmatch "(%S+)%s+(%d+)\n" do
     dump = dump + 2
     counts[name] = shell.read(folder .. "/out." .. dump):match "\nsummary: (%d+)" / items
@@ -16,6 +16,7 @@ local function count(marker, ...)
   return counts
 end
 
+local CALLS = shell.build .. "/tests/calls_bench"
 local rows = {}
 
 --- Adds rows, each a name and a target, that one run of a program counts.
@@ -24,7 +25,8 @@ local function add(prefix, unit, targets, ...)
   for _, target in ipairs(targets) do
     local function run()
       counts = counts or count(table.unpack(command))
-      return assert(counts[target[1]])
+      assert(counts[target[1]] > 0, "nothing was counted")
+      return counts[target[1]]
     end
     table.insert(rows, { name = prefix .. target[1], unit = unit, atMost = target[2], exact = true, run = run })
   end
@@ -39,16 +41,19 @@ add("core-", "instructions a call", {
   { "add-staged", 1100 },
   { "add-observed", 1400 },
   { "remove-observed", 1250 },
+}, "--dump-before=mark", CALLS)
+
+add("core-", "instructions inside the call", {
   { "step", 130 },
-  { "step-writes" },
+  { "step-writes", 130 },
   { "iter-column", 20 },
-}, "mark", shell.build .. "/tests/calls_bench")
+}, "--dump-before=mark", "--toggle-collect=relics_iter_next", "--toggle-collect=relics_iter_column", CALLS)
 
 add("lua-", "instructions an entity", {
-  { "spawn-empty" },
-  { "despawn-handles" },
-  { "despawn-bulk" },
+  { "spawn-empty", 1500 },
+  { "despawn-handles", 125 },
+  { "despawn-bulk", 45 },
   { "fold", 30 },
-}, "lua_warning", shell.interpreter, "tests/bench/calls.lua")
+}, "--dump-before=lua_warning", shell.interpreter, "tests/bench/calls.lua")
 
 return rows
