@@ -38,14 +38,13 @@ static ADDON_INLINE bool is_ready(const cell_reader *reader) {
     return grid->object.world && !grid->object.busy && !tile_has_changes(grid);
 }
 
-/* Returns the block that has a position's tile cell, or else NULL and the result in `*out`. */
-static ADDON_INLINE const tile_block *find_cell(const cell_reader *reader, int axes, double x,
-                                                double y, double z, uint32_t *cell, double *out) {
-    tile_address at;
+/* Returns the block of a chunk, if that has the tile cell; or else NULL and the result in `*out`.
+ */
+static ADDON_INLINE const tile_block *find_block(const cell_reader *reader, tile_key key,
+                                                 uint32_t cell, double *out) {
     const tile_entry *entry;
     *out = NAN;
-    if (!tile_locate(reader->grid, axes, x, y, z, &at) ||
-        !tile_find(reader->grid, tile_key_of(at.chunk, axes), &entry)) {
+    if (!tile_find(reader->grid, key, &entry)) {
         return NULL;
     }
     const tile_block *block = !entry         ? NULL
@@ -58,35 +57,50 @@ static ADDON_INLINE const tile_block *find_cell(const cell_reader *reader, int a
                               : (double)(reader->surface == TILE_COLLISION);
         return NULL;
     }
-    *cell = at.cell;
-    return at.cell < block->count ? block : NULL;
+    return cell < block->count ? block : NULL;
 }
 
 static ADDON_INLINE double cell_value(const tile_block *block, uint32_t cell) {
     return block->holds_tiles ? tile_block_tile(block, cell) : block->cells[cell];
 }
 
-static double read_one(void *context, const double *in) {
-    const cell_reader *reader = context;
-    uint32_t cell;
+static ADDON_INLINE double read_at(const cell_reader *reader, int axes, const double *in) {
+    tile_address at;
     double other = NAN;
-    const tile_block *block = is_ready(reader) ? find_cell(reader, reader->axes, in[0], in[1],
-                                                           in[reader->axes - 1], &cell, &other)
-                                               : NULL;
-    return block ? cell_value(block, cell) : other;
+    const tile_block *block =
+        is_ready(reader) && tile_locate(reader->grid, axes, in[0], in[1], in[axes - 1], &at)
+            ? find_block(reader, tile_key_of(at.chunk, axes), at.cell, &other)
+            : NULL;
+    return block ? cell_value(block, at.cell) : other;
 }
 
-/* A large map is seldom in the cache, so the cells of a batch are fetched before any is read. */
+static double read_one(void *context, const double *in) {
+    const cell_reader *reader = context;
+    return reader->axes == 2 ? read_at(reader, 2, in) : read_at(reader, TILE_AXES, in);
+}
+
+/* A large map is seldom in the cache, so the cells of a batch are fetched before any is read. Each
+ * of the three steps has a loop of its own, whose variables fit in the processor's registers. */
 static ADDON_INLINE void read_batches(const cell_reader *reader, int axes, const double *const *in,
                                       double *out, size_t count) {
     enum { BATCH = 64 };
     const tile_block *blocks[BATCH];
+    tile_key keys[BATCH];
     uint32_t cells[BATCH];
     const double *x = in[0], *y = in[1], *z = in[axes - 1];
     for (size_t first = 0; first < count; first += BATCH) {
         size_t size = count - first < BATCH ? count - first : BATCH;
         for (size_t i = 0, row = first; i < size; i++, row++) {
-            blocks[i] = find_cell(reader, axes, x[row], y[row], z[row], &cells[i], &out[row]);
+            tile_address at;
+            bool fits = tile_locate(reader->grid, axes, x[row], y[row], z[row], &at);
+            keys[i] = tile_key_of(at.chunk, axes);
+            cells[i] = fits ? at.cell : TILE_MAX_CELLS;
+        }
+        for (size_t i = 0; i < size; i++) {
+            out[first + i] = NAN;
+            blocks[i] = cells[i] == TILE_MAX_CELLS
+                            ? NULL
+                            : find_block(reader, keys[i], cells[i], &out[first + i]);
             if (blocks[i]) {
                 ADDON_PREFETCH(&blocks[i]->cells[cells[i] >> blocks[i]->holds_tiles]);
             }

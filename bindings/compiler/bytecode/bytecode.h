@@ -309,6 +309,9 @@ const rlua_code *rlua_decode_long_function(lua_State *L, int index);
  * "math.sqrt", or NULL if it is not there. Raises if memory runs out. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function);
 
+/* Returns whether this Lua has the layout in layout.h. If not, no function gets decoded. */
+bool rlua_knows_lua(lua_State *L);
+
 /* Returns whether this Lua computes `x ^ 2` as `x * x`. */
 bool rlua_squares_by_product(lua_State *L);
 

@@ -149,7 +149,7 @@ static bool knows_table(lua_State *L) {
     return !rlua_raw_next(table, position, &key, &value);
 }
 
-bool rlua_knows_layout(lua_State *L) {
+bool rlua_check_layout(lua_State *L) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     int top = lua_gettop(L);
     bool is_known =

@@ -1,9 +1,9 @@
 /* How Lua 5.4 lays its values, tables and stacks out in memory.
  *
  * A read through Lua's API takes five calls, and so three times as long as Lua's own instruction.
- * Scalar kernels therefore read these structs. Like the bytecode, they are the same in every 5.4
- * release, but no part of the API. So rlua_knows_layout() compares them with what the running Lua
- * really does, and a Lua that differs gets no scalar kernels.
+ * Kernels therefore read these structs. Like the bytecode, they are the same in every 5.4
+ * release, but no part of the API. So rlua_check_layout() compares them with what the running Lua
+ * really does, and a Lua that differs gets no kernels.
  *
  * Only writes that the collector need not hear of are allowed: of any value into a stack, and into
  * a table of a value that is no object or that the table already holds. Keys are added by the API.
@@ -105,7 +105,7 @@ typedef struct RLUA_MAY_ALIAS rlua_raw_thread {
 } rlua_raw_thread;
 
 /* Whether the running Lua has this layout. It can raise. */
-bool rlua_knows_layout(lua_State *L);
+bool rlua_check_layout(lua_State *L);
 
 /* A thread as its struct. */
 static inline rlua_raw_thread *rlua_raw_thread_of(lua_State *L) {
@@ -116,6 +116,11 @@ static inline rlua_raw_thread *rlua_raw_thread_of(lua_State *L) {
 static inline void rlua_raw_copy(rlua_raw_value *to, const rlua_raw_value *from) {
     to->as = from->as;
     to->tag = from->tag;
+}
+
+/* Pushes a value on a stack that has room for it. */
+static inline void rlua_raw_push(lua_State *L, const rlua_raw_value *value) {
+    rlua_raw_copy(rlua_raw_thread_of(L)->top++, value);
 }
 
 /* Whether a value is nil. */

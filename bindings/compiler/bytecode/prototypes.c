@@ -9,6 +9,7 @@
  * A loop is found by its line, and functions with the same stripped bytecode may differ in their
  * lines. So a function that runs a loop has a second prototype, for its bytecode with the lines. */
 #include "bindings/compiler/bytecode/bytecode.h"
+#include "bindings/compiler/bytecode/layout.h"
 
 #include <lualib.h>
 #include <math.h>
@@ -37,6 +38,7 @@ typedef struct shared_state {
     } library[MAX_LIBRARY_FUNCTIONS];
     int library_count; /* Zero until the library has been recorded. */
     enum { UNTRIED, BY_PRODUCT, BY_POW } squares;
+    enum { UNCHECKED, KNOWN, UNKNOWN } layout;
     unsigned made_count; /* Prototypes made so far. */
 } shared_state;
 
@@ -72,6 +74,14 @@ static shared_state *state_of(lua_State *L) {
     shared_state *state = push_state(L);
     lua_pop(L, 1);
     return state;
+}
+
+bool rlua_knows_lua(lua_State *L) {
+    shared_state *state = state_of(L);
+    if (state->layout == UNCHECKED) {
+        state->layout = rlua_check_layout(L) ? KNOWN : UNKNOWN;
+    }
+    return state->layout == KNOWN;
 }
 
 /* Lua functions. */
@@ -136,7 +146,8 @@ static void decode(lua_State *L, int index) {
     push_dump(L, index, false, SIZE_MAX);
     size_t size;
     const char *dump = lua_tolstring(L, -1, &size);
-    const rlua_code *code = rlua_read_lua54_dump(&arena.core, &scratch.core, dump, size);
+    const rlua_code *code =
+        rlua_knows_lua(L) ? rlua_read_lua54_dump(&arena.core, &scratch.core, dump, size) : NULL;
     lua_pop(L, 2);
     if (prototype->code) { /* A finalizer has decoded it meanwhile. */
         lua_pop(L, 1);

@@ -26,7 +26,7 @@ enum {
     RLUA_ACCUMULATOR_CHECK_COST = 2, /* Checking one input for aliasing one accumulator. */
     RLUA_BLOCK_COST = 25,            /* Starting a block. */
     RLUA_STEP_COST = 3,              /* One step over one block. */
-    RLUA_TABLE_READ_COST = 20,       /* One read of a Lua table, to fill a lookup cache. */
+    RLUA_TABLE_READ_COST = 4,        /* One read of a Lua table, to fill a lookup cache. */
     RLUA_EXIT_COST = 40,             /* Leaving the kernel for one row, and resuming it. */
     RLUA_RESUME_COST = 40,           /* What a `for` adds to that, to find its place again. */
 

@@ -9,6 +9,8 @@
  * those checks between them. */
 #include "bindings/compiler/driver/run.h"
 
+#include <math.h>
+
 enum { MIN_WINDOW = 16 }; /* The fewest rows worth computing ahead of a likely exit. */
 
 static void count_exits(rlua_runner *r, uint32_t rows, int site) {
@@ -88,14 +90,23 @@ static bool return_from_exit(rlua_runner *r) {
         rlua_unload_kernel(r);
         return false;
     }
-    return (stayed_local || rlua_reload_inputs(r)) && world_unchanged &&
-           !program->invalidated_by_exit;
+    return (stayed_local ? program->survives_local_exit
+                         : rlua_reload_inputs(r) && !program->invalidated_by_exit) &&
+           world_unchanged;
 }
 
-/* Expects the next exit about as far away as the last was, and computes twice that far. */
+/* A longer block wastes more rows at its first exit, and shorter ones pay more often to start. This
+ * is the length at which the two costs are equal. */
+uint32_t rlua_rows_to_compute(const rlua_runner *r) {
+    const rl_program *program = r->frame->program;
+    double gap = RLUA_MAX(r->exit_gap, r->since_exit);
+    double rows = sqrt(2 * gap * RLUA_UNITS_PER_COST * (double)rlua_blocks_cost(program, 1) /
+                       (double)(rlua_row_units(program) + 1));
+    return rows < MIN_WINDOW ? MIN_WINDOW : rows < RL_BLOCK ? (uint32_t)rows : RL_BLOCK;
+}
+
 static void drop_rows(rlua_runner *r, uint32_t cost, uint32_t rows) {
-    uint32_t gap = r->exit_gap;
-    r->window = gap < MIN_WINDOW / 2 ? MIN_WINDOW : gap < RL_BLOCK / 2 ? 2 * gap : RL_BLOCK;
+    r->drops_rows = true;
     r->profile->credit -= (int64_t)rows * (cost + (r->checks_staged ? 32 : 0)) / 16;
     r->block_end = 0;
 }
@@ -108,7 +119,8 @@ void rlua_end_exit(rlua_runner *r) {
     uint32_t cost = r->frame->program->cost;
     uint32_t rows = r->block_end - r->row;
     r->detour = RLUA_NO_DETOUR;
-    r->exit_gap = r->since_exit;
+    r->exit_gap = r->exit_gap ? (3 * r->exit_gap + r->since_exit) / 4 : r->since_exit;
+    r->drops_rows = false;
     r->since_exit = 0;
     if (!return_from_exit(r) || r->profile->credit < 0) {
         drop_rows(r, cost, rows);

@@ -154,8 +154,8 @@ void rlua_compute_block(rlua_runner *r, bool check_staged) {
     uint32_t row = r->row;
     rl_span block = *span;
     block.first = row;
-    block.end = rl_block_end(row, span->end - row > r->window ? row + r->window : span->end);
-    r->window = r->window < RL_BLOCK / 2 ? 2 * r->window : RL_BLOCK;
+    uint32_t most = RL_UNLIKELY(r->drops_rows) ? rlua_rows_to_compute(r) : RL_BLOCK;
+    block.end = rl_block_end(row, span->end - row > most ? row + most : span->end);
     if (RL_UNLIKELY(r->ctx->metered) && (check_staged || span->unfiltered)) {
         rlua_meter(r->ctx, RLUA_FILTER_COST * (int64_t)(block.end - row) * frame->plan->term_count);
     }
@@ -377,7 +377,6 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
     r->ctx = ctx;
     r->profile = profile;
     r->temp_refs = ctx->world->temp_refs.count;
-    r->window = RL_BLOCK;
     r->span.end = 0;
     /* If this run is inside another kernel's exit, that kernel must see that rows may change. */
     rl_touch_world(r->world);

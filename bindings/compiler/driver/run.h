@@ -26,12 +26,10 @@ typedef struct rlua_runner {
     rl_frame *frame;        /* The loaded kernel's frame; NULL while none is loaded. */
     uint64_t last_load;     /* The kernel's `load_count` when this run last loaded it. */
     rl_staged_cursor staged_cursor; /* The staged changes that the run has looked at. */
-    /* The most rows to compute in the next block. It shrinks when an exit wastes computed rows, and
-     * doubles with each block. */
-    uint32_t window;
-    uint32_t since_exit;           /* Rows written back since the last exit. */
-    uint32_t exit_gap;             /* The same between the last two exits. */
-    uint32_t since_poll;           /* Rows written back since the last check of the debug hook. */
+    bool drops_rows;     /* The latest exit has wasted the rows that were computed after it. */
+    uint32_t since_exit; /* Rows written back since the last exit. */
+    uint32_t exit_gap;   /* The same between two exits, as a moving average. */
+    uint32_t since_poll; /* Rows written back since the last check of the debug hook. */
     uint64_t skipped_instructions; /* Lua instructions saved since the count hook last fired. */
     uint64_t kernel_rows;          /* Rows given to a kernel, including those that exited. */
     uint64_t backoff_rows;         /* Rows interpreted while no kernel was loaded. */
@@ -178,6 +176,9 @@ bool rlua_reload_inputs(rlua_runner *r);
 void rlua_poll_hook(rlua_runner *r);
 
 /* exits.c */
+
+/* How many rows to compute at a time, while exits waste those after them. */
+uint32_t rlua_rows_to_compute(const rlua_runner *r);
 
 /* Deals with the next row, which exits. It may run that row and more, or begin a detour. */
 void rlua_take_exit(rlua_runner *r);

@@ -40,13 +40,13 @@ bool rlua_same_variable(const rlua_run_context *ctx, int a, int b) {
            lua_rawequal(L, left, right);
 }
 
-bool rlua_has_accumulators(const rlua_run_context *ctx, int index) {
+bool rlua_has_accumulators(const rlua_run_context *ctx, const void *table) {
     const rlua_kernel *kernel = ctx->kernel;
     for (int i = 0; i < kernel->accumulator_count; i++) {
         const rlua_input *variable =
             kernel->accumulators[i] < 0 ? NULL : &kernel->inputs[kernel->accumulators[i]];
         if (variable && is_field(variable) &&
-            lua_rawequal(ctx->L, index, rlua_input_index(ctx, variable->parent))) {
+            (!table || table == lua_topointer(ctx->L, rlua_input_index(ctx, variable->parent)))) {
             return true;
         }
     }

@@ -30,8 +30,7 @@ int rlua_push_metamethod(const rlua_run_context *ctx, int index, int anchor) {
     return type;
 }
 
-rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index,
-                                     bool past_accumulators) {
+rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index, bool for_lookup) {
     lua_State *L = ctx->L;
     int key = lua_gettop(L);
     luaL_checkstack(L, MAX_INHERITANCE + STACK_MARGIN, NULL);
@@ -39,7 +38,9 @@ rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index,
         int type = rlua_push_metamethod(ctx, index, RLUA_ANCHOR_INDEX);
         if (type == LUA_TNIL) {
             lua_pushnil(L);
-        } else if (type == LUA_TTABLE && (past_accumulators || !rlua_has_accumulators(ctx, -1))) {
+        } else if (type == LUA_TTABLE &&
+                   (!for_lookup || (!rlua_has_accumulators(ctx, lua_topointer(L, -1)) &&
+                                    rlua_push_metamethod(ctx, -1, RLUA_ANCHOR_MODE) == LUA_TNIL))) {
             index = lua_gettop(L);
             lua_pushvalue(L, key);
             if (lua_rawget(L, index) == LUA_TNIL) {
@@ -77,7 +78,7 @@ static rlua_read_result push_field(const rlua_run_context *ctx, const rlua_input
     }
     lua_pop(L, 1);
     rlua_push_key(ctx, input->key);
-    return rlua_read_inherited(ctx, parent, true);
+    return rlua_read_inherited(ctx, parent, false);
 }
 
 rlua_read_result rlua_push_length(const rlua_run_context *ctx, int index) {
@@ -117,7 +118,9 @@ static RL_NOINLINE rlua_read_result push_indirect_input(const rlua_run_context *
         lua_rawgeti(L, ctx->anchors, input->key);
         return RLUA_READ_OWN;
     case RLUA_FROM_WORLD:
-        rlua_push_from(L, ctx->world->ref_stack, RLUA_WORLD_SELF);
+    case RLUA_FROM_HELD:
+        rlua_push_from(L, ctx->world->ref_stack,
+                       input->origin == RLUA_FROM_HELD ? RLUA_WORLD_HELD : RLUA_WORLD_SELF);
         return RLUA_READ_OWN;
     case RLUA_FROM_UPVALUE:
         lua_getupvalue(L, parent, input->key);
@@ -399,7 +402,7 @@ bool rlua_load_inputs(const rlua_run_context *ctx) {
 
 /* Whether an input stays as it is for a whole run. */
 static inline bool is_fixed(const rlua_input *input) {
-    return input->origin <= RLUA_FROM_WORLD &&
+    return input->origin <= RLUA_FROM_HELD &&
            !(input->allowed_kinds & ~(STABLE_INPUTS | RLUA_NUMBER_INPUTS));
 }
 

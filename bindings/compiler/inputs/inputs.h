@@ -15,11 +15,12 @@
 
 /* Where an input is read from, in terms of the `parent` and `key` of its rlua_input. An anchor is
  * an entry of the kernel's list of constants; see rlua_kernel. No script can assign to the first
- * three. */
+ * four. */
 typedef enum rlua_origin {
     RLUA_FROM_STACK,     /* The value at the function's stack index plus `key`. */
     RLUA_FROM_CONSTANT,  /* Anchor `key`. */
     RLUA_FROM_WORLD,     /* The world's userdata. */
+    RLUA_FROM_HELD,      /* The Lua table of the values in the world's `any` fields. */
     RLUA_FROM_UPVALUE,   /* Upvalue number `key` of `parent`. */
     RLUA_FROM_FIELD,     /* `parent[k]`, where k is what rlua_push_key() pushes for `key`. */
     RLUA_FROM_RAW,       /* As RLUA_FROM_FIELD, but ignoring the metatable. */
@@ -106,14 +107,15 @@ typedef enum rlua_key_kind {
 typedef struct rlua_table_read {
     int parent; /* The earlier read that gives the table, or -1 for the access path's root. */
     rlua_key_kind key_kind; /* The kind of key. */
-    int key; /* The anchor of a constant key; otherwise, which of the lookup's keys to use. */
+    int key;                /* The anchor of a constant key. */
 } rlua_table_read;
 
 enum { RLUA_MAX_TABLE_READS = 24 }; /* In one access path. */
 
 /* The access path of a lookup: a tree of table reads. Read i fills the lookup's cache i. */
 typedef struct rlua_access_path {
-    int root;               /* The input that is the outermost Lua table. */
+    int root;       /* The input that is the outermost Lua table. */
+    bool is_nested; /* Its own table is one inside that, whose address is each row's second key. */
     rlua_table_read *reads; /* The reads, each after its parent. */
     uint32_t read_count;    /* How many reads there are. */
 } rlua_access_path;
@@ -168,8 +170,8 @@ typedef struct rlua_kernel {
     uint64_t load_count;    /* Loads of its inputs so far, by which a run detects a nested run. */
 } rlua_kernel;
 
-/* The first two anchors of every kernel: the strings "__index" and "__len". */
-enum { RLUA_ANCHOR_INDEX = 1, RLUA_ANCHOR_LENGTH };
+/* The first anchors of every kernel: the strings "__index", "__len" and "__mode". */
+enum { RLUA_ANCHOR_INDEX = 1, RLUA_ANCHOR_LENGTH, RLUA_ANCHOR_MODE };
 
 /* What one run or compilation of a function works on, and where its values are on the Lua stack. */
 typedef struct rlua_run_context {
@@ -226,7 +228,7 @@ enum { RLUA_READING_STACK = 24 }; /* The most stack that one read of a Lua table
 
 /* The stack space that a kernel's inputs need, with that for loading them and for its lookups. */
 static inline int rlua_stack_for_inputs(const rlua_kernel *kernel) {
-    return kernel->input_count + RLUA_MAX_TABLE_READS + RLUA_READING_STACK + LUA_MINSTACK;
+    return kernel->input_count + RLUA_READING_STACK + LUA_MINSTACK;
 }
 
 /* Pushes all of the kernel's inputs above its anchors, checks their guards, and gives their values
@@ -247,10 +249,9 @@ typedef enum rlua_read_result {
 
 /* Given a key on top of the stack that the Lua table at `index` lacks, follows the chain of
  * `__index` tables and replaces the key with the value. It fails, leaving the key, at an `__index`
- * that is not a table, on a very long chain, and unless `past_accumulators` at a table that holds
+ * that is not a table, on a very long chain, and `for_lookup` at a table that is weak or holds
  * an accumulator. */
-rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index,
-                                     bool past_accumulators);
+rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index, bool for_lookup);
 
 /* Pushes the length of the Lua table at `index`. If it has a `__len`, pushes that and fails. */
 rlua_read_result rlua_push_length(const rlua_run_context *ctx, int index);
@@ -282,14 +283,13 @@ bool rlua_accumulators_unaliased(const rlua_run_context *ctx);
 /* Stores the accumulators that have changed in the script's variables. */
 void rlua_write_back_accumulators(const rlua_run_context *ctx);
 
-/* Whether some accumulator is a field of the Lua table at `index`. */
-bool rlua_has_accumulators(const rlua_run_context *ctx, int index);
+/* Whether some accumulator is a field of the Lua table with an address; or for NULL, of any. */
+bool rlua_has_accumulators(const rlua_run_context *ctx, const void *table);
 
 /* resolve.c */
 
-/* The rl_resolver of every kernel: fills `entry` in each cache of a lookup, by following its access
- * path with `keys`. `context` is the rlua_run_context. It raises if memory or the budget runs out.
- */
-void rlua_resolve(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
+/* The rl_resolver of every kernel, which follows a lookup's access path. `context` is the
+ * rlua_run_context. It raises if memory or the budget runs out. */
+void rlua_resolve(void *context, uint32_t lookup, const uint16_t *entries, uint32_t count);
 
 #endif

@@ -370,7 +370,7 @@ struct sk_machine {
     bool must_restart; /* An assumption has failed, so the code must be thrown away. */
     bool is_broken;    /* So must code that is half made, for lack of memory. */
     bool is_own_work;  /* It is in sk_protect_own(). */
-    bool knows_layout; /* See rlua_knows_layout(). */
+    bool knows_layout; /* See rlua_knows_lua(). */
     bool is_busy;      /* A kernel has been entered. */
     uint64_t written_holders; /* A Bloom filter of the tables that have a written variable. */
     int64_t allowance;   /* The value of `spent` at which the instruction budget would run out. */

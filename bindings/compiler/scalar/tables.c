@@ -209,14 +209,14 @@ int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value valu
     }
     m->fuel -= SET_COST;
     int before = (int)(*sk_top(m) - sk_slot(m, 0));
-    rlua_raw_copy((*sk_top(m))++, sk_slot(m, table.place));
+    rlua_raw_push(m->slots, sk_slot(m, table.place));
     /* Making the value can allocate, and so comes before the cell is found. */
     bool stored = sk_push_any(m, key) && sk_push_any(m, value);
     if (stored) {
         rlua_raw_value made;
         rlua_raw_copy(&made, --*sk_top(m));
         rlua_raw_value *cell = push_old_value(m, table.place);
-        rlua_raw_copy((*sk_top(m))++, &made);
+        rlua_raw_push(m->slots, &made);
         stored = store_top(m, table.place, cell, is_raw);
     }
     /* A table that the row has made need not be undone. */

@@ -217,6 +217,8 @@ static rl_externals keep_externals(rlua_compiler *c) {
         access_path.reads = rl_arena_copy(c->persistent, access_path.reads,
                                           access_path.read_count * sizeof *access_path.reads);
         kernel->access_paths[i] = access_path;
+        externals.lookups[i].starts_uncached =
+            kernel->inputs[access_path.root].origin == RLUA_FROM_HELD;
         externals.lookups[i].cache_count = access_path.read_count;
         externals.lookups[i].caches =
             RL_TAKE(c->persistent, rl_lookup_cache, access_path.read_count);
@@ -282,9 +284,10 @@ rlua_kernel *rlua_compile_kernel(const rlua_run_context *ctx, bool generalised, 
     rlua_arena_init(&persistent, L, c.ctx.anchors);
     lua_pushvalue(L, -1);
     lua_setiuservalue(L, kernel_index, 1);
-    /* RLUA_ANCHOR_INDEX and RLUA_ANCHOR_LENGTH, and then input 0: the function. */
+    /* RLUA_ANCHOR_INDEX and the two after it, and then input 0: the function. */
     rlua_anchor_text(&c, (rlua_text){"__index", strlen("__index")});
     rlua_anchor_text(&c, (rlua_text){"__len", strlen("__len")});
+    rlua_anchor_text(&c, (rlua_text){"__mode", strlen("__mode")});
     rlua_add_input(&c, RLUA_FROM_STACK, 0, 0);
 
     /* This ends, as each further pass follows a table being enumerated, or an accumulator being

@@ -87,15 +87,16 @@ typedef struct rlua_accumulator {
 
 /* A key of a lookup. */
 typedef struct rlua_key {
-    rl_node_id node;        /* Each row's key, or RL_NONE if the lookup lacks this key. */
+    rl_node_id node;        /* Each row's key. */
     rlua_key_kind key_kind; /* Whether that is an integer, a string or an entity. */
 } rlua_key;
 
 /* What the compiler knows of a lookup, besides its access path. */
 typedef struct rlua_lookup_state {
-    rlua_key keys[RL_LOOKUP_KEYS]; /* Its keys, as in `grid[y][x]`, outermost first. */
-    rl_node_id region;             /* The rows for which it is made. */
-    rl_node_id probe;              /* The node that finds each row's entry in the lookup caches. */
+    rlua_key key;      /* Its key. */
+    rl_node_id table;  /* The address of each row's table; RL_NONE if that is the root. */
+    rl_node_id region; /* The rows for which it is made. */
+    rl_node_id probe;  /* The node that finds each row's entry in the lookup caches. */
 } rlua_lookup_state;
 
 typedef struct rlua_temporary rlua_temporary;
@@ -359,6 +360,12 @@ int rlua_anchor_key(rlua_compiler *c, const rlua_case *key);
 /* Returns `table[key]` for a key that may differ by the row. `table` is an input or an
  * RLUA_IS_FOUND_TABLE, and `key` is a number, string or entity. */
 rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key);
+
+/* Returns `#table` of an RLUA_IS_FOUND_TABLE. */
+rlua_symbol rlua_found_length(rlua_compiler *c, const rlua_case *table);
+
+/* Returns the value of an `any` field, given its cell. */
+rlua_symbol rlua_held_value(rlua_compiler *c, rl_node_id cell);
 
 /* Adds a table read to a lookup's access path, and returns what it finds; nil if `lookup` is -1. */
 rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_table_read read);

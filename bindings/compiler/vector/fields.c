@@ -30,6 +30,7 @@ static const struct {
                        RL_OP_STORE_STRING,
                        {INT64_MIN, INT64_MAX}},
     [RELICS_ENTITY] = {RL_OP_COLUMN, RL_OP_STORE_64, {0, INT64_MAX}},
+    [RELICS_ANY] = {RL_OP_LOAD_U32, .range = {0, UINT32_MAX}},
 };
 
 static relics_kind kind_of(const rlua_compiler *c, uint32_t source, uint32_t column) {
@@ -229,6 +230,8 @@ static rlua_symbol read_column(rlua_compiler *c, uint32_t source, uint32_t colum
         return rlua_single(c, (rlua_case){.kind = RLUA_IS_STRING, .node = value});
     case RELICS_ENTITY:
         return rlua_merge(c, rlua_alive(c, value), rlua_entity_symbol(c, value), rlua_nil());
+    case RELICS_ANY:
+        return rlua_held_value(c, value);
     default:
         return rlua_numeric(c, rl_kind_is_float(kind) ? rlua_from_float(value)
                                                       : rlua_from_integer(value));
@@ -343,9 +346,6 @@ static bool find_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key,
     } else if (field < 0) {
         rlua_exit(c, rlua_format(c, "uses '%s', which is not a field of %s", name,
                                  relics_type_name(type)));
-    } else if (field_of(c, out)->info.kind == RELICS_ANY) {
-        rlua_exit(c, rlua_format(c, "uses %s.%s, which holds any Lua value", relics_type_name(type),
-                                 name));
     }
     return rlua_path(c) != RL_NEVER;
 }
@@ -475,6 +475,10 @@ void rlua_write_field(rlua_compiler *c, const rlua_case *view, rlua_symbol key, 
         access_element(c, view, key, &value);
     } else if (!find_field(c, view, rlua_assume_text(c, key), &field)) {
         return;
+    } else if (field_of(c, &field)->info.kind == RELICS_ANY) {
+        rlua_exit(c, rlua_format(c, "assigns %s.%s, which holds any Lua value",
+                                 relics_type_name(c->pass->sources[view->index].type),
+                                 field_of(c, &field)->info.name));
     } else if (rlua_element_count(c, &field)) {
         write_array(c, &field, value);
     } else if (c->pass->sources[view->index].located &&

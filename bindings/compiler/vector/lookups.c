@@ -44,8 +44,8 @@ static rlua_symbol cache_symbol(rlua_compiler *c, int lookup, int cache) {
          .when = tagged(c, lookup, cache, 1U << RL_TAG_INTEGER | 1U << RL_TAG_FLOAT),
          .number = number},
         {RLUA_IS_STRING, .when = tagged(c, lookup, cache, 1U << RL_TAG_STRING), .node = integer},
-        {RLUA_IS_FOUND_TABLE, .when = tagged(c, lookup, cache, 1U << RL_TAG_TABLE), .index = lookup,
-         .table_read = cache},
+        {RLUA_IS_FOUND_TABLE, .when = tagged(c, lookup, cache, 1U << RL_TAG_TABLE), .node = integer,
+         .index = lookup, .table_read = cache},
         {RLUA_IS_OPAQUE, .when = tagged(c, lookup, cache, 1U << RL_TAG_OTHER), .index = lookup},
     };
     return (rlua_symbol){RL_COUNT(cases), rl_arena_copy(c->scratch, cases, sizeof cases), NULL};
@@ -74,25 +74,14 @@ rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_table_read read)
     return cache < 0 ? rlua_nil() : cache_symbol(c, lookup, cache);
 }
 
-/* Copies read number `cache` of another access path, with the reads that lead to it. Returns its
- * index in the copy. */
-static int copy_table_reads(rlua_compiler *c, rlua_access_path *access_path,
-                            const rlua_access_path *from, int cache) {
-    if (cache < 0) {
-        return -1;
-    }
-    rlua_table_read read = from->reads[cache];
-    read.parent = copy_table_reads(c, access_path, from, read.parent);
-    return add_table_read(c, access_path, read);
-}
-
 /* Finds or adds a lookup; returns -1 after an exit. One node can be a string in some rows and an
  * integer in others, so keys must match in kind as well. */
-static int lookup_for(rlua_compiler *c, int root, const rlua_key keys[RL_LOOKUP_KEYS]) {
+static int lookup_for(rlua_compiler *c, int root, rl_node_id table, rlua_key key) {
     rlua_pass *pass = c->pass;
     for (int i = 0; i < pass->lookup_count; i++) {
         const rlua_lookup_state *old = &pass->lookup_states[i];
-        if (pass->access_paths[i].root == root && memcmp(old->keys, keys, sizeof old->keys) == 0 &&
+        if (pass->access_paths[i].root == root && old->table == table &&
+            old->key.node == key.node && old->key.key_kind == key.key_kind &&
             rl_implies(c->dag, rlua_path(c), old->region)) {
             return i;
         }
@@ -101,14 +90,15 @@ static int lookup_for(rlua_compiler *c, int root, const rlua_key keys[RL_LOOKUP_
         rlua_exit(c, "looks up too many tables by a row's value");
         return -1;
     }
-    /* Rows that have exited are left out: a string key of theirs may not be a valid address. */
+    /* Rows that have exited are left out: a string or table of theirs may not be a valid address.
+     */
     rl_node_id rows = rl_and_not(c->dag, rlua_path(c), pass->exited);
-    rl_node probe = {.op = RL_OP_PROBE,
-                     .in = {keys[0].node, keys[1].node, rows},
-                     .detail = (uint32_t)pass->lookup_count};
-    pass->access_paths[pass->lookup_count] = (rlua_access_path){.root = root};
+    rl_node probe = {
+        .op = RL_OP_PROBE, .in = {key.node, table, rows}, .detail = (uint32_t)pass->lookup_count};
+    pass->access_paths[pass->lookup_count] =
+        (rlua_access_path){.root = root, .is_nested = table != RL_NONE};
     pass->lookup_states[pass->lookup_count] =
-        (rlua_lookup_state){{keys[0], keys[1]}, rlua_path(c), rl_add_node(c->dag, probe)};
+        (rlua_lookup_state){key, table, rlua_path(c), rl_add_node(c->dag, probe)};
     return pass->lookup_count++;
 }
 
@@ -120,24 +110,27 @@ static rlua_key key_of(rlua_compiler *c, const rlua_case *key) {
     return (rlua_key){key->node, key->kind == RLUA_IS_STRING ? RLUA_BY_STRING : RLUA_BY_ENTITY};
 }
 
+static rlua_symbol look_up(rlua_compiler *c, const rlua_case *table, rlua_key key) {
+    bool is_found = table->kind == RLUA_IS_FOUND_TABLE;
+    int root = is_found ? c->pass->access_paths[table->index].root : table->index;
+    int lookup = lookup_for(c, root, is_found ? table->node : RL_NONE, key);
+    return rlua_lookup_read(c, lookup, (rlua_table_read){-1, key.key_kind, 0});
+}
+
 rlua_symbol rlua_look_up(rlua_compiler *c, const rlua_case *table, const rlua_case *key) {
-    if (table->kind != RLUA_IS_FOUND_TABLE) {
-        rlua_key keys[RL_LOOKUP_KEYS] = {key_of(c, key)};
-        return rlua_lookup_read(c, lookup_for(c, table->index, keys),
-                                (rlua_table_read){-1, keys[0].key_kind, 0});
-    }
-    const rlua_lookup_state *outer = &c->pass->lookup_states[table->index];
-    const rlua_access_path *access_path = &c->pass->access_paths[table->index];
-    if (outer->keys[1].node) {
-        rlua_exit(c, "indexes a table by more than two of a row's values");
-        return rlua_nil();
-    }
-    rlua_key keys[RL_LOOKUP_KEYS] = {outer->keys[0], key_of(c, key)};
-    int lookup = lookup_for(c, access_path->root, keys);
-    int parent = lookup < 0 ? -1
-                            : copy_table_reads(c, &c->pass->access_paths[lookup], access_path,
-                                               table->table_read);
-    return rlua_lookup_read(c, lookup, (rlua_table_read){parent, keys[1].key_kind, 1});
+    return look_up(c, table, key_of(c, key));
+}
+
+/* It has a lookup of its own, so that only the rows of its path pay for it. */
+rlua_symbol rlua_found_length(rlua_compiler *c, const rlua_case *table) {
+    return look_up(c, table, (rlua_key){rl_integer(c->dag, 0), RLUA_BY_LENGTH});
+}
+
+rlua_symbol rlua_held_value(rlua_compiler *c, rl_node_id cell) {
+    rlua_exit_if(c, rl_binary(c->dag, RL_OP_ILT, rl_integer(c->dag, RL_ANY_INDEX), cell),
+                 "reads an `any` field that still has its default");
+    rlua_case held = {RLUA_IS_OBJECT_INPUT, .index = rlua_add_input(c, RLUA_FROM_HELD, 0, 0)};
+    return held.index < 0 ? rlua_nil() : look_up(c, &held, (rlua_key){cell, RLUA_BY_INTEGER});
 }
 
 /* Enumerated tables. */
@@ -157,6 +150,7 @@ static bool can_enumerate(lua_State *L, int table) {
 void rlua_enumerate_table(rlua_compiler *c, int lookup) {
     int table = c->pass->access_paths[lookup].root;
     if (c->enumerated_count < MAX_ENUMERATED_TABLES && !rlua_input_of(c, table)->enumerated &&
+        rlua_input_of(c, table)->origin != RLUA_FROM_HELD &&
         can_enumerate(c->L, rlua_input_index(&c->ctx, table))) {
         c->ctx.kernel->inputs[table].enumerated = true;
         c->enumerated_count++;

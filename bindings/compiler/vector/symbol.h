@@ -42,7 +42,7 @@ typedef enum rlua_kind {
     RLUA_IS_OBJECT_INPUT, /* Input `index`: a Lua table, function or other object. */
     RLUA_IS_CLOSURE,      /* Closure `index` of those that the function has made. */
     RLUA_IS_BUILTIN,      /* Entry `index` of `library`: a C function that the compiler knows. */
-    RLUA_IS_FOUND_TABLE,  /* The Lua table that `table_read` of lookup `index` found. */
+    RLUA_IS_FOUND_TABLE,  /* The table at `node`, which `table_read` of lookup `index` found. */
     RLUA_IS_TEMPORARY,    /* Temporary `index`: a Lua table that the function has built. */
     RLUA_IS_VALUE,        /* A value of `type_input`; its fields are in temporary `index`. */
     RLUA_IS_OPAQUE,       /* Some other object that lookup `index` found. */
@@ -54,7 +54,7 @@ typedef enum rlua_kind {
 typedef struct rlua_case {
     rlua_kind kind;     /* Says which other members apply. */
     rl_node_id when;    /* The mask of its rows. */
-    rl_node_id node;    /* The value of a boolean, string or entity. */
+    rl_node_id node;    /* The value of a boolean, string, entity or found table. */
     rlua_number number; /* The value of a number. */
     int index;          /* Which accumulator, input, closure, lookup, temporary or source. */
     union {

@@ -155,8 +155,7 @@ static rlua_symbol length_of_case(rlua_compiler *c, const rlua_case *object, con
         return rlua_temporary_length(c, object);
     }
     if (object->kind == RLUA_IS_FOUND_TABLE) {
-        return rlua_lookup_read(c, object->index,
-                                (rlua_table_read){object->table_read, RLUA_BY_LENGTH, 0});
+        return rlua_found_length(c, object);
     }
     if (input_kind_of(c, object) == RLUA_INPUT_TABLE) {
         return read_input(c, rlua_add_input(c, RLUA_FROM_LENGTH, object->index, 0), name);

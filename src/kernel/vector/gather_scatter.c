@@ -18,8 +18,8 @@ static inline rl_word load_column(const rl_component_ref *ref, uint32_t column,
         float single;
         memcpy(&single, from, sizeof single);
         word.f = single;
-    } else { /* A string gets here if addresses have 32 bits. */
-        word.i = rl_load_integer(layout.kind == RELICS_STRING ? RELICS_U32 : layout.kind, from);
+    } else { /* An `any` gets here, and so does a string if addresses have 32 bits. */
+        word.i = rl_load_integer(layout.kind > RELICS_BOOL ? RELICS_U32 : layout.kind, from);
     }
     return word;
 }

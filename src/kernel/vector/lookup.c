@@ -15,7 +15,7 @@ static const rl_lookup_cache *cache_of(const rl_step *step, const rl_lookup *loo
 void rl_lookup_clear(rl_lookup *lookup) {
     lookup->epoch++;
     lookup->filled = lookup->probes = 0;
-    lookup->uncached = false;
+    lookup->uncached = lookup->starts_uncached;
     for (uint32_t i = 0; i < lookup->cache_count; i++) {
         lookup->caches[i].tags_seen = 0;
     }
@@ -32,60 +32,65 @@ static inline bool has_keys(const rl_lookup *lookup, uint32_t entry, int64_t a, 
            lookup->entries[entry].epoch == lookup->epoch;
 }
 
-static void fill(const rl_step *step, rl_frame *frame, const int64_t *keys, uint32_t entry) {
-    rl_lookup *lookup = lookup_of(step, &frame->block);
-    frame->resolve(frame->context, step->detail, keys, entry);
-    frame->cache_fills += lookup->cache_count;
-    for (uint32_t i = 0; i < lookup->cache_count; i++) {
-        lookup->caches[i].tags_seen |= 1U << lookup->caches[i].tags[entry];
-    }
+/* The entries that a block has added to a lookup, and that are yet to be filled. */
+typedef struct misses {
+    uint32_t count;
+    uint16_t entries[RL_BLOCK];
+} misses;
+
+static inline void add_miss(rl_lookup *lookup, misses *missed, uint32_t entry, int64_t a,
+                            int64_t b) {
+    lookup->entries[entry].keys[0] = a;
+    lookup->entries[entry].keys[1] = b;
+    missed->entries[missed->count++] = (uint16_t)entry;
 }
 
-RL_NOINLINE static uint32_t find_or_fill(const rl_step *step, rl_frame *frame, int64_t a,
-                                         int64_t b) {
-    rl_lookup *lookup = lookup_of(step, &frame->block);
+RL_NOINLINE static uint32_t find_or_add(rl_lookup *lookup, misses *missed, int64_t a, int64_t b) {
     uint32_t entry = first_entry(a, b);
     for (; lookup->entries[entry].epoch == lookup->epoch; entry = (entry + 1) % RL_LOOKUP_SIZE) {
         if (has_keys(lookup, entry, a, b)) {
             return entry;
         }
     }
-    int64_t *keys = lookup->entries[entry].keys;
-    keys[0] = a;
-    keys[1] = b;
-    fill(step, frame, keys, entry);
+    add_miss(lookup, missed, entry, a, b);
     lookup->entries[entry].epoch = lookup->epoch;
     lookup->filled++;
     return entry;
 }
 
 void rl_op_PROBE(const rl_step *step, rl_block *block) {
+    rl_frame *frame = (rl_frame *)block;
     rl_lookup *lookup = lookup_of(step, block);
-    if (lookup->filled > RL_LOOKUP_SIZE / 2) {
-        bool uncached = lookup->probes < 2 * lookup->filled;
+    if (lookup->filled > RL_LOOKUP_SIZE / 2 || lookup->uncached) {
+        bool uncached = lookup->uncached || lookup->probes < 2 * lookup->filled;
         rl_lookup_clear(lookup);
         lookup->uncached = uncached;
     }
     rl_operand first = rl_operand_of(step, block, 0);
     rl_operand second = rl_operand_of(step, block, 1);
     rl_mask rows = rl_live_rows(block, step->in[2]);
+    misses missed;
+    missed.count = 0;
     if (lookup->uncached) {
         RL_EACH_ROW(row, rows) {
-            int64_t keys[] = {rl_word_at(first, row).i, rl_word_at(second, row).i};
-            fill(step, (rl_frame *)block, keys, row);
+            add_miss(lookup, &missed, row, rl_word_at(first, row).i, rl_word_at(second, row).i);
             lookup->row_entries[row] = (uint16_t)row;
         }
-        return;
-    }
-    lookup->probes += rl_mask_count(&rows);
-    RL_EACH_ROW(row, rows) {
-        int64_t a = rl_word_at(first, row).i;
-        int64_t b = rl_word_at(second, row).i;
-        uint32_t entry = first_entry(a, b);
-        if (RL_UNLIKELY(!has_keys(lookup, entry, a, b))) {
-            entry = find_or_fill(step, (rl_frame *)block, a, b);
+    } else {
+        lookup->probes += rl_mask_count(&rows);
+        RL_EACH_ROW(row, rows) {
+            int64_t a = rl_word_at(first, row).i;
+            int64_t b = rl_word_at(second, row).i;
+            uint32_t entry = first_entry(a, b);
+            if (RL_UNLIKELY(!has_keys(lookup, entry, a, b))) {
+                entry = find_or_add(lookup, &missed, a, b);
+            }
+            lookup->row_entries[row] = (uint16_t)entry;
         }
-        lookup->row_entries[row] = (uint16_t)entry;
+    }
+    if (missed.count) {
+        frame->resolve(frame->context, step->detail, missed.entries, missed.count);
+        frame->cache_fills += (uint64_t)lookup->cache_count * missed.count;
     }
 }
 

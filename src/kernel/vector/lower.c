@@ -403,9 +403,12 @@ static void analyse_direct_blocks(const lowering *l) {
 static void derive_properties(const lowering *l) {
     rl_program *program = l->program;
     unsigned promises = ~0U;
+    program->survives_local_exit = true;
     for (uint32_t position = 0; position < l->count; position++) {
         rl_op op = l->dag->nodes[l->order[position]].op;
         promises &= rl_op_infos[op].flags;
+        program->survives_local_exit &=
+            (rl_op_infos[op].flags & (RL_SURVIVES_EXIT | RL_READS_TABLES)) != 0;
         program->cost += rl_op_infos[op].cost;
         if (l->dag->nodes[l->order[position]].region != RL_ALWAYS) {
             program->branch_cost += rl_op_infos[op].cost;

@@ -53,7 +53,7 @@ static inline relics_string *rl_string_in(rl_word word) {
 
 enum {
     RL_LOOKUP_SIZE = 4 * RL_BLOCK, /* The entries in a lookup. */
-    RL_LOOKUP_KEYS = 2,            /* The most keys that may vary by row, as in `grid[x][y]`. */
+    RL_LOOKUP_KEYS = 2,            /* A key, and the address of its table if that varies by row. */
 };
 
 /* The type of a Lua value. */
@@ -71,7 +71,8 @@ typedef enum rl_tag {
 
 /* The values that one table read of a lookup has found, by entry. */
 typedef struct rl_lookup_cache {
-    /* Word 0 is any number, as a float. Word 1 is an integer, or the address of a string. */
+    /* Word 0 is any number, as a float. Word 1 is an integer, or the address of a string or table.
+     */
     rl_word values[RL_LOOKUP_SIZE][2];
     uint8_t tags[RL_LOOKUP_SIZE]; /* The rl_tag of each value. */
     unsigned tags_seen;           /* A bit for each tag found since the lookup was cleared. */
@@ -82,13 +83,14 @@ typedef struct rl_lookup_cache {
 typedef struct rl_lookup {
     /* The hash table, which is probed linearly. */
     struct {
-        int64_t keys[RL_LOOKUP_KEYS]; /* Integers, entity ids or the addresses of strings. */
+        int64_t keys[RL_LOOKUP_KEYS]; /* Integers, entity ids or addresses. */
         uint64_t epoch;               /* The entry is empty unless this is the lookup's epoch. */
     } entries[RL_LOOKUP_SIZE];
     uint16_t row_entries[RL_BLOCK]; /* The entry that PROBE found for each row of the block. */
     uint64_t epoch;                 /* Raising it empties every entry. */
     uint32_t filled;                /* The number of entries in use. */
     uint32_t probes;                /* The number of rows that those entries have served. */
+    bool starts_uncached;           /* The tables are the rows' own, so keys never recur. */
     bool uncached;                  /* Keys seldom recur, so each row asks the Lua table afresh. */
     uint32_t cache_count;           /* The length of `caches`. */
     rl_lookup_cache *caches;        /* One for each table read. */
@@ -100,12 +102,12 @@ static inline uint32_t rl_cache_detail(uint32_t lookup, uint32_t cache, uint32_t
     return lookup | cache << 8 | argument << 16;
 }
 
-/* Empties a lookup, and turns its caching back on. */
+/* Empties a lookup, and turns its caching back on unless it `starts_uncached`. */
 void rl_lookup_clear(rl_lookup *lookup);
 
-/* Reads a Lua table under `keys`, and fills entry `entry` of each of the lookup's caches. It may
- * leave by a long jump. */
-typedef void rl_resolver(void *context, uint32_t lookup, const int64_t *keys, uint32_t entry);
+/* Reads Lua tables under the keys of `count` entries of a lookup, and fills those entries in each
+ * of its caches. It may leave by a long jump. */
+typedef void rl_resolver(void *context, uint32_t lookup, const uint16_t *entries, uint32_t count);
 
 /* Accumulators: reductions.c. */
 
@@ -236,6 +238,7 @@ typedef struct rl_program {
     bool may_exit;                   /* At least one step can hand a row to the interpreter. */
     bool counts_rows;          /* A step adds to the frame's `rows`, so the executor does not. */
     bool invalidated_by_exit;  /* After an exit, the rest of the block must be computed again. */
+    bool survives_local_exit;  /* Even so, not if that has changed only its own entity. */
     bool reads_other_entities; /* It reads other entities, sparse edges or shared values. */
     bool reads_liveness;       /* It asks whether other entities are alive. */
     bool in_place; /* It needs no memory but the columns, so a direct block can have any length. */

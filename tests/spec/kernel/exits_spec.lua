@@ -265,7 +265,7 @@ describe("a function", function()
     ["makes a value of KernelBody"] = "local value = Body { x = 1 }",
     ["calls entity:despawn"] = "e:despawn()",
     ["calls math.random; world:random can be compiled"] = "b.x = math.random()",
-    ["uses KernelBody.notes, which holds any Lua value"] = "b.notes = 1",
+    ["assigns KernelBody.notes, which holds any Lua value"] = "b.notes = 1",
     ["writes to 'log'"] = "log[#log + 1] = b.x",
     ["reads 'speed' through a metamethod"] = "b.x = proxy.speed",
     ["works on the text of a string"] = "b.state = b.state:upper()",
