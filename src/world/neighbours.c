@@ -20,6 +20,20 @@ relics_entity relics_target(const relics_world *world, relics_entity source,
     return target;
 }
 
+/* An adjacency's count leaves out the edges that only a dying entity sees, so this counts them. */
+static RL_NOINLINE size_t list_for_dying(const rl_store *store, const rl_entity_record *record,
+                                         uint32_t at, relics_direction direction,
+                                         relics_entity *out, size_t capacity) {
+    size_t count = 0;
+    for (; at; at = store->graph.edges.items[at].next[direction]) {
+        const rl_edge *edge = &store->graph.edges.items[at];
+        if (rl_edge_visible_from(edge, record) && count++ < capacity) {
+            out[count - 1] = rl_entity_at(store, edge->ends[direction == RELICS_OUT]);
+        }
+    }
+    return count;
+}
+
 size_t relics_neighbours(const relics_world *world, relics_entity entity, const relics_type *type,
                          relics_direction direction, relics_entity *out, size_t capacity) {
     const rl_store *store = &world->store;
@@ -32,18 +46,18 @@ size_t relics_neighbours(const relics_world *world, relics_entity entity, const 
     if (!adjacency) {
         return 0;
     }
-    /* The adjacency's count leaves out edges that only a dying entity sees, so count those here. */
-    bool dying = (record->state & RL_RECORD_DYING) != 0;
-    size_t count = 0;
-    uint32_t at = direction == RELICS_OUT && !dying
-                      ? rl_edge_first_visible(&store->graph, adjacency)
-                      : adjacency->first[direction];
-    while (at && (dying || count < capacity)) {
-        const rl_edge *edge = &store->graph.edges.items[at];
-        if (rl_edge_visible_from(edge, record) && count++ < capacity) {
-            out[count - 1] = rl_entity_at(store, edge->ends[direction == RELICS_OUT]);
-        }
-        at = edge->next[direction];
+    if (RL_UNLIKELY(record->state & RL_RECORD_DYING)) {
+        return list_for_dying(store, record, adjacency->first[direction], direction, out, capacity);
     }
-    return dying ? count : adjacency->visible[direction];
+    size_t count = adjacency->visible[direction];
+    uint32_t at = direction == RELICS_OUT ? rl_edge_first_visible(&store->graph, adjacency)
+                                          : adjacency->first[direction];
+    const rl_edge *edges = store->graph.edges.items;
+    for (size_t left = count < capacity ? count : capacity; left; at = edges[at].next[direction]) {
+        if (RL_LIKELY(rl_edge_visible(&edges[at]))) {
+            *out++ = rl_entity_at(store, edges[at].ends[direction == RELICS_OUT]);
+            left--;
+        }
+    }
+    return count;
 }

@@ -128,7 +128,7 @@ static inline bool rlua_raw_is_nil(const rlua_raw_value *value) {
     return !(value->tag & RLUA_TYPE_BITS);
 }
 
-/* The value of a node. */
+/* The value of a node, or NULL for NULL. */
 static inline rlua_raw_value *rlua_raw_value_of(rlua_raw_node *node) {
     return (rlua_raw_value *)(void *)node;
 }

@@ -4,6 +4,7 @@
  * unloadable instead. Only a finalizer can run meanwhile, and rlua_load_inputs() allows for
  * that. */
 #include "bindings/compiler/inputs/inputs.h"
+#include "bindings/compiler/bytecode/layout.h"
 #include "bindings/runtime/function.h"
 
 enum {
@@ -400,10 +401,33 @@ bool rlua_load_inputs(const rlua_run_context *ctx) {
      1U << RLUA_INPUT_TABLE | 1U << RLUA_INPUT_FUNCTION | 1U << RLUA_INPUT_C_FUNCTION |            \
      1U << RLUA_INPUT_WORLD)
 
-/* Whether an input stays as it is for a whole run. */
-static inline bool is_fixed(const rlua_input *input) {
-    return input->origin <= RLUA_FROM_HELD &&
-           !(input->allowed_kinds & ~(STABLE_INPUTS | RLUA_NUMBER_INPUTS));
+/* Whether an input is still the very value that was loaded, as far as a quick look can tell. That
+ * value's description has then not changed, if it is a number or of a stable kind. `values` are the
+ * anchors and the inputs, on the stack. */
+static inline bool is_unchanged(const rlua_run_context *ctx, const rlua_raw_value *values,
+                                int index, const rlua_input *input) {
+    const rlua_raw_value *now = NULL;
+    if (input->allowed_kinds & ~(STABLE_INPUTS | RLUA_NUMBER_INPUTS) || input->accumulator) {
+        return false;
+    }
+    if (input->origin <= RLUA_FROM_HELD) {
+        return true;
+    }
+    const rlua_raw_table *anchors = values[0].as.object;
+    const rlua_raw_value *parent = &values[1 + input->parent];
+    if (input->origin == RLUA_FROM_UPVALUE) {
+        push_input(ctx, input);
+        now = --rlua_raw_thread_of(ctx->L)->top;
+    } else if (input->origin == RLUA_FROM_FIELD && !input->inherited &&
+               parent->tag == RLUA_RAW_TABLE && rlua_raw_has_element(anchors, -input->key) &&
+               anchors->array[-input->key - 1].tag == RLUA_RAW_SHORT_STRING) {
+        now = rlua_raw_value_of(
+            rlua_raw_find(parent->as.object, anchors->array[-input->key - 1].as.object));
+    }
+    const rlua_raw_value *before = &values[1 + index];
+    return now && now->tag == before->tag && (now->tag & RLUA_TYPE_BITS) > LUA_TBOOLEAN &&
+           (now->tag & RLUA_IS_OBJECT ? now->as.object == before->as.object
+                                      : now->as.integer == before->as.integer);
 }
 
 static inline bool refresh_input(const rlua_run_context *ctx, int index, rlua_input *input) {
@@ -428,8 +452,11 @@ bool rlua_refresh_inputs(const rlua_run_context *ctx) {
     rlua_kernel *kernel = ctx->kernel;
     uint64_t this_load = ++kernel->load_count;
     bool passes = types_unchanged(kernel, ctx->world->core);
+    int above_anchors = lua_gettop(ctx->L) - ctx->anchors;
     for (int i = 1; passes && i < kernel->input_count; i++) {
-        passes = is_fixed(&kernel->inputs[i]) || refresh_input(ctx, i, &kernel->inputs[i]);
+        const rlua_raw_value *values = rlua_raw_thread_of(ctx->L)->top - above_anchors - 1;
+        passes = is_unchanged(ctx, values, i, &kernel->inputs[i]) ||
+                 refresh_input(ctx, i, &kernel->inputs[i]);
     }
     return passes && finish_loading(ctx, this_load);
 }

@@ -2,17 +2,6 @@
 #include "bindings/compiler/scalar/machine.h"
 #include "bindings/runtime/function.h"
 
-/* Returns the handle that a value is, if that is one of the kernel's world; or NULL. */
-static inline const rlua_entity *to_handle(const sk_machine *m, const rlua_raw_value *value) {
-    const rlua_raw_userdata *userdata = value->as.object;
-    if (value->tag != RLUA_RAW_USERDATA || userdata->user_values ||
-        userdata->size != sizeof(rlua_entity)) {
-        return NULL;
-    }
-    const rlua_entity *handle = (const void *)&userdata->memory;
-    return handle->tag == RLUA_TAG(RLUA_ENTITY) && handle->world == m->world ? handle : NULL;
-}
-
 /* Fills in the register of a value that is in its slot. */
 static RL_NOINLINE int describe_slot(sk_machine *m, int place) {
     sk_register *out = &m->registers[place];
@@ -22,14 +11,14 @@ static RL_NOINLINE int describe_slot(sk_machine *m, int place) {
         return SK_STRING;
     }
     out->object = lua_topointer(m->slots, place);
-    return to_handle(m, sk_slot(m, place)) ? SK_DEAD
-           : type == LUA_TFUNCTION         ? SK_FUNCTION
-                                           : SK_OBJECT;
+    return sk_to_handle(m, sk_slot(m, place)) ? SK_DEAD
+           : type == LUA_TFUNCTION            ? SK_FUNCTION
+                                              : SK_OBJECT;
 }
 
 int sk_load(sk_machine *m, int place, const rlua_raw_value *from) {
     sk_register *out = &m->registers[place];
-    const rlua_entity *handle = to_handle(m, from);
+    const rlua_entity *handle = sk_to_handle(m, from);
     if (handle && handle->live_id) {
         out->entity = handle->live_id;
         return SK_ENTITY;

@@ -138,9 +138,15 @@ _Noreturn void sk_restart(sk_compiler *c, uint32_t hint, sk_mode mode) {
     sk_stop(c);
 }
 
+/* The end of a row is copied, rather than jumped to. */
 _Noreturn void sk_jump_to(sk_compiler *c, const sk_version *version) {
+    const sk_op *target = version->start;
+    if (target != c->program->next && target->code == SK_OP_END_ROW) {
+        append(c, SK_OP_END_ROW)->d = target->d;
+        sk_stop(c);
+    }
     sk_op *jump = append(c, SK_OP_JUMP);
-    jump->other = version->start;
+    jump->other = target;
     jump->spent = (int16_t)(c->spent - version->spent);
     jump->saved = (int16_t)(c->saved - version->saved);
     sk_stop(c);

@@ -200,30 +200,39 @@ static void entity_count(sk_compiler *c, sk_call *call, int flags) {
 }
 
 /* `c` has the flags, and `d` is the list buffer. */
-static int list_edges(sk_machine *m, const sk_op *op) {
+static int list_neighbours(sk_machine *m, const sk_op *op) {
+    const sk_memory *memory = &m->memories[RLUA_MIN(m->list_base + op->d, SK_MEMORIES - 1)];
     relics_entity entity = sk_arg(m, op, 0)->entity;
     relics_direction side = op->c & INCOMING ? RELICS_IN : RELICS_OUT;
-    size_t width = op->c & GIVES_VIEWS ? 2 : 1;
-    int use = m->list_base + op->d;
+    size_t item_size = sizeof entity << !!(op->c & GIVES_VIEWS);
     size_t count = 0;
-    size_t capacity;
     relics_entity *ends;
     do {
-        ends = (relics_entity *)(void *)sk_reserve(m, use, count * width * sizeof *ends);
+        ends = (relics_entity *)(void *)sk_reserve(m, m->list_base + op->d, count * item_size);
         if (!ends) {
             return SK_FAIL;
         }
-        capacity = m->memories[use].size / (width * sizeof *ends);
-        count = relics_neighbours(m->core, entity, op->info, side, ends, capacity);
-    } while (count > capacity);
-    for (size_t i = width == 2 ? count : 0; i-- > 0;) {
-        relics_entity other = ends[i];
-        ends[2 * i] = side == RELICS_OUT ? entity : other;
-        ends[2 * i + 1] = side == RELICS_OUT ? other : entity;
-    }
+        count =
+            relics_neighbours(m->core, entity, op->info, side, ends, memory->size / sizeof entity);
+    } while (RL_UNLIKELY(count * item_size > memory->size));
     *sk_at(m, op->a) = (sk_register){.list = {ends, count}};
     m->fuel -= ITEM_COST * (int64_t)count;
     m->saved += ITEM_SAVING * (int64_t)count;
+    return 0;
+}
+
+/* As list_neighbours(), with both ends of each edge. */
+static int list_edges(sk_machine *m, const sk_op *op) {
+    relics_entity entity = sk_arg(m, op, 0)->entity;
+    if (list_neighbours(m, op) == SK_FAIL) {
+        return SK_FAIL;
+    }
+    relics_entity *ends = (relics_entity *)sk_at(m, op->a)->list.items;
+    for (size_t i = sk_at(m, op->a)->list.count; i-- > 0;) {
+        relics_entity other = ends[i];
+        ends[2 * i] = op->c & INCOMING ? other : entity;
+        ends[2 * i + 1] = op->c & INCOMING ? entity : other;
+    }
     return 0;
 }
 
@@ -232,7 +241,8 @@ static void entity_list(sk_compiler *c, sk_call *call, int flags) {
     if (type) {
         int buffer = sk_free_list_buffer(c, 0);
         int to = sk_into(c, call->index);
-        sk_op *op = sk_emit_helper(c, list_edges, FIND_COST, to, call->args, 1);
+        sk_op *op = sk_emit_helper(c, flags & GIVES_VIEWS ? list_edges : list_neighbours, FIND_COST,
+                                   to, call->args, 1);
         op->info = type->core;
         op->c = (uint16_t)flags;
         op->d = (uint16_t)buffer;

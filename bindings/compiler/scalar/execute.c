@@ -57,22 +57,12 @@ static RL_NOINLINE int get_slowly(const sk_machine *m, const relics_type *type,
                                                                      : SK_NIL;
 }
 
-/* The type is a component that is not shared. */
-static inline int get(const sk_machine *m, const relics_type *type, relics_entity entity,
-                      sk_register *out) {
-    const rl_store *store = &m->core->store;
-    uint32_t slot = relics_slot_of(entity);
-    const rl_entity_record *record = &store->records.items[slot];
-    if (RL_UNLIKELY(record->staged | (record->state & RL_RECORD_PENDING_DELETE))) {
-        return get_slowly(m, type, entity, out);
-    }
-    const rl_table *table = rl_table_of(store, record);
-    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
-    if (!entry) {
-        return SK_NIL;
-    }
-    *out = (sk_register){.row = {table->columns + entry->column, record->row, slot}};
-    return SK_ROW;
+/* Points a GET at another table. Its type is a component that is not shared. */
+static RL_INLINE void look_in_table(const sk_machine *m, sk_op *op, uint32_t index) {
+    const rl_table *table = m->core->store.tables.items[index];
+    const rl_signature_entry *entry = rl_signature_find(table, op->info, 0);
+    op->latest.table = m->first_table + index;
+    op->latest.columns = entry ? table->columns + entry->column : NULL;
 }
 
 /* Does the work of `next_row` in the usual case, which is a loop's next row that has nothing
@@ -153,6 +143,10 @@ static inline bool step_row(sk_machine *m) {
         rlua_raw_copy(SLOT(a), from);                                                              \
         SPLIT(SK_TABLE);                                                                           \
     }                                                                                              \
+    if ((handle = sk_to_handle(m, from)) != NULL && handle->live_id) {                             \
+        A.entity = handle->live_id;                                                                \
+        SPLIT(SK_ENTITY);                                                                          \
+    }                                                                                              \
     SPLIT(sk_load(m, sk_place_of(op->a), from))
 
 #define DO(name, statement)                                                                        \
@@ -176,6 +170,7 @@ const sk_op *sk_execute(sk_machine *m, const sk_op *op) {
     int64_t fuel = m->fuel;
     int outcome;
     const rlua_raw_value *from;
+    const rlua_entity *handle;
 #if defined(__GNUC__)
     static const void *const labels[] = {SK_OPCODES(LABEL)};
     DISPATCH();
@@ -274,6 +269,19 @@ dispatch:
             }
             NEXT();
         }
+        OP(TO_STRING) {
+            from = &rlua_raw_thread_of(m->strings)->stack[sk_string_entry(&B)];
+            if (RL_UNLIKELY(from->tag != RLUA_RAW_SHORT_STRING)) {
+                goto run_helper;
+            }
+            const rlua_raw_string *string = from->as.object;
+            A = (sk_register){.string = {string->bytes, string->length}};
+            if (RL_UNLIKELY(!sk_same_text(&A, &B))) {
+                goto run_helper;
+            }
+            rlua_raw_copy(SLOT(a), from);
+            NEXT();
+        }
         DO(TAKE_WORD, memcpy(&A, (const char *)B.object + op->c, sizeof(uint64_t)))
         OP(PUT_WORD) {
             unsigned char *cell = (unsigned char *)op->info;
@@ -309,7 +317,21 @@ dispatch:
         TEST(IEQUAL, B.integer == C.integer)
         TEST(SAME, B.object == C.object)
         TEST(SAME_TEXT, sk_same_text(&B, &C))
-        TEST(GET, get(m, op->info, B.entity, &A))
+        OP(GET) {
+            uint32_t slot = relics_slot_of(B.entity);
+            const rl_entity_record *record = &m->core->store.records.items[slot];
+            if (RL_UNLIKELY(record->staged | (record->state & RL_RECORD_PENDING_DELETE))) {
+                SPLIT(get_slowly(m, op->info, B.entity, &A));
+            }
+            if (RL_UNLIKELY(op->latest.table != m->first_table + record->table)) {
+                look_in_table(m, (sk_op *)op, record->table);
+            }
+            if (!op->latest.columns) {
+                SPLIT(SK_NIL);
+            }
+            A = (sk_register){.row = {op->latest.columns, record->row, slot}};
+            SPLIT(SK_ROW);
+        }
         TEST(CASE, m->outcome)
         OP(READ_CELL) {
             int kind = (int)C.integer;

@@ -135,6 +135,7 @@ typedef struct sk_list {
     X(LOAD_U8) X(LOAD_I32) X(LOAD_TEXT)                                                                            \
     X(STORE_F64) X(STORE_SCALAR)             /* The same from a, unless the type is watched. */    \
     X(SET_ELEMENT) X(SET_FIELD)              /* Stores a, whose tag is d, as b[c]. */ \
+    X(TO_STRING)                             /* Finds the SK_TEXT b in the `strings` cache. */     \
     X(TAKE_WORD)                             /* The word c bytes into the read-only value b. */    \
     X(PUT_WORD)                              /* Stores a at `info`, and sets the flag c bytes on. */ \
     X(WRITE_CELL)                            /* Stores b, of the kind d, in the variable a. */     \
@@ -176,10 +177,18 @@ struct sk_op {
     const sk_op *other; /* Where it jumps to. */
     const void *info;   /* What else it needs. */
     union {
-        sk_helper helper;
-        double (*function)(double);
-    };                                  /* What it calls. */
-    const sk_value *args;               /* A helper's operands. */
+        struct {
+            sk_helper helper;     /* What it calls. */
+            const sk_value *args; /* The helper's operands. */
+        };
+        double (*function)(double); /* What FCALL calls. */
+        /* For GET, the table that it last looked in, as a number from the machine's `first_table`
+         * on; and the component's columns there, or NULL. */
+        struct {
+            uint64_t table;
+            const rl_column *columns;
+        } latest;
+    };
     const struct sk_position *position; /* Where it is in the source. */
 };
 
@@ -332,9 +341,12 @@ struct sk_machine {
     relics_world *core;     /* The world's. */
     sk_undo *log, *log_end; /* The free part of the undo log. */
     int outcome;            /* That of the last split that has jumped. */
-    int64_t fuel;           /* The nanoseconds that may be spent before sk_poll(). */
-    int64_t spent;          /* The nanoseconds since the kernel was entered, with `fuel`. */
-    int64_t saved;          /* What the interpreter would have taken for them. */
+    /* Added to a table's index, gives a number that no earlier run has used. A commit can give the
+     * index to another table. */
+    uint64_t first_table;
+    int64_t fuel;  /* The nanoseconds that may be spent before sk_poll(). */
+    int64_t spent; /* The nanoseconds since the kernel was entered, with `fuel`. */
+    int64_t saved; /* What the interpreter would have taken for them. */
     /* `spent` less this, and `saved`, are what the rows that have finished account for. */
     int64_t kept_fuel, kept_saved;
     int64_t compiling;     /* The nanoseconds of compiling since the kernel was entered. */
@@ -434,6 +446,18 @@ static inline bool sk_same_text(const sk_register *a, const sk_register *b) {
     }
     return !memcmp(x, y, 4) && !memcmp(x + length - 4, y + length - 4, 4) &&
            (length <= 8 || x == y || !memcmp(x, y, length));
+}
+
+/* The stack index that a text has in the machine's `strings`. Names differ most at their ends. */
+static inline size_t sk_string_entry(const sk_register *text) {
+    const unsigned char *bytes = (const unsigned char *)text->string.bytes;
+    size_t length = text->string.length;
+    uint32_t tail = bytes[length / 2] * 256U + bytes[length - (length > 0)];
+    if (RL_LIKELY(length >= sizeof tail)) {
+        memcpy(&tail, bytes + length - sizeof tail, sizeof tail);
+    }
+    return 1 + (tail + (uint32_t)length * 1000 + bytes[0] * 31U) * 0x9e3779b1U /
+                   (UINT32_MAX / SK_CACHED_STRINGS + 1);
 }
 
 /* Makes the row exit for a reason. Returns SK_FAIL. */
@@ -589,6 +613,17 @@ extern const char sk_gains_nothing[];
 bool sk_poll(sk_machine *m);
 
 /* box.c: converting between places and Lua values. */
+
+/* Returns the handle that a value is, if that is one of the kernel's world; or NULL. */
+static inline const rlua_entity *sk_to_handle(const sk_machine *m, const rlua_raw_value *value) {
+    const rlua_raw_userdata *userdata = value->as.object;
+    if (value->tag != RLUA_RAW_USERDATA || userdata->user_values ||
+        userdata->size != sizeof(rlua_entity)) {
+        return NULL;
+    }
+    const rlua_entity *handle = (const void *)&userdata->memory;
+    return handle->tag == RLUA_TAG(RLUA_ENTITY) && handle->world == m->world ? handle : NULL;
+}
 
 /* Copies a Lua value into a place, and returns its kind. Nil leaves the place as it is. */
 int sk_load(sk_machine *m, int place, const rlua_raw_value *from);

@@ -207,6 +207,7 @@ int64_t rlua_scalar_leave(rlua_scalar *kernel) {
     if (m->must_restart || m->is_broken) {
         kernel->program = NULL;
     }
+    m->first_table += m->core->store.tables.count;
     rl_journal_end(m->core);
     rl_touch_world(m->core);
     rl_unlock(m->core);
