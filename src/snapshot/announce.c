@@ -6,8 +6,8 @@
 /* Queues events as if the entity had just been spawned, with all of its components and edges. */
 static bool queue_entity_events(relics_world *world, const rl_table *table, relics_entity entity) {
     rl_queued_event spawn = {.kind = RELICS_ON_SPAWN, .entity = entity, .prefab = table->prefab};
-    bool ok =
-        !(world->observers.of_entities.kinds & RELICS_ON_SPAWN) || rl_queue_event(world, spawn);
+    bool ok = !rl_entity_observed(&world->observers, table->prefab, RELICS_ON_SPAWN) ||
+              rl_queue_event(world, spawn);
     for (uint32_t i = 0; ok && i < table->signature_length; i++) {
         ok = table->signature[i].target ||
              rl_queue_addition(world, table->signature[i].type, entity, 0, 0);

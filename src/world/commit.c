@@ -139,7 +139,7 @@ static bool queue_events(relics_world *world, const rl_staged_entity *staged) {
     bool ok = true;
     rl_component_ref ref;
     if (!record_of(world, staged)->table &&
-        (world->observers.of_entities.kinds & RELICS_ON_SPAWN)) {
+        rl_entity_observed(&world->observers, staged->prefab, RELICS_ON_SPAWN)) {
         ok = rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_SPAWN,
                                                      .order = staged->first_order,
                                                      .entity = entity,

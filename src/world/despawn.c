@@ -116,7 +116,7 @@ static bool queue_despawn_events(relics_world *world, const rl_despawn *despawn)
             return false;
         }
     }
-    return !(world->observers.of_entities.kinds & RELICS_ON_DESPAWN) ||
+    return !rl_entity_observed(&world->observers, table->prefab, RELICS_ON_DESPAWN) ||
            rl_queue_event(world, (rl_queued_event){.kind = RELICS_ON_DESPAWN,
                                                    .order = despawn->order,
                                                    .entity = table->entities[record->row],

@@ -156,14 +156,14 @@ void rl_direct_move_all(relics_world *world, rl_table *from, const relics_value 
     }
 }
 
-/* Whether no observer wants the removal of any of a table's types. */
+/* Whether no observer wants the despawn of a table's entities, for their types or prefab. */
 static bool is_unobserved(const relics_world *world, const rl_table *table) {
     for (uint32_t i = 0; world->observers.count && i < table->signature_length; i++) {
         if (rl_has_audience(&world->observers, table->signature[i].type, RELICS_ON_REMOVE)) {
             return false;
         }
     }
-    return true;
+    return !rl_prefab_has_audience(&world->observers, table->prefab);
 }
 
 bool rl_direct_despawn(relics_world *world, relics_entity entity) {

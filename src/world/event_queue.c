@@ -241,8 +241,7 @@ static RL_INLINE void call_observer(delivery *run, relics_observer *observer,
                                     const rl_queued_event *queued) {
     relics_world *world = run->world;
     rl_observers *all = &world->observers;
-    if (observer->removed || observer->muted || !(observer->desc.kinds & queued->kind) ||
-        (observer->prefab && observer->prefab != queued->prefab)) {
+    if (observer->removed || observer->muted || !(observer->desc.kinds & queued->kind)) {
         return;
     }
     close_observer(world, observer);
@@ -263,6 +262,24 @@ static RL_INLINE void call_observer(delivery *run, relics_observer *observer,
         relics_string_retain(observer->name);
         relics_string_release(world->registry, all->last_name);
         all->last_name = observer->name;
+    }
+}
+
+/* Calls the observers of two lists in the order of their registration. `link` is always the one
+ * that comes next. */
+static RL_INLINE void call_observers(delivery *run, const rl_observer_link *link,
+                                     const rl_observer_link *other, const rl_queued_event *queued) {
+    for (;; link = link->next) {
+        if (RL_UNLIKELY(other) && (!link || other->observer->number < link->observer->number)) {
+            const rl_observer_link *later = link;
+            link = other;
+            other = later;
+        }
+        /* Those that are newer than this delivery come last. */
+        if (!link || link->observer->registered_in == run->world->observers.deliveries) {
+            return;
+        }
+        call_observer(run, link->observer, queued);
     }
 }
 
@@ -328,15 +345,11 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
         if (!observers || is_obsolete(world, queued)) {
             continue;
         }
-        if (observers->count >= OBSERVERS_PER_WORK) {
-            add_work(commit, observers->count / OBSERVERS_PER_WORK);
+        const rl_observer_list *more = rl_prefab_observers(all, queued->prefab, RL_SUBJECT);
+        if (observers->count + more->count >= OBSERVERS_PER_WORK) {
+            add_work(commit, (observers->count + more->count) / OBSERVERS_PER_WORK);
         }
-        RL_EACH_OBSERVER(link, observers) {
-            if (link->observer->registered_in == all->deliveries) {
-                break; /* It and all after it are newer than this delivery. */
-            }
-            call_observer(&run, link->observer, queued);
-        }
+        call_observers(&run, observers->first, more->first, queued);
     }
     close_observer(world, NULL);
     all->current = NULL;

@@ -3,8 +3,8 @@
  * Each observer remembers which slots matched. A round of a commit tests only the pairs of observer
  * and entity that it finds through three lists for each type:
  * - RL_NAMING, for an entity that gains or loses a component.
- * - RL_ANCHORED, for a spawn or a despawn. An observer's anchor is a type that all of its matches
- *   have. Those with no anchor are tested for every spawn and despawn.
+ * - RL_ANCHORED, for a spawn or a despawn. An observer's anchor is a type or prefab that all of its
+ *   matches have. Those with no anchor are tested for every spawn and despawn.
  * - RL_FOLLOWING, for a change that can affect the matches of other entities. Such an observer is
  *   woken, and tests all that the round has touched.
  *
@@ -67,7 +67,8 @@ static const relics_type *own_type(const relics_term *term) {
 }
 
 /* Anchors an observer on the required type that has the fewest observers so far, which keeps the
- * lists of common types short. Failing that, a match has one of the types of its `one of` terms. */
+ * lists of common types short. Failing that, a match has one of the types of its `one of` terms.
+ * The last resort is the query's prefab. */
 static bool choose_anchors(relics_observer *observer, const rl_plan *plan) {
     const relics_type *anchor = NULL;
     uint32_t fewest = UINT32_MAX;
@@ -102,6 +103,7 @@ relics_status rl_matches_begin(relics_observer *observer) {
     rl_observers *all = &world->observers;
     const rl_plan *plan = observer->desc.query->plan;
     relics_query_retain(observer->desc.query);
+    observer->prefab = plan->prefab;
     if (plan->relational && !all->relational++) {
         RL_TRY(relics_tracker_create(world, NULL, NULL, 0, &all->touched));
     }
@@ -185,6 +187,7 @@ static void test_anchored(search *self, uint32_t slot) {
     const rl_graph *graph = &world->store.graph;
     const rl_table *table = rl_table_of(&world->store, &world->store.records.items[slot]);
     test_list(self, &world->observers.unanchored, slot);
+    test_list(self, rl_prefab_observers(&world->observers, table->prefab, RL_ANCHORED), slot);
     for (uint32_t i = 0; i < table->signature_length; i++) {
         if (!table->signature[i].target) {
             test_list(self, list_of(world, table->signature[i].type_id, RL_ANCHORED), slot);

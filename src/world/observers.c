@@ -48,6 +48,8 @@ bool rl_observer_enlist(relics_observer *observer, const relics_type *type, rl_l
     relics_world *world = observer->world;
     rl_observer_link link = {.observer = observer, .type = type, .listing = listing};
     return (!type || RL_EXTEND(&world->heap, world->observers.of_types, (size_t)type->id + 1)) &&
+           (!observer->prefab ||
+            RL_EXTEND(&world->heap, world->observers.of_prefabs, (size_t)observer->prefab + 1)) &&
            RL_PUSH(&world->heap, observer->links, link);
 }
 
@@ -56,6 +58,9 @@ static rl_observer_list *list_of(const rl_observer_link *link) {
     rl_observers *all = &link->observer->world->observers;
     if (link->type) {
         return &all->of_types.items[link->type->id].lists[link->listing];
+    }
+    if (link->observer->prefab && link->listing != RL_NAMING) {
+        return &all->of_prefabs.items[link->observer->prefab].lists[link->listing];
     }
     rl_observer_list *lists[] = {[RL_SUBJECT] = &all->of_entities,
                                  [RL_NAMING] = &all->of_queries,
@@ -190,8 +195,12 @@ static rl_observer_list *list_at(rl_observers *all, uint32_t index) {
     if (index < all->of_types.count) {
         return &all->of_types.items[index].lists[RL_SUBJECT];
     }
+    index -= all->of_types.count;
+    if (index < all->of_prefabs.count) {
+        return &all->of_prefabs.items[index].lists[RL_SUBJECT];
+    }
     rl_observer_list *others[] = {&all->of_entities, &all->of_restores, &all->of_queries, NULL};
-    return others[index - all->of_types.count];
+    return others[index - all->of_prefabs.count];
 }
 
 void rl_observers_remove_all(relics_world *world,
@@ -217,6 +226,7 @@ void rl_observers_free(relics_world *world) {
     all->in_delivery = false; /* An exception may have ended one. */
     rl_observers_remove_all(world, NULL);
     RL_VEC_FREE(&world->heap, all->of_types);
+    RL_VEC_FREE(&world->heap, all->of_prefabs);
     relics_string_release(world->registry, all->last_name);
     *all = (rl_observers){0};
 }

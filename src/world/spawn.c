@@ -147,7 +147,10 @@ static RL_INLINE size_t count_events(const relics_world *world, rl_spawn_list li
 /* Returns false, with no entity made, if the spawn must be staged. */
 static RL_INLINE bool spawn_direct(relics_world *world, spawn_call call) {
     rl_store *store = &world->store;
-    rl_table *table = rl_may_skip_stage(world) ? table_for(world, call) : NULL;
+    rl_table *table =
+        rl_may_skip_stage(world) && !rl_prefab_has_audience(&world->observers, call.prefab)
+            ? table_for(world, call)
+            : NULL;
     if (!table || !reserve_edges(world, call) ||
         (RL_UNLIKELY(table->capacity - table->count < call.entities) &&
          !rl_table_reserve(store, table, call.entities))) {

@@ -72,8 +72,9 @@ typedef struct rl_journal {
 
 /* Observers, and the events that are queued for them. */
 
-/* Why an observer is in a list. The first four are a type's lists; see matches.c. With no type,
- * RL_NAMING stands for the list of all observers of queries, and RL_ANCHORED for the unanchored. */
+/* Why an observer is in a list; see matches.c. The first four are a type's lists. With no type,
+ * RL_SUBJECT and RL_ANCHORED are those of the observer's prefab or else of all entities, and
+ * RL_NAMING is the list of all observers of queries. */
 typedef enum rl_listing {
     RL_SUBJECT,   /* It observes the type itself or, with no type, spawns and despawns. */
     RL_NAMING,    /* Its query has a term with the type, other than an optional one. */
@@ -118,7 +119,7 @@ typedef struct rl_observer_list {
     uint32_t wanting[RL_NOTICE_KINDS]; /* How many of them want each bit of `kinds`. */
 } rl_observer_list;
 
-/* The observers that one type concerns. */
+/* The observers that one type or prefab concerns. */
 typedef struct rl_type_observers {
     rl_observer_list lists[RL_FOLLOWING + 1]; /* By rl_listing. */
     uint64_t searched;                        /* The last search that has woken its followers. */
@@ -155,9 +156,10 @@ typedef struct rl_event_queue {
 /* All of a world's observers, by subject, and their double-buffered queue. */
 typedef struct rl_observers {
     RL_VEC(rl_type_observers) of_types; /* By type id; it may be shorter than the list of types. */
-    rl_observer_list of_entities;       /* The observers of spawns and despawns. */
-    rl_observer_list of_restores;       /* The observers of loads. */
-    rl_observer_list of_queries;        /* The observers of a query's matches. */
+    RL_VEC(rl_type_observers) of_prefabs; /* The same, by prefab id. */
+    rl_observer_list of_entities;         /* The observers of all spawns and despawns. */
+    rl_observer_list of_restores;         /* The observers of loads. */
+    rl_observer_list of_queries;          /* The observers of a query's matches. */
     rl_observer_list unanchored; /* Those of them that an entity with no types could match. */
     size_t relational;           /* How many of them have a query that depends on edges. */
     relics_tracker *touched; /* While there are any such, the entities that a round has touched. */
@@ -422,7 +424,7 @@ static inline bool rl_is_flushed(const relics_world *world) {
 }
 
 /* Whether a spawn or despawn may skip the stage: the world is flushed, and no observer may want to
- * hear of every entity. The caller checks rl_has_audience() for the types involved. */
+ * hear of every entity. The caller checks for observers of its prefab and types. */
 static inline bool rl_may_skip_stage(const relics_world *world) {
     const rl_observers *all = &world->observers;
     return rl_is_flushed(world) &&
@@ -600,6 +602,30 @@ static inline bool rl_observed(const rl_observers *observers, const relics_type 
                                unsigned kinds) {
     return type->id < observers->of_types.count &&
            (observers->of_types.items[type->id].lists[RL_SUBJECT].kinds & kinds);
+}
+
+/* One of a prefab's lists, which is empty for prefab zero. */
+static inline const rl_observer_list *rl_prefab_observers(const rl_observers *observers,
+                                                          uint32_t prefab, rl_listing listing) {
+    static const rl_observer_list none;
+    return prefab < observers->of_prefabs.count
+               ? &observers->of_prefabs.items[prefab].lists[listing]
+               : &none;
+}
+
+/* Whether any observer wants the spawn or despawn, as `kind` says, of an entity from this prefab.
+ */
+static inline bool rl_entity_observed(const rl_observers *observers, uint32_t prefab,
+                                      relics_notice_kind kind) {
+    return (observers->of_entities.kinds |
+            rl_prefab_observers(observers, prefab, RL_SUBJECT)->kinds) &
+           kind;
+}
+
+/* Whether a spawn or despawn may concern an observer because of its prefab. */
+static inline bool rl_prefab_has_audience(const rl_observers *observers, uint32_t prefab) {
+    return prefab && (rl_prefab_observers(observers, prefab, RL_SUBJECT)->count ||
+                      rl_prefab_observers(observers, prefab, RL_ANCHORED)->count);
 }
 
 /* Whether gaining or losing `type` can change the matches of an observed query. */

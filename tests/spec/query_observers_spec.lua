@@ -18,6 +18,7 @@ local function anyType() return pick(random(4) == 1 and relationships or compone
 
 local function newQuery(world)
   local query = random(5) == 1 and world:query(relics.via(pick(relationships), pick(components))) or world:query()
+  if random(6) == 1 then query = query:fromPrefab "unit" end
   for _ = 1, random(3) do
     local kind = random(10)
     if kind == 1 then query = query:withIncoming(pick(relationships)) end
@@ -39,7 +40,9 @@ local function change(world, entities)
   local kind, at, other = random(8), random(#entities), pick(entities)
   local entity = entities[at]
   local value = other:alive() and random(4) == 1 and pick(relationships)(other) or pick(components)
-  if not entity:alive() then
+  if not entity:alive() and kind == 8 then
+    entities[at] = world:spawn "unit"
+  elseif not entity:alive() then
     entities[at] = kind == 1 and world:spawn()
       or kind < 5 and world:spawn(value)
       or world:spawn(value, pick(components))
@@ -56,6 +59,7 @@ end
 local function play(seed, count)
   math.randomseed(seed)
   local world, entities, watchers, registered, last, heard = relics.newWorld(), {}, {}, 0, {}, 0
+  world:prefab("unit", components[1])
   local function watch(at)
     if watchers[at] then watchers[at].observer:remove() end
     registered = registered + 1
@@ -122,5 +126,28 @@ it("observers that remain keep their order and their kinds as others are removed
   world:observe(components[1], { onAdd = function() log[#log + 1] = 7 end })
   world:spawn(components[1]):despawn()
   assert.same({ 2, 4, 7, 5 }, log)
+  helper.finish(world)
+end)
+
+it("observers of a prefab and of the world take turns in the order of their registration", function()
+  local world, log = relics.newWorld(), {}
+  world:prefab "unit"
+  world:prefab "other"
+  local function watch(i, subject)
+    local function hear() log[#log + 1] = i end
+    world:observe(subject, { onSpawn = hear, onDespawn = hear })
+  end
+  watch(1, "unit")
+  world:spawnMany(1, "unit")
+  world:query():first():despawn()
+  assert.same({ 1, 1 }, log)
+  for i, subject in ipairs { world, "other", "unit", "unit", world } do
+    watch(i + 1, subject)
+  end
+  log = {}
+  world:spawn "unit"
+  world:spawn "other"
+  world:spawn()
+  assert.same({ 1, 2, 4, 5, 6, 2, 3, 6, 2, 6 }, log)
   helper.finish(world)
 end)
