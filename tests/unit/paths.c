@@ -346,6 +346,20 @@ static void a_direct_change_frees_the_table_of_an_edge_that_it_empties(void **st
     assert_int_equal(relics_world_get_stats(f->world).archetypes, tables);
 }
 
+static void a_move_is_forgotten_once_its_table_is_freed(void **state) {
+    fixture *f = *state;
+    relics_value link = edge(f->likes, spawn(f, NULL, 0));
+    relics_entity keeper = spawn(f, VALUES(link));
+    relics_entity first = spawn(f, VALUES(link, bare(f->tag)));
+    relics_entity second = spawn(f, VALUES(link, bare(f->tag)));
+    assert_ok(relics_remove(f->world, first, f->tag));
+    assert_ok(relics_despawn(f->world, first));
+    assert_ok(relics_despawn(f->world, keeper));
+    spawn(f, VALUES(bare(f->position))); /* Its table takes the index of the one that was freed. */
+    assert_ok(relics_remove(f->world, second, f->tag));
+    assert_false(relics_has(f->world, second, f->position));
+}
+
 static void staged_neighbours_keep_their_own_prefabs(void **state) {
     fixture *f = *state;
     relics_entity plain = 0, unit = 0;
@@ -365,6 +379,7 @@ int main(void) {
         FIXTURE_TEST(an_observed_query_hears_of_spawns_outside_a_scope),
         FIXTURE_TEST(a_tracker_hears_of_a_staged_addition_at_once),
         FIXTURE_TEST(a_direct_change_frees_the_table_of_an_edge_that_it_empties),
+        FIXTURE_TEST(a_move_is_forgotten_once_its_table_is_freed),
         FIXTURE_TEST(staged_neighbours_keep_their_own_prefabs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
