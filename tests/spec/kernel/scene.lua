@@ -24,6 +24,7 @@ local types = {
     other = field.entity(),
     list = field.f64 { 0, 0, 0 },
     bytes = field.u8 { 0, 0, 0, 0 },
+    plan = { { x = 1, y = 2 }, leg = 1, mood = "idle" },
   }),
   M = relics.component("SceneM", { x = 0, n = field.i64(0), sink = 0 }, { monitored = true }),
   Optional = relics.component("SceneOptional", { x = 0, n = field.i64(0) }),
@@ -107,6 +108,20 @@ local function integer() return random(2) == 1 and pick(INTEGERS) or random(-20,
 
 local function between(low, high) return random(8) == 1 and pick { low, high } or random(math.max(low, -99), 99) end
 
+--- What an `any` field holds: usually a route, which may inherit, be weak or have holes.
+local function plan()
+  local route = { leg = random(4), mood = pick(STRINGS), rate = pick { float(), integer(), false } }
+  for i = 1, random(0, 4) do
+    route[i] = { x = float(), y = pick { float(), integer() } }
+  end
+  local odd = random(40)
+  if odd == 1 then return pick { 2.5, 7, "run", true, print } end
+  if odd == 2 then route[random(3)] = nil end
+  if odd == 3 then setmetatable(route, { __index = { rate = 3, [4] = { x = 9, y = 9 } } }) end
+  if odd == 4 then setmetatable(route, { __mode = "k", __len = function() return 2 end }) end
+  return route
+end
+
 local function spawn(world, variety)
   local entity = world:spawn(
     "base",
@@ -126,6 +141,7 @@ local function spawn(world, variety)
       label = "only " .. random(1000),
       list = { float(), float(), float() },
       bytes = { random(0, 255), random(0, 255), 0, 255 },
+      plan = random(20) > 1 and plan() or nil,
     },
     types.M { x = float(), n = integer() }
   )
@@ -162,6 +178,7 @@ end
 --- Formats a value so that any two which a script can tell apart differ, except NaNs.
 local function show(value)
   if math.type(value) == "float" then return value ~= value and "nan" or ("%a"):format(value) end
+  if type(value) == "table" then return "table " .. show(rawget(value, "leg")) end
   return type(value) == "userdata" and "#" .. value:id() or tostring(value)
 end
 

@@ -1,0 +1,219 @@
+-- Kernels read and write Lua's tables in place, so they must agree with Lua on tables of every shape.
+local relics = require "relics"
+local support = require "tests.spec.kernel.support"
+local twins = require "tests.spec.kernel.twins"
+
+-- The globals of a spec come through a metamethod, which calls functions that no kernel can.
+local next, pairs, table, time = next, pairs, table, os.time
+local Body, ChildOf, SIZE, check, tick = support.Body, relics.ChildOf, twins.SIZE, twins.check, twins.tick
+
+local Lamp = relics.component("TablesLamp", { level = 0 })
+local Shade = relics.component("TablesShade", { level = 0 })
+
+local LONG = ("long"):rep(20)
+
+after_each(function()
+  collectgarbage "restart"
+  collectgarbage "incremental"
+end)
+
+--- The keys and values of a table, in the order of `pairs`.
+local function listed(t)
+  local out = {}
+  for key, value in pairs(t) do
+    out[#out + 1] = ("%s=%s"):format(key, type(value) == "table" and "{" .. value[1] .. "}" or value)
+  end
+  return table.concat(out, " ")
+end
+
+describe("a scalar kernel", function()
+  -- When the collector runs decides where Lua puts a string key that has been cleared before.
+  for mode, keys in pairs { incremental = {}, generational = {}, stop = { "a", "b", "__index", LONG } } do
+    it("leaves a table as Lua does, down to its order and its length with holes: " .. mode, function()
+      collectgarbage(mode)
+      local KEYS = { 0, -1, 1 << 40, 2.0, 2.5, true, table.unpack(keys) }
+      for i = 1, 20 do
+        KEYS[#KEYS + 1] = i
+      end
+      local function change(_, b)
+        local t = b.notes
+        for _ = 1, 10 do
+          b.hp = b.hp * 16807 % 2147483647
+          local action, key = b.hp % 9, KEYS[b.hp // 9 % #KEYS + 1]
+          if action <= 2 then
+            t[key] = action == 1 and b.x or action == 2 and b.small or nil
+          elseif action == 3 then
+            t[key] = t[key] == nil and { b.small } or not t[key]
+          elseif action == 4 then
+            t[#t + 1] = b.state
+          elseif action == 5 then
+            table.insert(t, #t // 2 + 1, { #t })
+          elseif action == 6 then
+            table.remove(t, #t > 0 and b.hp % #t + 1 or nil)
+          else
+            for each in pairs(t) do
+              b.y = b.y * 0.5 + (each == key and 3 or 1)
+            end
+          end
+        end
+      end
+      local stats = twins.play(function(world, bodies)
+        local system, history = world:system("change", { query = world:query(Body), each = change })
+        -- Only the second round counts, since a row that is undone for new code leaves its keys' nodes in use.
+        for _ = 1, 2 do
+          history = {}
+          for i, body in ipairs(bodies) do
+            body:patch(Body { notes = { 1, 2, 3 }, hp = i, y = 0 })
+          end
+          for _ = 1, 20 do
+            world:tick(1)
+            for _, view in world:query(Body):iter() do
+              history[#history + 1] = ("%d %a %s"):format(#view.notes, view.y, listed(view.notes))
+            end
+          end
+        end
+        return system, table.concat(history, "\n")
+      end)
+      assert.same({ "scalar", 0 }, { stats.tier, stats.totalExits })
+    end)
+  end
+
+  it("gives a metatable a metamethod that Lua has remembered as absent", function()
+    check({ 7 }, function(world)
+      local class = { __index = {} }
+      local classes, object = { class }, setmetatable({}, class)
+      class.__index = nil
+      assert.is_nil(object.missing)
+      local fallback = { missing = 7 }
+      return tick(world, function(_, b) classes[b.small // 100 + 1].__index = fallback end), object.missing
+    end)
+  end)
+
+  it("loops over one table from two places at once, and goes on from any key", function()
+    check({ SIZE * SIZE, SIZE - 1 }, function(world, bodies)
+      local set, pairCount, followed = {}, 0, 0
+      for _, body in ipairs(bodies) do
+        set[body] = true
+      end
+      local system = tick(world, function(e, b)
+        followed = followed + (next(set, e) and 1 or 0)
+        if b.small > 1 then return end
+        for _ in pairs(set) do
+          for _ in pairs(set) do
+            pairCount = pairCount + 1
+          end
+        end
+      end)
+      return system, pairCount, followed
+    end)
+  end)
+
+  it("undoes elements that it has shifted, cleared and filled", function()
+    local _, list = twins.play(function(world)
+      local list = { "a", {}, 3, 4.5, nil, nil, nil, nil }
+      list[2] = false
+      local system = tick(world, function(_, b)
+        table.insert(list, 1, b.small)
+        list[#list] = nil
+        list[#list + 1] = b.x
+        table.remove(list, 2)
+        if b.small % 2 == 0 then time() end
+      end)
+      return system, list
+    end)
+    assert.same({ SIZE, false, 3, SIZE }, list)
+  end)
+
+  it("uses more texts as keys than it has room to remember", function()
+    check({ 1000, 3, 3 }, function(world)
+      for i = 1, 3000 do
+        world:spawn(Body { state = i % 1000 == 0 and LONG or ("item"):sub(i % 1000 % 5) .. i % 1000 }, Lamp)
+      end
+      local counts, kinds = {}, 0
+      local system = tick(world, {
+        query = world:query(Body):with(Lamp),
+        each = function(_, b)
+          kinds = kinds + (counts[b.state] and 0 or 1)
+          counts[b.state] = (counts[b.state] or 0) + 1
+        end,
+      })
+      return system, kinds, counts[LONG], counts.item1
+    end)
+  end)
+
+  it("finds a component after its table has been freed and another has taken its place", function()
+    check({ 1, 2, -1, 4 }, function(world, bodies)
+      local lamp
+      local system = tick(world, function(_, b)
+        local found = lamp and lamp:get(Lamp)
+        b.y = found and found.level or -1
+      end)
+      local seen = {}
+      for level, parts in ipairs { { Lamp }, { Shade, Lamp }, { Shade }, { Body, Shade, Lamp } } do
+        lamp = world:spawn(ChildOf(bodies[level]), table.unpack(parts))
+        if lamp:has(Lamp) then lamp:write(Lamp, "level", level) end
+        world:tick(1)
+        seen[level] = bodies[1]:read(Body, "y")
+        lamp:despawn()
+      end
+      return system, table.unpack(seen)
+    end)
+  end)
+
+  it("stays in use over many small tables, with optional and `via` terms", function()
+    local function scenario(world, bodies)
+      for i, body in ipairs(bodies) do
+        world:spawn(ChildOf(body), Lamp { level = i }, i % 3 == 0 and Shade { level = 1 } or Lamp { level = i })
+      end
+      local system = tick(world, {
+        query = world:query(Lamp, relics.optional(Shade), relics.via(ChildOf, Body)),
+        each = function(_, lamp, shade, parent) parent.y = lamp.level + (shade and shade.level or 0) end,
+      })
+      for _ = 1, 200 do
+        world:tick(1)
+      end
+      return system, bodies[2]:read(Body, "y"), bodies[3]:read(Body, "y")
+    end
+    check({ 2, 4 }, scenario)
+    local world <close>, bodies = support.world(SIZE)
+    local stats = scenario(world, bodies):stats()
+    assert.same({ "scalar", 0 }, { stats.tier, stats.totalExits })
+  end)
+end)
+
+describe("a vector kernel reads the tables in `any` fields", function()
+  local COUNT = 600
+
+  --- Gives each body a route, and ticks a system that walks along it. Returns its stats and where the bodies are.
+  local function walk(compile, change)
+    local world <close>, bodies = support.world(COUNT, { compile = compile })
+    for i, body in ipairs(bodies) do
+      local route = { { x = i, gait = "run" }, { x = i / 2, gait = "idle" }, { x = -i, gait = "run" } }
+      body:get(Body).notes = change and change(route, i) or route
+    end
+    local stats = support.tick(world, function(_, b)
+      local goal = b.notes[b.small % 3 + 1]
+      b.y = goal.gait == b.state and #b.notes or goal.x * 2
+    end)
+    return stats, world:query(Body):column(Body, "y"):toTable()
+  end
+
+  it("with no exit", function()
+    local stats, places = walk "auto"
+    support.assertVector(stats)
+    assert.same({ 3, -4, 6 }, { table.unpack(places, 1, 3) })
+    assert.same(select(2, walk "never"), places)
+  end)
+
+  it("unless they hold other tables weakly", function()
+    local kept = {}
+    local function weaken(route, i)
+      kept[i] = { table.unpack(route) }
+      return i % 100 == 0 and setmetatable(route, { __mode = "v" })
+    end
+    local stats, places = walk("auto", weaken)
+    support.assertVector(stats, 0)
+    assert.matches("looks up a value", stats.reason)
+    assert.same(select(2, walk("never", weaken)), places)
+  end)
+end)
