@@ -34,7 +34,7 @@ void rl_loop_list_remainder(rl_loop *loop) {
     loop->first = loop->count = loop->row = 0;
 }
 
-static bool next_in_tables(rl_loop *loop) {
+static RL_NOINLINE bool next_in_tables(rl_loop *loop) {
     const relics_world *world = loop->query->world;
     const rl_plan *plan = loop->query->plan;
     for (; loop->at < plan->tables.count; loop->at++, loop->row = 0) {
@@ -69,37 +69,54 @@ static bool next_in_tables(rl_loop *loop) {
     return false;
 }
 
-static bool next_in_list(rl_loop *loop) {
-    const relics_world *world = loop->query->world;
-    const rl_plan *plan = loop->query->plan;
-    const relics_entity *list = loop->list.items;
-    while (loop->recheck && loop->at < loop->list.count &&
-           !rl_entity_matches(world, plan, list[loop->at])) {
-        rl_loop_skip(loop, list[loop->at++]);
-    }
-    if (loop->at == loop->list.count) {
-        return false;
-    }
-    const rl_entity_record *record = &world->store.records.items[relics_slot_of(list[loop->at++])];
-    rl_table *table = rl_table_of(&world->store, record);
-    uint32_t end = record->row + 1;
-    while (!loop->recheck && loop->at < loop->list.count && end < table->count &&
-           table->entities[end] == list[loop->at]) {
-        end++;
-        loop->at++;
-    }
-    if (table != loop->table || loop->recheck) {
-        rl_table_yield_columns(plan, table, loop->own_columns);
-    }
-    loop->table = table;
+/* Makes the rows from the list's next entity up to `end` the span. */
+static inline bool take_span(rl_loop *loop, const rl_entity_record *record, uint32_t end) {
+    rl_table *table = rl_table_of(&loop->query->world->store, record);
     loop->first = record->row;
     loop->count = end - record->row;
+    loop->at += loop->count;
     loop->columns = loop->own_columns;
+    if (table != loop->table || loop->recheck) {
+        loop->table = table;
+        rl_table_yield_columns(loop->query->plan, table, loop->own_columns);
+    }
     return true;
 }
 
+static const rl_entity_record *next_record(const rl_loop *loop) {
+    return &loop->query->world->store.records.items[relics_slot_of(loop->list.items[loop->at])];
+}
+
+static RL_NOINLINE bool next_rechecked(rl_loop *loop) {
+    for (; loop->at < loop->list.count; loop->at++) {
+        relics_entity entity = loop->list.items[loop->at];
+        if (rl_entity_matches(loop->query->world, loop->query->plan, entity)) {
+            return take_span(loop, next_record(loop), next_record(loop)->row + 1);
+        }
+        rl_loop_skip(loop, entity);
+    }
+    return false;
+}
+
+static bool next_in_list(rl_loop *loop) {
+    if (loop->at == loop->list.count) {
+        return false;
+    }
+    const rl_entity_record *record = next_record(loop);
+    const rl_table *table = rl_table_of(&loop->query->world->store, record);
+    uint32_t end = record->row + 1;
+    for (uint32_t at = loop->at + 1; at < loop->list.count && end < table->count &&
+                                     table->entities[end] == loop->list.items[at];
+         at++) {
+        end++;
+    }
+    return take_span(loop, record, end);
+}
+
 bool rl_loop_next_slow(rl_loop *loop) {
-    return loop->listed ? next_in_list(loop) : next_in_tables(loop);
+    return !loop->listed   ? next_in_tables(loop)
+           : loop->recheck ? next_rechecked(loop)
+                           : next_in_list(loop);
 }
 
 static bool append(relics_world *world, const relics_entity *entities, uint32_t count,

@@ -1,6 +1,6 @@
 /* The loads and stores that vector_ops.h cannot do: those through the component references that
  * LOCATE has found, and those of strings and stamps. Stores are also reported to trackers here. */
-#include "src/kernel/vector/program.h"
+#include "src/kernel/vector/gathered.h"
 #include "src/type/number.h"
 
 static const rl_component_ref *ref_at(const rl_row_refs *refs, uint32_t row) {
@@ -62,19 +62,55 @@ void rl_op_FETCH(const rl_step *step, rl_block *block) {
     }
 }
 
+static bool is_in_table(const rl_component_ref *ref, const rl_table *table) {
+    uintptr_t offset = (uintptr_t)ref->columns - (uintptr_t)table->columns;
+    return !ref->box && offset < table->column_count * sizeof(rl_column);
+}
+
+/* Whether a reference is to one of the rows of a gathered block up to `last`. */
+static RL_NOINLINE bool is_gathered(const rl_gathered *block, const rl_component_ref *ref,
+                                    uint32_t last) {
+    for (uint32_t i = 0; i <= last; i++) {
+        if (block->rows[i] == ref->row && is_in_table(ref, block->tables[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Every row from the first hazard on counts as one, since a gathered block ends there. A set of
+ * bits for the numbers of the block's rows spares most searches. */
+static rl_mask gathered_hazards(const rl_gathered *block, const rl_row_refs *refs, rl_mask rows) {
+    enum { WORDS = 512 };
+    uint64_t numbers[WORDS] = {0};
+    for (uint32_t i = 0; i < block->table.count; i++) {
+        numbers[block->rows[i] / 64 % WORDS] |= (uint64_t)1 << block->rows[i] % 64;
+    }
+    RL_EACH_ROW(row, rows) {
+        const rl_component_ref *ref = ref_at(refs, row);
+        if (!ref->box && numbers[ref->row / 64 % WORDS] >> ref->row % 64 & 1 &&
+            is_gathered(block, ref, row)) {
+            return rl_mask_and(rl_rows_between(row, RL_BLOCK), &rows);
+        }
+    }
+    return (rl_mask){0};
+}
+
 void rl_op_HAZARD(const rl_step *step, rl_block *block) {
     rl_frame *frame = (rl_frame *)block;
     const rl_row_refs *refs = rl_row_refs_of(frame, step->detail);
-    const rl_table *table = frame->span.table;
     rl_mask rows = found_rows(step, block, 0);
     rl_mask hazards = {0};
-    RL_EACH_ROW(row, rows) {
-        const rl_component_ref *ref = ref_at(refs, row);
-        uintptr_t offset = (uintptr_t)ref->columns - (uintptr_t)table->columns;
-        rl_mask_add(&hazards, row,
-                    !ref->box && offset < table->column_count * sizeof(rl_column) &&
-                        ref->row >= frame->span.first && ref->row <= frame->base + row &&
-                        rl_mask_has(&block->live, ref->row - frame->base));
+    if (rl_gathered_in(frame)) {
+        hazards = gathered_hazards(rl_gathered_in(frame), refs, rows);
+    } else {
+        RL_EACH_ROW(row, rows) {
+            const rl_component_ref *ref = ref_at(refs, row);
+            rl_mask_add(&hazards, row,
+                        is_in_table(ref, frame->span.table) && ref->row >= frame->span.first &&
+                            ref->row <= frame->base + row &&
+                            rl_mask_has(&block->live, ref->row - frame->base));
+        }
     }
     *(rl_mask *)block->registers[step->out] = hazards;
 }
@@ -166,7 +202,7 @@ void rl_op_STAMP(const rl_step *step, rl_block *block) {
     uint64_t *stamps = block->registers[step->in[0]];
     uint64_t clock = frame->world->clock;
     rl_mask rows = rl_live_rows(block, step->in[1]);
-    uint32_t marked = 0;
+    uint32_t marked = rl_gathered_in(frame) ? UINT32_MAX : 0; /* Scattering marks those rows. */
     RL_EACH_ROW(row, rows) {
         stamps[row] = clock;
         if (frame->base + row >= marked) {

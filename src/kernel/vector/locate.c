@@ -1,7 +1,7 @@
 /* Finds what is not in a column of the row's own table: other entities, shared values and edges.
  * LOCATE gives each row a component reference, which gather_scatter.c reads and writes through. The
  * usual cases have fast paths, which must agree with rl_locate() and rl_term_ref(). */
-#include "src/kernel/vector/program.h"
+#include "src/kernel/vector/gathered.h"
 
 void rl_op_ALIVE(const rl_step *step, rl_block *block) {
     const rl_store *store = &((rl_frame *)block)->world->store;
@@ -148,19 +148,22 @@ static bool share_one_ref(const rl_step *step, const rl_block *block, const reli
                same_in_all_rows(rl_operand_of(step, block, 1), rows, first);
     }
     const relics_type *edge = term->via ? term->via : term->type;
-    return edge->role == RELICS_RELATIONSHIP && !rl_type_is(edge, RELICS_SPARSE);
+    return edge->role == RELICS_RELATIONSHIP && !rl_type_is(edge, RELICS_SPARSE) &&
+           !rl_gathered_in((const rl_frame *)block);
 }
 
 static rl_mask locate_each(const rl_step *step, const rl_frame *frame, const relics_term *term,
                            rl_mask rows, rl_component_ref *refs) {
     const relics_type *type = frame->program->externals.sources[step->detail].type;
-    if (type->role == RELICS_COMPONENT && type->schema.column_count) {
+    bool reads_table = term && !term->via; /* The stand-in for gathered rows has no boxes. */
+    if (type->role == RELICS_COMPONENT && type->schema.column_count &&
+        !(reads_table && rl_gathered_in(frame))) {
         return !term
                    ? find_components(frame, type, rl_operand_of(step, &frame->block, 0), rows, refs)
                : term->via ? find_via(frame, term, rows, refs)
                            : find_shared(frame, type, rows, refs);
     }
-    if (term && !term->via && !term->other && type->role == RELICS_RELATIONSHIP) {
+    if (reads_table && !term->other && type->role == RELICS_RELATIONSHIP) {
         return find_edges(frame, type, rows, refs);
     }
     rl_mask found = {0};

@@ -3,6 +3,7 @@ core_sources += files(
   'draws.c',
   'execute.c',
   'gather_scatter.c',
+  'gathered.c',
   'locate.c',
   'lookup.c',
   'lower.c',
