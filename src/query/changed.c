@@ -7,9 +7,9 @@
  * is checked: if it has changed, it no longer matches, and so it loses its bit. A slot needs no
  * generation, because a new entity's stamps are later than every such clock.
  *
- * That does not hold for a `via` term, whose stamp is another entity's. With such a term every
- * match is a candidate, and a loop goes over the relationship's edges, and notes by id the sources
- * whose changes must wait. */
+ * That does not hold for a `via` term, whose stamp is another entity's. For those terms a loop goes
+ * over the sources of the targets that have changed, and notes by id those whose changes must wait.
+ * The bits must then show exactly the loop's candidates, so it clears all others. */
 #include "src/query/query.h"
 
 #include <stdlib.h>
@@ -73,10 +73,10 @@ static inline uint64_t seen_until(const relics_query *query, const relics_term *
     return earlier || was_loaded_unseen(seen, term, entity) ? earlier : seen->base;
 }
 
-/* A table's stamps for a type; NULL if there is no table, or it lacks the type. */
-static inline const uint64_t *stamps_in(const rl_table *table, const relics_type *type) {
-    const rl_signature_entry *entry = table ? rl_signature_find(table, type, 0) : NULL;
-    return entry ? rl_stamps(table->columns + entry->column, type) : NULL;
+/* The stamps for a type in an entity's table; NULL if it has no table, or lacks the type. */
+static inline const uint64_t *stamps_for(const rl_store *store, const rl_entity_record *record,
+                                         const relics_type *type) {
+    return record->table ? rl_stamps_in(rl_table_of(store, record), type) : NULL;
 }
 
 static RL_NOINLINE uint64_t stamp_by_edge(const relics_world *world, const relics_term *term,
@@ -94,7 +94,7 @@ static inline uint64_t stamp_of(const relics_world *world, const relics_term *te
         return stamp_by_edge(world, term, slot);
     }
     const rl_entity_record *record = &world->store.records.items[slot];
-    const uint64_t *stamps = stamps_in(rl_table_of(&world->store, record), term->type);
+    const uint64_t *stamps = stamps_for(&world->store, record, term->type);
     return stamps ? stamps[record->row] : 0;
 }
 
@@ -139,7 +139,7 @@ static uint32_t changed_bits(const relics_query *query, const relics_term *term,
         }
         if (record->table != table) {
             table = record->table;
-            stamps = stamps_in(rl_table_of(store, record), term->type);
+            stamps = stamps_for(store, record, term->type);
         }
         changed |= stamps && stamps[record->row] > slots.clock ? bit : 0;
     }
@@ -173,9 +173,23 @@ static bool advance_slots(relics_query *query, uint32_t at) {
     return ok;
 }
 
-/* Makes a `via` term's changes wait for the sources that have no bit, and for no other. */
-static bool note_sources(relics_query *query, const relics_term *term) {
-    const rl_store *store = &query->world->store;
+/* One `via` term of a query, and a list of its sources. */
+typedef struct via_term {
+    relics_query *query;
+    const relics_term *term;
+    rl_entities *sources;
+} via_term;
+
+static bool note_unless_candidate(void *context, uint32_t slot) {
+    const via_term *via = context;
+    return rl_seen_clock(&via->query->seen, slot) ||
+           note(via->query, via->term, slot, rl_entity_at(&via->query->world->store, slot));
+}
+
+/* Makes a `via` term's changes wait for the sources that are not among the candidates, which have
+ * bits, and for no other. */
+static bool note_sources(relics_query *query, const relics_term *term,
+                         const rl_entities *candidates) {
     rl_seen *seen = &query->seen;
     bool ok = true;
     for (uint32_t i = 0; seen->clock == seen->base && i < seen->loaded.count; i++) {
@@ -183,19 +197,40 @@ static bool note_sources(relics_query *query, const relics_term *term) {
         ok = ok && (unseen.type_id != term->type->id ||
                     note(query, term, relics_slot_of(unseen.entity), unseen.entity));
     }
-    for (uint32_t i = 1; ok && i < store->graph.edges.count; i++) {
-        const rl_edge *edge = &store->graph.edges.items[i];
-        if (edge->type != term->via || !rl_edge_committed(edge)) {
-            continue;
-        }
-        uint32_t slot = edge->ends[RELICS_OUT];
-        relics_entity entity = rl_entity_at(store, slot);
-        if (rl_seen_clock(seen, slot)) {
-            rl_map_set(&seen->earlier, key_of(query, term, slot), 0);
-        } else if (stamp_of(query->world, term, slot) > seen->clock) {
-            ok = note(query, term, slot, entity);
-        }
+    for (uint32_t i = 0; seen->earlier.count && i < candidates->count; i++) {
+        rl_map_set(&seen->earlier, key_of(query, term, relics_slot_of(candidates->items[i])), 0);
     }
+    return ok && rl_each_changed_source(query, term, note_unless_candidate,
+                                        &(via_term){query, term, NULL});
+}
+
+/* It stops when there are so many that listing every match costs less. */
+static bool append_if_match(void *context, uint32_t slot) {
+    const via_term *via = context;
+    relics_world *world = via->query->world;
+    relics_entity entity = relics_entity_in(world, slot);
+    return !rl_entity_matches(world, via->query->plan, entity) ||
+           (via->sources->count < world->store.live / 8 &&
+            RL_PUSH(&world->heap, *via->sources, entity));
+}
+
+bool rl_query_find_sources(relics_query *query, rl_entities *out) {
+    const rl_seen *seen = &query->seen;
+    uint32_t first = out->count;
+    via_term via = {query, NULL, out};
+    bool ok = seen->clock != seen->base;
+    for (uint32_t i = 0; ok && seen->earlier.count && i < seen->earlier.capacity; i++) {
+        rl_map_entry waiting = seen->earlier.entries[i];
+        ok = !waiting.value || append_if_match(&via, relics_slot_of(waiting.value));
+    }
+    for (const relics_term *term = query->plan->terms;
+         ok && term < query->plan->terms + query->plan->term_count; term++) {
+        ok = term->op != RELICS_CHANGED ||
+             (rl_term_has_stamps(term) &&
+              rl_each_changed_source(query, term, append_if_match, &via));
+    }
+    ok = ok && rl_sort_distinct(query->world, out, first);
+    out->count = ok ? out->count : first;
     return ok;
 }
 
@@ -214,23 +249,29 @@ relics_status rl_query_take_changes(relics_query *query, rl_entities *matches) {
         matches->items[i] |= rl_entity_changed(query, matches->items[i]) ? CHANGED : 0;
         clear_bit(seen, relics_slot_of(matches->items[i]));
     }
-    for (uint32_t at = 0; query->plan->changed_via && at < seen->slots.count; at++) {
+    const rl_plan *plan = query->plan;
+    for (uint32_t at = 0; plan->changed_via && plan->changed_own && at < seen->slots.count; at++) {
         ok &= advance_slots(query, at);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t slot = relics_slot_of(matches->items[i]);
+        if (seen->slots.items[slot / RL_SEEN_SLOTS].clock != world->clock) {
+            ok &= advance_slots(query, slot / RL_SEEN_SLOTS);
+        }
+        seen->slots.items[slot / RL_SEEN_SLOTS].bits |= bit_of(slot);
+    }
+    EACH_STAMPED_TERM(term, plan) {
+        ok = ok && (!term->via || note_sources(query, term, matches));
     }
     matches->count = 0;
     for (uint32_t i = 0; i < count; i++) {
         relics_entity entity = matches->items[i];
-        uint32_t at = relics_slot_of(entity) / RL_SEEN_SLOTS;
-        if (seen->slots.items[at].clock != world->clock) {
-            ok &= advance_slots(query, at);
+        if (!plan->changed_own) {
+            clear_bit(seen, relics_slot_of(entity));
         }
-        seen->slots.items[at].bits |= bit_of(relics_slot_of(entity));
         if (entity & CHANGED) {
             RL_APPEND(*matches, entity & ~CHANGED);
         }
-    }
-    EACH_STAMPED_TERM(term, query->plan) {
-        ok = ok && (!term->via || note_sources(query, term));
     }
     seen->clock = world->clock++;
     if (!ok) {
@@ -280,7 +321,7 @@ static bool find_unseen_rows(const relics_query *query, const relics_term *term,
     const rl_seen *seen = &query->seen;
     bool found = false;
     for (const rl_table *table = query->world->store.active.first; table; table = table->next) {
-        const uint64_t *stamps = stamps_in(table, term->type);
+        const uint64_t *stamps = rl_stamps_in(table, term->type);
         for (uint32_t row = 0; stamps && row < table->count; row++) {
             if (stamps[row] <= seen->clock &&
                 stamps[row] > seen_until(query, term, table->entities[row])) {

@@ -112,21 +112,7 @@ static bool follow_rare_term(relics_world *world, const rl_plan *plan, rl_entiti
             return false;
         }
     }
-    uint32_t end = out->count;
-    if (end - first < 2) {
-        return true;
-    }
-    if (rl_sort_by_row(world, out->items + first, end - first) != RELICS_OK) {
-        return false;
-    }
-    /* An entity may meet several terms of a group. */
-    out->count = first + 1;
-    for (uint32_t i = first + 1; i < end; i++) {
-        if (out->items[i] != out->items[out->count - 1]) {
-            RL_APPEND(*out, out->items[i]);
-        }
-    }
-    return true;
+    return rl_sort_distinct(world, out, first); /* An entity may meet several terms of a group. */
 }
 
 bool rl_plan_follow_edges(relics_world *world, const rl_plan *plan, rl_entities *out) {

@@ -169,8 +169,11 @@ static bool finds_recent(const rl_plan *plan) {
 static relics_status collect_unsorted(relics_query *query, bool consume, rl_entities *out) {
     relics_world *world = query->world;
     world->heap.limit_bypasses++;
-    bool ok = finds_recent(query->plan) ? rl_query_find_recent(query, consume, out)
-                                        : rl_query_list_all(query, out);
+    const rl_plan *plan = query->plan;
+    bool by_sources = plan->changed_via && !plan->changed_own && !plan->driving_term;
+    bool ok = finds_recent(plan) ? rl_query_find_recent(query, consume, out)
+                                 : (by_sources && rl_query_find_sources(query, out)) ||
+                                       rl_query_list_all(query, out);
     world->heap.limit_bypasses--;
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }

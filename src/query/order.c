@@ -179,6 +179,23 @@ relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint3
     return ok ? RELICS_OK : rl_no_memory(world->registry);
 }
 
+bool rl_sort_distinct(relics_world *world, rl_entities *list, uint32_t first) {
+    uint32_t end = list->count;
+    if (end - first < 2) {
+        return true;
+    }
+    if (rl_sort_by_row(world, list->items + first, end - first) != RELICS_OK) {
+        return false;
+    }
+    list->count = first + 1;
+    for (uint32_t i = first + 1; i < end; i++) {
+        if (list->items[i] != list->items[list->count - 1]) {
+            RL_APPEND(*list, list->items[i]);
+        }
+    }
+    return true;
+}
+
 /* Finds the field that a query is sorted by, or NULL. A migration may have dropped it, which is an
  * error only when there is something to sort. */
 static relics_status find_field(const relics_query *query, uint32_t count, const rl_field **out) {

@@ -64,6 +64,10 @@ relics_status rl_query_list_in_order(relics_query *query, rl_entities *out);
 /* Sorts entities by the activation of their tables, and then by row. Each must be in a table. */
 relics_status rl_sort_by_row(relics_world *world, relics_entity *entities, uint32_t count);
 
+/* As rl_sort_by_row() for a list's entities from `first` on, and drops those that are repeated.
+ * False if there is no memory. */
+bool rl_sort_distinct(relics_world *world, rl_entities *list, uint32_t first);
+
 /* Sorts entities, stably, by the query's `parents_first` and then its sort key, if it has those.
  * Each must be in a table. A failure changes nothing. */
 relics_status rl_sort_for_query(const relics_query *query, relics_entity *entities, uint32_t count);

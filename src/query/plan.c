@@ -65,6 +65,7 @@ static void analyse(const relics_world *world, rl_plan *plan) {
         if (term->op == RELICS_CHANGED) {
             plan->has_changed = true;
             plan->changed_via |= term->via != NULL;
+            plan->changed_own |= !term->via;
             plan->changed_in_rows &= rl_term_has_stamps(term) && !term->via;
         }
         if (!plan->driving_term && requires_edge_with_other(term) &&

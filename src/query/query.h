@@ -54,6 +54,7 @@ struct rl_plan {
     bool relational;         /* Whether an entity matches can depend on edges or other entities. */
     bool has_changed;        /* There is a `changed` term. */
     bool changed_via;        /* One of those has a `via`. */
+    bool changed_own;        /* One of those has no `via`. */
     bool changed_in_rows;    /* Each of those has its stamps in the rows of the matches. */
     /* A sparse or incoming term that names one entity, or NULL. If there is one, the matches are
      * found by following that entity's edges, and no tables are cached. */
@@ -207,8 +208,13 @@ static inline bool rl_term_has_stamps(const relics_term *term) {
 /* Whether a matching entity has a change that the query has not seen, for each `changed` term. */
 bool rl_entity_changed(const relics_query *query, relics_entity entity);
 
+/* As rl_query_find_recent(), for a query whose `changed` terms all have a `via`, and that has no
+ * driving term. It returns false, having appended nothing, if every match should be listed instead.
+ */
+bool rl_query_find_sources(relics_query *query, rl_entities *out);
+
 /* Consumes the query's changes, as a loop does when it begins. `matches` must be all that match but
- * for the `changed` terms, or those that rl_query_find_recent() gave. Only those that have changed
+ * for the `changed` terms, or the candidates that a search has found. Only those that have changed
  * stay in it, in their order. A failure changes nothing. */
 relics_status rl_query_take_changes(relics_query *query, rl_entities *matches);
 
@@ -228,6 +234,14 @@ bool rl_seen_find_loaded(const relics_world *world, const rl_seen *seen, const r
                          uint64_t *slots);
 
 /* ---- recent.c ---- */
+
+/* Is given the slot of an edge's source; false to stop. */
+typedef bool rl_source_visit(void *context, uint32_t slot);
+
+/* For a `via` term that has stamps, visits every source, matching or not, whose target has changed
+ * since the query's last loop. False if a visit has stopped it. */
+bool rl_each_changed_source(const relics_query *query, const relics_term *term,
+                            rl_source_visit *visit, void *context);
 
 /* Appends, in loop order, entities that match but for the `changed` terms, among which are all that
  * have an unseen change to any such term. The plan must be up to date, with `changed_in_rows` and

@@ -6,16 +6,30 @@
  * stamped, when it moves, and when a loop leaves its change waiting. */
 #include "src/query/query.h"
 
-/* A search of one table. */
-typedef struct search {
+typedef struct search search;
+
+/* Deals with the group of rows at `first`, which has a recent mark; false to stop. */
+typedef bool group_visit(const search *s, size_t first);
+
+/* A search of tables, one at a time. */
+struct search {
     const relics_query *query;
-    rl_entities *out;
+    uint64_t since; /* A mark is recent if it is later than this. */
     const rl_table *table;
-    bool by_row;                        /* Some of the table's rows may not match. */
-    bool consume;                       /* The changes that are found are about to be consumed. */
+
+    /* For a search of the query's own rows. */
+    rl_entities *out;
+    bool by_row;  /* Some of the table's rows may not match. */
+    bool consume; /* The changes that are found are about to be consumed. */
+
+    /* For a search of the targets of a `via` term. */
+    const relics_type *via;
+    rl_source_visit *visit;
+    void *context;
+
     uint32_t count;                     /* The length of `stamps`. */
-    uint64_t *stamps[RELICS_MAX_TERMS]; /* The table's column for each `changed` term. */
-} search;
+    uint64_t *stamps[RELICS_MAX_TERMS]; /* The table's column for each term that is searched. */
+};
 
 /* One level of marks: it finds the mark that covers a row. */
 typedef rl_mark *mark_level(uint64_t *stamps, size_t row);
@@ -29,7 +43,7 @@ static RL_INLINE bool is_recent(const search *s, mark_level *level, size_t row) 
     uint32_t i = 0;
     do {
         rl_mark *mark = level(s->stamps[i], row);
-        if (atomic_load_explicit(mark, memory_order_relaxed) > s->query->seen.searched) {
+        if (atomic_load_explicit(mark, memory_order_relaxed) > s->since) {
             return true;
         }
     } while (++i < s->count);
@@ -73,16 +87,59 @@ static bool search_group(const search *s, size_t first) {
     return true;
 }
 
-static bool search_table(const search *s) {
-    for (size_t region = 0; region < s->table->count; region += RL_MARK_REGION) {
+static bool visit_sources(const search *s, size_t first) {
+    const rl_graph *graph = &s->query->world->store.graph;
+    for (size_t row = first, end = end_of(s, first, RL_MARK_GROUP); row < end; row++) {
+        uint32_t target = relics_slot_of(s->table->entities[row]);
+        for (uint32_t at =
+                 s->stamps[0][row] > s->since ? rl_edge_first(graph, target, s->via, RELICS_IN) : 0;
+             at; at = graph->edges.items[at].next[RELICS_IN]) {
+            const rl_edge *edge = &graph->edges.items[at];
+            if (rl_edge_committed(edge) && !s->visit(s->context, edge->ends[RELICS_OUT])) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Visits the recent groups of the table whose `stamps` the search has; false if that stops. */
+static RL_INLINE bool search_table(search *s, rl_table *table, group_visit *visit) {
+    if (table->marked < table->count) {
+        rl_table_mark_rows(table, table->marked, table->count, s->query->world->clock);
+        table->marked = table->count;
+    }
+    s->table = table;
+    if (!is_recent(s, table_mark, 0)) {
+        return true;
+    }
+    for (size_t region = 0; region < table->count; region += RL_MARK_REGION) {
         if (!is_recent(s, rl_region_mark, region)) {
             continue;
         }
         size_t end = end_of(s, region, RL_MARK_REGION);
         for (size_t group = region; group < end; group += RL_MARK_GROUP) {
-            if (is_recent(s, rl_group_mark, group) && !search_group(s, group)) {
+            if (is_recent(s, rl_group_mark, group) && !visit(s, group)) {
                 return false;
             }
+        }
+    }
+    return true;
+}
+
+bool rl_each_changed_source(const relics_query *query, const relics_term *term,
+                            rl_source_visit *visit, void *context) {
+    search s;
+    s.query = query;
+    s.since = query->seen.clock;
+    s.via = term->via;
+    s.visit = visit;
+    s.context = context;
+    s.count = 1;
+    for (rl_table *table = query->world->store.active.first; table; table = table->next) {
+        s.stamps[0] = rl_stamps_in(table, term->type);
+        if (s.stamps[0] && !search_table(&s, table, visit_sources)) {
+            return false;
         }
     }
     return true;
@@ -93,6 +150,7 @@ bool rl_query_find_recent(const relics_query *query, bool consume, rl_entities *
     const relics_type *types[RELICS_MAX_TERMS];
     search s;
     s.query = query;
+    s.since = query->seen.searched;
     s.out = out;
     s.consume = consume;
     s.count = 0;
@@ -103,20 +161,12 @@ bool rl_query_find_recent(const relics_query *query, bool consume, rl_entities *
     }
     for (uint32_t at = 0; s.count && at < plan->tables.count; at++) {
         rl_table *table = plan->tables.items[at].table;
-        if (table->marked < table->count) {
-            rl_table_mark_rows(table, table->marked, table->count, query->world->clock);
-            table->marked = table->count;
-        }
         for (uint32_t i = 0; i < s.count; i++) {
-            const rl_signature_entry *entry = rl_signature_find(table, types[i], 0);
-            s.stamps[i] = rl_stamps(table->columns + entry->column, types[i]);
+            s.stamps[i] = rl_stamps_in(table, types[i]);
         }
-        if (is_recent(&s, table_mark, 0)) {
-            s.table = table;
-            s.by_row = plan->tables.items[at].by_row || table->dying;
-            if (!search_table(&s)) {
-                return false;
-            }
+        s.by_row = plan->tables.items[at].by_row || table->dying;
+        if (!search_table(&s, table, search_group)) {
+            return false;
         }
     }
     return true;

@@ -66,6 +66,12 @@ static inline uint64_t *rl_stamps(const rl_column *columns, const relics_type *t
     return (uint64_t *)(void *)columns[type->schema.column_count].data;
 }
 
+/* As rl_stamps(), for a table; NULL if the table lacks the type. */
+static inline uint64_t *rl_stamps_in(const rl_table *table, const relics_type *type) {
+    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
+    return entry ? rl_stamps(table->columns + entry->column, type) : NULL;
+}
+
 /* Records that one row changes now. `clock` is the world's. */
 static inline void rl_stamp_row(const rl_column *columns, const relics_type *type, uint32_t row,
                                 uint64_t clock) {

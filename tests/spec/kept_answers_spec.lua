@@ -177,6 +177,33 @@ describe("a changed query", function()
     end)
   end
 
+  it("finds from changed targets what it finds by testing every match", function()
+    begin(4)
+    local base, twins = world:query(), {}
+    for i, query in ipairs {
+      base:changed(via(ChildOf, Mood)),
+      base:without(Hidden):changed(via(ChildOf, Mood)),
+      base:with(Pose):changed(via(ChildOf, Mood), via(ChildOf, Pose)),
+    } do
+      twins[i] = { query, query:withoutIndex {} }
+    end
+    local parents, reported = { spawn(), spawn(), spawn() }, 0
+    for i = 1, 60 do
+      parents[#parents + 1] = spawn()
+      parents[#parents]:set(ChildOf(parents[random(i)]), i % 4 == 0 and Hidden or Other)
+    end
+    play(200, 300, function()
+      for _, twin in ipairs(twins) do
+        if random(2) == 1 then
+          local expected = helper.collect(twin[2]:iter())
+          assertSame(expected, helper.collect(twin[1]:iter()), twin[1])
+          reported = reported + #expected
+        end
+      end
+    end)
+    assert.is_true(reported > 200)
+  end)
+
   it("finds the rows that the threads of a kernel have changed", function()
     world = relics.newWorld { threads = 3 }
     world:spawnMany(60000, Mood, Key, function(entity, i) entity:write(Key, "x", i % 7001) end)
