@@ -153,15 +153,16 @@ bool rl_query_find_recent(const relics_query *query, bool consume, rl_entities *
     s.since = query->seen.searched;
     s.out = out;
     s.consume = consume;
-    s.count = 0;
+    uint32_t count = 0;
     for (uint32_t i = 0; i < plan->term_count; i++) {
         if (plan->terms[i].op == RELICS_CHANGED) {
-            types[s.count++] = plan->terms[i].type;
+            types[count++] = plan->terms[i].type;
         }
     }
-    for (uint32_t at = 0; s.count && at < plan->tables.count; at++) {
+    s.count = count;
+    for (uint32_t at = 0; count && at < plan->tables.count; at++) {
         rl_table *table = plan->tables.items[at].table;
-        for (uint32_t i = 0; i < s.count; i++) {
+        for (uint32_t i = 0; i < count; i++) {
             s.stamps[i] = rl_stamps_in(table, types[i]);
         }
         s.by_row = plan->tables.items[at].by_row || table->dying;
