@@ -338,7 +338,6 @@ describe("a handle", function()
   local Strict = relics.component("HandleStrict", { n = relics.field.i32(nil, { required = true }) })
 
   it("of a spawn that failed is not that of the entity which takes its slot", function()
-    local world <close> = relics.newWorld()
     assert.is_false(pcall(world.spawn, world, Strict))
     assert.is_false(pcall(world.spawn, world, "no such prefab"))
     world:spawnMany(1, Marked)
@@ -348,7 +347,6 @@ describe("a handle", function()
   end)
 
   it("dies with its entity in a bulk despawn, however few have one, and after a load or a compaction", function()
-    local world <close> = relics.newWorld()
     for _, stride in ipairs { 1, 500 } do
       for _, between in ipairs { tostring, world.compact, function() world:restore(world:snapshot()) end } do
         local bytes, handles = world:snapshot(), {}

@@ -309,11 +309,11 @@ describe("the order of systems", function()
   end)
 
   it("passes over a system that an earlier one removes, and runs an added one from the next pass", function()
-    local ran = {}
+    local log = {}
     local function logged(name, run)
       return world:system(name, {
         run = function()
-          ran[#ran + 1] = name
+          log[#log + 1] = name
           return run and run()
         end,
       })
@@ -327,7 +327,7 @@ describe("the order of systems", function()
     logged "c"
     world:tick(0)
     world:tick(0)
-    assert.same({ "a", "c", "c", "d" }, ran)
+    assert.same({ "a", "c", "c", "d" }, log)
   end)
 end)
 
