@@ -32,23 +32,17 @@ bool rlua_raw_has_room(const rlua_raw_table *table) {
     return false;
 }
 
-static bool has_key(const rlua_raw_node *node, const rlua_raw_value *key) {
-    return node->key_tag == key->tag &&
-           (key->tag & RLUA_IS_OBJECT
-                ? node->key.object == key->as.object
-                : key->tag == RLUA_RAW_INTEGER && node->key.integer == key->as.integer);
-}
-
 size_t rlua_raw_position(const rlua_raw_table *table, const rlua_raw_value *key, size_t guess) {
     size_t length = array_length(table);
-    if (key->tag == RLUA_RAW_INTEGER && (lua_Unsigned)key->as.integer - 1 < length) {
-        return (size_t)key->as.integer;
+    if (key->tag == RLUA_RAW_INTEGER) {
+        const rlua_raw_node *node =
+            guess - length - 1 < node_count(table) ? &table->nodes[guess - length - 1] : NULL;
+        bool is_there = node && node->key_tag == key->tag && node->key.integer == key->as.integer;
+        return (lua_Unsigned)key->as.integer - 1 < length ? (size_t)key->as.integer
+               : is_there                                 ? guess
+                                                          : 0;
     }
-    if (guess - length - 1 < node_count(table) && has_key(&table->nodes[guess - length - 1], key)) {
-        return guess;
-    }
-    const rlua_raw_node *node =
-        key->tag == RLUA_RAW_SHORT_STRING ? rlua_raw_find(table, key->as.object) : NULL;
+    const rlua_raw_node *node = rlua_raw_can_find(key) ? rlua_raw_find_any(table, key) : NULL;
     return node ? length + 1 + (size_t)(node - table->nodes) : 0;
 }
 
@@ -75,7 +69,7 @@ size_t rlua_raw_next(const rlua_raw_table *table, size_t position, rlua_raw_valu
 
 /* The check. It follows a pointer only once the fields around that pointer have been confirmed. */
 
-enum { ELEMENTS = 5, ARRAY_LENGTH = 8, NODE_BITS = 3 };
+enum { ELEMENTS = 5, ARRAY_LENGTH = 8, NODE_BITS = 5 };
 
 static const rlua_raw_value *top_value(lua_State *L) {
     return rlua_raw_thread_of(L)->top - 1;
@@ -124,7 +118,11 @@ static bool knows_table(lua_State *L) {
         return false;
     }
     for (int i = 1; i <= 1 << NODE_BITS; i++) {
-        lua_pushfstring(L, "key %d", i);
+        if (i % 2) {
+            lua_pushfstring(L, "key %d", i);
+        } else {
+            lua_newtable(L);
+        }
         lua_pushinteger(L, -i);
         lua_rawset(L, -3);
     }

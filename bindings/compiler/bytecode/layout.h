@@ -138,17 +138,38 @@ static inline bool rlua_raw_has_element(const rlua_raw_table *table, lua_Integer
     return (lua_Unsigned)key - 1 < table->limit;
 }
 
-/* Returns the node of a short string, or NULL. */
-static inline rlua_raw_node *rlua_raw_find(const rlua_raw_table *table,
-                                           const rlua_raw_string *key) {
-    rlua_raw_node *node = &table->nodes[key->hash & ~(~0U << table->node_bits)];
-    while (RL_UNLIKELY(node->key_tag != RLUA_RAW_SHORT_STRING || node->key.object != key)) {
+/* Follows a chain of nodes to the one whose key is an object; or returns NULL. */
+static inline rlua_raw_node *rlua_raw_follow(rlua_raw_node *node, int tag, const void *key) {
+    while (RL_UNLIKELY(node->key_tag != tag || node->key.object != key)) {
         if (!node->next) {
             return NULL;
         }
         node += node->next;
     }
     return node;
+}
+
+/* Returns the node of a short string, or NULL. */
+static inline rlua_raw_node *rlua_raw_find(const rlua_raw_table *table,
+                                           const rlua_raw_string *key) {
+    return rlua_raw_follow(&table->nodes[key->hash & ~(~0U << table->node_bits)],
+                           RLUA_RAW_SHORT_STRING, key);
+}
+
+/* Whether rlua_raw_find_any() can look for a key. Lua's releases differ in how they hash numbers. */
+static inline bool rlua_raw_can_find(const rlua_raw_value *key) {
+    return key->tag == RLUA_RAW_SHORT_STRING || key->tag == RLUA_RAW_USERDATA ||
+           key->tag == RLUA_RAW_TABLE;
+}
+
+/* Returns the node of such a key, or NULL. */
+static inline rlua_raw_node *rlua_raw_find_any(const rlua_raw_table *table,
+                                               const rlua_raw_value *key) {
+    if (key->tag == RLUA_RAW_SHORT_STRING) {
+        return rlua_raw_find(table, key->as.object);
+    }
+    unsigned first = (unsigned)(uintptr_t)key->as.object % (~(~0U << table->node_bits) | 1);
+    return rlua_raw_follow(&table->nodes[first], key->tag, key->as.object);
 }
 
 /* Whether it is sure that a table can take another key without allocating. */

@@ -9,10 +9,10 @@ enum {
     /* In nanoseconds. */
     GET_COST = 3,
     SET_COST = 12, /* Of a store that has no opcode. The next three add to it. */
-    RAW_SET_COST = 8,
+    RAW_SET_COST = 4,
     INSERT_COST = 12,
     GROW_COST = 50,
-    HANDLE_COST = 15, /* Of finding an entity's handle, to use as a key or a value. */
+    HANDLE_COST = 5, /* Of finding an entity's handle, to use as a key or a value. */
     METATABLE_COST = 2,
     ACCESS_SAVING = 3,
     NEW_TABLE_SAVING = 40,
@@ -82,8 +82,12 @@ static int get_from_table(sk_machine *m, const sk_op *op) {
     if (!sk_push_plain(m, op->args[1])) {
         return SK_NIL;
     }
-    lua_rawget(m->slots, op->args[0].place);
-    return sk_pop(m, sk_place_of(op->a));
+    if (!rlua_raw_can_find(*sk_top(m) - 1)) {
+        lua_rawget(m->slots, op->args[0].place);
+        return sk_pop(m, sk_place_of(op->a));
+    }
+    rlua_raw_node *node = rlua_raw_find_any(sk_arg(m, op, 0)->table.raw, --*sk_top(m));
+    return node ? sk_load(m, sk_place_of(op->a), rlua_raw_value_of(node)) : SK_NIL;
 }
 
 static uintptr_t holds_functions(sk_compiler *c, sk_value table) {
@@ -153,23 +157,23 @@ static void insert(lua_State *L, sk_machine *m, const void *is_raw) {
  * keeps that key's value; NULL if it does not have the key, or if only Lua knows where. */
 static rlua_raw_value *push_old_value(sk_machine *m, int place) {
     const rlua_raw_table *table = m->registers[place].table.raw;
-    rlua_raw_value *old = *sk_top(m);
-    const rlua_raw_value *key = old - 1;
-    if (key->tag == RLUA_RAW_INTEGER) {
+    const rlua_raw_value *key = *sk_top(m) - 1;
+    rlua_raw_value *cell = NULL;
+    if (key->tag == RLUA_RAW_INTEGER && rlua_raw_has_element(table, key->as.integer)) {
+        cell = &table->array[key->as.integer - 1];
+    } else if (key->tag == RLUA_RAW_INTEGER) {
         lua_rawgeti(m->slots, place, key->as.integer);
         return rlua_raw_has_element(table, key->as.integer) ? &table->array[key->as.integer - 1]
                                                             : NULL;
-    }
-    ++*sk_top(m);
-    if (key->tag != RLUA_RAW_SHORT_STRING) {
-        rlua_raw_copy(old, key);
+    } else if (rlua_raw_can_find(key)) {
+        cell = rlua_raw_value_of(rlua_raw_find_any(table, key));
+    } else {
+        rlua_raw_push(m->slots, key);
         lua_rawget(m->slots, place);
         return NULL;
     }
-    rlua_raw_node *node = rlua_raw_find(table, key->as.object);
-    bool has_value = node && !rlua_raw_is_nil(rlua_raw_value_of(node));
-    rlua_raw_copy(old, has_value ? rlua_raw_value_of(node) : &(rlua_raw_value){0});
-    return node ? rlua_raw_value_of(node) : NULL;
+    rlua_raw_push(m->slots, cell && !rlua_raw_is_nil(cell) ? cell : &(rlua_raw_value){0});
+    return cell;
 }
 
 /* Stores the value on top of the slots, and pops it. The table, the key and the old value are
@@ -182,7 +186,7 @@ static bool store_top(sk_machine *m, int place, rlua_raw_value *cell, bool is_ra
     bool is_plain = !is_new || is_raw || !table->metatable;
     /* A new string may be the name of a metamethod, whose absence Lua remembers. */
     if (cell && is_plain && !(value->tag & RLUA_IS_OBJECT) &&
-        (!is_new || key->tag == RLUA_RAW_INTEGER)) {
+        (!is_new || key->tag != RLUA_RAW_SHORT_STRING)) {
         rlua_raw_copy(cell, value);
         *sk_top(m) = value;
         return true;
@@ -190,11 +194,15 @@ static bool store_top(sk_machine *m, int place, rlua_raw_value *cell, bool is_ra
     bool is_valid_key = !rlua_raw_is_nil(key) && key->tag != RLUA_RAW_FLOAT;
     bool cannot_raise = !is_new || (is_plain && is_valid_key &&
                                     (cell || rlua_raw_is_nil(value) || rlua_raw_has_room(table)));
+    m->fuel -= !cannot_raise ? GROW_COST : is_new && !cell ? INSERT_COST : RAW_SET_COST;
+    if (cannot_raise && key->tag == RLUA_RAW_INTEGER) {
+        lua_rawseti(m->slots, place, key->as.integer);
+        return true;
+    }
     rlua_raw_copy(value + 2, value);
     rlua_raw_copy(value + 1, key);
     rlua_raw_copy(value, key - 1);
     *sk_top(m) += 2;
-    m->fuel -= !cannot_raise ? GROW_COST : is_new ? INSERT_COST : RAW_SET_COST;
     if (!cannot_raise) {
         return sk_protect(m, insert, &is_raw) != SK_FAIL;
     }
