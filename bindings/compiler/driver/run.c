@@ -12,6 +12,7 @@
  * Under an instruction budget, the same estimates are charged to the budget, between blocks or
  * before a block is written back. So a run that is stopped leaves no row half written. */
 #include "bindings/compiler/driver/run.h"
+#include "src/kernel/vector/gathered.h"
 
 enum {
     METER_INTERVAL = 1000000, /* The most nanoseconds, or else one block, between charges. */
@@ -239,11 +240,43 @@ static bool run_span(rlua_runner *r) {
     return true;
 }
 
+/* Runs a list's next rows in gathered blocks, for as long as they are scattered. It stops at a row
+ * that exits, or that reads what its block has written, and leaves that row to a span. */
+static void run_gathered(rlua_runner *r) {
+    rl_loop *core = &r->call->loop->core;
+    /* The first blocks are short, since the rows after an exit are computed in vain. */
+    for (uint32_t most = 2 * RL_GROUP;
+         rl_loop_is_scattered(core) && rlua_check_credit(r) && r->since_poll < RLUA_POLL_INTERVAL;
+         most = RLUA_MIN(2 * most, RL_BLOCK)) {
+        uint32_t count = rl_frame_compute_gathered(r->frame, core, most);
+        if (!count) {
+            return;
+        }
+        uint32_t done = rl_frame_next_exit(r->frame, 0);
+        charge_for_compute(r, count);
+        rlua_meter(r->ctx, RLUA_FILTER_COST * (int64_t)count);
+        r->profile->credit -= RLUA_FILTER_COST * (int64_t)(count - done);
+        if (done) {
+            rl_frame_write_back_gathered(r->frame, core, done);
+            if (refuses_changes(r)) {
+                skip_refused_rows(r);
+            }
+            rlua_finish_rows(r, done);
+        }
+        if (done < count) {
+            return;
+        }
+    }
+}
+
 /* A kernel takes whole tables, and joins a list's neighbours. A `for` without one takes the core
  * loop's own spans, and must go on with those to the end of their table. */
 static bool next_span(rlua_runner *r) {
     rlua_loop *loop = r->call->loop;
     rl_loop *core = &loop->core;
+    if (core->listed && r->frame) {
+        run_gathered(r);
+    }
     if (loop->driver && (!r->frame || core->row)) {
         if (!rl_loop_next(core)) {
             return false;

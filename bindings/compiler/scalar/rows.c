@@ -336,13 +336,14 @@ static const sk_op *begin_any_row(sk_machine *m) {
 
 static bool begin_next_span(sk_machine *m) {
     rlua_loop *loop = m->call->loop;
+    const rl_table *table = loop->core.table;
     if (m->reach != RLUA_ALL_SPANS || !rlua_loop_next_span(loop)) {
         return false;
     }
     m->tried += m->row - loop->next;
     m->row = loop->next;
     m->end = loop->end;
-    m->start = NULL;
+    m->start = loop->core.table == table ? m->start : NULL;
     m->plain_end = 0;
     m->fuel -= SPAN_COST;
     m->saved += SPAN_COST;
