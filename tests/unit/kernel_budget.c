@@ -151,8 +151,8 @@ static void every_kind_of_work_is_charged(void **state) {
         /* Lookups whose keys never recur. */
         "rows(200000) local t = {} each(function(e, p) "
         "for i = 1, 8 do p.z = t[e:id() + i] or p.z end end)",
-        /* Lookups of a long string. */
-        "rows(2000) local t, long = {}, ('x'):rep(60000) for i = 1, 3000 do t[i] = long end "
+        /* Lookups of long strings. */
+        "rows(2000) local t = {} for i = 1, 3000 do t[i] = t[i - 50] or ('x'):rep(60000) end "
         "each(function(e, p) if t[e:id() & 4095] == 'a' then p.x = 1 end end)",
         /* Draws that depend on each other. */
         "rows(100000) each(function(_, p) for _ = 1, 20 do "

@@ -156,7 +156,8 @@ static inline rlua_raw_node *rlua_raw_find(const rlua_raw_table *table,
                            RLUA_RAW_SHORT_STRING, key);
 }
 
-/* Whether rlua_raw_find_any() can look for a key. Lua's releases differ in how they hash numbers. */
+/* Whether rlua_raw_find_any() can look for a key. Lua's releases differ in how they hash numbers.
+ */
 static inline bool rlua_raw_can_find(const rlua_raw_value *key) {
     return key->tag == RLUA_RAW_SHORT_STRING || key->tag == RLUA_RAW_USERDATA ||
            key->tag == RLUA_RAW_TABLE;

@@ -72,6 +72,7 @@ struct rlua_report {
     rlua_profile *steady_profile; /* The profile that it belongs to. */
     rl_plan *steady_plan;         /* Its query's plan, while that has not been finalized. */
     rlua_scalar *run_kernel;      /* The kernel of the system's `run` function, or NULL. */
+    const void *trivial_run;      /* That function, if it is too short to need one. */
     bool covers_loops;  /* Loops that begin now are counted; they are not inside `each`. */
     bool compiled;      /* The system's last run, or all of an observer's, was compiled. */
     rlua_tally last;    /* The system's last run, or all of an observer's. */

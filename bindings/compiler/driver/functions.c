@@ -19,6 +19,23 @@ static bool run_whole(rlua_scalar *kernel, const rlua_scalar_call *call) {
     return has_finished;
 }
 
+/* Whether the Lua function at an absolute index is over before a kernel could have been entered. */
+static bool is_trivial(lua_State *L, int function) {
+    enum { MAX_INSTRUCTIONS = 12 };
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    rlua_push_prototype(L, function);
+    const rlua_code *code = ((const rlua_prototype *)lua_touserdata(L, -1))->code;
+    bool trivial = code && code->instruction_count <= MAX_INSTRUCTIONS;
+    for (int pc = 0; trivial && pc < code->instruction_count; pc++) {
+        rlua_action action = code->instructions[pc].action;
+        trivial = action != RLUA_DO_CALL && action != RLUA_DO_TAIL_CALL &&
+                  action != RLUA_DO_FOR_ENTER && action != RLUA_DO_FOR_IN_ENTER &&
+                  action != RLUA_DO_JUMP && action != RLUA_DO_COMPARE && action != RLUA_DO_TEST;
+    }
+    lua_pop(L, 1);
+    return trivial;
+}
+
 /* The function itself is not among the stats' rows, which are those of its loops. */
 void rlua_call_run(lua_State *L, rlua_world *world, int report, int arguments) {
     rlua_report *owner = lua_touserdata(L, report);
@@ -26,6 +43,17 @@ void rlua_call_run(lua_State *L, rlua_world *world, int report, int arguments) {
     rlua_subject subject = {.L = L, .function = lua_gettop(L) - arguments};
     if (compile == RLUA_COMPILE_NEVER || lua_iscfunction(L, subject.function)) {
         lua_call(L, arguments, 0);
+        return;
+    }
+    rlua_each_stats stats;
+    rlua_clear_stats(&stats);
+    const void *function = lua_topointer(L, subject.function);
+    if (!owner->run_kernel && compile == RLUA_COMPILE_AUTO &&
+        (owner->trivial_run == function || is_trivial(L, subject.function))) {
+        owner->trivial_run = function;
+        lua_call(L, arguments, 0);
+        strcpy(stats.reason, "does too little to gain by a kernel");
+        rlua_report_run(owner, &stats);
         return;
     }
     if (!owner->run_kernel) {
@@ -38,8 +66,6 @@ void rlua_call_run(lua_State *L, rlua_world *world, int report, int arguments) {
                              .extras = arguments,
                              .is_whole_run = true,
                              .is_forced = compile == RLUA_COMPILE_SCALAR};
-    rlua_each_stats stats;
-    rlua_clear_stats(&stats);
     stats.has_kernel = run_whole(owner->run_kernel, &call);
     owner->last.whole_runs += stats.has_kernel;
     if (!stats.has_kernel) {

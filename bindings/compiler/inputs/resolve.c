@@ -13,6 +13,9 @@
 /* Returned instead of a Lua type when only the interpreter can do a read. */
 enum { FAILED = LUA_TNONE };
 
+/* How many reads in place take as long as one through Lua's API. */
+enum { SLOW_READ_WEIGHT = 4 };
+
 /* An entity that has no handle yet cannot be a key of any Lua table. Nil is pushed for it, which
  * finds nothing either. */
 static void push_key(const rlua_run_context *ctx, const rlua_table_read *read, int64_t key) {
@@ -147,6 +150,7 @@ static RL_NOINLINE rl_tag read_by_lua(reading *r, const rlua_raw_table *table, i
     if (r->read->key_kind == RLUA_BY_STRING && key) {
         retain_key(ctx, rl_string_in((rl_word){.i = key}));
     }
+    ctx->kernel->frame->cache_fills += SLOW_READ_WEIGHT;
     rlua_raw_push(L, &(rlua_raw_value){{table}, RLUA_RAW_TABLE});
     int index = lua_gettop(L);
     int type = read_table(ctx, index, r->read, key);

@@ -33,7 +33,7 @@ enum {
 };
 
 const char sk_gains_nothing[] =
-    "does too little, or too much with Lua's tables, to gain by a kernel";
+    "does too little, or makes too many Lua objects, to gain by a kernel";
 const char sk_has_own_loop[] = "has a loop that is compiled by itself";
 
 rlua_scalar *rlua_new_scalar_kernel(lua_State *L) {

@@ -352,7 +352,7 @@ struct rl_frame {
     uint64_t rows;        /* The number of rows written back, less those that failed a predicate. */
     rl_mask passed; /* If the program counts rows, those of the last write-back that it counted. */
     bool parallel;  /* Other threads are running the program too. */
-    uint64_t cache_fills;    /* The number of values that `resolve` has put in lookup caches. */
+    uint64_t cache_fills;    /* The values that `resolve` has cached. It adds more for slow ones. */
     bool counts_branch_work; /* Whether to keep the next two counts, which takes time. */
     /* The sum, over the steps run inside branches, of the rows that took the branch. */
     uint64_t branch_work;
