@@ -355,8 +355,8 @@ static int call_rows(lua_State *L) {
         rows[i][0].number = i + 0.5;
         rows[i][1].integer = i;
         rows[i][2].boolean = i == 0;
-        rows[i][3].string.bytes = "abc";
-        rows[i][3].string.length = (size_t)i + 1;
+        rows[i][3].string.bytes = i == 1 ? NULL : "abc";
+        rows[i][3].string.length = i == 1 ? 0 : (size_t)i + 1;
         rows[i][4].entity = relics_lua_check_entity(L, 4 + i, world);
     }
     relics_lua_call_rows(L, -6, world, lua_tostring(L, 3), (const relics_datum *)rows, 3);
@@ -378,6 +378,16 @@ static void rows_are_called_in_order_while_their_entities_live(void **state) {
            "callRows(function() calls = calls + 1 other:close() end, "
            "  other, 'nibse', other:spawn(), other:spawn(), other:spawn()) "
            "assert(calls == 1)");
+    lua_close(L);
+}
+
+static void an_empty_string_in_a_row_needs_no_bytes(void **state) {
+    lua_State *L = create(*state);
+    lua_register(L, "callRows", call_rows);
+    run(L, "local compiled, seen = relics.newWorld { compile = 'scalar' }, {} "
+           "callRows(function(_, i, _, s) seen[s] = i end, compiled, 'nibse', "
+           "  compiled:spawn(), compiled:spawn(), compiled:spawn()) "
+           "assert(seen.a == 0 and seen[''] == 1 and seen.abc == 2)");
     lua_close(L);
 }
 
@@ -432,6 +442,7 @@ int main(void) {
         FIXTURE_TEST(the_interpreter_can_have_its_own_version),
         FIXTURE_TEST(invalid_descriptions_are_refused),
         FIXTURE_TEST(rows_are_called_in_order_while_their_entities_live),
+        FIXTURE_TEST(an_empty_string_in_a_row_needs_no_bytes),
         FIXTURE_TEST(the_addons_give_kernels_what_they_give_the_interpreter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

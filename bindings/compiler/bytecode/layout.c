@@ -8,7 +8,7 @@
 static size_t array_length(const rlua_raw_table *table) {
     enum { IS_HINT = 0x80 };
     size_t length = table->limit;
-    if (length && ((LUA_VERSION_RELEASE_NUM > 50400 ? table->flags : table->marks) & IS_HINT)) {
+    if (length && ((RLUA_IS_FIRST_RELEASE ? table->marks : table->flags) & IS_HINT)) {
         while (length & (length - 1)) {
             length += length & (0 - length);
         }
@@ -152,7 +152,8 @@ bool rlua_check_layout(lua_State *L) {
     int top = lua_gettop(L);
     bool is_known =
         sizeof(lua_Integer) == sizeof(rlua_payload) && knows_values(L) && knows_table(L);
-    const rlua_raw_thread *empty = rlua_raw_thread_of(lua_newthread(L));
+    lua_State *empty = lua_newthread(L);
+    uintptr_t used = (uintptr_t)rlua_raw_thread_of(empty)->top - (uintptr_t)rlua_raw_stack(empty);
     lua_settop(L, top);
-    return is_known && (uintptr_t)empty->top - (uintptr_t)empty->stack == sizeof(rlua_raw_value);
+    return is_known && used == sizeof(rlua_raw_value);
 }

@@ -22,7 +22,11 @@
 #define RLUA_MAY_ALIAS
 #endif
 
-/* The tags of values. The lowest four bits are Lua's type, and nil has several tags. */
+/* Whether Lua is 5.4.0. LUA_VERSION_RELEASE_NUM cannot tell, as 5.4.1 to 5.4.3 left it at 50400. */
+#define RLUA_IS_FIRST_RELEASE (LUA_VERSION_RELEASE[0] == '0')
+
+/* The tags of values. The lowest four bits are Lua's type, and nil has several tags, of which
+ * Lua's API must be given only LUA_TNIL. */
 enum {
     RLUA_TYPE_BITS = 0x0f,
     RLUA_IS_OBJECT = 0x40, /* The collector manages the value. */
@@ -99,9 +103,7 @@ typedef struct RLUA_MAY_ALIAS rlua_raw_thread {
     void *link;
     uint8_t tag, marks, unused[4];
     rlua_raw_value *top; /* The first free slot. */
-    void *others[LUA_VERSION_RELEASE_NUM > 50400 ? 3 : 4];
-    /* In a thread that has never run, the slots by index. They move whenever the collector runs. */
-    rlua_raw_value *stack;
+    void *others[5];     /* One of them is the stack. */
 } rlua_raw_thread;
 
 /* Whether the running Lua has this layout. It can raise. */
@@ -110,6 +112,11 @@ bool rlua_check_layout(lua_State *L);
 /* A thread as its struct. */
 static inline rlua_raw_thread *rlua_raw_thread_of(lua_State *L) {
     return (rlua_raw_thread *)(void *)L;
+}
+
+/* The slots, by index, of a thread that has never run. They move whenever the collector runs. */
+static inline rlua_raw_value *rlua_raw_stack(lua_State *L) {
+    return rlua_raw_thread_of(L)->others[RLUA_IS_FIRST_RELEASE ? 4 : 3];
 }
 
 /* Copies a value. */

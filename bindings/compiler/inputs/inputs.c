@@ -31,6 +31,27 @@ int rlua_push_metamethod(const rlua_run_context *ctx, int index, int anchor) {
     return type;
 }
 
+bool rlua_has_weak_values(const rlua_run_context *ctx, int index) {
+    lua_State *L = ctx->L;
+    int top = lua_gettop(L);
+    bool is_weak = rlua_push_metamethod(ctx, index, RLUA_ANCHOR_MODE) == LUA_TSTRING &&
+                   strchr(lua_tostring(L, -1), 'v');
+    lua_settop(L, top);
+    return is_weak;
+}
+
+/* Whether a lookup may follow the `__index` table on top of the stack, which is that of the table
+ * at `index`. A weak metatable would let the collector take that whole table. */
+static bool suits_lookup(const rlua_run_context *ctx, int index) {
+    lua_State *L = ctx->L;
+    int top = lua_gettop(L);
+    bool suits = !rlua_has_accumulators(ctx, lua_topointer(L, top)) &&
+                 !rlua_has_weak_values(ctx, top) && lua_getmetatable(L, index) &&
+                 !rlua_has_weak_values(ctx, top + 1);
+    lua_settop(L, top);
+    return suits;
+}
+
 rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index, bool for_lookup) {
     lua_State *L = ctx->L;
     int key = lua_gettop(L);
@@ -39,9 +60,7 @@ rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index, boo
         int type = rlua_push_metamethod(ctx, index, RLUA_ANCHOR_INDEX);
         if (type == LUA_TNIL) {
             lua_pushnil(L);
-        } else if (type == LUA_TTABLE &&
-                   (!for_lookup || (!rlua_has_accumulators(ctx, lua_topointer(L, -1)) &&
-                                    rlua_push_metamethod(ctx, -1, RLUA_ANCHOR_MODE) == LUA_TNIL))) {
+        } else if (type == LUA_TTABLE && (!for_lookup || suits_lookup(ctx, index))) {
             index = lua_gettop(L);
             lua_pushvalue(L, key);
             if (lua_rawget(L, index) == LUA_TNIL) {

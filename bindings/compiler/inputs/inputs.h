@@ -249,8 +249,8 @@ typedef enum rlua_read_result {
 
 /* Given a key on top of the stack that the Lua table at `index` lacks, follows the chain of
  * `__index` tables and replaces the key with the value. It fails, leaving the key, at an `__index`
- * that is not a table, on a very long chain, and `for_lookup` at a table that is weak or holds
- * an accumulator. */
+ * that is not a table, on a very long chain, and `for_lookup` at a table that has weak
+ * values, is held weakly or holds an accumulator. */
 rlua_read_result rlua_read_inherited(const rlua_run_context *ctx, int index, bool for_lookup);
 
 /* Pushes the length of the Lua table at `index`. If it has a `__len`, pushes that and fails. */
@@ -259,6 +259,9 @@ rlua_read_result rlua_push_length(const rlua_run_context *ctx, int index);
 /* Pushes the metamethod that `anchor` names, of the Lua table at `index`, and returns its Lua type.
  * If there is none, it pushes nothing and returns LUA_TNIL. */
 int rlua_push_metamethod(const rlua_run_context *ctx, int index, int anchor);
+
+/* Whether the collector may take the values of the Lua table at `index`, even under live keys. */
+bool rlua_has_weak_values(const rlua_run_context *ctx, int index);
 
 /* Returns the address of the core's interned copy of the string on top of the stack. A temporary
  * reference keeps the copy until the inputs are loaded again. */

@@ -6,7 +6,8 @@
  *
  * Each read is made for all of a block's misses before the next, so that the processor can wait for
  * many tables at once. A table that has been found is known only by its address. Even so Lua may
- * collect when memory runs out, and so a table that is held weakly counts as failed. */
+ * collect when memory runs out, and so a table that is a weak value counts as failed. Weak keys do
+ * no harm, as every key that a read uses is kept alive. */
 #include "bindings/compiler/bytecode/layout.h"
 #include "bindings/compiler/inputs/inputs.h"
 
@@ -154,8 +155,7 @@ static RL_NOINLINE rl_tag read_by_lua(reading *r, const rlua_raw_table *table, i
     rlua_raw_push(L, &(rlua_raw_value){{table}, RLUA_RAW_TABLE});
     int index = lua_gettop(L);
     int type = read_table(ctx, index, r->read, key);
-    bool is_weak =
-        type == LUA_TTABLE && rlua_push_metamethod(ctx, index, RLUA_ANCHOR_MODE) != LUA_TNIL;
+    bool is_weak = type == LUA_TTABLE && rlua_has_weak_values(ctx, index);
     rl_tag tag = type == FAILED || is_weak ? RL_TAG_FAILED
                                            : convert(r, rlua_raw_thread_of(L)->top - 1, values);
     lua_settop(L, index - 1);

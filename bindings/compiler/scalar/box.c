@@ -63,8 +63,7 @@ bool sk_push_own(sk_machine *m, sk_value value) {
         if (!(m->core->store.records.items[slot].state & RL_RECORD_HAS_HANDLE)) {
             return false;
         }
-        const rlua_raw_table *handles =
-            rlua_raw_thread_of(ref_stack)->stack[RLUA_WORLD_HANDLES].as.object;
+        const rlua_raw_table *handles = rlua_raw_stack(ref_stack)[RLUA_WORLD_HANDLES].as.object;
         if (RL_LIKELY(rlua_raw_has_element(handles, slot))) {
             rlua_raw_push(slots, &handles->array[slot - 1]);
             return true;

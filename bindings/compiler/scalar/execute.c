@@ -270,7 +270,7 @@ dispatch:
             NEXT();
         }
         OP(TO_STRING) {
-            from = &rlua_raw_thread_of(m->strings)->stack[sk_string_entry(&B)];
+            from = &rlua_raw_stack(m->strings)[sk_string_entry(&B)];
             if (RL_UNLIKELY(from->tag != RLUA_RAW_SHORT_STRING)) {
                 goto run_helper;
             }

@@ -424,7 +424,7 @@ static inline relics_entity sk_row_entity(const sk_machine *m) {
 
 /* The slot of a place. */
 static inline rlua_raw_value *sk_slot(const sk_machine *m, int place) {
-    return &rlua_raw_thread_of(m->slots)->stack[place];
+    return &rlua_raw_stack(m->slots)[place];
 }
 
 /* The first free value on the stack of slots. */
@@ -452,7 +452,10 @@ static inline bool sk_same_text(const sk_register *a, const sk_register *b) {
 static inline size_t sk_string_entry(const sk_register *text) {
     const unsigned char *bytes = (const unsigned char *)text->string.bytes;
     size_t length = text->string.length;
-    uint32_t tail = bytes[length / 2] * 256U + bytes[length - (length > 0)];
+    if (RL_UNLIKELY(!length)) { /* A host may give NULL for its bytes. */
+        return 1;
+    }
+    uint32_t tail = bytes[length / 2] * 256U + bytes[length - 1];
     if (RL_LIKELY(length >= sizeof tail)) {
         memcpy(&tail, bytes + length - sizeof tail, sizeof tail);
     }

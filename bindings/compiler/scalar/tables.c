@@ -192,8 +192,12 @@ static bool store_top(sk_machine *m, int place, rlua_raw_value *cell, bool is_ra
         return true;
     }
     bool is_valid_key = !rlua_raw_is_nil(key) && key->tag != RLUA_RAW_FLOAT;
-    bool cannot_raise = !is_new || (is_plain && is_valid_key &&
-                                    (cell || rlua_raw_is_nil(value) || rlua_raw_has_room(table)));
+    /* Before 5.4.3, Lua would add a key even for nil, and so might raise. */
+    if (is_new && is_plain && is_valid_key && rlua_raw_is_nil(value)) {
+        *sk_top(m) = value;
+        return true;
+    }
+    bool cannot_raise = !is_new || (is_plain && is_valid_key && (cell || rlua_raw_has_room(table)));
     m->fuel -= !cannot_raise ? GROW_COST : is_new && !cell ? INSERT_COST : RAW_SET_COST;
     if (cannot_raise && key->tag == RLUA_RAW_INTEGER) {
         lua_rawseti(m->slots, place, key->as.integer);

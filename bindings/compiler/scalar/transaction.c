@@ -251,6 +251,8 @@ static void undo_stores(sk_machine *m) {
             lua_pop(slots, 2);
             continue;
         }
+        rlua_raw_value *old = *sk_top(m) - 1;
+        old->tag = rlua_raw_is_nil(old) ? LUA_TNIL : old->tag;
         hold_collector(m);
         lua_pushcfunction(m->worker, restore_field);
         lua_xmove(slots, m->worker, 3);

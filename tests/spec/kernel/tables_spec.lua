@@ -205,15 +205,29 @@ describe("a vector kernel reads the tables in `any` fields", function()
     assert.same(select(2, walk "never"), places)
   end)
 
-  it("unless they hold other tables weakly", function()
-    local kept = {}
-    local function weaken(route, i)
-      kept[i] = { table.unpack(route) }
-      return i % 100 == 0 and setmetatable(route, { __mode = "v" })
-    end
+  it("with no exit if only their keys are weak", function()
+    local function weaken(route) return setmetatable(route, { __mode = "k" }) end
     local stats, places = walk("auto", weaken)
-    support.assertVector(stats, 0)
-    assert.matches("looks up a value", stats.reason)
+    support.assertVector(stats)
     assert.same(select(2, walk("never", weaken)), places)
   end)
+
+  local WEAK = { __mode = "v" }
+  for how, weakened in pairs {
+    ["as values"] = function(route) return setmetatable(route, WEAK) end,
+    ["in a weak __index"] = function(route) return setmetatable({}, { __index = setmetatable(route, WEAK) }) end,
+    ["through a weak metatable"] = function(route) return setmetatable({}, setmetatable({ __index = route }, WEAK)) end,
+  } do
+    it("unless they hold other tables weakly, " .. how, function()
+      local kept = {}
+      local function weaken(route, i)
+        kept[i] = { route, table.unpack(route) }
+        return i % 100 == 0 and weakened(route)
+      end
+      local stats, places = walk("auto", weaken)
+      support.assertVector(stats, 0)
+      assert.matches("looks up a value", stats.reason)
+      assert.same(select(2, walk("never", weaken)), places)
+    end)
+  end
 end)
