@@ -185,14 +185,15 @@ void sk_trim_memories(sk_machine *m) {
 
 /* The logs. */
 
+/* Where addresses have 32 bits, a memory may not hold a whole number of entries. */
 bool sk_grow_log(sk_machine *m) {
     size_t size = m->memories[SK_LOG].size;
-    unsigned char *bytes = sk_grow(m, SK_LOG, size);
-    if (bytes) {
-        m->log = (sk_undo *)(void *)(bytes + size);
-        m->log_end = (sk_undo *)(void *)(bytes + m->memories[SK_LOG].size);
+    sk_undo *first = (sk_undo *)(void *)sk_grow(m, SK_LOG, size);
+    if (first) {
+        m->log = first + size / sizeof *first;
+        m->log_end = first + m->memories[SK_LOG].size / sizeof *first;
     }
-    return bytes != NULL;
+    return first != NULL;
 }
 
 bool sk_begin_change(sk_machine *m, relics_entity entity) {
