@@ -18,6 +18,8 @@ enum {
 
     /* The scalar tier. */
     RLUA_SCALAR_ROW_COST = 3,    /* Moving to the next row. */
+    RLUA_SCALAR_ACCESS_COST = 2, /* Reading or writing one field. */
+    RLUA_SCALAR_STEP_COST = 2,   /* As RLUA_BRANCH_STEP_COST. */
     RLUA_SCALAR_ENTRY_COST = 80, /* Entering and leaving its kernel. */
     RLUA_HANDOVER_COST = 5,      /* Giving adjacent exits to a kernel that stays entered. */
 
@@ -50,7 +52,8 @@ static inline int64_t rlua_row_cost(const rlua_kernel *kernel) {
 
 /* The same in a scalar kernel. */
 static inline int64_t rlua_scalar_row_cost(const rlua_kernel *kernel) {
-    return RLUA_SCALAR_ROW_COST + (int64_t)kernel->instructions / 2;
+    return RLUA_SCALAR_ROW_COST + RLUA_SCALAR_ACCESS_COST * (int64_t)kernel->accesses +
+           (int64_t)kernel->instructions / 2;
 }
 
 /* The cost of loading a kernel's inputs and checking their guards. */

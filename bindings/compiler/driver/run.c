@@ -49,17 +49,19 @@ bool rlua_check_credit(rlua_runner *r) {
     return profile->credit >= 0;
 }
 
-/* Charges for computing `rows` rows and their lookups, less the branch work that was counted. */
+/* Charges for computing `rows` rows and their lookups. The branch work that was counted is a saving
+ * only for those that get written back. */
 static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     rl_frame *frame = r->frame;
-    const rl_program *program = frame->program;
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
     if (RL_UNLIKELY(r->ctx->metered)) {
         meter_rows(r, rows, (uint64_t)blocks);
     }
     r->profile->credit -=
-        rlua_blocks_cost(program, rows) - RLUA_BRANCH_STEP_COST * (int64_t)frame->branch_work;
-    r->profile->credit -= RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills;
+        rlua_blocks_cost(frame->program, rows) + RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills;
+    int64_t step = rlua_has_scalar_rival(r) ? RLUA_SCALAR_STEP_COST : RLUA_BRANCH_STEP_COST;
+    r->branch_saving =
+        frame->branch_work ? step * RL_BLOCK * (int64_t)frame->branch_work / rows : 0;
     frame->branch_work = frame->cache_fills = 0;
 }
 
@@ -128,7 +130,7 @@ void rlua_finish_rows(rlua_runner *r, uint32_t rows) {
     r->kernel_rows += rows;
     r->since_exit += rows;
     r->since_poll += rows;
-    r->profile->credit += rlua_row_saving(r) * rows;
+    r->profile->credit += rlua_row_saving(r) * rows + r->branch_saving * rows / RL_BLOCK;
     if (r->ctx->kernel->accumulator_count) {
         rlua_write_back_accumulators(r->ctx);
     }
@@ -202,8 +204,8 @@ static inline void run_without_exits(rlua_runner *r) {
     piece.end = piece.end - row > most ? row - row % RL_GROUP + most : piece.end;
     rl_frame_run(r->frame, &piece);
     r->call->loop->next = r->row = piece.end;
-    rlua_finish_rows(r, piece.end - row);
     charge_for_compute(r, piece.end - row);
+    rlua_finish_rows(r, piece.end - row);
 }
 
 /* Runs the rest of the span; false if it stops for a `for`. Each iteration runs some rows, or

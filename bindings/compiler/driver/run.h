@@ -26,10 +26,11 @@ typedef struct rlua_runner {
     rl_frame *frame;        /* The loaded kernel's frame; NULL while none is loaded. */
     uint64_t last_load;     /* The kernel's `load_count` when this run last loaded it. */
     rl_staged_cursor staged_cursor; /* The staged changes that the run has looked at. */
-    bool drops_rows;     /* The latest exit has wasted the rows that were computed after it. */
-    uint32_t since_exit; /* Rows written back since the last exit. */
-    uint32_t exit_gap;   /* The same between two exits, as a moving average. */
-    uint32_t since_poll; /* Rows written back since the last check of the debug hook. */
+    int64_t branch_saving; /* What the branches of each computed row would cost, times RL_BLOCK. */
+    bool drops_rows;       /* The latest exit has wasted the rows that were computed after it. */
+    uint32_t since_exit;   /* Rows written back since the last exit. */
+    uint32_t exit_gap;     /* The same between two exits, as a moving average. */
+    uint32_t since_poll;   /* Rows written back since the last check of the debug hook. */
     uint64_t skipped_instructions; /* Lua instructions saved since the count hook last fired. */
     uint64_t kernel_rows;          /* Rows given to a kernel, including those that exited. */
     uint64_t backoff_rows;         /* Rows interpreted while no kernel was loaded. */
@@ -93,10 +94,16 @@ static inline void rlua_init_context(rlua_run_context *ctx, lua_State *L, const 
     ctx->predicates = loop->has_predicates ? (int)loop->query->where_count : 0;
 }
 
-/* What a row would cost without the kernel. If the scalar tier takes its exits, it can take all. */
+/* Whether a scalar kernel would run the rows without the vector one. If it takes the exits it can
+ * take all, and it reads tables as quickly. */
+static inline bool rlua_has_scalar_rival(const rlua_runner *r) {
+    return r->profile->exits_to_scalar || r->ctx->kernel->program->externals.lookup_count;
+}
+
+/* What a row would cost without the kernel, apart from its branches. */
 static inline int64_t rlua_row_saving(const rlua_runner *r) {
-    return r->profile->exits_to_scalar ? rlua_scalar_row_cost(r->ctx->kernel)
-                                       : rlua_row_cost(r->ctx->kernel);
+    return rlua_has_scalar_rival(r) ? rlua_scalar_row_cost(r->ctx->kernel)
+                                    : rlua_row_cost(r->ctx->kernel);
 }
 
 /* Lets go of the loaded kernel and its computed rows. It does not use Lua. */

@@ -106,26 +106,26 @@ static sk_value on_numbers(sk_compiler *c, rlua_operator op, int index, sk_value
 }
 
 static sk_value handler_of(sk_compiler *c, sk_value value, const char *name) {
-    sk_need_real(c, value);
-    if (value.kind != SK_TABLE && !sk_is_number(value)) {
+    if (!sk_is_table(value) && !sk_is_number(value)) {
+        sk_need_real(c, value);
         refuse_operand(c, value);
     }
-    return value.kind == SK_TABLE ? sk_metamethod(c, value, name) : SK_NIL_VALUE;
+    return sk_is_table(value) ? sk_metamethod(c, value, name) : SK_NIL_VALUE;
 }
 
 void sk_arithmetic(sk_compiler *c, int index, const rlua_operation *operation) {
     static const char *const events[] = {"__add", "__sub",  "__mul",  "__mod", "__pow",
                                          "__div", "__idiv", "__band", "__bor", "__bxor",
                                          "__shl", "__shr",  "__unm",  "__bnot"};
-    sk_value a = sk_operand(c, operation->primitive.left);
-    sk_value b = sk_operand(c, operation->primitive.right);
+    sk_value a = sk_virtual_operand(c, operation->primitive.left);
+    sk_value b = sk_virtual_operand(c, operation->primitive.right);
     if (sk_is_number(a) && sk_is_number(b)) {
         sk_assign(c, index, on_numbers(c, operation->primitive.op, index, a, b));
         return;
     }
     const char *event = events[operation->written.op];
-    a = sk_operand(c, operation->written.left);
-    b = sk_operand(c, operation->written.right);
+    a = sk_virtual_operand(c, operation->written.left);
+    b = sk_virtual_operand(c, operation->written.right);
     sk_value handler = handler_of(c, a, event);
     handler = handler.kind == SK_NIL ? handler_of(c, b, event) : handler;
     sk_call_values(c, (sk_value[]){handler, a, b}, 3, index, 1);
@@ -254,8 +254,12 @@ bool sk_comparison(sk_compiler *c, const rlua_instruction *in) {
     static const sk_builtin ask = {"", ask_handler, 0};
     static const char *const events[] = {"__eq", "__lt", "__le"};
     rlua_operator op = in->operation.primitive.op;
-    sk_value a = sk_operand(c, in->operation.primitive.left);
-    sk_value b = sk_operand(c, in->operation.primitive.right);
+    sk_value a = sk_virtual_operand(c, in->operation.primitive.left);
+    sk_value b = sk_virtual_operand(c, in->operation.primitive.right);
+    if (op != RLUA_EQUAL || (a.kind > SK_FLOAT && b.kind > SK_FLOAT)) {
+        a = sk_operand(c, in->operation.primitive.left);
+        b = sk_operand(c, in->operation.primitive.right);
+    }
     int tables = (a.kind == SK_TABLE) + (b.kind == SK_TABLE);
     if (tables < 2 && (op == RLUA_EQUAL || !tables || !(sk_is_number(a) || sk_is_number(b)))) {
         return sk_compare(c, op, a, b) == in->jump_if;

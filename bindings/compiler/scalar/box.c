@@ -133,7 +133,7 @@ void sk_push(lua_State *L, sk_machine *m, sk_value value) {
     const sk_register *from = &m->registers[value.place];
     rl_component_ref ref;
     if (sk_push_plain(m, value)) {
-        lua_xmove(m->slots, L, 1);
+        rlua_raw_push(L, --*sk_top(m));
     } else if (value.kind == SK_ENTITY) {
         rlua_push_entity(L, m->world, from->entity);
     } else if (value.kind == SK_TEXT) {

@@ -90,6 +90,9 @@ static void call_builtin(sk_compiler *c, const sk_builtin *builtin, int callee, 
     if (count > SK_MAX_LIST) {
         sk_refuse(c, "passes too many arguments");
     }
+    if (!sk_takes_virtuals(builtin)) {
+        sk_make_all_real(c, callee);
+    }
     sk_call call = {c->values[callee], count, .index = wanted ? result : SK_TEMP, .wanted = wanted};
     for (int i = 0; i <= SK_MAX_LIST; i++) {
         call.args[i] = i < count ? sk_value_at(c, callee + 1 + i) : SK_NIL_VALUE;
@@ -188,6 +191,7 @@ void sk_call_at(sk_compiler *c, int callee, int count, int result, int wanted) {
                      wanted);
         break;
     case SK_TABLE:
+    case SK_VIRTUAL:
         call_table(c, callee, count, result, wanted);
         break;
     case SK_UNSET:

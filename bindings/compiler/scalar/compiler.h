@@ -22,13 +22,15 @@
 #include <setjmp.h>
 
 enum {
-    SK_MAX_VALUES = 400,    /* Registers in all of the inlined frames. */
-    SK_MAX_DEPTH = 16,      /* Inlined frames. */
-    SK_MAX_TEMPS = 64,      /* Places for one instruction's own use. */
-    SK_MAX_DECISIONS = 200, /* Splits and peeks in one instruction. */
-    SK_MAX_LIST = 40,       /* Arguments or results of one built-in function. */
-    SK_TEMP = -1,           /* In place of a register's index, asks for a temporary place. */
-    SK_TO_BRANCH = SK_TEMP, /* As a routine's result, decides its caller's comparison. */
+    SK_MAX_VALUES = 400,       /* Registers in all of the inlined frames. */
+    SK_MAX_DEPTH = 16,         /* Inlined frames. */
+    SK_MAX_TEMPS = 64,         /* Places for one instruction's own use. */
+    SK_MAX_DECISIONS = 200,    /* Splits and peeks in one instruction. */
+    SK_MAX_LIST = 40,          /* Arguments or results of one built-in function. */
+    SK_MAX_VIRTUALS = 12,      /* Virtual tables at one time. */
+    SK_MAX_VIRTUAL_FIELDS = 8, /* In each. */
+    SK_TEMP = -1,              /* In place of a register's index, asks for a temporary place. */
+    SK_TO_BRANCH = SK_TEMP,    /* As a routine's result, decides its caller's comparison. */
 };
 
 /* liveness.c */
@@ -132,14 +134,16 @@ typedef struct sk_interned {
 
 /* What the compiler keeps with a kernel's code. */
 typedef struct sk_program {
-    rlua_arena arena;                  /* Holds all of it. */
-    sk_op *next, *end;                 /* The free part of the current chunk of code. */
-    int op_count;                      /* The operations so far. */
-    int place_count;                   /* The places so far. */
-    int pin_count;                     /* The objects that have been pinned. */
-    sk_place *places;                  /* By number. */
-    uint16_t homes[SK_MAX_VALUES];     /* By register; zero until it is needed. */
-    uint16_t temps[SK_MAX_TEMPS];      /* Likewise. */
+    rlua_arena arena;              /* Holds all of it. */
+    sk_op *next, *end;             /* The free part of the current chunk of code. */
+    int op_count;                  /* The operations so far. */
+    int place_count;               /* The places so far. */
+    int pin_count;                 /* The objects that have been pinned. */
+    sk_place *places;              /* By number. */
+    uint16_t homes[SK_MAX_VALUES]; /* By register; zero until it is needed. */
+    uint16_t temps[SK_MAX_TEMPS];  /* Likewise. */
+    /* Likewise, by virtual table and field. */
+    uint16_t virtual_places[SK_MAX_VIRTUALS][SK_MAX_VIRTUAL_FIELDS];
     sk_function *functions;            /* A list. */
     sk_entry *entries;                 /* A list. */
     sk_buffer *buffers;                /* A list. */
@@ -200,6 +204,11 @@ static inline bool sk_is_number(sk_value value) {
 /* Whether a value is a string, in either form. */
 static inline bool sk_is_string(sk_value value) {
     return value.kind == SK_STRING || value.kind == SK_TEXT;
+}
+
+/* Whether a value is a table that may have a metatable, real or virtual. */
+static inline bool sk_is_table(sk_value value) {
+    return value.kind == SK_TABLE || value.kind == SK_VIRTUAL;
 }
 
 /* Whether a value is a query that the row has made, which must not outlast it. */
@@ -358,8 +367,11 @@ sk_value sk_resolve(sk_compiler *c, sk_value value, int *class);
 
 /* instructions.c */
 
-/* The value of an operand of the present instruction. */
+/* The value of an operand of the present instruction. A virtual table is made real first. */
 sk_value sk_operand(sk_compiler *c, rlua_operand operand);
+
+/* As sk_operand(), for a use that a virtual table can have. */
+sk_value sk_virtual_operand(sk_compiler *c, rlua_operand operand);
 
 /* Whether a value counts as true. */
 bool sk_is_true(sk_compiler *c, sk_value value);
@@ -503,6 +515,28 @@ sk_value sk_new_table(sk_compiler *c, int index);
 /* The helper's side of sk_raw_set(): logs the old value of `table[key]`, and stores the new one. */
 int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value value, bool is_raw);
 
+/* virtuals.c */
+
+/* Begins a table, which is virtual if it can be. */
+sk_value sk_new_virtual(sk_compiler *c, int index);
+
+/* The hint of a virtual table's constructor. */
+uint32_t sk_virtual_site(sk_value table);
+
+/* Its metatable, or nil; and the table with a new one, which every register then has too. */
+sk_value sk_virtual_metatable(sk_value table);
+sk_value sk_set_virtual_metatable(sk_compiler *c, sk_value table, sk_value metatable);
+
+/* One of its own fields, or nil. */
+sk_value sk_get_virtual(sk_compiler *c, sk_value table, sk_value key);
+
+/* Assigns a field if `table` is virtual and can stay so. Returns whether it has. */
+bool sk_set_virtual(sk_compiler *c, sk_value table, sk_value key, sk_value value);
+
+/* Makes the table in a register, if it is virtual; or those in the registers from `first` on. */
+void sk_make_real(sk_compiler *c, int index);
+void sk_make_all_real(sk_compiler *c, int first);
+
 /* fields.c */
 
 /* Reads or assigns a field of a view, an array or a value. */
@@ -536,6 +570,9 @@ const rlua_type *sk_storable_type(sk_compiler *c, sk_value *value);
 
 /* Exits unless a value is a table with no metamethod that the functions of `table` obey. */
 sk_value sk_need_plain_table(sk_compiler *c, sk_value value);
+
+/* Whether a built-in function can be given virtual tables. */
+bool sk_takes_virtuals(const sk_builtin *builtin);
 
 /* lists.c */
 

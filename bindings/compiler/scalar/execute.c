@@ -259,7 +259,7 @@ dispatch:
         OP(SET_FIELD) {
             const rlua_raw_value *key = SLOT(c);
             if (RL_UNLIKELY(key->tag != RLUA_RAW_SHORT_STRING ||
-                            *sk_filter_entry(m, B.object, key->as.object))) {
+                            sk_may_be_variable(m, B.object, key->as.object))) {
                 goto run_helper;
             }
             rlua_raw_node *node = rlua_raw_find(B.table.raw, key->as.object);
@@ -368,12 +368,18 @@ dispatch:
             const rlua_raw_value *key = SLOT(c);
             if (RL_UNLIKELY(
                     key->tag != RLUA_RAW_SHORT_STRING ||
-                    (m->written_holders && *sk_filter_entry(m, B.object, key->as.object)))) {
+                    (m->written_holders && sk_may_be_variable(m, B.object, key->as.object)))) {
                 goto ask_helper;
             }
             rlua_raw_node *node = rlua_raw_find(B.table.raw, key->as.object);
             if (RL_LIKELY(node)) {
                 LOAD(rlua_raw_value_of(node));
+            }
+            SPLIT(SK_NIL);
+        }
+        OP(METATABLE) {
+            if (B.table.raw->metatable) {
+                LOAD((&(rlua_raw_value){{B.table.raw->metatable}, RLUA_RAW_TABLE}));
             }
             SPLIT(SK_NIL);
         }

@@ -30,6 +30,13 @@ static sk_value from_constant(sk_compiler *c, const rlua_constant *constant) {
 }
 
 sk_value sk_operand(sk_compiler *c, rlua_operand operand) {
+    if (operand.storage == RLUA_IN_REGISTER) {
+        sk_make_real(c, sk_frame_of(c)->base + operand.index);
+    }
+    return sk_virtual_operand(c, operand);
+}
+
+sk_value sk_virtual_operand(sk_compiler *c, rlua_operand operand) {
     const sk_frame *frame = sk_frame_of(c);
     switch ((rlua_storage)operand.storage) {
     case RLUA_IN_REGISTER:
@@ -206,6 +213,7 @@ static void copy_with_room(lua_State *L, sk_machine *m, const void *argument) {
 
 static void set_list(sk_compiler *c, const rlua_instruction *in, int first) {
     int count = take_count(c, in->list);
+    sk_make_all_real(c, first);
     sk_value table = sk_operand(c, in->value);
     sk_need_real(c, table);
     /* Lua makes room for all the values of an open list, which decides the length if one is nil. */
@@ -227,7 +235,7 @@ static bool branch(sk_compiler *c, const rlua_instruction *in, int base) {
         return sk_comparison(c, in);
     case RLUA_DO_TEST:
     case RLUA_DO_TEST_MOVE: {
-        sk_value value = sk_operand(c, in->value);
+        sk_value value = sk_virtual_operand(c, in->value);
         bool jumps = sk_is_true(c, value) == in->jump_if;
         if (jumps && in->action == RLUA_DO_TEST_MOVE) {
             sk_assign(c, base + in->result,
@@ -260,8 +268,9 @@ static void get(sk_compiler *c, const rlua_instruction *in, int base) {
         sk_assign(c, base + in->result, sk_routine_global(c, sk_operand(c, in->access.key)));
         return;
     }
-    sk_value object = sk_operand(c, in->access.object);
     sk_value key = sk_operand(c, in->access.key);
+    bool is_name = key.kind == SK_STRING && sk_is_constant(c, key);
+    sk_value object = (is_name ? sk_virtual_operand : sk_operand)(c, in->access.object);
     if (in->action == RLUA_DO_METHOD) {
         /* A long name is in a register, which `self` is about to take. */
         key = in->access.key.storage == RLUA_IN_REGISTER ? sk_pin_string(c, key) : key;
@@ -293,7 +302,7 @@ void sk_instruction(sk_compiler *c) {
     case RLUA_DO_MOVE:
         sk_assign(c, result,
                   in->value.storage == RLUA_IN_UPVALUE ? sk_get_upvalue(c, in->value.index, result)
-                                                       : sk_operand(c, in->value));
+                                                       : sk_virtual_operand(c, in->value));
         break;
     case RLUA_DO_NIL:
         for (int i = 0; i < in->list.count; i++) {
@@ -319,9 +328,11 @@ void sk_instruction(sk_compiler *c) {
         get(c, in, base);
         break;
     case RLUA_DO_SET: {
-        sk_value object = sk_operand(c, in->access.object);
         sk_value key = sk_operand(c, in->access.key);
-        sk_set_field(c, object, key, sk_operand(c, in->value));
+        sk_value value = sk_operand(c, in->value);
+        if (!sk_set_virtual(c, sk_virtual_operand(c, in->access.object), key, value)) {
+            sk_set_field(c, sk_operand(c, in->access.object), key, value);
+        }
         break;
     }
     case RLUA_DO_SET_LIST:
@@ -331,7 +342,7 @@ void sk_instruction(sk_compiler *c) {
         sk_arithmetic(c, result, &in->operation);
         break;
     case RLUA_DO_NOT:
-        sk_assign(c, result, negation(c, sk_operand(c, in->value), result));
+        sk_assign(c, result, negation(c, sk_virtual_operand(c, in->value), result));
         break;
     case RLUA_DO_LENGTH:
         sk_assign(c, result, sk_length(c, sk_operand(c, in->value), result, false));

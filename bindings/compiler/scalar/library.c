@@ -20,6 +20,10 @@ static sk_value need_table(sk_compiler *c, sk_value value) {
     return value;
 }
 
+static sk_value need_any_table(sk_compiler *c, sk_value value) {
+    return value.kind == SK_VIRTUAL ? value : need_table(c, value);
+}
+
 sk_value sk_need_plain_table(sk_compiler *c, sk_value value) {
     static const char *const events[] = {"__index", "__newindex", "__len"};
     sk_value metatable = sk_metatable(c, need_table(c, value));
@@ -65,7 +69,7 @@ static void call_type(sk_compiler *c, sk_call *call, int detail) {
         type = value.kind == SK_NIL ? LUA_TNIL : LUA_TBOOLEAN;
     } else if (sk_is_number(value) || sk_is_string(value)) {
         type = sk_is_number(value) ? LUA_TNUMBER : LUA_TSTRING;
-    } else if (value.kind == SK_TABLE || value.kind == SK_LIST || value.kind == SK_FIELDS) {
+    } else if (sk_is_table(value) || value.kind == SK_LIST || value.kind == SK_FIELDS) {
         type = LUA_TTABLE;
     } else if (value.kind == SK_FUNCTION || value.kind >= SK_BUILTIN) {
         type = LUA_TFUNCTION;
@@ -206,7 +210,7 @@ static void call_raw(sk_compiler *c, sk_call *call, int which) {
 
 static void call_getmetatable(sk_compiler *c, sk_call *call, int detail) {
     (void)detail;
-    sk_value metatable = sk_metatable(c, need_table(c, call->args[0]));
+    sk_value metatable = sk_metatable(c, need_any_table(c, call->args[0]));
     sk_value shown = metatable.kind == SK_NIL
                          ? metatable
                          : sk_raw_get(c, metatable, sk_string(c, "__metatable", 11), SK_TEMP);
@@ -215,8 +219,8 @@ static void call_getmetatable(sk_compiler *c, sk_call *call, int detail) {
 
 static int set_metatable(sk_machine *m, const sk_op *op) {
     const void *table = sk_arg(m, op, 0)->object;
-    for (const sk_variable *variable = *sk_filter_entry(m, table, NULL) ? m->kernel->variables
-                                                                        : NULL;
+    for (const sk_variable *variable = sk_may_be_variable(m, table, NULL) ? m->kernel->variables
+                                                                          : NULL;
          variable; variable = variable->next) {
         if (variable->source == SK_METATABLE && m->registers[variable->parent].object == table) {
             return sk_fail(m, "sets the metatable of a table that is in use");
@@ -231,16 +235,24 @@ static int set_metatable(sk_machine *m, const sk_op *op) {
 static void call_setmetatable(sk_compiler *c, sk_call *call, int detail) {
     enum { COST = 10 };
     (void)detail;
-    sk_value table = need_table(c, call->args[0]);
+    sk_value table = need_any_table(c, call->args[0]);
     sk_value metatable = sk_pin(c, need_table(c, call->args[1]));
-    if (!(table.flags & SK_FRESH) || sk_metatable(c, table).kind != SK_NIL) {
+    bool is_virtual = table.kind == SK_VIRTUAL;
+    if (!(is_virtual || table.flags & SK_FRESH) || sk_metatable(c, table).kind != SK_NIL) {
         sk_refuse(c, "sets the metatable of a table that is in use");
     }
     if (sk_raw_get(c, metatable, sk_string(c, "__gc", 4), SK_TEMP).kind != SK_NIL) {
         sk_refuse(c, "makes a table with a __gc");
     }
-    sk_emit_helper(c, set_metatable, COST, 0, (sk_value[]){table, metatable}, 2);
-    sk_give(call, table);
+    if (!is_virtual) {
+        sk_emit_helper(c, set_metatable, COST, 0, (sk_value[]){table, metatable}, 2);
+    }
+    sk_give(call, is_virtual ? sk_set_virtual_metatable(c, table, metatable) : table);
+}
+
+bool sk_takes_virtuals(const sk_builtin *builtin) {
+    return builtin->compile == call_setmetatable || builtin->compile == call_getmetatable ||
+           builtin->compile == call_type || builtin->compile == call_assert;
 }
 
 /* For functions that would show a table's address, or call its metamethods. */

@@ -43,6 +43,7 @@ typedef enum sk_kind {
     SK_ARRAY,   /* The array field `detail` of an SK_VIEW. */
     SK_VALUE,   /* A value in the sk_buffer `info`; or, if it has a place, one that is read-only. */
     SK_FIELDS,  /* A table constructor that is filling the sk_buffer `info`, for a value. */
+    SK_VIRTUAL, /* The table number `detail` of virtuals.c, which has not been made. */
     SK_LIST,    /* The sk_list `info`, in list buffer number `detail`. */
     SK_LOOP,    /* A loop over a query with the sk_loop `info`, in list buffer `detail`. */
     SK_TYPE,    /* The rlua_type `info`. */
@@ -146,6 +147,7 @@ typedef struct sk_list {
     X(LOAD_ENTITY) /* As LOAD_F64. The outcome is its kind. */                                     \
     X(LOAD_ANY)    /* Likewise, from the variable `info`. The helper loads a shared default. */   \
     X(GET_ELEMENT) X(GET_FIELD) /* Reads the table b under the integer or string c. Likewise. */   \
+    X(METATABLE)   /* That of the table b. The outcome is its kind. */     \
     X(GET)         /* The component `info` of the entity b. The outcome is its kind. */            \
     X(FOR)         /* Adds c to a unless the count b is zero. The outcome is whether it has. */    \
     X(NEXT)        /* Counts c up, and takes that 8-byte item of the list b. Likewise. */          \
@@ -331,8 +333,8 @@ typedef struct sk_memory {
 /* The uses of the machine's memory. The rest are for lists. */
 enum { SK_LOG, SK_CALLS, SK_EFFECTS, SK_FIRST_LIST, SK_MEMORIES = 256 };
 
-/* The size of the machine's `strings`. */
-enum { SK_CACHED_STRINGS = 256 };
+/* The sizes of the machine's `strings` and `variable_filter`. */
+enum { SK_CACHED_STRINGS = 256, SK_FILTER_BITS = 4096 };
 
 /* The state of the kernel that is running. A Lua state has one. */
 struct sk_machine {
@@ -403,8 +405,9 @@ struct sk_machine {
     lua_State *worker;
     lua_State *strings;    /* A thread that never runs, whose stack is the cache of strings.c. */
     bool has_large_memory; /* One of `memories` is too large to keep. */
-    sk_memory memories[SK_MEMORIES]; /* By use. */
-    bool variable_filter[256]; /* A Bloom filter of the fields and metatables that are variables. */
+    sk_memory memories[SK_MEMORIES];               /* By use. */
+    uint64_t variable_filter[SK_FILTER_BITS / 64]; /* A Bloom filter of the fields and metatables
+                                                      that are variables. */
 };
 
 /* The register of an operand that is a place. */
@@ -474,10 +477,17 @@ static inline uint64_t sk_holder_bit(const void *table) {
     return (uint64_t)1 << ((uint32_t)(uintptr_t)table * 0x9e3779b1U >> 26);
 }
 
-/* The entry in `variable_filter` of a table and a key. NULL stands for the metatable, and for all
+/* The bit in `variable_filter` of a table and a key. NULL stands for the metatable, and for all
  * keys but short strings. */
-static inline bool *sk_filter_entry(sk_machine *m, const void *table, const rlua_raw_string *key) {
-    return &m->variable_filter[(uint8_t)((uintptr_t)table / 16 + (key ? key->hash : 0))];
+static inline size_t sk_filter_bit(const void *table, const rlua_raw_string *key) {
+    return ((uintptr_t)table / 16 + (key ? key->hash : 0)) % SK_FILTER_BITS;
+}
+
+/* Whether a variable may stand for such a field. */
+static inline bool sk_may_be_variable(const sk_machine *m, const void *table,
+                                      const rlua_raw_string *key) {
+    size_t bit = sk_filter_bit(table, key);
+    return m->variable_filter[bit / 64] >> bit % 64 & 1;
 }
 
 /* The short string in a place's slot, or NULL. */

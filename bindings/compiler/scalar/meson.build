@@ -28,4 +28,5 @@ bindings_sources += files(
   'transaction.c',
   'values.c',
   'variables.c',
+  'virtuals.c',
 )

@@ -138,6 +138,7 @@ void sk_call_recursively(sk_compiler *c, const sk_function *function, int callee
     if (function->code->parameter_count > SK_MAX_LIST) {
         sk_refuse(c, "passes too many arguments");
     }
+    sk_make_all_real(c, 0);
     sk_unbind_views(c, NULL);
     for (int i = 0; i < function->code->parameter_count; i++) {
         args[i] = i < count ? set_aside(c, sk_value_at(c, callee + 1 + i)) : SK_NIL_VALUE;
@@ -162,6 +163,7 @@ _Noreturn void sk_return_recursively(sk_compiler *c, int first, int count) {
         sk_refuse(c, "gets too many results from a call");
     }
     for (int i = 0; i < count; i++) {
+        sk_make_real(c, first + i);
         sk_value value = sk_value_at(c, first + i);
         sk_need_real(c, value);
         results.values[i] = value.flags & SK_CURSOR ? (sk_value){0} : set_aside(c, value);

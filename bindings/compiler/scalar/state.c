@@ -9,6 +9,7 @@ enum {
     MAX_PLACES = (UINT16_MAX + 1) / sizeof(sk_register),
     MAX_VERSIONS = 32,     /* Of one instruction, reached through the same calls. */
     SPECIFIC_VERSIONS = 4, /* Later ones no longer know which string or object a register has. */
+    VIRTUAL_VERSIONS = 12, /* Later ones have no virtual tables. */
 };
 
 /* Places. */
@@ -249,6 +250,12 @@ static void join(sk_compiler *c, sk_facts *facts) {
         }
     }
     int count = 0;
+    for (const sk_version *version = facts->versions; version; version = version->next) {
+        count += same_calls(version->state, &c->state);
+    }
+    if (count >= VIRTUAL_VERSIONS) {
+        sk_make_all_real(c, 0);
+    }
     const sk_version *latest = NULL;
     for (const sk_version *version = facts->versions; version; version = version->next) {
         if (!same_calls(version->state, &c->state)) {
@@ -262,7 +269,7 @@ static void join(sk_compiler *c, sk_facts *facts) {
             }
             sk_jump_to(c, version);
         }
-        latest = count++ ? latest : version;
+        latest = latest ? latest : version;
     }
     if (count >= MAX_VERSIONS) {
         sk_refuse(c, "has variables whose types differ in too many ways");

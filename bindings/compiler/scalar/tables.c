@@ -13,7 +13,7 @@ enum {
     INSERT_COST = 12,
     GROW_COST = 50,
     HANDLE_COST = 5, /* Of finding an entity's handle, to use as a key or a value. */
-    METATABLE_COST = 2,
+    METATABLE_COST = 6,
     ACCESS_SAVING = 3,
     NEW_TABLE_SAVING = 40,
 };
@@ -24,6 +24,9 @@ void sk_need_real(sk_compiler *c, sk_value value) {
     }
     if (value.kind == SK_FIELDS) {
         sk_restart(c, ((const sk_buffer *)value.info)->site, SK_LIVE);
+    }
+    if (value.kind == SK_VIRTUAL) {
+        sk_restart(c, sk_virtual_site(value), SK_LIVE);
     }
 }
 
@@ -44,22 +47,22 @@ sk_value sk_storable(sk_compiler *c, sk_value value) {
 /* Metatables. */
 
 static int get_metatable(sk_machine *m, const sk_op *op) {
-    if (op->args[0].kind == SK_TABLE) {
-        const rlua_raw_table *metatable = sk_arg(m, op, 0)->table.raw->metatable;
-        rlua_raw_value value = {{metatable}, RLUA_RAW_TABLE};
-        return metatable ? sk_load(m, sk_place_of(op->a), &value) : SK_NIL;
-    }
     return lua_getmetatable(m->slots, op->args[0].place) ? sk_pop(m, sk_place_of(op->a)) : SK_NIL;
 }
 
 sk_value sk_metatable(sk_compiler *c, sk_value value) {
+    if (value.kind == SK_VIRTUAL) {
+        return sk_virtual_metatable(value);
+    }
     if (sk_is_string(value) || sk_variable_of(c, value)) {
         int parent = sk_is_string(value) ? sk_string(c, "", 0).place : value.place;
         value = sk_read(c, sk_variable_for(c, SK_METATABLE, parent, 0, NULL), SK_TEMP);
     } else {
         int to = sk_into(c, SK_TEMP);
-        value =
-            sk_split_kind(c, sk_emit_helper(c, get_metatable, METATABLE_COST, to, &value, 1), to);
+        sk_op *op = value.kind == SK_TABLE
+                        ? sk_emit(c, SK_OP_METATABLE, to, value.place, 0)
+                        : sk_emit_helper(c, get_metatable, METATABLE_COST, to, &value, 1);
+        value = sk_split_kind(c, op, to);
     }
     return value.kind == SK_TABLE ? sk_pin(c, value) : value;
 }
@@ -242,7 +245,7 @@ int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value valu
 static int set_in_table(sk_machine *m, const sk_op *op) {
     const void *table = sk_arg(m, op, 0)->object;
     if (op->args[1].kind == SK_STRING &&
-        *sk_filter_entry(m, table, sk_short_string(m, op->args[1].place)) &&
+        sk_may_be_variable(m, table, sk_short_string(m, op->args[1].place)) &&
         sk_has_variable(m, table, sk_arg(m, op, 1), true)) {
         return SK_FAIL;
     }
@@ -313,18 +316,20 @@ sk_value sk_get(sk_compiler *c, sk_value object, sk_value key, int index, bool m
         if (found.kind != SK_UNSET) {
             return found;
         }
-        sk_need_real(c, object);
-        if (object.kind == SK_TABLE) {
+        if (object.kind == SK_VIRTUAL) {
+            found = sk_get_virtual(c, object, key);
+        } else if (object.kind == SK_TABLE) {
             key = prepare_key(c, object, key);
             found = sk_raw_get(c, object, key, index);
-            if (found.kind != SK_NIL) {
-                return found;
-            }
         } else if (!sk_is_string(object) && object.kind != SK_OBJECT) {
+            sk_need_real(c, object);
             sk_refuse_error(c);
         }
+        if (found.kind > SK_NIL) {
+            return found;
+        }
         sk_value handler = sk_metamethod(c, object, "__index");
-        if (handler.kind == SK_NIL && object.kind == SK_TABLE) {
+        if (handler.kind == SK_NIL && sk_is_table(object)) {
             return handler;
         }
         if (handler.kind == SK_FUNCTION && may_call) {

@@ -80,7 +80,7 @@ sk_value sk_begin_constructor(sk_compiler *c, int index) {
             return begin_value(c, type, SK_FIELDS);
         }
     }
-    return sk_new_table(c, index);
+    return sk_new_virtual(c, index);
 }
 
 /* Whether arguments are plain enough to be stored one by one, as rlua_construct() would. */

@@ -134,7 +134,8 @@ void sk_add_to_filters(sk_machine *m, const sk_variable *variable) {
     bool is_field = variable->source == SK_FIELD;
     if (is_field || variable->source == SK_METATABLE) {
         const void *table = m->registers[variable->parent].object;
-        *sk_filter_entry(m, table, is_field ? sk_short_string(m, variable->key) : NULL) = true;
+        size_t bit = sk_filter_bit(table, is_field ? sk_short_string(m, variable->key) : NULL);
+        m->variable_filter[bit / 64] |= (uint64_t)1 << bit % 64;
         m->written_holders |= variable->is_written ? sk_holder_bit(table) : 0;
     }
 }

@@ -70,6 +70,7 @@ static int add_table_read(rlua_compiler *c, rlua_access_path *access_path, rlua_
 }
 
 rlua_symbol rlua_lookup_read(rlua_compiler *c, int lookup, rlua_table_read read) {
+    c->pass->accesses += rlua_path(c) == c->pass->common_path;
     int cache = lookup < 0 ? -1 : add_table_read(c, &c->pass->access_paths[lookup], read);
     return cache < 0 ? rlua_nil() : cache_symbol(c, lookup, cache);
 }
