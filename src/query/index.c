@@ -38,7 +38,14 @@ relics_status rl_index_key(const relics_index *index, const rl_field **out) {
         return relics_fail(index->world->registry, RELICS_ERR_BAD_ARGUMENT, "the index has no key");
     }
     const char *name = relics_string_text(index->key_name);
-    RL_TRY(rl_field_named(type, name, out));
+    /* Names are interned, so the search by text is needed only for its error. */
+    const rl_field *end = type->schema.fields + type->schema.field_count;
+    for (*out = type->schema.fields; *out != end && (*out)->name != index->key_name;) {
+        ++*out;
+    }
+    if (*out == end) {
+        return rl_field_named(type, name, out);
+    }
     if ((*out)->info.count || (*out)->info.kind == RELICS_ANY) {
         return relics_fail(type->registry, RELICS_ERR_BAD_ARGUMENT,
                            "%s.%s cannot be a key: it must be a number, bool, string or entity",

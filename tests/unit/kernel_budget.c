@@ -150,7 +150,7 @@ static void every_kind_of_work_is_charged(void **state) {
         "})",
         /* Lookups whose keys never recur. */
         "rows(200000) local t = {} each(function(e, p) "
-        "for i = 1, 8 do p.z = t[e:id() + i] or p.z end end)",
+        "for i = 1, 30 do p.z = t[e:id() + i] or p.z end end)",
         /* Lookups of long strings. */
         "rows(2000) local t = {} for i = 1, 3000 do t[i] = t[i - 50] or ('x'):rep(60000) end "
         "each(function(e, p) if t[e:id() & 4095] == 'a' then p.x = 1 end end)",

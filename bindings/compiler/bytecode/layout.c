@@ -147,11 +147,24 @@ static bool knows_table(lua_State *L) {
     return !rlua_raw_next(table, position, &key, &value);
 }
 
+/* The name of a metamethod is never white. A new table is, unless a cycle has just reached it. */
+static bool knows_colours(lua_State *L) {
+    enum { TRIES = 100 };
+    bool is_white = false;
+    for (int i = 0; i < TRIES && !is_white; i++) {
+        lua_newtable(L);
+        is_white = rlua_raw_is_white(top_value(L)->as.object);
+        lua_pop(L, 1);
+    }
+    lua_pushliteral(L, "__index");
+    return is_white && !rlua_raw_is_white(top_value(L)->as.object);
+}
+
 bool rlua_check_layout(lua_State *L) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     int top = lua_gettop(L);
-    bool is_known =
-        sizeof(lua_Integer) == sizeof(rlua_payload) && knows_values(L) && knows_table(L);
+    bool is_known = sizeof(lua_Integer) == sizeof(rlua_payload) && knows_values(L) &&
+                    knows_table(L) && knows_colours(L);
     lua_State *empty = lua_newthread(L);
     uintptr_t used = (uintptr_t)rlua_raw_thread_of(empty)->top - (uintptr_t)rlua_raw_stack(empty);
     lua_settop(L, top);

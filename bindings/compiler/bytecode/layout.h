@@ -6,8 +6,7 @@
  * really does, and a Lua that differs gets no kernels.
  *
  * Only writes that the collector need not hear of are allowed: of any value into a stack, and into
- * a table of a value that is no object or that the table already holds. Keys are added by the API.
- */
+ * a table of one that it already holds or that needs no barrier. Keys are added by the API. */
 #ifndef RLUA_COMPILER_BYTECODE_LAYOUT_H
 #define RLUA_COMPILER_BYTECODE_LAYOUT_H
 
@@ -138,6 +137,19 @@ static inline bool rlua_raw_is_nil(const rlua_raw_value *value) {
 /* The value of a node, or NULL for NULL. */
 static inline rlua_raw_value *rlua_raw_value_of(rlua_raw_node *node) {
     return (rlua_raw_value *)(void *)node;
+}
+
+/* Whether the collector has yet to reach an object in its present cycle. */
+static inline bool rlua_raw_is_white(const void *object) {
+    enum { WHITES = 0x18 };
+    return ((const rlua_raw_string *)object)->marks & WHITES;
+}
+
+/* Whether the collector might miss a value that is stored in a table without its knowing. */
+static inline bool rlua_raw_needs_barrier(const rlua_raw_table *table,
+                                          const rlua_raw_value *value) {
+    return value->tag & RLUA_IS_OBJECT && !rlua_raw_is_white(table) &&
+           rlua_raw_is_white(value->as.object);
 }
 
 /* Whether an integer key is surely in a table's array. If not, only Lua can find it. */

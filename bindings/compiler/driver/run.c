@@ -49,8 +49,16 @@ bool rlua_check_credit(rlua_runner *r) {
     return profile->credit >= 0;
 }
 
-/* Charges for computing `rows` rows and their lookups. The branch work that was counted is a saving
- * only for those that get written back. */
+/* Turns the branch work that was counted for `rows` rows into a saving, which is credited only for
+ * those of them that get written back. */
+static void note_branch_work(rlua_runner *r, uint32_t rows) {
+    int64_t work = (int64_t)r->frame->branch_work;
+    int64_t step = rlua_has_scalar_rival(r) ? RLUA_SCALAR_STEP_COST : RLUA_BRANCH_STEP_COST;
+    r->branch_saving = work && rows ? step * RL_BLOCK * work / rows : 0;
+    r->frame->branch_work = 0;
+}
+
+/* Charges for computing `rows` rows and their lookups. */
 static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     rl_frame *frame = r->frame;
     int64_t blocks = (rows + RL_BLOCK - 1) / RL_BLOCK;
@@ -59,10 +67,7 @@ static void charge_for_compute(rlua_runner *r, uint32_t rows) {
     }
     r->profile->credit -=
         rlua_blocks_cost(frame->program, rows) + RLUA_TABLE_READ_COST * (int64_t)frame->cache_fills;
-    int64_t step = rlua_has_scalar_rival(r) ? RLUA_SCALAR_STEP_COST : RLUA_BRANCH_STEP_COST;
-    r->branch_saving =
-        frame->branch_work ? step * RL_BLOCK * (int64_t)frame->branch_work / rows : 0;
-    frame->branch_work = frame->cache_fills = 0;
+    frame->cache_fills = 0;
 }
 
 /* Running rows. */
@@ -163,6 +168,7 @@ void rlua_compute_block(rlua_runner *r, bool check_staged) {
         rlua_meter(r->ctx, RLUA_FILTER_COST * (int64_t)(block.end - row) * frame->plan->term_count);
     }
     rl_frame_compute(frame, &block, check_staged);
+    note_branch_work(r, block.end - row);
     charge_for_compute(r, block.end - row);
     r->block_end = block.end;
     r->checks_staged = check_staged;
@@ -204,8 +210,9 @@ static inline void run_without_exits(rlua_runner *r) {
     piece.end = piece.end - row > most ? row - row % RL_GROUP + most : piece.end;
     rl_frame_run(r->frame, &piece);
     r->call->loop->next = r->row = piece.end;
-    charge_for_compute(r, piece.end - row);
+    note_branch_work(r, piece.end - row);
     rlua_finish_rows(r, piece.end - row);
+    charge_for_compute(r, piece.end - row);
 }
 
 /* Runs the rest of the span; false if it stops for a `for`. Each iteration runs some rows, or
@@ -255,6 +262,7 @@ static void run_gathered(rlua_runner *r) {
             return;
         }
         uint32_t done = rl_frame_next_exit(r->frame, 0);
+        note_branch_work(r, count);
         charge_for_compute(r, count);
         rlua_meter(r->ctx, RLUA_FILTER_COST * (int64_t)count);
         r->profile->credit -= RLUA_FILTER_COST * (int64_t)(count - done);
@@ -428,6 +436,7 @@ bool rlua_begin_run(rlua_runner *r, rlua_each_call *call) {
     if (r->frame && r->world->threads > 1 &&
         rl_frame_run_parallel(r->frame, core, ctx->metered ? meter_rows : NULL, r)) {
         core->at = core->query->plan->tables.count;
+        note_branch_work(r, (uint32_t)r->frame->rows);
         rlua_finish_rows(r, (uint32_t)r->frame->rows);
         rlua_poll_hook(r);
     }

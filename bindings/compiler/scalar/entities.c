@@ -134,6 +134,19 @@ static void entity_alive(sk_compiler *c, sk_call *call, int detail) {
                                     sk_test(c, sk_emit_helper(c, is_alive, 2, 0, call->args, 1))));
 }
 
+static void world_entity(sk_compiler *c, sk_call *call, int detail) {
+    (void)detail;
+    if (call->args[0].kind != SK_WORLD || call->args[1].kind != SK_INTEGER) {
+        sk_call_foreign(c, call);
+        return;
+    }
+    sk_count_saving(c, 2 * METHOD_SAVING);
+    bool exists = sk_test(c, sk_emit_helper(c, is_alive, 2, 0, call->args + 1, 1));
+    sk_give(call,
+            exists ? sk_compute(c, SK_OP_MOVE, SK_ENTITY, call->index, call->args[1], SK_NIL_VALUE)
+                   : SK_NIL_VALUE);
+}
+
 /* entity:id(), or with `gives_world` entity:world(). */
 static void entity_identity(sk_compiler *c, sk_call *call, int gives_world) {
     if (call->args[0].kind != SK_ENTITY) {
@@ -353,7 +366,7 @@ const sk_builtin sk_entity_methods[] = {
     {"world:set", world_forward, 0},
     {"world:remove", world_forward, 0},
     {"world:despawn", world_forward, 0},
-    {"world:entity", NULL, 0},
+    {"world:entity", world_entity, 0},
     {"type:name", NULL, 0},
     {NULL, NULL, 0},
 };

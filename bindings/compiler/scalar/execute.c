@@ -3,6 +3,9 @@
 
 #include <math.h>
 
+/* The nanoseconds that an integer key takes beyond its estimate, if it is not in an array. */
+enum { HASHED_ELEMENT_COST = 4 };
+
 /* A position that wraps is rarely twice the divisor, and below that a subtraction is exact. */
 static inline double float_modulo(double a, double b) {
     if (RL_LIKELY(a >= 0 && a < b)) {
@@ -42,11 +45,15 @@ static inline bool store_scalar(sk_machine *m, const rl_column *column, uint32_t
 static RL_INLINE bool overwrite(sk_machine *m, const sk_op *op, const rlua_raw_table *table,
                                 const rlua_raw_value *key, rlua_raw_value *cell) {
     bool is_refused = rlua_raw_is_nil(cell) && (key->tag != RLUA_RAW_INTEGER || table->metatable);
+    rlua_raw_value value = {{.integer = sk_at(m, op->a)->integer}, (uint8_t)op->d};
+    if (op->d == RLUA_IS_OBJECT) {
+        rlua_raw_copy(&value, sk_slot(m, sk_place_of(op->a)));
+        is_refused |= rlua_raw_needs_barrier(table, &value);
+    }
     if (RL_UNLIKELY(is_refused || !sk_log_store(m, op->args[0], key, cell))) {
         return false;
     }
-    cell->as.integer = sk_at(m, op->a)->integer;
-    cell->tag = (uint8_t)op->d;
+    rlua_raw_copy(cell, &value);
     return true;
 }
 
@@ -361,6 +368,7 @@ dispatch:
             if (RL_LIKELY(rlua_raw_has_element(B.table.raw, C.integer))) {
                 LOAD(&B.table.raw->array[C.integer - 1]);
             }
+            fuel -= HASHED_ELEMENT_COST;
             lua_rawgeti(m->slots, sk_place_of(op->b), C.integer);
             LOAD(--*sk_top(m));
         }

@@ -135,7 +135,8 @@ typedef struct sk_list {
     X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* The column c bytes into the SK_ROW b. */                    \
     X(LOAD_U8) X(LOAD_I32) X(LOAD_TEXT)                                                                            \
     X(STORE_F64) X(STORE_SCALAR)             /* The same from a, unless the type is watched. */    \
-    X(SET_ELEMENT) X(SET_FIELD)              /* Stores a, whose tag is d, as b[c]. */ \
+    X(SET_ELEMENT) X(SET_FIELD)              /* Stores a as b[c]. d is its tag, or is */ \
+                                             /* RLUA_IS_OBJECT for what is in a slot. */           \
     X(TO_STRING)                             /* Finds the SK_TEXT b in the `strings` cache. */     \
     X(TAKE_WORD)                             /* The word c bytes into the read-only value b. */    \
     X(PUT_WORD)                              /* Stores a at `info`, and sets the flag c bytes on. */ \

@@ -188,7 +188,7 @@ static bool store_top(sk_machine *m, int place, rlua_raw_value *cell, bool is_ra
     bool is_new = rlua_raw_is_nil(value - 1);
     bool is_plain = !is_new || is_raw || !table->metatable;
     /* A new string may be the name of a metamethod, whose absence Lua remembers. */
-    if (cell && is_plain && !(value->tag & RLUA_IS_OBJECT) &&
+    if (cell && is_plain && !rlua_raw_needs_barrier(table, value) &&
         (!is_new || key->tag != RLUA_RAW_SHORT_STRING)) {
         rlua_raw_copy(cell, value);
         *sk_top(m) = value;
@@ -264,9 +264,11 @@ void sk_raw_set(sk_compiler *c, sk_value table, sk_value key, sk_value value, bo
     sk_op *op = sk_emit_helper(c, set_in_table, GET_COST + handle_cost(key) + handle_cost(value),
                                value.place, (sk_value[]){table, key, value}, 3);
     op->info = is_raw ? op : NULL;
-    if (value.kind <= SK_FLOAT && (value.kind != SK_BOOLEAN || sk_is_constant(c, value))) {
+    if (sk_in_slot(value.kind) ||
+        (value.kind <= SK_FLOAT && (value.kind != SK_BOOLEAN || sk_is_constant(c, value)))) {
         use_opcode(op, SK_OP_SET_FIELD, SK_OP_SET_ELEMENT, table, key);
-        op->d = sk_plain_tag(value.kind, sk_now(c, value));
+        op->d =
+            sk_in_slot(value.kind) ? RLUA_IS_OBJECT : sk_plain_tag(value.kind, sk_now(c, value));
     }
 }
 

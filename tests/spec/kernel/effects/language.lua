@@ -25,6 +25,20 @@ return {
     },
   },
   {
+    name = "small tables",
+    point = { "{ x = $int, y = $float }", "vector($int, $number)", "{ x = $number, y = 1, tag = $mixed }" },
+    number = { "($point).x", "($bool and $point or $point).y" },
+    statement = {
+      "do local p = $point local q = p q.x = $number note(p.x, p == q) end",
+      "do local p, q = $point, $point if $bool then p, q = q, p end p.y, p.z = q.x, $str note(p.y, p.z, q.y) end",
+      "do local p = $point for i = 1, $int % 4 do p = { x = p.y, y = p.x + i } end note(p.x) end",
+      "do local p = $point local q = { inner = p } p.x = $int note(q.inner.x, type(p), getmetatable(q)) end",
+      "do local p, list = $point, { $point } if $bool then list[1] = p end p.y = $int note(list[1].y) end",
+      "do local p = $point local function f() p.x = p.x + 1 p = $point end f() p[$int % 2] = 1 note(p.x, #p) end",
+      "do local p = $point p.x = $mixed tally[p.y] = p.x == nil and 1 or 2 end",
+    },
+  },
+  {
     name = "maps",
     -- No key is a comparison, for which Lua 5.4.4 generates wrong code.
     key = { "'a'", "$str", "$int % 4", "$int", "$int % 4 + 0.0", "$int % 4 / 2", "$ent", "$boolVar" },
