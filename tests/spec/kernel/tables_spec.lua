@@ -89,6 +89,91 @@ describe("a scalar kernel", function()
     end)
   end)
 
+  it("does so even if the metamethod is only a number", function()
+    collectgarbage "stop"
+    check({ false }, function(world)
+      local class = { __index = {} }
+      local classes, object = { class }, setmetatable({}, class)
+      class.__index = nil
+      assert.is_nil(object.missing)
+      local system = tick(world, function(_, b) classes[b.small // 100 + 1].__index = 7 end)
+      return system, (pcall(function() return object.missing end))
+    end)
+  end)
+
+  it("tells the collector of a new object in an old table", function()
+    collectgarbage "generational"
+    check({ SIZE }, function(world)
+      local list, watched = { table.unpack(world:query(Body):column(Body, "x"):toTable()) }, {}
+      setmetatable(watched, { __mode = "v" })
+      collectgarbage()
+      local system = tick(world, function(_, b)
+        list[b.small] = {}
+        watched[b.small] = list[b.small]
+      end)
+      collectgarbage "step"
+      local survivors = 0
+      for _ in pairs(watched) do
+        survivors = survivors + 1
+      end
+      return system, survivors
+    end)
+  end)
+
+  it("leaves a __newindex its holes, and its absent keys even for nil", function()
+    local _, calls = twins.play(function(world)
+      local calls = 0
+      local guarded = setmetatable({ 1, nil, 3 }, { __newindex = function() calls = calls + 1 end })
+      local system = tick(world, function(_, b)
+        if b.small % 2 == 0 then
+          guarded[2] = b.x
+        else
+          guarded[b.small + 100] = nil
+        end
+      end)
+      return system, calls
+    end)
+    assert.equal(SIZE, calls)
+  end)
+
+  it("raises for nil or NaN as a key, even to store nil", function()
+    for _, key in ipairs { {}, { 0 / 0 } } do
+      local _, problem = twins.play(function(world)
+        local set = {}
+        local system = world:system("clear", { query = world:query(Body), each = function() set[key[1]] = nil end })
+        return system, select(2, pcall(world.tick, world, 1)):match "index is %a+"
+      end)
+      assert.equal(key[1] and "index is NaN" or "index is nil", problem)
+    end
+  end)
+
+  it("sees a field that it has assigned, when it comes to the table by another way", function()
+    local _, last = twins.play(function(world, bodies)
+      local tally = { count = 0 }
+      local tallies = { tally }
+      local system = tick(world, function(_, b)
+        tally.count = tally.count + 1
+        b.y = tallies[b.small // 100 + 1].count
+      end)
+      return system, bodies[SIZE]:read(Body, "y")
+    end)
+    assert.equal(SIZE, last)
+  end)
+
+  it("undoes more stores than its stack at first has room for", function()
+    local _, first, last = twins.play(function(world)
+      local counts = { ("\0"):rep(5000):byte(1, -1) }
+      local system = tick(world, function(_, b)
+        for i = 1, #counts do
+          counts[i] = counts[i] + 1
+        end
+        if b.small % 2 == 0 then time() end
+      end)
+      return system, counts[1], counts[5000]
+    end)
+    assert.same({ SIZE, SIZE }, { first, last })
+  end)
+
   it("loops over one table from two places at once, and goes on from any key", function()
     check({ SIZE * SIZE, SIZE - 1 }, function(world, bodies)
       local set, pairCount, followed = {}, 0, 0
@@ -204,6 +289,59 @@ describe("a vector kernel reads the tables in `any` fields", function()
     assert.same({ 3, -4, 6 }, { table.unpack(places, 1, 3) })
     assert.same(select(2, walk "never"), places)
   end)
+
+  it("with fields that they inherit", function()
+    local class = { __index = { gait = "idle" } }
+    local function inherit(route)
+      for _, goal in ipairs(route) do
+        setmetatable(goal, class).gait = nil
+      end
+    end
+    local stats, places = walk("auto", inherit)
+    support.assertVector(stats)
+    assert.same(select(2, walk("never", inherit)), places)
+  end)
+
+  it("with more strings than it has room to remember", function()
+    local function rename(route, i) route[i % 256 % 3 + 1].gait = i % 7 == 0 and "idle" or "gait " .. i end
+    local stats, places = walk("auto", rename)
+    support.assertVector(stats)
+    assert.same(select(2, walk("never", rename)), places)
+  end)
+
+  --- The `y` of each body after a tick of what `make(shared)` returns. Every body's notes are that shared table.
+  local function share(compile, make)
+    local world <close>, bodies = support.world(COUNT, { compile = compile })
+    local shared = { count = 0, limits = { 0 } }
+    for _, body in ipairs(bodies) do
+      body:get(Body).notes = shared
+    end
+    support.tick(world, make(shared))
+    return world:query(Body):column(Body, "y"):toTable()
+  end
+
+  for what, make in pairs {
+    ["the function adds to one of their fields"] = function(shared)
+      return function(_, b)
+        shared.count = shared.count + 1
+        b.y = b.notes.count
+      end
+    end,
+    ["an exit changes a number in one"] = function(shared)
+      return function(_, b)
+        b.y = shared.count + #b.notes
+        if b.small == 200 then shared.count = time() and shared.count + 1 end
+      end
+    end,
+    ["an exit replaces a table in one"] = function(shared)
+      return function(_, b)
+        b.y = shared.limits[b.small // 256 + 1] + #b.notes
+        if b.small == 200 then shared.limits = time() and { b.x } end
+      end
+    end,
+  } do
+    it("as the interpreter does when " .. what, function() assert.same(share("never", make), share("auto", make)) end)
+  end
 
   it("with no exit if only their keys are weak", function()
     local function weaken(route) return setmetatable(route, { __mode = "k" }) end
