@@ -84,6 +84,13 @@ static bool merge_case(rlua_compiler *c, rl_node_id mask, const rlua_case *yes, 
     case RLUA_IS_ENTITY:
         no->node = rl_select(c->dag, mask, yes->node, no->node);
         return true;
+    case RLUA_IS_FOUND_TABLE:
+        if (yes->index != no->index || yes->table_read != no->table_read) {
+            return false;
+        }
+        /* Each address is valid only in the branch that has read it. */
+        no->node = rl_select(c->dag, mask, yes->node, no->node);
+        return true;
     default:
         return yes->index == no->index && yes->subindex == no->subindex &&
                yes->pending == no->pending;

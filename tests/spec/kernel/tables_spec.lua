@@ -81,7 +81,7 @@ describe("a scalar kernel", function()
   it("gives a metatable a metamethod that Lua has remembered as absent", function()
     check({ 7 }, function(world)
       local class = { __index = {} }
-      local classes, object = { class }, setmetatable({}, class)
+      local classes, object = { class }, setmetatable({}, class) -- luacheck: ignore 241
       class.__index = nil
       assert.is_nil(object.missing)
       local fallback = { missing = 7 }
@@ -93,7 +93,7 @@ describe("a scalar kernel", function()
     collectgarbage "stop"
     check({ false }, function(world)
       local class = { __index = {} }
-      local classes, object = { class }, setmetatable({}, class)
+      local classes, object = { class }, setmetatable({}, class) -- luacheck: ignore 241
       class.__index = nil
       assert.is_nil(object.missing)
       local system = tick(world, function(_, b) classes[b.small // 100 + 1].__index = 7 end)
@@ -139,7 +139,7 @@ describe("a scalar kernel", function()
   it("raises for nil or NaN as a key, even to store nil", function()
     for _, key in ipairs { {}, { 0 / 0 } } do
       local _, problem = twins.play(function(world)
-        local set = {}
+        local set = {} -- luacheck: ignore 241
         local system = world:system("clear", { query = world:query(Body), each = function() set[key[1]] = nil end })
         return system, select(2, pcall(world.tick, world, 1)):match "index is %a+"
       end)
@@ -327,6 +327,16 @@ describe("a vector kernel reads the tables in `any` fields", function()
         b.y = b.notes.count
       end
     end,
+    ["branches, some of which no row takes, find the same table"] = function(shared)
+      shared.limits.idle = 5
+      return function(_, b)
+        local notes, limits = b.notes, nil
+        if b.x < 0 then limits = notes.limits end
+        if b.x > 0 then limits = notes.limits end
+        if b.hp < 0 then limits = notes.limits end
+        b.y = limits[b.state]
+      end
+    end,
     ["an exit changes a number in one"] = function(shared)
       return function(_, b)
         b.y = shared.count + #b.notes
@@ -357,7 +367,7 @@ describe("a vector kernel reads the tables in `any` fields", function()
     ["through a weak metatable"] = function(route) return setmetatable({}, setmetatable({ __index = route }, WEAK)) end,
   } do
     it("unless they hold other tables weakly, " .. how, function()
-      local kept = {}
+      local kept = {} -- luacheck: ignore 241
       local function weaken(route, i)
         kept[i] = { route, table.unpack(route) }
         return i % 100 == 0 and weakened(route)
