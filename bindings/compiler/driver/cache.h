@@ -128,6 +128,8 @@ struct rlua_profile {
     uint64_t scalar_backoff; /* Rows to interpret before that is tried again. */
     bool exits_to_scalar; /* That kernel has run the latest row that exited from a vector kernel. */
     bool exits_stay_local;    /* That row changed only its own entity, and no Lua value. */
+    bool exits_drop_rows;     /* It has wasted the rows that were computed after it. */
+    uint32_t exit_gap;        /* The rows between two exits, as a moving average. */
     bool exits_change_world;  /* A recent exit has changed more than its own row. */
     bool had_kernel;          /* The latest run that looked for a vector kernel found one. */
     bool is_known_to_compile; /* Some row has been seen to finish in that kernel. */

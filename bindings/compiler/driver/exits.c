@@ -99,14 +99,14 @@ static bool return_from_exit(rlua_runner *r) {
  * is the length at which the two costs are equal. */
 uint32_t rlua_rows_to_compute(const rlua_runner *r) {
     const rl_program *program = r->frame->program;
-    double gap = RLUA_MAX(r->exit_gap, r->since_exit);
+    double gap = RLUA_MAX(r->profile->exit_gap, r->since_exit);
     double rows = sqrt(2 * gap * RLUA_UNITS_PER_COST * (double)rlua_blocks_cost(program, 1) /
                        (double)(rlua_row_units(program) + 1));
     return rows < MIN_WINDOW ? MIN_WINDOW : rows < RL_BLOCK ? (uint32_t)rows : RL_BLOCK;
 }
 
 static void drop_rows(rlua_runner *r, uint32_t cost, uint32_t rows) {
-    r->drops_rows = true;
+    r->profile->exits_drop_rows = true;
     r->profile->credit -= (int64_t)rows * (cost + (r->checks_staged ? 32 : 0)) / 16;
     r->block_end = 0;
 }
@@ -119,8 +119,8 @@ void rlua_end_exit(rlua_runner *r) {
     uint32_t cost = r->frame->program->cost;
     uint32_t rows = r->block_end - r->row;
     r->detour = RLUA_NO_DETOUR;
-    r->exit_gap = r->exit_gap ? (3 * r->exit_gap + r->since_exit) / 4 : r->since_exit;
-    r->drops_rows = false;
+    r->profile->exit_gap = (3 * r->profile->exit_gap + r->since_exit) / 4;
+    r->profile->exits_drop_rows = false;
     r->since_exit = 0;
     if (!return_from_exit(r) || r->profile->credit < 0) {
         drop_rows(r, cost, rows);

@@ -162,7 +162,7 @@ void rlua_compute_block(rlua_runner *r, bool check_staged) {
     uint32_t row = r->row;
     rl_span block = *span;
     block.first = row;
-    uint32_t most = RL_UNLIKELY(r->drops_rows) ? rlua_rows_to_compute(r) : RL_BLOCK;
+    uint32_t most = RL_UNLIKELY(r->profile->exits_drop_rows) ? rlua_rows_to_compute(r) : RL_BLOCK;
     block.end = rl_block_end(row, span->end - row > most ? row + most : span->end);
     if (RL_UNLIKELY(r->ctx->metered) && (check_staged || span->unfiltered)) {
         rlua_meter(r->ctx, RLUA_FILTER_COST * (int64_t)(block.end - row) * frame->plan->term_count);
@@ -353,6 +353,7 @@ void rlua_finish_run(rlua_runner *r) {
         r->backoff_rows -= r->detour_rows - RLUA_MIN(rows, r->detour_rows);
     }
     rlua_amortise_compilation(r->profile, r->kernel_rows - r->exits, r->backoff_rows + r->exits);
+    r->profile->exits_drop_rows &= r->exits || !r->kernel_rows;
     /* A run that needed no other tier has also saved starting one. */
     if (r->profile->exits_to_scalar) {
         r->profile->credit += r->exits || r->backoff_rows ? 0 : RLUA_SCALAR_ENTRY_COST;

@@ -27,9 +27,7 @@ typedef struct rlua_runner {
     uint64_t last_load;     /* The kernel's `load_count` when this run last loaded it. */
     rl_staged_cursor staged_cursor; /* The staged changes that the run has looked at. */
     int64_t branch_saving; /* What the branches of each computed row would cost, times RL_BLOCK. */
-    bool drops_rows;       /* The latest exit has wasted the rows that were computed after it. */
     uint32_t since_exit;   /* Rows written back since the last exit. */
-    uint32_t exit_gap;     /* The same between two exits, as a moving average. */
     uint32_t since_poll;   /* Rows written back since the last check of the debug hook. */
     uint64_t skipped_instructions; /* Lua instructions saved since the count hook last fired. */
     uint64_t kernel_rows;          /* Rows given to a kernel, including those that exited. */
