@@ -217,6 +217,9 @@ static int list_neighbours(sk_machine *m, const sk_op *op) {
     const sk_memory *memory = &m->memories[RLUA_MIN(m->list_base + op->d, SK_MEMORIES - 1)];
     relics_entity entity = sk_arg(m, op, 0)->entity;
     relics_direction side = op->c & INCOMING ? RELICS_IN : RELICS_OUT;
+    if (sk_may_prefetch(m) && m->row >= m->fetched_end && entity == sk_row_entity(m)) {
+        sk_prefetch_neighbours(m, op->info, side);
+    }
     size_t item_size = sizeof entity << !!(op->c & GIVES_VIEWS);
     size_t count = 0;
     relics_entity *ends;

@@ -213,24 +213,6 @@ static bool is_own_row(const sk_compiler *c, sk_value view) {
     return c->program->places[view.place].role == SK_GIVEN && !(view.flags & SK_OF_OTHER);
 }
 
-/* The tables of many entities are seldom in the cache, and waiting for them takes longer than the
- * rest of a row. So this fetches a later row's table, and the memory after it, where an allocator
- * tends to put the table's contents. */
-static int fetch_ahead(sk_machine *m, const sk_op *op) {
-    enum { DISTANCE = 4, LINES = 5, LINE = 64, LEAST_ROWS = 512 };
-    if (m->plain_end >= LEAST_ROWS && m->row + DISTANCE < m->plain_end) {
-        const rl_column *column = &sk_arg(m, op, 0)->row.columns[op->d];
-        relics_any any = rl_any_in(rl_cell_at(column, (uint32_t)m->row + DISTANCE));
-        const rlua_raw_table *held = m->registers[((const sk_variable *)op->info)->place].table.raw;
-        uintptr_t address =
-            rlua_raw_has_element(held, any) ? (uintptr_t)held->array[any - 1].as.object : 0;
-        for (uintptr_t line = 0; line < LINES; line++) {
-            RL_PREFETCH((const void *)(address + line * LINE));
-        }
-    }
-    return 0;
-}
-
 static sk_value load(sk_compiler *c, sk_value object, const rlua_field *field, sk_value key,
                      int index) {
     int to = sk_into(c, index);
@@ -240,7 +222,7 @@ static sk_value load(sk_compiler *c, sk_value object, const rlua_field *field, s
     const sk_variable *held =
         is_column && field->kind == RELICS_ANY ? sk_variable_for(c, SK_HELD, 0, 0, NULL) : NULL;
     if (held && is_own_row(c, object)) {
-        sk_op *fetch = sk_emit_helper(c, fetch_ahead, 0, 0, &object, 1);
+        sk_op *fetch = sk_emit_helper(c, sk_prefetch_table, 0, 0, &object, 1);
         fetch->info = held;
         fetch->d = (uint16_t)field->column;
     }

@@ -366,6 +366,7 @@ struct sk_machine {
     uint64_t yield_kinds;      /* What `latest_start` is for: the kinds that those give. */
     const sk_op *latest_start; /* The code of the latest of its rows, or NULL. */
     rlua_scalar_reach reach;   /* Which of its rows to run. */
+    size_t fetched_end;        /* The row up to which the span's neighbours have been prefetched. */
     size_t plain_end;          /* `end` if the loop's rows all have the same code, or zero. */
     const rlua_parameter *parameters; /* Those of the rows of data. */
     int width;                        /* The length of `parameters`. */
@@ -779,6 +780,21 @@ static inline sk_value sk_bind_yield(const sk_machine *m, const rl_loop *loop, u
     *out = (sk_register){.row = {loop->table->columns + column, row, relics_slot_of(entity)}};
     return (sk_value){SK_ROW, .flags = SK_CURSOR | SK_SEES_REMOVED};
 }
+
+/* prefetch.c */
+
+/* Whether the row is one of so many that what they read may not fit in the cache. */
+static inline bool sk_may_prefetch(const sk_machine *m) {
+    enum { LEAST_ROWS = 512 };
+    return m->plain_end >= LEAST_ROWS;
+}
+
+/* A helper that fetches a later row's table. Its operand is a cursor, `d` is the column of an `any`
+ * field, and `info` the variable SK_HELD. */
+int sk_prefetch_table(sk_machine *m, const sk_op *op);
+
+/* Fetches the fields of the neighbours of the next rows, up to a new `fetched_end`. */
+void sk_prefetch_neighbours(sk_machine *m, const relics_type *type, relics_direction side);
 
 /* rows.c */
 

@@ -17,6 +17,7 @@ bindings_sources += files(
   'lookup.c',
   'matches.c',
   'maths.c',
+  'prefetch.c',
   'queries.c',
   'recursion.c',
   'refinements.c',

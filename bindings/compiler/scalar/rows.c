@@ -152,7 +152,7 @@ bool rlua_scalar_enter(rlua_scalar *kernel, const rlua_scalar_call *call) {
     if (call->loop && !call->loop->has_cursors && !call->loop->entity) {
         m->saved = CURSOR_SAVING * (int64_t)call->loop->yield_count;
     }
-    m->tried = m->exits = 0;
+    m->tried = m->exits = m->fetched_end = 0;
     m->start = m->latest_start = NULL;
     m->in_scope = rl_scope_depth(m->core) != 0;
     m->wants_pause = m->must_restart = m->is_broken = false;
@@ -344,7 +344,7 @@ static bool begin_next_span(sk_machine *m) {
     m->row = loop->next;
     m->end = loop->end;
     m->start = loop->core.table == table ? m->start : NULL;
-    m->plain_end = 0;
+    m->plain_end = m->fetched_end = 0;
     m->fuel -= SPAN_COST;
     m->saved += SPAN_COST;
     return true;
