@@ -131,6 +131,12 @@ static bool reads(void *context, const relics_type *type) {
     return type == grid->metadata || type == grid->layers;
 }
 
+/* The tracker hears of all but a despawn that is still staged. */
+static bool is_affected(void *context, relics_entity entity) {
+    const cell_reader *reader = context;
+    return !is_ready(reader) || tile_may_be_chunk(reader->grid, relics_slot_of(entity));
+}
+
 static int interpret(lua_State *L) {
     cell_reader *reader = lua_touserdata(L, RELICS_UPVALUE(UP_READER));
     double in[TILE_AXES] = {0};
@@ -165,6 +171,7 @@ int tile_cell_reader(lua_State *L) {
                                                         .interpret = interpret,
                                                         .upvalues = UP_NAME,
                                                         .world = grid->object.world,
-                                                        .reads = reads});
+                                                        .reads = reads,
+                                                        .is_affected = is_affected});
     return 1;
 }

@@ -93,7 +93,7 @@ bool tile_skip_other_changes(tile_locator *grid) {
             }
         }
         uint32_t slot = left->slots[0];
-        if (grid->knows_any || (slot < grid->known.capacity && grid->known.items[slot]) ||
+        if (tile_may_be_chunk(grid, slot) ||
             relics_has(world, relics_entity_in(world, slot), grid->metadata)) {
             break;
         }

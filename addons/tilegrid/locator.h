@@ -129,6 +129,11 @@ static inline bool tile_find(const tile_locator *grid, tile_key key, const tile_
     return !entry || (entry->usable && relics_alive(grid->object.world, entry->chunk));
 }
 
+/* Whether the chunk map may have a chunk in a slot. */
+static inline bool tile_may_be_chunk(const tile_locator *grid, uint32_t slot) {
+    return grid->knows_any || (slot < grid->known.capacity && grid->known.items[slot]);
+}
+
 /* grid.c */
 
 /* Returns the open locator at stack index 1, or raises. */

@@ -61,6 +61,20 @@ static void begin_exit(rlua_runner *r) {
     r->detour_end = r->row + 1;
 }
 
+/* Whether the host's functions would give other results since the latest exit, which was local. */
+static bool has_affected_host(const rlua_runner *r) {
+    const rl_externals *externals = &r->frame->program->externals;
+    relics_entity entity = r->span.table->entities[r->detour_end - 1];
+    for (uint32_t i = 0; i < externals->function_count; i++) {
+        const rl_function *function = &externals->functions[i];
+        if (function->reads &&
+            (!function->is_affected || function->is_affected(function->context, entity))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Returns to the kernel. Returns whether the results computed for later rows are still valid. */
 static bool return_from_exit(rlua_runner *r) {
     const rl_program *program = r->frame->program;
@@ -90,7 +104,7 @@ static bool return_from_exit(rlua_runner *r) {
         rlua_unload_kernel(r);
         return false;
     }
-    return (stayed_local ? program->survives_local_exit
+    return (stayed_local ? program->survives_local_exit && !has_affected_host(r)
                          : rlua_reload_inputs(r) && !program->invalidated_by_exit) &&
            world_unchanged;
 }

@@ -47,12 +47,13 @@ static int function_index(rlua_compiler *c, const relics_function_desc *desc) {
     for (int i = 0; i < pass->function_count; i++) {
         const rl_function *old = &pass->functions[i];
         if (old->call == desc->call && old->block == desc->block && old->context == desc->context &&
-            old->argument_count == desc->inputs) {
+            old->argument_count == desc->inputs && old->reads == desc->reads &&
+            old->is_affected == desc->is_affected) {
             return i;
         }
     }
-    *RL_ADD(c->scratch, pass->functions, pass->function_count) =
-        (rl_function){desc->call, desc->block, desc->context, desc->inputs, desc->reads};
+    *RL_ADD(c->scratch, pass->functions, pass->function_count) = (rl_function){
+        desc->call, desc->block, desc->context, desc->inputs, desc->reads, desc->is_affected};
     return pass->function_count - 1;
 }
 

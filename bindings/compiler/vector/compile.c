@@ -205,6 +205,7 @@ static rl_externals keep_externals(rlua_compiler *c) {
         .accumulators = RL_TAKE(c->persistent, rl_accumulator, kernel->accumulator_count),
         .source_count = (uint32_t)pass->source_count,
         .lookup_count = (uint32_t)pass->lookup_count,
+        .function_count = (uint32_t)pass->function_count,
         .input_count = (uint32_t)kernel->input_count * RLUA_WORDS,
     };
     if (pass->function_count) {

@@ -93,6 +93,9 @@ typedef struct relics_function_desc {
     /* With `call` and `world`, optionally whether its results can depend on the fields of a type.
      * It is then as fast as a pure function in a kernel that writes no such type. */
     bool (*reads)(void *context, const relics_type *type);
+    /* With `reads`, optionally whether its results may differ now that a row has changed or
+     * despawned `entity`, and perhaps spawned others. If not, a kernel need not call it again. */
+    bool (*is_affected)(void *context, relics_entity entity);
 } relics_function_desc;
 
 /* The pseudo-index of one of a host function's `upvalues`, from 1. */

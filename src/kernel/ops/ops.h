@@ -84,8 +84,8 @@ enum {
     /* A random draw may depend on it. It may then be computed outside its region, and if one of
      * its operands depends on an earlier draw, one row at a time by rl_evaluate(). */
     RL_ROW_BY_ROW = 1 << 14,
-    /* As RL_SURVIVES_EXIT, provided also that no Lua table has changed. */
-    RL_READS_TABLES = 1 << 15,
+    /* As RL_SURVIVES_EXIT, provided also that no Lua table or result of a host has changed. */
+    RL_READS_OUTSIDE = 1 << 15,
 };
 
 /* The sets of flags that many operations share. */
@@ -213,17 +213,17 @@ enum {
     X(STAMP, RL_NOTHING, RL_LOCAL | RL_THREAD_SAFE | RL_WRITE_BACK, 4)                             \
     /* (key, key, mask) [lookup]: Finds or fills each row's entry in a lookup. The result, */      \
     /* `probe` below, has no value, and only makes the entries' readers come after it. */          \
-    X(PROBE, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT | RL_READS_TABLES, 16)          \
+    X(PROBE, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT | RL_READS_OUTSIDE, 16)         \
     /* (probe) [rl_cache_detail]: Whether each row's value has one of a set of tags. */            \
-    X(TAGGED, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT | RL_READS_TABLES, 0)          \
+    X(TAGGED, RL_MASK, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT | RL_READS_OUTSIDE, 0)         \
     /* (probe) [rl_cache_detail]: One word of each row's value. */                                 \
-    X(GATHER, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT | RL_READS_TABLES, 8)       \
+    X(GATHER, RL_INTEGER, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT | RL_READS_OUTSIDE, 8)      \
     /* (a, b, c, d) [function]: Calls a host's pure function. With more than four arguments, */    \
     /* d is the last of a chain of ARGUMENTs. The second is for one that is not thread-safe. */    \
     X(CALL, RL_FLOAT, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT | RL_IN_PLACE, 80)                  \
     X(SERIAL_CALL, RL_FLOAT, RL_LOCAL | RL_NO_EFFECT | RL_IN_PLACE, 80)                            \
     /* The same, for a function that reads a part of the world that the kernel does not write. */  \
-    X(WORLD_CALL, RL_FLOAT, RL_NEVER_EXITS | RL_NO_EFFECT, 80)                                     \
+    X(WORLD_CALL, RL_FLOAT, RL_NEVER_EXITS | RL_OWN_CELLS | RL_NO_EFFECT | RL_READS_OUTSIDE, 80)   \
     /* (value, previous) [rl_argument_detail]: Passes one argument to the next call. The result */ \
     /* has no value, and only keeps the chain in order. */                                         \
     X(ARGUMENT, RL_MASK, RL_LOCAL | RL_THREAD_SAFE | RL_NO_EFFECT, 4)                              \

@@ -408,7 +408,7 @@ static void derive_properties(const lowering *l) {
         rl_op op = l->dag->nodes[l->order[position]].op;
         promises &= rl_op_infos[op].flags;
         program->survives_local_exit &=
-            (rl_op_infos[op].flags & (RL_SURVIVES_EXIT | RL_READS_TABLES)) != 0;
+            (rl_op_infos[op].flags & (RL_SURVIVES_EXIT | RL_READS_OUTSIDE)) != 0;
         program->cost += rl_op_infos[op].cost;
         if (l->dag->nodes[l->order[position]].region != RL_ALWAYS) {
             program->branch_cost += rl_op_infos[op].cost;

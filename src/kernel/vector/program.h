@@ -152,6 +152,8 @@ typedef struct rl_function {
     int argument_count; /* At most RL_MAX_ARGUMENTS. */
     /* Whether it reads the fields of a type; NULL if it is pure. */
     bool (*reads)(void *context, const relics_type *type);
+    /* With `reads`, whether a change to one entity may have changed its results; or NULL. */
+    bool (*is_affected)(void *context, relics_entity entity);
 } rl_function;
 
 /* The part of a frame in which a call's arguments and results are gathered. */
@@ -179,8 +181,8 @@ typedef struct rl_externals {
     rl_lookup *lookups;           /* The Lua tables that it indexes by a row's value. */
     rl_accumulator *accumulators; /* The script variables that it updates. */
     rl_function *functions;       /* The host functions that it calls; NULL if there are none. */
-    uint32_t source_count, lookup_count; /* The lengths of `sources` and `lookups`. */
-    uint32_t input_count;                /* One more than the highest `detail` of an INPUT. */
+    uint32_t source_count, lookup_count, function_count; /* The lengths of those arrays. */
+    uint32_t input_count; /* One more than the highest `detail` of an INPUT. */
 } rl_externals;
 
 /* A register that depends on the table, and so is set up again for each block. It points into a

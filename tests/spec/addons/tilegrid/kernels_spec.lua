@@ -3,6 +3,7 @@ local relics = require "relics"
 local tilegrid = require "relics.addons.tilegrid"
 
 local Probe = relics.component("TileProbe", { x = 0, y = 0, found = 0 })
+local Mark = relics.component "TileMark"
 
 --- Runs the function that `make` returns over 600 probes, on and off a map, for three ticks and in every mode.
 --- Returns the stats of the last tick in the default mode, and what the probes have found.
@@ -85,6 +86,36 @@ describe("later rows", function()
     end
     assert.same({ 300, 300 }, sums)
   end)
+
+  for name, change in pairs {
+    ["despawned itself"] = function(entity) entity:despawn() end,
+    ["stopped being one"] = function(entity) entity:remove(tilegrid.ChunkMetadata) end,
+    ["only gained a component"] = function(entity) entity:set(Mark) end,
+  } do
+    it("agree with the interpreter after a chunk has " .. name, function()
+      local found = {}
+      for _, compile in ipairs { "never", "auto" } do
+        local world = relics.newWorld { compile = compile }
+        local grid = tilegrid.new(world, { chunkSize = 1 })
+        for x = 0, 299 do
+          grid:setTile(x, 0, "ground", 1)
+          grid:chunk(x, 0):set(Probe { x = x })
+        end
+        local system = world:system("probe", {
+          query = world:query(Probe),
+          each = function(entity, p)
+            p.found = grid:tileAt(p.x - 1, 0, "ground", 0) or 0
+            if p.x % 100 == 50 then change(entity) end
+          end,
+        })
+        grid:tileAt(0, 0, "ground")
+        world:tick(1)
+        found[compile] = world:query(Probe):column(Probe, "found"):toTable()
+        assert.equal(compile == "auto" and "vector" or "interpreted", system:stats().tier)
+      end
+      assert.same(found.never, found.auto)
+    end)
+  end
 
   it("fail once the grid is closed, or where a layer is missing", function()
     local _, _, closed = compare(function(grid)
