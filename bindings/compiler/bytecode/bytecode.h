@@ -309,6 +309,12 @@ const rlua_code *rlua_decode_long_function(lua_State *L, int index);
  * "math.sqrt", or NULL if it is not there. Raises if memory runs out. */
 const char *rlua_library_name(lua_State *L, lua_CFunction function);
 
+/* Pops a Lua function, fills in the source of `info`, and returns the name of its file or chunk. */
+static inline const char *rlua_pop_source(lua_State *L, lua_Debug *info) {
+    lua_getinfo(L, ">S", info);
+    return *info->source == '@' ? info->source + 1 : info->short_src;
+}
+
 /* Returns whether this Lua has the layout in layout.h. If not, no function gets decoded. */
 bool rlua_knows_lua(lua_State *L);
 

@@ -33,9 +33,7 @@ rlua_site_count *rlua_blame_exit(rlua_scalar *kernel, const rlua_subject *subjec
     lua_Debug info;
     if (!*copy.file) {
         lua_pushvalue(subject->L, subject->function);
-        lua_getinfo(subject->L, ">S", &info);
-        snprintf(copy.file, sizeof copy.file, "%s",
-                 *info.source == '@' ? info.source + 1 : info.short_src);
+        snprintf(copy.file, sizeof copy.file, "%s", rlua_pop_source(subject->L, &info));
         copy.line = subject->frame ? subject->code->loop_line : info.linedefined;
     }
     rlua_site_count *count = rlua_find_site(subject->L, report, copy.file, copy.line, copy.reason);

@@ -29,8 +29,7 @@ const sk_function *sk_function_for(sk_compiler *c, const rlua_code *code, sk_val
     } else if (closure.kind != SK_NIL) {
         lua_Debug info;
         rlua_push_from(c->L, c->m->slots, closure.place);
-        lua_getinfo(c->L, ">S", &info);
-        const char *file = *info.source == '@' ? info.source + 1 : info.short_src;
+        const char *file = rlua_pop_source(c->L, &info);
         function->file = sk_intern(c, file, strlen(file) + 1);
     }
     sk_analyse(c->arena, function);

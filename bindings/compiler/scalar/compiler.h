@@ -512,9 +512,6 @@ sk_value sk_length(sk_compiler *c, sk_value value, int index, bool is_raw);
 /* Makes an empty table. */
 sk_value sk_new_table(sk_compiler *c, int index);
 
-/* The helper's side of sk_raw_set(): logs the old value of `table[key]`, and stores the new one. */
-int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value value, bool is_raw);
-
 /* virtuals.c */
 
 /* Begins a table, which is virtual if it can be. */

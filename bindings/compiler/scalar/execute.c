@@ -1,4 +1,4 @@
-/* The loop of the register machine. machine.h lists its operations. */
+/* The loop of the register machine. code.h lists its operations. */
 #include "bindings/compiler/scalar/machine.h"
 
 #include <math.h>

@@ -24,6 +24,7 @@ bindings_sources += files(
   'routines.c',
   'rows.c',
   'state.c',
+  'stores.c',
   'strings.c',
   'tables.c',
   'transaction.c',

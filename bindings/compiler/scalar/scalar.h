@@ -2,7 +2,7 @@
  *
  * A row is a transaction. If it meets anything that the kernel cannot do, or that would raise, it
  * is undone, and the caller has the interpreter run it from the top. So a kernel never raises, and
- * no script runs between rlua_scalar_enter() and rlua_scalar_leave(). machine.h describes the
+ * no script runs between rlua_scalar_enter() and rlua_scalar_leave(). code.h describes the
  * machine, and compiler.h how its code is made. */
 #ifndef RLUA_COMPILER_SCALAR_SCALAR_H
 #define RLUA_COMPILER_SCALAR_SCALAR_H

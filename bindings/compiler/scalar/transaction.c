@@ -49,6 +49,9 @@ sk_machine *sk_push_machine(lua_State *L) {
         lua_xmove(L, m->worker, 1);
         lua_sethook(m->worker, refuse_lua, LUA_MASKCOUNT, 1);
         m->knows_layout = rlua_knows_lua(L);
+        lua_pushliteral(L, "__newindex");
+        m->newindex = lua_topointer(L, -1);
+        lua_pop(L, 1);
         lua_pushvalue(L, -1);
         lua_rawsetp(L, LUA_REGISTRYINDEX, &key);
     }
