@@ -8,7 +8,6 @@ core_tests = [
   'schedule',
   'snapshot',
   'types',
-  'validator',
 ]
 
 # These embed Lua.
@@ -54,7 +53,6 @@ if cmocka.found()
   more_deps = {
     'paths': declare_dependency(include_directories: core_includes),
     'threads': cc.find_library('m', required: false),
-    'validator': declare_dependency(include_directories: core_includes),
   }
   if sdl2.found()
     lua_tests += 'engine'
@@ -67,7 +65,7 @@ if cmocka.found()
     dependencies: cmocka,
   )
   # These call functions that the core does not export.
-  foreach name : ['journal', 'slots']
+  foreach name : ['journal', 'slots', 'validator']
     program = executable(
       name + '_test',
       'unit' / name + '.c',

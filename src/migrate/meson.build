@@ -7,4 +7,5 @@ core_sources += files(
   'rebuild_edges.c',
   'rebuild_tables.c',
   'validate.c',
+  'validate_caches.c',
 )

@@ -1,32 +1,10 @@
 /* relics_world_validate(): cross-checks the entity records, graph, tables, stage, prefabs and
  * reference counts. Its invariants hold wherever a script can run, even in the middle of a commit.
- * It bounds every chain that it follows, so a corrupt world cannot hang it.
+ * It bounds every chain that it follows, so a corrupt world cannot hang it. What is derived from
+ * those is checked last, in validate_caches.c.
  *
  * A failure's message quotes the condition, and calls an adjacency a "port". */
-#include "src/world/change.h"
-
-typedef struct validator {
-    relics_world *world;
-    const rl_store *store;
-    const rl_graph *graph;
-    rl_heap heap; /* Separate, so that validating does not count against the world's limit. */
-    /* How many references to each box, string and `any` value have been seen. */
-    rl_map boxes, strings, anys;
-} validator;
-
-/* Fails unless `condition` holds, naming it and the numbered thing that it is about. */
-#define EXPECT(condition, thing, number)                                                           \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            return corrupt(run, thing, number, #condition);                                        \
-        }                                                                                          \
-    } while (0)
-
-static relics_status corrupt(const validator *run, const char *thing, uint64_t number,
-                             const char *condition) {
-    return relics_fail(run->world->registry, RELICS_ERR_CONFLICT, "%s %llu is corrupt: expected %s",
-                       thing, (unsigned long long)number, condition);
-}
+#include "src/migrate/validate.h"
 
 static bool in_use(const rl_store *store, uint32_t slot) {
     return slot && slot < store->records.count &&
@@ -34,7 +12,7 @@ static bool in_use(const rl_store *store, uint32_t slot) {
 }
 
 /* Counts one more reference to `key`, and fails if that is more than its own count, `refs`. */
-static relics_status count_reference(validator *run, rl_map *seen, uint64_t key, size_t refs,
+static relics_status count_reference(rl_validator *run, rl_map *seen, uint64_t key, size_t refs,
                                      const char *thing) {
     uint64_t holders = rl_map_get(seen, key) + 1;
     EXPECT(holders <= refs, thing, key);
@@ -42,7 +20,7 @@ static relics_status count_reference(validator *run, rl_map *seen, uint64_t key,
                                                       : rl_no_memory(run->world->registry);
 }
 
-static relics_status check_cell(validator *run, uint32_t kind, const void *cell) {
+static relics_status check_cell(rl_validator *run, uint32_t kind, const void *cell) {
     if (kind == RELICS_STRING) {
         const relics_string *string;
         memcpy((void *)&string, cell, sizeof string);
@@ -61,7 +39,7 @@ static relics_status check_cell(validator *run, uint32_t kind, const void *cell)
 }
 
 /* `box` may be NULL. */
-static relics_status check_box(validator *run, const rl_box *box, const relics_type *type) {
+static relics_status check_box(rl_validator *run, const rl_box *box, const relics_type *type) {
     if (!box) {
         return RELICS_OK;
     }
@@ -75,7 +53,7 @@ static relics_status check_box(validator *run, const rl_box *box, const relics_t
     return count_reference(run, &run->boxes, key, box->refs, "box");
 }
 
-static relics_status check_used_record(validator *run, uint32_t index) {
+static relics_status check_used_record(rl_validator *run, uint32_t index) {
     const rl_store *store = run->store;
     const rl_stage *stage = &run->world->stage;
     const rl_entity_record *record = &store->records.items[index];
@@ -96,7 +74,7 @@ static relics_status check_used_record(validator *run, uint32_t index) {
     return RELICS_OK;
 }
 
-static relics_status check_records(validator *run) {
+static relics_status check_records(rl_validator *run) {
     const rl_store *store = run->store;
     uint32_t used = 0, placed = 0, dying = 0, spare = 0;
     for (uint32_t index = 1; index < store->records.count; index++) {
@@ -116,15 +94,19 @@ static relics_status check_records(validator *run) {
         EXPECT(++spare <= store->free_count, "free slot", at);
     }
     EXPECT(spare == store->free_count, "count of free slots", store->free_count);
-    EXPECT(!store->dormant.count || store->records.count == store->records.capacity,
-           "count of dormant runs", store->dormant.count);
+    for (uint32_t i = store->dormant.count, first = store->records.count; i--;) {
+        const rl_slot_run *slots = &store->dormant.items[i];
+        EXPECT(store->records.count == store->records.capacity, "dormant run", i);
+        EXPECT(slots->end > first && slots->generation <= RL_GENERATION, "dormant run", i);
+        first = slots->end;
+    }
     EXPECT(used == store->used, "count of used slots", store->used);
     EXPECT(placed - dying == store->live, "count of entities", store->live);
     return RELICS_OK;
 }
 
 /* Every row of a table whose signature has a dense edge must have that edge in the graph. */
-static relics_status check_dense_entry(validator *run, const rl_table *table,
+static relics_status check_dense_entry(rl_validator *run, const rl_table *table,
                                        const rl_signature_entry *entry) {
     EXPECT(table->has_targets && !rl_type_is(entry->type, RELICS_SPARSE), "table", table->index);
     for (uint32_t row = 0; row < table->count; row++) {
@@ -137,7 +119,7 @@ static relics_status check_dense_entry(validator *run, const rl_table *table,
     return RELICS_OK;
 }
 
-static relics_status check_entry(validator *run, const rl_table *table,
+static relics_status check_entry(rl_validator *run, const rl_table *table,
                                  const rl_signature_entry *entry) {
     const relics_type *type = entry->type;
     const rl_column *columns = table->columns + entry->column;
@@ -167,7 +149,7 @@ static relics_status check_entry(validator *run, const rl_table *table,
     return RELICS_OK;
 }
 
-static relics_status check_signature(validator *run, const rl_table *table) {
+static relics_status check_signature(rl_validator *run, const rl_table *table) {
     uint32_t columns = 0;
     for (uint32_t i = 0; i < table->signature_length; i++) {
         const rl_signature_entry *entry = &table->signature[i];
@@ -190,7 +172,7 @@ static relics_status check_signature(validator *run, const rl_table *table) {
     return RELICS_OK;
 }
 
-static relics_status check_table(validator *run, const rl_table *table) {
+static relics_status check_table(rl_validator *run, const rl_table *table) {
     EXPECT(table->count <= table->capacity, "table", table->index);
     EXPECT((table->count != 0) == (table->activation != 0), "table", table->index);
     uint32_t dying = 0;
@@ -206,7 +188,7 @@ static relics_status check_table(validator *run, const rl_table *table) {
     return check_signature(run, table);
 }
 
-static relics_status check_list(validator *run, const rl_table_list *list, bool active) {
+static relics_status check_list(rl_validator *run, const rl_table_list *list, bool active) {
     const rl_table *previous = NULL;
     uint32_t count = 0;
     for (const rl_table *table = list->first; table; previous = table, table = table->next) {
@@ -219,7 +201,7 @@ static relics_status check_list(validator *run, const rl_table_list *list, bool 
     return RELICS_OK;
 }
 
-static relics_status check_tables(validator *run) {
+static relics_status check_tables(rl_validator *run) {
     const rl_store *store = run->store;
     uint32_t count = 0;
     for (uint32_t index = 1; index < store->tables.count; index++) {
@@ -240,7 +222,7 @@ static relics_status check_tables(validator *run) {
 }
 
 /* Checks one of the two lists of adjacency `at`, and adds its length to `*linked`. */
-static relics_status check_side(validator *run, uint32_t slot, uint32_t at, int side,
+static relics_status check_side(rl_validator *run, uint32_t slot, uint32_t at, int side,
                                 uint32_t *linked) {
     const rl_graph *graph = run->graph;
     const rl_adjacency *adjacency = &graph->adjacencies.items[at];
@@ -262,7 +244,7 @@ static relics_status check_side(validator *run, uint32_t slot, uint32_t at, int 
     return RELICS_OK;
 }
 
-static relics_status check_adjacencies(validator *run) {
+static relics_status check_adjacencies(rl_validator *run) {
     const rl_graph *graph = run->graph;
     uint32_t ends = 0, adjacencies = 0;
     for (uint32_t slot = 0; slot < graph->first_adjacency.count; slot++) {
@@ -287,7 +269,7 @@ static relics_status check_adjacencies(validator *run) {
     return RELICS_OK;
 }
 
-static relics_status check_linked_edge(validator *run, uint32_t index) {
+static relics_status check_linked_edge(rl_validator *run, uint32_t index) {
     const rl_store *store = run->store;
     const rl_edge *edge = &run->graph->edges.items[index];
     uint32_t source = edge->ends[RELICS_OUT], target = edge->ends[RELICS_IN];
@@ -308,7 +290,7 @@ static relics_status check_linked_edge(validator *run, uint32_t index) {
     return RELICS_OK;
 }
 
-static relics_status check_edges(validator *run) {
+static relics_status check_edges(rl_validator *run) {
     const rl_graph *graph = run->graph;
     uint32_t linked = 0, committed = 0, spare = 0;
     for (uint32_t index = 1; index < graph->edges.count; index++) {
@@ -333,7 +315,7 @@ static relics_status check_edges(validator *run) {
     return RELICS_OK;
 }
 
-static relics_status check_stage(validator *run) {
+static relics_status check_stage(rl_validator *run) {
     const rl_stage *stage = &run->world->stage;
     EXPECT(stage->locks <= stage->depth, "count of scopes", stage->depth);
     EXPECT(stage->waiting || stage->depth ||
@@ -358,7 +340,7 @@ static relics_status check_stage(validator *run) {
     return RELICS_OK;
 }
 
-static relics_status check_prefabs(validator *run) {
+static relics_status check_prefabs(rl_validator *run) {
     const rl_prefab *prefab;
     for (uint32_t i = 0; (prefab = rl_prefab_or_backup(run->world, i)) != NULL; i++) {
         EXPECT(prefab->checkpoint || prefab->id == i + 1, "prefab", prefab->id);
@@ -372,7 +354,7 @@ static relics_status check_prefabs(validator *run) {
 
 /* When nothing is staged and no scope is open, every reference to a box has been seen, so a higher
  * count is a leak. */
-static relics_status check_leaks(validator *run) {
+static relics_status check_leaks(rl_validator *run) {
     if (run->world->stage.waiting || run->world->stage.depth) {
         return RELICS_OK;
     }
@@ -385,15 +367,15 @@ static relics_status check_leaks(validator *run) {
 }
 
 relics_status relics_world_validate(relics_world *world) {
-    static relics_status (*const checks[])(validator *) = {
+    static relics_status (*const checks[])(rl_validator *) = {
         check_records, check_adjacencies, check_edges, check_tables,
-        check_stage,   check_prefabs,     check_leaks,
+        check_stage,   check_prefabs,     check_leaks, rl_check_caches,
     };
     RL_TRY(rl_world_ready(world));
-    validator run = {.world = world,
-                     .store = &world->store,
-                     .graph = &world->store.graph,
-                     .heap = {.alloc = world->heap.alloc, .context = world->heap.context}};
+    rl_validator run = {.world = world,
+                        .store = &world->store,
+                        .graph = &world->store.graph,
+                        .heap = {.alloc = world->heap.alloc, .context = world->heap.context}};
     relics_status status = RELICS_OK;
     for (size_t i = 0; i < RL_COUNT(checks) && status == RELICS_OK; i++) {
         status = checks[i](&run);
