@@ -127,6 +127,16 @@ static void exchange_schemas(relics_type *type, relics_type *pending) {
     exchange_name(type, &pending->name);
 }
 
+/* Even a world with none of a relationship's edges may keep their targets, as if it were still
+ * exclusive. */
+static void update_graphs(const relics_type *type, const relics_type *old) {
+    if (rl_type_is(type, RELICS_EXCLUSIVE) != rl_type_is(old, RELICS_EXCLUSIVE)) {
+        for (relics_world *world = type->registry->worlds; world; world = world->next) {
+            rl_relation_rehash(world, type);
+        }
+    }
+}
+
 static relics_status migrate(rl_migration *migration, bool reverting) {
     relics_type *type = migration->type;
     relics_type *pending = migration->pending;
@@ -145,6 +155,7 @@ static relics_status migrate(rl_migration *migration, bool reverting) {
     }
     if (status == RELICS_OK) {
         exchange_schemas(type, pending);
+        update_graphs(type, pending);
         for (uint32_t i = 0; i < rebuilds.count; i++) {
             rl_rebuild_apply(&rebuilds.items[i]);
         }

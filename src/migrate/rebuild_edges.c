@@ -134,9 +134,6 @@ void rl_rebuild_apply_edges(rl_rebuild *rebuild) {
     relics_world *world = rebuild->world;
     rl_graph *graph = &world->store.graph;
     const relics_type *type = rebuild->migration->type, *old = rebuild->migration->pending;
-    if (rl_type_is(type, RELICS_EXCLUSIVE) != rl_type_is(old, RELICS_EXCLUSIVE)) {
-        rl_relation_rehash(world, type);
-    }
     for (uint32_t at = rebuild->edges.first, older; at; at = older) {
         rl_edge *edge = &graph->edges.items[at];
         older = edge->older;

@@ -257,6 +257,20 @@ describe("a changed relationship", function()
     return lines
   end
 
+  it("has depths by all of its targets once it is not exclusive, even if it had no edges then", function()
+    local R = start(relationship "sparse = true, exclusive = true")
+    local root, middle, leaf = world:spawn(Other), world:spawn(Other), world:spawn(Other)
+    middle:set(relics.ChildOf(root))
+    local early = world:spawn(Other)
+    local query = world:query(Other):parentsFirst(R)
+    query:entities()
+    project:reload("", relationship "sparse = true")
+    middle:set(R(root))
+    early:set(R(root))
+    leaf:set(R(middle)):set(R(root))
+    assert.same({ root, middle, early, leaf }, query:entities())
+  end)
+
   it("keeps payloads and the order at both ends, between dense and sparse", function()
     local R, entities = start(relationship "reverseIndex = true, fields = { w = 0, s = '' }"), {}
     for i = 1, 12 do
