@@ -307,8 +307,7 @@ static relics_status list_kept_order(relics_query *query, rl_entities *out) {
     uint64_t hierarchy_version = rl_hierarchy_version(query);
     /* Linking an edge again moves it at once, and so moves a driving term's match among its ties.
      */
-    bool same_matches =
-        plan_version == order->plan_version && !(query->plan->driving_term && query->sort_type);
+    bool same_matches = plan_version == order->plan_version && !query->plan->driving_term;
     bool same_ranks = same_matches && hierarchy_version == order->hierarchy_version;
     if ((!same_matches && !update_matches(query)) || (!same_ranks && !find_ranks(query, order)) ||
         !RL_RESERVE(&world->heap, *out, order->entities.count)) {

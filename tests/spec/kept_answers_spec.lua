@@ -243,6 +243,22 @@ describe("an ordered query", function()
     return helper.map(rows, function(row) return row.entity end)
   end
 
+  it("breaks ties by the present order of a target's edges", function()
+    begin(1)
+    local target = world:spawn()
+    local first, second = world:spawn(Holds(target)), world:spawn(Holds(target))
+    local base = world:query(relics.targeting(Holds, target))
+    local query = base:parentsFirst(ChildOf)
+    for _ = 1, 2 do
+      assertSame({ first, second }, query:entities())
+    end
+    world:defer(function()
+      first:remove(Holds):set(Holds(target))
+      assertSame({ second, first }, base:entities())
+      assertSame({ second, first }, query:entities())
+    end)
+  end)
+
   for seed, size in ipairs { 10, 400 } do
     it("gives a stable sort of its " .. size .. " matches", function()
       begin(seed)
