@@ -11,7 +11,10 @@ enum {
     MIN_RUN = 64,
     /* rl_slots_sort() gives the free slots in a block of this many the same generation. A larger
      * block makes fewer runs, but lets one busy slot use up the generations of more others. */
-    BLOCK = 4096
+    BLOCK = 4096,
+    /* No slot is raised beyond this generation, so each keeps at least half of its own. Otherwise
+     * frequent compactions would retire a whole block along with each busy slot. */
+    MAX_LEVEL = RL_GENERATION / 2
 };
 
 const rl_slot_run *rl_dormant_run(const rl_store *store, uint32_t slot) {
@@ -116,12 +119,13 @@ static void relist_block(rl_store *store, uint32_t first, uint32_t end) {
     rl_entity_record *records = store->records.items;
     uint32_t highest = 0;
     for (uint32_t slot = first; slot < end; slot++) {
-        highest =
-            records[slot].staged && records[slot].state > highest ? records[slot].state : highest;
+        uint32_t generation = records[slot].staged ? records[slot].state : 0;
+        highest = generation > highest && generation <= MAX_LEVEL ? generation : highest;
     }
     for (uint32_t slot = end; slot-- > first;) {
         if (records[slot].staged) {
-            records[slot] = (rl_entity_record){.state = highest, .row = store->free_slot};
+            uint32_t generation = records[slot].state > highest ? records[slot].state : highest;
+            records[slot] = (rl_entity_record){.state = generation, .row = store->free_slot};
             store->free_slot = slot;
         }
     }

@@ -121,15 +121,26 @@ describe("compacting", function()
     assert.is_true(last:alive())
   end)
 
-  it("does not use a slot again that has run out of generations", function()
+  --- Loads an empty world of 900 slots, given its list of free ids as JSON.
+  local function loadFree(free)
     local path = os.tmpname()
     local file <close> = assert(io.open(path, "w"))
     file:write [[{"format": "relics-lua", "version": 2, "metadata": {"epoch": 0}, "entities": [], "slots": 900,
-      "random": ["0000000000000001", "0000000000000001", "0000000000000001", "0000000000000001"],
-      "free": [{"first": 1, "count": 300, "step": 1}, {"first": 601, "count": 100, "step": 1}]}]]
-    file:flush()
+      "random": ["0000000000000001", "0000000000000001", "0000000000000001", "0000000000000001"], "free": ]]
+    file:write(free, "}"):flush()
     world:load(path)
     os.remove(path)
+  end
+
+  it("does not let one worn slot use up the generations of its neighbours", function()
+    local worn = 2097000 << 32 | 2
+    loadFree(("[%d, 1, %d]"):format(worn, 7 << 32 | 3))
+    world:compact()
+    assert.same({ 7 << 32 | 1, worn, 7 << 32 | 3 }, { world:spawn():id(), world:spawn():id(), world:spawn():id() })
+  end)
+
+  it("does not use a slot again that has run out of generations", function()
+    loadFree '[{"first": 1, "count": 300, "step": 1}, {"first": 601, "count": 100, "step": 1}]'
     local hash = world:hash()
     world:compact()
     assert.equal(hash, world:hash())
