@@ -137,17 +137,14 @@ local function takeSlot(job, value, key)
   return id & SLOT_BITS, id >> 32
 end
 
---- Sets the state of each slot that has no entity, and returns the free ones. A slot that the document does not name is
---- never used again.
+--- Checks and counts the document's free ids, and returns them with their runs written out.
 ---@param job relics.saves.Import
 ---@return integer[]
-local function readFreeSlots(job)
-  local source, slots, free = job.source, job.slots, {}
+local function readFreeIds(job)
+  local source, ids = job.source, {}
   local function add(id, key)
     local slot, generation = takeSlot(job, id, key)
-    if not slots[slot] then
-      slots[slot], free[#free + 1] = generation, slot
-    end
+    ids[#ids + 1] = generation << 32 | slot
   end
   local mayHaveRuns, budget = Source.toInteger(job.document.version) > 1, layout.MAX_RUN_IDS
   source:at "free"
@@ -166,11 +163,31 @@ local function readFreeSlots(job)
       add(item, i)
     end
   end
+  return ids
+end
+
+--- Sets the state of each slot that has no entity, and returns the free ones. A slot that the document does not name is
+--- never used again.
+---@param job relics.saves.Import
+---@return integer[]
+local function readFreeSlots(job)
+  local source, slots, free, ids = job.source, job.slots, {}, readFreeIds(job)
   local maxSlot = job.idCount + MAX_UNLISTED_SLOTS
   source:at(job.highestList, job.highestIndex)
   if job.highest > maxSlot then source:fail("bad_file", "the id is too high for a save of this size") end
   source:at()
-  for slot = 1, math.max(job.highest, source:integer(job.document.slots or 0, "slots", 0, maxSlot)) do
+  -- `slots` becomes an array first. As keys of a hash table, the ids of a few short runs could collide for minutes.
+  local count = math.max(job.highest, source:integer(job.document.slots or 0, "slots", 0, maxSlot))
+  for slot = 1, count do
+    slots[slot] = slots[slot] or false
+  end
+  for _, id in ipairs(ids) do
+    local slot = id & SLOT_BITS
+    if not slots[slot] then
+      slots[slot], free[#free + 1] = id >> 32, slot
+    end
+  end
+  for slot = 1, count do
     slots[slot] = slots[slot] or layout.LAST_GENERATION
   end
   return free

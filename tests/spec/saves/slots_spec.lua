@@ -122,6 +122,8 @@ describe("a world with many free slots", function()
       { '"step": -1', '"stride": -1', "stride" },
       { '"step": -1', '"step": 0}, {"first": 9, "step": 1, "count": 2097152', "an integer from 1 to 205" },
       { '"step": -1', '"step": 1000', "too high" },
+      -- As keys of a Lua table these all collide, which would outlast the limit on a test's time.
+      { '"step": -1', '"step": -1' .. ('}, {"first": 1, "step": 65535, "count": 65536'):rep(30), "too high" },
     } do
       local edited = shell.write(path "edited.json", helper.replace(text, case[1], case[2]))
       helper.fails("bad_file", function() world:load(edited) end, case[3])
