@@ -142,7 +142,21 @@ local function changes()
   return text
 end
 
-local orders = { ":parentsFirst(ChildOf)", ":parentsFirst(In)", ':with(A):sortedBy(A, "v")', ':sortedBy(Watched, "v")' }
+local orders = {
+  ":parentsFirst(ChildOf)",
+  ":parentsFirst(In)",
+  ":parentsFirst(Needs)",
+  ':with(A):sortedBy(A, "v")',
+  ':sortedBy(Watched, "v")',
+  ':parentsFirst(Holds):sortedBy(Shared, "v", "desc")',
+}
+
+--- The arguments of `watchOrder`, after its label. A query that names an entity may go by that entity's edges, and any
+--- other goes by the order of all entities. A cycle has no depths, so `In` is left out.
+function expressions.orderedQuery()
+  local text, order = expressions.structuralQuery(), pick(orders):gsub("%(In%)", "(Holds)")
+  return ("%s%s, %s"):format(text, random(4) > 1 and order or "", text:find "living" and text or "world:query()")
+end
 
 --- A new query, and the type that it yields first.
 function expressions.newQuery()

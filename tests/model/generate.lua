@@ -57,6 +57,8 @@ local function keep()
   return ("q[%d] = %s"):format(at, text)
 end
 
+local function watchOrder() return ("watchOrder(%d, %s)"):format(random(2), expressions.orderedQuery()) end
+
 local function index() return ("index(%d, %s)"):format(random(2), expressions.index()) end
 
 --- Makes blocks that call a command with a label up to `labels`, if it takes one, and with a loop's query and plan.
@@ -94,7 +96,7 @@ local kinds = {
   { 14, function(place) return ("spawn(%d, %s%s)"):format(label(), prefab(), values(3, place)) end, changes = 6 },
   { 2, spawnMany, large = 4 },
   { 2, function(place) return ("clone(%d, living(%s))"):format(label(), entity(place)) end },
-  { 20, function(place) return ("%s:set(%s)"):format(entity(place), values(2, place)) end, changes = 12, large = 8 },
+  { 20, function(place) return ("%s:set(%s)"):format(entity(place), values(3, place)) end, changes = 12, large = 8 },
   { 5, function(place) return ("%s:patch(%s)"):format(entity(place), values(2, place)) end },
   { 8, function(place) return ("%s:remove(%s)"):format(entity(place), anyType()) end },
   { 4, function(place) return ("%s:remove(%s, %s)"):format(entity(place), relationship(), entity(place)) end },
@@ -131,6 +133,10 @@ local kinds = {
   },
   { 0.3, function() return ("handleErrors(%s)"):format(random(3) > 1) end, outer = true, changes = 1 },
   { 2, keep, outer = true },
+  { 1, watchOrder, outer = true },
+  { 1, function() return "world:compact()" end, outer = true },
+  { 0.2, function() return "disperse()" end, outer = true },
+  { 1.5, function() return ("migrate(%s)"):format(anyType()) end, outer = true },
   { 0.5, function(place) return ("regroup(%s, %s)"):format(entity(place), entity(place)) end, changes = 1.5 },
   { 1, index, outer = true, references = 3 },
   { 0.3, redefinePrefab, outer = true },
@@ -171,7 +177,7 @@ end
 
 -- A theme chooses a script's types, and the makers of its first steps.
 local themes = {
-  structure = function() return some(schema.components), some(schema.relationships), {} end,
+  structure = function() return some(schema.components), some(schema.relationships), { watchOrder } end,
   references = function()
     local holder = pick { "Link", "Watched", "Shared" }
     local opening = { sweep, sweep, index, index, random(2) == 1 and function() return "churn()" end or keep }
@@ -183,11 +189,16 @@ local themes = {
   end,
 }
 
---- Fills a large world with tables of several blocks each, and gives it a system that is sure to compile.
+--- Fills a large world with tables of several blocks each, of which one spans two regions of marks. It gives the world
+--- a query of a rare edge, and a system that is sure to compile.
 local function populate(add)
-  for _ = 1, 3 do
-    add(("spawnMany(%d, %d, %sA, %s)"):format(label(), random(600, 1000), prefab(), pick(cast.components).name))
+  for _, rows in ipairs { 2000, 250, 250 } do
+    local count = rows + random(50, 150)
+    add(("spawnMany(%d, %d, %sA, %s)"):format(label(), count, prefab(), pick(cast.components).name))
   end
+  local rare = pick { "with(Knows)", "withIncoming(Knows)", "any(Knows, Holds)", "with(via(Holds, A))" }
+  add(("sweep(%d, function(it, other) it:set(Knows(other), Holds(other)) end)"):format(pick { 50, 300 }))
+  add(("watchOrder(3, world:query(A):%s, world:query())"):format(rare))
   local changed = cast.theme == "changes" and ":changed(Watched)" or ""
   local plan = ('{ each = true, kernel = "turn", exits = 199, failAt = %d }'):format(random(2, 12))
   add(block(("system(4, world:query(A)%s, %s, function(it, view)"):format(changed, plan), 0, "body"))

@@ -9,6 +9,7 @@ local wanted = runs.setting("OPERATIONS", 40000)
 it("the model agrees with the real world", function()
   local counts = runs.agree(wanted)
   assert.truthy(counts["failed systems"] and counts["kernels with exits"] and counts.restores)
+  assert.truthy(counts.compactions and counts.migrations)
 end)
 
 it("a world that runs out of memory in the middle of random scripts stays sound", function()

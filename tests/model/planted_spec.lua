@@ -57,6 +57,10 @@ describe("the model test finds a planted fault", function()
     assert.truthy(expose(queries, "index", stale, REFERENCES))
   end)
 
+  it("in the order of a hierarchy", function()
+    assert.truthy(expose(queries, "depthOf", function() return 0 end, STRUCTURE))
+  end)
+
   it("in a death that is no change", function() assert.truthy(expose(World, "announceDeaths", nothing, CHANGES)) end)
 
   it("in a loop that consumes the changes of entities that do not match", function()

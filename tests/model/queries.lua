@@ -81,9 +81,45 @@ function Query:where(predicate)
   return refined
 end
 
--- The model takes every order from the real world.
-function Query:sortedBy() return self end
-function Query:parentsFirst() return self end
+function Query:sortedBy(type, name, direction)
+  local refined = self:with()
+  function refined.keyOf(entity)
+    local record = store.find(entity.records, type, store.committed)
+    return record and record.fields[name] * (direction == "desc" and -1 or 1) or math.huge
+  end
+  return refined
+end
+
+function Query:parentsFirst(type)
+  local refined = self:with()
+  refined.hierarchy = type
+  return refined
+end
+
+--- How many edges the longest path from an entity has.
+function queries.depthOf(entity, type)
+  local depth = 0
+  for _, record in ipairs(entity.records) do
+    if record.type == type and store.committed(record) then
+      depth = math.max(depth, queries.depthOf(record.target, type) + 1)
+    end
+  end
+  return depth
+end
+
+--- The matches among a list of entities, sorted stably. A loop takes its order from the real world instead.
+function Query:inOrder(entities)
+  local matches, ranks = store.filter(entities, function(entity) return self:contains(entity) end), {}
+  for i, entity in ipairs(matches) do
+    ranks[entity] = { queries.depthOf(entity, self.hierarchy), self.keyOf and self.keyOf(entity) or 0, i }
+  end
+  table.sort(matches, function(a, b)
+    a, b = ranks[a], ranks[b]
+    local at = a[1] ~= b[1] and 1 or a[2] ~= b[2] and 2 or 3
+    return a[at] < b[at]
+  end)
+  return matches
+end
 
 --- What a loop yields after the entity, and then any `extra` argument.
 function Query:views(entity, extra)

@@ -9,19 +9,31 @@ local store = require "tests.model.store"
 
 local sides = {}
 
-local realTypes = { ChildOf = relics.ChildOf }
+local realTypes, migrated = { ChildOf = relics.ChildOf }, {}
+
+--- Declares a real type, in its `other` form if that is true. Only the storage of the two differs: the size of `v`, and
+--- whether edges are sparse.
+local function declare(name, other)
+  local description = schema.named[name]
+  local options, fields = store.copy(description), store.copy(description.fields)
+  fields.to = fields.to == false and relics.field.entity() or nil
+  fields.v = other and fields.v and relics.field.f32(fields.v) or fields.v
+  options.name, options.role, options.fields, options.order = nil, nil, nil, nil
+  options.requires = { realTypes[description.requires] }
+  if description.role == "events" then
+    realTypes[name] = relics.event(name, fields)
+  elseif description.role == "components" then
+    realTypes[name] = relics.component(name, fields, options)
+  elseif name ~= "ChildOf" then
+    options.fields, options.sparse = fields, not other ~= not options.sparse
+    realTypes[name] = relics.relationship(name, options)
+  end
+  migrated[name] = other or nil
+end
+
 for _, role in ipairs { "components", "relationships", "events" } do
   for _, description in ipairs(schema[role]) do
-    local name, options, fields = description.name, store.copy(description), store.copy(description.fields)
-    fields.to = fields.to == false and relics.field.entity() or nil
-    options.name, options.role, options.fields, options.order = nil, nil, nil, nil
-    options.requires = { realTypes[description.requires] }
-    if role == "relationships" then
-      options.fields = fields
-      realTypes[name] = realTypes[name] or relics.relationship(name, options)
-    else
-      realTypes[name] = role == "events" and relics.event(name, fields) or relics.component(name, fields, options)
-    end
+    declare(description.name)
   end
 end
 
@@ -29,6 +41,9 @@ local function call(work, ...) work(...) end
 
 --- `births` gets a list of the entities of each spawning call.
 function sides.real(births, options)
+  for name in pairs(migrated) do
+    declare(name)
+  end
   local world = relics.newWorld(options)
   local side = { world = world, types = realTypes, afterStep = call }
   side.terms = { optional = relics.optional, targeting = relics.targeting, via = relics.via }
@@ -36,6 +51,8 @@ function sides.real(births, options)
   function side.typesOf() return realTypes end
   function side.nameOf(subject) return getmetatable(subject) == getmetatable(relics.ChildOf) and subject:name() end
   function side.order(entities) return entities end
+  function side.listed(query) return query:entities() end
+  function side.migrate(name) declare(name, not migrated[name]) end
 
   function side.births()
     births[#births + 1] = {}
@@ -74,6 +91,8 @@ function sides.model(births, realNotes, notes)
     via = function(relationship, type) return { type = type, via = relationship } end,
   }
   function side.validate() end
+  function side.listed(query, order) return query:inOrder(order) end
+  function side.migrate() end
   function side.nameOf(subject) return subject.role and subject.name end
 
   function side.births()

@@ -94,6 +94,8 @@ function World:clear()
   self:flush()
 end
 
+function World.compact() end
+
 function World:count() return self:query():count() end
 function World:query(...) return queries.new(self, ...) end
 function World:createIndex(_, query, options) return queries.index(query, options) end

@@ -43,6 +43,17 @@ return function(env, side, note)
     end
   end
 
+  local ordered = {}
+
+  --- Has each look check a query's order: a stable sort, by its own keys if it has any, of the order of `wider`.
+  function env.watchOrder(label, query, wider) ordered[label] = { query = query, wider = wider } end
+
+  local function noteOrder(watched)
+    local unsorted = side.order(watched.wider:entities())
+    note("unsorted " .. describe.list(unsorted))
+    note("in order " .. describe.list(side.listed(watched.query, unsorted)))
+  end
+
   --- Reads the indexes and the queries that the script has kept.
   function env.look()
     for label = 1, 4 do
@@ -51,6 +62,7 @@ return function(env, side, note)
         noteMatches("query " .. label, query)
         note("has a first: " .. tostring(query:first() ~= nil))
       end
+      if ordered[label] then noteOrder(ordered[label]) end
       if indexes[label] then noteIndex(label, indexes[label]) end
     end
   end

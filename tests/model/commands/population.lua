@@ -1,4 +1,4 @@
---- The functions of a script that spawn entities, change many at once, and save and restore them.
+--- The functions of a script that spawn entities, change many at once, and compact, migrate, save and restore them.
 local store = require "tests.model.store"
 
 return function(env, side)
@@ -44,6 +44,24 @@ return function(env, side)
     for i = #env.born - 8, #env.born do
       env.born[i]:despawn()
     end
+  end
+
+  --- Compacts the world after a crowd has come and gone, which leaves it enough free slots for some to go dormant.
+  function env.disperse()
+    env.spawnMany(0, 80)
+    world:defer(function()
+      for i = #env.born - 79, #env.born do
+        env.born[i]:despawn()
+      end
+    end)
+    world:compact()
+    env.tally "compactions"
+  end
+
+  --- Changes how a type is stored, and nothing else.
+  function env.migrate(type)
+    side.migrate(side.nameOf(type))
+    env.tally "migrations"
   end
 
   --- Calls `change(it, other, n)` in one scope for every `stride`-th entity, with another entity and a small number.

@@ -64,6 +64,7 @@ local strikes = {
   closeObjects = closeObjects,
   closeAll = function(s) return closeObjects(s), s.world:close() end,
   clear = function(s) return s.world:clear(), s.points2d:clear(), use(s) end,
+  compact = function(s) return s.world:clear(), s.world:compact(), use(s) end,
   grow = function(s)
     s.world:spawnMany(200, "unit", s.At(9, 9), require("relics.addons.spatial").Position3D)
     for id = 1, 200 do

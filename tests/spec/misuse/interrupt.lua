@@ -98,6 +98,7 @@ local calls = {
 local strikes = {
   close = function(s) s.world:close() end,
   clear = function(s) s.world:clear() end,
+  compact = function(s) return s.query:despawn(), s.world:compact() end,
   grow = function(s) s.world:spawnMany(200, "unit", s.Likes(s.entity)) end,
   move = function(s) s.query:remove(s.Thing) end,
   overwrite = function(s) s.query:set(s.Thing, s.Mesh) end,

@@ -75,6 +75,7 @@ end
 local strikes = {
   close = both "close",
   clear = both "clear",
+  compact = both "compact",
   closeEnds = calls.close,
   migrate = function() scene.declare(true) end,
   restore = function(s)

@@ -96,4 +96,4 @@ describe("inspector", function()
   }
 end)
 
-misuse.interrupt("tests/spec/network/interrupt.lua", "close closeEnds clear migrate restore reenter")
+misuse.interrupt("tests/spec/network/interrupt.lua", "close closeEnds clear compact migrate restore reenter")
