@@ -84,9 +84,8 @@ void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) 
         relics_entity id = (relics_entity)lua_tointeger(L, -2);
         if (rl_record_find(&load->store, id) &&
             lua_rawgeti(L, handles, relics_slot_of(id)) == LUA_TNIL) {
-            /* Reserves the key. The placeholder is harmless, because RL_RECORD_HAS_HANDLE, not this
-             * Lua table, says which entities have handles. */
-            lua_pushboolean(L, false);
+            /* This reserves the key, and keeps the collector from taking the handle. */
+            lua_pushvalue(L, -2);
             lua_rawseti(L, handles, relics_slot_of(id));
         }
     }
@@ -98,6 +97,18 @@ void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load) 
         }
     }
     lua_pop(L, 2);
+}
+
+void rlua_handles_cancel(lua_State *L, const rlua_world *world) {
+    rlua_push_from(L, world->ref_stack, RLUA_WORLD_HANDLES);
+    int handles = lua_gettop(L);
+    for (lua_pushnil(L); lua_next(L, handles); lua_pop(L, 1)) {
+        if (!((const rlua_entity *)lua_touserdata(L, -1))->live_id) {
+            lua_pushnil(L);
+            lua_rawseti(L, handles, lua_tointeger(L, -3));
+        }
+    }
+    lua_pop(L, 1);
 }
 
 /* Gives the handle in a slot to the loaded entity if that is the same one, and otherwise kills

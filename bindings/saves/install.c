@@ -215,6 +215,7 @@ static int run_load(lua_State *L, load_job *job, rlua_body body) {
         lua_gc(L, LUA_GCRESTART);
     }
     if (result != LUA_OK) {
+        rlua_handles_cancel(L, job->world);
         each_replacement(L, release_keys);
         return lua_error(L);
     }

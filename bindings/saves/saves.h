@@ -112,6 +112,9 @@ void rlua_push_dead_handle(lua_State *L, rlua_world *world, relics_entity id, co
 /* Allocates all that rlua_handles_apply() will need. It can raise, but runs no finalizer. */
 void rlua_handles_prepare(lua_State *L, rlua_world *world, const rl_load *load);
 
+/* Takes back what rlua_handles_prepare() did, after a failure. It cannot fail. */
+void rlua_handles_cancel(lua_State *L, const rlua_world *world);
+
 /* Moves the world's handles over to the load's store: kills those of the entities that it lacks,
  * and revives those of the entities that it brings back. Call it just before rl_load_apply(). It
  * cannot fail. */

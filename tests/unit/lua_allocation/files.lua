@@ -10,6 +10,21 @@ local function snapshot()
 end
 atomic("snapshot", function() return world:snapshot(), world:hash() end)
 atomic("restore", function() world:restore(saved) end, snapshot)
+local crowd = {}
+atomic("restore of entities whose handles are held", function() world:restore(saved) end, function()
+  world:spawnMany(1000, function(entity, i) crowd[i] = entity end)
+  snapshot()
+  for _, entity in ipairs(crowd) do
+    entity:despawn()
+  end
+  world:compact()
+end, function()
+  world:spawnMany(1000, s.Tag)
+  for entity in world:query(s.Tag):iter() do
+    -- A kernel cannot run os.time(), so the loop is sure to fetch the handle.
+    assert(os.time() and entity:alive(), "a slot has a handle from the failed restore")
+  end
+end)
 atomic("restore and migrate", function() world:restore(saved) end, function()
   relics.component("Old", { n = 1, gone = "text" })
   s.a:set(relics.lookup "Old")
