@@ -131,10 +131,10 @@ struct rlua_loop {
     bool locked;       /* It holds a lock, so its span and its cursors' columns stay valid. */
     /* In this span, every yielded term is in table columns and none is a tag. */
     bool yields_only_cursors;
-    const rl_table
-        *bound_table;     /* The table that a locked loop last bound its cursors to, or NULL. */
-    bool has_cursors;     /* `cursors` is filled in, and Lua keeps them alive. */
-    uint32_t yield_count; /* How many values a row yields after its entity. */
+    /* The table that a locked loop last bound its cursors to, or NULL. */
+    const rl_table *bound_table;
+    bool has_cursors;                        /* `cursors` is filled in, and Lua keeps them alive. */
+    uint32_t yield_count;                    /* How many values a row yields after its entity. */
     rlua_cursor *cursors[RELICS_MAX_YIELDS]; /* One for each yielded term. */
     /* If the loop is not a userdata, a reference that keeps the cursors alive until it ends. */
     relics_any anchor;

@@ -1,7 +1,6 @@
 /* Migrations, as a two-phase commit across all the worlds of a registry. The first phase converts a
- * copy of each world's values of the type (rebuild.c), and can fail. The second exchanges
- * the schemas and puts the copies in place, and cannot. Reverting is a migration back to the old
- * schema. */
+ * copy of each world's values of the type (rebuild.c), and can fail. The second exchanges the
+ * schemas and puts the copies in place, and cannot. Reverting is a migration to the old schema. */
 #include "src/migrate/migrate.h"
 
 #include "src/migrate/rebuild.h"

@@ -79,8 +79,7 @@ static relics_status check_relations(rl_validator *run) {
     return RELICS_OK;
 }
 
-/* Checks that the next search by marks will find each of a table's rows that has an unseen change.
- */
+/* Checks that the next search by marks will find each row that has an unseen change. */
 static relics_status check_unseen(rl_validator *run, const relics_query *query,
                                   const rl_table *table) {
     const rl_plan *plan = query->plan;

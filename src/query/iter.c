@@ -11,8 +11,7 @@ typedef struct iter_state {
     relics_status status; /* The first failure, which stops the loop. */
     uint32_t first;       /* The current run's first row. */
     uint32_t next;        /* The row of the span to consider next. */
-    /* If the run starts at its table's first row, how many terms the plan yields; otherwise zero.
-     */
+    /* How many terms the plan yields, if the run starts at its table's first row; or zero. */
     uint32_t direct_yields;
     const relics_type *const *types; /* The plan's `yield_types`. */
     const rl_column *columns;        /* Those of the run's table. */

@@ -305,8 +305,7 @@ static relics_status list_kept_order(relics_query *query, rl_entities *out) {
     rl_order *order = &query->order;
     uint64_t plan_version = rl_plan_version(world, query->plan);
     uint64_t hierarchy_version = rl_hierarchy_version(query);
-    /* Linking an edge again moves it at once, and so moves a driving term's match among its ties.
-     */
+    /* Linking an edge again moves a driving term's match at once, and not at the commit. */
     bool same_matches = plan_version == order->plan_version && !query->plan->driving_term;
     bool same_ranks = same_matches && hierarchy_version == order->hierarchy_version;
     if ((!same_matches && !update_matches(query)) || (!same_ranks && !find_ranks(query, order)) ||

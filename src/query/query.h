@@ -99,7 +99,8 @@ void rl_plans_mark_dead_targets(relics_world *world, const rl_store *store);
 /* ---- version.c ---- */
 
 /* Returns a number, never zero, that stays the same only while the plan has the same matches in the
- * same order. It ignores the world's memory limit, and counts running out of memory as a change. */
+ * same order, leaving aside a staged change to the order of a driving term's edges. It ignores the
+ * world's memory limit, and counts running out of memory as a change. */
 uint64_t rl_plan_version(relics_world *world, rl_plan *plan);
 
 /* As rl_plan_version(), for a query's matches and their order. It is zero if those can also depend

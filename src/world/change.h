@@ -322,7 +322,7 @@ void rl_entity_release(relics_world *world, uint32_t slot);
 /* As rl_entity_release(), for each of a batch of slots in turn. */
 void rl_batch_release(relics_world *world, const uint32_t *slots, uint32_t count);
 
-/* Entity fields that turn nil (referrers.c, access.c). */
+/* Entity fields that turn nil (referrers.c, write.c). */
 
 /* The slow path of rl_has_referrers(). */
 void rl_referrers_refresh(relics_world *world);

@@ -22,4 +22,5 @@ core_sources += files(
   'stage.c',
   'tracker.c',
   'world.c',
+  'write.c',
 )

@@ -540,7 +540,7 @@ relics_status rl_dead(const relics_world *world, relics_entity entity);
 /* Fails with the reason why rl_locate() found nothing: a dead entity, or a missing component. */
 relics_status rl_missing(const relics_world *world, relics_entity entity, const relics_type *type);
 
-/* Writing fields (access.c). A store must reach the clock, the stamps, the observers and the
+/* Writing fields (write.c). A store must reach the clock, the stamps, the observers and the
  * trackers. An rl_write function stores and reports; an rl_touch function only reports. */
 
 /* The slow path of rl_write_reserve(). */
