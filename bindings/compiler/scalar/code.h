@@ -131,23 +131,23 @@ typedef struct sk_list {
     X(FADD) X(FSUB) X(FMUL) X(FDIV) X(FMOD) X(FMIN) X(FMAX) X(FNEG) X(FABS) X(FSQRT) X(FCALL)      \
     X(IADD) X(ISUB) X(IMUL) X(IMOD) X(IDIV) X(IMIN) X(IMAX) X(AND) X(OR) X(XOR)                    \
     X(FLOOR) X(TO_INTEGER) X(TO_EXACT_FLOAT) /* These exit unless the number fits. */              \
-    X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* The column c bytes into the SK_ROW b. */                    \
-    X(LOAD_U8) X(LOAD_I32) X(LOAD_TEXT)                                                                            \
+    X(LOAD_F64) X(LOAD_F32) X(LOAD_INTEGER)  /* The column c bytes into the SK_ROW b. */           \
+    X(LOAD_U8) X(LOAD_I32) X(LOAD_TEXT)                                                            \
     X(STORE_F64) X(STORE_SCALAR)             /* The same from a, unless the type is watched. */    \
-    X(SET_ELEMENT) X(SET_FIELD)              /* Stores a as b[c]. d is its tag, or is */ \
+    X(SET_ELEMENT) X(SET_FIELD)              /* Stores a as b[c]. d is its tag, or is */           \
                                              /* RLUA_IS_OBJECT for what is in a slot. */           \
     X(TO_STRING)                             /* Finds the SK_TEXT b in the `strings` cache. */     \
     X(TAKE_WORD)                             /* The word c bytes into the read-only value b. */    \
-    X(PUT_WORD)                              /* Stores a at `info`, and sets the flag c bytes on. */ \
+    X(PUT_WORD)                              /* Stores a at `info`; sets a flag c bytes on. */     \
     X(WRITE_CELL)                            /* Stores b, of the kind d, in the variable a. */     \
     X(RUN)                                   /* Calls a helper that has one outcome. */            \
     /* Splits. */                                                                                  \
     X(FLESS) X(FLESS_EQUAL) X(FEQUAL) X(ILESS) X(ILESS_EQUAL) X(IEQUAL) X(SAME) X(SAME_TEXT)       \
     X(READ_CELL)   /* Copies b. The outcome is its kind, which is in c. */                         \
     X(LOAD_ENTITY) /* As LOAD_F64. The outcome is its kind. */                                     \
-    X(LOAD_ANY)    /* Likewise, from the variable `info`. The helper loads a shared default. */   \
+    X(LOAD_ANY)    /* Likewise, from the variable `info`. The helper loads a shared default. */    \
     X(GET_ELEMENT) X(GET_FIELD) /* Reads the table b under the integer or string c. Likewise. */   \
-    X(METATABLE)   /* That of the table b. The outcome is its kind. */     \
+    X(METATABLE)   /* That of the table b. The outcome is its kind. */                             \
     X(GET)         /* The component `info` of the entity b. The outcome is its kind. */            \
     X(FOR)         /* Adds c to a unless the count b is zero. The outcome is whether it has. */    \
     X(NEXT)        /* Counts c up, and takes that 8-byte item of the list b. Likewise. */          \

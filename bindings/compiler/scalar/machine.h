@@ -38,7 +38,7 @@ struct sk_machine {
     int64_t fuel;  /* The nanoseconds that may be spent before sk_poll(). */
     int64_t spent; /* The nanoseconds since the kernel was entered, with `fuel`. */
     int64_t saved; /* What the interpreter would have taken for them. */
-    /* `spent` less this, and `saved`, are what the rows that have finished account for. */
+    /* What `fuel` and `saved` would be if only the rows that have finished had run. */
     int64_t kept_fuel, kept_saved;
     int64_t compiling;     /* The nanoseconds of compiling since the kernel was entered. */
     uint64_t tried, exits; /* The rows that it has been given, and those that have exited. */
@@ -97,8 +97,8 @@ struct sk_machine {
     const rlua_raw_string *newindex; /* The string "__newindex", which Lua never collects. */
     bool has_large_memory;           /* One of `memories` is too large to keep. */
     sk_memory memories[SK_MEMORIES]; /* By use. */
-    uint64_t variable_filter[SK_FILTER_BITS / 64]; /* A Bloom filter of the fields and metatables
-                                                      that are variables. */
+    /* A Bloom filter of the fields and metatables that are variables. */
+    uint64_t variable_filter[SK_FILTER_BITS / 64];
 };
 
 /* The register of an operand that is a place. */
