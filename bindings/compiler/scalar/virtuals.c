@@ -12,6 +12,7 @@
 enum {
     /* In nanoseconds. */
     TABLE_SAVING = 100,
+    LOST_SAVING = 85, /* What is lost of that if the table is made after all. */
     KEY_SAVING = 12,
     KEY_COST = 12,
 };
@@ -135,8 +136,12 @@ static void make_table(lua_State *L, sk_machine *m, const void *argument) {
     const sk_op *op = argument;
     lua_createtable(L, 0, (int)sk_arg(m, op, 0)->integer);
     for (int i = 2; i < op->count; i += 2) {
-        sk_push(L, m, op->args[i]);
-        sk_push(L, m, op->args[i + 1]);
+        rlua_raw_push(L, sk_slot(m, op->args[i].place));
+        if (sk_push_plain(m, op->args[i + 1])) {
+            rlua_raw_push(L, --*sk_top(m));
+        } else {
+            sk_push(L, m, op->args[i + 1]);
+        }
         lua_rawset(L, 1);
     }
     if (op->args[1].kind != SK_NIL) {
@@ -162,7 +167,7 @@ void sk_make_real(sk_compiler *c, int index) {
         first++;
     }
     c->spent += sk_is_replaying(c) ? 0 : KEY_COST * (int)about(table)->count;
-    sk_count_saving(c, -TABLE_SAVING / 2);
+    sk_count_saving(c, -LOST_SAVING);
     sk_value real = sk_emit_protected(c, make_table, SK_TABLE, first, args, count);
     real.flags = SK_FRESH;
     for (int i = first; i < c->state.count; i++) {

@@ -43,6 +43,15 @@ describe("a table that a row makes", function()
     assert.is_true(collectgarbage "count" - before < 2)
   end)
 
+  it("is no reason for a kernel if it is always stored", function()
+    local world <close> = support.world(2000)
+    support.tick(world, function(_, b) b.notes = { x = b.x } end)
+    for _ = 1, 5 do
+      world:tick(1)
+    end
+    assert.matches("makes too many Lua objects", world:system("subject"):stats().reason)
+  end)
+
   it("is one table under all of its names, before and after it is made", function()
     gives(3 + 1 + 10, function(x)
       local a = { n = x }
@@ -135,6 +144,7 @@ describe("a table that a row makes", function()
         kept[1] = t
         class.__gc = nil
       end)
+      assert.equal(class, getmetatable(kept[1]))
       class.__gc, kept[1] = finalize, nil
       collectgarbage()
       return system, count
