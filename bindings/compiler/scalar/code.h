@@ -184,12 +184,7 @@ struct sk_op {
             const sk_value *args; /* The helper's operands. */
         };
         double (*function)(double); /* What FCALL calls. */
-        /* For GET, the table that it last looked in, as a number from the machine's `first_table`
-         * on; and the component's columns there, or NULL. */
-        struct {
-            uint64_t table;
-            const rl_column *columns;
-        } latest;
+        uint64_t type_key;          /* For GET, the sk_type_key() of its type. */
     };
     const struct sk_position *position; /* Where it is in the source. */
 };

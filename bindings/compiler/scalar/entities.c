@@ -35,6 +35,7 @@ static sk_value find_view(sk_compiler *c, const rlua_type *type, sk_value entity
     sk_op *op;
     if (type->core->role == RELICS_COMPONENT && !rl_type_is(type->core, RELICS_SHARED)) {
         op = sk_emit(c, SK_OP_GET, to, entity.place, 0);
+        op->type_key = sk_type_key(type->core);
         c->spent += 2;
     } else {
         op = sk_emit_helper(c, find, FIND_COST, to, (sk_value[]){entity, target},

@@ -64,12 +64,12 @@ static RL_NOINLINE int get_slowly(const sk_machine *m, const relics_type *type,
                                                                      : SK_NIL;
 }
 
-/* Points a GET at another table. Its type is a component that is not shared. */
-static RL_INLINE void look_in_table(const sk_machine *m, sk_op *op, uint32_t index) {
+/* The columns of a component that is not shared, or NULL. */
+static RL_INLINE const rl_column *find_columns(const sk_machine *m, uint32_t index,
+                                               const relics_type *type) {
     const rl_table *table = m->core->store.tables.items[index];
-    const rl_signature_entry *entry = rl_signature_find(table, op->info, 0);
-    op->latest.table = m->first_table + index;
-    op->latest.columns = entry ? table->columns + entry->column : NULL;
+    const rl_signature_entry *entry = rl_signature_find(table, type, 0);
+    return entry ? table->columns + entry->column : NULL;
 }
 
 /* Does the work of `next_row` in the usual case, which is a loop's next row that has nothing
@@ -330,13 +330,15 @@ dispatch:
             if (RL_UNLIKELY(record->staged | (record->state & RL_RECORD_PENDING_DELETE))) {
                 SPLIT(get_slowly(m, op->info, B.entity, &A));
             }
-            if (RL_UNLIKELY(op->latest.table != m->first_table + record->table)) {
-                look_in_table(m, (sk_op *)op, record->table);
+            uint64_t key = op->type_key + m->first_table + record->table;
+            sk_found_columns *found = &m->found_columns[key % SK_CACHED_COLUMNS];
+            if (RL_UNLIKELY(found->key != key)) {
+                *found = (sk_found_columns){key, find_columns(m, record->table, op->info)};
             }
-            if (!op->latest.columns) {
+            if (!found->columns) {
                 SPLIT(SK_NIL);
             }
-            A = (sk_register){.row = {op->latest.columns, record->row, slot}};
+            A = (sk_register){.row = {found->columns, record->row, slot}};
             SPLIT(SK_ROW);
         }
         TEST(CASE, m->outcome)

@@ -22,8 +22,14 @@ typedef struct sk_memory {
 /* The uses of the machine's memory. The rest are for lists. */
 enum { SK_LOG, SK_CALLS, SK_EFFECTS, SK_FIRST_LIST, SK_MEMORIES = 256 };
 
-/* The sizes of the machine's `strings` and `variable_filter`. */
-enum { SK_CACHED_STRINGS = 256, SK_FILTER_BITS = 4096 };
+/* Where a component is in a table. */
+typedef struct sk_found_columns {
+    uint64_t key;             /* The type's sk_type_key(), plus the table's number in this run. */
+    const rl_column *columns; /* NULL if the table lacks the component. */
+} sk_found_columns;
+
+/* The sizes of the machine's `strings`, `found_columns` and `variable_filter`. */
+enum { SK_CACHED_STRINGS = 256, SK_CACHED_COLUMNS = 256, SK_FILTER_BITS = 4096 };
 
 /* The state of the kernel that is running. A Lua state has one. */
 struct sk_machine {
@@ -32,8 +38,8 @@ struct sk_machine {
     relics_world *core;     /* The world's. */
     sk_undo *log, *log_end; /* The free part of the undo log. */
     int outcome;            /* That of the last split that has jumped. */
-    /* Added to a table's index, gives a number that no earlier run has used. A commit can give the
-     * index to another table. */
+    /* Added to a table's index, gives a number that no earlier run has left in `found_columns`. A
+     * commit can give the index to another table. It is at most INT32_MAX. */
     uint64_t first_table;
     int64_t fuel;  /* The nanoseconds that may be spent before sk_poll(). */
     int64_t spent; /* The nanoseconds since the kernel was entered, with `fuel`. */
@@ -97,6 +103,7 @@ struct sk_machine {
     const rlua_raw_string *newindex; /* The string "__newindex", which Lua never collects. */
     bool has_large_memory;           /* One of `memories` is too large to keep. */
     sk_memory memories[SK_MEMORIES]; /* By use. */
+    sk_found_columns found_columns[SK_CACHED_COLUMNS]; /* A direct-mapped cache for GET. */
     /* A Bloom filter of the fields and metatables that are variables. */
     uint64_t variable_filter[SK_FILTER_BITS / 64];
 };
@@ -109,6 +116,11 @@ static inline sk_register *sk_at(const sk_machine *m, uint16_t operand) {
 /* The register of a helper's operand number `index`. */
 static inline sk_register *sk_arg(const sk_machine *m, const sk_op *op, int index) {
     return &m->registers[op->args[index].place];
+}
+
+/* The high half tells types apart and is never zero. The low half spreads them over the cache. */
+static inline uint64_t sk_type_key(const relics_type *type) {
+    return ((uint64_t)type->id + 1) << 32 | type->id * 37 % SK_CACHED_COLUMNS;
 }
 
 /* The entity of a loop's row; zero for any other row. */

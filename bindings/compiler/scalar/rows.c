@@ -208,6 +208,10 @@ int64_t rlua_scalar_leave(rlua_scalar *kernel) {
         kernel->program = NULL;
     }
     m->first_table += m->core->store.tables.count;
+    if (m->first_table > INT32_MAX) {
+        m->first_table = 0;
+        memset(m->found_columns, 0, sizeof m->found_columns);
+    }
     rl_journal_end(m->core);
     rl_touch_world(m->core);
     rl_unlock(m->core);

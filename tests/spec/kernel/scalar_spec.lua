@@ -44,6 +44,31 @@ describe("a scalar kernel reaches another entity", function()
     end)
   end)
 
+  it("in any of more archetypes than the machine's cache of columns holds", function()
+    local COUNT, tags = 1000, {}
+    for bit = 0, 9 do
+      tags[bit] = relics.component("ScalarBit" .. bit)
+    end
+    check({ SIZE * (COUNT * (COUNT + 1) // 2 + 3 * COUNT // 2) }, function(world)
+      local others = {}
+      for i = 1, COUNT do
+        others[i] = world:spawn(Armour(i))
+        if i % 2 == 0 then others[i]:set(Watched { n = 3 }) end
+        for bit = 0, 9 do
+          if i >> bit & 1 == 1 then others[i]:set(tags[bit]) end
+        end
+      end
+      local system = tick(world, function(_, b)
+        b.y = 0
+        for _, other in ipairs(others) do
+          local watched = other:get(Watched)
+          b.y = b.y + other:get(Armour).value + (watched and watched.n or 0)
+        end
+      end)
+      return system, sum(world, Body, "y")
+    end)
+  end)
+
   it("through an entity field, which is nil once its target is gone", function()
     check({ 98, -1, true }, function(world, bodies)
       ring(bodies, function(body, other) body:write(Body, "friend", other) end)
