@@ -35,13 +35,32 @@ lua_version = ['>=5.4', '<5.5']
 lua_dep = dependency(lua_names, version: lua_version, required: get_option('lua'))
 lua_headers = lua_dep.partial_dependency(compile_args: true, includes: true)
 
+# The C files and the built-in modules of each part of sources.txt.
+
+sources = {}
+modules = {}
+foreach line : fs.read('sources.txt').split('\n')
+  words = line.split()
+  if line.startswith('[')
+    part = words[0].substring(1, -1)
+    sources += {part: []}
+    modules += {part: []}
+  elif line.startswith('#') or words.length() == 0
+    continue
+  elif words.length() == 1
+    sources += {part: sources[part] + files(words[0])}
+  else
+    modules += {part: modules[part] + [words]}
+  endif
+endforeach
+
 # The core. Each source is compiled once, and every target that needs it takes the objects.
 
 core_deps = [cc.find_library('m', required: false), dependency('threads')]
-subdir('src')
+core_includes = include_directories('.', 'src/include')
 core_objects = static_library(
   'core-objects',
-  core_sources,
+  sources['core'],
   include_directories: core_includes,
   dependencies: core_deps,
   gnu_symbol_visibility: 'hidden',
@@ -70,13 +89,26 @@ with_lua = lua_dep.found()
 if with_lua
   public_lua_includes = include_directories('src/include', 'bindings/include')
   lua_includes = [include_directories('.'), public_lua_includes]
+  bindings_sources = sources['bindings']
   bindings_deps = []
-  lua_modules = {} # module name: Lua file
-  text_modules = {} # module name: any file, whose content the module returns
-  c_modules = {} # module name: name of the lua_CFunction that opens it
-  subdir('bindings')
-  subdir('lua')
-  subdir('addons')
+  addon_sources = sources['addons']
+  addon_deps = []
+  builtin_modules = modules['bindings'] + modules['addons']
+
+  sqlite_dep = dependency('sqlite3', version: '>=3.36', required: get_option('sqlite'))
+  if sqlite_dep.found()
+    bindings_sources += sources['sqlite']
+    bindings_deps += sqlite_dep
+    builtin_modules += modules['sqlite']
+  endif
+  # Without this library the network addons still load, and say what is missing when asked for a
+  # socket.
+  websockets_dep = dependency('libwebsockets', version: '>=4.1', required: get_option('websockets'))
+  if websockets_dep.found()
+    addon_sources += sources['websockets']
+    addon_deps += websockets_dep
+    builtin_modules += modules['websockets']
+  endif
   subdir('bindings/builtin')
 
   bindings_objects = static_library(
@@ -84,6 +116,16 @@ if with_lua
     [bindings_sources, builtin_table],
     include_directories: lua_includes,
     dependencies: [lua_headers, core_deps, bindings_deps],
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  )
+  # Addons see the public headers alone, so a private one is a compile error.
+  addon_objects = static_library(
+    'addon-objects',
+    addon_sources,
+    include_directories: public_lua_includes,
+    implicit_include_directories: false,
+    dependencies: [lua_headers, core_deps, addon_deps],
     gnu_symbol_visibility: 'hidden',
     pic: true,
   )
@@ -120,7 +162,7 @@ if with_lua
   # C modules such as lua-cjson take Lua's symbols from the process, so they are exported.
   interpreter = executable(
     'relics-lua',
-    standalone_sources,
+    sources['interpreter'],
     c_args: standalone_args,
     include_directories: lua_includes,
     dependencies: [lua_objects_dep, standalone_deps],

@@ -1,23 +1,19 @@
 generate = executable('generate', 'generate.c', native: true)
 
-# An addon's entry is the Lua module relics.addons.NAME. Its other modules are private.
-public_modules = ['relics.json']
-foreach name : lua_modules.keys()
-  if name.startswith('relics.addons.') and name.split('.').length() == 3
-    public_modules += name
-  endif
-endforeach
-
 builtin_args = []
 builtin_files = []
-foreach kind, modules : {'lua': lua_modules, 'text': text_modules}
-  foreach name, file : modules
-    builtin_args += [name in public_modules ? 'public' : kind, name, file]
+public_modules = []
+foreach module : builtin_modules
+  if module[0] == 'c'
+    builtin_args += module
+  else
+    file = files('../..' / module[2])
+    builtin_args += [module[0], module[1], file]
     builtin_files += file
-  endforeach
-endforeach
-foreach name, function : c_modules
-  builtin_args += ['c', name, function]
+  endif
+  if module[0] == 'public'
+    public_modules += module[1]
+  endif
 endforeach
 
 builtin_table = custom_target(

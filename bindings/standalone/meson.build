@@ -1,5 +1,3 @@
-standalone_sources = files('interrupt.c', 'main.c', 'terminal.c')
-
 # A call into a static Lua is cheaper, and scripts make a great many.
 static_lua = dependency(lua_names, version: lua_version, static: true, required: false)
 editline = dependency('libedit', required: get_option('editline'))

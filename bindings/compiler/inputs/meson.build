@@ -1,5 +1,0 @@
-bindings_sources += files(
-  'accumulators.c',
-  'inputs.c',
-  'resolve.c',
-)

@@ -1,7 +1,0 @@
-bindings_sources += files(
-  'calls.c',
-  'coroutines.c',
-  'create.c',
-  'meters.c',
-  'patterns.c',
-)

@@ -1,5 +1,0 @@
-bindings_sources += files(
-  'read.c',
-  'write.c',
-)
-c_modules += {'relics.json.native': 'rlua_open_json'}

@@ -1,6 +1,0 @@
-bindings_sources += files(
-  'checkpoint.c',
-  'module.c',
-  'systems.c',
-)
-c_modules += {'relics.scripts.core': 'rlua_open_scripts'}

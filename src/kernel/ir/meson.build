@@ -1,5 +1,0 @@
-core_sources += files(
-  'arena.c',
-  'bdd.c',
-  'dag.c',
-)

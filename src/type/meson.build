@@ -1,5 +1,0 @@
-core_sources += files(
-  'convert.c',
-  'registry.c',
-  'type.c',
-)
