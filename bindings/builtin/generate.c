@@ -1,10 +1,9 @@
-/* Writes the C sources that list the built-in modules. It runs at build time.
+/* Writes the C sources that list the built-in modules. Meson runs it at build time.
  *
- *   generate table OUTPUT [public|lua|text NAME FILE | c NAME FUNCTION]...
+ *   generate table OUTPUT [PUBLIC|LUA|TEXT NAME FILE | C NAME FUNCTION]...
  *   generate entries OUTPUT [NAME]...
  *
- * `table` defines rlua_builtins. A `lua` module is private and a `public` one is not; a `text`
- * module returns its file as a string; a `c` module is opened by FUNCTION.
+ * `table` defines rlua_builtins, from modules as sources.txt lists them.
  *
  * `entries` defines a luaopen_ function for each public module, which a stock Lua looks for in
  * relics.so when a script requires that module before `relics`. */
@@ -14,35 +13,16 @@
 
 enum { WORDS_PER_MODULE = 3 };
 
-static void write_byte(FILE *out, int byte) {
-    fprintf(out, byte == '\n' ? "%d,\n" : "%d,", byte);
-}
-
-static void write_bytes(FILE *out, const char *text) {
-    for (; *text; text++) {
-        write_byte(out, *text);
-    }
-}
-
-/* Writes a file's bytes as the items of a C array. With `quoted`, they are wrapped in a Lua chunk
- * that returns the file as a string. */
-static bool write_file(FILE *out, const char *path, bool quoted) {
+/* Writes a file's bytes as the items of a C array. */
+static bool write_file(FILE *out, const char *path) {
     FILE *in = fopen(path, "rb");
     if (!in) {
         perror(path);
         return false;
     }
-    write_bytes(out, quoted ? "return \"" : "");
     for (int byte = getc(in); byte != EOF; byte = getc(in)) {
-        if (quoted && (byte < ' ' || byte == '"' || byte == '\\')) {
-            char escape[8];
-            snprintf(escape, sizeof escape, "\\%03u", (unsigned char)byte);
-            write_bytes(out, escape);
-        } else {
-            write_byte(out, byte);
-        }
+        fprintf(out, byte == '\n' ? "%d,\n" : "%d,", byte);
     }
-    write_bytes(out, quoted ? "\"\n" : "\n");
     bool ok = !ferror(in);
     fclose(in);
     return ok;
@@ -51,26 +31,26 @@ static bool write_file(FILE *out, const char *path, bool quoted) {
 static bool write_table(FILE *out, int count, char **words) {
     fputs("#include \"bindings/builtin/builtin.h\"\n", out);
     for (int i = 0; i + WORDS_PER_MODULE <= count; i += WORDS_PER_MODULE) {
-        if (strcmp(words[i], "c") == 0) {
+        if (strcmp(words[i], "C") == 0) {
             fprintf(out, "int %s(lua_State *L);\n", words[i + 2]);
             continue;
         }
         fprintf(out, "static const unsigned char source%d[] = {\n", i);
-        if (!write_file(out, words[i + 2], strcmp(words[i], "text") == 0)) {
+        if (!write_file(out, words[i + 2])) {
             return false;
         }
         fputs("};\n", out);
     }
     fputs("const rlua_builtin rlua_builtins[] = {\n", out);
     for (int i = 0; i + WORDS_PER_MODULE <= count; i += WORDS_PER_MODULE) {
-        if (strcmp(words[i], "c") == 0) {
-            fprintf(out, "{\"%s\", NULL, 0, %s, false},\n", words[i + 1], words[i + 2]);
+        fprintf(out, "RLUA_%s_MODULE(\"%s\", ", words[i], words[i + 1]);
+        if (strcmp(words[i], "C") == 0) {
+            fprintf(out, "%s)\n", words[i + 2]);
         } else {
-            fprintf(out, "{\"%s\", (const char *)source%d, sizeof source%d, NULL, %s},\n",
-                    words[i + 1], i, i, strcmp(words[i], "public") == 0 ? "true" : "false");
+            fprintf(out, "source%d)\n", i);
         }
     }
-    fputs("{NULL, NULL, 0, NULL, false}};\n", out);
+    fputs("{0}};\n", out);
     return true;
 }
 

@@ -4,13 +4,12 @@ builtin_args = []
 builtin_files = []
 public_modules = []
 foreach module : builtin_modules
-  if module[0] == 'c'
-    builtin_args += module
-  else
-    file = files('../..' / module[2])
-    builtin_args += [module[0], module[1], file]
-    builtin_files += file
+  source = module[2]
+  if module[0] != 'c'
+    source = files('../..' / source)
+    builtin_files += source
   endif
+  builtin_args += [module[0].to_upper(), module[1], source]
   if module[0] == 'public'
     public_modules += module[1]
   endif

@@ -38,6 +38,10 @@ static int library_require(lua_State *L) {
         return 1;
     }
     const rlua_builtin *module = find_module(name);
+    if (module && module->is_text) {
+        lua_pushlstring(L, module->source, module->size);
+        return 1;
+    }
     if (module) {
         push_loader(L, module);
     } else if (strncmp(name, prefix, strlen(prefix)) != 0 &&
