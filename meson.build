@@ -106,7 +106,7 @@ if with_lua
   websockets_dep = dependency('libwebsockets', version: '>=4.1', required: get_option('websockets'))
   if websockets_dep.found()
     addon_sources += sources['websockets']
-    addon_deps += websockets_dep
+    addon_deps += [websockets_dep, cc.find_library('ws2_32', required: host_machine.system() == 'windows')]
     builtin_modules += modules['websockets']
   endif
   subdir('bindings/builtin')
@@ -163,6 +163,7 @@ if with_lua
   interpreter = executable(
     'relics-lua',
     sources['interpreter'],
+    standalone_resources,
     c_args: standalone_args,
     include_directories: lua_includes,
     dependencies: [lua_objects_dep, standalone_deps],

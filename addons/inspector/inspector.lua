@@ -91,7 +91,7 @@ end
 --- Answers with the page, its style and scripts inlined under a fresh nonce.
 ---@return integer, string, table<string, string>
 local function page()
-  local nonce = endpoint.sockets().token()
+  local nonce = endpoint.token()
   local script = require "relics.addons.inspector.drawing" .. require "relics.addons.inspector.script"
   local pieces = { nonce = nonce, style = require "relics.addons.inspector.style", script = script }
   local html = require("relics.addons.inspector.html"):gsub("{{(%l+)}}", pieces)
@@ -203,7 +203,7 @@ function inspector.serve(world, given)
   support.checkWorld(world)
   local checked = options.check(given, "inspector.serve", OPTIONS)
   local self = setmetatable({ world = world, host = checked.host, folder = checked.relics, pausedGroups = {} }, State)
-  self.token, self.paused, self.steps = endpoint.sockets().token(), false, 0
+  self.token, self.paused, self.steps = endpoint.token(), false, 0
   self.history = setmetatable({ rings = {}, ticks = 0 }, History)
   local sample = sampler.new(world, function(name, _, _, seconds) self.history:add(name, seconds) end)
   -- This comes before the server's own poll, so that a step is counted against the tick that follows it.

@@ -1,5 +1,6 @@
 --- What the network addons' servers and clients share: polling after each tick, opening ports and handing them over on
 --- a reload, and reporting errors.
+local platform = require "relics.platform"
 local support = require "relics.addons.support" --[[@as relics.addons.Support]]
 
 ---@class relics.net.Endpoint
@@ -103,6 +104,9 @@ function endpoint.resolve(host)
   return address --[[@as string]]
 end
 
+--- Returns 128 random bits, in hexadecimal.
+endpoint.token = platform.token
+
 --- Opens a hub, or raises "cannot `action`" with the reason.
 ---@param hubOptions relics.net.HubOptions
 ---@param action string
@@ -110,8 +114,8 @@ end
 function endpoint.open(hubOptions, action)
   for _, name in ipairs { "certificate", "key", "authority" } do
     if hubOptions[name] then
-      local file <close>, problem = io.open(hubOptions[name])
-      if not file then support.raise("io", ("cannot read the TLS %s %s"):format(name, problem)) end
+      local _, problem = platform.readStream(hubOptions[name], 0)
+      if problem then support.raise("io", ("cannot read the TLS %s %s: %s"):format(name, hubOptions[name], problem)) end
     end
   end
   local hub, problem = endpoint.sockets().open(hubOptions)

@@ -1,25 +1,15 @@
 /* The Lua module relics.addons.net.sockets, which opens hubs and gives them their methods.
  * sockets.lua describes each call, and peers.c has the callbacks of libwebsockets. Input and output
  * are non-blocking and run on the caller's thread; only looking up a name can block. */
-#define _POSIX_C_SOURCE 200809L
 #include "hub.h"
 #include "checks.h"
-
-#include <arpa/inet.h>
-#include <errno.h>
-#include <netdb.h>
-#include <signal.h>
-#include <stdio.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #define HUB "relics.addons.net.Hub"
 
 enum {
     SPARE_SOCKETS = 64, /* For connections that have not finished their HTTP headers. */
     HANDSHAKE_SECONDS = 10,
-    INBOX_PAUSE = 8 * 1024 * 1024, /* Servicing stops while the inbox is this large. */
-    TOKEN_BYTES = 16
+    INBOX_PAUSE = 8 * 1024 * 1024 /* Servicing stops while the inbox is this large. */
 };
 
 int addon_open_sockets(lua_State *L);
@@ -30,42 +20,12 @@ static int push_failure(lua_State *L, const char *reason) {
     return 2;
 }
 
-/* OpenSSL writes without MSG_NOSIGNAL, and the handling of SIGPIPE belongs to the host program. So
- * the signal is blocked around the library's calls, and consumed if they raised it. */
-typedef struct sigpipe_state {
-    bool must_unblock;
-    sigset_t set;
-} sigpipe_state;
-
-static sigpipe_state block_sigpipe(const net_hub *hub) {
-    sigpipe_state sigpipe = {0};
-    if (hub->secure) {
-        sigset_t before;
-        sigemptyset(&sigpipe.set);
-        sigaddset(&sigpipe.set, SIGPIPE);
-        pthread_sigmask(SIG_BLOCK, &sigpipe.set, &before);
-        sigpipe.must_unblock = !sigismember(&before, SIGPIPE);
-    }
-    return sigpipe;
-}
-
-static void unblock_sigpipe(const sigpipe_state *sigpipe) {
-    if (sigpipe->must_unblock) {
-        sigset_t pending;
-        int taken;
-        if (!sigpending(&pending) && sigismember(&pending, SIGPIPE)) {
-            sigwait(&sigpipe->set, &taken);
-        }
-        pthread_sigmask(SIG_UNBLOCK, &sigpipe->set, NULL);
-    }
-}
-
 static int hub_close(lua_State *L) {
     net_hub *hub = net_check_object(L, 1, HUB);
     if (hub->context) {
-        sigpipe_state sigpipe = block_sigpipe(hub);
+        bool blocked = hub->secure && net_block_sigpipe();
         lws_context_destroy(hub->context);
-        unblock_sigpipe(&sigpipe);
+        net_unblock_sigpipe(blocked);
         hub->context = NULL;
         hub->host = NULL;
     }
@@ -96,21 +56,6 @@ static bool flag_option(lua_State *L, const char *name) {
     return lua_toboolean(L, -1);
 }
 
-/* Returns why a port cannot be bound, or NULL if it can. The library gives no reason when it fails
- * to listen, so this tries with a socket of its own. */
-static const char *listen_problem(const char *address, int port) {
-    struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
-    int on = 1, probe = socket(AF_INET, SOCK_STREAM, 0);
-    inet_pton(AF_INET, address, &ipv4.sin_addr);
-    bool failed = probe < 0 || setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
-                  bind(probe, (struct sockaddr *)&ipv4, sizeof ipv4);
-    const char *problem = failed ? strerror(errno) : NULL;
-    if (probe >= 0) {
-        close(probe);
-    }
-    return problem;
-}
-
 static void create_context(net_hub *hub, struct lws_context_creation_info *info) {
     /* The Lua side sends its own heartbeats, with limits that the user sets. */
     static const lws_retry_bo_t no_idle_checks = {0};
@@ -128,17 +73,13 @@ static void create_context(net_hub *hub, struct lws_context_creation_info *info)
     info->options |= LWS_SERVER_OPTION_EXPLICIT_VHOSTS | LWS_SERVER_OPTION_VALIDATE_UTF8 |
                      LWS_SERVER_OPTION_DISABLE_IPV6 | LWS_SERVER_OPTION_FAIL_UPON_UNABLE_TO_BIND |
                      LWS_SERVER_OPTION_SKIP_SERVER_CANONICAL_NAME;
-    /* The library changes the action for SIGPIPE, so the host program's is put back. */
-    struct sigaction host_action;
-    sigaction(SIGPIPE, NULL, &host_action);
     lws_set_log_level(0, NULL);
-    hub->context = lws_create_context(info);
+    hub->context = net_create_context(info);
     /* OpenSSL initialises itself, so only the virtual host gets this option. Given to a context, it
      * would renumber the indices at which every other context keeps its TLS state, and that state
      * would be lost. */
     info->options |= hub->secure ? LWS_SERVER_OPTION_DO_SSL_GLOBAL_INIT : 0;
     hub->host = hub->context ? lws_create_vhost(hub->context, info) : NULL;
-    sigaction(SIGPIPE, &host_action, NULL);
 }
 
 static int sockets_open(lua_State *L) {
@@ -166,8 +107,8 @@ static int sockets_open(lua_State *L) {
     hub->max_message = max_message;
     hub->capacity = capacity;
     luaL_setmetatable(L, HUB);
-    const char *problem = address ? listen_problem(address, info.port) : NULL;
-    if (problem) {
+    char problem[NET_REASON];
+    if (address && !net_can_listen(address, info.port, problem)) {
         return push_failure(L, problem);
     }
     create_context(hub, &info);
@@ -180,39 +121,16 @@ static int sockets_open(lua_State *L) {
 }
 
 static int sockets_resolve(lua_State *L) {
-    struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *found;
-    int failure = getaddrinfo(net_check_text(L, 1, NULL), NULL, &hints, &found);
-    if (failure) {
-        return push_failure(L, gai_strerror(failure));
+    char text[NET_REASON];
+    if (!net_resolve(net_check_text(L, 1, NULL), text)) {
+        return push_failure(L, text);
     }
-    struct sockaddr_in ipv4;
-    char text[INET_ADDRSTRLEN];
-    memcpy(&ipv4, found->ai_addr, sizeof ipv4);
-    freeaddrinfo(found);
-    lua_pushstring(L, inet_ntop(AF_INET, &ipv4.sin_addr, text, sizeof text));
+    lua_pushstring(L, text);
     return 1;
 }
 
 static int sockets_now(lua_State *L) {
     lua_pushnumber(L, net_now());
-    return 1;
-}
-
-static int sockets_token(lua_State *L) {
-    unsigned char bytes[TOKEN_BYTES];
-    char text[2 * TOKEN_BYTES + 1];
-    FILE *source = fopen("/dev/urandom", "rb");
-    bool filled = source && fread(bytes, sizeof bytes, 1, source) == 1;
-    if (source) {
-        fclose(source);
-    }
-    if (!filled) {
-        return relics_lua_error(L, RELICS_ERR_IO, "the system gives no random bytes");
-    }
-    for (size_t i = 0; i < TOKEN_BYTES; i++) {
-        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
-    }
-    lua_pushstring(L, text);
     return 1;
 }
 
@@ -261,9 +179,9 @@ static int hub_dial(lua_State *L) {
     }
     lua_Integer id = peer->id;
     info.opaque_user_data = peer;
-    sigpipe_state sigpipe = block_sigpipe(hub);
+    bool blocked = hub->secure && net_block_sigpipe();
     peer->socket = lws_client_connect_via_info(&info);
-    unblock_sigpipe(&sigpipe);
+    net_unblock_sigpipe(blocked);
     if (!peer->socket && peer->id) {
         net_peer_remove(hub, peer);
     }
@@ -291,7 +209,7 @@ static int hub_service(lua_State *L) {
     if (hub->has_unreported_closes && hub->context) {
         report_closes(hub);
     }
-    sigpipe_state sigpipe = block_sigpipe(hub);
+    bool blocked = hub->secure && net_block_sigpipe();
     for (int quiet = 0; hub->context && quiet < 2 && hub->inbox.size < INBOX_PAUSE;) {
         hub->active = false;
         lws_service(hub->context, -1);
@@ -300,7 +218,7 @@ static int hub_service(lua_State *L) {
             break;
         }
     }
-    unblock_sigpipe(&sigpipe);
+    net_unblock_sigpipe(blocked);
     return 0;
 }
 
@@ -390,9 +308,12 @@ int addon_open_sockets(lua_State *L) {
         {"service", hub_service}, {"silence", hub_silence}, {NULL, NULL},
     };
     static const luaL_Reg functions[] = {
-        {"now", sockets_now},     {"open", sockets_open}, {"resolve", sockets_resolve},
-        {"token", sockets_token}, {NULL, NULL},
+        {"now", sockets_now},
+        {"open", sockets_open},
+        {"resolve", sockets_resolve},
+        {NULL, NULL},
     };
+    net_start_sockets();
     luaL_newmetatable(L, HUB);
     lua_pushcfunction(L, hub_close);
     lua_setfield(L, -2, "__gc");

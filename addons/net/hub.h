@@ -75,12 +75,33 @@ typedef struct net_hub {
     net_peer peers[]; /* The connections, and free entries. */
 } net_hub;
 
+/* system.c */
+
+/* Makes the system's sockets usable. Only Windows needs that. */
+void net_start_sockets(void);
+
+/* Returns whether a port can be bound, and otherwise stores why not. The library gives no reason
+ * when it fails to listen, so this tries with a socket of its own. */
+bool net_can_listen(const char *address, int port, char problem[NET_REASON]);
+
+/* Stores a name's IPv4 address, or returns false and stores why it has none. It can block. */
+bool net_resolve(const char *name, char out[NET_REASON]);
+
+/* As lws_create_context(), but it leaves the host program's action for SIGPIPE as it was. */
+struct lws_context *net_create_context(const struct lws_context_creation_info *info);
+
+/* OpenSSL writes without MSG_NOSIGNAL, and the handling of SIGPIPE belongs to the host program. So
+ * the signal is blocked around the library's calls, and consumed if they raised it. The first call
+ * returns whether it has blocked the signal, and the second takes that result. */
+bool net_block_sigpipe(void);
+void net_unblock_sigpipe(bool blocked);
+
 /* peers.c */
 
 /* The protocol list for libwebsockets, which names the callback of every connection. */
 extern const struct lws_protocols net_protocols[];
 
-/* Returns the seconds on a monotonic clock. */
+/* Returns the seconds on the library's clock, which is monotonic except on Windows. */
 double net_now(void);
 
 /* Adds a peer with a new id, or returns NULL if the hub is full. `socket` is NULL for an outgoing

@@ -2,12 +2,9 @@
  * assembles whole messages and HTTP requests for the hub's inbox, and writes each peer's queue. It
  * never calls Lua. A handler that returns an int returns -1 to make the library close the
  * connection, and otherwise 0. */
-#define _POSIX_C_SOURCE 200809L
 #include "hub.h"
 
 #include <stdio.h>
-#include <strings.h>
-#include <time.h>
 
 enum {
     LINGER_SECONDS = 5,         /* The time for a closing peer to read what is queued. */
@@ -21,9 +18,7 @@ enum {
 };
 
 double net_now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    return (double)lws_now_usecs() * 1e-6;
 }
 
 /* Appends a whole event to the inbox, or nothing if memory runs out. */
@@ -96,6 +91,16 @@ void net_peer_kill(net_hub *hub, net_peer *peer, const char *reason) {
 }
 
 /* Returns false if the header is too long. An absent header is copied as an empty string. */
+/* Compares ASCII texts, whatever the locale. */
+static bool equal_but_for_case(const char *a, const char *b) {
+    for (; *a == *b || ((*a ^ *b) == 0x20 && (*a | 0x20) >= 'a' && (*a | 0x20) <= 'z'); a++, b++) {
+        if (!*a) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool copy_header(struct lws *socket, enum lws_token_indexes token, char *out) {
     out[0] = 0;
     return lws_hdr_copy(socket, out, HEADER_SIZE, token) >= 0;
@@ -109,7 +114,7 @@ static bool allows_origin(const net_hub *hub, struct lws *socket) {
     }
     for (size_t at = 0; at < hub->origins.size;) {
         const char *allowed = (const char *)hub->origins.data + at;
-        if (!strcmp(allowed, "*") || !strcasecmp(allowed, origin)) {
+        if (!strcmp(allowed, "*") || equal_but_for_case(allowed, origin)) {
             return true;
         }
         at += strlen(allowed) + 1;
@@ -128,7 +133,8 @@ static int refuse(net_hub *hub, struct lws *socket, const char *status) {
 }
 
 static int confirm_upgrade(net_hub *hub, struct lws *socket, const char *protocol) {
-    if (!hub->serves_http && !strcasecmp(protocol, "websocket") && allows_origin(hub, socket)) {
+    if (!hub->serves_http && equal_but_for_case(protocol, "websocket") &&
+        allows_origin(hub, socket)) {
         return 0;
     }
     return refuse(hub, socket, "403 Forbidden");

@@ -34,8 +34,7 @@
 ---@class relics.net.Sockets
 ---@field open fun(options: relics.net.HubOptions): relics.net.Hub?, string? Returns a new hub, or nil and the reason.
 ---@field resolve fun(host: string): string?, string? Returns a name's IPv4 address, or nil and why. It can block.
----@field now fun(): number Seconds on a clock that never goes back.
----@field token fun(): string 128 random bits, in hexadecimal.
+---@field now fun(): number Seconds on the clock of libwebsockets.
 local sockets = {}
 
 return sockets

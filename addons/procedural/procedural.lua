@@ -10,8 +10,8 @@ local build = require "relics.addons.procedural.build"
 local definition = require "relics.addons.procedural.definition"
 local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
 local json = require "relics.json"
-local listFolder = require "relics.addons.procedural.folder" --[[@as fun(path: string): string[]?, string, boolean]]
 local plan = require "relics.addons.procedural.plan"
+local platform = require "relics.platform"
 local relics = require "relics"
 local support = require "relics.addons.support"
 local values = require "relics.addons.procedural.values"
@@ -143,8 +143,9 @@ end
 ---@return integer count, string[] notes
 function Registry:loadDirectory(folder)
   checkPath(folder, "the folder")
-  local names, problem, isMissing = listFolder(folder)
+  local names, problem, isMissing = platform.list(folder)
   if not names then
+    problem = ("%s: %s"):format(folder, problem)
     if not isMissing then raise("io", "cannot list " .. problem) end
     return 0, warnOf { problem }
   end

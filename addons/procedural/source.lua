@@ -2,6 +2,7 @@
 --- A definition's document together with where it came from, so that errors can name the file, the line and the key.
 --- Documents are read from JSON or YAML files, or given as tables, and are bounded in size and depth.
 local json = require "relics.json"
+local platform = require "relics.platform"
 local support = require "relics.addons.support"
 local values = require "relics.addons.procedural.values"
 local yaml = require "relics.addons.procedural.yaml"
@@ -50,12 +51,10 @@ function Source:copy() return Source.of(self.name, self.document).document end
 ---@param path string
 ---@return string
 local function readFile(path)
-  local file <close>, problem = io.open(path, "rb")
-  if not file then support.raise("io", "cannot open " .. problem) end
-  ---@cast file file*
-  local text, failure = file:read(MAX_FILE_BYTES + 1)
-  if failure then support.raise("io", ("cannot read %s: %s"):format(path, failure)) end
-  if not text then support.raise("bad_file", path .. ": the file is empty") end
+  local text, reason, missing = platform.readStream(path, MAX_FILE_BYTES)
+  if not text then support.raise("io", ("cannot %s %s: %s"):format(missing and "open" or "read", path, reason)) end
+  ---@cast text string
+  if text == "" then support.raise("bad_file", path .. ": the file is empty") end
   if #text > MAX_FILE_BYTES then support.raise("limit", ("%s is over %d bytes"):format(path, MAX_FILE_BYTES)) end
   return text
 end

@@ -5,9 +5,8 @@
  * several of the other leaf's at once, with the same arithmetic. */
 #include "distance.h"
 
-#if defined(__x86_64__) && defined(__GNUC__)
+#ifdef ADDON_AVX2
 #include <immintrin.h>
-#define WITH_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
 #endif
 
 enum { LEAF_PAIRS_PER_CHECK = 256 }; /* How often a search for pairs looks at the budget. */
@@ -43,14 +42,14 @@ static void pair_leaves_plainly(const pair_search *search, uint32_t a, uint32_t 
     }
 }
 
-#ifdef WITH_AVX2
+#ifdef ADDON_AVX2
 
 enum { PAIRS_AT_ONCE = 2 };
 
 /* Returns a bit for each of four points from `first` on, which is set if the point is within the
  * radius of the bounding box from `low` to `high`. If `high` is NULL, that is the point `low`. */
-WITH_AVX2 static ADDON_INLINE uint64_t test_four(const pair_search *search, int axes, size_t first,
-                                                 const double *low, const double *high) {
+ADDON_AVX2 static ADDON_INLINE uint64_t test_four(const pair_search *search, int axes, size_t first,
+                                                  const double *low, const double *high) {
     __m256d square = _mm256_setzero_pd();
     for (int axis = 0; axis < axes; axis++) {
         __m256d at = _mm256_loadu_pd(search->columns[axis] + first), gap = low[axis] - at;
@@ -64,9 +63,9 @@ WITH_AVX2 static ADDON_INLINE uint64_t test_four(const pair_search *search, int 
 }
 
 /* As test_four(), for `count` points of a leaf. */
-WITH_AVX2 static ADDON_INLINE uint64_t test_points(const pair_search *search, int axes,
-                                                   size_t first, size_t count, const double *low,
-                                                   const double *high) {
+ADDON_AVX2 static ADDON_INLINE uint64_t test_points(const pair_search *search, int axes,
+                                                    size_t first, size_t count, const double *low,
+                                                    const double *high) {
     uint64_t bits = 0;
     size_t i = 0;
     do {
@@ -80,9 +79,9 @@ WITH_AVX2 static ADDON_INLINE uint64_t test_points(const pair_search *search, in
 
 /* Appends at `end` the pairs of point `i` with `count` points from `first` on, and returns the new
  * end. Storing beyond the last pair avoids an unpredictable branch. */
-WITH_AVX2 static ADDON_INLINE spatial_pair *pair_point(const pair_search *search, int axes,
-                                                       uint32_t i, uint32_t first, size_t count,
-                                                       spatial_pair *end) {
+ADDON_AVX2 static ADDON_INLINE spatial_pair *pair_point(const pair_search *search, int axes,
+                                                        uint32_t i, uint32_t first, size_t count,
+                                                        spatial_pair *end) {
     uint64_t hits = test_points(search, axes, first, count, search->tree->points.items[i].at, NULL);
     spatial_pair *next = end;
     end += _mm_popcnt_u64(hits);
@@ -94,8 +93,8 @@ WITH_AVX2 static ADDON_INLINE spatial_pair *pair_point(const pair_search *search
     return end;
 }
 
-WITH_AVX2 static ADDON_INLINE void pair_leaves_widely(const pair_search *search, int axes,
-                                                      uint32_t a, uint32_t b) {
+ADDON_AVX2 static ADDON_INLINE void pair_leaves_widely(const pair_search *search, int axes,
+                                                       uint32_t a, uint32_t b) {
     const spatial_tree *tree = search->tree;
     const spatial_node *other = &tree->nodes.items[b];
     uint32_t first = tree->nodes.items[a].first, last = spatial_points_end(tree, a) - 1;
@@ -116,18 +115,17 @@ WITH_AVX2 static ADDON_INLINE void pair_leaves_widely(const pair_search *search,
     search->visit(search->context, pairs, (size_t)(end - pairs));
 }
 
-WITH_AVX2 static void pair_leaves_2d(const pair_search *search, uint32_t a, uint32_t b) {
+ADDON_AVX2 static void pair_leaves_2d(const pair_search *search, uint32_t a, uint32_t b) {
     pair_leaves_widely(search, 2, a, b);
 }
-WITH_AVX2 static void pair_leaves_3d(const pair_search *search, uint32_t a, uint32_t b) {
+ADDON_AVX2 static void pair_leaves_3d(const pair_search *search, uint32_t a, uint32_t b) {
     pair_leaves_widely(search, SPATIAL_AXES, a, b);
 }
 
 /* Switches the search to AVX2 if it can use that, and then copies the coordinates to `scratch`. */
 static void widen(pair_search *search, double *scratch) {
     const spatial_tree *tree = search->tree;
-    if (isinf(search->limit) || !__builtin_cpu_supports("avx2") ||
-        !__builtin_cpu_supports("bmi2")) {
+    if (isinf(search->limit) || !ADDON_HAS_AVX2()) {
         return;
     }
     const spatial_aabb *all = &tree->nodes.items[0].bounds;
@@ -204,7 +202,7 @@ relics_status spatial_pairs(lua_State *L, const spatial_tree *tree, double radiu
     if (tree->nodes.count == 0) {
         return RELICS_OK;
     }
-#ifdef WITH_AVX2
+#ifdef ADDON_AVX2
     widen(&search, scratch);
 #else
     (void)scratch;

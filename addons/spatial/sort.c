@@ -25,11 +25,11 @@ static inline void network_sort(spatial_id *ids, size_t count, size_t size) {
     spatial_id wires[NETWORK_MAX], ignored;
     /* The last few wires may have no id. Choosing an address keeps that from being a branch. */
     static const spatial_id padding = UINT64_MAX;
-#pragma GCC unroll 16
+    ADDON_UNROLL(16)
     for (size_t i = 0; i < size; i++) {
         wires[i] = *(i < count ? &ids[i] : &padding);
     }
-#pragma GCC unroll 64
+    ADDON_UNROLL(64)
     for (size_t step = 0; step < sizeof network / sizeof *network; step++) {
         if (network[step][1] < size) {
             spatial_id a = wires[network[step][0]], b = wires[network[step][1]];
@@ -37,7 +37,7 @@ static inline void network_sort(spatial_id *ids, size_t count, size_t size) {
             wires[network[step][1]] = a < b ? b : a;
         }
     }
-#pragma GCC unroll 16
+    ADDON_UNROLL(16)
     for (size_t i = 0; i < size; i++) {
         *(i < count ? &ids[i] : &ignored) = wires[i];
     }

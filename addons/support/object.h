@@ -8,23 +8,11 @@
 #ifndef ADDON_OBJECT_H
 #define ADDON_OBJECT_H
 
+#include "compiler.h"
+
 #include <relics_lua.h>
 
 #include <lauxlib.h>
-
-/* Hints that memory will be read soon. */
-#if defined(__GNUC__)
-#define ADDON_PREFETCH(address) __builtin_prefetch(address)
-#else
-#define ADDON_PREFETCH(address) ((void)(address))
-#endif
-
-/* Marks a function of a hot path that must be inlined, so that its constant arguments fold. */
-#if defined(__GNUC__)
-#define ADDON_INLINE inline __attribute__((always_inline))
-#else
-#define ADDON_INLINE inline
-#endif
 
 /* Objects */
 

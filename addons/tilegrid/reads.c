@@ -131,7 +131,7 @@ static ADDON_INLINE int interpret(lua_State *L, const char *parameters, const ch
     if (invoke(&call) != RELICS_OK) {
         return 0;
     }
-#pragma GCC unroll 8
+    ADDON_UNROLL(8)
     for (int i = 0; i < count; i++) {
         push_result(L, &call, i, results[i]);
     }

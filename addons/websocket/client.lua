@@ -115,7 +115,7 @@ function Client:dropConnection(problem, final)
   local reconnect = self.options.reconnect
   self.problem, self.serverReason, self.failedAttempts = self.serverReason or problem, nil, self.failedAttempts + 1
   if final or self.failedAttempts > reconnect.attempts then return self:setState "disconnected" end
-  local jitter = tonumber(endpoint.sockets().token():sub(1, 2), 16) / 256
+  local jitter = tonumber(endpoint.token():sub(1, 2), 16) / 256
   self.dialAt = self.now()
     + math.min(reconnect.delay * 2 ^ (self.failedAttempts - 1), reconnect.maxDelay) * (1 - jitter / 4)
   self:setState "reconnecting"

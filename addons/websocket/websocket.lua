@@ -214,7 +214,7 @@ function websocket.connect(world, given)
   checked.reconnect = options.check(checked.reconnect, "the reconnect of websocket.connect", RECONNECT)
   checked.tls = checked.tls
     and options.check(checked.tls, "the tls of websocket.connect", { authority = options.text() })
-  checked.clientId = checked.clientId or ("client-%.12s"):format(endpoint.sockets().token())
+  checked.clientId = checked.clientId or ("client-%.12s"):format(endpoint.token())
   return handles.new(ClientHandle, autoPoll(Client.new(world, checked)))
 end
 

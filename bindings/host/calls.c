@@ -1,10 +1,6 @@
 /* The host's calls that load, reload and watch scripts, and supply their files. Each runs a
  * function of the Lua module relics.host in a protected call, so no Lua error reaches the host. */
-#define _POSIX_C_SOURCE 200809L
-
 #include "bindings/host/host.h"
-
-#include <time.h>
 
 /* A call of relics.host[name]([world], path, ...), and its result. */
 typedef struct host_call host_call;
@@ -213,20 +209,8 @@ relics_status relics_lua_reload(lua_State *L, relics_world *world, const char *p
     return status;
 }
 
-static int steady_now(lua_State *L) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    lua_pushnumber(L, (lua_Number)now.tv_sec + (lua_Number)now.tv_nsec * 1e-9);
-    return 1;
-}
-
-static void push_clock(lua_State *L, const host_call *call) {
-    (void)call;
-    lua_pushcfunction(L, steady_now);
-}
-
 const char *relics_lua_watch(lua_State *L, relics_world *world) {
-    host_call call = {.name = "watch", .push = push_clock, .world = world, .polls = true};
+    host_call call = {.name = "watch", .world = world, .polls = true};
     return call_host(L, &call) == RELICS_OK ? call.text
                                             : relics_registry_error(relics_world_registry(world));
 }

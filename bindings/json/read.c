@@ -97,14 +97,13 @@ static bool divide_exactly(uint64_t digits, uint64_t scale, double *out) {
         *out = (double)digits / (double)scale;
         return true;
     }
-#ifdef __SIZEOF_INT128__
+#ifdef RL_HAS_UINT128
     /* The quotient has 63 or 64 bits. Its lowest is a sticky bit, set if there is a remainder, so
      * that the conversion to a float rounds correctly. */
-    __extension__ typedef unsigned __int128 wide;
-    int shift = 63 + __builtin_clzll(digits) - __builtin_clzll(scale);
-    wide dividend = (wide)digits << shift;
+    int shift = (int)(63 + rl_highest_bit(scale) - rl_highest_bit(digits));
+    rl_uint128 dividend = (rl_uint128)digits << shift;
     uint64_t quotient = (uint64_t)(dividend / scale);
-    *out = ldexp((double)(quotient | ((wide)quotient * scale != dividend)), -shift);
+    *out = ldexp((double)(quotient | ((rl_uint128)quotient * scale != dividend)), -shift);
     return true;
 #else
     return false;

@@ -1,16 +1,12 @@
 /* Opens relics.scripts.core, and has its small functions: running a script under the state's
- * limits, reading source files, and the few changes to a world that only a reload may make. */
+ * limits, and the few changes to a world that only a reload may make. */
 #include "bindings/reload/reload.h"
 
 #include "bindings/api/api.h"
 
-#include <errno.h>
-#include <stdio.h>
-
 enum {
-    MAX_SOURCE = 64 << 20, /* The size of the largest source file, in bytes. */
-    MAX_FRAMES = 12,       /* How many lines of scripts a traceback lists. */
-    MAX_LEVELS = 64        /* How many levels of the call stack are searched for them. */
+    MAX_FRAMES = 12, /* How many lines of scripts a traceback lists. */
+    MAX_LEVELS = 64  /* How many levels of the call stack are searched for them. */
 };
 
 static int scripts_call(lua_State *L);
@@ -74,42 +70,6 @@ static int scripts_call(lua_State *L) {
     lua_pushboolean(L, ok);
     lua_replace(L, 1);
     return lua_gettop(L);
-}
-
-static void read_all(lua_State *L, void *file) {
-    luaL_Buffer buffer;
-    luaL_buffinit(L, &buffer);
-    for (size_t got = LUAL_BUFFERSIZE;
-         got == LUAL_BUFFERSIZE && luaL_bufflen(&buffer) <= MAX_SOURCE;) {
-        got = fread(luaL_prepbuffer(&buffer), 1, LUAL_BUFFERSIZE, file);
-        luaL_addsize(&buffer, got);
-    }
-    luaL_pushresult(&buffer);
-}
-
-static int push_read_failure(lua_State *L, const char *path, const char *why) {
-    lua_pushnil(L);
-    lua_pushfstring(L, "cannot read '%s': %s", path, why);
-    return 2;
-}
-
-/* readFile(path) -> content | nil, message. A host's state need not have `io`. */
-static int scripts_read_file(lua_State *L) {
-    const char *path = rlua_check_name(L, 1);
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        return push_read_failure(L, path, strerror(errno));
-    }
-    int result = rlua_protect(L, read_all, file, 0);
-    int error = ferror(file) ? errno : 0;
-    fclose(file);
-    if (result != LUA_OK) {
-        return lua_error(L);
-    }
-    if (error || lua_rawlen(L, -1) > MAX_SOURCE) {
-        return push_read_failure(L, path, error ? strerror(error) : "it is larger than 64 MiB");
-    }
-    return 1;
 }
 
 /* callerFile() -> the path of the innermost script or module that is running, if it is a file */
@@ -198,7 +158,6 @@ int rlua_open_scripts(lua_State *L) {
         {"charge", scripts_charge},
         {"callerFile", scripts_caller_file},
         {"forward", scripts_forward},
-        {"readFile", scripts_read_file},
         {"checkIdle", scripts_check_idle},
         {"describe", scripts_describe},
         {"raiseUnknown", scripts_raise_unknown},

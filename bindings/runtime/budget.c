@@ -9,16 +9,11 @@
  *
  * The hook also runs at each call, to see the host enter Lua and to stop slow calls promptly. That
  * costs much, so a callback does without it for as long as its instructions are quick. */
-#define _POSIX_C_SOURCE 200809L
-
 #include "bindings/runtime/world.h"
 
-#include <inttypes.h>
-#include <time.h>
+#include "src/platform/clock.h"
 
-#ifndef CLOCK_MONOTONIC_COARSE
-#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
-#endif
+#include <inttypes.h>
 
 enum {
     WITH_CALLS = LUA_MASKCOUNT | LUA_MASKCALL,
@@ -42,14 +37,8 @@ enum {
     SAMPLE_BITS = 20 /* Samples are at least 2 to this power apart, about a millisecond. */
 };
 
-static int64_t read_clock(clockid_t clock) {
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static int64_t coarse_time(void) {
-    return read_clock(CLOCK_MONOTONIC_COARSE) >> SAMPLE_BITS;
+    return rl_coarse_time() >> SAMPLE_BITS;
 }
 
 static int64_t full_time(const rlua_limits *limits) {
@@ -61,7 +50,7 @@ static int64_t full_time(const rlua_limits *limits) {
 static int64_t begin_sample(rlua_limits *limits) {
     int64_t before = limits->sampled_time;
     limits->sampled_at = coarse_time();
-    limits->sampled_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    limits->sampled_time = rl_thread_time();
     return RLUA_MAX(limits->sampled_time - before, 0); /* The state may have changed threads. */
 }
 

@@ -273,6 +273,11 @@ void *rlua_new_closable(lua_State *L, const char *name, size_t size, lua_CFuncti
 /* Defines the class of guards. */
 void rlua_open_guards(lua_State *L, rlua_state *state);
 
+/* platform.c */
+
+/* Pushes the module relics.platform. */
+int rlua_open_platform(lua_State *L);
+
 /* limits.c: the limits of a state from relics_lua_create(), and its allocators. */
 
 /* The lesser and the greater of two numbers. An argument may be evaluated twice. */

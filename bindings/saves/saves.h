@@ -145,11 +145,6 @@ relics_status rlua_host_snapshot(void *world, relics_snapshot *out, uint64_t *ha
 relics_status rlua_host_restore(void *world, const void *bytes, size_t size,
                                 const relics_restore_desc *desc);
 
-/* files.c */
-
-/* Pushes the module relics.saves.disk. */
-int rlua_open_save_files(lua_State *L);
-
 /* sqlite.c */
 
 /* Pushes the module relics.saves.sqlite. Only a build with SQLite defines this function. */

@@ -56,7 +56,8 @@ static int wait_for_lock(void *context, int attempts) {
 static bool open_file(database *db, const char *path, lua_Integer wait_ms) {
     db->wait_ms = wait_ms;
     /* With a folder in front, no name is taken for a URI or for ":memory:". */
-    db->text = sqlite3_mprintf("%s%s", *path == '/' ? "" : "./", path);
+    bool special = *path == ':' || strncmp(path, "file:", strlen("file:")) == 0;
+    db->text = sqlite3_mprintf("%s%s", special ? "./" : "", path);
     return db->text &&
            sqlite3_open_v2(db->text, &db->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
                            NULL) == SQLITE_OK &&

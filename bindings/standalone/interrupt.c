@@ -7,17 +7,10 @@
 #include "bindings/standalone/standalone.h"
 
 #include <signal.h>
-#include <unistd.h>
 
 /* Signal handlers are global to the process, so these two variables must be too. */
 static lua_State *volatile running;
 static volatile sig_atomic_t stop_signal;
-
-static void set_handler(int number, void (*handler)(int), int flags) {
-    struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
-    sigemptyset(&action.sa_mask);
-    sigaction(number, &action, NULL);
-}
 
 static void raise_interrupted(lua_State *L, lua_Debug *event) {
     (void)event;
@@ -27,18 +20,16 @@ static void raise_interrupted(lua_State *L, lua_Debug *event) {
 
 /* Setting a hook is the one call that Lua allows in a signal handler. */
 static void interrupt_script(int number) {
-    set_handler(number, SIG_DFL, 0);
+    rlua_set_handler(number, NULL, false);
     lua_sethook(running, raise_interrupted,
                 LUA_MASKCALL | LUA_MASKRET | LUA_MASKLINE | LUA_MASKCOUNT, 1);
 }
 
 static void explain_wait(int number) {
-    static const char text[] = "\nrelics-lua: waiting for the tick to end; Ctrl-C abandons it\n";
     (void)number;
-    set_handler(SIGINT, interrupt_script, 0);
-    set_handler(SIGTERM, interrupt_script, 0);
-    ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
-    (void)written;
+    rlua_set_handler(RLUA_INTERRUPT, interrupt_script, false);
+    rlua_set_handler(RLUA_TERMINATE, interrupt_script, false);
+    rlua_say_in_handler("\nrelics-lua: waiting for the tick to end; Ctrl-C abandons it\n");
 }
 
 static void request_stop(int number) {
@@ -46,19 +37,19 @@ static void request_stop(int number) {
      * ignored until explain_wait() has run. */
     if (!stop_signal) {
         stop_signal = number;
-        alarm(1);
+        rlua_set_alarm(1);
     }
 }
 
 void rlua_interrupt_arm(lua_State *L) {
     running = L;
-    set_handler(SIGINT, interrupt_script, 0);
+    rlua_set_handler(RLUA_INTERRUPT, interrupt_script, false);
 }
 
 void rlua_interrupt_disarm(void) {
-    alarm(0);
-    set_handler(SIGINT, SIG_DFL, 0);
-    set_handler(SIGTERM, SIG_DFL, 0);
+    rlua_set_alarm(0);
+    rlua_set_handler(RLUA_INTERRUPT, NULL, false);
+    rlua_set_handler(RLUA_TERMINATE, NULL, false);
     if (lua_gethook(running) == raise_interrupted) {
         lua_sethook(running, NULL, 0, 0);
     }
@@ -66,9 +57,9 @@ void rlua_interrupt_disarm(void) {
 
 static int host_catch_stop(lua_State *L) {
     (void)L;
-    set_handler(SIGALRM, explain_wait, SA_RESTART);
-    set_handler(SIGINT, request_stop, SA_RESTART);
-    set_handler(SIGTERM, request_stop, SA_RESTART);
+    rlua_set_handler(RLUA_ALARM, explain_wait, true);
+    rlua_set_handler(RLUA_INTERRUPT, request_stop, true);
+    rlua_set_handler(RLUA_TERMINATE, request_stop, true);
     return 0;
 }
 
@@ -76,7 +67,7 @@ static int host_stop_signal(lua_State *L) {
     if (!stop_signal) {
         return 0;
     }
-    alarm(0);
+    rlua_set_alarm(0);
     lua_pushinteger(L, stop_signal);
     return 1;
 }

@@ -109,6 +109,9 @@ static int protected_main(lua_State *L) {
 
 int main(int argc, char **argv) {
     const char *program = argc > 0 && *argv[0] ? argv[0] : "relics-lua";
+#ifdef _WIN32
+    rlua_console_prepare();
+#endif
     lua_State *L = luaL_newstate();
     if (!L) {
         fprintf(stderr, "%s: not enough memory\n", program);

@@ -1,43 +1,49 @@
 /* The terminal and the system's time, as far as the command line needs them. Lines are read with
  * libedit if the build has it. */
-#include "bindings/standalone/standalone.h"
+#include "src/platform/features.h"
 
-#include <langinfo.h>
-#include <locale.h>
+#include "bindings/standalone/standalone.h"
+#include "src/platform/clock.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#ifndef _WIN32
 #include <unistd.h>
+#endif
 
 #if RLUA_EDITLINE
 #include <editline/readline.h>
+#include <langinfo.h>
+#include <locale.h>
 #endif
 
 static int host_is_terminal(lua_State *L) {
     static const char *const streams[] = {"stdin", "stdout", "stderr", NULL};
-    lua_pushboolean(L, isatty(luaL_checkoption(L, 1, NULL, streams)));
-    return 1;
-}
-
-static int host_now(lua_State *L) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    lua_pushnumber(L, (double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+    int stream = luaL_checkoption(L, 1, NULL, streams);
+#ifdef _WIN32
+    lua_pushboolean(L, rlua_is_console(stream));
+#else
+    lua_pushboolean(L, isatty(stream));
+#endif
     return 1;
 }
 
 static int host_sleep(lua_State *L) {
     double seconds = luaL_checknumber(L, 1);
     luaL_argcheck(L, seconds >= 0 && seconds < 1, 1, "not a fraction of a second");
-    struct timespec span = {.tv_nsec = (long)(seconds * 1e9)};
-    nanosleep(&span, NULL);
+    rl_sleep((int32_t)(seconds * RL_SECOND));
     return 0;
 }
 
 static int read_unedited_line(lua_State *L, const char *prompt) {
     fputs(prompt, stdout);
     fflush(stdout);
+#ifdef _WIN32
+    if (rlua_is_console(0)) {
+        return rlua_console_read_line(L);
+    }
+#endif
     int byte = getchar();
     if (byte == EOF) {
         return 0;
@@ -110,10 +116,6 @@ static int host_save_line(lua_State *L) {
 }
 
 const luaL_Reg rlua_terminal_functions[] = {
-    {"isTerminal", host_is_terminal},
-    {"now", host_now},
-    {"sleep", host_sleep},
-    {"readLine", host_read_line},
-    {"saveLine", host_save_line},
-    {NULL, NULL},
+    {"isTerminal", host_is_terminal}, {"sleep", host_sleep}, {"readLine", host_read_line},
+    {"saveLine", host_save_line},     {NULL, NULL},
 };

@@ -2,22 +2,24 @@
 --- bindings/standalone/main.c drives, and yields to have the user's code called on the main thread.
 local native = require "relics.native"
 local options = require "relics.cli.options"
+local paths = require "relics.paths"
+local platform = require "relics.platform"
 
 -- These are kept in locals because scripts are free to change the libraries.
 local getenv, unpack, yield = os.getenv, table.unpack, coroutine.yield
 local globals, stderr, stdout = _G, io.stderr, io.stdout
 
---- What the command line needs from the process. All but the last three are provided by bindings/standalone.
+--- What the command line needs from the process. All but the last four are provided by bindings/standalone.
 ---@class relics.cli.Host
 ---@field version string The line that -v prints.
 ---@field ignoreEnvironment fun() Resets the module paths to Lua's defaults.
 ---@field isTerminal fun(stream: "stdin"|"stdout"|"stderr"): boolean Whether that stream is a terminal.
 ---@field readLine fun(prompt: string): string? Prompts for a line. Returns nil at the end of the input.
 ---@field saveLine fun(text: string) Adds a statement to the history of the line editor, if one is in use.
----@field now fun(): number Returns the seconds on a steady clock.
 ---@field sleep fun(seconds: number) Sleeps for less than a second. A signal ends it early.
 ---@field catchStop fun() Until the current `call` ends, SIGINT and SIGTERM only ask for a stop.
 ---@field stopSignal fun(): integer? Returns the signal that has asked for a stop, if any has.
+---@field now fun(): number Returns the seconds on a steady clock.
 ---@field call fun(fn: function, ...): boolean, ... As `pcall`, but on the main thread and with a traceback.
 ---@field say fun(message: string) Writes a line to the standard error, under the program's name.
 ---@field global fun(name: string): any Returns a global, through `__index` too. It is nil if that raises.
@@ -111,8 +113,8 @@ return function(host, argv)
   local given, problem = options.parse(argv)
   local program = argv[0] ~= "" and argv[0] or "relics-lua"
   -- lua5.4 reports under the whole of argv[0]. A game's log is easier to read with the bare name.
-  if given.ofGame then program = program:match "[^/]*$" end
-  host.call = yield
+  if given.ofGame then program = paths.name(program) end
+  host.call, host.now = yield, platform.seconds
   function host.say(message)
     stdout:flush()
     stderr:write(program, ": ", message, "\n")

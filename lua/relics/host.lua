@@ -3,6 +3,7 @@
 local files = require "relics.scripts.files"
 local modules = require "relics.scripts.modules"
 local native = require "relics.native"
+local platform = require "relics.platform"
 local scripts = require "relics.scripts"
 
 local host = { use = scripts.use, unuse = scripts.unuse }
@@ -52,12 +53,11 @@ end
 
 --- Polls the files of a world's scripts once, and reloads those that have changed.
 ---@param world relics.World
----@param now fun(): number A steady clock, in seconds.
 ---@return string? messages What was reloaded, or why not. The world keeps the string alive until the next call.
-function host.watch(world, _, now)
+function host.watch(world)
   local private = native.private(world)
   local function say(line) private.messages = private.messages and private.messages .. "\n" .. line or line end
-  private.messages, private.poll = nil, private.poll or require "relics.scripts.watch"(world, now, say)
+  private.messages, private.poll = nil, private.poll or require "relics.scripts.watch"(world, platform.seconds, say)
   private.poll()
   return private.messages
 end

@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 void *rl_default_alloc(void *context, void *block, size_t old_size, size_t new_size) {
     (void)context;
@@ -46,12 +43,6 @@ void rl_free(rl_heap *heap, void *block, size_t size) {
     if (block) {
         rl_realloc(heap, block, size, 0);
     }
-}
-
-void rl_return_free_pages(void) {
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
 }
 
 bool rl_set_capacity(rl_heap *heap, void *items, uint32_t *capacity, uint64_t wanted,

@@ -7,22 +7,7 @@
 #ifndef RL_BASE_HEAP_H
 #define RL_BASE_HEAP_H
 
-#include "relics/base.h"
-
-/* Hints to the compiler, for fast paths. */
-#if defined(__GNUC__)
-#define RL_LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define RL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define RL_NOINLINE __attribute__((noinline))
-#define RL_INLINE inline __attribute__((always_inline))
-#define RL_PREFETCH(address) __builtin_prefetch(address)
-#else
-#define RL_LIKELY(condition) (condition)
-#define RL_UNLIKELY(condition) (condition)
-#define RL_NOINLINE
-#define RL_INLINE inline
-#define RL_PREFETCH(address) ((void)(address))
-#endif
+#include "src/platform/compiler.h"
 
 /* The number of items in a C array. */
 #define RL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -64,10 +49,6 @@ void *rl_alloc_zeroed(rl_heap *heap, size_t size);
 
 /* Frees a block, given the size that it was allocated with. NULL is allowed. */
 void rl_free(rl_heap *heap, void *block, size_t size);
-
-/* Asks the C library to return its free pages to the operating system, where it has a call for
- * that. Otherwise it keeps all that lie below its highest block. */
-void rl_return_free_pages(void);
 
 /* A growable array. All zeros is an empty one. */
 #define RL_VEC(type)                                                                               \

@@ -1,5 +1,6 @@
 /* relics_world_compact(): gives back the memory that a world no longer needs. Each step but the one
  * that sorts the free slots is unseen by programs, and is skipped if there is no memory for it. */
+#include "src/platform/system.h"
 #include "src/query/query.h"
 #include "src/world/change.h"
 

@@ -43,7 +43,7 @@ static RL_INLINE bool is_recent(const search *s, mark_level *level, size_t row) 
     uint32_t i = 0;
     do {
         rl_mark *mark = level(s->stamps[i], row);
-        if (atomic_load_explicit(mark, memory_order_relaxed) > s->since) {
+        if (RL_ATOMIC_LOAD(mark) > s->since) {
             return true;
         }
     } while (++i < s->count);
@@ -75,7 +75,7 @@ static bool search_group(const search *s, size_t first) {
         return false;
     }
     for (uint32_t left = candidates_in(s, first); left; left &= left - 1) {
-        size_t row = first + (size_t)__builtin_ctz(left);
+        size_t row = first + rl_lowest_bit(left);
         relics_entity entity = s->table->entities[row];
         if (!s->by_row || rl_row_matches(world, s->query->plan, entity)) {
             RL_APPEND(*s->out, entity);

@@ -8,30 +8,17 @@
  *
  * Systems may add, remove and reorder systems and phases. The loops detect that from the schedule's
  * `version`, and no system runs twice in one pass, nor a moved phase twice in one tick. */
-#define _POSIX_C_SOURCE 200809L
-
+#include "src/platform/clock.h"
 #include "src/query/query.h"
 #include "src/world/change.h"
 
 #include <math.h>
-#include <time.h>
 
 /* Times closer than this many seconds are equal, so that ten ticks of 0.1 make a second. */
 #define TOLERANCE 1e-9
 
 /* A phase that a system adds can run in the same tick, and add another. This ends such a chain. */
 enum { MAX_NEW_PHASES = 1000 };
-
-/* The time in seconds, for statistics only. What runs never depends on it. */
-static double now(void) {
-    struct timespec time;
-#ifdef CLOCK_MONOTONIC
-    clock_gettime(CLOCK_MONOTONIC, &time);
-#else
-    timespec_get(&time, TIME_UTC);
-#endif
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static bool is_listed(const relics_names *names, const relics_string *group) {
     for (size_t i = 0; i < names->count; i++) {
@@ -123,7 +110,7 @@ static relics_status run_system(relics_system *system, double dt, double *last_t
         status = rl_report_failure(world, status, "system", system->name);
         system->desc.disabled = status == RELICS_OK ? system->desc.disabled : was_disabled;
     }
-    *last_time = now();
+    *last_time = rl_steady_seconds();
     if (ran) {
         system->stats.runs++;
         system->stats.seconds = *last_time - start;
@@ -252,7 +239,7 @@ relics_status relics_world_tick(relics_world *world, double dt, const relics_tic
     }
     schedule->epoch++;
     schedule->ticking = true;
-    double start = now();
+    double start = rl_steady_seconds();
     double last_time = start;
     relics_status status = run_phases(world, dt, desc, &last_time);
     schedule->tick_seconds = last_time - start;
@@ -266,7 +253,7 @@ relics_status relics_world_run_phase(relics_world *world, const char *phase, dou
     RL_TRY(check_can_run(world, "run a phase", dt));
     RL_TRY(rl_phase_named(world, phase, &index));
     schedule->ticking = true;
-    double last_time = now();
+    double last_time = rl_steady_seconds();
     relics_status status =
         run_phase(world, schedule->phases.items[index].name, dt, NULL, &last_time);
     schedule->ticking = false;

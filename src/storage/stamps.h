@@ -12,15 +12,14 @@
 #ifndef RL_STORAGE_STAMPS_H
 #define RL_STORAGE_STAMPS_H
 
+#include "src/platform/atomics.h"
 #include "src/storage/store.h"
-
-#include <stdatomic.h>
 
 /* The rows that one mark covers, at the two lower levels. */
 enum { RL_MARK_GROUP = 32, RL_MARK_REGION = 64 * RL_MARK_GROUP };
 
 /* A mark. The threads of a kernel may store the same clock into it at once. */
-typedef _Atomic uint64_t rl_mark;
+typedef rl_atomic_word rl_mark;
 
 /* The table's mark. Marks lie before their column's first stamp, and run backwards from it: the
  * table's, and then each region's followed by those of its groups. So finding one needs no size. */
@@ -45,9 +44,9 @@ static inline uint64_t rl_mark_count(uint64_t capacity) {
 
 /* Makes the searches that last ran before `clock` look at a row again. */
 static inline void rl_mark_row(uint64_t *stamps, size_t row, uint64_t clock) {
-    atomic_store_explicit(rl_group_mark(stamps, row), clock, memory_order_relaxed);
-    atomic_store_explicit(rl_region_mark(stamps, row), clock, memory_order_relaxed);
-    atomic_store_explicit(rl_table_mark(stamps), clock, memory_order_relaxed);
+    RL_ATOMIC_STORE(rl_group_mark(stamps, row), clock);
+    RL_ATOMIC_STORE(rl_region_mark(stamps, row), clock);
+    RL_ATOMIC_STORE(rl_table_mark(stamps), clock);
 }
 
 /* As rl_mark_row(), for the rows from `first` up to `end`. */

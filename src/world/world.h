@@ -362,10 +362,10 @@ static inline void rl_host_call_end(const rl_host_call *call) {
 /* Runs a statement that calls the host while the world is busy. A C++ exception out of it leaves
  * the world busy for good. Where the compiler can, this notes that, so that the world can still be
  * destroyed. */
-#if defined(__GNUC__)
+#ifdef RL_CLEANUP
 #define RL_CALL_HOST(owner, ...)                                                                   \
     do {                                                                                           \
-        rl_host_call rl_call __attribute__((cleanup(rl_host_call_end))) = {owner, false};          \
+        rl_host_call rl_call RL_CLEANUP(rl_host_call_end) = {owner, false};                        \
         rl_call.world->host_calls++;                                                               \
         __VA_ARGS__;                                                                               \
         rl_call.returned = true;                                                                   \

@@ -5,6 +5,7 @@ local layers = {}
 --- From the bottom up. A layer may include and call only itself and those before it.
 layers.ORDER = {
   "src/include/",
+  "src/platform/",
   "src/base/",
   "src/type/",
   "src/storage/",

@@ -15,11 +15,7 @@
 #include <lua.h>
 
 /* A host's compiler may see Lua's own structs beside these. */
-#if defined(__GNUC__)
-#define RLUA_MAY_ALIAS __attribute__((may_alias))
-#else
-#define RLUA_MAY_ALIAS
-#endif
+#define RLUA_MAY_ALIAS RL_MAY_ALIAS
 
 /* Whether Lua is 5.4.0. LUA_VERSION_RELEASE_NUM cannot tell, as 5.4.1 to 5.4.3 left it at 50400. */
 #define RLUA_IS_FIRST_RELEASE (LUA_VERSION_RELEASE[0] == '0')

@@ -105,7 +105,7 @@ static inline bool step_row(sk_machine *m) {
 
 /* With a jump of its own, each operation lets the processor predict the next. The empty assembly
  * differs in each, so that the compiler cannot merge those jumps. */
-#if defined(__GNUC__)
+#if RELICS_GNU_C_
 #pragma GCC diagnostic ignored "-Wpedantic"
 #define LABEL(name) &&do_##name,
 #define OP(name) do_##name:
@@ -178,7 +178,7 @@ const sk_op *sk_execute(sk_machine *m, const sk_op *op) {
     int outcome;
     const rlua_raw_value *from;
     const rlua_entity *handle;
-#if defined(__GNUC__)
+#if RELICS_GNU_C_
     static const void *const labels[] = {SK_OPCODES(LABEL)};
     DISPATCH();
 #else
@@ -198,7 +198,7 @@ dispatch:
         DO(FMAX, A.number = B.number < C.number ? C.number : B.number)
         DO(FNEG, A.number = -B.number)
         DO(FABS, A.number = fabs(B.number))
-        DO(FSQRT, A.number = sqrt(B.number))
+        DO(FSQRT, A.number = rl_sqrt(B.number))
         DO(FCALL, A.number = op->function(B.number))
         DO(IADD, A.integer = WRAP(+))
         DO(ISUB, A.integer = WRAP(-))

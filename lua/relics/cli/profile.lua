@@ -1,6 +1,7 @@
 --- Formats the report that --profile prints: a line for each system, the tiers of systems and observers, the places
 --- where rows left for the interpreter, and the names in the schedule that match nothing. Figures cover all runs.
 local native = require "relics.native"
+local paths = require "relics.paths"
 
 local profile = {}
 
@@ -19,7 +20,7 @@ local function printable(text) return (text:gsub("%c", "?")) end
 ---@return string
 local function reason(stats)
   local site = stats.totalSites[1]
-  if site then return printable(("line %d: %s, in %s"):format(site.line, site.reason, site.file:match "[^/]*$")) end
+  if site then return printable(("line %d: %s, in %s"):format(site.line, site.reason, paths.name(site.file))) end
   local text = printable(stats.reason or "")
   return stats.line and ("line %d: %s"):format(stats.line, text) or text
 end

@@ -3,6 +3,7 @@
 --- functions of `relics` that reach files or make worlds.
 local modules = require "relics.scripts.modules"
 local native = require "relics.native"
+local paths = require "relics.paths"
 local relics = require "relics"
 
 -- stylua: ignore
@@ -106,7 +107,7 @@ return function(addonNames)
   local sandbox = { globals = globals, loaded = loaded, builtIn = copy(loaded), path = "" }
   --- Lets `require` look in the folder of a script that the host uses.
   function sandbox.addScriptFolder(script)
-    local patterns = (";%s?.lua;%s?/init.lua"):gsub("%%s", { ["%s"] = script:match "^[^;?]*/" or "" })
+    local patterns = (";%s?.lua;%s?/init.lua"):gsub("%%s", { ["%s"] = paths.folder(script:match "^[^;?]*") })
     if not sandbox.path:find(patterns, 1, true) then sandbox.path = sandbox.path .. patterns end
   end
   native.sandbox = sandbox

@@ -3,8 +3,9 @@
 ---
 --- A SQLite database can have side files: a rollback journal, or a write-ahead log and its index. They are part of the
 --- database, so SQLite itself reads and overwrites one that is on the disk, with its own locks and recovery.
-local disk = require "relics.saves.disk" --[[@as table<string, function>]]
+local disk = require "relics.platform"
 local native = require "relics.native"
+local paths = require "relics.paths"
 
 local files = {}
 
@@ -16,7 +17,7 @@ local LOCK_WAIT_MS = 750
 local SQLITE = "relics.saves.sqlite"
 
 --- Returns the time in UTC, as ISO 8601 text.
-files.now = disk.now
+files.now = disk.date
 
 ---@param action string
 ---@param path string
@@ -195,9 +196,9 @@ function files.tryReadSave(path, impatient)
 end
 
 --- Deletes files from the disk, where they exist.
----@param paths string[]
-local function removeAll(paths)
-  for _, path in ipairs(paths) do
+---@param list string[]
+local function removeAll(list)
+  for _, path in ipairs(list) do
     local done, reason, missing = disk.remove(path)
     if not (done or missing) then fail("delete", path, reason) end
   end
@@ -278,8 +279,8 @@ end
 ---@param path string
 function files.makeFolder(path)
   if native.hostFiles then return end
-  for last in path:gmatch "[^/]+()" do
-    local done, reason = disk.makeFolder(path:sub(1, last - 1))
+  for step in paths.steps(path) do
+    local done, reason = disk.makeFolder(step)
     if not done then fail("create the folder", path, reason) end
   end
 end

@@ -1,8 +1,10 @@
 --- Reads and compiles the files of scripts and modules.
-local core = require "relics.scripts.core"
 local native = require "relics.native"
+local paths = require "relics.paths"
+local platform = require "relics.platform"
 
 local BYTE_ORDER_MARK = "\239\187\191"
+local MAX_SOURCE_BYTES = 64 << 20
 
 --- What files held when they were read, by path; false for one that could not be read.
 ---@alias relics.scripts.Sources table<string, string|false>
@@ -21,7 +23,9 @@ function files.read(path)
   local provided = next(files.provided) and files.provided[files.key(path)]
   if provided then return provided end
   if native.hostFiles then return native.hostFiles.read(path) end
-  return core.readFile(path)
+  local content, reason = platform.readStream(path, MAX_SOURCE_BYTES)
+  if content and #content <= MAX_SOURCE_BYTES then return content end
+  return nil, ("cannot read '%s': %s"):format(path, reason or "it is larger than 64 MiB")
 end
 
 --- Returns a file's content, or false if it cannot be read. It is cached in `seen`, so that one reload sees one version
@@ -39,28 +43,16 @@ end
 ---@param seen relics.scripts.Sources
 ---@return string[]
 function files.changed(sources, seen)
-  local paths = {}
+  local changed = {}
   for path, content in pairs(sources) do
-    if files.readOnce(seen, path) ~= content then paths[#paths + 1] = path end
+    if files.readOnce(seen, path) ~= content then changed[#changed + 1] = path end
   end
-  table.sort(paths)
-  return paths
+  table.sort(changed)
+  return changed
 end
 
---- Normalises a path, so that paths that differ only in `.`, `..` and doubled slashes give the same key.
----@param path string
----@return string
-function files.key(path)
-  local parts = {}
-  for part in path:gmatch "[^/]+" do
-    if part == ".." and #parts > 0 and parts[#parts] ~= ".." then
-      parts[#parts] = nil
-    elseif part ~= "." then
-      parts[#parts + 1] = part
-    end
-  end
-  return (path:match "^/" or "") .. table.concat(parts, "/")
-end
+--- The key of a file, which is the same however its path is spelt.
+files.key = paths.normalise
 
 --- Compiles a file's content, passing over a byte-order mark and a `#!` line as `loadfile` does.
 ---@param path string

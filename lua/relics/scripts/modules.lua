@@ -5,6 +5,7 @@ local core = require "relics.scripts.core"
 local files = require "relics.scripts.files"
 local native = require "relics.native"
 local ownership = require "relics.scripts.ownership"
+local paths = require "relics.paths"
 
 local modules = {}
 
@@ -121,7 +122,7 @@ local function refresh(transaction, name)
     path = transaction.requiring[name]
     sources = { [path] = transaction.seen[path] }
   elseif not (known and value ~= nil and (transaction.late or #files.changed(sources, transaction.seen) == 0)) then
-    path = modules.find(name, transaction.seen, transaction.loading.path:match "^.*/" or "")
+    path = modules.find(name, transaction.seen, paths.folder(transaction.loading.path))
     if not path then
       if known then transaction:set(environment().loaded, name, nil) end
       return nil

@@ -8,11 +8,41 @@
 
 #define RELICS_VERSION "0.1.0"
 
-#if defined(__GNUC__)
+/* Whether the extensions of GCC and Clang are in use. Define RELICS_STRICT_C11 to have none. As
+ * with every name that ends in an underscore, this one is not for hosts. */
+#if defined(__GNUC__) && !defined(RELICS_STRICT_C11)
+#define RELICS_GNU_C_ 1
+#else
+#define RELICS_GNU_C_ 0
+#endif
+
+/* Whether single functions can be compiled for AVX. GCC for Windows misaligns wide vectors on the
+ * stack, so there a build must pass -Wa,-muse-unaligned-vector-move, and say that it has. */
+#if RELICS_GNU_C_ && defined(__x86_64__) &&                                                        \
+    (!defined(_WIN32) || defined(__clang__) || defined(RELICS_UNALIGNED_VECTOR_MOVES))
+#define RELICS_AVX_ 1
+#else
+#define RELICS_AVX_ 0
+#endif
+
+/* Marks a public function. On Windows, a DLL is built with RELICS_EXPORT, and its host may define
+ * RELICS_IMPORT to spare each call a jump. */
+#if defined(_WIN32) && defined(RELICS_EXPORT)
+#define RELICS_API __declspec(dllexport)
+#elif defined(_WIN32) && defined(RELICS_IMPORT)
+#define RELICS_API __declspec(dllimport)
+#elif RELICS_GNU_C_ && !defined(_WIN32)
 #define RELICS_API __attribute__((visibility("default")))
-#define RELICS_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #else
 #define RELICS_API
+#endif
+
+/* Marks a function that formats as printf() does in C99, which MinGW does not assume. */
+#if RELICS_GNU_C_ && defined(_WIN32) && !defined(__clang__)
+#define RELICS_PRINTF(text, first) __attribute__((format(gnu_printf, text, first)))
+#elif RELICS_GNU_C_
+#define RELICS_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#else
 #define RELICS_PRINTF(text, first)
 #endif
 

@@ -54,15 +54,28 @@ static int64_t greatest(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
+/* Whether `a + b`, `a - b` or `a * b` would overflow. */
+
+static bool sum_overflows(int64_t a, int64_t b) {
+    return b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b;
+}
+
+static bool difference_overflows(int64_t a, int64_t b) {
+    return b < 0 ? a > INT64_MAX + b : a < INT64_MIN + b;
+}
+
+static bool product_overflows(int64_t a, int64_t b) {
+    return a == -1 ? b == INT64_MIN : a && (int64_t)((uint64_t)a * (uint64_t)b) / a != b;
+}
+
 static rl_range range_of_product(rl_range a, rl_range b) {
     rl_range range = {INT64_MAX, INT64_MIN};
     for (int corner = 0; corner < 4; corner++) {
-        int64_t product;
-        if (__builtin_mul_overflow(corner & 1 ? a.low : a.high, corner & 2 ? b.low : b.high,
-                                   &product)) {
+        int64_t x = corner & 1 ? a.low : a.high, y = corner & 2 ? b.low : b.high;
+        if (product_overflows(x, y)) {
             return RL_ANY_INTEGER;
         }
-        range = (rl_range){least(range.low, product), greatest(range.high, product)};
+        range = (rl_range){least(range.low, x * y), greatest(range.high, x * y)};
     }
     return range;
 }
@@ -74,14 +87,14 @@ static rl_range range_of_bits(rl_op op, rl_range a, rl_range b) {
     if (a.low < 0 || b.low < 0) {
         return RL_ANY_INTEGER;
     }
-    return (rl_range){0, (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)(a.high | b.high | 1)))};
+    return (rl_range){
+        0, (int64_t)((UINT64_C(2) << rl_highest_bit((uint64_t)(a.high | b.high | 1))) - 1)};
 }
 
 static rl_range range_of(const rl_dag *dag, const rl_node *node) {
     rl_range a = dag->nodes[node->in[0]].range;
     rl_range b = dag->nodes[node->in[1]].range;
     rl_range c = dag->nodes[node->in[2]].range;
-    rl_range result;
     switch (node->op) {
     case RL_OP_CONSTANT:
         return (rl_range){node->known_value.i, node->known_value.i};
@@ -92,15 +105,13 @@ static rl_range range_of(const rl_dag *dag, const rl_node *node) {
     case RL_OP_IMAX:
         return (rl_range){greatest(a.low, b.low), greatest(a.high, b.high)};
     case RL_OP_IADD:
-        return __builtin_add_overflow(a.low, b.low, &result.low) ||
-                       __builtin_add_overflow(a.high, b.high, &result.high)
+        return sum_overflows(a.low, b.low) || sum_overflows(a.high, b.high)
                    ? RL_ANY_INTEGER
-                   : result;
+                   : (rl_range){a.low + b.low, a.high + b.high};
     case RL_OP_ISUB:
-        return __builtin_sub_overflow(a.low, b.high, &result.low) ||
-                       __builtin_sub_overflow(a.high, b.low, &result.high)
+        return difference_overflows(a.low, b.high) || difference_overflows(a.high, b.low)
                    ? RL_ANY_INTEGER
-                   : result;
+                   : (rl_range){a.low - b.high, a.high - b.low};
     case RL_OP_IMUL:
         return range_of_product(a, b);
     case RL_OP_IDIV:

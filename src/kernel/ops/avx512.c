@@ -1,7 +1,7 @@
 /* The vector operations for x86-64 processors with AVX-512, where a group is one vector. */
 #include "src/kernel/ops/ops.h"
 
-#ifdef RL_HAS_X86_OPS
+#if RELICS_AVX_
 #include <immintrin.h>
 
 #define WIDTH 8

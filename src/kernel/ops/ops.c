@@ -8,7 +8,7 @@
 const rl_op_info rl_op_infos[RL_OP_LIMIT] = {RL_ALL_OPS(INFO)};
 
 const rl_op_table *rl_choose_ops(void) {
-#ifdef RL_HAS_X86_OPS
+#if RELICS_AVX_
     const char *widest = getenv("RELICS_KERNEL_ISA");
     bool portable = widest && strcmp(widest, "portable") == 0;
     bool narrow = portable || (widest && strcmp(widest, "avx2") == 0);

@@ -11,9 +11,7 @@
 #ifndef RL_KERNEL_OPS_OPS_H
 #define RL_KERNEL_OPS_OPS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "src/platform/compiler.h"
 
 enum {
     RL_BLOCK = 256,      /* The most rows in a block. */
@@ -306,8 +304,7 @@ typedef rl_op_function *const rl_op_table[RL_OP_LIMIT];
 /* The code of RL_VECTOR_OPS for any processor, and of RL_ROWWISE_OPS. */
 extern rl_op_table rl_portable_ops, rl_rowwise_ops;
 
-#if defined(__x86_64__) && !defined(_WIN32)
-#define RL_HAS_X86_OPS 1 /* Compilers for Windows do not align the stack for wide vectors. */
+#if RELICS_AVX_
 /* The code of RL_VECTOR_OPS for processors with AVX2, and with AVX-512. */
 extern rl_op_table rl_avx2_ops, rl_avx512_ops;
 #endif
@@ -371,7 +368,7 @@ static inline uint32_t rl_mask_find(const rl_mask *mask, uint32_t row, bool want
     for (; row < RL_BLOCK; row = row / 64 * 64 + 64) {
         uint64_t bits = (wanted ? mask->words[row / 64] : ~mask->words[row / 64]) >> row % 64;
         if (bits) {
-            return row + (uint32_t)__builtin_ctzll(bits);
+            return row + rl_lowest_bit(bits);
         }
     }
     return RL_BLOCK;
@@ -386,7 +383,7 @@ static inline uint32_t rl_mask_first(const rl_mask *mask) {
 static inline uint32_t rl_mask_count(const rl_mask *mask) {
     uint32_t count = 0;
     for (int w = 0; w < RL_MASK_WORDS; w++) {
-        count += mask->words[w] ? (uint32_t)__builtin_popcountll(mask->words[w]) : 0;
+        count += mask->words[w] ? rl_count_ones(mask->words[w]) : 0;
     }
     return count;
 }
@@ -422,8 +419,7 @@ static inline rl_mask rl_live_rows(const rl_block *block, uint16_t reg) {
 #define RL_EACH_ROW(row, mask)                                                                     \
     for (uint32_t word_ = 0, row = 0; word_ < RL_MASK_WORDS; word_++)                              \
         for (uint64_t bits_ = (mask).words[word_];                                                 \
-             bits_ && (row = word_ * 64 + (uint32_t)__builtin_ctzll(bits_), true);                 \
-             bits_ &= bits_ - 1)
+             bits_ && (row = word_ * 64 + rl_lowest_bit(bits_), true); bits_ &= bits_ - 1)
 
 /* An operand as seen by code that goes row by row. */
 typedef struct rl_operand {

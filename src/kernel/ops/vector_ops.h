@@ -1,6 +1,6 @@
 /* A template for the code of RL_VECTOR_OPS, which is built once for each instruction set with the
- * vector extensions of GCC and Clang. The including file first defines these macros, which may use
- * the types below:
+ * vector extensions of GCC and Clang. In ISO C a vector is one number, and WIDTH is 1. The
+ * including file first defines these macros, which may use the types below:
  *
  *   WIDTH                        The rows in a vector.
  *   TARGET                       The attribute that enables the instructions.
@@ -21,8 +21,12 @@
 
 #include <string.h>
 
+#if RELICS_GNU_C_
 #define VECTOR(type) __attribute__((vector_size(WIDTH * sizeof(type)), may_alias)) type
-#define INLINE TARGET static inline __attribute__((always_inline))
+#else
+#define VECTOR(type) type
+#endif
+#define INLINE TARGET static RL_INLINE
 
 /* Vectors of WIDTH rows. Naturals are unsigned, and also stand for the bits of any type. */
 typedef VECTOR(double) floats;
@@ -36,19 +40,35 @@ typedef VECTOR(uint8_t) naturals8;
 typedef VECTOR(uint16_t) naturals16;
 typedef VECTOR(uint32_t) naturals32;
 
-/* As blend(), but `where` is the result of a C comparison: all ones or zero in each row. */
+/* AS_BITS() and AS_FLOATS() keep a vector's bits, and CONVERT() its values. WHERE() turns a
+ * comparison into all ones or zero in each row. GET() and PUT() access memory of any type. */
+#if RELICS_GNU_C_
+#define AS_BITS(a) ((naturals)(a))
+#define AS_FLOATS(a) ((floats)(a))
+#define CONVERT __builtin_convertvector
+#define WHERE(comparison) ((integers)(comparison))
+#define ROW(a, row) (a)[row]
+#define GET(type, from) (*(const type *)(from))
+#define PUT(to, a) (*(to) = (a))
+#else
+#define AS_BITS(a) _Generic((a), floats : (rl_word){.f = (floats)(a)}.u, default : (naturals)(a))
+#define AS_FLOATS(a) ((rl_word){.u = (a)}.f)
+#define CONVERT(a, type) ((type)(a))
+#define WHERE(comparison) (-(integers)(comparison))
+#define ROW(a, row) (a)
+#define GET(type, from) (*(type *)memcpy(&(type){0}, from, sizeof(type)))
+#define PUT(to, a) memcpy(to, &(naturals){a}, sizeof(naturals))
+#endif
+
+/* As blend(), but `where` is a result of WHERE(). */
 INLINE naturals choose(integers where, naturals yes, naturals no) {
     return ((naturals)where & yes) | (~(naturals)where & no);
 }
 
 enum { GROUP_VECTORS = RL_GROUP / WIDTH };
 
-/* Where the bits of a group are among the bytes of a mask. */
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#define MASK_BYTE(group) ((group) ^ 7)
-#else
-#define MASK_BYTE(group) (group)
-#endif
+/* Where the bits of a group are among the bytes of a mask. The test of byte order is folded. */
+#define MASK_BYTE(group) (*(const uint8_t *)&(const uint16_t){1} ? (group) : (group) ^ 7)
 
 #define OPERATION(name) TARGET static void op_##name(const rl_step *step, rl_block *block)
 
@@ -67,7 +87,7 @@ enum { GROUP_VECTORS = RL_GROUP / WIDTH };
 
 /* Loops over the vectors of a group. F(k), I(k) and U(k) are the current vector of operand k. */
 #define EACH_VECTOR for (size_t v = 0; v < GROUP_VECTORS; v++)
-#define OPERAND(type, k) (((const type *)at[k])[v])
+#define OPERAND(type, k) GET(type, (const type *)at[k] + v)
 #define F(k) OPERAND(floats, k)
 #define I(k) OPERAND(integers, k)
 #define U(k) OPERAND(naturals, k)
@@ -78,7 +98,7 @@ enum { GROUP_VECTORS = RL_GROUP / WIDTH };
         naturals *out = block->registers[step->out];                                               \
         EACH_GROUP {                                                                               \
             EACH_VECTOR {                                                                          \
-                out[group * GROUP_VECTORS + v] = (naturals)(expression);                           \
+                PUT(out + group * GROUP_VECTORS + v, AS_BITS(expression));                         \
             }                                                                                      \
         }                                                                                          \
     }
@@ -106,20 +126,19 @@ enum { GROUP_VECTORS = RL_GROUP / WIDTH };
         }                                                                                          \
     }
 
-#define CONVERT __builtin_convertvector
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 /* Shifts as Lua does: to the right for a negative count, and to 0 from 64 bits on. */
 INLINE naturals shift(naturals value, naturals count) {
-    naturals left = (value << (count & 63)) & (naturals)(count < 64);
-    naturals right = (value >> (-count & 63)) & (naturals)(-count < 64);
+    naturals left = (value << (count & 63)) & (naturals)WHERE(count < 64);
+    naturals right = (value >> ((0 - count) & 63)) & (naturals)WHERE(0 - count < 64);
     return left | right;
 }
 
 /* Truncates. Values that do not fit are made 0 first, since converting them is undefined. */
 INLINE integers to_integer(floats value) {
-    integers fits = (integers)((value >= -0x1p63) & (value < 0x1p63));
-    return CONVERT((floats)((integers)value & fits), integers);
+    integers fits = WHERE((value >= -0x1p63) & (value < 0x1p63));
+    return CONVERT(AS_FLOATS(AS_BITS(value) & (naturals)fits), integers);
 }
 
 MAP(COPY, U(0))
@@ -144,8 +163,8 @@ MAP(CLAMP, larger(smaller(F(0), F(1)), F(2)))
 MAP(IADD, U(0) + U(1))
 MAP(ISUB, U(0) - U(1))
 MAP(IMUL, U(0) * U(1))
-MAP(IMIN, choose((integers)(I(0) < I(1)), U(0), U(1)))
-MAP(IMAX, choose((integers)(I(0) > I(1)), U(0), U(1)))
+MAP(IMIN, choose(WHERE(I(0) < I(1)), U(0), U(1)))
+MAP(IMAX, choose(WHERE(I(0) > I(1)), U(0), U(1)))
 MAP(AND, U(0) & U(1))
 MAP(OR, U(0) | U(1))
 MAP(XOR, U(0) ^ U(1))
@@ -178,7 +197,7 @@ OPERATION(SELECT) {
     EACH_GROUP {
         unsigned bits = mask[MASK_BYTE(group)];
         EACH_VECTOR {
-            out[group * GROUP_VECTORS + v] = blend(bits >> v * WIDTH, U(1), U(2));
+            PUT(out + group * GROUP_VECTORS + v, blend(bits >> v * WIDTH, U(1), U(2)));
         }
     }
 }
@@ -206,18 +225,18 @@ OPERATION(SELECT) {
         for (size_t row = 0; row < WIDTH; row++) {                                                 \
             type old;                                                                              \
             memcpy(&old, (char *)to + row * sizeof old, sizeof old);                               \
-            type new = bits >> row & 1 ? (type)(narrow)[row] : old;                                \
+            type new = bits >> row & 1 ? (type)ROW(narrow, row) : old;                             \
             memcpy((char *)to + row * sizeof old, &new, sizeof old);                               \
         }                                                                                          \
     }
 
-STORE_NARROW(store_f32, float, (floats)value)
+STORE_NARROW(store_f32, float, AS_FLOATS(value))
 STORE_NARROW(store_8, uint8_t, value)
 STORE_NARROW(store_16, uint16_t, value)
 STORE_NARROW(store_32, uint32_t, value)
 
 INLINE void store_64(naturals *to, unsigned bits, naturals value) {
-    *to = blend(bits, value, *to);
+    PUT(to, blend(bits, value, GET(naturals, to)));
 }
 #endif
 

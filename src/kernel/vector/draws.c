@@ -99,8 +99,7 @@ void rl_write_back_draws(rl_frame *frame) {
     for (int w = RL_MASK_WORDS; w-- > 0;) {
         uint64_t rows = frame->block.live.words[w];
         if (rows) {
-            memcpy(frame->world->random,
-                   (*random_states_of(frame))[w * 64 + 63 - __builtin_clzll(rows)],
+            memcpy(frame->world->random, (*random_states_of(frame))[w * 64 + rl_highest_bit(rows)],
                    sizeof frame->world->random);
             return;
         }

@@ -3,9 +3,9 @@
  * affect each other, so the result does not depend on which job takes which piece. */
 #include "src/kernel/vector/program.h"
 #include "src/kernel/vector/thread_pool.h"
+#include "src/platform/threads.h"
 
 #include <fenv.h>
-#include <stdatomic.h>
 
 /* Work is the number of rows times the program's cost. About 16,000 units take a microsecond. */
 enum {
@@ -24,12 +24,12 @@ typedef struct parallel_state {
 /* What the jobs of one run share. */
 typedef struct parallel_run {
     const parallel_state *state;
-    rl_frame *first;  /* The caller's frame, which job 0 uses. */
-    char *frames;     /* The frames of the other jobs. */
-    unsigned batch;   /* Pieces to take at once. */
-    atomic_uint next; /* The first piece that no job has taken. */
-    unsigned end;     /* The piece after the last of this round. */
-    fenv_t mode;      /* The caller's floating-point environment. */
+    rl_frame *first;        /* The caller's frame, which job 0 uses. */
+    char *frames;           /* The frames of the other jobs. */
+    unsigned batch;         /* Pieces to take at once. */
+    rl_atomic_counter next; /* The first piece that no job has taken. */
+    unsigned end;           /* The piece after the last of this round. */
+    fenv_t mode;            /* The caller's floating-point environment. */
 } parallel_run;
 
 static void free_state(relics_world *world) {
@@ -69,7 +69,7 @@ static void run_job(void *argument, unsigned job) {
     fenv_t workers_mode;
     fegetenv(&workers_mode);
     fesetenv(&run->mode);
-    for (unsigned first; (first = atomic_fetch_add(&run->next, run->batch)) < count;) {
+    for (unsigned first; (first = RL_ATOMIC_ADD(&run->next, run->batch)) < count;) {
         for (unsigned i = first; i < count && i < first + run->batch; i++) {
             rl_frame_run(frame, &run->state->pieces.items[i]);
         }
@@ -81,7 +81,7 @@ static void run_job(void *argument, unsigned job) {
 static void run_round(parallel_run *run, unsigned jobs, unsigned end) {
     rl_frame *frame = run->first;
     relics_world *world = frame->world;
-    atomic_store(&run->next, run->end);
+    run->next = run->end;
     run->end = end;
     frame->parallel = true;
     if (world->jobs) {
@@ -156,7 +156,8 @@ bool rl_frame_run_parallel(rl_frame *frame, const rl_loop *loop, rl_progress_fn 
                            void *context) {
     relics_world *world = frame->world;
     rl_program *program = frame->program;
-    if (!program->thread_safe || world->stage.waiting) {
+    bool has_threads = world->jobs ? RL_HAS_ATOMICS : RL_HAS_THREADS;
+    if (!has_threads || !program->thread_safe || world->stage.waiting) {
         return false;
     }
     uint64_t work = rl_loop_size(loop) * program->cost;

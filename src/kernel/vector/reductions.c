@@ -183,7 +183,7 @@ static void add_integers(rl_accumulator *into, const term *terms, int count, uin
 static RL_INLINE double add_rows(double sum, const term *terms, int count, bool masked,
                                  rl_mask rows) {
     RL_EACH_ROW(row, rows) {
-#pragma GCC unroll 4
+        RL_UNROLL(4)
         for (int i = 0; i < count; i++) {
             rl_word next = {.f = rl_word_at(terms[i].from.as_float, row).f * terms[i].sign};
             uint64_t present = masked ? rl_mask_has(&terms[i].rows, row) : 1;

@@ -123,7 +123,7 @@ describe("a SQLite save", function()
       end
 
       it("is refused through a host's file callbacks", function()
-        native.hostFiles = { read = function(file) return require("relics.saves.disk").read(file) end, write = error }
+        native.hostFiles = { read = function(file) return require("relics.platform").read(file) end, write = error }
         finally(function() native.hostFiles = nil end)
         helper.fails("io", function() load(slot) end, "slot.db-" .. side)
         helper.fails("io", function() save(slot, 55) end, "slot.db-" .. side)
