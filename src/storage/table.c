@@ -243,10 +243,12 @@ rl_table *rl_table_neighbour(const rl_store *store, const rl_table *from, const 
 }
 
 /* The bytes that a column takes, with its padding. A multiple of 1,024 gets one more cache line,
- * because columns a power of two apart would compete for the same cache sets. */
+ * because columns a power of two apart would compete for the same cache sets. A long one gets
+ * several, or a load would wait for recent stores at the same offset in another page. */
 static uint64_t column_size(uint64_t capacity, size_t item_size) {
+    enum { LONG_COLUMN = 16384, LONG_PADDING = 5 * ALIGNMENT };
     uint64_t size = (capacity * item_size + ALIGNMENT - 1) & ~(uint64_t)(ALIGNMENT - 1);
-    return size % 1024 ? size : size + ALIGNMENT;
+    return size % 1024 ? size : size + (size < LONG_COLUMN ? ALIGNMENT : LONG_PADDING);
 }
 
 /* The bytes that precede a column's cells: the marks of a column of stamps. */
