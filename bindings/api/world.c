@@ -24,7 +24,7 @@ void rlua_world_finalize(rlua_world *world) {
 static void pace_collector(lua_State *L, const rlua_state *state) {
     size_t kilobytes = state->worlds ? state->worlds->core->heap.bytes / 1024 : 0;
     if (kilobytes >= 64 && lua_gc(L, LUA_GCISRUNNING) > 0) {
-        lua_gc(L, LUA_GCSTEP, kilobytes < INT32_MAX ? (int)kilobytes : INT32_MAX);
+        rlua_step_collector(L, kilobytes);
     }
 }
 

@@ -107,7 +107,7 @@ relics_status relics_lua_create(const relics_lua_desc *desc, lua_State **out) {
         status = relics_registry_create(&own, &setup.registry);
     }
     if (status == RELICS_OK) {
-        lua_State *L = lua_newstate(rlua_charged_alloc, limits);
+        lua_State *L = rlua_new_lua_state(rlua_charged_alloc, limits);
         status = L ? set_up_state(L, &setup) : rl_no_memory(setup.registry);
         if (status == RELICS_OK) {
             *out = L;

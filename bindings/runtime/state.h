@@ -7,6 +7,7 @@
 #ifndef RLUA_RUNTIME_STATE_H
 #define RLUA_RUNTIME_STATE_H
 
+#include "bindings/runtime/versions.h"
 #include "relics_lua.h"
 #include "relics_lua/host.h"
 #include "src/world/world.h"

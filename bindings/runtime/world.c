@@ -157,7 +157,7 @@ void rlua_pace_collector(lua_State *L, rlua_world *world) {
         lua_gc(L, LUA_GCCOLLECT);
         world->collected_at = rlua_core(L, world)->heap.bytes;
     } else {
-        lua_gc(L, LUA_GCSTEP, kilobytes < INT_MAX ? (int)kilobytes : INT_MAX);
+        rlua_step_collector(L, kilobytes);
     }
 }
 

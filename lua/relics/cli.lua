@@ -22,7 +22,7 @@ local globals, stderr, stdout = _G, io.stderr, io.stdout
 ---@field now fun(): number Returns the seconds on a steady clock.
 ---@field call fun(fn: function, ...): boolean, ... As `pcall`, but on the main thread and with a traceback.
 ---@field say fun(message: string) Writes a line to the standard error, under the program's name.
----@field global fun(name: string): any Returns a global, through `__index` too. It is nil if that raises.
+---@field readGlobal fun(name: string): any Returns a global, through `__index` too. It is nil if that raises.
 
 --- Runs what `load` or `loadfile` returned, and reports any failure.
 ---@param host relics.cli.Host
@@ -62,10 +62,10 @@ local function runAction(host, action)
   elseif action.flag == "e" then
     return (runChunk(host, {}, load(action.value, "=(command line)")))
   end
-  local global, module = action.value:match "^([^=]*)=(.*)$"
-  local ok, result = host.call(host.global "require", module or action.value)
+  local name, module = action.value:match "^([^=]*)=(.*)$"
+  local ok, result = host.call(host.readGlobal "require", module or action.value)
   if ok then
-    globals[global or action.value] = result
+    globals[name or action.value] = result
   else
     host.say(result)
   end
@@ -76,7 +76,7 @@ end
 ---@param path string? Nil for the standard input.
 ---@return boolean ok
 local function runScript(host, path)
-  local args = host.global "arg" -- An earlier -e may have edited it.
+  local args = host.readGlobal "arg" -- An earlier -e may have edited it.
   if type(args) ~= "table" then
     host.say "'arg' is not a table"
     return false
@@ -119,7 +119,7 @@ return function(host, argv)
     stdout:flush()
     stderr:write(program, ": ", message, "\n")
   end
-  function host.global(name)
+  function host.readGlobal(name)
     local ok, value = host.call(function() return globals[name] end)
     if ok then return value end
   end

@@ -1,5 +1,6 @@
 --- Has a finalizer strike in the middle of calls, at one allocation after another.
 require "tests.support.private"
+local collector = require "tests.support.collector"
 local native = require "relics.native"
 
 --- Runs `call` with a whole collection at each allocation, and `strike` in the `delay`-th. Returns whether it struck.
@@ -10,13 +11,12 @@ local function interrupt(s, call, strike, delay)
     if delay > 0 then setmetatable({}, trigger) end
     if delay == 0 then pcall(strike, s) end
   end
-  collectgarbage("incremental", 4, 1000, 40)
-  collectgarbage()
+  collector.eager()
   setmetatable({}, trigger)
   local ok, message = pcall(call, s)
   local struck = delay <= 0
   delay = -1
-  collectgarbage("incremental", 200, 100, 13)
+  collector.normal()
   collectgarbage()
   -- A view that has gone reads as nil, which the calls do not expect.
   assert(ok or message:find "relics%[[%w_]+%]: " or message:find "nil value", message)

@@ -7,6 +7,7 @@
 ---
 --- The working directory is a temporary folder, and no string in the stock leads out of it.
 local busted = require "busted"
+local collector = require "tests.support.collector"
 local lfs = require "lfs"
 local native = require "relics.native"
 local scene = require "tests.support.scene"
@@ -147,10 +148,9 @@ end
 
 --- A whole collection at every allocation.
 local function underEagerCollector(_, call)
-  collectgarbage("incremental", 4, 1000, 40)
-  collectgarbage()
+  collector.eager()
   call()
-  collectgarbage("incremental", 200, 100, 13)
+  collector.normal()
 end
 
 local contexts = {

@@ -1,6 +1,7 @@
 /* Fails each allocation, Lua's or the core's, in each step of lua_allocation/. Every trial has a
  * state of its own, which must give all of its memory and file descriptors back. A run tries a
  * sample of each step's allocations, or all with RELICS_THOROUGH=1. */
+#include "../../bindings/runtime/versions.h"
 #include "fixture.h"
 
 #include <arpa/inet.h>
@@ -100,7 +101,7 @@ static void open_trial(trial *t, const char *name, size_t nth, size_t refusals) 
     *t = (trial){.descriptors = count_descriptors(), .socket = -1};
     snprintf(t->label, sizeof t->label, "%s, allocation %zu%s", name, nth,
              refusals == SIZE_MAX ? " and all later ones" : "");
-    t->L = lua_newstate(allocate, t);
+    t->L = rlua_new_lua_state(allocate, t);
     luaL_openlibs(t->L);
 }
 

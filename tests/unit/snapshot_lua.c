@@ -1,4 +1,5 @@
 /* Snapshots of a world that both a host and its scripts use. */
+#include "../../bindings/runtime/versions.h"
 #include "fixture.h"
 
 #include <lauxlib.h>
@@ -12,7 +13,7 @@ static void run(lua_State *L, const char *script) {
 }
 
 static lua_State *open_state(fixture *f, test_heap *heap) {
-    lua_State *L = lua_newstate(test_heap_alloc, heap);
+    lua_State *L = rlua_new_lua_state(test_heap_alloc, heap);
     luaL_openlibs(L);
     assert_ok(relics_lua_open(L, f->registry));
     relics_lua_push_world(L, f->world);

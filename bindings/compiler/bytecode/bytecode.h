@@ -1,8 +1,8 @@
 /* Lua functions, decoded once into instructions that belong to no version of Lua.
  *
  * The compilers read only this form. An instruction names every register that it uses, its operands
- * are explicit, and its jumps are absolute. Lua's opcodes and register conventions stay in the
- * lua54_ files of this folder, so another version of Lua needs only another pair of those. */
+ * are explicit, and its jumps are absolute. Lua's opcodes and register conventions stay in
+ * dump.c and opcodes.c, which read those of the Lua that the library is built for. */
 #ifndef RLUA_COMPILER_BYTECODE_BYTECODE_H
 #define RLUA_COMPILER_BYTECODE_BYTECODE_H
 
@@ -113,13 +113,15 @@ typedef struct rlua_operation {
  * it has started, so a compiler may keep the loop's state there in any form. */
 typedef struct rlua_numeric_for {
     int16_t counter, limit, step; /* On entry these hold the start, the limit and the step. */
-    int16_t variable;             /* The script's copy of the counter. */
+    int16_t variable;             /* A copy of the counter; or the counter, if it is read-only. */
 } rlua_numeric_for;
 
 /* The registers of a generic `for`. */
 typedef struct rlua_generic_for {
-    int16_t iterator, state, control, closing; /* On entry these hold the four values after `in`. */
-    rlua_registers variables;                  /* The script's variables; never open. */
+    int16_t iterator, state;  /* The first two values after `in`. */
+    int16_t control;          /* A copy of the first variable; or that one, if it is read-only. */
+    int16_t closing;          /* The fourth value. */
+    rlua_registers variables; /* The script's variables; never open. */
 } rlua_generic_for;
 
 /* What an instruction does, in terms of the members of rlua_instruction. Unless it jumps or
@@ -159,9 +161,11 @@ typedef enum rlua_action {
     RLUA_DO_FOR_ENTER,  /* Sets the variable; or, for no iterations, jumps to `target`, the end. */
     RLUA_DO_FOR_REPEAT, /* Unless the loop is over, steps it and jumps to `target`, the body. */
 
-    /* A generic `for` is ENTER, the body, CALL, REPEAT. All have the same `generic_for`. */
-    RLUA_DO_FOR_IN_ENTER,  /* Marks `closing` to be closed, and jumps to `target`, the CALL. */
-    RLUA_DO_FOR_IN_CALL,   /* variables = iterator(state, control) */
+    /* A generic `for` is ENTER, the body, CALL, REPEAT. All have the same `generic_for`, except
+     * that ENTER may find `closing` in another register than the one that it leaves it in. */
+    RLUA_DO_FOR_IN_ENTER, /* Marks `closing` to be closed, copies the register `value` to `control`,
+                             and jumps to `target`, the CALL. */
+    RLUA_DO_FOR_IN_CALL,  /* variables = iterator(state, control) */
     RLUA_DO_FOR_IN_REPEAT, /* Unless the first variable is nil, copies it to `control` and jumps to
                               `target`, the body. */
 
@@ -232,6 +236,7 @@ typedef struct rlua_code {
 
     int weight;                     /* The total weight of its instructions. */
     bool reads_first;               /* It may use its first argument. */
+    bool has_vararg_table;          /* It keeps its `...` in a table, which only Lua can make. */
     rlua_instruction *instructions; /* It starts at the first, and never runs past the last. */
     rlua_constant *constants;       /* The literals that are not immediates. */
     rlua_text *upvalue_names;       /* The name of each upvalue in the source. */
@@ -246,20 +251,19 @@ typedef struct rlua_code {
     const char **exit_reasons; /* What it does at each RLUA_DO_EXIT, worded to follow "it". */
 } rlua_code;
 
-/* lua54_dump.c */
+/* dump.c */
 
 /* Decodes what lua_dump() wrote, in linear time. Returns NULL unless the dump is in the format of
- * Lua 5.4 with 64-bit numbers. The result is in `arena`, and refers to neither `dump` nor
+ * this Lua, with 64-bit numbers. The result is in `arena`, and refers to neither `dump` nor
  * `scratch`. */
-const rlua_code *rlua_read_lua54_dump(rl_arena *arena, rl_arena *scratch, const char *dump,
-                                      size_t size);
+const rlua_code *rlua_read_dump(rl_arena *arena, rl_arena *scratch, const char *dump, size_t size);
 
-/* lua54_opcodes.c */
+/* opcodes.c */
 
-/* Gives `code` its instructions, from `count` 32-bit words of Lua 5.4 and the line of each. The
+/* Gives `code` its instructions, from `count` 32-bit words of bytecode and the line of each. The
  * words need not be aligned. Sets `reads_first` if an instruction mentions the first register.
  * Returns false if an instruction is cut short or a jump leads to none. */
-bool rlua_translate_lua54(rl_arena *arena, rl_arena *scratch, rlua_code *code, const char *words,
+bool rlua_translate_words(rl_arena *arena, rl_arena *scratch, rlua_code *code, const char *words,
                           const int *lines, int count);
 
 /* prototypes.c */
@@ -317,6 +321,8 @@ static inline const char *rlua_pop_source(lua_State *L, lua_Debug *info) {
 
 /* Returns whether this Lua has the layout in layout.h. If not, no function gets decoded. */
 bool rlua_knows_lua(lua_State *L);
+
+enum { RLUA_PAIRS_RESULTS = RLUA_LUA_55 ? 4 : 3 }; /* How many values `pairs` returns. */
 
 /* Returns whether this Lua computes `x ^ 2` as `x * x`. */
 bool rlua_squares_by_product(lua_State *L);

@@ -1,14 +1,16 @@
-/* Walks Lua's tables, and checks that the running Lua has the layout in layout.h. */
+/* Walks Lua's tables, holds its collector back, and checks that the running Lua has the layout in
+ * layout.h. */
 #include "bindings/compiler/bytecode/layout.h"
+#include "bindings/runtime/state.h"
 
-#include <lauxlib.h>
 #include <string.h>
 
 /* Lua 5.4.0 has the flag that says `limit` is only a hint in another byte than later releases. */
 static size_t array_length(const rlua_raw_table *table) {
     enum { IS_HINT = 0x80 };
     size_t length = table->limit;
-    if (length && ((RLUA_IS_FIRST_RELEASE ? table->marks : table->flags) & IS_HINT)) {
+    if (!RLUA_LUA_55 && length &&
+        ((RLUA_IS_FIRST_RELEASE ? table->marks : table->flags) & IS_HINT)) {
         while (length & (length - 1)) {
             length += length & (0 - length);
         }
@@ -20,12 +22,24 @@ static size_t node_count(const rlua_raw_table *table) {
     return (size_t)1 << table->node_bits;
 }
 
-/* Only Lua may move `last_free`, so a longer search could be repeated for each key. */
+/* The number of nodes after which none is unused; or zero if the nodes are not the table's own. */
+static size_t nodes_to_search(const rlua_raw_table *table) {
+#if RLUA_LUA_55
+    enum { IS_SHARED = 0x40 };
+    return table->flags & IS_SHARED ? 0 : node_count(table);
+#else
+    return table->last_free ? (size_t)(table->last_free - table->nodes) : 0;
+#endif
+}
+
+/* Lua takes unused nodes from the end. Only Lua may note how far it has got, so a longer search
+ * could be repeated for each key. Lua 5.5 keeps that note out of reach, so the first nodes, which
+ * stay unused the longest, are searched. */
 bool rlua_raw_has_room(const rlua_raw_table *table) {
     enum { MAX_SEARCH = 8 };
-    size_t before = table->last_free ? (size_t)(table->last_free - table->nodes) : 0;
-    for (size_t i = 1; i <= before && i <= MAX_SEARCH; i++) {
-        if (table->nodes[before - i].key_tag == LUA_TNIL) {
+    size_t count = nodes_to_search(table);
+    for (size_t i = 0; i < count && i < MAX_SEARCH; i++) {
+        if (table->nodes[RLUA_LUA_55 ? i : count - 1 - i].key_tag == LUA_TNIL) {
             return true;
         }
     }
@@ -50,9 +64,11 @@ size_t rlua_raw_next(const rlua_raw_table *table, size_t position, rlua_raw_valu
                      rlua_raw_value *value) {
     size_t length = array_length(table);
     for (; position < length; position++) {
-        if (!rlua_raw_is_nil(&table->array[position])) {
+        rlua_raw_value found =
+            rlua_raw_read(rlua_raw_element_cell(table, (lua_Integer)position + 1));
+        if (!rlua_raw_is_nil(&found)) {
             *key = (rlua_raw_value){{.integer = (lua_Integer)position + 1}, RLUA_RAW_INTEGER};
-            rlua_raw_copy(value, &table->array[position]);
+            rlua_raw_copy(value, &found);
             return position + 1;
         }
     }
@@ -65,6 +81,62 @@ size_t rlua_raw_next(const rlua_raw_table *table, size_t position, rlua_raw_valu
         }
     }
     return 0;
+}
+
+/* The collector. Lua 5.4 takes a step of a negative size as credit. Lua 5.5 does not, so there its
+ * counts are changed in place. */
+
+enum { CREDIT = sizeof(void *) > 4 ? 1 << 30 : 1 << 20 }; /* In kilobytes. */
+
+/* The start of Lua 5.5's global_State. */
+typedef struct RLUA_MAY_ALIAS raw_global {
+    lua_Alloc alloc;
+    void *alloc_context;
+    ptrdiff_t room_and_use; /* The bytes in use, plus `room`. */
+    ptrdiff_t room;         /* The bytes that may be allocated before the next step. */
+} raw_global;
+
+static raw_global *global_of(lua_State *L) {
+    return rlua_raw_thread_of(L)->others[0];
+}
+
+/* With 32 bits there may be less credit to give. Taking too much back only brings a step early. */
+static void add_credit(raw_global *global, ptrdiff_t bytes) {
+    bytes = RLUA_MIN(bytes, PTRDIFF_MAX - RLUA_MAX(global->room_and_use, 0));
+    global->room_and_use += bytes;
+    global->room += bytes;
+}
+
+/* Lua 5.5 steps even a stopped collector whenever its library has built a long string. */
+bool rlua_hold_collector(lua_State *L) {
+    if (lua_gc(L, LUA_GCISRUNNING) < (RLUA_LUA_55 ? 0 : 1)) {
+        return false;
+    }
+    if (RLUA_LUA_55) {
+        add_credit(global_of(L), (ptrdiff_t)CREDIT * 1024);
+    } else {
+        lua_gc(L, LUA_GCSTEP, -CREDIT);
+    }
+    return true;
+}
+
+void rlua_release_collector(lua_State *L) {
+    if (!RLUA_LUA_55) {
+        rlua_step_collector(L, CREDIT);
+        return;
+    }
+    raw_global *global = global_of(L);
+    add_credit(global, -(ptrdiff_t)CREDIT * 1024);
+    ptrdiff_t debt = -global->room;
+    if (debt >= 0 && lua_gc(L, LUA_GCISRUNNING)) {
+        add_credit(global, debt);
+        rlua_step_collector(L, (size_t)debt / 1024 + 1);
+    }
+}
+
+/* Lua 5.5 leaves those long strings out of the bytes in use, but takes them from the room. */
+int64_t rlua_collector_count(lua_State *L) {
+    return RLUA_LUA_55 ? -(int64_t)global_of(L)->room / 1024 : lua_gc(L, LUA_GCCOUNT);
 }
 
 /* The check. It follows a pointer only once the fields around that pointer have been confirmed. */
@@ -111,9 +183,7 @@ static bool knows_table(lua_State *L) {
     lua_pushvalue(L, -1);
     lua_setmetatable(L, -2);
     if (table->limit != ARRAY_LENGTH || table->node_bits != NODE_BITS ||
-        table->metatable != table ||
-        (uintptr_t)table->last_free - (uintptr_t)table->nodes != sizeof(rlua_raw_node)
-                                                                     << NODE_BITS ||
+        table->metatable != table || nodes_to_search(table) != 1 << NODE_BITS ||
         !rlua_raw_has_room(table)) {
         return false;
     }
@@ -160,6 +230,15 @@ static bool knows_colours(lua_State *L) {
     return is_white && !rlua_raw_is_white(top_value(L)->as.object);
 }
 
+/* In a finalizer, Lua does not say how much is in use. */
+static bool knows_global(lua_State *L) {
+    const raw_global *global = global_of(L);
+    void *context;
+    int in_use = lua_gc(L, LUA_GCCOUNT);
+    return global->alloc == lua_getallocf(L, &context) && global->alloc_context == context &&
+           (in_use < 0 || (global->room_and_use - global->room) / 1024 == in_use);
+}
+
 bool rlua_check_layout(lua_State *L) {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     int top = lua_gettop(L);
@@ -167,6 +246,8 @@ bool rlua_check_layout(lua_State *L) {
                     knows_table(L) && knows_colours(L);
     lua_State *empty = lua_newthread(L);
     uintptr_t used = (uintptr_t)rlua_raw_thread_of(empty)->top - (uintptr_t)rlua_raw_stack(empty);
+    lua_newtable(L);
+    is_known = is_known && !nodes_to_search(top_value(L)->as.object);
     lua_settop(L, top);
-    return is_known && used == sizeof(rlua_raw_value);
+    return is_known && used == sizeof(rlua_raw_value) && (!RLUA_LUA_55 || knows_global(L));
 }

@@ -1,24 +1,23 @@
-/* How Lua 5.4 lays its values, tables and stacks out in memory.
+/* How Lua 5.4 and 5.5 lay their values, tables and stacks out in memory.
  *
  * A read through Lua's API takes five calls, and so three times as long as Lua's own instruction.
- * Kernels therefore read these structs. Like the bytecode, they are the same in every 5.4
- * release, but no part of the API. So rlua_check_layout() compares them with what the running Lua
- * really does, and a Lua that differs gets no kernels.
+ * Kernels therefore read these structs. Like the bytecode, they are the same in every release
+ * of a version, but no part of the API. So rlua_check_layout() compares them with what the running
+ * Lua really does, and a Lua that differs gets no kernels.
  *
  * Only writes that the collector need not hear of are allowed: of any value into a stack, and into
  * a table of one that it already holds or that needs no barrier. Keys are added by the API. */
 #ifndef RLUA_COMPILER_BYTECODE_LAYOUT_H
 #define RLUA_COMPILER_BYTECODE_LAYOUT_H
 
+#include "bindings/runtime/versions.h"
 #include "src/base/heap.h"
-
-#include <lua.h>
 
 /* A host's compiler may see Lua's own structs beside these. */
 #define RLUA_MAY_ALIAS RL_MAY_ALIAS
 
 /* Whether Lua is 5.4.0. LUA_VERSION_RELEASE_NUM cannot tell, as 5.4.1 to 5.4.3 left it at 50400. */
-#define RLUA_IS_FIRST_RELEASE (LUA_VERSION_RELEASE[0] == '0')
+#define RLUA_IS_FIRST_RELEASE (!RLUA_LUA_55 && LUA_VERSION_RELEASE[0] == '0')
 
 /* The tags of values. The lowest four bits are Lua's type, and nil has several tags, of which
  * Lua's API must be given only LUA_TNIL. */
@@ -30,6 +29,7 @@ enum {
     RLUA_RAW_INTEGER = LUA_TNUMBER,
     RLUA_RAW_FLOAT = LUA_TNUMBER | 0x10,
     RLUA_RAW_SHORT_STRING = LUA_TSTRING | RLUA_IS_OBJECT, /* One that is interned. */
+    RLUA_RAW_LONG_STRING = RLUA_RAW_SHORT_STRING | 0x10,
     RLUA_RAW_TABLE = LUA_TTABLE | RLUA_IS_OBJECT,
     RLUA_RAW_USERDATA = LUA_TUSERDATA | RLUA_IS_OBJECT,
 };
@@ -72,12 +72,14 @@ typedef struct RLUA_MAY_ALIAS rlua_raw_table {
     void *link;
     uint8_t tag, marks, flags;
     uint8_t node_bits; /* There are 2 ^ `node_bits` nodes. */
-    /* The length of `array`; or less, as a hint for `#`. Lua raises it to any key that it finds
-     * between the two. */
+    /* The length of `array`. In Lua 5.4 it may be less, as a hint for `#`, and Lua raises it to any
+     * key that it finds between the two. */
     unsigned limit;
-    rlua_raw_value *array;    /* The values of the keys from 1 on. */
-    rlua_raw_node *nodes;     /* The hash part. */
-    rlua_raw_node *last_free; /* All unused nodes are before it. NULL if none is the table's own. */
+    void *array;          /* The values of the keys from 1 on; see rlua_raw_element_cell(). */
+    rlua_raw_node *nodes; /* The hash part. */
+#if !RLUA_LUA_55
+    const rlua_raw_node *last_free; /* All unused nodes are before it. NULL if they are shared. */
+#endif
     const struct rlua_raw_table *metatable; /* Or NULL. */
 } rlua_raw_table;
 
@@ -96,10 +98,16 @@ typedef struct RLUA_MAY_ALIAS rlua_raw_userdata {
 /* The start of a lua_State. */
 typedef struct RLUA_MAY_ALIAS rlua_raw_thread {
     void *link;
-    uint8_t tag, marks, unused[4];
+    uint8_t tag, marks, unused[RLUA_LUA_55 ? 2 : 4];
     rlua_raw_value *top; /* The first free slot. */
-    void *others[5];     /* One of them is the stack. */
+    void *others[5];     /* The first is the global state, and another is the stack. */
 } rlua_raw_thread;
+
+/* Where a table keeps a value. Both are NULL for none. */
+typedef struct rlua_raw_cell {
+    rlua_payload *as;
+    uint8_t *tag;
+} rlua_raw_cell;
 
 /* Whether the running Lua has this layout. It can raise. */
 bool rlua_check_layout(lua_State *L);
@@ -153,6 +161,43 @@ static inline bool rlua_raw_has_element(const rlua_raw_table *table, lua_Integer
     return (lua_Unsigned)key - 1 < table->limit;
 }
 
+/* The cell of such a key. Lua 5.5 keeps the payloads in reverse before `array`, and the tags after
+ * a hint for `#`. */
+static inline rlua_raw_cell rlua_raw_element_cell(const rlua_raw_table *table, lua_Integer key) {
+    if (RLUA_LUA_55) {
+        return (rlua_raw_cell){(rlua_payload *)table->array - key,
+                               (uint8_t *)table->array + sizeof(unsigned) + key - 1};
+    }
+    rlua_raw_value *value = (rlua_raw_value *)table->array + key - 1;
+    return (rlua_raw_cell){&value->as, &value->tag};
+}
+
+/* The cell of a node. */
+static inline rlua_raw_cell rlua_raw_node_cell(rlua_raw_node *node) {
+    return (rlua_raw_cell){&node->value, &node->tag};
+}
+
+/* The value in a cell. */
+static inline rlua_raw_value rlua_raw_read(rlua_raw_cell cell) {
+    return (rlua_raw_value){*cell.as, *cell.tag};
+}
+
+/* Overwrites the value in a cell. */
+static inline void rlua_raw_write(rlua_raw_cell cell, const rlua_raw_value *value) {
+    *cell.as = value->as;
+    *cell.tag = value->tag;
+}
+
+/* Returns the value of a key that is in a table's array: in place, or else copied to `spare`. */
+static inline const rlua_raw_value *rlua_raw_element(const rlua_raw_table *table, lua_Integer key,
+                                                     rlua_raw_value *spare) {
+    if (RLUA_LUA_55) {
+        *spare = rlua_raw_read(rlua_raw_element_cell(table, key));
+        return spare;
+    }
+    return (const rlua_raw_value *)table->array + key - 1;
+}
+
 /* Follows a chain of nodes to the one whose key is an object; or returns NULL. */
 static inline rlua_raw_node *rlua_raw_follow(rlua_raw_node *node, int tag, const void *key) {
     while (RL_UNLIKELY(node->key_tag != tag || node->key.object != key)) {
@@ -191,6 +236,12 @@ static inline rlua_raw_node *rlua_raw_find_any(const rlua_raw_table *table,
 /* Whether it is sure that a table can take another key without allocating. */
 bool rlua_raw_has_room(const rlua_raw_table *table);
 
+/* Whether adding a key that is not nil can raise even where there is room: a float may be NaN, and
+ * Lua 5.5 interns a long string that has a short one's length. */
+static inline bool rlua_raw_is_awkward_key(const rlua_raw_value *key) {
+    return key->tag == RLUA_RAW_FLOAT || (RLUA_LUA_55 && key->tag == RLUA_RAW_LONG_STRING);
+}
+
 /* What `next` does, by positions, which count a table's array and then its nodes from 1. */
 
 /* Returns the position of a key, or zero if only Lua can find it. `guess` may be any number. */
@@ -200,5 +251,18 @@ size_t rlua_raw_position(const rlua_raw_table *table, const rlua_raw_value *key,
  * position, or zero if there is none. */
 size_t rlua_raw_next(const rlua_raw_table *table, size_t position, rlua_raw_value *key,
                      rlua_raw_value *value);
+
+/* Holding the collector back. Stopping it would lose its pace, so it is given credit instead. */
+
+/* Gives the collector more credit than any one allocation can use. Returns false if it needs none,
+ * because it cannot run. */
+bool rlua_hold_collector(lua_State *L);
+
+/* Takes the credit back, which can run finalizers. */
+void rlua_release_collector(lua_State *L);
+
+/* Returns the kilobytes in use, as a count of which only differences mean anything. While the
+ * collector is held, an emergency collection makes it fall, or rise by far. */
+int64_t rlua_collector_count(lua_State *L);
 
 #endif

@@ -280,6 +280,9 @@ static void emit_inner_loop(builder *b, rlua_instruction in) {
                                             renumber(b, of.step), renumber(b, of.variable)};
     } else {
         rlua_generic_for of = in.generic_for;
+        if (in.action == RLUA_DO_FOR_IN_ENTER) {
+            read_operand(b, &in.value);
+        }
         in.generic_for = (rlua_generic_for){renumber(b, of.iterator),
                                             renumber(b, of.state),
                                             renumber(b, of.control),
@@ -411,7 +414,8 @@ static int find_loop(const rlua_code *function, int line, int closing) {
     int found = -1;
     for (int pc = 0; pc < function->instruction_count; pc++) {
         const rlua_instruction *in = &function->instructions[pc];
-        if (in->action == RLUA_DO_FOR_IN_ENTER && in->generic_for.closing == closing &&
+        if (in->action == RLUA_DO_FOR_IN_ENTER &&
+            function->instructions[in->target].generic_for.closing == closing &&
             function->instructions[in->target].line == RLUA_MAX(line, 0)) {
             if (found >= 0) {
                 return -1;

@@ -147,7 +147,7 @@ static void decode(lua_State *L, int index) {
     size_t size;
     const char *dump = lua_tolstring(L, -1, &size);
     const rlua_code *code =
-        rlua_knows_lua(L) ? rlua_read_lua54_dump(&arena.core, &scratch.core, dump, size) : NULL;
+        rlua_knows_lua(L) ? rlua_read_dump(&arena.core, &scratch.core, dump, size) : NULL;
     lua_pop(L, 2);
     if (prototype->code) { /* A finalizer has decoded it meanwhile. */
         lua_pop(L, 1);
@@ -350,7 +350,7 @@ const char *rlua_library_name(lua_State *L, lua_CFunction function) {
     if (!state->library_count) {
         void *context;
         lua_Alloc alloc = lua_getallocf(L, &context);
-        lua_State *fresh = lua_newstate(alloc, context);
+        lua_State *fresh = rlua_new_lua_state(alloc, context);
         bool recorded = false;
         if (fresh) {
             lua_pushcfunction(fresh, record_library);

@@ -438,10 +438,11 @@ static inline bool is_unchanged(const rlua_run_context *ctx, const rlua_raw_valu
         push_input(ctx, input);
         now = --rlua_raw_thread_of(ctx->L)->top;
     } else if (input->origin == RLUA_FROM_FIELD && !input->inherited &&
-               parent->tag == RLUA_RAW_TABLE && rlua_raw_has_element(anchors, -input->key) &&
-               anchors->array[-input->key - 1].tag == RLUA_RAW_SHORT_STRING) {
-        now = rlua_raw_value_of(
-            rlua_raw_find(parent->as.object, anchors->array[-input->key - 1].as.object));
+               parent->tag == RLUA_RAW_TABLE && rlua_raw_has_element(anchors, -input->key)) {
+        rlua_raw_value key = rlua_raw_read(rlua_raw_element_cell(anchors, -input->key));
+        if (key.tag == RLUA_RAW_SHORT_STRING) {
+            now = rlua_raw_value_of(rlua_raw_find(parent->as.object, key.as.object));
+        }
     }
     const rlua_raw_value *before = &values[1 + index];
     return now && now->tag == before->tag && (now->tag & RLUA_TYPE_BITS) > LUA_TBOOLEAN &&

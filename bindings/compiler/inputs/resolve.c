@@ -166,16 +166,17 @@ static inline const rlua_raw_table *table_at(int64_t address) {
     return (const void *)(uintptr_t)address;
 }
 
-/* Where a table has the value of a read; NULL if only Lua can say. */
+/* The value of a read, which may be in `spare`; NULL if only Lua can say. */
 static RL_INLINE const rlua_raw_value *find(const rlua_raw_string *name, bool by_integer,
-                                            const rlua_raw_table *table, int64_t key) {
+                                            const rlua_raw_table *table, int64_t key,
+                                            rlua_raw_value *spare) {
     static const rlua_raw_value nil = {.tag = LUA_TNIL};
     const rlua_raw_value *found = NULL;
     if (name) {
         rlua_raw_node *node = rlua_raw_find(table, name);
         found = node ? rlua_raw_value_of(node) : &nil;
     } else if (by_integer && rlua_raw_has_element(table, key)) {
-        found = &table->array[key - 1];
+        found = rlua_raw_element(table, key, spare);
     }
     bool is_plain = RL_LIKELY(!table->metatable) ||
                     (found && !rlua_raw_is_nil(found) && found->tag != RLUA_RAW_TABLE);
@@ -198,7 +199,8 @@ static RL_INLINE void fill_entries(reading *r, const rlua_raw_string *name, bool
                                                      : table_at(keys[1]);
         rl_tag tag = RL_TAG_FAILED;
         if (RL_LIKELY(!parent || parent->tags[entry] == RL_TAG_TABLE)) {
-            const rlua_raw_value *found = find(name, by_integer, table, key);
+            rlua_raw_value spare;
+            const rlua_raw_value *found = find(name, by_integer, table, key, &spare);
             tag = RL_LIKELY(found) ? convert(r, found, cache->values[entry])
                                    : read_by_lua(r, table, key, cache->values[entry]);
         }

@@ -208,8 +208,9 @@ static bool equal(sk_compiler *c, sk_value a, sk_value b) {
         if (sk_is_constant(c, a) && sk_is_constant(c, b)) {
             return a.place == b.place;
         }
-        /* Lua has only one copy of a short string. */
-        bool by_address = a.kind == SK_STRING && b.kind == SK_STRING &&
+        /* Lua 5.4 has only one copy of a short string. In 5.5 a long one can have the same bytes.
+         */
+        bool by_address = !RLUA_LUA_55 && a.kind == SK_STRING && b.kind == SK_STRING &&
                           (is_short_constant(c, a) || is_short_constant(c, b));
         return test(c, by_address ? SK_OP_SAME : SK_OP_SAME_TEXT, a, b);
     }

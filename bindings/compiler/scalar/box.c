@@ -65,7 +65,8 @@ bool sk_push_own(sk_machine *m, sk_value value) {
         }
         const rlua_raw_table *handles = rlua_raw_stack(ref_stack)[RLUA_WORLD_HANDLES].as.object;
         if (RL_LIKELY(rlua_raw_has_element(handles, slot))) {
-            rlua_raw_push(slots, &handles->array[slot - 1]);
+            rlua_raw_value spare;
+            rlua_raw_push(slots, rlua_raw_element(handles, slot, &spare));
             return true;
         }
         lua_rawgeti(ref_stack, RLUA_WORLD_HANDLES, slot);

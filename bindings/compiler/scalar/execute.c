@@ -43,17 +43,18 @@ static inline bool store_scalar(sk_machine *m, const rl_column *column, uint32_t
 
 /* Does the work of sk_store_in_table() unless Lua must, and returns whether it has. */
 static RL_INLINE bool overwrite(sk_machine *m, const sk_op *op, const rlua_raw_table *table,
-                                const rlua_raw_value *key, rlua_raw_value *cell) {
-    bool is_refused = rlua_raw_is_nil(cell) && (key->tag != RLUA_RAW_INTEGER || table->metatable);
+                                const rlua_raw_value *key, rlua_raw_cell cell) {
+    const rlua_raw_value old = rlua_raw_read(cell);
+    bool is_refused = rlua_raw_is_nil(&old) && (key->tag != RLUA_RAW_INTEGER || table->metatable);
     rlua_raw_value value = {{.integer = sk_at(m, op->a)->integer}, (uint8_t)op->d};
     if (op->d == RLUA_IS_OBJECT) {
         rlua_raw_copy(&value, sk_slot(m, sk_place_of(op->a)));
         is_refused |= rlua_raw_needs_barrier(table, &value);
     }
-    if (RL_UNLIKELY(is_refused || !sk_log_store(m, op->args[0], key, cell))) {
+    if (RL_UNLIKELY(is_refused || !sk_log_store(m, op->args[0], key, &old))) {
         return false;
     }
-    rlua_raw_copy(cell, &value);
+    rlua_raw_write(cell, &value);
     return true;
 }
 
@@ -177,6 +178,7 @@ const sk_op *sk_execute(sk_machine *m, const sk_op *op) {
     int64_t fuel = m->fuel;
     int outcome;
     const rlua_raw_value *from;
+    rlua_raw_value spare;
     const rlua_entity *handle;
 #if RELICS_GNU_C_
     static const void *const labels[] = {SK_OPCODES(LABEL)};
@@ -257,8 +259,9 @@ dispatch:
         OP(SET_ELEMENT) {
             const rlua_raw_table *table = B.table.raw;
             rlua_raw_value key = {{.integer = C.integer}, RLUA_RAW_INTEGER};
-            if (RL_UNLIKELY(!rlua_raw_has_element(table, C.integer) ||
-                            !overwrite(m, op, table, &key, &table->array[C.integer - 1]))) {
+            if (RL_UNLIKELY(
+                    !rlua_raw_has_element(table, C.integer) ||
+                    !overwrite(m, op, table, &key, rlua_raw_element_cell(table, C.integer)))) {
                 goto run_helper;
             }
             NEXT();
@@ -271,7 +274,7 @@ dispatch:
             }
             rlua_raw_node *node = rlua_raw_find(B.table.raw, key->as.object);
             if (RL_UNLIKELY(!node ||
-                            !overwrite(m, op, B.table.raw, key, rlua_raw_value_of(node)))) {
+                            !overwrite(m, op, B.table.raw, key, rlua_raw_node_cell(node)))) {
                 goto run_helper;
             }
             NEXT();
@@ -364,11 +367,11 @@ dispatch:
             if (RL_UNLIKELY(!rlua_raw_has_element(held, any))) {
                 goto ask_helper;
             }
-            LOAD(&held->array[any - 1]);
+            LOAD(rlua_raw_element(held, any, &spare));
         }
         OP(GET_ELEMENT) {
             if (RL_LIKELY(rlua_raw_has_element(B.table.raw, C.integer))) {
-                LOAD(&B.table.raw->array[C.integer - 1]);
+                LOAD(rlua_raw_element(B.table.raw, C.integer, &spare));
             }
             fuel -= HASHED_ELEMENT_COST;
             lua_rawgeti(m->slots, sk_place_of(op->b), C.integer);

@@ -250,6 +250,9 @@ static bool branch(sk_compiler *c, const rlua_instruction *in, int base) {
         if (in_register(c, base + in->generic_for.closing).kind != SK_NIL) {
             sk_refuse(c, "has a loop with a value to close");
         }
+        if (in->value.index != in->generic_for.control) {
+            sk_assign(c, base + in->generic_for.control, sk_virtual_operand(c, in->value));
+        }
         return true;
     case RLUA_DO_FOR_IN_REPEAT: {
         sk_value first = in_register(c, base + in->generic_for.variables.first);

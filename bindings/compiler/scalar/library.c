@@ -188,7 +188,9 @@ static void call_pairs(sk_compiler *c, sk_call *call, int detail) {
     }
     sk_give(call, sk_static(SK_BUILTIN, &next));
     sk_give(call, call->args[0]);
-    sk_give(call, SK_NIL_VALUE);
+    for (int i = 2; i < RLUA_PAIRS_RESULTS; i++) {
+        sk_give(call, SK_NIL_VALUE);
+    }
 }
 
 enum { RAW_EQUAL, RAW_GET, RAW_LENGTH, RAW_SET };
@@ -306,11 +308,12 @@ static void call_tonumber(sk_compiler *c, sk_call *call, int detail) {
 static bool copy_element(sk_machine *m, const sk_op *op, int64_t from, int64_t to) {
     const rlua_raw_table *table = sk_arg(m, op, 0)->table.raw;
     m->saved += SHIFT_SAVING;
+    rlua_raw_value spare;
     if (rlua_raw_has_element(table, from) && rlua_raw_has_element(table, to) &&
         sk_log_store(m, op->args[0], &(rlua_raw_value){{.integer = to}, RLUA_RAW_INTEGER},
-                     &table->array[to - 1])) {
+                     rlua_raw_element(table, to, &spare))) {
         m->fuel -= SHIFT_COST;
-        rlua_raw_copy(&table->array[to - 1], &table->array[from - 1]);
+        rlua_raw_write(rlua_raw_element_cell(table, to), rlua_raw_element(table, from, &spare));
         return true;
     }
     int place = sk_place_of(op->b);
@@ -433,6 +436,7 @@ const sk_builtin sk_library[] = {
     {"table.unpack", call_unpack, 0},
     {"table.concat", call_concat, 0},
     {"table.pack", call_pack, 0},
+    {"table.create", call_on_plain, 0},
     {"string.byte", call_on_plain, 0},
     {"string.char", call_on_plain, 0},
     {"string.find", call_on_plain, 0},

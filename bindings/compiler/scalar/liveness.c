@@ -75,6 +75,7 @@ static void find_reads(const rlua_instruction *in, sk_set *reads) {
         break;
     case RLUA_DO_FOR_IN_ENTER:
         add(reads, in->generic_for.closing, 1);
+        add_operand(reads, in->value);
         break;
     case RLUA_DO_FOR_IN_CALL:
         add(reads, in->generic_for.iterator, 1);
@@ -126,6 +127,7 @@ static effect effect_of(const rlua_instruction *in) {
     case RLUA_DO_FOR_IN_CALL:
         add(&found.kills, in->generic_for.variables.first, in->generic_for.variables.count);
         break;
+    case RLUA_DO_FOR_IN_ENTER:
     case RLUA_DO_FOR_IN_REPEAT:
         add(&found.kills, in->generic_for.control, 1);
         break;

@@ -73,19 +73,20 @@ struct sk_machine {
     bool is_dirty; /* The row has used the journal, temporary references or effects. */
     /* step_row() must look at the stage, at `wants_pause` and at all of the logs. */
     bool needs_checks;
-    bool is_local;     /* See rlua_scalar_progress. */
-    bool in_scope;     /* The world had a scope open, so that a change would not be committed. */
-    bool is_metered;   /* There is an instruction budget. */
-    bool wants_pause;  /* The kernel should be left after this row. */
-    bool must_restart; /* An assumption has failed, so the code must be thrown away. */
-    bool is_broken;    /* So must code that is half made, for lack of memory. */
-    bool is_own_work;  /* It is in sk_protect_own(). */
-    bool knows_layout; /* See rlua_knows_lua(). */
-    bool is_busy;      /* A kernel has been entered. */
+    bool is_local;        /* See rlua_scalar_progress. */
+    bool in_scope;        /* The world had a scope open, so that a change would not be committed. */
+    bool is_metered;      /* There is an instruction budget. */
+    bool wants_pause;     /* The kernel should be left after this row. */
+    bool must_restart;    /* An assumption has failed, so the code must be thrown away. */
+    bool is_broken;       /* So must code that is half made, for lack of memory. */
+    bool is_own_work;     /* It is in sk_protect_own(). */
+    bool knows_layout;    /* See rlua_knows_lua(). */
+    bool holds_collector; /* See rlua_hold_collector(). */
+    bool is_busy;         /* A kernel has been entered. */
     uint64_t written_holders; /* A Bloom filter of the tables that have a written variable. */
     int64_t allowance;   /* The value of `spent` at which the instruction budget would run out. */
-    size_t paused_at;    /* The kilobytes in use when the collector was held back, or zero. */
-    size_t most_in_use;  /* The most kilobytes that have been in use since then. */
+    int64_t held_at;     /* The rlua_collector_count() when the collector was held back. */
+    int64_t most_in_use; /* The highest that it has been since then. */
     uint32_t temp_refs;  /* How many temporary references the world had on entry. */
     size_t call_bytes;   /* The part of the SK_CALLS memory that is in use. */
     int call_depth;      /* The recursive calls that have not returned. */

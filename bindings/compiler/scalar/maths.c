@@ -128,8 +128,8 @@ static int draw(sk_machine *m, const sk_op *op) {
         !log_generator(m, op->args[0])) {
         return SK_FAIL;
     }
-    lua_State *from = m->paused_at ? m->worker : m->slots;
-    if (m->paused_at) {
+    lua_State *from = m->holds_collector ? m->worker : m->slots;
+    if (m->holds_collector) {
         call_generator(from, m, op);
     } else if (sk_protect(m, call_generator, op) == SK_FAIL) {
         return SK_FAIL;
@@ -184,6 +184,8 @@ const sk_builtin sk_maths[] = {
     {"math.rad", call_angle, false},
     {"math.fmod", NULL, 0},
     {"math.modf", NULL, 0},
+    {"math.frexp", NULL, 0},
+    {"math.ldexp", NULL, 0},
     {"math.pow", NULL, 0},
     {"math.log10", NULL, 0},
     {"math.tointeger", NULL, 0},

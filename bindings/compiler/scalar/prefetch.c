@@ -25,7 +25,7 @@ int sk_prefetch_table(sk_machine *m, const sk_op *op) {
         relics_any any = rl_any_in(rl_cell_at(column, (uint32_t)m->row + DISTANCE));
         const rlua_raw_table *held = m->registers[((const sk_variable *)op->info)->place].table.raw;
         if (rlua_raw_has_element(held, any)) {
-            fetch_header((uintptr_t)held->array[any - 1].as.object);
+            fetch_header((uintptr_t)rlua_raw_element_cell(held, any).as->object);
         }
     }
     return 0;

@@ -288,7 +288,7 @@ static RL_INLINE rlua_scalar_progress run_rows(sk_machine *m,
     m->tried += m->row - first + has_exited;
     /* Once the collector has been held back, leaving can run finalizers, which may do anything. */
     bool is_local =
-        m->is_local && !kernel->has_written && !kernel->writes_other_rows && !m->paused_at;
+        m->is_local && !kernel->has_written && !kernel->writes_other_rows && !m->holds_collector;
     return (rlua_scalar_progress){m->row, m->rows, has_exited, is_local, m->wants_pause};
 }
 

@@ -23,32 +23,36 @@ static bool has_newindex(const sk_machine *m, const rlua_raw_table *table) {
     return node && !rlua_raw_is_nil(rlua_raw_value_of(node));
 }
 
-/* Pushes the value that a table has under the key on top of the slots. Returns where the table
- * keeps that key's value; NULL if it does not have the key, or if only Lua knows where. */
-static rlua_raw_value *push_old_value(sk_machine *m, int place) {
+/* Pushes the value that a table has under the key on top of the slots. Returns that key's cell;
+ * none if the table does not have the key, or if only Lua knows where. */
+static rlua_raw_cell push_old_value(sk_machine *m, int place) {
     const rlua_raw_table *table = m->registers[place].table.raw;
     const rlua_raw_value *key = *sk_top(m) - 1;
-    rlua_raw_value *cell = NULL;
+    rlua_raw_cell cell = {0};
     if (key->tag == RLUA_RAW_INTEGER && rlua_raw_has_element(table, key->as.integer)) {
-        cell = &table->array[key->as.integer - 1];
+        cell = rlua_raw_element_cell(table, key->as.integer);
     } else if (key->tag == RLUA_RAW_INTEGER) {
         lua_rawgeti(m->slots, place, key->as.integer);
-        return rlua_raw_has_element(table, key->as.integer) ? &table->array[key->as.integer - 1]
-                                                            : NULL;
+        return rlua_raw_has_element(table, key->as.integer)
+                   ? rlua_raw_element_cell(table, key->as.integer)
+                   : cell;
     } else if (rlua_raw_can_find(key)) {
-        cell = rlua_raw_value_of(rlua_raw_find_any(table, key));
+        rlua_raw_node *node = rlua_raw_find_any(table, key);
+        cell = node ? rlua_raw_node_cell(node) : cell;
     } else {
         rlua_raw_push(m->slots, key);
         lua_rawget(m->slots, place);
-        return NULL;
+        return cell;
     }
-    rlua_raw_push(m->slots, cell && !rlua_raw_is_nil(cell) ? cell : &(rlua_raw_value){0});
+    rlua_raw_value old = cell.tag ? rlua_raw_read(cell) : (rlua_raw_value){0};
+    old.tag = rlua_raw_is_nil(&old) ? LUA_TNIL : old.tag;
+    rlua_raw_push(m->slots, &old);
     return cell;
 }
 
 /* Stores the value on top of the slots, and pops it. The table, the key and the old value are
  * below it, and `cell` is what push_old_value() has returned. */
-static bool store_top(sk_machine *m, int place, rlua_raw_value *cell, bool is_raw) {
+static bool store_top(sk_machine *m, int place, rlua_raw_cell cell, bool is_raw) {
     const rlua_raw_table *table = m->registers[place].table.raw;
     rlua_raw_value *value = *sk_top(m) - 1;
     const rlua_raw_value *key = value - 2;
@@ -58,20 +62,20 @@ static bool store_top(sk_machine *m, int place, rlua_raw_value *cell, bool is_ra
         return false;
     }
     /* A new string may be the name of a metamethod, whose absence Lua remembers. */
-    if (cell && !rlua_raw_needs_barrier(table, value) &&
+    if (cell.tag && !rlua_raw_needs_barrier(table, value) &&
         (!is_new || key->tag != RLUA_RAW_SHORT_STRING)) {
-        rlua_raw_copy(cell, value);
+        rlua_raw_write(cell, value);
         *sk_top(m) = value;
         return true;
     }
-    bool is_valid_key = !rlua_raw_is_nil(key) && key->tag != RLUA_RAW_FLOAT;
+    bool is_valid_key = !rlua_raw_is_nil(key) && !rlua_raw_is_awkward_key(key);
     /* Before 5.4.3, Lua would add a key even for nil, and so might raise. */
     if (is_new && is_valid_key && rlua_raw_is_nil(value)) {
         *sk_top(m) = value;
         return true;
     }
-    bool cannot_raise = !is_new || (is_valid_key && (cell || rlua_raw_has_room(table)));
-    m->fuel -= !cannot_raise ? GROW_COST : is_new && !cell ? INSERT_COST : RAW_SET_COST;
+    bool cannot_raise = !is_new || (is_valid_key && (cell.tag || rlua_raw_has_room(table)));
+    m->fuel -= !cannot_raise ? GROW_COST : is_new && !cell.tag ? INSERT_COST : RAW_SET_COST;
     if (cannot_raise && key->tag == RLUA_RAW_INTEGER) {
         lua_rawseti(m->slots, place, key->as.integer);
         return true;
@@ -100,7 +104,7 @@ int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value valu
     if (stored) {
         rlua_raw_value made;
         rlua_raw_copy(&made, --*sk_top(m));
-        rlua_raw_value *cell = push_old_value(m, table.place);
+        rlua_raw_cell cell = push_old_value(m, table.place);
         rlua_raw_push(m->slots, &made);
         stored = store_top(m, table.place, cell, is_raw);
     }
@@ -113,8 +117,9 @@ int sk_store_in_table(sk_machine *m, sk_value table, sk_value key, sk_value valu
 
 int sk_set_in_table(sk_machine *m, const sk_op *op) {
     const void *table = sk_arg(m, op, 0)->object;
-    if (op->args[1].kind == SK_STRING &&
-        sk_may_be_variable(m, table, sk_short_string(m, op->args[1].place)) &&
+    const rlua_raw_string *name = sk_short_string(m, op->args[1].place);
+    /* In Lua 5.5 a long string can equal a short one, so the filter cannot rule it out. */
+    if (op->args[1].kind == SK_STRING && (!name || sk_may_be_variable(m, table, name)) &&
         sk_has_variable(m, table, sk_arg(m, op, 1), true)) {
         return SK_FAIL;
     }

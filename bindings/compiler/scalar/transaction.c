@@ -11,8 +11,7 @@ enum {
     MAX_MEMORY = 1 << 26,  /* A row that needs a larger one exits. */
     STACK_STEP = 128,      /* How many values the stack of slots grows by. */
 
-    /* In kilobytes. The collector is given more credit than any one allocation can use. */
-    COLLECTOR_CREDIT = sizeof(void *) > 4 ? 1 << 30 : 1 << 20,
+    /* In kilobytes. */
     MAX_ROW_GARBAGE = 1 << 12,
     SMALL_RELEASE = 32,   /* Resizing a table can free this much, with no collection. */
     MAX_GARBAGE = 1 << 8, /* More than this ends the run after its current row. */
@@ -73,30 +72,28 @@ static int run_body(lua_State *L) {
     return lua_gettop(L);
 }
 
-/* A finalizer must not see half a row, and stopping the collector would lose its pace. A step of a
- * negative size gives it credit instead, and the opposite step takes that back. Returns false if
- * the row has made too much garbage, or if an emergency collection may have cancelled the credit.
- */
+/* A finalizer must not see half a row. Returns false if the row has made too much garbage, or if an
+ * emergency collection may have ended the hold. */
 static bool hold_collector(sk_machine *m) {
-    size_t in_use = (size_t)lua_gc(m->worker, LUA_GCCOUNT);
-    if (!m->paused_at) {
-        if (lua_gc(m->worker, LUA_GCISRUNNING) != 1) {
+    if (!m->holds_collector) {
+        if (!rlua_hold_collector(m->worker)) {
             return true;
         }
-        lua_gc(m->worker, LUA_GCSTEP, -COLLECTOR_CREDIT);
-        m->paused_at = m->most_in_use = in_use;
+        m->holds_collector = true;
+        m->held_at = m->most_in_use = rlua_collector_count(m->worker);
     }
+    int64_t in_use = rlua_collector_count(m->worker);
     bool has_shrunk = in_use + SMALL_RELEASE < m->most_in_use;
     m->most_in_use = RLUA_MAX(m->most_in_use, in_use);
     m->needs_checks = true;
-    m->wants_pause |= has_shrunk || in_use > m->paused_at + MAX_GARBAGE;
-    return !has_shrunk && in_use < m->paused_at + MAX_ROW_GARBAGE;
+    m->wants_pause |= has_shrunk || in_use > m->held_at + MAX_GARBAGE;
+    return !has_shrunk && in_use < m->held_at + MAX_ROW_GARBAGE;
 }
 
 void sk_resume_collector(sk_machine *m, lua_State *L) {
-    if (m->paused_at) {
-        m->paused_at = 0;
-        lua_gc(L, LUA_GCSTEP, COLLECTOR_CREDIT);
+    if (m->holds_collector) {
+        m->holds_collector = false;
+        rlua_release_collector(L);
     }
 }
 
@@ -119,12 +116,14 @@ int sk_protect(sk_machine *m, sk_body body, const void *argument) {
 }
 
 int sk_protect_own(sk_machine *m, sk_body body, const void *argument) {
-    size_t before = (size_t)lua_gc(m->worker, LUA_GCCOUNT);
+    hold_collector(m);
+    int64_t before = rlua_collector_count(m->worker);
     m->is_own_work = true;
     int count = sk_protect(m, body, argument);
     m->is_own_work = false;
-    size_t after = (size_t)lua_gc(m->worker, LUA_GCCOUNT);
-    m->paused_at += m->paused_at && after > before ? after - before : 0;
+    int64_t growth = rlua_collector_count(m->worker) - before;
+    /* Any more growth is the sign of an emergency collection, which must still be noticed. */
+    m->held_at += growth > 0 && growth <= 2 * MAX_MEMORY / 1024 ? growth : 0;
     return count;
 }
 

@@ -89,8 +89,8 @@ static rlua_list call_pairs(rlua_compiler *c, rlua_list arguments, int detail) {
         rlua_exit(c, "calls pairs on something other than a plain table in a variable");
         return (rlua_list){0};
     }
-    rlua_symbol results[] = {rlua_builtin(c, "next"), table, rlua_nil()};
-    return rlua_list_of(c, results, 3);
+    rlua_symbol results[] = {rlua_builtin(c, "next"), table, rlua_nil(), rlua_nil()};
+    return rlua_list_of(c, results, RLUA_PAIRS_RESULTS);
 }
 
 /* Each key is an input, so every run follows the order that the table has at the time. */

@@ -333,6 +333,7 @@ static bool execute(rlua_activation *f, const rlua_instruction *in) {
     case RLUA_DO_FOR_IN_ENTER:
         rlua_exit_if(c, rlua_truth(c, rlua_register(f, in->generic_for.closing)),
                      "has a loop with a value to be closed");
+        registers[in->generic_for.control] = rlua_read_operand(f, in->value);
         return true;
     case RLUA_DO_FOR_IN_CALL: {
         const rlua_generic_for *loop = &in->generic_for;

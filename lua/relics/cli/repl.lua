@@ -7,7 +7,7 @@ local stderr, stdout = io.stderr, io.stdout
 ---@param default string
 ---@return string?
 local function prompt(host, name, default)
-  local custom = host.global(name)
+  local custom = host.readGlobal(name)
   if custom == nil then return host.readLine(default) end
   local ok, text = host.call(tostring, custom)
   return host.readLine(ok and text or default)
@@ -43,7 +43,7 @@ local function evaluate(host, chunk)
   local results = pack(host.call(chunk))
   if not results[1] then return results[2] end
   if results.n == 1 then return nil end
-  local ok, problem = host.call(host.global "print", unpack(results, 2, results.n))
+  local ok, problem = host.call(host.readGlobal "print", unpack(results, 2, results.n))
   return not ok and ("error calling 'print' (%s)"):format(problem) or nil
 end
 

@@ -1,5 +1,6 @@
 --- What the specs of the world addons share.
 local assert = require "luassert"
+local collector = require "tests.support.collector"
 local json = require "relics.json"
 local shell = require "tests.support.shell"
 
@@ -57,12 +58,11 @@ function helper.withFinalizers(prepare)
         end,
       })
     end
-    collectgarbage("incremental", 1, 1000, 40)
-    collectgarbage()
+    collector.eager()
     arm(delay)
     local ok, problem = pcall(work)
     work = nil
-    collectgarbage("incremental", 200, 100, 13)
+    collector.normal()
     if not ok then assert.matches("relics%[", problem) end
   end
   assert.is_true(meddled > 0)

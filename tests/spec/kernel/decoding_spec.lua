@@ -30,6 +30,9 @@ local BODIES = {
   ["comparisons as values"] = "local low = n < 5 b.awake = low ~= (n % 2 == 0)",
   ["a branch backwards"] = "local i = 0 repeat i = i + 1 until i > n % 4 b.x = i",
   ["a list of more than 255 items"] = ("local t = { %s n } b.x, b.y = t[301], t[299]"):format(series(300, "#.5, ")),
+  ["integers of every length"] = "b.x, b.y = (n + 0x7fffffffffffffff) % 1000003, (n - 0x123456789a) % -70001",
+  ["a loop downwards from a variable"] = "for i = n % 3 + 2, 1, -2 do b.x = b.x * 3 + i end",
+  ["a long method name"] = ("local o = { # = function(_, a) return a + 1 end } b.x = o:#(n)"):gsub("#", ("m"):rep(50)),
   ["more than 255 constants"] = ("if n < 0 then b.x = 0 %s end b.y = n * 0.125 + e:id()"):format(
     series(300, "+ n * #.5")
   ),

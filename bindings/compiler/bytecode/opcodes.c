@@ -1,5 +1,6 @@
-/* Translates Lua 5.4's instructions into the neutral ones of bytecode.h. No other file knows its
- * opcodes (lopcodes.h in Lua's sources), how it packs operands, or how it lays out loops and calls.
+/* Translates the instructions of Lua 5.4 or 5.5 into the neutral ones of bytecode.h. No other file
+ * knows their opcodes (lopcodes.h in Lua's sources), how they pack operands, or how they lay out
+ * loops and calls.
  *
  * Some of Lua's instructions are two words: a test and its JMP, an operator and its MMBIN, an
  * instruction and its EXTRAARG. Each pair becomes one instruction, which is sound because Lua never
@@ -8,18 +9,20 @@
 
 #include <string.h>
 
+/* The opcodes of Lua 5.5. opcode_of() gives the same numbers to those of 5.4. */
 /* clang-format off */
 typedef enum opcode {
     OP_MOVE, OP_LOADI, OP_LOADF, OP_LOADK, OP_LOADKX, OP_LOADFALSE, OP_LFALSESKIP, OP_LOADTRUE,
     OP_LOADNIL, OP_GETUPVAL, OP_SETUPVAL, OP_GETTABUP, OP_GETTABLE, OP_GETI, OP_GETFIELD,
     OP_SETTABUP, OP_SETTABLE, OP_SETI, OP_SETFIELD, OP_NEWTABLE, OP_SELF, OP_ADDI,
     OP_ADDK, OP_SUBK, OP_MULK, OP_MODK, OP_POWK, OP_DIVK, OP_IDIVK, OP_BANDK, OP_BORK, OP_BXORK,
-    OP_SHRI, OP_SHLI,
+    OP_SHLI, OP_SHRI,
     OP_ADD, OP_SUB, OP_MUL, OP_MOD, OP_POW, OP_DIV, OP_IDIV, OP_BAND, OP_BOR, OP_BXOR, OP_SHL, OP_SHR,
     OP_MMBIN, OP_MMBINI, OP_MMBINK, OP_UNM, OP_BNOT, OP_NOT, OP_LEN, OP_CONCAT, OP_CLOSE, OP_TBC,
     OP_JMP, OP_EQ, OP_LT, OP_LE, OP_EQK, OP_EQI, OP_LTI, OP_LEI, OP_GTI, OP_GEI, OP_TEST, OP_TESTSET,
     OP_CALL, OP_TAILCALL, OP_RETURN, OP_RETURN0, OP_RETURN1, OP_FORLOOP, OP_FORPREP, OP_TFORPREP,
-    OP_TFORCALL, OP_TFORLOOP, OP_SETLIST, OP_CLOSURE, OP_VARARG, OP_VARARGPREP, OP_EXTRAARG
+    OP_TFORCALL, OP_TFORLOOP, OP_SETLIST, OP_CLOSURE, OP_VARARG, OP_GETVARG, OP_ERRNNIL,
+    OP_VARARGPREP, OP_EXTRAARG
 } opcode;
 /* clang-format on */
 
@@ -32,6 +35,9 @@ static const rlua_operator binary_operators[] = {
 
 enum { ADD_EVENT = 6 }; /* TM_ADD in Lua's ltm.h. */
 
+/* OP_NEWTABLE and OP_SETLIST give C this many of the 16 bits that B and C share. */
+enum { TABLE_C_BITS = RLUA_LUA_55 ? 10 : 8 };
+
 /* A word under each reading of its operands; the opcode says which apply. */
 typedef struct word {
     opcode op;
@@ -43,8 +49,15 @@ typedef struct translator {
     const char *words;
     int count;
     int *starts; /* For each word, one more than the index of its instruction; 0 for a second. */
-    bool failed;
+    bool has_vararg_table, failed;
 } translator;
+
+static opcode opcode_of(int number) {
+    if (!RLUA_LUA_55 && (number == OP_SHLI || number == OP_SHRI)) {
+        return number == OP_SHLI ? OP_SHRI : OP_SHLI;
+    }
+    return (opcode)(!RLUA_LUA_55 && number > OP_VARARG ? number + 2 : number);
+}
 
 static word word_at(translator *t, int pc) {
     uint32_t bits = 0;
@@ -54,7 +67,7 @@ static word word_at(translator *t, int pc) {
         t->failed = true;
     }
     word w = {
-        .op = (opcode)(bits & 0x7F),
+        .op = opcode_of((int)(bits & 0x7F)),
         .a = (int)(bits >> 7 & 0xFF),
         .k = bits >> 15 & 1,
         .b = (int)(bits >> 16 & 0xFF),
@@ -62,6 +75,11 @@ static word word_at(translator *t, int pc) {
         .bx = (int)(bits >> 15),
         .ax = (int)(bits >> 7),
     };
+    if (w.op == OP_NEWTABLE || w.op == OP_SETLIST) {
+        w.b &= (1 << (16 - TABLE_C_BITS)) - 1;
+        w.c = (int)(bits >> (32 - TABLE_C_BITS));
+    }
+    w.k |= RLUA_LUA_55 && w.op == OP_SELF; /* Its key is always a constant. */
     w.signed_b = w.b - 0x7F;
     w.signed_c = w.c - 0x7F;
     w.signed_bx = w.bx - 0xFFFF;
@@ -82,6 +100,10 @@ static int length_in_words(word w) {
     return has_extra || is_binary(w) || is_test(w) ? 2 : 1;
 }
 
+static int length_in_instructions(word w) {
+    return w.op == OP_LFALSESKIP ? 2 : RLUA_LUA_55 && w.op == OP_FORPREP ? 4 : 1;
+}
+
 static bool mentions_first_register(word w) {
     bool stores = w.op >= OP_SETTABUP && w.op <= OP_SETFIELD;
     bool has_a = w.op != OP_JMP && w.op != OP_EXTRAARG && w.op != OP_SETTABUP && w.op != OP_RETURN0;
@@ -89,7 +111,7 @@ static bool mentions_first_register(word w) {
                  w.op == OP_SETTABLE || (w.op >= OP_SELF && w.op <= OP_MMBIN) ||
                  (w.op >= OP_UNM && w.op <= OP_LEN) || (w.op >= OP_EQ && w.op <= OP_LE) ||
                  w.op == OP_TESTSET;
-    bool has_c = w.op == OP_GETTABLE || (w.op >= OP_ADD && w.op <= OP_SHR) ||
+    bool has_c = w.op == OP_GETTABLE || w.op == OP_GETVARG || (w.op >= OP_ADD && w.op <= OP_SHR) ||
                  ((stores || w.op == OP_SELF) && !w.k);
     return (has_a && w.a == 0) || (has_b && w.b == 0) || (has_c && w.c == 0);
 }
@@ -199,17 +221,28 @@ static rlua_instruction set(rlua_operand object, rlua_operand key, rlua_operand 
     return (rlua_instruction){RLUA_DO_SET, .value = value, .access = {object, key, 0}};
 }
 
-static rlua_instruction numeric_for(rlua_action action, int base, int target) {
-    return (rlua_instruction){action, .target = target,
-                              .numeric_for = {base, base + 1, base + 2, base + 3}};
+/* The number in the C of a table's instruction, whose high bits may be in the next word. */
+static int extended_c(translator *t, word w, int pc) {
+    return w.c + (w.k ? word_at(t, pc + 1).ax << TABLE_C_BITS : 0);
 }
 
-/* Only the loop's TFORCALL has the number of its variables. */
+/* Lua 5.5's variable is read-only, and is the counter. It takes the step's register, so
+ * append_word() exchanges the start and the step first. */
+static rlua_instruction numeric_for(rlua_action action, int base, int target) {
+    rlua_numeric_for loop = RLUA_LUA_55 ? (rlua_numeric_for){base + 2, base + 1, base, base + 2}
+                                        : (rlua_numeric_for){base, base + 1, base + 2, base + 3};
+    return (rlua_instruction){action, .target = target, .numeric_for = loop};
+}
+
+/* Only the loop's TFORCALL has the number of its variables. Lua 5.5's first variable is read-only,
+ * and is the control. The loop makes room for it by exchanging that with the closing value. */
 static rlua_instruction generic_for(rlua_action action, word tforcall, int target) {
     int base = tforcall.a;
-    return (rlua_instruction){
-        action, .target = target,
-        .generic_for = {base, base + 1, base + 2, base + 3, {base + 4, tforcall.c}}};
+    int control = base + (RLUA_LUA_55 ? 3 : 2);
+    int closing = base + (RLUA_LUA_55 && action != RLUA_DO_FOR_IN_ENTER ? 2 : 3);
+    rlua_registers variables = {base + (RLUA_LUA_55 ? 3 : 4), tforcall.c};
+    return (rlua_instruction){action, .value = in_register(base + 2), .target = target,
+                              .generic_for = {base, base + 1, control, closing, variables}};
 }
 
 /* A test takes the JMP after it when its outcome equals k. */
@@ -263,12 +296,13 @@ static rlua_instruction translate(translator *t, word w, int pc) {
     case OP_VARARG:
         return (rlua_instruction){RLUA_DO_VARARG, .list = counted(w.a, w.c)};
     case OP_VARARGPREP:
-        return (rlua_instruction){.action = RLUA_DO_NOTHING};
+        return (rlua_instruction){.action =
+                                      t->has_vararg_table ? RLUA_DO_UNKNOWN : RLUA_DO_NOTHING};
 
     case OP_NEWTABLE:
-        return (rlua_instruction){RLUA_DO_NEW_TABLE, .result = w.a,
-                                  .sizes = {w.c + (w.k ? word_at(t, pc + 1).ax * 256 : 0),
-                                            w.b && w.b < 31 ? 1 << (w.b - 1) : 0}};
+        return (rlua_instruction){
+            RLUA_DO_NEW_TABLE, .result = w.a,
+            .sizes = {extended_c(t, w, pc), w.b && w.b < 31 ? 1 << (w.b - 1) : 0}};
     case OP_GETTABUP:
         return get(w.a, in_upvalue(w.b), in_constant(w.c));
     case OP_GETTABLE:
@@ -288,11 +322,10 @@ static rlua_instruction translate(translator *t, word w, int pc) {
         return set(in_register(w.a), integer_literal(w.b), register_or_constant_c(w));
     case OP_SETFIELD:
         return set(in_register(w.a), in_constant(w.b), register_or_constant_c(w));
-    case OP_SETLIST: {
-        int stored = w.c + (w.k ? word_at(t, pc + 1).ax * 256 : 0);
-        return (rlua_instruction){RLUA_DO_SET_LIST, .value = in_register(w.a), .index = stored + 1,
+    case OP_SETLIST:
+        return (rlua_instruction){RLUA_DO_SET_LIST, .value = in_register(w.a),
+                                  .index = extended_c(t, w, pc) + 1,
                                   .list = {w.a + 1, w.b ? w.b : RLUA_OPEN}};
-    }
 
     case OP_UNM:
     case OP_BNOT: {
@@ -349,30 +382,39 @@ static void append(rlua_code *code, rlua_instruction in, int line, int weight) {
     code->instructions[code->instruction_count++] = in;
 }
 
-bool rlua_translate_lua54(rl_arena *arena, rl_arena *scratch, rlua_code *code, const char *words,
+static void append_word(translator *t, rlua_code *code, int pc, int line) {
+    word w = word_at(t, pc);
+    if (RLUA_LUA_55 && w.op == OP_FORPREP) {
+        int spare = w.a + 3;
+        append(code, unary(RLUA_DO_MOVE, spare, in_register(w.a)), line, 0);
+        append(code, unary(RLUA_DO_MOVE, w.a, in_register(w.a + 2)), line, 0);
+        append(code, unary(RLUA_DO_MOVE, w.a + 2, in_register(spare)), line, 0);
+        code->register_count = RLUA_MAX(code->register_count, spare + 1);
+    }
+    append(code, translate(t, w, pc), line, length_in_words(w));
+    if (w.op == OP_LFALSESKIP) {
+        append(code, (rlua_instruction){RLUA_DO_JUMP, .target = target_at(t, pc + 2)}, line, 0);
+    }
+}
+
+bool rlua_translate_words(rl_arena *arena, rl_arena *scratch, rlua_code *code, const char *words,
                           const int *lines, int count) {
-    translator t = {words, count, RL_TAKE(scratch, int, count), false};
+    translator t = {words, count, RL_TAKE(scratch, int, count), code->has_vararg_table, false};
     int total = 0;
     for (int pc = 0, next_start = 0; pc < count; pc++) {
         word w = word_at(&t, pc);
         code->reads_first |= mentions_first_register(w);
         if (pc == next_start) {
             t.starts[pc] = total + 1;
-            total += w.op == OP_LFALSESKIP ? 2 : 1;
+            total += length_in_instructions(w);
             next_start += length_in_words(w);
         }
     }
 
     code->instructions = RL_TAKE(arena, rlua_instruction, total);
     for (int pc = 0; pc < count; pc++) {
-        if (!t.starts[pc]) {
-            continue;
-        }
-        word w = word_at(&t, pc);
-        append(code, translate(&t, w, pc), lines[pc], length_in_words(w));
-        if (w.op == OP_LFALSESKIP) {
-            append(code, (rlua_instruction){RLUA_DO_JUMP, .target = target_at(&t, pc + 2)},
-                   lines[pc], 0);
+        if (t.starts[pc]) {
+            append_word(&t, code, pc, lines[pc]);
         }
     }
     return !t.failed && code->weight == count;
