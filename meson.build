@@ -11,17 +11,17 @@ cc = meson.get_compiler('c')
 fs = import('fs')
 pkgconfig = import('pkgconfig')
 
+is_wasm = host_machine.system() == 'emscripten'
+
 # Kernels must round exactly as Lua does, so nothing may be fused. The next two flags let the
 # compiler vectorise sqrt and floor, and change no result. With -fexceptions the core notices a C++
-# exception that passes through it.
+# exception that passes through it, but under Emscripten that would send calls through JavaScript.
 add_project_arguments(
   cc.get_supported_arguments(
     '-ffp-contract=off',
     '-fno-math-errno',
     '-fno-trapping-math',
-    '-fexceptions',
-    '-fno-semantic-interposition',
-    '-fno-plt',
+    is_wasm ? ['-msimd128'] : ['-fexceptions', '-fno-semantic-interposition', '-fno-plt'],
     '-Wshadow',
     '-Wstrict-prototypes',
     '-Wmissing-prototypes',
@@ -30,10 +30,22 @@ add_project_arguments(
   language: 'c',
 )
 
-lua_names = ['lua5.4', 'lua-5.4', 'lua54', 'lua']
-lua_version = ['>=5.4', '<5.5']
-lua_dep = dependency(lua_names, version: lua_version, required: get_option('lua'))
-lua_headers = lua_dep.partial_dependency(compile_args: true, includes: true)
+if not cc.compiles('''
+  #if defined(__i386__) && !defined(__SSE2_MATH__) || defined(_M_IX86_FP) && _M_IX86_FP < 2
+  #error x87
+  #endif
+  #include <float.h>
+  char is_exact[FLT_EVAL_METHOD == 2 ? -1 : 1];''')
+  error(
+    'x87 arithmetic is not supported: it keeps extra precision, so results would differ from Lua\'s.',
+    'Add -msse2 -mfpmath=sse to c_args.',
+  )
+endif
+
+# Emscripten's stack has no guard, so it must hold the deepest calls that Lua allows.
+wasm_dep = declare_dependency(link_args: is_wasm ? ['-sTOTAL_STACK=5MB', '-sALLOW_MEMORY_GROWTH'] : [])
+
+subdir('bindings/dependencies')
 
 # The C files and the built-in modules of each part of sources.txt.
 
@@ -56,7 +68,7 @@ endforeach
 
 # The core. Each source is compiled once, and every target that needs it takes the objects.
 
-core_deps = [cc.find_library('m', required: false), dependency('threads')]
+core_deps = [cc.find_library('m', required: false), is_wasm ? wasm_dep : dependency('threads')]
 core_includes = include_directories('.', 'src/include')
 core_objects = static_library(
   'core-objects',
@@ -114,6 +126,7 @@ if with_lua
   bindings_objects = static_library(
     'bindings-objects',
     [bindings_sources, builtin_table],
+    c_args: cjson_dep.found() ? '-DRELICS_LINK_CJSON' : [],
     include_directories: lua_includes,
     dependencies: [lua_headers, core_deps, bindings_deps],
     gnu_symbol_visibility: 'hidden',
@@ -132,7 +145,7 @@ if with_lua
   lua_objects_dep = declare_dependency(
     link_whole: [addon_objects, bindings_objects, core_objects],
     include_directories: public_lua_includes,
-    dependencies: [core_deps, bindings_deps, addon_deps],
+    dependencies: [core_deps, bindings_deps, addon_deps, cjson_dep],
   )
 
   relics_lua_lib = library(
@@ -152,13 +165,14 @@ if with_lua
   install_man('docs/relics-lua.1')
   pkgconfig.generate(
     relics_lua_lib,
-    description: 'Relics with its Lua 5.4 bindings and addons',
+    description: 'Relics with its Lua bindings and addons',
     libraries: lua_dep,
   )
 
   subdir('bindings/module')
   subdir('bindings/standalone')
 
+  node_prelude = meson.current_source_dir() / 'bindings/standalone/node.js'
   # C modules such as lua-cjson take Lua's symbols from the process, so they are exported.
   interpreter = executable(
     'relics-lua',
@@ -166,8 +180,9 @@ if with_lua
     standalone_resources,
     c_args: standalone_args,
     include_directories: lua_includes,
-    dependencies: [lua_objects_dep, standalone_deps],
-    export_dynamic: true,
+    dependencies: [lua_objects_dep, interpreter_lua, standalone_deps],
+    link_args: is_wasm ? ['-sNODERAWFS', '-sEXIT_RUNTIME', '--pre-js', node_prelude] : [],
+    export_dynamic: not is_wasm,
     gnu_symbol_visibility: 'hidden',
     install: true,
   )

@@ -436,6 +436,10 @@ static int json_check_encode_options(lua_State *L) {
     return check_flags(L, "json.encode", (const char *[]){"indent", "bare", "lossy", NULL});
 }
 
+#ifdef RELICS_LINK_CJSON
+int luaopen_cjson(lua_State *L);
+#endif
+
 int rlua_open_json(lua_State *L) {
     static const luaL_Reg functions[] = {{"mark", rlua_json_mark},
                                          {"resolve", rlua_json_resolve},
@@ -452,5 +456,9 @@ int rlua_open_json(lua_State *L) {
     lua_setfield(L, -2, "null");
     rlua_push_arrays(L);
     lua_setfield(L, -2, "arrays");
+#ifdef RELICS_LINK_CJSON
+    lua_pushcfunction(L, luaopen_cjson);
+    lua_setfield(L, -2, "openCjson");
+#endif
     return 1;
 }

@@ -1,4 +1,4 @@
-# relics.so, for a stock lua5.4. It takes Lua's symbols from the process that loads it.
+# relics.so, for a stock Lua. It takes Lua's symbols from the process that loads it.
 lua_module = shared_module(
   'relics',
   ['module.c', addon_entries],
@@ -7,5 +7,5 @@ lua_module = shared_module(
   dependencies: [lua_objects_dep, lua_headers],
   gnu_symbol_visibility: 'hidden',
   install: true,
-  install_dir: 'lib/lua/5.4',
+  install_dir: 'lib/lua' / lua_version,
 )

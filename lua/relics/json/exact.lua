@@ -34,6 +34,7 @@ local TOKENS = {
 
 ---@return fun(text: string): any
 local function loadParser()
+  if native.openCjson then return native.openCjson().decode end
   local found, cjson = pcall(require, "cjson")
   if found then return cjson.new().decode end
   if tostring(cjson):find "module 'cjson'" then raise("io", "reading JSON needs lua-cjson: " .. cjson) end

@@ -4,6 +4,7 @@
 ---@class relics.json.Native
 ---@field null lightuserdata A null. It is `relics.null`.
 ---@field arrays table<table, true> The weak set of the tables that are arrays even if empty. Copies join it too.
+---@field openCjson? fun(): table Makes a new instance of lua-cjson. It is there if RELICS_LINK_CJSON was defined.
 --- Rewrites a text for lua-cjson. Returns it with the marks and the count of keys; or nil, a problem and its position.
 ---@field mark fun(text: string, orderDepth: integer): string?, any, integer
 --- Undoes `mark` in the value that lua-cjson parsed. Returns the value and its count of keys.

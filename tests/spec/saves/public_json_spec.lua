@@ -60,8 +60,13 @@ describe("the public relics.json", function()
     fails("bad_argument", function() json.line("", "a") end, "path")
   end)
 
-  it("says so if lua-cjson is missing", function()
-    local result = shell.relics { "-e", 'package.cpath = "" require("relics.json").decode "1"' }
-    assert.matches("relics[io]: reading JSON needs lua-cjson", result.err, 1, true)
-  end)
+  local WITHOUT_MODULES = { "-e", 'package.cpath = "" io.write(require("relics.json").decode("[7]")[1])' }
+  if require("relics.json.native").openCjson then
+    it("loads no module, as lua-cjson is linked in", function() assert.equal("7", shell.relics(WITHOUT_MODULES).out) end)
+  else
+    it(
+      "says so if lua-cjson is missing",
+      function() assert.matches("relics[io]: reading JSON needs lua-cjson", shell.relics(WITHOUT_MODULES).err, 1, true) end
+    )
+  end
 end)

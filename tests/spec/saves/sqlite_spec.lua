@@ -4,7 +4,7 @@ local native = require "relics.native"
 local relics = require "relics"
 local shell = require "tests.support.shell"
 
-if not helper.ENDINGS[3] then return end
+if not helper.ENDINGS[3] then return pending "SQLite saves (this build has no SQLite)" end
 
 local Gauge = relics.component("Gauge", { level = relics.field.i32() })
 
