@@ -28,6 +28,12 @@ static void pace_collector(lua_State *L, const rlua_state *state) {
     }
 }
 
+/* A limit that is more than the platform can address is as good as none. */
+static size_t check_memory_limit(lua_State *L) {
+    lua_Integer limit = rlua_integer_option(L, 1, "memoryLimit", 1, LUA_MAXINTEGER, 0);
+    return (size_t)RLUA_MIN(limit, PTRDIFF_MAX);
+}
+
 /* relics.newWorld([options]) -> world */
 static int new_world(lua_State *L) {
     static const char *const keys[] = {"seed",        "threads", "fixedStep", "maxEntities",
@@ -40,7 +46,7 @@ static int new_world(lua_State *L) {
         .threads = (unsigned)rlua_integer_option(L, 1, "threads", 1, 256, 1),
         .fixed_step = rlua_seconds_option(L, 1, "fixedStep"),
         .max_entities = (size_t)rlua_integer_option(L, 1, "maxEntities", 1, UINT32_MAX - 1, 0),
-        .memory_limit = (size_t)rlua_integer_option(L, 1, "memoryLimit", 1, PTRDIFF_MAX, 0),
+        .memory_limit = check_memory_limit(L),
     };
     int compile = rlua_choice_option(L, 1, "compile", modes);
     pace_collector(L, rlua_state_of(L));

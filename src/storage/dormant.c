@@ -47,7 +47,7 @@ static bool set_capacity(rl_store *store, uint32_t capacity) {
 bool rl_slots_wake(rl_store *store, size_t count) {
     while (store->dormant.count && store->free_count < count) {
         uint32_t first = store->records.count, left = rl_slot_end(store) - first;
-        size_t wanted = count - store->free_count + first / 2;
+        uint64_t wanted = (uint64_t)count - store->free_count + first / 2;
         uint32_t end = first + (wanted < left ? (uint32_t)wanted : left);
         if (!set_capacity(store, end)) {
             return false;

@@ -116,6 +116,12 @@ describe("a full world", function()
     end)
   end
 
+  it("takes a memoryLimit that 32 bits cannot hold", function()
+    local world <close> = relics.newWorld { memoryLimit = (1 << 32) + 1 }
+    world:spawnMany(1000)
+    assert.equal(1000, world:count())
+  end)
+
   it("stays within memoryLimit, and can shrink and go on", function()
     local world = relics.newWorld { memoryLimit = 1 << 18 }
     raises("no_memory", function() world:spawnMany(100000, Position) end)
