@@ -1,0 +1,4 @@
+# ARM64 with NEON, under qemu.
+need qemu-user
+linux_build arm64 aarch64-linux-gnu aarch64
+launcher=(qemu-aarch64 -cpu cortex-a72 /usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1 --library-path "$libraries")
