@@ -202,8 +202,10 @@ static sk_value check_object(sk_compiler *c, const sk_call *call, sk_value objec
     sk_variable *class =
         sk_variable_for(c, SK_UPVALUE, call->callee.place, RLUA_FUNCTION_CLASS - 1, "a class");
     sk_value wanted = sk_read(c, class, SK_TEMP);
-    sk_value metatable = sk_metatable(c, object);
-    if (!sk_variable_of(c, object) || metatable.kind != SK_TABLE || wanted.kind != SK_TABLE ||
+    /* Pinning turns a type into a value that has no slot, and so no metatable to read. */
+    bool is_variable = object.kind == SK_OBJECT && sk_variable_of(c, object);
+    sk_value metatable = is_variable ? sk_metatable(c, object) : SK_NIL_VALUE;
+    if (metatable.kind != SK_TABLE || wanted.kind != SK_TABLE ||
         (metatable.place != wanted.place && !sk_compare(c, RLUA_EQUAL, metatable, wanted))) {
         sk_refuse(c, "gives a host function an object of another class, or too many objects");
     }
