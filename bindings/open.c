@@ -103,6 +103,7 @@ static int build_library(lua_State *L) {
     rlua_state *state = push_state(L);
     lua_setfield(L, LUA_REGISTRYINDEX, RLUA_STATE_KEY);
     attach_registry(L, state, registry);
+    rlua_guard_self_close(L);
     for (size_t i = 0; i < RL_COUNT(openers); i++) {
         openers[i](L, state);
     }

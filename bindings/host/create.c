@@ -59,6 +59,7 @@ static int set_up_protected(lua_State *L) {
     const state_setup *setup = lua_touserdata(L, 1);
     const relics_lua_desc *desc = setup->desc;
     luaL_openlibs(L);
+    rlua_guard_self_close(L); /* The meters must wrap the guard, which cannot wrap them. */
     if (desc->sandbox && desc->instruction_budget) {
         rlua_meter_libraries(L);
         rlua_meter_coroutines(L);

@@ -1,4 +1,4 @@
-/* Relics in a Lua 5.4 state: opening the library, and passing its objects between C and Lua.
+/* Relics in a Lua 5.4 or 5.5 state: opening the library, and passing its objects between C and Lua.
  *
  * Functions that return a status never raise. The others are for use inside a lua_CFunction, and
  * raise as Lua's own do. */

@@ -414,4 +414,10 @@ void rlua_time_calls(lua_State *L);
  * budget's time. `nanoseconds` is a low estimate. */
 void rlua_require_time(lua_State *L, double nanoseconds);
 
+/* self_close.c */
+
+/* In Lua 5.5, replaces `coroutine.close` with one that refuses to close the running coroutine where
+ * that could not yield. */
+void rlua_guard_self_close(lua_State *L);
+
 #endif

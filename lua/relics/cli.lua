@@ -40,11 +40,13 @@ local function runChunk(host, args, chunk, message)
   return ok, result
 end
 
---- Runs LUA_INIT_5_4 or LUA_INIT, if either is set.
+local VERSIONED_INIT = "LUA_INIT_" .. _VERSION:match("%d.*"):gsub("%.", "_")
+
+--- Runs this Lua's own variable, such as LUA_INIT_5_4, or else LUA_INIT, if either is set.
 ---@param host relics.cli.Host
 ---@return boolean ok
 local function runInit(host)
-  local name = getenv "LUA_INIT_5_4" and "LUA_INIT_5_4" or "LUA_INIT"
+  local name = getenv(VERSIONED_INIT) and VERSIONED_INIT or "LUA_INIT"
   local init = getenv(name)
   if not init then return true end
   if init:sub(1, 1) == "@" then return (runChunk(host, {}, loadfile(init:sub(2)))) end

@@ -2,6 +2,7 @@
 local shell = {}
 
 shell.build = assert(os.getenv "RELICS_BUILD", "run the specs with ./dev test")
+shell.stockLua = os.getenv "RELICS_STOCK_LUA" or "lua5.4"
 shell.interpreter = shell.build .. "/relics-lua"
 
 --- Quotes each word for the shell and joins them.

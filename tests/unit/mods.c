@@ -138,6 +138,16 @@ static void a_loop_in_a_loop_ends_in_limit(void **state) {
     expect_failure(nested_each, BUDGET, 64 << 20, RELICS_ERR_LIMIT);
 }
 
+/* Lua 5.4 refuses by itself. */
+static void a_coroutine_cannot_close_itself_inside_a_loop(void **state) {
+    (void)state;
+    expect_failure("local Body = require('relics').component('Body', { x = 0 }) "
+                   "return function(world) world:spawn(Body) "
+                   "  world:system('quit', { run = function() coroutine.wrap(function() "
+                   "    world:query(Body):each(function() coroutine.close() end) end)() end }) end",
+                   0, 64 << 20, RELICS_ERR_CALLBACK);
+}
+
 static void a_commit_that_has_no_room_discards_its_spawns(void **state) {
     (void)state;
     for (int options = 0; options <= HOSTS_REGISTRY; options += HOSTS_REGISTRY) {
@@ -181,6 +191,7 @@ int main(void) {
         cmocka_unit_test(an_event_storm_ends_in_limit),
         cmocka_unit_test(a_leak_ends_in_no_memory),
         cmocka_unit_test(a_loop_in_a_loop_ends_in_limit),
+        cmocka_unit_test(a_coroutine_cannot_close_itself_inside_a_loop),
         cmocka_unit_test(a_commit_that_has_no_room_discards_its_spawns),
         cmocka_unit_test(few_observers_run_out_of_memory_in_one_round),
     };

@@ -6,7 +6,7 @@ options.help = [=[
 usage: relics-lua [OPTION...] [SCRIPT [ARG...]]
        relics-lua [OPTION...] --run GAME [OPTION...] [-- ARG...]
 
-Lua 5.4 with the relics entity-component system and its addons built in.
+Lua with the relics entity-component system and its addons built in.
 
 As in lua5.4:
   -e CODE           run CODE

@@ -46,7 +46,7 @@ describe("relics-lua, like lua5.4,", function()
     { "keeps warnings off", "-e 'warn \"quiet\"'" },
     { "turns warnings on in order", "-e 'warn \"a\"' -W -e 'warn \"b\"'" },
     { "runs LUA_INIT", "-e 'print(x)'", env = "LUA_INIT='x = 1'" },
-    { "prefers LUA_INIT_5_4", "-e 'print(x)'", env = "LUA_INIT='x = 1' LUA_INIT_5_4='x = 2'" },
+    { "prefers its version's LUA_INIT", "-e 'print(x)'", env = "LUA_INIT=x=1 LUA_INIT_5_4=x=2 LUA_INIT_5_5=x=3" },
     { "runs the file that LUA_INIT names", "-e 'print(1)'", env = "LUA_INIT=@fails.lua" },
     { "follows LUA_PATH", "-e 'print(package.path)'", env = "LUA_PATH='here/?.lua;;'" },
     {
@@ -71,12 +71,12 @@ describe("relics-lua, like lua5.4,", function()
     { "collects by generations", "-e 'print(collectgarbage \"incremental\")'" },
     { "survives a script that removes the globals", "-e 'local G = _G for k in next, G do G[k] = nil end' marked.lua" },
   } do
-    it(case[1], function() assert.same(run("lua5.4", case), run(shell.interpreter, case)) end)
+    it(case[1], function() assert.same(run(shell.stockLua, case), run(shell.interpreter, case)) end)
   end
 
   for _, args in ipairs { "-x", "-e", "-l", "-e -v", "-vx", "--nonsense" } do
     it("refuses " .. args, function()
-      local theirs, ours = run("lua5.4", { "", args }), run(shell.interpreter, { "", args })
+      local theirs, ours = run(shell.stockLua, { "", args }), run(shell.interpreter, { "", args })
       assert.same({ 1, theirs.err:match "[^\n]+" }, { ours.code, ours.err:match "[^\n]+" })
     end)
   end

@@ -5,7 +5,9 @@ local MODULE = shell.build .. "/bindings/module/relics.so"
 
 local function stockLua(...)
   local preload = "LD_PRELOAD=" .. (os.getenv "RELICS_PRELOAD" or "")
-  return shell.run(shell.quote("env", preload, "LUA_CPATH=" .. MODULE:gsub("relics%.so$", "?.so;;"), "lua5.4", ...))
+  return shell.run(
+    shell.quote("env", preload, "LUA_CPATH=" .. MODULE:gsub("relics%.so$", "?.so;;"), shell.stockLua, ...)
+  )
 end
 
 describe("the module", function()

@@ -95,3 +95,21 @@ it("on Lua 5.5, a string that is not interned names a component's field", functi
   end)
   assert.equal(7, sum)
 end)
+
+it("on Lua 5.5, a coroutine closes itself, but not from inside a system", function()
+  local world <close> = support.world(3)
+  local close = coroutine.close
+  for _, isNamed in ipairs { false, true } do
+    local function quit()
+      if isNamed then close(coroutine.running()) end
+      close()
+    end
+    assert.same({ true }, { coroutine.resume(coroutine.create(function() return "went on", quit() end)) })
+    local system = world:system("quit", { run = quit })
+    local ok, problem = coroutine.resume(coroutine.create(function() world:tick(1) end))
+    assert.is_false(ok)
+    assert.matches("close the running coroutine across a C-call boundary", problem, 1, true)
+    system:remove()
+    world:tick(1)
+  end
+end)
