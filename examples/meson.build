@@ -1,3 +1,4 @@
 # The examples that are written in C. The others are scripts for relics-lua.
 subdir('host')
 subdir('minimal')
+subdir('web')

@@ -4,3 +4,8 @@ cross_build emscripten wasm32 emcc emar
 options+=(-Dsqlite=disabled -Dtests=disabled)
 interpreter=relics-lua.js
 launcher=(node)
+
+# The playground, in a browser. Only its test needs one, and ./dev playground runs none.
+[[ $command == playground ]] || need chromium python3
+programs+=(playground)
+tests+=(tests/web/playground.py)
