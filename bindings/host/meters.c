@@ -156,6 +156,14 @@ static int table_remove(lua_State *L) {
     return run_original(L);
 }
 
+/* Lua 5.5 clears a byte for each element, and a node for each key. */
+static int table_create(lua_State *L) {
+    const double element_time = 0.5, key_time = 5;
+    rlua_require_time(L, (double)luaL_checkinteger(L, 1) * element_time +
+                             (double)luaL_optinteger(L, 2, 0) * key_time);
+    return run_original(L);
+}
+
 static int table_move(lua_State *L) {
     charge_range(L, luaL_checkinteger(L, 2), luaL_checkinteger(L, 3));
     return run_original(L);
@@ -228,6 +236,9 @@ void rlua_meter_libraries(lua_State *L) {
     rlua_wrap_functions(L, "string", strings);
     rlua_wrap_functions(L, "table", tables);
     rlua_wrap_functions(L, "_G", globals);
+    if (RLUA_LUA_55) {
+        rlua_wrap_functions(L, "table", (const luaL_Reg[]){{"create", table_create}, {NULL, NULL}});
+    }
     rlua_limits *limits = rlua_limits_of(L);
     limits->table_insert = table_insert;
     limits->table_remove = table_remove;

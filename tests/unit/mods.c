@@ -138,6 +138,16 @@ static void a_loop_in_a_loop_ends_in_limit(void **state) {
     expect_failure(nested_each, BUDGET, 64 << 20, RELICS_ERR_LIMIT);
 }
 
+static void a_huge_new_table_ends_in_limit(void **state) {
+    (void)state;
+    if (LUA_VERSION_NUM < 505) {
+        skip();
+    }
+    expect_failure("return function(world) assert(#table.create(100, 100) == 0) "
+                   "  world:system('grab', { run = function() table.create(0, 1 << 28) end }) end",
+                   BUDGET, 64 << 20, RELICS_ERR_LIMIT);
+}
+
 /* Lua 5.4 refuses by itself. */
 static void a_coroutine_cannot_close_itself_inside_a_loop(void **state) {
     (void)state;
@@ -191,6 +201,7 @@ int main(void) {
         cmocka_unit_test(an_event_storm_ends_in_limit),
         cmocka_unit_test(a_leak_ends_in_no_memory),
         cmocka_unit_test(a_loop_in_a_loop_ends_in_limit),
+        cmocka_unit_test(a_huge_new_table_ends_in_limit),
         cmocka_unit_test(a_coroutine_cannot_close_itself_inside_a_loop),
         cmocka_unit_test(a_commit_that_has_no_room_discards_its_spawns),
         cmocka_unit_test(few_observers_run_out_of_memory_in_one_round),
