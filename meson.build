@@ -21,7 +21,7 @@ add_project_arguments(
     '-ffp-contract=off',
     '-fno-math-errno',
     '-fno-trapping-math',
-    is_wasm ? ['-msimd128'] : ['-fexceptions', '-fno-semantic-interposition', '-fno-plt'],
+    is_wasm ? [] : ['-fexceptions', '-fno-semantic-interposition', '-fno-plt'],
     '-Wshadow',
     '-Wstrict-prototypes',
     '-Wmissing-prototypes',

@@ -2,3 +2,4 @@
 need qemu-user
 linux_build arm64 aarch64-linux-gnu aarch64
 launcher=(qemu-aarch64 -cpu cortex-a72 /usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1 --library-path "$libraries")
+tests+=(tests/cross/simd)

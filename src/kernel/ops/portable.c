@@ -1,8 +1,14 @@
-/* The vector operations for any processor: two rows wide, which is what SSE2 and NEON offer. In ISO
- * C they are one row wide, and left to the compiler to vectorise. */
+/* The vector operations for any processor: two rows wide, which is what SSE2, NEON and
+ * WebAssembly offer. In ISO C they are one row wide, and left to the compiler to vectorise. */
 #include "src/kernel/ops/ops.h"
 
+/* WebAssembly's SIMD is enabled for this file alone. With -msimd128, Clang 14 vectorises other code
+ * wrongly: it moves a load that it has made into a splat past a store to the same address. */
+#if RELICS_GNU_C_ && defined(__wasm__)
+#define TARGET __attribute__((target("simd128")))
+#else
 #define TARGET
+#endif
 #define TABLE_NAME rl_portable_ops
 
 #if RELICS_GNU_C_
