@@ -175,7 +175,7 @@ static void the_sandbox_has_no_way_out(void **state) {
     assert_ok(relics_lua_provide(L, "other/secret.lua", "return 7", 8));
     assert_true(relics_lua_sandboxed(L));
     run(f, L,
-        SCRIPT("assert(require('relics.json').encode { 1 } == '[1]') "
+        SCRIPT("local json = require 'relics.json' assert(json.encode(json.decode '[1]') == '[1]') "
                "assert(not (io or os or debug or package or dofile or loadfile or ('').dump)) "
                "assert(not load('\\27Lua', 'x', 'b') and load('return not io')()) "
                "assert(not getmetatable(world) and not getmetatable('')) "
