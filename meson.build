@@ -45,6 +45,17 @@ endif
 # Emscripten's stack has no guard, so it must hold the deepest calls that Lua allows.
 wasm_dep = declare_dependency(link_args: is_wasm ? ['-sTOTAL_STACK=5MB', '-sALLOW_MEMORY_GROWTH'] : [])
 
+# GCC for Windows cannot align the stack for AVX, so kernels use that only if no move needs it to.
+is_windows = host_machine.system() == 'windows'
+unaligned_moves = ['-Wa,-muse-unaligned-vector-move', '-DRELICS_UNALIGNED_VECTOR_MOVES']
+if is_windows and cc.get_id() == 'gcc' and cc.has_multi_arguments(unaligned_moves)
+  add_project_arguments(unaligned_moves, language: 'c')
+endif
+if is_windows # So that a game need ship no DLL of the compiler's.
+  add_project_link_arguments(cc.get_supported_link_arguments('-static-libgcc'), language: 'c')
+endif
+export_args = is_windows and get_option('default_library') != 'static' ? ['-DRELICS_EXPORT'] : []
+
 subdir('bindings/dependencies')
 
 # The C files and the built-in modules of each part of sources.txt.
@@ -68,11 +79,15 @@ endforeach
 
 # The core. Each source is compiled once, and every target that needs it takes the objects.
 
-core_deps = [cc.find_library('m', required: false), is_wasm ? wasm_dep : dependency('threads')]
+core_deps = [cc.find_library('m', required: false), wasm_dep]
+if not is_wasm and not is_windows
+  core_deps += dependency('threads')
+endif
 core_includes = include_directories('.', 'src/include')
 core_objects = static_library(
   'core-objects',
   sources['core'],
+  c_args: export_args,
   include_directories: core_includes,
   dependencies: core_deps,
   gnu_symbol_visibility: 'hidden',
@@ -118,7 +133,7 @@ if with_lua
   websockets_dep = dependency('libwebsockets', version: '>=4.1', required: get_option('websockets'))
   if websockets_dep.found()
     addon_sources += sources['websockets']
-    addon_deps += [websockets_dep, cc.find_library('ws2_32', required: host_machine.system() == 'windows')]
+    addon_deps += [websockets_dep, cc.find_library('ws2_32', required: is_windows)]
     builtin_modules += modules['websockets']
   endif
   subdir('bindings/builtin')
@@ -126,7 +141,7 @@ if with_lua
   bindings_objects = static_library(
     'bindings-objects',
     [bindings_sources, builtin_table],
-    c_args: cjson_dep.found() ? '-DRELICS_LINK_CJSON' : [],
+    c_args: [export_args, cjson_dep.found() ? '-DRELICS_LINK_CJSON' : []],
     include_directories: lua_includes,
     dependencies: [lua_headers, core_deps, bindings_deps],
     gnu_symbol_visibility: 'hidden',
@@ -136,6 +151,7 @@ if with_lua
   addon_objects = static_library(
     'addon-objects',
     addon_sources,
+    c_args: export_args,
     include_directories: public_lua_includes,
     implicit_include_directories: false,
     dependencies: [lua_headers, core_deps, addon_deps],
@@ -182,7 +198,7 @@ if with_lua
     include_directories: lua_includes,
     dependencies: [lua_objects_dep, interpreter_lua, standalone_deps],
     link_args: is_wasm ? ['-sNODERAWFS', '-sEXIT_RUNTIME', '--pre-js', node_prelude] : [],
-    export_dynamic: not is_wasm,
+    export_dynamic: not is_wasm and not is_windows,
     gnu_symbol_visibility: 'hidden',
     install: true,
   )

@@ -101,6 +101,10 @@ if with_lua
   )
 endif
 
+if with_lua and is_windows
+  subdir('cross/windows')
+endif
+
 # It links only with clang, so it is built on request.
 if with_lua
   executable(

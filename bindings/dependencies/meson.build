@@ -48,7 +48,6 @@ elif get_option('lua_source') != ''
   ]
     sources += folder / 'l' + name + '.c'
   endforeach
-  is_windows = host_machine.system() == 'windows'
   system_deps = [cc.find_library('m', required: false)]
   if is_windows
     system_args = get_option('default_library') == 'static' ? [] : ['-DLUA_BUILD_AS_DLL']
@@ -62,7 +61,7 @@ elif get_option('lua_source') != ''
   lua_lib = library(
     'lua' + lua_version.replace('.', ''),
     sources,
-    name_prefix: is_windows and get_option('default_library') == 'shared' ? '' : [],
+    name_prefix: is_windows and get_option('default_library') != 'static' ? '' : [],
     c_args: [foreign_args, system_args],
     override_options: foreign_options,
     dependencies: system_deps,

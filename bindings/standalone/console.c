@@ -5,6 +5,8 @@
 #ifdef _WIN32
 #include "src/platform/win32.h"
 
+#include <fcntl.h>
+#include <io.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -24,7 +26,17 @@ static void restore_console(void) {
     SetConsoleMode(handle_of(2), old_mode);
 }
 
+/* Keeps the C runtime from converting UTF-8 by its locale, and from splitting its sequences. */
+static void pass_bytes_through(FILE *file) {
+    if (rlua_is_console(_fileno(file))) {
+        _setmode(_fileno(file), _O_BINARY);
+        setvbuf(file, NULL, _IONBF, 0);
+    }
+}
+
 void rlua_console_prepare(void) {
+    pass_bytes_through(stdout);
+    pass_bytes_through(stderr);
     old_code_page = GetConsoleOutputCP();
     SetConsoleOutputCP(CP_UTF8);
     if (GetConsoleMode(handle_of(2), &old_mode)) {

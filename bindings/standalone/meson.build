@@ -1,5 +1,5 @@
 standalone_resources = []
-if host_machine.system() == 'windows'
+if is_windows
   standalone_resources = import('windows').compile_resources(
     'relics-lua.rc',
     depend_files: 'relics-lua.manifest',

@@ -123,7 +123,7 @@ describe("compacting", function()
 
   --- Loads an empty world of 900 slots, given its list of free ids as JSON.
   local function loadFree(free)
-    local path = os.tmpname()
+    local path = require("tests.support.shell").file()
     local file <close> = assert(io.open(path, "w"))
     file:write [[{"format": "relics-lua", "version": 2, "metadata": {"epoch": 0}, "entities": [], "slots": 900,
       "random": ["0000000000000001", "0000000000000001", "0000000000000001", "0000000000000001"], "free": ]]

@@ -4,7 +4,10 @@ local native = require "relics.native"
 local relics = require "relics"
 local shell = require "tests.support.shell"
 
-local text = shell.run("cat lua/definitions/*.lua").out
+local text = ""
+for _, name in ipairs(shell.list "lua/definitions") do
+  text = text .. shell.read("lua/definitions/" .. name)
+end
 
 local function publicNames(exports)
   local names = {}

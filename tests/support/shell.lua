@@ -46,4 +46,19 @@ function shell.folder() return (assert(shell.run("mktemp -d").out:match "[^\n]+"
 
 function shell.remove(path) assert(os.execute(shell.quote("rm", "-rf", path))) end
 
+--- Makes an empty file, to be given to `os.remove` afterwards.
+shell.file = os.tmpname
+
+--- The names in a folder, sorted, without "." and "..".
+function shell.list(folder)
+  local names = {}
+  for _, name in ipairs(assert(require("relics.platform").list(folder))) do
+    if name ~= "." and name ~= ".." then names[#names + 1] = name end
+  end
+  table.sort(names)
+  return names
+end
+
+if package.config:sub(1, 1) == "\\" then require "tests.support.windows"(shell) end
+
 return shell

@@ -327,10 +327,25 @@ static void record_functions(lua_State *L, shared_state *state, const char *pref
     }
 }
 
+/* An unoptimised Lua from MinGW rounds a square root twice, which this number shows. Kernels must
+ * then not take its math.sqrt, in the table on top of the stack, for the one that they know. */
+static void drop_inexact_sqrt(lua_State *L) {
+    volatile double below_one = 0x1.fffffffffffffp-1;
+    lua_getfield(L, -1, "sqrt");
+    lua_pushnumber(L, below_one);
+    lua_call(L, 1, 1);
+    if (lua_tonumber(L, -1) != rl_sqrt(below_one)) {
+        lua_pushnil(L);
+        lua_setfield(L, -3, "sqrt");
+    }
+    lua_pop(L, 1);
+}
+
 static int record_library(lua_State *L) {
     shared_state *state = lua_touserdata(L, 1);
     lua_pushcfunction(L, luaopen_math);
     lua_call(L, 0, 1);
+    drop_inexact_sqrt(L);
     record_functions(L, state, "math.");
     lua_pushcfunction(L, luaopen_table);
     lua_call(L, 0, 1);

@@ -63,7 +63,11 @@ static rlua_list call_log(rlua_compiler *c, rlua_list arguments, int detail) {
     }
     rl_node_id x = float_at(c, arguments, 0);
     rl_node_id base = float_at(c, arguments, 1);
+#ifdef LUA_USE_C89 /* Lua has no log2() then, as on Windows, and takes 2 like any other base. */
+    rl_node_id two = RL_NEVER;
+#else
     rl_node_id two = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 2));
+#endif
     rl_node_id ten = rl_binary(dag, RL_OP_FEQ, base, rl_float(dag, 10));
     rl_node_id other = rl_not(dag, rl_or(dag, two, ten));
     rl_node_id above = unary_where(c, other, RL_OP_LOG, x);

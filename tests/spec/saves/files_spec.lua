@@ -7,7 +7,7 @@ local shell = require "tests.support.shell"
 
 local replace = helper.replace
 
-local function listing(folder) return shell.run(shell.quote("ls", "-A", folder)).out end
+local function listing(folder) return (table.concat(shell.list(folder), "\n"):gsub(".+", "%0\n")) end
 
 describe("an edited JSON save", function()
   local path = helper.scratch(before_each, after_each)

@@ -49,7 +49,7 @@ describe("the watcher", function()
     assert.equal("", wait(0.3))
     shell.write(path, text:sub(1, 90))
     assert.equal("", wait(0.05))
-    assert(os.rename(project:path "next", path))
+    assert(os.remove(path) and os.rename(project:path "next", path)) -- Windows would not rename over it.
     assert.matches("^reloaded[^\n]*$", wait(0.25))
     assert.equal("two", project:tick())
   end)

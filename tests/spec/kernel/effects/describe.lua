@@ -12,7 +12,7 @@ end
 local function portable(text)
   local message, traceback = text:match "^(.-)\nstack traceback:(.*)"
   if message then text = message .. " at " .. (traceback:match "\tprogram:%d+" or "no line") end
-  return (text:gsub("0x%x+", "an address"))
+  return (text:gsub("0x%x+", "an address"):gsub(": 0000%x+", ": an address"))
 end
 
 local function scalar(value)
