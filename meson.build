@@ -43,7 +43,8 @@ if not cc.compiles('''
 endif
 
 # Emscripten's stack has no guard, so it must hold the deepest calls that Lua allows.
-wasm_dep = declare_dependency(link_args: is_wasm ? ['-sTOTAL_STACK=5MB', '-sALLOW_MEMORY_GROWTH'] : [])
+wasm_link_args = ['-sTOTAL_STACK=5MB', '-sALLOW_MEMORY_GROWTH']
+wasm_dep = declare_dependency(link_args: is_wasm ? wasm_link_args : [])
 
 # GCC for Windows cannot align the stack for AVX, so kernels use that only if no move needs it to.
 is_windows = host_machine.system() == 'windows'
@@ -203,6 +204,8 @@ if with_lua
     install: true,
   )
 endif
+
+subdir('src/package')
 
 if not meson.is_subproject()
   subdir('examples')

@@ -1,0 +1,30 @@
+# Writes the table of built-in modules, as generate.c does for Meson. It is a script, so that a cross build needs no
+# compiler for the build machine.
+#
+#   cmake "-DPARTS=bindings;addons" -DOUTPUT=FILE -P generate.cmake
+cmake_minimum_required(VERSION 3.18)
+set(root "${CMAKE_CURRENT_LIST_DIR}/../..")
+include("${root}/src/package/manifest.cmake")
+relics_read_manifest("${root}")
+
+set(declarations "#include \"bindings/builtin/builtin.h\"\n")
+set(entries "")
+foreach(part IN LISTS PARTS)
+  foreach(module IN LISTS relics_${part}_modules)
+    string(REGEX MATCH "(.*) (.*) (.*)" module "${module}")
+    string(TOUPPER ${CMAKE_MATCH_1} kind)
+    set(name ${CMAKE_MATCH_2})
+    set(source ${CMAKE_MATCH_3})
+    if(kind STREQUAL "C")
+      string(APPEND declarations "int ${source}(lua_State *L);\n")
+    else()
+      file(READ "${root}/${source}" bytes HEX)
+      string(REGEX REPLACE ".." "0x\\0," bytes "${bytes}")
+      string(REPLACE "0x0a," "0x0a,\n" bytes "${bytes}")
+      string(MAKE_C_IDENTIFIER "${source}" source)
+      string(APPEND declarations "static const unsigned char ${source}[] = {\n${bytes}};\n")
+    endif()
+    string(APPEND entries "RLUA_${kind}_MODULE(\"${name}\", ${source})\n")
+  endforeach()
+endforeach()
+file(WRITE "${OUTPUT}" "${declarations}const rlua_builtin rlua_builtins[] = {\n${entries}{0}};\n")

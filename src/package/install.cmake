@@ -1,0 +1,22 @@
+# Installs the libraries, their headers and the package for find_package(relics).
+include(GNUInstallDirs)
+set(package "${CMAKE_INSTALL_LIBDIR}/cmake/relics")
+
+install(TARGETS relics EXPORT relics INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(DIRECTORY src/include/ TYPE INCLUDE)
+if(RELICS_LUA)
+  install(TARGETS relics-lua EXPORT relics INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(DIRECTORY bindings/include/ TYPE INCLUDE)
+  install(DIRECTORY lua/definitions DESTINATION "${CMAKE_INSTALL_DATADIR}/relics-lua")
+  install(FILES bindings/dependencies/lua.cmake bindings/dependencies/lua_linkage.cpp DESTINATION "${package}")
+endif()
+install(EXPORT relics NAMESPACE relics:: FILE relics-targets.cmake DESTINATION "${package}")
+
+set(needs_sqlite OFF)
+if(RELICS_SQLITE AND NOT is_shared)
+  set(needs_sqlite ON)
+endif()
+foreach(name relics-config.cmake relics-config-version.cmake)
+  configure_file(src/package/${name}.in ${name} @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/${name}" DESTINATION "${package}")
+endforeach()
