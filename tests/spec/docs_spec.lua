@@ -13,7 +13,7 @@ local quote, ROOT = shell.quote, shell.run("pwd").out:match "[^\n]+"
 -- Commands that build, install or test the project, which a test cannot do, or that need a display. `./dev packaging`
 -- runs the installations, tests/unit/engine.c the host, and differential_spec.lua the differential test.
 local ELSEWHERE = { "^%./dev ", "^meson ", "^luarocks ", "^build/examples/host/host ", "/differential%.lua " }
-local NOT_RUN = { [""] = true, text = true, ini = true, meson = true }
+local NOT_RUN = { [""] = true, text = true, ini = true, meson = true, cmake = true }
 
 local GIVEN = {
   ["script.lua"] = 'require("relics").newWorld():spawn()',

@@ -1,40 +1,13 @@
-#!/usr/bin/env bash
-# Installs the last commit in each way that docs/installing.md offers, deletes the sources, and uses what is left.
-# Usage: ./dev packaging
-set -euo pipefail
+# Meson: installed from an archive and from git, as a subproject, and as a rock. Sources are deleted before the results
+# are used.
 
-root=$(cd "$(dirname "$0")/.." && pwd)
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-unset LUA_PATH LUA_CPATH LUA_INIT
-jobs=${JOBS:-2}
 # Optimising would only make the test slower.
 options=(--buildtype=plain -Dtests=disabled -Dsdl2=disabled)
-
-quietly() {
-  "$@" >"$scratch/log" 2>&1 || {
-    cat "$scratch/log" >&2
-    echo "FAIL $*" >&2
-    exit 1
-  }
-}
-
-# expect OUTPUT COMMAND...
-expect() {
-  quietly "${@:2}"
-  [[ $(<"$scratch/log") == "$1" ]] || {
-    echo "FAIL ${*:2}: expected '$1', got '$(<"$scratch/log")'" >&2
-    exit 1
-  }
-}
-
-clone() { quietly git clone "file://$root" "$1"; }
 
 # install_from SOURCES PREFIX [MESON_OPTION...]
 install_from() {
   quietly meson setup "$1/build" "$1" "${options[@]}" --prefix "$2" --libdir lib "${@:3}"
-  quietly meson compile -C "$1/build" -j "$jobs"
+  quietly meson compile -C "$1/build" -j 1
   quietly meson install -C "$1/build"
   rm -rf "$1"
 }
@@ -58,7 +31,7 @@ use_prefix() {
   quietly cc minimal.c -o minimal "${flags[@]}"
   expect '90.0 m' ./minimal fall.lua
   read -ra flags <<<"$(pkg-config "${@:2}" --cflags --libs relics)"
-  quietly cc core.c -o core "${flags[@]}"
+  quietly cc "$here/game/core.c" -o core "${flags[@]}"
   expect cycle ./core
   rm minimal core game.json
 }
@@ -69,11 +42,6 @@ return function(world)
   world:system("count", { every = 3, run = function() print("ticked " .. world:epoch() .. " times") end })
 end
 END
-cat >core.c <<'END'
-#include <relics.h>
-#include <stdio.h>
-int main(void) { return puts(relics_status_code(RELICS_ERR_CYCLE)) < 0; }
-END
 
 clone release
 quietly meson setup release/build release "${options[@]}"
@@ -81,14 +49,22 @@ quietly meson dist -C release/build --no-tests --formats gztar
 mkdir unpacked
 tar -xf release/build/meson-dist/*.tar.gz -C unpacked --strip-components 1
 rm -rf release
-install_from unpacked "$scratch/shared"
-use_prefix "$scratch/shared"
-echo "pass shared libraries, from an archive"
+install_from unpacked "$PWD/shared"
+use_prefix "$PWD/shared"
+pass "shared libraries, from an archive"
+
+game found-shared -DCMAKE_PREFIX_PATH="$PWD/shared"
+play found-shared/host sqlite sockets
+pass "find_package of those shared libraries"
 
 clone cloned
-install_from cloned "$scratch/static" --default-library static
-use_prefix "$scratch/static" --static
-echo "pass static libraries, from a git URL"
+install_from cloned "$PWD/static" --default-library static
+use_prefix "$PWD/static" --static
+pass "static libraries, from a git URL"
+
+game found-static -DCMAKE_PREFIX_PATH="$PWD/static" -DOWN_LUA=CXX
+play found-static/host exceptions sqlite sockets
+pass "find_package of those static libraries, with the game's Lua built as C++"
 
 mkdir -p game/subprojects
 cp minimal.c game
@@ -107,14 +83,28 @@ END
 quietly meson setup game/build game --buildtype=plain --force-fallback-for=relics-lua
 for kind in shared static; do
   quietly meson configure game/build --default-library "$kind"
-  quietly ninja -C game/build -j "$jobs" game
+  quietly ninja -C game/build -j 1 game
   expect '90.0 m' game/build/game fall.lua
-  echo "pass a $kind Meson subproject"
+  pass "a $kind Meson subproject"
 done
+
+cp -r "$lua_sources" game/lua
+cat >game/meson.build <<END
+project('game', 'c')
+lua = static_library('lua', [$(cd game && find lua -name '*.c' ! -name lua.c ! -name luac.c -printf "'%p', ")])
+meson.override_dependency('lua5.4', declare_dependency(link_with: lua, include_directories: 'lua', version: '5.4'))
+executable('host', '$here/game/host.c', dependencies: dependency('relics-lua'))
+END
+quietly meson setup --reconfigure game/build game
+quietly ninja -C game/build -j 1 host
+play game/build/host sqlite sockets
+quietly readelf --dynamic game/build/host
+! grep liblua "$log" >&2 || fail "the host links the system's Lua"
+pass "a Meson subproject, with the game's own Lua"
 
 # lua-cjson is the system's, so that the test needs no network.
 clone rock
-(cd rock && quietly luarocks --lua-version 5.4 make --tree "$scratch/rocks" --deps-mode none)
+(cd rock && quietly env CFLAGS=-O0 luarocks --lua-version 5.4 make --tree ../rocks --deps-mode none)
 rm -rf rock
-use_module "$scratch/rocks"
-echo "pass the rockspec"
+use_module "$PWD/rocks"
+pass "the rockspec"

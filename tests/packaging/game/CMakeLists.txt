@@ -1,0 +1,30 @@
+# A game that takes Relics from the folder RELICS_FOLDER, from the repository RELICS_URL, or else from an installation.
+# With OWN_LUA set to C or CXX, it compiles its own Lua in that language, and its host too.
+cmake_minimum_required(VERSION 3.18)
+project(game C CXX)
+
+if(OWN_LUA)
+  file(GLOB lua_files "${LUA_SOURCES}/*.c")
+  list(FILTER lua_files EXCLUDE REGEX "/luac?\\.c$")
+  set_source_files_properties(${lua_files} host.c PROPERTIES LANGUAGE ${OWN_LUA})
+  add_library(lua STATIC ${lua_files})
+  target_include_directories(lua PUBLIC "$<BUILD_INTERFACE:${LUA_SOURCES}>")
+  set(RELICS_LUA_TARGET lua)
+endif()
+
+if(RELICS_FOLDER)
+  add_subdirectory("${RELICS_FOLDER}" relics)
+elseif(RELICS_URL)
+  include(FetchContent)
+  FetchContent_Declare(relics GIT_REPOSITORY "${RELICS_URL}" GIT_TAG HEAD)
+  FetchContent_MakeAvailable(relics)
+else()
+  find_package(relics 0.1 REQUIRED)
+endif()
+
+add_executable(core core.c)
+target_link_libraries(core PRIVATE relics::relics)
+if(NOT DEFINED RELICS_LUA OR RELICS_LUA)
+  add_executable(host host.c)
+  target_link_libraries(host PRIVATE relics::relics-lua)
+endif()
