@@ -21,7 +21,6 @@ if(MSVC)
 else()
   set(relics_flags -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math)
   if(EMSCRIPTEN)
-    list(APPEND relics_flags -msimd128)
     # The stack has no guard, and must hold Lua's deepest calls.
     set(relics_link_flags -sTOTAL_STACK=5MB -sALLOW_MEMORY_GROWTH)
   else()

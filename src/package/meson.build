@@ -16,7 +16,6 @@ endif
 core_libraries = []
 lua_libraries = []
 if get_option('default_library') == 'static'
-  is_windows = host_machine.system() == 'windows'
   if is_wasm
     core_libraries = wasm_link_args
   elif not is_windows

@@ -1,9 +1,10 @@
 # A game that takes Relics from the folder RELICS_FOLDER, from the repository RELICS_URL, or else from an installation.
 # With OWN_LUA set to C or CXX, it compiles its own Lua in that language, and its host too.
 cmake_minimum_required(VERSION 3.18)
-project(game C CXX)
+project(game C)
 
 if(OWN_LUA)
+  enable_language(${OWN_LUA})
   file(GLOB lua_files "${LUA_SOURCES}/*.c")
   list(FILTER lua_files EXCLUDE REGEX "/luac?\\.c$")
   set_source_files_properties(${lua_files} host.c PROPERTIES LANGUAGE ${OWN_LUA})
