@@ -30,7 +30,7 @@ static struct {
     const relics_type *position, *dot, *point, *click;
     relics_query *dots;
     int profile; /* A reference to the function that `profiler` returns. */
-    uint8_t pixels[HOST_HEIGHT * HOST_WIDTH * 4];
+    uint32_t pixels[HOST_HEIGHT * HOST_WIDTH]; /* 0xAABBGGRR, as WebAssembly is little-endian. */
 } game;
 
 /* Tiers and exits belong to the Lua API. This runs before the script, which can replace globals. */
@@ -168,7 +168,7 @@ static int draw_dot(point at, dot shape) {
             float dx = (float)x + 0.5F - at.x;
             float dy = (float)y + 0.5F - at.y;
             float glow = clamp(1 - (dx * dx + dy * dy) * scale, 1);
-            uint8_t *pixel = &game.pixels[(size_t)(y * HOST_WIDTH + x) * 4];
+            uint8_t *pixel = (uint8_t *)&game.pixels[y * HOST_WIDTH + x];
             for (int channel = 0; channel < 3; channel++) {
                 pixel[channel] =
                     (uint8_t)clamp((float)pixel[channel] + ink[channel] * glow * glow * glow, 255);
@@ -182,11 +182,18 @@ static const float *column(const relics_iter *it, const relics_type *type, const
     return relics_iter_column(it, type == game.dot, relics_type_field_index(type, name));
 }
 
-static relics_status draw(void) {
-    /* The last frame fades, so that what moves leaves a trail. */
-    for (size_t i = 0; i < sizeof game.pixels; i++) {
-        game.pixels[i] = (uint8_t)(game.pixels[i] * 13 / 16);
+/* Dims the last frame instead of clearing it, so that what moves leaves a trail. */
+static void fade(void) {
+    const uint32_t opaque = 0xFF000000, red_and_blue = 0xFF00FF, green = 0xFF00;
+    for (int i = 0; i < HOST_HEIGHT * HOST_WIDTH; i++) {
+        uint32_t old = game.pixels[i];
+        game.pixels[i] = opaque | ((old & red_and_blue) * 13 / 16 & red_and_blue) |
+                         ((old & green) * 13 / 16 & green);
     }
+}
+
+static relics_status draw(void) {
+    fade();
     int ink = 0;
     relics_iter it;
     relics_iter_begin(game.dots, &it);
@@ -200,16 +207,13 @@ static relics_status draw(void) {
             ink += draw_dot((point){x[i], y[i]}, (dot){radius[i], hue[i], light[i]});
         }
     }
-    for (size_t alpha = 3; alpha < sizeof game.pixels; alpha += 4) {
-        game.pixels[alpha] = UINT8_MAX;
-    }
     return relics_iter_end(&it);
 }
 
 const uint8_t *host_frame(double dt) {
     succeeds(relics_world_tick(game.world, dt, NULL), "error");
     succeeds(draw(), "error");
-    return game.pixels;
+    return (const uint8_t *)game.pixels;
 }
 
 void host_profile(void) {

@@ -113,6 +113,18 @@ def test_the_starting_game_draws_its_moths_and_all_its_systems_compile():
     assert page.value(number("#entities")) == 6 * 3001
 
 
+def test_the_profile_gives_exits_by_line():
+    game = page.value(f"{page.find('#source')}.value")
+    header = "local function shimmer(_, dot, moth, lantern)"
+    line = game[: game.index(header)].count("\n") + 1
+    edit(game.replace(header, header + " if moth.zeal > 1.58 then ('a'):gsub('a', 'b') end"))
+    page.shows("#systems .site", f"line {line}: calls gsub")
+    ticks_go_on()
+    *_, (name, tier, _, _, rows, exits), (site,) = profile()
+    assert (name, tier, rows) == ("shimmer", "vector", "18,000"), (name, tier, rows)
+    assert exits != "0" and f"({exits} rows interpreted)" in site, (exits, site)
+
+
 def test_an_edit_changes_the_running_game_and_keeps_its_world():
     edit(paint(RED))
     sees(RED, 100, 100)
@@ -196,13 +208,6 @@ def test_markup_stays_text():
     page.shows("#systems", MARKUP)
     page.shows("#copy", MARKUP)
     assert page.value("!window.injected && !document.querySelector('img')")
-
-
-def test_the_profile_gives_exits_by_line():
-    edit(SCRIPT % "dot.hue = #(tostring(dot.hue):gsub('0', ''))")
-    page.shows("#systems .site", "line 8: ")
-    system, site = profile()
-    assert system[:2] == ["paint", "interpreted"] and "gsub" in site[0], (system, site)
 
 
 def test_the_keyboard_edits_leaves_the_editor_and_plays():
