@@ -184,12 +184,11 @@ def test_a_late_frame_ends_the_game_and_an_edit_begins_another():
     # The page's ten seconds become 20 ms, which the loop outlasts.
     page.value("window.wait = setTimeout, setTimeout = (run, ms, ...rest) => wait(run, ms == 10000 ? 20 : ms, ...rest)")
     edit("while true do end")
-    page.click("#restart")
     page.shows("#notice", "The game was stopped.")
     page.value("setTimeout = wait")
     edit(paint(GREEN))
-    page.shows("#status", "Running")
     sees(GREEN, 100, 100)
+    assert page.value(f"{page.find('#notice')}.textContent") == ""
 
 
 def test_a_flood_of_output_is_cut():
