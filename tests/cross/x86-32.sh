@@ -3,4 +3,5 @@ linux_build i386 i686-linux-gnu x86
 options+=(-Dc_args='-msse2 -mfpmath=sse')
 launcher=(/usr/i686-linux-gnu/lib/ld-linux.so.2 --library-path "$libraries")
 tests+=(tests/cross/simd)
-unit_tests=(entities graph journal paths queries schedule slots snapshot types embedding sandbox functions threads)
+unit_tests=(entities graph journal paths queries schedule slots snapshot types embedding functions mods snapshot_lua threads)
+tests+=(tests/spec/addons tests/spec/scripts)

@@ -4,7 +4,7 @@ local prelude = require "tests.spec.kernel.effects.prelude"
 local scene = require "tests.spec.kernel.effects.scene"
 local shell = require "tests.support.shell"
 
-local COUNT = 400
+local COUNT = math.tointeger(os.getenv "RELICS_DIFFERENTIAL_PROGRAMS" or 400)
 
 --- Compares COUNT programs in a process of their own. Returns the totals of each mode, and the text that gave them.
 local function run(family, first, isa)

@@ -159,7 +159,7 @@ describe("a file", function()
     )
     relics.newWorld():save(path "link")
     assert.equal(relics.newWorld():snapshot(), shell.read(path "real"))
-    helper.fails("io", function() relics.newWorld():save(path "x") end, "symbolic links")
+    helper.fails("io", function() relics.newWorld():save(path "x") end, "ymbolic link") -- As each C library words it.
   end)
 
   it("stays whole when there is no room for the new one", function()
