@@ -49,21 +49,22 @@ quietly meson dist -C release/build --no-tests --formats gztar
 mkdir unpacked
 tar -xf release/build/meson-dist/*.tar.gz -C unpacked --strip-components 1
 rm -rf release
-install_from unpacked "$PWD/shared"
+install_from unpacked "$PWD/shared" -Dcjson=enabled
 use_prefix "$PWD/shared"
-pass "shared libraries, from an archive"
+play shared/bin/relics-lua json sqlite sockets
+pass "shared libraries, from an archive, with the system's lua-cjson linked in"
 
 game found-shared -DCMAKE_PREFIX_PATH="$PWD/shared"
-play found-shared/host sqlite sockets
+play found-shared/host json sqlite sockets
 pass "find_package of those shared libraries"
 
 clone cloned
-install_from cloned "$PWD/static" --default-library static
+install_from cloned "$PWD/static" --default-library static -Dcjson_source="$cjson_sources"
 use_prefix "$PWD/static" --static
-pass "static libraries, from a git URL"
+pass "static libraries, from a git URL, with lua-cjson's sources linked in"
 
 game found-static -DCMAKE_PREFIX_PATH="$PWD/static" -DOWN_LUA=CXX
-play found-static/host exceptions sqlite sockets
+play found-static/host exceptions json sqlite sockets
 pass "find_package of those static libraries, with the game's Lua built as C++"
 
 mkdir -p game/subprojects
