@@ -51,7 +51,7 @@ tar -xf release/build/meson-dist/*.tar.gz -C unpacked --strip-components 1
 rm -rf release
 install_from unpacked "$PWD/shared" -Dcjson=enabled
 use_prefix "$PWD/shared"
-play shared/bin/relics-lua json sqlite sockets
+expect 7 env LUA_CPATH= shared/bin/relics-lua -e 'print(require("relics.json").decode "7")'
 pass "shared libraries, from an archive, with the system's lua-cjson linked in"
 
 game found-shared -DCMAKE_PREFIX_PATH="$PWD/shared"
