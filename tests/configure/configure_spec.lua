@@ -97,3 +97,9 @@ describe("configuring stops", function()
   test = shell.run("cc -dumpmachine").out:find "^x86_64" and it or pending
   test("with x87 arithmetic", function() refuses("x87 arithmetic", {}, "-Dc_args=-mfpmath=387") end)
 end)
+
+it("./dev cross names its targets when it is given another", function()
+  local result = shell.run "./dev cross amiga"
+  assert.equal(1, result.code)
+  assert.matches("unknown target 'amiga'; say one of: arm64 lua55 wasm windows x86-32", result.err, 1, true)
+end)
