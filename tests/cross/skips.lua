@@ -1,10 +1,9 @@
 -- A helper for busted: the tests and blocks that a target's file passes to `skip` become pending, with their reasons.
 local busted = require "busted"
 
-local skips, file = {}, nil
+local skips = {}
 
-busted.subscribe({ "file", "start" }, function(element)
-  file = element
+busted.subscribe({ "file", "start" }, function(file)
   for line in io.lines(os.getenv "RELICS_SKIPS") do
     local spec, text, reason = line:match "^(.-)\t(.-)\t(.*)$"
     if spec == file.name:gsub("\\", "/") then skips[#skips + 1] = { text = text, reason = reason } end
@@ -28,7 +27,10 @@ busted.subscribe({ "register", "it" }, divert, { priority = 1 })
 
 busted.subscribe({ "file", "end" }, function()
   for _, skip in ipairs(skips) do
-    if not skip.isUsed then busted.publish({ "error", "file" }, file, nil, "no test to skip: " .. skip.text, {}) end
+    if not skip.isUsed then
+      print(("The target skips '%s', but no test has that in its name."):format(skip.text))
+      os.exit(false)
+    end
   end
   return nil, true
 end)

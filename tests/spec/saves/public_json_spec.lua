@@ -62,11 +62,14 @@ describe("the public relics.json", function()
 
   local WITHOUT_MODULES = { "-e", 'package.cpath = "" io.write(require("relics.json").decode("[7]")[1])' }
   if require("relics.json.native").openCjson then
-    it("loads no module, as lua-cjson is linked in", function() assert.equal("7", shell.relics(WITHOUT_MODULES).out) end)
-  else
     it(
-      "says so if lua-cjson is missing",
-      function() assert.matches("relics[io]: reading JSON needs lua-cjson", shell.relics(WITHOUT_MODULES).err, 1, true) end
+      "loads no module, as lua-cjson is linked in",
+      function() assert.equal("7", shell.relics(WITHOUT_MODULES).out) end
     )
+  else
+    it("says so if lua-cjson is missing", function()
+      local result = shell.relics(WITHOUT_MODULES)
+      assert.matches("relics[io]: reading JSON needs lua-cjson", result.err, 1, true)
+    end)
   end
 end)
