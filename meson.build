@@ -81,7 +81,10 @@ endforeach
 # The core. Each source is compiled once, and every target that needs it takes the objects.
 
 core_deps = [cc.find_library('m', required: false), wasm_dep]
-if not is_wasm and not is_windows
+if is_windows # Lua's deepest calls overflow the 1 MB stack that MSVC gives a program.
+  stack = cc.get_argument_syntax() == 'msvc' ? '/STACK:8388608' : '-Wl,--stack,8388608'
+  core_deps += declare_dependency(link_args: stack)
+elif not is_wasm
   core_deps += dependency('threads')
 endif
 core_includes = include_directories('.', 'src/include')

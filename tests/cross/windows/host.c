@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
         return 2;
     }
     snprintf(path, sizeof path, "%s\\spiel \xC3\xA9\xE4\xB8\x96\\main.lua", argv[1]);
-    if (relics_lua_create(NULL, &L) != RELICS_OK ||
+    if (relics_lua_create(&(relics_lua_desc){.instruction_budget = 5000000}, &L) != RELICS_OK ||
         relics_world_create(relics_lua_registry(L), NULL, &world) != RELICS_OK) {
         return 3;
     }

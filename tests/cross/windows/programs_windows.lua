@@ -150,6 +150,15 @@ describe("a host", function()
     succeeds("false\tfalse\n", PROGRAMS .. "host-dll.exe", path())
   end)
 
+  it("stops a script that spends its budget's time in few instructions", function()
+    assert(platform.makeFolder(path "spiel é世"))
+    local spin = "local a, b = ('x'):rep(1 << 24), ('x'):rep(1 << 24) while a == b do end"
+    game(("world:system('spin', { run = function() %s end })"):format(spin), "spiel é世/main.lua")
+    local start = platform.seconds()
+    assert.matches("relics[limit]", shell.run(shell.quote(PROGRAMS .. "host-dll.exe", path())).err, 1, true)
+    assert.is_true(platform.seconds() - start < PATIENCE) -- Its instructions alone would last half an hour.
+  end)
+
   it("imports our DLLs only if it is not static, and no DLL of MinGW's", function()
     local static = shell.read(PROGRAMS .. "host-static.exe")
     assert.truthy(shell.read(PROGRAMS .. "host-dll.exe"):find "relics%-lua%-0%.dll")
