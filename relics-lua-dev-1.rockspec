@@ -10,7 +10,7 @@ description = {
 dependencies = { "lua >= 5.4, < 5.5", "lua-cjson >= 2.1" }
 build = {
   type = "command",
-  build_command = "meson setup build-rock -Dtests=disabled -Dsdl2=disabled -Deditline=disabled"
+  build_command = "meson setup build-rock -Dtests=disabled -Dsdl2=disabled -Deditline=disabled -Dlua_version=5.4"
     .. " && ninja -C build-rock bindings/module/relics.so",
   install = { lib = { relics = "build-rock/bindings/module/relics.so" } },
 }
