@@ -19,6 +19,9 @@
 /* Whether Lua is 5.4.0. LUA_VERSION_RELEASE_NUM cannot tell, as 5.4.1 to 5.4.3 left it at 50400. */
 #define RLUA_IS_FIRST_RELEASE (!RLUA_LUA_55 && LUA_VERSION_RELEASE[0] == '0')
 
+/* Before 5.4.3, storing nil adds a key too, which changes the order of the others. */
+#define RLUA_ADDS_KEYS_FOR_NIL (!RLUA_LUA_55 && LUA_VERSION_RELEASE[0] < '3')
+
 /* The tags of values. The lowest four bits are Lua's type, and nil has several tags, of which
  * Lua's API must be given only LUA_TNIL. */
 enum {

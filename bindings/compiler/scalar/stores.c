@@ -69,8 +69,7 @@ static bool store_top(sk_machine *m, int place, rlua_raw_cell cell, bool is_raw)
         return true;
     }
     bool is_valid_key = !rlua_raw_is_nil(key) && !rlua_raw_is_awkward_key(key);
-    /* Before 5.4.3, Lua would add a key even for nil, and so might raise. */
-    if (is_new && is_valid_key && rlua_raw_is_nil(value)) {
+    if (!RLUA_ADDS_KEYS_FOR_NIL && is_new && is_valid_key && rlua_raw_is_nil(value)) {
         *sk_top(m) = value;
         return true;
     }
