@@ -16,6 +16,11 @@
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__)
 #pragma GCC optimize("fp-contract=off", "no-math-errno", "no-trapping-math")
+/* At -O2, GCC leaves the short loops of the vector operations rolled, which makes some 40% slower.
+ */
+#if defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#pragma GCC optimize("O3")
+#endif
 #elif defined(_MSC_VER)
 #pragma fp_contract(off)
 #else
