@@ -27,7 +27,8 @@ static inline void prefetch(const scene_transform *transform) {
  * Seen in a mirror, a turn about either axis in the mirror's plane goes the other way. So each
  * negative scale of the parent negates the other two axes of the child's quaternion. The sign bit
  * decides, because a mirrored scale of zero is -0. */
-static inline scene_transform compose(const scene_transform *parent, const scene_transform *local) {
+static ADDON_UNFUSED scene_transform compose(const scene_transform *parent,
+                                             const scene_transform *local) {
     const double *p = parent->rotation, *turn = local->rotation;
     double x = copysign(1, parent->scale[0]), y = copysign(1, parent->scale[1]);
     double z = copysign(1, parent->scale[2]);
@@ -51,7 +52,7 @@ static inline scene_transform compose(const scene_transform *parent, const scene
 }
 
 /* Returns a world transform together with its matrix: scale, then rotation, then translation. */
-static inline scene_world_data with_matrix(const scene_transform *world) {
+static ADDON_UNFUSED scene_world_data with_matrix(const scene_transform *world) {
     const double *p = world->position, *s = world->scale;
     double x = world->rotation[0], y = world->rotation[1], z = world->rotation[2];
     double w = world->rotation[3];

@@ -18,6 +18,15 @@
 #define ADDON_UNROLL(times)
 #endif
 
+/* ADDON_UNFUSED takes the place of `inline` on a function that both adds and subtracts products.
+ * GCC 12 vectorises those into fused instructions, even under -ffp-contract=off. */
+#if RELICS_GNU_C_ && !defined(__clang__) && __GNUC__ >= 12 && defined(__FP_FAST_FMA) &&            \
+    !defined(__aarch64__)
+#define ADDON_UNFUSED __attribute__((noinline, optimize("no-tree-vectorize")))
+#else
+#define ADDON_UNFUSED inline
+#endif
+
 /* ADDON_AVX2 marks a function that may run only if ADDON_HAS_AVX2() is true. */
 #if RELICS_AVX_
 #define ADDON_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))

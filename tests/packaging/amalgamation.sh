@@ -10,9 +10,10 @@ inspect() {
   quietly nm --extern-only --defined-only --format=just-symbols "$1"
   ! grep -vE '^(relics_|luaopen_relics$)' "$log" >&2 || fail "$1 has private symbols"
   [[ $(uname -m) == x86_64 ]] || return 0
-  quietly objdump --disassemble --no-show-raw-insn "$1"
-  grep -q 'vmulpd.*ymm' "$log" && grep -q 'vmulpd.*zmm' "$log" || fail "$1 lacks AVX2 or AVX-512 kernels"
-  ! grep -E -m 3 'vfn?m(add|sub)' "$log" >&2 || fail "$1 fuses multiplications and additions"
+  objdump --disassemble --no-show-raw-insn "$1" >code
+  : >"$log"
+  grep -q 'vmulpd.*ymm' code && grep -q 'vmulpd.*zmm' code || fail "$1 lacks AVX2 or AVX-512 kernels"
+  ! grep -E 'vfn?m(add|sub)' code >"$log" || fail "$1 fuses multiplications and additions"
 }
 
 for compiler in clang gcc; do
