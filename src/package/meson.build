@@ -12,8 +12,9 @@ if not fs.is_absolute(libdir) and not fs.is_absolute(get_option('includedir'))
   endforeach
 endif
 
-# A static library leaves it to the host to link what it needs.
-core_libraries = []
+# A static library leaves it to the host to link what it needs. In such a list, CMake takes only a word
+# that starts with a hyphen as a flag.
+core_libraries = is_windows ? [stack.replace('/', '-')] : []
 lua_libraries = []
 if get_option('default_library') == 'static'
   if is_wasm
