@@ -38,13 +38,6 @@ elseif(WIN32)
   set(relics_link_flags LINKER:/STACK:8388608)
 endif()
 
-# Lua's deepest calls overflow the 1 MB stack that MSVC gives a program.
-if(MINGW)
-  set(relics_link_flags LINKER:--stack,8388608)
-elseif(WIN32)
-  set(relics_link_flags LINKER:/STACK:8388608)
-endif()
-
 # GCC for Windows misaligns wide vectors on the stack, so its kernels use AVX only if the assembler can allow for that.
 if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   check_c_compiler_flag(-Wa,-muse-unaligned-vector-move RELICS_HAS_UNALIGNED_MOVES)
