@@ -1,10 +1,6 @@
 # This machine, with Lua 5.5. Debian lacks that, so it comes from conda-forge, and the build finds it by pkg-config.
 lua55=$tools/lua55
-if [[ ! -x $lua55/bin/lua ]]; then
-  command -v micromamba >/dev/null || die "Lua 5.5 comes from conda-forge, so install micromamba"
-  say "installing from conda-forge into $lua55: lua=5.5.0"
-  quietly micromamba create -y -p "$lua55" -c conda-forge lua=5.5.0
-fi
+need_conda "$lua55" lua=5.5.0
 need libcmocka-dev
 
 options+=(-Dlua_version=5.5 -Dpkg_config_path="$lua55/lib/pkgconfig" -Dtests=enabled)

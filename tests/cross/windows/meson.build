@@ -17,7 +17,7 @@ if get_option('default_library') == 'both' and get_option('lua_source') != ''
     executable(
       'host-static',
       ['host.c', get_option('lua_source') / 'src/lmathlib.c'],
-      dependencies: static_relics,
+      dependencies: [static_relics, sqlite_dep],
       link_depends: archives,
       override_options: 'optimization=0',
     ),

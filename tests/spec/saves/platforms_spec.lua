@@ -1,4 +1,5 @@
 -- Every platform writes the samples' bytes and reads the samples, so a save made on one loads on all.
+local deepcompare = require("luassert.util").deepcompare
 local helper = require "tests.spec.saves.helper"
 local shell = require "tests.support.shell"
 local voyage = require "tests.spec.saves.voyage"
@@ -39,14 +40,14 @@ for _, ending in ipairs { "bin", "json", "db" } do
       assert.equal(LATER_HASH, world:hash())
     end)
 
-    it("has the bytes that another platform writes", function()
+    it("has the contents that another platform writes", function()
       local function contents(file)
         local bytes = shell.read(file)
-        -- These four bytes of a database name the release of SQLite that wrote it.
-        return ending == "db" and bytes:sub(1, 96) .. bytes:sub(101) or bytes
+        -- Releases of SQLite lay the same tables out in different bytes.
+        return ending == "db" and assert(require("relics.saves.sqlite").read(bytes)) or bytes
       end
       voyage.world():save(path("voyage." .. ending))
-      assert.is_true(contents(SAMPLE .. ending) == contents(path("voyage." .. ending)))
+      assert.is_true(deepcompare(contents(SAMPLE .. ending), contents(path("voyage." .. ending))))
     end)
   end)
 end
