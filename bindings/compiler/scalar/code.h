@@ -127,7 +127,8 @@ typedef struct sk_list {
 
 /* clang-format off */
 #define SK_OPCODES(X)                                                                              \
-    X(MOVE) X(MOVE_SLOT) X(TO_FLOAT)                                                               \
+    X(MOVE) X(MOVE_SLOT) X(MOVE_WHOLE)       /* A word; a word and the slot; a register. */        \
+    X(TO_FLOAT)                                                                                    \
     X(FADD) X(FSUB) X(FMUL) X(FDIV) X(FMOD) X(FMIN) X(FMAX) X(FNEG) X(FABS) X(FSQRT) X(FCALL)      \
     X(IADD) X(ISUB) X(IMUL) X(IMOD) X(IDIV) X(IMIN) X(IMAX) X(AND) X(OR) X(XOR)                    \
     X(FLOOR) X(TO_INTEGER) X(TO_EXACT_FLOAT) /* These exit unless the number fits. */              \

@@ -188,8 +188,9 @@ dispatch:
     switch ((sk_opcode)op->code)
 #endif
     {
-        DO(MOVE, A = B)
-        DO(MOVE_SLOT, A = B; rlua_raw_copy(SLOT(a), SLOT(b)))
+        DO(MOVE, A.integer = B.integer)
+        DO(MOVE_WHOLE, A = B)
+        DO(MOVE_SLOT, A.integer = B.integer; rlua_raw_copy(SLOT(a), SLOT(b)))
         DO(TO_FLOAT, A.number = (double)B.integer)
         DO(FADD, A.number = B.number + C.number)
         DO(FSUB, A.number = B.number - C.number)

@@ -115,11 +115,17 @@ static int home_of(sk_compiler *c, int index) {
     return c->program->homes[index];
 }
 
+/* Most values are one word. Copying the whole register would wait for the store of that word. */
 sk_value sk_move(sk_compiler *c, int place, sk_value value) {
     if (sk_in_slot(value.kind)) {
         sk_may_hold_object(c, place);
     }
-    sk_emit(c, sk_in_slot(value.kind) ? SK_OP_MOVE_SLOT : SK_OP_MOVE, place, value.place, 0);
+    if (value.kind <= SK_OBJECT) {
+        sk_emit(c, sk_in_slot(value.kind) ? SK_OP_MOVE_SLOT : SK_OP_MOVE, place, value.place, 0);
+    }
+    if (value.kind > SK_OBJECT || value.kind == SK_STRING) {
+        sk_emit(c, SK_OP_MOVE_WHOLE, place, value.place, 0);
+    }
     value.place = (uint16_t)place;
     return value;
 }
