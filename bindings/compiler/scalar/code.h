@@ -156,11 +156,26 @@ typedef struct sk_list {
     X(CASE)        /* Tests the last outcome again. */                                             \
     /* Control. */                                                                                 \
     X(JUMP) X(CALL) X(RETURN) X(END_ROW) X(EXIT) X(STUB)
+
+/* The operations that have a chained form, NAME_b or NAME_c. That operand is the float which the
+ * operation before has computed, and comes in a register of the processor. Otherwise each step of a
+ * formula would wait for a store and a load. */
+#define SK_CHAINED_OPCODES(X)                                                                      \
+    X(FADD, b) X(FADD, c) X(FSUB, b) X(FSUB, c) X(FMUL, b) X(FMUL, c) X(FDIV, b) X(FDIV, c)        \
+    X(FSQRT, b) X(FLOOR, b) X(FLESS, b) X(FLESS, c) X(FLESS_EQUAL, b) X(FLESS_EQUAL, c)
 /* clang-format on */
 
 #define SK_OPCODE(name) SK_OP_##name,
-typedef enum sk_opcode { SK_OPCODES(SK_OPCODE) } sk_opcode;
+#define SK_CHAINED_OPCODE(name, operand) SK_OP_##name##_##operand,
+typedef enum sk_opcode { SK_OPCODES(SK_OPCODE) SK_CHAINED_OPCODES(SK_CHAINED_OPCODE) } sk_opcode;
 #undef SK_OPCODE
+#undef SK_CHAINED_OPCODE
+
+/* Whether an operation leaves a float for a chained one. */
+static inline bool sk_leaves_float(int code) {
+    return (code >= SK_OP_TO_FLOAT && code <= SK_OP_FCALL) || code == SK_OP_LOAD_F64 ||
+           code == SK_OP_LOAD_F32 || (code >= SK_OP_FADD_b && code <= SK_OP_FSQRT_b);
+}
 
 /* What a helper returns to make the row exit. */
 enum { SK_FAIL = -1 };

@@ -50,10 +50,14 @@ static const sk_position *find_position(sk_compiler *c) {
     return c->position;
 }
 
-/* Leaves room for one more operation, which is where the code goes on. */
+/* Whether an operation would leave room for one more, which is where the code goes on. */
+static bool has_room(const sk_program *program) {
+    return program->end - program->next >= 2;
+}
+
 static sk_op *append(sk_compiler *c, sk_opcode code) {
     sk_program *program = c->program;
-    if (program->end - program->next < 2) {
+    if (!has_room(program)) {
         sk_op *chunk = RL_TAKE(c->arena, sk_op, CHUNK);
         *program->next = (sk_op){SK_OP_JUMP, .other = chunk, .position = find_position(c)};
         program->next = chunk;
@@ -64,11 +68,30 @@ static sk_op *append(sk_compiler *c, sk_opcode code) {
     program->op_count++;
     *program->next = (sk_op){(uint8_t)code, .spent = (int16_t)c->spent, .saved = (int16_t)c->saved,
                              .position = find_position(c)};
+    c->latest = program->next;
     return program->next++;
 }
 
+/* Returns the chained form of an operation, if it has one for the latest float. */
+static sk_opcode chain(const sk_compiler *c, sk_opcode code, int b, int c_place) {
+#define FORM(name, operand) {SK_OP_##name, SK_OP_##name##_##operand, #operand},
+    static const struct {
+        uint8_t plain, chained;
+        char operand[2];
+    } forms[] = {SK_CHAINED_OPCODES(FORM)};
+#undef FORM
+    bool follows = c->latest && sk_leaves_float(c->latest->code) && has_room(c->program);
+    for (size_t i = 0; follows && i < RL_COUNT(forms); i++) {
+        if (forms[i].plain == code &&
+            sk_place_of(c->latest->a) == (*forms[i].operand == 'b' ? b : c_place)) {
+            return forms[i].chained;
+        }
+    }
+    return code;
+}
+
 sk_op *sk_emit(sk_compiler *c, sk_opcode code, int a, int b, int c_place) {
-    sk_op *op = sk_is_replaying(c) ? &c->ignored : append(c, code);
+    sk_op *op = sk_is_replaying(c) ? &c->ignored : append(c, chain(c, code, b, c_place));
     op->a = sk_operand_for(a);
     op->b = sk_operand_for(b);
     op->c = sk_operand_for(c_place);
@@ -316,6 +339,7 @@ static void begin(sk_compiler *c, lua_State *L, sk_machine *m) {
     c->state = (sk_state){.frames = c->frames, .values = c->values};
     c->decision_count = c->replayed = c->spent = c->saved = c->emitted = 0;
     c->position = NULL;
+    c->latest = NULL;
     c->has_version = false;
     rlua_push_from(L, m->slots, SK_SLOT_MEMORY);
     c->program->arena.L = L;

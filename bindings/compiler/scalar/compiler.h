@@ -174,6 +174,7 @@ typedef struct sk_compiler {
     const sk_position *position; /* That of the last operation. */
     int spent, saved;            /* As in an sk_op, up to here. */
     int emitted;                 /* The operations since the stub, which the machine has not run. */
+    const sk_op *latest;         /* The last of those; NULL if a jump can lead to the next. */
     bool has_version;            /* A version has been made since the stub. */
     sk_op ignored;               /* Stands for each operation during a replay. */
     jmp_buf stop;                /* Where to go once the code ends. */

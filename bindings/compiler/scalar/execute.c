@@ -109,6 +109,7 @@ static inline bool step_row(sk_machine *m) {
 #if RELICS_GNU_C_
 #pragma GCC diagnostic ignored "-Wpedantic"
 #define LABEL(name) &&do_##name,
+#define CHAINED_LABEL(name, operand) &&do_##name##_##operand,
 #define OP(name) do_##name:
 #define DISPATCH()                                                                                 \
     __asm__ volatile("" : : "i"(__COUNTER__));                                                     \
@@ -168,6 +169,25 @@ static inline bool step_row(sk_machine *m) {
         SPLIT(result);                                                                             \
     }
 
+#define COMPUTE(name, result) DO(name, A.number = latest = (result))
+
+/* An operation on two floats, and its chained forms. */
+#define CHAINED(KIND, name, operator)                                                              \
+    KIND(name, B.number operator C.number)                                                         \
+    KIND(name##_b, latest operator C.number)                                                       \
+    KIND(name##_c, B.number operator latest)
+
+#define ROUND_DOWN(name, operand)                                                                  \
+    OP(name) {                                                                                     \
+        double number = (operand);                                                                 \
+        REQUIRE(fabs(number) < 0x1p63)                                                             \
+        A.integer = (int64_t)number - (number < (double)(int64_t)number);                          \
+        NEXT();                                                                                    \
+    }
+
+/* No chain crosses a call, so the processor need not save `latest` for one. */
+#define AFTER_CALL() (fuel = m->fuel, latest = 0)
+
 #define REQUIRE(condition)                                                                         \
     if (RL_UNLIKELY(!(condition))) {                                                               \
         goto stop;                                                                                 \
@@ -176,12 +196,13 @@ static inline bool step_row(sk_machine *m) {
 const sk_op *sk_execute(sk_machine *m, const sk_op *op) {
     char *registers = (char *)m->registers;
     int64_t fuel = m->fuel;
+    double latest = 0; /* For a chained operation. */
     int outcome;
     const rlua_raw_value *from;
     rlua_raw_value spare;
     const rlua_entity *handle;
 #if RELICS_GNU_C_
-    static const void *const labels[] = {SK_OPCODES(LABEL)};
+    static const void *const labels[] = {SK_OPCODES(LABEL) SK_CHAINED_OPCODES(CHAINED_LABEL)};
     DISPATCH();
 #else
 dispatch:
@@ -191,18 +212,19 @@ dispatch:
         DO(MOVE, A.integer = B.integer)
         DO(MOVE_WHOLE, A = B)
         DO(MOVE_SLOT, A.integer = B.integer; rlua_raw_copy(SLOT(a), SLOT(b)))
-        DO(TO_FLOAT, A.number = (double)B.integer)
-        DO(FADD, A.number = B.number + C.number)
-        DO(FSUB, A.number = B.number - C.number)
-        DO(FMUL, A.number = B.number * C.number)
-        DO(FDIV, A.number = B.number / C.number)
-        DO(FMOD, A.number = float_modulo(B.number, C.number))
-        DO(FMIN, A.number = C.number < B.number ? C.number : B.number)
-        DO(FMAX, A.number = B.number < C.number ? C.number : B.number)
-        DO(FNEG, A.number = -B.number)
-        DO(FABS, A.number = fabs(B.number))
-        DO(FSQRT, A.number = rl_sqrt(B.number))
-        DO(FCALL, A.number = op->function(B.number))
+        COMPUTE(TO_FLOAT, (double)B.integer)
+        CHAINED(COMPUTE, FADD, +)
+        CHAINED(COMPUTE, FSUB, -)
+        CHAINED(COMPUTE, FMUL, *)
+        CHAINED(COMPUTE, FDIV, /)
+        COMPUTE(FMOD, float_modulo(B.number, C.number))
+        COMPUTE(FMIN, C.number < B.number ? C.number : B.number)
+        COMPUTE(FMAX, B.number < C.number ? C.number : B.number)
+        COMPUTE(FNEG, -B.number)
+        COMPUTE(FABS, fabs(B.number))
+        COMPUTE(FSQRT, rl_sqrt(B.number))
+        COMPUTE(FSQRT_b, rl_sqrt(latest))
+        COMPUTE(FCALL, op->function(B.number))
         DO(IADD, A.integer = WRAP(+))
         DO(ISUB, A.integer = WRAP(-))
         DO(IMUL, A.integer = WRAP(*))
@@ -213,12 +235,8 @@ dispatch:
         DO(AND, A.integer = B.integer & C.integer)
         DO(OR, A.integer = B.integer | C.integer)
         DO(XOR, A.integer = B.integer ^ C.integer)
-        OP(FLOOR) {
-            double number = B.number;
-            REQUIRE(fabs(number) < 0x1p63)
-            A.integer = (int64_t)number - (number < (double)(int64_t)number);
-            NEXT();
-        }
+        ROUND_DOWN(FLOOR, B.number)
+        ROUND_DOWN(FLOOR_b, latest)
         OP(TO_INTEGER) {
             double number = B.number;
             REQUIRE(fabs(number) < 0x1p63 && (double)(int64_t)number == number)
@@ -231,8 +249,8 @@ dispatch:
             NEXT();
         }
 
-        DO(LOAD_F64, A.number = CELL(double))
-        DO(LOAD_F32, A.number = CELL(float))
+        COMPUTE(LOAD_F64, CELL(double))
+        COMPUTE(LOAD_F32, CELL(float))
         DO(LOAD_U8, A.integer = CELL(uint8_t))
         DO(LOAD_I32, A.integer = CELL(int32_t))
         DO(LOAD_INTEGER, A.integer = rl_load_integer(COLUMN->kind, rl_cell_at(COLUMN, B.row.index)))
@@ -315,13 +333,13 @@ dispatch:
         run_helper:
             m->fuel = fuel;
             outcome = op->helper(m, op);
-            fuel = m->fuel;
+            AFTER_CALL();
             REQUIRE(outcome != SK_FAIL)
             NEXT();
         }
 
-        TEST(FLESS, B.number < C.number)
-        TEST(FLESS_EQUAL, B.number <= C.number)
+        CHAINED(TEST, FLESS, <)
+        CHAINED(TEST, FLESS_EQUAL, <=)
         TEST(FEQUAL, B.number == C.number)
         TEST(ILESS, B.integer < C.integer)
         TEST(ILESS_EQUAL, B.integer <= C.integer)
@@ -416,7 +434,7 @@ dispatch:
         ask_helper:
             m->fuel = fuel;
             outcome = op->helper(m, op);
-            fuel = m->fuel;
+            AFTER_CALL();
             REQUIRE(outcome != SK_FAIL)
             SPLIT(outcome);
         }
@@ -441,7 +459,7 @@ dispatch:
             if (RL_UNLIKELY(fuel < 0)) {
                 m->fuel = fuel;
                 m->needs_checks |= m->wants_pause |= !sk_poll(m);
-                fuel = m->fuel;
+                AFTER_CALL();
             }
             m->kept_fuel = fuel;
             m->kept_saved = m->saved;
@@ -451,7 +469,7 @@ dispatch:
             }
             m->fuel = fuel;
             op = m->next_row(m, op->d);
-            fuel = m->fuel;
+            AFTER_CALL();
             REQUIRE(op)
             DISPATCH();
         }
@@ -463,7 +481,7 @@ dispatch:
 poll:
     m->fuel = fuel;
     outcome = sk_poll(m);
-    fuel = m->fuel;
+    AFTER_CALL();
     REQUIRE(outcome)
     op = op->other;
     DISPATCH();

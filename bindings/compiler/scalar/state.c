@@ -288,6 +288,7 @@ static void join(sk_compiler *c, sk_facts *facts) {
                          c->saved};
     facts->versions = made;
     c->has_version = true;
+    c->latest = NULL;
 }
 
 /* Paths that a split has parted also meet again after a store, and before a call. By then the
