@@ -105,9 +105,9 @@ function fields.toJson(value, name, wasList)
       exact = exact and type(key) == "string"
       if type(key) == "table" or type(key) == "function" then lost = ("a %s as a key"):format(type(key)) end
       -- An entity goes by its name, and one that has none must not give its id away.
-      local name = key
-      if type(key) == "userdata" then name = convert(key, depth) end
-      if name ~= json.null then object[tostring(name)] = member end
+      local written = key
+      if type(key) == "userdata" then written = convert(key, depth) end
+      if written ~= json.null then object[tostring(written)] = member end
     end
     return object
   end
