@@ -1,4 +1,6 @@
 --- Runs a generated program in every tier, finds where the logs differ, and shrinks a program that differs.
+local loopVariables = require "tests.support.loop_variables"
+
 local compare = {}
 
 --- The values of `compile` that are compared with "never".
@@ -68,7 +70,7 @@ end
 local function differenceOf(program, source, modes, totals, detailed)
   local scene = compare.FAMILIES[program.family].scene
   -- Each run loads functions of its own, so that it inherits no kernel, and no record of exits, from another.
-  local chunk = string.dump(assert(load(source, "=program")))
+  local chunk = string.dump(loopVariables.load(source, "=program"))
   local expected = scene.run(program, chunk, "never", detailed)
   for _, mode in ipairs(modes) do
     local ok, actual, runs = pcall(scene.run, program, chunk, mode, detailed)

@@ -63,9 +63,6 @@ local function loop(writer, depth)
     local body = block(writer, depth - 1)
     local leave = chance(30) and expand(writer, "if $bool then " .. pick { "break", "goto next" .. name } .. " end", 1)
     writer.locals[kept + 1] = nil
-    if _VERSION ~= "Lua 5.4" and body:find(name .. "[%w_, .]*=[^=]") then -- The variable is read-only there.
-      body = ("local %s = %s %s"):format(name, name, body)
-    end
     return ("%s %s do %s end ::next%s:: end"):format(pick(grammar.LOOPS):gsub("%$", name), leave or "", body, name)
   end)
 end
