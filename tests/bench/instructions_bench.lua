@@ -1,12 +1,16 @@
 -- Instructions for single calls, from C (calls.c) and from Lua (calls.lua). Callgrind counts them, so they are exact.
 local shell = require "tests.support.shell"
 
+local function countLines(text) return select(2, text:gsub("\n", "")) end
+
 --- Runs callgrind with more arguments. They name the C function that the program calls before and after each row, and
 --- then the program. Returns the instructions for an item of each row, by name.
 local function count(...)
-  local folder, counts, dump = shell.folder(), {}, 0
+  local folder, counts = shell.folder(), {}
   local output = "--callgrind-out-file=" .. folder .. "/out"
   local result = shell.run(shell.quote("valgrind", "-q", "--tool=callgrind", output, ...))
+  -- The program may also call that function as it starts, so the rows have the last of the numbered files.
+  local dump = countLines(shell.run(shell.quote("find", folder, "-name", "out.*")).out) - 2 * countLines(result.out)
   for name, items in (result.code == 0 and result.out or ""):gmatch "(%S+)%s+(%d+)\n" do
     dump = dump + 2
     counts[name] = shell.read(folder .. "/out." .. dump):match "\nsummary: (%d+)" / items
