@@ -84,8 +84,8 @@ static void push_host(lua_State *L) {
 static int protected_main(lua_State *L) {
     char **argv = lua_touserdata(L, 1);
     luaL_checkversion(L);
-    lua_warning(L, "@off",
-                0); /* Lua 5.5 starts with warnings on, and its interpreter turns them off. */
+    /* Lua 5.5 starts with warnings on, and its own interpreter turns them off. */
+    lua_warning(L, "@off", 0);
     luaL_openlibs(L);
     luaL_requiref(L, "relics", luaopen_relics, 0);
     lua_gc(L, LUA_GCGEN, 0, 0);
