@@ -10,7 +10,8 @@ static void free_save(void *save) {
  * borrows its `any` references, so nothing may run a finalizer until their last use. */
 static rl_save *push_save(lua_State *L, const char *what) {
     rl_save *save = rlua_guard(L, rlua_state_of(L), sizeof *save, free_save);
-    relics_status status = rl_save_world(save, rlua_check_idle_world(L, what)->core);
+    rl_save_options options = {.hashes = strcmp(what, "hash") == 0};
+    relics_status status = rl_save_world(save, rlua_check_idle_world(L, what)->core, &options);
     if (status != RELICS_OK) {
         rlua_guard_end(save);
         rlua_raise(L, status);
@@ -65,11 +66,11 @@ int rlua_saves_seal(lua_State *L) {
     const char *script = luaL_checklstring(L, 2, &size);
     uint64_t checksum;
     if (!rl_save_seal(save, script, size, &checksum) ||
-        !(lua_toboolean(L, 3) || rl_image_compress(rlua_state_of(L)->registry, &save->out))) {
+        !(save->options.hashes || rl_image_compress(rlua_state_of(L)->registry, &save->out))) {
         rlua_guard_end(save);
         rlua_error(L, RELICS_ERR_NO_MEMORY, "out of memory");
     }
-    if (lua_toboolean(L, 3)) {
+    if (save->options.hashes) {
         lua_pushinteger(L, (lua_Integer)checksum);
     } else {
         lua_pushlstring(L, (const char *)save->out.bytes, save->out.size);

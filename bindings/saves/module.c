@@ -109,6 +109,7 @@ static int saves_describe(lua_State *L) {
         lua_pop(L, 1);
     }
     lua_pushstring(L, type->role == RELICS_RELATIONSHIP ? "relationship"
+                      : type->role == RELICS_EVENT      ? "event"
                       : rl_type_is(type, RELICS_SHARED) ? "shared"
                                                         : "component");
     return 1;
@@ -117,9 +118,12 @@ static int saves_describe(lua_State *L) {
 static int saves_find_type(lua_State *L) {
     const rlua_state *state = rlua_state_of(L);
     const char *name = luaL_checkstring(L, 1);
-    const relics_type *type = rl_type_for_saved(state->registry, name, lua_toboolean(L, 2));
+    relics_role role = lua_type(L, 2) == LUA_TSTRING ? RELICS_EVENT
+                       : lua_toboolean(L, 2)         ? RELICS_RELATIONSHIP
+                                                     : RELICS_COMPONENT;
+    const relics_type *type = rl_type_for_saved(state->registry, name, role);
     if (!type) {
-        return rlua_push_failure(L, state, rl_unknown_type(state->registry, name));
+        return rlua_push_failure(L, state, rl_unknown_type(state->registry, name, role));
     }
     rlua_push_type(L, type);
     return 1;

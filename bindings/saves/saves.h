@@ -54,7 +54,7 @@ int rlua_saves_capture(lua_State *L);
  * Finds where the `any` value of that number is stored, for an error message. */
 int rlua_saves_owner(lua_State *L);
 
-/* seal(image, script, [checksum]) -> bytes, or only their checksum
+/* seal(image, script) -> bytes, or only their checksum if it was captured for a "hash"
  * Adds the script section and the checksum to a captured image, and frees the image. */
 int rlua_saves_seal(lua_State *L);
 
@@ -75,7 +75,7 @@ int rlua_saves_sorted_keys(lua_State *L);
 int rlua_saves_unpack(lua_State *L);
 
 /* decompress(bytes) -> bytes | nil, code, message
- * Turns a snapshot of version 2 into version 1, which is all that the other functions read. */
+ * Writes out the runs of a snapshot's slots, which the other functions cannot read. */
 int rlua_saves_decompress(lua_State *L);
 
 /* install.c */

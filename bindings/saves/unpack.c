@@ -195,10 +195,10 @@ int rlua_saves_decompress(lua_State *L) {
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
     lua_settop(L, 1);
-    if (!rl_image_is_compressed(bytes, size)) {
+    const rlua_state *state = rlua_state_of(L);
+    if (!rl_image_is_compressed(state->registry, bytes, size)) {
         return 1;
     }
-    const rlua_state *state = rlua_state_of(L);
     rl_writer *plain = rlua_guard(L, state, sizeof *plain, free_writer);
     plain->heap = &state->registry->heap;
     relics_status status = rl_image_decompress(state->registry, bytes, size, plain);

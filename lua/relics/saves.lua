@@ -47,7 +47,7 @@ local World = {}
 
 function World.snapshot(world) return (state.capture(world, "snapshot")) end
 
-function World.hash(world) return (state.capture(world, "hash", true)) end
+function World.hash(world) return (state.capture(world, "hash")) end
 
 function World.restore(world, bytes, options)
   local mode = prepareLoad(world, "restore", options)

@@ -1,6 +1,6 @@
-/* Version 2 of the binary format, which differs from version 1 only in that its slots section is
- * compressed. A save is always made as version 1, and converted last; a load converts it back
- * first. So nothing else knows of version 2, and a world's hash does not depend on it.
+/* Compresses the slots section, as version 2 allows. A save is always made with plain slots, and
+ * converted last; a load converts it back first. So nothing else knows of the compression, and a
+ * world's hash does not depend on it.
  *
  * The section is an array of 32-bit words. It is written as literals and runs, where a run goes on
  * with `period` interleaved arithmetic progressions. That covers the generations and the free list
@@ -8,7 +8,7 @@
 #include "src/snapshot/snapshot.h"
 
 enum {
-    MIN_FREE_SLOTS = 1 << 15, /* A world with fewer is saved as version 1. */
+    MIN_FREE_SLOTS = 1 << 15, /* A world with fewer is not compressed. */
     MAX_RUN_WORDS = 1 << 24,  /* In all the runs of a save, which bounds the work of a load. */
     /* The search for runs. These are no part of the format. */
     MIN_RUN = 8,
@@ -97,8 +97,9 @@ static relics_status decompress_slots(rl_writer *out, rl_reader *in) {
     return in->status;
 }
 
-/* Writes a copy of a snapshot with another version, and with its slots passed through `convert`. */
-static relics_status convert_image(rl_writer *out, rl_reader slots, size_t size, uint32_t version,
+/* Writes a copy of a snapshot as version 2, with its slots passed through `convert` and given
+ * another tag. */
+static relics_status convert_image(rl_writer *out, rl_reader slots, size_t size, const char *tag,
                                    relics_status (*convert)(rl_writer *out, rl_reader *in)) {
     size_t start = (size_t)(slots.at - slots.origin);
     rl_put_bytes(out, slots.origin, start);
@@ -108,7 +109,8 @@ static relics_status convert_image(rl_writer *out, rl_reader slots, size_t size,
     if (out->failed) {
         return rl_no_memory(slots.registry);
     }
-    rl_set_u32(out->bytes + RL_MAGIC_SIZE, 0, version);
+    rl_set_u32(out->bytes + RL_MAGIC_SIZE, 0, RL_FORMAT_VERSION);
+    memcpy(out->bytes + start - 8 - RL_TAG_SIZE, tag, RL_TAG_SIZE);
     rl_set_u64(out->bytes + start - 8, 0, length);
     rl_image_seal(out);
     return RELICS_OK;
@@ -123,8 +125,8 @@ bool rl_image_compress(relics_registry *registry, rl_writer *image) {
         return true;
     }
     rl_writer out = {.heap = image->heap};
-    bool ok =
-        convert_image(&out, slots, image->size, RL_COMPRESSED_VERSION, compress_slots) == RELICS_OK;
+    bool ok = convert_image(&out, slots, image->size, rl_section_tag(RL_SLOTS), compress_slots) ==
+              RELICS_OK;
     if (ok && out.size < image->size) {
         rl_writer plain = *image;
         *image = out;
@@ -134,9 +136,9 @@ bool rl_image_compress(relics_registry *registry, rl_writer *image) {
     return ok;
 }
 
-bool rl_image_is_compressed(const void *bytes, size_t size) {
-    return size >= RL_HEADER_SIZE &&
-           rl_get_u32((const unsigned char *)bytes + RL_MAGIC_SIZE, 0) == RL_COMPRESSED_VERSION;
+bool rl_image_is_compressed(relics_registry *registry, const void *bytes, size_t size) {
+    rl_image image;
+    return size && rl_image_open(registry, bytes, size, &image) == RELICS_OK && image.compressed;
 }
 
 relics_status rl_image_decompress(relics_registry *registry, const void *bytes, size_t size,
@@ -144,5 +146,5 @@ relics_status rl_image_decompress(relics_registry *registry, const void *bytes, 
     rl_image image;
     RL_TRY(rl_image_verify(registry, bytes, size));
     RL_TRY(rl_image_open(registry, bytes, size, &image));
-    return convert_image(out, image.sections[RL_SLOTS], size, RL_PLAIN_VERSION, decompress_slots);
+    return convert_image(out, image.sections[RL_SLOTS], size, RL_PLAIN_SLOTS_TAG, decompress_slots);
 }

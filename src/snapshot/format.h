@@ -15,16 +15,19 @@
 
 /* The format's versions, and the sizes of its fixed pieces in bytes. */
 enum {
-    RL_PLAIN_VERSION = 1,
-    RL_COMPRESSED_VERSION = 2, /* See compress.c. */
-    RL_FORMAT_VERSION = 2,     /* The newest. */
+    RL_FIRST_VERSION = 1,  /* Written whenever it can hold the world. */
+    RL_FORMAT_VERSION = 2, /* The newest. */
     RL_MAGIC_SIZE = 8,
     RL_HEADER_SIZE = RL_MAGIC_SIZE + 4 + 8, /* The magic, the version and the file's size. */
     RL_TAG_SIZE = 4,
     RL_CHECKSUM_SIZE = 8
 };
 
-/* The sections, in the order of the file. */
+/* In version 2, RL_SLOTS has its own tag only if it is compressed, and otherwise this one. */
+#define RL_PLAIN_SLOTS_TAG "SLT1"
+
+/* The sections, in the order of the file. Those between RL_EDGES and RL_SHARED are new in version
+ * 2. They come before the shared values and the strings, so that their values can have either. */
 typedef enum rl_section {
     RL_TYPES,   /* The types in use, with their fields. */
     RL_CLOCKS,  /* The epoch, the backlog, the random state and the systems' clocks. */
@@ -41,16 +44,30 @@ typedef enum rl_section {
 
 /* Returns the four letters that start a section. */
 static inline const char *rl_section_tag(rl_section section) {
-    static const char tags[RL_SECTIONS][RL_TAG_SIZE + 1] = {"TYPE", "CLCK", "SLOT", "PRFB", "ROWS",
-                                                            "EDGE", "SHRD", "STRS", "SEEN", "SCRP"};
+    static const char tags[RL_SECTIONS][RL_TAG_SIZE + 1] = {
+        [RL_TYPES] = "TYPE", [RL_CLOCKS] = "CLCK", [RL_SLOTS] = "SLOT",  [RL_PREFABS] = "PRFB",
+        [RL_ROWS] = "ROWS",  [RL_EDGES] = "EDGE",  [RL_SHARED] = "SHRD", [RL_STRINGS] = "STRS",
+        [RL_SEEN] = "SEEN",  [RL_SCRIPT] = "SCRP",
+    };
     return tags[section];
+}
+
+/* Whether version 1 lacks a section. */
+static inline bool rl_section_is_new(rl_section section) {
+    return section > RL_EDGES && section < RL_SHARED;
+}
+
+/* Whether a section is left out when it is empty. */
+static inline bool rl_section_is_optional(rl_section section) {
+    return section == RL_SEEN || rl_section_is_new(section);
 }
 
 /* How a saved type's values are stored. */
 typedef enum rl_saved_role {
-    RL_SAVED_COMPONENT,   /* In the rows. */
-    RL_SAVED_SHARED,      /* In RL_SHARED; each row has the number of its value. */
-    RL_SAVED_RELATIONSHIP /* With the edges. */
+    RL_SAVED_COMPONENT,    /* In the rows. */
+    RL_SAVED_SHARED,       /* In RL_SHARED; each row has the number of its value. */
+    RL_SAVED_RELATIONSHIP, /* With the edges. */
+    RL_SAVED_EVENT         /* With the timers that will emit them. New in version 2. */
 } rl_saved_role;
 
 /* Returns how many bytes one cell of a kind takes in a snapshot. Kinds themselves are saved as

@@ -52,23 +52,36 @@ relics_status rl_image_verify(relics_registry *registry, const void *bytes, size
     return RELICS_OK;
 }
 
+/* Consumes a tag if it comes next. */
+static bool take_tag(rl_reader *in, const char *tag) {
+    return in->end - in->at >= RL_TAG_SIZE && memcmp(in->at, tag, RL_TAG_SIZE) == 0 &&
+           rl_take(in, 1, RL_TAG_SIZE);
+}
+
+/* Consumes a section's tag if it comes next, and the image's version has such a section. */
+static bool take_section_tag(rl_reader *in, rl_image *image, rl_section section) {
+    if (section == RL_SLOTS && image->version > RL_FIRST_VERSION) {
+        image->compressed = take_tag(in, in->section);
+        return image->compressed || take_tag(in, RL_PLAIN_SLOTS_TAG);
+    }
+    return !(rl_section_is_new(section) && image->version == RL_FIRST_VERSION) &&
+           take_tag(in, in->section);
+}
+
 relics_status rl_image_open(relics_registry *registry, const void *bytes, size_t size,
                             rl_image *out) {
     rl_reader in = reader_for(registry, bytes, size);
-    rl_take(&in, 1, RL_HEADER_SIZE);
+    rl_take(&in, 1, RL_MAGIC_SIZE);
+    out->version = rl_take_u32(&in);
+    out->compressed = false;
+    rl_take_u64(&in);
     for (rl_section section = 0; section < RL_SECTIONS; section++) {
         in.section = rl_section_tag(section);
-        if (section == RL_SEEN &&
-            (in.end - in.at < RL_TAG_SIZE || memcmp(in.at, in.section, RL_TAG_SIZE) != 0)) {
-            out->sections[section] = in;
-            out->sections[section].end = in.at;
-            continue;
-        }
-        const unsigned char *tag = rl_take(&in, 1, RL_TAG_SIZE);
-        if (tag && memcmp(tag, in.section, RL_TAG_SIZE) != 0) {
+        bool present = take_section_tag(&in, out, section);
+        if (!present && !rl_section_is_optional(section)) {
             rl_damaged(&in, "the section is missing");
         }
-        uint64_t length = rl_take_u64(&in);
+        uint64_t length = present ? rl_take_u64(&in) : 0;
         out->sections[section] = in;
         rl_take(&in, 1, length < SIZE_MAX ? (size_t)length : SIZE_MAX);
         out->sections[section].end = in.at;

@@ -56,13 +56,15 @@ static relics_status load_clocks(rl_load *load) {
 
 relics_status rl_load_build(rl_load *load, relics_world *world, const void *bytes, size_t size,
                             const rl_load_options *options) {
+    /* The reader of an optional section is called even if it is left out, and so is empty. */
     static const struct {
         rl_section section;
         relics_status (*read)(rl_load *load);
     } steps[] = {
         {RL_TYPES, rl_load_types},     {RL_CLOCKS, load_clocks},    {RL_SLOTS, rl_load_slots},
         {RL_STRINGS, rl_load_strings}, {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
-        {RL_EDGES, rl_load_edges},     {RL_ROWS, rl_load_rows},     {RL_SEEN, rl_load_seen}};
+        {RL_EDGES, rl_load_edges},     {RL_ROWS, rl_load_rows},     {RL_SEEN, rl_load_seen},
+    };
     *load = (rl_load){.world = world,
                       .heap = &world->registry->heap,
                       .options = *options,

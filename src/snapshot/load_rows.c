@@ -241,9 +241,8 @@ static relics_status load_group(rl_load *load, uint32_t number, bool needs_vary)
     load->components.count = 0;
     for (uint32_t left = rl_take_count(in, 4); left; left--) {
         rl_saved_type *saved = rl_take_type(load);
-        if (!saved || saved->role == RL_SAVED_RELATIONSHIP || saved->last_group == number) {
-            return rl_damaged(in,
-                              "a group has a relationship as a component, or a component twice");
+        if (!saved || saved->role >= RL_SAVED_RELATIONSHIP || saved->last_group == number) {
+            return rl_damaged(in, "a group has a type that is no component, or a component twice");
         }
         saved->last_group = number;
         rl_saved_block block = saved->role == RL_SAVED_SHARED

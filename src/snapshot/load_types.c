@@ -3,9 +3,13 @@
 #include "src/snapshot/snapshot.h"
 #include "src/type/type.h"
 
+/* Whether a type and a role are both of events, or both of what entities hold. */
+static bool is_alike(const relics_type *type, relics_role role) {
+    return (type->role == RELICS_EVENT) == (role == RELICS_EVENT);
+}
+
 const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name,
-                                     bool relationship) {
-    relics_role role = relationship ? RELICS_RELATIONSHIP : RELICS_COMPONENT;
+                                     relics_role role) {
     const relics_type *named = relics_type_find(registry, name);
     const relics_string *was = named && named->role == role ? NULL : rl_name_find(registry, name);
     for (uint32_t i = registry->types.count; was && i--;) {
@@ -14,13 +18,13 @@ const relics_type *rl_type_for_saved(const relics_registry *registry, const char
             return type;
         }
     }
-    return named && named->role != RELICS_EVENT ? named : NULL;
+    return named && is_alike(named, role) ? named : NULL;
 }
 
-relics_status rl_unknown_type(relics_registry *registry, const char *name) {
+relics_status rl_unknown_type(relics_registry *registry, const char *name, relics_role role) {
     rl_nearest nearest = {.wrong = name};
     for (uint32_t i = 0; i < registry->types.count; i++) {
-        if (registry->types.items[i]->role != RELICS_EVENT) {
+        if (is_alike(registry->types.items[i], role)) {
             rl_nearest_offer(&nearest, registry->types.items[i]->name->text);
         }
     }
@@ -54,11 +58,15 @@ static relics_status match_fields(rl_load *load, rl_saved_type *saved, const cha
 static relics_status match_type(rl_load *load, rl_saved_type *saved) {
     relics_registry *registry = load->world->registry;
     bool relationship = saved->role == RL_SAVED_RELATIONSHIP;
-    const relics_type *type = rl_type_for_saved(registry, saved->name, relationship);
+    relics_role role = relationship                    ? RELICS_RELATIONSHIP
+                       : saved->role == RL_SAVED_EVENT ? RELICS_EVENT
+                                                       : RELICS_COMPONENT;
+    const relics_type *type = rl_type_for_saved(registry, saved->name, role);
     if (!type) {
-        return load->options.skip_unknown ? RELICS_OK : rl_unknown_type(registry, saved->name);
+        return load->options.skip_unknown ? RELICS_OK
+                                          : rl_unknown_type(registry, saved->name, role);
     }
-    if (relationship != (type->role == RELICS_RELATIONSHIP)) {
+    if (type->role != role) {
         return relics_fail(registry, RELICS_ERR_CONFLICT, "%s was saved as a %s, and is not one",
                            type->name->text, relationship ? "relationship" : "component");
     }
@@ -78,7 +86,9 @@ static relics_status load_type(rl_load *load) {
     rl_saved_type saved = {.name = rl_take_name(in)};
     saved.role = rl_take_u8(in);
     saved.field_count = rl_take_u32(in);
-    if (saved.role > RL_SAVED_RELATIONSHIP || saved.field_count > RELICS_MAX_FIELDS) {
+    rl_saved_role last =
+        load->image.version == RL_FIRST_VERSION ? RL_SAVED_RELATIONSHIP : RL_SAVED_EVENT;
+    if (saved.role > last || saved.field_count > RELICS_MAX_FIELDS) {
         return rl_damaged(in, "a type has an unknown role, or too many fields");
     }
     const char *names[RELICS_MAX_FIELDS];

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-static void use_type(rl_save *save, const relics_type *type) {
+void rl_save_use_type(rl_save *save, const relics_type *type) {
     if (type && !save->type_numbers.items[type->id] && !rl_type_is(type, RELICS_TRANSIENT)) {
         RL_APPEND(save->types, type);
         save->type_numbers.items[type->id] = save->types.count;
@@ -23,16 +23,16 @@ static void number_types(rl_save *save) {
     const relics_world *world = save->world;
     for (const rl_table *table = world->store.active.first; table; table = table->next) {
         for (uint32_t i = 0; i < table->signature_length; i++) {
-            use_type(save, table->signature[i].type);
+            rl_save_use_type(save, table->signature[i].type);
         }
     }
     for (uint32_t i = 1; i < world->store.graph.edges.count; i++) {
-        use_type(save, world->store.graph.edges.items[i].type);
+        rl_save_use_type(save, world->store.graph.edges.items[i].type);
     }
     for (uint32_t i = 0; i < world->prefabs.count; i++) {
         const rl_prefab_values *values = &world->prefabs.items[i].values;
         for (uint32_t j = 0; world->prefabs.items[i].defined && j < values->count; j++) {
-            use_type(save, values->items[j].box->type);
+            rl_save_use_type(save, values->items[j].box->type);
         }
     }
     qsort((void *)save->types.items, save->types.count, sizeof(relics_type *), compare_types);
@@ -51,7 +51,10 @@ static void save_types(rl_save *save) {
     for (uint32_t i = 0; i < save->types.count; i++) {
         const relics_type *type = save->types.items[i];
         put_interned(save, type->name);
+        /* The built-in types with this prefix are newer than version 1. */
+        save->extended |= strncmp(type->name->text, "relics.", strlen("relics.")) == 0;
         rl_put_u8(&save->out, type->role == RELICS_RELATIONSHIP ? RL_SAVED_RELATIONSHIP
+                              : type->role == RELICS_EVENT      ? RL_SAVED_EVENT
                               : rl_type_is(type, RELICS_SHARED) ? RL_SAVED_SHARED
                                                                 : RL_SAVED_COMPONENT);
         rl_put_u32(&save->out, type->schema.field_count);
@@ -195,12 +198,33 @@ static size_t estimate_size(const rl_store *store) {
     return size + 12 * (size_t)store->graph.committed;
 }
 
-relics_status rl_save_world(rl_save *save, relics_world *world) {
-    static void (*const writers[RL_SCRIPT])(rl_save *) = {save_types,   save_clocks,  rl_save_slots,
-                                                          save_prefabs, rl_save_rows, rl_save_edges,
-                                                          save_shared,  save_strings, rl_save_seen};
+/* Writes a section's tag, size and content. An optional section with no content is taken back. */
+static void save_section(rl_save *save, rl_section section) {
+    static void (*const writers[RL_SCRIPT])(rl_save *) = {
+        [RL_TYPES] = save_types,     [RL_CLOCKS] = save_clocks,   [RL_SLOTS] = rl_save_slots,
+        [RL_PREFABS] = save_prefabs, [RL_ROWS] = rl_save_rows,    [RL_EDGES] = rl_save_edges,
+        [RL_SHARED] = save_shared,   [RL_STRINGS] = save_strings, [RL_SEEN] = rl_save_seen,
+    };
+    rl_writer *out = &save->out;
+    size_t tag = out->size;
+    if (section == RL_SLOTS) {
+        save->slots_tag = tag;
+    }
+    rl_put_bytes(out, rl_section_tag(section), RL_TAG_SIZE);
+    rl_put_u64(out, 0);
+    size_t start = out->size;
+    writers[section](save);
+    if (out->size == start && rl_section_is_optional(section)) {
+        out->size = tag;
+    } else if (!out->failed) {
+        rl_set_u64(out->bytes + start - 8, 0, out->size - start);
+        save->extended |= rl_section_is_new(section);
+    }
+}
+
+relics_status rl_save_world(rl_save *save, relics_world *world, const rl_save_options *options) {
     rl_heap *heap = &world->registry->heap;
-    *save = (rl_save){.world = world, .out.heap = heap};
+    *save = (rl_save){.world = world, .options = *options, .out.heap = heap};
     uint32_t types = world->registry->types.count;
     rl_save_allocated(save, RL_RESERVE(heap, save->types, types) &&
                                 RL_EXTEND(heap, save->type_numbers, types) &&
@@ -208,19 +232,10 @@ relics_status rl_save_world(rl_save *save, relics_world *world) {
                                 RL_RESERVE(heap, save->scratch, world->prefabs.count) &&
                                 rl_writer_reserve(&save->out, estimate_size(&world->store)));
     rl_put_bytes(&save->out, RL_MAGIC, RL_MAGIC_SIZE);
-    rl_put_u32(&save->out, RL_PLAIN_VERSION);
+    rl_put_u32(&save->out, RL_FIRST_VERSION);
     rl_put_u64(&save->out, 0); /* The file's size, which rl_save_seal() fills in. */
     for (rl_section section = 0; section < RL_SCRIPT && !save->out.failed; section++) {
-        if (section == RL_SEEN && !rl_save_has_seen(save)) {
-            continue;
-        }
-        rl_put_bytes(&save->out, rl_section_tag(section), RL_TAG_SIZE);
-        rl_put_u64(&save->out, 0); /* The section's size, which is filled in below. */
-        size_t start = save->out.size;
-        writers[section](save);
-        if (!save->out.failed) {
-            rl_set_u64(save->out.bytes + start - 8, 0, save->out.size - start);
-        }
+        save_section(save, section);
     }
     return save->out.failed ? rl_no_memory(world->registry) : RELICS_OK;
 }
@@ -231,6 +246,12 @@ bool rl_save_seal(rl_save *save, const void *script, size_t size, uint64_t *chec
     rl_put_u64(out, size);
     rl_put_bytes(out, script, size);
     if (rl_put_space(out, 1, RL_CHECKSUM_SIZE)) {
+        /* A hash is always that of the first version's form, so it never changes with the format.
+         */
+        if (save->extended && !save->options.hashes) {
+            rl_set_u32(out->bytes + RL_MAGIC_SIZE, 0, RL_FORMAT_VERSION);
+            memcpy(out->bytes + save->slots_tag, RL_PLAIN_SLOTS_TAG, RL_TAG_SIZE);
+        }
         *checksum = rl_image_seal(out);
     }
     return !out->failed;

@@ -19,7 +19,7 @@ static int compare_seen(const void *left, const void *right) {
                : strcmp(a->name->text, b->name->text);
 }
 
-bool rl_save_has_seen(const rl_save *save) {
+static bool has_seen(const rl_save *save) {
     for (uint32_t i = 0; i < save->clocks.count; i++) {
         if (save->clocks.items[i].seen.clock) {
             return true;
@@ -129,6 +129,9 @@ static uint32_t save_exceptions(rl_save *save, const rl_named_clock *systems, ui
 }
 
 void rl_save_seen(rl_save *save) {
+    if (!has_seen(save)) {
+        return;
+    }
     rl_named_clock *systems = save->clocks.items;
     uint32_t count = save->clocks.count, lists = 0;
     qsort(systems, count, sizeof *systems, compare_seen);

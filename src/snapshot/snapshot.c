@@ -25,7 +25,7 @@ static relics_status take_snapshot(relics_world *world, relics_snapshot *out, ui
         return world->binding.snapshot(world->binding.context, out, hash);
     }
     rl_save save;
-    relics_status status = rl_save_world(&save, world);
+    relics_status status = rl_save_world(&save, world, &(rl_save_options){.hashes = !out});
     if (status == RELICS_OK && save.anys.count) {
         status = relics_fail(world->registry, RELICS_ERR_BAD_VALUE,
                              "%s holds a script's values, which need a Lua state",
@@ -100,7 +100,7 @@ relics_status relics_world_restore(relics_world *world, const void *bytes, size_
     if (world->binding.restore) {
         return world->binding.restore(world->binding.context, bytes, size, &options);
     }
-    if (!rl_image_is_compressed(bytes, size)) {
+    if (!rl_image_is_compressed(world->registry, bytes, size)) {
         return restore(world, bytes, size, &options);
     }
     rl_writer plain = {.heap = &world->registry->heap};

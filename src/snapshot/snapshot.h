@@ -33,10 +33,18 @@ typedef struct rl_grouped_table {
     uint32_t last; /* In a group's first table, the index of its last; zero in the others. */
 } rl_grouped_table;
 
+/* What to save. */
+typedef struct rl_save_options {
+    bool hashes; /* Only the checksum is wanted, as the world's hash. */
+} rl_save_options;
+
 /* A save in progress. Its memory is the registry's, so that a world at its limit can still be
  * saved. It borrows all that it lists from the world. */
 typedef struct rl_save {
-    relics_world *world; /* The world that is being saved. */
+    relics_world *world;     /* The world that is being saved. */
+    rl_save_options options; /* A copy of the caller's options. */
+    bool extended;           /* It holds something that version 1 cannot. */
+    size_t slots_tag;        /* Where the tag of RL_SLOTS is in `out`. */
     rl_writer out; /* The bytes so far. Any failed allocation of the save fails this writer. */
     RL_VEC(rl_saved_any) anys; /* The `any` values met so far, in the order of their numbers. */
     RL_VEC(const relics_type *) types; /* The types in use, sorted by name. */
@@ -68,7 +76,10 @@ static inline bool rl_save_allocated(rl_save *save, bool allocated) {
 
 /* Writes all of an idle world but the script section. `*save` needs rl_save_free() even if this
  * fails. */
-relics_status rl_save_world(rl_save *save, relics_world *world);
+relics_status rl_save_world(rl_save *save, relics_world *world, const rl_save_options *options);
+
+/* Adds a type to those that RL_TYPES will list, unless it is NULL or is not saved. */
+void rl_save_use_type(rl_save *save, const relics_type *type);
 
 /* Finishes a save with `size` bytes of script section and the checksum, which it also stores in
  * `*checksum`. It does not look at the world. Returns false if there is no memory. */
@@ -111,7 +122,10 @@ uint32_t rl_save_shared(rl_save *save, rl_box *box);
 
 /* A snapshot, divided into its sections. It borrows the bytes. */
 typedef struct rl_image {
-    rl_reader sections[RL_SECTIONS]; /* A reader for the content of each section. */
+    /* A reader for the content of each section. That of a section that is left out is empty. */
+    rl_reader sections[RL_SECTIONS];
+    uint32_t version; /* Zero in an image that the bindings have built from a document. */
+    bool compressed;  /* It needs rl_image_decompress() before any other use. */
 } rl_image;
 
 /* How to load. The bindings supply the callbacks, which may be NULL. They may raise a Lua error,
@@ -259,16 +273,16 @@ bool rl_image_has(const rl_image *image, relics_entity entity);
 
 /* compress.c */
 
-/* Turns a sealed snapshot into version 2 if most of its slots are free, and they are many. False if
+/* Compresses the slots of a sealed snapshot if most of them are free, and they are many. False if
  * there is no memory. */
 bool rl_image_compress(relics_registry *registry, rl_writer *image);
 
-/* Whether unverified bytes claim version 2, and so need rl_image_decompress() before any other use.
- */
-bool rl_image_is_compressed(const void *bytes, size_t size);
+/* Whether unverified bytes have compressed slots, and so need rl_image_decompress() before any
+ * other use. */
+bool rl_image_is_compressed(relics_registry *registry, const void *bytes, size_t size);
 
-/* Verifies a snapshot of version 2, and writes it as version 1 to an empty writer. The caller frees
- * the writer even if this fails. */
+/* Verifies a compressed snapshot, and writes it with plain slots to an empty writer. The caller
+ * frees the writer even if this fails. */
 relics_status rl_image_decompress(relics_registry *registry, const void *bytes, size_t size,
                                   rl_writer *out);
 
@@ -302,10 +316,11 @@ relics_status rl_take_clock(rl_load *load, rl_named_clock **out);
  * the latest of that role whose `was` is the name. Failing those, it returns the component or
  * relationship of that name in the other role, for the caller to report, or NULL. */
 const relics_type *rl_type_for_saved(const relics_registry *registry, const char *name,
-                                     bool relationship);
+                                     relics_role role);
 
-/* Fails with RELICS_ERR_UNKNOWN_NAME, and suggests the nearest component or relationship. */
-relics_status rl_unknown_type(relics_registry *registry, const char *name);
+/* Fails with RELICS_ERR_UNKNOWN_NAME, and suggests the nearest event if `role` is that of events,
+ * and otherwise the nearest component or relationship. */
+relics_status rl_unknown_type(relics_registry *registry, const char *name, relics_role role);
 
 /* Reads RL_TYPES, and matches each type and field with a declared one. */
 relics_status rl_load_types(rl_load *load);
@@ -380,12 +395,8 @@ relics_status rl_load_rows(rl_load *load);
 
 /* seen.c, for both saving and loading. */
 
-/* Whether any system's `changed` query has run, so that RL_SEEN is needed. RL_CLOCKS must have been
- * written. */
-bool rl_save_has_seen(const rl_save *save);
-
-/* Writes the content of RL_SEEN. rl_save_has_seen() must be true, and the rows must have been
- * written. */
+/* Writes the content of RL_SEEN, which is empty unless a system's `changed` query has run. The
+ * clocks and the rows must have been written. */
 void rl_save_seen(rl_save *save);
 
 /* Reads RL_SEEN, if it is there, into the stamps of the new rows and the systems' clocks. */

@@ -2,6 +2,7 @@
 --- that image as it does any snapshot, so every format obeys the same rules. `saves.import` and `saves.python` walk
 --- their documents and call this; docs/formats.md describes the sections.
 local core = require "relics.saves.native"
+local extensions = require "relics.saves.extensions"
 local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local schema = require "relics.saves.schema"
@@ -10,13 +11,13 @@ local state = require "relics.saves.state"
 local pack, concat, null, NAME = string.pack, table.concat, json.null, layout.NAME
 local NONE = {}
 local MAX_GROUP_SIZE = 256 -- Entities are packed in batches, so that a large document can be freed as it is read.
-local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
+local ROLE_CODES = { component = 0, shared = 1, relationship = 2, event = 3 }
 
 --- The callbacks that differ between this library's documents and those of Python Relics. An entity's "position" is its
 --- index in the document's order.
 ---@class relics.saves.Dialect
 --- Returns what the document says of a type, and whether the type was shared.
----@field savedType fun(name: string, relationship: boolean): relics.saves.SavedType, boolean?
+---@field savedType fun(name: string, relationship: relics.saves.Use): relics.saves.SavedType, boolean?
 ---@field entity fun(value: any, key: string): integer Returns the id for an entity field's value, or zero.
 ---@field any fun(value: any, key: string): any Returns the Lua value for an `any` field's value, which is not null.
 ---@field tables? any[] The Lua tables that `any` values refer to by number.
@@ -38,7 +39,7 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field dialect relics.saves.Dialect The callbacks for the document's format.
 ---@field skip? boolean Undeclared types are left out, instead of being an error.
 --- The results of `bind`, by its `relationship` and `name`.
----@field bindings table<boolean, table<string, relics.saves.BoundType|false>>
+---@field bindings table<relics.saves.Use, table<string, relics.saves.BoundType|false>>
 ---@field types relics.saves.BoundType[] The image's types, by number.
 ---@field skipped table<string, true> The names of the types that were left out.
 ---@field strings table<string|integer, integer|string> The items of STRS, and also each text's number, by the text.
@@ -53,6 +54,7 @@ local ROLE_CODES = { component = 0, shared = 1, relationship = 2 }
 ---@field groups string[] The items of ROWS.
 ---@field seenSystems string[] The first list of SEEN: the names of the systems with `changed` queries.
 ---@field seen string[] The second list of SEEN: the rows whose changes those systems have seen.
+---@field sections table<string, string> The content of the sections of `saves.extensions`, by tag.
 ---@field group? table The latest entities, not yet packed. They have one prefab and the same components.
 local Builder = {}
 Builder.__index = Builder
@@ -67,7 +69,7 @@ function Builder.new(source, dialect, skip)
     source = source,
     dialect = dialect,
     skip = skip,
-    bindings = { [false] = {}, [true] = {} },
+    bindings = { [false] = {}, [true] = {}, event = {} },
     types = {},
     skipped = {},
     strings = {},
@@ -82,6 +84,7 @@ function Builder.new(source, dialect, skip)
     groups = {},
     seenSystems = {},
     seen = {},
+    sections = {},
   }, Builder)
 end
 
@@ -94,11 +97,12 @@ local function packColumn(kind, list) return assert(core.packColumn(list, layout
 ---@param items string[]
 ---@return string
 local function packList(items) return pack("<I4", #items) .. concat(items) end
+Builder.packList = packList
 
 --- Returns the declared type for a type of the document, and adds it to the image; false if it is skipped. The first
 --- call for a type can raise, so the source's current object must be one that uses the type.
 ---@param name string
----@param relationship boolean
+---@param relationship relics.saves.Use
 ---@return relics.saves.BoundType|false
 function Builder:bind(name, relationship)
   local binding = self.bindings[relationship][name]
@@ -482,9 +486,18 @@ function Builder:finish(clocks, slots, free)
     SCRP = "",
   }
   local parts = { ("\0"):rep(layout.HEADER_SIZE) }
-  for _, tag in ipairs(layout.SECTIONS) do
-    parts[#parts + 1] = pack("<c4i8", tag, #sections[tag])
-    parts[#parts + 1] = sections[tag]
+  local function add(tag, content)
+    parts[#parts + 1] = pack("<c4i8", tag, #content)
+    parts[#parts + 1] = content
+  end
+  for _, tag in ipairs(layout.FIRST_SECTIONS) do
+    add(tag, sections[tag])
+  end
+  for _, extension in ipairs(extensions) do
+    add(extension.tag, self.sections[extension.tag] or "")
+  end
+  for _, tag in ipairs(layout.LAST_SECTIONS) do
+    add(tag, sections[tag])
   end
   parts[#parts + 1] = ("\0"):rep(layout.CHECKSUM_SIZE)
   return { bytes = concat(parts), values = self.values, skipped = self.skipped }

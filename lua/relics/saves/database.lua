@@ -64,6 +64,17 @@ local function toCell(kind, value)
   return kind == "string" and tags.toString(value) or value
 end
 
+--- The sorted names of the types that have a table. Events have none, because no entity holds them.
+---@param types table<string, any>
+---@return string[]
+local function typesWithTables(types)
+  local names = {}
+  for _, name in ipairs(json.keys(types)) do
+    if type(types[name]) ~= "table" or types[name].role ~= "event" then names[#names + 1] = name end
+  end
+  return names
+end
+
 --- Makes a table for each type. Returns the save's `layout`, and for each type a function that adds a row. That takes
 --- the cells of the key columns, and then either an object of fields, or a list for each field and an index.
 ---@param statements any[]
@@ -71,7 +82,7 @@ end
 ---@return table<string, table>, table<string, fun(first: integer, second: integer?, values: table?, row: integer?)>
 local function addTypeTables(statements, types)
   local tables, adders, tableNames = {}, {}, {}
-  for _, name in ipairs(json.keys(types)) do
+  for _, name in ipairs(typesWithTables(types)) do
     local role, kinds = types[name].role, types[name].fields
     local fields, columns, taken, byField = role == "shared" and {} or json.keys(kinds), {}, {}, {}
     for i, column in ipairs(KEY_COLUMNS[role]) do
@@ -246,7 +257,7 @@ function Database:ownDocument(metadata)
     byId[row.id] = { id = row.id or null, prefab = row.prefab or nil, components = {}, incoming = incoming }
     document.entities[#document.entities + 1] = byId[row.id]
   end
-  for _, name in ipairs(json.keys(types)) do
+  for _, name in ipairs(typesWithTables(types)) do
     self:readType(name, tables[name] or null, types[name], byId)
   end
   return document

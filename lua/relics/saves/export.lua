@@ -1,6 +1,7 @@
 --- Turns a binary image into a document, the Lua table that a JSON or SQLite save holds, and writes a document as JSON.
 --- Entities stay in columns until they are written, so no Lua table is made for each. See docs/formats.md.
 local core = require "relics.saves.native"
+local extensions = require "relics.saves.extensions"
 local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local native = require "relics.native"
@@ -15,6 +16,7 @@ local MIN_RUN = 8 -- Fewer free ids than this are shorter as they are.
 --- A reader of an image that this library has just written, so it checks nothing.
 ---@class relics.saves.Image
 ---@field bytes string The image.
+---@field compressed boolean Whether it came with runs of slots.
 ---@field position integer The next byte to read.
 ---@field starts table<string, integer> The position of each section's content, by its tag.
 ---@field sizes table<string, integer> The size of each section's content, by its tag.
@@ -105,8 +107,9 @@ end
 ---@return relics.saves.Image
 function export.open(bytes, converters)
   local plain, code, message = core.decompress(bytes)
-  bytes = plain or native.raise(code, message)
-  local image = setmetatable({ bytes = bytes, position = layout.HEADER_SIZE + 1, starts = {}, sizes = {} }, Image)
+  local image = setmetatable({ position = layout.HEADER_SIZE + 1, starts = {}, sizes = {} }, Image)
+  image.bytes = plain or native.raise(code, message)
+  image.compressed = #image.bytes ~= #bytes
   while not image.starts.SCRP do
     local tag, size = image:take "c4", image:take "<i8"
     image.starts[tag], image.sizes[tag], image.position = image.position, size, image.position + size
@@ -224,7 +227,7 @@ end
 ---@param document table
 ---@return integer[]
 local function addSlots(image, document)
-  image.position = image.starts.SLOT
+  image.position = image.starts.SLOT or image.starts[layout.PLAIN_SLOTS]
   local ids = image:column("u32", image:take "<I4")
   for slot, state in ipairs(ids) do
     ids[slot] = (state & layout.LAST_GENERATION) << 32 | slot
@@ -234,7 +237,7 @@ local function addSlots(image, document)
   for i, slot in ipairs(free) do
     free[i] = ids[slot]
   end
-  document.free = document.version > 1 and withRuns(free) or free
+  document.free = image.compressed and withRuns(free) or free
   return ids
 end
 
@@ -360,6 +363,10 @@ function export.document(world, bytes, values, once)
   for _, savedType in ipairs(image.types) do
     if savedType.role == "relationship" then addEdges(image, savedType, locations) end
   end
+  for _, extension in ipairs(extensions) do
+    image.position = image.starts[extension.tag]
+    if image.position then document[extension.key] = extension.export(image, locations.ids) end
+  end
   document.seen = image.starts.SEEN and readSeen(image, locations.ids)
   document.resources, document.tables = finish()
   document.once = json.array {}
@@ -403,6 +410,9 @@ local MEMBERS = {
   { "tables", 2 },
   { "once", 1 },
 }
+for _, extension in ipairs(extensions) do
+  MEMBERS[#MEMBERS + 1] = { extension.key, extension.indent }
+end
 
 --- Returns a line of JSON for each of a group's entities, each with a comma before it.
 ---@param group relics.saves.Group

@@ -3,6 +3,7 @@
 local Builder = require "relics.saves.builder"
 local Source = require "relics.saves.source"
 local core = require "relics.saves.native"
+local extensions = require "relics.saves.extensions"
 local json = require "relics.json.exact"
 local layout = require "relics.saves.layout"
 local tags = require "relics.saves.tags"
@@ -16,11 +17,14 @@ local MAX_ELEMENTS = 1024
 local DOCUMENT = Source.keys [[
   format version metadata clocks random types prefabs shared entities slots free seen resources tables once
 ]]
+for _, extension in ipairs(extensions) do
+  DOCUMENT[extension.key] = true
+end
 local METADATA = Source.keys "epoch created_at relic_name"
 local CLOCKS = Source.keys "backlog systems"
 local CLOCK = Source.keys "name ticks elapsed accrued"
 local TYPE = Source.keys "role fields"
-local ROLES = Source.keys "component shared relationship"
+local ROLES = Source.keys "component shared relationship event"
 local SHARED = Source.keys "type fields"
 local PREFAB = Source.keys "name values"
 local PREFAB_VALUE = Source.keys "type target fields shared given"
@@ -42,6 +46,8 @@ local EDGE = Source.keys "target edge"
 --- The edges that came before their targets, to check later: { target, entity index, type, edge index }.
 ---@field forwardEdges table[]
 ---@field shared table<integer, integer> The builder's number for each of the document's shared values.
+local Import = {}
+Import.__index = Import
 
 ---@param source relics.saves.Source
 ---@param document table
@@ -109,7 +115,7 @@ local function readTypes(source, document)
   for name, saved in pairs(source:object(document.types)) do
     source:at("types", name)
     if not ROLES[source:record(saved, TYPE).role] then
-      source:expected('"component", "shared" or "relationship"', saved.role, "role")
+      source:expected('"component", "shared", "relationship" or "event"', saved.role, "role")
     end
     source:at("types", name, "fields")
     local fields = {}
@@ -198,6 +204,7 @@ end
 ---@param id integer
 ---@return boolean
 local function isListed(job, id) return job.slots[id & SLOT_BITS] == LIVE | id >> 32 end
+Import.isListed = isListed
 
 ---@param job relics.saves.Import
 local function readShared(job)
@@ -229,14 +236,12 @@ local function findShared(job, binding, value, key)
   return number
 end
 
+--- Checks and packs a prefab's value, which is the source's current object; nil if its type is skipped.
 ---@param job relics.saves.Import
 ---@param value table
----@param prefab integer
----@param index integer
 ---@return string?
-local function readPrefabValue(job, value, prefab, index)
+function Import.prefabValue(job, value)
   local source = job.source
-  source:at("prefabs", prefab, "values", index)
   local name = source:name(source:record(value, PREFAB_VALUE).type, "type")
   local binding = job.builder:bind(name, value.target ~= nil)
   if not binding then return nil end
@@ -248,7 +253,7 @@ local function readPrefabValue(job, value, prefab, index)
     if not binding.keys[key] then source:expected("the name of a field", key, "given") end
     given[key] = true
   end
-  source:at("prefabs", prefab, "values", index, "fields")
+  source.path[#source.path + 1] = "fields"
   return job.builder:prefabValue(binding, object, shared or nil, target or nil, given or nil)
 end
 
@@ -260,7 +265,8 @@ local function readPrefabs(job)
     local values = {}
     source:at("prefabs", i)
     for j, value in ipairs(source:array(source:record(prefab, PREFAB).values, "values")) do
-      values[#values + 1] = readPrefabValue(job, value, i, j)
+      source:at("prefabs", i, "values", j)
+      values[#values + 1] = job:prefabValue(value)
     end
     source:at("prefabs", i)
     job.builder:addPrefab(source:name(prefab.name, "name"), values)
@@ -374,6 +380,18 @@ local function readSeen(job)
   end
 end
 
+---@param job relics.saves.Import
+local function readExtensions(job)
+  job.builder:closeGroup()
+  for _, extension in ipairs(extensions) do
+    local member = job.document[extension.key]
+    if member ~= nil then
+      job.source:at(extension.key)
+      job.builder.sections[extension.tag] = extension.import(job, member)
+    end
+  end
+end
+
 ---@param source relics.saves.Source
 ---@param document table
 ---@return table<string, true>
@@ -399,6 +417,7 @@ return function(world, source, document, skip)
   local clocks, types = readClocks(source, document), readTypes(source, document)
   local job =
     { source = source, document = document, slots = {}, idCount = 0, highest = 0, forwardEdges = {}, shared = {} }
+  setmetatable(job, Import)
   source:at()
   local tables = source:array(document.tables, "tables")
   local decode
@@ -415,6 +434,7 @@ return function(world, source, document, skip)
   readPrefabs(job)
   readEntities(job)
   readSeen(job)
+  readExtensions(job)
   local free = readFreeSlots(job)
   decode = tags.decoder(world, source, tables, function(id) return isListed(job, id) end)
   source:at()

@@ -1,20 +1,26 @@
 --- The constants of the binary format, for the modules that turn an image into a document and back. They must agree
 --- with src/snapshot/format.h and docs/formats.md.
 local layout = {
-  VERSION = 2, -- The newest. It is written only for a world with very many free slots.
+  VERSION = 2, -- The newest. It is written only for a world that version 1 cannot hold, or not as small.
   MAX_RUN_IDS = 1 << 21, -- How many ids all the runs in a document's `free` may stand for.
   VERSION_AT = 9, -- The position of the version in an image.
   HEADER_SIZE = 20,
   CHECKSUM_SIZE = 8,
-  SECTIONS = { "TYPE", "CLCK", "SLOT", "PRFB", "ROWS", "EDGE", "SHRD", "STRS", "SEEN", "SCRP" },
-  ROLES = { [0] = "component", "shared", "relationship" },
+  -- The sections of `saves.extensions` come between these two lists.
+  FIRST_SECTIONS = { "TYPE", "CLCK", "SLOT", "PRFB", "ROWS", "EDGE" },
+  LAST_SECTIONS = { "SHRD", "STRS", "SEEN", "SCRP" },
+  PLAIN_SLOTS = "SLT1", -- In version 2, the tag of a SLOT section that has no runs.
+  ROLES = { [0] = "component", "shared", "relationship", "event" },
   LIVE = 1 << 31, -- Set in a slot's state, above its generation, if its entity is alive.
   LAST_GENERATION = (1 << 21) - 1, -- Also the mask of the generation in a slot's state.
   SLOT_BITS = (1 << 32) - 1, -- The mask of the slot in an id.
   NAME = "<s4x", -- The `string.pack` format of a name or string.
 }
 
----@alias relics.saves.Role "component"|"shared"|"relationship"
+---@alias relics.saves.Role "component"|"shared"|"relationship"|"event"
+
+--- What a document uses a type as: false for a component, true for a relationship, or "event".
+---@alias relics.saves.Use boolean|"event"
 
 --- A kind of field.
 ---@class relics.saves.Kind

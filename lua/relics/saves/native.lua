@@ -32,12 +32,11 @@ function native.owner(world, number) end
 ---@return string?
 function native.pack(world, once, values, lasting) end
 
---- Completes an image, and returns its bytes or only their checksum. The image cannot be used again.
+--- Completes an image, and returns its bytes, or for a "hash" only their checksum. The image cannot be used again.
 ---@param image userdata
 ---@param script string
----@param checksum? boolean
 ---@return any
-function native.seal(image, script, checksum) end
+function native.seal(image, script) end
 
 --- A table's keys, in the order in which they are saved.
 ---@param world relics.World
@@ -45,7 +44,7 @@ function native.seal(image, script, checksum) end
 ---@return any[]
 function native.sortedKeys(world, table) end
 
---- Turns a snapshot of version 2 into version 1, which is all that the other functions read. Any other is returned.
+--- Writes out the runs of a snapshot's slots, which the other functions cannot read. One with none is returned.
 ---@param bytes string
 ---@return string?, any, any
 function native.decompress(bytes) end
@@ -95,7 +94,7 @@ function native.hasDecoders() end
 
 --- The declared type for a saved one: the type of that name, or the type that `was` it.
 ---@param name string
----@param relationship? boolean
+---@param relationship? relics.saves.Use
 ---@return relics.Type?, string, string
 function native.findType(name, relationship) end
 

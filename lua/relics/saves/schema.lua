@@ -81,7 +81,7 @@ end
 --- that cannot be converted. An undeclared type raises too, or with `skip` gives nil.
 ---@param source relics.saves.Source
 ---@param name string
----@param relationship boolean
+---@param relationship relics.saves.Use
 ---@param saved relics.saves.SavedType
 ---@param skip? boolean
 ---@return relics.saves.Binding?
@@ -90,7 +90,7 @@ function schema.bind(source, name, relationship, saved, skip)
   if not declared then return not skip and source:fail(code, message) or nil end
   local fields, declaredRole = schema.describe(declared, saved.names)
   local binding = { type = declared, name = declared:name(), role = declaredRole, fields = fields, keys = {} }
-  if relationship ~= (binding.role == "relationship") then
+  if (relationship == true) ~= (binding.role == "relationship") then
     local role = relationship and "relationship" or "component"
     source:fail("conflict", ("%s was saved as a %s, and is not one"):format(binding.name, role))
   end

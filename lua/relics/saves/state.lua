@@ -97,17 +97,16 @@ end
 --- Takes a snapshot of an idle world.
 ---@param world relics.World
 ---@param what "save"|"snapshot"|"hash"
----@param hashOnly? boolean Gives only its checksum.
----@return any bytes
+---@return any bytes For a "hash", only their checksum.
 ---@return any[] values The values of its `any` fields, after their encoders.
 ---@return table once
-function state.capture(world, what, hashOnly)
+function state.capture(world, what)
   local values, encoders, image = core.capture(world, what)
   applyCodecs(values, encoders)
   local once = native.private(world).once or NONE
   local script = core.pack(world, once, values, what ~= "hash")
   if not script then raiseUnsavable(world, once, values) end
-  return core.seal(image, script --[[@as string]], hashOnly), values, once
+  return core.seal(image, script --[[@as string]]), values, once
 end
 
 --- How a load is to be done.

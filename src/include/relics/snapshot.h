@@ -45,7 +45,7 @@ typedef struct relics_restore_desc {
 RELICS_API relics_status relics_world_restore(relics_world *world, const void *bytes, size_t size,
                                               const relics_restore_desc *desc);
 
-/* Stores into `*out` a digest of all that a snapshot would hold. It is the snapshot's checksum. */
+/* Stores into `*out` a digest of all that a snapshot would hold but the world's time. */
 RELICS_API relics_status relics_world_hash(relics_world *world, uint64_t *out);
 
 #ifdef __cplusplus
