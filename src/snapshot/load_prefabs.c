@@ -61,6 +61,9 @@ static relics_status take_value(rl_load *load, saved_value *out) {
     if (!saved) {
         return RELICS_ERR_BAD_FILE;
     }
+    if (saved->role == RL_SAVED_EVENT) {
+        return rl_damaged(in, "a prefab's value is an event");
+    }
     out->target = rl_take_u64(in);
     if (saved->role == RL_SAVED_RELATIONSHIP
             ? !relics_slot_of(out->target) || out->target >> 32 > RL_GENERATION
