@@ -47,6 +47,7 @@ static void begin_refinement(lua_State *L, builder *build) {
         .sort_type = core->sort_type,
         .sort_field = relics_string_text(core->sort_field),
         .descending = core->descending,
+        .include_disabled = !plan->skips_disabled,
     };
     memcpy(build->terms, plan->terms, plan->term_count * sizeof(relics_term));
 }
@@ -206,6 +207,14 @@ static int query_from_prefab(lua_State *L) {
     return build_query(L, &build, 0);
 }
 
+/* query:includeDisabled() -> query */
+static int query_include_disabled(lua_State *L) {
+    builder build;
+    begin_refinement(L, &build);
+    build.desc.include_disabled = true;
+    return build_query(L, &build, 0);
+}
+
 /* query:where(fn) -> query */
 static int query_where(lua_State *L) {
     builder build;
@@ -302,6 +311,7 @@ void rlua_open_queries(lua_State *L, rlua_state *state) {
         {"changed", query_changed},
         {"withIncoming", query_with_incoming},
         {"fromPrefab", query_from_prefab},
+        {"includeDisabled", query_include_disabled},
         {"where", query_where},
         {"withIndex", query_with_index},
         {"withoutIndex", query_without_index},

@@ -35,6 +35,10 @@ function Query:withIncoming(relationship, source) end
 ---@return relics.Query
 function Query:fromPrefab(name) end
 
+--- Lets disabled entities match too.
+---@return relics.Query
+function Query:includeDisabled() end
+
 --- Keeps the entities for which `predicate(entity, views...)` holds.
 ---@param predicate fun(entity: relics.Entity, ...: any): any
 ---@return relics.Query

@@ -52,10 +52,14 @@ static rl_match_result table_has(const void *table, const relics_term *term) {
     return rl_signature_find(table, term->type, term->other) ? RL_YES : RL_NO;
 }
 
+/* Whether a table is ruled out whatever the terms say. */
+static bool is_excluded(const rl_plan *plan, const rl_table *table) {
+    return (plan->prefab && plan->prefab != table->prefab) ||
+           (plan->skips_disabled && rl_table_is_disabled(table));
+}
+
 rl_match_result rl_table_matches(const rl_plan *plan, const rl_table *table) {
-    return plan->prefab && plan->prefab != table->prefab
-               ? RL_NO
-               : match_terms(plan, table_has, table, false);
+    return is_excluded(plan, table) ? RL_NO : match_terms(plan, table_has, table, false);
 }
 
 void rl_table_yield_columns(const rl_plan *plan, const rl_table *table, int32_t *columns) {
@@ -139,7 +143,7 @@ static inline rl_match_result entity_has(const void *context, const relics_term 
 bool rl_entity_matches(const relics_world *world, const rl_plan *plan, relics_entity entity) {
     const rl_entity_record *record = rl_record_find(&world->store, entity);
     if (!record || !record->table || (record->state & RL_RECORD_DYING) ||
-        (plan->prefab && plan->prefab != rl_table_of(&world->store, record)->prefab)) {
+        is_excluded(plan, rl_table_of(&world->store, record))) {
         return false;
     }
     return match_terms(plan, entity_has, &(candidate){world, relics_slot_of(entity), false},
@@ -154,7 +158,8 @@ bool rl_row_matches(const relics_world *world, const rl_plan *plan, relics_entit
 
 bool rl_still_matches(const relics_world *world, const rl_plan *plan, relics_entity entity) {
     const rl_entity_record *record = &world->store.records.items[relics_slot_of(entity)];
-    if (record->state & RL_RECORD_PENDING_DELETE) {
+    if ((record->state & RL_RECORD_PENDING_DELETE) ||
+        (record->staged && plan->skips_disabled && !relics_enabled(world, entity))) {
         return false;
     }
     return (!record->staged && !plan->relational) ||

@@ -76,12 +76,16 @@ static void analyse(const relics_world *world, rl_plan *plan) {
 }
 
 relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_t count,
-                          uint32_t prefab, rl_plan **out) {
+                          uint32_t prefab, bool include_disabled, rl_plan **out) {
+    bool skips_disabled = !include_disabled;
+    for (uint32_t i = 0; i < count; i++) {
+        skips_disabled &= !rl_is_disabling_tag(terms[i].type);
+    }
     uint64_t hash = hash_terms(terms, count, prefab);
     rl_plan *first = rl_map_get_pointer(&world->plans, hash);
     rl_plan *plan = first;
-    while (plan && (plan->prefab != prefab || plan->term_count != count ||
-                    !same_terms(plan->terms, terms, count))) {
+    while (plan && (plan->prefab != prefab || plan->skips_disabled != skips_disabled ||
+                    plan->term_count != count || !same_terms(plan->terms, terms, count))) {
         plan = plan->same_hash;
     }
     if (!plan) {
@@ -93,6 +97,7 @@ relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_
         plan->hash = hash;
         plan->same_hash = first;
         plan->prefab = prefab;
+        plan->skips_disabled = skips_disabled;
         plan->term_count = count;
         for (uint32_t i = 0; i < count; i++) {
             plan->terms[i] = terms[i];

@@ -79,8 +79,8 @@ relics_status relics_query_create(relics_world *world, const relics_query_desc *
     }
     rl_plan *plan = NULL;
     world->heap.limit_bypasses++; /* A full world must still be able to find what to despawn. */
-    relics_status status =
-        rl_plan_get(world, desc->terms, (uint32_t)desc->term_count, prefab, &plan);
+    relics_status status = rl_plan_get(world, desc->terms, (uint32_t)desc->term_count, prefab,
+                                       desc->include_disabled, &plan);
     relics_query *query = plan ? rl_alloc(&world->heap, sizeof *query) : NULL;
     world->heap.limit_bypasses--;
     if (!query) {

@@ -10,6 +10,7 @@
 
 #include "src/query/changed.h"
 #include "src/query/order.h"
+#include "src/world/disable.h"
 #include "src/world/journal.h"
 
 /* ---- plan.c ---- */
@@ -41,10 +42,11 @@ typedef struct rl_plan_history {
 
 /* A list of terms, and the cache of the tables that can match them. */
 struct rl_plan {
-    size_t refs;        /* How many references there are to the plan. */
-    uint64_t hash;      /* Of the terms and the prefab: the key in the world's `plans`. */
-    rl_plan *same_hash; /* The next plan with that hash, or NULL. */
-    uint32_t prefab;    /* The id of the prefab that matches must come from, or zero. */
+    size_t refs;         /* How many references there are to the plan. */
+    uint64_t hash;       /* Of the terms and the prefab: the key in the world's `plans`. */
+    rl_plan *same_hash;  /* The next plan with that hash, or NULL. */
+    uint32_t prefab;     /* The id of the prefab that matches must come from, or zero. */
+    bool skips_disabled; /* No disabled entity matches. */
     RL_VEC(rl_matched_table) tables; /* The cached tables, in loop order. */
     /* For each cached table, the `yield_count` results of rl_table_yield_columns(). */
     RL_VEC(int32_t) columns;
@@ -79,9 +81,10 @@ static inline const relics_term *rl_yield(const rl_plan *plan, uint32_t yield) {
     return &plan->terms[plan->yields[yield]];
 }
 
-/* Finds or makes the plan for these terms, which must be valid. The caller owns one reference. */
+/* Finds or makes the plan for these terms, which must be valid. It skips disabled entities unless
+ * `include_disabled` is set or a term names their tag. The caller owns one reference. */
 relics_status rl_plan_get(relics_world *world, const relics_term *terms, uint32_t count,
-                          uint32_t prefab, rl_plan **out);
+                          uint32_t prefab, bool include_disabled, rl_plan **out);
 
 /* Drops a reference, and frees the plan with the last. `plan` may be NULL. */
 void rl_plan_release(relics_world *world, rl_plan *plan);

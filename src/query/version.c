@@ -31,7 +31,7 @@ static RL_NOINLINE bool plan_targets(relics_world *world, rl_plan *plan) {
             terms[count++] = (relics_term){.type = term->type, .op = RELICS_ONE_OF};
         }
     }
-    return !count || rl_plan_get(world, terms, count, 0, &plan->history.targets) == RELICS_OK;
+    return !count || rl_plan_get(world, terms, count, 0, true, &plan->history.targets) == RELICS_OK;
 }
 
 /* Sums the counters of an up-to-date plan; false if they cannot tell. */

@@ -1,6 +1,25 @@
 /* Creating and freeing a registry. This is not in src/base because a registry owns types, and
- * starts with one: ChildOf, whose id is always zero. */
+ * starts with the built-in ones. */
 #include "src/type/type.h"
+
+/* Their ids are their places here, which src/world/disable.h relies on. */
+static relics_status declare_built_in_types(relics_registry *registry) {
+    static const relics_type_desc types[] = {
+        {.name = "ChildOf",
+         .role = RELICS_RELATIONSHIP,
+         .flags = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX | RELICS_CASCADE_DELETE | RELICS_SPARSE |
+                  RELICS_ACYCLIC},
+        {.name = "relics.Disabled"},
+        {.name = "relics.DisabledByParent"},
+    };
+    for (size_t i = 0; i < RL_COUNT(types); i++) {
+        const relics_type *type;
+        RL_TRY(relics_type_declare(registry, &types[i], &type));
+        /* This keeps them off the fast paths of adding and spawning. */
+        registry->types.items[type->id]->schema.has_rules = true;
+    }
+    return RELICS_OK;
+}
 
 relics_status relics_registry_create(const relics_registry_desc *desc, relics_registry **out) {
     relics_registry_desc options = desc ? *desc : (relics_registry_desc){0};
@@ -15,14 +34,7 @@ relics_status relics_registry_create(const relics_registry_desc *desc, relics_re
     registry->log = options.log;
     registry->log_context = options.log_context;
 
-    const relics_type_desc child_of = {
-        .name = "ChildOf",
-        .role = RELICS_RELATIONSHIP,
-        .flags = RELICS_EXCLUSIVE | RELICS_REVERSE_INDEX | RELICS_CASCADE_DELETE | RELICS_SPARSE |
-                 RELICS_ACYCLIC,
-    };
-    const relics_type *type;
-    relics_status status = relics_type_declare(registry, &child_of, &type);
+    relics_status status = declare_built_in_types(registry);
     if (status != RELICS_OK) {
         relics_registry_release(registry);
         return status;

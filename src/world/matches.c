@@ -107,7 +107,9 @@ relics_status rl_matches_begin(relics_observer *observer) {
     if (plan->relational && !all->relational++) {
         RL_TRY(relics_tracker_create(world, NULL, NULL, 0, &all->touched));
     }
-    bool ok = rl_observer_enlist(observer, NULL, RL_NAMING) && choose_anchors(observer, plan);
+    bool ok =
+        rl_observer_enlist(observer, NULL, RL_NAMING) && choose_anchors(observer, plan) &&
+        (!plan->skips_disabled || enlist_term(observer, relics_disabled(world->registry), false));
     for (const relics_term *term = plan->terms; term < plan->terms + plan->term_count; term++) {
         if (ok && term->op != RELICS_OPTIONAL) {
             ok = enlist_term(observer, term->type,

@@ -58,6 +58,8 @@ typedef struct relics_query_desc {
     bool descending;         /* Sort from the greatest value to the least. */
     relics_filter_fn filter; /* A further test of each match. It may be NULL. */
     void *filter_context;    /* Passed to `filter`. */
+    /* Disabled entities match too, as they do if a term names relics_disabled(). */
+    bool include_disabled;
 } relics_query_desc;
 
 /* Creates a query over the entities that match `desc`, now or later. The caller releases it with
