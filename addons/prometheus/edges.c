@@ -8,8 +8,9 @@ static int count_edges(lua_State *L) {
     relics_term term = {.type = relics_lua_check_type(L, 2), .op = RELICS_WITH};
     relics_world *world = relics_lua_check_world(L, 1);
     relics_query *query;
-    relics_status status =
-        relics_query_create(world, &(relics_query_desc){.terms = &term, .term_count = 1}, &query);
+    relics_status status = relics_query_create(
+        world, &(relics_query_desc){.terms = &term, .term_count = 1, .include_disabled = true},
+        &query);
     if (status != RELICS_OK) {
         return relics_lua_raise(L, status);
     }

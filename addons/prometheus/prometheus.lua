@@ -88,7 +88,9 @@ local function countTypes(world, values)
   values.relics_component_types_total = 0
   for _, T in ipairs(relics.types()) do
     if T:role() == "component" then
-      isComponent[T:name()], values.relics_component_types_total = true, values.relics_component_types_total + 1
+      isComponent[T:name()] = true
+      local isBuiltIn = T == relics.Disabled or T == relics.DisabledByParent
+      values.relics_component_types_total = values.relics_component_types_total + (isBuiltIn and 0 or 1)
     elseif T:role() == "relationship" then
       local count = uncounted > 0 and countEdges(world, T) or 0
       uncounted = uncounted - count

@@ -35,7 +35,7 @@ end
 ---@return relics.Entity[]
 function History:survivors()
   local list = {}
-  for _, entity in ipairs(next(self.words) and self.world:query():entities() or list) do
+  for _, entity in ipairs(next(self.words) and self.world:query():includeDisabled():entities() or list) do
     local key, bit = locate(entity)
     if (self.words[key] or 0) & bit ~= 0 then list[#list + 1] = entity end
   end

@@ -36,6 +36,9 @@ const relics_entity *rlua_push_neighbours(lua_State *L, const rlua_entity *entit
 /* Adds the methods that read an entity's edges. */
 void rlua_open_edges(lua_State *L, rlua_state *state);
 
+/* Adds entity:disable(), enable() and enabled(), and the tags of disabled entities. */
+void rlua_open_disabling(lua_State *L, rlua_state *state);
+
 /* walks.c */
 
 /* Adds world:traverse() and world:path(). */

@@ -100,6 +100,18 @@ function Entity:countOutgoing(relationship) end
 ---@return integer
 function Entity:countIncoming(relationship) end
 
+--- Hides it and its descendants from queries, indexes and searches. They keep their data and edges.
+---@return relics.Entity self
+function Entity:disable() end
+
+--- Takes back `disable`. It stays disabled while its parent is.
+---@return relics.Entity self
+function Entity:enable() end
+
+--- Whether it is alive and not disabled.
+---@return boolean
+function Entity:enabled() end
+
 --- Its target through `relics.ChildOf`.
 ---@return relics.Entity?
 function Entity:parent() end

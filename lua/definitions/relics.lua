@@ -7,6 +7,8 @@
 ---@field version string The library's version.
 ---@field field relics.FieldKinds Makes a field of a given kind, for a declaration.
 ---@field ChildOf relics.Relationship The built-in hierarchy. Despawning a parent despawns its children.
+---@field Disabled relics.Component The tag of every disabled entity.
+---@field DisabledByParent relics.Component The further tag of one that is disabled only because its parent is.
 ---@field null lightuserdata A JSON null inside a loaded table.
 local relics = {}
 

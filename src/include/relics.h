@@ -12,6 +12,7 @@
 #define RELICS_H
 
 #include "relics/base.h"
+#include "relics/disable.h"
 #include "relics/entity.h"
 #include "relics/graph.h"
 #include "relics/observe.h"

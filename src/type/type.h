@@ -35,7 +35,7 @@ typedef struct rl_schema {
     bool has_refs;     /* Some field is a string or an `any`, and so is reference-counted. */
     bool has_entities; /* Some field holds an entity. */
     bool has_required; /* Some field has no default. */
-    bool has_rules;    /* It is a relationship, needs other components or has a required field. */
+    bool has_rules;    /* It is built in or a relationship, or has needs or a required field. */
     bool in_columns;   /* It is a component that is not shared, so a row holds its fields. */
     bool is_packed;    /* Every byte of the struct belongs to a field. */
     rl_field *fields;  /* The fields, in the order of their names. */

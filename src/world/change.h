@@ -9,6 +9,7 @@
 #ifndef RL_WORLD_CHANGE_H
 #define RL_WORLD_CHANGE_H
 
+#include "src/world/disable.h"
 #include "src/world/journal.h"
 
 /* Checks (check.c, acyclic.c). */

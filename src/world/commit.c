@@ -361,14 +361,22 @@ static bool prepare_round(relics_world *world, rl_failure *failure) {
     }
     for (;;) {
         bool begun = !world->stage.pending_deletes.count || rl_despawns_begin(world);
-        if (begun && prepare_entities(world, world->observers.count != 0)) {
+        bool prepared = begun && prepare_entities(world, world->observers.count != 0);
+        /* This comes second, because the first table of disabled entities may be a destination. */
+        rl_settling tags = begun && rl_uses_disabling(&world->store) ? rl_disabling_settle(world)
+                                                                     : RL_NO_TAGS_STAGED;
+        if (prepared && tags <= RL_TAGS_SETTLED) {
             return true;
         }
         release_destinations(world);
         rl_events_truncate(world, queued);
         rl_despawns_undo(world);
+        if (prepared && tags == RL_TAGS_RESTAGED) {
+            continue;
+        }
         rl_failure_keep(world, failure, rl_no_memory(world->registry));
-        if (!begun || !discard_changes(world, false)) {
+        /* A subtree must not be left half disabled, so such a round is discarded whole. */
+        if (!begun || !discard_changes(world, tags != RL_NO_TAGS_STAGED)) {
             return false;
         }
     }

@@ -49,7 +49,8 @@ static RL_INLINE rl_table *neighbour_with_room(relics_world *world, const rl_tab
 /* Whether a component can come or go without the stage, leaving its own observers aside. */
 static bool can_move(const relics_world *world, const relics_type *type, bool adds) {
     return rl_is_flushed(world) && !rl_is_queried(&world->observers, type) &&
-           !(adds && (type->schema.has_rules || rl_type_is(type, RELICS_SHARED)));
+           !(adds ? type->schema.has_rules || rl_type_is(type, RELICS_SHARED)
+                  : rl_is_disabling_tag(type));
 }
 
 bool rl_direct_can_add(const relics_world *world, const relics_type *type) {

@@ -69,7 +69,8 @@ static RL_INLINE bool can_skip_stage(const relics_world *world, rl_spawn_list li
             : rl_type_is(type, RELICS_SHARED) && (!entry->base || entry->first)) {
         return false;
     }
-    return !rl_is_queried(&world->observers, type);
+    return !rl_is_queried(&world->observers, type) &&
+           (list.is_plain || !rl_spawn_inherits_disabling(&world->store, type, entry->target));
 }
 
 /* Notes where a table has each component of the list; false if it lacks one. */

@@ -638,7 +638,7 @@ const sk_builtin *sk_library_function(sk_compiler *c, const void *address, const
 
 /* The built-in functions of each file. Each list ends with a NULL name. */
 extern const sk_builtin sk_maths[], sk_library[], sk_entity_methods[], sk_effects[],
-    sk_query_methods[], sk_refinements[], sk_array_functions[];
+    sk_query_methods[], sk_refinements[], sk_array_functions[], sk_disabling[];
 
 /* host.c */
 
