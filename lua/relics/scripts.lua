@@ -367,6 +367,7 @@ function scripts.replace(world, stale, seen)
     until #transaction.loaded == before
   end)
   if ok then problem = select(2, core.call(runOnces, transaction)) end
+  state.reloads, state.problem, state.refused = state.reloads + (ok and 1 or 0), problem or false, not ok
   return transaction, problem
 end
 
@@ -380,11 +381,27 @@ function scripts.reload(world, path)
   local stale = path == nil and scripts.stale(world, seen) or {
     scriptAt(state, path --[[@as string]]),
   }
-  if #stale == 0 then return 0 end
+  if #stale == 0 then
+    -- The files are again those of the code that runs.
+    if state.refused then
+      state.problem, state.refused = false, false
+    end
+    return 0
+  end
   local transaction, problem = scripts.replace(world, stale, seen)
   if problem then return nil, problem end
   if #transaction.problems == 0 then return #transaction.loaded end
   return #transaction.loaded, table.concat(transaction.problems, "\n")
+end
+
+--- How a world's reloads have gone, for tools.
+---@param world relics.World
+---@return integer reloads How many have put new code in place.
+---@return string? problem The error of the last one, if it had any.
+---@return boolean refused Whether that error left the old code running. Otherwise it is a `once` function's.
+function scripts.status(world)
+  local state = ownership.stateOf(world)
+  return state.reloads, state.problem or nil, state.refused
 end
 
 ---@param world relics.World

@@ -30,6 +30,9 @@ local native = require "relics.native"
 ---@field phases table<string, relics.scripts.Script> The owner of each phase that a script added, by name.
 ---@field prefabs table<string, relics.scripts.Script> The owner of each prefab that a script defined, by name.
 ---@field transaction? relics.scripts.Transaction The open transaction, if there is one.
+---@field reloads integer How many reloads have worked.
+---@field problem string|false The error of the last reload. It is never nil, so that storing one needs no memory.
+---@field refused boolean The last reload was rolled back.
 
 local ownership = {}
 
@@ -60,6 +63,7 @@ function ownership.stateOf(world)
   if not private.scripts then
     private.scriptPrefabs = private.scriptPrefabs or {}
     local state = { keys = {}, current = {}, direct = {}, phases = {}, prefabs = private.scriptPrefabs }
+    state.reloads, state.problem, state.refused = 0, false, false
     ownership.worlds[state] = world
     private.scripts = state
   end
