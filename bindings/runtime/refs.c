@@ -3,6 +3,7 @@
  * are those made for one call; the world keeps them on a stack, so that an error cannot leak them.
  * The deep copy that templates need is here too. */
 #include "bindings/runtime/arrays.h"
+#include "bindings/runtime/instances.h"
 #include "bindings/runtime/world.h"
 
 uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index) {
@@ -58,10 +59,10 @@ bool rlua_is_plain_table(lua_State *L, int index) {
         return false;
     }
     if (!lua_getmetatable(L, index)) {
-        return true;
+        return !rlua_name_of_class(L, index);
     }
     lua_pop(L, 1);
-    return false;
+    return rlua_class_of_instance(L, index) != NULL;
 }
 
 /* Replaces the Lua table on top of the stack with its copy in `copies`. A table met for the first
@@ -71,6 +72,9 @@ static void replace_with_copy(lua_State *L, int copies, int worklist, lua_Intege
     if (lua_rawget(L, copies) == LUA_TNIL) {
         lua_pop(L, 1);
         lua_newtable(L);
+        if (lua_getmetatable(L, -2)) {
+            lua_setmetatable(L, -2);
+        }
         lua_pushvalue(L, -2);
         lua_pushvalue(L, -2);
         lua_rawset(L, copies);

@@ -220,7 +220,8 @@ uint32_t rlua_hold_in(lua_State *L, rl_heap *heap, rl_any_pool *pool, int index)
 /* Pushes the value of an `any` reference, or nil for zero. A template is not copied. */
 void rlua_push_held(lua_State *L, const rlua_world *world, relics_any any);
 
-/* Whether the value at `index` is a plain table: a Lua table with no metatable. */
+/* Whether the value at `index` is a plain table: a Lua table with no metatable, or an instance of
+ * a relics.class(). Such a class itself is not one. */
 bool rlua_is_plain_table(lua_State *L, int index);
 
 /* Replaces a plain table on top of the stack with a copy in which the plain tables among its values

@@ -2,6 +2,7 @@
  * type. No type is registered or changed here, and a guard owns the pending type, so an error in a
  * declaration leaves nothing behind. */
 #include "bindings/runtime/arrays.h"
+#include "bindings/runtime/instances.h"
 #include "bindings/value/value.h"
 
 #include <math.h>
@@ -199,7 +200,8 @@ static bool same_data(lua_State *L, int arrays, int depth) { // NOLINT(misc-no-r
     if (same && lua_type(L, a) < LUA_TTABLE) {
         same = lua_type(L, a) == LUA_TNUMBER ? same_number(L, a, b) : lua_rawequal(L, a, b);
     } else if (same && depth && rlua_is_plain_table(L, a)) {
-        same = count_keys(L, a) == count_keys(L, b) &&
+        same = rlua_class_of_instance(L, a) == rlua_class_of_instance(L, b) &&
+               count_keys(L, a) == count_keys(L, b) &&
                rlua_has_array_mark(L, arrays, a) == rlua_has_array_mark(L, arrays, b);
         for (lua_pushnil(L); same && lua_next(L, a);) {
             lua_pushvalue(L, -2);

@@ -53,6 +53,13 @@ function relics.relationship(name, options) end
 ---@return relics.Event
 function relics.event(name, fields, options) end
 
+--- Declares a metatable whose `__index` is itself. Declaring a name again gives the same table, so a reload gives its
+--- instances new methods. They are saved by that name, and copied wherever plain tables are.
+---@param name string
+---@param base? table The class that it inherits from.
+---@return table
+function relics.class(name, base) end
+
 --- The type of a value, view or edge; nil for anything else.
 ---@param value any
 ---@return relics.Type?

@@ -13,6 +13,10 @@
 ---@field warn? fun(message: string) Replaces Lua's `warn` for the library's warnings. The interpreter sets it.
 --- While a script loads, the list to which the bindings add a record of each type that is declared anew.
 ---@field redeclarations? userdata[]
+---@field classes table<string|table, table|string> Each `relics.class` by its name, and each name by its class.
+---@field className fun(metatable: any): string? The name of a `relics.class`.
+---@field classNamed fun(name: any): table? The `relics.class` of that name, if it is declared.
+---@field onClass? fun(class: table, hasBase: boolean) Hears each call of `relics.class`.
 ---@field [string] any The other functions that the bindings add, such as `validate` for tests.
 local native = {}
 
