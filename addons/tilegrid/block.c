@@ -42,6 +42,17 @@ static void push_cell(lua_State *L, const tile_block *block, uint32_t cell) {
     }
 }
 
+double tile_block_peak(tile_block *block) {
+    if (!(block->peak > 0)) {
+        double peak = 1;
+        for (uint32_t cell = 0; cell < block->count; cell++) {
+            peak = block->cells[cell] > peak ? block->cells[cell] : peak;
+        }
+        block->peak = peak;
+    }
+    return block->peak;
+}
+
 bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index) {
     double number = lua_type(L, index) == LUA_TNUMBER ? lua_tonumber(L, index) : NAN;
     if (block->holds_tiles
@@ -56,6 +67,11 @@ bool tile_block_store(lua_State *L, tile_block *block, uint32_t cell, int index)
     uint32_t tile = block->holds_tiles ? (uint32_t)(int64_t)number : 0;
     const void *bytes = block->holds_tiles ? (const void *)&tile : (const void *)&number;
     bool changes = memcmp(cell_at(block, cell), bytes, cell_size(block->holds_tiles)) != 0;
+    if (block->peak > 0 && changes &&
+        (number > block->peak || (block->peak > 1 && block->cells[cell] >= block->peak))) {
+        block->peak = 0;
+        block->watched = true;
+    }
     memcpy(cell_at(block, cell), bytes, cell_size(block->holds_tiles));
     return changes;
 }
@@ -113,8 +129,8 @@ static int block_set(lua_State *L) {
     tile_block *block = check_block(L);
     bool changes = tile_block_store(L, block, check_cell(L, block), 3);
     lua_pushboolean(L, changes);
-    lua_pushboolean(L, changes && block->encoded);
-    block->encoded &= !changes;
+    lua_pushboolean(L, changes && block->watched);
+    block->watched &= !changes;
     return 2;
 }
 
@@ -163,7 +179,7 @@ static int block_to_bytes(lua_State *L) {
 
 /* encode(block) -> string */
 static int block_encode(lua_State *L) {
-    check_block(L)->encoded = true;
+    check_block(L)->watched = true;
     return block_to_bytes(L);
 }
 
@@ -192,7 +208,7 @@ static int block_claim(lua_State *L) {
     } else {
         tile_block *copy = push_block(L, block->holds_tiles, block->count);
         memcpy(copy->cells, block->cells, block->count * cell_size(block->holds_tiles));
-        copy->encoded = block->encoded;
+        copy->watched = block->watched;
         block = copy;
     }
     block->chunk = (relics_entity)addon_check_integer(L, 3, "an id", 1, LUA_MAXINTEGER);

@@ -17,7 +17,8 @@ typedef struct tile_block {
     relics_entity chunk; /* The chunk that claimed it last, or zero. */
     uint32_t count;      /* The number of tile cells, at least one. */
     bool holds_tiles;    /* True for a visual layer, and false for a surface. */
-    bool encoded;        /* It has not changed since a save or a peer was given its tile cells. */
+    bool watched;        /* Trackers must hear of its next change, as after a save has read it. */
+    double peak;         /* What tile_block_peak() gives, or zero if that is not known. */
     double cells[];      /* The tile cells. With `holds_tiles` they are packed int32_t instead. */
 } tile_block;
 
@@ -30,6 +31,10 @@ static inline int32_t tile_block_tile(const tile_block *block, uint32_t cell) {
     memcpy(&tile, (const unsigned char *)block->cells + cell * sizeof tile, sizeof tile);
     return tile;
 }
+
+/* Returns the highest value of a surface, or 1 if that is higher. Trackers will hear of a store
+ * that may change the result. */
+double tile_block_peak(tile_block *block);
 
 /* Stores the value at stack index `index` in a tile cell, and returns whether that changed it.
  * `cell` must be below `count`. Raises unless the value is a signed or unsigned 32-bit integer, for

@@ -33,11 +33,6 @@ static ADDON_INLINE const tile_block *find_layer(const cell_reader *reader,
     return NULL;
 }
 
-static ADDON_INLINE bool is_ready(const cell_reader *reader) {
-    tile_locator *grid = reader->grid;
-    return grid->object.world && !grid->object.busy && !tile_has_changes(grid);
-}
-
 /* Returns the block of a chunk, if that has the tile cell; or else NULL and the result in `*out`.
  */
 static ADDON_INLINE const tile_block *find_block(const cell_reader *reader, tile_key key,
@@ -67,10 +62,10 @@ static ADDON_INLINE double cell_value(const tile_block *block, uint32_t cell) {
 static ADDON_INLINE double read_at(const cell_reader *reader, int axes, const double *in) {
     tile_address at;
     double other = NAN;
-    const tile_block *block =
-        is_ready(reader) && tile_locate(reader->grid, axes, in[0], in[1], in[axes - 1], &at)
-            ? find_block(reader, tile_key_of(at.chunk, axes), at.cell, &other)
-            : NULL;
+    const tile_block *block = tile_is_ready(reader->grid) && tile_locate(reader->grid, axes, in[0],
+                                                                         in[1], in[axes - 1], &at)
+                                  ? find_block(reader, tile_key_of(at.chunk, axes), at.cell, &other)
+                                  : NULL;
     return block ? cell_value(block, at.cell) : other;
 }
 
@@ -115,7 +110,7 @@ static ADDON_INLINE void read_batches(const cell_reader *reader, int axes, const
 
 static void read_many(void *context, const double *const *in, double *out, size_t count) {
     const cell_reader reader = *(const cell_reader *)context;
-    if (!is_ready(&reader)) {
+    if (!tile_is_ready(reader.grid)) {
         for (size_t i = 0; i < count; i++) {
             out[i] = NAN;
         }
@@ -127,14 +122,11 @@ static void read_many(void *context, const double *const *in, double *out, size_
 }
 
 static bool reads(void *context, const relics_type *type) {
-    const tile_locator *grid = ((const cell_reader *)context)->grid;
-    return type == grid->metadata || type == grid->layers;
+    return tile_depends_on(((const cell_reader *)context)->grid, type);
 }
 
-/* The tracker hears of all but a despawn that is still staged. */
 static bool is_affected(void *context, relics_entity entity) {
-    const cell_reader *reader = context;
-    return !is_ready(reader) || tile_may_be_chunk(reader->grid, relics_slot_of(entity));
+    return tile_is_affected(((const cell_reader *)context)->grid, entity);
 }
 
 static int interpret(lua_State *L) {

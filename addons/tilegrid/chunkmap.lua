@@ -27,7 +27,7 @@ local ChunkLayers, ChunkMetadata = components.ChunkLayers, components.ChunkMetad
 ---@field name string The grid's name. Chunks of other grids are ignored.
 ---@field size integer Tiles along x and y in a chunk.
 ---@field depth integer Tiles along z in a 3D chunk.
----@field query relics.Query Matches the chunks of every grid.
+---@field query relics.Query Matches the chunks of every grid. A disabled chunk keeps its place and its tiles.
 ---@field byKey table<integer|string, relics.tilegrid.ChunkInfo> The owner of each key.
 ---@field shadowed table<integer|string, table<relics.tilegrid.ChunkInfo, true>> The other chunks at each key.
 ---@field freedKeys table<integer|string, true> Keys that have lost a chunk, so that a shadowed one may now own them.

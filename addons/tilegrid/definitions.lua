@@ -9,8 +9,8 @@
 --- Makes a tile block of `count` tile cells, from one value for all of them or from an array.
 ---@field new fun(holdsTiles: boolean, count: integer, values: number|number[]): relics.tilegrid.TileBlock
 ---@field get fun(block: relics.tilegrid.TileBlock, cell: integer): number Returns a tile cell's value.
---- Stores a value in a tile cell, and returns whether that changed it. The second result is true for the first change
---- since `encode`, after which the caller must touch the chunk.
+--- Stores a value in a tile cell, and returns whether that changed it. The second result is true if the caller must
+--- then touch the chunk, as for the first change since `encode`.
 ---@field set fun(block: relics.tilegrid.TileBlock, cell: integer, value: number): boolean, boolean
 ---@field count fun(value: any): integer? Returns the number of tile cells, or nil for anything but a tile block.
 --- Makes `layers`, of the chunk with that id, the owner of the tile block, and returns the tile block. If other layers
@@ -40,6 +40,10 @@ local tileBlocks = {}
 ---@field readers fun(self: self): table<string, function> Returns the host functions of reads.c, by name.
 --- Returns the host function of cells.c for a visual layer, or for elevations (0) or collisions (1).
 ---@field cellReader fun(self: self, axes: integer, layer: string|integer): function
+---@field pathFinder fun(self: self): function Returns the host function of path.c.
+---@field sightReader fun(self: self): function Returns the host function of sight.c.
+--- Returns a flow field, or nil if the directory cannot answer.
+---@field flowField fun(self: self, x: number, y: number, reach: number): relics.tilegrid.FlowField?
 --- Returns a C fast path for one of a grid's methods that write a tile cell. grid.c lists the other arguments.
 ---@field specialise fun(self: self, grid: table, method: function, groups: table, ...): function
 ---@field touch fun(self: self, chunk: relics.Entity) Tells the world's trackers that a chunk's layers have changed.

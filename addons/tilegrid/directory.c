@@ -46,8 +46,8 @@ static void reserve_bucket(lua_State *L, tile_locator *grid) {
 }
 
 /* Pops a value into the entry's user value `index`, and returns it if it is a tile block. */
-static const tile_block *keep_block(lua_State *L, int index) {
-    const tile_block *block = tile_block_test(L, -1);
+static tile_block *keep_block(lua_State *L, int index) {
+    tile_block *block = tile_block_test(L, -1);
     lua_setiuservalue(L, ENTRY, index);
     return block;
 }
@@ -71,7 +71,7 @@ static bool read_layers(lua_State *L, tile_entry *entry, uint32_t capacity) {
     for (lua_pushnil(L); lua_next(L, SURFACES);) {
         const char *name = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
         tile_surface surface = strcmp(name, "elevation") == 0 ? TILE_ELEVATION : TILE_COLLISION;
-        const tile_block *block = keep_block(L, kept + 1 + (int)surface);
+        tile_block *block = keep_block(L, kept + 1 + (int)surface);
         entry->surfaces[surface] = block;
         if (!block || block->holds_tiles) {
             return false;
@@ -97,6 +97,60 @@ static tile_entry *push_entry(lua_State *L, tile_key key) {
     return entry;
 }
 
+static void list_as_fast(tile_locator *grid, tile_entry *entry) {
+    entry->next_fast = grid->fast;
+    entry->fast_link = &grid->fast;
+    if (grid->fast) {
+        grid->fast->fast_link = &entry->next_fast;
+    }
+    grid->fast = entry;
+    grid->peak = 0;
+}
+
+static void unlist_as_fast(tile_locator *grid, tile_entry *entry) {
+    *entry->fast_link = entry->next_fast;
+    if (entry->next_fast) {
+        entry->next_fast->fast_link = entry->fast_link;
+    }
+    entry->fast_link = NULL;
+    grid->peak = 0;
+}
+
+double tile_peak(tile_locator *grid) {
+    if (!(grid->peak > 0)) {
+        double peak = 1;
+        for (tile_entry *entry = grid->fast; entry; entry = entry->next_fast) {
+            double own = tile_block_peak(entry->surfaces[TILE_COLLISION]);
+            peak = own > peak ? own : peak;
+            if (own <= 1) {
+                unlist_as_fast(grid, entry);
+            }
+        }
+        grid->peak = peak;
+    }
+    return grid->peak;
+}
+
+bool tile_find_ground(const tile_locator *grid, tile_point tile, tile_ground *out) {
+    const tile_axis *along = &grid->axes[0];
+    int64_t x = tile_chunk_of(along, tile.x), y = tile_chunk_of(along, tile.y);
+    int32_t chunk[TILE_AXES] = {(int32_t)x, (int32_t)y, 0};
+    *out = (tile_ground){.x = tile.x - x * along->size, .y = tile.y - y * along->size};
+    const tile_entry *entry = grid->buckets && chunk[0] == x && chunk[1] == y
+                                  ? *tile_link_of(grid, tile_key_of(chunk, 2))
+                                  : NULL;
+    if (!entry || !relics_alive(grid->object.world, entry->chunk)) {
+        return true;
+    }
+    const tile_block *block = entry->surfaces[TILE_COLLISION];
+    if (!entry->usable || (block && block->count != along->size * along->size)) {
+        return false;
+    }
+    out->cells = block ? block->cells : NULL;
+    out->uniform = 1;
+    return true;
+}
+
 int tile_publish(lua_State *L) {
     tile_locator *grid = tile_check_locator(L);
     tile_key key = check_key(L);
@@ -116,6 +170,9 @@ int tile_publish(lua_State *L) {
     lua_pushvalue(L, ENTRY);
     lua_rawset(L, -3);
     tile_entry **link = tile_link_of(grid, key);
+    if (*link && (*link)->fast_link) {
+        unlist_as_fast(grid, *link);
+    }
     if (*link) {
         *link = (*link)->next;
         grid->entry_count--;
@@ -124,6 +181,9 @@ int tile_publish(lua_State *L) {
         entry->next = *link;
         *link = entry;
         grid->entry_count++;
+    }
+    if (entry && entry->usable && entry->surfaces[TILE_COLLISION] && key.z == TILE_FLAT) {
+        list_as_fast(grid, entry);
     }
     return 0;
 }

@@ -9,11 +9,13 @@
 int addon_open_tilegrid(lua_State *L);
 
 static void locator_free(void *object) {
-    const tile_locator *grid = object;
+    tile_locator *grid = object;
     if (grid->tracker) {
         relics_tracker_destroy(grid->tracker);
     }
     ADDON_FREE(grid->object.world, grid->known);
+    ADDON_FREE(grid->object.world, grid->points);
+    tile_search_release(grid->object.world, &grid->search, true);
 }
 
 static const addon_class locator_class = {"tile grid", sizeof(tile_locator), locator_free};
@@ -216,9 +218,8 @@ static inline int write_cell(lua_State *L, int axes, bool tiles) {
     if (!tile_block_store(L, block, at.cell, value)) {
         return 0;
     }
-    /* Trackers hear only of the first change since the tile block was encoded. */
-    if (block->encoded) {
-        block->encoded = false;
+    if (block->watched) {
+        block->watched = false;
         touch(L, lua_touserdata(L, lua_upvalueindex(UP_LOCATOR)), block->chunk);
     }
     /* A change marks the chunk dirty, through the Lua table of layers that owns the tile block. */
@@ -282,6 +283,9 @@ static int tilegrid_new(lua_State *L) {
     grid->axes[0] = grid->axes[1] = axis_of(size);
     grid->axes[2] = axis_of(depth);
     grid->tile_size = tile_size;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+    grid->main_thread = lua_tothread(L, -1);
+    lua_pop(L, 1);
     lua_pushvalue(L, -2);
     lua_setiuservalue(L, -2, TILE_USER_VALUE_ENTRIES);
     relics_status status =
@@ -297,12 +301,16 @@ int addon_open_tilegrid(lua_State *L) {
                                        {"distrust", tile_distrust},
                                        {"readers", tile_readers},
                                        {"cellReader", tile_cell_reader},
+                                       {"pathFinder", tile_path_finder},
+                                       {"flowField", tile_flow_field},
+                                       {"sightReader", tile_sight_reader},
                                        {"reset", locator_reset},
                                        {"slotOf", locator_slot_of},
                                        {"specialise", locator_specialise},
                                        {"touch", locator_touch},
                                        {NULL, NULL}};
     addon_define(L, &locator_class, methods);
+    tile_define_flow_field(L);
     lua_pushcfunction(L, tilegrid_new);
     return 1;
 }

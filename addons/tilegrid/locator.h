@@ -5,6 +5,7 @@
 #define TILE_LOCATOR_H
 
 #include "block.h"
+#include "search.h"
 
 #include <math.h>
 
@@ -36,13 +37,15 @@ typedef struct tile_layer {
 
 /* A chunk in the directory. It is a userdata, whose user values keep its names and tile blocks. */
 typedef struct tile_entry {
-    tile_key key;                              /* Where the chunk is. */
-    struct tile_entry *next;                   /* The next entry in its bucket, or NULL. */
-    relics_entity chunk;                       /* The chunk that owns the key. */
-    bool usable;                               /* If not, only the chunk map can answer for it. */
-    uint32_t layer_count;                      /* The length of `layers`. */
-    const tile_block *surfaces[TILE_SURFACES]; /* NULL for a surface that it lacks. */
-    tile_layer layers[];                       /* Its visual layers, in no order. */
+    tile_key key;                        /* Where the chunk is. */
+    struct tile_entry *next;             /* The next entry in its bucket, or NULL. */
+    relics_entity chunk;                 /* The chunk that owns the key. */
+    bool usable;                         /* If not, only the chunk map can answer for it. */
+    uint32_t layer_count;                /* The length of `layers`. */
+    tile_block *surfaces[TILE_SURFACES]; /* NULL for a surface that it lacks. */
+    struct tile_entry *next_fast;        /* The next entry in the locator's `fast`, or NULL. */
+    struct tile_entry **fast_link; /* What points to it in that list, or NULL if it is not there. */
+    tile_layer layers[];           /* Its visual layers, in no order. */
 } tile_entry;
 
 /* The chunks along one axis. */
@@ -66,6 +69,13 @@ typedef struct tile_locator {
     tile_entry **buckets;        /* The directory's hash table, or NULL before its first entry. */
     size_t bucket_count;         /* A power of two, or zero. */
     size_t entry_count;          /* How many entries the buckets hold. */
+    tile_entry *fast;            /* Lists the entries that may have a collision factor above 1. */
+    double peak;                 /* What tile_peak() gives, or zero if that is not known. */
+    tile_search search;          /* The memory of searches. */
+    uint64_t search_count;       /* How many searches have used it. */
+    ADDON_VEC(double) points;    /* The x and y of each tile centre of the last path. */
+    lua_State *main_thread;      /* The state whose budget searches use. */
+    uint32_t work;               /* Counts the tiles that searches visit. */
 } tile_locator;
 
 /* Where a world position is. */
@@ -75,21 +85,43 @@ typedef struct tile_address {
     uint32_t cell;            /* The tile's index in a tile block: x varies fastest. */
 } tile_address;
 
-/* Converts one coordinate of a world position. `found` starts zeroed, and the last axis goes first.
- * Returns false if the chunk coordinate does not fit 32 bits. */
-static inline bool tile_place(const tile_locator *grid, int axis, double at, tile_address *found) {
-    const tile_axis *along = &grid->axes[axis];
-    double tiles = at / grid->tile_size;
+/* Converts one coordinate of a world position to that of its tile, counted from the origin. Returns
+ * false if the chunk coordinate does not fit 32 bits. */
+static inline bool tile_floor(const tile_axis *along, double tile_size, double at, int64_t *out) {
+    double tiles = at / tile_size;
     if (!(tiles >= along->low && tiles < along->high)) {
         return false;
     }
-    int64_t floored = (int64_t)tiles, size = along->size;
+    int64_t floored = (int64_t)tiles;
     floored -= tiles < (double)floored;
     if (!islessgreater(tiles, 0)) { /* A negative quotient may have underflowed to zero. */
         floored = -(at < 0);
     }
-    int64_t chunk =
-        along->shift >= 0 ? floored >> along->shift : (floored + (size << 31)) / size + INT32_MIN;
+    *out = floored;
+    return true;
+}
+
+/* As tile_floor(), for a 2D position. */
+static inline bool tile_point_at(const tile_axis *along, double tile_size, double x, double y,
+                                 tile_point *out) {
+    return tile_floor(along, tile_size, x, &out->x) && tile_floor(along, tile_size, y, &out->y);
+}
+
+/* Returns the chunk coordinate of a tile that is at most 2^32 chunks from the origin. */
+static inline int64_t tile_chunk_of(const tile_axis *along, int64_t tile) {
+    return along->shift >= 0 ? tile >> along->shift
+                             : (tile + (along->size << 32)) / along->size - (INT64_C(1) << 32);
+}
+
+/* Converts one coordinate of a world position. `found` starts zeroed, and the last axis goes first.
+ * Returns false if the chunk coordinate does not fit 32 bits. */
+static inline bool tile_place(const tile_locator *grid, int axis, double at, tile_address *found) {
+    const tile_axis *along = &grid->axes[axis];
+    int64_t floored;
+    if (!tile_floor(along, grid->tile_size, at, &floored)) {
+        return false;
+    }
+    int64_t chunk = tile_chunk_of(along, floored), size = along->size;
     found->chunk[axis] = (int32_t)chunk;
     found->tile[axis] = (int32_t)(floored - chunk * size);
     found->cell = found->cell * (uint32_t)size + (uint32_t)found->tile[axis];
@@ -155,7 +187,42 @@ static inline bool tile_has_changes(tile_locator *grid) {
     return tile_skip_other_changes(grid);
 }
 
+/* Whether the grid is open and its directory is up to date. */
+static inline bool tile_is_ready(tile_locator *grid) {
+    return grid->object.world && !grid->object.busy && !tile_has_changes(grid);
+}
+
+/* Counts a tile that a search has visited, and now and then fails if the budget is used up. */
+static inline relics_status tile_count_work(tile_locator *grid) {
+    return ++grid->work % 16384 ? RELICS_OK : relics_lua_check_budget(grid->main_thread);
+}
+
+/* The `reads` of a host function that reads the directory. */
+static inline bool tile_depends_on(const tile_locator *grid, const relics_type *type) {
+    return type == grid->metadata || type == grid->layers;
+}
+
+/* Its `is_affected`. The tracker hears of all but a despawn that is still staged. */
+static inline bool tile_is_affected(tile_locator *grid, relics_entity entity) {
+    return !tile_is_ready(grid) || tile_may_be_chunk(grid, relics_slot_of(entity));
+}
+
 /* directory.c */
+
+/* The collision factors of the 2D chunk that has a tile. */
+typedef struct tile_ground {
+    int64_t x, y;        /* The tile's coordinates within the chunk. */
+    const double *cells; /* The chunk's factors, or NULL if they are all `uniform`. */
+    double uniform;      /* 1 in a chunk with no collision, and 0 where there is no chunk. */
+} tile_ground;
+
+/* Finds the ground at a tile, in a directory that is up to date. If only the chunk map can answer,
+ * it returns false and the ground is closed. */
+bool tile_find_ground(const tile_locator *grid, tile_point tile, tile_ground *out);
+
+/* Returns the highest collision factor of the 2D chunks, or 1 if that is higher. The directory must
+ * be up to date. */
+double tile_peak(tile_locator *grid);
 
 /* locator:publish(key, [id, tiles, surfaces]) and locator:distrust(key); see definitions.lua. */
 int tile_publish(lua_State *L);
@@ -170,5 +237,16 @@ int tile_readers(lua_State *L);
 
 /* locator:cellReader(axes, layer or surface) -> a host function; see definitions.lua. */
 int tile_cell_reader(lua_State *L);
+
+/* path.c, flow.c and sight.c */
+
+/* locator:pathFinder(), locator:flowField(x, y, reach) and locator:sightReader(); see
+ * definitions.lua. */
+int tile_path_finder(lua_State *L);
+int tile_flow_field(lua_State *L);
+int tile_sight_reader(lua_State *L);
+
+/* Registers the metatable of flow fields. */
+void tile_define_flow_field(lua_State *L);
 
 #endif

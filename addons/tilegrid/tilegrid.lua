@@ -9,6 +9,7 @@ local ChunkMap = require "relics.addons.tilegrid.chunkmap"
 local tileBlocks = require "relics.addons.tilegrid.block"
 local components = require "relics.addons.tilegrid.components"
 local handles = require "relics.addons.support.handles" --[[@as relics.addons.Handles]]
+local paths = require "relics.addons.tilegrid.paths" --[[@as relics.tilegrid.Paths]]
 local support = require "relics.addons.support"
 
 local checkInteger, raise = support.checkInteger, support.raise
@@ -352,9 +353,9 @@ local function store(grid, group, name, value, x, y, z)
   local layers = info and info.layers or { tiles = {}, styles = {}, surfaces = {} }
   local block = layers[group][name]
   if block then
-    local changed, wasEncoded = tileBlocks.set(block, cell, value)
+    local changed, mustTouch = tileBlocks.set(block, cell, value)
     if changed then layers.cleanIn = nil end
-    if wasEncoded and info then chunkMap.locator:touch(info.entity) end
+    if mustTouch and info then chunkMap.locator:touch(info.entity) end
     return
   end
   checkName(name, "a layer's name")
@@ -471,6 +472,44 @@ function Grid:setCollision(x, y, value) store(self, "surfaces", "collision", val
 ---@type fun(self: self, x: number, y: number, z: number, value: number)
 function Grid:setCollision3d(x, y, z, value) store(self, "surfaces", "collision", value, x, y, checkZ(z)) end
 
+-- Paths and sight, over the collision of the 2D chunks
+
+--- The centre of a tile, in world units.
+---@alias relics.tilegrid.Point { x: number, y: number }
+
+--- The options of `path`.
+---@class relics.tilegrid.PathOptions
+---@field diagonal? boolean Whether it may take diagonal steps. Default true.
+---@field limit? integer It gives up once it has explored this many tiles.
+
+--- The cheapest ways to one goal, as the map was when the field was made. Both methods give nil where it does not reach.
+---@class relics.tilegrid.FlowField
+--- Returns the unit vector of the next step from the tile at a world position, or 0, 0 at the goal.
+---@field direction fun(self: self, x: number, y: number): number?, number?
+---@field distance fun(self: self, x: number, y: number): number? Returns the cost of the way from there to the goal.
+
+--- Returns the cheapest path between two world positions, with both ends, and its cost; or nil. Entering a tile costs
+--- the step's length in tiles over its collision factor. Walls and missing chunks are closed, and no corner is cut.
+---@param x0 number
+---@param y0 number
+---@param x1 number
+---@param y1 number
+---@param options? relics.tilegrid.PathOptions
+---@return relics.tilegrid.Point[]? path
+---@return number? cost
+function Grid:path(x0, y0, x1, y1, options) return paths.path(self.chunkMap, x0, y0, x1, y1, options) end
+
+--- Finds the way to a world position from every tile whose path there costs at most `reach`.
+---@param x number
+---@param y number
+---@param reach number
+---@return relics.tilegrid.FlowField
+function Grid:flowField(x, y, reach) return paths.flowField(self.chunkMap, x, y, reach) end
+
+--- Returns whether the segment between two world positions meets no wall and no missing chunk.
+---@type fun(self: self, x0: number, y0: number, x1: number, y1: number): boolean
+function Grid:lineOfSight(x0, y0, x1, y1) return paths.lineOfSight(self.chunkMap, x0, y0, x1, y1) end
+
 local newGrid = handles.checkedClass("tile grid", Grid)
 
 --- Makes a grid, which takes over any chunks of its name that the world already has.
@@ -497,6 +536,7 @@ function tilegrid.new(world, options)
   specialise("setElevation", chunkMap.surfaces, "elevation")
   specialise("setCollision", chunkMap.surfaces, "collision")
   addFastReads(grid, chunkMap.locator)
+  paths.addFastPaths(grid, chunkMap.locator)
   return grid
 end
 

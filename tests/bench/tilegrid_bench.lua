@@ -1,4 +1,5 @@
 -- The tile grid, at random positions in a square map of so many tiles, with the default chunk size.
+local luaPaths = require "tests.bench.lua_paths"
 local measure = require "tests.bench.measure"
 local relics = require "relics"
 local tilegrid = require "relics.addons.tilegrid"
@@ -50,5 +51,46 @@ rows[#rows + 1] = {
     end)
   end,
 }
+
+--- A square map of which a quarter is walls and a tenth is mud, as a grid and as a flat array, with routes across it.
+local function maze(side)
+  local grid, factors, routes = tilegrid.new(relics.newWorld()), {}, {}
+  math.randomseed(side)
+  for i = 0, side * side - 1 do
+    local roll = math.random()
+    factors[i + 1] = roll < 0.25 and 0.0 or roll < 0.35 and 0.5 or 1.0
+    grid:setCollision(i % side, i // side, factors[i + 1])
+  end
+  local function any() return math.random(side) - 1 end
+  while #routes < 10 do
+    local route = { any(), any(), any(), any() }
+    if grid:path(table.unpack(route)) then routes[#routes + 1] = route end
+  end
+  return grid, luaPaths(factors, side), routes
+end
+
+for _, diagonal in ipairs { true, false } do
+  rows[#rows + 1] = {
+    name = diagonal and "tile-path" or "tile-path-straight",
+    unit = "x A* in Lua, on 256 by 256 tiles",
+    atLeast = 10,
+    run = function()
+      local grid, luaPath, routes = maze(256)
+      local options = { diagonal = diagonal }
+      local function inLua(r) return luaPath(r[1], r[2], r[3], r[4], diagonal) end
+      local function inC(r) return grid:path(r[1], r[2], r[3], r[4], options) end
+      local function all(find)
+        return function()
+          for _, route in ipairs(routes) do
+            find(route)
+          end
+        end
+      end
+      all(function(route) assert(math.abs(select(2, inLua(route)) - select(2, inC(route))) < 1e-9) end)()
+      local slow, fast = measure.seconds(all(inLua), all(inC))
+      return slow / fast, ("%.0f us a path"):format(fast / #routes * 1e6)
+    end,
+  }
+end
 
 return rows

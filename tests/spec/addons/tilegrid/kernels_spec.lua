@@ -58,6 +58,61 @@ describe("a vector kernel", function()
   end
 end)
 
+describe("searches", function()
+  local function walled(grid)
+    for y = 1, 6 do
+      grid:setCollision(4, y, 0)
+    end
+    return grid
+  end
+
+  for name, case in pairs {
+    lineOfSight = {
+      "vector",
+      function(grid)
+        return function(_, p) p.found = grid:lineOfSight(p.x, p.y, 1, 3) and 2 or -100 end
+      end,
+    },
+    ["a flow field that each tick replaces"] = {
+      "scalar",
+      function(grid, world)
+        local field
+        world:system("aim", { before = "probe", run = function() field = grid:flowField(world:epoch(), 3, 6) end })
+        return function(_, p)
+          local dx, dy = field:direction(p.x, p.y)
+          p.found = dx and field:distance(p.x, p.y) + dx + dy / 4 or -100
+        end
+      end,
+    },
+    path = {
+      "scalar",
+      function(grid)
+        return function(_, p)
+          local path, cost = grid:path(p.x, p.y, 1, 3, { diagonal = p.x > 3, limit = 40 })
+          p.found = path and cost + #path + path[1].x or -100
+        end
+      end,
+    },
+  } do
+    it("compile: " .. name, function()
+      local stats, found = compare(function(grid, world) return case[2](walled(grid), world) end)
+      assert.same({ case[1], 0 }, { stats.tier, stats.exits })
+      assert.equal(-100, math.min(table.unpack(found)))
+      assert.is_true(math.max(table.unpack(found)) > 1)
+    end)
+  end
+
+  it("see a wall that a row has built, and a chunk that it has despawned", function()
+    compare(function(grid)
+      return function(entity, p)
+        p.found = (grid:lineOfSight(p.x, p.y, 1, 3) and 100 or 0) + (select(2, grid:path(p.x, p.y, 1, 3)) or -1)
+        if entity:id() % 50 == 0 then grid:setCollision(2, entity:id() // 50 % 8, entity:id() % 3) end
+        if entity:id() == 333 and grid:chunk(1, 1) then grid:chunk(1, 1):despawn() end
+      end
+    end)
+  end)
+end)
+
 describe("later rows", function()
   it("see a tile that a row has set, and a chunk that it has moved", function()
     compare(function(grid)

@@ -17,6 +17,9 @@ local methods = {
   tileBytes = { "$chunk", "x" },
   setSurface = { "$chunk", "collision", { 1, 2, 3, 4 } },
   surface = { "$chunk", "elevation" },
+  path = { 0, 0, 1, 1, { diagonal = true, limit = 9 } },
+  flowField = { 0, 0, 5 },
+  lineOfSight = { 0, 0, 1, 1 },
 }
 for name, rest in pairs {
   locate = {},
@@ -35,5 +38,5 @@ sweep {
   populate = scene.tilegrid,
   modules = { tilegrid = tilegrid },
   calls = { ["tilegrid.new"] = { "$world", { chunkSize = 2, chunkDepth = 2, tileSize = 0.5, name = "default" } } },
-  objects = { grid = methods },
+  objects = { grid = methods, flowField = { direction = { 1, 1 }, distance = { 1, 1 } } },
 }
