@@ -48,7 +48,7 @@ function ChunkMap.new(world, name, size, depth, tileSize)
   local self = { name = name, byKey = {}, shadowed = {}, freedKeys = {}, bySlot = {}, tiles = {}, surfaces = {} }
   self.locator = newLocator(world, ChunkMetadata, ChunkLayers, size, depth, tileSize)
   self.size, self.depth = math.tointeger(size), math.tointeger(depth)
-  self.query = world:query(ChunkMetadata)
+  self.query = world:query(ChunkMetadata):includeDisabled()
   return setmetatable(self, ChunkMap)
 end
 
