@@ -56,7 +56,7 @@ function scene.tilegrid(s)
   grid:setElevation(0, 0, 0.5)
   s.chunk, s.deepChunk, s.closedGrid = grid:chunk(0, 0), grid:chunk(0, 0, 0), tilegrid.new(s.world, { name = "x" })
   s.closedGrid:close()
-  s.grid = grid
+  s.grid, s.flowField = grid, grid:flowField(0, 0, 5)
 end
 
 function scene.procedural(s)
