@@ -27,9 +27,8 @@ typedef struct handler_call {
     const relics_notice *notice;
 } handler_call;
 
-/* Pushes an event's value, whose entity fields have the handles that it was emitted with, dead or
- * not. If world:emit() attached the original, this copies it. */
-static void push_event(lua_State *L, rlua_world *world, const relics_notice *notice) {
+/* If world:emit() attached the original, this copies it. */
+void rlua_push_event(lua_State *L, rlua_world *world, const relics_notice *notice) {
     relics_any original = world->core->observers.current->attachment;
     if (original) {
         rlua_push_held(L, world, original);
@@ -99,7 +98,7 @@ static void call_handler(lua_State *L, void *argument) {
         return;
     }
     if (notice->kind == RELICS_ON_EVENT) {
-        push_event(L, world, notice);
+        rlua_push_event(L, world, notice);
     } else if (notice->kind != RELICS_ON_RESTORE) {
         rlua_push_handle(L, world, notice->entity);
         if (notice->kind == RELICS_ON_CHANGE) {
@@ -278,23 +277,27 @@ static bool names_dead_entity(lua_State *L, int index, const rlua_world *world) 
     return found;
 }
 
+const rlua_type *rlua_check_event(lua_State *L, int index) {
+    const rlua_value *value = rlua_test(L, index, RLUA_VALUE);
+    const rlua_type *type = value ? value->shape->type : rlua_test(L, index, RLUA_TYPE);
+    if (!type || type->core->role != RELICS_EVENT) {
+        rlua_wrong_argument(L, index, "an event");
+    }
+    return type;
+}
+
 /* world:emit(event) */
 static int world_emit(lua_State *L) {
     rlua_world *world = rlua_check_world(L, 1);
-    const rlua_value *value = rlua_test(L, 2, RLUA_VALUE);
-    const rlua_type *type = value ? value->shape->type : rlua_test(L, 2, RLUA_TYPE);
-    if (!type || type->core->role != RELICS_EVENT) {
-        rlua_wrong_argument(L, 2, "an event");
-    }
+    const rlua_type *type = rlua_check_event(L, 2);
     if (!lua_isnoneornil(L, 3)) {
         rlua_error(L, RELICS_ERR_BAD_ARGUMENT, "emit takes one event, but got %s after it",
                    rlua_describe(L, 3));
     }
     /* A live entity keeps its handle until the event has been delivered, even if it is despawned.
      * The id of any other would not find its handle, so the event carries a copy of the value. */
-    bool attaches = value && type->core->schema.has_entities &&
-                    rl_observed(&world->core->observers, type->core, RELICS_ON_EVENT) &&
-                    names_dead_entity(L, 2, world);
+    bool attaches = type->core->schema.has_entities && rlua_test(L, 2, RLUA_VALUE) &&
+                    rl_event_is_wanted(world->core, type->core) && names_dead_entity(L, 2, world);
     if (attaches) {
         rlua_copy_value(L, 2);
         lua_replace(L, 2);

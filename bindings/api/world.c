@@ -14,6 +14,7 @@ void rlua_world_finalize(rlua_world *world) {
         rlua_loops_abandon(world, true);
         rlua_systems_unregister(core);
         rlua_ticks_unregister(core);
+        rl_tasks_release_all(&core->timers);
         rlua_observers_unregister(world);
     }
     rlua_world_detach(world);
@@ -36,8 +37,8 @@ static size_t check_memory_limit(lua_State *L) {
 
 /* relics.newWorld([options]) -> world */
 static int new_world(lua_State *L) {
-    static const char *const keys[] = {"seed",        "threads", "fixedStep", "maxEntities",
-                                       "memoryLimit", "compile", NULL};
+    static const char *const keys[] = {"seed",        "threads", "fixedStep",     "maxEntities",
+                                       "memoryLimit", "compile", "maxFixedSteps", NULL};
     static const char *const modes[] = {"auto", "never", "scalar", NULL};
     lua_settop(L, 1);
     relics_lua_check_options(L, 1, "newWorld", keys);
@@ -47,6 +48,8 @@ static int new_world(lua_State *L) {
         .fixed_step = rlua_seconds_option(L, 1, "fixedStep"),
         .max_entities = (size_t)rlua_integer_option(L, 1, "maxEntities", 1, UINT32_MAX - 1, 0),
         .memory_limit = check_memory_limit(L),
+        .max_fixed_steps =
+            (unsigned)rlua_integer_option(L, 1, "maxFixedSteps", 1, RL_FIXED_STEPS_LIMIT, 0),
     };
     int compile = rlua_choice_option(L, 1, "compile", modes);
     pace_collector(L, rlua_state_of(L));

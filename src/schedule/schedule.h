@@ -116,6 +116,9 @@ typedef struct rl_post_tick_callback {
 
 typedef RL_VEC(rl_post_tick_callback) rl_post_tick_callbacks;
 
+/* The most that a world's `max_fixed_steps` can be. */
+enum { RL_FIXED_STEPS_LIMIT = 100000 };
+
 /* A world's schedule. Whatever reads `order` or `has_systems` calls rl_systems_order() first. */
 typedef struct rl_schedule {
     RL_VEC(rl_phase) phases;   /* The phases, in running order. */
@@ -130,17 +133,19 @@ typedef struct rl_schedule {
     rl_names only, except; /* The groups that ticks have named so, and no system was in. */
     rl_named_clocks unclaimed; /* Clocks from a load, for systems that are not registered yet. */
     rl_post_tick_callbacks post_tick; /* The callbacks that wait for the end of a tick. */
-    uint64_t version;    /* Rises when a running pass or tick must find its place again. */
-    uint64_t pass;       /* How many passes have begun. A pass runs one phase once. */
-    uint64_t ticks;      /* How many ticks have begun. A load does not change it. */
-    uint64_t epoch;      /* The public count of ticks, which a load restores. */
-    double tick_seconds; /* How long the systems of the last tick took. */
-    double fixed_step;   /* The `dt` of the fixed phase, in seconds. */
-    double backlog;      /* The seconds that do not yet make a whole fixed step. */
-    int quit_code;       /* The code that relics_world_quit() was given. */
-    bool is_ordered;     /* Whether `order` is up to date. */
-    bool quitting;       /* Whether relics_world_quit() has been called. */
-    bool ticking;        /* Whether a tick or a single phase is running. */
+    uint64_t version;         /* Rises when a running pass or tick must find its place again. */
+    uint64_t pass;            /* How many passes have begun. A pass runs one phase once. */
+    uint64_t ticks;           /* How many ticks have begun. A load does not change it. */
+    uint64_t epoch;           /* The public count of ticks, which a load restores. */
+    double tick_seconds;      /* How long the systems of the last tick took. */
+    double fixed_step;        /* The `dt` of the fixed phase, in seconds. */
+    double backlog;           /* The seconds that do not yet make a whole fixed step. */
+    double dropped_seconds;   /* The time of all the fixed steps that were past the cap. */
+    unsigned max_fixed_steps; /* The most fixed steps in one tick. */
+    int quit_code;            /* The code that relics_world_quit() was given. */
+    bool is_ordered;          /* Whether `order` is up to date. */
+    bool quitting;            /* Whether relics_world_quit() has been called. */
+    bool ticking;             /* Whether a tick or a single phase is running. */
 } rl_schedule;
 
 /* Phases (phases.c). */

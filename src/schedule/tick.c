@@ -1,6 +1,6 @@
-/* Running systems. Start at relics_world_tick(). A tick runs each phase in order, and then the
- * post-tick callbacks. The fixed phase runs once for each whole fixed step that has accumulated, up
- * to RELICS_MAX_FIXED_STEPS; time beyond that is dropped.
+/* Running systems. Start at relics_world_tick(). A tick fires the timers that are due, runs each
+ * phase in order, and then the post-tick callbacks. The fixed phase runs once for each whole fixed
+ * step that has accumulated, up to the world's cap; time beyond that is dropped.
  *
  * Each system runs in its own scope, which is flushed when it returns, so the next system sees its
  * changes. A failure ends the tick, unless the error handler accepts it; the system is then
@@ -13,9 +13,6 @@
 #include "src/world/change.h"
 
 #include <math.h>
-
-/* Times closer than this many seconds are equal, so that ten ticks of 0.1 make a second. */
-#define TOLERANCE 1e-9
 
 /* A phase that a system adds can run in the same tick, and add another. This ends such a chain. */
 enum { MAX_NEW_PHASES = 1000 };
@@ -39,7 +36,7 @@ static bool may_run(const relics_system *system, const relics_tick_desc *groups)
 
 /* Subtracts all whole steps from `*time`, and returns how many there were. */
 static double take_steps(double *time, double step) {
-    double steps = floor((*time + TOLERANCE) / step);
+    double steps = floor((*time + RL_TIME_TOLERANCE) / step);
     double left_over = *time - steps * step;
     *time = left_over > 0 && left_over < step ? left_over : 0;
     return steps;
@@ -156,14 +153,30 @@ static relics_status run_phase(relics_world *world, const relics_string *phase, 
     return RELICS_OK;
 }
 
-/* Runs all the phases of one tick. */
+/* Adds `dt` to the backlog, and takes out the fixed steps of one tick. */
+static unsigned take_fixed_steps(rl_schedule *schedule, double dt) {
+    double backlog = schedule->backlog += dt;
+    double due = take_steps(&schedule->backlog, schedule->fixed_step);
+    if (due <= schedule->max_fixed_steps) {
+        return (unsigned)due;
+    }
+    double dropped = (due - schedule->max_fixed_steps) * schedule->fixed_step;
+    schedule->dropped_seconds += isfinite(dropped) ? dropped : backlog;
+    return schedule->max_fixed_steps;
+}
+
+/* Runs the timers and all the phases of one tick. */
 static relics_status run_phases(relics_world *world, double dt, const relics_tick_desc *groups,
                                 double *last_time) {
     rl_schedule *schedule = &world->schedule;
     uint64_t tick = ++schedule->ticks;
-    schedule->backlog += dt;
-    double due = take_steps(&schedule->backlog, schedule->fixed_step);
-    int steps = due < RELICS_MAX_FIXED_STEPS ? (int)due : RELICS_MAX_FIXED_STEPS;
+    unsigned steps = take_fixed_steps(schedule, dt);
+    world->timers.now = rl_time_after(world->timers.now, dt);
+    if (rl_timer_is_due(&world->timers)) {
+        relics_status status = rl_timers_fire(world);
+        *last_time = rl_steady_seconds();
+        RL_TRY(status);
+    }
     uint32_t phases_left = schedule->phases.count + MAX_NEW_PHASES;
     for (uint32_t at = 0; at < schedule->phases.count; at++) {
         rl_systems_order(world);
@@ -179,7 +192,7 @@ static relics_status run_phases(relics_world *world, double dt, const relics_tic
         }
         uint64_t version = schedule->version;
         /* `phase` is a copy, so its `tick` says whether it ran before being moved here. */
-        for (int run = phase.fixed ? steps : 1; run && phase.tick != tick; run--) {
+        for (unsigned run = phase.fixed ? steps : 1; run && phase.tick != tick; run--) {
             RL_TRY(run_phase(world, phase.name, phase.fixed ? schedule->fixed_step : dt, groups,
                              last_time));
         }

@@ -84,12 +84,24 @@ static void undo_event(relics_world *world, const rl_undo *entry) {
     world->observers.extra_work = entry->old;
 }
 
+static void undo_timer(relics_world *world, const rl_undo *entry) {
+    (void)entry;
+    rl_timer *timer = rl_map_get_pointer(&world->timers.by_id, world->timers.last_id--);
+    rl_timers_remove(&world->timers, timer);
+    rl_timer_free(world, timer);
+}
+
+static void undo_timer_cancel(relics_world *world, const rl_undo *entry) {
+    rl_timers_add(&world->timers, entry->timer, entry->flag);
+}
+
 void rl_journal_rollback(relics_world *world, uint32_t mark) {
     static void (*const undo[])(relics_world *, const rl_undo *) = {
         [RL_UNDO_CELL] = undo_cell,       [RL_UNDO_SPAWN] = undo_spawn,
         [RL_UNDO_DESPAWN] = undo_despawn, [RL_UNDO_CHANGE] = undo_change,
         [RL_UNDO_CANCEL] = undo_cancel,   [RL_UNDO_UNSHARE] = undo_unshare,
         [RL_UNDO_EDGE] = undo_edge,       [RL_UNDO_EVENT] = undo_event,
+        [RL_UNDO_TIMER] = undo_timer,     [RL_UNDO_TIMER_CANCEL] = undo_timer_cancel,
     };
     rl_journal *journal = &world->journal;
     if (journal->entries.count <= mark) {
@@ -114,6 +126,8 @@ void rl_journal_release(relics_world *world) {
             rl_cell_release(world, entry->cell_kind, &entry->old);
         } else if (entry->kind == RL_UNDO_CANCEL && entry->flag) {
             rl_box_release(world, world->stage.changes.items[entry->index - 1].box);
+        } else if (entry->kind == RL_UNDO_TIMER_CANCEL) {
+            rl_timer_free(world, entry->timer);
         }
     }
 }

@@ -1,12 +1,12 @@
 /* The journal: an undo log of the changes made inside a lock, so that a scalar kernel can take back
  * a row that it cannot finish.
  *
- * While the journal is on, spawning, cloning, setting, patching, removing, despawning, emitting and
- * rl_write_cells() record how to undo themselves. They reserve room for that with the rest of their
- * memory, so a call that fails has changed nothing that a rollback would not restore. A call that
- * would run a validator or a query's filter fails with RELICS_ERR_BUSY instead. Nothing else is
- * recorded: not random draws, rl_write_unwatched(), rl_write_rows() or what a `changed` query has
- * seen. */
+ * While the journal is on, spawning, cloning, setting, patching, removing, despawning, emitting,
+ * setting a timer, rl_timer_cancel_undoably() and rl_write_cells() record how to undo themselves.
+ * They reserve room for that with the rest of their memory, so a call that fails has changed
+ * nothing that a rollback would not restore. A call that would run a validator or a query's filter
+ * fails with RELICS_ERR_BUSY instead. Nothing else is recorded: not random draws,
+ * rl_write_unwatched(), rl_write_rows() or what a `changed` query has seen. */
 #ifndef RL_WORLD_JOURNAL_H
 #define RL_WORLD_JOURNAL_H
 
@@ -27,7 +27,10 @@ typedef enum rl_undo_kind {
     RL_UNDO_UNSHARE,
     /* A change to the edge `index`, whose flags were `other` and which followed `previous`. */
     RL_UNDO_EDGE,
-    RL_UNDO_EVENT /* The newest queued event. `old` was the observers' `extra_work`. */
+    RL_UNDO_EVENT, /* The newest queued event. `old` was the observers' `extra_work`. */
+    RL_UNDO_TIMER, /* The setting of the newest timer. */
+    /* The cancelling of `timer`, which the entry owns. `flag`: it had been admitted. */
+    RL_UNDO_TIMER_CANCEL
 } rl_undo_kind;
 
 /* One entry of the journal. */
@@ -39,6 +42,7 @@ typedef struct rl_undo {
     union {
         void *cell;
         rl_box *box;
+        rl_timer *timer;
         struct {
             uint32_t index, other;
         };

@@ -1,6 +1,6 @@
-/* Spawning, despawning, setting, removing, emitting and drawing random numbers, and the world's
- * other methods. Each effect is the call of the core that the bindings would make, in the same
- * order, and the world's journal can take it back. */
+/* Spawning, despawning, setting, removing, emitting, timers and drawing random numbers, and the
+ * world's other methods. Each effect is the call of the core that the bindings would make, in the
+ * same order, and the world's journal can take it back. */
 #include "bindings/compiler/scalar/compiler.h"
 
 enum {
@@ -11,13 +11,18 @@ enum {
     METHOD_SAVING = 25,
 };
 
-/* Whether the arguments from `first` on are all types, or values in buffers. */
+/* Resolves an argument, and returns whether it is a type, or a value in a buffer. */
+static bool is_value(sk_compiler *c, sk_value *argument) {
+    int class;
+    *argument = sk_resolve(c, *argument, &class);
+    return argument->kind == SK_TYPE || (argument->kind == SK_VALUE && !argument->place);
+}
+
+/* Whether is_value() holds for all the arguments from `first` on. */
 static bool are_values(sk_compiler *c, sk_call *call, int first) {
     bool are_plain = true;
     for (int i = first; i < call->count; i++) {
-        int class;
-        sk_value value = call->args[i] = sk_resolve(c, call->args[i], &class);
-        are_plain &= value.kind == SK_TYPE || (value.kind == SK_VALUE && !value.place);
+        are_plain &= is_value(c, &call->args[i]);
     }
     return are_plain;
 }
@@ -163,6 +168,52 @@ static void world_emit(sk_compiler *c, sk_call *call, int detail) {
     }
 }
 
+/* The operands are the seconds, the event and, if there is one, the owner. */
+static int set_timer(sk_machine *m, const sk_op *op) {
+    relics_value event = to_core(op->args[1]);
+    relics_entity owner = op->count > 2 ? sk_arg(m, op, 2)->entity : 0;
+    relics_timer id;
+    if ((op->count > 2 && !owner) || !sk_begin_change(m, 0) ||
+        relics_timer_after(m->core, sk_arg(m, op, 0)->number, &event, owner, &id) != RELICS_OK) {
+        return SK_FAIL;
+    }
+    sk_at(m, op->a)->integer = (int64_t)id;
+    return 0;
+}
+
+static void world_after(sk_compiler *c, sk_call *call, int detail) {
+    (void)detail;
+    bool has_owner = call->count > 3 && call->args[3].kind != SK_NIL;
+    if (call->args[0].kind != SK_WORLD || call->count < 3 ||
+        (has_owner && call->args[3].kind != SK_ENTITY)) {
+        sk_refuse_error(c);
+    }
+    if (!is_value(c, &call->args[2])) {
+        sk_call_foreign_change(c, call);
+        return;
+    }
+    call->args[1] = sk_to_float(c, call->args[1]);
+    int to = sk_into(c, call->index);
+    emit_change(c, set_timer, to, call->args + 1, 2 + has_owner);
+    sk_give(call, sk_placed(SK_INTEGER, to));
+}
+
+/* The outcome is whether the timer was waiting. */
+static int cancel_timer(sk_machine *m, const sk_op *op) {
+    return sk_begin_change(m, 0) && rl_journal_reserve(m->core, 1)
+               ? rl_timer_cancel_undoably(m->core, (relics_timer)sk_arg(m, op, 0)->integer)
+               : SK_FAIL;
+}
+
+static void world_cancel(sk_compiler *c, sk_call *call, int detail) {
+    (void)detail;
+    if (call->args[0].kind != SK_WORLD) {
+        sk_refuse_error(c);
+    }
+    sk_value id = sk_to_integer(c, call->args[1]);
+    sk_give(call, sk_boolean(c, sk_test(c, emit_change(c, cancel_timer, 0, &id, 1))));
+}
+
 static void call_change(sk_compiler *c, sk_call *call, int detail) {
     (void)detail;
     sk_call_foreign_change(c, call);
@@ -236,9 +287,25 @@ static void world_read(sk_compiler *c, sk_call *call, int which) {
     sk_give(call, sk_placed(SK_INTEGER, to));
 }
 
+static int read_time(sk_machine *m, const sk_op *op) {
+    sk_at(m, op->a)->number = relics_world_time(m->core);
+    return 0;
+}
+
+static void world_time(sk_compiler *c, sk_call *call, int detail) {
+    (void)detail;
+    check_world(c, call);
+    int to = sk_into(c, call->index);
+    sk_emit_helper(c, read_time, 2, to, NULL, 0);
+    sk_give(call, sk_placed(SK_FLOAT, to));
+}
+
 const sk_builtin sk_effects[] = {
     {"world:spawn", world_spawn, 0},
     {"world:emit", world_emit, 0},
+    {"world:after", world_after, 0},
+    {"world:cancel", world_cancel, 0},
+    {"world:time", world_time, 0},
     {"entity:set", entity_set, false},
     {"entity:patch", entity_set, true},
     {"entity:remove", entity_remove, 0},

@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-/* The most times that "fixedUpdate" runs in one tick. A longer backlog is dropped. */
+/* The most times that "fixedUpdate" runs in one tick, unless the world has a `max_fixed_steps`. A
+ * longer backlog is dropped. */
 #define RELICS_MAX_FIXED_STEPS 8
 
 /* A registered system. Its world owns it. */
@@ -111,14 +112,15 @@ typedef struct relics_tick_desc {
     relics_names except;      /* The groups that do not run. */
 } relics_tick_desc;
 
-/* Adds one to the epoch and runs the phases for `dt` seconds, which must be finite and not
- * negative. `desc` may be NULL. A failure ends the tick, with the world consistent, unless there is
- * an error handler. It is RELICS_ERR_BUSY inside a system, observer or loop. */
+/* Adds one to the epoch and `dt` to the time, fires the timers that are due, and runs the phases.
+ * `dt` must be finite and not negative. `desc` may be NULL. A failure ends the tick, with the world
+ * consistent, unless there is an error handler. It is RELICS_ERR_BUSY inside a system, observer or
+ * loop. */
 RELICS_API relics_status relics_world_tick(relics_world *world, double dt,
                                            const relics_tick_desc *desc);
 
-/* As relics_world_tick(), but runs only the named phase, once, and leaves the epoch and the
- * fixed-step backlog alone. */
+/* As relics_world_tick(), but runs only the named phase, once, and leaves the epoch, the time and
+ * the fixed-step backlog alone. */
 RELICS_API relics_status relics_world_run_phase(relics_world *world, const char *phase, double dt);
 
 /* Returns the epoch: the number of ticks begun so far. It is saved and restored with the world. */
