@@ -5,10 +5,6 @@
  * passes over those that were set while it was firing, however early their times are. */
 #include "src/world/timers.h"
 
-static bool is_earlier(const rl_timer *a, const rl_timer *b) {
-    return a->due < b->due || (a->due == b->due && a->order < b->order);
-}
-
 static void place(rl_timers *timers, rl_timer *timer, uint32_t position) {
     timers->queue.items[position] = timer;
     timer->position = position;
@@ -17,13 +13,13 @@ static void place(rl_timers *timers, rl_timer *timer, uint32_t position) {
 /* Fills the hole at `at` in the heap with `timer`, and sifts that up or down. */
 static void sift(rl_timers *timers, rl_timer *timer, uint32_t at) {
     rl_timer *const *heap = timers->queue.items;
-    for (; at && is_earlier(timer, heap[(at - 1) / 2]); at = (at - 1) / 2) {
+    for (; at && rl_timer_is_earlier(timer, heap[(at - 1) / 2]); at = (at - 1) / 2) {
         place(timers, heap[(at - 1) / 2], at);
     }
     while (at < timers->admitted / 2) {
         uint32_t child = 2 * at + 1;
-        child += child + 1 < timers->admitted && is_earlier(heap[child + 1], heap[child]);
-        if (!is_earlier(heap[child], timer)) {
+        child += child + 1 < timers->admitted && rl_timer_is_earlier(heap[child + 1], heap[child]);
+        if (!rl_timer_is_earlier(heap[child], timer)) {
             break;
         }
         place(timers, heap[child], at);

@@ -97,6 +97,11 @@ void rl_timers_disown(rl_timers *timers, rl_timer *timer);
 /* Admits the entries that were held back. */
 void rl_timers_admit_all(rl_timers *timers);
 
+/* Whether `a` fires before `b`. */
+static inline bool rl_timer_is_earlier(const rl_timer *a, const rl_timer *b) {
+    return a->due < b->due || (a->due == b->due && a->order < b->order);
+}
+
 /* Whether the time of the earliest admitted entry has come. */
 static inline bool rl_timer_is_due(const rl_timers *timers) {
     return timers->admitted && timers->queue.items[0]->due <= timers->now + RL_TIME_TOLERANCE;

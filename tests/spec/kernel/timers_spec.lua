@@ -60,7 +60,7 @@ describe("timers in a scalar kernel", function()
         rearm(world, e, b)
         if e:id() % 16 == 0 then leave() end
       end)
-      assert.is_true(stats.totalExits > 0 and stats.totalExits < SIZE / 4, stats.totalExits..stats.reason..stats.totalTier)
+      assert.same({ "scalar", leave == time and SIZE // 16 or 0 }, { stats.totalTier, stats.totalExits })
     end
   end)
 
