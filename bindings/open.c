@@ -98,7 +98,7 @@ static int build_library(lua_State *L) {
         rlua_open_walks,        rlua_open_terms,     rlua_open_queries, rlua_open_bulk,
         rlua_open_iterators,    rlua_open_columns,   rlua_open_indexes, rlua_open_systems,
         rlua_open_ticks,        rlua_open_observers, rlua_open_cursors, rlua_open_each,
-        rlua_open_instances,    rlua_open_disabling,
+        rlua_open_instances,    rlua_open_disabling, rlua_open_timers,  rlua_open_tasks,
     };
     static const luaL_Reg native[] = {{"raise", native_raise}, {NULL, NULL}};
     relics_registry *registry = lua_touserdata(L, 1);

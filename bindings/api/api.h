@@ -70,7 +70,27 @@ void rlua_ticks_unregister(relics_world *core);
 /* Adds the methods for ticks, phases and groups. */
 void rlua_open_ticks(lua_State *L, rlua_state *state);
 
+/* timers.c */
+
+/* Returns the id of the live entity of `world` at `index`, or zero for nil. Otherwise it raises. */
+relics_entity rlua_owner_id(lua_State *L, int index, const rlua_world *world);
+
+/* Adds the methods for the time and timers. */
+void rlua_open_timers(lua_State *L, rlua_state *state);
+
+/* tasks.c */
+
+/* Defines the task class, and adds world:start(), relics.wait() and relics.waitFor(). */
+void rlua_open_tasks(lua_State *L, rlua_state *state);
+
 /* observer.c */
+
+/* Returns the type of the event at `index`, which is a value or a type. Otherwise it raises. */
+const rlua_type *rlua_check_event(lua_State *L, int index);
+
+/* Pushes the value of the event that is being delivered. Its entity fields have the handles that it
+ * was emitted with, dead or not. */
+void rlua_push_event(lua_State *L, rlua_world *world, const relics_notice *notice);
 
 /* Returns the core's observer for the userdata at `index`, or NULL once it has been removed. Raises
  * if the value is not an observer. */

@@ -25,6 +25,10 @@ static int world_stats(lua_State *L) {
     rlua_set_integer(L, "bytes", stats.bytes);
     rlua_set_integer(L, "systems", stats.systems);
     rlua_set_integer(L, "observers", stats.observers);
+    rlua_set_integer(L, "timers", stats.timers);
+    rlua_set_integer(L, "tasks", stats.tasks);
+    lua_pushnumber(L, stats.dropped_seconds);
+    lua_setfield(L, -2, "droppedSeconds");
     lua_pushnumber(L, stats.tick_seconds);
     lua_setfield(L, -2, "tickSeconds");
     return 1;

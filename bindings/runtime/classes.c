@@ -4,8 +4,8 @@
 
 const char *rlua_class_name(rlua_class class) {
     static const char *const names[RLUA_CLASSES] = {
-        "world", "entity", "type", "value",  "view",  "cursor", "array",    "field",
-        "term",  "query",  "loop", "column", "index", "system", "observer", "guard",
+        "world", "entity", "type",   "value", "view",   "cursor",   "array", "field", "term",
+        "query", "loop",   "column", "index", "system", "observer", "task",  "guard",
     };
     return names[class];
 }

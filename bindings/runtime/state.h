@@ -34,6 +34,7 @@ typedef enum rlua_class {
     RLUA_INDEX,
     RLUA_SYSTEM,
     RLUA_OBSERVER,
+    RLUA_TASK,
     RLUA_GUARD,
     RLUA_CLASSES
 } rlua_class;
@@ -43,6 +44,7 @@ typedef enum rlua_class {
 typedef struct rlua_world rlua_world;
 typedef struct rlua_limits rlua_limits;
 typedef struct rlua_report rlua_report;
+typedef struct rlua_task rlua_task;
 typedef struct rlua_loop_hooks rlua_loop_hooks;
 
 /* The stack indices of the values on a state's reference stack. */
@@ -73,6 +75,7 @@ typedef struct rlua_state {
     bool has_traceback; /* RLUA_STATE_TRACED has been set since the last callback began. */
     const rlua_loop_hooks *loop_hooks; /* How the compiler takes over `for` loops. */
     rlua_report *report; /* That of the innermost running system or observer, or NULL. */
+    rlua_task *task;     /* The innermost task that is running, or NULL. */
     int recent_loops;    /* A Lua registry reference to a cache of `for` loops, or zero. */
     int64_t loop_debt;   /* The `debt` of rlua_push_loop_prototype(). */
 } rlua_state;

@@ -23,6 +23,18 @@ static inline lua_State *rlua_new_lua_state(lua_Alloc alloc, void *context) {
 #endif
 }
 
+/* Closes a coroutine and its to-be-closed variables. Before Lua 5.4.6 the call had another name. */
+static inline int rlua_close_thread(lua_State *thread, lua_State *from) {
+#if LUA_VERSION_RELEASE_NUM >= 50406
+    return lua_closethread(thread, from);
+#elif LUA_VERSION_RELEASE_NUM == 50405
+    return lua_resetthread(thread, from);
+#else
+    (void)from;
+    return lua_resetthread(thread);
+#endif
+}
+
 /* Has the collector do the work that allocating so many kilobytes, at least one, would cause. */
 static inline void rlua_step_collector(lua_State *L, size_t kilobytes) {
 #if RLUA_LUA_55

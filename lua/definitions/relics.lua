@@ -78,6 +78,7 @@ function relics.types() end
 ---@field seed? integer The seed of `world:random`.
 ---@field threads? integer How many threads may share a kernel.
 ---@field fixedStep? number The seconds between runs of `fixedUpdate`; 1/60 by default.
+---@field maxFixedSteps? integer The most runs of `fixedUpdate` in one tick; 8 by default.
 ---@field maxEntities? integer A spawn past this many live entities raises `limit`.
 ---@field memoryLimit? integer The most memory that the core may hold for the world, in bytes.
 ---@field compile? "auto"|"never"|"scalar" "never" compiles nothing in this world, and "scalar" no vector kernels.
@@ -103,6 +104,16 @@ function relics.targeting(relationship, target) end
 ---@param component relics.Component
 ---@return relics.Term
 function relics.via(relationship, component) end
+
+--- In a task, waits until the first tick that is at least `seconds` later, or else until the next tick.
+---@param seconds? number
+function relics.wait(seconds) end
+
+--- In a task, waits for the next event of a type that passes `test`, and returns it.
+---@param event relics.Event
+---@param test? fun(event: any): any
+---@return any
+function relics.waitFor(event, test) end
 
 --- The named snapshots in a folder, newest first.
 ---@param dir string

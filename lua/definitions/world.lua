@@ -21,6 +21,9 @@ function World:close() end
 ---@field noticesByKind table<string, integer> `notices`, split by kind, such as `add` or `despawn`.
 ---@field pending integer The events that are queued for observers until the next commit.
 ---@field tickSeconds number How long the last tick took.
+---@field droppedSeconds number The time that `fixedUpdate` has lost to `maxFixedSteps`.
+---@field timers integer The timers that are waiting.
+---@field tasks integer The tasks that have not been cleaned up.
 
 --- Counts, memory and time.
 ---@return relics.WorldStats

@@ -107,6 +107,7 @@ local function loadScript(transaction, path)
     systems = {},
     indexes = {},
     observers = {},
+    tasks = {},
     cleanups = {},
     onces = {},
     lateModules = {},

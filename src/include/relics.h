@@ -19,6 +19,7 @@
 #include "relics/query.h"
 #include "relics/schedule.h"
 #include "relics/snapshot.h"
+#include "relics/timer.h"
 #include "relics/track.h"
 #include "relics/type.h"
 #include "relics/world.h"

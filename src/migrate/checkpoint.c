@@ -59,6 +59,7 @@ static bool back_up_prefabs(const rl_checkpoint *point) {
 
 relics_status rl_checkpoint_begin(rl_checkpoint *point, relics_world *world) {
     *point = (rl_checkpoint){.world = world, .number = ++world->checkpoint_count};
+    point->timers = (rl_timers_mark){world->timers.calls, world->timers.last_id};
     relics_world_retain(world);
     world->heap.limit_bypasses++; /* A script must be replaceable in a world that it has filled. */
     bool ok = remember_order(point) && back_up_prefabs(point);
@@ -136,6 +137,7 @@ relics_status rl_checkpoint_restore(const rl_checkpoint *point) {
             backup->values = (rl_prefab_values){0};
         }
     }
+    rl_timers_undo(world, point->timers);
     restore_phases(point);
     return restore_system_order(point);
 }

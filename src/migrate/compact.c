@@ -67,6 +67,9 @@ static relics_status compact(relics_world *world) {
     rl_trackers_compact(world);
     rl_tables_compact(&world->store);
     compact_graph(world);
+    RL_SHRINK(&world->heap, world->timers.queue);
+    rl_map_shrink(&world->heap, &world->timers.by_id);
+    rl_map_shrink(&world->heap, &world->timers.by_owner);
     rl_any_pool_compact(&world->heap, &world->anys);
     rl_strings_compact(world->registry);
     rl_world_store_changed(world);

@@ -53,6 +53,7 @@ typedef struct rl_checkpoint {
     uint64_t number;         /* Marks its own entries in the world's `prefab_backups`. */
     rl_names systems;        /* The names of the systems, in the order of their registration. */
     RL_VEC(rl_phase) phases; /* Copies of the phases, each with a reference to its name. */
+    rl_timers_mark timers;   /* Tells the timers and tasks of the script from the older ones. */
 } rl_checkpoint;
 
 /* Takes a checkpoint, even at the memory limit. Call rl_checkpoint_free() even if this fails. */

@@ -11,7 +11,7 @@
 #include "src/world/world.h"
 
 bool rl_world_holds(relics_world *world, const relics_type *type) {
-    if (rl_tables_with(&world->store, type)) {
+    if (rl_tables_with(&world->store, type) || rl_timers_hold(&world->timers, type)) {
         return true;
     }
     if (type->role == RELICS_RELATIONSHIP && world->store.graph.linked) {
@@ -110,6 +110,7 @@ relics_status rl_rebuild_prepare(rl_rebuild *rebuild) {
     world->clock++;
     relics_status status = rl_rebuild_edges(rebuild);
     status = status == RELICS_OK ? rl_rebuild_tables(rebuild) : status;
+    status = status == RELICS_OK ? rl_rebuild_timers(rebuild) : status;
     /* A shared box is converted once, for its first holder. Backups, which keep no fields, come
      * last, so they cannot reset a value that an entity or a prefab shares. */
     const rl_prefab *prefab;
@@ -159,6 +160,7 @@ void rl_rebuild_apply(rl_rebuild *rebuild) {
     retype_values(&rebuild->prefab_values, type, pending);
     rl_rebuild_apply_edges(rebuild);
     rl_rebuild_apply_tables(rebuild);
+    rl_rebuild_apply_timers(rebuild);
     if (rebuild->dropped.count) {
         rl_world_store_changed(world); /* Any entity's matches may have changed. */
     }
@@ -172,6 +174,7 @@ void rl_rebuild_free(rl_rebuild *rebuild) {
     }
     rl_prefab_values_free(rebuild->world, &rebuild->prefab_values);
     rl_boxes_release(rebuild->world, &rebuild->payloads);
+    rl_boxes_release(rebuild->world, &rebuild->events);
     rl_map_free(&rebuild->world->heap, &rebuild->dropped);
     RL_VEC_FREE(&rebuild->world->heap, rebuild->replaced);
     RL_VEC_FREE(&rebuild->world->heap, rebuild->places);

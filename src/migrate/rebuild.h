@@ -30,12 +30,13 @@ typedef struct rl_rebuild {
     /* The converted values of prefabs and backups, in the order of rl_prefab_or_backup(). After
      * rl_rebuild_apply(), the values that they replaced. */
     rl_prefab_values prefab_values;
+    rl_map events; /* Maps a timer's id to its converted event, and later to its old one. */
     rl_map shared; /* Maps a shared box to its conversion, so that its holders still share one. */
     RL_VEC(rl_signature_entry) signature; /* Scratch space for a new table's signature. */
 } rl_rebuild;
 
-/* Whether a world has any table, edge, prefab or prefab backup that is laid out for the type. It is
- * also true if there is no memory to find out. */
+/* Whether a world has any table, edge, timer, prefab or prefab backup that is laid out for the
+ * type. It is also true if there is no memory to find out. */
 bool rl_world_holds(relics_world *world, const relics_type *type);
 
 /* Makes the copy, or fails if a value or an edge does not fit the pending type. Call
@@ -67,6 +68,17 @@ relics_status rl_rebuild_tables(rl_rebuild *rebuild);
 
 /* Moves the copies into the world's store, and frees the tables that they replace. */
 void rl_rebuild_apply_tables(rl_rebuild *rebuild);
+
+/* ---- rebuild_timers.c ---- */
+
+/* Whether any timer has an event of the type. */
+bool rl_timers_hold(const rl_timers *timers, const relics_type *type);
+
+/* The third step of rl_rebuild_prepare(): sets `events`. */
+relics_status rl_rebuild_timers(rl_rebuild *rebuild);
+
+/* Exchanges the timers' events with the converted ones. */
+void rl_rebuild_apply_timers(rl_rebuild *rebuild);
 
 /* ---- convert_value.c ---- */
 

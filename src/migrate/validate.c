@@ -352,6 +352,25 @@ static relics_status check_prefabs(rl_validator *run) {
     return RELICS_OK;
 }
 
+static relics_status check_timers(rl_validator *run) {
+    const rl_timers *timers = &run->world->timers;
+    size_t tasks = 0;
+    for (uint32_t i = 0; i < timers->queue.count; i++) {
+        const rl_timer *timer = timers->queue.items[i];
+        EXPECT(timer->position == i && timer->id <= timers->last_id, "timer", timer->id);
+        EXPECT(!i || i >= timers->admitted || timers->queue.items[(i - 1) / 2]->due <= timer->due,
+               "timer", timer->id);
+        EXPECT(!timer->owner || rl_record_find(run->store, timer->owner), "timer", timer->id);
+        EXPECT(!timer->id || rl_map_get_pointer(&timers->by_id, timer->id) == timer, "timer",
+               timer->id);
+        RL_TRY(check_box(run, timer->event, timer->event ? timer->event->type : NULL));
+        tasks += !timer->event;
+    }
+    EXPECT(tasks == run->world->tasks.count && tasks + timers->by_id.count == timers->queue.count,
+           "count of tasks", tasks);
+    return RELICS_OK;
+}
+
 /* When nothing is staged and no scope is open, every reference to a box has been seen, so a higher
  * count is a leak. */
 static relics_status check_leaks(rl_validator *run) {
@@ -368,8 +387,8 @@ static relics_status check_leaks(rl_validator *run) {
 
 relics_status relics_world_validate(relics_world *world) {
     static relics_status (*const checks[])(rl_validator *) = {
-        check_records, check_adjacencies, check_edges, check_tables,
-        check_stage,   check_prefabs,     check_leaks, rl_check_caches,
+        check_records, check_adjacencies, check_edges, check_tables,    check_stage,
+        check_prefabs, check_timers,      check_leaks, rl_check_caches,
     };
     RL_TRY(rl_world_ready(world));
     rl_validator run = {.world = world,

@@ -35,6 +35,8 @@ typedef enum rl_section {
     RL_PREFABS, /* The prefabs, with their values. */
     RL_ROWS,    /* The entities and their components, in loop order. */
     RL_EDGES,   /* The edges and their payloads. */
+    RL_TIME,    /* The world's time. A hash leaves it out. */
+    RL_TIMERS,  /* The last id of a timer, and the timers that are waiting. */
     RL_SHARED,  /* The values of shared components. */
     RL_STRINGS, /* The texts of string fields. */
     RL_SEEN,    /* What systems' `changed` queries have seen. It is left out if none has run. */
@@ -45,9 +47,9 @@ typedef enum rl_section {
 /* Returns the four letters that start a section. */
 static inline const char *rl_section_tag(rl_section section) {
     static const char tags[RL_SECTIONS][RL_TAG_SIZE + 1] = {
-        [RL_TYPES] = "TYPE", [RL_CLOCKS] = "CLCK", [RL_SLOTS] = "SLOT",  [RL_PREFABS] = "PRFB",
-        [RL_ROWS] = "ROWS",  [RL_EDGES] = "EDGE",  [RL_SHARED] = "SHRD", [RL_STRINGS] = "STRS",
-        [RL_SEEN] = "SEEN",  [RL_SCRIPT] = "SCRP",
+        [RL_TYPES] = "TYPE",  [RL_CLOCKS] = "CLCK",  [RL_SLOTS] = "SLOT", [RL_PREFABS] = "PRFB",
+        [RL_ROWS] = "ROWS",   [RL_EDGES] = "EDGE",   [RL_TIME] = "TIME",  [RL_TIMERS] = "TIMR",
+        [RL_SHARED] = "SHRD", [RL_STRINGS] = "STRS", [RL_SEEN] = "SEEN",  [RL_SCRIPT] = "SCRP",
     };
     return tags[section];
 }

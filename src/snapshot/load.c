@@ -64,6 +64,7 @@ relics_status rl_load_build(rl_load *load, relics_world *world, const void *byte
         {RL_TYPES, rl_load_types},     {RL_CLOCKS, load_clocks},    {RL_SLOTS, rl_load_slots},
         {RL_STRINGS, rl_load_strings}, {RL_SHARED, rl_load_shared}, {RL_PREFABS, rl_load_prefabs},
         {RL_EDGES, rl_load_edges},     {RL_ROWS, rl_load_rows},     {RL_SEEN, rl_load_seen},
+        {RL_TIME, rl_load_time},       {RL_TIMERS, rl_load_timers},
     };
     *load = (rl_load){.world = world,
                       .heap = &world->registry->heap,
@@ -127,6 +128,9 @@ void rl_load_apply(rl_load *load) {
     if (!load->options.imports) {
         apply_clocks(load);
     }
+    rl_timers old = load->world->timers;
+    load->world->timers = load->timers;
+    load->timers = old;
     rl_plans_mark_dead_targets(load->world, &load->store);
     rl_world_exchange_store(load->world, &load->store);
 }
@@ -148,6 +152,7 @@ void rl_load_free(rl_load *load) {
     for (uint32_t i = 0; i < load->prefabs.count; i++) {
         rl_prefab_values_free(world, &load->prefabs.items[i].values);
     }
+    rl_timers_free(world, &load->timers);
     rl_named_clocks_free(world, &load->clocks);
     RL_VEC_FREE(load->heap, load->types);
     RL_VEC_FREE(load->heap, load->sources);

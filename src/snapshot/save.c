@@ -35,6 +35,7 @@ static void number_types(rl_save *save) {
             rl_save_use_type(save, values->items[j].box->type);
         }
     }
+    rl_save_timer_types(save);
     qsort((void *)save->types.items, save->types.count, sizeof(relics_type *), compare_types);
     for (uint32_t i = 0; i < save->types.count; i++) {
         save->type_numbers.items[save->types.items[i]->id] = i + 1;
@@ -201,9 +202,10 @@ static size_t estimate_size(const rl_store *store) {
 /* Writes a section's tag, size and content. An optional section with no content is taken back. */
 static void save_section(rl_save *save, rl_section section) {
     static void (*const writers[RL_SCRIPT])(rl_save *) = {
-        [RL_TYPES] = save_types,     [RL_CLOCKS] = save_clocks,   [RL_SLOTS] = rl_save_slots,
-        [RL_PREFABS] = save_prefabs, [RL_ROWS] = rl_save_rows,    [RL_EDGES] = rl_save_edges,
-        [RL_SHARED] = save_shared,   [RL_STRINGS] = save_strings, [RL_SEEN] = rl_save_seen,
+        [RL_TYPES] = save_types,     [RL_CLOCKS] = save_clocks,    [RL_SLOTS] = rl_save_slots,
+        [RL_PREFABS] = save_prefabs, [RL_ROWS] = rl_save_rows,     [RL_EDGES] = rl_save_edges,
+        [RL_TIME] = rl_save_time,    [RL_TIMERS] = rl_save_timers, [RL_SHARED] = save_shared,
+        [RL_STRINGS] = save_strings, [RL_SEEN] = rl_save_seen,
     };
     rl_writer *out = &save->out;
     size_t tag = out->size;

@@ -240,6 +240,7 @@ typedef struct rl_load {
     rl_named_clocks clocks;    /* The saved clocks of systems, in the world's heap. */
     /* Maps the address of a system's name to its index in `clocks`, plus one. */
     rl_map clock_indices;
+    rl_timers timers; /* The saved time and timers, and after rl_load_apply() the old ones. */
 } rl_load;
 
 /* Returns RELICS_OK if `allocated` is true, and otherwise fails with RELICS_ERR_NO_MEMORY. */
@@ -401,6 +402,23 @@ void rl_save_seen(rl_save *save);
 
 /* Reads RL_SEEN, if it is there, into the stamps of the new rows and the systems' clocks. */
 relics_status rl_load_seen(rl_load *load);
+
+/* timers.c, for both saving and loading. */
+
+/* Writes the content of RL_TIME, which is empty in a hash and while the time is zero. */
+void rl_save_time(rl_save *save);
+
+/* Calls rl_save_use_type() for the event of each timer. */
+void rl_save_timer_types(rl_save *save);
+
+/* Writes the content of RL_TIMERS, which is empty if the world has never had a timer. */
+void rl_save_timers(rl_save *save);
+
+/* Reads RL_TIME into `load->timers`. */
+relics_status rl_load_time(rl_load *load);
+
+/* Reads RL_TIMERS into `load->timers`. The slots must have been read. */
+relics_status rl_load_timers(rl_load *load);
 
 /* announce.c */
 

@@ -44,6 +44,16 @@ relics_status rl_not_given(const relics_type *type, uint32_t field);
 /* Checks that `value`, which may be NULL, gives every required field of the type. */
 relics_status rl_check_required(const relics_type *type, const relics_value *value);
 
+/* Checks that a value is an event of the world's registry, and gives its required fields. */
+static inline relics_status rl_check_event(const relics_world *world, const relics_value *event) {
+    const relics_type *type = event->type;
+    if (!type || type->registry != world->registry || type->role != RELICS_EVENT) {
+        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
+                           "only an event can be emitted");
+    }
+    return type->schema.has_required ? rl_check_required(type, event) : RELICS_OK;
+}
+
 /* Calls a relationship's validator on a proposed edge, whose whole value is `payload`. The world
  * must be locked. */
 relics_status rl_validate_edge(relics_world *world, relics_entity source, relics_entity target,

@@ -188,12 +188,18 @@ void rl_despawns_confirm(relics_world *world) {
 }
 
 void rl_entity_release(relics_world *world, uint32_t slot) {
+    if (RL_UNLIKELY(world->timers.by_owner.count)) {
+        rl_timers_owner_died(world, slot);
+    }
     rl_entity_drop_handle(world, slot);
     rl_slot_release(&world->store, slot);
 }
 
 void rl_batch_release(relics_world *world, const uint32_t *slots, uint32_t count) {
     uint32_t with_handles[RL_BATCH], handles = 0;
+    for (uint32_t i = 0; world->timers.by_owner.count && i < count; i++) {
+        rl_timers_owner_died(world, slots[i]);
+    }
     for (uint32_t i = 0; i < count; i++) {
         if (record_at(world, slots[i])->state & RL_RECORD_HAS_HANDLE) {
             with_handles[handles++] = slots[i];

@@ -99,14 +99,8 @@ static size_t extra_work_of(const rl_box *box, const rl_schema *schema, relics_a
 relics_status rl_emit(relics_world *world, const relics_value *event, relics_any attachment) {
     const relics_type *type = event->type;
     RL_TRY(rl_world_ready(world));
-    if (!type || type->registry != world->registry || type->role != RELICS_EVENT) {
-        return relics_fail(world->registry, RELICS_ERR_BAD_ARGUMENT,
-                           "only an event can be emitted");
-    }
-    if (type->schema.has_required) {
-        RL_TRY(rl_check_required(type, event));
-    }
-    if (!rl_observed(&world->observers, type, RELICS_ON_EVENT)) {
+    RL_TRY(rl_check_event(world, event));
+    if (!rl_event_is_wanted(world, type)) {
         return RELICS_OK;
     }
     bool ok =
@@ -283,6 +277,19 @@ static RL_INLINE void call_observers(delivery *run, const rl_observer_link *link
     }
 }
 
+/* Offers an emitted event to the tasks that wait for its type, in the order in which they began. */
+static RL_NOINLINE void resume_tasks(delivery *run, const rl_queued_event *queued) {
+    relics_world *world = run->world;
+    relics_notice notice = to_notice(&world->observers.delivering, queued);
+    world->tasks.next_listener = rl_first_listener(&world->tasks, queued->type);
+    while (world->tasks.next_listener) {
+        close_observer(world, NULL);
+        rl_failure_keep(world, &run->commit->failure,
+                        rl_tasks_offer(world, &notice, queued->order));
+        count_call(run);
+    }
+}
+
 /* The observers of an event's subject, or NULL. An observer can register others, which moves the
  * lists, so the result is valid only until the next one is called. */
 static const rl_observer_list *observers_of(const rl_observers *all,
@@ -310,7 +317,8 @@ const void *rl_events_advance(relics_world *world) {
     delivery *run = all->delivery;
     const rl_queued_event *next = all->current + 1;
     if (next == run->end || next->type != run->notice.type || next->attachment ||
-        all->of_types.items[next->type->id].lists[RL_SUBJECT].count != 1) {
+        all->of_types.items[next->type->id].lists[RL_SUBJECT].count != 1 ||
+        (world->tasks.listeners && rl_first_listener(&world->tasks, next->type))) {
         return NULL;
     }
     count_call(run);
@@ -342,14 +350,16 @@ void rl_events_deliver(relics_world *world, rl_commit_progress *commit) {
             continue;
         }
         const rl_observer_list *observers = observers_of(all, queued);
-        if (!observers || is_obsolete(world, queued)) {
-            continue;
+        if (observers && !is_obsolete(world, queued)) {
+            const rl_observer_list *more = rl_prefab_observers(all, queued->prefab, RL_SUBJECT);
+            if (observers->count + more->count >= OBSERVERS_PER_WORK) {
+                add_work(commit, (observers->count + more->count) / OBSERVERS_PER_WORK);
+            }
+            call_observers(&run, observers->first, more->first, queued);
         }
-        const rl_observer_list *more = rl_prefab_observers(all, queued->prefab, RL_SUBJECT);
-        if (observers->count + more->count >= OBSERVERS_PER_WORK) {
-            add_work(commit, (observers->count + more->count) / OBSERVERS_PER_WORK);
+        if (RL_UNLIKELY(world->tasks.listeners) && queued->kind == RELICS_ON_EVENT) {
+            resume_tasks(&run, all->current); /* A kernel may have advanced it. */
         }
-        call_observers(&run, observers->first, more->first, queued);
     }
     close_observer(world, NULL);
     all->current = NULL;

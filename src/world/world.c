@@ -16,6 +16,10 @@ relics_status relics_world_create(relics_registry *registry, const relics_world_
                            "a world needs a positive fixed step, and at most %d threads",
                            MAX_THREADS);
     }
+    if (options.max_fixed_steps > RL_FIXED_STEPS_LIMIT) {
+        return relics_fail(registry, RELICS_ERR_BAD_ARGUMENT,
+                           "a tick can have at most %d fixed steps", RL_FIXED_STEPS_LIMIT);
+    }
     rl_heap heap = {.alloc = registry->heap.alloc,
                     .context = registry->heap.context,
                     .limit = options.memory_limit};
@@ -31,7 +35,9 @@ relics_status relics_world_create(relics_registry *registry, const relics_world_
         .registry = registry,
         .refs = 1,
         .next = registry->worlds,
-        .schedule = {.fixed_step = options.fixed_step > 0 ? options.fixed_step : 1.0 / 60},
+        .schedule = {.fixed_step = options.fixed_step > 0 ? options.fixed_step : 1.0 / 60,
+                     .max_fixed_steps = options.max_fixed_steps ? options.max_fixed_steps
+                                                                : RELICS_MAX_FIXED_STEPS},
         .max_entities = options.max_entities ? options.max_entities : UINT32_MAX - 1,
         .threads = options.threads ? options.threads : 1,
         .jobs = options.jobs,
@@ -70,6 +76,8 @@ void rl_world_close(relics_world *world) {
     if (world->free_kernels) {
         world->free_kernels(world);
     }
+    rl_timers_free(world, &world->timers);
+    RL_VEC_FREE(&world->heap, world->tasks.rings);
     rl_stage_free(world);
     rl_referrers_free(world);
     rl_observers_free(world);
@@ -143,6 +151,9 @@ relics_world_stats relics_world_get_stats(const relics_world *world) {
         .observers = world->observers.count,
         .waiting_notices = world->observers.queue.events.count,
         .tick_seconds = world->schedule.tick_seconds,
+        .dropped_seconds = world->schedule.dropped_seconds,
+        .timers = world->timers.by_id.count,
+        .tasks = world->tasks.count,
     };
     memcpy(stats.notices, world->observers.calls, sizeof stats.notices);
     return stats;

@@ -14,6 +14,7 @@
 #include "src/schedule/schedule.h"
 #include "src/storage/cells.h"
 #include "src/storage/store.h"
+#include "src/world/timers.h"
 
 /* The stage. Its entities and changes are referred to by index plus one, so zero means none. */
 
@@ -304,6 +305,8 @@ struct relics_world {
     rl_referrers referrers;               /* Which watched entity fields name which entities. */
     rl_observers observers;               /* The observers and their queued events. */
     rl_schedule schedule;                 /* The systems and phases. */
+    rl_timers timers;                     /* The time, and the timers and tasks that wait. */
+    rl_tasks tasks;                       /* The tasks that wait for events. */
     relics_error_fn on_error;             /* The handler of failed callbacks, or NULL. */
     void *error_context;                  /* The first argument of `on_error`. */
     uint64_t random[4];                   /* The state of the xoshiro256** generator. */
@@ -602,6 +605,12 @@ static inline bool rl_observed(const rl_observers *observers, const relics_type 
                                unsigned kinds) {
     return type->id < observers->of_types.count &&
            (observers->of_types.items[type->id].lists[RL_SUBJECT].kinds & kinds);
+}
+
+/* Whether an emitted event must be queued. A task that waits for any event may go on to wait for
+ * this one before it is delivered. */
+static inline bool rl_event_is_wanted(const relics_world *world, const relics_type *type) {
+    return rl_observed(&world->observers, type, RELICS_ON_EVENT) || world->tasks.listeners;
 }
 
 /* One of a prefab's lists, which is empty for prefab zero. */

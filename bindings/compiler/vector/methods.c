@@ -3,7 +3,7 @@
 #include "bindings/compiler/vector/compiler.h"
 
 enum { HAS, GET, TARGET, PARENT };
-enum { RESOURCES, EPOCH, ALPHA };
+enum { RESOURCES, EPOCH, ALPHA, TIME };
 
 static const char bad_arguments[] = "calls a method with arguments that kernels do not take";
 
@@ -136,7 +136,7 @@ static rlua_list call_world(rlua_compiler *c, rlua_list arguments, int detail) {
 
 /* The result of such a method is the same for every row, so it is an input. */
 static rlua_list call_getter(rlua_compiler *c, rlua_list arguments, int which) {
-    static const char *const names[] = {"resources", "epoch", "alpha"};
+    static const char *const names[] = {"resources", "epoch", "alpha", "time"};
     int world = rlua_object_input(c, rlua_item(arguments, 0), RLUA_INPUT_WORLD);
     if (world < 0 || arguments.count > 1) {
         return exit_unsupported(c);
@@ -221,5 +221,6 @@ const rlua_builtin_entry rlua_methods[] = {
     {"world:has", call_find_in_world, HAS},
     {"world:random", call_random, 0},
     {"world:resources", call_getter, RESOURCES},
+    {"world:time", call_getter, TIME},
     {NULL, NULL, 0},
 };

@@ -1,5 +1,6 @@
 --- The optional sections that are new in version 2, in the order that an image has them. Each is one member of a
 --- document, and has a module that translates between the two.
+local timers = require "relics.saves.timers"
 
 ---@class relics.saves.Extension
 ---@field tag string The section's tag.
@@ -12,4 +13,4 @@
 ---@field import fun(job: relics.saves.Import, member: any): string
 
 ---@type relics.saves.Extension[]
-return {}
+return { timers.time, timers.timers }

@@ -1,4 +1,4 @@
---- Records which script owns each of a world's systems, phases, observers, prefabs and indexes, and detaches them for a
+--- Records which script owns each of a world's systems, phases, observers, tasks, prefabs and indexes, and detaches them for a
 --- reload. The methods that register them are wrapped, so that a script also owns what is registered by the modules and
 --- addons that it calls.
 local core = require "relics.scripts.core"
@@ -12,6 +12,7 @@ local native = require "relics.native"
 ---@field systems table<string, relics.System|false> The systems that it registered, by name; false once it is gone.
 ---@field indexes table<string, relics.Index> The indexes that it created, by name.
 ---@field observers relics.Observer[] The observers that it registered.
+---@field tasks relics.Task[] The tasks that it started while it loaded.
 ---@field cleanups fun()[] Its `onUnload` functions that have not run yet.
 ---@field onces { key: string, run: fun(world: relics.World) }[] Its `once` functions, to run after the load.
 --- The names of the modules that it required after its load had ended, as a list and also as a set.
@@ -65,6 +66,11 @@ function ownership.stateOf(world)
     local state = { keys = {}, current = {}, direct = {}, phases = {}, prefabs = private.scriptPrefabs }
     state.reloads, state.problem, state.refused = 0, false, false
     ownership.worlds[state] = world
+    -- `world:start` calls this. If the load fails, its checkpoint takes the task back.
+    function private.adoptTask(task)
+      local script = state.transaction and state.transaction.loading
+      if script then table.insert(script.tasks, task) end
+    end
     private.scripts = state
   end
   return private.scripts
@@ -108,6 +114,14 @@ local function detachObserver(transaction, observer)
   core.mute(observer, true)
 end
 
+--- Keeps a task from hearing events. It ends only if the transaction works.
+---@param transaction relics.scripts.Transaction
+---@param task relics.Task
+local function detachTask(transaction, task)
+  transaction:log { undo = function() native.muteTask(task, false) end, finish = function() native.abandonTask(task) end }
+  native.muteTask(task, true)
+end
+
 ---@param list table
 local function empty(list)
   for key in pairs(list) do
@@ -120,6 +134,7 @@ end
 local function release(script)
   empty(script.indexes)
   empty(script.observers)
+  empty(script.tasks)
   empty(script.onces)
   for name in pairs(script.systems) do
     script.systems[name] = false
@@ -143,6 +158,9 @@ function ownership.detach(transaction, script)
   end
   for _, observer in ipairs(script.observers) do
     detachObserver(transaction, observer)
+  end
+  for _, task in ipairs(script.tasks) do
+    detachTask(transaction, task)
   end
   for name, owner in pairs(state.prefabs) do
     if owner == script then

@@ -22,6 +22,8 @@ typedef struct relics_world_desc {
     double fixed_step;   /* The `dt` of the "fixedUpdate" phase, in seconds. Default: 1/60. */
     size_t max_entities; /* The most entities at one time. Default: as many as ids allow. */
     size_t memory_limit; /* The most bytes that the world may allocate. Default: no limit. */
+    /* The most times that "fixedUpdate" runs in one tick, at most 100,000. Default: 8. */
+    unsigned max_fixed_steps;
 } relics_world_desc;
 
 /* A world's size and activity. */
@@ -36,6 +38,8 @@ typedef struct relics_world_stats {
     uint64_t notices[8];
     size_t waiting_notices; /* Notices that are queued for the next commit. */
     double tick_seconds;    /* The duration of the last tick. */
+    double dropped_seconds; /* The time that "fixedUpdate" has lost to `max_fixed_steps`. */
+    size_t timers, tasks; /* Timers that wait, and scripts' tasks that have not been cleaned up. */
 } relics_world_stats;
 
 /* Creates an empty world that uses the types of `registry`. `desc` may be NULL. The caller destroys
