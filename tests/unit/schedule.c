@@ -199,6 +199,34 @@ static void an_endless_chain_of_observers_is_cut(void **state) {
     assert_tick(f, 0, "");
 }
 
+static void timers_fire_in_order_and_are_rolled_back(void **state) {
+    fixture *f = *state;
+    relics_entity owner = spawn(f, NULL, 0);
+    relics_timer cancelled;
+    relics_snapshot saved;
+    observe(f, f->ping, RELICS_ON_EVENT);
+    assert_ok(relics_timer_after(f->world, 2, &VEC2(f->ping, 1, 0), owner, NULL));
+    assert_ok(relics_timer_after(f->world, 1, &VEC2(f->ping, 2, 0), 0, NULL));
+    assert_ok(relics_timer_after(f->world, 1, &VEC2(f->ping, 3, 0), 0, &cancelled));
+    assert_status(relics_timer_after(f->world, -1, &VEC2(f->ping, 4, 0), 0, NULL),
+                  RELICS_ERR_BAD_ARGUMENT);
+    assert_status(relics_timer_after(f->world, 1, &VEC2(f->position, 4, 0), 0, NULL),
+                  RELICS_ERR_BAD_ARGUMENT);
+    assert_tick(f, 0.5, "");
+    assert_ok(relics_world_snapshot(f->world, &saved));
+    assert_true(relics_timer_cancel(f->world, cancelled));
+    assert_tick(f, 2, "event(2) event(1)");
+
+    assert_ok(relics_world_restore(f->world, saved.bytes, saved.size, NULL));
+    relics_snapshot_free(f->registry, &saved);
+    assert_true(relics_world_time(f->world) == 0.5);
+    assert_ok(relics_despawn(f->world, owner));
+    assert_status(relics_timer_after(f->world, 1, &VEC2(f->ping, 4, 0), owner, NULL),
+                  RELICS_ERR_DEAD_ENTITY);
+    assert_tick(f, 2, "event(2) event(3)");
+    assert_false(relics_timer_cancel(f->world, cancelled));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(systems_run_by_phase_rule_and_registration),
@@ -209,6 +237,7 @@ int main(void) {
         FIXTURE_TEST(observers_follow_an_entity_through_its_life),
         FIXTURE_TEST(staged_changes_are_reported_net_and_events_in_order),
         FIXTURE_TEST(an_endless_chain_of_observers_is_cut),
+        FIXTURE_TEST(timers_fire_in_order_and_are_rolled_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

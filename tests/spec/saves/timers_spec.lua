@@ -54,8 +54,8 @@ for _, ending in ipairs(helper.ENDINGS) do
         local world = relics.newWorld()
         print(select(2, pcall(world.load, world, arg[1])):match "unknown_name.*SavedAlarm" ~= nil)
         print(world:load(arg[1], { unknown = "skip" }).skipped[1], world:stats().timers)
-        local Bell = relics.event("SavedAlarm", { m = relics.field.f64(0, { was = "n" }) })
-        world:observe(Bell, function(bell) io.write(bell.m, " ") end)
+        local Bell = relics.event("Bell", { m = relics.field.f64(0, { was = "n" }) }, { was = "SavedAlarm" })
+        world:observe(Bell, function(bell) io.write(tostring(bell.m), " ") end)
         world:load(arg[1])
         world:tick(2)
       ]]

@@ -43,8 +43,8 @@ describe("a reload", function()
     end)
 
     it("converts the events of waiting timers", function()
-      project:reload(BODY, "local E = relics.event('E$', { b = field.f32(0, { was = 'a' }), c = 'new' })")
-      assert.matches('{ b = 2.5, c = "new" }', project:tick(), 1, true)
+      project:reload(BODY, "local E = relics.event('F$', { b = field.f32(0, { was = 'a' }), c = '!' }, { was = 'E$' })")
+      assert.matches('{ b = 2.5, c = "!" }', project:tick(), 1, true)
     end)
 
     it("restores them if it is refused", function()
