@@ -153,7 +153,7 @@ static int declare_relationship(lua_State *L) {
 
 /* relics.event(name, [fields], [options]) -> type */
 static int declare_event(lua_State *L) {
-    static const char *const keys[] = {"args", NULL};
+    static const char *const keys[] = {"args", "was", NULL};
     lua_settop(L, RLUA_PENDING_OPTIONS);
     relics_lua_check_options(L, RLUA_PENDING_OPTIONS, "an event", keys);
     return declare(L, RELICS_EVENT);

@@ -49,7 +49,7 @@ function relics.relationship(name, options) end
 --- Declares a type of event, for `world:emit`.
 ---@param name string
 ---@param fields? relics.Fields
----@param options? { args: string[]? }
+---@param options? { args: string[]?, was: string? }
 ---@return relics.Event
 function relics.event(name, fields, options) end
 

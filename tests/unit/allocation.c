@@ -246,6 +246,10 @@ static relics_status after_tick(scene *s) {
     return relics_world_after_tick(s->f.world, rest, NULL, NULL);
 }
 
+static relics_status set_timer(scene *s) {
+    return relics_timer_after(s->f.world, 1, &VEC2(s->f.ping, 1, 1), s->hero, NULL);
+}
+
 static relics_status run_phase(scene *s) {
     return relics_world_run_phase(s->f.world, "late", 1);
 }
@@ -348,6 +352,7 @@ static const struct {
     STEP(remove_observed),
     STEP(pause_group),
     STEP(after_tick),
+    STEP(set_timer),
     STEP(tick),
     STEP(run_phase),
     STEP(despawn_hero),

@@ -86,7 +86,7 @@ end
 local function contents()
   local all = {}
   for _, entity in ipairs(world:query():entities()) do
-    all[entity:id()] = entity:export()
+    all[entity:id()] = entity:alive() and entity:export() -- A despawn that had no memory stays staged.
   end
   for _, name in ipairs(world:prefabs()) do
     all[name] = world:getPrefab(name)

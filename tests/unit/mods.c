@@ -138,6 +138,30 @@ static void a_loop_in_a_loop_ends_in_limit(void **state) {
     expect_failure(nested_each, BUDGET, 64 << 20, RELICS_ERR_LIMIT);
 }
 
+/* Its to-be-closed variable would run for ever too, and another task outlasts the state. */
+static void an_endless_task_ends_in_limit(void **state) {
+    (void)state;
+    static const int hosts[] = {BUDGET, ALL_OPTIONS};
+    for (size_t i = 0; i < sizeof hosts / sizeof hosts[0]; i++) {
+        host h;
+        open_host(&h, hosts[i], 64 << 20);
+        assert_ok(use(&h, "mod.lua",
+                      "local wait = require('relics').wait "
+                      "local function spin() while true do end end "
+                      "return function(world) "
+                      "  world:once('idle', function() "
+                      "    world:start(function() wait(9) end) "
+                      "  end) "
+                      "  world:start(function() "
+                      "    local _ <close> = setmetatable({}, { __close = spin }) "
+                      "    wait() spin() "
+                      "  end) "
+                      "end"));
+        assert_status(tick(&h), RELICS_ERR_LIMIT);
+        replace_and_close(&h);
+    }
+}
+
 static void a_huge_new_table_ends_in_limit(void **state) {
     (void)state;
     if (LUA_VERSION_NUM < 505) {
@@ -201,6 +225,7 @@ int main(void) {
         cmocka_unit_test(an_event_storm_ends_in_limit),
         cmocka_unit_test(a_leak_ends_in_no_memory),
         cmocka_unit_test(a_loop_in_a_loop_ends_in_limit),
+        cmocka_unit_test(an_endless_task_ends_in_limit),
         cmocka_unit_test(a_huge_new_table_ends_in_limit),
         cmocka_unit_test(a_coroutine_cannot_close_itself_inside_a_loop),
         cmocka_unit_test(a_commit_that_has_no_room_discards_its_spawns),

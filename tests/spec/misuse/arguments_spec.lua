@@ -15,6 +15,7 @@ local function objects(s)
   for name in names:gmatch "%a+" do
     chosen[name] = s[name]
   end
+  chosen.task, s.timer = s.world:start(relics.wait, s.entity), s.world:after(1, s.event, s.entity)
   chosen.nextField, chosen.nextElement = pairs(s.view), (pairs(s.array))
   chosen.nextCell = pairs(s.column)
   chosen.nextReached, s.walk = s.world:traverse(s.child, s.Likes)
@@ -56,8 +57,10 @@ local calls = {
   ["relics.typeOf"] = function(s) return s.view end,
   ["relics.lookup"] = function() return "Thing" end,
   ["relics.newWorld"] = function()
-    return { seed = 1, threads = 1, fixedStep = 1, maxEntities = 9, memoryLimit = 1 << 20 }
+    return { seed = 1, threads = 1, fixedStep = 1, maxFixedSteps = 2, maxEntities = 9, memoryLimit = 1 << 20 }
   end,
+  ["relics.wait"] = function() return 1 end,
+  ["relics.waitFor"] = function(s) return s.Ping, yes end,
   ["relics.optional"] = function(s) return s.Thing end,
   ["relics.targeting"] = function(s) return s.Likes, s.entity end,
   ["relics.via"] = function(s) return s.ChildOf, s.Thing end,
@@ -106,6 +109,9 @@ local calls = {
   ["world:paused"] = function() return "default" end,
   ["world:resume"] = function() return "default" end,
   ["world:afterTick"] = function() return yes end,
+  ["world:after"] = function(s) return 1, s.event, s.entity end,
+  ["world:cancel"] = function(s) return s.timer end,
+  ["world:start"] = function(s) return relics.wait, s.entity end,
   ["world:onError"] = function() return yes end,
   ["world:quit"] = function() return 1 end,
   ["world:observe"] = function(s) return s.Thing, { onAdd = yes, onRemove = yes, onChange = yes } end,
@@ -182,7 +188,20 @@ for name in ("value view edge cursor"):gmatch "%a+" do
   calls[name .. ":__newindex"] = function() return "x", 1 end
 end
 
-local swept = misuse.sweep { modules = { relics = relics, field = field }, objects = objects, calls = calls }
+-- The waits work only in a task, so each call of one gets a world and a task of its own.
+local module = {}
+for name, value in pairs(relics) do
+  module[name] = value
+end
+for _, name in ipairs { "wait", "waitFor" } do
+  module[name] = function(...)
+    local world <close>, arguments = relics.newWorld(), table.pack(...)
+    world:start(function() relics[name](table.unpack(arguments, 1, arguments.n)) end)
+    world:tick(1)
+  end
+end
+
+local swept = misuse.sweep { modules = { relics = module, field = field }, objects = objects, calls = calls }
 
 it("the sweep has every function of every class that the library defines", function()
   local missing, classes = {}, 0

@@ -1,6 +1,7 @@
 -- Any allocation can run a finalizer, and a finalizer can do anything. Here one strikes in the middle of ordinary
 -- calls, at one allocation after another. Usage: relics-lua interrupt.lua STRIKE MOST_ALLOCATIONS
 local interrupter = require "tests.support.interrupter"
+local relics = require "relics"
 local scene = require "tests.support.scene"
 
 local function drain(...)
@@ -82,6 +83,17 @@ local calls = {
     s.world:observe(s.world:query(s.Tag), { onRemove = tostring })
     s.world:emit(s.Ping { text = "ping", other = s.entity, data = {} })
     s.entity:despawn()
+  end,
+  time = function(s)
+    s.world:after(1, s.Ping { text = "ping", other = s.entity, data = {} }, s.child)
+    s.world:start(function() return tostring(relics.waitFor(s.Ping, tostring)) end, s.entity)
+    local task = s.world:start(function()
+      for _, thing in s.filtered:iter() do
+        relics.wait(#tostring(thing) > 0 and 1)
+      end
+    end)
+    s.world:tick(1)
+    return tostring(task), task:cancel()
   end,
   copy = function(s)
     s.column:assign(s.filtered:column(s.Thing, "x"))

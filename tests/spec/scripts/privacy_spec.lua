@@ -17,7 +17,7 @@ describe("a script", function()
       "relics.native",
       table.unpack(names)
     )
-    assert.equal("inspector procedural prometheus scenegraph spatial tilegrid websocket json ", out)
+    assert.equal("inspector procedural prometheus scenegraph spatial states tilegrid websocket json ", out)
   end)
 
   it("may assign to Lua's globals without breaking the library", function()

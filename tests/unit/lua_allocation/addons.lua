@@ -138,6 +138,14 @@ compound("procedural cascade", function()
   knight:despawn()
 end, withKnight)
 
+local stack
+compound("states", function() stack:switch "menu" end, function()
+  local states = s.addon "states"
+  stack = states.new(world)
+  stack:push "level"
+  world:spawn(states.Scoped { state = "level" })
+end)
+
 local prometheus
 atomic("metrics", function()
   local metrics = prometheus.new(world)

@@ -270,6 +270,39 @@ compound("scalar kernels that have run before", function() world:tick(1) end, fu
   assert(scalar:stats().tier == "scalar" and scalar:stats().exits == 1, scalar:stats().reason)
 end)
 
+atomic(
+  "after",
+  function() world:after(1, Ping { text = "later", payload = { a } }, b) end,
+  nil,
+  function() assert(world:stats().timers + 1 == world:after(1, Ping), "an id was used up") end
+)
+local rings = 0
+compound("timers that fire", function() world:tick(1) end, function()
+  world:observe(Ping, function() rings = rings + 1 end)
+  world:after(1, Ping { text = "first" }, b)
+  world:after(1, Ping { text = "second" })
+end, function() assert(rings + world:stats().timers >= 1, "a timer was lost") end)
+compound("timers in a scalar kernel", function() world:tick(1) end, function()
+  local function each(entity) world:cancel(world:after(5, Ping { text = "later" }, entity) - 1) end
+  world:system("arm", { query = placed, compile = "scalar", each = each })
+end)
+atomic("timers in a migration", function() s.declareDue { n = field.f32(), text = "new" } end, function()
+  function s.declareDue(fields) return (relics.event("Due", fields)) end
+  world:after(9, s.declareDue { n = 1 })
+end)
+compound("tasks", function()
+  world:start(function() relics.waitFor(Ping, tostring) end, b)
+  local task = world:start(function()
+    for entity in placed:iter() do
+      entity:set(Tag)
+      relics.wait(1)
+      world:emit(Ping)
+    end
+  end)
+  world:tick(1)
+  task:cancel()
+end)
+
 atomic("threads", function()
   local wide <close> = relics.newWorld { threads = 2 }
   wide:spawnMany(100000, relics.component("Wide", { x = 1 }))
